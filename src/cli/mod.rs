@@ -1,0 +1,85 @@
+//! The command line.
+
+mod plans;
+mod preview;
+mod projects;
+mod serve;
+mod terminal;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::config::Variables;
+use crate::engine::{SUPERVISE_COMMAND, supervise};
+
+/// Status 1 is an answer, such as "the plans differ". This one means that there is no answer.
+const BAD_INPUT: u8 = 2;
+
+/// Plans Terraform and OpenTofu pull requests in Slack, and applies on merge what was reviewed.
+#[derive(Parser)]
+#[command(name = "planwire", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the bot
+    Serve(serve::Args),
+    /// List a repository's projects in order, without running anything from it
+    Projects(projects::Args),
+    /// Plan a local branch, and print the summary that the bot would post
+    Preview(preview::Args),
+    /// Summarize the output of `show -json`
+    Summarize(plans::SummarizeArgs),
+    /// Exit 0 if a fresh plan does only what a reviewed one showed, and 1 if not
+    Compare(plans::CompareArgs),
+    /// The server starts this itself for each apply
+    #[command(name = SUPERVISE_COMMAND, hide = true)]
+    Supervise {
+        folder: PathBuf,
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+}
+
+pub fn run() -> ExitCode {
+    dispatch(Cli::parse().command).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(BAD_INPUT)
+    })
+}
+
+fn dispatch(command: Command) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Runtime::new;
+    match command {
+        Command::Serve(args) => runtime()?.block_on(serve::run(args)),
+        Command::Projects(args) => projects::run(args),
+        Command::Preview(args) => runtime()?.block_on(preview::run(args)),
+        Command::Summarize(args) => plans::summarize(args),
+        Command::Compare(args) => plans::compare(args),
+        Command::Supervise { folder, command } => supervise(&folder, &command).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+/// Variables that are not text are left out.
+fn process_variables() -> Variables {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}
+
+/// Returns on SIGINT or SIGTERM.
+async fn stop_signal() -> Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+    }
+}

@@ -1,0 +1,62 @@
+//! `planwire summarize` and `planwire compare`, which read the output of `show -json`.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::terminal;
+use crate::domain::plan::{self, Effects, PlanJson, Report, Verdict};
+use crate::render::{Overrides, Page, Renderer, view};
+
+#[derive(clap::Args)]
+pub struct SummarizeArgs {
+    /// The output of `show -json` on a plan file, or - for standard input
+    #[arg(value_name = "PLAN.json")]
+    plan: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct CompareArgs {
+    #[arg(value_name = "REVIEWED.json")]
+    reviewed: PathBuf,
+    #[arg(value_name = "FRESH.json")]
+    fresh: PathBuf,
+}
+
+pub fn summarize(args: SummarizeArgs) -> Result<ExitCode> {
+    let plan = read(&args.plan)?;
+    let report = Report::of(&plan, "", &plan.secrets().redactor());
+    let text = if args.json {
+        serde_json::to_string_pretty(
+            &json!({"class": report.class, "totals": report.totals(), "changes": report.changes}),
+        )?
+    } else {
+        let project = view::Project::in_full(&args.plan.to_string_lossy(), &report);
+        Renderer::new(&Overrides::new())?.terminal(Page::Project(&project))
+    };
+    terminal::print(&text).map(|()| ExitCode::SUCCESS)
+}
+
+pub fn compare(args: CompareArgs) -> Result<ExitCode> {
+    let effects = |file| read(file).map(|plan| Effects::unkeyed(&plan, &plan.secrets().redactor()));
+    let verdict = plan::compare(&effects(&args.reviewed)?, &effects(&args.fresh)?);
+    let status = if matches!(verdict, Verdict::Differs(_)) { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+    terminal::print(&Renderer::new(&Overrides::new())?.terminal(Page::Comparison(&verdict.into()))).map(|()| status)
+}
+
+fn read(file: &Path) -> Result<PlanJson> {
+    let _spinner = terminal::spinner("Reading the plan");
+    let mut bytes = Vec::new();
+    let reading = match file.to_str() {
+        Some("-") => std::io::stdin().read_to_end(&mut bytes),
+        _ => std::fs::File::open(file).and_then(|mut file| file.read_to_end(&mut bytes)),
+    };
+    reading.with_context(|| format!("cannot read {}", file.display()))?;
+    PlanJson::parse(&bytes).with_context(|| format!("cannot use {}", file.display()))
+}

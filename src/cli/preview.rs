@@ -1,0 +1,115 @@
+//! `planwire preview`: what the bot would post for the working tree, planned in a copy so that nothing here changes.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::ProgressBar;
+use tokio_util::sync::CancellationToken;
+
+use super::{process_variables, stop_signal, terminal};
+use crate::domain::plan::{PlanKey, Report};
+use crate::domain::project::{Project, in_layers};
+use crate::domain::run::{Problem, ProjectPlan, Run, RunResults};
+use crate::engine::{self, Environment, Planner};
+use crate::git::{Checkout, LocalRepository, Merged};
+use crate::projects::Impact;
+use crate::render::{Overrides, Page, Renderer, view};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A directory of a git checkout; only the projects in and below it are planned
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// The branch that this one would be merged into [default: the default branch]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// The engine to run [default: chosen by each project's files]
+    #[arg(long, value_name = "BINARY", env = "PLANWIRE_ENGINE")]
+    engine: Option<PathBuf>,
+    /// Show each project's full diff
+    #[arg(long)]
+    diff: bool,
+    /// How many projects to plan at a time [default: one for each core]
+    #[arg(long, value_name = "N")]
+    parallelism: Option<NonZeroUsize>,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    ensure!(args.dir.is_dir(), "{} is not a directory", args.dir.display());
+    let binary = args.engine.as_deref().map(engine::find_configured).transpose()?;
+    // On an interrupt the engines are stopped and the copy removed, as its plan files hold secrets.
+    let cancel = CancellationToken::new();
+    let interrupt = cancel.clone();
+    tokio::spawn(async move { stop_signal().await.map(|()| interrupt.cancel()) });
+
+    let progress = terminal::spinner("Looking for affected projects");
+    let local = LocalRepository::around(&args.dir).await?;
+    let (base_name, base) = local.base(args.base.as_deref()).await?;
+    let folder = tempfile::Builder::new().prefix("planwire-").tempdir()?;
+    let scratch = folder.path().canonicalize()?;
+    let (objects, head) = local.snapshot(&scratch.join("snapshot")).await?;
+    let checkout = Checkout::create(&scratch.join("checkout"), &objects, &base).await?;
+    let mut run = Run::unstored(head, base_name);
+    let mut impact = match checkout.merge(&run.head).await? {
+        Merged::Cleanly(merged) => checkout.objects.impact(&base, &merged).await??,
+        Merged::Conflicts(files) => {
+            run.problem = Some(Problem::Conflict { files });
+            Impact::default()
+        }
+    };
+    let is_asked_for = |project: &Project| format!("{}/", project.key.dir).starts_with(&local.prefix);
+    impact.affected.retain(is_asked_for);
+    run.removed = impact.removed.into_iter().filter(is_asked_for).map(|project| project.name).collect();
+
+    let planner = Planner {
+        binary: binary.as_deref(),
+        environment: Environment::for_person(&process_variables()),
+        key: &PlanKey::new(&[]),
+        server_variables: Default::default(),
+        checkout: &checkout.root,
+        scratch: &scratch,
+        lock_timeout: None,
+        cancel: &cancel,
+    };
+    let plans =
+        plan_all(&planner, impact.affected, args.parallelism.unwrap_or_else(engine::default_parallelism), &progress)
+            .await?;
+    drop(progress);
+    ensure!(!cancel.is_cancelled(), "interrupted");
+
+    let results = RunResults { run, plans };
+    let thread = view::Thread::of(None, Some(view::Plan::of(&results, args.diff)));
+    terminal::print(&Renderer::new(&Overrides::new())?.terminal(Page::Plan(&thread)))?;
+    Ok(if results.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+async fn plan_all(
+    planner: &Planner<'_>,
+    projects: Vec<Project>,
+    parallelism: NonZeroUsize,
+    progress: &ProgressBar,
+) -> Result<Vec<ProjectPlan>> {
+    terminal::count_up_to(progress, projects.len())?;
+    let slots: Vec<(Project, OnceLock<Report>)> =
+        in_layers(projects, |project| project).into_iter().map(|(_, project)| (project, OnceLock::new())).collect();
+    let plan = async |project: &Project, slot: &OnceLock<Report>| {
+        progress.set_message(format!("planning {}", project.name.escape_debug()));
+        let planned = planner.plan(project).await;
+        progress.inc(1);
+        slot.set(planned.report).ok().context("a project was planned twice")
+    };
+    engine::in_parallel(
+        slots.iter().map(|(project, slot)| (project.key.dir.as_str(), plan(project, slot))).collect(),
+        parallelism,
+    )
+    .await?;
+    let finished = |(project, slot): (Project, OnceLock<Report>)| ProjectPlan {
+        id: String::new().into(),
+        project,
+        report: slot.into_inner(),
+    };
+    Ok(slots.into_iter().map(finished).collect())
+}

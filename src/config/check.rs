@@ -1,0 +1,105 @@
+//! Mistakes that show only when keys are read together.
+
+use super::{ForgeKind, Settings};
+use crate::domain::pull::RepoName;
+use crate::domain::text::suggest;
+
+pub struct Mistake {
+    /// Table keys and array indices, from the top of the file.
+    pub path: Vec<String>,
+    pub message: String,
+}
+
+pub fn check(settings: &Settings) -> Result<(), Mistake> {
+    check_server(settings)?;
+    check_forges(settings)?;
+    check_repos(settings)?;
+    for (at, user) in settings.users.iter().enumerate() {
+        for forge in user.logins.keys() {
+            known_forge(settings, forge, &["user", &at.to_string(), "logins", forge])?;
+        }
+    }
+    Ok(())
+}
+
+fn check_server(settings: &Settings) -> Result<(), Mistake> {
+    let is_postgres = |url: &str| url.starts_with("postgres://") || url.starts_with("postgresql://");
+    require(
+        settings.database_url.as_ref().is_none_or(|url| is_postgres(url.expose())),
+        &["database_url"],
+        "write a postgres:// URL, or leave the key out to use SQLite in `data_dir`",
+    )?;
+    require(
+        settings.plan_key.as_ref().is_none_or(|key| key.expose().len() >= 32),
+        &["plan_key"],
+        "use at least 32 characters; `openssl rand -hex 32` makes a good key",
+    )?;
+    require(!settings.poll_interval.0.is_zero(), &["poll_interval"], "it must be longer than zero")?;
+    for (at, path) in settings.engine.writable.iter().enumerate() {
+        require(path.is_absolute(), &["engine", "writable", &at.to_string()], "use an absolute path")?;
+    }
+    for host in settings.engine.registry_tokens.keys() {
+        let is_host = host.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
+        require(
+            is_host,
+            &["engine", "registry_tokens", host],
+            "use the registry's host name alone, with no scheme or port",
+        )?;
+    }
+    Ok(())
+}
+
+fn check_forges(settings: &Settings) -> Result<(), Mistake> {
+    for (at, forge) in settings.forges.iter().enumerate() {
+        let index = &at.to_string();
+        require(
+            !forge.name.is_empty() && forge.name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)),
+            &["forge", index, "name"],
+            "it is part of the webhook's URL, so use only letters, digits, `-` and `_`",
+        )?;
+        let is_first = settings.forges[..at].iter().all(|other| other.name != forge.name);
+        require(is_first, &["forge", index, "name"], "another [[forge]] has this name; give each its own")?;
+        let has_url = forge.url.is_some() || forge.kind == ForgeKind::Github;
+        require(has_url, &["forge", index, "url"], "a Gitea or Forgejo server needs its URL; add it")?;
+    }
+    Ok(())
+}
+
+fn check_repos(settings: &Settings) -> Result<(), Mistake> {
+    require(!settings.repos.is_empty(), &["repo"], "add a [[repo]]; repositories that are not listed are ignored")?;
+    for (at, repo) in settings.repos.iter().enumerate() {
+        let index = &at.to_string();
+        known_forge(settings, &repo.forge, &["repo", index, "forge"])?;
+        let name = repo.name.as_str();
+        let is_valid = match repo.name.is_literal() {
+            true => {
+                RepoName::new(&repo.forge, name).is_some() && !name.ends_with(".git") && name.matches('/').count() == 1
+            }
+            false => name.contains('/') || name == "**",
+        };
+        require(is_valid, &["repo", index, "name"], "write it as `owner/name`, or as a glob such as `owner/*`")?;
+        require(
+            !repo.apply_before_merge,
+            &["repo", index, "apply_before_merge"],
+            "this version applies only on merge; set it to false",
+        )?;
+        for (key, env) in [("plan_env", &repo.plan_env), ("apply_env", &repo.apply_env)] {
+            for (glob, name) in env.iter().flat_map(|(glob, variables)| variables.keys().map(move |name| (glob, name)))
+            {
+                let is_name = !name.is_empty() && !name.contains(['=', ' ', '\0']);
+                require(is_name, &["repo", index, key, glob.as_str(), name], "this is not the name of a variable")?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn known_forge(settings: &Settings, name: &str, path: &[&str]) -> Result<(), Mistake> {
+    let names: Vec<&str> = settings.forges.iter().map(|forge| forge.name.as_str()).collect();
+    require(names.contains(&name), path, &format!("no [[forge]] is named `{name}`; {}", suggest(name, &names)))
+}
+
+fn require(holds: bool, path: &[&str], message: &str) -> Result<(), Mistake> {
+    let mistake = || Mistake { path: path.iter().map(ToString::to_string).collect(), message: message.to_owned() };
+    if holds { Ok(()) } else { Err(mistake()) }
+}

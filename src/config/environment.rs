@@ -1,0 +1,71 @@
+//! A one-repository set-up from environment variables alone. It is written out as TOML, so it gets the same checks.
+
+use anyhow::{Result, anyhow, bail};
+
+use super::Settings;
+use super::load::{Variables, parse};
+
+/// Each table's keys, with the variable that sets each.
+const TABLES: &[(&str, &[(&str, &str)])] = &[
+    (
+        "",
+        &[
+            ("listen", "PLANWIRE_LISTEN"),
+            ("data_dir", "PLANWIRE_DATA_DIR"),
+            ("database_url", "PLANWIRE_DATABASE_URL"),
+            ("plan_key", "PLANWIRE_PLAN_KEY"),
+        ],
+    ),
+    (
+        "[slack]",
+        &[
+            ("bot_token", "SLACK_BOT_TOKEN"),
+            ("api_url", "PLANWIRE_SLACK_API_URL"),
+            ("channel", "PLANWIRE_SLACK_CHANNEL"),
+            ("alerts_channel", "PLANWIRE_SLACK_ALERTS_CHANNEL"),
+        ],
+    ),
+    ("[engine]", &[("binary", "PLANWIRE_ENGINE"), ("pass_env", "PLANWIRE_PASS_ENV")]),
+    (
+        "[[forge]]",
+        &[
+            ("name", FORGE),
+            ("kind", FORGE),
+            ("url", "PLANWIRE_FORGE_URL"),
+            ("token", "PLANWIRE_FORGE_TOKEN"),
+            ("webhook_secret", "PLANWIRE_WEBHOOK_SECRET"),
+        ],
+    ),
+    ("[[repo]]", &[("forge", FORGE), ("name", "PLANWIRE_REPO")]),
+];
+
+const FORGE: &str = "PLANWIRE_FORGE";
+const REQUIRED: &[&str] = &["PLANWIRE_REPO", "PLANWIRE_FORGE_TOKEN", "SLACK_BOT_TOKEN", "PLANWIRE_SLACK_CHANNEL"];
+
+pub fn load(variables: &Variables) -> Result<Settings> {
+    let mut variables = variables.clone();
+    variables.retain(|_, value| !value.is_empty());
+    let forge = variables.entry(FORGE.to_owned()).or_insert_with(|| "github".to_owned());
+    let needs_url = matches!(forge.as_str(), "gitea" | "forgejo").then_some("PLANWIRE_FORGE_URL");
+    let required = REQUIRED.iter().copied().chain(needs_url);
+    let missing: Vec<&str> = required.filter(|name| !variables.contains_key(*name)).collect();
+    if !missing.is_empty() {
+        bail!("there is no planwire.toml here; pass --config FILE, or set {}", missing.join(", "));
+    }
+
+    // Each line of TOML, with the variable that it came from.
+    let mut lines: Vec<(String, &str)> = Vec::new();
+    for (header, keys) in TABLES {
+        lines.push((header.to_string(), ""));
+        for (key, name) in *keys {
+            let Some(value) = variables.get(*name) else { continue };
+            let value = match *key {
+                "pass_env" => serde_json::Value::from_iter(value.split([',', ' ']).filter(|glob| !glob.is_empty())),
+                _ => format!("${{{name}}}").into(),
+            };
+            lines.push((format!("{key} = {value}"), name));
+        }
+    }
+    let text: Vec<&str> = lines.iter().map(|(line, _)| line.as_str()).collect();
+    parse(&text.join("\n"), &variables).map_err(|mistake| anyhow!("{}: {}", lines[mistake.line - 1].1, mistake.message))
+}

@@ -1,0 +1,171 @@
+//! Reads settings, and words each mistake with its file, line, key and likely fix.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use serde_path_to_error::Segment;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Deserializer};
+
+use super::check::{Mistake, check};
+use super::{Settings, environment};
+use crate::domain::text;
+
+const DEFAULT_FILE: &str = "planwire.toml";
+
+/// The process's environment.
+pub type Variables = BTreeMap<String, String>;
+
+/// A mistake at a line of the text.
+#[derive(Debug)]
+pub(super) struct Located {
+    pub line: usize,
+    pub key: String,
+    pub message: String,
+}
+
+/// Reads `file`, or `planwire.toml` if there is one, or else the environment alone.
+pub fn load(file: Option<&Path>, variables: &Variables) -> Result<Settings> {
+    let Some(file) = file.or(Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists())) else {
+        return environment::load(variables);
+    };
+    let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let text = text::decode(&bytes).with_context(|| file.display().to_string())?;
+    parse(&text, variables).map_err(|Located { line, key, message }| match key.as_str() {
+        "" => anyhow!("{}:{line}: {message}", file.display()),
+        key => anyhow!("{}:{line}: {key}: {message}", file.display()),
+    })
+}
+
+pub(super) fn parse(text: &str, variables: &Variables) -> Result<Settings, Located> {
+    let line_at = |offset| text::line_at(text.as_bytes(), offset);
+    let line_of = |error: &toml::de::Error| line_at(error.span().map_or(0, |span| span.start));
+    let written = DeTable::parse(text).map_err(|error| {
+        let line = line_of(&error);
+        Located { line, key: String::new(), message: explain_syntax(error.message(), text.lines().nth(line - 1)) }
+    })?;
+    let locate = |Mistake { path, message }| Located {
+        line: line_at(offset_of(written.get_ref(), &path)),
+        key: dotted(&path),
+        message,
+    };
+
+    let (mut expanded, mut used) = (written.clone(), Variables::new());
+    for (key, value) in expanded.get_mut().iter_mut() {
+        expand_all(value, &[key.get_ref().to_string()], variables, &mut used).map_err(locate)?;
+    }
+    let settings = serde_path_to_error::deserialize(Deserializer::from(expanded)).map_err(|error| {
+        let path: Vec<String> = error.path().iter().map(segment_name).collect();
+        let message = without_values(explain_value(error.inner().message()), &used);
+        Located { line: line_of(error.inner()), key: dotted(&path), message }
+    })?;
+    check(&settings).map_err(locate)?;
+    Ok(settings)
+}
+
+fn explain_syntax(message: &str, line: Option<&str>) -> String {
+    match line {
+        Some(line) if line.contains(['“', '”', '‘', '’']) => {
+            "this line has curly quotes; use straight ones (\")".to_owned()
+        }
+        Some(line) if line.contains('\u{a0}') => "this line has a non-breaking space; use a plain one".to_owned(),
+        _ => message.trim().replace('\n', "; "),
+    }
+}
+
+fn explain_value(message: &str) -> String {
+    match message.split_once(", expected ") {
+        Some(("invalid type: map", "a sequence")) => {
+            "this is a list of tables; write its header with double brackets".into()
+        }
+        Some((_, "a sequence")) => "this is a list; write it in brackets, such as [\"a\", \"b\"]".into(),
+        Some((_, "a boolean")) => "write true or false, without quotes".into(),
+        Some((_, "a string")) => "write the value in quotes".into(),
+        Some((_, "a nonzero usize")) => "write a whole number above zero, without quotes".into(),
+        // The value is left out of these, as it may be a secret.
+        Some((found, expected)) if found.starts_with("invalid type") => format!("expected {expected} here"),
+        _ => text::explain_serde(message),
+    }
+}
+
+/// A value from the environment may be a secret, so a message names the variable in its place.
+fn without_values(message: String, used: &Variables) -> String {
+    let values = used.iter().filter(|(_, value)| value.len() >= 12);
+    values.fold(message, |message, (name, value)| message.replace(value.trim(), &format!("${{{name}}}")))
+}
+
+fn expand_all(
+    value: &mut Spanned<DeValue>,
+    path: &[String],
+    variables: &Variables,
+    used: &mut Variables,
+) -> Result<(), Mistake> {
+    let below = |segment: String| [path, &[segment]].concat();
+    match value.get_mut() {
+        DeValue::String(text) => {
+            *text = expand(text, variables, used).map_err(|message| Mistake { path: path.to_vec(), message })?.into();
+        }
+        DeValue::Array(items) => {
+            for (at, item) in items.iter_mut().enumerate() {
+                expand_all(item, &below(at.to_string()), variables, used)?;
+            }
+        }
+        DeValue::Table(table) => {
+            for (key, item) in table.iter_mut() {
+                expand_all(item, &below(key.get_ref().to_string()), variables, used)?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Replaces each `${NAME}`. `$${` stands for a literal `${`.
+fn expand(text: &str, variables: &Variables, used: &mut Variables) -> Result<String, String> {
+    let (mut expanded, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("${") {
+        if let Some(before) = before.strip_suffix('$') {
+            expanded.extend([before, "${"]);
+            rest = after;
+            continue;
+        }
+        let name;
+        (name, rest) =
+            after.split_once('}').ok_or("`${` is not closed; add `}`, or write `$${` for the text itself")?;
+        let value =
+            variables.get(name).ok_or_else(|| match text::nearest(name, variables.keys().map(String::as_str)) {
+                Some(near) => format!("the environment variable {name} is not set; set it, or did you mean {near}?"),
+                None => format!("the environment variable {name} is not set; set it before starting Planwire"),
+            })?;
+        expanded.extend([before, value]);
+        used.insert(name.to_owned(), value.clone());
+    }
+    Ok(expanded + rest)
+}
+
+/// Where the value at `path` starts, or the nearest thing around it that exists.
+fn offset_of(root: &DeTable, path: &[String]) -> usize {
+    let Some(mut value) = path.first().and_then(|key| root.get(key.as_str())) else { return 0 };
+    for segment in &path[1..] {
+        let item = || value.get_ref().get(segment.parse::<usize>().ok()?);
+        match value.get_ref().get(segment.as_str()).or_else(item) {
+            Some(inner) => value = inner,
+            None => break,
+        }
+    }
+    value.span().start
+}
+
+fn segment_name(segment: &Segment) -> String {
+    match segment {
+        Segment::Seq { index } => index.to_string(),
+        other => other.to_string(),
+    }
+}
+
+/// The line says which `[[repo]]` is meant, so indices are left out.
+fn dotted(path: &[String]) -> String {
+    let keys = path.iter().filter(|segment| segment.parse::<usize>().is_err() && *segment != "?");
+    keys.cloned().collect::<Vec<_>>().join(".")
+}

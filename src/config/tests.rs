@@ -1,0 +1,108 @@
+use secrecy::ExposeSecret;
+
+use super::*;
+
+const FILE: &str = r#"[slack]
+bot_token = "${SLACK_BOT_TOKEN}"
+channel = "C1"
+
+[[forge]]
+name = "github"
+kind = "github"
+token = "t"
+
+[[repo]]
+forge = "github"
+name = "Acme/infra"
+"#;
+
+fn variables(pairs: &[(&str, &str)]) -> Variables {
+    let token = [("SLACK_BOT_TOKEN", "xoxb-1234567890\n")];
+    token.iter().chain(pairs).map(|(name, value)| (name.to_string(), value.to_string())).collect()
+}
+
+#[test]
+fn a_mistake_names_its_line_key_and_fix() {
+    let cases = [
+        ("channel = ", "chanel = ", "3 slack.chanel: unknown key `chanel`; did you mean `channel`?"),
+        ("\"C1\"", "\"#infra\"", "3 slack.channel: use the channel's id"),
+        ("\"C1\"", "“C1”", "3 : this line has curly quotes"),
+        (
+            "BOT_TOKEN",
+            "BOT_TOKN",
+            "2 slack.bot_token: the environment variable SLACK_BOT_TOKN is not set; set it, or did",
+        ),
+        ("token = \"t\"\n", "", "5 forge: the key `token` is required"),
+        ("token = \"t\"", "token = \"\"", "8 forge.token: the value is empty"),
+        ("kind = \"github\"", "kind = \"githb\"", "7 forge.kind: unknown value `githb`; did you mean `github`?"),
+        ("kind = \"github\"", "kind = \"gitea\"", "5 forge.url: a Gitea or Forgejo server needs its URL"),
+        ("kind = \"github\"", "kind = \"${SLACK_BOT_TOKEN}\"", "7 forge.kind: unknown value `${SLACK_BOT_TOKEN}"),
+        (
+            "forge = \"github\"",
+            "forge = \"gthub\"",
+            "11 repo.forge: no [[forge]] is named `gthub`; did you mean `github`?",
+        ),
+        ("Acme/infra", "https://github.com/acme/infra", "12 repo.name: write it as `owner/name`"),
+        ("[slack]", "poll_interval = 60\n[slack]", "1 poll_interval: write a time"),
+        ("[slack]", "listen = 4141\n[slack]", "1 listen: write an address and a port"),
+        ("[[repo]]", "[repo]", "10 repo: this is a list of tables; write its header with double brackets"),
+        ("[slack]", "[[slack]]", "1 slack: "),
+    ];
+    for (from, to, expected) in cases {
+        let mistake = load::parse(&FILE.replacen(from, to, 1), &variables(&[])).unwrap_err();
+        let found = format!("{} {}: {}", mistake.line, mistake.key, mistake.message);
+        assert!(found.starts_with(expected), "{to:?} gave {found:?}");
+    }
+}
+
+#[test]
+fn the_longer_glob_wins_and_apply_env_lies_over_plan_env() {
+    let env = r#"
+        plan_env."prod/**" = { ROLE = "prod-reader" }
+        plan_env."**" = { ROLE = "reader", NOTE = "$${literal}" }
+        apply_env."prod/**" = { ROLE = "prod-writer" }
+    "#;
+    let settings = load::parse(&format!("{FILE}{env}"), &variables(&[])).unwrap();
+    let repo = settings.repo(&RepoName::new("github", "ACME/Infra").unwrap()).unwrap();
+    let (dev, prod) = (ProjectKey::in_default_workspace("dev"), ProjectKey::in_default_workspace("prod/db"));
+    assert_eq!(repo.plan_env(&dev)["ROLE"].expose_secret(), "reader");
+    assert_eq!(repo.plan_env(&prod)["ROLE"].expose_secret(), "prod-reader");
+    assert_eq!(repo.apply_env(&prod)["ROLE"].expose_secret(), "prod-writer");
+    assert_eq!(repo.apply_env(&prod)["NOTE"].expose_secret(), "${literal}");
+}
+
+#[test]
+fn the_environment_alone_sets_up_one_repository() {
+    let mut set = variables(&[("PLANWIRE_REPO", "acme/infra"), ("PLANWIRE_PASS_ENV", "AWS_*, TF_VAR_*")]);
+    let error = |set: &Variables| environment::load(set).unwrap_err().to_string();
+    assert!(error(&set).ends_with("or set PLANWIRE_FORGE_TOKEN, PLANWIRE_SLACK_CHANNEL"), "{}", error(&set));
+
+    set.extend(variables(&[("PLANWIRE_FORGE_TOKEN", "t"), ("PLANWIRE_SLACK_CHANNEL", "infra")]));
+    assert!(error(&set).starts_with("PLANWIRE_SLACK_CHANNEL: use the channel's id"), "{}", error(&set));
+
+    set.extend(variables(&[("PLANWIRE_SLACK_CHANNEL", "C1")]));
+    let settings = environment::load(&set).unwrap();
+    assert_eq!(settings.slack.bot_token.expose(), "xoxb-1234567890");
+    assert_eq!(settings.named_repos().collect::<Vec<_>>(), [RepoName::new("github", "acme/infra").unwrap()]);
+    assert_eq!(settings.engine.pass_env.iter().map(Glob::as_str).collect::<Vec<_>>(), ["AWS_*", "TF_VAR_*"]);
+}
+
+#[test]
+fn a_mention_is_taken_in_any_of_its_usual_forms() {
+    let mention = |text: &str| Mention::try_from(text.to_owned()).map(|mention| mention.0).ok();
+    for form in ["S0AB", "<!subteam^S0AB>", "<!subteam^S0AB|@on-call>"] {
+        assert_eq!(mention(form).as_deref(), Some("<!subteam^S0AB>"));
+    }
+    assert_eq!(mention("U0AB").as_deref(), Some("<@U0AB>"));
+    assert_eq!(mention("@here").as_deref(), Some("<!here>"));
+    assert_eq!(mention("@on-call"), None);
+}
+
+#[test]
+fn the_example_in_the_manual_is_valid() {
+    let manual = include_str!("../../docs/configuration.md");
+    let example = manual.split("```toml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    let names = example.split("${").skip(1).filter_map(|rest| rest.split('}').next());
+    let set = names.map(|name| (name.to_owned(), "x".repeat(32))).collect();
+    assert_eq!(load::parse(example, &set).unwrap().repos.len(), 1);
+}

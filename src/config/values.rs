@@ -1,0 +1,146 @@
+//! Values that check themselves as they are read, so that the error carries their line.
+
+use std::fmt;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use crate::domain::glob::Glob;
+
+/// Never empty, and without the line break that a secret read from a file tends to bring along.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Secret(SecretString);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        self.0.expose_secret()
+    }
+}
+
+impl TryFrom<String> for Secret {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match text.trim() {
+            "" => Err("the value is empty; give one, or leave the key out if it is optional"),
+            secret if secret.contains(char::is_control) => Err("the value has a line break or control character in it"),
+            secret => Ok(Self(secret.into())),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Interval(pub Duration);
+
+impl Interval {
+    pub fn seconds<const N: u64>() -> Self {
+        Self(Duration::from_secs(N))
+    }
+}
+
+impl<'de> Deserialize<'de> for Interval {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+        let parsed =
+            String::deserialize(deserializer).ok().and_then(|text| humantime::parse_duration(text.trim()).ok());
+        let advice = r#"write a time of up to a year, in quotes and with its unit, such as "30s" or "5m""#;
+        parsed.filter(|duration| *duration <= LONGEST).map(Self).ok_or_else(|| D::Error::custom(advice))
+    }
+}
+
+/// Without a trailing slash.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct HttpUrl(String);
+
+impl HttpUrl {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for HttpUrl {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let url = url::Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or("write a URL that starts with https:// or http://")?;
+        if !url.username().is_empty() || url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
+            return Err("leave credentials, queries and fragments out of the URL");
+        }
+        Ok(Self(url.as_str().trim_end_matches('/').to_owned()))
+    }
+}
+
+impl fmt::Display for HttpUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ChannelId(pub String);
+
+impl TryFrom<String> for ChannelId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let advice = "use the channel's id, such as C0123456789; it is at the bottom of the channel's details in Slack";
+        slack_id(&text, ['C', 'G', 'D']).map(Self).ok_or(advice)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct SlackUserId(pub String);
+
+impl TryFrom<String> for SlackUserId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let advice = "use the member id, such as U0123456789; Slack's profile menu has \"Copy member ID\"";
+        slack_id(&text, ['U', 'W']).map(Self).ok_or(advice)
+    }
+}
+
+/// A mention in Slack's own form.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Mention(pub String);
+
+impl TryFrom<String> for Mention {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let inner = text.trim().trim_start_matches(['<', '!', '@']).split(['|', '>']).next().unwrap_or_default();
+        let name = inner.strip_prefix("subteam^").unwrap_or(inner);
+        let everyone = matches!(name, "here" | "channel").then(|| format!("<!{name}>"));
+        everyone
+            .or_else(|| slack_id(name, ['S']).map(|group| format!("<!subteam^{group}>")))
+            .or_else(|| slack_id(name, ['U', 'W']).map(|user| format!("<@{user}>")))
+            .map(Self)
+            .ok_or("use a user group's id (S…), a member id (U…), \"here\" or \"channel\"")
+    }
+}
+
+fn slack_id<const N: usize>(text: &str, initials: [char; N]) -> Option<String> {
+    let id = text.trim();
+    let is_id =
+        id.len() > 1 && id.starts_with(initials) && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
+    is_id.then(|| id.to_owned())
+}
+
+pub fn listen_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    let address = String::deserialize(deserializer).ok().and_then(|text| text.trim().to_socket_addrs().ok()?.next());
+    address
+        .ok_or_else(|| D::Error::custom(r#"write an address and a port, such as "127.0.0.1:4141" or "0.0.0.0:4141""#))
+}
+
+pub fn lowercase_glob<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Glob, D::Error> {
+    Glob::try_from(String::deserialize(deserializer)?.trim().to_lowercase()).map_err(D::Error::custom)
+}

@@ -1,0 +1,70 @@
+//! Cuts new first-parent history of the apply branch into steps: one per merged pull, one per direct push.
+
+use super::commit::{Authorship, Commit};
+
+/// How many commits at the end of `history` one merged pull put there: all of a rebase, and otherwise one.
+pub fn commits_landed(history: &[Commit], mut pull_commits: Vec<Authorship>) -> usize {
+    let mut take_from_pull = |commit: &&Commit| {
+        let found = pull_commits.iter().position(|authorship| *authorship == commit.authorship);
+        !commit.is_merge && found.map(|index| pull_commits.swap_remove(index)).is_some()
+    };
+    history.iter().rev().take_while(&mut take_from_pull).count().max(1)
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Step {
+    /// The index of the step's last commit.
+    pub last: usize,
+    pub pull: Option<u64>,
+}
+
+/// The steps that can be recorded now, oldest first.
+///
+/// `owners` has the pull that landed each commit. A forge moves the branch before it marks a pull as merged, so a
+/// commit without one is a direct push only if it is among the first `ripe`, which have had their grace period.
+/// Otherwise everything from it on waits, to keep the order.
+pub fn steps(owners: &[Option<u64>], ripe: usize) -> Vec<Step> {
+    let settled = (ripe..owners.len()).find(|&index| owners[index].is_none()).unwrap_or(owners.len());
+    let mut taken = 0;
+    owners[..settled]
+        .chunk_by(|a, b| a == b)
+        .map(|commits| {
+            taken += commits.len();
+            Step { last: taken - 1, pull: commits[0] }
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::commit::CommitId;
+
+    fn landed(history: &[&str], pull: &[&str]) -> usize {
+        let commit = |subject: &&str| Commit {
+            id: CommitId::numbered(0),
+            is_merge: subject.starts_with("Merge"),
+            author: String::new(),
+            authorship: Authorship::new(0, subject),
+        };
+        let history: Vec<Commit> = history.iter().map(commit).collect();
+        commits_landed(&history, pull.iter().map(|subject| Authorship::new(0, subject)).collect())
+    }
+
+    #[test]
+    fn a_rebase_lands_all_its_commits_and_other_merges_one() {
+        assert_eq!(landed(&["pushed", "a", "b"], &["a\n\nbody", "b"]), 2);
+        assert_eq!(landed(&["a", "a", "b"], &["a", "b"]), 2);
+        assert_eq!(landed(&["a", "Squashed (#1)"], &["a", "b"]), 1);
+        assert_eq!(landed(&["a", "Merge"], &["a", "Merge"]), 1);
+    }
+
+    #[test]
+    fn a_commit_without_a_pull_holds_back_later_ones_until_it_is_ripe() {
+        let owners = [Some(1), Some(1), None, None, Some(2)];
+        let step = |last, pull| Step { last, pull };
+        assert_eq!(steps(&owners, 0), [step(1, Some(1))]);
+        assert_eq!(steps(&owners, 3), [step(1, Some(1)), step(2, None)]);
+        assert_eq!(steps(&owners, 4), [step(1, Some(1)), step(3, None), step(4, Some(2))]);
+    }
+}

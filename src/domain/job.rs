@@ -1,0 +1,91 @@
+//! Work that must happen even if the server stops first.
+
+use serde::{Deserialize, Serialize};
+
+use super::pull::RepoName;
+use super::{PullId, TargetId};
+
+/// A job names a thing to bring up to date, not a step to take. So asking twice is the same as asking once, a job can
+/// always be run again, and two equal jobs never run at the same time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Job {
+    /// Looks for pulls whose webhooks never came.
+    Poll {
+        repo: RepoName,
+    },
+    SyncPull {
+        repo: RepoName,
+        number: u64,
+    },
+    /// Turns new commits on the apply branch into landings.
+    Reconcile {
+        repo: RepoName,
+    },
+    Plan {
+        repo: RepoName,
+        pull: PullId,
+    },
+    Apply {
+        repo: RepoName,
+        target: TargetId,
+    },
+    Deliver {
+        repo: RepoName,
+        lane: String,
+    },
+}
+
+/// Each queue has workers of its own, so that a slow Slack delays no plan, and a long plan no apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Queue {
+    Sync,
+    Plan,
+    Apply,
+    Slack,
+    Forge,
+}
+
+/// The lanes that deliver to Slack have names that start with this.
+pub const SLACK_LANES: &str = "slack:";
+
+impl Job {
+    pub fn queue(&self) -> Queue {
+        match self {
+            Self::Poll { .. } | Self::SyncPull { .. } | Self::Reconcile { .. } => Queue::Sync,
+            Self::Plan { .. } => Queue::Plan,
+            Self::Apply { .. } => Queue::Apply,
+            Self::Deliver { lane, .. } if lane.starts_with(SLACK_LANES) => Queue::Slack,
+            Self::Deliver { .. } => Queue::Forge,
+        }
+    }
+
+    pub fn repo(&self) -> &RepoName {
+        match self {
+            Self::Poll { repo }
+            | Self::SyncPull { repo, .. }
+            | Self::Reconcile { repo }
+            | Self::Plan { repo, .. }
+            | Self::Apply { repo, .. }
+            | Self::Deliver { repo, .. } => repo,
+        }
+    }
+}
+
+impl Queue {
+    pub const ALL: [Self; 5] = [Self::Sync, Self::Plan, Self::Apply, Self::Slack, Self::Forge];
+}
+
+impl std::fmt::Display for Job {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Poll { .. } => f.write_str("poll"),
+            Self::SyncPull { number, .. } => write!(f, "sync/{number}"),
+            Self::Reconcile { .. } => f.write_str("reconcile"),
+            Self::Plan { pull, .. } => write!(f, "plan/{pull}"),
+            Self::Apply { target, .. } => write!(f, "apply/{target}"),
+            Self::Deliver { lane, .. } => write!(f, "deliver/{lane}"),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! What Planwire says to Slack and to forges, rendered and ready to send.
+
+use serde::{Deserialize, Serialize};
+
+use super::RunId;
+use super::commit::CommitId;
+
+pub const PLAN_STATUS: &str = "planwire/plan";
+pub const APPLY_STATUS: &str = "planwire/apply";
+
+/// Stands in an alert for the link to a thread, which is known only once the thread has been posted.
+pub const THREAD_LINK: &str = "planwire:thread";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Message {
+    Slack(SlackMessage),
+    Comment(Comment),
+    Status(Status),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SlackMessage {
+    pub channel: String,
+    /// The key of the message that this one replies to.
+    pub parent: Option<String>,
+    /// Shows a reply in the channel too.
+    pub broadcast: bool,
+    /// Escaped `mrkdwn`, one block each.
+    pub sections: Vec<String>,
+    pub thread_link: Option<ThreadLink>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ThreadLink {
+    /// The key of the thread's root message.
+    pub root: String,
+    /// Linked in its place if the thread could not be posted.
+    pub fallback_url: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Comment {
+    pub pull: u64,
+    pub body: String,
+    pub shows: Option<Shown>,
+}
+
+/// The run that a comment is one part of. The run is visible once all its parts are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shown {
+    pub run: RunId,
+    pub parts: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub commit: CommitId,
+    pub context: String,
+    pub state: StatusState,
+    pub description: String,
+    pub url: Option<String>,
+}
+
+/// From worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StatusState {
+    Failure,
+    Error,
+    Pending,
+    Success,
+}

@@ -1,0 +1,46 @@
+//! Plain data and the decisions made over it. Nothing here does I/O or reads a clock.
+
+pub mod backend;
+pub mod commit;
+pub mod event;
+pub mod gate;
+pub mod glob;
+pub mod history;
+pub mod job;
+pub mod landing;
+pub mod message;
+pub mod plan;
+pub mod project;
+pub mod pull;
+pub mod redact;
+pub mod remote;
+pub mod review;
+pub mod run;
+pub mod schedule;
+pub mod status;
+pub mod text;
+
+/// Milliseconds since the Unix epoch.
+pub type Timestamp = i64;
+
+/// Declares one type per kind of stored id, so that they cannot be mixed up.
+macro_rules! ids {
+    ($($name:ident),+) => {$(
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        pub struct $name(pub String);
+
+        impl From<String> for $name {
+            fn from(id: String) -> Self {
+                Self(id)
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    )+};
+}
+
+ids!(RepoId, PullId, RunId, PlanId, ProjectId, LandingId, TargetId, AttemptId, IncidentId);

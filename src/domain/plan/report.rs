@@ -1,0 +1,198 @@
+//! What people are shown of a plan. A report holds no sensitive value.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::json::{PlanJson, ResourceChange};
+use crate::domain::redact::Redactor;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    pub class: Class,
+    /// The most harmful first.
+    pub changes: Vec<Change>,
+    /// The engine's diff, or its errors if it failed.
+    pub text: String,
+    pub throwaway_state: bool,
+    /// The state is not where it was when the project was last applied.
+    pub backend_changed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Class {
+    Clean,
+    StateOnly,
+    Changes,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    pub address: String,
+    pub action: Action,
+    pub moved_from: Option<String>,
+    pub imported: bool,
+    /// It undoes something that was done outside the engine.
+    pub undoes_drift: bool,
+}
+
+/// In the order in which changes are listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Destroy,
+    Replace,
+    /// An action invocation, or a verb that this version does not know.
+    Other,
+    Change,
+    Add,
+    Forget,
+    Import,
+    Move,
+    Output,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    pub add: usize,
+    pub change: usize,
+    pub replace: usize,
+    pub destroy: usize,
+    pub import: usize,
+    #[serde(rename = "move")]
+    pub moves: usize,
+    pub forget: usize,
+    pub output: usize,
+    pub other: usize,
+}
+
+impl Report {
+    pub fn of(plan: &PlanJson, text: &str, redactor: &Redactor) -> Self {
+        let plain = |address: &str, action| Change {
+            address: redactor.redact(address),
+            action,
+            moved_from: None,
+            imported: false,
+            undoes_drift: false,
+        };
+        let resources = plan.managed_changes().map(|resource| Change {
+            moved_from: resource.previous_address.as_deref().map(|address| redactor.redact(address)),
+            imported: resource.change.importing.is_some(),
+            undoes_drift: plan.resource_drift.iter().any(|drift| undoes(resource, drift)),
+            ..plain(&resource.label(), Action::of(resource))
+        });
+        let outputs = plan.changed_outputs().map(|(address, _)| plain(&address, Action::Output));
+        let invocations = plan.invocations().map(|(address, _)| plain(address, Action::Other));
+        let mut changes: Vec<Change> = resources.chain(outputs).chain(invocations).collect();
+        changes.sort_by(|a, b| (a.action, &a.address).cmp(&(b.action, &b.address)));
+
+        let class = match changes.first() {
+            _ if plan.errored => Class::Failed,
+            _ if plan.has_hidden_changes() => Class::Changes,
+            Some(most_harmful) if most_harmful.action <= Action::Add => Class::Changes,
+            Some(_) => Class::StateOnly,
+            None => Class::Clean,
+        };
+        match class {
+            // The changes of a failed plan are only those found before it stopped.
+            Class::Failed => Self::failed(redactor.redact(text)),
+            Class::Clean => Self { class, ..Self::failed(String::new()) },
+            _ => Self { class, changes, ..Self::failed(redactor.redact(text)) },
+        }
+    }
+
+    pub fn failed(text: String) -> Self {
+        Self { class: Class::Failed, changes: Vec::new(), text, throwaway_state: false, backend_changed: false }
+    }
+
+    pub fn totals(&self) -> Totals {
+        Totals::of(&self.changes)
+    }
+}
+
+impl Totals {
+    pub fn of<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Self {
+        let mut totals = Self::default();
+        for change in changes {
+            totals.import += usize::from(change.imported);
+            totals.moves += usize::from(change.moved_from.is_some());
+            match change.action {
+                Action::Destroy => totals.destroy += 1,
+                Action::Replace => totals.replace += 1,
+                Action::Other => totals.other += 1,
+                Action::Change => totals.change += 1,
+                Action::Add => totals.add += 1,
+                Action::Forget => totals.forget += 1,
+                Action::Output => totals.output += 1,
+                Action::Import | Action::Move => {}
+            }
+        }
+        totals
+    }
+}
+
+impl Action {
+    pub(super) fn of(resource: &ResourceChange) -> Self {
+        match resource.change.actions.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["create"] => Self::Add,
+            ["update"] => Self::Change,
+            ["delete"] => Self::Destroy,
+            ["delete", "create"] | ["create", "delete"] => Self::Replace,
+            ["forget"] => Self::Forget,
+            ["no-op"] if resource.change.importing.is_some() => Self::Import,
+            ["no-op"] => Self::Move,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// Whether `resource` brings back a deleted object, or overwrites an attribute that drifted.
+fn undoes(resource: &ResourceChange, drift: &ResourceChange) -> bool {
+    if resource.address != drift.address {
+        return false;
+    }
+    let Value::Object(drifted) = &drift.change.after else { return resource.change.is(&["create"]) };
+    drifted.iter().any(|(name, value)| {
+        drift.change.before[name] != *value && resource.change.after.get(name).is_some_and(|planned| planned != value)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::domain::plan::testing::{change, plan_of, report_of};
+    use crate::domain::redact::Secrets;
+
+    fn report(plan: &PlanJson) -> Report {
+        Report::of(plan, "", &Secrets::default().redactor())
+    }
+
+    #[test]
+    fn what_is_not_understood_counts_as_changes() {
+        assert_eq!(report_of(&[change("a.x", &["transmute"], json!(1), json!(2))]).class, Class::Changes);
+        assert_eq!(report(&plan_of(json!({"action_invocations": [{"address": "action.a.b"}]}))).class, Class::Changes);
+        assert_eq!(report(&plan_of(json!({"deferred_changes": [{}]}))).class, Class::Changes);
+
+        let mut unexplained = plan_of(json!({}));
+        assert_eq!(report(&unexplained).class, Class::Clean);
+        unexplained.exit_code_says_changes = true;
+        assert_eq!(report(&unexplained).class, Class::Changes);
+    }
+
+    #[test]
+    fn only_a_change_to_the_drifted_attribute_undoes_drift() {
+        let undoes_drift = |after: Value| {
+            let drifted = json!({"size": 2, "tag": "a"});
+            let plan = plan_of(json!({
+                "resource_drift": [change("a.x", &["update"], json!({"size": 1, "tag": "a"}), drifted.clone())],
+                "resource_changes": [change("a.x", &["update"], drifted, after)],
+            }));
+            report(&plan).changes[0].undoes_drift
+        };
+        assert!(undoes_drift(json!({"size": 1, "tag": "a"})));
+        assert!(!undoes_drift(json!({"size": 2, "tag": "b"})));
+    }
+}

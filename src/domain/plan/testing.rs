@@ -1,0 +1,31 @@
+//! Builds small plans for unit tests.
+
+use serde_json::{Value, json};
+
+use super::{Effects, PlanJson, Report};
+use crate::domain::redact::Secrets;
+
+pub fn change(address: &str, actions: &[&str], before: Value, after: Value) -> Value {
+    json!({
+        "address": address,
+        "previous_address": null,
+        "deposed": null,
+        "mode": "managed",
+        "provider_name": "example/a",
+        "change": {"actions": actions, "before": before, "after": after, "importing": null},
+    })
+}
+
+pub fn plan_of(mut fields: Value) -> PlanJson {
+    fields["format_version"] = json!("1.2");
+    fields["planned_values"] = json!({});
+    PlanJson::parse(fields.to_string().as_bytes()).unwrap()
+}
+
+pub fn report_of(changes: &[Value]) -> Report {
+    Report::of(&plan_of(json!({"resource_changes": changes})), "", &Secrets::default().redactor())
+}
+
+pub fn effects_of(changes: &[Value]) -> Effects {
+    Effects::unkeyed(&plan_of(json!({"resource_changes": changes})), &Secrets::default().redactor())
+}

@@ -1,0 +1,132 @@
+//! Repositories and pulls, the same on every forge.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::commit::CommitId;
+use super::{PullId, RepoId, Timestamp};
+
+/// A repository on a configured forge. Forges ignore letter case in paths, so the path is kept in lower case.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RepoName {
+    pub forge: String,
+    pub path: String,
+}
+
+impl RepoName {
+    /// `None` unless the path is `owner/name`, in characters that are safe in a URL.
+    pub fn new(forge: &str, path: &str) -> Option<Self> {
+        let is_segment = |segment: &str| {
+            !matches!(segment, "" | "." | "..")
+                && segment.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        };
+        (path.contains('/') && path.split('/').all(is_segment))
+            .then(|| Self { forge: forge.to_owned(), path: path.to_ascii_lowercase() })
+    }
+}
+
+impl fmt::Display for RepoName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.forge, self.path)
+    }
+}
+
+/// A repository that Planwire follows.
+#[derive(Clone, Debug)]
+pub struct Repo {
+    pub id: RepoId,
+    pub name: RepoName,
+    pub apply_branch: String,
+    /// The last commit of the apply branch that has been turned into a landing.
+    pub cursor: CommitId,
+    /// The apply branch no longer contains the cursor, so nothing is applied.
+    pub rewritten: bool,
+}
+
+/// What the forge says of a pull.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pull {
+    pub number: u64,
+    pub title: String,
+    pub url: String,
+    pub author: String,
+    pub head: CommitId,
+    pub base_branch: String,
+    pub is_draft: bool,
+    pub is_fork: bool,
+    pub state: PullState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PullState {
+    Open,
+    Closed,
+    Merged(Merge),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Merge {
+    /// The commit that the base branch moved to.
+    pub commit: Option<CommitId>,
+    pub at: Timestamp,
+    pub by: Option<String>,
+}
+
+impl Pull {
+    pub fn is_open(&self) -> bool {
+        self.state == PullState::Open
+    }
+
+    pub fn merge(&self) -> Option<&Merge> {
+        match &self.state {
+            PullState::Merged(merge) => Some(merge),
+            PullState::Open | PullState::Closed => None,
+        }
+    }
+
+    /// The commit at which this pull landed on `branch`, if it did.
+    pub fn landed_at(&self, branch: &str) -> Option<&CommitId> {
+        self.merge().filter(|_| self.base_branch == branch)?.commit.as_ref()
+    }
+}
+
+/// A pull as it was last read, with what Planwire keeps about it.
+#[derive(Clone, Debug)]
+pub struct TrackedPull {
+    pub id: PullId,
+    pub pull: Pull,
+    /// When the latest valid approval of the head was given.
+    pub approved_at: Option<Timestamp>,
+}
+
+#[cfg(test)]
+impl Pull {
+    pub fn opened(number: u64) -> Self {
+        Self {
+            number,
+            title: "Add a queue".to_owned(),
+            url: format!("https://forge.example/acme/infra/pull/{number}"),
+            author: "author".to_owned(),
+            head: CommitId::numbered(1),
+            base_branch: "main".to_owned(),
+            is_draft: false,
+            is_fork: false,
+            state: PullState::Open,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repository_path_cannot_leave_its_place_in_a_url() {
+        assert_eq!(RepoName::new("f", "Acme/Infra.v2").unwrap().path, "acme/infra.v2");
+        for path in ["acme", "acme/../admin", "acme/infra?x=1", "/infra", "acme/in fra", "acme/*"] {
+            assert_eq!(RepoName::new("f", path), None, "{path}");
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What it takes to reach Slack or a forge, and the ways in which a call to one fails.
+
+use std::time::Duration;
+
+use base64::Engine;
+use secrecy::{ExposeSecret, SecretString};
+
+#[derive(Debug, thiserror::Error)]
+pub enum RemoteError {
+    #[error("{0}")]
+    NotFound(String),
+    /// The service will never take this request as it is.
+    #[error("{0}")]
+    Invalid(String),
+    /// The token lacks something that an administrator can give it.
+    #[error("{0}")]
+    Denied(String),
+    #[error("rate limited for {} s", .0.as_secs())]
+    RateLimited(Duration),
+    /// The service may or may not have acted.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+pub type RemoteResult<T> = Result<T, RemoteError>;
+
+/// A place that git reads from over HTTP.
+pub struct GitRemote {
+    pub url: String,
+    pub username: String,
+    pub token: SecretString,
+}
+
+impl GitRemote {
+    pub fn basic_credential(&self) -> String {
+        base64::engine::general_purpose::STANDARD.encode(format!("{}:{}", self.username, self.token.expose_secret()))
+    }
+
+    /// The git setting that sends the token to this URL and those below it, and nowhere else.
+    pub fn authorization(&self) -> (String, String) {
+        (format!("http.{}.extraHeader", self.url), format!("Authorization: Basic {}", self.basic_credential()))
+    }
+}
+
+/// Git settings as environment variables, which keeps credentials out of argument lists and files.
+pub fn git_settings_env(settings: Vec<(String, String)>) -> Vec<(String, String)> {
+    let count = ("GIT_CONFIG_COUNT".to_owned(), settings.len().to_string());
+    let pair = |(index, (key, value))| {
+        [(format!("GIT_CONFIG_KEY_{index}"), key), (format!("GIT_CONFIG_VALUE_{index}"), value)]
+    };
+    settings.into_iter().enumerate().flat_map(pair).chain([count]).collect()
+}

@@ -1,0 +1,65 @@
+//! What commit statuses say. Each is derived from every project that is expected, so none is green by default.
+
+use super::landing::{Landing, Target, TargetState};
+use super::message::StatusState;
+use super::pull::Pull;
+use super::run::{Problem, RunResults, RunState};
+
+/// `current` is the run of the pull's head, if it has one.
+pub fn plan_status(pull: &Pull, current: Option<&RunResults>) -> StatusState {
+    let Some(results @ RunResults { run, .. }) = current else { return StatusState::Pending };
+    match run.state {
+        RunState::Planning if matches!(run.problem, Some(Problem::Fault { .. })) => StatusState::Error,
+        RunState::Planning => StatusState::Pending,
+        RunState::Superseded | RunState::Discarded => StatusState::Error,
+        RunState::Planned if run.stale && pull.is_open() => StatusState::Pending,
+        RunState::Planned if results.has_failed() => StatusState::Failure,
+        // Green lets people merge, so it waits until the plan is on the pull for them to read.
+        RunState::Planned if run.visible_at.is_some() || results.concerns_nothing() => StatusState::Success,
+        RunState::Planned => StatusState::Pending,
+    }
+}
+
+pub fn apply_status(landing: &Landing, targets: &[Target]) -> StatusState {
+    let mut states = targets.iter().map(|target| &target.state);
+    if landing.problem.is_some() || states.clone().any(TargetState::is_troubled) {
+        StatusState::Failure
+    } else if states.all(TargetState::is_resolved) {
+        StatusState::Success
+    } else {
+        StatusState::Pending
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::PlanId;
+    use crate::domain::plan::{Class, Report};
+    use crate::domain::project::Project;
+    use crate::domain::run::{ProjectPlan, Run};
+
+    #[test]
+    fn green_takes_a_visible_current_plan_of_every_project() {
+        let status = |run: Run, classes: &[Option<Class>]| {
+            let plan = |class: &Option<Class>| ProjectPlan {
+                id: PlanId(String::new()),
+                project: Project::named("a", &[]),
+                report: class.map(|class| Report { class, ..Report::failed(String::new()) }),
+            };
+            plan_status(&Pull::opened(1), Some(&RunResults { run, plans: classes.iter().map(plan).collect() }))
+        };
+        let unseen = Run::numbered(1, RunState::Planned);
+        let seen = || Run { visible_at: Some(1), ..unseen.clone() };
+        let (changes, conflict) = (Some(Class::Changes), Some(Problem::Conflict { files: Vec::new() }));
+
+        assert_eq!(status(seen(), &[changes]), StatusState::Success);
+        assert_eq!(status(unseen.clone(), &[]), StatusState::Success);
+        assert_eq!(status(unseen.clone(), &[changes]), StatusState::Pending);
+        assert_eq!(status(Run::numbered(1, RunState::Planning), &[]), StatusState::Pending);
+        assert_eq!(status(Run { stale: true, ..seen() }, &[changes]), StatusState::Pending);
+        assert_eq!(status(seen(), &[changes, Some(Class::Failed)]), StatusState::Failure);
+        assert_eq!(status(seen(), &[changes, None]), StatusState::Failure);
+        assert_eq!(status(Run { problem: conflict, ..seen() }, &[]), StatusState::Failure);
+    }
+}

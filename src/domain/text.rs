@@ -1,0 +1,104 @@
+//! Reading text that people wrote, and helping them when it is slightly off.
+
+#[derive(Debug, thiserror::Error)]
+#[error("line {line} is not valid UTF-8; save the file as UTF-8")]
+pub struct NotText {
+    line: usize,
+}
+
+/// Decodes a file however an editor or a Windows shell saved it: byte-order marks, UTF-16 and CRLF all disappear.
+pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
+    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&units.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    let text = match bytes {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => {
+            str::from_utf8(rest).map_err(|error| NotText { line: line_at(rest, error.valid_up_to()) })?.to_owned()
+        }
+    };
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+/// The line, counted from 1, that holds a byte offset.
+pub fn line_at(bytes: &[u8], offset: usize) -> usize {
+    bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count() + 1
+}
+
+/// The candidate that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(similarity, _)| *similarity > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// `did you mean …?` if one choice is near `word`, and otherwise the list of choices.
+pub fn suggest(word: &str, choices: &[&str]) -> String {
+    match nearest(word, choices.iter().copied()) {
+        Some(choice) => format!("did you mean `{choice}`?"),
+        None if choices.is_empty() => "there is none to choose from".to_owned(),
+        None => format!("the choices are {}", shorten(&format!("`{}`", choices.join("`, `")), 500)),
+    }
+}
+
+/// Rewords a deserializer's complaint for someone who edits a configuration file.
+pub fn explain_serde(message: &str) -> String {
+    let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+    let Some((word, rest)) = quoted.split_first() else { return message.to_owned() };
+    let listed = message.split_once("expected one of ").map(|(_, list)| list.split(", ").collect());
+    let choices: Vec<&str> = if rest.is_empty() { listed.unwrap_or_default() } else { rest.to_vec() };
+    if message.starts_with("unknown field") {
+        format!("unknown key `{word}`; {}", suggest(word, &choices))
+    } else if message.starts_with("unknown variant") {
+        format!("unknown value `{word}`; {}", suggest(word, &choices))
+    } else if message.starts_with("missing field") {
+        format!("the key `{word}` is required; add it")
+    } else {
+        message.to_owned()
+    }
+}
+
+/// At most `limit` characters, ending in an ellipsis if any were dropped.
+pub fn shorten(text: &str, limit: usize) -> String {
+    if text.chars().nth(limit).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_a_file_reads_the_same() {
+        let utf16 = |unit: fn(u16) -> [u8; 2]| "\u{feff}é\r\nb\r\n".encode_utf16().flat_map(unit).collect::<Vec<_>>();
+        let saved = ["é\nb\n".into(), "\u{feff}é\r\nb\r\n".into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)];
+        for bytes in saved {
+            assert_eq!(decode(&bytes).unwrap(), "é\nb\n");
+        }
+    }
+
+    #[test]
+    fn another_encoding_is_named_by_its_line() {
+        assert_eq!(decode(b"a\n\xe9").unwrap_err().to_string(), "line 2 is not valid UTF-8; save the file as UTF-8");
+    }
+
+    #[test]
+    fn a_slip_gets_the_nearest_key_and_anything_else_the_list() {
+        let explain = |key: &str| explain_serde(&format!("unknown field `{key}`, expected `channel` or `notify`"));
+        assert_eq!(explain("chanel"), "unknown key `chanel`; did you mean `channel`?");
+        assert_eq!(explain("zzz"), "unknown key `zzz`; the choices are `channel`, `notify`");
+    }
+
+    #[test]
+    fn shortening_counts_characters() {
+        assert_eq!(shorten("ééé", 3), "ééé");
+        assert_eq!(shorten("éééé", 3), "éé…");
+    }
+}

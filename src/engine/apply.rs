@@ -1,0 +1,107 @@
+//! Starts an apply under the supervisor, and learns how it ended from its folder alone.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::output;
+use super::plan::{PLAN_FILE, SavedPlan, lock_flag};
+use super::process::Finished;
+use super::supervisor::{EXIT_FILE, STDERR_FILE, STDOUT_FILE, SUPERVISE_COMMAND};
+use crate::domain::landing::{Failure, Stage};
+use crate::domain::redact::Secrets;
+
+/// Locked for as long as the supervisor lives. Unlike a process id, a lock cannot be taken over by a stranger.
+const ALIVE_FILE: &str = "apply.alive";
+const NOTES_FILE: &str = "apply.json";
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The folder of one run, as the record of its apply.
+pub struct ApplyFolder<'a>(pub &'a Path);
+
+pub enum Ending {
+    Applied,
+    Failed(Failure),
+    /// The engine died without a word, so it may have made things that no state records.
+    Unknown,
+}
+
+/// What a restarted server needs in order to report on an apply.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Notes {
+    secrets: Secrets,
+    project_dir: PathBuf,
+}
+
+impl ApplyFolder<'_> {
+    /// Returns the supervisor's process id. After an error, nothing has been started.
+    pub fn start(&self, plan: &SavedPlan, lock_timeout: Duration) -> Result<u32> {
+        let SavedPlan { engine, workspace, secrets, .. } = plan;
+        let notes = Notes { secrets: secrets.clone(), project_dir: engine.dir.clone() };
+        std::fs::write(self.0.join(NOTES_FILE), serde_json::to_vec(&notes)?)?;
+        let alive = File::create(self.0.join(ALIVE_FILE))?;
+        alive.lock()?;
+
+        let mut command = engine.command(&own_executable()?, Some(workspace));
+        command.arg0("planwire").arg(SUPERVISE_COMMAND).arg(self.0).arg("--").arg(&engine.binary);
+        command
+            .args(["apply", "-input=false", "-no-color", &lock_flag(lock_timeout)])
+            .arg(engine.scratch.join(PLAN_FILE));
+        command.stdin(alive).stdout(Stdio::null()).stderr(Stdio::null());
+        let supervisor = command.spawn().context("cannot start the apply")?;
+        Ok(supervisor.id().unwrap_or_default())
+    }
+
+    pub fn was_started(&self) -> bool {
+        self.0.join(NOTES_FILE).exists()
+    }
+
+    /// Waits for the apply to end, whichever server started it.
+    pub async fn ending(&self) -> Result<Ending> {
+        while self.is_alive()? {
+            tokio::time::sleep(CHECK_INTERVAL).await;
+        }
+        let code = std::fs::read_to_string(self.0.join(EXIT_FILE)).ok().and_then(|code| code.parse().ok());
+        let finished = Finished { code, stdout: self.0.join(STDOUT_FILE), stderr: self.0.join(STDERR_FILE) };
+        match code {
+            None => Ok(Ending::Unknown),
+            Some(0) => Ok(Ending::Applied),
+            Some(_) => self.failure(&finished).map(Ending::Failed),
+        }
+    }
+
+    fn is_alive(&self) -> Result<bool> {
+        match File::open(self.0.join(ALIVE_FILE)).map(|file| file.try_lock_shared()) {
+            Ok(Ok(())) => Ok(false),
+            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
+            Ok(Err(TryLockError::Error(error))) | Err(error) => {
+                Err(error).context("cannot tell whether the apply is running")
+            }
+        }
+    }
+
+    fn failure(&self, finished: &Finished) -> Result<Failure> {
+        let Notes { secrets, project_dir } = serde_json::from_slice(&std::fs::read(self.0.join(NOTES_FILE))?)?;
+        let redactor = secrets.redactor();
+        let unsaved_state = project_dir.join("errored.tfstate");
+        Ok(Failure {
+            completed: output::completed(&redactor.redact(&output::read(&finished.stdout))),
+            unsaved_state: unsaved_state.exists().then(|| unsaved_state.display().to_string()),
+            ..Failure::new(Stage::Apply, redactor.redact(&finished.errors()))
+        })
+    }
+}
+
+/// On Linux this names the running binary even after an upgrade has replaced its file.
+fn own_executable() -> Result<PathBuf> {
+    let running = Path::new("/proc/self/exe");
+    if running.exists() {
+        Ok(running.to_owned())
+    } else {
+        std::env::current_exe().context("cannot find Planwire's own binary")
+    }
+}

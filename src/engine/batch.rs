@@ -1,0 +1,31 @@
+//! Plans the projects of one checkout side by side.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+
+use anyhow::Result;
+use futures_util::{StreamExt, stream};
+
+pub fn default_parallelism() -> NonZeroUsize {
+    std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
+}
+
+/// Runs each project's work, given with its directory, starting in the order given. The workspaces of one directory
+/// share its `.terraform`, so they take turns. An error is returned only once all the work has ended.
+pub async fn in_parallel(work: Vec<(&str, impl Future<Output = Result<()>>)>, limit: NonZeroUsize) -> Result<()> {
+    let (mut directories, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
+    for (dir, future) in work {
+        let place = *places.entry(dir).or_insert(directories.len());
+        directories.resize_with(places.len(), Vec::new);
+        directories[place].push(future);
+    }
+    let turns: Vec<_> = directories.into_iter().map(in_turn).collect();
+    stream::iter(turns).buffer_unordered(limit.get()).collect::<Vec<_>>().await.into_iter().collect()
+}
+
+async fn in_turn(futures: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
+    for future in futures {
+        future.await?;
+    }
+    Ok(())
+}

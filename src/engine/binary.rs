@@ -1,0 +1,87 @@
+//! Chooses between `tofu` and `terraform`. They share states but not formats, so the choice is never a guess.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+const TOFU: &str = "tofu";
+const TERRAFORM: &str = "terraform";
+
+/// The absolute path of an engine that was named outright.
+pub fn find_configured(binary: &Path) -> Result<PathBuf> {
+    let is_path = binary.components().count() > 1;
+    let found = if is_path { Some(binary.to_owned()).filter(|file| is_executable(file)) } else { on_path(binary) };
+    let place = if is_path { "is not an executable file" } else { "is not on PATH" };
+    Ok(std::path::absolute(
+        found
+            .with_context(|| format!("the engine `{}` {place}; install it, or give its full path", binary.display()))?,
+    )?)
+}
+
+pub fn is_any_installed() -> bool {
+    [TOFU, TERRAFORM].iter().any(|name| on_path(name.as_ref()).is_some())
+}
+
+/// The engine that the files of a project ask for, or else the only one that is installed.
+pub fn choose(checkout: &Path, dir: &Path) -> Result<PathBuf> {
+    if let Some((name, evidence)) = asked_for(checkout, dir) {
+        return find_configured(name.as_ref()).with_context(|| format!("this project's {evidence} asks for {name}"));
+    }
+    match (on_path(TOFU.as_ref()), on_path(TERRAFORM.as_ref())) {
+        (Some(only), None) | (None, Some(only)) => Ok(std::path::absolute(only)?),
+        (None, None) => bail!("neither tofu nor terraform is on PATH; install one, or set `engine.binary` to its path"),
+        (Some(_), Some(_)) => bail!(
+            "both tofu and terraform are installed, and nothing says which this project uses; set `engine.binary` \
+             (`--engine` for a preview), or commit a lock file, .opentofu-version or .terraform-version"
+        ),
+    }
+}
+
+fn asked_for(checkout: &Path, dir: &Path) -> Option<(&'static str, &'static str)> {
+    for folder in dir.ancestors().take_while(|folder| folder.starts_with(checkout)) {
+        let version_files = [(TOFU, ".opentofu-version"), (TERRAFORM, ".terraform-version")];
+        match version_files.into_iter().filter(|(_, file)| folder.join(file).is_file()).collect::<Vec<_>>()[..] {
+            [] => {}
+            [only] => return Some(only),
+            _ => break,
+        }
+    }
+    let lock_file = std::fs::read_to_string(dir.join(".terraform.lock.hcl")).ok()?;
+    // OpenTofu can be told to use Terraform's registry, but not the other way round.
+    [(TOFU, "\"registry.opentofu.org/"), (TERRAFORM, "\"registry.terraform.io/")]
+        .into_iter()
+        .find(|(_, registry)| lock_file.contains(registry))
+        .map(|(name, _)| (name, "lock file"))
+}
+
+fn on_path(name: &Path) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(name)).find(|file| is_executable(file))
+}
+
+fn is_executable(file: &Path) -> bool {
+    file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nearest_version_file_decides_and_then_the_lock_file() {
+        let checkout = tempfile::tempdir().unwrap();
+        let dir = checkout.path().join("envs/prod");
+        std::fs::create_dir_all(&dir).unwrap();
+        let after_writing = |file: &str, contents: &str| {
+            std::fs::write(checkout.path().join(file), contents).unwrap();
+            asked_for(checkout.path(), &dir).map(|(name, _)| name)
+        };
+        assert_eq!(after_writing("envs/prod/main.tf", ""), None);
+        assert_eq!(
+            after_writing("envs/prod/.terraform.lock.hcl", "provider \"registry.opentofu.org/a/b\" {}"),
+            Some(TOFU)
+        );
+        assert_eq!(after_writing(".terraform-version", "1.15.5"), Some(TERRAFORM));
+        assert_eq!(after_writing("envs/.opentofu-version", "1.11.5"), Some(TOFU));
+    }
+}

@@ -1,0 +1,132 @@
+//! The variables that an engine gets. It inherits only what is listed here or in `engine.pass_env`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::config::{EngineSettings, Variables};
+use crate::domain::redact::Secrets;
+use crate::domain::remote::{GitRemote, git_settings_env};
+
+const INHERITED: &[&str] = &[
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "TMPDIR",
+    "TZ",
+    "LANG",
+    "LANGUAGE",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+];
+const FIXED: [(&str, &str); 4] =
+    [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")];
+/// Planwire chooses the workspace, and reads the engine's data directory from its usual place.
+const RESERVED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
+/// A variable with one of these words in its name is taken to hold a secret.
+const SECRET_WORDS: &[&str] =
+    &["TOKEN", "SECRET", "PASSWORD", "PGPASSWORD", "PASSPHRASE", "KEY", "APIKEY", "CREDENTIALS"];
+/// Unless its name ends in one of these, and so says where the secret is.
+const POINTER_ENDINGS: &[&str] = &["_FILE", "_PATH", "_DIR", "_NAME", "_ARN"];
+
+#[derive(Clone)]
+pub struct Environment {
+    variables: BTreeMap<String, String>,
+    secrets: Secrets,
+}
+
+impl Environment {
+    pub fn for_server(process: &Variables, settings: &EngineSettings, own_secrets: &Secrets) -> Self {
+        let own = own_secrets.redactor();
+        // A pattern such as `GITHUB_*` must not hand over Planwire's own token. Naming a variable outright does.
+        let is_passed = |name: &str, value: &str| {
+            settings
+                .pass_env
+                .iter()
+                .any(|glob| glob.matches(name) && (glob.is_literal() || !own.finds_secret_in(value)))
+        };
+        let mut environment = Self { variables: BTreeMap::new(), secrets: own_secrets.clone() };
+        for (name, value) in process {
+            if INHERITED.contains(&name.as_str()) || name.starts_with("LC_") || is_passed(name, value) {
+                environment.set(name, value);
+            }
+        }
+        for (host, token) in &settings.registry_tokens {
+            environment.set(&format!("TF_TOKEN_{}", host.replace('-', "__").replace('.', "_")), token.expose());
+        }
+        environment.add_git_credentials(&settings.git_credentials.iter().map(|own| own.remote()).collect::<Vec<_>>());
+        environment
+    }
+
+    /// Everything in a person's own shell, as if they had run the engine there.
+    pub fn for_person(process: &Variables) -> Self {
+        let mut environment = Self { variables: BTreeMap::new(), secrets: Secrets::default() };
+        process.iter().for_each(|(name, value)| environment.set(name, value));
+        environment
+    }
+
+    pub fn with(&self, variables: &BTreeMap<String, SecretString>) -> Self {
+        let mut environment = self.clone();
+        variables.iter().for_each(|(name, value)| environment.set(name, value.expose_secret()));
+        environment
+    }
+
+    /// The names of the input variables that it sets.
+    pub fn input_names(&self) -> BTreeSet<String> {
+        self.variables.keys().filter_map(|name| name.strip_prefix("TF_VAR_")).map(str::to_owned).collect()
+    }
+
+    pub(super) fn input(&self, name: &str) -> Option<String> {
+        self.variables.get(&format!("TF_VAR_{name}")).cloned()
+    }
+
+    pub(super) fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    pub(super) fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(FIXED)
+    }
+
+    fn set(&mut self, name: &str, value: &str) {
+        if is_named_like_a_secret(name) || url::Url::parse(value).is_ok_and(|url| url.password().is_some()) {
+            self.secrets.add(value);
+        }
+        if !RESERVED.contains(&name) {
+            self.variables.insert(name.to_owned(), value.to_owned());
+        }
+    }
+
+    /// Module sources are often written for SSH, so those are sent over HTTP, where the token works.
+    fn add_git_credentials(&mut self, remotes: &[GitRemote]) {
+        let mut settings = Vec::new();
+        for remote in remotes {
+            self.secrets.add(remote.token.expose_secret());
+            self.secrets.add(&remote.basic_credential());
+            // Git sends the header of every setting that matches, unless a later, empty one clears the list.
+            settings.extend([(remote.authorization().0, String::new()), remote.authorization()]);
+            if let Ok(url) = url::Url::parse(&remote.url)
+                && let Some(host) = url.host_str()
+            {
+                let ssh_forms = [format!("ssh://git@{host}{}", url.path()), format!("git@{host}:{}", &url.path()[1..])];
+                settings.extend(ssh_forms.map(|form| (format!("url.{}.insteadOf", remote.url), form)));
+            }
+        }
+        if !settings.is_empty() {
+            self.variables.extend(git_settings_env(settings));
+        }
+    }
+}
+
+fn is_named_like_a_secret(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    name.split('_').any(|word| SECRET_WORDS.contains(&word))
+        && !POINTER_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}

@@ -1,0 +1,60 @@
+//! Picks what matters out of an engine's text.
+
+use std::io::Read;
+use std::path::Path;
+
+/// About 35 comments' worth. Nobody reviews more, and the list of changes is complete whatever is cut.
+const LONGEST_OUTPUT: usize = 2 << 20;
+
+const PROGRESS: &[&str] = &[
+    ": Refreshing state...",
+    ": Reading...",
+    ": Still reading...",
+    ": Read complete after ",
+    ": Preparing import...",
+    ": Opening...",
+    ": Opening complete after ",
+    ": Open complete after ",
+    ": Closing...",
+    ": Closing complete after ",
+    ": Close complete after ",
+];
+const COMPLETIONS: &[&str] =
+    &[": Creation complete after ", ": Modifications complete after ", ": Destruction complete after "];
+
+/// A file of output, without progress lines, and without control characters, which terminals obey and PostgreSQL
+/// refuses. An unreadable file reads as empty: the exit status is what decides.
+pub fn read(file: &Path) -> String {
+    let mut bytes = Vec::new();
+    let _ = std::fs::File::open(file).and_then(|file| file.take(4 * LONGEST_OUTPUT as u64).read_to_end(&mut bytes));
+    let is_progress = |line: &&str| !line.starts_with(' ') && PROGRESS.iter().any(|words| line.contains(words));
+    let mut text = String::new();
+    for line in String::from_utf8_lossy(&bytes).lines().filter(|line| !is_progress(line)) {
+        // Cut between lines, so that no secret is cut in two and left unrecognised.
+        if text.len() + line.len() > LONGEST_OUTPUT {
+            return text + "… The rest of the engine's output is left out, as it is over 2 MiB.\n";
+        }
+        text.extend(line.chars().filter(|&c| c == '\t' || !c.is_control()).chain(['\n']));
+    }
+    text
+}
+
+/// The text of `plan` without the legend of symbols, which is the same every time.
+pub fn diff(plan_output: &str) -> String {
+    let is_boilerplate = |paragraph: &&str| {
+        paragraph.contains("used the selected providers to generate the following execution")
+            || paragraph.ends_with("will perform the following actions:")
+    };
+    let paragraphs = plan_output.split("\n\n").map(|paragraph| paragraph.trim_matches('\n'));
+    let kept: Vec<&str> = paragraphs.filter(|paragraph| !paragraph.is_empty() && !is_boilerplate(paragraph)).collect();
+    kept.join("\n\n")
+}
+
+/// The addresses that an apply reported as finished.
+pub fn completed(apply_output: &str) -> Vec<String> {
+    let address = |line: &str| COMPLETIONS.iter().find_map(|words| Some(line.split_once(words)?.0.to_owned()));
+    let mut addresses: Vec<String> = apply_output.lines().filter_map(address).collect();
+    addresses.sort();
+    addresses.dedup();
+    addresses
+}

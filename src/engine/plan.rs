@@ -1,0 +1,178 @@
+//! Plans one project: `init`, `plan`, `show -json`, and then a report and effects with the secrets taken out.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use super::environment::Environment;
+use super::process::{Engine, Finished};
+use super::{binary, output, remote_state};
+use crate::domain::backend::Backend;
+use crate::domain::plan::{Class, Effects, PlanJson, PlanKey, Report, Setting, Sources};
+use crate::domain::project::Project;
+use crate::domain::redact::Secrets;
+use crate::projects::{declared_secrets, module_source};
+
+pub(super) const PLAN_FILE: &str = "plan.tfplan";
+
+pub struct Planner<'a> {
+    /// `None` to choose by the project's files.
+    pub binary: Option<&'a Path>,
+    pub environment: Environment,
+    pub key: &'a PlanKey,
+    /// The input variables that the server sets, for plans or for applies.
+    pub server_variables: BTreeSet<String>,
+    /// The root of the checkout, inside `scratch`.
+    pub checkout: &'a Path,
+    /// The run's own folder, which is deleted afterwards.
+    pub scratch: &'a Path,
+    /// How long to wait for the state lock. `None` takes no lock.
+    pub lock_timeout: Option<Duration>,
+    pub cancel: &'a CancellationToken,
+}
+
+pub struct Planned {
+    pub report: Report,
+    /// `None` if the plan failed.
+    pub saved: Option<SavedPlan>,
+}
+
+/// A plan file that can be applied for as long as the run's folder exists.
+pub struct SavedPlan {
+    pub effects: Effects,
+    /// The identity of the state that it was made against.
+    pub backend: String,
+    pub(super) engine: Engine,
+    pub(super) workspace: String,
+    pub(super) secrets: Secrets,
+}
+
+impl Planner<'_> {
+    /// Whatever goes wrong fails this project alone.
+    pub async fn plan(&self, project: &Project) -> Planned {
+        let dir = self.checkout.join(&project.key.dir).components().collect::<PathBuf>();
+        let mut secrets = declared_secrets(&dir, &project.var_files, |name| self.environment.input(name));
+        secrets.extend(self.environment.secrets());
+        let mut planned = self.try_plan(project, dir, &mut secrets).await.unwrap_or_else(|error| Planned {
+            report: Report::failed(secrets.redactor().redact(&format!("{error:#}"))),
+            saved: None,
+        });
+        // The path differs from run to run, which would make identical plans look different.
+        planned.report.text = planned.report.text.replace(&*self.checkout.to_string_lossy(), "(checkout)");
+        planned
+    }
+
+    async fn try_plan(&self, project: &Project, dir: PathBuf, secrets: &mut Secrets) -> Result<Planned> {
+        let engine = self.initialize(dir).await?;
+        let workspace = project.key.workspace.as_str();
+        let backend = read_backend(&engine.dir)?;
+        let planning = self.run_plan(&engine, project).await?;
+        let has_succeeded = matches!(planning.code, Some(0 | 2));
+
+        // A plan that fails part of the way still writes its file, which says what is secret in the errors.
+        let shown = self.show(&engine, workspace).await;
+        let text = if has_succeeded { output::diff(&output::read(&planning.stdout)) } else { planning.errors() };
+        if let Ok(json) = &shown {
+            secrets.extend(&json.secrets());
+            secrets.extend(&remote_state::secrets(&engine, json, self.cancel).await);
+        }
+        if !has_succeeded {
+            bail!(text);
+        }
+        let mut json = shown?;
+        json.exit_code_says_changes = planning.code == Some(2);
+
+        let redactor = secrets.redactor();
+        let identity = backend.identity(workspace);
+        let setting = Setting {
+            key: self.key,
+            redactor: &redactor,
+            checkout_path: self.checkout.to_str(),
+            backend: Some(&identity),
+            sources: &read_sources(&engine.dir),
+            server_variables: &self.server_variables,
+        };
+        let effects = Effects::of(&json, &setting);
+        let throwaway_state = backend.is_throwaway(workspace, &engine.dir, self.scratch);
+        let report = Report { throwaway_state, ..Report::of(&json, &text, &redactor) };
+        let saved =
+            SavedPlan { effects, backend: identity, engine, workspace: workspace.to_owned(), secrets: secrets.clone() };
+        Ok(Planned { saved: (report.class != Class::Failed).then_some(saved), report })
+    }
+
+    async fn initialize(&self, dir: PathBuf) -> Result<Engine> {
+        let binary = match self.binary {
+            Some(binary) => binary.to_owned(),
+            None => binary::choose(self.checkout, &dir)?,
+        };
+        // Left by another workspace of this directory, or committed to point the engine somewhere else.
+        let data_dir = dir.join(".terraform");
+        if data_dir.symlink_metadata().is_ok() {
+            tokio::fs::remove_dir_all(&data_dir).await.context("cannot remove .terraform")?;
+        }
+        let scratch = tempfile::tempdir_in(self.scratch)?.keep();
+        let engine = Engine { binary, dir, environment: self.environment.clone(), scratch };
+        // `init` refuses a workspace that does not exist yet, whereas `plan` creates it.
+        succeed(engine.run(&["init", "-input=false", "-no-color"], None, self.cancel).await?)?;
+        Ok(engine)
+    }
+
+    async fn run_plan(&self, engine: &Engine, project: &Project) -> Result<Finished> {
+        let lock = self.lock_timeout.map_or("-lock=false".to_owned(), lock_flag);
+        let out = format!("-out={}", engine.scratch.join(PLAN_FILE).display());
+        let var_files: Vec<String> = project.var_files.iter().map(|file| format!("-var-file={file}")).collect();
+        let mut args = vec!["plan", "-input=false", "-no-color", "-detailed-exitcode", &lock, &out];
+        args.extend(var_files.iter().map(String::as_str));
+        engine.run(&args, Some(&project.key.workspace), self.cancel).await
+    }
+
+    async fn show(&self, engine: &Engine, workspace: &str) -> Result<PlanJson> {
+        let file = engine.scratch.join(PLAN_FILE);
+        anyhow::ensure!(file.exists(), "the engine wrote no plan file");
+        let shown =
+            engine.run(&["show", "-json", "-no-color", &file.to_string_lossy()], Some(workspace), self.cancel).await?;
+        // Its standard output is the plan with its secrets in clear, so only the errors may be quoted.
+        anyhow::ensure!(shown.succeeded(), "`show -json` failed: {}", output::read(&shown.stderr).trim());
+        let json = tokio::fs::read(&shown.stdout).await?;
+        tokio::task::spawn_blocking(move || PlanJson::parse(&json))
+            .await?
+            .context("cannot read what `show -json` printed")
+    }
+}
+
+pub(super) fn lock_flag(timeout: Duration) -> String {
+    format!("-lock-timeout={}s", timeout.as_secs())
+}
+
+fn succeed(finished: Finished) -> Result<()> {
+    if finished.succeeded() { Ok(()) } else { bail!(finished.errors()) }
+}
+
+fn read_backend(dir: &Path) -> Result<Backend> {
+    #[derive(Deserialize)]
+    struct Record {
+        backend: Option<Backend>,
+    }
+    let recorded = match std::fs::read(dir.join(".terraform/terraform.tfstate")) {
+        Ok(bytes) => {
+            serde_json::from_slice::<Record>(&bytes).ok().context("cannot tell which backend `init` chose")?.backend
+        }
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
+        Err(error) => return Err(error).context("cannot tell which backend `init` chose"),
+    };
+    Ok(recorded.unwrap_or_else(Backend::implicit))
+}
+
+/// The source of the root module, and of every module that `init` installed for it.
+fn read_sources(dir: &Path) -> Sources {
+    let listing = std::fs::read(dir.join(".terraform/modules/modules.json")).unwrap_or_default();
+    let listing: serde_json::Value = serde_json::from_slice(&listing).unwrap_or_default();
+    let modules = listing["Modules"].as_array().into_iter().flatten();
+    let called = modules.filter_map(|module| Some((module["Key"].as_str()?, module["Dir"].as_str()?)));
+    let all: BTreeSet<(&str, &str)> = called.chain([("", ".")]).collect();
+    all.into_iter().map(|(key, path)| (key.to_owned(), module_source(&dir.join(path)))).collect()
+}

@@ -1,0 +1,167 @@
+//! The REST API that GitHub defined and Gitea follows. A `Dialect` supplies what differs between them.
+
+use async_trait::async_trait;
+use http::{HeaderMap, Method};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::http::Reply;
+use super::{Delivery, Forge, PostedComment, Rejection, webhook, wire};
+use crate::config::{ForgeSettings, Secret};
+use crate::domain::commit::{Authorship, CommitId};
+use crate::domain::message::Status;
+use crate::domain::pull::{Pull, RepoName};
+use crate::domain::remote::{GitRemote, RemoteError, RemoteResult};
+use crate::domain::review::Review;
+
+#[async_trait]
+pub trait Dialect: Send + Sync + Sized {
+    const WEBHOOKS: webhook::Format;
+    /// The query that asks for the largest page.
+    const LARGEST_PAGE: &str;
+
+    /// `path` is relative to the root of the API.
+    async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> RemoteResult<Reply>;
+    async fn pulls_of_commit(forge: &RestForge<Self>, commit_path: &str) -> RemoteResult<Vec<wire::Pull>>;
+}
+
+pub struct RestForge<D> {
+    dialect: D,
+    name: String,
+    url: String,
+    token: Secret,
+    webhook_secret: Option<Secret>,
+}
+
+impl<D: Dialect> RestForge<D> {
+    pub fn new(settings: &ForgeSettings, dialect: D) -> Self {
+        Self {
+            dialect,
+            name: settings.name.clone(),
+            url: settings.url().to_owned(),
+            token: settings.token.clone(),
+            webhook_secret: settings.webhook_secret.clone(),
+        }
+    }
+
+    async fn call(&self, method: Method, path: &str, body: Option<Value>) -> RemoteResult<Reply> {
+        let call = format!("{method} {path}");
+        self.dialect.send(method, path, body.as_ref()).await?.checked(&call, chrono::Utc::now().timestamp())
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> RemoteResult<T> {
+        self.call(Method::GET, path, None).await?.json()
+    }
+
+    /// Reads a list to its end. Pages are asked for by number, so the token never goes where a `Link` points.
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> RemoteResult<Vec<T>> {
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let mut items = Vec::new();
+        for page in 1.. {
+            let reply =
+                self.call(Method::GET, &format!("{path}{separator}{}&page={page}", D::LARGEST_PAGE), None).await?;
+            let found: Vec<T> = reply.json()?;
+            let is_last = found.is_empty() || !reply.has_next_page();
+            items.extend(found);
+            if is_last {
+                break;
+            }
+        }
+        Ok(items)
+    }
+
+    async fn write_comment(&self, method: Method, path: &str, body: &str) -> RemoteResult<PostedComment> {
+        Ok(self.call(method, path, Some(json!({"body": body}))).await?.json::<wire::Comment>()?.into())
+    }
+}
+
+#[async_trait]
+impl<D: Dialect> Forge for RestForge<D> {
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Delivery>, Rejection> {
+        D::WEBHOOKS.read(&self.name, self.webhook_secret.as_ref(), headers, body)
+    }
+
+    fn git_remote(&self, repo: &RepoName) -> GitRemote {
+        let url = format!("{}/{}.git", self.url, repo.path);
+        GitRemote { url, username: "x-access-token".to_owned(), token: self.token.expose().into() }
+    }
+
+    fn head_reference(&self, pull: u64) -> String {
+        format!("refs/pull/{pull}/head")
+    }
+
+    fn commit_url(&self, repo: &RepoName, commit: &CommitId) -> String {
+        format!("{}/{}/commit/{commit}", self.url, repo.path)
+    }
+
+    async fn default_branch(&self, repo: &RepoName) -> RemoteResult<String> {
+        Ok(self.get::<wire::Repository>(&format!("/repos/{}", repo.path)).await?.default_branch)
+    }
+
+    async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull> {
+        Ok(self.get::<wire::Pull>(&format!("/repos/{}/pulls/{number}", repo.path)).await?.into())
+    }
+
+    async fn open_pulls(&self, repo: &RepoName) -> RemoteResult<Vec<Pull>> {
+        // One pull whose branch has vanished must not hide the others.
+        let pulls = self.list::<Value>(&format!("/repos/{}/pulls?state=open", repo.path)).await?;
+        Ok(pulls
+            .into_iter()
+            .filter_map(|pull| serde_json::from_value::<wire::Pull>(pull).ok())
+            .map(Pull::from)
+            .collect())
+    }
+
+    async fn merged_pulls_of(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Pull>> {
+        let pulls = D::pulls_of_commit(self, &format!("/repos/{}/commits/{commit}", repo.path)).await?;
+        Ok(pulls.into_iter().map(Pull::from).filter(|pull| pull.merge().is_some()).collect())
+    }
+
+    async fn pull_commits(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Authorship>> {
+        let commits = self.list::<wire::Commit>(&format!("/repos/{}/pulls/{number}/commits", repo.path)).await?;
+        Ok(commits.into_iter().map(Authorship::from).collect())
+    }
+
+    async fn reviews(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>> {
+        let reviews = self.list::<wire::Review>(&format!("/repos/{}/pulls/{number}/reviews", repo.path)).await?;
+        Ok(reviews.into_iter().filter_map(wire::Review::decisive).collect())
+    }
+
+    async fn can_write(&self, repo: &RepoName, login: &str) -> RemoteResult<bool> {
+        let login: String = url::form_urlencoded::byte_serialize(login.as_bytes()).collect();
+        match self.get::<wire::Permission>(&format!("/repos/{}/collaborators/{login}/permission", repo.path)).await {
+            Ok(wire::Permission { permission }) => Ok(matches!(permission.as_str(), "write" | "admin" | "owner")),
+            Err(RemoteError::NotFound(_)) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn find_comment(&self, repo: &RepoName, pull: u64, marker: &str) -> RemoteResult<Option<String>> {
+        let mut comments = self.list::<wire::Comment>(&format!("/repos/{}/issues/{pull}/comments", repo.path)).await?;
+        comments.retain(|comment| comment.body.starts_with(marker));
+        if comments.is_empty() {
+            return Ok(None);
+        }
+        let bot = self.get::<wire::User>("/user").await?;
+        let is_own = |comment: &&wire::Comment| comment.user.as_ref().is_some_and(|user| user.id == bot.id);
+        Ok(comments.iter().find(is_own).map(|comment| comment.id.to_string()))
+    }
+
+    async fn post_comment(&self, repo: &RepoName, pull: u64, body: &str) -> RemoteResult<PostedComment> {
+        self.write_comment(Method::POST, &format!("/repos/{}/issues/{pull}/comments", repo.path), body).await
+    }
+
+    async fn edit_comment(&self, repo: &RepoName, id: &str, body: &str) -> RemoteResult<PostedComment> {
+        self.write_comment(Method::PATCH, &format!("/repos/{}/issues/comments/{id}", repo.path), body).await
+    }
+
+    async fn delete_comment(&self, repo: &RepoName, id: &str) -> RemoteResult<()> {
+        self.call(Method::DELETE, &format!("/repos/{}/issues/comments/{id}", repo.path), None).await.map(drop)
+    }
+
+    async fn set_status(&self, repo: &RepoName, status: &Status) -> RemoteResult<()> {
+        let Status { commit, context, state, description, url } = status;
+        let body = json!({"state": state, "context": context, "description": description, "target_url": url});
+        self.call(Method::POST, &format!("/repos/{}/statuses/{commit}", repo.path), Some(body)).await.map(drop)
+    }
+}

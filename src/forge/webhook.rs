@@ -1,0 +1,90 @@
+//! Verifies and reads webhooks from GitHub and Gitea, which differ only in their names for things.
+
+use hmac::{Hmac, KeyInit, Mac};
+use http::HeaderMap;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::config::Secret;
+use crate::domain::event::Event;
+use crate::domain::pull::RepoName;
+
+pub struct Delivery {
+    /// Stays the same when the forge sends the event again.
+    pub id: String,
+    pub event: Event,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Rejection {
+    #[error("this forge has no webhook_secret, so it takes no webhooks")]
+    Closed,
+    #[error("the signature is missing or wrong; give the webhook the same secret as Planwire's webhook_secret")]
+    BadSignature,
+    #[error("{0}")]
+    Malformed(&'static str),
+}
+
+pub struct Format {
+    /// Of each list of headers, the first that is present counts.
+    pub signature_headers: &'static [&'static str],
+    pub signature_prefix: &'static str,
+    pub event_headers: &'static [&'static str],
+    pub delivery_headers: &'static [&'static str],
+    /// The events, and their actions, that can change a pull's head, base, state, title or approvals.
+    pub pull_events: &'static [(&'static str, &'static [&'static str])],
+}
+
+impl Format {
+    pub fn read(
+        &self,
+        forge: &str,
+        secret: Option<&Secret>,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Result<Option<Delivery>, Rejection> {
+        let header = |names: &[&str]| names.iter().find_map(|name| headers.get(*name)?.to_str().ok());
+        let signature =
+            header(self.signature_headers).and_then(|signature| signature.strip_prefix(self.signature_prefix));
+        verify(secret.ok_or(Rejection::Closed)?, signature, body).ok_or(Rejection::BadSignature)?;
+
+        let name =
+            header(self.event_headers).ok_or(Rejection::Malformed("the header that names the event is missing"))?;
+        let actions = self.pull_events.iter().find(|(event, _)| *event == name).map(|(_, actions)| actions);
+        if actions.is_none() && name != "push" {
+            return Ok(None);
+        }
+        let payload = parse(body).ok_or(Rejection::Malformed("the body is not JSON"))?;
+        if actions.is_some_and(|actions| !actions.iter().any(|action| payload["action"] == *action)) {
+            return Ok(None);
+        }
+        let repo = payload["repository"]["full_name"].as_str().and_then(|path| RepoName::new(forge, path));
+        let repo = repo.ok_or(Rejection::Malformed("repository.full_name is missing, or is not owner/name"))?;
+        let event = match (actions, payload["ref"].as_str().and_then(|name| name.strip_prefix("refs/heads/"))) {
+            (Some(_), _) => {
+                let number = payload["pull_request"]["number"].as_u64().filter(|&number| i32::try_from(number).is_ok());
+                Event::PullChanged {
+                    repo,
+                    number: number.ok_or(Rejection::Malformed("pull_request.number is missing"))?,
+                }
+            }
+            (None, Some(branch)) => Event::Pushed { repo, branch: branch.to_owned() },
+            (None, None) => return Ok(None),
+        };
+        let id = header(self.delivery_headers).map_or_else(|| hex::encode(Sha256::digest(body)), str::to_owned);
+        Ok(Some(Delivery { id, event }))
+    }
+}
+
+fn verify(secret: &Secret, signature: Option<&str>, body: &[u8]) -> Option<()> {
+    let mac = Hmac::<Sha256>::new_from_slice(secret.expose().as_bytes()).ok()?;
+    mac.chain_update(body).verify_slice(&hex::decode(signature?).ok()?).ok()
+}
+
+/// A new webhook on GitHub sends its JSON inside a form, unless someone changes the setting.
+fn parse(body: &[u8]) -> Option<Value> {
+    if !body.starts_with(b"payload=") {
+        return serde_json::from_slice(body).ok();
+    }
+    serde_json::from_str(&url::form_urlencoded::parse(body).next()?.1).ok()
+}

@@ -1,0 +1,161 @@
+//! The JSON that GitHub and Gitea share. Only what Planwire needs is named, so that new fields and values do no harm.
+
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+
+use super::PostedComment;
+use crate::domain::commit::{Authorship, CommitId};
+use crate::domain::pull::{self, Merge, PullState};
+use crate::domain::review;
+
+/// What GitHub calls a deleted account.
+const GHOST: &str = "ghost";
+
+#[derive(Deserialize)]
+pub struct User {
+    pub id: i64,
+    login: String,
+}
+
+#[derive(Deserialize)]
+pub struct Repository {
+    pub default_branch: String,
+}
+
+#[derive(Deserialize)]
+pub struct Pull {
+    number: u64,
+    title: String,
+    html_url: String,
+    user: Option<User>,
+    state: String,
+    #[serde(default)]
+    draft: bool,
+    head: Head,
+    base: Base,
+    merged_at: Option<DateTime<Utc>>,
+    merged_by: Option<User>,
+    /// Before the merge, GitHub puts a throwaway test merge here.
+    merge_commit_sha: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    sha: CommitId,
+    /// Absent once a fork is deleted.
+    repo: Option<RepositoryId>,
+}
+
+#[derive(Deserialize)]
+struct Base {
+    #[serde(rename = "ref")]
+    branch: String,
+    repo: RepositoryId,
+}
+
+#[derive(Deserialize, PartialEq)]
+struct RepositoryId {
+    id: i64,
+}
+
+#[derive(Deserialize)]
+pub struct Review {
+    user: Option<User>,
+    state: String,
+    commit_id: Option<String>,
+    submitted_at: Option<DateTime<Utc>>,
+    /// Gitea keeps the state of a dismissed review.
+    #[serde(default)]
+    dismissed: bool,
+    /// Gitea says whether the review counts, as only administrators may ask about someone else's permissions.
+    official: Option<bool>,
+}
+
+#[derive(Deserialize)]
+pub struct Comment {
+    pub id: u64,
+    pub user: Option<User>,
+    #[serde(default)]
+    pub body: String,
+    updated_at: DateTime<Utc>,
+}
+
+#[derive(Deserialize)]
+pub struct Commit {
+    commit: CommitDetails,
+}
+
+#[derive(Deserialize)]
+struct CommitDetails {
+    message: String,
+    author: Option<Signature>,
+}
+
+#[derive(Deserialize)]
+struct Signature {
+    date: DateTime<Utc>,
+}
+
+#[derive(Deserialize)]
+pub struct Permission {
+    pub permission: String,
+}
+
+fn login(user: Option<User>) -> String {
+    user.map_or_else(|| GHOST.to_owned(), |user| user.login)
+}
+
+impl From<Pull> for pull::Pull {
+    fn from(pull: Pull) -> Self {
+        let state = match pull.merged_at {
+            Some(at) => PullState::Merged(Merge {
+                commit: pull.merge_commit_sha.and_then(|sha| sha.try_into().ok()),
+                at: at.timestamp_millis(),
+                by: pull.merged_by.map(|user| user.login),
+            }),
+            None if pull.state == "open" => PullState::Open,
+            None => PullState::Closed,
+        };
+        Self {
+            number: pull.number,
+            title: pull.title,
+            url: pull.html_url,
+            author: login(pull.user),
+            head: pull.head.sha,
+            base_branch: pull.base.branch,
+            is_draft: pull.draft,
+            is_fork: pull.head.repo != Some(pull.base.repo),
+            state,
+        }
+    }
+}
+
+impl Review {
+    /// `None` for a review that takes no side.
+    pub fn decisive(self) -> Option<review::Review> {
+        let approves = match self.state.as_str() {
+            "APPROVED" => !self.dismissed,
+            "CHANGES_REQUESTED" | "REQUEST_CHANGES" | "DISMISSED" => false,
+            _ => return None,
+        };
+        Some(review::Review {
+            reviewer: self.user?.login,
+            approves,
+            commit: self.commit_id.and_then(|id| id.try_into().ok()),
+            at: self.submitted_at?.timestamp_millis(),
+            by_writer: self.official,
+        })
+    }
+}
+
+impl From<Comment> for PostedComment {
+    fn from(comment: Comment) -> Self {
+        Self { id: comment.id.to_string(), written_at: comment.updated_at.timestamp_millis() }
+    }
+}
+
+impl From<Commit> for Authorship {
+    fn from(Commit { commit }: Commit) -> Self {
+        Self::new(commit.author.map_or(0, |author| author.date.timestamp()), &commit.message)
+    }
+}

@@ -1,0 +1,62 @@
+//! A person's own clone. It is only ever read.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::command::Git;
+use super::objects::Objects;
+use crate::domain::commit::CommitId;
+
+const USUAL_BASES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
+
+pub struct LocalRepository {
+    root: PathBuf,
+    /// The directory that was asked for, relative to the root and ending in `/`. Empty for the root itself.
+    pub prefix: String,
+    objects: Objects,
+}
+
+impl LocalRepository {
+    pub async fn around(dir: &Path) -> Result<Self> {
+        let ask = |flags: &'static [&str]| Git::new(dir, "rev-parse").args(flags).text();
+        let root =
+            ask(&["--show-toplevel"]).await.with_context(|| format!("{} is not in a git checkout", dir.display()))?;
+        let git_dir = ask(&["--path-format=absolute", "--git-common-dir"]).await?.into();
+        Ok(Self { root: root.into(), prefix: ask(&["--show-prefix"]).await?, objects: Objects { git_dir } })
+    }
+
+    /// The name and commit of `base`, or of the default branch.
+    pub async fn base(&self, base: Option<&str>) -> Result<(String, CommitId)> {
+        for name in base.as_ref().map_or(&USUAL_BASES[..], std::slice::from_ref) {
+            if let Ok(commit) = self.resolve(name).await {
+                return Ok((name.to_string(), commit));
+            }
+        }
+        match base {
+            Some(base) => bail!("`{base}` is not a branch or commit here; `git branch --all` lists the branches"),
+            None => bail!("there is no main or master branch to compare with; name one with --base"),
+        }
+    }
+
+    /// Commits the working tree as it is, uncommitted and untracked files included, into a new repository at `scratch`.
+    pub async fn snapshot(&self, scratch: &Path) -> Result<(Objects, CommitId)> {
+        let head = self.resolve("HEAD").await.context("the checkout has no commit yet")?;
+        let objects = Objects::borrowing(scratch, &self.objects).await?;
+        let git = |verb| Git::new(&self.root, verb).env("GIT_DIR", &objects.git_dir).env("GIT_WORK_TREE", &self.root);
+        git("read-tree").args([head.as_str()]).run().await?;
+        // Sources and engine caches can lie side by side without a .gitignore to tell them apart.
+        git("add").args(["--all", "--", ".", ":(exclude,glob)**/.terraform/**"]).run().await?;
+        let tree = git("write-tree").text().await?;
+        if tree == git("rev-parse").args([format!("{head}^{{tree}}")]).text().await? {
+            return Ok((objects, head));
+        }
+        let commit = git("commit-tree").args([&tree, "-p", head.as_str(), "-m", "Working tree"]).commit().await?;
+        Ok((objects, commit))
+    }
+
+    async fn resolve(&self, name: &str) -> Result<CommitId> {
+        let revision = format!("{name}^{{commit}}");
+        Git::new(&self.root, "rev-parse").args(["--verify", "--end-of-options", &revision]).commit().await
+    }
+}

@@ -1,0 +1,107 @@
+//! Reads commits without checking them out.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::command::Git;
+use crate::domain::commit::{Authorship, Commit, CommitId};
+use crate::projects::{Catalog, Entry, Impact, ManifestError, Tree};
+
+const LINK_MODE: &str = "120000";
+
+#[derive(Clone)]
+pub struct Objects {
+    pub(super) git_dir: PathBuf,
+}
+
+impl Objects {
+    pub(super) fn git(&self, verb: &'static str) -> Git {
+        Git::new(&self.git_dir, verb).env("GIT_DIR", &self.git_dir)
+    }
+
+    pub async fn has(&self, commit: &CommitId) -> Result<bool> {
+        self.git("cat-file").args(["-e", commit.as_str()]).answer().await
+    }
+
+    /// Whether `commit` is `ancestor` or comes after it.
+    pub async fn contains(&self, commit: &CommitId, ancestor: &CommitId) -> Result<bool> {
+        let is_ancestor = self.git("merge-base").args(["--is-ancestor", ancestor.as_str(), commit.as_str()]);
+        Ok(self.has(ancestor).await? && is_ancestor.answer().await?)
+    }
+
+    /// First-parent history after `since`, oldest first.
+    pub async fn history(&self, since: &CommitId, tip: &CommitId) -> Result<Vec<Commit>> {
+        // A merge made the other way round, as by `git pull`, has `since` behind its second parent. Its first parents
+        // do not contain `since`, and landing them would take projects backwards.
+        let range = format!("{since}..{tip}");
+        let after_since = self.git("rev-list").args(["--ancestry-path", &range]).text().await?;
+        let log = self.git("log").args(["-z", "--first-parent", "--reverse", "--format=%H%n%P%n%at%n%an%n%B", &range]);
+        let parse = |record: &String| {
+            let [id, parents, time, author, message] = record.splitn(5, '\n').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            Some(Commit {
+                id: id.to_owned().try_into().ok()?,
+                is_merge: parents.contains(' '),
+                author: author.to_owned(),
+                authorship: Authorship::new(time.parse().unwrap_or_default(), message),
+            })
+        };
+        let mut commits: Vec<Commit> = log
+            .records()
+            .await?
+            .iter()
+            .map(parse)
+            .collect::<Option<_>>()
+            .context("git log printed something unexpected")?;
+        commits.retain(|commit| after_since.contains(commit.id.as_str()));
+        Ok(commits)
+    }
+
+    /// Which projects the changes between two commits affect. A rename counts for both of its paths.
+    pub async fn impact(&self, since: &CommitId, commit: &CommitId) -> Result<Result<Impact, ManifestError>> {
+        let diff =
+            self.git("diff-tree").args(["-r", "-z", "--name-only", "--no-renames", since.as_str(), commit.as_str()]);
+        let (changed, before, after) = tokio::try_join!(diff.records(), self.tree(since), self.tree(commit))?;
+        Ok(tokio::task::spawn_blocking(move || Catalog::impact(&before, &after, &changed)).await?)
+    }
+
+    pub async fn catalog(&self, commit: &CommitId) -> Result<Result<Catalog, ManifestError>> {
+        let tree = self.tree(commit).await?;
+        Ok(tokio::task::spawn_blocking(move || Catalog::discover(&tree)).await?)
+    }
+
+    async fn tree(&self, commit: &CommitId) -> Result<Tree> {
+        let listing = self.git("ls-tree").args(["-r", "-z", "--full-tree", commit.as_str()]).records().await?;
+        let wanted: Vec<(&str, bool, &str)> = listing
+            .iter()
+            .filter_map(|record| {
+                let (details, path) = record.split_once('\t')?;
+                let (mode, id) = details.split_once(" blob ")?;
+                Tree::wants(path, mode == LINK_MODE).then_some((path, mode == LINK_MODE, id))
+            })
+            .collect();
+        let ids: String = wanted.iter().flat_map(|(_, _, id)| [id, "\n"]).collect();
+        let blobs = self.git("cat-file").args(["--batch=%(objectsize)"]).input(ids.into()).bytes().await?;
+
+        let mut rest = blobs.as_slice();
+        let entries = wanted.into_iter().map(|(path, is_link, _)| {
+            let contents = next_blob(&mut rest).with_context(|| format!("git could not read {path} at {commit}"))?;
+            let entry = if is_link {
+                Entry::Link(String::from_utf8_lossy(contents).into())
+            } else {
+                Entry::File(contents.into())
+            };
+            Ok((path.to_owned(), entry))
+        });
+        entries.collect()
+    }
+}
+
+/// Takes `SIZE\nCONTENTS\n` off the front of `batch`.
+fn next_blob<'a>(batch: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let header = batch.split_off(..=batch.iter().position(|&byte| byte == b'\n')?)?;
+    let size = str::from_utf8(header).ok()?.trim().parse().ok()?;
+    batch.split_off(..=size)?.get(..size)
+}

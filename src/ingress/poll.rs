@@ -1,0 +1,33 @@
+//! Wakes the same jobs as webhooks do, on a timer. Webhooks get lost, and no forge sends them again by itself.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use crate::domain::job::Job;
+use crate::domain::pull::RepoName;
+use crate::workflows::App;
+
+/// Polls at once, which catches up on whatever happened while the server was down, and then until it stops.
+pub async fn poll(app: &App) {
+    loop {
+        if let Err(error) = wake_all(app).await {
+            tracing::error!(error = app.describe(&error), "cannot start a poll");
+        }
+        if app.stopping.run_until_cancelled(tokio::time::sleep(app.settings.poll_interval.0)).await.is_none() {
+            return;
+        }
+    }
+}
+
+async fn wake_all(app: &App) -> Result<()> {
+    let known = app.store.read().await?.repos().await?;
+    let repos: HashSet<RepoName> = known.into_iter().map(|repo| repo.name).chain(app.settings.named_repos()).collect();
+    for repo in repos {
+        let mut tx = app.store.write().await?;
+        tx.enqueue(&Job::Reconcile { repo: repo.clone() }).await?;
+        tx.enqueue(&Job::Poll { repo }).await?;
+        tx.commit().await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,19 @@
+//! Planwire plans Terraform and OpenTofu pull requests in Slack, and applies on merge exactly what was reviewed.
+//!
+//! Its interface is the `planwire` command, not this library. `ARCHITECTURE.md` has the map of the code.
+
+mod cli;
+mod config;
+mod domain;
+mod engine;
+mod forge;
+mod git;
+mod ingress;
+mod projects;
+mod render;
+mod slack;
+mod store;
+mod workflows;
+
+#[doc(hidden)]
+pub use cli::run;

@@ -1,0 +1,5 @@
+//! The `planwire` binary.
+
+fn main() -> std::process::ExitCode {
+    planwire::run()
+}

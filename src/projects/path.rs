@@ -1,0 +1,35 @@
+//! Paths inside a repository: relative, separated by `/`, with `.` for the root.
+
+/// `relative` as seen from `dir`, or `None` if it leaves the repository.
+pub fn join(dir: &str, relative: &str) -> Option<String> {
+    if relative.starts_with('/') {
+        return None;
+    }
+    let mut segments = Vec::new();
+    for segment in dir.split('/').chain(relative.split('/')) {
+        match segment {
+            "" | "." => {}
+            ".." => drop(segments.pop()?),
+            name => segments.push(name),
+        }
+    }
+    Some(if segments.is_empty() { ".".to_owned() } else { segments.join("/") })
+}
+
+pub fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or(".", |(dir, _)| dir)
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+/// The directories that hold `path`, from the nearest up to the root.
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(parent(path)), |dir| (*dir != ".").then(|| parent(dir)))
+}
+
+/// Whether `path` is `place` itself or lies below it.
+pub fn is_within(path: &str, place: &str) -> bool {
+    place == "." || path.strip_prefix(place).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}

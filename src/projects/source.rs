@@ -1,0 +1,80 @@
+//! Reads from a checked-out module what a plan's JSON leaves out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use hcl::{Block, Body};
+use serde_json::Value;
+
+use crate::domain::plan::ModuleSource;
+use crate::domain::redact::Secrets;
+use crate::domain::text;
+
+/// The provider and provisioner blocks of a module, without comments or layout.
+pub fn module_source(dir: &Path) -> ModuleSource {
+    let bodies = parse_all(files_ending(dir, &[".tf", ".tofu"]));
+    let blocks =
+        |kind: &'static str| bodies.iter().flat_map(Body::blocks).filter(move |block| block.identifier() == kind);
+    let locals: BTreeMap<String, String> = blocks("locals")
+        .flat_map(|block| block.body.attributes())
+        .map(|local| (local.key().to_owned(), local.expr().to_string()))
+        .collect();
+
+    let mut source = ModuleSource::default();
+    let append = |texts: &mut BTreeMap<String, String>, owner: &Block, block: &Block| {
+        let text = ModuleSource::with_locals(hcl::format::to_string(block).unwrap_or_default(), &locals);
+        texts.entry(labels(owner)).or_default().push_str(&text);
+    };
+    blocks("provider").for_each(|provider| append(&mut source.providers, provider, provider));
+    for resource in blocks("resource") {
+        let inner = resource.body.blocks().filter(|block| matches!(block.identifier(), "provisioner" | "connection"));
+        inner.for_each(|block| append(&mut source.provisioners, resource, block));
+    }
+    source
+}
+
+/// The values that a root module's files and the environment give to its sensitive variables.
+///
+/// A plan that fails early has no JSON to take these from, and its errors quote source lines.
+pub fn declared_secrets(
+    dir: &Path,
+    var_files: &[String],
+    from_environment: impl Fn(&str) -> Option<String>,
+) -> Secrets {
+    let mut secrets = Secrets::default();
+    let mut sensitive = BTreeSet::new();
+    let bodies = parse_all(files_ending(dir, &[".tf", ".tofu"]));
+    for variable in bodies.iter().flat_map(Body::blocks).filter(|block| block.identifier() == "variable") {
+        let settings = attributes(&variable.body);
+        if ["sensitive", "ephemeral"].iter().any(|mark| settings[mark] == true) {
+            secrets.add_value(&settings["default"]);
+            sensitive.insert(labels(variable));
+        }
+    }
+    let files = files_ending(dir, &[".tfvars"]).into_iter().chain(var_files.iter().map(|file| dir.join(file)));
+    for values in parse_all(files).iter().map(attributes) {
+        sensitive.iter().for_each(|name| secrets.add_value(&values[name]));
+    }
+    sensitive.iter().filter_map(|name| from_environment(name)).for_each(|value| secrets.add(&value));
+    secrets
+}
+
+fn attributes(body: &Body) -> Value {
+    let value = |attribute: &hcl::Attribute| serde_json::to_value(hcl::Value::from(attribute.expr().clone()));
+    body.attributes().map(|attribute| (attribute.key(), value(attribute).unwrap_or_default())).collect()
+}
+
+fn labels(block: &Block) -> String {
+    block.labels().iter().map(hcl::BlockLabel::as_str).collect::<Vec<_>>().join(".")
+}
+
+fn files_ending(dir: &Path, endings: &[&str]) -> BTreeSet<PathBuf> {
+    let files = std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    files.filter(|file| endings.iter().any(|ending| file.to_string_lossy().ends_with(ending))).collect()
+}
+
+/// A file that cannot be read or parsed is left to the engine to report.
+fn parse_all(files: impl IntoIterator<Item = PathBuf>) -> Vec<Body> {
+    let parse = |file: PathBuf| hcl::parse(&text::decode(&std::fs::read(file).ok()?).ok()?).ok();
+    files.into_iter().filter(|file| file.is_file()).filter_map(parse).collect()
+}

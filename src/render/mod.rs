@@ -1,0 +1,131 @@
+//! Turns views into text for Slack, a forge or a terminal. All wording lives in `templates/`.
+
+mod escape;
+mod samples;
+mod split;
+mod templates;
+#[cfg(test)]
+mod tests;
+pub mod view;
+
+use serde::Serialize;
+use serde_json::json;
+
+use self::escape::Dialect;
+use self::split::split;
+use self::templates::Templates;
+pub use self::templates::{Overrides, TemplateError};
+use crate::domain::text::shorten;
+
+/// Slack refuses a section over 3,000 characters, and messages from about 11,000. Sizes here are in bytes, which
+/// are never fewer.
+const SLACK_SECTION: usize = 2_900;
+const SLACK_MESSAGE: usize = 7_500;
+/// GitHub refuses a comment over 65,536 characters.
+const COMMENT: usize = 59_000;
+const STATUS_DESCRIPTION: usize = 140;
+
+/// Each message that has a template, with the view that it takes.
+#[derive(Clone, Copy, Serialize)]
+#[serde(untagged)]
+pub enum Page<'a> {
+    Root(&'a view::Thread),
+    Plan(&'a view::Thread),
+    PlanFailed(&'a view::Thread),
+    ApproveAgain(&'a view::Thread),
+    Result(&'a view::Landing),
+    Alert(&'a view::Landing),
+    AlertClosed(&'a view::Landing),
+    Rewritten(&'a view::Rewrite),
+    Project(&'a view::Project),
+    Comparison(&'a view::Comparison),
+}
+
+impl Page<'_> {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Root(_) => "root",
+            Self::Plan(_) => "plan",
+            Self::PlanFailed(_) => "plan_failed",
+            Self::ApproveAgain(_) => "approve_again",
+            Self::Result(_) => "result",
+            Self::Alert(_) => "alert",
+            Self::AlertClosed(_) => "alert_closed",
+            Self::Rewritten(_) => "rewritten",
+            Self::Project(_) => "project",
+            Self::Comparison(_) => "comparison",
+        }
+    }
+}
+
+pub struct Renderer(Templates);
+
+/// The sections of one Slack message.
+pub type Sections = Vec<String>;
+
+impl Renderer {
+    /// Tries every template on sample views, so that a mistake in an override stops the start, not a later message.
+    pub fn new(overrides: &Overrides) -> Result<Self, TemplateError> {
+        let templates = Templates::new(overrides)?;
+        if !overrides.is_empty() {
+            samples::each(|folder, page| templates.check(folder, page.name(), &page))?;
+            ["slack", "forge"]
+                .iter()
+                .try_for_each(|folder| templates.check(folder, "part", &json!({"number": 1, "count": 2})))?;
+        }
+        Ok(Self(templates))
+    }
+
+    /// One message or several, in reading order.
+    pub fn slack(&self, page: Page) -> Vec<Sections> {
+        let text = self.0.render(Dialect::Slack, "slack", page.name(), &page);
+        let messages = self.numbered(Dialect::Slack, "slack", &text, SLACK_MESSAGE);
+        messages.iter().map(|message| pieces(message, SLACK_SECTION)).collect()
+    }
+
+    /// For a message that must stay one. Its template puts what matters first.
+    pub fn slack_single(&self, page: Page) -> Sections {
+        let text = self.0.render(Dialect::Slack, "slack", page.name(), &page);
+        pieces(pieces(&text, SLACK_MESSAGE).first().map_or("", String::as_str), SLACK_SECTION)
+    }
+
+    /// One comment or several, in reading order.
+    pub fn comments(&self, page: Page) -> Vec<String> {
+        self.numbered(
+            Dialect::Markdown,
+            "forge",
+            &self.0.render(Dialect::Markdown, "forge", page.name(), &page),
+            COMMENT,
+        )
+    }
+
+    pub fn status(&self, page: Page) -> String {
+        let text = self.0.render(Dialect::Plain, "status", page.name(), &page);
+        let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        // GitHub refuses a description with a character beyond the Basic Multilingual Plane.
+        shorten(&line.replace(|c: char| c.len_utf16() > 1, "?"), STATUS_DESCRIPTION)
+    }
+
+    /// What Slack would be told, without its escapes.
+    pub fn terminal(&self, page: Page) -> String {
+        self.0.render(Dialect::Plain, "slack", page.name(), &page)
+    }
+
+    fn numbered(&self, dialect: Dialect, folder: &str, text: &str, limit: usize) -> Vec<String> {
+        let parts = pieces(text, limit);
+        let count = parts.len();
+        let label = |number: usize| self.0.render(dialect, folder, "part", &json!({"number": number, "count": count}));
+        let labelled = |(index, part)| if count > 1 { format!("{}\n\n{part}", label(index + 1)) } else { part };
+        parts.into_iter().enumerate().map(labelled).collect()
+    }
+}
+
+/// A URL as the target of a Slack link.
+pub fn slack_url(url: &str) -> String {
+    Dialect::Slack.url(url)
+}
+
+fn pieces(text: &str, limit: usize) -> Vec<String> {
+    let parts = split(text, limit).into_iter().filter(|part| !part.text.trim().is_empty());
+    parts.map(|part| part.to_string().trim_matches('\n').to_owned()).collect()
+}

@@ -1,0 +1,63 @@
+use std::collections::BTreeMap;
+
+use super::*;
+
+#[test]
+fn every_template_has_a_snapshot() {
+    let renderer = Renderer::new(&Overrides::new()).unwrap();
+    let mut rendered: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    samples::each(|folder, page| {
+        let text = match folder {
+            "slack" => renderer.slack(page).concat().join("\n"),
+            "forge" => renderer.comments(page).concat(),
+            _ => renderer.status(page),
+        };
+        let texts = rendered.entry(format!("{folder}_{}", page.name())).or_default();
+        if !texts.contains(&text) {
+            texts.push(text);
+        }
+        renderer.0.check(folder, page.name(), &page)
+    })
+    .unwrap();
+    for (name, texts) in rendered {
+        insta::assert_snapshot!(name, texts.join("\n────────\n"));
+    }
+}
+
+fn overriding(file: &str, source: &str) -> Result<Renderer, String> {
+    Renderer::new(&[(file.to_owned(), source.to_owned())].into()).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_mistake_in_an_override_stops_the_start() {
+    let cases = [
+        (
+            "slack/rot.hbs",
+            "",
+            "template slack/rot.hbs: there is no such template to override; did you mean `slack/root.hbs`?",
+        ),
+        ("slack/root.hbs", "\n{{#if pull}}", "template slack/root.hbs: line 2: "),
+        ("slack/root.hbs", "a\n{{pull.titel}}", "template slack/root.hbs: line 2: "),
+        ("forge/result.hbs", "{{code comit}}", "template forge/result.hbs: line 1: "),
+        ("common/totals.hbs", "{{sum}}", "template common/totals.hbs: line 1: "),
+    ];
+    for (file, source, expected) in cases {
+        let error = overriding(file, source).err().unwrap_or_default();
+        assert!(error.starts_with(expected), "{source:?} gave {error:?}");
+    }
+}
+
+#[test]
+fn an_override_that_fails_later_gives_way_to_the_built_in_wording() {
+    let renderer =
+        overriding("slack/rewritten.hbs", r#"{{#if (eq branch "main")}}Own {{branch}}{{else}}{{oops}}{{/if}}"#)
+            .unwrap();
+    let render = |branch: &str| {
+        let (repo, last_commit) = (String::new(), String::new());
+        let rewrite =
+            view::Rewrite { repo, branch: branch.into(), last_commit, is_resolved: false, alerts_mention: None };
+        renderer.slack_single(Page::Rewritten(&rewrite)).concat()
+    };
+    assert_eq!(render("main"), "Own main");
+    assert!(render("trunk").contains("was rewritten"));
+}

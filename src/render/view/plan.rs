@@ -1,0 +1,184 @@
+//! Views of plans.
+
+use serde::Serialize;
+
+use super::Names;
+use crate::domain::plan::{Action, Change, Class, Difference, Report, Totals, Verdict};
+use crate::domain::project::in_layers;
+use crate::domain::run::{Problem, ProjectPlan, RunResults, RunState};
+use crate::domain::text::shorten;
+
+/// Past this, Slack points to the pull. The most harmful changes come first, so those are the ones shown.
+const CHANGES_SHOWN: usize = 200;
+const ERROR_EXCERPT: usize = 700;
+
+#[derive(Serialize)]
+pub struct Plan {
+    commit: String,
+    base_branch: String,
+    state: RunState,
+    is_stale: bool,
+    /// The comment that shows it is on the pull.
+    is_visible: bool,
+    /// `conflict`, `configuration` or `fault`.
+    problem: Option<&'static str>,
+    error: String,
+    conflicts: Names,
+    done: usize,
+    total: usize,
+    totals: Tally,
+    is_layered: bool,
+    /// Without the clean projects.
+    layers: Vec<Layer>,
+    clean: Names,
+    failed: Names,
+    removed: Names,
+}
+
+#[derive(Serialize)]
+struct Layer {
+    /// From 1.
+    number: usize,
+    projects: Vec<Project>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Project {
+    name: String,
+    /// `None` while it is being planned.
+    class: Option<Class>,
+    totals: Tally,
+    changes: Vec<Change>,
+    more_changes: usize,
+    /// The engine's diff, or its errors.
+    text: String,
+    excerpt: String,
+    show_diff: bool,
+    throwaway_state: bool,
+    backend_changed: bool,
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct Tally {
+    #[serde(flatten)]
+    totals: Totals,
+    /// Destroys and replacements together.
+    destructive: usize,
+    /// The counts that are not zero.
+    counts: Vec<Count>,
+}
+
+#[derive(Clone, Serialize)]
+struct Count {
+    action: Action,
+    count: usize,
+}
+
+#[derive(Serialize)]
+pub struct Comparison {
+    verdict: &'static str,
+    differences: Vec<Difference>,
+}
+
+impl Plan {
+    pub fn of(RunResults { run, plans }: &RunResults, show_diff: bool) -> Self {
+        let named =
+            |class| plans.iter().filter(move |plan| plan.class() == Some(class)).map(|plan| plan.project.name.clone());
+        let mut layered: Vec<(usize, &ProjectPlan)> = in_layers(plans.iter().collect(), |plan| &plan.project);
+        let is_layered = layered.iter().any(|(layer, _)| *layer > 0);
+        layered.retain(|(_, plan)| {
+            plan.class() != Some(Class::Clean) && (plan.report.is_some() || run.state == RunState::Planning)
+        });
+        let layer = |members: &[(usize, &ProjectPlan)]| Layer {
+            number: members[0].0 + 1,
+            projects: members
+                .iter()
+                .map(|(_, plan)| Project::of(&plan.project.name, plan.report.as_ref(), show_diff))
+                .collect(),
+        };
+        let (problem, error, conflicts) = match &run.problem {
+            None => (None, "", &[][..]),
+            Some(Problem::Conflict { files }) => (Some("conflict"), "", &files[..]),
+            Some(Problem::Configuration { message }) => (Some("configuration"), &message[..], &[][..]),
+            Some(Problem::Fault { message }) => (Some("fault"), &message[..], &[][..]),
+        };
+        let reports = plans.iter().filter_map(|plan| plan.report.as_ref());
+        Self {
+            commit: run.head.short().to_owned(),
+            base_branch: run.base_branch.clone(),
+            state: run.state,
+            is_stale: run.stale,
+            is_visible: run.visible_at.is_some(),
+            problem,
+            error: error.to_owned(),
+            conflicts: conflicts.iter().cloned().collect(),
+            done: reports.clone().count(),
+            total: plans.len(),
+            totals: Totals::of(reports.flat_map(|report| &report.changes)).into(),
+            is_layered,
+            layers: layered.chunk_by(|a, b| a.0 == b.0).map(layer).collect(),
+            clean: named(Class::Clean).collect(),
+            failed: named(Class::Failed).collect(),
+            removed: run.removed.iter().cloned().collect(),
+        }
+    }
+}
+
+impl Project {
+    pub fn of(name: &str, report: Option<&Report>, show_diff: bool) -> Self {
+        let pending = Report::failed(String::new());
+        let Report { changes, text, throwaway_state, backend_changed, .. } = report.unwrap_or(&pending);
+        Self {
+            name: name.to_owned(),
+            class: report.map(|report| report.class),
+            totals: Totals::of(changes).into(),
+            changes: changes.iter().take(CHANGES_SHOWN).cloned().collect(),
+            more_changes: changes.len().saturating_sub(CHANGES_SHOWN),
+            text: text.clone(),
+            excerpt: excerpt(text),
+            show_diff,
+            throwaway_state: *throwaway_state,
+            backend_changed: *backend_changed,
+        }
+    }
+
+    /// With no change left out, for a terminal.
+    pub fn in_full(name: &str, report: &Report) -> Self {
+        Self { changes: report.changes.clone(), more_changes: 0, ..Self::of(name, Some(report), false) }
+    }
+}
+
+/// The first error, past any warnings that come before it.
+pub(super) fn excerpt(text: &str) -> String {
+    let from_error =
+        if text.starts_with("Error: ") { text } else { text.find("\nError: ").map_or(text, |at| &text[at + 1..]) };
+    shorten(&from_error.replace("\n\n", "\n"), ERROR_EXCERPT)
+}
+
+impl From<Totals> for Tally {
+    fn from(totals: Totals) -> Self {
+        let counts = [
+            (Action::Add, totals.add),
+            (Action::Change, totals.change),
+            (Action::Replace, totals.replace),
+            (Action::Destroy, totals.destroy),
+            (Action::Import, totals.import),
+            (Action::Move, totals.moves),
+            (Action::Forget, totals.forget),
+            (Action::Other, totals.other),
+            (Action::Output, totals.output),
+        ];
+        let counts = counts.into_iter().filter(|(_, count)| *count > 0).map(|(action, count)| Count { action, count });
+        Self { totals, destructive: totals.destroy + totals.replace, counts: counts.collect() }
+    }
+}
+
+impl From<Verdict> for Comparison {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Same => Self { verdict: "same", differences: Vec::new() },
+            Verdict::Covered => Self { verdict: "covered", differences: Vec::new() },
+            Verdict::Differs(differences) => Self { verdict: "differs", differences },
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Slack's Web API, through slack-morphism.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use slack_morphism::errors::SlackClientError;
+use slack_morphism::prelude::{SlackApiToken, SlackClient, SlackClientHyperConnector};
+
+use crate::config::SlackSettings;
+use crate::domain::Timestamp;
+use crate::domain::message::SlackMessage;
+use crate::domain::remote::{RemoteError, RemoteResult};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_PAUSE: Duration = Duration::from_secs(30);
+/// How far Slack's clock may be behind ours, when looking for a message by the time that it was sent.
+const CLOCK_SLACK_SECONDS: i64 = 300;
+
+pub struct Slack {
+    client: SlackClient<SlackClientHyperConnector<HttpsConnector<HttpConnector>>>,
+    token: SlackApiToken,
+}
+
+/// Where a message is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Posted {
+    pub channel: String,
+    pub ts: String,
+}
+
+impl Slack {
+    pub fn new(settings: &SlackSettings) -> anyhow::Result<Self> {
+        let https = HttpsConnectorBuilder::new()
+            .with_provider_and_native_roots(rustls::crypto::aws_lc_rs::default_provider())
+            .context("cannot set up HTTPS; are CA certificates installed?")?
+            .https_or_http()
+            .enable_http1()
+            .build();
+        let connector = SlackClientHyperConnector::with_connector(https).with_slack_api_url(settings.api_url.as_str());
+        Ok(Self { client: SlackClient::new(connector), token: SlackApiToken::new(settings.bot_token.expose().into()) })
+    }
+
+    /// `key` marks the message, so that `find` can recognise it.
+    pub async fn post(&self, key: &str, message: &SlackMessage, parent: Option<&Posted>) -> RemoteResult<Posted> {
+        let mut request = content(key, message);
+        request["channel"] = json!(parent.map_or(&message.channel, |parent| &parent.channel));
+        (request["unfurl_links"], request["unfurl_media"]) = (json!(false), json!(false));
+        if let Some(parent) = parent {
+            (request["thread_ts"], request["reply_broadcast"]) = (json!(parent.ts), json!(message.broadcast));
+        }
+        let answer = self.write("chat.postMessage", &request).await?;
+        serde_json::from_value(answer).map_err(|_| RemoteError::Unavailable("Slack did not say where it posted".into()))
+    }
+
+    pub async fn update(&self, key: &str, message: &SlackMessage, posted: &Posted) -> RemoteResult<()> {
+        let mut request = content(key, message);
+        (request["channel"], request["ts"]) = (json!(posted.channel), json!(posted.ts));
+        self.write("chat.update", &request).await.map(drop)
+    }
+
+    pub async fn delete(&self, posted: &Posted) -> RemoteResult<()> {
+        self.write("chat.delete", &json!(posted)).await.map(drop)
+    }
+
+    pub async fn permalink(&self, posted: &Posted) -> RemoteResult<Option<String>> {
+        let answer =
+            self.read("chat.getPermalink", &[("channel", &posted.channel), ("message_ts", &posted.ts)]).await?;
+        Ok(answer["permalink"].as_str().map(str::to_owned))
+    }
+
+    /// Looks for a message that may have been posted at `since`, though no answer said so.
+    pub async fn find(
+        &self,
+        key: &str,
+        channel: &str,
+        parent: Option<&Posted>,
+        since: Timestamp,
+    ) -> RemoteResult<Option<Posted>> {
+        let channel = parent.map_or(channel, |parent| &parent.channel);
+        let method = if parent.is_some() { "conversations.replies" } else { "conversations.history" };
+        let (oldest, mut cursor) = ((since / 1000 - CLOCK_SLACK_SECONDS).to_string(), String::new());
+        loop {
+            let thread = parent.map_or("", |parent| &parent.ts);
+            let query =
+                [("channel", channel), ("ts", thread), ("oldest", &oldest), ("limit", "200"), ("cursor", &cursor)];
+            let page = self.read(method, &query).await?;
+            let mut messages = page["messages"].as_array().into_iter().flatten();
+            if let Some(found) = messages.find(|message| message["blocks"][0]["block_id"] == block_id(key, 0)) {
+                return Ok(found["ts"].as_str().map(|ts| Posted { channel: channel.to_owned(), ts: ts.to_owned() }));
+            }
+            cursor = page["response_metadata"]["next_cursor"].as_str().unwrap_or_default().to_owned();
+            if cursor.is_empty() {
+                return Ok(None);
+            }
+        }
+    }
+
+    async fn write(&self, method: &str, request: &Value) -> RemoteResult<Value> {
+        answer(method, self.client.open_session(&self.token).http_session_api.http_post(method, request, None)).await
+    }
+
+    /// Empty parameters are left out.
+    async fn read(&self, method: &str, query: &[(&str, &str)]) -> RemoteResult<Value> {
+        let query: Vec<(&str, Option<&str>)> =
+            query.iter().map(|&(name, value)| (name, Some(value).filter(|value| !value.is_empty()))).collect();
+        answer(method, self.client.open_session(&self.token).http_session_api.http_get(method, &query, None)).await
+    }
+}
+
+fn block_id(key: &str, index: usize) -> String {
+    format!("{key}/{index}")
+}
+
+fn content(key: &str, message: &SlackMessage) -> Value {
+    // Without `verbatim`, Slack turns a bare `@channel` into a mention and a bare host name into a link.
+    let block = |(index, text)| json!({"type": "section", "block_id": block_id(key, index), "text": {"type": "mrkdwn", "text": text, "verbatim": true}});
+    let notification = message.sections.first().and_then(|section| section.lines().next());
+    let blocks: Vec<Value> = message.sections.iter().enumerate().map(block).collect();
+    json!({"text": notification, "blocks": blocks, "parse": "none", "link_names": false})
+}
+
+async fn answer(method: &str, call: impl Future<Output = Result<Value, SlackClientError>>) -> RemoteResult<Value> {
+    let unavailable = |why: &dyn std::fmt::Display| RemoteError::Unavailable(format!("Slack's {method} failed: {why}"));
+    match tokio::time::timeout(TIMEOUT, call).await {
+        Ok(Ok(answer)) if answer["ok"] == true => Ok(answer),
+        Ok(Ok(_)) => Err(unavailable(&"the answer is not one of Slack's; is `slack.api_url` right?")),
+        Ok(Err(SlackClientError::ApiError(error))) => Err(refusal(method, &error.code)),
+        Ok(Err(SlackClientError::RateLimitError(limit))) => {
+            Err(RemoteError::RateLimited(limit.retry_after.unwrap_or(DEFAULT_PAUSE)))
+        }
+        Ok(Err(SlackClientError::HttpError(error))) => Err(unavailable(&error.status_code)),
+        Ok(Err(error)) => Err(unavailable(&error)),
+        Err(_) => Err(unavailable(&"no answer in time")),
+    }
+}
+
+fn refusal(method: &str, code: &str) -> RemoteError {
+    let answer = format!("Slack's {method} answered {code}");
+    match code {
+        "ratelimited" => RemoteError::RateLimited(DEFAULT_PAUSE),
+        "message_not_found" | "thread_not_found" => RemoteError::NotFound(answer),
+        "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive" => {
+            RemoteError::Denied(format!("{answer}; check `slack.bot_token`"))
+        }
+        "not_in_channel" | "channel_not_found" | "is_archived" => {
+            RemoteError::Denied(format!("{answer}; check the channel's id, and invite the bot to it"))
+        }
+        "missing_scope" => RemoteError::Denied(format!("{answer}; add the scope to the Slack app and reinstall it")),
+        "invalid_blocks"
+        | "invalid_blocks_format"
+        | "invalid_arguments"
+        | "msg_too_long"
+        | "msg_blocks_too_long"
+        | "no_text"
+        | "cant_update_message"
+        | "cant_delete_message"
+        | "edit_window_closed" => RemoteError::Invalid(answer),
+        _ => RemoteError::Unavailable(answer),
+    }
+}

@@ -1,0 +1,60 @@
+//! The record of every engine that was started to apply something.
+
+use anyhow::Result;
+use sqlx::any::AnyRow;
+use sqlx::query;
+
+use super::Tx;
+use super::columns::{Columns, json};
+use crate::domain::commit::CommitId;
+use crate::domain::landing::TargetState;
+use crate::domain::{AttemptId, PlanId, TargetId};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub target: TargetId,
+    pub plan: PlanId,
+    pub commit: CommitId,
+    pub host: String,
+    pub folder: String,
+}
+
+impl Tx {
+    pub async fn add_attempt(&mut self, attempt: &Attempt) -> Result<()> {
+        let sql = "INSERT INTO attempts (id, target_id, plan_id, applied_commit, host, folder, started_at)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7)";
+        let Attempt { id, target, plan, commit, host, folder } = attempt;
+        let insert = query(sql).bind(&id.0).bind(&target.0).bind(&plan.0).bind(commit.as_str()).bind(host).bind(folder);
+        self.execute(insert.bind(self.now)).await.map(drop)
+    }
+
+    pub async fn set_attempt_pid(&mut self, id: &AttemptId, pid: u32) -> Result<()> {
+        self.execute(query("UPDATE attempts SET pid = $2 WHERE id = $1").bind(&id.0).bind(i64::from(pid)))
+            .await
+            .map(drop)
+    }
+
+    pub async fn finish_attempt(&mut self, id: &AttemptId, outcome: &TargetState) -> Result<()> {
+        let sql = "UPDATE attempts SET finished_at = $2, outcome = $3 WHERE id = $1";
+        self.execute(query(sql).bind(&id.0).bind(self.now).bind(json(outcome)?)).await.map(drop)
+    }
+
+    pub async fn unfinished_attempt(&mut self, target: &TargetId) -> Result<Option<Attempt>> {
+        let read = |row: &AnyRow| {
+            Ok(Attempt {
+                id: row.text("id")?,
+                target: row.text("target_id")?,
+                plan: row.text("plan_id")?,
+                commit: row.text("applied_commit")?,
+                host: row.text("host")?,
+                folder: row.text("folder")?,
+            })
+        };
+        self.optional(
+            query("SELECT * FROM attempts WHERE target_id = $1 AND finished_at IS NULL").bind(&target.0),
+            read,
+        )
+        .await
+    }
+}

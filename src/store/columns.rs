@@ -1,0 +1,44 @@
+//! Moves values in and out of the only column types that both databases share: text and integers.
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::{Any, Row};
+
+pub type Query<'q> = sqlx::query::Query<'q, Any, AnyArguments>;
+
+pub fn json(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(value)?)
+}
+
+/// The name of a variant that holds no data.
+pub fn word(variant: &impl Serialize) -> Result<String> {
+    Ok(json(variant)?.trim_matches('"').to_owned())
+}
+
+pub trait Columns {
+    /// Text, an id or a word, or an `Option` of one.
+    fn text<T: DeserializeOwned>(&self, column: &str) -> Result<T>;
+    /// JSON. NULL reads as `None`.
+    fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T>;
+    fn flag(&self, column: &str) -> Result<bool>;
+}
+
+impl Columns for AnyRow {
+    fn text<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        let text: Option<String> = self.try_get(column)?;
+        serde_json::from_value(text.map_or(Value::Null, Value::String))
+            .with_context(|| format!("cannot read column {column}"))
+    }
+
+    fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        let text: Option<String> = self.try_get(column)?;
+        serde_json::from_str(text.as_deref().unwrap_or("null")).with_context(|| format!("cannot read column {column}"))
+    }
+
+    fn flag(&self, column: &str) -> Result<bool> {
+        Ok(self.try_get::<i64, _>(column)? != 0)
+    }
+}

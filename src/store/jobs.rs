@@ -1,0 +1,121 @@
+//! The job queue. A worker claims a job for a limited time, and holds no transaction while it works.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use sqlx::{AssertSqlSafe, Row, query};
+
+use super::columns::{Columns, json, word};
+use super::{Dialect, Tx, new_id};
+use crate::domain::Timestamp;
+use crate::domain::job::{Job, Queue};
+
+#[derive(Clone, Copy)]
+pub enum Priority {
+    Normal,
+    Low,
+}
+
+#[derive(Debug)]
+pub struct Claim {
+    pub job: Job,
+    /// How many times in a row it has failed.
+    pub failures: u32,
+    token: String,
+}
+
+pub struct Retry {
+    pub delay: Duration,
+    /// The delay must be kept even if the job is asked for again.
+    pub is_strict: bool,
+    pub error: String,
+}
+
+impl Tx {
+    pub async fn enqueue(&mut self, job: &Job) -> Result<()> {
+        self.schedule(job, Duration::ZERO, Priority::Normal).await
+    }
+
+    /// Makes sure that `job` starts after this transaction commits, and is due within `delay`.
+    pub async fn schedule(&mut self, job: &Job, delay: Duration, priority: Priority) -> Result<()> {
+        let sql = "INSERT INTO jobs (job, queue, priority, run_at) VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (job) DO UPDATE SET
+                       run_at = CASE WHEN jobs.run_at < $4 THEN jobs.run_at ELSE $4 END,
+                       again_at = CASE WHEN jobs.again_at < $4 THEN jobs.again_at ELSE $4 END";
+        self.to_wake.push(job.queue());
+        let insert =
+            query(sql).bind(json(job)?).bind(word(&job.queue())?).bind(priority as i64).bind(self.after(delay));
+        self.execute(insert).await.map(drop)
+    }
+
+    pub async fn claim_job(&mut self, queue: Queue, host: &str, term: Duration) -> Result<Option<Claim>> {
+        let skip_locked = if self.store.dialect == Dialect::Postgres { "FOR UPDATE SKIP LOCKED" } else { "" };
+        let sql = format!(
+            "UPDATE jobs SET claim = $1, claimed_by = $2, claimed_until = $3, again_at = NULL
+             WHERE job = (SELECT job FROM jobs
+                          WHERE queue = $4 AND run_at <= $5 AND not_before <= $5 AND claimed_until <= $5
+                          ORDER BY priority, run_at LIMIT 1 {skip_locked})
+             RETURNING job, failures, claim"
+        );
+        let claim = query(AssertSqlSafe(sql))
+            .bind(new_id())
+            .bind(host)
+            .bind(self.after(term))
+            .bind(word(&queue)?)
+            .bind(self.now);
+        self.optional(claim, |row| {
+            let failures = row.try_get::<i64, _>("failures")?.try_into()?;
+            Ok(Claim { job: row.json("job")?, failures, token: row.text("claim")? })
+        })
+        .await
+    }
+
+    /// How long until a job that nobody has claimed falls due.
+    pub async fn next_job_in(&mut self, queue: Queue) -> Result<Option<Duration>> {
+        let sql = "SELECT CASE WHEN run_at > not_before THEN run_at ELSE not_before END AS due
+                   FROM jobs WHERE queue = $1 AND claim IS NULL ORDER BY due LIMIT 1";
+        let due = self.optional(query(sql).bind(word(&queue)?), |row| Ok(row.try_get::<i64, _>("due")?)).await?;
+        Ok(due.map(|due| Duration::from_millis((due - self.now).try_into().unwrap_or(0))))
+    }
+
+    pub async fn extend_claim(&mut self, claim: &Claim, term: Duration) -> Result<()> {
+        let sql = "UPDATE jobs SET claimed_until = $3 WHERE job = $1 AND claim = $2";
+        self.execute(query(sql).bind(json(&claim.job)?).bind(&claim.token).bind(self.after(term))).await.map(drop)
+    }
+
+    /// Frees what an earlier process on this host had claimed, rather than wait for its claims to run out.
+    pub async fn release_claims_of(&mut self, host: &str) -> Result<()> {
+        let sql = "UPDATE jobs SET claim = NULL, claimed_by = NULL, claimed_until = 0 WHERE claimed_by = $1";
+        self.execute(query(sql).bind(host)).await.map(drop)
+    }
+
+    pub async fn finish_job(&mut self, claim: &Claim) -> Result<()> {
+        let job = json(&claim.job)?;
+        self.execute(
+            query("DELETE FROM jobs WHERE job = $1 AND claim = $2 AND again_at IS NULL").bind(&job).bind(&claim.token),
+        )
+        .await?;
+        let sql = "UPDATE jobs SET run_at = again_at, failures = 0, last_error = NULL,
+                                   claim = NULL, claimed_by = NULL, claimed_until = 0
+                   WHERE job = $1 AND claim = $2";
+        self.to_wake.push(claim.job.queue());
+        self.execute(query(sql).bind(&job).bind(&claim.token)).await.map(drop)
+    }
+
+    pub async fn retry_job(&mut self, claim: &Claim, retry: &Retry) -> Result<()> {
+        let sql = "UPDATE jobs SET run_at = CASE WHEN again_at < $3 THEN again_at ELSE $3 END, not_before = $4,
+                                   failures = failures + 1, last_error = $5,
+                                   claim = NULL, claimed_by = NULL, claimed_until = 0
+                   WHERE job = $1 AND claim = $2";
+        let run_at = self.after(retry.delay);
+        let update = query(sql).bind(json(&claim.job)?).bind(&claim.token).bind(run_at);
+        self.to_wake.push(claim.job.queue());
+        self.execute(update.bind(if retry.is_strict { run_at } else { 0 }).bind(retry.error.replace('\0', "")))
+            .await
+            .map(drop)
+    }
+
+    fn after(&self, delay: Duration) -> Timestamp {
+        self.now.saturating_add(delay.as_millis().try_into().unwrap_or(i64::MAX))
+    }
+}

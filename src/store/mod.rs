@@ -1,0 +1,143 @@
+//! Everything that Planwire remembers, in SQLite or PostgreSQL. One set of queries serves both.
+//!
+//! Queries are methods of `Tx`, in one file per entity. A workflow changes state, queues jobs and writes messages in
+//! the same transaction, so either all of it happens or none.
+
+mod attempts;
+mod columns;
+mod events;
+mod incidents;
+mod jobs;
+mod landings;
+mod outbox;
+mod plans;
+mod projects;
+mod pulls;
+mod repos;
+mod runs;
+mod targets;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use sqlx::any::{AnyPoolOptions, AnyRow};
+use sqlx::migrate::MigrateError;
+use sqlx::{Any, AnyPool, Executor, Transaction};
+use tokio::sync::Notify;
+
+pub use self::attempts::Attempt;
+use self::columns::Query;
+pub use self::jobs::{Claim, Priority, Retry};
+pub use self::outbox::Due;
+pub use self::projects::Lease;
+use crate::domain::Timestamp;
+use crate::domain::job::Queue;
+
+#[derive(Clone)]
+pub struct Store {
+    pool: AnyPool,
+    dialect: Dialect,
+    wakers: Arc<[Notify; Queue::ALL.len()]>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Dialect {
+    Sqlite,
+    Postgres,
+}
+
+pub struct Tx {
+    inner: Transaction<'static, Any>,
+    store: Store,
+    /// The database's time when the transaction began, so that replicas need not agree on the time.
+    pub now: Timestamp,
+    to_wake: Vec<Queue>,
+}
+
+impl Store {
+    pub async fn sqlite(file: &Path) -> Result<Self> {
+        let url =
+            url::Url::from_file_path(std::path::absolute(file)?).ok().context("the database's path is not usable")?;
+        let url = format!("sqlite://{}?mode=rwc", url.path());
+        let options = AnyPoolOptions::new().max_connections(4).after_connect(|connection, _| {
+            Box::pin(async {
+                connection.execute("PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL").await.map(drop)
+            })
+        });
+        Self::open(options, &url, Dialect::Sqlite).await.with_context(|| format!("cannot open {}", file.display()))
+    }
+
+    pub async fn postgres(url: &str) -> Result<Self> {
+        let options = AnyPoolOptions::new().max_connections(10);
+        Self::open(options, url, Dialect::Postgres).await.context("cannot open the database at `database_url`")
+    }
+
+    async fn open(options: AnyPoolOptions, url: &str, dialect: Dialect) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let pool = options.connect(url).await?;
+        match sqlx::migrate!().run(&pool).await {
+            Err(MigrateError::VersionMissing(_)) => bail!("a newer Planwire has written to it; run that version"),
+            migrated => migrated?,
+        }
+        Ok(Self { pool, dialect, wakers: Arc::default() })
+    }
+
+    /// A transaction for reading only, which waits for no writer.
+    pub async fn read(&self) -> Result<Tx> {
+        self.begin("BEGIN").await
+    }
+
+    pub async fn write(&self) -> Result<Tx> {
+        // SQLite fails a transaction that reads and then writes while another writes, unless it locks from the start.
+        self.begin(if self.dialect == Dialect::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" }).await
+    }
+
+    /// Returns once this process has queued a job there.
+    pub async fn woken(&self, queue: Queue) {
+        self.wakers[queue as usize].notified().await;
+    }
+
+    async fn begin(&self, statement: &'static str) -> Result<Tx> {
+        let mut inner = self.pool.begin_with(statement).await?;
+        let now = match self.dialect {
+            Dialect::Sqlite => chrono::Utc::now().timestamp_millis(),
+            Dialect::Postgres => {
+                let clock = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)";
+                sqlx::query_scalar(clock).fetch_one(&mut *inner).await?
+            }
+        };
+        Ok(Tx { inner, store: self.clone(), now, to_wake: Vec::new() })
+    }
+}
+
+impl Tx {
+    pub async fn commit(self) -> Result<()> {
+        self.inner.commit().await?;
+        self.to_wake.into_iter().for_each(|queue| self.store.wakers[queue as usize].notify_one());
+        Ok(())
+    }
+
+    /// Returns whether it changed any row.
+    async fn execute(&mut self, query: Query<'_>) -> Result<bool> {
+        Ok(query.execute(&mut *self.inner).await?.rows_affected() > 0)
+    }
+
+    async fn all<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<Vec<T>> {
+        query.fetch_all(&mut *self.inner).await?.iter().map(read).collect()
+    }
+
+    async fn optional<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<Option<T>> {
+        Ok(self.all(query, read).await?.into_iter().next())
+    }
+
+    async fn one<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<T> {
+        self.optional(query, read).await?.context("a row that should exist is missing from the database")
+    }
+}
+
+pub fn new_id() -> String {
+    uuid::Uuid::now_v7().simple().to_string()
+}

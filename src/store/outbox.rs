@@ -1,0 +1,104 @@
+//! The outbox. It holds what each message should say, not a list of calls to make, so a burst of edits costs one call.
+//!
+//! Messages in one lane are delivered one at a time, in the order in which they were first put.
+
+use anyhow::Result;
+use sqlx::{Row, query};
+
+use super::Tx;
+use super::columns::{Columns, json};
+use crate::domain::job::Job;
+use crate::domain::message::Message;
+use crate::domain::pull::RepoName;
+use crate::domain::{RunId, Timestamp};
+
+/// A message that its service does not have yet, in this version.
+#[derive(Debug)]
+pub struct Due {
+    pub key: String,
+    pub message: Message,
+    /// It is to be deleted.
+    pub retracted: bool,
+    pub remote_id: Option<String>,
+    /// If set while `remote_id` is not, the message may have been posted without an answer.
+    pub tried_at: Option<Timestamp>,
+    pub created_at: Timestamp,
+    version: i64,
+}
+
+impl Tx {
+    /// Posts the message called `key`, or edits it. Putting the same content again does nothing.
+    pub async fn put_message(&mut self, repo: &RepoName, lane: &str, key: &str, message: &Message) -> Result<()> {
+        let sql = "INSERT INTO messages (message_key, lane, lane_order, body, created_at)
+                   VALUES ($1, $2, (SELECT COALESCE(MAX(lane_order), 0) + 1 FROM messages WHERE lane = $2), $3, $4)
+                   ON CONFLICT (message_key) DO UPDATE
+                       SET body = $3, retracted = 0, refusal = NULL, version = messages.version + 1
+                       WHERE messages.body <> $3 OR messages.retracted = 1";
+        if self.execute(query(sql).bind(key).bind(lane).bind(json(message)?).bind(self.now)).await? {
+            self.enqueue(&Job::Deliver { repo: repo.clone(), lane: lane.to_owned() }).await?;
+        }
+        Ok(())
+    }
+
+    /// Has the message deleted. Returns whether there was one.
+    pub async fn retract_message(&mut self, repo: &RepoName, key: &str) -> Result<bool> {
+        let sql = "UPDATE messages SET retracted = 1, refusal = NULL, version = version + 1
+                   WHERE message_key = $1 AND retracted = 0 RETURNING lane";
+        let Some(lane) = self.optional(query(sql).bind(key), |row| row.text("lane")).await? else { return Ok(false) };
+        self.enqueue(&Job::Deliver { repo: repo.clone(), lane }).await.map(|()| true)
+    }
+
+    pub async fn has_message(&mut self, key: &str) -> Result<bool> {
+        let sql = "SELECT version FROM messages WHERE message_key = $1 AND retracted = 0";
+        Ok(self.optional(query(sql).bind(key), |_| Ok(())).await?.is_some())
+    }
+
+    pub async fn remote_id(&mut self, key: &str) -> Result<Option<String>> {
+        let sql = "SELECT remote_id FROM messages WHERE message_key = $1";
+        Ok(self.optional(query(sql).bind(key), |row| row.text("remote_id")).await?.flatten())
+    }
+
+    pub async fn next_due(&mut self, lane: &str) -> Result<Option<Due>> {
+        let sql = "SELECT * FROM messages WHERE lane = $1 AND sent_version < version AND refusal IS NULL
+                   ORDER BY lane_order LIMIT 1";
+        self.optional(query(sql).bind(lane), |row| {
+            Ok(Due {
+                key: row.text("message_key")?,
+                message: row.json("body")?,
+                retracted: row.flag("retracted")?,
+                remote_id: row.text("remote_id")?,
+                tried_at: row.try_get("tried_at")?,
+                created_at: row.try_get("created_at")?,
+                version: row.try_get("version")?,
+            })
+        })
+        .await
+    }
+
+    pub async fn mark_tried(&mut self, due: &Due) -> Result<()> {
+        let sql = "UPDATE messages SET remote_id = NULL, tried_at = COALESCE(tried_at, $2) WHERE message_key = $1";
+        self.execute(query(sql).bind(&due.key).bind(self.now)).await.map(drop)
+    }
+
+    /// `remote_id` is `None` for what cannot be edited, or has been deleted.
+    pub async fn mark_sent(&mut self, due: &Due, remote_id: Option<&str>) -> Result<()> {
+        let shown_run = match &due.message {
+            Message::Comment(comment) if !due.retracted => comment.shows.as_ref().map(|shown| shown.run.0.as_str()),
+            _ => None,
+        };
+        let sql = "UPDATE messages SET sent_version = $2, remote_id = $3, shown_run = $4, tried_at = NULL WHERE message_key = $1";
+        self.execute(query(sql).bind(&due.key).bind(due.version).bind(remote_id).bind(shown_run)).await.map(drop)
+    }
+
+    /// Keeps a message that can never be delivered out of the way of those behind it.
+    pub async fn mark_refused(&mut self, due: &Due, refusal: &str) -> Result<()> {
+        let sql = "UPDATE messages SET refusal = $3 WHERE message_key = $1 AND version = $2";
+        self.execute(query(sql).bind(&due.key).bind(due.version).bind(refusal.replace('\0', ""))).await.map(drop)
+    }
+
+    /// How many comments in a lane show `run` on the forge right now.
+    pub async fn parts_shown(&mut self, lane: &str, run: &RunId) -> Result<usize> {
+        let sql = "SELECT version FROM messages WHERE lane = $1 AND shown_run = $2";
+        Ok(self.all(query(sql).bind(lane).bind(&run.0), |_| Ok(())).await?.len())
+    }
+}

@@ -1,0 +1,57 @@
+//! Plan records: a report for people, and hashed effects for comparison.
+
+use anyhow::Result;
+use sqlx::query;
+
+use super::columns::{Columns, json};
+use super::{Tx, new_id};
+use crate::domain::plan::{Effects, Report};
+use crate::domain::project::{Project, in_layers};
+use crate::domain::run::{ProjectPlan, Run, RunResults};
+use crate::domain::{PlanId, RunId};
+
+impl Tx {
+    /// A plan that is expected, and has no result yet. The fresh plan of an apply belongs to no run.
+    pub async fn add_plan(&mut self, run: Option<&RunId>, project: &Project) -> Result<PlanId> {
+        let id = new_id();
+        let sql = "INSERT INTO plans (id, run_id, dir, workspace, project, created_at) VALUES ($1, $2, $3, $4, $5, $6)";
+        let insert = query(sql)
+            .bind(&id)
+            .bind(run.map(|run| run.0.as_str()))
+            .bind(&project.key.dir)
+            .bind(&project.key.workspace);
+        self.execute(insert.bind(json(project)?).bind(self.now)).await?;
+        Ok(id.into())
+    }
+
+    pub async fn finish_plan(&mut self, id: &PlanId, report: &Report, effects: Option<&Effects>) -> Result<()> {
+        let sql = "UPDATE plans SET report = $2, effects = $3 WHERE id = $1 AND report IS NULL";
+        self.execute(query(sql).bind(&id.0).bind(json(report)?).bind(effects.map(json).transpose()?)).await.map(drop)
+    }
+
+    /// Forgets what an interrupted try at an unfinished run had found.
+    pub async fn clear_plans(&mut self, run: &RunId) -> Result<()> {
+        self.execute(query("DELETE FROM plans WHERE run_id = $1").bind(&run.0)).await.map(drop)
+    }
+
+    /// A run with its plans, layer by layer and then by name.
+    pub async fn results(&mut self, run: &Run) -> Result<RunResults> {
+        let select = query("SELECT id, project, report FROM plans WHERE run_id = $1").bind(&run.id.0);
+        let plans = self
+            .all(select, |row| {
+                Ok(ProjectPlan { id: row.text("id")?, project: row.json("project")?, report: row.json("report")? })
+            })
+            .await?;
+        let plans = in_layers(plans, |plan| &plan.project).into_iter().map(|(_, plan)| plan).collect();
+        Ok(RunResults { run: run.clone(), plans })
+    }
+
+    pub async fn report(&mut self, id: &PlanId) -> Result<Report> {
+        self.one(query("SELECT report FROM plans WHERE id = $1").bind(&id.0), |row| row.json("report")).await
+    }
+
+    /// `None` if the plan failed.
+    pub async fn effects(&mut self, id: &PlanId) -> Result<Option<Effects>> {
+        self.one(query("SELECT effects FROM plans WHERE id = $1").bind(&id.0), |row| row.json("effects")).await
+    }
+}

@@ -1,0 +1,83 @@
+//! Projects as things with a history: the state that each is bound to, its last commit, and its lease.
+
+use anyhow::Result;
+use sqlx::{Row, query};
+
+use super::columns::Columns;
+use super::{Tx, new_id};
+use crate::domain::commit::CommitId;
+use crate::domain::project::ProjectKey;
+use crate::domain::{ProjectId, RepoId, TargetId};
+
+/// The right to run one apply on one project.
+#[derive(Debug)]
+pub struct Lease {
+    pub project: ProjectId,
+    /// The last commit whose apply started.
+    pub last_commit: Option<CommitId>,
+    fence: i64,
+}
+
+impl Tx {
+    /// The id of the project at `key`, which is made on first use.
+    pub async fn project_id(&mut self, repo: &RepoId, key: &ProjectKey) -> Result<ProjectId> {
+        let sql = "INSERT INTO projects (id, repo_id, dir, workspace) VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (repo_id, dir, workspace) DO UPDATE SET dir = $3 RETURNING id";
+        self.one(query(sql).bind(new_id()).bind(&repo.0).bind(&key.dir).bind(&key.workspace), |row| row.text("id"))
+            .await
+    }
+
+    /// The identity of the state that the project at `key` was last applied to.
+    pub async fn bound_backend(&mut self, repo: &RepoId, key: &ProjectKey) -> Result<Option<String>> {
+        let sql = "SELECT backend FROM projects WHERE repo_id = $1 AND dir = $2 AND workspace = $3";
+        let select = query(sql).bind(&repo.0).bind(&key.dir).bind(&key.workspace);
+        Ok(self.optional(select, |row| row.text("backend")).await?.flatten())
+    }
+
+    pub async fn projects_bound_to(&mut self, repo: &RepoId, backend: &str) -> Result<Vec<(ProjectId, ProjectKey)>> {
+        let sql = "SELECT id, dir, workspace FROM projects WHERE repo_id = $1 AND backend = $2";
+        self.all(query(sql).bind(&repo.0).bind(backend), |row| {
+            Ok((row.text("id")?, ProjectKey { dir: row.text("dir")?, workspace: row.text("workspace")? }))
+        })
+        .await
+    }
+
+    /// Makes `former` the project at `key`, in place of `newcomer`, which turned out to be the same state.
+    pub async fn move_project(&mut self, former: &ProjectId, newcomer: &ProjectId, key: &ProjectKey) -> Result<()> {
+        self.execute(
+            query("UPDATE targets SET project_id = $1 WHERE project_id = $2").bind(&former.0).bind(&newcomer.0),
+        )
+        .await?;
+        self.execute(query("DELETE FROM projects WHERE id = $1").bind(&newcomer.0)).await?;
+        let sql = "UPDATE projects SET dir = $2, workspace = $3 WHERE id = $1";
+        self.execute(query(sql).bind(&former.0).bind(&key.dir).bind(&key.workspace)).await.map(drop)
+    }
+
+    /// `None` if another target holds it. Taking it again for the same target voids the earlier `Lease`.
+    pub async fn take_lease(&mut self, project: &ProjectId, holder: &TargetId) -> Result<Option<Lease>> {
+        let sql = "UPDATE projects SET lease_holder = $2, lease_fence = lease_fence + 1
+                   WHERE id = $1 AND (lease_holder IS NULL OR lease_holder = $2) RETURNING last_commit, lease_fence";
+        self.optional(query(sql).bind(&project.0).bind(&holder.0), |row| {
+            Ok(Lease {
+                project: project.clone(),
+                last_commit: row.text("last_commit")?,
+                fence: row.try_get("lease_fence")?,
+            })
+        })
+        .await
+    }
+
+    /// Records that an apply of `commit` is starting. Returns false, and records nothing, if the lease is void.
+    pub async fn bind_project(&mut self, lease: &Lease, backend: &str, commit: &CommitId) -> Result<bool> {
+        let sql = "UPDATE projects SET backend = $3, last_commit = $4
+                   WHERE id = $1 AND lease_fence = $2 AND lease_holder IS NOT NULL";
+        self.execute(query(sql).bind(&lease.project.0).bind(lease.fence).bind(backend).bind(commit.as_str())).await
+    }
+
+    /// Returns false if the lease was void already.
+    pub async fn release_lease(&mut self, lease: &Lease) -> Result<bool> {
+        let sql =
+            "UPDATE projects SET lease_holder = NULL WHERE id = $1 AND lease_fence = $2 AND lease_holder IS NOT NULL";
+        self.execute(query(sql).bind(&lease.project.0).bind(lease.fence)).await
+    }
+}

@@ -1,0 +1,63 @@
+//! Pulls, as they were last read from the forge.
+
+use anyhow::Result;
+use sqlx::any::AnyRow;
+use sqlx::{Row, query};
+
+use super::columns::{Columns, json};
+use super::{Tx, new_id};
+use crate::domain::commit::CommitId;
+use crate::domain::pull::{Pull, TrackedPull};
+use crate::domain::{PullId, RepoId, Timestamp};
+
+impl Tx {
+    pub async fn save_pull(
+        &mut self,
+        repo: &RepoId,
+        pull: &Pull,
+        approved_at: Option<Timestamp>,
+    ) -> Result<TrackedPull> {
+        let sql = "INSERT INTO pulls (id, repo_id, number, is_open, head, merge_commit, details, approved_at)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+                   ON CONFLICT (repo_id, number) DO UPDATE
+                       SET is_open = $4, head = $5, merge_commit = $6, details = $7, approved_at = $8
+                   RETURNING *";
+        let upsert = query(sql)
+            .bind(new_id())
+            .bind(&repo.0)
+            .bind(i64::try_from(pull.number)?)
+            .bind(i64::from(pull.is_open()))
+            .bind(pull.head.as_str())
+            .bind(pull.merge().and_then(|merge| merge.commit.as_ref()).map(CommitId::as_str))
+            .bind(json(pull)?)
+            .bind(approved_at);
+        self.one(upsert, read).await
+    }
+
+    pub async fn pull(&mut self, id: &PullId) -> Result<TrackedPull> {
+        self.one(query("SELECT * FROM pulls WHERE id = $1").bind(&id.0), read).await
+    }
+
+    pub async fn pull_numbered(&mut self, repo: &RepoId, number: u64) -> Result<Option<TrackedPull>> {
+        let sql = "SELECT * FROM pulls WHERE repo_id = $1 AND number = $2";
+        self.optional(query(sql).bind(&repo.0).bind(i64::try_from(number)?), read).await
+    }
+
+    pub async fn open_pulls(&mut self, repo: &RepoId) -> Result<Vec<TrackedPull>> {
+        self.all(query("SELECT * FROM pulls WHERE repo_id = $1 AND is_open = 1").bind(&repo.0), read).await
+    }
+
+    pub async fn open_pulls_at(&mut self, repo: &RepoId, head: &CommitId) -> Result<Vec<TrackedPull>> {
+        let sql = "SELECT * FROM pulls WHERE repo_id = $1 AND head = $2 AND is_open = 1 ORDER BY number";
+        self.all(query(sql).bind(&repo.0).bind(head.as_str()), read).await
+    }
+
+    pub async fn pulls_merged_at(&mut self, repo: &RepoId, commit: &CommitId) -> Result<Vec<TrackedPull>> {
+        let sql = "SELECT * FROM pulls WHERE repo_id = $1 AND merge_commit = $2 ORDER BY number";
+        self.all(query(sql).bind(&repo.0).bind(commit.as_str()), read).await
+    }
+}
+
+fn read(row: &AnyRow) -> Result<TrackedPull> {
+    Ok(TrackedPull { id: row.text("id")?, pull: row.json("details")?, approved_at: row.try_get("approved_at")? })
+}

@@ -1,0 +1,78 @@
+//! Repositories, and the lock that orders all changes to one.
+
+use anyhow::Result;
+use sqlx::any::AnyRow;
+use sqlx::{Row, query};
+
+use super::columns::Columns;
+use super::{Store, Tx, new_id};
+use crate::domain::commit::CommitId;
+use crate::domain::pull::{Repo, RepoName};
+use crate::domain::{RepoId, Timestamp};
+
+/// The apply branch was seen at `tip` at this time.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Sighting {
+    pub tip: CommitId,
+    pub at: Timestamp,
+}
+
+impl Store {
+    /// Begins a transaction that has the repository, and everything in it, to itself.
+    pub async fn lock_repo(&self, name: &RepoName) -> Result<(Tx, Repo)> {
+        let mut tx = self.write().await?;
+        let sql = "UPDATE repos SET rewritten = rewritten WHERE forge = $1 AND path = $2 RETURNING *";
+        let repo = tx.one(query(sql).bind(&name.forge).bind(&name.path), read).await?;
+        Ok((tx, repo))
+    }
+}
+
+impl Tx {
+    pub async fn repo(&mut self, name: &RepoName) -> Result<Option<Repo>> {
+        self.optional(
+            query("SELECT * FROM repos WHERE forge = $1 AND path = $2").bind(&name.forge).bind(&name.path),
+            read,
+        )
+        .await
+    }
+
+    pub async fn repos(&mut self) -> Result<Vec<Repo>> {
+        self.all(query("SELECT * FROM repos"), read).await
+    }
+
+    /// Does nothing if the repository is there already.
+    pub async fn add_repo(&mut self, name: &RepoName, apply_branch: &str, cursor: &CommitId) -> Result<()> {
+        let sql = "INSERT INTO repos (id, forge, path, apply_branch, cursor_commit) VALUES ($1, $2, $3, $4, $5)
+                   ON CONFLICT DO NOTHING";
+        let insert =
+            query(sql).bind(new_id()).bind(&name.forge).bind(&name.path).bind(apply_branch).bind(cursor.as_str());
+        self.execute(insert).await.map(drop)
+    }
+
+    pub async fn save_repo(&mut self, repo: &Repo) -> Result<()> {
+        let sql = "UPDATE repos SET apply_branch = $2, cursor_commit = $3, rewritten = $4 WHERE id = $1";
+        let update = query(sql).bind(&repo.id.0).bind(&repo.apply_branch).bind(repo.cursor.as_str());
+        self.execute(update.bind(i64::from(repo.rewritten))).await.map(drop)
+    }
+
+    pub async fn sighting(&mut self, repo: &RepoId) -> Result<Option<Sighting>> {
+        let sql = "SELECT sighted_tip, sighted_at FROM repos WHERE id = $1 AND sighted_tip IS NOT NULL";
+        let read = |row: &AnyRow| Ok(Sighting { tip: row.text("sighted_tip")?, at: row.try_get("sighted_at")? });
+        self.optional(query(sql).bind(&repo.0), read).await
+    }
+
+    pub async fn record_sighting(&mut self, repo: &RepoId, tip: &CommitId) -> Result<()> {
+        let sql = "UPDATE repos SET sighted_tip = $2, sighted_at = $3 WHERE id = $1";
+        self.execute(query(sql).bind(&repo.0).bind(tip.as_str()).bind(self.now)).await.map(drop)
+    }
+}
+
+fn read(row: &AnyRow) -> Result<Repo> {
+    Ok(Repo {
+        id: row.text("id")?,
+        name: RepoName { forge: row.text("forge")?, path: row.text("path")? },
+        apply_branch: row.text("apply_branch")?,
+        cursor: row.text("cursor_commit")?,
+        rewritten: row.flag("rewritten")?,
+    })
+}

@@ -1,0 +1,71 @@
+//! The runs of a pull.
+
+use anyhow::Result;
+use sqlx::any::AnyRow;
+use sqlx::{Row, query};
+
+use super::columns::{Columns, json, word};
+use super::{Tx, new_id};
+use crate::domain::project::ProjectKey;
+use crate::domain::pull::TrackedPull;
+use crate::domain::run::{Run, RunState};
+use crate::domain::{PullId, RepoId, RunId};
+
+impl Tx {
+    pub async fn add_run(&mut self, tracked: &TrackedPull) -> Result<Run> {
+        let sql = "INSERT INTO runs (id, pull_id, number, head, base_branch, state, created_at)
+                   VALUES ($1, $2, (SELECT COALESCE(MAX(number), 0) + 1 FROM runs WHERE pull_id = $2), $3, $4, $5, $6)
+                   RETURNING *";
+        let TrackedPull { id, pull, .. } = tracked;
+        let insert = query(sql).bind(new_id()).bind(&id.0).bind(pull.head.as_str()).bind(&pull.base_branch);
+        self.one(insert.bind(word(&RunState::Planning)?).bind(self.now), read).await
+    }
+
+    pub async fn save_run(&mut self, run: &Run) -> Result<()> {
+        let sql = "UPDATE runs SET state = $2, problem = $3, removed = $4, stale = $5, visible_at = $6, summary = $7 WHERE id = $1";
+        let update = query(sql)
+            .bind(&run.id.0)
+            .bind(word(&run.state)?)
+            .bind(run.problem.as_ref().map(json).transpose()?)
+            .bind(json(&run.removed)?)
+            .bind(i64::from(run.stale))
+            .bind(run.visible_at)
+            .bind(run.summary);
+        self.execute(update).await.map(drop)
+    }
+
+    pub async fn run(&mut self, id: &RunId) -> Result<Run> {
+        self.one(query("SELECT * FROM runs WHERE id = $1").bind(&id.0), read).await
+    }
+
+    /// Oldest first.
+    pub async fn runs(&mut self, pull: &PullId) -> Result<Vec<Run>> {
+        self.all(query("SELECT * FROM runs WHERE pull_id = $1 ORDER BY number").bind(&pull.0), read).await
+    }
+
+    /// Marks as stale the latest run of each open pull that plans the project, and returns those pulls.
+    pub async fn mark_stale(&mut self, repo: &RepoId, project: &ProjectKey) -> Result<Vec<PullId>> {
+        let sql = "UPDATE runs SET stale = 1
+                   WHERE stale = 0
+                     AND pull_id IN (SELECT id FROM pulls WHERE repo_id = $1 AND is_open = 1)
+                     AND number = (SELECT MAX(number) FROM runs AS others WHERE others.pull_id = runs.pull_id)
+                     AND EXISTS (SELECT 1 FROM plans WHERE run_id = runs.id AND dir = $2 AND workspace = $3)
+                   RETURNING pull_id";
+        self.all(query(sql).bind(&repo.0).bind(&project.dir).bind(&project.workspace), |row| row.text("pull_id")).await
+    }
+}
+
+fn read(row: &AnyRow) -> Result<Run> {
+    Ok(Run {
+        id: row.text("id")?,
+        number: row.try_get("number")?,
+        head: row.text("head")?,
+        base_branch: row.text("base_branch")?,
+        state: row.text("state")?,
+        problem: row.json("problem")?,
+        removed: row.json("removed")?,
+        stale: row.flag("stale")?,
+        visible_at: row.try_get("visible_at")?,
+        summary: row.try_get("summary")?,
+    })
+}

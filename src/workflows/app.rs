@@ -1,0 +1,165 @@
+//! What every workflow works with.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::data_dir::DataDir;
+use crate::config::{RepoSettings, Settings, Variables};
+use crate::domain::plan::PlanKey;
+use crate::domain::project::ProjectKey;
+use crate::domain::pull::{Repo, RepoName};
+use crate::domain::redact::Redactor;
+use crate::engine::{self, Environment, Planner};
+use crate::forge::{self, Forge};
+use crate::git::{Mirror, Mirrors};
+use crate::render::Renderer;
+use crate::slack::Slack;
+use crate::store::{Store, Tx};
+
+pub struct App {
+    pub settings: Settings,
+    pub store: Store,
+    pub forges: HashMap<String, Box<dyn Forge>>,
+    /// Cancelled when the server is asked to stop.
+    pub stopping: CancellationToken,
+    pub(super) slack: Slack,
+    pub(super) renderer: Renderer,
+    pub(super) data_dir: DataDir,
+    pub(super) parallelism: NonZeroUsize,
+    /// One permit for each engine that may run at a time.
+    pub(super) engine_slots: Semaphore,
+    own_secrets: Redactor,
+    mirrors: Mirrors,
+    engine_binary: Option<PathBuf>,
+    environment: Environment,
+    plan_key: PlanKey,
+}
+
+/// The app as it applies to one repository.
+#[derive(Clone, Copy)]
+pub(super) struct Scope<'a> {
+    pub app: &'a App,
+    pub name: &'a RepoName,
+    pub config: &'a RepoSettings,
+    pub forge: &'a dyn Forge,
+}
+
+impl App {
+    pub async fn open(settings: Settings, variables: &Variables, renderer: Renderer) -> Result<Self> {
+        let engine_binary =
+            settings.engine.binary.as_deref().map(engine::find_configured).transpose().context("engine.binary")?;
+        let data_dir = DataDir::open(&settings.data_dir)?;
+        let store = match &settings.database_url {
+            Some(url) => Store::postgres(url.expose()).await?,
+            None => Store::sqlite(&data_dir.database()).await?,
+        };
+        let plan_key = match &settings.plan_key {
+            Some(key) => PlanKey::new(key.expose().as_bytes()),
+            None => PlanKey::new(data_dir.generated_plan_key()?.as_bytes()),
+        };
+        let own_secrets = settings.own_secrets();
+        let parallelism = settings.engine.parallelism.unwrap_or_else(engine::default_parallelism);
+        Ok(Self {
+            forges: settings
+                .forges
+                .iter()
+                .map(|forge| Ok((forge.name.clone(), forge::connect(forge)?)))
+                .collect::<Result<_>>()?,
+            slack: Slack::new(&settings.slack)?,
+            mirrors: Mirrors::new(data_dir.mirrors()),
+            environment: Environment::for_server(variables, &settings.engine, &own_secrets),
+            own_secrets: own_secrets.redactor(),
+            engine_slots: Semaphore::new(parallelism.get().min(Semaphore::MAX_PERMITS)),
+            stopping: CancellationToken::new(),
+            settings,
+            store,
+            renderer,
+            data_dir,
+            parallelism,
+            engine_binary,
+            plan_key,
+        })
+    }
+
+    /// An error with its causes, fit for a log or a message.
+    pub fn describe(&self, error: &anyhow::Error) -> String {
+        self.own_secrets.redact(&format!("{error:#}"))
+    }
+
+    /// `None` if the repository is not in the configuration.
+    pub(super) fn scope<'a>(&'a self, name: &'a RepoName) -> Option<Scope<'a>> {
+        Some(Scope {
+            app: self,
+            name,
+            config: self.settings.repo(name)?,
+            forge: self.forges.get(&name.forge)?.as_ref(),
+        })
+    }
+}
+
+impl<'a> Scope<'a> {
+    pub async fn read(self) -> Result<Tx> {
+        self.app.store.read().await
+    }
+
+    /// Every change to a repository's rows is made under this lock.
+    pub async fn lock(self) -> Result<(Tx, Repo)> {
+        self.app.store.lock_repo(self.name).await
+    }
+
+    pub fn mirror(self) -> Mirror {
+        self.app.mirrors.of(self.name, self.forge.git_remote(self.name))
+    }
+
+    pub async fn apply_branch(self) -> Result<String> {
+        match &self.config.apply_branch {
+            Some(branch) => Ok(branch.clone()),
+            None => Ok(self.forge.default_branch(self.name).await?),
+        }
+    }
+
+    /// The stored repository. On first sight its cursor is set to the tip, so history is never applied.
+    pub async fn follow(self) -> Result<Repo> {
+        let known = self.read().await?.repo(self.name).await?;
+        if let Some(repo) = known {
+            return Ok(repo);
+        }
+        let branch = self.apply_branch().await?;
+        let tip = self.mirror().fetch_branch(&branch).await?;
+        let mut tx = self.app.store.write().await?;
+        tx.add_repo(self.name, &branch, &tip).await?;
+        let repo = tx.repo(self.name).await?.context("the repository was not stored")?;
+        tx.commit().await?;
+        tracing::info!(branch, commit = %repo.cursor, "following the apply branch from here");
+        Ok(repo)
+    }
+
+    /// Plans as for an open pull: with `plan_env` alone, and without the state lock.
+    pub fn planner(
+        self,
+        project: &ProjectKey,
+        checkout: &'a Path,
+        scratch: &'a Path,
+        cancel: &'a CancellationToken,
+    ) -> Planner<'a> {
+        Planner {
+            binary: self.app.engine_binary.as_deref(),
+            environment: self.app.environment.with(&self.config.plan_env(project)),
+            key: &self.app.plan_key,
+            server_variables: self.apply_environment(project).input_names(),
+            checkout,
+            scratch,
+            lock_timeout: None,
+            cancel,
+        }
+    }
+
+    pub fn apply_environment(self, project: &ProjectKey) -> Environment {
+        self.app.environment.with(&self.config.apply_env(project))
+    }
+}

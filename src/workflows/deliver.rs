@@ -1,0 +1,171 @@
+//! Sends one lane of the outbox, in order. A message whose answer was lost is looked for before it is sent again.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::app::Scope;
+use super::publish::Publisher;
+use crate::domain::Timestamp;
+use crate::domain::message::{Comment, Message, SlackMessage, THREAD_LINK, ThreadLink};
+use crate::domain::remote::{RemoteError, RemoteResult};
+use crate::render::slack_url;
+use crate::slack::Posted;
+use crate::store::Due;
+
+/// How long an alert waits for the thread that it links to, before it links to the pull instead.
+const THREAD_PATIENCE_MS: i64 = 5_000;
+const THREAD_CHECK: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+struct Sent {
+    remote_id: Option<String>,
+    /// The forge's time, for a comment.
+    written_at: Option<Timestamp>,
+}
+
+pub async fn deliver(scope: Scope<'_>, lane: &str) -> Result<()> {
+    loop {
+        anyhow::ensure!(!scope.app.stopping.is_cancelled(), "the server is stopping");
+        let Some(due) = scope.read().await?.next_due(lane).await? else { return Ok(()) };
+        let sent = match &due.message {
+            Message::Slack(message) => send_to_slack(scope, &due, message).await,
+            Message::Comment(comment) => send_comment(scope, &due, comment).await,
+            Message::Status(status) => {
+                scope.forge.set_status(scope.name, status).await.map(|()| Sent::default()).map_err(Into::into)
+            }
+        };
+        match sent {
+            Ok(sent) => record(scope, lane, &due, sent).await?,
+            Err(error) if matches!(error.downcast_ref(), Some(RemoteError::Invalid(_))) => {
+                let refusal = scope.app.describe(&error);
+                tracing::error!(
+                    error = refusal,
+                    key = due.key,
+                    "a message was refused; it is kept, and the lane goes on"
+                );
+                let (mut tx, _) = scope.lock().await?;
+                tx.mark_refused(&due, &refusal).await?;
+                tx.commit().await?;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// A run becomes visible, and so reviewable, with the last part of its comment.
+async fn record(scope: Scope<'_>, lane: &str, due: &Due, sent: Sent) -> Result<()> {
+    let (mut tx, repo) = scope.lock().await?;
+    tx.mark_sent(due, sent.remote_id.as_deref()).await?;
+    if let (Message::Comment(Comment { pull, shows: Some(shown), .. }), Some(written_at)) =
+        (&due.message, sent.written_at)
+    {
+        let mut run = tx.run(&shown.run).await?;
+        if run.visible_at.is_none() && tx.parts_shown(lane, &run.id).await? >= shown.parts {
+            run.visible_at = Some(written_at);
+            tx.save_run(&run).await?;
+            if let Some(tracked) = tx.pull_numbered(&repo.id, *pull).await? {
+                Publisher { scope, tx: &mut tx, repo: &repo }.pull(&tracked).await?;
+            }
+        }
+    }
+    tx.commit().await
+}
+
+async fn send_comment(scope: Scope<'_>, due: &Due, comment: &Comment) -> Result<Sent> {
+    let Scope { forge, name, .. } = scope;
+    let marker = format!("<!-- planwire:{} ", due.key);
+    // With the run in it, the comment changes even if its text does not, so the forge's time for it is always new.
+    let body = format!("{marker}{} -->\n{}", comment.shows.as_ref().map_or("", |shown| &shown.run.0), comment.body);
+    let existing = match (&due.remote_id, due.tried_at) {
+        (None, Some(_)) => forge.find_comment(name, comment.pull, &marker).await?,
+        (known, _) => known.clone(),
+    };
+    let edited = match existing {
+        Some(id) if due.retracted => unless_gone(forge.delete_comment(name, &id).await)?.and(None),
+        Some(id) => unless_gone(forge.edit_comment(name, &id, &body).await)?,
+        None => None,
+    };
+    let posted = match edited {
+        Some(edited) => edited,
+        None if due.retracted => return Ok(Sent::default()),
+        None => {
+            mark_tried(scope, due).await?;
+            forge.post_comment(name, comment.pull, &body).await?
+        }
+    };
+    Ok(Sent { remote_id: Some(posted.id), written_at: Some(posted.written_at) })
+}
+
+async fn send_to_slack(scope: Scope<'_>, due: &Due, message: &SlackMessage) -> Result<Sent> {
+    let slack = &scope.app.slack;
+    let mut message = message.clone();
+    if let Some(link) = &message.thread_link {
+        // Outside text never holds a `<`, so only the template's own link can match.
+        let (placeholder, link) = (format!("<{THREAD_LINK}|"), format!("<{}|", thread_url(scope, due, link).await?));
+        message.sections.iter_mut().for_each(|section| *section = section.replace(&placeholder, &link));
+    }
+    let parent = match &message.parent {
+        Some(key) => place_of(scope, key).await?,
+        None => None,
+    };
+    let existing = match (&due.remote_id, due.tried_at) {
+        (Some(known), _) => Some(serde_json::from_str(known)?),
+        (None, Some(since)) => match slack.find(&due.key, &message.channel, parent.as_ref(), since).await {
+            // Without the scope to read history, a rare double is better than a lost message.
+            Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) => None,
+            found => found?,
+        },
+        (None, None) => None,
+    };
+    let edited = match existing {
+        Some(posted) if due.retracted => unless_gone(slack.delete(&posted).await)?.and(None),
+        Some(posted) => unless_gone(slack.update(&due.key, &message, &posted).await)?.map(|()| posted),
+        None => None,
+    };
+    let posted = match edited {
+        Some(edited) => edited,
+        None if due.retracted => return Ok(Sent::default()),
+        None => {
+            mark_tried(scope, due).await?;
+            match unless_gone(slack.post(&due.key, &message, parent.as_ref()).await)? {
+                Some(posted) => posted,
+                // Someone has deleted the thread.
+                None => slack.post(&due.key, &message, None).await?,
+            }
+        }
+    };
+    Ok(Sent { remote_id: Some(serde_json::to_string(&posted)?), written_at: None })
+}
+
+/// An alert is never kept back for long by trouble with the thread's channel.
+async fn thread_url(scope: Scope<'_>, due: &Due, link: &ThreadLink) -> Result<String> {
+    let permalink = loop {
+        if let Some(root) = place_of(scope, &link.root).await? {
+            break scope.app.slack.permalink(&root).await.ok().flatten();
+        }
+        if scope.read().await?.now - due.created_at > THREAD_PATIENCE_MS {
+            break None;
+        }
+        tokio::time::sleep(THREAD_CHECK).await;
+    };
+    Ok(slack_url(permalink.as_ref().unwrap_or(&link.fallback_url)))
+}
+
+async fn place_of(scope: Scope<'_>, key: &str) -> Result<Option<Posted>> {
+    Ok(scope.read().await?.remote_id(key).await?.as_deref().map(serde_json::from_str).transpose()?)
+}
+
+async fn mark_tried(scope: Scope<'_>, due: &Due) -> Result<()> {
+    let (mut tx, _) = scope.lock().await?;
+    tx.mark_tried(due).await?;
+    tx.commit().await
+}
+
+/// `None` if a person has deleted the message.
+fn unless_gone<T>(result: RemoteResult<T>) -> RemoteResult<Option<T>> {
+    match result {
+        Err(RemoteError::NotFound(_)) => Ok(None),
+        result => result.map(Some),
+    }
+}

@@ -1,0 +1,168 @@
+//! Follows the apply branch. Whatever woke it, it walks git history from the stored cursor, so merges are taken in the
+//! order in which they landed, and none is missed.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::app::Scope;
+use super::publish::Publisher;
+use super::{progress, pulls};
+use crate::domain::commit::{Commit, CommitId};
+use crate::domain::history::{commits_landed, steps};
+use crate::domain::job::Job;
+use crate::domain::landing::Landing;
+use crate::domain::pull::{Repo, TrackedPull};
+use crate::domain::review::reviewed_run;
+use crate::domain::run::ProjectPlan;
+use crate::git::Objects;
+use crate::projects::Impact;
+use crate::store::{Priority, Tx, new_id};
+
+pub async fn reconcile(scope: Scope<'_>) -> Result<()> {
+    let mut repo = scope.follow().await?;
+    let (branch, mirror) = (scope.apply_branch().await?, scope.mirror());
+    let tip = mirror.fetch_branch(&branch).await?;
+    let rewritten = !mirror.objects.contains(&tip, &repo.cursor).await?;
+    if (&branch, rewritten) != (&repo.apply_branch, repo.rewritten) {
+        repo = set_branch(scope, branch, rewritten).await?;
+    }
+    if rewritten || tip == repo.cursor {
+        return Ok(());
+    }
+
+    let history = mirror.objects.history(&repo.cursor, &tip).await?;
+    let (sighted, grace_left) = grace(scope, &repo, &history).await?;
+    let owners = find_owners(scope, &repo, &history).await?;
+    let mut recorded = 0;
+    for step in steps(&owners, if grace_left.is_zero() { sighted } else { 0 }) {
+        let pull = match step.pull {
+            Some(number) => Some(pulls::track(scope, scope.forge.pull(scope.name, number).await?).await?),
+            None => None,
+        };
+        repo = record(scope, &repo, &mirror.objects, &history[step.last], pull).await?;
+        recorded = step.last + 1;
+    }
+
+    if recorded < history.len() {
+        let (mut tx, _) = scope.lock().await?;
+        let is_new = sighted <= recorded;
+        if is_new {
+            tx.record_sighting(&repo.id, &tip).await?;
+        }
+        let wait = if is_new { scope.app.settings.direct_push_grace.0 } else { grace_left };
+        tx.schedule(&Job::Reconcile { repo: repo.name }, wait, Priority::Normal).await?;
+        tx.commit().await?;
+    }
+    Ok(())
+}
+
+async fn set_branch(scope: Scope<'_>, apply_branch: String, rewritten: bool) -> Result<Repo> {
+    let (mut tx, repo) = scope.lock().await?;
+    let repo = Repo { apply_branch, rewritten, ..repo };
+    tx.save_repo(&repo).await?;
+    let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
+    publisher.rewrite_incident().await?;
+    progress::advance(&mut publisher, BTreeSet::new()).await?;
+    tx.commit().await?;
+    Ok(repo)
+}
+
+/// How many commits of `history` have been seen before, and how much of their grace period is left.
+async fn grace(scope: Scope<'_>, repo: &Repo, history: &[Commit]) -> Result<(usize, Duration)> {
+    let mut tx = scope.read().await?;
+    let Some(sighting) = tx.sighting(&repo.id).await? else { return Ok((0, Duration::ZERO)) };
+    let sighted = history.iter().position(|commit| commit.id == sighting.tip).map_or(0, |index| index + 1);
+    let passed = Duration::from_millis((tx.now - sighting.at).try_into().unwrap_or(0));
+    Ok((sighted, scope.app.settings.direct_push_grace.0.saturating_sub(passed)))
+}
+
+/// The pull that landed each commit, if any.
+async fn find_owners(scope: Scope<'_>, repo: &Repo, history: &[Commit]) -> Result<Vec<Option<u64>>> {
+    let mut owners = Vec::with_capacity(history.len());
+    let mut unowned_from = 0;
+    for (index, commit) in history.iter().enumerate() {
+        let owner = pull_landed_at(scope, repo, &commit.id).await?;
+        owners.push(owner);
+        let Some(number) = owner else { continue };
+        // A forge names only the last commit of a rebase. The others are just before it, with no owner so far.
+        if index > unowned_from && !commit.is_merge {
+            let landed =
+                commits_landed(&history[unowned_from..=index], scope.forge.pull_commits(scope.name, number).await?);
+            owners[index + 1 - landed..].fill(owner);
+        }
+        unowned_from = index + 1;
+    }
+    Ok(owners)
+}
+
+async fn pull_landed_at(scope: Scope<'_>, repo: &Repo, commit: &CommitId) -> Result<Option<u64>> {
+    let known = scope.read().await?.pulls_merged_at(&repo.id, commit).await?;
+    if let Some(tracked) = known.iter().find(|tracked| tracked.pull.landed_at(&repo.apply_branch).is_some()) {
+        return Ok(Some(tracked.pull.number));
+    }
+    let merged = scope.forge.merged_pulls_of(scope.name, commit).await?;
+    Ok(merged.iter().find(|pull| pull.landed_at(&repo.apply_branch) == Some(commit)).map(|pull| pull.number))
+}
+
+/// Writes a landing and its targets in the transaction that moves the cursor past it.
+async fn record(
+    scope: Scope<'_>,
+    repo: &Repo,
+    objects: &Objects,
+    commit: &Commit,
+    pull: Option<TrackedPull>,
+) -> Result<Repo> {
+    let cursor = &repo.cursor;
+    let previous = scope.read().await?.last_landing(&repo.id).await?;
+    let number = previous.as_ref().map_or(0, |previous| previous.number) + 1;
+    let taken_over = previous.filter(|previous| previous.problem.is_some());
+    let since = taken_over.as_ref().map_or(cursor, |previous| &previous.since);
+    let impact = objects.impact(since, &commit.id).await?;
+    let landing = Landing {
+        id: new_id().into(),
+        number,
+        since: since.clone(),
+        commit: commit.id.clone(),
+        pull: pull.as_ref().map(|pull| pull.id.clone()),
+        commit_author: commit.author.clone(),
+        problem: impact.as_ref().err().map(ToString::to_string),
+        resolved: false,
+    };
+
+    let (mut tx, repo) = scope.lock().await?;
+    ensure!(repo.cursor == *cursor, "another server has moved the cursor");
+    let repo = Repo { cursor: commit.id.clone(), ..repo };
+    tx.save_repo(&repo).await?;
+    tx.add_landing(&repo.id, &landing).await?;
+    let reviewed = reviewed_plans(&mut tx, pull.as_ref()).await?;
+    let Impact { affected, removed } = impact.unwrap_or_default();
+    for project in affected.iter().chain(&removed) {
+        let plan = reviewed.iter().find(|plan| plan.project.key == project.key);
+        tx.add_target(&repo.id, &landing.id, project, plan).await?;
+    }
+    let mut touched = BTreeSet::from([landing.id]);
+    if let Some(previous) = taken_over {
+        tx.resolve_landing(&previous.id).await?;
+        touched.insert(previous.id);
+    }
+    progress::advance(&mut Publisher { scope, tx: &mut tx, repo: &repo }, touched).await?;
+    tx.commit().await?;
+    tracing::info!(
+        number,
+        commit = commit.id.short(),
+        pull = pull.map(|tracked| tracked.pull.number),
+        projects = affected.len(),
+        "landed"
+    );
+    Ok(repo)
+}
+
+async fn reviewed_plans(tx: &mut Tx, tracked: Option<&TrackedPull>) -> Result<Vec<ProjectPlan>> {
+    let Some(TrackedPull { id, pull, approved_at }) = tracked else { return Ok(Vec::new()) };
+    match reviewed_run(pull, *approved_at, &tx.runs(id).await?) {
+        Some(run) => Ok(tx.results(run).await?.plans),
+        None => Ok(Vec::new()),
+    }
+}

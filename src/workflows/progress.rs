@@ -1,0 +1,76 @@
+//! Moves a repository's landings on, in the same transaction as whatever has changed.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::publish::Publisher;
+use crate::domain::LandingId;
+use crate::domain::commit::CommitId;
+use crate::domain::job::Job;
+use crate::domain::landing::{Target, TargetState};
+use crate::domain::schedule::{next_states, superseded_by};
+use crate::store::Priority;
+
+/// Records how a target ended, at `commit`, and starts whatever was waiting for it.
+pub async fn conclude(
+    publisher: &mut Publisher<'_>,
+    target: &Target,
+    state: &TargetState,
+    commit: &CommitId,
+) -> Result<()> {
+    let tx = &mut *publisher.tx;
+    tx.set_target_state(&target.id, state).await?;
+    let mut touched = BTreeSet::from([target.landing.clone()]);
+    if state.is_resolved() {
+        for earlier in superseded_by(target, &tx.live_targets(&publisher.repo.id).await?) {
+            tx.set_target_state(&earlier.id, &TargetState::Superseded { by: commit.clone() }).await?;
+            touched.insert(earlier.landing.clone());
+        }
+    }
+    advance(publisher, touched).await
+}
+
+/// Starts every target whose turn has come, then reports on the landings that changed, `touched` among them.
+pub async fn advance(publisher: &mut Publisher<'_>, mut touched: BTreeSet<LandingId>) -> Result<()> {
+    let (tx, repo) = (&mut *publisher.tx, publisher.repo);
+    let targets = tx.live_targets(&repo.id).await?;
+    for (target, state) in targets.iter().zip(next_states(&targets)) {
+        if state == target.state || (state == TargetState::Running && repo.rewritten) {
+            continue;
+        }
+        tx.set_target_state(&target.id, &state).await?;
+        touched.insert(target.landing.clone());
+        if state == TargetState::Running {
+            let priority = if target.expected_clean { Priority::Low } else { Priority::Normal };
+            tx.schedule(&Job::Apply { repo: repo.name.clone(), target: target.id.clone() }, Duration::ZERO, priority)
+                .await?;
+        }
+    }
+
+    for id in touched {
+        let mut landing = publisher.tx.landing(&id).await?;
+        let targets = publisher.tx.targets(&id).await?;
+        if landing.problem.is_none() && targets.iter().all(|target| target.state.is_resolved()) {
+            publisher.tx.resolve_landing(&id).await?;
+            landing.resolved = true;
+        }
+        publisher.landing(&landing, &targets).await?;
+    }
+    Ok(())
+}
+
+/// Marks the open pulls that plan these projects as out of date, and has them planned again shortly.
+pub async fn outdate_pulls(publisher: &mut Publisher<'_>, changed: &[Target]) -> Result<()> {
+    let (repo, delay) = (publisher.repo, publisher.scope.app.settings.replan_delay.0);
+    for target in changed {
+        for id in publisher.tx.mark_stale(&repo.id, &target.project.key).await? {
+            let tracked = publisher.tx.pull(&id).await?;
+            let sync = Job::SyncPull { repo: repo.name.clone(), number: tracked.pull.number };
+            publisher.tx.schedule(&sync, delay, Priority::Normal).await?;
+            publisher.pull(&tracked).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! Opens and closes incidents, each with one alert. Edits notify nobody, so whatever is news is a new message.
+
+use anyhow::Result;
+
+use super::{Publisher, part_key, root_key};
+use crate::domain::IncidentId;
+use crate::domain::job::SLACK_LANES;
+use crate::domain::landing::{Landing, Target};
+use crate::domain::message::{Message, SlackMessage, ThreadLink};
+use crate::domain::pull::TrackedPull;
+use crate::render::{Page, Sections, view};
+
+enum Place {
+    Alert,
+    Reply(String),
+    /// A reply that is shown in the channel too.
+    Broadcast(String),
+}
+
+impl Publisher<'_> {
+    /// `result` is the key of the landing's result, if it has come to rest.
+    pub(super) async fn landing_incident(
+        &mut self,
+        landing: &Landing,
+        targets: &[Target],
+        tracked: Option<&TrackedPull>,
+        view: &view::Landing,
+        result: Option<String>,
+    ) -> Result<()> {
+        let trouble = targets.iter().find(|target| target.state.is_troubled());
+        let incident = match self.tx.current_incident(&self.repo.id, Some(&landing.id)).await? {
+            Some(incident) => incident,
+            None if landing.resolved || (trouble.is_none() && landing.problem.is_none()) => return Ok(()),
+            None => self.tx.open_incident(&self.repo.id, Some(&landing.id)).await?,
+        };
+        let link =
+            tracked.map(|tracked| ThreadLink { root: root_key(&tracked.id), fallback_url: tracked.pull.url.clone() });
+        let alert = self.renderer().slack_single(Page::Alert(view));
+        self.put_alert(&incident.id, Place::Alert, alert.clone(), link.clone()).await?;
+
+        if landing.resolved {
+            self.tx.close_incident(&incident.id).await?;
+            let closed = self.renderer().slack_single(Page::AlertClosed(view));
+            return self.put_alert(&incident.id, Place::Reply("closed".to_owned()), closed, None).await;
+        }
+        if let Some(target) = trouble.filter(|_| incident.recovering) {
+            self.put_alert(&incident.id, Place::Broadcast(target.id.to_string()), alert, link).await?;
+        }
+        // A direct push has no pull or thread to show its plans in.
+        if let (None, Some(key)) = (tracked, result) {
+            for (sections, number) in self.renderer().slack(Page::Result(view)).into_iter().zip(1..) {
+                self.put_alert(&incident.id, Place::Reply(part_key(&key, number)), sections, None).await?;
+            }
+        }
+        self.tx.set_recovering(&incident.id, trouble.is_none()).await
+    }
+
+    pub async fn rewrite_incident(&mut self) -> Result<()> {
+        let repo = self.repo;
+        let view = view::Rewrite {
+            repo: repo.name.path.clone(),
+            branch: repo.apply_branch.clone(),
+            last_commit: repo.cursor.to_string(),
+            is_resolved: !repo.rewritten,
+            alerts_mention: self.alerts_mention(),
+        };
+        let incident = match (self.tx.current_incident(&repo.id, None).await?, repo.rewritten) {
+            (None, true) => self.tx.open_incident(&repo.id, None).await?,
+            (Some(incident), false) => self.tx.close_incident(&incident.id).await.map(|()| incident)?,
+            _ => return Ok(()),
+        };
+        self.put_alert(&incident.id, Place::Alert, self.renderer().slack_single(Page::Rewritten(&view)), None).await
+    }
+
+    pub(super) fn alerts_mention(&self) -> Option<String> {
+        self.scope.config.alerts_mention.as_ref().map(|mention| mention.0.clone())
+    }
+
+    async fn put_alert(
+        &mut self,
+        incident: &IncidentId,
+        place: Place,
+        sections: Sections,
+        thread_link: Option<ThreadLink>,
+    ) -> Result<()> {
+        let alert_key = format!("{incident}:alert");
+        let (key, parent) = match &place {
+            Place::Alert => (alert_key, None),
+            Place::Reply(name) | Place::Broadcast(name) => (format!("{incident}:{name}"), Some(alert_key)),
+        };
+        let channel = self.scope.app.settings.alerts_channel(self.scope.config).0.clone();
+        let message =
+            SlackMessage { channel, parent, broadcast: matches!(place, Place::Broadcast(_)), sections, thread_link };
+        self.tx.put_message(&self.repo.name, &format!("{SLACK_LANES}{incident}"), &key, &Message::Slack(message)).await
+    }
+}

@@ -1,0 +1,140 @@
+//! Takes jobs from the queues and runs them, again and again until they succeed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use super::app::App;
+use super::{apply, deliver, landings, plan, pulls};
+use crate::domain::job::{Job, Queue};
+use crate::domain::remote::RemoteError;
+use crate::store::{Claim, Retry};
+
+const CLAIM_TERM: Duration = Duration::from_secs(60);
+/// Only another replica's jobs, and claims that ran out, are found by looking again. Our own wake the worker.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
+/// For work that mostly waits on a service, or for an engine slot.
+const WORKERS: usize = 8;
+
+/// Returns once the server is stopping and every job that was running has ended.
+pub async fn work(app: Arc<App>) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    tx.release_claims_of(&app.data_dir.host).await?;
+    tx.commit().await?;
+
+    let running = TaskTracker::new();
+    futures_util::future::join_all(Queue::ALL.map(|queue| serve_queue(&app, queue, &running))).await;
+    running.close();
+    running.wait().await;
+    Ok(())
+}
+
+async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
+    let workers = match queue {
+        // No more than can run, so that priority decides which apply is next.
+        Queue::Apply => app.parallelism.get().min(Semaphore::MAX_PERMITS),
+        _ => WORKERS,
+    };
+    let workers = Arc::new(Semaphore::new(workers));
+    while let Some(Ok(worker)) = app.stopping.run_until_cancelled(workers.clone().acquire_owned()).await {
+        let pause = match next_job(app, queue).await {
+            Ok(Next::Run(claim)) => {
+                let (app, span) =
+                    (app.clone(), tracing::info_span!("job", repo = %claim.job.repo(), work = %claim.job));
+                running.spawn(async move { (attend(app, claim).await, worker) }.instrument(span));
+                continue;
+            }
+            Ok(Next::Wait(pause)) => pause,
+            Err(error) => {
+                tracing::error!(error = app.describe(&error), "cannot read the job queue");
+                LONGEST_SLEEP
+            }
+        };
+        app.stopping.run_until_cancelled(tokio::time::timeout(pause, app.store.woken(queue))).await;
+    }
+}
+
+enum Next {
+    Run(Claim),
+    Wait(Duration),
+}
+
+async fn next_job(app: &App, queue: Queue) -> Result<Next> {
+    let mut tx = app.store.write().await?;
+    let next = match tx.claim_job(queue, &app.data_dir.host, CLAIM_TERM).await? {
+        Some(claim) => Next::Run(claim),
+        None => Next::Wait(tx.next_job_in(queue).await?.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP)),
+    };
+    tx.commit().await?;
+    Ok(next)
+}
+
+/// Runs a job, keeps its claim alive meanwhile, and records how it went.
+async fn attend(app: Arc<App>, claim: Claim) {
+    // A task of its own, so that a panic is one more failure of this job.
+    let mut task = tokio::spawn(run(app.clone(), claim.job.clone(), claim.failures).in_current_span());
+    let outcome = loop {
+        match tokio::time::timeout(CLAIM_TERM / 4, &mut task).await {
+            Ok(ended) => break ended.unwrap_or_else(|panic| Err(panic.into())),
+            Err(_) => log_failure(&app, "cannot extend the claim on a job", extend(&app, &claim).await),
+        }
+    };
+    log_failure(&app, "cannot record the end of a job, so it will run again", record(&app, &claim, outcome).await);
+}
+
+async fn run(app: Arc<App>, job: Job, failures: u32) -> Result<()> {
+    let Some(scope) = app.scope(job.repo()) else {
+        return if job.queue() == Queue::Sync {
+            Ok(())
+        } else {
+            bail!("the repository is no longer in the configuration")
+        };
+    };
+    match &job {
+        Job::Poll { .. } => pulls::poll(scope).await,
+        Job::SyncPull { number, .. } => pulls::sync(scope, *number).await,
+        Job::Reconcile { .. } => landings::reconcile(scope).await,
+        Job::Plan { pull, .. } => plan::plan(scope, pull, failures).await,
+        Job::Apply { target, .. } => apply::apply(scope, target, failures).await,
+        Job::Deliver { lane, .. } => deliver::deliver(scope, lane).await,
+    }
+}
+
+async fn extend(app: &App, claim: &Claim) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    tx.extend_claim(claim, CLAIM_TERM).await?;
+    tx.commit().await
+}
+
+async fn record(app: &App, claim: &Claim, outcome: Result<()>) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    match outcome {
+        Ok(()) => tx.finish_job(claim).await?,
+        // It was interrupted, not at fault.
+        Err(_) if app.stopping.is_cancelled() => {
+            tx.enqueue(&claim.job).await?;
+            tx.finish_job(claim).await?;
+        }
+        Err(error) => {
+            let (delay, is_strict) = match error.downcast_ref() {
+                Some(RemoteError::RateLimited(pause)) => (*pause, true),
+                _ => (Duration::from_secs(2_u64.saturating_pow(claim.failures)).min(LONGEST_BACKOFF), false),
+            };
+            let retry = Retry { delay, is_strict, error: app.describe(&error) };
+            tracing::warn!(error = retry.error, "failed; trying again in {} s", delay.as_secs());
+            tx.retry_job(claim, &retry).await?;
+        }
+    }
+    tx.commit().await
+}
+
+fn log_failure(app: &App, what: &str, result: Result<()>) {
+    if let Err(error) = result {
+        tracing::error!(error = app.describe(&error), "{what}");
+    }
+}

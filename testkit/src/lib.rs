@@ -1,0 +1,20 @@
+//! What it takes to run the real `planwire` binary on one machine. None of it is shipped.
+//!
+//! Git, the engines, Gitea and PostgreSQL are real. Slack and GitHub cannot run locally, so they have stand-ins that
+//! keep state and refuse what the real services refuse. Everything listens on loopback.
+
+pub mod forge;
+pub mod git;
+pub mod gitea;
+pub mod github;
+pub mod planwire;
+pub mod postgres;
+pub mod relay;
+mod server;
+pub mod slack;
+pub mod tools;
+mod wait;
+pub mod world;
+
+pub use server::serve;
+pub use wait::until;

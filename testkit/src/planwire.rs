@@ -1,0 +1,55 @@
+//! The real `planwire serve`, as a child process.
+
+use std::fs::File;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::until;
+
+pub struct Planwire {
+    pub url: String,
+    process: Child,
+}
+
+impl Planwire {
+    /// Runs in `dir`, which holds its `planwire.toml`. The log is added to `planwire.log` there.
+    pub async fn start(binary: &Path, dir: &Path, variables: &[(String, String)]) -> Self {
+        let log_file = dir.join("planwire.log");
+        let log = File::options().create(true).append(true).open(&log_file).unwrap();
+        let earlier = log.metadata().unwrap().len() as usize;
+        let mut command = Command::new(binary);
+        command
+            .arg("serve")
+            .current_dir(dir)
+            .env_clear()
+            .env("HOME", dir)
+            .env("PATH", std::env::var_os("PATH").unwrap());
+        command.envs(variables.iter().cloned()).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
+        let mut planwire = Self { url: String::new(), process: command.spawn().unwrap() };
+        planwire.url = until("Planwire to listen", async || {
+            let log = std::fs::read_to_string(&log_file).unwrap().split_off(earlier);
+            assert!(planwire.process.try_wait().unwrap().is_none(), "Planwire stopped:\n{log}");
+            Some(log.split_once("listening on ")?.1.split_once('\n')?.0.to_owned())
+        })
+        .await;
+        planwire
+    }
+
+    pub fn terminate(&self) {
+        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+    }
+
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.process.try_wait().unwrap()
+    }
+}
+
+/// Dropping it is a crash: the process gets SIGKILL.
+impl Drop for Planwire {
+    fn drop(&mut self) {
+        self.process.kill().ok();
+        self.process.wait().ok();
+    }
+}

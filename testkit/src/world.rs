@@ -1,0 +1,264 @@
+//! A repository on a forge, a Slack workspace, and Planwire between them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+use tempfile::TempDir;
+
+use crate::forge::{Forge, Kind, Role, Status, WEBHOOK_SECRET};
+use crate::git::Git;
+use crate::gitea::Gitea;
+use crate::github::GitHub;
+use crate::planwire::Planwire;
+use crate::relay::Relay;
+use crate::slack::{self, Message, Slack};
+use crate::{tools, until};
+
+/// The Slack account that the author is linked to. Nobody else is linked.
+pub const AUTHOR_IN_SLACK: &str = "U0AUTHOR";
+pub const ON_CALL: &str = "S0ONCALL";
+
+pub struct World {
+    /// First, so that it stops before its folder is removed.
+    pub planwire: Option<Planwire>,
+    pub setup: Setup,
+    pub slack: Slack,
+    pub forge: Forge,
+    pub github: Option<GitHub>,
+    pub relay: Relay,
+    /// The author's clone.
+    pub clone: Git,
+    _gitea: Option<Arc<Gitea>>,
+    dir: TempDir,
+}
+
+/// How Planwire is started. The strings are lines of TOML to add to each part of its configuration.
+pub struct Setup {
+    pub binary: PathBuf,
+    /// `None` leaves the choice to Planwire.
+    pub engine_binary: Option<PathBuf>,
+    pub database_url: Option<String>,
+    pub poll_interval: &'static str,
+    pub direct_push_grace: &'static str,
+    pub replan_delay: &'static str,
+    pub top: String,
+    pub engine: String,
+    pub repo: String,
+    pub variables: Vec<(String, String)>,
+}
+
+#[derive(Clone)]
+pub struct Pull {
+    pub number: u64,
+    pub branch: String,
+    pub head: String,
+}
+
+impl World {
+    /// On the GitHub stand-in, unless a Gitea is given. Planwire is not running yet.
+    pub async fn new(binary: &Path, gitea: Option<Arc<Gitea>>) -> Self {
+        let temp = std::env::temp_dir().canonicalize().unwrap();
+        let dir = tempfile::Builder::new().prefix("planwire-world-").tempdir_in(temp).unwrap();
+        let relay = Relay::start().await;
+        let (github, forge) = match &gitea {
+            Some(gitea) => (None, gitea.new_repo(&relay.url).await),
+            None => {
+                let (github, forge) = GitHub::start(&dir.path().join("github"), &relay.url).await;
+                (Some(github), forge)
+            }
+        };
+        let clone = Git::init(&dir.path().join("clone"), &[]).await;
+        clone.run(&["remote", "add", "origin", &forge.clone_url(Role::Author, &forge.repo)]).await;
+        let setup = Setup {
+            binary: binary.to_owned(),
+            engine_binary: Some(tools::find("tofu")),
+            database_url: None,
+            poll_interval: "1h",
+            direct_push_grace: "1h",
+            replan_delay: "0s",
+            top: String::new(),
+            engine: String::new(),
+            repo: String::new(),
+            variables: Vec::new(),
+        };
+        Self { planwire: None, setup, slack: Slack::start().await, forge, github, relay, clone, _gitea: gitea, dir }
+    }
+
+    /// A path in the world's own folder.
+    pub fn path(&self, name: &str) -> String {
+        self.dir.path().join(name).to_str().unwrap().to_owned()
+    }
+
+    /// Pushes the repository's first commit, starts Planwire, and waits until it is following the repository.
+    pub async fn begin(&mut self, files: &[(&str, &str)]) {
+        self.clone.commit("Start", files).await;
+        self.clone.run(&["push", "--quiet", "origin", "main"]).await;
+        until("the forge to take in the push", async || self.relay.webhooks().pop()).await;
+        self.start().await;
+        self.settle().await;
+    }
+
+    pub async fn start(&mut self) {
+        self.planwire = None;
+        std::fs::write(self.path("planwire.toml"), self.configuration()).unwrap();
+        let tokens = [("SLACK_BOT_TOKEN", slack::TOKEN), ("FORGE_TOKEN", self.forge.token(Role::Bot))];
+        let variables =
+            [&tokens.map(|(name, value)| (name.to_owned(), value.to_owned()))[..], &self.setup.variables].concat();
+        self.planwire = Some(Planwire::start(&self.setup.binary, self.dir.path(), &variables).await);
+        self.relay.forward_to(Some(self.webhook_url()));
+    }
+
+    pub fn webhook_url(&self) -> String {
+        format!("{}/webhooks/{}", self.planwire.as_ref().expect("Planwire is running").url, self.forge.kind.name())
+    }
+
+    fn configuration(&self) -> String {
+        let Setup { poll_interval, direct_push_grace, replan_delay, top, engine, repo, .. } = &self.setup;
+        let database =
+            self.setup.database_url.as_ref().map(|url| format!("database_url = {url:?}")).unwrap_or_default();
+        let binary = self.setup.engine_binary.as_ref().map(|binary| format!("binary = {binary:?}")).unwrap_or_default();
+        let (kind, url, name, api_url) =
+            (self.forge.kind.name(), &self.forge.url, &self.forge.repo, &self.slack.api_url);
+        let (channel, alerts) = (slack::CHANNEL, slack::ALERTS);
+        format!(
+            r#"listen = "127.0.0.1:0"
+poll_interval = "{poll_interval}"
+direct_push_grace = "{direct_push_grace}"
+replan_delay = "{replan_delay}"
+{database}
+{top}
+
+[slack]
+bot_token = "${{SLACK_BOT_TOKEN}}"
+api_url = "{api_url}"
+channel = "{channel}"
+alerts_channel = "{alerts}"
+
+[engine]
+parallelism = 2
+{binary}
+{engine}
+
+[[forge]]
+name = "{kind}"
+kind = "{kind}"
+url = "{url}"
+token = "${{FORGE_TOKEN}}"
+webhook_secret = "{WEBHOOK_SECRET}"
+
+[[user]]
+slack = "{AUTHOR_IN_SLACK}"
+logins = {{ {kind} = "author" }}
+
+[[repo]]
+forge = "{kind}"
+name = "{name}"
+alerts_mention = "{ON_CALL}"
+{repo}
+"#
+        )
+    }
+
+    /// Commits on top of the forge's copy of `from`, and pushes that to `branch`.
+    pub async fn push(&self, from: &str, branch: &str, message: &str, files: &[(&str, &str)]) -> String {
+        self.clone.run(&["fetch", "--quiet", "origin", from]).await;
+        self.clone.run(&["checkout", "--quiet", "--detach", "FETCH_HEAD"]).await;
+        let head = self.clone.commit(message, files).await;
+        self.clone.run(&["push", "--quiet", "origin", &format!("HEAD:refs/heads/{branch}")]).await;
+        head
+    }
+
+    pub async fn open_pull(&self, title: &str, files: &[(&str, &str)]) -> Pull {
+        self.open_pull_into("main", title, files).await
+    }
+
+    pub async fn open_pull_into(&self, base: &str, title: &str, files: &[(&str, &str)]) -> Pull {
+        let branch: String =
+            title.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-").chars().take(40).collect();
+        let branch = branch.trim_matches('-').to_owned();
+        let head = self.push(base, &branch, title, files).await;
+        Pull { number: self.forge.open_pull(Role::Author, title, &branch, base).await, branch, head }
+    }
+
+    /// Merges and deletes the branch. Returns the commit that the base moved to.
+    pub async fn merge(&self, pull: &Pull, method: &str) -> String {
+        let commit = self.forge.merge(pull.number, method).await;
+        self.clone.run(&["push", "--quiet", "origin", "--delete", &pull.branch]).await;
+        commit
+    }
+
+    /// Waits for a status that is not pending, and for Planwire to fall quiet. Returns the status as it is then.
+    pub async fn outcome(&self, commit: &str, context: &str) -> Status {
+        let latest = async || self.forge.statuses(commit, context).await.pop();
+        until(&format!("{context} on {commit}"), async || latest().await.filter(|status| status.state != "pending"))
+            .await;
+        self.settle().await;
+        latest().await.unwrap()
+    }
+
+    /// Waits until Planwire has nothing left to do in the next minute.
+    pub async fn settle(&self) {
+        let has_begun = async || self.count("repos").await > 0;
+        let soon =
+            || format!("jobs WHERE claim IS NOT NULL OR run_at < {}", chrono::Utc::now().timestamp_millis() + 60_000);
+        until("Planwire to fall quiet", async || (has_begun().await && self.count(&soon()).await == 0).then_some(()))
+            .await;
+    }
+
+    /// Counts rows in Planwire's database.
+    pub async fn count(&self, table_and_condition: &str) -> i64 {
+        sqlx::any::install_default_drivers();
+        let sqlite = || format!("sqlite://{}", self.path("planwire-data/planwire.db"));
+        let mut connection =
+            AnyConnection::connect(&self.setup.database_url.clone().unwrap_or_else(sqlite)).await.unwrap();
+        let query = sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {table_and_condition}")));
+        let count = query.fetch_one(&mut connection).await.unwrap();
+        connection.close().await.unwrap();
+        count
+    }
+
+    /// The root message of a pull and the replies to it. Empty if it has no thread.
+    pub fn thread(&self, pull: &Pull) -> Vec<Message> {
+        let mut roots = self.slack.roots(slack::CHANNEL);
+        roots.retain(|root| root.text.contains(&format!("|{}#{} ", self.forge.repo, pull.number)));
+        assert!(roots.len() <= 1, "#{} has {} threads", pull.number, roots.len());
+        roots.iter().flat_map(|root| [vec![root.clone()], self.slack.replies(root)].concat()).collect()
+    }
+
+    pub fn alerts(&self) -> Vec<Message> {
+        self.slack.roots(slack::ALERTS)
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.path("planwire.log")).unwrap_or_default()
+    }
+
+    /// Fails if Planwire sent anything that a real service would have refused, or logged an error.
+    pub async fn assert_no_complaints(&self) {
+        let mut complaints = self.slack.complaints();
+        if let Some(github) = &self.github {
+            complaints.extend(github.complaints().await);
+        }
+        complaints.extend(
+            self.log().lines().filter(|line| line.contains(" ERROR ") || line.contains("panicked")).map(str::to_owned),
+        );
+        assert_eq!(complaints, Vec::<String>::new());
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.forge.kind
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("── Planwire's log ──\n{}── Slack ──", self.log());
+            self.slack
+                .messages()
+                .iter()
+                .for_each(|message| eprintln!("[{} {:?}] {}", message.channel, message.thread_ts, message.text));
+        }
+    }
+}
