@@ -1,0 +1,7 @@
+variable "image" {
+  type = string
+}
+
+resource "terraform_data" "server" {
+  triggers_replace = var.image
+}

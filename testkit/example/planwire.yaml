@@ -1,0 +1,5 @@
+projects:
+  - dir: database
+    depends_on: [network]
+  - dir: app
+    depends_on: [database]

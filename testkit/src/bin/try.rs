@@ -1,0 +1,178 @@
+//! What `scripts/try` runs: the real Planwire beside a real Gitea, with the Slack stand-in printed to the terminal.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use testkit::forge::Role;
+use testkit::gitea::{self, Gitea};
+use testkit::slack::{self, Slack};
+use testkit::world::{Pull, World};
+use tokio::signal::unix::{SignalKind, signal};
+
+const EXAMPLE: [(&str, &str); 5] = [
+    ("planwire.yaml", include_str!("../../example/planwire.yaml")),
+    ("network/main.tf", include_str!("../../example/network/main.tf")),
+    ("database/main.tf", include_str!("../../example/database/main.tf")),
+    ("app/main.tf", include_str!("../../example/app/main.tf")),
+    ("modules/service/main.tf", include_str!("../../example/modules/service/main.tf")),
+];
+
+const FAILING_REPLICA: &str = r#"resource "terraform_data" "replica" {
+  provisioner "local-exec" {
+    command = "echo 'quota exceeded for replicas' >&2; exit 1"
+  }
+}
+"#;
+
+#[derive(Parser)]
+#[command(name = "scripts/try")]
+struct Args {
+    /// Keep everything running afterwards, until Ctrl-C
+    #[arg(long)]
+    stay: bool,
+    #[arg(long, env = "PLANWIRE_BINARY", hide = true)]
+    binary: PathBuf,
+}
+
+#[tokio::main]
+async fn main() -> Result<ExitCode> {
+    let args = Args::parse();
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    // Either signal drops the tour, and with it everything that was started.
+    tokio::select! {
+        toured = tour(&args) => return toured.map(|()| ExitCode::SUCCESS),
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    Ok(if args.stay { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn tour(args: &Args) -> Result<()> {
+    step("Starting Gitea, the Slack stand-in and `planwire serve`, all on loopback");
+    let mut world = World::new(&args.binary.canonicalize()?, Some(Gitea::start().await)).await;
+    (world.setup.poll_interval, world.setup.direct_push_grace) = ("10s", "5s");
+    let files = EXAMPLE.map(|(path, text)| (path, text.replace("@STATE@", &world.path("state"))));
+    world.begin(&files.each_ref().map(|(path, text)| (*path, text.as_str()))).await;
+    for project in ["network", "database", "app"] {
+        apply_by_hand(&world.clone.0.join(project), &world.path("seed")).await?;
+    }
+
+    let printer = Printer { slack: world.slack.clone(), shown: Mutex::default() };
+    tokio::select! {
+        told = story(&world, &printer, args.stay) => told,
+        () = printer.follow() => Ok(()),
+    }
+}
+
+async fn story(world: &World, printer: &Printer, stay: bool) -> Result<()> {
+    let edited = |path: &str, from: &str, to: &str| {
+        std::fs::read_to_string(world.clone.0.join(path)).map(|text| text.replace(from, to))
+    };
+
+    step("Opening a pull that changes all three layers: network, then database, then app");
+    let network = edited("network/main.tf", r#"["a"]"#, r#"["a", "b"]"#)?;
+    let (database, app) = (edited("database/main.tf", "small", "large")?, edited("app/main.tf", "web:1.0", "web:1.1")?);
+    let files = [("network/main.tf", network.as_str()), ("database/main.tf", &database), ("app/main.tf", &app)];
+    let pull = world.open_pull("Grow into a second zone", &files).await;
+    plan_and_merge(world, printer, &pull, "success").await?;
+
+    step("Opening a pull whose plan is fine, and whose apply will fail");
+    let app = edited("app/main.tf", "web:1.1", "web:1.2")?;
+    let pull =
+        world.open_pull("Add a read replica", &[("database/replica.tf", FAILING_REPLICA), ("app/main.tf", &app)]).await;
+    plan_and_merge(world, printer, &pull, "failure").await?;
+    ensure!(world.alerts().len() == 1, "the failure raised no alert");
+    world.assert_no_complaints().await;
+
+    if !stay {
+        step("Done. Stopping everything; run `scripts/try --stay` to keep it up and play");
+        return Ok(());
+    }
+    step("Everything stays up until Ctrl-C. Slack's messages go on appearing here");
+    let forge = &world.forge;
+    println!("  Gitea    {}/{}  (sign in as author or reviewer, password {})", forge.url, forge.repo, gitea::PASSWORD);
+    println!("  Clone    git clone {}", forge.clone_url(Role::Author, &forge.repo));
+    println!("  Log      {}", world.path("planwire.log"));
+    println!("  To try   merge a pull that removes the provisioner from database/replica.tf, and see the alert close");
+    std::future::pending().await
+}
+
+async fn plan_and_merge(world: &World, printer: &Printer, pull: &Pull, expected: &str) -> Result<()> {
+    let report = async |commit: &str, context: &str, expected: &str| {
+        let status = world.outcome(commit, context).await;
+        printer.catch_up();
+        println!("\n  Gitea status {context}: {} ({})", status.state, status.description);
+        ensure!(status.state == expected, "expected {expected}; Planwire's log:\n{}", world.log());
+        Ok(())
+    };
+    report(&pull.head, "planwire/plan", "success").await?;
+    step("Approving and merging it");
+    world.forge.approve(Role::Reviewer, pull.number).await;
+    report(&world.merge(pull, "squash").await, "planwire/apply", expected).await
+}
+
+/// Planwire never applies history, so the example's first state is made as a team's would have been.
+async fn apply_by_hand(dir: &Path, data_dir: &str) -> Result<()> {
+    for args in [["init", "-reconfigure"], ["apply", "-auto-approve"]] {
+        let mut tofu = tokio::process::Command::new(testkit::tools::find("tofu"));
+        let output = tofu
+            .args(args)
+            .current_dir(dir)
+            .env_clear()
+            .env("CHECKPOINT_DISABLE", "1")
+            .env("TF_DATA_DIR", data_dir)
+            .output()
+            .await?;
+        ensure!(output.status.success(), "tofu {args:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    }
+    Ok(())
+}
+
+fn step(text: &str) {
+    println!("\n▶ {text}");
+}
+
+/// Prints each Slack message when it is posted, and again when it is edited.
+struct Printer {
+    slack: Slack,
+    shown: Mutex<HashMap<String, String>>,
+}
+
+impl Printer {
+    async fn follow(&self) {
+        loop {
+            self.catch_up();
+            tokio::time::sleep(Duration::from_millis(400)).await;
+        }
+    }
+
+    fn catch_up(&self) {
+        let mut shown = self.shown.lock().unwrap();
+        for message in self.slack.messages() {
+            let edited = match shown.insert(message.ts.clone(), message.text.clone()) {
+                Some(before) if before == message.text => continue,
+                Some(_) => ", edited",
+                None => "",
+            };
+            let channel = if message.channel == slack::ALERTS { "#alerts" } else { "#plans" };
+            let (indent, place) = if message.thread_ts.is_some() { ("      ", " thread") } else { ("  ", "") };
+            println!("\n{indent}╭ Slack {channel}{place}{edited}");
+            as_slack_shows_it(&message.text).lines().for_each(|line| println!("{indent}│ {line}"));
+        }
+    }
+}
+
+fn as_slack_shows_it(mrkdwn: &str) -> String {
+    let with_names = mrkdwn.replace("<@U0AUTHOR>", "@author").replace("<!subteam^S0ONCALL>", "@on-call");
+    let without_target = |(index, piece): (usize, &str)| match piece.split_once('|') {
+        Some((_, label)) if index > 0 => label.replacen('>', "", 1),
+        _ => piece.to_owned(),
+    };
+    let text: String = with_names.split('<').enumerate().map(without_target).collect();
+    text.replace("```\n", "").replace(['*', '`'], "").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+}
