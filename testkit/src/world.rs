@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 use tempfile::TempDir;
 
-use crate::forge::{Forge, Kind, Role, Status, WEBHOOK_SECRET};
+use crate::forge::{Forge, Role, Status, WEBHOOK_SECRET};
 use crate::git::Git;
 use crate::gitea::Gitea;
 use crate::github::GitHub;
@@ -42,6 +43,7 @@ pub struct Setup {
     pub poll_interval: &'static str,
     pub direct_push_grace: &'static str,
     pub replan_delay: &'static str,
+    pub repo_name: String,
     pub top: String,
     pub engine: String,
     pub repo: String,
@@ -77,6 +79,7 @@ impl World {
             poll_interval: "1h",
             direct_push_grace: "1h",
             replan_delay: "0s",
+            repo_name: forge.repo.clone(),
             top: String::new(),
             engine: String::new(),
             repo: String::new(),
@@ -99,9 +102,15 @@ impl World {
         self.settle().await;
     }
 
+    /// Starts Planwire as `setup` says. One that is running is killed first.
     pub async fn start(&mut self) {
         self.planwire = None;
         std::fs::write(self.path("planwire.toml"), self.configuration()).unwrap();
+        self.launch().await;
+    }
+
+    /// Starts Planwire with `planwire.toml` as it is.
+    pub async fn launch(&mut self) {
         let tokens = [("SLACK_BOT_TOKEN", slack::TOKEN), ("FORGE_TOKEN", self.forge.token(Role::Bot))];
         let variables =
             [&tokens.map(|(name, value)| (name.to_owned(), value.to_owned()))[..], &self.setup.variables].concat();
@@ -119,7 +128,7 @@ impl World {
             self.setup.database_url.as_ref().map(|url| format!("database_url = {url:?}")).unwrap_or_default();
         let binary = self.setup.engine_binary.as_ref().map(|binary| format!("binary = {binary:?}")).unwrap_or_default();
         let (kind, url, name, api_url) =
-            (self.forge.kind.name(), &self.forge.url, &self.forge.repo, &self.slack.api_url);
+            (self.forge.kind.name(), &self.forge.url, &self.setup.repo_name, &self.slack.api_url);
         let (channel, alerts) = (slack::CHANNEL, slack::ALERTS);
         format!(
             r#"listen = "127.0.0.1:0"
@@ -200,22 +209,28 @@ alerts_mention = "{ON_CALL}"
     /// Waits until Planwire has nothing left to do in the next minute.
     pub async fn settle(&self) {
         let has_begun = async || self.count("repos").await > 0;
-        let soon =
-            || format!("jobs WHERE claim IS NOT NULL OR run_at < {}", chrono::Utc::now().timestamp_millis() + 60_000);
-        until("Planwire to fall quiet", async || (has_begun().await && self.count(&soon()).await == 0).then_some(()))
-            .await;
+        let soon = || chrono::Utc::now().timestamp_millis() + 60_000;
+        let busy = async || self.count(&format!("jobs WHERE claim IS NOT NULL OR run_at < {}", soon())).await;
+        until("Planwire to fall quiet", async || (has_begun().await && busy().await == 0).then_some(())).await;
     }
 
     /// Counts rows in Planwire's database.
     pub async fn count(&self, table_and_condition: &str) -> i64 {
+        self.select(&format!("COUNT(*) FROM {table_and_condition}")).await.get(0)
+    }
+
+    pub async fn text(&self, column_and_source: &str) -> String {
+        self.select(column_and_source).await.get(0)
+    }
+
+    async fn select(&self, query: &str) -> AnyRow {
         sqlx::any::install_default_drivers();
         let sqlite = || format!("sqlite://{}", self.path("planwire-data/planwire.db"));
         let mut connection =
             AnyConnection::connect(&self.setup.database_url.clone().unwrap_or_else(sqlite)).await.unwrap();
-        let query = sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {table_and_condition}")));
-        let count = query.fetch_one(&mut connection).await.unwrap();
+        let row = sqlx::query(AssertSqlSafe(format!("SELECT {query}"))).fetch_one(&mut connection).await.unwrap();
         connection.close().await.unwrap();
-        count
+        row
     }
 
     /// The root message of a pull and the replies to it. Empty if it has no thread.
@@ -244,10 +259,6 @@ alerts_mention = "{ON_CALL}"
             self.log().lines().filter(|line| line.contains(" ERROR ") || line.contains("panicked")).map(str::to_owned),
         );
         assert_eq!(complaints, Vec::<String>::new());
-    }
-
-    pub fn kind(&self) -> Kind {
-        self.forge.kind
     }
 }
 

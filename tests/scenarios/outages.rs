@@ -1,0 +1,165 @@
+//! Crashes, lost webhooks, and services that fail.
+
+use rustix::process::{Pid, Signal, kill_process};
+use testkit::forge::Role;
+use testkit::slack::Fault;
+use testkit::until;
+use testkit::world::World;
+
+use crate::support::*;
+
+on_each_forge!(polling_alone_does_the_whole_job);
+on_github!(
+    a_plan_is_redone_after_a_crash,
+    a_merge_made_while_the_server_was_down_is_applied,
+    an_apply_outlives_a_crash_and_runs_once,
+    stopping_waits_for_a_running_apply,
+    an_engine_that_dies_leaves_an_unknown_outcome_and_is_not_retried,
+    slack_being_down_delays_nothing_but_its_messages,
+    a_lost_answer_posts_nothing_twice,
+    the_status_is_not_green_until_the_comment_is_there,
+    a_repository_that_cannot_be_fetched_says_so_and_recovers,
+);
+
+async fn polling_alone_does_the_whole_job(world: &mut World) {
+    world.setup.poll_interval = "1s";
+    begin_with(world, &["app"], &[]).await;
+    world.relay.forward_to(None);
+    land(world, "Add", &[("app/main.tf", &traced(world, "app"))], "success").await;
+    assert_eq!((journal(world), world.count("runs").await), (vec!["app".to_owned()], 1));
+}
+
+async fn a_plan_is_redone_after_a_crash(world: &mut World) {
+    use_stalling_engine(world);
+    begin_with(world, &["app"], &[]).await;
+    let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app")), ("app/stall", "")]).await;
+    until_journal_is(world, &["stalled"]).await;
+    world.planwire = None;
+    release(world);
+    world.start().await;
+    expect(world, &pull.head, PLAN, "success").await;
+    assert_eq!((world.thread(&pull).len(), world.count("plans").await), (2, 1));
+}
+
+async fn a_merge_made_while_the_server_was_down_is_applied(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    world.relay.forward_to(None);
+    world.planwire = None;
+    let commit = world.merge(&pull, "squash").await;
+    world.start().await;
+    expect(world, &commit, APPLY, "success").await;
+    assert_eq!(journal(world), ["app"]);
+}
+
+/// Returns the landed commit, with its apply under way.
+async fn start_slow_apply(world: &mut World) -> String {
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Slow", &[("app/main.tf", &slow(world, "slow"))]).await;
+    let commit = world.merge(&pull, "merge").await;
+    until_journal_is(world, &["slow"]).await;
+    commit
+}
+
+async fn an_apply_outlives_a_crash_and_runs_once(world: &mut World) {
+    let commit = start_slow_apply(world).await;
+    world.start().await;
+    until("the new server to take the lease", async || {
+        (world.count("projects WHERE lease_fence = 2").await == 1).then_some(())
+    })
+    .await;
+    release(world);
+    expect(world, &commit, APPLY, "success").await;
+    assert_eq!((journal(world).len(), world.count("attempts").await), (1, 1));
+}
+
+async fn stopping_waits_for_a_running_apply(world: &mut World) {
+    let commit = start_slow_apply(world).await;
+    world.planwire.as_ref().unwrap().terminate();
+    until("the server to say that it is stopping", async || world.log().contains("stopping once").then_some(())).await;
+    release(world);
+    assert!(until("the server to stop", async || world.planwire.as_mut().unwrap().exit_status()).await.success());
+    assert_eq!(world.count("attempts WHERE outcome LIKE '%applied%'").await, 1);
+    world.start().await;
+    expect(world, &commit, APPLY, "success").await;
+}
+
+async fn an_engine_that_dies_leaves_an_unknown_outcome_and_is_not_retried(world: &mut World) {
+    let commit = start_slow_apply(world).await;
+    let engine = std::fs::read_to_string(world.path("engine.pid")).unwrap().trim().parse().unwrap();
+    kill_process(Pid::from_raw(engine).unwrap(), Signal::KILL).unwrap();
+    expect(world, &commit, APPLY, "failure").await;
+    release(world);
+    assert_has(&world.alerts()[0].text, &["`app`: outcome unknown"]);
+
+    world.start().await;
+    let next = planned_pull(world, "Next", &[("app/next.tf", &traced(world, "next"))]).await;
+    world.merge(&next, "merge").await;
+    world.settle().await;
+    assert_has(&last_reply(world, &next), &["*Waiting to apply*"]);
+    assert_eq!((journal(world).len(), world.count("attempts").await), (1, 1));
+}
+
+async fn slack_being_down_delays_nothing_but_its_messages(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    world.slack.set_down(true);
+    let turns_green = async |commit: &str, context| {
+        until(context, async || {
+            world.forge.statuses(commit, context).await.pop().filter(|status| status.state == "success")
+        })
+        .await
+    };
+    let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    turns_green(&pull.head, PLAN).await;
+    turns_green(&world.merge(&pull, "merge").await, APPLY).await;
+    assert_eq!(world.slack.messages(), []);
+
+    world.slack.set_down(false);
+    world.start().await;
+    world.settle().await;
+    let thread: Vec<String> = world.thread(&pull).into_iter().map(|message| message.text).collect();
+    assert_eq!(thread.len(), 3);
+    assert_has(&thread.join("\n"), &["*Applied* · 1 of 1", "*Plan of*", "*Applied*"]);
+}
+
+async fn a_lost_answer_posts_nothing_twice(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    world.slack.inject(&[Fault::RateLimit, Fault::LostAnswer, Fault::LostAnswer]);
+    world.github.as_ref().unwrap().lose_answer_to_next_comment().await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    assert_eq!((world.thread(&pull).len(), world.forge.comments(pull.number).await.len()), (2, 1));
+    assert_has(&world.log(), &["rate limited for 1 s"]);
+}
+
+async fn the_status_is_not_green_until_the_comment_is_there(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let github = world.github.clone().unwrap();
+    github.set_outage(Some("comments")).await;
+    let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    until("the comment to fail twice", async || (world.count("jobs WHERE failures > 1").await > 0).then_some(())).await;
+    assert_eq!(world.forge.statuses(&pull.head, PLAN).await.pop().unwrap().state, "pending");
+
+    // The retry looks for its own comment on every page, and is not taken in by someone else's copy of its marker.
+    let marker = format!(
+        "<!-- planwire:{} -->",
+        world.text("message_key FROM messages WHERE message_key LIKE '%:plan:1'").await
+    );
+    world.forge.comment(Role::Stranger, pull.number, &marker).await;
+    github.set_outage(None).await;
+    expect(world, &pull.head, PLAN, "success").await;
+    assert_eq!(world.forge.comments(pull.number).await.len(), 1);
+}
+
+async fn a_repository_that_cannot_be_fetched_says_so_and_recovers(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let github = world.github.clone().unwrap();
+    github.set_outage(Some(".git")).await;
+    let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    let latest = async |state: &str| {
+        until(state, async || world.forge.statuses(&pull.head, PLAN).await.pop().filter(|status| status.state == state))
+            .await
+    };
+    assert_has(&latest("error").await.description, &["Trying again: cannot fetch refs/pull/1/head"]);
+    github.set_outage(None).await;
+    assert_eq!(latest("success").await.description, "1 to add");
+}

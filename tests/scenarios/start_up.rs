@@ -1,0 +1,83 @@
+//! Starting the server, and being told why it will not start.
+
+use testkit::forge::Role;
+use testkit::planwire::Planwire;
+use testkit::world::World;
+use testkit::{slack, tools};
+
+use crate::support::*;
+
+on_github!(
+    the_environment_alone_is_enough,
+    a_mistake_stops_the_start_and_says_where_it_is,
+    a_file_saved_on_windows_works
+);
+
+async fn the_environment_alone_is_enough(world: &mut World) {
+    world.clone.commit("Start", &[("app/backend.tf", &backend(world, "app"))]).await;
+    world.clone.run(&["push", "--quiet", "origin", "main"]).await;
+    let pull = world.open_pull("Already open", &[("app/main.tf", &traced(world, "app"))]).await;
+    let tofu = tools::find("tofu");
+    let variables = [
+        ("PLANWIRE_LISTEN", "127.0.0.1:0"),
+        ("PLANWIRE_REPO", &world.forge.repo),
+        ("PLANWIRE_FORGE_URL", &world.forge.url),
+        ("PLANWIRE_FORGE_TOKEN", world.forge.token(Role::Bot)),
+        ("PLANWIRE_ENGINE", tofu.to_str().unwrap()),
+        ("SLACK_BOT_TOKEN", slack::TOKEN),
+        ("PLANWIRE_SLACK_API_URL", &world.slack.api_url),
+        ("PLANWIRE_SLACK_CHANNEL", slack::CHANNEL),
+    ];
+    let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    world.planwire = Some(Planwire::start(PLANWIRE.as_ref(), world.path("").as_ref(), &variables).await);
+
+    expect(world, &pull.head, PLAN, "success").await;
+    assert_eq!(world.thread(&pull).len(), 2);
+    let answer = world.relay.wait_for("opened", pull.number).await.send(&world.webhook_url()).await.unwrap();
+    assert_eq!(answer, (404, "this forge has no webhook_secret, so it takes no webhooks\n".to_owned()));
+}
+
+async fn a_mistake_stops_the_start_and_says_where_it_is(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let good = std::fs::read_to_string(world.path("planwire.toml")).unwrap();
+    let line = good.lines().position(|line| line.starts_with("parallelism")).unwrap() + 1;
+    testkit::git::write_files(world.path("wording").as_ref(), &[("slack/root.hbs", "{{pull.titel}}")]);
+    let cases = [
+        (
+            "parallelism",
+            "paralelism",
+            format!("other.toml:{line}: engine.paralelism: unknown key `paralelism`; did you mean `parallelism`?"),
+        ),
+        ("bin/tofu", "bin/absent", "engine.binary: the engine `".to_owned()),
+        ("listen =", "templates_dir = 'wording'\nlisten =", "template slack/root.hbs: line 1".to_owned()),
+        ("", "", "another Planwire is using".to_owned()),
+    ];
+    for (from, to, expected) in cases {
+        std::fs::write(world.path("other.toml"), good.replacen(from, to, 1)).unwrap();
+        let mut serve = bare(PLANWIRE, world.path("").as_ref());
+        let ran =
+            run(serve.args(["serve", "--config", "other.toml"]).envs([("SLACK_BOT_TOKEN", "a"), ("FORGE_TOKEN", "b")]));
+        assert_eq!(ran.status, 2);
+        assert_has(&ran.stderr, &[&format!("error: {expected}")]);
+    }
+}
+
+async fn a_file_saved_on_windows_works(world: &mut World) {
+    let on_windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    begin_with(
+        world,
+        &["a", "b"],
+        &[("planwire.yaml", &on_windows("projects:\n  - dir: a\n    depends_on:\n      - b\n"))],
+    )
+    .await;
+    world.planwire = None;
+    std::fs::write(
+        world.path("planwire.toml"),
+        on_windows(&std::fs::read_to_string(world.path("planwire.toml")).unwrap()),
+    )
+    .unwrap();
+    world.launch().await;
+    let pull =
+        planned_pull(world, "Add", &[("a/main.tf", &traced(world, "a")), ("b/main.tf", &traced(world, "b"))]).await;
+    assert_has(&last_reply(world, &pull), &["*Layer 1*", "`b`", "*Layer 2*", "`a`"]);
+}

@@ -1,0 +1,166 @@
+//! Small projects whose applies leave a trace, and the checks that scenarios share.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+
+use testkit::forge::Status;
+use testkit::world::{Pull, World};
+use testkit::{tools, until};
+
+pub const PLANWIRE: &str = env!("CARGO_BIN_EXE_planwire");
+pub const PLAN: &str = "planwire/plan";
+pub const APPLY: &str = "planwire/apply";
+
+/// Runs each scenario in a world of its own, and then checks that no service had cause to complain.
+macro_rules! scenarios {
+    ($module:ident with $gitea:expr => $($scenario:ident),+ $(,)?) => {
+        mod $module {$(
+            #[tokio::test]
+            async fn $scenario() {
+                let mut world = testkit::world::World::new($crate::support::PLANWIRE.as_ref(), $gitea).await;
+                super::$scenario(&mut world).await;
+                world.assert_no_complaints().await;
+            }
+        )+}
+    };
+}
+
+macro_rules! on_github {
+    ($($scenario:ident),+ $(,)?) => { scenarios!(github with None => $($scenario),+); };
+}
+
+macro_rules! on_each_forge {
+    ($($scenario:ident),+ $(,)?) => {
+        scenarios!(both_github with None => $($scenario),+);
+        scenarios!(both_gitea with Some(testkit::gitea::Gitea::shared().await) => $($scenario),+);
+    };
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, expected: &[&str]) {
+    let mut rest = text;
+    for piece in expected {
+        rest = rest.split_once(piece).unwrap_or_else(|| panic!("{piece:?} is missing or out of order in:\n{text}")).1;
+    }
+}
+
+/// A backend that outlives the checkout.
+pub fn backend(world: &World, state: &str) -> String {
+    format!(
+        "terraform {{\n  backend \"local\" {{\n    path = \"{}\"\n  }}\n}}\n",
+        world.path(&format!("state/{state}"))
+    )
+}
+
+pub fn running(name: &str, command: &str) -> String {
+    format!(
+        "resource \"terraform_data\" \"{name}\" {{\n  provisioner \"local-exec\" {{\n    command = {command:?}\n  }}\n}}\n"
+    )
+}
+
+/// A resource that adds its name to the journal when it is created.
+pub fn traced(world: &World, name: &str) -> String {
+    running(name, &format!("echo {name} >> {}", world.path("journal")))
+}
+
+/// A resource whose creation writes its name to the journal, and then waits for `release`.
+pub fn slow(world: &World, name: &str) -> String {
+    let (journal, home) = (world.path("journal"), world.path(""));
+    running(name, &format!("echo $PPID > {home}engine.pid; echo {name} >> {journal}; {}", wait_for_release(world)))
+}
+
+/// Also gives up once the world is gone, so that a failed test leaves nothing running.
+fn wait_for_release(world: &World) -> String {
+    format!("while [ -d {} ] && [ ! -e {} ]; do sleep 0.05; done", world.path(""), world.path("released"))
+}
+
+pub fn release(world: &World) {
+    std::fs::write(world.path("released"), "").unwrap();
+}
+
+/// Makes `plan` wait for `release` in a directory that has a file called `stall`. It says so in the journal.
+pub fn use_stalling_engine(world: &mut World) {
+    let (tofu, journal, wait) = (tools::find("tofu"), world.path("journal"), wait_for_release(world));
+    let stall = format!("trap 'echo interrupted >> {journal}; exit 1' INT; echo stalled >> {journal}; {wait}");
+    let script = format!("#!/bin/sh\nif [ \"$1\" = plan ] && [ -e stall ]; then {stall}; fi\nexec {tofu:?} \"$@\"\n");
+    write_script(world.path("engine").as_ref(), &script);
+    world.setup.engine_binary = Some(world.path("engine").into());
+}
+
+pub fn write_script(file: &Path, script: &str) {
+    std::fs::write(file, script).unwrap();
+    std::fs::set_permissions(file, std::fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+pub fn journal(world: &World) -> Vec<String> {
+    std::fs::read_to_string(world.path("journal")).unwrap_or_default().lines().map(str::to_owned).collect()
+}
+
+pub async fn until_journal_is(world: &World, expected: &[&str]) {
+    until(&format!("the journal to be {expected:?}"), async || (journal(world) == expected).then_some(())).await;
+}
+
+/// Starts with these projects, each empty but for its backend.
+pub async fn begin_with(world: &mut World, projects: &[&str], more_files: &[(&str, &str)]) {
+    let backends: Vec<_> = projects.iter().map(|name| (format!("{name}/backend.tf"), backend(world, name))).collect();
+    let files: Vec<_> =
+        backends.iter().map(|(path, text)| (path.as_str(), text.as_str())).chain(more_files.iter().copied()).collect();
+    world.begin(&files).await;
+}
+
+pub async fn expect(world: &World, commit: &str, context: &str, state: &str) -> Status {
+    let status = world.outcome(commit, context).await;
+    assert_eq!(status.state, state, "{context}: {}", status.description);
+    status
+}
+
+pub async fn planned_pull(world: &World, title: &str, files: &[(&str, &str)]) -> Pull {
+    let pull = world.open_pull(title, files).await;
+    expect(world, &pull.head, PLAN, "success").await;
+    pull
+}
+
+/// Opens a pull, waits for its plan, and merges it. Returns it with the commit that landed.
+pub async fn land(world: &World, title: &str, files: &[(&str, &str)], apply_state: &str) -> (Pull, String) {
+    let pull = planned_pull(world, title, files).await;
+    let commit = world.merge(&pull, "squash").await;
+    expect(world, &commit, APPLY, apply_state).await;
+    (pull, commit)
+}
+
+pub fn last_reply(world: &World, pull: &Pull) -> String {
+    world.thread(pull).pop().expect("a thread").text
+}
+
+/// Forges count whole seconds, so what must be seen as later has to happen in a later one.
+pub async fn next_second() {
+    let second = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let start = second();
+    until("the next second", async || (second() > start).then_some(())).await;
+}
+
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A command with no environment but `PATH`, so with no token either.
+pub fn bare(program: impl AsRef<Path>, dir: &Path) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command.current_dir(dir).env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("CHECKPOINT_DISABLE", "1");
+    command
+}
+
+pub fn run(command: &mut Command) -> Ran {
+    let output = command.output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+pub fn succeed(command: &mut Command) -> String {
+    let ran = run(command);
+    assert_eq!(ran.status, 0, "{command:?}: {}{}", ran.stdout, ran.stderr);
+    ran.stdout
+}

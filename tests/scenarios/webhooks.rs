@@ -1,0 +1,112 @@
+//! What the webhook route answers, and what it keeps.
+
+use serde_json::json;
+use testkit::forge::{http, sign};
+use testkit::world::World;
+
+use crate::support::*;
+
+on_each_forge!(only_a_signed_delivery_is_taken_and_only_once);
+on_github!(
+    odd_deliveries_get_a_clear_answer,
+    a_form_encoded_delivery_is_understood,
+    a_glob_matches_a_repository_at_its_first_webhook
+);
+
+async fn only_a_signed_delivery_is_taken_and_only_once(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    world.relay.forward_to(None);
+    let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    let (opened, url, stored) =
+        (world.relay.wait_for("opened", pull.number).await, world.webhook_url(), world.count("events").await);
+
+    let mut tampered = opened.clone();
+    tampered.body = [&opened.body[..], b" "].concat().into();
+    let mut unsigned = opened.clone();
+    for header in ["x-hub-signature-256", "x-gitea-signature"] {
+        unsigned.headers.remove(header);
+    }
+    for refused in [tampered, unsigned] {
+        assert_eq!(refused.send(&url).await.unwrap().0, 401);
+    }
+    assert_eq!(world.count("events").await, stored);
+
+    assert_eq!(opened.send(&url).await.unwrap(), (200, "accepted\n".to_owned()));
+    assert_eq!(world.count("events").await, stored + 1, "it is stored by the time that it is acknowledged");
+    expect(world, &pull.head, PLAN, "success").await;
+    assert_eq!(opened.send(&url).await.unwrap(), (200, "ignored: this delivery was accepted before\n".to_owned()));
+
+    // The same old event under a new id, after the merge, must not bring the pull back to life.
+    world.relay.forward_to(Some(url.clone()));
+    expect(world, &world.merge(&pull, "merge").await, APPLY, "success").await;
+    let mut late = opened;
+    for header in ["x-github-delivery", "x-gitea-delivery"] {
+        late.headers.insert(header, "late".parse().unwrap());
+    }
+    assert_eq!(late.send(&url).await.unwrap().1, "accepted\n");
+    world.settle().await;
+    assert_eq!((world.count("runs").await, world.thread(&pull).len(), journal(world).len()), (1, 3, 1));
+}
+
+async fn deliver(url: &str, event: &str, body: String) -> String {
+    let request = http()
+        .post(url)
+        .header("x-github-event", event)
+        .header("x-hub-signature-256", format!("sha256={}", sign(body.as_bytes())));
+    let response = request.body(body).send().await.unwrap();
+    format!("{} {}", response.status().as_u16(), response.text().await.unwrap())
+}
+
+fn pull_event(action: &str, repo: &str, number: u64) -> String {
+    json!({"action": action, "repository": {"full_name": repo}, "pull_request": {"number": number}}).to_string()
+}
+
+async fn odd_deliveries_get_a_clear_answer(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let cases = [
+        ("ping", json!({"zen": "Hello"}).to_string(), "200 ignored: Planwire has no use"),
+        ("invented_tomorrow", "not even JSON".to_owned(), "200 ignored: Planwire has no use"),
+        ("pull_request", pull_event("invented_tomorrow", "acme/infra", 1), "200 ignored: Planwire has no use"),
+        ("pull_request", pull_event("opened", "acme/unlisted", 1), "200 ignored: no [[repo]] matches"),
+        ("push", json!({"ref": "refs/tags/v1", "repository": {"full_name": "acme/infra"}}).to_string(), "200 ignored"),
+        ("pull_request", "{".to_owned(), "400 the body is not JSON"),
+        ("pull_request", pull_event("opened", "acme/../infra", 1), "400 repository.full_name"),
+        ("pull_request", pull_event("opened", "acme/infra", u64::MAX), "400 pull_request.number"),
+        ("pull_request", pull_event("opened", "acme/infra", 404), "200 accepted"),
+        ("pull_request", pull_event("edited", "acme/infra", 404) + &" ".repeat(5 << 20), "200 accepted"),
+    ];
+    for (event, body, expected) in cases {
+        let answer = deliver(&world.webhook_url(), event, body).await;
+        assert!(answer.starts_with(expected), "{event} got {answer}, not {expected}");
+    }
+    assert_eq!(
+        deliver(&format!("{}-other", world.webhook_url()), "ping", String::new()).await,
+        "404 no [[forge]] has this name\n"
+    );
+    world.settle().await;
+    assert_eq!((world.count("events").await, world.count("jobs").await, world.count("pulls").await), (2, 0, 0));
+    assert_eq!(
+        http().get(format!("{}/healthz", world.planwire.as_ref().unwrap().url)).send().await.unwrap().status(),
+        200
+    );
+}
+
+async fn a_form_encoded_delivery_is_understood(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    world.relay.forward_to(None);
+    let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    let form = url::form_urlencoded::Serializer::new(String::new())
+        .append_pair("payload", &pull_event("opened", "ACME/Infra", 1))
+        .finish();
+    assert_eq!(deliver(&world.webhook_url(), "pull_request", form).await, "200 accepted\n");
+    expect(world, &pull.head, PLAN, "success").await;
+}
+
+async fn a_glob_matches_a_repository_at_its_first_webhook(world: &mut World) {
+    world.clone.commit("Start", &[("app/backend.tf", &backend(world, "app"))]).await;
+    world.clone.run(&["push", "--quiet", "origin", "main"]).await;
+    world.setup.repo_name = "acme/*".into();
+    world.start().await;
+    land(world, "Add", &[("app/main.tf", &traced(world, "app"))], "success").await;
+    assert_eq!(journal(world), ["app"]);
+}
