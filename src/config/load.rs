@@ -43,7 +43,8 @@ pub(super) fn parse(text: &str, variables: &Variables) -> Result<Settings, Locat
     let line_of = |error: &toml::de::Error| line_at(error.span().map_or(0, |span| span.start));
     let written = DeTable::parse(text).map_err(|error| {
         let line = line_of(&error);
-        Located { line, key: String::new(), message: explain_syntax(error.message(), text.lines().nth(line - 1)) }
+        let message = text::look_alike_in(text, line).unwrap_or(error.message()).trim().replace('\n', "; ");
+        Located { line, key: String::new(), message }
     })?;
     let locate = |Mistake { path, message }| Located {
         line: line_at(offset_of(written.get_ref(), &path)),
@@ -62,16 +63,6 @@ pub(super) fn parse(text: &str, variables: &Variables) -> Result<Settings, Locat
     })?;
     check(&settings).map_err(locate)?;
     Ok(settings)
-}
-
-fn explain_syntax(message: &str, line: Option<&str>) -> String {
-    match line {
-        Some(line) if line.contains(['“', '”', '‘', '’']) => {
-            "this line has curly quotes; use straight ones (\")".to_owned()
-        }
-        Some(line) if line.contains('\u{a0}') => "this line has a non-breaking space; use a plain one".to_owned(),
-        _ => message.trim().replace('\n', "; "),
-    }
 }
 
 fn explain_value(message: &str) -> String {

@@ -46,6 +46,16 @@ pub fn suggest(word: &str, choices: &[&str]) -> String {
     }
 }
 
+/// Names a character that came with pasted text, and is the likely cause of a syntax error at `line`.
+pub fn look_alike_in(text: &str, line: usize) -> Option<&'static str> {
+    let line = text.lines().nth(line.checked_sub(1)?)?;
+    if line.contains(['“', '”', '‘', '’']) {
+        Some("this line has curly quotes; use straight ones (\")")
+    } else {
+        line.contains('\u{a0}').then_some("this line has a non-breaking space; use a plain one")
+    }
+}
+
 /// Rewords a deserializer's complaint for someone who edits a configuration file.
 pub fn explain_serde(message: &str) -> String {
     let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();

@@ -52,8 +52,10 @@ impl Manifest {
             return Err(error(1, format!("there is also a {other}; keep only one of them")));
         }
         let text = text::decode(bytes).map_err(|not_text| error(1, not_text.to_string()))?;
-        let manifest = serde_saphyr::from_str::<Option<Self>>(&text)
-            .map_err(|yaml| error(yaml.location().map_or(1, |location| location.line()), explain(&yaml)))?;
+        let manifest = serde_saphyr::from_str::<Option<Self>>(&text).map_err(|yaml| {
+            let line = yaml.location().map_or(1, |location| location.line());
+            error(line, text::look_alike_in(&text, line as usize).map_or_else(|| explain(&yaml), str::to_owned))
+        })?;
         let manifest = Self { file, ..manifest.unwrap_or_default() };
         match &manifest.version {
             Some(version) if version.value != 1 => {

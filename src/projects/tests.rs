@@ -96,6 +96,7 @@ fn a_mistake_in_the_manifest_names_its_line_and_fix() {
         ("- dir: 1\n  depend_on: [2]", "3: unknown key `depend_on`; did you mean `depends_on`?"),
         ("- name: a", "2: the key `dir` is required; add it"),
         ("- dir: 1\n  depends_on: 2", "3: a list is expected here"),
+        ("- dir:\u{a0}1", "2: this line has a non-breaking space"),
         ("- 1", "2: keys and values are expected here"),
         ("- dir: ../1", "2: dir: `../1` is outside the repository"),
         ("- dir: 5", "2: dir: `5` has no .tf or .tofu files"),
