@@ -122,6 +122,7 @@ CREATE TABLE targets (
     reviewed_plan_id TEXT   REFERENCES plans (id),
     fresh_plan_id    TEXT   REFERENCES plans (id),
     expected_clean   BIGINT NOT NULL,
+    is_dependent     BIGINT NOT NULL,
     state            TEXT   NOT NULL
 );
 CREATE INDEX targets_by_landing ON targets (landing_id);
@@ -144,8 +145,8 @@ CREATE INDEX attempts_by_target ON attempts (target_id);
 CREATE TABLE incidents (
     id         TEXT   PRIMARY KEY,
     repo_id    TEXT   NOT NULL REFERENCES repos (id),
-    -- NULL for an incident of the repository as a whole.
-    landing_id TEXT   REFERENCES landings (id),
+    -- What it is about, such as one landing.
+    subject    TEXT   NOT NULL,
     -- Its trouble has been mended, and the projects that waited behind it are being applied.
     recovering BIGINT NOT NULL DEFAULT 0,
     opened_at  BIGINT NOT NULL,

@@ -78,6 +78,13 @@ fn check_repos(settings: &Settings) -> Result<(), Mistake> {
             false => name.contains('/') || name == "**",
         };
         require(is_valid, &["repo", index, "name"], "write it as `owner/name`, or as a glob such as `owner/*`")?;
+        let has_webhooks =
+            settings.forges.iter().any(|forge| forge.name == repo.forge && forge.webhook_secret.is_some());
+        require(
+            repo.name.is_literal() || has_webhooks,
+            &["repo", index, "name"],
+            "a glob's repositories are found through their webhooks; give the forge a `webhook_secret`, or name each one",
+        )?;
         require(
             !repo.apply_before_merge,
             &["repo", index, "apply_before_merge"],

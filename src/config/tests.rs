@@ -43,6 +43,7 @@ fn a_mistake_names_its_line_key_and_fix() {
             "11 repo.forge: no [[forge]] is named `gthub`; did you mean `github`?",
         ),
         ("Acme/infra", "https://github.com/acme/infra", "12 repo.name: write it as `owner/name`"),
+        ("Acme/infra", "acme/*", "12 repo.name: a glob's repositories are found through their webhooks"),
         ("[slack]", "poll_interval = 60\n[slack]", "1 poll_interval: write a time"),
         ("[slack]", "listen = 4141\n[slack]", "1 listen: write an address and a port"),
         ("[[repo]]", "[repo]", "10 repo: this is a list of tables; write its header with double brackets"),

@@ -37,6 +37,8 @@ pub struct Target {
     pub fresh_plan: Option<PlanId>,
     /// The reviewed plan was clean, so nobody is waiting for this one.
     pub expected_clean: bool,
+    /// The landing did not change it. It is here because outputs that it may read have changed.
+    pub is_dependent: bool,
     pub state: TargetState,
 }
 
@@ -49,6 +51,8 @@ pub enum TargetState {
     Waiting {
         blocker: String,
     },
+    /// It was waiting when a later landing changed the project again, so it is left to that one.
+    Deferred,
     Running,
     Applied {
         totals: Totals,
@@ -107,6 +111,7 @@ impl TargetState {
         match self {
             Self::Queued => "queued",
             Self::Waiting { .. } => "waiting",
+            Self::Deferred => "deferred",
             Self::Running => "running",
             Self::Applied { .. } => "applied",
             Self::Unchanged => "unchanged",
@@ -127,8 +132,13 @@ impl TargetState {
         matches!(self, Self::Held(_) | Self::Failed(_) | Self::Unknown { .. })
     }
 
+    /// The state may lack objects that exist, so no plan of the project can be trusted.
+    pub fn pauses_project(&self) -> bool {
+        matches!(self, Self::Unknown { .. } | Self::Failed(Failure { unsaved_state: Some(_), .. }))
+    }
+
     pub fn is_in_progress(&self) -> bool {
-        matches!(self, Self::Queued | Self::Running)
+        matches!(self, Self::Queued | Self::Deferred | Self::Running)
     }
 }
 

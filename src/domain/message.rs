@@ -19,6 +19,14 @@ pub enum Message {
     Status(Status),
 }
 
+impl Message {
+    /// For a comment with a plan in it: the pull's number, and the run.
+    pub fn shown_run(&self) -> Option<(u64, &Shown)> {
+        let Self::Comment(comment) = self else { return None };
+        Some((comment.pull, comment.shows.as_ref()?))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SlackMessage {
     pub channel: String,

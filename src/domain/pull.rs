@@ -54,6 +54,7 @@ pub struct Pull {
     pub head: CommitId,
     pub base_branch: String,
     pub is_draft: bool,
+    /// Its head is not a branch of the repository, so its author need not be a writer.
     pub is_fork: bool,
     pub state: PullState,
 }

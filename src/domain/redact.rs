@@ -24,12 +24,13 @@ impl Secrets {
         }
         let quoted = Value::from(secret).to_string();
         if secret.len() < SHORTEST_BARE {
-            self.forms.insert(quoted);
+            self.forms.insert(Unwrapped::of(&quoted).text);
             return;
         }
-        self.forms.insert(quoted[1..quoted.len() - 1].to_owned());
-        // An engine indents each line of a long string, and prints JSON text as a structure.
-        self.forms.extend(secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_BARE).map(str::to_owned));
+        // An engine shows the lines of a long string one by one, and JSON text as a structure.
+        let forms =
+            secret.lines().chain([secret, &quoted[1..quoted.len() - 1]]).map(|form| Unwrapped::of(form.trim()).text);
+        self.forms.extend(forms.filter(|form| form.len() >= SHORTEST_BARE));
         if let Ok(structure @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(secret) {
             self.add_value(&structure);
         }
@@ -52,6 +53,10 @@ impl Secrets {
         self.forms.extend(other.forms.iter().cloned());
     }
 
+    pub fn without(&self, other: &Secrets) -> Self {
+        Self { forms: &self.forms - &other.forms }
+    }
+
     pub fn redactor(&self) -> Redactor {
         Redactor(AhoCorasick::new(&self.forms).ok())
     }
@@ -62,13 +67,16 @@ pub struct Redactor(Option<AhoCorasick>);
 
 impl Redactor {
     pub fn finds_secret_in(&self, text: &str) -> bool {
-        self.0.as_ref().is_none_or(|matcher| matcher.is_match(text))
+        self.0.as_ref().is_none_or(|matcher| matcher.is_match(&Unwrapped::of(text).text))
     }
 
     pub fn redact(&self, text: &str) -> String {
         let Some(matcher) = &self.0 else { return MASK.to_owned() };
         // Overlapping matches are joined, so that masking one secret cannot leave the tail of another.
-        let mut found: Vec<_> = matcher.find_overlapping_iter(text).map(|found| found.range()).collect();
+        let unwrapped = Unwrapped::of(text);
+        let matches = matcher.find_overlapping_iter(&unwrapped.text);
+        let mut found: Vec<_> =
+            matches.map(|found| unwrapped.original(found.start())..unwrapped.original(found.end())).collect();
         found.sort_by_key(|range| range.start);
         let (mut redacted, mut copied) = (String::with_capacity(text.len()), 0);
         for range in found {
@@ -79,6 +87,31 @@ impl Redactor {
             copied = copied.max(range.end);
         }
         redacted + &text[copied..]
+    }
+}
+
+/// Text with each run of white space made one space. An engine wraps its errors, and any secret in them.
+struct Unwrapped {
+    text: String,
+    /// Where each run ends in `text`, and where in the original.
+    run_ends: Vec<(usize, usize)>,
+}
+
+impl Unwrapped {
+    fn of(original: &str) -> Self {
+        let (mut text, mut run_ends) = (String::with_capacity(original.len()), Vec::new());
+        let mut rest = original;
+        while let Some((word, after)) = rest.split_once(char::is_whitespace) {
+            text.extend([word, " "]);
+            rest = after.trim_start();
+            run_ends.push((text.len(), original.len() - rest.len()));
+        }
+        Self { text: text + rest, run_ends }
+    }
+
+    fn original(&self, offset: usize) -> usize {
+        let runs_before = &self.run_ends[..self.run_ends.partition_point(|(end, _)| *end <= offset)];
+        runs_before.last().map_or(offset, |(end, original_end)| original_end + (offset - end))
     }
 }
 
@@ -96,7 +129,8 @@ mod tests {
     fn a_secret_is_found_in_each_form_that_an_engine_prints() {
         assert_eq!(redact(&["hunter2"], "url = \"x:hunter2@y\""), "url = \"x:#@y\"");
         assert_eq!(redact(&["pass\"word"], r#"a = "pass\"word""#), r##"a = "#""##);
-        assert_eq!(redact(&["first line\nsecond line"], "  first line\n  second line\n"), "  #\n  #\n");
+        assert_eq!(redact(&["first line\nsecond line"], "  first line\n- second line\n"), "  #\n- #\n");
+        assert_eq!(redact(&["correct horse  battery"], "é \u{a0} 'correct\n  horse battery'\n x"), "é \u{a0} '#'\n x");
         assert_eq!(redact(&[r#"{"key":"in-json"}"#], "key = \"in-json\""), "key = \"#\"");
         assert_eq!(redact(&["postgres://u:in-a-url@db/x"], "password in-a-url refused"), "password # refused");
     }

@@ -38,7 +38,7 @@ pub enum RunState {
     Discarded,
 }
 
-/// Why no project could be planned.
+/// What is wrong with a run as a whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Problem {
@@ -46,6 +46,10 @@ pub enum Problem {
         files: Vec<String>,
     },
     Configuration {
+        message: String,
+    },
+    /// The forge will not take the comment, so nobody can review the plan.
+    Unposted {
         message: String,
     },
     /// A fault on Planwire's side. The run is still being tried.

@@ -4,7 +4,7 @@ use super::landing::{Target, TargetState};
 
 /// The next state of each of a repository's targets, in the order given.
 ///
-/// Only targets that have not started change: to running, queued, or waiting behind one that needs a person.
+/// Only targets that have not started change: to running, queued, waiting or deferred.
 pub fn next_states(targets: &[Target]) -> Vec<TargetState> {
     let mut order: Vec<usize> = (0..targets.len()).filter(|&index| !targets[index].state.is_resolved()).collect();
     order.sort_by_key(|&index| (targets[index].landing_number, targets[index].project.upstream.len()));
@@ -13,10 +13,11 @@ pub fn next_states(targets: &[Target]) -> Vec<TargetState> {
     let mut ahead: Vec<Ahead> = Vec::with_capacity(order.len());
     for index in order {
         let target = &targets[index];
-        let mut stuck_on = target.state.is_troubled().then_some(target);
+        let mut stuck_on = (target.state.is_troubled() || target.state == TargetState::Deferred).then_some(target);
         if matches!(target.state, TargetState::Queued | TargetState::Waiting { .. }) {
             stuck_on = paused_by(target, targets).or_else(|| blocked_by(target, &ahead));
             states[index] = match stuck_on {
+                Some(_) if is_overtaken(target, targets) => TargetState::Deferred,
                 Some(blocker) => TargetState::Waiting { blocker: blocker.project.name.clone() },
                 None if must_queue(target, &ahead, targets) => TargetState::Queued,
                 None => TargetState::Running,
@@ -31,7 +32,7 @@ pub fn next_states(targets: &[Target]) -> Vec<TargetState> {
 pub fn superseded_by<'a>(done: &Target, targets: &'a [Target]) -> Vec<&'a Target> {
     let is_earlier =
         |other: &&Target| other.project_id == done.project_id && other.landing_number < done.landing_number;
-    let is_idle = |other: &&Target| !matches!(other.state, TargetState::Running | TargetState::Unknown { .. });
+    let is_idle = |other: &&Target| other.state != TargetState::Running && !other.state.pauses_project();
     targets.iter().filter(is_earlier).filter(is_idle).filter(|other| !other.state.is_resolved()).collect()
 }
 
@@ -41,11 +42,17 @@ struct Ahead<'a> {
     stuck_on: Option<&'a Target>,
 }
 
-/// After an unknown outcome the state may lack objects that exist, so no plan of the project can be trusted.
 fn paused_by<'a>(target: &Target, targets: &'a [Target]) -> Option<&'a Target> {
-    targets
-        .iter()
-        .find(|other| other.project_id == target.project_id && matches!(other.state, TargetState::Unknown { .. }))
+    targets.iter().find(|other| other.project_id == target.project_id && other.state.pauses_project())
+}
+
+/// Whether a later landing changes the project too. That one was reviewed against the state as it is, and may be a
+/// revert, so a target that could not start must not slip in before it.
+fn is_overtaken(target: &Target, targets: &[Target]) -> bool {
+    targets.iter().any(|other| {
+        let is_later = other.project_id == target.project_id && other.landing_number > target.landing_number;
+        is_later && !other.is_dependent && !other.state.is_resolved()
+    })
 }
 
 fn blocked_by<'a>(target: &Target, ahead: &[Ahead<'a>]) -> Option<&'a Target> {
@@ -81,7 +88,12 @@ mod tests {
         let state = |word: &str| match word.split_once(' ') {
             Some(("behind", blocker)) => TargetState::Waiting { blocker: blocker.to_owned() },
             _ => match word {
-                "queued" => TargetState::Queued,
+                "queued" | "dependent" => TargetState::Queued,
+                "deferred" => TargetState::Deferred,
+                "unsaved" => TargetState::Failed(Failure {
+                    unsaved_state: Some(String::new()),
+                    ..Failure::new(Stage::Apply, String::new())
+                }),
                 "running" => TargetState::Running,
                 "done" => TargetState::Unchanged,
                 "failed" => TargetState::Failed(Failure::new(Stage::Apply, String::new())),
@@ -100,6 +112,7 @@ mod tests {
                 reviewed_plan: None,
                 fresh_plan: None,
                 expected_clean: false,
+                is_dependent: now == "dependent",
                 state: state(now),
             })
             .collect();
@@ -153,7 +166,25 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_outcome_pauses_its_project() {
+    fn a_waiting_target_is_left_to_a_later_landing_that_changes_its_project() {
+        check(&[
+            (1, "net", &[], "failed", "failed"),
+            (1, "app", &["net"], "behind net", "deferred"),
+            (1, "db", &["net"], "behind net", "behind net"),
+            (2, "net", &[], "queued", "running"),
+            (2, "app", &["net"], "queued", "behind net"),
+            (2, "db", &["net"], "dependent", "behind net"),
+        ]);
+        check(&[
+            (1, "app", &["net"], "deferred", "deferred"),
+            (1, "web", &["app", "net"], "behind net", "behind app"),
+            (2, "app", &["net"], "behind net", "running"),
+        ]);
+    }
+
+    #[test]
+    fn a_state_that_may_be_incomplete_pauses_its_project() {
+        check(&[(1, "net", &[], "unsaved", "unsaved"), (2, "net", &[], "queued", "behind net")]);
         check(&[(1, "net", &[], "unknown", "unknown"), (2, "net", &[], "queued", "behind net")]);
     }
 }

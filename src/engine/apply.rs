@@ -10,8 +10,9 @@ use anyhow::{Context, Result};
 use super::output;
 use super::plan::{PLAN_FILE, SavedPlan, lock_flag};
 use super::process::Finished;
-use super::supervisor::{EXIT_FILE, STDERR_FILE, STDOUT_FILE, SUPERVISE_COMMAND};
+use super::supervisor::{COULD_NOT_START, EXIT_FILE, STATE_FILE, STDERR_FILE, STDOUT_FILE, SUPERVISE_COMMAND};
 use crate::domain::landing::{Failure, Stage};
+use crate::domain::plan::PlanJson;
 use crate::domain::redact::Secrets;
 
 /// Locked for as long as the supervisor lives. Unlike a process id, a lock cannot be taken over by a stranger.
@@ -38,9 +39,11 @@ struct Notes {
 
 impl ApplyFolder<'_> {
     /// Returns the supervisor's process id. After an error, nothing has been started.
-    pub fn start(&self, plan: &SavedPlan, lock_timeout: Duration) -> Result<u32> {
+    ///
+    /// The server's own secrets are kept out of the folder, which the engine can read and which may be kept.
+    pub fn start(&self, plan: &SavedPlan, lock_timeout: Duration, own_secrets: &Secrets) -> Result<u32> {
         let SavedPlan { engine, workspace, secrets, .. } = plan;
-        let notes = Notes { secrets: secrets.clone(), project_dir: engine.dir.clone() };
+        let notes = Notes { secrets: secrets.without(own_secrets), project_dir: engine.dir.clone() };
         std::fs::write(self.0.join(NOTES_FILE), serde_json::to_vec(&notes)?)?;
         let alive = File::create(self.0.join(ALIVE_FILE))?;
         alive.lock()?;
@@ -60,16 +63,17 @@ impl ApplyFolder<'_> {
     }
 
     /// Waits for the apply to end, whichever server started it.
-    pub async fn ending(&self) -> Result<Ending> {
+    pub async fn ending(&self, own_secrets: &Secrets) -> Result<Ending> {
         while self.is_alive()? {
             tokio::time::sleep(CHECK_INTERVAL).await;
         }
         let code = std::fs::read_to_string(self.0.join(EXIT_FILE)).ok().and_then(|code| code.parse().ok());
         let finished = Finished { code, stdout: self.0.join(STDOUT_FILE), stderr: self.0.join(STDERR_FILE) };
         match code {
-            None => Ok(Ending::Unknown),
             Some(0) => Ok(Ending::Applied),
-            Some(_) => self.failure(&finished).map(Ending::Failed),
+            Some(1 | COULD_NOT_START) => self.failure(&finished, own_secrets).map(Ending::Failed),
+            // Any other status is a crash, which saves no state.
+            _ => Ok(Ending::Unknown),
         }
     }
 
@@ -84,14 +88,17 @@ impl ApplyFolder<'_> {
         }
     }
 
-    fn failure(&self, finished: &Finished) -> Result<Failure> {
-        let Notes { secrets, project_dir } = serde_json::from_slice(&std::fs::read(self.0.join(NOTES_FILE))?)?;
-        let redactor = secrets.redactor();
+    fn failure(&self, finished: &Finished, own_secrets: &Secrets) -> Result<Failure> {
+        let Notes { mut secrets, project_dir } = serde_json::from_slice(&std::fs::read(self.0.join(NOTES_FILE))?)?;
+        secrets.extend(own_secrets);
+        secrets.extend(&PlanJson::secrets_of_state(&std::fs::read(self.0.join(STATE_FILE)).unwrap_or_default()));
+        let (redactor, progress) = (secrets.redactor(), output::read(&finished.stdout));
+        let errors = output::without_sensitive_commands(&finished.errors(), &progress);
         let unsaved_state = project_dir.join("errored.tfstate");
         Ok(Failure {
-            completed: output::completed(&redactor.redact(&output::read(&finished.stdout))),
+            completed: output::completed(&redactor.redact(&progress)),
             unsaved_state: unsaved_state.exists().then(|| unsaved_state.display().to_string()),
-            ..Failure::new(Stage::Apply, redactor.redact(&finished.errors()))
+            ..Failure::new(Stage::Apply, redactor.redact(&errors))
         })
     }
 }

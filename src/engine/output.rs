@@ -58,3 +58,24 @@ pub fn completed(apply_output: &str) -> Vec<String> {
     addresses.dedup();
     addresses
 }
+
+/// The engine hides a provisioner that has a sensitive value in it while it runs, and then prints its command and
+/// output in the error.
+pub fn without_sensitive_commands(errors: &str, apply_output: &str) -> String {
+    if !apply_output.contains("(output suppressed due to ") {
+        return errors.to_owned();
+    }
+    let mut pieces = errors.split("Error running command");
+    let mut kept = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        // The command's own output may look like anything, so only an error with a source location ends it.
+        let is_next_error =
+            |&at: &usize| piece[at + 2..].split("\n\n").nth(1).is_some_and(|next| next.starts_with("  with "));
+        let end = piece.match_indices("\n\nError: ").map(|(at, _)| at).find(is_next_error).unwrap_or(piece.len());
+        kept.extend([
+            "A command failed. It and its output are left out, as they may hold a sensitive value.",
+            &piece[end..],
+        ]);
+    }
+    kept
+}

@@ -18,7 +18,10 @@ pub(super) const STDERR_FILE: &str = "apply.err";
 /// Holds the exit code. It is absent while the engine runs, and if a signal killed it.
 pub(super) const EXIT_FILE: &str = "apply.exit";
 
-const COULD_NOT_START: i32 = 127;
+/// The state after a failed apply, which says what is secret among the things that it made.
+pub(super) const STATE_FILE: &str = "state.json";
+
+pub(super) const COULD_NOT_START: i32 = 127;
 
 /// Runs `command` to its end. Standard input is a locked file, which shows that this process is alive.
 pub fn supervise(folder: &Path, command: &[OsString]) -> Result<()> {
@@ -43,6 +46,13 @@ pub fn supervise(folder: &Path, command: &[OsString]) -> Result<()> {
         write!(file, "{code}")?;
         file.as_file().sync_all()?;
         file.persist(folder.join(EXIT_FILE))?;
+    }
+    if code == Some(1) {
+        let mut show = Command::new(program);
+        show.args(["show", "-json", "-no-color"])
+            .stdin(Stdio::null())
+            .stdout(File::create(folder.join(STATE_FILE))?)
+            .status()?;
     }
     Ok(())
 }

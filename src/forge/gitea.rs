@@ -8,6 +8,8 @@ use super::http::{Reply, client, unreachable};
 use super::rest::{Dialect, RestForge};
 use super::{webhook, wire};
 use crate::config::{ForgeSettings, Secret};
+use crate::domain::commit::CommitId;
+use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteError, RemoteResult};
 
 pub struct Gitea {
@@ -55,6 +57,17 @@ impl Dialect for Gitea {
         match forge.get(&format!("{commit_path}/pull")).await {
             Err(RemoteError::NotFound(_)) => Ok(Vec::new()),
             found => found.map(|pull| vec![pull]),
+        }
+    }
+
+    /// Gitea gives the branch's tip as the head, even when the branch has moved on since the merge.
+    async fn merged_head(forge: &RestForge<Self>, repo: &RepoName, number: u64) -> RemoteResult<Option<CommitId>> {
+        match forge.get::<Value>(&format!("/repos/{}/git/refs/pull/{number}/head", repo.path)).await {
+            Err(RemoteError::NotFound(_)) => Ok(None),
+            // The answer is one reference or a list of them.
+            found => {
+                found.map(|found| serde_json::from_value(found.get(0).unwrap_or(&found)["object"]["sha"].clone()).ok())
+            }
         }
     }
 }

@@ -67,8 +67,10 @@ impl Reply {
         })
     }
 
-    pub fn has_next_page(&self) -> bool {
+    /// Some of Gitea's lists have a total and no links.
+    pub fn has_more_than(&self, items_read: usize) -> bool {
         self.header("link").is_some_and(|links| links.contains("rel=\"next\""))
+            || self.header("x-total-count").and_then(|total| total.parse().ok()).is_some_and(|total| items_read < total)
     }
 
     fn pause(&self, said: &str, now_seconds: i64) -> Option<Duration> {

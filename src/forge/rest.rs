@@ -23,6 +23,11 @@ pub trait Dialect: Send + Sync + Sized {
     /// `path` is relative to the root of the API.
     async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> RemoteResult<Reply>;
     async fn pulls_of_commit(forge: &RestForge<Self>, commit_path: &str) -> RemoteResult<Vec<wire::Pull>>;
+
+    /// The head at which a pull was merged, where the pull itself does not say.
+    async fn merged_head(_: &RestForge<Self>, _: &RepoName, _number: u64) -> RemoteResult<Option<CommitId>> {
+        Ok(None)
+    }
 }
 
 pub struct RestForge<D> {
@@ -61,7 +66,7 @@ impl<D: Dialect> RestForge<D> {
             let reply =
                 self.call(Method::GET, &format!("{path}{separator}{}&page={page}", D::LARGEST_PAGE), None).await?;
             let found: Vec<T> = reply.json()?;
-            let is_last = found.is_empty() || !reply.has_next_page();
+            let is_last = found.is_empty() || !reply.has_more_than(items.len() + found.len());
             items.extend(found);
             if is_last {
                 break;
@@ -99,7 +104,9 @@ impl<D: Dialect> Forge for RestForge<D> {
     }
 
     async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull> {
-        Ok(self.get::<wire::Pull>(&format!("/repos/{}/pulls/{number}", repo.path)).await?.into())
+        let pull = Pull::from(self.get::<wire::Pull>(&format!("/repos/{}/pulls/{number}", repo.path)).await?);
+        let merged_head = if pull.merge().is_some() { D::merged_head(self, repo, number).await? } else { None };
+        Ok(Pull { head: merged_head.unwrap_or(pull.head), ..pull })
     }
 
     async fn open_pulls(&self, repo: &RepoName) -> RemoteResult<Vec<Pull>> {

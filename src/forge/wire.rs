@@ -31,6 +31,9 @@ pub struct Pull {
     state: String,
     #[serde(default)]
     draft: bool,
+    /// Forgejo marks such a pull with a 1 here.
+    #[serde(default)]
+    flow: i64,
     head: Head,
     base: Base,
     merged_at: Option<DateTime<Utc>>,
@@ -42,6 +45,8 @@ pub struct Pull {
 #[derive(Deserialize)]
 struct Head {
     sha: CommitId,
+    /// Gitea leaves it empty for a pull made by pushing to `refs/for/`, which takes no more than read access.
+    label: Option<String>,
     /// Absent once a fork is deleted.
     repo: Option<RepositoryId>,
 }
@@ -124,7 +129,7 @@ impl From<Pull> for pull::Pull {
             head: pull.head.sha,
             base_branch: pull.base.branch,
             is_draft: pull.draft,
-            is_fork: pull.head.repo != Some(pull.base.repo),
+            is_fork: pull.head.repo != Some(pull.base.repo) || pull.head.label.as_deref() == Some("") || pull.flow != 0,
             state,
         }
     }

@@ -64,6 +64,8 @@ impl Mirror {
         }
         // Under their own names, a deleted branch `a` would block a new `a/b`.
         let local = format!("refs/fetched/{}", hex::encode(Sha256::digest(reference)));
+        // Only a git that was killed leaves this behind, and it would fail every later fetch.
+        let _ = tokio::fs::remove_file(self.objects.git_dir.join(format!("{local}.lock"))).await;
         let refspec = format!("+{reference}:{local}");
         let fetch = self.objects.git("fetch").args(["--quiet", "--no-tags", "--", &self.remote.url, &refspec]);
         fetch.authorized(&self.remote).run().await.with_context(|| {

@@ -1,6 +1,7 @@
 //! Reads commits without checking them out.
 
 use std::path::PathBuf;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 
@@ -20,8 +21,10 @@ impl Objects {
         Git::new(&self.git_dir, verb).env("GIT_DIR", &self.git_dir)
     }
 
+    /// A fetch that was cut short can leave a commit without its files, so those are looked for too.
     pub async fn has(&self, commit: &CommitId) -> Result<bool> {
-        self.git("cat-file").args(["-e", commit.as_str()]).answer().await
+        let walk = self.git("rev-list").args(["--objects", "--quiet", commit.as_str(), "--not", "--all"]);
+        Ok(walk.output().await?.status.success())
     }
 
     /// Whether `commit` is `ancestor` or comes after it.
@@ -57,6 +60,13 @@ impl Objects {
             .context("git log printed something unexpected")?;
         commits.retain(|commit| after_since.contains(commit.id.as_str()));
         Ok(commits)
+    }
+
+    /// Where the branch was at `moment`, going by commit times. If it is younger than that, its first commit.
+    pub async fn as_of(&self, tip: &CommitId, moment: SystemTime) -> Result<CommitId> {
+        let latest = |limit: &str| self.git("rev-list").args(["--first-parent", "--max-count=1", limit, tip.as_str()]);
+        let found = latest(&format!("--min-age={}", moment.duration_since(UNIX_EPOCH)?.as_secs())).text().await?;
+        if found.is_empty() { latest("--max-parents=0").commit().await } else { Ok(found.try_into()?) }
     }
 
     /// Which projects the changes between two commits affect. A rename counts for both of its paths.

@@ -10,7 +10,7 @@ use crate::domain::plan::ModuleSource;
 use crate::domain::redact::Secrets;
 use crate::domain::text;
 
-/// The provider and provisioner blocks of a module, without comments or layout.
+/// The providers, provisioners and module arguments of a module, without comments or layout.
 pub fn module_source(dir: &Path) -> ModuleSource {
     let bodies = parse_all(files_ending(dir, &[".tf", ".tofu"]));
     let blocks =
@@ -29,6 +29,12 @@ pub fn module_source(dir: &Path) -> ModuleSource {
     for resource in blocks("resource") {
         let inner = resource.body.blocks().filter(|block| matches!(block.identifier(), "provisioner" | "connection"));
         inner.for_each(|block| append(&mut source.provisioners, resource, block));
+    }
+    for call in blocks("module") {
+        for argument in call.body.attributes() {
+            let text = ModuleSource::with_locals(argument.expr().to_string(), &locals);
+            source.arguments.insert(format!("{}.{}", labels(call), argument.key()), text);
+        }
     }
     source
 }

@@ -36,7 +36,8 @@ pub enum Page<'a> {
     Result(&'a view::Landing),
     Alert(&'a view::Landing),
     AlertClosed(&'a view::Landing),
-    Rewritten(&'a view::Rewrite),
+    Rewritten(&'a view::Branch),
+    Stalled(&'a view::Branch),
     Project(&'a view::Project),
     Comparison(&'a view::Comparison),
 }
@@ -52,6 +53,7 @@ impl Page<'_> {
             Self::Alert(_) => "alert",
             Self::AlertClosed(_) => "alert_closed",
             Self::Rewritten(_) => "rewritten",
+            Self::Stalled(_) => "stalled",
             Self::Project(_) => "project",
             Self::Comparison(_) => "comparison",
         }

@@ -37,15 +37,24 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Page) -> Result<(), E>) -> Re
         visit("slack", Page::Root(&view::Thread { landing: Some(landing), ..thread(merged_pull(), None) }))?;
     }
     for is_resolved in [false, true] {
-        let (repo, branch, last_commit) = ("acme/infra".into(), "main".into(), commit().to_string());
-        visit(
-            "slack",
-            Page::Rewritten(&view::Rewrite { repo, branch, last_commit, is_resolved, alerts_mention: None }),
-        )?;
+        let view = branch("main", is_resolved);
+        visit("slack", Page::Rewritten(&view))?;
+        visit("slack", Page::Stalled(&view))?;
     }
     visit("slack", Page::Project(&view::Project::of("db", Some(&report(Class::Changes, &[Action::Add])), true)))?;
     let verdicts = [Verdict::Same, Verdict::Covered, Verdict::Differs(differences())];
     verdicts.into_iter().try_for_each(|verdict| visit("slack", Page::Comparison(&verdict.into())))
+}
+
+pub fn branch(name: &str, is_resolved: bool) -> view::Branch {
+    view::Branch {
+        repo: "acme/infra".into(),
+        branch: name.into(),
+        last_commit: commit().to_string(),
+        error: (!is_resolved).then(|| "cannot fetch".into()),
+        alerts_mention: None,
+        is_resolved,
+    }
 }
 
 fn commit() -> CommitId {
@@ -214,7 +223,7 @@ fn landings() -> Vec<view::Landing> {
         landing(true, None, holds),
         landing(false, None, vec![held(HoldReason::NotReviewed, vec![])]),
         landing(true, None, vec![TargetState::Running, TargetState::Queued]),
-        landing(true, None, vec![TargetState::Waiting { blocker: "network".into() }]),
+        landing(true, None, vec![TargetState::Waiting { blocker: "network".into() }, TargetState::Deferred]),
         landing(true, Some("planwire.yaml:3: unknown key"), vec![]),
     ]
 }
@@ -239,6 +248,7 @@ fn landing(has_pull: bool, problem: Option<&str>, states: Vec<TargetState>) -> v
         reviewed_plan: None,
         fresh_plan: None,
         expected_clean: false,
+        is_dependent: false,
         state,
     };
     let targets: Vec<Target> = ('a'..='z').zip(states).map(target).collect();

@@ -52,12 +52,7 @@ fn an_override_that_fails_later_gives_way_to_the_built_in_wording() {
     let renderer =
         overriding("slack/rewritten.hbs", r#"{{#if (eq branch "main")}}Own {{branch}}{{else}}{{oops}}{{/if}}"#)
             .unwrap();
-    let render = |branch: &str| {
-        let (repo, last_commit) = (String::new(), String::new());
-        let rewrite =
-            view::Rewrite { repo, branch: branch.into(), last_commit, is_resolved: false, alerts_mention: None };
-        renderer.slack_single(Page::Rewritten(&rewrite)).concat()
-    };
+    let render = |branch| renderer.slack_single(Page::Rewritten(&samples::branch(branch, false))).concat();
     assert_eq!(render("main"), "Own main");
     assert!(render("trunk").contains("was rewritten"));
 }

@@ -1,11 +1,22 @@
-//! Incidents: at most one is open for each landing, and one for the repository as a whole.
+//! Incidents. At most one is open for each subject in a repository.
 
 use anyhow::Result;
+use serde::Serialize;
 use sqlx::query;
 
-use super::columns::Columns;
+use super::columns::{Columns, json};
 use super::{Tx, new_id};
 use crate::domain::{IncidentId, LandingId, RepoId};
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject<'a> {
+    Landing(&'a LandingId),
+    /// The apply branch no longer contains the cursor.
+    Rewritten,
+    /// The apply branch cannot be read.
+    Stalled,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Incident {
@@ -14,16 +25,16 @@ pub struct Incident {
 }
 
 impl Tx {
-    pub async fn open_incident(&mut self, repo: &RepoId, landing: Option<&LandingId>) -> Result<Incident> {
+    pub async fn open_incident(&mut self, repo: &RepoId, subject: Subject<'_>) -> Result<Incident> {
         let id = new_id();
-        let sql = "INSERT INTO incidents (id, repo_id, landing_id, opened_at) VALUES ($1, $2, $3, $4)";
-        self.execute(query(sql).bind(&id).bind(&repo.0).bind(landing.map(|id| id.0.as_str())).bind(self.now)).await?;
+        let sql = "INSERT INTO incidents (id, repo_id, subject, opened_at) VALUES ($1, $2, $3, $4)";
+        self.execute(query(sql).bind(&id).bind(&repo.0).bind(json(&subject)?).bind(self.now)).await?;
         Ok(Incident { id: id.into(), recovering: false })
     }
 
-    pub async fn current_incident(&mut self, repo: &RepoId, landing: Option<&LandingId>) -> Result<Option<Incident>> {
-        let sql = "SELECT id, recovering FROM incidents WHERE repo_id = $1 AND closed_at IS NULL AND COALESCE(landing_id, '') = $2";
-        let select = query(sql).bind(&repo.0).bind(landing.map_or("", |id| &id.0));
+    pub async fn current_incident(&mut self, repo: &RepoId, subject: Subject<'_>) -> Result<Option<Incident>> {
+        let sql = "SELECT id, recovering FROM incidents WHERE repo_id = $1 AND closed_at IS NULL AND subject = $2";
+        let select = query(sql).bind(&repo.0).bind(json(&subject)?);
         self.optional(select, |row| Ok(Incident { id: row.text("id")?, recovering: row.flag("recovering")? })).await
     }
 

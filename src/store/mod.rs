@@ -30,6 +30,7 @@ use tokio::sync::Notify;
 
 pub use self::attempts::Attempt;
 use self::columns::Query;
+pub use self::incidents::Subject;
 pub use self::jobs::{Claim, Priority, Retry};
 pub use self::outbox::Due;
 pub use self::projects::Lease;

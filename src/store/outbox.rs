@@ -82,10 +82,7 @@ impl Tx {
 
     /// `remote_id` is `None` for what cannot be edited, or has been deleted.
     pub async fn mark_sent(&mut self, due: &Due, remote_id: Option<&str>) -> Result<()> {
-        let shown_run = match &due.message {
-            Message::Comment(comment) if !due.retracted => comment.shows.as_ref().map(|shown| shown.run.0.as_str()),
-            _ => None,
-        };
+        let shown_run = due.message.shown_run().filter(|_| !due.retracted).map(|(_, shown)| shown.run.0.as_str());
         let sql = "UPDATE messages SET sent_version = $2, remote_id = $3, shown_run = $4, tried_at = NULL WHERE message_key = $1";
         self.execute(query(sql).bind(&due.key).bind(due.version).bind(remote_id).bind(shown_run)).await.map(drop)
     }

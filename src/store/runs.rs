@@ -11,6 +11,20 @@ use crate::domain::pull::TrackedPull;
 use crate::domain::run::{Run, RunState};
 use crate::domain::{PullId, RepoId, RunId};
 
+macro_rules! mark_stale_where {
+    ($condition:literal) => {
+        query(concat!(
+            "UPDATE runs SET stale = 1
+             WHERE stale = 0
+               AND pull_id IN (SELECT id FROM pulls WHERE repo_id = $1 AND is_open = 1)
+               AND number = (SELECT MAX(number) FROM runs AS others WHERE others.pull_id = runs.pull_id)
+               AND ",
+            $condition,
+            " RETURNING pull_id"
+        ))
+    };
+}
+
 impl Tx {
     pub async fn add_run(&mut self, tracked: &TrackedPull) -> Result<Run> {
         let sql = "INSERT INTO runs (id, pull_id, number, head, base_branch, state, created_at)
@@ -45,13 +59,14 @@ impl Tx {
 
     /// Marks as stale the latest run of each open pull that plans the project, and returns those pulls.
     pub async fn mark_stale(&mut self, repo: &RepoId, project: &ProjectKey) -> Result<Vec<PullId>> {
-        let sql = "UPDATE runs SET stale = 1
-                   WHERE stale = 0
-                     AND pull_id IN (SELECT id FROM pulls WHERE repo_id = $1 AND is_open = 1)
-                     AND number = (SELECT MAX(number) FROM runs AS others WHERE others.pull_id = runs.pull_id)
-                     AND EXISTS (SELECT 1 FROM plans WHERE run_id = runs.id AND dir = $2 AND workspace = $3)
-                   RETURNING pull_id";
-        self.all(query(sql).bind(&repo.0).bind(&project.dir).bind(&project.workspace), |row| row.text("pull_id")).await
+        let update =
+            mark_stale_where!("EXISTS (SELECT 1 FROM plans WHERE run_id = runs.id AND dir = $2 AND workspace = $3)");
+        self.all(update.bind(&repo.0).bind(&project.dir).bind(&project.workspace), |row| row.text("pull_id")).await
+    }
+
+    /// The same for the runs that could plan nothing.
+    pub async fn mark_problems_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
+        self.all(mark_stale_where!("problem IS NOT NULL").bind(&repo.0), |row| row.text("pull_id")).await
     }
 }
 

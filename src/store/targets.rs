@@ -29,9 +29,11 @@ impl Tx {
         landing: &LandingId,
         project: &Project,
         reviewed: Option<&ProjectPlan>,
+        is_dependent: bool,
     ) -> Result<()> {
-        let sql = "INSERT INTO targets (id, landing_id, project_id, project, reviewed_plan_id, expected_clean, state)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7)";
+        let sql = "INSERT INTO targets
+                       (id, landing_id, project_id, project, reviewed_plan_id, expected_clean, is_dependent, state)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
         let insert = query(sql)
             .bind(new_id())
             .bind(&landing.0)
@@ -39,6 +41,7 @@ impl Tx {
             .bind(json(project)?)
             .bind(reviewed.map(|plan| plan.id.0.as_str()))
             .bind(i64::from(reviewed.and_then(ProjectPlan::class) == Some(Class::Clean)))
+            .bind(i64::from(is_dependent))
             .bind(json(&TargetState::Queued)?);
         self.execute(insert).await.map(drop)
     }
@@ -79,6 +82,7 @@ fn read(row: &AnyRow) -> Result<Target> {
         reviewed_plan: row.text("reviewed_plan_id")?,
         fresh_plan: row.text("fresh_plan_id")?,
         expected_clean: row.flag("expected_clean")?,
+        is_dependent: row.flag("is_dependent")?,
         state: row.json("state")?,
     })
 }

@@ -247,6 +247,7 @@ async fn only_the_latest_run_of_an_open_pull_goes_stale(store: Store) -> Result<
     assert_eq!(tx.mark_stale(&repo.id, &net).await?, std::slice::from_ref(&first));
     assert_eq!(tx.runs(&first).await?.iter().map(|run| run.stale).collect::<Vec<_>>(), [false, true]);
     assert_eq!(tx.mark_stale(&repo.id, &net).await?, []);
+    assert_eq!(tx.mark_problems_stale(&repo.id).await?, []);
     Ok(())
 }
 
@@ -289,7 +290,7 @@ async fn a_landing_keeps_its_targets_attempts_and_incident(store: Store) -> Resu
         resolved: false,
     };
     tx.add_landing(&repo.id, &landing).await?;
-    tx.add_target(&repo.id, &id, &project, None).await?;
+    tx.add_target(&repo.id, &id, &project, None, false).await?;
     assert_eq!(format!("{:?}", tx.landing_of(&pull).await?), format!("{:?}", Some(&landing)));
 
     let (target, plan) = (tx.live_targets(&repo.id).await?.remove(0).id, tx.add_plan(None, &project).await?);
@@ -311,13 +312,13 @@ async fn a_landing_keeps_its_targets_attempts_and_incident(store: Store) -> Resu
         (None, TargetState::Unchanged)
     );
 
-    let incident = tx.open_incident(&repo.id, Some(&id)).await?;
+    let incident = tx.open_incident(&repo.id, Subject::Landing(&id)).await?;
     tx.set_recovering(&incident.id, true).await?;
-    assert!(tx.current_incident(&repo.id, Some(&id)).await?.unwrap().recovering);
-    assert_eq!(tx.current_incident(&repo.id, None).await?, None);
+    assert!(tx.current_incident(&repo.id, Subject::Landing(&id)).await?.unwrap().recovering);
+    assert_eq!(tx.current_incident(&repo.id, Subject::Stalled).await?, None);
     tx.close_incident(&incident.id).await?;
     tx.resolve_landing(&id).await?;
-    assert_eq!(tx.current_incident(&repo.id, Some(&id)).await?, None);
+    assert_eq!(tx.current_incident(&repo.id, Subject::Landing(&id)).await?, None);
     assert!(tx.live_targets(&repo.id).await?.is_empty() && tx.last_landing(&repo.id).await?.unwrap().resolved);
     Ok(())
 }

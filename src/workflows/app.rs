@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use tokio::sync::Semaphore;
@@ -13,7 +14,7 @@ use crate::config::{RepoSettings, Settings, Variables};
 use crate::domain::plan::PlanKey;
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::{Repo, RepoName};
-use crate::domain::redact::Redactor;
+use crate::domain::redact::Secrets;
 use crate::engine::{self, Environment, Planner};
 use crate::forge::{self, Forge};
 use crate::git::{Mirror, Mirrors};
@@ -33,7 +34,8 @@ pub struct App {
     pub(super) parallelism: NonZeroUsize,
     /// One permit for each engine that may run at a time.
     pub(super) engine_slots: Semaphore,
-    own_secrets: Redactor,
+    pub(super) own_secrets: Secrets,
+    started_at: SystemTime,
     mirrors: Mirrors,
     engine_binary: Option<PathBuf>,
     environment: Environment,
@@ -73,7 +75,8 @@ impl App {
             slack: Slack::new(&settings.slack)?,
             mirrors: Mirrors::new(data_dir.mirrors()),
             environment: Environment::for_server(variables, &settings.engine, &own_secrets),
-            own_secrets: own_secrets.redactor(),
+            own_secrets,
+            started_at: SystemTime::now(),
             engine_slots: Semaphore::new(parallelism.get().min(Semaphore::MAX_PERMITS)),
             stopping: CancellationToken::new(),
             settings,
@@ -88,7 +91,7 @@ impl App {
 
     /// An error with its causes, fit for a log or a message.
     pub fn describe(&self, error: &anyhow::Error) -> String {
-        self.own_secrets.redact(&format!("{error:#}"))
+        self.own_secrets.redactor().redact(&format!("{error:#}"))
     }
 
     /// `None` if the repository is not in the configuration.
@@ -123,14 +126,19 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// The stored repository. On first sight its cursor is set to the tip, so history is never applied.
+    /// The stored repository. Its cursor starts at the tip, so history is never applied.
     pub async fn follow(self) -> Result<Repo> {
         let known = self.read().await?.repo(self.name).await?;
         if let Some(repo) = known {
             return Ok(repo);
         }
         let branch = self.apply_branch().await?;
-        let tip = self.mirror().fetch_branch(&branch).await?;
+        let mirror = self.mirror();
+        let mut tip = mirror.fetch_branch(&branch).await?;
+        // What a glob matches is first heard of through a webhook, which may be that of a merge.
+        if self.app.settings.named_repos().all(|named| named != *self.name) {
+            tip = mirror.objects.as_of(&tip, self.app.started_at).await?;
+        }
         let mut tx = self.app.store.write().await?;
         tx.add_repo(self.name, &branch, &tip).await?;
         let repo = tx.repo(self.name).await?.context("the repository was not stored")?;

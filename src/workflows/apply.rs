@@ -173,7 +173,7 @@ impl Applying<'_> {
             let present = tx.targets(&self.target.landing).await?;
             for dependent in fresh.catalog.dependents(&fresh.project.key) {
                 if present.iter().all(|target| target.project.key != dependent.key) {
-                    tx.add_target(&repo.id, &self.target.landing, &dependent, None).await?;
+                    tx.add_target(&repo.id, &self.target.landing, &dependent, None, true).await?;
                 }
             }
         }
@@ -190,7 +190,11 @@ impl Applying<'_> {
 
     async fn start(&self, attempt: &Attempt, saved: &SavedPlan) -> Result<()> {
         let app = self.scope.app;
-        let pid = match ApplyFolder(attempt.folder.as_ref()).start(saved, app.settings.engine.lock_timeout.0) {
+        let pid = match ApplyFolder(attempt.folder.as_ref()).start(
+            saved,
+            app.settings.engine.lock_timeout.0,
+            &app.own_secrets,
+        ) {
             Ok(pid) => pid,
             Err(error) => {
                 return self.finish(attempt, Ending::Failed(Failure::new(Stage::Apply, app.describe(&error)))).await;
@@ -206,30 +210,36 @@ impl Applying<'_> {
     /// Waits for an attempt to end. It may have been started before a restart, and is never started again.
     async fn follow(&self, attempt: &Attempt) -> Result<()> {
         let is_here = attempt.host == self.scope.app.data_dir.host;
-        let ending = if is_here { ApplyFolder(attempt.folder.as_ref()).ending().await? } else { Ending::Unknown };
+        let ending = if is_here {
+            ApplyFolder(attempt.folder.as_ref()).ending(&self.scope.app.own_secrets).await?
+        } else {
+            Ending::Unknown
+        };
         self.finish(attempt, ending).await
     }
 
     async fn finish(&self, attempt: &Attempt, ending: Ending) -> Result<()> {
         let (mut tx, repo) = self.scope.lock().await?;
         let report = tx.report(&attempt.plan).await?;
-        let (state, keep_folder) = match ending {
-            Ending::Applied if report.class == Class::Clean => (TargetState::Unchanged, false),
-            Ending::Applied => (TargetState::Applied { totals: report.totals() }, false),
-            Ending::Failed(failure) => (TargetState::Failed(failure.clone()), failure.unsaved_state.is_some()),
-            Ending::Unknown => (TargetState::Unknown { folder: attempt.folder.clone() }, true),
+        let state = match ending {
+            Ending::Applied if report.class == Class::Clean => TargetState::Unchanged,
+            Ending::Applied => TargetState::Applied { totals: report.totals() },
+            Ending::Failed(failure) => TargetState::Failed(failure),
+            Ending::Unknown => TargetState::Unknown { folder: attempt.folder.clone() },
         };
         tx.finish_attempt(&attempt.id, &state).await?;
         if report.class != Class::Clean {
-            let mut changed = tx.targets(&self.target.landing).await?;
-            let reads_outputs = |other: &Target| {
-                report.totals().output > 0 && other.project.upstream.contains(&self.target.project.key)
-            };
-            changed.retain(|other| other.id == self.target.id || reads_outputs(other));
-            progress::outdate_pulls(&mut Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &changed).await?;
+            let (key, changed_outputs) = (&self.target.project.key, report.totals().output > 0);
+            let mut stale = tx.mark_stale(&repo.id, key).await?;
+            for other in tx.targets(&self.target.landing).await? {
+                if changed_outputs && other.project.upstream.contains(key) {
+                    stale.extend(tx.mark_stale(&repo.id, &other.project.key).await?);
+                }
+            }
+            progress::plan_again(&mut Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, stale).await?;
         }
         self.end((tx, repo), &state, &attempt.commit).await?;
-        if !keep_folder {
+        if !state.pauses_project() {
             tokio::fs::remove_dir_all(Path::new(&attempt.folder)).await?;
         }
         Ok(())

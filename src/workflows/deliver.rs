@@ -9,6 +9,7 @@ use super::publish::Publisher;
 use crate::domain::Timestamp;
 use crate::domain::message::{Comment, Message, SlackMessage, THREAD_LINK, ThreadLink};
 use crate::domain::remote::{RemoteError, RemoteResult};
+use crate::domain::run::{Problem, Run};
 use crate::render::slack_url;
 use crate::slack::Posted;
 use crate::store::Due;
@@ -38,15 +39,7 @@ pub async fn deliver(scope: Scope<'_>, lane: &str) -> Result<()> {
         match sent {
             Ok(sent) => record(scope, lane, &due, sent).await?,
             Err(error) if matches!(error.downcast_ref(), Some(RemoteError::Invalid(_))) => {
-                let refusal = scope.app.describe(&error);
-                tracing::error!(
-                    error = refusal,
-                    key = due.key,
-                    "a message was refused; it is kept, and the lane goes on"
-                );
-                let (mut tx, _) = scope.lock().await?;
-                tx.mark_refused(&due, &refusal).await?;
-                tx.commit().await?;
+                record_refusal(scope, &due, scope.app.describe(&error)).await?;
             }
             Err(error) => return Err(error),
         }
@@ -57,19 +50,36 @@ pub async fn deliver(scope: Scope<'_>, lane: &str) -> Result<()> {
 async fn record(scope: Scope<'_>, lane: &str, due: &Due, sent: Sent) -> Result<()> {
     let (mut tx, repo) = scope.lock().await?;
     tx.mark_sent(due, sent.remote_id.as_deref()).await?;
-    if let (Message::Comment(Comment { pull, shows: Some(shown), .. }), Some(written_at)) =
-        (&due.message, sent.written_at)
-    {
-        let mut run = tx.run(&shown.run).await?;
+    if let Some((pull, shown)) = due.message.shown_run().filter(|_| !due.retracted) {
+        let run = tx.run(&shown.run).await?;
         if run.visible_at.is_none() && tx.parts_shown(lane, &run.id).await? >= shown.parts {
-            run.visible_at = Some(written_at);
-            tx.save_run(&run).await?;
-            if let Some(tracked) = tx.pull_numbered(&repo.id, *pull).await? {
-                Publisher { scope, tx: &mut tx, repo: &repo }.pull(&tracked).await?;
-            }
+            update_run(Publisher { scope, tx: &mut tx, repo: &repo }, pull, Run { visible_at: sent.written_at, ..run })
+                .await?;
         }
     }
     tx.commit().await
+}
+
+async fn record_refusal(scope: Scope<'_>, due: &Due, message: String) -> Result<()> {
+    tracing::error!(error = message, key = due.key, "a message was refused; it is kept, and the lane goes on");
+    let (mut tx, repo) = scope.lock().await?;
+    tx.mark_refused(due, &message).await?;
+    if let Some((pull, shown)) = due.message.shown_run() {
+        let run = tx.run(&shown.run).await?;
+        if run.visible_at.is_none() && run.problem.is_none() {
+            let run = Run { problem: Some(Problem::Unposted { message }), ..run };
+            update_run(Publisher { scope, tx: &mut tx, repo: &repo }, pull, run).await?;
+        }
+    }
+    tx.commit().await
+}
+
+async fn update_run(mut publisher: Publisher<'_>, pull: u64, run: Run) -> Result<()> {
+    publisher.tx.save_run(&run).await?;
+    match publisher.tx.pull_numbered(&publisher.repo.id, pull).await? {
+        Some(tracked) => publisher.pull(&tracked).await,
+        None => Ok(()),
+    }
 }
 
 async fn send_comment(scope: Scope<'_>, due: &Due, comment: &Comment) -> Result<Sent> {

@@ -20,8 +20,21 @@ use crate::git::Objects;
 use crate::projects::Impact;
 use crate::store::{Priority, Tx, new_id};
 
-pub async fn reconcile(scope: Scope<'_>) -> Result<()> {
-    let mut repo = scope.follow().await?;
+/// About two minutes of retries. A fault that outlasts them opens an incident.
+const QUIET_FAILURES: u32 = 7;
+
+pub async fn reconcile(scope: Scope<'_>, failures: u32) -> Result<()> {
+    let outcome = catch_up(scope, scope.follow().await?).await;
+    if outcome.is_ok() || failures >= QUIET_FAILURES {
+        let (mut tx, repo) = scope.lock().await?;
+        let error = outcome.as_ref().err().map(|error| scope.app.describe(error));
+        Publisher { scope, tx: &mut tx, repo: &repo }.stall_incident(error).await?;
+        tx.commit().await?;
+    }
+    outcome
+}
+
+async fn catch_up(scope: Scope<'_>, mut repo: Repo) -> Result<()> {
     let (branch, mirror) = (scope.apply_branch().await?, scope.mirror());
     let tip = mirror.fetch_branch(&branch).await?;
     let rewritten = !mirror.objects.contains(&tip, &repo.cursor).await?;
@@ -140,14 +153,17 @@ async fn record(
     let Impact { affected, removed } = impact.unwrap_or_default();
     for project in affected.iter().chain(&removed) {
         let plan = reviewed.iter().find(|plan| plan.project.key == project.key);
-        tx.add_target(&repo.id, &landing.id, project, plan).await?;
+        tx.add_target(&repo.id, &landing.id, project, plan, false).await?;
     }
+    let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
     let mut touched = BTreeSet::from([landing.id]);
     if let Some(previous) = taken_over {
-        tx.resolve_landing(&previous.id).await?;
+        publisher.tx.resolve_landing(&previous.id).await?;
         touched.insert(previous.id);
+        let failed_with_it = publisher.tx.mark_problems_stale(&repo.id).await?;
+        progress::plan_again(&mut publisher, failed_with_it).await?;
     }
-    progress::advance(&mut Publisher { scope, tx: &mut tx, repo: &repo }, touched).await?;
+    progress::advance(&mut publisher, touched).await?;
     tx.commit().await?;
     tracing::info!(
         number,

@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::publish::Publisher;
-use crate::domain::LandingId;
 use crate::domain::commit::CommitId;
 use crate::domain::job::Job;
 use crate::domain::landing::{Target, TargetState};
 use crate::domain::schedule::{next_states, superseded_by};
+use crate::domain::{LandingId, PullId};
 use crate::store::Priority;
 
 /// Records how a target ended, at `commit`, and starts whatever was waiting for it.
@@ -61,16 +61,14 @@ pub async fn advance(publisher: &mut Publisher<'_>, mut touched: BTreeSet<Landin
     Ok(())
 }
 
-/// Marks the open pulls that plan these projects as out of date, and has them planned again shortly.
-pub async fn outdate_pulls(publisher: &mut Publisher<'_>, changed: &[Target]) -> Result<()> {
+/// Says that these pulls are out of date, and has them planned again shortly.
+pub async fn plan_again(publisher: &mut Publisher<'_>, stale: Vec<PullId>) -> Result<()> {
     let (repo, delay) = (publisher.repo, publisher.scope.app.settings.replan_delay.0);
-    for target in changed {
-        for id in publisher.tx.mark_stale(&repo.id, &target.project.key).await? {
-            let tracked = publisher.tx.pull(&id).await?;
-            let sync = Job::SyncPull { repo: repo.name.clone(), number: tracked.pull.number };
-            publisher.tx.schedule(&sync, delay, Priority::Normal).await?;
-            publisher.pull(&tracked).await?;
-        }
+    for id in stale {
+        let tracked = publisher.tx.pull(&id).await?;
+        let sync = Job::SyncPull { repo: repo.name.clone(), number: tracked.pull.number };
+        publisher.tx.schedule(&sync, delay, Priority::Normal).await?;
+        publisher.pull(&tracked).await?;
     }
     Ok(())
 }

@@ -51,16 +51,20 @@ pub async fn track(scope: Scope<'_>, pull: Pull) -> Result<TrackedPull> {
         // A merge is final, so this reading is older than the stored one.
         return Ok(merged);
     }
-    let tracked = tx.save_pull(&repo.id, &pull, approved_at).await?;
-    let mut runs = tx.runs(&tracked.id).await?;
-    let next = next_run(&pull, before.is_some_and(|before| before.pull.is_open()), runs.last());
-
     let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
-    if let Some(latest) = runs.last_mut().filter(|_| next.stop_latest) {
+    let mut runs = match &before {
+        Some(before) => publisher.tx.runs(&before.id).await?,
+        None => Vec::new(),
+    };
+    let next = next_run(&pull, before.as_ref().is_some_and(|before| before.pull.is_open()), runs.last());
+    // Reported while the pull still has its old head, so that no status is left pending there.
+    if let Some((latest, before)) = runs.last_mut().filter(|_| next.stop_latest).zip(before.as_ref()) {
         latest.state = RunState::Superseded;
         publisher.tx.save_run(latest).await?;
-        publisher.pull(&tracked).await?;
+        publisher.pull(before).await?;
     }
+
+    let tracked = publisher.tx.save_pull(&repo.id, &pull, approved_at).await?;
     for run in runs.iter_mut().filter(|run| run.base_branch != pull.base_branch) {
         run.state = RunState::Discarded;
         publisher.tx.save_run(run).await?;
@@ -70,6 +74,11 @@ pub async fn track(scope: Scope<'_>, pull: Pull) -> Result<TrackedPull> {
         publisher.tx.enqueue(&Job::Plan { repo: repo.name.clone(), pull: tracked.id.clone() }).await?;
     }
     publisher.pull(&tracked).await?;
+    if let Some(before) = before.filter(|before| before.pull.head != pull.head) {
+        for other in publisher.tx.open_pulls_at(&repo.id, &before.pull.head).await? {
+            publisher.pull(&other).await?;
+        }
+    }
     if !was_merged && pull.landed_at(&repo.apply_branch).is_some() {
         tx.enqueue(&Job::Reconcile { repo: repo.name.clone() }).await?;
     }

@@ -98,7 +98,7 @@ async fn run(app: Arc<App>, job: Job, failures: u32) -> Result<()> {
     match &job {
         Job::Poll { .. } => pulls::poll(scope).await,
         Job::SyncPull { number, .. } => pulls::sync(scope, *number).await,
-        Job::Reconcile { .. } => landings::reconcile(scope).await,
+        Job::Reconcile { .. } => landings::reconcile(scope, failures).await,
         Job::Plan { pull, .. } => plan::plan(scope, pull, failures).await,
         Job::Apply { target, .. } => apply::apply(scope, target, failures).await,
         Job::Deliver { lane, .. } => deliver::deliver(scope, lane).await,

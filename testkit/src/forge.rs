@@ -115,8 +115,12 @@ impl Forge {
     }
 
     pub async fn approve(&self, role: Role, number: u64) {
-        let event = if self.kind == Kind::GitHub { "APPROVE" } else { "APPROVED" };
-        self.call(role, Method::POST, &format!("pulls/{number}/reviews"), json!({"event": event})).await;
+        self.review(role, number, if self.kind == Kind::GitHub { "APPROVE" } else { "APPROVED" }).await;
+    }
+
+    pub async fn review(&self, role: Role, number: u64, event: &str) {
+        self.call(role, Method::POST, &format!("pulls/{number}/reviews"), json!({"event": event, "body": "Seen"}))
+            .await;
     }
 
     /// `method` is `merge`, `squash` or `rebase`. Returns the commit that the base moved to.

@@ -30,6 +30,8 @@ pub struct World {
     pub relay: Relay,
     /// The author's clone.
     pub clone: Git,
+    /// For a scenario that provokes a refusal on purpose.
+    pub expects_complaints: bool,
     _gitea: Option<Arc<Gitea>>,
     dir: TempDir,
 }
@@ -85,7 +87,18 @@ impl World {
             repo: String::new(),
             variables: Vec::new(),
         };
-        Self { planwire: None, setup, slack: Slack::start().await, forge, github, relay, clone, _gitea: gitea, dir }
+        Self {
+            planwire: None,
+            setup,
+            slack: Slack::start().await,
+            forge,
+            github,
+            relay,
+            clone,
+            expects_complaints: false,
+            _gitea: gitea,
+            dir,
+        }
     }
 
     /// A path in the world's own folder.
@@ -249,8 +262,8 @@ alerts_mention = "{ON_CALL}"
         std::fs::read_to_string(self.path("planwire.log")).unwrap_or_default()
     }
 
-    /// Fails if Planwire sent anything that a real service would have refused, or logged an error.
-    pub async fn assert_no_complaints(&self) {
+    /// Fails if Planwire sent anything that a real service would have refused, or logged an error, unexpectedly.
+    pub async fn check_complaints(&self) {
         let mut complaints = self.slack.complaints();
         if let Some(github) = &self.github {
             complaints.extend(github.complaints().await);
@@ -258,7 +271,7 @@ alerts_mention = "{ON_CALL}"
         complaints.extend(
             self.log().lines().filter(|line| line.contains(" ERROR ") || line.contains("panicked")).map(str::to_owned),
         );
-        assert_eq!(complaints, Vec::<String>::new());
+        assert_eq!(!complaints.is_empty(), self.expects_complaints, "{complaints:#?}");
     }
 }
 

@@ -60,16 +60,21 @@ async fn a_changed_backend_is_held_until_the_state_is_moved(world: &mut World) {
     assert_has(&world.alerts()[0].text, &["*Resolved*"]);
 }
 
-/// The command is a template, so the plan's JSON shows only that it names a local.
+/// The command comes from a local, by way of a module's argument, and the plan's JSON shows neither in full.
 async fn a_provisioner_that_changed_unseen_is_held(world: &mut World) {
-    world.setup.replan_delay = "1h";
-    begin_with(world, &["app"], &[("app/locals.tf", "locals {\n  word = \"reviewed\"\n}\n")]).await;
-    let resource = running("hook", &format!("echo ${{local.word}} >> {}", world.path("journal")));
-    let pull = planned_pull(world, "Add a hook", &[("app/main.tf", &resource)]).await;
+    let call = "module \"m\" {\n  source = \"./m\"\n  word = \"a-${local.word}\"\n}\n";
+    let files = [
+        ("app/locals.tf", "locals {\n  word = \"reviewed\"\n}\n"),
+        ("app/main.tf", call),
+        ("app/m/in.tf", "variable \"word\" {}"),
+    ];
+    begin_with(world, &["app"], &files).await;
+    let resource = running("hook", &format!("echo ${{var.word}} >> {}", world.path("journal")));
+    let pull = planned_pull(world, "Add a hook", &[("app/m/main.tf", &resource)]).await;
     land(world, "Reword", &[("app/locals.tf", "locals {\n  word = \"swapped\"\n}\n")], "success").await;
 
     expect(world, &world.merge(&pull, "merge").await, APPLY, "failure").await;
-    assert_has(&last_reply(world, &pull), &["`terraform_data.hook` has other provisioners"]);
+    assert_has(&last_reply(world, &pull), &["`module.m.terraform_data.hook` has other provisioners"]);
     assert_eq!(journal(world), [""; 0]);
 }
 

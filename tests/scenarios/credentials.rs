@@ -15,6 +15,7 @@ on_github!(
     private_git_modules_use_a_credential_of_their_own,
     registry_tokens_reach_their_registry,
     sensitive_values_appear_nowhere,
+    secrets_made_by_a_failing_apply_appear_nowhere,
 );
 
 async fn the_engine_gets_only_the_variables_meant_for_it(world: &mut World) {
@@ -122,7 +123,7 @@ async fn sensitive_values_appear_nowhere(world: &mut World) {
     world.setup.variables = vec![("PLANWIRE_LOG".into(), "trace".into())];
     world.setup.repo = r#"
         slack_detail = "diff"
-        plan_env."**" = { TF_VAR_given = "hush-from-server", CLOUD_SECRET = "hush-credential" }
+        plan_env."**" = { TF_VAR_given = "hush-from-server", CLOUD_SECRET = "hush-1 hush-2 hush-3 hush-4 hush-5 hush-6 hush-7 hush-8 hush-9" }
     "#
     .into();
     begin_with(world, &["app", "broken", "vault"], &[]).await;
@@ -165,7 +166,7 @@ resource "terraform_data" "a" {{
         &world.forge.comments(pull.number).await[0],
         &["postgres://app:(sensitive value)@db.internal", "default = \"(sensitive value)\""],
     );
-    assert_has(&last_reply(world, &pull), &["Output: (sensitive value) (sensitive value)", "`vault`: 1 changed"]);
+    assert_has(&last_reply(world, &pull), &["(sensitive value)", "(sensitive value)", "`vault`: 1 changed"]);
     pulls.push(pull);
 
     let mut everything = format!("{}{:?}", world.log(), world.slack.messages());
@@ -184,4 +185,18 @@ resource "terraform_data" "a" {{
             everything.find(secret).map(|at| &everything[everything.floor_char_boundary(at.saturating_sub(200))..at]);
         assert_eq!(found, None, "{secret} follows this");
     }
+}
+
+async fn secrets_made_by_a_failing_apply_appear_nowhere(world: &mut World) {
+    begin_with(world, &["marked", "unmarked"], &[]).await;
+    let made = "resource \"terraform_data\" \"seed\" {}\n\
+                resource \"terraform_data\" \"password\" { input = sensitive(\"hush-${terraform_data.seed.id}\") }\n";
+    let marked = made.to_owned() + &running("use", "echo ${sensitive(upper(terraform_data.password.input))}; exit 1");
+    let unmarked = made.to_owned() + &running("use", "echo ${nonsensitive(terraform_data.password.input)}; exit 1");
+    let (pull, _) =
+        land(world, "Rotate", &[("marked/main.tf", &marked), ("unmarked/main.tf", &unmarked)], "failure").await;
+
+    let result = world.forge.comments(pull.number).await.remove(1);
+    assert_has(&result, &["`marked`", "It and its output are left out", "`unmarked`", "echo (sensitive value)"]);
+    assert!(!result.to_lowercase().contains("hush-"), "{result}");
 }

@@ -1,6 +1,6 @@
 //! Histories in which it would be easy to apply the wrong thing, or to forget a merge.
 
-use testkit::forge::Role;
+use testkit::forge::{Kind, Role};
 use testkit::git::DELETED;
 use testkit::until;
 use testkit::world::{AUTHOR_IN_SLACK, ON_CALL, World};
@@ -14,8 +14,11 @@ on_each_forge!(
     a_stacked_pull_applies_nothing_until_its_parent_lands,
     a_plan_that_changes_after_the_approval_is_held,
     a_direct_push_is_planned_and_held,
+    an_approval_is_found_behind_many_other_reviews,
+    a_merge_made_while_the_server_was_down_is_applied_though_its_branch_moved_on,
 );
 on_github!(
+    reverting_a_failed_merge_applies_none_of_what_was_waiting,
     approving_again_accepts_the_changed_plan,
     a_readers_approval_does_not_bless_a_changed_plan,
     a_pull_merged_in_mid_plan_is_held,
@@ -167,10 +170,7 @@ async fn approving_again_accepts_the_changed_plan(world: &mut World) {
 
 async fn a_readers_approval_does_not_bless_a_changed_plan(world: &mut World) {
     let pull = approved_and_then_changed(world).await;
-    // Enough to push the writer's approval and these onto different pages.
-    for _ in 0..110 {
-        world.forge.approve(Role::Stranger, pull.number).await;
-    }
+    world.forge.approve(Role::Stranger, pull.number).await;
     expect(world, &world.merge(&pull, "merge").await, APPLY, "failure").await;
     assert_eq!(journal(world), ["other"]);
 }
@@ -232,7 +232,11 @@ async fn a_broken_manifest_forgets_no_merge(world: &mut World) {
     );
     expect(world, &world.merge(&pull, "merge").await, APPLY, "failure").await;
 
+    let bystander = world.open_pull("Bystander", &[("README.md", "Hello")]).await;
+    expect(world, &bystander.head, PLAN, "failure").await;
+
     land(world, "Mend", &[("planwire.yaml", "projects: []")], "failure").await;
+    expect(world, &bystander.head, PLAN, "success").await;
     let [broken, held] = &world.alerts()[..] else { panic!("expected an alert for each landing") };
     assert_has(&broken.text, &["*Resolved*"]);
     assert_has(&held.text, &["`app`: held, as nobody reviewed"]);
@@ -243,4 +247,42 @@ async fn history_from_before_the_first_start_is_never_applied(world: &mut World)
     begin_with(world, &["app", "db"], &[("app/main.tf", &old)]).await;
     land(world, "New", &[("db/main.tf", &traced(world, "new"))], "success").await;
     assert_eq!((journal(world), world.count("landings").await), (vec!["new".to_owned()], 1));
+}
+
+async fn reverting_a_failed_merge_applies_none_of_what_was_waiting(world: &mut World) {
+    begin_with(world, &["app", "net"], &[("planwire.yaml", "projects: [{dir: app, depends_on: [net]}]")]).await;
+    let files = [("net/main.tf", &*running("net", "exit 1")), ("app/main.tf", &traced(world, "regretted"))];
+    let (pull, failed) = land(world, "Grow", &files, "failure").await;
+    land(world, "Revert", &[("net/main.tf", DELETED), ("app/main.tf", DELETED)], "success").await;
+
+    expect(world, &failed, APPLY, "success").await;
+    assert_eq!(journal(world), [""; 0]);
+    assert_eq!(world.thread(&pull).len(), 4, "a root, a summary, the failure, and how it ended");
+    assert_has(&last_reply(world, &pull), &["`net`: taken care of by", "`app`: taken care of by"]);
+    assert_has(&world.alerts()[0].text, &["*Resolved*"]);
+}
+
+async fn an_approval_is_found_behind_many_other_reviews(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Much discussed", &[("app/main.tf", "# Nothing")]).await;
+    world.relay.forward_to(None);
+    let page = if world.forge.kind == Kind::GitHub { 100 } else { 50 };
+    for _ in 0..page {
+        world.forge.review(Role::Stranger, pull.number, "COMMENT").await;
+    }
+    world.forge.approve(Role::Reviewer, pull.number).await;
+    world.relay.forward_to(Some(world.webhook_url()));
+    expect(world, &world.merge(&pull, "merge").await, APPLY, "success").await;
+    assert_eq!(world.count("pulls WHERE approved_at IS NOT NULL").await, 1);
+}
+
+async fn a_merge_made_while_the_server_was_down_is_applied_though_its_branch_moved_on(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Kept", &[("app/main.tf", &traced(world, "merged"))]).await;
+    world.planwire = None;
+    let commit = world.forge.merge(pull.number, "merge").await;
+    world.push(&pull.branch, &pull.branch, "Next", &[("app/next.tf", &traced(world, "unmerged"))]).await;
+    world.start().await;
+    expect(world, &commit, APPLY, "success").await;
+    assert_eq!(journal(world), ["merged"]);
 }

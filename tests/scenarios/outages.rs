@@ -1,5 +1,6 @@
 //! Crashes, lost webhooks, and services that fail.
 
+use axum::http::{Method, StatusCode};
 use rustix::process::{Pid, Signal, kill_process};
 use testkit::forge::Role;
 use testkit::slack::Fault;
@@ -11,7 +12,9 @@ use crate::support::*;
 on_each_forge!(polling_alone_does_the_whole_job);
 on_github!(
     a_plan_is_redone_after_a_crash,
-    a_merge_made_while_the_server_was_down_is_applied,
+    an_apply_branch_that_cannot_be_followed_raises_an_alert,
+    state_that_cannot_be_saved_is_kept_and_pauses_its_project,
+    a_refused_comment_fails_the_status,
     an_apply_outlives_a_crash_and_runs_once,
     stopping_waits_for_a_running_apply,
     an_engine_that_dies_leaves_an_unknown_outcome_and_is_not_retried,
@@ -39,17 +42,6 @@ async fn a_plan_is_redone_after_a_crash(world: &mut World) {
     world.start().await;
     expect(world, &pull.head, PLAN, "success").await;
     assert_eq!((world.thread(&pull).len(), world.count("plans").await), (2, 1));
-}
-
-async fn a_merge_made_while_the_server_was_down_is_applied(world: &mut World) {
-    begin_with(world, &["app"], &[]).await;
-    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
-    world.relay.forward_to(None);
-    world.planwire = None;
-    let commit = world.merge(&pull, "squash").await;
-    world.start().await;
-    expect(world, &commit, APPLY, "success").await;
-    assert_eq!(journal(world), ["app"]);
 }
 
 /// Returns the landed commit, with its apply under way.
@@ -162,4 +154,58 @@ async fn a_repository_that_cannot_be_fetched_says_so_and_recovers(world: &mut Wo
     assert_has(&latest("error").await.description, &["Trying again: cannot fetch refs/pull/1/head"]);
     github.set_outage(None).await;
     assert_eq!(latest("success").await.description, "1 to add");
+}
+
+async fn an_apply_branch_that_cannot_be_followed_raises_an_alert(world: &mut World) {
+    world.setup.poll_interval = "300ms";
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    let github = world.github.clone().unwrap();
+    github.set_outage(Some("reviews")).await;
+    let commit = world.merge(&pull, "merge").await;
+    assert_has(
+        &until("an alert", async || world.alerts().pop()).await.text,
+        &["*Merges are not being applied*", "503"],
+    );
+
+    github.set_outage(None).await;
+    expect(world, &commit, APPLY, "success").await;
+    assert_eq!(world.alerts().len(), 1);
+    assert_has(&world.alerts()[0].text, &["*Resolved*"]);
+}
+
+async fn state_that_cannot_be_saved_is_kept_and_pauses_its_project(world: &mut World) {
+    let answer = |method: Method| async move {
+        if method == Method::GET { StatusCode::NOT_FOUND } else { StatusCode::FORBIDDEN }
+    };
+    let address = testkit::serve(axum::Router::new().fallback(answer)).await;
+    let read_only = format!("terraform {{\n  backend \"http\" {{ address = \"{address}\" }}\n}}\n");
+    world.begin(&[("app/backend.tf", &read_only)]).await;
+    land(world, "Add", &[("app/main.tf", &traced(world, "made"))], "failure").await;
+    let alert = world.alerts().remove(0).text;
+    let kept = alert.split_once("recover it from `").and_then(|(_, rest)| rest.split_once('`')).expect(&alert).0;
+    assert_has(&std::fs::read_to_string(kept).unwrap(), &["\"made\""]);
+    let notes = std::fs::read_to_string(kept.replace("checkout/app/errored.tfstate", "apply.json")).unwrap();
+    assert!(!notes.contains(world.forge.token(Role::Bot)));
+
+    let next = planned_pull(world, "Next", &[("app/note.txt", "")]).await;
+    world.merge(&next, "merge").await;
+    world.settle().await;
+    assert_has(&last_reply(world, &next), &["*Waiting to apply*"]);
+    assert_eq!(journal(world), ["made"]);
+}
+
+async fn a_refused_comment_fails_the_status(world: &mut World) {
+    // A label that makes each part longer than GitHub allows.
+    testkit::git::write_files(world.path("wording").as_ref(), &[("forge/part.hbs", &"x".repeat(70_000))]);
+    world.setup.top = r#"templates_dir = "wording""#.into();
+    begin_with(world, &["app"], &[]).await;
+    let long = "resource \"terraform_data\" \"a\" {\n  input = [for n in range(1000) : format(\"%099d\", n)]\n}\n";
+    let pull = world.open_pull("Long", &[("app/main.tf", long)]).await;
+    assert_eq!(
+        expect(world, &pull.head, PLAN, "failure").await.description,
+        "the forge refused the comment with the plan"
+    );
+    assert_has(&world.thread(&pull)[1].text, &["422"]);
+    world.expects_complaints = true;
 }

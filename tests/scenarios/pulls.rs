@@ -67,6 +67,14 @@ async fn a_fork_is_not_planned(world: &mut World) {
     world.clone.run(&["push", "--quiet", &fork, "HEAD:refs/heads/gift"]).await;
     world.forge.open_pull(Role::Stranger, "A gift", "stranger:gift", "main").await;
     assert_eq!(first_status(world, &head).await, "pending: Not planned: it comes from a fork");
+
+    // On Gitea a reader can also open a pull with no fork at all.
+    if world.forge.kind == Kind::Gitea {
+        let head = world.clone.commit("Without a fork", &[]).await;
+        let url = world.forge.clone_url(Role::Stranger, &world.forge.repo);
+        world.clone.run(&["push", "--quiet", &url, "HEAD:refs/for/main", "--push-option=topic=gift"]).await;
+        assert_eq!(first_status(world, &head).await, "pending: Not planned: it comes from a fork");
+    }
     assert_eq!(world.count("runs").await, 0);
 }
 
@@ -108,7 +116,7 @@ async fn a_newer_head_stops_the_running_plan(world: &mut World) {
     assert_eq!(journal(world), ["stalled", "interrupted"]);
     let [_, summary] = &world.thread(&pull)[..] else { panic!("expected only the newer head's summary") };
     assert_has(&summary.text, &["terraform_data.new"]);
-    assert!(world.forge.statuses(&pull.head, PLAN).await.iter().all(|status| status.state != "success"));
+    assert_eq!(expect(world, &pull.head, PLAN, "error").await.description, "Stopped before the plan was finished");
 }
 
 async fn a_push_gets_a_new_summary_only_if_its_plan_differs(world: &mut World) {
@@ -144,10 +152,14 @@ async fn a_green_pull_does_not_hide_a_red_one_with_the_same_head(world: &mut Wor
     let red = world.open_pull("Red", &[("app/main.tf", "resource {")]).await;
     expect(world, &red.head, PLAN, "failure").await;
     world.clone.run(&["push", "--quiet", "origin", "HEAD:refs/heads/decoy"]).await;
-    world.forge.open_pull(Role::Author, "Green", &red.branch, "decoy").await;
+    world.clone.run(&["push", "--quiet", "origin", "HEAD:refs/heads/green"]).await;
+    world.forge.open_pull(Role::Author, "Green", "green", "decoy").await;
     world.settle().await;
     assert_eq!(world.count("runs WHERE state = 'planned'").await, 2);
     expect(world, &red.head, PLAN, "failure").await;
+
+    world.push(&red.branch, &red.branch, "Move on", &[]).await;
+    expect(world, &red.head, PLAN, "success").await;
 }
 
 async fn an_engine_that_cannot_be_chosen_fails_the_plan_clearly(world: &mut World) {

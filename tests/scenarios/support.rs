@@ -20,7 +20,7 @@ macro_rules! scenarios {
             async fn $scenario() {
                 let mut world = testkit::world::World::new($crate::support::PLANWIRE.as_ref(), $gitea).await;
                 super::$scenario(&mut world).await;
-                world.assert_no_complaints().await;
+                world.check_complaints().await;
             }
         )+}
     };

@@ -105,8 +105,15 @@ async fn a_form_encoded_delivery_is_understood(world: &mut World) {
 async fn a_glob_matches_a_repository_at_its_first_webhook(world: &mut World) {
     world.clone.commit("Start", &[("app/backend.tf", &backend(world, "app"))]).await;
     world.clone.run(&["push", "--quiet", "origin", "main"]).await;
+    let before = world.open_pull("Before", &[("app/before.txt", "")]).await;
+    world.merge(&before, "merge").await;
+    let unseen = world.open_pull("Unseen", &[("app/main.tf", &traced(world, "app"))]).await;
     world.setup.repo_name = "acme/*".into();
     world.start().await;
-    land(world, "Add", &[("app/main.tf", &traced(world, "app"))], "success").await;
+    next_second().await;
+
+    expect(world, &world.merge(&unseen, "merge").await, APPLY, "failure").await;
+    assert_eq!(world.count("landings").await, 1, "the merge from before the start is history");
+    land(world, "Touch", &[("app/after.txt", "")], "success").await;
     assert_eq!(journal(world), ["app"]);
 }

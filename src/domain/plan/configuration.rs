@@ -17,6 +17,8 @@ pub struct ModuleSource {
     pub providers: BTreeMap<String, String>,
     /// The `provisioner` and `connection` blocks, by `type.name` of their resource.
     pub provisioners: BTreeMap<String, String>,
+    /// The arguments of its module calls, by `call.argument`.
+    pub arguments: BTreeMap<String, String>,
 }
 
 pub(super) struct Configuration<'a> {
@@ -31,7 +33,7 @@ impl Configuration<'_> {
         let (module, resource) = locate(address);
         let expressions = &self.resource(&module, &resource)["provisioners"];
         let source = self.sources.get(&module.join(".")).and_then(|source| source.provisioners.get(&resource));
-        self.with_variables(module.is_empty(), expressions, source)
+        self.with_variables(&module, expressions, source)
     }
 
     /// Which configuration of its provider a resource uses, and the settings of them all: a resource that is being
@@ -44,45 +46,55 @@ impl Configuration<'_> {
                 let (module, _) = locate(config["module_address"].as_str().unwrap_or_default());
                 let name = config["name"].as_str().unwrap_or_default();
                 let source = self.sources.get(&module.join(".")).and_then(|source| source.providers.get(name));
-                (key, self.with_variables(module.is_empty(), &config["expressions"], source))
+                (key, self.with_variables(&module, &config["expressions"], source))
             })
             .collect();
         let (module, resource) = locate(address);
         json!([provider_name, self.resource(&module, &resource)["provider_config_key"], settings])
     }
 
+    fn module(&self, path: &[String]) -> &Value {
+        path.iter()
+            .fold(&self.plan.configuration["root_module"], |parent, call| &parent["module_calls"][call]["module"])
+    }
+
     fn resource(&self, module: &[String], resource: &str) -> &Value {
-        let root = &self.plan.configuration["root_module"];
-        let module = module.iter().fold(root, |parent, call| &parent["module_calls"][call]["module"]);
-        let mut resources = module["resources"].as_array().into_iter().flatten();
+        let mut resources = self.module(module)["resources"].as_array().into_iter().flatten();
         resources.find(|config| config["address"] == resource).unwrap_or(&Value::Null)
     }
 
-    /// The expressions and their source, with the value of each root variable that they name.
-    fn with_variables(&self, in_root: bool, expressions: &Value, source: Option<&String>) -> Value {
+    /// Expressions of a module and their source, with what each variable that they name is set to.
+    fn with_variables(&self, module: &[String], expressions: &Value, source: Option<&String>) -> Value {
         let text = format!("{expressions} {}", source.map_or("", String::as_str));
-        let values: BTreeMap<&str, &Value> = names_after("var.", &text)
-            .filter(|name| in_root && !self.server_variables.contains(*name))
-            .map(|name| (name, &self.plan.variables[name]["value"]))
-            .collect();
+        let names: BTreeSet<&str> = names_after("var.", &text).collect();
+        let values: BTreeMap<&str, Value> = names.into_iter().map(|name| (name, self.variable(module, name))).collect();
         json!([expressions, source, values])
+    }
+
+    fn variable(&self, module: &[String], name: &str) -> Value {
+        let Some((call, caller)) = module.split_last() else {
+            return if self.server_variables.contains(name) {
+                Value::Null
+            } else {
+                self.plan.variables[name]["value"].clone()
+            };
+        };
+        let argument = &self.module(caller)["module_calls"][call]["expressions"][name];
+        let source =
+            self.sources.get(&caller.join(".")).and_then(|source| source.arguments.get(&format!("{call}.{name}")));
+        json!([self.with_variables(caller, argument, source), self.module(module)["variables"][name]["default"]])
     }
 }
 
 impl ModuleSource {
     /// Appends to `text` the definitions of the locals that it uses, directly or through others.
     pub fn with_locals(mut text: String, locals: &BTreeMap<String, String>) -> String {
-        let mut included = BTreeSet::new();
-        loop {
-            let mut used = names_after("local.", &text).filter_map(|name| locals.get_key_value(name));
-            let Some((name, definition)) = used.find(|(name, _)| !included.contains(name)) else {
-                drop(used);
-                return text;
-            };
-            drop(used);
-            included.insert(name);
+        let mut left = locals.clone();
+        let mut next = |text: &str| names_after("local.", text).find_map(|name| left.remove_entry(name));
+        while let Some((name, definition)) = next(&text) {
             text += &format!("\n{name} = {definition}");
         }
+        text
     }
 }
 

@@ -100,6 +100,11 @@ impl PlanJson {
         }
     }
 
+    /// A plan that does nothing to this state.
+    pub(super) fn of_state(prior_state: Value) -> Self {
+        Self { prior_state, ..Self::default() }
+    }
+
     /// Changes to managed resources, leaving out those that do nothing at all.
     pub(super) fn managed_changes(&self) -> impl Iterator<Item = &ResourceChange> {
         self.resource_changes.iter().filter(|resource| {

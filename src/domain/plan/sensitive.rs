@@ -15,6 +15,11 @@ pub struct RemoteState<'a> {
 }
 
 impl PlanJson {
+    /// The secrets in the output of `show -json` on a state. Anything else has none.
+    pub fn secrets_of_state(json: &[u8]) -> Secrets {
+        Self::of_state(serde_json::from_slice(json).unwrap_or_default()).secrets()
+    }
+
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         let resources = self.resource_changes.iter().chain(&self.resource_drift).map(|resource| &resource.change);

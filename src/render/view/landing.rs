@@ -78,13 +78,14 @@ struct Trouble {
     project: Target,
 }
 
-/// An apply branch that no longer contains what was applied from it.
+/// An apply branch that cannot be followed.
 #[derive(Serialize)]
-pub struct Rewrite {
+pub struct Branch {
     pub repo: String,
     pub branch: String,
     pub last_commit: String,
     pub is_resolved: bool,
+    pub error: Option<String>,
     pub alerts_mention: Option<String>,
 }
 
@@ -114,7 +115,7 @@ impl Landing {
                 () if landing.problem.is_some() || has(&["failed", "unknown"]) => "failed",
                 () if has(&["held"]) => "held",
                 () if has(&["queued", "running"]) => "applying",
-                () if has(&["waiting"]) => "waiting",
+                () if has(&["waiting", "deferred"]) => "waiting",
                 () => "applied",
             },
             problem: landing.problem.clone(),
@@ -123,7 +124,7 @@ impl Landing {
             total: targets.len(),
             unchanged: named(&["unchanged"]),
             applied: named(&["applied"]),
-            pending: named(&["queued", "running", "waiting"]),
+            pending: named(&["queued", "running", "waiting", "deferred"]),
             troubles,
             more_troubles,
             projects: all.iter().filter(|target| target.state != "unchanged").cloned().collect(),
@@ -151,7 +152,11 @@ impl Target {
         let name = &target.project.name;
         let bare = Self { name: name.clone(), state: target.state.word(), ..Self::default() };
         match &target.state {
-            TargetState::Queued | TargetState::Running | TargetState::Unchanged | TargetState::Removed => bare,
+            TargetState::Queued
+            | TargetState::Deferred
+            | TargetState::Running
+            | TargetState::Unchanged
+            | TargetState::Removed => bare,
             TargetState::Waiting { blocker } => Self { blocker: Some(blocker.clone()), ..bare },
             TargetState::Applied { totals } => Self { totals: Some((*totals).into()), ..bare },
             TargetState::Superseded { by } => Self { superseded_by: Some(by.short().to_owned()), ..bare },

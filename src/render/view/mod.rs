@@ -5,7 +5,7 @@ mod plan;
 
 use serde::Serialize;
 
-pub use self::landing::{Landing, Origin, Rewrite};
+pub use self::landing::{Branch, Landing, Origin};
 pub use self::plan::{Comparison, Plan, Project};
 use crate::domain::pull::{self, PullState, Repo};
 

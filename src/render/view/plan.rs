@@ -20,7 +20,7 @@ pub struct Plan {
     is_stale: bool,
     /// The comment that shows it is on the pull.
     is_visible: bool,
-    /// `conflict`, `configuration` or `fault`.
+    /// `conflict`, `configuration`, `unposted` or `fault`.
     problem: Option<&'static str>,
     error: String,
     conflicts: Names,
@@ -100,6 +100,7 @@ impl Plan {
             None => (None, "", &[][..]),
             Some(Problem::Conflict { files }) => (Some("conflict"), "", &files[..]),
             Some(Problem::Configuration { message }) => (Some("configuration"), &message[..], &[][..]),
+            Some(Problem::Unposted { message }) => (Some("unposted"), &message[..], &[][..]),
             Some(Problem::Fault { message }) => (Some("fault"), &message[..], &[][..]),
         };
         let reports = plans.iter().filter_map(|plan| plan.report.as_ref());

@@ -9,6 +9,7 @@ use crate::domain::landing::{Landing, Target};
 use crate::domain::message::{Message, SlackMessage, ThreadLink};
 use crate::domain::pull::TrackedPull;
 use crate::render::{Page, Sections, view};
+use crate::store::Subject;
 
 enum Place {
     Alert,
@@ -28,10 +29,10 @@ impl Publisher<'_> {
         result: Option<String>,
     ) -> Result<()> {
         let trouble = targets.iter().find(|target| target.state.is_troubled());
-        let incident = match self.tx.current_incident(&self.repo.id, Some(&landing.id)).await? {
+        let incident = match self.tx.current_incident(&self.repo.id, Subject::Landing(&landing.id)).await? {
             Some(incident) => incident,
             None if landing.resolved || (trouble.is_none() && landing.problem.is_none()) => return Ok(()),
-            None => self.tx.open_incident(&self.repo.id, Some(&landing.id)).await?,
+            None => self.tx.open_incident(&self.repo.id, Subject::Landing(&landing.id)).await?,
         };
         let link =
             tracked.map(|tracked| ThreadLink { root: root_key(&tracked.id), fallback_url: tracked.pull.url.clone() });
@@ -56,20 +57,34 @@ impl Publisher<'_> {
     }
 
     pub async fn rewrite_incident(&mut self) -> Result<()> {
-        let repo = self.repo;
-        let view = view::Rewrite {
-            repo: repo.name.path.clone(),
-            branch: repo.apply_branch.clone(),
-            last_commit: repo.cursor.to_string(),
-            is_resolved: !repo.rewritten,
+        let view = self.branch_view(!self.repo.rewritten, None);
+        self.branch_incident(Subject::Rewritten, Page::Rewritten(&view), view.is_resolved).await
+    }
+
+    /// With an error it opens, and without one it closes.
+    pub async fn stall_incident(&mut self, error: Option<String>) -> Result<()> {
+        let view = self.branch_view(error.is_none(), error);
+        self.branch_incident(Subject::Stalled, Page::Stalled(&view), view.is_resolved).await
+    }
+
+    fn branch_view(&self, is_resolved: bool, error: Option<String>) -> view::Branch {
+        view::Branch {
+            repo: self.repo.name.path.clone(),
+            branch: self.repo.apply_branch.clone(),
+            last_commit: self.repo.cursor.to_string(),
             alerts_mention: self.alerts_mention(),
-        };
-        let incident = match (self.tx.current_incident(&repo.id, None).await?, repo.rewritten) {
-            (None, true) => self.tx.open_incident(&repo.id, None).await?,
-            (Some(incident), false) => self.tx.close_incident(&incident.id).await.map(|()| incident)?,
+            is_resolved,
+            error,
+        }
+    }
+
+    async fn branch_incident(&mut self, subject: Subject<'_>, page: Page<'_>, is_resolved: bool) -> Result<()> {
+        let incident = match (self.tx.current_incident(&self.repo.id, subject).await?, is_resolved) {
+            (None, false) => self.tx.open_incident(&self.repo.id, subject).await?,
+            (Some(incident), true) => self.tx.close_incident(&incident.id).await.map(|()| incident)?,
             _ => return Ok(()),
         };
-        self.put_alert(&incident.id, Place::Alert, self.renderer().slack_single(Page::Rewritten(&view)), None).await
+        self.put_alert(&incident.id, Place::Alert, self.renderer().slack_single(page), None).await
     }
 
     pub(super) fn alerts_mention(&self) -> Option<String> {

@@ -87,7 +87,7 @@ async fn story(world: &World, printer: &Printer, stay: bool) -> Result<()> {
         world.open_pull("Add a read replica", &[("database/replica.tf", FAILING_REPLICA), ("app/main.tf", &app)]).await;
     plan_and_merge(world, printer, &pull, "failure").await?;
     ensure!(world.alerts().len() == 1, "the failure raised no alert");
-    world.assert_no_complaints().await;
+    world.check_complaints().await;
 
     if !stay {
         step("Done. Stopping everything; run `scripts/try --stay` to keep it up and play");

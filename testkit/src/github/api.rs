@@ -161,12 +161,13 @@ impl Repo {
             }
             ("GET", ["pulls", _, "reviews"]) => return Ok((200, pull.reviews.clone().into())),
             ("POST", ["pulls", _, "reviews"]) => {
-                if request.body["event"] != "APPROVE" || *login == pull.author {
-                    return Err((422, "Unprocessable Entity"));
-                }
-                pull.reviews.push(
-                    json!({"user": user(login), "state": "APPROVED", "commit_id": pull.head, "submitted_at": now()}),
-                );
+                let state = match request.body["event"].as_str() {
+                    Some("APPROVE") if *login != pull.author => "APPROVED",
+                    Some("COMMENT") => "COMMENTED",
+                    _ => return Err((422, "Unprocessable Entity")),
+                };
+                pull.reviews
+                    .push(json!({"user": user(login), "state": state, "commit_id": pull.head, "submitted_at": now()}));
                 self.announce("pull_request_review", "submitted", number);
             }
             ("GET", ["pulls", _, "commits"]) => {
