@@ -13,6 +13,17 @@ use super::{Settings, environment};
 use crate::domain::text;
 
 const DEFAULT_FILE: &str = "planwire.toml";
+/// In TOML, one of these that is added at the end of the file lands in the last table.
+const SERVER_KEYS: &[&str] = &[
+    "listen",
+    "data_dir",
+    "database_url",
+    "plan_key",
+    "templates_dir",
+    "poll_interval",
+    "direct_push_grace",
+    "replan_delay",
+];
 
 /// The process's environment.
 pub type Variables = BTreeMap<String, String>;
@@ -58,15 +69,27 @@ pub(super) fn parse(text: &str, variables: &Variables) -> Result<Settings, Locat
     }
     let settings = serde_path_to_error::deserialize(Deserializer::from(expanded)).map_err(|error| {
         let path: Vec<String> = error.path().iter().map(segment_name).collect();
-        let message = without_values(explain_value(error.inner().message()), &used);
+        let message = without_values(explain_value(&path, error.inner().message()), &used);
         Located { line: line_of(error.inner()), key: dotted(&path), message }
     })?;
     check(&settings).map_err(locate)?;
     Ok(settings)
 }
 
-fn explain_value(message: &str) -> String {
+fn explain_value(path: &[String], message: &str) -> String {
+    let key = path.last().map_or("", String::as_str);
+    let is_env = path.iter().any(|segment| segment == "plan_env" || segment == "apply_env");
     match message.split_once(", expected ") {
+        None if path.is_empty() && message.starts_with("missing field") => {
+            "the file needs a [slack] table, a [[forge]] and a [[repo]], and one of them is missing".into()
+        }
+        Some((found, _)) if found.starts_with("unknown field") && SERVER_KEYS.contains(&key) => {
+            "this key belongs to the server; move it to the top of the file, above the first table".into()
+        }
+        Some(("unknown variant `gitlab`", _)) => "GitLab is not supported; the choices are `github` and `gitea`".into(),
+        Some((_, "a map")) if is_env => {
+            r#"put variables under a project glob, as in plan_env."**" = { NAME = "value" }"#.into()
+        }
         Some(("invalid type: map", "a sequence")) => {
             "this is a list of tables; write its header with double brackets".into()
         }
@@ -114,6 +137,9 @@ fn expand_all(
 
 /// Replaces each `${NAME}`. `$${` stands for a literal `${`.
 fn expand(text: &str, variables: &Variables, used: &mut Variables) -> Result<String, String> {
+    if let Some(name) = text.strip_prefix('$').filter(|name| variables.contains_key(*name)) {
+        return Err(format!("to read the environment, write ${{{name}}}, with braces"));
+    }
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {

@@ -64,6 +64,8 @@ pub enum TargetState {
     /// A later landing has dealt with the project.
     Superseded {
         by: CommitId,
+        /// It did so by deleting the directory, which leaves behind whatever had been made.
+        orphaned: bool,
     },
     Held(Hold),
     Failed(Failure),

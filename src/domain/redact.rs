@@ -71,12 +71,33 @@ impl Redactor {
     }
 
     pub fn redact(&self, text: &str) -> String {
+        self.redact_unless(text, |_| false)
+    }
+
+    /// Only an instance key can hold a value. Masking a name from the code that happens to equal a secret would hide
+    /// which resource is meant, and give the secret away.
+    pub fn redact_address(&self, address: &str) -> String {
+        self.redact_unless(address, |before| !before.contains('['))
+    }
+
+    /// The same goes for the two lines that open each resource in a plan. Values are indented further.
+    pub fn redact_diff(&self, diff: &str) -> String {
+        self.redact_unless(diff, |before| {
+            let line = before.rsplit_once('\n').map_or(before, |(_, line)| line);
+            let opens_resource = line.get(4..).is_some_and(|rest| rest.starts_with("resource "));
+            opens_resource || (line.starts_with("  # ") && !line.contains(['[', '"']))
+        })
+    }
+
+    /// `is_name` is given the text before each match.
+    fn redact_unless(&self, text: &str, is_name: impl Fn(&str) -> bool) -> String {
         let Some(matcher) = &self.0 else { return MASK.to_owned() };
         // Overlapping matches are joined, so that masking one secret cannot leave the tail of another.
         let unwrapped = Unwrapped::of(text);
         let matches = matcher.find_overlapping_iter(&unwrapped.text);
         let mut found: Vec<_> =
             matches.map(|found| unwrapped.original(found.start())..unwrapped.original(found.end())).collect();
+        found.retain(|range| !is_name(&text[..range.start]));
         found.sort_by_key(|range| range.start);
         let (mut redacted, mut copied) = (String::with_capacity(text.len()), 0);
         for range in found {
@@ -133,6 +154,20 @@ mod tests {
         assert_eq!(redact(&["correct horse  battery"], "é \u{a0} 'correct\n  horse battery'\n x"), "é \u{a0} '#'\n x");
         assert_eq!(redact(&[r#"{"key":"in-json"}"#], "key = \"in-json\""), "key = \"#\"");
         assert_eq!(redact(&["postgres://u:in-a-url@db/x"], "password in-a-url refused"), "password # refused");
+    }
+
+    #[test]
+    fn names_from_the_code_stay_readable() {
+        let mut secrets = Secrets::default();
+        secrets.add("postgres");
+        let diff =
+            "  # db.postgres[\"postgres\"] will be created\n  + resource \"db\" \"postgres\" {\n      # postgres";
+        let masked = "  # db.postgres[\"*\"] will be created\n  + resource \"db\" \"postgres\" {\n      # *";
+        assert_eq!(secrets.redactor().redact_diff(diff).replace(MASK, "*"), masked);
+        assert_eq!(
+            secrets.redactor().redact_address("db.postgres[\"postgres\"]").replace(MASK, "*"),
+            "db.postgres[\"*\"]"
+        );
     }
 
     #[test]

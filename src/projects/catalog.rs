@@ -94,11 +94,29 @@ impl Catalog {
         let files: BTreeSet<&str> = changed.iter().chain(through_links).map(String::as_str).collect();
         let touched: BTreeSet<&str> = files.iter().filter_map(|file| self.owner(file)).collect();
         let is_touched = |project: &Project| {
-            let mut var_files = project.var_files.iter().filter_map(|file| path::join(&project.key.dir, file));
-            var_files.any(|file| files.contains(file.as_str()))
-                || !self.modules_of(&project.key.dir).is_disjoint(&touched)
+            let modules = self.modules_of(&project.key.dir);
+            !modules.is_disjoint(&touched)
+                || self
+                    .named_paths(project, &modules)
+                    .iter()
+                    .any(|place| files.iter().any(|file| path::is_within(file, place)))
         };
         (0..self.projects.len()).filter(|&at| is_touched(&self.projects[at])).collect()
+    }
+
+    /// A project's variable files, and the paths in the code of its modules.
+    fn named_paths(&self, project: &Project, modules: &BTreeSet<&str>) -> Vec<String> {
+        let root = project.key.dir.as_str();
+        let reads = modules.iter().filter_map(|dir| self.modules.get_key_value(*dir)).flat_map(move |(dir, module)| {
+            module.reads.iter().map(move |read| (if read.is_from_module { dir.as_str() } else { root }, &read.path))
+        });
+        project
+            .var_files
+            .iter()
+            .map(move |file| (root, file))
+            .chain(reads)
+            .filter_map(|(from, file)| path::join(from, file))
+            .collect()
     }
 
     /// The nearest module above a file, as it may read any file below it: a template, a policy, a script.

@@ -12,8 +12,18 @@ pub struct Module {
     pub has_backend: bool,
     /// The directories of the local modules that it calls.
     pub calls: BTreeSet<String>,
+    /// Paths that its code spells out, which it may read.
+    pub reads: BTreeSet<Read>,
     /// Its code names a Markdown file, so one may be more than documentation.
     pub names_markdown: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Read {
+    /// A file, or the directory of those that an expression chooses from.
+    pub path: String,
+    /// Otherwise it starts from the root module, where the engine runs.
+    pub is_from_module: bool,
 }
 
 pub fn is_configuration(path: &str) -> bool {
@@ -30,8 +40,22 @@ impl Module {
         let is_local = |source: &&String| source.starts_with("./") || source.starts_with("../");
         self.has_backend |= has_backend;
         self.calls.extend(sources.iter().filter(is_local).filter_map(|source| path::join(path::parent(file), source)));
+        self.reads.extend(paths_in(&text).filter(|read| !sources.contains(&read.path)));
         self.names_markdown |= text.contains(".md\"");
     }
+}
+
+/// Any path counts, not only one inside `file()`: it may get there through a local, or be read by a provider.
+fn paths_in(text: &str) -> impl Iterator<Item = Read> {
+    let starts = [("${path.module}/", "", true), ("${path.root}/", "", false), ("\"../", "../", false)];
+    starts.into_iter().flat_map(move |(marker, prefix, is_from_module)| {
+        text.split(marker).skip(1).map(move |rest| {
+            let literal = rest.split(['"', '\n', ' ', '\\', '$', '%', '*']).next().unwrap_or_default();
+            let is_whole = rest[literal.len()..].starts_with('"');
+            let known = if is_whole { literal } else { literal.rsplit_once('/').map_or("", |(dir, _)| dir) };
+            Read { path: format!("{prefix}{known}"), is_from_module }
+        })
+    })
 }
 
 struct Facts {

@@ -12,7 +12,8 @@ use crate::domain::text;
 
 /// The providers, provisioners and module arguments of a module, without comments or layout.
 pub fn module_source(dir: &Path) -> ModuleSource {
-    let bodies = parse_all(files_ending(dir, &[".tf", ".tofu"]));
+    let bodies =
+        read_all(files_ending(dir, &[".tf", ".tofu"])).filter_map(|text| hcl::parse(&text).ok()).collect::<Vec<_>>();
     let blocks =
         |kind: &'static str| bodies.iter().flat_map(Body::blocks).filter(move |block| block.identifier() == kind);
     let locals: BTreeMap<String, String> = blocks("locals")
@@ -47,22 +48,43 @@ pub fn declared_secrets(
     var_files: &[String],
     from_environment: impl Fn(&str) -> Option<String>,
 ) -> Secrets {
-    let mut secrets = Secrets::default();
-    let mut sensitive = BTreeSet::new();
-    let bodies = parse_all(files_ending(dir, &[".tf", ".tofu"]));
-    for variable in bodies.iter().flat_map(Body::blocks).filter(|block| block.identifier() == "variable") {
-        let settings = attributes(&variable.body);
-        if ["sensitive", "ephemeral"].iter().any(|mark| settings[mark] == true) {
-            secrets.add_value(&settings["default"]);
-            sensitive.insert(labels(variable));
+    let (mut secrets, mut sensitive) = (Secrets::default(), BTreeSet::new());
+    for text in read_all(files_ending(dir, &[".tf", ".tofu"]))
+        .filter(|text| text.contains("sensitive") || text.contains("ephemeral"))
+    {
+        let Ok(body) = hcl::parse(&text) else {
+            add_assigned(
+                text.lines().filter(|line| line.contains("default") || line.contains("sensitive(")),
+                &mut secrets,
+            );
+            continue;
+        };
+        for variable in body.blocks().filter(|block| block.identifier() == "variable") {
+            let settings = attributes(&variable.body);
+            if ["sensitive", "ephemeral"].iter().any(|mark| settings[mark] == true) {
+                secrets.add_value(&settings["default"]);
+                sensitive.insert(labels(variable));
+            }
         }
     }
-    let files = files_ending(dir, &[".tfvars"]).into_iter().chain(var_files.iter().map(|file| dir.join(file)));
-    for values in parse_all(files).iter().map(attributes) {
-        sensitive.iter().for_each(|name| secrets.add_value(&values[name]));
+    let files =
+        files_ending(dir, &[".tfvars", ".tfvars.json"]).into_iter().chain(var_files.iter().map(|file| dir.join(file)));
+    for text in read_all(files).filter(|_| !sensitive.is_empty()) {
+        match hcl::parse(&text).map(|body| attributes(&body)).or_else(|_| serde_json::from_str(&text)) {
+            Ok(values) => sensitive.iter().for_each(|name| secrets.add_value(&values[name])),
+            Err(_) => add_assigned(text.lines(), &mut secrets),
+        }
     }
     sensitive.iter().filter_map(|name| from_environment(name)).for_each(|value| secrets.add(&value));
     secrets
+}
+
+/// In a file that does not parse there is no telling which values are the sensitive ones.
+fn add_assigned<'a>(lines: impl Iterator<Item = &'a str>, secrets: &mut Secrets) {
+    for line in lines {
+        let value = line.split_once(['=', ':']).map_or(line, |(_, value)| value);
+        secrets.add(value.trim().trim_matches(['"', ',']));
+    }
 }
 
 fn attributes(body: &Body) -> Value {
@@ -79,8 +101,7 @@ fn files_ending(dir: &Path, endings: &[&str]) -> BTreeSet<PathBuf> {
     files.filter(|file| endings.iter().any(|ending| file.to_string_lossy().ends_with(ending))).collect()
 }
 
-/// A file that cannot be read or parsed is left to the engine to report.
-fn parse_all(files: impl IntoIterator<Item = PathBuf>) -> Vec<Body> {
-    let parse = |file: PathBuf| hcl::parse(&text::decode(&std::fs::read(file).ok()?).ok()?).ok();
-    files.into_iter().filter(|file| file.is_file()).filter_map(parse).collect()
+/// A file that cannot be read is left to the engine to report.
+fn read_all(files: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = String> {
+    files.into_iter().filter(|file| file.is_file()).filter_map(|file| text::decode(&std::fs::read(file).ok()?).ok())
 }

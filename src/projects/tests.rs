@@ -28,6 +28,8 @@ fn monorepo() -> Catalog {
         ("json/main.tf.json", r#"{"module": [{"m": {"source": "../lib/gone"}}]}"#.into()),
         ("lib/service/main.tf", call("../queue/")),
         ("lib/queue/main.tf", String::new()),
+        ("lib/service/policy.tf", r#"locals { a = file("${path.module}/../../policies/${var.name}.json") }"#.into()),
+        ("lib/service/settings.tf", r#"locals { b = yamldecode(file("../settings.yaml")) }"#.into()),
         ("modules/unused/main.tf", String::new()),
         ("modules/live/main.tofu", format!("\u{feff}{BACKEND}\r\n")),
         ("shared/common.tf", BACKEND.into()),
@@ -51,6 +53,10 @@ fn a_file_affects_the_projects_that_can_read_it() {
         ("lib/queue/main.tf", "0:app 0:broken"),
         ("lib/gone/main.tf", "0:json"),
         ("shared/common.tf", "0:app"),
+        ("policies/any.json", "0:app"),
+        ("settings.yaml", "0:app"),
+        ("lib/settings.yaml", ""),
+        ("lib/service/README.md", ""),
         ("modules/unused/main.tf", ""),
     ];
     for (file, expected) in cases {

@@ -129,7 +129,12 @@ fn every_kind_of_plan() -> RunResults {
         plan(
             "db",
             &["network"],
-            Some(Report { throwaway_state: true, backend_changed: true, ..report(Class::Changes, &harmful) }),
+            Some(Report {
+                throwaway_state: true,
+                backend_changed: true,
+                shares_state_with: Some("dns".into()),
+                ..report(Class::Changes, &harmful)
+            }),
         ),
         plan("app", &["network", "db"], Some(Report::failed("Error: Unsupported argument".into()))),
     ]);
@@ -215,7 +220,8 @@ fn landings() -> Vec<view::Landing> {
         TargetState::Applied { totals },
         TargetState::Unchanged,
         TargetState::Removed,
-        TargetState::Superseded { by: commit() },
+        TargetState::Superseded { by: commit(), orphaned: false },
+        TargetState::Superseded { by: commit(), orphaned: true },
     ];
     vec![
         landing(true, None, resolved),

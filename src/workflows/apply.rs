@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::app::Scope;
-use super::plan::flag_changed_backend;
+use super::plan::check_backend;
 use super::progress;
 use super::publish::Publisher;
 use crate::domain::commit::CommitId;
@@ -38,6 +38,7 @@ struct Fresh {
     catalog: Catalog,
     project: Project,
     planned: Planned,
+    checkout: Checkout,
     folder: TempDir,
 }
 
@@ -93,7 +94,7 @@ impl Applying<'_> {
         }
         let planned = planner.plan(&project).await;
         ensure!(!app.stopping.is_cancelled(), "the server is stopping");
-        Ok(Some(Fresh { commit: commit.clone(), catalog, project, planned, folder }))
+        Ok(Some(Fresh { commit: commit.clone(), catalog, project, planned, checkout, folder }))
     }
 
     async fn decide_and_start(&self, mut fresh: Fresh) -> Result<()> {
@@ -101,7 +102,7 @@ impl Applying<'_> {
         if repo.rewritten || self.joins_former_self(&mut tx, &repo, &fresh).await? {
             return self.requeue(tx, &repo).await;
         }
-        flag_changed_backend(&mut tx, &repo, &fresh.project.key, &mut fresh.planned).await?;
+        check_backend(&mut tx, &repo, &fresh.checkout.root, &fresh.project.key, &mut fresh.planned).await?;
         let Planned { report, saved } = &fresh.planned;
         let plan = tx.add_plan(None, &fresh.project).await?;
         tx.finish_plan(&plan, report, saved.as_ref().map(|saved| &saved.effects)).await?;
@@ -228,16 +229,6 @@ impl Applying<'_> {
             Ending::Unknown => TargetState::Unknown { folder: attempt.folder.clone() },
         };
         tx.finish_attempt(&attempt.id, &state).await?;
-        if report.class != Class::Clean {
-            let (key, changed_outputs) = (&self.target.project.key, report.totals().output > 0);
-            let mut stale = tx.mark_stale(&repo.id, key).await?;
-            for other in tx.targets(&self.target.landing).await? {
-                if changed_outputs && other.project.upstream.contains(key) {
-                    stale.extend(tx.mark_stale(&repo.id, &other.project.key).await?);
-                }
-            }
-            progress::plan_again(&mut Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, stale).await?;
-        }
         self.end((tx, repo), &state, &attempt.commit).await?;
         if !state.pauses_project() {
             tokio::fs::remove_dir_all(Path::new(&attempt.folder)).await?;

@@ -57,11 +57,20 @@ pub async fn plan(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()> 
     }
 }
 
-/// A project whose state has moved since it was last applied is flagged, unless its plan shows that nothing was lost.
-pub async fn flag_changed_backend(tx: &mut Tx, repo: &Repo, project: &ProjectKey, planned: &mut Planned) -> Result<()> {
-    if let (Some(saved), Some(bound)) = (&planned.saved, tx.bound_backend(&repo.id, project).await?) {
-        planned.report.backend_changed = saved.backend != bound && planned.report.class != Class::Clean;
-    }
+/// Notes in a report what is odd about its state, going by earlier applies. A clean plan shows that all is well.
+pub async fn check_backend(
+    tx: &mut Tx,
+    repo: &Repo,
+    checkout: &Path,
+    project: &ProjectKey,
+    planned: &mut Planned,
+) -> Result<()> {
+    let Some(saved) = planned.saved.as_ref().filter(|_| planned.report.class != Class::Clean) else { return Ok(()) };
+    planned.report.backend_changed =
+        tx.bound_backend(&repo.id, project).await?.is_some_and(|bound| bound != saved.backend);
+    let mut sharers = tx.projects_bound_to(&repo.id, &saved.backend).await?.into_iter().map(|(_, key)| key);
+    planned.report.shares_state_with =
+        sharers.find(|key| key != project && checkout.join(&key.dir).exists()).map(|key| key.to_string());
     Ok(())
 }
 
@@ -108,7 +117,7 @@ impl Planning<'_> {
         ensure!(!self.cancel.is_cancelled(), "the run was cancelled");
 
         let (mut tx, repo) = self.scope.lock().await?;
-        flag_changed_backend(&mut tx, &repo, key, &mut planned).await?;
+        check_backend(&mut tx, &repo, checkout, key, &mut planned).await?;
         tx.finish_plan(&plan.id, &planned.report, planned.saved.as_ref().map(|saved| &saved.effects)).await?;
         if tx.now - self.last_progress.load(Ordering::Relaxed) >= PROGRESS_INTERVAL_MS {
             self.last_progress.store(tx.now, Ordering::Relaxed);

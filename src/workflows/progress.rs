@@ -25,10 +25,14 @@ pub async fn conclude(
     let mut touched = BTreeSet::from([target.landing.clone()]);
     if state.is_resolved() {
         for earlier in superseded_by(target, &tx.live_targets(&publisher.repo.id).await?) {
-            tx.set_target_state(&earlier.id, &TargetState::Superseded { by: commit.clone() }).await?;
+            let superseded = TargetState::Superseded { by: commit.clone(), orphaned: *state == TargetState::Removed };
+            tx.set_target_state(&earlier.id, &superseded).await?;
             touched.insert(earlier.landing.clone());
         }
     }
+    // Even a clean plan can change another pull's, as when it changes a variable that only that pull uses.
+    let stale = tx.mark_stale(&publisher.repo.id, &target.project.key).await?;
+    plan_again(publisher, stale).await?;
     advance(publisher, touched).await
 }
 

@@ -14,6 +14,9 @@ on_github!(
     with_apply_on_merge_off_a_merge_raises_an_alert,
     changed_outputs_bring_in_dependents_that_the_pull_did_not_touch,
     a_deleted_project_destroys_nothing,
+    removing_a_half_made_project_says_what_it_orphans,
+    a_copied_project_that_kept_its_backend_is_warned_of,
+    a_clean_merge_has_other_pulls_planned_again,
     a_renamed_project_keeps_its_history,
     workspaces_of_one_directory_have_their_own_states,
     the_checkouts_path_does_not_make_a_plan_differ,
@@ -41,7 +44,7 @@ async fn state_inside_the_checkout_is_warned_of_and_refused(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     let (pull, _) = land(world, "No backend", &[("new/main.tf", &traced(world, "lost"))], "failure").await;
     let thread = world.thread(&pull);
-    assert_has(&thread[1].text, &["`new`", "throwaway checkout"]);
+    assert_has(&thread[1].text, &["1 to add; `new` cannot be applied", "`new`", "throwaway checkout"]);
     assert_has(&thread[2].text, &["`new`: not applied", "throwaway checkout"]);
     assert_eq!(journal(world), [""; 0]);
 }
@@ -62,6 +65,7 @@ async fn a_changed_backend_is_held_until_the_state_is_moved(world: &mut World) {
 
 /// The command comes from a local, by way of a module's argument, and the plan's JSON shows neither in full.
 async fn a_provisioner_that_changed_unseen_is_held(world: &mut World) {
+    world.setup.replan_delay = "1h";
     let call = "module \"m\" {\n  source = \"./m\"\n  word = \"a-${local.word}\"\n}\n";
     let files = [
         ("app/locals.tf", "locals {\n  word = \"reviewed\"\n}\n"),
@@ -180,4 +184,28 @@ async fn trouble_behind_a_mended_failure_is_announced(world: &mut World) {
     let [news] = &world.slack.replies(alert)[..] else { panic!("expected one reply") };
     assert!(news.is_broadcast);
     assert_has(&news.text, &["`app`: the apply failed", "second trouble"]);
+}
+
+async fn removing_a_half_made_project_says_what_it_orphans(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    land(world, "Add", &[("new/main.tf", &(backend(world, "new") + &running("half", "exit 1")))], "failure").await;
+    land(world, "Revert", &[("new/main.tf", DELETED)], "success").await;
+    assert_has(&world.slack.replies(&world.alerts()[0])[0].first_text, &["*Resolved*", "`new`", "orphaned"]);
+}
+
+async fn a_copied_project_that_kept_its_backend_is_warned_of(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    land(world, "Create", &[("app/main.tf", &traced(world, "app"))], "success").await;
+    let pull = planned_pull(world, "Copy", &[("copy/main.tf", &backend(world, "app"))]).await;
+    assert_has(&last_reply(world, &pull), &["`copy` · 1 to destroy", "same backend settings as `app`"]);
+}
+
+async fn a_clean_merge_has_other_pulls_planned_again(world: &mut World) {
+    let count = |count: u8| format!("locals {{ count = {count} }}");
+    begin_with(world, &["app"], &[("app/locals.tf", &count(1))]).await;
+    let pull =
+        planned_pull(world, "Use", &[("app/main.tf", "resource \"terraform_data\" \"a\" { count = local.count }")])
+            .await;
+    land(world, "Raise", &[("app/locals.tf", &count(2))], "success").await;
+    assert_eq!(expect(world, &pull.head, PLAN, "success").await.description, "2 to add");
 }

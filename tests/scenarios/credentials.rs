@@ -126,7 +126,7 @@ async fn sensitive_values_appear_nowhere(world: &mut World) {
         plan_env."**" = { TF_VAR_given = "hush-from-server", CLOUD_SECRET = "hush-1 hush-2 hush-3 hush-4 hush-5 hush-6 hush-7 hush-8 hush-9" }
     "#
     .into();
-    begin_with(world, &["app", "broken", "vault"], &[]).await;
+    begin_with(world, &["app", "broken", "unclosed", "vault"], &[]).await;
     let vault = |first: &str| {
         format!(
             r#"variable "given" {{ sensitive = true }}
@@ -158,7 +158,16 @@ resource "terraform_data" "a" {{
     );
     let broken = "variable \"pin\" {\n  type = number\n  sensitive = true\n  default = \"hush-in-source\"\n}\n";
     let pull = world
-        .open_pull("Leak", &[("vault/main.tf", &vault("hush-new")), ("app/main.tf", &app), ("broken/main.tf", broken)])
+        .open_pull(
+            "Leak",
+            &[
+                ("vault/main.tf", &vault("hush-new")),
+                ("app/main.tf", &app),
+                ("broken/main.tf", broken),
+                ("unclosed/main.tf", "variable \"key\" { sensitive = true }"),
+                ("unclosed/terraform.tfvars", "key = \"hush-in-a-broken-file\n"),
+            ],
+        )
         .await;
     expect(world, &pull.head, PLAN, "failure").await;
     expect(world, &world.merge(&pull, "merge").await, APPLY, "failure").await;

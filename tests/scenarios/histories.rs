@@ -176,7 +176,7 @@ async fn a_readers_approval_does_not_bless_a_changed_plan(world: &mut World) {
 }
 
 async fn a_direct_push_is_planned_and_held(world: &mut World) {
-    world.setup.direct_push_grace = "1s";
+    world.setup.direct_push_grace = "6s";
     begin_with(world, &["app", "db"], &[]).await;
     let pull = planned_pull(world, "Reviewed", &[("db/main.tf", &traced(world, "reviewed"))]).await;
     let pushed = world.push("main", "main", "Sneak it in", &[("app/main.tf", &traced(world, "pushed"))]).await;

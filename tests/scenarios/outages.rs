@@ -157,7 +157,7 @@ async fn a_repository_that_cannot_be_fetched_says_so_and_recovers(world: &mut Wo
 }
 
 async fn an_apply_branch_that_cannot_be_followed_raises_an_alert(world: &mut World) {
-    world.setup.poll_interval = "300ms";
+    world.setup.poll_interval = "1s";
     begin_with(world, &["app"], &[]).await;
     let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
     let github = world.github.clone().unwrap();

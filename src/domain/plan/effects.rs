@@ -111,7 +111,7 @@ impl Effects {
 impl Setting<'_> {
     fn blank_effect(&self, address: &str) -> Effect {
         Effect {
-            address: self.redactor.redact(address),
+            address: self.redactor.redact_address(address),
             actions: Vec::new(),
             origin: String::new(),
             before: String::new(),

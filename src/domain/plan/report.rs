@@ -16,6 +16,8 @@ pub struct Report {
     pub throwaway_state: bool,
     /// The state is not where it was when the project was last applied.
     pub backend_changed: bool,
+    /// Another project of the repository that was applied to the same state.
+    pub shares_state_with: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,14 +72,14 @@ pub struct Totals {
 impl Report {
     pub fn of(plan: &PlanJson, text: &str, redactor: &Redactor) -> Self {
         let plain = |address: &str, action| Change {
-            address: redactor.redact(address),
+            address: redactor.redact_address(address),
             action,
             moved_from: None,
             imported: false,
             undoes_drift: false,
         };
         let resources = plan.managed_changes().map(|resource| Change {
-            moved_from: resource.previous_address.as_deref().map(|address| redactor.redact(address)),
+            moved_from: resource.previous_address.as_deref().map(|address| redactor.redact_address(address)),
             imported: resource.change.importing.is_some(),
             undoes_drift: plan.resource_drift.iter().any(|drift| undoes(resource, drift)),
             ..plain(&resource.label(), Action::of(resource))
@@ -85,7 +87,8 @@ impl Report {
         let outputs = plan.changed_outputs().map(|(address, _)| plain(&address, Action::Output));
         let invocations = plan.invocations().map(|(address, _)| plain(address, Action::Other));
         let mut changes: Vec<Change> = resources.chain(outputs).chain(invocations).collect();
-        changes.sort_by(|a, b| (a.action, &a.address).cmp(&(b.action, &b.address)));
+        // Within an action the engine's own order stays, in which `a[2]` comes before `a[10]`.
+        changes.sort_by_key(|change| change.action);
 
         let class = match changes.first() {
             _ if plan.errored => Class::Failed,
@@ -98,12 +101,19 @@ impl Report {
             // The changes of a failed plan are only those found before it stopped.
             Class::Failed => Self::failed(redactor.redact(text)),
             Class::Clean => Self { class, ..Self::failed(String::new()) },
-            _ => Self { class, changes, ..Self::failed(redactor.redact(text)) },
+            _ => Self { class, changes, ..Self::failed(redactor.redact_diff(text)) },
         }
     }
 
     pub fn failed(text: String) -> Self {
-        Self { class: Class::Failed, changes: Vec::new(), text, throwaway_state: false, backend_changed: false }
+        Self {
+            class: Class::Failed,
+            changes: Vec::new(),
+            text,
+            throwaway_state: false,
+            backend_changed: false,
+            shares_state_with: None,
+        }
     }
 
     pub fn totals(&self) -> Totals {

@@ -42,6 +42,8 @@ pub struct Landing {
     projects: Vec<Target>,
     unchanged: Names,
     applied: Names,
+    /// Those that a later commit removed before they were fully applied.
+    orphaned: Names,
     /// Those that have not been tried yet.
     pending: Names,
     /// The projects that need a person, grouped by what is wrong.
@@ -56,6 +58,7 @@ struct Target {
     totals: Option<Tally>,
     blocker: Option<String>,
     superseded_by: Option<String>,
+    is_orphaned: bool,
     reason: Option<HoldReason>,
     differences: Vec<Difference>,
     first_differences: Vec<Difference>,
@@ -124,6 +127,7 @@ impl Landing {
             total: targets.len(),
             unchanged: named(&["unchanged"]),
             applied: named(&["applied"]),
+            orphaned: all.iter().filter(|target| target.is_orphaned).map(|target| target.name.clone()).collect(),
             pending: named(&["queued", "running", "waiting", "deferred"]),
             troubles,
             more_troubles,
@@ -159,7 +163,9 @@ impl Target {
             | TargetState::Removed => bare,
             TargetState::Waiting { blocker } => Self { blocker: Some(blocker.clone()), ..bare },
             TargetState::Applied { totals } => Self { totals: Some((*totals).into()), ..bare },
-            TargetState::Superseded { by } => Self { superseded_by: Some(by.short().to_owned()), ..bare },
+            TargetState::Superseded { by, orphaned } => {
+                Self { superseded_by: Some(by.short().to_owned()), is_orphaned: *orphaned, ..bare }
+            }
             TargetState::Unknown { folder } => Self { kept: Some(folder.clone()), ..bare },
             TargetState::Held(hold) => Self {
                 totals: Some(hold.totals.into()),

@@ -33,6 +33,8 @@ pub struct Plan {
     clean: Names,
     failed: Names,
     removed: Names,
+    /// Those with changes and a throwaway state.
+    refused: Names,
 }
 
 #[derive(Serialize)]
@@ -56,6 +58,7 @@ pub struct Project {
     show_diff: bool,
     throwaway_state: bool,
     backend_changed: bool,
+    shares_state_with: Option<String>,
 }
 
 #[derive(Clone, Serialize)]
@@ -103,6 +106,9 @@ impl Plan {
             Some(Problem::Unposted { message }) => (Some("unposted"), &message[..], &[][..]),
             Some(Problem::Fault { message }) => (Some("fault"), &message[..], &[][..]),
         };
+        let is_refused = |plan: &&ProjectPlan| {
+            plan.has_effect() && plan.report.as_ref().is_some_and(|report| report.throwaway_state)
+        };
         let reports = plans.iter().filter_map(|plan| plan.report.as_ref());
         Self {
             commit: run.head.short().to_owned(),
@@ -120,6 +126,7 @@ impl Plan {
             layers: layered.chunk_by(|a, b| a.0 == b.0).map(layer).collect(),
             clean: named(Class::Clean).collect(),
             failed: named(Class::Failed).collect(),
+            refused: plans.iter().filter(is_refused).map(|plan| plan.project.name.clone()).collect(),
             removed: run.removed.iter().cloned().collect(),
         }
     }
@@ -128,7 +135,8 @@ impl Plan {
 impl Project {
     pub fn of(name: &str, report: Option<&Report>, show_diff: bool) -> Self {
         let pending = Report::failed(String::new());
-        let Report { changes, text, throwaway_state, backend_changed, .. } = report.unwrap_or(&pending);
+        let Report { changes, text, throwaway_state, backend_changed, shares_state_with, .. } =
+            report.unwrap_or(&pending);
         Self {
             name: name.to_owned(),
             class: report.map(|report| report.class),
@@ -140,6 +148,7 @@ impl Project {
             show_diff,
             throwaway_state: *throwaway_state,
             backend_changed: *backend_changed,
+            shares_state_with: shares_state_with.clone(),
         }
     }
 

@@ -55,7 +55,7 @@ async fn main() -> Result<ExitCode> {
 async fn tour(args: &Args) -> Result<()> {
     step("Starting Gitea, the Slack stand-in and `planwire serve`, all on loopback");
     let mut world = World::new(&args.binary.canonicalize()?, Some(Gitea::start().await)).await;
-    (world.setup.poll_interval, world.setup.direct_push_grace) = ("10s", "5s");
+    (world.setup.poll_interval, world.setup.direct_push_grace) = ("10s", "15s");
     let files = EXAMPLE.map(|(path, text)| (path, text.replace("@STATE@", &world.path("state"))));
     world.begin(&files.each_ref().map(|(path, text)| (*path, text.as_str()))).await;
     for project in ["network", "database", "app"] {
