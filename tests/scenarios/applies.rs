@@ -1,5 +1,6 @@
 //! What the apply path lets through, holds and refuses.
 
+use axum::http::{Method, StatusCode};
 use testkit::git::DELETED;
 use testkit::world::World;
 
@@ -17,6 +18,8 @@ on_github!(
     removing_a_half_made_project_says_what_it_orphans,
     a_copied_project_that_kept_its_backend_is_warned_of,
     a_clean_merge_has_other_pulls_planned_again,
+    a_project_is_never_taken_back_to_an_earlier_commit,
+    a_stuck_state_lock_is_named_in_the_alert,
     a_renamed_project_keeps_its_history,
     workspaces_of_one_directory_have_their_own_states,
     the_checkouts_path_does_not_make_a_plan_differ,
@@ -208,4 +211,41 @@ async fn a_clean_merge_has_other_pulls_planned_again(world: &mut World) {
             .await;
     land(world, "Raise", &[("app/locals.tf", &count(2))], "success").await;
     assert_eq!(expect(world, &pull.head, PLAN, "success").await.description, "2 to add");
+}
+
+/// The first landing reaches `app` only through changed outputs, and by then the second has applied it.
+async fn a_project_is_never_taken_back_to_an_earlier_commit(world: &mut World) {
+    use_stalling_engine(world);
+    begin_with(world, &["app", "net"], &[("planwire.yaml", "projects: [{dir: app, depends_on: [net]}]")]).await;
+    release(world);
+    let first =
+        planned_pull(world, "First", &[("net/main.tf", "output \"id\" { value = 1 }"), ("net/stall", "")]).await;
+    let second = planned_pull(world, "Second", &[("app/main.tf", &traced(world, "app")), ("planwire.yaml", "")]).await;
+    std::fs::remove_file(world.path("released")).unwrap();
+
+    let earlier = world.merge(&first, "merge").await;
+    until_journal_is(world, &["stalled", "stalled"]).await;
+    let later = world.merge(&second, "merge").await;
+    until_journal_is(world, &["stalled", "stalled", "app"]).await;
+    release(world);
+    expect(world, &earlier, APPLY, "success").await;
+    assert_has(&last_reply(world, &first), &["`net`: 1 output changed", "No changes: `app`"]);
+    assert_eq!(world.count(&format!("attempts WHERE applied_commit = '{later}'")).await, 2);
+}
+
+async fn a_stuck_state_lock_is_named_in_the_alert(world: &mut World) {
+    let answer = |method: Method| async move {
+        if method == Method::GET {
+            (StatusCode::NOT_FOUND, "")
+        } else {
+            (StatusCode::LOCKED, r#"{"ID": "left-behind"}"#)
+        }
+    };
+    let url = testkit::serve(axum::Router::new().fallback(answer)).await;
+    let locked =
+        format!("terraform {{\n  backend \"http\" {{\n    address = {url:?}\n    lock_address = {url:?}\n  }}\n}}\n");
+    world.setup.engine = r#"lock_timeout = "0s""#.into();
+    world.begin(&[("app/backend.tf", &locked)]).await;
+    land(world, "Add", &[("app/main.tf", &traced(world, "app"))], "failure").await;
+    assert_has(&world.alerts()[0].text, &["nothing was changed", "`tofu force-unlock left-behind`"]);
 }
