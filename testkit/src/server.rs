@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -41,19 +41,9 @@ impl Daemon {
     /// `program` is one of the server's programs; the others are expected beside it.
     pub fn prepare(program: &str) -> Self {
         let dir = tempfile::Builder::new().prefix(&format!("planwire-{program}-")).tempdir().unwrap().keep();
-        let mut bin = tools::find(program).canonicalize().unwrap().parent().unwrap().to_owned();
+        let bin = tools::find(program).canonicalize().unwrap().parent().unwrap().to_owned();
         if is_root() {
             chown(&dir, Some(NOBODY), Some(NOBODY)).unwrap();
-            if bin.ancestors().any(|folder| folder.metadata().unwrap().permissions().mode() & 0o001 == 0) {
-                // The programs are in a folder that `nobody` may not enter, such as root's home.
-                let copy =
-                    |flags| Command::new("cp").arg(flags).arg(bin.parent().unwrap()).arg(dir.join("tools")).output();
-                if !copy("-al").unwrap().status.success() {
-                    std::fs::remove_dir_all(dir.join("tools")).ok();
-                    assert!(copy("-a").unwrap().status.success(), "cannot copy {}", bin.display());
-                }
-                bin = dir.join("tools").join(bin.file_name().unwrap());
-            }
         }
         Self { dir, bin, guardian: None }
     }
