@@ -89,8 +89,11 @@ impl Configuration<'_> {
 impl ModuleSource {
     /// Appends to `text` the definitions of the locals that it uses, directly or through others.
     pub fn with_locals(mut text: String, locals: &BTreeMap<String, String>) -> String {
-        let mut left = locals.clone();
-        let mut next = |text: &str| names_after("local.", text).find_map(|name| left.remove_entry(name));
+        let mut included = BTreeSet::new();
+        let mut next = |text: &str| {
+            let mut used = names_after("local.", text).filter_map(|name| locals.get_key_value(name));
+            used.find(|(name, _)| included.insert(*name))
+        };
         while let Some((name, definition)) = next(&text) {
             text += &format!("\n{name} = {definition}");
         }
