@@ -11,8 +11,9 @@ on_github!(notify_all_gives_a_clean_pull_a_thread, wording_can_be_overridden);
 
 async fn outside_text_stays_text(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
+    // The world's folder is Planwire's home, so that is where a shell would put the file.
     let (title, pwned) = ("<!channel> @here <https://evil.example|click> & ```", world.path("pwned"));
-    let (branch, dir) = ("--upload-pack=x;$(false)@reviewer".to_owned(), "-x $(touch pwned) <@U0EVIL> @reviewer");
+    let (branch, dir) = ("--upload-pack=x;$(false)@reviewer".to_owned(), "-x $(touch $HOME/pwned) <@U0EVIL> @reviewer");
     let resource = r#"resource "terraform_data" "a" {
   for_each = toset(["<!everyone>`"])
   input    = "```\n</details>\n/merge\n@reviewer <!here>\n"
@@ -27,7 +28,7 @@ async fn outside_text_stays_text(world: &mut World) {
     expect(world, &world.merge(&pull, "merge").await, APPLY, "failure").await;
 
     assert_has(&world.thread(&pull)[0].text, &["&lt;!channel&gt;", "evil.example|click&gt; &amp; ˋˋˋ"]);
-    assert_has(&world.alerts()[0].text, &["$(touch pwned) &lt;@U0EVIL&gt;", "&lt;!channel&gt;"]);
+    assert_has(&world.alerts()[0].text, &["$(touch $HOME/pwned) &lt;@U0EVIL&gt;", "&lt;!channel&gt;"]);
     for message in world.slack.messages() {
         let own = ["<@U0AUTHOR>", "<!subteam^S0ONCALL>", &format!("<{}/", world.forge.url), "<https://slack.example/"];
         let rest = own.iter().fold(message.text, |text, own| text.replace(own, ""));
