@@ -1,6 +1,6 @@
 //! Mistakes that show only when keys are read together.
 
-use super::{ForgeKind, MirrorMode, Settings};
+use super::{ForgeKind, ForgeSettings, MirrorMode, Secret, Settings};
 use crate::domain::pull::RepoName;
 use crate::domain::rights::is_login;
 use crate::domain::text::suggest;
@@ -65,15 +65,36 @@ fn check_forges(settings: &Settings) -> Result<(), Mistake> {
         )?;
         let is_first = settings.forges[..at].iter().all(|other| other.name != forge.name);
         require(is_first, &["forge", index, "name"], "another [[forge]] has this name; give each its own")?;
-        let has_url = forge.url.is_some() || forge.kind == ForgeKind::Github;
+        let has_url = forge.url.is_some() || forge.kind != ForgeKind::Gitea;
         require(has_url, &["forge", index, "url"], "a Gitea or Forgejo server needs its URL; add it")?;
         require(
-            !forge.link_by_email || forge.kind == ForgeKind::Github,
+            !forge.link_by_email || forge.kind != ForgeKind::Gitea,
             &["forge", index, "link_by_email"],
             "Gitea does not say whether an address is verified; use [[user]], or let people `link`",
         )?;
+        check_credentials(forge, index)?;
     }
     Ok(())
+}
+
+fn check_credentials(forge: &ForgeSettings, index: &str) -> Result<(), Mistake> {
+    let at = |key| ["forge", index, key];
+    let is_broken = |secret: &Secret| secret.is_signing_token() && secret.signing_key().is_none();
+    require(
+        forge.kind != ForgeKind::Gitlab || !forge.webhook_secret.as_ref().is_some_and(is_broken),
+        &at("webhook_secret"),
+        "a signing token is `whsec_` and then base64; copy it again, whole",
+    )?;
+    let is_github = forge.kind == ForgeKind::Github;
+    if forge.app_id.is_none() && forge.key().is_none() {
+        let or_app = if is_github { ", or else `app_id` and `private_key_file` for a GitHub App" } else { "" };
+        return require(forge.token.is_some(), &["forge", index], &format!("the key `token` is required{or_app}"));
+    }
+    require(is_github, &at("app_id"), "only GitHub has Apps; use a `token`")?;
+    require(forge.token.is_none(), &at("token"), "use a token or a GitHub App, not both")?;
+    require(forge.app_id.is_some(), &at("app_id"), "the App's key needs its `app_id`; add it")?;
+    let has_one_key = forge.private_key.is_some() != forge.private_key_file.is_some();
+    require(has_one_key, &at("app_id"), "the App needs its key, in either `private_key_file` or `private_key`")
 }
 
 fn check_repos(settings: &Settings) -> Result<(), Mistake> {
@@ -82,20 +103,15 @@ fn check_repos(settings: &Settings) -> Result<(), Mistake> {
         let index = &at.to_string();
         known_forge(settings, &repo.forge, &["repo", index, "forge"])?;
         let name = repo.name.as_str();
+        let has_groups = settings.forge(&repo.forge).is_some_and(|forge| forge.kind == ForgeKind::Gitlab);
         let is_valid = match repo.name.is_literal() {
             true => {
-                RepoName::new(&repo.forge, name).is_some() && !name.ends_with(".git") && name.matches('/').count() == 1
+                let is_path = RepoName::new(&repo.forge, name).is_some() && !name.ends_with(".git");
+                is_path && (has_groups || name.matches('/').count() == 1)
             }
             false => name.contains('/') || name == "**",
         };
         require(is_valid, &["repo", index, "name"], "write it as `owner/name`, or as a glob such as `owner/*`")?;
-        let has_webhooks =
-            settings.forges.iter().any(|forge| forge.name == repo.forge && forge.webhook_secret.is_some());
-        require(
-            repo.name.is_literal() || has_webhooks,
-            &["repo", index, "name"],
-            "a glob's repositories are found through their webhooks; give the forge a `webhook_secret`, or name each one",
-        )?;
         require(
             repo.apply_before_merge || !repo.automerge,
             &["repo", index, "automerge"],

@@ -35,6 +35,9 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
             ("kind", FORGE),
             ("url", "PLANWIRE_FORGE_URL"),
             ("token", "PLANWIRE_FORGE_TOKEN"),
+            ("app_id", APP_ID),
+            ("private_key", "PLANWIRE_GITHUB_PRIVATE_KEY"),
+            ("private_key_file", "PLANWIRE_GITHUB_PRIVATE_KEY_FILE"),
             ("webhook_secret", "PLANWIRE_WEBHOOK_SECRET"),
         ],
     ),
@@ -42,14 +45,16 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
 ];
 
 const FORGE: &str = "PLANWIRE_FORGE";
-const REQUIRED: &[&str] = &["PLANWIRE_REPO", "PLANWIRE_FORGE_TOKEN", "SLACK_BOT_TOKEN", "PLANWIRE_SLACK_CHANNEL"];
+const APP_ID: &str = "PLANWIRE_GITHUB_APP_ID";
 
 pub fn load(variables: &Variables) -> Result<Settings> {
     let mut variables = variables.clone();
     variables.retain(|_, value| !value.is_empty());
     let forge = variables.entry(FORGE.to_owned()).or_insert_with(|| "github".to_owned());
     let needs_url = matches!(forge.as_str(), "gitea" | "forgejo").then_some("PLANWIRE_FORGE_URL");
-    let required = REQUIRED.iter().copied().chain(needs_url);
+    let credential = if variables.contains_key(APP_ID) { APP_ID } else { "PLANWIRE_FORGE_TOKEN" };
+    let required =
+        ["PLANWIRE_REPO", credential, "SLACK_BOT_TOKEN", "PLANWIRE_SLACK_CHANNEL"].into_iter().chain(needs_url);
     let missing: Vec<&str> = required.filter(|name| !variables.contains_key(*name)).collect();
     if !missing.is_empty() {
         bail!("there is no planwire.toml here; pass --config FILE, or set {}", missing.join(", "));

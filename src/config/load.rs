@@ -89,7 +89,6 @@ fn explain_value(path: &[String], message: &str) -> String {
         Some((found, _)) if found.starts_with("unknown field") && SERVER_KEYS.contains(&key) => {
             "this key belongs to the server; move it to the top of the file, above the first table".into()
         }
-        Some(("unknown variant `gitlab`", _)) => "GitLab is not supported; the choices are `github` and `gitea`".into(),
         Some((_, "a map")) if is_env => {
             r#"put variables under a project glob, as in plan_env."**" = { NAME = "value" }"#.into()
         }

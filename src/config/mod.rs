@@ -3,6 +3,7 @@
 mod allow;
 mod check;
 mod environment;
+mod forge;
 mod load;
 mod repo;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
+pub use self::forge::{ForgeKind, ForgeSettings, PrivateKey};
 pub use self::load::{Variables, load};
 pub use self::repo::{LockOn, MirrorMode, Notify, RepoSettings, SlackDetail};
 pub use self::values::{ChannelId, HttpUrl, Interval, Secret, SlackUserId};
@@ -93,27 +95,6 @@ pub struct GitCredential {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ForgeSettings {
-    pub name: String,
-    pub kind: ForgeKind,
-    url: Option<HttpUrl>,
-    pub api_url: Option<HttpUrl>,
-    pub token: Secret,
-    pub webhook_secret: Option<Secret>,
-    #[serde(default)]
-    pub link_by_email: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ForgeKind {
-    Github,
-    #[serde(alias = "forgejo")]
-    Gitea,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct UserSettings {
     pub slack: SlackUserId,
     /// By forge name.
@@ -129,6 +110,16 @@ impl Settings {
     /// The repositories that are named outright, and so are known before any webhook tells of them.
     pub fn named_repos(&self) -> impl Iterator<Item = RepoName> {
         self.repos.iter().filter_map(|repo| RepoName::new(&repo.forge, repo.name.as_str()))
+    }
+
+    /// The forges whose repositories have to be listed, as globs name them and no webhook will tell of them.
+    pub fn forges_to_search(&self) -> impl Iterator<Item = &ForgeSettings> {
+        let has_glob = |name: &str| self.repos.iter().any(|repo| repo.forge == name && !repo.name.is_literal());
+        self.forges.iter().filter(move |forge| forge.webhook_secret.is_none() && has_glob(&forge.name))
+    }
+
+    pub fn forge(&self, name: &str) -> Option<&ForgeSettings> {
+        self.forges.iter().find(|forge| forge.name == name)
     }
 
     pub fn channel<'a>(&'a self, repo: &'a RepoSettings) -> &'a ChannelId {
@@ -157,9 +148,9 @@ impl Settings {
     pub fn own_secrets(&self) -> Secrets {
         let SlackSettings { bot_token, signing_secret, app_token, .. } = &self.slack;
         let optional = [&self.database_url, &self.plan_key, signing_secret, app_token].into_iter().flatten();
-        let of_forges = self.forges.iter().flat_map(|forge| forge.webhook_secret.iter().chain([&forge.token]));
         let mut secrets = Secrets::default();
-        optional.chain([bot_token]).chain(of_forges).for_each(|secret| secrets.add(secret.expose()));
+        optional.chain([bot_token]).for_each(|secret| secrets.add(secret.expose()));
+        self.forges.iter().flat_map(ForgeSettings::secrets).for_each(|secret| secrets.add(secret));
         secrets
     }
 }
@@ -189,17 +180,9 @@ impl GitCredential {
     pub fn remote(&self) -> GitRemote {
         GitRemote {
             url: format!("{}/", self.url),
-            username: self.username.clone().unwrap_or_else(|| "x-access-token".to_owned()),
+            username: self.username.clone().unwrap_or_else(|| GitRemote::TOKEN_USER.to_owned()),
             token: self.token.expose().into(),
         }
-    }
-}
-
-impl ForgeSettings {
-    pub const GITHUB_COM: &str = "https://github.com";
-
-    pub fn url(&self) -> &str {
-        self.url.as_ref().map_or(Self::GITHUB_COM, HttpUrl::as_str)
     }
 }
 

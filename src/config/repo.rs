@@ -44,6 +44,8 @@ pub struct RepoSettings {
     pub(super) alerts_channel: Option<ChannelId>,
     pub alerts_mention: Option<Mention>,
     #[serde(default)]
+    route: BTreeMap<Glob, Route>,
+    #[serde(default)]
     pub notify: Notify,
     #[serde(default)]
     pub slack_detail: SlackDetail,
@@ -53,6 +55,18 @@ pub struct RepoSettings {
     pub(super) plan_env: ProjectEnv,
     #[serde(default)]
     pub(super) apply_env: ProjectEnv,
+}
+
+/// Where the news of some projects goes. What it leaves out is as for the repository.
+#[derive(Debug, Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = r#"a table under a project glob, as in route."prod/**" = { channel = "C0123456789" }"#
+)]
+pub struct Route {
+    pub channel: Option<ChannelId>,
+    pub alerts_channel: Option<ChannelId>,
+    pub alerts_mention: Option<Mention>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -100,6 +114,16 @@ impl RepoSettings {
             Privilege::Apply => &self.allow_apply.0,
             Privilege::ForceUnlock => &self.allow_force_unlock.0,
         }
+    }
+
+    /// A setting of the longest route that has it and matches the project.
+    pub fn routed<T>(&self, project: &ProjectKey, setting: fn(&Route) -> &Option<T>) -> Option<&T> {
+        let matching = self.route.iter().rev().filter(|(glob, _)| glob.matches_project(project));
+        matching.filter_map(|(_, route)| setting(route).as_ref()).next()
+    }
+
+    pub fn routes(&self) -> impl Iterator<Item = &Route> {
+        self.route.values()
     }
 
     pub fn plan_env(&self, project: &ProjectKey) -> BTreeMap<String, SecretString> {

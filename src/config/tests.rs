@@ -45,13 +45,30 @@ fn a_mistake_names_its_line_key_and_fix() {
             "11 repo.forge: no [[forge]] is named `gthub`; did you mean `github`?",
         ),
         ("Acme/infra", "https://github.com/acme/infra", "12 repo.name: write it as `owner/name`"),
-        ("Acme/infra", "acme/*", "12 repo.name: a glob's repositories are found through their webhooks"),
+        ("Acme/infra", "acme/group/infra", "12 repo.name: write it as `owner/name`"),
         (
             "${SLACK_BOT_TOKEN}",
             "$SLACK_BOT_TOKEN",
             "2 slack.bot_token: to read the environment, write ${SLACK_BOT_TOKEN}",
         ),
-        ("kind = \"github\"", "kind = \"gitlab\"", "7 forge.kind: GitLab is not supported"),
+        (
+            "kind = \"github\"",
+            "kind = \"gitlab\"\nwebhook_secret = \"whsec_a b\"",
+            "8 forge.webhook_secret: a signing token",
+        ),
+        ("kind = \"github\"", "kind = \"gitlab\"\napp_id = 1", "8 forge.app_id: only GitHub has Apps"),
+        ("token = \"t\"", "token = \"t\"\napp_id = 1", "8 forge.token: use a token or a GitHub App, not both"),
+        ("token = \"t\"", "app_id = \"1\"", "8 forge.app_id: the App needs its key"),
+        ("token = \"t\"", "app_id = \"Iv1.abc\"", "8 forge.app_id: use the number"),
+        ("token = \"t\"", "private_key = \"app.pem\"", "8 forge.private_key: this is not the whole of the .pem file"),
+        ("token = \"t\"", "private_key_file = \"absent.pem\"", "8 forge.private_key_file: cannot read the file"),
+        (
+            "token = \"t\"",
+            "private_key_file = \"Cargo.toml\"",
+            "8 forge.private_key_file: the file holds no private key",
+        ),
+        ("[[repo]]", "[[repo]]\nroute.a = \"C1\"", "11 repo.route.a: expected a table under a project glob"),
+        ("[[repo]]", "[[repo]]\nroute.a.chanel = \"C1\"", "11 repo.route.a.chanel: unknown key `chanel`; did you"),
         ("[[repo]]", "[[repo]]\nplan_env = { A = \"b\" }", "11 repo.plan_env.A: put variables under a project glob"),
         ("[[repo]]", "[[repo]]\nlisten = \"x\"", "11 repo.listen: this key belongs to the server"),
         (FILE, "", "1 : the file needs a [slack] table"),
@@ -124,4 +141,16 @@ fn the_example_in_the_manual_is_valid() {
     let names = example.split("${").skip(1).filter_map(|rest| rest.split('}').next());
     let set = names.map(|name| (name.to_owned(), "x".repeat(32))).collect();
     assert_eq!(load::parse(example, &set).unwrap().repos.len(), 1);
+}
+
+#[test]
+fn a_key_is_read_however_its_lines_came_and_is_a_secret() {
+    let pem = "-----BEGIN RSA PRIVATE KEY-----\nfirstline\nsecondline\n-----END RSA PRIVATE KEY-----\n";
+    let file = FILE.replace("token = \"t\"", "app_id = \"${ID}\"\nprivate_key = \"${KEY}\"");
+    for line_break in ["\n", "\r\n", "\\n", " "] {
+        let settings =
+            load::parse(&file, &variables(&[("ID", "12"), ("KEY", &pem.replace('\n', line_break))])).unwrap();
+        assert_eq!(settings.forges[0].app().map(|(id, key)| (id, key.expose())), Some((12, pem)));
+        assert_eq!(settings.own_secrets().redactor().redact(pem).matches("(sensitive value)").count(), 2);
+    }
 }

@@ -4,12 +4,15 @@ use std::fmt;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
+use base64::Engine;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use crate::domain::glob::Glob;
 use crate::domain::text;
+
+const SIGNING_TOKEN: &str = "whsec_";
 
 /// Never empty, and without the line break that a secret read from a file tends to bring along.
 #[derive(Clone, Debug, Deserialize)]
@@ -19,6 +22,16 @@ pub struct Secret(SecretString);
 impl Secret {
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
+    }
+
+    pub fn is_signing_token(&self) -> bool {
+        self.expose().starts_with(SIGNING_TOKEN)
+    }
+
+    /// The key inside one of GitLab's signing tokens.
+    pub fn signing_key(&self) -> Option<Vec<u8>> {
+        let key = base64::engine::general_purpose::STANDARD.decode(self.expose().strip_prefix(SIGNING_TOKEN)?).ok();
+        key.filter(|key| !key.is_empty())
     }
 }
 
@@ -81,7 +94,7 @@ impl fmt::Display for HttpUrl {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub struct ChannelId(pub String);
 

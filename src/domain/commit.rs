@@ -46,6 +46,13 @@ pub struct Commit {
     pub authorship: Authorship,
 }
 
+/// One of a pull's own commits, as its forge lists them.
+#[derive(Clone, Debug)]
+pub struct PullCommit {
+    pub id: CommitId,
+    pub authorship: Authorship,
+}
+
 /// What a rebase leaves unchanged about a commit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Authorship {

@@ -24,6 +24,10 @@ pub enum Event {
         repo: RepoName,
         branch: String,
     },
+    /// A merge queue has made or dropped a group.
+    QueueChanged {
+        repo: RepoName,
+    },
 }
 
 impl Event {
@@ -32,7 +36,8 @@ impl Event {
             Self::PullChanged { repo, .. }
             | Self::Reviewed { repo, .. }
             | Self::Commented { repo, .. }
-            | Self::Pushed { repo, .. } => repo,
+            | Self::Pushed { repo, .. }
+            | Self::QueueChanged { repo } => repo,
         }
     }
 }

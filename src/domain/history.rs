@@ -1,12 +1,14 @@
 //! Cuts new first-parent history of the apply branch into steps: one per merged pull, one per direct push.
 
-use super::commit::{Authorship, Commit};
+use super::commit::{Commit, PullCommit};
 
-/// How many commits at the end of `history` one merged pull put there: all of a rebase, and otherwise one.
-pub fn commits_landed(history: &[Commit], mut pull_commits: Vec<Authorship>) -> usize {
+/// How many commits at the end of `history` one merged pull put there: all of a rebase or a fast-forward, and otherwise
+/// one.
+pub fn commits_landed(history: &[Commit], mut pull_commits: Vec<PullCommit>) -> usize {
     let mut take_from_pull = |commit: &&Commit| {
-        let found = pull_commits.iter().position(|authorship| *authorship == commit.authorship);
-        !commit.is_merge && found.map(|index| pull_commits.swap_remove(index)).is_some()
+        let is_same =
+            |own: &PullCommit| own.id == commit.id || (own.authorship == commit.authorship && !commit.is_merge);
+        pull_commits.iter().position(is_same).map(|index| pull_commits.swap_remove(index)).is_some()
     };
     history.iter().rev().take_while(&mut take_from_pull).count().max(1)
 }
@@ -38,17 +40,20 @@ pub fn steps(owners: &[Option<u64>], ripe: usize) -> Vec<Step> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::commit::CommitId;
+    use crate::domain::commit::{Authorship, CommitId};
 
+    /// A subject that ends in a digit is that of the same commit wherever it appears.
     fn landed(history: &[&str], pull: &[&str]) -> usize {
+        let id =
+            |subject: &str, otherwise| CommitId::numbered(subject[subject.len() - 1..].parse().unwrap_or(otherwise));
         let commit = |subject: &&str| Commit {
-            id: CommitId::numbered(0),
+            id: id(subject, 10),
             is_merge: subject.starts_with("Merge"),
             author: String::new(),
             authorship: Authorship::new(0, subject),
         };
-        let history: Vec<Commit> = history.iter().map(commit).collect();
-        commits_landed(&history, pull.iter().map(|subject| Authorship::new(0, subject)).collect())
+        let own = |subject: &&str| PullCommit { id: id(subject, 11), authorship: Authorship::new(0, subject) };
+        commits_landed(&history.iter().map(commit).collect::<Vec<_>>(), pull.iter().map(own).collect())
     }
 
     #[test]
@@ -57,6 +62,7 @@ mod tests {
         assert_eq!(landed(&["a", "a", "b"], &["a", "b"]), 2);
         assert_eq!(landed(&["a", "Squashed (#1)"], &["a", "b"]), 1);
         assert_eq!(landed(&["a", "Merge"], &["a", "Merge"]), 1);
+        assert_eq!(landed(&["pushed", "Merge 2", "b 3"], &["a 1", "Merge 2", "b 3"]), 2, "a fast-forward");
     }
 
     #[test]

@@ -14,6 +14,14 @@ pub enum Job {
     Poll {
         repo: RepoName,
     },
+    /// Looks for repositories that a glob matches.
+    Discover {
+        forge: String,
+    },
+    /// Finds the groups in the merge queue, and reports on them.
+    SyncQueue {
+        repo: RepoName,
+    },
     SyncPull {
         repo: RepoName,
         number: u64,
@@ -88,6 +96,8 @@ impl Job {
     pub fn queue(&self) -> Queue {
         match self {
             Self::Poll { .. }
+            | Self::Discover { .. }
+            | Self::SyncQueue { .. }
             | Self::SyncPull { .. }
             | Self::Reconcile { .. }
             | Self::SyncRemarks { .. }
@@ -106,6 +116,7 @@ impl Job {
     pub fn repo(&self) -> Option<&RepoName> {
         match self {
             Self::Poll { repo }
+            | Self::SyncQueue { repo }
             | Self::SyncPull { repo, .. }
             | Self::Reconcile { repo }
             | Self::Plan { repo, .. }
@@ -116,7 +127,16 @@ impl Job {
             | Self::SyncReplies { repo, .. }
             | Self::Merge { repo, .. }
             | Self::Sweep { repo } => Some(repo),
-            Self::Attend { .. } | Self::Answer { .. } => None,
+            Self::Discover { .. } | Self::Attend { .. } | Self::Answer { .. } => None,
+        }
+    }
+
+    /// The forge that it may have to wait for. Empty if there is none, or if that is not known yet.
+    pub fn forge(&self) -> &str {
+        match self {
+            Self::Discover { forge } => forge,
+            _ if self.queue() == Queue::Slack => "",
+            _ => self.repo().map_or("", |repo| &repo.forge),
         }
     }
 }
@@ -129,6 +149,8 @@ impl std::fmt::Display for Job {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Poll { .. } => f.write_str("poll"),
+            Self::Discover { forge } => write!(f, "discover/{forge}"),
+            Self::SyncQueue { .. } => f.write_str("merge-queue"),
             Self::SyncPull { number, .. } => write!(f, "sync/{number}"),
             Self::Reconcile { .. } => f.write_str("reconcile"),
             Self::Plan { pull, .. } => write!(f, "plan/{pull}"),

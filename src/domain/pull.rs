@@ -16,7 +16,7 @@ pub struct RepoName {
 }
 
 impl RepoName {
-    /// `None` unless the path is `owner/name`, in characters that are safe in a URL.
+    /// `None` unless the path is `owner/name` or longer, in characters that are safe in a URL.
     pub fn new(forge: &str, path: &str) -> Option<Self> {
         (path.contains('/') && path.split('/').all(is_login))
             .then(|| Self { forge: forge.to_owned(), path: path.to_ascii_lowercase() })

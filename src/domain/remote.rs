@@ -18,7 +18,7 @@ pub enum RemoteError {
     /// The thing is not in a state to allow it.
     #[error("{0}")]
     Declined(String),
-    #[error("rate limited for {} s", .0.as_secs())]
+    #[error("rate limited for {} s", .0.as_secs_f64().ceil())]
     RateLimited(Duration),
     /// The service may or may not have acted.
     #[error("{0}")]
@@ -52,8 +52,15 @@ pub struct GitRemote {
 }
 
 impl GitRemote {
+    /// GitHub asks for this name beside a token, and Gitea takes any.
+    pub const TOKEN_USER: &str = "x-access-token";
+
     pub fn basic_credential(&self) -> String {
-        base64::engine::general_purpose::STANDARD.encode(format!("{}:{}", self.username, self.token.expose_secret()))
+        Self::basic(&self.username, self.token.expose_secret())
+    }
+
+    pub fn basic(username: &str, token: &str) -> String {
+        base64::engine::general_purpose::STANDARD.encode(format!("{username}:{token}"))
     }
 
     /// The git setting that sends the token to this URL and those below it, and nowhere else.

@@ -38,7 +38,10 @@ impl TryFrom<String> for Principal {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         match text.trim().trim_start_matches('@').split('/').collect::<Vec<_>>()[..] {
             [login] if is_login(login) => Ok(Self::User(login.to_owned())),
-            [org, name] if is_login(org) && is_login(name) => Ok(Self::Team { org: org.into(), name: name.into() }),
+            // GitLab's groups nest.
+            [ref org @ .., name] if org.iter().copied().chain([name]).all(is_login) => {
+                Ok(Self::Team { org: org.join("/"), name: name.into() })
+            }
             _ => Err("write a login, such as \"octocat\", or a team, such as \"acme/platform\""),
         }
     }

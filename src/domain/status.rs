@@ -22,6 +22,12 @@ pub fn plan_status(pull: &Pull, current: Option<&RunResults>) -> StatusState {
     }
 }
 
+/// What a pull's status means for its group in a merge queue. One that is pending until a person acts would keep every
+/// pull behind it waiting, so it fails, which takes the pull out of the queue.
+pub fn group_status(of_pull: StatusState, is_at_work: bool) -> StatusState {
+    if of_pull == StatusState::Pending && !is_at_work { StatusState::Failure } else { of_pull }
+}
+
 pub fn apply_status(rollout: &Rollout, targets: &[Target]) -> StatusState {
     let mut states = targets.iter().map(|target| &target.state);
     if rollout.problem.is_some() || states.clone().any(TargetState::is_troubled) {

@@ -1,50 +1,61 @@
 //! The forges, behind one trait. Their wire formats and quirks stay in this module.
 
+mod api;
+mod delivery;
 mod gitea;
 mod github;
-mod http;
-mod remarks;
+mod gitlab;
 mod rest;
-mod webhook;
-mod wire;
+
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 
-pub use self::webhook::{Delivery, Rejection};
+pub use self::delivery::{Delivery, Rejection};
 use crate::config::{ForgeKind, ForgeSettings};
 use crate::domain::Timestamp;
-use crate::domain::commit::{Authorship, CommitId};
+use crate::domain::commit::{CommitId, PullCommit};
 use crate::domain::message::Status;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
+use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
 use crate::domain::remark::Remark;
 use crate::domain::remote::{GitRemote, RemoteResult};
 use crate::domain::review::Review;
 use crate::domain::rights::Access;
 
+/// After a push to either branch, a forge takes a moment to work out whether a pull can be merged.
+const MERGEABLE_CHECKS: u32 = 4;
+const MERGEABLE_PAUSE: Duration = Duration::from_millis(600);
+
 #[async_trait]
 pub trait Forge: Send + Sync {
     /// Checks a webhook's signature before reading it. `None` is an event that does not matter to Planwire.
-    fn read_webhook(&self, headers: &::http::HeaderMap, body: &[u8]) -> Result<Option<Delivery>, Rejection>;
+    fn read_webhook(&self, headers: &http::HeaderMap, body: &[u8]) -> Result<Option<Delivery>, Rejection>;
+    /// The tokens that the forge has handed out, as opposed to those in the configuration.
+    fn minted_secrets(&self) -> Secrets;
 
-    fn git_remote(&self, repo: &RepoName) -> GitRemote;
+    async fn git_remote(&self, repo: &RepoName) -> RemoteResult<GitRemote>;
     /// The git reference that holds a pull's head, even after its branch is deleted.
     fn head_reference(&self, pull: u64) -> String;
     fn commit_url(&self, repo: &RepoName, commit: &CommitId) -> String;
+    fn has_merge_queues(&self) -> bool;
 
+    /// Those that Planwire may write to, and that are neither archived nor known to be empty.
+    async fn repositories(&self) -> RemoteResult<Vec<RepoName>>;
     async fn default_branch(&self, repo: &RepoName) -> RemoteResult<String>;
     async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull>;
-    async fn open_pulls(&self, repo: &RepoName) -> RemoteResult<Vec<Pull>>;
+    async fn open_pulls(&self, repo: &RepoName) -> RemoteResult<Vec<OpenPull>>;
     /// The merged pulls that may have landed at `commit`.
     async fn merged_pulls_of(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Pull>>;
-    async fn pull_commits(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Authorship>>;
+    async fn pull_commits(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullCommit>>;
     /// Oldest first.
     async fn reviews(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>>;
     /// Why the forge would not merge the pull now, Planwire's own statuses aside.
     async fn obstacle(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>>;
     /// The forge declines if the pull has another head by now.
-    async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<()>;
+    async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging>;
 
     async fn own_login(&self) -> RemoteResult<String>;
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
@@ -54,15 +65,34 @@ pub trait Forge: Send + Sync {
 
     /// What people have said on a pull, oldest first. Bots, Planwire among them, are left out.
     async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Remark>>;
-    /// The comments on any pull that people have written or edited since a time.
+    /// At least the comments that people have written or edited since a time on pulls that are no longer open.
     async fn comments_since(&self, repo: &RepoName, since: Timestamp) -> RemoteResult<Vec<CommentVersion>>;
 
     /// The bot's own comment that starts with `marker`.
     async fn find_comment(&self, repo: &RepoName, pull: u64, marker: &str) -> RemoteResult<Option<String>>;
     async fn post_comment(&self, repo: &RepoName, pull: u64, body: &str) -> RemoteResult<PostedComment>;
-    async fn edit_comment(&self, repo: &RepoName, id: &str, body: &str) -> RemoteResult<PostedComment>;
-    async fn delete_comment(&self, repo: &RepoName, id: &str) -> RemoteResult<()>;
-    async fn set_status(&self, repo: &RepoName, status: &Status) -> RemoteResult<()>;
+    async fn edit_comment(&self, repo: &RepoName, pull: u64, id: &str, body: &str) -> RemoteResult<PostedComment>;
+    async fn delete_comment(&self, repo: &RepoName, pull: u64, id: &str) -> RemoteResult<()>;
+    /// With `may_be_set`, an earlier try may have got through, so the status is looked for first.
+    async fn set_status(&self, repo: &RepoName, status: &Status, may_be_set: bool) -> RemoteResult<()>;
+}
+
+pub struct OpenPull {
+    pub pull: Pull,
+    /// The time of its last review, comment or other change. `None` while more can happen with no change in that time.
+    pub quiet_since: Option<Timestamp>,
+}
+
+impl OpenPull {
+    fn new(pull: Pull, touched_at: Timestamp, settled_until: Timestamp) -> Self {
+        Self { pull, quiet_since: (touched_at <= settled_until).then_some(touched_at) }
+    }
+}
+
+pub enum Merging {
+    Done,
+    /// The pull is in a merge queue.
+    Queued,
 }
 
 pub struct PostedComment {
@@ -80,7 +110,27 @@ pub struct CommentVersion {
 /// Makes no call, so a forge that is down cannot stop the server from starting.
 pub fn connect(settings: &ForgeSettings) -> Result<Box<dyn Forge>> {
     Ok(match settings.kind {
-        ForgeKind::Github => Box::new(rest::RestForge::new(settings, github::GitHub::new(settings)?)),
-        ForgeKind::Gitea => Box::new(rest::RestForge::new(settings, gitea::Gitea::new(settings)?)),
+        ForgeKind::Github => Box::new(github::connect(settings)?),
+        ForgeKind::Gitlab => Box::new(gitlab::GitLab::connect(settings)?),
+        ForgeKind::Gitea => Box::new(gitea::connect(settings)?),
     })
+}
+
+/// Asks again while the answer may be one that the forge gives until it has made up its mind.
+async fn settled_obstacle<Asking>(pull: &Pull, ask: impl Fn() -> Asking) -> RemoteResult<Option<Obstacle>>
+where
+    Asking: Future<Output = RemoteResult<Option<Obstacle>>>,
+{
+    if pull.is_draft {
+        return Ok(Some(Obstacle::Draft));
+    }
+    for _ in 1..MERGEABLE_CHECKS {
+        match ask().await? {
+            Some(Obstacle::Undecided | Obstacle::Conflict | Obstacle::Rule) => {
+                tokio::time::sleep(MERGEABLE_PAUSE).await
+            }
+            settled => return Ok(settled),
+        }
+    }
+    ask().await
 }

@@ -3,23 +3,32 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures_util::future::BoxFuture;
 use sha2::{Digest, Sha256};
 
 use super::objects::Objects;
 use crate::domain::commit::CommitId;
 use crate::domain::pull::RepoName;
-use crate::domain::remote::GitRemote;
+use crate::domain::remote::{GitRemote, RemoteResult};
+
+/// Git gives up by itself on a transfer that stalls. These are for one that trickles.
+const LONGEST_FETCH: Duration = Duration::from_secs(30 * 60);
+const LONGEST_LISTING: Duration = Duration::from_secs(60);
+
+/// Asked anew for each call, as a token may be short-lived.
+type Remote<'a> = Box<dyn Fn() -> BoxFuture<'a, RemoteResult<GitRemote>> + Send + Sync + 'a>;
 
 pub struct Mirrors {
     root: PathBuf,
     fetch_locks: Mutex<HashMap<RepoName, Arc<tokio::sync::Mutex<()>>>>,
 }
 
-pub struct Mirror {
+pub struct Mirror<'a> {
     pub objects: Objects,
-    remote: GitRemote,
+    remote: Remote<'a>,
     /// Two fetches into one repository fight over its references.
     fetch_lock: Arc<tokio::sync::Mutex<()>>,
 }
@@ -29,14 +38,14 @@ impl Mirrors {
         Self { root, fetch_locks: Mutex::default() }
     }
 
-    pub fn of(&self, repo: &RepoName, remote: GitRemote) -> Mirror {
+    pub fn of<'a>(&self, repo: &RepoName, remote: Remote<'a>) -> Mirror<'a> {
         let git_dir = self.root.join(&repo.forge).join(format!("{}.git", repo.path));
         let mut locks = self.fetch_locks.lock().unwrap_or_else(PoisonError::into_inner);
         Mirror { objects: Objects { git_dir }, remote, fetch_lock: locks.entry(repo.clone()).or_default().clone() }
     }
 }
 
-impl Mirror {
+impl Mirror<'_> {
     /// Fetches a branch and returns its tip.
     pub async fn fetch_branch(&self, branch: &str) -> Result<CommitId> {
         self.fetch(&format!("refs/heads/{branch}")).await
@@ -52,28 +61,46 @@ impl Mirror {
         Ok(())
     }
 
+    /// The forge's branches whose names start with `prefix`, with their tips. It fetches nothing.
+    pub async fn list_branches(&self, prefix: &str) -> Result<Vec<(String, CommitId)>> {
+        let remote = (self.remote)().await?;
+        let list = self.objects.git("ls-remote").args(["--heads", "--", &remote.url, &format!("refs/heads/{prefix}*")]);
+        self.create(&self.fetch_lock.lock().await).await?;
+        let listing = within(LONGEST_LISTING, list.authorized(&remote).text()).await;
+        let listing = listing.with_context(|| format!("cannot list the branches of {}", remote.url))?;
+        let branches = listing.lines().filter_map(|line| line.split_once("\trefs/heads/"));
+        branches.map(|(tip, name)| Ok((name.to_owned(), tip.to_owned().try_into()?))).collect()
+    }
+
     fn is_created(&self) -> bool {
         self.objects.git_dir.join("objects").is_dir()
     }
 
-    async fn fetch(&self, reference: &str) -> Result<CommitId> {
-        let _fetching = self.fetch_lock.lock().await;
+    async fn create(&self, _fetching: &tokio::sync::MutexGuard<'_, ()>) -> Result<()> {
         if !self.is_created() {
             tokio::fs::create_dir_all(&self.objects.git_dir).await?;
             self.objects.git("init").args(["--quiet", "--bare", "--template="]).run().await?;
         }
+        Ok(())
+    }
+
+    async fn fetch(&self, reference: &str) -> Result<CommitId> {
+        let fetching = self.fetch_lock.lock().await;
+        self.create(&fetching).await?;
+        let remote = (self.remote)().await?;
         // Under their own names, a deleted branch `a` would block a new `a/b`.
         let local = format!("refs/fetched/{}", hex::encode(Sha256::digest(reference)));
         // Only a git that was killed leaves this behind, and it would fail every later fetch.
         let _ = tokio::fs::remove_file(self.objects.git_dir.join(format!("{local}.lock"))).await;
         let refspec = format!("+{reference}:{local}");
-        let fetch = self.objects.git("fetch").args(["--quiet", "--no-tags", "--", &self.remote.url, &refspec]);
-        fetch.authorized(&self.remote).run().await.with_context(|| {
-            format!(
-                "cannot fetch {reference} from {}; does it exist, and may the forge's token read it?",
-                self.remote.url
-            )
+        let fetch = self.objects.git("fetch").args(["--quiet", "--no-tags", "--", &remote.url, &refspec]);
+        within(LONGEST_FETCH, fetch.authorized(&remote).run()).await.with_context(|| {
+            format!("cannot fetch {reference} from {}; does it exist, and may the forge's token read it?", remote.url)
         })?;
         self.objects.git("rev-parse").args(["--verify", &local]).commit().await
     }
+}
+
+async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(limit, call).await.ok().with_context(|| format!("git took over {} s", limit.as_secs()))?
 }

@@ -42,8 +42,9 @@ async fn webhook(
             tracing::warn!(forge = name, "refused a webhook: {rejection}");
             let status = match rejection {
                 Rejection::Closed => StatusCode::NOT_FOUND,
-                Rejection::BadSignature => StatusCode::UNAUTHORIZED,
+                Rejection::BadSignature | Rejection::Stale => StatusCode::UNAUTHORIZED,
                 Rejection::Malformed(_) => StatusCode::BAD_REQUEST,
+                Rejection::Unreadable(_) => StatusCode::OK,
             };
             return answer(status, &rejection.to_string());
         }
@@ -71,6 +72,7 @@ async fn accept(app: &App, Delivery { id, event }: Delivery) -> Result<bool> {
             tx.enqueue(&Job::SyncRemarks { repo, number }).await?;
         }
         Event::Commented { repo, number } => tx.enqueue(&Job::SyncRemarks { repo, number }).await?,
+        Event::QueueChanged { repo } => tx.enqueue(&Job::SyncQueue { repo }).await?,
         Event::Pushed { repo, branch } => {
             if tx.repo(&repo).await?.is_none_or(|known| known.apply_branch == branch) {
                 tx.enqueue(&Job::Reconcile { repo }).await?;

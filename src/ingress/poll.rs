@@ -23,6 +23,11 @@ pub async fn poll(app: &App) {
 async fn wake_all(app: &App) -> Result<()> {
     let known = app.store.read().await?.repos().await?;
     let repos: HashSet<RepoName> = known.into_iter().map(|repo| repo.name).chain(app.settings.named_repos()).collect();
+    for forge in app.settings.forges_to_search() {
+        let mut tx = app.store.write().await?;
+        tx.enqueue(&Job::Discover { forge: forge.name.clone() }).await?;
+        tx.commit().await?;
+    }
     for repo in repos {
         let mut tx = app.store.write().await?;
         tx.enqueue(&Job::Reconcile { repo: repo.clone() }).await?;

@@ -4,10 +4,14 @@ use handlebars::{
     Context, Handlebars, Helper, HelperDef, HelperResult, JsonRender, Output, RenderContext, RenderErrorReason,
     Renderable,
 };
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::escape::{Dialect, diff_signs_first};
 use super::prose;
 use crate::domain::command::DEFAULT_NAME;
+
+const TERMS: &str = "forge_terms";
 
 /// How people address Planwire, for the hints that it gives them.
 #[derive(Clone)]
@@ -19,6 +23,32 @@ pub struct Voice {
 impl Default for Voice {
     fn default() -> Self {
         Self { name: DEFAULT_NAME.to_owned(), listens_to_slack: true }
+    }
+}
+
+/// How a forge speaks of a pull. Any template can ask, however deep in its view it is.
+#[derive(Clone, Copy, Serialize)]
+pub struct Terms {
+    pull_word: &'static str,
+    pull_mark: &'static str,
+}
+
+impl Terms {
+    pub const GITLAB: Self = Self { pull_word: "merge request", pull_mark: "!" };
+
+    /// The view, with these terms where their helpers find them.
+    pub(super) fn beside(self, view: &impl Serialize) -> Value {
+        let mut data = json!(view);
+        if let Some(fields) = data.as_object_mut() {
+            fields.insert(TERMS.to_owned(), json!(self));
+        }
+        data
+    }
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self { pull_word: "pull", pull_mark: "#" }
     }
 }
 
@@ -40,6 +70,9 @@ pub fn register(registry: &mut Handlebars, dialect: Dialect, voice: &Voice) {
         registry.register_helper(name, Box::new(Escaping(move |text: &str, more: &str| format(dialect, text, more))));
     }
     registry.register_helper("bold", Box::new(Bold(dialect)));
+    for name in ["pull_word", "pull_mark"] {
+        registry.register_helper(name, Box::new(Term(name)));
+    }
     let in_thread = if voice.listens_to_slack && matches!(dialect, Dialect::Slack) { "@" } else { "" };
     for (name, prefix) in [("command", in_thread), ("slash", "/"), ("comment", "")] {
         let start = format!("{prefix}{}", voice.name);
@@ -67,6 +100,22 @@ impl<F: Fn(&str, &str) -> String> HelperDef for Escaping<F> {
         let first = helper.param(0).filter(|value| !value.is_value_missing()).ok_or_else(missing)?.value().render();
         let second = helper.params()[1..].iter().map(|value| value.value().render()).collect::<Vec<_>>().join(" ");
         Ok(out.write(&(self.0)(&first, &second))?)
+    }
+}
+
+struct Term(&'static str);
+
+impl HelperDef for Term {
+    fn call<'reg: 'rc, 'rc>(
+        &self,
+        _: &Helper<'rc>,
+        _: &'reg Handlebars<'reg>,
+        context: &'rc Context,
+        _: &mut RenderContext<'reg, 'rc>,
+        out: &mut dyn Output,
+    ) -> HelperResult {
+        let terms = context.data().get(TERMS).cloned().unwrap_or_else(|| json!(Terms::default()));
+        Ok(out.write(&terms[self.0].render())?)
     }
 }
 

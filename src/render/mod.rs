@@ -10,11 +10,13 @@ mod templates;
 mod tests;
 pub mod view;
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::json;
 
 use self::escape::Dialect;
-pub use self::helpers::Voice;
+pub use self::helpers::{Terms, Voice};
 use self::split::split;
 use self::templates::Templates;
 pub use self::templates::{Overrides, TemplateError};
@@ -37,6 +39,7 @@ const BUTTON_QUESTION: usize = 300;
 #[serde(untagged)]
 pub enum Page<'a> {
     Root(&'a view::Thread),
+    Pointer(&'a view::Pointer),
     Plan(&'a view::Thread),
     PlanFailed(&'a view::Thread),
     ApproveAgain(&'a view::Thread),
@@ -79,6 +82,7 @@ impl Page<'_> {
     fn name(self) -> &'static str {
         match self {
             Self::Root(_) => "root",
+            Self::Pointer(_) => "pointer",
             Self::Plan(_) => "plan",
             Self::PlanFailed(_) => "plan_failed",
             Self::ApproveAgain(_) => "approve_again",
@@ -119,7 +123,11 @@ impl Page<'_> {
     }
 }
 
-pub struct Renderer(Templates);
+#[derive(Clone)]
+pub struct Renderer {
+    templates: Arc<Templates>,
+    terms: Terms,
+}
 
 /// The sections of one Slack message.
 pub type Sections = Vec<String>;
@@ -134,23 +142,27 @@ impl Renderer {
                 .iter()
                 .try_for_each(|folder| templates.check(&format!("{folder}/part"), &json!({"number": 1, "count": 2})))?;
         }
-        Ok(Self(templates))
+        Ok(Self { templates: Arc::new(templates), terms: Terms::default() })
     }
 
     pub fn built_in() -> Result<Self, TemplateError> {
         Self::new(&Overrides::new(), &Voice::default())
     }
 
+    pub fn with_terms(&self, terms: Terms) -> Self {
+        Self { terms, ..self.clone() }
+    }
+
     /// One message or several, in reading order.
     pub fn slack(&self, page: Page) -> Vec<Sections> {
-        let text = self.0.render(Dialect::Slack, &page.template("slack"), &page);
+        let text = self.render(Dialect::Slack, &page.template("slack"), &page);
         let messages = self.numbered(Dialect::Slack, "slack", &text, SLACK_MESSAGE);
         messages.iter().map(|message| pieces(message, SLACK_SECTION)).collect()
     }
 
     /// For a message that must stay one. Its template puts what matters first.
     pub fn slack_single(&self, page: Page) -> Sections {
-        let text = self.0.render(Dialect::Slack, &page.template("slack"), &page);
+        let text = self.render(Dialect::Slack, &page.template("slack"), &page);
         pieces(pieces(&text, SLACK_MESSAGE).first().map_or("", String::as_str), SLACK_SECTION)
     }
 
@@ -159,13 +171,13 @@ impl Renderer {
         self.numbered(
             Dialect::Markdown,
             "forge",
-            &self.0.render(Dialect::Markdown, &page.template("forge"), &page),
+            &self.render(Dialect::Markdown, &page.template("forge"), &page),
             COMMENT,
         )
     }
 
     pub fn status(&self, page: Page) -> String {
-        let text = self.0.render(Dialect::Plain, &page.template("status"), &page);
+        let text = self.render(Dialect::Plain, &page.template("status"), &page);
         let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
         // GitHub refuses a description with a character beyond the Basic Multilingual Plane.
         shorten(&line.replace(|c: char| c.len_utf16() > 1, "?"), STATUS_DESCRIPTION)
@@ -180,15 +192,18 @@ impl Renderer {
 
     /// What Slack would be told, without its escapes.
     pub fn terminal(&self, page: Page) -> String {
-        self.0.render(Dialect::Plain, &page.template("slack"), &page)
+        self.render(Dialect::Plain, &page.template("slack"), &page)
+    }
+
+    fn render(&self, dialect: Dialect, name: &str, view: &impl Serialize) -> String {
+        self.templates.render(dialect, name, &self.terms.beside(view))
     }
 
     fn numbered(&self, dialect: Dialect, folder: &str, text: &str, limit: usize) -> Vec<String> {
         let parts = pieces(text, limit);
         let count = parts.len();
-        let label = |number: usize| {
-            self.0.render(dialect, &format!("{folder}/part"), &json!({"number": number, "count": count}))
-        };
+        let label =
+            |number: usize| self.render(dialect, &format!("{folder}/part"), &json!({"number": number, "count": count}));
         let labelled = |(index, part)| if count > 1 { format!("{}\n\n{part}", label(index + 1)) } else { part };
         parts.into_iter().enumerate().map(labelled).collect()
     }

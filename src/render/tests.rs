@@ -16,7 +16,7 @@ fn every_template_has_a_snapshot() {
         if !texts.contains(&text) {
             texts.push(text);
         }
-        renderer.0.check(&page.template(folder), &page)
+        renderer.templates.check(&page.template(folder), &page)
     })
     .unwrap();
     for (name, texts) in rendered {

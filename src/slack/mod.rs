@@ -5,8 +5,11 @@ mod dialer;
 pub mod inbound;
 mod people;
 pub mod socket;
+#[cfg(test)]
+mod tests;
 
-use std::time::Duration;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use hyper_rustls::HttpsConnector;
 use serde::{Deserialize, Serialize};
@@ -21,6 +24,7 @@ use self::people::OwnIdentity;
 use crate::config::SlackSettings;
 use crate::domain::Timestamp;
 use crate::domain::message::SlackMessage;
+use crate::domain::pace::Pauses;
 use crate::domain::remote::{RemoteError, RemoteResult, causes};
 use crate::domain::request::{SlackSender, Way};
 
@@ -32,7 +36,9 @@ const CLOCK_SLACK_SECONDS: i64 = 300;
 pub struct Slack {
     client: SlackClient<SlackClientHyperConnector<HttpsConnector<Dialer>>>,
     dialer: Dialer,
+    api_url: String,
     token: SlackApiToken,
+    pauses: Mutex<Pauses>,
     /// For response URLs, which must not be sent the token.
     responder: reqwest::Client,
     own_identity: OnceCell<OwnIdentity>,
@@ -60,6 +66,8 @@ impl Slack {
         Ok(Self {
             client: SlackClient::new(connector),
             dialer,
+            api_url: settings.api_url.to_string(),
+            pauses: Mutex::default(),
             token: SlackApiToken::new(settings.bot_token.expose().into()),
             responder: reqwest::Client::builder()
                 .timeout(TIMEOUT)
@@ -151,14 +159,40 @@ impl Slack {
     }
 
     async fn write(&self, method: &str, request: &Value) -> RemoteResult<Value> {
-        answer(method, self.client.open_session(&self.token).http_session_api.http_post(method, request, None)).await
+        // Slack counts posts by channel, and everything else by method.
+        let channel = request["channel"].as_str().filter(|_| method == "chat.postMessage").unwrap_or_default();
+        let session = self.client.open_session(&self.token);
+        self.unless_paused(method, channel, session.http_session_api.http_post(method, request, None)).await
     }
 
-    /// Empty parameters are left out.
+    /// These methods take no JSON, but every method takes a form. Empty parameters are left out.
     async fn read(&self, method: &str, query: &[(&str, &str)]) -> RemoteResult<Value> {
-        let query: Vec<(&str, Option<&str>)> =
-            query.iter().map(|&(name, value)| (name, Some(value).filter(|value| !value.is_empty()))).collect();
-        answer(method, self.client.open_session(&self.token).http_session_api.http_get(method, &query, None)).await
+        let filled = query.iter().filter(|(_, value)| !value.is_empty());
+        let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(filled).finish();
+        let url = format!("{}/{method}", self.api_url).parse().map_err(|_| RemoteError::Invalid(method.to_owned()))?;
+        let (session, kind) = (self.client.open_session(&self.token), "application/x-www-form-urlencoded".to_owned());
+        self.unless_paused(method, "", session.http_session_api.http_post_uri_binary(url, kind, form.as_bytes(), None))
+            .await
+    }
+
+    async fn unless_paused(
+        &self,
+        method: &str,
+        channel: &str,
+        call: impl Future<Output = Result<Value, SlackClientError>>,
+    ) -> RemoteResult<Value> {
+        let quota = format!("{method} {channel}");
+        self.pauses().check(&quota, Instant::now())?;
+        answer(method, call).await.map_err(|error| match error {
+            RemoteError::RateLimited(asked) => {
+                RemoteError::RateLimited(self.pauses().begin(&quota, Some(asked), Instant::now()))
+            }
+            error => error,
+        })
+    }
+
+    fn pauses(&self) -> MutexGuard<'_, Pauses> {
+        self.pauses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -167,7 +201,9 @@ async fn answer(method: &str, call: impl Future<Output = Result<Value, SlackClie
     match tokio::time::timeout(TIMEOUT, call).await {
         Ok(Ok(answer)) if answer["ok"] == true => Ok(answer),
         Ok(Ok(_)) => Err(unavailable(&"the answer is not one of Slack's; is `slack.api_url` right?")),
-        Ok(Err(SlackClientError::ApiError(error))) => Err(refusal(method, &error.code)),
+        Ok(Err(SlackClientError::ApiError(error))) => {
+            Err(refusal(method, &error.code, error.http_response_body.as_deref()))
+        }
         Ok(Err(SlackClientError::RateLimitError(limit))) => {
             Err(RemoteError::RateLimited(limit.retry_after.unwrap_or(DEFAULT_PAUSE)))
         }
@@ -180,7 +216,7 @@ async fn answer(method: &str, call: impl Future<Output = Result<Value, SlackClie
     }
 }
 
-fn refusal(method: &str, code: &str) -> RemoteError {
+fn refusal(method: &str, code: &str, body: Option<&str>) -> RemoteError {
     let answer = format!("Slack's {method} answered {code}");
     match code {
         "ratelimited" => RemoteError::RateLimited(DEFAULT_PAUSE),
@@ -199,8 +235,9 @@ fn refusal(method: &str, code: &str) -> RemoteError {
             RemoteError::Denied(format!("{answer}; check the channel's id, and invite the bot to it"))
         }
         "missing_scope" => {
-            let scope = if method == "users.info" { "the scope users:read" } else { "the scope" };
-            RemoteError::Denied(format!("{answer}; add {scope} to the Slack app and reinstall it"))
+            let body: Value = serde_json::from_str(body.unwrap_or_default()).unwrap_or_default();
+            let needed = body["needed"].as_str().unwrap_or("that it needs");
+            RemoteError::Denied(format!("{answer}; add the scope {needed} to the Slack app and reinstall it"))
         }
         "invalid_blocks"
         | "invalid_blocks_format"

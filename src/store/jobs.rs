@@ -19,6 +19,8 @@ pub enum Priority {
 #[derive(Debug)]
 pub struct Claim {
     pub job: Job,
+    /// The forge whose workers it was claimed for.
+    pub forge: String,
     /// How many times in a row it has failed.
     pub failures: u32,
     token: String,
@@ -38,24 +40,33 @@ impl Tx {
 
     /// Makes sure that `job` starts after this transaction commits, and is due within `delay`.
     pub async fn schedule(&mut self, job: &Job, delay: Duration, priority: Priority) -> Result<()> {
-        let sql = "INSERT INTO jobs (job, queue, priority, run_at) VALUES ($1, $2, $3, $4)
+        let sql = "INSERT INTO jobs (job, queue, priority, run_at, forge) VALUES ($1, $2, $3, $4, $5)
                    ON CONFLICT (job) DO UPDATE SET
+                       forge = $5,
                        run_at = CASE WHEN jobs.run_at < $4 THEN jobs.run_at ELSE $4 END,
                        again_at = CASE WHEN jobs.again_at < $4 THEN jobs.again_at ELSE $4 END";
         self.to_wake.push(job.queue());
         let insert =
             query(sql).bind(json(job)?).bind(word(&job.queue())?).bind(priority as i64).bind(self.after(delay));
-        self.execute(insert).await.map(drop)
+        self.execute(insert.bind(job.forge())).await.map(drop)
     }
 
-    pub async fn claim_job(&mut self, queue: Queue, host: &str, term: Duration) -> Result<Option<Claim>> {
+    /// It passes over the jobs of `busy` forges.
+    pub async fn claim_job(
+        &mut self,
+        queue: Queue,
+        busy: &[String],
+        host: &str,
+        term: Duration,
+    ) -> Result<Option<Claim>> {
+        let is_free = not_among(busy, 6);
         let skip_locked = if self.store.dialect == Dialect::Postgres { "FOR UPDATE SKIP LOCKED" } else { "" };
         let sql = format!(
             "UPDATE jobs SET claim = $1, claimed_by = $2, claimed_until = $3, again_at = NULL
              WHERE job = (SELECT job FROM jobs
-                          WHERE queue = $4 AND run_at <= $5 AND not_before <= $5 AND claimed_until <= $5
+                          WHERE queue = $4 AND run_at <= $5 AND not_before <= $5 AND claimed_until <= $5 {is_free}
                           ORDER BY priority, run_at LIMIT 1 {skip_locked})
-             RETURNING job, failures, claim"
+             RETURNING job, forge, failures, claim"
         );
         let claim = query(AssertSqlSafe(sql))
             .bind(new_id())
@@ -63,18 +74,23 @@ impl Tx {
             .bind(self.after(term))
             .bind(word(&queue)?)
             .bind(self.now);
-        self.optional(claim, |row| {
+        self.optional(busy.iter().fold(claim, |claim, forge| claim.bind(forge)), |row| {
             let failures = row.try_get::<i64, _>("failures")?.try_into()?;
-            Ok(Claim { job: row.json("job")?, failures, token: row.text("claim")? })
+            Ok(Claim { job: row.json("job")?, forge: row.text("forge")?, failures, token: row.text("claim")? })
         })
         .await
     }
 
     /// How long until a job that nobody has claimed falls due.
-    pub async fn next_job_in(&mut self, queue: Queue) -> Result<Option<Duration>> {
-        let sql = "SELECT CASE WHEN run_at > not_before THEN run_at ELSE not_before END AS due
-                   FROM jobs WHERE queue = $1 AND claim IS NULL ORDER BY due LIMIT 1";
-        let due = self.optional(query(sql).bind(word(&queue)?), |row| Ok(row.try_get::<i64, _>("due")?)).await?;
+    pub async fn next_job_in(&mut self, queue: Queue, busy: &[String]) -> Result<Option<Duration>> {
+        let sql = format!(
+            "SELECT CASE WHEN run_at > not_before THEN run_at ELSE not_before END AS due
+             FROM jobs WHERE queue = $1 AND claim IS NULL {} ORDER BY due LIMIT 1",
+            not_among(busy, 2)
+        );
+        let select =
+            busy.iter().fold(query(AssertSqlSafe(sql)).bind(word(&queue)?), |select, forge| select.bind(forge));
+        let due = self.optional(select, |row| Ok(row.try_get::<i64, _>("due")?)).await?;
         Ok(due.map(|due| Duration::from_millis((due - self.now).try_into().unwrap_or(0))))
     }
 
@@ -118,4 +134,9 @@ impl Tx {
     fn after(&self, delay: Duration) -> Timestamp {
         later(self.now, delay)
     }
+}
+
+/// A condition with a parameter for each forge, numbered from `first`.
+fn not_among(forges: &[String], first: usize) -> String {
+    (first..first + forges.len()).map(|number| format!(" AND forge <> ${number}")).collect()
 }

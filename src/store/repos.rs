@@ -4,9 +4,10 @@ use anyhow::Result;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
-use super::columns::Columns;
+use super::columns::{Columns, json};
 use super::{Store, Tx, new_id};
 use crate::domain::commit::CommitId;
+use crate::domain::merge_queue::Group;
 use crate::domain::pull::{Repo, RepoName};
 use crate::domain::{RepoId, Timestamp};
 
@@ -64,6 +65,16 @@ impl Tx {
         self.execute(query("UPDATE repos SET comments_polled_at = $2 WHERE id = $1").bind(&repo.0).bind(at))
             .await
             .map(drop)
+    }
+
+    pub async fn merge_queue(&mut self, repo: &RepoId) -> Result<Vec<Group>> {
+        self.one(query("SELECT merge_queue FROM repos WHERE id = $1").bind(&repo.0), |row| row.json("merge_queue"))
+            .await
+    }
+
+    pub async fn set_merge_queue(&mut self, repo: &RepoId, groups: &[Group]) -> Result<()> {
+        let update = query("UPDATE repos SET merge_queue = $2 WHERE id = $1").bind(&repo.0).bind(json(&groups)?);
+        self.execute(update).await.map(drop)
     }
 
     pub async fn sighting(&mut self, repo: &RepoId) -> Result<Option<Sighting>> {

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::apply::KeptPlans;
 use super::data_dir::DataDir;
-use crate::config::{RepoSettings, Settings, Variables};
+use crate::config::{ForgeKind, RepoSettings, Settings, Variables};
 use crate::domain::plan::PlanKey;
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::{Repo, RepoName};
@@ -19,7 +19,7 @@ use crate::domain::redact::Secrets;
 use crate::engine::{self, Environment, Planner};
 use crate::forge::{self, Forge};
 use crate::git::{Mirror, Mirrors};
-use crate::render::Renderer;
+use crate::render::{Renderer, Terms};
 use crate::slack::Slack;
 use crate::store::{Store, Tx};
 
@@ -30,13 +30,13 @@ pub struct App {
     /// Cancelled when the server is asked to stop.
     pub stopping: CancellationToken,
     pub slack: Slack,
-    pub(super) renderer: Renderer,
     pub(super) data_dir: DataDir,
     pub(super) parallelism: NonZeroUsize,
     /// One permit for each engine that may run at a time.
     pub(super) engine_slots: Semaphore,
     pub(super) own_secrets: Secrets,
     pub(super) kept_plans: KeptPlans,
+    renderer: Renderer,
     started_at: SystemTime,
     mirrors: Mirrors,
     engine_binary: Option<PathBuf>,
@@ -72,7 +72,9 @@ impl App {
             forges: settings
                 .forges
                 .iter()
-                .map(|forge| Ok((forge.name.clone(), forge::connect(forge)?)))
+                .map(|forge| {
+                    Ok((forge.name.clone(), forge::connect(forge).with_context(|| format!("forge {}", forge.name))?))
+                })
                 .collect::<Result<_>>()?,
             slack: Slack::new(&settings.slack)?,
             mirrors: Mirrors::new(data_dir.mirrors()),
@@ -94,7 +96,17 @@ impl App {
 
     /// An error with its causes, fit for a log or a message.
     pub fn describe(&self, error: &anyhow::Error) -> String {
-        self.own_secrets.redactor().redact(&format!("{error:#}"))
+        let mut secrets = self.own_secrets.clone();
+        self.forges.values().for_each(|forge| secrets.extend(&forge.minted_secrets()));
+        secrets.redactor().redact(&format!("{error:#}"))
+    }
+
+    /// One that speaks of pulls as the repository's forge does.
+    pub(super) fn renderer_for(&self, repo: Option<&RepoName>) -> Renderer {
+        match repo.and_then(|repo| self.settings.forge(&repo.forge)).map(|forge| forge.kind) {
+            Some(ForgeKind::Gitlab) => self.renderer.with_terms(Terms::GITLAB),
+            _ => self.renderer.clone(),
+        }
     }
 
     /// `None` if the repository is not in the configuration.
@@ -118,8 +130,8 @@ impl<'a> Scope<'a> {
         self.app.store.lock_repo(self.name).await
     }
 
-    pub fn mirror(self) -> Mirror {
-        self.app.mirrors.of(self.name, self.forge.git_remote(self.name))
+    pub fn mirror(self) -> Mirror<'a> {
+        self.app.mirrors.of(self.name, Box::new(move || self.forge.git_remote(self.name)))
     }
 
     pub async fn apply_branch(self) -> Result<String> {
@@ -138,7 +150,7 @@ impl<'a> Scope<'a> {
         let branch = self.apply_branch().await?;
         let mirror = self.mirror();
         let mut tip = mirror.fetch_branch(&branch).await?;
-        // What a glob matches is first heard of through a webhook, which may be that of a merge.
+        // What a glob matches is first heard of through a webhook or a listing, which may come after a merge.
         if self.app.settings.named_repos().all(|named| named != *self.name) {
             tip = mirror.objects.as_of(&tip, self.app.started_at).await?;
         }

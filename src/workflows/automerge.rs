@@ -8,6 +8,7 @@ use crate::domain::PullId;
 use crate::domain::job::Job;
 use crate::domain::pull::TrackedPull;
 use crate::domain::remote::RemoteError;
+use crate::forge::Merging;
 use crate::render::view::{Deed, Notice};
 
 /// A forge declines until it has taken in the status that the last apply turned green.
@@ -29,7 +30,8 @@ pub async fn merge(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()>
     drop(tx);
 
     let notice = match scope.forge.merge(scope.name, &tracked.pull, scope.config.merge_method).await {
-        Ok(()) => Notice::of(Deed::Merged, &repo),
+        Ok(Merging::Done) => Notice::of(Deed::Merged, &repo),
+        Ok(Merging::Queued) => Notice::of(Deed::Enqueued, &repo),
         Err(error @ RemoteError::RateLimited(_)) => return Err(error.into()),
         // The head that was applied is no longer the pull's, or an answer to an earlier try was lost.
         Err(_) if scope.forge.pull(scope.name, tracked.pull.number).await? != tracked.pull => {

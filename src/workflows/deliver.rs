@@ -25,16 +25,19 @@ struct Sent {
     written_at: Option<Timestamp>,
 }
 
-pub async fn deliver(scope: Scope<'_>, lane: &str) -> Result<()> {
+pub async fn deliver(scope: Scope<'_>, lane: &str, failures: u32) -> Result<()> {
     loop {
         anyhow::ensure!(!scope.app.stopping.is_cancelled(), "the server is stopping");
         let Some(due) = scope.read().await?.next_due(lane).await? else { return Ok(()) };
         let sent = match &due.message {
             Message::Slack(message) => send_to_slack(scope, &due, message).await,
             Message::Comment(comment) => send_comment(scope, &due, comment).await,
-            Message::Status(status) => {
-                scope.forge.set_status(scope.name, status).await.map(|()| Sent::default()).map_err(Into::into)
-            }
+            Message::Status(status) => scope
+                .forge
+                .set_status(scope.name, status, failures > 0)
+                .await
+                .map(|()| Sent::default())
+                .map_err(Into::into),
         };
         match sent {
             Ok(sent) => record(scope, lane, &due, sent).await?,
@@ -92,8 +95,8 @@ async fn send_comment(scope: Scope<'_>, due: &Due, comment: &Comment) -> Result<
         (known, _) => known.clone(),
     };
     let edited = match existing {
-        Some(id) if due.retracted => unless_gone(forge.delete_comment(name, &id).await)?.and(None),
-        Some(id) => unless_gone(forge.edit_comment(name, &id, &body).await)?,
+        Some(id) if due.retracted => unless_gone(forge.delete_comment(name, comment.pull, &id).await)?.and(None),
+        Some(id) => unless_gone(forge.edit_comment(name, comment.pull, &id, &body).await)?,
         None => None,
     };
     let posted = match edited {
@@ -141,7 +144,10 @@ async fn send_to_slack(scope: Scope<'_>, due: &Due, message: &SlackMessage) -> R
             match unless_gone(slack.post(&due.key, &message, parent.as_ref()).await)? {
                 Some(posted) => posted,
                 // Someone has deleted the thread.
-                None => slack.post(&due.key, &message, None).await?,
+                None => {
+                    let channel = parent.map_or(message.channel, |parent| parent.channel);
+                    slack.post(&due.key, &SlackMessage { channel, ..message }, None).await?
+                }
             }
         }
     };

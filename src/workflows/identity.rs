@@ -3,18 +3,16 @@
 use anyhow::Result;
 
 use super::app::App;
-use crate::domain::request::Member;
 use crate::store::Tx;
 
-pub async fn login_of(app: &App, forge: &str, slack_user: &str, member: &Member) -> Result<Option<String>> {
+/// `email` is their verified address in Slack, if it is to be looked up.
+pub async fn login_of(app: &App, forge: &str, slack_user: &str, email: Option<&str>) -> Result<Option<String>> {
     if let Some(login) = app.settings.login_of(forge, slack_user) {
         return Ok(Some(login.to_owned()));
     }
     let mut login = app.store.read().await?.linked_login(forge, slack_user).await?;
-    let goes_by_email = app.settings.forges.iter().any(|settings| settings.name == forge && settings.link_by_email);
-    if let (None, true, Some(email), Some(client)) =
-        (&login, goes_by_email, &member.verified_email, app.forges.get(forge))
-    {
+    let goes_by_email = app.settings.forge(forge).is_some_and(|settings| settings.link_by_email);
+    if let (None, true, Some(email), Some(client)) = (&login, goes_by_email, email, app.forges.get(forge)) {
         login = client.login_by_email(email).await?;
     }
     Ok(login.filter(|login| app.settings.slack_user(forge, login).is_none()))

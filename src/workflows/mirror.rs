@@ -12,35 +12,15 @@ use super::{identity, pulls};
 use crate::command::{mentions_first, plain_text, read_comment};
 use crate::config::MirrorMode;
 use crate::domain::event::Event;
-use crate::domain::job::Job;
 use crate::domain::remark::{Remark, RemarkKind, ThreadReply};
 use crate::domain::remote::RemoteError;
 use crate::domain::request::{Request, Sender, Way};
 use crate::domain::rights::Access;
-use crate::domain::{PullId, RepoId, later};
+use crate::domain::{PullId, later};
 use crate::store::Tx;
 
 /// A command that is older when it is first seen is history, and gets no answer at all.
-const OLDEST_COMMAND: Duration = Duration::from_secs(24 * 3600);
-/// How far the forge's clock may be behind ours.
-const CLOCK_SLACK_MS: i64 = 300_000;
-
-/// Finds comments whose webhooks never came.
-pub async fn poll(scope: Scope<'_>, repo: &RepoId) -> Result<()> {
-    let mut tx = scope.read().await?;
-    let (now, last) = (tx.now, tx.comments_polled_at(repo).await?);
-    drop(tx);
-    let since = (last.unwrap_or(now) - CLOCK_SLACK_MS).max(now - later(0, OLDEST_COMMAND));
-    let comments = scope.forge.comments_since(scope.name, since).await?;
-    let (mut tx, _) = scope.lock().await?;
-    tx.set_comments_polled_at(repo, now).await?;
-    for comment in comments {
-        if is_new(&mut tx, scope, comment.pull, &comment.id).await? {
-            tx.enqueue(&Job::SyncRemarks { repo: scope.name.clone(), number: comment.pull }).await?;
-        }
-    }
-    tx.commit().await
-}
+pub const OLDEST_COMMAND: Duration = Duration::from_secs(24 * 3600);
 
 pub async fn sync_remarks(scope: Scope<'_>, number: u64) -> Result<()> {
     let Some(tracked) = pulls::known(scope, number).await? else { return Ok(()) };
@@ -87,7 +67,8 @@ async fn said_by_whom(scope: Scope<'_>, reply: &ThreadReply) -> Result<Option<(S
         return Ok(None);
     };
     let member = app.slack.member(&reply.user).await?;
-    let login = if member.is_outsider { None } else { identity::login_of(app, forge, &reply.user, &member).await? };
+    let email = member.verified_email.as_deref();
+    let login = if member.is_outsider { None } else { identity::login_of(app, forge, &reply.user, email).await? };
     let Some(login) = login else { return Ok(None) };
     let name_of =
         |user: &str| if user == bot { Some(&*app.settings.command_name) } else { app.settings.login_of(forge, user) };
@@ -95,14 +76,15 @@ async fn said_by_whom(scope: Scope<'_>, reply: &ThreadReply) -> Result<Option<(S
     match scope.forge.has_access(scope.name, &login, Access::Read).await {
         // Trying again would not help, and would keep everyone else's replies waiting.
         Err(error @ RemoteError::Denied(_)) => {
-            tracing::warn!(%error, "a reply is not mirrored");
+            tracing::warn!(error = app.describe(&error.into()), "a reply is not mirrored");
             Ok(None)
         }
         may_read => Ok(may_read?.then_some((login, text))),
     }
 }
 
-async fn is_new(tx: &mut Tx, scope: Scope<'_>, number: u64, id: &str) -> Result<bool> {
+/// True only the first time that it is asked.
+pub async fn is_new(tx: &mut Tx, scope: Scope<'_>, number: u64, id: &str) -> Result<bool> {
     tx.record_event(&format!("{}/{id}", scope.name.path), &Event::Commented { repo: scope.name.clone(), number }).await
 }
 

@@ -1,13 +1,11 @@
 //! Reads a pull from its forge, and brings its runs and messages in line with it. Webhooks and polling both end here.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 
 use super::app::Scope;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
-use super::{clearance, locks, mirror};
+use super::{clearance, locks};
 use crate::domain::approval::approved_since;
 use crate::domain::job::Job;
 use crate::domain::lock::LockKind;
@@ -18,23 +16,6 @@ use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::run::{RunScope, RunState, next_run};
 use crate::domain::target::{Stop, TargetState};
 use crate::store::{NewTarget, new_id};
-
-/// Finds the pulls that have opened, changed or closed without a word.
-pub async fn poll(scope: Scope<'_>) -> Result<()> {
-    scope.follow().await?;
-    let open = scope.forge.open_pulls(scope.name).await?;
-    let (mut tx, repo) = scope.lock().await?;
-    let mut known: BTreeMap<u64, Pull> =
-        tx.open_pulls(&repo.id).await?.into_iter().map(|tracked| (tracked.pull.number, tracked.pull)).collect();
-    let changed: Vec<u64> =
-        open.iter().filter(|pull| known.remove(&pull.number).as_ref() != Some(pull)).map(|pull| pull.number).collect();
-    for number in changed.into_iter().chain(known.into_keys()) {
-        tx.enqueue(&Job::SyncPull { repo: repo.name.clone(), number }).await?;
-    }
-    tx.enqueue(&Job::Sweep { repo: repo.name }).await?;
-    tx.commit().await?;
-    mirror::poll(scope, &repo.id).await
-}
 
 pub async fn sync(scope: Scope<'_>, number: u64) -> Result<()> {
     // If it is only late to appear, polling will find it.

@@ -1,15 +1,16 @@
 //! Takes jobs from the queues and runs them, again and again until they succeed.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use tokio::sync::Semaphore;
+use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::app::App;
-use super::{apply, automerge, commands, deliver, landings, mirror, plan, pulls, sweep};
+use super::{apply, automerge, commands, deliver, landings, merge_queue, mirror, plan, poll, pulls, sweep};
 use crate::domain::job::{Job, Queue};
 use crate::domain::remote::RemoteError;
 use crate::store::{Claim, Retry};
@@ -18,7 +19,7 @@ const CLAIM_TERM: Duration = Duration::from_secs(60);
 /// Only another replica's jobs, and claims that ran out, are found by looking again. Our own wake the worker.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
-/// For work that mostly waits on a service, or for an engine slot.
+/// For each queue and forge. The work mostly waits on a service, or for an engine slot.
 const WORKERS: usize = 8;
 
 /// Returns once the server is stopping and every job that was running has ended.
@@ -34,19 +35,25 @@ pub async fn work(app: Arc<App>) -> Result<()> {
     Ok(())
 }
 
+/// Each forge has workers of its own, so that one that is slow to answer keeps only its own jobs waiting.
 async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
     let workers = match queue {
         // No more than can run, so that priority decides which apply is next.
-        Queue::Apply => app.parallelism.get().min(Semaphore::MAX_PERMITS),
+        Queue::Apply => app.parallelism.get(),
         _ => WORKERS,
     };
-    let workers = Arc::new(Semaphore::new(workers));
-    while let Some(Ok(worker)) = app.stopping.run_until_cancelled(workers.clone().acquire_owned()).await {
-        let pause = match next_job(app, queue).await {
+    let (ended, mut endings) = mpsc::unbounded_channel::<String>();
+    let mut at_work: HashMap<String, usize> = HashMap::new();
+    while !app.stopping.is_cancelled() {
+        let busy: Vec<String> =
+            at_work.iter().filter(|(_, jobs)| **jobs >= workers).map(|(forge, _)| forge.clone()).collect();
+        let pause = match next_job(app, queue, &busy).await {
             Ok(Next::Run(claim)) => {
-                let repo = claim.job.repo().map(tracing::field::display);
-                let (app, span) = (app.clone(), tracing::info_span!("job", repo, work = %claim.job));
-                running.spawn(async move { (attend(app, claim).await, worker) }.instrument(span));
+                let (forge, repo) = (claim.forge.clone(), claim.job.repo().map(tracing::field::display));
+                *at_work.entry(forge.clone()).or_default() += 1;
+                let (app, ended, span) =
+                    (app.clone(), ended.clone(), tracing::info_span!("job", repo, work = %claim.job));
+                running.spawn(async move { (attend(app, claim).await, ended.send(forge)) }.instrument(span));
                 continue;
             }
             Ok(Next::Wait(pause)) => pause,
@@ -55,7 +62,14 @@ async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
                 LONGEST_SLEEP
             }
         };
-        app.stopping.run_until_cancelled(tokio::time::timeout(pause, app.store.woken(queue))).await;
+        let first_ended = tokio::select! {
+            () = app.stopping.cancelled() => None,
+            _ = tokio::time::timeout(pause, app.store.woken(queue)) => None,
+            forge = endings.recv() => forge,
+        };
+        for forge in first_ended.into_iter().chain(std::iter::from_fn(|| endings.try_recv().ok())) {
+            at_work.entry(forge).and_modify(|jobs| *jobs -= 1);
+        }
     }
 }
 
@@ -64,11 +78,11 @@ enum Next {
     Wait(Duration),
 }
 
-async fn next_job(app: &App, queue: Queue) -> Result<Next> {
+async fn next_job(app: &App, queue: Queue, busy: &[String]) -> Result<Next> {
     let mut tx = app.store.write().await?;
-    let next = match tx.claim_job(queue, &app.data_dir.host, CLAIM_TERM).await? {
+    let next = match tx.claim_job(queue, busy, &app.data_dir.host, CLAIM_TERM).await? {
         Some(claim) => Next::Run(claim),
-        None => Next::Wait(tx.next_job_in(queue).await?.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP)),
+        None => Next::Wait(tx.next_job_in(queue, busy).await?.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP)),
     };
     tx.commit().await?;
     Ok(next)
@@ -91,9 +105,11 @@ async fn run(app: Arc<App>, job: Job, failures: u32) -> Result<()> {
     match (&job, job.repo().and_then(|repo| app.scope(repo))) {
         (Job::Attend { asker }, _) => commands::attend(&app, asker, failures).await,
         (Job::Answer { request }, _) => commands::answer(&app, request).await,
+        (Job::Discover { forge }, _) => poll::discover(&app, forge).await,
         (_, None) if job.queue() == Queue::Sync => Ok(()),
         (_, None) => bail!("the repository is no longer in the configuration"),
-        (Job::Poll { .. }, Some(scope)) => pulls::poll(scope).await,
+        (Job::Poll { .. }, Some(scope)) => poll::poll(scope).await,
+        (Job::SyncQueue { .. }, Some(scope)) => merge_queue::sync(scope).await,
         (Job::SyncPull { number, .. }, Some(scope)) => pulls::sync(scope, *number).await,
         (Job::SyncRemarks { number, .. }, Some(scope)) => mirror::sync_remarks(scope, *number).await,
         (Job::SyncReplies { pull, .. }, Some(scope)) => mirror::sync_replies(scope, pull).await,
@@ -103,7 +119,7 @@ async fn run(app: Arc<App>, job: Job, failures: u32) -> Result<()> {
         (Job::Apply { target, .. }, Some(scope)) => apply::apply(scope, target, failures).await,
         (Job::Merge { pull, .. }, Some(scope)) => automerge::merge(scope, pull, failures).await,
         (Job::Sweep { .. }, Some(scope)) => sweep::sweep(scope).await,
-        (Job::Deliver { lane, .. }, Some(scope)) => deliver::deliver(scope, lane).await,
+        (Job::Deliver { lane, .. }, Some(scope)) => deliver::deliver(scope, lane, failures).await,
     }
 }
 

@@ -50,16 +50,18 @@ impl Gitea {
             );
             // The bot gets exactly the scopes that the manual asks for.
             let scopes = if login == Role::Bot.login() {
-                json!(["write:repository", "write:issue", "read:user", "read:organization"])
+                &["write:repository", "write:issue", "read:user", "read:organization"][..]
             } else {
-                json!(["all"])
+                &["all"]
             };
-            let request = http().post(format!("{url}/api/v1/users/{login}/tokens")).basic_auth(login, Some(PASSWORD));
-            let made: Value =
-                request.json(&json!({"name": "test", "scopes": scopes})).send().await.unwrap().json().await.unwrap();
-            *token = made["sha1"].as_str().unwrap_or_else(|| panic!("no token: {made}")).to_owned();
+            *token = new_token(&url, login, scopes).await;
         }
         Arc::new(Self { url, tokens, repos_made: AtomicUsize::new(0), _daemon: daemon })
+    }
+
+    /// Another token for Planwire's account.
+    pub async fn token_with(&self, scopes: &[&str]) -> String {
+        new_token(&self.url, Role::Bot.login(), scopes).await
     }
 
     /// A private repository of the author's.
@@ -69,7 +71,14 @@ impl Gitea {
             number => format!("infra-{number}"),
         };
         let (url, repo) = (self.url.clone(), format!("{}/{name}", Role::Author.login()));
-        let forge = Forge { kind: Kind::Gitea, api: format!("{url}/api/v1"), url, repo, tokens: self.tokens.clone() };
+        let forge = Forge {
+            kind: Kind::Gitea,
+            api: format!("{url}/api/v1"),
+            url,
+            repo,
+            bot: Role::Bot.login(),
+            tokens: self.tokens.clone(),
+        };
         let create = http().post(format!("{}/user/repos", forge.api)).bearer_auth(forge.token(Role::Author));
         create
             .json(&json!({"name": name, "private": true, "default_branch": "main"}))
@@ -93,4 +102,11 @@ impl Gitea {
         forge.call(Role::Author, Method::POST, "hooks", hook).await;
         forge
     }
+}
+
+async fn new_token(url: &str, login: &str, scopes: &[&str]) -> String {
+    let request = http().post(format!("{url}/api/v1/users/{login}/tokens")).basic_auth(login, Some(PASSWORD));
+    let made: Value =
+        request.json(&json!({"name": scopes.join(" "), "scopes": scopes})).send().await.unwrap().json().await.unwrap();
+    made["sha1"].as_str().unwrap_or_else(|| panic!("no token: {made}")).to_owned()
 }

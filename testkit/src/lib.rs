@@ -1,12 +1,15 @@
 //! What it takes to run the real `planwire` binary on one machine. None of it is shipped.
 //!
-//! Git, the engines, Gitea and PostgreSQL are real. Slack and GitHub cannot run locally, so they have stand-ins that
-//! keep state and refuse what the real services refuse. Everything listens on loopback.
+//! Git, the engines, Gitea and PostgreSQL are real. Slack, GitHub and GitLab cannot run locally, so they have
+//! stand-ins that keep state and refuse what the real services refuse. Everything listens on loopback.
 
+pub mod emulator;
 pub mod forge;
 pub mod git;
 pub mod gitea;
 pub mod github;
+pub mod gitlab;
+mod hosting;
 pub mod planwire;
 pub mod postgres;
 pub mod proxy;
@@ -15,6 +18,7 @@ mod server;
 pub mod setup;
 pub mod slack;
 pub mod tools;
+pub mod traffic;
 mod wait;
 pub mod world;
 

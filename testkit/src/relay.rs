@@ -43,10 +43,17 @@ impl Relay {
         self.state.lock().unwrap().webhooks.clone()
     }
 
+    /// `action` is GitHub's word.
     pub async fn wait_for(&self, action: &str, pull: u64) -> Webhook {
         let is_it = |webhook: &Webhook| {
             let payload = webhook.payload();
-            payload["action"] == action && payload["pull_request"]["number"] == pull
+            let on_gitlab = match payload["object_attributes"]["action"].as_str() {
+                Some("open") => "opened",
+                Some("close" | "merge") => "closed",
+                _ => "edited",
+            };
+            (payload["action"] == action && payload["pull_request"]["number"] == pull)
+                || (on_gitlab == action && payload["object_attributes"]["iid"] == pull)
         };
         until(&format!("the webhook for {action} #{pull}"), async || self.webhooks().into_iter().find(is_it)).await
     }

@@ -18,6 +18,10 @@ pub struct Setup {
     pub direct_push_grace: &'static str,
     pub replan_delay: &'static str,
     pub repo_name: String,
+    /// `None` leaves Planwire with polling alone.
+    pub webhook_secret: Option<&'static str>,
+    /// The keys of the `[[forge]]` with which Planwire signs in.
+    pub credentials: String,
     /// `None` leaves Planwire deaf to Slack.
     pub transport: Option<Transport>,
     /// The `[[user]]` tables.
@@ -45,6 +49,8 @@ impl Setup {
             direct_push_grace: "1h",
             replan_delay: "0s",
             repo_name: repo.to_owned(),
+            webhook_secret: Some(WEBHOOK_SECRET),
+            credentials: r#"token = "${FORGE_TOKEN}""#.to_owned(),
             transport: None,
             links: vec![(Member::Author, Role::Author)],
             top: String::new(),
@@ -55,6 +61,10 @@ impl Setup {
         }
     }
 
+    pub fn poll_only(&mut self) {
+        (self.webhook_secret, self.poll_interval) = (None, "700ms");
+    }
+
     /// Planwire hears from Slack, and everyone there but the namesake has an account on the forge.
     pub fn listen(&mut self, transport: Transport) {
         self.transport = Some(transport);
@@ -63,10 +73,11 @@ impl Setup {
     }
 
     pub(crate) fn configuration(&self, forge: &Forge, slack: &Slack) -> String {
-        let Setup { poll_interval, direct_push_grace, replan_delay, top, engine, repo, .. } = self;
+        let Setup { poll_interval, direct_push_grace, replan_delay, credentials, top, engine, repo, .. } = self;
         let database = self.database_url.as_ref().map(|url| format!("database_url = {url:?}")).unwrap_or_default();
         let binary = self.engine_binary.as_ref().map(|binary| format!("binary = {binary:?}")).unwrap_or_default();
         let (kind, url, name, api_url) = (forge.kind.name(), &forge.url, &self.repo_name, slack.api_url());
+        let secret = self.webhook_secret.map(|secret| format!("webhook_secret = {secret:?}")).unwrap_or_default();
         let (channel, alerts) = (slack::CHANNEL, slack::ALERTS);
         let inbound = match self.transport {
             Some(Transport::Http) => format!("signing_secret = {:?}", slack::SIGNING_SECRET),
@@ -101,8 +112,8 @@ parallelism = 2
 name = "{kind}"
 kind = "{kind}"
 url = "{url}"
-token = "${{FORGE_TOKEN}}"
-webhook_secret = "{WEBHOOK_SECRET}"
+{credentials}
+{secret}
 {more_of_forge}
 
 {users}

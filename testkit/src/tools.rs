@@ -14,6 +14,13 @@ pub fn find(program: &str) -> PathBuf {
     found.unwrap_or_else(|| panic!("{program} is not installed; run scripts/test, which installs it"))
 }
 
+/// One of the files by others that `scripts/install-outside` fetches.
+pub fn outside(name: &str) -> PathBuf {
+    let file = installed().with_file_name("outside").join(name);
+    assert!(file.exists(), "{name} is not installed; run scripts/test, which installs it");
+    file
+}
+
 /// The binary of one of HashiCorp's providers.
 pub fn provider(name: &str) -> PathBuf {
     let only_entry = |folder: PathBuf| {

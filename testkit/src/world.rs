@@ -3,18 +3,22 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use reqwest::Method;
+use serde_json::json;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 use tempfile::TempDir;
 
-use crate::forge::{Forge, Role, Status};
+use crate::forge::{Forge, Kind, Role, Status};
 use crate::git::Git;
 use crate::gitea::Gitea;
-use crate::github::GitHub;
+use crate::github::{GitHub, MERGING_PERMISSIONS};
+use crate::gitlab::GitLab;
 use crate::planwire::Planwire;
 use crate::relay::Relay;
 use crate::setup::{Setup, Transport};
 use crate::slack::{self, Message, Slack};
+use crate::traffic::Traffic;
 use crate::until;
 
 pub struct World {
@@ -24,13 +28,22 @@ pub struct World {
     pub slack: Slack,
     pub forge: Forge,
     pub github: Option<GitHub>,
+    pub gitlab: Option<GitLab>,
+    /// Empty on Gitea.
+    pub traffic: Traffic,
     pub relay: Relay,
     /// The author's clone.
     pub clone: Git,
     /// For a scenario that provokes a refusal on purpose.
     pub expects_complaints: bool,
-    _gitea: Option<Arc<Gitea>>,
+    _host: Host,
     dir: TempDir,
+}
+
+pub enum Host {
+    GitHub,
+    GitLab,
+    Gitea(Arc<Gitea>),
 }
 
 #[derive(Clone)]
@@ -41,17 +54,22 @@ pub struct Pull {
 }
 
 impl World {
-    /// On the GitHub stand-in, unless a Gitea is given. Planwire is not running yet.
-    pub async fn new(binary: &Path, gitea: Option<Arc<Gitea>>) -> Self {
+    /// Planwire is not running yet.
+    pub async fn new(binary: &Path, host: Host) -> Self {
         let temp = std::env::temp_dir().canonicalize().unwrap();
         let dir = tempfile::Builder::new().prefix("planwire-world-").tempdir_in(temp).unwrap();
         let relay = Relay::start().await;
-        let (github, forge) = match &gitea {
-            Some(gitea) => (None, gitea.new_repo(&relay.url).await),
-            None => {
-                let (github, forge) = GitHub::start(&dir.path().join("github"), &relay.url).await;
-                (Some(github), forge)
+        let (traffic, home) = (Traffic::default(), dir.path().join("forge"));
+        let (github, gitlab, forge) = match &host {
+            Host::GitHub => {
+                let (github, forge) = GitHub::start(&home, &relay.url, &traffic).await;
+                (Some(github), None, forge)
             }
+            Host::GitLab => {
+                let (gitlab, forge) = GitLab::start(&home, &relay.url, &traffic).await;
+                (None, Some(gitlab), forge)
+            }
+            Host::Gitea(gitea) => (None, None, gitea.new_repo(&relay.url).await),
         };
         let clone = Git::init(&dir.path().join("clone"), &[]).await;
         clone.run(&["remote", "add", "origin", &forge.clone_url(Role::Author, &forge.repo)]).await;
@@ -62,10 +80,12 @@ impl World {
             slack: Slack::start().await,
             forge,
             github,
+            gitlab,
+            traffic,
             relay,
             clone,
             expects_complaints: false,
-            _gitea: gitea,
+            _host: host,
             dir,
         }
     }
@@ -97,13 +117,49 @@ impl World {
         let variables =
             [&tokens.map(|(name, value)| (name.to_owned(), value.to_owned()))[..], &self.setup.variables].concat();
         self.planwire = Some(Planwire::start(&self.setup.binary, self.dir.path(), &variables).await);
-        self.relay.forward_to(Some(self.webhook_url()));
+        self.relay.forward_to(self.setup.webhook_secret.map(|_| self.webhook_url()));
         let over_http = self.planwire.as_ref().filter(|_| self.setup.transport == Some(Transport::Http));
         self.slack.set_app_url(over_http.map(|planwire| planwire.url.clone()));
     }
 
     pub fn webhook_url(&self) -> String {
         format!("{}/webhooks/{}", self.planwire.as_ref().expect("Planwire is running").url, self.forge.kind.name())
+    }
+
+    /// Makes `main` take a merge only with one approval, and with Planwire's statuses and one called `ci` passed.
+    /// Planwire gets the further rights that the manual asks for to apply and merge an open pull.
+    pub async fn protect_main(&self) {
+        let checks = ["planwire/plan", "planwire/apply", "ci"];
+        match self.forge.kind {
+            Kind::GitHub => {
+                let github = self.github.as_ref().unwrap();
+                github.protect_main(1, &checks).await;
+                github.permit(MERGING_PERMISSIONS).await;
+            }
+            Kind::GitLab => {
+                let protect = |settings: &mut crate::gitlab::Settings| {
+                    (settings.has_ci, settings.pipeline_must_succeed) = (true, true);
+                };
+                self.gitlab.as_ref().unwrap().configure(protect).await;
+            }
+            Kind::Gitea => {
+                let rule = json!({"rule_name": "main", "required_approvals": 1, "enable_status_check": true, "status_check_contexts": checks});
+                self.forge.call(Role::Author, Method::POST, "branch_protections", rule).await;
+            }
+        }
+    }
+
+    pub async fn pass_ci(&self, commit: &str) {
+        let (path, fields) = match self.forge.kind {
+            Kind::GitHub => {
+                ("check-runs".to_owned(), json!({"name": "ci", "head_sha": commit, "conclusion": "success"}))
+            }
+            Kind::GitLab => return self.gitlab.as_ref().unwrap().finish_ci("success").await,
+            Kind::Gitea => {
+                (format!("statuses/{commit}"), json!({"context": "ci", "state": "success", "description": ""}))
+            }
+        };
+        self.forge.call(Role::Author, Method::POST, &path, fields).await;
     }
 
     /// Commits on top of the forge's copy of `from`, and pushes that to `branch`.
@@ -143,8 +199,12 @@ impl World {
         latest().await.unwrap()
     }
 
-    /// Waits until Planwire has nothing left to do in the next minute.
+    /// Waits until Planwire has nothing left to do in the next minute. With no webhooks, it has polled by then.
     pub async fn settle(&self) {
+        if self.setup.webhook_secret.is_none() {
+            let polled = format!("repos WHERE comments_polled_at > {}", chrono::Utc::now().timestamp_millis());
+            until("a poll", async || (self.count(&polled).await > 0).then_some(())).await;
+        }
         let has_begun = async || self.count("repos").await > 0;
         let soon = || chrono::Utc::now().timestamp_millis() + 60_000;
         let busy = async || self.count(&format!("jobs WHERE claim IS NOT NULL OR run_at < {}", soon())).await;
@@ -175,8 +235,12 @@ impl World {
 
     /// The root message of a pull and the replies to it. Empty if it has no thread.
     pub fn thread(&self, pull: &Pull) -> Vec<Message> {
-        let mut roots = self.slack.roots(slack::CHANNEL);
-        roots.retain(|root| root.text.contains(&format!("|{}#{} ", self.forge.repo, pull.number)));
+        self.thread_in(slack::CHANNEL, pull)
+    }
+
+    pub fn thread_in(&self, channel: &str, pull: &Pull) -> Vec<Message> {
+        let mut roots = self.slack.roots(channel);
+        roots.retain(|root| root.text.contains(&format!("|{} ", self.forge.label(pull.number))));
         assert!(roots.len() <= 1, "#{} has {} threads", pull.number, roots.len());
         roots.iter().flat_map(|root| [vec![root.clone()], self.slack.replies(root)].concat()).collect()
     }
@@ -192,9 +256,7 @@ impl World {
     /// Fails if Planwire sent anything that a real service would have refused, or logged an error, unexpectedly.
     pub async fn check_complaints(&self) {
         let mut complaints = self.slack.complaints();
-        if let Some(github) = &self.github {
-            complaints.extend(github.complaints().await);
-        }
+        complaints.extend(self.traffic.complaints());
         complaints.extend(
             self.log().lines().filter(|line| line.contains(" ERROR ") || line.contains("panicked")).map(str::to_owned),
         );

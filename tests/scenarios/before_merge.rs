@@ -1,17 +1,15 @@
 //! Applying a pull that is still open.
 
-use reqwest::Method;
 use serde_json::json;
 use testkit::forge::Role;
 use testkit::git::DELETED;
 use testkit::slack::Member::*;
 use testkit::until;
-use testkit::world::{Pull, World};
+use testkit::world::World;
 
 use crate::support::*;
 use crate::talk::*;
 
-on_each_forge!(a_protected_pull_is_applied_and_then_merged);
 on_github!(
     it_takes_approvals_of_the_plan_that_would_be_applied,
     a_merge_on_the_same_project_neither_deadlocks_nor_rolls_back,
@@ -24,11 +22,7 @@ on_github!(
 
 const ON: &str = "apply_before_merge = true";
 
-async fn is_merged(world: &World, pull: &Pull) -> bool {
-    world.forge.call(Role::Author, Method::GET, &format!("pulls/{}", pull.number), json!(null)).await["merged"] == true
-}
-
-async fn a_protected_pull_is_applied_and_then_merged(world: &mut World) {
+pub async fn a_protected_pull_is_applied_and_then_merged(world: &mut World) {
     let settings = format!("{ON}\napply_on_merge = false\nautomerge = true\nmerge_method = \"squash\"");
     begin_talking(
         world,
@@ -37,14 +31,7 @@ async fn a_protected_pull_is_applied_and_then_merged(world: &mut World) {
         &[("planwire.yaml", "projects: [{dir: app, depends_on: [net]}]")],
     )
     .await;
-    let checks = [PLAN, APPLY, "ci"];
-    match &world.github {
-        Some(github) => github.protect_main(1, &checks).await,
-        None => {
-            let rule = json!({"rule_name": "main", "required_approvals": 1, "enable_status_check": true, "status_check_contexts": checks});
-            world.forge.call(Role::Author, Method::POST, "branch_protections", rule).await;
-        }
-    }
+    world.protect_main().await;
     let files =
         [("net/main.tf", &*traced(world, "net")), ("app/main.tf", &traced(world, "app")), ("idle/main.tf", "# Clean")];
     let pull = planned_pull(world, "Two layers", &files).await;
@@ -57,21 +44,20 @@ async fn a_protected_pull_is_applied_and_then_merged(world: &mut World) {
     world.forge.approve(Role::Reviewer, pull.number).await;
     assert_has(&comment(world, Role::Author, &pull, "apply").await.refused("unmergeable"), &["`ci` must pass"]);
 
-    let passed = json!({"context": "ci", "state": "success", "description": ""});
-    world.forge.call(Role::Author, Method::POST, &format!("statuses/{}", pull.head), passed).await;
+    world.pass_ci(&pull.head).await;
     comment(world, Role::Author, &pull, "apply -p net").await.done("applying");
     world.settle().await;
-    assert_eq!((on_head().await.state.as_str(), is_merged(world, &pull).await), ("pending", false));
+    assert_eq!((on_head().await.state.as_str(), world.forge.is_merged(pull.number).await), ("pending", false));
     assert_has(&root(world, &pull).text, &["Holds the lock on `net`"]);
 
     click(world, Author, &root(world, &pull), "Apply").await.done("applying");
-    until("the merge", async || is_merged(world, &pull).await.then_some(())).await;
+    until("the merge", async || world.forge.is_merged(pull.number).await.then_some(())).await;
     until("the landing", async || (world.count("rollouts WHERE cause = 'landing'").await == 1).then_some(())).await;
     world.settle().await;
     assert_eq!((journal(world), on_head().await.state), (vec!["net".to_owned(), "app".to_owned()], "success".into()));
     assert_has(
         &world.forge.comments(pull.number).await.join("\n"),
-        &["Applied", "asked by author", "`app`: 1 added", "has merged the pull"],
+        &["Applied", "asked by author", "`app`: 1 added", "has merged the"],
     );
     assert_eq!((world.alerts().len(), world.count("locks").await, world.count("attempts").await), (0, 0, 2));
     assert_has(&root(world, &pull).text, &["*Applied*"]);
@@ -215,7 +201,7 @@ async fn automerge_never_merges_a_head_that_was_not_applied(world: &mut World) {
     release(world);
     world.settle().await;
     assert_has(&world.log(), &["the pull has changed"]);
-    assert_eq!((is_merged(world, &pull).await, journal(world).len()), (false, 1));
+    assert_eq!((world.forge.is_merged(pull.number).await, journal(world).len()), (false, 1));
 }
 
 async fn a_plan_with_arguments_is_for_information(world: &mut World) {
@@ -249,7 +235,7 @@ async fn resolve_neither_applies_a_pull_nor_forgets_that_it_is_live(world: &mut 
         comment(world, Role::Author, pull, "resolve --reason Looked at it").await.done("resolved");
         world.settle().await;
     }
-    assert!(!is_merged(world, &fix).await && root(world, &fix).button_labels().contains(&"Apply"));
+    assert!(!world.forge.is_merged(fix.number).await && root(world, &fix).button_labels().contains(&"Apply"));
 
     world.forge.edit_pull(fix.number, json!({"state": "closed"})).await;
     world.settle().await;

@@ -11,20 +11,15 @@ use crate::support::*;
 
 on_each_forge!(
     two_merges_apply_in_order_though_their_webhooks_come_in_reverse,
-    a_failed_merge_raises_one_alert_which_its_fix_closes,
     a_held_merge_is_closed_by_its_revert,
     a_stacked_pull_applies_nothing_until_its_parent_lands,
-    a_plan_that_changes_after_the_approval_is_held,
-    a_direct_push_is_planned_and_held,
     an_approval_is_found_behind_many_other_reviews,
-    a_merge_made_while_the_server_was_down_is_applied_though_its_branch_moved_on,
 );
 on_github!(
     reverting_a_failed_merge_applies_none_of_what_was_waiting,
     approving_again_accepts_the_changed_plan,
     a_readers_approval_does_not_bless_a_changed_plan,
     a_pull_merged_in_mid_plan_is_held,
-    a_rewritten_branch_pauses_applies_until_it_is_restored,
     a_broken_manifest_forgets_no_merge,
     history_from_before_the_first_start_is_never_applied,
 );
@@ -53,7 +48,7 @@ async fn two_merges_apply_in_order_though_their_webhooks_come_in_reverse(world: 
     assert_eq!((world.count("attempts").await, world.alerts().len()), (2, 0));
 }
 
-async fn a_failed_merge_raises_one_alert_which_its_fix_closes(world: &mut World) {
+pub async fn a_failed_merge_raises_one_alert_which_its_fix_closes(world: &mut World) {
     begin_with(world, &["app", "dns", "net"], &[("planwire.yaml", "projects: [{dir: app, depends_on: [net]}]")]).await;
     let (app, dns) = (traced(world, "app"), traced(world, "dns"));
     let net = running("fine", "true")
@@ -72,7 +67,15 @@ async fn a_failed_merge_raises_one_alert_which_its_fix_closes(world: &mut World)
     let (on_call, author) = (format!("<!subteam^{ON_CALL}>"), format!("<@{}>", Member::Author.id()));
     assert_has(
         &alert.first_text,
-        &["*Apply failed*", "#1 Grow", &on_call, &failed[..7], &author, "merged by reviewer", &thread],
+        &[
+            "*Apply failed*",
+            &format!("{} Grow", world.forge.label(1)),
+            &on_call,
+            &failed[..7],
+            &author,
+            "merged by reviewer",
+            &thread,
+        ],
     );
     assert_has(
         &alert.text,
@@ -153,7 +156,7 @@ async fn approved_and_then_changed(world: &mut World) -> testkit::world::Pull {
     pull
 }
 
-async fn a_plan_that_changes_after_the_approval_is_held(world: &mut World) {
+pub async fn a_plan_that_changes_after_the_approval_is_held(world: &mut World) {
     let pull = approved_and_then_changed(world).await;
     assert_eq!(
         expect(world, &world.merge(&pull, "merge").await, APPLY, "failure").await.description,
@@ -177,7 +180,7 @@ async fn a_readers_approval_does_not_bless_a_changed_plan(world: &mut World) {
     assert_eq!(journal(world), ["other"]);
 }
 
-async fn a_direct_push_is_planned_and_held(world: &mut World) {
+pub async fn a_direct_push_is_planned_and_held(world: &mut World) {
     world.setup.direct_push_grace = "6s";
     begin_with(world, &["app", "db"], &[]).await;
     let pull = planned_pull(world, "Reviewed", &[("db/main.tf", &traced(world, "reviewed"))]).await;
@@ -207,14 +210,16 @@ async fn a_pull_merged_in_mid_plan_is_held(world: &mut World) {
     expect(world, &pull.head, PLAN, "error").await;
 }
 
-async fn a_rewritten_branch_pauses_applies_until_it_is_restored(world: &mut World) {
+pub async fn a_rewritten_branch_pauses_applies_until_it_is_restored(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     let start = world.clone.run(&["rev-parse", "HEAD"]).await;
     let (_, applied) = land(world, "First", &[("app/first.tf", &traced(world, "first"))], "success").await;
     world.clone.run(&["fetch", "--quiet", "origin", "main"]).await;
     world.clone.run(&["push", "--quiet", "--force", "origin", &format!("{start}:main")]).await;
-    world.settle().await;
-    assert_has(&world.alerts()[0].text, &["*Applies are paused*", "was rewritten", &applied]);
+    assert_has(
+        &until("an alert", async || world.alerts().pop()).await.text,
+        &["*Applies are paused*", "was rewritten", &applied],
+    );
 
     world.clone.run(&["push", "--quiet", "origin", &format!("{applied}:main")]).await;
     land(world, "Second", &[("app/second.tf", &traced(world, "second"))], "success").await;
@@ -268,7 +273,7 @@ async fn an_approval_is_found_behind_many_other_reviews(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     let pull = planned_pull(world, "Much discussed", &[("app/main.tf", "# Nothing")]).await;
     world.relay.forward_to(None);
-    let page = if world.forge.kind == Kind::GitHub { 100 } else { 50 };
+    let page = if world.forge.kind == Kind::Gitea { 50 } else { 100 };
     for _ in 0..page {
         world.forge.review(Role::Stranger, pull.number, "COMMENT").await;
     }
@@ -276,15 +281,4 @@ async fn an_approval_is_found_behind_many_other_reviews(world: &mut World) {
     world.relay.forward_to(Some(world.webhook_url()));
     expect(world, &world.merge(&pull, "merge").await, APPLY, "success").await;
     assert_eq!(world.count("pulls WHERE approved_at IS NOT NULL").await, 1);
-}
-
-async fn a_merge_made_while_the_server_was_down_is_applied_though_its_branch_moved_on(world: &mut World) {
-    begin_with(world, &["app"], &[]).await;
-    let pull = planned_pull(world, "Kept", &[("app/main.tf", &traced(world, "merged"))]).await;
-    world.planwire = None;
-    let commit = world.forge.merge(pull.number, "merge").await;
-    world.push(&pull.branch, &pull.branch, "Next", &[("app/next.tf", &traced(world, "unmerged"))]).await;
-    world.start().await;
-    expect(world, &commit, APPLY, "success").await;
-    assert_eq!(journal(world), ["merged"]);
 }

@@ -10,11 +10,8 @@ use testkit::world::World;
 use crate::support::*;
 use crate::talk::*;
 
-on_github!(
-    a_link_takes_a_code_from_the_named_account,
-    an_address_links_only_if_that_is_asked_for_and_it_is_verified,
-    rights_are_checked_when_the_command_runs,
-);
+on_github!(a_link_takes_a_code_from_the_named_account, rights_are_checked_when_the_command_runs,);
+on_each_stand_in!(an_address_links_only_if_that_is_asked_for_and_it_is_verified);
 on_gitea!(a_reader_on_gitea_can_look_and_not_act, teams_on_gitea_count_only_where_they_can_be_seen);
 
 async fn a_link_takes_a_code_from_the_named_account(world: &mut World) {
@@ -55,6 +52,7 @@ async fn rights_are_checked_when_the_command_runs(world: &mut World) {
     let lists = "allow_apply = [\"acme/ops\", \"@Author\"]\nallow_force_unlock.\"prod/**\" = [\"acme/ops\"]";
     begin_talking(world, lists, &["dev", "prod/db"], &[("dev/main.tf", &traced(world, "dev"))]).await;
     let github = world.github.clone().unwrap();
+    github.permit(&format!("{},members=read", testkit::github::LEAST_PERMISSIONS)).await;
     assert_has(&slash(world, Reviewer, "apply $ -p dev").await.refused("not_allowed"), &["`acme/ops`, `Author`"]);
     github.set_team("acme/ops", &[Role::Reviewer]).await;
     slash(world, Reviewer, "apply $ -p dev").await.done("planning_branch");

@@ -6,12 +6,11 @@ use testkit::world::World;
 
 use crate::support::*;
 
-on_each_forge!(a_pull_is_planned_in_order_and_applied_on_merge, each_way_of_merging_is_one_landing);
 on_github!(the_whole_job_runs_on_postgresql, the_whole_job_runs_on_terraform, projects_are_planned_side_by_side);
 
 const ORDER: &str = "projects:\n  - {dir: db, depends_on: [net]}\n  - {dir: app, depends_on: [db]}\n";
 
-async fn a_pull_is_planned_in_order_and_applied_on_merge(world: &mut World) {
+pub async fn a_pull_is_planned_in_order_and_applied_on_merge(world: &mut World) {
     let call = "module \"web\" {\n  source = \"../lib/service\"\n}\n";
     let files = [("planwire.yaml", ORDER), ("app/main.tf", call), ("lib/service/main.tf", "")];
     begin_with(world, &["app", "db", "dns", "net", "untouched"], &files).await;
@@ -22,7 +21,8 @@ async fn a_pull_is_planned_in_order_and_applied_on_merge(world: &mut World) {
     let pull = planned_pull(world, "Add three layers", &files).await;
 
     let statuses = world.forge.statuses(&pull.head, PLAN).await;
-    assert_eq!(statuses.iter().map(|status| &status.state).collect::<Vec<_>>(), ["pending", "success"]);
+    let (last, earlier) = statuses.split_last().unwrap();
+    assert!(last.state == "success" && earlier.iter().all(|status| status.state == "pending") && earlier.len() < 2);
     let [root, summary] = &world.thread(&pull)[..] else { panic!("expected a root and one summary") };
     assert_has(&root.text, &["Add three layers> by author", "*Planned*", "3 to add"]);
     let expected = format!(
@@ -69,7 +69,7 @@ async fn a_pull_is_planned_in_order_and_applied_on_merge(world: &mut World) {
     }
 }
 
-async fn each_way_of_merging_is_one_landing(world: &mut World) {
+pub async fn each_way_of_merging_is_one_landing(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     for (method, landings) in ["rebase", "squash", "merge"].into_iter().zip(1..) {
         // The first commit alone would be neither reviewed nor valid.

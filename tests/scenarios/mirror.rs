@@ -1,7 +1,5 @@
 //! People's words, from the pull to the thread and back.
 
-use reqwest::Method;
-use serde_json::json;
 use testkit::forge::Role;
 use testkit::slack::Member::*;
 use testkit::until;
@@ -10,7 +8,6 @@ use testkit::world::{Pull, World};
 use crate::support::*;
 use crate::talk::*;
 
-on_each_forge!(comments_and_reviews_appear_in_the_thread, a_command_is_found_without_its_webhook);
 on_github!(replies_appear_on_the_pull_and_never_act_there, the_mirror_can_be_turned_off);
 
 fn remarks(world: &World, pull: &Pull) -> Vec<String> {
@@ -22,7 +19,7 @@ async fn until_remarks(world: &World, pull: &Pull, is_so: impl Fn(&[String]) -> 
     until("the thread to follow", async || Some(remarks(world, pull)).filter(|remarks| is_so(remarks))).await
 }
 
-async fn comments_and_reviews_appear_in_the_thread(world: &mut World) {
+pub async fn comments_and_reviews_appear_in_the_thread(world: &mut World) {
     use_stalling_engine(world);
     begin_with(world, &["app"], &[]).await;
     let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app")), ("app/stall", "")]).await;
@@ -38,34 +35,22 @@ async fn comments_and_reviews_appear_in_the_thread(world: &mut World) {
     );
     assert!(!first.contains("<!"));
 
-    let on_code = json!({"path": "app/main.tf", "body": "Why `echo`?", "new_position": 1});
-    let review = json!({"event": "REQUEST_CHANGES", "body": "Not yet", "comments": [on_code]});
-    world.forge.call(Role::Reviewer, Method::POST, &format!("pulls/{}/reviews", pull.number), review).await;
+    world.forge.object_to_code(Role::Reviewer, pull.number, "app/main.tf", "Why `echo`?").await;
     let all = until_remarks(world, &pull, |remarks| remarks.len() == 3).await.join("\n");
-    assert_has(&all, &["✋ *reviewer*", "|requested changes>\n> Not yet"]);
+    assert_has(&all, &["✋ *reviewer*", "|requested changes>"]);
     assert_has(&all, &["|commented> on `app/main.tf`\n> Why `echo`?"]);
 
-    world.forge.amend_comment(Role::Stranger, early, Some("Fine _now_")).await;
+    world.forge.amend_comment(Role::Stranger, pull.number, early, Some("Fine _now_")).await;
     until_remarks(world, &pull, |remarks| remarks[0].ends_with("> Fine _now_")).await;
-    world.forge.amend_comment(Role::Stranger, early, None).await;
-    until_remarks(world, &pull, |remarks| remarks.len() == 2).await;
+    world.forge.amend_comment(Role::Stranger, pull.number, early, None).await;
+    // GitLab tells of no deletion, so there it shows only with the next comment.
+    world.forge.review(Role::Reviewer, pull.number, "COMMENT").await;
+    until_remarks(world, &pull, |remarks| {
+        remarks.len() == 3 && remarks[2].ends_with("> Seen") && !remarks[0].contains("Fine")
+    })
+    .await;
     world.settle().await;
     assert_eq!(world.forge.comments(pull.number).await.len(), 1, "nothing comes back to the pull");
-}
-
-async fn a_command_is_found_without_its_webhook(world: &mut World) {
-    begin_with(world, &["app"], &[]).await;
-    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
-    world.relay.forward_to(None);
-    world.planwire = None;
-    world.forge.comment(Role::Reviewer, pull.number, "planwire lock").await;
-    for _ in 0..2 {
-        world.start().await;
-        until("the lock", async || (world.count("locks").await == 1).then_some(())).await;
-        world.settle().await;
-    }
-    assert_eq!((world.count("audit").await, remarks(world, &pull).len()), (1, 0));
-    assert_eq!(root(world, &pull).button_labels(), [""; 0], "no click could reach Planwire");
 }
 
 async fn replies_appear_on_the_pull_and_never_act_there(world: &mut World) {

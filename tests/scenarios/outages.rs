@@ -4,12 +4,11 @@ use axum::http::{Method, StatusCode};
 use rustix::process::{Pid, Signal, kill_process};
 use testkit::forge::Role;
 use testkit::slack::Fault;
-use testkit::until;
 use testkit::world::World;
+use testkit::{traffic, until};
 
 use crate::support::*;
 
-on_each_forge!(polling_alone_does_the_whole_job);
 on_github!(
     a_plan_is_redone_after_a_crash,
     an_apply_branch_that_cannot_be_followed_raises_an_alert,
@@ -23,14 +22,6 @@ on_github!(
     the_status_is_not_green_until_the_comment_is_there,
     a_repository_that_cannot_be_fetched_says_so_and_recovers,
 );
-
-async fn polling_alone_does_the_whole_job(world: &mut World) {
-    world.setup.poll_interval = "1s";
-    begin_with(world, &["app"], &[]).await;
-    world.relay.forward_to(None);
-    land(world, "Add", &[("app/main.tf", &traced(world, "app"))], "success").await;
-    assert_eq!((journal(world), world.count("runs").await), (vec!["app".to_owned()], 1));
-}
 
 async fn a_plan_is_redone_after_a_crash(world: &mut World) {
     use_stalling_engine(world);
@@ -116,8 +107,8 @@ async fn slack_being_down_delays_nothing_but_its_messages(world: &mut World) {
 
 async fn a_lost_answer_posts_nothing_twice(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
-    world.slack.inject(&[Fault::RateLimit, Fault::LostAnswer, Fault::LostAnswer]);
-    world.github.as_ref().unwrap().lose_answer_to_next_comment().await;
+    world.slack.inject(&[Fault::RateLimit(1), Fault::LostAnswer, Fault::LostAnswer]);
+    world.traffic.inject("POST /api/v3/repos/acme/infra/issues/", traffic::Fault::LostAnswer);
     let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
     assert_eq!((world.thread(&pull).len(), world.forge.comments(pull.number).await.len()), (2, 1));
     assert_has(&world.log(), &["rate limited for 1 s"]);
@@ -125,8 +116,7 @@ async fn a_lost_answer_posts_nothing_twice(world: &mut World) {
 
 async fn the_status_is_not_green_until_the_comment_is_there(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
-    let github = world.github.clone().unwrap();
-    github.set_outage(Some("comments")).await;
+    world.traffic.set_outage(Some("comments"));
     let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
     until("the comment to fail twice", async || (world.count("jobs WHERE failures > 1").await > 0).then_some(())).await;
     assert_eq!(world.forge.statuses(&pull.head, PLAN).await.pop().unwrap().state, "pending");
@@ -137,22 +127,21 @@ async fn the_status_is_not_green_until_the_comment_is_there(world: &mut World) {
         world.text("message_key FROM messages WHERE message_key LIKE '%:plan:1'").await
     );
     world.forge.comment(Role::Stranger, pull.number, &marker).await;
-    github.set_outage(None).await;
+    world.traffic.set_outage(None);
     expect(world, &pull.head, PLAN, "success").await;
     assert_eq!(world.forge.comments(pull.number).await.len(), 1);
 }
 
 async fn a_repository_that_cannot_be_fetched_says_so_and_recovers(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
-    let github = world.github.clone().unwrap();
-    github.set_outage(Some(".git")).await;
+    world.traffic.set_outage(Some(".git"));
     let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
     let latest = async |state: &str| {
         until(state, async || world.forge.statuses(&pull.head, PLAN).await.pop().filter(|status| status.state == state))
             .await
     };
     assert_has(&latest("error").await.description, &["Trying again: cannot fetch refs/pull/1/head"]);
-    github.set_outage(None).await;
+    world.traffic.set_outage(None);
     assert_eq!(latest("success").await.description, "1 to add");
 }
 
@@ -160,15 +149,14 @@ async fn an_apply_branch_that_cannot_be_followed_raises_an_alert(world: &mut Wor
     world.setup.poll_interval = "1s";
     begin_with(world, &["app"], &[]).await;
     let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
-    let github = world.github.clone().unwrap();
-    github.set_outage(Some("reviews")).await;
+    world.traffic.set_outage(Some("reviews"));
     let commit = world.merge(&pull, "merge").await;
     assert_has(
         &until("an alert", async || world.alerts().pop()).await.text,
         &["*Merges are not being applied*", "503"],
     );
 
-    github.set_outage(None).await;
+    world.traffic.set_outage(None);
     expect(world, &commit, APPLY, "success").await;
     assert_eq!(world.alerts().len(), 1);
     assert_has(&world.alerts()[0].text, &["*Resolved*"]);

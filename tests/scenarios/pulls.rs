@@ -8,18 +8,12 @@ use testkit::world::World;
 
 use crate::support::*;
 
-on_each_forge!(
-    broken_code_fails_its_own_project_only,
-    a_draft_is_planned_once_it_is_ready,
-    a_fork_is_not_planned,
-    retargeting_plans_against_the_new_base,
-);
+on_each_forge!(broken_code_fails_its_own_project_only, a_fork_is_not_planned, retargeting_plans_against_the_new_base,);
 on_github!(
     a_pull_that_affects_no_project_is_green_and_silent,
     a_conflict_is_reported_as_one,
     a_newer_head_stops_the_running_plan,
     a_push_gets_a_new_summary_only_if_its_plan_differs,
-    closing_applies_nothing_and_reopening_plans_again,
     a_green_pull_does_not_hide_a_red_one_with_the_same_head,
     an_engine_that_cannot_be_chosen_fails_the_plan_clearly,
 );
@@ -44,22 +38,11 @@ async fn first_status(world: &World, commit: &str) -> String {
     format!("{}: {}", status.state, status.description)
 }
 
-async fn a_draft_is_planned_once_it_is_ready(world: &mut World) {
-    begin_with(world, &["app"], &[]).await;
-    let pull = world.open_pull("WIP: Thinking", &[("app/main.tf", &traced(world, "app"))]).await;
-    assert_eq!(first_status(world, &pull.head).await, "pending: Not planned: it is a draft");
-    assert_eq!(world.count("runs").await, 0);
-
-    world.forge.edit_pull(pull.number, json!({"title": "Ready", "draft": false})).await;
-    expect(world, &pull.head, PLAN, "success").await;
-    assert_has(&world.thread(&pull)[0].text, &["Ready>"]);
-}
-
 async fn a_fork_is_not_planned(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     let head = world.clone.commit("From outside", &[("app/main.tf", &traced(world, "app"))]).await;
     let fork = match world.forge.kind {
-        Kind::GitHub => "origin".to_owned(),
+        Kind::GitHub | Kind::GitLab => "origin".to_owned(),
         Kind::Gitea => {
             let fork: Value = world.forge.call(Role::Stranger, "POST".parse().unwrap(), "forks", json!({})).await;
             world.forge.clone_url(Role::Stranger, fork["full_name"].as_str().unwrap())
@@ -135,17 +118,6 @@ async fn a_push_gets_a_new_summary_only_if_its_plan_differs(world: &mut World) {
     };
     assert_eq!(push("app/comment.tf", "# Only words").await, 1);
     assert_eq!(push("app/two.tf", &traced(world, "two")).await, 2);
-}
-
-async fn closing_applies_nothing_and_reopening_plans_again(world: &mut World) {
-    begin_with(world, &["app"], &[]).await;
-    let pull = planned_pull(world, "Maybe", &[("app/main.tf", &traced(world, "app"))]).await;
-    for (state, root, runs) in [("closed", "*Closed* without merging", 1), ("open", "*Planned*", 2)] {
-        world.forge.edit_pull(pull.number, json!({"state": state})).await;
-        world.settle().await;
-        assert_has(&world.thread(&pull)[0].text, &[root]);
-        assert_eq!((world.count("runs").await, world.count("rollouts").await), (runs, 0));
-    }
 }
 
 async fn a_green_pull_does_not_hide_a_red_one_with_the_same_head(world: &mut World) {

@@ -158,7 +158,7 @@ async fn prose_quotes_edits_and_bots_are_not_commands(world: &mut World) {
     }
     let edited = world.forge.comment(Role::Reviewer, pull.number, "Hello").await;
     world.settle().await;
-    world.forge.amend_comment(Role::Reviewer, edited, Some("tf lock")).await;
+    world.forge.amend_comment(Role::Reviewer, pull.number, edited, Some("tf lock")).await;
     let url = format!("{}/repos/{}/issues/{}/comments", world.forge.api, world.forge.repo, pull.number);
     let by_bot = testkit::forge::http().post(url).bearer_auth(OTHER_BOT_TOKEN).json(&json!({"body": "tf lock"}));
     by_bot.send().await.unwrap().error_for_status().unwrap();
@@ -205,7 +205,7 @@ async fn a_late_command_is_not_run_and_a_fault_is_explained(world: &mut World) {
     late[0].payload["event"]["ts"] = json!(format!("{}.000001", chrono::Utc::now().timestamp() - 2400));
     send(world, Reviewer, late).await.refused("too_old");
 
-    world.github.as_ref().unwrap().set_outage(Some("permission")).await;
+    world.traffic.set_outage(Some("permission"));
     assert_has(&slash(world, Reviewer, "lock $").await.refused("fault"), &["503"]);
     assert_eq!(world.count("locks").await, 0);
     assert!(!slash(world, Reviewer, "locks").await.answered().contains("acme"), "they did not name it");

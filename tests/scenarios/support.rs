@@ -1,11 +1,13 @@
 //! Small projects whose applies leave a trace, and the checks that scenarios share.
 
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use testkit::forge::Status;
-use testkit::world::{Pull, World};
+use testkit::forge::{Kind, Status};
+use testkit::gitea::Gitea;
+use testkit::world::{Host, Pull, World};
 use testkit::{tools, until};
 
 pub const PLANWIRE: &str = env!("CARGO_BIN_EXE_planwire");
@@ -14,31 +16,68 @@ pub const APPLY: &str = "planwire/apply";
 
 /// Runs each scenario in a world of its own, and then checks that no service had cause to complain.
 macro_rules! scenarios {
-    ($module:ident with $gitea:expr => $($scenario:ident),+ $(,)?) => {
+    ($module:ident on $host:ident, $prepare:expr => $($scenario:ident),+ $(,)?) => {
         mod $module {$(
             #[tokio::test]
             async fn $scenario() {
-                let mut world = testkit::world::World::new($crate::support::PLANWIRE.as_ref(), $gitea).await;
+                let mut world = $crate::support::world_on(testkit::forge::Kind::$host).await;
+                $prepare(&mut world.setup);
                 super::$scenario(&mut world).await;
                 world.check_complaints().await;
             }
         )+}
     };
+    ($module:ident on $host:ident => $($scenario:ident),+ $(,)?) => { scenarios!($module on $host, std::hint::black_box => $($scenario),+); };
 }
 
 macro_rules! on_github {
-    ($($scenario:ident),+ $(,)?) => { scenarios!(github with None => $($scenario),+); };
+    ($($scenario:ident),+ $(,)?) => { scenarios!(github on GitHub => $($scenario),+); };
+}
+
+macro_rules! on_gitlab {
+    ($($scenario:ident),+ $(,)?) => { scenarios!(gitlab on GitLab => $($scenario),+); };
 }
 
 macro_rules! on_gitea {
-    ($($scenario:ident),+ $(,)?) => { scenarios!(gitea with Some(testkit::gitea::Gitea::shared().await) => $($scenario),+); };
+    ($($scenario:ident),+ $(,)?) => { scenarios!(gitea on Gitea => $($scenario),+); };
+}
+
+macro_rules! on_each_stand_in {
+    ($($scenario:ident),+ $(,)?) => {
+        scenarios!(both_github on GitHub => $($scenario),+);
+        scenarios!(both_gitlab on GitLab => $($scenario),+);
+    };
 }
 
 macro_rules! on_each_forge {
     ($($scenario:ident),+ $(,)?) => {
-        scenarios!(both_github with None => $($scenario),+);
-        scenarios!(both_gitea with Some(testkit::gitea::Gitea::shared().await) => $($scenario),+);
+        scenarios!(each_github on GitHub => $($scenario),+);
+        scenarios!(each_gitlab on GitLab => $($scenario),+);
+        scenarios!(each_gitea on Gitea => $($scenario),+);
     };
+}
+
+pub async fn world_on(kind: Kind) -> World {
+    let host = match kind {
+        Kind::GitHub => Host::GitHub,
+        Kind::GitLab => Host::GitLab,
+        Kind::Gitea => Host::Gitea(Gitea::shared().await),
+    };
+    World::new(PLANWIRE.as_ref(), host).await
+}
+
+/// The folder of someone else's recordings that a variable names. They are not in this repository.
+pub fn recordings(variable: &str) -> Option<PathBuf> {
+    let folder = std::env::var_os(variable).map(PathBuf::from);
+    if folder.is_none() {
+        // The test harness would hide a print.
+        writeln!(std::io::stderr(), "skipped: {variable} is not set").ok();
+    }
+    folder
+}
+
+pub async fn until_logged(world: &World, words: &str) -> String {
+    until(words, async || world.log().lines().find(|line| line.contains(words)).map(str::to_owned)).await
 }
 
 #[track_caller]

@@ -124,13 +124,7 @@ async fn a_bad_app_token_is_a_clear_error(world: &mut World) {
 /// `PLANWIRE_SLACK_PAYLOADS` names a folder of deliveries that Slack really made, to another app. Each is sent as it
 /// is, and then with this workspace's ids and words in place of that app's.
 async fn recorded_payloads_are_understood(world: &mut World) {
-    let Some(folder) = std::env::var_os("PLANWIRE_SLACK_PAYLOADS") else {
-        // The test harness would hide a print.
-        return drop(std::io::Write::write_all(
-            &mut std::io::stderr(),
-            b"skipped: PLANWIRE_SLACK_PAYLOADS is not set\n",
-        ));
-    };
+    let Some(folder) = recordings("PLANWIRE_SLACK_PAYLOADS") else { return };
     world.slack.subscribe_to_messages();
     world.setup.listen(Transport::Http);
     world.setup.repo = r#"mirror = "both""#.into();
@@ -138,7 +132,7 @@ async fn recorded_payloads_are_understood(world: &mut World) {
     let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
     let root = root(world, &pull);
     let recorded = |name: &str, kind, changes: &[(&str, Value)]| {
-        let file = std::path::Path::new(&folder).join(format!("{name}.json"));
+        let file = folder.join(format!("{name}.json"));
         let mut payload: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
         if let Some(url) = payload.get_mut("response_url") {
             *url = json!(world.slack.response_url(Reviewer));

@@ -9,7 +9,8 @@ use testkit::world::{Pull, World};
 use crate::support::*;
 use crate::talk::*;
 
-on_github!(slash_and_mention_over_http, button_and_comment_over_http, slash_and_mention_over_a_socket);
+on_github!(slash_and_mention_over_http, slash_and_mention_over_a_socket);
+on_gitlab!(button_and_comment_over_http);
 on_gitea!(button_and_comment_over_a_socket);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +42,7 @@ const LIFE: &[Step] = &[
     Act("plan", Some("Re-plan"), "planning", "asked for a new plan"),
     Settle,
     Act("lock", Some("Lock"), "locked", "locked `"),
-    Ask("locks", None, "is locked by #"),
+    Ask("locks", None, "is locked by "),
     Act("unlock", Some("Unlock"), "unlocked", "unlocked `"),
     Act("refresh", None, "refreshing", "asked to refresh"),
     Settle,

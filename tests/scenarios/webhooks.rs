@@ -1,13 +1,17 @@
 //! What the webhook route answers, and what it keeps.
 
-use serde_json::json;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 use testkit::forge::{http, sign};
 use testkit::world::World;
 
 use crate::support::*;
 
-on_each_forge!(only_a_signed_delivery_is_taken_and_only_once);
+on_gitea!(only_a_signed_delivery_is_taken_and_only_once);
 on_github!(
+    only_a_signed_delivery_is_taken_and_only_once,
+    every_example_that_github_publishes_is_understood,
     odd_deliveries_get_a_clear_answer,
     a_form_encoded_delivery_is_understood,
     a_glob_matches_a_repository_at_its_first_webhook
@@ -89,6 +93,28 @@ async fn odd_deliveries_get_a_clear_answer(world: &mut World) {
         http().get(format!("{}/healthz", world.planwire.as_ref().unwrap().url)).send().await.unwrap().status(),
         200
     );
+}
+
+/// Their repositories are not in the configuration, which is found out only once a delivery has been read.
+async fn every_example_that_github_publishes_is_understood(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let events: Vec<Value> =
+        serde_json::from_slice(&std::fs::read(testkit::tools::outside("github-webhooks.json")).unwrap()).unwrap();
+    let mut read = BTreeSet::new();
+    for event in &events {
+        for example in event["examples"].as_array().unwrap() {
+            let name = event["name"].as_str().unwrap();
+            let answer = deliver(&world.webhook_url(), name, example.to_string()).await;
+            assert!(answer.starts_with("200 ignored"), "{name} got {answer}");
+            let action = example["action"].as_str().unwrap_or("-");
+            read.extend(answer.contains("no [[repo]] matches").then(|| format!("{name} {action}")));
+        }
+    }
+    let expected = "merge_group checks_requested, pull_request closed, pull_request converted_to_draft, \
+        pull_request opened, pull_request ready_for_review, pull_request reopened, pull_request synchronize, \
+        pull_request_review dismissed, pull_request_review submitted, pull_request_review_comment created, \
+        pull_request_review_comment deleted, pull_request_review_comment edited, push -";
+    assert_eq!(Vec::from_iter(read).join(", "), expected);
 }
 
 async fn a_form_encoded_delivery_is_understood(world: &mut World) {

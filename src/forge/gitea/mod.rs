@@ -3,31 +3,40 @@
 mod rights;
 mod rules;
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use async_trait::async_trait;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::http::{Reply, client, exchange};
-use super::rest::{Dialect, RestForge};
-use super::{remarks, webhook, wire};
+use super::Merging;
+use super::api::{Advice, Api, Bearer, Call, Habits};
+use super::rest::{Dialect, RestForge, remarks, webhook, wire};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::commit::CommitId;
+use crate::domain::pace::Throttle;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::refusal::Obstacle;
 use crate::domain::remote::{RemoteResult, unless_gone};
 use crate::domain::rights::Access;
 
+const HABITS: Habits = Habits {
+    page_size: ("limit", 50),
+    writes: Throttle::new(1, Duration::ZERO),
+    advice: Advice::of_token(
+        "give its account write access, and the `token` the scopes write:repository, write:issue and read:user",
+    ),
+};
+
 pub struct Gitea {
-    client: reqwest::Client,
-    api: String,
     token: Secret,
 }
 
-impl Gitea {
-    pub fn new(settings: &ForgeSettings) -> anyhow::Result<Self> {
-        let api = settings.api_url.as_ref().map_or_else(|| format!("{}/api/v1", settings.url()), ToString::to_string);
-        Ok(Self { client: client()?, api, token: settings.token.clone() })
-    }
+pub fn connect(settings: &ForgeSettings) -> anyhow::Result<RestForge<Gitea>> {
+    let root = settings.api_url.as_ref().map_or_else(|| format!("{}/api/v1", settings.url()), ToString::to_string);
+    let token = settings.token()?.clone();
+    Ok(RestForge::new(settings, Api::new(&root, Arc::new(Bearer::new(&token)?), HABITS), Gitea { token }))
 }
 
 #[async_trait]
@@ -44,26 +53,26 @@ impl Dialect for Gitea {
             ("pull_request_comment", &["reviewed", "created", "edited", "deleted"]),
         ],
     };
-    const LARGEST_PAGE: &str = "limit=50";
 
-    async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> RemoteResult<Reply> {
-        let mut request = self.client.request(method, format!("{}{path}", self.api)).bearer_auth(self.token.expose());
-        if let Some(body) = body {
-            request = request.json(body);
-        }
-        exchange(request).await
+    async fn git_token(&self, _: &RepoName) -> RemoteResult<Secret> {
+        Ok(self.token.clone())
     }
 
-    async fn pulls_of_commit(forge: &RestForge<Self>, commit_path: &str) -> RemoteResult<Vec<wire::Pull>> {
-        Ok(unless_gone(forge.get(&format!("{commit_path}/pull")).await)?.into_iter().collect())
+    async fn merge(api: &Api, pull_path: &str, head: &CommitId, method: MergeMethod) -> RemoteResult<Merging> {
+        let call = Call::new(Method::POST, format!("{pull_path}/merge"));
+        api.call(call.json(&json!({"Do": method, "head_commit_id": head}))).await.map(|_| Merging::Done)
     }
 
-    async fn has_access(forge: &RestForge<Self>, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
-        rights::has_access(forge, repo, login, need).await
+    async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>> {
+        Ok(unless_gone(api.get(&format!("{commit_path}/pull")).await)?.into_iter().collect())
     }
 
-    async fn is_in_team(forge: &RestForge<Self>, org: &str, team: &str, login: &str) -> RemoteResult<bool> {
-        rights::is_in_team(forge, org, team, login).await
+    async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
+        rights::has_access(api, repo, login, need).await
+    }
+
+    async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool> {
+        rights::is_in_team(api, org, team, login).await
     }
 
     async fn obstacle(forge: &RestForge<Self>, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
@@ -75,14 +84,9 @@ impl Dialect for Gitea {
         with_comments.map(|review| format!("{pull_path}/reviews/{}/comments", review.id)).collect()
     }
 
-    fn merge_request(head: &CommitId, method: MergeMethod) -> (Method, Value) {
-        (Method::POST, json!({"Do": method, "head_commit_id": head}))
-    }
-
     /// Gitea gives the branch's tip as the head, even when the branch has moved on since the merge.
-    async fn merged_head(forge: &RestForge<Self>, repo: &RepoName, number: u64) -> RemoteResult<Option<CommitId>> {
-        let found =
-            unless_gone(forge.get::<Value>(&format!("/repos/{}/git/refs/pull/{number}/head", repo.path)).await)?;
+    async fn merged_head(api: &Api, repo: &RepoName, number: u64) -> RemoteResult<Option<CommitId>> {
+        let found = unless_gone(api.get::<Value>(&format!("/repos/{}/git/refs/pull/{number}/head", repo.path)).await)?;
         // The answer is one reference or a list of them.
         Ok(found.and_then(|found| serde_json::from_value(found.get(0).unwrap_or(&found)["object"]["sha"].clone()).ok()))
     }

@@ -9,13 +9,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::Gitea;
 use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::domain::rights::Access;
-use crate::forge::http::encoded;
-use crate::forge::rest::RestForge;
-use crate::forge::wire::{Permission, User, grants};
+use crate::forge::api::{Api, encoded};
+use crate::forge::rest::wire::{Permission, User, grants};
 
 const TEAM_ADVICE: &str = "add Planwire's account to it, and give its token the scope read:organization";
 
@@ -27,10 +25,10 @@ struct Team {
     units_map: Option<HashMap<String, String>>,
 }
 
-pub async fn has_access(forge: &RestForge<Gitea>, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
+pub async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
     let path = format!("/repos/{}", repo.path);
     let mut unknown = Vec::new();
-    match unless_gone(forge.get::<Permission>(&format!("{path}/collaborators/{}/permission", encoded(login))).await) {
+    match unless_gone(api.get::<Permission>(&format!("{path}/collaborators/{}/permission", encoded(login))).await) {
         Ok(Some(direct)) if grants(&direct.permission, need) => return Ok(true),
         Err(RemoteError::Denied(_)) => {
             unknown.push("to see collaborators, make Planwire's account an administrator of the repository".to_owned())
@@ -40,17 +38,17 @@ pub async fn has_access(forge: &RestForge<Gitea>, repo: &RepoName, login: &str, 
     let sees_permissions = unknown.is_empty();
     // A restricted user cannot read what is open only to those who are signed in.
     if need == Access::Read && !sees_permissions {
-        let details: Value = forge.get(&path).await?;
+        let details: Value = api.get(&path).await?;
         if details["private"] == false && details["owner"]["visibility"] == "public" {
             return Ok(true);
         }
     }
-    let teams: Vec<Team> = match forge.get(&format!("{path}/teams")).await {
+    let teams: Vec<Team> = match api.get(&format!("{path}/teams")).await {
         // A person's repository has no teams, and there these lists are exact. An organisation's assignees include readers.
         Err(RemoteError::Declined(_)) => {
             let list = if need == Access::Write { "assignees" } else { "reviewers" };
-            let users: Vec<User> = forge.get(&format!("{path}/{list}")).await?;
-            return Ok(users.iter().any(|user| user.login.eq_ignore_ascii_case(login)));
+            let users: Vec<User> = api.get(&format!("{path}/{list}")).await?;
+            return Ok(users.iter().any(|user| user.is(login)));
         }
         teams => teams?,
     };
@@ -59,7 +57,7 @@ pub async fn has_access(forge: &RestForge<Gitea>, repo: &RepoName, login: &str, 
     // Unlike other teams, the owners do show in a permission.
     let is_ruled_out = |team: &&Team| team.permission == "owner" && sees_permissions;
     for team in teams.iter().filter(gives_access).filter(|team| !is_ruled_out(team)) {
-        match is_member(forge, team, login).await {
+        match is_member(api, team, login).await {
             Ok(true) => return Ok(true),
             Err(RemoteError::Denied(advice)) => unknown.push(advice),
             answer => drop(answer?),
@@ -73,25 +71,25 @@ pub async fn has_access(forge: &RestForge<Gitea>, repo: &RepoName, login: &str, 
     }
 }
 
-pub async fn is_in_team(forge: &RestForge<Gitea>, org: &str, name: &str, login: &str) -> RemoteResult<bool> {
-    let teams = match unless_gone(forge.list::<Team>(&format!("/orgs/{org}/teams")).await) {
+pub async fn is_in_team(api: &Api, org: &str, name: &str, login: &str) -> RemoteResult<bool> {
+    let teams = match unless_gone(api.list::<Team>(&format!("/orgs/{}/teams", encoded(org))).await) {
         Err(RemoteError::Denied(_)) => return Err(hidden(name)),
         teams => teams?.unwrap_or_default(),
     };
     match teams.iter().find(|team| team.name.eq_ignore_ascii_case(name)) {
-        Some(team) => is_member(forge, team, login).await,
+        Some(team) => is_member(api, team, login).await,
         None => Ok(false),
     }
 }
 
 /// To an account outside the organisation, a team has no members at all, so the team itself is asked for first.
-async fn is_member(forge: &RestForge<Gitea>, team: &Team, login: &str) -> RemoteResult<bool> {
+async fn is_member(api: &Api, team: &Team, login: &str) -> RemoteResult<bool> {
     let path = format!("/teams/{}", team.id);
-    match forge.get::<IgnoredAny>(&path).await {
+    match api.get::<IgnoredAny>(&path).await {
         Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) => return Err(hidden(&team.name)),
         seen => seen?,
     };
-    Ok(unless_gone(forge.get::<IgnoredAny>(&format!("{path}/members/{}", encoded(login))).await)?.is_some())
+    Ok(unless_gone(api.get::<IgnoredAny>(&format!("{path}/members/{}", encoded(login))).await)?.is_some())
 }
 
 fn hidden(team: &str) -> RemoteError {

@@ -9,9 +9,9 @@ use crate::domain::refusal::Obstacle;
 use crate::domain::remote::RemoteResult;
 use crate::domain::review::standing_approvals;
 use crate::forge::Forge;
-use crate::forge::http::encoded;
+use crate::forge::api::encoded;
 use crate::forge::rest::RestForge;
-use crate::forge::wire::{Mergeable, latest_checks};
+use crate::forge::rest::wire::{Mergeable, latest_checks};
 
 /// As much of its protection as Gitea shows to a writer.
 #[derive(Deserialize)]
@@ -23,10 +23,10 @@ struct Branch {
 
 pub async fn obstacle(forge: &RestForge<Gitea>, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
     let path = format!("/repos/{}", repo.path);
-    if forge.get::<Mergeable>(&format!("{path}/pulls/{}", pull.number)).await?.mergeable != Some(true) {
+    if forge.api.get::<Mergeable>(&format!("{path}/pulls/{}", pull.number)).await?.mergeable != Some(true) {
         return Ok(Some(Obstacle::Conflict));
     }
-    let branch: Branch = forge.get(&format!("{path}/branches/{}", encoded(&pull.base_branch))).await?;
+    let branch: Branch = forge.api.get(&format!("{path}/branches/{}", encoded(&pull.base_branch))).await?;
     if branch.required_approvals > 0 {
         let reviews = forge.reviews(repo, pull.number).await?;
         let official = standing_approvals(pull, &reviews).into_iter().filter(|review| review.by_writer == Some(true));
@@ -38,7 +38,7 @@ pub async fn obstacle(forge: &RestForge<Gitea>, repo: &RepoName, pull: &Pull) ->
         return Ok(None);
     }
     let required = branch.status_check_contexts.filter(|contexts| !contexts.is_empty());
-    let checks = latest_checks(forge.list(&format!("{path}/commits/{}/statuses", pull.head)).await?);
+    let checks = latest_checks(forge.api.list(&format!("{path}/commits/{}/statuses", pull.head)).await?);
     let names = unmet_checks(&required.unwrap_or_else(|| vec!["*".to_owned()]), &checks);
     Ok((!names.is_empty()).then_some(Obstacle::Checks { names }))
 }

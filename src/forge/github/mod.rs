@@ -1,48 +1,54 @@
 //! GitHub and GitHub Enterprise Server, through octocrab.
 
+mod app;
+mod merge;
 mod rules;
+#[cfg(test)]
+mod tests;
+mod transport;
 
-use anyhow::Context;
+use std::sync::Arc;
+use std::time::Duration;
+
 use async_trait::async_trait;
-use http::Method;
-use octocrab::Octocrab;
-use octocrab::service::middleware::retry::RetryConfig;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::http::{Reply, client, encoded, exchange, unreachable};
-use super::rest::{Dialect, RestForge};
-use super::{remarks, webhook, wire};
+use self::app::App;
+use self::transport::Octo;
+use super::Merging;
+use super::api::{Advice, Api, Call, Habits, encoded};
+use super::rest::{self, Dialect, RestForge, remarks, webhook, wire};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::commit::CommitId;
+use crate::domain::pace::Throttle;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
+use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
 use crate::domain::remote::{RemoteResult, unless_gone};
 use crate::domain::rights::Access;
 
-pub struct GitHub {
-    octocrab: Octocrab,
-    /// On Enterprise Server, GraphQL is beside the REST API, where octocrab does not look.
-    graphql_url: String,
-    client: reqwest::Client,
-    token: Secret,
+const TOKEN_ADVICE: Advice = Advice::of_token("give the forge's `token` write access to pulls and statuses");
+
+/// What Planwire is to GitHub.
+#[derive(Clone)]
+pub enum GitHub {
+    Account(Secret),
+    App(Arc<App>),
 }
 
-impl GitHub {
-    pub fn new(settings: &ForgeSettings) -> anyhow::Result<Self> {
-        let api = settings.api_url.as_ref().map_or_else(|| api_of(settings.url()), ToString::to_string);
-        let (graphql_url, client, token) =
-            (format!("{}/graphql", api.trim_end_matches("/v3")), client()?, settings.token.clone());
-        // By default octocrab resends a failed write at once, which posts the same comment four times.
-        let builder = Octocrab::builder().base_uri(api)?.add_retry_config(RetryConfig::None);
-        let octocrab = builder.personal_token(token.expose().to_owned()).build_with_reqwest(client.clone());
-        Ok(Self { octocrab: octocrab.context("cannot set up the GitHub client")?, graphql_url, client, token })
-    }
+pub fn connect(settings: &ForgeSettings) -> anyhow::Result<RestForge<GitHub>> {
+    let root = settings.api_url.as_ref().map_or_else(|| api_of(settings.url()), ToString::to_string);
+    let (github, advice) = match settings.app() {
+        Some((id, key)) => (GitHub::App(Arc::new(App::new(&root, id, key)?)), app::ADVICE),
+        None => (GitHub::Account(settings.token()?.clone()), TOKEN_ADVICE),
+    };
+    let api = Api::new(&root, Arc::new(Octo::with_tokens(&root, github.clone())?), habits(advice));
+    Ok(RestForge::new(settings, api, github))
+}
 
-    async fn graphql(&self, query: &str, variables: Value) -> RemoteResult<Value> {
-        let request = self.client.post(&self.graphql_url).bearer_auth(self.token.expose());
-        let reply = exchange(request.json(&json!({"query": query, "variables": variables}))).await?;
-        reply.checked("POST /graphql", chrono::Utc::now().timestamp())?.json()
-    }
+fn habits(advice: Advice) -> Habits {
+    // GitHub takes 80 writes in a minute.
+    Habits { page_size: ("per_page", 100), writes: Throttle::new(20, Duration::from_secs(1)), advice }
 }
 
 fn api_of(web: &str) -> String {
@@ -69,69 +75,76 @@ impl Dialect for GitHub {
             ("pull_request_review_comment", &["created", "edited", "deleted"]),
         ],
     };
-    const LARGEST_PAGE: &str = "per_page=100";
+    const HAS_MERGE_QUEUES: bool = true;
 
-    async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> RemoteResult<Reply> {
-        let exchange = async {
-            let request = self.octocrab.build_request(http::Request::builder().method(method).uri(path), body)?;
-            let response = self.octocrab.execute(request).await?;
-            let (status, headers) = (response.status(), response.headers().clone());
-            Ok::<_, octocrab::Error>(Reply { status, headers, body: self.octocrab.body_to_string(response).await? })
-        };
-        exchange.await.map_err(|error| unreachable(&error))
+    fn minted_secrets(&self) -> Secrets {
+        match self {
+            Self::Account(_) => Secrets::default(),
+            Self::App(app) => app.secrets(),
+        }
     }
 
-    async fn pulls_of_commit(forge: &RestForge<Self>, commit_path: &str) -> RemoteResult<Vec<wire::Pull>> {
-        forge.list(&format!("{commit_path}/pulls")).await
+    async fn git_token(&self, repo: &RepoName) -> RemoteResult<Secret> {
+        match self {
+            Self::Account(token) => Ok(token.clone()),
+            Self::App(app) => app.git_token(repo).await,
+        }
     }
 
-    async fn has_access(forge: &RestForge<Self>, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
+    async fn own_login(&self, api: &Api) -> RemoteResult<String> {
+        match self {
+            Self::Account(_) => rest::account_login(api).await,
+            Self::App(app) => app.login().await,
+        }
+    }
+
+    async fn repositories(&self, api: &Api) -> RemoteResult<Vec<wire::ListedRepository>> {
+        match self {
+            Self::Account(_) => rest::account_repositories(api).await,
+            Self::App(app) => app.repositories(api).await,
+        }
+    }
+
+    async fn merge(api: &Api, pull_path: &str, head: &CommitId, method: MergeMethod) -> RemoteResult<Merging> {
+        merge::merge(api, pull_path, head, method).await
+    }
+
+    async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>> {
+        api.list(&format!("{commit_path}/pulls")).await
+    }
+
+    async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
         let path = format!("/repos/{}/collaborators/{}/permission", repo.path, encoded(login));
-        let found = unless_gone(forge.get::<wire::Permission>(&path).await)?;
+        let found = unless_gone(api.get::<wire::Permission>(&path).await)?;
         Ok(found.is_some_and(|found| wire::grants(&found.permission, need)))
     }
 
-    async fn is_in_team(forge: &RestForge<Self>, org: &str, team: &str, login: &str) -> RemoteResult<bool> {
-        let membership = forge.get::<Value>(&format!("/orgs/{org}/teams/{team}/memberships/{}", encoded(login))).await;
+    async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool> {
+        let membership =
+            api.get::<Value>(&format!("/orgs/{}/teams/{team}/memberships/{}", encoded(org), encoded(login))).await;
         // Someone who has only been invited is `pending`.
         Ok(unless_gone(membership)?.is_some_and(|membership| membership["state"] == "active"))
     }
 
     /// GitHub lets an account show only an address that it has verified. The search also finds near misses.
-    async fn login_by_email(forge: &RestForge<Self>, email: &str) -> RemoteResult<Option<String>> {
-        let found: Value =
-            forge.get(&format!("/search/users?q={}", encoded(&format!("\"{email}\" in:email type:user")))).await?;
+    async fn login_by_email(api: &Api, email: &str) -> RemoteResult<Option<String>> {
+        let search = Call::get(format!("/search/users?q={}", encoded(&format!("\"{email}\" in:email type:user"))));
+        let found = api.listing(search, |reply| reply.list_in::<wire::User>("items")).await?.items;
         let mut owners = Vec::new();
-        for login in found["items"].as_array().into_iter().flatten().filter_map(|user| user["login"].as_str()) {
-            let profile: Value = forge.get(&format!("/users/{}", encoded(login))).await?;
+        for wire::User { login, .. } in found {
+            let profile: Value = api.get(&format!("/users/{}", encoded(&login))).await?;
             if profile["email"].as_str().is_some_and(|shown| shown.eq_ignore_ascii_case(email)) {
-                owners.push(login.to_owned());
+                owners.push(login);
             }
         }
         Ok(owners.pop().filter(|_| owners.is_empty()))
     }
 
     async fn obstacle(forge: &RestForge<Self>, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
-        rules::obstacle(forge, repo, pull).await
+        rules::obstacle(&forge.api, repo, pull).await
     }
 
     fn code_comment_paths(pull_path: &str, _: &[remarks::Review]) -> Vec<String> {
         vec![format!("{pull_path}/comments")]
-    }
-
-    fn merge_request(head: &CommitId, method: MergeMethod) -> (Method, Value) {
-        (Method::PUT, json!({"merge_method": method, "sha": head}))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_kind_of_github_has_its_api_in_its_own_place() {
-        assert_eq!(api_of("https://github.com"), "https://api.github.com");
-        assert_eq!(api_of("https://acme.ghe.com"), "https://api.acme.ghe.com");
-        assert_eq!(api_of("https://git.acme.example"), "https://git.acme.example/api/v3");
     }
 }

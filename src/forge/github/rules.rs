@@ -2,50 +2,46 @@
 
 use serde_json::{Value, json};
 
-use super::GitHub;
 use crate::domain::approval::{Check, unmet_checks};
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::refusal::Obstacle;
 use crate::domain::remote::{RemoteResult, unless_gone};
-use crate::forge::http::encoded;
-use crate::forge::rest::RestForge;
-use crate::forge::wire::{Mergeable, latest_checks};
+use crate::forge::api::{Api, Call, encoded};
+use crate::forge::rest::wire::{Mergeable, latest_checks};
 
 const REVIEW_DECISION: &str = "query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewDecision } }
 }";
 
-pub async fn obstacle(forge: &RestForge<GitHub>, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
-    let verdict: Mergeable = forge.get(&format!("/repos/{}/pulls/{}", repo.path, pull.number)).await?;
+pub async fn obstacle(api: &Api, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
+    let verdict: Mergeable = api.get(&format!("/repos/{}/pulls/{}", repo.path, pull.number)).await?;
     Ok(match (verdict.mergeable, verdict.mergeable_state.as_str()) {
         (None, _) | (_, "unknown") => Some(Obstacle::Undecided),
         (Some(false), _) | (_, "dirty") => Some(Obstacle::Conflict),
         (_, "clean" | "unstable" | "has_hooks") => None,
         (_, "behind") => Some(Obstacle::Behind),
-        (_, "blocked") => blocker(forge, repo, pull).await?,
+        (_, "blocked") => blocker(api, repo, pull).await?,
         _ => Some(Obstacle::Rule),
     })
 }
 
 /// `None` only if one of Planwire's own statuses explains the block, and nothing else that can be read does.
-async fn blocker(forge: &RestForge<GitHub>, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
-    let (owner, name) = repo.path.split_once('/').unwrap_or_default();
-    let answer =
-        forge.dialect.graphql(REVIEW_DECISION, json!({"owner": owner, "name": name, "number": pull.number})).await?;
+async fn blocker(api: &Api, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
+    let answer = review_decision(api, repo, pull.number).await?;
     match answer.pointer("/data/repository/pullRequest/reviewDecision") {
         // Null where no review is required.
         Some(decision) if decision.is_null() || decision == "APPROVED" => {}
         Some(_) => return Ok(Some(Obstacle::Reviews)),
         None => return Ok(Some(Obstacle::Rule)),
     }
-    let required = required_checks(forge, repo, &pull.base_branch).await?;
+    let required = required_checks(api, repo, &pull.base_branch).await?;
     let commit = format!("/repos/{}/commits/{}", repo.path, pull.head);
-    let mut checks = latest_checks(forge.list(&format!("{commit}/statuses")).await?);
+    let mut checks = latest_checks(api.list(&format!("{commit}/statuses")).await?);
     for name in unmet_checks(&required, &checks) {
-        let found: Value =
-            forge.get(&format!("{commit}/check-runs?check_name={}&per_page=100", encoded(&name))).await?;
+        let call = Call::get(format!("{commit}/check-runs?check_name={}", encoded(&name)));
+        let runs = api.listing(call, |reply| reply.list_in::<Value>("check_runs")).await?.items;
         let has_passed = |run: &Value| matches!(run["conclusion"].as_str(), Some("success" | "neutral" | "skipped"));
-        checks.extend(items(&found["check_runs"]).map(|run| Check { name: name.clone(), has_passed: has_passed(run) }));
+        checks.extend(runs.iter().map(|run| Check { name: name.clone(), has_passed: has_passed(run) }));
     }
     let names = unmet_checks(&required, &checks);
     let has_passed = |name: &str| checks.iter().any(|check| check.name.eq_ignore_ascii_case(name) && check.has_passed);
@@ -53,11 +49,20 @@ async fn blocker(forge: &RestForge<GitHub>, repo: &RepoName, pull: &Pull) -> Rem
     Ok(if names.is_empty() { (!is_explained).then_some(Obstacle::Rule) } else { Some(Obstacle::Checks { names }) })
 }
 
+async fn review_decision(api: &Api, repo: &RepoName, number: u64) -> RemoteResult<Value> {
+    let (owner, name) = repo.path.split_once('/').unwrap_or_default();
+    // On Enterprise Server, GraphQL is beside the REST API.
+    let path = if api.root().ends_with("/v3") { "/../graphql" } else { "/graphql" };
+    let query = json!({"query": REVIEW_DECISION, "variables": {"owner": owner, "name": name, "number": number}});
+    let call = Call::new(http::Method::POST, path).json(&query).on_behalf_of(format!("/repos/{}", repo.path));
+    api.call(call).await?.json()
+}
+
 /// Those of the branch's protection, and those of its rulesets.
-async fn required_checks(forge: &RestForge<GitHub>, repo: &RepoName, branch: &str) -> RemoteResult<Vec<String>> {
+async fn required_checks(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<String>> {
     let (path, branch) = (format!("/repos/{}", repo.path), encoded(branch));
-    let protected: Value = forge.get(&format!("{path}/branches/{branch}")).await?;
-    let rules = unless_gone(forge.list::<Value>(&format!("{path}/rules/branches/{branch}")).await)?.unwrap_or_default();
+    let protected: Value = api.get(&format!("{path}/branches/{branch}")).await?;
+    let rules = unless_gone(api.list::<Value>(&format!("{path}/rules/branches/{branch}")).await)?.unwrap_or_default();
     let of_rules = rules
         .iter()
         .flat_map(|rule| items(&rule["parameters"]["required_status_checks"]))

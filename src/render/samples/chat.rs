@@ -132,7 +132,7 @@ fn notices() -> Vec<Notice> {
     let of_people =
         [Planning, PlanningBranch, Applying, Refreshing, Confirmed, Retrying, Rechecking, Cancelled, Acknowledged];
     let of_locks = [Locked, Unlocked, ForceUnlocked, Expired, Waiting, Granted, BacklogConfirmed];
-    let others = [Resolved, TipConfirmed, Reminder, Merged, NotMerged, Linked, Unlinked];
+    let others = [Resolved, TipConfirmed, Reminder, Merged, Enqueued, NotMerged, Linked, Unlinked];
     let notice = |deed| Notice {
         pull: Some(12),
         by: Some(author()),

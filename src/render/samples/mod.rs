@@ -20,6 +20,10 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Page) -> Result<(), E>) -> Re
             ["slack", "forge"].into_iter().try_for_each(|folder| visit(folder, Page::Plan(&thread)))?;
         }
     }
+    visit(
+        "slack",
+        Page::Pointer(&view::Pointer { pull: pull_view(&pull()), projects: ["db".to_owned()].into_iter().collect() }),
+    )?;
     let failing = thread(pull(), Some(every_kind_of_plan()));
     visit("slack", Page::PlanFailed(&failing))?;
     visit(

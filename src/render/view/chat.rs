@@ -55,6 +55,7 @@ pub enum Deed {
     Acknowledged,
     Reminder,
     Merged,
+    Enqueued,
     NotMerged,
     Linked,
     Unlinked,

@@ -32,6 +32,13 @@ pub struct Thread {
     pub next: Option<NextStep>,
 }
 
+/// For a channel whose projects a pull changes, when its thread is in another.
+#[derive(Serialize)]
+pub struct Pointer {
+    pub pull: Pull,
+    pub projects: Names,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NextStep {

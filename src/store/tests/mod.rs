@@ -46,6 +46,7 @@ on_both_databases!(
     each_job_goes_to_exactly_one_worker,
     a_job_asked_for_while_running_runs_once_more,
     claims_run_out_and_then_count_for_nothing,
+    a_busy_forge_is_passed_over,
     priority_and_delays_decide_what_is_next,
     the_repository_lock_loses_no_update,
     a_lane_delivers_the_latest_version_in_the_first_order,
@@ -71,7 +72,7 @@ async fn with_repo(store: &Store) -> Result<(Tx, Repo)> {
 }
 
 async fn claim(tx: &mut Tx) -> Result<Option<Claim>> {
-    tx.claim_job(Queue::Sync, "here", MINUTE).await
+    tx.claim_job(Queue::Sync, &[], "here", MINUTE).await
 }
 
 async fn a_delivery_is_recorded_once_and_only_on_commit(store: Store) -> Result<()> {
@@ -115,7 +116,7 @@ async fn a_job_asked_for_while_running_runs_once_more(store: Store) -> Result<()
     tx.finish_job(&first).await?;
     let second = claim(tx).await?.unwrap();
     tx.finish_job(&second).await?;
-    assert_eq!(tx.next_job_in(Queue::Sync).await?, None);
+    assert_eq!(tx.next_job_in(Queue::Sync, &[]).await?, None);
     Ok(())
 }
 
@@ -148,7 +149,7 @@ async fn priority_and_delays_decide_what_is_next(store: Store) -> Result<()> {
         assert_eq!(claim.job, job(number));
         tx.retry_job(&claim, &Retry { delay: MINUTE, is_strict, error: "nul\0byte".into() }).await?;
     }
-    assert_eq!(tx.next_job_in(Queue::Sync).await?, Some(MINUTE));
+    assert_eq!(tx.next_job_in(Queue::Sync, &[]).await?, Some(MINUTE));
 
     // A new event cuts a back-off short, but not a rate limit.
     tx.enqueue(&job(1)).await?;
@@ -325,5 +326,17 @@ async fn a_landing_keeps_its_targets_attempts_and_incident(store: Store) -> Resu
     tx.save_rollout(&Rollout { resolved: true, ..rollout }).await?;
     assert_eq!(tx.current_incident(&repo.id, &subject).await?, None);
     assert!(tx.live_targets(&repo.id).await?.is_empty() && tx.last_landing(&repo.id).await?.unwrap().resolved);
+    Ok(())
+}
+
+async fn a_busy_forge_is_passed_over(store: Store) -> Result<()> {
+    let (mut tx, elsewhere) = (store.write().await?, Job::Discover { forge: "gitlab".to_owned() });
+    tx.enqueue(&job(1)).await?;
+    tx.schedule(&elsewhere, Duration::ZERO, Priority::Low).await?;
+    let busy = ["other".to_owned(), "github".to_owned()];
+    let claim = tx.claim_job(Queue::Sync, &busy, "here", MINUTE).await?.unwrap();
+    assert_eq!((claim.job, claim.forge.as_str()), (elsewhere, "gitlab"));
+    assert_eq!(tx.next_job_in(Queue::Sync, &busy).await?, None, "or the worker would spin");
+    assert_eq!(tx.next_job_in(Queue::Sync, &[]).await?, Some(Duration::ZERO));
     Ok(())
 }

@@ -51,11 +51,9 @@ pub async fn apply(scope: Scope<'_>, id: &TargetId, failures: u32) -> Result<()>
         return applying.follow(&attempt).await;
     }
     let cancel = scope.app.stopping.child_token();
-    let work = async {
-        let slot = cancel.run_until_cancelled(scope.app.engine_slots.acquire()).await;
-        (applying.prepare(&repo, &commit, &cancel).await, slot)
-    };
-    let (prepared, _slot) = watching(work, || async { applying.stop().await.map(|_| cancel.cancel()) }).await;
+    let mut slot = None;
+    let work = applying.prepare(&repo, &commit, &cancel, &mut slot);
+    let prepared = watching(work, || async { applying.stop().await.map(|_| cancel.cancel()) }).await;
     let state = match (prepared, applying.stop().await) {
         (_, Some(stop)) => applying.target.stopped(stop),
         (Ok(Prepared::Fresh(fresh)), _) => return applying.decide_and_start(*fresh).await,

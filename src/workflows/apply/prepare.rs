@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
+use tokio::sync::SemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::Applying;
@@ -37,14 +38,45 @@ pub struct Fresh {
     pub was_held: bool,
 }
 
-impl Applying<'_> {
-    pub(super) async fn prepare(&self, repo: &Repo, commit: &CommitId, cancel: &CancellationToken) -> Result<Prepared> {
-        if let Some(stop) = self.lost_clearance(commit).await? {
-            return Ok(Prepared::Ended(self.target.stopped(stop)));
-        }
-        match self.confirmed_file(repo).await? {
-            Some(fresh) => Ok(Prepared::Fresh(Box::new(Fresh { was_held: true, ..fresh }))),
-            None => self.plan_afresh(repo, commit, cancel).await,
+/// What is to be planned.
+struct Code {
+    commit: CommitId,
+    catalog: Catalog,
+    project: Project,
+    checkout: Checkout,
+    folder: TempDir,
+}
+
+impl<'a> Applying<'a> {
+    /// It fills `slot` once it has what it needs from the forge, so that a forge that is down keeps no engine idle.
+    pub(super) async fn prepare(
+        &self,
+        repo: &Repo,
+        commit: &CommitId,
+        cancel: &CancellationToken,
+        slot: &mut Option<SemaphorePermit<'a>>,
+    ) -> Result<Prepared> {
+        loop {
+            if let Some(stop) = self.lost_clearance(commit).await? {
+                return Ok(Prepared::Ended(self.target.stopped(stop)));
+            }
+            let code = match self.check_out(repo, commit).await? {
+                Ok(code) => code,
+                Err(state) => return Ok(Prepared::Ended(state)),
+            };
+            let slots = &self.scope.app.engine_slots;
+            *slot = slot.take().or_else(|| slots.try_acquire().ok());
+            if slot.is_none() {
+                *slot = Some(cancel.run_until_cancelled(slots.acquire()).await.context("the plan was stopped")??);
+                // That may have taken long enough for a right, an approval or a pull's base to change.
+                if self.target.asker().is_some() {
+                    continue;
+                }
+            }
+            return Ok(Prepared::Fresh(Box::new(match self.confirmed_file(repo).await? {
+                Some(fresh) => Fresh { was_held: true, ..fresh },
+                None => self.plan(code, cancel).await?,
+            })));
         }
     }
 
@@ -91,7 +123,8 @@ impl Applying<'_> {
         Ok((!is_void && is_latest).then_some(fresh))
     }
 
-    async fn plan_afresh(&self, repo: &Repo, commit: &CommitId, cancel: &CancellationToken) -> Result<Prepared> {
+    /// Where there is nothing to plan, it returns how the target ends.
+    async fn check_out(&self, repo: &Repo, commit: &CommitId) -> Result<Result<Code, TargetState>> {
         let (Scope { app, forge, .. }, mirror) = (self.scope, self.scope.mirror());
         let (base, head) = match self.target.applied_pull() {
             Some(pull) => {
@@ -108,34 +141,30 @@ impl Applying<'_> {
             Some(head) => checkout.merge(head).await?,
             None => Merged::Cleanly(base.clone()),
         };
-        let Merged::Cleanly(code) = code else { return Ok(Prepared::Ended(self.target.stopped(Stop::NotReady))) };
+        let Merged::Cleanly(code) = code else { return Ok(Err(self.target.stopped(Stop::NotReady))) };
         let catalog = checkout.objects.catalog(&code).await??;
         let Some(project) = catalog.project(&self.target.project.key) else {
-            return Ok(Prepared::Ended(match self.target.cause {
+            return Ok(Err(match self.target.cause {
                 Cause::Abandoned => TargetState::Failed(Failure::new(Stage::Orphaned, String::new())),
                 _ => TargetState::Removed,
             }));
         };
+        Ok(Ok(Code { commit: base, catalog, project, checkout, folder }))
+    }
 
+    async fn plan(&self, code: Code, cancel: &CancellationToken) -> Result<Fresh> {
+        let Code { commit, catalog, project, checkout, folder } = code;
         let mut planner = Planner {
             args: self.target.args(),
             ..self.scope.planner(&project.key, &checkout.root, folder.path(), cancel)
         };
         if self.may_apply() {
-            let lock_timeout = Some(app.settings.engine.lock_timeout.0);
+            let lock_timeout = Some(self.scope.app.settings.engine.lock_timeout.0);
             planner = Planner { environment: self.scope.apply_environment(&project.key), lock_timeout, ..planner };
         }
         let planned = planner.plan(&project).await;
         ensure!(!cancel.is_cancelled(), "the plan was stopped");
-        Ok(Prepared::Fresh(Box::new(Fresh {
-            commit: base,
-            catalog,
-            project,
-            planned,
-            checkout,
-            folder,
-            was_held: false,
-        })))
+        Ok(Fresh { commit, catalog, project, planned, checkout, folder, was_held: false })
     }
 
     /// If a later commit has started to apply here, that one is what the project should be.

@@ -9,6 +9,7 @@ use crate::domain::command::{Address, Command, Place, Verb};
 use crate::domain::incident::Subject;
 use crate::domain::pull::RepoName;
 use crate::domain::refusal::Refusal;
+use crate::domain::remote::RemoteError;
 use crate::domain::request::{Actor, Request, Sender};
 use crate::domain::rights::Access;
 use crate::domain::text::nearest;
@@ -33,18 +34,33 @@ impl Asker {
     }
 }
 
-pub async fn asker(app: &App, request: &Request) -> Result<Asker> {
+pub async fn asker(app: &App, request: &Request, command: &Command) -> Result<Asker> {
     let user = match &request.sender {
         Sender::Forge { repo, login, .. } => return Ok(Asker(vec![(repo.forge.clone(), login.clone())])),
         Sender::Slack(sender) => &sender.user,
     };
-    let (member, mut accounts) = (app.slack.member(user).await?, Vec::new());
+    let member = app.slack.member(user).await?;
     ensure!(!member.is_outsider, Refusal::Outsider);
-    for forge in &app.settings.forges {
-        let login = identity::login_of(app, &forge.name, user, &member).await?;
-        accounts.extend(login.map(|login| (forge.name.clone(), login)));
+    let concerned: Vec<RepoName> = match &command.address {
+        Some(address) => {
+            candidates(&app.settings, &address.place).into_iter().filter(|repo| app.scope(repo).is_some()).collect()
+        }
+        None => surroundings(app, request).await?.into_iter().map(|here| here.repo).collect(),
+    };
+    let (mut accounts, mut fault) = (Vec::new(), None);
+    for ForgeSettings { name, .. } in &app.settings.forges {
+        // An address is looked up on the forge. One that the command is not about may be down, and must not matter.
+        let is_named = concerned.iter().any(|repo| repo.forge == *name);
+        let email = member.verified_email.as_deref().filter(|_| is_named || concerned.is_empty());
+        match identity::login_of(app, name, user, email).await {
+            Ok(login) => accounts.extend(login.map(|login| (name.clone(), login))),
+            Err(error) if is_named => return Err(error),
+            Err(error) => fault = Some(error),
+        }
     }
-    ensure!(!accounts.is_empty(), Refusal::NotLinked);
+    if accounts.is_empty() {
+        return Err(fault.unwrap_or_else(|| Refusal::NotLinked.into()));
+    }
     Ok(Asker(accounts))
 }
 
@@ -141,11 +157,17 @@ pub async fn all_repos(app: &App) -> Result<Vec<RepoName>> {
 
 /// For repositories that the asker did not name. One that cannot be checked is left out, with no word of it to them.
 pub async fn surely_readable(app: &App, asker: &Asker, repos: Vec<RepoName>) -> Vec<RepoName> {
-    let mut found = Vec::new();
+    let (mut found, mut down) = (Vec::new(), Vec::new());
     for repo in repos {
+        if down.contains(&repo.forge) {
+            continue;
+        }
         match readable(app, asker, vec![repo.clone()]).await {
             Ok(readable) => found.extend(readable),
-            Err(error) => tracing::warn!(%repo, error = app.describe(&error), "cannot tell who may read it"),
+            Err(error) => {
+                tracing::warn!(%repo, error = app.describe(&error), "cannot tell who may read it");
+                down.extend(matches!(error.downcast_ref(), Some(RemoteError::Unavailable(_))).then_some(repo.forge));
+            }
         }
     }
     found

@@ -92,9 +92,9 @@ async fn carry_out(app: &App, pending: &Pending, entry: &mut Entry) -> Result<Tx
     let done = match verb {
         Verb::Help => Done::Replied(Reply::Help(view::Help { is_in_slack: request.way != Way::Comment })),
         Verb::Link => link::link(app, request, &command).await?,
-        Verb::Unlink => link::unlink(app, request, &admit::asker(app, request).await?).await?,
+        Verb::Unlink => link::unlink(app, request, &admit::asker(app, request, &command).await?).await?,
         _ => {
-            let asker = admit::asker(app, request).await?;
+            let asker = admit::asker(app, request, &command).await?;
             subject = admit::subject(app, request, &command, &asker).await?;
             match &subject {
                 Some(subject) => dispatch(admit::call(app, request, command, &asker, subject, entry).await?).await?,

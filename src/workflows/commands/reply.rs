@@ -10,7 +10,7 @@ use crate::domain::refusal::Refusal;
 use crate::domain::remote::RemoteError;
 use crate::domain::request::{LONGEST_DELAY, Request, Sender, Way};
 use crate::domain::{RequestId, later};
-use crate::render::{Page, Sections, view};
+use crate::render::{Page, Renderer, Sections, view};
 use crate::store::{Entry, Outcome, Pending, Tx};
 use crate::workflows::App;
 use crate::workflows::progress;
@@ -67,17 +67,18 @@ pub async fn conclude(app: &App, pending: &Pending, entry: &mut Entry, done: Don
     };
     let (outcome, detail) = reply.outcome()?;
     ensure!(tx.finish_request(&pending.id, entry, outcome, &detail).await?, "another worker has attended to it");
+    let renderer = app.renderer_for(entry.repo.as_ref());
     match &pending.request.sender {
         _ if is_shown => {}
         Sender::Slack(_) => {
-            tx.set_answer(pending, &slack_parts(app, &reply)).await?;
+            tx.set_answer(pending, &slack_parts(&renderer, &reply)).await?;
             tx.enqueue(&Job::Answer { request: pending.id.clone() }).await?;
         }
         Sender::Forge { repo, pull, .. } => {
             let scope = app.scope(repo).context("the repository is no longer in the configuration")?;
             let repo = tx.repo(repo).await?.context("the repository is not stored")?;
             let tracked = tx.pull_numbered(&repo.id, *pull).await?.context("the pull is not stored")?;
-            let (key, comments) = (format!("{}:answer", pending.id), app.renderer.comments(reply.page()));
+            let (key, comments) = (format!("{}:answer", pending.id), renderer.comments(reply.page()));
             Publisher { scope, tx: &mut tx, repo: &repo }.put_comments(&tracked, &key, comments, None).await?;
         }
     }
@@ -101,11 +102,11 @@ async fn announce(pending: &Pending, entry: &mut Entry, act: Act<'_>) -> Result<
     Ok((tx, Reply::Notice(Box::new(notice)), is_shown))
 }
 
-fn slack_parts(app: &App, reply: &Reply) -> Vec<Sections> {
-    let mut parts = app.renderer.slack(reply.page());
+fn slack_parts(renderer: &Renderer, reply: &Reply) -> Vec<Sections> {
+    let mut parts = renderer.slack(reply.page());
     if parts.len() > MOST_PARTS {
         parts.truncate(MOST_PARTS - 1);
-        parts.push(app.renderer.slack_single(Page::TooLong {}));
+        parts.push(renderer.slack_single(Page::TooLong {}));
     }
     parts
 }
@@ -141,7 +142,8 @@ pub async fn answer(app: &App, id: &RequestId) -> Result<()> {
 /// Tells someone that their command is not stored yet. It needs no database, and is tried once.
 pub async fn apologize(app: Arc<App>, request: Request) {
     if let Some(sender) = request.slack_sender()
-        && let Err(error) = app.slack.whisper(request.way, sender, &app.renderer.slack_single(Page::Busy {})).await
+        && let Err(error) =
+            app.slack.whisper(request.way, sender, &app.renderer_for(None).slack_single(Page::Busy {})).await
     {
         tracing::warn!(%error, "cannot say that a command is not stored yet");
     }

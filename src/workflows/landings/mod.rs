@@ -98,8 +98,8 @@ async fn find_owners(scope: Scope<'_>, repo: &Repo, history: &[Commit]) -> Resul
         let owner = pull_landed_at(scope, repo, &commit.id).await?;
         owners.push(owner);
         let Some(number) = owner else { continue };
-        // A forge names only the last commit of a rebase. The others are just before it, with no owner so far.
-        if index > unowned_from && !commit.is_merge {
+        // A forge names only the last commit of a rebase or fast-forward. The others are just before it, with no owner.
+        if index > unowned_from {
             let landed =
                 commits_landed(&history[unowned_from..=index], scope.forge.pull_commits(scope.name, number).await?);
             owners[index + 1 - landed..].fill(owner);

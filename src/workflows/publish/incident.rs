@@ -1,8 +1,11 @@
 //! Opens and closes incidents, each with one alert. Edits notify nobody, so whatever is news is a new message.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::{Publisher, part_key, root_key, slack_lane};
+use crate::config::ChannelId;
 use crate::domain::IncidentId;
 use crate::domain::button::{About, Action};
 use crate::domain::incident::{Incident, Subject};
@@ -14,8 +17,9 @@ use crate::domain::target::Target;
 use crate::render::view::{Deed, Notice};
 use crate::render::{Page, Sections, view};
 
-pub(super) enum Place {
-    Alert,
+pub(super) enum Place<'a> {
+    /// In these channels, and in any that has it already. With none at all, in the repository's.
+    Alert(BTreeSet<&'a ChannelId>),
     Reply(String),
     /// A reply that is shown in the channel too.
     Broadcast(String),
@@ -71,7 +75,7 @@ impl Publisher<'_> {
             buttons: [&buttons[..], &acknowledge].concat(),
             thread_link: thread_link.clone(),
         };
-        self.put_alert(&incident.id, Place::Alert, alert()).await?;
+        self.put_alert(&incident.id, Place::Alert(self.alerts_channels(targets)), alert()).await?;
 
         if rollout.resolved {
             self.tx.close_incident(&incident.id).await?;
@@ -90,10 +94,11 @@ impl Publisher<'_> {
     }
 
     pub async fn reminder(&mut self, incident: &Incident) -> Result<()> {
-        let mut notice = Notice { alerts_mention: self.alerts_mention(), ..Notice::of(Deed::Reminder, self.repo) };
+        let mut notice = Notice { alerts_mention: self.alerts_mention(&[]), ..Notice::of(Deed::Reminder, self.repo) };
         if let Subject::Rollout(id) = &incident.subject {
             let (rollout, targets) = (self.tx.rollout(id).await?, self.tx.targets(id).await?);
             let tracked = self.pull_of(&rollout).await?;
+            notice.alerts_mention = self.alerts_mention(&targets);
             notice.projects =
                 targets.into_iter().filter(|target| !target.is_over()).map(|target| target.project.name).collect();
             notice.pull = tracked.as_ref().map(|tracked| tracked.pull.number);
@@ -126,7 +131,7 @@ impl Publisher<'_> {
             repo: self.repo.name.path.clone(),
             branch: self.repo.apply_branch.clone(),
             last_commit: self.repo.cursor.to_string(),
-            alerts_mention: self.alerts_mention(),
+            alerts_mention: self.alerts_mention(&[]),
             is_resolved,
             error,
         }
@@ -139,7 +144,12 @@ impl Publisher<'_> {
             _ => return Ok(()),
         };
         let buttons = if is_resolved { Vec::new() } else { self.acknowledge_button(&incident) };
-        self.put_alert(&incident.id, Place::Alert, Alert { buttons, ..self.renderer().slack_single(page).into() }).await
+        self.put_alert(
+            &incident.id,
+            Place::Alert(BTreeSet::new()),
+            Alert { buttons, ..self.renderer().slack_single(page).into() },
+        )
+        .await
     }
 
     fn acknowledge_button(&self, incident: &Incident) -> Vec<Button> {
@@ -147,19 +157,39 @@ impl Publisher<'_> {
         self.buttons(actions, About::Incident(incident.id.clone()), "", &view::Question::default())
     }
 
-    pub(super) fn alerts_mention(&self) -> Option<String> {
-        self.scope.config.alerts_mention.as_ref().map(|mention| mention.0.clone())
-    }
-
-    pub(super) async fn put_alert(&mut self, incident: &IncidentId, place: Place, alert: Alert) -> Result<()> {
-        let (alert_key, Alert { sections, buttons, thread_link }) = (format!("{incident}:alert"), alert);
-        let (key, parent) = match &place {
-            Place::Alert => (alert_key, None),
-            Place::Reply(name) | Place::Broadcast(name) => (format!("{incident}:{name}"), Some(alert_key)),
-        };
-        let channel = self.scope.app.settings.alerts_channel(self.scope.config).0.clone();
-        let broadcast = matches!(place, Place::Broadcast(_));
-        let message = SlackMessage { channel, parent, broadcast, sections, thread_link, buttons };
-        self.tx.put_message(&self.repo.name, &slack_lane(incident), &key, &Message::Slack(message)).await
+    /// Each channel has its own copy of the alert and of all that follows it, in a lane of its own.
+    pub(super) async fn put_alert(&mut self, incident: &IncidentId, place: Place<'_>, alert: Alert) -> Result<()> {
+        let (config, Alert { sections, buttons, thread_link }) = (self.scope.config, alert);
+        let usual = self.scope.app.settings.alerts_channel(config);
+        let suffix = |channel: &ChannelId| if channel == usual { String::new() } else { format!("@{}", channel.0) };
+        let alert_key = |channel: &ChannelId| format!("{incident}:alert{}", suffix(channel));
+        let mut channels = if let Place::Alert(wanted) = &place { wanted.clone() } else { BTreeSet::new() };
+        for channel in config.routes().filter_map(|route| route.alerts_channel.as_ref()).chain([usual]) {
+            if self.tx.has_message(&alert_key(channel)).await? {
+                channels.insert(channel);
+            }
+        }
+        if channels.is_empty() {
+            channels.insert(usual);
+        }
+        for channel in channels {
+            let (key, parent) = match &place {
+                Place::Alert(_) => (alert_key(channel), None),
+                Place::Reply(name) | Place::Broadcast(name) => {
+                    (format!("{incident}:{name}{}", suffix(channel)), Some(alert_key(channel)))
+                }
+            };
+            let message = SlackMessage {
+                channel: channel.0.clone(),
+                parent,
+                broadcast: matches!(place, Place::Broadcast(_)),
+                sections: sections.clone(),
+                thread_link: thread_link.clone(),
+                buttons: buttons.clone(),
+            };
+            let lane = slack_lane(&format!("{incident}{}", suffix(channel)));
+            self.tx.put_message(&self.repo.name, &lane, &key, &Message::Slack(message)).await?;
+        }
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod mirror;
 mod notice;
 mod pull;
 mod rollout;
+mod routes;
 mod standing;
 mod status;
 
@@ -18,7 +19,7 @@ use anyhow::Result;
 pub use self::notice::Audience;
 use super::app::Scope;
 use super::identity;
-use crate::config::SlackDetail;
+use crate::config::{ChannelId, SlackDetail};
 use crate::domain::button::{About, Action, Binding};
 use crate::domain::job::SLACK_LANES;
 use crate::domain::lock::Lock;
@@ -46,9 +47,9 @@ fn part_key(key: &str, number: usize) -> String {
     format!("{key}:{number}")
 }
 
-impl<'a> Publisher<'a> {
-    fn renderer(&self) -> &'a Renderer {
-        &self.scope.app.renderer
+impl Publisher<'_> {
+    fn renderer(&self) -> Renderer {
+        self.scope.app.renderer_for(Some(self.scope.name))
     }
 
     fn shows_diff(&self) -> bool {
@@ -89,7 +90,19 @@ impl<'a> Publisher<'a> {
         SlackMessage { channel, parent: None, broadcast: false, sections, thread_link: None, buttons }
     }
 
-    /// A reply, unless `key` is that of the root itself.
+    /// Once it is posted, it stays in its channel.
+    async fn put_thread_root(
+        &mut self,
+        owner: &(impl Display + Sync),
+        channel: &ChannelId,
+        sections: Sections,
+        buttons: Vec<Button>,
+    ) -> Result<()> {
+        let message = SlackMessage { channel: channel.0.clone(), ..self.in_channel(sections, buttons) };
+        self.tx.put_message(&self.repo.name, &slack_lane(owner), &root_key(owner), &Message::Slack(message)).await
+    }
+
+    /// It goes wherever the root is.
     async fn put_in_thread(
         &mut self,
         owner: &(impl Display + Sync),
@@ -97,10 +110,7 @@ impl<'a> Publisher<'a> {
         sections: Sections,
         buttons: Vec<Button>,
     ) -> Result<()> {
-        let message = SlackMessage {
-            parent: Some(root_key(owner)).filter(|root| root != key),
-            ..self.in_channel(sections, buttons)
-        };
+        let message = SlackMessage { parent: Some(root_key(owner)), ..self.in_channel(sections, buttons) };
         self.tx.put_message(&self.repo.name, &slack_lane(owner), key, &Message::Slack(message)).await
     }
 

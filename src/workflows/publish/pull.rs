@@ -85,7 +85,11 @@ impl Publisher<'_> {
             }
             _ => Vec::new(),
         };
-        self.put_in_thread(id, &root_key(id), self.renderer().slack_single(Page::Root(&standing.view)), buttons).await
+        let planned = standing.current.iter().flat_map(|current| &current.plans).map(|plan| &plan.project);
+        let applied = standing.rollout.iter().flat_map(|(_, targets)| targets).map(|target| &target.project);
+        let channel = self.thread_channel(planned.chain(applied));
+        self.put_thread_root(id, channel, self.renderer().slack_single(Page::Root(&standing.view)), buttons).await?;
+        self.put_pointers(tracked, standing, channel).await
     }
 
     /// The latest run, if the thread shows it or is now to. It may be of an earlier head, and just superseded.

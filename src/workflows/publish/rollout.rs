@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use super::{Publisher, root_key, slack_lane};
+use super::{Publisher, slack_lane};
 use crate::domain::button::{About, rollout_actions, rollout_stamp};
 use crate::domain::incident::Subject;
 use crate::domain::message::{APPLY_STATUS, Button, Status};
@@ -25,6 +25,8 @@ impl Publisher<'_> {
                 state: apply_status(rollout, targets),
                 description: self.renderer().status(Page::Result(&view)),
                 url: tracked.as_ref().map(|tracked| tracked.pull.url.clone()),
+                pull: None,
+                branch: Some(self.repo.apply_branch.clone()),
             })
             .await?;
         }
@@ -60,7 +62,8 @@ impl Publisher<'_> {
             let view = self.rollout_view(rollout, targets).await?;
             let (sections, buttons) =
                 (self.renderer().slack_single(Page::Request(&view)), self.rollout_buttons(rollout, targets));
-            self.put_in_thread(&rollout.id, &root_key(&rollout.id), sections, buttons).await?;
+            let channel = self.thread_channel(targets.iter().map(|target| &target.project));
+            self.put_thread_root(&rollout.id, channel, sections, buttons).await?;
         }
         Ok(has_own_thread)
     }
@@ -94,7 +97,7 @@ impl Publisher<'_> {
                 None => None,
             },
             acknowledged_by: incident.and_then(|incident| incident.acknowledged_by),
-            alerts_mention: self.alerts_mention(),
+            alerts_mention: self.alerts_mention(targets),
         };
         Ok(view::Rollout::of(origin, rollout, targets, &plans, self.shows_diff()))
     }

@@ -126,6 +126,17 @@ impl Standing {
         self.targets().iter().any(|target| !target.is_over())
     }
 
+    /// Whether its statuses will change with no help from a person.
+    pub fn is_at_work(&self) -> bool {
+        let is_on_its_way = |results: &RunResults| match results.run.state {
+            RunState::Planning => true,
+            RunState::Planned => results.run.stale || (results.run.visible_at.is_none() && !results.concerns_nothing()),
+            _ => false,
+        };
+        self.current.as_ref().is_some_and(is_on_its_way)
+            || self.targets().iter().any(|target| target.state.is_in_progress())
+    }
+
     pub fn head_apply_status(&self) -> StatusState {
         head_apply_status(self.current.as_ref(), &self.applied, self.targets())
     }

@@ -1,12 +1,15 @@
 //! Commit statuses. A status belongs to a commit, which several pulls can share. The worst of them speaks for it.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
 use super::Publisher;
 use super::standing::Standing;
+use crate::domain::merge_queue::Group;
 use crate::domain::message::{APPLY_STATUS, Message, PLAN_STATUS, Status};
 use crate::domain::pull::TrackedPull;
-use crate::domain::status::plan_status;
+use crate::domain::status::{group_status, plan_status};
 use crate::render::Page;
 
 impl Publisher<'_> {
@@ -24,6 +27,39 @@ impl Publisher<'_> {
         if statuses.is_empty() && standing.current.is_some() {
             statuses = self.head_statuses(tracked, standing);
         }
+        self.put_worst(statuses).await?;
+        let queue = self.tx.merge_queue(&self.repo.id).await?;
+        if queue.iter().any(|group| group.pull == tracked.pull.number) {
+            self.put_group_statuses(&queue).await?;
+        }
+        Ok(())
+    }
+
+    /// A group in a merge queue has the statuses of the pulls in it.
+    pub async fn put_group_statuses(&mut self, queue: &[Group]) -> Result<()> {
+        let mut by_pull = BTreeMap::new();
+        for group in queue {
+            // Once a pull has merged, its group's commit is on the branch, and its landing speaks for that.
+            let tracked = self.tx.pull_numbered(&self.repo.id, group.pull).await?;
+            let Some(tracked) = tracked.filter(|tracked| tracked.pull.is_open()) else { continue };
+            let standing = self.standing(&tracked).await?;
+            let is_at_work = standing.is_at_work();
+            let statuses = self.head_statuses(&tracked, &standing).into_iter();
+            let for_group = |status: Status| Status { state: group_status(status.state, is_at_work), ..status };
+            by_pull.insert(group.pull, statuses.map(for_group).collect::<Vec<_>>());
+        }
+        for group in queue.iter().filter(|group| by_pull.contains_key(&group.pull)) {
+            // A branch that only looks like a group's must not lend its statuses to the head of another pull.
+            if self.tx.open_pulls_at(&self.repo.id, &group.commit).await?.is_empty() {
+                let statuses = group.pulls(queue).filter_map(|pull| by_pull.get(&pull)).flatten();
+                let on_group = |status: &Status| Status { commit: group.commit.clone(), ..status.clone() };
+                self.put_worst(statuses.map(on_group).collect()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn put_worst(&mut self, statuses: Vec<Status>) -> Result<()> {
         for context in [PLAN_STATUS, APPLY_STATUS] {
             if let Some(worst) =
                 statuses.iter().filter(|status| status.context == context).min_by_key(|status| status.state)
@@ -46,6 +82,8 @@ impl Publisher<'_> {
             state,
             description: self.renderer().status(page),
             url: Some(pull.url.clone()),
+            pull: Some(pull.number),
+            branch: None,
         };
         let mut statuses =
             vec![status(PLAN_STATUS, plan_status(pull, standing.current.as_ref()), Page::Plan(&standing.view))];

@@ -13,7 +13,7 @@ use testkit::gitea::{self, Gitea};
 use testkit::setup::Transport;
 use testkit::slack::{self, Member, Slack};
 use testkit::until;
-use testkit::world::{Pull, World};
+use testkit::world::{Host, Pull, World};
 use tokio::signal::unix::{SignalKind, signal};
 
 const EXAMPLE: [(&str, &str); 5] = [
@@ -56,7 +56,7 @@ async fn main() -> Result<ExitCode> {
 
 async fn tour(args: &Args) -> Result<()> {
     step("Starting Gitea, the Slack stand-in and `planwire serve`, all on loopback");
-    let mut world = World::new(&args.binary.canonicalize()?, Some(Gitea::start().await)).await;
+    let mut world = World::new(&args.binary.canonicalize()?, Host::Gitea(Gitea::start().await)).await;
     (world.setup.poll_interval, world.setup.direct_push_grace) = ("10s", "15s");
     world.setup.listen(Transport::Socket);
     world.setup.links.retain(|(member, _)| *member != Member::Stranger);

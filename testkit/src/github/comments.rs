@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::api::{Answer, NOT_FOUND, Request};
-use super::model::{Comment, Repo, now, user};
+use super::model::{Comment, Repo, now};
+use super::shapes::{filled, links, node, user};
 
 impl Repo {
     pub fn list_comments(&self, request: &Request, wanted: impl Fn(&Comment) -> bool) -> Answer {
@@ -49,9 +50,11 @@ impl Repo {
         };
         let id = number * 1000 + pull.reviews.len();
         let review = json!({
+            "author_association": "MEMBER", "_links": links("html pull_request"),
             "id": id, "user": user(login), "state": state, "body": request.body["body"], "commit_id": pull.head,
             "submitted_at": now(), "html_url": format!("{}/{}/pull/{number}#pullrequestreview-{id}", request.site_url, self.name),
         });
+        let review = node(review, "pull_request_url");
         pull.reviews.push(review.clone());
         for comment in request.body["comments"].as_array().into_iter().flatten() {
             self.add_comment(request, number, comment)?;
@@ -61,6 +64,7 @@ impl Repo {
     }
 
     fn announce_comment(&mut self, request: &Request, action: &str, id: u64) -> Value {
+        self.pulls[self.comments[&id].pull - 1].updated_at = now();
         let (Comment { pull, path, .. }, comment) = (&self.comments[&id], self.comment_json(&request.site_url, id));
         self.events.push(match path {
             Some(_) => (
@@ -77,10 +81,20 @@ impl Repo {
 
     fn comment_json(&self, site_url: &str, id: u64) -> Value {
         let Comment { pull, author, body, path, created_at, updated_at } = &self.comments[&id];
-        json!({
-            "id": id, "user": user(author), "body": body, "path": path, "created_at": created_at, "updated_at": updated_at,
+        let fields = json!({
+            "id": id, "user": user(author), "body": body, "created_at": created_at, "updated_at": updated_at,
             "html_url": format!("{site_url}/{}/pull/{pull}#issuecomment-{id}", self.name),
-        })
+        });
+        let Some(path) = path else { return node(fields, "url issue_url") };
+        let more = [
+            ("path", json!(path)),
+            ("commit_id original_commit_id", json!(self.pulls[pull - 1].head)),
+            ("diff_hunk", json!("")),
+            ("pull_request_review_id", Value::Null),
+            ("author_association", json!("MEMBER")),
+            ("_links", links("self html pull_request")),
+        ];
+        node(filled(fields, &more), "url pull_request_url")
     }
 }
 

@@ -1,22 +1,28 @@
 //! A stand-in for GitHub Enterprise Server: its REST API, its webhooks, and real git over HTTP.
 
 mod api;
+mod app;
 mod comments;
-mod git_http;
 mod merge;
 mod model;
+mod openapi;
+mod repos;
 mod rules;
+mod shapes;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::any;
+use chrono::TimeDelta;
 use tokio::sync::Mutex;
 
+use self::app::{App, permissions};
 use self::model::{Access, Protection, Repo, Site};
 use crate::forge::{Forge, Kind, Role};
 use crate::git::Git;
+use crate::traffic::Traffic;
 
 pub const REPO: &str = "acme/infra";
 /// A private repository that Planwire's own token cannot read.
@@ -27,13 +33,19 @@ pub const MODULES_TOKEN: &str = "ghp_modules-reader";
 /// Another bot, which may write to the repository.
 pub const OTHER_BOT_TOKEN: &str = "ghs_other-bot";
 
+pub const APP_ID: u64 = 4242;
+pub const APP_LOGIN: &str = "planwire[bot]";
+/// What the manual asks for, and so all that Planwire's token and its App get.
+pub const LEAST_PERMISSIONS: &str = "contents=read,pull_requests=write,statuses=write";
+pub const MERGING_PERMISSIONS: &str = "contents=write,pull_requests=write,statuses=write,checks=read";
+
 #[derive(Clone)]
 pub struct GitHub(Arc<Mutex<Site>>);
 
 impl GitHub {
-    pub async fn start(dir: &Path, webhook_url: &str) -> (Self, Forge) {
+    pub async fn start(dir: &Path, webhook_url: &str, traffic: &Traffic) -> (Self, Forge) {
         let token = |role: Role| format!("ghp_{}-token", role.login());
-        let mut site = Site::new(webhook_url);
+        let mut site = Site::new(webhook_url, traffic.clone());
         for name in [REPO, MODULES_REPO] {
             site.repos.insert(
                 name.to_owned(),
@@ -53,22 +65,60 @@ impl GitHub {
         site.grant(MODULES_TOKEN, "modules-reader", MODULES_REPO, Access::Read);
 
         let site = Arc::new(Mutex::new(site));
-        let router = Router::new().route("/api/{*path}", any(api::handle)).fallback(git_http::handle);
-        let url = crate::serve(router.with_state(site.clone())).await;
+        let router = Router::new().route("/api/{*path}", any(api::handle)).fallback(api::handle_git);
+        let url = crate::serve(traffic.watch(router.with_state(site.clone()))).await;
         site.lock().await.url = url.clone();
         let forge = Forge {
             kind: Kind::GitHub,
             api: format!("{url}/api/v3"),
             url,
             repo: REPO.to_owned(),
+            bot: Role::Bot.login(),
             tokens: Role::ALL.map(token),
         };
-        (Self(site), forge)
+        let github = Self(site);
+        github.permit(LEAST_PERMISSIONS).await;
+        (github, forge)
+    }
+
+    /// Sets the permissions of Planwire's token, and of its App.
+    pub async fn permit(&self, list: &str) {
+        let mut site = self.0.lock().await;
+        let own = site.accounts.values_mut().filter(|account| account.login == Role::Bot.login());
+        own.for_each(|account| account.permissions = Some(permissions(list)));
+        site.app.iter_mut().for_each(|app| app.permissions = permissions(list));
+    }
+
+    /// Installs an App on `REPO`, with tokens that last this many seconds. Returns its private key.
+    pub async fn install_app(&self, token_life: i64) -> String {
+        let key = new_key();
+        self.0.lock().await.app = Some(App {
+            public_key: key.public_key_raw().to_vec(),
+            permissions: permissions(LEAST_PERMISSIONS),
+            token_life: TimeDelta::seconds(token_life),
+            minted: 0,
+        });
+        key.serialize_pem()
+    }
+
+    pub async fn revoke_installation_tokens(&self) {
+        self.0.lock().await.accounts.retain(|_, account| account.expires_at.is_none());
+    }
+
+    /// From here on, `main` takes merges only through its queue.
+    pub async fn require_merge_queue(&self) {
+        self.0.lock().await.repos.get_mut(REPO).unwrap().protection.needs_queue = true;
+    }
+
+    /// The pulls in the queue, each with the commit of its group.
+    pub async fn merge_queue(&self) -> Vec<(u64, String)> {
+        self.0.lock().await.repos[REPO].queue.iter().map(|group| (group.pull as u64, group.commit.clone())).collect()
     }
 
     pub async fn protect_main(&self, approvals: usize, checks: &[&str]) {
         let checks = checks.iter().map(ToString::to_string).collect();
-        self.0.lock().await.repos.get_mut(REPO).unwrap().protection = Protection { approvals, checks };
+        self.0.lock().await.repos.get_mut(REPO).unwrap().protection =
+            Protection { approvals, checks, needs_queue: false };
     }
 
     pub async fn set_team(&self, team: &str, members: &[Role]) {
@@ -83,19 +133,9 @@ impl GitHub {
         access
             .extend(may_write.map(|may_write| (REPO.to_owned(), if may_write { Access::Write } else { Access::Read })));
     }
+}
 
-    /// The next comment is posted, and answered with 502 all the same.
-    pub async fn lose_answer_to_next_comment(&self) {
-        self.0.lock().await.loses_next_comment_answer = true;
-    }
-
-    /// Requests by the bot whose path has `part` in it get 503, until this is called with `None`.
-    pub async fn set_outage(&self, part: Option<&'static str>) {
-        self.0.lock().await.outage = part;
-    }
-
-    /// The bot's requests that were refused as invalid.
-    pub async fn complaints(&self) -> Vec<String> {
-        self.0.lock().await.complaints.clone()
-    }
+/// An RSA key, as an App has.
+pub fn new_key() -> rcgen::KeyPair {
+    rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap()
 }

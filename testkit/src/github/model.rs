@@ -2,10 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
+use super::app::{App, Permissions};
+use super::merge::Group;
+use super::shapes::{self, filled, user};
 use crate::forge::{http, sign};
 use crate::git::Git;
+use crate::traffic::Traffic;
 
 #[derive(Default)]
 pub struct Site {
@@ -13,9 +18,8 @@ pub struct Site {
     pub repos: BTreeMap<String, Repo>,
     /// By token.
     pub accounts: BTreeMap<String, Account>,
-    pub loses_next_comment_answer: bool,
-    pub outage: Option<&'static str>,
-    pub complaints: Vec<String>,
+    pub app: Option<App>,
+    pub traffic: Traffic,
     /// The logins in each team, by `org/team`.
     pub teams: BTreeMap<String, Vec<String>>,
     webhook_url: String,
@@ -26,9 +30,13 @@ pub struct Site {
 pub struct Account {
     pub login: String,
     pub access: BTreeMap<String, Access>,
+    /// `None` for a token that can do all that its account can.
+    pub permissions: Option<Permissions>,
+    /// Set for the token of an App's installation.
+    pub expires_at: Option<DateTime<Utc>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     Read,
     Write,
@@ -43,6 +51,8 @@ pub struct Repo {
     pub comments_made: u64,
     /// Newest first, with their commits.
     pub statuses: Vec<(String, Value)>,
+    pub check_runs: Vec<Value>,
+    pub queue: Vec<Group>,
     /// Webhooks that are yet to be sent: the event's name and its payload.
     pub events: Vec<(&'static str, Value)>,
     pub protection: Protection,
@@ -54,6 +64,7 @@ pub struct Repo {
 pub struct Protection {
     pub approvals: usize,
     pub checks: Vec<String>,
+    pub needs_queue: bool,
 }
 
 #[derive(Default)]
@@ -68,6 +79,7 @@ pub struct Pull {
     pub is_closed: bool,
     pub merge: Option<Merge>,
     pub reviews: Vec<Value>,
+    pub updated_at: String,
 }
 
 pub struct Merge {
@@ -93,14 +105,23 @@ pub fn now() -> String {
     chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
 }
 
-pub fn user(login: &str) -> Value {
-    let id = login.bytes().fold(0_u32, |id, byte| id.wrapping_mul(31).wrapping_add(byte.into()));
-    json!({"login": login, "id": id, "type": if login.ends_with("[bot]") { "Bot" } else { "User" }})
+impl Account {
+    /// `needed` is a permission as GitHub writes it.
+    pub fn is_permitted(&self, needed: &str) -> bool {
+        let has_all = |held: &Permissions| {
+            super::app::permissions(needed).iter().all(|(name, level)| held.get(name) >= Some(level))
+        };
+        self.permissions.as_ref().is_none_or(has_all)
+    }
 }
 
 impl Site {
-    pub fn new(webhook_url: &str) -> Self {
-        Self { webhook_url: webhook_url.to_owned(), ..Self::default() }
+    pub fn new(webhook_url: &str, traffic: Traffic) -> Self {
+        Self { webhook_url: webhook_url.to_owned(), traffic, ..Self::default() }
+    }
+
+    pub fn account(&self, token: &str) -> Option<Account> {
+        self.accounts.get(token).filter(|account| account.expires_at.is_none_or(|at| at > Utc::now())).cloned()
     }
 
     pub fn grant(&mut self, token: &str, login: &str, repo: &str, access: Access) {
@@ -130,22 +151,19 @@ impl Site {
 
 impl Repo {
     pub fn new(name: &str, git: Git) -> Self {
-        let (pulls, comments, statuses, events, protection, branches) = Default::default();
-        Self { name: name.to_owned(), git, pulls, comments, comments_made: 0, statuses, events, protection, branches }
+        let (pulls, comments, statuses, check_runs, queue, events, protection, branches) = Default::default();
+        let name = name.to_owned();
+        Self { name, git, pulls, comments, comments_made: 0, statuses, check_runs, queue, events, protection, branches }
     }
 
     pub fn announce(&mut self, event: &'static str, action: &str, number: usize) {
+        self.pulls[number - 1].updated_at = now();
         self.events.push((event, json!({"action": action, "pull_request": self.pull_json("", number, true)})));
     }
 
     /// Announces the branches that have moved, and moves the heads of their pulls.
     pub async fn notice_pushes(&mut self) {
-        let listing = self.git.run(&["for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads"]).await;
-        let branches = listing
-            .lines()
-            .filter_map(|line| line.split_once(' '))
-            .map(|(name, tip)| (name.to_owned(), tip.to_owned()));
-        let before = std::mem::replace(&mut self.branches, branches.collect());
+        let before = std::mem::replace(&mut self.branches, self.git.branches().await);
         for (name, tip) in self.branches.iter().filter(|(name, tip)| before.get(*name) != Some(tip)) {
             self.events.push(("push", json!({"ref": format!("refs/heads/{name}"), "after": tip})));
         }
@@ -164,23 +182,28 @@ impl Repo {
     /// A pull in a list has fewer fields than one that was asked for.
     pub fn pull_json(&self, site_url: &str, number: usize, in_full: bool) -> Value {
         let pull = &self.pulls[number - 1];
-        let mut fields = json!({
+        let side = |branch: &str, tip: &str, repo: u64| json!({"ref": branch, "label": format!("acme:{branch}"), "sha": tip, "user": user("acme"), "repo": shapes::repository(repo, &self.name)});
+        let fields = shapes::pull(json!({
+            "id": number + 1000,
             "number": number,
             "title": pull.title,
             "html_url": format!("{site_url}/{}/pull/{number}", self.name),
             "user": user(&pull.author),
             "state": if pull.is_closed { "closed" } else { "open" },
             "draft": pull.is_draft,
-            "head": {"ref": pull.branch, "sha": pull.head, "repo": {"id": if pull.is_fork { 2 } else { 1 }}},
-            "base": {"ref": pull.base, "repo": {"id": 1}},
+            "head": side(&pull.branch, &pull.head, if pull.is_fork { 2 } else { 1 }),
+            "base": side(&pull.base, self.branches.get(&pull.base).map_or("", String::as_str), 1),
+            "updated_at": pull.updated_at,
             "merged_at": pull.merge.as_ref().map(|merge| &merge.at),
             // Until the merge, this is a test merge that is on no branch.
             "merge_commit_sha": pull.merge.as_ref().map_or("7e57".repeat(10), |merge| merge.commit.clone()),
-        });
-        if in_full {
-            fields["merged"] = json!(pull.merge.is_some());
-            fields["merged_by"] = json!(pull.merge.as_ref().map(|merge| user(&merge.by)));
-        }
-        fields
+        }));
+        let more = [
+            ("merged", json!(pull.merge.is_some())),
+            ("merged_by", json!(pull.merge.as_ref().map(|merge| user(&merge.by)))),
+            ("maintainer_can_modify", json!(false)),
+            ("additions deletions changed_files comments commits review_comments", json!(0)),
+        ];
+        if in_full { filled(fields, &more) } else { fields }
     }
 }

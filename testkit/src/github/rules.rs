@@ -4,11 +4,38 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::model::{Pull, Repo};
+use super::model::{Pull, Repo, now};
+use super::shapes;
 
 impl Repo {
+    /// The first required check is in the branch's protection, and the others are in a ruleset.
     pub fn branch_json(&self) -> Value {
-        json!({"name": "main", "protection": {"required_status_checks": {"contexts": self.protection.checks}}})
+        let contexts: Vec<_> = self.protection.checks.iter().take(1).collect();
+        let fields = json!({
+            "name": "main",
+            "protected": true,
+            "protection": {"required_status_checks": {"contexts": contexts, "checks": []}},
+            "commit": shapes::commit(&"0".repeat(40), &[], "", &now()),
+            "_links": shapes::linked(json!({}), "self html"),
+        });
+        shapes::linked(fields, "protection_url")
+    }
+
+    pub fn rules_json(&self) -> Value {
+        let checks: Vec<Value> = self.protection.checks.iter().skip(1).map(|name| json!({"context": name})).collect();
+        let parameters = json!({"required_status_checks": checks, "strict_required_status_checks_policy": false});
+        json!([{"type": "deletion"}, {"type": "required_status_checks", "parameters": parameters}])
+    }
+
+    /// That of the latest status or check run of this name. Empty if there is none.
+    pub fn check_state(&self, commit: &str, name: &str) -> &str {
+        let status = self.statuses.iter().find(|(of, status)| of == commit && status["context"] == name);
+        let run = self.check_runs.iter().rfind(|run| run["head_sha"] == commit && run["name"] == name);
+        status
+            .map(|(_, status)| &status["state"])
+            .or(run.map(|run| &run["conclusion"]))
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     /// Null where no review is required.
@@ -26,17 +53,11 @@ impl Repo {
 
     /// Like GitHub's, it says `blocked` without saying by what.
     pub async fn mergeable_state(&self, pull: &Pull) -> &'static str {
-        let has_passed = |name: &String| {
-            let latest =
-                self.statuses.iter().find(|(commit, status)| *commit == pull.head && status["context"] == *name);
-            latest.is_some_and(|(_, status)| status["state"] == "success")
-        };
+        let has_passed = |name: &String| self.check_state(&pull.head, name) == "success";
         let is_reviewed = matches!(self.review_decision(pull), None | Some("APPROVED"));
         match () {
             () if pull.is_closed => "unknown",
-            () if !self.git.output(&["merge-tree", "--write-tree", &pull.base, &pull.head]).await.status.success() => {
-                "dirty"
-            }
+            () if !self.git.merges_cleanly(&pull.base, &pull.head).await => "dirty",
             () if pull.is_draft => "draft",
             () if !is_reviewed || !self.protection.checks.iter().all(has_passed) => "blocked",
             () => "clean",

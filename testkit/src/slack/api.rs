@@ -8,7 +8,9 @@ use axum::routing::{any, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::{ALERTS, APP_TOKEN, BOT, CHANNEL, Fault, Member, Message, Slack, TEAM, TOKEN, Workspace, rules};
+use super::{
+    ALERTS, APP_TOKEN, BOT, CHANNEL, Fault, Member, Message, OTHER_CHANNELS, Slack, TEAM, TOKEN, Workspace, rules,
+};
 
 /// Slack may send fewer messages than `limit` asks for. Sending very few shows whether a client follows the cursor.
 const PAGE: usize = 2;
@@ -54,10 +56,10 @@ async fn call(
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }
     let fault = if method == "chat.postMessage" { workspace.faults.pop() } else { None };
-    if let Some(Fault::RateLimit) = fault {
+    if let Some(Fault::RateLimit(seconds)) = fault {
         return (
             StatusCode::TOO_MANY_REQUESTS,
-            [("retry-after", "1")],
+            [("retry-after", seconds.to_string())],
             Json(json!({"ok": false, "error": "ratelimited"})),
         )
             .into_response();
@@ -66,9 +68,11 @@ async fn call(
     // Only the methods that write take JSON.
     let takes_json =
         ["chat.postMessage", "chat.postEphemeral", "chat.update", "chat.delete"].contains(&method.as_str());
+    let form = |bytes: &[u8]| url::form_urlencoded::parse(bytes).into_owned().collect();
     let request = match takes_json && header("content-type").starts_with("application/json") {
         true => serde_json::from_slice(&body).unwrap_or_default(),
-        false => url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()).into_owned().collect(),
+        false if header("content-type") == "application/x-www-form-urlencoded" => form(&body),
+        false => form(query.unwrap_or_default().as_bytes()),
     };
     let answer = match (method.as_str(), header("authorization").strip_prefix("Bearer ")) {
         ("apps.connections.open", Some(APP_TOKEN)) => Ok(json!({"url": slack.socket_url(&mut workspace)})),
@@ -101,8 +105,10 @@ impl Workspace {
             }
             _ => {}
         }
-        let channel =
-            request["channel"].as_str().filter(|id| [CHANNEL, ALERTS].contains(id)).ok_or("channel_not_found")?;
+        let channel = request["channel"]
+            .as_str()
+            .filter(|id| [CHANNEL, ALERTS].contains(id) || OTHER_CHANNELS.contains(id))
+            .ok_or("channel_not_found")?;
         match method {
             "chat.postMessage" => self.post(channel, request),
             "chat.postEphemeral" => {

@@ -20,6 +20,8 @@ pub const APP_TOKEN: &str = "xapp-0000-stand-in";
 pub const SIGNING_SECRET: &str = "signing-secret-for-tests";
 pub const CHANNEL: &str = "C0PLANS";
 pub const ALERTS: &str = "C0ALERTS";
+/// More channels that the bot is in.
+pub const OTHER_CHANNELS: [&str; 3] = ["C0PROD", "C0PRODALERTS", "C0OTHER"];
 const TEAM: &str = "T0ACME";
 
 #[derive(Clone, Default)]
@@ -62,7 +64,8 @@ pub struct Message {
 /// Happens to one `chat.postMessage`.
 #[derive(Clone, Copy)]
 pub enum Fault {
-    RateLimit,
+    /// For this many seconds.
+    RateLimit(u32),
     /// The message is posted, and the answer is an error all the same.
     LostAnswer,
 }

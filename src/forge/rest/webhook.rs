@@ -1,30 +1,13 @@
 //! Verifies and reads webhooks from GitHub and Gitea, which differ only in their names for things.
 
-use hmac::{Hmac, KeyInit, Mac};
 use http::HeaderMap;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::config::Secret;
 use crate::domain::event::Event;
 use crate::domain::message::COMMENT_MARKER;
 use crate::domain::pull::RepoName;
-
-pub struct Delivery {
-    /// Stays the same when the forge sends the event again.
-    pub id: String,
-    pub event: Event,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Rejection {
-    #[error("this forge has no webhook_secret, so it takes no webhooks")]
-    Closed,
-    #[error("the signature is missing or wrong; give the webhook the same secret as Planwire's webhook_secret")]
-    BadSignature,
-    #[error("{0}")]
-    Malformed(&'static str),
-}
+use crate::forge::delivery::{Delivery, Rejection, is_signed, pull_number};
 
 type Events = &'static [(&'static str, &'static [&'static str])];
 type PullEvent = fn(RepoName, u64) -> Event;
@@ -52,7 +35,10 @@ impl Format {
         let header = |names: &[&str]| names.iter().find_map(|name| headers.get(*name)?.to_str().ok());
         let signature =
             header(self.signature_headers).and_then(|signature| signature.strip_prefix(self.signature_prefix));
-        verify(secret.ok_or(Rejection::Closed)?, signature, body).ok_or(Rejection::BadSignature)?;
+        let (key, signature) = (secret.ok_or(Rejection::Closed)?.expose(), hex::decode(signature.unwrap_or_default()));
+        if !signature.is_ok_and(|signature| is_signed(key.as_bytes(), &[body], &signature)) {
+            return Err(Rejection::BadSignature);
+        }
 
         let name =
             header(self.event_headers).ok_or(Rejection::Malformed("the header that names the event is missing"))?;
@@ -64,7 +50,7 @@ impl Format {
         let known = kinds
             .into_iter()
             .find_map(|(events, make)| Some((events.iter().find(|(event, _)| *event == name)?.1, make)));
-        if known.is_none() && name != "push" {
+        if known.is_none() && !matches!(name, "push" | "merge_group") {
             return Ok(None);
         }
         let payload = parse(body).ok_or(Rejection::Malformed("the body is not JSON"))?;
@@ -81,21 +67,16 @@ impl Format {
         let repo = repo.ok_or(Rejection::Malformed("repository.full_name is missing, or is not owner/name"))?;
         let event = match (known, payload["ref"].as_str().and_then(|name| name.strip_prefix("refs/heads/"))) {
             (Some((_, make)), _) => {
-                let number = payload["pull_request"]["number"].as_u64().or(payload["issue"]["number"].as_u64());
-                let number = number.filter(|&number| i32::try_from(number).is_ok());
+                let number =
+                    pull_number(&payload["pull_request"]["number"]).or(pull_number(&payload["issue"]["number"]));
                 make(repo, number.ok_or(Rejection::Malformed("pull_request.number is missing"))?)
             }
+            _ if name == "merge_group" => Event::QueueChanged { repo },
             (None, Some(branch)) => Event::Pushed { repo, branch: branch.to_owned() },
             (None, None) => return Ok(None),
         };
-        let id = header(self.delivery_headers).map_or_else(|| hex::encode(Sha256::digest(body)), str::to_owned);
-        Ok(Some(Delivery { id, event }))
+        Ok(Some(Delivery::new(header(self.delivery_headers), body, event)))
     }
-}
-
-fn verify(secret: &Secret, signature: Option<&str>, body: &[u8]) -> Option<()> {
-    let mac = Hmac::<Sha256>::new_from_slice(secret.expose().as_bytes()).ok()?;
-    mac.chain_update(body).verify_slice(&hex::decode(signature?).ok()?).ok()
 }
 
 /// A new webhook on GitHub sends its JSON inside a form, unless someone changes the setting.

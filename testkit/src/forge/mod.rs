@@ -1,5 +1,7 @@
 //! What people do on a forge, through its API, and what they see there.
 
+mod gitlab;
+
 use std::sync::LazyLock;
 
 use hmac::{Hmac, KeyInit, Mac};
@@ -13,6 +15,7 @@ pub const WEBHOOK_SECRET: &str = "webhook-secret-for-tests";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     GitHub,
+    GitLab,
     Gitea,
 }
 
@@ -31,6 +34,8 @@ pub struct Forge {
     pub url: String,
     pub repo: String,
     pub api: String,
+    /// The login that Planwire acts under.
+    pub bot: &'static str,
     pub(crate) tokens: [String; Role::ALL.len()],
 }
 
@@ -62,6 +67,7 @@ impl Kind {
     pub fn name(self) -> &'static str {
         match self {
             Self::GitHub => "github",
+            Self::GitLab => "gitlab",
             Self::Gitea => "gitea",
         }
     }
@@ -93,8 +99,11 @@ impl Forge {
     }
 
     async fn send(&self, role: Role, method: Method, path: &str, body: Value) -> Response {
-        let request =
-            http().request(method, format!("{}/repos/{}/{path}", self.api, self.repo)).bearer_auth(self.token(role));
+        let url = match self.kind {
+            Kind::GitLab => format!("{}/projects/{}/{path}", self.api, self.repo.replace('/', "%2F")),
+            _ => format!("{}/repos/{}/{path}", self.api, self.repo),
+        };
+        let request = http().request(method, url.trim_end_matches('/')).bearer_auth(self.token(role));
         if body.is_null() { request } else { request.json(&body) }.send().await.unwrap()
     }
 
@@ -102,31 +111,66 @@ impl Forge {
         self.call(Role::Author, Method::GET, path, Value::Null).await
     }
 
-    /// On either forge, a title that starts with `WIP:` makes a draft.
+    /// How messages name a pull.
+    pub fn label(&self, number: u64) -> String {
+        format!("{}{}{number}", self.repo, if self.kind == Kind::GitLab { '!' } else { '#' })
+    }
+
+    /// What messages call one.
+    pub fn pull_word(&self) -> &'static str {
+        if self.kind == Kind::GitLab { "merge request" } else { "pull" }
+    }
+
+    /// On any forge, a title that starts with `WIP:` makes a draft.
     pub async fn open_pull(&self, role: Role, title: &str, head: &str, base: &str) -> u64 {
+        if self.kind == Kind::GitLab {
+            return gitlab::open(self, role, title, head, base).await;
+        }
         let pull = json!({"title": title, "head": head, "base": base, "draft": title.starts_with("WIP:")});
         // Gitea learns of a pushed branch a moment after the push returns.
         let open = async || self.send(role, Method::POST, "pulls", pull.clone()).await.error_for_status().ok();
         until("the pull to open", open).await.json::<Value>().await.unwrap()["number"].as_u64().unwrap()
     }
 
+    /// `fields` are GitHub's.
     pub async fn edit_pull(&self, number: u64, fields: Value) {
+        if self.kind == Kind::GitLab {
+            return gitlab::edit(self, number, fields).await;
+        }
         self.call(Role::Author, Method::PATCH, &format!("pulls/{number}"), fields).await;
     }
 
     pub async fn approve(&self, role: Role, number: u64) {
-        self.review(role, number, if self.kind == Kind::GitHub { "APPROVE" } else { "APPROVED" }).await;
+        self.review(role, number, if self.kind == Kind::Gitea { "APPROVED" } else { "APPROVE" }).await;
     }
 
     pub async fn review(&self, role: Role, number: u64, event: &str) {
+        if self.kind == Kind::GitLab {
+            return gitlab::review(self, role, number, event).await;
+        }
         self.call(role, Method::POST, &format!("pulls/{number}/reviews"), json!({"event": event, "body": "Seen"}))
             .await;
+    }
+
+    /// Asks for changes, with a comment on the first line of a file.
+    pub async fn object_to_code(&self, role: Role, number: u64, path: &str, body: &str) {
+        if self.kind == Kind::GitLab {
+            return gitlab::object_to_code(self, role, number, path, body).await;
+        }
+        let review = json!({"event": "REQUEST_CHANGES", "body": "Not yet", "comments": [{"path": path, "body": body, "new_position": 1}]});
+        self.call(role, Method::POST, &format!("pulls/{number}/reviews"), review).await;
+    }
+
+    pub async fn is_merged(&self, number: u64) -> bool {
+        let list = if self.kind == Kind::GitLab { "merge_requests" } else { "pulls" };
+        !self.get(&format!("{list}/{number}")).await["merged_at"].is_null()
     }
 
     /// `method` is `merge`, `squash` or `rebase`. Returns the commit that the base moved to.
     pub async fn merge(&self, number: u64, method: &str) -> String {
         let (verb, body) = match self.kind {
             Kind::GitHub => (Method::PUT, json!({"merge_method": method})),
+            Kind::GitLab => return gitlab::merge(self, number, method).await,
             Kind::Gitea => (Method::POST, json!({"Do": method})),
         };
         // Gitea refuses while it is still checking for conflicts.
@@ -139,23 +183,33 @@ impl Forge {
     }
 
     pub async fn comment(&self, role: Role, number: u64, body: &str) -> u64 {
-        self.call(role, Method::POST, &format!("issues/{number}/comments"), json!({"body": body})).await["id"]
-            .as_u64()
-            .unwrap()
+        self.call(role, Method::POST, &self.comments_path(number), json!({"body": body})).await["id"].as_u64().unwrap()
     }
 
     /// Edits a comment, or with no body, deletes it.
-    pub async fn amend_comment(&self, role: Role, id: u64, body: Option<&str>) {
-        let (method, fields) =
-            body.map_or((Method::DELETE, Value::Null), |body| (Method::PATCH, json!({"body": body})));
-        self.call(role, method, &format!("issues/comments/{id}"), fields).await;
+    pub async fn amend_comment(&self, role: Role, number: u64, id: u64, body: Option<&str>) {
+        let (edit, path) = match self.kind {
+            Kind::GitLab => (Method::PUT, format!("{}/{id}", self.comments_path(number))),
+            _ => (Method::PATCH, format!("issues/comments/{id}")),
+        };
+        let (method, fields) = body.map_or((Method::DELETE, Value::Null), |body| (edit, json!({"body": body})));
+        self.call(role, method, &path, fields).await;
+    }
+
+    fn comments_path(&self, number: u64) -> String {
+        if self.kind == Kind::GitLab {
+            format!("merge_requests/{number}/notes")
+        } else {
+            format!("issues/{number}/comments")
+        }
     }
 
     /// The bot's comments, from the top.
     pub async fn comments(&self, number: u64) -> Vec<String> {
         let mut all = Vec::new();
         for page in 1.. {
-            let Value::Array(comments) = self.get(&format!("issues/{number}/comments?per_page=100&page={page}")).await
+            let Value::Array(comments) =
+                self.get(&format!("{}?sort=asc&per_page=100&page={page}", self.comments_path(number))).await
             else {
                 break;
             };
@@ -166,12 +220,15 @@ impl Forge {
                 break;
             }
         }
-        all.retain(|comment| comment["user"]["login"] == Role::Bot.login());
+        all.retain(|comment| comment["user"]["login"] == self.bot || comment["author"]["username"] == self.bot);
         all.iter().map(|comment| comment["body"].as_str().unwrap().to_owned()).collect()
     }
 
-    /// Every status that a commit has had under one name, oldest first.
+    /// Every status that a commit has had under one name, oldest first. GitLab keeps only those that have ended.
     pub async fn statuses(&self, commit: &str, context: &str) -> Vec<Status> {
+        if self.kind == Kind::GitLab {
+            return gitlab::statuses(self, commit, context).await;
+        }
         let Value::Array(mut all) = self.get(&format!("commits/{commit}/statuses?per_page=100&limit=50")).await else {
             return Vec::new();
         };

@@ -3,10 +3,10 @@
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 
-use super::CommentVersion;
 use super::wire::User;
 use crate::domain::message::COMMENT_MARKER;
 use crate::domain::remark::{Remark, RemarkKind};
+use crate::forge::CommentVersion;
 
 #[derive(Deserialize)]
 pub struct Comment {
@@ -36,7 +36,7 @@ pub struct Review {
 }
 
 /// Oldest first.
-pub fn by_people(own: &User, comments: Vec<Comment>, reviews: Vec<Review>, on_code: Vec<Comment>) -> Vec<Remark> {
+pub fn by_people(own: &str, comments: Vec<Comment>, reviews: Vec<Review>, on_code: Vec<Comment>) -> Vec<Remark> {
     let comments = comments.iter().filter_map(|comment| comment.remark(own, RemarkKind::Comment, "comment"));
     let on_code = on_code.iter().filter_map(|comment| comment.remark(own, RemarkKind::OnCode, "code"));
     let mut all: Vec<Remark> =
@@ -45,20 +45,20 @@ pub fn by_people(own: &User, comments: Vec<Comment>, reviews: Vec<Review>, on_co
     all
 }
 
-fn person<'a>(user: Option<&'a User>, own: &User) -> Option<&'a User> {
-    user.filter(|user| !user.is_bot() && user.id != own.id)
+fn person<'a>(user: Option<&'a User>, own: &str) -> Option<&'a User> {
+    user.filter(|user| !user.is_bot() && !user.is(own))
 }
 
 impl Comment {
     /// `None` if it is on an issue, or not by a person.
-    pub fn version(&self, own: &User) -> Option<CommentVersion> {
+    pub fn version(&self, own: &str) -> Option<CommentVersion> {
         person(self.user.as_ref(), own)?;
         let (page, number) = self.html_url.split('#').next()?.rsplit_once('/')?;
         let pull = number.parse().ok().filter(|_| page.ends_with("/pull") || page.ends_with("/pulls"))?;
         Some(CommentVersion { pull, id: format!("comment/{}/{}", self.id, self.updated_at.timestamp()) })
     }
 
-    fn remark(&self, own: &User, kind: RemarkKind, series: &str) -> Option<Remark> {
+    fn remark(&self, own: &str, kind: RemarkKind, series: &str) -> Option<Remark> {
         Some(Remark {
             kind,
             id: format!("{series}-{}", self.id),
@@ -78,7 +78,7 @@ impl Review {
         self.comments_count > 0 && self.state != "PENDING"
     }
 
-    fn remark(&self, own: &User) -> Option<Remark> {
+    fn remark(&self, own: &str) -> Option<Remark> {
         let body = self.body.clone().unwrap_or_default();
         let kind = match self.state.as_str() {
             state if self.dismissed || state == "DISMISSED" => RemarkKind::Dismissed,

@@ -3,19 +3,20 @@
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 
-use super::PostedComment;
 use crate::domain::approval::Check;
-use crate::domain::commit::{Authorship, CommitId};
+use crate::domain::commit::{Authorship, CommitId, PullCommit};
+use crate::domain::message;
 use crate::domain::pull::{self, Merge, PullState};
 use crate::domain::review;
 use crate::domain::rights::Access;
+use crate::forge::PostedComment;
 
 /// What GitHub calls a deleted account.
 const GHOST: &str = "ghost";
 
 #[derive(Deserialize)]
 pub struct User {
-    pub id: i64,
+    id: i64,
     pub login: String,
     #[serde(rename = "type")]
     kind: Option<String>,
@@ -24,6 +25,22 @@ pub struct User {
 #[derive(Deserialize)]
 pub struct Repository {
     pub default_branch: String,
+}
+
+#[derive(Deserialize)]
+pub struct ListedRepository {
+    pub full_name: String,
+    #[serde(default)]
+    archived: bool,
+    /// Only Gitea says.
+    #[serde(default)]
+    empty: bool,
+    pub permissions: Option<RepositoryPermissions>,
+}
+
+#[derive(Deserialize)]
+pub struct RepositoryPermissions {
+    pub push: bool,
 }
 
 #[derive(Deserialize)]
@@ -40,6 +57,7 @@ pub struct Pull {
     flow: i64,
     head: Head,
     base: Base,
+    pub updated_at: DateTime<Utc>,
     merged_at: Option<DateTime<Utc>>,
     merged_by: Option<User>,
     /// Before the merge, GitHub puts a throwaway test merge here.
@@ -91,6 +109,7 @@ pub struct Comment {
 
 #[derive(Deserialize)]
 pub struct Commit {
+    sha: CommitId,
     commit: CommitDetails,
 }
 
@@ -125,9 +144,20 @@ pub struct Status {
     /// Gitea reads it back under another name.
     #[serde(alias = "status")]
     state: String,
+    description: Option<String>,
+}
+
+impl ListedRepository {
+    pub fn is_in_use(&self) -> bool {
+        !self.archived && !self.empty
+    }
 }
 
 impl User {
+    pub fn is(&self, login: &str) -> bool {
+        self.login.eq_ignore_ascii_case(login)
+    }
+
     /// Gitea numbers its own accounts, such as that of Actions, below zero.
     pub fn is_bot(&self) -> bool {
         self.kind.as_deref() == Some("Bot") || self.id < 0
@@ -145,6 +175,14 @@ pub fn latest_checks(mut statuses: Vec<Status>) -> Vec<Check> {
     let check =
         |Status { context, state, .. }| Check { name: context, has_passed: matches!(&*state, "success" | "skipped") };
     statuses.into_iter().map(check).collect()
+}
+
+/// Whether the latest status of its name says just this.
+pub fn shows(statuses: &[Status], wanted: &message::Status) -> bool {
+    let latest = statuses.iter().filter(|status| status.context == wanted.context).max_by_key(|status| status.id);
+    latest.is_some_and(|latest| {
+        serde_json::json!(wanted.state) == latest.state && latest.description.as_ref() == Some(&wanted.description)
+    })
 }
 
 fn login(user: Option<User>) -> String {
@@ -201,8 +239,9 @@ impl From<Comment> for PostedComment {
     }
 }
 
-impl From<Commit> for Authorship {
-    fn from(Commit { commit }: Commit) -> Self {
-        Self::new(commit.author.map_or(0, |author| author.date.timestamp()), &commit.message)
+impl From<Commit> for PullCommit {
+    fn from(Commit { sha, commit }: Commit) -> Self {
+        let authored_at = commit.author.map_or(0, |author| author.date.timestamp());
+        Self { id: sha, authorship: Authorship::new(authored_at, &commit.message) }
     }
 }

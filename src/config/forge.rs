@@ -1,0 +1,108 @@
+//! The settings of a `[[forge]]`.
+
+use anyhow::Context;
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use super::values::{HttpUrl, Secret};
+use crate::domain::text;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ForgeSettings {
+    pub name: String,
+    pub kind: ForgeKind,
+    pub(super) url: Option<HttpUrl>,
+    pub api_url: Option<HttpUrl>,
+    pub(super) token: Option<Secret>,
+    #[serde(default, deserialize_with = "app_id")]
+    pub(super) app_id: Option<u64>,
+    pub(super) private_key: Option<PrivateKey>,
+    #[serde(default, deserialize_with = "key_in_file")]
+    pub(super) private_key_file: Option<PrivateKey>,
+    pub webhook_secret: Option<Secret>,
+    #[serde(default)]
+    pub link_by_email: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ForgeKind {
+    Github,
+    Gitlab,
+    #[serde(alias = "forgejo")]
+    Gitea,
+}
+
+/// PEM, as GitHub wrote it.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct PrivateKey(SecretString);
+
+impl ForgeSettings {
+    pub fn url(&self) -> &str {
+        let public = if self.kind == ForgeKind::Gitlab { "https://gitlab.com" } else { "https://github.com" };
+        self.url.as_ref().map_or(public, HttpUrl::as_str)
+    }
+
+    pub fn token(&self) -> anyhow::Result<&Secret> {
+        self.token.as_ref().context("the forge has no `token`")
+    }
+
+    /// The id and key of a GitHub App, which stands in for a token.
+    pub fn app(&self) -> Option<(u64, &PrivateKey)> {
+        self.app_id.zip(self.key())
+    }
+
+    pub(super) fn key(&self) -> Option<&PrivateKey> {
+        self.private_key.as_ref().or(self.private_key_file.as_ref())
+    }
+
+    /// A key's first and last lines are those of every key, so they are no secret.
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
+        let key = self.key().into_iter().flat_map(|key| key.expose().lines()).filter(|line| !line.starts_with('-'));
+        self.token.iter().chain(&self.webhook_secret).map(Secret::expose).chain(key)
+    }
+}
+
+impl PrivateKey {
+    pub fn expose(&self) -> &str {
+        self.0.expose_secret()
+    }
+}
+
+impl TryFrom<String> for PrivateKey {
+    type Error = &'static str;
+
+    /// On its way through a variable, a key's line breaks often turn into spaces, or into `\n` written out.
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let text = text.replace("\\r", " ").replace("\\n", " ");
+        match text.split("-----").collect::<Vec<_>>()[..] {
+            [_, begin @ ("BEGIN RSA PRIVATE KEY" | "BEGIN PRIVATE KEY"), body, end, _] => {
+                let lines = body.split_whitespace().collect::<Vec<_>>().join("\n");
+                Ok(Self(format!("-----{begin}-----\n{lines}\n-----{end}-----\n").into()))
+            }
+            _ => Err("this is not the whole of the .pem file that GitHub gave you; a path goes in `private_key_file`"),
+        }
+    }
+}
+
+fn key_in_file<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<PrivateKey>, D::Error> {
+    let path = String::deserialize(deserializer)?;
+    if path.contains("-----") {
+        return Err(D::Error::custom("write the path of the key's file; the key itself goes in `private_key`"));
+    }
+    let bytes =
+        std::fs::read(path.trim()).map_err(|error| D::Error::custom(format!("cannot read the file: {error}")))?;
+    let key = text::decode(&bytes).ok().and_then(|text| text.try_into().ok());
+    key.map(Some)
+        .ok_or_else(|| D::Error::custom("the file holds no private key; use the .pem file that GitHub gave you"))
+}
+
+/// From a variable, it comes as text.
+fn app_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    let value = serde_json::Value::deserialize(deserializer)?;
+    let id = value.as_u64().or_else(|| value.as_str()?.trim().parse().ok());
+    id.map(Some).ok_or_else(|| D::Error::custom("use the number that the App's page shows as App ID"))
+}

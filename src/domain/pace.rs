@@ -1,0 +1,91 @@
+//! How soon a service may be called again. Every job shares this, so one that hears of a limit holds back the rest.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use super::remote::{RemoteError, RemoteResult};
+
+/// What GitHub asks for when it names no time itself.
+const FIRST_PAUSE: Duration = Duration::from_secs(60);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+
+/// The rate limits that have been hit, by whatever the service counts separately.
+#[derive(Default)]
+pub struct Pauses(HashMap<String, Pause>);
+
+struct Pause {
+    until: Instant,
+    length: Duration,
+}
+
+impl Pauses {
+    pub fn check(&self, quota: &str, now: Instant) -> RemoteResult<()> {
+        match self.0.get(quota).filter(|pause| pause.until > now) {
+            Some(pause) => Err(RemoteError::RateLimited(pause.until - now)),
+            None => Ok(()),
+        }
+    }
+
+    /// With no time `asked`, a pause that follows hard on another is twice as long. Returns how long it is.
+    pub fn begin(&mut self, quota: &str, asked: Option<Duration>, now: Instant) -> Duration {
+        let length = match (asked, self.0.get(quota)) {
+            (Some(asked), _) => asked,
+            // This call was already on its way when the pause began.
+            (None, Some(last)) if last.until > now => return last.until - now,
+            (None, Some(last)) if last.until + FIRST_PAUSE > now => (last.length * 2).max(FIRST_PAUSE),
+            (None, _) => FIRST_PAUSE,
+        };
+        let length = length.clamp(Duration::from_secs(1), LONGEST_PAUSE);
+        let until = self.0.get(quota).map_or(now + length, |last| last.until.max(now + length));
+        self.0.insert(quota.to_owned(), Pause { until, length });
+        until - now
+    }
+}
+
+/// Lets a burst of writes through at once, and after that one in each `gap`.
+pub struct Throttle {
+    burst: u32,
+    gap: Duration,
+    /// When the writes so far would have ended, had each waited its gap.
+    booked_until: Option<Instant>,
+}
+
+impl Throttle {
+    pub const fn new(burst: u32, gap: Duration) -> Self {
+        Self { burst, gap, booked_until: None }
+    }
+
+    /// Books a write, and returns how long it has to wait.
+    pub fn book(&mut self, now: Instant) -> Duration {
+        let until = self.booked_until.map_or(now, |until| until.max(now)) + self.gap;
+        self.booked_until = Some(until);
+        (until - now).saturating_sub(self.gap * self.burst)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    #[test]
+    fn a_pause_holds_back_its_own_quota_and_grows_if_no_time_is_named() {
+        let (mut pauses, start) = (Pauses::default(), Instant::now());
+        assert_eq!(pauses.begin("core", Some(SECOND * 7), start), SECOND * 7);
+        assert_eq!(pauses.begin("core", Some(SECOND), start), SECOND * 7, "a pause is never cut short");
+        assert_eq!(pauses.check("core", start + SECOND).unwrap_err().to_string(), "rate limited for 6 s");
+        assert!(pauses.check("search", start).is_ok() && pauses.check("core", start + SECOND * 7).is_ok());
+
+        let lengths = [10, 20, 70, 190, 9000].map(|at| pauses.begin("other", None, start + SECOND * at).as_secs());
+        assert_eq!(lengths, [60, 50, 120, 240, 60]);
+        assert_eq!(pauses.begin("other", Some(Duration::MAX), start + SECOND * 9000), LONGEST_PAUSE);
+    }
+
+    #[test]
+    fn writes_go_at_once_until_the_burst_is_spent() {
+        let (mut throttle, start) = (Throttle::new(2, SECOND), Instant::now());
+        let waits = [0, 0, 0, 1, 60, 60, 60].map(|at| throttle.book(start + SECOND * at).as_secs());
+        assert_eq!(waits, [0, 0, 1, 1, 0, 0, 1]);
+    }
+}

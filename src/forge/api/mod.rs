@@ -1,0 +1,194 @@
+//! The one way in which a forge's API is called, so that every call keeps to the same manners.
+//!
+//! Nothing here sends a write twice. A call that fails is left to its job, which first looks at what became of it.
+
+mod memory;
+mod reply;
+mod transport;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use http::{HeaderValue, Method, header};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use self::memory::Memory;
+use self::reply::Limit;
+pub use self::reply::{Advice, Reply};
+pub use self::transport::{Bearer, Transport, client, unreachable};
+use crate::domain::Timestamp;
+use crate::domain::pace::{Pauses, Throttle};
+use crate::domain::remote::{RemoteError, RemoteResult};
+
+const MOST_REDIRECTS: usize = 3;
+
+/// What differs between one forge's API and another's.
+pub struct Habits {
+    /// The name of the parameter, and the most that it takes.
+    pub page_size: (&'static str, usize),
+    pub writes: Throttle,
+    pub advice: Advice,
+}
+
+pub struct Api {
+    root: String,
+    transport: Arc<dyn Transport>,
+    page_size: (&'static str, usize),
+    advice: Advice,
+    /// Held for the length of a write, so that they go one at a time.
+    writes: tokio::sync::Mutex<Throttle>,
+    pauses: Mutex<Pauses>,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Clone)]
+pub struct Call {
+    pub method: Method,
+    /// Below the root of the API, with its query.
+    pub path: String,
+    /// With its content type.
+    pub body: Option<(&'static str, Vec<u8>)>,
+    on_behalf_of: Option<String>,
+    is_polled: bool,
+}
+
+pub struct Listing<T> {
+    pub items: Vec<T>,
+    /// When it was begun, by the forge's clock.
+    pub read_at: Timestamp,
+}
+
+impl Call {
+    pub fn new(method: Method, path: impl Into<String>) -> Self {
+        Self { method, path: path.into(), body: None, on_behalf_of: None, is_polled: false }
+    }
+
+    pub fn get(path: impl Into<String>) -> Self {
+        Self::new(Method::GET, path)
+    }
+
+    pub fn json(self, body: &Value) -> Self {
+        Self { body: Some(("application/json", body.to_string().into_bytes())), ..self }
+    }
+
+    /// For a call that needs the credentials of another path than its own.
+    pub fn on_behalf_of(self, path: String) -> Self {
+        Self { on_behalf_of: Some(path), ..self }
+    }
+
+    pub fn subject(&self) -> &str {
+        self.on_behalf_of.as_ref().unwrap_or(&self.path)
+    }
+
+    /// For what is read again and again. The forge is asked only whether it has changed, which GitHub does for free.
+    pub fn polled(self) -> Self {
+        Self { is_polled: true, ..self }
+    }
+}
+
+impl Api {
+    pub fn new(root: &str, transport: Arc<dyn Transport>, habits: Habits) -> Self {
+        let Habits { page_size, writes, advice } = habits;
+        let (pauses, memory) = Default::default();
+        Self { root: root.to_owned(), transport, page_size, advice, writes: writes.into(), pauses, memory }
+    }
+
+    pub fn root(&self) -> &str {
+        &self.root
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> RemoteResult<T> {
+        self.call(Call::get(path)).await?.json()
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> RemoteResult<Vec<T>> {
+        Ok(self.listing(Call::get(path), Reply::json).await?.items)
+    }
+
+    /// Reads a list to its end. Pages are asked for by number, so the token never goes where a `Link` points.
+    pub async fn listing<T>(
+        &self,
+        call: Call,
+        items_of: impl Fn(&Reply) -> RemoteResult<Vec<T>>,
+    ) -> RemoteResult<Listing<T>> {
+        let ((size_name, size), separator) = (self.page_size, if call.path.contains('?') { '&' } else { '?' });
+        let (mut items, mut read_at) = (Vec::new(), None);
+        for page in 1.. {
+            let path = format!("{}{separator}{size_name}={size}&page={page}", call.path);
+            let reply = self.call(Call { path, ..call.clone() }).await?;
+            read_at.get_or_insert(reply.time());
+            let found = items_of(&reply)?;
+            // A full page stays the same when another is added after it.
+            let may_have_grown = reply.is_remembered && found.len() == size;
+            let is_last = found.is_empty() || !(may_have_grown || reply.has_more_than(items.len() + found.len()));
+            items.extend(found);
+            if is_last {
+                break;
+            }
+        }
+        Ok(Listing { items, read_at: read_at.unwrap_or_default() })
+    }
+
+    pub async fn call(&self, call: Call) -> RemoteResult<Reply> {
+        self.checked(self.exchange(&call).await?, &call)
+    }
+
+    /// An error that says what to do about it, unless the reply is a success.
+    pub fn checked(&self, reply: Reply, call: &Call) -> RemoteResult<Reply> {
+        reply.checked(call, &self.advice)
+    }
+
+    /// Any answer but a rate limit is returned as it is.
+    pub async fn exchange(&self, call: &Call) -> RemoteResult<Reply> {
+        let quota = self.transport.quota(call);
+        locked(&self.pauses).check(&quota, Instant::now())?;
+        let mut turn = None;
+        if call.method != Method::GET {
+            let wait = turn.insert(self.writes.lock().await).book(Instant::now());
+            tokio::time::sleep(wait).await;
+            locked(&self.pauses).check(&quota, Instant::now())?;
+        }
+        let known = call.is_polled.then(|| locked(&self.memory).recall(call)).flatten();
+        let reply = self.follow(call, known.as_ref().and_then(Reply::etag)).await?;
+        match reply.limit() {
+            Some(Limit::Hit(asked)) => {
+                return Err(RemoteError::RateLimited(locked(&self.pauses).begin(&quota, asked, Instant::now())));
+            }
+            Some(Limit::Spent(reset)) => drop(locked(&self.pauses).begin(&quota, Some(reset), Instant::now())),
+            None => {}
+        }
+        Ok(if call.is_polled { locked(&self.memory).complete(call, reply, known) } else { reply })
+    }
+
+    async fn follow(&self, call: &Call, etag: Option<&HeaderValue>) -> RemoteResult<Reply> {
+        let unusable = |error: &dyn std::fmt::Display| RemoteError::Invalid(format!("{}: {error}", call.path));
+        let mut url = Url::parse(&format!("{}{}", self.root, call.path)).map_err(|error| unusable(&error))?;
+        let mut redirects_left = MOST_REDIRECTS;
+        loop {
+            let mut request = http::Request::builder().method(&call.method).uri(url.as_str());
+            if let Some(etag) = etag {
+                request = request.header(header::IF_NONE_MATCH, etag);
+            }
+            let request = match &call.body {
+                Some((kind, bytes)) => request.header(header::CONTENT_TYPE, *kind).body(bytes.clone()),
+                None => request.body(Vec::new()),
+            };
+            let reply = self.transport.send(call, request.map_err(|error| unusable(&error))?).await?;
+            match reply.redirect(&call.method, &url).filter(|_| redirects_left > 0) {
+                Some(next) => (url, redirects_left) = (next, redirects_left - 1),
+                None => return Ok(reply),
+            }
+        }
+    }
+}
+
+/// Text as one segment of a path, or one value of a query.
+pub fn encoded(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

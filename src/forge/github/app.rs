@@ -1,0 +1,214 @@
+//! A GitHub App: finds its installations, and keeps a supply of their short-lived tokens.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use http::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::habits;
+use super::transport::Octo;
+use crate::config::{PrivateKey, Secret};
+use crate::domain::pull::RepoName;
+use crate::domain::redact::Secrets;
+use crate::domain::remote::{GitRemote, RemoteError, RemoteResult, unless_gone};
+use crate::forge::api::{Advice, Api, Call, Reply, locked};
+use crate::forge::rest::wire::ListedRepository;
+
+pub const ADVICE: Advice = Advice {
+    credential: "the App",
+    on_401: "check `app_id`, the App's private key, and this machine's clock",
+    on_403: "see that the App is installed, is not suspended, and may write to pulls and statuses",
+};
+/// A token is used until it has this long left to live.
+const MARGIN: Duration = Duration::from_secs(300);
+
+pub struct App {
+    /// Calls as the App itself, which can do little but hand out tokens.
+    api: Api,
+    /// Held while a token is being made, so that jobs that want the same one share it.
+    supply: tokio::sync::Mutex<Supply>,
+    /// Every token that may still work, with the end of its life.
+    minted: Mutex<Vec<(Secret, Instant)>>,
+}
+
+#[derive(Default)]
+struct Supply {
+    installations: HashMap<Place, u64>,
+    tokens: HashMap<Grant, (Secret, Instant)>,
+}
+
+/// What a call is about, which decides the installation that it goes through.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    Repo(String),
+    Org(String),
+    /// With its id, and the account that it is on.
+    Installation(u64, String),
+    /// Any installation will do.
+    Anywhere,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Grant {
+    installation: u64,
+    /// If set, the token can read the code of this repository, and do nothing else.
+    only_reads: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Installation {
+    id: u64,
+    account: Option<Value>,
+    suspended_at: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Token {
+    token: Secret,
+    expires_at: DateTime<Utc>,
+}
+
+impl Place {
+    pub fn of(path: &str) -> Self {
+        match path.split(['/', '?']).collect::<Vec<_>>()[..] {
+            ["", "repos", owner, name, ..] => Self::Repo(format!("{owner}/{name}")),
+            ["", "orgs", org, ..] => Self::Org(org.to_ascii_lowercase()),
+            ["", "installations", id, owner] => {
+                id.parse().map_or(Self::Anywhere, |id| Self::Installation(id, owner.into()))
+            }
+            _ => Self::Anywhere,
+        }
+    }
+
+    pub fn owner(&self) -> &str {
+        match self {
+            Self::Repo(path) | Self::Org(path) | Self::Installation(_, path) => {
+                path.split('/').next().unwrap_or_default()
+            }
+            Self::Anywhere => "",
+        }
+    }
+}
+
+impl App {
+    pub fn new(root: &str, id: u64, key: &PrivateKey) -> anyhow::Result<Self> {
+        let api = Api::new(root, Arc::new(Octo::as_app(root, id, key)?), habits(ADVICE));
+        Ok(Self { api, supply: Default::default(), minted: Mutex::default() })
+    }
+
+    pub async fn login(&self) -> RemoteResult<String> {
+        #[derive(Deserialize)]
+        struct Named {
+            slug: String,
+        }
+        Ok(format!("{}[bot]", self.api.get::<Named>("/app").await?.slug))
+    }
+
+    /// `api` is the one that calls with installations' tokens.
+    pub async fn repositories(&self, api: &Api) -> RemoteResult<Vec<ListedRepository>> {
+        let mut all = Vec::new();
+        for Installation { id, account, .. } in self.installations().await? {
+            let owner = account.unwrap_or_default()["login"].as_str().unwrap_or_default().to_ascii_lowercase();
+            let call = Call::get("/installation/repositories").on_behalf_of(format!("/installations/{id}/{owner}"));
+            all.extend(api.listing(call.polled(), |reply| reply.list_in("repositories")).await?.items);
+        }
+        Ok(all)
+    }
+
+    pub async fn api_token(&self, place: &Place) -> RemoteResult<Secret> {
+        self.token(place, None).await
+    }
+
+    pub async fn git_token(&self, repo: &RepoName) -> RemoteResult<Secret> {
+        self.token(&Place::Repo(repo.path.clone()), repo.path.rsplit('/').next()).await
+    }
+
+    /// Whatever ended a token has probably ended the others of its installation, and perhaps the installation too.
+    pub async fn discard(&self, token: &Secret) {
+        let mut supply = self.supply.lock().await;
+        let found = supply.tokens.iter().find(|(_, (held, _))| held.expose() == token.expose());
+        if let Some(installation) = found.map(|(grant, _)| grant.installation) {
+            supply.forget(installation);
+        }
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        for (token, _) in locked(&self.minted).iter() {
+            secrets.add(token.expose());
+            secrets.add(&GitRemote::basic(GitRemote::TOKEN_USER, token.expose()));
+        }
+        secrets
+    }
+
+    async fn token(&self, place: &Place, only_reads: Option<&str>) -> RemoteResult<Secret> {
+        let mut supply = self.supply.lock().await;
+        let installation = match supply.installations.get(place) {
+            Some(known) => *known,
+            None => self.find_installation(place).await?,
+        };
+        supply.installations.insert(place.clone(), installation);
+        let grant = Grant { installation, only_reads: only_reads.map(str::to_owned) };
+        if let Some((token, _)) = supply.tokens.get(&grant).filter(|(_, ends)| *ends > Instant::now() + MARGIN) {
+            return Ok(token.clone());
+        }
+        let minted = self.mint(&grant).await.inspect_err(|error| {
+            if matches!(error, RemoteError::Denied(_)) {
+                supply.installations.remove(place);
+            }
+        })?;
+        supply.tokens.insert(grant, minted.clone());
+        Ok(minted.0)
+    }
+
+    /// Never `NotFound` or `Invalid`, which a caller would take to be about its own call.
+    async fn mint(&self, grant: &Grant) -> RemoteResult<(Secret, Instant)> {
+        let narrowed = |name| json!({"repositories": [name], "permissions": {"contents": "read"}});
+        let call = Call::new(Method::POST, format!("/app/installations/{}/access_tokens", grant.installation));
+        let reply = match self.api.call(call.json(&grant.only_reads.as_ref().map_or(json!({}), narrowed))).await {
+            Err(RemoteError::NotFound(why) | RemoteError::Invalid(why)) => {
+                let advice = "install the App on the repository, with the permission contents=read";
+                return Err(RemoteError::Denied(format!("{why}; {advice}")));
+            }
+            reply => reply?,
+        };
+        // By GitHub's clock alone, so that it does not matter if ours is off.
+        let Token { token, expires_at } = reply.json()?;
+        let life_ms = (expires_at.timestamp_millis() - reply.time()).clamp(0, 24 * 3_600_000).unsigned_abs();
+        let minted = (token, Instant::now() + Duration::from_millis(life_ms));
+        let mut all = locked(&self.minted);
+        all.retain(|(_, ends)| *ends > Instant::now());
+        all.push(minted.clone());
+        Ok(minted)
+    }
+
+    async fn find_installation(&self, place: &Place) -> RemoteResult<u64> {
+        let ask = async |path: String| unless_gone(self.api.get::<Installation>(&path).await);
+        let (found, wanted) = match place {
+            Place::Repo(path) => (ask(format!("/repos/{path}/installation")).await?, path.as_str()),
+            Place::Org(org) => (ask(format!("/orgs/{org}/installation")).await?, org.as_str()),
+            Place::Installation(id, _) => return Ok(*id),
+            Place::Anywhere => (self.installations().await?.into_iter().next(), "any account"),
+        };
+        let missing = || RemoteError::Denied(format!("the App is not installed on {wanted}; install it there"));
+        found.map(|installation| installation.id).ok_or_else(missing)
+    }
+
+    async fn installations(&self) -> RemoteResult<Vec<Installation>> {
+        let mut all: Vec<Installation> =
+            self.api.listing(Call::get("/app/installations").polled(), Reply::json).await?.items;
+        all.retain(|installation| installation.suspended_at.is_none());
+        Ok(all)
+    }
+}
+
+impl Supply {
+    fn forget(&mut self, installation: u64) {
+        self.tokens.retain(|grant, _| grant.installation != installation);
+        self.installations.retain(|_, known| *known != installation);
+    }
+}

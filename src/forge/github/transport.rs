@@ -1,0 +1,85 @@
+//! Sends requests through octocrab, with an account's token, an installation's, or an App's own signature.
+
+use anyhow::Context;
+use async_trait::async_trait;
+use http::{HeaderValue, StatusCode, header};
+use octocrab::{Octocrab, OctocrabBuilder};
+
+use super::GitHub;
+use super::app::Place;
+use crate::config::{PrivateKey, Secret};
+use crate::domain::remote::{RemoteError, RemoteResult};
+use crate::forge::api::{Call, Reply, Transport, client, unreachable};
+
+type Request = http::Request<Vec<u8>>;
+
+pub struct Octo {
+    octocrab: Octocrab,
+    /// `None` if octocrab signs each request as the App.
+    tokens: Option<GitHub>,
+}
+
+impl Octo {
+    pub fn with_tokens(root: &str, tokens: GitHub) -> anyhow::Result<Self> {
+        let octocrab = Octocrab::builder().base_uri(origin(root)?)?.build_with_reqwest(client()?)?;
+        Ok(Self { octocrab, tokens: Some(tokens) })
+    }
+
+    pub fn as_app(root: &str, id: u64, key: &PrivateKey) -> anyhow::Result<Self> {
+        let builder = OctocrabBuilder::new().app_from_rsa_pem(id.into(), key.expose()).ok();
+        let builder =
+            builder.context("the App's private key is not an RSA key in PEM; use the file that GitHub gave you")?;
+        Ok(Self { octocrab: builder.base_uri(origin(root)?)?.build_with_reqwest(client()?)?, tokens: None })
+    }
+
+    async fn execute(&self, mut request: Request, token: Option<&Secret>) -> RemoteResult<Reply> {
+        if let Some(token) = token {
+            let mut value = HeaderValue::try_from(format!("Bearer {}", token.expose()))
+                .map_err(|_| RemoteError::Denied("the token has a character that no token has".to_owned()))?;
+            value.set_sensitive(true);
+            request.headers_mut().insert(header::AUTHORIZATION, value);
+        }
+        request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static("application/vnd.github+json"));
+        let exchange = async {
+            let response = self.octocrab.execute(request).await?;
+            let (status, headers) = (response.status(), response.headers().clone());
+            Ok::<_, octocrab::Error>(Reply::new(status, headers, &self.octocrab.body_to_string(response).await?))
+        };
+        exchange.await.map_err(|error| unreachable(&error))
+    }
+}
+
+#[async_trait]
+impl Transport for Octo {
+    async fn send(&self, call: &Call, request: Request) -> RemoteResult<Reply> {
+        let app = match &self.tokens {
+            None => return self.execute(request, None).await,
+            Some(GitHub::Account(token)) => return self.execute(request, Some(token)).await,
+            Some(GitHub::App(app)) => app,
+        };
+        let place = Place::of(call.subject());
+        let token = app.api_token(&place).await?;
+        let reply = self.execute(request.clone(), Some(&token)).await?;
+        if reply.status != StatusCode::UNAUTHORIZED {
+            return Ok(reply);
+        }
+        // A token can be revoked before its time. GitHub has not acted on the request, so it can be sent again.
+        app.discard(&token).await;
+        self.execute(request, Some(&app.api_token(&place).await?)).await
+    }
+
+    /// Each installation has limits of its own, and searches and GraphQL are counted apart from the rest.
+    fn quota(&self, call: &Call) -> String {
+        let is_apart = |resource: &&str| call.path.trim_start_matches(['/', '.']).starts_with(resource);
+        let resource = ["search", "graphql"].into_iter().find(is_apart).unwrap_or("core");
+        match &self.tokens {
+            Some(GitHub::App(_)) => format!("{resource} {}", Place::of(call.subject()).owner()),
+            _ => resource.to_owned(),
+        }
+    }
+}
+
+/// Requests come with whole URLs. Octocrab only has to know where its signature may go.
+fn origin(root: &str) -> anyhow::Result<String> {
+    Ok(url::Url::parse(root)?.origin().ascii_serialization())
+}

@@ -1,0 +1,97 @@
+//! Approvals and requests for changes.
+//!
+//! An approval on GitLab names no commit, and on the free tier it outlives a push. So each is tied to the head that the
+//! merge request showed when it was given, going by GitLab's own record of both. That holds even if Planwire was down
+//! between the approval and the push.
+
+use chrono::{DateTime, Utc};
+use gitlab::api::projects::merge_requests::MergeRequestReviewers;
+use gitlab::api::projects::merge_requests::approvals::MergeRequestApprovals;
+use serde::Deserialize;
+
+use super::client::{Client, below_merge_request, call};
+use super::notes;
+use super::wire::User;
+use crate::domain::commit::CommitId;
+use crate::domain::pull::RepoName;
+use crate::domain::remote::RemoteResult;
+use crate::domain::review::Review;
+
+#[derive(Deserialize)]
+pub struct Approvals {
+    approved_by: Vec<Approval>,
+    /// Only the paid tiers have rules that ask for any.
+    #[serde(default)]
+    pub approvals_left: u64,
+}
+
+#[derive(Deserialize)]
+struct Approval {
+    user: User,
+    /// Older versions have the time only in a note.
+    approved_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Deserialize)]
+struct Reviewer {
+    user: User,
+    state: String,
+    created_at: DateTime<Utc>,
+}
+
+/// GitLab makes one for each push, and for each new base.
+#[derive(Deserialize)]
+struct Version {
+    head_commit_sha: Option<CommitId>,
+    created_at: DateTime<Utc>,
+}
+
+pub async fn read(client: &Client, repo: &RepoName, number: u64) -> RemoteResult<Approvals> {
+    client.one(call(MergeRequestApprovals::builder().project(&repo.path).merge_request(number).build())?).await
+}
+
+/// Oldest first.
+pub async fn reviews(client: &Client, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>> {
+    let mut reviews = approvals(client, repo, number).await?;
+    let endpoint = MergeRequestReviewers::builder().project(&repo.path).merge_request(number).build();
+    let reviewers: Vec<Reviewer> = client.all(call(endpoint)?).await?;
+    reviews.sort_by_key(|review| review.at);
+    // A request for changes is a state, which an approval would have ended. So it is the reviewer's last word.
+    reviews.extend(reviewers.into_iter().filter(|reviewer| reviewer.state == "requested_changes").map(|reviewer| {
+        Review {
+            reviewer: reviewer.user.username,
+            approves: false,
+            objects: true,
+            commit: None,
+            at: reviewer.created_at.timestamp_millis(),
+            by_writer: None,
+        }
+    }));
+    Ok(reviews)
+}
+
+async fn approvals(client: &Client, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>> {
+    let given = read(client, repo, number).await?.approved_by;
+    if given.is_empty() {
+        return Ok(Vec::new());
+    }
+    let versions: Vec<Version> =
+        client.all(below_merge_request(http::Method::GET, &repo.path, number, "versions")).await?;
+    let needs_notes = given.iter().any(|approval| approval.approved_at.is_none());
+    let notes = if needs_notes { notes::list(client, repo, number).await? } else { Vec::new() };
+    let review = |Approval { user, approved_at }| {
+        // The note is written a moment after the approval. Until then, the approval does not count.
+        let noted = || notes.iter().rfind(|note| note.records(notes::APPROVED, &user)).map(|note| note.created_at);
+        let at = approved_at.or_else(noted)?;
+        let shown = versions.iter().filter(|version| version.created_at < at).max_by_key(|version| version.created_at);
+        Some(Review {
+            reviewer: user.username,
+            approves: true,
+            objects: false,
+            commit: shown.and_then(|version| version.head_commit_sha.clone()),
+            at: at.timestamp_millis(),
+            by_writer: None,
+        })
+    };
+    Ok(given.into_iter().filter_map(review).collect())
+}

@@ -1,0 +1,68 @@
+//! Calls the gitlab crate's endpoints through `Api`.
+//!
+//! The crate's own client is not used: it has no timeout, calls GitLab as it is built, sends the token wherever it is
+//! redirected, and takes a short page for the last.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gitlab::api::Endpoint;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::config::ForgeSettings;
+use crate::domain::pace::Throttle;
+use crate::domain::remote::{RemoteError, RemoteResult};
+use crate::forge::api::{Advice, Api, Bearer, Call, Habits, Listing, Reply};
+
+const HABITS: Habits = Habits {
+    page_size: ("per_page", 100),
+    // GitLab.com takes 60 notes in a minute.
+    writes: Throttle::new(20, Duration::from_millis(1_500)),
+    advice: Advice::of_token("its account needs the Developer role, and on a protected branch, the right to merge"),
+};
+
+pub struct Client(Api);
+
+impl Client {
+    pub fn new(settings: &ForgeSettings) -> anyhow::Result<Self> {
+        let root = settings.api_url.as_ref().map_or_else(|| format!("{}/api/v4", settings.url()), ToString::to_string);
+        Ok(Self(Api::new(&root, Arc::new(Bearer::new(settings.token()?)?), HABITS)))
+    }
+
+    pub async fn one<T: DeserializeOwned>(&self, call: Call) -> RemoteResult<T> {
+        self.0.call(call).await?.json()
+    }
+
+    pub async fn send(&self, call: Call) -> RemoteResult<()> {
+        self.0.call(call).await.map(drop)
+    }
+
+    pub async fn all<T: DeserializeOwned>(&self, call: Call) -> RemoteResult<Vec<T>> {
+        Ok(self.listing(call).await?.items)
+    }
+
+    pub async fn listing<T: DeserializeOwned>(&self, call: Call) -> RemoteResult<Listing<T>> {
+        self.0.listing(call, Reply::json).await
+    }
+}
+
+/// Takes what an endpoint's builder returns.
+pub fn call(built: Result<impl Endpoint, impl Display>) -> RemoteResult<Call> {
+    let invalid = |why: &dyn Display| RemoteError::Invalid(format!("GitLab would not take this request: {why}"));
+    let endpoint = built.map_err(|error| invalid(&error))?;
+    // The crate writes parameters only into a URL.
+    let mut scratch = Url::parse("query:").map_err(|error| invalid(&error))?;
+    endpoint.parameters().add_to_url(&mut scratch);
+    let query = scratch.query().filter(|query| !query.is_empty()).map(|query| format!("?{query}"));
+    let mut call = Call::new(endpoint.method(), format!("/{}{}", endpoint.endpoint(), query.unwrap_or_default()));
+    call.body = endpoint.body().map_err(|error| invalid(&error))?;
+    Ok(call)
+}
+
+/// For what the crate has no endpoint for. `rest` is below the merge request.
+pub fn below_merge_request(method: http::Method, project: &str, number: u64, rest: &str) -> Call {
+    let project = gitlab::api::common::path_escaped(project);
+    Call::new(method, format!("/projects/{project}/merge_requests/{number}/{rest}"))
+}

@@ -1,0 +1,83 @@
+//! Who may do what on GitLab.
+
+use gitlab::api::{groups, projects, users};
+use serde::Deserialize;
+
+use super::GitLab;
+use super::client::{Client, call};
+use super::wire::User;
+use crate::domain::pull::RepoName;
+use crate::domain::remote::{RemoteResult, unless_gone};
+use crate::domain::rights::Access;
+
+/// GitLab adds roles between these now and then, so levels are compared as numbers.
+const GUEST: u64 = 10;
+const REPORTER: u64 = 20;
+const DEVELOPER: u64 = 30;
+
+#[derive(Deserialize)]
+struct Account {
+    #[serde(flatten)]
+    user: User,
+    state: String,
+    /// GitLab lets an account show only an address that it has verified.
+    public_email: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Member {
+    access_level: u64,
+    /// On a paid tier, it is `awaiting` until someone grants a seat.
+    membership_state: Option<String>,
+}
+
+impl Member {
+    fn level(self) -> u64 {
+        if self.membership_state.is_none_or(|state| state == "active") { self.access_level } else { 0 }
+    }
+}
+
+/// Membership counts however it comes: directly, from a group above the project, or from one that it is shared with.
+pub async fn has_access(gitlab: &GitLab, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
+    let Some(id) = active_id(&gitlab.client, login).await? else { return Ok(false) };
+    let endpoint = projects::members::AllProjectMember::builder().project(&repo.path).user(id).build();
+    let level = unless_gone(gitlab.client.one(call(endpoint)?).await)?.map_or(0, Member::level);
+    if need == Access::Write || level >= REPORTER {
+        return Ok(level >= if need == Access::Write { DEVELOPER } else { REPORTER });
+    }
+    let project = gitlab.project(repo).await?;
+    let shown = [&project.repository_access_level, &project.merge_requests_access_level];
+    Ok(match project.visibility.as_deref() {
+        _ if shown.iter().any(|feature| feature.as_deref() != Some("enabled")) => false,
+        Some("public") => true,
+        // An external user cannot read an internal project, and only administrators are told who is one.
+        Some("internal") => level >= GUEST,
+        _ => false,
+    })
+}
+
+/// Only its own members count, as in GitLab's approval rules. With those of the groups above, a list that names
+/// `acme/platform` would let in all of `acme`.
+pub async fn is_in_group(client: &Client, group: &str, login: &str) -> RemoteResult<bool> {
+    let Some(id) = active_id(client, login).await? else { return Ok(false) };
+    let endpoint = groups::members::GroupMember::builder().group(group).user(id).build();
+    Ok(unless_gone(client.one(call(endpoint)?).await)?.map_or(0, Member::level) >= GUEST)
+}
+
+/// The search also finds names that look like the address.
+pub async fn login_by_email(client: &Client, email: &str) -> RemoteResult<Option<String>> {
+    let mut owners = Vec::new();
+    for found in client.all::<User>(call(users::Users::builder().search(email).build())?).await? {
+        let account: Account = client.one(call(users::User::builder().user(found.id).build())?).await?;
+        if account.public_email.is_some_and(|shown| shown.eq_ignore_ascii_case(email)) {
+            owners.push(account.user.username);
+        }
+    }
+    Ok(owners.pop().filter(|_| owners.is_empty()))
+}
+
+/// A blocked account stays on the lists of members.
+async fn active_id(client: &Client, login: &str) -> RemoteResult<Option<u64>> {
+    let found: Vec<Account> = client.all(call(users::Users::builder().username(login).build())?).await?;
+    Ok(found.iter().find(|account| account.user.is(login) && account.state == "active").map(|account| account.user.id))
+}

@@ -1,0 +1,247 @@
+//! GitLab.com and self-managed GitLab, in every tier.
+
+mod approvals;
+mod client;
+mod members;
+mod notes;
+mod rules;
+mod statuses;
+mod webhook;
+mod wire;
+
+use async_trait::async_trait;
+use gitlab::api::common::AccessLevel;
+use gitlab::api::projects::merge_requests::{self, MergeRequestState};
+use gitlab::api::projects::repository::commits;
+use gitlab::api::{projects, users};
+use http::HeaderMap;
+use tokio::sync::OnceCell;
+
+use self::client::{Client, call};
+use self::wire::MergeRequest;
+use super::{CommentVersion, Delivery, Forge, Merging, OpenPull, PostedComment, Rejection, settled_obstacle};
+use crate::config::{ForgeSettings, Secret};
+use crate::domain::Timestamp;
+use crate::domain::commit::{CommitId, PullCommit};
+use crate::domain::message::Status;
+use crate::domain::pull::{MergeMethod, Pull, RepoName};
+use crate::domain::redact::Secrets;
+use crate::domain::refusal::Obstacle;
+use crate::domain::remark::Remark;
+use crate::domain::remote::{GitRemote, RemoteError, RemoteResult};
+use crate::domain::review::Review;
+use crate::domain::rights::Access;
+
+/// A note or an approval moves a merge request's `updated_at` only if that is over a minute old.
+const SETTLING_MS: i64 = 62_000;
+
+pub struct GitLab {
+    client: Client,
+    name: String,
+    url: String,
+    token: Secret,
+    webhook_secret: Option<Secret>,
+    own_login: OnceCell<String>,
+}
+
+impl GitLab {
+    pub fn connect(settings: &ForgeSettings) -> anyhow::Result<Self> {
+        Ok(Self {
+            client: Client::new(settings)?,
+            name: settings.name.clone(),
+            url: settings.url().to_owned(),
+            token: settings.token()?.clone(),
+            webhook_secret: settings.webhook_secret.clone(),
+            own_login: OnceCell::new(),
+        })
+    }
+
+    async fn project(&self, repo: &RepoName) -> RemoteResult<wire::Project> {
+        self.client.one(call(projects::Project::builder().project(&repo.path).build())?.polled()).await
+    }
+
+    async fn merge_request(&self, repo: &RepoName, number: u64) -> RemoteResult<MergeRequest> {
+        let mut endpoint = merge_requests::MergeRequest::builder();
+        self.client.one(call(endpoint.project(&repo.path).merge_request(number).build())?).await
+    }
+
+    fn pull_url(&self, repo: &RepoName, number: u64) -> String {
+        format!("{}/{}/-/merge_requests/{number}", self.url, repo.path)
+    }
+}
+
+#[async_trait]
+impl Forge for GitLab {
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Delivery>, Rejection> {
+        webhook::verify(
+            self.webhook_secret.as_ref().ok_or(Rejection::Closed)?,
+            headers,
+            body,
+            chrono::Utc::now().timestamp(),
+        )?;
+        webhook::read(&self.name, headers, body)
+    }
+
+    fn minted_secrets(&self) -> Secrets {
+        Secrets::default()
+    }
+
+    async fn git_remote(&self, repo: &RepoName) -> RemoteResult<GitRemote> {
+        let url = format!("{}/{}.git", self.url, repo.path);
+        Ok(GitRemote { url, username: "oauth2".to_owned(), token: self.token.expose().into() })
+    }
+
+    fn head_reference(&self, pull: u64) -> String {
+        format!("refs/merge-requests/{pull}/head")
+    }
+
+    fn commit_url(&self, repo: &RepoName, commit: &CommitId) -> String {
+        format!("{}/{}/-/commit/{commit}", self.url, repo.path)
+    }
+
+    /// A merge train waits for no status of Planwire's.
+    fn has_merge_queues(&self) -> bool {
+        false
+    }
+
+    async fn repositories(&self) -> RemoteResult<Vec<RepoName>> {
+        let mut endpoint = projects::Projects::builder();
+        endpoint.min_access_level(AccessLevel::Developer).archived(false).simple(true);
+        let mut all: Vec<wire::Project> = self.client.all(call(endpoint.build())?.polled()).await?;
+        all.retain(|project| project.default_branch.is_some());
+        Ok(all.iter().filter_map(|project| RepoName::new(&self.name, &project.path_with_namespace)).collect())
+    }
+
+    async fn default_branch(&self, repo: &RepoName) -> RemoteResult<String> {
+        let hidden = "the project shows no default branch; it is empty, or the `token` may not read its code";
+        self.project(repo).await?.default_branch.ok_or_else(|| RemoteError::Denied(hidden.to_owned()))
+    }
+
+    async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull> {
+        let found = self.merge_request(repo, number).await?;
+        let headless = match found.is_being_prepared() {
+            true => RemoteError::Declined(format!("GitLab is still preparing !{number}")),
+            false => RemoteError::NotFound(format!("!{number} has no commit")),
+        };
+        found.into_pull().ok_or(headless)
+    }
+
+    async fn open_pulls(&self, repo: &RepoName) -> RemoteResult<Vec<OpenPull>> {
+        let mut endpoint = merge_requests::MergeRequests::builder();
+        endpoint.project(&repo.path).state(MergeRequestState::Opened);
+        let listing = self.client.listing::<MergeRequest>(call(endpoint.build())?.polled()).await?;
+        let open = |found: MergeRequest| {
+            let touched_at = found.updated_at.timestamp_millis();
+            Some(OpenPull::new(found.into_pull()?, touched_at, listing.read_at - SETTLING_MS))
+        };
+        Ok(listing.items.into_iter().filter_map(open).collect())
+    }
+
+    async fn merged_pulls_of(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Pull>> {
+        let endpoint = commits::MergeRequests::builder().project(&repo.path).sha(commit.as_str()).build();
+        let mut pulls = Vec::new();
+        for mut found in self.client.all::<MergeRequest>(call(endpoint)?).await? {
+            // GitLab does not show where a merge train or an automatic rebase has landed, but it does find it.
+            if found.was_fast_forwarded()
+                && found.sha.as_ref() != Some(commit)
+                && self.pull_commits(repo, found.iid).await?.iter().all(|own| own.id != *commit)
+            {
+                found = found.landed_at(commit);
+            }
+            pulls.extend(found.into_pull().filter(|pull| pull.merge().is_some()));
+        }
+        Ok(pulls)
+    }
+
+    async fn pull_commits(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullCommit>> {
+        let endpoint = merge_requests::MergeRequestCommits::builder().project(&repo.path).merge_request(number).build();
+        Ok(self.client.all::<wire::Commit>(call(endpoint)?).await?.into_iter().map(PullCommit::from).collect())
+    }
+
+    async fn reviews(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>> {
+        let (mut reviews, own) = (approvals::reviews(&self.client, repo, number).await?, self.own_login().await?);
+        reviews.retain(|review| !review.reviewer.eq_ignore_ascii_case(&own));
+        Ok(reviews)
+    }
+
+    async fn obstacle(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
+        settled_obstacle(pull, || rules::obstacle(self, repo, pull)).await
+    }
+
+    /// The project's own setting decides between a merge commit and a fast-forward.
+    async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
+        let mut endpoint = merge_requests::MergeMergeRequest::builder();
+        endpoint.project(&repo.path).merge_request(pull.number).sha(pull.head.as_str());
+        if method == MergeMethod::Squash {
+            endpoint.squash(true);
+        }
+        match self.client.send(call(endpoint.build())?).await {
+            // Here a 401 is about the branch, not the token.
+            Err(RemoteError::Denied(why)) => {
+                Err(RemoteError::Denied(format!("{why}, or its account may not merge into {}", pull.base_branch)))
+            }
+            merged => merged.map(|()| Merging::Done),
+        }
+    }
+
+    async fn own_login(&self) -> RemoteResult<String> {
+        let ask =
+            async || Ok(self.client.one::<wire::User>(call(users::CurrentUser::builder().build())?).await?.username);
+        self.own_login.get_or_try_init(ask).await.cloned()
+    }
+
+    async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
+        members::has_access(self, repo, login, need).await
+    }
+
+    async fn is_in_team(&self, org: &str, team: &str, login: &str) -> RemoteResult<bool> {
+        members::is_in_group(&self.client, &format!("{org}/{team}"), login).await
+    }
+
+    async fn login_by_email(&self, email: &str) -> RemoteResult<Option<String>> {
+        members::login_by_email(&self.client, email).await
+    }
+
+    async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Remark>> {
+        let all = notes::list(&self.client, repo, number).await?;
+        Ok(notes::remarks(&all, &self.own_login().await?, &self.pull_url(repo, number)))
+    }
+
+    async fn comments_since(&self, repo: &RepoName, since: Timestamp) -> RemoteResult<Vec<CommentVersion>> {
+        let touched_after = chrono::DateTime::from_timestamp_millis(since - SETTLING_MS).unwrap_or_default();
+        let endpoint =
+            merge_requests::MergeRequests::builder().project(&repo.path).updated_after(touched_after).build();
+        let (touched, own) = (self.client.all::<MergeRequest>(call(endpoint)?).await?, self.own_login().await?);
+        let mut versions = Vec::new();
+        for ended in touched.iter().filter(|found| !found.is_open()) {
+            let all = notes::list(&self.client, repo, ended.iid).await?;
+            versions.extend(all.iter().filter_map(|note| note.version_since(since, ended.iid, &own)));
+        }
+        Ok(versions)
+    }
+
+    async fn find_comment(&self, repo: &RepoName, pull: u64, marker: &str) -> RemoteResult<Option<String>> {
+        let (all, own) = (notes::list(&self.client, repo, pull).await?, self.own_login().await?);
+        Ok(all
+            .iter()
+            .find(|note| note.author.is(&own) && note.body.starts_with(marker))
+            .map(|note| note.id.to_string()))
+    }
+
+    async fn post_comment(&self, repo: &RepoName, pull: u64, body: &str) -> RemoteResult<PostedComment> {
+        notes::post(&self.client, repo, pull, body).await
+    }
+
+    async fn edit_comment(&self, repo: &RepoName, pull: u64, id: &str, body: &str) -> RemoteResult<PostedComment> {
+        notes::edit(&self.client, repo, pull, id, body).await
+    }
+
+    async fn delete_comment(&self, repo: &RepoName, pull: u64, id: &str) -> RemoteResult<()> {
+        notes::delete(&self.client, repo, pull, id).await
+    }
+
+    /// Here a status is always looked for first.
+    async fn set_status(&self, repo: &RepoName, status: &Status, _: bool) -> RemoteResult<()> {
+        statuses::set(self, repo, status).await
+    }
+}

@@ -1,0 +1,53 @@
+//! Whether GitLab would merge a merge request. It names one blocker only, and that may be Planwire's own status.
+
+use gitlab::api::projects::merge_requests;
+use gitlab::api::projects::repository::commits::CommitStatuses;
+
+use super::client::call;
+use super::wire::{Job, MergeRequest};
+use super::{GitLab, approvals};
+use crate::domain::approval::Check;
+use crate::domain::pull::{Pull, RepoName};
+use crate::domain::refusal::Obstacle;
+use crate::domain::remote::RemoteResult;
+
+pub async fn obstacle(gitlab: &GitLab, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
+    let mut endpoint = merge_requests::MergeRequest::builder();
+    endpoint.project(&repo.path).merge_request(pull.number).include_diverged_commits_count(true);
+    let found: MergeRequest = gitlab.client.one(call(endpoint.build())?).await?;
+    Ok(Some(match found.detailed_merge_status.as_str() {
+        _ if found.sha.as_ref() != Some(&pull.head) => Obstacle::Undecided,
+        "mergeable" => return Ok(None),
+        "ci_must_pass" | "ci_still_running" => return behind_pipeline(gitlab, repo, &found).await,
+        "unchecked" | "checking" | "preparing" | "approvals_syncing" => Obstacle::Undecided,
+        "conflict" => Obstacle::Conflict,
+        "need_rebase" => Obstacle::Behind,
+        "draft_status" => Obstacle::Draft,
+        "not_approved" | "requested_changes" => Obstacle::Reviews,
+        _ => Obstacle::Rule,
+    }))
+}
+
+/// `None` only if one of Planwire's own statuses holds the pipeline back, and nothing else that can be read blocks.
+async fn behind_pipeline(gitlab: &GitLab, repo: &RepoName, found: &MergeRequest) -> RemoteResult<Option<Obstacle>> {
+    let Some(pipeline) = &found.head_pipeline else { return Ok(Some(Obstacle::Rule)) };
+    let mut endpoint = CommitStatuses::builder();
+    endpoint.project(pipeline.project_id).commit(pipeline.sha.as_str()).pipeline_id(pipeline.id);
+    let jobs: Vec<Job> = gitlab.client.all(call(endpoint.build())?).await?;
+    let is_in_the_way = |job: &Job| match job.status.as_str() {
+        "success" | "skipped" => false,
+        "failed" | "canceled" | "manual" => !job.allow_failure,
+        _ => true,
+    };
+    let unmet = jobs.into_iter().filter(is_in_the_way).map(|job| job.name);
+    let (own, names): (Vec<String>, Vec<String>) = unmet.partition(|name| Check::is_own(name));
+    let must_be_level = async || Ok(gitlab.project(repo).await?.merge_method.is_some_and(|method| method != "merge"));
+    Ok(match () {
+        () if !names.is_empty() => Some(Obstacle::Checks { names }),
+        () if own.is_empty() || found.blocking_discussions_resolved == Some(false) => Some(Obstacle::Rule),
+        () if found.has_conflicts => Some(Obstacle::Conflict),
+        () if approvals::read(&gitlab.client, repo, found.iid).await?.approvals_left > 0 => Some(Obstacle::Reviews),
+        () if found.diverged_commits_count > Some(0) && must_be_level().await? => Some(Obstacle::Behind),
+        () => None,
+    })
+}

@@ -1,0 +1,250 @@
+//! The REST API that GitHub defined and Gitea follows. A `Dialect` supplies what differs between them.
+
+pub mod remarks;
+pub mod webhook;
+pub mod wire;
+
+use async_trait::async_trait;
+use http::{HeaderMap, Method};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::api::{Api, Call, Reply};
+use super::{CommentVersion, Delivery, Forge, Merging, OpenPull, PostedComment, Rejection, settled_obstacle};
+use crate::config::{ForgeSettings, Secret};
+use crate::domain::Timestamp;
+use crate::domain::commit::{CommitId, PullCommit};
+use crate::domain::message::Status;
+use crate::domain::pull::{MergeMethod, Pull, RepoName};
+use crate::domain::redact::Secrets;
+use crate::domain::refusal::Obstacle;
+use crate::domain::remark::Remark;
+use crate::domain::remote::{GitRemote, RemoteResult};
+use crate::domain::review::Review;
+use crate::domain::rights::Access;
+
+/// These forges count whole seconds, so a pull can change again with no change in its time.
+const SETTLING_MS: i64 = 2_000;
+/// Comments are asked for from a full hour, as only a repeated request can be answered with "not modified".
+const HOUR_MS: i64 = 3_600_000;
+
+#[async_trait]
+pub trait Dialect: Send + Sync + Sized {
+    const WEBHOOKS: webhook::Format;
+    const HAS_MERGE_QUEUES: bool = false;
+
+    async fn git_token(&self, repo: &RepoName) -> RemoteResult<Secret>;
+    async fn merge(api: &Api, pull_path: &str, head: &CommitId, method: MergeMethod) -> RemoteResult<Merging>;
+    async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>>;
+    async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
+    async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
+    async fn obstacle(forge: &RestForge<Self>, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>>;
+    /// The paths that list a pull's comments on its code.
+    fn code_comment_paths(pull_path: &str, reviews: &[remarks::Review]) -> Vec<String>;
+
+    fn minted_secrets(&self) -> Secrets {
+        Secrets::default()
+    }
+
+    async fn own_login(&self, api: &Api) -> RemoteResult<String> {
+        account_login(api).await
+    }
+
+    async fn repositories(&self, api: &Api) -> RemoteResult<Vec<wire::ListedRepository>> {
+        account_repositories(api).await
+    }
+
+    async fn login_by_email(_: &Api, _email: &str) -> RemoteResult<Option<String>> {
+        Ok(None)
+    }
+
+    /// The head at which a pull was merged, where the pull itself does not say.
+    async fn merged_head(_: &Api, _: &RepoName, _number: u64) -> RemoteResult<Option<CommitId>> {
+        Ok(None)
+    }
+}
+
+pub async fn account_login(api: &Api) -> RemoteResult<String> {
+    Ok(api.get::<wire::User>("/user").await?.login)
+}
+
+/// Those that the token's account may write to.
+pub async fn account_repositories(api: &Api) -> RemoteResult<Vec<wire::ListedRepository>> {
+    let mut all: Vec<wire::ListedRepository> = api.listing(Call::get("/user/repos").polled(), Reply::json).await?.items;
+    all.retain(|repo| repo.permissions.as_ref().is_none_or(|permissions| permissions.push));
+    Ok(all)
+}
+
+pub struct RestForge<D> {
+    pub api: Api,
+    dialect: D,
+    name: String,
+    url: String,
+    webhook_secret: Option<Secret>,
+    own_login: OnceCell<String>,
+}
+
+impl<D: Dialect> RestForge<D> {
+    pub fn new(settings: &ForgeSettings, api: Api, dialect: D) -> Self {
+        Self {
+            api,
+            dialect,
+            name: settings.name.clone(),
+            url: settings.url().to_owned(),
+            webhook_secret: settings.webhook_secret.clone(),
+            own_login: OnceCell::new(),
+        }
+    }
+
+    async fn write_comment(&self, method: Method, path: String, body: &str) -> RemoteResult<PostedComment> {
+        Ok(self.api.call(Call::new(method, path).json(&json!({"body": body}))).await?.json::<wire::Comment>()?.into())
+    }
+}
+
+#[async_trait]
+impl<D: Dialect> Forge for RestForge<D> {
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Delivery>, Rejection> {
+        D::WEBHOOKS.read(&self.name, self.webhook_secret.as_ref(), headers, body)
+    }
+
+    fn minted_secrets(&self) -> Secrets {
+        self.dialect.minted_secrets()
+    }
+
+    async fn git_remote(&self, repo: &RepoName) -> RemoteResult<GitRemote> {
+        let (url, token) = (format!("{}/{}.git", self.url, repo.path), self.dialect.git_token(repo).await?);
+        Ok(GitRemote { url, username: GitRemote::TOKEN_USER.to_owned(), token: token.expose().into() })
+    }
+
+    fn head_reference(&self, pull: u64) -> String {
+        format!("refs/pull/{pull}/head")
+    }
+
+    fn commit_url(&self, repo: &RepoName, commit: &CommitId) -> String {
+        format!("{}/{}/commit/{commit}", self.url, repo.path)
+    }
+
+    fn has_merge_queues(&self) -> bool {
+        D::HAS_MERGE_QUEUES
+    }
+
+    async fn repositories(&self) -> RemoteResult<Vec<RepoName>> {
+        let listed = self.dialect.repositories(&self.api).await?;
+        Ok(listed
+            .iter()
+            .filter(|repo| repo.is_in_use())
+            .filter_map(|repo| RepoName::new(&self.name, &repo.full_name))
+            .collect())
+    }
+
+    async fn default_branch(&self, repo: &RepoName) -> RemoteResult<String> {
+        let reply = self.api.call(Call::get(format!("/repos/{}", repo.path)).polled()).await?;
+        Ok(reply.json::<wire::Repository>()?.default_branch)
+    }
+
+    async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull> {
+        let pull = Pull::from(self.api.get::<wire::Pull>(&format!("/repos/{}/pulls/{number}", repo.path)).await?);
+        let merged_head = if pull.merge().is_some() { D::merged_head(&self.api, repo, number).await? } else { None };
+        Ok(Pull { head: merged_head.unwrap_or(pull.head), ..pull })
+    }
+
+    async fn open_pulls(&self, repo: &RepoName) -> RemoteResult<Vec<OpenPull>> {
+        let call = Call::get(format!("/repos/{}/pulls?state=open", repo.path)).polled();
+        let listing = self.api.listing(call, Reply::each::<wire::Pull>).await?;
+        let open = |pull: wire::Pull| {
+            let touched_at = pull.updated_at.timestamp_millis();
+            OpenPull::new(pull.into(), touched_at, listing.read_at - SETTLING_MS)
+        };
+        Ok(listing.items.into_iter().flatten().map(open).collect())
+    }
+
+    async fn merged_pulls_of(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Pull>> {
+        let pulls = D::pulls_of_commit(&self.api, &format!("/repos/{}/commits/{commit}", repo.path)).await?;
+        Ok(pulls.into_iter().map(Pull::from).filter(|pull| pull.merge().is_some()).collect())
+    }
+
+    async fn pull_commits(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullCommit>> {
+        let commits = self.api.list::<wire::Commit>(&format!("/repos/{}/pulls/{number}/commits", repo.path)).await?;
+        Ok(commits.into_iter().map(PullCommit::from).collect())
+    }
+
+    async fn reviews(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>> {
+        let reviews = self.api.list::<wire::Review>(&format!("/repos/{}/pulls/{number}/reviews", repo.path)).await?;
+        Ok(reviews.into_iter().filter_map(wire::Review::decisive).collect())
+    }
+
+    async fn obstacle(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
+        settled_obstacle(pull, || D::obstacle(self, repo, pull)).await
+    }
+
+    async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
+        D::merge(&self.api, &format!("/repos/{}/pulls/{}", repo.path, pull.number), &pull.head, method).await
+    }
+
+    async fn own_login(&self) -> RemoteResult<String> {
+        self.own_login.get_or_try_init(|| self.dialect.own_login(&self.api)).await.cloned()
+    }
+
+    async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
+        D::has_access(&self.api, repo, login, need).await
+    }
+
+    async fn is_in_team(&self, org: &str, team: &str, login: &str) -> RemoteResult<bool> {
+        D::is_in_team(&self.api, org, team, login).await
+    }
+
+    async fn login_by_email(&self, email: &str) -> RemoteResult<Option<String>> {
+        D::login_by_email(&self.api, email).await
+    }
+
+    async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Remark>> {
+        let pull_path = format!("/repos/{}/pulls/{number}", repo.path);
+        let comments = self.api.list(&format!("/repos/{}/issues/{number}/comments", repo.path)).await?;
+        let reviews = self.api.list(&format!("{pull_path}/reviews")).await?;
+        let mut on_code = Vec::new();
+        for path in D::code_comment_paths(&pull_path, &reviews) {
+            on_code.extend(self.api.list(&path).await?);
+        }
+        Ok(remarks::by_people(&self.own_login().await?, comments, reviews, on_code))
+    }
+
+    async fn comments_since(&self, repo: &RepoName, since: Timestamp) -> RemoteResult<Vec<CommentVersion>> {
+        let hour = chrono::DateTime::from_timestamp_millis(since - since % HOUR_MS).unwrap_or_default();
+        let path = format!("/repos/{}/issues/comments?since={}", repo.path, hour.format("%Y-%m-%dT%H:%M:%SZ"));
+        let comments: Vec<remarks::Comment> = self.api.listing(Call::get(path).polled(), Reply::json).await?.items;
+        let own = self.own_login().await?;
+        Ok(comments.iter().filter_map(|comment| comment.version(&own)).collect())
+    }
+
+    async fn find_comment(&self, repo: &RepoName, pull: u64, marker: &str) -> RemoteResult<Option<String>> {
+        let comments = self.api.list::<wire::Comment>(&format!("/repos/{}/issues/{pull}/comments", repo.path)).await?;
+        let own = self.own_login().await?;
+        let is_it = |comment: &&wire::Comment| {
+            comment.body.starts_with(marker) && comment.user.as_ref().is_some_and(|user| user.is(&own))
+        };
+        Ok(comments.iter().find(is_it).map(|comment| comment.id.to_string()))
+    }
+
+    async fn post_comment(&self, repo: &RepoName, pull: u64, body: &str) -> RemoteResult<PostedComment> {
+        self.write_comment(Method::POST, format!("/repos/{}/issues/{pull}/comments", repo.path), body).await
+    }
+
+    async fn edit_comment(&self, repo: &RepoName, _: u64, id: &str, body: &str) -> RemoteResult<PostedComment> {
+        self.write_comment(Method::PATCH, format!("/repos/{}/issues/comments/{id}", repo.path), body).await
+    }
+
+    async fn delete_comment(&self, repo: &RepoName, _: u64, id: &str) -> RemoteResult<()> {
+        self.api.call(Call::new(Method::DELETE, format!("/repos/{}/issues/comments/{id}", repo.path))).await.map(drop)
+    }
+
+    async fn set_status(&self, repo: &RepoName, status: &Status, may_be_set: bool) -> RemoteResult<()> {
+        let Status { commit, context, state, description, url, .. } = status;
+        let existing = format!("/repos/{}/commits/{commit}/statuses", repo.path);
+        if may_be_set && wire::shows(&self.api.list(&existing).await?, status) {
+            return Ok(());
+        }
+        let body: Value = json!({"state": state, "context": context, "description": description, "target_url": url});
+        let call = Call::new(Method::POST, format!("/repos/{}/statuses/{commit}", repo.path));
+        self.api.call(call.json(&body)).await.map(drop)
+    }
+}

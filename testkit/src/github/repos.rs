@@ -1,0 +1,197 @@
+//! The calls below `/repos/OWNER/NAME`.
+
+use serde_json::{Value, json};
+
+use super::api::{Answer, NOT_FOUND, Request};
+use super::model::{Pull, Repo};
+use super::shapes::{self, dated, filled, node, user};
+
+impl Repo {
+    pub async fn answer(&mut self, request: &Request<'_>, path: &[&str]) -> Answer {
+        let listed = |repo: &Self, wanted: &dyn Fn(&Pull) -> bool| {
+            let numbers = (1..=repo.pulls.len()).filter(|number| wanted(&repo.pulls[number - 1]));
+            Ok((200, numbers.map(|number| repo.pull_json(&request.site_url, number, false)).collect()))
+        };
+        match (request.method, path) {
+            ("GET", []) => {
+                Ok((200, filled(shapes::repository(1, &self.name), &[("network_count subscribers_count", json!(0))])))
+            }
+            ("GET", ["pulls"]) => listed(self, &|pull| {
+                pull.is_closed == (request.query.get("state").is_some_and(|state| state == "closed"))
+            }),
+            ("POST", ["pulls"]) => self.open_pull(request).await,
+            ("GET", ["branches", "main"]) => Ok((200, self.branch_json())),
+            ("GET", ["rules", "branches", _]) => Ok((200, self.rules_json())),
+            ("GET", ["commits", commit, "check-runs"]) => {
+                let is_wanted = |run: &&Value| {
+                    run["head_sha"] == *commit
+                        && request.query.get("check_name").is_none_or(|name| run["name"] == *name)
+                };
+                let runs: Vec<&Value> = self.check_runs.iter().filter(is_wanted).collect();
+                Ok((200, json!({"total_count": runs.len(), "check_runs": runs})))
+            }
+            ("POST", ["check-runs"]) => self.add_check_run(&request.body).await,
+            ("GET", ["issues", "comments"]) => self.list_comments(request, |comment| comment.path.is_none()),
+            (_, ["issues", "comments", id]) => self.change_comment(request, id.parse().map_err(|_| NOT_FOUND)?),
+            (_, ["pulls" | "issues", number, ..]) => {
+                let number =
+                    number.parse().ok().filter(|number| (1..=self.pulls.len()).contains(number)).ok_or(NOT_FOUND)?;
+                self.answer_on_pull(request, number, path).await
+            }
+            ("GET", ["commits", commit, "pulls"]) => {
+                self.git.resolve(commit).await.ok_or((422, "No commit found for SHA"))?;
+                listed(self, &|pull| {
+                    pull.head == *commit || pull.merge.as_ref().is_some_and(|merge| merge.commit == *commit)
+                })
+            }
+            ("GET", ["commits", commit, "statuses"]) => Ok((
+                200,
+                self.statuses.iter().filter(|(of, _)| of == commit).map(|(_, status)| status.clone()).collect(),
+            )),
+            ("POST", ["statuses", commit]) => self.add_status(commit, request).await,
+            _ => Err(NOT_FOUND),
+        }
+    }
+
+    async fn answer_on_pull(&mut self, request: &Request<'_>, number: usize, path: &[&str]) -> Answer {
+        let state = match path {
+            ["pulls", _] | ["pulls", _, "merge" | "merge-async"] => self.mergeable_state(&self.pulls[number - 1]).await,
+            _ => "unknown",
+        };
+        let (pull, login) = (&mut self.pulls[number - 1], &request.account.login);
+        match (request.method, path) {
+            ("GET", ["pulls", _]) => {
+                let mut fields = self.pull_json(&request.site_url, number, true);
+                (fields["mergeable"], fields["mergeable_state"]) =
+                    (json!((state != "unknown").then_some(state != "dirty")), json!(state));
+                return Ok((200, fields));
+            }
+            ("PATCH", ["pulls", _]) => {
+                let text = |name: &str| request.body[name].as_str().map(str::to_owned);
+                let action = match (text("state").as_deref(), request.body["draft"].as_bool()) {
+                    (Some("closed"), _) => "closed",
+                    (Some(_), _) => "reopened",
+                    (None, Some(_)) => "ready_for_review",
+                    (None, None) => "edited",
+                };
+                pull.title = text("title").unwrap_or(pull.title.clone());
+                pull.base = text("base").unwrap_or(pull.base.clone());
+                pull.is_closed = text("state").map_or(pull.is_closed, |state| state == "closed");
+                // The real GitHub takes this through GraphQL only.
+                pull.is_draft = request.body["draft"].as_bool().unwrap_or(pull.is_draft);
+                self.announce("pull_request", action, number);
+            }
+            ("PUT", ["pulls", _, "merge"]) => {
+                let method = request.body["merge_method"].as_str().unwrap_or_default();
+                if request.body["sha"].as_str().is_some_and(|sha| sha != pull.head) {
+                    return Err((409, "Head branch was modified. Review and try the merge again."));
+                }
+                if self.protection.needs_queue {
+                    return Err((
+                        405,
+                        "Repository rule violations found\n\nChanges must be made through the merge queue",
+                    ));
+                }
+                if state != "clean" || !self.merge(number, method, login).await {
+                    return Err((405, "Pull Request is not mergeable"));
+                }
+                let commit = &self.pulls[number - 1].merge.as_ref().unwrap().commit;
+                return Ok((
+                    200,
+                    json!({"merged": true, "sha": commit, "message": "Pull Request successfully merged"}),
+                ));
+            }
+            ("PUT", ["pulls", _, "merge-async"]) => {
+                let details = json!({
+                    "message": "Merge request enqueued.", "uuid": number.to_string(), "merge_method": "default",
+                    "merge_action": "merge_queue", "expected_head_sha": pull.head,
+                });
+                if state == "clean" && request.body["sha"].as_str().is_none_or(|sha| sha == pull.head) {
+                    self.enqueue(number, login).await;
+                }
+                return Ok((202, json!({"status": "pending", "details": details})));
+            }
+            ("GET", ["pulls", _, "merge-async", _]) => {
+                let was_taken = pull.merge.is_some() || self.queue.iter().any(|group| group.pull == number);
+                let status = if was_taken { "enqueued" } else { "failed" };
+                return Ok((200, json!({"status": status, "details": {"message": status}})));
+            }
+            ("GET", ["pulls", _, "reviews"]) => return Ok((200, pull.reviews.clone().into())),
+            ("POST", ["pulls", _, "reviews"]) => return self.add_review(request, number),
+            ("GET", ["pulls", _, "commits"]) => {
+                let range = format!("{}..{}", pull.merge.as_ref().map_or(&pull.base, |merge| &merge.onto), pull.head);
+                let commits = self.git.commits(&range).await.into_iter().take(250);
+                return Ok((
+                    200,
+                    commits.map(|one| shapes::commit(&one.id, &one.parents, &one.subject, &one.authored_at)).collect(),
+                ));
+            }
+            ("GET", [list, _, "comments"]) => {
+                return self.list_comments(request, |comment| {
+                    comment.pull == number && comment.path.is_some() == (*list == "pulls")
+                });
+            }
+            ("POST", ["issues", _, "comments"]) => return self.add_comment(request, number, &request.body),
+            _ => return Err(NOT_FOUND),
+        }
+        Ok((200, self.pull_json(&request.site_url, number, true)))
+    }
+
+    /// A head of `owner:branch` makes a pull from a fork. The fork's branch is kept in this repository.
+    async fn open_pull(&mut self, request: &Request<'_>) -> Answer {
+        let text = |name: &str| request.body[name].as_str().unwrap_or_default().to_owned();
+        let branch = text("head").rsplit(':').next().unwrap_or_default().to_owned();
+        for name in [&branch, &text("base")] {
+            self.git.resolve(&format!("refs/heads/{name}")).await.ok_or((422, "Validation Failed"))?;
+        }
+        self.pulls.push(Pull {
+            title: text("title"),
+            author: request.account.login.clone(),
+            base: text("base"),
+            is_draft: request.body["draft"] == true,
+            is_fork: branch != text("head"),
+            branch,
+            ..Pull::default()
+        });
+        self.notice_pushes().await;
+        Ok((201, self.pull_json(&request.site_url, self.pulls.len(), true)))
+    }
+
+    async fn add_check_run(&mut self, asked: &Value) -> Answer {
+        let output = filled(json!({"annotations_count": 0}), &[("title summary text", Value::Null)]);
+        let more = [
+            ("id", json!(self.check_runs.len())),
+            ("status", json!("completed")),
+            ("output", shapes::linked(output, "annotations_url")),
+            ("pull_requests", json!([])),
+            ("app check_suite external_id started_at completed_at", Value::Null),
+        ];
+        let run = node(filled(asked.clone(), &more), "url html_url details_url");
+        self.check_runs.push(run.clone());
+        self.advance_queue().await;
+        Ok((201, run))
+    }
+
+    async fn add_status(&mut self, commit: &str, request: &Request<'_>) -> Answer {
+        let status = &request.body;
+        self.git.resolve(commit).await.ok_or((422, "No commit found for SHA"))?;
+        let description = status["description"].as_str().unwrap_or_default();
+        let earlier = self.statuses.iter().filter(|(of, other)| of == commit && other["context"] == status["context"]);
+        let is_valid = ["pending", "success", "failure", "error"].iter().any(|state| status["state"] == *state)
+            && description.chars().count() <= 140
+            && description.chars().all(|c| c.len_utf8() < 4)
+            && earlier.count() < 1_000;
+        if !is_valid {
+            return Err((422, "Validation Failed"));
+        }
+        let more = [
+            ("id", json!(self.statuses.len())),
+            ("creator", user(&request.account.login)),
+            ("avatar_url target_url", Value::Null),
+        ];
+        let status = node(dated(filled(status.clone(), &more)), "url");
+        self.statuses.insert(0, (commit.to_owned(), status.clone()));
+        self.advance_queue().await;
+        Ok((201, status))
+    }
+}

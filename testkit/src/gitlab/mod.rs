@@ -1,0 +1,102 @@
+//! A stand-in for a self-managed GitLab under a URL prefix: its REST API, its webhooks, and real git over HTTP.
+
+mod api;
+mod merge;
+mod merge_requests;
+mod model;
+mod notes;
+mod pipelines;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use axum::Router;
+use tokio::sync::{Mutex, MutexGuard};
+
+pub use self::model::{Settings, sign};
+use self::model::{Site, user_id};
+use crate::forge::{Forge, Kind, Role};
+use crate::git::Git;
+use crate::traffic::Traffic;
+
+pub const REPO: &str = "acme/platform/infra";
+pub const SIGNING_TOKEN: &str = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=";
+/// Planwire's account, with the scope `read_api` alone.
+pub const READ_ONLY_TOKEN: &str = "glpat-read-only";
+/// The account of a project access token.
+pub const OTHER_BOT_TOKEN: &str = "glpat-other-bot";
+const PREFIX: &str = "/gitlab";
+
+#[derive(Clone)]
+pub struct GitLab(Arc<Mutex<Site>>);
+
+impl GitLab {
+    /// On the free tier, in a version that does not say when an approval was given.
+    pub async fn start(dir: &Path, webhook_url: &str, traffic: &Traffic) -> (Self, Forge) {
+        let token = |role: Role| format!("glpat-{}-token", role.login());
+        let mut site = Site::new(Git::init(&dir.join("infra.git"), &["--bare"]).await, webhook_url, traffic.clone());
+        site.logins = Role::ALL.iter().map(|role| (token(*role), role.login())).collect();
+        site.logins.extend([
+            (READ_ONLY_TOKEN.to_owned(), Role::Bot.login()),
+            (OTHER_BOT_TOKEN.to_owned(), "project_1_bot_a1b2"),
+        ]);
+        let gitlab = Self(Arc::new(Mutex::new(site)));
+        let members =
+            [(REPO, Role::Bot, 40), (REPO, Role::Author, 30), ("acme", Role::Reviewer, 40), (REPO, Role::Stranger, 20)];
+        for (place, role, level) in members {
+            gitlab.set_member(place, role, level).await;
+        }
+        gitlab.site().await.members.insert((REPO.to_owned(), user_id("project_1_bot_a1b2")), 30);
+
+        let router = Router::new().fallback(api::handle).with_state(gitlab.0.clone());
+        let url = format!("{}{PREFIX}", crate::serve(traffic.watch(router)).await);
+        gitlab.site().await.url = url.clone();
+        let (api, repo, bot) = (format!("{url}/api/v4"), REPO.to_owned(), Role::Bot.login());
+        (gitlab, Forge { kind: Kind::GitLab, api, url, repo, bot, tokens: Role::ALL.map(token) })
+    }
+
+    pub async fn configure(&self, change: impl FnOnce(&mut Settings)) {
+        change(&mut self.site().await.settings);
+    }
+
+    /// `place` is the project or a group. Level 0 ends the membership.
+    pub async fn set_member(&self, place: &str, role: Role, level: u64) {
+        let members = &mut self.site().await.members;
+        members.insert((place.to_owned(), user_id(role.login())), level);
+        members.retain(|_, level| *level > 0);
+    }
+
+    /// Starts CI for a merge request's head, with one running job called `ci`. Returns the pipeline's id.
+    pub async fn start_pipeline(&self, number: u64) -> u64 {
+        self.site().await.start_pipeline(number as usize).await
+    }
+
+    /// Ends the job `ci` in every pipeline.
+    pub async fn finish_ci(&self, status: &'static str) {
+        let mut site = self.site().await;
+        site.jobs.iter_mut().filter(|job| job.name == "ci").for_each(|job| job.status = status);
+    }
+
+    /// Oldest first, each as its source and its jobs: `push: ci running, planwire/plan success`.
+    pub async fn pipelines(&self) -> Vec<String> {
+        let site = self.site().await;
+        let describe = |(pipeline, id): (&pipelines::Pipeline, u64)| {
+            let jobs: Vec<String> = site.jobs_of(id).map(|job| format!("{} {}", job.name, job.status)).collect();
+            format!("{}: {}", pipeline.source, jobs.join(", "))
+        };
+        site.pipelines.iter().zip(1..).map(describe).collect()
+    }
+
+    /// As if nothing had happened for this many seconds.
+    pub async fn let_time_pass(&self, seconds: i64) {
+        self.site()
+            .await
+            .requests
+            .iter_mut()
+            .for_each(|request| request.updated_at -= chrono::TimeDelta::seconds(seconds));
+    }
+
+    async fn site(&self) -> MutexGuard<'_, Site> {
+        self.0.lock().await
+    }
+}
