@@ -6,3 +6,6 @@ ALTER TABLE pulls ADD COLUMN quiet_since BIGINT;
 
 -- The groups in the repository's merge queues.
 ALTER TABLE repos ADD COLUMN merge_queue TEXT NOT NULL DEFAULT '[]';
+
+-- The forge's id for the repository, by which it is known again under a new name.
+ALTER TABLE repos ADD COLUMN remote_id BIGINT;

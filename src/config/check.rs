@@ -112,6 +112,13 @@ fn check_repos(settings: &Settings) -> Result<(), Mistake> {
             false => name.contains('/') || name == "**",
         };
         require(is_valid, &["repo", index, "name"], "write it as `owner/name`, or as a glob such as `owner/*`")?;
+        let is_findable =
+            |forge: &ForgeSettings| forge.webhook_secret.is_some() || forge.list_repositories != Some(false);
+        require(
+            repo.name.is_literal() || settings.forge(&repo.forge).is_some_and(is_findable),
+            &["repo", index, "name"],
+            "nothing would find a glob's repositories; give the forge a `webhook_secret`, or turn `list_repositories` on",
+        )?;
         require(
             repo.apply_before_merge || !repo.automerge,
             &["repo", index, "automerge"],

@@ -22,6 +22,7 @@ pub struct ForgeSettings {
     #[serde(default, deserialize_with = "key_in_file")]
     pub(super) private_key_file: Option<PrivateKey>,
     pub webhook_secret: Option<Secret>,
+    pub(super) list_repositories: Option<bool>,
     #[serde(default)]
     pub link_by_email: bool,
 }

@@ -112,10 +112,12 @@ impl Settings {
         self.repos.iter().filter_map(|repo| RepoName::new(&repo.forge, repo.name.as_str()))
     }
 
-    /// The forges whose repositories have to be listed, as globs name them and no webhook will tell of them.
+    /// The forges whose repositories are listed, to find those that a glob matches.
     pub fn forges_to_search(&self) -> impl Iterator<Item = &ForgeSettings> {
         let has_glob = |name: &str| self.repos.iter().any(|repo| repo.forge == name && !repo.name.is_literal());
-        self.forges.iter().filter(move |forge| forge.webhook_secret.is_none() && has_glob(&forge.name))
+        self.forges.iter().filter(move |forge| {
+            forge.list_repositories.unwrap_or(forge.webhook_secret.is_none()) && has_glob(&forge.name)
+        })
     }
 
     pub fn forge(&self, name: &str) -> Option<&ForgeSettings> {

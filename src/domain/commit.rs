@@ -41,7 +41,8 @@ impl fmt::Display for CommitId {
 #[derive(Clone, Debug)]
 pub struct Commit {
     pub id: CommitId,
-    pub is_merge: bool,
+    /// For a merge commit, its second parent.
+    pub merged: Option<CommitId>,
     pub author: String,
     pub authorship: Authorship,
 }

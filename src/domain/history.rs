@@ -7,7 +7,7 @@ use super::commit::{Commit, PullCommit};
 pub fn commits_landed(history: &[Commit], mut pull_commits: Vec<PullCommit>) -> usize {
     let mut take_from_pull = |commit: &&Commit| {
         let is_same =
-            |own: &PullCommit| own.id == commit.id || (own.authorship == commit.authorship && !commit.is_merge);
+            |own: &PullCommit| own.id == commit.id || (own.authorship == commit.authorship && commit.merged.is_none());
         pull_commits.iter().position(is_same).map(|index| pull_commits.swap_remove(index)).is_some()
     };
     history.iter().rev().take_while(&mut take_from_pull).count().max(1)
@@ -48,7 +48,7 @@ mod tests {
             |subject: &str, otherwise| CommitId::numbered(subject[subject.len() - 1..].parse().unwrap_or(otherwise));
         let commit = |subject: &&str| Commit {
             id: id(subject, 10),
-            is_merge: subject.starts_with("Merge"),
+            merged: subject.starts_with("Merge").then(|| CommitId::numbered(12)),
             author: String::new(),
             authorship: Authorship::new(0, subject),
         };

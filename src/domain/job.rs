@@ -18,6 +18,10 @@ pub enum Job {
     Discover {
         forge: String,
     },
+    /// Starts to follow one that was found.
+    Adopt {
+        repo: RepoName,
+    },
     /// Finds the groups in the merge queue, and reports on them.
     SyncQueue {
         repo: RepoName,
@@ -97,6 +101,7 @@ impl Job {
         match self {
             Self::Poll { .. }
             | Self::Discover { .. }
+            | Self::Adopt { .. }
             | Self::SyncQueue { .. }
             | Self::SyncPull { .. }
             | Self::Reconcile { .. }
@@ -116,6 +121,7 @@ impl Job {
     pub fn repo(&self) -> Option<&RepoName> {
         match self {
             Self::Poll { repo }
+            | Self::Adopt { repo }
             | Self::SyncQueue { repo }
             | Self::SyncPull { repo, .. }
             | Self::Reconcile { repo }
@@ -150,6 +156,7 @@ impl std::fmt::Display for Job {
         match self {
             Self::Poll { .. } => f.write_str("poll"),
             Self::Discover { forge } => write!(f, "discover/{forge}"),
+            Self::Adopt { .. } => f.write_str("adopt"),
             Self::SyncQueue { .. } => f.write_str("merge-queue"),
             Self::SyncPull { number, .. } => write!(f, "sync/{number}"),
             Self::Reconcile { .. } => f.write_str("reconcile"),

@@ -83,9 +83,9 @@ pub struct Status {
     pub state: StatusState,
     pub description: String,
     pub url: Option<String>,
-    /// The pull whose head it is on, or else the branch. GitLab needs these to find the pipeline.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pull: Option<u64>,
+    /// The pulls whose head it is on, or else the branch. GitLab needs these to find the pipelines.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pulls: Vec<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
 }

@@ -15,6 +15,7 @@ pub enum Refusal {
         mistake: Mistake,
     },
     TooOld,
+    Edited,
     /// Planwire could not find out what it needs to know.
     Fault {
         error: String,

@@ -21,6 +21,9 @@ pub struct Request {
     /// On the clock of Slack or the forge.
     pub sent_at: Timestamp,
     pub binding: Option<Binding>,
+    /// It is a comment that had been changed by the time that it was first read.
+    #[serde(default)]
+    pub is_edited: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -44,7 +44,7 @@ pub trait Forge: Send + Sync {
 
     /// Those that Planwire may write to, and that are neither archived nor known to be empty.
     async fn repositories(&self) -> RemoteResult<Vec<RepoName>>;
-    async fn default_branch(&self, repo: &RepoName) -> RemoteResult<String>;
+    async fn repository(&self, repo: &RepoName) -> RemoteResult<RepoDetails>;
     async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull>;
     async fn open_pulls(&self, repo: &RepoName) -> RemoteResult<Vec<OpenPull>>;
     /// The merged pulls that may have landed at `commit`.
@@ -75,6 +75,14 @@ pub trait Forge: Send + Sync {
     async fn delete_comment(&self, repo: &RepoName, pull: u64, id: &str) -> RemoteResult<()>;
     /// With `may_be_set`, an earlier try may have got through, so the status is looked for first.
     async fn set_status(&self, repo: &RepoName, status: &Status, may_be_set: bool) -> RemoteResult<()>;
+}
+
+pub struct RepoDetails {
+    /// It stays the same when the repository is renamed or moved.
+    pub id: i64,
+    /// What it is called now, which need not be what was asked for.
+    pub path: String,
+    pub default_branch: Option<String>,
 }
 
 pub struct OpenPull {

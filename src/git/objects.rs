@@ -47,7 +47,7 @@ impl Objects {
             };
             Some(Commit {
                 id: id.to_owned().try_into().ok()?,
-                is_merge: parents.contains(' '),
+                merged: parents.split(' ').nth(1).and_then(|parent| parent.to_owned().try_into().ok()),
                 author: author.to_owned(),
                 authorship: Authorship::new(time.parse().unwrap_or_default(), message),
             })

@@ -65,7 +65,8 @@ fn slash_command(payload: &Value, now: Timestamp) -> Option<Inbound> {
         response_url: text(&payload["response_url"]),
     };
     let text = text(&payload["text"]).unwrap_or_default();
-    let request = Request { way: Way::Slash, sender: Sender::Slack(sender), text, sent_at: now, binding: None };
+    let request =
+        Request { way: Way::Slash, sender: Sender::Slack(sender), text, sent_at: now, binding: None, is_edited: false };
     Some(Inbound::Request { delivery_id: format!("slash/{}", id(&payload["trigger_id"])?), request })
 }
 
@@ -83,7 +84,14 @@ fn click(payload: &Value) -> Option<Inbound> {
     };
     let delivery_id = format!("click/{}/{}", sender.user, id(&button["action_ts"])?);
     let (text, sent_at) = (action.command(&binding.stamp), microseconds(&button["action_ts"])? / 1000);
-    let request = Request { way: Way::Button, sender: Sender::Slack(sender), text, sent_at, binding: Some(binding) };
+    let request = Request {
+        way: Way::Button,
+        sender: Sender::Slack(sender),
+        text,
+        sent_at,
+        binding: Some(binding),
+        is_edited: false,
+    };
     Some(Inbound::Request { delivery_id, request })
 }
 
@@ -99,7 +107,8 @@ fn mention(event: &Value) -> Option<Inbound> {
     };
     let delivery_id = format!("mention/{}/{}", sender.channel, id(&event["ts"])?);
     let (text, sent_at) = (text(&event["text"])?, microseconds(&event["ts"])? / 1000);
-    let request = Request { way: Way::Mention, sender: Sender::Slack(sender), text, sent_at, binding: None };
+    let request =
+        Request { way: Way::Mention, sender: Sender::Slack(sender), text, sent_at, binding: None, is_edited: false };
     Some(Inbound::Request { delivery_id, request })
 }
 

@@ -37,7 +37,7 @@ pub struct App {
     pub(super) own_secrets: Secrets,
     pub(super) kept_plans: KeptPlans,
     renderer: Renderer,
-    started_at: SystemTime,
+    pub(super) started_at: SystemTime,
     mirrors: Mirrors,
     engine_binary: Option<PathBuf>,
     environment: Environment,
@@ -132,34 +132,6 @@ impl<'a> Scope<'a> {
 
     pub fn mirror(self) -> Mirror<'a> {
         self.app.mirrors.of(self.name, Box::new(move || self.forge.git_remote(self.name)))
-    }
-
-    pub async fn apply_branch(self) -> Result<String> {
-        match &self.config.apply_branch {
-            Some(branch) => Ok(branch.clone()),
-            None => Ok(self.forge.default_branch(self.name).await?),
-        }
-    }
-
-    /// The stored repository. Its cursor starts at the tip, so history is never applied.
-    pub async fn follow(self) -> Result<Repo> {
-        let known = self.read().await?.repo(self.name).await?;
-        if let Some(repo) = known {
-            return Ok(repo);
-        }
-        let branch = self.apply_branch().await?;
-        let mirror = self.mirror();
-        let mut tip = mirror.fetch_branch(&branch).await?;
-        // What a glob matches is first heard of through a webhook or a listing, which may come after a merge.
-        if self.app.settings.named_repos().all(|named| named != *self.name) {
-            tip = mirror.objects.as_of(&tip, self.app.started_at).await?;
-        }
-        let mut tx = self.app.store.write().await?;
-        tx.add_repo(self.name, &branch, &tip).await?;
-        let repo = tx.repo(self.name).await?.context("the repository was not stored")?;
-        tx.commit().await?;
-        tracing::info!(branch, commit = %repo.cursor, "following the apply branch from here");
-        Ok(repo)
     }
 
     /// Plans as for an open pull: with `plan_env` alone, and without the state lock.

@@ -17,6 +17,8 @@ use crate::store::Due;
 /// How long an alert waits for the thread that it links to, before it links to the pull instead.
 const THREAD_PATIENCE_MS: i64 = 5_000;
 const THREAD_CHECK: Duration = Duration::from_millis(100);
+/// About a day of them.
+const STATUS_TRIES: u32 = 300;
 
 #[derive(Default)]
 struct Sent {
@@ -41,11 +43,23 @@ pub async fn deliver(scope: Scope<'_>, lane: &str, failures: u32) -> Result<()> 
         };
         match sent {
             Ok(sent) => record(scope, lane, &due, sent).await?,
-            Err(error) if matches!(error.downcast_ref(), Some(RemoteError::Invalid(_))) => {
+            Err(error) if is_hopeless(&error, &due.message, failures) => {
                 record_refusal(scope, &due, scope.app.describe(&error)).await?;
             }
             Err(error) => return Err(error),
         }
+    }
+}
+
+/// A missing right can still be given, and then all goes on. But each commit has statuses of its own, so theirs would
+/// pile up for ever.
+fn is_hopeless(error: &anyhow::Error, message: &Message, failures: u32) -> bool {
+    match error.downcast_ref() {
+        Some(RemoteError::Invalid(_)) => true,
+        Some(RemoteError::Denied(_) | RemoteError::NotFound(_)) => {
+            matches!(message, Message::Status(_)) && failures >= STATUS_TRIES
+        }
+        _ => false,
     }
 }
 

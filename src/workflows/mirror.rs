@@ -37,7 +37,7 @@ pub async fn sync_remarks(scope: Scope<'_>, number: u64) -> Result<()> {
             && is_new(&mut tx, scope, number, &remark.id).await?;
         if !is_comment || read_comment(&remark.body, &names).is_none() {
             conversation.push(remark);
-        } else if is_first_sight && !remark.is_edited {
+        } else if is_first_sight {
             tx.add_request(&format!("{}/{}", scope.name, remark.id), &request_of(scope, number, remark)).await?;
         }
     }
@@ -90,5 +90,12 @@ pub async fn is_new(tx: &mut Tx, scope: Scope<'_>, number: u64, id: &str) -> Res
 
 fn request_of(scope: Scope<'_>, pull: u64, remark: Remark) -> Request {
     let sender = Sender::Forge { repo: scope.name.clone(), pull, login: remark.author };
-    Request { way: Way::Comment, sender, text: remark.body, sent_at: remark.written_at, binding: None }
+    Request {
+        way: Way::Comment,
+        sender,
+        text: remark.body,
+        sent_at: remark.written_at,
+        binding: None,
+        is_edited: remark.is_edited,
+    }
 }

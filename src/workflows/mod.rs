@@ -7,6 +7,7 @@ mod clearance;
 mod commands;
 mod data_dir;
 mod deliver;
+mod following;
 mod identity;
 mod landings;
 mod locks;

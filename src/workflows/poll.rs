@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::app::{App, Scope};
+use super::app::Scope;
 use super::mirror::{self, OLDEST_COMMAND};
 use crate::domain::job::Job;
 use crate::domain::{RepoId, Timestamp, later};
@@ -21,21 +21,6 @@ pub async fn poll(scope: Scope<'_>) -> Result<()> {
     pulls(scope).await?;
     let since = (last.unwrap_or(now) - later(0, CLOCK_SLACK)).max(now - later(0, OLDEST_COMMAND));
     comments(scope, &repo.id, since, now).await
-}
-
-/// Starts to follow the repositories that the forge lists and a glob matches.
-pub async fn discover(app: &App, forge: &str) -> Result<()> {
-    let Some(client) = app.forges.get(forge) else { return Ok(()) };
-    let listed = client.repositories().await?;
-    let mut tx = app.store.write().await?;
-    let known = tx.repos().await?;
-    for repo in listed.into_iter().filter(|repo| app.settings.repo(repo).is_some()) {
-        if known.iter().all(|known| known.name != repo) {
-            tx.enqueue(&Job::Reconcile { repo: repo.clone() }).await?;
-            tx.enqueue(&Job::Poll { repo }).await?;
-        }
-    }
-    tx.commit().await
 }
 
 /// Wakes the pulls that have opened, closed, or been pushed to, reviewed or commented on.

@@ -10,7 +10,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::app::App;
-use super::{apply, automerge, commands, deliver, landings, merge_queue, mirror, plan, poll, pulls, sweep};
+use super::{apply, automerge, commands, deliver, following, landings, merge_queue, mirror, plan, poll, pulls, sweep};
 use crate::domain::job::{Job, Queue};
 use crate::domain::remote::RemoteError;
 use crate::store::{Claim, Retry};
@@ -105,9 +105,10 @@ async fn run(app: Arc<App>, job: Job, failures: u32) -> Result<()> {
     match (&job, job.repo().and_then(|repo| app.scope(repo))) {
         (Job::Attend { asker }, _) => commands::attend(&app, asker, failures).await,
         (Job::Answer { request }, _) => commands::answer(&app, request).await,
-        (Job::Discover { forge }, _) => poll::discover(&app, forge).await,
+        (Job::Discover { forge }, _) => following::discover(&app, forge).await,
         (_, None) if job.queue() == Queue::Sync => Ok(()),
         (_, None) => bail!("the repository is no longer in the configuration"),
+        (Job::Adopt { .. }, Some(scope)) => following::adopt(scope).await,
         (Job::Poll { .. }, Some(scope)) => poll::poll(scope).await,
         (Job::SyncQueue { .. }, Some(scope)) => merge_queue::sync(scope).await,
         (Job::SyncPull { number, .. }, Some(scope)) => pulls::sync(scope, *number).await,

@@ -220,6 +220,10 @@ impl World {
         self.select(column_and_source).await.get(0)
     }
 
+    pub async fn execute(&self, statement: &'static str) {
+        sqlx::query(statement).execute(&mut self.database().await).await.unwrap();
+    }
+
     pub async fn database(&self) -> AnyConnection {
         sqlx::any::install_default_drivers();
         let sqlite = || format!("sqlite://{}", self.path("planwire-data/planwire.db"));

@@ -192,6 +192,7 @@ async fn a_waiter_is_checked_again_when_its_turn_comes(world: &mut World) {
 
 async fn automerge_never_merges_a_head_that_was_not_applied(world: &mut World) {
     begin_talking(world, &format!("{ON}\nautomerge = true"), &["app"], &[]).await;
+    world.github.as_ref().unwrap().permit(testkit::github::MERGING_PERMISSIONS).await;
     let pull = approved_pull(world, "Slow", &[("app/main.tf", &slow(world, "slow"))]).await;
     comment(world, Role::Author, &pull, "apply").await.done("applying");
     until_journal_is(world, &["slow"]).await;

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use testkit::forge::Role;
-use testkit::github::{APP_ID, APP_LOGIN, new_key};
+use testkit::github::{APP_ID, APP_LOGIN, LEAST_PERMISSIONS, new_key};
 use testkit::traffic::Fault;
+use testkit::until;
 use testkit::world::World;
 
 use crate::support::*;
@@ -83,6 +84,9 @@ async fn what_an_app_lacks_is_named_and_its_tokens_are_not(world: &mut World) {
     until_logged(world, "the App is not installed on acme/modules; install it there").await;
     let pull = world.open_pull("Add", &[("app/main.tf", "")]).await;
     until_logged(world, "the App needs the permission statuses=write").await;
+
+    world.github.as_ref().unwrap().permit(LEAST_PERMISSIONS).await;
+    until("a new token to set the status", async || world.forge.statuses(&pull.head, PLAN).await.pop()).await;
 
     let secrets = [tokens(world, false), tokens(world, true)].into_iter().flatten().collect::<Vec<_>>().join(" and ");
     let echo = serde_json::json!({"message": format!("Echoing {secrets}")}).to_string();

@@ -21,6 +21,8 @@ on_gitlab!(
     an_approval_counts_only_for_the_head_that_it_was_given_on,
     statuses_join_the_pipeline_of_the_real_ci,
     on_premium_statuses_join_a_merged_results_pipeline_and_rules_count,
+    merge_requests_that_share_commits_are_told_apart,
+    a_status_that_is_forbidden_for_a_day_is_given_up,
     every_kind_of_fast_forward_is_one_landing,
     rights_come_from_groups_above_and_teams_do_not,
 );
@@ -124,8 +126,8 @@ async fn no_note_is_a_quick_action_and_no_internal_note_gets_out(world: &mut Wor
 async fn an_approval_counts_only_for_the_head_that_it_was_given_on(world: &mut World) {
     world.setup.repo = "apply_before_merge = true".into();
     begin_with(world, &["app", "db"], &[]).await;
-    for (project, is_premium) in [("app", false), ("db", true)] {
-        gitlab(world).configure(|settings| settings.is_premium = is_premium).await;
+    for (project, is_old) in [("app", false), ("db", true)] {
+        gitlab(world).configure(|settings| settings.is_old = is_old).await;
         let file = format!("{project}/main.tf");
         let pull = planned_pull(world, project, &[(&file, &traced(world, "harmless"))]).await;
         world.planwire = None;
@@ -140,6 +142,12 @@ async fn an_approval_counts_only_for_the_head_that_it_was_given_on(world: &mut W
             &["merge request has 0"],
         );
 
+        if is_old {
+            // So soon after the push, this could be the late note of an approval from before it.
+            world.forge.approve(Role::Reviewer, pull.number).await;
+            comment(world, Role::Author, &pull, "apply").await.refused("needs_approvals");
+            gitlab(world).let_time_pass(130).await;
+        }
         world.forge.review(Role::Reviewer, pull.number, "UNAPPROVE").await;
         world.forge.approve(Role::Reviewer, pull.number).await;
         comment(world, Role::Author, &pull, "apply").await.done("applying");
@@ -158,7 +166,7 @@ async fn statuses_join_the_pipeline_of_the_real_ci(world: &mut World) {
     assert_eq!(gitlab(world).pipelines().await, ["external: planwire/plan pending"], "with no CI, it makes its own");
 
     // CI starts late, and takes the merge request over. GitLab is also busy with the first try.
-    gitlab(world).start_pipeline(pull.number).await;
+    gitlab(world).start_pipeline(pull.number, "head").await;
     world.traffic.inject("/statuses/", Fault::Answer(409, Vec::new(), String::new()));
     release(world);
     expect(world, &pull.head, PLAN, "success").await;
@@ -168,7 +176,7 @@ async fn statuses_join_the_pipeline_of_the_real_ci(world: &mut World) {
     // Now that there is CI, a new head waits for its pipeline.
     let head = world.push(&pull.branch, &pull.branch, "More", &[("app/more.tf", "")]).await;
     until_logged(world, "the status waits for the pipeline of !1").await;
-    gitlab(world).start_pipeline(pull.number).await;
+    gitlab(world).start_pipeline(pull.number, "head").await;
     expect(world, &head, PLAN, "success").await;
     assert_eq!(gitlab(world).pipelines().await[1..], [ended[1]; 2]);
 
@@ -201,6 +209,41 @@ async fn on_premium_statuses_join_a_merged_results_pipeline_and_rules_count(worl
     world.forge.approve(Role::Reviewer, pull.number).await;
     comment(world, Role::Author, &pull, "apply").await.done("applying");
     jobs_are(&["planwire/apply success"]).await;
+
+    // A new status must not push a merge train's pipeline aside.
+    gitlab(world).start_pipeline(pull.number, "train").await;
+    gitlab(world).let_time_pass(60).await;
+    comment(world, Role::Author, &pull, "plan").await.done("planning");
+    world.settle().await;
+    assert_eq!(gitlab(world).pipelines().await[1..], ["merge_request_event: ci running"]);
+}
+
+async fn merge_requests_that_share_commits_are_told_apart(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    world.push("main", "staging", "Branch off", &[]).await;
+    gitlab(world).configure(|settings| settings.has_ci = true).await;
+    let part = world.open_pull("Part", &[("app/part.tf", &traced(world, "part"))]).await;
+    world.forge.open_pull(Role::Author, "Part, staged", &part.branch, "staging").await;
+    expect(world, &part.head, PLAN, "success").await;
+    assert_eq!(gitlab(world).pipelines().await, ["merge_request_event: ci running, planwire/plan success"; 2]);
+
+    let head = world.push(&part.branch, "whole", "More", &[("app/rest.tf", &traced(world, "rest"))]).await;
+    let whole = world.forge.open_pull(Role::Author, "Whole", "whole", "main").await;
+    expect(world, &head, PLAN, "success").await;
+    expect(world, &world.forge.merge(whole, "merge").await, APPLY, "success").await;
+    assert_eq!((world.forge.is_merged(part.number).await, journal(world).len(), world.alerts().len()), (true, 2, 0));
+}
+
+async fn a_status_that_is_forbidden_for_a_day_is_given_up(world: &mut World) {
+    gitlab(world).set_member(REPO, Role::Bot, 30).await;
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    world.merge(&pull, "merge").await;
+    until_logged(world, "on a protected branch, the right to merge").await;
+    until("the apply", async || last_reply(world, &pull).contains("*Applied*").then_some(())).await;
+    world.execute("UPDATE jobs SET failures = 300 WHERE queue = 'forge'").await;
+    until_logged(world, "a message was refused").await;
+    world.expects_complaints = true;
 }
 
 async fn every_kind_of_fast_forward_is_one_landing(world: &mut World) {

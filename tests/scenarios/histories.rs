@@ -271,6 +271,9 @@ async fn reverting_a_failed_merge_applies_none_of_what_was_waiting(world: &mut W
 
 async fn an_approval_is_found_behind_many_other_reviews(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
+    if let Some(gitlab) = &world.gitlab {
+        gitlab.configure(|settings| settings.is_old = true).await;
+    }
     let pull = planned_pull(world, "Much discussed", &[("app/main.tf", "# Nothing")]).await;
     world.relay.forward_to(None);
     let page = if world.forge.kind == Kind::Gitea { 50 } else { 100 };

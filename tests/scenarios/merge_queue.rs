@@ -14,6 +14,7 @@ use crate::talk::*;
 on_github!(
     groups_get_statuses_and_are_applied_in_order_once_they_land,
     a_group_waits_for_a_plan_under_way_and_for_nothing_else,
+    a_forks_plan_that_goes_stale_does_not_stall_the_queue,
     automerge_goes_through_the_queue,
 );
 scenarios!(polled on GitHub, super::Setup::poll_only => groups_get_statuses_and_are_applied_in_order_once_they_land);
@@ -78,15 +79,29 @@ async fn a_group_waits_for_a_plan_under_way_and_for_nothing_else(world: &mut Wor
     world.settle().await;
     let [(number, alone)] = &github.merge_queue().await[..] else { panic!("expected the pull ahead to be dropped") };
     assert_eq!((*number, turns(alone, "success").await.description.as_str()), (behind.number, "1 to add"));
+}
 
-    // Nobody will plan this one, so it must not keep the queue waiting.
-    let fork = world.push("main", "gift", "Gift", &[("db/gift.tf", "")]).await;
-    let number = world.forge.open_pull(Role::Stranger, "Gift", "stranger:gift", "main").await;
-    let branch = format!("gh-readonly-queue/main/pr-{number}-{fork}");
-    let group = world.push("gift", &branch, "Group", &[]).await;
+async fn a_forks_plan_that_goes_stale_does_not_stall_the_queue(world: &mut World) {
+    let github = begin_with_queue(world, &["app"]).await;
+    let head = world.push("main", "gift", "Gift", &[("app/gift.tf", &traced(world, "gift"))]).await;
+    let fork = Pull {
+        number: world.forge.open_pull(Role::Stranger, "Gift", "stranger:gift", "main").await,
+        branch: "gift".into(),
+        head,
+    };
+    world.settle().await;
+    next_second().await;
+    comment(world, Role::Reviewer, &fork, "plan").await.done("planning");
+    expect(world, &fork.head, PLAN, "success").await;
+    let group = enqueue(world, &fork).await;
+    expect(world, &group, PLAN, "success").await;
+
+    // Nobody will plan a fork again unasked.
+    world.setup.direct_push_grace = "0s";
     world.start().await;
-    let failed = until("a status", async || world.forge.statuses(&group, PLAN).await.pop()).await;
-    assert_eq!((&*failed.state, &*failed.description), ("failure", "Not planned: it comes from a fork"));
+    world.push("main", "main", "Meanwhile", &[("app/other.tf", "")]).await;
+    until("the group to be dropped", async || github.merge_queue().await.is_empty().then_some(())).await;
+    assert_has(&expect(world, &group, PLAN, "failure").await.description, &["Out of date"]);
 }
 
 async fn automerge_goes_through_the_queue(world: &mut World) {

@@ -8,7 +8,13 @@ use crate::support::*;
 use crate::talk::*;
 
 on_each_forge!(a_glob_finds_its_repositories_with_no_webhook);
-on_github!(an_idle_repository_costs_no_rate_limit, a_full_page_of_comments_hides_no_later_one);
+on_github!(
+    an_idle_repository_costs_no_rate_limit,
+    a_full_page_of_comments_hides_no_later_one,
+    a_repository_that_is_found_late_brings_no_history,
+    an_edited_command_gets_an_answer
+);
+on_gitea!(a_renamed_repository_keeps_its_threads_and_locks);
 on_gitlab!(a_merge_request_is_watched_until_its_time_can_be_trusted);
 
 async fn a_glob_finds_its_repositories_with_no_webhook(world: &mut World) {
@@ -24,6 +30,69 @@ async fn a_glob_finds_its_repositories_with_no_webhook(world: &mut World) {
     {
         assert_eq!(http().post(format!("{url}/{route}")).send().await.unwrap().status(), 404, "{route}");
     }
+}
+
+async fn a_repository_that_is_found_late_brings_no_history(world: &mut World) {
+    let github = world.github.clone().unwrap();
+    (world.setup.poll_interval, world.setup.repo_name) = ("1s", "acme/*".into());
+    (world.setup.forge, world.setup.direct_push_grace) = ("list_repositories = true".into(), "0s");
+    world.start().await;
+    world.relay.forward_to(None);
+    let listings = || world.traffic.seen().iter().filter(|seen| seen.line.contains("/user/repos")).count();
+    let after_listings = async |count| {
+        let wanted = listings() + count;
+        until("more listings", async || (listings() >= wanted).then_some(())).await
+    };
+    after_listings(3).await;
+    assert!(!world.log().contains("WARN"), "an empty repository is no fault");
+
+    github.set_write_access(Role::Bot, Some(false)).await;
+    after_listings(2).await;
+    world.clone.commit("Start", &[("app/backend.tf", &backend(world, "app"))]).await;
+    let tip = world.clone.commit("History", &[("app/main.tf", &traced(world, "app"))]).await;
+    world.clone.run(&["push", "--quiet", "origin", "main"]).await;
+    after_listings(5).await;
+    github.set_write_access(Role::Bot, Some(true)).await;
+    world.settle().await;
+    assert_eq!((world.text("cursor_commit FROM repos").await, world.count("rollouts").await), (tip, 0));
+}
+
+async fn a_renamed_repository_keeps_its_threads_and_locks(world: &mut World) {
+    world.setup.poll_only();
+    world.setup.repo_name = format!("{{{0},{0}-renamed}}", world.forge.repo);
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    comment(world, Role::Reviewer, &pull, "lock").await.done("locked");
+
+    let renamed = format!("{}-renamed", world.forge.repo);
+    world
+        .forge
+        .call(Role::Author, reqwest::Method::PATCH, "", serde_json::json!({"name": renamed.split_once('/').unwrap().1}))
+        .await;
+    world.forge.repo = renamed;
+    world.clone.run(&["remote", "set-url", "origin", &world.forge.clone_url(Role::Author, &world.forge.repo)]).await;
+    until_logged(world, "the repository has been renamed").await;
+    assert_has(
+        &comment(world, Role::Reviewer, &pull, "locks").await.answered(),
+        &["-renamed", "`app` is locked by #1"],
+    );
+    expect(world, &world.merge(&pull, "merge").await, APPLY, "success").await;
+    assert_has(&last_reply(world, &pull), &["*Applied*"]);
+    let counts = [world.count("repos").await, world.count("audit").await, world.count("attempts").await];
+    assert_eq!((counts, world.slack.roots(testkit::slack::CHANNEL).len()), ([1, 2, 1], 1));
+}
+
+async fn an_edited_command_gets_an_answer(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    world.planwire = None;
+    let id = world.forge.comment(Role::Reviewer, pull.number, "planwire lokc").await;
+    next_second().await;
+    world.forge.amend_comment(Role::Reviewer, pull.number, id, Some("planwire lock")).await;
+    world.start().await;
+    let answer = until("an answer", async || world.forge.comments(pull.number).await.into_iter().nth(1)).await;
+    assert_has(&answer, &["was edited", "Post it again"]);
+    assert_eq!(world.count("locks").await, 0);
 }
 
 /// Waits until every open pull is known to be quiet. Returns the calls to the API in the next three polls.

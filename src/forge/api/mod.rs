@@ -4,6 +4,7 @@
 
 mod memory;
 mod reply;
+mod silence;
 mod transport;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -17,6 +18,7 @@ use url::Url;
 use self::memory::Memory;
 use self::reply::Limit;
 pub use self::reply::{Advice, Reply};
+use self::silence::Silence;
 pub use self::transport::{Bearer, Transport, client, unreachable};
 use crate::domain::Timestamp;
 use crate::domain::pace::{Pauses, Throttle};
@@ -41,6 +43,7 @@ pub struct Api {
     writes: tokio::sync::Mutex<Throttle>,
     pauses: Mutex<Pauses>,
     memory: Mutex<Memory>,
+    silence: Silence,
 }
 
 #[derive(Clone)]
@@ -91,8 +94,8 @@ impl Call {
 impl Api {
     pub fn new(root: &str, transport: Arc<dyn Transport>, habits: Habits) -> Self {
         let Habits { page_size, writes, advice } = habits;
-        let (pauses, memory) = Default::default();
-        Self { root: root.to_owned(), transport, page_size, advice, writes: writes.into(), pauses, memory }
+        let (pauses, memory, silence) = Default::default();
+        Self { root: root.to_owned(), transport, page_size, advice, writes: writes.into(), pauses, memory, silence }
     }
 
     pub fn root(&self) -> &str {
@@ -151,7 +154,7 @@ impl Api {
             locked(&self.pauses).check(&quota, Instant::now())?;
         }
         let known = call.is_polled.then(|| locked(&self.memory).recall(call)).flatten();
-        let reply = self.follow(call, known.as_ref().and_then(Reply::etag)).await?;
+        let reply = self.silence.guard(self.follow(call, known.as_ref().and_then(Reply::etag))).await?;
         match reply.limit() {
             Some(Limit::Hit(asked)) => {
                 return Err(RemoteError::RateLimited(locked(&self.pauses).begin(&quota, asked, Instant::now())));

@@ -15,6 +15,8 @@ use crate::domain::Timestamp;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::domain::text::shorten;
 
+const LONGEST_MESSAGE: usize = 300;
+
 #[derive(Clone)]
 pub struct Reply {
     pub status: StatusCode,
@@ -94,7 +96,13 @@ impl Reply {
         let body: Value = self.json().unwrap_or_default();
         let mut said = ["message", "error_description", "error"].iter().filter_map(|field| body.get(field));
         let text = |said: &Value| said.as_str().map_or_else(|| said.to_string(), str::to_owned);
-        shorten(&said.next().map(text).unwrap_or_default(), 300)
+        let mut text = said.next().map(text).unwrap_or_default();
+        // Cut between words, as half of a token would not be recognised and masked later.
+        if text.len() > LONGEST_MESSAGE {
+            text.truncate(text[..text.floor_char_boundary(LONGEST_MESSAGE)].rfind(' ').unwrap_or(0));
+            text.push('…');
+        }
+        text
     }
 
     /// By the forge's clock, if it shows that.

@@ -31,14 +31,21 @@ pub struct App {
     api: Api,
     /// Held while a token is being made, so that jobs that want the same one share it.
     supply: tokio::sync::Mutex<Supply>,
-    /// Every token that may still work, with the end of its life.
-    minted: Mutex<Vec<(Secret, Instant)>>,
+    /// Every token that may still work.
+    minted: Mutex<Vec<Minted>>,
+}
+
+#[derive(Clone)]
+struct Minted {
+    token: Secret,
+    at: Instant,
+    ends: Instant,
 }
 
 #[derive(Default)]
 struct Supply {
     installations: HashMap<Place, u64>,
-    tokens: HashMap<Grant, (Secret, Instant)>,
+    tokens: HashMap<Grant, Minted>,
 }
 
 /// What a call is about, which decides the installation that it goes through.
@@ -114,7 +121,14 @@ impl App {
         for Installation { id, account, .. } in self.installations().await? {
             let owner = account.unwrap_or_default()["login"].as_str().unwrap_or_default().to_ascii_lowercase();
             let call = Call::get("/installation/repositories").on_behalf_of(format!("/installations/{id}/{owner}"));
-            all.extend(api.listing(call.polled(), |reply| reply.list_in("repositories")).await?.items);
+            match api.listing(call.polled(), |reply| reply.list_in("repositories")).await {
+                Ok(listing) => all.extend(listing.items),
+                // One account that shuts the App out must not hide the others.
+                Err(error) => {
+                    let error = self.secrets().redactor().redact(&error.to_string());
+                    tracing::warn!(owner, error, "cannot list an installation's repositories");
+                }
+            }
         }
         Ok(all)
     }
@@ -127,18 +141,21 @@ impl App {
         self.token(&Place::Repo(repo.path.clone()), repo.path.rsplit('/').next()).await
     }
 
-    /// Whatever ended a token has probably ended the others of its installation, and perhaps the installation too.
-    pub async fn discard(&self, token: &Secret) {
+    /// Forgets the tokens of this one's installation, unless this one is younger than `age`. Whatever is wrong with it
+    /// is probably wrong with the others, and perhaps the installation has ended too.
+    pub async fn discard(&self, token: &Secret, age: Duration) {
         let mut supply = self.supply.lock().await;
-        let found = supply.tokens.iter().find(|(_, (held, _))| held.expose() == token.expose());
-        if let Some(installation) = found.map(|(grant, _)| grant.installation) {
+        let is_it = |held: &Minted| held.token.expose() == token.expose() && held.at.elapsed() >= age;
+        if let Some(installation) =
+            supply.tokens.iter().find(|(_, held)| is_it(held)).map(|(grant, _)| grant.installation)
+        {
             supply.forget(installation);
         }
     }
 
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
-        for (token, _) in locked(&self.minted).iter() {
+        for Minted { token, .. } in locked(&self.minted).iter() {
             secrets.add(token.expose());
             secrets.add(&GitRemote::basic(GitRemote::TOKEN_USER, token.expose()));
         }
@@ -153,8 +170,8 @@ impl App {
         };
         supply.installations.insert(place.clone(), installation);
         let grant = Grant { installation, only_reads: only_reads.map(str::to_owned) };
-        if let Some((token, _)) = supply.tokens.get(&grant).filter(|(_, ends)| *ends > Instant::now() + MARGIN) {
-            return Ok(token.clone());
+        if let Some(held) = supply.tokens.get(&grant).filter(|held| held.ends > Instant::now() + MARGIN) {
+            return Ok(held.token.clone());
         }
         let minted = self.mint(&grant).await.inspect_err(|error| {
             if matches!(error, RemoteError::Denied(_)) {
@@ -162,11 +179,11 @@ impl App {
             }
         })?;
         supply.tokens.insert(grant, minted.clone());
-        Ok(minted.0)
+        Ok(minted.token)
     }
 
     /// Never `NotFound` or `Invalid`, which a caller would take to be about its own call.
-    async fn mint(&self, grant: &Grant) -> RemoteResult<(Secret, Instant)> {
+    async fn mint(&self, grant: &Grant) -> RemoteResult<Minted> {
         let narrowed = |name| json!({"repositories": [name], "permissions": {"contents": "read"}});
         let call = Call::new(Method::POST, format!("/app/installations/{}/access_tokens", grant.installation));
         let reply = match self.api.call(call.json(&grant.only_reads.as_ref().map_or(json!({}), narrowed))).await {
@@ -179,9 +196,9 @@ impl App {
         // By GitHub's clock alone, so that it does not matter if ours is off.
         let Token { token, expires_at } = reply.json()?;
         let life_ms = (expires_at.timestamp_millis() - reply.time()).clamp(0, 24 * 3_600_000).unsigned_abs();
-        let minted = (token, Instant::now() + Duration::from_millis(life_ms));
+        let minted = Minted { token, at: Instant::now(), ends: Instant::now() + Duration::from_millis(life_ms) };
         let mut all = locked(&self.minted);
-        all.retain(|(_, ends)| *ends > Instant::now());
+        all.retain(|held| held.ends > Instant::now());
         all.push(minted.clone());
         Ok(minted)
     }

@@ -31,7 +31,7 @@ async fn an_app_gets_its_tokens_from_the_emulator() {
     };
     let (forge, repo) = (with_key(&key), RepoName::new("a", "acme/infra").unwrap());
     assert_eq!(forge.own_login().await.unwrap(), "plans[bot]");
-    assert_eq!(forge.default_branch(&repo).await.unwrap(), "main");
+    assert_eq!(forge.repository(&repo).await.unwrap().default_branch.unwrap(), "main");
 
     // The emulator takes any token it does not know for someone else's, so what counts is whose the comment is.
     emulator.call("owner", "/repos/acme/infra/issues", json!({"title": "Talk"})).await;
@@ -45,6 +45,6 @@ async fn an_app_gets_its_tokens_from_the_emulator() {
     let minted = emulator.call("owner", "/_emulate/installation-tokens", Value::Null).await;
     assert_eq!(minted["installation_tokens"].as_array().map(Vec::len), Some(2), "{minted}");
 
-    let refusal = with_key(&new_key().serialize_pem()).default_branch(&repo).await.unwrap_err().to_string();
+    let refusal = with_key(&new_key().serialize_pem()).repository(&repo).await.err().unwrap().to_string();
     assert!(refusal.contains("got 401") && refusal.ends_with(app::ADVICE.on_401), "{refusal}");
 }

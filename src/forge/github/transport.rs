@@ -1,5 +1,7 @@
 //! Sends requests through octocrab, with an account's token, an installation's, or an App's own signature.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use async_trait::async_trait;
 use http::{HeaderValue, StatusCode, header};
@@ -10,6 +12,8 @@ use super::app::Place;
 use crate::config::{PrivateKey, Secret};
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::api::{Call, Reply, Transport, client, unreachable};
+
+const PERMISSION_RECHECK: Duration = Duration::from_secs(5);
 
 type Request = http::Request<Vec<u8>>;
 
@@ -60,11 +64,15 @@ impl Transport for Octo {
         let place = Place::of(call.subject());
         let token = app.api_token(&place).await?;
         let reply = self.execute(request.clone(), Some(&token)).await?;
+        // A token keeps the permissions that it was made with, so only a new one shows that more have been given.
+        if reply.status == StatusCode::FORBIDDEN && reply.message().contains("not accessible by integration") {
+            app.discard(&token, PERMISSION_RECHECK).await;
+        }
         if reply.status != StatusCode::UNAUTHORIZED {
             return Ok(reply);
         }
         // A token can be revoked before its time. GitHub has not acted on the request, so it can be sent again.
-        app.discard(&token).await;
+        app.discard(&token, Duration::ZERO).await;
         self.execute(request, Some(&app.api_token(&place).await?)).await
     }
 

@@ -4,7 +4,7 @@
 //! merge request showed when it was given, going by GitLab's own record of both. That holds even if Planwire was down
 //! between the approval and the push.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use gitlab::api::projects::merge_requests::MergeRequestReviewers;
 use gitlab::api::projects::merge_requests::approvals::MergeRequestApprovals;
 use serde::Deserialize;
@@ -16,6 +16,9 @@ use crate::domain::commit::CommitId;
 use crate::domain::pull::RepoName;
 use crate::domain::remote::RemoteResult;
 use crate::domain::review::Review;
+
+/// How much later than an approval its note may be written, by a job in the background.
+const NOTE_LAG: TimeDelta = TimeDelta::minutes(2);
 
 #[derive(Deserialize)]
 pub struct Approvals {
@@ -80,15 +83,24 @@ async fn approvals(client: &Client, repo: &RepoName, number: u64) -> RemoteResul
     let needs_notes = given.iter().any(|approval| approval.approved_at.is_none());
     let notes = if needs_notes { notes::list(client, repo, number).await? } else { Vec::new() };
     let review = |Approval { user, approved_at }| {
-        // The note is written a moment after the approval. Until then, the approval does not count.
+        // Until its note is there, an approval does not count.
         let noted = || notes.iter().rfind(|note| note.records(notes::APPROVED, &user)).map(|note| note.created_at);
         let at = approved_at.or_else(noted)?;
-        let shown = versions.iter().filter(|version| version.created_at < at).max_by_key(|version| version.created_at);
+        let head_at = |time: DateTime<Utc>| {
+            let shown =
+                versions.iter().filter(|version| version.created_at < time).max_by_key(|version| version.created_at);
+            shown.map(|version| &version.head_commit_sha)
+        };
+        // If the head has changed in the time that the note may have taken, nobody can say which one was approved.
+        let earliest = if approved_at.is_some() { at } else { at - NOTE_LAG };
+        let mut meanwhile = versions.iter().filter(|version| (earliest..at).contains(&version.created_at));
+        let is_certain = meanwhile
+            .all(|version| head_at(version.created_at).is_none_or(|before| *before == version.head_commit_sha));
         Some(Review {
             reviewer: user.username,
             approves: true,
             objects: false,
-            commit: shown.and_then(|version| version.head_commit_sha.clone()),
+            commit: head_at(at).cloned().flatten().filter(|_| is_certain),
             at: at.timestamp_millis(),
             by_writer: None,
         })

@@ -19,7 +19,9 @@ use tokio::sync::OnceCell;
 
 use self::client::{Client, call};
 use self::wire::MergeRequest;
-use super::{CommentVersion, Delivery, Forge, Merging, OpenPull, PostedComment, Rejection, settled_obstacle};
+use super::{
+    CommentVersion, Delivery, Forge, Merging, OpenPull, PostedComment, Rejection, RepoDetails, settled_obstacle,
+};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
@@ -112,9 +114,9 @@ impl Forge for GitLab {
         Ok(all.iter().filter_map(|project| RepoName::new(&self.name, &project.path_with_namespace)).collect())
     }
 
-    async fn default_branch(&self, repo: &RepoName) -> RemoteResult<String> {
-        let hidden = "the project shows no default branch; it is empty, or the `token` may not read its code";
-        self.project(repo).await?.default_branch.ok_or_else(|| RemoteError::Denied(hidden.to_owned()))
+    async fn repository(&self, repo: &RepoName) -> RemoteResult<RepoDetails> {
+        let wire::Project { id, path_with_namespace, default_branch, .. } = self.project(repo).await?;
+        Ok(RepoDetails { id, path: path_with_namespace, default_branch })
     }
 
     async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull> {

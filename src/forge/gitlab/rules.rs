@@ -5,11 +5,12 @@ use gitlab::api::projects::repository::commits::CommitStatuses;
 
 use super::client::call;
 use super::wire::{Job, MergeRequest};
-use super::{GitLab, approvals};
+use super::{GitLab, approvals, statuses};
 use crate::domain::approval::Check;
+use crate::domain::commit::CommitId;
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::refusal::Obstacle;
-use crate::domain::remote::RemoteResult;
+use crate::domain::remote::{RemoteError, RemoteResult};
 
 pub async fn obstacle(gitlab: &GitLab, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
     let mut endpoint = merge_requests::MergeRequest::builder();
@@ -18,7 +19,7 @@ pub async fn obstacle(gitlab: &GitLab, repo: &RepoName, pull: &Pull) -> RemoteRe
     Ok(Some(match found.detailed_merge_status.as_str() {
         _ if found.sha.as_ref() != Some(&pull.head) => Obstacle::Undecided,
         "mergeable" => return Ok(None),
-        "ci_must_pass" | "ci_still_running" => return behind_pipeline(gitlab, repo, &found).await,
+        "ci_must_pass" | "ci_still_running" => return behind_pipeline(gitlab, repo, &found, &pull.head).await,
         "unchecked" | "checking" | "preparing" | "approvals_syncing" => Obstacle::Undecided,
         "conflict" => Obstacle::Conflict,
         "need_rebase" => Obstacle::Behind,
@@ -29,11 +30,25 @@ pub async fn obstacle(gitlab: &GitLab, repo: &RepoName, pull: &Pull) -> RemoteRe
 }
 
 /// `None` only if one of Planwire's own statuses holds the pipeline back, and nothing else that can be read blocks.
-async fn behind_pipeline(gitlab: &GitLab, repo: &RepoName, found: &MergeRequest) -> RemoteResult<Option<Obstacle>> {
+async fn behind_pipeline(
+    gitlab: &GitLab,
+    repo: &RepoName,
+    found: &MergeRequest,
+    head: &CommitId,
+) -> RemoteResult<Option<Obstacle>> {
     let Some(pipeline) = &found.head_pipeline else { return Ok(Some(Obstacle::Rule)) };
+    // Until a push has a pipeline, that of the push before is shown.
+    if !statuses::tests(gitlab, pipeline, head).await? {
+        return Ok(Some(Obstacle::Undecided));
+    }
     let mut endpoint = CommitStatuses::builder();
-    endpoint.project(pipeline.project_id).commit(pipeline.sha.as_str()).pipeline_id(pipeline.id);
-    let jobs: Vec<Job> = gitlab.client.all(call(endpoint.build())?).await?;
+    endpoint.project(pipeline.project_id).commit(pipeline.sha.as_str());
+    let mut jobs: Vec<Job> = match gitlab.client.all(call(endpoint.build())?).await {
+        Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) if found.is_fork() => return Ok(Some(Obstacle::Rule)),
+        jobs => jobs?,
+    };
+    // Older versions cannot be asked for one pipeline's.
+    jobs.retain(|job| job.pipeline_id.is_none_or(|id| id == pipeline.id));
     let is_in_the_way = |job: &Job| match job.status.as_str() {
         "success" | "skipped" => false,
         "failed" | "canceled" | "manual" => !job.allow_failure,

@@ -4,7 +4,7 @@
 //! and so hide its result. So a status joins the pipeline that is there, and makes one only when none is coming.
 
 use gitlab::api::common::NameOrId;
-use gitlab::api::projects::pipelines::Pipelines;
+use gitlab::api::projects::merge_requests::pipelines::MergeRequestPipelines;
 use gitlab::api::projects::repository::commits::{self, CommitStatusState, CommitStatuses, CreateCommitStatus};
 
 use super::GitLab;
@@ -13,13 +13,15 @@ use super::wire::{Commit, Job, MergeRequest, Pipeline};
 use crate::domain::commit::CommitId;
 use crate::domain::message::{Status, StatusState};
 use crate::domain::pull::RepoName;
-use crate::domain::remote::{RemoteError, RemoteResult};
+use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::forge::Forge;
 
 /// For a reference, a link and a description alike, in bytes.
 const LONGEST_FIELD: usize = 255;
 /// How long after a push its pipeline is waited for, where an earlier push had one.
 const PIPELINE_PATIENCE: chrono::TimeDelta = chrono::TimeDelta::seconds(30);
+/// It takes a call to see what a merged results pipeline merges, so only this many are looked into.
+const RECENT_PIPELINES: usize = 10;
 
 /// Where a status goes.
 struct Slot<'a> {
@@ -31,32 +33,44 @@ struct Slot<'a> {
     reference: Option<String>,
 }
 
+impl<'a> Slot<'a> {
+    fn on_reference(repo: &'a RepoName, commit: &CommitId, reference: Option<String>) -> Self {
+        Self { project: (&repo.path).into(), commit: commit.clone(), pipeline: None, reference }
+    }
+}
+
+/// Merge requests that share a head do not share their pipelines.
 pub async fn set(gitlab: &GitLab, repo: &RepoName, status: &Status) -> RemoteResult<()> {
-    let fresh =
-        |reference| Slot { project: (&repo.path).into(), commit: status.commit.clone(), pipeline: None, reference };
-    let found = match status.pull {
-        Some(number) => gitlab.merge_request(repo, number).await?,
-        None => return set_in(gitlab, &fresh(status.branch.clone()), status).await,
-    };
-    // A fork's branch may have the name of one of the project's own.
-    let reference = if found.is_fork() { gitlab.head_reference(found.iid) } else { found.source_branch.clone() };
+    if status.pulls.is_empty() {
+        return set_in(gitlab, &Slot::on_reference(repo, &status.commit, status.branch.clone()), status).await;
+    }
+    let mut outcome = Ok(());
+    for number in &status.pulls {
+        outcome = outcome.and(set_on_merge_request(gitlab, repo, *number, status).await);
+    }
+    outcome
+}
+
+async fn set_on_merge_request(gitlab: &GitLab, repo: &RepoName, number: u64, status: &Status) -> RemoteResult<()> {
+    let Some(found) = unless_gone(gitlab.merge_request(repo, number).await)? else { return Ok(()) };
     match pipeline_of(gitlab, repo, &found, &status.commit).await? {
         Some(pipeline) => {
+            let is_in_fork = pipeline.project_id != found.target_project_id;
             let (project, commit) = (pipeline.project_id.into(), pipeline.sha);
             match set_in(gitlab, &Slot { project, commit, pipeline: Some(pipeline.id), reference: None }, status).await
             {
-                // The pipeline runs in a fork that Planwire may not write to.
-                Err(RemoteError::Denied(_) | RemoteError::NotFound(_))
-                    if pipeline.project_id != found.target_project_id => {}
+                Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) if is_in_fork => {}
                 set => return set,
             }
         }
         None if expects_pipeline(&found, &status.commit) => {
-            return Err(RemoteError::Declined(format!("the status waits for the pipeline of !{}", found.iid)));
+            return Err(RemoteError::Declined(format!("the status waits for the pipeline of !{number}")));
         }
         None => {}
     }
-    set_in(gitlab, &fresh(Some(reference)), status).await
+    // A fork's branch may have the name of one of the project's own.
+    let reference = if found.is_fork() { gitlab.head_reference(number) } else { found.source_branch };
+    set_in(gitlab, &Slot::on_reference(repo, &status.commit, Some(reference)), status).await
 }
 
 async fn pipeline_of(
@@ -66,26 +80,32 @@ async fn pipeline_of(
     commit: &CommitId,
 ) -> RemoteResult<Option<Pipeline>> {
     if let Some(head) = &found.head_pipeline
-        && (head.sha == *commit || merges(gitlab, head, commit).await?)
+        && tests(gitlab, head, commit).await?
     {
         return Ok(Some(head.clone()));
     }
-    // A new pipeline takes a moment to become the head pipeline.
-    let newest_first: Vec<Pipeline> =
-        gitlab.client.all(call(Pipelines::builder().project(&repo.path).sha(commit.as_str()).build())?).await?;
-    let is_of_branch = |pipeline: &Pipeline| pipeline.reference == found.source_branch && !found.is_fork();
-    Ok(newest_first
-        .into_iter()
-        .find(|pipeline| is_of_branch(pipeline) || pipeline.reference == gitlab.head_reference(found.iid)))
+    // A new pipeline takes a moment to become the head pipeline, and that of a merge train takes its place.
+    let endpoint = MergeRequestPipelines::builder().project(&repo.path).merge_request(found.iid).build();
+    let mut newest_first: Vec<Pipeline> = gitlab.client.all(call(endpoint)?).await?;
+    newest_first.sort_by_key(|pipeline| std::cmp::Reverse(pipeline.id));
+    for (at, pipeline) in newest_first.into_iter().enumerate() {
+        if pipeline.sha == *commit || (at < RECENT_PIPELINES && tests(gitlab, &pipeline, commit).await?) {
+            return Ok(Some(pipeline));
+        }
+    }
+    Ok(None)
 }
 
-/// Whether it is a merged results pipeline, which runs on `commit` merged into the base.
-async fn merges(gitlab: &GitLab, pipeline: &Pipeline, commit: &CommitId) -> RemoteResult<bool> {
-    if !(pipeline.reference.starts_with("refs/merge-requests/") && pipeline.reference.ends_with("/merge")) {
-        return Ok(false);
+/// Whether the pipeline runs on `commit`, or on that merged into the base.
+pub async fn tests(gitlab: &GitLab, pipeline: &Pipeline, commit: &CommitId) -> RemoteResult<bool> {
+    let is_of_merged_results =
+        pipeline.reference.starts_with("refs/merge-requests/") && pipeline.reference.ends_with("/merge");
+    if pipeline.sha == *commit || !is_of_merged_results {
+        return Ok(pipeline.sha == *commit);
     }
     let endpoint = commits::Commit::builder().project(pipeline.project_id).commit(pipeline.sha.as_str()).build();
-    Ok(gitlab.client.one::<Commit>(call(endpoint)?).await?.parent_ids.contains(commit))
+    let merged = unless_gone(gitlab.client.one::<Commit>(call(endpoint)?).await)?;
+    Ok(merged.is_some_and(|merged| merged.parent_ids.contains(commit)))
 }
 
 fn expects_pipeline(found: &MergeRequest, commit: &CommitId) -> bool {
@@ -101,7 +121,9 @@ async fn set_in(gitlab: &GitLab, slot: &Slot<'_>, status: &Status) -> RemoteResu
     let (mut jobs, own) = (gitlab.client.all::<Job>(call(endpoint.build())?).await?, gitlab.own_login().await?);
     jobs.retain(|job| job.author.as_ref().is_some_and(|author| author.is(&own)));
     jobs.sort_by_key(|job| std::cmp::Reverse(job.id));
-    let latest = jobs.iter().find(|job| slot.pipeline.is_none() || job.pipeline_id == slot.pipeline);
+    let latest = jobs.iter().find(|job| {
+        if slot.pipeline.is_some() { job.pipeline_id == slot.pipeline } else { job.reference == slot.reference }
+    });
     let written = match next_state(latest, status) {
         Some(state) => write(gitlab, slot, status, state).await?,
         None => latest.and_then(|job| job.pipeline_id),

@@ -17,6 +17,7 @@ pub struct User {
 
 #[derive(Deserialize)]
 pub struct Project {
+    pub id: i64,
     pub path_with_namespace: String,
     /// Absent while the repository is empty.
     pub default_branch: Option<String>,
@@ -76,6 +77,8 @@ pub struct Job {
     pub status: String,
     pub description: Option<String>,
     pub pipeline_id: Option<u64>,
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
     pub author: Option<User>,
     #[serde(default)]
     pub allow_failure: bool,

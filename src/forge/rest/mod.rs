@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::api::{Api, Call, Reply};
-use super::{CommentVersion, Delivery, Forge, Merging, OpenPull, PostedComment, Rejection, settled_obstacle};
+use super::{
+    CommentVersion, Delivery, Forge, Merging, OpenPull, PostedComment, Rejection, RepoDetails, settled_obstacle,
+};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
@@ -137,9 +139,10 @@ impl<D: Dialect> Forge for RestForge<D> {
             .collect())
     }
 
-    async fn default_branch(&self, repo: &RepoName) -> RemoteResult<String> {
+    async fn repository(&self, repo: &RepoName) -> RemoteResult<RepoDetails> {
         let reply = self.api.call(Call::get(format!("/repos/{}", repo.path)).polled()).await?;
-        Ok(reply.json::<wire::Repository>()?.default_branch)
+        let wire::Repository { id, full_name, default_branch } = reply.json()?;
+        Ok(RepoDetails { id, path: full_name, default_branch: Some(default_branch) })
     }
 
     async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull> {

@@ -24,6 +24,8 @@ pub struct User {
 
 #[derive(Deserialize)]
 pub struct Repository {
+    pub id: i64,
+    pub full_name: String,
     pub default_branch: String,
 }
 

@@ -215,6 +215,7 @@ fn refusals() -> Vec<Refusal> {
         Overtaken { projects: list() },
         Locked { holder: holder() },
         NotYours { holder: holder() },
+        Edited,
     ];
     let bare = [
         [TooOld, OtherRepo, NoProjects, OutOfDate, PullEnded, NotLandedYet, HeadIsNew, StillPlanning],

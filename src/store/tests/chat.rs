@@ -17,8 +17,14 @@ on_both_databases!(
 async fn a_request_is_stored_and_finished_once(store: Store) -> Result<()> {
     let (tx, response_url) = (&mut store.write().await?, Some("https://hooks.example/1".into()));
     let sender = Sender::Slack(SlackSender { user: "U1".into(), channel: "C1".into(), thread_ts: None, response_url });
-    let request =
-        |text: &str| Request { way: Way::Slash, sender: sender.clone(), text: text.into(), sent_at: 1, binding: None };
+    let request = |text: &str| Request {
+        way: Way::Slash,
+        sender: sender.clone(),
+        text: text.into(),
+        sent_at: 1,
+        binding: None,
+        is_edited: false,
+    };
     assert!(tx.add_request("a", &request("nul\0byte")).await? && tx.add_request("b", &request("second")).await?);
     assert!(!tx.add_request("a", &request("again")).await?);
     assert_eq!(tx.last_request("slack/U1").await?, Some(request("second")));

@@ -47,6 +47,7 @@ on_both_databases!(
     a_job_asked_for_while_running_runs_once_more,
     claims_run_out_and_then_count_for_nothing,
     a_busy_forge_is_passed_over,
+    a_new_name_takes_jobs_and_read_comments_along,
     priority_and_delays_decide_what_is_next,
     the_repository_lock_loses_no_update,
     a_lane_delivers_the_latest_version_in_the_first_order,
@@ -338,5 +339,30 @@ async fn a_busy_forge_is_passed_over(store: Store) -> Result<()> {
     assert_eq!((claim.job, claim.forge.as_str()), (elsewhere, "gitlab"));
     assert_eq!(tx.next_job_in(Queue::Sync, &busy).await?, None, "or the worker would spin");
     assert_eq!(tx.next_job_in(Queue::Sync, &[]).await?, Some(Duration::ZERO));
+    Ok(())
+}
+
+async fn a_new_name_takes_jobs_and_read_comments_along(store: Store) -> Result<()> {
+    let ((mut tx, repo), new) = (with_repo(&store).await?, RepoName::new("github", "acme/new_name").unwrap());
+    let (lane, event) = (|repo| Job::Deliver { repo, lane: "a".into() }, Event::QueueChanged { repo: name() });
+    for job in [job(1), Job::SyncPull { repo: new.clone(), number: 1 }, lane(name())] {
+        tx.enqueue(&job).await?;
+    }
+    tx.record_event("acme/infra/comment-1", &event).await?;
+    tx.record_event("acme/infra2/comment-2", &event).await?;
+    tx.set_remote_id(&repo.id, 7).await?;
+    tx.claim_job(Queue::Forge, &[], "here", MINUTE).await?.unwrap();
+    assert!(!tx.rename_repo(&name(), &new).await?, "a delivery is running");
+    tx.release_claims_of("here").await?;
+    assert!(tx.rename_repo(&name(), &new).await?);
+
+    assert_eq!(
+        tx.repo_with_remote_id("github", 7).await?.map(|found| (found.id, found.name)),
+        Some((repo.id, new.clone()))
+    );
+    assert_eq!(tx.claim_job(Queue::Forge, &[], "here", MINUTE).await?.unwrap().job, lane(new.clone()));
+    assert_eq!((claim(&mut tx).await?.unwrap().job.repo(), claim(&mut tx).await?.is_none()), (Some(&new), true));
+    assert!(!tx.record_event("acme/new_name/comment-1", &event).await?);
+    assert!(tx.record_event("acme/new_name2/comment-2", &event).await?);
     Ok(())
 }

@@ -23,11 +23,31 @@ async fn the_first_format_opens_on_postgres() {
     check_first_format(Store::postgres(&url).await.unwrap()).await.unwrap();
 }
 
+#[tokio::test]
+async fn work_that_waits_in_the_second_format_is_taken_up() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let (file, postgres) = (dir.path().join("old.db"), testkit::postgres::new_database().await);
+    for url in [&format!("sqlite://{}?mode=rwc", file.display()), &postgres] {
+        write_format(url, 2, include_str!("format_2.sql")).await?;
+    }
+    for store in [Store::sqlite(&file).await?, Store::postgres(&postgres).await?] {
+        let (mut tx, repo) = store.lock_repo(&name()).await?;
+        assert_eq!((tx.merge_queue(&repo.id).await?, claim(&mut tx).await?.unwrap().job), (Vec::new(), job(1)));
+        let request = tx.next_request("asker").await?.unwrap().request;
+        assert_eq!((request.text.as_str(), request.is_edited), ("planwire lock", false));
+    }
+    Ok(())
+}
+
 async fn write_first_format(url: &str) -> Result<()> {
+    write_format(url, 1, include_str!("format_1.sql")).await
+}
+
+async fn write_format(url: &str, migrations: usize, rows: &'static str) -> Result<()> {
     sqlx::any::install_default_drivers();
     let pool = AnyPool::connect(url).await?;
-    Migrator::with_migrations(sqlx::migrate!().iter().take(1).cloned().collect()).run(&pool).await?;
-    sqlx::raw_sql(include_str!("format_1.sql")).execute(&pool).await?;
+    Migrator::with_migrations(sqlx::migrate!().iter().take(migrations).cloned().collect()).run(&pool).await?;
+    sqlx::raw_sql(rows).execute(&pool).await?;
     pool.close().await;
     Ok(())
 }

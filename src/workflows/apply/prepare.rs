@@ -56,28 +56,26 @@ impl<'a> Applying<'a> {
         cancel: &CancellationToken,
         slot: &mut Option<SemaphorePermit<'a>>,
     ) -> Result<Prepared> {
-        loop {
+        if let Some(stop) = self.lost_clearance(commit).await? {
+            return Ok(Prepared::Ended(self.target.stopped(stop)));
+        }
+        let code = match self.check_out(repo, commit).await? {
+            Ok(code) => code,
+            Err(state) => return Ok(Prepared::Ended(state)),
+        };
+        let slots = &self.scope.app.engine_slots;
+        *slot = slots.try_acquire().ok();
+        if slot.is_none() {
+            *slot = Some(cancel.run_until_cancelled(slots.acquire()).await.context("the plan was stopped")??);
+            // That may have taken long enough for a right or an approval to go.
             if let Some(stop) = self.lost_clearance(commit).await? {
                 return Ok(Prepared::Ended(self.target.stopped(stop)));
             }
-            let code = match self.check_out(repo, commit).await? {
-                Ok(code) => code,
-                Err(state) => return Ok(Prepared::Ended(state)),
-            };
-            let slots = &self.scope.app.engine_slots;
-            *slot = slot.take().or_else(|| slots.try_acquire().ok());
-            if slot.is_none() {
-                *slot = Some(cancel.run_until_cancelled(slots.acquire()).await.context("the plan was stopped")??);
-                // That may have taken long enough for a right, an approval or a pull's base to change.
-                if self.target.asker().is_some() {
-                    continue;
-                }
-            }
-            return Ok(Prepared::Fresh(Box::new(match self.confirmed_file(repo).await? {
-                Some(fresh) => Fresh { was_held: true, ..fresh },
-                None => self.plan(code, cancel).await?,
-            })));
         }
+        Ok(Prepared::Fresh(Box::new(match self.confirmed_file(repo).await? {
+            Some(fresh) => Fresh { was_held: true, ..fresh },
+            None => self.plan(code, cancel).await?,
+        })))
     }
 
     /// What a person asked for may have waited for days, so their rights, and a pull's approval, are checked again.

@@ -87,6 +87,7 @@ async fn carry_out(app: &App, pending: &Pending, entry: &mut Entry) -> Result<Tx
     let (verb, now) = (command.verb, app.store.read().await?.now);
     entry.verb = Some(verb);
     ensure!(verb.only_reads() || later(request.sent_at, LONGEST_DELAY) >= now, Refusal::TooOld);
+    ensure!(!request.is_edited, Refusal::Edited);
 
     let subject;
     let done = match verb {

@@ -12,10 +12,10 @@ use super::app::Scope;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
 use super::pulls;
-use crate::domain::commit::{Commit, CommitId};
+use crate::domain::commit::Commit;
 use crate::domain::history::{commits_landed, steps};
 use crate::domain::job::Job;
-use crate::domain::pull::{Repo, TrackedPull};
+use crate::domain::pull::{Pull, Repo, TrackedPull};
 use crate::git::Objects;
 use crate::store::Priority;
 
@@ -34,7 +34,7 @@ pub async fn reconcile(scope: Scope<'_>, failures: u32) -> Result<()> {
 }
 
 async fn catch_up(scope: Scope<'_>, mut repo: Repo) -> Result<()> {
-    let (branch, mirror) = (scope.apply_branch().await?, scope.mirror());
+    let (branch, mirror) = (scope.read_apply_branch(&repo).await?, scope.mirror());
     let tip = mirror.fetch_branch(&branch).await?;
     let rewritten = !mirror.objects.contains(&tip, &repo.cursor).await?;
     if (&branch, rewritten) != (&repo.apply_branch, repo.rewritten) {
@@ -95,7 +95,7 @@ async fn find_owners(scope: Scope<'_>, repo: &Repo, history: &[Commit]) -> Resul
     let mut owners = Vec::with_capacity(history.len());
     let mut unowned_from = 0;
     for (index, commit) in history.iter().enumerate() {
-        let owner = pull_landed_at(scope, repo, &commit.id).await?;
+        let owner = pull_landed_at(scope, repo, commit).await?;
         owners.push(owner);
         let Some(number) = owner else { continue };
         // A forge names only the last commit of a rebase or fast-forward. The others are just before it, with no owner.
@@ -109,13 +109,18 @@ async fn find_owners(scope: Scope<'_>, repo: &Repo, history: &[Commit]) -> Resul
     Ok(owners)
 }
 
-async fn pull_landed_at(scope: Scope<'_>, repo: &Repo, commit: &CommitId) -> Result<Option<u64>> {
-    let known = scope.read().await?.pulls_merged_at(&repo.id, commit).await?;
-    if let Some(tracked) = known.iter().find(|tracked| tracked.pull.landed_at(&repo.apply_branch).is_some()) {
-        return Ok(Some(tracked.pull.number));
+/// A pull whose commits were all part of another's is marked as merged at the same commit. Git says which was meant.
+async fn pull_landed_at(scope: Scope<'_>, repo: &Repo, commit: &Commit) -> Result<Option<u64>> {
+    let has_landed = |pull: &&Pull| pull.landed_at(&repo.apply_branch) == Some(&commit.id);
+    let is_meant = |pull: &&Pull| commit.merged.as_ref().is_none_or(|merged| *merged == pull.head);
+    let known = scope.read().await?.pulls_merged_at(&repo.id, &commit.id).await?;
+    let mut pulls: Vec<Pull> = known.into_iter().map(|tracked| tracked.pull).collect();
+    if !pulls.iter().filter(has_landed).any(|pull| is_meant(&pull)) {
+        pulls.extend(scope.forge.merged_pulls_of(scope.name, &commit.id).await?);
     }
-    let merged = scope.forge.merged_pulls_of(scope.name, commit).await?;
-    Ok(merged.iter().find(|pull| pull.landed_at(&repo.apply_branch) == Some(commit)).map(|pull| pull.number))
+    // A squash that is then merged has a parent that is no pull's head.
+    let mut landed = pulls.iter().filter(has_landed);
+    Ok(landed.clone().find(is_meant).or(landed.next()).map(|pull| pull.number))
 }
 
 /// Writes a landing and its targets in the transaction that moves the cursor past it.

@@ -25,7 +25,7 @@ impl Publisher<'_> {
                 state: apply_status(rollout, targets),
                 description: self.renderer().status(Page::Result(&view)),
                 url: tracked.as_ref().map(|tracked| tracked.pull.url.clone()),
-                pull: None,
+                pulls: Vec::new(),
                 branch: Some(self.repo.apply_branch.clone()),
             })
             .await?;

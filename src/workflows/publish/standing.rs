@@ -7,10 +7,10 @@ use crate::domain::button::{Action, pull_stamp};
 use crate::domain::lock::{Lock, LockKind, rivals_of};
 use crate::domain::message::StatusState;
 use crate::domain::project::ProjectKey;
-use crate::domain::pull::TrackedPull;
+use crate::domain::pull::{Pull, TrackedPull};
 use crate::domain::review::reviewed_run;
 use crate::domain::rollout::{Cause, Rollout};
-use crate::domain::run::{Run, RunResults, RunState, current_run};
+use crate::domain::run::{Run, RunResults, RunState, current_run, next_run};
 use crate::domain::status::head_apply_status;
 use crate::domain::target::{Target, TargetState};
 use crate::render::view;
@@ -127,10 +127,11 @@ impl Standing {
     }
 
     /// Whether its statuses will change with no help from a person.
-    pub fn is_at_work(&self) -> bool {
+    pub fn is_at_work(&self, pull: &Pull) -> bool {
         let is_on_its_way = |results: &RunResults| match results.run.state {
             RunState::Planning => true,
-            RunState::Planned => results.run.stale || (results.run.visible_at.is_none() && !results.concerns_nothing()),
+            RunState::Planned if results.run.stale => next_run(pull, true, Some(&results.run)).start,
+            RunState::Planned => results.run.visible_at.is_none() && !results.concerns_nothing(),
             _ => false,
         };
         self.current.as_ref().is_some_and(is_on_its_way)

@@ -43,7 +43,7 @@ impl Publisher<'_> {
             let tracked = self.tx.pull_numbered(&self.repo.id, group.pull).await?;
             let Some(tracked) = tracked.filter(|tracked| tracked.pull.is_open()) else { continue };
             let standing = self.standing(&tracked).await?;
-            let is_at_work = standing.is_at_work();
+            let is_at_work = standing.is_at_work(&tracked.pull);
             let statuses = self.head_statuses(&tracked, &standing).into_iter();
             let for_group = |status: Status| Status { state: group_status(status.state, is_at_work), ..status };
             by_pull.insert(group.pull, statuses.map(for_group).collect::<Vec<_>>());
@@ -61,10 +61,13 @@ impl Publisher<'_> {
 
     async fn put_worst(&mut self, statuses: Vec<Status>) -> Result<()> {
         for context in [PLAN_STATUS, APPLY_STATUS] {
-            if let Some(worst) =
-                statuses.iter().filter(|status| status.context == context).min_by_key(|status| status.state)
-            {
-                self.put_status(worst.clone()).await?;
+            let named = statuses.iter().filter(|status| status.context == context);
+            if let Some(worst) = named.clone().min_by_key(|status| status.state) {
+                self.put_status(Status {
+                    pulls: named.flat_map(|status| status.pulls.clone()).collect(),
+                    ..worst.clone()
+                })
+                .await?;
             }
         }
         Ok(())
@@ -82,7 +85,7 @@ impl Publisher<'_> {
             state,
             description: self.renderer().status(page),
             url: Some(pull.url.clone()),
-            pull: Some(pull.number),
+            pulls: vec![pull.number],
             branch: None,
         };
         let mut statuses =

@@ -176,7 +176,6 @@ impl Site {
                 member(self.members.get(&(REPO.to_owned(), id(user)?)).copied())
             }
             (_, ["projects", _, "merge_requests", rest @ ..]) => self.answer_on_requests(request, rest).await,
-            ("GET", ["projects", _, "pipelines"]) => Ok((200, self.list_pipelines(request))),
             ("POST", ["projects", _, "statuses", commit]) => self.add_status(request, commit).await,
             ("GET", ["projects", _, "repository", "commits", commit, rest @ ..]) => {
                 let commit = self.git.resolve(commit).await.ok_or((404, "404 Commit Not Found"))?;

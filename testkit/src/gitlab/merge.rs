@@ -6,6 +6,7 @@ use super::api::Request;
 use super::merge_requests::MergeRequest;
 use super::model::{DEVELOPER, MAINTAINER, Site};
 
+#[derive(Clone)]
 pub struct Merge {
     /// The base's tip just before.
     pub onto: String,
@@ -51,6 +52,20 @@ impl Site {
         }
     }
 
+    /// A merge request whose head came in with another is marked as merged by the same merge commit.
+    async fn close_included(&mut self, iid: usize) {
+        let (merge, base) = (self.requests[iid - 1].merge.clone().unwrap(), self.requests[iid - 1].base.clone());
+        for other in 1..=self.requests.len() {
+            let found = &mut self.requests[other - 1];
+            let is_included =
+                self.git.output(&["merge-base", "--is-ancestor", found.head(), &merge.landed]).await.status.success();
+            if is_included && !found.is_closed && found.base == base {
+                (found.is_closed, found.merge) = (true, Some(merge.clone()));
+                self.changed(other, "merge");
+            }
+        }
+    }
+
     pub async fn merge(&mut self, request: &Request<'_>, iid: usize) -> Result<(), (u16, &'static str)> {
         let found = &self.requests[iid - 1];
         let (head, base, squashes) =
@@ -82,6 +97,7 @@ impl Site {
         found.merge = Some(Merge { onto, merge_commit, squash_commit, landed, at: Utc::now(), by: request.login });
         found.is_closed = true;
         self.notice_pushes().await;
+        self.close_included(iid).await;
         self.changed(iid, "merge");
         Ok(())
     }

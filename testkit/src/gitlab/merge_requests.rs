@@ -66,6 +66,7 @@ impl Site {
                 let versions = found.versions.iter().rev();
                 (200, versions.map(|(head, at)| json!({"head_commit_sha": head, "created_at": stamp(*at)})).collect())
             }
+            ("GET", ["pipelines"]) => (200, self.list_pipelines(iid)),
             ("GET", ["approvals"]) => (200, self.approvals_json(found)),
             ("GET", ["reviewers"]) => {
                 let reviewer = |login: &&str| json!({"user": self.user(login), "state": "requested_changes", "created_at": stamp(found.versions[0].1)});
@@ -99,7 +100,7 @@ impl Site {
             found.versions.push((tip.clone(), Utc::now()));
             self.git.run(&["update-ref", &format!("refs/merge-requests/{iid}/head"), tip]).await;
             if self.settings.has_ci {
-                self.start_pipeline(iid).await;
+                self.start_pipeline(iid, if self.settings.is_premium { "merge" } else { "head" }).await;
             }
             self.changed(iid, action);
         }
@@ -185,7 +186,7 @@ impl Site {
     }
 
     fn approvals_json(&self, found: &MergeRequest) -> Value {
-        let approval = |(login, at): &(&str, DateTime<Utc>)| match self.settings.is_premium {
+        let approval = |(login, at): &(&str, DateTime<Utc>)| match !self.settings.is_old {
             true => json!({"user": self.user(login), "approved_at": stamp(*at)}),
             false => json!({"user": self.user(login)}),
         };

@@ -31,7 +31,7 @@ const PREFIX: &str = "/gitlab";
 pub struct GitLab(Arc<Mutex<Site>>);
 
 impl GitLab {
-    /// On the free tier, in a version that does not say when an approval was given.
+    /// On the free tier.
     pub async fn start(dir: &Path, webhook_url: &str, traffic: &Traffic) -> (Self, Forge) {
         let token = |role: Role| format!("glpat-{}-token", role.login());
         let mut site = Site::new(Git::init(&dir.join("infra.git"), &["--bare"]).await, webhook_url, traffic.clone());
@@ -66,9 +66,9 @@ impl GitLab {
         members.retain(|_, level| *level > 0);
     }
 
-    /// Starts CI for a merge request's head, with one running job called `ci`. Returns the pipeline's id.
-    pub async fn start_pipeline(&self, number: u64) -> u64 {
-        self.site().await.start_pipeline(number as usize).await
+    /// Starts CI for a merge request, with one running job called `ci`. `kind` is `head`, `merge` or `train`.
+    pub async fn start_pipeline(&self, number: u64, kind: &str) {
+        self.site().await.start_pipeline(number as usize, kind).await;
     }
 
     /// Ends the job `ci` in every pipeline.
@@ -87,13 +87,12 @@ impl GitLab {
         site.pipelines.iter().zip(1..).map(describe).collect()
     }
 
-    /// As if nothing had happened for this many seconds.
+    /// As if each merge request had last changed this many seconds earlier.
     pub async fn let_time_pass(&self, seconds: i64) {
-        self.site()
-            .await
-            .requests
-            .iter_mut()
-            .for_each(|request| request.updated_at -= chrono::TimeDelta::seconds(seconds));
+        for request in &mut self.site().await.requests {
+            let times = request.versions.iter_mut().map(|(_, at)| at).chain([&mut request.updated_at]);
+            times.for_each(|at| *at -= chrono::TimeDelta::seconds(seconds));
+        }
     }
 
     async fn site(&self) -> MutexGuard<'_, Site> {

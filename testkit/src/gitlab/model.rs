@@ -44,8 +44,10 @@ pub struct Site {
 
 #[derive(Default)]
 pub struct Settings {
-    /// A recent Premium: it has approval rules and merged results pipelines, and says when an approval was given.
+    /// It has approval rules and merged results pipelines.
     pub is_premium: bool,
+    /// It does not say when an approval was given.
+    pub is_old: bool,
     pub approvals_required: usize,
     pub pipeline_must_succeed: bool,
     /// Each push to a merge request starts a pipeline.

@@ -27,12 +27,12 @@ impl Site {
         self.jobs.iter().filter(move |job| job.pipeline == pipeline && !job.is_retried)
     }
 
-    /// On Premium it runs on the head merged into the base.
-    pub async fn start_pipeline(&mut self, iid: usize) -> u64 {
-        let (found, kind) = (&self.requests[iid - 1], if self.settings.is_premium { "merge" } else { "head" });
+    /// `kind` is `head`, `merge` or `train`. The last two run on the head merged into the base.
+    pub async fn start_pipeline(&mut self, iid: usize, kind: &str) {
+        let found = &self.requests[iid - 1];
         let (reference, mut commit) = (format!("refs/merge-requests/{iid}/{kind}"), found.head().to_owned());
-        if self.settings.is_premium {
-            let merge = ["merge", "--no-ff", "--message", "Merged results", &commit];
+        if kind != "head" {
+            let merge = ["merge", "--no-ff", "--message", kind, &commit];
             commit = self.git.build(&self.branches[&found.base], &[&merge], &reference).await.unwrap();
         }
         self.pipelines.push(Pipeline { source: "merge_request_event", commit, reference });
@@ -45,7 +45,7 @@ impl Site {
             author: "author",
             is_retried: false,
         });
-        *self.requests[iid - 1].head_pipeline.insert(pipeline)
+        self.requests[iid - 1].head_pipeline = Some(pipeline);
     }
 
     pub fn pipeline_json(&self, id: u64) -> Value {
@@ -53,17 +53,25 @@ impl Site {
         json!({"id": id, "project_id": 1, "sha": commit, "ref": reference, "source": source})
     }
 
-    /// Newest first.
-    pub fn list_pipelines(&self, request: &Request) -> Value {
-        let all = (1..=self.pipelines.len() as u64).rev().map(|id| self.pipeline_json(id));
-        all.filter(|pipeline| request.admits("sha", pipeline["sha"].as_str().unwrap())).collect()
+    /// A merge request's own and its branch's, newest first.
+    pub fn list_pipelines(&self, iid: usize) -> Value {
+        let (found, own) = (&self.requests[iid - 1], format!("refs/merge-requests/{iid}/"));
+        let is_its = |pipeline: &Pipeline| match pipeline.source {
+            "external" => pipeline.reference == found.branch && !found.is_fork,
+            _ => pipeline.reference.starts_with(&own),
+        };
+        (1..=self.pipelines.len())
+            .rev()
+            .filter(|id| is_its(&self.pipelines[id - 1]))
+            .map(|id| self.pipeline_json(id as u64))
+            .collect()
     }
 
+    /// Like an older GitLab, it ignores `pipeline_id`.
     pub fn list_statuses(&self, request: &Request, commit: &str) -> Value {
         let is_wanted = |job: &Job| {
             self.pipelines[job.pipeline as usize - 1].commit == commit
                 && request.admits("name", &job.name)
-                && request.admits("pipeline_id", &job.pipeline.to_string())
                 && (!job.is_retried || request.get("all") == Some("true"))
         };
         (0..self.jobs.len()).filter(|at| is_wanted(&self.jobs[*at])).map(|at| self.job_json(at)).collect()
