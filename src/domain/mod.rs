@@ -33,6 +33,7 @@ pub mod status;
 pub mod takeover;
 pub mod target;
 pub mod text;
+pub mod watch;
 
 /// Milliseconds since the Unix epoch.
 pub type Timestamp = i64;

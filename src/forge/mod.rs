@@ -24,6 +24,7 @@ use crate::domain::remark::Remark;
 use crate::domain::remote::{GitRemote, RemoteResult};
 use crate::domain::review::Review;
 use crate::domain::rights::Access;
+use crate::domain::watch::OpenPull;
 
 /// After a push to either branch, a forge takes a moment to work out whether a pull can be merged.
 const MERGEABLE_CHECKS: u32 = 4;
@@ -83,18 +84,6 @@ pub struct RepoDetails {
     /// What it is called now, which need not be what was asked for.
     pub path: String,
     pub default_branch: Option<String>,
-}
-
-pub struct OpenPull {
-    pub pull: Pull,
-    /// The time of its last review, comment or other change. `None` while more can happen with no change in that time.
-    pub quiet_since: Option<Timestamp>,
-}
-
-impl OpenPull {
-    fn new(pull: Pull, touched_at: Timestamp, settled_until: Timestamp) -> Self {
-        Self { pull, quiet_since: (touched_at <= settled_until).then_some(touched_at) }
-    }
 }
 
 pub enum Merging {

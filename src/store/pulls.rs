@@ -1,7 +1,5 @@
 //! Pulls, as they were last read from the forge.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
@@ -57,18 +55,6 @@ impl Tx {
 
     pub async fn open_pulls(&mut self, repo: &RepoId) -> Result<Vec<TrackedPull>> {
         self.all(query("SELECT * FROM pulls WHERE repo_id = $1 AND is_open = 1").bind(&repo.0), read).await
-    }
-
-    /// By number: each open pull, with the time of its last change as of when polling had it read.
-    pub async fn watched_pulls(&mut self, repo: &RepoId) -> Result<BTreeMap<u64, (Pull, Option<Timestamp>)>> {
-        let select = query("SELECT details, quiet_since FROM pulls WHERE repo_id = $1 AND is_open = 1").bind(&repo.0);
-        let rows = self.all(select, |row| Ok((row.json::<Pull>("details")?, row.try_get("quiet_since")?))).await?;
-        Ok(rows.into_iter().map(|row| (row.0.number, row)).collect())
-    }
-
-    pub async fn set_quiet_since(&mut self, repo: &RepoId, number: u64, since: Option<Timestamp>) -> Result<()> {
-        let sql = "UPDATE pulls SET quiet_since = $3 WHERE repo_id = $1 AND number = $2";
-        self.execute(query(sql).bind(&repo.0).bind(i64::try_from(number)?).bind(since)).await.map(drop)
     }
 
     pub async fn open_pulls_at(&mut self, repo: &RepoId, head: &CommitId) -> Result<Vec<TrackedPull>> {

@@ -10,6 +10,7 @@ use crate::domain::commit::CommitId;
 use crate::domain::job::Queue;
 use crate::domain::merge_queue::Group;
 use crate::domain::pull::{Repo, RepoName};
+use crate::domain::watch::QuietPulls;
 use crate::domain::{RepoId, Timestamp};
 
 /// The apply branch was seen at `tip` at this time.
@@ -102,6 +103,17 @@ impl Tx {
 
     pub async fn set_comments_polled_at(&mut self, repo: &RepoId, at: Timestamp) -> Result<()> {
         self.execute(query("UPDATE repos SET comments_polled_at = $2 WHERE id = $1").bind(&repo.0).bind(at))
+            .await
+            .map(drop)
+    }
+
+    pub async fn quiet_pulls(&mut self, repo: &RepoId) -> Result<QuietPulls> {
+        self.one(query("SELECT quiet_pulls FROM repos WHERE id = $1").bind(&repo.0), |row| row.json("quiet_pulls"))
+            .await
+    }
+
+    pub async fn set_quiet_pulls(&mut self, repo: &RepoId, pulls: &QuietPulls) -> Result<()> {
+        self.execute(query("UPDATE repos SET quiet_pulls = $2 WHERE id = $1").bind(&repo.0).bind(json(pulls)?))
             .await
             .map(drop)
     }

@@ -7,8 +7,9 @@ use anyhow::Result;
 use super::app::Scope;
 use super::mirror::{self, OLDEST_COMMAND};
 use crate::domain::job::Job;
+use crate::domain::pull::Pull;
+use crate::domain::watch::{Findings, compare};
 use crate::domain::{RepoId, Timestamp, later};
-use crate::forge::OpenPull;
 
 /// How far the forge's clock may be behind ours.
 const CLOCK_SLACK: Duration = Duration::from_secs(300);
@@ -18,30 +19,29 @@ pub async fn poll(scope: Scope<'_>) -> Result<()> {
     let mut tx = scope.read().await?;
     let (now, last) = (tx.now, tx.comments_polled_at(&repo.id).await?);
     drop(tx);
-    pulls(scope).await?;
-    let since = (last.unwrap_or(now) - later(0, CLOCK_SLACK)).max(now - later(0, OLDEST_COMMAND));
+    let oldest_command = now - later(0, OLDEST_COMMAND);
+    pulls(scope, oldest_command).await?;
+    let since = (last.unwrap_or(now) - later(0, CLOCK_SLACK)).max(oldest_command);
     comments(scope, &repo.id, since, now).await
 }
 
 /// Wakes the pulls that have opened, closed, or been pushed to, reviewed or commented on.
-async fn pulls(scope: Scope<'_>) -> Result<()> {
+async fn pulls(scope: Scope<'_>, oldest_command: Timestamp) -> Result<()> {
     let open = scope.forge.open_pulls(scope.name).await?;
     let (mut tx, repo) = scope.lock().await?;
-    let mut known = tx.watched_pulls(&repo.id).await?;
-    let may_have_queue = scope.forge.has_merge_queues() && !(open.is_empty() && known.is_empty());
-    let mut touched = Vec::new();
-    for OpenPull { pull, quiet_since } in open {
-        let number = pull.number;
-        if known.remove(&number) != Some((pull, quiet_since)) || quiet_since.is_none() {
-            tx.set_quiet_since(&repo.id, number, quiet_since).await?;
-            touched.push(number);
-        }
+    let stored: Vec<Pull> = tx.open_pulls(&repo.id).await?.into_iter().map(|tracked| tracked.pull).collect();
+    let was_quiet = tx.quiet_pulls(&repo.id).await?;
+    let Findings { changed, discussed, quiet } = compare(&open, &stored, &was_quiet, oldest_command);
+    if quiet != was_quiet {
+        tx.set_quiet_pulls(&repo.id, &quiet).await?;
     }
-    for number in touched.into_iter().chain(known.into_keys()) {
+    for number in changed {
         tx.enqueue(&Job::SyncPull { repo: repo.name.clone(), number }).await?;
+    }
+    for number in discussed {
         tx.enqueue(&Job::SyncRemarks { repo: repo.name.clone(), number }).await?;
     }
-    if may_have_queue {
+    if scope.forge.has_merge_queues() && !(open.is_empty() && stored.is_empty()) {
         tx.enqueue(&Job::SyncQueue { repo: repo.name.clone() }).await?;
     }
     tx.enqueue(&Job::Sweep { repo: repo.name }).await?;

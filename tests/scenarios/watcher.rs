@@ -97,10 +97,8 @@ async fn an_edited_command_gets_an_answer(world: &mut World) {
 
 /// Waits until every open pull is known to be quiet. Returns the calls to the API in the next three polls.
 async fn idle_calls(world: &World) -> Vec<(u16, String)> {
-    until("quiet pulls", async || {
-        (world.count("pulls WHERE is_open = 1 AND quiet_since IS NULL").await == 0).then_some(())
-    })
-    .await;
+    let quiet = async || world.text("quiet_pulls FROM repos").await.matches(':').count() as i64;
+    until("quiet pulls", async || (quiet().await == world.count("pulls WHERE is_open = 1").await).then_some(())).await;
     world.settle().await;
     let before = world.traffic.seen().len();
     for _ in 0..3 {

@@ -19,9 +19,7 @@ use tokio::sync::OnceCell;
 
 use self::client::{Client, call};
 use self::wire::MergeRequest;
-use super::{
-    CommentVersion, Delivery, Forge, Merging, OpenPull, PostedComment, Rejection, RepoDetails, settled_obstacle,
-};
+use super::{CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, RepoDetails, settled_obstacle};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
@@ -33,6 +31,7 @@ use crate::domain::remark::Remark;
 use crate::domain::remote::{GitRemote, RemoteError, RemoteResult};
 use crate::domain::review::Review;
 use crate::domain::rights::Access;
+use crate::domain::watch::OpenPull;
 
 /// A note or an approval moves a merge request's `updated_at` only if that is over a minute old.
 const SETTLING_MS: i64 = 62_000;

@@ -10,9 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::api::{Api, Call, Reply};
-use super::{
-    CommentVersion, Delivery, Forge, Merging, OpenPull, PostedComment, Rejection, RepoDetails, settled_obstacle,
-};
+use super::{CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, RepoDetails, settled_obstacle};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
@@ -24,6 +22,7 @@ use crate::domain::remark::Remark;
 use crate::domain::remote::{GitRemote, RemoteResult};
 use crate::domain::review::Review;
 use crate::domain::rights::Access;
+use crate::domain::watch::OpenPull;
 
 /// These forges count whole seconds, so a pull can change again with no change in its time.
 const SETTLING_MS: i64 = 2_000;

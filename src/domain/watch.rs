@@ -1,0 +1,72 @@
+//! Which pulls a poll has to look into.
+
+use std::collections::BTreeMap;
+
+use super::Timestamp;
+use super::pull::Pull;
+
+/// By number, the time of each open pull's last change, as of when it was last looked into.
+pub type QuietPulls = BTreeMap<u64, Timestamp>;
+
+/// A pull in its forge's list of open ones.
+pub struct OpenPull {
+    pub pull: Pull,
+    /// The time of its last review, comment or other change. `None` while more can happen with no change in that time.
+    quiet_since: Option<Timestamp>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Findings {
+    /// Those whose state or approvals may have changed.
+    pub changed: Vec<u64>,
+    /// Those on which something may have been said.
+    pub discussed: Vec<u64>,
+    pub quiet: QuietPulls,
+}
+
+impl OpenPull {
+    /// The forge moves a pull's time at each change only if that time is no later than `settled_until`.
+    pub fn new(pull: Pull, touched_at: Timestamp, settled_until: Timestamp) -> Self {
+        Self { pull, quiet_since: (touched_at <= settled_until).then_some(touched_at) }
+    }
+}
+
+/// `stored` are the pulls that were open when last read. A command from before `oldest_command` is not run.
+pub fn compare(open: &[OpenPull], stored: &[Pull], was_quiet: &QuietPulls, oldest_command: Timestamp) -> Findings {
+    let mut stored: BTreeMap<u64, &Pull> = stored.iter().map(|pull| (pull.number, pull)).collect();
+    let mut findings = Findings::default();
+    for OpenPull { pull, quiet_since } in open {
+        let (number, before) = (pull.number, stored.remove(&pull.number));
+        let is_touched = quiet_since.is_none() || was_quiet.get(&number) != quiet_since.as_ref();
+        // It has no thread yet to show its comments in.
+        let is_history = before.is_none() && quiet_since.is_some_and(|since| since < oldest_command);
+        findings.changed.extend((is_touched || before != Some(pull)).then_some(number));
+        findings.discussed.extend((is_touched && !is_history).then_some(number));
+        findings.quiet.extend(quiet_since.map(|since| (number, since)));
+    }
+    findings.changed.extend(stored.keys());
+    findings.discussed.extend(stored.keys());
+    findings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pull_is_looked_into_until_it_is_known_and_its_time_has_settled() {
+        let (still, touched, unsettled, retitled, closed, new, dormant) = (1, 2, 3, 4, 5, 6, 7);
+        let listed = [(still, 50), (touched, 60), (unsettled, 101), (retitled, 50), (new, 60), (dormant, 5)];
+        let mut open = listed.map(|(number, at)| OpenPull::new(Pull::opened(number), at, 100));
+        open[3].pull.title.clear();
+        let stored = [still, touched, unsettled, retitled, closed].map(Pull::opened);
+        let was_quiet = [(still, 50), (touched, 50), (unsettled, 101), (retitled, 50), (closed, 50)].into();
+
+        let expected = Findings {
+            changed: vec![touched, unsettled, retitled, new, dormant, closed],
+            discussed: vec![touched, unsettled, new, closed],
+            quiet: listed.into_iter().filter(|(number, _)| *number != unsettled).collect(),
+        };
+        assert_eq!(compare(&open, &stored, &was_quiet, 10), expected);
+    }
+}
