@@ -8,7 +8,8 @@ use testkit::world::World;
 use crate::support::*;
 use crate::talk::*;
 
-on_github!(every_client_uses_the_proxy_and_its_authority, a_refusing_proxy_or_an_unknown_authority_is_named);
+on_each_stand_in!(every_client_uses_the_proxy_and_its_authority);
+on_github!(a_refusing_proxy_or_an_unknown_authority_is_named);
 
 /// From here on, Slack and the forge can be reached only through a proxy.
 async fn go_behind_proxy(world: &mut World) -> Proxy {

@@ -52,7 +52,7 @@ async fn a_forge_that_hangs_delays_only_its_own_repositories(world: &mut World) 
     slash(world, Reviewer, "status $#1").await.answered();
     turns_green(world, &world.merge(&pull, "merge").await, APPLY).await;
     assert_eq!(world.count("jobs WHERE forge = 'lab' AND claim IS NOT NULL").await, 8);
-    assert_eq!(other.traffic.hung() % 8, 0, "nothing else has called it");
+    assert_eq!(other.traffic.hung(), 8, "nothing else has called it");
 
     let waiting = other.open_pull("Elsewhere", &[("app/main.tf", &traced(&other, "other"))]).await;
     other.relay.forward_to(Some(world.webhook_url().replace("/github", "/lab")));

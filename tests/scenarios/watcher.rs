@@ -148,6 +148,7 @@ async fn a_merge_request_is_watched_until_its_time_can_be_trusted(world: &mut Wo
 
     // The first moves the merge request's time, and the second comes too soon after to move it again.
     comment(world, Role::Author, &pull, "status").await.answered();
+    world.gitlab.as_ref().unwrap().let_time_pass(20).await;
     world.settle().await;
     comment(world, Role::Author, &pull, "lock").await.done("locked");
 }
