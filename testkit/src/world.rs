@@ -143,7 +143,10 @@ impl World {
                 self.gitlab.as_ref().unwrap().configure(protect).await;
             }
             Kind::Gitea => {
-                let rule = json!({"rule_name": "main", "required_approvals": 1, "enable_status_check": true, "status_check_contexts": checks});
+                let rule = json!({
+                    "rule_name": "main", "required_approvals": 1, "enable_status_check": true,
+                    "status_check_contexts": checks,
+                });
                 self.forge.call(Role::Author, Method::POST, "branch_protections", rule).await;
             }
         }

@@ -21,13 +21,16 @@ macro_rules! scenarios {
             #[tokio::test]
             async fn $scenario() {
                 let mut world = $crate::support::world_on(testkit::forge::Kind::$host).await;
-                $prepare(&mut world.setup);
+                let prepare: fn(&mut testkit::setup::Setup) = $prepare;
+                prepare(&mut world.setup);
                 super::$scenario(&mut world).await;
                 world.check_complaints().await;
             }
         )+}
     };
-    ($module:ident on $host:ident => $($scenario:ident),+ $(,)?) => { scenarios!($module on $host, std::hint::black_box => $($scenario),+); };
+    ($module:ident on $host:ident => $($scenario:ident),+ $(,)?) => {
+        scenarios!($module on $host, |_| () => $($scenario),+);
+    };
 }
 
 macro_rules! on_github {

@@ -22,7 +22,10 @@ async fn an_app_gets_its_tokens_from_the_emulator() {
         "installations": [{"installation_id": 34, "account": "acme", "repository_selection": "all"}],
     });
     let repos = json!([{"owner": "acme", "name": "infra", "auto_init": true}]);
-    let seed = json!({"tokens": {"owner": {"login": "acme"}}, "github": {"users": [{"login": "acme"}], "repos": repos, "apps": [app]}});
+    let seed = json!({
+        "tokens": {"owner": {"login": "acme"}},
+        "github": {"users": [{"login": "acme"}], "repos": repos, "apps": [app]},
+    });
     let emulator = Emulator::start("github", &seed).await;
     let with_key = |key: &str| {
         let settings =

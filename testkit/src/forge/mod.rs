@@ -157,7 +157,10 @@ impl Forge {
         if self.kind == Kind::GitLab {
             return gitlab::object_to_code(self, role, number, path, body).await;
         }
-        let review = json!({"event": "REQUEST_CHANGES", "body": "Not yet", "comments": [{"path": path, "body": body, "new_position": 1}]});
+        let review = json!({
+            "event": "REQUEST_CHANGES", "body": "Not yet",
+            "comments": [{"path": path, "body": body, "new_position": 1}],
+        });
         self.call(role, Method::POST, &format!("pulls/{number}/reviews"), review).await;
     }
 

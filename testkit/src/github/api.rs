@@ -143,7 +143,9 @@ impl Site {
         let is_installation = request.account.expires_at.is_some();
         let repositories = || {
             request.account.access.iter().map(|(name, access)| {
-                let may = json!({"admin": false, "pull": !is_installation, "push": !is_installation && *access == Access::Write});
+                let may = json!({
+                    "admin": false, "pull": !is_installation, "push": !is_installation && *access == Access::Write,
+                });
                 filled(shapes::repository(1, name), &[("permissions", may)])
             })
         };

@@ -182,7 +182,12 @@ impl Repo {
     /// A pull in a list has fewer fields than one that was asked for.
     pub fn pull_json(&self, site_url: &str, number: usize, in_full: bool) -> Value {
         let pull = &self.pulls[number - 1];
-        let side = |branch: &str, tip: &str, repo: u64| json!({"ref": branch, "label": format!("acme:{branch}"), "sha": tip, "user": user("acme"), "repo": shapes::repository(repo, &self.name)});
+        let side = |branch: &str, tip: &str, repo: u64| {
+            json!({
+                "ref": branch, "label": format!("acme:{branch}"), "sha": tip, "user": user("acme"),
+                "repo": shapes::repository(repo, &self.name),
+            })
+        };
         let fields = shapes::pull(json!({
             "id": number + 1000,
             "number": number,

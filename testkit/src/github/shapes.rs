@@ -89,7 +89,9 @@ pub fn pull(fields: Value) -> Value {
 pub fn commit(id: &str, parents: &[String], message: &str, date: &str) -> Value {
     let signature = json!({"name": "author", "email": "author@example.com", "date": date});
     let pointer = |id: &str| linked(json!({"sha": id}), "url");
-    let details = json!({"message": message, "author": signature, "committer": signature, "tree": pointer(id), "comment_count": 0});
+    let details = json!({
+        "message": message, "author": signature, "committer": signature, "tree": pointer(id), "comment_count": 0,
+    });
     let parents: Vec<Value> = parents.iter().map(|parent| pointer(parent)).collect();
     let fields =
         json!({"sha": id, "commit": linked(details, "url"), "author": null, "committer": null, "parents": parents});

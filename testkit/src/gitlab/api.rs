@@ -206,7 +206,11 @@ impl Site {
     pub async fn commits_json(&self, range: &str) -> Value {
         let commits = self.git.commits(range).await.into_iter().rev();
         commits
-            .map(|one| json!({"id": one.id, "parent_ids": one.parents, "message": one.subject, "authored_date": one.authored_at}))
+            .map(|one| {
+                json!({
+                    "id": one.id, "parent_ids": one.parents, "message": one.subject, "authored_date": one.authored_at,
+                })
+            })
             .collect()
     }
 }

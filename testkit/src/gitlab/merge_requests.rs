@@ -69,7 +69,11 @@ impl Site {
             ("GET", ["pipelines"]) => (200, self.list_pipelines(iid)),
             ("GET", ["approvals"]) => (200, self.approvals_json(found)),
             ("GET", ["reviewers"]) => {
-                let reviewer = |login: &&str| json!({"user": self.user(login), "state": "requested_changes", "created_at": stamp(found.versions[0].1)});
+                let reviewer = |login: &&str| {
+                    json!({
+                        "user": self.user(login), "state": "requested_changes", "created_at": stamp(found.versions[0].1),
+                    })
+                };
                 (200, found.objectors.iter().map(reviewer).collect())
             }
             // The real GitLab takes a request for changes through its own pages only.

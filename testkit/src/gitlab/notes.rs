@@ -88,7 +88,10 @@ impl Site {
 
     fn announce_note(&mut self, id: u64, action: &str) -> Value {
         let Note { iid, body, is_internal, .. } = &self.notes[&id];
-        let details = json!({"id": id, "note": body, "noteable_type": "MergeRequest", "system": false, "internal": is_internal, "action": action});
+        let details = json!({
+            "id": id, "note": body, "noteable_type": "MergeRequest", "system": false, "internal": is_internal,
+            "action": action,
+        });
         let event = if *is_internal { "Confidential Note Hook" } else { "Note Hook" };
         self.announce(
             event,
