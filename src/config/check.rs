@@ -93,8 +93,9 @@ fn check_credentials(forge: &ForgeSettings, index: &str) -> Result<(), Mistake> 
     require(is_github, &at("app_id"), "only GitHub has Apps; use a `token`")?;
     require(forge.token.is_none(), &at("token"), "use a token or a GitHub App, not both")?;
     require(forge.app_id.is_some(), &at("app_id"), "the App's key needs its `app_id`; add it")?;
-    let has_one_key = forge.private_key.is_some() != forge.private_key_file.is_some();
-    require(has_one_key, &at("app_id"), "the App needs its key, in either `private_key_file` or `private_key`")
+    require(forge.key().is_some(), &at("app_id"), "the App needs its key, in `private_key_file` or `private_key`")?;
+    let has_both = forge.private_key.is_some() && forge.private_key_file.is_some();
+    require(!has_both, &at("private_key"), "the App's key is given both as text and as a file; keep one")
 }
 
 fn check_repos(settings: &Settings) -> Result<(), Mistake> {
@@ -104,14 +105,19 @@ fn check_repos(settings: &Settings) -> Result<(), Mistake> {
         known_forge(settings, &repo.forge, &["repo", index, "forge"])?;
         let name = repo.name.as_str();
         let has_groups = settings.forge(&repo.forge).is_some_and(|forge| forge.kind == ForgeKind::Gitlab);
+        let is_too_deep = !has_groups && name.matches('/').count() > 1;
         let is_valid = match repo.name.is_literal() {
             true => {
                 let is_path = RepoName::new(&repo.forge, name).is_some() && !name.ends_with(".git");
-                is_path && (has_groups || name.matches('/').count() == 1)
+                is_path && !is_too_deep && !name.contains("/-/")
             }
             false => name.contains('/') || name == "**",
         };
-        require(is_valid, &["repo", index, "name"], "write it as `owner/name`, or as a glob such as `owner/*`")?;
+        let advice = match has_groups {
+            true => "write it as `group/name` with any subgroups between, or as a glob such as `group/**`",
+            false => "write it as `owner/name`, or as a glob such as `owner/*`",
+        };
+        require(is_valid, &["repo", index, "name"], advice)?;
         let is_findable =
             |forge: &ForgeSettings| forge.webhook_secret.is_some() || forge.list_repositories != Some(false);
         require(

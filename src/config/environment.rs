@@ -36,8 +36,8 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
             ("url", "PLANWIRE_FORGE_URL"),
             ("token", "PLANWIRE_FORGE_TOKEN"),
             ("app_id", APP_ID),
-            ("private_key", "PLANWIRE_GITHUB_PRIVATE_KEY"),
-            ("private_key_file", "PLANWIRE_GITHUB_PRIVATE_KEY_FILE"),
+            ("private_key", KEY),
+            ("private_key_file", KEY_FILE),
             ("webhook_secret", "PLANWIRE_WEBHOOK_SECRET"),
         ],
     ),
@@ -46,15 +46,21 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
 
 const FORGE: &str = "PLANWIRE_FORGE";
 const APP_ID: &str = "PLANWIRE_GITHUB_APP_ID";
+const KEY: &str = "PLANWIRE_GITHUB_PRIVATE_KEY";
+const KEY_FILE: &str = "PLANWIRE_GITHUB_PRIVATE_KEY_FILE";
 
 pub fn load(variables: &Variables) -> Result<Settings> {
     let mut variables = variables.clone();
     variables.retain(|_, value| !value.is_empty());
     let forge = variables.entry(FORGE.to_owned()).or_insert_with(|| "github".to_owned());
     let needs_url = matches!(forge.as_str(), "gitea" | "forgejo").then_some("PLANWIRE_FORGE_URL");
-    let credential = if variables.contains_key(APP_ID) { APP_ID } else { "PLANWIRE_FORGE_TOKEN" };
-    let required =
-        ["PLANWIRE_REPO", credential, "SLACK_BOT_TOKEN", "PLANWIRE_SLACK_CHANNEL"].into_iter().chain(needs_url);
+    let credentials: &[&str] = match [APP_ID, KEY, KEY_FILE].map(|name| variables.contains_key(name)) {
+        [false, false, false] => &["PLANWIRE_FORGE_TOKEN"],
+        [_, true, _] => &[APP_ID],
+        _ => &[APP_ID, KEY_FILE],
+    };
+    let required = [&["PLANWIRE_REPO"], credentials, &["SLACK_BOT_TOKEN", "PLANWIRE_SLACK_CHANNEL"]].concat();
+    let required = required.into_iter().chain(needs_url);
     let missing: Vec<&str> = required.filter(|name| !variables.contains_key(*name)).collect();
     if !missing.is_empty() {
         bail!("there is no planwire.toml here; pass --config FILE, or set {}", missing.join(", "));

@@ -97,13 +97,16 @@ fn key_in_file<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Priv
     let bytes =
         std::fs::read(path.trim()).map_err(|error| D::Error::custom(format!("cannot read the file: {error}")))?;
     let key = text::decode(&bytes).ok().and_then(|text| text.try_into().ok());
-    key.map(Some)
-        .ok_or_else(|| D::Error::custom("the file holds no private key; use the .pem file that GitHub gave you"))
+    key.map(Some).ok_or_else(|| {
+        D::Error::custom("the file holds no whole, unencrypted private key; use the .pem file that GitHub gave you")
+    })
 }
 
 /// From a variable, it comes as text.
 fn app_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
     let value = serde_json::Value::deserialize(deserializer)?;
     let id = value.as_u64().or_else(|| value.as_str()?.trim().parse().ok());
-    id.map(Some).ok_or_else(|| D::Error::custom("use the number that the App's page shows as App ID"))
+    id.filter(|id| *id > 0)
+        .map(Some)
+        .ok_or_else(|| D::Error::custom("use the number that the App's page shows as App ID"))
 }

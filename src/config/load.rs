@@ -92,6 +92,7 @@ fn explain_value(path: &[String], message: &str) -> String {
         Some((_, "a map")) if is_env => {
             r#"put variables under a project glob, as in plan_env."**" = { NAME = "value" }"#.into()
         }
+        Some((_, "a map")) if key == "route" => r#"write each as route."prod/**" = { channel = "C0123456789" }"#.into(),
         Some(("invalid type: map", "a sequence")) => {
             "this is a list of tables; write its header with double brackets".into()
         }

@@ -95,7 +95,10 @@ impl Mirror<'_> {
         let refspec = format!("+{reference}:{local}");
         let fetch = self.objects.git("fetch").args(["--quiet", "--no-tags", "--", &remote.url, &refspec]);
         within(LONGEST_FETCH, fetch.authorized(&remote).run()).await.with_context(|| {
-            format!("cannot fetch {reference} from {}; does it exist, and may the forge's token read it?", remote.url)
+            format!(
+                "cannot fetch {reference} from {}; does it exist under that name, and may the forge's token read it?",
+                remote.url
+            )
         })?;
         self.objects.git("rev-parse").args(["--verify", &local]).commit().await
     }

@@ -1,6 +1,6 @@
 //! Repositories, and the lock that orders all changes to one.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
@@ -25,8 +25,8 @@ impl Store {
     pub async fn lock_repo(&self, name: &RepoName) -> Result<(Tx, Repo)> {
         let mut tx = self.write().await?;
         let sql = "UPDATE repos SET rewritten = rewritten WHERE forge = $1 AND path = $2 RETURNING *";
-        let repo = tx.one(query(sql).bind(&name.forge).bind(&name.path), read).await?;
-        Ok((tx, repo))
+        let repo = tx.optional(query(sql).bind(&name.forge).bind(&name.path), read).await?;
+        Ok((tx, repo.context("the repository is not followed under this name; it may just have been renamed")?))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::app::Scope;
-use super::publish::Publisher;
+use super::publish::{Publisher, is_alert, is_pointer};
 use crate::domain::Timestamp;
 use crate::domain::message::{COMMENT_MARKER, Comment, Message, SlackMessage, THREAD_LINK, ThreadLink};
 use crate::domain::remote::{RemoteError, unless_gone};
@@ -155,17 +155,34 @@ async fn send_to_slack(scope: Scope<'_>, due: &Due, message: &SlackMessage) -> R
         None if due.retracted => return Ok(Sent::default()),
         None => {
             mark_tried(scope, due).await?;
-            match unless_gone(slack.post(&due.key, &message, parent.as_ref()).await)? {
-                Some(posted) => posted,
-                // Someone has deleted the thread.
-                None => {
-                    let channel = parent.map_or(message.channel, |parent| parent.channel);
-                    slack.post(&due.key, &SlackMessage { channel, ..message }, None).await?
-                }
-            }
+            post(scope, &due.key, message, parent).await?
         }
     };
     Ok(Sent { remote_id: Some(posted.remote_id()), written_at: None })
+}
+
+async fn post(scope: Scope<'_>, key: &str, mut message: SlackMessage, parent: Option<Posted>) -> Result<Posted> {
+    let (slack, settings) = (&scope.app.slack, &scope.app.settings);
+    if let Some(parent) = parent {
+        if let Some(posted) = unless_gone(slack.post(key, &message, Some(&parent)).await)? {
+            return Ok(posted);
+        }
+        // Someone has deleted the thread.
+        message.channel = parent.channel;
+    }
+    let usual = if is_alert(key) { settings.alerts_channel(scope.config) } else { settings.channel(scope.config) };
+    match slack.post(key, &message, None).await {
+        // A link to a thread is of no use in the channel that has the thread.
+        Err(RemoteError::Denied(why)) if is_pointer(key) => {
+            Err(RemoteError::Invalid(format!("{}: {why}", message.channel)).into())
+        }
+        // A mistake in a route must not lose an alert. Nor must one in the configuration that has since been mended.
+        Err(error @ RemoteError::Denied(_)) if message.channel != usual.0 => {
+            tracing::warn!(channel = message.channel, %error, "posting in the repository's channel instead");
+            Ok(slack.post(key, &SlackMessage { channel: usual.0.clone(), ..message }, None).await?)
+        }
+        posted => posted.with_context(|| format!("cannot post in {}", message.channel)),
+    }
 }
 
 /// An alert is never kept back for long by trouble with the thread's channel.

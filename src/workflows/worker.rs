@@ -145,7 +145,13 @@ async fn record(app: &App, claim: &Claim, outcome: Result<()>) -> Result<()> {
                 _ => (Duration::from_secs(2_u64.saturating_pow(claim.failures)).min(LONGEST_BACKOFF), false),
             };
             let retry = Retry { delay, is_strict, error: app.describe(&error) };
-            tracing::warn!(error = retry.error, "failed; trying again in {} s", delay.as_secs());
+            // A webhook or a poll brings a retry forward, unless it waits for a rate limit.
+            tracing::warn!(
+                error = retry.error,
+                "failed; trying again {} {} s",
+                if is_strict { "in" } else { "within" },
+                delay.as_secs()
+            );
             tx.retry_job(claim, &retry).await?;
         }
     }

@@ -10,7 +10,11 @@ use testkit::world::World;
 use crate::support::*;
 use crate::talk::*;
 
-on_github!(a_forge_that_hangs_delays_only_its_own_repositories, projects_have_channels_of_their_own);
+on_github!(
+    a_forge_that_hangs_delays_only_its_own_repositories,
+    projects_have_channels_of_their_own,
+    a_wrong_channel_loses_no_alert
+);
 
 const PROD: &str = OTHER_CHANNELS[0];
 const PROD_ALERTS: &str = OTHER_CHANNELS[1];
@@ -106,7 +110,16 @@ async fn projects_have_channels_of_their_own(world: &mut World) {
     click(world, Reviewer, &copies()[1], "Retry").await.done("retrying");
     world.settle().await;
     for copy in copies() {
-        assert_has(&copy.text, &["*Resolved*"]);
+        assert!(copy.text.contains("*Resolved*") && !copy.text.contains("subteam"));
         assert_eq!(world.slack.replies(&copy).len(), 2, "who retried, and that it is over");
     }
+}
+
+async fn a_wrong_channel_loses_no_alert(world: &mut World) {
+    world.setup.repo = "route.app = { channel = 'C0NOSUCH', alerts_channel = 'C0NOSUCH' }".into();
+    begin_with(world, &["app"], &[]).await;
+    let (pull, _) = land(world, "Break", &[("app/main.tf", &running("app", "exit 1"))], "failure").await;
+    assert_eq!((world.thread(&pull).len(), world.alerts().len()), (3, 1));
+    assert_has(&until_logged(world, "in the repository's channel instead").await, &["C0NOSUCH", "channel_not_found"]);
+    world.expects_complaints = true;
 }

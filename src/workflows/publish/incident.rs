@@ -17,6 +17,13 @@ use crate::domain::target::Target;
 use crate::render::view::{Deed, Notice};
 use crate::render::{Page, Sections, view};
 
+const ALERT: &str = "alert";
+
+/// Whether a message's key is that of an alert, in any channel.
+pub fn is_alert(key: &str) -> bool {
+    key.split([':', '@']).nth(1) == Some(ALERT)
+}
+
 pub(super) enum Place<'a> {
     /// In these channels, and in any that has it already. With none at all, in the repository's.
     Alert(BTreeSet<&'a ChannelId>),
@@ -162,7 +169,7 @@ impl Publisher<'_> {
         let (config, Alert { sections, buttons, thread_link }) = (self.scope.config, alert);
         let usual = self.scope.app.settings.alerts_channel(config);
         let suffix = |channel: &ChannelId| if channel == usual { String::new() } else { format!("@{}", channel.0) };
-        let alert_key = |channel: &ChannelId| format!("{incident}:alert{}", suffix(channel));
+        let alert_key = |channel: &ChannelId| format!("{incident}:{ALERT}{}", suffix(channel));
         let mut channels = if let Place::Alert(wanted) = &place { wanted.clone() } else { BTreeSet::new() };
         for channel in config.routes().filter_map(|route| route.alerts_channel.as_ref()).chain([usual]) {
             if self.tx.has_message(&alert_key(channel)).await? {

@@ -16,7 +16,9 @@ use std::fmt::Display;
 
 use anyhow::Result;
 
+pub use self::incident::is_alert;
 pub use self::notice::Audience;
+pub use self::routes::is_pointer;
 use super::app::Scope;
 use super::identity;
 use crate::config::{ChannelId, SlackDetail};

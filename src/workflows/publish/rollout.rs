@@ -97,7 +97,10 @@ impl Publisher<'_> {
                 None => None,
             },
             acknowledged_by: incident.and_then(|incident| incident.acknowledged_by),
-            alerts_mention: self.alerts_mention(targets),
+            // With routes, a resolved alert no longer shows whose trouble it was.
+            alerts_mention: self
+                .alerts_mention(targets)
+                .filter(|_| !rollout.resolved || self.scope.config.routes().next().is_none()),
         };
         Ok(view::Rollout::of(origin, rollout, targets, &plans, self.shows_diff()))
     }

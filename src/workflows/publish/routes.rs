@@ -15,6 +15,12 @@ use crate::domain::target::Target;
 use crate::render::{Page, view};
 use crate::slack::Posted;
 
+const POINTER: &str = ":pointer@";
+
+pub fn is_pointer(key: &str) -> bool {
+    key.contains(POINTER)
+}
+
 impl<'a> Publisher<'a> {
     /// A thread is in the channel that all its projects share, or else in the repository's.
     pub(super) fn thread_channel<'p>(&self, projects: impl Iterator<Item = &'p Project>) -> &'a ChannelId {
@@ -54,7 +60,7 @@ impl<'a> Publisher<'a> {
                 ..self.in_channel(self.renderer().slack_single(Page::Pointer(&view)), Vec::new())
             };
             // In a lane of its own, so that a channel that refuses it does not hold up the thread.
-            let key = format!("{}:pointer@{channel}", tracked.id);
+            let key = format!("{}{POINTER}{channel}", tracked.id);
             self.tx.put_message(&self.repo.name, &slack_lane(&key), &key, &Message::Slack(message)).await?;
         }
         Ok(())
