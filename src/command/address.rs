@@ -1,7 +1,7 @@
 //! Reads `owner/repo`, `owner/repo#12`, `group/repo!12`, `forge:owner/repo` and URLs.
 
 use crate::domain::command::{Address, Place};
-use crate::domain::pull::RepoName;
+use crate::domain::pull::{RepoName, pull_number};
 
 pub const PULL_PAGES: [&str; 3] = ["/-/merge_requests/", "/pulls/", "/pull/"];
 
@@ -26,7 +26,6 @@ pub fn parse(word: &str) -> Option<Address> {
     Some(Address { place: Place::Path { forge, path: RepoName::new("", path)?.path }, pull })
 }
 
-/// No forge counts beyond this, and the database could not.
 fn number(digits: &str) -> Option<u64> {
-    digits.parse::<i32>().ok()?.try_into().ok()
+    pull_number(digits.parse::<i64>().ok()?)
 }

@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::commit::CommitId;
+use super::pull::pull_number;
 
 pub const GROUP_BRANCHES: &str = "gh-readonly-queue/";
 
@@ -20,11 +21,7 @@ impl Group {
     pub fn of_branch(branch: &str, commit: CommitId) -> Option<Self> {
         let (_, name) = branch.strip_prefix(GROUP_BRANCHES)?.rsplit_once('/')?;
         let (number, onto) = name.strip_prefix("pr-")?.split_once('-')?;
-        Some(Self {
-            pull: number.parse::<i32>().ok()?.try_into().ok()?,
-            commit,
-            onto: onto.to_owned().try_into().ok()?,
-        })
+        Some(Self { pull: pull_number(number.parse::<i64>().ok()?)?, commit, onto: onto.to_owned().try_into().ok()? })
     }
 
     /// Its own pull, and then those ahead of it.

@@ -41,6 +41,11 @@ pub struct Repo {
     pub rewritten: bool,
 }
 
+/// `None` beyond what any forge counts to, and the database could hold.
+pub fn pull_number(number: impl TryInto<i32>) -> Option<u64> {
+    number.try_into().ok()?.try_into().ok()
+}
+
 /// What the forge says of a pull.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pull {

@@ -1,7 +1,6 @@
 //! What comes of reading a webhook, on any forge.
 
 use hmac::{Hmac, KeyInit, Mac};
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::domain::event::Event;
@@ -38,9 +37,4 @@ impl Delivery {
 pub(super) fn is_signed(key: &[u8], parts: &[&[u8]], signature: &[u8]) -> bool {
     let Ok(mac) = Hmac::<Sha256>::new_from_slice(key) else { return false };
     parts.iter().fold(mac, Mac::chain_update).verify_slice(signature).is_ok()
-}
-
-/// No forge counts beyond this, and the database could not.
-pub(super) fn pull_number(value: &Value) -> Option<u64> {
-    value.as_u64().filter(|&number| i32::try_from(number).is_ok())
 }

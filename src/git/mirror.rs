@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::objects::Objects;
 use crate::domain::commit::CommitId;
+use crate::domain::locked;
 use crate::domain::pull::RepoName;
 use crate::domain::remote::{GitRemote, RemoteResult};
 
@@ -40,7 +41,7 @@ impl Mirrors {
 
     pub fn of<'a>(&self, repo: &RepoName, remote: Remote<'a>) -> Mirror<'a> {
         let git_dir = self.root.join(&repo.forge).join(format!("{}.git", repo.path));
-        let mut locks = self.fetch_locks.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut locks = locked(&self.fetch_locks);
         Mirror { objects: Objects { git_dir }, remote, fetch_lock: locks.entry(repo.clone()).or_default().clone() }
     }
 }

@@ -8,7 +8,7 @@ pub mod socket;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use hyper_rustls::HttpsConnector;
@@ -22,11 +22,11 @@ use self::blocks::{block_id, content, plain_content};
 use self::dialer::Dialer;
 use self::people::OwnIdentity;
 use crate::config::SlackSettings;
-use crate::domain::Timestamp;
 use crate::domain::message::SlackMessage;
 use crate::domain::pace::Pauses;
 use crate::domain::remote::{RemoteError, RemoteResult, causes};
 use crate::domain::request::{SlackSender, Way};
+use crate::domain::{Timestamp, locked};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_PAUSE: Duration = Duration::from_secs(30);
@@ -182,17 +182,13 @@ impl Slack {
         call: impl Future<Output = Result<Value, SlackClientError>>,
     ) -> RemoteResult<Value> {
         let quota = format!("{method} {channel}");
-        self.pauses().check(&quota, Instant::now())?;
+        locked(&self.pauses).check(&quota, Instant::now())?;
         answer(method, call).await.map_err(|error| match error {
             RemoteError::RateLimited(asked) => {
-                RemoteError::RateLimited(self.pauses().begin(&quota, Some(asked), Instant::now()))
+                RemoteError::RateLimited(locked(&self.pauses).begin(&quota, Some(asked), Instant::now()))
             }
             error => error,
         })
-    }
-
-    fn pauses(&self) -> MutexGuard<'_, Pauses> {
-        self.pauses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::app::Scope;
-use super::publish::{Publisher, is_alert, is_pointer};
+use super::publish::{Publisher, is_alert, is_pointer, place_of};
 use crate::domain::Timestamp;
 use crate::domain::message::{COMMENT_MARKER, Comment, Message, SlackMessage, THREAD_LINK, ThreadLink};
 use crate::domain::remote::{RemoteError, unless_gone};
@@ -133,7 +133,7 @@ async fn send_to_slack(scope: Scope<'_>, due: &Due, message: &SlackMessage) -> R
         message.sections.iter_mut().for_each(|section| *section = section.replace(&placeholder, &link));
     }
     let parent = match &message.parent {
-        Some(key) => place_of(scope, key).await?,
+        Some(key) => place_of(&mut scope.read().await?, key).await?,
         None => None,
     };
     let existing = match (&due.remote_id, due.tried_at) {
@@ -188,7 +188,8 @@ async fn post(scope: Scope<'_>, key: &str, mut message: SlackMessage, parent: Op
 /// An alert is never kept back for long by trouble with the thread's channel.
 async fn thread_url(scope: Scope<'_>, due: &Due, link: &ThreadLink) -> Result<String> {
     let permalink = loop {
-        if let Some(root) = place_of(scope, &link.root).await? {
+        let root = place_of(&mut scope.read().await?, &link.root).await?;
+        if let Some(root) = root {
             break scope.app.slack.permalink(&root).await.ok().flatten();
         }
         if scope.read().await?.now - due.created_at > THREAD_PATIENCE_MS {
@@ -197,10 +198,6 @@ async fn thread_url(scope: Scope<'_>, due: &Due, link: &ThreadLink) -> Result<St
         tokio::time::sleep(THREAD_CHECK).await;
     };
     Ok(slack_url(permalink.as_ref().unwrap_or(&link.fallback_url)))
-}
-
-async fn place_of(scope: Scope<'_>, key: &str) -> Result<Option<Posted>> {
-    Ok(scope.read().await?.remote_id(key).await?.as_deref().map(serde_json::from_str).transpose()?)
 }
 
 async fn mark_tried(scope: Scope<'_>, due: &Due) -> Result<()> {

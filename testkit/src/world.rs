@@ -202,6 +202,12 @@ impl World {
         latest().await.unwrap()
     }
 
+    /// Waits until the latest status is in this state, whether or not Planwire falls quiet.
+    pub async fn until_status(&self, commit: &str, context: &str, state: &str) -> Status {
+        let latest = async || self.forge.statuses(commit, context).await.pop().filter(|status| status.state == state);
+        until(&format!("{context} on {commit} to be {state}"), latest).await
+    }
+
     /// Waits until Planwire has nothing left to do in the next minute. With no webhooks, it has polled by then.
     pub async fn settle(&self) {
         if self.setup.webhook_secret.is_none() {

@@ -65,10 +65,7 @@ async fn a_group_waits_for_a_plan_under_way_and_for_nothing_else(world: &mut Wor
     let ahead = planned_pull(world, "Ahead", &[("app/main.tf", &traced(world, "app")), ("app/stall", "")]).await;
     let behind = planned_pull(world, "Behind", &[("db/main.tf", &traced(world, "db"))]).await;
     let groups = [enqueue(world, &ahead).await, enqueue(world, &behind).await];
-    let turns = async |group: &str, state: &str| {
-        until(state, async || world.forge.statuses(group, PLAN).await.pop().filter(|status| status.state == state))
-            .await
-    };
+    let turns = async |group: &str, state: &str| world.until_status(group, PLAN, state).await;
     turns(&groups[1], "success").await;
 
     std::fs::remove_file(world.path("released")).unwrap();

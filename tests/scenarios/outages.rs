@@ -86,15 +86,9 @@ async fn an_engine_that_dies_leaves_an_unknown_outcome_and_is_not_retried(world:
 async fn slack_being_down_delays_nothing_but_its_messages(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     world.slack.set_down(true);
-    let turns_green = async |commit: &str, context| {
-        until(context, async || {
-            world.forge.statuses(commit, context).await.pop().filter(|status| status.state == "success")
-        })
-        .await
-    };
     let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
-    turns_green(&pull.head, PLAN).await;
-    turns_green(&world.merge(&pull, "merge").await, APPLY).await;
+    world.until_status(&pull.head, PLAN, "success").await;
+    world.until_status(&world.merge(&pull, "merge").await, APPLY, "success").await;
     assert_eq!(world.slack.messages(), []);
 
     world.slack.set_down(false);
@@ -136,10 +130,7 @@ async fn a_repository_that_cannot_be_fetched_says_so_and_recovers(world: &mut Wo
     begin_with(world, &["app"], &[]).await;
     world.traffic.set_outage(Some(".git"));
     let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
-    let latest = async |state: &str| {
-        until(state, async || world.forge.statuses(&pull.head, PLAN).await.pop().filter(|status| status.state == state))
-            .await
-    };
+    let latest = async |state| world.until_status(&pull.head, PLAN, state).await;
     assert_has(&latest("error").await.description, &["Trying again: cannot fetch refs/pull/1/head"]);
     world.traffic.set_outage(None);
     assert_eq!(latest("success").await.description, "1 to add");

@@ -45,24 +45,18 @@ async fn a_forge_that_hangs_delays_only_its_own_repositories(world: &mut World) 
         (other.traffic.hung() >= 8 && world.count("repos").await == 1).then_some(())
     })
     .await;
-    let turns_green = async |on: &World, commit: &str, context| {
-        until(context, async || {
-            on.forge.statuses(commit, context).await.pop().filter(|status| status.state == "success")
-        })
-        .await
-    };
     let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
-    turns_green(world, &pull.head, PLAN).await;
+    world.until_status(&pull.head, PLAN, "success").await;
     slash(world, Reviewer, "status $#1").await.answered();
-    turns_green(world, &world.merge(&pull, "merge").await, APPLY).await;
+    world.until_status(&world.merge(&pull, "merge").await, APPLY, "success").await;
     assert_eq!(world.count("jobs WHERE forge = 'lab' AND claim IS NOT NULL").await, 8);
     assert_eq!(other.traffic.hung(), 8, "nothing else has called it");
 
     let waiting = other.open_pull("Elsewhere", &[("app/main.tf", &traced(&other, "other"))]).await;
     other.relay.forward_to(Some(world.webhook_url().replace("/github", "/lab")));
     other.traffic.set_hanging(false);
-    turns_green(&other, &waiting.head, PLAN).await;
-    turns_green(&other, &other.merge(&waiting, "merge").await, APPLY).await;
+    other.until_status(&waiting.head, PLAN, "success").await;
+    other.until_status(&other.merge(&waiting, "merge").await, APPLY, "success").await;
     until_delivered(world).await;
     assert_eq!((journal(world), journal(&other)), (vec!["app".to_owned()], vec!["other".to_owned()]));
     let roots = |channel| world.slack.roots(channel).into_iter().map(|root| root.text).collect::<Vec<_>>();

@@ -7,7 +7,7 @@ mod reply;
 mod silence;
 mod transport;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use http::{HeaderValue, Method, header};
@@ -20,9 +20,9 @@ use self::reply::Limit;
 pub use self::reply::{Advice, Reply};
 use self::silence::Silence;
 pub use self::transport::{Bearer, Transport, client, unreachable};
-use crate::domain::Timestamp;
 use crate::domain::pace::{Pauses, Throttle};
 use crate::domain::remote::{RemoteError, RemoteResult};
+use crate::domain::{Timestamp, locked};
 
 const MOST_REDIRECTS: usize = 3;
 
@@ -190,8 +190,4 @@ impl Api {
 /// Text as one segment of a path, or one value of a query.
 pub fn encoded(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
-}
-
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

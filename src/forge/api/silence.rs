@@ -3,7 +3,7 @@
 
 use std::sync::Mutex;
 
-use super::locked;
+use crate::domain::locked;
 use crate::domain::remote::{RemoteError, RemoteResult};
 
 #[derive(Default)]

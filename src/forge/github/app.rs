@@ -12,10 +12,11 @@ use serde_json::{Value, json};
 use super::habits;
 use super::transport::Octo;
 use crate::config::{PrivateKey, Secret};
+use crate::domain::locked;
 use crate::domain::pull::RepoName;
 use crate::domain::redact::Secrets;
 use crate::domain::remote::{GitRemote, RemoteError, RemoteResult, unless_gone};
-use crate::forge::api::{Advice, Api, Call, Reply, locked};
+use crate::forge::api::{Advice, Api, Call, Reply};
 use crate::forge::rest::wire::ListedRepository;
 
 pub const ADVICE: Advice = Advice {

@@ -9,8 +9,8 @@ use subtle::ConstantTimeEq;
 use crate::config::Secret;
 use crate::domain::event::Event;
 use crate::domain::message::COMMENT_MARKER;
-use crate::domain::pull::RepoName;
-use crate::forge::delivery::{Delivery, Rejection, is_signed, pull_number};
+use crate::domain::pull::{RepoName, pull_number};
+use crate::forge::delivery::{Delivery, Rejection, is_signed};
 
 const TOLERANCE_SECONDS: u64 = 300;
 
@@ -39,7 +39,9 @@ pub fn read(forge: &str, headers: &HeaderMap, body: &[u8]) -> Result<Option<Deli
         let repo = payload["project"]["path_with_namespace"].as_str().and_then(|path| RepoName::new(forge, path));
         repo.ok_or(Rejection::Unreadable("project.path_with_namespace is missing, or is not a path"))
     };
-    let number = |iid| pull_number(iid).ok_or(Rejection::Unreadable("the merge request's iid is missing"));
+    let number = |iid: &Value| {
+        iid.as_u64().and_then(pull_number).ok_or(Rejection::Unreadable("the merge request's iid is missing"))
+    };
     let event = match payload["object_kind"].as_str().unwrap_or_default() {
         "merge_request" if is_review(&payload) => Event::Reviewed { repo: repo()?, number: number(&details["iid"])? },
         // GitLab does not always say what an update has changed, so each is looked into.

@@ -6,8 +6,8 @@ use serde_json::Value;
 use crate::config::Secret;
 use crate::domain::event::Event;
 use crate::domain::message::COMMENT_MARKER;
-use crate::domain::pull::RepoName;
-use crate::forge::delivery::{Delivery, Rejection, is_signed, pull_number};
+use crate::domain::pull::{RepoName, pull_number};
+use crate::forge::delivery::{Delivery, Rejection, is_signed};
 
 type Events = &'static [(&'static str, &'static [&'static str])];
 type PullEvent = fn(RepoName, u64) -> Event;
@@ -68,7 +68,7 @@ impl Format {
         let event = match (known, payload["ref"].as_str().and_then(|name| name.strip_prefix("refs/heads/"))) {
             (Some((_, make)), _) => {
                 let number =
-                    pull_number(&payload["pull_request"]["number"]).or(pull_number(&payload["issue"]["number"]));
+                    ["pull_request", "issue"].iter().find_map(|part| pull_number(payload[part]["number"].as_u64()?));
                 make(repo, number.ok_or(Rejection::Malformed("pull_request.number is missing"))?)
             }
             _ if name == "merge_group" => Event::QueueChanged { repo },

@@ -1,13 +1,13 @@
 //! The files of held plans, kept for a while on the server that made them. They hold secrets, so they end with it.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::prepare::Fresh;
-use crate::domain::PlanId;
 use crate::domain::pull::RepoName;
+use crate::domain::{PlanId, locked};
 use crate::workflows::app::Scope;
 
 const LIFE: Duration = Duration::from_secs(3600);
@@ -58,6 +58,6 @@ impl KeptPlans {
     }
 
     fn all(&self) -> MutexGuard<'_, Vec<Kept>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }

@@ -28,6 +28,7 @@ use crate::domain::lock::Lock;
 use crate::domain::message::{Button, Comment, Message, Shown, SlackMessage};
 use crate::domain::pull::{Pull, Repo, TrackedPull};
 use crate::render::{Renderer, Sections, view};
+use crate::slack::Posted;
 use crate::store::Tx;
 
 pub struct Publisher<'a> {
@@ -47,6 +48,11 @@ fn slack_lane(owner: &impl Display) -> String {
 
 fn part_key(key: &str, number: usize) -> String {
     format!("{key}:{number}")
+}
+
+/// Where a Slack message is, once it has been posted.
+pub async fn place_of(tx: &mut Tx, key: &str) -> Result<Option<Posted>> {
+    Ok(tx.remote_id(key).await?.as_deref().map(serde_json::from_str).transpose()?)
 }
 
 impl Publisher<'_> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::standing::Standing;
-use super::{Publisher, root_key, slack_lane};
+use super::{Publisher, place_of, root_key, slack_lane};
 use crate::config::ChannelId;
 use crate::domain::message::{Message, SlackMessage, ThreadLink};
 use crate::domain::project::Project;
@@ -13,7 +13,6 @@ use crate::domain::pull::TrackedPull;
 use crate::domain::run::RunState;
 use crate::domain::target::Target;
 use crate::render::{Page, view};
-use crate::slack::Posted;
 
 const POINTER: &str = ":pointer@";
 
@@ -44,8 +43,7 @@ impl<'a> Publisher<'a> {
         if self.scope.config.routes().next().is_none() {
             return Ok(());
         }
-        let posted = self.tx.remote_id(&root_key(&tracked.id)).await?;
-        let posted = posted.as_deref().map(serde_json::from_str::<Posted>).transpose()?;
+        let posted = place_of(self.tx, &root_key(&tracked.id)).await?;
         let home = posted.as_ref().map_or(&home.0, |posted| &posted.channel);
         let mut by_channel: BTreeMap<&ChannelId, Vec<String>> = BTreeMap::new();
         for plan in current.plans.iter().filter(|plan| plan.has_effect()) {

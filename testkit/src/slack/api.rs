@@ -64,7 +64,7 @@ async fn call(
         )
             .into_response();
     }
-    let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let header = |name| crate::hosting::header(&headers, name);
     // Only the methods that write take JSON.
     let takes_json =
         ["chat.postMessage", "chat.postEphemeral", "chat.update", "chat.delete"].contains(&method.as_str());
