@@ -7,19 +7,19 @@ mod serve;
 mod terminal;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::config::Variables;
-use crate::engine::{SUPERVISE_COMMAND, supervise};
+use crate::engine::{RELAY_NAME, SUPERVISE_COMMAND, relay, supervise};
 
 /// Status 1 is an answer, such as "the plans differ". This one means that there is no answer.
 const BAD_INPUT: u8 = 2;
 
-/// Plans Terraform and OpenTofu pull requests in Slack, and applies on merge what was reviewed.
+/// Plans Terraform, OpenTofu and Terragrunt pull requests in Slack, and applies on merge what was reviewed.
 #[derive(Parser)]
 #[command(name = "planwire", version)]
 struct Cli {
@@ -43,12 +43,22 @@ enum Command {
     #[command(name = SUPERVISE_COMMAND, hide = true)]
     Supervise {
         folder: PathBuf,
+        #[arg(long)]
+        terragrunt: bool,
         #[arg(last = true)]
         command: Vec<OsString>,
     },
 }
 
 pub fn run() -> ExitCode {
+    let args: Vec<OsString> = std::env::args_os().collect();
+    if args.first().is_some_and(|name| Path::new(name).ends_with(RELAY_NAME)) {
+        // From an engine, status 2 means a plan with changes.
+        return relay(&args[1..]).unwrap_or_else(|error| {
+            eprintln!("Error: {error:#}");
+            ExitCode::FAILURE
+        });
+    }
     dispatch(Cli::parse().command).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(BAD_INPUT)
@@ -63,7 +73,9 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Preview(args) => runtime()?.block_on(preview::run(args)),
         Command::Summarize(args) => plans::summarize(args),
         Command::Compare(args) => plans::compare(args),
-        Command::Supervise { folder, command } => supervise(&folder, &command).map(|()| ExitCode::SUCCESS),
+        Command::Supervise { folder, terragrunt, command } => {
+            supervise(&folder, terragrunt, &command).map(|()| ExitCode::SUCCESS)
+        }
     }
 }
 

@@ -66,6 +66,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
     let planner = Planner {
         binary: binary.as_deref(),
+        terragrunt: None,
         environment: Environment::for_person(&process_variables()),
         key: &PlanKey::new(&[]),
         server_variables: Default::default(),
@@ -81,7 +82,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     drop(progress);
     ensure!(!cancel.is_cancelled(), "interrupted");
 
-    let results = RunResults { run, plans };
+    let results = RunResults::new(run, plans);
     let thread = view::Thread::of(None, Some(view::Plan::of(&results, args.diff)));
     terminal::print(&Renderer::built_in()?.terminal(Page::Plan(&thread)))?;
     Ok(if results.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })

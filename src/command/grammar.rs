@@ -70,8 +70,10 @@ fn verb(word: &str) -> Result<Verb, Mistake> {
 
 fn options_of(verb: Verb) -> Vec<&'static str> {
     let own: &[&str] = match verb {
-        Verb::Link | Verb::Unlink | Verb::Help | Verb::Status | Verb::Locks | Verb::Acknowledge => return Vec::new(),
-        Verb::Apply => &["plan"],
+        Verb::Link | Verb::Unlink | Verb::Help | Verb::Status | Verb::Locks | Verb::Acknowledge | Verb::Promote => {
+            return Vec::new();
+        }
+        Verb::Apply => &["plan", "remaining"],
         Verb::Lock => &["reason", "for"],
         Verb::Unlock => &["force"],
         Verb::Resolve => &["reason"],
@@ -93,8 +95,9 @@ fn read_bare_word(command: &mut Command, word: String) -> Result<(), Mistake> {
 fn read_option(command: &mut Command, option: &Word, words: &mut Words) -> Result<(), Mistake> {
     let (name, attached) = name_and_value(option.without_dashes());
     let name = name.as_str();
-    if name == "force" {
-        command.force = true;
+    if name == "force" || name == "remaining" {
+        let switch = if name == "force" { &mut command.force } else { &mut command.remaining };
+        *switch = true;
         let refused = |value: &str| Mistake::StrayWord { word: value.to_owned(), verb: command.verb };
         return attached.map_or(Ok(()), |value| Err(refused(value)));
     }

@@ -135,6 +135,21 @@ fn check_repos(settings: &Settings) -> Result<(), Mistake> {
             &["repo", index, "mirror"],
             "to hear of replies, Planwire needs `slack.app_token` or `slack.signing_secret`",
         )?;
+        if let Some(rule) = &repo.no_op {
+            let at = |key| ["repo", index, "no_op", key];
+            require(
+                !rule.authors.is_empty(),
+                &at("authors"),
+                r#"list whose pulls it is for, as in ["renovate[bot]"]"#,
+            )?;
+            require(
+                !rule.files.is_empty(),
+                &at("files"),
+                r#"list what they may change, as in ["**/.terraform.lock.hcl"]"#,
+            )?;
+            let advice = "a move is applied by the merge, so it needs `apply_on_merge = true`";
+            require(repo.apply_on_merge || !rule.allow_moves, &at("allow_moves"), advice)?;
+        }
         for (key, env) in [("plan_env", &repo.plan_env), ("apply_env", &repo.apply_env)] {
             for (glob, name) in env.iter().flat_map(|(glob, variables)| variables.keys().map(move |name| (glob, name)))
             {

@@ -6,6 +6,7 @@ mod environment;
 mod forge;
 mod load;
 mod repo;
+mod stages;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -76,6 +77,7 @@ pub struct SlackSettings {
 #[serde(deny_unknown_fields, default)]
 pub struct EngineSettings {
     pub binary: Option<PathBuf>,
+    pub terragrunt: Option<PathBuf>,
     pub parallelism: Option<NonZeroUsize>,
     pub pass_env: Vec<Glob>,
     pub writable: Vec<PathBuf>,
@@ -168,6 +170,7 @@ impl Default for EngineSettings {
     fn default() -> Self {
         Self {
             binary: None,
+            terragrunt: None,
             parallelism: None,
             pass_env: Vec::new(),
             writable: Vec::new(),

@@ -8,7 +8,9 @@ use serde::Deserialize;
 use super::allow::Allowed;
 use super::values::{self, ChannelId, Mention};
 use crate::domain::glob::Glob;
+use crate::domain::no_op;
 use crate::domain::project::ProjectKey;
+use crate::domain::promotion::Stages;
 use crate::domain::pull::MergeMethod;
 use crate::domain::rights::{Principal, Privilege};
 
@@ -51,6 +53,13 @@ pub struct RepoSettings {
     pub slack_detail: SlackDetail,
     #[serde(default)]
     confirm_destroys: Vec<Glob>,
+    #[serde(default)]
+    pub apply_remaining_layers: bool,
+    #[serde(default, deserialize_with = "super::stages::stages")]
+    pub stages: Stages,
+    #[serde(default = "yes")]
+    pub labels: bool,
+    pub no_op: Option<no_op::Rule>,
     #[serde(default)]
     pub(super) plan_env: ProjectEnv,
     #[serde(default)]
@@ -106,6 +115,10 @@ pub enum MirrorMode {
 impl RepoSettings {
     pub fn confirms_destroys(&self, project: &ProjectKey) -> bool {
         self.confirm_destroys.iter().any(|glob| glob.matches_project(project))
+    }
+
+    pub fn digest_at(&self) -> Option<no_op::TimeOfDay> {
+        self.no_op.as_ref()?.digest_at
     }
 
     /// Who has a privilege, by project glob. Whoever uses it must be on every list that covers the project.

@@ -17,6 +17,9 @@ pub enum Action {
     Apply,
     /// Applies plans that are held, or the backlog of a freeze.
     Confirm,
+    /// The same, and with them the later layers, as long as those only create.
+    ConfirmRemaining,
+    Promote,
     Plan,
     Replan,
     Show,
@@ -49,6 +52,8 @@ impl Action {
     pub fn command(self, stamp: &str) -> String {
         let verb = match self {
             Self::Confirm => return format!("apply --plan {stamp}"),
+            Self::ConfirmRemaining => return format!("apply --plan {stamp} --remaining"),
+            Self::Promote => Verb::Promote,
             Self::Apply | Self::Retry => Verb::Apply,
             Self::Plan | Self::Replan | Self::Recheck => Verb::Plan,
             Self::Show => Verb::Show,
@@ -67,10 +72,11 @@ pub fn pull_stamp(pull: &Pull, latest_run: Option<&Run>, latest_rollout: Option<
     stamp([pull.head.as_str()].into_iter().chain(run.into_iter().chain(rollout).map(String::as_str)))
 }
 
-/// Changes whenever someone takes the rollout up again, and with the set of plans that can be confirmed.
+/// Changes whenever someone takes the rollout up again, and with the set of plans that can be confirmed or promoted.
 pub fn rollout_stamp(rollout: &Rollout, targets: &[Target]) -> String {
-    let held = targets.iter().filter_map(Target::held_plan).map(|plan| plan.0.as_str());
-    stamp([rollout.id.0.as_str(), &rollout.round.to_string()].into_iter().chain(held))
+    let unpromoted = targets.iter().filter(|target| target.state.is_unpromoted()).flat_map(|target| &target.fresh_plan);
+    let plans = targets.iter().filter_map(Target::held_plan).chain(unpromoted).map(|plan| plan.0.as_str());
+    stamp([rollout.id.0.as_str(), &rollout.round.to_string()].into_iter().chain(plans))
 }
 
 /// Changes with the set of targets that wait in the backlog of a freeze.
@@ -79,21 +85,32 @@ pub fn backlog_stamp(live_targets: &[Target]) -> String {
 }
 
 /// What can be done about a rollout as it stands.
-pub fn rollout_actions(targets: &[Target]) -> Vec<Action> {
+pub fn rollout_actions(targets: &[Target], allows_remaining: bool) -> Vec<Action> {
     let has = |wanted: &dyn Fn(&Target) -> bool| targets.iter().any(wanted);
     let is_held = has(&|target| target.held_plan().is_some());
     let has_failed = has(&|target| target.can_be_taken_up() && target.held_plan().is_none());
     let is_cancellable = |target: &Target| {
-        target.state.is_in_progress() || (!target.cause.is_owed() && matches!(target.state, TargetState::Locked(_)))
+        target.state.is_in_progress()
+            || (!target.cause.is_owed() && target.state.is_pending() && target.state.is_expected_wait())
     };
     let offered = [
         (Action::Confirm, is_held),
+        (Action::ConfirmRemaining, allows_remaining && has_remaining_layers(targets)),
+        (
+            Action::Promote,
+            has(&|target| target.state.is_unpromoted()) && !has(&|target| target.state == TargetState::Running),
+        ),
         (Action::Retry, has_failed),
         (Action::Recheck, has(&|target| target.can_be_taken_up() && target.cause.is_owed())),
-        (Action::Show, is_held),
+        (Action::Show, is_held || has(&|target| target.state.is_unpromoted())),
         (Action::Cancel, has(&|target| is_cancellable(target) && target.state != TargetState::Deferred)),
     ];
     offered.into_iter().filter_map(|(action, is_offered)| is_offered.then_some(action)).collect()
+}
+
+pub fn has_remaining_layers(targets: &[Target]) -> bool {
+    let mut held = targets.iter().filter(|target| target.held_plan().is_some());
+    held.any(|held| targets.iter().any(|target| target.remains_after(held)))
 }
 
 /// Short enough to type. It tells versions apart, and is no secret.

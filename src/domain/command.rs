@@ -18,6 +18,8 @@ pub struct Command {
     pub reason: Option<String>,
     pub duration: Option<Duration>,
     pub force: bool,
+    /// `apply` is also for the later layers, as long as their plans only create.
+    pub remaining: bool,
     /// The stamp of the held plans that `apply` confirms.
     pub plan: Option<String>,
     /// The account that `link` names, or the code that it hands in.
@@ -29,6 +31,7 @@ pub struct Command {
 pub enum Verb {
     Plan,
     Apply,
+    Promote,
     Refresh,
     Lock,
     Unlock,
@@ -105,6 +108,7 @@ impl Command {
             reason: None,
             duration: None,
             force: false,
+            remaining: false,
             plan: None,
             word: None,
         }
@@ -112,9 +116,10 @@ impl Command {
 }
 
 impl Verb {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Plan,
         Self::Apply,
+        Self::Promote,
         Self::Refresh,
         Self::Lock,
         Self::Unlock,
@@ -133,6 +138,7 @@ impl Verb {
         match self {
             Self::Plan => "plan",
             Self::Apply => "apply",
+            Self::Promote => "promote",
             Self::Refresh => "refresh",
             Self::Lock => "lock",
             Self::Unlock => "unlock",

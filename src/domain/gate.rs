@@ -14,6 +14,11 @@ pub struct Case<'a> {
     pub confirm_destroys: bool,
     /// The code is an open pull's, which has no business in a project that it does not change.
     pub skips_clean: bool,
+    /// The reviewed plan was shown as provisional, or as waiting.
+    pub was_provisional: bool,
+    /// Someone asked for the remaining layers to be applied, and this is in one of them.
+    pub may_create: bool,
+    pub needs_promotion: bool,
 }
 
 /// On whose word a plan would be applied.
@@ -40,7 +45,10 @@ pub enum Decision {
     NothingToDo,
     /// The state would be thrown away with the checkout.
     Refuse,
+    RefuseMocks,
     Hold(Hold),
+    /// It would be applied, if its stage had been promoted.
+    AwaitPromotion,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +59,9 @@ pub struct Hold {
     /// Something has been applied since, so the plan can no longer be confirmed.
     #[serde(default)]
     pub is_void: bool,
+    /// Its reviewers were told that it would be planned again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_expected: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,19 +79,32 @@ pub enum HoldReason {
 }
 
 pub fn decide(case: &Case) -> Decision {
-    let Case { report, fresh, reviewed, authority, confirm_destroys, skips_clean } = *case;
+    let changes_resources = case.report.class != Class::Clean && case.authority != Authority::Refresh;
+    match judge(case) {
+        Decision::Apply if case.needs_promotion && changes_resources => Decision::AwaitPromotion,
+        decision => decision,
+    }
+}
+
+fn judge(case: &Case) -> Decision {
+    let Case { report, fresh, reviewed, authority, confirm_destroys, skips_clean, .. } = *case;
     let totals = report.totals();
-    let hold = |reason, differences| Decision::Hold(Hold { reason, totals, differences, is_void: false });
+    let hold = |reason, differences| {
+        let is_expected = case.was_provisional && matches!(reason, HoldReason::NotReviewed | HoldReason::Differs);
+        Decision::Hold(Hold { reason, totals, differences, is_void: false, is_expected })
+    };
     let is_confirmed = matches!(authority, Authority::Confirmation | Authority::ConfirmedFile);
 
     // A clean plan is applied because it can still write state. On a new backend it shows that the state was moved.
     if report.class == Class::Clean {
         let may_write = !matches!(authority, Authority::None | Authority::Look) && !skips_clean;
-        return if may_write && !report.throwaway_state { Decision::Apply } else { Decision::NothingToDo };
+        let is_sound = !report.throwaway_state && !report.used_mocks;
+        return if may_write && is_sound { Decision::Apply } else { Decision::NothingToDo };
     }
     match authority {
         Authority::None => return hold(HoldReason::ApplyOnMergeOff, Vec::new()),
         _ if report.throwaway_state => return Decision::Refuse,
+        _ if report.used_mocks && authority != Authority::Look => return Decision::RefuseMocks,
         Authority::ConfirmedFile => return Decision::Apply,
         _ if report.backend_changed && !is_confirmed => return hold(HoldReason::BackendChanged, Vec::new()),
         _ if report.live_pull.is_some() && !is_confirmed => return hold(HoldReason::Provisional, Vec::new()),
@@ -88,15 +112,16 @@ pub fn decide(case: &Case) -> Decision {
         Authority::Refresh => return Decision::Apply,
         Authority::Review | Authority::Confirmation => {}
     }
-    if reviewed.is_empty() {
-        return hold(HoldReason::NotReviewed, Vec::new());
-    }
-    match uncovered(reviewed, fresh) {
-        differences if !differences.is_empty() => hold(HoldReason::Differs, differences),
-        _ if confirm_destroys && !is_confirmed && totals.destroy + totals.replace > 0 => {
+    let differences = uncovered(reviewed, fresh);
+    match () {
+        // In a state other than the one that was reviewed, everything is a creation.
+        () if case.may_create && fresh.only_creates() && !differences.contains(&Difference::Backend) => Decision::Apply,
+        () if reviewed.is_empty() => hold(HoldReason::NotReviewed, Vec::new()),
+        () if !differences.is_empty() => hold(HoldReason::Differs, differences),
+        () if confirm_destroys && !is_confirmed && totals.destroy + totals.replace > 0 => {
             hold(HoldReason::Destroys, Vec::new())
         }
-        _ => Decision::Apply,
+        () => Decision::Apply,
     }
 }
 
@@ -106,6 +131,22 @@ mod tests {
 
     use super::*;
     use crate::domain::plan::testing::{change, effects_of, report_of};
+
+    fn merged<'a>(report: &'a Report, fresh: &'a Effects, reviewed: &'a [Reviewed]) -> Case<'a> {
+        let (confirm_destroys, skips_clean, was_provisional, may_create, needs_promotion) = Default::default();
+        let authority = Authority::Review;
+        Case {
+            report,
+            fresh,
+            reviewed,
+            authority,
+            confirm_destroys,
+            skips_clean,
+            was_provisional,
+            may_create,
+            needs_promotion,
+        }
+    }
 
     fn reason(case: Case) -> HoldReason {
         match decide(&case) {
@@ -120,14 +161,7 @@ mod tests {
         let (report, effects) = (report_of(&changes), effects_of(&changes));
         let reviewed = |effects| [Reviewed { effects, has_failed: false }];
         let (same, nothing) = (reviewed(effects.clone()), reviewed(effects_of(&[])));
-        let allowed = Case {
-            report: &report,
-            fresh: &effects,
-            reviewed: &same,
-            authority: Authority::Review,
-            confirm_destroys: false,
-            skips_clean: false,
-        };
+        let allowed = merged(&report, &effects, &same);
         assert_eq!(decide(&allowed), Decision::Apply);
 
         let moved = Report { backend_changed: true, ..report.clone() };
@@ -155,16 +189,40 @@ mod tests {
     }
 
     #[test]
+    fn no_authority_gets_a_mock_applied_or_skips_a_promotion() {
+        let changes = [change("a.x", &["create"], json!(null), json!({}))];
+        let (report, effects) = (report_of(&changes), effects_of(&changes));
+        let (mocked, same) =
+            (Report { used_mocks: true, ..report.clone() }, [Reviewed { effects: effects.clone(), has_failed: false }]);
+        for authority in [Authority::Review, Authority::Confirmation, Authority::ConfirmedFile] {
+            let case = Case { authority, may_create: true, ..merged(&report, &effects, &same) };
+            assert_eq!(decide(&Case { report: &mocked, ..case }), Decision::RefuseMocks);
+            assert_eq!(decide(&Case { needs_promotion: true, ..case }), Decision::AwaitPromotion);
+        }
+        let clean = Report { used_mocks: true, ..report_of(&[]) };
+        assert_eq!(decide(&merged(&clean, &effects, &[])), Decision::NothingToDo);
+    }
+
+    #[test]
+    fn a_remaining_layer_needs_no_review_only_if_it_only_creates() {
+        let decision = |verbs: &[&[&str]], may_create| {
+            let changes: Vec<_> =
+                verbs.iter().map(|verbs| change(&verbs.join("."), verbs, json!(1), json!(2))).collect();
+            let (report, effects) = (report_of(&changes), effects_of(&changes));
+            decide(&Case { may_create, was_provisional: true, ..merged(&report, &effects, &[]) })
+        };
+        let is_expected_hold = |decision| matches!(decision, Decision::Hold(Hold { is_expected: true, .. }));
+        assert_eq!(decision(&[&["create"]], true), Decision::Apply);
+        assert!(is_expected_hold(decision(&[&["create"]], false)));
+        for more in [&["update"][..], &["delete"], &["create", "delete"], &["forget"]] {
+            assert!(is_expected_hold(decision(&[&["create"], more], true)), "{more:?}");
+        }
+    }
+
+    #[test]
     fn a_clean_plan_needs_no_review() {
         let (report, fresh) = (report_of(&[]), effects_of(&[]));
-        let clean = Case {
-            report: &report,
-            fresh: &fresh,
-            reviewed: &[],
-            authority: Authority::Review,
-            confirm_destroys: true,
-            skips_clean: false,
-        };
+        let clean = Case { confirm_destroys: true, needs_promotion: true, ..merged(&report, &fresh, &[]) };
         assert_eq!(decide(&clean), Decision::Apply);
         assert_eq!(decide(&Case { skips_clean: true, ..clean }), Decision::NothingToDo);
         for authority in [Authority::None, Authority::Look] {

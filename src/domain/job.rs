@@ -67,7 +67,12 @@ pub enum Job {
         repo: RepoName,
         pull: PullId,
     },
-    /// Does what has fallen due: expiries, overdue waits and reminders.
+    /// Approves and merges a pull that changes nothing, or takes that approval back.
+    FinishNoOp {
+        repo: RepoName,
+        pull: PullId,
+    },
+    /// Does what has fallen due: expiries, overdue waits, reminders and digests.
     Sweep {
         repo: RepoName,
     },
@@ -108,6 +113,7 @@ impl Job {
             | Self::SyncRemarks { .. }
             | Self::SyncReplies { .. }
             | Self::Merge { .. }
+            | Self::FinishNoOp { .. }
             | Self::Sweep { .. } => Queue::Sync,
             Self::Attend { .. } => Queue::Command,
             Self::Answer { .. } => Queue::Slack,
@@ -132,6 +138,7 @@ impl Job {
             | Self::SyncRemarks { repo, .. }
             | Self::SyncReplies { repo, .. }
             | Self::Merge { repo, .. }
+            | Self::FinishNoOp { repo, .. }
             | Self::Sweep { repo } => Some(repo),
             Self::Discover { .. } | Self::Attend { .. } | Self::Answer { .. } => None,
         }
@@ -167,6 +174,7 @@ impl std::fmt::Display for Job {
             Self::SyncRemarks { number, .. } => write!(f, "remarks/{number}"),
             Self::SyncReplies { pull, .. } => write!(f, "replies/{pull}"),
             Self::Merge { pull, .. } => write!(f, "merge/{pull}"),
+            Self::FinishNoOp { pull, .. } => write!(f, "no-op/{pull}"),
             Self::Sweep { .. } => f.write_str("sweep"),
             Self::Attend { asker } => write!(f, "attend/{asker}"),
             Self::Answer { request } => write!(f, "answer/{request}"),

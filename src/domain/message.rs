@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::RunId;
 use super::button::{Action, Binding};
 use super::commit::CommitId;
+use super::label::Label;
 
 pub const PLAN_STATUS: &str = "planwire/plan";
 pub const APPLY_STATUS: &str = "planwire/apply";
@@ -21,6 +22,11 @@ pub enum Message {
     Slack(SlackMessage),
     Comment(Comment),
     Status(Status),
+    /// The one of Planwire's labels that a pull has, if any.
+    Label {
+        pull: u64,
+        label: Option<Label>,
+    },
 }
 
 impl Message {

@@ -37,11 +37,49 @@ pub struct Project {
     pub var_files: Vec<String>,
     /// Everything that it depends on, directly or through other projects.
     pub upstream: BTreeSet<ProjectKey>,
+    /// For `-backend-config`, relative to the project's directory.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backend_files: Vec<String>,
+    /// Its backend files set it apart from the others of its directory, and `key.workspace` only names them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_default_workspace: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terragrunt: Option<Terragrunt>,
+    /// Why it cannot be planned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+/// What is known of a Terragrunt unit before it runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terragrunt {
+    /// `tofu` or `terraform`, if its `terraform_binary` says.
+    pub engine: Option<String>,
+}
+
+pub fn is_workspace_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 impl Project {
     pub fn new(name: String, key: ProjectKey, var_files: Vec<String>) -> Self {
-        Self { name, key, var_files, upstream: BTreeSet::new() }
+        let (upstream, backend_files) = Default::default();
+        Self {
+            name,
+            key,
+            var_files,
+            upstream,
+            backend_files,
+            in_default_workspace: false,
+            terragrunt: None,
+            problem: None,
+        }
+    }
+
+    /// The one that the engine runs in.
+    pub fn workspace(&self) -> &str {
+        if self.in_default_workspace { DEFAULT_WORKSPACE } else { &self.key.workspace }
     }
 
     /// A project that is named after its directory, for samples and tests.
@@ -67,4 +105,14 @@ pub fn in_layers<T>(mut items: Vec<T>, project: impl Fn(&T) -> &Project) -> Vec<
     }
     layered.sort_by(|(a_layer, a), (b_layer, b)| (a_layer, &project(a).name).cmp(&(b_layer, &project(b).name)));
     layered
+}
+
+/// For each project, the places of those that come directly before it. Order holds through projects that are left out.
+pub fn nearest_upstream(projects: &[&Project]) -> Vec<Vec<usize>> {
+    let nearest = |project: &&Project| {
+        let all: Vec<usize> = (0..projects.len()).filter(|&at| project.upstream.contains(&projects[at].key)).collect();
+        let further: BTreeSet<&ProjectKey> = all.iter().flat_map(|&at| &projects[at].upstream).collect();
+        all.iter().copied().filter(|&at| !further.contains(&projects[at].key)).collect()
+    };
+    projects.iter().map(nearest).collect()
 }

@@ -108,6 +108,10 @@ pub enum Refusal {
     BranchMoved,
     Rewritten,
     NothingToRetry,
+    AwaitsPromotion,
+    NothingToPromote,
+    RemainingIsOff,
+    RemainingNeedsPlan,
 
     Locked {
         holder: Holder,

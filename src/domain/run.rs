@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::commit::CommitId;
+use super::layering::mark_provisional;
 use super::plan::{Class, Report};
-use super::project::{Project, ProjectKey};
+use super::project::{Project, ProjectKey, in_layers};
 use super::pull::Pull;
 use super::{PlanId, RunId, Timestamp};
 
@@ -26,6 +27,8 @@ pub struct Run {
     /// The number of the run that first posted the Slack summary which shows this one.
     pub summary: Option<i64>,
     pub scope: RunScope,
+    /// Kept only where a rule on no-ops needs them.
+    pub changed_files: Option<Vec<String>>,
 }
 
 /// What a run plans.
@@ -88,7 +91,11 @@ impl ProjectPlan {
     }
 
     pub fn has_effect(&self) -> bool {
-        matches!(self.class(), Some(Class::Changes | Class::StateOnly))
+        matches!(self.class(), Some(Class::Changes | Class::StateOnly | Class::Waiting))
+    }
+
+    pub fn is_provisional(&self) -> bool {
+        self.report.as_ref().is_some_and(Report::is_provisional)
     }
 }
 
@@ -113,6 +120,7 @@ impl Run {
             visible_at: None,
             summary: None,
             scope: RunScope::Whole,
+            changed_files: None,
         }
     }
 
@@ -134,6 +142,13 @@ impl Run {
 }
 
 impl RunResults {
+    /// Puts the plans layer by layer and then by name.
+    pub fn new(run: Run, plans: Vec<ProjectPlan>) -> Self {
+        let mut plans: Vec<_> = in_layers(plans, |plan| &plan.project).into_iter().map(|(_, plan)| plan).collect();
+        mark_provisional(&mut plans);
+        Self { run, plans }
+    }
+
     /// Whether it has found anything besides clean plans, so far.
     pub fn is_eventful(&self) -> bool {
         self.run.problem.is_some()
@@ -220,6 +235,18 @@ pub fn summary_slot(current: &RunResults, last_shown: Option<&RunResults>, show_
 impl Run {
     pub fn numbered(number: i64, state: RunState) -> Self {
         Self { number, state, ..Self::unstored(CommitId::numbered(1), "main".to_owned()) }
+    }
+}
+
+#[cfg(test)]
+impl RunResults {
+    pub fn sample(reports: &[Report]) -> Self {
+        let plan = |(at, report): (usize, &Report)| ProjectPlan {
+            id: PlanId(at.to_string()),
+            project: Project::named(&at.to_string(), &[]),
+            report: Some(report.clone()),
+        };
+        Self::new(Run::numbered(1, RunState::Planned), reports.iter().enumerate().map(plan).collect())
     }
 }
 

@@ -1,14 +1,16 @@
-//! Which targets may start: in dependency order within a rollout, and in the order of rollouts across them.
+//! Which targets may start: by stage and dependency within a rollout, and in the order of rollouts across them.
 
 use super::lock::{Lock, in_the_way, wanted_by};
+use super::promotion::{Staged, Stages};
 use super::target::{Target, TargetState};
 
 /// The next state of each of a repository's targets, in the order given.
 ///
 /// Only targets that have not started change: to running, queued, waiting, locked or deferred.
-pub fn next_states(targets: &[Target], locks: &[Lock]) -> Vec<TargetState> {
+pub fn next_states(targets: &[Target], locks: &[Lock], stages: &Stages) -> Vec<TargetState> {
+    let staged = stages.place(targets);
     let mut order: Vec<usize> = (0..targets.len()).filter(|&index| !targets[index].state.is_resolved()).collect();
-    order.sort_by_key(|&index| (targets[index].rollout_number, targets[index].project.upstream.len()));
+    order.sort_by_key(|&at| (targets[at].rollout_number, staged[at].turn, targets[at].project.upstream.len()));
 
     let mut states: Vec<TargetState> = targets.iter().map(|target| target.state.clone()).collect();
     let mut ahead: Vec<Ahead> = Vec::with_capacity(order.len());
@@ -16,17 +18,25 @@ pub fn next_states(targets: &[Target], locks: &[Lock]) -> Vec<TargetState> {
         let target = &targets[index];
         let mut stuck_on = match target.state {
             TargetState::Deferred => blocked_by(target, &ahead, locks).or(Some(target)),
-            _ => target.state.is_troubled().then_some(target),
+            _ => (target.state.is_troubled() || target.state.is_unpromoted()).then_some(target),
         };
-        if target.state.is_pending() {
+        let is_left_to_later = || target.cause.is_owed() && is_overtaken(target, targets);
+        if target.state.is_unpromoted() && is_left_to_later() {
+            states[index] = TargetState::Deferred;
+        } else if target.state.is_pending() && !target.state.is_unpromoted() {
             let (pause, lock) = (paused_by(target, targets), in_the_way(target, locks));
             let lacks_locks = target.applied_pull().is_some_and(|pull| wanted_by(pull, locks).next().is_some());
-            stuck_on = pause.or(lock.map(|_| target)).or_else(|| blocked_by(target, &ahead, locks));
+            let earlier_stages = earlier_stages(staged[index], &staged, &ahead, locks);
+            stuck_on = (pause.or(lock.map(|_| target)))
+                .or_else(|| blocked_by(target, &ahead, locks))
+                .or_else(|| earlier_stages.iter().find_map(|blocker| *blocker));
             states[index] = match (stuck_on, lock.filter(|_| pause.is_none())) {
                 (_, Some(lock)) => TargetState::Locked(lock.holder.clone()),
-                (Some(_), _) if target.cause.is_owed() && is_overtaken(target, targets) => TargetState::Deferred,
+                (Some(_), _) if is_left_to_later() => TargetState::Deferred,
                 (Some(blocker), _) => TargetState::Waiting { blocker: blocker.project.name.clone() },
-                _ if lacks_locks || must_queue(target, &ahead, targets) => TargetState::Queued,
+                _ if lacks_locks || !earlier_stages.is_empty() || must_queue(target, &ahead, targets) => {
+                    TargetState::Queued
+                }
                 _ => TargetState::Running,
             };
             // It is waiting for merges to end, so they must not queue behind it.
@@ -34,7 +44,7 @@ pub fn next_states(targets: &[Target], locks: &[Lock]) -> Vec<TargetState> {
                 stuck_on = stuck_on.or(Some(target));
             }
         }
-        ahead.push(Ahead { target, stuck_on });
+        ahead.push(Ahead { target, staged: staged[index], stuck_on });
     }
     states
 }
@@ -42,7 +52,25 @@ pub fn next_states(targets: &[Target], locks: &[Lock]) -> Vec<TargetState> {
 /// An unresolved target that comes first, and the target that keeps it from moving, if any.
 struct Ahead<'a> {
     target: &'a Target,
+    staged: Staged<'a>,
     stuck_on: Option<&'a Target>,
+}
+
+/// For each unfinished target of an earlier stage, what it is stuck on, if anything.
+///
+/// The target's commit also has the changes of every merge that its project has yet to get, so their stages count too.
+fn earlier_stages<'a>(own: Staged, all: &[Staged<'a>], ahead: &[Ahead<'a>], locks: &[Lock]) -> Vec<Option<&'a Target>> {
+    let target = own.target;
+    let owed =
+        ahead.iter().map(|other| other.target).filter(|it| it.project_id == target.project_id && it.cause.is_owed());
+    let rollouts: Vec<_> = owed.map(|other| &other.rollout).chain([&target.rollout]).collect();
+    let troubled =
+        all.iter().filter(|other| other.target.state.is_troubled()).map(|other| (*other, Some(other.target)));
+    (troubled.chain(ahead.iter().map(|other| (other.staged, other.stuck_on))))
+        .filter(|(other, _)| !target.only_plans() && other.precedes(own) && rollouts.contains(&&other.target.rollout))
+        .map(|(_, stuck_on)| stuck_on)
+        .filter(|stuck_on| stuck_on.is_none_or(|blocker| !may_mend(target, blocker, locks)))
+        .collect()
 }
 
 fn paused_by<'a>(target: &Target, targets: &'a [Target]) -> Option<&'a Target> {
@@ -60,22 +88,26 @@ pub fn is_overtaken(target: &Target, targets: &[Target]) -> bool {
 }
 
 fn blocked_by<'a>(target: &Target, ahead: &[Ahead<'a>], locks: &[Lock]) -> Option<&'a Target> {
-    // Trouble on a project of its own is what this target, or its pull, may be about to mend.
-    let is_own = |blocker: &Target| {
-        let is_locked_by = |pull| locks.iter().any(|lock| lock.is_of(pull) && lock.covers(&blocker.project_id));
-        let is_pulls_own = blocker.rollout != target.rollout && target.applied_pull().is_some_and(is_locked_by);
-        blocker.project_id == target.project_id || is_pulls_own
-    };
-    ahead
+    let upstream = ahead
         .iter()
         .filter(|other| !target.only_plans() && target.project.upstream.contains(&other.target.project.key))
         .filter(|other| {
             other.target.cause.is_owed()
                 || other.target.rollout == target.rollout
                 || other.target.state.pauses_project()
-        })
-        .filter_map(|other| other.stuck_on)
-        .find(|blocker| !is_own(blocker))
+        });
+    // Nobody reviewed a plan of a dependent, so it would be held with the changes that wait for promotion.
+    let awaits_promotion =
+        |other: &&Target| target.is_dependent && other.project_id == target.project_id && other.state.is_unpromoted();
+    (upstream.filter_map(|other| other.stuck_on).find(|blocker| !may_mend(target, blocker, locks)))
+        .or_else(|| ahead.iter().map(|other| other.target).find(awaits_promotion))
+}
+
+/// Trouble on a project of its own is what this target, or its pull, may be about to mend.
+fn may_mend(target: &Target, blocker: &Target, locks: &[Lock]) -> bool {
+    let is_locked_by = |pull| locks.iter().any(|lock| lock.is_of(pull) && lock.covers(&blocker.project_id));
+    let is_pulls_own = blocker.rollout != target.rollout && target.applied_pull().is_some_and(is_locked_by);
+    blocker.project_id == target.project_id || is_pulls_own
 }
 
 fn must_queue(target: &Target, ahead: &[Ahead], targets: &[Target]) -> bool {
@@ -113,6 +145,7 @@ mod tests {
             _ => match word {
                 "queued" | "dependent" => TargetState::Queued,
                 "deferred" => TargetState::Deferred,
+                "unpromoted" => TargetState::Unpromoted { stage: String::new(), totals: Default::default() },
                 "unsaved" => TargetState::Failed(Failure {
                     unsaved_state: Some(String::new()),
                     ..Failure::new(Stage::Apply, String::new())
@@ -142,7 +175,10 @@ mod tests {
             }
         };
         let targets: Vec<Target> = rows.iter().map(target).collect();
-        assert_eq!(next_states(&targets, locks), rows.iter().map(|row| state(row.4)).collect::<Vec<_>>());
+        assert_eq!(
+            next_states(&targets, locks, &Stages::sample()),
+            rows.iter().map(|row| state(row.4)).collect::<Vec<_>>()
+        );
     }
 
     #[test]
@@ -265,6 +301,54 @@ mod tests {
             (1, "web", &["app", "net"], "behind net", "behind app"),
             (2, "app", &["net"], "behind net", "running"),
         ]);
+    }
+
+    #[test]
+    fn a_stage_starts_only_when_the_earlier_ones_have_succeeded() {
+        let with_dev = |now, next, prod| {
+            check(&[
+                (1, "prod/a", &[], "queued", prod),
+                (1, "dev/b", &[], now, next),
+                (1, "dns", &[], "queued", "running"),
+            ]);
+        };
+        with_dev("queued", "running", "queued");
+        with_dev("failed", "failed", "behind dev/b");
+        with_dev("unpromoted", "unpromoted", "behind dev/b");
+        with_dev("done", "done", "running");
+    }
+
+    #[test]
+    fn a_later_run_cannot_carry_a_change_past_the_stage_that_it_failed_in() {
+        check(&[
+            (1, "dev/a", &[], "failed", "failed"),
+            (1, "prod/a", &[], "behind dev/a", "deferred"),
+            (2, "prod/a", &[], "queued", "behind dev/a"),
+            (3, "prod/other", &[], "queued", "running"),
+            (4, "dev/a", &[], "queued", "running"),
+            (8, "prod/a", &[], "queued", "behind dev/a"),
+        ]);
+    }
+
+    #[test]
+    fn what_an_earlier_stage_depends_on_goes_with_it_unless_that_stage_has_failed() {
+        let with_other = |now, next, upstream| {
+            check(&[
+                (1, "dev/a", &["prod/a"], "queued", if upstream == "running" { "queued" } else { upstream }),
+                (1, "dev/b", &["prod/b"], now, next),
+                (1, "prod/a", &[], "queued", upstream),
+                (1, "prod/b", &[], "done", "done"),
+                (1, "prod/c", &[], "queued", if upstream == "running" { "queued" } else { upstream }),
+            ]);
+        };
+        with_other("queued", "running", "running");
+        with_other("failed", "failed", "behind dev/b");
+    }
+
+    #[test]
+    fn a_target_waits_for_its_promotion_until_a_later_merge_takes_it_over() {
+        check(&[(1, "prod/a", &[], "unpromoted", "unpromoted"), (2, "prod/a", &[], "dependent", "behind prod/a")]);
+        check(&[(1, "prod/a", &[], "unpromoted", "deferred"), (2, "prod/a", &[], "queued", "running")]);
     }
 
     #[test]

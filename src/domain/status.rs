@@ -30,7 +30,7 @@ pub fn group_status(of_pull: StatusState, is_at_work: bool) -> StatusState {
 
 pub fn apply_status(rollout: &Rollout, targets: &[Target]) -> StatusState {
     let mut states = targets.iter().map(|target| &target.state);
-    if rollout.problem.is_some() || states.clone().any(TargetState::is_troubled) {
+    if rollout.problem.is_some() || states.clone().any(TargetState::is_unexpected_trouble) {
         StatusState::Failure
     } else if states.all(TargetState::is_resolved) {
         StatusState::Success

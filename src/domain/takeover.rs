@@ -1,6 +1,7 @@
 //! What becomes of earlier targets when a later one is added, starts to apply, or succeeds.
 
 use super::lock::Lock;
+use super::promotion::Stages;
 use super::rollout::Cause;
 use super::target::{Stop, Target, TargetState};
 
@@ -27,7 +28,7 @@ pub fn after_landing(earlier: &Target, arrival: Arrival) -> Option<TargetState> 
 }
 
 /// Why a target that a person asked for can no longer go on, if it cannot.
-pub fn stranded(target: &Target, targets: &[Target], locks: &[Lock]) -> Option<Stop> {
+pub fn stranded(target: &Target, targets: &[Target], locks: &[Lock], stages: &Stages) -> Option<Stop> {
     if target.cause.is_owed() || target.only_plans() || !target.state.is_pending() {
         return None;
     }
@@ -37,9 +38,11 @@ pub fn stranded(target: &Target, targets: &[Target], locks: &[Lock]) -> Option<S
     {
         return Some(Stop::Unlocked);
     }
-    let is_upstream =
-        |other: &&Target| other.rollout == target.rollout && target.project.upstream.contains(&other.project.key);
-    targets.iter().filter(is_upstream).find_map(|upstream| match &upstream.state {
+    let comes_first = |other: &&Target| {
+        target.project.upstream.contains(&other.project.key) || stages.is_before(&other.project, &target.project)
+    };
+    let has_stopped = |other: &&Target| other.rollout == target.rollout && !other.state.is_under_way();
+    targets.iter().filter(has_stopped).filter(comes_first).find_map(|upstream| match &upstream.state {
         TargetState::Dropped { stop } => Some(stop.clone()),
         TargetState::Failed(_) if upstream.is_over() => Some(Stop::Upstream),
         state => (state.pauses_project() && target.cause == Cause::Pull).then_some(Stop::Upstream),

@@ -47,6 +47,21 @@ pub struct Order {
     pub args: Vec<String>,
     /// It takes up an apply that was left half done, so it cannot be dropped as other requests can.
     pub is_owed: bool,
+    /// Its stage has been given the word to go ahead.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_promoted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remaining: Option<Remaining>,
+}
+
+/// Where a target stands in a request to apply the remaining layers, whose plans need no review if they only create.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Remaining {
+    /// They are the ones after it.
+    Follow,
+    /// It is among them.
+    Includes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,7 +89,7 @@ pub enum Stop {
     /// The pull has a new head or base, or is no longer open.
     PullChanged,
     Unlocked,
-    /// A project that it depends on was not applied.
+    /// A project that it depends on, or one of an earlier stage, was not applied.
     Upstream,
     /// When its turn came, the asker no longer had the right.
     Rights {
@@ -94,6 +109,11 @@ pub enum TargetState {
         blocker: String,
     },
     Locked(Holder),
+    /// Its plan is the reviewed one, and its stage waits for a person.
+    Unpromoted {
+        stage: String,
+        totals: Totals,
+    },
     /// It was waiting when a later landing changed the project again, so it is left to that one.
     Deferred,
     Running,
@@ -148,6 +168,8 @@ pub enum Stage {
     Plan,
     /// The state would have been thrown away with the checkout.
     Refused,
+    /// The plan has mock values in it.
+    Mocked,
     Apply,
     /// Only a pull that was closed had the project, so the apply branch cannot take it back.
     Orphaned,
@@ -155,7 +177,7 @@ pub enum Stage {
 
 impl Order {
     pub fn new(intent: Intent, by: &Actor, args: &[String]) -> Self {
-        Self { intent, by: by.clone(), args: args.to_vec(), is_owed: false }
+        Self { intent, by: by.clone(), args: args.to_vec(), is_owed: false, is_promoted: false, remaining: None }
     }
 }
 
@@ -170,6 +192,22 @@ impl Target {
 
     pub fn args(&self) -> &[String] {
         self.order.as_ref().map_or(&[], |order| &order.args)
+    }
+
+    pub fn is_promoted(&self) -> bool {
+        self.order.as_ref().is_some_and(|order| order.is_promoted)
+    }
+
+    pub fn remaining(&self) -> Option<Remaining> {
+        self.order.as_ref()?.remaining
+    }
+
+    /// Whether it has yet to be planned, in a layer after that of `other`.
+    pub fn remains_after(&self, other: &Self) -> bool {
+        let is_to_come = self.state.is_pending() && !self.state.is_unpromoted();
+        is_to_come
+            && matches!(self.intent(), None | Some(Intent::Apply))
+            && self.project.upstream.contains(&other.project.key)
     }
 
     pub fn is_owed(&self) -> bool {
@@ -229,7 +267,7 @@ impl Target {
     pub fn is_alarming(&self) -> bool {
         let broke_half_way = matches!(self.state, TargetState::Failed(Failure { stage: Stage::Apply, .. }));
         match self.is_owed() {
-            true => self.state.is_troubled(),
+            true => self.state.is_unexpected_trouble(),
             false => self.state.pauses_project() || (broke_half_way && self.cause == Cause::Branch),
         }
     }
@@ -279,7 +317,7 @@ impl TargetState {
     pub fn word(&self) -> &'static str {
         match self {
             Self::Queued => "queued",
-            Self::Waiting { .. } | Self::Locked(_) => "waiting",
+            Self::Waiting { .. } | Self::Locked(_) | Self::Unpromoted { .. } => "waiting",
             Self::Deferred => "deferred",
             Self::Running => "running",
             Self::Applied { .. } => "applied",
@@ -328,9 +366,22 @@ impl TargetState {
         )
     }
 
-    /// It will start by itself once its way is clear.
+    /// It will start once its way is clear.
     pub fn is_pending(&self) -> bool {
-        matches!(self, Self::Queued | Self::Waiting { .. } | Self::Locked(_))
+        matches!(self, Self::Queued | Self::Waiting { .. } | Self::Locked(_) | Self::Unpromoted { .. })
+    }
+
+    pub fn is_unpromoted(&self) -> bool {
+        matches!(self, Self::Unpromoted { .. })
+    }
+
+    /// It waits for a person, as everyone knew that it would. That is an incident only once it is overdue.
+    pub fn is_expected_wait(&self) -> bool {
+        matches!(self, Self::Locked(_) | Self::Unpromoted { .. } | Self::Held(Hold { is_expected: true, .. }))
+    }
+
+    pub fn is_unexpected_trouble(&self) -> bool {
+        self.is_troubled() && !self.is_expected_wait()
     }
 
     /// The apply branch and the infrastructure disagree, and Planwire will not try again by itself.

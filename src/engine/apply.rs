@@ -9,10 +9,9 @@ use anyhow::{Context, Result};
 
 use super::output;
 use super::plan::{PLAN_FILE, SavedPlan, lock_flag};
-use super::process::Finished;
-use super::supervisor::{
-    CANCEL_FILE, COULD_NOT_START, EXIT_FILE, STATE_FILE, STDERR_FILE, STDOUT_FILE, SUPERVISE_COMMAND,
-};
+use super::process::{Finished, own_executable};
+use super::supervisor::{APPLY, CANCEL_FILE, COULD_NOT_START, Record, STATE_FILE, SUPERVISE_COMMAND, TERRAGRUNT};
+use super::terragrunt::STARTED_FILE;
 use crate::domain::plan::PlanJson;
 use crate::domain::redact::Secrets;
 use crate::domain::target::{Failure, Stage};
@@ -44,14 +43,20 @@ impl ApplyFolder<'_> {
     ///
     /// The server's own secrets are kept out of the folder, which the engine can read and which may be kept.
     pub fn start(&self, plan: &SavedPlan, lock_timeout: Duration, own_secrets: &Secrets) -> Result<u32> {
-        let SavedPlan { engine, workspace, secrets, .. } = plan;
+        let SavedPlan { engine, terragrunt, workspace, secrets, .. } = plan;
         let notes = Notes { secrets: secrets.without(own_secrets), project_dir: engine.dir.clone() };
         std::fs::write(self.0.join(NOTES_FILE), serde_json::to_vec(&notes)?)?;
         let alive = File::create(self.0.join(ALIVE_FILE))?;
         alive.lock()?;
 
-        let mut command = engine.command(&own_executable()?, Some(workspace));
-        command.arg0("planwire").arg(SUPERVISE_COMMAND).arg(self.0).arg("--").arg(&engine.binary);
+        let (runner, workspace, flag, verb): (_, _, &[&str], &[&str]) = match terragrunt {
+            Some(terragrunt) => {
+                (&terragrunt.reporting_to(self.0), None, &["--terragrunt"], &["run", "--no-auto-retry", "--"])
+            }
+            None => (engine, Some(workspace.as_str()), &[], &[]),
+        };
+        let mut command = runner.command(&own_executable()?, workspace);
+        command.arg0("planwire").arg(SUPERVISE_COMMAND).args(flag).arg(self.0).arg("--").arg(&runner.binary).args(verb);
         command
             .args(["apply", "-input=false", "-no-color", &lock_flag(lock_timeout)])
             .arg(engine.scratch.join(PLAN_FILE));
@@ -71,21 +76,24 @@ impl ApplyFolder<'_> {
 
     /// Waits for the apply to end, whichever server started it.
     pub async fn ending(&self, own_secrets: &Secrets) -> Result<Ending> {
-        while self.is_alive()? {
+        while self.is_locked(ALIVE_FILE)? || self.is_locked(STARTED_FILE)? {
             tokio::time::sleep(CHECK_INTERVAL).await;
         }
-        let code = std::fs::read_to_string(self.0.join(EXIT_FILE)).ok().and_then(|code| code.parse().ok());
-        let finished = Finished { code, stdout: self.0.join(STDOUT_FILE), stderr: self.0.join(STDERR_FILE) };
-        match code {
-            Some(0) => Ok(Ending::Applied),
-            Some(1 | COULD_NOT_START) => self.failure(&finished, own_secrets).map(Ending::Failed),
+        let [engine, terragrunt] = [APPLY, TERRAGRUNT].map(|name| Record { folder: self.0, name }.finished());
+        let failed = |cause| self.failure(cause, &engine, own_secrets).map(Ending::Failed);
+        match (engine.code, terragrunt.code) {
+            (Some(0), None | Some(0)) => Ok(Ending::Applied),
+            (Some(1 | COULD_NOT_START), _) => failed(&engine),
+            // A hook failed after the engine, or something did before it.
+            (Some(0), Some(_)) => failed(&terragrunt),
+            (None, Some(_)) if !self.0.join(STARTED_FILE).exists() => failed(&terragrunt),
             // Any other status is a crash, which saves no state.
             _ => Ok(Ending::Unknown),
         }
     }
 
-    fn is_alive(&self) -> Result<bool> {
-        match File::open(self.0.join(ALIVE_FILE)).map(|file| file.try_lock_shared()) {
+    fn is_locked(&self, name: &str) -> Result<bool> {
+        match File::open(self.0.join(name)).map(|file| file.try_lock_shared()) {
             Ok(Ok(())) => Ok(false),
             Ok(Err(TryLockError::WouldBlock)) => Ok(true),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
@@ -95,27 +103,17 @@ impl ApplyFolder<'_> {
         }
     }
 
-    fn failure(&self, finished: &Finished, own_secrets: &Secrets) -> Result<Failure> {
+    fn failure(&self, cause: &Finished, engine: &Finished, own_secrets: &Secrets) -> Result<Failure> {
         let Notes { mut secrets, project_dir } = serde_json::from_slice(&std::fs::read(self.0.join(NOTES_FILE))?)?;
         secrets.extend(own_secrets);
         secrets.extend(&PlanJson::secrets_of_state(&std::fs::read(self.0.join(STATE_FILE)).unwrap_or_default()));
-        let (redactor, progress) = (secrets.redactor(), output::read(&finished.stdout));
-        let errors = output::without_sensitive_commands(&finished.errors(), &progress);
+        let (redactor, progress) = (secrets.redactor(), output::read(&engine.stdout));
+        let errors = output::without_sensitive_commands(&cause.errors(), &progress);
         let unsaved_state = project_dir.join("errored.tfstate");
         Ok(Failure {
             completed: output::completed(&redactor.redact(&progress)),
             unsaved_state: unsaved_state.exists().then(|| unsaved_state.display().to_string()),
             ..Failure::new(Stage::Apply, redactor.redact(&errors))
         })
-    }
-}
-
-/// On Linux this names the running binary even after an upgrade has replaced its file.
-fn own_executable() -> Result<PathBuf> {
-    let running = Path::new("/proc/self/exe");
-    if running.exists() {
-        Ok(running.to_owned())
-    } else {
-        std::env::current_exe().context("cannot find Planwire's own binary")
     }
 }

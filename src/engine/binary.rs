@@ -3,13 +3,29 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::domain::project::Terragrunt;
 
 const TOFU: &str = "tofu";
 const TERRAFORM: &str = "terraform";
+const TERRAGRUNT: &str = "terragrunt";
 
 /// The absolute path of an engine that was named outright.
 pub fn find_configured(binary: &Path) -> Result<PathBuf> {
+    ensure!(
+        !binary.ends_with(TERRAGRUNT),
+        "name tofu or terraform; Terragrunt is used by itself wherever there is a terragrunt.hcl, and runs that engine"
+    );
+    find(binary)
+}
+
+/// The one that is named, or else the one on the `PATH`.
+pub fn find_terragrunt(binary: Option<&Path>) -> Result<PathBuf> {
+    find(binary.unwrap_or(TERRAGRUNT.as_ref()))
+}
+
+fn find(binary: &Path) -> Result<PathBuf> {
     let is_path = binary.components().count() > 1;
     let found = if is_path { Some(binary.to_owned()).filter(|file| is_executable(file)) } else { on_path(binary) };
     let place = if is_path { "is not an executable file" } else { "is not on PATH" };
@@ -24,8 +40,9 @@ pub fn is_any_installed() -> bool {
 }
 
 /// The engine that the files of a project ask for, or else the only one that is installed.
-pub fn choose(checkout: &Path, dir: &Path) -> Result<PathBuf> {
-    if let Some((name, evidence)) = asked_for(checkout, dir) {
+pub fn choose(checkout: &Path, dir: &Path, unit: Option<&Terragrunt>) -> Result<PathBuf> {
+    let by_unit = unit.and_then(|unit| unit.engine.as_deref()).map(|name| (name, "`terraform_binary`"));
+    if let Some((name, evidence)) = by_unit.or_else(|| asked_for(checkout, dir)) {
         return find_configured(name.as_ref()).with_context(|| format!("this project's {evidence} asks for {name}"));
     }
     match (on_path(TOFU.as_ref()), on_path(TERRAFORM.as_ref())) {

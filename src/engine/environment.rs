@@ -83,8 +83,27 @@ impl Environment {
         self.variables.keys().filter_map(|name| name.strip_prefix("TF_VAR_")).map(str::to_owned).collect()
     }
 
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str)
+    }
+
     pub(super) fn input(&self, name: &str) -> Option<String> {
-        self.variables.get(&format!("TF_VAR_{name}")).cloned()
+        self.get(&format!("TF_VAR_{name}")).map(str::to_owned)
+    }
+
+    pub(super) fn without(&self, names: &[&str]) -> Self {
+        let mut environment = self.clone();
+        environment.variables.retain(|name, _| !names.contains(&name.as_str()));
+        environment
+    }
+
+    /// What Terragrunt has made of it. Whether an input is secret is for its variable to say, and not its name.
+    pub(super) fn grown_to(&self, variables: BTreeMap<String, String>) -> Self {
+        let mut environment = self.clone();
+        for (name, value) in variables.iter().filter(|(name, _)| !name.starts_with("TF_VAR_")) {
+            environment.set(name, value);
+        }
+        Self { variables, ..environment }
     }
 
     pub(super) fn secrets(&self) -> &Secrets {
@@ -95,7 +114,7 @@ impl Environment {
         self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(FIXED)
     }
 
-    fn set(&mut self, name: &str, value: &str) {
+    pub(super) fn set(&mut self, name: &str, value: &str) {
         if is_named_like_a_secret(name) || url::Url::parse(value).is_ok_and(|url| url.password().is_some()) {
             self.secrets.add(value);
         }

@@ -1,4 +1,4 @@
-//! Runs `tofu` and `terraform`: with argument vectors, an environment built from nothing, and output sent to files.
+//! Runs the engines: with argument vectors, an environment built from nothing, and output sent to files.
 
 mod apply;
 mod batch;
@@ -9,10 +9,12 @@ mod plan;
 mod process;
 mod remote_state;
 mod supervisor;
+mod terragrunt;
 
 pub use apply::{ApplyFolder, Ending};
 pub use batch::{default_parallelism, in_parallel};
-pub use binary::{find_configured, is_any_installed};
+pub use binary::{find_configured, find_terragrunt, is_any_installed};
 pub use environment::Environment;
 pub use plan::{Planned, Planner, SavedPlan};
 pub use supervisor::{SUPERVISE_COMMAND, supervise};
+pub use terragrunt::{RELAY_NAME, relay};

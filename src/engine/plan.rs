@@ -9,11 +9,12 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::environment::Environment;
-use super::process::{Engine, Finished};
+use super::process::{Engine, Finished, remove_if_present};
+use super::terragrunt::{Terragrunt, UnitPlan};
 use super::{binary, output, remote_state};
 use crate::domain::backend::Backend;
 use crate::domain::plan::{Class, Effects, PlanJson, PlanKey, Report, Setting, Sources};
-use crate::domain::project::Project;
+use crate::domain::project::{DEFAULT_WORKSPACE, Project};
 use crate::domain::redact::Secrets;
 use crate::domain::target::REFRESH_ONLY;
 use crate::projects::{declared_secrets, module_source};
@@ -23,6 +24,8 @@ pub(super) const PLAN_FILE: &str = "plan.tfplan";
 pub struct Planner<'a> {
     /// `None` to choose by the project's files.
     pub binary: Option<&'a Path>,
+    /// `None` for the one on the `PATH`.
+    pub terragrunt: Option<&'a Path>,
     pub environment: Environment,
     pub key: &'a PlanKey,
     /// The input variables that the server sets, for plans or for applies.
@@ -50,6 +53,7 @@ pub struct SavedPlan {
     /// The identity of the state that it was made against.
     pub backend: String,
     pub(super) engine: Engine,
+    pub(super) terragrunt: Option<Terragrunt>,
     pub(super) workspace: String,
     pub(super) secrets: Secrets,
 }
@@ -57,6 +61,9 @@ pub struct SavedPlan {
 impl Planner<'_> {
     /// Whatever goes wrong fails this project alone.
     pub async fn plan(&self, project: &Project) -> Planned {
+        if let Some(problem) = &project.problem {
+            return Planned { report: Report::failed(problem.clone()), saved: None };
+        }
         let dir = self.checkout.join(&project.key.dir).components().collect::<PathBuf>();
         let mut secrets = declared_secrets(&dir, &project.var_files, |name| self.environment.input(name));
         secrets.extend(self.environment.secrets());
@@ -64,16 +71,30 @@ impl Planner<'_> {
             report: Report::failed(secrets.redactor().redact(&format!("{error:#}"))),
             saved: None,
         });
-        // The path differs from run to run, which would make identical plans look different.
+        // The paths differ from run to run, which would make identical plans look different.
+        if let Some(saved) = planned.saved.as_ref().filter(|saved| saved.terragrunt.is_some()) {
+            planned.report.text = planned.report.text.replace(&*saved.engine.dir.to_string_lossy(), "(cache)");
+        }
         planned.report.text = planned.report.text.replace(&*self.checkout.to_string_lossy(), "(checkout)");
         planned
     }
 
     async fn try_plan(&self, project: &Project, dir: PathBuf, secrets: &mut Secrets) -> Result<Planned> {
-        let engine = self.initialize(dir).await?;
-        let workspace = project.key.workspace.as_str();
-        let backend = read_backend(&engine.dir)?;
-        let planning = self.run_plan(&engine, project).await?;
+        let engine = self.engine_for(project, dir)?;
+        let args = self.plan_args(&engine, project);
+        let args: Vec<&str> = args.iter().map(String::as_str).collect();
+        let (terragrunt, workspace, UnitPlan { engine, planning, used_mocks }) = if project.terragrunt.is_some() {
+            let binary = binary::find_terragrunt(self.terragrunt).context("this project is a Terragrunt unit")?;
+            let terragrunt = Terragrunt::around(engine, binary).await?;
+            let plan = terragrunt.plan(&args, self, secrets).await?;
+            secrets.extend(&declared_secrets(&plan.engine.dir, &[], |name| plan.engine.environment.input(name)));
+            (Some(terragrunt), selected_workspace(&plan.engine), plan)
+        } else {
+            self.initialize(&engine, project).await?;
+            let planning = engine.run(&args, Some(project.workspace()), self.cancel).await?;
+            (None, project.workspace().to_owned(), UnitPlan { engine, planning, used_mocks: false })
+        };
+        let workspace = workspace.as_str();
         let has_succeeded = matches!(planning.code, Some(0 | 2));
 
         // A plan that fails part of the way still writes its file, which says what is secret in the errors.
@@ -92,48 +113,56 @@ impl Planner<'_> {
             json.treat_drift_as_changes();
         }
 
-        let redactor = secrets.redactor();
+        let (redactor, backend) = (secrets.redactor(), read_backend(&engine)?);
         let identity = backend.identity(workspace);
         let setting = Setting {
             key: self.key,
             redactor: &redactor,
             checkout_path: self.checkout.to_str(),
+            cache_path: terragrunt.as_ref().and(engine.dir.to_str()),
             backend: Some(&identity),
-            sources: &read_sources(&engine.dir),
+            sources: &read_sources(&engine),
             server_variables: &self.server_variables,
         };
         let effects = Effects::of(&json, &setting);
         let throwaway_state = backend.is_throwaway(workspace, &engine.dir, self.scratch);
-        let report = Report { throwaway_state, ..Report::of(&json, &text, &redactor) };
-        let saved =
-            SavedPlan { effects, backend: identity, engine, workspace: workspace.to_owned(), secrets: secrets.clone() };
+        let report = Report { throwaway_state, used_mocks, ..Report::of(&json, &text, &redactor) };
+        let saved = SavedPlan {
+            effects,
+            backend: identity,
+            engine,
+            terragrunt,
+            workspace: workspace.to_owned(),
+            secrets: secrets.clone(),
+        };
         Ok(Planned { saved: (report.class != Class::Failed).then_some(saved), report })
     }
 
-    async fn initialize(&self, dir: PathBuf) -> Result<Engine> {
+    fn engine_for(&self, project: &Project, dir: PathBuf) -> Result<Engine> {
         let binary = match self.binary {
             Some(binary) => binary.to_owned(),
-            None => binary::choose(self.checkout, &dir)?,
+            None => binary::choose(self.checkout, &dir, project.terragrunt.as_ref())?,
         };
-        // Left by another workspace of this directory, or committed to point the engine somewhere else.
-        let data_dir = dir.join(".terraform");
-        if data_dir.symlink_metadata().is_ok() {
-            tokio::fs::remove_dir_all(&data_dir).await.context("cannot remove .terraform")?;
-        }
         let scratch = tempfile::tempdir_in(self.scratch)?.keep();
-        let engine = Engine { binary, dir, environment: self.environment.clone(), scratch };
-        // `init` refuses a workspace that does not exist yet, whereas `plan` creates it.
-        succeed(engine.run(&["init", "-input=false", "-no-color"], None, self.cancel).await?)?;
-        Ok(engine)
+        Ok(Engine { binary, dir, environment: self.environment.clone(), scratch, cancel_file: None })
     }
 
-    async fn run_plan(&self, engine: &Engine, project: &Project) -> Result<Finished> {
-        let lock = self.lock_timeout.map_or("-lock=false".to_owned(), lock_flag);
-        let out = format!("-out={}", engine.scratch.join(PLAN_FILE).display());
-        let var_files: Vec<String> = project.var_files.iter().map(|file| format!("-var-file={file}")).collect();
-        let mut args = vec!["plan", "-input=false", "-no-color", "-detailed-exitcode", &lock, &out];
-        args.extend(var_files.iter().chain(self.args).map(String::as_str));
-        engine.run(&args, Some(&project.key.workspace), self.cancel).await
+    async fn initialize(&self, engine: &Engine, project: &Project) -> Result<()> {
+        // It may also have been left by another project of this directory.
+        remove_if_present(&data_dir(engine)).await?;
+        let settings: Vec<String> =
+            project.backend_files.iter().map(|file| format!("-backend-config={file}")).collect();
+        let args = ["init", "-input=false", "-no-color"].into_iter().chain(settings.iter().map(String::as_str));
+        // `init` refuses a workspace that does not exist yet, whereas `plan` creates it.
+        succeed(engine.run(&args.collect::<Vec<_>>(), None, self.cancel).await?)
+    }
+
+    fn plan_args(&self, engine: &Engine, project: &Project) -> Vec<String> {
+        let mut args = Vec::from(["plan", "-input=false", "-no-color", "-detailed-exitcode"].map(String::from));
+        args.push(self.lock_timeout.map_or("-lock=false".to_owned(), lock_flag));
+        args.push(format!("-out={}", engine.scratch.join(PLAN_FILE).display()));
+        args.extend(project.var_files.iter().map(|file| format!("-var-file={file}")));
+        [&args, self.args].concat()
     }
 
     async fn show(&self, engine: &Engine, workspace: &str) -> Result<PlanJson> {
@@ -158,12 +187,24 @@ fn succeed(finished: Finished) -> Result<()> {
     if finished.succeeded() { Ok(()) } else { bail!(finished.errors()) }
 }
 
-fn read_backend(dir: &Path) -> Result<Backend> {
+/// Only a Terragrunt unit can have moved it.
+fn data_dir(engine: &Engine) -> PathBuf {
+    engine.dir.join(engine.environment.get("TF_DATA_DIR").unwrap_or(".terraform"))
+}
+
+/// A unit may choose one, by a variable or by a hook.
+fn selected_workspace(engine: &Engine) -> String {
+    let by_hook = || std::fs::read_to_string(data_dir(engine).join("environment")).ok();
+    let selected = engine.environment.get("TF_WORKSPACE").map(str::to_owned).or_else(by_hook);
+    selected.map_or(DEFAULT_WORKSPACE.to_owned(), |workspace| workspace.trim().to_owned())
+}
+
+fn read_backend(engine: &Engine) -> Result<Backend> {
     #[derive(Deserialize)]
     struct Record {
         backend: Option<Backend>,
     }
-    let recorded = match std::fs::read(dir.join(".terraform/terraform.tfstate")) {
+    let recorded = match std::fs::read(data_dir(engine).join("terraform.tfstate")) {
         Ok(bytes) => {
             serde_json::from_slice::<Record>(&bytes).ok().context("cannot tell which backend `init` chose")?.backend
         }
@@ -174,11 +215,11 @@ fn read_backend(dir: &Path) -> Result<Backend> {
 }
 
 /// The source of the root module, and of every module that `init` installed for it.
-fn read_sources(dir: &Path) -> Sources {
-    let listing = std::fs::read(dir.join(".terraform/modules/modules.json")).unwrap_or_default();
+fn read_sources(engine: &Engine) -> Sources {
+    let listing = std::fs::read(data_dir(engine).join("modules/modules.json")).unwrap_or_default();
     let listing: serde_json::Value = serde_json::from_slice(&listing).unwrap_or_default();
     let modules = listing["Modules"].as_array().into_iter().flatten();
     let called = modules.filter_map(|module| Some((module["Key"].as_str()?, module["Dir"].as_str()?)));
     let all: BTreeSet<(&str, &str)> = called.chain([("", ".")]).collect();
-    all.into_iter().map(|(key, path)| (key.to_owned(), module_source(&dir.join(path)))).collect()
+    all.into_iter().map(|(key, path)| (key.to_owned(), module_source(&engine.dir.join(path)))).collect()
 }

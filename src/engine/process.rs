@@ -23,6 +23,8 @@ pub struct Engine {
     pub environment: Environment,
     /// A private folder for plan files and raw output, both of which hold secrets.
     pub scratch: PathBuf,
+    /// If it has one, it is stopped by making this file, and not by a signal.
+    pub cancel_file: Option<PathBuf>,
 }
 
 pub struct Finished {
@@ -56,7 +58,9 @@ impl Engine {
         }
         if let Some(pid) = child.id().and_then(|pid| Pid::from_raw(pid.cast_signed())) {
             // Either signal fails only if the engine has just ended by itself.
-            let _ = kill_process(pid, Signal::INT);
+            if self.cancel_file.as_ref().is_none_or(|file| File::create(file).is_err()) {
+                let _ = kill_process(pid, Signal::INT);
+            }
             if tokio::time::timeout(PATIENCE_AFTER_INTERRUPT, child.wait()).await.is_err() {
                 let _ = kill_process_group(pid, Signal::KILL);
             }
@@ -83,5 +87,19 @@ impl Finished {
             (Some(code), "") => format!("The engine exited with status {code} and printed nothing."),
             (Some(_), said) => said.to_owned(),
         }
+    }
+}
+
+/// On Linux this names the running binary even after an upgrade has replaced its file.
+pub fn own_executable() -> Result<PathBuf> {
+    let running = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
+    if running.exists() { Ok(running) } else { std::env::current_exe().context("cannot find Planwire's own binary") }
+}
+
+/// For a folder that an engine is to fill, which a repository may have committed to point it somewhere else.
+pub async fn remove_if_present(folder: &Path) -> Result<()> {
+    match folder.symlink_metadata() {
+        Ok(_) => tokio::fs::remove_dir_all(folder).await.with_context(|| format!("cannot remove {}", folder.display())),
+        Err(_) => Ok(()),
     }
 }

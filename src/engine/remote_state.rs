@@ -45,7 +45,8 @@ async fn sensitive_outputs(
     let module = json!({"terraform": {"backend": {&state.backend.kind: config}}});
     tokio::fs::write(folder.path().join("main.tf.json"), module.to_string()).await?;
 
-    let reader = Engine { dir: folder.path().to_owned(), scratch: folder.path().to_owned(), ..engine.clone() };
+    let (dir, environment) = (folder.path().to_owned(), engine.environment.without(&["TF_DATA_DIR", "TF_WORKSPACE"]));
+    let reader = Engine { scratch: dir.clone(), dir, environment, ..engine.clone() };
     ensure!(reader.run(&["init", "-input=false"], None, cancel).await?.succeeded());
     let listed = reader.run(&["output", "-json"], Some(state.workspace), cancel).await?;
     let outputs: BTreeMap<String, Output> = serde_json::from_slice(&tokio::fs::read(&listed.stdout).await?)?;

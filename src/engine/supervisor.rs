@@ -6,19 +6,21 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::process::Finished;
+use super::terragrunt::link_relay;
+
 pub const SUPERVISE_COMMAND: &str = "supervise";
 
-pub(super) const STDOUT_FILE: &str = "apply.out";
-pub(super) const STDERR_FILE: &str = "apply.err";
-/// Holds the exit code. It is absent while the engine runs, and if a signal killed it.
-pub(super) const EXIT_FILE: &str = "apply.exit";
+/// The names of the records of an apply: the engine's, and that of the Terragrunt which may stand before it.
+pub(super) const APPLY: &str = "apply";
+pub(super) const TERRAGRUNT: &str = "terragrunt";
 
 /// The state after a failed apply, which says what is secret among the things that it made.
 pub(super) const STATE_FILE: &str = "state.json";
@@ -28,57 +30,90 @@ pub(super) const CANCEL_FILE: &str = "apply.cancel";
 
 pub(super) const COULD_NOT_START: i32 = 127;
 
-const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+const CHECK_INTERVAL: Duration = Duration::from_millis(10);
 /// An engine that is still starting up has no handler yet, and an interrupt would kill it without a word.
 const START_UP: Duration = Duration::from_secs(3);
 
+/// The files in which one command leaves its output and its exit code.
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    pub folder: &'a Path,
+    pub name: &'a str,
+}
+
 /// Runs `command` to its end. Standard input is a locked file, which shows that this process is alive.
-pub fn supervise(folder: &Path, command: &[OsString]) -> Result<()> {
+pub fn supervise(folder: &Path, is_terragrunt: bool, command: &[OsString]) -> Result<()> {
     let (program, args) = command.split_first().context("there is no command to run")?;
     rustix::process::setsid().context("cannot leave the server's session")?;
-    let (stdout, mut stderr) = (File::create(folder.join(STDOUT_FILE))?, File::create(folder.join(STDERR_FILE))?);
-    let code = match Command::new(program)
-        .args(args)
-        .stdin(Stdio::null())
-        .stdout(stdout)
-        .stderr(stderr.try_clone()?)
-        .spawn()
-    {
-        Ok(engine) => wait(engine, folder)?.code(),
-        Err(error) => {
-            writeln!(stderr, "cannot start {}: {error}", program.display())?;
-            Some(COULD_NOT_START)
-        }
-    };
-    if let Some(code) = code {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        write!(file, "{code}")?;
-        file.as_file().sync_all()?;
-        file.persist(folder.join(EXIT_FILE))?;
+    if !is_terragrunt {
+        return apply(folder, program.as_ref(), args).map(drop);
     }
-    if code == Some(1) {
-        let mut show = Command::new(program);
+    link_relay(folder)?;
+    Record { folder, name: TERRAGRUNT }
+        .keep(Command::new(program).args(args), |mut terragrunt| Ok(terragrunt.wait()?))
+        .map(drop)
+}
+
+pub(super) fn apply(folder: &Path, engine: &Path, args: &[OsString]) -> Result<Finished> {
+    let finished = Record { folder, name: APPLY }.run(Command::new(engine).args(args))?;
+    if finished.code == Some(1) {
+        let mut show = Command::new(engine);
         show.args(["show", "-json", "-no-color"])
             .stdin(Stdio::null())
             .stdout(File::create(folder.join(STATE_FILE))?)
             .status()?;
     }
-    Ok(())
+    Ok(finished)
 }
 
-/// Only the engine's parent can signal it and be sure that its process id is still its own. It gets one interrupt,
-/// after which it saves its state. A second would make it give up on that.
-fn wait(mut engine: Child, folder: &Path) -> Result<ExitStatus> {
-    let started = Instant::now();
-    let has_spoken = || folder.join(STDOUT_FILE).metadata().is_ok_and(|output| output.len() > 0);
-    loop {
-        if let Some(status) = engine.try_wait()? {
-            return Ok(status);
+impl Record<'_> {
+    /// Its code is absent while the command runs, and if a signal killed it.
+    pub fn finished(self) -> Finished {
+        let code = std::fs::read_to_string(self.file("exit")).ok().and_then(|code| code.parse().ok());
+        Finished { code, stdout: self.file("out"), stderr: self.file("err") }
+    }
+
+    /// Runs an engine, and interrupts it if the run is cancelled.
+    pub fn run(self, engine: &mut Command) -> Result<Finished> {
+        self.keep(engine, |engine| self.wait(engine))
+    }
+
+    fn keep(self, command: &mut Command, wait: impl FnOnce(Child) -> Result<ExitStatus>) -> Result<Finished> {
+        let (stdout, mut stderr) = (File::create(self.file("out"))?, File::create(self.file("err"))?);
+        let code = match command.stdin(Stdio::null()).stdout(stdout).stderr(stderr.try_clone()?).spawn() {
+            Ok(child) => wait(child)?.code(),
+            Err(error) => {
+                writeln!(stderr, "cannot start {}: {error}", command.get_program().display())?;
+                Some(COULD_NOT_START)
+            }
+        };
+        if let Some(code) = code {
+            let mut file = tempfile::NamedTempFile::new_in(self.folder)?;
+            write!(file, "{code}")?;
+            file.as_file().sync_all()?;
+            file.persist(self.file("exit"))?;
         }
-        if folder.join(CANCEL_FILE).exists() && (has_spoken() || started.elapsed() > START_UP) {
-            kill_process(Pid::from_child(&engine), Signal::INT)?;
-            return Ok(engine.wait()?);
+        Ok(Finished { code, ..self.finished() })
+    }
+
+    /// Only the engine's parent can signal it and be sure that its process id is still its own. It gets one interrupt,
+    /// after which it saves its state. A second would make it give up on that.
+    fn wait(self, mut engine: Child) -> Result<ExitStatus> {
+        let started = Instant::now();
+        let has_spoken = || self.file("out").metadata().is_ok_and(|output| output.len() > 0);
+        loop {
+            if let Some(status) = engine.try_wait()? {
+                return Ok(status);
+            }
+            if self.folder.join(CANCEL_FILE).exists() && (has_spoken() || started.elapsed() > START_UP) {
+                kill_process(Pid::from_child(&engine), Signal::INT)?;
+                return Ok(engine.wait()?);
+            }
+            std::thread::sleep(CHECK_INTERVAL);
         }
-        std::thread::sleep(CHECK_INTERVAL);
+    }
+
+    fn file(self, ending: &str) -> PathBuf {
+        self.folder.join(format!("{}.{ending}", self.name))
     }
 }

@@ -16,6 +16,7 @@ pub use self::delivery::{Delivery, Rejection};
 use crate::config::{ForgeKind, ForgeSettings};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
+use crate::domain::label::Label;
 use crate::domain::message::Status;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
@@ -55,6 +56,13 @@ pub trait Forge: Send + Sync {
     async fn reviews(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>>;
     /// Why the forge would not merge the pull now, Planwire's own statuses aside.
     async fn obstacle(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>>;
+    /// The checks on the head that have not passed, whether they are required or not. Planwire's own are left out.
+    async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<String>>;
+    /// Whether Planwire's own approval of the pull stands.
+    async fn is_approving(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<bool>;
+    async fn approve(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<()>;
+    /// It does nothing if there is none.
+    async fn withdraw_approval(&self, repo: &RepoName, pull: u64, why: &str) -> RemoteResult<()>;
     /// The forge declines if the pull has another head by now.
     async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging>;
 
@@ -74,6 +82,8 @@ pub trait Forge: Send + Sync {
     async fn post_comment(&self, repo: &RepoName, pull: u64, body: &str) -> RemoteResult<PostedComment>;
     async fn edit_comment(&self, repo: &RepoName, pull: u64, id: &str, body: &str) -> RemoteResult<PostedComment>;
     async fn delete_comment(&self, repo: &RepoName, pull: u64, id: &str) -> RemoteResult<()>;
+    /// Planwire's other labels are taken off, and nobody else's are touched.
+    async fn set_label(&self, repo: &RepoName, pull: u64, label: Option<Label>) -> RemoteResult<()>;
     /// With `may_be_set`, an earlier try may have got through, so the status is looked for first.
     async fn set_status(&self, repo: &RepoName, status: &Status, may_be_set: bool) -> RemoteResult<()>;
 }

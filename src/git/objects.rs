@@ -75,7 +75,7 @@ impl Objects {
         let diff =
             self.git("diff-tree").args(["-r", "-z", "--name-only", "--no-renames", since.as_str(), commit.as_str()]);
         let (changed, before, after) = tokio::try_join!(diff.records(), self.tree(since), self.tree(commit))?;
-        Ok(tokio::task::spawn_blocking(move || Catalog::impact(&before, &after, &changed)).await?)
+        Ok(tokio::task::spawn_blocking(move || Catalog::impact(&before, &after, changed)).await?)
     }
 
     /// The same, with `more` projects counted as affected, or as removed if `commit` no longer has them.
@@ -99,20 +99,17 @@ impl Objects {
     }
 
     async fn tree(&self, commit: &CommitId) -> Result<Tree> {
-        let listing = self.git("ls-tree").args(["-r", "-z", "--full-tree", commit.as_str()]).records().await?;
-        let wanted: Vec<(&str, bool, &str)> = listing
-            .iter()
-            .filter_map(|record| {
-                let (details, path) = record.split_once('\t')?;
-                let (mode, id) = details.split_once(" blob ")?;
-                Tree::wants(path, mode == LINK_MODE).then_some((path, mode == LINK_MODE, id))
-            })
-            .collect();
-        let ids: String = wanted.iter().flat_map(|(_, _, id)| [id, "\n"]).collect();
+        let listing =
+            self.git("ls-tree").args(["-r", "-z", "--long", "--full-tree", commit.as_str()]).records().await?;
+        let files: Vec<Listed> = listing.iter().filter_map(|record| Listed::parse(record)).collect();
+        let wants = Tree::wants(files.iter().map(|file| file.path));
+        let (wanted, unread): (Vec<&Listed>, Vec<&Listed>) =
+            files.iter().partition(|file| file.is_link || wants(file.path, file.size));
+        let ids: String = wanted.iter().flat_map(|file| [file.id, "\n"]).collect();
         let blobs = self.git("cat-file").args(["--batch=%(objectsize)"]).input(ids.into()).bytes().await?;
 
         let mut rest = blobs.as_slice();
-        let entries = wanted.into_iter().map(|(path, is_link, _)| {
+        let entries = wanted.into_iter().map(|&Listed { path, is_link, .. }| {
             let contents = next_blob(&mut rest).with_context(|| format!("git could not read {path} at {commit}"))?;
             let entry = if is_link {
                 Entry::Link(String::from_utf8_lossy(contents).into())
@@ -121,7 +118,23 @@ impl Objects {
             };
             Ok((path.to_owned(), entry))
         });
-        entries.collect()
+        entries.chain(unread.into_iter().map(|file| Ok((file.path.to_owned(), Entry::Unread)))).collect()
+    }
+}
+
+struct Listed<'a> {
+    path: &'a str,
+    id: &'a str,
+    size: u64,
+    is_link: bool,
+}
+
+impl<'a> Listed<'a> {
+    /// `None` for a submodule.
+    fn parse(record: &'a str) -> Option<Self> {
+        let (details, path) = record.split_once('\t')?;
+        let [mode, "blob", id, size] = details.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+        Some(Self { path, id, size: size.parse().ok()?, is_link: mode == LINK_MODE })
     }
 }
 

@@ -4,52 +4,67 @@ use std::collections::BTreeMap;
 
 use serde_saphyr::Spanned;
 
-use super::graph::{Cycle, Graph};
+use super::discover::Code;
+use super::graph::Graph;
 use super::manifest::{Declared, Manifest, ManifestError};
-use super::module::Module;
+use super::order::Edges;
 use super::path;
-use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey};
+use super::variants::{Settings, owner_of};
+use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey, is_workspace_name};
 use crate::domain::text::suggest;
 
-pub fn declare(
-    declared: &Declared,
-    manifest: &Manifest,
-    modules: &BTreeMap<String, Module>,
-) -> Result<Project, ManifestError> {
+pub fn declare(declared: &Declared, manifest: &Manifest, code: &Code) -> Result<Project, ManifestError> {
     let inside = |key: &str, from: &str, written: &Spanned<String>| {
         let outside = || format!("{key}: `{}` is outside the repository; use a relative path within it", written.value);
         path::join(from, written.value.trim()).ok_or_else(|| manifest.error(written, outside()))
     };
     let dir = inside("dir", ".", &declared.dir)?;
-    if !modules.contains_key(&dir) {
-        let advice = suggest(&dir, &modules.keys().map(String::as_str).collect::<Vec<_>>());
-        return Err(manifest.error(&declared.dir, format!("dir: `{dir}` has no .tf or .tofu files; {advice}")));
+    let unit = code.units.get(&dir);
+    if !code.modules.contains_key(&dir) && unit.is_none() {
+        let advice =
+            suggest(&dir, &code.modules.keys().chain(code.units.keys()).map(String::as_str).collect::<Vec<_>>());
+        let message = format!("dir: `{dir}` has no .tf or .tofu files, and is no Terragrunt unit; {advice}");
+        return Err(manifest.error(&declared.dir, message));
     }
-    for file in &declared.var_files {
-        inside("var_files", &dir, file)?;
-    }
-    let is_workspace = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    let files = |key: &str, written: &[Spanned<String>]| -> Result<Vec<String>, ManifestError> {
+        if let Some(file) = written.first().filter(|_| unit.is_some()) {
+            return Err(
+                manifest.error(file, format!("{key}: `{dir}` is a Terragrunt unit, so set this in its own files"))
+            );
+        }
+        written.iter().map(|file| inside(key, &dir, file).map(|_| file.value.trim().to_owned())).collect()
     };
+    let (var_files, mut backend_files) =
+        (files("var_files", &declared.var_files)?, files("backend_config", &declared.backend_config)?);
+    let by_backend = backend_files.last().map(|file| owner_of(file)).filter(|owner| is_workspace_name(owner));
     let workspace = match &declared.workspace {
-        None => DEFAULT_WORKSPACE,
-        Some(workspace) if is_workspace(&workspace.value) => &workspace.value,
+        None => by_backend.as_deref().unwrap_or(DEFAULT_WORKSPACE),
+        Some(workspace) if unit.is_some() && workspace.value != DEFAULT_WORKSPACE => {
+            return Err(
+                manifest.error(workspace, format!("workspace: `{dir}` is a Terragrunt unit, which is one state"))
+            );
+        }
+        Some(workspace) if is_workspace_name(&workspace.value) => &workspace.value,
         Some(workspace) => {
             return Err(manifest.error(workspace, "workspace: use letters, digits, `-`, `_` and `.`".into()));
         }
     };
+    let in_default_workspace = declared.workspace.is_none() && workspace != DEFAULT_WORKSPACE;
+    if backend_files.is_empty() && unit.is_none() {
+        backend_files = Settings::find(code.tree, &code.modules, &dir).backend_files(workspace);
+    }
     let key = ProjectKey { dir, workspace: workspace.to_owned() };
     let name = match &declared.name {
         None => key.to_string(),
         Some(name) if name.value.trim().is_empty() => return Err(manifest.error(name, "name: it is empty".into())),
         Some(name) => name.value.trim().to_owned(),
     };
-    Ok(Project::new(name, key, declared.var_files.iter().map(|file| file.value.trim().to_owned()).collect()))
+    let terragrunt = unit.map(|unit| unit.settings.clone());
+    Ok(Project { backend_files, in_default_workspace, terragrunt, ..Project::new(name, key, var_files) })
 }
 
 /// `projects` starts with the declared ones, in the order of the manifest.
-pub fn check_unique(projects: &[Project], manifest: &Manifest) -> Result<(), ManifestError> {
+pub fn check_unique(projects: &[&Project], manifest: &Manifest) -> Result<(), ManifestError> {
     for (at, (project, declared)) in projects.iter().zip(&manifest.projects).enumerate() {
         let Project { name, key, .. } = project;
         let mut others = projects[..at].iter().chain(&projects[manifest.projects.len()..]);
@@ -65,12 +80,12 @@ pub fn check_unique(projects: &[Project], manifest: &Manifest) -> Result<(), Man
     Ok(())
 }
 
-pub fn order(projects: &[Project], manifest: &Manifest) -> Result<Graph, ManifestError> {
+pub fn declared_order(projects: &[&Project], manifest: &Manifest) -> Result<Edges, ManifestError> {
     // A project goes by its directory too, unless another has that for a name.
     let by_key = projects.iter().enumerate().map(|(at, project)| (project.key.to_string(), at));
     let by_name: BTreeMap<String, usize> =
         by_key.chain(projects.iter().enumerate().map(|(at, project)| (project.name.clone(), at))).collect();
-    let mut edges = Vec::new();
+    let mut edges = Edges::new();
     for (from, declared) in manifest.projects.iter().enumerate() {
         for written in &declared.depends_on {
             let name = written.value.trim();
@@ -78,12 +93,12 @@ pub fn order(projects: &[Project], manifest: &Manifest) -> Result<Graph, Manifes
                 let advice = suggest(name, &projects.iter().map(|project| project.name.as_str()).collect::<Vec<_>>());
                 manifest.error(written, format!("depends_on: no project is called `{name}`; {advice}"))
             })?;
-            edges.push((from, *to));
+            edges.insert((from, *to), "depends_on".to_owned());
         }
     }
-    Graph::new(projects.len(), edges).map_err(|Cycle(members)| {
-        let path: Vec<&str> = members.iter().map(|&at| projects[at].name.as_str()).collect();
-        let message = format!("depends_on: {} is a cycle; remove one of these dependencies", path.join(" → "));
-        manifest.error(&manifest.projects[members[0]].dir, message)
-    })
+    let (_, cycles) = Graph::new(projects.len(), edges.keys().copied());
+    let Some(cycle) = cycles.first() else { return Ok(edges) };
+    let path: Vec<&str> = cycle.path.iter().map(|&at| projects[at].name.as_str()).collect();
+    let message = format!("depends_on: {} is a cycle; remove one of these dependencies", path.join(" → "));
+    Err(manifest.error(&manifest.projects[cycle.path[0]].dir, message))
 }

@@ -40,6 +40,8 @@ pub struct Declared {
     pub depends_on: Vec<Spanned<String>>,
     #[serde(default, deserialize_with = "list")]
     pub var_files: Vec<Spanned<String>>,
+    #[serde(default, deserialize_with = "list")]
+    pub backend_config: Vec<Spanned<String>>,
 }
 
 impl Manifest {

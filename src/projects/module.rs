@@ -1,29 +1,50 @@
-//! What discovery learns from the configuration files of one directory.
+//! The configuration files of each directory, parsed, with the parts that discovery looks at picked out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use hcl::{Block, Body, Expression};
 
 use super::path;
-use crate::domain::text;
+use super::syntax::{self, attribute, blocks, label};
+use super::tree::Tree;
+
+pub type Modules = BTreeMap<String, Module>;
 
 #[derive(Debug, Default)]
 pub struct Module {
-    pub has_backend: bool,
-    /// The directories of the local modules that it calls.
-    pub calls: BTreeSet<String>,
-    /// Paths that its code spells out, which it may read.
-    pub reads: BTreeSet<Read>,
+    /// A `backend` or a `cloud` block.
+    pub backend: Option<Block>,
+    /// A file that does not parse seems to have one.
+    pub may_have_backend: bool,
+    pub configures_provider: bool,
+    /// With their defaults.
+    pub variables: BTreeMap<String, Option<Expression>>,
+    pub locals: BTreeMap<String, Expression>,
+    pub calls: Vec<Located<Block>>,
+    /// The blocks that call a function which reads files, and those that read another state.
+    pub readers: Vec<Located<Block>>,
+    /// The paths in quotes in a file that does not parse, any of which may be a module's.
+    pub guessed_calls: BTreeSet<String>,
+    /// Paths that its code spells out, which a provider or a provisioner may read.
+    pub spelled: BTreeSet<Spelled>,
     /// Its code names a Markdown file, so one may be more than documentation.
     pub names_markdown: bool,
+    pub uses_workspace: bool,
+}
+
+#[derive(Debug)]
+pub struct Located<T> {
+    pub file: String,
+    pub item: T,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Read {
+pub struct Spelled {
     /// A file, or the directory of those that an expression chooses from.
     pub path: String,
     /// Otherwise it starts from the root module, where the engine runs.
     pub is_from_module: bool,
+    pub file: String,
 }
 
 pub fn is_configuration(path: &str) -> bool {
@@ -32,73 +53,95 @@ pub fn is_configuration(path: &str) -> bool {
     !name.starts_with('.') && [".tf", ".tofu", ".tf.json", ".tofu.json"].iter().any(|ending| name.ends_with(ending))
 }
 
+pub fn is_remote_state(block: &Block) -> bool {
+    block.identifier() == "data" && label(block) == "terraform_remote_state"
+}
+
+pub fn is_local(source: &str) -> bool {
+    source.starts_with("./") || source.starts_with("../")
+}
+
+pub fn read_all(tree: &Tree) -> Modules {
+    let mut files: Vec<&str> = tree.paths().filter(|file| is_configuration(file)).collect();
+    // What is read later has the last word: `.tofu` after `.tf`, and an override file after both.
+    files.sort_by_key(|file| (file.contains("override."), file.contains(".tofu")));
+    let mut modules = Modules::new();
+    for file in files {
+        let text = tree.text(file).unwrap_or_default();
+        modules.entry(path::parent(file).to_owned()).or_default().read_file(file, &text);
+    }
+    modules
+}
+
 impl Module {
-    pub fn read_file(&mut self, file: &str, bytes: &[u8]) {
-        let text = text::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned());
-        let parsed = if file.ends_with(".json") { read_json(&text) } else { read_hcl(&text) };
-        let Facts { has_backend, sources } = parsed.unwrap_or_else(|| guess(&text));
-        let is_local = |source: &&String| source.starts_with("./") || source.starts_with("../");
-        self.has_backend |= has_backend;
-        self.calls.extend(sources.iter().filter(is_local).filter_map(|source| path::join(path::parent(file), source)));
-        self.reads.extend(paths_in(&text).filter(|read| !sources.contains(&read.path)));
+    pub fn has_backend(&self) -> bool {
+        self.backend.is_some() || self.may_have_backend
+    }
+
+    /// The sources that are written out in full.
+    pub fn literal_sources(&self) -> impl Iterator<Item = &str> {
+        let written = self.calls.iter().filter_map(|call| match attribute(&call.item.body, "source")? {
+            Expression::String(source) => Some(source),
+            _ => None,
+        });
+        written.chain(&self.guessed_calls).map(String::as_str).filter(|source| is_local(source))
+    }
+
+    fn read_file(&mut self, file: &str, text: &str) {
+        match syntax::parse(file, text) {
+            Some(body) => self.read_body(file, body, text.contains("file")),
+            None => {
+                self.may_have_backend |= text.lines().any(|line| line.trim_start().starts_with("backend \""));
+                self.guessed_calls.extend(syntax::quoted(text).filter(|text| is_local(text)).map(str::to_owned));
+            }
+        }
+        let spelled: Vec<Spelled> = paths_in(file, text).collect();
+        let sources: BTreeSet<String> = self.literal_sources().map(str::to_owned).collect();
+        self.spelled.extend(spelled.into_iter().filter(|spelled| !sources.contains(&spelled.path)));
         self.names_markdown |= text.contains(".md\"");
+        self.uses_workspace |= text.contains("terraform.workspace") || text.contains("tofu.workspace");
+    }
+
+    fn read_body(&mut self, file: &str, body: Body, may_read_files: bool) {
+        let located = |item: Block| Located { file: file.to_owned(), item };
+        for block in body.into_blocks() {
+            if is_remote_state(&block) || (may_read_files && calls_file_function(&block)) {
+                self.readers.push(located(block.clone()));
+            }
+            match block.identifier() {
+                "terraform" => {
+                    let backend = blocks(&block.body, "backend").chain(blocks(&block.body, "cloud")).last();
+                    self.backend = backend.cloned().or(self.backend.take());
+                }
+                "provider" => self.configures_provider = true,
+                "variable" => {
+                    let default = self.variables.entry(label(&block).to_owned()).or_default();
+                    *default = attribute(&block.body, "default").cloned().or(default.take());
+                }
+                "locals" => self.locals.extend(block.body.into_attributes().map(|it| (it.key.to_string(), it.expr))),
+                "module" => self.calls.push(located(block)),
+                _ => {}
+            }
+        }
     }
 }
 
-/// Any path counts, not only one inside `file()`: it may get there through a local, or be read by a provider.
-fn paths_in(text: &str) -> impl Iterator<Item = Read> {
+/// It may say yes of a block that only has such words in it, which costs a little time and no more.
+fn calls_file_function(block: &Block) -> bool {
+    hcl::format::to_string(block).map_or(true, |text| {
+        text.split("file").skip(1).any(|rest| rest.trim_start_matches(char::is_alphanumeric).starts_with('('))
+    })
+}
+
+/// Any path counts, not only one inside `file()`: it may be read by a provider or by a script.
+fn paths_in(file: &str, text: &str) -> impl Iterator<Item = Spelled> {
     let starts = [("${path.module}/", "", true), ("${path.root}/", "", false), ("\"../", "../", false)];
     starts.into_iter().flat_map(move |(marker, prefix, is_from_module)| {
         text.split(marker).skip(1).map(move |rest| {
             let literal = rest.split(['"', '\n', ' ', '\\', '$', '%', '*']).next().unwrap_or_default();
             let is_whole = rest[literal.len()..].starts_with('"');
             let known = if is_whole { literal } else { literal.rsplit_once('/').map_or("", |(dir, _)| dir) };
-            Read { path: format!("{prefix}{known}"), is_from_module }
+            Spelled { path: format!("{prefix}{known}"), is_from_module, file: file.to_owned() }
         })
     })
-}
-
-struct Facts {
-    has_backend: bool,
-    sources: Vec<String>,
-}
-
-fn read_hcl(text: &str) -> Option<Facts> {
-    let body = hcl::parse(text).ok()?;
-    let blocks = |kind: &'static str| body.blocks().filter(move |block| block.identifier() == kind);
-    let sources =
-        blocks("module").flat_map(|call| call.body.attributes()).filter_map(|attribute| match attribute.expr() {
-            hcl::Expression::String(source) if attribute.key() == "source" => Some(source.clone()),
-            _ => None,
-        });
-    let mut settings = blocks("terraform").flat_map(|block| block.body.blocks());
-    Some(Facts {
-        has_backend: settings.any(|block| matches!(block.identifier(), "backend" | "cloud")),
-        sources: sources.collect(),
-    })
-}
-
-fn read_json(text: &str) -> Option<Facts> {
-    /// In JSON syntax a block may be an object, or an array of them.
-    fn blocks(value: &Value) -> &[Value] {
-        value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-    }
-    let body: Value = serde_json::from_str(text).ok()?;
-    let calls =
-        blocks(&body["module"]).iter().filter_map(Value::as_object).flat_map(|calls| calls.values()).flat_map(blocks);
-    Some(Facts {
-        has_backend: blocks(&body["terraform"])
-            .iter()
-            .any(|block| block.get("backend").or(block.get("cloud")).is_some()),
-        sources: calls.filter_map(|call| Some(call["source"].as_str()?.to_owned())).collect(),
-    })
-}
-
-/// A file that does not parse is the engine's to complain of. Until then any relative path in it may be a module.
-fn guess(text: &str) -> Facts {
-    let quoted = text.lines().flat_map(|line| line.split('"').skip(1).step_by(2));
-    Facts {
-        has_backend: text.lines().any(|line| line.trim_start().starts_with("backend \"")),
-        sources: quoted.map(str::to_owned).collect(),
-    }
 }

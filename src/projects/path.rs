@@ -13,7 +13,22 @@ pub fn join(dir: &str, relative: &str) -> Option<String> {
             name => segments.push(name),
         }
     }
-    Some(if segments.is_empty() { ".".to_owned() } else { segments.join("/") })
+    Some(from_names(&segments))
+}
+
+pub fn from_names(names: &[&str]) -> String {
+    if names.is_empty() { ".".to_owned() } else { names.join("/") }
+}
+
+pub fn child(dir: &str, name: &str) -> String {
+    if dir == "." { name.to_owned() } else { format!("{dir}/{name}") }
+}
+
+/// The way from the directory `from` to `to`.
+pub fn relative(from: &str, to: &str) -> String {
+    let [from, to] = [from, to].map(|path| path.split('/').filter(|name| *name != ".").collect::<Vec<_>>());
+    let shared = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
+    from_names(&[&vec![".."; from.len() - shared], &to[shared..]].concat())
 }
 
 pub fn parent(path: &str) -> &str {

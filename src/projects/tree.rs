@@ -1,14 +1,20 @@
-//! The files of a repository that discovery reads, taken from a commit or from a folder.
+//! The files of a repository as discovery sees them, taken from a commit or from a folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::path::Path;
 
-use super::{manifest, module, path};
+use super::{manifest, module, path, terragrunt};
+use crate::domain::text;
 
 /// Folders that tools fill with copies of modules.
-const GENERATED: &[&str] = &[".git", ".terraform", ".terragrunt-cache", "node_modules"];
-const LONGEST_LINK_CHAIN: usize = 8;
+const GENERATED: &[&str] = &[".git", ".terraform", ".terragrunt-cache", ".terragrunt-stack", "node_modules"];
+const SETTINGS: &[&str] = &[".hcl", ".hcl.json", ".tfvars", ".tfvars.json", ".tfbackend", ".conf", ".config"];
+/// Terragrunt's files often take their paths from these.
+const DATA: &[&str] = &[".yaml", ".yml", ".json"];
+const LARGEST_DATA: u64 = 64 << 10;
+/// As in the kernel.
+const MOST_LINKS: usize = 40;
 
 #[derive(Debug, Default)]
 pub struct Tree(BTreeMap<String, Entry>);
@@ -16,52 +22,118 @@ pub struct Tree(BTreeMap<String, Entry>);
 #[derive(Debug)]
 pub enum Entry {
     File(Vec<u8>),
+    /// A file whose contents do not matter.
+    Unread,
     /// A symbolic link, with its target as written.
     Link(String),
 }
 
+/// Where a path leads.
+pub struct Resolved {
+    /// `None` if that is outside the repository.
+    pub path: Option<String>,
+    /// The links on the way.
+    pub links: Vec<String>,
+}
+
 impl Tree {
-    /// Whether discovery needs a path.
-    pub fn wants(path: &str, is_link: bool) -> bool {
-        let is_read = is_link || module::is_configuration(path) || manifest::FILE_NAMES.contains(&path);
-        is_read && !path.split('/').any(|segment| GENERATED.contains(&segment))
+    /// Says of a file and its size whether discovery needs its contents, in a repository that has these paths.
+    pub fn wants<'a, P: Iterator<Item = &'a str>>(mut all: P) -> impl Fn(&str, u64) -> bool + use<P> {
+        let has_units = all.any(terragrunt::is_unit_file);
+        move |file, size| {
+            let ends = |endings: &[&str]| endings.iter().any(|ending| file.ends_with(ending));
+            let is_code = module::is_configuration(file) || manifest::FILE_NAMES.contains(&file);
+            let is_data = has_units && ends(DATA) && size <= LARGEST_DATA;
+            (is_code || ends(SETTINGS) || is_data) && !is_generated(file)
+        }
     }
 
     pub fn read(root: &Path) -> io::Result<Self> {
         let is_own =
             |entry: &walkdir::DirEntry| entry.depth() == 0 || !GENERATED.iter().any(|name| entry.file_name() == *name);
-        let mut tree = BTreeMap::new();
+        let (mut tree, mut sizes) = (BTreeMap::new(), BTreeMap::new());
         for entry in walkdir::WalkDir::new(root).min_depth(1).into_iter().filter_entry(is_own) {
             let entry = entry?;
             let Some(path) = entry.path().strip_prefix(root).ok().and_then(Path::to_str) else { continue };
-            if entry.file_type().is_file() && Self::wants(path, false) {
-                tree.insert(path.to_owned(), Entry::File(std::fs::read(entry.path())?));
-            } else if entry.path_is_symlink() {
+            if entry.path_is_symlink() {
                 tree.insert(path.to_owned(), Entry::Link(std::fs::read_link(entry.path())?.to_string_lossy().into()));
+            } else if entry.file_type().is_file() {
+                sizes.insert(path.to_owned(), entry.metadata()?.len());
             }
+        }
+        let wants = Self::wants(sizes.keys().map(String::as_str));
+        for (file, size) in &sizes {
+            let entry = if wants(file, *size) { Entry::File(std::fs::read(root.join(file))?) } else { Entry::Unread };
+            tree.insert(file.clone(), entry);
         }
         Ok(Self(tree))
     }
 
+    /// Files and links, but for those that tools have made.
     pub(super) fn paths(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.0.keys().map(String::as_str).filter(|file| !is_generated(file))
     }
 
-    /// The paths that a link leads through, for as long as they stay in the repository.
-    pub(super) fn link_targets(&self, link: &str) -> impl Iterator<Item = String> {
-        let follow = |link: &str| match self.0.get(link)? {
-            Entry::Link(target) => path::join(path::parent(link), target),
-            Entry::File(_) => None,
-        };
-        std::iter::successors(follow(link), move |link| follow(link)).take(LONGEST_LINK_CHAIN)
+    pub(super) fn paths_under(&self, dir: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let start = if dir == "." { String::new() } else { format!("{dir}/") };
+        let from = self.0.range(start.clone()..).map(|(file, _)| file.as_str());
+        from.take_while(move |file| file.starts_with(&start)).filter(|file| !is_generated(file))
     }
 
-    pub(super) fn contents(&self, path: &str) -> Option<&[u8]> {
-        match self.0.get(self.link_targets(path).last().as_deref().unwrap_or(path))? {
-            Entry::File(bytes) => Some(bytes),
-            Entry::Link(_) => None,
+    /// Each link, with its target as written.
+    pub(super) fn links(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|(link, entry)| match entry {
+            Entry::Link(target) if !is_generated(link) => Some((link.as_str(), target.as_str())),
+            _ => None,
+        })
+    }
+
+    /// Follows a path one name at a time, as the kernel does: `..` after a link goes up from where that leads.
+    pub(super) fn resolve(&self, from: &str, relative: &str) -> Resolved {
+        let mut ahead: VecDeque<&str> = from.split('/').chain(relative.split('/')).collect();
+        let (mut here, mut links) = (Vec::new(), Vec::new());
+        let mut is_inside = !relative.starts_with('/');
+        while let Some(name) = ahead.pop_front().filter(|_| is_inside) {
+            match name {
+                "" | "." => continue,
+                ".." => is_inside = here.pop().is_some(),
+                ".git" => is_inside = false,
+                name => here.push(name),
+            }
+            if let Some((link, Entry::Link(target))) = self.0.get_key_value(&here.join("/")) {
+                links.push(link.clone());
+                is_inside = !target.starts_with('/') && links.len() <= MOST_LINKS;
+                here.pop();
+                target.rsplit('/').for_each(|name| ahead.push_front(name));
+            }
         }
+        Resolved { path: is_inside.then(|| path::from_names(&here)), links }
     }
+
+    pub(super) fn is_file(&self, file: &str) -> bool {
+        self.entry(file).is_some()
+    }
+
+    pub(super) fn is_dir(&self, dir: &str) -> bool {
+        self.resolve(".", dir).path.is_some_and(|dir| self.paths_under(&dir).next().is_some())
+    }
+
+    pub(super) fn contents(&self, file: &str) -> Option<&[u8]> {
+        if let Entry::File(bytes) = self.entry(file)? { Some(bytes) } else { None }
+    }
+
+    pub(super) fn text(&self, file: &str) -> Option<String> {
+        let bytes = self.contents(file)?;
+        Some(text::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned()))
+    }
+
+    fn entry(&self, file: &str) -> Option<&Entry> {
+        self.0.get(&self.resolve(".", file).path?)
+    }
+}
+
+fn is_generated(file: &str) -> bool {
+    file.split('/').any(|name| GENERATED.contains(&name))
 }
 
 impl FromIterator<(String, Entry)> for Tree {

@@ -1,6 +1,7 @@
 //! Turns views into text for Slack, a forge or a terminal. All wording lives in `templates/`.
 
 mod escape;
+mod flowchart;
 mod helpers;
 mod prose;
 mod samples;
@@ -16,6 +17,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::escape::Dialect;
+pub use self::flowchart::flowchart;
 pub use self::helpers::{Terms, Voice};
 use self::split::split;
 use self::templates::Templates;
@@ -54,6 +56,7 @@ pub enum Page<'a> {
     /// The root of the thread of something that was asked of a repository.
     Request(&'a view::Rollout),
     Backlog(&'a view::Backlog),
+    Digest(&'a view::Digest),
     Remark(&'a view::Remark),
     ThreadReply(&'a view::ThreadReply),
     Show(&'a view::Shown),
@@ -96,6 +99,7 @@ impl Page<'_> {
             Self::HeadApply(_) => "head_apply",
             Self::Request(_) => "request",
             Self::Backlog(_) => "backlog",
+            Self::Digest(_) => "digest",
             Self::Remark(_) => "remark",
             Self::ThreadReply(_) => "thread_reply",
             Self::Show(_) => "show",

@@ -42,7 +42,7 @@ fn button((place, Button { action, binding, label, question }): (usize, &Button)
     let plain = |text: &str| json!({"type": "plain_text", "text": text, "emoji": false});
     let mut button =
         json!({"type": "button", "action_id": action, "text": plain(label), "value": json!(binding).to_string()});
-    if place == 0 && matches!(action, Action::Apply | Action::Confirm | Action::Retry) {
+    if place == 0 && matches!(action, Action::Apply | Action::Confirm | Action::Promote | Action::Retry) {
         button["style"] = json!("primary");
     }
     if let Some(question) = question {

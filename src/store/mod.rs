@@ -11,6 +11,7 @@ mod incidents;
 mod jobs;
 mod links;
 mod locks;
+mod no_ops;
 mod outbox;
 mod plans;
 mod projects;

@@ -6,7 +6,7 @@ use sqlx::{Row, query};
 use super::columns::{Columns, json, optional_json};
 use super::{Tx, new_id};
 use crate::domain::plan::{Effects, Report};
-use crate::domain::project::{Project, in_layers};
+use crate::domain::project::Project;
 use crate::domain::run::{ProjectPlan, Run, RunResults};
 use crate::domain::{PlanId, RunId, Timestamp};
 
@@ -47,8 +47,16 @@ impl Tx {
                 Ok(ProjectPlan { id: row.text("id")?, project: row.json("project")?, report: row.json("report")? })
             })
             .await?;
-        let plans = in_layers(plans, |plan| &plan.project).into_iter().map(|(_, plan)| plan).collect();
-        Ok(RunResults { run: run.clone(), plans })
+        Ok(RunResults::new(run.clone(), plans))
+    }
+
+    /// Whether the run that a plan belongs to showed it as provisional, or as waiting.
+    pub async fn was_provisional(&mut self, id: &PlanId) -> Result<bool> {
+        let run: Option<RunId> =
+            self.one(query("SELECT run_id FROM plans WHERE id = $1").bind(&id.0), |row| row.text("run_id")).await?;
+        let Some(run) = run else { return Ok(self.report(id).await?.used_mocks) };
+        let run = self.run(&run).await?;
+        Ok(self.results(&run).await?.plans.iter().any(|plan| plan.id == *id && plan.is_provisional()))
     }
 
     pub async fn report(&mut self, id: &PlanId) -> Result<Report> {

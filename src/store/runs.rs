@@ -1,12 +1,14 @@
 //! The runs of a pull.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::columns::{Columns, json, optional_json, word};
 use super::{Tx, new_id};
-use crate::domain::project::ProjectKey;
+use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::TrackedPull;
 use crate::domain::run::{Run, RunScope, RunState};
 use crate::domain::{PullId, RepoId, RunId};
@@ -38,7 +40,9 @@ impl Tx {
     }
 
     pub async fn save_run(&mut self, run: &Run) -> Result<()> {
-        let sql = "UPDATE runs SET state = $2, problem = $3, removed = $4, stale = $5, visible_at = $6, summary = $7 WHERE id = $1";
+        let sql = "UPDATE runs SET state = $2, problem = $3, removed = $4, stale = $5, visible_at = $6, summary = $7,
+                                   changed_files = $8
+                   WHERE id = $1";
         let update = query(sql)
             .bind(&run.id.0)
             .bind(word(&run.state)?)
@@ -46,7 +50,8 @@ impl Tx {
             .bind(json(&run.removed)?)
             .bind(i64::from(run.stale))
             .bind(run.visible_at)
-            .bind(run.summary);
+            .bind(run.summary)
+            .bind(optional_json(run.changed_files.as_ref())?);
         self.execute(update).await.map(drop)
     }
 
@@ -80,7 +85,20 @@ impl Tx {
         self.all(update.bind(except.map_or("", |pull| &pull.0)), |row| row.text("pull_id")).await
     }
 
-    /// The same for the runs that could plan nothing.
+    /// The projects that open pulls plan, and that depend on `upstream`.
+    pub async fn planned_downstream(&mut self, repo: &RepoId, upstream: &ProjectKey) -> Result<BTreeSet<ProjectKey>> {
+        let sql =
+            "SELECT plans.project FROM plans JOIN runs ON runs.id = plans.run_id JOIN pulls ON pulls.id = runs.pull_id
+                   WHERE pulls.repo_id = $1 AND pulls.is_open = 1 AND runs.head = pulls.head AND runs.stale = 0";
+        let planned: Vec<Project> = self.all(query(sql).bind(&repo.0), |row| row.json("project")).await?;
+        Ok(planned
+            .into_iter()
+            .filter(|project| project.upstream.contains(upstream))
+            .map(|project| project.key)
+            .collect())
+    }
+
+    /// Marks as stale the runs that could plan nothing.
     pub async fn mark_problems_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
         self.all(mark_stale_where!("problem IS NOT NULL").bind(&repo.0), |row| row.text("pull_id")).await
     }
@@ -99,5 +117,6 @@ fn read(row: &AnyRow) -> Result<Run> {
         visible_at: row.try_get("visible_at")?,
         summary: row.try_get("summary")?,
         scope: row.json("scope")?,
+        changed_files: row.json("changed_files")?,
     })
 }

@@ -40,6 +40,7 @@ pub struct App {
     pub(super) started_at: SystemTime,
     mirrors: Mirrors,
     engine_binary: Option<PathBuf>,
+    terragrunt: Option<PathBuf>,
     environment: Environment,
     plan_key: PlanKey,
 }
@@ -57,6 +58,8 @@ impl App {
     pub async fn open(settings: Settings, variables: &Variables, renderer: Renderer) -> Result<Self> {
         let engine_binary =
             settings.engine.binary.as_deref().map(engine::find_configured).transpose().context("engine.binary")?;
+        let terragrunt = settings.engine.terragrunt.as_deref().map(|binary| engine::find_terragrunt(Some(binary)));
+        let terragrunt = terragrunt.transpose().context("engine.terragrunt")?;
         let data_dir = DataDir::open(&settings.data_dir)?;
         let store = match &settings.database_url {
             Some(url) => Store::postgres(url.expose()).await?,
@@ -90,6 +93,7 @@ impl App {
             data_dir,
             parallelism,
             engine_binary,
+            terragrunt,
             plan_key,
         })
     }
@@ -144,6 +148,7 @@ impl<'a> Scope<'a> {
     ) -> Planner<'a> {
         Planner {
             binary: self.app.engine_binary.as_deref(),
+            terragrunt: self.app.terragrunt.as_deref(),
             environment: self.app.environment.with(&self.config.plan_env(project)),
             key: &self.app.plan_key,
             server_variables: self.apply_environment(project).input_names(),

@@ -7,7 +7,7 @@ use super::app::Scope;
 use crate::domain::PlanId;
 use crate::domain::Timestamp;
 use crate::domain::approval::approved_since;
-use crate::domain::plan::{Reviewed, uncovered};
+use crate::domain::plan::{Class, Reviewed, uncovered};
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::Pull;
 use crate::domain::refusal::Refusal;
@@ -64,7 +64,9 @@ async fn is_among(scope: Scope<'_>, login: &str, principals: &[Principal]) -> Re
 /// The last word of each reviewer who may write. Anyone who can read a repository can review its pulls.
 pub async fn writers_reviews(scope: Scope<'_>, pull: &Pull) -> Result<Vec<Review>> {
     let (reviews, mut kept) = (scope.forge.reviews(scope.name, pull.number).await?, Vec::new());
-    for review in last_words(pull, &reviews) {
+    // What Planwire approves as a no-op has been seen by nobody.
+    let own = if scope.config.no_op.is_some() { scope.forge.own_login().await? } else { String::new() };
+    for review in last_words(pull, &reviews).filter(|review| !review.reviewer.eq_ignore_ascii_case(&own)) {
         let by_writer = match review.by_writer {
             Some(known) => known,
             None => scope.forge.has_access(scope.name, &review.reviewer, Access::Write).await?,
@@ -101,7 +103,7 @@ pub async fn beyond_approval(tx: &mut Tx, approved: &Run, current: &RunResults) 
         return Ok(names);
     }
     let approved = tx.results(approved).await?;
-    for plan in current.plans.iter().filter(|plan| plan.has_effect()) {
+    for plan in current.plans.iter().filter(|plan| plan.has_effect() && plan.class() != Some(Class::Waiting)) {
         let earlier = match approved.plan_of(&plan.project.key) {
             Some(earlier) => reviewed(tx, &earlier.id).await?,
             None => None,

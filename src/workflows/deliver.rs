@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::app::Scope;
 use super::publish::{Publisher, is_alert, is_pointer, place_of};
 use crate::domain::Timestamp;
+use crate::domain::label::Label;
 use crate::domain::message::{COMMENT_MARKER, Comment, Message, SlackMessage, THREAD_LINK, ThreadLink};
 use crate::domain::remote::{RemoteError, unless_gone};
 use crate::domain::run::{Problem, Run};
@@ -40,6 +41,7 @@ pub async fn deliver(scope: Scope<'_>, lane: &str, failures: u32) -> Result<()> 
                 .await
                 .map(|()| Sent::default())
                 .map_err(Into::into),
+            Message::Label { pull, label } => send_label(scope, *pull, *label).await,
         };
         match sent {
             Ok(sent) => record(scope, lane, &due, sent).await?,
@@ -97,6 +99,21 @@ async fn update_run(mut publisher: Publisher<'_>, pull: u64, run: Run) -> Result
         Some(tracked) => publisher.pull(&tracked).await,
         None => Ok(()),
     }
+}
+
+/// A token from before there were labels may lack the right, and must go on working without them.
+async fn send_label(scope: Scope<'_>, pull: u64, label: Option<Label>) -> Result<Sent> {
+    match scope.forge.set_label(scope.name, pull, label).await {
+        Err(error @ (RemoteError::Denied(_) | RemoteError::NotFound(_))) => {
+            let error = scope.app.describe(&error.into());
+            tracing::warn!(
+                error,
+                "cannot label the pull; create the label by hand, give the right, or set `labels = false`"
+            );
+        }
+        sent => sent?,
+    }
+    Ok(Sent::default())
 }
 
 async fn send_comment(scope: Scope<'_>, due: &Due, comment: &Comment) -> Result<Sent> {

@@ -122,7 +122,7 @@ pub async fn hand_out(
     };
     let busy: BTreeSet<&ProjectId> = targets
         .iter()
-        .zip(next_states(targets, locks))
+        .zip(next_states(targets, locks, &publisher.scope.config.stages))
         .filter(is_merging)
         .map(|(target, _)| &target.project_id)
         .collect();

@@ -13,6 +13,7 @@ mod landings;
 mod locks;
 mod merge_queue;
 mod mirror;
+mod no_op;
 mod plan;
 mod poll;
 mod progress;

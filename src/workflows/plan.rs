@@ -27,6 +27,8 @@ use crate::store::Tx;
 
 /// A fault is shown on the pull once it has outlasted this many retries.
 const QUIET_FAILURES: u32 = 2;
+/// A pull that changes more is no no-op.
+const MOST_FILES_KEPT: usize = 3_000;
 /// Slack takes about one edit a second.
 const PROGRESS_INTERVAL_MS: i64 = 2_000;
 
@@ -91,12 +93,15 @@ impl Planning<'_> {
             Merged::Cleanly(merged) => self.impact(&checkout.objects, &base, &merged).await?.map_err(Problem::from),
         };
 
-        let (problem, Impact { affected, removed }) = match found {
+        let (problem, Impact { affected, removed, changed_files }) = match found {
             Ok(impact) => (None, impact),
             Err(problem) => (Some(problem), Impact::default()),
         };
         let removed = removed.into_iter().map(|project| project.name).collect();
-        let plans = self.update(|run| (run.problem, run.removed) = (problem, removed), Some(&affected)).await?;
+        let files =
+            Some(changed_files).filter(|files| self.scope.config.no_op.is_some() && files.len() <= MOST_FILES_KEPT);
+        let record = |run: &mut Run| (run.problem, run.removed, run.changed_files) = (problem, removed, files);
+        let plans = self.update(record, Some(&affected)).await?;
         let work = plans
             .iter()
             .filter(|plan| plan.report.is_none())
@@ -128,7 +133,7 @@ impl Planning<'_> {
                 .catalog(merged)
                 .await?
                 .map(|catalog| projects.iter().filter_map(|key| catalog.project(key)).collect());
-            return Ok(affected.map(|affected| Impact { affected, removed: Vec::new() }));
+            return Ok(affected.map(|affected| Impact { affected, ..Impact::default() }));
         }
         let started = self.scope.read().await?.projects_started_by(self.pull).await?;
         objects.impact_with(base, merged, started).await
@@ -190,6 +195,7 @@ impl Planning<'_> {
         let Some(earlier) = earlier.filter(holds) else { return Ok(Vec::new()) };
         let (mut plans, applied) = (tx.results(&earlier).await?.plans, tx.applied_since(&earlier.id).await?);
         plans.retain(|plan| !projects.contains(&plan.project.key) && !applied.contains(&plan.project.key));
+        plans.retain(|plan| !plan.is_provisional());
         Ok(plans)
     }
 

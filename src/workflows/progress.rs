@@ -58,6 +58,9 @@ pub async fn conclude(
     touched: &mut Touched,
 ) -> Result<()> {
     set_state(publisher, target, state, touched).await?;
+    if state.is_expected_wait() {
+        publisher.tx.enqueue(&Job::Sweep { repo: publisher.repo.name.clone() }).await?;
+    }
     let live = publisher.tx.live_targets(&publisher.repo.id).await?;
     if state.is_success() && target.is_full_branch_run() {
         // `resolve` runs no code, so it says nothing of a pull that is live here, unless it is about that very pull.
@@ -84,7 +87,12 @@ pub async fn conclude(
             Some(pull) if !feeds_own_pull(publisher, pull, target, state, &live).await? => Some(pull),
             _ => None,
         };
-        let stale = publisher.tx.mark_stale(&publisher.repo.id, &target.project.key, keeps_plan).await?;
+        let mut stale = publisher.tx.mark_stale(&publisher.repo.id, &target.project.key, keeps_plan).await?;
+        if matches!(state, TargetState::Applied { totals } if totals.output > 0) {
+            for reader in publisher.tx.planned_downstream(&publisher.repo.id, &target.project.key).await? {
+                stale.extend(publisher.tx.mark_stale(&publisher.repo.id, &reader, keeps_plan).await?);
+            }
+        }
         plan_again(publisher, stale).await?;
     }
     Ok(())
@@ -114,7 +122,7 @@ pub async fn advance(publisher: &mut Publisher<'_>, mut touched: Touched) -> Res
     drop_stranded(publisher, &mut targets, &locks, &mut touched).await?;
     locks::hand_out(publisher, &targets, &mut locks, &mut touched).await?;
 
-    for (target, state) in targets.iter().zip(next_states(&targets, &locks)) {
+    for (target, state) in targets.iter().zip(next_states(&targets, &locks, &publisher.scope.config.stages)) {
         if state == target.state || (state == TargetState::Running && repo.rewritten) {
             continue;
         }
@@ -137,8 +145,10 @@ async fn drop_stranded(
     locks: &[Lock],
     touched: &mut Touched,
 ) -> Result<()> {
-    while let Some((at, stop)) =
-        targets.iter().enumerate().find_map(|(at, target)| Some((at, stranded(target, targets, locks)?)))
+    while let Some((at, stop)) = targets
+        .iter()
+        .enumerate()
+        .find_map(|(at, target)| Some((at, stranded(target, targets, locks, &publisher.scope.config.stages)?)))
     {
         targets[at].state = TargetState::Dropped { stop };
         set_state(publisher, &targets[at], &targets[at].state, touched).await?;

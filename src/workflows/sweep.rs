@@ -1,4 +1,4 @@
-//! Does what time alone calls for: it ends locks and held plans, and raises overdue waits and reminders.
+//! Does what time alone calls for: it ends locks and held plans, raises overdue waits and reminders, and sends digests.
 
 use std::time::Duration;
 
@@ -11,7 +11,6 @@ use super::publish::{Audience, Publisher};
 use crate::domain::incident::Subject;
 use crate::domain::job::Job;
 use crate::domain::rollout::Cause;
-use crate::domain::target::TargetState;
 use crate::domain::{Timestamp, later};
 use crate::render::view::{Deed, Notice};
 use crate::store::Priority;
@@ -33,6 +32,7 @@ pub async fn sweep(scope: Scope<'_>) -> Result<()> {
     let has_freed = sweep.end_locks().await?;
     sweep.look_at_rollouts().await?;
     sweep.remind().await?;
+    sweep.digest().await?;
     let Sweep { mut publisher, touched, next } = sweep;
     if has_freed || !touched.rollouts.is_empty() {
         progress::advance(&mut publisher, touched).await?;
@@ -77,7 +77,7 @@ impl Sweep<'_> {
             let targets = self.publisher.tx.targets(&rollout.id).await?;
             let subject = Subject::Rollout(rollout.id.clone());
             if rollout.cause.is_owed()
-                && targets.iter().any(|target| matches!(target.state, TargetState::Locked(_)))
+                && targets.iter().any(|target| target.state.is_expected_wait())
                 && self.publisher.tx.current_incident(&repo.id, &subject).await?.is_none()
                 && self.has_come(Some(later(rollout.created_at, overdue_after)))
             {
@@ -93,6 +93,15 @@ impl Sweep<'_> {
             }
         }
         Ok(())
+    }
+
+    async fn digest(&mut self) -> Result<()> {
+        let Some(time) = self.publisher.scope.config.digest_at() else { return Ok(()) };
+        let mut is_due = false;
+        for no_op in self.publisher.tx.undigested(&self.publisher.repo.id).await? {
+            is_due |= self.has_come(no_op.approved_at.map(|at| time.first_after(at)));
+        }
+        if is_due { self.publisher.digest(time.last_before(self.publisher.tx.now)).await } else { Ok(()) }
     }
 
     async fn remind(&mut self) -> Result<()> {

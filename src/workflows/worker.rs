@@ -10,7 +10,9 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::app::App;
-use super::{apply, automerge, commands, deliver, following, landings, merge_queue, mirror, plan, poll, pulls, sweep};
+use super::{
+    apply, automerge, commands, deliver, following, landings, merge_queue, mirror, no_op, plan, poll, pulls, sweep,
+};
 use crate::domain::job::{Job, Queue};
 use crate::domain::remote::RemoteError;
 use crate::store::{Claim, Retry};
@@ -119,6 +121,7 @@ async fn run(app: Arc<App>, job: Job, failures: u32) -> Result<()> {
         (Job::PlanAside { pull, run, .. }, Some(scope)) => plan::plan(scope, pull, Some(run), failures).await,
         (Job::Apply { target, .. }, Some(scope)) => apply::apply(scope, target, failures).await,
         (Job::Merge { pull, .. }, Some(scope)) => automerge::merge(scope, pull, failures).await,
+        (Job::FinishNoOp { pull, .. }, Some(scope)) => no_op::finish(scope, pull, failures).await,
         (Job::Sweep { .. }, Some(scope)) => sweep::sweep(scope).await,
         (Job::Deliver { lane, .. }, Some(scope)) => deliver::deliver(scope, lane, failures).await,
     }

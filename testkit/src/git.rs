@@ -49,6 +49,7 @@ impl Git {
 
 pub const DELETED: &str = "(deleted)";
 
+/// Contents that start with `-> ` make a symbolic link.
 pub fn write_files(root: &Path, files: &[(&str, &str)]) {
     for (path, contents) in files {
         let file = root.join(path);
@@ -56,7 +57,10 @@ pub fn write_files(root: &Path, files: &[(&str, &str)]) {
             std::fs::remove_file(file).unwrap();
         } else {
             std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-            std::fs::write(file, contents).unwrap();
+            match contents.strip_prefix("-> ") {
+                Some(target) => std::os::unix::fs::symlink(target, file).unwrap(),
+                None => std::fs::write(file, contents).unwrap(),
+            }
         }
     }
 }

@@ -173,9 +173,9 @@ resource "terraform_data" "a" {{
     expect(world, &world.merge(&pull, "merge").await, APPLY, "failure").await;
     assert_has(
         &world.forge.comments(pull.number).await[0],
-        &["postgres://app:(sensitive value)@db.internal", "default = \"(sensitive value)\""],
+        &["default = \"(sensitive value)\"", "postgres://app:(sensitive value)@db.internal"],
     );
-    assert_has(&last_reply(world, &pull), &["(sensitive value)", "(sensitive value)", "`vault`: 1 changed"]);
+    assert_has(&last_reply(world, &pull), &["(sensitive value)", "`vault`: 1 changed", "(sensitive value)"]);
     pulls.push(pull);
 
     let mut everything = format!("{}{:?}", world.log(), world.slack.messages());

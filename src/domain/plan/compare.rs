@@ -312,6 +312,7 @@ mod tests {
         let setting = Setting {
             key: &PlanKey::new(key.as_bytes()),
             redactor: &Secrets::default().redactor(),
+            cache_path: None,
             checkout_path: Some(checkout),
             backend: Some(backend),
             sources: &Sources::new(),

@@ -62,6 +62,8 @@ pub struct Setting<'a> {
     pub redactor: &'a Redactor,
     /// Differs from run to run, so it is replaced by a token wherever a value holds it.
     pub checkout_path: Option<&'a str>,
+    /// The same for the folder in the checkout where Terragrunt runs the engine, whose name is a hash of that path.
+    pub cache_path: Option<&'a str>,
     pub backend: Option<&'a str>,
     pub sources: &'a Sources,
     pub server_variables: &'a BTreeSet<String>,
@@ -109,10 +111,18 @@ impl Effects {
         }
     }
 
+    /// Whether all that it does is add resources and outputs.
+    pub fn only_creates(&self) -> bool {
+        !self.opaque && self.effects.values().all(|effect| effect.actions == ["create"])
+    }
+
     /// The effects of a plan that was never stored, under a key that hides nothing.
     pub fn unkeyed(plan: &PlanJson, redactor: &Redactor) -> Self {
         let (key, sources, server_variables) = (&PlanKey::new(&[]), &Sources::new(), &BTreeSet::new());
-        Self::of(plan, &Setting { key, redactor, checkout_path: None, backend: None, sources, server_variables })
+        Self::of(
+            plan,
+            &Setting { key, redactor, checkout_path: None, cache_path: None, backend: None, sources, server_variables },
+        )
     }
 }
 
@@ -164,11 +174,11 @@ impl Setting<'_> {
     fn hash(&self, value: &Value) -> String {
         let mut sorted = value.clone();
         sorted.sort_all_objects();
-        let text = sorted.to_string();
-        match self.checkout_path {
-            // JSON escapes a NUL, so no real value can equal the token.
-            Some(path) => self.key.hash(&text.replace(path, "\0checkout")),
-            None => self.key.hash(&text),
+        let mut text = sorted.to_string();
+        // JSON escapes a NUL, so no real value can equal a token.
+        for (path, token) in [(self.cache_path, "\0cache"), (self.checkout_path, "\0checkout")] {
+            text = path.map(|path| text.replace(path, token)).unwrap_or(text);
         }
+        self.key.hash(&text)
     }
 }

@@ -21,6 +21,12 @@ pub struct Report {
     /// Another pull has applied the project and is not merged, so this plan may undo that.
     #[serde(default)]
     pub live_pull: Option<u64>,
+    /// Terragrunt put mocks in place of outputs that do not exist yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub used_mocks: bool,
+    /// The projects of its run whose applies may change it. It is worked out from their plans, and not stored.
+    #[serde(skip)]
+    pub awaits: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +36,8 @@ pub enum Class {
     StateOnly,
     Changes,
     Failed,
+    /// It failed only for want of what other projects of its run are to make.
+    Waiting,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,7 +125,14 @@ impl Report {
             backend_changed: false,
             shares_state_with: None,
             live_pull: None,
+            used_mocks: false,
+            awaits: Vec::new(),
         }
+    }
+
+    /// The plan made for its apply may well be another.
+    pub fn is_provisional(&self) -> bool {
+        self.used_mocks || !self.awaits.is_empty()
     }
 
     pub fn totals(&self) -> Totals {

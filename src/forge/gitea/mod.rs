@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Merging;
 use super::api::{Advice, Api, Bearer, Call, Habits};
-use super::rest::{Dialect, RestForge, remarks, webhook, wire};
+use super::rest::{Dialect, RestForge, labels, remarks, webhook, wire};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::commit::CommitId;
 use crate::domain::pace::Throttle;
@@ -53,6 +53,16 @@ impl Dialect for Gitea {
             ("pull_request_comment", &["reviewed", "created", "edited", "deleted"]),
         ],
     };
+    const APPROVE: &str = "APPROVED";
+
+    fn label_key(label: &labels::Known) -> Value {
+        label.id.into()
+    }
+
+    /// Only an administrator may dismiss a review, but its author may delete it.
+    fn withdrawal(review_path: String, _: &str) -> Call {
+        Call::new(Method::DELETE, review_path)
+    }
 
     async fn git_token(&self, _: &RepoName) -> RemoteResult<Secret> {
         Ok(self.token.clone())

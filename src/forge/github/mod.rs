@@ -19,6 +19,7 @@ use super::Merging;
 use super::api::{Advice, Api, Call, Habits, encoded};
 use super::rest::{self, Dialect, RestForge, remarks, webhook, wire};
 use crate::config::{ForgeSettings, Secret};
+use crate::domain::approval::Check;
 use crate::domain::commit::CommitId;
 use crate::domain::pace::Throttle;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
@@ -76,6 +77,19 @@ impl Dialect for GitHub {
         ],
     };
     const HAS_MERGE_QUEUES: bool = true;
+    const APPROVE: &str = "APPROVE";
+
+    fn label_key(label: &rest::labels::Known) -> Value {
+        label.name.as_str().into()
+    }
+
+    fn withdrawal(review_path: String, why: &str) -> Call {
+        Call::new(http::Method::PUT, format!("{review_path}/dismissals")).json(&serde_json::json!({"message": why}))
+    }
+
+    async fn other_checks(api: &Api, commit_path: &str) -> RemoteResult<Vec<Check>> {
+        rules::check_runs(api, Call::get(format!("{commit_path}/check-runs"))).await
+    }
 
     fn minted_secrets(&self) -> Secrets {
         match self {

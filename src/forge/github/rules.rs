@@ -39,14 +39,20 @@ async fn blocker(api: &Api, repo: &RepoName, pull: &Pull) -> RemoteResult<Option
     let mut checks = latest_checks(api.list(&format!("{commit}/statuses")).await?);
     for name in unmet_checks(&required, &checks) {
         let call = Call::get(format!("{commit}/check-runs?check_name={}", encoded(&name)));
-        let runs = api.listing(call, |reply| reply.list_in::<Value>("check_runs")).await?.items;
-        let has_passed = |run: &Value| matches!(run["conclusion"].as_str(), Some("success" | "neutral" | "skipped"));
-        checks.extend(runs.iter().map(|run| Check { name: name.clone(), has_passed: has_passed(run) }));
+        checks.extend(check_runs(api, call).await?);
     }
     let names = unmet_checks(&required, &checks);
     let has_passed = |name: &str| checks.iter().any(|check| check.name.eq_ignore_ascii_case(name) && check.has_passed);
     let is_explained = required.iter().any(|name| Check::is_own(name) && !has_passed(name));
     Ok(if names.is_empty() { (!is_explained).then_some(Obstacle::Rule) } else { Some(Obstacle::Checks { names }) })
+}
+
+pub async fn check_runs(api: &Api, call: Call) -> RemoteResult<Vec<Check>> {
+    let check = |run: &Value| Check {
+        name: run["name"].as_str().unwrap_or_default().to_owned(),
+        has_passed: matches!(run["conclusion"].as_str(), Some("success" | "neutral" | "skipped")),
+    };
+    Ok(api.listing(call, |reply| reply.list_in::<Value>("check_runs")).await?.items.iter().map(check).collect())
 }
 
 async fn review_decision(api: &Api, repo: &RepoName, number: u64) -> RemoteResult<Value> {

@@ -49,6 +49,12 @@ struct Version {
     created_at: DateTime<Utc>,
 }
 
+impl Approvals {
+    pub fn is_by(&self, login: &str) -> bool {
+        self.approved_by.iter().any(|approval| approval.user.is(login))
+    }
+}
+
 pub async fn read(client: &Client, repo: &RepoName, number: u64) -> RemoteResult<Approvals> {
     client.one(call(MergeRequestApprovals::builder().project(&repo.path).merge_request(number).build())?).await
 }

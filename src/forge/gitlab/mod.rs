@@ -23,12 +23,13 @@ use super::{CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, 
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
+use crate::domain::label::Label;
 use crate::domain::message::Status;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
 use crate::domain::remark::Remark;
-use crate::domain::remote::{GitRemote, RemoteError, RemoteResult};
+use crate::domain::remote::{GitRemote, RemoteError, RemoteResult, unless_gone};
 use crate::domain::review::Review;
 use crate::domain::rights::Access;
 use crate::domain::watch::OpenPull;
@@ -169,6 +170,27 @@ impl Forge for GitLab {
         settled_obstacle(pull, || rules::obstacle(self, repo, pull)).await
     }
 
+    async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<String>> {
+        rules::unpassed_checks(self, &self.merge_request(repo, pull.number).await?, &pull.head).await
+    }
+
+    async fn is_approving(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<bool> {
+        Ok(approvals::read(&self.client, repo, pull.number).await?.is_by(&self.own_login().await?))
+    }
+
+    async fn approve(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<()> {
+        let mut endpoint = merge_requests::ApproveMergeRequest::builder();
+        self.client
+            .send(call(endpoint.project(&repo.path).merge_request(pull.number).sha(pull.head.as_str()).build())?)
+            .await
+    }
+
+    /// GitLab answers 404 if there is none.
+    async fn withdraw_approval(&self, repo: &RepoName, pull: u64, _: &str) -> RemoteResult<()> {
+        let endpoint = merge_requests::UnapproveMergeRequest::builder().project(&repo.path).merge_request(pull).build();
+        unless_gone(self.client.send(call(endpoint)?).await).map(drop)
+    }
+
     /// The project's own setting decides between a merge commit and a fast-forward.
     async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
         let mut endpoint = merge_requests::MergeMergeRequest::builder();
@@ -239,6 +261,20 @@ impl Forge for GitLab {
 
     async fn delete_comment(&self, repo: &RepoName, pull: u64, id: &str) -> RemoteResult<()> {
         notes::delete(&self.client, repo, pull, id).await
+    }
+
+    /// GitLab makes a label that does not exist yet.
+    async fn set_label(&self, repo: &RepoName, pull: u64, label: Option<Label>) -> RemoteResult<()> {
+        let mut endpoint = merge_requests::EditMergeRequest::builder();
+        endpoint.project(&repo.path).merge_request(pull);
+        for each in Label::ALL {
+            if Some(each) == label {
+                endpoint.add_label(each.name())
+            } else {
+                endpoint.remove_label(each.name())
+            };
+        }
+        self.client.send(call(endpoint.build())?).await
     }
 
     /// Here a status is always looked for first.

@@ -4,7 +4,7 @@ use gitlab::api::projects::merge_requests;
 use gitlab::api::projects::repository::commits::CommitStatuses;
 
 use super::client::call;
-use super::wire::{Job, MergeRequest};
+use super::wire::{Job, MergeRequest, Pipeline};
 use super::{GitLab, approvals, statuses};
 use crate::domain::approval::Check;
 use crate::domain::commit::CommitId;
@@ -41,20 +41,10 @@ async fn behind_pipeline(
     if !statuses::tests(gitlab, pipeline, head).await? {
         return Ok(Some(Obstacle::Undecided));
     }
-    let mut endpoint = CommitStatuses::builder();
-    endpoint.project(pipeline.project_id).commit(pipeline.sha.as_str());
-    let mut jobs: Vec<Job> = match gitlab.client.all(call(endpoint.build())?).await {
+    let unmet = match unmet_jobs(gitlab, pipeline).await {
         Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) if found.is_fork() => return Ok(Some(Obstacle::Rule)),
-        jobs => jobs?,
+        unmet => unmet?.into_iter(),
     };
-    // Older versions cannot be asked for one pipeline's.
-    jobs.retain(|job| job.pipeline_id.is_none_or(|id| id == pipeline.id));
-    let is_in_the_way = |job: &Job| match job.status.as_str() {
-        "success" | "skipped" => false,
-        "failed" | "canceled" | "manual" => !job.allow_failure,
-        _ => true,
-    };
-    let unmet = jobs.into_iter().filter(is_in_the_way).map(|job| job.name);
     let (own, names): (Vec<String>, Vec<String>) = unmet.partition(|name| Check::is_own(name));
     let must_be_level = async || Ok(gitlab.project(repo).await?.merge_method.is_some_and(|method| method != "merge"));
     Ok(match () {
@@ -65,4 +55,28 @@ async fn behind_pipeline(
         () if found.diverged_commits_count > Some(0) && must_be_level().await? => Some(Obstacle::Behind),
         () => None,
     })
+}
+
+pub async fn unpassed_checks(gitlab: &GitLab, found: &MergeRequest, head: &CommitId) -> RemoteResult<Vec<String>> {
+    match &found.head_pipeline {
+        Some(pipeline) if statuses::tests(gitlab, pipeline, head).await? => {
+            Ok(unmet_jobs(gitlab, pipeline).await?.into_iter().filter(|name| !Check::is_own(name)).collect())
+        }
+        // Planwire's own status makes one, if nothing else does.
+        _ => Ok(vec!["pipeline".to_owned()]),
+    }
+}
+
+async fn unmet_jobs(gitlab: &GitLab, pipeline: &Pipeline) -> RemoteResult<Vec<String>> {
+    let mut endpoint = CommitStatuses::builder();
+    endpoint.project(pipeline.project_id).commit(pipeline.sha.as_str());
+    let mut jobs: Vec<Job> = gitlab.client.all(call(endpoint.build())?).await?;
+    // Older versions cannot be asked for one pipeline's.
+    jobs.retain(|job| job.pipeline_id.is_none_or(|id| id == pipeline.id));
+    let is_in_the_way = |job: &Job| match job.status.as_str() {
+        "success" | "skipped" => false,
+        "failed" | "canceled" | "manual" => !job.allow_failure,
+        _ => true,
+    };
+    Ok(jobs.into_iter().filter(is_in_the_way).map(|job| job.name).collect())
 }

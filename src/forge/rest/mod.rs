@@ -1,5 +1,6 @@
 //! The REST API that GitHub defined and Gitea follows. A `Dialect` supplies what differs between them.
 
+pub mod labels;
 pub mod remarks;
 pub mod webhook;
 pub mod wire;
@@ -7,13 +8,15 @@ pub mod wire;
 use async_trait::async_trait;
 use http::{HeaderMap, Method};
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::api::{Api, Call, Reply};
 use super::{CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, RepoDetails, settled_obstacle};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
+use crate::domain::approval::Check;
 use crate::domain::commit::{CommitId, PullCommit};
+use crate::domain::label::Label;
 use crate::domain::message::Status;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
@@ -33,7 +36,12 @@ const HOUR_MS: i64 = 3_600_000;
 pub trait Dialect: Send + Sync + Sized {
     const WEBHOOKS: webhook::Format;
     const HAS_MERGE_QUEUES: bool = false;
+    /// The `event` of a review that approves.
+    const APPROVE: &str;
 
+    /// What a label goes by in calls.
+    fn label_key(label: &labels::Known) -> Value;
+    fn withdrawal(review_path: String, why: &str) -> Call;
     async fn git_token(&self, repo: &RepoName) -> RemoteResult<Secret>;
     async fn merge(api: &Api, pull_path: &str, head: &CommitId, method: MergeMethod) -> RemoteResult<Merging>;
     async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>>;
@@ -57,6 +65,11 @@ pub trait Dialect: Send + Sync + Sized {
 
     async fn login_by_email(_: &Api, _email: &str) -> RemoteResult<Option<String>> {
         Ok(None)
+    }
+
+    /// Those that are not statuses.
+    async fn other_checks(_: &Api, _commit_path: &str) -> RemoteResult<Vec<Check>> {
+        Ok(Vec::new())
     }
 
     /// The head at which a pull was merged, where the pull itself does not say.
@@ -83,6 +96,8 @@ pub struct RestForge<D> {
     url: String,
     webhook_secret: Option<Secret>,
     own_login: OnceCell<String>,
+    /// Gitea would let two pulls create the same label twice.
+    labelling: Mutex<()>,
 }
 
 impl<D: Dialect> RestForge<D> {
@@ -94,7 +109,16 @@ impl<D: Dialect> RestForge<D> {
             url: settings.url().to_owned(),
             webhook_secret: settings.webhook_secret.clone(),
             own_login: OnceCell::new(),
+            labelling: Mutex::new(()),
         }
+    }
+
+    /// Those that have not been dismissed, each with its id.
+    async fn own_approvals(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<(u64, Review)>> {
+        let reviews = self.api.list::<wire::Review>(&format!("/repos/{}/pulls/{number}/reviews", repo.path)).await?;
+        let (own, reviews) =
+            (self.own_login().await?, reviews.into_iter().filter_map(|it| Some((it.id, it.decisive()?))));
+        Ok(reviews.filter(|(_, review)| review.approves && review.reviewer.eq_ignore_ascii_case(&own)).collect())
     }
 
     async fn write_comment(&self, method: Method, path: String, body: &str) -> RemoteResult<PostedComment> {
@@ -179,6 +203,30 @@ impl<D: Dialect> Forge for RestForge<D> {
         settled_obstacle(pull, || D::obstacle(self, repo, pull)).await
     }
 
+    async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<String>> {
+        let commit = format!("/repos/{}/commits/{}", repo.path, pull.head);
+        let statuses = wire::latest_checks(self.api.list(&format!("{commit}/statuses")).await?);
+        let checks = statuses.into_iter().chain(D::other_checks(&self.api, &commit).await?);
+        Ok(checks.filter(|check| !check.has_passed && !Check::is_own(&check.name)).map(|check| check.name).collect())
+    }
+
+    async fn is_approving(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<bool> {
+        let approvals = self.own_approvals(repo, pull.number).await?;
+        Ok(approvals.iter().any(|(_, review)| review.commit.as_ref() == Some(&pull.head)))
+    }
+
+    async fn approve(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<()> {
+        let call = Call::new(Method::POST, format!("/repos/{}/pulls/{}/reviews", repo.path, pull.number));
+        self.api.call(call.json(&json!({"event": D::APPROVE, "commit_id": pull.head}))).await.map(drop)
+    }
+
+    async fn withdraw_approval(&self, repo: &RepoName, pull: u64, why: &str) -> RemoteResult<()> {
+        for (id, _) in self.own_approvals(repo, pull).await? {
+            self.api.call(D::withdrawal(format!("/repos/{}/pulls/{pull}/reviews/{id}", repo.path), why)).await?;
+        }
+        Ok(())
+    }
+
     async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
         D::merge(&self.api, &format!("/repos/{}/pulls/{}", repo.path, pull.number), &pull.head, method).await
     }
@@ -237,6 +285,11 @@ impl<D: Dialect> Forge for RestForge<D> {
 
     async fn delete_comment(&self, repo: &RepoName, _: u64, id: &str) -> RemoteResult<()> {
         self.api.call(Call::new(Method::DELETE, format!("/repos/{}/issues/comments/{id}", repo.path))).await.map(drop)
+    }
+
+    async fn set_label(&self, repo: &RepoName, pull: u64, label: Option<Label>) -> RemoteResult<()> {
+        let _alone = self.labelling.lock().await;
+        labels::set::<D>(&self.api, repo, pull, label).await
     }
 
     async fn set_status(&self, repo: &RepoName, status: &Status, may_be_set: bool) -> RemoteResult<()> {

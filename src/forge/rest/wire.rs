@@ -89,6 +89,7 @@ struct RepositoryId {
 
 #[derive(Deserialize)]
 pub struct Review {
+    pub id: u64,
     user: Option<User>,
     state: String,
     commit_id: Option<String>,

@@ -53,7 +53,21 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> R
 fn each_of_slack_alone<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> Result<(), E> {
     use Action::*;
     let question = view::Question::of_plans(every_kind_of_plan().plans.iter());
-    for action in [Apply, Confirm, Plan, Replan, Show, Lock, Unlock, Cancel, Retry, Recheck, Acknowledge] {
+    for action in [
+        Apply,
+        Confirm,
+        ConfirmRemaining,
+        Promote,
+        Plan,
+        Replan,
+        Show,
+        Lock,
+        Unlock,
+        Cancel,
+        Retry,
+        Recheck,
+        Acknowledge,
+    ] {
         visit("slack", Page::Button { action })?;
         visit("slack", Page::Question { action, view: &question })?;
     }
@@ -129,10 +143,21 @@ fn overview() -> view::Overview {
 
 fn notices() -> Vec<Notice> {
     use Deed::*;
-    let of_people =
-        [Planning, PlanningBranch, Applying, Refreshing, Confirmed, Retrying, Rechecking, Cancelled, Acknowledged];
+    let of_people = [
+        Planning,
+        PlanningBranch,
+        Applying,
+        Refreshing,
+        Confirmed,
+        Promoted,
+        Retrying,
+        Rechecking,
+        Cancelled,
+        Acknowledged,
+    ];
     let of_locks = [Locked, Unlocked, ForceUnlocked, Expired, Waiting, Granted, BacklogConfirmed];
     let others = [Resolved, TipConfirmed, Reminder, Merged, Enqueued, NotMerged, Linked, Unlinked];
+    let of_no_ops = [NoOpApproved, NoOpToMerge, NoOpWithdrawn, NoOpStuck];
     let notice = |deed| Notice {
         pull: Some(12),
         by: Some(author()),
@@ -141,10 +166,11 @@ fn notices() -> Vec<Notice> {
         detail: "(detail)".into(),
         locks: locks().drain(..3).collect(),
         others: names(),
+        with_remaining: deed == Confirmed,
         alerts_mention: Some("<!subteam^S0123456789>".into()),
         ..Notice::of(deed, &repo())
     };
-    of_people.into_iter().chain(of_locks).chain(others).map(notice).collect()
+    of_people.into_iter().chain(of_locks).chain(others).chain(of_no_ops).map(notice).collect()
 }
 
 fn refusals() -> Vec<Refusal> {
@@ -240,9 +266,10 @@ fn refusals() -> Vec<Refusal> {
             LinkIsFixed,
         ],
     ];
+    let of_layers = [AwaitsPromotion, NothingToPromote, RemainingIsOff, RemainingNeedsPlan];
     let wrapped = mistakes
         .map(|mistake| Mistake { mistake })
         .into_iter()
         .chain(obstacles.map(|obstacle| Unmergeable { obstacle }));
-    wrapped.chain(of_people).chain(of_subjects).chain(bare.concat()).chain([NothingToUnlink]).collect()
+    wrapped.chain(of_people).chain(of_subjects).chain(bare.concat()).chain(of_layers).chain([NothingToUnlink]).collect()
 }

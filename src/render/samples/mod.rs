@@ -24,6 +24,8 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Page) -> Result<(), E>) -> Re
         "slack",
         Page::Pointer(&view::Pointer { pull: pull_view(&pull()), projects: ["db".to_owned()].into_iter().collect() }),
     )?;
+    let pulls = vec![pull_view(&merged_pull()), pull_view(&pull())];
+    visit("slack", Page::Digest(&view::Digest::of(&repo(), pulls)))?;
     let failing = thread(pull(), Some(every_kind_of_plan()));
     visit("slack", Page::PlanFailed(&failing))?;
     visit(
@@ -111,6 +113,7 @@ fn threads() -> Vec<(view::Thread, bool)> {
     let beyond_approval = ["db".to_owned()].into_iter().collect();
     let finished = [
         thread(pull(), Some(every_kind_of_plan())),
+        thread(pull(), Some(layered())),
         view::Thread { beyond_approval, ..thread(pull(), Some(plain())) },
         thread(Pull { base_branch: "parent".into(), ..pull() }, Some(plain())),
         thread(pull(), Some(results(vec![plan("db", &[], Some(report(Class::Clean, &[])))]))),
@@ -156,6 +159,18 @@ fn every_kind_of_plan() -> RunResults {
     ]);
     results.run.removed = vec!["legacy".into()];
     results
+}
+
+fn layered() -> RunResults {
+    let mocked = || Some(Report { used_mocks: true, ..report(Class::Changes, &[Action::Add]) });
+    let plans = vec![
+        plan("network", &[], Some(report(Class::Changes, &[Action::Add, Action::Output]))),
+        plan("alone", &[], mocked()),
+        plan("db", &["network"], mocked()),
+        plan("dns", &["network"], Some(report(Class::Clean, &[]))),
+        plan("app", &["network", "db"], Some(Report::failed("Error: Unable to find remote state".into()))),
+    ];
+    RunResults::new(results(Vec::new()).run, plans)
 }
 
 fn half_planned() -> RunResults {

@@ -31,7 +31,10 @@ pub fn differences() -> Vec<Difference> {
 
 pub fn all() -> Vec<view::Rollout> {
     let totals = report(Class::Changes, &[Action::Add, Action::Destroy]).totals();
-    let held = |reason, differences| TargetState::Held(Hold { reason, totals, differences, is_void: false });
+    let hold = |reason, differences| Hold { reason, totals, differences, is_void: false, is_expected: false };
+    let held = |reason, differences| TargetState::Held(hold(reason, differences));
+    let next_layer = TargetState::Held(Hold { is_expected: true, ..hold(HoldReason::NotReviewed, vec![]) });
+    let unpromoted = TargetState::Unpromoted { stage: "prod".into(), totals };
     let half_done = Failure {
         completed: vec!["example.add".into()],
         unsaved_state: Some("/data/applies/1/errored.tfstate".into()),
@@ -64,7 +67,7 @@ pub fn all() -> Vec<view::Rollout> {
     let stopped =
         |stage| TargetState::Failed(Failure { stop: Some(cancelled.clone()), ..Failure::new(stage, String::new()) });
     let by_hand = TargetState::Resolved { login: "reviewer".into(), reason: "Imported it".into() };
-    let void = TargetState::Held(Hold { reason: HoldReason::Differs, totals, differences: vec![], is_void: true });
+    let void = TargetState::Held(Hold { is_void: true, ..hold(HoldReason::Differs, vec![]) });
     let orphaned = TargetState::Failed(Failure::new(Stage::Orphaned, String::new()));
     let lost_rights = Stop::Rights { login: "author".into() };
     let stops = [
@@ -86,6 +89,9 @@ pub fn all() -> Vec<view::Rollout> {
         landing(true, Some("planwire.yaml:3: unknown key"), vec![]),
         landing(true, None, holders().into_iter().map(TargetState::Locked).collect()),
         landing(true, None, vec![by_hand, void, stopped(Stage::Plan), stopped(Stage::Apply)]),
+        landing(true, None, vec![next_layer, TargetState::Waiting { blocker: "a".into() }]),
+        landing(true, None, vec![TargetState::Applied { totals }, unpromoted]),
+        landing(true, None, vec![TargetState::Failed(Failure::new(Stage::Mocked, String::new()))]),
         view(Cause::Abandoned, None, vec![held(HoldReason::Provisional, vec![]), orphaned]),
         view(Cause::Branch, asked(Intent::Plan, "-replace=example.add"), vec![held(HoldReason::Requested, vec![])]),
         view(Cause::Branch, asked(Intent::Plan, ""), vec![TargetState::Unchanged]),
@@ -122,8 +128,12 @@ fn view_of(
         cause: rollout.cause,
         order: order.clone(),
         fresh_plan: Some(name.to_string().into()),
-        state,
-        ..Target::sample(1, &name.to_string(), &[])
+        state: state.clone(),
+        ..Target::sample(
+            1,
+            &name.to_string(),
+            if state == (TargetState::Waiting { blocker: "a".into() }) { &["a"] } else { &[] },
+        )
     };
     let targets: Vec<Target> = ('a'..='z').zip(states).map(target).collect();
     rollout.resolved = rollout.problem.is_none() && targets.iter().all(Target::is_over);
@@ -133,6 +143,7 @@ fn view_of(
         commit_url: "https://forge.example/acme/infra/commit/1a2b3c4".into(),
         pull,
         asked_by: order.map(|order| view::Person::named(&order.by.login)),
+        allows_remaining: true,
         acknowledged_by: (rollout.cause == Cause::Abandoned).then(|| "reviewer".into()),
         alerts_mention: Some("<!subteam^S0123456789>".into()),
     };

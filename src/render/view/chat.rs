@@ -29,6 +29,8 @@ pub struct Notice {
     pub locks: Vec<Lock>,
     /// Projects that it does not reach: those still being applied, or still locked.
     pub others: Names,
+    /// The later layers are to be applied too, as long as their plans only create.
+    pub with_remaining: bool,
     pub alerts_mention: Option<String>,
 }
 
@@ -40,6 +42,7 @@ pub enum Deed {
     Applying,
     Refreshing,
     Confirmed,
+    Promoted,
     Retrying,
     Rechecking,
     Cancelled,
@@ -57,6 +60,10 @@ pub enum Deed {
     Merged,
     Enqueued,
     NotMerged,
+    NoOpApproved,
+    NoOpToMerge,
+    NoOpWithdrawn,
+    NoOpStuck,
     Linked,
     Unlinked,
 }
@@ -176,6 +183,7 @@ impl Notice {
             way: None,
             projects,
             detail,
+            with_remaining: false,
             locks: Vec::new(),
             others,
             alerts_mention: None,
@@ -232,6 +240,19 @@ impl Question {
         Self::of(
             plans.map(|plan| (plan.project.name.clone(), plan.report.as_ref().map(Report::totals).unwrap_or_default())),
         )
+    }
+
+    pub fn of_unpromoted(targets: &[Target]) -> Self {
+        let waiting = targets.iter().filter_map(|target| match target.state {
+            TargetState::Unpromoted { totals, .. } => Some((target.project.name.clone(), totals)),
+            _ => None,
+        });
+        let (names, totals): (Vec<String>, Vec<Totals>) = waiting.unzip();
+        Self {
+            projects: names.into_iter().collect(),
+            totals: totals.into_iter().sum::<Totals>().into(),
+            is_backlog: false,
+        }
     }
 
     pub fn of_held(targets: &[Target]) -> Self {

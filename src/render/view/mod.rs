@@ -39,6 +39,17 @@ pub struct Pointer {
     pub projects: Names,
 }
 
+/// The pulls that Planwire has approved as no-ops since the last digest.
+#[derive(Serialize)]
+pub struct Digest {
+    repo: String,
+    count: usize,
+    merged: usize,
+    /// Those that are still open come first.
+    pulls: Vec<Pull>,
+    more: usize,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NextStep {
@@ -85,6 +96,16 @@ pub struct Names {
 impl Thread {
     pub fn of(pull: Option<Pull>, plan: Option<Plan>) -> Self {
         Self { pull, plan, ..Self::default() }
+    }
+}
+
+impl Digest {
+    pub fn of(repo: &Repo, mut pulls: Vec<Pull>) -> Self {
+        const SHOWN: usize = 25;
+        let (count, merged) = (pulls.len(), pulls.iter().filter(|pull| pull.state == "merged").count());
+        pulls.sort_by_key(|pull| (pull.state != "open", pull.number));
+        pulls.truncate(SHOWN);
+        Self { repo: repo.name.path.clone(), count, merged, pulls, more: count.saturating_sub(SHOWN) }
     }
 }
 

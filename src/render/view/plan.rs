@@ -7,10 +7,12 @@ use crate::domain::plan::{Action, Change, Class, Difference, Report, Totals, Ver
 use crate::domain::project::in_layers;
 use crate::domain::run::{Problem, ProjectPlan, RunResults, RunState};
 use crate::domain::text::shorten;
+use crate::render::flowchart;
 
 /// Past this, Slack points to the pull. The most harmful changes come first, so those are the ones shown.
 const CHANGES_SHOWN: usize = 200;
 const ERROR_EXCERPT: usize = 700;
+const MOST_CHARTED: usize = 40;
 
 #[derive(Serialize)]
 pub struct Plan {
@@ -40,6 +42,13 @@ pub struct Plan {
     /// It is for information, and not what a merge or an apply would use.
     is_aside: bool,
     args: String,
+    /// Those that cannot be planned until others are applied.
+    waiting: Names,
+    /// Those whose plans may change once others are applied, the clean ones among them.
+    provisional: Names,
+    provisional_clean: Names,
+    /// The order as Mermaid text, if there is more than one layer.
+    flowchart: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -66,6 +75,10 @@ pub struct Project {
     shares_state_with: Option<String>,
     /// The number of another pull that has applied the project and is not merged.
     live_pull: Option<u64>,
+    is_provisional: bool,
+    used_mocks: bool,
+    /// The projects whose applies may change its plan.
+    awaits: Names,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -116,6 +129,7 @@ impl Plan {
         let is_refused = |plan: &&ProjectPlan| {
             plan.has_effect() && plan.report.as_ref().is_some_and(|report| report.throwaway_state)
         };
+        let provisional = plans.iter().filter(|plan| plan.is_provisional() && plan.class() != Some(Class::Waiting));
         let reports = plans.iter().filter_map(|plan| plan.report.as_ref());
         Self {
             commit: run.head.short().to_owned(),
@@ -136,6 +150,13 @@ impl Plan {
             layers: layered.chunk_by(|a, b| a.0 == b.0).map(layer).collect(),
             clean: named(Class::Clean).collect(),
             failed: named(Class::Failed).collect(),
+            waiting: named(Class::Waiting).collect(),
+            provisional: provisional.clone().map(|plan| plan.project.name.clone()).collect(),
+            provisional_clean: provisional
+                .filter(|plan| !plan.has_effect())
+                .map(|plan| plan.project.name.clone())
+                .collect(),
+            flowchart: is_layered.then(|| chart(plans)).flatten(),
             refused: plans.iter().filter(is_refused).map(|plan| plan.project.name.clone()).collect(),
             removed: run.removed.iter().cloned().collect(),
         }
@@ -160,6 +181,9 @@ impl Project {
             backend_changed: *backend_changed,
             shares_state_with: shares_state_with.clone(),
             live_pull: *live_pull,
+            is_provisional: report.is_some_and(Report::is_provisional),
+            used_mocks: report.is_some_and(|report| report.used_mocks),
+            awaits: report.iter().flat_map(|report| report.awaits.clone()).collect(),
         }
     }
 
@@ -167,6 +191,21 @@ impl Project {
     pub fn in_full(name: &str, report: &Report) -> Self {
         Self { changes: report.changes.clone(), more_changes: 0, ..Self::of(name, Some(report), false) }
     }
+}
+
+/// Of the projects that have an order among them: all, or if that is too many to read, those that matter most.
+fn chart(plans: &[ProjectPlan]) -> Option<String> {
+    let are_ordered = |a: &ProjectPlan, b: &ProjectPlan| {
+        a.project.upstream.contains(&b.project.key) || b.project.upstream.contains(&a.project.key)
+    };
+    let is_eventful = |plan: &ProjectPlan| plan.class() != Some(Class::Clean);
+    let filters: [&dyn Fn(&ProjectPlan, &ProjectPlan) -> bool; 3] =
+        [&|_, _| true, &|a, b| is_eventful(a) || is_eventful(b), &|a, b| is_eventful(a) && is_eventful(b)];
+    let mut choices = filters.into_iter().map(|matters| {
+        let is_shown = |plan: &&ProjectPlan| plans.iter().any(|other| are_ordered(plan, other) && matters(plan, other));
+        plans.iter().filter(is_shown).map(|plan| &plan.project).collect::<Vec<_>>()
+    });
+    choices.find(|shown| (2..=MOST_CHARTED).contains(&shown.len())).map(|shown| flowchart(&shown))
 }
 
 pub(super) fn destroyed<'a>(reports: impl Iterator<Item = &'a Report>) -> Names {

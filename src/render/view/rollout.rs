@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::plan::{Project, Tally, destroyed, excerpt};
 use super::{Lock, Names, Person, Pull};
 use crate::domain::TargetId;
-use crate::domain::button::rollout_stamp;
+use crate::domain::button::{has_remaining_layers, rollout_stamp};
 use crate::domain::gate::HoldReason;
 use crate::domain::plan::{Difference, Report, Totals};
 use crate::domain::project::in_layers;
@@ -26,6 +26,7 @@ pub struct Origin {
     /// `None` for a direct push.
     pub pull: Option<Pull>,
     pub asked_by: Option<Person>,
+    pub allows_remaining: bool,
     pub acknowledged_by: Option<String>,
     pub alerts_mention: Option<String>,
 }
@@ -74,6 +75,11 @@ pub struct Rollout {
     /// All its trouble is that someone cancelled it.
     is_cancelled: bool,
     locks: Vec<Lock>,
+    /// All its trouble is with plans that were known to be provisional.
+    is_next_layer: bool,
+    has_remaining_layers: bool,
+    /// The stage that waits to be promoted.
+    promotion: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -107,6 +113,12 @@ struct Target {
     stop: Option<Stop>,
     resolved_by: Option<String>,
     resolution: String,
+    /// It is held as its reviewers were told that it might be.
+    is_expected: bool,
+    /// Its stage, if that waits to be promoted.
+    promotion: Option<String>,
+    /// What it waits behind needs a person's word, and no mending.
+    is_blocker_well: bool,
 }
 
 #[derive(Serialize)]
@@ -136,8 +148,13 @@ impl Rollout {
         show_diff: bool,
     ) -> Self {
         let ordered = in_layers(targets.iter().collect(), |target| &target.project);
-        let all: Vec<Target> =
+        let mut all: Vec<Target> =
             ordered.iter().map(|(_, target)| Target::of(target, plans.get(&target.id), show_diff)).collect();
+        let is_well = |name: &String| {
+            let blocker = targets.iter().find(|target| target.project.name == *name).map(|target| &target.state);
+            !blocker.is_some_and(TargetState::is_unexpected_trouble)
+        };
+        all.iter_mut().for_each(|target| target.is_blocker_well = target.blocker.as_ref().is_some_and(is_well));
         let has = |states: &[&str]| all.iter().any(|target| states.contains(&target.state));
         let named = |states: &[&str]| {
             all.iter().filter(|target| states.contains(&target.state)).map(|target| target.name.clone()).collect()
@@ -180,6 +197,9 @@ impl Rollout {
             is_cancelled: !troubles.is_empty()
                 && troubles.iter().all(|trouble| matches!(trouble.project.stop, Some(Stop::Cancelled { .. }))),
             locks: Lock::grouped(holders),
+            is_next_layer: !troubles.is_empty() && !targets.iter().any(|target| target.state.is_unexpected_trouble()),
+            has_remaining_layers: has_remaining_layers(targets),
+            promotion: all.iter().find_map(|target| target.promotion.clone()),
             problem: rollout.problem.clone(),
             is_resolved: rollout.resolved,
             done: targets
@@ -240,6 +260,12 @@ impl Target {
             TargetState::Locked(holder) => {
                 Self { blocker: Some(name.clone()), lock: Lock::grouped([holder]).pop(), ..bare }
             }
+            TargetState::Unpromoted { stage, totals } => Self {
+                blocker: Some(name.clone()),
+                promotion: Some(stage.clone()),
+                totals: Some((*totals).into()),
+                ..bare
+            },
             TargetState::Resolved { login, reason } => {
                 Self { resolved_by: Some(login.clone()), resolution: reason.clone(), ..bare }
             }
@@ -255,6 +281,7 @@ impl Target {
                 first_differences: hold.differences.iter().take(DIFFERENCES_SHOWN).cloned().collect(),
                 more_differences: hold.differences.len().saturating_sub(DIFFERENCES_SHOWN),
                 is_void: hold.is_void,
+                is_expected: hold.is_expected,
                 plan,
                 ..bare
             },
@@ -275,5 +302,6 @@ impl Target {
         (self.state, self.reason, self.stage, &self.excerpt) == (other.state, other.reason, other.stage, &other.excerpt)
             && (&self.differences, &self.kept, &self.lock_id) == (&other.differences, &other.kept, &other.lock_id)
             && (&self.completed, &self.stop, self.is_void) == (&other.completed, &other.stop, other.is_void)
+            && self.is_expected == other.is_expected
     }
 }

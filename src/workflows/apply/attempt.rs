@@ -11,7 +11,7 @@ use crate::domain::lock::{Holder, Lock, LockKind};
 use crate::domain::plan::Class;
 use crate::domain::rollout::Cause;
 use crate::domain::takeover::voided_by;
-use crate::domain::target::{Failure, Intent, Order, Stage, Stop, TargetState};
+use crate::domain::target::{Failure, Intent, Order, Remaining, Stage, Stop, TargetState};
 use crate::engine::{ApplyFolder, Ending, SavedPlan};
 use crate::store::{Attempt, NewTarget, new_id};
 use crate::workflows::progress::{self, Touched};
@@ -66,8 +66,10 @@ impl Applying<'_> {
     /// They join the rollout now, and wait, so that they are not forgotten if this apply stops half way.
     async fn add_dependents(&self, Publisher { tx, repo, .. }: &mut Publisher<'_>, fresh: &Fresh) -> Result<()> {
         let present = tx.targets(&self.target.rollout).await?;
-        let asker = self.target.asker().filter(|_| self.target.cause == Cause::Branch);
-        let order = asker.map(|asker| Order::new(Intent::Plan, asker, &[]));
+        let order = self.target.asker().and_then(|asker| match self.target.remaining() {
+            Some(_) => Some(Order { remaining: Some(Remaining::Includes), ..Order::new(Intent::Apply, asker, &[]) }),
+            None => (self.target.cause == Cause::Branch).then(|| Order::new(Intent::Plan, asker, &[])),
+        });
         for dependent in fresh.catalog.dependents(&fresh.project.key) {
             match present.iter().find(|target| target.project.key == dependent.key) {
                 // A recheck may have found it clean while this project was still to be applied.

@@ -19,11 +19,12 @@ use crate::domain::TargetId;
 use crate::domain::commit::CommitId;
 use crate::domain::gate::{Authority, Case, Decision, decide};
 use crate::domain::lock::in_the_way;
-use crate::domain::plan::Reviewed;
+use crate::domain::no_op::Step;
+use crate::domain::plan::{Class, Reviewed};
 use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
 use crate::domain::schedule::is_overtaken;
-use crate::domain::target::{Failure, Intent, Stage, Stop, Target, TargetState};
+use crate::domain::target::{Failure, Intent, Remaining, Stage, Stop, Target, TargetState};
 use crate::store::{Lease, Tx};
 
 /// A fault before the engine starts becomes a failure once it has outlasted this many retries.
@@ -33,6 +34,8 @@ struct Applying<'a> {
     scope: Scope<'a>,
     target: Target,
     lease: Lease,
+    /// The merge is that of a no-op, whose state is to catch up even where merges apply nothing.
+    is_no_op: bool,
 }
 
 pub async fn apply(scope: Scope<'_>, id: &TargetId, failures: u32) -> Result<()> {
@@ -44,9 +47,13 @@ pub async fn apply(scope: Scope<'_>, id: &TargetId, failures: u32) -> Result<()>
     let lease = tx.take_lease(&target.project_id, id).await?.context("another apply holds the project's lease")?;
     let commit = tx.rollout(&target.rollout).await?.commit;
     let attempt = tx.unfinished_attempt(id).await?;
+    let is_no_op = match target.pull.as_ref().filter(|_| target.expected_clean) {
+        Some(pull) => tx.no_op(pull).await?.is_some_and(|no_op| no_op.step != Step::Withdrawn),
+        None => false,
+    };
     tx.commit().await?;
 
-    let applying = Applying { scope, target, lease };
+    let applying = Applying { scope, target, lease, is_no_op };
     if let Some(attempt) = attempt {
         return applying.follow(&attempt).await;
     }
@@ -89,6 +96,11 @@ impl Applying<'_> {
             let failure = Failure::new(Stage::Plan, report.text.clone());
             return self.end((tx, repo), &TargetState::Failed(failure), &fresh.commit).await;
         };
+        let stage = self.scope.config.stages.to_confirm(key).filter(|_| !self.target.is_promoted());
+        let was_provisional = match &self.target.reviewed_plan {
+            Some(reviewed) if report.class != Class::Clean => tx.was_provisional(reviewed).await?,
+            _ => false,
+        };
         let case = Case {
             report,
             fresh: &saved.effects,
@@ -96,10 +108,18 @@ impl Applying<'_> {
             authority: if fresh.was_held { Authority::ConfirmedFile } else { self.authority() },
             confirm_destroys: self.scope.config.confirms_destroys(key),
             skips_clean: self.target.cause == Cause::Pull,
+            was_provisional,
+            may_create: self.scope.config.apply_remaining_layers
+                && self.target.remaining() == Some(Remaining::Includes),
+            needs_promotion: stage.is_some(),
         };
         let state = match decide(&case) {
             Decision::NothingToDo => TargetState::Unchanged,
             Decision::Refuse => TargetState::Failed(Failure::new(Stage::Refused, String::new())),
+            Decision::RefuseMocks => TargetState::Failed(Failure::new(Stage::Mocked, String::new())),
+            Decision::AwaitPromotion => {
+                TargetState::Unpromoted { stage: stage.unwrap_or_default().to_owned(), totals: report.totals() }
+            }
             Decision::Hold(hold) => TargetState::Held(hold),
             Decision::Apply => {
                 let publisher = &mut Publisher { scope: self.scope, tx: &mut tx, repo: &repo };
@@ -119,7 +139,7 @@ impl Applying<'_> {
 
     fn authority(&self) -> Authority {
         match self.target.intent() {
-            None if !self.scope.config.apply_on_merge => Authority::None,
+            None if !self.scope.config.apply_on_merge && !self.is_no_op => Authority::None,
             Some(Intent::Plan) => Authority::Look,
             Some(Intent::Confirm) => Authority::Confirmation,
             Some(Intent::Apply) if self.target.is_refresh() => Authority::Refresh,
@@ -154,7 +174,8 @@ impl Applying<'_> {
     /// The target's own, and for the last landing on its project, those of the earlier ones that were left to it.
     async fn reviewed_plans(&self, tx: &mut Tx, repo: &Repo) -> Result<Vec<Reviewed>> {
         let mut left = tx.live_targets(&repo.id).await?;
-        let is_heir = self.target.cause == Cause::Landing && !is_overtaken(&self.target, &left);
+        let is_applied_by_merge = self.scope.config.apply_on_merge || self.target.order.is_some();
+        let is_heir = self.target.cause == Cause::Landing && is_applied_by_merge && !is_overtaken(&self.target, &left);
         left.retain(|other| {
             let is_earlier =
                 other.project_id == self.target.project_id && other.rollout_number < self.target.rollout_number;

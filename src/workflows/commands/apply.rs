@@ -11,12 +11,13 @@ use crate::domain::lock::LockKind;
 use crate::domain::refusal::Refusal;
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::schedule::is_overtaken;
-use crate::domain::target::{Intent, Order, REFRESH_ONLY, Target, TargetState};
+use crate::domain::target::{Intent, Order, REFRESH_ONLY, Remaining, Target, TargetState};
 use crate::render::view::Deed;
 use crate::store::Tx;
 use crate::workflows::{clearance, locks};
 
 pub async fn apply<'a>(call: &Call<'a>) -> Result<Act<'a>> {
+    ensure!(!call.command.remaining || call.scope.config.apply_remaining_layers, Refusal::RemainingIsOff);
     match (&call.command.plan, call.open_pull()) {
         (Some(stamp), _) => confirm(call, stamp).await,
         (None, Some(tracked)) => open_pull::apply(call, tracked, &[]).await,
@@ -54,8 +55,9 @@ async fn confirm<'a>(call: &Call<'a>, stamp: &str) -> Result<Act<'a>> {
 pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Result<Act<'a>> {
     let mut tx = call.scope.read().await?;
     let (rollout, chosen) = choose(call, &mut tx, id, intent).await?;
+    let later = remaining_after(call, &tx.targets(id).await?, &chosen);
     drop(tx);
-    let projects = keys(chosen.iter().map(|target| &target.project));
+    let projects = keys(chosen.iter().chain(&later).map(|target| &target.project));
     if intent != Intent::Plan {
         call.require_right_to_apply(&projects).await?;
     }
@@ -76,7 +78,15 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
         targets.iter().map(|target| (target.id.clone(), target.fresh_plan.clone())).collect::<Vec<_>>()
     };
     ensure!(now.round == rollout.round && plans(&still_chosen) == plans(&chosen), Refusal::OutOfDate);
+    let (all, stages) = (act.tx.targets(id).await?, &call.scope.config.stages);
     for target in &chosen {
+        // Confirming a stage's own plans is promoting it, but not while an earlier stage is still to be applied.
+        let is_promoted = target.is_promoted()
+            || (intent == Intent::Confirm
+                && target.held_plan().is_some()
+                && all
+                    .iter()
+                    .all(|other| other.state.is_resolved() || !stages.is_before(&other.project, &target.project)));
         let (intent, reviewed) = match (intent, target.held_plan()) {
             (Intent::Confirm, Some(held)) => (Intent::Confirm, Some(held)),
             // A retry of a confirmed plan stands on that confirmation.
@@ -86,14 +96,31 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
             (Intent::Plan, _) => (Intent::Plan, target.reviewed_plan.as_ref()),
             _ => (Intent::Apply, target.reviewed_plan.as_ref()),
         };
-        let order = Order { is_owed: target.is_alarming(), ..Order::new(intent, &call.actor, target.args()) };
+        let remaining = call.command.remaining.then_some(Remaining::Follow);
+        let order = Order {
+            is_owed: target.is_alarming(),
+            is_promoted,
+            remaining,
+            ..Order::new(intent, &call.actor, target.args())
+        };
         act.tx.reorder_target(&target.id, Some(&order), reviewed).await?;
+    }
+    for target in remaining_after(call, &all, &chosen) {
+        let so_far = target.order.clone().unwrap_or_else(|| Order::new(Intent::Apply, &call.actor, &[]));
+        let order = Order { by: call.actor.clone(), remaining: Some(Remaining::Includes), ..so_far };
+        act.tx.reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref()).await?;
     }
     let rollout = Rollout { round: now.round + 1, asked_by: Some(call.actor.clone()), ..now };
     act.tx.save_rollout(&rollout).await?;
     act.name_projects(chosen.iter().map(|target| &target.project));
     act.touched.rollouts.insert(rollout.id.clone());
     act.tell_rollout(rollout).await.map(|()| act)
+}
+
+/// The later layers, if the command is for those too.
+fn remaining_after(call: &Call<'_>, targets: &[Target], chosen: &[Target]) -> Vec<Target> {
+    let remains = |target: &&Target| call.command.remaining && chosen.iter().any(|first| target.remains_after(first));
+    targets.iter().filter(remains).cloned().collect()
 }
 
 async fn choose(call: &Call<'_>, tx: &mut Tx, id: &RolloutId, intent: Intent) -> Result<(Rollout, Vec<Target>)> {
@@ -119,6 +146,7 @@ async fn choose(call: &Call<'_>, tx: &mut Tx, id: &RolloutId, intent: Intent) ->
         if let Some(holder) = selected.iter().find_map(|target| target.state.lock()) {
             bail!(Refusal::Locked { holder: holder.clone() });
         }
+        ensure!(!selected.iter().any(|target| target.state.is_unpromoted()), Refusal::AwaitsPromotion);
         ensure!(!selected.iter().any(|target| target.state.is_under_way()), Refusal::AlreadyApplying);
         bail!(if intent == Intent::Confirm { Refusal::OutOfDate } else { Refusal::NothingToRetry });
     }

@@ -13,6 +13,8 @@ use crate::store::{NewTarget, new_id};
 
 /// Nobody has reviewed its plans, so they are held for confirmation. Only a refresh needs none.
 pub async fn request<'a>(call: &Call<'a>, intent: Intent, args: &[String]) -> Result<Act<'a>> {
+    // Nothing would have been seen by anyone, not even a first layer.
+    ensure!(!call.command.remaining, Refusal::RemainingNeedsPlan);
     let projects = chosen_projects(call).await?;
     ensure!(!projects.is_empty(), Refusal::NoProjects);
     if intent != Intent::Plan {

@@ -140,6 +140,7 @@ impl<'a> Call<'a> {
     pub async fn begin(&self, deed: Deed) -> Result<Act<'a>> {
         let mut act = Act::begin(self.scope, deed, &self.actor).await?;
         self.check_stamp(&mut act.tx).await?;
+        act.notice.with_remaining = self.command.remaining;
         act.is_elsewhere = self.command.address.is_some();
         if let Some(seen) = &self.focus.pull {
             let now = act.tx.pull(&seen.id).await?;

@@ -52,8 +52,12 @@ pub async fn resolve<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     Ok(act)
 }
 
+/// With nothing else wrong in a merge, that is also the way out of a wait for a confirmation or a promotion.
 async fn troubled(call: &Call<'_>, tx: &mut Tx) -> Result<Vec<Target>> {
-    Ok(call.live_targets(tx).await?.into_iter().filter(Target::is_alarming).collect())
+    let (alarming, mut others): (Vec<_>, Vec<_>) =
+        call.live_targets(tx).await?.into_iter().partition(Target::is_alarming);
+    others.retain(|target| target.is_owed() && target.state.is_expected_wait() && target.state.lock().is_none());
+    Ok(if alarming.is_empty() && !call.focus.is_repo() { others } else { alarming })
 }
 
 /// Goes on from the new tip of a rewritten branch, as if that had been pushed directly.

@@ -16,6 +16,7 @@ mod locks;
 mod look;
 mod open_pull;
 mod plan;
+mod promote;
 mod reply;
 
 use anyhow::{Result, anyhow, ensure};
@@ -121,6 +122,7 @@ async fn dispatch(call: Call<'_>) -> Result<Done<'_>> {
     let act = match call.command.verb {
         Verb::Plan => plan::plan(&call).await?,
         Verb::Apply => apply::apply(&call).await?,
+        Verb::Promote => promote::promote(&call).await?,
         Verb::Refresh => apply::refresh(&call).await?,
         Verb::Lock => locks::lock(&call).await?,
         Verb::Unlock => locks::unlock(&call).await?,

@@ -5,12 +5,13 @@ use anyhow::{Result, bail, ensure};
 use super::call::{Act, Call, keys, require_unpaused};
 use crate::domain::Timestamp;
 use crate::domain::plan::Class;
+use crate::domain::project::Project;
 use crate::domain::pull::TrackedPull;
 use crate::domain::refusal::Refusal;
 use crate::domain::review::last_shown_before;
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::run::{ProjectPlan, RunResults, RunState};
-use crate::domain::target::{Intent, Order, Stop, Target, TargetState};
+use crate::domain::target::{Intent, Order, Remaining, Stop, Target, TargetState};
 use crate::render::view::Deed;
 use crate::store::{NewTarget, Tx, new_id};
 use crate::workflows::{clearance, locks, progress};
@@ -40,12 +41,14 @@ pub async fn apply<'a>(call: &Call<'a>, tracked: &TrackedPull, args: &[String]) 
 
     locks::queue(&mut act.parts().0, tracked, &projects, &call.actor.login).await?;
     let order = Order::new(Intent::Apply, &call.actor, args);
+    let later = Order { remaining: call.command.remaining.then_some(Remaining::Includes), ..order.clone() };
+    let is_later = |project: &Project| chosen.iter().any(|first| project.upstream.contains(&first.project.key));
     let rollout =
         Rollout::new(new_id().into(), Cause::Pull, tracked.pull.head.clone(), Some(tracked.id.clone()), act.tx.now);
     let targets: Vec<NewTarget> = projects
         .into_iter()
         .map(|project| NewTarget {
-            order: Some(&order),
+            order: Some(if is_later(project) { &later } else { &order }),
             reviewed: approved.plan_of(&project.key),
             ..NewTarget::of(project)
         })
@@ -87,7 +90,10 @@ async fn left_to_apply(call: &Call<'_>, tx: &mut Tx, current: &RunResults) -> Re
         let is_open = plan.class() != Some(Class::Clean) && !applied.contains(&plan.project.key);
         is_open
             && chosen.iter().all(|own| own.id != plan.id)
-            && chosen.iter().any(|own| own.project.upstream.contains(&plan.project.key))
+            && chosen.iter().any(|own| {
+                own.project.upstream.contains(&plan.project.key)
+                    || call.scope.config.stages.is_before(&plan.project, &own.project)
+            })
     };
     let projects = names(&mut current.plans.iter().filter(is_skipped));
     ensure!(projects.is_empty(), Refusal::UpstreamFirst { projects });

@@ -6,7 +6,7 @@ use crate::domain::commit::{Commit, CommitId};
 use crate::domain::plan::uncovered;
 use crate::domain::project::Project;
 use crate::domain::pull::{Repo, TrackedPull};
-use crate::domain::review::reviewed_run;
+use crate::domain::review::{last_shown_before, reviewed_run};
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::run::ProjectPlan;
 use crate::domain::takeover::{Arrival, after_landing};
@@ -71,7 +71,7 @@ impl Step {
         let impact = match objects.has(&since).await? {
             true => objects.impact_with(&since, tip, unsettled.collect()).await?,
             false => objects.catalog(tip).await?.map(|catalog| {
-                catalog.widen(Impact { affected: catalog.all(), removed: Vec::new() }, unsettled.collect())
+                catalog.widen(Impact { affected: catalog.all(), ..Impact::default() }, unsettled.collect())
             }),
         };
         Ok(Self {
@@ -102,7 +102,7 @@ impl Step {
         }
 
         let reviewed = reviewed_plans(tx, self.pull.as_ref()).await?;
-        let Impact { affected, removed } = self.impact.unwrap_or_default();
+        let Impact { affected, removed, .. } = self.impact.unwrap_or_default();
         let mut added = Vec::new();
         let changed = affected.iter().chain(&removed).map(|project| (project, false));
         for (project, is_dependent) in changed.chain(self.dependents.iter().map(|project| (project, true))) {
@@ -162,7 +162,16 @@ async fn start_of(scope: Scope<'_>, repo: &Repo) -> Result<(CommitId, Option<Rol
 
 async fn reviewed_plans(tx: &mut Tx, tracked: Option<&TrackedPull>) -> Result<Vec<ProjectPlan>> {
     let Some(TrackedPull { id, pull, approved_at, .. }) = tracked else { return Ok(Vec::new()) };
-    match reviewed_run(pull, *approved_at, &tx.runs(id).await?) {
+    let (runs, no_op) = (tx.runs(id).await?, tx.no_op(id).await?.filter(|no_op| no_op.stands_behind(&pull.head)));
+    let reviewed = match no_op {
+        // No person need have merged it, so a plan that was merely on the pull by then counts for nothing.
+        Some(no_op) => {
+            let approved = approved_at.and_then(|at| last_shown_before(pull, at, &runs));
+            approved.into_iter().chain(runs.iter().find(|run| run.id == no_op.run)).max_by_key(|run| run.number)
+        }
+        None => reviewed_run(pull, *approved_at, &runs),
+    };
+    match reviewed {
         Some(run) => Ok(tx.results(run).await?.plans),
         None => Ok(Vec::new()),
     }

@@ -3,6 +3,7 @@
 //! It runs inside the transaction that changed the state. Doing it again changes nothing, so callers need not know
 //! which messages are affected.
 
+mod digest;
 mod incident;
 mod mirror;
 mod notice;
@@ -19,6 +20,7 @@ use anyhow::Result;
 pub use self::incident::is_alert;
 pub use self::notice::Audience;
 pub use self::routes::is_pointer;
+pub use self::standing::Standing;
 use super::app::Scope;
 use super::identity;
 use crate::config::{ChannelId, SlackDetail};

@@ -126,7 +126,7 @@ impl Publisher<'_> {
         self.put_in_channel(&format!("backlog:{}:{stamp}", lock.id), Message::Slack(message)).await
     }
 
-    async fn put_in_channel(&mut self, name: &str, message: Message) -> Result<()> {
+    pub(super) async fn put_in_channel(&mut self, name: &str, message: Message) -> Result<()> {
         self.tx
             .put_message(&self.repo.name, &slack_lane(&self.repo.id), &format!("{}:{name}", self.repo.id), &message)
             .await

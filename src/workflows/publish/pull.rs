@@ -1,4 +1,4 @@
-//! The messages of a pull: its Slack root and summaries, and its comment.
+//! The messages of a pull: its Slack root and summaries, its comment and its label.
 
 use anyhow::Result;
 
@@ -7,15 +7,19 @@ use super::{Publisher, part_key, root_key};
 use crate::config::{MirrorMode, Notify};
 use crate::domain::button::About;
 use crate::domain::job::Job;
-use crate::domain::message::Shown;
+use crate::domain::label::Label;
+use crate::domain::message::{Message, Shown};
+use crate::domain::no_op::Verdict;
 use crate::domain::pull::TrackedPull;
 use crate::domain::run::{Run, RunResults, RunState, SummarySlot, summary_slot};
 use crate::render::{Page, view};
+use crate::workflows::no_op;
 
 impl Publisher<'_> {
     pub async fn pull(&mut self, tracked: &TrackedPull) -> Result<()> {
         let standing = self.standing(tracked).await?;
-        let summary = self.place_summary(tracked, &standing).await?;
+        let is_left_to_digest = standing.no_op != Verdict::No && self.digest_speaks_for(tracked).await?;
+        let summary = if is_left_to_digest { None } else { self.place_summary(tracked, &standing).await? };
         if summary.is_some() || self.has_thread(tracked).await? {
             self.put_root(tracked, &standing).await?;
         }
@@ -33,7 +37,19 @@ impl Publisher<'_> {
             }
             self.waiting(tracked, &standing).await?;
         }
+        if tracked.pull.is_open() {
+            self.put_label(tracked, standing.current.as_ref().and_then(Label::of)).await?;
+            no_op::consider(self, tracked, &standing).await?;
+        }
         self.put_head_statuses(tracked, &standing).await
+    }
+
+    async fn put_label(&mut self, tracked: &TrackedPull, label: Option<Label>) -> Result<()> {
+        let (key, label) = (format!("label:{}", tracked.id), label.filter(|_| self.scope.config.labels));
+        if label.is_none() && !self.tx.has_message(&key).await? {
+            return Ok(());
+        }
+        self.tx.put_message(&self.repo.name, &key, &key, &Message::Label { pull: tracked.pull.number, label }).await
     }
 
     /// A run that is for information gets messages of its own, once it has ended.
@@ -72,7 +88,8 @@ impl Publisher<'_> {
         }
         let buttons = match &standing.rollout {
             Some((rollout, targets))
-                if !pull.is_open() || targets.iter().any(|target| target.held_plan().is_some()) =>
+                if !pull.is_open()
+                    || targets.iter().any(|target| target.held_plan().is_some() || target.state.is_unpromoted()) =>
             {
                 self.rollout_buttons(rollout, targets)
             }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use sha2::{Digest, Sha256};
 
 use super::{Publisher, slack_lane};
-use crate::domain::button::{About, rollout_actions, rollout_stamp};
+use crate::domain::button::{About, Action, rollout_actions, rollout_stamp};
 use crate::domain::incident::Subject;
 use crate::domain::message::{APPLY_STATUS, Button, Status};
 use crate::domain::pull::TrackedPull;
@@ -37,10 +37,15 @@ impl Publisher<'_> {
             result_key(rollout, targets, said.iter().any(|key| key.starts_with(&format!("{}:result:", rollout.id))));
         let thread = match &tracked {
             Some(tracked) => {
-                if result.is_some() || targets.iter().any(Target::is_alarming) || self.has_thread(tracked).await? {
+                let is_left_to_digest = rollout.asked_by.is_none()
+                    && targets.iter().all(|target| target.state.has_run_through())
+                    && self.tx.no_op(&tracked.id).await?.is_some_and(|no_op| no_op.stands_behind(&tracked.pull.head))
+                    && self.digest_speaks_for(tracked).await?;
+                let has_news = (result.is_some() && !is_left_to_digest) || targets.iter().any(Target::is_alarming);
+                if has_news || self.has_thread(tracked).await? {
                     self.ensure_root(tracked).await?;
                 }
-                Some(&tracked.id.0)
+                Some(&tracked.id.0).filter(|_| !is_left_to_digest)
             }
             None => self.own_root(rollout, targets).await?.then_some(&rollout.id.0),
         };
@@ -70,7 +75,12 @@ impl Publisher<'_> {
 
     pub(super) fn rollout_buttons(&self, rollout: &Rollout, targets: &[Target]) -> Vec<Button> {
         let (about, stamp) = (About::Rollout(rollout.id.clone()), rollout_stamp(rollout, targets));
-        self.buttons(&rollout_actions(targets), about, &stamp, &view::Question::of_held(targets))
+        let buttons = |action: Action| {
+            let question =
+                if action == Action::Promote { view::Question::of_unpromoted } else { view::Question::of_held };
+            self.buttons(&[action], about.clone(), &stamp, &question(targets))
+        };
+        rollout_actions(targets, self.scope.config.apply_remaining_layers).into_iter().flat_map(buttons).collect()
     }
 
     pub async fn rollout_view(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<view::Rollout> {
@@ -96,6 +106,7 @@ impl Publisher<'_> {
                 Some(actor) => Some(self.person(&actor.login).await?),
                 None => None,
             },
+            allows_remaining: self.scope.config.apply_remaining_layers,
             acknowledged_by: incident.and_then(|incident| incident.acknowledged_by),
             // With routes, a resolved alert no longer shows whose trouble it was.
             alerts_mention: self
@@ -120,6 +131,7 @@ fn result_key(rollout: &Rollout, targets: &[Target], has_reported: bool) -> Opti
     let is_wanted = rollout.asked_by.is_some() || rollout.cause == Cause::Abandoned || rollout.problem.is_some();
     let has_news = is_wanted || has_reported || states().any(|state| *state != TargetState::Unchanged);
     let mark = |target: &Target| match (&target.state, rollout.cause.is_owed()) {
+        (TargetState::Unpromoted { stage, .. }, _) => stage.clone(),
         (state, true) => state.word().to_owned(),
         // A held plan that goes out of date edits its own message.
         (TargetState::Held(_) | TargetState::Waiting { .. } | TargetState::Dropped { stop: Stop::Replaced }, false) => {

@@ -88,8 +88,10 @@ impl<'a> Publisher<'a> {
     }
 }
 
-/// Those in trouble, or where there is none, those that a lock keeps waiting.
+/// Those in trouble, or where there is none, those that wait for a person.
 fn needing_attention(targets: &[Target]) -> impl Iterator<Item = &Target> {
     let has_trouble = targets.iter().any(Target::is_alarming);
-    targets.iter().filter(move |target| if has_trouble { target.is_alarming() } else { target.state.lock().is_some() })
+    targets
+        .iter()
+        .filter(move |target| if has_trouble { target.is_alarming() } else { target.state.is_expected_wait() })
 }

@@ -6,6 +6,7 @@ use super::Publisher;
 use crate::domain::button::{Action, pull_stamp};
 use crate::domain::lock::{Lock, LockKind, rivals_of};
 use crate::domain::message::StatusState;
+use crate::domain::no_op::Verdict;
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::{Pull, TrackedPull};
 use crate::domain::review::reviewed_run;
@@ -27,6 +28,7 @@ pub struct Standing {
     /// Those that it holds or waits for.
     pub locks: Vec<Lock>,
     pub needs_approval: bool,
+    pub no_op: Verdict,
     pub stamp: String,
     pub view: view::Thread,
 }
@@ -67,7 +69,9 @@ impl Publisher<'_> {
         view.locks = view::Lock::grouped(locks.iter().filter(|lock| lock.is_held).map(|lock| &lock.holder));
         let needs_approval = !beyond_approval.is_empty();
         view.beyond_approval = beyond_approval.into_iter().collect();
-        let mut standing = Standing { runs, current, applied, rollout, locks, needs_approval, stamp, view };
+        let rule = self.scope.config.no_op.as_ref();
+        let no_op = rule.map_or(Verdict::No, |rule| rule.judge(pull, &self.repo.apply_branch, current.as_ref()));
+        let mut standing = Standing { runs, current, applied, rollout, locks, needs_approval, no_op, stamp, view };
         standing.view.left_to_apply = standing.left_to_apply();
         standing.view.next = self.next_step(tracked, &standing);
         Ok(standing)
@@ -101,7 +105,7 @@ impl Publisher<'_> {
         Some(match () {
             () if current.has_failed() => view::NextStep::Mend,
             () if has_applied && standing.head_apply_status() == StatusState::Success => view::NextStep::MergeApplied,
-            () if standing.left_to_apply().count == 0 => return None,
+            () if standing.left_to_apply().count == 0 || standing.no_op != Verdict::No => return None,
             () if current.plans.iter().flat_map(|plan| &plan.report).any(|report| report.live_pull.is_some()) => {
                 view::NextStep::Wait
             }

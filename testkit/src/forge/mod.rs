@@ -164,6 +164,27 @@ impl Forge {
         self.call(role, Method::POST, &format!("pulls/{number}/reviews"), review).await;
     }
 
+    pub async fn labels(&self, number: u64) -> Vec<String> {
+        let labels = match self.kind {
+            Kind::GitLab => self.get(&format!("merge_requests/{number}")).await["labels"].take(),
+            _ => self.get(&format!("issues/{number}/labels")).await,
+        };
+        let name = |label: &Value| label.get("name").unwrap_or(label).as_str().unwrap().to_owned();
+        labels.as_array().unwrap().iter().map(name).collect()
+    }
+
+    pub async fn is_approved_by_bot(&self, number: u64) -> bool {
+        let approvals = match self.kind {
+            Kind::GitLab => self.get(&format!("merge_requests/{number}/approvals")).await["approved_by"].take(),
+            _ => self.get(&format!("pulls/{number}/reviews")).await,
+        };
+        let stands = |review: &&Value| {
+            review.get("state").is_none_or(|state| state == "APPROVED") && review["dismissed"] != true
+        };
+        let mut standing = approvals.as_array().unwrap().iter().filter(stands);
+        standing.any(|review| review["user"]["login"] == self.bot || review["user"]["username"] == self.bot)
+    }
+
     pub async fn is_merged(&self, number: u64) -> bool {
         let list = if self.kind == Kind::GitLab { "merge_requests" } else { "pulls" };
         !self.get(&format!("{list}/{number}")).await["merged_at"].is_null()

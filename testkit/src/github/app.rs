@@ -37,6 +37,8 @@ pub fn permission_for(method: &str, path: &[&str]) -> Option<&'static str> {
         ("GET", ["branches", ..]) => "contents=read",
         ("GET", ["commits", _, "statuses"]) => "statuses=read",
         ("GET", ["commits", _, "check-runs"]) => "checks=read",
+        // GitHub's documentation says that `pull_requests` will do, and it does not.
+        ("POST", ["labels"]) => "issues=write",
         (_, ["statuses", _]) => "statuses=write",
         (_, ["pulls", _, "merge" | "merge-async", ..]) => "contents=write",
         ("GET", _) => "pull_requests=read",

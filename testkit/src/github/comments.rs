@@ -49,9 +49,10 @@ impl Repo {
             _ => return Err((422, "Unprocessable Entity")),
         };
         let id = number * 1000 + pull.reviews.len();
+        let (body, commit) = (request.body["body"].as_str().unwrap_or_default(), request.body["commit_id"].as_str());
         let review = json!({
             "author_association": "MEMBER", "_links": links("html pull_request"),
-            "id": id, "user": user(login), "state": state, "body": request.body["body"], "commit_id": pull.head,
+            "id": id, "user": user(login), "state": state, "body": body, "commit_id": commit.unwrap_or(&pull.head),
             "submitted_at": now(), "html_url": format!("{}/{}/pull/{number}#pullrequestreview-{id}", request.site_url, self.name),
         });
         let review = node(review, "pull_request_url");

@@ -3,6 +3,7 @@
 mod api;
 mod app;
 mod comments;
+mod labels;
 mod merge;
 mod model;
 mod openapi;
@@ -36,8 +37,8 @@ pub const OTHER_BOT_TOKEN: &str = "ghs_other-bot";
 pub const APP_ID: u64 = 4242;
 pub const APP_LOGIN: &str = "planwire[bot]";
 /// What the manual asks for, and so all that Planwire's token and its App get.
-pub const LEAST_PERMISSIONS: &str = "contents=read,pull_requests=write,statuses=write";
-pub const MERGING_PERMISSIONS: &str = "contents=write,pull_requests=write,statuses=write,checks=read";
+pub const LEAST_PERMISSIONS: &str = "contents=read,issues=write,pull_requests=write,statuses=write";
+pub const MERGING_PERMISSIONS: &str = "contents=write,issues=write,pull_requests=write,statuses=write,checks=read";
 
 #[derive(Clone)]
 pub struct GitHub(Arc<Mutex<Site>>);

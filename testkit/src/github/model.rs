@@ -52,6 +52,7 @@ pub struct Repo {
     /// Newest first, with their commits.
     pub statuses: Vec<(String, Value)>,
     pub check_runs: Vec<Value>,
+    pub labels: Vec<Value>,
     pub queue: Vec<Group>,
     /// Webhooks that are yet to be sent: the event's name and its payload.
     pub events: Vec<(&'static str, Value)>,
@@ -79,6 +80,7 @@ pub struct Pull {
     pub is_closed: bool,
     pub merge: Option<Merge>,
     pub reviews: Vec<Value>,
+    pub labels: Vec<Value>,
     pub updated_at: String,
 }
 
@@ -151,9 +153,22 @@ impl Site {
 
 impl Repo {
     pub fn new(name: &str, git: Git) -> Self {
-        let (pulls, comments, statuses, check_runs, queue, events, protection, branches) = Default::default();
+        let (pulls, comments, statuses, check_runs, labels, queue, events, protection, branches) = Default::default();
         let name = name.to_owned();
-        Self { name, git, pulls, comments, comments_made: 0, statuses, check_runs, queue, events, protection, branches }
+        Self {
+            name,
+            git,
+            pulls,
+            comments,
+            comments_made: 0,
+            statuses,
+            check_runs,
+            labels,
+            queue,
+            events,
+            protection,
+            branches,
+        }
     }
 
     pub fn announce(&mut self, event: &'static str, action: &str, number: usize) {

@@ -27,10 +27,15 @@ impl Repo {
                     run["head_sha"] == *commit
                         && request.query.get("check_name").is_none_or(|name| run["name"] == *name)
                 };
-                let runs: Vec<&Value> = self.check_runs.iter().filter(is_wanted).collect();
+                let mut runs: Vec<&Value> = self.check_runs.iter().rev().filter(is_wanted).collect();
+                // Of several runs of one check, only the latest is listed.
+                runs.sort_by_key(|run| run["name"].as_str());
+                runs.dedup_by_key(|run| run["name"].clone());
                 Ok((200, json!({"total_count": runs.len(), "check_runs": runs})))
             }
             ("POST", ["check-runs"]) => self.add_check_run(&request.body).await,
+            ("GET", ["labels"]) => Ok((200, self.labels.clone().into())),
+            ("POST", ["labels"]) => self.create_label(&request.body),
             ("GET", ["issues", "comments"]) => self.list_comments(request, |comment| comment.path.is_none()),
             (_, ["issues", "comments", id]) => self.change_comment(request, id.parse().map_err(|_| NOT_FOUND)?),
             (_, ["pulls" | "issues", number, ..]) => {
@@ -118,6 +123,18 @@ impl Repo {
             }
             ("GET", ["pulls", _, "reviews"]) => return Ok((200, pull.reviews.clone().into())),
             ("POST", ["pulls", _, "reviews"]) => return self.add_review(request, number),
+            ("PUT", ["pulls", _, "reviews", id, "dismissals"]) => {
+                let review =
+                    pull.reviews.iter_mut().find(|review| review["id"].as_u64() == id.parse().ok()).ok_or(NOT_FOUND)?;
+                if !matches!(review["state"].as_str(), Some("APPROVED" | "CHANGES_REQUESTED")) {
+                    return Err((422, "Can not dismiss this review"));
+                }
+                review["state"] = json!("DISMISSED");
+                let review = review.clone();
+                self.announce("pull_request_review", "dismissed", number);
+                return Ok((200, review));
+            }
+            (_, ["issues", _, "labels", rest @ ..]) => return self.answer_on_labels(request, number, rest),
             ("GET", ["pulls", _, "commits"]) => {
                 let range = format!("{}..{}", pull.merge.as_ref().map_or(&pull.base, |merge| &merge.onto), pull.head);
                 let commits = self.git.commits(&range).await.into_iter().take(250);

@@ -7,6 +7,7 @@ use super::REPO;
 use super::api::{Answer, NOT_FOUND, Request};
 use super::merge::Merge;
 use super::model::{Site, stamp};
+use crate::forge::Role;
 
 #[derive(Default)]
 pub struct MergeRequest {
@@ -22,6 +23,7 @@ pub struct MergeRequest {
     /// A push takes none of them away.
     pub approvals: Vec<(&'static str, DateTime<Utc>)>,
     pub objectors: Vec<&'static str>,
+    pub labels: Vec<String>,
     pub head_pipeline: Option<u64>,
     pub updated_at: DateTime<Utc>,
     /// Whether it can merge is worked out when someone asks, and known the time after.
@@ -35,6 +37,10 @@ impl MergeRequest {
 
     pub fn is_draft(&self) -> bool {
         self.title.starts_with("Draft:")
+    }
+
+    fn is_approved_by(&self, login: &str) -> bool {
+        self.approvals.iter().any(|(approver, _)| *approver == login)
     }
 
     fn state(&self) -> &'static str {
@@ -76,6 +82,13 @@ impl Site {
                 };
                 (200, found.objectors.iter().map(reviewer).collect())
             }
+            ("POST", ["approve"]) if !request.admits("sha", found.head()) => {
+                return Err((409, "SHA does not match HEAD of source branch"));
+            }
+            ("POST", ["approve"]) if found.is_approved_by(request.login) && request.login == Role::Bot.login() => {
+                return Err((401, "401 Unauthorized"));
+            }
+            ("POST", ["unapprove"]) if !found.is_approved_by(request.login) => return Err(NOT_FOUND),
             // The real GitLab takes a request for changes through its own pages only.
             ("POST", [verdict @ ("approve" | "unapprove" | "request_changes")]) => {
                 (201, self.review(request.login, iid, verdict))
@@ -168,6 +181,9 @@ impl Site {
             found.base = base.to_owned();
             found.versions.push((found.head().to_owned(), Utc::now()));
         }
+        let listed = |name| request.get(name).into_iter().flat_map(|list| list.split(',')).filter(|it| !it.is_empty());
+        found.labels.retain(|label| listed("remove_labels").chain(listed("add_labels")).all(|other| other != label));
+        found.labels.extend(listed("add_labels").map(str::to_owned));
         found.is_closed = request.get("state_event").map_or(found.is_closed, |event| event == "close");
         self.changed(iid, request.get("state_event").unwrap_or("update"));
         self.request_json(iid)
@@ -229,6 +245,7 @@ impl Site {
             "author": self.user(found.author),
             "state": found.state(),
             "draft": found.is_draft(),
+            "labels": found.labels,
             "sha": found.head(),
             "source_branch": found.branch,
             "target_branch": found.base,

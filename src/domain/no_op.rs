@@ -1,0 +1,235 @@
+//! Pulls that change no infrastructure, such as a bot's version bumps, and that Planwire may finish by itself.
+
+use chrono::{NaiveTime, Timelike};
+use serde::{Deserialize, Serialize};
+
+use super::commit::CommitId;
+use super::glob::Glob;
+use super::plan::{Action, Class, Report};
+use super::pull::Pull;
+use super::run::{RunResults, RunState};
+use super::{PullId, RunId, Timestamp};
+
+const DAY_MS: i64 = 86_400_000;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub authors: Vec<String>,
+    pub files: Vec<Glob>,
+    #[serde(default)]
+    pub allow_moves: bool,
+    #[serde(default)]
+    pub merge: bool,
+    pub digest_at: Option<TimeOfDay>,
+}
+
+/// In UTC.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct TimeOfDay(NaiveTime);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    No,
+    /// Nothing speaks against it so far, but its plans are not all there, up to date and on the pull.
+    NotYet,
+    Yes,
+}
+
+/// What Planwire has done about one head of a pull.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NoOp {
+    pub pull: PullId,
+    pub head: CommitId,
+    /// The last run that met the rule.
+    pub run: RunId,
+    pub step: Step,
+    pub approved_at: Option<Timestamp>,
+    pub is_digested: bool,
+}
+
+/// Each of the first and third is recorded before the forge is called, whose answer may be lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Approving,
+    Approved,
+    Merging,
+    /// The forge has merged it, or has put it in a merge queue.
+    HandedOver,
+    /// It is left to people.
+    GivenUp,
+    Withdrawn,
+    /// The approval was withdrawn when the merge might no longer be stopped.
+    Recalled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    Approve,
+    Merge,
+    Withdraw,
+}
+
+impl Rule {
+    /// `current` is the run of the pull's head.
+    pub fn judge(&self, pull: &Pull, apply_branch: &str, current: Option<&RunResults>) -> Verdict {
+        let is_listed = self.authors.iter().any(|author| author.eq_ignore_ascii_case(&pull.author));
+        let is_ordinary = !pull.is_fork && !pull.is_draft && pull.base_branch == apply_branch;
+        let Some(results @ RunResults { run, plans }) = current.filter(|_| is_listed && is_ordinary) else {
+            return Verdict::No;
+        };
+        let is_allowed = |file: &String| self.files.iter().any(|glob| glob.matches(file));
+        let is_harmless = run.problem.is_none()
+            && run.removed.is_empty()
+            && run.changed_files.iter().flatten().all(is_allowed)
+            && plans.iter().flat_map(|plan| &plan.report).all(|report| self.allows(report));
+        match run.state {
+            _ if !is_harmless => Verdict::No,
+            RunState::Planning => Verdict::NotYet,
+            RunState::Planned if plans.is_empty() || results.has_failed() || run.changed_files.is_none() => Verdict::No,
+            RunState::Planned if run.stale || run.visible_at.is_none() => Verdict::NotYet,
+            RunState::Planned => Verdict::Yes,
+            RunState::Superseded | RunState::Discarded | RunState::Cancelled => Verdict::No,
+        }
+    }
+
+    fn allows(&self, report: &Report) -> bool {
+        let only_moves = report.changes.iter().all(|change| change.action == Action::Move && !change.imported);
+        let is_sound = !report.backend_changed && report.live_pull.is_none() && !report.throwaway_state;
+        !report.is_provisional()
+            && (report.class == Class::Clean
+                || (report.class == Class::StateOnly && self.allow_moves && only_moves && is_sound))
+    }
+}
+
+/// What is to be done next for an open pull.
+pub fn next_task(verdict: Verdict, merges: bool, head: &CommitId, so_far: Option<&NoOp>) -> Option<Task> {
+    let standing = so_far.filter(|no_op| !matches!(no_op.step, Step::Withdrawn | Step::Recalled));
+    match (verdict, standing.map(|no_op| no_op.step)) {
+        (_, Some(_)) if verdict == Verdict::No || standing.is_some_and(|no_op| no_op.head != *head) => {
+            Some(Task::Withdraw)
+        }
+        (Verdict::Yes, None | Some(Step::Approving)) => Some(Task::Approve),
+        (Verdict::Yes, Some(Step::Approved | Step::Merging)) if merges => Some(Task::Merge),
+        _ => None,
+    }
+}
+
+impl NoOp {
+    /// Whether a merge of `head` may have come about on Planwire's word alone, so that only its run was reviewed.
+    pub fn stands_behind(&self, head: &CommitId) -> bool {
+        self.head == *head && self.step != Step::Withdrawn
+    }
+
+    pub fn withdrawn(self) -> Self {
+        let may_still_merge = matches!(self.step, Step::Merging | Step::HandedOver);
+        Self { step: if may_still_merge { Step::Recalled } else { Step::Withdrawn }, ..self }
+    }
+}
+
+impl TimeOfDay {
+    /// The last time that it came, as of `moment`.
+    pub fn last_before(self, moment: Timestamp) -> Timestamp {
+        moment - (moment - i64::from(self.0.num_seconds_from_midnight()) * 1000).rem_euclid(DAY_MS)
+    }
+
+    pub fn first_after(self, moment: Timestamp) -> Timestamp {
+        self.last_before(moment) + DAY_MS
+    }
+}
+
+impl TryFrom<String> for TimeOfDay {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        NaiveTime::parse_from_str(&text, "%H:%M")
+            .map(Self)
+            .map_err(|_| r#"write a time of day in UTC, such as "09:00""#)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::domain::plan::testing::{change, report_of};
+    use crate::domain::run::Problem;
+
+    fn rule(allow_moves: bool) -> Rule {
+        let files = vec!["**/.terraform.lock.hcl".to_owned().try_into().unwrap()];
+        Rule { authors: vec!["Author".into()], files, allow_moves, merge: true, digest_at: None }
+    }
+
+    fn bump(report: Report) -> RunResults {
+        let mut results = RunResults::sample(&[report_of(&[]), report]);
+        (results.run.visible_at, results.run.changed_files) = (Some(1), Some(vec!["a/.terraform.lock.hcl".into()]));
+        results
+    }
+
+    #[test]
+    fn every_condition_of_the_rule_is_needed() {
+        type Spoil = fn(&mut Pull, &mut RunResults);
+        let table: [(&str, Spoil, Verdict); 14] = [
+            ("nothing", |_, _| (), Verdict::Yes),
+            ("author", |pull, _| pull.author = "other".into(), Verdict::No),
+            ("fork", |pull, _| pull.is_fork = true, Verdict::No),
+            ("draft", |pull, _| pull.is_draft = true, Verdict::No),
+            ("stacked", |pull, _| pull.base_branch = "other".into(), Verdict::No),
+            ("file", |_, it| it.run.changed_files = Some(vec!["ci.yaml".into()]), Verdict::No),
+            ("files unknown", |_, it| it.run.changed_files = None, Verdict::No),
+            ("no project", |_, it| it.plans.clear(), Verdict::No),
+            ("unplanned project", |_, it| it.plans[1].report = None, Verdict::No),
+            ("removed project", |_, it| it.run.removed.push("a".into()), Verdict::No),
+            ("conflict", |_, it| it.run.problem = Some(Problem::Conflict { files: vec![] }), Verdict::No),
+            ("mocks", |_, it| it.plans[1].report.as_mut().unwrap().used_mocks = true, Verdict::No),
+            ("stale", |_, it| it.run.stale = true, Verdict::NotYet),
+            ("not on the pull", |_, it| it.run.visible_at = None, Verdict::NotYet),
+        ];
+        for (case, spoil, expected) in table {
+            let (mut pull, mut results) = (Pull::opened(1), bump(report_of(&[])));
+            spoil(&mut pull, &mut results);
+            assert_eq!(rule(true).judge(&pull, "main", Some(&results)), expected, "{case}");
+        }
+    }
+
+    #[test]
+    fn moves_may_be_allowed_and_nothing_else_can_be() {
+        let judge = |allow_moves, verb: &str, moved: bool, imported: bool| {
+            let mut resource = change("a.x", &[verb], json!(1), json!(1));
+            resource["previous_address"] = json!(moved.then_some("a.old"));
+            resource["change"]["importing"] = json!(imported.then_some("id"));
+            rule(allow_moves).judge(&Pull::opened(1), "main", Some(&bump(report_of(&[resource])))) == Verdict::Yes
+        };
+        assert!(judge(true, "no-op", true, false) && !judge(false, "no-op", true, false));
+        assert!(
+            !judge(true, "no-op", true, true)
+                && !judge(true, "forget", true, false)
+                && !judge(true, "update", true, false)
+        );
+    }
+
+    #[test]
+    fn an_approval_outlasts_a_new_plan_of_the_same_head_and_nothing_else() {
+        let next = |verdict, head, step| {
+            let (pull, run) = (String::new().into(), String::new().into());
+            let so_far = NoOp { pull, head: CommitId::numbered(1), run, step, approved_at: None, is_digested: false };
+            next_task(verdict, true, &CommitId::numbered(head), Some(&so_far))
+        };
+        assert_eq!(next(Verdict::NotYet, 1, Step::Approved), None);
+        assert_eq!(next(Verdict::Yes, 1, Step::Approved), Some(Task::Merge));
+        assert_eq!(next(Verdict::No, 1, Step::HandedOver), Some(Task::Withdraw));
+        assert_eq!(next(Verdict::Yes, 2, Step::GivenUp), Some(Task::Withdraw));
+        assert_eq!(next(Verdict::Yes, 2, Step::Withdrawn), Some(Task::Approve));
+        assert_eq!(next(Verdict::Yes, 1, Step::GivenUp), None);
+    }
+
+    #[test]
+    fn a_digest_falls_due_once_a_day() {
+        let (nine, hour) = (TimeOfDay::try_from("09:00".to_owned()).unwrap(), 3_600_000);
+        assert_eq!([8, 9, 32].map(|at| nine.first_after(at * hour) / hour), [9, 33, 33]);
+        assert_eq!([9, 32, 33].map(|at| nine.last_before(at * hour) / hour), [9, 9, 33]);
+    }
+}

@@ -1,0 +1,103 @@
+//! Stages: the order in which one change goes through environments, as from dev to prod.
+
+use super::glob::Glob;
+use super::project::{Project, ProjectKey};
+use super::target::Target;
+
+#[derive(Debug, Default)]
+pub struct Stages(pub Vec<StageRule>);
+
+#[derive(Debug)]
+pub struct StageRule {
+    pub name: String,
+    pub projects: Vec<Glob>,
+    /// Its changes wait for a person to promote them.
+    pub confirm: bool,
+}
+
+/// A target, and where it stands among the stages.
+#[derive(Clone, Copy)]
+pub struct Staged<'a> {
+    pub target: &'a Target,
+    stage: Option<usize>,
+    /// The stage with which it goes: its own, or that of an earlier project of its rollout that depends on it.
+    pub turn: usize,
+}
+
+impl Stages {
+    /// The stage with the longest pattern that matches.
+    fn number_of(&self, project: &ProjectKey) -> Option<usize> {
+        let globs = self.0.iter().enumerate().flat_map(|(at, stage)| stage.projects.iter().map(move |glob| (at, glob)));
+        let matching = globs.filter(|(_, glob)| glob.matches_project(project));
+        matching.max_by_key(|(_, glob)| glob.as_str().len()).map(|(at, _)| at)
+    }
+
+    /// The name of the project's stage, if that waits for a person.
+    pub fn to_confirm(&self, project: &ProjectKey) -> Option<&str> {
+        Some(&self.0[self.number_of(project)?]).filter(|stage| stage.confirm).map(|stage| stage.name.as_str())
+    }
+
+    /// Whether `first` is of an earlier stage than `then`, and does not depend on it.
+    pub fn is_before(&self, first: &Project, then: &Project) -> bool {
+        let stages = self.number_of(&first.key).zip(self.number_of(&then.key));
+        stages.is_some_and(|(earlier, later)| earlier < later) && !first.upstream.contains(&then.key)
+    }
+
+    pub fn place<'a>(&self, targets: &'a [Target]) -> Vec<Staged<'a>> {
+        let stages: Vec<Option<usize>> = targets.iter().map(|target| self.number_of(&target.project.key)).collect();
+        let staged: Vec<(&Target, usize)> =
+            targets.iter().zip(&stages).filter_map(|(it, at)| Some((it, (*at)?))).collect();
+        let place = |(target, stage): (&'a Target, &Option<usize>)| {
+            let needs_it = |other: &Target| {
+                other.rollout == target.rollout && other.project.upstream.contains(&target.project.key)
+            };
+            let of_dependents = staged.iter().filter(|(other, _)| needs_it(other)).map(|(_, stage)| *stage);
+            Staged { target, stage: *stage, turn: of_dependents.chain(*stage).min().unwrap_or(usize::MAX) }
+        };
+        targets.iter().zip(&stages).map(place).collect()
+    }
+}
+
+impl Staged<'_> {
+    /// Whether this must succeed before `other` starts, if both carry the same change.
+    pub fn precedes(self, other: Self) -> bool {
+        let Some((own, others)) = self.stage.zip(other.stage) else { return false };
+        // One that goes early for a dependent's sake still does not start after a failure.
+        let is_first = self.turn < other.turn || (own < others && self.target.state.is_troubled());
+        is_first && !self.target.project.upstream.contains(&other.target.project.key)
+    }
+
+    pub fn goes_with(self, other: Self) -> bool {
+        (self.stage, self.turn) == (other.stage, other.turn)
+    }
+}
+
+#[cfg(test)]
+impl Stages {
+    /// `dev/**`, and then `prod/**`.
+    pub fn sample() -> Self {
+        let stage = |name: &str| StageRule {
+            name: name.into(),
+            projects: vec![format!("{name}/**").try_into().unwrap()],
+            confirm: false,
+        };
+        Self(vec![stage("dev"), stage("prod")])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_pattern_decides_a_projects_stage() {
+        let stage = |glob: &str, confirm| StageRule {
+            name: glob.into(),
+            projects: vec![glob.to_owned().try_into().unwrap()],
+            confirm,
+        };
+        let stages = Stages(vec![stage("dev/**", false), stage("**", true), stage("prod/**", true)]);
+        let of = |dir| stages.to_confirm(&ProjectKey::in_default_workspace(dir));
+        assert_eq!([of("dev/app"), of("shared"), of("prod/app")], [None, Some("**"), Some("prod/**")]);
+    }
+}

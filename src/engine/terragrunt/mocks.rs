@@ -1,0 +1,95 @@
+//! Terragrunt can fill the gaps in a dependency's outputs with mocks, and nothing that it prints or runs shows that it
+//! has. So in the throwaway checkout that is made to depend on a variable, which no apply is given.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use regex::bytes::Regex;
+
+pub const SWITCH: &str = "PLANWIRE_MERGE_MOCKS";
+/// Each setting, and the value that turns it off.
+const SETTINGS: [(&str, &str); 2] =
+    [("mock_outputs_merge_strategy_with_state", "\"no_merge\""), ("mock_outputs_merge_with_state", "false")];
+
+/// Does so once for a checkout, however many units ask. Returns whether any file has such a setting.
+pub fn put_behind_switch(checkout: &Path, scratch: &Path) -> Result<bool> {
+    let mut record = File::options().read(true).append(true).create(true).open(scratch.join("mocks"))?;
+    record.lock()?;
+    let mut answer = String::new();
+    if record.read_to_string(&mut answer)? == 0 {
+        answer = rewrite_all(checkout)?.to_string();
+        record.write_all(answer.as_bytes())?;
+    }
+    Ok(answer.parse()?)
+}
+
+fn rewrite_all(checkout: &Path) -> Result<bool> {
+    let is_own = |entry: &walkdir::DirEntry| entry.file_name() != ".git" && entry.file_name() != ".terraform";
+    let mut has_any = false;
+    for entry in walkdir::WalkDir::new(checkout).into_iter().filter_entry(is_own) {
+        // Engines at work on other projects make and remove files meanwhile.
+        let Some(file) = entry.ok().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path)
+        else {
+            continue;
+        };
+        let name = file.to_string_lossy();
+        if (name.ends_with(".hcl") || name.ends_with(".hcl.json")) && !name.ends_with(".terraform.lock.hcl") {
+            let code = std::fs::read(&file).with_context(|| format!("cannot read {name}"))?;
+            if let Cow::Owned(switched) = rewrite(&code, name.ends_with(".json"))? {
+                std::fs::write(&file, switched).with_context(|| format!("cannot write {name}"))?;
+                has_any = true;
+            }
+        }
+    }
+    Ok(has_any)
+}
+
+/// No line moves, so errors still point to the right ones. In JSON the setting is simply turned off.
+fn rewrite(code: &[u8], is_json: bool) -> Result<Cow<'_, [u8]>> {
+    let mut code = Cow::Borrowed(code);
+    for (setting, off) in SETTINGS {
+        if !code.windows(setting.len()).any(|window| window == setting.as_bytes()) {
+            continue;
+        }
+        let (pattern, replacement) = match is_json {
+            true => (format!(r#"("{setting}"\s*:\s*)(true|"(\\.|[^"\\])*")"#), format!("${{1}}{off}")),
+            false => (
+                format!(r"(?m)((^|\{{|\*/)[ \t]*{setting}[ \t]*=)"),
+                format!(r#"${{1}} get_env("{SWITCH}", "") == "" ? {off} :"#),
+            ),
+        };
+        code = Cow::Owned(Regex::new(&pattern)?.replace_all(&code, replacement.as_bytes()).into_owned());
+    }
+    Ok(code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_way_to_merge_mocks_is_put_behind_the_switch() {
+        let switch = r#"get_env("PLANWIRE_MERGE_MOCKS", "") == """#;
+        let table = [
+            (
+                "\tmock_outputs_merge_with_state=true",
+                format!("\tmock_outputs_merge_with_state= {switch} ? false :true"),
+            ),
+            (
+                "a\r\n  mock_outputs_merge_strategy_with_state  = local.how",
+                format!("a\r\n  mock_outputs_merge_strategy_with_state  = {switch} ? \"no_merge\" : local.how"),
+            ),
+            ("# mock_outputs_merge_with_state = true", "# mock_outputs_merge_with_state = true".into()),
+            (
+                r#"{"mock_outputs_merge_strategy_with_state": "shallow", "a": "b"}"#,
+                r#"{"mock_outputs_merge_strategy_with_state": "no_merge", "a": "b"}"#.into(),
+            ),
+        ];
+        for (code, expected) in table {
+            assert_eq!(str::from_utf8(&rewrite(code.as_bytes(), code.starts_with('{')).unwrap()).unwrap(), expected);
+        }
+    }
+}

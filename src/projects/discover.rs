@@ -1,0 +1,134 @@
+//! Finds the projects of one commit: those that are declared, Terragrunt's units, and the other root modules.
+
+use std::collections::BTreeMap;
+
+use super::catalog::{Catalog, Found};
+use super::change::Layout;
+use super::declared::{check_unique, declare, declared_order};
+use super::manifest::{Manifest, ManifestError};
+use super::module::{self, Modules};
+use super::order::Order;
+use super::place::Place;
+use super::reach::Reach;
+use super::terragrunt::{self, STACK_FILE, Unit};
+use super::tree::Tree;
+use super::variants::{Settings, automatic_files, values};
+use super::walk::{self, Root};
+use super::{path, roots};
+use crate::domain::project::{Project, ProjectKey};
+
+/// A repository's code, parsed.
+pub struct Code<'a> {
+    pub tree: &'a Tree,
+    pub modules: Modules,
+    pub units: BTreeMap<String, Unit>,
+}
+
+pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestError> {
+    let modules = module::read_all(tree);
+    let code = Code { tree, units: terragrunt::units(tree, &modules), modules };
+
+    let mut projects = Vec::new();
+    for declared in &manifest.projects {
+        projects.push((declare(declared, manifest, &code)?, "planwire.yaml declares it".to_owned()));
+    }
+    let is_left = |(project, _): &(Project, String)| {
+        let is_declared = projects.iter().any(|(declared, _)| declared.key.dir == project.key.dir);
+        !is_declared && !manifest.ignore.iter().any(|glob| glob.matches_project(&project.key))
+    };
+    let undeclared: Vec<(Project, String)> = code.projects().into_iter().filter(is_left).collect();
+    let mut found: Vec<Found> = (projects.into_iter().chain(undeclared))
+        .map(|(project, evidence)| Found { reach: code.reach(&project), project, evidence })
+        .collect();
+
+    let listed: Vec<&Project> = found.iter().map(|found| &found.project).collect();
+    check_unique(&listed, manifest)?;
+    let order = Order::infer(&found, &code.units, declared_order(&listed, manifest)?);
+    let layout = code.layout(&found);
+    let escapes: Vec<(&str, &str)> = tree.links().filter(|(link, _)| tree.resolve(".", link).path.is_none()).collect();
+    for (at, found) in found.iter_mut().enumerate() {
+        let escape = escapes.iter().find(|(link, _)| uses_link(found, &layout, tree, link)).map(|(link, target)| {
+            format!("{link} is a link to {target}, which is outside the repository; commit the file itself, or remove the link")
+        });
+        found.project.problem = found.project.problem.take().or(escape).or_else(|| order.problems.get(&at).cloned());
+    }
+    Ok(Catalog { found, declared: manifest.projects.len(), order, layout })
+}
+
+impl Code<'_> {
+    /// As if there were no manifest, each with what shows that it is one.
+    fn projects(&self) -> Vec<(Project, String)> {
+        let in_dir = |dir: &str| Project::new(dir.to_owned(), ProjectKey::in_default_workspace(dir), Vec::new());
+        let mut projects = Vec::new();
+        for (dir, unit) in self.units.iter().filter(|(_, unit)| !unit.is_excluded) {
+            let project = Project { terragrunt: Some(unit.settings.clone()), ..in_dir(dir) };
+            projects.push((project, "it is a Terragrunt unit".to_owned()));
+        }
+        for (dir, evidence) in roots::find(self.tree, &self.modules, &self.units) {
+            for project in Settings::find(self.tree, &self.modules, dir).projects(&self.modules[dir]) {
+                let files = [&project.backend_files[..], &project.var_files].concat().join(", ");
+                projects.push((
+                    project,
+                    if files.is_empty() { evidence.into() } else { format!("{evidence}, and {files}") },
+                ));
+            }
+        }
+        // Left out, a stack's changes would pass for ones that affect nothing.
+        for file in self.tree.paths().filter(|file| path::file_name(file) == STACK_FILE) {
+            let problem = format!(
+                "{file}: Planwire cannot plan a Terragrunt stack; commit its units, or list its directory under `ignore` in planwire.yaml"
+            );
+            if projects.iter().all(|(project, _)| project.key.dir != path::parent(file)) {
+                projects.push((
+                    Project { problem: Some(problem), ..in_dir(path::parent(file)) },
+                    "it is a Terragrunt stack".into(),
+                ));
+            }
+        }
+        projects
+    }
+
+    fn reach(&self, project: &Project) -> Reach {
+        let (Code { tree, modules, units }, dir, workspace) = (self, project.key.dir.as_str(), project.workspace());
+        if let Some(unit) = units.get(dir) {
+            return unit.reach(tree, modules, workspace);
+        }
+        let inputs = values(tree, dir, &[automatic_files(tree, dir), project.var_files.clone()].concat());
+        let root =
+            Root { dir, workspace, inputs: &inputs, backend_settings: &values(tree, dir, &project.backend_files) };
+        walk::extend(Reach::default(), tree, modules, &root)
+    }
+
+    fn layout(&self, found: &[Found]) -> Layout {
+        // A module that was deleted while still in use must go on owning its files, so that its callers are planned.
+        let used = found.iter().flat_map(|found| &found.reach.modules).chain(self.units.keys());
+        let owners = used.map(|dir| (dir.clone(), false));
+        let owners = owners.chain(self.modules.iter().map(|(dir, module)| (dir.clone(), module.names_markdown)));
+        let is_beside_its_project = |found: &Found, file: &String| {
+            path::ancestors(file).find(|dir| self.modules.contains_key(*dir)) == Some(&found.project.key.dir)
+                && !automatic_files(self.tree, path::parent(file))
+                    .iter()
+                    .any(|name| path::child(&found.project.key.dir, name) == *file)
+        };
+        let settings =
+            found.iter().flat_map(|it| it.settings_files().filter(move |file| is_beside_its_project(it, file)));
+        Layout { owners: owners.collect(), settings: settings.collect(), links: Layout::links_of(self.tree) }
+    }
+}
+
+/// Whether the engine could be led through `link`. Hidden folders beside the code belong to other tools.
+fn uses_link(found: &Found, layout: &Layout, tree: &Tree, link: &str) -> bool {
+    let is_beside_code = path::ancestors(link).find(|dir| layout.owners.contains_key(*dir)).is_some_and(|dir| {
+        let is_hidden =
+            path::relative(dir, path::parent(link)).split('/').any(|name| name.len() > 1 && name.starts_with('.'));
+        found.reach.modules.contains(dir) && !is_hidden
+    });
+    let named = found.settings_files().chain(found.reach.reads.keys().filter_map(Place::exact).map(str::to_owned));
+    let is_on_the_way = |path: String| tree.resolve(".", &path).links.iter().any(|other| other == link);
+    let is_read = |name: &str| found.reach.reads.keys().any(|place| !place.is_anywhere() && place.covers(name));
+    let is_behind_a_link = layout.links.iter().any(|(outer, target)| {
+        path::is_within(link, target) && layout.owner(outer).is_some_and(|owner| found.reach.modules.contains(owner))
+    });
+    is_beside_code || is_behind_a_link || found.reach.links.contains(link) || is_read(link) || { named }
+        .any(is_on_the_way)
+}

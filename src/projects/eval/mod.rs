@@ -1,0 +1,300 @@
+//! Works out as much of an HCL expression as the repository's files alone decide.
+//!
+//! hcl-rs has an evaluator, but it gives up at the first unknown, and takes one arm of a conditional. This one goes on
+//! with what is known, and visits every part, so that no path that may be read is missed.
+
+mod functions;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use hcl::expr::{BinaryOperator, Conditional, ForExpr, FuncCall, Operation, TraversalOperator, UnaryOperator};
+use hcl::template::{Directive, Element};
+use hcl::{Body, Expression, ObjectKey, Template};
+
+pub use self::value::{HOLE, Value};
+
+const MOST_STEPS: usize = 5_000_000;
+const MOST_DEPTH: usize = 96;
+
+/// What the names in an expression mean.
+pub trait Scope {
+    /// The value of `root.field`, as in `local.name`.
+    fn lookup(&self, root: &str, field: &str) -> Value;
+    /// A function that depends on where it is called. `None` if it is not one of those.
+    fn call(&self, name: &str, args: &[Value]) -> Option<Value>;
+    fn effort(&self) -> &Effort;
+}
+
+/// Shared by all that is worked out for one project.
+#[derive(Default)]
+pub struct Effort {
+    /// A conditional gives both its arms, even if its condition is known.
+    takes_both_arms: bool,
+    steps: Cell<usize>,
+    depth: Cell<usize>,
+    has_given_up: Cell<bool>,
+}
+
+impl Effort {
+    pub fn with_both_arms() -> Self {
+        Self { takes_both_arms: true, ..Self::default() }
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.has_given_up.get()
+    }
+
+    /// Runs `work`, unless too much has been done already or it lies too deep.
+    pub fn step<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        self.spend(1);
+        if self.steps.get() > MOST_STEPS || self.depth.get() >= MOST_DEPTH {
+            self.has_given_up.set(true);
+            return None;
+        }
+        self.depth.update(|depth| depth + 1);
+        let done = work();
+        self.depth.update(|depth| depth - 1);
+        Some(done)
+    }
+
+    pub fn spend(&self, steps: usize) {
+        self.steps.update(|so_far| so_far.saturating_add(steps));
+    }
+}
+
+/// Named values, each worked out when it is first wanted. One that refers to itself is unknown.
+#[derive(Default)]
+pub struct Memo(RefCell<BTreeMap<String, Value>>);
+
+impl Memo {
+    pub fn get(&self, name: &str, work: impl FnOnce() -> Value) -> Value {
+        if let Some(known) = self.0.borrow().get(name) {
+            return known.clone();
+        }
+        self.0.borrow_mut().insert(name.to_owned(), Value::Unknown);
+        let value = work();
+        self.0.borrow_mut().insert(name.to_owned(), value.clone());
+        value
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Evaluator<'a> {
+    scope: &'a dyn Scope,
+    bound: Option<&'a Binding<'a>>,
+}
+
+/// A name that a loop gives to its item.
+struct Binding<'a> {
+    name: &'a str,
+    value: Value,
+    outer: Option<&'a Binding<'a>>,
+}
+
+/// For a file of values, in which no name means anything.
+pub fn constants(body: &Body) -> Value {
+    struct Empty(Effort);
+    impl Scope for Empty {
+        fn lookup(&self, _: &str, _: &str) -> Value {
+            Value::Unknown
+        }
+        fn call(&self, _: &str, _: &[Value]) -> Option<Value> {
+            None
+        }
+        fn effort(&self) -> &Effort {
+            &self.0
+        }
+    }
+    Evaluator::new(&Empty(Effort::default())).body(body)
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(scope: &'a dyn Scope) -> Self {
+        Self { scope, bound: None }
+    }
+
+    pub fn with<T>(self, name: &str, value: Value, work: impl FnOnce(Evaluator) -> T) -> T {
+        work(Evaluator { scope: self.scope, bound: Some(&Binding { name, value, outer: self.bound }) })
+    }
+
+    /// Attributes and blocks by name. Blocks with a label are found under that.
+    pub fn body(self, body: &Body) -> Value {
+        let mut fields: BTreeMap<String, Value> =
+            body.attributes().map(|attribute| (attribute.key().to_owned(), self.value(attribute.expr()))).collect();
+        for block in body.blocks() {
+            let (inner, slot) = (self.body(&block.body), fields.entry(block.identifier().to_owned()));
+            match (slot.or_insert_with(|| Value::Map(BTreeMap::new())), block.labels().first()) {
+                (Value::Map(labelled), Some(label)) => drop(labelled.insert(label.as_str().to_owned(), inner)),
+                (slot, _) => *slot = slot.merged(&inner),
+            }
+        }
+        Value::Map(fields)
+    }
+
+    pub fn value(self, expression: &Expression) -> Value {
+        let effort = self.scope.effort();
+        let value = effort.step(|| self.unweighed(expression)).unwrap_or(Value::Unknown);
+        let weight = value.weight();
+        effort.spend(weight.unwrap_or(MOST_STEPS / 10));
+        if weight.is_some() { value } else { Value::Unknown }
+    }
+
+    fn unweighed(self, expression: &Expression) -> Value {
+        match expression {
+            Expression::Null => Value::Null,
+            Expression::Bool(flag) => Value::Bool(*flag),
+            Expression::Number(number) => Value::Text(number.to_string()),
+            Expression::String(text) => Value::Text(text.clone()),
+            Expression::Array(items) => Value::List(items.iter().map(|item| self.value(item)).collect()),
+            Expression::Object(fields) => {
+                Value::Map(fields.iter().filter_map(|(key, value)| Some((self.key(key)?, self.value(value)))).collect())
+            }
+            Expression::TemplateExpr(template) => {
+                Template::from_expr(template).map_or(Value::Unknown, |template| self.template(&template))
+            }
+            Expression::Variable(name) => self.bound(name).unwrap_or(Value::Unknown),
+            Expression::Traversal(traversal) => self.traverse(&traversal.expr, &traversal.operators),
+            Expression::FuncCall(call) => self.call(call),
+            Expression::Parenthesis(inner) => self.value(inner),
+            Expression::Conditional(conditional) => self.choose(conditional),
+            Expression::Operation(operation) => self.operate(operation),
+            Expression::ForExpr(each) => self.repeat(each),
+            _ => Value::Unknown,
+        }
+    }
+
+    fn key(self, key: &ObjectKey) -> Option<String> {
+        match key {
+            ObjectKey::Expression(expression) => self.value(expression).pattern(),
+            key => Some(key.to_string()),
+        }
+    }
+
+    fn bound(self, name: &str) -> Option<Value> {
+        let mut bindings = std::iter::successors(self.bound, |binding| binding.outer);
+        bindings.find(|binding| binding.name == name).map(|binding| binding.value.clone())
+    }
+
+    fn template(self, template: &Template) -> Value {
+        let part = |element: &Element| match element {
+            Element::Literal(text) => Value::Text(text.clone()),
+            Element::Interpolation(interpolation) => self.value(&interpolation.expr),
+            Element::Directive(directive) => self.directive(directive),
+        };
+        match template.elements() {
+            [only] => part(only),
+            all => Value::combine(&all.iter().map(part).collect::<Vec<_>>(), |parts| Value::joined(parts, "")),
+        }
+    }
+
+    fn directive(self, directive: &Directive) -> Value {
+        match directive {
+            Directive::If(choice) => {
+                let otherwise = choice.false_template.as_ref().map_or("".into(), |template| self.template(template));
+                self.pick(&choice.cond_expr, self.template(&choice.true_template), otherwise)
+            }
+            Directive::For(each) => {
+                self.value(&each.collection_expr);
+                self.template(&each.template);
+                Value::Unknown
+            }
+        }
+    }
+
+    fn traverse(self, start: &Expression, operators: &[TraversalOperator]) -> Value {
+        let (start, rest) = match (start, operators) {
+            (Expression::Variable(root), [TraversalOperator::GetAttr(field), rest @ ..]) => {
+                (self.bound(root).map_or_else(|| self.scope.lookup(root, field), |item| item.get(field)), rest)
+            }
+            _ => (self.value(start), operators),
+        };
+        rest.iter().fold(start, |value, operator| match operator {
+            TraversalOperator::GetAttr(field) => value.get(field),
+            TraversalOperator::Index(key) => value.index(&self.value(key)),
+            TraversalOperator::LegacyIndex(at) => value.get(&at.to_string()),
+            TraversalOperator::AttrSplat | TraversalOperator::FullSplat => Value::Unknown,
+        })
+    }
+
+    fn call(self, call: &FuncCall) -> Value {
+        let mut args: Vec<Value> = call.args.iter().map(|arg| self.value(arg)).collect();
+        if call.expand_final {
+            let last = args.pop().unwrap_or(Value::Absent);
+            args.extend(last.entries().into_iter().map(|(_, item)| item));
+        }
+        match call.name.name.as_str() {
+            _ if !call.name.namespace.is_empty() => Value::Unknown,
+            "try" => functions::first_of(args, |_| false),
+            name => {
+                Value::combine(&args, |args| self.scope.call(name, args).unwrap_or_else(|| functions::call(name, args)))
+            }
+        }
+    }
+
+    fn choose(self, Conditional { cond_expr, true_expr, false_expr }: &Conditional) -> Value {
+        self.pick(cond_expr, self.value(true_expr), self.value(false_expr))
+    }
+
+    fn pick(self, condition: &Expression, then: Value, otherwise: Value) -> Value {
+        match self.value(condition) {
+            Value::Bool(holds) if !self.scope.effort().takes_both_arms => {
+                if holds {
+                    then
+                } else {
+                    otherwise
+                }
+            }
+            _ => Value::either([then, otherwise]),
+        }
+    }
+
+    fn operate(self, operation: &Operation) -> Value {
+        let binary = match operation {
+            Operation::Binary(binary) => binary,
+            Operation::Unary(unary) => {
+                return match (unary.operator, self.value(&unary.expr)) {
+                    (UnaryOperator::Not, Value::Bool(flag)) => Value::Bool(!flag),
+                    _ => Value::Unknown,
+                };
+            }
+        };
+        let (left, right) = (self.value(&binary.lhs_expr), self.value(&binary.rhs_expr));
+        let number = |value: &Value| value.text()?.parse::<usize>().ok();
+        let sum = |work: fn(usize, usize) -> Option<usize>| work(number(&left)?, number(&right)?).map(Value::from);
+        match (binary.operator, &left, &right) {
+            _ if !left.is_known() || !right.is_known() => Value::Unknown,
+            (BinaryOperator::Eq, ..) => Value::Bool(left == right),
+            (BinaryOperator::NotEq, ..) => Value::Bool(left != right),
+            (BinaryOperator::And, Value::Bool(a), Value::Bool(b)) => Value::Bool(*a && *b),
+            (BinaryOperator::Or, Value::Bool(a), Value::Bool(b)) => Value::Bool(*a || *b),
+            (BinaryOperator::Plus, ..) => sum(usize::checked_add).unwrap_or(Value::Unknown),
+            (BinaryOperator::Minus, ..) => sum(usize::checked_sub).unwrap_or(Value::Unknown),
+            _ => Value::Unknown,
+        }
+    }
+
+    /// An item that may be left out is kept.
+    fn repeat(self, each: &ForExpr) -> Value {
+        let collection = self.value(&each.collection_expr);
+        let item = |inner: Evaluator| {
+            let is_kept = each.cond_expr.as_ref().is_none_or(|wanted| inner.value(wanted) != Value::Bool(false));
+            let key = each.key_expr.as_ref().and_then(|key| inner.value(key).pattern());
+            is_kept.then(|| (key.unwrap_or_default(), inner.value(&each.value_expr)))
+        };
+        let key_name = each.key_var.as_ref().map_or("", |name| name.as_str());
+        let items = collection
+            .entries()
+            .into_iter()
+            .filter_map(|(key, value)| self.with(key_name, key, |outer| outer.with(&each.value_var, value, item)));
+        let items: Vec<(String, Value)> = items.collect();
+        match &each.key_expr {
+            _ if each.grouping => Value::Unknown,
+            Some(_) => Value::Map(items.into_iter().collect()),
+            None => Value::List(items.into_iter().map(|(_, value)| value).collect()),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Values of which only a part may be known.
+
+use std::collections::BTreeMap;
+
+/// Stands in text for a part that is not known.
+pub const HOLE: char = '\0';
+/// Past these, a value counts as unknown, so that no file can make one grow without end.
+const MOST_CASES: usize = 16;
+const MOST_WEIGHT: usize = 100_000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    Unknown,
+    /// Working it out would fail, as for a key that is not there.
+    Absent,
+    Null,
+    Bool(bool),
+    /// Numbers too.
+    Text(String),
+    List(Vec<Value>),
+    /// A key with a hole in it means that there may be more keys.
+    Map(BTreeMap<String, Value>),
+    /// One of these, none of which is an `Either`.
+    Either(Vec<Value>),
+}
+
+impl Value {
+    pub fn either(values: impl IntoIterator<Item = Self>) -> Self {
+        let mut cases: Vec<Self> = Vec::new();
+        for case in values.into_iter().flat_map(|value| value.cases().to_vec()) {
+            if case != Self::Absent && !cases.contains(&case) {
+                cases.push(case);
+            }
+            if cases.len() > MOST_CASES {
+                return Self::Unknown;
+            }
+        }
+        if cases.len() > 1 { Self::Either(cases) } else { cases.pop().unwrap_or(Self::Absent) }
+    }
+
+    pub fn cases(&self) -> &[Self] {
+        if let Self::Either(cases) = self { cases } else { std::slice::from_ref(self) }
+    }
+
+    /// What `work` makes of each combination of the cases of `values`.
+    pub fn combine(values: &[Self], work: impl Fn(&[Self]) -> Self) -> Self {
+        let mut combinations = vec![Vec::new()];
+        for value in values {
+            let extend = |start: &Vec<Self>| {
+                value.cases().iter().map(|case| [start, std::slice::from_ref(case)].concat()).collect::<Vec<_>>()
+            };
+            combinations = match value.cases() {
+                [only] => combinations.into_iter().map(|start| [start, vec![only.clone()]].concat()).collect(),
+                cases if cases.len() * combinations.len() <= MOST_CASES => {
+                    combinations.iter().flat_map(extend).collect()
+                }
+                _ => combinations.into_iter().map(|start| [start, vec![Self::Unknown]].concat()).collect(),
+            };
+        }
+        Self::either(combinations.iter().map(|combination| work(combination)))
+    }
+
+    /// The parts one after another, as in a template.
+    pub fn joined(parts: &[Self], separator: &str) -> Self {
+        let texts: Option<Vec<String>> = parts.iter().map(Self::pattern).collect();
+        let fits = |texts: &Vec<String>| texts.len() * separator.len() <= MOST_WEIGHT;
+        texts.map_or(Self::Absent, |texts| if fits(&texts) { Self::Text(texts.join(separator)) } else { Self::Unknown })
+    }
+
+    /// As text, with holes for what is not known. `None` if it cannot be text.
+    pub fn pattern(&self) -> Option<String> {
+        match self {
+            Self::Text(text) => Some(text.clone()),
+            Self::Bool(flag) => Some(flag.to_string()),
+            Self::Unknown | Self::Either(_) => Some(HOLE.to_string()),
+            Self::Absent | Self::Null | Self::List(_) | Self::Map(_) => None,
+        }
+    }
+
+    pub fn patterns(&self) -> Vec<String> {
+        self.cases().iter().filter_map(Self::pattern).collect()
+    }
+
+    /// Its text, if all of that is known.
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text.as_str()).filter(|text| !text.contains(HOLE)) } else { None }
+    }
+
+    pub fn is_known(&self) -> bool {
+        matches!(self, Self::Null | Self::Bool(_)) || self.text().is_some()
+    }
+
+    pub fn is_set(&self) -> bool {
+        !matches!(self, Self::Absent | Self::Null)
+    }
+
+    pub fn get(&self, key: &str) -> Self {
+        self.index(&Self::Text(key.to_owned()))
+    }
+
+    pub fn index(&self, key: &Self) -> Self {
+        let one = |collection: &Self, key: &Self| match (collection, key.text()) {
+            (Self::Unknown, _) => Self::Unknown,
+            (Self::Map(fields), Some(key)) => match fields.get(key) {
+                Some(value) => value.clone(),
+                None if fields.keys().any(|key| key.contains(HOLE)) => Self::Unknown,
+                None => Self::Absent,
+            },
+            (Self::List(items), Some(at)) => {
+                at.parse().ok().and_then(|at: usize| items.get(at).cloned()).unwrap_or(Self::Absent)
+            }
+            (_, None) => Self::either(collection.entries().into_iter().map(|(_, value)| value)),
+            _ => Self::Absent,
+        };
+        Self::either(self.cases().iter().flat_map(|case| key.cases().iter().map(move |key| one(case, key))))
+    }
+
+    /// The keys and values that it may have, as a collection.
+    pub fn entries(&self) -> Vec<(Self, Self)> {
+        match self {
+            Self::List(items) => items.iter().enumerate().map(|(at, item)| (at.into(), item.clone())).collect(),
+            Self::Map(fields) => fields.iter().map(|(key, value)| (Self::Text(key.clone()), value.clone())).collect(),
+            Self::Either(cases) => cases.iter().flat_map(Self::entries).collect(),
+            Self::Unknown => vec![(Self::Unknown, Self::Unknown)],
+            _ => Vec::new(),
+        }
+    }
+
+    /// With the keys of `over` in place of its own.
+    pub fn merged(&self, over: &Self) -> Self {
+        let entries = self.entries().into_iter().chain(over.entries());
+        Self::Map(entries.filter_map(|(key, value)| Some((key.pattern()?, value))).collect())
+    }
+
+    /// Every text in it, however deep.
+    pub fn texts(&self) -> Vec<&str> {
+        match self {
+            Self::Text(text) => vec![text],
+            Self::List(items) | Self::Either(items) => items.iter().flat_map(Self::texts).collect(),
+            Self::Map(fields) => fields.values().flat_map(Self::texts).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Its size, unless it is too large or too deep to keep.
+    pub(super) fn weight(&self) -> Option<usize> {
+        const MOST_DEPTH: usize = 64;
+        fn weigh(value: &Value, depth: usize) -> Option<usize> {
+            let inner = |value| weigh(value, depth.checked_sub(1)?);
+            let own: Option<usize> = match value {
+                Value::Text(text) => Some(text.len() / 16),
+                Value::List(items) | Value::Either(items) => items.iter().map(inner).sum(),
+                Value::Map(fields) => fields.iter().map(|(key, value)| Some(key.len() / 16 + inner(value)?)).sum(),
+                _ => Some(0),
+            };
+            own.map(|own| own + 1)
+        }
+        weigh(self, MOST_DEPTH).filter(|weight| *weight <= MOST_WEIGHT)
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+impl From<usize> for Value {
+    fn from(number: usize) -> Self {
+        Self::Text(number.to_string())
+    }
+}
+
+impl From<serde_json::Value> for Value {
+    fn from(json: serde_json::Value) -> Self {
+        use serde_json::Value as Json;
+        match json {
+            Json::Null => Self::Null,
+            Json::Bool(flag) => Self::Bool(flag),
+            Json::Number(number) => Self::Text(number.to_string()),
+            Json::String(text) => Self::Text(text),
+            Json::Array(items) => Self::List(items.into_iter().map(Self::from).collect()),
+            Json::Object(fields) => Self::Map(fields.into_iter().map(|(key, value)| (key, value.into())).collect()),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Which projects must be applied before which: as declared, as Terragrunt has it, and by the states that they read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::catalog::Found;
+use super::graph::Graph;
+use super::place::Place;
+use super::terragrunt::{Dependency, Unit};
+
+/// From a project to one that it depends on, each with the reason.
+pub type Edges = BTreeMap<(usize, usize), String>;
+
+#[derive(Debug)]
+pub struct Order {
+    pub graph: Graph,
+    pub edges: Edges,
+    /// What is wrong with the dependencies of a project.
+    pub problems: BTreeMap<usize, String>,
+    /// Projects that read each other's states. That is no trouble until two of them have to be applied.
+    pub loops: Vec<Loop>,
+}
+
+#[derive(Debug)]
+pub struct Loop {
+    pub members: BTreeSet<usize>,
+    pub problem: String,
+}
+
+impl Order {
+    pub fn infer(found: &[Found], units: &BTreeMap<String, Unit>, declared: Edges) -> Self {
+        let (mut edges, mut problems) = (declared.clone(), BTreeMap::new());
+        for (from, unit) in found.iter().enumerate().filter_map(|(at, it)| Some((at, units.get(&it.project.key.dir)?)))
+        {
+            let has_declared = declared.keys().any(|(own, _)| *own == from);
+            for dependency in &unit.dependencies {
+                match targets(found, units, from, dependency, has_declared) {
+                    Ok(targets) => edges.extend(targets.into_iter().map(|to| ((from, to), dependency.block.clone()))),
+                    Err(problem) => {
+                        drop(problems.insert(from, format!("{}: {}: {problem}", unit.file, dependency.block)))
+                    }
+                }
+            }
+        }
+        let describe =
+            |path: &[usize]| path.iter().map(|&at| &found[at].project.name[..]).collect::<Vec<_>>().join(" → ");
+        let (stated, cycles) = Graph::new(found.len(), edges.keys().copied());
+        for cycle in cycles {
+            let problem = format!("{} is a cycle; remove one of these dependencies", describe(&cycle.path));
+            problems.extend(cycle.members.iter().map(|&at| (at, problem.clone())));
+        }
+
+        // What is stated outright decides between two projects that read each other.
+        edges.retain(|(from, to), _| stated.dependencies(*from).contains(to));
+        let stated_edges: Vec<(usize, usize)> = edges.keys().copied().collect();
+        for (edge, file) in state_edges(found).filter(|((from, to), _)| !stated.leads(*to, *from)) {
+            edges.entry(edge).or_insert_with(|| format!("terraform_remote_state in {file}"));
+        }
+        let (_, cycles) = Graph::new(found.len(), edges.keys().copied());
+        let is_in_loop =
+            |(from, to): &(usize, usize)| cycles.iter().any(|it| it.members.contains(from) && it.members.contains(to));
+        edges.retain(|edge, _| stated_edges.contains(edge) || !is_in_loop(edge));
+        let loops = cycles.into_iter().map(|cycle| Loop {
+            problem: format!(
+                "{} is a cycle, as they read each other's states; say with `depends_on` in planwire.yaml which comes first",
+                describe(&cycle.path)
+            ),
+            members: cycle.members,
+        });
+        Self { graph: Graph::new(found.len(), edges.keys().copied()).0, edges, problems, loops: loops.collect() }
+    }
+}
+
+fn targets(
+    found: &[Found],
+    units: &BTreeMap<String, Unit>,
+    from: usize,
+    Dependency { places, is_shared, .. }: &Dependency,
+    has_declared: bool,
+) -> Result<Vec<usize>, String> {
+    if places.is_empty() {
+        return if *is_shared { Ok(Vec::new()) } else { Err("its path is outside the repository".to_owned()) };
+    }
+    let own_dir = &found[from].project.key.dir;
+    let is_meant = |dir: &String| {
+        let names_it = |place: &Place| match place.exact() {
+            Some(exact) => exact == dir && !(*is_shared && dir == own_dir),
+            None => place.may_be(dir) && !place.is_blank() && dir != own_dir,
+        };
+        places.iter().any(names_it)
+    };
+    let meant: Vec<&String> = units.keys().filter(|dir| is_meant(dir)).collect();
+    match places.iter().find_map(Place::exact) {
+        Some(exact) if meant.is_empty() && !is_shared => Err(format!("{own_dir} → {exact}, where there is no unit")),
+        None if meant.len() != 1 && (has_declared || *is_shared) => Ok(Vec::new()),
+        None if meant.len() != 1 => {
+            Err("its path cannot be worked out without running anything; give the unit a `depends_on` in planwire.yaml"
+                .to_owned())
+        }
+        _ => Ok((0..found.len()).filter(|&to| meant.contains(&&found[to].project.key.dir)).collect()),
+    }
+}
+
+/// A state that no project writes belongs to some other repository.
+fn state_edges(found: &[Found]) -> impl Iterator<Item = ((usize, usize), &String)> {
+    let states = move || found.iter().enumerate().filter_map(|(at, it)| Some((at, it.reach.state.as_ref()?)));
+    found.iter().enumerate().flat_map(move |(from, reader)| {
+        reader.reach.remote_states.iter().flat_map(move |(location, file)| {
+            location.find_in(states()).into_iter().filter(move |to| *to != from).map(move |to| ((from, to), file))
+        })
+    })
+}

@@ -1,0 +1,307 @@
+//! Works out one Terragrunt file as Terragrunt would for one unit, as far as that can be done with nothing run.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+
+use hcl::{Block, Body};
+
+use crate::projects::eval::{self, Effort, Evaluator, HOLE, Memo, Scope, Value};
+use crate::projects::path;
+use crate::projects::place::{self, Place, absolute};
+use crate::projects::reach::Reach;
+use crate::projects::syntax::{self, attribute, blocks, label};
+use crate::projects::tree::Tree;
+
+/// Opening a file counts as this many steps, so that files which read each other come to an end.
+const STEPS_OF_A_FILE: usize = 2_000;
+
+/// Every Terragrunt file of a repository, parsed. One that does not parse is `None`.
+pub type Files = BTreeMap<String, Option<Body>>;
+
+/// What is gathered while the files of one unit are worked out.
+pub struct Reading<'a> {
+    tree: &'a Tree,
+    files: &'a Files,
+    unit_dir: &'a str,
+    effort: Effort,
+    pub reach: RefCell<Reach>,
+    pub included: RefCell<BTreeSet<String>>,
+    /// The settings that the unit has merged in, as they were before it overrode any.
+    pub inherited: RefCell<Vec<Value>>,
+    /// What `read_terragrunt_config` has read, by file.
+    pub read: RefCell<BTreeMap<String, Value>>,
+    /// Some file could not be found or understood.
+    pub is_incomplete: Cell<bool>,
+}
+
+/// One file, at work for the directory that the path functions start from.
+struct Config<'a> {
+    reading: &'a Reading<'a>,
+    file: &'a str,
+    body: &'a Body,
+    dir: &'a str,
+    /// It is worked out for the file that includes it.
+    is_included: bool,
+    memo: Memo,
+}
+
+impl<'a> Reading<'a> {
+    pub fn new(tree: &'a Tree, files: &'a Files, unit_dir: &'a str, effort: Effort) -> Self {
+        let (reach, included, inherited, read, is_incomplete) = Default::default();
+        Self { tree, files, unit_dir, effort, reach, included, inherited, read, is_incomplete }
+    }
+
+    /// The settings of `file`, with those of the files that it includes merged in.
+    pub fn settings(&self, file: &str) -> Value {
+        let settings = self.open(file, path::parent(file), false);
+        if self.effort.has_given_up() {
+            self.give_up(file);
+        }
+        settings
+    }
+
+    fn open(&self, file: &str, dir: &str, is_included: bool) -> Value {
+        let real = self.tree.resolve(".", file).path;
+        let Some(Some(body)) = real.and_then(|real| self.files.get(&real)) else {
+            self.give_up(file);
+            return Value::Unknown;
+        };
+        self.effort.spend(STEPS_OF_A_FILE);
+        let config = Config { reading: self, file, body, dir, is_included, memo: Memo::default() };
+        self.effort.step(|| config.merged()).unwrap_or(Value::Unknown)
+    }
+
+    /// Whatever the file has in quotes may be a path, and it may read any shared settings.
+    fn give_up(&self, file: &str) {
+        self.is_incomplete.set(true);
+        let (mut reach, text) = (self.reach.borrow_mut(), self.tree.text(file).unwrap_or_default());
+        for written in syntax::quoted(&text).filter(|written| written.starts_with("../")) {
+            reach.read(Place::of(self.unit_dir, written), file);
+        }
+        reach.read(Place::of(".", &format!("{HOLE}.hcl")), file);
+        reach.unknown_sources.insert(Place::anywhere(), file.to_owned());
+    }
+}
+
+impl Config<'_> {
+    fn merged(&self) -> Value {
+        let own = Evaluator::new(self).body(self.body);
+        self.note_paths_in(&own.get("terraform"));
+        // Terragrunt allows one level of includes.
+        let includes: Vec<&Block> = blocks(self.body, "include").filter(|_| !self.is_included).collect();
+        includes.into_iter().rev().fold(own, |child, include| {
+            let parent = self.included(include);
+            let strategy = attribute(&include.body, "merge_strategy").map(|value| Evaluator::new(self).value(value));
+            match strategy.as_ref().and_then(Value::text) {
+                Some("no_merge") => child,
+                strategy => {
+                    self.reading
+                        .inherited
+                        .borrow_mut()
+                        .extend((self.dir == self.reading.unit_dir).then(|| parent.clone()));
+                    merge(&parent, &child, strategy == Some("deep"))
+                }
+            }
+        })
+    }
+
+    /// Hooks and extra arguments name scripts and variable files.
+    fn note_paths_in(&self, terraform: &Value) {
+        for kind in ["extra_arguments", "before_hook", "after_hook", "error_hook"] {
+            terraform.get(kind).texts().into_iter().for_each(|word| self.note_word(word));
+        }
+    }
+
+    /// A word of a command counts only if it looks like a file of the repository.
+    fn note_word(&self, words: &str) {
+        for word in words.split([' ', '=']).filter(|word| place::is_in_checkout(word) || word.starts_with('.')) {
+            let place = Place::of(self.dir, word).filter(|place| !place.is_anywhere());
+            let is_dir = |place: &Place| place.exact().is_some_and(|path| self.reading.tree.is_dir(path));
+            self.note(place.filter(|place| !is_dir(place)));
+        }
+    }
+
+    fn note(&self, place: Option<Place>) {
+        self.reading.reach.borrow_mut().read(place, self.file);
+    }
+
+    fn include_path(&self, include: &Block) -> Value {
+        let path = || attribute(&include.body, "path").map_or(Value::Absent, |path| Evaluator::new(self).value(path));
+        self.memo.get(&format!("path of {}", label(include)), path)
+    }
+
+    fn included(&self, include: &Block) -> Value {
+        let open = |written: &String| {
+            let place = Place::of(self.dir, written);
+            self.note(place.clone());
+            let Some(file) = place.as_ref().and_then(Place::exact) else {
+                self.reading.give_up(self.file);
+                return Value::Unknown;
+            };
+            self.reading.included.borrow_mut().insert(file.to_owned());
+            self.reading.open(file, self.dir, true)
+        };
+        let work = || match self.include_path(include).patterns() {
+            written if written.is_empty() => open(&HOLE.to_string()),
+            written => Value::either(written.iter().map(open)),
+        };
+        self.memo.get(&format!("include {}", label(include)), work)
+    }
+
+    /// The directory of this file if it is included, or else of the one that it includes under `name`.
+    fn parent_dir(&self, name: Option<&Value>) -> Option<String> {
+        if self.is_included {
+            return Some(path::parent(self.file).to_owned());
+        }
+        let mut includes = blocks(self.body, "include");
+        match includes.find(|include| name.is_none_or(|name| name.text() == Some(label(include)))) {
+            Some(include) => {
+                Some(path::parent(Place::of(self.dir, self.include_path(include).text()?)?.exact()?).into())
+            }
+            None => Some(self.dir.to_owned()),
+        }
+    }
+
+    /// A file that is added nearer, or removed, changes what is found. So every place that is tried counts as read.
+    fn find_in_parent_folders(&self, args: &[Value]) -> Value {
+        let Some(name) = args.first().map_or(Some("terragrunt.hcl"), Value::text) else {
+            return Value::joined(&[Value::Unknown, args[0].clone()], "/");
+        };
+        for found in path::ancestors(self.dir).filter(|_| self.dir != ".").filter_map(|dir| path::join(dir, name)) {
+            if self.reading.tree.is_dir(&found) {
+                return absolute(&found);
+            }
+            self.note(Some(Place::exactly(&found)).filter(|_| path::file_name(name).contains('.')));
+            if self.reading.tree.is_file(&found) {
+                return absolute(&found);
+            }
+        }
+        args.get(1).cloned().unwrap_or(Value::Absent)
+    }
+
+    fn read_config(&self, args: &[Value]) -> Option<Value> {
+        let default = args.get(1).cloned().unwrap_or(Value::Absent);
+        let Some(place) = args.first()?.pattern().and_then(|written| Place::of(self.dir, &written)) else {
+            return Some(default);
+        };
+        self.note(Some(place.clone()));
+        let (tree, Some(file)) = (self.reading.tree, place.exact()) else { return Some(Value::Unknown) };
+        let file = if tree.is_dir(file) { path::child(file, "terragrunt.hcl") } else { file.to_owned() };
+        if !tree.is_file(&file) {
+            return Some(default);
+        }
+        if let Some(known) = self.reading.read.borrow().get(&file) {
+            return Some(known.clone());
+        }
+        self.reading.read.borrow_mut().insert(file.clone(), Value::Unknown);
+        let settings = self.reading.open(&file, path::parent(&file), false);
+        self.reading.read.borrow_mut().insert(file, settings.clone());
+        Some(settings)
+    }
+
+    /// Notes a file that a function reads, and returns its path if that is known.
+    fn read_named(&self, args: &[Value]) -> Option<String> {
+        let place = Place::of(self.dir, &args.first()?.pattern()?)?;
+        self.note(Some(place.clone()));
+        place.exact().map(str::to_owned)
+    }
+
+    /// Terragrunt answers with the variables as JSON, which is as good as unknown unless all of them are text.
+    fn read_tfvars(&self, args: &[Value]) -> Option<Value> {
+        let file = self.read_named(args)?;
+        let values = eval::constants(&syntax::parse(&file, &self.reading.tree.text(&file)?)?).entries();
+        let as_text = |(name, value): &(Value, Value)| Some((name.text()?.to_owned(), value.text()?.to_owned()));
+        let texts: BTreeMap<String, String> = values.iter().map(as_text).collect::<Option<_>>()?;
+        serde_json::to_string(&texts).ok().map(Value::Text)
+    }
+}
+
+impl Scope for Config<'_> {
+    fn lookup(&self, root: &str, field: &str) -> Value {
+        let local = || {
+            let written = blocks(self.body, "locals").find_map(|locals| attribute(&locals.body, field));
+            written.map_or(Value::Absent, |value| Evaluator::new(self).value(value))
+        };
+        let include = |name: &str| blocks(self.body, "include").find(|include| label(include) == name);
+        match root {
+            "local" => self.memo.get(field, local),
+            "include" if !self.is_included => match (include(field), include("")) {
+                (Some(named), _) => self.included(named),
+                (None, Some(bare)) => self.included(bare).get(field),
+                (None, None) => Value::Absent,
+            },
+            _ => Value::Unknown,
+        }
+    }
+
+    fn call(&self, name: &str, args: &[Value]) -> Option<Value> {
+        let from_parent =
+            |work: &dyn Fn(&str) -> Value| self.parent_dir(args.first()).map_or(Value::Unknown, |dir| work(&dir));
+        Some(match name {
+            "get_terragrunt_dir" => absolute(self.dir),
+            "get_original_terragrunt_dir" => absolute(self.reading.unit_dir),
+            "get_repo_root" => absolute("."),
+            "get_path_from_repo_root" => self.dir.into(),
+            "get_path_to_repo_root" => Value::Text(path::relative(self.dir, ".")),
+            "get_parent_terragrunt_dir" => from_parent(&absolute),
+            "path_relative_to_include" => from_parent(&|parent| Value::Text(path::relative(parent, self.dir))),
+            "path_relative_from_include" => from_parent(&|parent| Value::Text(path::relative(self.dir, parent))),
+            "find_in_parent_folders" => self.find_in_parent_folders(args),
+            "read_terragrunt_config" => self.read_config(args)?,
+            "read_tfvars_file" => self.read_tfvars(args).unwrap_or(Value::Unknown),
+            "mark_as_read" => self.read_named(args).and(args.first().cloned()).unwrap_or(Value::Unknown),
+            "sops_decrypt_file" => {
+                self.read_named(args);
+                Value::Unknown
+            }
+            // The server's environment may have it.
+            "get_env" => Value::either(args.get(1).cloned().into_iter().chain([Value::Unknown])),
+            "run_cmd" => {
+                args.iter().flat_map(Value::texts).for_each(|word| self.note_word(word));
+                Value::Unknown
+            }
+            // Terraform's own functions start from the file that they are written in.
+            _ => {
+                let (tree, dir) = (self.reading.tree, path::parent(self.file));
+                self.reading.reach.borrow_mut().file_function(tree, dir, self.file, name, args)?
+            }
+        })
+    }
+
+    fn effort(&self) -> &Effort {
+        &self.reading.effort
+    }
+}
+
+fn merge(parent: &Value, child: &Value, is_deep: bool) -> Value {
+    let combined = |key: &str| match (key, parent.get(key), child.get(key)) {
+        ("locals", _, own) | (_, Value::Absent, own) => own,
+        (_, inherited, Value::Absent) => inherited,
+        ("dependencies", inherited, own) => deep_merge(&inherited, &own),
+        (_, inherited, own) if is_deep && key != "remote_state" => deep_merge(&inherited, &own),
+        ("dependency" | "generate" | "inputs" | "terraform", inherited, own) => inherited.merged(&own),
+        (_, _, own) => own,
+    };
+    let keys = parent.merged(child).entries().into_iter().filter_map(|(key, _)| key.pattern());
+    Value::Map(keys.map(|key| (key.clone(), combined(&key))).collect())
+}
+
+fn deep_merge(parent: &Value, child: &Value) -> Value {
+    match (parent, child) {
+        (Value::List(first), Value::List(more)) => Value::List([&first[..], more].concat()),
+        (Value::Map(inherited), Value::Map(own)) => {
+            let mut all = inherited.clone();
+            for (key, value) in own {
+                all.insert(key.clone(), inherited.get(key).map_or(value.clone(), |other| deep_merge(other, value)));
+            }
+            Value::Map(all)
+        }
+        _ => child.clone(),
+    }
+}
+
+pub fn parse_all(tree: &Tree) -> Files {
+    let is_read = |file: &&str| file.ends_with(".hcl") || file.ends_with(".hcl.json");
+    let files = tree.paths().filter(is_read).filter(|file| !file.ends_with(".terraform.lock.hcl"));
+    files.map(|file| (file.to_owned(), tree.text(file).and_then(|text| syntax::parse(file, &text)))).collect()
+}

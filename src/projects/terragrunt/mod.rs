@@ -1,0 +1,189 @@
+//! Terragrunt's units. `terragrunt find` would run their `run_cmd`s, and says nothing of a file that it cannot read.
+
+mod config;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use self::config::{Files, Reading};
+use super::eval::{self, Effort, HOLE, Value};
+use super::module::Modules;
+use super::path;
+use super::place::{self, Place};
+use super::reach::Reach;
+use super::state::Location;
+use super::syntax::{self, blocks, label};
+use super::tree::Tree;
+use super::walk::{self, Root, local_source};
+use crate::domain::project::{DEFAULT_WORKSPACE, Terragrunt};
+
+const UNIT_FILES: [&str; 2] = ["terragrunt.hcl", "terragrunt.hcl.json"];
+pub const STACK_FILE: &str = "terragrunt.stack.hcl";
+
+#[derive(Debug)]
+pub struct Unit {
+    pub file: String,
+    pub settings: Terragrunt,
+    pub dependencies: Vec<Dependency>,
+    /// Its own file says that it is not to be planned.
+    pub is_excluded: bool,
+    sources: BTreeSet<String>,
+    inputs: Value,
+    reach: Reach,
+    included: BTreeSet<String>,
+    has_code: bool,
+}
+
+#[derive(Debug)]
+pub struct Dependency {
+    /// The block, as in `dependency "vpc"`.
+    pub block: String,
+    /// The directories that it may mean. Empty if it is outside the repository.
+    pub places: Vec<Place>,
+    /// It comes from a file that is written for many units, so it may name this very one, or none.
+    pub is_shared: bool,
+}
+
+pub fn is_unit_file(file: &str) -> bool {
+    UNIT_FILES.contains(&path::file_name(file))
+}
+
+/// By directory. A file of the same name that is there for others to include is no unit.
+pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
+    let unit_files: Vec<&str> = tree.paths().filter(|file| is_unit_file(file)).collect();
+    let files = if unit_files.is_empty() { Files::new() } else { config::parse_all(tree) };
+    let all: Vec<Unit> = unit_files.iter().map(|file| Unit::read(tree, &files, modules, file)).collect();
+    let mut shared: BTreeSet<String> = all.iter().flat_map(|unit| unit.included.clone()).collect();
+    let read: BTreeSet<&str> = all.iter().flat_map(|unit| unit.reach.reads.keys()).filter_map(Place::exact).collect();
+    for Unit { file, .. } in all.iter().filter(|unit| !unit.has_code) {
+        let has_units_below = tree.paths_under(path::parent(file)).any(|other| other != file && is_unit_file(other));
+        shared.extend((has_units_below || read.contains(file.as_str())).then(|| file.clone()));
+    }
+    let units = all.into_iter().filter(|unit| !shared.contains(&unit.file));
+    units.map(|unit| (path::parent(&unit.file).to_owned(), unit)).collect()
+}
+
+impl Unit {
+    /// The directories of the local modules that it may run.
+    pub fn sources(&self) -> impl Iterator<Item = &str> {
+        self.sources.iter().map(String::as_str)
+    }
+
+    pub fn reach(&self, tree: &Tree, modules: &Modules, workspace: &str) -> Reach {
+        // Terragrunt copies the unit's own files over those of its source.
+        let dirs = self.sources().chain([path::parent(&self.file)]);
+        dirs.fold(self.reach.clone(), |reach, dir| {
+            let root = Root { dir, workspace, inputs: &self.inputs, backend_settings: &Value::Absent };
+            walk::extend(reach, tree, modules, &root)
+        })
+    }
+
+    fn read(tree: &Tree, files: &Files, modules: &Modules, file: &str) -> Self {
+        let dir = path::parent(file);
+        let exact = Reading::new(tree, files, dir, Effort::default());
+        let settings = exact.settings(file);
+        // A flag that is false today may be switched by the environment, or by the next pull.
+        let loose = Reading::new(tree, files, dir, Effort::with_both_arms());
+        let source = loose.settings(file).get("terraform").get("source");
+
+        let mut reach = exact.reach.into_inner();
+        let sources = local_sources(tree, file, &source, &mut reach);
+        reach.state = state_of(&settings, dir);
+        let mut dependencies = dependencies_of(&settings, dir, false);
+        // Terragrunt still waits for a dependency whose path the unit has overridden.
+        for inherited in exact.inherited.into_inner() {
+            let is_overridden = |it: &Dependency| dependencies.iter().any(|own| own.block == it.block);
+            let overridden: Vec<_> = dependencies_of(&inherited, dir, true).into_iter().filter(is_overridden).collect();
+            dependencies.extend(overridden);
+        }
+        for (other, settings) in exact.read.into_inner().iter().filter(|(other, _)| !is_unit_file(other)) {
+            dependencies.extend(dependencies_of(settings, path::parent(other), true));
+        }
+        let binary = settings.get("terraform_binary");
+        let engine = binary.text().map(path::file_name).filter(|name| ["tofu", "terraform"].contains(name));
+        let generates_code = settings
+            .get("generate")
+            .texts()
+            .iter()
+            .any(|text| text.contains("resource \"") || text.contains("module \""));
+        Self {
+            file: file.to_owned(),
+            settings: Terragrunt { engine: engine.map(str::to_owned) },
+            dependencies,
+            is_excluded: is_excluded(&settings),
+            has_code: source.is_set() || modules.contains_key(dir) || generates_code || exact.is_incomplete.get(),
+            sources,
+            inputs: settings.get("inputs"),
+            reach,
+            included: exact.included.into_inner(),
+        }
+    }
+}
+
+fn local_sources(tree: &Tree, file: &str, source: &Value, reach: &mut Reach) -> BTreeSet<String> {
+    let (dir, mut found) = (path::parent(file), BTreeSet::new());
+    for written in source.patterns() {
+        let written = written.strip_prefix("file://").unwrap_or(&written);
+        if written.contains(HOLE) {
+            reach.unknown_sources.extend(local_source(dir, written).map(|place| (place, file.to_owned())));
+            continue;
+        }
+        let is_local = written.starts_with('.') || place::is_in_checkout(written);
+        let place = Place::of(dir, written.split('?').next().unwrap_or_default());
+        if let Some(path) = place.as_ref().and_then(Place::exact).filter(|path| is_local || tree.is_dir(path)) {
+            let resolved = tree.resolve(".", path);
+            reach.links.extend(resolved.links);
+            found.extend(resolved.path);
+        }
+    }
+    found
+}
+
+fn dependencies_of(settings: &Value, dir: &str, is_shared: bool) -> Vec<Dependency> {
+    let dependency = |block: String, written: &Value| {
+        let mut places: Vec<Place> = written.patterns().iter().filter_map(|written| Place::of(dir, written)).collect();
+        // As with a default that the environment could override.
+        if places.iter().any(|place| place.exact().is_some()) {
+            places.retain(|place| place.exact().is_some());
+        }
+        let as_dir = |place: Place| match place.exact().filter(|path| path.ends_with(".hcl") || is_unit_file(path)) {
+            Some(file) => Place::exactly(path::parent(file)),
+            None => place,
+        };
+        let mut places: Vec<Place> = places.into_iter().map(as_dir).collect();
+        if !written.is_set() {
+            places.push(Place::anywhere());
+        }
+        Dependency { block, places, is_shared }
+    };
+    let named = settings
+        .get("dependency")
+        .entries()
+        .into_iter()
+        .filter(|(name, block)| name.is_known() && block.get("enabled") != Value::Bool(false));
+    let named = named.map(|(name, block)| {
+        dependency(format!("dependency \"{}\"", name.text().unwrap_or_default()), &block.get("config_path"))
+    });
+    let listed = Some(settings.get("dependencies")).filter(|block| *block != Value::Unknown);
+    let listed = listed.iter().flat_map(|block| block.get("paths").entries());
+    named.chain(listed.map(|(_, written)| dependency("dependencies".to_owned(), &written))).collect()
+}
+
+fn state_of(settings: &Value, dir: &str) -> Option<Location> {
+    let (remote, workspace) = (settings.get("remote_state"), DEFAULT_WORKSPACE.into());
+    if let Some(kind) = remote.get("backend").text() {
+        return Some(Location::of(kind, &remote.get("config"), &workspace, dir));
+    }
+    settings.get("generate").texts().into_iter().filter(|text| text.contains("backend")).find_map(|text| {
+        // A hole is no valid HCL, so it goes in as an expression that is unknown.
+        let body = syntax::parse("generated.tf", &text.replace(HOLE, "${unknown}"))?;
+        let backend = blocks(&body, "terraform").find_map(|terraform| blocks(&terraform.body, "backend").next())?;
+        Some(Location::of(label(backend), &eval::constants(&backend.body), &workspace, dir))
+    })
+}
+
+fn is_excluded(settings: &Value) -> bool {
+    let exclude = settings.get("exclude");
+    let stops_plans =
+        exclude.get("actions").texts().iter().any(|action| ["all", "all_except_output", "plan"].contains(action));
+    settings.get("skip") == Value::Bool(true) || (exclude.get("if") == Value::Bool(true) && stops_plans)
+}

@@ -1,0 +1,245 @@
+use super::*;
+
+fn monorepo() -> Catalog {
+    catalog(&[
+        ("app/main.tf", &call("../lib/service")),
+        ("app/common.tf", "-> ../shared/common.tf"),
+        ("app/.terraform/modules/copy/main.tf", ""),
+        ("broken/main.tf", &format!("{}\nresource {{{{", call("../lib/queue"))),
+        ("json/main.tf.json", r#"{"module": [{"m": {"source": "../lib/gone"}}]}"#),
+        ("lib/service/main.tf", &call("../queue/")),
+        ("lib/queue/main.tf", ""),
+        ("lib/service/policy.tf", r#"locals { a = file("${path.module}/../../policies/${var.name}.json") }"#),
+        ("lib/service/settings.tf", r#"locals { b = yamldecode(file("../settings.yaml")) }"#),
+        ("lib/uncalled/main.tf", r#"variable "size" { default = 1 }"#),
+        ("lib/uncalled/examples/basic/main.tf", "provider \"aws\" {}"),
+        ("modules/unused/main.tf", ""),
+        ("modules/live/main.tofu", &format!("\u{feff}{EMPTY_BACKEND}\r\n")),
+        ("new/main.tf", "provider \"aws\" {}\nvariable \"size\" {}"),
+        ("shared/common.tf", EMPTY_BACKEND),
+    ])
+}
+
+#[test]
+fn roots_are_told_from_modules() {
+    assert_eq!(listed(monorepo().all()), "0:app 0:broken 0:json 0:modules/live 0:new");
+}
+
+#[test]
+fn a_file_affects_the_projects_that_can_read_it() {
+    let cases = [
+        ("app/main.tf", "0:app"),
+        ("app/templates/user-data.sh", "0:app"),
+        ("app/.terraform.lock.hcl", "0:app"),
+        ("app/README.md", ""),
+        ("application/main.tf", ""),
+        ("lib/queue/main.tf", "0:app 0:broken"),
+        ("lib/gone/main.tf", "0:json"),
+        ("shared/common.tf", "0:app"),
+        ("policies/any.json", "0:app"),
+        ("settings.yaml", "0:app"),
+        ("lib/settings.yaml", ""),
+        ("lib/service/README.md", ""),
+        ("modules/unused/main.tf", ""),
+    ];
+    assert_affects(&monorepo(), &cases);
+}
+
+#[test]
+fn a_path_is_followed_through_locals_variables_and_loops() {
+    let reader = "variable \"dir\" {}\nresource \"a\" \"b\" {\n  for_each = toset([\"x\", \"y\"])\n  \
+                  text = templatefile(format(\"%s/%s.tpl\", var.dir, each.key), {})\n}";
+    let catalog = catalog(&[
+        (
+            "a/main.tf",
+            "locals {\n  up = dirname(path.cwd)\n}\nmodule \"m\" {\n  source = \"../modules/m\"\n  dir = \"${local.up}/texts\"\n}",
+        ),
+        (
+            "b/main.tf",
+            "locals {\n  at = join(\"/\", [\"..\", \"rules\"])\n  all = [for name in fileset(local.at, \"**/*.yaml\") : file(\"${local.at}/${name}\")]\n}",
+        ),
+        (
+            "c/main.tf.json",
+            r#"{"provider": {"aws": {}}, "variable": {"key": {"default": "none"}}, "output": {"o": {"value": "${filemd5(var.key)}"}}}"#,
+        ),
+        ("c/terraform.tfvars", r#"key = "./../keys/c.pub""#),
+        ("d/main.tf", "locals {\n  a = file(\"~/.ssh/id.pub\")\n  b = file(\"/etc/hosts\")\n}"),
+        ("modules/m/main.tf", reader),
+    ]);
+    let cases = [
+        ("texts/y.tpl", "0:a"),
+        ("texts/z.tpl", ""),
+        ("rules/a/b.yaml", "0:b"),
+        ("rules/b.json", ""),
+        ("keys/c.pub", "0:c"),
+    ];
+    assert_affects(&catalog, &cases);
+}
+
+#[test]
+fn what_cannot_be_worked_out_may_be_affected() {
+    let catalog = catalog(&[
+        ("any/main.tf", &format!("{}variable \"f\" {{}}\nlocals {{ a = file(var.f) }}", s3("any"))),
+        ("some/main.tofu", &format!("{}variable \"kind\" {{}}\n{}", s3("some"), call("./../modules/db-${var.kind}"))),
+        ("other/main.tf", &s3("other")),
+        ("modules/db-small/main.tf", ""),
+        ("modules/queue/main.tf", ""),
+    ]);
+    let cases = [
+        ("elsewhere/data.bin", "0:any"),
+        ("README.md", ""),
+        ("other/main.tf", "0:other"),
+        ("modules/db-small/main.tf", "0:some"),
+        ("modules/queue/main.tf", ""),
+    ];
+    assert_affects(&catalog, &cases);
+    let reason = catalog.affected_by(&["a.bin".into()]).remove(0).1.remove(0).to_string();
+    assert_eq!(reason, "a.bin may be read by any/main.tf, where a path is not known in full");
+}
+
+#[test]
+fn links_are_followed_through_folders_and_chains() {
+    let catalog = catalog(&[
+        ("a/main.tf", &call("./modules/vpc")),
+        ("a/modules", "-> ../lib"),
+        ("b/main.tf", ""),
+        ("b/templates", "-> ../current"),
+        ("c/main.tf", &call("../alias")),
+        ("alias", "-> lib/db"),
+        ("current", "-> texts/v2"),
+        ("texts/v2/mail.tpl", ""),
+        ("lib/vpc/main.tf", &call("../subnet")),
+        ("lib/subnet/main.tf", ""),
+        ("lib/db/main.tf", ""),
+    ]);
+    let cases = [
+        ("lib/subnet/main.tf", "0:a"),
+        ("lib/db/main.tf", "0:c"),
+        ("alias", "0:c"),
+        ("texts/v2/mail.tpl", "0:b"),
+        ("texts/v1/mail.tpl", ""),
+        ("current", "0:b"),
+    ];
+    assert_eq!(listed(catalog.all()), "0:a 0:b 0:c");
+    assert_affects(&catalog, &cases);
+}
+
+#[test]
+fn a_link_that_leaves_the_repository_is_refused_for_whatever_uses_it() {
+    let catalog = catalog(&[
+        ("absolute/main.tf", "-> /etc/passwd"),
+        ("behind/main.tf", ""),
+        ("behind/files", "-> ../files"),
+        ("calls/main.tf", &call("../outside/m")),
+        ("climbs/main.tf", ""),
+        ("climbs/up", "-> .."),
+        ("climbs/key", "-> up/../key"),
+        ("fine/main.tf", ""),
+        ("fine/.venv/python", "-> /usr/bin/python"),
+        ("git/main.tf", ""),
+        ("git/a.auto.tfvars", "-> ../.git/config"),
+        ("loop/main.tf", "-> main.tf"),
+        ("reads/main.tf", "locals { a = file(\"../outside/x\") }"),
+        ("files/key", "-> /root/key"),
+        ("outside", "-> ../elsewhere"),
+    ]);
+    let refused: Vec<String> = problems(catalog.all());
+    let names: Vec<&str> = refused.iter().filter_map(|problem| problem.split(':').next()).collect();
+    assert_eq!(names, ["absolute", "behind", "calls", "climbs", "git", "loop", "reads"]);
+    assert!(refused[0].contains("absolute/main.tf is a link to /etc/passwd, which is outside the repository"));
+}
+
+fn described(catalog: &Catalog) -> Vec<String> {
+    let describe = |it: &Project| {
+        format!("{} in {}: {}", it.name, it.workspace(), [&it.backend_files[..], &it.var_files].concat().join(" "))
+    };
+    catalog.all().iter().map(describe).collect()
+}
+
+#[test]
+fn an_empty_backend_makes_a_project_of_each_file_that_fills_it() {
+    let catalog = catalog(&[
+        ("app/main.tf", EMPTY_BACKEND),
+        ("app/backend.hcl", "bucket = \"states\""),
+        ("app/backends/dev.s3.tfbackend", "key = \"dev\""),
+        ("app/backends/eu-prod.s3.tfbackend", "key = \"prod\""),
+        ("app/vars/eu-prod.tfvars", "size = 3"),
+        ("app/vars/common.tfvars", "team = \"a\""),
+        ("app/.tflint.hcl", "key = 1"),
+        ("app/nginx.conf", "server {}"),
+        ("db/main.tf", EMPTY_BACKEND),
+        ("db/backend.conf", "bucket = \"states\"\nkey = \"db\""),
+        ("dns/main.tf", &s3("dns")),
+        ("dns/old.tfbackend", "key = \"old\""),
+        ("web/main.tf", EMPTY_BACKEND),
+        ("web/env/qa/backend.tfvars", "key = \"qa\""),
+        ("web/env/qa/terraform.tfvars", "size = 1"),
+    ]);
+    let expected = [
+        "app@dev in default: backend.hcl backends/dev.s3.tfbackend vars/common.tfvars",
+        "app@eu-prod in default: backend.hcl backends/eu-prod.s3.tfbackend vars/common.tfvars vars/eu-prod.tfvars",
+        "db in default: backend.conf",
+        "dns in default: ",
+        "web@qa in default: env/qa/backend.tfvars env/qa/terraform.tfvars",
+    ];
+    assert_eq!(described(&catalog), expected);
+    let both = "0:app@dev 0:app@eu-prod";
+    assert_affects(
+        &catalog,
+        &[("app/backends/dev.s3.tfbackend", "0:app@dev"), ("app/backend.hcl", both), ("app/main.tf", both)],
+    );
+}
+
+#[test]
+fn variable_files_make_workspaces_only_on_some_sign_that_they_are() {
+    let catalog = catalog(&[
+        ("folder/main.tf", &s3("a")),
+        ("folder/env/default.tfvars", ""),
+        ("folder/env/live.tfvars.json", "{}"),
+        ("rivals/main.tf", &s3("b")),
+        ("rivals/dev.tfvars", "size = 1"),
+        ("rivals/prod.tfvars", "size = 3"),
+        ("rivals/example.tfvars", "size = 0"),
+        ("rivals/terraform.tfvars", "size = 2"),
+        ("together/main.tf", &s3("c")),
+        ("together/network.tfvars", "cidr = 1"),
+        ("together/sizes.tfvars", "size = 1"),
+        ("uses/main.tf", &format!("{}locals {{ name = terraform.workspace }}", s3("d"))),
+        ("uses/blue.tfvars", ""),
+    ]);
+    let expected = [
+        "folder in default: env/default.tfvars",
+        "folder@live in live: env/live.tfvars.json",
+        "rivals@dev in dev: dev.tfvars",
+        "rivals@prod in prod: prod.tfvars",
+        "together in default: ",
+        "uses@blue in blue: blue.tfvars",
+    ];
+    assert_eq!(described(&catalog), expected);
+    assert_affects(
+        &catalog,
+        &[("rivals/prod.tfvars", "0:rivals@prod"), ("rivals/terraform.tfvars", "0:rivals@dev 0:rivals@prod")],
+    );
+}
+
+#[test]
+fn a_declared_directory_has_only_the_projects_that_are_declared() {
+    let catalog = catalog(&[
+        ("app/main.tf", EMPTY_BACKEND),
+        ("app/dev.tfbackend", "key = \"dev\""),
+        ("planwire.yaml", "projects:\n- {dir: app, backend_config: [../backends/live.hcl]}"),
+    ]);
+    assert_eq!(described(&catalog), ["app@live in default: ../backends/live.hcl"]);
+    assert_affects(&catalog, &[("backends/live.hcl", "0:app@live")]);
+}
+
+#[test]
+fn modules_that_call_each_other_without_end_are_followed_only_so_far() {
+    let twice = |next: usize| format!("{0}{0}", call(&format!("../m{next}")));
+    let modules: Vec<(String, String)> =
+        (0..40).map(|at| (format!("modules/m{at}/main.tf"), twice((at + 1) % 40))).collect();
+    let root = call("../modules/m0");
+    let files: Vec<_> =
+        modules.iter().map(|(path, text)| (&path[..], &text[..])).chain([("app/main.tf", &root[..])]).collect();
+    assert_affects(&catalog(&files), &[("modules/m39/main.tf", "0:app")]);
+}

@@ -1,0 +1,53 @@
+//! `promote`: lets a change into the stage that waits for a person.
+
+use anyhow::{Result, ensure};
+
+use super::call::{Act, Call, keys};
+use crate::domain::promotion::Stages;
+use crate::domain::refusal::Refusal;
+use crate::domain::rollout::{Cause, Rollout};
+use crate::domain::target::{Intent, Order, Target, TargetState};
+use crate::render::view::Deed;
+use crate::workflows::clearance;
+
+pub async fn promote<'a>(call: &Call<'a>) -> Result<Act<'a>> {
+    let stages = &call.scope.config.stages;
+    let chosen = waiting(stages, &call.live_targets(&mut call.scope.read().await?).await?)?;
+    let projects = keys(chosen.iter().map(|target| &target.project));
+    call.require_right_to_apply(&projects).await?;
+    match call.open_pull().filter(|_| chosen[0].cause == Cause::Pull) {
+        Some(tracked) => drop(clearance::require_ready(call.scope, &tracked.pull).await?),
+        None => call.require_branch_unmoved(&projects).await?,
+    }
+
+    let mut act = call.begin(Deed::Promoted).await?;
+    let still_chosen = waiting(stages, &call.live_targets(&mut act.tx).await?)?;
+    ensure!(still_chosen.iter().map(|it| &it.id).eq(chosen.iter().map(|it| &it.id)), Refusal::OutOfDate);
+    for target in &still_chosen {
+        let so_far = target.order.clone().unwrap_or_else(|| Order::new(Intent::Apply, &call.actor, &[]));
+        let order = Order { by: call.actor.clone(), is_promoted: true, ..so_far };
+        act.tx.reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref()).await?;
+        if let TargetState::Unpromoted { stage, .. } = &target.state {
+            act.notice.detail.clone_from(stage);
+        }
+    }
+    let rollout = act.tx.rollout(&chosen[0].rollout).await?;
+    let rollout = Rollout { round: rollout.round + 1, asked_by: Some(call.actor.clone()), ..rollout };
+    act.tx.save_rollout(&rollout).await?;
+    act.name_projects(chosen.iter().map(|target| &target.project));
+    act.touched.rollouts.insert(rollout.id.clone());
+    act.tell_rollout(rollout).await.map(|()| act)
+}
+
+/// The oldest stage that waits, with its later layers. One word promotes one change by one stage.
+fn waiting(stages: &Stages, targets: &[Target]) -> Result<Vec<Target>, Refusal> {
+    let staged = stages.place(targets);
+    let unpromoted = staged.iter().filter(|it| it.target.state.is_unpromoted());
+    let first = *unpromoted.min_by_key(|it| (it.target.rollout_number, it.turn)).ok_or(Refusal::NothingToPromote)?;
+    let stage = staged.iter().filter(|it| it.target.rollout == first.target.rollout && it.goes_with(first));
+    let stage: Vec<&Target> = stage.map(|it| it.target).filter(|target| !target.only_plans()).collect();
+    match stage.iter().any(|target| target.state == TargetState::Running) {
+        true => Err(Refusal::StillPlanning),
+        false => Ok(stage.into_iter().filter(|target| target.state.is_pending()).cloned().collect()),
+    }
+}
