@@ -1,7 +1,7 @@
 //! One tiny configuration for each kind of plan, on both engines. Each case is applied as `before`, disturbed by
 //! `between.sh` if it has one, and planned as `after`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use testkit::git::Git;
@@ -107,19 +107,4 @@ fn prepare(case: &Path, dir: &Path, engine: &Path, command: impl Fn(&Path) -> Co
     }
     overlay("after");
     succeed(command(engine).args(["init", "-upgrade"]));
-}
-
-/// Makes a provider mirror, and returns the engine configuration that uses it and nothing else.
-fn offline_providers(root: &Path, registry: &str) -> PathBuf {
-    let platform = tools::provider("local").parent().unwrap().file_name().unwrap().to_owned();
-    // A bump needs two versions, and one binary serves as both.
-    for (name, version) in [("local", "2.9.0"), ("random", "3.8.0"), ("random", "3.9.0")] {
-        let dir = root.join(format!("mirror/{registry}/hashicorp/{name}/{version}")).join(&platform);
-        std::fs::create_dir_all(&dir).unwrap();
-        std::fs::copy(tools::provider(name), dir.join(format!("terraform-provider-{name}_v{version}"))).unwrap();
-    }
-    let config =
-        format!("provider_installation {{\n  filesystem_mirror {{\n    path = {:?}\n  }}\n}}\n", root.join("mirror"));
-    std::fs::write(root.join("cli.tfrc"), config).unwrap();
-    root.join("cli.tfrc")
 }

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use testkit::forge::{Kind, Status};
 use testkit::gitea::Gitea;
+use testkit::slack::Message;
 use testkit::world::{Host, Pull, World};
 use testkit::{tools, until};
 
@@ -209,4 +210,34 @@ pub fn succeed(command: &mut Command) -> String {
     let ran = run(command);
     assert_eq!(ran.status, 0, "{command:?}: {}{}", ran.stdout, ran.stderr);
     ran.stdout
+}
+
+/// Makes a provider mirror, and returns the engine configuration that uses it and nothing else.
+pub fn offline_providers(root: &Path, registry: &str) -> PathBuf {
+    let platform = tools::provider("local").parent().unwrap().file_name().unwrap().to_owned();
+    // A bump needs two versions, and one binary serves as both.
+    for (name, version) in [("local", "2.9.0"), ("random", "3.8.0"), ("random", "3.9.0")] {
+        let dir = root.join(format!("mirror/{registry}/hashicorp/{name}/{version}")).join(&platform);
+        std::fs::create_dir_all(&dir).unwrap();
+        std::fs::copy(tools::provider(name), dir.join(format!("terraform-provider-{name}_v{version}"))).unwrap();
+    }
+    let config =
+        format!("provider_installation {{\n  filesystem_mirror {{\n    path = {:?}\n  }}\n}}\n", root.join("mirror"));
+    std::fs::write(root.join("cli.tfrc"), config).unwrap();
+    root.join("cli.tfrc")
+}
+
+/// Files that a scenario has put together, as the harness takes them.
+pub fn borrowed(files: &[(String, String)]) -> Vec<(&str, &str)> {
+    files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect()
+}
+
+/// Waits for a message with `part` in it, and for Planwire to fall quiet.
+pub async fn until_said(world: &World, part: &str, times: usize) -> Message {
+    let said = || {
+        world.slack.messages().into_iter().filter(|it| it.thread_ts.is_some() && it.text.contains(part)).nth(times - 1)
+    };
+    until(part, async || said()).await;
+    world.settle().await;
+    said().unwrap()
 }

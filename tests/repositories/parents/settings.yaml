@@ -1,0 +1,1 @@
+shared: platform/cluster
