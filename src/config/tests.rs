@@ -79,6 +79,12 @@ fn a_mistake_names_its_line_key_and_fix() {
         ("[[repo]]", "[[repo]]\nrequired_approvals = -1", "11 repo.required_approvals: write a whole number"),
         ("[[repo]]", "[[repo]]\nallow_apply = \"ann\"", "11 repo.allow_apply: this is a list"),
         ("[[repo]]", "[[repo]]\nallow_apply.\"a/**\" = [\"a b\"]", "11 repo.allow_apply.a/**: write a login"),
+        ("[[repo]]", "[[repo]]\nstages = [1]", "11 repo.stages: expected a project glob, or a table"),
+        ("[[repo]]", "[[repo]]\nstages = [{ projects = [] }]", "11 repo.stages: a stage needs at least one glob"),
+        ("[[repo]]", "[[repo]]\nstages = [{ project = \"a\" }]", "11 repo.stages.project: unknown key `project`; did"),
+        ("[[repo]]", "[[repo]]\nno_op.authors = [\"a\"]", "11 repo.no_op: the key `files` is required"),
+        ("[[repo]]", "[[repo]]\nno_op = { authors = [], files = [\"a\"] }", "11 repo.no_op.authors: list whose"),
+        ("[[repo]]", "[[repo]]\nno_op.digest_at = \"9am\"", "11 repo.no_op.digest_at: write a time of day"),
         ("[slack]", "command_name = \"/tf\"\n[slack]", "1 command_name: use one word"),
         ("[slack]", "[[slack]]", "1 slack: "),
     ];

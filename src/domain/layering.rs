@@ -3,9 +3,22 @@
 use super::plan::{Action, Class, Report};
 use super::run::ProjectPlan;
 
-/// How Terragrunt and the engines say that a whole state is missing.
-const NO_STATE: [&str; 2] = ["but detected no outputs", "Unable to find remote state"];
-const NO_VALUE: [&str; 3] = ["Unsupported attribute", "Invalid index", "Attempt to get attribute from null value"];
+const NO_OUTPUTS: &str = "but detected no outputs";
+const NO_STATE: &str = "Unable to find remote state";
+/// Providers word a look-up that finds nothing in many ways. One that is not allowed, or cannot connect, has none of these.
+const NOT_FOUND: [&str; 10] = [
+    "not found",
+    "notfound",
+    "no matching",
+    "no such ",
+    "nosuch",
+    "no result",
+    "empty result",
+    "not exist",
+    "not find",
+    "n't find",
+];
+const BAD_VALUE: [&str; 3] = ["Error in function call", "Invalid function argument", "Invalid value for"];
 
 /// Marks each plan with the upstream that may change it, and as waiting if that is the only reason why it failed.
 ///
@@ -16,7 +29,7 @@ pub fn mark_provisional(plans: &mut [ProjectPlan]) {
         let ProjectPlan { project, report: Some(report), .. } = &mut later[0] else { continue };
         let upstream = earlier.iter().filter(|other| project.upstream.contains(&other.project.key));
         let awaited: Vec<&ProjectPlan> = match report.class {
-            Class::Failed => suppliers(&report.text, &upstream.collect::<Vec<_>>()),
+            Class::Failed => suppliers(report, &upstream.collect::<Vec<_>>()),
             _ => upstream.filter(|other| other.report.as_ref().is_some_and(may_change_outputs)).collect(),
         };
         // An upstream's own upstream is no news.
@@ -33,50 +46,57 @@ fn may_change_outputs(report: &Report) -> bool {
     report.is_provisional() || report.totals().output > 0
 }
 
-/// The projects that are to make what the errors miss. Empty if any error has another cause.
-fn suppliers<'a>(errors: &str, upstream: &[&'a ProjectPlan]) -> Vec<&'a ProjectPlan> {
-    // Terragrunt goes on to complain of each use of the dependency that it lacks.
-    let mut errors: Vec<&str> = match errors.contains(NO_STATE[0]) {
-        true => vec![errors],
-        false => {
-            errors.split("Error: ").skip(1).map(|error| error.split("\nWarning: ").next().unwrap_or(error)).collect()
-        }
-    };
-    // OpenTofu has a line of this kind before the error that says why.
-    errors.retain(|error| !error.trim_end().ends_with(": Unable to read remote state"));
-    let supplies = |plan: &ProjectPlan, error: &str| may_supply(plan.report.as_ref(), error);
+/// The projects that are to make what a failed plan misses. Empty if any of its errors has another cause.
+fn suppliers<'a>(failed: &Report, upstream: &[&'a ProjectPlan]) -> Vec<&'a ProjectPlan> {
+    let errors = errors_in(&failed.text);
+    let supplies = |plan: &ProjectPlan, error: &str| may_supply(plan, error, failed.used_mocks);
     if !errors.iter().all(|error| upstream.iter().any(|plan| supplies(plan, error))) {
         return Vec::new();
     }
     upstream.iter().copied().filter(|plan| errors.iter().any(|error| supplies(plan, error))).collect()
 }
 
-fn may_supply(upstream: Option<&Report>, error: &str) -> bool {
-    // With no plan of its own to go by, it may make anything.
-    let plan = upstream.filter(|report| !matches!(report.class, Class::Failed | Class::Waiting));
-    let outputs = plan.iter().flat_map(|plan| &plan.changes).filter(|change| change.action == Action::Output);
-    let mut outputs = outputs.map(|change| change.address.trim_start_matches("output."));
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.contains(phrase));
-    if says(&NO_STATE) {
-        plan.is_none_or(|plan| plan.class != Class::Clean)
-    } else if says(&NO_VALUE) {
-        let names = |output: &str| {
-            says(&[
-                &format!("named \"{output}\""),
-                &format!("outputs.{output}."),
-                &format!("outputs.{output}["),
-                &format!("outputs[\"{output}\"]"),
-            ])
-        };
-        if plan.is_some() { outputs.any(names) } else { error.contains("outputs") }
-    } else {
-        let subject = error.lines().find_map(|line| line.trim_start().strip_prefix("with ")).unwrap_or_default();
-        let is_look_up = subject.starts_with("data.") || subject.contains(".data.");
-        is_look_up
-            && plan.is_none_or(|plan| {
-                plan.changes.iter().any(|change| matches!(change.action, Action::Add | Action::Replace))
-            })
+fn errors_in(text: &str) -> Vec<&str> {
+    // Terragrunt goes on to complain of each use of a dependency that it lacks.
+    if text.contains(NO_OUTPUTS) {
+        return text.lines().filter(|line| line.contains(NO_OUTPUTS)).collect();
     }
+    let errors = text.split("Error: ").skip(1).map(|error| error.split("\nWarning: ").next().unwrap_or(error));
+    // OpenTofu has a line of this kind before the error that says why.
+    errors.filter(|error| !error.trim_end().ends_with(": Unable to read remote state")).collect()
+}
+
+fn may_supply(upstream: &ProjectPlan, error: &str, used_mocks: bool) -> bool {
+    // With no plan of its own to go by, it may make anything.
+    let plan = upstream.report.as_ref().filter(|report| !matches!(report.class, Class::Failed | Class::Waiting));
+    let does = |actions: &[Action]| plan.is_none_or(|plan| plan.changes.iter().any(|it| actions.contains(&it.action)));
+    let subject = error.lines().find_map(|line| line.trim_start().strip_prefix("with "));
+    if error.contains(NO_OUTPUTS) {
+        error.contains(&format!("/{}/terragrunt.hcl is a dependency", upstream.project.key.dir))
+            && does(&[Action::Output])
+    } else if error.contains(NO_STATE) {
+        // A project that has something to change, or to destroy, has a state already.
+        let is_new = plan.is_none_or(|plan| plan.totals().change + plan.totals().replace + plan.totals().destroy == 0);
+        is_new && does(&[Action::Output])
+    } else if used_mocks && (subject.is_some() || BAD_VALUE.iter().any(|words| error.starts_with(words))) {
+        does(&[Action::Output])
+    } else if subject.is_some_and(|subject| subject.starts_with("data.") || subject.contains(".data.")) {
+        let error = error.to_lowercase().replace("no such host", "");
+        NOT_FOUND.iter().any(|words| error.contains(words)) && does(&[Action::Add, Action::Replace])
+    } else if let Some(plan) = plan {
+        plan.changes.iter().filter_map(|it| it.address.strip_prefix("output.")).any(|name| misses_output(error, name))
+    } else {
+        error.starts_with("Unsupported attribute") && error.contains("outputs")
+    }
+}
+
+fn misses_output(error: &str, name: &str) -> bool {
+    let by_name =
+        [format!("named \"{name}\""), format!("no attribute \"{name}\""), format!("variable \"{name}\" is not set")];
+    let by_path = [format!("outputs.{name}."), format!("outputs.{name}["), format!("outputs[\"{name}\"]")];
+    let is_about_a_value = ["Unsupported attribute", "Invalid index"].iter().any(|title| error.starts_with(title));
+    by_name.iter().chain(by_path.iter().filter(|_| is_about_a_value)).any(|words| error.contains(words))
+        && !error.starts_with("Unsupported argument")
 }
 
 #[cfg(test)]
@@ -118,8 +138,24 @@ mod tests {
     #[test]
     fn a_failure_is_a_wait_only_if_an_upstream_is_to_make_all_that_is_missing() {
         let (clean, adds) = (report_of(&[]), report_of(&[change("a.x", &["create"], json!(null), json!({}))]));
+        let no_outputs =
+            |dir: &str| format!("* /{dir}/terragrunt.hcl is a dependency of /db/terragrunt.hcl {NO_OUTPUTS}.\n");
         let table = [
-            (&adds, NO_STATE.to_owned(), Class::Waiting),
+            (&outputting("id"), NO_STATE.to_owned(), Class::Waiting),
+            (&adds, NO_STATE.to_owned(), Class::Failed),
+            (&outputting("id"), no_outputs("net"), Class::Waiting),
+            (&outputting("id"), no_outputs("net") + &no_outputs("other"), Class::Failed),
+            (
+                &outputting("id"),
+                "Error: No value\n\nThe root module input variable \"id\" is not set".into(),
+                Class::Waiting,
+            ),
+            (
+                &outputting("id"),
+                "Error: Unsupported argument\n\nAn argument named \"id\" is not expected".into(),
+                Class::Failed,
+            ),
+            (&adds, NO_VPC.replace("no matching VPC found", "AccessDenied"), Class::Failed),
             (&clean, NO_STATE.to_owned(), Class::Failed),
             (&outputting("id"), NO_ID.to_owned(), Class::Waiting),
             (&outputting("id"), NO_FIELD.to_owned(), Class::Waiting),
@@ -128,13 +164,22 @@ mod tests {
             (&adds, NO_ID.to_owned(), Class::Failed),
             (&adds, NO_VPC.to_owned(), Class::Waiting),
             (&outputting("id"), NO_VPC.to_owned(), Class::Failed),
-            (&adds, format!("{NO_STATE}\n\n{TYPO}"), Class::Failed),
+            (&outputting("id"), format!("{NO_STATE}\n\n{TYPO}"), Class::Failed),
             (&adds, "The engine was killed by a signal".to_owned(), Class::Failed),
         ];
         for (upstream, errors, expected) in table {
             assert_eq!(marked(vec![upstream.clone(), Report::failed(errors.clone())]).class, expected, "{errors}");
         }
         assert_eq!(marked(vec![Report::failed(NO_STATE.into())]).class, Class::Failed);
+
+        let mocked = |errors: &str, used_mocks| {
+            marked(vec![outputting("id"), Report { used_mocks, ..Report::failed(errors.into()) }]).class
+        };
+        let rejected = "Error: Error in function call\n\ninvalid CIDR address: mock";
+        assert_eq!(
+            [mocked(rejected, true), mocked(rejected, false), mocked(TYPO, true)],
+            [Class::Waiting, Class::Failed, Class::Failed]
+        );
     }
 
     #[test]

@@ -76,7 +76,7 @@ impl Lock {
     fn lets_through(&self, target: &Target) -> bool {
         match &self.pull {
             Some(pull) => target.cause == Cause::Pull && target.pull.as_ref() == Some(pull),
-            None => target.asker().is_some_and(|asker| self.holder.is_person(&asker.login)),
+            None => target.direct_asker().is_some_and(|asker| self.holder.is_person(&asker.login)),
         }
     }
 

@@ -5,9 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::commit::CommitId;
 use super::glob::Glob;
+use super::lock::Lock;
 use super::plan::{Action, Class, Report};
 use super::pull::Pull;
-use super::run::{RunResults, RunState};
+use super::run::{ProjectPlan, RunResults, RunState};
+use super::target::Target;
 use super::{PullId, RunId, Timestamp};
 
 const DAY_MS: i64 = 86_400_000;
@@ -63,6 +65,8 @@ pub enum Step {
     Withdrawn,
     /// The approval was withdrawn when the merge might no longer be stopped.
     Recalled,
+    /// A person has dismissed the approval, which is their way to say no. That holds for later heads too.
+    Dismissed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,8 +110,9 @@ impl Rule {
 
 /// What is to be done next for an open pull.
 pub fn next_task(verdict: Verdict, merges: bool, head: &CommitId, so_far: Option<&NoOp>) -> Option<Task> {
-    let standing = so_far.filter(|no_op| !matches!(no_op.step, Step::Withdrawn | Step::Recalled));
+    let standing = so_far.filter(|no_op| no_op.may_be_approving());
     match (verdict, standing.map(|no_op| no_op.step)) {
+        _ if so_far.is_some_and(|no_op| no_op.step == Step::Dismissed) => None,
         (_, Some(_)) if verdict == Verdict::No || standing.is_some_and(|no_op| no_op.head != *head) => {
             Some(Task::Withdraw)
         }
@@ -117,10 +122,42 @@ pub fn next_task(verdict: Verdict, merges: bool, head: &CommitId, so_far: Option
     }
 }
 
+/// Its plans are up to date only once every earlier merge has had its effect. Nor is it merged into a lock.
+pub fn is_way_clear(pull: &PullId, plans: &[ProjectPlan], live: &[Target], locks: &[Lock]) -> bool {
+    let concerns = |target: &Target| {
+        plans.iter().any(|it| it.project.key == target.project.key || it.project.upstream.contains(&target.project.key))
+    };
+    let stops =
+        |lock: &Lock| lock.is_freeze() || plans.iter().any(|it| lock.holder.project.as_ref() == Some(&it.project.name));
+    !live.iter().any(|target| target.is_owed() && !target.is_over() && concerns(target))
+        && !locks.iter().any(|lock| lock.is_held && !lock.is_of(pull) && stops(lock))
+}
+
 impl NoOp {
-    /// Whether a merge of `head` may have come about on Planwire's word alone, so that only its run was reviewed.
+    pub fn begun(pull: &PullId, head: &CommitId, run: RunId) -> Self {
+        Self {
+            pull: pull.clone(),
+            head: head.clone(),
+            run,
+            step: Step::Approving,
+            approved_at: None,
+            is_digested: false,
+        }
+    }
+
+    fn may_be_approving(&self) -> bool {
+        !matches!(self.step, Step::Withdrawn | Step::Recalled | Step::Dismissed)
+    }
+
+    /// Whether a merge of `head` may have come about on Planwire's word alone, with no person's.
+    ///
+    /// Unless it is told otherwise, a forge goes on counting an approval of an earlier head.
+    pub fn may_have_let_in(&self, head: &CommitId) -> bool {
+        self.may_be_approving() || (self.step == Step::Recalled && self.head == *head)
+    }
+
     pub fn stands_behind(&self, head: &CommitId) -> bool {
-        self.head == *head && self.step != Step::Withdrawn
+        self.head == *head && self.may_be_approving()
     }
 
     pub fn withdrawn(self) -> Self {
@@ -224,6 +261,16 @@ mod tests {
         assert_eq!(next(Verdict::Yes, 2, Step::GivenUp), Some(Task::Withdraw));
         assert_eq!(next(Verdict::Yes, 2, Step::Withdrawn), Some(Task::Approve));
         assert_eq!(next(Verdict::Yes, 1, Step::GivenUp), None);
+        assert_eq!(next(Verdict::Yes, 2, Step::Dismissed), None);
+    }
+
+    #[test]
+    fn a_merge_waits_for_earlier_merges_and_locks_on_its_own_projects() {
+        let (pull, plans) = ("7".to_owned().into(), bump(report_of(&[])).plans);
+        let is_clear = |merging: &str, locked: &str| {
+            is_way_clear(&pull, &plans, &[Target::sample(1, merging, &[])], &[Lock::sample(locked, "ann", true)])
+        };
+        assert!(is_clear("other", "other") && !is_clear("0", "other") && !is_clear("other", "1"));
     }
 
     #[test]

@@ -55,6 +55,8 @@ pub struct Project {
 pub struct Terragrunt {
     /// `tofu` or `terraform`, if its `terraform_binary` says.
     pub engine: Option<String>,
+    /// It may read the settings of another unit.
+    pub reads_units: bool,
 }
 
 pub fn is_workspace_name(name: &str) -> bool {

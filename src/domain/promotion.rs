@@ -38,9 +38,26 @@ impl Stages {
     }
 
     /// Whether `first` is of an earlier stage than `then`, and does not depend on it.
-    pub fn is_before(&self, first: &Project, then: &Project) -> bool {
+    fn is_before(&self, first: &Project, then: &Project) -> bool {
         let stages = self.number_of(&first.key).zip(self.number_of(&then.key));
         stages.is_some_and(|(earlier, later)| earlier < later) && !first.upstream.contains(&then.key)
+    }
+
+    /// Whether every change that the target carries has been through the earlier stages.
+    pub fn has_reached(&self, target: &Target, live: &[Target]) -> bool {
+        let is_carried = |other: &&Target| {
+            let is_owed_earlier = other.cause.is_owed() && other.rollout_number < target.rollout_number;
+            other.project_id == target.project_id && is_owed_earlier && !other.state.is_resolved()
+        };
+        let rollouts: Vec<_> = live.iter().filter(is_carried).chain([target]).map(|it| &it.rollout).collect();
+        let mut unfinished =
+            live.iter().filter(|other| rollouts.contains(&&other.rollout) && !other.state.is_resolved());
+        !unfinished.any(|other| self.is_before(&other.project, &target.project))
+    }
+
+    /// Whether `then` has to wait for `first`, in one rollout.
+    pub fn must_follow(&self, then: &Project, first: &Project) -> bool {
+        then.upstream.contains(&first.key) || self.is_before(first, then)
     }
 
     pub fn place<'a>(&self, targets: &'a [Target]) -> Vec<Staged<'a>> {
@@ -88,6 +105,16 @@ impl Stages {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_stage_is_reached_once_every_change_that_it_would_get_has_passed_the_earlier_ones() {
+        let (prod, owed) = (Target::sample(2, "prod/a", &[]), Target::sample(1, "prod/a", &[]));
+        let has_reached = |others: &[Target]| Stages::sample().has_reached(&prod, others);
+        assert!(has_reached(&[Target::sample(1, "dev/a", &[])]) && has_reached(std::slice::from_ref(&owed)));
+        assert!(
+            !has_reached(&[Target::sample(2, "dev/a", &[])]) && !has_reached(&[Target::sample(1, "dev/a", &[]), owed])
+        );
+    }
 
     #[test]
     fn the_longest_pattern_decides_a_projects_stage() {

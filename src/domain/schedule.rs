@@ -97,8 +97,12 @@ fn blocked_by<'a>(target: &Target, ahead: &[Ahead<'a>], locks: &[Lock]) -> Optio
                 || other.target.state.pauses_project()
         });
     // Nobody reviewed a plan of a dependent, so it would be held with the changes that wait for promotion.
-    let awaits_promotion =
-        |other: &&Target| target.is_dependent && other.project_id == target.project_id && other.state.is_unpromoted();
+    let awaits_promotion = |other: &&Target| {
+        target.is_dependent
+            && other.project_id == target.project_id
+            && other.cause.is_owed()
+            && other.state.is_unpromoted()
+    };
     (upstream.filter_map(|other| other.stuck_on).find(|blocker| !may_mend(target, blocker, locks)))
         .or_else(|| ahead.iter().map(|other| other.target).find(awaits_promotion))
 }
@@ -348,6 +352,7 @@ mod tests {
     #[test]
     fn a_target_waits_for_its_promotion_until_a_later_merge_takes_it_over() {
         check(&[(1, "prod/a", &[], "unpromoted", "unpromoted"), (2, "prod/a", &[], "dependent", "behind prod/a")]);
+        check(&[(8, "prod/a", &[], "unpromoted", "unpromoted"), (10, "prod/a", &[], "dependent", "running")]);
         check(&[(1, "prod/a", &[], "unpromoted", "deferred"), (2, "prod/a", &[], "queued", "running")]);
     }
 

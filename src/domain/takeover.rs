@@ -38,9 +38,7 @@ pub fn stranded(target: &Target, targets: &[Target], locks: &[Lock], stages: &St
     {
         return Some(Stop::Unlocked);
     }
-    let comes_first = |other: &&Target| {
-        target.project.upstream.contains(&other.project.key) || stages.is_before(&other.project, &target.project)
-    };
+    let comes_first = |other: &&Target| stages.must_follow(&target.project, &other.project);
     let has_stopped = |other: &&Target| other.rollout == target.rollout && !other.state.is_under_way();
     targets.iter().filter(has_stopped).filter(comes_first).find_map(|upstream| match &upstream.state {
         TargetState::Dropped { stop } => Some(stop.clone()),

@@ -52,6 +52,9 @@ pub struct Order {
     pub is_promoted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remaining: Option<Remaining>,
+    /// It was swept in with a whole stage or the remaining layers, so even its asker's own lock stops it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_indirect: bool,
 }
 
 /// Where a target stands in a request to apply the remaining layers, whose plans need no review if they only create.
@@ -177,13 +180,25 @@ pub enum Stage {
 
 impl Order {
     pub fn new(intent: Intent, by: &Actor, args: &[String]) -> Self {
-        Self { intent, by: by.clone(), args: args.to_vec(), is_owed: false, is_promoted: false, remaining: None }
+        let (is_owed, is_promoted, remaining, is_indirect) = Default::default();
+        Self { intent, by: by.clone(), args: args.to_vec(), is_owed, is_promoted, remaining, is_indirect }
+    }
+
+    /// What has been asked so far, if anything, now on the word of someone who did not name its project.
+    pub fn swept_in(so_far: Option<&Self>, by: &Actor) -> Self {
+        let is_indirect = so_far.is_none_or(|order| order.is_indirect || !order.by.is(&by.login));
+        Self { by: by.clone(), is_indirect, ..so_far.cloned().unwrap_or_else(|| Self::new(Intent::Apply, by, &[])) }
     }
 }
 
 impl Target {
     pub fn asker(&self) -> Option<&Actor> {
         self.order.as_ref().map(|order| &order.by)
+    }
+
+    /// Who asked for this very project.
+    pub fn direct_asker(&self) -> Option<&Actor> {
+        self.order.as_ref().filter(|order| !order.is_indirect).map(|order| &order.by)
     }
 
     pub fn intent(&self) -> Option<Intent> {

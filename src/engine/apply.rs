@@ -10,8 +10,10 @@ use anyhow::{Context, Result};
 use super::output;
 use super::plan::{PLAN_FILE, SavedPlan, lock_flag};
 use super::process::{Finished, own_executable};
-use super::supervisor::{APPLY, CANCEL_FILE, COULD_NOT_START, Record, STATE_FILE, SUPERVISE_COMMAND, TERRAGRUNT};
-use super::terragrunt::STARTED_FILE;
+use super::supervisor::{
+    APPLY, CANCEL_FILE, COULD_NOT_START, Record, STATE_FILE, SUPERVISE_COMMAND, TERRAGRUNT, is_applying,
+};
+use super::terragrunt::{RAN_NOTHING, tidied};
 use crate::domain::plan::PlanJson;
 use crate::domain::redact::Secrets;
 use crate::domain::target::{Failure, Stage};
@@ -76,24 +78,28 @@ impl ApplyFolder<'_> {
 
     /// Waits for the apply to end, whichever server started it.
     pub async fn ending(&self, own_secrets: &Secrets) -> Result<Ending> {
-        while self.is_locked(ALIVE_FILE)? || self.is_locked(STARTED_FILE)? {
+        let [engine, terragrunt] = [APPLY, TERRAGRUNT].map(|name| Record { folder: self.0, name });
+        while self.is_alive()? || (terragrunt.has_begun() && is_applying(self.0)?) {
             tokio::time::sleep(CHECK_INTERVAL).await;
         }
-        let [engine, terragrunt] = [APPLY, TERRAGRUNT].map(|name| Record { folder: self.0, name }.finished());
-        let failed = |cause| self.failure(cause, &engine, own_secrets).map(Ending::Failed);
-        match (engine.code, terragrunt.code) {
-            (Some(0), None | Some(0)) => Ok(Ending::Applied),
-            (Some(1 | COULD_NOT_START), _) => failed(&engine),
-            // A hook failed after the engine, or something did before it.
-            (Some(0), Some(_)) => failed(&terragrunt),
-            (None, Some(_)) if !self.0.join(STARTED_FILE).exists() => failed(&terragrunt),
+        let (applying, wrapping) = (engine.finished(), terragrunt.finished());
+        let errors = match (applying.code, wrapping.code) {
+            (Some(0), _) if !terragrunt.has_begun() || wrapping.succeeded() => return Ok(Ending::Applied),
+            (Some(1 | COULD_NOT_START), _) => applying.errors(),
             // Any other status is a crash, which saves no state.
-            _ => Ok(Ending::Unknown),
-        }
+            _ if !terragrunt.has_begun() || (engine.has_begun() && !applying.succeeded()) => {
+                return Ok(Ending::Unknown);
+            }
+            // A hook failed after the engine, or something did before it.
+            (_, Some(0)) => RAN_NOTHING.to_owned(),
+            (_, Some(_)) => tidied(&wrapping.errors(), self.0),
+            (_, None) => "Terragrunt was stopped before it had finished.".to_owned(),
+        };
+        self.failure(&errors, &applying, own_secrets).map(Ending::Failed)
     }
 
-    fn is_locked(&self, name: &str) -> Result<bool> {
-        match File::open(self.0.join(name)).map(|file| file.try_lock_shared()) {
+    fn is_alive(&self) -> Result<bool> {
+        match File::open(self.0.join(ALIVE_FILE)).map(|file| file.try_lock_shared()) {
             Ok(Ok(())) => Ok(false),
             Ok(Err(TryLockError::WouldBlock)) => Ok(true),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
@@ -103,12 +109,12 @@ impl ApplyFolder<'_> {
         }
     }
 
-    fn failure(&self, cause: &Finished, engine: &Finished, own_secrets: &Secrets) -> Result<Failure> {
+    fn failure(&self, errors: &str, engine: &Finished, own_secrets: &Secrets) -> Result<Failure> {
         let Notes { mut secrets, project_dir } = serde_json::from_slice(&std::fs::read(self.0.join(NOTES_FILE))?)?;
         secrets.extend(own_secrets);
         secrets.extend(&PlanJson::secrets_of_state(&std::fs::read(self.0.join(STATE_FILE)).unwrap_or_default()));
         let (redactor, progress) = (secrets.redactor(), output::read(&engine.stdout));
-        let errors = output::without_sensitive_commands(&cause.errors(), &progress);
+        let errors = output::without_sensitive_commands(errors, &progress);
         let unsaved_state = project_dir.join("errored.tfstate");
         Ok(Failure {
             completed: output::completed(&redactor.redact(&progress)),

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::environment::Environment;
 use super::process::{Engine, Finished, remove_if_present};
-use super::terragrunt::{Terragrunt, UnitPlan};
+use super::terragrunt::{self, EnginePlan, Terragrunt};
 use super::{binary, output, remote_state};
 use crate::domain::backend::Backend;
 use crate::domain::plan::{Class, Effects, PlanJson, PlanKey, Report, Setting, Sources};
@@ -71,10 +71,10 @@ impl Planner<'_> {
             report: Report::failed(secrets.redactor().redact(&format!("{error:#}"))),
             saved: None,
         });
-        // The paths differ from run to run, which would make identical plans look different.
-        if let Some(saved) = planned.saved.as_ref().filter(|saved| saved.terragrunt.is_some()) {
-            planned.report.text = planned.report.text.replace(&*saved.engine.dir.to_string_lossy(), "(cache)");
+        if project.terragrunt.is_some() {
+            planned.report.text = terragrunt::tidied(&planned.report.text, self.scratch);
         }
+        // The path differs from run to run, which would make identical plans look different.
         planned.report.text = planned.report.text.replace(&*self.checkout.to_string_lossy(), "(checkout)");
         planned
     }
@@ -83,16 +83,15 @@ impl Planner<'_> {
         let engine = self.engine_for(project, dir)?;
         let args = self.plan_args(&engine, project);
         let args: Vec<&str> = args.iter().map(String::as_str).collect();
-        let (terragrunt, workspace, UnitPlan { engine, planning, used_mocks }) = if project.terragrunt.is_some() {
+        let (workspace, EnginePlan { engine, planning, used_mocks, terragrunt }) = if project.terragrunt.is_some() {
             let binary = binary::find_terragrunt(self.terragrunt).context("this project is a Terragrunt unit")?;
-            let terragrunt = Terragrunt::around(engine, binary).await?;
-            let plan = terragrunt.plan(&args, self, secrets).await?;
+            let plan = Terragrunt::around(engine, binary).await?.plan(self, project, &args, secrets).await?;
             secrets.extend(&declared_secrets(&plan.engine.dir, &[], |name| plan.engine.environment.input(name)));
-            (Some(terragrunt), selected_workspace(&plan.engine), plan)
+            (selected_workspace(&plan.engine), plan)
         } else {
             self.initialize(&engine, project).await?;
             let planning = engine.run(&args, Some(project.workspace()), self.cancel).await?;
-            (None, project.workspace().to_owned(), UnitPlan { engine, planning, used_mocks: false })
+            (project.workspace().to_owned(), EnginePlan { engine, planning, used_mocks: false, terragrunt: None })
         };
         let workspace = workspace.as_str();
         let has_succeeded = matches!(planning.code, Some(0 | 2));
@@ -103,9 +102,13 @@ impl Planner<'_> {
         if let Ok(json) = &shown {
             secrets.extend(&json.secrets());
             secrets.extend(&remote_state::secrets(&engine, json, self.cancel).await);
+            secrets.extend(&json.former_secrets(&secrets.redactor()));
         }
         if !has_succeeded {
-            bail!(text);
+            return Ok(Planned {
+                report: Report { used_mocks, ..Report::failed(secrets.redactor().redact(&text)) },
+                saved: None,
+            });
         }
         let mut json = shown?;
         json.exit_code_says_changes = planning.code == Some(2);
@@ -119,7 +122,7 @@ impl Planner<'_> {
             key: self.key,
             redactor: &redactor,
             checkout_path: self.checkout.to_str(),
-            cache_path: terragrunt.as_ref().and(engine.dir.to_str()),
+            cache_path: terragrunt::cache_of(&engine.dir).and_then(Path::to_str),
             backend: Some(&identity),
             sources: &read_sources(&engine),
             server_variables: &self.server_variables,

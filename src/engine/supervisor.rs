@@ -6,15 +6,16 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::process::Finished;
-use super::terragrunt::link_relay;
+use super::terragrunt::{STARTED_FILE, link_relay};
 
 pub const SUPERVISE_COMMAND: &str = "supervise";
 
@@ -49,9 +50,40 @@ pub fn supervise(folder: &Path, is_terragrunt: bool, command: &[OsString]) -> Re
         return apply(folder, program.as_ref(), args).map(drop);
     }
     link_relay(folder)?;
-    Record { folder, name: TERRAGRUNT }
-        .keep(Command::new(program).args(args), |mut terragrunt| Ok(terragrunt.wait()?))
-        .map(drop)
+    let mut terragrunt = Command::new(program);
+    terragrunt.args(args).process_group(0);
+    Record { folder, name: TERRAGRUNT }.keep(&mut terragrunt, |child| wait_for_terragrunt(child, folder)).map(drop)
+}
+
+/// The relay interrupts the engine. This interrupts what comes before or after that, such as a hook that hangs.
+fn wait_for_terragrunt(mut terragrunt: Child, folder: &Path) -> Result<ExitStatus> {
+    let (group, mut idle_since) = (Pid::from_child(&terragrunt), None);
+    loop {
+        if let Some(status) = terragrunt.try_wait()? {
+            return Ok(status);
+        }
+        if idle_since.is_none() && folder.join(CANCEL_FILE).exists() && !is_applying(folder)? {
+            idle_since = Some(Instant::now());
+        }
+        // It is given a moment to end by itself, as it does once the engine has.
+        if idle_since.is_some_and(|since| since.elapsed() > START_UP) {
+            kill_process_group(group, Signal::KILL)?;
+            return Ok(terragrunt.wait()?);
+        }
+        std::thread::sleep(CHECK_INTERVAL);
+    }
+}
+
+/// Whether Terragrunt's engine is applying. If it has not begun to, it now never will.
+pub(super) fn is_applying(folder: &Path) -> Result<bool> {
+    let started = folder.join(STARTED_FILE);
+    if File::create_new(&started).is_ok() {
+        return Ok(false);
+    }
+    // The relay makes the file, and locks it, before the engine's output has a file.
+    let is_starting = started.metadata()?.modified()?.elapsed().is_ok_and(|age| age < START_UP)
+        && !Record { folder, name: APPLY }.has_begun();
+    Ok(is_starting || File::open(started)?.try_lock_shared().is_err())
 }
 
 pub(super) fn apply(folder: &Path, engine: &Path, args: &[OsString]) -> Result<Finished> {
@@ -71,6 +103,10 @@ impl Record<'_> {
     pub fn finished(self) -> Finished {
         let code = std::fs::read_to_string(self.file("exit")).ok().and_then(|code| code.parse().ok());
         Finished { code, stdout: self.file("out"), stderr: self.file("err") }
+    }
+
+    pub fn has_begun(self) -> bool {
+        self.file("out").exists()
     }
 
     /// Runs an engine, and interrupts it if the run is cancelled.

@@ -102,9 +102,8 @@ impl Objects {
         let listing =
             self.git("ls-tree").args(["-r", "-z", "--long", "--full-tree", commit.as_str()]).records().await?;
         let files: Vec<Listed> = listing.iter().filter_map(|record| Listed::parse(record)).collect();
-        let wants = Tree::wants(files.iter().map(|file| file.path));
         let (wanted, unread): (Vec<&Listed>, Vec<&Listed>) =
-            files.iter().partition(|file| file.is_link || wants(file.path, file.size));
+            files.iter().partition(|file| file.is_link || Tree::wants(file.path, file.size));
         let ids: String = wanted.iter().flat_map(|file| [file.id, "\n"]).collect();
         let blobs = self.git("cat-file").args(["--batch=%(objectsize)"]).input(ids.into()).bytes().await?;
 

@@ -15,9 +15,12 @@ use crate::domain::project::{Project, ProjectKey};
 pub struct Catalog {
     /// Declared projects come first, in the order of the manifest.
     pub(super) found: Vec<Found>,
+    pub(super) places: BTreeMap<ProjectKey, usize>,
     pub(super) declared: usize,
     pub(super) order: Order,
     pub(super) layout: Layout,
+    /// The variable and backend files that no project is run with.
+    pub unused: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -114,6 +117,12 @@ impl Catalog {
         edges.map(|((_, to), reason)| (self.found[*to].project.name.as_str(), reason.as_str())).collect()
     }
 
+    /// The files in which `key` reads a state that no project is known to write.
+    pub fn unmatched_states(&self, key: &ProjectKey) -> impl Iterator<Item = &str> {
+        let at = self.find(key);
+        self.order.unmatched.iter().filter(move |(reader, _)| Some(*reader) == at).map(|(_, file)| file.as_str())
+    }
+
     /// The projects that depend on `key` directly.
     pub fn dependents(&self, key: &ProjectKey) -> Vec<Project> {
         let upstream = self.find(key);
@@ -136,7 +145,7 @@ impl Catalog {
     }
 
     fn find(&self, key: &ProjectKey) -> Option<usize> {
-        self.found.iter().position(|found| found.project.key == *key)
+        self.places.get(key).copied()
     }
 
     fn complete(&self, chosen: impl IntoIterator<Item = usize>) -> Vec<Project> {

@@ -43,6 +43,7 @@ pub enum Way {
     Own,
     Settings,
     Manifest,
+    Version,
     Module(String),
     LeadsToModule,
     NamedIn(String),
@@ -94,7 +95,9 @@ impl Layout {
         let covering = |places: &BTreeMap<Place, String>, is_exact: bool| {
             let mut fitting =
                 places.iter().filter(|(place, _)| place.exact().is_some() == is_exact && place.covers(name));
-            fitting.find(|(place, _)| !place.is_anywhere() || could_be_read(place, name)).map(|(_, by)| by.clone())
+            fitting
+                .find(|(place, _)| !place.is_above(&project.key.dir) || could_be_read(place, name))
+                .map(|(_, by)| by.clone())
         };
         let maybe_module = || {
             let owner = owner.filter(|_| !is_of_a_root_alone(name))?;
@@ -104,6 +107,7 @@ impl Layout {
             _ if found.settings_files().any(|file| file == *name) => Way::Settings,
             Some(owner) if owner == project.key.dir => Way::Own,
             Some(owner) => Way::Module(owner.to_owned()),
+            None if is_version_file(name) && path::is_within(&project.key.dir, path::parent(name)) => Way::Version,
             None if reach.links.contains(name) => Way::LeadsToModule,
             None => (covering(&reach.reads, true).map(Way::NamedIn))
                 .or_else(|| covering(&reach.reads, false).map(Way::MayBeReadBy))
@@ -121,10 +125,19 @@ fn is_of_a_root_alone(file: &str) -> bool {
     terragrunt::is_unit_file(file) || file.ends_with(".terraform.lock.hcl") || file.ends_with(".tfvars")
 }
 
-/// A path that could be anywhere is still not taken to be another project's code, or a document.
+fn is_version_file(file: &str) -> bool {
+    [".terraform-version", ".opentofu-version", ".terragrunt-version"].contains(&path::file_name(file))
+}
+
+/// A path that could be nearly anything is still not taken to be another project's code, or a document.
 fn could_be_read(place: &Place, file: &str) -> bool {
-    let is_code = module::is_configuration(file) || is_of_a_root_alone(file);
-    !is_code && !(place.is_blank() && (is_tooling(file) || file.ends_with(".md")))
+    match place.ending() {
+        "" => {
+            !(module::is_configuration(file) || is_of_a_root_alone(file) || is_tooling(file) || file.ends_with(".md"))
+        }
+        ".hcl" => !is_of_a_root_alone(file),
+        _ => true,
+    }
 }
 
 impl fmt::Display for Reason {
@@ -137,6 +150,7 @@ impl fmt::Display for Reason {
             Way::Own => write!(f, " is in its directory"),
             Way::Settings => write!(f, " has its variables or its backend's settings"),
             Way::Manifest => write!(f, " declares it"),
+            Way::Version => write!(f, " chooses its engine"),
             Way::Module(dir) => write!(f, " is in the module {dir}, which it calls"),
             Way::LeadsToModule => write!(f, " is a link to a module that it calls"),
             Way::NamedIn(by) => write!(f, " is named in {by}"),

@@ -7,9 +7,10 @@ use serde_saphyr::Spanned;
 use super::discover::Code;
 use super::graph::Graph;
 use super::manifest::{Declared, Manifest, ManifestError};
+use super::naming::Name;
 use super::order::Edges;
 use super::path;
-use super::variants::{Settings, owner_of};
+use super::variants::Settings;
 use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey, is_workspace_name};
 use crate::domain::text::suggest;
 
@@ -36,7 +37,8 @@ pub fn declare(declared: &Declared, manifest: &Manifest, code: &Code) -> Result<
     };
     let (var_files, mut backend_files) =
         (files("var_files", &declared.var_files)?, files("backend_config", &declared.backend_config)?);
-    let by_backend = backend_files.last().map(|file| owner_of(file)).filter(|owner| is_workspace_name(owner));
+    let by_backend =
+        backend_files.last().map(|file| Name::of(file).to_string()).filter(|owner| is_workspace_name(owner));
     let workspace = match &declared.workspace {
         None => by_backend.as_deref().unwrap_or(DEFAULT_WORKSPACE),
         Some(workspace) if unit.is_some() && workspace.value != DEFAULT_WORKSPACE => {

@@ -11,8 +11,8 @@ use super::order::Order;
 use super::place::Place;
 use super::reach::Reach;
 use super::terragrunt::{self, STACK_FILE, Unit};
-use super::tree::Tree;
-use super::variants::{Settings, automatic_files, values};
+use super::tree::{MOST_LINKS, Tree};
+use super::variants::{self, Settings, automatic_files, values};
 use super::walk::{self, Root};
 use super::{path, roots};
 use crate::domain::project::{Project, ProjectKey};
@@ -48,11 +48,15 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
     let escapes: Vec<(&str, &str)> = tree.links().filter(|(link, _)| tree.resolve(".", link).path.is_none()).collect();
     for (at, found) in found.iter_mut().enumerate() {
         let escape = escapes.iter().find(|(link, _)| uses_link(found, &layout, tree, link)).map(|(link, target)| {
-            format!("{link} is a link to {target}, which is outside the repository; commit the file itself, or remove the link")
+            let is_loop = tree.resolve(".", link).links.len() > MOST_LINKS;
+            let why = if is_loop { "leads round in a loop" } else { "is outside the repository" };
+            format!("{link} is a link to {target}, which {why}; commit the file itself, or remove the link")
         });
         found.project.problem = found.project.problem.take().or(escape).or_else(|| order.problems.get(&at).cloned());
     }
-    Ok(Catalog { found, declared: manifest.projects.len(), order, layout })
+    let unused = variants::unused_files(tree, &found);
+    let places = found.iter().enumerate().map(|(at, it)| (it.project.key.clone(), at)).collect();
+    Ok(Catalog { unused, places, found, declared: manifest.projects.len(), order, layout })
 }
 
 impl Code<'_> {
@@ -125,7 +129,9 @@ fn uses_link(found: &Found, layout: &Layout, tree: &Tree, link: &str) -> bool {
     });
     let named = found.settings_files().chain(found.reach.reads.keys().filter_map(Place::exact).map(str::to_owned));
     let is_on_the_way = |path: String| tree.resolve(".", &path).links.iter().any(|other| other == link);
-    let is_read = |name: &str| found.reach.reads.keys().any(|place| !place.is_anywhere() && place.covers(name));
+    let is_read = |name: &str| {
+        found.reach.reads.keys().any(|place| !place.is_above(&found.project.key.dir) && place.covers(name))
+    };
     let is_behind_a_link = layout.links.iter().any(|(outer, target)| {
         path::is_within(link, target) && layout.owner(outer).is_some_and(|owner| found.reach.modules.contains(owner))
     });

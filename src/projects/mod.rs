@@ -8,6 +8,7 @@ mod eval;
 mod graph;
 mod manifest;
 mod module;
+mod naming;
 mod order;
 mod path;
 mod place;

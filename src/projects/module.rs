@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hcl::{Block, Body, Expression};
+use hcl::{Block, Expression};
 
 use super::path;
 use super::syntax::{self, attribute, blocks, label};
@@ -17,34 +17,28 @@ pub struct Module {
     /// A file that does not parse seems to have one.
     pub may_have_backend: bool,
     pub configures_provider: bool,
-    /// With their defaults.
-    pub variables: BTreeMap<String, Option<Expression>>,
+    pub variables: BTreeMap<String, Variable>,
     pub locals: BTreeMap<String, Expression>,
-    pub calls: Vec<Located<Block>>,
-    /// The blocks that call a function which reads files, and those that read another state.
-    pub readers: Vec<Located<Block>>,
-    /// The paths in quotes in a file that does not parse, any of which may be a module's.
-    pub guessed_calls: BTreeSet<String>,
-    /// Paths that its code spells out, which a provider or a provisioner may read.
-    pub spelled: BTreeSet<Spelled>,
+    pub blocks: Vec<Located>,
+    /// What stands in quotes in each file that does not parse.
+    pub guesses: BTreeSet<(String, String)>,
     /// Its code names a Markdown file, so one may be more than documentation.
     pub names_markdown: bool,
     pub uses_workspace: bool,
 }
 
-#[derive(Debug)]
-pub struct Located<T> {
-    pub file: String,
-    pub item: T,
+#[derive(Debug, Default)]
+pub struct Variable {
+    pub default: Option<Expression>,
+    pub kind: Option<Expression>,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Spelled {
-    /// A file, or the directory of those that an expression chooses from.
-    pub path: String,
-    /// Otherwise it starts from the root module, where the engine runs.
-    pub is_from_module: bool,
+#[derive(Debug)]
+pub struct Located {
     pub file: String,
+    pub block: Block,
+    /// It reads a file or another state, or may hold a path. Most blocks do not, and are passed over.
+    pub is_telling: bool,
 }
 
 pub fn is_configuration(path: &str) -> bool {
@@ -65,12 +59,11 @@ pub fn read_all(tree: &Tree) -> Modules {
     let mut files: Vec<&str> = tree.paths().filter(|file| is_configuration(file)).collect();
     // What is read later has the last word: `.tofu` after `.tf`, and an override file after both.
     files.sort_by_key(|file| (file.contains("override."), file.contains(".tofu")));
-    let mut modules = Modules::new();
+    let mut by_dir: BTreeMap<&str, Vec<(&str, String)>> = BTreeMap::new();
     for file in files {
-        let text = tree.text(file).unwrap_or_default();
-        modules.entry(path::parent(file).to_owned()).or_default().read_file(file, &text);
+        by_dir.entry(path::parent(file)).or_default().push((file, tree.text(file).unwrap_or_default()));
     }
-    modules
+    by_dir.into_iter().map(|(dir, files)| (dir.to_owned(), Module::read(&files))).collect()
 }
 
 impl Module {
@@ -78,70 +71,82 @@ impl Module {
         self.backend.is_some() || self.may_have_backend
     }
 
-    /// The sources that are written out in full.
+    pub fn calls(&self) -> impl Iterator<Item = &Located> {
+        self.blocks.iter().filter(|located| located.block.identifier() == "module")
+    }
+
+    /// The local sources that are written out in full. In a file that does not parse, any path may be one.
     pub fn literal_sources(&self) -> impl Iterator<Item = &str> {
-        let written = self.calls.iter().filter_map(|call| match attribute(&call.item.body, "source")? {
+        let written = self.calls().filter_map(|call| match attribute(&call.block.body, "source")? {
             Expression::String(source) => Some(source),
             _ => None,
         });
-        written.chain(&self.guessed_calls).map(String::as_str).filter(|source| is_local(source))
+        written.chain(self.guesses.iter().map(|(_, text)| text)).map(String::as_str).filter(|source| is_local(source))
+    }
+
+    fn read(files: &[(&str, String)]) -> Self {
+        let mut module = Self::default();
+        files.iter().for_each(|(file, text)| module.read_file(file, text));
+        let signs = module.signs_of_paths();
+        let has_sign = |text: &str| signs.iter().any(|sign| text.contains(sign)) || calls_file_function(text);
+        let with_signs: BTreeSet<&str> =
+            files.iter().filter(|(_, text)| has_sign(text)).map(|(file, _)| *file).collect();
+        for Located { file, block, is_telling } in &mut module.blocks {
+            let is_written_with_sign = || hcl::format::to_string(&*block).map_or(true, |text| has_sign(&text));
+            *is_telling = is_remote_state(block) || (with_signs.contains(file.as_str()) && is_written_with_sign());
+        }
+        module
+    }
+
+    /// The words that show that an expression may give a path, the names of such locals and variables among them.
+    fn signs_of_paths(&self) -> Vec<String> {
+        let mut signs = Vec::from(["path.", "..\"", "../"].map(String::from));
+        let locals = self.locals.iter().map(|(name, value)| (format!("local.{name}"), value.to_string()));
+        let defaults = self
+            .variables
+            .iter()
+            .filter_map(|(name, it)| Some((format!("var.{name}"), it.default.as_ref()?.to_string())));
+        let mut others: Vec<(String, String)> = locals.chain(defaults).collect();
+        let mut checked = 0;
+        while let Some(sign) = signs.get(checked).cloned() {
+            signs.extend(others.extract_if(.., |(_, text)| text.contains(&sign)).map(|(name, _)| name));
+            checked += 1;
+        }
+        signs
     }
 
     fn read_file(&mut self, file: &str, text: &str) {
-        match syntax::parse(file, text) {
-            Some(body) => self.read_body(file, body, text.contains("file")),
-            None => {
-                self.may_have_backend |= text.lines().any(|line| line.trim_start().starts_with("backend \""));
-                self.guessed_calls.extend(syntax::quoted(text).filter(|text| is_local(text)).map(str::to_owned));
-            }
-        }
-        let spelled: Vec<Spelled> = paths_in(file, text).collect();
-        let sources: BTreeSet<String> = self.literal_sources().map(str::to_owned).collect();
-        self.spelled.extend(spelled.into_iter().filter(|spelled| !sources.contains(&spelled.path)));
         self.names_markdown |= text.contains(".md\"");
         self.uses_workspace |= text.contains("terraform.workspace") || text.contains("tofu.workspace");
+        let Some(body) = syntax::parse(file, text) else {
+            self.may_have_backend |= text.lines().any(|line| line.trim_start().starts_with("backend \""));
+            let paths = syntax::quoted(text).map(|quoted| quoted.replace("${path.module}", "."));
+            return self.guesses.extend(paths.filter(|path| is_local(path)).map(|path| (file.to_owned(), path)));
+        };
+        for block in body.into_blocks() {
+            self.note(&block);
+            self.blocks.push(Located { file: file.to_owned(), block, is_telling: false });
+        }
     }
 
-    fn read_body(&mut self, file: &str, body: Body, may_read_files: bool) {
-        let located = |item: Block| Located { file: file.to_owned(), item };
-        for block in body.into_blocks() {
-            if is_remote_state(&block) || (may_read_files && calls_file_function(&block)) {
-                self.readers.push(located(block.clone()));
+    fn note(&mut self, block: &Block) {
+        match block.identifier() {
+            "terraform" => {
+                let backend = blocks(&block.body, "backend").chain(blocks(&block.body, "cloud")).last();
+                self.backend = backend.cloned().or(self.backend.take());
             }
-            match block.identifier() {
-                "terraform" => {
-                    let backend = blocks(&block.body, "backend").chain(blocks(&block.body, "cloud")).last();
-                    self.backend = backend.cloned().or(self.backend.take());
-                }
-                "provider" => self.configures_provider = true,
-                "variable" => {
-                    let default = self.variables.entry(label(&block).to_owned()).or_default();
-                    *default = attribute(&block.body, "default").cloned().or(default.take());
-                }
-                "locals" => self.locals.extend(block.body.into_attributes().map(|it| (it.key.to_string(), it.expr))),
-                "module" => self.calls.push(located(block)),
-                _ => {}
+            "provider" => self.configures_provider = true,
+            "variable" => {
+                let Variable { default, kind } = self.variables.entry(label(block).to_owned()).or_default();
+                *default = attribute(&block.body, "default").cloned().or(default.take());
+                *kind = attribute(&block.body, "type").cloned().or(kind.take());
             }
+            "locals" => self.locals.extend(block.body.attributes().map(|it| (it.key.to_string(), it.expr.clone()))),
+            _ => {}
         }
     }
 }
 
-/// It may say yes of a block that only has such words in it, which costs a little time and no more.
-fn calls_file_function(block: &Block) -> bool {
-    hcl::format::to_string(block).map_or(true, |text| {
-        text.split("file").skip(1).any(|rest| rest.trim_start_matches(char::is_alphanumeric).starts_with('('))
-    })
-}
-
-/// Any path counts, not only one inside `file()`: it may be read by a provider or by a script.
-fn paths_in(file: &str, text: &str) -> impl Iterator<Item = Spelled> {
-    let starts = [("${path.module}/", "", true), ("${path.root}/", "", false), ("\"../", "../", false)];
-    starts.into_iter().flat_map(move |(marker, prefix, is_from_module)| {
-        text.split(marker).skip(1).map(move |rest| {
-            let literal = rest.split(['"', '\n', ' ', '\\', '$', '%', '*']).next().unwrap_or_default();
-            let is_whole = rest[literal.len()..].starts_with('"');
-            let known = if is_whole { literal } else { literal.rsplit_once('/').map_or("", |(dir, _)| dir) };
-            Spelled { path: format!("{prefix}{known}"), is_from_module, file: file.to_owned() }
-        })
-    })
+fn calls_file_function(code: &str) -> bool {
+    code.split("file").skip(1).any(|rest| rest.trim_start_matches(char::is_alphanumeric).starts_with('('))
 }

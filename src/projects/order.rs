@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::catalog::Found;
 use super::graph::Graph;
 use super::place::Place;
+use super::state::Location;
 use super::terragrunt::{Dependency, Unit};
 
 /// From a project to one that it depends on, each with the reason.
@@ -16,6 +17,8 @@ pub struct Order {
     pub edges: Edges,
     /// What is wrong with the dependencies of a project.
     pub problems: BTreeMap<usize, String>,
+    /// The projects, with their files, that read a state which no project is known to write.
+    pub unmatched: BTreeSet<(usize, String)>,
     /// Projects that read each other's states. That is no trouble until two of them have to be applied.
     pub loops: Vec<Loop>,
 }
@@ -51,9 +54,13 @@ impl Order {
 
         // What is stated outright decides between two projects that read each other.
         edges.retain(|(from, to), _| stated.dependencies(*from).contains(to));
-        let stated_edges: Vec<(usize, usize)> = edges.keys().copied().collect();
-        for (edge, file) in state_edges(found).filter(|((from, to), _)| !stated.leads(*to, *from)) {
-            edges.entry(edge).or_insert_with(|| format!("terraform_remote_state in {file}"));
+        let (stated_edges, mut unmatched): (BTreeSet<(usize, usize)>, _) =
+            (edges.keys().copied().collect(), BTreeSet::new());
+        for (from, file, writers) in read_states(found) {
+            unmatched.extend(writers.is_empty().then(|| (from, file.clone())));
+            for to in writers.into_iter().filter(|to| !stated.leads(*to, from)) {
+                edges.entry((from, to)).or_insert_with(|| format!("terraform_remote_state in {file}"));
+            }
         }
         let (_, cycles) = Graph::new(found.len(), edges.keys().copied());
         let is_in_loop =
@@ -66,7 +73,13 @@ impl Order {
             ),
             members: cycle.members,
         });
-        Self { graph: Graph::new(found.len(), edges.keys().copied()).0, edges, problems, loops: loops.collect() }
+        Self {
+            graph: Graph::new(found.len(), edges.keys().copied()).0,
+            edges,
+            problems,
+            unmatched,
+            loops: loops.collect(),
+        }
     }
 }
 
@@ -74,24 +87,24 @@ fn targets(
     found: &[Found],
     units: &BTreeMap<String, Unit>,
     from: usize,
-    Dependency { places, is_shared, .. }: &Dependency,
+    Dependency { places, is_tentative, .. }: &Dependency,
     has_declared: bool,
 ) -> Result<Vec<usize>, String> {
     if places.is_empty() {
-        return if *is_shared { Ok(Vec::new()) } else { Err("its path is outside the repository".to_owned()) };
+        return if *is_tentative { Ok(Vec::new()) } else { Err("its path is outside the repository".to_owned()) };
     }
     let own_dir = &found[from].project.key.dir;
     let is_meant = |dir: &String| {
         let names_it = |place: &Place| match place.exact() {
-            Some(exact) => exact == dir && !(*is_shared && dir == own_dir),
+            Some(exact) => exact == dir && !(*is_tentative && dir == own_dir),
             None => place.may_be(dir) && !place.is_blank() && dir != own_dir,
         };
         places.iter().any(names_it)
     };
     let meant: Vec<&String> = units.keys().filter(|dir| is_meant(dir)).collect();
     match places.iter().find_map(Place::exact) {
-        Some(exact) if meant.is_empty() && !is_shared => Err(format!("{own_dir} → {exact}, where there is no unit")),
-        None if meant.len() != 1 && (has_declared || *is_shared) => Ok(Vec::new()),
+        Some(exact) if meant.is_empty() && !is_tentative => Err(format!("{own_dir} → {exact}, where there is no unit")),
+        None if meant.len() != 1 && (has_declared || *is_tentative) => Ok(Vec::new()),
         None if meant.len() != 1 => {
             Err("its path cannot be worked out without running anything; give the unit a `depends_on` in planwire.yaml"
                 .to_owned())
@@ -100,12 +113,16 @@ fn targets(
     }
 }
 
-/// A state that no project writes belongs to some other repository.
-fn state_edges(found: &[Found]) -> impl Iterator<Item = ((usize, usize), &String)> {
-    let states = move || found.iter().enumerate().filter_map(|(at, it)| Some((at, it.reach.state.as_ref()?)));
-    found.iter().enumerate().flat_map(move |(from, reader)| {
-        reader.reach.remote_states.iter().flat_map(move |(location, file)| {
-            location.find_in(states()).into_iter().filter(move |to| *to != from).map(move |to| ((from, to), file))
-        })
-    })
+/// Each state that a project reads, by the file that does so, with the projects that write it.
+fn read_states(found: &[Found]) -> Vec<(usize, &String, Vec<usize>)> {
+    let mut by_name: BTreeMap<Option<Vec<&str>>, Vec<(usize, &Location)>> = BTreeMap::new();
+    for (at, state) in found.iter().enumerate().filter_map(|(at, it)| Some((at, it.reach.state.as_ref()?))) {
+        by_name.entry(state.name()).or_default().push((at, state));
+    }
+    let writers = |read: &Location| match read.name() {
+        Some(name) => read.find_in([Some(name), None].iter().filter_map(|name| by_name.get(name)).flatten().copied()),
+        None => read.find_in(by_name.values().flatten().copied()),
+    };
+    let reads = found.iter().enumerate().flat_map(|(at, it)| it.reach.remote_states.iter().map(move |read| (at, read)));
+    reads.map(|(at, (state, file))| (at, file, writers(state))).collect()
 }

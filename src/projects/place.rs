@@ -71,6 +71,17 @@ impl Place {
         self.0.chars().all(|c| c == HOLE || c == '/')
     }
 
+    /// Whether all that is known of where it starts is a directory above `dir`.
+    pub fn is_above(&self, dir: &str) -> bool {
+        let start = self.0.split_once(HOLE).map_or(&self.0[..], |(known, _)| path::parent(known));
+        path::is_within(dir, start)
+    }
+
+    /// What the files that it covers are known to end in.
+    pub fn ending(&self) -> &str {
+        self.0.rsplit_once(HOLE).map_or("", |(_, ending)| ending)
+    }
+
     /// Whether it may be `file`, or a directory that holds it.
     pub fn covers(&self, file: &str) -> bool {
         match self.exact() {

@@ -3,9 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::eval::{HOLE, Value};
+use super::path;
 use super::place::{self, Place};
 use super::state::Location;
 use super::tree::Tree;
+use crate::domain::glob::Glob;
+
+const MOST_LISTED: usize = 500;
 
 #[derive(Clone, Debug, Default)]
 pub struct Reach {
@@ -23,7 +27,29 @@ pub struct Reach {
     pub remote_states: Vec<(Location, String)>,
 }
 
+/// What to make of a directory above the project's own, which code mostly names only to build other paths from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Bases {
+    Read,
+    Skipped,
+}
+
 impl Reach {
+    /// Notes every word that looks like a path from `dir`, as a provider or a script may read it. Returns whether any
+    /// was a base.
+    pub fn note_paths(&mut self, value: &Value, dir: &str, by: &str, bases: Bases) -> bool {
+        let words = value.texts().into_iter().flat_map(|text| text.split([' ', '\n', '=', '"', '\'', ',', ';']));
+        let is_path = |word: &&str| place::is_in_checkout(word) || word.trim_start_matches("./").starts_with("..");
+        let mut has_base = false;
+        for place in words.filter(is_path).filter_map(|word| Place::of(dir, &without_wildcards(word))) {
+            let base = place.exact().filter(|base| [dir, by].iter().any(|own| path::is_within(own, base)));
+            has_base |= base.is_some();
+            let is_own = base.is_some_and(|base| base == dir || base == path::parent(by));
+            self.read(Some(place.clone()).filter(|_| base.is_none() || (bases == Bases::Read && !is_own)), by);
+        }
+        has_base
+    }
+
     pub fn read(&mut self, place: Option<Place>, by: &str) {
         if let Some(place) = place {
             self.reads.entry(place).or_insert_with(|| by.to_owned());
@@ -36,9 +62,14 @@ impl Reach {
         match name {
             "abspath" => Some(written().map_or(Value::Absent, |written| place::made_absolute(dir, &written))),
             "fileset" => {
-                let names = without_wildcards(&args.get(1)?.pattern()?);
-                self.read(Place::of(dir, &format!("{}/{names}", written()?)), by);
-                Some(Value::List(vec![Value::Text(names)]))
+                let (from, glob) = (written()?, args.get(1)?.pattern()?);
+                let names = without_wildcards(&glob);
+                self.read(Place::of(dir, &format!("{from}/{names}")), by);
+                let found = Place::of(dir, &from).and_then(|from| matching(tree, from.exact()?, &glob));
+                Some(Value::List(found.unwrap_or_else(|| vec![Value::Text(names)])))
+            }
+            "yamldecode" | "jsondecode" => {
+                Some(args.first()?.text().and_then(|text| tree.decoded(text)).unwrap_or(Value::Unknown))
             }
             _ if name.starts_with("file") || name == "templatefile" => {
                 let place = written().and_then(|written| Place::of(dir, &written));
@@ -53,6 +84,16 @@ impl Reach {
             _ => None,
         }
     }
+}
+
+/// `None` if that cannot be told, or there are too many to go through one by one.
+fn matching(tree: &Tree, dir: &str, glob: &str) -> Option<Vec<Value>> {
+    let (real, glob) = (
+        tree.resolve(".", dir).path?,
+        Glob::try_from(glob.to_owned()).ok().filter(|_| !glob.contains([HOLE]) && !glob.contains(".."))?,
+    );
+    let names = tree.paths_under(&real).map(|file| path::relative(&real, file)).filter(|name| glob.matches(name));
+    Some(names.map(Value::Text).take(MOST_LISTED + 1).collect()).filter(|names: &Vec<_>| names.len() <= MOST_LISTED)
 }
 
 /// A glob as a pattern that matches at least as much: what lies between its first wildcard and its last is a hole.

@@ -32,12 +32,14 @@ pub fn find<'a>(tree: &Tree, modules: &'a Modules, units: &BTreeMap<String, Unit
             let is_terragrunts = is_library && !units.is_empty() && has_partial_backend(module) && lacks_settings();
             return (!is_terragrunts).then_some("it has a backend");
         }
-        let is_set_up = module.configures_provider || tree.paths_under(dir).any(|file| is_root_file(dir, file));
-        let takes_arguments = module.variables.values().any(|default| has_backends || default.is_none());
+        let is_set_up = module.configures_provider || has_settings(tree, dir);
+        let takes_arguments = module.variables.values().any(|variable| has_backends || variable.default.is_none());
         (!is_library && (is_set_up || !takes_arguments)).then_some("nothing calls it as a module")
     };
     let candidates = modules.iter().filter(|(dir, _)| {
-        has_own_files.contains(dir.as_str()) && !units.contains_key(*dir) && !wrapped.contains(dir.as_str())
+        (has_own_files.contains(dir.as_str()) || has_settings(tree, dir))
+            && !units.contains_key(*dir)
+            && !wrapped.contains(dir.as_str())
     });
     candidates.filter_map(|(dir, module)| Some((dir.as_str(), evidence(dir, module)?))).collect()
 }
@@ -52,6 +54,10 @@ fn dirs_with_own_files(tree: &Tree) -> BTreeSet<&str> {
     own_files.map(path::parent).collect()
 }
 
-fn is_root_file(dir: &str, file: &str) -> bool {
-    file == path::child(dir, ".terraform.lock.hcl") || (path::parent(file) == dir && file.contains(".tfvars"))
+/// Only a root has use for a lock file, for variable files or for a backend's settings.
+fn has_settings(tree: &Tree, dir: &str) -> bool {
+    let mut names = tree.paths_under(dir).filter(|file| path::parent(file) == dir).map(path::file_name);
+    names.any(|name| {
+        [".terraform.lock.hcl", ".tfvars", ".tfbackend", "backend.hcl"].iter().any(|part| name.contains(part))
+    })
 }

@@ -10,6 +10,7 @@ use crate::domain::project::DEFAULT_WORKSPACE;
 const NAMES: &[&str] = &["address", "key", "path", "prefix", "schema_name", "secret_suffix", "workspaces"];
 /// Settings that say which store. They often come from the server's environment.
 const STORES: &[&str] = &["bucket", "conn_str", "container_name", "namespace", "organization", "storage_account_name"];
+const MOST_STATES: usize = 256;
 const WORKSPACE: &str = "workspace";
 
 /// Where a state is. Its settings may have holes.
@@ -56,6 +57,31 @@ impl Location {
         Self { kind: kind.to_owned(), settings }
     }
 
+    /// One for each of the values that its settings may have.
+    pub fn each_of(kind: &Value, config: &Value, workspace: &Value, dir: &str) -> Vec<Self> {
+        let mut configs = config.cases().to_vec();
+        for key in NAMES.iter().chain(STORES) {
+            let with =
+                |config: &Value, value: &Value| config.merged(&Value::Map([(key.to_string(), value.clone())].into()));
+            let cases =
+                |config: &Value| config.get(key).cases().iter().map(|value| with(config, value)).collect::<Vec<_>>();
+            if configs.iter().any(|config| config.get(key).cases().len() > 1) {
+                configs = configs.iter().flat_map(cases).take(MOST_STATES).collect();
+            }
+        }
+        let kind = kind.text().unwrap_or_default();
+        configs
+            .iter()
+            .flat_map(|config| workspace.cases().iter().map(move |it| Self::of(kind, config, it, dir)))
+            .collect()
+    }
+
+    /// Its name within its store, if all of that is known. Two states with different ones are not the same.
+    pub fn name(&self) -> Option<Vec<&str>> {
+        let names: Vec<&str> = NAMES.iter().filter_map(|key| self.settings.get(key)).map(String::as_str).collect();
+        names.iter().all(|name| !name.contains(HOLE)).then_some(names)
+    }
+
     /// Those of `states` that it is. Where a part is unknown, only if no more than one can be meant.
     pub fn find_in<'a>(&self, states: impl Iterator<Item = (usize, &'a Self)>) -> Vec<usize> {
         let fits: Vec<(usize, Fit)> = states.map(|(at, state)| (at, self.fit(state))).collect();
@@ -94,7 +120,9 @@ fn full_name(kind: &str, config: &Value, workspace: &str, dir: &str) -> Option<(
         }
         "azurerm" if is_default => ("key", config.get("key").pattern()?),
         "azurerm" => ("key", format!("{}env:{workspace}", config.get("key").pattern()?)),
-        "gcs" => ("prefix", format!("{}/{workspace}", config.get("prefix").pattern()?.trim_matches('/'))),
+        "gcs" if config.get("bucket").is_set() || config.get("prefix").is_set() => {
+            ("prefix", format!("{}/{workspace}", setting("prefix", "").trim_matches('/')))
+        }
         "local" => {
             let path = match is_default {
                 true => setting("path", "terraform.tfstate"),

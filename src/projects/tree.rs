@@ -1,23 +1,29 @@
 //! The files of a repository as discovery sees them, taken from a commit or from a folder.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
 use std::path::Path;
 
-use super::{manifest, module, path, terragrunt};
+use super::eval::Value;
+use super::{manifest, module, path};
 use crate::domain::text;
 
 /// Folders that tools fill with copies of modules.
 const GENERATED: &[&str] = &[".git", ".terraform", ".terragrunt-cache", ".terragrunt-stack", "node_modules"];
 const SETTINGS: &[&str] = &[".hcl", ".hcl.json", ".tfvars", ".tfvars.json", ".tfbackend", ".conf", ".config"];
-/// Terragrunt's files often take their paths from these.
+/// Code often takes its paths from these.
 const DATA: &[&str] = &[".yaml", ".yml", ".json"];
 const LARGEST_DATA: u64 = 64 << 10;
 /// As in the kernel.
-const MOST_LINKS: usize = 40;
+pub(super) const MOST_LINKS: usize = 40;
 
 #[derive(Debug, Default)]
-pub struct Tree(BTreeMap<String, Entry>);
+pub struct Tree {
+    entries: BTreeMap<String, Entry>,
+    /// By their text. Hundreds of projects may decode the same file.
+    decoded: RefCell<HashMap<String, Option<Value>>>,
+}
 
 #[derive(Debug)]
 pub enum Entry {
@@ -37,52 +43,45 @@ pub struct Resolved {
 }
 
 impl Tree {
-    /// Says of a file and its size whether discovery needs its contents, in a repository that has these paths.
-    pub fn wants<'a, P: Iterator<Item = &'a str>>(mut all: P) -> impl Fn(&str, u64) -> bool + use<P> {
-        let has_units = all.any(terragrunt::is_unit_file);
-        move |file, size| {
-            let ends = |endings: &[&str]| endings.iter().any(|ending| file.ends_with(ending));
-            let is_code = module::is_configuration(file) || manifest::FILE_NAMES.contains(&file);
-            let is_data = has_units && ends(DATA) && size <= LARGEST_DATA;
-            (is_code || ends(SETTINGS) || is_data) && !is_generated(file)
-        }
+    /// Whether discovery needs the contents of a file.
+    pub fn wants(file: &str, size: u64) -> bool {
+        let ends = |endings: &[&str]| endings.iter().any(|ending| file.ends_with(ending));
+        let is_code = module::is_configuration(file) || manifest::FILE_NAMES.contains(&file);
+        (is_code || ends(SETTINGS) || (ends(DATA) && size <= LARGEST_DATA)) && !is_generated(file)
     }
 
     pub fn read(root: &Path) -> io::Result<Self> {
         let is_own =
             |entry: &walkdir::DirEntry| entry.depth() == 0 || !GENERATED.iter().any(|name| entry.file_name() == *name);
-        let (mut tree, mut sizes) = (BTreeMap::new(), BTreeMap::new());
+        let mut tree = Vec::new();
         for entry in walkdir::WalkDir::new(root).min_depth(1).into_iter().filter_entry(is_own) {
             let entry = entry?;
             let Some(path) = entry.path().strip_prefix(root).ok().and_then(Path::to_str) else { continue };
-            if entry.path_is_symlink() {
-                tree.insert(path.to_owned(), Entry::Link(std::fs::read_link(entry.path())?.to_string_lossy().into()));
-            } else if entry.file_type().is_file() {
-                sizes.insert(path.to_owned(), entry.metadata()?.len());
-            }
+            let contents = match entry.file_type() {
+                kind if kind.is_symlink() => Entry::Link(std::fs::read_link(entry.path())?.to_string_lossy().into()),
+                kind if !kind.is_file() => continue,
+                _ if Self::wants(path, entry.metadata()?.len()) => Entry::File(std::fs::read(entry.path())?),
+                _ => Entry::Unread,
+            };
+            tree.push((path.to_owned(), contents));
         }
-        let wants = Self::wants(sizes.keys().map(String::as_str));
-        for (file, size) in &sizes {
-            let entry = if wants(file, *size) { Entry::File(std::fs::read(root.join(file))?) } else { Entry::Unread };
-            tree.insert(file.clone(), entry);
-        }
-        Ok(Self(tree))
+        Ok(tree.into_iter().collect())
     }
 
     /// Files and links, but for those that tools have made.
     pub(super) fn paths(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str).filter(|file| !is_generated(file))
+        self.entries.keys().map(String::as_str).filter(|file| !is_generated(file))
     }
 
-    pub(super) fn paths_under(&self, dir: &str) -> impl Iterator<Item = &str> + use<'_> {
+    pub fn paths_under(&self, dir: &str) -> impl Iterator<Item = &str> + use<'_> {
         let start = if dir == "." { String::new() } else { format!("{dir}/") };
-        let from = self.0.range(start.clone()..).map(|(file, _)| file.as_str());
+        let from = self.entries.range(start.clone()..).map(|(file, _)| file.as_str());
         from.take_while(move |file| file.starts_with(&start)).filter(|file| !is_generated(file))
     }
 
     /// Each link, with its target as written.
     pub(super) fn links(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().filter_map(|(link, entry)| match entry {
+        self.entries.iter().filter_map(|(link, entry)| match entry {
             Entry::Link(target) if !is_generated(link) => Some((link.as_str(), target.as_str())),
             _ => None,
         })
@@ -100,7 +99,7 @@ impl Tree {
                 ".git" => is_inside = false,
                 name => here.push(name),
             }
-            if let Some((link, Entry::Link(target))) = self.0.get_key_value(&here.join("/")) {
+            if let Some((link, Entry::Link(target))) = self.entries.get_key_value(&here.join("/")) {
                 links.push(link.clone());
                 is_inside = !target.starts_with('/') && links.len() <= MOST_LINKS;
                 here.pop();
@@ -127,8 +126,14 @@ impl Tree {
         Some(text::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned()))
     }
 
+    /// What YAML or JSON text holds.
+    pub(super) fn decoded(&self, text: &str) -> Option<Value> {
+        let decode = || serde_json::from_str(text).or_else(|_| serde_saphyr::from_str::<serde_json::Value>(text)).ok();
+        self.decoded.borrow_mut().entry(text.to_owned()).or_insert_with(|| decode().map(Value::from)).clone()
+    }
+
     fn entry(&self, file: &str) -> Option<&Entry> {
-        self.0.get(&self.resolve(".", file).path?)
+        self.entries.get(&self.resolve(".", file).path?)
     }
 }
 
@@ -138,6 +143,6 @@ fn is_generated(file: &str) -> bool {
 
 impl FromIterator<(String, Entry)> for Tree {
     fn from_iter<I: IntoIterator<Item = (String, Entry)>>(entries: I) -> Self {
-        Self(entries.into_iter().collect())
+        Self { entries: entries.into_iter().collect(), ..Self::default() }
     }
 }

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::catalog::Found;
 use super::eval::{self, Value};
 use super::module::{Module, Modules};
+use super::naming::Name;
 use super::path;
 use super::state::{is_partial, says_where};
 use super::syntax::{self, label};
@@ -12,20 +14,22 @@ use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey, is_workspac
 
 const VARIABLE_ENDINGS: [&str; 2] = [".tfvars", ".tfvars.json"];
 const BACKEND_ENDINGS: [&str; 5] = [".tfbackend", ".hcl", ".conf", ".config", ".tfvars"];
-/// Words in a path that say what kind of file it is, and not whose.
-const PLAIN_WORDS: &str = "backend backends conf config configs env environment environments envs hcl json state terraform \
-    tfbackend tfvars values variables vars workspace workspaces";
-const BACKEND_KINDS: &str = "azurerm consul cos gcs http kubernetes local oss pg remote s3";
 /// Files of these names are meant for every project of their directory.
-const SHARED: [&str; 7] = ["", "all", "base", "common", "defaults", "global", "shared"];
+const SHARED: [&str; 6] = ["all", "base", "common", "defaults", "global", "shared"];
 const NEVER_USED: [&str; 7] = ["example", "examples", "sample", "template", "test-fixtures", "tests", "fixtures"];
 
-/// The files of settings that lie in a root module's directory, relative to it, by whose they are.
+/// The files of settings that lie with a root module.
 pub struct Settings<'a> {
-    tree: &'a Tree,
     dir: &'a str,
-    backends: BTreeMap<String, Vec<String>>,
-    variables: BTreeMap<String, Vec<String>>,
+    backends: Vec<File>,
+    variables: Vec<File>,
+}
+
+struct File {
+    /// Relative to the root module.
+    path: String,
+    name: Name,
+    keys: BTreeSet<String>,
 }
 
 /// The values in files, with the later over the earlier.
@@ -50,105 +54,187 @@ pub fn has_partial_backend(module: &Module) -> bool {
     backend.is_some_and(|block| is_partial(label(block), &eval::constants(&block.body)))
 }
 
-/// Whose a file is, going by its path: `prod` for `env/prod.tfvars`, `backend-prod.hcl` and `prod/terraform.tfvars`.
-pub fn owner_of(file: &str) -> String {
-    let is_in = |list: &str, word: &str| list.split(' ').any(|plain| plain == word);
-    let mut pieces: Vec<&str> = file.split(['/', '.']).filter(|piece| !piece.is_empty()).collect();
-    if let [.., _, kind, "tfbackend"] = pieces[..]
-        && is_in(BACKEND_KINDS, kind)
-    {
-        pieces.remove(pieces.len() - 2);
-    }
-    let tidy = |piece: &str| {
-        let words =
-            piece.split_inclusive(['-', '_']).filter(|word| !is_in(PLAIN_WORDS, word.trim_end_matches(['-', '_'])));
-        words.collect::<String>().trim_end_matches(['-', '_']).to_owned()
+/// The variable and backend files that neither the engine nor Planwire would use, and that no code names.
+pub fn unused_files(tree: &Tree, found: &[Found]) -> Vec<String> {
+    let used: BTreeSet<String> =
+        found.iter().flat_map(Found::settings_files).filter_map(|it| tree.resolve(".", &it).path).collect();
+    let is_settings = |file: &&str| (is_variables(file) || file.ends_with(".tfbackend")) && !is_never_used(file);
+    let is_used = |file: &str| {
+        let is_read_unasked =
+            is_automatic(path::file_name(file)) && found.iter().any(|it| it.reach.modules.contains(path::parent(file)));
+        let is_linked = || tree.links().any(|(link, _)| tree.resolve(".", link).path.as_deref() == Some(file));
+        let is_named =
+            || found.iter().flat_map(|it| it.reach.reads.keys()).any(|place| place.may_be(file) && !place.is_blank());
+        tree.resolve(".", file).path.is_none_or(|real| used.contains(&real))
+            || is_read_unasked
+            || is_named()
+            || is_linked()
     };
-    let mut names: Vec<String> = pieces.into_iter().map(tidy).filter(|name| !name.is_empty()).collect();
-    names.dedup();
-    names.join("-")
+    tree.paths().filter(is_settings).filter(|file| !is_used(file)).map(str::to_owned).collect()
 }
 
 impl<'a> Settings<'a> {
-    pub fn find(tree: &'a Tree, modules: &Modules, dir: &'a str) -> Self {
-        let mut found = Self { tree, dir, backends: BTreeMap::new(), variables: BTreeMap::new() };
+    pub fn find(tree: &Tree, modules: &Modules, dir: &'a str) -> Self {
         let is_partial = modules.get(dir).is_some_and(has_partial_backend);
-        let is_own = |file: &&str| path::ancestors(file).find(|dir| modules.contains_key(*dir)) == Some(dir);
-        for file in tree.paths_under(dir).filter(is_own).map(|file| path::relative(dir, file)) {
-            let (owner, ends) =
-                (owner_of(&file), |endings: &[&str]| endings.iter().any(|ending| file.ends_with(ending)));
-            let is_unused = file.split(['/', '.']).any(|word| NEVER_USED.contains(&word));
-            if is_unused
-                || file.starts_with('.')
-                || is_automatic(&file)
-                || !(owner.is_empty() || is_workspace_name(&owner))
-            {
+        let own = Self::among(tree, dir, is_partial, own_files(tree, modules, dir));
+        let mut others = modules.iter().filter(|(other, _)| *other != dir && path::is_within(other, path::parent(dir)));
+        if !is_partial || !own.backends.is_empty() || others.any(|(_, module)| has_partial_backend(module)) {
+            return own;
+        }
+        // The only root that needs such files may have them beside its directory.
+        let is_loose = |file: &&str| !path::ancestors(file).any(|above| modules.contains_key(above));
+        let beside = tree.paths_under(path::parent(dir)).filter(is_loose).map(|file| path::relative(dir, file));
+        let with_loose = Self::among(tree, dir, is_partial, beside.chain(own_files(tree, modules, dir)).collect());
+        if with_loose.backends.is_empty() { own } else { with_loose }
+    }
+
+    fn among(tree: &Tree, dir: &'a str, is_partial: bool, paths: Vec<String>) -> Self {
+        let mut found = Self { dir, backends: Vec::new(), variables: Vec::new() };
+        let is_hidden = |path: &str| path.split('/').any(|name| name.starts_with('.') && name != "..");
+        for path in paths.into_iter().filter(|path| !is_never_used(path) && !is_hidden(path) && !is_automatic(path)) {
+            let may_be_backend = is_partial && BACKEND_ENDINGS.iter().any(|ending| path.ends_with(ending));
+            let is_for_variables = is_variables(&path) && !path.contains("backend");
+            if !(may_be_backend || is_for_variables) {
                 continue;
             }
-            let is_for_backend = file.contains("backend") || !ends(&VARIABLE_ENDINGS);
-            if !is_for_backend {
-                found.variables.entry(owner).or_default().push(file);
-            } else if is_partial
-                && ends(&BACKEND_ENDINGS)
-                && says_where(&values(tree, dir, std::slice::from_ref(&file)))
-            {
-                found.backends.entry(owner).or_default().push(file);
+            let (name, settings) = (Name::of(&path), values(tree, dir, std::slice::from_ref(&path)));
+            let file =
+                File { path, name, keys: settings.entries().iter().filter_map(|(key, _)| key.pattern()).collect() };
+            match () {
+                () if !file.name.words().all(is_workspace_name) => {}
+                () if is_for_variables => found.variables.push(file),
+                () if says_where(&settings) => found.backends.push(file),
+                () => {}
             }
         }
+        drop_container(&mut found.backends, &BTreeSet::new());
+        let backend_words = found.backends.iter().flat_map(|file| file.name.words()).map(str::to_owned).collect();
+        drop_container(&mut found.variables, &backend_words);
         found
     }
 
     /// The projects of a root module that the manifest does not mention.
     pub fn projects(&self, module: &Module) -> Vec<Project> {
-        let project = |owner: &str, has_own_backend: bool| {
-            let key = ProjectKey { dir: self.dir.to_owned(), workspace: owner.to_owned() };
-            let var_files = if has_own_backend || self.is_workspace(module, owner) {
-                files_of(&self.variables, owner)
-            } else {
-                Vec::new()
-            };
-            let in_default_workspace = has_own_backend && owner != DEFAULT_WORKSPACE;
-            Project {
-                backend_files: self.backend_files(owner),
-                in_default_workspace,
-                ..Project::new(key.to_string(), key, var_files)
-            }
+        let (backends, workspaces) = (self.backend_owners(), self.workspaces(module));
+        let owners = if backends.is_empty() { &workspaces } else { &backends };
+        let project = |owner: &Vec<&str>| {
+            let key = ProjectKey { dir: self.dir.to_owned(), workspace: owner.join("-") };
+            let in_default_workspace = !backends.is_empty() && key.workspace != DEFAULT_WORKSPACE;
+            let (backend_files, var_files) =
+                (files_of(&self.backends, owner, owners), files_of(&self.variables, owner, owners));
+            Project { backend_files, in_default_workspace, ..Project::new(key.to_string(), key, var_files) }
         };
-        let backends: Vec<&str> = owners(&self.backends).collect();
-        let workspaces: Vec<&str> = owners(&self.variables).filter(|owner| self.is_workspace(module, owner)).collect();
-        match (&backends[..], &workspaces[..]) {
-            ([_, ..], _) => backends.iter().map(|owner| project(owner, true)).collect(),
-            ([], [_, ..]) => workspaces.iter().map(|owner| project(owner, false)).collect(),
-            ([], []) => vec![project(DEFAULT_WORKSPACE, false)],
+        let key = ProjectKey::in_default_workspace(self.dir);
+        match owners.is_empty() {
+            true => vec![Project {
+                backend_files: self.backend_files(DEFAULT_WORKSPACE),
+                ..Project::new(key.to_string(), key, Vec::new())
+            }],
+            false => owners.iter().map(project).collect(),
         }
     }
 
-    pub fn backend_files(&self, owner: &str) -> Vec<String> {
-        files_of(&self.backends, owner)
+    pub fn backend_files(&self, workspace: &str) -> Vec<String> {
+        files_of(&self.backends, &[workspace], &self.backend_owners())
+    }
+
+    /// A file called `shared` that the others would wholly override is that of an environment of that name.
+    fn backend_owners(&self) -> Owners<'_> {
+        let is_overridden =
+            |file: &File| self.backends.iter().any(|it| !it.is_shared() && it.keys.is_superset(&file.keys));
+        let owners =
+            self.backends.iter().filter(|it| !it.is_shared() || (it.name.words().count() > 0 && is_overridden(it)));
+        distinct(owners.map(|file| file.name.words().collect()))
     }
 
     /// A file may as well be one of several that are passed together, so it takes some sign that it is a workspace's.
-    fn is_workspace(&self, module: &Module, owner: &str) -> bool {
-        let Some(files) = self.variables.get(owner) else { return false };
-        let names = |files: &[String]| -> BTreeSet<String> {
-            values(self.tree, self.dir, files).entries().iter().filter_map(|(name, _)| name.pattern()).collect()
+    fn workspaces(&self, module: &Module) -> Owners<'_> {
+        let files: Vec<&File> = self.variables.iter().filter(|file| !file.is_shared()).collect();
+        let is_workspace = |file: &&&File| {
+            let is_in_usual_place = file.path.starts_with("env/") || file.path.starts_with("workspaces/");
+            module.uses_workspace || is_in_usual_place || files.iter().any(|other| other.rivals(file))
         };
-        let has_rival = || {
-            let own = names(files);
-            owners(&self.variables).any(|other| other != owner && !names(&self.variables[other]).is_disjoint(&own))
-        };
-        module.uses_workspace
-            || files.iter().any(|file| file.starts_with("env/") || file.starts_with("workspaces/"))
-            || has_rival()
+        let has_rival_beside =
+            |file: &File| files.iter().any(|it| it.name.folders == file.name.folders && it.rivals(file));
+        // Files that go together in one folder are one workspace's.
+        let named = files.iter().filter(is_workspace).map(|file| {
+            match file.name.folders.is_empty() || has_rival_beside(file) {
+                true => file.name.words().collect(),
+                false => file.name.folders.iter().map(String::as_str).collect(),
+            }
+        });
+        distinct(named)
     }
 }
 
-fn owners(files: &BTreeMap<String, Vec<String>>) -> impl Iterator<Item = &str> {
-    files.keys().map(String::as_str).filter(|owner| !SHARED.contains(owner) && !owner.contains("secret"))
+impl File {
+    fn is_shared(&self) -> bool {
+        self.name.words().last().is_none_or(|word| SHARED.contains(&word))
+    }
+
+    fn rivals(&self, other: &Self) -> bool {
+        self.path != other.path && !self.keys.is_disjoint(&other.keys)
+    }
 }
 
-fn files_of(files: &BTreeMap<String, Vec<String>>, owner: &str) -> Vec<String> {
-    SHARED.iter().chain([&owner]).filter_map(|owner| files.get(*owner)).flatten().cloned().collect()
+/// The words in the name of each project of one root.
+type Owners<'a> = Vec<Vec<&'a str>>;
+
+fn distinct<'a>(owners: impl Iterator<Item = Vec<&'a str>>) -> Owners<'a> {
+    owners.map(|words| (words.join("-"), words)).collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+/// Relative to `dir`: those below it that are no other module's, and those in the folders that it links to.
+fn own_files(tree: &Tree, modules: &Modules, dir: &str) -> Vec<String> {
+    let is_own = |file: &&str| path::ancestors(file).find(|dir| modules.contains_key(*dir)) == Some(dir);
+    let names = |file: &str| {
+        let (name, target) = (path::relative(dir, file), tree.resolve(".", file).path.filter(|to| to != file));
+        let behind = target.iter().flat_map(|to| {
+            tree.paths_under(to)
+                .filter(|file| !modules.contains_key(path::parent(file)))
+                .map(move |file| path::relative(to, file))
+        });
+        behind.map(|inner| path::child(&name, &inner)).chain([name.clone()]).collect::<Vec<_>>()
+    };
+    tree.paths_under(dir).filter(is_own).flat_map(names).collect()
+}
+
+/// A folder that holds all of a kind of file, each a rival of another, says nothing of whose they are.
+fn drop_container(files: &mut [File], known_words: &BTreeSet<String>) {
+    let folders: BTreeSet<&Vec<String>> =
+        files.iter().map(|file| &file.name.folders).filter(|it| !it.is_empty()).collect();
+    let are_alternatives = files.iter().any(|file| {
+        !file.name.folders.is_empty() && files.iter().any(|it| it.name.folders == file.name.folders && it.rivals(file))
+    });
+    let is_container = folders.len() == 1 && folders.iter().flat_map(|it| *it).all(|word| !known_words.contains(word));
+    let names_an_owner = files.iter().flat_map(|file| &file.name.stem).any(|word| known_words.contains(word));
+    if is_container && (are_alternatives || names_an_owner) {
+        files.iter_mut().for_each(|file| file.name.folders.clear());
+    }
+}
+
+/// From the most general to the most particular.
+fn files_of(files: &[File], owner: &[&str], all: &Owners) -> Vec<String> {
+    let is_anyones = |word: &str| all.iter().any(|words| words.contains(&word));
+    let fits = |word: &str| owner.contains(&word) || (SHARED.contains(&word) && !is_anyones(word));
+    let belongs = |file: &&File| {
+        let Name { folders, stem } = &file.name;
+        let is_in_own_folder = !folders.is_empty() && folders.iter().all(|word| owner.contains(&word.as_str()));
+        file.name.to_string() == owner.join("-")
+            || file.name.words().all(fits)
+            || (is_in_own_folder && !stem.iter().any(|word| is_anyones(word)))
+    };
+    let mut own: Vec<&File> = files.iter().filter(belongs).collect();
+    own.sort_by_key(|file| file.name.words().filter(|word| owner.contains(word)).count());
+    own.into_iter().map(|file| file.path.clone()).collect()
+}
+
+fn is_variables(file: &str) -> bool {
+    VARIABLE_ENDINGS.iter().any(|ending| file.ends_with(ending))
+}
+
+fn is_never_used(file: &str) -> bool {
+    file.contains("secret") || file.split(['/', '.']).any(|word| NEVER_USED.contains(&word))
 }
 
 fn is_automatic(file: &str) -> bool {

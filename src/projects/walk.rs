@@ -8,7 +8,7 @@ use hcl::{Block, Body};
 use super::eval::{Effort, Evaluator, HOLE, Memo, Scope, Value};
 use super::module::{Located, Module, Modules, is_local, is_remote_state};
 use super::place::{Place, absolute};
-use super::reach::Reach;
+use super::reach::{Bases, Reach};
 use super::state::Location;
 use super::syntax::{attribute, label};
 use super::tree::Tree;
@@ -39,6 +39,8 @@ struct Visit<'a> {
     dir: &'a str,
     module: &'a Module,
     caller: Option<(&'a Visit<'a>, &'a Block)>,
+    /// It was handed a directory above its own, from which any of its blocks may build a path.
+    has_base: bool,
     /// The file whose blocks are being looked at.
     file: RefCell<String>,
     memo: Memo,
@@ -46,7 +48,8 @@ struct Visit<'a> {
 
 pub fn extend(reach: Reach, tree: &Tree, modules: &Modules, root: &Root) -> Reach {
     let walk = Walk { tree, modules, root, reach: RefCell::new(reach), effort: Effort::default() };
-    walk.visit(root.dir, None);
+    let has_base = walk.reach.borrow_mut().note_paths(root.inputs, root.dir, root.dir, Bases::Skipped);
+    walk.visit(root.dir, None, has_base);
     let mut reach = walk.reach.into_inner();
     if walk.effort.has_given_up() {
         reach.read(Some(Place::anywhere()), root.dir);
@@ -56,73 +59,83 @@ pub fn extend(reach: Reach, tree: &Tree, modules: &Modules, root: &Root) -> Reac
 }
 
 impl Walk<'_> {
-    fn visit(&self, dir: &str, caller: Option<(&Visit, &Block)>) {
+    fn visit(&self, dir: &str, caller: Option<(&Visit, &Block)>, has_base: bool) {
         let is_new = self.reach.borrow_mut().modules.insert(dir.to_owned());
         let mut callers = std::iter::successors(caller.map(|(visit, _)| visit), |visit| Some(visit.caller?.0));
         let Some(module) = self.modules.get(dir).filter(|_| !callers.any(|visit| visit.dir == dir)) else { return };
         self.effort.spend(STEPS_OF_A_VISIT);
-        let visit =
-            Visit { walk: self, dir, module, caller, file: RefCell::new(dir.to_owned()), memo: Memo::default() };
+        let (file, memo) = (RefCell::new(dir.to_owned()), Memo::default());
+        let visit = Visit { walk: self, dir, module, caller, has_base, file, memo };
         self.effort.step(|| {
             if caller.is_none() {
                 visit.find_own_state();
             }
-            module.readers.iter().for_each(|reader| visit.look_at(reader));
-            module.calls.iter().for_each(|call| visit.follow(call));
+            module.blocks.iter().for_each(|block| visit.look_at(block));
         });
-        if is_new {
-            for spelled in &module.spelled {
-                let from = if spelled.is_from_module { dir } else { self.root.dir };
-                self.reach.borrow_mut().read(Place::of(from, &format!("./{}", spelled.path)), &spelled.file);
-            }
-            let no_arguments = Block::new("module");
-            module.guessed_calls.iter().for_each(|source| visit.enter(source, &no_arguments));
+        for (file, path) in module.guesses.iter().filter(|_| is_new) {
+            self.reach.borrow_mut().read(Place::of(dir, path.split('$').next().unwrap_or(path)), file);
+            visit.enter(path, &Block::new("module"), false);
         }
     }
 }
 
 impl Visit<'_> {
     fn find_own_state(&self) {
-        let (Some(block), root) = (&self.module.backend, self.walk.root) else { return };
-        let kind = if block.identifier() == "cloud" { "remote" } else { label(block) };
-        let settings = Evaluator::new(self).body(&block.body).merged(root.backend_settings);
-        let state = Location::of(kind, &settings, &root.workspace.into(), root.dir);
-        self.walk.reach.borrow_mut().state.get_or_insert(state);
+        let (root, block) = (self.walk.root, self.module.backend.as_ref());
+        let kind = block.map_or("local", |block| if block.identifier() == "cloud" { "remote" } else { label(block) });
+        let own = block.map_or(Value::Absent, |block| Evaluator::new(self).body(&block.body));
+        let state = Location::of(kind, &own.merged(root.backend_settings), &root.workspace.into(), root.dir);
+        let mut reach = self.walk.reach.borrow_mut();
+        // A unit's modules are each walked as a root, and only one of them need have a backend.
+        if reach.state.is_none() && (block.is_some() || reach.modules.len() == 1) {
+            reach.state = Some(state);
+        }
     }
 
-    fn look_at(&self, Located { file, item: block }: &Located<Block>) {
-        self.file.replace(file.clone());
-        self.for_each_instance(&block.body, |evaluator| {
-            look_through(evaluator, &block.body);
-            if is_remote_state(block) {
-                let [kind, config, workspace] = ["backend", "config", "workspace"]
-                    .map(|key| attribute(&block.body, key).map_or(Value::Absent, |value| evaluator.value(value)));
-                for (config, workspace) in
-                    config.cases().iter().flat_map(|a| workspace.cases().iter().map(move |b| (a, b)))
-                {
-                    let location = Location::of(kind.text().unwrap_or_default(), config, workspace, self.walk.root.dir);
-                    self.walk.reach.borrow_mut().remote_states.push((location, file.clone()));
+    fn look_at(&self, Located { file, block, is_telling }: &Located) {
+        let source = attribute(&block.body, "source").filter(|_| block.identifier() == "module");
+        let sources = source.map(|source| Evaluator::new(self).value(source).patterns()).unwrap_or_default();
+        // What these are given is looked at where it is used.
+        let passes_on =
+            ["locals", "variable", "output"].contains(&block.identifier()) || sources.iter().any(|it| is_local(it));
+        let (bases, mut has_base) = (if passes_on { Bases::Skipped } else { Bases::Read }, false);
+        if *is_telling || self.has_base {
+            self.file.replace(file.clone());
+            self.for_each_instance(&block.body, |evaluator| {
+                look_through(evaluator, &block.body, &mut |key, value| {
+                    has_base |= (key != "source" || source.is_none()) && self.note_paths(value, bases);
+                });
+                if is_remote_state(block) {
+                    let setting =
+                        |key| attribute(&block.body, key).map_or(Value::Absent, |value| evaluator.value(value));
+                    let states = Location::each_of(
+                        &setting("backend"),
+                        &setting("config"),
+                        &setting("workspace"),
+                        self.walk.root.dir,
+                    );
+                    self.walk.reach.borrow_mut().remote_states.extend(states.into_iter().map(|it| (it, file.clone())));
                 }
-            }
-        });
-    }
-
-    fn follow(&self, Located { file, item: call }: &Located<Block>) {
-        let Some(source) = attribute(&call.body, "source") else { return };
-        for source in Evaluator::new(self).value(source).patterns() {
+            });
+        }
+        for source in sources {
             if !source.contains(HOLE) && is_local(&source) {
-                self.enter(&source, call);
+                self.enter(&source, block, has_base);
             } else if let Some(place) = local_source(self.dir, &source) {
                 self.walk.reach.borrow_mut().unknown_sources.insert(place, file.clone());
             }
         }
     }
 
-    fn enter(&self, source: &str, call: &Block) {
+    fn note_paths(&self, value: &Value, bases: Bases) -> bool {
+        self.walk.reach.borrow_mut().note_paths(value, self.walk.root.dir, &self.file.borrow(), bases)
+    }
+
+    fn enter(&self, source: &str, call: &Block, has_base: bool) {
         let resolved = self.walk.tree.resolve(self.dir, source);
         self.walk.reach.borrow_mut().links.extend(resolved.links);
         if let Some(dir) = resolved.path {
-            self.walk.visit(&dir, Some((self, call)));
+            self.walk.visit(&dir, Some((self, call)), has_base);
         }
     }
 
@@ -140,16 +153,25 @@ impl Visit<'_> {
     }
 
     fn variable(&self, name: &str) -> Value {
-        let default = || self.module.variables.get(name)?.as_ref().map(|value| Evaluator::new(self).value(value));
-        let Some((caller, call)) = self.caller else {
-            let given = Some(self.walk.root.inputs.get(name)).filter(|given| *given != Value::Absent);
+        let (evaluator, declared) = (Evaluator::new(self), self.module.variables.get(name));
+        let default = || declared?.default.as_ref().map(|value| evaluator.value(value));
+        let value = match self.caller.map(|(caller, call)| (caller, call, attribute(&call.body, name))) {
             // With neither, it comes from the server's environment.
-            return given.or_else(default).unwrap_or(Value::Unknown);
+            None => Some(self.walk.root.inputs.get(name))
+                .filter(|it| *it != Value::Absent)
+                .or_else(default)
+                .unwrap_or(Value::Unknown),
+            Some((_, _, None)) => default().unwrap_or(Value::Unknown),
+            Some((caller, call, Some(argument))) => {
+                let mut values = Vec::new();
+                caller.for_each_instance(&call.body, |evaluator| values.push(evaluator.value(argument)));
+                Value::either(values)
+            }
         };
-        let Some(argument) = attribute(&call.body, name) else { return default().unwrap_or(Value::Absent) };
-        let mut values = Vec::new();
-        caller.for_each_instance(&call.body, |evaluator| values.push(evaluator.value(argument)));
-        Value::either(values)
+        match declared.and_then(|declared| declared.kind.as_ref()) {
+            Some(kind) => evaluator.with_defaults(kind, value),
+            None => value,
+        }
     }
 }
 
@@ -169,6 +191,12 @@ impl Scope for Visit<'_> {
     fn call(&self, name: &str, args: &[Value]) -> Option<Value> {
         let Walk { tree, root, reach, .. } = self.walk;
         reach.borrow_mut().file_function(tree, root.dir, &self.file.borrow(), name, args)
+    }
+
+    fn lose_sight_of(&self, args: &[Value]) {
+        for arg in args {
+            self.note_paths(arg, Bases::Skipped);
+        }
     }
 
     fn effort(&self) -> &Effort {
@@ -196,19 +224,19 @@ fn instances(items: &Value) -> Vec<Value> {
     items.cases().iter().flat_map(of_case).collect()
 }
 
-/// Evaluates every expression, for the files that it reads.
-fn look_through(evaluator: Evaluator, body: &Body) {
+/// Hands `see` each attribute's name and value, however deep it is.
+fn look_through(evaluator: Evaluator, body: &Body, see: &mut dyn FnMut(&str, &Value)) {
     for attribute in body.attributes() {
-        evaluator.value(attribute.expr());
+        see(attribute.key(), &evaluator.value(attribute.expr()));
     }
     for block in body.blocks() {
         match attribute(&block.body, "for_each").filter(|_| block.identifier() == "dynamic") {
             Some(items) => {
                 for item in instances(&evaluator.value(items)) {
-                    evaluator.with(label(block), item, |inner| look_through(inner, &block.body));
+                    evaluator.with(label(block), item, |inner| look_through(inner, &block.body, see));
                 }
             }
-            None => look_through(evaluator, &block.body),
+            None => look_through(evaluator, &block.body, see),
         }
     }
 }

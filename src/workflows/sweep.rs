@@ -15,7 +15,7 @@ use crate::domain::{Timestamp, later};
 use crate::render::view::{Deed, Notice};
 use crate::store::Priority;
 
-/// After this, a plan of the apply branch that someone asked for can no longer be confirmed.
+/// After this, a plan of the apply branch that someone asked for can no longer be confirmed or promoted.
 const REQUESTED_PLAN_LIFE: Duration = Duration::from_secs(24 * 3600);
 
 struct Sweep<'a> {
@@ -85,7 +85,8 @@ impl Sweep<'_> {
                 self.touched.rollouts.insert(rollout.id.clone());
             }
             for target in targets.iter().filter(|target| target.cause == Cause::Branch) {
-                let Some(plan) = target.held_plan() else { continue };
+                let unpromoted = target.fresh_plan.as_ref().filter(|_| target.state.is_unpromoted());
+                let Some(plan) = target.held_plan().or(unpromoted) else { continue };
                 let planned_at = self.publisher.tx.planned_at(plan).await?;
                 if self.has_come(Some(later(planned_at, REQUESTED_PLAN_LIFE))) {
                     progress::set_state(&mut self.publisher, target, &target.voided(), &mut self.touched).await?;

@@ -106,7 +106,7 @@ fn a_cycle_and_a_missing_unit_are_errors_that_show_the_path() {
         repo.path(),
         &[("dev/network/terragrunt.hcl", &needing("../app")), ("prod/cache/terragrunt.hcl", &needing("../gone"))],
     );
-    let ran = run(bare(PLANWIRE, repo.path()).arg("projects"));
+    let ran = run(bare(PLANWIRE, repo.path()).args(["projects", "--json"]));
     assert_eq!((ran.status, ran.stdout.as_str()), (2, ""));
     assert_has(
         &ran.stderr,

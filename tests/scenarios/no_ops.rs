@@ -20,6 +20,8 @@ on_github!(
     a_move_is_merged_and_applied_and_told_of_in_the_digest,
     a_plan_that_changes_while_the_forge_is_merging_is_held,
     nothing_is_merged_into_a_freeze_or_over_an_objection,
+    the_status_is_not_green_beside_an_approval_that_is_out_of_date,
+    a_dismissal_leaves_the_pull_to_people,
 );
 
 const VERSIONS: &str = "app/versions.tf";
@@ -205,4 +207,39 @@ async fn nothing_is_merged_into_a_freeze_or_over_an_objection(world: &mut World)
     assert!(!world.forge.is_merged(pull.number).await);
     world.forge.approve(Role::Reviewer, pull.number).await;
     until_merged(world, &pull).await;
+}
+
+async fn the_status_is_not_green_beside_an_approval_that_is_out_of_date(world: &mut World) {
+    world.setup.repo = rule("");
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Bump", &[(VERSIONS, BUMP)]).await;
+    world.traffic.set_outage(Some("/dismissals"));
+    let head = world.push(&pull.branch, &pull.branch, "Slip in", &[(VERSIONS, KEPT)]).await;
+    let is_waiting = async || {
+        let status = world.forge.statuses(&head, PLAN).await.pop();
+        status.filter(|status| status.description.contains("approval to be withdrawn"))
+    };
+    assert_eq!(until("the plan to be done", is_waiting).await.state, "pending");
+
+    world.traffic.set_outage(None);
+    world.until_status(&head, PLAN, "success").await;
+    assert!(!world.forge.is_approved_by_bot(pull.number).await);
+}
+
+async fn a_dismissal_leaves_the_pull_to_people(world: &mut World) {
+    world.setup.repo = rule("merge = true");
+    begin_with(world, &["app"], &[]).await;
+    may_merge(world).await;
+    world.protect_main().await;
+    let pull = world.open_pull("Bump", &[(VERSIONS, BUMP)]).await;
+    until_approved(world, &pull, true).await;
+    until_put_off(world).await;
+    world.forge.dismiss_first_review(pull.number).await;
+    world.pass_ci(&pull.head).await;
+    let is_told = async || world.forge.comments(pull.number).await.concat().contains("was dismissed").then_some(());
+    until("the dismissal to be seen", is_told).await;
+
+    let head = world.push(&pull.branch, &pull.branch, "Again", &[(VERSIONS, &BUMP.replace("1.1", "1.2"))]).await;
+    expect(world, &head, PLAN, "success").await;
+    assert!(!world.forge.is_approved_by_bot(pull.number).await && !world.forge.is_merged(pull.number).await);
 }

@@ -13,6 +13,8 @@ on_github!(
     a_later_merge_takes_over_a_change_that_waits_for_promotion,
     an_open_pull_goes_through_the_stages_too,
     confirming_every_stage_at_once_promotes_none,
+    a_promotion_passes_no_lock_of_the_promoters_own,
+    giving_up_a_promotion_gives_up_what_comes_after_it,
 );
 
 const STAGES: &str = r#"
@@ -122,4 +124,34 @@ async fn confirming_every_stage_at_once_promotes_none(world: &mut World) {
     assert_eq!(journal(world), ["test/app"]);
     slash(world, Member::Reviewer, "promote $").await.done("promoted");
     until_journal_is(world, &["test/app", "prod/app"]).await;
+}
+
+async fn a_promotion_passes_no_lock_of_the_promoters_own(world: &mut World) {
+    begin(world, "").await;
+    let pull = planned_pull(world, "Shared", &[(SHARED, &resource(world, "a", ""))]).await;
+    let commit = world.merge(&pull, "squash").await;
+    let waiting = until_said(world, "Ready to promote", 1).await;
+    slash(world, Member::Reviewer, "lock $ -p prod/app --reason surgery").await.done("locked");
+    click(world, Member::Reviewer, &waiting, "Promote").await.done("promoted");
+    until_journal_is(world, &["test/app", "staging/app", "prod/db"]).await;
+    world.settle().await;
+    assert_eq!(journal(world).len(), 3);
+
+    slash(world, Member::Reviewer, "unlock $ -p prod/app").await.done("unlocked");
+    world.until_status(&commit, APPLY, "success").await;
+    assert_eq!(journal(world)[3..], ["prod/app"]);
+}
+
+async fn giving_up_a_promotion_gives_up_what_comes_after_it(world: &mut World) {
+    let call = "module \"app\" {\n  source = \"../../modules/app\"\n}";
+    let stages = r#"stages = [{ projects = "staging/**", confirm = true }, "prod/**"]"#;
+    let files = [(SHARED, ""), ("staging/app/main.tf", call), ("prod/app/main.tf", call)];
+    begin_talking(world, stages, &["staging/app", "prod/app"], &files).await;
+    let pull = planned_pull(world, "Shared", &[(SHARED, &resource(world, "a", ""))]).await;
+    let commit = world.merge(&pull, "squash").await;
+    until_said(world, "Ready to promote", 1).await;
+    comment(world, Role::Reviewer, &pull, "resolve --reason unwanted").await.done("resolved");
+    world.settle().await;
+    assert!(journal(world).is_empty(), "prod must not get what staging never had");
+    assert_ne!(world.forge.statuses(&commit, APPLY).await.pop().unwrap().state, "pending");
 }

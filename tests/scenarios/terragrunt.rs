@@ -15,6 +15,9 @@ on_github!(
     a_sensitive_output_stays_hidden_in_the_unit_that_takes_it,
     hooks_run_and_their_failures_are_told_apart_from_the_engines,
     an_apply_outlives_the_server_and_is_cancelled_without_losing_state,
+    a_dependency_that_is_skipped_for_plans_alone_gives_no_mock_to_an_apply,
+    a_hook_reads_the_units_own_plan_file,
+    a_hook_that_hangs_is_cancelled,
 );
 scenarios!(over_terraform on GitHub, |setup| setup.engine_binary = Some(testkit::tools::find("terraform")) =>
     a_mock_that_nothing_replaces_is_never_applied,
@@ -57,6 +60,18 @@ fn unit(more: &str) -> String {
     format!(
         "include \"root\" {{ path = find_in_parent_folders(\"root.hcl\") }}\nterraform {{ source = \"../../modules//link\" }}\n{more}"
     )
+}
+
+/// `settings` go in its `terraform` block.
+fn unit_with(settings: &str) -> String {
+    unit("").replace(
+        "{ source = \"../../modules//link\" }",
+        &format!("{{\nsource = \"../../modules//link\"\n{settings}\n}}"),
+    )
+}
+
+fn hook(when: &str, verb: &str, script: &str) -> String {
+    format!("{when}_hook \"h\" {{\ncommands = [\"{verb}\"]\nexecute = [\"sh\", \"-c\", {script:?}]\n}}\n")
 }
 
 fn after(upstream: &str, settings: &str, output: &str) -> String {
@@ -165,19 +180,22 @@ async fn a_sensitive_output_stays_hidden_in_the_unit_that_takes_it(world: &mut W
     let comment = world.forge.comments(pull.number).await.concat();
     assert_has(&comment, &["input", "app<"]);
     assert!(!format!("{comment}{}", last_reply(world, &pull)).contains("correct-horse"), "{comment}");
+
+    // Nor does the value that it had before show.
+    let commit = world.merge(&pull, "squash").await;
+    expect(world, &commit, APPLY, "success").await;
+    land(world, "Rotate", &[("live/db/out.tf", &output.replace("horse", "pony"))], "failure").await;
+    let pull = planned_pull(world, "Again", &[("live/app/more.tf", "# Nothing")]).await;
+    let comment = world.forge.comments(pull.number).await.concat();
+    assert_has(&comment, &["input", "->"]);
+    assert!(!comment.contains("correct-"), "{comment}");
 }
 
 async fn hooks_run_and_their_failures_are_told_apart_from_the_engines(world: &mut World) {
     begin(world, "", &[]).await;
-    let hooked = |when: &str, verb: &str| {
-        let hook = format!(
-            "{when}_hook \"h\" {{\ncommands = [\"{verb}\"]\nexecute = [\"sh\", \"-c\", \"echo {{}}; echo no {when} >&2; exit 1\"]\n}}"
-        );
-        unit("").replace(
-            "terraform { source = \"../../modules//link\" }",
-            &format!("terraform {{\nsource = \"../../modules//link\"\n{hook}\n}}"),
-        )
-    };
+    // An engine's 2 means that there are changes.
+    let hooked =
+        |when: &str, verb: &str| unit_with(&hook(when, verb, &format!("echo {{}}; echo no {when} >&2; exit 2")));
     let files = [
         ("live/a/terragrunt.hcl", &hooked("before", "apply")[..]),
         ("live/b/terragrunt.hcl", &hooked("after", "apply")),
@@ -209,4 +227,32 @@ async fn an_apply_outlives_the_server_and_is_cancelled_without_losing_state(worl
     until("the retry", async || (journal(world).len() > 2).then_some(())).await;
     world.until_status(&commit, APPLY, "success").await;
     assert_eq!(journal(world), ["a<", "slow", "slow"], "what had been made was in the state");
+}
+
+async fn a_dependency_that_is_skipped_for_plans_alone_gives_no_mock_to_an_apply(world: &mut World) {
+    begin(world, "", &[]).await;
+    land(world, "Net", &[("live/net/terragrunt.hcl", &unit(""))], "success").await;
+    let app = after("net", &format!("{MOCKS}\nskip_outputs = get_terraform_command() == \"plan\""), "id");
+    land(world, "App", &[("live/app/terragrunt.hcl", &app)], "failure").await;
+    assert_has(&world.alerts()[0].text, &["`live/app`", "differs between a plan and an apply"]);
+    assert_eq!(journal(world), ["net<"]);
+}
+
+async fn a_hook_reads_the_units_own_plan_file(world: &mut World) {
+    begin(world, "", &[]).await;
+    let out = "extra_arguments \"out\" {\ncommands = [\"plan\"]\narguments = [\"-out=own.plan\"]\n}\n";
+    let check = hook("after", "plan", "$TG_CTX_TF_PATH show -json own.plan | grep -q terraform_data.it");
+    land(world, "Checked", &[("live/a/terragrunt.hcl", &unit_with(&format!("{out}{check}")))], "success").await;
+    assert_eq!(journal(world), ["a<"]);
+}
+
+async fn a_hook_that_hangs_is_cancelled(world: &mut World) {
+    begin(world, "", &[]).await;
+    let hangs = hook("before", "apply", &format!("echo hook >> {}; sleep 600", world.path("journal")));
+    let pull = planned_pull(world, "Hangs", &[("live/a/terragrunt.hcl", &unit_with(&hangs))]).await;
+    let commit = world.merge(&pull, "squash").await;
+    until_journal_is(world, &["hook"]).await;
+    comment(world, testkit::forge::Role::Reviewer, &pull, "cancel").await.done("cancelled");
+    expect(world, &commit, APPLY, "failure").await;
+    assert_eq!(journal(world), ["hook"]);
 }

@@ -17,8 +17,8 @@ pub struct Args {
     /// The root of the repository
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// List only the projects that this file affects; the path is relative to DIR, and the flag may be repeated
-    #[arg(long, value_name = "FILE")]
+    /// List only the projects that this file or folder affects; the path is relative to DIR, and the flag may be repeated
+    #[arg(long, value_name = "PATH")]
     changed: Vec<PathBuf>,
     /// How to print them
     #[arg(long, value_enum, default_value_t)]
@@ -58,16 +58,24 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let format = if args.json { Format::Json } else { args.format };
     ensure!(args.dir.is_dir(), "{} is not a directory", args.dir.display());
     ensure!(!args.why || matches!(format, Format::List | Format::Json), "--why goes only with a list or with JSON");
-    let changed = args.changed.iter().map(|file| within(&args.dir, file)).collect::<Result<Vec<_>>>()?;
+    let named = args.changed.iter().map(|file| within(&args.dir, file)).collect::<Result<Vec<_>>>()?;
     let spinner = terminal::spinner("Looking for projects");
-    let catalog =
-        Catalog::discover(&Tree::read(&args.dir).with_context(|| format!("cannot read {}", args.dir.display()))?)?;
+    let tree = Tree::read(&args.dir).with_context(|| format!("cannot read {}", args.dir.display()))?;
+    let in_folders = named.iter().flat_map(|folder| tree.paths_under(folder)).map(str::to_owned);
+    let (changed, catalog): (Vec<String>, _) = (in_folders.chain(named.clone()).collect(), Catalog::discover(&tree)?);
     let rows = rows(&catalog, &changed, args.why);
     drop(spinner);
 
     let problems: BTreeSet<&str> = rows.iter().filter_map(|row| row.project.problem.as_deref()).collect();
-    ensure!(problems.is_empty(), Vec::from_iter(problems.into_iter().map(formats::printable)).join("\nerror: "));
+    for file in catalog.unused.iter().filter(|file| changed.is_empty() || changed.contains(file)) {
+        eprintln!(
+            "note: no project is run with {}; if one should be, declare it in planwire.yaml",
+            formats::printable(file)
+        );
+    }
     match format {
+        // A program could take an order that is not whole for one that is.
+        Format::Json | Format::Mermaid | Format::Atlantis if !problems.is_empty() => {}
         Format::Json => terminal::print(&formats::json(&rows)?)?,
         Format::Mermaid => terminal::print(&formats::mermaid(&rows))?,
         Format::Atlantis => terminal::print(&formats::atlantis(&rows, &catalog)?)?,
@@ -76,6 +84,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Format::List => terminal::print(&formats::list(&rows))?,
         Format::Tree => terminal::print(&formats::tree(&rows))?,
     }
+    ensure!(problems.is_empty(), Vec::from_iter(problems.into_iter().map(formats::printable)).join("\nerror: "));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -92,6 +101,8 @@ fn rows<'a>(catalog: &'a Catalog, changed: &[String], says_why: bool) -> Vec<Row
     let row = |(layer, (project, mut why)): (usize, (Project, Vec<String>))| {
         let depends_on = catalog.dependencies(&project.key);
         why.extend(depends_on.iter().map(|(name, reason)| format!("after {name}, by {reason}")));
+        let unmatched = catalog.unmatched_states(&project.key);
+        why.extend(unmatched.map(|file| format!("{file} reads a state that no one project here is known to write")));
         why.retain(|_| says_why);
         Row { project, layer, depends_on, why }
     };

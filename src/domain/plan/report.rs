@@ -132,7 +132,7 @@ impl Report {
 
     /// The plan made for its apply may well be another.
     pub fn is_provisional(&self) -> bool {
-        self.used_mocks || !self.awaits.is_empty()
+        self.class != Class::Failed && (self.used_mocks || !self.awaits.is_empty())
     }
 
     pub fn totals(&self) -> Totals {

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::json::PlanJson;
 use crate::domain::backend::Backend;
 use crate::domain::project::DEFAULT_WORKSPACE;
-use crate::domain::redact::Secrets;
+use crate::domain::redact::{Redactor, Secrets};
 
 /// What a `terraform_remote_state` read. Its outputs arrive without their sensitive marks.
 pub struct RemoteState<'a> {
@@ -33,6 +33,16 @@ impl PlanJson {
         for (name, variable) in self.configuration["root_module"]["variables"].as_object().into_iter().flatten() {
             add_marked(&self.variables[name]["value"], &variable["sensitive"], &mut secrets);
             add_marked(&variable["default"], &variable["sensitive"], &mut secrets);
+        }
+        secrets
+    }
+
+    /// The values that secrets are to take the place of, as when a password is rotated. They may still work.
+    pub fn former_secrets(&self, redactor: &Redactor) -> Secrets {
+        let mut secrets = Secrets::default();
+        for change in self.resource_changes.iter().map(|resource| &resource.change).chain(self.output_changes.values())
+        {
+            add_replaced(&change.before, &change.after, redactor, &mut secrets);
         }
         secrets
     }
@@ -70,6 +80,20 @@ fn add_marked(value: &Value, marks: &Value, secrets: &mut Secrets) {
         Value::Bool(true) => secrets.add_value(value),
         Value::Array(marks) => marks.iter().enumerate().for_each(|(at, mark)| add_marked(&value[at], mark, secrets)),
         Value::Object(marks) => marks.iter().for_each(|(name, mark)| add_marked(&value[name], mark, secrets)),
+        _ => {}
+    }
+}
+
+fn add_replaced(before: &Value, after: &Value, redactor: &Redactor, secrets: &mut Secrets) {
+    match after {
+        _ if before == after || before.is_null() => {}
+        Value::String(_) if redactor.finds_secret_in(&after.to_string()) => secrets.add_value(before),
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(at, it)| add_replaced(&before[at], it, redactor, secrets))
+        }
+        Value::Object(fields) => {
+            fields.iter().for_each(|(name, it)| add_replaced(&before[name], it, redactor, secrets))
+        }
         _ => {}
     }
 }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use regex::bytes::Regex;
 
 pub const SWITCH: &str = "PLANWIRE_MERGE_MOCKS";
+const LARGEST_FILE: u64 = 1 << 20;
 /// Each setting, and the value that turns it off.
 const SETTINGS: [(&str, &str); 2] =
     [("mock_outputs_merge_strategy_with_state", "\"no_merge\""), ("mock_outputs_merge_with_state", "false")];
@@ -26,22 +27,24 @@ pub fn put_behind_switch(checkout: &Path, scratch: &Path) -> Result<bool> {
     Ok(answer.parse()?)
 }
 
+/// An included file can have any name, so all are looked into.
 fn rewrite_all(checkout: &Path) -> Result<bool> {
-    let is_own = |entry: &walkdir::DirEntry| entry.file_name() != ".git" && entry.file_name() != ".terraform";
+    let is_own = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        !entry.file_type().is_dir()
+            || !(name == ".git" || name == ".terraform" || name.starts_with(".terragrunt-cache"))
+    };
+    let is_code = |entry: &walkdir::DirEntry| entry.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_FILE);
     let mut has_any = false;
-    for entry in walkdir::WalkDir::new(checkout).into_iter().filter_entry(is_own) {
-        // Engines at work on other projects make and remove files meanwhile.
-        let Some(file) = entry.ok().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path)
-        else {
-            continue;
-        };
-        let name = file.to_string_lossy();
-        if (name.ends_with(".hcl") || name.ends_with(".hcl.json")) && !name.ends_with(".terraform.lock.hcl") {
-            let code = std::fs::read(&file).with_context(|| format!("cannot read {name}"))?;
-            if let Cow::Owned(switched) = rewrite(&code, name.ends_with(".json"))? {
-                std::fs::write(&file, switched).with_context(|| format!("cannot write {name}"))?;
-                has_any = true;
-            }
+    // Engines at work on other projects make and remove files meanwhile.
+    for entry in walkdir::WalkDir::new(checkout).into_iter().filter_entry(is_own).flatten().filter(is_code) {
+        let (file, code) = (entry.path(), std::fs::read(entry.path()).unwrap_or_default());
+        let ending = file.extension().and_then(|ending| ending.to_str());
+        if let Cow::Owned(switched) = rewrite(&code, ending == Some("json"))?
+            && ending != Some("md")
+        {
+            std::fs::write(file, switched).with_context(|| format!("cannot write {}", file.display()))?;
+            has_any = true;
         }
     }
     Ok(has_any)
@@ -51,14 +54,14 @@ fn rewrite_all(checkout: &Path) -> Result<bool> {
 fn rewrite(code: &[u8], is_json: bool) -> Result<Cow<'_, [u8]>> {
     let mut code = Cow::Borrowed(code);
     for (setting, off) in SETTINGS {
-        if !code.windows(setting.len()).any(|window| window == setting.as_bytes()) {
+        if !String::from_utf8_lossy(&code).contains(setting) {
             continue;
         }
         let (pattern, replacement) = match is_json {
             true => (format!(r#"("{setting}"\s*:\s*)(true|"(\\.|[^"\\])*")"#), format!("${{1}}{off}")),
             false => (
-                format!(r"(?m)((^|\{{|\*/)[ \t]*{setting}[ \t]*=)"),
-                format!(r#"${{1}} get_env("{SWITCH}", "") == "" ? {off} :"#),
+                format!(r"(?s)({setting}(?:\s|/\*.*?\*/)*=)([^=])"),
+                format!(r#"${{1}} get_env("{SWITCH}", "") == "" ? {off} :${{2}}"#),
             ),
         };
         code = Cow::Owned(Regex::new(&pattern)?.replace_all(&code, replacement.as_bytes()).into_owned());
@@ -82,7 +85,11 @@ mod tests {
                 "a\r\n  mock_outputs_merge_strategy_with_state  = local.how",
                 format!("a\r\n  mock_outputs_merge_strategy_with_state  = {switch} ? \"no_merge\" : local.how"),
             ),
-            ("# mock_outputs_merge_with_state = true", "# mock_outputs_merge_with_state = true".into()),
+            (
+                "d { mock_outputs_merge_with_state /* why */ = true }",
+                format!("d {{ mock_outputs_merge_with_state /* why */ = {switch} ? false : true }}"),
+            ),
+            ("local.mock_outputs_merge_with_state == true", "local.mock_outputs_merge_with_state == true".into()),
             (
                 r#"{"mock_outputs_merge_strategy_with_state": "shallow", "a": "b"}"#,
                 r#"{"mock_outputs_merge_strategy_with_state": "no_merge", "a": "b"}"#.into(),

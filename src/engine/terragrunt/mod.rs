@@ -1,22 +1,28 @@
 //! Runs the engine through Terragrunt, so that a unit's inputs, generated files, roles and hooks all have their effect.
 
 mod mocks;
+mod outputs;
 mod relay;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
+use anyhow::{Context, Result, anyhow};
+use regex::Regex;
 
+use self::outputs::Outputs;
 pub(super) use self::relay::STARTED_FILE;
-use self::relay::{ENGINE_VARIABLE, FOLDER_VARIABLE, INVOCATION_FILE, Invocation, OUTPUTS, PLAN};
+use self::relay::{ENGINE_VARIABLE, FOLDER_VARIABLE, Invocation, OUTPUTS_VARIABLE, PLAN};
 pub use self::relay::{RELAY_NAME, relay};
+use super::output;
 use super::plan::Planner;
 use super::process::{Engine, Finished, own_executable, remove_if_present};
 use super::supervisor::{CANCEL_FILE, Record};
+use crate::domain::project::Project;
 use crate::domain::redact::Secrets;
+
+pub(super) const RAN_NOTHING: &str =
+    "Terragrunt ended without running the engine, as it does for a unit that is excluded.";
+const MOCK_WARNING: &str = " that has no outputs, but mock outputs provided";
 
 /// As deep as Terragrunt's own cache, for code that climbs out of that. Under the usual name, a unit would work in the
 /// caches of its dependencies while those are being planned.
@@ -26,7 +32,7 @@ const FIXED: [(&str, &str); 9] = [
     ("TG_NO_COLOR", "true"),
     ("TG_NO_TIPS", "true"),
     ("TG_TF_FORWARD_STDOUT", "true"),
-    ("TG_LOG_LEVEL", "error"),
+    ("TG_LOG_LEVEL", "warn"),
     ("TG_LOG_CUSTOM_FORMAT", "%msg"),
     ("TG_NO_AUTO_PROVIDER_CACHE_DIR", "true"),
     // These would read outputs without the engine, so that a mock could go unnoticed.
@@ -38,12 +44,14 @@ const FIXED: [(&str, &str); 9] = [
 #[derive(Clone)]
 pub struct Terragrunt(pub(super) Engine);
 
-/// A unit's `plan`, which may have failed.
-pub struct UnitPlan {
+/// An engine's `plan`, which may have failed.
+pub struct EnginePlan {
     /// The engine as Terragrunt ran it.
     pub engine: Engine,
     pub planning: Finished,
     pub used_mocks: bool,
+    /// Set up to apply this plan.
+    pub terragrunt: Option<Terragrunt>,
 }
 
 impl Terragrunt {
@@ -74,73 +82,93 @@ impl Terragrunt {
     /// Mocks that fill gaps in real outputs are tried only if the plan fails without them, and is not for applying.
     pub async fn plan(
         &self,
+        planner: &Planner<'_>,
+        project: &Project,
         args: &[&str],
-        Planner { checkout, scratch, lock_timeout, cancel, .. }: &Planner<'_>,
         secrets: &mut Secrets,
-    ) -> Result<UnitPlan> {
-        let (checkout, scratch, may_mock) = (checkout.to_path_buf(), scratch.to_path_buf(), lock_timeout.is_none());
-        let has_mocks = tokio::task::spawn_blocking(move || mocks::put_behind_switch(&checkout, &scratch)).await??;
-        let first = self.try_plan(args, secrets, cancel).await;
-        if !(has_mocks && may_mock) || first.as_ref().is_ok_and(|plan| matches!(plan.planning.code, Some(0 | 2))) {
+    ) -> Result<EnginePlan> {
+        let (checkout, scratch) = (planner.checkout.to_owned(), planner.scratch.to_owned());
+        let merges_mocks = tokio::task::spawn_blocking(move || mocks::put_behind_switch(&checkout, &scratch)).await??;
+        let (outputs, first) = self.try_plan(planner, project, args, secrets).await?;
+        let has_succeeded =
+            |plan: &Result<EnginePlan>| plan.as_ref().is_ok_and(|it| matches!(it.planning.code, Some(0 | 2)));
+        if has_succeeded(&first) || !(merges_mocks && outputs.were_read() && planner.lock_timeout.is_none()) {
             return first;
         }
         let mut mocking = self.clone();
         mocking.0.environment.set(mocks::SWITCH, "1");
-        Ok(UnitPlan { used_mocks: true, ..mocking.try_plan(args, secrets, cancel).await? })
+        let (_, second) = mocking.try_plan(planner, project, args, secrets).await?;
+        // If the first got as far as the engine and this does no better, no mock was needed.
+        if first.is_ok() && !has_succeeded(&second) {
+            second
+        } else {
+            second.map(|plan| EnginePlan { used_mocks: true, ..plan })
+        }
     }
 
-    async fn try_plan(&self, args: &[&str], secrets: &mut Secrets, cancel: &CancellationToken) -> Result<UnitPlan> {
+    /// The inner error is Terragrunt's own, from before it came to the engine.
+    async fn try_plan(
+        &self,
+        planner: &Planner<'_>,
+        project: &Project,
+        args: &[&str],
+        secrets: &mut Secrets,
+    ) -> Result<(Outputs, Result<EnginePlan>)> {
         let folder = tempfile::tempdir_in(&self.0.scratch)?.keep();
         link_relay(&folder)?;
-        let terragrunt = self.reporting_to(&folder).run(&[&["run", "--"], args].concat(), None, cancel).await?;
-        let used_mocks = read_outputs(&folder, secrets)?;
-        let Ok(invocation) = std::fs::read(folder.join(INVOCATION_FILE)) else {
-            bail!(if terragrunt.succeeded() {
-                "Terragrunt ended without running the engine.".into()
-            } else {
-                terragrunt.errors()
-            });
+        let ran = self.reporting_to(&folder).run(&[&["run", "--"], args].concat(), None, planner.cancel).await?;
+        let outputs = Outputs::read(&folder)?;
+        secrets.extend(&outputs.secrets());
+        let Some(Invocation { dir, variables }) = Invocation::take(&folder)? else {
+            return Ok((outputs, Err(anyhow!(if ran.succeeded() { RAN_NOTHING.to_owned() } else { ran.errors() }))));
         };
-        // It has the credentials in it, and the folder of an apply may be kept.
-        std::fs::remove_file(folder.join(INVOCATION_FILE))?;
-        let Invocation { dir, variables } = serde_json::from_slice(&invocation)?;
         let binary = variables.get(ENGINE_VARIABLE).context("Terragrunt hid the engine's environment")?.into();
         let engine = Engine { binary, dir, environment: self.0.environment.grown_to(variables), ..self.0.clone() };
         secrets.extend(engine.environment.secrets());
 
+        let used_mocks =
+            outputs.lack_any() && !mocks_are_upstreams(&output::read(&ran.stderr), planner.checkout, project);
+        let mut terragrunt = self.clone();
+        terragrunt.0.environment.set(OUTPUTS_VARIABLE, &Vec::from_iter(outputs.digests()?).join(" "));
         let planning = Record { folder: &folder, name: PLAN }.finished();
-        let has_hook_failed = matches!(planning.code, Some(0 | 2)) && !matches!(terragrunt.code, Some(0 | 2));
-        Ok(UnitPlan { engine, planning: if has_hook_failed { terragrunt } else { planning }, used_mocks })
+        let has_hook_failed = matches!(planning.code, Some(0 | 2)) && !ran.succeeded();
+        let planning = if has_hook_failed { Finished { code: Some(1), ..ran } } else { planning };
+        Ok((outputs, Ok(EnginePlan { engine, planning, used_mocks, terragrunt: Some(terragrunt) })))
     }
+}
+
+/// To read a dependency's real outputs, Terragrunt may work out its whole file, mocks and all. Those go no further,
+/// unless this unit reads that file too.
+fn mocks_are_upstreams(log: &str, checkout: &Path, project: &Project) -> bool {
+    let is_upstreams = |line: &str| {
+        let mut files = project.upstream.iter().map(|key| checkout.join(&key.dir).join("terragrunt.hcl"));
+        files.any(|file| line.contains(&format!("is a dependency of {}{MOCK_WARNING}", file.display())))
+    };
+    let mut warnings = log.lines().filter(|line| line.contains(MOCK_WARNING)).peekable();
+    project.terragrunt.as_ref().is_some_and(|unit| !unit.reads_units)
+        && warnings.peek().is_some()
+        && warnings.all(is_upstreams)
+}
+
+/// The folder of a unit's copy of its source, whose name is made from the checkout's path. `None` outside any.
+pub(super) fn cache_of(dir: &Path) -> Option<&Path> {
+    dir.ancestors().find(|folder| folder.ancestors().nth(2).is_some_and(|cache| cache.ends_with(CACHE)))
+}
+
+/// Terragrunt's text, without the paths that differ from run to run, and without its word on mocks.
+pub(super) fn tidied(text: &str, scratch: &Path) -> String {
+    let scratch = regex::escape(&scratch.to_string_lossy());
+    let paths = [
+        (format!(r#"{scratch}[^"\s]*/{}/[\w-]+(/[\w-]{{27}})?"#, regex::escape(CACHE)), "(cache)"),
+        (format!(r"{scratch}[\w./]*/{RELAY_NAME}"), "(engine)"),
+    ];
+    let kept = text.lines().filter(|line| !line.contains(MOCK_WARNING)).collect::<Vec<_>>().join("\n");
+    let compiled = paths.iter().filter_map(|(pattern, name)| Some((Regex::new(pattern).ok()?, *name)));
+    compiled.fold(kept, |text, (pattern, name)| pattern.replace_all(&text, name).into_owned())
 }
 
 /// The link leads to the binary of the process that makes it, and works for as long as that lives.
 pub(super) fn link_relay(folder: &Path) -> Result<()> {
     std::os::unix::fs::symlink(own_executable()?, folder.join(RELAY_NAME))
         .context("cannot link Terragrunt to the engine")
-}
-
-/// Adds the sensitive outputs of dependencies to `secrets`, as an input does not keep that mark. Returns whether a
-/// dependency had no outputs at all, which Terragrunt gets past only by using mocks.
-fn read_outputs(folder: &Path, secrets: &mut Secrets) -> Result<bool> {
-    #[derive(Deserialize)]
-    struct Output {
-        sensitive: bool,
-        value: serde_json::Value,
-    }
-    let mut lacks_outputs = false;
-    for entry in std::fs::read_dir(folder)? {
-        let name = entry?.file_name().to_string_lossy().into_owned();
-        if name.starts_with(OUTPUTS) && name.ends_with(".out") {
-            let printed = std::fs::read_to_string(folder.join(name))?;
-            // Warnings may come before the JSON, and after it.
-            let json = printed.match_indices('{').find_map(|(at, _)| {
-                serde_json::Deserializer::from_str(&printed[at..]).into_iter::<BTreeMap<String, Output>>().next()?.ok()
-            });
-            let outputs = json.unwrap_or_default();
-            lacks_outputs |= outputs.is_empty();
-            outputs.values().filter(|output| output.sensitive).for_each(|output| secrets.add_value(&output.value));
-        }
-    }
-    Ok(lacks_outputs)
 }

@@ -13,6 +13,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::outputs::{self, Outputs};
 use crate::engine::plan::PLAN_FILE;
 use crate::engine::process::Finished;
 use crate::engine::supervisor::{self, CANCEL_FILE, Record};
@@ -20,12 +21,12 @@ use crate::engine::supervisor::{self, CANCEL_FILE, Record};
 pub const RELAY_NAME: &str = "planwire-engine";
 pub(super) const ENGINE_VARIABLE: &str = "PLANWIRE_RELAY_ENGINE";
 pub(super) const FOLDER_VARIABLE: &str = "PLANWIRE_RELAY_FOLDER";
+/// For an apply, the digests of the outputs that its plan was made with.
+pub(super) const OUTPUTS_VARIABLE: &str = "PLANWIRE_RELAY_OUTPUTS";
 
 pub(super) const PLAN: &str = "engine-plan";
-pub(super) const INVOCATION_FILE: &str = "invocation.json";
-/// The outputs of dependencies are in files whose names start with this.
-pub(super) const OUTPUTS: &str = "outputs-";
-/// Made just before the engine starts to apply, and locked for as long as it does.
+const INVOCATION_FILE: &str = "invocation.json";
+/// Whoever makes this first decides whether the engine applies. The relay keeps it locked for as long as that lasts.
 pub(in crate::engine) const STARTED_FILE: &str = "engine.alive";
 
 #[derive(Serialize, Deserialize)]
@@ -39,26 +40,64 @@ pub fn relay(args: &[OsString]) -> Result<ExitCode> {
     let (engine, folder) = (setting(ENGINE_VARIABLE)?, setting(FOLDER_VARIABLE)?);
     ensure!(!folder.join(CANCEL_FILE).exists(), "the run was cancelled");
     // A hook may run the engine too, for ends of its own.
-    let is_planwires = args.iter().any(|arg| Path::new(arg).ends_with(PLAN_FILE));
+    let is_hook = std::env::var_os("TG_CTX_HOOK_NAME").is_some();
+    let has = |wanted: &str| args.iter().any(|arg| Path::new(arg).ends_with(wanted));
     let run = |name: &str| Record { folder: &folder, name }.run(Command::new(&engine).args(args));
-    let finished = match args.first().and_then(|verb| verb.to_str()) {
-        Some("apply") if is_planwires => {
-            let alive = File::create_new(folder.join(STARTED_FILE)).context("a plan is applied only once")?;
-            alive.lock()?;
-            supervisor::apply(&folder, &engine, args)?
+    pass_on(&match args.first().and_then(|verb| verb.to_str()).filter(|_| !is_hook) {
+        Some("apply") if has(PLAN_FILE) => apply(&folder, &engine, args)?,
+        Some("plan") if has(PLAN_FILE) => {
+            Invocation::record(&folder)?;
+            let planning = run(PLAN)?;
+            share_plan(args)?;
+            // Terragrunt would pass a 2 on, and then a hook that fails with one could not be told from it.
+            Finished { code: planning.code.map(|code| if code == 2 { 0 } else { code }), ..planning }
         }
-        Some("plan") if is_planwires => {
-            let text =
-                |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
-            let variables = std::env::vars_os().filter_map(text).collect();
-            let invocation = Invocation { dir: std::env::current_dir()?, variables };
-            std::fs::write(folder.join(INVOCATION_FILE), serde_json::to_vec(&invocation)?)?;
-            run(PLAN)?
-        }
-        Some("output") if args.iter().any(|arg| arg == "-json") => run(&format!("{OUTPUTS}{}", std::process::id()))?,
+        Some("output") if has("-json") => run(&format!("{}{}", outputs::RECORD, std::process::id()))?,
         _ => run(&format!("other-{}", std::process::id()))?,
-    };
-    pass_on(&finished)
+    })
+}
+
+/// A unit can skip its dependencies for `plan` alone, and so plan with mocks and no sign of them. Then it reads
+/// outputs here that the plan did not.
+fn apply(folder: &Path, engine: &Path, args: &[OsString]) -> Result<Finished> {
+    let planned_with = std::env::var(OUTPUTS_VARIABLE).unwrap_or_default();
+    ensure!(
+        Outputs::read(folder)?.digests()?.iter().all(|digest| planned_with.contains(digest)),
+        "the plan was not made with the outputs that this unit's dependencies have now; they have changed since, or \
+         `skip_outputs` or `enabled` differs between a plan and an apply"
+    );
+    let alive = File::create_new(folder.join(STARTED_FILE)).context("the apply has been started or stopped already")?;
+    alive.lock()?;
+    supervisor::apply(folder, engine, args)
+}
+
+/// The engine writes only the last `-out`, which is Planwire's. A unit's own is there for its hooks to read.
+fn share_plan(args: &[OsString]) -> Result<()> {
+    let words: Vec<&str> = args.iter().filter_map(|arg| arg.to_str()).collect();
+    let named =
+        |at: usize| words[at].strip_prefix("-out=").or(words.get(at + 1).copied().filter(|_| words[at] == "-out"));
+    let files: Vec<&str> = (0..words.len()).filter_map(named).collect();
+    if let Some((own, others)) = files.split_last().filter(|(own, _)| Path::new(own).exists()) {
+        for file in others {
+            std::fs::copy(own, file).with_context(|| format!("cannot write the plan to {file}"))?;
+        }
+    }
+    Ok(())
+}
+
+impl Invocation {
+    fn record(folder: &Path) -> Result<()> {
+        let text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
+        let own = Self { dir: std::env::current_dir()?, variables: std::env::vars_os().filter_map(text).collect() };
+        Ok(std::fs::write(folder.join(INVOCATION_FILE), serde_json::to_vec(&own)?)?)
+    }
+
+    /// `None` if the engine was never asked to plan. The record has credentials in it, so it is removed.
+    pub fn take(folder: &Path) -> Result<Option<Self>> {
+        let Ok(json) = std::fs::read(folder.join(INVOCATION_FILE)) else { return Ok(None) };
+        std::fs::remove_file(folder.join(INVOCATION_FILE))?;
+        Ok(Some(serde_json::from_slice(&json)?))
+    }
 }
 
 fn pass_on(Finished { code, stdout, stderr }: &Finished) -> Result<ExitCode> {

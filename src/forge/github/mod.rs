@@ -88,7 +88,7 @@ impl Dialect for GitHub {
     }
 
     async fn other_checks(api: &Api, commit_path: &str) -> RemoteResult<Vec<Check>> {
-        rules::check_runs(api, Call::get(format!("{commit_path}/check-runs"))).await
+        rules::check_runs(api, Call::get(format!("{commit_path}/check-runs")).polled()).await
     }
 
     fn minted_secrets(&self) -> Secrets {

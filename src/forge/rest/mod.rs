@@ -205,7 +205,8 @@ impl<D: Dialect> Forge for RestForge<D> {
 
     async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<String>> {
         let commit = format!("/repos/{}/commits/{}", repo.path, pull.head);
-        let statuses = wire::latest_checks(self.api.list(&format!("{commit}/statuses")).await?);
+        let statuses = self.api.listing(Call::get(format!("{commit}/statuses")).polled(), Reply::json).await?.items;
+        let statuses = wire::latest_checks(statuses);
         let checks = statuses.into_iter().chain(D::other_checks(&self.api, &commit).await?);
         Ok(checks.filter(|check| !check.has_passed && !Check::is_own(&check.name)).map(|check| check.name).collect())
     }

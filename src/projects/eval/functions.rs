@@ -51,7 +51,14 @@ fn on_values(name: &str, args: &[Value]) -> Option<Value> {
         ("concat" | "setunion", _) => Value::List(args.iter().flat_map(items).collect()),
         ("keys", [map]) => Value::List(map.entries().into_iter().map(|(key, _)| key).collect()),
         ("values", [map]) => Value::List(items(map).collect()),
-        ("lookup", [map, key]) | ("element", [map @ Value::List(_), key]) => map.index(key),
+        ("element", [Value::List(list), at]) if at.is_known() => list
+            [at.text()?.parse::<isize>().ok()?.checked_rem_euclid(list.len().try_into().ok()?)?.unsigned_abs()]
+        .clone(),
+        ("lookup" | "element", [collection, key]) => collection.index(key),
+        ("compact", [Value::List(list)]) => {
+            Value::List(list.iter().filter(|item| item.is_set() && item.text() != Some("")).cloned().collect())
+        }
+        ("flatten", [Value::List(list)]) => Value::List(flattened(list)),
         ("lookup", [map, key, default]) if key.is_known() => first_of(vec![map.index(key), default.clone()], |_| false),
         ("lookup", [map, key, default]) => Value::either([map.index(key), default.clone()]),
         ("length", [Value::List(list)]) if is_exact(list) => list.len().into(),
@@ -94,10 +101,23 @@ fn on_texts(name: &str, args: &[Value]) -> Option<Value> {
             let pattern = compile(pattern)?;
             pattern.captures(text).map_or(Value::Absent, |found| captured(&pattern, &found))
         }
-        ("jsondecode", [text]) => serde_json::from_str::<serde_json::Value>(text).ok()?.into(),
-        ("yamldecode", [text]) => serde_saphyr::from_str::<serde_json::Value>(text).ok()?.into(),
+        ("regexall", [pattern, text]) => {
+            let pattern = compile(pattern)?;
+            Value::List(pattern.captures_iter(text).map(|found| captured(&pattern, &found)).collect())
+        }
+        ("substr", [text, offset, length]) => {
+            let (all, offset) = (text.chars().count(), offset.parse::<isize>().ok()?);
+            let start = if offset < 0 { all.checked_add_signed(offset)? } else { offset.unsigned_abs() };
+            Value::Text(text.chars().skip(start).take(length.parse().unwrap_or(all)).collect())
+        }
         _ => return None,
     })
+}
+
+fn flattened(list: &[Value]) -> Vec<Value> {
+    list.iter()
+        .flat_map(|item| if let Value::List(inner) = item { flattened(inner) } else { vec![item.clone()] })
+        .collect()
 }
 
 fn format(layout: &str, values: &[Value]) -> Option<Value> {

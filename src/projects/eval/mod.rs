@@ -9,6 +9,7 @@ mod tests;
 mod value;
 
 use std::cell::{Cell, RefCell};
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use hcl::expr::{BinaryOperator, Conditional, ForExpr, FuncCall, Operation, TraversalOperator, UnaryOperator};
@@ -26,6 +27,8 @@ pub trait Scope {
     fn lookup(&self, root: &str, field: &str) -> Value;
     /// A function that depends on where it is called. `None` if it is not one of those.
     fn call(&self, name: &str, args: &[Value]) -> Option<Value>;
+    /// Told of the arguments of a function whose result is not known.
+    fn lose_sight_of(&self, _: &[Value]) {}
     fn effort(&self) -> &Effort;
 }
 
@@ -34,6 +37,7 @@ pub trait Scope {
 pub struct Effort {
     /// A conditional gives both its arms, even if its condition is known.
     takes_both_arms: bool,
+    has_chosen: Cell<bool>,
     steps: Cell<usize>,
     depth: Cell<usize>,
     has_given_up: Cell<bool>,
@@ -42,6 +46,11 @@ pub struct Effort {
 impl Effort {
     pub fn with_both_arms() -> Self {
         Self { takes_both_arms: true, ..Self::default() }
+    }
+
+    /// Whether an arm of a conditional has been left out.
+    pub fn has_chosen(&self) -> bool {
+        self.has_chosen.get()
     }
 
     pub fn has_given_up(&self) -> bool {
@@ -143,6 +152,31 @@ impl<'a> Evaluator<'a> {
         if weight.is_some() { value } else { Value::Unknown }
     }
 
+    /// Fills in what the `optional` attributes of a variable's type have defaults for.
+    pub fn with_defaults(self, kind: &Expression, value: Value) -> Value {
+        let Expression::FuncCall(call) = kind else { return value };
+        match (call.name.name.as_str(), &call.args[..], value) {
+            (_, _, Value::Either(cases)) => Value::either(cases.into_iter().map(|case| self.with_defaults(kind, case))),
+            ("optional", [inner, default], value) if !value.is_set() => self.with_defaults(inner, self.value(default)),
+            ("optional", [_], Value::Absent) => Value::Null,
+            ("optional", [inner, ..], value) => self.with_defaults(inner, value),
+            ("object", [Expression::Object(kinds)], Value::Map(mut fields)) => {
+                for (name, kind) in kinds.iter().map(|(name, kind)| (name.to_string(), kind)) {
+                    let given = fields.remove(&name).unwrap_or(Value::Absent);
+                    fields.insert(name, self.with_defaults(kind, given));
+                }
+                Value::Map(fields)
+            }
+            ("map", [inner], Value::Map(fields)) => {
+                Value::Map(fields.into_iter().map(|(key, item)| (key, self.with_defaults(inner, item))).collect())
+            }
+            ("list" | "set", [inner], Value::List(items)) => {
+                Value::List(items.into_iter().map(|item| self.with_defaults(inner, item)).collect())
+            }
+            (_, _, value) => value,
+        }
+    }
+
     fn unweighed(self, expression: &Expression) -> Value {
         match expression {
             Expression::Null => Value::Null,
@@ -230,9 +264,17 @@ impl<'a> Evaluator<'a> {
             _ if !call.name.namespace.is_empty() => Value::Unknown,
             "try" => functions::first_of(args, |_| false),
             name => {
-                Value::combine(&args, |args| self.scope.call(name, args).unwrap_or_else(|| functions::call(name, args)))
+                Value::combine(&args, |args| self.scope.call(name, args).unwrap_or_else(|| self.call_plain(name, args)))
             }
         }
+    }
+
+    fn call_plain(self, name: &str, args: &[Value]) -> Value {
+        let result = functions::call(name, args);
+        if result == Value::Unknown {
+            self.scope.lose_sight_of(args);
+        }
+        result
     }
 
     fn choose(self, Conditional { cond_expr, true_expr, false_expr }: &Conditional) -> Value {
@@ -240,13 +282,11 @@ impl<'a> Evaluator<'a> {
     }
 
     fn pick(self, condition: &Expression, then: Value, otherwise: Value) -> Value {
+        let effort = self.scope.effort();
         match self.value(condition) {
-            Value::Bool(holds) if !self.scope.effort().takes_both_arms => {
-                if holds {
-                    then
-                } else {
-                    otherwise
-                }
+            Value::Bool(holds) if !effort.takes_both_arms => {
+                effort.has_chosen.set(true);
+                if holds { then } else { otherwise }
             }
             _ => Value::either([then, otherwise]),
         }
@@ -258,6 +298,7 @@ impl<'a> Evaluator<'a> {
             Operation::Unary(unary) => {
                 return match (unary.operator, self.value(&unary.expr)) {
                     (UnaryOperator::Not, Value::Bool(flag)) => Value::Bool(!flag),
+                    (UnaryOperator::Neg, Value::Text(number)) => Value::Text(format!("-{number}")),
                     _ => Value::Unknown,
                 };
             }
@@ -265,12 +306,18 @@ impl<'a> Evaluator<'a> {
         let (left, right) = (self.value(&binary.lhs_expr), self.value(&binary.rhs_expr));
         let number = |value: &Value| value.text()?.parse::<usize>().ok();
         let sum = |work: fn(usize, usize) -> Option<usize>| work(number(&left)?, number(&right)?).map(Value::from);
+        let order = number(&left).zip(number(&right)).map(|(a, b)| a.cmp(&b));
+        let compare = |holds: fn(Ordering) -> bool| order.map_or(Value::Unknown, |order| Value::Bool(holds(order)));
         match (binary.operator, &left, &right) {
             _ if !left.is_known() || !right.is_known() => Value::Unknown,
             (BinaryOperator::Eq, ..) => Value::Bool(left == right),
             (BinaryOperator::NotEq, ..) => Value::Bool(left != right),
             (BinaryOperator::And, Value::Bool(a), Value::Bool(b)) => Value::Bool(*a && *b),
             (BinaryOperator::Or, Value::Bool(a), Value::Bool(b)) => Value::Bool(*a || *b),
+            (BinaryOperator::Greater, ..) => compare(Ordering::is_gt),
+            (BinaryOperator::GreaterEq, ..) => compare(Ordering::is_ge),
+            (BinaryOperator::Less, ..) => compare(Ordering::is_lt),
+            (BinaryOperator::LessEq, ..) => compare(Ordering::is_le),
             (BinaryOperator::Plus, ..) => sum(usize::checked_add).unwrap_or(Value::Unknown),
             (BinaryOperator::Minus, ..) => sum(usize::checked_sub).unwrap_or(Value::Unknown),
             _ => Value::Unknown,

@@ -28,7 +28,9 @@ fn what_is_known_survives_what_is_not() {
         (r#"replace(replace("a-1", "-", "/"), "/[0-9]/", "n")"#, "a/n"),
         (r#"basename(dirname("a/b/c"))"#, "b"),
         (r#"dirname("a/${var.x}")"#, "?"),
-        (r#"yamldecode("a: {b: c}").a.b"#, "c"),
+        (r#"element(compact(split("/", "/live/prod/db")), -2)"#, "prod"),
+        (r#"length(regexall("prod", "live/dev")) > 0 ? "a" : substr("abcd", 1, 2)"#, "bc"),
+        (r#"flatten([["a"], [["b"]]])[1]"#, "b"),
         (r#"upper("a${var.x}")"#, "?"),
         (r#"provider::aws::lower("A")"#, "?"),
     ];

@@ -27,7 +27,9 @@ pub enum Value {
 impl Value {
     pub fn either(values: impl IntoIterator<Item = Self>) -> Self {
         let mut cases: Vec<Self> = Vec::new();
-        for case in values.into_iter().flat_map(|value| value.cases().to_vec()) {
+        for case in
+            values.into_iter().flat_map(|value| if let Self::Either(cases) = value { cases } else { vec![value] })
+        {
             if case != Self::Absent && !cases.contains(&case) {
                 cases.push(case);
             }
@@ -44,6 +46,9 @@ impl Value {
 
     /// What `work` makes of each combination of the cases of `values`.
     pub fn combine(values: &[Self], work: impl Fn(&[Self]) -> Self) -> Self {
+        if values.iter().all(|value| value.cases().len() == 1) {
+            return work(values);
+        }
         let mut combinations = vec![Vec::new()];
         for value in values {
             let extend = |start: &Vec<Self>| {

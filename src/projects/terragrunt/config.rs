@@ -7,8 +7,8 @@ use hcl::{Block, Body};
 
 use crate::projects::eval::{self, Effort, Evaluator, HOLE, Memo, Scope, Value};
 use crate::projects::path;
-use crate::projects::place::{self, Place, absolute};
-use crate::projects::reach::Reach;
+use crate::projects::place::{Place, absolute};
+use crate::projects::reach::{Bases, Reach};
 use crate::projects::syntax::{self, attribute, blocks, label};
 use crate::projects::tree::Tree;
 
@@ -23,12 +23,12 @@ pub struct Reading<'a> {
     tree: &'a Tree,
     files: &'a Files,
     unit_dir: &'a str,
-    effort: Effort,
+    pub effort: Effort,
     pub reach: RefCell<Reach>,
     pub included: RefCell<BTreeSet<String>>,
     /// The settings that the unit has merged in, as they were before it overrode any.
     pub inherited: RefCell<Vec<Value>>,
-    /// What `read_terragrunt_config` has read, by file.
+    /// What `read_terragrunt_config` has read, by file. A hole stands for those whose paths are not known.
     pub read: RefCell<BTreeMap<String, Value>>,
     /// Some file could not be found or understood.
     pub is_incomplete: Cell<bool>,
@@ -108,16 +108,20 @@ impl Config<'_> {
     /// Hooks and extra arguments name scripts and variable files.
     fn note_paths_in(&self, terraform: &Value) {
         for kind in ["extra_arguments", "before_hook", "after_hook", "error_hook"] {
-            terraform.get(kind).texts().into_iter().for_each(|word| self.note_word(word));
+            for (_, block) in terraform.get(kind).entries() {
+                let working_dir = block.get("working_dir").text().and_then(|written| Place::of(self.dir, written));
+                self.note_command(&block, working_dir.as_ref().and_then(Place::exact).unwrap_or(self.dir));
+            }
         }
     }
 
-    /// A word of a command counts only if it looks like a file of the repository.
-    fn note_word(&self, words: &str) {
-        for word in words.split([' ', '=']).filter(|word| place::is_in_checkout(word) || word.starts_with('.')) {
-            let place = Place::of(self.dir, word).filter(|place| !place.is_anywhere());
-            let is_dir = |place: &Place| place.exact().is_some_and(|path| self.reading.tree.is_dir(path));
-            self.note(place.filter(|place| !is_dir(place)));
+    fn note_command(&self, words: &Value, working_dir: &str) {
+        self.reading.reach.borrow_mut().note_paths(words, self.dir, self.file, Bases::Skipped);
+        for word in words.texts().into_iter().flat_map(|text| text.split(' ')).filter(|_| working_dir != self.dir) {
+            self.note(
+                Place::of(working_dir, word)
+                    .filter(|it| it.exact().is_some_and(|file| self.reading.tree.is_file(file))),
+            );
         }
     }
 
@@ -185,7 +189,10 @@ impl Config<'_> {
             return Some(default);
         };
         self.note(Some(place.clone()));
-        let (tree, Some(file)) = (self.reading.tree, place.exact()) else { return Some(Value::Unknown) };
+        let (tree, Some(file)) = (self.reading.tree, place.exact()) else {
+            self.reading.read.borrow_mut().insert(HOLE.to_string(), Value::Absent);
+            return Some(Value::Unknown);
+        };
         let file = if tree.is_dir(file) { path::child(file, "terragrunt.hcl") } else { file.to_owned() };
         if !tree.is_file(&file) {
             return Some(default);
@@ -257,7 +264,7 @@ impl Scope for Config<'_> {
             // The server's environment may have it.
             "get_env" => Value::either(args.get(1).cloned().into_iter().chain([Value::Unknown])),
             "run_cmd" => {
-                args.iter().flat_map(Value::texts).for_each(|word| self.note_word(word));
+                args.iter().for_each(|arg| self.note_command(arg, self.dir));
                 Value::Unknown
             }
             // Terraform's own functions start from the file that they are written in.
@@ -266,6 +273,10 @@ impl Scope for Config<'_> {
                 self.reading.reach.borrow_mut().file_function(tree, dir, self.file, name, args)?
             }
         })
+    }
+
+    fn lose_sight_of(&self, args: &[Value]) {
+        args.iter().for_each(|arg| self.note_command(arg, self.dir));
     }
 
     fn effort(&self) -> &Effort {

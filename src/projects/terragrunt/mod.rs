@@ -9,7 +9,7 @@ use super::eval::{self, Effort, HOLE, Value};
 use super::module::Modules;
 use super::path;
 use super::place::{self, Place};
-use super::reach::Reach;
+use super::reach::{Bases, Reach};
 use super::state::Location;
 use super::syntax::{self, blocks, label};
 use super::tree::Tree;
@@ -39,8 +39,8 @@ pub struct Dependency {
     pub block: String,
     /// The directories that it may mean. Empty if it is outside the repository.
     pub places: Vec<Place>,
-    /// It comes from a file that is written for many units, so it may name this very one, or none.
-    pub is_shared: bool,
+    /// It may be off, or come from a file that is written for many units. So it may name this very one, or none.
+    pub is_tentative: bool,
 }
 
 pub fn is_unit_file(file: &str) -> bool {
@@ -52,7 +52,13 @@ pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
     let unit_files: Vec<&str> = tree.paths().filter(|file| is_unit_file(file)).collect();
     let files = if unit_files.is_empty() { Files::new() } else { config::parse_all(tree) };
     let all: Vec<Unit> = unit_files.iter().map(|file| Unit::read(tree, &files, modules, file)).collect();
-    let mut shared: BTreeSet<String> = all.iter().flat_map(|unit| unit.included.clone()).collect();
+    // One that has its own code and state, and is not above those that include it, is a unit as well.
+    let stands_alone = |file: &str, includer: &Unit| {
+        let is_whole = |unit: &Unit| unit.file == file && unit.has_code && unit.reach.state.is_some();
+        is_unit_file(file) && !path::is_within(&includer.file, path::parent(file)) && all.iter().any(is_whole)
+    };
+    let included = all.iter().flat_map(|unit| unit.included.iter().filter(move |file| !stands_alone(file, unit)));
+    let mut shared: BTreeSet<String> = included.cloned().collect();
     let read: BTreeSet<&str> = all.iter().flat_map(|unit| unit.reach.reads.keys()).filter_map(Place::exact).collect();
     for Unit { file, .. } in all.iter().filter(|unit| !unit.has_code) {
         let has_units_below = tree.paths_under(path::parent(file)).any(|other| other != file && is_unit_file(other));
@@ -82,11 +88,21 @@ impl Unit {
         let exact = Reading::new(tree, files, dir, Effort::default());
         let settings = exact.settings(file);
         // A flag that is false today may be switched by the environment, or by the next pull.
-        let loose = Reading::new(tree, files, dir, Effort::with_both_arms());
-        let source = loose.settings(file).get("terraform").get("source");
+        let loosely = || Reading::new(tree, files, dir, Effort::with_both_arms()).settings(file);
+        let source =
+            exact.effort.has_chosen().then(loosely).as_ref().unwrap_or(&settings).get("terraform").get("source");
 
         let mut reach = exact.reach.into_inner();
-        let sources = local_sources(tree, file, &source, &mut reach);
+        let reads_units = exact.read.borrow().keys().any(|file| is_unit_file(file) || file.contains(HOLE));
+        let mut sources = local_sources(tree, file, &source, &mut reach);
+        let mut generated = Reach::default();
+        generated.note_paths(&settings.get("generate"), dir, file, Bases::Skipped);
+        for place in generated.reads.into_keys() {
+            match place.exact().filter(|path| modules.contains_key(*path)) {
+                Some(module) => drop(sources.insert(module.to_owned())),
+                None => reach.read(Some(place), file),
+            }
+        }
         reach.state = state_of(&settings, dir);
         let mut dependencies = dependencies_of(&settings, dir, false);
         // Terragrunt still waits for a dependency whose path the unit has overridden.
@@ -107,7 +123,7 @@ impl Unit {
             .any(|text| text.contains("resource \"") || text.contains("module \""));
         Self {
             file: file.to_owned(),
-            settings: Terragrunt { engine: engine.map(str::to_owned) },
+            settings: Terragrunt { engine: engine.map(str::to_owned), reads_units },
             dependencies,
             is_excluded: is_excluded(&settings),
             has_code: source.is_set() || modules.contains_key(dir) || generates_code || exact.is_incomplete.get(),
@@ -138,7 +154,7 @@ fn local_sources(tree: &Tree, file: &str, source: &Value, reach: &mut Reach) -> 
     found
 }
 
-fn dependencies_of(settings: &Value, dir: &str, is_shared: bool) -> Vec<Dependency> {
+fn dependencies_of(settings: &Value, dir: &str, is_tentative: bool) -> Vec<Dependency> {
     let dependency = |block: String, written: &Value| {
         let mut places: Vec<Place> = written.patterns().iter().filter_map(|written| Place::of(dir, written)).collect();
         // As with a default that the environment could override.
@@ -153,7 +169,7 @@ fn dependencies_of(settings: &Value, dir: &str, is_shared: bool) -> Vec<Dependen
         if !written.is_set() {
             places.push(Place::anywhere());
         }
-        Dependency { block, places, is_shared }
+        Dependency { block, places, is_tentative }
     };
     let named = settings
         .get("dependency")
@@ -161,7 +177,10 @@ fn dependencies_of(settings: &Value, dir: &str, is_shared: bool) -> Vec<Dependen
         .into_iter()
         .filter(|(name, block)| name.is_known() && block.get("enabled") != Value::Bool(false));
     let named = named.map(|(name, block)| {
-        dependency(format!("dependency \"{}\"", name.text().unwrap_or_default()), &block.get("config_path"))
+        let named =
+            dependency(format!("dependency \"{}\"", name.text().unwrap_or_default()), &block.get("config_path"));
+        let may_be_off = block.get("enabled").is_set() && block.get("enabled") != Value::Bool(true);
+        Dependency { is_tentative: is_tentative || may_be_off, ..named }
     });
     let listed = Some(settings.get("dependencies")).filter(|block| *block != Value::Unknown);
     let listed = listed.iter().flat_map(|block| block.get("paths").entries());

@@ -10,10 +10,9 @@ const EMPTY_BACKEND: &str = "terraform {\n  backend \"s3\" {}\n}\n";
 
 /// Contents that start with `-> ` make a symbolic link.
 fn tree(files: &[(&str, &str)]) -> Tree {
-    let wants = Tree::wants(files.iter().map(|(path, _)| *path));
     let entry = |path: &str, text: &str| match text.strip_prefix("-> ") {
         Some(target) => Entry::Link(target.into()),
-        None if wants(path, text.len() as u64) => Entry::File(text.into()),
+        None if Tree::wants(path, text.len() as u64) => Entry::File(text.into()),
         None => Entry::Unread,
     };
     files.iter().map(|(path, text)| (path.to_string(), entry(path, text))).collect()

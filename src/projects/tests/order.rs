@@ -21,6 +21,8 @@ fn upstream_of_app(code: &str) -> String {
         ("app/main.tf", &format!("{}{code}", s3("app"))),
         ("dev/net/main.tf", &s3("dev/net")),
         ("prod/net/main.tf", &s3("prod/net")),
+        ("implicit/main.tf", ""),
+        ("settings.yaml", "env: prod"),
         ("db/main.tf", &s3("db")),
         ("db/env/blue.tfvars", ""),
         ("db/env/green.tfvars", ""),
@@ -63,6 +65,9 @@ fn a_remote_state_is_matched_to_the_backend_that_it_reads() {
         ),
         (reading("count = 0\n  config = { bucket = \"states\", key = \"dev/net\" }"), ""),
         (reading("workspace = \"blue\"\n  config = { bucket = \"states\", key = \"db\" }"), "db@blue"),
+        (reading_key("${yamldecode(file(\"../settings.yaml\")).env}/net"), "prod/net"),
+        (reading_key("${[\"dev\", \"prod\"][count.index]}/net"), "dev/net prod/net"),
+        (of_kind("local", "config = { path = \"../implicit/terraform.tfstate\" }"), "implicit"),
         (reading_key("env:/green/db"), "db@green"),
         ("module \"m\" {\n  source = \"../modules/reader\"\n  env = \"dev\"\n}".to_owned(), "dev/net"),
         (of_kind("gcs", "config = { bucket = \"b\", prefix = \"gcs\" }"), "gcs"),
@@ -148,7 +153,7 @@ proptest! {
         files.push(("planwire.yaml".into(), manifest));
         let catalog = catalog(&files.iter().map(|(path, text)| (&path[..], &text[..])).collect::<Vec<_>>());
 
-        let mut layers = vec![0; SIZE];
+        let mut layers = [0; SIZE];
         for &at in &chosen {
             layers[at] = chosen.iter().filter(|&&other| leads.contains(&(at, other))).map(|&other| layers[other] + 1).max().unwrap_or(0);
         }

@@ -48,15 +48,15 @@ fn a_file_affects_the_projects_that_can_read_it() {
 #[test]
 fn a_path_is_followed_through_locals_variables_and_loops() {
     let reader = "variable \"dir\" {}\nresource \"a\" \"b\" {\n  for_each = toset([\"x\", \"y\"])\n  \
-                  text = templatefile(format(\"%s/%s.tpl\", var.dir, each.key), {})\n}";
+                  text = templatefile(format(\"%s/texts/%s.tpl\", var.dir, each.key), {})\n}";
     let catalog = catalog(&[
         (
             "a/main.tf",
-            "locals {\n  up = dirname(path.cwd)\n}\nmodule \"m\" {\n  source = \"../modules/m\"\n  dir = \"${local.up}/texts\"\n}",
+            "locals {\n  up = dirname(path.cwd)\n}\nmodule \"m\" {\n  source = \"../modules/m\"\n  dir = local.up\n}",
         ),
         (
             "b/main.tf",
-            "locals {\n  at = join(\"/\", [\"..\", \"rules\"])\n  all = [for name in fileset(local.at, \"**/*.yaml\") : file(\"${local.at}/${name}\")]\n}",
+            "locals {\n  at = join(\"/\", [\".\", \"..\"])\n  all = [for name in fileset(local.at, \"rules/**/*.yaml\") : file(\"${local.at}/${name}\")]\n}",
         ),
         (
             "c/main.tf.json",
@@ -242,4 +242,111 @@ fn modules_that_call_each_other_without_end_are_followed_only_so_far() {
     let files: Vec<_> =
         modules.iter().map(|(path, text)| (&path[..], &text[..])).chain([("app/main.tf", &root[..])]).collect();
     assert_affects(&catalog(&files), &[("modules/m39/main.tf", "0:app")]);
+}
+
+#[test]
+fn a_path_counts_wherever_it_is_put_together_and_a_base_alone_does_not() {
+    let app = r#"
+        # See "../../notes/old.txt".
+        locals {
+          root   = "${path.module}/../.."
+          config = yamldecode(file("${local.root}/config/dev.yaml"))
+          env    = basename(abspath("${path.module}/.."))
+        }
+        variable "site" {}
+        variable "policy" {
+          type    = object({ file = optional(string, "../../policies/p.json") })
+          default = {}
+        }
+        provider "aws" {}
+        resource "a" "b" {
+          source_dir = format("%s/functions/a", local.root)
+          policy     = file(var.policy.file)
+          settings   = jsonencode({ run = "sh ${abspath(path.module)}/../../scripts/run.sh --now" })
+        }
+        module "m" {
+          source = "../../modules/m"
+          base   = local.root
+        }"#;
+    let catalog = catalog(&[
+        ("dev/app/main.tf", app),
+        ("dev/app/terraform.tfvars", r#"site = "./../../site""#),
+        ("dev/image/main.tf", "resource \"a\" \"b\" {\n  context = \"${path.module}/..\"\n}"),
+        ("dev/other/main.tf", ""),
+        ("modules/m/main.tf", "variable \"base\" {}\nresource \"a\" \"b\" {\n  chart = \"${var.base}/charts/web\"\n}"),
+    ]);
+    let read = [
+        "config/dev.yaml",
+        "functions/a/index.py",
+        "policies/p.json",
+        "scripts/run.sh",
+        "charts/web/a.yaml",
+        "site/index.html",
+    ];
+    assert_affects(&catalog, &read.map(|file| (file, "0:dev/app")));
+    assert_affects(
+        &catalog,
+        &["config/prod.yaml", "README.md", "notes/old.txt", "dev/README.md"].map(|file| (file, "")),
+    );
+    let all = "0:dev/app 0:dev/image 0:dev/other";
+    assert_affects(
+        &catalog,
+        &[("dev/other/main.tf", "0:dev/other"), ("dev/Dockerfile", "0:dev/image"), (".terraform-version", all)],
+    );
+}
+
+#[test]
+fn the_usual_layouts_of_settings_files_are_understood() {
+    let layouts: [(&str, &[&str]); 8] = [
+        ("env/dev/backend.hcl env/dev/sizes.tfvars", &["app@dev in default: env/dev/backend.hcl env/dev/sizes.tfvars"]),
+        (
+            "env/dev/eu.tfbackend env/prod/eu.tfbackend env/dev/common.tfvars env/dev/eu.tfvars",
+            &[
+                "app@dev-eu in default: env/dev/eu.tfbackend env/dev/common.tfvars env/dev/eu.tfvars",
+                "app@prod-eu in default: env/prod/eu.tfbackend",
+            ],
+        ),
+        ("dev-tfstate.conf params/dev.tfvars", &["app@dev in default: dev-tfstate.conf params/dev.tfvars"]),
+        (
+            "stages/dev.tfvars stages/prod.tfvars",
+            &["app@dev in dev: stages/dev.tfvars", "app@prod in prod: stages/prod.tfvars"],
+        ),
+        (
+            "env/dev/compute.tfvars env/dev/network.tfvars",
+            &["app@dev in dev: env/dev/compute.tfvars env/dev/network.tfvars"],
+        ),
+        (
+            "dev.tfbackend shared.tfbackend dev.tfvars shared.tfvars",
+            &["app@dev in default: dev.tfbackend dev.tfvars", "app@shared in default: shared.tfbackend shared.tfvars"],
+        ),
+        (
+            "../environments/dev/backend.hcl ../environments/dev/terraform.tfvars",
+            &["app@dev in default: ../environments/dev/backend.hcl ../environments/dev/terraform.tfvars"],
+        ),
+        ("../linked/dev.tfvars env", &["app@dev in dev: env/dev.tfvars"]),
+    ];
+    for (layout, expected) in layouts {
+        let contents = |file: &str| match file {
+            "env" => "-> ../linked",
+            _ if file.contains("network") => "cidr = 1",
+            _ if file.ends_with(".tfvars") => "size = 1",
+            _ => "key = \"k\"",
+        };
+        let files: Vec<_> = layout.split(' ').map(|file| (join("app", file).unwrap(), contents(file))).collect();
+        let files = files.iter().map(|(path, text)| (&path[..], *text)).chain([("app/main.tf", EMPTY_BACKEND)]);
+        let catalog = catalog(&files.collect::<Vec<_>>());
+        assert_eq!(
+            (described(&catalog), catalog.unused),
+            (expected.iter().map(ToString::to_string).collect(), vec![]),
+            "{layout}"
+        );
+    }
+    assert_eq!(catalog(&[("app/main.tf", &s3("app")), ("app/extra.tfvars", "")]).unused, ["app/extra.tfvars"]);
+}
+
+#[test]
+fn a_root_whose_files_another_links_to_is_still_a_root() {
+    let files =
+        [("prod/main.tf", EMPTY_BACKEND), ("prod/terraform.tfvars", ""), ("staging/main.tf", "-> ../prod/main.tf")];
+    assert_affects(&catalog(&files), &[("prod/main.tf", "0:prod 0:staging"), ("prod/terraform.tfvars", "0:prod")]);
 }

@@ -131,3 +131,55 @@ fn a_unit_may_be_written_in_json() {
     let catalog = catalog(&[("root.hcl", &source), ("a/terragrunt.hcl", &source), ("b/terragrunt.hcl.json", json)]);
     assert_eq!((listed(catalog.all()), affected(&catalog, "root.hcl")), ("0:a 1:b".into(), "0:b".into()));
 }
+
+#[test]
+fn paths_in_inputs_generated_code_and_hooks_count() {
+    let more = r#"
+        inputs = { code = "${get_repo_root()}/src/fn", root = get_repo_root() }
+        generate "call" { contents = "module \"m\" { source = \"${get_repo_root()}/modules/m\" }" }"#;
+    let hooks = r#"terraform {
+          source = "tfr:///a/b/c"
+          extra_arguments "a" { required_var_files = ["${get_repo_root()}/${get_env("ENV", "dev")}.tfvars"] }
+          before_hook "b" {
+            execute     = ["sh", "scripts/build.sh"]
+            working_dir = get_repo_root()
+          }
+        }"#;
+    let catalog = catalog(&[
+        ("a/terragrunt.hcl", &unit("\"tfr:///a/b/c\"", more)),
+        ("b/terragrunt.hcl", hooks),
+        ("modules/m/main.tf", &call("../n")),
+        ("scripts/build.sh", ""),
+    ]);
+    let cases = [
+        ("src/fn/a.py", "0:a"),
+        ("src/b.py", ""),
+        ("modules/n/main.tf", "0:a"),
+        ("prod.tfvars", "0:b"),
+        ("scripts/build.sh", "0:b"),
+    ];
+    assert_affects(&catalog, &cases);
+}
+
+#[test]
+fn a_dependency_that_may_be_off_need_not_exist_and_a_list_may_come_from_files() {
+    let listed_by_files = "dependencies { paths = [for file in fileset(\"../apps\", \"*/terragrunt.hcl\") : \"../apps/${dirname(file)}\"] }";
+    let catalog = catalog(&[
+        ("apps/a/terragrunt.hcl", &needing("\"../gone\"\n  enabled = get_env(\"ON\") == \"1\"")),
+        ("last/terragrunt.hcl", &unit("\"tfr:///a/b/c\"", listed_by_files)),
+    ]);
+    assert_eq!((listed(catalog.all()), problems(catalog.all())), ("0:apps/a 1:last".into(), vec![]));
+}
+
+#[test]
+fn a_whole_unit_is_one_even_if_another_includes_it() {
+    let prod = unit(
+        "\"tfr:///a/b/c\"",
+        "remote_state {\n  backend = \"s3\"\n  config = { key = get_path_from_repo_root() }\n}",
+    );
+    let catalog = catalog(&[
+        ("prod/terragrunt.hcl", &prod),
+        ("copy/terragrunt.hcl", "include { path = \"../prod/terragrunt.hcl\" }"),
+    ]);
+    assert_affects(&catalog, &[("prod/terragrunt.hcl", "0:copy 0:prod")]);
+}

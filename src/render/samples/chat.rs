@@ -157,7 +157,7 @@ fn notices() -> Vec<Notice> {
     ];
     let of_locks = [Locked, Unlocked, ForceUnlocked, Expired, Waiting, Granted, BacklogConfirmed];
     let others = [Resolved, TipConfirmed, Reminder, Merged, Enqueued, NotMerged, Linked, Unlinked];
-    let of_no_ops = [NoOpApproved, NoOpToMerge, NoOpWithdrawn, NoOpStuck];
+    let of_no_ops = [NoOpApproved, NoOpToMerge, NoOpWithdrawn, NoOpNotWithdrawn, NoOpDismissed, NoOpOverdue, NoOpStuck];
     let notice = |deed| Notice {
         pull: Some(12),
         by: Some(author()),

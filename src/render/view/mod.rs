@@ -30,6 +30,8 @@ pub struct Thread {
     /// Other people's locks that it is in the queue for.
     pub waits_for: Vec<Lock>,
     pub next: Option<NextStep>,
+    /// Planwire's own approval is out of date, and is still on the pull.
+    pub is_withdrawing: bool,
 }
 
 /// For a channel whose projects a pull changes, when its thread is in another.

@@ -198,11 +198,10 @@ fn chart(plans: &[ProjectPlan]) -> Option<String> {
     let are_ordered = |a: &ProjectPlan, b: &ProjectPlan| {
         a.project.upstream.contains(&b.project.key) || b.project.upstream.contains(&a.project.key)
     };
-    let is_eventful = |plan: &ProjectPlan| plan.class() != Some(Class::Clean);
-    let filters: [&dyn Fn(&ProjectPlan, &ProjectPlan) -> bool; 3] =
-        [&|_, _| true, &|a, b| is_eventful(a) || is_eventful(b), &|a, b| is_eventful(a) && is_eventful(b)];
-    let mut choices = filters.into_iter().map(|matters| {
-        let is_shown = |plan: &&ProjectPlan| plans.iter().any(|other| are_ordered(plan, other) && matters(plan, other));
+    let eventful = |ends: [&ProjectPlan; 2]| ends.iter().filter(|plan| plan.class() != Some(Class::Clean)).count();
+    let mut choices = (0..=2).map(|least_eventful| {
+        let matters = |a: &ProjectPlan, b: &ProjectPlan| are_ordered(a, b) && eventful([a, b]) >= least_eventful;
+        let is_shown = |plan: &&ProjectPlan| plans.iter().any(|other| matters(plan, other));
         plans.iter().filter(is_shown).map(|plan| &plan.project).collect::<Vec<_>>()
     });
     choices.find(|shown| (2..=MOST_CHARTED).contains(&shown.len())).map(|shown| flowchart(&shown))

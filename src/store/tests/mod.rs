@@ -9,6 +9,7 @@ use crate::domain::event::Event;
 use crate::domain::incident::{Incident, Subject};
 use crate::domain::job::Job;
 use crate::domain::message::{Comment, Message, Shown};
+use crate::domain::no_op::{NoOp, Step};
 use crate::domain::plan::testing::{effects_of, report_of};
 use crate::domain::plan::{Class, Report};
 use crate::domain::project::Project;
@@ -52,6 +53,7 @@ on_both_databases!(
     the_repository_lock_loses_no_update,
     a_lane_delivers_the_latest_version_in_the_first_order,
     runs_and_plans_read_back_whole,
+    a_no_op_is_in_one_digest_once_it_is_approved,
     only_the_latest_run_of_an_open_pull_goes_stale,
     a_lease_has_one_holder_and_shuts_out_a_stalled_worker,
     a_landing_keeps_its_targets_attempts_and_incident,
@@ -214,6 +216,7 @@ async fn runs_and_plans_read_back_whole(store: Store) -> Result<()> {
     let mut run = tx.add_run(&tracked, &RunScope::Whole).await?;
     (run.state, run.visible_at, run.problem) =
         (RunState::Planned, Some(5), Some(Problem::Conflict { files: vec!["a".into()] }));
+    run.changed_files = Some(vec!["app/main.tf".into()]);
     tx.save_run(&run).await?;
     assert_eq!(format!("{:?}", tx.runs(&tracked.id).await?[1]), format!("{run:?}"));
 
@@ -233,6 +236,19 @@ async fn runs_and_plans_read_back_whole(store: Store) -> Result<()> {
     assert_eq!(tx.save_pull(&repo.id, &merged, Some(3)).await?.id, tracked.id);
     assert_eq!(tx.pulls_merged_at(&repo.id, &commit).await?[0].approved_at, Some(3));
     assert!(tx.open_pulls(&repo.id).await?.is_empty());
+    Ok(())
+}
+
+async fn a_no_op_is_in_one_digest_once_it_is_approved(store: Store) -> Result<()> {
+    let (mut tx, repo) = with_repo(&store).await?;
+    let tracked = tx.save_pull(&repo.id, &Pull::opened(7), None).await?;
+    let begun = NoOp::begun(&tracked.id, &tracked.pull.head, tx.add_run(&tracked, &RunScope::Whole).await?.id);
+    let approved = NoOp { step: Step::Approved, approved_at: Some(5), ..begun.clone() };
+    let digested = NoOp { is_digested: true, ..approved.clone() };
+    for (no_op, undigested) in [(begun, 0), (approved, 1), (digested, 0)] {
+        tx.save_no_op(&no_op).await?;
+        assert_eq!((tx.no_op(&tracked.id).await?, tx.undigested(&repo.id).await?.len()), (Some(no_op), undigested));
+    }
     Ok(())
 }
 

@@ -57,6 +57,7 @@ async fn check_first_format(store: Store) -> Result<()> {
     let pull = tx.pull_numbered(&repo.id, 2).await?.unwrap();
     let run = tx.runs(&pull.id).await?.remove(0);
     assert_eq!((&run.scope, tx.results(&run).await?.plans.len()), (&RunScope::Whole, 2));
+    assert_eq!((&run.changed_files, tx.no_op(&pull.id).await?), (&None, None));
 
     let landing = tx.last_landing(&repo.id).await?.unwrap();
     let [failed, waiting] = &tx.live_targets(&repo.id).await?[..] else { panic!("expected two targets") };

@@ -67,7 +67,7 @@ impl Applying<'_> {
     async fn add_dependents(&self, Publisher { tx, repo, .. }: &mut Publisher<'_>, fresh: &Fresh) -> Result<()> {
         let present = tx.targets(&self.target.rollout).await?;
         let order = self.target.asker().and_then(|asker| match self.target.remaining() {
-            Some(_) => Some(Order { remaining: Some(Remaining::Includes), ..Order::new(Intent::Apply, asker, &[]) }),
+            Some(_) => Some(Order { remaining: Some(Remaining::Includes), ..Order::swept_in(None, asker) }),
             None => (self.target.cause == Cause::Branch).then(|| Order::new(Intent::Plan, asker, &[])),
         });
         for dependent in fresh.catalog.dependents(&fresh.project.key) {

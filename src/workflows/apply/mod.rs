@@ -19,7 +19,6 @@ use crate::domain::TargetId;
 use crate::domain::commit::CommitId;
 use crate::domain::gate::{Authority, Case, Decision, decide};
 use crate::domain::lock::in_the_way;
-use crate::domain::no_op::Step;
 use crate::domain::plan::{Class, Reviewed};
 use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
@@ -48,7 +47,10 @@ pub async fn apply(scope: Scope<'_>, id: &TargetId, failures: u32) -> Result<()>
     let commit = tx.rollout(&target.rollout).await?.commit;
     let attempt = tx.unfinished_attempt(id).await?;
     let is_no_op = match target.pull.as_ref().filter(|_| target.expected_clean) {
-        Some(pull) => tx.no_op(pull).await?.is_some_and(|no_op| no_op.step != Step::Withdrawn),
+        Some(pull) => {
+            let head = tx.pull(pull).await?.pull.head;
+            tx.no_op(pull).await?.is_some_and(|no_op| no_op.stands_behind(&head))
+        }
         None => false,
     };
     tx.commit().await?;

@@ -78,15 +78,10 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
         targets.iter().map(|target| (target.id.clone(), target.fresh_plan.clone())).collect::<Vec<_>>()
     };
     ensure!(now.round == rollout.round && plans(&still_chosen) == plans(&chosen), Refusal::OutOfDate);
-    let (all, stages) = (act.tx.targets(id).await?, &call.scope.config.stages);
+    let (live, stages) = (act.tx.live_targets(&act.repo.id).await?, &call.scope.config.stages);
     for target in &chosen {
         // Confirming a stage's own plans is promoting it, but not while an earlier stage is still to be applied.
-        let is_promoted = target.is_promoted()
-            || (intent == Intent::Confirm
-                && target.held_plan().is_some()
-                && all
-                    .iter()
-                    .all(|other| other.state.is_resolved() || !stages.is_before(&other.project, &target.project)));
+        let is_promoted = target.is_promoted() || (intent == Intent::Confirm && stages.has_reached(target, &live));
         let (intent, reviewed) = match (intent, target.held_plan()) {
             (Intent::Confirm, Some(held)) => (Intent::Confirm, Some(held)),
             // A retry of a confirmed plan stands on that confirmation.
@@ -105,9 +100,9 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
         };
         act.tx.reorder_target(&target.id, Some(&order), reviewed).await?;
     }
-    for target in remaining_after(call, &all, &chosen) {
-        let so_far = target.order.clone().unwrap_or_else(|| Order::new(Intent::Apply, &call.actor, &[]));
-        let order = Order { by: call.actor.clone(), remaining: Some(Remaining::Includes), ..so_far };
+    for target in remaining_after(call, &targets_of(&live, id), &chosen) {
+        let order =
+            Order { remaining: Some(Remaining::Includes), ..Order::swept_in(target.order.as_ref(), &call.actor) };
         act.tx.reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref()).await?;
     }
     let rollout = Rollout { round: now.round + 1, asked_by: Some(call.actor.clone()), ..now };
@@ -134,7 +129,9 @@ async fn choose(call: &Call<'_>, tx: &mut Tx, id: &RolloutId, intent: Intent) ->
     let is_open = |target: &&Target| match (intent, &target.state) {
         (Intent::Confirm, _) => target.held_plan().is_some(),
         // This is how the holder of a lock gets a merge through it.
-        (Intent::Apply, TargetState::Locked(holder)) => holder.is_person(&call.actor.login) && target.order.is_none(),
+        (Intent::Apply, TargetState::Locked(holder)) => {
+            holder.is_person(&call.actor.login) && target.direct_asker().is_none()
+        }
         _ => target.can_be_taken_up(),
     };
     let (overtaken, mut chosen): (Vec<&Target>, Vec<&Target>) =

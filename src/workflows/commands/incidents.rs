@@ -52,12 +52,22 @@ pub async fn resolve<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     Ok(act)
 }
 
-/// With nothing else wrong in a merge, that is also the way out of a wait for a confirmation or a promotion.
+/// With nothing else wrong in a merge, it is also how a layer or a promotion that waits is given up. What comes after
+/// that is then given up with it, as it must not go ahead without.
 async fn troubled(call: &Call<'_>, tx: &mut Tx) -> Result<Vec<Target>> {
-    let (alarming, mut others): (Vec<_>, Vec<_>) =
+    let (alarming, mut waits): (Vec<_>, Vec<_>) =
         call.live_targets(tx).await?.into_iter().partition(Target::is_alarming);
-    others.retain(|target| target.is_owed() && target.state.is_expected_wait() && target.state.lock().is_none());
-    Ok(if alarming.is_empty() && !call.focus.is_repo() { others } else { alarming })
+    if !alarming.is_empty() || call.focus.is_repo() {
+        return Ok(alarming);
+    }
+    waits.retain(|target| target.is_owed() && target.state.is_expected_wait() && target.state.lock().is_none());
+    let is_given_up = |target: &Target| {
+        let follows = |first: &Target| {
+            first.rollout == target.rollout && call.scope.config.stages.must_follow(&target.project, &first.project)
+        };
+        waits.iter().any(|first| first.id == target.id || (target.state.is_pending() && follows(first)))
+    };
+    Ok(tx.live_targets(&call.repo.id).await?.into_iter().filter(is_given_up).collect())
 }
 
 /// Goes on from the new tip of a rewritten branch, as if that had been pushed directly.

@@ -90,10 +90,7 @@ async fn left_to_apply(call: &Call<'_>, tx: &mut Tx, current: &RunResults) -> Re
         let is_open = plan.class() != Some(Class::Clean) && !applied.contains(&plan.project.key);
         is_open
             && chosen.iter().all(|own| own.id != plan.id)
-            && chosen.iter().any(|own| {
-                own.project.upstream.contains(&plan.project.key)
-                    || call.scope.config.stages.is_before(&plan.project, &own.project)
-            })
+            && chosen.iter().any(|own| call.scope.config.stages.must_follow(&own.project, &plan.project))
     };
     let projects = names(&mut current.plans.iter().filter(is_skipped));
     ensure!(projects.is_empty(), Refusal::UpstreamFirst { projects });

@@ -6,7 +6,7 @@ use super::call::{Act, Call, keys};
 use crate::domain::promotion::Stages;
 use crate::domain::refusal::Refusal;
 use crate::domain::rollout::{Cause, Rollout};
-use crate::domain::target::{Intent, Order, Target, TargetState};
+use crate::domain::target::{Order, Target, TargetState};
 use crate::render::view::Deed;
 use crate::workflows::clearance;
 
@@ -24,8 +24,7 @@ pub async fn promote<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     let still_chosen = waiting(stages, &call.live_targets(&mut act.tx).await?)?;
     ensure!(still_chosen.iter().map(|it| &it.id).eq(chosen.iter().map(|it| &it.id)), Refusal::OutOfDate);
     for target in &still_chosen {
-        let so_far = target.order.clone().unwrap_or_else(|| Order::new(Intent::Apply, &call.actor, &[]));
-        let order = Order { by: call.actor.clone(), is_promoted: true, ..so_far };
+        let order = Order { is_promoted: true, ..Order::swept_in(target.order.as_ref(), &call.actor) };
         act.tx.reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref()).await?;
         if let TargetState::Unpromoted { stage, .. } = &target.state {
             act.notice.detail.clone_from(stage);

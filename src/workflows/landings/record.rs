@@ -162,12 +162,15 @@ async fn start_of(scope: Scope<'_>, repo: &Repo) -> Result<(CommitId, Option<Rol
 
 async fn reviewed_plans(tx: &mut Tx, tracked: Option<&TrackedPull>) -> Result<Vec<ProjectPlan>> {
     let Some(TrackedPull { id, pull, approved_at, .. }) = tracked else { return Ok(Vec::new()) };
-    let (runs, no_op) = (tx.runs(id).await?, tx.no_op(id).await?.filter(|no_op| no_op.stands_behind(&pull.head)));
+    let (runs, no_op) = (tx.runs(id).await?, tx.no_op(id).await?.filter(|no_op| no_op.may_have_let_in(&pull.head)));
     let reviewed = match no_op {
         // No person need have merged it, so a plan that was merely on the pull by then counts for nothing.
         Some(no_op) => {
             let approved = approved_at.and_then(|at| last_shown_before(pull, at, &runs));
-            approved.into_iter().chain(runs.iter().find(|run| run.id == no_op.run)).max_by_key(|run| run.number)
+            approved
+                .into_iter()
+                .chain(runs.iter().find(|run| run.id == no_op.run && run.is_of(pull)))
+                .max_by_key(|run| run.number)
         }
         None => reviewed_run(pull, *approved_at, &runs),
     };

@@ -6,7 +6,7 @@ use super::Publisher;
 use crate::domain::button::{Action, pull_stamp};
 use crate::domain::lock::{Lock, LockKind, rivals_of};
 use crate::domain::message::StatusState;
-use crate::domain::no_op::Verdict;
+use crate::domain::no_op::{Task, Verdict, next_task};
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::{Pull, TrackedPull};
 use crate::domain::review::reviewed_run;
@@ -71,6 +71,8 @@ impl Publisher<'_> {
         view.beyond_approval = beyond_approval.into_iter().collect();
         let rule = self.scope.config.no_op.as_ref();
         let no_op = rule.map_or(Verdict::No, |rule| rule.judge(pull, &self.repo.apply_branch, current.as_ref()));
+        let task = next_task(no_op, false, &pull.head, self.tx.no_op(id).await?.as_ref());
+        view.is_withdrawing = pull.is_open() && task == Some(Task::Withdraw);
         let mut standing = Standing { runs, current, applied, rollout, locks, needs_approval, no_op, stamp, view };
         standing.view.left_to_apply = standing.left_to_apply();
         standing.view.next = self.next_step(tracked, &standing);

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Publisher;
 use super::standing::Standing;
 use crate::domain::merge_queue::Group;
-use crate::domain::message::{APPLY_STATUS, Message, PLAN_STATUS, Status};
+use crate::domain::message::{APPLY_STATUS, Message, PLAN_STATUS, Status, StatusState};
 use crate::domain::pull::TrackedPull;
 use crate::domain::status::{group_status, plan_status};
 use crate::render::Page;
@@ -88,8 +88,10 @@ impl Publisher<'_> {
             pulls: vec![pull.number],
             branch: None,
         };
-        let mut statuses =
-            vec![status(PLAN_STATUS, plan_status(pull, standing.current.as_ref()), Page::Plan(&standing.view))];
+        // With green beside Planwire's stale approval, the forge could merge what nobody has seen.
+        let best = if standing.view.is_withdrawing { StatusState::Pending } else { StatusState::Success };
+        let state = plan_status(pull, standing.current.as_ref()).min(best);
+        let mut statuses = vec![status(PLAN_STATUS, state, Page::Plan(&standing.view))];
         // Where an open pull cannot be applied either, this one could never pass.
         let is_applied_open = self.scope.config.apply_before_merge && !self.scope.config.apply_on_merge;
         if is_applied_open && pull.is_open() && pull.base_branch == self.repo.apply_branch {

@@ -185,6 +185,12 @@ impl Forge {
         standing.any(|review| review["user"]["login"] == self.bot || review["user"]["username"] == self.bot)
     }
 
+    pub async fn dismiss_first_review(&self, number: u64) {
+        let id = self.get(&format!("pulls/{number}/reviews")).await[0]["id"].take();
+        let path = format!("pulls/{number}/reviews/{id}/dismissals");
+        self.call(Role::Reviewer, Method::PUT, &path, json!({"message": "Not this one"})).await;
+    }
+
     pub async fn is_merged(&self, number: u64) -> bool {
         let list = if self.kind == Kind::GitLab { "merge_requests" } else { "pulls" };
         !self.get(&format!("{list}/{number}")).await["merged_at"].is_null()

@@ -1,0 +1,59 @@
+//! The outputs of a unit's dependencies, as the relay saw Terragrunt read them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::domain::redact::Secrets;
+
+/// They are in files whose names start with this.
+pub const RECORD: &str = "outputs-";
+
+#[derive(Deserialize, Serialize)]
+struct Output {
+    sensitive: bool,
+    value: serde_json::Value,
+}
+
+/// One map for each time that a dependency was read.
+pub struct Outputs(Vec<BTreeMap<String, Output>>);
+
+impl Outputs {
+    pub fn read(folder: &Path) -> Result<Self> {
+        let mut all = Vec::new();
+        for entry in std::fs::read_dir(folder)? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            if name.starts_with(RECORD) && name.ends_with(".out") {
+                let printed = std::fs::read_to_string(folder.join(name))?;
+                // Warnings may come before the JSON, and after it.
+                let json_at = |(at, _)| serde_json::Deserializer::from_str(&printed[at..]).into_iter().next()?.ok();
+                all.push(printed.match_indices('{').find_map(json_at).unwrap_or_default());
+            }
+        }
+        Ok(Self(all))
+    }
+
+    pub fn were_read(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    /// Terragrunt gets past a dependency that has none only by using mocks.
+    pub fn lack_any(&self) -> bool {
+        self.0.iter().any(BTreeMap::is_empty)
+    }
+
+    /// An input does not keep an output's mark.
+    pub fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        let sensitive = self.0.iter().flat_map(BTreeMap::values).filter(|output| output.sensitive);
+        sensitive.for_each(|output| secrets.add_value(&output.value));
+        secrets
+    }
+
+    pub fn digests(&self) -> Result<BTreeSet<String>> {
+        self.0.iter().map(|outputs| Ok(hex::encode(Sha256::digest(serde_json::to_vec(outputs)?)))).collect()
+    }
+}
