@@ -211,13 +211,26 @@ impl World {
     /// Waits until Planwire has nothing left to do in the next minute. With no webhooks, it has polled by then.
     pub async fn settle(&self) {
         if self.setup.webhook_secret.is_none() {
-            let polled = format!("repos WHERE comments_polled_at > {}", chrono::Utc::now().timestamp_millis());
-            until("a poll", async || (self.count(&polled).await > 0).then_some(())).await;
+            self.until_polled_after(chrono::Utc::now()).await;
         }
         let has_begun = async || self.count("repos").await > 0;
         let soon = || chrono::Utc::now().timestamp_millis() + 60_000;
         let busy = async || self.count(&format!("jobs WHERE claim IS NOT NULL OR run_at < {}", soon())).await;
         until("Planwire to fall quiet", async || (has_begun().await && busy().await == 0).then_some(())).await;
+    }
+
+    /// Restarts Planwire, and waits for all that this sets off. It answers before its first poll is even queued.
+    pub async fn restart_and_settle(&mut self) {
+        self.planwire = None;
+        let stopped_at = chrono::Utc::now();
+        self.start().await;
+        self.until_polled_after(stopped_at).await;
+        self.settle().await;
+    }
+
+    async fn until_polled_after(&self, time: chrono::DateTime<chrono::Utc>) {
+        let polled = format!("repos WHERE comments_polled_at > {}", time.timestamp_millis());
+        until("a poll", async || (self.count(&polled).await > 0).then_some(())).await;
     }
 
     /// Counts rows in Planwire's database.

@@ -186,12 +186,10 @@ async fn a_move_is_merged_and_applied_and_told_of_in_the_digest(world: &mut Worl
     assert_eq!(world.slack.messages().len(), earlier);
 
     world.execute("UPDATE no_ops SET approved_at = approved_at - 86400000").await;
-    world.start().await;
-    world.settle().await;
+    world.restart_and_settle().await;
     let digest = world.slack.roots(slack::CHANNEL).pop().unwrap();
     assert_has(&digest.text, &["Approved as no-ops", "2 since the last digest, 2 of them merged", "Move &lt;", "Bump"]);
-    world.start().await;
-    world.settle().await;
+    world.restart_and_settle().await;
     assert_eq!(world.slack.messages().len(), earlier + 1);
 }
 

@@ -92,8 +92,7 @@ async fn slack_being_down_delays_nothing_but_its_messages(world: &mut World) {
     assert_eq!(world.slack.messages(), []);
 
     world.slack.set_down(false);
-    world.start().await;
-    world.settle().await;
+    world.restart_and_settle().await;
     let thread: Vec<String> = world.thread(&pull).into_iter().map(|message| message.text).collect();
     assert_eq!(thread.len(), 3);
     assert_has(&thread.join("\n"), &["*Applied* · 1 of 1", "*Plan of*", "*Applied*"]);

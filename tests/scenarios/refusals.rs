@@ -109,8 +109,7 @@ async fn a_name_on_two_forges_and_a_merge_from_before(world: &mut World) {
          [[user]]\nslack = 'U0AUTHOR'\nlogins = {{ twin = 'author' }}"
     );
     world.setup.listen(Transport::Socket);
-    world.start().await;
-    world.settle().await;
+    world.restart_and_settle().await;
     assert_has(
         &slash(world, Author, "status $").await.refused("ambiguous_repo"),
         &["`github:acme/infra`, `twin:acme/infra`"],
