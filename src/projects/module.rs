@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hcl::{Block, Expression};
 
+use super::eval::calls_file_function;
 use super::path;
 use super::syntax::{self, attribute, blocks, label};
 use super::tree::Tree;
@@ -145,8 +146,4 @@ impl Module {
             _ => {}
         }
     }
-}
-
-fn calls_file_function(code: &str) -> bool {
-    code.split("file").skip(1).any(|rest| rest.trim_start_matches(char::is_alphanumeric).starts_with('('))
 }

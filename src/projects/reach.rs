@@ -71,7 +71,7 @@ impl Reach {
             "yamldecode" | "jsondecode" => {
                 Some(args.first()?.text().and_then(|text| tree.decoded(text)).unwrap_or(Value::Unknown))
             }
-            _ if name.starts_with("file") || name == "templatefile" => {
+            _ if name.starts_with("file") => {
                 let place = written().and_then(|written| Place::of(dir, &written));
                 let known = place.as_ref().and_then(Place::exact).map(|file| match name {
                     "fileexists" => Value::Bool(tree.is_file(file)),

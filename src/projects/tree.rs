@@ -12,8 +12,8 @@ use crate::domain::text;
 /// Folders that tools fill with copies of modules.
 const GENERATED: &[&str] = &[".git", ".terraform", ".terragrunt-cache", ".terragrunt-stack", "node_modules"];
 const SETTINGS: &[&str] = &[".hcl", ".hcl.json", ".tfvars", ".tfvars.json", ".tfbackend", ".conf", ".config"];
-/// Code often takes its paths from these.
-const DATA: &[&str] = &[".yaml", ".yml", ".json"];
+/// Code often takes its paths from these, and a template may read files of its own.
+const DATA: &[&str] = &[".yaml", ".yml", ".json", ".tftpl", ".tpl", ".tmpl"];
 const LARGEST_DATA: u64 = 64 << 10;
 /// As in the kernel.
 pub(super) const MOST_LINKS: usize = 40;

@@ -20,6 +20,8 @@ pub use self::value::{HOLE, Value};
 
 const MOST_STEPS: usize = 5_000_000;
 const MOST_DEPTH: usize = 96;
+/// The name under which a template's variables are bound, all in one map.
+const ALL_NAMES: &str = "*";
 
 /// What the names in an expression mean.
 pub trait Scope {
@@ -121,6 +123,10 @@ pub fn constants(body: &Body) -> Value {
     Evaluator::new(&Empty(Effort::default())).body(body)
 }
 
+pub fn calls_file_function(code: &str) -> bool {
+    code.split("file").skip(1).any(|rest| rest.trim_start_matches(char::is_alphanumeric).starts_with('('))
+}
+
 impl<'a> Evaluator<'a> {
     pub fn new(scope: &'a dyn Scope) -> Self {
         Self { scope, bound: None }
@@ -210,7 +216,10 @@ impl<'a> Evaluator<'a> {
 
     fn bound(self, name: &str) -> Option<Value> {
         let mut bindings = std::iter::successors(self.bound, |binding| binding.outer);
-        bindings.find(|binding| binding.name == name).map(|binding| binding.value.clone())
+        bindings.find_map(|binding| match binding.name {
+            ALL_NAMES => Some(binding.value.get(name)),
+            own => (own == name).then(|| binding.value.clone()),
+        })
     }
 
     fn template(self, template: &Template) -> Value {
@@ -232,8 +241,11 @@ impl<'a> Evaluator<'a> {
                 self.pick(&choice.cond_expr, self.template(&choice.true_template), otherwise)
             }
             Directive::For(each) => {
-                self.value(&each.collection_expr);
-                self.template(&each.template);
+                let key_name = each.key_var.as_ref().map_or("", |name| name.as_str());
+                for (key, value) in self.value(&each.collection_expr).entries() {
+                    let item = |inner: Evaluator| inner.template(&each.template);
+                    self.with(key_name, key, |outer| outer.with(&each.value_var, value, item));
+                }
                 Value::Unknown
             }
         }
@@ -263,10 +275,21 @@ impl<'a> Evaluator<'a> {
         match call.name.name.as_str() {
             _ if !call.name.namespace.is_empty() => Value::Unknown,
             "try" => functions::first_of(args, |_| false),
+            "templatefile" => Value::combine(&args, |args| self.follow_template(args)),
             name => {
                 Value::combine(&args, |args| self.scope.call(name, args).unwrap_or_else(|| self.call_plain(name, args)))
             }
         }
+    }
+
+    /// What a template gives is not worked out, but it may read more files.
+    fn follow_template(self, args: &[Value]) -> Value {
+        let (file, variables) = (self.scope.call("file", args), args.get(1).cloned().unwrap_or(Value::Unknown));
+        if let Some(text) = file.as_ref().and_then(Value::text).filter(|text| calls_file_function(text)) {
+            self.scope.effort().spend(text.len());
+            self.with(ALL_NAMES, variables, |inner| text.parse().map(|template| inner.template(&template))).ok();
+        }
+        Value::Unknown
     }
 
     fn call_plain(self, name: &str, args: &[Value]) -> Value {

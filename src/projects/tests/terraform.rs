@@ -350,3 +350,26 @@ fn a_root_whose_files_another_links_to_is_still_a_root() {
         [("prod/main.tf", EMPTY_BACKEND), ("prod/terraform.tfvars", ""), ("staging/main.tf", "-> ../prod/main.tf")];
     assert_affects(&catalog(&files), &[("prod/main.tf", "0:prod 0:staging"), ("prod/terraform.tfvars", "0:prod")]);
 }
+
+#[test]
+fn what_a_template_reads_counts() {
+    let app = r#"locals { a = templatefile("boot.tftpl", { dir = "..", names = ["a", "b"] }) }"#;
+    let boot =
+        r#"%{ for name in names }${file("${dir}/scripts/${name}.sh")}%{ endfor }${templatefile("more.tpl", {})}"#;
+    let catalog = catalog(&[
+        ("app/main.tf", &format!("{}{app}", s3("app"))),
+        ("app/boot.tftpl", boot),
+        ("app/more.tpl", r#"${filebase64("../keys/a.pub")}"#),
+    ]);
+    assert_affects(&catalog, &[("scripts/b.sh", "0:app"), ("scripts/c.sh", ""), ("keys/a.pub", "0:app")]);
+}
+
+#[test]
+fn a_template_that_fills_itself_is_followed_only_so_far() {
+    let again = r#"templatefile("again.tftpl", {})"#;
+    let catalog = catalog(&[
+        ("app/main.tf", &format!("{}locals {{ a = {again} }}", s3("app"))),
+        ("app/again.tftpl", &format!("${{{again}}}${{{again}}}")),
+    ]);
+    assert_affects(&catalog, &[("anything", "0:app")]);
+}
