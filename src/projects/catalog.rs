@@ -19,8 +19,6 @@ pub struct Catalog {
     pub(super) declared: usize,
     pub(super) order: Order,
     pub(super) layout: Layout,
-    /// The variable and backend files that no project is run with.
-    pub unused: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -104,6 +102,11 @@ impl Catalog {
 
     pub fn project(&self, key: &ProjectKey) -> Option<Project> {
         self.complete(self.find(key)).pop()
+    }
+
+    /// The variable and backend files of its tree that no project is run with.
+    pub fn unused_files(&self, tree: &Tree) -> Vec<String> {
+        super::variants::unused_files(tree, &self.found)
     }
 
     /// Why `key` is a project.

@@ -12,7 +12,7 @@ use super::place::Place;
 use super::reach::Reach;
 use super::terragrunt::{self, STACK_FILE, Unit};
 use super::tree::{MOST_LINKS, Tree};
-use super::variants::{self, Settings, automatic_files, values};
+use super::variants::{Settings, automatic_files, values};
 use super::walk::{self, Root};
 use super::{path, roots};
 use crate::domain::project::{Project, ProjectKey};
@@ -54,9 +54,8 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
         });
         found.project.problem = found.project.problem.take().or(escape).or_else(|| order.problems.get(&at).cloned());
     }
-    let unused = variants::unused_files(tree, &found);
     let places = found.iter().enumerate().map(|(at, it)| (it.project.key.clone(), at)).collect();
-    Ok(Catalog { unused, places, found, declared: manifest.projects.len(), order, layout })
+    Ok(Catalog { places, found, declared: manifest.projects.len(), order, layout })
 }
 
 impl Code<'_> {

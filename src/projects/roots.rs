@@ -56,8 +56,7 @@ fn dirs_with_own_files(tree: &Tree) -> BTreeSet<&str> {
 
 /// Only a root has use for a lock file, for variable files or for a backend's settings.
 fn has_settings(tree: &Tree, dir: &str) -> bool {
-    let mut names = tree.paths_under(dir).filter(|file| path::parent(file) == dir).map(path::file_name);
-    names.any(|name| {
+    tree.names_in(dir).any(|name| {
         [".terraform.lock.hcl", ".tfvars", ".tfbackend", "backend.hcl"].iter().any(|part| name.contains(part))
     })
 }

@@ -79,6 +79,11 @@ impl Tree {
         from.take_while(move |file| file.starts_with(&start)).filter(|file| !is_generated(file))
     }
 
+    /// The names of the files that lie directly in `dir`.
+    pub(super) fn names_in<'a>(&'a self, dir: &'a str) -> impl Iterator<Item = &'a str> {
+        self.paths_under(dir).filter(move |file| path::parent(file) == dir).map(path::file_name)
+    }
+
     /// Each link, with its target as written.
     pub(super) fn links(&self) -> impl Iterator<Item = (&str, &str)> {
         self.entries.iter().filter_map(|(link, entry)| match entry {

@@ -43,8 +43,7 @@ pub fn values(tree: &Tree, dir: &str, files: &[String]) -> Value {
 
 /// The variable files that the engine reads unasked, in its order.
 pub fn automatic_files(tree: &Tree, dir: &str) -> Vec<String> {
-    let beside = tree.paths_under(dir).filter(|file| path::parent(file) == dir).map(path::file_name);
-    let mut names: Vec<String> = beside.filter(|name| is_automatic(name)).map(str::to_owned).collect();
+    let mut names: Vec<String> = tree.names_in(dir).filter(|name| is_automatic(name)).map(str::to_owned).collect();
     names.sort_by_key(|name| name.contains(".auto."));
     names
 }

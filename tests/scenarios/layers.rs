@@ -2,7 +2,7 @@
 
 use testkit::forge::Role;
 use testkit::slack::Member;
-use testkit::world::World;
+use testkit::world::{Pull, World};
 
 use crate::support::*;
 use crate::talk::*;
@@ -41,14 +41,14 @@ fn link(world: &World, name: &str, upstream: &str) -> String {
     reading(world, upstream, "id") + &resource + &output("id", "${terraform_data.it.output}")
 }
 
-async fn a_project_that_needs_its_upstream_waits_and_is_confirmed_after_it(world: &mut World) {
+async fn begin_with_two_new_layers(world: &mut World) -> Pull {
     begin_talking(world, "", &["net", "app"], &[]).await;
-    let pull = planned_pull(
-        world,
-        "Both",
-        &[("net/main.tf", &output("id", "net")), ("app/main.tf", &link(world, "app", "net"))],
-    )
-    .await;
+    let files = [("net/main.tf", &output("id", "net")[..]), ("app/main.tf", &link(world, "app", "net"))];
+    planned_pull(world, "Both", &files).await
+}
+
+async fn a_project_that_needs_its_upstream_waits_and_is_confirmed_after_it(world: &mut World) {
+    let pull = begin_with_two_new_layers(world).await;
     assert_has(
         &last_reply(world, &pull),
         &["Layer 1", "`net`", "Layer 2", "`app` · waiting: it can be planned only after `net`"],
@@ -143,13 +143,7 @@ async fn an_open_pull_is_applied_layer_by_layer(world: &mut World) {
 
 async fn a_layer_that_nobody_confirms_becomes_an_incident(world: &mut World) {
     world.setup.top = r#"overdue_after = "0s""#.into();
-    begin_talking(world, "", &["net", "app"], &[]).await;
-    let pull = planned_pull(
-        world,
-        "Both",
-        &[("net/main.tf", &output("id", "net")), ("app/main.tf", &link(world, "app", "net"))],
-    )
-    .await;
+    let pull = begin_with_two_new_layers(world).await;
     let commit = world.merge(&pull, "merge").await;
     until_said(world, "The next layer is planned", 1).await;
     assert_has(&world.alerts()[0].text, &["Merged, and still not applied", "`app`: held"]);

@@ -241,11 +241,8 @@ impl<'a> Evaluator<'a> {
                 self.pick(&choice.cond_expr, self.template(&choice.true_template), otherwise)
             }
             Directive::For(each) => {
-                let key_name = each.key_var.as_ref().map_or("", |name| name.as_str());
-                for (key, value) in self.value(&each.collection_expr).entries() {
-                    let item = |inner: Evaluator| inner.template(&each.template);
-                    self.with(key_name, key, |outer| outer.with(&each.value_var, value, item));
-                }
+                let item = |inner: Evaluator| inner.template(&each.template);
+                self.for_each(&each.collection_expr, each.key_var.as_deref(), &each.value_var, item);
                 Value::Unknown
             }
         }
@@ -347,24 +344,25 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// What `work` makes of each entry of a collection, whose key and value get the given names.
+    fn for_each<T>(self, of: &Expression, key: Option<&str>, value: &str, work: impl Fn(Evaluator) -> T) -> Vec<T> {
+        let entry = |(at, item)| self.with(key.unwrap_or_default(), at, |outer| outer.with(value, item, &work));
+        self.value(of).entries().into_iter().map(entry).collect()
+    }
+
     /// An item that may be left out is kept.
     fn repeat(self, each: &ForExpr) -> Value {
-        let collection = self.value(&each.collection_expr);
         let item = |inner: Evaluator| {
             let is_kept = each.cond_expr.as_ref().is_none_or(|wanted| inner.value(wanted) != Value::Bool(false));
             let key = each.key_expr.as_ref().and_then(|key| inner.value(key).pattern());
             is_kept.then(|| (key.unwrap_or_default(), inner.value(&each.value_expr)))
         };
-        let key_name = each.key_var.as_ref().map_or("", |name| name.as_str());
-        let items = collection
-            .entries()
-            .into_iter()
-            .filter_map(|(key, value)| self.with(key_name, key, |outer| outer.with(&each.value_var, value, item)));
-        let items: Vec<(String, Value)> = items.collect();
+        let items = self.for_each(&each.collection_expr, each.key_var.as_deref(), &each.value_var, item);
+        let items = items.into_iter().flatten();
         match &each.key_expr {
             _ if each.grouping => Value::Unknown,
-            Some(_) => Value::Map(items.into_iter().collect()),
-            None => Value::List(items.into_iter().map(|(_, value)| value).collect()),
+            Some(_) => Value::Map(items.collect()),
+            None => Value::List(items.map(|(_, value)| value).collect()),
         }
     }
 }

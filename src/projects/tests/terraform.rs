@@ -20,6 +20,10 @@ fn monorepo() -> Catalog {
     ])
 }
 
+fn unused(files: &[(&str, &str)]) -> Vec<String> {
+    catalog(files).unused_files(&tree(files))
+}
+
 #[test]
 fn roots_are_told_from_modules() {
     assert_eq!(listed(monorepo().all()), "0:app 0:broken 0:json 0:modules/live 0:new");
@@ -334,14 +338,14 @@ fn the_usual_layouts_of_settings_files_are_understood() {
         };
         let files: Vec<_> = layout.split(' ').map(|file| (join("app", file).unwrap(), contents(file))).collect();
         let files = files.iter().map(|(path, text)| (&path[..], *text)).chain([("app/main.tf", EMPTY_BACKEND)]);
-        let catalog = catalog(&files.collect::<Vec<_>>());
+        let files: Vec<_> = files.collect();
         assert_eq!(
-            (described(&catalog), catalog.unused),
+            (described(&catalog(&files)), unused(&files)),
             (expected.iter().map(ToString::to_string).collect(), vec![]),
             "{layout}"
         );
     }
-    assert_eq!(catalog(&[("app/main.tf", &s3("app")), ("app/extra.tfvars", "")]).unused, ["app/extra.tfvars"]);
+    assert_eq!(unused(&[("app/main.tf", &s3("app")), ("app/extra.tfvars", "")]), ["app/extra.tfvars"]);
 }
 
 #[test]
