@@ -1,5 +1,6 @@
 //! The command line.
 
+mod logging;
 mod plans;
 mod preview;
 mod projects;
@@ -7,7 +8,7 @@ mod serve;
 mod terminal;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -39,12 +40,10 @@ enum Command {
     Summarize(plans::SummarizeArgs),
     /// Exit 0 if a fresh plan does only what a reviewed one showed, and 1 if not
     Compare(plans::CompareArgs),
-    /// The server starts this itself for each apply
+    /// The server starts this itself for each engine command
     #[command(name = SUPERVISE_COMMAND, hide = true)]
     Supervise {
-        folder: PathBuf,
-        #[arg(long)]
-        terragrunt: bool,
+        orders: String,
         #[arg(last = true)]
         command: Vec<OsString>,
     },
@@ -73,9 +72,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Preview(args) => runtime()?.block_on(preview::run(args)),
         Command::Summarize(args) => plans::summarize(args),
         Command::Compare(args) => plans::compare(args),
-        Command::Supervise { folder, terragrunt, command } => {
-            supervise(&folder, terragrunt, &command).map(|()| ExitCode::SUCCESS)
-        }
+        Command::Supervise { orders, command } => supervise(&orders, &command).map(|()| ExitCode::SUCCESS),
     }
 }
 

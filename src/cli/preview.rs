@@ -13,7 +13,7 @@ use super::{process_variables, stop_signal, terminal};
 use crate::domain::plan::{PlanKey, Report};
 use crate::domain::project::{Project, in_layers};
 use crate::domain::run::{Problem, ProjectPlan, Run, RunResults};
-use crate::engine::{self, Environment, Planner};
+use crate::engine::{self, Bounds, Environment, Planner};
 use crate::git::{Checkout, LocalRepository, Merged};
 use crate::projects::Impact;
 use crate::render::{Page, Renderer, view};
@@ -65,16 +65,17 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     run.removed = impact.removed.into_iter().filter(is_asked_for).map(|project| project.name).collect();
 
     let planner = Planner {
-        binary: binary.as_deref(),
+        binary,
         terragrunt: None,
         environment: Environment::for_person(&process_variables()),
-        key: &PlanKey::new(&[]),
+        key: PlanKey::new(&[]),
         server_variables: Default::default(),
-        checkout: &checkout.root,
-        scratch: &scratch,
+        checkout: checkout.root,
+        scratch,
         lock_timeout: None,
-        args: &[],
-        cancel: &cancel,
+        args: Vec::new(),
+        bounds: Bounds::NONE,
+        cancel: cancel.clone(),
     };
     let plans =
         plan_all(&planner, impact.affected, args.parallelism.unwrap_or_else(engine::default_parallelism), &progress)
@@ -89,7 +90,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn plan_all(
-    planner: &Planner<'_>,
+    planner: &Planner,
     projects: Vec<Project>,
     parallelism: NonZeroUsize,
     progress: &ProgressBar,

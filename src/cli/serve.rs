@@ -1,16 +1,16 @@
 //! `planwire serve`.
 
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use tokio::net::TcpListener;
-use tracing_subscriber::EnvFilter;
 
-use super::{process_variables, stop_signal};
+use super::{logging, process_variables, stop_signal};
+use crate::config::{Settings, Variables};
 use crate::domain::text;
+use crate::engine::Environment;
 use crate::render::{Overrides, Renderer, Voice};
 use crate::workflows::{App, work};
 use crate::{config, engine, git, ingress};
@@ -28,7 +28,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let overrides = settings.templates_dir.as_deref().map(read_overrides).transpose().context("templates_dir")?;
     let voice = Voice { name: settings.command_name.clone(), listens_to_slack: settings.slack.listens() };
     let renderer = Renderer::new(&overrides.unwrap_or_default(), &voice)?;
-    start_logging()?;
+    let redactor = Arc::new(Environment::all_secrets(&variables, &settings).unmistakable().redactor());
+    logging::start(redactor.clone())?;
+    let served = serve(settings, &variables, renderer.keeping_in(redactor.clone())).await;
+    served.map_err(|error| anyhow!(redactor.redact(&format!("{error:#}"))))
+}
+
+async fn serve(settings: Settings, variables: &Variables, renderer: Renderer) -> Result<ExitCode> {
     // An error means only that a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
@@ -38,7 +44,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             "neither tofu nor terraform is on PATH, so every plan will fail; install one, or set `engine.binary`"
         );
     }
-    let app = Arc::new(App::open(settings, &variables, renderer).await?);
+    let app = Arc::new(App::open(settings, variables, renderer).await?);
     let listen = app.settings.listen;
     let listener =
         TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}; change `listen`"))?;
@@ -64,22 +70,6 @@ async fn stop_on_signal(app: &App) -> Result<()> {
     stop_signal().await?;
     // Unwinding the runtime would wait for the very work that the signal gave up on.
     std::process::exit(0)
-}
-
-/// Only Planwire's own logging can be turned up: that of its libraries may print tokens.
-fn start_logging() -> Result<()> {
-    let level: tracing::Level = std::env::var("PLANWIRE_LOG")
-        .map_or(Ok(tracing::Level::INFO), |level| level.parse())
-        .context("PLANWIRE_LOG must be error, warn, info or debug")?;
-    let filter = EnvFilter::new(format!("planwire={level}"));
-    let colours = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_ansi(colours)
-        .with_writer(std::io::stderr)
-        .init();
-    Ok(())
 }
 
 fn read_overrides(dir: &Path) -> Result<Overrides> {

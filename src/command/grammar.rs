@@ -11,6 +11,8 @@ use crate::domain::text::{self, nearest};
 
 /// The engine's arguments that `plan` passes on. Others could read files or write state.
 const ENGINE_ARGS: [&str; 4] = ["target", "replace", "var", DESTROY];
+/// In characters. Slack itself cuts a message at about this length.
+const LONGEST: usize = 4_000;
 const DESTROY: &str = "destroy";
 const SELECTORS: [&str; 6] = ["p", "project", "d", "dir", "w", "workspace"];
 
@@ -21,6 +23,9 @@ pub fn parse(text: &str) -> Result<Command, Mistake> {
     let mut command = Command::bare(verb(first)?);
     if command.verb == Verb::Help {
         return Ok(command);
+    }
+    if text.chars().nth(LONGEST).is_some() {
+        return Err(Mistake::TooLong { most: LONGEST });
     }
     let mut words = split(rest)?.into_iter().peekable();
     while let Some(word) = words.next() {

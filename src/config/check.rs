@@ -41,8 +41,18 @@ fn check_server(settings: &Settings) -> Result<(), Mistake> {
         &["command_name"],
         "use one word of under 32 letters, digits, `-` and `_`, with no slash",
     )?;
-    for (at, path) in settings.engine.writable.iter().enumerate() {
-        require(path.is_absolute(), &["engine", "writable", &at.to_string()], "use an absolute path")?;
+    require(settings.lease_time.0.as_secs() >= 2, &["lease_time"], "it must be at least 2 seconds")?;
+    for (key, time) in [("plan_time", settings.limits.plan_time), ("apply_time", settings.limits.apply_time)] {
+        require(!time.0.is_zero(), &["limits", key], "it must be longer than zero")?;
+    }
+    for (key, time) in [("keep_history", settings.limits.keep_history), ("keep_audit", settings.limits.keep_audit)] {
+        let advice = "it must be at least 7 days, as a forge can repeat an event for that long";
+        require(time.0.as_secs() >= 7 * 24 * 3600, &["limits", key], advice)?;
+    }
+    for (key, paths) in [("writable", &settings.engine.writable), ("hidden", &settings.engine.hidden)] {
+        for (at, path) in paths.iter().enumerate() {
+            require(path.is_absolute(), &["engine", key, &at.to_string()], "use an absolute path")?;
+        }
     }
     for host in settings.engine.registry_tokens.keys() {
         let is_host = host.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));

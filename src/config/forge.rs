@@ -1,5 +1,7 @@
 //! The settings of a `[[forge]]`.
 
+use std::path::PathBuf;
+
 use anyhow::Context;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::Error;
@@ -39,7 +41,10 @@ pub enum ForgeKind {
 /// PEM, as GitHub wrote it.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct PrivateKey(SecretString);
+pub struct PrivateKey {
+    pem: SecretString,
+    pub(super) file: Option<PathBuf>,
+}
 
 impl ForgeSettings {
     pub fn url(&self) -> &str {
@@ -69,7 +74,7 @@ impl ForgeSettings {
 
 impl PrivateKey {
     pub fn expose(&self) -> &str {
-        self.0.expose_secret()
+        self.pem.expose_secret()
     }
 }
 
@@ -82,7 +87,7 @@ impl TryFrom<String> for PrivateKey {
         match text.split("-----").collect::<Vec<_>>()[..] {
             [_, begin @ ("BEGIN RSA PRIVATE KEY" | "BEGIN PRIVATE KEY"), body, end, _] => {
                 let lines = body.split_whitespace().collect::<Vec<_>>().join("\n");
-                Ok(Self(format!("-----{begin}-----\n{lines}\n-----{end}-----\n").into()))
+                Ok(Self { pem: format!("-----{begin}-----\n{lines}\n-----{end}-----\n").into(), file: None })
             }
             _ => Err("this is not the whole of the .pem file that GitHub gave you; a path goes in `private_key_file`"),
         }
@@ -97,7 +102,7 @@ fn key_in_file<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Priv
     let bytes =
         std::fs::read(path.trim()).map_err(|error| D::Error::custom(format!("cannot read the file: {error}")))?;
     let key = text::decode(&bytes).ok().and_then(|text| text.try_into().ok());
-    key.map(Some).ok_or_else(|| {
+    key.map(|key| Some(PrivateKey { file: Some(path.trim().into()), ..key })).ok_or_else(|| {
         D::Error::custom("the file holds no whole, unencrypted private key; use the .pem file that GitHub gave you")
     })
 }

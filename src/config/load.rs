@@ -1,9 +1,10 @@
 //! Reads settings, and words each mistake with its file, line, key and likely fix.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_path_to_error::Segment;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
@@ -13,6 +14,7 @@ use super::{Settings, environment};
 use crate::domain::text;
 
 const DEFAULT_FILE: &str = "planwire.toml";
+const LARGEST_FILE: u64 = 4 << 20;
 /// In TOML, one of these that is added at the end of the file lands in the last table.
 const SERVER_KEYS: &[&str] = &[
     "listen",
@@ -25,11 +27,19 @@ const SERVER_KEYS: &[&str] = &[
     "replan_delay",
     "remind_after",
     "overdue_after",
+    "lease_time",
     "command_name",
 ];
 
 /// The process's environment.
 pub type Variables = BTreeMap<String, String>;
+
+/// The variables that the text reads.
+#[derive(Default)]
+struct Used {
+    all: Variables,
+    for_applies: BTreeSet<String>,
+}
 
 /// A mistake at a line of the text.
 #[derive(Debug)]
@@ -44,12 +54,16 @@ pub fn load(file: Option<&Path>, variables: &Variables) -> Result<Settings> {
     let Some(file) = file.or(Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists())) else {
         return environment::load(variables);
     };
-    let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(file).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+    let size = read.with_context(|| format!("cannot read {}", file.display()))? as u64;
+    ensure!(size <= LARGEST_FILE, "{} is over {} MiB; is it the right file?", file.display(), LARGEST_FILE >> 20);
     let text = text::decode(&bytes).with_context(|| file.display().to_string())?;
-    parse(&text, variables).map_err(|Located { line, key, message }| match key.as_str() {
+    let settings = parse(&text, variables).map_err(|Located { line, key, message }| match key.as_str() {
         "" => anyhow!("{}:{line}: {message}", file.display()),
         key => anyhow!("{}:{line}: {key}: {message}", file.display()),
-    })
+    })?;
+    Ok(Settings { file: Some(file.to_owned()), ..settings })
 }
 
 pub(super) fn parse(text: &str, variables: &Variables) -> Result<Settings, Located> {
@@ -66,17 +80,17 @@ pub(super) fn parse(text: &str, variables: &Variables) -> Result<Settings, Locat
         message,
     };
 
-    let (mut expanded, mut used) = (written.clone(), Variables::new());
+    let (mut expanded, mut used) = (written.clone(), Used::default());
     for (key, value) in expanded.get_mut().iter_mut() {
         expand_all(value, &[key.get_ref().to_string()], variables, &mut used).map_err(locate)?;
     }
     let settings = serde_path_to_error::deserialize(Deserializer::from(expanded)).map_err(|error| {
         let path: Vec<String> = error.path().iter().map(segment_name).collect();
-        let message = without_values(explain_value(&path, error.inner().message()), &used);
+        let message = without_values(explain_value(&path, error.inner().message()), &used.all);
         Located { line: line_of(error.inner()), key: dotted(&path), message }
     })?;
     check(&settings).map_err(locate)?;
-    Ok(settings)
+    Ok(Settings { apply_variables: used.for_applies, ..settings })
 }
 
 fn explain_value(path: &[String], message: &str) -> String {
@@ -117,12 +131,17 @@ fn expand_all(
     value: &mut Spanned<DeValue>,
     path: &[String],
     variables: &Variables,
-    used: &mut Variables,
+    used: &mut Used,
 ) -> Result<(), Mistake> {
     let below = |segment: String| [path, &[segment]].concat();
     match value.get_mut() {
         DeValue::String(text) => {
-            *text = expand(text, variables, used).map_err(|message| Mistake { path: path.to_vec(), message })?.into();
+            let (mut read, mistake) = (Variables::new(), |message| Mistake { path: path.to_vec(), message });
+            *text = expand(text, variables, &mut read).map_err(mistake)?.into();
+            if path.get(2).is_some_and(|key| key == "apply_env") {
+                used.for_applies.extend(read.keys().cloned());
+            }
+            used.all.extend(read);
         }
         DeValue::Array(items) => {
             for (at, item) in items.iter_mut().enumerate() {

@@ -4,6 +4,7 @@ mod allow;
 mod check;
 mod environment;
 mod forge;
+mod limits;
 mod load;
 mod repo;
 mod stages;
@@ -11,7 +12,7 @@ mod stages;
 mod tests;
 mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 pub use self::forge::{ForgeKind, ForgeSettings, PrivateKey};
+pub use self::limits::Limits;
 pub use self::load::{Variables, load};
 pub use self::repo::{LockOn, MirrorMode, Notify, RepoSettings, SlackDetail};
 pub use self::values::{ChannelId, HttpUrl, Interval, Secret, SlackUserId};
@@ -48,17 +50,27 @@ pub struct Settings {
     pub remind_after: Interval,
     #[serde(default = "Interval::seconds::<{ 8 * 3600 }>")]
     pub overdue_after: Interval,
+    #[serde(default = "Interval::seconds::<60>")]
+    pub lease_time: Interval,
     #[serde(default = "default_command_name")]
     pub command_name: String,
     pub slack: SlackSettings,
     #[serde(default)]
     pub engine: EngineSettings,
+    #[serde(default)]
+    pub limits: Limits,
     #[serde(rename = "forge")]
     pub forges: Vec<ForgeSettings>,
     #[serde(rename = "repo")]
     pub repos: Vec<RepoSettings>,
     #[serde(default, rename = "user")]
     pub users: Vec<UserSettings>,
+    /// The file that these were read from.
+    #[serde(skip)]
+    file: Option<PathBuf>,
+    /// The variables of the environment that an `apply_env` reads.
+    #[serde(skip)]
+    pub apply_variables: BTreeSet<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -80,11 +92,22 @@ pub struct EngineSettings {
     pub terragrunt: Option<PathBuf>,
     pub parallelism: Option<NonZeroUsize>,
     pub pass_env: Vec<Glob>,
+    pub confinement: Confinement,
     pub writable: Vec<PathBuf>,
+    hidden: Vec<PathBuf>,
     pub lock_timeout: Interval,
     pub registry_tokens: BTreeMap<String, Secret>,
     #[serde(rename = "git_credential")]
     pub git_credentials: Vec<GitCredential>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Confinement {
+    /// Wherever the kernel can.
+    Auto,
+    Required,
+    Off,
 }
 
 #[derive(Debug, Deserialize)]
@@ -148,6 +171,12 @@ impl Settings {
             .map(String::as_str)
     }
 
+    /// The files that no engine may read, apart from those in `data_dir`.
+    pub fn private_files(&self) -> impl Iterator<Item = &PathBuf> {
+        let keys = self.forges.iter().filter_map(|forge| forge.private_key_file.as_ref()?.file.as_ref());
+        self.file.iter().chain(keys).chain(&self.engine.hidden)
+    }
+
     /// Planwire's own credentials, which no engine should see or print.
     pub fn own_secrets(&self) -> Secrets {
         let SlackSettings { bot_token, signing_secret, app_token, .. } = &self.slack;
@@ -173,7 +202,9 @@ impl Default for EngineSettings {
             terragrunt: None,
             parallelism: None,
             pass_env: Vec::new(),
+            confinement: Confinement::Auto,
             writable: Vec::new(),
+            hidden: Vec::new(),
             lock_timeout: Interval::seconds::<60>(),
             registry_tokens: BTreeMap::new(),
             git_credentials: Vec::new(),

@@ -139,6 +139,15 @@ impl RepoSettings {
         self.route.values()
     }
 
+    /// Every table of `plan_env`, whichever projects it is for.
+    pub fn plan_tables(&self) -> impl Iterator<Item = &BTreeMap<String, SecretString>> {
+        self.plan_env.values()
+    }
+
+    pub fn apply_tables(&self) -> impl Iterator<Item = &BTreeMap<String, SecretString>> {
+        self.apply_env.values()
+    }
+
     pub fn plan_env(&self, project: &ProjectKey) -> BTreeMap<String, SecretString> {
         variables_for(&self.plan_env, project).collect()
     }

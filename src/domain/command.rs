@@ -71,6 +71,9 @@ pub enum Mistake {
         word: String,
         nearest: Option<Verb>,
     },
+    TooLong {
+        most: usize,
+    },
     UnknownOption {
         word: String,
         verb: Verb,

@@ -19,6 +19,7 @@ pub mod message;
 pub mod no_op;
 pub mod pace;
 pub mod plan;
+pub mod presence;
 pub mod project;
 pub mod promotion;
 pub mod pull;

@@ -11,6 +11,7 @@ const MASK: &str = "(sensitive value)";
 /// Masking a shorter secret wherever it occurs would garble other words, and give it away by where the gaps are. So
 /// a short one is masked only where it stands as a whole quoted string.
 const SHORTEST_BARE: usize = 6;
+const SHORTEST_UNMISTAKABLE: usize = 12;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Secrets {
@@ -57,6 +58,11 @@ impl Secrets {
         Self { forms: &self.forms - &other.forms }
     }
 
+    /// For masking in all text, where a short one could as well be the name of a project or a person.
+    pub fn unmistakable(&self) -> Self {
+        Self { forms: self.forms.iter().filter(|form| form.len() >= SHORTEST_UNMISTAKABLE).cloned().collect() }
+    }
+
     pub fn redactor(&self) -> Redactor {
         Redactor(AhoCorasick::new(&self.forms).ok())
     }
@@ -72,6 +78,15 @@ impl Redactor {
 
     pub fn redact(&self, text: &str) -> String {
         self.redact_unless(text, |_| false)
+    }
+
+    pub fn redact_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) if text.len() >= SHORTEST_BARE => *text = self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_json(field)),
+            _ => {}
+        }
     }
 
     /// Only an instance key can hold a value. Masking a name from the code that happens to equal a secret would hide

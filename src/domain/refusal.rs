@@ -16,6 +16,9 @@ pub enum Refusal {
     },
     TooOld,
     Edited,
+    TooMany {
+        most: usize,
+    },
     /// Planwire could not find out what it needs to know.
     Fault {
         error: String,
@@ -125,6 +128,10 @@ pub enum Refusal {
     NothingToShow,
     NothingToCancel,
     NothingToResolve,
+    /// The outcome was unknown, but the server that has the engine is back.
+    StillApplying {
+        projects: Vec<String>,
+    },
     NothingToAcknowledge,
 
     LinkNeedsLogin {

@@ -67,6 +67,10 @@ pub enum Problem {
     Configuration {
         message: String,
     },
+    /// It affects more projects than the server plans for one pull.
+    TooMany {
+        message: String,
+    },
     /// The forge will not take the comment, so nobody can review the plan.
     Unposted {
         message: String,

@@ -157,7 +157,7 @@ mod tests {
                 "running" => TargetState::Running,
                 "done" => TargetState::Unchanged,
                 "failed" => TargetState::Failed(Failure::new(Stage::Apply, String::new())),
-                "unknown" => TargetState::Unknown { folder: String::new() },
+                "unknown" => TargetState::Unknown { folder: String::new(), server: None },
                 other => panic!("no state is called {other}"),
             },
         };

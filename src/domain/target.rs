@@ -147,6 +147,9 @@ pub enum TargetState {
     /// The engine was started and never reported back.
     Unknown {
         folder: String,
+        /// The name of the server that started it, while that is silent. The engine may still be running there.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        server: Option<String>,
     },
 }
 

@@ -64,7 +64,7 @@ fn asked_for(checkout: &Path, dir: &Path) -> Option<(&'static str, &'static str)
             _ => break,
         }
     }
-    let lock_file = std::fs::read_to_string(dir.join(".terraform.lock.hcl")).ok()?;
+    let lock_file = super::files::read_text(&dir.join(".terraform.lock.hcl")).ok()?;
     // OpenTofu can be told to use Terraform's registry, but not the other way round.
     [(TOFU, "\"registry.opentofu.org/"), (TERRAFORM, "\"registry.terraform.io/")]
         .into_iter()

@@ -1,10 +1,11 @@
 //! The variables that an engine gets. It inherits only what is listed here or in `engine.pass_env`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::config::{EngineSettings, Variables};
+use crate::config::{Settings, Variables};
 use crate::domain::redact::Secrets;
 use crate::domain::remote::{GitRemote, git_settings_env};
 
@@ -28,6 +29,7 @@ const INHERITED: &[&str] = &[
 ];
 const FIXED: [(&str, &str); 4] =
     [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")];
+const PROVIDER_CACHE: &str = "TF_PLUGIN_CACHE_DIR";
 /// Planwire chooses the workspace, and reads the engine's data directory from its usual place.
 const RESERVED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
 /// A variable with one of these words in its name is taken to hold a secret.
@@ -43,14 +45,13 @@ pub struct Environment {
 }
 
 impl Environment {
-    pub fn for_server(process: &Variables, settings: &EngineSettings, own_secrets: &Secrets) -> Self {
-        let own = own_secrets.redactor();
-        // A pattern such as `GITHUB_*` must not hand over Planwire's own token. Naming a variable outright does.
+    pub fn for_server(process: &Variables, server: &Settings, own_secrets: &Secrets) -> Self {
+        let (own, settings) = (own_secrets.redactor(), &server.engine);
+        // A pattern such as `AWS_*` must not hand over Planwire's own token, or what `apply_env` is made from. Naming
+        // a variable outright does.
         let is_passed = |name: &str, value: &str| {
-            settings
-                .pass_env
-                .iter()
-                .any(|glob| glob.matches(name) && (glob.is_literal() || !own.finds_secret_in(value)))
+            let is_withheld = own.finds_secret_in(value) || server.apply_variables.contains(name);
+            settings.pass_env.iter().any(|glob| glob.matches(name) && (glob.is_literal() || !is_withheld))
         };
         let mut environment = Self { variables: BTreeMap::new(), secrets: own_secrets.clone() };
         for (name, value) in process {
@@ -63,6 +64,15 @@ impl Environment {
         }
         environment.add_git_credentials(&settings.git_credentials.iter().map(|own| own.remote()).collect::<Vec<_>>());
         environment
+    }
+
+    /// Every secret that the server knows of from its settings, its own and those that it hands to any engine.
+    pub fn all_secrets(process: &Variables, server: &Settings) -> Secrets {
+        let mut environment = Self::for_server(process, server, &server.own_secrets());
+        for table in server.repos.iter().flat_map(|repo| repo.plan_tables().chain(repo.apply_tables())) {
+            environment = environment.with(table);
+        }
+        environment.secrets
     }
 
     /// Everything in a person's own shell, as if they had run the engine there.
@@ -81,6 +91,36 @@ impl Environment {
     /// The names of the input variables that it sets.
     pub fn input_names(&self) -> BTreeSet<String> {
         self.variables.keys().filter_map(|name| name.strip_prefix("TF_VAR_")).map(str::to_owned).collect()
+    }
+
+    /// The files of credentials that its variables name.
+    pub fn credential_files(&self) -> BTreeSet<PathBuf> {
+        let is_credential = |name: &str| has_secret_word(name) || name.replace('_', "").contains("KUBECONFIG");
+        let values = self.variables.iter().filter(|(name, _)| is_credential(name)).map(|(_, value)| Path::new(value));
+        values.filter(|path| path.is_absolute() && !path.is_dir()).map(Path::to_owned).collect()
+    }
+
+    /// Whether the engine would install providers into a folder that all runs share.
+    pub fn shares_providers(&self) -> bool {
+        let home = Path::new(self.get("HOME").unwrap_or("/"));
+        let named = self.get("TF_CLI_CONFIG_FILE").map(PathBuf::from);
+        let usual = [".tofurc", ".terraformrc", ".config/opentofu/tofurc"].map(|file| home.join(file));
+        let has_cache = |file: PathBuf| super::files::read_text(&file).is_ok_and(|it| it.contains("plugin_cache_dir"));
+        self.get(PROVIDER_CACHE).is_some() || named.into_iter().chain(usual).any(has_cache)
+    }
+
+    /// With temporary files and caches where a confined engine can write them, and no other run will read them.
+    pub(super) fn kept_to(&self, temp: &Path, scratch: &Path) -> std::io::Result<Self> {
+        let mut environment = self.clone();
+        environment.set("TMPDIR", &temp.to_string_lossy());
+        if self.get("XDG_CACHE_HOME").is_none() {
+            environment.set("XDG_CACHE_HOME", &temp.join("cache").to_string_lossy());
+        }
+        if self.shares_providers() {
+            std::fs::create_dir(scratch.join("providers"))?;
+            environment.set(PROVIDER_CACHE, &scratch.join("providers").to_string_lossy());
+        }
+        Ok(environment)
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&str> {
@@ -145,7 +185,9 @@ impl Environment {
 }
 
 fn is_named_like_a_secret(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    name.split('_').any(|word| SECRET_WORDS.contains(&word))
-        && !POINTER_ENDINGS.iter().any(|ending| name.ends_with(ending))
+    has_secret_word(name) && !POINTER_ENDINGS.iter().any(|ending| name.to_ascii_uppercase().ends_with(ending))
+}
+
+fn has_secret_word(name: &str) -> bool {
+    name.to_ascii_uppercase().split('_').any(|word| SECRET_WORDS.contains(&word))
 }

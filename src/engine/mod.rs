@@ -1,20 +1,28 @@
-//! Runs the engines: with argument vectors, an environment built from nothing, and output sent to files.
+//! Runs the engines: confined, with argument vectors, an environment built from nothing, and output sent to files.
 
 mod apply;
 mod batch;
 mod binary;
+mod confinement;
 mod environment;
+mod files;
 mod output;
 mod plan;
 mod process;
+mod record;
 mod remote_state;
+mod run_folder;
+mod stop;
 mod supervisor;
 mod terragrunt;
 
-pub use apply::{ApplyFolder, Ending};
+pub use apply::{ApplyFolder, Armed, Ending};
 pub use batch::{default_parallelism, in_parallel};
 pub use binary::{find_configured, find_terragrunt, is_any_installed};
+pub use confinement::Walls;
 pub use environment::Environment;
 pub use plan::{Planned, Planner, SavedPlan};
+pub use process::Bounds;
+pub use run_folder::RunFolder;
 pub use supervisor::{SUPERVISE_COMMAND, supervise};
 pub use terragrunt::{RELAY_NAME, relay};

@@ -26,7 +26,8 @@ const COMPLETIONS: &[&str] =
 /// refuses. An unreadable file reads as empty: the exit status is what decides.
 pub fn read(file: &Path) -> String {
     let mut bytes = Vec::new();
-    let _ = std::fs::File::open(file).and_then(|file| file.take(4 * LONGEST_OUTPUT as u64).read_to_end(&mut bytes));
+    let _ =
+        super::files::open_record(file).and_then(|file| file.take(4 * LONGEST_OUTPUT as u64).read_to_end(&mut bytes));
     let is_progress = |line: &&str| !line.starts_with(' ') && PROGRESS.iter().any(|words| line.contains(words));
     let mut text = String::new();
     for line in String::from_utf8_lossy(&bytes).lines().filter(|line| !is_progress(line)) {
@@ -85,4 +86,15 @@ pub fn without_sensitive_commands(errors: &str, apply_output: &str) -> String {
         ]);
     }
     kept
+}
+
+/// For a confined engine, which only says that it was refused.
+pub fn explain_denial(errors: &mut String) {
+    let words = errors.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+    if words.contains("permission denied") && !words.contains("(publickey") {
+        errors.push_str(
+            "\n\nThe engine is confined: it can write only to its checkout, $TMPDIR and `engine.writable`, and cannot \
+             read Planwire's own files.",
+        );
+    }
 }

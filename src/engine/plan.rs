@@ -9,9 +9,11 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::environment::Environment;
-use super::process::{Engine, Finished, remove_if_present};
+use super::process::{Bounds, Engine, remove_if_present};
+use super::record::Finished;
+use super::supervisor::PATIENCE_AFTER_INTERRUPT;
 use super::terragrunt::{self, EnginePlan, Terragrunt};
-use super::{binary, output, remote_state};
+use super::{binary, confinement, files, output, remote_state, run_folder};
 use crate::domain::backend::Backend;
 use crate::domain::plan::{Class, Effects, PlanJson, PlanKey, Report, Setting, Sources};
 use crate::domain::project::{DEFAULT_WORKSPACE, Project};
@@ -21,24 +23,26 @@ use crate::projects::{declared_secrets, module_source};
 
 pub(super) const PLAN_FILE: &str = "plan.tfplan";
 
-pub struct Planner<'a> {
+#[derive(Clone)]
+pub struct Planner {
     /// `None` to choose by the project's files.
-    pub binary: Option<&'a Path>,
+    pub binary: Option<PathBuf>,
     /// `None` for the one on the `PATH`.
-    pub terragrunt: Option<&'a Path>,
+    pub terragrunt: Option<PathBuf>,
     pub environment: Environment,
-    pub key: &'a PlanKey,
+    pub key: PlanKey,
     /// The input variables that the server sets, for plans or for applies.
     pub server_variables: BTreeSet<String>,
     /// The root of the checkout, inside `scratch`.
-    pub checkout: &'a Path,
+    pub checkout: PathBuf,
     /// The run's own folder, which is deleted afterwards.
-    pub scratch: &'a Path,
-    /// How long to wait for the state lock. `None` takes no lock.
+    pub scratch: PathBuf,
+    /// How long to wait for the state lock. `None` takes no lock, and makes a plan that cannot be applied.
     pub lock_timeout: Option<Duration>,
     /// For `plan`. They come from the allow list of the command grammar.
-    pub args: &'a [String],
-    pub cancel: &'a CancellationToken,
+    pub args: Vec<String>,
+    pub bounds: Bounds,
+    pub cancel: CancellationToken,
 }
 
 pub struct Planned {
@@ -58,39 +62,69 @@ pub struct SavedPlan {
     pub(super) secrets: Secrets,
 }
 
-impl Planner<'_> {
+impl Planned {
+    fn failed(why: String) -> Self {
+        Self { report: Report::failed(why), saved: None }
+    }
+}
+
+impl Planner {
     /// Whatever goes wrong fails this project alone.
     pub async fn plan(&self, project: &Project) -> Planned {
         if let Some(problem) = &project.problem {
-            return Planned { report: Report::failed(problem.clone()), saved: None };
+            return Planned::failed(problem.clone());
         }
+        let (stop, project) = (self.cancel.child_token(), project.clone());
+        let (_stop_if_dropped, planner) = (stop.drop_guard_ref(), Self { cancel: stop.clone(), ..self.clone() });
+        let work = async move || planner.plan_confined(&project).await;
+        let mut planning = std::pin::pin!(confinement::within(self.bounds.walls.as_ref(), &self.scratch, work));
+        let why = match tokio::time::timeout(self.bounds.plan_time, stop.run_until_cancelled(&mut planning)).await {
+            Ok(Some(planned)) => return planned.unwrap_or_else(|error| Planned::failed(format!("{error:#}"))),
+            Ok(None) => "The run was cancelled.",
+            Err(_) => "The engine was stopped, as it ran for longer than `limits.plan_time` allows.",
+        };
+        stop.cancel();
+        let _ = tokio::time::timeout(2 * PATIENCE_AFTER_INTERRUPT, planning).await;
+        Planned::failed(why.to_owned())
+    }
+
+    async fn plan_confined(&self, project: &Project) -> Planned {
         let dir = self.checkout.join(&project.key.dir).components().collect::<PathBuf>();
         let mut secrets = declared_secrets(&dir, &project.var_files, |name| self.environment.input(name));
         secrets.extend(self.environment.secrets());
-        let mut planned = self.try_plan(project, dir, &mut secrets).await.unwrap_or_else(|error| Planned {
-            report: Report::failed(secrets.redactor().redact(&format!("{error:#}"))),
-            saved: None,
-        });
+        let planned = async {
+            let engine = self.engine_for(project, dir)?;
+            let planned = self.try_plan(project, engine.clone(), &mut secrets).await;
+            if self.lock_timeout.is_none() {
+                discard_files(&engine);
+            }
+            planned
+        };
+        let planned: Result<Planned> = planned.await;
+        let mut planned = planned.unwrap_or_else(|it| Planned::failed(secrets.redactor().redact(&format!("{it:#}"))));
         if project.terragrunt.is_some() {
-            planned.report.text = terragrunt::tidied(&planned.report.text, self.scratch);
+            planned.report.text = terragrunt::tidied(&planned.report.text, &self.scratch);
+        }
+        if planned.report.class == Class::Failed && self.bounds.walls.is_some() {
+            output::explain_denial(&mut planned.report.text);
         }
         // The path differs from run to run, which would make identical plans look different.
         planned.report.text = planned.report.text.replace(&*self.checkout.to_string_lossy(), "(checkout)");
         planned
     }
 
-    async fn try_plan(&self, project: &Project, dir: PathBuf, secrets: &mut Secrets) -> Result<Planned> {
-        let engine = self.engine_for(project, dir)?;
+    async fn try_plan(&self, project: &Project, engine: Engine, secrets: &mut Secrets) -> Result<Planned> {
         let args = self.plan_args(&engine, project);
         let args: Vec<&str> = args.iter().map(String::as_str).collect();
         let (workspace, EnginePlan { engine, planning, used_mocks, terragrunt }) = if project.terragrunt.is_some() {
-            let binary = binary::find_terragrunt(self.terragrunt).context("this project is a Terragrunt unit")?;
+            let binary =
+                binary::find_terragrunt(self.terragrunt.as_deref()).context("this project is a Terragrunt unit")?;
             let plan = Terragrunt::around(engine, binary).await?.plan(self, project, &args, secrets).await?;
             secrets.extend(&declared_secrets(&plan.engine.dir, &[], |name| plan.engine.environment.input(name)));
             (selected_workspace(&plan.engine), plan)
         } else {
             self.initialize(&engine, project).await?;
-            let planning = engine.run(&args, Some(project.workspace()), self.cancel).await?;
+            let planning = engine.run(&args, Some(project.workspace()), &self.cancel).await?;
             (project.workspace().to_owned(), EnginePlan { engine, planning, used_mocks: false, terragrunt: None })
         };
         let workspace = workspace.as_str();
@@ -101,7 +135,7 @@ impl Planner<'_> {
         let text = if has_succeeded { output::diff(&output::read(&planning.stdout)) } else { planning.errors() };
         if let Ok(json) = &shown {
             secrets.extend(&json.secrets());
-            secrets.extend(&remote_state::secrets(&engine, json, self.cancel).await);
+            secrets.extend(&remote_state::secrets(&engine, json, &self.cancel).await);
             secrets.extend(&json.former_secrets(&secrets.redactor()));
         }
         if !has_succeeded {
@@ -119,7 +153,7 @@ impl Planner<'_> {
         let (redactor, backend) = (secrets.redactor(), read_backend(&engine)?);
         let identity = backend.identity(workspace);
         let setting = Setting {
-            key: self.key,
+            key: &self.key,
             redactor: &redactor,
             checkout_path: self.checkout.to_str(),
             cache_path: terragrunt::cache_of(&engine.dir).and_then(Path::to_str),
@@ -128,7 +162,7 @@ impl Planner<'_> {
             server_variables: &self.server_variables,
         };
         let effects = Effects::of(&json, &setting);
-        let throwaway_state = backend.is_throwaway(workspace, &engine.dir, self.scratch);
+        let throwaway_state = backend.is_throwaway(workspace, &engine.dir, &self.scratch);
         let report = Report { throwaway_state, used_mocks, ..Report::of(&json, &text, &redactor) };
         let saved = SavedPlan {
             effects,
@@ -142,12 +176,16 @@ impl Planner<'_> {
     }
 
     fn engine_for(&self, project: &Project, dir: PathBuf) -> Result<Engine> {
-        let binary = match self.binary {
-            Some(binary) => binary.to_owned(),
-            None => binary::choose(self.checkout, &dir, project.terragrunt.as_ref())?,
+        let binary = match &self.binary {
+            Some(binary) => binary.clone(),
+            None => binary::choose(&self.checkout, &dir, project.terragrunt.as_ref())?,
         };
-        let scratch = tempfile::tempdir_in(self.scratch)?.keep();
-        Ok(Engine { binary, dir, environment: self.environment.clone(), scratch, cancel_file: None })
+        let scratch = tempfile::tempdir_in(&self.scratch)?.keep();
+        let environment = match self.bounds.walls {
+            Some(_) => self.environment.kept_to(&run_folder::temp_of(&self.scratch), &scratch)?,
+            None => self.environment.clone(),
+        };
+        Ok(Engine { binary, dir, environment, scratch, bounds: self.bounds.clone() })
     }
 
     async fn initialize(&self, engine: &Engine, project: &Project) -> Result<()> {
@@ -157,7 +195,7 @@ impl Planner<'_> {
             project.backend_files.iter().map(|file| format!("-backend-config={file}")).collect();
         let args = ["init", "-input=false", "-no-color"].into_iter().chain(settings.iter().map(String::as_str));
         // `init` refuses a workspace that does not exist yet, whereas `plan` creates it.
-        succeed(engine.run(&args.collect::<Vec<_>>(), None, self.cancel).await?)
+        succeed(engine.run(&args.collect::<Vec<_>>(), None, &self.cancel).await?)
     }
 
     fn plan_args(&self, engine: &Engine, project: &Project) -> Vec<String> {
@@ -165,20 +203,26 @@ impl Planner<'_> {
         args.push(self.lock_timeout.map_or("-lock=false".to_owned(), lock_flag));
         args.push(format!("-out={}", engine.scratch.join(PLAN_FILE).display()));
         args.extend(project.var_files.iter().map(|file| format!("-var-file={file}")));
-        [&args, self.args].concat()
+        [&args[..], &self.args].concat()
     }
 
     async fn show(&self, engine: &Engine, workspace: &str) -> Result<PlanJson> {
         let file = engine.scratch.join(PLAN_FILE);
         anyhow::ensure!(file.exists(), "the engine wrote no plan file");
         let shown =
-            engine.run(&["show", "-json", "-no-color", &file.to_string_lossy()], Some(workspace), self.cancel).await?;
+            engine.run(&["show", "-json", "-no-color", &file.to_string_lossy()], Some(workspace), &self.cancel).await?;
         // Its standard output is the plan with its secrets in clear, so only the errors may be quoted.
         anyhow::ensure!(shown.succeeded(), "`show -json` failed: {}", output::read(&shown.stderr).trim());
-        let json = tokio::fs::read(&shown.stdout).await?;
-        tokio::task::spawn_blocking(move || PlanJson::parse(&json))
-            .await?
-            .context("cannot read what `show -json` printed")
+        let json = files::read_record(&shown.stdout, self.bounds.most_output)?;
+        PlanJson::parse(&json).context("cannot read what `show -json` printed")
+    }
+}
+
+/// A pull's projects share a checkout, and each has its own copy of its providers, which can take a gigabyte.
+fn discard_files(engine: &Engine) {
+    for folder in [&engine.scratch, &engine.dir.join(".terraform/providers"), &engine.dir.join(terragrunt::CACHE)] {
+        // What is left goes with the run's folder.
+        let _ = std::fs::remove_dir_all(folder);
     }
 }
 
@@ -197,7 +241,7 @@ fn data_dir(engine: &Engine) -> PathBuf {
 
 /// A unit may choose one, by a variable or by a hook.
 fn selected_workspace(engine: &Engine) -> String {
-    let by_hook = || std::fs::read_to_string(data_dir(engine).join("environment")).ok();
+    let by_hook = || files::read_text(&data_dir(engine).join("environment")).ok();
     let selected = engine.environment.get("TF_WORKSPACE").map(str::to_owned).or_else(by_hook);
     selected.map_or(DEFAULT_WORKSPACE.to_owned(), |workspace| workspace.trim().to_owned())
 }
@@ -207,7 +251,7 @@ fn read_backend(engine: &Engine) -> Result<Backend> {
     struct Record {
         backend: Option<Backend>,
     }
-    let recorded = match std::fs::read(data_dir(engine).join("terraform.tfstate")) {
+    let recorded = match files::read(&data_dir(engine).join("terraform.tfstate")) {
         Ok(bytes) => {
             serde_json::from_slice::<Record>(&bytes).ok().context("cannot tell which backend `init` chose")?.backend
         }
@@ -219,7 +263,7 @@ fn read_backend(engine: &Engine) -> Result<Backend> {
 
 /// The source of the root module, and of every module that `init` installed for it.
 fn read_sources(engine: &Engine) -> Sources {
-    let listing = std::fs::read(data_dir(engine).join("modules/modules.json")).unwrap_or_default();
+    let listing = files::read(&data_dir(engine).join("modules/modules.json")).unwrap_or_default();
     let listing: serde_json::Value = serde_json::from_slice(&listing).unwrap_or_default();
     let modules = listing["Modules"].as_array().into_iter().flatten();
     let called = modules.filter_map(|module| Some((module["Key"].as_str()?, module["Dir"].as_str()?)));

@@ -1,19 +1,18 @@
 //! Runs one engine command to its end. These commands change nothing, so they may be stopped at any time.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
+use super::confinement::Walls;
 use super::environment::Environment;
-use super::output;
-
-const PATIENCE_AFTER_INTERRUPT: Duration = Duration::from_secs(30);
+use super::record::{Finished, Record};
+use super::stop::Excess;
+use super::supervisor::{Orders, SUPERVISE_COMMAND};
 
 /// Where and how a project's engine runs.
 #[derive(Clone)]
@@ -23,76 +22,76 @@ pub struct Engine {
     pub environment: Environment,
     /// A private folder for plan files and raw output, both of which hold secrets.
     pub scratch: PathBuf,
-    /// If it has one, it is stopped by making this file, and not by a signal.
-    pub cancel_file: Option<PathBuf>,
+    pub bounds: Bounds,
 }
 
-pub struct Finished {
-    pub code: Option<i32>,
-    pub stdout: PathBuf,
-    pub stderr: PathBuf,
+/// What a run is held to.
+#[derive(Clone)]
+pub struct Bounds {
+    pub walls: Option<Walls>,
+    /// For all the commands of one project's plan.
+    pub plan_time: Duration,
+    /// In bytes, for each command.
+    pub most_output: u64,
+}
+
+impl Bounds {
+    /// For a person's own code on their own machine.
+    pub const NONE: Self = Self { walls: None, plan_time: Duration::MAX, most_output: u64::MAX };
 }
 
 impl Engine {
-    /// A command for `program` that has the engine's directory and environment, and no other.
-    pub fn command(&self, program: &Path, workspace: Option<&str>) -> Command {
-        let mut command = Command::new(program);
-        command.current_dir(&self.dir).env_clear().envs(self.environment.variables());
+    /// The supervisor, about to run the engine in its directory, with its environment and no other.
+    pub fn supervised(&self, record: &str, workspace: Option<&str>, apply_time: Option<Duration>) -> Result<Command> {
+        let orders = Orders {
+            folder: self.scratch.clone(),
+            name: record.to_owned(),
+            apply_time,
+            most_output: self.bounds.most_output,
+            is_confined: self.bounds.walls.is_some(),
+        };
+        let mut command = Command::new(own_executable("self")?);
+        command.arg0("planwire").args([SUPERVISE_COMMAND, &serde_json::to_string(&orders)?, "--"]).arg(&self.binary);
+        command.current_dir(&self.dir).env_clear().envs(self.environment.variables()).stdout(Stdio::null());
         command.envs(workspace.map(|workspace| ("TF_WORKSPACE", workspace)));
-        command
+        Ok(command)
     }
 
     pub async fn run(&self, args: &[&str], workspace: Option<&str>, cancel: &CancellationToken) -> Result<Finished> {
+        self.run_as(args[0], args, workspace, cancel).await
+    }
+
+    pub async fn run_as(
+        &self,
+        name: &str,
+        args: &[&str],
+        workspace: Option<&str>,
+        cancel: &CancellationToken,
+    ) -> Result<Finished> {
         ensure!(!cancel.is_cancelled(), "the run was cancelled");
-        let (stdout, stderr) =
-            (self.scratch.join(format!("{}.out", args[0])), self.scratch.join(format!("{}.err", args[0])));
-        let mut command = self.command(&self.binary, workspace);
-        command.args(args).stdin(Stdio::null()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
-        let mut child = command
-            .process_group(0)
-            .kill_on_drop(true)
-            .spawn()
-            .with_context(|| format!("cannot start {}", self.binary.display()))?;
-        if let Some(status) = cancel.run_until_cancelled(child.wait()).await {
-            return Ok(Finished { code: status?.code(), stdout, stderr });
+        let mut command = self.supervised(name, workspace, None)?;
+        let spawned = command.args(args).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut supervisor = spawned.with_context(|| format!("cannot start {}", self.binary.display()))?;
+        // Its end stops the command, whether that comes from a cancellation or from the death of the server.
+        let lifeline = supervisor.stdin.take();
+        if cancel.run_until_cancelled(supervisor.wait()).await.is_none() {
+            drop(lifeline);
+            supervisor.wait().await?;
+            bail!("the run was cancelled");
         }
-        if let Some(pid) = child.id().and_then(|pid| Pid::from_raw(pid.cast_signed())) {
-            // Either signal fails only if the engine has just ended by itself.
-            if self.cancel_file.as_ref().is_none_or(|file| File::create(file).is_err()) {
-                let _ = kill_process(pid, Signal::INT);
-            }
-            if tokio::time::timeout(PATIENCE_AFTER_INTERRUPT, child.wait()).await.is_err() {
-                let _ = kill_process_group(pid, Signal::KILL);
-            }
-        }
-        bail!("the run was cancelled")
-    }
-}
-
-impl Finished {
-    pub fn succeeded(&self) -> bool {
-        self.code == Some(0)
-    }
-
-    /// What the engine said went wrong. It is not yet redacted.
-    pub fn errors(&self) -> String {
-        let said = [&self.stderr, &self.stdout]
-            .into_iter()
-            .map(|file| output::read(file))
-            .find(|text| !text.trim().is_empty());
-        match (self.code, said.unwrap_or_default().trim()) {
-            (None, said) => {
-                format!("The engine was killed by a signal, perhaps for lack of memory.\n\n{said}").trim().to_owned()
-            }
-            (Some(code), "") => format!("The engine exited with status {code} and printed nothing."),
-            (Some(_), said) => said.to_owned(),
+        let complaint = supervisor.wait_with_output().await?.stderr;
+        let complaint = String::from_utf8_lossy(&complaint);
+        ensure!(complaint.is_empty(), "cannot run the engine: {}", complaint.trim().trim_start_matches("error: "));
+        match Excess::found_in(&self.scratch) {
+            Some(excess) => bail!(excess.explanation()),
+            None => Ok(Record { folder: &self.scratch, name }.finished()),
         }
     }
 }
 
-/// On Linux this names the running binary even after an upgrade has replaced its file.
-pub fn own_executable() -> Result<PathBuf> {
-    let running = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
+/// On Linux this names the binary of a process of Planwire's even after an upgrade has replaced its file.
+pub fn own_executable(process: impl std::fmt::Display) -> Result<PathBuf> {
+    let running = PathBuf::from(format!("/proc/{process}/exe"));
     if running.exists() { Ok(running) } else { std::env::current_exe().context("cannot find Planwire's own binary") }
 }
 

@@ -49,7 +49,7 @@ async fn sensitive_outputs(
     let reader = Engine { scratch: dir.clone(), dir, environment, ..engine.clone() };
     ensure!(reader.run(&["init", "-input=false"], None, cancel).await?.succeeded());
     let listed = reader.run(&["output", "-json"], Some(state.workspace), cancel).await?;
-    let outputs: BTreeMap<String, Output> = serde_json::from_slice(&tokio::fs::read(&listed.stdout).await?)?;
+    let outputs: BTreeMap<String, Output> = serde_json::from_slice(&super::files::read(&listed.stdout)?)?;
     // An empty answer means that some other state was read.
     ensure!(listed.succeeded() && !outputs.is_empty());
     Ok(outputs.into_iter().filter(|(_, output)| output.sensitive).map(|(name, _)| name).collect())

@@ -1,155 +1,176 @@
-//! The small process that stands between the server and an apply, so that the apply outlives the server.
+//! The small process that stands between the server and each engine command. It holds the command to its limits, lets
+//! an apply outlive the server, and sees to it that nothing else does.
 //!
 //! An engine that loses its terminal or its output pipe dies without saving state. So it runs in a session of its own
-//! and writes to files, and its exit status goes to a file too, for whichever server is there to read it.
+//! and writes to files.
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
+use serde::{Deserialize, Serialize};
 
-use super::process::Finished;
-use super::terragrunt::{STARTED_FILE, link_relay};
+use super::record::{APPLY, Finished, Record, TERRAGRUNT};
+use super::stop::{self, Excess};
+use super::terragrunt::{self, STARTED_FILE, link_relay};
+use super::{confinement, files};
 
 pub const SUPERVISE_COMMAND: &str = "supervise";
-
-/// The names of the records of an apply: the engine's, and that of the Terragrunt which may stand before it.
-pub(super) const APPLY: &str = "apply";
-pub(super) const TERRAGRUNT: &str = "terragrunt";
 
 /// The state after a failed apply, which says what is secret among the things that it made.
 pub(super) const STATE_FILE: &str = "state.json";
 
-/// The server makes this file to have the engine interrupted.
-pub(super) const CANCEL_FILE: &str = "apply.cancel";
-
-pub(super) const COULD_NOT_START: i32 = 127;
-
-const CHECK_INTERVAL: Duration = Duration::from_millis(10);
+/// How long a command that changes nothing has to free the state lock, before it is killed.
+pub(super) const PATIENCE_AFTER_INTERRUPT: Duration = Duration::from_secs(30);
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 /// An engine that is still starting up has no handler yet, and an interrupt would kill it without a word.
 const START_UP: Duration = Duration::from_secs(3);
 
-/// The files in which one command leaves its output and its exit code.
-#[derive(Clone, Copy)]
-pub(super) struct Record<'a> {
-    pub folder: &'a Path,
-    pub name: &'a str,
+#[derive(Serialize, Deserialize)]
+pub(super) struct Orders {
+    pub folder: PathBuf,
+    /// The name of the command's record.
+    pub name: String,
+    /// An apply's time limit. Any other command is stopped when the supervisor's standard input ends.
+    pub apply_time: Option<Duration>,
+    /// In bytes, for each file of output.
+    pub most_output: u64,
+    pub is_confined: bool,
 }
 
-/// Runs `command` to its end. Standard input is a locked file, which shows that this process is alive.
-pub fn supervise(folder: &Path, is_terragrunt: bool, command: &[OsString]) -> Result<()> {
+/// Runs `command` to its end.
+pub fn supervise(orders: &str, command: &[OsString]) -> Result<()> {
+    let Orders { folder, name, apply_time, most_output, is_confined } = serde_json::from_str(orders)?;
     let (program, args) = command.split_first().context("there is no command to run")?;
     rustix::process::setsid().context("cannot leave the server's session")?;
-    if !is_terragrunt {
-        return apply(folder, program.as_ref(), args).map(drop);
+    if is_confined {
+        confinement::leave_server_behind()?;
     }
-    link_relay(folder)?;
-    let mut terragrunt = Command::new(program);
-    terragrunt.args(args).process_group(0);
-    Record { folder, name: TERRAGRUNT }.keep(&mut terragrunt, |child| wait_for_terragrunt(child, folder)).map(drop)
+    let (watched, record) = (folder.clone(), Record { folder: &folder, name: &name });
+    std::thread::spawn(move || enforce_limits(&watched, apply_time, most_output));
+    if apply_time.is_none() {
+        let folder = folder.clone();
+        std::thread::spawn(move || (std::io::copy(&mut std::io::stdin(), &mut std::io::sink()), stop::ask(&folder)));
+    }
+    match record.name {
+        APPLY => apply(&folder, program.as_ref(), args),
+        TERRAGRUNT => {
+            link_relay(&folder)?;
+            let is_apply = apply_time.is_some();
+            record.keep(Command::new(program).args(args).process_group(0), |it| {
+                wait_for_terragrunt(it, &folder, is_apply)
+            })
+        }
+        _ => run(record, Command::new(program).args(args)),
+    }?;
+    if apply_time.is_none() && largest_output(&folder) > most_output {
+        Excess::Output.stop(&folder)?;
+    }
+    Ok(())
 }
 
-/// The relay interrupts the engine. This interrupts what comes before or after that, such as a hook that hangs.
-fn wait_for_terragrunt(mut terragrunt: Child, folder: &Path) -> Result<ExitStatus> {
-    let (group, mut idle_since) = (Pid::from_child(&terragrunt), None);
-    loop {
-        if let Some(status) = terragrunt.try_wait()? {
-            return Ok(status);
+fn enforce_limits(folder: &Path, time: Option<Duration>, most_output: u64) {
+    let started = Instant::now();
+    while !stop::is_asked(folder) {
+        std::thread::sleep(CHECK_INTERVAL);
+        // Where word cannot be left, the next round tries again.
+        if time.is_some_and(|time| started.elapsed() > time) {
+            let _ = Excess::Time.stop(folder);
+        } else if largest_output(folder) > most_output {
+            let _ = Excess::Output.stop(folder);
         }
-        if idle_since.is_none() && folder.join(CANCEL_FILE).exists() && !is_applying(folder)? {
+    }
+}
+
+fn largest_output(folder: &Path) -> u64 {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let output = entries.filter(|entry| entry.path().extension().is_some_and(|end| end == "out" || end == "err"));
+    output.filter_map(|entry| Some(entry.metadata().ok()?.len())).max().unwrap_or(0)
+}
+
+pub(super) fn apply(folder: &Path, engine: &Path, args: &[OsString]) -> Result<Finished> {
+    let finished = run(Record { folder, name: APPLY }, Command::new(engine).args(args))?;
+    if finished.code == Some(1) {
+        let state = File::create(folder.join(STATE_FILE))?;
+        let show = Command::new(engine).args(["show", "-json", "-no-color"]).stdin(Stdio::null()).stdout(state).spawn();
+        let started = Instant::now();
+        wait(show?, |pid| match started.elapsed() > 10 * PATIENCE_AFTER_INTERRUPT {
+            true => Ok(kill_process(pid, Signal::KILL)?),
+            false => Ok(()),
+        })?;
+    }
+    Ok(finished)
+}
+
+/// An engine that is to stop gets one interrupt, after which it saves its state. A second would make it give up on
+/// that, and so an apply is never killed either.
+pub(super) fn run(record: Record, engine: &mut Command) -> Result<Finished> {
+    let (is_apply, started, mut interrupted) = (record.name == APPLY, Instant::now(), None::<Instant>);
+    let check = |pid| {
+        let can_take_it = !is_apply || record.has_spoken() || started.elapsed() > START_UP;
+        match interrupted {
+            None if is_to_stop(record.folder, is_apply) && can_take_it => {
+                interrupted = Some(Instant::now());
+                kill_process(pid, Signal::INT)?;
+            }
+            Some(since) if !is_apply && since.elapsed() > PATIENCE_AFTER_INTERRUPT => {
+                rustix::process::kill_current_process_group(Signal::KILL)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    };
+    record.keep(engine, |engine| wait(engine, check))
+}
+
+/// The relay interrupts the engine. This ends what comes before or after that, such as a hook that hangs.
+fn wait_for_terragrunt(child: Child, folder: &Path, is_apply: bool) -> Result<ExitStatus> {
+    let is_engine_busy = || match is_apply {
+        true => is_applying(folder),
+        false => Record { folder, name: terragrunt::PLAN }.is_running(),
+    };
+    let mut idle_since = None;
+    wait(child, |group| {
+        if idle_since.is_none() && is_to_stop(folder, is_apply) && !is_engine_busy() {
             idle_since = Some(Instant::now());
         }
         // It is given a moment to end by itself, as it does once the engine has.
         if idle_since.is_some_and(|since| since.elapsed() > START_UP) {
             kill_process_group(group, Signal::KILL)?;
-            return Ok(terragrunt.wait()?);
         }
-        std::thread::sleep(CHECK_INTERVAL);
-    }
+        Ok(())
+    })
+}
+
+/// A restarted server may have cleared a plan's folder away before word could be left there.
+fn is_to_stop(folder: &Path, is_apply: bool) -> bool {
+    stop::is_asked(folder) || !(is_apply || folder.exists())
 }
 
 /// Whether Terragrunt's engine is applying. If it has not begun to, it now never will.
-pub(super) fn is_applying(folder: &Path) -> Result<bool> {
-    let started = folder.join(STARTED_FILE);
+pub(super) fn is_applying(folder: &Path) -> bool {
+    let (started, engine) = (folder.join(STARTED_FILE), Record { folder, name: APPLY });
     if File::create_new(&started).is_ok() {
-        return Ok(false);
+        return engine.is_running();
     }
     // The relay makes the file, and locks it, before the engine's output has a file.
-    let is_starting = started.metadata()?.modified()?.elapsed().is_ok_and(|age| age < START_UP)
-        && !Record { folder, name: APPLY }.has_begun();
-    Ok(is_starting || File::open(started)?.try_lock_shared().is_err())
+    let age = started.metadata().and_then(|it| it.modified()).ok().and_then(|time| time.elapsed().ok());
+    (age.is_some_and(|age| age < START_UP) && !engine.has_begun()) || files::is_locked(&started) || engine.is_running()
 }
 
-pub(super) fn apply(folder: &Path, engine: &Path, args: &[OsString]) -> Result<Finished> {
-    let finished = Record { folder, name: APPLY }.run(Command::new(engine).args(args))?;
-    if finished.code == Some(1) {
-        let mut show = Command::new(engine);
-        show.args(["show", "-json", "-no-color"])
-            .stdin(Stdio::null())
-            .stdout(File::create(folder.join(STATE_FILE))?)
-            .status()?;
+/// Calls `check` now and then until the child ends. The child is reaped only after that, so its id stays its own.
+fn wait(mut child: Child, mut check: impl FnMut(Pid) -> Result<()>) -> Result<ExitStatus> {
+    let (pid, (ended, ending)) = (Pid::from_child(&child), mpsc::channel());
+    let exited = move || waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+    std::thread::spawn(move || ended.send(rustix::io::retry_on_intr(exited).is_ok()));
+    while ending.recv_timeout(CHECK_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+        check(pid)?;
     }
-    Ok(finished)
-}
-
-impl Record<'_> {
-    /// Its code is absent while the command runs, and if a signal killed it.
-    pub fn finished(self) -> Finished {
-        let code = std::fs::read_to_string(self.file("exit")).ok().and_then(|code| code.parse().ok());
-        Finished { code, stdout: self.file("out"), stderr: self.file("err") }
-    }
-
-    pub fn has_begun(self) -> bool {
-        self.file("out").exists()
-    }
-
-    /// Runs an engine, and interrupts it if the run is cancelled.
-    pub fn run(self, engine: &mut Command) -> Result<Finished> {
-        self.keep(engine, |engine| self.wait(engine))
-    }
-
-    fn keep(self, command: &mut Command, wait: impl FnOnce(Child) -> Result<ExitStatus>) -> Result<Finished> {
-        let (stdout, mut stderr) = (File::create(self.file("out"))?, File::create(self.file("err"))?);
-        let code = match command.stdin(Stdio::null()).stdout(stdout).stderr(stderr.try_clone()?).spawn() {
-            Ok(child) => wait(child)?.code(),
-            Err(error) => {
-                writeln!(stderr, "cannot start {}: {error}", command.get_program().display())?;
-                Some(COULD_NOT_START)
-            }
-        };
-        if let Some(code) = code {
-            let mut file = tempfile::NamedTempFile::new_in(self.folder)?;
-            write!(file, "{code}")?;
-            file.as_file().sync_all()?;
-            file.persist(self.file("exit"))?;
-        }
-        Ok(Finished { code, ..self.finished() })
-    }
-
-    /// Only the engine's parent can signal it and be sure that its process id is still its own. It gets one interrupt,
-    /// after which it saves its state. A second would make it give up on that.
-    fn wait(self, mut engine: Child) -> Result<ExitStatus> {
-        let started = Instant::now();
-        let has_spoken = || self.file("out").metadata().is_ok_and(|output| output.len() > 0);
-        loop {
-            if let Some(status) = engine.try_wait()? {
-                return Ok(status);
-            }
-            if self.folder.join(CANCEL_FILE).exists() && (has_spoken() || started.elapsed() > START_UP) {
-                kill_process(Pid::from_child(&engine), Signal::INT)?;
-                return Ok(engine.wait()?);
-            }
-            std::thread::sleep(CHECK_INTERVAL);
-        }
-    }
-
-    fn file(self, ending: &str) -> PathBuf {
-        self.folder.join(format!("{}.{ending}", self.name))
-    }
+    Ok(child.wait()?)
 }

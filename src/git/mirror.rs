@@ -19,6 +19,9 @@ use crate::domain::remote::{GitRemote, RemoteResult};
 const LONGEST_FETCH: Duration = Duration::from_secs(30 * 60);
 const LONGEST_LISTING: Duration = Duration::from_secs(60);
 
+/// A file for each reference, whose time is that of its last fetch.
+const STAMPS: &str = "fetched-at";
+
 /// Asked anew for each call, as a token may be short-lived.
 type Remote<'a> = Box<dyn Fn() -> BoxFuture<'a, RemoteResult<GitRemote>> + Send + Sync + 'a>;
 
@@ -73,6 +76,21 @@ impl Mirror<'_> {
         branches.map(|(tip, name)| Ok((name.to_owned(), tip.to_owned().try_into()?))).collect()
     }
 
+    /// Lets go of what has not been fetched for this long, so that git's own clean-up can remove it.
+    pub async fn forget_unused(&self, longest: Duration) -> Result<()> {
+        let _fetching = self.fetch_lock.lock().await;
+        let is_old = |entry: &std::fs::DirEntry| {
+            entry.metadata().and_then(|it| it.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > longest))
+        };
+        for stamp in std::fs::read_dir(self.objects.git_dir.join(STAMPS)).into_iter().flatten().flatten().filter(is_old)
+        {
+            let reference = format!("refs/fetched/{}", stamp.file_name().display());
+            self.objects.git("update-ref").args(["-d", &reference]).run().await?;
+            tokio::fs::remove_file(stamp.path()).await?;
+        }
+        Ok(())
+    }
+
     fn is_created(&self) -> bool {
         self.objects.git_dir.join("objects").is_dir()
     }
@@ -90,7 +108,10 @@ impl Mirror<'_> {
         self.create(&fetching).await?;
         let remote = (self.remote)().await?;
         // Under their own names, a deleted branch `a` would block a new `a/b`.
-        let local = format!("refs/fetched/{}", hex::encode(Sha256::digest(reference)));
+        let (name, stamps) = (hex::encode(Sha256::digest(reference)), self.objects.git_dir.join(STAMPS));
+        let local = format!("refs/fetched/{name}");
+        tokio::fs::create_dir_all(&stamps).await?;
+        tokio::fs::write(stamps.join(name), "").await?;
         // Only a git that was killed leaves this behind, and it would fail every later fetch.
         let _ = tokio::fs::remove_file(self.objects.git_dir.join(format!("{local}.lock"))).await;
         let refspec = format!("+{reference}:{local}");

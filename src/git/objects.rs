@@ -22,10 +22,16 @@ impl Objects {
         Git::new(&self.git_dir, verb).env("GIT_DIR", &self.git_dir)
     }
 
+    /// What a checkout that borrows from it has to read.
+    pub fn folder(&self) -> PathBuf {
+        self.git_dir.join("objects")
+    }
+
     /// A fetch that was cut short can leave a commit without its files, so those are looked for too.
     pub async fn has(&self, commit: &CommitId) -> Result<bool> {
         let walk = self.git("rev-list").args(["--objects", "--quiet", commit.as_str(), "--not", "--all"]);
-        Ok(walk.output().await?.status.success())
+        // A git that was killed, as for lack of memory, has not said that the commit is missing.
+        Ok(walk.output().await?.status.code().context("git rev-list was killed")? == 0)
     }
 
     /// Whether `commit` is `ancestor` or comes after it.

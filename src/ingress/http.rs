@@ -1,14 +1,16 @@
 //! The HTTP routes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use axum::Router;
-use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::body::Body;
+use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 
+use super::body;
 use crate::domain::event::Event;
 use crate::domain::job::Job;
 use crate::forge::{Delivery, Rejection};
@@ -16,11 +18,13 @@ use crate::workflows::App;
 
 /// The most that GitHub sends.
 const LARGEST_WEBHOOK: usize = 25 << 20;
+/// Forges wait ten seconds for an answer, and Gitea five.
+const PATIENCE: Duration = Duration::from_secs(4);
 
 pub fn router(app: Arc<App>) -> Router {
     Router::new()
         .route("/healthz", get(|| async { "ok\n" }))
-        .route("/webhooks/{forge}", post(webhook).layer(DefaultBodyLimit::max(LARGEST_WEBHOOK)))
+        .route("/webhooks/{forge}", post(webhook))
         .merge(super::slack::routes())
         .with_state(app)
 }
@@ -30,11 +34,15 @@ async fn webhook(
     State(app): State<Arc<App>>,
     Path(name): Path<String>,
     headers: HeaderMap,
-    body: Bytes,
+    body: Body,
 ) -> (StatusCode, String) {
     let answer = |status, text: &str| (status, format!("{text}\n"));
     let Some(forge) = app.forges.get(&name) else { return answer(StatusCode::NOT_FOUND, "no [[forge]] has this name") };
-    let delivery = match forge.read_webhook(&headers, &body) {
+    let body = match body::receive(body, LARGEST_WEBHOOK).await {
+        Ok(body) => body,
+        Err(refusal) => return refusal,
+    };
+    let delivery = match forge.read_webhook(&headers, &body.bytes) {
         Ok(Some(delivery)) if app.settings.repo(delivery.event.repo()).is_some() => delivery,
         Ok(Some(_)) => return answer(StatusCode::OK, "ignored: no [[repo]] matches this repository"),
         Ok(None) => return answer(StatusCode::OK, "ignored: Planwire has no use for this event"),
@@ -49,7 +57,10 @@ async fn webhook(
             return answer(status, &rejection.to_string());
         }
     };
-    match accept(&app, delivery).await {
+    // A task of its own, so that an event that is only slow to be stored is acted on all the same.
+    let storing = tokio::spawn(accept(app.clone(), delivery));
+    let stored = tokio::time::timeout(PATIENCE, storing).await.ok().and_then(Result::ok);
+    match stored.unwrap_or_else(|| Err(anyhow!("the database gave no answer in time"))) {
         Ok(true) => answer(StatusCode::OK, "accepted"),
         Ok(false) => answer(StatusCode::OK, "ignored: this delivery was accepted before"),
         Err(error) => {
@@ -60,7 +71,7 @@ async fn webhook(
 }
 
 /// Stores an event together with the job that it calls for. Returns false for a repeat.
-async fn accept(app: &App, Delivery { id, event }: Delivery) -> Result<bool> {
+async fn accept(app: Arc<App>, Delivery { id, event }: Delivery) -> Result<bool> {
     let mut tx = app.store.write().await?;
     if !tx.record_event(&id, &event).await? {
         return Ok(false);

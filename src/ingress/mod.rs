@@ -1,5 +1,6 @@
 //! The ways in which Planwire hears of anything. They verify, store and acknowledge; no more.
 
+mod body;
 mod http;
 mod poll;
 mod slack;

@@ -5,17 +5,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
-use axum::body::Bytes;
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use serde_json::Value;
 
+use super::body;
 use crate::slack::inbound::{Inbound, Kind, is_signed};
 use crate::workflows::{App, apologize, take_in};
 
 /// Slack allows three seconds, the network included.
 const PATIENCE: Duration = Duration::from_secs(2);
+const LARGEST_REQUEST: usize = 1 << 20;
 
 pub fn routes() -> Router<Arc<App>> {
     let route = |kind| post(move |State(app), headers, body| answer(app, kind, headers, body));
@@ -25,11 +27,15 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/slack/events", route(Kind::Event))
 }
 
-async fn answer(app: Arc<App>, kind: Kind, headers: HeaderMap, body: Bytes) -> (StatusCode, String) {
+async fn answer(app: Arc<App>, kind: Kind, headers: HeaderMap, body: Body) -> (StatusCode, String) {
     let Some(secret) = &app.settings.slack.signing_secret else {
         return (StatusCode::NOT_FOUND, "`slack.signing_secret` is not set, so this route is closed\n".into());
     };
-    let Some(body) = str::from_utf8(&body).ok().filter(|body| is_signed(secret, &headers, body)) else {
+    let body = match body::receive(body, LARGEST_REQUEST).await {
+        Ok(body) => body,
+        Err(refusal) => return refusal,
+    };
+    let Some(body) = str::from_utf8(&body.bytes).ok().filter(|body| is_signed(secret, &headers, body)) else {
         tracing::warn!("refused a request from Slack; check `slack.signing_secret`, and this machine's clock");
         return (StatusCode::UNAUTHORIZED, "the signature is missing, wrong, or over five minutes old\n".into());
     };

@@ -60,6 +60,15 @@ impl Dialect {
         }
     }
 
+    /// Notifies a person on the forge. A bot's name, or anything else that is no plain login, stays text.
+    pub fn ping(self, login: &str) -> String {
+        let is_plain = login.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        match self {
+            Self::Markdown if is_plain && !["", "all"].contains(&login) => format!("@{login}"),
+            _ => self.inline(login),
+        }
+    }
+
     /// A name or an address, as code.
     pub fn code(self, text: &str) -> String {
         let line = one_line(text);

@@ -53,7 +53,7 @@ impl Default for Terms {
 }
 
 pub fn register(registry: &mut Handlebars, dialect: Dialect, voice: &Voice) {
-    let helpers: [(&str, Format); 9] = [
+    let helpers: [(&str, Format); 10] = [
         ("code", |dialect, text, more| dialect.code(format!("{text} {more}").trim_end())),
         ("url", |dialect, text, _| dialect.url(text)),
         ("block", |dialect, text, _| dialect.block(text)),
@@ -63,6 +63,7 @@ pub fn register(registry: &mut Handlebars, dialect: Dialect, voice: &Voice) {
         }),
         ("link", Dialect::link),
         ("mention", Dialect::mention),
+        ("ping", |dialect, login, _| dialect.ping(login)),
         ("from_markdown", |_, text, _| prose::markdown_to_slack(text)),
         ("from_slack", |_, text, _| prose::slack_to_markdown(text)),
     ];

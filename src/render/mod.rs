@@ -24,6 +24,7 @@ use self::templates::Templates;
 pub use self::templates::{Overrides, TemplateError};
 use crate::domain::button::{Action, Binding};
 use crate::domain::message::Button;
+use crate::domain::redact::{Redactor, Secrets};
 use crate::domain::text::shorten;
 
 /// Slack refuses a section over 3,000 characters, and messages from about 11,000. Sizes here are in bytes, which
@@ -48,6 +49,12 @@ pub enum Page<'a> {
     Result(&'a view::Rollout),
     Alert(&'a view::Rollout),
     AlertClosed(&'a view::Rollout),
+    /// An alert that Slack would not take, for the pull.
+    Unheard {
+        slack_error: &'a str,
+        #[serde(flatten)]
+        rollout: &'a view::Rollout,
+    },
     Rewritten(&'a view::Branch),
     Stalled(&'a view::Branch),
     Project(&'a view::Project),
@@ -92,6 +99,7 @@ impl Page<'_> {
             Self::Result(_) => "result",
             Self::Alert(_) => "alert",
             Self::AlertClosed(_) => "alert_closed",
+            Self::Unheard { .. } => "unheard",
             Self::Rewritten(_) => "rewritten",
             Self::Stalled(_) => "stalled",
             Self::Project(_) => "project",
@@ -131,6 +139,7 @@ impl Page<'_> {
 pub struct Renderer {
     templates: Arc<Templates>,
     terms: Terms,
+    redactor: Arc<Redactor>,
 }
 
 /// The sections of one Slack message.
@@ -146,11 +155,20 @@ impl Renderer {
                 .iter()
                 .try_for_each(|folder| templates.check(&format!("{folder}/part"), &json!({"number": 1, "count": 2})))?;
         }
-        Ok(Self { templates: Arc::new(templates), terms: Terms::default() })
+        Ok(Self {
+            templates: Arc::new(templates),
+            terms: Terms::default(),
+            redactor: Arc::new(Secrets::default().redactor()),
+        })
     }
 
     pub fn built_in() -> Result<Self, TemplateError> {
         Self::new(&Overrides::new(), &Voice::default())
+    }
+
+    /// Every message is made here, so none of these can be in one.
+    pub fn keeping_in(self, redactor: Arc<Redactor>) -> Self {
+        Self { redactor, ..self }
     }
 
     pub fn with_terms(&self, terms: Terms) -> Self {
@@ -200,7 +218,10 @@ impl Renderer {
     }
 
     fn render(&self, dialect: Dialect, name: &str, view: &impl Serialize) -> String {
-        self.templates.render(dialect, name, &self.terms.beside(view))
+        // Before escaping, which would change how a secret is spelt.
+        let mut data = self.terms.beside(view);
+        self.redactor.redact_json(&mut data);
+        self.templates.render(dialect, name, &data)
     }
 
     fn numbered(&self, dialect: Dialect, folder: &str, text: &str, limit: usize) -> Vec<String> {

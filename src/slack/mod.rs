@@ -227,7 +227,11 @@ fn refusal(method: &str, code: &str, body: Option<&str>) -> RemoteError {
         "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive" => {
             RemoteError::Denied(format!("{answer}; check `slack.bot_token`"))
         }
-        "not_in_channel" | "channel_not_found" | "is_archived" => {
+        "is_archived" => RemoteError::Declined(format!("{answer}; bring the channel back, or configure another")),
+        _ if code.starts_with("restricted_action") => {
+            RemoteError::Denied(format!("{answer}; let the bot post in the channel, and in its threads"))
+        }
+        "not_in_channel" | "channel_not_found" => {
             RemoteError::Denied(format!("{answer}; check the channel's id, and invite the bot to it"))
         }
         "missing_scope" => {

@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use sqlx::any::AnyRow;
-use sqlx::query;
+use sqlx::{Row, query};
 
 use super::Tx;
 use super::columns::{Columns, json};
 use crate::domain::commit::CommitId;
 use crate::domain::project::ProjectKey;
+use crate::domain::pull::RepoName;
 use crate::domain::target::TargetState;
-use crate::domain::{AttemptId, PlanId, RepoId, TargetId};
+use crate::domain::{AttemptId, PlanId, RepoId, TargetId, Timestamp};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Attempt {
@@ -19,6 +20,14 @@ pub struct Attempt {
     pub commit: CommitId,
     pub host: String,
     pub folder: String,
+}
+
+/// How the attempt in a folder ended.
+pub struct AttemptEnd {
+    /// With its time. `None` if that is not on record yet.
+    pub outcome: Option<(TargetState, Timestamp)>,
+    /// That of its target, now.
+    pub state: TargetState,
 }
 
 impl Tx {
@@ -37,9 +46,15 @@ impl Tx {
             .map(drop)
     }
 
-    pub async fn finish_attempt(&mut self, id: &AttemptId, outcome: &TargetState) -> Result<()> {
-        let sql = "UPDATE attempts SET finished_at = $2, outcome = $3 WHERE id = $1";
-        self.execute(query(sql).bind(&id.0).bind(self.now).bind(json(outcome)?)).await.map(drop)
+    /// Returns false if it was finished already.
+    pub async fn finish_attempt(&mut self, id: &AttemptId, outcome: &TargetState) -> Result<bool> {
+        let sql = "UPDATE attempts SET finished_at = $2, outcome = $3 WHERE id = $1 AND finished_at IS NULL";
+        self.execute(query(sql).bind(&id.0).bind(self.now).bind(json(outcome)?)).await
+    }
+
+    /// For one whose engine was never started. Returns false if it was finished or withdrawn already.
+    pub async fn withdraw_attempt(&mut self, id: &AttemptId) -> Result<bool> {
+        self.execute(query("DELETE FROM attempts WHERE id = $1 AND finished_at IS NULL").bind(&id.0)).await
     }
 
     /// Whether an apply on the authority of this plan has ended in anything but success.
@@ -58,20 +73,38 @@ impl Tx {
     }
 
     pub async fn unfinished_attempt(&mut self, target: &TargetId) -> Result<Option<Attempt>> {
-        let read = |row: &AnyRow| {
-            Ok(Attempt {
-                id: row.text("id")?,
-                target: row.text("target_id")?,
-                plan: row.text("plan_id")?,
-                commit: row.text("applied_commit")?,
-                host: row.text("host")?,
-                folder: row.text("folder")?,
-            })
-        };
-        self.optional(
-            query("SELECT * FROM attempts WHERE target_id = $1 AND finished_at IS NULL").bind(&target.0),
-            read,
-        )
+        let sql = "SELECT * FROM attempts WHERE target_id = $1 AND finished_at IS NULL";
+        self.optional(query(sql).bind(&target.0), read).await
+    }
+
+    pub async fn unfinished_attempts_on(&mut self, host: &str) -> Result<Vec<(RepoName, Attempt)>> {
+        let sql = "SELECT attempts.*, forge, path FROM attempts
+                   JOIN targets ON targets.id = target_id JOIN projects ON projects.id = project_id
+                   JOIN repos ON repos.id = repo_id
+                   WHERE host = $1 AND finished_at IS NULL";
+        let with_repo =
+            |row: &AnyRow| Ok((RepoName { forge: row.text("forge")?, path: row.text("path")? }, read(row)?));
+        self.all(query(sql).bind(host), with_repo).await
+    }
+
+    pub async fn attempt_in(&mut self, host: &str, folder: &str) -> Result<Option<AttemptEnd>> {
+        let sql = "SELECT outcome, finished_at, state FROM attempts JOIN targets ON targets.id = target_id
+                   WHERE host = $1 AND folder = $2";
+        self.optional(query(sql).bind(host).bind(folder), |row| {
+            let outcome = row.json::<Option<_>>("outcome")?.zip(row.try_get::<Option<i64>, _>("finished_at")?);
+            Ok(AttemptEnd { outcome, state: row.json("state")? })
+        })
         .await
     }
+}
+
+fn read(row: &AnyRow) -> Result<Attempt> {
+    Ok(Attempt {
+        id: row.text("id")?,
+        target: row.text("target_id")?,
+        plan: row.text("plan_id")?,
+        commit: row.text("applied_commit")?,
+        host: row.text("host")?,
+        folder: row.text("folder")?,
+    })
 }

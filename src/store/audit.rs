@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde::Serialize;
-use sqlx::query;
+use sqlx::{Row, query};
 
 use super::columns::{Columns, json, word};
 use super::{Tx, new_id};
@@ -53,6 +53,14 @@ impl Tx {
     pub async fn last_request(&mut self, asker: &str) -> Result<Option<Request>> {
         let sql = "SELECT request FROM audit WHERE asker = $1 ORDER BY received_at DESC, id DESC LIMIT 1";
         self.optional(query(sql).bind(asker), |row| row.json("request")).await
+    }
+
+    /// How many requests the same asker sent in the minute before this one.
+    pub async fn requests_before(&mut self, id: &RequestId) -> Result<usize> {
+        let sql = "SELECT COUNT(*) AS count FROM audit AS own JOIN audit AS other ON other.asker = own.asker
+                   WHERE own.id = $1 AND other.received_at > own.received_at - 60000
+                     AND (other.received_at, other.id) < (own.received_at, own.id)";
+        self.one(query(sql).bind(&id.0), |row| Ok(row.try_get::<i64, _>("count")?.try_into()?)).await
     }
 
     pub async fn next_request(&mut self, asker: &str) -> Result<Option<Pending>> {

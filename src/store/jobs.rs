@@ -26,6 +26,13 @@ pub struct Claim {
     token: String,
 }
 
+pub struct Claimant<'a> {
+    pub host: &'a str,
+    pub term: Duration,
+    /// It may have jobs whose claims have run out.
+    pub takes_over: bool,
+}
+
 pub struct Retry {
     pub delay: Duration,
     /// The delay must be kept even if the job is asked for again.
@@ -52,15 +59,10 @@ impl Tx {
     }
 
     /// It passes over the jobs of `busy` forges.
-    pub async fn claim_job(
-        &mut self,
-        queue: Queue,
-        busy: &[String],
-        host: &str,
-        term: Duration,
-    ) -> Result<Option<Claim>> {
-        let is_free = not_among(busy, 6);
-        let skip_locked = if self.store.dialect == Dialect::Postgres { "FOR UPDATE SKIP LOCKED" } else { "" };
+    pub async fn claim_job(&mut self, queue: Queue, busy: &[String], claimant: &Claimant<'_>) -> Result<Option<Claim>> {
+        let Claimant { host, term, takes_over } = *claimant;
+        let is_free = not_among(busy, 6) + if takes_over { "" } else { " AND claim IS NULL" };
+        let skip_locked = if self.store.dialect == Dialect::Sqlite { "" } else { "FOR UPDATE SKIP LOCKED" };
         let sql = format!(
             "UPDATE jobs SET claim = $1, claimed_by = $2, claimed_until = $3, again_at = NULL
              WHERE job = (SELECT job FROM jobs
@@ -97,6 +99,11 @@ impl Tx {
     pub async fn extend_claim(&mut self, claim: &Claim, term: Duration) -> Result<()> {
         let sql = "UPDATE jobs SET claimed_until = $3 WHERE job = $1 AND claim = $2";
         self.execute(query(sql).bind(json(&claim.job)?).bind(&claim.token).bind(self.after(term))).await.map(drop)
+    }
+
+    pub async fn holds(&mut self, claim: &Claim) -> Result<bool> {
+        let select = query("SELECT queue FROM jobs WHERE job = $1 AND claim = $2").bind(json(&claim.job)?);
+        Ok(self.optional(select.bind(&claim.token), |_| Ok(())).await?.is_some())
     }
 
     /// Frees what an earlier process on this host had claimed, rather than wait for its claims to run out.

@@ -7,6 +7,7 @@ mod attempts;
 mod audit;
 mod columns;
 mod events;
+mod history;
 mod incidents;
 mod jobs;
 mod links;
@@ -20,6 +21,7 @@ mod replies;
 mod repos;
 mod rollouts;
 mod runs;
+mod servers;
 mod targets;
 #[cfg(test)]
 mod tests;
@@ -27,24 +29,30 @@ mod threads;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use sqlx::any::{AnyPoolOptions, AnyRow};
-use sqlx::migrate::MigrateError;
+use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::{Any, AnyPool, Executor, Transaction};
 use tokio::sync::Notify;
 
-pub use self::attempts::Attempt;
+pub use self::attempts::{Attempt, AttemptEnd};
 pub use self::audit::{Entry, Outcome, Pending};
 use self::columns::Query;
-pub use self::jobs::{Claim, Priority, Retry};
+pub use self::jobs::{Claim, Claimant, Priority, Retry};
 pub use self::links::LinkRequest;
-pub use self::outbox::Due;
+pub use self::outbox::{Due, Undelivered};
 pub use self::projects::Lease;
 pub use self::targets::NewTarget;
 pub use self::threads::ThreadOwner;
 use crate::domain::Timestamp;
 use crate::domain::job::Queue;
+
+static MIGRATIONS: Migrator = sqlx::migrate!();
+
+/// A connection that has been cut off can stay silent for a quarter of an hour.
+const LONGEST_CALL: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct Store {
@@ -56,7 +64,7 @@ pub struct Store {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Dialect {
     Sqlite,
-    Postgres,
+    Postgres { lease: Duration },
 }
 
 pub struct Tx {
@@ -80,15 +88,18 @@ impl Store {
         Self::open(options, &url, Dialect::Sqlite).await.with_context(|| format!("cannot open {}", file.display()))
     }
 
-    pub async fn postgres(url: &str) -> Result<Self> {
+    /// A transaction that is idle for as long as a `lease` is ended, so that a frozen server keeps no row locked.
+    pub async fn postgres(url: &str, lease: Duration) -> Result<Self> {
         let options = AnyPoolOptions::new().max_connections(10);
-        Self::open(options, url, Dialect::Postgres).await.context("cannot open the database at `database_url`")
+        Self::open(options, url, Dialect::Postgres { lease })
+            .await
+            .context("cannot open the database at `database_url`")
     }
 
     async fn open(options: AnyPoolOptions, url: &str, dialect: Dialect) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let pool = options.connect(url).await?;
-        match sqlx::migrate!().run(&pool).await {
+        match MIGRATIONS.run(&pool).await {
             Err(MigrateError::VersionMissing(_)) => bail!("a newer Planwire has written to it; run that version"),
             migrated => migrated?,
         }
@@ -111,12 +122,15 @@ impl Store {
     }
 
     async fn begin(&self, statement: &'static str) -> Result<Tx> {
-        let mut inner = self.pool.begin_with(statement).await?;
+        let mut inner = in_time(self.pool.begin_with(statement)).await?;
         let now = match self.dialect {
             Dialect::Sqlite => chrono::Utc::now().timestamp_millis(),
-            Dialect::Postgres => {
-                let clock = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)";
-                sqlx::query_scalar(clock).fetch_one(&mut *inner).await?
+            // The setting is the transaction's own, as a pooler may hand the session to others.
+            Dialect::Postgres { lease } => {
+                let clock = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)
+                             FROM set_config('idle_in_transaction_session_timeout', $1, true)";
+                let longest_idle = lease.min(LONGEST_CALL / 2).as_millis().to_string();
+                in_time(sqlx::query_scalar(clock).bind(longest_idle).fetch_one(&mut *inner)).await?
             }
         };
         Ok(Tx { inner, store: self.clone(), now, to_wake: Vec::new() })
@@ -125,18 +139,18 @@ impl Store {
 
 impl Tx {
     pub async fn commit(self) -> Result<()> {
-        self.inner.commit().await?;
+        in_time(self.inner.commit()).await?;
         self.to_wake.into_iter().for_each(|queue| self.store.wakers[queue as usize].notify_one());
         Ok(())
     }
 
     /// Returns whether it changed any row.
     async fn execute(&mut self, query: Query<'_>) -> Result<bool> {
-        Ok(query.execute(&mut *self.inner).await?.rows_affected() > 0)
+        Ok(in_time(query.execute(&mut *self.inner)).await?.rows_affected() > 0)
     }
 
     async fn all<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<Vec<T>> {
-        query.fetch_all(&mut *self.inner).await?.iter().map(read).collect()
+        in_time(query.fetch_all(&mut *self.inner)).await?.iter().map(read).collect()
     }
 
     async fn optional<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<Option<T>> {
@@ -146,6 +160,10 @@ impl Tx {
     async fn one<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<T> {
         self.optional(query, read).await?.context("a row that should exist is missing from the database")
     }
+}
+
+async fn in_time<T>(call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    Ok(tokio::time::timeout(LONGEST_CALL, call).await.ok().context("the database gave no answer in time")??)
 }
 
 pub fn new_id() -> String {

@@ -10,7 +10,7 @@ use super::columns::{Columns, json};
 use crate::domain::job::Job;
 use crate::domain::message::Message;
 use crate::domain::pull::RepoName;
-use crate::domain::{RunId, Timestamp};
+use crate::domain::{RepoId, RunId, Timestamp};
 
 /// A message that its service does not have yet, in this version.
 #[derive(Debug)]
@@ -24,17 +24,29 @@ pub struct Due {
     pub tried_at: Option<Timestamp>,
     pub created_at: Timestamp,
     version: i64,
+    sent_version: i64,
+}
+
+/// The messages of a repository that have not arrived, for one reason.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Undelivered {
+    pub count: usize,
+    pub error: String,
+    /// They are no longer being tried.
+    pub is_refused: bool,
 }
 
 impl Tx {
     /// Posts the message called `key`, or edits it. Putting the same content again does nothing.
     pub async fn put_message(&mut self, repo: &RepoName, lane: &str, key: &str, message: &Message) -> Result<()> {
-        let sql = "INSERT INTO messages (message_key, lane, lane_order, body, created_at)
-                   VALUES ($1, $2, (SELECT COALESCE(MAX(lane_order), 0) + 1 FROM messages WHERE lane = $2), $3, $4)
+        let sql = "INSERT INTO messages (message_key, lane, lane_order, body, created_at, changed_at, repo_id)
+                   VALUES ($1, $2, (SELECT COALESCE(MAX(lane_order), 0) + 1 FROM messages WHERE lane = $2), $3, $4, $4,
+                           (SELECT id FROM repos WHERE forge = $5 AND path = $6))
                    ON CONFLICT (message_key) DO UPDATE
-                       SET body = $3, retracted = 0, refusal = NULL, version = messages.version + 1
+                       SET body = $3, retracted = 0, refusal = NULL, version = messages.version + 1, changed_at = $4
                        WHERE messages.body <> $3 OR messages.retracted = 1";
-        if self.execute(query(sql).bind(key).bind(lane).bind(json(message)?).bind(self.now)).await? {
+        let upsert = query(sql).bind(key).bind(lane).bind(json(message)?).bind(self.now);
+        if self.execute(upsert.bind(&repo.forge).bind(&repo.path)).await? {
             self.enqueue(&Job::Deliver { repo: repo.clone(), lane: lane.to_owned() }).await?;
         }
         Ok(())
@@ -76,6 +88,7 @@ impl Tx {
                 tried_at: row.try_get("tried_at")?,
                 created_at: row.try_get("created_at")?,
                 version: row.try_get("version")?,
+                sent_version: row.try_get("sent_version")?,
             })
         })
         .await
@@ -86,16 +99,52 @@ impl Tx {
         self.execute(query(sql).bind(&due.key).bind(self.now)).await.map(drop)
     }
 
-    /// `remote_id` is `None` for what cannot be edited, or has been deleted.
-    pub async fn mark_sent(&mut self, due: &Due, remote_id: Option<&str>) -> Result<()> {
+    /// `remote_id` is `None` for what cannot be edited, or has been deleted. Returns false, and records nothing, if
+    /// another server has sent the message since it was read.
+    pub async fn mark_sent(&mut self, due: &Due, remote_id: Option<&str>) -> Result<bool> {
         let shown_run = due.message.shown_run().filter(|_| !due.retracted).map(|(_, shown)| shown.run.0.as_str());
-        let sql = "UPDATE messages SET sent_version = $2, remote_id = $3, shown_run = $4, tried_at = NULL WHERE message_key = $1";
-        self.execute(query(sql).bind(&due.key).bind(due.version).bind(remote_id).bind(shown_run)).await.map(drop)
+        let sql =
+            "UPDATE messages SET sent_version = $2, remote_id = $3, shown_run = $4, tried_at = NULL, last_error = NULL
+                   WHERE message_key = $1 AND sent_version = $5";
+        let update = query(sql).bind(&due.key).bind(due.version).bind(remote_id).bind(shown_run);
+        self.execute(update.bind(due.sent_version)).await
+    }
+
+    /// Has a message sent again as it is. `is_gone` means that it has to be posted anew.
+    pub async fn resend_message(&mut self, repo: &RepoName, key: &str, is_gone: bool) -> Result<()> {
+        let sql = "UPDATE messages SET version = version + 1, remote_id = CASE WHEN $2 = 0 THEN remote_id END
+                   WHERE message_key = $1 RETURNING lane";
+        match self.optional(query(sql).bind(key).bind(i64::from(is_gone)), |row| row.text("lane")).await? {
+            Some(lane) => self.enqueue(&Job::Deliver { repo: repo.clone(), lane }).await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn mark_failed(&mut self, due: &Due, error: &str) -> Result<()> {
+        let sql = "UPDATE messages SET last_error = $2 WHERE message_key = $1";
+        self.execute(query(sql).bind(&due.key).bind(error.replace('\0', ""))).await.map(drop)
+    }
+
+    /// A message that waits behind one that has failed is counted with it. The most common reason comes first.
+    pub async fn undelivered(&mut self, repo: &RepoId) -> Result<Vec<Undelivered>> {
+        let sql = "WITH due AS (SELECT lane, refusal, last_error FROM messages WHERE repo_id = $1 AND sent_version < version)
+                   SELECT COUNT(*) AS count, refusal AS error, CAST(1 AS BIGINT) AS is_refused
+                   FROM due WHERE refusal IS NOT NULL GROUP BY refusal
+                   UNION ALL
+                   SELECT CAST(SUM(waiting) AS BIGINT), error, 0
+                   FROM (SELECT COUNT(*) AS waiting, MAX(last_error) AS error FROM due WHERE refusal IS NULL GROUP BY lane) AS lanes
+                   WHERE error IS NOT NULL GROUP BY error
+                   ORDER BY count DESC, error";
+        self.all(query(sql).bind(&repo.0), |row| {
+            let count = row.try_get::<i64, _>("count")?.try_into()?;
+            Ok(Undelivered { count, error: row.text("error")?, is_refused: row.flag("is_refused")? })
+        })
+        .await
     }
 
     /// Keeps a message that can never be delivered out of the way of those behind it.
     pub async fn mark_refused(&mut self, due: &Due, refusal: &str) -> Result<()> {
-        let sql = "UPDATE messages SET refusal = $3 WHERE message_key = $1 AND version = $2";
+        let sql = "UPDATE messages SET refusal = $3, last_error = NULL WHERE message_key = $1 AND version = $2";
         self.execute(query(sql).bind(&due.key).bind(due.version).bind(refusal.replace('\0', ""))).await.map(drop)
     }
 

@@ -8,6 +8,7 @@ use super::columns::Columns;
 use super::{Tx, new_id};
 use crate::domain::commit::CommitId;
 use crate::domain::project::ProjectKey;
+use crate::domain::target::Target;
 use crate::domain::{ProjectId, PullId, RepoId, TargetId};
 
 /// The right to run one apply on one project.
@@ -106,6 +107,12 @@ impl Tx {
         let sql = "UPDATE projects SET backend = $3, last_commit = $4
                    WHERE id = $1 AND lease_fence = $2 AND lease_holder IS NOT NULL";
         self.execute(query(sql).bind(&lease.project.0).bind(lease.fence).bind(backend).bind(commit.as_str())).await
+    }
+
+    /// For the end of an attempt, which any worker may come to know of.
+    pub async fn release_lease_of(&mut self, holder: &Target) -> Result<()> {
+        let sql = "UPDATE projects SET lease_holder = NULL WHERE id = $1 AND lease_holder = $2";
+        self.execute(query(sql).bind(&holder.project_id.0).bind(&holder.id.0)).await.map(drop)
     }
 
     /// Returns false if the lease was void already.

@@ -1,27 +1,28 @@
 //! What every workflow works with.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::apply::KeptPlans;
 use super::data_dir::DataDir;
+use super::walls;
 use crate::config::{ForgeKind, RepoSettings, Settings, Variables};
 use crate::domain::plan::PlanKey;
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::{Repo, RepoName};
 use crate::domain::redact::Secrets;
-use crate::engine::{self, Environment, Planner};
+use crate::engine::{self, Bounds, Environment, Planner, Walls};
 use crate::forge::{self, Forge};
 use crate::git::{Mirror, Mirrors};
 use crate::render::{Renderer, Terms};
 use crate::slack::Slack;
-use crate::store::{Store, Tx};
+use crate::store::{Claim, Store, Tx};
 
 pub struct App {
     pub settings: Settings,
@@ -42,7 +43,9 @@ pub struct App {
     engine_binary: Option<PathBuf>,
     terragrunt: Option<PathBuf>,
     environment: Environment,
-    plan_key: PlanKey,
+    pub(super) plan_key: PlanKey,
+    walls: Option<Walls>,
+    apply_files: BTreeSet<PathBuf>,
 }
 
 /// The app as it applies to one repository.
@@ -52,6 +55,8 @@ pub(super) struct Scope<'a> {
     pub name: &'a RepoName,
     pub config: &'a RepoSettings,
     pub forge: &'a dyn Forge,
+    /// The job that it is for, if the work is void once another server has taken that over.
+    pub claim: Option<&'a Claim>,
 }
 
 impl App {
@@ -60,16 +65,25 @@ impl App {
             settings.engine.binary.as_deref().map(engine::find_configured).transpose().context("engine.binary")?;
         let terragrunt = settings.engine.terragrunt.as_deref().map(|binary| engine::find_terragrunt(Some(binary)));
         let terragrunt = terragrunt.transpose().context("engine.terragrunt")?;
-        let data_dir = DataDir::open(&settings.data_dir)?;
+        let data_dir = DataDir::open(&settings.data_dir, settings.limits.free_disk_mib)?;
         let store = match &settings.database_url {
-            Some(url) => Store::postgres(url.expose()).await?,
+            Some(url) => Store::postgres(url.expose(), settings.lease_time.0).await?,
             None => Store::sqlite(&data_dir.database()).await?,
         };
         let plan_key = match &settings.plan_key {
             Some(key) => PlanKey::new(key.expose().as_bytes()),
+            // Replicas share no disk, and this is one secret that they all have and the database does not.
+            None if settings.database_url.is_some() && !data_dir.has_plan_key() => {
+                PlanKey::new(settings.slack.bot_token.expose().as_bytes())
+            }
             None => PlanKey::new(data_dir.generated_plan_key()?.as_bytes()),
         };
         let own_secrets = settings.own_secrets();
+        let environment = Environment::for_server(variables, &settings, &own_secrets);
+        let walls = walls::raise(&settings, variables, &data_dir)?;
+        if walls.is_some() && environment.shares_providers() {
+            tracing::warn!("the plugin cache is not used, as a pull's code could poison it; use a `filesystem_mirror`");
+        }
         let parallelism = settings.engine.parallelism.unwrap_or_else(engine::default_parallelism);
         Ok(Self {
             forges: settings
@@ -81,7 +95,9 @@ impl App {
                 .collect::<Result<_>>()?,
             slack: Slack::new(&settings.slack)?,
             mirrors: Mirrors::new(data_dir.mirrors()),
-            environment: Environment::for_server(variables, &settings.engine, &own_secrets),
+            apply_files: walls::apply_files(&settings),
+            walls,
+            environment,
             own_secrets,
             kept_plans: KeptPlans::default(),
             started_at: SystemTime::now(),
@@ -96,6 +112,11 @@ impl App {
             terragrunt,
             plan_key,
         })
+    }
+
+    /// How long a server can be silent before the others go on without it.
+    pub(super) fn lease(&self) -> Duration {
+        self.settings.lease_time.0
     }
 
     /// An error with its causes, fit for a log or a message.
@@ -120,6 +141,7 @@ impl App {
             name,
             config: self.settings.repo(name)?,
             forge: self.forges.get(&name.forge)?.as_ref(),
+            claim: None,
         })
     }
 }
@@ -131,36 +153,55 @@ impl<'a> Scope<'a> {
 
     /// Every change to a repository's rows is made under this lock.
     pub async fn lock(self) -> Result<(Tx, Repo)> {
-        self.app.store.lock_repo(self.name).await
+        let (mut tx, repo) = self.app.store.lock_repo(self.name).await?;
+        if let Some(claim) = self.claim {
+            ensure!(tx.holds(claim).await?, "another server has taken this job over");
+        }
+        Ok((tx, repo))
+    }
+
+    /// For recording what has happened outside, which is true whoever has the job now.
+    pub fn unfenced(self) -> Self {
+        Self { claim: None, ..self }
     }
 
     pub fn mirror(self) -> Mirror<'a> {
         self.app.mirrors.of(self.name, Box::new(move || self.forge.git_remote(self.name)))
     }
 
-    /// Plans as for an open pull: with `plan_env` alone, and without the state lock.
-    pub fn planner(
-        self,
-        project: &ProjectKey,
-        checkout: &'a Path,
-        scratch: &'a Path,
-        cancel: &'a CancellationToken,
-    ) -> Planner<'a> {
+    pub fn planner(self, project: &ProjectKey, purpose: Purpose, checkout: &Path, scratch: &Path) -> Planner {
+        let (app, limits) = (self.app, &self.app.settings.limits);
+        let for_apply = app.environment.with(&self.config.apply_env(project));
+        let server_variables = for_apply.input_names();
+        let (environment, lock_timeout) = match purpose {
+            Purpose::Show => (app.environment.with(&self.config.plan_env(project)), None),
+            Purpose::Apply => (for_apply, Some(app.settings.engine.lock_timeout.0)),
+        };
+        let walls = app.walls.clone().map(|mut walls| {
+            walls.hidden.extend(&app.apply_files - &environment.credential_files());
+            // The checkout borrows these, and modules and hooks run git in it.
+            walls.readable.push(self.mirror().objects.folder());
+            walls
+        });
         Planner {
-            binary: self.app.engine_binary.as_deref(),
-            terragrunt: self.app.terragrunt.as_deref(),
-            environment: self.app.environment.with(&self.config.plan_env(project)),
-            key: &self.app.plan_key,
-            server_variables: self.apply_environment(project).input_names(),
-            checkout,
-            scratch,
-            lock_timeout: None,
-            args: &[],
-            cancel,
+            binary: app.engine_binary.clone(),
+            terragrunt: app.terragrunt.clone(),
+            key: app.plan_key.clone(),
+            checkout: checkout.to_owned(),
+            scratch: scratch.to_owned(),
+            args: Vec::new(),
+            bounds: Bounds { walls, plan_time: limits.plan_time.0, most_output: limits.engine_output_bytes() },
+            cancel: app.stopping.clone(),
+            environment,
+            server_variables,
+            lock_timeout,
         }
     }
+}
 
-    pub fn apply_environment(self, project: &ProjectKey) -> Environment {
-        self.app.environment.with(&self.config.apply_env(project))
-    }
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    /// The plan gets `plan_env` alone, and takes no state lock.
+    Show,
+    Apply,
 }

@@ -6,10 +6,12 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 
-use crate::engine::ApplyFolder;
+use crate::engine::{ApplyFolder, RunFolder};
 
+const DATABASE: &str = "planwire.db";
+const PLAN_KEY: &str = "plan.key";
 const PLANS: &str = "plans";
 const APPLIES: &str = "applies";
 const MIRRORS: &str = "mirrors";
@@ -18,60 +20,102 @@ pub struct DataDir {
     root: PathBuf,
     /// Names this folder in the database. Unlike a host name, it survives a new container.
     pub host: String,
-    _lock: File,
+    /// In MiB. A run starts only while this much of the disk is free.
+    reserve: usize,
+    _locks: Vec<File>,
 }
 
 impl DataDir {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, reserve: usize) -> Result<Self> {
         let private = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
         private(path).with_context(|| format!("cannot create `data_dir` {}", path.display()))?;
         let root = path.canonicalize()?;
-        let lock = File::create(root.join("lock"))
-            .with_context(|| format!("cannot write to `data_dir` {}", root.display()))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                bail!("another Planwire is using {}; stop it, or choose another `data_dir`", root.display())
-            }
-            locked => locked?,
-        }
+        let mut locks = vec![lock(&root.join("lock"), &root)?];
+        // The file may be a link to that of another folder.
+        let database = root.join(DATABASE);
+        let database = database.canonicalize().unwrap_or(database);
+        locks.push(lock(&beside(&database, ".lock"), &database)?);
         [PLANS, APPLIES, MIRRORS].iter().try_for_each(|folder| private(&root.join(folder)))?;
-        let data_dir = Self { host: random_once(&root, "host")?, root, _lock: lock };
+        let data_dir = Self { host: random_once(&root, "host")?, root, reserve, _locks: locks };
         data_dir.remove_leftovers()?;
         Ok(data_dir)
     }
 
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub fn database(&self) -> PathBuf {
-        self.root.join("planwire.db")
+        self.root.join(DATABASE)
     }
 
     pub fn mirrors(&self) -> PathBuf {
         self.root.join(MIRRORS)
     }
 
+    /// The folder, and those of its parts that could be links to somewhere else.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let database = self.database().canonicalize().unwrap_or(self.database());
+        let parts = ["", PLAN_KEY, PLANS, APPLIES, MIRRORS].map(|name| self.root.join(name));
+        parts.into_iter().chain(["", "-wal", "-shm"].map(|ending| beside(&database, ending))).collect()
+    }
+
+    pub fn has_plan_key(&self) -> bool {
+        self.root.join(PLAN_KEY).exists()
+    }
+
     pub fn generated_plan_key(&self) -> Result<String> {
-        random_once(&self.root, "plan.key")
+        random_once(&self.root, PLAN_KEY)
     }
 
-    pub fn new_plan_folder(&self) -> Result<TempDir> {
-        Ok(tempfile::Builder::new().prefix("run-").tempdir_in(self.root.join(PLANS))?)
+    pub fn new_plan_folder(&self) -> Result<RunFolder> {
+        self.new_folder(PLANS)
     }
 
-    pub fn new_apply_folder(&self) -> Result<TempDir> {
-        Ok(tempfile::Builder::new().prefix("run-").tempdir_in(self.root.join(APPLIES))?)
+    pub fn new_apply_folder(&self) -> Result<RunFolder> {
+        self.new_folder(APPLIES)
     }
 
-    /// Clears away what a killed server left, except where an engine was started: it may still be running.
+    /// The folders for which an attempt may have been recorded.
+    pub fn armed_folders(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.folders(APPLIES)?.into_iter().filter(|folder| ApplyFolder(folder).was_armed()).collect())
+    }
+
+    /// An engine that fills the disk can lose its state, and the database would have no room to say so.
+    fn new_folder(&self, kind: &str) -> Result<RunFolder> {
+        let parent = self.root.join(kind).canonicalize()?;
+        let disk = rustix::fs::statvfs(&parent)?;
+        let has_room = disk.f_blocks == 0 || disk.f_bavail.saturating_mul(disk.f_frsize) >> 20 >= self.reserve as u64;
+        ensure!(has_room, "the server's disk is full: `data_dir` has less than {} MiB free", self.reserve);
+        RunFolder::create_in(&parent)
+    }
+
+    fn folders(&self, kind: &str) -> Result<Vec<PathBuf>> {
+        std::fs::read_dir(self.root.join(kind).canonicalize()?)?.map(|entry| Ok(entry?.path())).collect()
+    }
+
+    /// Clears away what a killed server left, except where an apply may have been started: it may still be running.
     fn remove_leftovers(&self) -> Result<()> {
-        for entry in std::fs::read_dir(self.root.join(PLANS))?.chain(std::fs::read_dir(self.root.join(APPLIES))?) {
-            let folder = entry?.path();
-            if !ApplyFolder(&folder).was_started()
-                && let Err(error) = std::fs::remove_dir_all(&folder)
-            {
-                tracing::warn!(%error, folder = %folder.display(), "cannot remove the folder of an interrupted run");
-            }
-        }
+        let unarmed = self.folders(APPLIES)?.into_iter().filter(|folder| !ApplyFolder(folder).was_armed());
+        self.folders(PLANS)?.into_iter().chain(unarmed).for_each(|folder| RunFolder::remove(&folder));
         Ok(())
     }
+}
+
+fn lock(file: &Path, of: &Path) -> Result<File> {
+    let lock = File::create(file).with_context(|| format!("cannot write to `data_dir` {}", of.display()))?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            bail!("another Planwire is using {}; stop it, or choose another `data_dir`", of.display())
+        }
+        locked => Ok(locked.map(|()| lock)?),
+    }
+}
+
+fn beside(file: &Path, ending: &str) -> PathBuf {
+    let mut name = file.as_os_str().to_owned();
+    name.push(ending);
+    name.into()
 }
 
 /// The random text in a file, which is written on first use and readable by its owner alone.

@@ -16,10 +16,13 @@ mod mirror;
 mod no_op;
 mod plan;
 mod poll;
+mod presence;
 mod progress;
 mod publish;
 mod pulls;
 mod sweep;
+mod tidy;
+mod walls;
 mod watch;
 mod worker;
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::app::Scope;
+use super::app::{Purpose, Scope};
 use super::locks;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
@@ -93,7 +93,13 @@ impl Planning<'_> {
             Merged::Cleanly(merged) => self.impact(&checkout.objects, &base, &merged).await?.map_err(Problem::from),
         };
 
+        let most = app.settings.limits.projects_per_pull.get();
         let (problem, Impact { affected, removed, changed_files }) = match found {
+            Ok(Impact { affected, .. }) if affected.len() > most => {
+                let message =
+                    format!("it affects {} projects, and `limits.projects_per_pull` is {most}", affected.len());
+                (Some(Problem::TooMany { message }), Impact::default())
+            }
             Ok(impact) => (None, impact),
             Err(problem) => (Some(problem), Impact::default()),
         };
@@ -142,7 +148,8 @@ impl Planning<'_> {
     async fn plan_project(&self, plan: &ProjectPlan, checkout: &Path, scratch: &Path) -> Result<()> {
         let key = &plan.project.key;
         let slot = self.cancel.run_until_cancelled(self.scope.app.engine_slots.acquire()).await;
-        let planner = Planner { args: self.run.args(), ..self.scope.planner(key, checkout, scratch, &self.cancel) };
+        let (args, cancel) = (self.run.args().to_vec(), self.cancel.clone());
+        let planner = Planner { args, cancel, ..self.scope.planner(key, Purpose::Show, checkout, scratch) };
         let mut planned = planner.plan(&plan.project).await;
         drop(slot);
         ensure!(!self.cancel.is_cancelled(), "the run was cancelled");

@@ -6,20 +6,22 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::app::App;
+use super::app::{App, Scope};
 use super::{
-    apply, automerge, commands, deliver, following, landings, merge_queue, mirror, no_op, plan, poll, pulls, sweep,
+    apply, automerge, commands, deliver, following, landings, merge_queue, mirror, no_op, plan, poll, presence, pulls,
+    sweep, tidy,
 };
 use crate::domain::job::{Job, Queue};
 use crate::domain::remote::RemoteError;
-use crate::store::{Claim, Retry};
+use crate::store::{Claim, Claimant, Retry};
 
-const CLAIM_TERM: Duration = Duration::from_secs(60);
 /// Only another replica's jobs, and claims that ran out, are found by looking again. Our own wake the worker.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+const PAUSE_WITHOUT_DATABASE: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// For each queue and forge. The work mostly waits on a service, or for an engine slot.
 const WORKERS: usize = 8;
@@ -30,11 +32,24 @@ pub async fn work(app: Arc<App>) -> Result<()> {
     tx.release_claims_of(&app.data_dir.host).await?;
     tx.commit().await?;
 
+    presence::announce(&app).await?;
+
     let running = TaskTracker::new();
-    futures_util::future::join_all(Queue::ALL.map(|queue| serve_queue(&app, queue, &running))).await;
-    running.close();
-    running.wait().await;
-    Ok(())
+    let drained = async {
+        futures_util::future::join_all(Queue::ALL.map(|queue| serve_queue(&app, queue, &running))).await;
+        running.close();
+        running.wait().await;
+    };
+    // A task each, so that no long step of another makes this server seem silent.
+    let mut chores = JoinSet::<()>::new();
+    let [announcing, following, tidying] = [(); 3].map(|()| app.clone());
+    chores.spawn(async move { presence::keep_announcing(&announcing).await });
+    chores.spawn(async move { apply::keep_following(&following).await });
+    chores.spawn(async move { tidy::keep_tidy(&tidying).await });
+    tokio::select! {
+        () = drained => Ok(()),
+        Some(ended) = chores.join_next() => Ok(ended?),
+    }
 }
 
 /// Each forge has workers of its own, so that one that is slow to answer keeps only its own jobs waiting.
@@ -61,7 +76,7 @@ async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
             Ok(Next::Wait(pause)) => pause,
             Err(error) => {
                 tracing::error!(error = app.describe(&error), "cannot read the job queue");
-                LONGEST_SLEEP
+                longest_sleep(app)
             }
         };
         let first_ended = tokio::select! {
@@ -82,29 +97,48 @@ enum Next {
 
 async fn next_job(app: &App, queue: Queue, busy: &[String]) -> Result<Next> {
     let mut tx = app.store.write().await?;
-    let next = match tx.claim_job(queue, busy, &app.data_dir.host, CLAIM_TERM).await? {
+    let takes_over = presence::can_judge(app, &mut tx).await?;
+    let claimant = Claimant { host: &app.data_dir.host, term: app.lease(), takes_over };
+    let next = match tx.claim_job(queue, busy, &claimant).await? {
         Some(claim) => Next::Run(claim),
-        None => Next::Wait(tx.next_job_in(queue, busy).await?.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP)),
+        None => Next::Wait(tx.next_job_in(queue, busy).await?.unwrap_or(Duration::MAX).min(longest_sleep(app))),
     };
     tx.commit().await?;
     Ok(next)
 }
 
-/// Runs a job, keeps its claim alive meanwhile, and records how it went.
-async fn attend(app: Arc<App>, claim: Claim) {
-    // A task of its own, so that a panic is one more failure of this job.
-    let mut task = tokio::spawn(run(app.clone(), claim.job.clone(), claim.failures).in_current_span());
-    let outcome = loop {
-        match tokio::time::timeout(CLAIM_TERM / 4, &mut task).await {
-            Ok(ended) => break ended.unwrap_or_else(|panic| Err(panic.into())),
-            Err(_) => log_failure(&app, "cannot extend the claim on a job", extend(&app, &claim).await),
-        }
-    };
-    log_failure(&app, "cannot record the end of a job, so it will run again", record(&app, &claim, outcome).await);
+fn longest_sleep(app: &App) -> Duration {
+    LONGEST_SLEEP.min(app.lease() / 4)
 }
 
-async fn run(app: Arc<App>, job: Job, failures: u32) -> Result<()> {
-    match (&job, job.repo().and_then(|repo| app.scope(repo))) {
+/// Runs a job, keeps its claim alive meanwhile, and records how it went.
+async fn attend(app: Arc<App>, claim: Claim) {
+    let claim = Arc::new(claim);
+    // A task of its own, so that a panic is one more failure of this job.
+    let mut task = tokio::spawn(run(app.clone(), claim.clone()).in_current_span());
+    let outcome = loop {
+        match tokio::time::timeout(app.lease() / 4, &mut task).await {
+            Ok(ended) => break ended.unwrap_or_else(|panic| Err(panic.into())),
+            Err(_) => {
+                if let Err(error) = extend(&app, &claim).await {
+                    tracing::warn!(error = app.describe(&error), "cannot extend the claim on a job");
+                }
+            }
+        }
+    };
+    // Otherwise the job would stay claimed for a while after the database is back.
+    while let Err(error) = record(&app, &claim, &outcome).await {
+        tracing::debug!(error = app.describe(&error), "cannot record the end of a job");
+        if app.stopping.run_until_cancelled(tokio::time::sleep(PAUSE_WITHOUT_DATABASE)).await.is_none() {
+            return;
+        }
+    }
+}
+
+async fn run(app: Arc<App>, claim: Arc<Claim>) -> Result<()> {
+    let (job, failures) = (&claim.job, claim.failures);
+    let scope = job.repo().and_then(|repo| app.scope(repo)).map(|scope| Scope { claim: Some(&claim), ..scope });
+    match (job, scope) {
         (Job::Attend { asker }, _) => commands::attend(&app, asker, failures).await,
         (Job::Answer { request }, _) => commands::answer(&app, request).await,
         (Job::Discover { forge }, _) => following::discover(&app, forge).await,
@@ -129,11 +163,11 @@ async fn run(app: Arc<App>, job: Job, failures: u32) -> Result<()> {
 
 async fn extend(app: &App, claim: &Claim) -> Result<()> {
     let mut tx = app.store.write().await?;
-    tx.extend_claim(claim, CLAIM_TERM).await?;
+    tx.extend_claim(claim, app.lease()).await?;
     tx.commit().await
 }
 
-async fn record(app: &App, claim: &Claim, outcome: Result<()>) -> Result<()> {
+async fn record(app: &App, claim: &Claim, outcome: &Result<()>) -> Result<()> {
     let mut tx = app.store.write().await?;
     match outcome {
         Ok(()) => tx.finish_job(claim).await?,
@@ -147,7 +181,7 @@ async fn record(app: &App, claim: &Claim, outcome: Result<()>) -> Result<()> {
                 Some(RemoteError::RateLimited(pause)) => (*pause, true),
                 _ => (Duration::from_secs(2_u64.saturating_pow(claim.failures)).min(LONGEST_BACKOFF), false),
             };
-            let retry = Retry { delay, is_strict, error: app.describe(&error) };
+            let retry = Retry { delay, is_strict, error: app.describe(error) };
             // A webhook or a poll brings a retry forward, unless it waits for a rate limit.
             tracing::warn!(
                 error = retry.error,
@@ -159,10 +193,4 @@ async fn record(app: &App, claim: &Claim, outcome: Result<()>) -> Result<()> {
         }
     }
     tx.commit().await
-}
-
-fn log_failure(app: &App, what: &str, result: Result<()>) {
-    if let Err(error) = result {
-        tracing::error!(error = app.describe(&error), "{what}");
-    }
 }

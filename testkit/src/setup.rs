@@ -13,6 +13,7 @@ pub struct Setup {
     pub binary: PathBuf,
     /// `None` leaves the choice to Planwire.
     pub engine_binary: Option<PathBuf>,
+    pub writable: Vec<PathBuf>,
     pub database_url: Option<String>,
     pub poll_interval: &'static str,
     pub direct_push_grace: &'static str,
@@ -40,10 +41,11 @@ pub enum Transport {
 }
 
 impl Setup {
-    pub(crate) fn new(binary: &Path, repo: &str) -> Self {
+    pub(crate) fn new(binary: &Path, repo: &str, outside: PathBuf) -> Self {
         Self {
             binary: binary.to_owned(),
             engine_binary: Some(tools::find("tofu")),
+            writable: vec![outside],
             database_url: None,
             poll_interval: "1h",
             direct_push_grace: "1h",
@@ -73,7 +75,8 @@ impl Setup {
     }
 
     pub(crate) fn configuration(&self, forge: &Forge, slack: &Slack) -> String {
-        let Setup { poll_interval, direct_push_grace, replan_delay, credentials, top, engine, repo, .. } = self;
+        let Setup { poll_interval, direct_push_grace, replan_delay, credentials, top, engine, repo, writable, .. } =
+            self;
         let database = self.database_url.as_ref().map(|url| format!("database_url = {url:?}")).unwrap_or_default();
         let binary = self.engine_binary.as_ref().map(|binary| format!("binary = {binary:?}")).unwrap_or_default();
         let (kind, url, name, api_url) = (forge.kind.name(), &forge.url, &self.repo_name, slack.api_url());
@@ -105,6 +108,7 @@ alerts_channel = "{alerts}"
 
 [engine]
 parallelism = 2
+writable = {writable:?}
 {binary}
 {engine}
 

@@ -58,6 +58,7 @@ impl World {
     pub async fn new(binary: &Path, host: Host) -> Self {
         let temp = std::env::temp_dir().canonicalize().unwrap();
         let dir = tempfile::Builder::new().prefix("planwire-world-").tempdir_in(temp).unwrap();
+        ["outside", "server"].iter().for_each(|name| std::fs::create_dir(dir.path().join(name)).unwrap());
         let relay = Relay::start().await;
         let (traffic, home) = (Traffic::default(), dir.path().join("forge"));
         let (github, gitlab, forge) = match &host {
@@ -73,7 +74,7 @@ impl World {
         };
         let clone = Git::init(&dir.path().join("clone"), &[]).await;
         clone.run(&["remote", "add", "origin", &forge.clone_url(Role::Author, &forge.repo)]).await;
-        let setup = Setup::new(binary, &forge.repo);
+        let setup = Setup::new(binary, &forge.repo, dir.path().join("outside"));
         Self {
             planwire: None,
             setup,
@@ -90,9 +91,14 @@ impl World {
         }
     }
 
-    /// A path in the world's own folder.
+    /// A path in the folder that stands for the infrastructure, where engines may write.
     pub fn path(&self, name: &str) -> String {
-        self.dir.path().join(name).to_str().unwrap().to_owned()
+        self.dir.path().join("outside").join(name).to_str().unwrap().to_owned()
+    }
+
+    /// A path in the server's working directory, which is its home too.
+    pub fn home(&self, name: &str) -> String {
+        self.dir.path().join("server").join(name).to_str().unwrap().to_owned()
     }
 
     /// Pushes the repository's first commit, starts Planwire, and waits until it is following the repository.
@@ -107,7 +113,7 @@ impl World {
     /// Starts Planwire as `setup` says. One that is running is killed first.
     pub async fn start(&mut self) {
         self.planwire = None;
-        std::fs::write(self.path("planwire.toml"), self.setup.configuration(&self.forge, &self.slack)).unwrap();
+        std::fs::write(self.home("planwire.toml"), self.setup.configuration(&self.forge, &self.slack)).unwrap();
         self.launch().await;
     }
 
@@ -116,7 +122,7 @@ impl World {
         let tokens = [("SLACK_BOT_TOKEN", slack::TOKEN), ("FORGE_TOKEN", self.forge.token(Role::Bot))];
         let variables =
             [&tokens.map(|(name, value)| (name.to_owned(), value.to_owned()))[..], &self.setup.variables].concat();
-        self.planwire = Some(Planwire::start(&self.setup.binary, self.dir.path(), &variables).await);
+        self.planwire = Some(Planwire::start(&self.setup.binary, self.home("").as_ref(), &variables).await);
         self.relay.forward_to(self.setup.webhook_secret.map(|_| self.webhook_url()));
         let over_http = self.planwire.as_ref().filter(|_| self.setup.transport == Some(Transport::Http));
         self.slack.set_app_url(over_http.map(|planwire| planwire.url.clone()));
@@ -248,7 +254,7 @@ impl World {
 
     pub async fn database(&self) -> AnyConnection {
         sqlx::any::install_default_drivers();
-        let sqlite = || format!("sqlite://{}", self.path("planwire-data/planwire.db"));
+        let sqlite = || format!("sqlite://{}", self.home("planwire-data/planwire.db"));
         AnyConnection::connect(&self.setup.database_url.clone().unwrap_or_else(sqlite)).await.unwrap()
     }
 
@@ -276,7 +282,7 @@ impl World {
     }
 
     pub fn log(&self) -> String {
-        std::fs::read_to_string(self.path("planwire.log")).unwrap_or_default()
+        std::fs::read_to_string(self.home("planwire.log")).unwrap_or_default()
     }
 
     /// Fails if Planwire sent anything that a real service would have refused, or logged an error, unexpectedly.

@@ -45,7 +45,7 @@ fn reader(world: &World) -> String {
 }
 
 fn held_folders(world: &World) -> usize {
-    std::fs::read_dir(world.path("planwire-data/applies")).unwrap().count()
+    std::fs::read_dir(world.home("planwire-data/applies")).unwrap().count()
 }
 
 async fn a_retry_finishes_what_failed_and_what_waited(world: &mut World) {

@@ -109,7 +109,7 @@ async fn registry_tokens_reach_their_registry(world: &mut World) {
     // This tells the engine where the registry is, so that it looks up no host name.
     let services =
         format!("host \"my-registry.example\" {{\n  services = {{ \"modules.v1\" = \"{registry}/\" }}\n}}\n");
-    std::fs::write(world.path(".tofurc"), services).unwrap();
+    std::fs::write(world.home(".tofurc"), services).unwrap();
     world.setup.engine = r#"registry_tokens = { "my-registry.example" = "registry-token" }"#.to_owned()
         + "\n"
         + &git_credential(&world.forge.url, MODULES_TOKEN);
@@ -183,7 +183,7 @@ resource "terraform_data" "a" {{
         everything += &world.forge.comments(pull.number).await.concat();
     }
     // The mirror is left out, as it holds the repository itself.
-    let files = walkdir::WalkDir::new(world.path("planwire-data"))
+    let files = walkdir::WalkDir::new(world.home("planwire-data"))
         .into_iter()
         .filter_entry(|entry| entry.file_name() != "objects");
     for file in files.flatten().filter(|entry| entry.file_type().is_file()) {

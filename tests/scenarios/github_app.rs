@@ -20,7 +20,7 @@ on_github!(
 /// With tokens that last this many seconds.
 async fn become_app(world: &mut World, token_life: i64) {
     let key = world.github.as_ref().unwrap().install_app(token_life).await;
-    std::fs::write(world.path("app.pem"), key).unwrap();
+    std::fs::write(world.home("app.pem"), key).unwrap();
     world.setup.credentials = format!("app_id = {APP_ID}\nprivate_key_file = \"app.pem\"");
     world.forge.bot = APP_LOGIN;
 }
@@ -95,7 +95,7 @@ async fn what_an_app_lacks_is_named_and_its_tokens_are_not(world: &mut World) {
     assert_has(&until_logged(world, "Echoing").await, &["Echoing (sensitive value) and (sensitive value)"]);
     assert!(!world.log().contains("ghs_"));
 
-    std::fs::write(world.path("app.pem"), new_key().serialize_pem()).unwrap();
+    std::fs::write(world.home("app.pem"), new_key().serialize_pem()).unwrap();
     world.start().await;
     until_logged(world, "401 Unauthorized Bad credentials; check `app_id`, the App's private key").await;
     world.expects_complaints = true;

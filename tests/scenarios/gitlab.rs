@@ -103,7 +103,7 @@ async fn recorded_deliveries_are_accepted(world: &mut World) {
 }
 
 async fn no_note_is_a_quick_action_and_no_internal_note_gets_out(world: &mut World) {
-    write_files(world.path("wording").as_ref(), &[("reply/help.hbs", "Try\n/merge\n/CLOSE now")]);
+    write_files(world.home("wording").as_ref(), &[("reply/help.hbs", "Try\n/merge\n/CLOSE now")]);
     world.setup.top = r#"templates_dir = "wording""#.into();
     begin_with(world, &["app"], &[]).await;
     let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;

@@ -138,7 +138,7 @@ async fn a_pull_closed_in_mid_plan_leaves_nothing_behind(world: &mut World) {
     world.forge.edit_pull(pull.number, json!({"state": "closed"})).await;
     world.settle().await;
     assert_eq!((journal(world).join(" "), world.count("locks").await), ("stalled interrupted".to_owned(), 0));
-    assert_eq!(std::fs::read_dir(world.path("planwire-data/plans")).unwrap().count(), 0);
+    assert_eq!(std::fs::read_dir(world.home("planwire-data/plans")).unwrap().count(), 0);
 }
 
 async fn a_lock_taken_during_the_fresh_plan_stops_the_apply(world: &mut World) {

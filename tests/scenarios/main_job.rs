@@ -64,7 +64,7 @@ pub async fn a_pull_is_planned_in_order_and_applied_on_merge(world: &mut World) 
     assert_has(result, &["Applied", "merged by reviewer", "`net`: 1 added"]);
     assert_eq!(world.alerts(), []);
     for runs in ["plans", "applies"] {
-        let left = std::fs::read_dir(world.path(&format!("planwire-data/{runs}"))).unwrap().count();
+        let left = std::fs::read_dir(world.home(&format!("planwire-data/{runs}"))).unwrap().count();
         assert_eq!(left, 0, "plan files hold secrets, so none may stay in {runs}");
     }
 }
@@ -91,7 +91,7 @@ async fn the_whole_job_runs_on_postgresql(world: &mut World) {
     let (pull, _) = land(world, "Break it", &[("net/broken.tf", &running("broken", "exit 1"))], "failure").await;
     assert_has(&last_reply(world, &pull), &["*Apply failed*"]);
     assert_eq!(world.alerts().len(), 1);
-    assert!(!std::fs::exists(world.path("planwire-data/planwire.db")).unwrap());
+    assert!(!std::fs::exists(world.home("planwire-data/planwire.db")).unwrap());
 }
 
 async fn the_whole_job_runs_on_terraform(world: &mut World) {

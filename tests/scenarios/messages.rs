@@ -89,7 +89,7 @@ async fn notify_all_gives_a_clean_pull_a_thread(world: &mut World) {
 
 async fn wording_can_be_overridden(world: &mut World) {
     let root = "\u{feff}Ours: {{pull.title}}\r\n{{#if plan}}{{plan.totals.add}} new{{/if}}\r\n";
-    write_files(world.path("wording").as_ref(), &[("slack/root.hbs", root)]);
+    write_files(world.home("wording").as_ref(), &[("slack/root.hbs", root)]);
     world.setup.top = r#"templates_dir = "wording""#.into();
     begin_with(world, &["app"], &[]).await;
     planned_pull(world, "A & B", &[("app/main.tf", &traced(world, "app"))]).await;

@@ -17,8 +17,8 @@ async fn go_behind_proxy(world: &mut World) -> Proxy {
     world.planwire = None;
     until("the socket to close", async || (world.slack.open_sockets() == 0).then_some(())).await;
     world.slack.hand_out_tls_urls();
-    let settings = std::fs::read_to_string(world.path("planwire.toml")).unwrap();
-    std::fs::write(world.path("planwire.toml"), settings.replace("http://", "https://")).unwrap();
+    let settings = std::fs::read_to_string(world.home("planwire.toml")).unwrap();
+    std::fs::write(world.home("planwire.toml"), settings.replace("http://", "https://")).unwrap();
     let proxy = Proxy::start().await;
     std::fs::write(world.path("authority.pem"), &proxy.authority).unwrap();
     proxy

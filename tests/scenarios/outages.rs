@@ -47,10 +47,8 @@ async fn start_slow_apply(world: &mut World) -> String {
 async fn an_apply_outlives_a_crash_and_runs_once(world: &mut World) {
     let commit = start_slow_apply(world).await;
     world.start().await;
-    until("the new server to take the lease", async || {
-        (world.count("projects WHERE lease_fence = 2").await == 1).then_some(())
-    })
-    .await;
+    let following = async || (world.count("jobs WHERE queue = 'apply' AND claim IS NOT NULL").await == 1).then_some(());
+    until("the new server to follow the apply", following).await;
     release(world);
     expect(world, &commit, APPLY, "success").await;
     assert_eq!((journal(world).len(), world.count("attempts").await), (1, 1));
@@ -175,7 +173,7 @@ async fn state_that_cannot_be_saved_is_kept_and_pauses_its_project(world: &mut W
 
 async fn a_refused_comment_fails_the_status(world: &mut World) {
     // A label that makes each part longer than GitHub allows.
-    testkit::git::write_files(world.path("wording").as_ref(), &[("forge/part.hbs", &"x".repeat(70_000))]);
+    testkit::git::write_files(world.home("wording").as_ref(), &[("forge/part.hbs", &"x".repeat(70_000))]);
     world.setup.top = r#"templates_dir = "wording""#.into();
     begin_with(world, &["app"], &[]).await;
     let long = "resource \"terraform_data\" \"a\" {\n  input = [for n in range(1000) : format(\"%099d\", n)]\n}\n";

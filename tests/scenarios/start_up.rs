@@ -29,7 +29,7 @@ async fn the_environment_alone_is_enough(world: &mut World) {
         ("PLANWIRE_SLACK_CHANNEL", slack::CHANNEL),
     ];
     let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
-    world.planwire = Some(Planwire::start(PLANWIRE.as_ref(), world.path("").as_ref(), &variables).await);
+    world.planwire = Some(Planwire::start(PLANWIRE.as_ref(), world.home("").as_ref(), &variables).await);
 
     expect(world, &pull.head, PLAN, "success").await;
     assert_eq!(world.thread(&pull).len(), 2);
@@ -39,9 +39,9 @@ async fn the_environment_alone_is_enough(world: &mut World) {
 
 async fn a_mistake_stops_the_start_and_says_where_it_is(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
-    let good = std::fs::read_to_string(world.path("planwire.toml")).unwrap();
+    let good = std::fs::read_to_string(world.home("planwire.toml")).unwrap();
     let line = good.lines().position(|line| line.starts_with("parallelism")).unwrap() + 1;
-    testkit::git::write_files(world.path("wording").as_ref(), &[("slack/root.hbs", "{{pull.titel}}")]);
+    testkit::git::write_files(world.home("wording").as_ref(), &[("slack/root.hbs", "{{pull.titel}}")]);
     let cases = [
         (
             "parallelism",
@@ -53,8 +53,8 @@ async fn a_mistake_stops_the_start_and_says_where_it_is(world: &mut World) {
         ("", "", "another Planwire is using".to_owned()),
     ];
     for (from, to, expected) in cases {
-        std::fs::write(world.path("other.toml"), good.replacen(from, to, 1)).unwrap();
-        let mut serve = bare(PLANWIRE, world.path("").as_ref());
+        std::fs::write(world.home("other.toml"), good.replacen(from, to, 1)).unwrap();
+        let mut serve = bare(PLANWIRE, world.home("").as_ref());
         let ran =
             run(serve.args(["serve", "--config", "other.toml"]).envs([("SLACK_BOT_TOKEN", "a"), ("FORGE_TOKEN", "b")]));
         assert_eq!(ran.status, 2);
@@ -72,8 +72,8 @@ async fn a_file_saved_on_windows_works(world: &mut World) {
     .await;
     world.planwire = None;
     std::fs::write(
-        world.path("planwire.toml"),
-        on_windows(&std::fs::read_to_string(world.path("planwire.toml")).unwrap()),
+        world.home("planwire.toml"),
+        on_windows(&std::fs::read_to_string(world.home("planwire.toml")).unwrap()),
     )
     .unwrap();
     world.launch().await;

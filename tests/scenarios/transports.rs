@@ -111,8 +111,8 @@ async fn a_socket_is_opened_again_and_loses_nothing(world: &mut World) {
 async fn a_bad_app_token_is_a_clear_error(world: &mut World) {
     world.expects_complaints = true;
     begin_talking(world, "", &["app"], &[]).await;
-    let settings = std::fs::read_to_string(world.path("planwire.toml")).unwrap();
-    std::fs::write(world.path("planwire.toml"), settings.replace(slack::APP_TOKEN, "xapp-wrong")).unwrap();
+    let settings = std::fs::read_to_string(world.home("planwire.toml")).unwrap();
+    std::fs::write(world.home("planwire.toml"), settings.replace(slack::APP_TOKEN, "xapp-wrong")).unwrap();
     world.planwire = None;
     world.launch().await;
     let line =

@@ -74,6 +74,11 @@ impl PlanKey {
         Self(Hmac::new_from_slice(secret).expect("HMAC takes a key of any length"))
     }
 
+    /// Tells keys apart, and gives none away.
+    pub fn id(&self) -> String {
+        self.hash("key id")
+    }
+
     fn hash(&self, text: &str) -> String {
         hex::encode(&self.0.clone().chain_update(text).finalize().into_bytes()[..16])
     }
@@ -104,7 +109,7 @@ impl Effects {
         let effects = resources.chain(outputs).chain(invocations);
         Self {
             version: FORMAT_VERSION,
-            key_id: setting.key.hash("key id"),
+            key_id: setting.key.id(),
             backend: setting.backend.map(str::to_owned),
             opaque: plan.errored || plan.has_hidden_changes(),
             effects: effects.map(|(key, effect)| (setting.key.hash(&key), effect)).collect(),

@@ -10,13 +10,13 @@ use anyhow::{Context, Result, anyhow};
 use regex::Regex;
 
 use self::outputs::Outputs;
-pub(super) use self::relay::STARTED_FILE;
-use self::relay::{ENGINE_VARIABLE, FOLDER_VARIABLE, Invocation, OUTPUTS_VARIABLE, PLAN};
+use self::relay::{ENGINE_VARIABLE, FOLDER_VARIABLE, Invocation, OUTPUTS_VARIABLE};
+pub(super) use self::relay::{PLAN, STARTED_FILE};
 pub use self::relay::{RELAY_NAME, relay};
 use super::output;
 use super::plan::Planner;
-use super::process::{Engine, Finished, own_executable, remove_if_present};
-use super::supervisor::{CANCEL_FILE, Record};
+use super::process::{Engine, own_executable, remove_if_present};
+use super::record::{Finished, Record, TERRAGRUNT};
 use crate::domain::project::Project;
 use crate::domain::redact::Secrets;
 
@@ -26,7 +26,7 @@ const MOCK_WARNING: &str = " that has no outputs, but mock outputs provided";
 
 /// As deep as Terragrunt's own cache, for code that climbs out of that. Under the usual name, a unit would work in the
 /// caches of its dependencies while those are being planned.
-const CACHE: &str = ".terragrunt-cache-planwire";
+pub(super) const CACHE: &str = ".terragrunt-cache-planwire";
 const FIXED: [(&str, &str); 9] = [
     ("TG_NON_INTERACTIVE", "true"),
     ("TG_NO_COLOR", "true"),
@@ -66,29 +66,23 @@ impl Terragrunt {
         Ok(Self(Engine { binary, environment, ..engine }))
     }
 
-    /// The same, with the relay reporting to `folder`. The relay's link there is for the caller to make.
+    /// The same, with the relay reporting to `folder`. The supervisor makes the relay's link there.
     pub(super) fn reporting_to(&self, folder: &Path) -> Engine {
         let mut environment = self.0.environment.clone();
         environment.set("TG_TF_PATH", &folder.join(RELAY_NAME).to_string_lossy());
         environment.set(FOLDER_VARIABLE, &folder.to_string_lossy());
-        Engine {
-            environment,
-            scratch: folder.to_owned(),
-            cancel_file: Some(folder.join(CANCEL_FILE)),
-            ..self.0.clone()
-        }
+        Engine { environment, scratch: folder.to_owned(), ..self.0.clone() }
     }
 
     /// Mocks that fill gaps in real outputs are tried only if the plan fails without them, and is not for applying.
     pub async fn plan(
         &self,
-        planner: &Planner<'_>,
+        planner: &Planner,
         project: &Project,
         args: &[&str],
         secrets: &mut Secrets,
     ) -> Result<EnginePlan> {
-        let (checkout, scratch) = (planner.checkout.to_owned(), planner.scratch.to_owned());
-        let merges_mocks = tokio::task::spawn_blocking(move || mocks::put_behind_switch(&checkout, &scratch)).await??;
+        let merges_mocks = mocks::put_behind_switch(&planner.checkout, &planner.scratch)?;
         let (outputs, first) = self.try_plan(planner, project, args, secrets).await?;
         let has_succeeded =
             |plan: &Result<EnginePlan>| plan.as_ref().is_ok_and(|it| matches!(it.planning.code, Some(0 | 2)));
@@ -109,14 +103,14 @@ impl Terragrunt {
     /// The inner error is Terragrunt's own, from before it came to the engine.
     async fn try_plan(
         &self,
-        planner: &Planner<'_>,
+        planner: &Planner,
         project: &Project,
         args: &[&str],
         secrets: &mut Secrets,
     ) -> Result<(Outputs, Result<EnginePlan>)> {
         let folder = tempfile::tempdir_in(&self.0.scratch)?.keep();
-        link_relay(&folder)?;
-        let ran = self.reporting_to(&folder).run(&[&["run", "--"], args].concat(), None, planner.cancel).await?;
+        let args = [&["run", "--"], args].concat();
+        let ran = self.reporting_to(&folder).run_as(TERRAGRUNT, &args, None, &planner.cancel).await?;
         let outputs = Outputs::read(&folder)?;
         secrets.extend(&outputs.secrets());
         let Some(Invocation { dir, variables }) = Invocation::take(&folder)? else {
@@ -127,7 +121,7 @@ impl Terragrunt {
         secrets.extend(engine.environment.secrets());
 
         let used_mocks =
-            outputs.lack_any() && !mocks_are_upstreams(&output::read(&ran.stderr), planner.checkout, project);
+            outputs.lack_any() && !mocks_are_upstreams(&output::read(&ran.stderr), &planner.checkout, project);
         let mut terragrunt = self.clone();
         terragrunt.0.environment.set(OUTPUTS_VARIABLE, &Vec::from_iter(outputs.digests()?).join(" "));
         let planning = Record { folder: &folder, name: PLAN }.finished();
@@ -169,6 +163,6 @@ pub(super) fn tidied(text: &str, scratch: &Path) -> String {
 
 /// The link leads to the binary of the process that makes it, and works for as long as that lives.
 pub(super) fn link_relay(folder: &Path) -> Result<()> {
-    std::os::unix::fs::symlink(own_executable()?, folder.join(RELAY_NAME))
+    std::os::unix::fs::symlink(own_executable(std::process::id())?, folder.join(RELAY_NAME))
         .context("cannot link Terragrunt to the engine")
 }

@@ -27,7 +27,7 @@ impl Outputs {
         for entry in std::fs::read_dir(folder)? {
             let name = entry?.file_name().to_string_lossy().into_owned();
             if name.starts_with(RECORD) && name.ends_with(".out") {
-                let printed = std::fs::read_to_string(folder.join(name))?;
+                let printed = crate::engine::files::read_text(&folder.join(name))?;
                 // Warnings may come before the JSON, and after it.
                 let json_at = |(at, _)| serde_json::Deserializer::from_str(&printed[at..]).into_iter().next()?.ok();
                 all.push(printed.match_indices('{').find_map(json_at).unwrap_or_default());

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use super::outputs::{self, Outputs};
 use crate::engine::plan::PLAN_FILE;
-use crate::engine::process::Finished;
-use crate::engine::supervisor::{self, CANCEL_FILE, Record};
+use crate::engine::record::{Finished, Record};
+use crate::engine::{files, stop, supervisor};
 
 pub const RELAY_NAME: &str = "planwire-engine";
 pub(super) const ENGINE_VARIABLE: &str = "PLANWIRE_RELAY_ENGINE";
@@ -24,7 +24,7 @@ pub(super) const FOLDER_VARIABLE: &str = "PLANWIRE_RELAY_FOLDER";
 /// For an apply, the digests of the outputs that its plan was made with.
 pub(super) const OUTPUTS_VARIABLE: &str = "PLANWIRE_RELAY_OUTPUTS";
 
-pub(super) const PLAN: &str = "engine-plan";
+pub(in crate::engine) const PLAN: &str = "engine-plan";
 const INVOCATION_FILE: &str = "invocation.json";
 /// Whoever makes this first decides whether the engine applies. The relay keeps it locked for as long as that lasts.
 pub(in crate::engine) const STARTED_FILE: &str = "engine.alive";
@@ -38,11 +38,11 @@ pub(super) struct Invocation {
 pub fn relay(args: &[OsString]) -> Result<ExitCode> {
     let setting = |name| std::env::var_os(name).map(PathBuf::from).context("only Planwire can have this run");
     let (engine, folder) = (setting(ENGINE_VARIABLE)?, setting(FOLDER_VARIABLE)?);
-    ensure!(!folder.join(CANCEL_FILE).exists(), "the run was cancelled");
+    ensure!(!stop::is_asked(&folder), "the run was cancelled");
     // A hook may run the engine too, for ends of its own.
     let is_hook = std::env::var_os("TG_CTX_HOOK_NAME").is_some();
     let has = |wanted: &str| args.iter().any(|arg| Path::new(arg).ends_with(wanted));
-    let run = |name: &str| Record { folder: &folder, name }.run(Command::new(&engine).args(args));
+    let run = |name: &str| supervisor::run(Record { folder: &folder, name }, Command::new(&engine).args(args));
     pass_on(&match args.first().and_then(|verb| verb.to_str()).filter(|_| !is_hook) {
         Some("apply") if has(PLAN_FILE) => apply(&folder, &engine, args)?,
         Some("plan") if has(PLAN_FILE) => {
@@ -94,7 +94,7 @@ impl Invocation {
 
     /// `None` if the engine was never asked to plan. The record has credentials in it, so it is removed.
     pub fn take(folder: &Path) -> Result<Option<Self>> {
-        let Ok(json) = std::fs::read(folder.join(INVOCATION_FILE)) else { return Ok(None) };
+        let Ok(json) = files::read(&folder.join(INVOCATION_FILE)) else { return Ok(None) };
         std::fs::remove_file(folder.join(INVOCATION_FILE))?;
         Ok(Some(serde_json::from_slice(&json)?))
     }

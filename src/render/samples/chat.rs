@@ -133,6 +133,11 @@ fn overview() -> view::Overview {
         is_rewritten: !rollouts.is_empty(),
         open_pulls: 2,
         incidents: rollouts.len(),
+        undelivered: [(3, "is_archived", false), (1, "msg_too_long", true)]
+            .into_iter()
+            .take(rollouts.len())
+            .map(|(count, error, is_refused)| view::Undelivered { count, error: error.into(), is_refused })
+            .collect(),
         locks,
         wanted,
         rollouts,
@@ -185,6 +190,7 @@ fn refusals() -> Vec<Refusal> {
         command::Mistake::StrayWord { word: text("network"), verb },
         command::Mistake::BadDuration { word: text("ever") },
         command::Mistake::ForbiddenArgument { word: text("-var-file") },
+        command::Mistake::TooLong { most: 4_000 },
         command::Mistake::OpenQuote,
         command::Mistake::MissingReason,
         command::Mistake::ReasonEndsInPull { word: text("acme/infra#14") },
@@ -242,6 +248,8 @@ fn refusals() -> Vec<Refusal> {
         Locked { holder: holder() },
         NotYours { holder: holder() },
         Edited,
+        TooMany { most: 60 },
+        StillApplying { projects: list() },
     ];
     let bare = [
         [TooOld, OtherRepo, NoProjects, OutOfDate, PullEnded, NotLandedYet, HeadIsNew, StillPlanning],

@@ -40,6 +40,9 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Page) -> Result<(), E>) -> Re
         visit("slack", Page::AlertClosed(&rollout))?;
         visit("slack", Page::Root(&view::Thread { landing: Some(rollout), ..thread(merged_pull(), None) }))?;
     }
+    for rollout in &rollouts::all()[1..3] {
+        visit("forge", Page::Unheard { slack_error: "is_archived", rollout })?;
+    }
     for is_resolved in [false, true] {
         let view = branch("main", is_resolved);
         visit("slack", Page::Rewritten(&view))?;
@@ -122,6 +125,7 @@ fn threads() -> Vec<(view::Thread, bool)> {
             pull(),
             with(|run| run.scope = RunScope::Aside { projects: vec![], args: vec!["-destroy".into()] }, plain()),
         ),
+        thread(pull(), Some(problem(Problem::TooMany { message: "it affects 2001 projects".into() }))),
         thread(pull(), Some(problem(Problem::Conflict { files: vec!["db/main.tf".into()] }))),
         thread(pull(), Some(problem(Problem::Configuration { message: "planwire.yaml:3: unknown key".into() }))),
     ];

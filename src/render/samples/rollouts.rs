@@ -47,7 +47,7 @@ pub fn all() -> Vec<view::Rollout> {
         locked,
         TargetState::Failed(half_done),
         TargetState::Failed(Failure::new(Stage::Refused, String::new())),
-        TargetState::Unknown { folder: "/data/applies/2".into() },
+        TargetState::Unknown { folder: "/data/applies/2".into(), server: None },
         TargetState::Waiting { blocker: "b".into() },
     ];
     let holds = vec![
@@ -92,6 +92,7 @@ pub fn all() -> Vec<view::Rollout> {
         landing(true, None, vec![next_layer, TargetState::Waiting { blocker: "a".into() }]),
         landing(true, None, vec![TargetState::Applied { totals }, unpromoted]),
         landing(true, None, vec![TargetState::Failed(Failure::new(Stage::Mocked, String::new()))]),
+        landing(true, None, vec![TargetState::Unknown { folder: "/data/applies/3".into(), server: Some("b".into()) }]),
         view(Cause::Abandoned, None, vec![held(HoldReason::Provisional, vec![]), orphaned]),
         view(Cause::Branch, asked(Intent::Plan, "-replace=example.add"), vec![held(HoldReason::Requested, vec![])]),
         view(Cause::Branch, asked(Intent::Plan, ""), vec![TargetState::Unchanged]),

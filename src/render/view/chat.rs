@@ -132,6 +132,16 @@ pub struct RepoOverview {
     pub wanted: Vec<Lock>,
     /// Those that are not finished.
     pub rollouts: Vec<Rollout>,
+    pub undelivered: Vec<Undelivered>,
+}
+
+/// Messages that have not arrived, for one reason.
+#[derive(Serialize)]
+pub struct Undelivered {
+    pub count: usize,
+    pub error: String,
+    /// They are no longer being tried.
+    pub is_refused: bool,
 }
 
 #[derive(Serialize)]

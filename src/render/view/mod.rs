@@ -8,7 +8,7 @@ use serde::Serialize;
 
 pub use self::chat::{
     Backlog, BacklogEntry, Deed, Help, LinkCode, Lock, Notice, Overview, Question, Refused, Remark, RepoOverview,
-    Shown, ThreadReply,
+    Shown, ThreadReply, Undelivered,
 };
 pub use self::plan::{Comparison, Plan, Project};
 pub use self::rollout::{Branch, Origin, Rollout};

@@ -103,6 +103,8 @@ struct Target {
     lock_id: Option<String>,
     /// A file or folder on the server that has been kept.
     kept: Option<String>,
+    /// The server that started the engine, while it is silent.
+    server: Option<String>,
     /// The lock that it waits for.
     lock: Option<Lock>,
     /// Its held plan can no longer be confirmed.
@@ -273,7 +275,9 @@ impl Target {
             TargetState::Superseded { by, orphaned } => {
                 Self { superseded_by: Some(by.short().to_owned()), is_orphaned: *orphaned, ..bare }
             }
-            TargetState::Unknown { folder } => Self { kept: Some(folder.clone()), ..bare },
+            TargetState::Unknown { folder, server } => {
+                Self { kept: Some(folder.clone()), server: server.clone(), ..bare }
+            }
             TargetState::Held(hold) => Self {
                 totals: Some(hold.totals.into()),
                 reason: Some(hold.reason),

@@ -20,6 +20,7 @@ use crate::domain::target::TargetState;
 use crate::domain::{RolloutId, RunId};
 
 const MINUTE: Duration = Duration::from_secs(60);
+const HERE: Claimant = Claimant { host: "here", term: MINUTE, takes_over: true };
 
 macro_rules! on_both_databases {
     ($($test:ident),+ $(,)?) => {
@@ -33,7 +34,8 @@ macro_rules! on_both_databases {
         mod postgres {$(
             #[tokio::test(flavor = "multi_thread")]
             async fn $test() {
-                super::$test(super::Store::postgres(&testkit::postgres::new_database().await).await.unwrap()).await.unwrap();
+                let url = testkit::postgres::new_database().await;
+                super::$test(super::Store::postgres(&url, super::MINUTE).await.unwrap()).await.unwrap();
             }
         )+}
     };
@@ -75,7 +77,7 @@ async fn with_repo(store: &Store) -> Result<(Tx, Repo)> {
 }
 
 async fn claim(tx: &mut Tx) -> Result<Option<Claim>> {
-    tx.claim_job(Queue::Sync, &[], "here", MINUTE).await
+    tx.claim_job(Queue::Sync, &[], &HERE).await
 }
 
 async fn a_delivery_is_recorded_once_and_only_on_commit(store: Store) -> Result<()> {
@@ -351,7 +353,7 @@ async fn a_busy_forge_is_passed_over(store: Store) -> Result<()> {
     tx.enqueue(&job(1)).await?;
     tx.schedule(&elsewhere, Duration::ZERO, Priority::Low).await?;
     let busy = ["other".to_owned(), "github".to_owned()];
-    let claim = tx.claim_job(Queue::Sync, &busy, "here", MINUTE).await?.unwrap();
+    let claim = tx.claim_job(Queue::Sync, &busy, &HERE).await?.unwrap();
     assert_eq!((claim.job, claim.forge.as_str()), (elsewhere, "gitlab"));
     assert_eq!(tx.next_job_in(Queue::Sync, &busy).await?, None, "or the worker would spin");
     assert_eq!(tx.next_job_in(Queue::Sync, &[]).await?, Some(Duration::ZERO));
@@ -367,7 +369,7 @@ async fn a_new_name_takes_jobs_and_read_comments_along(store: Store) -> Result<(
     tx.record_event("acme/infra/comment-1", &event).await?;
     tx.record_event("acme/infra2/comment-2", &event).await?;
     tx.set_remote_id(&repo.id, 7).await?;
-    tx.claim_job(Queue::Forge, &[], "here", MINUTE).await?.unwrap();
+    tx.claim_job(Queue::Forge, &[], &HERE).await?.unwrap();
     assert!(!tx.rename_repo(&name(), &new).await?, "a delivery is running");
     tx.release_claims_of("here").await?;
     assert!(tx.rename_repo(&name(), &new).await?);
@@ -376,7 +378,7 @@ async fn a_new_name_takes_jobs_and_read_comments_along(store: Store) -> Result<(
         tx.repo_with_remote_id("github", 7).await?.map(|found| (found.id, found.name)),
         Some((repo.id, new.clone()))
     );
-    assert_eq!(tx.claim_job(Queue::Forge, &[], "here", MINUTE).await?.unwrap().job, lane(new.clone()));
+    assert_eq!(tx.claim_job(Queue::Forge, &[], &HERE).await?.unwrap().job, lane(new.clone()));
     assert_eq!((claim(&mut tx).await?.unwrap().job.repo(), claim(&mut tx).await?.is_none()), (Some(&new), true));
     assert!(!tx.record_event("acme/new_name/comment-1", &event).await?);
     assert!(tx.record_event("acme/new_name2/comment-2", &event).await?);

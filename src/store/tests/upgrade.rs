@@ -20,7 +20,7 @@ async fn the_first_format_opens_on_sqlite() {
 async fn the_first_format_opens_on_postgres() {
     let url = testkit::postgres::new_database().await;
     write_first_format(&url).await.unwrap();
-    check_first_format(Store::postgres(&url).await.unwrap()).await.unwrap();
+    check_first_format(Store::postgres(&url, MINUTE).await.unwrap()).await.unwrap();
 }
 
 #[tokio::test]
@@ -30,7 +30,7 @@ async fn work_that_waits_in_the_second_format_is_taken_up() -> Result<()> {
     for url in [&format!("sqlite://{}?mode=rwc", file.display()), &postgres] {
         write_format(url, 2, include_str!("format_2.sql")).await?;
     }
-    for store in [Store::sqlite(&file).await?, Store::postgres(&postgres).await?] {
+    for store in [Store::sqlite(&file).await?, Store::postgres(&postgres, MINUTE).await?] {
         let (mut tx, repo) = store.lock_repo(&name()).await?;
         assert_eq!((tx.merge_queue(&repo.id).await?, claim(&mut tx).await?.unwrap().job), (Vec::new(), job(1)));
         let request = tx.next_request("asker").await?.unwrap().request;

@@ -1,22 +1,19 @@
-//! Records an attempt, starts its engine, and follows that to its end.
-
-use std::path::Path;
+//! Records an attempt, and starts its engine.
 
 use anyhow::{Result, ensure};
 
-use super::Applying;
 use super::prepare::Fresh;
+use super::{Applying, follow};
 use crate::domain::PlanId;
 use crate::domain::lock::{Holder, Lock, LockKind};
 use crate::domain::plan::Class;
 use crate::domain::rollout::Cause;
 use crate::domain::takeover::voided_by;
-use crate::domain::target::{Failure, Intent, Order, Remaining, Stage, Stop, TargetState};
-use crate::engine::{ApplyFolder, Ending, SavedPlan};
+use crate::domain::target::{Failure, Intent, Order, Remaining, Stage, TargetState};
+use crate::engine::{Armed, Ending, SavedPlan};
 use crate::store::{Attempt, NewTarget, new_id};
 use crate::workflows::progress::{self, Touched};
 use crate::workflows::publish::Publisher;
-use crate::workflows::watch::watching;
 
 impl Applying<'_> {
     pub(super) async fn record_attempt(
@@ -86,61 +83,19 @@ impl Applying<'_> {
         Ok(())
     }
 
-    pub(super) async fn start(&self, attempt: &Attempt, saved: &SavedPlan) -> Result<()> {
-        let app = self.scope.app;
-        let pid = match ApplyFolder(attempt.folder.as_ref()).start(
-            saved,
-            app.settings.engine.lock_timeout.0,
-            &app.own_secrets,
-        ) {
+    pub(super) async fn start(&self, attempt: &Attempt, armed: Armed, saved: &SavedPlan) -> Result<()> {
+        let (app, settings) = (self.scope.app, &self.scope.app.settings);
+        let pid = match armed.start(saved, settings.engine.lock_timeout.0, settings.limits.apply_time.0).await {
             Ok(pid) => pid,
             Err(error) => {
-                return self.finish(attempt, Ending::Failed(Failure::new(Stage::Apply, app.describe(&error)))).await;
+                let failure = Failure::new(Stage::Apply, app.describe(&error));
+                return follow::settle(self.scope, attempt, Ending::Failed(failure)).await;
             }
         };
         tracing::info!(project = self.target.project.name, commit = attempt.commit.short(), pid, "applying");
         let mut tx = app.store.write().await?;
         tx.set_attempt_pid(&attempt.id, pid).await?;
         tx.commit().await?;
-        self.follow(attempt).await
-    }
-
-    /// Waits for an attempt to end. It may have been started before a restart, and is never started again.
-    pub(super) async fn follow(&self, attempt: &Attempt) -> Result<()> {
-        let is_here = attempt.host == self.scope.app.data_dir.host;
-        let folder = ApplyFolder(attempt.folder.as_ref());
-        // Nothing but a person's word interrupts an engine that is applying.
-        let pass_on_cancel = || async {
-            if let Some(Stop::Cancelled { .. }) = self.stop().await
-                && let Err(error) = folder.cancel()
-            {
-                tracing::warn!(error = self.scope.app.describe(&error), "cannot cancel yet");
-            }
-        };
-        let ending = match is_here {
-            true => watching(folder.ending(&self.scope.app.own_secrets), pass_on_cancel).await?,
-            false => Ending::Unknown,
-        };
-        self.finish(attempt, ending).await
-    }
-
-    async fn finish(&self, attempt: &Attempt, ending: Ending) -> Result<()> {
-        let (mut tx, repo) = self.scope.lock().await?;
-        let report = tx.report(&attempt.plan).await?;
-        let state = match ending {
-            Ending::Applied if report.class == Class::Clean => TargetState::Unchanged,
-            Ending::Applied => TargetState::Applied { totals: report.totals() },
-            Ending::Failed(failure) => {
-                let stop = tx.target(&self.target.id).await?.stop.filter(|stop| matches!(stop, Stop::Cancelled { .. }));
-                TargetState::Failed(Failure { stop, ..failure })
-            }
-            Ending::Unknown => TargetState::Unknown { folder: attempt.folder.clone() },
-        };
-        tx.finish_attempt(&attempt.id, &state).await?;
-        self.end((tx, repo), &state, &attempt.commit).await?;
-        if !state.pauses_project() {
-            tokio::fs::remove_dir_all(Path::new(&attempt.folder)).await?;
-        }
-        Ok(())
+        follow::follow(self.scope, attempt).await
     }
 }

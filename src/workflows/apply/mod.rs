@@ -2,11 +2,13 @@
 //! attempt, and only then start the engine on that fresh plan.
 
 mod attempt;
+mod follow;
 mod kept;
 mod prepare;
 
 use anyhow::{Context, Result, ensure};
 
+pub use self::follow::keep_following;
 pub use self::kept::KeptPlans;
 use self::prepare::{Fresh, Prepared};
 use super::app::Scope;
@@ -24,6 +26,7 @@ use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
 use crate::domain::schedule::is_overtaken;
 use crate::domain::target::{Failure, Intent, Remaining, Stage, Stop, Target, TargetState};
+use crate::engine::ApplyFolder;
 use crate::store::{Lease, Tx};
 
 /// A fault before the engine starts becomes a failure once it has outlasted this many retries.
@@ -43,9 +46,12 @@ pub async fn apply(scope: Scope<'_>, id: &TargetId, failures: u32) -> Result<()>
     if target.state != TargetState::Running {
         return Ok(());
     }
+    if let Some(attempt) = tx.unfinished_attempt(id).await? {
+        drop(tx);
+        return follow::follow(scope, &attempt).await;
+    }
     let lease = tx.take_lease(&target.project_id, id).await?.context("another apply holds the project's lease")?;
     let commit = tx.rollout(&target.rollout).await?.commit;
-    let attempt = tx.unfinished_attempt(id).await?;
     let is_no_op = match target.pull.as_ref().filter(|_| target.expected_clean) {
         Some(pull) => {
             let head = tx.pull(pull).await?.pull.head;
@@ -56,9 +62,6 @@ pub async fn apply(scope: Scope<'_>, id: &TargetId, failures: u32) -> Result<()>
     tx.commit().await?;
 
     let applying = Applying { scope, target, lease, is_no_op };
-    if let Some(attempt) = attempt {
-        return applying.follow(&attempt).await;
-    }
     let cancel = scope.app.stopping.child_token();
     let mut slot = None;
     let work = applying.prepare(&repo, &commit, &cancel, &mut slot);
@@ -126,10 +129,12 @@ impl Applying<'_> {
             Decision::Apply => {
                 let publisher = &mut Publisher { scope: self.scope, tx: &mut tx, repo: &repo };
                 let attempt = self.record_attempt(publisher, &fresh, saved, plan).await?;
+                let app = self.scope.app;
+                let armed = ApplyFolder(fresh.folder.path()).arm(saved, &app.own_secrets, app.lease())?;
                 // From here the folder is the only witness of the apply, so it must outlive an error or a restart.
-                fresh.folder.disable_cleanup(true);
+                fresh.folder.keep();
                 tx.commit().await?;
-                return self.start(&attempt, saved).await;
+                return self.start(&attempt, armed, saved).await;
             }
         };
         let commit = fresh.commit.clone();
@@ -204,12 +209,21 @@ impl Applying<'_> {
 
     async fn end(&self, (mut tx, repo): (Tx, Repo), state: &TargetState, commit: &CommitId) -> Result<()> {
         ensure!(tx.release_lease(&self.lease).await?, "another worker has taken over the lease");
-        let (mut publisher, mut touched) =
-            (Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, Touched::default());
-        progress::conclude(&mut publisher, &self.target, state, commit, &mut touched).await?;
-        progress::advance(&mut publisher, touched).await?;
-        tx.commit().await?;
-        tracing::info!(project = self.target.project.name, commit = commit.short(), "{}", state.word());
-        self.scope.app.kept_plans.discard_unwanted(self.scope).await
+        conclude(self.scope, (tx, repo), &self.target, state, commit).await
     }
+}
+
+async fn conclude(
+    scope: Scope<'_>,
+    (mut tx, repo): (Tx, Repo),
+    target: &Target,
+    state: &TargetState,
+    commit: &CommitId,
+) -> Result<()> {
+    let (mut publisher, mut touched) = (Publisher { scope, tx: &mut tx, repo: &repo }, Touched::default());
+    progress::conclude(&mut publisher, target, state, commit, &mut touched).await?;
+    progress::advance(&mut publisher, touched).await?;
+    tx.commit().await?;
+    tracing::info!(project = target.project.name, commit = commit.short(), "{}", state.word());
+    scope.app.kept_plans.discard_unwanted(scope).await
 }

@@ -1,7 +1,6 @@
 //! Gets a target its plan: a fresh one in a new checkout, or the very one that a person has confirmed.
 
 use anyhow::{Context, Result, ensure};
-use tempfile::TempDir;
 use tokio::sync::SemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
@@ -14,10 +13,10 @@ use crate::domain::refusal::Refusal;
 use crate::domain::rights::{Access, Privilege};
 use crate::domain::rollout::Cause;
 use crate::domain::target::{Failure, Intent, Stage, Stop, TargetState};
-use crate::engine::{Planned, Planner};
+use crate::engine::{Planned, Planner, RunFolder};
 use crate::git::{Checkout, Merged};
 use crate::projects::Catalog;
-use crate::workflows::app::Scope;
+use crate::workflows::app::{Purpose, Scope};
 use crate::workflows::{clearance, pulls};
 
 pub enum Prepared {
@@ -34,7 +33,7 @@ pub struct Fresh {
     pub project: Project,
     pub planned: Planned,
     pub checkout: Checkout,
-    pub folder: TempDir,
+    pub folder: RunFolder,
     pub was_held: bool,
 }
 
@@ -44,7 +43,7 @@ struct Code {
     catalog: Catalog,
     project: Project,
     checkout: Checkout,
-    folder: TempDir,
+    folder: RunFolder,
 }
 
 impl<'a> Applying<'a> {
@@ -152,14 +151,12 @@ impl<'a> Applying<'a> {
 
     async fn plan(&self, code: Code, cancel: &CancellationToken) -> Result<Fresh> {
         let Code { commit, catalog, project, checkout, folder } = code;
-        let mut planner = Planner {
-            args: self.target.args(),
-            ..self.scope.planner(&project.key, &checkout.root, folder.path(), cancel)
+        let purpose = if self.may_apply() { Purpose::Apply } else { Purpose::Show };
+        let planner = Planner {
+            args: self.target.args().to_vec(),
+            cancel: cancel.clone(),
+            ..self.scope.planner(&project.key, purpose, &checkout.root, folder.path())
         };
-        if self.may_apply() {
-            let lock_timeout = Some(self.scope.app.settings.engine.lock_timeout.0);
-            planner = Planner { environment: self.scope.apply_environment(&project.key), lock_timeout, ..planner };
-        }
         let planned = planner.plan(&project).await;
         ensure!(!cancel.is_cancelled(), "the plan was stopped");
         Ok(Fresh { commit, catalog, project, planned, checkout, folder, was_held: false })

@@ -35,6 +35,7 @@ pub async fn resolve<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         _ => None,
     };
     ensure!(!targets.is_empty() || unreadable.is_some(), Refusal::NothingToResolve);
+    refuse_while_applying(call, &mut act.tx, &targets).await?;
     act.name_projects(targets.iter().map(|target| &target.project));
     act.tell_rollouts_of(&targets).await?;
 
@@ -50,6 +51,20 @@ pub async fn resolve<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     }
     act.notice.detail = reason;
     Ok(act)
+}
+
+/// A server that was silent may be back, with the engine still running. Its result is about to come.
+async fn refuse_while_applying(call: &Call<'_>, tx: &mut Tx, targets: &[Target]) -> Result<()> {
+    let mut projects = Vec::new();
+    for target in targets {
+        if let Some(attempt) = tx.unfinished_attempt(&target.id).await?
+            && tx.presence(&attempt.host).await?.is_some_and(|owner| !owner.is_silent(tx.now, call.scope.app.lease()))
+        {
+            projects.push(target.project.name.clone());
+        }
+    }
+    ensure!(projects.is_empty(), Refusal::StillApplying { projects });
+    Ok(())
 }
 
 /// With nothing else wrong in a merge, it is also how a layer or a promotion that waits is given up. What comes after

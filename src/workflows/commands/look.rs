@@ -12,9 +12,11 @@ use crate::domain::refusal::Refusal;
 use crate::domain::rollout::Rollout;
 use crate::domain::run::RunState;
 use crate::render::view;
-use crate::store::Tx;
+use crate::store::{Tx, Undelivered};
 use crate::workflows::app::{App, Scope};
 use crate::workflows::publish::Publisher;
+
+const REASONS_SHOWN: usize = 10;
 
 pub async fn status(call: &Call<'_>) -> Result<Reply> {
     let Some(tracked) = call.focus.pull.as_ref().filter(|_| call.command.verb == Verb::Status) else {
@@ -50,9 +52,11 @@ async fn overview(scope: Scope<'_>) -> Result<view::RepoOverview> {
     let locks = tx.locks(&repo.id).await?;
     let those =
         |is_held| view::Lock::grouped(locks.iter().filter(|lock| lock.is_held == is_held).map(|lock| &lock.holder));
+    let undelivered = |Undelivered { count, error, is_refused }| view::Undelivered { count, error, is_refused };
     Ok(view::RepoOverview {
         open_pulls: tx.open_pulls(&repo.id).await?.len(),
         incidents: tx.current_incidents(&repo.id).await?.len(),
+        undelivered: tx.undelivered(&repo.id).await?.into_iter().take(REASONS_SHOWN).map(undelivered).collect(),
         locks: those(true),
         wanted: those(false),
         commit: repo.cursor.short().to_owned(),

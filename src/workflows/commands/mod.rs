@@ -34,7 +34,7 @@ use crate::domain::refusal::Refusal;
 use crate::domain::remote::RemoteError;
 use crate::domain::request::{LONGEST_DELAY, Request, Sender, Way};
 use crate::render::view;
-use crate::store::{Entry, Pending, Tx};
+use crate::store::{Entry, Outcome, Pending, Tx};
 
 /// Someone is waiting, and a command that ran minutes after it seemed lost would be a surprise.
 const QUIET_FAILURES: u32 = 2;
@@ -84,6 +84,14 @@ async fn carry_out(app: &App, pending: &Pending, entry: &mut Entry) -> Result<Tx
         let mut tx = app.store.write().await?;
         return tx.forget_request(&pending.id).await.map(|()| tx);
     };
+    let (earlier, most) =
+        (app.store.read().await?.requests_before(&pending.id).await?, app.settings.limits.commands_per_minute.get());
+    // On a pull only the first one too many is answered, or a flood would use up the forge's rate limit.
+    if earlier > most && request.way == Way::Comment {
+        let (mut tx, detail) = (app.store.write().await?, serde_json::to_string(&Refusal::TooMany { most })?);
+        return tx.finish_request(&pending.id, entry, Outcome::Refused, &detail).await.map(|_| tx);
+    }
+    ensure!(earlier < most, Refusal::TooMany { most });
     let command = reading.map_err(|mistake| Refusal::Mistake { mistake })?;
     let (verb, now) = (command.verb, app.store.read().await?.now);
     entry.verb = Some(verb);

@@ -100,6 +100,20 @@ impl Publisher<'_> {
         self.tx.save_incident(&Incident { recovering: trouble.is_none(), ..incident }).await
     }
 
+    /// Says on the pull what Slack would not take as an alert. The alert itself goes on being tried.
+    pub async fn alert_on_pull(&mut self, alert_key: &str, error: &str) -> Result<()> {
+        let id = IncidentId::from(alert_key.split(':').next().unwrap_or_default().to_owned());
+        let (incident, key) = (self.tx.incident(&self.repo.id, &id).await?, format!("{id}:unheard"));
+        let Some(Subject::Rollout(rollout)) = incident.map(|incident| incident.subject) else { return Ok(()) };
+        let (rollout, is_said) = (self.tx.rollout(&rollout).await?, self.tx.has_message(&part_key(&key, 1)).await?);
+        let Some(tracked) = self.pull_of(&rollout).await?.filter(|_| !is_said && !rollout.resolved) else {
+            return Ok(());
+        };
+        let targets = self.tx.targets(&rollout.id).await?;
+        let page = Page::Unheard { slack_error: error, rollout: &self.rollout_view(&rollout, &targets).await? };
+        self.put_comments(&tracked, &key, self.renderer().comments(page), None).await
+    }
+
     pub async fn reminder(&mut self, incident: &Incident) -> Result<()> {
         let mut notice = Notice { alerts_mention: self.alerts_mention(&[]), ..Notice::of(Deed::Reminder, self.repo) };
         if let Subject::Rollout(id) = &incident.subject {

@@ -125,7 +125,7 @@ async fn story(world: &World, printer: &Printer, stay: bool) -> Result<()> {
         gitea::PASSWORD
     );
     println!("  Clone    git clone {}", forge.clone_url(Role::Author, &forge.repo));
-    println!("  Log      {}", world.path("planwire.log"));
+    println!("  Log      {}", world.home("planwire.log"));
     println!("  To try   click Apply on the open pull; approve it on Gitea as reviewer, and click again");
     println!("           as stranger, who is not linked yet: /planwire link stranger");
     std::future::pending().await

@@ -1,0 +1,39 @@
+//! The server's log. Every line of it passes the redactor, panics included.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tracing_subscriber::EnvFilter;
+
+use crate::domain::redact::Redactor;
+
+/// Only Planwire's own logging can be turned up: that of its libraries may print tokens.
+pub fn start(redactor: Arc<Redactor>) -> Result<()> {
+    let level: tracing::Level = std::env::var("PLANWIRE_LOG")
+        .map_or(Ok(tracing::Level::INFO), |level| level.parse())
+        .context("PLANWIRE_LOG must be error, warn, info or debug")?;
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::new(format!("planwire={level}")))
+        .with_target(false)
+        .with_ansi(io::stderr().is_terminal())
+        // Saying that the log cannot be written, as on a full disk, would panic.
+        .log_internal_errors(false)
+        .with_writer(move || Redacting(redactor.clone()))
+        .init();
+    std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+    Ok(())
+}
+
+/// It is handed each line whole.
+struct Redacting(Arc<Redactor>);
+
+impl Write for Redacting {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(self.0.redact(&String::from_utf8_lossy(line)).as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

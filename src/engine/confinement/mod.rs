@@ -1,0 +1,122 @@
+//! Keeps a run to its own folder. A plan runs a stranger's code, as Planwire's own user.
+//!
+//! The walls go around a thread of the server, and the engines that it starts inherit them. That thread also reads what
+//! the engines leave behind, so a link that one of them plants leads nowhere that it could not go itself.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(not(target_os = "linux"))]
+mod unsupported;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use tokio::sync::oneshot;
+
+#[cfg(target_os = "linux")]
+use self::linux as system;
+pub(super) use self::system::leave_server_behind;
+#[cfg(not(target_os = "linux"))]
+use self::unsupported as system;
+use crate::config::Confinement;
+
+/// A run can read all that is not hidden, so that credential files and helper programs need no listing.
+#[derive(Clone, Default)]
+pub struct Walls {
+    pub hidden: Vec<PathBuf>,
+    /// Even though they lie in a hidden folder.
+    pub readable: Vec<PathBuf>,
+    /// Besides the run's own folder.
+    pub writable: Vec<PathBuf>,
+}
+
+impl Walls {
+    /// Returns `None` if runs are not to be confined, and logs how things stand.
+    pub fn raise(self, wanted: Confinement) -> Result<Option<Self>> {
+        const EXPOSED: &str = "a pull's code can read and change whatever Planwire's user can, its secrets included";
+        let gaps = match (wanted, system::probe()) {
+            (Confinement::Off, _) => Err("`engine.confinement` is off".to_owned()),
+            (Confinement::Required, Err(why)) => bail!("`engine.confinement` is required, but {why}"),
+            (_, probed) => probed.map_err(|why| why.to_string()),
+        };
+        match gaps.as_deref() {
+            Err(why) => {
+                tracing::warn!("the engine is NOT confined, as {why}: {EXPOSED}");
+                return Ok(None);
+            }
+            Ok([]) => tracing::info!("the engine is confined with Landlock"),
+            Ok(gaps) => tracing::warn!("the engine is confined with Landlock, but it can {}", gaps.join(", and ")),
+        }
+        system::shield_server()?;
+        self.writable.iter().for_each(|folder| self.prepare_writable(folder));
+        Ok(Some(self))
+    }
+
+    fn prepare_writable(&self, path: &Path) {
+        let made = if path.exists() { Ok(()) } else { std::fs::create_dir_all(path) };
+        match made.and_then(|()| path.canonicalize()) {
+            Err(error) => tracing::warn!(%error, "`engine.writable` has {}, which cannot be made", path.display()),
+            Ok(folder) if self.resolved_hidden().iter().any(|hidden| hidden.starts_with(&folder)) => tracing::warn!(
+                "`engine.writable` has {}, which holds Planwire's own files; the engine can write to what else is \
+                 there, but cannot add to it",
+                path.display()
+            ),
+            Ok(_) => {}
+        }
+    }
+
+    /// Links are followed anew for each run: Kubernetes replaces a mounted file by moving one.
+    fn resolved_hidden(&self) -> Vec<PathBuf> {
+        self.hidden.iter().filter_map(|path| path.canonicalize().ok()).collect()
+    }
+}
+
+/// Does `work` on a thread of its own, which can write to `folder`, and is otherwise kept within `walls`.
+pub(super) async fn within<T: Send + 'static>(
+    walls: Option<&Walls>,
+    folder: &Path,
+    work: impl AsyncFnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    let (walls, folder, (done, outcome)) = (walls.cloned(), folder.to_owned(), oneshot::channel());
+    let run = move || {
+        if let Some(walls) = walls {
+            system::confine_thread(&walls, &folder).context("cannot confine the engine")?;
+        }
+        Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work()))
+    };
+    std::thread::Builder::new().name("run".to_owned()).spawn(move || drop(done.send(run())))?;
+    outcome.await.context("the run ended without a result")?
+}
+
+/// The largest pieces of `root` that hold nothing hidden. Landlock can only allow, and only whole trees.
+#[cfg(target_os = "linux")]
+fn around(root: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
+    if !hidden.iter().any(|path| path.starts_with(root)) {
+        return vec![root.to_owned()];
+    }
+    if hidden.iter().any(|path| path == root) {
+        return Vec::new();
+    }
+    // A link needs no rule, as what it leads to decides.
+    let entries = std::fs::read_dir(root).into_iter().flatten().flatten();
+    let entries = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
+    entries.flat_map(|entry| around(&entry.path(), hidden)).collect()
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_hidden_is_cut_out_and_no_link_leads_back_in() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |path: &str| root.path().join(path);
+        testkit::git::write_files(
+            root.path(),
+            &[("etc/secret", ""), ("etc/open", ""), ("etc/link", "-> secret"), ("data/db", ""), ("database/x", "")],
+        );
+        let mut pieces = around(root.path(), &[at("etc/secret"), at("data")]);
+        pieces.sort();
+        assert_eq!(pieces, [at("database"), at("etc/open")]);
+    }
+}

@@ -1,0 +1,47 @@
+//! Reads files that an engine could have swapped for a pipe that never ends, or for something huge.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+
+/// For what is not output: lock files, records of `init`, a list of outputs.
+const LARGEST: u64 = 64 << 20;
+
+/// Opens one of a run's records, none of which is a link.
+pub fn open_record(path: &Path) -> io::Result<File> {
+    open(path, OFlags::NOFOLLOW)
+}
+
+pub fn read_record(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    read_whole(open_record(path)?, most)
+}
+
+/// It follows links, so it is for a confined thread.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    read_whole(open(path, OFlags::empty())?, LARGEST)
+}
+
+pub fn read_text(path: &Path) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&read(path)?).into_owned())
+}
+
+/// Whether a process has the file locked. Unlike a process id, a lock cannot be taken over by a stranger.
+pub fn is_locked(path: &Path) -> bool {
+    open_record(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)))
+}
+
+fn open(path: &Path, flags: OFlags) -> io::Result<File> {
+    let file = File::from(rustix::fs::open(path, flags | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a plain file")) }
+}
+
+fn read_whole(file: File, most: u64) -> io::Result<Vec<u8>> {
+    let size = file.metadata()?.len();
+    if size > most {
+        return Err(io::Error::other(format!("it is over {} MiB", most >> 20)));
+    }
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(most).read_to_end(&mut bytes).map(|_| bytes)
+}

@@ -1,0 +1,117 @@
+//! Clears old rows away. Nothing goes that is open, unresolved, locked or live.
+
+use anyhow::Result;
+use sqlx::query;
+
+use super::Tx;
+use super::columns::Columns;
+use crate::domain::{PullId, RepoId, RolloutId, Timestamp};
+
+/// For one transaction, which keeps the repository waiting.
+const BATCH: usize = 20;
+
+impl Tx {
+    /// Returns whether there may be more.
+    pub async fn forget_history(&mut self, repo: &RepoId, before: Timestamp) -> Result<bool> {
+        let stamp = "UPDATE pulls SET ended_at = CASE WHEN is_open = 0 THEN $2 END
+                     WHERE repo_id = $1 AND (is_open = 0) = (ended_at IS NULL)";
+        self.execute(query(stamp).bind(&repo.0).bind(self.now)).await?;
+
+        let incidents = "SELECT id FROM incidents WHERE repo_id = $1 AND closed_at < $2 LIMIT $3";
+        let incidents: Vec<String> = self.old(incidents, repo, before).await?;
+        for id in &incidents {
+            self.forget(repo, id, &["DELETE FROM incidents WHERE id = $1"]).await?;
+        }
+        let rollouts: Vec<RolloutId> = self.old(OLD_ROLLOUTS, repo, before).await?;
+        for id in &rollouts {
+            self.forget_rollout(repo, id).await?;
+        }
+        let pulls: Vec<PullId> = self.old(OLD_PULLS, repo, before).await?;
+        for id in &pulls {
+            self.forget(repo, &id.0, &FORGET_PULL).await?;
+        }
+        let of_repo = "DELETE FROM messages WHERE repo_id = $1 AND changed_at < $2
+                                              AND $1 IN (SUBSTR(lane, 7, 32), SUBSTR(lane, 8, 32))";
+        self.execute(query(of_repo).bind(&repo.0).bind(before)).await?;
+        Ok([incidents.len(), rollouts.len(), pulls.len()].contains(&BATCH))
+    }
+
+    pub async fn forget_events(&mut self, before: Timestamp) -> Result<()> {
+        self.execute(query("DELETE FROM events WHERE received_at < $1").bind(before)).await?;
+        self.execute(query("DELETE FROM link_codes WHERE expires_at < $1").bind(before)).await?;
+        let gone = "DELETE FROM servers WHERE seen_at < $1
+                                          AND host NOT IN (SELECT host FROM attempts WHERE finished_at IS NULL)";
+        self.execute(query(gone).bind(before)).await.map(drop)
+    }
+
+    pub async fn forget_audit(&mut self, before: Timestamp) -> Result<()> {
+        let sql = "DELETE FROM audit WHERE received_at < $1 AND finished_at IS NOT NULL";
+        self.execute(query(sql).bind(before)).await.map(drop)
+    }
+
+    async fn old<T: From<String>>(&mut self, sql: &'static str, repo: &RepoId, before: Timestamp) -> Result<Vec<T>> {
+        let select = query(sql).bind(&repo.0).bind(before).bind(BATCH as i64);
+        self.all(select, |row| Ok(row.text::<String>("id")?.into())).await
+    }
+
+    /// Its fresh plans go with it, unless another rollout was confirmed on one.
+    async fn forget_rollout(&mut self, repo: &RepoId, id: &RolloutId) -> Result<()> {
+        let sql = "SELECT id FROM plans WHERE run_id IS NULL AND id IN (
+                       SELECT fresh_plan_id FROM targets WHERE rollout_id = $1
+                       UNION SELECT reviewed_plan_id FROM targets WHERE rollout_id = $1
+                       UNION SELECT plan_id FROM attempts JOIN targets ON targets.id = target_id WHERE rollout_id = $1)";
+        let plans = self.all(query(sql).bind(&id.0), |row| row.text::<String>("id")).await?;
+        self.forget(repo, &id.0, &FORGET_ROLLOUT).await?;
+        for plan in plans {
+            let sql = "DELETE FROM plans WHERE id = $1
+                           AND NOT EXISTS (SELECT 1 FROM targets WHERE reviewed_plan_id = $1 OR fresh_plan_id = $1)
+                           AND NOT EXISTS (SELECT 1 FROM attempts WHERE plan_id = $1)";
+            self.execute(query(sql).bind(plan)).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs each statement with the id, and removes the messages in the lanes that are named after it.
+    async fn forget(&mut self, repo: &RepoId, id: &str, statements: &[&'static str]) -> Result<()> {
+        for sql in statements {
+            self.execute(query(*sql).bind(id)).await?;
+        }
+        let sql = "DELETE FROM messages WHERE repo_id = $1 AND SUBSTR(lane, 7, 32) = $2";
+        self.execute(query(sql).bind(&repo.0).bind(id)).await.map(drop)
+    }
+}
+
+/// The last one numbers the next, and the last landing says where the next begins.
+const OLD_ROLLOUTS: &str = "
+    SELECT id FROM rollouts WHERE repo_id = $1 AND resolved = 1 AND created_at < $2
+      AND number < (SELECT MAX(number) FROM rollouts WHERE repo_id = $1)
+      AND number <> (SELECT COALESCE(MAX(number), 0) FROM rollouts WHERE repo_id = $1 AND cause = 'landing')
+      AND NOT EXISTS (SELECT 1 FROM pulls WHERE id = rollouts.pull_id AND (ended_at IS NULL OR ended_at >= $2))
+      AND NOT EXISTS (SELECT 1 FROM incidents WHERE repo_id = $1 AND subject LIKE '%' || rollouts.id || '%')
+      AND NOT EXISTS (SELECT 1 FROM targets JOIN attempts ON target_id = targets.id
+                      WHERE rollout_id = rollouts.id AND COALESCE(finished_at, started_at) >= $2)
+    LIMIT $3";
+
+const FORGET_ROLLOUT: [&str; 3] = [
+    "DELETE FROM attempts WHERE target_id IN (SELECT id FROM targets WHERE rollout_id = $1)",
+    "DELETE FROM targets WHERE rollout_id = $1",
+    "DELETE FROM rollouts WHERE id = $1",
+];
+
+const OLD_PULLS: &str = "
+    SELECT id FROM pulls WHERE repo_id = $1 AND ended_at < $2
+      AND NOT EXISTS (SELECT 1 FROM rollouts WHERE pull_id = pulls.id)
+      AND NOT EXISTS (SELECT 1 FROM locks WHERE pull_id = pulls.id)
+      AND NOT EXISTS (SELECT 1 FROM projects WHERE repo_id = $1 AND live_pull_id = pulls.id)
+      AND NOT EXISTS (SELECT 1 FROM runs JOIN plans ON run_id = runs.id JOIN targets ON reviewed_plan_id = plans.id
+                      WHERE pull_id = pulls.id)
+    LIMIT $3";
+
+const FORGET_PULL: [&str; 6] = [
+    "DELETE FROM jobs WHERE claim IS NULL AND job LIKE '%' || $1 || '%'",
+    "DELETE FROM no_ops WHERE pull_id = $1",
+    "DELETE FROM thread_replies WHERE pull_id = $1",
+    "DELETE FROM plans WHERE run_id IN (SELECT id FROM runs WHERE pull_id = $1)",
+    "DELETE FROM runs WHERE pull_id = $1",
+    "DELETE FROM pulls WHERE id = $1",
+];

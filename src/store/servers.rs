@@ -1,0 +1,42 @@
+//! The servers that share the database.
+
+use anyhow::Result;
+use sqlx::{Row, query};
+
+use super::Tx;
+use super::columns::Columns;
+use crate::domain::Timestamp;
+use crate::domain::presence::Presence;
+
+impl Tx {
+    pub async fn presence(&mut self, host: &str) -> Result<Option<Presence>> {
+        self.optional(query("SELECT * FROM servers WHERE host = $1").bind(host), |row| {
+            Ok(Presence {
+                name: row.text("name")?,
+                seen_at: row.try_get("seen_at")?,
+                steady_since: row.try_get("steady_since")?,
+            })
+        })
+        .await
+    }
+
+    pub async fn save_presence(&mut self, host: &str, key_id: &str, presence: &Presence) -> Result<()> {
+        let sql = "INSERT INTO servers (host, name, key_id, seen_at, steady_since) VALUES ($1, $2, $3, $4, $5)
+                   ON CONFLICT (host) DO UPDATE SET name = $2, key_id = $3, seen_at = $4, steady_since = $5";
+        let upsert = query(sql).bind(host).bind(&presence.name).bind(key_id);
+        self.execute(upsert.bind(presence.seen_at).bind(presence.steady_since)).await.map(drop)
+    }
+
+    /// The names of those that were there after `since`, and have some other plan key.
+    pub async fn servers_with_other_key(&mut self, key_id: &str, since: Timestamp) -> Result<Vec<String>> {
+        let sql = "SELECT name FROM servers WHERE key_id <> $1 AND seen_at > $2 ORDER BY name";
+        self.all(query(sql).bind(key_id).bind(since), |row| row.text("name")).await
+    }
+
+    /// Whether a newer Planwire has changed the schema since this one started.
+    pub async fn has_newer_schema(&mut self) -> Result<bool> {
+        let known = super::MIGRATIONS.iter().map(|migration| migration.version).max();
+        let select = query("SELECT version FROM _sqlx_migrations WHERE version > $1").bind(known);
+        Ok(self.optional(select, |_| Ok(())).await?.is_some())
+    }
+}

@@ -1,0 +1,140 @@
+//! Follows an attempt to its end. Only the server that started it can learn that, as the engine's files are there.
+//!
+//! Any server may have the attempt's job. If the one that started it goes silent, the outcome is unknown, and the
+//! project is paused until that server returns with the result or a person resolves it. The attempt is never repeated.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::domain::job::Job;
+use crate::domain::plan::Class;
+use crate::domain::pull::Repo;
+use crate::domain::target::{Failure, Stop, Target, TargetState};
+use crate::engine::{ApplyFolder, Ending, RunFolder};
+use crate::store::{Attempt, Priority, Tx};
+use crate::workflows::app::{App, Scope};
+use crate::workflows::presence::{self, BEATS_IN_A_LEASE};
+use crate::workflows::progress::{self, Touched};
+use crate::workflows::publish::Publisher;
+use crate::workflows::watch::watching;
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+
+pub(super) async fn follow(scope: Scope<'_>, attempt: &Attempt) -> Result<()> {
+    if attempt.host != scope.app.data_dir.host {
+        return look_out_for(scope, attempt).await;
+    }
+    let ending = async {
+        loop {
+            match ApplyFolder(attempt.folder.as_ref()).ending(&scope.app.own_secrets) {
+                Some(ending) => return ending,
+                None => tokio::time::sleep(CHECK_INTERVAL).await,
+            }
+        }
+    };
+    settle(scope, attempt, watching(ending, || pass_on_stop(scope, attempt)).await).await
+}
+
+/// Sees to this server's attempts even when another server has their jobs, or has given them up.
+pub async fn keep_following(app: &App) -> ! {
+    loop {
+        if let Err(error) = visit_own(app).await {
+            tracing::warn!(error = app.describe(&error), "cannot look after this server's applies");
+        }
+        tokio::time::sleep(app.lease() / BEATS_IN_A_LEASE).await;
+    }
+}
+
+async fn visit_own(app: &App) -> Result<()> {
+    let attempts = app.store.read().await?.unfinished_attempts_on(&app.data_dir.host).await?;
+    for (repo, attempt) in &attempts {
+        let Some(scope) = app.scope(repo) else { continue };
+        match ApplyFolder(attempt.folder.as_ref()).ending(&app.own_secrets) {
+            Some(ending) => settle(scope, attempt, ending).await?,
+            None => pass_on_stop(scope, attempt).await.unwrap_or_default(),
+        }
+    }
+    Ok(())
+}
+
+/// Apart from its limits, nothing but a person's word interrupts an engine that is applying. Whoever resolved it took
+/// it for dead, and later applies may have begun.
+async fn pass_on_stop(scope: Scope<'_>, attempt: &Attempt) -> Result<()> {
+    let target = scope.read().await?.target(&attempt.target).await?;
+    if matches!(target.stop, Some(Stop::Cancelled { .. })) || matches!(target.state, TargetState::Resolved { .. }) {
+        let cancelled = ApplyFolder(attempt.folder.as_ref()).cancel();
+        cancelled.inspect_err(|error| tracing::warn!(error = scope.app.describe(error), "cannot cancel yet"))?;
+    }
+    Ok(())
+}
+
+async fn look_out_for(scope: Scope<'_>, attempt: &Attempt) -> Result<()> {
+    let (app, (mut tx, repo)) = (scope.app, scope.lock().await?);
+    let (target, owner) = (tx.target(&attempt.target).await?, tx.presence(&attempt.host).await?);
+    if target.state != TargetState::Running || tx.unfinished_attempt(&target.id).await?.as_ref() != Some(attempt) {
+        return Ok(());
+    }
+    let is_lost = match &owner {
+        Some(owner) => owner.is_silent(tx.now, app.lease()) && presence::can_judge(app, &mut tx).await?,
+        None => true,
+    };
+    if !is_lost {
+        let again = Job::Apply { repo: repo.name, target: target.id };
+        tx.schedule(&again, app.lease() / BEATS_IN_A_LEASE, Priority::Normal).await?;
+        return tx.commit().await;
+    }
+    let state = TargetState::Unknown { folder: attempt.folder.clone(), server: owner.map(|owner| owner.name) };
+    conclude(scope, (tx, repo), &target, &state, attempt).await
+}
+
+/// Whoever comes second changes nothing.
+pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) -> Result<()> {
+    let (mut tx, repo) = scope.unfenced().lock().await?;
+    let (target, report) = (tx.target(&attempt.target).await?, tx.report(&attempt.plan).await?);
+    let state = match ending {
+        Ending::Applied if report.class == Class::Clean => TargetState::Unchanged,
+        Ending::Applied => TargetState::Applied { totals: report.totals() },
+        Ending::Failed(failure) => {
+            let stop = target.stop.clone().filter(|stop| matches!(stop, Stop::Cancelled { .. }));
+            TargetState::Failed(Failure { stop, ..failure })
+        }
+        Ending::Unknown => TargetState::Unknown { folder: attempt.folder.clone(), server: None },
+        Ending::NotStarted => TargetState::Queued,
+    };
+    let is_first = match state {
+        TargetState::Queued => tx.withdraw_attempt(&attempt.id).await?,
+        _ => tx.finish_attempt(&attempt.id, &state).await?,
+    };
+    if !is_first {
+        return Ok(());
+    }
+    if matches!(target.state, TargetState::Running | TargetState::Unknown { .. }) {
+        conclude(scope.unfenced(), (tx, repo), &target, &state, attempt).await?;
+    } else {
+        tx.commit().await?;
+        tracing::warn!(project = target.project.name, "an apply that was resolved has ended: {}", state.word());
+    }
+    if !state.pauses_project() {
+        let folder = attempt.folder.clone();
+        tokio::task::spawn_blocking(move || RunFolder::remove(folder.as_ref())).await?;
+    }
+    Ok(())
+}
+
+async fn conclude(
+    scope: Scope<'_>,
+    (mut tx, repo): (Tx, Repo),
+    target: &Target,
+    state: &TargetState,
+    attempt: &Attempt,
+) -> Result<()> {
+    tx.release_lease_of(target).await?;
+    if *state != TargetState::Queued {
+        return super::conclude(scope, (tx, repo), target, state, &attempt.commit).await;
+    }
+    let (mut publisher, mut touched) = (Publisher { scope, tx: &mut tx, repo: &repo }, Touched::default());
+    progress::set_state(&mut publisher, target, state, &mut touched).await?;
+    progress::advance(&mut publisher, touched).await?;
+    tx.commit().await
+}

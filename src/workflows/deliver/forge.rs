@@ -1,0 +1,50 @@
+//! Sends comments and labels.
+
+use anyhow::Result;
+
+use super::{Sent, mark_tried};
+use crate::domain::label::Label;
+use crate::domain::message::{COMMENT_MARKER, Comment};
+use crate::domain::remote::{RemoteError, unless_gone};
+use crate::store::Due;
+use crate::workflows::app::Scope;
+
+/// A token from before there were labels may lack the right, and must go on working without them.
+pub(super) async fn send_label(scope: Scope<'_>, pull: u64, label: Option<Label>) -> Result<Sent> {
+    match scope.forge.set_label(scope.name, pull, label).await {
+        Err(error @ (RemoteError::Denied(_) | RemoteError::NotFound(_))) => {
+            let error = scope.app.describe(&error.into());
+            tracing::warn!(
+                error,
+                "cannot label the pull; create the label by hand, give the right, or set `labels = false`"
+            );
+        }
+        sent => sent?,
+    }
+    Ok(Sent::default())
+}
+
+pub(super) async fn send_comment(scope: Scope<'_>, due: &Due, comment: &Comment) -> Result<Sent> {
+    let Scope { forge, name, .. } = scope;
+    let marker = format!("{COMMENT_MARKER}{} ", due.key);
+    // With the run in it, the comment changes even if its text does not, so the forge's time for it is always new.
+    let body = format!("{marker}{} -->\n{}", comment.shows.as_ref().map_or("", |shown| &shown.run.0), comment.body);
+    let existing = match (&due.remote_id, due.tried_at) {
+        (None, Some(_)) => forge.find_comment(name, comment.pull, &marker).await?,
+        (known, _) => known.clone(),
+    };
+    let edited = match existing {
+        Some(id) if due.retracted => unless_gone(forge.delete_comment(name, comment.pull, &id).await)?.and(None),
+        Some(id) => unless_gone(forge.edit_comment(name, comment.pull, &id, &body).await)?,
+        None => None,
+    };
+    let posted = match edited {
+        Some(edited) => edited,
+        None if due.retracted => return Ok(Sent::default()),
+        None => {
+            mark_tried(scope, due).await?;
+            forge.post_comment(name, comment.pull, &body).await?
+        }
+    };
+    Ok(Sent { remote_id: Some(posted.id), written_at: Some(posted.written_at) })
+}

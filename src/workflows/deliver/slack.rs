@@ -1,0 +1,131 @@
+//! Sends a message to Slack, and finds it another place if its own has gone.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::{Sent, mark_tried};
+use crate::domain::message::{SlackMessage, THREAD_LINK, ThreadLink};
+use crate::domain::remote::{RemoteError, RemoteResult};
+use crate::render::slack_url;
+use crate::slack::Posted;
+use crate::store::Due;
+use crate::workflows::app::Scope;
+use crate::workflows::publish::{is_alert, is_pointer, place_of};
+
+/// How long an alert waits for the thread that it links to, before it links to the pull instead.
+const THREAD_PATIENCE_MS: i64 = 5_000;
+const THREAD_CHECK: Duration = Duration::from_millis(100);
+
+/// `None` if the message's thread has gone. Its root is then due again, and comes first.
+pub(super) async fn send(
+    scope: Scope<'_>,
+    due: &Due,
+    message: &SlackMessage,
+    may_reopen: bool,
+) -> Result<Option<Sent>> {
+    let (slack, settings) = (&scope.app.slack, &scope.app.settings);
+    let is_alert = is_alert(message.parent.as_ref().unwrap_or(&due.key));
+    let usual = if is_alert { &settings.alerts_channel(scope.config).0 } else { &settings.channel(scope.config).0 };
+    let mut message = message.clone();
+    if let Some(link) = &message.thread_link {
+        // Outside text never holds a `<`, so only the template's own link can match.
+        let (placeholder, link) = (format!("<{THREAD_LINK}|"), format!("<{}|", thread_url(scope, due, link).await?));
+        message.sections.iter_mut().for_each(|section| *section = section.replace(&placeholder, &link));
+    }
+    let parent = match &message.parent {
+        Some(key) => place_of(&mut scope.read().await?, key).await?,
+        None => None,
+    };
+    let sent = |posted: Posted| Ok(Some(Sent { remote_id: Some(posted.remote_id()), written_at: None }));
+    if let Some(posted) = locate(scope, due, &message, parent.as_ref(), usual).await? {
+        if due.retracted {
+            unless_lost(slack.delete(&posted).await, &posted, usual)?;
+        } else if unless_lost(slack.update(&due.key, &message, &posted).await, &posted, usual)?.is_some() {
+            return sent(posted);
+        }
+    }
+    if due.retracted {
+        return Ok(Some(Sent::default()));
+    }
+    mark_tried(scope, due).await?;
+    if let Some((parent, root)) = parent.zip(message.parent.clone()) {
+        match unless_lost(slack.post(&due.key, &message, Some(&parent)).await, &parent, usual)? {
+            Some(posted) => return sent(posted),
+            None if may_reopen => return reopen(scope, &root).await.map(|()| None),
+            None => message.channel = parent.channel,
+        }
+    }
+    sent(post_in_channel(scope, &due.key, message, usual).await?)
+}
+
+/// Where it is known to be, or was posted without an answer.
+async fn locate(
+    scope: Scope<'_>,
+    due: &Due,
+    message: &SlackMessage,
+    parent: Option<&Posted>,
+    usual: &str,
+) -> Result<Option<Posted>> {
+    let since = match (&due.remote_id, due.tried_at) {
+        (Some(known), _) => return Ok(Some(serde_json::from_str(known)?)),
+        (None, Some(since)) => since,
+        (None, None) => return Ok(None),
+    };
+    let fallback = Some(usual).filter(|usual| parent.is_none() && *usual != message.channel);
+    for channel in [message.channel.as_str()].into_iter().chain(fallback) {
+        match scope.app.slack.find(&due.key, channel, parent, since).await {
+            // Without the scope to read history, a rare double is better than a lost message.
+            Ok(None) | Err(RemoteError::Denied(_) | RemoteError::Declined(_) | RemoteError::NotFound(_)) => {}
+            found => return Ok(found?),
+        }
+    }
+    Ok(None)
+}
+
+/// `None` if the message at `place` has been deleted, or its channel archived while there is another to go to.
+fn unless_lost<T>(result: RemoteResult<T>, place: &Posted, usual: &str) -> Result<Option<T>> {
+    match result {
+        Err(RemoteError::NotFound(_)) => Ok(None),
+        Err(RemoteError::Declined(_)) if place.channel != usual => Ok(None),
+        result => result.map(Some).with_context(|| format!("cannot post in {}", place.channel)),
+    }
+}
+
+async fn reopen(scope: Scope<'_>, root: &str) -> Result<()> {
+    let (mut tx, _) = scope.lock().await?;
+    tx.resend_message(scope.name, root, true).await?;
+    tx.commit().await
+}
+
+async fn post_in_channel(scope: Scope<'_>, key: &str, message: SlackMessage, usual: &str) -> Result<Posted> {
+    let slack = &scope.app.slack;
+    match slack.post(key, &message, None).await {
+        // A link to a thread is of no use in the channel that has the thread.
+        Err(RemoteError::Denied(why) | RemoteError::Declined(why)) if is_pointer(key) => {
+            Err(RemoteError::Invalid(format!("{}: {why}", message.channel)).into())
+        }
+        // A mistake in a route must not lose an alert. Nor must one in the configuration that has since been mended.
+        Err(error @ (RemoteError::Denied(_) | RemoteError::Declined(_))) if message.channel != usual => {
+            tracing::warn!(channel = message.channel, %error, "posting in the repository's channel instead");
+            let posted = slack.post(key, &SlackMessage { channel: usual.to_owned(), ..message }, None).await;
+            posted.with_context(|| format!("cannot post in {usual}"))
+        }
+        posted => posted.with_context(|| format!("cannot post in {}", message.channel)),
+    }
+}
+
+/// An alert is never kept back for long by trouble with the thread's channel.
+async fn thread_url(scope: Scope<'_>, due: &Due, link: &ThreadLink) -> Result<String> {
+    let permalink = loop {
+        let root = place_of(&mut scope.read().await?, &link.root).await?;
+        if let Some(root) = root {
+            break scope.app.slack.permalink(&root).await.ok().flatten();
+        }
+        if scope.read().await?.now - due.created_at > THREAD_PATIENCE_MS {
+            break None;
+        }
+        tokio::time::sleep(THREAD_CHECK).await;
+    };
+    Ok(slack_url(permalink.as_ref().unwrap_or(&link.fallback_url)))
+}

@@ -1,0 +1,36 @@
+//! Works out from the settings what an engine is kept from.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::data_dir::DataDir;
+use crate::config::{Settings, Variables};
+use crate::engine::{Environment, Walls};
+
+/// Those that stand around every run. `None` if the engine is not confined.
+pub fn raise(settings: &Settings, variables: &Variables, data_dir: &DataDir) -> Result<Option<Walls>> {
+    let hidden = settings.private_files().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
+    let programs = settings.engine.binary.iter().chain(&settings.engine.terragrunt).cloned();
+    let home = variables.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
+    let in_home = home.filter(|home| home.starts_with(data_dir.root())).map_or(Vec::new(), |home| dot_files(&home));
+    let walls = Walls {
+        hidden: [hidden, data_dir.private_paths()].concat(),
+        readable: programs.chain(in_home).collect(),
+        writable: settings.engine.writable.clone(),
+    };
+    walls.raise(settings.engine.confinement)
+}
+
+/// A service's home is often its data folder, and has its cloud credentials in it.
+fn dot_files(home: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(home).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".")).map(|entry| entry.path()).collect()
+}
+
+/// The files of credentials that any `apply_env` names. A run reads only those that its own environment does.
+pub fn apply_files(settings: &Settings) -> BTreeSet<PathBuf> {
+    let tables = settings.repos.iter().flat_map(|repo| repo.apply_tables());
+    tables.flat_map(|table| Environment::for_person(&Variables::new()).with(table).credential_files()).collect()
+}
