@@ -8,6 +8,9 @@ mod config;
 mod domain;
 mod engine;
 mod forge;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod git;
 mod ingress;
 mod projects;

@@ -43,7 +43,7 @@ struct Used {
 
 /// A mistake at a line of the text.
 #[derive(Debug)]
-pub(super) struct Located {
+pub struct Located {
     pub line: usize,
     pub key: String,
     pub message: String,
@@ -66,7 +66,7 @@ pub fn load(file: Option<&Path>, variables: &Variables) -> Result<Settings> {
     Ok(Settings { file: Some(file.to_owned()), ..settings })
 }
 
-pub(super) fn parse(text: &str, variables: &Variables) -> Result<Settings, Located> {
+pub fn parse(text: &str, variables: &Variables) -> Result<Settings, Located> {
     let line_at = |offset| text::line_at(text.as_bytes(), offset);
     let line_of = |error: &toml::de::Error| line_at(error.span().map_or(0, |span| span.start));
     let written = DeTable::parse(text).map_err(|error| {

@@ -21,6 +21,8 @@ use serde::Deserialize;
 
 pub use self::forge::{ForgeKind, ForgeSettings, PrivateKey};
 pub use self::limits::Limits;
+#[cfg(any(test, feature = "fuzz"))]
+pub use self::load::parse;
 pub use self::load::{Variables, load};
 pub use self::repo::{LockOn, MirrorMode, Notify, RepoSettings, SlackDetail};
 pub use self::values::{ChannelId, HttpUrl, Interval, Secret, SlackUserId};

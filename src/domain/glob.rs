@@ -7,6 +7,8 @@ use serde::Deserialize;
 
 use super::project::ProjectKey;
 
+const LONGEST: usize = 4_000;
+
 /// `*` stays within one path segment, and `**` crosses them. `a/**` also matches `a` itself.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
@@ -35,9 +37,10 @@ impl Glob {
 }
 
 impl TryFrom<String> for Glob {
-    type Error = globset::Error;
+    type Error = anyhow::Error;
 
-    fn try_from(pattern: String) -> Result<Self, globset::Error> {
+    fn try_from(pattern: String) -> anyhow::Result<Self> {
+        anyhow::ensure!(pattern.len() <= LONGEST, "a glob can have at most {LONGEST} characters");
         let tidy = pattern.strip_prefix("./").unwrap_or(&pattern).trim_end_matches('/');
         let mut set = GlobSetBuilder::new();
         for form in [Some(tidy), tidy.strip_suffix("/**")].into_iter().flatten() {

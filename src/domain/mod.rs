@@ -34,6 +34,8 @@ pub mod rollout;
 pub mod run;
 pub mod schedule;
 pub mod selector;
+#[cfg(test)]
+mod simulation;
 pub mod status;
 pub mod takeover;
 pub mod target;

@@ -67,8 +67,8 @@ pub enum Problem {
     Configuration {
         message: String,
     },
-    /// It affects more projects than the server plans for one pull.
-    TooMany {
+    /// It is past one of the server's limits.
+    TooLarge {
         message: String,
     },
     /// The forge will not take the comment, so nobody can review the plan.

@@ -13,6 +13,7 @@ pub fn next_states(targets: &[Target], locks: &[Lock], stages: &Stages) -> Vec<T
     order.sort_by_key(|&at| (targets[at].rollout_number, staged[at].turn, targets[at].project.upstream.len()));
 
     let mut states: Vec<TargetState> = targets.iter().map(|target| target.state.clone()).collect();
+    let pauses: Vec<&Target> = targets.iter().filter(|target| target.state.pauses_project()).collect();
     let mut ahead: Vec<Ahead> = Vec::with_capacity(order.len());
     for index in order {
         let target = &targets[index];
@@ -24,11 +25,12 @@ pub fn next_states(targets: &[Target], locks: &[Lock], stages: &Stages) -> Vec<T
         if target.state.is_unpromoted() && is_left_to_later() {
             states[index] = TargetState::Deferred;
         } else if target.state.is_pending() && !target.state.is_unpromoted() {
-            let (pause, lock) = (paused_by(target, targets), in_the_way(target, locks));
+            let (pause, lock) = (paused_by(target, &pauses), in_the_way(target, locks));
             let lacks_locks = target.applied_pull().is_some_and(|pull| wanted_by(pull, locks).next().is_some());
             let earlier_stages = earlier_stages(staged[index], &staged, &ahead, locks);
             stuck_on = (pause.or(lock.map(|_| target)))
                 .or_else(|| blocked_by(target, &ahead, locks))
+                .or_else(|| paused_upstream(target, &pauses))
                 .or_else(|| earlier_stages.iter().find_map(|blocker| *blocker));
             states[index] = match (stuck_on, lock.filter(|_| pause.is_none())) {
                 (_, Some(lock)) => TargetState::Locked(lock.holder.clone()),
@@ -73,9 +75,13 @@ fn earlier_stages<'a>(own: Staged, all: &[Staged<'a>], ahead: &[Ahead<'a>], lock
         .collect()
 }
 
-fn paused_by<'a>(target: &Target, targets: &'a [Target]) -> Option<&'a Target> {
-    let pause = targets.iter().find(|other| other.project_id == target.project_id && other.state.pauses_project());
-    pause.filter(|_| !target.only_plans())
+fn paused_by<'a>(target: &Target, pauses: &[&'a Target]) -> Option<&'a Target> {
+    pauses.iter().copied().find(|other| !target.only_plans() && other.project_id == target.project_id)
+}
+
+/// Even that of a later rollout, as its engine may still be running.
+fn paused_upstream<'a>(target: &Target, pauses: &[&'a Target]) -> Option<&'a Target> {
+    pauses.iter().copied().find(|other| !target.only_plans() && target.project.upstream.contains(&other.project.key))
 }
 
 /// Whether a later landing changes the project too. That one was reviewed against the state as it is, and may be a

@@ -122,7 +122,7 @@ impl ApplyFolder<'_> {
         let (redactor, progress) = (secrets.redactor(), output::read(&engine.stdout));
         let mut errors = output::without_sensitive_commands(errors, &progress);
         if let Some(excess) = Excess::found_in(self.0) {
-            errors = format!("{}\n\n{errors}", excess.explanation());
+            errors = format!("Error: {}\n\n{errors}", excess.explanation());
         }
         if is_confined {
             output::explain_denial(&mut errors);

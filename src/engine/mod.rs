@@ -6,7 +6,7 @@ mod binary;
 mod confinement;
 mod environment;
 mod files;
-mod output;
+pub mod output;
 mod plan;
 mod process;
 mod record;

@@ -81,7 +81,8 @@ impl Objects {
         let diff =
             self.git("diff-tree").args(["-r", "-z", "--name-only", "--no-renames", since.as_str(), commit.as_str()]);
         let (changed, before, after) = tokio::try_join!(diff.records(), self.tree(since), self.tree(commit))?;
-        Ok(tokio::task::spawn_blocking(move || Catalog::impact(&before, &after, changed)).await?)
+        // A pull that brings the repository back under the limit counts as adding every project.
+        Ok(tokio::task::spawn_blocking(move || Catalog::impact(&before.unwrap_or_default(), &after?, changed)).await?)
     }
 
     /// The same, with `more` projects counted as affected, or as removed if `commit` no longer has them.
@@ -101,15 +102,18 @@ impl Objects {
 
     pub async fn catalog(&self, commit: &CommitId) -> Result<Result<Catalog, ManifestError>> {
         let tree = self.tree(commit).await?;
-        Ok(tokio::task::spawn_blocking(move || Catalog::discover(&tree)).await?)
+        Ok(tokio::task::spawn_blocking(move || Catalog::discover(&tree?)).await?)
     }
 
-    async fn tree(&self, commit: &CommitId) -> Result<Tree> {
+    async fn tree(&self, commit: &CommitId) -> Result<Result<Tree, ManifestError>> {
         let listing =
             self.git("ls-tree").args(["-r", "-z", "--long", "--full-tree", commit.as_str()]).records().await?;
         let files: Vec<Listed> = listing.iter().filter_map(|record| Listed::parse(record)).collect();
         let (wanted, unread): (Vec<&Listed>, Vec<&Listed>) =
             files.iter().partition(|file| file.is_link || Tree::wants(file.path, file.size));
+        if wanted.iter().map(|file| file.size).sum::<u64>() > Tree::LARGEST {
+            return Ok(Err(ManifestError::TooLarge));
+        }
         let ids: String = wanted.iter().flat_map(|file| [file.id, "\n"]).collect();
         let blobs = self.git("cat-file").args(["--batch=%(objectsize)"]).input(ids.into()).bytes().await?;
 
@@ -123,7 +127,10 @@ impl Objects {
             };
             Ok((path.to_owned(), entry))
         });
-        entries.chain(unread.into_iter().map(|file| Ok((file.path.to_owned(), Entry::Unread)))).collect()
+        entries
+            .chain(unread.into_iter().map(|file| Ok((file.path.to_owned(), Entry::Unread))))
+            .collect::<Result<_>>()
+            .map(Ok)
     }
 }
 

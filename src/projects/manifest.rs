@@ -3,19 +3,22 @@
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
+use super::syntax;
 use super::tree::Tree;
 use crate::domain::glob::Glob;
 use crate::domain::run::Problem;
 use crate::domain::text;
 
 pub const FILE_NAMES: [&str; 2] = ["planwire.yaml", "planwire.yml"];
+const LARGEST: usize = 1 << 20;
 
+/// Why a repository's projects cannot be worked out.
 #[derive(Debug, thiserror::Error)]
-#[error("{file}:{line}: {message}")]
-pub struct ManifestError {
-    file: &'static str,
-    line: u64,
-    message: String,
+pub enum ManifestError {
+    #[error("{file}:{line}: {message}")]
+    Mistake { file: &'static str, line: u64, message: String },
+    #[error("the repository has over {} MiB of code and settings", Tree::LARGEST >> 20)]
+    TooLarge,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -49,12 +52,15 @@ impl Manifest {
     pub fn read(tree: &Tree) -> Result<Self, ManifestError> {
         let mut present = FILE_NAMES.into_iter().filter_map(|file| Some((file, tree.contents(file)?)));
         let Some((file, bytes)) = present.next() else { return Ok(Self::default()) };
-        let error = |line, message| ManifestError { file, line, message };
+        let error = |line, message| ManifestError::Mistake { file, line, message };
         if let Some((other, _)) = present.next() {
             return Err(error(1, format!("there is also a {other}; keep only one of them")));
         }
+        if bytes.len() > LARGEST {
+            return Err(error(1, format!("the file is over {} MiB", LARGEST >> 20)));
+        }
         let text = text::decode(bytes).map_err(|not_text| error(1, not_text.to_string()))?;
-        let manifest = serde_saphyr::from_str::<Option<Self>>(&text).map_err(|yaml| {
+        let manifest = syntax::yaml::<Option<Self>>(&text).map_err(|yaml| {
             let line = yaml.location().map_or(1, |location| location.line());
             error(line, text::look_alike_in(&text, line as usize).map_or_else(|| explain(&yaml), str::to_owned))
         })?;
@@ -68,7 +74,7 @@ impl Manifest {
     }
 
     pub fn error<T>(&self, at: &Spanned<T>, message: String) -> ManifestError {
-        ManifestError { file: self.file, line: at.referenced.line(), message }
+        ManifestError::Mistake { file: self.file, line: at.referenced.line(), message }
     }
 }
 
@@ -80,7 +86,9 @@ fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Resu
 fn explain(error: &serde_saphyr::Error) -> String {
     let message = error.without_snippet().to_string();
     let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
-    if message.contains("expected sequence") {
+    if ["budget breached", "recursion limit", "alias replay"].iter().any(|words| message.contains(words)) {
+        "the file is nested over 64 deep, or has over 250,000 values once its aliases are written out".to_owned()
+    } else if message.contains("expected sequence") {
         "a list is expected here; write it as [a, b], or with one `- item` a line".to_owned()
     } else if message.contains("expected mapping") {
         "keys and values are expected here; a project is written as `- dir: path`".to_owned()
@@ -91,6 +99,9 @@ fn explain(error: &serde_saphyr::Error) -> String {
 
 impl From<ManifestError> for Problem {
     fn from(error: ManifestError) -> Self {
-        Self::Configuration { message: error.to_string() }
+        match error {
+            ManifestError::Mistake { .. } => Self::Configuration { message: error.to_string() },
+            ManifestError::TooLarge => Self::TooLarge { message: error.to_string() },
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 
 use super::eval::Value;
-use super::{manifest, module, path};
+use super::{manifest, module, path, syntax};
 use crate::domain::text;
 
 /// Folders that tools fill with copies of modules.
@@ -43,6 +43,9 @@ pub struct Resolved {
 }
 
 impl Tree {
+    /// In bytes, for all the files that it wants. Git packs a gigabyte of spaces into very little.
+    pub const LARGEST: u64 = 256 << 20;
+
     /// Whether discovery needs the contents of a file.
     pub fn wants(file: &str, size: u64) -> bool {
         let ends = |endings: &[&str]| endings.iter().any(|ending| file.ends_with(ending));
@@ -133,7 +136,7 @@ impl Tree {
 
     /// What YAML or JSON text holds.
     pub(super) fn decoded(&self, text: &str) -> Option<Value> {
-        let decode = || serde_json::from_str(text).or_else(|_| serde_saphyr::from_str::<serde_json::Value>(text)).ok();
+        let decode = || serde_json::from_str(text).or_else(|_| syntax::yaml::<serde_json::Value>(text)).ok();
         self.decoded.borrow_mut().entry(text.to_owned()).or_insert_with(|| decode().map(Value::from)).clone()
     }
 

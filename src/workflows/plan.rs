@@ -98,7 +98,7 @@ impl Planning<'_> {
             Ok(Impact { affected, .. }) if affected.len() > most => {
                 let message =
                     format!("it affects {} projects, and `limits.projects_per_pull` is {most}", affected.len());
-                (Some(Problem::TooMany { message }), Impact::default())
+                (Some(Problem::TooLarge { message }), Impact::default())
             }
             Ok(impact) => (None, impact),
             Err(problem) => (Some(problem), Impact::default()),

@@ -3,6 +3,7 @@
 //! Git, the engines, Gitea and PostgreSQL are real. Slack, GitHub and GitLab cannot run locally, so they have
 //! stand-ins that keep state and refuse what the real services refuse. Everything listens on loopback.
 
+pub mod cable;
 pub mod emulator;
 pub mod forge;
 pub mod git;
@@ -19,6 +20,7 @@ pub mod setup;
 pub mod slack;
 pub mod tools;
 pub mod traffic;
+pub mod tripwire;
 mod wait;
 pub mod world;
 

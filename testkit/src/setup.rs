@@ -31,6 +31,7 @@ pub struct Setup {
     pub forge: String,
     pub engine: String,
     pub repo: String,
+    pub limits: String,
     pub variables: Vec<(String, String)>,
 }
 
@@ -59,6 +60,7 @@ impl Setup {
             forge: String::new(),
             engine: String::new(),
             repo: String::new(),
+            limits: String::new(),
             variables: Vec::new(),
         }
     }
@@ -75,8 +77,18 @@ impl Setup {
     }
 
     pub(crate) fn configuration(&self, forge: &Forge, slack: &Slack) -> String {
-        let Setup { poll_interval, direct_push_grace, replan_delay, credentials, top, engine, repo, writable, .. } =
-            self;
+        let Setup {
+            poll_interval,
+            direct_push_grace,
+            replan_delay,
+            credentials,
+            top,
+            engine,
+            repo,
+            writable,
+            limits,
+            ..
+        } = self;
         let database = self.database_url.as_ref().map(|url| format!("database_url = {url:?}")).unwrap_or_default();
         let binary = self.engine_binary.as_ref().map(|binary| format!("binary = {binary:?}")).unwrap_or_default();
         let (kind, url, name, api_url) = (forge.kind.name(), &forge.url, &self.repo_name, slack.api_url());
@@ -111,6 +123,9 @@ parallelism = 2
 writable = {writable:?}
 {binary}
 {engine}
+
+[limits]
+{limits}
 
 [[forge]]
 name = "{kind}"

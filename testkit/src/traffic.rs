@@ -10,11 +10,13 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::watch;
 
 use crate::hosting::{basic_credentials, header};
+use crate::tripwire::{Tripwire, guard};
 
 #[derive(Clone, Default)]
 pub struct Traffic {
     log: Arc<Mutex<Log>>,
     is_hanging: Arc<watch::Sender<bool>>,
+    pub(crate) tripwire: Tripwire,
 }
 
 #[derive(Default)]
@@ -45,7 +47,7 @@ pub enum Fault {
 
 impl Traffic {
     pub(crate) fn watch(&self, router: Router) -> Router {
-        router.layer(from_fn_with_state(self.clone(), pass))
+        router.layer(from_fn_with_state(self.clone(), pass)).layer(from_fn_with_state(self.tripwire.clone(), guard))
     }
 
     /// Requests whose line has `part` in it get 503, until this is called with `None`.

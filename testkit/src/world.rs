@@ -19,6 +19,7 @@ use crate::relay::Relay;
 use crate::setup::{Setup, Transport};
 use crate::slack::{self, Message, Slack};
 use crate::traffic::Traffic;
+use crate::tripwire::Tripwire;
 use crate::until;
 
 pub struct World {
@@ -36,6 +37,10 @@ pub struct World {
     pub clone: Git,
     /// For a scenario that provokes a refusal on purpose.
     pub expects_complaints: bool,
+    /// For a scenario in which Planwire may have cause to log an error, and may not.
+    pub forgives_errors: bool,
+    /// It is aimed at `planwire`.
+    pub tripwire: Tripwire,
     _host: Host,
     dir: TempDir,
 }
@@ -78,7 +83,9 @@ impl World {
         Self {
             planwire: None,
             setup,
-            slack: Slack::start().await,
+            slack: Slack::behind(&traffic.tripwire).await,
+            tripwire: traffic.tripwire.clone(),
+            forgives_errors: false,
             forge,
             github,
             gitlab,
@@ -112,6 +119,7 @@ impl World {
 
     /// Starts Planwire as `setup` says. One that is running is killed first.
     pub async fn start(&mut self) {
+        self.tripwire.set_victim(None);
         self.planwire = None;
         std::fs::write(self.home("planwire.toml"), self.setup.configuration(&self.forge, &self.slack)).unwrap();
         self.launch().await;
@@ -119,13 +127,32 @@ impl World {
 
     /// Starts Planwire with `planwire.toml` as it is.
     pub async fn launch(&mut self) {
-        let tokens = [("SLACK_BOT_TOKEN", slack::TOKEN), ("FORGE_TOKEN", self.forge.token(Role::Bot))];
-        let variables =
-            [&tokens.map(|(name, value)| (name.to_owned(), value.to_owned()))[..], &self.setup.variables].concat();
-        self.planwire = Some(Planwire::start(&self.setup.binary, self.home("").as_ref(), &variables).await);
+        self.tripwire.expect_victim();
+        self.planwire = Some(self.run_in(&self.home("")).await);
+        self.tripwire.set_victim(self.planwire.as_ref().map(Planwire::pid));
         self.relay.forward_to(self.setup.webhook_secret.map(|_| self.webhook_url()));
         let over_http = self.planwire.as_ref().filter(|_| self.setup.transport == Some(Transport::Http));
         self.slack.set_app_url(over_http.map(|planwire| planwire.url.clone()));
+    }
+
+    /// Starts another server, with a folder of its own, or starts it again. No webhook is sent to it.
+    pub async fn replica(&self, name: &str) -> Planwire {
+        let home = self.dir.path().join(format!("server-{name}"));
+        std::fs::create_dir_all(&home).unwrap();
+        std::fs::write(home.join("planwire.toml"), self.setup.configuration(&self.forge, &self.slack)).unwrap();
+        self.run_in(home.to_str().unwrap()).await
+    }
+
+    async fn run_in(&self, home: &str) -> Planwire {
+        let tokens = [("SLACK_BOT_TOKEN", slack::TOKEN), ("FORGE_TOKEN", self.forge.token(Role::Bot))];
+        let variables =
+            [&tokens.map(|(name, value)| (name.to_owned(), value.to_owned()))[..], &self.setup.variables].concat();
+        Planwire::start(&self.setup.binary, home.as_ref(), &variables).await
+    }
+
+    /// From now on, webhooks go to this server.
+    pub fn send_webhooks_to(&self, server: &Planwire) {
+        self.relay.forward_to(Some(format!("{}/webhooks/{}", server.url, self.forge.kind.name())));
     }
 
     pub fn webhook_url(&self) -> String {
@@ -281,17 +308,19 @@ impl World {
         self.slack.roots(slack::ALERTS)
     }
 
+    /// That of each server in turn.
     pub fn log(&self) -> String {
-        std::fs::read_to_string(self.home("planwire.log")).unwrap_or_default()
+        let mut homes: Vec<_> = self.dir.path().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+        homes.sort();
+        homes.iter().filter_map(|home| std::fs::read_to_string(home.join("planwire.log")).ok()).collect()
     }
 
     /// Fails if Planwire sent anything that a real service would have refused, or logged an error, unexpectedly.
     pub async fn check_complaints(&self) {
         let mut complaints = self.slack.complaints();
         complaints.extend(self.traffic.complaints());
-        complaints.extend(
-            self.log().lines().filter(|line| line.contains(" ERROR ") || line.contains("panicked")).map(str::to_owned),
-        );
+        let is_bad = |line: &&str| (line.contains(" ERROR ") && !self.forgives_errors) || line.contains("panicked");
+        complaints.extend(self.log().lines().filter(is_bad).map(str::to_owned));
         assert_eq!(!complaints.is_empty(), self.expects_complaints, "{complaints:#?}");
     }
 }

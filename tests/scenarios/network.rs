@@ -20,7 +20,7 @@ async fn go_behind_proxy(world: &mut World) -> Proxy {
     let settings = std::fs::read_to_string(world.home("planwire.toml")).unwrap();
     std::fs::write(world.home("planwire.toml"), settings.replace("http://", "https://")).unwrap();
     let proxy = Proxy::start().await;
-    std::fs::write(world.path("authority.pem"), &proxy.authority).unwrap();
+    std::fs::write(world.home("authority.pem"), &proxy.authority).unwrap();
     proxy
 }
 

@@ -2,6 +2,7 @@
 
 use axum::http::{Method, StatusCode};
 use rustix::process::{Pid, Signal, kill_process};
+use testkit::cable::{Cable, Link};
 use testkit::forge::Role;
 use testkit::slack::Fault;
 use testkit::world::World;
@@ -21,6 +22,11 @@ on_github!(
     a_lost_answer_posts_nothing_twice,
     the_status_is_not_green_until_the_comment_is_there,
     a_repository_that_cannot_be_fetched_says_so_and_recovers,
+    a_plan_does_not_outlive_a_crash,
+    an_apply_that_fails_while_the_server_is_down_is_reported_as_it_was,
+    an_engine_whose_supervisor_is_killed_is_waited_for,
+    slack_being_slow_delays_nothing_but_its_messages,
+    an_apply_rides_out_an_outage_of_the_database,
 );
 
 async fn a_plan_is_redone_after_a_crash(world: &mut World) {
@@ -35,27 +41,19 @@ async fn a_plan_is_redone_after_a_crash(world: &mut World) {
     assert_eq!((world.thread(&pull).len(), world.count("plans").await), (2, 1));
 }
 
-/// Returns the landed commit, with its apply under way.
-async fn start_slow_apply(world: &mut World) -> String {
-    begin_with(world, &["app"], &[]).await;
-    let pull = planned_pull(world, "Slow", &[("app/main.tf", &slow(world, "slow"))]).await;
-    let commit = world.merge(&pull, "merge").await;
-    until_journal_is(world, &["slow"]).await;
-    commit
-}
-
 async fn an_apply_outlives_a_crash_and_runs_once(world: &mut World) {
-    let commit = start_slow_apply(world).await;
+    begin_with(world, &["app"], &[]).await;
+    let (_, commit) = start_slow_apply(world).await;
     world.start().await;
-    let following = async || (world.count("jobs WHERE queue = 'apply' AND claim IS NOT NULL").await == 1).then_some(());
-    until("the new server to follow the apply", following).await;
+    until_rows(world, "jobs WHERE queue = 'apply' AND claim IS NOT NULL", 1).await;
     release(world);
     expect(world, &commit, APPLY, "success").await;
     assert_eq!((journal(world).len(), world.count("attempts").await), (1, 1));
 }
 
 async fn stopping_waits_for_a_running_apply(world: &mut World) {
-    let commit = start_slow_apply(world).await;
+    begin_with(world, &["app"], &[]).await;
+    let (_, commit) = start_slow_apply(world).await;
     world.planwire.as_ref().unwrap().terminate();
     until("the server to say that it is stopping", async || world.log().contains("stopping once").then_some(())).await;
     release(world);
@@ -66,7 +64,8 @@ async fn stopping_waits_for_a_running_apply(world: &mut World) {
 }
 
 async fn an_engine_that_dies_leaves_an_unknown_outcome_and_is_not_retried(world: &mut World) {
-    let commit = start_slow_apply(world).await;
+    begin_with(world, &["app"], &[]).await;
+    let (_, commit) = start_slow_apply(world).await;
     let engine = std::fs::read_to_string(world.path("engine.pid")).unwrap().trim().parse().unwrap();
     kill_process(Pid::from_raw(engine).unwrap(), Signal::KILL).unwrap();
     expect(world, &commit, APPLY, "failure").await;
@@ -184,4 +183,83 @@ async fn a_refused_comment_fails_the_status(world: &mut World) {
     );
     assert_has(&world.thread(&pull)[1].text, &["422"]);
     world.expects_complaints = true;
+}
+
+/// It may hold the state lock, which the plan that is made in its place needs.
+async fn a_plan_does_not_outlive_a_crash(world: &mut World) {
+    use_stalling_engine(world);
+    begin_with(world, &["app"], &[]).await;
+    world.open_pull("Add", &[("app/stall", "")]).await;
+    until_journal_is(world, &["stalled"]).await;
+    world.planwire = None;
+    until_journal_is(world, &["stalled", "interrupted"]).await;
+}
+
+async fn an_apply_that_fails_while_the_server_is_down_is_reported_as_it_was(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let command =
+        format!("echo began >> {}; {}; echo no quota; exit 1", world.path("journal"), wait_for_release(world));
+    let commit =
+        world.merge(&planned_pull(world, "Add", &[("app/a.tf", &running("a", &command))]).await, "merge").await;
+    until_journal_is(world, &["began"]).await;
+    world.planwire = None;
+    release(world);
+    let exit = world.home(&format!("planwire-data/applies/{}/apply.exit", left_in(world, "applies")[0]));
+    until("the engine to end", async || std::fs::read_to_string(&exit).unwrap().starts_with('1').then_some(())).await;
+    world.start().await;
+    expect(world, &commit, APPLY, "failure").await;
+    let [alert] = &world.alerts()[..] else { panic!("expected one alert") };
+    assert_has(&alert.text, &["the apply failed", "Output: no quota"]);
+    assert_eq!(journal(world), ["began"]);
+}
+
+/// Otherwise someone could resolve it, and have the next apply run beside it.
+async fn an_engine_whose_supervisor_is_killed_is_waited_for(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let (_, commit) = start_slow_apply(world).await;
+    until_rows(world, "attempts WHERE pid IS NOT NULL", 1).await;
+    let supervisor = world.text("CAST(pid AS TEXT) FROM attempts").await.parse().unwrap();
+    kill_process(Pid::from_raw(supervisor).unwrap(), Signal::KILL).unwrap();
+    let other = world.open_pull("Take some time", &[("other/main.tf", "")]).await;
+    world.until_status(&other.head, PLAN, "success").await;
+    assert_eq!(world.count("attempts WHERE finished_at IS NULL").await, 1);
+    release(world);
+    expect(world, &commit, APPLY, "failure").await;
+    assert_has(&world.alerts()[0].text, &["`app`: outcome unknown"]);
+}
+
+async fn slack_being_slow_delays_nothing_but_its_messages(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    world.slack.set_hanging(true);
+    let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    world.until_status(&pull.head, PLAN, "success").await;
+    world.until_status(&world.merge(&pull, "merge").await, APPLY, "success").await;
+    assert_eq!(world.slack.messages(), []);
+    world.slack.set_hanging(false);
+    world.settle().await;
+    let thread: Vec<String> = world.thread(&pull).into_iter().map(|message| message.text).collect();
+    assert_eq!(thread.len(), 3);
+    assert_has(&thread.join("\n"), &["*Applied* · 1 of 1", "*Plan of*", "*Applied*"]);
+}
+
+async fn an_apply_rides_out_an_outage_of_the_database(world: &mut World) {
+    let database = testkit::postgres::new_database().await;
+    let cable = Cable::to(&database, &world.tripwire).await;
+    (world.setup.database_url, world.forgives_errors) = (Some(cable.url.clone()), true);
+    begin_with(world, &["app", "db"], &[]).await;
+    world.setup.database_url = Some(database);
+    let (slow, commit) = start_slow_apply(world).await;
+
+    cable.set(Link::Cut);
+    release(world);
+    let next = world.open_pull("Meanwhile", &[("db/main.tf", &traced(world, "db"))]).await;
+    let webhook = world.relay.wait_for("opened", next.number).await;
+    assert_eq!(webhook.send(&world.webhook_url()).await.unwrap().0, 503, "what is not stored is not acknowledged");
+
+    cable.set(Link::Whole);
+    let is_taken = async || webhook.send(&world.webhook_url()).await.filter(|(status, _)| *status == 200);
+    until("the webhook to be taken", is_taken).await;
+    expect(world, &commit, APPLY, "success").await;
+    expect(world, &next.head, PLAN, "success").await;
+    assert_eq!((journal(world).len(), world.thread(&slow).len(), world.alerts().len()), (1, 3, 0));
 }

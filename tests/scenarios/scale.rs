@@ -7,13 +7,6 @@ use crate::support::*;
 
 on_github!(a_pull_on_150_states_of_which_3_change_stays_short, a_provider_bump_in_50_accounts_finishes_by_itself);
 
-/// In steps, so that it is a stall that fails a scenario, and not a slow machine.
-async fn until_there_are(world: &World, wanted: i64, rows: &str) {
-    for step in 1..=wanted {
-        until(&format!("{step} of {rows}"), async || (world.count(rows).await >= step).then_some(())).await;
-    }
-}
-
 async fn a_pull_on_150_states_of_which_3_change_stays_short(world: &mut World) {
     let shared = |big: &str| format!("locals {{ is_big = contains([{big}], local.name) }}\n");
     let mut files = vec![("shared/common.tf".to_owned(), shared(""))];

@@ -38,6 +38,7 @@ async fn a_forge_that_hangs_delays_only_its_own_repositories(world: &mut World) 
     other.traffic.set_hanging(true);
     world.setup.listen(testkit::setup::Transport::Socket);
     world.setup.repo = format!("{tables}{more_repos}");
+    world.setup.writable.push(other.path("").into());
     world.clone.commit("Start", &[("app/backend.tf", &backend(world, "app"))]).await;
     world.clone.run(&["push", "--quiet", "origin", "main"]).await;
     world.start().await;

@@ -74,8 +74,7 @@ pub async fn world_on(kind: Kind) -> World {
 pub fn recordings(variable: &str) -> Option<PathBuf> {
     let folder = std::env::var_os(variable).map(PathBuf::from);
     if folder.is_none() {
-        // The test harness would hide a print.
-        writeln!(std::io::stderr(), "skipped: {variable} is not set").ok();
+        report(&format!("skipped: {variable} is not set"));
     }
     folder
 }
@@ -133,6 +132,51 @@ pub fn use_stalling_engine(world: &mut World) {
     let script = format!("#!/bin/sh\nif [ \"$1\" = plan ] && [ -e stall ]; then {stall}; fi\nexec {tofu:?} \"$@\"\n");
     write_script(world.path("engine").as_ref(), &script);
     world.setup.engine_binary = Some(world.path("engine").into());
+}
+
+/// Puts a bash script in the engine's place. `$engine` is the real one.
+pub fn wrap_engine(world: &mut World, script: &str) {
+    let script = format!("#!/usr/bin/env bash\nengine={:?}\n{script}\n", tools::find("tofu"));
+    write_script(world.path("engine").as_ref(), &script);
+    world.setup.engine_binary = Some(world.path("engine").into());
+}
+
+/// A number from the environment, with which `scripts/hunt` makes a scenario longer.
+pub fn setting(variable: &str, usual: u64) -> u64 {
+    std::env::var(variable).map_or(usual, |number| number.parse().unwrap())
+}
+
+/// Prints past the test harness, which would hide it.
+pub fn report(line: &str) {
+    writeln!(std::io::stderr(), "{line}").ok();
+}
+
+pub async fn until_rows(world: &World, rows: &str, wanted: i64) {
+    until(&format!("{wanted} of {rows}"), async || (world.count(rows).await == wanted).then_some(())).await;
+}
+
+/// In steps, so that it is a stall that fails a scenario, and not a slow machine.
+pub async fn until_there_are(world: &World, wanted: i64, rows: &str) {
+    let mut found = 0;
+    while found < wanted {
+        let (before, what) = (found, format!("more than {found} of {rows}"));
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        found = until(&what, async || Some(world.count(rows).await).filter(|now| *now > before)).await;
+    }
+}
+
+/// Returns the pull and the landed commit, with its apply under way in the project `app`.
+pub async fn start_slow_apply(world: &World) -> (Pull, String) {
+    let pull = planned_pull(world, "Slow", &[("app/main.tf", &slow(world, "slow"))]).await;
+    let commit = world.merge(&pull, "merge").await;
+    until_journal_is(world, &["slow"]).await;
+    (pull, commit)
+}
+
+/// The names of what is in one of the folders of `data_dir`.
+pub fn left_in(world: &World, folder: &str) -> Vec<String> {
+    let entries = std::fs::read_dir(world.home(&format!("planwire-data/{folder}"))).unwrap();
+    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
 }
 
 pub fn write_script(file: &Path, script: &str) {

@@ -125,7 +125,7 @@ fn threads() -> Vec<(view::Thread, bool)> {
             pull(),
             with(|run| run.scope = RunScope::Aside { projects: vec![], args: vec!["-destroy".into()] }, plain()),
         ),
-        thread(pull(), Some(problem(Problem::TooMany { message: "it affects 2001 projects".into() }))),
+        thread(pull(), Some(problem(Problem::TooLarge { message: "it affects 2001 projects".into() }))),
         thread(pull(), Some(problem(Problem::Conflict { files: vec!["db/main.tf".into()] }))),
         thread(pull(), Some(problem(Problem::Configuration { message: "planwire.yaml:3: unknown key".into() }))),
     ];

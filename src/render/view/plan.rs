@@ -22,7 +22,7 @@ pub struct Plan {
     is_stale: bool,
     /// The comment that shows it is on the pull.
     is_visible: bool,
-    /// `conflict`, `configuration`, `too_many`, `unposted` or `fault`.
+    /// `conflict`, `configuration`, `too_large`, `unposted` or `fault`.
     problem: Option<&'static str>,
     error: String,
     conflicts: Names,
@@ -123,7 +123,7 @@ impl Plan {
             None => (None, "", &[][..]),
             Some(Problem::Conflict { files }) => (Some("conflict"), "", &files[..]),
             Some(Problem::Configuration { message }) => (Some("configuration"), &message[..], &[][..]),
-            Some(Problem::TooMany { message }) => (Some("too_many"), &message[..], &[][..]),
+            Some(Problem::TooLarge { message }) => (Some("too_large"), &message[..], &[][..]),
             Some(Problem::Unposted { message }) => (Some("unposted"), &message[..], &[][..]),
             Some(Problem::Fault { message }) => (Some("fault"), &message[..], &[][..]),
         };

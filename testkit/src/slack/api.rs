@@ -51,6 +51,7 @@ async fn call(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
+    slack.is_hanging.subscribe().wait_for(|is_hanging| !is_hanging).await.unwrap();
     let mut workspace = slack.workspace();
     if workspace.is_down {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
@@ -90,7 +91,11 @@ async fn call(
             Json(fields).into_response()
         }
         (Err(error), _) => {
-            workspace.complaints.push(format!("{method}: {error}"));
+            // No app can know of these beforehand.
+            let names = |ts: &String| ["ts", "thread_ts", "message_ts"].iter().any(|field| request[field] == *ts);
+            if error != "is_archived" && !workspace.deleted.iter().any(names) {
+                workspace.complaints.push(format!("{method}: {error}"));
+            }
             Json(json!({"ok": false, "error": error})).into_response()
         }
     }
@@ -110,6 +115,9 @@ impl Workspace {
             .filter(|id| [CHANNEL, ALERTS].contains(id) || OTHER_CHANNELS.contains(id))
             .ok_or("channel_not_found")?;
         match method {
+            "chat.postMessage" | "chat.update" | "chat.delete" if self.archived.contains(&channel) => {
+                Err("is_archived")
+            }
             "chat.postMessage" => self.post(channel, request),
             "chat.postEphemeral" => {
                 self.whisper(channel, Member::with_id(&request["user"]).ok_or("user_not_in_channel")?.id(), request)

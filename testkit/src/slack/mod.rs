@@ -14,6 +14,7 @@ use serde_json::Value;
 
 pub use self::delivery::{Envelope, Kind, sign};
 pub use self::people::{BOT, Member};
+use crate::tripwire::{Tripwire, guard};
 
 pub const TOKEN: &str = "xoxb-0000-stand-in";
 pub const APP_TOKEN: &str = "xapp-0000-stand-in";
@@ -30,6 +31,7 @@ pub struct Slack {
     pub url: String,
     socket_url: String,
     workspace: Arc<Mutex<Workspace>>,
+    is_hanging: Arc<tokio::sync::watch::Sender<bool>>,
 }
 
 #[derive(Default)]
@@ -39,6 +41,9 @@ struct Workspace {
     whispers: Vec<(String, Message)>,
     posted: u64,
     is_down: bool,
+    archived: Vec<&'static str>,
+    /// The `ts` of each message that a person has deleted.
+    deleted: Vec<String>,
     hands_out_tls_urls: bool,
     faults: Vec<Fault>,
     complaints: Vec<String>,
@@ -88,11 +93,16 @@ impl Message {
 
 impl Slack {
     pub async fn start() -> Self {
+        Self::behind(&Tripwire::default()).await
+    }
+
+    pub(crate) async fn behind(tripwire: &Tripwire) -> Self {
         let (web, sockets) = (crate::server::bind().await, crate::server::bind().await);
         let (url, socket_url) =
             (format!("http://{}", web.local_addr().unwrap()), format!("ws://{}", sockets.local_addr().unwrap()));
         let slack = Self { url, socket_url, ..Self::default() };
-        crate::server::serve_on(web, api::router().merge(page::router()).with_state(slack.clone()));
+        let api = api::router().layer(axum::middleware::from_fn_with_state(tripwire.clone(), guard));
+        crate::server::serve_on(web, api.merge(page::router()).with_state(slack.clone()));
         tokio::spawn(socket::accept(slack.clone(), sockets));
         slack
     }
@@ -130,6 +140,23 @@ impl Slack {
 
     pub fn set_down(&self, is_down: bool) {
         self.workspace().is_down = is_down;
+    }
+
+    /// While it is set, no call gets any answer.
+    pub fn set_hanging(&self, is_hanging: bool) {
+        self.is_hanging.send_replace(is_hanging);
+    }
+
+    pub fn set_archived(&self, channels: &[&'static str]) {
+        self.workspace().archived = channels.to_vec();
+    }
+
+    /// As an administrator can.
+    pub fn delete_thread(&self, root: &Message) {
+        let mut workspace = self.workspace();
+        let is_in_it = |message: &mut Message| *message.thread_ts.as_ref().unwrap_or(&message.ts) == root.ts;
+        let deleted: Vec<String> = workspace.messages.extract_if(.., is_in_it).map(|message| message.ts).collect();
+        workspace.deleted.extend(deleted);
     }
 
     /// Each fault meets one post, in this order.

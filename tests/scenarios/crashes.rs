@@ -1,0 +1,137 @@
+//! The crash matrix: the server is killed just before and just after every kind of step that it takes, and everything
+//! has to end as if it had not been.
+
+use std::collections::HashSet;
+
+use testkit::cable::Cable;
+use testkit::forge::{Kind, Role};
+use testkit::until;
+use testkit::world::World;
+
+use crate::support::*;
+
+on_github!(killed_at_every_step_on_postgresql, killed_at_every_step_on_sqlite);
+
+async fn killed_at_every_step_on_postgresql(world: &mut World) {
+    let steps = story(world, Database::Postgres, |_| true).await;
+    for part in ["INSERT attempts", "UPDATE targets applied", "INSERT incidents", "INSERT audit", "INSERT events"] {
+        assert_killed_around(&steps, part);
+    }
+}
+
+/// Its commits cannot be seen from outside, so this has only the other steps.
+async fn killed_at_every_step_on_sqlite(world: &mut World) {
+    let steps = story(world, Database::Sqlite, |_| true).await;
+    for part in ["engine apply", "engine plan", "chat.postMessage", "chat.update", "comments", "statuses"] {
+        assert_killed_around(&steps, part);
+    }
+}
+
+#[tokio::test]
+#[ignore = "long; scripts/hunt runs it"]
+async fn killed_at_every_step_on_the_other_forges() {
+    for kind in [Kind::GitLab, Kind::Gitea] {
+        let mut world = world_on(kind).await;
+        assert_killed_around(&story(&mut world, Database::Postgres, |_| true).await, "INSERT attempts");
+        world.check_complaints().await;
+    }
+}
+
+/// One crash could be made up for by the restart that follows the next. Here there is no next.
+#[tokio::test]
+#[ignore = "long; scripts/hunt runs it"]
+async fn killed_once_at_each_step() {
+    let stride = setting("PLANWIRE_STRIDE", 1) as usize;
+    for number in (0..).step_by(stride) {
+        let mut world = world_on(Kind::GitHub).await;
+        let steps = story(&mut world, Database::Postgres, move |seen| seen == number).await;
+        world.check_complaints().await;
+        if steps.is_empty() {
+            return assert!(number > 100, "there were only {number} steps");
+        }
+    }
+}
+
+enum Database {
+    Sqlite,
+    Postgres,
+}
+
+#[track_caller]
+fn assert_killed_around(steps: &[String], part: &str) {
+    for moment in ["before", "after"] {
+        assert!(steps.iter().any(|step| step.contains(moment) && step.contains(part)), "{moment} {part}: {steps:#?}");
+    }
+}
+
+/// A pull is planned, merged, half applied, alerted on and retried. `kills` is asked at the first step of each kind in
+/// each chapter, with the number of those before it. Returns the steps at which the server was killed.
+async fn story(world: &mut World, database: Database, kills: impl Fn(usize) -> bool + Send + 'static) -> Vec<String> {
+    let step = world.tripwire.shell_function().await;
+    let around = r#"name="engine $1 in ${PWD##*/}"; step "before $name"; "$engine" "$@"; code=$?; step "after $name""#;
+    wrap_engine(world, &format!("{step}\n{around}\nexit $code"));
+    let direct = match database {
+        Database::Sqlite => None,
+        Database::Postgres => Some(testkit::postgres::new_database().await),
+    };
+    if let Some(direct) = &direct {
+        world.setup.database_url = Some(Cable::to(direct, &world.tripwire).await.url);
+    }
+    begin_with(world, &["net", "app"], &[("planwire.yaml", "projects: [{dir: app, depends_on: [net]}]")]).await;
+    world.setup.database_url = direct;
+
+    let (chapter, current) = tokio::sync::watch::channel("plan");
+    let mut seen = HashSet::new();
+    world.tripwire.kill_at(move |step| seen.insert((*current.borrow(), step.to_owned())) && kills(seen.len() - 1));
+
+    let flaky = running("app", &format!("echo app >> {}; test -e {}", world.path("journal"), world.path("mended")));
+    let pull = world.open_pull("Add", &[("net/main.tf", &traced(world, "net")), ("app/main.tf", &flaky)]).await;
+    recover_until(world, &pull.head, PLAN, "success").await;
+    assert_eq!((world.thread(&pull).len(), world.forge.comments(pull.number).await.len()), (2, 1));
+
+    chapter.send_replace("apply");
+    let commit = world.merge(&pull, "merge").await;
+    recover_until(world, &commit, APPLY, "failure").await;
+    assert_eq!(journal(world), ["net", "app"]);
+    let [alert] = &world.alerts()[..] else { panic!("expected one alert") };
+    assert_has(&alert.text, &["Applied: `net`", "`app`: the apply failed"]);
+
+    chapter.send_replace("retry");
+    std::fs::write(world.path("mended"), "").unwrap();
+    world.forge.comment(Role::Author, pull.number, "planwire apply").await;
+    recover_until(world, &commit, APPLY, "success").await;
+    assert_eq!(journal(world), ["net", "app", "app"]);
+    let thread: Vec<String> = world.thread(&pull).into_iter().map(|message| message.text).collect();
+    let comments = world.forge.comments(pull.number).await;
+    assert_eq!((thread.len(), comments.len(), world.alerts().len()), (5, 4, 1), "{thread:#?} {comments:#?}");
+    assert_has(&thread.join("\n"), &["*Applied*", "*Plan of*", "*Apply failed*", "author", "*Applied*"]);
+    assert_has(&comments.join("\n"), &["Plan of", "Apply failed", "author", "Applied"]);
+    assert_has(&world.alerts()[0].text, &["*Resolved*"]);
+    let left = ["locks", "projects WHERE lease_holder IS NOT NULL", "incidents WHERE closed_at IS NULL"];
+    for rows in left.into_iter().chain(["attempts WHERE finished_at IS NULL", "messages WHERE sent_version < version"])
+    {
+        assert_eq!(world.count(rows).await, 0, "{rows}");
+    }
+    let steps = world.tripwire.tripped();
+    report(&format!("killed {} times, last {}", steps.len(), steps.last().map_or("never", String::as_str)));
+    steps
+}
+
+/// Starts the server again each time that it is killed, until it has set this status and fallen quiet.
+async fn recover_until(world: &mut World, commit: &str, context: &str, state: &str) {
+    let soon =
+        || format!("jobs WHERE claim IS NOT NULL OR run_at < {}", chrono::Utc::now().timestamp_millis() + 60_000);
+    let what = format!("{context} to be {state}");
+    loop {
+        let was_killed = until(&what, async || {
+            let is_set = world.forge.statuses(commit, context).await.pop().is_some_and(|status| status.state == state);
+            let is_quiet = is_set && world.count(&soon()).await == 0;
+            let was_killed = world.planwire.as_mut().unwrap().exit_status().is_some();
+            (is_quiet || was_killed).then_some(was_killed)
+        });
+        if !was_killed.await {
+            return;
+        }
+        world.launch().await;
+    }
+}
