@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 
-use super::{process_variables, stop_signal, terminal};
+use super::{StopSignals, process_variables, terminal};
 use crate::domain::plan::{PlanKey, Report};
 use crate::domain::project::{Project, in_layers};
 use crate::domain::run::{Problem, ProjectPlan, Run, RunResults};
@@ -42,8 +42,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let binary = args.engine.as_deref().map(engine::find_configured).transpose()?;
     // On an interrupt the engines are stopped and the copy removed, as its plan files hold secrets.
     let cancel = CancellationToken::new();
-    let interrupt = cancel.clone();
-    tokio::spawn(async move { stop_signal().await.map(|()| interrupt.cancel()) });
+    let (interrupt, mut signals) = (cancel.clone(), StopSignals::catch()?);
+    tokio::spawn(async move {
+        signals.next().await;
+        interrupt.cancel();
+    });
 
     let progress = terminal::spinner("Looking for affected projects");
     let local = LocalRepository::around(&args.dir).await?;

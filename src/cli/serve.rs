@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use tokio::net::TcpListener;
 
-use super::{logging, process_variables, stop_signal};
+use super::{StopSignals, logging, process_variables};
 use crate::config::{Settings, Variables};
 use crate::domain::text;
 use crate::engine::Environment;
@@ -45,7 +45,7 @@ async fn serve(settings: Settings, variables: &Variables, renderer: Renderer) ->
         );
     }
     let app = Arc::new(App::open(settings, variables, renderer).await?);
-    let listen = app.settings.listen;
+    let (listen, signals) = (app.settings.listen, StopSignals::catch()?);
     let listener =
         TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}; change `listen`"))?;
     tracing::info!("listening on http://{}", listener.local_addr()?);
@@ -57,17 +57,17 @@ async fn serve(settings: Settings, variables: &Variables, renderer: Renderer) ->
         served = server => served?,
         () = ingress::listen(&app) => {}
         drained = jobs => drained?,
-        impatient = stop_on_signal(&app) => impatient?,
+        () = stop_on_signal(&app, signals) => {}
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Returns at the second signal.
-async fn stop_on_signal(app: &App) -> Result<()> {
-    stop_signal().await?;
+/// Exits at the second signal.
+async fn stop_on_signal(app: &App, mut signals: StopSignals) {
+    signals.next().await;
     tracing::info!("stopping once running applies have ended; signal again to leave them running and stop now");
     app.stopping.cancel();
-    stop_signal().await?;
+    signals.next().await;
     // Unwinding the runtime would wait for the very work that the signal gave up on.
     std::process::exit(0)
 }

@@ -46,7 +46,7 @@ fn check_server(settings: &Settings) -> Result<(), Mistake> {
         require(!time.0.is_zero(), &["limits", key], "it must be longer than zero")?;
     }
     for (key, time) in [("keep_history", settings.limits.keep_history), ("keep_audit", settings.limits.keep_audit)] {
-        let advice = "it must be at least 7 days, as a forge can repeat an event for that long";
+        let advice = "it must be at least 7 days";
         require(time.0.as_secs() >= 7 * 24 * 3600, &["limits", key], advice)?;
     }
     for (key, paths) in [("writable", &settings.engine.writable), ("hidden", &settings.engine.hidden)] {

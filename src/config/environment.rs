@@ -27,7 +27,16 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
             ("alerts_channel", "PLANWIRE_SLACK_ALERTS_CHANNEL"),
         ],
     ),
-    ("[engine]", &[("binary", "PLANWIRE_ENGINE"), ("pass_env", "PLANWIRE_PASS_ENV")]),
+    (
+        "[engine]",
+        &[
+            ("binary", "PLANWIRE_ENGINE"),
+            ("pass_env", "PLANWIRE_PASS_ENV"),
+            ("confinement", "PLANWIRE_CONFINEMENT"),
+            ("writable", "PLANWIRE_WRITABLE"),
+            ("hidden", "PLANWIRE_HIDDEN"),
+        ],
+    ),
     (
         "[[forge]]",
         &[
@@ -74,6 +83,7 @@ pub fn load(variables: &Variables) -> Result<Settings> {
             let Some(value) = variables.get(*name) else { continue };
             let value = match *key {
                 "pass_env" => serde_json::Value::from_iter(value.split([',', ' ']).filter(|glob| !glob.is_empty())),
+                "writable" | "hidden" => value.split(',').map(str::trim).filter(|path| !path.is_empty()).collect(),
                 _ => format!("${{{name}}}").into(),
             };
             lines.push((format!("{key} = {value}"), name));

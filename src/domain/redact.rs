@@ -12,10 +12,14 @@ const MASK: &str = "(sensitive value)";
 /// a short one is masked only where it stands as a whole quoted string.
 const SHORTEST_BARE: usize = 6;
 const SHORTEST_UNMISTAKABLE: usize = 12;
+const SECRET_FIELDS: [&str; 6] = ["key", "secret", "token", "pass", "auth", "credential"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Secrets {
     forms: BTreeSet<String>,
+    /// The other fields of a secret that is JSON, such as the name of the project in a Google key.
+    #[serde(skip)]
+    bystanders: BTreeSet<String>,
 }
 
 impl Secrets {
@@ -34,6 +38,9 @@ impl Secrets {
         self.forms.extend(forms.filter(|form| form.len() >= SHORTEST_BARE));
         if let Ok(structure @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(secret) {
             self.add_value(&structure);
+            let is_plain = |name: &str| !SECRET_FIELDS.iter().any(|word| name.to_ascii_lowercase().contains(word));
+            let fields = structure.as_object().into_iter().flatten().filter(|(name, _)| is_plain(name));
+            self.bystanders.extend(fields.filter_map(|(_, value)| Some(value.as_str()?.to_owned())));
         }
         if let Some(password) = url::Url::parse(secret).ok().as_ref().and_then(url::Url::password) {
             self.add(password);
@@ -52,15 +59,17 @@ impl Secrets {
 
     pub fn extend(&mut self, other: &Secrets) {
         self.forms.extend(other.forms.iter().cloned());
+        self.bystanders.extend(other.bystanders.iter().cloned());
     }
 
     pub fn without(&self, other: &Secrets) -> Self {
-        Self { forms: &self.forms - &other.forms }
+        Self { forms: &self.forms - &other.forms, ..Self::default() }
     }
 
     /// For masking in all text, where a short one could as well be the name of a project or a person.
     pub fn unmistakable(&self) -> Self {
-        Self { forms: self.forms.iter().filter(|form| form.len() >= SHORTEST_UNMISTAKABLE).cloned().collect() }
+        let forms = self.forms.difference(&self.bystanders).filter(|form| form.len() >= SHORTEST_UNMISTAKABLE);
+        Self { forms: forms.cloned().collect(), ..Self::default() }
     }
 
     pub fn redactor(&self) -> Redactor {
@@ -183,6 +192,15 @@ mod tests {
             secrets.redactor().redact_address("db.postgres[\"postgres\"]").replace(MASK, "*"),
             "db.postgres[\"*\"]"
         );
+    }
+
+    #[test]
+    fn the_names_in_a_key_file_are_not_masked_in_all_text() {
+        let mut secrets = Secrets::default();
+        secrets
+            .add(r#"{"type": "service_account", "project_id": "acme-production", "private_key": "long-enough-key"}"#);
+        let masked = secrets.unmistakable().redactor().redact("google_service_account acme-production long-enough-key");
+        assert_eq!(masked.replace(MASK, "#"), "google_service_account acme-production #");
     }
 
     #[test]

@@ -211,6 +211,11 @@ mod tests {
     }
 
     #[test]
+    fn an_unknown_outcome_holds_up_even_an_earlier_merge_that_depends_on_it() {
+        check_under(&[], &[(1, "app", &["net"], "queued", "behind net"), (2, "net", &[], "unknown", "unknown")]);
+    }
+
+    #[test]
     fn a_pull_never_waits_for_a_merge_that_waits_for_it() {
         let held = [Lock::sample("net", "#7", true), Lock::sample("app", "#7", true)];
         check_under(

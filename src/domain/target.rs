@@ -237,7 +237,7 @@ impl Target {
     }
 
     pub fn is_applying(&self) -> bool {
-        self.state == TargetState::Running && !self.only_plans()
+        self.state.may_be_running() && !self.only_plans()
     }
 
     pub fn is_refresh(&self) -> bool {
@@ -372,6 +372,10 @@ impl TargetState {
 
     pub fn is_under_way(&self) -> bool {
         self.is_pending() || *self == Self::Running
+    }
+
+    pub fn may_be_running(&self) -> bool {
+        matches!(self, Self::Running | Self::Unknown { server: Some(_), .. })
     }
 
     pub fn may_have_changed_project(&self) -> bool {

@@ -93,11 +93,18 @@ impl Environment {
         self.variables.keys().filter_map(|name| name.strip_prefix("TF_VAR_")).map(str::to_owned).collect()
     }
 
-    /// The files of credentials that its variables name.
+    /// The files and folders of credentials that its variables name.
     pub fn credential_files(&self) -> BTreeSet<PathBuf> {
-        let is_credential = |name: &str| has_secret_word(name) || name.replace('_', "").contains("KUBECONFIG");
-        let values = self.variables.iter().filter(|(name, _)| is_credential(name)).map(|(_, value)| Path::new(value));
-        values.filter(|path| path.is_absolute() && !path.is_dir()).map(Path::to_owned).collect()
+        let mut found = BTreeSet::new();
+        for (name, value) in &self.variables {
+            let is_settings = name.contains("CONFIG") && !name.starts_with("TF_VAR_");
+            let is_file_of_secrets = has_secret_word(name)
+                || ["CERTIFICATE", "KUBECONFIG"].iter().any(|word| name.to_ascii_uppercase().contains(word));
+            let is_meant = |path: &PathBuf| path.is_absolute() && (is_settings || is_file_of_secrets && !path.is_dir());
+            // A URL has a colon too.
+            found.extend(std::env::split_paths(value).filter(|path| value.starts_with('/') && is_meant(path)));
+        }
+        found
     }
 
     /// Whether the engine would install providers into a folder that all runs share.
@@ -190,4 +197,23 @@ fn is_named_like_a_secret(name: &str) -> bool {
 
 fn has_secret_word(name: &str) -> bool {
     name.to_ascii_uppercase().split('_').any(|word| SECRET_WORDS.contains(&word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_files_and_folders_of_credentials_are_told_from_other_paths() {
+        let variables = [
+            ("KUBECONFIG", "/keys/a:/keys/b"),
+            ("ARM_CLIENT_CERTIFICATE_PATH", "/keys/c"),
+            ("CLOUDSDK_CONFIG", "/etc"),
+            ("TF_VAR_key_prefix", "/"),
+            ("TOKEN_URL", "https://example.com/token"),
+            ("PATH", "/usr/bin:/bin"),
+        ];
+        let environment = Environment::for_person(&variables.map(|(name, value)| (name.into(), value.into())).into());
+        assert_eq!(environment.credential_files(), ["/etc", "/keys/a", "/keys/b", "/keys/c"].map(PathBuf::from).into());
+    }
 }

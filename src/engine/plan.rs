@@ -81,7 +81,7 @@ impl Planner {
         let why = match tokio::time::timeout(self.bounds.plan_time, stop.run_until_cancelled(&mut planning)).await {
             Ok(Some(planned)) => return planned.unwrap_or_else(|error| Planned::failed(format!("{error:#}"))),
             Ok(None) => "The run was cancelled.",
-            Err(_) => "The engine was stopped, as it ran for longer than `limits.plan_time` allows.",
+            Err(_) => "The engine was stopped, as it ran for longer than limits.plan_time allows.",
         };
         stop.cancel();
         let _ = tokio::time::timeout(2 * PATIENCE_AFTER_INTERRUPT, planning).await;

@@ -37,8 +37,8 @@ impl Excess {
 
     pub fn explanation(self) -> &'static str {
         match self {
-            Self::Time => "The engine was stopped, as it ran for longer than `limits.apply_time` allows.",
-            Self::Output => "The engine was stopped, as it printed more than `limits.engine_output_mib` allows.",
+            Self::Time => "The engine was stopped, as it ran for longer than limits.apply_time allows.",
+            Self::Output => "The engine was stopped, as it printed more than limits.engine_output_mib allows.",
         }
     }
 

@@ -15,14 +15,16 @@ static BYTES_IN_FLIGHT: Semaphore = Semaphore::const_new(128 << 20);
 
 pub struct Received {
     pub bytes: Vec<u8>,
-    _share: Vec<SemaphorePermit<'static>>,
+    _share: SemaphorePermit<'static>,
 }
 
 pub async fn receive(body: Body, most: usize) -> Result<Received, (StatusCode, String)> {
     let refuse = |status, why: &str| (status, format!("{why}\n"));
     let too_large = || refuse(StatusCode::PAYLOAD_TOO_LARGE, &format!("the body is over {} MiB", most >> 20));
     let reading = async {
-        let (mut chunks, mut bytes, mut share) = (body.into_data_stream(), Vec::new(), Vec::new());
+        let busy = |_| refuse(StatusCode::SERVICE_UNAVAILABLE, "too busy; send it again");
+        let take = |bytes: usize| BYTES_IN_FLIGHT.try_acquire_many(bytes as u32).map_err(busy);
+        let (mut chunks, mut bytes, mut share) = (body.into_data_stream(), Vec::new(), take(0)?);
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|_| refuse(StatusCode::BAD_REQUEST, "the body broke off"))?;
             if bytes.len() + chunk.len() > most {
@@ -30,8 +32,7 @@ pub async fn receive(body: Body, most: usize) -> Result<Received, (StatusCode, S
             }
             bytes.extend(&chunk);
             if bytes.len() > ALLOWANCE {
-                let permit = BYTES_IN_FLIGHT.try_acquire_many(chunk.len() as u32);
-                share.push(permit.map_err(|_| refuse(StatusCode::SERVICE_UNAVAILABLE, "too busy; send it again"))?);
+                share.merge(take(chunk.len())?);
             }
         }
         Ok(Received { bytes, _share: share })

@@ -46,22 +46,23 @@ impl Tx {
             .map(drop)
     }
 
-    /// Returns false if it was finished already.
+    /// `Queued` means that its engine was never started. Returns false if it was finished already.
     pub async fn finish_attempt(&mut self, id: &AttemptId, outcome: &TargetState) -> Result<bool> {
         let sql = "UPDATE attempts SET finished_at = $2, outcome = $3 WHERE id = $1 AND finished_at IS NULL";
         self.execute(query(sql).bind(&id.0).bind(self.now).bind(json(outcome)?)).await
     }
 
-    /// For one whose engine was never started. Returns false if it was finished or withdrawn already.
-    pub async fn withdraw_attempt(&mut self, id: &AttemptId) -> Result<bool> {
-        self.execute(query("DELETE FROM attempts WHERE id = $1 AND finished_at IS NULL").bind(&id.0)).await
+    /// How many of a target's attempts have ended without the engine being started.
+    pub async fn false_starts(&mut self, target: &TargetId) -> Result<usize> {
+        let select = query("SELECT id FROM attempts WHERE target_id = $1 AND outcome = $2").bind(&target.0);
+        Ok(self.all(select.bind(json(&TargetState::Queued)?), |_| Ok(())).await?.len())
     }
 
     /// Whether an apply on the authority of this plan has ended in anything but success.
     pub async fn has_failed_under(&mut self, reviewed: &PlanId) -> Result<bool> {
         let sql = "SELECT outcome FROM attempts WHERE reviewed_plan_id = $1 AND outcome IS NOT NULL";
         let outcomes = self.all(query(sql).bind(&reviewed.0), |row| row.json::<TargetState>("outcome")).await?;
-        Ok(outcomes.iter().any(|outcome| !outcome.is_success()))
+        Ok(outcomes.iter().any(TargetState::is_troubled))
     }
 
     /// The repository's projects on which an engine has been started since `plan` was made.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +14,7 @@ use super::apply::KeptPlans;
 use super::data_dir::DataDir;
 use super::walls;
 use crate::config::{ForgeKind, RepoSettings, Settings, Variables};
+use crate::domain::commit::CommitId;
 use crate::domain::plan::PlanKey;
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::{Repo, RepoName};
@@ -20,6 +22,7 @@ use crate::domain::redact::Secrets;
 use crate::engine::{self, Bounds, Environment, Planner, Walls};
 use crate::forge::{self, Forge};
 use crate::git::{Mirror, Mirrors};
+use crate::projects::Catalog;
 use crate::render::{Renderer, Terms};
 use crate::slack::Slack;
 use crate::store::{Claim, Store, Tx};
@@ -37,6 +40,7 @@ pub struct App {
     pub(super) engine_slots: Semaphore,
     pub(super) own_secrets: Secrets,
     pub(super) kept_plans: KeptPlans,
+    pub(super) last_catalog: Mutex<Option<(CommitId, Arc<Catalog>)>>,
     renderer: Renderer,
     pub(super) started_at: SystemTime,
     mirrors: Mirrors,
@@ -100,6 +104,7 @@ impl App {
             environment,
             own_secrets,
             kept_plans: KeptPlans::default(),
+            last_catalog: Mutex::default(),
             started_at: SystemTime::now(),
             engine_slots: Semaphore::new(parallelism.get().min(Semaphore::MAX_PERMITS)),
             stopping: CancellationToken::new(),

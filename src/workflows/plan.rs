@@ -96,8 +96,7 @@ impl Planning<'_> {
         let most = app.settings.limits.projects_per_pull.get();
         let (problem, Impact { affected, removed, changed_files }) = match found {
             Ok(Impact { affected, .. }) if affected.len() > most => {
-                let message =
-                    format!("it affects {} projects, and `limits.projects_per_pull` is {most}", affected.len());
+                let message = format!("it affects {} projects, and limits.projects_per_pull is {most}", affected.len());
                 (Some(Problem::TooLarge { message }), Impact::default())
             }
             Ok(impact) => (None, impact),

@@ -10,30 +10,53 @@ use crate::store::Tx;
 /// Several go by before a server counts as silent.
 pub const BEATS_IN_A_LEASE: u32 = 6;
 
-/// Returns the names of the servers whose plans this one cannot compare with its own.
-pub async fn announce(app: &App) -> Result<Vec<String>> {
+/// The names of the servers that are set up wrongly beside this one.
+#[derive(Default, PartialEq)]
+pub struct Others {
+    /// Their plans cannot be compared with this one's.
+    with_other_key: Vec<String>,
+    /// It was the last to speak for this `data_dir`. At the start that is only an earlier container.
+    twin: Option<String>,
+}
+
+pub async fn announce(app: &App) -> Result<Others> {
     let (mut tx, host, lease) = (app.store.write().await?, &app.data_dir.host, app.lease());
     if tx.has_newer_schema().await? && !app.stopping.is_cancelled() {
         tracing::error!("a newer Planwire has written to the database; stopping once running applies have ended");
         app.stopping.cancel();
     }
     let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    let presence = Presence::renewed(tx.presence(host).await?.as_ref(), &name, tx.now, lease);
-    let key_id = app.plan_key.id();
+    let (last, key_id) = (tx.presence(host).await?, app.plan_key.id());
+    let presence = Presence::renewed(last.as_ref(), &name, tx.now, lease);
     tx.save_presence(host, &key_id, &presence).await?;
-    let strangers = tx.servers_with_other_key(&key_id, tx.now - later(0, lease)).await?;
-    tx.commit().await.map(|()| strangers)
+    let with_other_key = tx.servers_with_other_key(&key_id, tx.now - later(0, lease)).await?;
+    tx.commit().await?;
+    Ok(Others { with_other_key, twin: last.map(|last| last.name).filter(|last| *last != name) })
+}
+
+impl Others {
+    fn warn(&self) {
+        if !self.with_other_key.is_empty() {
+            let others = self.with_other_key.join(", ");
+            tracing::warn!(others, "other servers have another `plan_key`, so what they plan is held here");
+        }
+        if let Some(other) = &self.twin {
+            tracing::error!(
+                other,
+                "another server has a copy of this `data_dir`; stop one, and delete its file `host`"
+            );
+        }
+    }
 }
 
 pub async fn keep_announcing(app: &App) -> ! {
-    let mut warned_of = Vec::new();
+    let mut warned_of = Others::default();
     loop {
         tokio::time::sleep(app.lease() / BEATS_IN_A_LEASE).await;
         match announce(app).await {
-            Ok(strangers) if strangers != warned_of && !strangers.is_empty() => {
-                let others = strangers.join(", ");
-                tracing::warn!(others, "other servers have another `plan_key`, so what they plan is held here");
-                warned_of = strangers;
+            Ok(others) if others != warned_of => {
+                others.warn();
+                warned_of = others;
             }
             Ok(_) => {}
             Err(error) => tracing::error!(error = app.describe(&error), "cannot reach the database"),

@@ -44,7 +44,7 @@ pub async fn set_state(
 /// Gives a target up. One that is running is left word, and ends by itself.
 pub async fn stop(publisher: &mut Publisher<'_>, target: &Target, stop: &Stop, touched: &mut Touched) -> Result<()> {
     match target.state {
-        TargetState::Running => publisher.tx.ask_to_stop(&target.id, stop).await,
+        _ if target.state.may_be_running() => publisher.tx.ask_to_stop(&target.id, stop).await,
         _ => set_state(publisher, target, &target.stopped(stop.clone()), touched).await,
     }
 }

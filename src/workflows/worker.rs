@@ -26,7 +26,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// For each queue and forge. The work mostly waits on a service, or for an engine slot.
 const WORKERS: usize = 8;
 
-/// Returns once the server is stopping and every job that was running has ended.
+/// Returns once the server is stopping and every job and apply that was running has ended.
 pub async fn work(app: Arc<App>) -> Result<()> {
     let mut tx = app.store.write().await?;
     tx.release_claims_of(&app.data_dir.host).await?;
@@ -39,6 +39,7 @@ pub async fn work(app: Arc<App>) -> Result<()> {
         futures_util::future::join_all(Queue::ALL.map(|queue| serve_queue(&app, queue, &running))).await;
         running.close();
         running.wait().await;
+        apply::drain(&app).await
     };
     // A task each, so that no long step of another makes this server seem silent.
     let mut chores = JoinSet::<()>::new();
@@ -47,7 +48,7 @@ pub async fn work(app: Arc<App>) -> Result<()> {
     chores.spawn(async move { apply::keep_following(&following).await });
     chores.spawn(async move { tidy::keep_tidy(&tidying).await });
     tokio::select! {
-        () = drained => Ok(()),
+        drained = drained => drained,
         Some(ended) = chores.join_next() => Ok(ended?),
     }
 }

@@ -275,8 +275,8 @@ impl World {
         self.select(column_and_source).await.get(0)
     }
 
-    pub async fn execute(&self, statement: &'static str) {
-        sqlx::query(statement).execute(&mut self.database().await).await.unwrap();
+    pub async fn execute(&self, statement: &str) {
+        sqlx::query(AssertSqlSafe(statement)).execute(&mut self.database().await).await.unwrap();
     }
 
     pub async fn database(&self) -> AnyConnection {

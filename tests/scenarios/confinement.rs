@@ -187,7 +187,7 @@ async fn a_write_that_is_refused_says_what_to_set(world: &mut World) {
     if is_fully_confined(world) {
         let writing = running("a", &format!("touch {}", world.home("planted")));
         let (pull, _) = land(world, "Write", &[("app/main.tf", &writing)], "failure").await;
-        assert_has(&world.forge.comments(pull.number).await.concat(), &["denied", "`engine.writable`"]);
+        assert_has(&world.forge.comments(pull.number).await.concat(), &["denied", "engine.writable"]);
     }
 }
 

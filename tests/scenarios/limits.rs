@@ -24,7 +24,7 @@ async fn a_plan_that_takes_too_long_is_interrupted(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     let pull = world.open_pull("Add", &[("app/stall", "")]).await;
     expect(world, &pull.head, PLAN, "failure").await;
-    assert_has(&world.forge.comments(pull.number).await[0], &["ran for longer than `limits.plan_time`"]);
+    assert_has(&world.forge.comments(pull.number).await[0], &["ran for longer than limits.plan_time"]);
     assert_eq!(journal(world), ["stalled", "interrupted"]);
 }
 
@@ -40,7 +40,7 @@ async fn an_apply_that_takes_too_long_gets_one_interrupt_and_saves_its_state(wor
     assert!(!printed().contains("Two interrupts"));
     world.start().await;
     expect(world, &commit, APPLY, "failure").await;
-    assert_has(&world.alerts()[0].text, &["the apply failed", "ran for longer than `limits.apply_time`"]);
+    assert_has(&world.alerts()[0].text, &["the apply failed", "ran for longer than limits.apply_time"]);
     assert_has(&std::fs::read_to_string(world.path("state/app")).unwrap(), &["tainted"]);
 }
 
@@ -52,7 +52,7 @@ async fn an_engine_that_prints_too_much_is_stopped(world: &mut World) {
     let files = [("a/endless", ""), ("b/main.tf", large), ("c/main.tf", &traced(world, "c"))];
     let pull = world.open_pull("Print", &files).await;
     assert_eq!(expect(world, &pull.head, PLAN, "failure").await.description, "2 of 3 projects failed");
-    assert_has(&world.forge.comments(pull.number).await[0], &["`limits.engine_output_mib`"; 2]);
+    assert_has(&world.forge.comments(pull.number).await[0], &["limits.engine_output_mib"; 2]);
 }
 
 async fn a_pull_with_too_many_projects_is_not_planned(world: &mut World) {
@@ -63,7 +63,7 @@ async fn a_pull_with_too_many_projects_is_not_planned(world: &mut World) {
     planned_pull(world, "Two", &files[..2]).await;
     let pull = world.open_pull("Three", &files).await;
     assert_eq!(expect(world, &pull.head, PLAN, "failure").await.description, "too large to plan");
-    assert_has(&world.forge.comments(pull.number).await[0], &["3 projects, and `limits.projects_per_pull` is 2"]);
+    assert_has(&world.forge.comments(pull.number).await[0], &["3 projects, and limits.projects_per_pull is 2"]);
 
     expect(world, &world.merge(&pull, "merge").await, APPLY, "failure").await;
     assert_has(&world.alerts()[0].text, &["`a`, `b`, `c`: held, as nobody reviewed"]);

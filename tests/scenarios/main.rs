@@ -5,6 +5,7 @@ mod support;
 
 mod after_merge;
 mod applies;
+mod backups;
 mod before_merge;
 mod calls;
 mod command_line;

@@ -15,6 +15,8 @@ on_github!(
     a_frozen_replica_pauses_its_project_and_then_reports,
     a_replica_that_is_cut_off_pauses_its_project_and_then_reports,
     a_dead_replica_is_resolved_and_stops_its_engine_if_it_returns,
+    a_replica_that_was_given_up_on_still_drains_and_can_be_cancelled,
+    a_server_with_a_copy_of_the_data_folder_is_named,
     a_replica_frozen_before_its_attempt_is_shut_out,
     a_replica_frozen_with_a_row_lock_holds_nobody_up,
     a_replica_frozen_after_recording_its_attempt_never_starts_it,
@@ -120,8 +122,37 @@ async fn a_dead_replica_is_resolved_and_stops_its_engine_if_it_returns(world: &m
     expect(world, &commit, APPLY, "success").await;
 
     world.launch().await;
-    until_rows(world, "attempts WHERE outcome LIKE '%failed%'", 1).await;
-    assert_eq!((journal(world).len(), world.count("targets WHERE state LIKE '%resolved%'").await), (1, 1));
+    let alert = until("a second alert", async || world.alerts().into_iter().nth(1)).await;
+    assert_has(&alert.text, &["`app`", "cancelled"]);
+    expect(world, &commit, APPLY, "failure").await;
+    assert_eq!(journal(world), ["slow"]);
+}
+
+/// No job of its own keeps it waiting, as another server has ended that one.
+async fn a_replica_that_was_given_up_on_still_drains_and_can_be_cancelled(world: &mut World) {
+    begin(world, &["app"]).await;
+    let (slow, commit) = start_slow_apply(world).await;
+    let others = join(world).await;
+    world.planwire = None;
+    until_given_up(world).await;
+    world.launch().await;
+    world.send_webhooks_to(&others[0]);
+    first(world).terminate();
+    until_logged(world, "stopping once running applies have ended").await;
+
+    comment(world, Role::Author, &slow, "cancel").await.done("cancelled");
+    until("the server to stop", async || world.planwire.as_mut().unwrap().exit_status()).await;
+    assert_eq!(world.count("attempts WHERE outcome LIKE '%cancelled%'").await, 1);
+    expect(world, &commit, APPLY, "failure").await;
+}
+
+async fn a_server_with_a_copy_of_the_data_folder_is_named(world: &mut World) {
+    begin(world, &["app"]).await;
+    let is_named = async || {
+        world.execute("UPDATE servers SET name = 'twin'").await;
+        world.log().lines().find(|line| line.contains("has a copy of this `data_dir`")).map(str::to_owned)
+    };
+    assert_has(&until("the error", is_named).await, &["ERROR", "twin"]);
 }
 
 async fn a_replica_frozen_before_its_attempt_is_shut_out(world: &mut World) {
@@ -161,7 +192,7 @@ async fn a_replica_frozen_after_recording_its_attempt_never_starts_it(world: &mu
 
     world.tripwire.thaw();
     until_rows(world, "attempts WHERE finished_at IS NULL", 0).await;
-    assert_eq!((journal(world).len(), world.count("attempts").await), (0, 0));
+    assert_eq!((journal(world).len(), world.count("attempts WHERE outcome LIKE '%queued%'").await), (0, 1));
 }
 
 async fn a_replica_frozen_while_posting_takes_its_double_back(world: &mut World) {

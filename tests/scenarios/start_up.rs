@@ -24,6 +24,7 @@ async fn the_environment_alone_is_enough(world: &mut World) {
         ("PLANWIRE_FORGE_URL", &world.forge.url),
         ("PLANWIRE_FORGE_TOKEN", world.forge.token(Role::Bot)),
         ("PLANWIRE_ENGINE", tofu.to_str().unwrap()),
+        ("PLANWIRE_WRITABLE", &format!("{}, {}", world.home("made here"), world.path(""))),
         ("SLACK_BOT_TOKEN", slack::TOKEN),
         ("PLANWIRE_SLACK_API_URL", &world.slack.api_url()),
         ("PLANWIRE_SLACK_CHANNEL", slack::CHANNEL),
@@ -33,6 +34,7 @@ async fn the_environment_alone_is_enough(world: &mut World) {
 
     expect(world, &pull.head, PLAN, "success").await;
     assert_eq!(world.thread(&pull).len(), 2);
+    assert_eq!(std::fs::exists(world.home("made here")).unwrap(), !world.log().contains("NOT confined"));
     let answer = world.relay.wait_for("opened", pull.number).await.send(&world.webhook_url()).await.unwrap();
     assert_eq!(answer, (404, "this forge has no webhook_secret, so it takes no webhooks\n".to_owned()));
 }

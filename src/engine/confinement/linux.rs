@@ -40,7 +40,7 @@ pub fn shield_server() -> Result<()> {
 pub fn confine_thread(walls: &Walls, folder: &Path) -> Result<()> {
     let (read, all) = (AccessFs::from_read(RIGHTS), AccessFs::from_all(RIGHTS));
     let write = all & !(AccessFs::MakeChar | AccessFs::MakeBlock);
-    let mut hidden = walls.resolved_hidden();
+    let mut hidden = walls.resolved_hidden()?;
     hidden.push("/dev".into());
     let pieces = |paths: &[PathBuf]| -> Vec<PathBuf> {
         paths.iter().filter_map(|path| path.canonicalize().ok()).flat_map(|path| around(&path, &hidden)).collect()

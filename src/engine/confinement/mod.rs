@@ -8,6 +8,7 @@ mod linux;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -56,18 +57,25 @@ impl Walls {
         let made = if path.exists() { Ok(()) } else { std::fs::create_dir_all(path) };
         match made.and_then(|()| path.canonicalize()) {
             Err(error) => tracing::warn!(%error, "`engine.writable` has {}, which cannot be made", path.display()),
-            Ok(folder) if self.resolved_hidden().iter().any(|hidden| hidden.starts_with(&folder)) => tracing::warn!(
-                "`engine.writable` has {}, which holds Planwire's own files; the engine can write to what else is \
+            Ok(folder) if self.resolved_hidden().iter().flatten().any(|hidden| hidden.starts_with(&folder)) => {
+                tracing::warn!(
+                    "`engine.writable` has {}, which holds Planwire's own files; the engine can write to what else is \
                  there, but cannot add to it",
-                path.display()
-            ),
+                    path.display()
+                )
+            }
             Ok(_) => {}
         }
     }
 
-    /// Links are followed anew for each run: Kubernetes replaces a mounted file by moving one.
-    fn resolved_hidden(&self) -> Vec<PathBuf> {
-        self.hidden.iter().filter_map(|path| path.canonicalize().ok()).collect()
+    /// Links are followed anew for each run: Kubernetes replaces a mounted file by moving one. A path that cannot be
+    /// followed is an error, as one run could otherwise unhide a file for the next by changing its folder's mode.
+    fn resolved_hidden(&self) -> Result<Vec<PathBuf>> {
+        let resolve = |path: &PathBuf| match path.canonicalize() {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => None,
+            resolved => Some(resolved.with_context(|| format!("cannot hide {}", path.display()))),
+        };
+        self.hidden.iter().filter_map(resolve).collect()
     }
 }
 
@@ -98,9 +106,12 @@ fn around(root: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
         return Vec::new();
     }
     // A link needs no rule, as what it leads to decides.
-    let entries = std::fs::read_dir(root).into_iter().flatten().flatten();
-    let entries = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
-    entries.flat_map(|entry| around(&entry.path(), hidden)).collect()
+    let listed = std::fs::read_dir(root).into_iter().flatten().flatten();
+    let listed = listed.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())).map(|it| it.path());
+    // A folder that cannot be listed, as `/home` often cannot, still leads to these.
+    let known = hidden.iter().filter_map(|path| Some(root.join(path.strip_prefix(root).ok()?.iter().next()?)));
+    let entries: std::collections::BTreeSet<PathBuf> = listed.chain(known).collect();
+    entries.iter().flat_map(|entry| around(entry, hidden)).collect()
 }
 
 #[cfg(all(test, target_os = "linux"))]
@@ -118,5 +129,26 @@ mod tests {
         let mut pieces = around(root.path(), &[at("etc/secret"), at("data")]);
         pieces.sort();
         assert_eq!(pieces, [at("database"), at("etc/open")]);
+    }
+
+    #[test]
+    fn a_folders_mode_neither_unhides_a_file_nor_hides_its_neighbours() {
+        use std::os::unix::fs::PermissionsExt;
+
+        use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
+
+        // Root would get in whatever the mode. Each test has a thread, and so capabilities, of its own.
+        let sets = rustix::thread::CapabilitySets { effective: CapabilitySet::empty(), ..capabilities(None).unwrap() };
+        set_capabilities(None, sets).unwrap();
+        let root = tempfile::tempdir().unwrap();
+        let at = |path: &str| root.path().join(path);
+        testkit::git::write_files(root.path(), &[("home/me/secret", ""), ("home/me/open", "")]);
+        let walls = Walls { hidden: vec![at("home/me/secret"), at("absent")], ..Walls::default() };
+        let with_mode = |mode| {
+            std::fs::set_permissions(at("home"), std::fs::Permissions::from_mode(mode)).unwrap();
+            walls.resolved_hidden().map(|hidden| around(root.path(), &hidden))
+        };
+        assert!(with_mode(0o000).unwrap_err().to_string().starts_with("cannot hide"));
+        assert_eq!([0o100, 0o700].map(|mode| with_mode(mode).unwrap()), [[at("home/me/open")], [at("home/me/open")]]);
     }
 }

@@ -1,6 +1,6 @@
 //! A database in an earlier format opens whole.
 
-use sqlx::migrate::Migrator;
+use sqlx::Row;
 
 use super::*;
 use crate::domain::button::About;
@@ -39,6 +39,56 @@ async fn work_that_waits_in_the_second_format_is_taken_up() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn no_migration_loses_or_changes_a_value_of_the_first_format() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let url = format!("sqlite://{}?mode=rwc", dir.path().join("old.db").display());
+    write_first_format(&url).await?;
+    let pool = AnyPool::connect(&url).await?;
+    let first = values_by_row(&pool).await?;
+    assert!(first.len() > 20);
+    for count in 2..=MIGRATIONS.iter().len() {
+        first_migrations(count).run(&pool).await?;
+        let now = values_by_row(&pool).await?;
+        for row in &first {
+            assert!(now.iter().any(|grown| grown.starts_with(row)), "migration {count} loses {row:?}");
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn messages_that_the_fourth_format_gave_up_on_are_counted() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let (file, postgres) = (dir.path().join("old.db"), testkit::postgres::new_database().await);
+    for url in [&format!("sqlite://{}?mode=rwc", file.display()), &postgres] {
+        write_format(url, 4, include_str!("format_4.sql")).await?;
+    }
+    for store in [Store::sqlite(&file).await?, Store::postgres(&postgres, MINUTE).await?] {
+        let (mut tx, repo) = store.lock_repo(&name()).await?;
+        assert_eq!(tx.undelivered(&repo.id).await?, [Undelivered { count: 3, error: "no".into(), is_refused: true }]);
+    }
+    Ok(())
+}
+
+/// Every row of every table.
+async fn values_by_row(pool: &AnyPool) -> Result<Vec<Vec<String>>> {
+    let tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> '_sqlx_migrations'";
+    let mut rows = Vec::new();
+    for table in sqlx::query_scalar::<_, String>(tables).fetch_all(pool).await? {
+        let columns = sqlx::query_scalar::<_, String>("SELECT 'quote(' || name || ')' FROM pragma_table_info($1)");
+        let select = format!("SELECT {} FROM {table}", columns.bind(&table).fetch_all(pool).await?.join(", "));
+        for row in sqlx::query(sqlx::AssertSqlSafe(select)).fetch_all(pool).await? {
+            rows.push((0..row.len()).map(|at| row.get(at)).collect());
+        }
+    }
+    Ok(rows)
+}
+
+fn first_migrations(count: usize) -> Migrator {
+    Migrator::with_migrations(MIGRATIONS.iter().take(count).cloned().collect())
+}
+
 async fn write_first_format(url: &str) -> Result<()> {
     write_format(url, 1, include_str!("format_1.sql")).await
 }
@@ -46,7 +96,7 @@ async fn write_first_format(url: &str) -> Result<()> {
 async fn write_format(url: &str, migrations: usize, rows: &'static str) -> Result<()> {
     sqlx::any::install_default_drivers();
     let pool = AnyPool::connect(url).await?;
-    Migrator::with_migrations(sqlx::migrate!().iter().take(migrations).cloned().collect()).run(&pool).await?;
+    first_migrations(migrations).run(&pool).await?;
     sqlx::raw_sql(rows).execute(&pool).await?;
     pool.close().await;
     Ok(())

@@ -10,7 +10,8 @@ use anyhow::Result;
 use crate::domain::job::Job;
 use crate::domain::plan::Class;
 use crate::domain::pull::Repo;
-use crate::domain::target::{Failure, Stop, Target, TargetState};
+use crate::domain::rollout::Rollout;
+use crate::domain::target::{Failure, Stage, Stop, Target, TargetState};
 use crate::engine::{ApplyFolder, Ending, RunFolder};
 use crate::store::{Attempt, Priority, Tx};
 use crate::workflows::app::{App, Scope};
@@ -20,6 +21,11 @@ use crate::workflows::publish::Publisher;
 use crate::workflows::watch::watching;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+const DRAIN_INTERVAL: Duration = Duration::from_millis(250);
+/// After these, a server that is stopping leaves a result in its folder for the next start.
+const LAST_TRIES: u32 = 20;
+const MOST_FALSE_STARTS: usize = 8;
+const NEVER_STARTS: &str = "The apply was recorded again and again, and its engine never started. Nothing was applied.";
 
 pub(super) async fn follow(scope: Scope<'_>, attempt: &Attempt) -> Result<()> {
     if attempt.host != scope.app.data_dir.host {
@@ -46,6 +52,21 @@ pub async fn keep_following(app: &App) -> ! {
     }
 }
 
+/// Returns once no engine of this server is applying, and their results are on record.
+pub async fn drain(app: &App) -> Result<()> {
+    let mut tries = 0;
+    while tries < LAST_TRIES {
+        if app.data_dir.armed_folders()?.iter().all(|folder| !ApplyFolder(folder).is_running()) {
+            match visit_own(app).await {
+                Ok(()) => break,
+                Err(_) => tries += 1,
+            }
+        }
+        tokio::time::sleep(DRAIN_INTERVAL).await;
+    }
+    Ok(())
+}
+
 async fn visit_own(app: &App) -> Result<()> {
     let attempts = app.store.read().await?.unfinished_attempts_on(&app.data_dir.host).await?;
     for (repo, attempt) in &attempts {
@@ -60,9 +81,18 @@ async fn visit_own(app: &App) -> Result<()> {
 
 /// Apart from its limits, nothing but a person's word interrupts an engine that is applying. Whoever resolved it took
 /// it for dead, and later applies may have begun.
+fn cancellation(target: &Target) -> Option<Stop> {
+    match (&target.state, &target.stop) {
+        (TargetState::Resolved { login, .. }, _) | (_, Some(Stop::Cancelled { login })) => {
+            Some(Stop::Cancelled { login: login.clone() })
+        }
+        _ => None,
+    }
+}
+
 async fn pass_on_stop(scope: Scope<'_>, attempt: &Attempt) -> Result<()> {
     let target = scope.read().await?.target(&attempt.target).await?;
-    if matches!(target.stop, Some(Stop::Cancelled { .. })) || matches!(target.state, TargetState::Resolved { .. }) {
+    if cancellation(&target).is_some() {
         let cancelled = ApplyFolder(attempt.folder.as_ref()).cancel();
         cancelled.inspect_err(|error| tracing::warn!(error = scope.app.describe(error), "cannot cancel yet"))?;
     }
@@ -95,25 +125,23 @@ pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) 
     let state = match ending {
         Ending::Applied if report.class == Class::Clean => TargetState::Unchanged,
         Ending::Applied => TargetState::Applied { totals: report.totals() },
-        Ending::Failed(failure) => {
-            let stop = target.stop.clone().filter(|stop| matches!(stop, Stop::Cancelled { .. }));
-            TargetState::Failed(Failure { stop, ..failure })
-        }
+        Ending::Failed(failure) => TargetState::Failed(Failure { stop: cancellation(&target), ..failure }),
         Ending::Unknown => TargetState::Unknown { folder: attempt.folder.clone(), server: None },
-        Ending::NotStarted => TargetState::Queued,
+        Ending::NotStarted if tx.false_starts(&target.id).await? < MOST_FALSE_STARTS => TargetState::Queued,
+        Ending::NotStarted => TargetState::Failed(Failure::new(Stage::Plan, NEVER_STARTS.to_owned())),
     };
-    let is_first = match state {
-        TargetState::Queued => tx.withdraw_attempt(&attempt.id).await?,
-        _ => tx.finish_attempt(&attempt.id, &state).await?,
-    };
-    if !is_first {
+    if !tx.finish_attempt(&attempt.id, &state).await? {
         return Ok(());
     }
     if matches!(target.state, TargetState::Running | TargetState::Unknown { .. }) {
         conclude(scope.unfenced(), (tx, repo), &target, &state, attempt).await?;
-    } else {
+    } else if matches!(state, TargetState::Queued | TargetState::Unknown { .. }) {
         tx.commit().await?;
-        tracing::warn!(project = target.project.name, "an apply that was resolved has ended: {}", state.word());
+    } else {
+        // It was resolved as dead, and has changed things since.
+        let rollout = tx.rollout(&target.rollout).await?;
+        tx.save_rollout(&Rollout { resolved: false, ..rollout }).await?;
+        conclude(scope.unfenced(), (tx, repo), &target, &state, attempt).await?;
     }
     if !state.pauses_project() {
         let folder = attempt.folder.clone();

@@ -8,7 +8,7 @@ mod prepare;
 
 use anyhow::{Context, Result, ensure};
 
-pub use self::follow::keep_following;
+pub use self::follow::{drain, keep_following};
 pub use self::kept::KeptPlans;
 use self::prepare::{Fresh, Prepared};
 use super::app::Scope;

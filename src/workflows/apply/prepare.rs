@@ -1,11 +1,12 @@
 //! Gets a target its plan: a fresh one in a new checkout, or the very one that a person has confirmed.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
 use tokio::sync::SemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::Applying;
-use crate::domain::PullId;
 use crate::domain::commit::CommitId;
 use crate::domain::project::Project;
 use crate::domain::pull::Repo;
@@ -13,6 +14,7 @@ use crate::domain::refusal::Refusal;
 use crate::domain::rights::{Access, Privilege};
 use crate::domain::rollout::Cause;
 use crate::domain::target::{Failure, Intent, Stage, Stop, TargetState};
+use crate::domain::{PullId, locked};
 use crate::engine::{Planned, Planner, RunFolder};
 use crate::git::{Checkout, Merged};
 use crate::projects::Catalog;
@@ -29,7 +31,7 @@ pub enum Prepared {
 pub struct Fresh {
     /// On the apply branch. An open pull's head is merged into it.
     pub commit: CommitId,
-    pub catalog: Catalog,
+    pub catalog: Arc<Catalog>,
     pub project: Project,
     pub planned: Planned,
     pub checkout: Checkout,
@@ -40,7 +42,7 @@ pub struct Fresh {
 /// What is to be planned.
 struct Code {
     commit: CommitId,
-    catalog: Catalog,
+    catalog: Arc<Catalog>,
     project: Project,
     checkout: Checkout,
     folder: RunFolder,
@@ -139,7 +141,7 @@ impl<'a> Applying<'a> {
             None => Merged::Cleanly(base.clone()),
         };
         let Merged::Cleanly(code) = code else { return Ok(Err(self.target.stopped(Stop::NotReady))) };
-        let catalog = checkout.objects.catalog(&code).await??;
+        let catalog = self.catalog(&checkout, code).await?;
         let Some(project) = catalog.project(&self.target.project.key) else {
             return Ok(Err(match self.target.cause {
                 Cause::Abandoned => TargetState::Failed(Failure::new(Stage::Orphaned, String::new())),
@@ -147,6 +149,17 @@ impl<'a> Applying<'a> {
             }));
         };
         Ok(Ok(Code { commit: base, catalog, project, checkout, folder }))
+    }
+
+    /// The targets of a rollout share a commit, and each would otherwise work out every project again.
+    async fn catalog(&self, checkout: &Checkout, commit: CommitId) -> Result<Arc<Catalog>> {
+        let last = &self.scope.app.last_catalog;
+        if let Some((_, catalog)) = locked(last).as_ref().filter(|(of, _)| *of == commit) {
+            return Ok(catalog.clone());
+        }
+        let catalog = Arc::new(checkout.objects.catalog(&commit).await??);
+        *locked(last) = Some((commit, catalog.clone()));
+        Ok(catalog)
     }
 
     async fn plan(&self, code: Code, cancel: &CancellationToken) -> Result<Fresh> {

@@ -17,7 +17,7 @@ pub async fn cancel<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     };
     let mut targets = call.live_targets(&mut act.tx).await?;
     // A held plan of a merge is an incident, which cancelling must not make go away.
-    targets.retain(|target| target.state.is_under_way() || (target.held_plan().is_some() && !target.is_owed()));
+    targets.retain(|it| it.state.is_under_way() || it.is_applying() || (it.held_plan().is_some() && !it.is_owed()));
     targets.retain(|target| !matches!(target.stop, Some(Stop::Cancelled { .. })));
     ensure!(!runs.is_empty() || !targets.is_empty(), Refusal::NothingToCancel);
 
