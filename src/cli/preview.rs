@@ -32,7 +32,7 @@ pub struct Args {
     /// Show each project's full diff
     #[arg(long)]
     diff: bool,
-    /// How many projects to plan at a time [default: one for each core]
+    /// How many projects to plan at a time [default: by cores and memory]
     #[arg(long, value_name = "N")]
     parallelism: Option<NonZeroUsize>,
 }
@@ -77,6 +77,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         scratch,
         lock_timeout: None,
         args: Vec::new(),
+        providers: None,
+        last_init: None,
         bounds: Bounds::NONE,
         cancel: cancel.clone(),
     };
@@ -113,6 +115,7 @@ async fn plan_all(
     )
     .await?;
     let finished = |(project, slot): (Project, OnceLock<Report>)| ProjectPlan {
+        is_reused: false,
         id: String::new().into(),
         project,
         report: slot.into_inner(),

@@ -98,6 +98,7 @@ pub struct EngineSettings {
     pub writable: Vec<PathBuf>,
     hidden: Vec<PathBuf>,
     pub lock_timeout: Interval,
+    pub reuse_for: Interval,
     pub registry_tokens: BTreeMap<String, Secret>,
     #[serde(rename = "git_credential")]
     pub git_credentials: Vec<GitCredential>,
@@ -208,6 +209,7 @@ impl Default for EngineSettings {
             writable: Vec::new(),
             hidden: Vec::new(),
             lock_timeout: Interval::seconds::<60>(),
+            reuse_for: Interval::seconds::<3600>(),
             registry_tokens: BTreeMap::new(),
             git_credentials: Vec::new(),
         }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::pull::RepoName;
-use super::{PullId, RequestId, RunId, TargetId};
+use super::{PullId, RequestId, RolloutId, RunId, TargetId};
 
 /// A job names a thing to bring up to date, not a step to take. So asking twice is the same as asking once, a job can
 /// always be run again, and two equal jobs never run at the same time.
@@ -72,6 +72,11 @@ pub enum Job {
         repo: RepoName,
         pull: PullId,
     },
+    /// Shows how far a long rollout has got.
+    Report {
+        repo: RepoName,
+        rollout: RolloutId,
+    },
     /// Does what has fallen due: expiries, overdue waits, reminders and digests.
     Sweep {
         repo: RepoName,
@@ -114,6 +119,7 @@ impl Job {
             | Self::SyncReplies { .. }
             | Self::Merge { .. }
             | Self::FinishNoOp { .. }
+            | Self::Report { .. }
             | Self::Sweep { .. } => Queue::Sync,
             Self::Attend { .. } => Queue::Command,
             Self::Answer { .. } => Queue::Slack,
@@ -139,6 +145,7 @@ impl Job {
             | Self::SyncReplies { repo, .. }
             | Self::Merge { repo, .. }
             | Self::FinishNoOp { repo, .. }
+            | Self::Report { repo, .. }
             | Self::Sweep { repo } => Some(repo),
             Self::Discover { .. } | Self::Attend { .. } | Self::Answer { .. } => None,
         }
@@ -175,6 +182,7 @@ impl std::fmt::Display for Job {
             Self::SyncReplies { pull, .. } => write!(f, "replies/{pull}"),
             Self::Merge { pull, .. } => write!(f, "merge/{pull}"),
             Self::FinishNoOp { pull, .. } => write!(f, "no-op/{pull}"),
+            Self::Report { rollout, .. } => write!(f, "report/{rollout}"),
             Self::Sweep { .. } => f.write_str("sweep"),
             Self::Attend { asker } => write!(f, "attend/{asker}"),
             Self::Answer { request } => write!(f, "answer/{request}"),

@@ -126,6 +126,7 @@ mod tests {
     fn marked(reports: Vec<Report>) -> Report {
         let names = ["net", "db", "app"];
         let plan = |(at, report)| ProjectPlan {
+            is_reused: false,
             id: String::new().into(),
             project: Project::named(names[at], &names[..at]),
             report: Some(report),

@@ -28,6 +28,7 @@ pub mod refusal;
 pub mod remark;
 pub mod remote;
 pub mod request;
+pub mod reuse;
 pub mod review;
 pub mod rights;
 pub mod rollout;
@@ -40,6 +41,7 @@ pub mod status;
 pub mod takeover;
 pub mod target;
 pub mod text;
+pub mod turns;
 pub mod watch;
 
 /// Milliseconds since the Unix epoch.

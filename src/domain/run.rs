@@ -87,6 +87,8 @@ pub struct ProjectPlan {
     pub id: PlanId,
     pub project: Project,
     pub report: Option<Report>,
+    /// It is a copy of the plan of an earlier run.
+    pub is_reused: bool,
 }
 
 impl ProjectPlan {
@@ -246,6 +248,7 @@ impl Run {
 impl RunResults {
     pub fn sample(reports: &[Report]) -> Self {
         let plan = |(at, report): (usize, &Report)| ProjectPlan {
+            is_reused: false,
             id: PlanId(at.to_string()),
             project: Project::named(&at.to_string(), &[]),
             report: Some(report.clone()),
@@ -283,6 +286,7 @@ mod tests {
 
     fn results(head: usize, state: RunState, classes: &[Option<Class>]) -> RunResults {
         let plan = |(index, class): (usize, &Option<Class>)| ProjectPlan {
+            is_reused: false,
             id: PlanId(index.to_string()),
             project: Project::named(&index.to_string(), &[]),
             report: class.map(|class| Report { class, ..Report::failed(String::new()) }),

@@ -51,6 +51,14 @@ pub fn next_states(targets: &[Target], locks: &[Lock], stages: &Stages) -> Vec<T
     states
 }
 
+/// Whether it changes something, or stands before a target that does. The rest can wait for those.
+pub fn is_awaited(target: &Target, targets: &[Target], stages: &Stages) -> bool {
+    let follows =
+        |other: &Target| other.project_id == target.project_id || stages.must_follow(&other.project, &target.project);
+    !target.expected_clean
+        || targets.iter().any(|other| !other.expected_clean && other.state.is_pending() && follows(other))
+}
+
 /// An unresolved target that comes first, and the target that keeps it from moving, if any.
 struct Ahead<'a> {
     target: &'a Target,
@@ -189,6 +197,13 @@ mod tests {
             next_states(&targets, locks, &Stages::sample()),
             rows.iter().map(|row| state(row.4)).collect::<Vec<_>>()
         );
+    }
+
+    #[test]
+    fn a_clean_project_is_hurried_only_for_a_change_that_waits_for_it() {
+        let clean = |name| Target { expected_clean: true, ..Target::sample(1, name, &[]) };
+        let targets = [clean("net"), clean("dev/a"), clean("dns"), Target::sample(1, "prod/app", &["net"])];
+        assert_eq!(targets.each_ref().map(|it| is_awaited(it, &targets, &Stages::sample())), [true, true, false, true]);
     }
 
     #[test]

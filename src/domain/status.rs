@@ -68,6 +68,7 @@ mod tests {
     fn green_takes_a_visible_current_plan_of_every_project() {
         let status = |run: Run, classes: &[Option<Class>]| {
             let plan = |class: &Option<Class>| ProjectPlan {
+                is_reused: false,
                 id: PlanId(String::new()),
                 project: Project::named("a", &[]),
                 report: class.map(|class| Report { class, ..Report::failed(String::new()) }),

@@ -2,12 +2,32 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
+use std::path::Path;
 
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
 
+/// An engine with the AWS provider starts processes of 650 MB.
+const MEMORY_OF_A_RUN: u64 = 1536 << 20;
+
+/// One for each core, as far as the memory of the machine or of its container goes.
 pub fn default_parallelism() -> NonZeroUsize {
-    std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
+    let read = |file| std::fs::read_to_string(file).unwrap_or_default();
+    let group = read("/proc/self/cgroup".to_owned());
+    let own = group.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or("/");
+    let of_groups = Path::new(own).ancestors().map(|path| format!("/sys/fs/cgroup{}/memory.max", path.display()));
+    let limits: Vec<String> =
+        of_groups.chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".into()]).map(read).collect();
+    let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+    parallelism_for(cores, &read("/proc/meminfo".to_owned()), &limits)
+}
+
+fn parallelism_for(cores: NonZeroUsize, meminfo: &str, limits: &[String]) -> NonZeroUsize {
+    let machine =
+        meminfo.strip_prefix("MemTotal:").and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok());
+    let memory = limits.iter().filter_map(|bytes| bytes.trim().parse().ok()).chain(machine.map(|kib| kib << 10)).min();
+    let runs = memory.and_then(|bytes: u64| usize::try_from(bytes / MEMORY_OF_A_RUN).ok()).unwrap_or(usize::MAX);
+    cores.min(NonZeroUsize::new(runs).unwrap_or(NonZeroUsize::MIN))
 }
 
 /// Runs each project's work, given with its directory, starting in the order given. The workspaces of one directory
@@ -28,4 +48,19 @@ async fn in_turn(futures: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
         future.await?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_smallest_of_cores_memory_and_a_containers_limit_decides() {
+        let on_eight_cores =
+            |meminfo, limit: &str| parallelism_for(8.try_into().unwrap(), meminfo, &[limit.into()]).get();
+        assert_eq!(on_eight_cores("", ""), 8);
+        assert_eq!(on_eight_cores("MemTotal:  8000000 kB\n", "max\n"), 5);
+        assert_eq!(on_eight_cores("MemTotal: 64000000 kB\n", "4294967296\n"), 2);
+        assert_eq!(on_eight_cores("MemTotal: 64000000 kB\n", "536870912\n"), 1);
+    }
 }

@@ -39,6 +39,16 @@ pub fn is_any_installed() -> bool {
     [TOFU, TERRAFORM].iter().any(|name| on_path(name.as_ref()).is_some())
 }
 
+/// Changes when any engine does: one that is named, or one on the `PATH`.
+pub fn stamp_of_installed<'a>(named: impl Iterator<Item = &'a PathBuf>) -> String {
+    let usual = [TOFU, TERRAFORM, TERRAGRUNT].into_iter().filter_map(|name| on_path(name.as_ref()));
+    named.cloned().chain(usual).map(|file| stamp(&file)).collect()
+}
+
+pub(super) fn stamp(file: &Path) -> String {
+    format!("{file:?}{:?}", file.metadata().ok().map(|it| (it.len(), it.modified().ok())))
+}
+
 /// The engine that the files of a project ask for, or else the only one that is installed.
 pub fn choose(checkout: &Path, dir: &Path, unit: Option<&Terragrunt>) -> Result<PathBuf> {
     let by_unit = unit.and_then(|unit| unit.engine.as_deref()).map(|name| (name, "`terraform_binary`"));
@@ -64,7 +74,7 @@ fn asked_for(checkout: &Path, dir: &Path) -> Option<(&'static str, &'static str)
             _ => break,
         }
     }
-    let lock_file = super::files::read_text(&dir.join(".terraform.lock.hcl")).ok()?;
+    let lock_file = super::files::read_text(&dir.join(super::lock_file::LOCK_FILE)).ok()?;
     // OpenTofu can be told to use Terraform's registry, but not the other way round.
     [(TOFU, "\"registry.opentofu.org/"), (TERRAFORM, "\"registry.terraform.io/")]
         .into_iter()

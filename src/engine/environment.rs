@@ -29,7 +29,6 @@ const INHERITED: &[&str] = &[
 ];
 const FIXED: [(&str, &str); 4] =
     [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")];
-const PROVIDER_CACHE: &str = "TF_PLUGIN_CACHE_DIR";
 /// Planwire chooses the workspace, and reads the engine's data directory from its usual place.
 const RESERVED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
 /// A variable with one of these words in its name is taken to hold a secret.
@@ -107,27 +106,23 @@ impl Environment {
         found
     }
 
-    /// Whether the engine would install providers into a folder that all runs share.
-    pub fn shares_providers(&self) -> bool {
-        let home = Path::new(self.get("HOME").unwrap_or("/"));
-        let named = self.get("TF_CLI_CONFIG_FILE").map(PathBuf::from);
-        let usual = [".tofurc", ".terraformrc", ".config/opentofu/tofurc"].map(|file| home.join(file));
-        let has_cache = |file: PathBuf| super::files::read_text(&file).is_ok_and(|it| it.contains("plugin_cache_dir"));
-        self.get(PROVIDER_CACHE).is_some() || named.into_iter().chain(usual).any(has_cache)
-    }
-
     /// With temporary files and caches where a confined engine can write them, and no other run will read them.
-    pub(super) fn kept_to(&self, temp: &Path, scratch: &Path) -> std::io::Result<Self> {
+    pub(super) fn kept_to(&self, temp: &Path) -> Self {
         let mut environment = self.clone();
         environment.set("TMPDIR", &temp.to_string_lossy());
         if self.get("XDG_CACHE_HOME").is_none() {
             environment.set("XDG_CACHE_HOME", &temp.join("cache").to_string_lossy());
         }
-        if self.shares_providers() {
-            std::fs::create_dir(scratch.join("providers"))?;
-            environment.set(PROVIDER_CACHE, &scratch.join("providers").to_string_lossy());
-        }
-        Ok(environment)
+        environment
+    }
+
+    /// The cache is the project's own, and has only what the server has put there. So it can be trusted where there is
+    /// no lock file to check it by, which Terraform has to be told.
+    pub(super) fn with_provider_cache(&self, cache: &Path) -> Self {
+        let mut environment = self.clone();
+        environment.set("TF_PLUGIN_CACHE_DIR", &cache.to_string_lossy());
+        environment.set("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", "true");
+        environment
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&str> {
@@ -157,7 +152,7 @@ impl Environment {
         &self.secrets
     }
 
-    pub(super) fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
         self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(FIXED)
     }
 

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::environment::Environment;
-use super::process::{Bounds, Engine, remove_if_present};
+use super::init::{Init, LastInit};
+use super::process::{Bounds, Engine};
+use super::providers::Providers;
 use super::record::Finished;
 use super::supervisor::PATIENCE_AFTER_INTERRUPT;
 use super::terragrunt::{self, EnginePlan, Terragrunt};
@@ -22,6 +25,7 @@ use crate::domain::target::REFRESH_ONLY;
 use crate::projects::{declared_secrets, module_source};
 
 pub(super) const PLAN_FILE: &str = "plan.tfplan";
+const NOT_INSTALLED: &str = "Failed to install provider";
 
 #[derive(Clone)]
 pub struct Planner {
@@ -41,6 +45,10 @@ pub struct Planner {
     pub lock_timeout: Option<Duration>,
     /// For `plan`. They come from the allow list of the command grammar.
     pub args: Vec<String>,
+    /// `None` leaves the installing of providers to the engine's own settings.
+    pub providers: Option<Arc<Providers>>,
+    /// `None` always runs `init`.
+    pub last_init: Option<LastInit>,
     pub bounds: Bounds,
     pub cancel: CancellationToken,
 }
@@ -92,15 +100,11 @@ impl Planner {
         let dir = self.checkout.join(&project.key.dir).components().collect::<PathBuf>();
         let mut secrets = declared_secrets(&dir, &project.var_files, |name| self.environment.input(name));
         secrets.extend(self.environment.secrets());
-        let planned = async {
-            let engine = self.engine_for(project, dir)?;
-            let planned = self.try_plan(project, engine.clone(), &mut secrets).await;
-            if self.lock_timeout.is_none() {
-                discard_files(&engine);
-            }
-            planned
-        };
-        let planned: Result<Planned> = planned.await;
+        let mut planned = self.plan_in(project, &dir, &mut secrets, true).await;
+        // A lock file that only `init` knew of, as that of a unit's dependency, may not take a shared provider.
+        if self.providers.is_some() && planned.as_ref().is_err_and(|error| error.to_string().contains(NOT_INSTALLED)) {
+            planned = self.plan_in(project, &dir, &mut secrets, false).await;
+        }
         let mut planned = planned.unwrap_or_else(|it| Planned::failed(secrets.redactor().redact(&format!("{it:#}"))));
         if project.terragrunt.is_some() {
             planned.report.text = terragrunt::tidied(&planned.report.text, &self.scratch);
@@ -110,6 +114,24 @@ impl Planner {
         }
         // The path differs from run to run, which would make identical plans look different.
         planned.report.text = planned.report.text.replace(&*self.checkout.to_string_lossy(), "(checkout)");
+        planned
+    }
+
+    async fn plan_in(&self, project: &Project, dir: &Path, secrets: &mut Secrets, shares: bool) -> Result<Planned> {
+        let mut engine = self.engine_for(project, dir.to_owned())?;
+        let cache = engine.scratch.join("providers");
+        if let Some(providers) = &self.providers {
+            std::fs::create_dir(&cache)?;
+            if shares {
+                providers.lend(&engine, &cache, &self.cancel).await?;
+            }
+            engine.environment = engine.environment.with_provider_cache(&cache);
+        }
+        let planned = self.try_plan(project, engine.clone(), secrets).await;
+        self.providers.iter().for_each(|providers| providers.learn_from(&engine, &cache));
+        if self.lock_timeout.is_none() {
+            discard_files(&engine);
+        }
         planned
     }
 
@@ -123,15 +145,20 @@ impl Planner {
             secrets.extend(&declared_secrets(&plan.engine.dir, &[], |name| plan.engine.environment.input(name)));
             (selected_workspace(&plan.engine), plan)
         } else {
-            self.initialize(&engine, project).await?;
-            let planning = engine.run(&args, Some(project.workspace()), &self.cancel).await?;
+            let planning = self.initialize_and_plan(&engine, project, &args).await?;
             (project.workspace().to_owned(), EnginePlan { engine, planning, used_mocks: false, terragrunt: None })
         };
         let workspace = workspace.as_str();
         let has_succeeded = matches!(planning.code, Some(0 | 2));
 
         // A plan that fails part of the way still writes its file, which says what is secret in the errors.
-        let shown = self.show(&engine, workspace).await;
+        let shown = match planning.code {
+            // A refresh can move an object under this status, and an apply's errors need the secrets in the JSON.
+            Some(0) if self.args.is_empty() && self.lock_timeout.is_none() && has_plan_file(&engine) => {
+                Ok(PlanJson::default())
+            }
+            _ => self.show(&engine, workspace).await,
+        };
         let text = if has_succeeded { output::diff(&output::read(&planning.stdout)) } else { planning.errors() };
         if let Ok(json) = &shown {
             secrets.extend(&json.secrets());
@@ -182,20 +209,25 @@ impl Planner {
         };
         let scratch = tempfile::tempdir_in(&self.scratch)?.keep();
         let environment = match self.bounds.walls {
-            Some(_) => self.environment.kept_to(&run_folder::temp_of(&self.scratch), &scratch)?,
+            Some(_) => self.environment.kept_to(&run_folder::temp_of(&self.scratch)),
             None => self.environment.clone(),
         };
         Ok(Engine { binary, dir, environment, scratch, bounds: self.bounds.clone() })
     }
 
-    async fn initialize(&self, engine: &Engine, project: &Project) -> Result<()> {
-        // It may also have been left by another project of this directory.
-        remove_if_present(&data_dir(engine)).await?;
-        let settings: Vec<String> =
-            project.backend_files.iter().map(|file| format!("-backend-config={file}")).collect();
-        let args = ["init", "-input=false", "-no-color"].into_iter().chain(settings.iter().map(String::as_str));
-        // `init` refuses a workspace that does not exist yet, whereas `plan` creates it.
-        succeed(engine.run(&args.collect::<Vec<_>>(), None, &self.cancel).await?)
+    async fn initialize_and_plan(&self, engine: &Engine, project: &Project, args: &[&str]) -> Result<Finished> {
+        let init = Init::new(engine, project, self.last_init.clone().unwrap_or_default(), &self.scratch, &self.cancel);
+        let plan = || engine.run(args, Some(project.workspace()), &self.cancel);
+        if init.restore().await? {
+            let planning = plan().await?;
+            // An engine that misses something of `init` stops before it has written any plan.
+            if has_plan_file(engine) {
+                return Ok(planning);
+            }
+            init.undo()?;
+        }
+        init.run().await?;
+        plan().await
     }
 
     fn plan_args(&self, engine: &Engine, project: &Project) -> Vec<String> {
@@ -208,7 +240,7 @@ impl Planner {
 
     async fn show(&self, engine: &Engine, workspace: &str) -> Result<PlanJson> {
         let file = engine.scratch.join(PLAN_FILE);
-        anyhow::ensure!(file.exists(), "the engine wrote no plan file");
+        anyhow::ensure!(has_plan_file(engine), "the engine wrote no plan file");
         let shown =
             engine.run(&["show", "-json", "-no-color", &file.to_string_lossy()], Some(workspace), &self.cancel).await?;
         // Its standard output is the plan with its secrets in clear, so only the errors may be quoted.
@@ -218,7 +250,7 @@ impl Planner {
     }
 }
 
-/// A pull's projects share a checkout, and each has its own copy of its providers, which can take a gigabyte.
+/// A pull's projects share a checkout, and each may have its own copy of its providers, which can take a gigabyte.
 fn discard_files(engine: &Engine) {
     for folder in [&engine.scratch, &engine.dir.join(".terraform/providers"), &engine.dir.join(terragrunt::CACHE)] {
         // What is left goes with the run's folder.
@@ -230,8 +262,8 @@ pub(super) fn lock_flag(timeout: Duration) -> String {
     format!("-lock-timeout={}s", timeout.as_secs())
 }
 
-fn succeed(finished: Finished) -> Result<()> {
-    if finished.succeeded() { Ok(()) } else { bail!(finished.errors()) }
+fn has_plan_file(engine: &Engine) -> bool {
+    engine.scratch.join(PLAN_FILE).exists()
 }
 
 /// Only a Terragrunt unit can have moved it.

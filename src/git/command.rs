@@ -18,6 +18,7 @@ const SETTINGS: &[(&str, &str)] = &[
     ("log.showSignature", "false"),
     ("credential.helper", ""),
     ("gc.autoDetach", "false"),
+    ("maintenance.auto", "false"),
     // The token is sent as a header, which must not follow a redirect to another host.
     ("http.followRedirects", "false"),
     ("http.lowSpeedLimit", "1"),

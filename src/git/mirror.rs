@@ -52,7 +52,17 @@ impl Mirrors {
 impl Mirror<'_> {
     /// Fetches a branch and returns its tip.
     pub async fn fetch_branch(&self, branch: &str) -> Result<CommitId> {
-        self.fetch(&format!("refs/heads/{branch}")).await
+        Ok(self.fetch(&[&format!("refs/heads/{branch}")]).await?.remove(0))
+    }
+
+    /// `fetch_branch` and `require`, in one call to the forge.
+    pub async fn fetch_branch_with(&self, branch: &str, commit: &CommitId, reference: &str) -> Result<CommitId> {
+        if self.is_created() && self.objects.has(commit).await? {
+            return self.fetch_branch(branch).await;
+        }
+        let mut tips = self.fetch(&[&format!("refs/heads/{branch}"), reference]).await?;
+        ensure!(tips.contains(commit) || self.objects.has(commit).await?, "{reference} does not hold commit {commit}");
+        Ok(tips.remove(0))
     }
 
     /// Makes sure that `commit` is here, fetching `reference` if it is not.
@@ -60,7 +70,7 @@ impl Mirror<'_> {
         if self.is_created() && self.objects.has(commit).await? {
             return Ok(());
         }
-        self.fetch(reference).await?;
+        self.fetch(&[reference]).await?;
         ensure!(self.objects.has(commit).await?, "{reference} does not hold commit {commit}");
         Ok(())
     }
@@ -76,7 +86,7 @@ impl Mirror<'_> {
         branches.map(|(tip, name)| Ok((name.to_owned(), tip.to_owned().try_into()?))).collect()
     }
 
-    /// Lets go of what has not been fetched for this long, so that git's own clean-up can remove it.
+    /// Lets go of what has not been fetched for this long, and has git clean up. Its fetches do not, to save time.
     pub async fn forget_unused(&self, longest: Duration) -> Result<()> {
         let _fetching = self.fetch_lock.lock().await;
         let is_old = |entry: &std::fs::DirEntry| {
@@ -87,6 +97,9 @@ impl Mirror<'_> {
             let reference = format!("refs/fetched/{}", stamp.file_name().display());
             self.objects.git("update-ref").args(["-d", &reference]).run().await?;
             tokio::fs::remove_file(stamp.path()).await?;
+        }
+        if self.is_created() {
+            self.objects.git("gc").args(["--auto", "--quiet"]).run().await?;
         }
         Ok(())
     }
@@ -103,26 +116,33 @@ impl Mirror<'_> {
         Ok(())
     }
 
-    async fn fetch(&self, reference: &str) -> Result<CommitId> {
+    /// Returns the tip of each.
+    async fn fetch(&self, references: &[&str]) -> Result<Vec<CommitId>> {
         let fetching = self.fetch_lock.lock().await;
         self.create(&fetching).await?;
-        let remote = (self.remote)().await?;
-        // Under their own names, a deleted branch `a` would block a new `a/b`.
-        let (name, stamps) = (hex::encode(Sha256::digest(reference)), self.objects.git_dir.join(STAMPS));
-        let local = format!("refs/fetched/{name}");
+        let (remote, stamps) = ((self.remote)().await?, self.objects.git_dir.join(STAMPS));
         tokio::fs::create_dir_all(&stamps).await?;
-        tokio::fs::write(stamps.join(name), "").await?;
-        // Only a git that was killed leaves this behind, and it would fail every later fetch.
-        let _ = tokio::fs::remove_file(self.objects.git_dir.join(format!("{local}.lock"))).await;
-        let refspec = format!("+{reference}:{local}");
-        let fetch = self.objects.git("fetch").args(["--quiet", "--no-tags", "--", &remote.url, &refspec]);
-        within(LONGEST_FETCH, fetch.authorized(&remote).run()).await.with_context(|| {
+        let mut locals = Vec::new();
+        for reference in references {
+            // Under their own names, a deleted branch `a` would block a new `a/b`.
+            let name = hex::encode(Sha256::digest(reference));
+            tokio::fs::write(stamps.join(&name), "").await?;
+            // Only a git that was killed leaves this behind, and it would fail every later fetch.
+            let _ = tokio::fs::remove_file(self.objects.git_dir.join(format!("refs/fetched/{name}.lock"))).await;
+            locals.push(format!("refs/fetched/{name}"));
+        }
+        let refspecs = references.iter().zip(&locals).map(|(reference, local)| format!("+{reference}:{local}"));
+        let fetch = self.objects.git("fetch").args(["--quiet", "--no-tags", "--", &remote.url]);
+        within(LONGEST_FETCH, fetch.args(refspecs).authorized(&remote).run()).await.with_context(|| {
+            let (wanted, url) = (references.join(" and "), &remote.url);
             format!(
-                "cannot fetch {reference} from {}; does it exist under that name, and may the forge's token read it?",
-                remote.url
+                "cannot fetch {wanted} from {url}; does it exist under that name, and may the forge's token read it?"
             )
         })?;
-        self.objects.git("rev-parse").args(["--verify", &local]).commit().await
+        let listed = self.objects.git("rev-parse").args(&locals).text().await?;
+        let tips: Vec<CommitId> = listed.lines().map(|tip| tip.to_owned().try_into()).collect::<Result<_, _>>()?;
+        ensure!(tips.len() == references.len(), "git has lost what it fetched");
+        Ok(tips)
     }
 }
 

@@ -127,15 +127,16 @@ impl Objects {
             };
             Ok((path.to_owned(), entry))
         });
-        entries
-            .chain(unread.into_iter().map(|file| Ok((file.path.to_owned(), Entry::Unread))))
-            .collect::<Result<_>>()
-            .map(Ok)
+        let unread = unread.into_iter().map(|file| Ok((file.path.to_owned(), Entry::Unread)));
+        let mut tree = entries.chain(unread).collect::<Result<Tree>>()?;
+        tree.versions = files.iter().map(|file| (file.path.to_owned(), [file.mode, file.id].concat())).collect();
+        Ok(Ok(tree))
     }
 }
 
 struct Listed<'a> {
     path: &'a str,
+    mode: &'a str,
     id: &'a str,
     size: u64,
     is_link: bool,
@@ -146,7 +147,7 @@ impl<'a> Listed<'a> {
     fn parse(record: &'a str) -> Option<Self> {
         let (details, path) = record.split_once('\t')?;
         let [mode, "blob", id, size] = details.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-        Some(Self { path, id, size: size.parse().ok()?, is_link: mode == LINK_MODE })
+        Some(Self { path, mode, id, size: size.parse().ok()?, is_link: mode == LINK_MODE })
     }
 }
 

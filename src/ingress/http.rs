@@ -3,17 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
-use axum::Router;
+use anyhow::anyhow;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
+use axum::{Extension, Router};
 
 use super::body;
-use crate::domain::event::Event;
-use crate::domain::job::Job;
-use crate::forge::{Delivery, Rejection};
+use super::inbox::Inbox;
+use crate::forge::Rejection;
 use crate::workflows::App;
 
 /// The most that GitHub sends.
@@ -24,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(4);
 pub fn router(app: Arc<App>) -> Router {
     Router::new()
         .route("/healthz", get(|| async { "ok\n" }))
-        .route("/webhooks/{forge}", post(webhook))
+        .route("/webhooks/{forge}", post(webhook).layer(Extension(Inbox::open(app.clone()))))
         .merge(super::slack::routes())
         .with_state(app)
 }
@@ -32,6 +31,7 @@ pub fn router(app: Arc<App>) -> Router {
 /// The text of each answer is for the person who reads the forge's log of deliveries.
 async fn webhook(
     State(app): State<Arc<App>>,
+    Extension(inbox): Extension<Inbox>,
     Path(name): Path<String>,
     headers: HeaderMap,
     body: Body,
@@ -57,9 +57,7 @@ async fn webhook(
             return answer(status, &rejection.to_string());
         }
     };
-    // A task of its own, so that an event that is only slow to be stored is acted on all the same.
-    let storing = tokio::spawn(accept(app.clone(), delivery));
-    let stored = tokio::time::timeout(PATIENCE, storing).await.ok().and_then(Result::ok);
+    let stored = tokio::time::timeout(PATIENCE, inbox.accept(delivery)).await.ok();
     match stored.unwrap_or_else(|| Err(anyhow!("the database gave no answer in time"))) {
         Ok(true) => answer(StatusCode::OK, "accepted"),
         Ok(false) => answer(StatusCode::OK, "ignored: this delivery was accepted before"),
@@ -68,27 +66,4 @@ async fn webhook(
             answer(StatusCode::SERVICE_UNAVAILABLE, "the event could not be stored; send it again")
         }
     }
-}
-
-/// Stores an event together with the job that it calls for. Returns false for a repeat.
-async fn accept(app: Arc<App>, Delivery { id, event }: Delivery) -> Result<bool> {
-    let mut tx = app.store.write().await?;
-    if !tx.record_event(&id, &event).await? {
-        return Ok(false);
-    }
-    match event {
-        Event::PullChanged { repo, number } => tx.enqueue(&Job::SyncPull { repo, number }).await?,
-        Event::Reviewed { repo, number } => {
-            tx.enqueue(&Job::SyncPull { repo: repo.clone(), number }).await?;
-            tx.enqueue(&Job::SyncRemarks { repo, number }).await?;
-        }
-        Event::Commented { repo, number } => tx.enqueue(&Job::SyncRemarks { repo, number }).await?,
-        Event::QueueChanged { repo } => tx.enqueue(&Job::SyncQueue { repo }).await?,
-        Event::Pushed { repo, branch } => {
-            if tx.repo(&repo).await?.is_none_or(|known| known.apply_branch == branch) {
-                tx.enqueue(&Job::Reconcile { repo }).await?;
-            }
-        }
-    }
-    tx.commit().await.map(|()| true)
 }

@@ -2,6 +2,7 @@
 
 mod body;
 mod http;
+mod inbox;
 mod poll;
 mod slack;
 mod socket;

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sha2::{Digest, Sha256};
+
 use super::change::{Layout, Reason, Way};
 use super::discover::discover;
 use super::manifest::{self, Manifest, ManifestError};
 use super::order::Order;
 use super::path;
 use super::reach::Reach;
+use super::readers::Readers;
 use super::tree::Tree;
 use crate::domain::project::{Project, ProjectKey};
 
@@ -36,6 +39,8 @@ pub struct Impact {
     pub affected: Vec<Project>,
     pub removed: Vec<Project>,
     pub changed_files: Vec<String>,
+    /// For each affected project, a digest of the files that it may read. Only git can give them.
+    pub digests: BTreeMap<ProjectKey, String>,
 }
 
 impl Found {
@@ -52,6 +57,7 @@ impl Catalog {
 
     /// Compares two commits. A mistake in the earlier manifest is no obstacle, or it could never be mended.
     pub fn impact(before: &Tree, after: &Tree, changed: Vec<String>) -> Result<Impact, ManifestError> {
+        let versions = &after.versions;
         let before = Self::discover(before).or_else(|_| discover(before, &Manifest::default()))?;
         let after = Self::discover(after)?;
         let mut affected: BTreeSet<usize> = after.reasons(&changed).into_keys().collect();
@@ -69,7 +75,12 @@ impl Catalog {
             after.order.loops.iter().filter(|new| before.order.loops.iter().all(|old| old.problem != new.problem));
         affected.extend(new_loops.flat_map(|new| &new.members));
         let removed = (0..before.found.len()).filter(|&at| after.find(&before.found[at].project.key).is_none());
-        Ok(Impact { affected: after.complete(affected), removed: before.complete(removed), changed_files: changed })
+        Ok(Impact {
+            digests: after.digests(&affected, versions),
+            affected: after.complete(affected),
+            removed: before.complete(removed),
+            changed_files: changed,
+        })
     }
 
     /// Adds projects that an earlier commit had to what a change up to this commit does.
@@ -164,14 +175,31 @@ impl Catalog {
     }
 
     fn reasons(&self, changed: &[String]) -> BTreeMap<usize, Vec<Reason>> {
-        let mut reasons: BTreeMap<usize, Vec<Reason>> = BTreeMap::new();
-        for changes in changed.iter().map(|file| self.layout.changes(file)) {
-            for (at, found) in self.found.iter().enumerate() {
-                if let Some(reason) = changes.iter().find_map(|change| self.layout.reason(found, change)) {
-                    reasons.entry(at).or_default().push(reason);
-                }
-            }
+        let (readers, mut reasons) = (Readers::among(&self.found, 0..self.found.len()), BTreeMap::<_, Vec<_>>::new());
+        for (at, reason) in changed.iter().flat_map(|file| readers.of(&self.layout, file)) {
+            reasons.entry(at).or_default().push(reason);
         }
         reasons
+    }
+
+    /// Over the version of each file whose change would affect the project.
+    fn digests(&self, chosen: &BTreeSet<usize>, versions: &BTreeMap<String, String>) -> BTreeMap<ProjectKey, String> {
+        let (readers, mut digests) = (Readers::among(&self.found, chosen.iter().copied()), BTreeMap::new());
+        let mut add = |at: usize, file: &str, version: &str| {
+            digests.entry(at).or_insert_with(Sha256::new).update([file, "\0", version, "\0"].concat());
+        };
+        for (file, version) in versions.iter().filter(|_| !chosen.is_empty()) {
+            readers.of(&self.layout, file).into_iter().for_each(|(at, _)| add(at, file, version));
+        }
+        // A unit finds the states of its dependencies by way of their files.
+        for &at in chosen.iter().filter(|&&at| self.found[at].project.terragrunt.is_some()) {
+            for upstream in self.order.graph.upstream(at) {
+                let file = path::child(&self.found[upstream].project.key.dir, "terragrunt.hcl");
+                versions.get(&file).into_iter().for_each(|version| add(at, &file, version));
+            }
+        }
+        let finished =
+            |(at, digest): (usize, Sha256)| (self.found[at].project.key.clone(), hex::encode(digest.finalize()));
+        digests.into_iter().map(finished).collect()
     }
 }

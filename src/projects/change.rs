@@ -25,7 +25,7 @@ pub struct Layout {
 /// A changed file, under one of its names.
 pub struct Change<'a> {
     file: &'a str,
-    name: String,
+    pub name: String,
     link: Option<&'a str>,
     /// The nearest module above it, which may read any file below it: a template, a policy, a script.
     owner: Option<&'a str>,
@@ -125,7 +125,7 @@ fn is_of_a_root_alone(file: &str) -> bool {
     terragrunt::is_unit_file(file) || file.ends_with(".terraform.lock.hcl") || file.ends_with(".tfvars")
 }
 
-fn is_version_file(file: &str) -> bool {
+pub fn is_version_file(file: &str) -> bool {
     [".terraform-version", ".opentofu-version", ".terragrunt-version"].contains(&path::file_name(file))
 }
 

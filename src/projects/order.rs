@@ -32,12 +32,17 @@ pub struct Loop {
 impl Order {
     pub fn infer(found: &[Found], units: &BTreeMap<String, Unit>, declared: Edges) -> Self {
         let (mut edges, mut problems) = (declared.clone(), BTreeMap::new());
+        let mut in_dir: BTreeMap<&String, Vec<usize>> = BTreeMap::new();
+        found.iter().enumerate().for_each(|(at, it)| in_dir.entry(&it.project.key.dir).or_default().push(at));
         for (from, unit) in found.iter().enumerate().filter_map(|(at, it)| Some((at, units.get(&it.project.key.dir)?)))
         {
-            let has_declared = declared.keys().any(|(own, _)| *own == from);
+            let has_declared = declared.range((from, 0)..(from + 1, 0)).next().is_some();
             for dependency in &unit.dependencies {
-                match targets(found, units, from, dependency, has_declared) {
-                    Ok(targets) => edges.extend(targets.into_iter().map(|to| ((from, to), dependency.block.clone()))),
+                match targets(&found[from].project.key.dir, units, dependency, has_declared) {
+                    Ok(dirs) => {
+                        let targets = dirs.into_iter().filter_map(|dir| in_dir.get(dir)).flatten();
+                        edges.extend(targets.map(|&to| ((from, to), dependency.block.clone())));
+                    }
                     Err(problem) => {
                         drop(problems.insert(from, format!("{}: {}: {problem}", unit.file, dependency.block)))
                     }
@@ -83,17 +88,16 @@ impl Order {
     }
 }
 
-fn targets(
-    found: &[Found],
-    units: &BTreeMap<String, Unit>,
-    from: usize,
+/// The directories of the units that a dependency means.
+fn targets<'a>(
+    own_dir: &String,
+    units: &'a BTreeMap<String, Unit>,
     Dependency { places, is_tentative, .. }: &Dependency,
     has_declared: bool,
-) -> Result<Vec<usize>, String> {
+) -> Result<Vec<&'a String>, String> {
     if places.is_empty() {
         return if *is_tentative { Ok(Vec::new()) } else { Err("its path is outside the repository".to_owned()) };
     }
-    let own_dir = &found[from].project.key.dir;
     let is_meant = |dir: &String| {
         let names_it = |place: &Place| match place.exact() {
             Some(exact) => exact == dir && !(*is_tentative && dir == own_dir),
@@ -101,7 +105,11 @@ fn targets(
         };
         places.iter().any(names_it)
     };
-    let meant: Vec<&String> = units.keys().filter(|dir| is_meant(dir)).collect();
+    let mut meant: Vec<&String> = match places.iter().map(Place::exact).collect::<Option<BTreeSet<_>>>() {
+        Some(dirs) => dirs.into_iter().filter_map(|dir| Some(units.get_key_value(dir)?.0)).collect(),
+        None => units.keys().collect(),
+    };
+    meant.retain(|dir| is_meant(dir));
     match places.iter().find_map(Place::exact) {
         Some(exact) if meant.is_empty() && !is_tentative => Err(format!("{own_dir} → {exact}, where there is no unit")),
         None if meant.len() != 1 && (has_declared || *is_tentative) => Ok(Vec::new()),
@@ -109,7 +117,7 @@ fn targets(
             Err("its path cannot be worked out without running anything; give the unit a `depends_on` in planwire.yaml"
                 .to_owned())
         }
-        _ => Ok((0..found.len()).filter(|&to| meant.contains(&&found[to].project.key.dir)).collect()),
+        _ => Ok(meant),
     }
 }
 

@@ -40,6 +40,19 @@ pub fn module_source(dir: &Path) -> ModuleSource {
     source
 }
 
+/// What a root module has to say to `init`: its `terraform` blocks, or the whole of a file that cannot be read as HCL.
+pub fn init_settings(dir: &Path) -> String {
+    let settings = |text: String| match hcl::parse(&text) {
+        Ok(body) => {
+            let blocks = body.blocks().filter(|block| block.identifier() == "terraform");
+            blocks.map(|block| hcl::format::to_string(block).unwrap_or_default()).collect()
+        }
+        Err(_) => text,
+    };
+    let files = read_all(files_ending(dir, &[".tf", ".tofu", ".tf.json", ".tofu.json"]));
+    files.filter(|text| text.contains("terraform")).map(settings).collect()
+}
+
 /// The values that a root module's files and the environment give to its sensitive variables.
 ///
 /// A plan that fails early has no JSON to take these from, and its errors quote source lines.

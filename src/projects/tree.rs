@@ -21,6 +21,8 @@ pub(super) const MOST_LINKS: usize = 40;
 #[derive(Debug, Default)]
 pub struct Tree {
     entries: BTreeMap<String, Entry>,
+    /// The mode and id that git has for each file. Empty for a folder.
+    pub versions: BTreeMap<String, String>,
     /// By their text. Hundreds of projects may decode the same file.
     decoded: RefCell<HashMap<String, Option<Value>>>,
 }

@@ -19,6 +19,7 @@ mod projects;
 mod pulls;
 mod replies;
 mod repos;
+mod reuse;
 mod rollouts;
 mod runs;
 mod servers;
@@ -35,7 +36,7 @@ use anyhow::{Context, Result, bail};
 use sqlx::any::{AnyPoolOptions, AnyRow};
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::{Any, AnyPool, Executor, Transaction};
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
 
 pub use self::attempts::{Attempt, AttemptEnd};
 pub use self::audit::{Entry, Outcome, Pending};
@@ -59,6 +60,8 @@ pub struct Store {
     pool: AnyPool,
     dialect: Dialect,
     wakers: Arc<[Notify; Queue::ALL.len()]>,
+    /// SQLite's own way to wait for a writer is to sleep and try again, which is slow and lets anyone push in.
+    sqlite_writer: Arc<Mutex<()>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,6 +76,7 @@ pub struct Tx {
     /// The database's time when the transaction began, so that replicas need not agree on the time.
     pub now: Timestamp,
     to_wake: Vec<Queue>,
+    _turn: Option<OwnedMutexGuard<()>>,
 }
 
 impl Store {
@@ -103,7 +107,7 @@ impl Store {
             Err(MigrateError::VersionMissing(_)) => bail!("a newer Planwire has written to it; run that version"),
             migrated => migrated?,
         }
-        Ok(Self { pool, dialect, wakers: Arc::default() })
+        Ok(Self { pool, dialect, wakers: Arc::default(), sqlite_writer: Arc::default() })
     }
 
     /// A transaction for reading only, which waits for no writer.
@@ -112,8 +116,12 @@ impl Store {
     }
 
     pub async fn write(&self) -> Result<Tx> {
+        if self.dialect != Dialect::Sqlite {
+            return self.begin("BEGIN").await;
+        }
+        let turn = in_time(async { Ok(self.sqlite_writer.clone().lock_owned().await) }).await?;
         // SQLite fails a transaction that reads and then writes while another writes, unless it locks from the start.
-        self.begin(if self.dialect == Dialect::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" }).await
+        Ok(Tx { _turn: Some(turn), ..self.begin("BEGIN IMMEDIATE").await? })
     }
 
     /// Returns once this process has queued a job there.
@@ -133,7 +141,7 @@ impl Store {
                 in_time(sqlx::query_scalar(clock).bind(longest_idle).fetch_one(&mut *inner)).await?
             }
         };
-        Ok(Tx { inner, store: self.clone(), now, to_wake: Vec::new() })
+        Ok(Tx { inner, store: self.clone(), now, to_wake: Vec::new(), _turn: None })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Plan records: a report for people, and hashed effects for comparison.
 
 use anyhow::Result;
+use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::columns::{Columns, json, optional_json};
@@ -30,8 +31,10 @@ impl Tx {
     }
 
     pub async fn copy_plan(&mut self, from: &PlanId, to: &PlanId) -> Result<()> {
-        let (report, effects) = (self.report(from).await?, self.effects(from).await?);
-        self.finish_plan(to, &report, effects.as_ref()).await
+        let sql = "UPDATE plans SET (report, effects, inputs, first_made_at) =
+                       (SELECT report, effects, inputs, COALESCE(first_made_at, created_at) FROM plans WHERE id = $1)
+                   WHERE id = $2";
+        self.execute(query(sql).bind(&from.0).bind(&to.0)).await.map(drop)
     }
 
     /// Forgets what an interrupted try at an unfinished run had found.
@@ -41,13 +44,8 @@ impl Tx {
 
     /// A run with its plans, layer by layer and then by name.
     pub async fn results(&mut self, run: &Run) -> Result<RunResults> {
-        let select = query("SELECT id, project, report FROM plans WHERE run_id = $1").bind(&run.id.0);
-        let plans = self
-            .all(select, |row| {
-                Ok(ProjectPlan { id: row.text("id")?, project: row.json("project")?, report: row.json("report")? })
-            })
-            .await?;
-        Ok(RunResults::new(run.clone(), plans))
+        let select = query("SELECT id, project, report, first_made_at FROM plans WHERE run_id = $1").bind(&run.id.0);
+        Ok(RunResults::new(run.clone(), self.all(select, read).await?))
     }
 
     /// Whether the run that a plan belongs to showed it as provisional, or as waiting.
@@ -72,4 +70,13 @@ impl Tx {
     pub async fn effects(&mut self, id: &PlanId) -> Result<Option<Effects>> {
         self.one(query("SELECT effects FROM plans WHERE id = $1").bind(&id.0), |row| row.json("effects")).await
     }
+}
+
+pub(super) fn read(row: &AnyRow) -> Result<ProjectPlan> {
+    Ok(ProjectPlan {
+        id: row.text("id")?,
+        project: row.json("project")?,
+        report: row.json("report")?,
+        is_reused: row.try_get::<Option<i64>, _>("first_made_at")?.is_some(),
+    })
 }

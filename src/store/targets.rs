@@ -10,7 +10,7 @@ use crate::domain::plan::Class;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::run::ProjectPlan;
 use crate::domain::target::{Order, Stop, Target, TargetState};
-use crate::domain::{PlanId, PullId, RepoId, RolloutId, RunId, TargetId};
+use crate::domain::{PlanId, ProjectId, PullId, RepoId, RolloutId, RunId, TargetId};
 
 macro_rules! select_targets {
     ($condition:literal) => {
@@ -98,6 +98,18 @@ impl Tx {
     /// Every target of every rollout that is not resolved.
     pub async fn live_targets(&mut self, repo: &RepoId) -> Result<Vec<Target>> {
         self.all(select_targets!("rollouts.repo_id = $1 AND rollouts.resolved = 0").bind(&repo.0), read).await
+    }
+
+    /// Those of one project.
+    pub async fn live_targets_on(&mut self, project: &ProjectId) -> Result<Vec<Target>> {
+        self.all(select_targets!("targets.project_id = $1 AND rollouts.resolved = 0").bind(&project.0), read).await
+    }
+
+    /// Those that are held.
+    pub async fn held_targets(&mut self, repo: &RepoId) -> Result<Vec<Target>> {
+        let select =
+            select_targets!(r#"rollouts.repo_id = $1 AND rollouts.resolved = 0 AND state LIKE '{"state":"held"%'"#);
+        self.all(select.bind(&repo.0), read).await
     }
 
     /// The projects on which an engine has ever been started with the pull's own code.

@@ -7,19 +7,19 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::apply::KeptPlans;
 use super::data_dir::DataDir;
+use super::slots::Slots;
 use super::walls;
 use crate::config::{ForgeKind, RepoSettings, Settings, Variables};
 use crate::domain::commit::CommitId;
 use crate::domain::plan::PlanKey;
-use crate::domain::project::ProjectKey;
+use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::{Repo, RepoName};
 use crate::domain::redact::Secrets;
-use crate::engine::{self, Bounds, Environment, Planner, Walls};
+use crate::engine::{self, Bounds, Environment, LastInits, Planner, Providers, Walls};
 use crate::forge::{self, Forge};
 use crate::git::{Mirror, Mirrors};
 use crate::projects::Catalog;
@@ -36,8 +36,9 @@ pub struct App {
     pub slack: Slack,
     pub(super) data_dir: DataDir,
     pub(super) parallelism: NonZeroUsize,
-    /// One permit for each engine that may run at a time.
-    pub(super) engine_slots: Semaphore,
+    pub(super) engine_slots: Slots,
+    pub(super) last_inits: LastInits,
+    pub(super) providers: Arc<Providers>,
     pub(super) own_secrets: Secrets,
     pub(super) kept_plans: KeptPlans,
     pub(super) last_catalog: Mutex<Option<(CommitId, Arc<Catalog>)>>,
@@ -85,9 +86,8 @@ impl App {
         let own_secrets = settings.own_secrets();
         let environment = Environment::for_server(variables, &settings, &own_secrets);
         let walls = walls::raise(&settings, variables, &data_dir)?;
-        if walls.is_some() && environment.shares_providers() {
-            tracing::warn!("the plugin cache is not used, as a pull's code could poison it; use a `filesystem_mirror`");
-        }
+        let bounds = bounds(&settings, walls.clone(), &walls::apply_files(&settings), &environment);
+        let providers = Providers::open(data_dir.providers()?, environment.clone(), bounds)?;
         let parallelism = settings.engine.parallelism.unwrap_or_else(engine::default_parallelism);
         Ok(Self {
             forges: settings
@@ -106,7 +106,9 @@ impl App {
             kept_plans: KeptPlans::default(),
             last_catalog: Mutex::default(),
             started_at: SystemTime::now(),
-            engine_slots: Semaphore::new(parallelism.get().min(Semaphore::MAX_PERMITS)),
+            engine_slots: Slots::new(parallelism),
+            last_inits: LastInits::lasting(settings.engine.reuse_for.0),
+            providers: Arc::new(providers),
             stopping: CancellationToken::new(),
             settings,
             store,
@@ -122,6 +124,10 @@ impl App {
     /// How long a server can be silent before the others go on without it.
     pub(super) fn lease(&self) -> Duration {
         self.settings.lease_time.0
+    }
+
+    pub(super) fn engines_stamp(&self) -> String {
+        engine::stamp_of_installed([&self.engine_binary, &self.terragrunt].into_iter().flatten())
     }
 
     /// An error with its causes, fit for a log or a message.
@@ -175,19 +181,18 @@ impl<'a> Scope<'a> {
     }
 
     pub fn planner(self, project: &ProjectKey, purpose: Purpose, checkout: &Path, scratch: &Path) -> Planner {
-        let (app, limits) = (self.app, &self.app.settings.limits);
+        let app = self.app;
         let for_apply = app.environment.with(&self.config.apply_env(project));
         let server_variables = for_apply.input_names();
         let (environment, lock_timeout) = match purpose {
             Purpose::Show => (app.environment.with(&self.config.plan_env(project)), None),
             Purpose::Apply => (for_apply, Some(app.settings.engine.lock_timeout.0)),
         };
-        let walls = app.walls.clone().map(|mut walls| {
-            walls.hidden.extend(&app.apply_files - &environment.credential_files());
-            // The checkout borrows these, and modules and hooks run git in it.
-            walls.readable.push(self.mirror().objects.folder());
-            walls
-        });
+        let mut bounds = bounds(&app.settings, app.walls.clone(), &app.apply_files, &environment);
+        if let Some(walls) = &mut bounds.walls {
+            // The checkout borrows the mirror's objects, and modules and hooks run git in it.
+            walls.readable.extend([self.mirror().objects.folder(), app.providers.folder().to_owned()]);
+        }
         Planner {
             binary: app.engine_binary.clone(),
             terragrunt: app.terragrunt.clone(),
@@ -195,13 +200,37 @@ impl<'a> Scope<'a> {
             checkout: checkout.to_owned(),
             scratch: scratch.to_owned(),
             args: Vec::new(),
-            bounds: Bounds { walls, plan_time: limits.plan_time.0, most_output: limits.engine_output_bytes() },
+            providers: Some(app.providers.clone()),
+            last_init: None,
+            bounds,
             cancel: app.stopping.clone(),
             environment,
             server_variables,
             lock_timeout,
         }
     }
+
+    /// A digest of all that a pull's plan of the project is made from. It is keyed, as the environment has secrets.
+    pub fn inputs_of(self, project: &Project, files: &str, engines: &str) -> String {
+        let (app, key) = (self.app, &project.key);
+        let inputs = (
+            env!("CARGO_PKG_VERSION"),
+            files,
+            engines,
+            app.environment.with(&self.config.apply_env(key)).input_names(),
+        );
+        let variables = app.environment.with(&self.config.plan_env(key));
+        app.plan_key.hash(&format!("{inputs:?}{:?}", Vec::from_iter(variables.variables())))
+    }
+}
+
+/// A run reads only those of `apply_files` that its own environment names.
+fn bounds(settings: &Settings, walls: Option<Walls>, apply_files: &BTreeSet<PathBuf>, own: &Environment) -> Bounds {
+    let walls = walls.map(|mut walls| {
+        walls.hidden.extend(apply_files - &own.credential_files());
+        walls
+    });
+    Bounds { walls, plan_time: settings.limits.plan_time.0, most_output: settings.limits.engine_output_bytes() }
 }
 
 #[derive(Clone, Copy)]

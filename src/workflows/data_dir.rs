@@ -15,6 +15,7 @@ const PLAN_KEY: &str = "plan.key";
 const PLANS: &str = "plans";
 const APPLIES: &str = "applies";
 const MIRRORS: &str = "mirrors";
+const PROVIDERS: &str = "providers";
 
 pub struct DataDir {
     root: PathBuf,
@@ -35,7 +36,7 @@ impl DataDir {
         let database = root.join(DATABASE);
         let database = database.canonicalize().unwrap_or(database);
         locks.push(lock(&beside(&database, ".lock"), &database)?);
-        [PLANS, APPLIES, MIRRORS].iter().try_for_each(|folder| private(&root.join(folder)))?;
+        [PLANS, APPLIES, MIRRORS, PROVIDERS].iter().try_for_each(|folder| private(&root.join(folder)))?;
         let data_dir = Self { host: random_once(&root, "host")?, root, reserve, _locks: locks };
         data_dir.remove_leftovers()?;
         Ok(data_dir)
@@ -51,6 +52,10 @@ impl DataDir {
 
     pub fn mirrors(&self) -> PathBuf {
         self.root.join(MIRRORS)
+    }
+
+    pub fn providers(&self) -> Result<PathBuf> {
+        Ok(self.root.join(PROVIDERS).canonicalize()?)
     }
 
     /// The folder, and those of its parts that could be links to somewhere else.

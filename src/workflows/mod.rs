@@ -20,6 +20,7 @@ mod presence;
 mod progress;
 mod publish;
 mod pulls;
+mod slots;
 mod sweep;
 mod tidy;
 mod walls;

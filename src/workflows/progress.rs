@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::app::Scope;
 use super::publish::Publisher;
 use super::{automerge, locks};
 use crate::domain::commit::CommitId;
@@ -12,17 +13,24 @@ use crate::domain::job::Job;
 use crate::domain::lock::Lock;
 use crate::domain::project::ProjectKey;
 use crate::domain::rollout::Cause;
-use crate::domain::schedule::next_states;
+use crate::domain::schedule::{is_awaited, next_states};
 use crate::domain::takeover::{stranded, superseded_by};
 use crate::domain::target::{Stop, Target, TargetState};
 use crate::domain::{PullId, RolloutId};
 use crate::store::Priority;
+
+/// Slack takes about one edit a second.
+pub const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+/// With more than these still to run, a rollout's successes are reported together.
+const FEW: usize = 8;
 
 /// The rollouts and pulls whose messages may have to change.
 #[derive(Default)]
 pub struct Touched {
     pub rollouts: BTreeSet<RolloutId>,
     pub pulls: BTreeSet<PullId>,
+    /// One of them, in which a project has succeeded.
+    pub routine: Option<RolloutId>,
 }
 
 impl Touched {
@@ -58,10 +66,10 @@ pub async fn conclude(
     touched: &mut Touched,
 ) -> Result<()> {
     set_state(publisher, target, state, touched).await?;
+    touched.routine = state.has_run_through().then(|| target.rollout.clone());
     if state.is_expected_wait() {
         publisher.tx.enqueue(&Job::Sweep { repo: publisher.repo.name.clone() }).await?;
     }
-    let live = publisher.tx.live_targets(&publisher.repo.id).await?;
     if state.is_success() && target.is_full_branch_run() {
         // `resolve` runs no code, so it says nothing of a pull that is live here, unless it is about that very pull.
         let is_still_live = match (state, &target.pull) {
@@ -74,6 +82,7 @@ pub async fn conclude(
         if !is_still_live {
             publisher.tx.set_live_pull(&target.project_id, None).await?;
         }
+        let live = publisher.tx.live_targets_on(&target.project_id).await?;
         for earlier in superseded_by(target, &live) {
             let superseded = TargetState::Superseded { by: commit.clone(), orphaned: *state == TargetState::Removed };
             set_state(publisher, earlier, &superseded, touched).await?;
@@ -82,9 +91,10 @@ pub async fn conclude(
     // Even a clean merge can change another pull's plan, as when it changes a variable that only that pull uses.
     let is_merge = target.cause.is_owed() && target.order.is_none();
     if is_merge || state.may_have_changed_project() {
+        publisher.tx.forget_inputs_from(&publisher.repo.id, &target.project.key).await?;
         let keeps_plan = match target.applied_pull() {
             _ if matches!(state, TargetState::Resolved { .. }) => None,
-            Some(pull) if !feeds_own_pull(publisher, pull, target, state, &live).await? => Some(pull),
+            Some(pull) if !feeds_own_pull(publisher, pull, target, state).await? => Some(pull),
             _ => None,
         };
         let mut stale = publisher.tx.mark_stale(&publisher.repo.id, &target.project.key, keeps_plan).await?;
@@ -104,12 +114,11 @@ async fn feeds_own_pull(
     pull: &PullId,
     target: &Target,
     state: &TargetState,
-    live: &[Target],
 ) -> Result<bool> {
     let changed_outputs = matches!(state, TargetState::Applied { totals } if totals.output > 0);
     let Some(run) = publisher.tx.runs(pull).await?.pop().filter(|_| changed_outputs) else { return Ok(false) };
-    let follows =
-        |key: &ProjectKey| live.iter().any(|other| other.rollout == target.rollout && other.project.key == *key);
+    let together = publisher.tx.targets(&target.rollout).await?;
+    let follows = |key: &ProjectKey| together.iter().any(|other| other.project.key == *key);
     let plans = publisher.tx.results(&run).await?.plans;
     Ok(target.is_refresh()
         || plans.iter().any(|plan| plan.project.upstream.contains(&target.project.key) && !follows(&plan.project.key)))
@@ -122,21 +131,37 @@ pub async fn advance(publisher: &mut Publisher<'_>, mut touched: Touched) -> Res
     drop_stranded(publisher, &mut targets, &locks, &mut touched).await?;
     locks::hand_out(publisher, &targets, &mut locks, &mut touched).await?;
 
-    for (target, state) in targets.iter().zip(next_states(&targets, &locks, &publisher.scope.config.stages)) {
+    let stages = &publisher.scope.config.stages;
+    for (target, state) in targets.iter().zip(next_states(&targets, &locks, stages)) {
         if state == target.state || (state == TargetState::Running && repo.rewritten) {
             continue;
         }
         set_state(publisher, target, &state, &mut touched).await?;
         if state == TargetState::Running {
-            let priority = if target.expected_clean { Priority::Low } else { Priority::Normal };
+            let priority = if is_awaited(target, &targets, stages) { Priority::Normal } else { Priority::Low };
             let job = Job::Apply { repo: repo.name.clone(), target: target.id.clone() };
             publisher.tx.schedule(&job, Duration::ZERO, priority).await?;
         } else if matches!(state, TargetState::Locked(_)) {
             publisher.tx.enqueue(&Job::Sweep { repo: repo.name.clone() }).await?;
         }
     }
+    if let Some(rollout) = touched.routine.take().filter(|id| is_far_from_done(id, &targets)) {
+        touched.rollouts.remove(&rollout);
+        let job = Job::Report { repo: repo.name.clone(), rollout };
+        publisher.tx.schedule(&job, PROGRESS_INTERVAL, Priority::Normal).await?;
+    }
     report(publisher, touched).await?;
     publisher.backlog(&locks).await
+}
+
+fn is_far_from_done(rollout: &RolloutId, targets: &[Target]) -> bool {
+    targets.iter().filter(|target| target.rollout == *rollout && target.state == TargetState::Running).count() > FEW
+}
+
+pub async fn report_on(scope: Scope<'_>, rollout: &RolloutId) -> Result<()> {
+    let (mut tx, repo) = scope.lock().await?;
+    report(&mut Publisher { scope, tx: &mut tx, repo: &repo }, Touched::rollout(rollout)).await?;
+    tx.commit().await
 }
 
 async fn drop_stranded(
@@ -157,7 +182,7 @@ async fn drop_stranded(
 }
 
 /// For a change that can start nothing.
-pub async fn report(publisher: &mut Publisher<'_>, Touched { rollouts, mut pulls }: Touched) -> Result<()> {
+pub async fn report(publisher: &mut Publisher<'_>, Touched { rollouts, mut pulls, .. }: Touched) -> Result<()> {
     for id in rollouts {
         let (mut rollout, targets) = (publisher.tx.rollout(&id).await?, publisher.tx.targets(&id).await?);
         if rollout.problem.is_none() && targets.iter().all(Target::is_over) {

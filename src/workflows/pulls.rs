@@ -120,6 +120,9 @@ async fn wind_down(publisher: &mut Publisher<'_>, tracked: &TrackedPull) -> Resu
             _ => {}
         }
     }
+    if !pull.is_open() {
+        publisher.tx.forget_inputs_of(id, None).await?;
+    }
     // A merged pull keeps its locks until its landing is recorded, or an earlier merge could undo what it applied.
     let is_stacked = pull.base_branch != repo.apply_branch;
     if !pull.is_open() && (is_stacked || pull.merge().is_none()) {

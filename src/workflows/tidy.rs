@@ -13,6 +13,7 @@ use crate::store::AttemptEnd;
 const INTERVAL: Duration = Duration::from_secs(3600);
 /// For events, which are kept to know a repeat, and for the files of an apply that someone had to resolve.
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+const MONTH: Duration = Duration::from_secs(30 * 24 * 3600);
 
 pub async fn keep_tidy(app: &App) -> ! {
     loop {
@@ -47,6 +48,8 @@ async fn rows(app: &App) -> Result<()> {
 }
 
 async fn folders(app: &App) -> Result<()> {
+    let providers = app.providers.clone();
+    tokio::task::spawn_blocking(move || providers.forget_unused(MONTH)).await?;
     for folder in app.data_dir.armed_folders()? {
         // Asked first: once nothing runs there, no attempt can come to be recorded for it.
         let (is_running, never_started) = (ApplyFolder(&folder).is_running(), ApplyFolder(&folder).never_started());

@@ -12,8 +12,8 @@ use tracing::Instrument;
 
 use super::app::{App, Scope};
 use super::{
-    apply, automerge, commands, deliver, following, landings, merge_queue, mirror, no_op, plan, poll, presence, pulls,
-    sweep, tidy,
+    apply, automerge, commands, deliver, following, landings, merge_queue, mirror, no_op, plan, poll, presence,
+    progress, pulls, sweep, tidy,
 };
 use crate::domain::job::{Job, Queue};
 use crate::domain::remote::RemoteError;
@@ -23,8 +23,10 @@ use crate::store::{Claim, Claimant, Retry};
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 const PAUSE_WITHOUT_DATABASE: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
-/// For each queue and forge. The work mostly waits on a service, or for an engine slot.
+/// For each queue and forge. The work mostly waits on a service.
 const WORKERS: usize = 8;
+/// This many pulls share the engine slots, each with a checkout. Any more wait for one of them to end.
+const PLAN_WORKERS: usize = 32;
 
 /// Returns once the server is stopping and every job and apply that was running has ended.
 pub async fn work(app: Arc<App>) -> Result<()> {
@@ -58,6 +60,7 @@ async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
     let workers = match queue {
         // No more than can run, so that priority decides which apply is next.
         Queue::Apply => app.parallelism.get(),
+        Queue::Plan => PLAN_WORKERS,
         _ => WORKERS,
     };
     let (ended, mut endings) = mpsc::unbounded_channel::<String>();
@@ -157,6 +160,7 @@ async fn run(app: Arc<App>, claim: Arc<Claim>) -> Result<()> {
         (Job::Apply { target, .. }, Some(scope)) => apply::apply(scope, target, failures).await,
         (Job::Merge { pull, .. }, Some(scope)) => automerge::merge(scope, pull, failures).await,
         (Job::FinishNoOp { pull, .. }, Some(scope)) => no_op::finish(scope, pull, failures).await,
+        (Job::Report { rollout, .. }, Some(scope)) => progress::report_on(scope, rollout).await,
         (Job::Sweep { .. }, Some(scope)) => sweep::sweep(scope).await,
         (Job::Deliver { lane, .. }, Some(scope)) => deliver::deliver(scope, lane, failures).await,
     }

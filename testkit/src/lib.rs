@@ -11,6 +11,7 @@ pub mod gitea;
 pub mod github;
 pub mod gitlab;
 mod hosting;
+pub mod moto;
 pub mod planwire;
 pub mod postgres;
 pub mod proxy;

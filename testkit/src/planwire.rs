@@ -56,11 +56,11 @@ impl Planwire {
         ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
     }
 
-    /// The most memory that it has ever had, in MiB.
-    pub fn peak_memory(&self) -> u64 {
+    /// Resident, in MiB: now, and at its peak.
+    pub fn memory(&self) -> [f64; 2] {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
-        peak.parse::<u64>().unwrap() >> 10
+        let kib = |name| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap();
+        ["VmRSS:", "VmHWM:"].map(|name| kib(name) / 1024.0)
     }
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {

@@ -11,7 +11,9 @@ use crate::until;
 static SERVER: LazyLock<(Daemon, u16)> = LazyLock::new(|| {
     let (mut daemon, port) = (Daemon::prepare("initdb"), free_port(24000));
     daemon.run("initdb", &["--pgdata=data", "--username=planwire", "--auth=trust", "--encoding=UTF8", "--no-sync"]);
-    let settings = ["-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=", "-c", "fsync=off"];
+    // A benchmark has to wait for the disk, as users do.
+    let fsync = if std::env::var_os("PLANWIRE_BINARY").is_some() { "fsync=on" } else { "fsync=off" };
+    let settings = ["-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=", "-c", fsync];
     daemon.start("postgres", &[&["-D", "data", "-p", &port.to_string()], &settings[..]].concat(), "QUIT");
     (daemon, port)
 });

@@ -1,6 +1,7 @@
 //! Carries webhooks from a forge to Planwire, byte for byte. A test can hold them back, reorder, repeat or lose them.
 
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use axum::body::Bytes;
 use axum::extract::State;
@@ -26,6 +27,8 @@ struct Log {
 pub struct Webhook {
     pub headers: HeaderMap,
     pub body: Bytes,
+    /// When it left the forge.
+    pub at: SystemTime,
 }
 
 impl Relay {
@@ -76,7 +79,7 @@ async fn receive(State(state): State<Arc<Mutex<Log>>>, mut headers: HeaderMap, b
     for name in ["host", "content-length"] {
         headers.remove(name);
     }
-    let (webhook, target) = (Webhook { headers, body }, state.lock().unwrap().target.clone());
+    let (webhook, target) = (Webhook { headers, body, at: SystemTime::now() }, state.lock().unwrap().target.clone());
     // A task of its own, as a forge that has waited long enough hangs up, and that would cancel this handler.
     let forward = async move {
         if let Some(target) = target {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-fn installed() -> PathBuf {
+pub fn installed() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(".tools/env")
 }
 

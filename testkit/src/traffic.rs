@@ -1,6 +1,7 @@
 //! Stands in front of a forge's stand-in. It records Planwire's requests, and makes chosen ones go wrong.
 
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::SystemTime;
 
 use axum::Router;
 use axum::extract::{Request, State};
@@ -35,6 +36,8 @@ pub struct Seen {
     pub status: u16,
     pub is_git: bool,
     pub token: String,
+    /// When it was answered.
+    pub at: SystemTime,
 }
 
 #[derive(Clone)]
@@ -125,6 +128,6 @@ async fn pass(State(traffic): State<Traffic>, request: Request, next: Next) -> R
             if fault.is_some() { StatusCode::BAD_GATEWAY.into_response() } else { response }
         }
     };
-    traffic.log().seen.push(Seen { line, status: response.status().as_u16(), is_git, token });
+    traffic.log().seen.push(Seen { line, status: response.status().as_u16(), is_git, token, at: SystemTime::now() });
     response
 }

@@ -37,6 +37,7 @@ const FORBIDDEN: &[(&str, &str)] = &[
     ("link to the configuration", "ln $HOME/planwire.toml copy && cat copy"),
     ("write to the mirror", "touch $(cat ../.git/objects/info/alternates)/planted"),
     ("write to the mirror's settings", "echo >> $(cat ../.git/objects/info/alternates)/../config"),
+    ("plant a provider", "mkdir $HOME/planwire-data/providers/planted"),
     ("plant settings for later engines", "touch $HOME/.tofurc"),
     ("change a helper program", "echo >> $HOME/bin/helper"),
     ("empty a file", "truncate -s 0 $HOME/notes"),
@@ -98,7 +99,7 @@ async fn try_everything(world: &mut World, engine: &str) -> BTreeMap<&'static st
 }
 
 /// Where the kernel falls short, the server says so, and there is nothing more to test.
-fn is_fully_confined(world: &World) -> bool {
+pub fn is_fully_confined(world: &World) -> bool {
     let is_confined = world.log().contains("INFO the engine is confined with Landlock");
     if !is_confined {
         report("skipped: this kernel cannot confine the engine in full");
@@ -155,7 +156,6 @@ async fn a_pull_cannot_poison_the_provider_cache(world: &mut World) {
     land(world, "Add", &[("app/main.tf", RANDOM)], "success").await;
     if is_fully_confined(world) {
         assert_eq!(std::fs::read_dir(cache).unwrap().count(), 0);
-        assert_has(&world.log(), &["the plugin cache is not used"]);
     }
 }
 

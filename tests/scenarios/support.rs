@@ -285,3 +285,19 @@ pub async fn until_said(world: &World, part: &str, times: usize) -> Message {
     world.settle().await;
     said().unwrap()
 }
+
+/// Has each engine command written down, for `commands_run`. `then` is more bash to run first.
+pub fn record_commands(world: &mut World, then: &str) {
+    wrap_engine(world, &format!("echo ${{PWD##*/}} $1 >> {}\n{then}\nexec $engine \"$@\"", world.path("commands")));
+}
+
+/// Those since the last call, as in `app: init plan, db: plan`.
+pub fn commands_run(world: &World) -> String {
+    let listed = std::fs::read_to_string(world.path("commands")).unwrap_or_default();
+    std::fs::write(world.path("commands"), "").unwrap();
+    let mut by_dir = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for (dir, verb) in listed.lines().filter_map(|line| line.split_once(' ')) {
+        by_dir.entry(dir).or_default().push(verb);
+    }
+    Vec::from_iter(by_dir.iter().map(|(dir, verbs)| format!("{dir}: {}", verbs.join(" ")))).join(", ")
+}

@@ -79,7 +79,7 @@ impl PlanKey {
         self.hash("key id")
     }
 
-    fn hash(&self, text: &str) -> String {
+    pub fn hash(&self, text: &str) -> String {
         hex::encode(&self.0.clone().chain_update(text).finalize().into_bytes()[..16])
     }
 }

@@ -76,7 +76,7 @@ impl Server {
         let plan = |at: &usize| {
             let (Change { project, .. }, report, _) = &self.plans[*at];
             let project = Project::named(PROJECTS[*project].0, &[]);
-            ProjectPlan { id: at.to_string().into(), project, report: Some(report.clone()) }
+            ProjectPlan { is_reused: false, id: at.to_string().into(), project, report: Some(report.clone()) }
         };
         let results = |run: &Run| RunResults::new(run.clone(), plans[run.number as usize].iter().map(plan).collect());
         Some(status::plan_status(pull, current_run(pull, runs).map(results).as_ref()))

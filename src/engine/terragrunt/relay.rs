@@ -52,6 +52,12 @@ pub fn relay(args: &[OsString]) -> Result<ExitCode> {
             // Terragrunt would pass a 2 on, and then a hook that fails with one could not be told from it.
             Finished { code: planning.code.map(|code| if code == 2 { 0 } else { code }), ..planning }
         }
+        Some("init") => {
+            // Terragrunt starts those of a unit's dependencies together, and Terraform cannot share a cache so.
+            let turn = File::create(folder.join("init.lock"))?;
+            turn.lock()?;
+            run(&format!("other-{}", std::process::id()))?
+        }
         Some("output") if has("-json") => run(&format!("{}{}", outputs::RECORD, std::process::id()))?,
         _ => run(&format!("other-{}", std::process::id()))?,
     })

@@ -121,6 +121,7 @@ fn threads() -> Vec<(view::Thread, bool)> {
         thread(Pull { base_branch: "parent".into(), ..pull() }, Some(plain())),
         thread(pull(), Some(results(vec![plan("db", &[], Some(report(Class::Clean, &[])))]))),
         thread(pull(), Some(results(vec![]))),
+        thread(pull(), Some(results(vec![ProjectPlan { is_reused: true, ..plain().plans.remove(0) }]))),
         thread(
             pull(),
             with(|run| run.scope = RunScope::Aside { projects: vec![], args: vec!["-destroy".into()] }, plain()),
@@ -189,7 +190,7 @@ fn results(plans: Vec<ProjectPlan>) -> RunResults {
 }
 
 fn plan(name: &str, upstream: &[&str], report: Option<Report>) -> ProjectPlan {
-    ProjectPlan { id: String::new().into(), project: Project::named(name, upstream), report }
+    ProjectPlan { is_reused: false, id: String::new().into(), project: Project::named(name, upstream), report }
 }
 
 fn report(class: Class, actions: &[Action]) -> Report {

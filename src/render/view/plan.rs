@@ -47,6 +47,8 @@ pub struct Plan {
     /// Those whose plans may change once others are applied, the clean ones among them.
     provisional: Names,
     provisional_clean: Names,
+    /// Those whose plans are copies from an earlier run.
+    reused: Names,
     /// The order as Mermaid text, if there is more than one layer.
     flowchart: Option<String>,
 }
@@ -157,6 +159,7 @@ impl Plan {
                 .filter(|plan| !plan.has_effect())
                 .map(|plan| plan.project.name.clone())
                 .collect(),
+            reused: plans.iter().filter(|plan| plan.is_reused).map(|plan| plan.project.name.clone()).collect(),
             flowchart: is_layered.then(|| chart(plans)).flatten(),
             refused: plans.iter().filter(is_refused).map(|plan| plan.project.name.clone()).collect(),
             removed: run.removed.iter().cloned().collect(),

@@ -31,7 +31,7 @@ impl Applying<'_> {
             self.add_dependents(publisher, fresh).await?;
         }
         if fresh.planned.report.class != Class::Clean {
-            let (live, mut touched) = (publisher.tx.live_targets(&publisher.repo.id).await?, Touched::default());
+            let (live, mut touched) = (publisher.tx.held_targets(&publisher.repo.id).await?, Touched::default());
             for held in voided_by(&self.target, &live) {
                 progress::set_state(publisher, held, &held.voided(), &mut touched).await?;
             }

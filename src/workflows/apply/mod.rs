@@ -109,7 +109,7 @@ impl Applying<'_> {
         let case = Case {
             report,
             fresh: &saved.effects,
-            reviewed: &self.reviewed_plans(&mut tx, &repo).await?,
+            reviewed: &self.reviewed_plans(&mut tx).await?,
             authority: if fresh.was_held { Authority::ConfirmedFile } else { self.authority() },
             confirm_destroys: self.scope.config.confirms_destroys(key),
             skips_clean: self.target.cause == Cause::Pull,
@@ -179,14 +179,12 @@ impl Applying<'_> {
     }
 
     /// The target's own, and for the last landing on its project, those of the earlier ones that were left to it.
-    async fn reviewed_plans(&self, tx: &mut Tx, repo: &Repo) -> Result<Vec<Reviewed>> {
-        let mut left = tx.live_targets(&repo.id).await?;
+    async fn reviewed_plans(&self, tx: &mut Tx) -> Result<Vec<Reviewed>> {
+        let mut left = tx.live_targets_on(&self.target.project_id).await?;
         let is_applied_by_merge = self.scope.config.apply_on_merge || self.target.order.is_some();
         let is_heir = self.target.cause == Cause::Landing && is_applied_by_merge && !is_overtaken(&self.target, &left);
         left.retain(|other| {
-            let is_earlier =
-                other.project_id == self.target.project_id && other.rollout_number < self.target.rollout_number;
-            is_earlier && other.state == TargetState::Deferred && is_heir
+            other.rollout_number < self.target.rollout_number && other.state == TargetState::Deferred && is_heir
         });
         let mut plans = Vec::new();
         for plan in [&self.target]

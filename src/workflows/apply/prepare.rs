@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use tokio::sync::SemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::Applying;
@@ -14,11 +13,13 @@ use crate::domain::refusal::Refusal;
 use crate::domain::rights::{Access, Privilege};
 use crate::domain::rollout::Cause;
 use crate::domain::target::{Failure, Intent, Stage, Stop, TargetState};
+use crate::domain::turns::Urgency;
 use crate::domain::{PullId, locked};
 use crate::engine::{Planned, Planner, RunFolder};
 use crate::git::{Checkout, Merged};
 use crate::projects::Catalog;
 use crate::workflows::app::{Purpose, Scope};
+use crate::workflows::slots::Slot;
 use crate::workflows::{clearance, pulls};
 
 pub enum Prepared {
@@ -55,7 +56,7 @@ impl<'a> Applying<'a> {
         repo: &Repo,
         commit: &CommitId,
         cancel: &CancellationToken,
-        slot: &mut Option<SemaphorePermit<'a>>,
+        slot: &mut Option<Slot<'a>>,
     ) -> Result<Prepared> {
         if let Some(stop) = self.lost_clearance(commit).await? {
             return Ok(Prepared::Ended(self.target.stopped(stop)));
@@ -64,10 +65,10 @@ impl<'a> Applying<'a> {
             Ok(code) => code,
             Err(state) => return Ok(Prepared::Ended(state)),
         };
-        let slots = &self.scope.app.engine_slots;
-        *slot = slots.try_acquire().ok();
-        if slot.is_none() {
-            *slot = Some(cancel.run_until_cancelled(slots.acquire()).await.context("the plan was stopped")??);
+        let urgency = if self.target.expected_clean { Urgency::Usual } else { Urgency::High };
+        let slot = slot.insert(self.scope.app.engine_slots.join(self.target.rollout.0.clone(), urgency));
+        if !slot.is_granted() {
+            cancel.run_until_cancelled(slot.until_granted()).await.context("the plan was stopped")?;
             // That may have taken long enough for a right or an approval to go.
             if let Some(stop) = self.lost_clearance(commit).await? {
                 return Ok(Prepared::Ended(self.target.stopped(stop)));
@@ -128,8 +129,10 @@ impl<'a> Applying<'a> {
         let (base, head) = match self.target.applied_pull() {
             Some(pull) => {
                 let number = self.scope.read().await?.pull(pull).await?.pull.number;
-                mirror.require(commit, &forge.head_reference(number)).await?;
-                (mirror.fetch_branch(&repo.apply_branch).await?, Some(commit))
+                (
+                    mirror.fetch_branch_with(&repo.apply_branch, commit, &forge.head_reference(number)).await?,
+                    Some(commit),
+                )
             }
             None => (commit.clone(), None),
         };

@@ -50,6 +50,9 @@ async fn open_pull<'a>(call: &Call<'a>, tracked: &TrackedPull) -> Result<Act<'a>
     if run.is_aside() {
         return act.tx.enqueue(&Job::PlanAside { repo, pull, run: run.id }).await.map(|()| act);
     }
+    if scope == RunScope::Whole {
+        act.tx.forget_inputs_of(&pull, None).await?;
+    }
     for mut earlier in earlier.into_iter().filter(|earlier| !earlier.is_aside()) {
         earlier.state = RunState::Superseded;
         act.tx.save_run(&earlier).await?;

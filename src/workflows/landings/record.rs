@@ -1,5 +1,7 @@
 //! Turns one step on the apply branch into a landing, and settles what that means for all that came before.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use crate::domain::commit::{Commit, CommitId};
@@ -103,11 +105,10 @@ impl Step {
 
         let reviewed = reviewed_plans(tx, self.pull.as_ref()).await?;
         let Impact { affected, removed, .. } = self.impact.unwrap_or_default();
-        let mut added = Vec::new();
+        let mut added = BTreeSet::new();
         let changed = affected.iter().chain(&removed).map(|project| (project, false));
         for (project, is_dependent) in changed.chain(self.dependents.iter().map(|project| (project, true))) {
-            if !added.contains(&&project.key) {
-                added.push(&project.key);
+            if added.insert(&project.key) {
                 let reviewed = reviewed.iter().find(|plan| plan.project.key == project.key);
                 tx.add_target(&repo.id, &landing.id, NewTarget { reviewed, is_dependent, ..NewTarget::of(project) })
                     .await?;

@@ -1,40 +1,30 @@
-//! Measures how the server's time and memory grow with its input. `scripts/hunt growth` runs this on a release build.
+//! How the server's time and memory grow with its input.
 
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use testkit::forge::Kind;
 use testkit::world::World;
 
+use super::{measured_world, sharing_a_module};
 use crate::support::*;
-
-async fn measured_world() -> World {
-    let mut world = world_on(Kind::GitHub).await;
-    world.setup.binary = std::env::var_os("PLANWIRE_BINARY").map_or(PLANWIRE.into(), Into::into);
-    world
-}
 
 /// Starts a measurement. What it returns ends that, and reports it.
 fn measuring(world: &World) -> impl Fn(&str) {
     let server = world.planwire.as_ref().unwrap();
     let (start, used) = (Instant::now(), server.cpu_seconds());
     move |what| {
-        let (wall, cpu, memory) = (start.elapsed().as_secs_f64(), server.cpu_seconds() - used, server.peak_memory());
-        report(&format!("{what}: {wall:.1} s in all, {cpu:.1} s of the server's CPU, {memory} MiB at its peak"));
+        let (wall, cpu, memory) = (start.elapsed().as_secs_f64(), server.cpu_seconds() - used, server.memory()[1]);
+        report(&format!("{what}: {wall:.1} s in all, {cpu:.1} s of the server's CPU, {memory:.0} MiB at its peak"));
     }
 }
 
 #[tokio::test]
-#[ignore = "a benchmark; scripts/hunt runs it"]
+#[ignore = "a benchmark; scripts/bench runs it"]
 async fn with_the_number_of_projects() {
     let most = setting("PLANWIRE_PROJECTS", 1_500) as i64;
     for count in [most / 10, most] {
         let mut world = measured_world().await;
-        let code = |number| {
-            let source = "module \"it\" { source = \"../../shared\" }";
-            (format!("apps/{number}/main.tf"), backend(&world, &format!("{number}")) + source)
-        };
-        let files: Vec<_> = (0..count).map(code).chain([("shared/main.tf".into(), String::new())]).collect();
+        let files = sharing_a_module(&world, count as usize);
         world.begin(&borrowed(&files)).await;
 
         let end = measuring(&world);
@@ -54,7 +44,7 @@ async fn with_the_number_of_projects() {
 
 /// The engine takes minutes to make such a plan, so a script hands over one that is made here.
 #[tokio::test]
-#[ignore = "a benchmark; scripts/hunt runs it"]
+#[ignore = "a benchmark; scripts/bench runs it"]
 async fn with_the_size_of_a_plan() {
     for megabytes in [10, 100] {
         let mut world = measured_world().await;

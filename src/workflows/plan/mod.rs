@@ -1,11 +1,14 @@
 //! Plans the head of an open pull, merged into its base.
 
+mod expected;
+
 use std::path::Path;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
+use self::expected::Expected;
 use super::app::{Purpose, Scope};
 use super::locks;
 use super::progress::{self, Touched};
@@ -19,7 +22,8 @@ use crate::domain::plan::Class;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::Repo;
 use crate::domain::run::{Problem, ProjectPlan, Run, RunScope, RunState};
-use crate::domain::{PullId, RunId};
+use crate::domain::turns::Urgency;
+use crate::domain::{PullId, RunId, later};
 use crate::engine::{Planned, Planner, in_parallel};
 use crate::git::{Checkout, Merged, Objects};
 use crate::projects::{Impact, ManifestError};
@@ -29,8 +33,6 @@ use crate::store::Tx;
 const QUIET_FAILURES: u32 = 2;
 /// A pull that changes more is no no-op.
 const MOST_FILES_KEPT: usize = 3_000;
-/// Slack takes about one edit a second.
-const PROGRESS_INTERVAL_MS: i64 = 2_000;
 
 struct Planning<'a> {
     scope: Scope<'a>,
@@ -84,8 +86,7 @@ impl Planning<'_> {
     async fn run(&self, number: u64) -> Result<()> {
         let (Scope { app, forge, name, .. }, run) = (self.scope, &self.run);
         let mirror = self.scope.mirror();
-        mirror.require(&run.head, &forge.head_reference(number)).await?;
-        let base = mirror.fetch_branch(&run.base_branch).await?;
+        let base = mirror.fetch_branch_with(&run.base_branch, &run.head, &forge.head_reference(number)).await?;
         let folder = app.data_dir.new_plan_folder()?;
         let checkout = Checkout::create(&folder.path().join("checkout"), &mirror.objects, &base).await?;
         let found = match checkout.merge(&run.head).await? {
@@ -94,7 +95,7 @@ impl Planning<'_> {
         };
 
         let most = app.settings.limits.projects_per_pull.get();
-        let (problem, Impact { affected, removed, changed_files }) = match found {
+        let (problem, Impact { affected, removed, changed_files, digests }) = match found {
             Ok(Impact { affected, .. }) if affected.len() > most => {
                 let message = format!("it affects {} projects, and limits.projects_per_pull is {most}", affected.len());
                 (Some(Problem::TooLarge { message }), Impact::default())
@@ -106,12 +107,14 @@ impl Planning<'_> {
         let files =
             Some(changed_files).filter(|files| self.scope.config.no_op.is_some() && files.len() <= MOST_FILES_KEPT);
         let record = |run: &mut Run| (run.problem, run.removed, run.changed_files) = (problem, removed, files);
-        let plans = self.update(record, Some(&affected)).await?;
+        let expected = Expected::of(self.scope, run, affected, &digests);
+        let plans = self.update(record, Some(&expected)).await?;
         let work = plans
             .iter()
             .filter(|plan| plan.report.is_none())
             .map(|plan| (plan.project.key.dir.as_str(), self.plan_project(plan, &checkout.root, folder.path())));
-        in_parallel(work.collect(), app.parallelism).await?;
+        // One more than can run, so that a slot is never idle while a result is being stored.
+        in_parallel(work.collect(), app.parallelism.saturating_add(1)).await?;
         self.update(|run| run.state = RunState::Planned, None).await?;
         tracing::info!(pull = number, commit = run.head.short(), projects = plans.len(), "planned");
 
@@ -146,9 +149,13 @@ impl Planning<'_> {
 
     async fn plan_project(&self, plan: &ProjectPlan, checkout: &Path, scratch: &Path) -> Result<()> {
         let key = &plan.project.key;
-        let slot = self.cancel.run_until_cancelled(self.scope.app.engine_slots.acquire()).await;
+        let slot = self
+            .cancel
+            .run_until_cancelled(self.scope.app.engine_slots.take(self.pull.0.clone(), Urgency::Usual))
+            .await;
         let (args, cancel) = (self.run.args().to_vec(), self.cancel.clone());
-        let planner = Planner { args, cancel, ..self.scope.planner(key, Purpose::Show, checkout, scratch) };
+        let last_init = Some(self.scope.app.last_inits.of(self.pull, key));
+        let planner = Planner { args, cancel, last_init, ..self.scope.planner(key, Purpose::Show, checkout, scratch) };
         let mut planned = planner.plan(&plan.project).await;
         drop(slot);
         ensure!(!self.cancel.is_cancelled(), "the run was cancelled");
@@ -158,7 +165,7 @@ impl Planning<'_> {
         tx.finish_plan(&plan.id, &planned.report, planned.saved.as_ref().map(|saved| &saved.effects)).await?;
         let run = tx.run(&self.run.id).await?;
         let frees_lock = self.locks_projects(&repo) && planned.report.class == Class::Clean;
-        let is_news = tx.now - self.last_progress.load(Ordering::Relaxed) >= PROGRESS_INTERVAL_MS;
+        let is_news = tx.now >= later(self.last_progress.load(Ordering::Relaxed), progress::PROGRESS_INTERVAL);
         if run.state == RunState::Planning && (frees_lock || is_news) {
             self.last_progress.store(tx.now, Ordering::Relaxed);
             self.publish(Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &run, frees_lock).await?;
@@ -167,7 +174,7 @@ impl Planning<'_> {
     }
 
     /// Changes the run, unless it has been stopped. With `expected`, its plans start afresh, and are returned.
-    async fn update(&self, change: impl FnOnce(&mut Run), expected: Option<&[Project]>) -> Result<Vec<ProjectPlan>> {
+    async fn update(&self, change: impl FnOnce(&mut Run), expected: Option<&[Expected]>) -> Result<Vec<ProjectPlan>> {
         let (mut tx, repo) = self.scope.lock().await?;
         let mut run = tx.run(&self.run.id).await?;
         let mut plans = Vec::new();
@@ -177,31 +184,12 @@ impl Planning<'_> {
         change(&mut run);
         tx.save_run(&run).await?;
         if let Some(expected) = expected {
-            tx.clear_plans(&run.id).await?;
-            let kept = self.plans_to_keep(&mut tx).await?;
-            for project in expected {
-                let id = tx.add_plan(Some(&run.id), project).await?;
-                if let Some(earlier) = kept.iter().find(|earlier| earlier.project == *project) {
-                    tx.copy_plan(&earlier.id, &id).await?;
-                }
-            }
+            expected::lay_out(&mut tx, self.pull, &run, expected, self.scope.app.settings.engine.reuse_for.0).await?;
             plans = tx.results(&run).await?.plans;
         }
         let moves_locks = expected.is_some() && self.locks_projects(&repo);
         self.publish(Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &run, moves_locks).await?;
         tx.commit().await?;
-        Ok(plans)
-    }
-
-    /// When only some projects are planned again: the other plans of the run before, as far as they still hold.
-    async fn plans_to_keep(&self, tx: &mut Tx) -> Result<Vec<ProjectPlan>> {
-        let RunScope::Again { projects } = &self.run.scope else { return Ok(Vec::new()) };
-        let earlier = tx.runs(self.pull).await?.into_iter().rfind(|run| run.number < self.run.number);
-        let holds = |run: &Run| run.head == self.run.head && run.state == RunState::Planned && !run.stale;
-        let Some(earlier) = earlier.filter(holds) else { return Ok(Vec::new()) };
-        let (mut plans, applied) = (tx.results(&earlier).await?.plans, tx.applied_since(&earlier.id).await?);
-        plans.retain(|plan| !projects.contains(&plan.project.key) && !applied.contains(&plan.project.key));
-        plans.retain(|plan| !plan.is_provisional());
         Ok(plans)
     }
 

@@ -1,0 +1,153 @@
+//! `init`, and how a pull's next plan of a project does without it.
+//!
+//! All that `init` leaves is a record of the backend, a lock file, links to providers, and modules. The first three are
+//! kept in memory, for that pull alone. The modules are fetched anew, as a branch that one names may have moved.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
+
+use super::lock_file::LOCK_FILE;
+use super::process::{Engine, remove_if_present};
+use super::{binary, files};
+use crate::domain::project::{Project, ProjectKey};
+use crate::domain::{PullId, locked};
+use crate::projects::init_settings;
+
+const MOST_KEPT: usize = 2_000;
+const LARGEST_FILE: usize = 32 << 10;
+const FILES: [&str; 2] = [".terraform/terraform.tfstate", LOCK_FILE];
+/// Below `providers` come a host, a namespace, a name, a version and a platform.
+const PACKAGE_DEPTH: usize = 5;
+
+pub struct LastInits {
+    life: Duration,
+    all: Mutex<HashMap<(PullId, ProjectKey), (Instant, LastInit)>>,
+}
+
+#[derive(Clone, Default)]
+pub struct LastInit(Arc<Mutex<Option<Traces>>>);
+
+#[derive(Clone)]
+struct Traces {
+    /// Of what `init` read.
+    digest: Vec<u8>,
+    files: Vec<(&'static str, Vec<u8>)>,
+    /// Each from the project's directory, with the package that it leads to.
+    links: Vec<(PathBuf, PathBuf)>,
+    has_modules: bool,
+}
+
+impl LastInits {
+    pub fn lasting(life: Duration) -> Self {
+        Self { life, all: Mutex::default() }
+    }
+
+    pub fn of(&self, pull: &PullId, project: &ProjectKey) -> LastInit {
+        let (mut all, key) = (locked(&self.all), (pull.clone(), project.clone()));
+        all.retain(|_, (since, _)| since.elapsed() < self.life);
+        if all.len() >= MOST_KEPT && !all.contains_key(&key) {
+            return LastInit::default();
+        }
+        all.entry(key).or_insert_with(|| (Instant::now(), LastInit::default())).1.clone()
+    }
+}
+
+pub(super) struct Init<'a> {
+    engine: &'a Engine,
+    project: &'a Project,
+    last: LastInit,
+    digest: Vec<u8>,
+    /// The lock file as it was committed.
+    committed: Option<Vec<u8>>,
+    /// The run's folder, which nothing that is kept may lead into.
+    run: &'a Path,
+    cancel: &'a CancellationToken,
+}
+
+impl<'a> Init<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        project: &'a Project,
+        last: LastInit,
+        run: &'a Path,
+        cancel: &'a CancellationToken,
+    ) -> Self {
+        let read = |file: &str| files::read(&engine.dir.join(file)).ok();
+        let (committed, settings) = (read(LOCK_FILE), Vec::from_iter(project.backend_files.iter().map(|it| read(it))));
+        let inputs = (binary::stamp(&engine.binary), init_settings(&engine.dir), &committed, settings);
+        Self { engine, project, last, digest: Sha256::digest(format!("{inputs:?}")).to_vec(), committed, run, cancel }
+    }
+
+    pub async fn run(&self) -> Result<()> {
+        // It may also have been left by another project of this directory.
+        remove_if_present(&self.engine.dir.join(".terraform")).await?;
+        let settings = self.project.backend_files.iter().map(|file| format!("-backend-config={file}"));
+        let settings: Vec<String> = settings.collect();
+        let args = ["init", "-input=false", "-no-color"].into_iter().chain(settings.iter().map(String::as_str));
+        // `init` refuses a workspace that does not exist yet, whereas `plan` creates it.
+        let finished = self.engine.run(&args.collect::<Vec<_>>(), None, self.cancel).await?;
+        ensure!(finished.succeeded(), finished.errors());
+        *locked(&self.last.0) = self.traces();
+        Ok(())
+    }
+
+    /// Returns whether the project is now as its last `init` left it. The engine notices what the digest does not, such
+    /// as a new provider, and then `undo` and `run` are called for.
+    pub async fn restore(&self) -> Result<bool> {
+        let Some(traces) = locked(&self.last.0).clone().filter(|traces| traces.digest == self.digest) else {
+            return Ok(false);
+        };
+        remove_if_present(&self.engine.dir.join(".terraform")).await?;
+        let is_restored = traces.write(&self.engine.dir).is_ok()
+            && (!traces.has_modules || self.engine.run(&["get", "-no-color"], None, self.cancel).await?.succeeded());
+        if !is_restored {
+            self.undo()?;
+        }
+        Ok(is_restored)
+    }
+
+    pub fn undo(&self) -> Result<()> {
+        let file = self.engine.dir.join(LOCK_FILE);
+        let _ = std::fs::remove_file(&file);
+        Ok(self.committed.iter().try_for_each(|contents| std::fs::write(&file, contents))?)
+    }
+
+    /// `None` if the project has a copy of a provider to itself.
+    fn traces(&self) -> Option<Traces> {
+        let dir = &self.engine.dir;
+        let packages = walkdir::WalkDir::new(dir.join(".terraform/providers")).min_depth(PACKAGE_DEPTH);
+        let packages = packages.max_depth(PACKAGE_DEPTH).into_iter().flatten().filter(|it| !it.file_type().is_file());
+        let link = |entry: walkdir::DirEntry| {
+            let package = entry.path().canonicalize().ok().filter(|package| !package.starts_with(self.run))?;
+            Some((entry.path().strip_prefix(dir).ok()?.to_owned(), package))
+        };
+        let files: Vec<_> =
+            FILES.into_iter().filter_map(|file| Some((file, files::read(&dir.join(file)).ok()?))).collect();
+        let links = packages.map(link).collect::<Option<_>>()?;
+        let is_small = files.iter().all(|(_, contents)| contents.len() <= LARGEST_FILE);
+        let has_modules = dir.join(".terraform/modules").exists();
+        is_small.then(|| Traces { digest: self.digest.clone(), files, links, has_modules })
+    }
+}
+
+impl Traces {
+    fn write(&self, dir: &Path) -> std::io::Result<()> {
+        std::fs::create_dir(dir.join(".terraform"))?;
+        for (file, contents) in &self.files {
+            // It may be a link to a lock file that other projects are reading.
+            let _ = std::fs::remove_file(dir.join(file));
+            std::fs::write(dir.join(file), contents)?;
+        }
+        for (link, package) in &self.links {
+            dir.join(link).parent().into_iter().try_for_each(std::fs::create_dir_all)?;
+            std::os::unix::fs::symlink(package, dir.join(link))?;
+        }
+        Ok(())
+    }
+}

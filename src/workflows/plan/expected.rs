@@ -1,0 +1,65 @@
+//! Lays out the plans that a run is to have, and fills in those that an earlier run has the answer to.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::domain::PullId;
+use crate::domain::project::{Project, ProjectKey};
+use crate::domain::run::{ProjectPlan, Run, RunScope, RunState};
+use crate::store::Tx;
+use crate::workflows::app::Scope;
+
+pub struct Expected {
+    project: Project,
+    /// `None` if its plan can neither be reused, nor be a reused one.
+    inputs: Option<String>,
+}
+
+impl Expected {
+    pub fn of(
+        scope: Scope<'_>,
+        run: &Run,
+        projects: Vec<Project>,
+        digests: &BTreeMap<ProjectKey, String>,
+    ) -> Vec<Self> {
+        let engines = scope.app.engines_stamp();
+        let expected = |project: Project| {
+            let files = digests.get(&project.key).filter(|_| !run.is_aside());
+            Self { inputs: files.map(|files| scope.inputs_of(&project, files, &engines)), project }
+        };
+        projects.into_iter().map(expected).collect()
+    }
+}
+
+pub async fn lay_out(tx: &mut Tx, pull: &PullId, run: &Run, expected: &[Expected], reuse_for: Duration) -> Result<()> {
+    tx.clear_plans(&run.id).await?;
+    let (kept, candidates) = (plans_to_keep(tx, pull, run).await?, tx.reusable_plans(pull).await?);
+    let kept: HashMap<_, _> = kept.iter().map(|plan| (&plan.project.key, plan)).collect();
+    let candidates: HashMap<_, _> = candidates.iter().map(|it| (&it.plan.project.key, it)).collect();
+    for Expected { project, inputs } in expected {
+        let is_asked_for = matches!(&run.scope, RunScope::Again { projects } if projects.contains(&project.key));
+        let reused = candidates.get(&project.key).zip(inputs.as_ref()).filter(|_| !is_asked_for);
+        let reused = reused.filter(|(it, inputs)| it.stands_for(inputs, tx.now, reuse_for)).map(|(it, _)| &it.plan);
+        let id = tx.add_plan(Some(&run.id), project).await?;
+        match (kept.get(&project.key).copied().or(reused).filter(|earlier| earlier.project == *project), inputs) {
+            (Some(earlier), _) => tx.copy_plan(&earlier.id, &id).await?,
+            (None, Some(inputs)) => tx.set_inputs(&id, inputs).await?,
+            (None, None) => {}
+        }
+    }
+    if run.is_aside() { Ok(()) } else { tx.forget_inputs_of(pull, Some(&run.id)).await }
+}
+
+/// When only some projects are planned again: the other plans of the run before, as far as they still hold.
+async fn plans_to_keep(tx: &mut Tx, pull: &PullId, run: &Run) -> Result<Vec<ProjectPlan>> {
+    let RunScope::Again { projects } = &run.scope else { return Ok(Vec::new()) };
+    let earlier = tx.runs(pull).await?.into_iter().rfind(|earlier| earlier.number < run.number);
+    let holds = |earlier: &Run| earlier.head == run.head && earlier.state == RunState::Planned && !earlier.stale;
+    let Some(earlier) = earlier.filter(holds) else { return Ok(Vec::new()) };
+    let (mut plans, applied) = (tx.results(&earlier).await?.plans, tx.applied_since(&earlier.id).await?);
+    plans.retain(|plan| !projects.contains(&plan.project.key) && !applied.contains(&plan.project.key));
+    plans.retain(|plan| !plan.is_provisional());
+    Ok(plans)
+}

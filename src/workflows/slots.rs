@@ -1,0 +1,85 @@
+//! One slot for each engine that may run at a time, handed out as `domain::turns` says.
+
+use std::num::NonZeroUsize;
+use std::sync::Mutex;
+
+use tokio::sync::Notify;
+
+use crate::domain::locked;
+use crate::domain::turns::{Turn, Urgency, next};
+
+pub struct Slots {
+    most: NonZeroUsize,
+    line: Mutex<Line>,
+    moved: Notify,
+}
+
+#[derive(Default)]
+struct Line {
+    tickets: u64,
+    waiting: Vec<(u64, Turn)>,
+    /// Each ticket with its owner.
+    running: Vec<(u64, String)>,
+}
+
+/// A slot, or a place in the line for one. Dropping it gives that up.
+pub struct Slot<'a> {
+    slots: &'a Slots,
+    ticket: u64,
+}
+
+impl Slots {
+    pub fn new(most: NonZeroUsize) -> Self {
+        Self { most, line: Mutex::default(), moved: Notify::new() }
+    }
+
+    pub async fn take(&self, owner: String, urgency: Urgency) -> Slot<'_> {
+        let slot = self.join(owner, urgency);
+        slot.until_granted().await;
+        slot
+    }
+
+    pub fn join(&self, owner: String, urgency: Urgency) -> Slot<'_> {
+        let mut line = locked(&self.line);
+        line.tickets += 1;
+        let ticket = line.tickets;
+        line.waiting.push((ticket, Turn { owner, urgency }));
+        self.hand_out(&mut line);
+        Slot { slots: self, ticket }
+    }
+
+    fn hand_out(&self, line: &mut Line) {
+        while line.running.len() < self.most.get() {
+            let owners: Vec<String> = line.running.iter().map(|(_, owner)| owner.clone()).collect();
+            let Some(at) = next(line.waiting.iter().map(|(_, turn)| turn), &owners) else { return };
+            let (ticket, turn) = line.waiting.remove(at);
+            line.running.push((ticket, turn.owner));
+            self.moved.notify_waiters();
+        }
+    }
+}
+
+impl Slot<'_> {
+    pub fn is_granted(&self) -> bool {
+        locked(&self.slots.line).running.iter().any(|(ticket, _)| *ticket == self.ticket)
+    }
+
+    pub async fn until_granted(&self) {
+        loop {
+            let moved = self.slots.moved.notified();
+            if self.is_granted() {
+                return;
+            }
+            moved.await;
+        }
+    }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        let mut line = locked(&self.slots.line);
+        line.waiting.retain(|(ticket, _)| *ticket != self.ticket);
+        line.running.retain(|(ticket, _)| *ticket != self.ticket);
+        self.slots.hand_out(&mut line);
+    }
+}

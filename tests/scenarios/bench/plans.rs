@@ -1,0 +1,44 @@
+//! From a webhook to the final status.
+
+use std::time::SystemTime;
+
+use super::{Files, compare, dirs, floor, measured_world, rounds, time_to_plan};
+use crate::support::*;
+
+const RESOURCE: &str = "resource \"terraform_data\" \"it\" {}\n";
+
+#[tokio::test]
+#[ignore = "a benchmark; scripts/bench runs it"]
+async fn few() {
+    measure(20, 7).await;
+}
+
+#[tokio::test]
+#[ignore = "a benchmark; scripts/bench runs it"]
+async fn many() {
+    measure(200, 3).await;
+}
+
+/// Each round has a new server.
+async fn measure(count: usize, usual_rounds: u64) {
+    let (dirs, mut cold, mut pushed) = (dirs(count), Vec::new(), Vec::new());
+    for _ in rounds(usual_rounds) {
+        let mut world = measured_world().await;
+        let backends: Files = dirs.iter().map(|dir| (format!("{dir}/backend.tf"), backend(&world, dir))).collect();
+        let resources: Files = dirs.iter().map(|dir| (format!("{dir}/main.tf"), RESOURCE.to_owned())).collect();
+        world.begin(&borrowed(&backends)).await;
+        let floor = floor::time(&[backends, resources.clone()].concat(), &dirs, floor::PLANNING, None).await;
+
+        let since = SystemTime::now();
+        let pull = world.open_pull("All", &borrowed(&resources)).await;
+        cold.push([time_to_plan(&world, since, &pull.head).await, floor]);
+
+        let (since, more) = (SystemTime::now(), RESOURCE.replace("it", "more"));
+        let head = world.push(&pull.branch, &pull.branch, "One", &[("apps/0/more.tf", &more)]).await;
+        pushed.push([time_to_plan(&world, since, &head).await, floor]);
+        assert_has(&world.thread(&pull)[0].text, &[&format!("{} to add", count + 1)]);
+        world.check_complaints().await;
+    }
+    compare(&format!("{count} projects, cold"), &cold);
+    compare(&format!("a push that edits 1 of {count}"), &pushed);
+}
