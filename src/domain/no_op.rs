@@ -77,11 +77,15 @@ pub enum Task {
 }
 
 impl Rule {
+    pub fn lists_author_of(&self, pull: &Pull) -> bool {
+        self.authors.iter().any(|author| author.eq_ignore_ascii_case(&pull.author))
+    }
+
     /// `current` is the run of the pull's head.
     pub fn judge(&self, pull: &Pull, apply_branch: &str, current: Option<&RunResults>) -> Verdict {
-        let is_listed = self.authors.iter().any(|author| author.eq_ignore_ascii_case(&pull.author));
         let is_ordinary = !pull.is_fork && !pull.is_draft && pull.base_branch == apply_branch;
-        let Some(results @ RunResults { run, plans }) = current.filter(|_| is_listed && is_ordinary) else {
+        let Some(results @ RunResults { run, plans }) = current.filter(|_| self.lists_author_of(pull) && is_ordinary)
+        else {
             return Verdict::No;
         };
         let is_allowed = |file: &String| self.files.iter().any(|glob| glob.matches(file));

@@ -29,6 +29,8 @@ const INHERITED: &[&str] = &[
 ];
 const FIXED: [(&str, &str); 4] =
     [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")];
+/// With no lock file to check a cached provider by, Terraform uses it only if this is set.
+pub(super) const TRUSTS_CACHE: &str = "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE";
 /// Planwire chooses the workspace, and reads the engine's data directory from its usual place.
 const RESERVED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
 /// A variable with one of these words in its name is taken to hold a secret.
@@ -116,12 +118,9 @@ impl Environment {
         environment
     }
 
-    /// The cache is the project's own, and has only what the server has put there. So it can be trusted where there is
-    /// no lock file to check it by, which Terraform has to be told.
     pub(super) fn with_provider_cache(&self, cache: &Path) -> Self {
-        let mut environment = self.clone();
+        let mut environment = self.without(&[TRUSTS_CACHE]);
         environment.set("TF_PLUGIN_CACHE_DIR", &cache.to_string_lossy());
-        environment.set("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", "true");
         environment
     }
 

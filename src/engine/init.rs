@@ -1,7 +1,8 @@
 //! `init`, and how a pull's next plan of a project does without it.
 //!
-//! All that `init` leaves is a record of the backend, a lock file, links to providers, and modules. The first three are
-//! kept in memory, for that pull alone. The modules are fetched anew, as a branch that one names may have moved.
+//! Where a committed lock file names every provider, all that `init` leaves is a record of the backend, links to those
+//! providers, and modules. The first two are kept in memory, for that pull alone. The modules are fetched anew, as a
+//! branch that one names may have moved.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -20,8 +21,8 @@ use crate::domain::{PullId, locked};
 use crate::projects::init_settings;
 
 const MOST_KEPT: usize = 2_000;
-const LARGEST_FILE: usize = 32 << 10;
-const FILES: [&str; 2] = [".terraform/terraform.tfstate", LOCK_FILE];
+const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";
+const LARGEST_RECORD: usize = 32 << 10;
 /// Below `providers` come a host, a namespace, a name, a version and a platform.
 const PACKAGE_DEPTH: usize = 5;
 
@@ -37,7 +38,7 @@ pub struct LastInit(Arc<Mutex<Option<Traces>>>);
 struct Traces {
     /// Of what `init` read.
     digest: Vec<u8>,
-    files: Vec<(&'static str, Vec<u8>)>,
+    backend: Option<Vec<u8>>,
     /// Each from the project's directory, with the package that it leads to.
     links: Vec<(PathBuf, PathBuf)>,
     has_modules: bool,
@@ -98,27 +99,17 @@ impl<'a> Init<'a> {
     }
 
     /// Returns whether the project is now as its last `init` left it. The engine notices what the digest does not, such
-    /// as a new provider, and then `undo` and `run` are called for.
+    /// as a new provider, and then `run` is called for.
     pub async fn restore(&self) -> Result<bool> {
         let Some(traces) = locked(&self.last.0).clone().filter(|traces| traces.digest == self.digest) else {
             return Ok(false);
         };
         remove_if_present(&self.engine.dir.join(".terraform")).await?;
-        let is_restored = traces.write(&self.engine.dir).is_ok()
-            && (!traces.has_modules || self.engine.run(&["get", "-no-color"], None, self.cancel).await?.succeeded());
-        if !is_restored {
-            self.undo()?;
-        }
-        Ok(is_restored)
+        Ok(traces.write(&self.engine.dir).is_ok()
+            && (!traces.has_modules || self.engine.run(&["get", "-no-color"], None, self.cancel).await?.succeeded()))
     }
 
-    pub fn undo(&self) -> Result<()> {
-        let file = self.engine.dir.join(LOCK_FILE);
-        let _ = std::fs::remove_file(&file);
-        Ok(self.committed.iter().try_for_each(|contents| std::fs::write(&file, contents))?)
-    }
-
-    /// `None` if the project has a copy of a provider to itself.
+    /// `None` if `init` chose a provider's version, which it could choose otherwise next time, or made a copy of one.
     fn traces(&self) -> Option<Traces> {
         let dir = &self.engine.dir;
         let packages = walkdir::WalkDir::new(dir.join(".terraform/providers")).min_depth(PACKAGE_DEPTH);
@@ -127,23 +118,19 @@ impl<'a> Init<'a> {
             let package = entry.path().canonicalize().ok().filter(|package| !package.starts_with(self.run))?;
             Some((entry.path().strip_prefix(dir).ok()?.to_owned(), package))
         };
-        let files: Vec<_> =
-            FILES.into_iter().filter_map(|file| Some((file, files::read(&dir.join(file)).ok()?))).collect();
-        let links = packages.map(link).collect::<Option<_>>()?;
-        let is_small = files.iter().all(|(_, contents)| contents.len() <= LARGEST_FILE);
+        let (links, backend) =
+            (packages.map(link).collect::<Option<_>>()?, files::read(&dir.join(BACKEND_RECORD)).ok());
+        let is_kept = files::read(&dir.join(LOCK_FILE)).ok() == self.committed
+            && backend.as_ref().is_none_or(|record| record.len() <= LARGEST_RECORD);
         let has_modules = dir.join(".terraform/modules").exists();
-        is_small.then(|| Traces { digest: self.digest.clone(), files, links, has_modules })
+        is_kept.then(|| Traces { digest: self.digest.clone(), backend, links, has_modules })
     }
 }
 
 impl Traces {
     fn write(&self, dir: &Path) -> std::io::Result<()> {
         std::fs::create_dir(dir.join(".terraform"))?;
-        for (file, contents) in &self.files {
-            // It may be a link to a lock file that other projects are reading.
-            let _ = std::fs::remove_file(dir.join(file));
-            std::fs::write(dir.join(file), contents)?;
-        }
+        self.backend.iter().try_for_each(|record| std::fs::write(dir.join(BACKEND_RECORD), record))?;
         for (link, package) in &self.links {
             dir.join(link).parent().into_iter().try_for_each(std::fs::create_dir_all)?;
             std::os::unix::fs::symlink(package, dir.join(link))?;

@@ -122,10 +122,10 @@ impl Planner {
         let cache = engine.scratch.join("providers");
         if let Some(providers) = &self.providers {
             std::fs::create_dir(&cache)?;
-            if shares {
-                providers.lend(&engine, &cache, &self.cancel).await?;
-            }
             engine.environment = engine.environment.with_provider_cache(&cache);
+            if shares {
+                providers.lend(&mut engine, &cache, &self.cancel).await?;
+            }
         }
         let planned = self.try_plan(project, engine.clone(), secrets).await;
         self.providers.iter().for_each(|providers| providers.learn_from(&engine, &cache));
@@ -224,7 +224,6 @@ impl Planner {
             if has_plan_file(engine) {
                 return Ok(planning);
             }
-            init.undo()?;
         }
         init.run().await?;
         plan().await

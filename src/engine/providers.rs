@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{DirEntry, File};
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::environment::Environment;
+use super::environment::{Environment, TRUSTS_CACHE};
 use super::lock_file::{Pin, Release, pins_in};
 use super::process::{Bounds, Engine};
 use super::run_folder::{RunFolder, temp_of};
@@ -28,6 +28,8 @@ const RECORD: &str = "release.json";
 const PACKAGE: &str = "package";
 /// A release that cannot be shared is left to each project for this long.
 const PAUSE: Duration = Duration::from_secs(600);
+const MOST_RELEASES: usize = 100;
+const FREE_GIB: u64 = 3;
 const LONGEST_INSTALL: Duration = Duration::from_secs(600);
 
 pub struct Providers {
@@ -86,7 +88,7 @@ impl Providers {
     /// Fills a project's empty cache, installing first what its lock file names.
     pub(super) async fn lend(
         self: &Arc<Self>,
-        engine: &Engine,
+        engine: &mut Engine,
         cache: &Path,
         cancel: &CancellationToken,
     ) -> Result<()> {
@@ -94,6 +96,9 @@ impl Providers {
             return Ok(());
         }
         let pins = pins_in(&engine.dir);
+        if pins.is_empty() {
+            engine.environment.set(TRUSTS_CACHE, "true");
+        }
         for Pin { release, .. } in pins.clone() {
             let (providers, binary) = (self.clone(), engine.binary.clone());
             cancel
@@ -127,9 +132,15 @@ impl Providers {
     async fn ensure(&self, release: Release, binary: PathBuf) {
         let last_try = locked(&self.tries).entry(release.clone()).or_default().clone();
         let mut tried_at = last_try.lock().await;
-        if let Some((_, folder)) = locked(&self.installed).get(&release) {
-            let _ = File::open(folder.join(RECORD)).and_then(|record| record.set_modified(SystemTime::now()));
-            return;
+        let known = locked(&self.installed).get(&release).map(|(_, folder)| folder.clone());
+        if let Some(folder) = known {
+            if is_intact(&folder) {
+                let _ = File::open(folder.join(RECORD)).and_then(|record| record.set_modified(SystemTime::now()));
+                return;
+            }
+            locked(&self.installed).remove(&release);
+            RunFolder::remove(&folder);
+            *tried_at = None;
         }
         if tried_at.is_some_and(|at| at.elapsed() < PAUSE) {
             return;
@@ -148,6 +159,10 @@ impl Providers {
 
     /// `None` if the engine only links to it, as it does to an unpacked mirror.
     async fn install(&self, release: &Release, binary: PathBuf) -> Result<Option<(Package, PathBuf)>> {
+        // Any pull can name any number of releases, and they outlast it.
+        let (disk, count) = (rustix::fs::statvfs(&self.root)?, locked(&self.installed).len());
+        ensure!(count < MOST_RELEASES, "{MOST_RELEASES} releases are shared already");
+        ensure!(disk.f_bavail.saturating_mul(disk.f_frsize) >> 30 >= FREE_GIB, "less than {FREE_GIB} GiB is free");
         let (staging, mut entry) = (RunFolder::create_in(&self.root)?, RunFolder::create_in(&self.root)?);
         let (dir, cache) = (staging.path().to_owned(), staging.path().join("cache"));
         let required = json!({"it": {"source": release.address, "version": release.version}});
@@ -172,6 +187,13 @@ impl Providers {
         entry.keep();
         Ok(Some((package, entry.path().to_owned())))
     }
+}
+
+/// A run cannot write to a package, but Landlock lets it change modes.
+fn is_intact(folder: &Path) -> bool {
+    let entries = std::fs::read_dir(folder.join(PACKAGE)).into_iter().flatten().flatten();
+    let mut programs = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"terraform-provider-"));
+    programs.any(|entry| entry.metadata().is_ok_and(|it| it.permissions().mode() & 0o500 == 0o500))
 }
 
 /// The folder for this platform, unless that is a link.

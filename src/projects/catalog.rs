@@ -9,6 +9,7 @@ use super::discover::discover;
 use super::manifest::{self, Manifest, ManifestError};
 use super::order::Order;
 use super::path;
+use super::place::Place;
 use super::reach::Reach;
 use super::readers::Readers;
 use super::tree::Tree;
@@ -194,8 +195,11 @@ impl Catalog {
         // A unit finds the states of its dependencies by way of their files.
         for &at in chosen.iter().filter(|&&at| self.found[at].project.terragrunt.is_some()) {
             for upstream in self.order.graph.upstream(at) {
-                let file = path::child(&self.found[upstream].project.key.dir, "terragrunt.hcl");
-                versions.get(&file).into_iter().for_each(|version| add(at, &file, version));
+                let Found { project, reach, .. } = &self.found[upstream];
+                let own = path::child(&project.key.dir, "terragrunt.hcl");
+                for file in reach.reads.keys().filter_map(Place::exact).chain([own.as_str()]) {
+                    versions.get(file).into_iter().for_each(|version| add(at, file, version));
+                }
             }
         }
         let finished =

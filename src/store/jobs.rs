@@ -10,7 +10,7 @@ use super::{Dialect, Tx, new_id};
 use crate::domain::job::{Job, Queue};
 use crate::domain::{Timestamp, later};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
     Normal,
     Low,
@@ -23,6 +23,7 @@ pub struct Claim {
     pub forge: String,
     /// How many times in a row it has failed.
     pub failures: u32,
+    pub priority: Priority,
     token: String,
 }
 
@@ -68,7 +69,7 @@ impl Tx {
              WHERE job = (SELECT job FROM jobs
                           WHERE queue = $4 AND run_at <= $5 AND not_before <= $5 AND claimed_until <= $5 {is_free}
                           ORDER BY priority, run_at LIMIT 1 {skip_locked})
-             RETURNING job, forge, failures, claim"
+             RETURNING job, forge, failures, priority, claim"
         );
         let claim = query(AssertSqlSafe(sql))
             .bind(new_id())
@@ -78,7 +79,14 @@ impl Tx {
             .bind(self.now);
         self.optional(busy.iter().fold(claim, |claim, forge| claim.bind(forge)), |row| {
             let failures = row.try_get::<i64, _>("failures")?.try_into()?;
-            Ok(Claim { job: row.json("job")?, forge: row.text("forge")?, failures, token: row.text("claim")? })
+            let priority = if row.flag("priority")? { Priority::Low } else { Priority::Normal };
+            Ok(Claim {
+                job: row.json("job")?,
+                forge: row.text("forge")?,
+                failures,
+                priority,
+                token: row.text("claim")?,
+            })
         })
         .await
     }

@@ -65,8 +65,9 @@ impl Setup {
         }
     }
 
+    /// A poll has to end before the next begins, even on a busy machine, or Planwire never falls quiet.
     pub fn poll_only(&mut self) {
-        (self.webhook_secret, self.poll_interval) = (None, "700ms");
+        (self.webhook_secret, self.poll_interval) = (None, "1500ms");
     }
 
     /// Planwire hears from Slack, and everyone there but the namesake has an account on the forge.

@@ -248,7 +248,9 @@ impl World {
         }
         let has_begun = async || self.count("repos").await > 0;
         let soon = || chrono::Utc::now().timestamp_millis() + 60_000;
-        let busy = async || self.count(&format!("jobs WHERE claim IS NOT NULL OR run_at < {}", soon())).await;
+        // A job that is asked for again while it waits out a rate limit is due, and still cannot run.
+        let due = || format!("jobs WHERE claim IS NOT NULL OR (run_at < {0} AND not_before < {0})", soon());
+        let busy = async || self.count(&due()).await;
         until("Planwire to fall quiet", async || (has_begun().await && busy().await == 0).then_some(())).await;
     }
 

@@ -70,7 +70,7 @@ async fn tokens_are_renewed_before_they_end_and_after_they_are_revoked(world: &m
     planned_pull(world, "First", &[("app/first.tf", "")]).await;
     world.github.as_ref().unwrap().revoke_installation_tokens().await;
     land(world, "Second", &[("app/main.tf", &traced(world, "app"))], "success").await;
-    assert!(!world.log().contains("401"), "one more try with a new token is no failure");
+    assert!(!world.log().contains("failed; trying again"), "one more try with a new token is no failure");
     world.expects_complaints = true;
 }
 

@@ -127,7 +127,10 @@ async fn a_repository_that_cannot_be_fetched_says_so_and_recovers(world: &mut Wo
     world.traffic.set_outage(Some(".git"));
     let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
     let latest = async |state| world.until_status(&pull.head, PLAN, state).await;
-    assert_has(&latest("error").await.description, &["Trying again: cannot fetch refs/pull/1/head"]);
+    assert_has(
+        &latest("error").await.description,
+        &["Trying again: cannot fetch refs/heads/main and refs/pull/1/head"],
+    );
     world.traffic.set_outage(None);
     assert_eq!(latest("success").await.description, "1 to add");
 }

@@ -201,7 +201,7 @@ async fn a_replica_frozen_while_posting_takes_its_double_back(world: &mut World)
     let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
     until_tripped(world).await;
     let _others = join(world).await;
-    until("the thread", async || (world.thread(&pull).len() == 2).then_some(())).await;
+    world.until_status(&pull.head, PLAN, "success").await;
     until_delivered(world).await;
 
     let (thread, root) = (world.thread(&pull), "FROM messages WHERE message_key LIKE '%:root'");

@@ -13,6 +13,7 @@ on_github!(
     a_reused_plan_that_has_gone_stale_is_never_applied,
     a_plan_is_not_reused_when_it_is_old_has_failed_or_had_other_variables,
     init_is_skipped_only_while_what_it_did_still_holds,
+    nothing_is_reused_for_a_pull_that_planwire_may_approve,
 );
 
 const ONE: &str = "resource \"terraform_data\" \"one\" {}\n";
@@ -120,12 +121,16 @@ async fn a_plan_is_not_reused_when_it_is_old_has_failed_or_had_other_variables(w
 async fn init_is_skipped_only_while_what_it_did_still_holds(world: &mut World) {
     let settings = offline_providers(world.path("").as_ref(), "registry.opentofu.org");
     std::fs::copy(settings, world.home(".tofurc")).unwrap();
+    let random = "resource \"random_pet\" \"it\" {}";
+    let lock = lock_file_for(random, "tofu", &world.home(".tofurc")).await;
     let mut pull = begin(world, &[("module/main.tf", TWO)]).await;
     let pushes = [
-        ("a/random.tf", "resource \"random_pet\" \"it\" {}".to_owned(), "a: plan init plan show"),
-        ("a/more.tf", TWO.to_owned(), "a: plan show"),
         ("a/call.tf", "module \"it\" { source = \"../module\" }".to_owned(), "a: plan init plan show"),
         ("a/backend.tf", backend(world, "elsewhere"), "a: init plan show"),
+        ("a/random.tf", random.to_owned(), "a: get plan init plan show"),
+        ("a/more.tf", "# With no lock file, `init` could choose another version".to_owned(), "a: init plan show"),
+        ("a/.terraform.lock.hcl", lock, "a: init plan show"),
+        ("a/more.tf", TWO.to_owned(), "a: get plan show"),
     ];
     for (file, code, commands) in pushes {
         assert_eq!(push(world, &mut pull, &[(file, &code)]).await, commands, "{file}");
@@ -134,4 +139,10 @@ async fn init_is_skipped_only_while_what_it_did_still_holds(world: &mut World) {
     planned_pull(world, "Another", &[("b/other.tf", TWO)]).await;
     assert_eq!(commands_run(world), "b: init plan show");
     expect(world, &world.merge(&pull, "merge").await, APPLY, "success").await;
+}
+
+async fn nothing_is_reused_for_a_pull_that_planwire_may_approve(world: &mut World) {
+    world.setup.repo = "no_op = { authors = ['author'], files = ['**'] }".into();
+    let mut pull = begin(world, &[]).await;
+    assert_eq!(push(world, &mut pull, &[]).await, "a: init plan show, b: init plan show");
 }

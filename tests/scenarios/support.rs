@@ -291,13 +291,23 @@ pub fn record_commands(world: &mut World, then: &str) {
     wrap_engine(world, &format!("echo ${{PWD##*/}} $1 >> {}\n{then}\nexec $engine \"$@\"", world.path("commands")));
 }
 
-/// Those since the last call, as in `app: init plan, db: plan`.
+/// Those since the last call, as in `app: init plan, db: plan`, without the server's own installing of providers.
 pub fn commands_run(world: &World) -> String {
     let listed = std::fs::read_to_string(world.path("commands")).unwrap_or_default();
     std::fs::write(world.path("commands"), "").unwrap();
     let mut by_dir = std::collections::BTreeMap::<_, Vec<_>>::new();
-    for (dir, verb) in listed.lines().filter_map(|line| line.split_once(' ')) {
+    for (dir, verb) in listed.lines().filter(|line| !line.starts_with("run-")).filter_map(|line| line.split_once(' ')) {
         by_dir.entry(dir).or_default().push(verb);
     }
     Vec::from_iter(by_dir.iter().map(|(dir, verbs)| format!("{dir}: {}", verbs.join(" ")))).join(", ")
+}
+
+/// The one that `init` writes for this code, under the engine's settings in `settings`.
+pub async fn lock_file_for(code: &str, engine: &str, settings: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("main.tf"), code).unwrap();
+    let mut init = bare(tools::find(engine), folder.path());
+    init.arg("init").env("TF_CLI_CONFIG_FILE", settings);
+    tokio::task::spawn_blocking(move || succeed(&mut init)).await.unwrap();
+    std::fs::read_to_string(folder.path().join(".terraform.lock.hcl")).unwrap()
 }

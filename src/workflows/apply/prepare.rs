@@ -18,6 +18,7 @@ use crate::domain::{PullId, locked};
 use crate::engine::{Planned, Planner, RunFolder};
 use crate::git::{Checkout, Merged};
 use crate::projects::Catalog;
+use crate::store::Priority;
 use crate::workflows::app::{Purpose, Scope};
 use crate::workflows::slots::Slot;
 use crate::workflows::{clearance, pulls};
@@ -65,7 +66,8 @@ impl<'a> Applying<'a> {
             Ok(code) => code,
             Err(state) => return Ok(Prepared::Ended(state)),
         };
-        let urgency = if self.target.expected_clean { Urgency::Usual } else { Urgency::High };
+        let can_wait = self.scope.claim.is_some_and(|claim| claim.priority == Priority::Low);
+        let urgency = if can_wait { Urgency::Usual } else { Urgency::High };
         let slot = slot.insert(self.scope.app.engine_slots.join(self.target.rollout.0.clone(), urgency));
         if !slot.is_granted() {
             cancel.run_until_cancelled(slot.until_granted()).await.context("the plan was stopped")?;

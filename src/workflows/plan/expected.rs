@@ -18,15 +18,10 @@ pub struct Expected {
 }
 
 impl Expected {
-    pub fn of(
-        scope: Scope<'_>,
-        run: &Run,
-        projects: Vec<Project>,
-        digests: &BTreeMap<ProjectKey, String>,
-    ) -> Vec<Self> {
+    pub fn of(scope: Scope<'_>, projects: Vec<Project>, digests: &BTreeMap<ProjectKey, String>) -> Vec<Self> {
         let engines = scope.app.engines_stamp();
         let expected = |project: Project| {
-            let files = digests.get(&project.key).filter(|_| !run.is_aside());
+            let files = digests.get(&project.key);
             Self { inputs: files.map(|files| scope.inputs_of(&project, files, &engines)), project }
         };
         projects.into_iter().map(expected).collect()

@@ -38,6 +38,8 @@ struct Planning<'a> {
     scope: Scope<'a>,
     pull: &'a PullId,
     run: Run,
+    /// The code of an earlier head could have forged what it left, so not where Planwire itself may approve.
+    may_reuse: bool,
     cancel: CancellationToken,
     last_progress: AtomicI64,
 }
@@ -45,14 +47,15 @@ struct Planning<'a> {
 /// Plans the pull's latest run, or else the run `aside`.
 pub async fn plan(scope: Scope<'_>, pull: &PullId, aside: Option<&RunId>, failures: u32) -> Result<()> {
     let mut tx = scope.read().await?;
-    let number = tx.pull(pull).await?.pull.number;
+    let current = tx.pull(pull).await?.pull;
+    let may_reuse = !scope.config.no_op.as_ref().is_some_and(|rule| rule.lists_author_of(&current));
     let is_meant = |run: &Run| aside.map_or(!run.is_aside(), |id| run.id == *id);
     let Some(run) = tx.unfinished_runs(pull).await?.into_iter().rfind(is_meant) else { return Ok(()) };
     let (cancel, last_progress) = (scope.app.stopping.child_token(), AtomicI64::new(tx.now));
     drop(tx);
 
-    let planning = Planning { scope, pull, run, cancel, last_progress };
-    match watching(planning.run(number), || planning.cancel_if_stopped()).await {
+    let planning = Planning { scope, pull, run, may_reuse, cancel, last_progress };
+    match watching(planning.run(current.number), || planning.cancel_if_stopped()).await {
         Err(_) if planning.cancel.is_cancelled() && !scope.app.stopping.is_cancelled() => Ok(()),
         Err(error) if !planning.cancel.is_cancelled() && failures >= QUIET_FAILURES => {
             let problem = Problem::Fault { message: scope.app.describe(&error) };
@@ -107,7 +110,8 @@ impl Planning<'_> {
         let files =
             Some(changed_files).filter(|files| self.scope.config.no_op.is_some() && files.len() <= MOST_FILES_KEPT);
         let record = |run: &mut Run| (run.problem, run.removed, run.changed_files) = (problem, removed, files);
-        let expected = Expected::of(self.scope, run, affected, &digests);
+        let digests = if self.may_reuse && !run.is_aside() { digests } else { Default::default() };
+        let expected = Expected::of(self.scope, affected, &digests);
         let plans = self.update(record, Some(&expected)).await?;
         let work = plans
             .iter()
@@ -154,7 +158,7 @@ impl Planning<'_> {
             .run_until_cancelled(self.scope.app.engine_slots.take(self.pull.0.clone(), Urgency::Usual))
             .await;
         let (args, cancel) = (self.run.args().to_vec(), self.cancel.clone());
-        let last_init = Some(self.scope.app.last_inits.of(self.pull, key));
+        let last_init = self.may_reuse.then(|| self.scope.app.last_inits.of(self.pull, key));
         let planner = Planner { args, cancel, last_init, ..self.scope.planner(key, Purpose::Show, checkout, scratch) };
         let mut planned = planner.plan(&plan.project).await;
         drop(slot);

@@ -21,7 +21,9 @@ async fn four_clean_projects() {
     let in_each = |file: &str, code: &dyn Fn(&str) -> String| -> Files {
         dirs.iter().map(|dir| (format!("{dir}/{file}"), code(dir))).collect()
     };
-    let bases = in_each("backend.tf", &|dir| backend(&world, dir) + &moto.provider());
+    let lock = lock_file_for(&moto.provider(), "tofu", &settings).await;
+    let backends = in_each("backend.tf", &|dir| backend(&world, dir) + &moto.provider());
+    let bases = [backends, in_each(".terraform.lock.hcl", &|_| lock.clone())].concat();
     let parameters = in_each("main.tf", &|dir| {
         format!(
             "resource \"aws_ssm_parameter\" \"it\" {{\n  name = \"/{dir}\"\n  type = \"String\"\n  value = \"mock-value\"\n}}\n"
