@@ -9,6 +9,12 @@ use super::remote::{RemoteError, RemoteResult};
 const FIRST_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
+/// How often a run of this many projects shows its progress. Slack takes about one edit a second, and each showing
+/// costs in proportion to the run.
+pub fn progress_interval(projects: usize) -> Duration {
+    Duration::from_millis(20).saturating_mul(projects.clamp(100, 3_000) as u32)
+}
+
 /// The rate limits that have been hit, by whatever the service counts separately.
 #[derive(Default)]
 pub struct Pauses(HashMap<String, Pause>);
@@ -80,6 +86,11 @@ mod tests {
         let lengths = [10, 20, 70, 190, 9000].map(|at| pauses.begin("other", None, start + SECOND * at).as_secs());
         assert_eq!(lengths, [60, 50, 120, 240, 60]);
         assert_eq!(pauses.begin("other", Some(Duration::MAX), start + SECOND * 9000), LONGEST_PAUSE);
+    }
+
+    #[test]
+    fn a_larger_run_shows_its_progress_less_often() {
+        assert_eq!([0, 100, 1_500, usize::MAX].map(|projects| progress_interval(projects).as_secs()), [2, 2, 30, 60]);
     }
 
     #[test]

@@ -1,5 +1,5 @@
-//! When a pull's earlier plan of a project can stand for a new one. Every apply plans afresh, so this decides only
-//! what is shown.
+//! When a pull's earlier plan of a project can stand for a new one. Every apply plans afresh, and is held if
+//! that does not match what was reviewed.
 
 use std::time::Duration;
 

@@ -51,7 +51,10 @@ impl LastInits {
 
     pub fn of(&self, pull: &PullId, project: &ProjectKey) -> LastInit {
         let (mut all, key) = (locked(&self.all), (pull.clone(), project.clone()));
-        all.retain(|_, (since, _)| since.elapsed() < self.life);
+        let is_over = |(since, _): &(Instant, LastInit)| since.elapsed() >= self.life;
+        if all.len() >= MOST_KEPT || all.get(&key).is_some_and(is_over) {
+            all.retain(|_, kept| !is_over(kept));
+        }
         if all.len() >= MOST_KEPT && !all.contains_key(&key) {
             return LastInit::default();
         }

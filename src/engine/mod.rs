@@ -28,6 +28,6 @@ pub use init::LastInits;
 pub use plan::{Planned, Planner, SavedPlan};
 pub use process::Bounds;
 pub use providers::Providers;
-pub use run_folder::RunFolder;
+pub use run_folder::{RunFolder, free_mib};
 pub use supervisor::{SUPERVISE_COMMAND, supervise};
 pub use terragrunt::{RELAY_NAME, relay};

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::environment::{Environment, TRUSTS_CACHE};
 use super::lock_file::{Pin, Release, pins_in};
 use super::process::{Bounds, Engine};
-use super::run_folder::{RunFolder, temp_of};
+use super::run_folder::{RunFolder, free_mib, temp_of};
 use super::{confinement, files};
 use crate::domain::locked;
 
@@ -160,9 +160,8 @@ impl Providers {
     /// `None` if the engine only links to it, as it does to an unpacked mirror.
     async fn install(&self, release: &Release, binary: PathBuf) -> Result<Option<(Package, PathBuf)>> {
         // Any pull can name any number of releases, and they outlast it.
-        let (disk, count) = (rustix::fs::statvfs(&self.root)?, locked(&self.installed).len());
-        ensure!(count < MOST_RELEASES, "{MOST_RELEASES} releases are shared already");
-        ensure!(disk.f_bavail.saturating_mul(disk.f_frsize) >> 30 >= FREE_GIB, "less than {FREE_GIB} GiB is free");
+        ensure!(locked(&self.installed).len() < MOST_RELEASES, "{MOST_RELEASES} releases are shared already");
+        ensure!(free_mib(&self.root)?.is_none_or(|free| free >> 10 >= FREE_GIB), "less than {FREE_GIB} GiB is free");
         let (staging, mut entry) = (RunFolder::create_in(&self.root)?, RunFolder::create_in(&self.root)?);
         let (dir, cache) = (staging.path().to_owned(), staging.path().join("cache"));
         let required = json!({"it": {"source": release.address, "version": release.version}});

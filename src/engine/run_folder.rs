@@ -60,6 +60,12 @@ impl Drop for RunFolder {
     }
 }
 
+/// `None` for a file system that does not say.
+pub fn free_mib(folder: &Path) -> io::Result<Option<u64>> {
+    let disk = rustix::fs::statvfs(folder)?;
+    Ok((disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize) >> 20))
+}
+
 /// A run's private temporary folder, or a short link to it.
 pub(super) fn temp_of(folder: &Path) -> PathBuf {
     let inside = folder.join("tmp");

@@ -1,8 +1,8 @@
 //! The small process that stands between the server and each engine command. It holds the command to its limits, lets
 //! an apply outlive the server, and sees to it that nothing else does.
 //!
-//! An engine that loses its terminal or its output pipe dies without saving state. So it runs in a session of its own
-//! and writes to files.
+//! An engine that loses its terminal or its output pipe dies without saving state. So an apply runs in a session of its
+//! own and writes to files.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -28,6 +28,7 @@ pub(super) const STATE_FILE: &str = "state.json";
 
 /// How long a command that changes nothing has to free the state lock, before it is killed.
 pub(super) const PATIENCE_AFTER_INTERRUPT: Duration = Duration::from_secs(30);
+const PLAN_NICENESS: i32 = 10;
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 /// An engine that is still starting up has no handler yet, and an interrupt would kill it without a word.
 const START_UP: Duration = Duration::from_secs(3);
@@ -48,7 +49,7 @@ pub(super) struct Orders {
 pub fn supervise(orders: &str, command: &[OsString]) -> Result<()> {
     let Orders { folder, name, apply_time, most_output, is_confined } = serde_json::from_str(orders)?;
     let (program, args) = command.split_first().context("there is no command to run")?;
-    rustix::process::setsid().context("cannot leave the server's session")?;
+    leave_server(apply_time.is_none() && is_confined).context("cannot leave the server's process group")?;
     if is_confined {
         confinement::leave_server_behind()?;
     }
@@ -73,6 +74,16 @@ pub fn supervise(orders: &str, command: &[OsString]) -> Result<()> {
         Excess::Output.stop(&folder)?;
     }
     Ok(())
+}
+
+/// A plan gives way to the server, which has webhooks to answer. Linux weighs priorities only within a session, so it
+/// stays in the server's, where the walls keep it from the terminal.
+fn leave_server(gives_way: bool) -> rustix::io::Result<()> {
+    if !gives_way {
+        return rustix::process::setsid().map(drop);
+    }
+    rustix::process::setpgid(None, None)?;
+    rustix::process::nice(PLAN_NICENESS).map(drop)
 }
 
 fn enforce_limits(folder: &Path, time: Option<Duration>, most_output: u64) {

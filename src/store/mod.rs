@@ -84,11 +84,12 @@ impl Store {
         let url =
             url::Url::from_file_path(std::path::absolute(file)?).ok().context("the database's path is not usable")?;
         let url = format!("sqlite://{}?mode=rwc", url.path());
-        let options = AnyPoolOptions::new().max_connections(4).after_connect(|connection, _| {
-            Box::pin(async {
-                connection.execute("PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL").await.map(drop)
-            })
-        });
+        let options =
+            AnyPoolOptions::new().max_connections(4).test_before_acquire(false).after_connect(|connection, _| {
+                Box::pin(async {
+                    connection.execute("PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL").await.map(drop)
+                })
+            });
         Self::open(options, &url, Dialect::Sqlite).await.with_context(|| format!("cannot open {}", file.display()))
     }
 

@@ -1,8 +1,10 @@
 //! Plan records: a report for people, and hashed effects for comparison.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use sqlx::any::AnyRow;
-use sqlx::{Row, query};
+use sqlx::{AssertSqlSafe, Row, query};
 
 use super::columns::{Columns, json, optional_json};
 use super::{Tx, new_id};
@@ -50,11 +52,18 @@ impl Tx {
 
     /// Whether the run that a plan belongs to showed it as provisional, or as waiting.
     pub async fn was_provisional(&mut self, id: &PlanId) -> Result<bool> {
-        let run: Option<RunId> =
-            self.one(query("SELECT run_id FROM plans WHERE id = $1").bind(&id.0), |row| row.text("run_id")).await?;
+        let select = query("SELECT run_id, project FROM plans WHERE id = $1").bind(&id.0);
+        let (run, project): (Option<RunId>, Project) =
+            self.one(select, |row| Ok((row.text("run_id")?, row.json("project")?))).await?;
         let Some(run) = run else { return Ok(self.report(id).await?.used_mocks) };
-        let run = self.run(&run).await?;
-        Ok(self.results(&run).await?.plans.iter().any(|plan| plan.id == *id && plan.is_provisional()))
+        // Only its upstream have a say, and the run may have thousands of other plans.
+        let dirs: BTreeSet<&String> = project.upstream.iter().chain([&project.key]).map(|key| &key.dir).collect();
+        let places = Vec::from_iter((0..dirs.len()).map(|at| format!("${}", at + 2))).join(", ");
+        let sql =
+            format!("SELECT id, project, report, first_made_at FROM plans WHERE run_id = $1 AND dir IN ({places})");
+        let select = dirs.into_iter().fold(query(AssertSqlSafe(sql)).bind(&run.0), |select, dir| select.bind(dir));
+        let results = RunResults::new(self.run(&run).await?, self.all(select, read).await?);
+        Ok(results.plans.iter().any(|plan| plan.id == *id && plan.is_provisional()))
     }
 
     pub async fn report(&mut self, id: &PlanId) -> Result<Report> {

@@ -37,6 +37,13 @@ impl<'a> NewTarget<'a> {
     }
 }
 
+/// How many targets a rollout has.
+pub struct RolloutSize {
+    pub all: usize,
+    /// Those that have an engine, or are in line for one.
+    pub running: usize,
+}
+
 impl Tx {
     pub async fn add_target(&mut self, repo: &RepoId, rollout: &RolloutId, target: NewTarget<'_>) -> Result<()> {
         let sql = "INSERT INTO targets (id, rollout_id, project_id, project, reviewed_plan_id, expected_clean,
@@ -103,6 +110,24 @@ impl Tx {
     /// Those of one project.
     pub async fn live_targets_on(&mut self, project: &ProjectId) -> Result<Vec<Target>> {
         self.all(select_targets!("targets.project_id = $1 AND rollouts.resolved = 0").bind(&project.0), read).await
+    }
+
+    pub async fn rollout_size(&mut self, rollout: &RolloutId) -> Result<RolloutSize> {
+        let sql = "SELECT COUNT(*) AS total, COUNT(CASE WHEN state = $2 THEN 1 END) AS running
+                   FROM targets WHERE rollout_id = $1";
+        self.one(query(sql).bind(&rollout.0).bind(json(&TargetState::Running)?), |row| {
+            let count = |column| anyhow::Ok(row.try_get::<i64, _>(column)?.try_into()?);
+            Ok(RolloutSize { all: count("total")?, running: count("running")? })
+        })
+        .await
+    }
+
+    /// Whether a target is queued on this project, or on one that has it among its upstream.
+    pub async fn has_queued_behind(&mut self, repo: &RepoId, project: &ProjectKey) -> Result<bool> {
+        let sql = "SELECT targets.id FROM targets JOIN rollouts ON rollouts.id = rollout_id
+                   WHERE repo_id = $1 AND resolved = 0 AND state = $2 AND REPLACE(project, $3, '') <> project LIMIT 1";
+        let select = query(sql).bind(&repo.0).bind(json(&TargetState::Queued)?).bind(json(project)?);
+        Ok(self.optional(select, |_| Ok(())).await?.is_some())
     }
 
     /// Those that are held.

@@ -86,7 +86,8 @@ impl App {
         let own_secrets = settings.own_secrets();
         let environment = Environment::for_server(variables, &settings, &own_secrets);
         let walls = walls::raise(&settings, variables, &data_dir)?;
-        let bounds = bounds(&settings, walls.clone(), &walls::apply_files(&settings), &environment);
+        let apply_files = walls::apply_files(&settings);
+        let bounds = bounds(&settings, walls.clone(), &apply_files, &environment);
         let providers = Providers::open(data_dir.providers()?, environment.clone(), bounds)?;
         let parallelism = settings.engine.parallelism.unwrap_or_else(engine::default_parallelism);
         Ok(Self {
@@ -99,7 +100,7 @@ impl App {
                 .collect::<Result<_>>()?,
             slack: Slack::new(&settings.slack)?,
             mirrors: Mirrors::new(data_dir.mirrors()),
-            apply_files: walls::apply_files(&settings),
+            apply_files,
             walls,
             environment,
             own_secrets,

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::NamedTempFile;
 
-use crate::engine::{ApplyFolder, RunFolder};
+use crate::engine::{ApplyFolder, RunFolder, free_mib};
 
 const DATABASE: &str = "planwire.db";
 const PLAN_KEY: &str = "plan.key";
@@ -89,8 +89,7 @@ impl DataDir {
     /// An engine that fills the disk can lose its state, and the database would have no room to say so.
     fn new_folder(&self, kind: &str) -> Result<RunFolder> {
         let parent = self.root.join(kind).canonicalize()?;
-        let disk = rustix::fs::statvfs(&parent)?;
-        let has_room = disk.f_blocks == 0 || disk.f_bavail.saturating_mul(disk.f_frsize) >> 20 >= self.reserve as u64;
+        let has_room = free_mib(&parent)?.is_none_or(|free| free >= self.reserve as u64);
         ensure!(has_room, "the server's disk is full: `data_dir` has less than {} MiB free", self.reserve);
         RunFolder::create_in(&parent)
     }

@@ -11,6 +11,7 @@ use super::{automerge, locks};
 use crate::domain::commit::CommitId;
 use crate::domain::job::Job;
 use crate::domain::lock::Lock;
+use crate::domain::pace::progress_interval;
 use crate::domain::project::ProjectKey;
 use crate::domain::rollout::Cause;
 use crate::domain::schedule::{is_awaited, next_states};
@@ -19,9 +20,7 @@ use crate::domain::target::{Stop, Target, TargetState};
 use crate::domain::{PullId, RolloutId};
 use crate::store::Priority;
 
-/// Slack takes about one edit a second.
-pub const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
-/// With more than these still to run, a rollout's successes are reported together.
+/// With more than these waiting for an engine, a rollout's successes are dealt with together.
 const FEW: usize = 8;
 
 /// The rollouts and pulls whose messages may have to change.
@@ -29,8 +28,6 @@ const FEW: usize = 8;
 pub struct Touched {
     pub rollouts: BTreeSet<RolloutId>,
     pub pulls: BTreeSet<PullId>,
-    /// One of them, in which a project has succeeded.
-    pub routine: Option<RolloutId>,
 }
 
 impl Touched {
@@ -66,7 +63,6 @@ pub async fn conclude(
     touched: &mut Touched,
 ) -> Result<()> {
     set_state(publisher, target, state, touched).await?;
-    touched.routine = state.has_run_through().then(|| target.rollout.clone());
     if state.is_expected_wait() {
         publisher.tx.enqueue(&Job::Sweep { repo: publisher.repo.name.clone() }).await?;
     }
@@ -145,22 +141,26 @@ pub async fn advance(publisher: &mut Publisher<'_>, mut touched: Touched) -> Res
             publisher.tx.enqueue(&Job::Sweep { repo: repo.name.clone() }).await?;
         }
     }
-    if let Some(rollout) = touched.routine.take().filter(|id| is_far_from_done(id, &targets)) {
-        touched.rollouts.remove(&rollout);
-        let job = Job::Report { repo: repo.name.clone(), rollout };
-        publisher.tx.schedule(&job, PROGRESS_INTERVAL, Priority::Normal).await?;
-    }
     report(publisher, touched).await?;
     publisher.backlog(&locks).await
 }
 
-fn is_far_from_done(rollout: &RolloutId, targets: &[Target]) -> bool {
-    targets.iter().filter(|target| target.rollout == *rollout && target.state == TargetState::Running).count() > FEW
+/// `advance`, after a target has succeeded. It takes time in proportion to the rollout, so a long one puts it off
+/// while its engines have work enough and nothing is queued behind that project.
+pub async fn advance_after(publisher: &mut Publisher<'_>, done: &Target, touched: Touched) -> Result<()> {
+    let (repo, size) = (publisher.repo, publisher.tx.rollout_size(&done.rollout).await?);
+    let is_far_from_done = size.running > FEW + publisher.scope.app.parallelism.get();
+    let is_routine = touched.pulls.is_empty() && touched.rollouts.len() == 1;
+    if !is_far_from_done || !is_routine || publisher.tx.has_queued_behind(&repo.id, &done.project.key).await? {
+        return advance(publisher, touched).await;
+    }
+    let job = Job::Report { repo: repo.name.clone(), rollout: done.rollout.clone() };
+    publisher.tx.schedule(&job, progress_interval(size.all), Priority::Normal).await
 }
 
 pub async fn report_on(scope: Scope<'_>, rollout: &RolloutId) -> Result<()> {
     let (mut tx, repo) = scope.lock().await?;
-    report(&mut Publisher { scope, tx: &mut tx, repo: &repo }, Touched::rollout(rollout)).await?;
+    advance(&mut Publisher { scope, tx: &mut tx, repo: &repo }, Touched::rollout(rollout)).await?;
     tx.commit().await
 }
 
@@ -182,7 +182,7 @@ async fn drop_stranded(
 }
 
 /// For a change that can start nothing.
-pub async fn report(publisher: &mut Publisher<'_>, Touched { rollouts, mut pulls, .. }: Touched) -> Result<()> {
+pub async fn report(publisher: &mut Publisher<'_>, Touched { rollouts, mut pulls }: Touched) -> Result<()> {
     for id in rollouts {
         let (mut rollout, targets) = (publisher.tx.rollout(&id).await?, publisher.tx.targets(&id).await?);
         if rollout.problem.is_none() && targets.iter().all(Target::is_over) {

@@ -62,12 +62,16 @@ impl Applying<'_> {
 
     /// They join the rollout now, and wait, so that they are not forgotten if this apply stops half way.
     async fn add_dependents(&self, Publisher { tx, repo, .. }: &mut Publisher<'_>, fresh: &Fresh) -> Result<()> {
+        let dependents = fresh.catalog.dependents(&fresh.project.key);
+        if dependents.is_empty() {
+            return Ok(());
+        }
         let present = tx.targets(&self.target.rollout).await?;
         let order = self.target.asker().and_then(|asker| match self.target.remaining() {
             Some(_) => Some(Order { remaining: Some(Remaining::Includes), ..Order::swept_in(None, asker) }),
             None => (self.target.cause == Cause::Branch).then(|| Order::new(Intent::Plan, asker, &[])),
         });
-        for dependent in fresh.catalog.dependents(&fresh.project.key) {
+        for dependent in dependents {
             match present.iter().find(|target| target.project.key == dependent.key) {
                 // A recheck may have found it clean while this project was still to be applied.
                 Some(settled) if matches!(settled.state, TargetState::Unchanged | TargetState::Superseded { .. }) => {

@@ -133,14 +133,15 @@ pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) 
     if !tx.finish_attempt(&attempt.id, &state).await? {
         return Ok(());
     }
-    if matches!(target.state, TargetState::Running | TargetState::Unknown { .. }) {
-        conclude(scope.unfenced(), (tx, repo), &target, &state, attempt).await?;
-    } else if matches!(state, TargetState::Queued | TargetState::Unknown { .. }) {
+    let was_resolved = !matches!(target.state, TargetState::Running | TargetState::Unknown { .. });
+    if was_resolved && matches!(state, TargetState::Queued | TargetState::Unknown { .. }) {
         tx.commit().await?;
     } else {
-        // It was resolved as dead, and has changed things since.
-        let rollout = tx.rollout(&target.rollout).await?;
-        tx.save_rollout(&Rollout { resolved: false, ..rollout }).await?;
+        if was_resolved {
+            // It was taken for dead, and has changed things since.
+            let rollout = tx.rollout(&target.rollout).await?;
+            tx.save_rollout(&Rollout { resolved: false, ..rollout }).await?;
+        }
         conclude(scope.unfenced(), (tx, repo), &target, &state, attempt).await?;
     }
     if !state.pauses_project() {

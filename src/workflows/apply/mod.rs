@@ -220,7 +220,10 @@ async fn conclude(
 ) -> Result<()> {
     let (mut publisher, mut touched) = (Publisher { scope, tx: &mut tx, repo: &repo }, Touched::default());
     progress::conclude(&mut publisher, target, state, commit, &mut touched).await?;
-    progress::advance(&mut publisher, touched).await?;
+    match state.has_run_through() {
+        true => progress::advance_after(&mut publisher, target, touched).await?,
+        false => progress::advance(&mut publisher, touched).await?,
+    }
     tx.commit().await?;
     tracing::info!(project = target.project.name, commit = commit.short(), "{}", state.word());
     scope.app.kept_plans.discard_unwanted(scope).await

@@ -1,6 +1,6 @@
 //! Turns one step on the apply branch into a landing, and settles what that means for all that came before.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
@@ -105,11 +105,12 @@ impl Step {
 
         let reviewed = reviewed_plans(tx, self.pull.as_ref()).await?;
         let Impact { affected, removed, .. } = self.impact.unwrap_or_default();
+        let reviewed: BTreeMap<_, _> = reviewed.iter().map(|plan| (&plan.project.key, plan)).collect();
         let mut added = BTreeSet::new();
         let changed = affected.iter().chain(&removed).map(|project| (project, false));
         for (project, is_dependent) in changed.chain(self.dependents.iter().map(|project| (project, true))) {
             if added.insert(&project.key) {
-                let reviewed = reviewed.iter().find(|plan| plan.project.key == project.key);
+                let reviewed = reviewed.get(&project.key).copied();
                 tx.add_target(&repo.id, &landing.id, NewTarget { reviewed, is_dependent, ..NewTarget::of(project) })
                     .await?;
             }

@@ -18,6 +18,7 @@ use crate::config::LockOn;
 use crate::domain::commit::CommitId;
 use crate::domain::job::Job;
 use crate::domain::lock::{Lock, LockKind};
+use crate::domain::pace::progress_interval;
 use crate::domain::plan::Class;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::Repo;
@@ -33,6 +34,8 @@ use crate::store::Tx;
 const QUIET_FAILURES: u32 = 2;
 /// A pull that changes more is no no-op.
 const MOST_FILES_KEPT: usize = 3_000;
+/// A pull of more projects frees the locks of its clean ones together, each time that it shows its progress.
+const MOST_FREED_SINGLY: usize = 100;
 
 struct Planning<'a> {
     scope: Scope<'a>,
@@ -113,10 +116,9 @@ impl Planning<'_> {
         let digests = if self.may_reuse && !run.is_aside() { digests } else { Default::default() };
         let expected = Expected::of(self.scope, affected, &digests);
         let plans = self.update(record, Some(&expected)).await?;
-        let work = plans
-            .iter()
-            .filter(|plan| plan.report.is_none())
-            .map(|plan| (plan.project.key.dir.as_str(), self.plan_project(plan, &checkout.root, folder.path())));
+        let work = plans.iter().filter(|plan| plan.report.is_none()).map(|plan| {
+            (plan.project.key.dir.as_str(), self.plan_project(plan, plans.len(), &checkout.root, folder.path()))
+        });
         // One more than can run, so that a slot is never idle while a result is being stored.
         in_parallel(work.collect(), app.parallelism.saturating_add(1)).await?;
         self.update(|run| run.state = RunState::Planned, None).await?;
@@ -151,7 +153,7 @@ impl Planning<'_> {
         objects.impact_with(base, merged, started).await
     }
 
-    async fn plan_project(&self, plan: &ProjectPlan, checkout: &Path, scratch: &Path) -> Result<()> {
+    async fn plan_project(&self, plan: &ProjectPlan, among: usize, checkout: &Path, scratch: &Path) -> Result<()> {
         let key = &plan.project.key;
         let slot = self
             .cancel
@@ -168,11 +170,12 @@ impl Planning<'_> {
         annotate(&mut tx, &repo, Some(self.pull), checkout, key, &mut planned).await?;
         tx.finish_plan(&plan.id, &planned.report, planned.saved.as_ref().map(|saved| &saved.effects)).await?;
         let run = tx.run(&self.run.id).await?;
+        let is_news = tx.now >= later(self.last_progress.load(Ordering::Relaxed), progress_interval(among));
         let frees_lock = self.locks_projects(&repo) && planned.report.class == Class::Clean;
-        let is_news = tx.now >= later(self.last_progress.load(Ordering::Relaxed), progress::PROGRESS_INTERVAL);
-        if run.state == RunState::Planning && (frees_lock || is_news) {
+        if run.state == RunState::Planning && (is_news || (frees_lock && among <= MOST_FREED_SINGLY)) {
             self.last_progress.store(tx.now, Ordering::Relaxed);
-            self.publish(Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &run, frees_lock).await?;
+            let moves_locks = frees_lock || (self.locks_projects(&repo) && among > MOST_FREED_SINGLY);
+            self.publish(Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &run, moves_locks).await?;
         }
         tx.commit().await
     }
@@ -191,7 +194,7 @@ impl Planning<'_> {
             expected::lay_out(&mut tx, self.pull, &run, expected, self.scope.app.settings.engine.reuse_for.0).await?;
             plans = tx.results(&run).await?.plans;
         }
-        let moves_locks = expected.is_some() && self.locks_projects(&repo);
+        let moves_locks = (expected.is_some() || run.state == RunState::Planned) && self.locks_projects(&repo);
         self.publish(Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &run, moves_locks).await?;
         tx.commit().await?;
         Ok(plans)
