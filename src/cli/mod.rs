@@ -1,6 +1,7 @@
 //! The command line.
 
 mod logging;
+mod migrate;
 mod plans;
 mod preview;
 mod projects;
@@ -16,7 +17,7 @@ use clap::{Parser, Subcommand};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::config::Variables;
-use crate::engine::{RELAY_NAME, SUPERVISE_COMMAND, relay, supervise};
+use crate::engine::{STEPS_COMMAND, SUPERVISE_COMMAND, is_relay, relay, run_steps, supervise};
 
 /// Status 1 is an answer, such as "the plans differ". This one means that there is no answer.
 const BAD_INPUT: u8 = 2;
@@ -41,6 +42,15 @@ enum Command {
     Summarize(plans::SummarizeArgs),
     /// Exit 0 if a fresh plan does only what a reviewed one showed, and 1 if not
     Compare(plans::CompareArgs),
+    /// Turn another tool's configuration into Planwire's
+    #[command(subcommand)]
+    Migrate(migrate::From),
+    /// The server starts this itself for each stage of a workflow
+    #[command(name = STEPS_COMMAND, hide = true)]
+    Steps {
+        #[arg(last = true)]
+        usual: Vec<OsString>,
+    },
     /// The server starts this itself for each engine command
     #[command(name = SUPERVISE_COMMAND, hide = true)]
     Supervise {
@@ -52,7 +62,7 @@ enum Command {
 
 pub fn run() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().collect();
-    if args.first().is_some_and(|name| Path::new(name).ends_with(RELAY_NAME)) {
+    if args.first().is_some_and(|name| is_relay(Path::new(name))) {
         // From an engine, status 2 means a plan with changes.
         return relay(&args[1..]).unwrap_or_else(|error| {
             eprintln!("Error: {error:#}");
@@ -65,14 +75,19 @@ pub fn run() -> ExitCode {
     })
 }
 
+/// Unoptimised, an apply's nested futures need more than the usual 2 MiB. Only the pages that are used cost memory.
+const STACK: usize = 16 << 20;
+
 fn dispatch(command: Command) -> Result<ExitCode> {
-    let runtime = tokio::runtime::Runtime::new;
+    let runtime = || tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK).build();
     match command {
         Command::Serve(args) => runtime()?.block_on(serve::run(args)),
         Command::Projects(args) => projects::run(args),
         Command::Preview(args) => runtime()?.block_on(preview::run(args)),
         Command::Summarize(args) => plans::summarize(args),
         Command::Compare(args) => plans::compare(args),
+        Command::Migrate(from) => migrate::run(from),
+        Command::Steps { usual } => Ok(run_steps(&usual)),
         Command::Supervise { orders, command } => supervise(&orders, &command).map(|()| ExitCode::SUCCESS),
     }
 }

@@ -1,21 +1,24 @@
 //! `planwire preview`: what the bot would post for the working tree, planned in a copy so that nothing here changes.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 
 use super::{StopSignals, process_variables, terminal};
+use crate::domain::occasion::Occasion;
 use crate::domain::plan::{PlanKey, Report};
 use crate::domain::project::{Project, in_layers};
+use crate::domain::pull::RepoName;
 use crate::domain::run::{Problem, ProjectPlan, Run, RunResults};
-use crate::engine::{self, Bounds, Environment, Planner};
+use crate::engine::{self, Bounds, Custom, Engines, Environment, Planner};
 use crate::git::{Checkout, LocalRepository, Merged};
-use crate::projects::Impact;
+use crate::projects::{Impact, Outlook};
 use crate::render::{Page, Renderer, view};
 
 #[derive(clap::Args)]
@@ -57,7 +60,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let checkout = Checkout::create(&scratch.join("checkout"), &objects, &base).await?;
     let mut run = Run::unstored(head, base_name);
     let mut impact = match checkout.merge(&run.head).await? {
-        Merged::Cleanly(merged) => checkout.objects.impact(&base, &merged).await??,
+        Merged::Cleanly(merged) => {
+            let outlook = Outlook {
+                branch: Some(run.base_branch.trim_start_matches("origin/").to_owned()),
+                ..Outlook::default()
+            };
+            checkout.objects.trees(&base, &merged, &outlook).await??.impact(Vec::new())?
+        }
         Merged::Conflicts(files) => {
             run.problem = Some(Problem::Conflict { files });
             Impact::default()
@@ -66,11 +75,23 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let is_asked_for = |project: &Project| format!("{}/", project.key.dir).starts_with(&local.prefix);
     impact.affected.retain(is_asked_for);
     run.removed = impact.removed.into_iter().filter(is_asked_for).map(|project| project.name).collect();
+    run.omissions.unhonoured = impact.unhonoured;
+    let elsewhere = impact.affected.iter().map(|project| &project.wishes.tools).filter(|it| it.own_workflow.is_none());
+    let elsewhere: BTreeSet<&String> = elsewhere.flat_map(|tools| &tools.workflow).collect();
+    let note = |name| format!("the workflow `{name}` is not in the repository, so the engine's own commands are run");
+    run.omissions.unhonoured.extend(elsewhere.into_iter().map(note));
 
+    let (environment, downloads) = (Environment::for_person(&process_variables()), scratch.join("engines"));
+    std::fs::create_dir(&downloads)?;
+    let engines = Engines::open(binary, downloads, None, [environment.clone(), environment.clone()], Bounds::NONE)?;
+    let occasion =
+        Occasion::of(&RepoName { forge: String::new(), path: String::new() }, &run.base_branch, &run.head, None);
     let planner = Planner {
-        binary,
+        engines: Arc::new(engines),
+        custom: Ok(None),
+        keeps_json: false,
         terragrunt: None,
-        environment: Environment::for_person(&process_variables()),
+        environment,
         key: PlanKey::new(&[]),
         server_variables: Default::default(),
         checkout: checkout.root,
@@ -82,9 +103,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         bounds: Bounds::NONE,
         cancel: cancel.clone(),
     };
-    let plans =
-        plan_all(&planner, impact.affected, args.parallelism.unwrap_or_else(engine::default_parallelism), &progress)
-            .await?;
+    let plans = plan_all(
+        &planner,
+        &occasion,
+        impact.affected,
+        args.parallelism.unwrap_or_else(engine::default_parallelism),
+        &progress,
+    )
+    .await?;
     drop(progress);
     ensure!(!cancel.is_cancelled(), "interrupted");
 
@@ -96,6 +122,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
 async fn plan_all(
     planner: &Planner,
+    occasion: &Occasion,
     projects: Vec<Project>,
     parallelism: NonZeroUsize,
     progress: &ProgressBar,
@@ -105,7 +132,9 @@ async fn plan_all(
         in_layers(projects, |project| project).into_iter().map(|(_, project)| (project, OnceLock::new())).collect();
     let plan = async |project: &Project, slot: &OnceLock<Report>| {
         progress.set_message(format!("planning {}", project.name.escape_debug()));
-        let planned = planner.plan(project).await;
+        let custom = |workflow| Custom { workflow, variables: occasion.variables(), allows_unchecked_apply: false };
+        let custom = Ok(project.wishes.tools.own_workflow.clone().map(custom));
+        let planned = Planner { custom, ..planner.clone() }.plan(project).await;
         progress.inc(1);
         slot.set(planned.report).ok().context("a project was planned twice")
     };

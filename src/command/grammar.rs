@@ -36,6 +36,8 @@ pub fn parse(text: &str) -> Result<Command, Mistake> {
         let (name, _) = name_and_value(option);
         match name.as_str() {
             "h" | "help" => return Ok(Command::bare(Verb::Help)),
+            // Atlantis's, which adds its log to the answer.
+            "verbose" => {}
             "" if command.verb == Verb::Plan => {
                 while let Some(word) = words.next() {
                     command.args.push(engine_arg(&word, &mut words)?);
@@ -57,6 +59,8 @@ fn verb(word: &str) -> Result<Verb, Mistake> {
     let named = |name: &str| Verb::ALL.into_iter().find(|verb| verb.word() == name);
     match word.trim_matches(['`', '*', '_']).to_lowercase().as_str() {
         "" | "-h" | "--help" | "—help" => Ok(Verb::Help),
+        "approve_policies" => Ok(Verb::Waive),
+        name @ ("import" | "state" | "version") => Err(Mistake::ForeignVerb { word: name.to_owned() }),
         "ack" => Ok(Verb::Acknowledge),
         "replan" | "re-plan" | "recheck" => Ok(Verb::Plan),
         // On an open pull `apply` is no retry, so it is only suggested.
@@ -82,6 +86,7 @@ fn options_of(verb: Verb) -> Vec<&'static str> {
         Verb::Lock => &["reason", "for"],
         Verb::Unlock => &["force"],
         Verb::Resolve => &["reason"],
+        Verb::Waive => &["policy", "policy-set", "reason"],
         Verb::Plan | Verb::Refresh | Verb::Show | Verb::Cancel => &[],
     };
     [&SELECTORS, own].concat()
@@ -113,6 +118,7 @@ fn read_option(command: &mut Command, option: &Word, words: &mut Words) -> Resul
         "p" | "project" => command.selector.names.push(value),
         "d" | "dir" => command.selector.dirs.push(value),
         "w" | "workspace" => command.selector.workspaces.push(value),
+        "policy" | "policy-set" => command.policy = Some(value),
         "plan" => command.plan = Some(value.to_lowercase()),
         _ => {
             // A reason or a time needs no quotes: it runs to the next option. A lone dash is part of the sentence.

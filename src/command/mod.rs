@@ -53,6 +53,7 @@ fn is_prose(text: &str, mistake: &Mistake) -> bool {
             let is_past = nearest.is_some() && word.to_lowercase().ends_with("ed");
             nearest.is_none() || bare_words > 2 || is_past
         }
+        Mistake::ForeignVerb { word } => word != "import" && bare_words > 1 && !text.contains(" rm "),
         // Whoever forgets `--reason` must not be left believing that they hold a lock.
         Mistake::StrayWord { verb, .. } => bare_words > 2 && !matches!(verb, Verb::Lock | Verb::Resolve),
         _ => false,

@@ -1,9 +1,12 @@
 //! Mistakes that show only when keys are read together.
 
-use super::{ForgeKind, ForgeSettings, MirrorMode, Secret, Settings};
+use std::path::PathBuf;
+
+use super::{ForgeKind, ForgeSettings, MirrorMode, RepoSettings, Secret, Settings};
 use crate::domain::pull::RepoName;
 use crate::domain::rights::is_login;
 use crate::domain::text::suggest;
+use crate::domain::workflow::DEFAULT_WORKFLOW;
 
 pub struct Mistake {
     /// Table keys and array indices, from the top of the file.
@@ -15,6 +18,11 @@ pub fn check(settings: &Settings) -> Result<(), Mistake> {
     check_server(settings)?;
     check_forges(settings)?;
     check_repos(settings)?;
+    for (name, workflow) in &settings.workflows {
+        if let Some(stage) = workflow.clone().take_foreign_stages().pop() {
+            require(false, &["workflow", name, stage], "a workflow has only `plan` and `apply`; remove this")?;
+        }
+    }
     for (at, user) in settings.users.iter().enumerate() {
         for forge in user.logins.keys() {
             known_forge(settings, forge, &["user", &at.to_string(), "logins", forge])?;
@@ -145,6 +153,8 @@ fn check_repos(settings: &Settings) -> Result<(), Mistake> {
             &["repo", index, "mirror"],
             "to hear of replies, Planwire needs `slack.app_token` or `slack.signing_secret`",
         )?;
+        check_takeover(settings, repo, index)?;
+        check_policies(settings, repo, index)?;
         if let Some(rule) = &repo.no_op {
             let at = |key| ["repo", index, "no_op", key];
             require(
@@ -167,6 +177,40 @@ fn check_repos(settings: &Settings) -> Result<(), Mistake> {
                 require(is_name, &["repo", index, key, glob.as_str(), name], "this is not the name of a variable")?;
             }
         }
+    }
+    Ok(())
+}
+
+/// The keys that are there for those who come from Atlantis.
+fn check_takeover(settings: &Settings, repo: &RepoSettings, index: &str) -> Result<(), Mistake> {
+    let at = |key| ["repo", index, key];
+    require(repo.is_shadow() || repo.live.is_empty(), &at("live"), r#"it is for `mode = "shadow"`; remove it"#)?;
+    let one_word = "use one word of letters, digits, `-` and `_`, with no slash";
+    require(repo.answers_to.iter().all(|name| is_login(name)), &at("answers_to"), one_word)?;
+    require(repo.status_prefix.as_deref().is_none_or(is_login), &at("status_prefix"), one_word)?;
+    let is_plain_path = |path: &String| path.split('/').all(|name| !["", ".", ".."].contains(&name));
+    let advice = "write a path from the root of the repository, such as \"infra/atlantis.yaml\"";
+    require(repo.atlantis_file.as_ref().is_none_or(is_plain_path), &at("atlantis_file"), advice)?;
+    let defined: Vec<&str> = settings.workflows.keys().map(String::as_str).collect();
+    for (key, names) in [("workflow", repo.workflow.as_slice()), ("allowed_workflows", &repo.allowed_workflows)] {
+        for name in names.iter().filter(|name| *name != DEFAULT_WORKFLOW) {
+            let advice = format!("there is no [workflow.{name}]; {}", suggest(name, &defined));
+            require(defined.contains(&name.as_str()), &at(key), &advice)?;
+        }
+    }
+    require(repo.drift_every.is_none_or(|time| !time.0.is_zero()), &at("drift_every"), "it must be longer than zero")
+}
+
+fn check_policies(settings: &Settings, repo: &RepoSettings, index: &str) -> Result<(), Mistake> {
+    for (number, policy) in repo.policies.iter().enumerate() {
+        let place = number.to_string();
+        let at = |key| ["repo", index, "policy", &place, key];
+        let is_first = repo.policies[..number].iter().all(|other| other.name != policy.name);
+        require(is_first && !policy.name.trim().is_empty(), &at("name"), "give each policy a name of its own")?;
+        require(policy.path.is_absolute(), &at("path"), "use an absolute path on the server")?;
+        let overlaps = |folder: &PathBuf| policy.path.starts_with(folder) || folder.starts_with(&policy.path);
+        let advice = "a pull could change it, as it is in `engine.writable`; move it";
+        require(!settings.engine.writable.iter().any(overlaps), &at("path"), advice)?;
     }
     Ok(())
 }

@@ -135,6 +135,7 @@ fn expand_all(
 ) -> Result<(), Mistake> {
     let below = |segment: String| [path, &[segment]].concat();
     match value.get_mut() {
+        _ if is_for_a_shell(path) => {}
         DeValue::String(text) => {
             let (mut read, mistake) = (Variables::new(), |message| Mistake { path: path.to_vec(), message });
             *text = expand(text, variables, &mut read).map_err(mistake)?.into();
@@ -156,6 +157,15 @@ fn expand_all(
         _ => {}
     }
     Ok(())
+}
+
+/// In workflows and hooks, `${NAME}` is a variable of the run's.
+fn is_for_a_shell(path: &[String]) -> bool {
+    match path {
+        [table] => table == "workflow",
+        [table, _, key] => table == "repo" && (key == "before" || key == "after"),
+        _ => false,
+    }
 }
 
 /// Replaces each `${NAME}`. `$${` stands for a literal `${`.

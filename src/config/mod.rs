@@ -4,6 +4,7 @@ mod allow;
 mod check;
 mod environment;
 mod forge;
+pub mod from_atlantis;
 mod limits;
 mod load;
 mod repo;
@@ -11,6 +12,7 @@ mod stages;
 #[cfg(test)]
 mod tests;
 mod values;
+mod wishes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -24,13 +26,14 @@ pub use self::limits::Limits;
 #[cfg(any(test, feature = "fuzz"))]
 pub use self::load::parse;
 pub use self::load::{Variables, load};
-pub use self::repo::{LockOn, MirrorMode, Notify, RepoSettings, SlackDetail};
+pub use self::repo::{MirrorMode, Notify, RepoSettings, SlackDetail};
 pub use self::values::{ChannelId, HttpUrl, Interval, Secret, SlackUserId};
 use crate::domain::command::DEFAULT_NAME;
 use crate::domain::glob::Glob;
 use crate::domain::pull::RepoName;
 use crate::domain::redact::Secrets;
 use crate::domain::remote::GitRemote;
+use crate::domain::workflow::Workflow;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -67,6 +70,8 @@ pub struct Settings {
     pub repos: Vec<RepoSettings>,
     #[serde(default, rename = "user")]
     pub users: Vec<UserSettings>,
+    #[serde(default, rename = "workflow")]
+    pub workflows: BTreeMap<String, Workflow>,
     /// The file that these were read from.
     #[serde(skip)]
     file: Option<PathBuf>,
@@ -92,6 +97,10 @@ pub struct SlackSettings {
 pub struct EngineSettings {
     pub binary: Option<PathBuf>,
     pub terragrunt: Option<PathBuf>,
+    pub conftest: Option<PathBuf>,
+    pub download: bool,
+    pub terraform_releases: HttpUrl,
+    pub opentofu_releases: HttpUrl,
     pub parallelism: Option<NonZeroUsize>,
     pub pass_env: Vec<Glob>,
     pub confinement: Confinement,
@@ -203,6 +212,10 @@ impl Default for EngineSettings {
         Self {
             binary: None,
             terragrunt: None,
+            conftest: None,
+            download: false,
+            terraform_releases: known_url("https://releases.hashicorp.com/terraform"),
+            opentofu_releases: known_url("https://github.com/opentofu/opentofu/releases/download"),
             parallelism: None,
             pass_env: Vec::new(),
             confinement: Confinement::Auto,
@@ -235,7 +248,11 @@ fn default_data_dir() -> PathBuf {
 }
 
 fn default_slack_api() -> HttpUrl {
-    HttpUrl::try_from("https://slack.com/api".to_owned()).expect("the URL is valid")
+    known_url("https://slack.com/api")
+}
+
+fn known_url(url: &str) -> HttpUrl {
+    HttpUrl::try_from(url.to_owned()).expect("the URL is valid")
 }
 
 fn default_command_name() -> String {

@@ -6,13 +6,17 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 use super::allow::Allowed;
-use super::values::{self, ChannelId, Mention};
+use super::values::{self, ChannelId, Interval, Mention};
 use crate::domain::glob::Glob;
+use crate::domain::message::{DEFAULT_STATUS_PREFIX, StatusNames};
 use crate::domain::no_op;
+use crate::domain::policy::Policy;
 use crate::domain::project::ProjectKey;
 use crate::domain::promotion::Stages;
 use crate::domain::pull::MergeMethod;
 use crate::domain::rights::{Principal, Privilege};
+use crate::domain::wishes::{Override, Requirement};
+use crate::domain::workflow::Hook;
 
 /// Variables by project glob.
 type ProjectEnv = BTreeMap<Glob, BTreeMap<String, SecretString>>;
@@ -24,6 +28,33 @@ pub struct RepoSettings {
     #[serde(deserialize_with = "values::lowercase_glob")]
     pub name: Glob,
     pub apply_branch: Option<String>,
+    #[serde(default)]
+    mode: Mode,
+    #[serde(default)]
+    pub(super) live: Vec<Glob>,
+    #[serde(default)]
+    pub(super) answers_to: Vec<String>,
+    pub(super) status_prefix: Option<String>,
+    pub atlantis_file: Option<String>,
+    #[serde(default)]
+    pub(super) allowed_overrides: Vec<Override>,
+    #[serde(default)]
+    pub(super) plan_requirements: Vec<Requirement>,
+    pub(super) workflow: Option<String>,
+    #[serde(default)]
+    pub(super) allowed_workflows: Vec<String>,
+    #[serde(default)]
+    pub(super) allow_custom_workflows: bool,
+    #[serde(default)]
+    pub allow_unchecked_apply: bool,
+    #[serde(default)]
+    pub before: Vec<Hook>,
+    #[serde(default)]
+    pub after: Vec<Hook>,
+    #[serde(default, rename = "policy")]
+    pub policies: Vec<Policy>,
+    pub drift_every: Option<Interval>,
+    drift_projects: Option<Vec<Glob>>,
     #[serde(default = "yes")]
     pub apply_on_merge: bool,
     #[serde(default)]
@@ -59,7 +90,7 @@ pub struct RepoSettings {
     pub stages: Stages,
     #[serde(default = "yes")]
     pub labels: bool,
-    pub no_op: Option<no_op::Rule>,
+    pub(super) no_op: Option<no_op::Rule>,
     #[serde(default)]
     pub(super) plan_env: ProjectEnv,
     #[serde(default)]
@@ -76,6 +107,15 @@ pub struct Route {
     pub channel: Option<ChannelId>,
     pub alerts_channel: Option<ChannelId>,
     pub alerts_mention: Option<Mention>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    #[default]
+    Live,
+    /// Something else applies the projects, but for those that are `live`.
+    Shadow,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -113,12 +153,47 @@ pub enum MirrorMode {
 }
 
 impl RepoSettings {
+    pub fn is_shadow(&self) -> bool {
+        self.mode == Mode::Shadow
+    }
+
+    pub fn is_live(&self, project: &ProjectKey) -> bool {
+        !self.is_shadow() || self.live.iter().any(|glob| glob.matches_project(project))
+    }
+
+    pub fn has_live_projects(&self) -> bool {
+        !self.is_shadow() || !self.live.is_empty()
+    }
+
+    /// In shadow mode, the names of the other tool are still that tool's.
+    pub fn status_names(&self) -> StatusNames {
+        let prefix = self.status_prefix.as_deref().filter(|_| !self.is_shadow());
+        StatusNames::with_prefix(prefix.unwrap_or(DEFAULT_STATUS_PREFIX))
+    }
+
+    pub fn other_names(&self) -> &[String] {
+        if self.is_shadow() { &[] } else { &self.answers_to }
+    }
+
+    pub fn no_op(&self) -> Option<&no_op::Rule> {
+        self.no_op.as_ref().filter(|_| !self.is_shadow())
+    }
+
+    pub fn policies_for(&self, project: &ProjectKey) -> impl Iterator<Item = &Policy> {
+        self.policies.iter().filter(|policy| policy.covers(project))
+    }
+
+    pub fn watches_for_drift(&self, project: &ProjectKey) -> bool {
+        let is_listed = |globs: &Vec<Glob>| globs.iter().any(|glob| glob.matches_project(project));
+        self.drift_every.is_some() && self.is_live(project) && self.drift_projects.as_ref().is_none_or(is_listed)
+    }
+
     pub fn confirms_destroys(&self, project: &ProjectKey) -> bool {
         self.confirm_destroys.iter().any(|glob| glob.matches_project(project))
     }
 
     pub fn digest_at(&self) -> Option<no_op::TimeOfDay> {
-        self.no_op.as_ref()?.digest_at
+        self.no_op()?.digest_at
     }
 
     /// Who has a privilege, by project glob. Whoever uses it must be on every list that covers the project.

@@ -2,7 +2,7 @@
 
 use super::Timestamp;
 use super::glob::Glob;
-use super::message::{APPLY_STATUS, PLAN_STATUS};
+use super::message::StatusNames;
 use super::pull::Pull;
 use super::refusal::Refusal;
 use super::review::{Review, last_words, standing_approvals};
@@ -29,22 +29,15 @@ pub struct Check {
     pub has_passed: bool,
 }
 
-impl Check {
-    /// Planwire judges plans itself, and `planwire/apply` cannot pass before the apply that it would block.
-    pub fn is_own(name: &str) -> bool {
-        [PLAN_STATUS, APPLY_STATUS].iter().any(|own| own.eq_ignore_ascii_case(name))
-    }
-}
-
 /// The required checks that are missing or have not passed, Planwire's own aside. Gitea requires them by pattern.
-pub fn unmet_checks(required: &[String], checks: &[Check]) -> Vec<String> {
+pub fn unmet_checks(required: &[String], checks: &[Check], own: &StatusNames) -> Vec<String> {
     let is_met = |pattern: &String| {
         // On a forge, `*` crosses slashes.
         let glob = Glob::try_from(pattern.replace('/', "\u{1}")).ok();
         let matches =
             |name: &str| name == pattern || glob.as_ref().is_some_and(|glob| glob.matches(&name.replace('/', "\u{1}")));
-        let mut others = checks.iter().filter(|check| matches(&check.name) && !Check::is_own(&check.name)).peekable();
-        let is_present = others.peek().is_some() || matches(PLAN_STATUS) || matches(APPLY_STATUS);
+        let mut others = checks.iter().filter(|check| matches(&check.name) && !own.include(&check.name)).peekable();
+        let is_present = others.peek().is_some() || own.all().into_iter().any(matches);
         is_present && others.all(|check| check.has_passed)
     };
     required.iter().filter(|pattern| !is_met(pattern)).cloned().collect()
@@ -75,6 +68,9 @@ mod tests {
             .map(|(name, has_passed)| Check { name: name.into(), has_passed });
         let required =
             ["ci/unit", "planwire/apply", "planwire/*", "ci/lint (a)", "ci*", "absent", "*"].map(String::from);
-        assert_eq!(unmet_checks(&required, &checks), ["ci/lint (a)", "ci*", "absent", "*"]);
+        assert_eq!(
+            unmet_checks(&required, &checks, &StatusNames::with_prefix("planwire")),
+            ["ci/lint (a)", "ci*", "absent", "*"]
+        );
     }
 }

@@ -29,6 +29,8 @@ pub enum Action {
     Retry,
     Recheck,
     Acknowledge,
+    Waive,
+    Refresh,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +63,8 @@ impl Action {
             Self::Unlock => Verb::Unlock,
             Self::Cancel => Verb::Cancel,
             Self::Acknowledge => Verb::Acknowledge,
+            Self::Waive => Verb::Waive,
+            Self::Refresh => Verb::Refresh,
         };
         verb.word().to_owned()
     }
@@ -88,13 +92,14 @@ pub fn backlog_stamp(live_targets: &[Target]) -> String {
 pub fn rollout_actions(targets: &[Target], allows_remaining: bool) -> Vec<Action> {
     let has = |wanted: &dyn Fn(&Target) -> bool| targets.iter().any(wanted);
     let is_held = has(&|target| target.held_plan().is_some());
-    let has_failed = has(&|target| target.can_be_taken_up() && target.held_plan().is_none());
+    let has_failed = has(&|target| target.can_be_taken_up() && !target.can_be_confirmed());
     let is_cancellable = |target: &Target| {
         target.state.is_in_progress()
             || (!target.cause.is_owed() && target.state.is_pending() && target.state.is_expected_wait())
     };
     let offered = [
-        (Action::Confirm, is_held),
+        (Action::Confirm, has(&Target::can_be_confirmed)),
+        (Action::Waive, has(&Target::is_blocked_by_policy)),
         (Action::ConfirmRemaining, allows_remaining && has_remaining_layers(targets)),
         (
             Action::Promote,
@@ -109,7 +114,7 @@ pub fn rollout_actions(targets: &[Target], allows_remaining: bool) -> Vec<Action
 }
 
 pub fn has_remaining_layers(targets: &[Target]) -> bool {
-    let mut held = targets.iter().filter(|target| target.held_plan().is_some());
+    let mut held = targets.iter().filter(|target| target.can_be_confirmed());
     held.any(|held| targets.iter().any(|target| target.remains_after(held)))
 }
 

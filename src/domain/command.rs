@@ -24,6 +24,8 @@ pub struct Command {
     pub plan: Option<String>,
     /// The account that `link` names, or the code that it hands in.
     pub word: Option<String>,
+    /// The one policy that `waive` is for.
+    pub policy: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -41,6 +43,7 @@ pub enum Verb {
     Cancel,
     Resolve,
     Acknowledge,
+    Waive,
     Link,
     Unlink,
     Help,
@@ -70,6 +73,10 @@ pub enum Mistake {
     UnknownVerb {
         word: String,
         nearest: Option<Verb>,
+    },
+    /// Atlantis has it, and Planwire does not.
+    ForeignVerb {
+        word: String,
     },
     TooLong {
         most: usize,
@@ -114,12 +121,13 @@ impl Command {
             remaining: false,
             plan: None,
             word: None,
+            policy: None,
         }
     }
 }
 
 impl Verb {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::Plan,
         Self::Apply,
         Self::Promote,
@@ -132,6 +140,7 @@ impl Verb {
         Self::Cancel,
         Self::Resolve,
         Self::Acknowledge,
+        Self::Waive,
         Self::Link,
         Self::Unlink,
         Self::Help,
@@ -151,6 +160,7 @@ impl Verb {
             Self::Cancel => "cancel",
             Self::Resolve => "resolve",
             Self::Acknowledge => "acknowledge",
+            Self::Waive => "waive",
             Self::Link => "link",
             Self::Unlink => "unlink",
             Self::Help => "help",

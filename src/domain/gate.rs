@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::{Class, Difference, Effects, Report, Reviewed, Totals, uncovered};
+use super::plan::{Class, Difference, Effects, Report, Reviewed, Totals, UncheckedApply, uncovered};
 
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
@@ -19,6 +19,8 @@ pub struct Case<'a> {
     /// Someone asked for the remaining layers to be applied, and this is in one of them.
     pub may_create: bool,
     pub needs_promotion: bool,
+    /// It was made with arguments, such as `-target` or `-refresh-only`.
+    pub is_partial: bool,
 }
 
 /// On whose word a plan would be applied.
@@ -46,6 +48,8 @@ pub enum Decision {
     /// The state would be thrown away with the checkout.
     Refuse,
     RefuseMocks,
+    /// Its workflow would not apply the plan file.
+    RefuseUnchecked,
     Hold(Hold),
     /// It would be applied, if its stage had been promoted.
     AwaitPromotion,
@@ -76,6 +80,8 @@ pub enum HoldReason {
     Provisional,
     /// Someone asked to see it.
     Requested,
+    /// A policy is against it. Only a waiver answers that, and no confirmation.
+    Policy,
 }
 
 pub fn decide(case: &Case) -> Decision {
@@ -98,13 +104,20 @@ fn judge(case: &Case) -> Decision {
     // A clean plan is applied because it can still write state. On a new backend it shows that the state was moved.
     if report.class == Class::Clean {
         let may_write = !matches!(authority, Authority::None | Authority::Look) && !skips_clean;
-        let is_sound = !report.throwaway_state && !report.used_mocks;
+        let is_sound =
+            !report.throwaway_state && !report.used_mocks && report.unchecked_apply.is_none() && !report.is_blocked();
         return if may_write && is_sound { Decision::Apply } else { Decision::NothingToDo };
     }
+    // Such an apply does all that there is to do, whatever the plan was kept to.
+    let is_unchecked = report.unchecked_apply.is_some_and(|rule| rule == UncheckedApply::Refused || case.is_partial);
     match authority {
         Authority::None => return hold(HoldReason::ApplyOnMergeOff, Vec::new()),
         _ if report.throwaway_state => return Decision::Refuse,
         _ if report.used_mocks && authority != Authority::Look => return Decision::RefuseMocks,
+        _ if is_unchecked && authority != Authority::Look => return Decision::RefuseUnchecked,
+        _ if report.is_blocked() && !matches!(authority, Authority::Look | Authority::Refresh) => {
+            return hold(HoldReason::Policy, Vec::new());
+        }
         Authority::ConfirmedFile => return Decision::Apply,
         _ if report.backend_changed && !is_confirmed => return hold(HoldReason::BackendChanged, Vec::new()),
         _ if report.live_pull.is_some() && !is_confirmed => return hold(HoldReason::Provisional, Vec::new()),
@@ -131,6 +144,7 @@ mod tests {
 
     use super::*;
     use crate::domain::plan::testing::{change, effects_of, report_of};
+    use crate::domain::policy::Finding;
 
     fn merged<'a>(report: &'a Report, fresh: &'a Effects, reviewed: &'a [Reviewed]) -> Case<'a> {
         let (confirm_destroys, skips_clean, was_provisional, may_create, needs_promotion) = Default::default();
@@ -145,6 +159,7 @@ mod tests {
             was_provisional,
             may_create,
             needs_promotion,
+            is_partial: false,
         }
     }
 
@@ -152,6 +167,24 @@ mod tests {
         match decide(&case) {
             Decision::Hold(hold) => hold.reason,
             other => panic!("expected a hold, got {other:?}"),
+        }
+    }
+
+    #[test]
+    fn no_confirmation_answers_a_policy_or_an_unchecked_apply() {
+        let changes = [change("a.x", &["create"], json!(null), json!({"id": 1}))];
+        let (report, effects) = (report_of(&changes), effects_of(&changes));
+        let same = [Reviewed { effects: effects.clone(), has_failed: false }];
+        let broken = Finding { error: Some("no such file".to_owned()), ..Finding::default() };
+        let blocked = Report { findings: vec![broken], ..report.clone() };
+        let unchecked = |rule| Report { unchecked_apply: Some(rule), ..report.clone() };
+        let (refused, allowed) = (unchecked(UncheckedApply::Refused), unchecked(UncheckedApply::Allowed));
+        for authority in [Authority::Review, Authority::Confirmation, Authority::ConfirmedFile] {
+            let case = Case { authority, ..merged(&report, &effects, &same) };
+            assert_eq!(reason(Case { report: &blocked, ..case }), HoldReason::Policy);
+            assert_eq!(decide(&Case { report: &refused, ..case }), Decision::RefuseUnchecked);
+            assert_eq!(decide(&Case { report: &allowed, ..case }), Decision::Apply);
+            assert_eq!(decide(&Case { report: &allowed, is_partial: true, ..case }), Decision::RefuseUnchecked);
         }
     }
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{IncidentId, RolloutId, Timestamp, later};
+use super::project::ProjectKey;
+use super::{IncidentId, PlanId, RolloutId, Timestamp, later};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(24 * 3600);
 
@@ -19,6 +20,8 @@ pub struct Incident {
     pub opened_at: Timestamp,
     /// When it was opened, or last reminded of.
     pub announced_at: Timestamp,
+    /// For drift, the plan that its alert shows.
+    pub plan: Option<PlanId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,13 +33,15 @@ pub enum Subject {
     Rewritten,
     /// The apply branch cannot be read.
     Stalled,
+    Drift(ProjectKey),
 }
 
 impl Incident {
     /// Each silence is twice as long as the last, up to a day. A first one of zero turns reminders off.
     pub fn next_reminder(&self, first_silence: Duration) -> Option<Timestamp> {
         let silence = first_silence.saturating_mul(2_u32.saturating_pow(self.reminders));
-        let is_wanted = self.acknowledged_by.is_none() && !first_silence.is_zero();
+        let is_wanted =
+            self.acknowledged_by.is_none() && !first_silence.is_zero() && !matches!(self.subject, Subject::Drift(_));
         is_wanted.then(|| later(self.announced_at, silence.min(LONGEST_SILENCE.max(first_silence))))
     }
 }
@@ -51,6 +56,7 @@ mod tests {
             id: String::new().into(),
             subject: Subject::Stalled,
             recovering: false,
+            plan: None,
             acknowledged_by: None,
             reminders,
             opened_at: 0,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::project::ProjectKey;
 use super::pull::RepoName;
 use super::{PullId, RequestId, RolloutId, RunId, TargetId};
 
@@ -77,6 +78,16 @@ pub enum Job {
         repo: RepoName,
         rollout: RolloutId,
     },
+    /// Plans the apply branch in search of drift: in one project, or in all.
+    Drift {
+        repo: RepoName,
+        project: Option<ProjectKey>,
+    },
+    /// Runs the hooks that follow an apply.
+    AfterApply {
+        repo: RepoName,
+        rollout: RolloutId,
+    },
     /// Does what has fallen due: expiries, overdue waits, reminders and digests.
     Sweep {
         repo: RepoName,
@@ -123,7 +134,7 @@ impl Job {
             | Self::Sweep { .. } => Queue::Sync,
             Self::Attend { .. } => Queue::Command,
             Self::Answer { .. } => Queue::Slack,
-            Self::Plan { .. } | Self::PlanAside { .. } => Queue::Plan,
+            Self::Plan { .. } | Self::PlanAside { .. } | Self::Drift { .. } | Self::AfterApply { .. } => Queue::Plan,
             Self::Apply { .. } => Queue::Apply,
             Self::Deliver { lane, .. } if lane.starts_with(SLACK_LANES) => Queue::Slack,
             Self::Deliver { .. } => Queue::Forge,
@@ -146,6 +157,8 @@ impl Job {
             | Self::Merge { repo, .. }
             | Self::FinishNoOp { repo, .. }
             | Self::Report { repo, .. }
+            | Self::Drift { repo, .. }
+            | Self::AfterApply { repo, .. }
             | Self::Sweep { repo } => Some(repo),
             Self::Discover { .. } | Self::Attend { .. } | Self::Answer { .. } => None,
         }
@@ -183,6 +196,8 @@ impl std::fmt::Display for Job {
             Self::Merge { pull, .. } => write!(f, "merge/{pull}"),
             Self::FinishNoOp { pull, .. } => write!(f, "no-op/{pull}"),
             Self::Report { rollout, .. } => write!(f, "report/{rollout}"),
+            Self::Drift { .. } => f.write_str("drift"),
+            Self::AfterApply { rollout, .. } => write!(f, "hooks/{rollout}"),
             Self::Sweep { .. } => f.write_str("sweep"),
             Self::Attend { asker } => write!(f, "attend/{asker}"),
             Self::Answer { request } => write!(f, "answer/{request}"),

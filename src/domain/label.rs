@@ -44,7 +44,12 @@ impl Label {
     /// `None` unless all of what the run does is known, and up to date.
     pub fn of(results: &RunResults) -> Option<Self> {
         let RunResults { run, plans } = results;
-        if run.state != RunState::Planned || run.stale || results.has_failed() || results.concerns_nothing() {
+        if run.state != RunState::Planned
+            || run.stale
+            || results.has_failed()
+            || results.concerns_nothing()
+            || run.omissions.include_projects()
+        {
             return None;
         }
         let totals: Totals = plans.iter().flat_map(|plan| &plan.report).map(|report| report.totals()).sum();
@@ -52,7 +57,7 @@ impl Label {
         Some(match () {
             () if totals.destroy + totals.replace > 0 => Self::Destroys,
             () if plans.iter().any(may_change) => Self::Changes,
-            () if results.is_eventful() => Self::StateOnly,
+            () if !run.removed.is_empty() || plans.iter().any(ProjectPlan::has_effect) => Self::StateOnly,
             () => Self::NoChanges,
         })
     }

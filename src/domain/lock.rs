@@ -37,7 +37,9 @@ pub struct Holder {
 pub enum LockKind {
     /// Someone used `lock`.
     Asked,
-    /// The pull plans the project, or is about to apply it.
+    /// The pull plans the project, which is locked from its plan on.
+    Planned,
+    /// The pull is about to apply the project.
     Automatic,
     /// The pull has started to apply the project, so its code is live there.
     Applied,

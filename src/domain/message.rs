@@ -7,8 +7,7 @@ use super::button::{Action, Binding};
 use super::commit::CommitId;
 use super::label::Label;
 
-pub const PLAN_STATUS: &str = "planwire/plan";
-pub const APPLY_STATUS: &str = "planwire/apply";
+pub const DEFAULT_STATUS_PREFIX: &str = "planwire";
 
 /// Every comment of Planwire's starts with this.
 pub const COMMENT_MARKER: &str = "<!-- planwire:";
@@ -94,6 +93,31 @@ pub struct Status {
     pub pulls: Vec<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
+}
+
+/// What a repository's statuses are called.
+pub struct StatusNames {
+    pub plan: String,
+    pub apply: String,
+    pub policy: String,
+}
+
+impl StatusNames {
+    /// Under any other prefix than Planwire's, they stand in for those of Atlantis.
+    pub fn with_prefix(prefix: &str) -> Self {
+        let policy = if prefix == DEFAULT_STATUS_PREFIX { "policy" } else { "policy_check" };
+        let [plan, apply, policy] = ["plan", "apply", policy].map(|name| format!("{prefix}/{name}"));
+        Self { plan, apply, policy }
+    }
+
+    pub fn all(&self) -> [&str; 3] {
+        [&self.plan, &self.apply, &self.policy]
+    }
+
+    /// Planwire judges plans itself, and the apply's status cannot pass before the apply that it would block.
+    pub fn include(&self, name: &str) -> bool {
+        self.all().iter().any(|own| own.eq_ignore_ascii_case(name))
+    }
 }
 
 /// From worst to best.

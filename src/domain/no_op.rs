@@ -91,6 +91,7 @@ impl Rule {
         let is_allowed = |file: &String| self.files.iter().any(|glob| glob.matches(file));
         let is_harmless = run.problem.is_none()
             && run.removed.is_empty()
+            && !run.omissions.include_projects()
             && run.changed_files.iter().flatten().all(is_allowed)
             && plans.iter().flat_map(|plan| &plan.report).all(|report| self.allows(report));
         match run.state {
@@ -107,6 +108,7 @@ impl Rule {
         let only_moves = report.changes.iter().all(|change| change.action == Action::Move && !change.imported);
         let is_sound = !report.backend_changed && report.live_pull.is_none() && !report.throwaway_state;
         !report.is_provisional()
+            && !report.is_blocked()
             && (report.class == Class::Clean
                 || (report.class == Class::StateOnly && self.allow_moves && only_moves && is_sound))
     }

@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::wishes::Wishes;
+
 pub const DEFAULT_WORKSPACE: &str = "default";
 
 /// Where a project is in its repository. The root of the repository is `.`.
@@ -48,6 +50,8 @@ pub struct Project {
     /// Why it cannot be planned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    #[serde(default, skip_serializing_if = "Wishes::are_none")]
+    pub wishes: Wishes,
 }
 
 /// What is known of a Terragrunt unit before it runs.
@@ -76,12 +80,14 @@ impl Project {
             in_default_workspace: false,
             terragrunt: None,
             problem: None,
+            wishes: Wishes::default(),
         }
     }
 
     /// The one that the engine runs in.
     pub fn workspace(&self) -> &str {
-        if self.in_default_workspace { DEFAULT_WORKSPACE } else { &self.key.workspace }
+        let usual = if self.in_default_workspace { DEFAULT_WORKSPACE } else { &self.key.workspace };
+        self.wishes.workspace.as_deref().unwrap_or(usual)
     }
 
     /// A project that is named after its directory, for samples and tests.

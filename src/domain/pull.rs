@@ -54,6 +54,11 @@ pub struct Pull {
     pub url: String,
     pub author: String,
     pub head: CommitId,
+    /// These two only go into the variables of workflows and hooks, and are empty where the forge does not say.
+    #[serde(default)]
+    pub head_branch: String,
+    #[serde(default)]
+    pub head_repo: String,
     pub base_branch: String,
     pub is_draft: bool,
     /// Its head is not a branch of the repository, so its author need not be a writer.
@@ -126,6 +131,8 @@ impl Pull {
             url: format!("https://forge.example/acme/infra/pull/{number}"),
             author: "author".to_owned(),
             head: CommitId::numbered(1),
+            head_branch: "queue".to_owned(),
+            head_repo: "acme/infra".to_owned(),
             base_branch: "main".to_owned(),
             is_draft: false,
             is_fork: false,

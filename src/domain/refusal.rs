@@ -115,6 +115,23 @@ pub enum Refusal {
     NothingToPromote,
     RemainingIsOff,
     RemainingNeedsPlan,
+    /// With no projects, it is the whole repository that is not live.
+    Shadow {
+        projects: Vec<String>,
+    },
+
+    PolicyFailed {
+        projects: Vec<String>,
+    },
+    NothingToWaive,
+    NotOwner {
+        login: String,
+        policy: String,
+        owners: Vec<String>,
+    },
+    OwnPull {
+        policy: String,
+    },
 
     Locked {
         holder: Holder,

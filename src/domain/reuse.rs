@@ -20,7 +20,10 @@ impl Candidate {
         // A failure may pass, and what is said of other pulls and projects may no longer be so.
         let is_plain = self.plan.report.as_ref().is_some_and(|report| {
             let has_notes = report.backend_changed || report.live_pull.is_some() || report.shares_state_with.is_some();
-            report.class != Class::Failed && !report.used_mocks && !has_notes
+            report.class != Class::Failed
+                && !report.used_mocks
+                && !has_notes
+                && report.findings.iter().all(|finding| finding.error.is_none())
         });
         is_plain && self.inputs == inputs && now < later(self.made_at, longest)
     }

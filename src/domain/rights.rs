@@ -28,7 +28,8 @@ pub enum Principal {
 
 impl Access {
     pub fn needed_for(verb: Verb) -> Self {
-        if verb.only_reads() { Self::Read } else { Self::Write }
+        // A waiver takes a place among the policy's owners, who need not be writers.
+        if verb.only_reads() || verb == Verb::Waive { Self::Read } else { Self::Write }
     }
 }
 

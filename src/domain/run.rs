@@ -29,6 +29,25 @@ pub struct Run {
     pub scope: RunScope,
     /// Kept only where a rule on no-ops needs them.
     pub changed_files: Option<Vec<String>>,
+    pub omissions: Omissions,
+}
+
+/// What a run leaves out, and says so.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Omissions {
+    /// The affected projects that are planned only on request.
+    pub unasked: Vec<Project>,
+    /// The names of those whose `plan_requirements` the pull does not meet.
+    pub unready: Vec<String>,
+    /// What the repository's file says, and is not honoured.
+    pub unhonoured: Vec<String>,
+}
+
+impl Omissions {
+    pub fn include_projects(&self) -> bool {
+        !self.unasked.is_empty() || !self.unready.is_empty()
+    }
 }
 
 /// What a run plans.
@@ -38,6 +57,8 @@ pub enum RunScope {
     /// Every project that the pull affects.
     #[default]
     Whole,
+    /// The same, on a person's word, so with those that wait for one.
+    Asked,
     /// The same, but only these afresh. The others keep their plans from the run before.
     Again { projects: Vec<ProjectKey> },
     /// For information: it is never reviewed, and speaks for no status. No projects means all that are affected.
@@ -65,6 +86,10 @@ pub enum Problem {
         files: Vec<String>,
     },
     Configuration {
+        message: String,
+    },
+    /// One of the server's hooks failed.
+    Hook {
         message: String,
     },
     /// It is past one of the server's limits.
@@ -100,6 +125,10 @@ impl ProjectPlan {
         matches!(self.class(), Some(Class::Changes | Class::StateOnly | Class::Waiting))
     }
 
+    pub fn is_blocked(&self) -> bool {
+        self.report.as_ref().is_some_and(Report::is_blocked)
+    }
+
     pub fn is_provisional(&self) -> bool {
         self.report.as_ref().is_some_and(Report::is_provisional)
     }
@@ -127,6 +156,7 @@ impl Run {
             summary: None,
             scope: RunScope::Whole,
             changed_files: None,
+            omissions: Omissions::default(),
         }
     }
 
@@ -137,7 +167,7 @@ impl Run {
     pub fn args(&self) -> &[String] {
         match &self.scope {
             RunScope::Aside { args, .. } => args,
-            RunScope::Whole | RunScope::Again { .. } => &[],
+            RunScope::Whole | RunScope::Asked | RunScope::Again { .. } => &[],
         }
     }
 
@@ -159,6 +189,8 @@ impl RunResults {
     pub fn is_eventful(&self) -> bool {
         self.run.problem.is_some()
             || !self.run.removed.is_empty()
+            || self.run.omissions.include_projects()
+            || self.plans.iter().any(ProjectPlan::is_blocked)
             || self.plans.iter().filter_map(ProjectPlan::class).any(|class| class != Class::Clean)
     }
 
@@ -187,6 +219,7 @@ impl RunResults {
         };
         self.run.problem != earlier.run.problem
             || self.run.removed != earlier.run.removed
+            || self.run.omissions != earlier.run.omissions
             || self.plans.len() != earlier.plans.len()
             || self.plans.iter().zip(&earlier.plans).any(differs)
     }

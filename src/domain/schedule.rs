@@ -134,6 +134,7 @@ fn must_queue(target: &Target, ahead: &[Ahead], targets: &[Target]) -> bool {
         other.project_id == target.project_id
             || target.project.upstream.contains(&other.project.key)
             || other.project.upstream.contains(&target.project.key)
+            || (target.project.wishes.applies_alone && other.rollout == target.rollout)
     };
     ahead.iter().any(|other| other.stuck_on.is_none() && related(other.target))
         || targets.iter().any(|other| other.state == TargetState::Running && related(other))

@@ -25,7 +25,7 @@ impl Selector {
         let criteria: [(&str, &[String], Field); 3] = [
             ("-p", &self.names, |project| &project.name),
             ("-d", &self.dirs, |project| &project.key.dir),
-            ("-w", &self.workspaces, |project| &project.key.workspace),
+            ("-w", &self.workspaces, |project| project.wishes.workspace.as_ref().unwrap_or(&project.key.workspace)),
         ];
         let mut taken = [const { Vec::new() }; 3];
         for ((option, patterns, field), taken) in criteria.into_iter().zip(&mut taken) {
@@ -47,9 +47,10 @@ impl Selector {
         }
         let [names, dirs, workspaces] = taken;
         items.retain(|item| {
-            let Project { name, key, .. } = project(item);
+            let Project { name, key, wishes, .. } = project(item);
             let is_named = (names.is_empty() && dirs.is_empty()) || names.contains(name) || dirs.contains(&key.dir);
-            is_named && (workspaces.is_empty() || workspaces.contains(&key.workspace))
+            is_named
+                && (workspaces.is_empty() || workspaces.contains(wishes.workspace.as_ref().unwrap_or(&key.workspace)))
         });
         if items.is_empty() && !self.is_empty() { Err(Refusal::NoProjects) } else { Ok(items) }
     }

@@ -1,10 +1,12 @@
 //! What commit statuses say. Each is derived from every project that is expected, so none is green by default.
 
 use super::message::StatusState;
+use super::plan::Class;
+use super::policy::Policy;
 use super::project::ProjectKey;
 use super::pull::Pull;
 use super::rollout::Rollout;
-use super::run::{Problem, RunResults, RunState};
+use super::run::{Problem, ProjectPlan, RunResults, RunState};
 use super::target::{Target, TargetState};
 
 /// `current` is the run of the pull's head, if it has one.
@@ -16,9 +18,26 @@ pub fn plan_status(pull: &Pull, current: Option<&RunResults>) -> StatusState {
         RunState::Superseded | RunState::Discarded | RunState::Cancelled => StatusState::Error,
         RunState::Planned if run.stale && pull.is_open() => StatusState::Pending,
         RunState::Planned if results.has_failed() => StatusState::Failure,
+        RunState::Planned if !run.omissions.unready.is_empty() => StatusState::Pending,
         // Green lets people merge, so it waits until the plan is on the pull for them to read.
         RunState::Planned if run.visible_at.is_some() || results.concerns_nothing() => StatusState::Success,
         RunState::Planned => StatusState::Pending,
+    }
+}
+
+/// `of_plan` is the status of the plans themselves, without which no policy has had its say. A plan that is still to be
+/// made, in a later layer, is checked before it is applied.
+pub fn policy_status(of_plan: StatusState, current: Option<&RunResults>, policies: &[Policy]) -> StatusState {
+    let mut plans = current.iter().flat_map(|current| &current.plans);
+    let is_unchecked = |plan: &ProjectPlan| {
+        let findings = plan.report.iter().flat_map(|report| &report.findings);
+        let is_missing = |policy: &Policy| findings.clone().all(|finding| finding.policy != policy.name);
+        plan.class() != Some(Class::Waiting) && policies.iter().any(|it| it.covers(&plan.project.key) && is_missing(it))
+    };
+    match of_plan {
+        StatusState::Success if plans.clone().any(ProjectPlan::is_blocked) => StatusState::Failure,
+        StatusState::Success if plans.any(is_unchecked) => StatusState::Pending,
+        state => state,
     }
 }
 
@@ -50,7 +69,7 @@ pub fn head_apply_status(current: Option<&RunResults>, applied: &[ProjectKey], l
     }
     let is_complete = |results: &RunResults| {
         let is_planned = results.run.state == RunState::Planned && !results.run.stale && !results.has_failed();
-        is_planned && results.left_to_apply(applied).next().is_none()
+        is_planned && !results.run.omissions.include_projects() && results.left_to_apply(applied).next().is_none()
     };
     let is_at_rest = latest.iter().all(Target::is_over);
     if current.is_some_and(is_complete) && is_at_rest { StatusState::Success } else { StatusState::Pending }

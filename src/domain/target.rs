@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::commit::CommitId;
-use super::gate::Hold;
+use super::gate::{Hold, HoldReason};
 use super::lock::{Holder, LockKind};
 use super::plan::Totals;
 use super::project::Project;
@@ -176,6 +176,8 @@ pub enum Stage {
     Refused,
     /// The plan has mock values in it.
     Mocked,
+    /// Its workflow would not have applied the plan file.
+    Unchecked,
     Apply,
     /// Only a pull that was closed had the project, so the apply branch cannot take it back.
     Orphaned,
@@ -254,9 +256,18 @@ impl Target {
         self.cause != Cause::Pull && self.args().iter().all(|arg| arg.starts_with("-replace="))
     }
 
-    /// The plan that a person can confirm.
+    /// The plan that waits for a person.
     pub fn held_plan(&self) -> Option<&PlanId> {
         self.fresh_plan.as_ref().filter(|_| matches!(&self.state, TargetState::Held(hold) if !hold.is_void))
+    }
+
+    /// Its held plan waits for a waiver, and cannot be confirmed.
+    pub fn is_blocked_by_policy(&self) -> bool {
+        matches!(&self.state, TargetState::Held(hold) if hold.reason == HoldReason::Policy && !hold.is_void)
+    }
+
+    pub fn can_be_confirmed(&self) -> bool {
+        self.held_plan().is_some() && !self.is_blocked_by_policy()
     }
 
     /// Whether a person can have it tried again.

@@ -6,6 +6,8 @@ pub enum Urgency {
     /// An apply that someone is waiting for.
     High,
     Usual,
+    /// A check for drift.
+    Low,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

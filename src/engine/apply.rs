@@ -10,12 +10,13 @@ use anyhow::{Context, Result};
 
 use super::plan::{PLAN_FILE, SavedPlan, lock_flag};
 use super::process::Engine;
-use super::record::{APPLY, COULD_NOT_START, Finished, PENDING_FILE, Record, TERRAGRUNT};
+use super::record::{APPLY, COULD_NOT_START, Finished, PENDING_FILE, Record, WRAPPER};
 use super::stop::{self, Excess};
 use super::supervisor::{STATE_FILE, is_applying};
-use super::terragrunt::{RAN_NOTHING, tidied};
+use super::wrapper::{masked, ran_nothing, secrets_set_in, tidied};
 use super::{confinement, files, output};
 use crate::domain::plan::PlanJson;
+use crate::domain::project::DEFAULT_WORKSPACE;
 use crate::domain::redact::Secrets;
 use crate::domain::target::{Failure, Stage};
 
@@ -49,6 +50,15 @@ struct Notes {
     project_dir: PathBuf,
     #[serde(default)]
     is_confined: bool,
+    #[serde(default)]
+    workflow: Option<WorkflowNotes>,
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct WorkflowNotes {
+    masks: Vec<String>,
+    /// Its steps need not run the engine to change things.
+    is_unchecked: bool,
 }
 
 impl ApplyFolder<'_> {
@@ -62,6 +72,10 @@ impl ApplyFolder<'_> {
             secrets: plan.secrets.without(own_secrets),
             project_dir: plan.engine.dir.clone(),
             is_confined: plan.engine.bounds.walls.is_some(),
+            workflow: plan.wrapper.as_ref().and_then(|wrapper| wrapper.custom.as_ref()).map(|custom| WorkflowNotes {
+                masks: custom.workflow.masks(),
+                is_unchecked: custom.unchecked_apply().is_some(),
+            }),
         };
         let latest = (SystemTime::now() + start_within).duration_since(UNIX_EPOCH)?.as_millis();
         let alive = write(ALIVE_FILE, b"")?;
@@ -80,10 +94,10 @@ impl ApplyFolder<'_> {
     }
 
     pub fn is_running(&self) -> bool {
-        let [engine, terragrunt] = [APPLY, TERRAGRUNT].map(|name| Record { folder: self.0, name });
+        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| Record { folder: self.0, name });
         files::is_locked(&self.0.join(ALIVE_FILE))
             || engine.is_running()
-            || (terragrunt.has_begun() && is_applying(self.0))
+            || (wrapper.has_begun() && is_applying(self.0))
     }
 
     pub fn never_started(&self) -> bool {
@@ -95,30 +109,41 @@ impl ApplyFolder<'_> {
         if self.is_running() {
             return None;
         }
-        let [engine, terragrunt] = [APPLY, TERRAGRUNT].map(|name| Record { folder: self.0, name });
-        let (applying, wrapping) = (engine.finished(), terragrunt.finished());
+        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| Record { folder: self.0, name });
+        let (applying, wrapping) = (engine.finished(), wrapper.finished());
+        let workflow = || self.notes().ok().and_then(|notes| notes.workflow);
+        let is_unchecked = || workflow().is_some_and(|workflow| workflow.is_unchecked);
         let errors = match (applying.code, wrapping.code) {
             (None, None) if self.never_started() => return Some(Ending::NotStarted),
-            (Some(0), _) if !terragrunt.has_begun() || wrapping.succeeded() => return Some(Ending::Applied),
+            (None, Some(0)) if !engine.has_begun() && is_unchecked() => return Some(Ending::Applied),
+            (_, None) if is_unchecked() => return Some(Ending::Unknown),
+            (Some(0), _) if !wrapper.has_begun() || wrapping.succeeded() => return Some(Ending::Applied),
             (Some(1 | COULD_NOT_START), _) => applying.errors(),
             // Any other status is a crash, which saves no state.
-            _ if !terragrunt.has_begun() || (engine.has_begun() && !applying.succeeded()) => {
+            _ if !wrapper.has_begun() || (engine.has_begun() && !applying.succeeded()) => {
                 return Some(Ending::Unknown);
             }
             // A hook failed after the engine, or something did before it.
-            (_, Some(0)) => RAN_NOTHING.to_owned(),
+            (_, Some(0)) => ran_nothing(workflow().is_some()).to_owned(),
             (_, Some(_)) => tidied(&wrapping.errors(), self.0),
+            (_, None) if workflow().is_some() => "The workflow was stopped before it had finished.".to_owned(),
             (_, None) => "Terragrunt was stopped before it had finished.".to_owned(),
         };
         // Without the notes, there is no telling what in the errors is secret.
         Some(self.failure(&errors, &applying, own_secrets).map_or(Ending::Unknown, Ending::Failed))
     }
 
+    fn notes(&self) -> Result<Notes> {
+        Ok(serde_json::from_slice(&files::read_record(&self.0.join(NOTES_FILE), LARGEST_NOTES)?)?)
+    }
+
     fn failure(&self, errors: &str, engine: &Finished, own_secrets: &Secrets) -> Result<Failure> {
-        let read = |name: &str| files::read_record(&self.0.join(name), LARGEST_NOTES);
-        let Notes { mut secrets, project_dir, is_confined } = serde_json::from_slice(&read(NOTES_FILE)?)?;
-        secrets.extend(own_secrets);
-        secrets.extend(&PlanJson::secrets_of_state(&read(STATE_FILE).unwrap_or_default()));
+        let Notes { mut secrets, project_dir, is_confined, workflow } = self.notes()?;
+        let state = files::read_record(&self.0.join(STATE_FILE), LARGEST_NOTES).unwrap_or_default();
+        [own_secrets, &PlanJson::secrets_of_state(&state), &secrets_set_in(self.0)]
+            .iter()
+            .for_each(|more| secrets.extend(more));
+        let masks = workflow.map(|workflow| workflow.masks).unwrap_or_default();
         let (redactor, progress) = (secrets.redactor(), output::read(&engine.stdout));
         let mut errors = output::without_sensitive_commands(errors, &progress);
         if let Some(excess) = Excess::found_in(self.0) {
@@ -131,7 +156,7 @@ impl ApplyFolder<'_> {
         Ok(Failure {
             completed: output::completed(&redactor.redact(&progress)),
             unsaved_state: unsaved_state.exists().then(|| unsaved_state.display().to_string()),
-            ..Failure::new(Stage::Apply, redactor.redact(&errors))
+            ..Failure::new(Stage::Apply, masked(&redactor.redact(&errors), &masks))
         })
     }
 }
@@ -139,9 +164,13 @@ impl ApplyFolder<'_> {
 impl Armed {
     /// Returns the supervisor's process id. After an error, nothing has been started.
     pub async fn start(self, plan: &SavedPlan, lock_timeout: Duration, time_limit: Duration) -> Result<u32> {
-        let (SavedPlan { engine, terragrunt, workspace, .. }, Self { folder, alive }) = (plan, self);
-        let (runner, record, workspace, verb): (_, _, _, &[&str]) = match terragrunt {
-            Some(terragrunt) => (terragrunt.reporting_to(&folder), TERRAGRUNT, None, &["run", "--no-auto-retry", "--"]),
+        let (SavedPlan { engine, wrapper, workspace, .. }, Self { folder, alive }) = (plan, self);
+        let (runner, record, workspace, verb): (_, _, _, &[&str]) = match wrapper {
+            Some(wrapper) => {
+                // Terragrunt would read the outputs of a unit's dependencies in that workspace too.
+                let is_needed = wrapper.custom.is_some() && workspace != DEFAULT_WORKSPACE;
+                (wrapper.reporting_to(&folder), WRAPPER, is_needed.then_some(workspace.as_str()), wrapper.lead(true))
+            }
             None => (Engine { scratch: folder.clone(), ..engine.clone() }, APPLY, Some(workspace.as_str()), &[]),
         };
         let mut command = runner.supervised(record, workspace, Some(time_limit))?;

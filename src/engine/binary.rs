@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::domain::project::Terragrunt;
+use crate::domain::version::Distribution;
 
 const TOFU: &str = "tofu";
 const TERRAFORM: &str = "terraform";
@@ -23,6 +24,10 @@ pub fn find_configured(binary: &Path) -> Result<PathBuf> {
 /// The one that is named, or else the one on the `PATH`.
 pub fn find_terragrunt(binary: Option<&Path>) -> Result<PathBuf> {
     find(binary.unwrap_or(TERRAGRUNT.as_ref()))
+}
+
+pub fn find_conftest(binary: Option<&Path>) -> Result<PathBuf> {
+    find(binary.unwrap_or("conftest".as_ref()))
 }
 
 fn find(binary: &Path) -> Result<PathBuf> {
@@ -49,12 +54,14 @@ pub(super) fn stamp(file: &Path) -> String {
     format!("{file:?}{:?}", file.metadata().ok().map(|it| (it.len(), it.modified().ok())))
 }
 
-/// The engine that the files of a project ask for, or else the only one that is installed.
-pub fn choose(checkout: &Path, dir: &Path, unit: Option<&Terragrunt>) -> Result<PathBuf> {
+/// The engine that the files of a project ask for, with what says so.
+pub fn named_by_files(checkout: &Path, dir: &Path, unit: Option<&Terragrunt>) -> Option<(Distribution, &'static str)> {
     let by_unit = unit.and_then(|unit| unit.engine.as_deref()).map(|name| (name, "`terraform_binary`"));
-    if let Some((name, evidence)) = by_unit.or_else(|| asked_for(checkout, dir)) {
-        return find_configured(name.as_ref()).with_context(|| format!("this project's {evidence} asks for {name}"));
-    }
+    let (name, evidence) = by_unit.or_else(|| asked_for(checkout, dir))?;
+    Some((Distribution::ALL.into_iter().find(|it| it.program() == name)?, evidence))
+}
+
+pub fn only_one_installed() -> Result<PathBuf> {
     match (on_path(TOFU.as_ref()), on_path(TERRAFORM.as_ref())) {
         (Some(only), None) | (None, Some(only)) => Ok(std::path::absolute(only)?),
         (None, None) => bail!("neither tofu nor terraform is on PATH; install one, or set `engine.binary` to its path"),
@@ -86,7 +93,7 @@ fn on_path(name: &Path) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(name)).find(|file| is_executable(file))
 }
 
-fn is_executable(file: &Path) -> bool {
+pub(super) fn is_executable(file: &Path) -> bool {
     file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 

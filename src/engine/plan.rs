@@ -9,19 +9,21 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::engines::{Chosen, Engines};
 use super::environment::Environment;
 use super::init::{Init, LastInit};
 use super::process::{Bounds, Engine};
 use super::providers::Providers;
 use super::record::Finished;
 use super::supervisor::PATIENCE_AFTER_INTERRUPT;
-use super::terragrunt::{self, EnginePlan, Terragrunt};
+use super::wrapper::{self, Custom, EnginePlan, Wrapper, masked};
 use super::{binary, confinement, files, output, remote_state, run_folder};
 use crate::domain::backend::Backend;
 use crate::domain::plan::{Class, Effects, PlanJson, PlanKey, Report, Setting, Sources};
 use crate::domain::project::{DEFAULT_WORKSPACE, Project};
 use crate::domain::redact::Secrets;
 use crate::domain::target::REFRESH_ONLY;
+use crate::domain::version::{Distribution, Version};
 use crate::projects::{declared_secrets, module_source};
 
 pub(super) const PLAN_FILE: &str = "plan.tfplan";
@@ -29,8 +31,11 @@ const NOT_INSTALLED: &str = "Failed to install provider";
 
 #[derive(Clone)]
 pub struct Planner {
-    /// `None` to choose by the project's files.
-    pub binary: Option<PathBuf>,
+    pub engines: Arc<Engines>,
+    /// `None` runs the engine's own commands, or Terragrunt's. The error says why the project cannot have its workflow.
+    pub custom: Result<Option<Custom>, String>,
+    /// For policies.
+    pub keeps_json: bool,
     /// `None` for the one on the `PATH`.
     pub terragrunt: Option<PathBuf>,
     pub environment: Environment,
@@ -65,9 +70,17 @@ pub struct SavedPlan {
     /// The identity of the state that it was made against.
     pub backend: String,
     pub(super) engine: Engine,
-    pub(super) terragrunt: Option<Terragrunt>,
+    pub(super) wrapper: Option<Wrapper>,
+    /// Empty unless the planner was to keep it.
+    pub(super) json: Arc<Vec<u8>>,
     pub(super) workspace: String,
     pub(super) secrets: Secrets,
+}
+
+impl SavedPlan {
+    pub fn forget_json(&mut self) {
+        self.json = Arc::default();
+    }
 }
 
 impl Planned {
@@ -79,7 +92,7 @@ impl Planned {
 impl Planner {
     /// Whatever goes wrong fails this project alone.
     pub async fn plan(&self, project: &Project) -> Planned {
-        if let Some(problem) = &project.problem {
+        if let Some(problem) = project.problem.as_ref().or(self.custom.as_ref().err()) {
             return Planned::failed(problem.clone());
         }
         let (stop, project) = (self.cancel.child_token(), project.clone());
@@ -106,19 +119,32 @@ impl Planner {
             planned = self.plan_in(project, &dir, &mut secrets, false).await;
         }
         let mut planned = planned.unwrap_or_else(|it| Planned::failed(secrets.redactor().redact(&format!("{it:#}"))));
-        if project.terragrunt.is_some() {
-            planned.report.text = terragrunt::tidied(&planned.report.text, &self.scratch);
+        let report = &mut planned.report;
+        [&mut report.text, &mut report.step_output].into_iter().for_each(|text| *text = self.tidied(project, text));
+        if report.class == Class::Failed && self.bounds.walls.is_some() {
+            output::explain_denial(&mut report.text);
         }
-        if planned.report.class == Class::Failed && self.bounds.walls.is_some() {
-            output::explain_denial(&mut planned.report.text);
-        }
-        // The path differs from run to run, which would make identical plans look different.
-        planned.report.text = planned.report.text.replace(&*self.checkout.to_string_lossy(), "(checkout)");
         planned
     }
 
+    fn workflow(&self) -> Option<&Custom> {
+        self.custom.as_ref().ok()?.as_ref()
+    }
+
+    /// The paths differ from run to run, which would make identical plans look different.
+    fn tidied(&self, project: &Project, text: &str) -> String {
+        let is_wrapped = project.terragrunt.is_some() || self.workflow().is_some();
+        let text = if is_wrapped && !text.is_empty() { &wrapper::tidied(text, &self.scratch) } else { text };
+        let masks = self.workflow().map(|custom| custom.workflow.masks()).unwrap_or_default();
+        masked(&text.replace(&*self.checkout.to_string_lossy(), "(checkout)"), &masks)
+    }
+
     async fn plan_in(&self, project: &Project, dir: &Path, secrets: &mut Secrets, shares: bool) -> Result<Planned> {
-        let mut engine = self.engine_for(project, dir.to_owned())?;
+        anyhow::ensure!(dir.is_dir(), "there is no directory {}; restore it, or remove the project", project.key.dir);
+        let choosing = self.engines.choose(&self.checkout, dir, project, self.workflow().is_some());
+        let Chosen { binary, identity } =
+            self.cancel.run_until_cancelled(choosing).await.context("it was cancelled")??;
+        let mut engine = self.engine_for(binary, dir.to_owned())?;
         let cache = engine.scratch.join("providers");
         if let Some(providers) = &self.providers {
             std::fs::create_dir(&cache)?;
@@ -127,7 +153,10 @@ impl Planner {
                 providers.lend(&mut engine, &cache, &self.cancel).await?;
             }
         }
-        let planned = self.try_plan(project, engine.clone(), secrets).await;
+        let planned = match self.run_plan(project, engine.clone(), identity, secrets).await {
+            Ok(plan) => self.examine(project, plan, secrets).await,
+            Err(error) => Err(error),
+        };
         self.providers.iter().for_each(|providers| providers.learn_from(&engine, &cache));
         if self.lock_timeout.is_none() {
             discard_files(&engine);
@@ -135,32 +164,57 @@ impl Planner {
         planned
     }
 
-    async fn try_plan(&self, project: &Project, engine: Engine, secrets: &mut Secrets) -> Result<Planned> {
-        let args = self.plan_args(&engine, project);
-        let args: Vec<&str> = args.iter().map(String::as_str).collect();
-        let (workspace, EnginePlan { engine, planning, used_mocks, terragrunt }) = if project.terragrunt.is_some() {
-            let binary =
-                binary::find_terragrunt(self.terragrunt.as_deref()).context("this project is a Terragrunt unit")?;
-            let plan = Terragrunt::around(engine, binary).await?.plan(self, project, &args, secrets).await?;
-            secrets.extend(&declared_secrets(&plan.engine.dir, &[], |name| plan.engine.environment.input(name)));
-            (selected_workspace(&plan.engine), plan)
-        } else {
-            let planning = self.initialize_and_plan(&engine, project, &args).await?;
-            (project.workspace().to_owned(), EnginePlan { engine, planning, used_mocks: false, terragrunt: None })
+    async fn run_plan(
+        &self,
+        project: &Project,
+        engine: Engine,
+        identity: Option<(Distribution, Version)>,
+        secrets: &mut Secrets,
+    ) -> Result<EnginePlan> {
+        let flags = self.plan_flags(&engine);
+        let var_files: Vec<String> = project.var_files.iter().map(|file| format!("-var-file={file}")).collect();
+        let args = flags.iter().chain(&var_files).chain(&self.args).map(String::as_str);
+        let args: Vec<&str> = ["plan"].into_iter().chain(args).collect();
+        let wrapper = match (self.workflow(), &project.terragrunt) {
+            (Some(custom), _) => {
+                Wrapper::of_workflow(engine, custom, project, identity, [&flags[..], &self.args].concat()).await?
+            }
+            (None, Some(_)) => {
+                let binary = binary::find_terragrunt(self.terragrunt.as_deref());
+                Wrapper::around(engine, binary.context("this project is a Terragrunt unit")?).await?
+            }
+            (None, None) => {
+                let planning = self.initialize_and_plan(&engine, project, &args).await?;
+                return Ok(EnginePlan {
+                    engine,
+                    planning,
+                    used_mocks: false,
+                    step_output: String::new(),
+                    wrapper: None,
+                });
+            }
         };
-        let workspace = workspace.as_str();
+        let plan = wrapper.plan(self, project, &args, secrets).await?;
+        secrets.extend(&declared_secrets(&plan.engine.dir, &[], |name| plan.engine.environment.input(name)));
+        Ok(plan)
+    }
+
+    async fn examine(&self, project: &Project, plan: EnginePlan, secrets: &mut Secrets) -> Result<Planned> {
+        let EnginePlan { engine, planning, used_mocks, step_output, mut wrapper } = plan;
+        let workspace = if wrapper.is_some() { &selected_workspace(&engine) } else { project.workspace() };
         let has_succeeded = matches!(planning.code, Some(0 | 2));
 
-        // A plan that fails part of the way still writes its file, which says what is secret in the errors.
+        // A refresh can move an object under status 0, an apply's errors need the secrets in the JSON, and a later step
+        // can have replaced the file.
+        let needs_json =
+            !self.args.is_empty() || self.lock_timeout.is_some() || self.keeps_json || self.workflow().is_some();
         let shown = match planning.code {
-            // A refresh can move an object under this status, and an apply's errors need the secrets in the JSON.
-            Some(0) if self.args.is_empty() && self.lock_timeout.is_none() && has_plan_file(&engine) => {
-                Ok(PlanJson::default())
-            }
+            Some(0) if !needs_json && has_plan_file(&engine) => Ok((PlanJson::default(), Vec::new())),
             _ => self.show(&engine, workspace).await,
         };
         let text = if has_succeeded { output::diff(&output::read(&planning.stdout)) } else { planning.errors() };
-        if let Ok(json) = &shown {
+        // A plan that fails part of the way still writes its file, which says what is secret in the errors.
+        if let Ok((json, _)) = &shown {
             secrets.extend(&json.secrets());
             secrets.extend(&remote_state::secrets(&engine, json, &self.cancel).await);
             secrets.extend(&json.former_secrets(&secrets.redactor()));
@@ -171,7 +225,7 @@ impl Planner {
                 saved: None,
             });
         }
-        let mut json = shown?;
+        let (mut json, bytes) = shown?;
         json.exit_code_says_changes = planning.code == Some(2);
         if self.args.iter().any(|arg| arg == REFRESH_ONLY) {
             json.treat_drift_as_changes();
@@ -183,30 +237,36 @@ impl Planner {
             key: &self.key,
             redactor: &redactor,
             checkout_path: self.checkout.to_str(),
-            cache_path: terragrunt::cache_of(&engine.dir).and_then(Path::to_str),
+            cache_path: wrapper::cache_of(&engine.dir).and_then(Path::to_str),
             backend: Some(&identity),
             sources: &read_sources(&engine),
             server_variables: &self.server_variables,
         };
         let effects = Effects::of(&json, &setting);
         let throwaway_state = backend.is_throwaway(workspace, &engine.dir, &self.scratch);
-        let report = Report { throwaway_state, used_mocks, ..Report::of(&json, &text, &redactor) };
+        let report = Report {
+            throwaway_state,
+            used_mocks,
+            step_output: redactor.redact(step_output.trim()),
+            unchecked_apply: self.workflow().and_then(Custom::unchecked_apply),
+            ..Report::of(&json, &text, &redactor)
+        };
+        if let Some(wrapper) = wrapper.as_mut().filter(|_| self.lock_timeout.is_some()) {
+            wrapper.turn_to_apply(project)?;
+        }
         let saved = SavedPlan {
             effects,
             backend: identity,
             engine,
-            terragrunt,
+            wrapper,
+            json: Arc::new(bytes),
             workspace: workspace.to_owned(),
             secrets: secrets.clone(),
         };
         Ok(Planned { saved: (report.class != Class::Failed).then_some(saved), report })
     }
 
-    fn engine_for(&self, project: &Project, dir: PathBuf) -> Result<Engine> {
-        let binary = match &self.binary {
-            Some(binary) => binary.clone(),
-            None => binary::choose(&self.checkout, &dir, project.terragrunt.as_ref())?,
-        };
+    fn engine_for(&self, binary: PathBuf, dir: PathBuf) -> Result<Engine> {
         let scratch = tempfile::tempdir_in(&self.scratch)?.keep();
         let environment = match self.bounds.walls {
             Some(_) => self.environment.kept_to(&run_folder::temp_of(&self.scratch)),
@@ -229,15 +289,15 @@ impl Planner {
         plan().await
     }
 
-    fn plan_args(&self, engine: &Engine, project: &Project) -> Vec<String> {
-        let mut args = Vec::from(["plan", "-input=false", "-no-color", "-detailed-exitcode"].map(String::from));
-        args.push(self.lock_timeout.map_or("-lock=false".to_owned(), lock_flag));
-        args.push(format!("-out={}", engine.scratch.join(PLAN_FILE).display()));
-        args.extend(project.var_files.iter().map(|file| format!("-var-file={file}")));
-        [&args[..], &self.args].concat()
+    fn plan_flags(&self, engine: &Engine) -> Vec<String> {
+        let mut flags = Vec::from(["-input=false", "-no-color", "-detailed-exitcode"].map(String::from));
+        flags.push(self.lock_timeout.map_or("-lock=false".to_owned(), lock_flag));
+        flags.push(format!("-out={}", engine.scratch.join(PLAN_FILE).display()));
+        flags
     }
 
-    async fn show(&self, engine: &Engine, workspace: &str) -> Result<PlanJson> {
+    /// With its text, if that is to be kept.
+    async fn show(&self, engine: &Engine, workspace: &str) -> Result<(PlanJson, Vec<u8>)> {
         let file = engine.scratch.join(PLAN_FILE);
         anyhow::ensure!(has_plan_file(engine), "the engine wrote no plan file");
         let shown =
@@ -245,13 +305,14 @@ impl Planner {
         // Its standard output is the plan with its secrets in clear, so only the errors may be quoted.
         anyhow::ensure!(shown.succeeded(), "`show -json` failed: {}", output::read(&shown.stderr).trim());
         let json = files::read_record(&shown.stdout, self.bounds.most_output)?;
-        PlanJson::parse(&json).context("cannot read what `show -json` printed")
+        let parsed = PlanJson::parse(&json).context("cannot read what `show -json` printed")?;
+        Ok((parsed, if self.keeps_json { json } else { Vec::new() }))
     }
 }
 
 /// A pull's projects share a checkout, and each may have its own copy of its providers, which can take a gigabyte.
 fn discard_files(engine: &Engine) {
-    for folder in [&engine.scratch, &engine.dir.join(".terraform/providers"), &engine.dir.join(terragrunt::CACHE)] {
+    for folder in [&engine.scratch, &engine.dir.join(".terraform/providers"), &engine.dir.join(wrapper::CACHE)] {
         // What is left goes with the run's folder.
         let _ = std::fs::remove_dir_all(folder);
     }
@@ -265,12 +326,12 @@ fn has_plan_file(engine: &Engine) -> bool {
     engine.scratch.join(PLAN_FILE).exists()
 }
 
-/// Only a Terragrunt unit can have moved it.
+/// Only a wrapper can have moved it.
 fn data_dir(engine: &Engine) -> PathBuf {
     engine.dir.join(engine.environment.get("TF_DATA_DIR").unwrap_or(".terraform"))
 }
 
-/// A unit may choose one, by a variable or by a hook.
+/// A wrapper may choose one, by a variable or by a hook.
 fn selected_workspace(engine: &Engine) -> String {
     let by_hook = || files::read_text(&data_dir(engine).join("environment")).ok();
     let selected = engine.environment.get("TF_WORKSPACE").map(str::to_owned).or_else(by_hook);

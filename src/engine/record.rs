@@ -11,9 +11,9 @@ use anyhow::{Result, ensure};
 
 use super::{files, output};
 
-/// The records of an apply: the engine's, and that of the Terragrunt which may stand before it.
+/// The records of an apply: the engine's, and that of the wrapper which may stand before it.
 pub const APPLY: &str = "apply";
-pub const TERRAGRUNT: &str = "terragrunt";
+pub const WRAPPER: &str = "terragrunt";
 
 pub const COULD_NOT_START: i32 = 127;
 

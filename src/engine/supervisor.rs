@@ -16,9 +16,9 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 use serde::{Deserialize, Serialize};
 
-use super::record::{APPLY, Finished, Record, TERRAGRUNT};
+use super::record::{APPLY, Finished, Record, WRAPPER};
 use super::stop::{self, Excess};
-use super::terragrunt::{self, STARTED_FILE, link_relay};
+use super::wrapper::{self, STARTED_FILE, link_relay};
 use super::{confinement, files};
 
 pub const SUPERVISE_COMMAND: &str = "supervise";
@@ -60,13 +60,11 @@ pub fn supervise(orders: &str, command: &[OsString]) -> Result<()> {
         std::thread::spawn(move || (std::io::copy(&mut std::io::stdin(), &mut std::io::sink()), stop::ask(&folder)));
     }
     match record.name {
-        APPLY => apply(&folder, program.as_ref(), args),
-        TERRAGRUNT => {
+        APPLY => apply(&folder, || Command::new(program), args),
+        WRAPPER => {
             link_relay(&folder)?;
             let is_apply = apply_time.is_some();
-            record.keep(Command::new(program).args(args).process_group(0), |it| {
-                wait_for_terragrunt(it, &folder, is_apply)
-            })
+            record.keep(Command::new(program).args(args).process_group(0), |it| wait_for_wrapper(it, &folder, is_apply))
         }
         _ => run(record, Command::new(program).args(args)),
     }?;
@@ -105,11 +103,11 @@ fn largest_output(folder: &Path) -> u64 {
     output.filter_map(|entry| Some(entry.metadata().ok()?.len())).max().unwrap_or(0)
 }
 
-pub(super) fn apply(folder: &Path, engine: &Path, args: &[OsString]) -> Result<Finished> {
-    let finished = run(Record { folder, name: APPLY }, Command::new(engine).args(args))?;
+pub(super) fn apply(folder: &Path, engine: impl Fn() -> Command, args: &[OsString]) -> Result<Finished> {
+    let finished = run(Record { folder, name: APPLY }, engine().args(args))?;
     if finished.code == Some(1) {
         let state = File::create(folder.join(STATE_FILE))?;
-        let show = Command::new(engine).args(["show", "-json", "-no-color"]).stdin(Stdio::null()).stdout(state).spawn();
+        let show = engine().args(["show", "-json", "-no-color"]).stdin(Stdio::null()).stdout(state).spawn();
         let started = Instant::now();
         wait(show?, |pid| match started.elapsed() > 10 * PATIENCE_AFTER_INTERRUPT {
             true => Ok(kill_process(pid, Signal::KILL)?),
@@ -141,10 +139,10 @@ pub(super) fn run(record: Record, engine: &mut Command) -> Result<Finished> {
 }
 
 /// The relay interrupts the engine. This ends what comes before or after that, such as a hook that hangs.
-fn wait_for_terragrunt(child: Child, folder: &Path, is_apply: bool) -> Result<ExitStatus> {
+fn wait_for_wrapper(child: Child, folder: &Path, is_apply: bool) -> Result<ExitStatus> {
     let is_engine_busy = || match is_apply {
         true => is_applying(folder),
-        false => Record { folder, name: terragrunt::PLAN }.is_running(),
+        false => Record { folder, name: wrapper::PLAN }.is_running(),
     };
     let mut idle_since = None;
     wait(child, |group| {
@@ -164,7 +162,7 @@ fn is_to_stop(folder: &Path, is_apply: bool) -> bool {
     stop::is_asked(folder) || !(is_apply || folder.exists())
 }
 
-/// Whether Terragrunt's engine is applying. If it has not begun to, it now never will.
+/// Whether a wrapper's engine is applying. If it has not begun to, it now never will.
 pub(super) fn is_applying(folder: &Path) -> bool {
     let (started, engine) = (folder.join(STARTED_FILE), Record { folder, name: APPLY });
     if File::create_new(&started).is_ok() {

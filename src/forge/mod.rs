@@ -17,7 +17,7 @@ use crate::config::{ForgeKind, ForgeSettings};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
 use crate::domain::label::Label;
-use crate::domain::message::Status;
+use crate::domain::message::{Status, StatusNames};
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
@@ -55,9 +55,9 @@ pub trait Forge: Send + Sync {
     /// Oldest first.
     async fn reviews(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>>;
     /// Why the forge would not merge the pull now, Planwire's own statuses aside.
-    async fn obstacle(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>>;
+    async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<Obstacle>>;
     /// The checks on the head that have not passed, whether they are required or not. Planwire's own are left out.
-    async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<String>>;
+    async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Vec<String>>;
     /// Whether Planwire's own approval of the pull stands.
     async fn is_approving(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<bool>;
     async fn approve(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<()>;

@@ -60,6 +60,19 @@ pub const PLANS: &[&str] = &[r#"{"format_version":"1.2","planned_values":{},"var
 "values":{"backend":"local","config":{},"outputs":{"a":1}},"sensitive_values":{}}]}}}}"#];
 
 pub const REPOSITORIES: &[&str] = &[
+    r#"=== atlantis.yaml
+version: 3
+autodiscover: {mode: enabled, ignore_paths: ["c/**"]}
+projects:
+  - &a {name: a, dir: a, branch: /ma.n/, workflow: w, terraform_version: v1.5, execution_order_group: 2}
+  - {<<: *a, name: b, depends_on: [a], execution_order_group: 1, autoplan: {when_modified: ["../[a-c]/**", "!*.md"]}}
+  - {dir: "b*", workspace: x, apply_requirements: [approved], repo_locks: {mode: disabled}}
+workflows:
+  w: {plan: {steps: [init, {run: {command: a, output: [hide, {filter_regex: "a+"}]}}, {env: {name: A, value: 1}}]}}
+=== a/main.tf
+terraform { required_version = "~> 1.5" }
+=== b/main.tf
+"#,
     r#"=== planwire.yaml
 projects:
   - &a {dir: a, workspace: w, var_files: [../v.tfvars], depends_on: [b]}

@@ -7,8 +7,7 @@ use anyhow::{Context, Result};
 
 use super::command::Git;
 use crate::domain::commit::{Authorship, Commit, CommitId};
-use crate::domain::project::Project;
-use crate::projects::{Catalog, Entry, Impact, ManifestError, Tree};
+use crate::projects::{Entry, ManifestError, Outlook, Tree, Trees};
 
 const LINK_MODE: &str = "120000";
 
@@ -76,41 +75,27 @@ impl Objects {
         if found.is_empty() { latest("--max-parents=0").commit().await } else { Ok(found.try_into()?) }
     }
 
-    /// Which projects the changes between two commits affect. A rename counts for both of its paths.
-    pub async fn impact(&self, since: &CommitId, commit: &CommitId) -> Result<Result<Impact, ManifestError>> {
-        let diff =
-            self.git("diff-tree").args(["-r", "-z", "--name-only", "--no-renames", since.as_str(), commit.as_str()]);
-        let (changed, before, after) = tokio::try_join!(diff.records(), self.tree(since), self.tree(commit))?;
-        // A pull that brings the repository back under the limit counts as adding every project.
-        Ok(tokio::task::spawn_blocking(move || Catalog::impact(&before.unwrap_or_default(), &after?, changed)).await?)
-    }
-
-    /// The same, with `more` projects counted as affected, or as removed if `commit` no longer has them.
-    pub async fn impact_with(
+    pub async fn trees(
         &self,
         since: &CommitId,
         commit: &CommitId,
-        more: Vec<Project>,
-    ) -> Result<Result<Impact, ManifestError>> {
-        match self.impact(since, commit).await? {
-            Ok(impact) if !more.is_empty() => {
-                Ok(self.catalog(commit).await?.map(|catalog| catalog.widen(impact, more)))
-            }
-            impact => Ok(impact),
-        }
+        outlook: &Outlook,
+    ) -> Result<Result<Trees, ManifestError>> {
+        let diff =
+            self.git("diff-tree").args(["-r", "-z", "--name-only", "--no-renames", since.as_str(), commit.as_str()]);
+        let (changed, before, after) =
+            tokio::try_join!(diff.records(), self.tree(since, outlook), self.tree(commit, outlook))?;
+        // A pull that brings the repository back under the limit counts as adding every project.
+        Ok(after.map(|after| Trees { before: before.unwrap_or_default(), after, changed }))
     }
 
-    pub async fn catalog(&self, commit: &CommitId) -> Result<Result<Catalog, ManifestError>> {
-        let tree = self.tree(commit).await?;
-        Ok(tokio::task::spawn_blocking(move || Catalog::discover(&tree?)).await?)
-    }
-
-    async fn tree(&self, commit: &CommitId) -> Result<Result<Tree, ManifestError>> {
+    pub async fn tree(&self, commit: &CommitId, outlook: &Outlook) -> Result<Result<Tree, ManifestError>> {
         let listing =
             self.git("ls-tree").args(["-r", "-z", "--long", "--full-tree", commit.as_str()]).records().await?;
         let files: Vec<Listed> = listing.iter().filter_map(|record| Listed::parse(record)).collect();
-        let (wanted, unread): (Vec<&Listed>, Vec<&Listed>) =
-            files.iter().partition(|file| file.is_link || Tree::wants(file.path, file.size));
+        let (wanted, unread): (Vec<&Listed>, Vec<&Listed>) = files.iter().partition(|file| {
+            file.is_link || Tree::wants(file.path, file.size) || outlook.atlantis_file.as_deref() == Some(file.path)
+        });
         if wanted.iter().map(|file| file.size).sum::<u64>() > Tree::LARGEST {
             return Ok(Err(ManifestError::TooLarge));
         }
@@ -130,6 +115,7 @@ impl Objects {
         let unread = unread.into_iter().map(|file| Ok((file.path.to_owned(), Entry::Unread)));
         let mut tree = entries.chain(unread).collect::<Result<Tree>>()?;
         tree.versions = files.iter().map(|file| (file.path.to_owned(), [file.mode, file.id].concat())).collect();
+        tree.outlook = outlook.clone();
         Ok(Ok(tree))
     }
 }

@@ -1,12 +1,13 @@
-//! Every project of one commit, in order, and which of them a change affects.
+//! Every project of one commit, in order, and what each of them reads.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use sha2::{Digest, Sha256};
 
+use super::atlantis::Patterns;
 use super::change::{Layout, Reason, Way};
 use super::discover::discover;
-use super::manifest::{self, Manifest, ManifestError};
+use super::manifest::{Manifest, ManifestError};
 use super::order::Order;
 use super::path;
 use super::place::Place;
@@ -14,6 +15,7 @@ use super::reach::Reach;
 use super::readers::Readers;
 use super::tree::Tree;
 use crate::domain::project::{Project, ProjectKey};
+use crate::domain::wishes::Rules;
 
 #[derive(Debug)]
 pub struct Catalog {
@@ -23,6 +25,11 @@ pub struct Catalog {
     pub(super) declared: usize,
     pub(super) order: Order,
     pub(super) layout: Layout,
+    pub(super) manifest_file: String,
+    /// Those that the manifest sets for all its projects.
+    pub(super) shared_rules: Rules,
+    /// What the manifest says, and is not honoured.
+    pub unhonoured: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -32,16 +39,9 @@ pub(super) struct Found {
     /// Why it is a project.
     pub evidence: String,
     pub reach: Reach,
-}
-
-/// What the difference between two commits does to their projects.
-#[derive(Debug, Default)]
-pub struct Impact {
-    pub affected: Vec<Project>,
-    pub removed: Vec<Project>,
-    pub changed_files: Vec<String>,
-    /// For each affected project, a digest of the files that it may read. Only git can give them.
-    pub digests: BTreeMap<ProjectKey, String>,
+    pub patterns: Patterns,
+    /// It comes after those of lower groups that are run with it. Unlike a dependency, that draws in no others.
+    pub group: i64,
 }
 
 impl Found {
@@ -56,47 +56,6 @@ impl Catalog {
         discover(tree, &Manifest::read(tree)?)
     }
 
-    /// Compares two commits. A mistake in the earlier manifest is no obstacle, or it could never be mended.
-    pub fn impact(before: &Tree, after: &Tree, changed: Vec<String>) -> Result<Impact, ManifestError> {
-        let versions = &after.versions;
-        let before = Self::discover(before).or_else(|_| discover(before, &Manifest::default()))?;
-        let after = Self::discover(after)?;
-        let mut affected: BTreeSet<usize> = after.reasons(&changed).into_keys().collect();
-        // What a project read before may be gone, and so no longer named.
-        affected
-            .extend(before.reasons(&changed).into_keys().filter_map(|at| after.find(&before.found[at].project.key)));
-        let is_redefined = |at: &usize| {
-            before.find(&after.found[*at].project.key).is_none_or(|was| {
-                let (old, new) = (&before.found[was].project, &after.found[*at].project);
-                (&old.var_files, &old.backend_files, &old.problem) != (&new.var_files, &new.backend_files, &new.problem)
-            })
-        };
-        affected.extend((0..after.found.len()).filter(is_redefined));
-        let new_loops =
-            after.order.loops.iter().filter(|new| before.order.loops.iter().all(|old| old.problem != new.problem));
-        affected.extend(new_loops.flat_map(|new| &new.members));
-        let removed = (0..before.found.len()).filter(|&at| after.find(&before.found[at].project.key).is_none());
-        Ok(Impact {
-            digests: after.digests(&affected, versions),
-            affected: after.complete(affected),
-            removed: before.complete(removed),
-            changed_files: changed,
-        })
-    }
-
-    /// Adds projects that an earlier commit had to what a change up to this commit does.
-    pub fn widen(&self, mut impact: Impact, more: Vec<Project>) -> Impact {
-        for project in more {
-            if impact.affected.iter().chain(&impact.removed).all(|known| known.key != project.key) {
-                match self.project(&project.key) {
-                    Some(current) => impact.affected.push(current),
-                    None => impact.removed.push(project),
-                }
-            }
-        }
-        impact
-    }
-
     pub fn all(&self) -> Vec<Project> {
         self.complete(0..self.found.len())
     }
@@ -104,7 +63,7 @@ impl Catalog {
     /// With no earlier commit to compare, a change to the manifest may affect whatever it declares.
     pub fn affected_by(&self, changed: &[String]) -> Vec<(Project, Vec<Reason>)> {
         let mut reasons = self.reasons(changed);
-        for file in changed.iter().filter(|file| manifest::FILE_NAMES.contains(&file.as_str())) {
+        for file in changed.iter().filter(|file| **file == self.manifest_file) {
             for at in 0..self.declared {
                 reasons.entry(at).or_default().push(Reason { file: file.clone(), way: Way::Manifest, link: None });
             }
@@ -118,7 +77,9 @@ impl Catalog {
 
     /// The variable and backend files of its tree that no project is run with.
     pub fn unused_files(&self, tree: &Tree) -> Vec<String> {
-        super::variants::unused_files(tree, &self.found)
+        // Atlantis's projects name theirs in workflows, which may be on the server.
+        let is_inferred = self.found.iter().all(|found| found.patterns.is_empty());
+        if is_inferred { super::variants::unused_files(tree, &self.found) } else { Vec::new() }
     }
 
     /// Why `key` is a project.
@@ -159,38 +120,72 @@ impl Catalog {
         (found.reach.modules.clone(), files)
     }
 
-    fn find(&self, key: &ProjectKey) -> Option<usize> {
+    pub(super) fn find(&self, key: &ProjectKey) -> Option<usize> {
         self.places.get(key).copied()
     }
 
-    fn complete(&self, chosen: impl IntoIterator<Item = usize>) -> Vec<Project> {
+    pub(super) fn complete(&self, chosen: impl IntoIterator<Item = usize>) -> Vec<Project> {
         let chosen: BTreeSet<usize> = chosen.into_iter().collect();
+        let earlier = self.earlier_groups(&chosen);
         let project = |&at: &usize| {
             let own = self.found[at].project.clone();
             let mut loops = self.order.loops.iter().filter(|it| it.members.contains(&at));
             let unordered = loops.find(|it| it.members.intersection(&chosen).count() > 1).map(|it| it.problem.clone());
-            let upstream = self.order.graph.upstream(at).map(|other| self.found[other].project.key.clone()).collect();
+            let upstream = self.order.graph.upstream(at).chain(earlier[&self.found[at].group].iter().copied());
+            let upstream = upstream.map(|other| self.found[other].project.key.clone()).collect();
             Project { upstream, problem: own.problem.clone().or(unordered), ..own }
         };
         chosen.iter().map(project).collect()
     }
 
-    fn reasons(&self, changed: &[String]) -> BTreeMap<usize, Vec<Reason>> {
-        let (readers, mut reasons) = (Readers::among(&self.found, 0..self.found.len()), BTreeMap::<_, Vec<_>>::new());
+    /// For each group among the chosen, those of the groups before it, with all that they depend on.
+    fn earlier_groups(&self, chosen: &BTreeSet<usize>) -> BTreeMap<i64, BTreeSet<usize>> {
+        let mut members = BTreeMap::<i64, Vec<usize>>::new();
+        chosen.iter().for_each(|&at| members.entry(self.found[at].group).or_default().push(at));
+        let (mut so_far, mut earlier) = (BTreeSet::new(), BTreeMap::new());
+        while let Some((group, own)) = members.pop_first() {
+            earlier.insert(group, so_far.clone());
+            let own = own.into_iter().filter(|_| !members.is_empty());
+            so_far.extend(own.flat_map(|at| self.order.graph.upstream(at).chain([at])));
+        }
+        earlier
+    }
+
+    pub(super) fn reasons(&self, changed: &[String]) -> BTreeMap<usize, Vec<Reason>> {
+        let inferred = (0..self.found.len()).filter(|&at| !self.found[at].patterns.are_exclusive);
+        let (readers, mut reasons) = (Readers::among(&self.found, inferred), BTreeMap::<_, Vec<Reason>>::new());
         for (at, reason) in changed.iter().flat_map(|file| readers.of(&self.layout, file)) {
             reasons.entry(at).or_default().push(reason);
+        }
+        for (at, found) in self.found.iter().enumerate().filter(|(_, found)| !found.patterns.is_empty()) {
+            for file in changed.iter().filter(|file| found.patterns.matches(file)) {
+                let known = reasons.entry(at).or_default();
+                if found.patterns.are_exclusive || known.iter().all(|reason| reason.file != *file) {
+                    known.push(Reason { file: file.clone(), way: Way::Pattern, link: None });
+                }
+            }
         }
         reasons
     }
 
     /// Over the version of each file whose change would affect the project.
-    fn digests(&self, chosen: &BTreeSet<usize>, versions: &BTreeMap<String, String>) -> BTreeMap<ProjectKey, String> {
+    pub(super) fn digests(
+        &self,
+        chosen: &BTreeSet<usize>,
+        versions: &BTreeMap<String, String>,
+    ) -> BTreeMap<ProjectKey, String> {
         let (readers, mut digests) = (Readers::among(&self.found, chosen.iter().copied()), BTreeMap::new());
         let mut add = |at: usize, file: &str, version: &str| {
             digests.entry(at).or_insert_with(Sha256::new).update([file, "\0", version, "\0"].concat());
         };
         for (file, version) in versions.iter().filter(|_| !chosen.is_empty()) {
             readers.of(&self.layout, file).into_iter().for_each(|(at, _)| add(at, file, version));
+        }
+        for (at, patterns) in chosen.iter().map(|&at| (at, &self.found[at].patterns)) {
+            for start in BTreeSet::from_iter(patterns.starts()) {
+                let below = versions.range(start.to_owned()..).take_while(|(file, _)| file.starts_with(start));
+                below.filter(|(file, _)| patterns.matches(file)).for_each(|(file, version)| add(at, file, version));
+            }
         }
         // A unit finds the states of its dependencies by way of their files.
         for &at in chosen.iter().filter(|&&at| self.found[at].project.terragrunt.is_some()) {

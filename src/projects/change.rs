@@ -43,6 +43,7 @@ pub enum Way {
     Own,
     Settings,
     Manifest,
+    Pattern,
     Version,
     Module(String),
     LeadsToModule,
@@ -118,7 +119,7 @@ impl Layout {
 }
 
 fn is_tooling(file: &str) -> bool {
-    manifest::FILE_NAMES.contains(&file) || [".git", ".forgejo/"].iter().any(|start| file.starts_with(start))
+    manifest::is_manifest(file) || [".git", ".forgejo/"].iter().any(|start| file.starts_with(start))
 }
 
 fn is_of_a_root_alone(file: &str) -> bool {
@@ -150,6 +151,7 @@ impl fmt::Display for Reason {
             Way::Own => write!(f, " is in its directory"),
             Way::Settings => write!(f, " has its variables or its backend's settings"),
             Way::Manifest => write!(f, " declares it"),
+            Way::Pattern => write!(f, " matches its when_modified"),
             Way::Version => write!(f, " chooses its engine"),
             Way::Module(dir) => write!(f, " is in the module {dir}, which it calls"),
             Way::LeadsToModule => write!(f, " is a link to a module that it calls"),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_saphyr::Spanned;
 
+use super::atlantis::Stated;
 use super::discover::Code;
 use super::graph::Graph;
 use super::manifest::{Declared, Manifest, ManifestError};
@@ -13,8 +14,13 @@ use super::path;
 use super::variants::Settings;
 use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey, is_workspace_name};
 use crate::domain::text::suggest;
+use crate::domain::wishes::Wishes;
 
 pub fn declare(declared: &Declared, manifest: &Manifest, code: &Code) -> Result<Project, ManifestError> {
+    if let Some(Stated { project, .. }) = &declared.stated {
+        let terragrunt = code.units.get(&project.key.dir).map(|unit| unit.settings.clone());
+        return Ok(Project { terragrunt, ..project.clone() });
+    }
     let inside = |key: &str, from: &str, written: &Spanned<String>| {
         let outside = || format!("{key}: `{}` is outside the repository; use a relative path within it", written.value);
         path::join(from, written.value.trim()).ok_or_else(|| manifest.error(written, outside()))
@@ -62,7 +68,8 @@ pub fn declare(declared: &Declared, manifest: &Manifest, code: &Code) -> Result<
         Some(name) => name.value.trim().to_owned(),
     };
     let terragrunt = unit.map(|unit| unit.settings.clone());
-    Ok(Project { backend_files, in_default_workspace, terragrunt, ..Project::new(name, key, var_files) })
+    let wishes = Wishes { tools: manifest.tools(declared.workflow.as_deref()), ..Wishes::default() };
+    Ok(Project { backend_files, in_default_workspace, terragrunt, wishes, ..Project::new(name, key, var_files) })
 }
 
 /// `projects` starts with the declared ones, in the order of the manifest.

@@ -30,16 +30,21 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
 
     let mut projects = Vec::new();
     for declared in &manifest.projects {
-        projects.push((declare(declared, manifest, &code)?, "planwire.yaml declares it".to_owned()));
+        projects.push((declare(declared, manifest, &code)?, format!("{} declares it", manifest.file)));
     }
     let is_left = |(project, _): &(Project, String)| {
         let is_declared = projects.iter().any(|(declared, _)| declared.key.dir == project.key.dir);
         !is_declared && !manifest.ignore.iter().any(|glob| glob.matches_project(&project.key))
     };
-    let undeclared: Vec<(Project, String)> = code.projects().into_iter().filter(is_left).collect();
-    let mut found: Vec<Found> = (projects.into_iter().chain(undeclared))
-        .map(|(project, evidence)| Found { reach: code.reach(&project), project, evidence })
-        .collect();
+    let mut undeclared = if manifest.is_complete { Vec::new() } else { code.projects() };
+    undeclared.retain(is_left);
+    undeclared.iter_mut().for_each(|(project, _)| project.wishes = manifest.shared.clone());
+    let found = |(at, (project, evidence)): (usize, (Project, String))| {
+        let stated = manifest.projects.get(at).and_then(|declared| declared.stated.as_ref());
+        let (patterns, group) = stated.map(|it| (it.patterns.clone(), it.group)).unwrap_or_default();
+        Found { reach: code.reach(&project), project, evidence, patterns, group }
+    };
+    let mut found: Vec<Found> = projects.into_iter().chain(undeclared).enumerate().map(found).collect();
 
     let listed: Vec<&Project> = found.iter().map(|found| &found.project).collect();
     check_unique(&listed, manifest)?;
@@ -54,8 +59,29 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
         });
         found.project.problem = found.project.problem.take().or(escape).or_else(|| order.problems.get(&at).cloned());
     }
+    put_groups_after_upstream(&mut found, &order);
     let places = found.iter().enumerate().map(|(at, it)| (it.project.key.clone(), at)).collect();
-    Ok(Catalog { places, found, declared: manifest.projects.len(), order, layout })
+    let (manifest_file, unhonoured) = (manifest.file.clone(), manifest.unhonoured.clone());
+    Ok(Catalog {
+        places,
+        found,
+        declared: manifest.projects.len(),
+        order,
+        layout,
+        manifest_file,
+        shared_rules: manifest.shared.rules,
+        unhonoured,
+    })
+}
+
+/// A project goes no earlier than what it depends on, whatever its group says.
+fn put_groups_after_upstream(found: &mut [Found], order: &Order) {
+    let groups: Vec<i64> = found.iter().map(|found| found.group).collect();
+    if groups.iter().any(|group| *group != groups[0]) {
+        for (at, found) in found.iter_mut().enumerate() {
+            found.group = order.graph.upstream(at).map(|other| groups[other]).fold(found.group, i64::max);
+        }
+    }
 }
 
 impl Code<'_> {

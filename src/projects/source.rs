@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use hcl::{Block, Body};
 use serde_json::Value;
 
+use super::syntax;
 use crate::domain::plan::ModuleSource;
 use crate::domain::redact::Secrets;
 use crate::domain::text;
@@ -51,6 +52,20 @@ pub fn init_settings(dir: &Path) -> String {
     };
     let files = read_all(files_ending(dir, &[".tf", ".tofu", ".tf.json", ".tofu.json"]));
     files.filter(|text| text.contains("terraform")).map(settings).collect()
+}
+
+/// Each `required_version` of a module.
+pub fn required_versions(dir: &Path) -> Vec<String> {
+    let mut found = Vec::new();
+    for file in files_ending(dir, &[".tf", ".tofu", ".tf.json", ".tofu.json"]) {
+        let texts = read_all([file.clone()]).filter(|text| text.contains("required_version"));
+        for body in texts.filter_map(|text| syntax::parse(&file.to_string_lossy(), &text)) {
+            let written =
+                syntax::blocks(&body, "terraform").filter_map(|it| syntax::attribute(it.body(), "required_version"));
+            found.extend(written.filter_map(|it| Some(hcl::Value::from(it.clone()).as_str()?.to_owned())));
+        }
+    }
+    found
 }
 
 /// The values that a root module's files and the environment give to its sensitive variables.

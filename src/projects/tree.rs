@@ -23,8 +23,17 @@ pub struct Tree {
     entries: BTreeMap<String, Entry>,
     /// The mode and id that git has for each file. Empty for a folder.
     pub versions: BTreeMap<String, String>,
+    pub outlook: Outlook,
     /// By their text. Hundreds of projects may decode the same file.
     decoded: RefCell<HashMap<String, Option<Value>>>,
+}
+
+/// What the server brings to the reading of a manifest.
+#[derive(Clone, Debug, Default)]
+pub struct Outlook {
+    /// The branch that the projects are for. With none, those of every branch count.
+    pub branch: Option<String>,
+    pub atlantis_file: Option<String>,
 }
 
 #[derive(Debug)]
@@ -51,7 +60,7 @@ impl Tree {
     /// Whether discovery needs the contents of a file.
     pub fn wants(file: &str, size: u64) -> bool {
         let ends = |endings: &[&str]| endings.iter().any(|ending| file.ends_with(ending));
-        let is_code = module::is_configuration(file) || manifest::FILE_NAMES.contains(&file);
+        let is_code = module::is_configuration(file) || manifest::is_manifest(file);
         (is_code || ends(SETTINGS) || (ends(DATA) && size <= LARGEST_DATA)) && !is_generated(file)
     }
 
@@ -71,6 +80,12 @@ impl Tree {
             tree.push((path.to_owned(), contents));
         }
         Ok(tree.into_iter().collect())
+    }
+
+    /// With the manifests that a hook has written.
+    pub fn overlaid(mut self, files: &[(String, Vec<u8>)]) -> Self {
+        self.entries.extend(files.iter().map(|(path, contents)| (path.clone(), Entry::File(contents.clone()))));
+        self
     }
 
     /// Files and links, but for those that tools have made.

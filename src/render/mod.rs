@@ -23,7 +23,7 @@ use self::split::split;
 use self::templates::Templates;
 pub use self::templates::{Overrides, TemplateError};
 use crate::domain::button::{Action, Binding};
-use crate::domain::message::Button;
+use crate::domain::message::{Button, StatusState};
 use crate::domain::redact::{Redactor, Secrets};
 use crate::domain::text::shorten;
 
@@ -57,6 +57,12 @@ pub enum Page<'a> {
     },
     Rewritten(&'a view::Branch),
     Stalled(&'a view::Branch),
+    Drift(&'a view::Drift),
+    Policy {
+        state: StatusState,
+        #[serde(flatten)]
+        thread: &'a view::Thread,
+    },
     Project(&'a view::Project),
     Comparison(&'a view::Comparison),
     HeadApply(&'a view::Thread),
@@ -102,6 +108,8 @@ impl Page<'_> {
             Self::Unheard { .. } => "unheard",
             Self::Rewritten(_) => "rewritten",
             Self::Stalled(_) => "stalled",
+            Self::Drift(_) => "drift",
+            Self::Policy { .. } => "policy",
             Self::Project(_) => "project",
             Self::Comparison(_) => "comparison",
             Self::HeadApply(_) => "head_apply",

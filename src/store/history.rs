@@ -65,7 +65,8 @@ impl Tx {
         for plan in plans {
             let sql = "DELETE FROM plans WHERE id = $1
                            AND NOT EXISTS (SELECT 1 FROM targets WHERE reviewed_plan_id = $1 OR fresh_plan_id = $1)
-                           AND NOT EXISTS (SELECT 1 FROM attempts WHERE plan_id = $1)";
+                           AND NOT EXISTS (SELECT 1 FROM attempts WHERE plan_id = $1)
+                           AND NOT EXISTS (SELECT 1 FROM incidents WHERE plan_id = $1)";
             self.execute(query(sql).bind(plan)).await?;
         }
         Ok(())

@@ -6,6 +6,7 @@
 mod attempts;
 mod audit;
 mod columns;
+mod drift;
 mod events;
 mod history;
 mod incidents;
@@ -27,6 +28,7 @@ mod targets;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod waivers;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -47,6 +49,7 @@ pub use self::outbox::{Due, Undelivered};
 pub use self::projects::Lease;
 pub use self::targets::NewTarget;
 pub use self::threads::ThreadOwner;
+pub use self::waivers::Waived;
 use crate::domain::Timestamp;
 use crate::domain::job::Queue;
 

@@ -9,9 +9,9 @@ use sqlx::{AssertSqlSafe, Row, query};
 use super::columns::{Columns, json, optional_json};
 use super::{Tx, new_id};
 use crate::domain::plan::{Effects, Report};
-use crate::domain::project::Project;
+use crate::domain::project::{Project, ProjectKey};
 use crate::domain::run::{ProjectPlan, Run, RunResults};
-use crate::domain::{PlanId, RunId, Timestamp};
+use crate::domain::{PlanId, PullId, RunId, Timestamp};
 
 impl Tx {
     /// A plan that is expected, and has no result yet. The fresh plan of an apply belongs to no run.
@@ -64,6 +64,17 @@ impl Tx {
         let select = dirs.into_iter().fold(query(AssertSqlSafe(sql)).bind(&run.0), |select, dir| select.bind(dir));
         let results = RunResults::new(self.run(&run).await?, self.all(select, read).await?);
         Ok(results.plans.iter().any(|plan| plan.id == *id && plan.is_provisional()))
+    }
+
+    pub async fn plan(&mut self, id: &PlanId) -> Result<ProjectPlan> {
+        self.one(query("SELECT id, project, report, first_made_at FROM plans WHERE id = $1").bind(&id.0), read).await
+    }
+
+    /// Every project that the pull has had a plan of.
+    pub async fn projects_planned_for(&mut self, pull: &PullId) -> Result<Vec<ProjectKey>> {
+        let sql = "SELECT DISTINCT dir, workspace FROM plans JOIN runs ON runs.id = run_id
+                   WHERE pull_id = $1 AND is_aside = 0";
+        self.all(query(sql).bind(&pull.0), super::projects::key).await
     }
 
     pub async fn report(&mut self, id: &PlanId) -> Result<Report> {

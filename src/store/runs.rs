@@ -41,7 +41,7 @@ impl Tx {
 
     pub async fn save_run(&mut self, run: &Run) -> Result<()> {
         let sql = "UPDATE runs SET state = $2, problem = $3, removed = $4, stale = $5, visible_at = $6, summary = $7,
-                                   changed_files = $8
+                                   changed_files = $8, omissions = $9
                    WHERE id = $1";
         let update = query(sql)
             .bind(&run.id.0)
@@ -51,7 +51,8 @@ impl Tx {
             .bind(i64::from(run.stale))
             .bind(run.visible_at)
             .bind(run.summary)
-            .bind(optional_json(run.changed_files.as_ref())?);
+            .bind(optional_json(run.changed_files.as_ref())?)
+            .bind(json(&run.omissions)?);
         self.execute(update).await.map(drop)
     }
 
@@ -118,5 +119,6 @@ fn read(row: &AnyRow) -> Result<Run> {
         summary: row.try_get("summary")?,
         scope: row.json("scope")?,
         changed_files: row.json("changed_files")?,
+        omissions: row.json("omissions")?,
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
@@ -12,17 +12,18 @@ use tokio_util::sync::CancellationToken;
 use super::apply::KeptPlans;
 use super::data_dir::DataDir;
 use super::slots::Slots;
+use super::survey::Surveys;
 use super::walls;
 use crate::config::{ForgeKind, RepoSettings, Settings, Variables};
-use crate::domain::commit::CommitId;
+use crate::domain::occasion::Occasion;
 use crate::domain::plan::PlanKey;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::{Repo, RepoName};
 use crate::domain::redact::Secrets;
-use crate::engine::{self, Bounds, Environment, LastInits, Planner, Providers, Walls};
+use crate::domain::workflow::Workflow;
+use crate::engine::{self, Bounds, Custom, Engines, Environment, LastInits, Planner, Providers, Releases, Site, Walls};
 use crate::forge::{self, Forge};
 use crate::git::{Mirror, Mirrors};
-use crate::projects::Catalog;
 use crate::render::{Renderer, Terms};
 use crate::slack::Slack;
 use crate::store::{Claim, Store, Tx};
@@ -41,11 +42,12 @@ pub struct App {
     pub(super) providers: Arc<Providers>,
     pub(super) own_secrets: Secrets,
     pub(super) kept_plans: KeptPlans,
-    pub(super) last_catalog: Mutex<Option<(CommitId, Arc<Catalog>)>>,
+    pub(super) surveys: Surveys,
+    pub(super) conftest: Option<PathBuf>,
     renderer: Renderer,
     pub(super) started_at: SystemTime,
     mirrors: Mirrors,
-    engine_binary: Option<PathBuf>,
+    engines: Arc<Engines>,
     terragrunt: Option<PathBuf>,
     environment: Environment,
     pub(super) plan_key: PlanKey,
@@ -70,6 +72,9 @@ impl App {
             settings.engine.binary.as_deref().map(engine::find_configured).transpose().context("engine.binary")?;
         let terragrunt = settings.engine.terragrunt.as_deref().map(|binary| engine::find_terragrunt(Some(binary)));
         let terragrunt = terragrunt.transpose().context("engine.terragrunt")?;
+        let has_policies = settings.repos.iter().any(|repo| !repo.policies.is_empty());
+        let conftest = has_policies.then(|| engine::find_conftest(settings.engine.conftest.as_deref()));
+        let conftest = conftest.transpose().context("engine.conftest, which checks the policies")?;
         let data_dir = DataDir::open(&settings.data_dir, settings.limits.free_disk_mib)?;
         let store = match &settings.database_url {
             Some(url) => Store::postgres(url.expose(), settings.lease_time.0).await?,
@@ -85,10 +90,18 @@ impl App {
         };
         let own_secrets = settings.own_secrets();
         let environment = Environment::for_server(variables, &settings, &own_secrets);
-        let walls = walls::raise(&settings, variables, &data_dir)?;
+        let mut walls = walls::raise(&settings, variables, &data_dir)?;
         let apply_files = walls::apply_files(&settings);
+        let (providers_folder, engines_folder) = (data_dir.providers()?, data_dir.engines()?);
+        walls.iter_mut().for_each(|walls| walls.readable.push(engines_folder.clone()));
         let bounds = bounds(&settings, walls.clone(), &apply_files, &environment);
-        let providers = Providers::open(data_dir.providers()?, environment.clone(), bounds)?;
+        let releases = settings.engine.download.then(|| Releases {
+            terraform: settings.engine.terraform_releases.to_string(),
+            opentofu: settings.engine.opentofu_releases.to_string(),
+        });
+        let environments = [Environment::for_person(variables), environment.clone()];
+        let engines = Engines::open(engine_binary, engines_folder, releases, environments, bounds.clone())?;
+        let providers = Providers::open(providers_folder, environment.clone(), bounds)?;
         let parallelism = settings.engine.parallelism.unwrap_or_else(engine::default_parallelism);
         Ok(Self {
             forges: settings
@@ -105,7 +118,8 @@ impl App {
             environment,
             own_secrets,
             kept_plans: KeptPlans::default(),
-            last_catalog: Mutex::default(),
+            surveys: Surveys::default(),
+            conftest,
             started_at: SystemTime::now(),
             engine_slots: Slots::new(parallelism),
             last_inits: LastInits::lasting(settings.engine.reuse_for.0),
@@ -116,7 +130,7 @@ impl App {
             renderer,
             data_dir,
             parallelism,
-            engine_binary,
+            engines: Arc::new(engines),
             terragrunt,
             plan_key,
         })
@@ -128,7 +142,7 @@ impl App {
     }
 
     pub(super) fn engines_stamp(&self) -> String {
-        engine::stamp_of_installed([&self.engine_binary, &self.terragrunt].into_iter().flatten())
+        self.engines.stamp() + &engine::stamp_of_installed([&self.terragrunt, &self.conftest].into_iter().flatten())
     }
 
     /// An error with its causes, fit for a log or a message.
@@ -177,30 +191,44 @@ impl<'a> Scope<'a> {
         Self { claim: None, ..self }
     }
 
+    /// Those that start a command in a comment.
+    pub fn names<'n>(self, own_login: &'n str) -> Vec<&'n str>
+    where
+        'a: 'n,
+    {
+        let others = self.config.other_names().iter().map(String::as_str);
+        [self.app.settings.command_name.as_str(), own_login].into_iter().chain(others).collect()
+    }
+
     pub fn mirror(self) -> Mirror<'a> {
         self.app.mirrors.of(self.name, Box::new(move || self.forge.git_remote(self.name)))
     }
 
-    pub fn planner(self, project: &ProjectKey, purpose: Purpose, checkout: &Path, scratch: &Path) -> Planner {
-        let app = self.app;
+    pub fn planner(self, project: &Project, occasion: &Occasion, checkout: &Path, scratch: &Path) -> Planner {
+        let (app, workflow) = (self.app, self.config.workflow_for(project, &self.app.settings.workflows));
+        let custom = |workflow: &Workflow| Custom {
+            workflow: workflow.clone(),
+            variables: occasion.variables(),
+            allows_unchecked_apply: self.config.allow_unchecked_apply,
+        };
+        let project = &project.key;
         let for_apply = app.environment.with(&self.config.apply_env(project));
         let server_variables = for_apply.input_names();
-        let (environment, lock_timeout) = match purpose {
-            Purpose::Show => (app.environment.with(&self.config.plan_env(project)), None),
-            Purpose::Apply => (for_apply, Some(app.settings.engine.lock_timeout.0)),
+        // Any other plan gets `plan_env` alone, and takes no state lock.
+        let (environment, lock_timeout) = match occasion.is_apply {
+            false => (self.plan_environment(project), None),
+            true => (for_apply, Some(app.settings.engine.lock_timeout.0)),
         };
-        let mut bounds = bounds(&app.settings, app.walls.clone(), &app.apply_files, &environment);
-        if let Some(walls) = &mut bounds.walls {
-            // The checkout borrows the mirror's objects, and modules and hooks run git in it.
-            walls.readable.extend([self.mirror().objects.folder(), app.providers.folder().to_owned()]);
-        }
+        let bounds = self.bounds_in_checkout(&environment);
         Planner {
-            binary: app.engine_binary.clone(),
+            engines: app.engines.clone(),
+            custom: workflow.map(|workflow| workflow.map(custom)),
+            keeps_json: self.config.policies_for(project).next().is_some(),
             terragrunt: app.terragrunt.clone(),
             key: app.plan_key.clone(),
             checkout: checkout.to_owned(),
             scratch: scratch.to_owned(),
-            args: Vec::new(),
+            args: occasion.args.clone(),
             providers: Some(app.providers.clone()),
             last_init: None,
             bounds,
@@ -209,6 +237,33 @@ impl<'a> Scope<'a> {
             server_variables,
             lock_timeout,
         }
+    }
+
+    /// A hook is for no one project, so it gets what `plan_env` has for the root of the repository.
+    pub fn hook_site(self, checkout: &Path, folder: &Path) -> Site {
+        let environment = self.plan_environment(&ProjectKey::in_default_workspace("."));
+        let bounds = self.bounds_in_checkout(&environment);
+        Site { dir: checkout.to_owned(), folder: folder.to_owned(), environment, bounds }
+    }
+
+    pub fn policy_site(self, folder: &Path) -> Site {
+        let (app, environment) = (self.app, self.app.environment.clone());
+        let bounds = bounds(&app.settings, app.walls.clone(), &app.apply_files, &environment);
+        Site { dir: folder.to_owned(), folder: folder.to_owned(), environment, bounds }
+    }
+
+    fn plan_environment(self, project: &ProjectKey) -> Environment {
+        self.app.environment.with(&self.config.plan_env(project))
+    }
+
+    fn bounds_in_checkout(self, environment: &Environment) -> Bounds {
+        let app = self.app;
+        let mut bounds = bounds(&app.settings, app.walls.clone(), &app.apply_files, environment);
+        if let Some(walls) = &mut bounds.walls {
+            // The checkout borrows the mirror's objects, and modules and hooks run git in it.
+            walls.readable.extend([self.mirror().objects.folder(), app.providers.folder().to_owned()]);
+        }
+        bounds
     }
 
     /// A digest of all that a pull's plan of the project is made from. It is keyed, as the environment has secrets.
@@ -220,7 +275,7 @@ impl<'a> Scope<'a> {
             engines,
             app.environment.with(&self.config.apply_env(key)).input_names(),
         );
-        let variables = app.environment.with(&self.config.plan_env(key));
+        let variables = self.plan_environment(key);
         app.plan_key.hash(&format!("{inputs:?}{:?}", Vec::from_iter(variables.variables())))
     }
 }
@@ -232,11 +287,4 @@ fn bounds(settings: &Settings, walls: Option<Walls>, apply_files: &BTreeSet<Path
         walls
     });
     Bounds { walls, plan_time: settings.limits.plan_time.0, most_output: settings.limits.engine_output_bytes() }
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Purpose {
-    /// The plan gets `plan_env` alone, and takes no state lock.
-    Show,
-    Apply,
 }

@@ -54,8 +54,8 @@ pub async fn merge(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()>
 
 /// It is tried once for each head.
 async fn is_due(publisher: &mut Publisher<'_>, tracked: &TrackedPull) -> Result<bool> {
-    Ok(publisher.scope.config.automerge
-        && publisher.is_applied_in_full(tracked).await?
+    Ok(publisher.scope.config.may_automerge()
+        && publisher.is_to_be_merged(tracked).await?
         && !publisher.has_announced(&key(tracked), tracked).await?)
 }
 

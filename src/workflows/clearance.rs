@@ -8,7 +8,7 @@ use crate::domain::PlanId;
 use crate::domain::Timestamp;
 use crate::domain::approval::approved_since;
 use crate::domain::plan::{Class, Reviewed, uncovered};
-use crate::domain::project::ProjectKey;
+use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::Pull;
 use crate::domain::refusal::Refusal;
 use crate::domain::review::{Review, last_words};
@@ -45,7 +45,7 @@ pub async fn require_privilege(
 }
 
 /// A team that cannot be read is an error only if nothing else lets the person in.
-async fn is_among(scope: Scope<'_>, login: &str, principals: &[Principal]) -> Result<bool> {
+pub async fn is_among(scope: Scope<'_>, login: &str, principals: &[Principal]) -> Result<bool> {
     let mut answer = Ok(false);
     for principal in principals {
         let is_named = match principal {
@@ -65,7 +65,7 @@ async fn is_among(scope: Scope<'_>, login: &str, principals: &[Principal]) -> Re
 pub async fn writers_reviews(scope: Scope<'_>, pull: &Pull) -> Result<Vec<Review>> {
     let (reviews, mut kept) = (scope.forge.reviews(scope.name, pull.number).await?, Vec::new());
     // What Planwire approves as a no-op has been seen by nobody.
-    let own = if scope.config.no_op.is_some() { scope.forge.own_login().await? } else { String::new() };
+    let own = if scope.config.no_op().is_some() { scope.forge.own_login().await? } else { String::new() };
     for review in last_words(pull, &reviews).filter(|review| !review.reviewer.eq_ignore_ascii_case(&own)) {
         let by_writer = match review.by_writer {
             Some(known) => known,
@@ -77,9 +77,13 @@ pub async fn writers_reviews(scope: Scope<'_>, pull: &Pull) -> Result<Vec<Review
 }
 
 /// Requires enough approvals, and the forge's word that the pull can merge. Returns since when it is approved.
-pub async fn require_ready(scope: Scope<'_>, pull: &Pull) -> Result<Timestamp> {
-    let since = approved_since(pull, &writers_reviews(scope, pull).await?, scope.config.required_approvals)?;
-    match scope.forge.obstacle(scope.name, pull).await? {
+pub async fn require_ready(scope: Scope<'_>, pull: &Pull, projects: &[&Project]) -> Result<Timestamp> {
+    let since = approved_since(
+        pull,
+        &writers_reviews(scope, pull).await?,
+        scope.config.approvals_needed(projects.iter().copied()),
+    )?;
+    match scope.forge.obstacle(scope.name, pull, &scope.config.status_names()).await? {
         Some(obstacle) => bail!(Refusal::Unmergeable { obstacle }),
         None => Ok(since),
     }

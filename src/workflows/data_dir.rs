@@ -16,6 +16,7 @@ const PLANS: &str = "plans";
 const APPLIES: &str = "applies";
 const MIRRORS: &str = "mirrors";
 const PROVIDERS: &str = "providers";
+const ENGINES: &str = "engines";
 
 pub struct DataDir {
     root: PathBuf,
@@ -36,7 +37,7 @@ impl DataDir {
         let database = root.join(DATABASE);
         let database = database.canonicalize().unwrap_or(database);
         locks.push(lock(&beside(&database, ".lock"), &database)?);
-        [PLANS, APPLIES, MIRRORS, PROVIDERS].iter().try_for_each(|folder| private(&root.join(folder)))?;
+        [PLANS, APPLIES, MIRRORS, PROVIDERS, ENGINES].iter().try_for_each(|folder| private(&root.join(folder)))?;
         let data_dir = Self { host: random_once(&root, "host")?, root, reserve, _locks: locks };
         data_dir.remove_leftovers()?;
         Ok(data_dir)
@@ -56,6 +57,10 @@ impl DataDir {
 
     pub fn providers(&self) -> Result<PathBuf> {
         Ok(self.root.join(PROVIDERS).canonicalize()?)
+    }
+
+    pub fn engines(&self) -> Result<PathBuf> {
+        Ok(self.root.join(ENGINES).canonicalize()?)
     }
 
     /// The folder, and those of its parts that could be links to somewhere else.

@@ -6,7 +6,6 @@ use anyhow::Result;
 
 use super::progress::Touched;
 use super::publish::Publisher;
-use crate::config::LockOn;
 use crate::domain::lock::{Holder, Lock, LockKind, grant};
 use crate::domain::project::Project;
 use crate::domain::pull::TrackedPull;
@@ -36,7 +35,13 @@ pub async fn new_lock(
         expires_at: None,
     };
     let pull = pull.map(|tracked| tracked.id.clone());
-    Ok(Lock { id: new_id().into(), project: project_id, pull, is_held: kind != LockKind::Automatic, holder })
+    Ok(Lock {
+        id: new_id().into(),
+        project: project_id,
+        pull,
+        is_held: !matches!(kind, LockKind::Planned | LockKind::Automatic),
+        holder,
+    })
 }
 
 /// Puts a pull in the queue for each project that it neither holds nor waits for. Returns the projects' ids.
@@ -44,15 +49,19 @@ pub async fn queue(
     publisher: &mut Publisher<'_>,
     pull: &TrackedPull,
     projects: &[&Project],
+    kind: LockKind,
     login: &str,
 ) -> Result<Vec<ProjectId>> {
     let (known, mut ids) = (publisher.tx.locks(&publisher.repo.id).await?, Vec::new());
     for project in projects {
-        let mut lock = new_lock(publisher, Some(project), Some(pull), LockKind::Automatic, login).await?;
+        let mut lock = new_lock(publisher, Some(project), Some(pull), kind, login).await?;
         ids.extend(lock.project.clone());
         match known.iter().find(|own| own.is_of(&pull.id) && own.project == lock.project) {
+            Some(own) if own.holder.kind == LockKind::Automatic && kind == LockKind::Planned => {
+                lock = Lock { id: own.id.clone(), is_held: own.is_held, ..lock };
+            }
             Some(own) if own.is_held => continue,
-            Some(own) => lock.id = own.id.clone(),
+            Some(own) => (lock.id, lock.holder.kind) = (own.id.clone(), own.holder.kind),
             None => {}
         }
         publisher.tx.save_lock(&publisher.repo.id, &lock).await?;
@@ -101,9 +110,7 @@ pub async fn hand_out(
     let is_needless = |lock: &mut Lock| {
         let mut users = targets.iter().filter(|target| lock.covers(&target.project_id) && !target.is_over());
         match lock.holder.kind {
-            LockKind::Automatic if publisher.scope.config.lock_on == LockOn::Apply => {
-                !users.any(|target| target.applied_pull() == lock.pull.as_ref())
-            }
+            LockKind::Automatic => !users.any(|target| target.applied_pull() == lock.pull.as_ref()),
             LockKind::Backlog => !users.any(|target| target.state.is_pending()),
             _ => false,
         }

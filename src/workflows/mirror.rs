@@ -25,7 +25,7 @@ pub const OLDEST_COMMAND: Duration = Duration::from_secs(24 * 3600);
 pub async fn sync_remarks(scope: Scope<'_>, number: u64) -> Result<()> {
     let Some(tracked) = pulls::known(scope, number).await? else { return Ok(()) };
     let (remarks, own_login) = (scope.forge.remarks(scope.name, number).await?, scope.forge.own_login().await?);
-    let names = [scope.app.settings.command_name.as_str(), &own_login];
+    let names = scope.names(&own_login);
 
     let (mut tx, repo) = scope.lock().await?;
     let mut conversation = Vec::new();

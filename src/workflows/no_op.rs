@@ -77,7 +77,7 @@ async fn task_of(
         no_op.run = run.clone();
         publisher.tx.save_no_op(no_op).await?;
     }
-    let merges = publisher.scope.config.no_op.as_ref().is_some_and(|rule| rule.merge);
+    let merges = publisher.scope.config.no_op().is_some_and(|rule| rule.merge);
     Ok(match next_task(standing.no_op, merges, &pull.head, so_far.as_ref()).filter(|_| pull.is_open()) {
         Some(Task::Approve) => run.map(|run| (Task::Approve, NoOp::begun(id, &pull.head, run))),
         task => task.zip(so_far),
@@ -102,7 +102,7 @@ impl<'a> Finishing<'a> {
         if !forge.is_approving(name, pull).await? {
             forge.approve(name, pull).await?;
         }
-        let merges = config.no_op.as_ref().is_some_and(|rule| rule.merge);
+        let merges = config.no_op().is_some_and(|rule| rule.merge);
         let notice = self.notice(if merges { Deed::NoOpToMerge } else { Deed::NoOpApproved });
         self.record(|no_op, now| NoOp { step: Step::Approved, approved_at: Some(now), ..no_op }, Some(notice)).await
     }
@@ -110,7 +110,7 @@ impl<'a> Finishing<'a> {
     /// What is likeliest to be in the way is asked first, as many pulls may be waiting.
     async fn merge(&self) -> Result<()> {
         let (Scope { forge, name, config, .. }, pull) = (self.scope, &self.tracked.pull);
-        let checks = forge.unpassed_checks(name, pull).await?;
+        let checks = forge.unpassed_checks(name, pull, &config.status_names()).await?;
         if !checks.is_empty() || !self.is_way_clear().await? {
             return self.look_again(checks).await;
         }
@@ -120,7 +120,7 @@ impl<'a> Finishing<'a> {
         if !forge.is_approving(name, pull).await? {
             return self.leave_to_people().await;
         }
-        if forge.obstacle(name, pull).await?.is_some() {
+        if forge.obstacle(name, pull, &config.status_names()).await?.is_some() {
             return self.look_again(Vec::new()).await;
         }
         if self.begin(Task::Merge, Step::Merging).await? {

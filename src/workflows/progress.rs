@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::app::Scope;
 use super::publish::Publisher;
-use super::{automerge, locks};
+use super::{automerge, drift, locks};
 use crate::domain::commit::CommitId;
 use crate::domain::job::Job;
 use crate::domain::lock::Lock;
@@ -63,6 +63,7 @@ pub async fn conclude(
     touched: &mut Touched,
 ) -> Result<()> {
     set_state(publisher, target, state, touched).await?;
+    drift::after_target(publisher, target, state).await?;
     if state.is_expected_wait() {
         publisher.tx.enqueue(&Job::Sweep { repo: publisher.repo.name.clone() }).await?;
     }

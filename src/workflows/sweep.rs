@@ -1,13 +1,14 @@
-//! Does what time alone calls for: it ends locks and held plans, raises overdue waits and reminders, and sends digests.
+//! Does what time alone calls for: it ends locks and held plans, raises overdue waits and reminders, sends digests,
+//! and has drift looked for.
 
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::app::Scope;
-use super::locks;
 use super::progress::{self, Touched};
 use super::publish::{Audience, Publisher};
+use super::{drift, locks};
 use crate::domain::incident::Subject;
 use crate::domain::job::Job;
 use crate::domain::rollout::Cause;
@@ -33,6 +34,7 @@ pub async fn sweep(scope: Scope<'_>) -> Result<()> {
     sweep.look_at_rollouts().await?;
     sweep.remind().await?;
     sweep.digest().await?;
+    sweep.look_for_drift().await?;
     let Sweep { mut publisher, touched, next } = sweep;
     if has_freed || !touched.rollouts.is_empty() {
         progress::advance(&mut publisher, touched).await?;
@@ -103,6 +105,17 @@ impl Sweep<'_> {
             is_due |= self.has_come(no_op.approved_at.map(|at| time.first_after(at)));
         }
         if is_due { self.publisher.digest(time.last_before(self.publisher.tx.now)).await } else { Ok(()) }
+    }
+
+    async fn look_for_drift(&mut self) -> Result<()> {
+        let (scope, repo) = (self.publisher.scope, self.publisher.repo);
+        drift::close_unless(&mut self.publisher, |project| scope.config.watches_for_drift(project)).await?;
+        let next = drift::next_check(scope, self.publisher.tx, repo).await?;
+        if self.has_come(next) {
+            let job = Job::Drift { repo: repo.name.clone(), project: None };
+            self.publisher.tx.schedule(&job, Duration::ZERO, Priority::Low).await?;
+        }
+        Ok(())
     }
 
     async fn remind(&mut self) -> Result<()> {

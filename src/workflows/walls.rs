@@ -12,12 +12,13 @@ use crate::engine::{Environment, Walls};
 /// Those that stand around every run. `None` if the engine is not confined.
 pub fn raise(settings: &Settings, variables: &Variables, data_dir: &DataDir) -> Result<Option<Walls>> {
     let hidden = settings.private_files().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
-    let programs = settings.engine.binary.iter().chain(&settings.engine.terragrunt).cloned();
+    let programs = settings.engine.binary.iter().chain(&settings.engine.terragrunt).chain(&settings.engine.conftest);
+    let policies = settings.repos.iter().flat_map(|repo| &repo.policies).map(|policy| &policy.path);
     let home = variables.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
     let in_home = home.filter(|home| home.starts_with(data_dir.root())).map_or(Vec::new(), |home| dot_files(&home));
     let walls = Walls {
         hidden: [hidden, data_dir.private_paths()].concat(),
-        readable: programs.chain(in_home).collect(),
+        readable: programs.chain(policies).cloned().chain(in_home).collect(),
         writable: settings.engine.writable.clone(),
     };
     walls.raise(settings.engine.confinement)

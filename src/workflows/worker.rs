@@ -12,8 +12,8 @@ use tracing::Instrument;
 
 use super::app::{App, Scope};
 use super::{
-    apply, automerge, commands, deliver, following, landings, merge_queue, mirror, no_op, plan, poll, presence,
-    progress, pulls, sweep, tidy,
+    apply, automerge, commands, deliver, drift, following, hooks, landings, merge_queue, mirror, no_op, plan, poll,
+    presence, progress, pulls, sweep, tidy,
 };
 use crate::domain::job::{Job, Queue};
 use crate::domain::remote::RemoteError;
@@ -161,6 +161,8 @@ async fn run(app: Arc<App>, claim: Arc<Claim>) -> Result<()> {
         (Job::Merge { pull, .. }, Some(scope)) => automerge::merge(scope, pull, failures).await,
         (Job::FinishNoOp { pull, .. }, Some(scope)) => no_op::finish(scope, pull, failures).await,
         (Job::Report { rollout, .. }, Some(scope)) => progress::report_on(scope, rollout).await,
+        (Job::Drift { project, .. }, Some(scope)) => drift::check(scope, project.as_ref()).await,
+        (Job::AfterApply { rollout, .. }, Some(scope)) => hooks::after_apply(scope, rollout).await,
         (Job::Sweep { .. }, Some(scope)) => sweep::sweep(scope).await,
         (Job::Deliver { lane, .. }, Some(scope)) => deliver::deliver(scope, lane, failures).await,
     }

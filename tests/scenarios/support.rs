@@ -311,3 +311,26 @@ pub async fn lock_file_for(code: &str, engine: &str, settings: &str) -> String {
     tokio::task::spawn_blocking(move || succeed(&mut init)).await.unwrap();
     std::fs::read_to_string(folder.path().join(".terraform.lock.hcl")).unwrap()
 }
+
+/// All that has been said on a pull, once Planwire has fallen quiet.
+pub async fn said_on(world: &World, pull: &Pull) -> String {
+    world.settle().await;
+    world.forge.comments(pull.number).await.join("\n")
+}
+
+/// Gives the server Conftest, and a policy against any resource called `forbidden`. Returns the policy's folder.
+pub fn write_policy(world: &mut World) -> String {
+    let rules = r#"package main
+
+deny contains message if {
+  some change in input.resource_changes
+  change.name == "forbidden"
+  "create" in change.change.actions
+  message := sprintf("%s is not allowed", [change.address])
+}
+"#;
+    std::fs::create_dir_all(world.home("policy")).unwrap();
+    std::fs::write(world.home("policy/names.rego"), rules).unwrap();
+    world.setup.engine += &format!("\nconftest = {:?}", tools::find("conftest"));
+    world.home("policy")
+}

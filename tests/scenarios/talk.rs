@@ -64,8 +64,12 @@ pub async fn click(world: &World, member: Member, message: &Message, label: &str
 }
 
 pub async fn comment(world: &World, role: Role, pull: &Pull, text: &str) -> Answer {
+    comment_in_full(world, role, pull, &format!("planwire {text}")).await
+}
+
+pub async fn comment_in_full(world: &World, role: Role, pull: &Pull, text: &str) -> Answer {
     let (commands, earlier) = (world.count("audit").await, world.forge.comments(pull.number).await.len());
-    world.forge.comment(role, pull.number, &format!("planwire {text}")).await;
+    world.forge.comment(role, pull.number, text).await;
     let outcome = outcome_after(world, commands).await;
     Answer { outcome, text: world.forge.comments(pull.number).await.split_off(earlier).join("\n") }
 }

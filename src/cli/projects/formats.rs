@@ -25,6 +25,7 @@ pub fn list(rows: &[Row]) -> String {
             let notes = [
                 (name != dir).then(|| format!("in {dir}")),
                 (workspace != DEFAULT_WORKSPACE).then(|| format!("workspace {workspace}")),
+                project.wishes.tools.workflow.as_ref().map(|name| format!("workflow {name}")),
                 (!depends_on.is_empty() && why.is_empty()).then(after),
             ];
             let notes = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
@@ -47,6 +48,8 @@ pub fn json(rows: &[Row]) -> Result<String> {
         var_files: &'a [String],
         #[serde(skip_serializing_if = "<[_]>::is_empty")]
         backend_config: &'a [String],
+        #[serde(skip_serializing_if = "Option::is_none")]
+        workflow: Option<&'a str>,
         #[serde(skip_serializing_if = "<[_]>::is_empty")]
         why: &'a [String],
     }
@@ -58,6 +61,7 @@ pub fn json(rows: &[Row]) -> Result<String> {
         depends_on: depends_on.keys().copied().collect(),
         var_files: &project.var_files,
         backend_config: &project.backend_files,
+        workflow: project.wishes.tools.workflow.as_deref(),
         why,
     });
     Ok(serde_json::to_string_pretty(&entries.collect::<Vec<_>>())?)

@@ -67,6 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     drop(spinner);
 
     let problems: BTreeSet<&str> = rows.iter().filter_map(|row| row.project.problem.as_deref()).collect();
+    catalog.unhonoured.iter().for_each(|note| eprintln!("note: {}", formats::printable(note)));
     for file in catalog.unused_files(&tree).iter().filter(|file| changed.is_empty() || changed.contains(file)) {
         eprintln!(
             "note: no project is run with {}; if one should be, declare it in planwire.yaml",

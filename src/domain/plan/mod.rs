@@ -13,5 +13,5 @@ pub use compare::{Difference, Reviewed, Verdict, compare, uncovered};
 pub use configuration::{ModuleSource, Sources};
 pub use effects::{Effects, PlanKey, Setting};
 pub use json::PlanJson;
-pub use report::{Action, Change, Class, Report, Totals};
+pub use report::{Action, Change, Class, Report, Totals, UncheckedApply};
 pub use sensitive::RemoteState;

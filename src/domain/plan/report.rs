@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::json::{PlanJson, ResourceChange};
+use crate::domain::policy::Finding;
 use crate::domain::redact::Redactor;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,9 +25,24 @@ pub struct Report {
     /// Terragrunt put mocks in place of outputs that do not exist yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub used_mocks: bool,
+    /// What the steps of its workflow printed, besides the engine's diff.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub step_output: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unchecked_apply: Option<UncheckedApply>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
     /// The projects of its run whose applies may change it. It is worked out from their plans, and not stored.
     #[serde(skip)]
     pub awaits: Vec<String>,
+}
+
+/// What the server makes of a workflow whose apply ignores the plan file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UncheckedApply {
+    Refused,
+    Allowed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,6 +142,9 @@ impl Report {
             shares_state_with: None,
             live_pull: None,
             used_mocks: false,
+            step_output: String::new(),
+            unchecked_apply: None,
+            findings: Vec::new(),
             awaits: Vec::new(),
         }
     }
@@ -133,6 +152,11 @@ impl Report {
     /// The plan made for its apply may well be another.
     pub fn is_provisional(&self) -> bool {
         self.class != Class::Failed && (self.used_mocks || !self.awaits.is_empty())
+    }
+
+    /// By a policy that has not been waived.
+    pub fn is_blocked(&self) -> bool {
+        self.findings.iter().any(Finding::blocks)
     }
 
     pub fn totals(&self) -> Totals {

@@ -160,6 +160,7 @@ impl Server {
             was_provisional: false,
             may_create: false,
             needs_promotion: false,
+            is_partial: false,
         };
         if let Decision::Hold(hold) = decide(&case) {
             return self.conclude(at, TargetState::Held(hold));

@@ -92,7 +92,7 @@ pub(super) async fn within<T: Send + 'static>(
         }
         Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work()))
     };
-    std::thread::Builder::new().name("run".to_owned()).spawn(move || drop(done.send(run())))?;
+    std::thread::Builder::new().name("run".to_owned()).stack_size(8 << 20).spawn(move || drop(done.send(run())))?;
     outcome.await.context("the run ended without a result")?
 }
 

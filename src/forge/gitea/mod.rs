@@ -15,6 +15,7 @@ use super::api::{Advice, Api, Bearer, Call, Habits};
 use super::rest::{Dialect, RestForge, labels, remarks, webhook, wire};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::commit::CommitId;
+use crate::domain::message::StatusNames;
 use crate::domain::pace::Throttle;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::refusal::Obstacle;
@@ -85,8 +86,13 @@ impl Dialect for Gitea {
         rights::is_in_team(api, org, team, login).await
     }
 
-    async fn obstacle(forge: &RestForge<Self>, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
-        rules::obstacle(forge, repo, pull).await
+    async fn obstacle(
+        forge: &RestForge<Self>,
+        repo: &RepoName,
+        pull: &Pull,
+        own: &StatusNames,
+    ) -> RemoteResult<Option<Obstacle>> {
+        rules::obstacle(forge, repo, pull, own).await
     }
 
     fn code_comment_paths(pull_path: &str, reviews: &[remarks::Review]) -> Vec<String> {

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::Gitea;
 use crate::domain::approval::unmet_checks;
+use crate::domain::message::StatusNames;
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::refusal::Obstacle;
 use crate::domain::remote::RemoteResult;
@@ -21,7 +22,12 @@ struct Branch {
     status_check_contexts: Option<Vec<String>>,
 }
 
-pub async fn obstacle(forge: &RestForge<Gitea>, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
+pub async fn obstacle(
+    forge: &RestForge<Gitea>,
+    repo: &RepoName,
+    pull: &Pull,
+    own: &StatusNames,
+) -> RemoteResult<Option<Obstacle>> {
     let path = format!("/repos/{}", repo.path);
     if forge.api.get::<Mergeable>(&format!("{path}/pulls/{}", pull.number)).await?.mergeable != Some(true) {
         return Ok(Some(Obstacle::Conflict));
@@ -39,6 +45,6 @@ pub async fn obstacle(forge: &RestForge<Gitea>, repo: &RepoName, pull: &Pull) ->
     }
     let required = branch.status_check_contexts.filter(|contexts| !contexts.is_empty());
     let checks = latest_checks(forge.api.list(&format!("{path}/commits/{}/statuses", pull.head)).await?);
-    let names = unmet_checks(&required.unwrap_or_else(|| vec!["*".to_owned()]), &checks);
+    let names = unmet_checks(&required.unwrap_or_else(|| vec!["*".to_owned()]), &checks, own);
     Ok((!names.is_empty()).then_some(Obstacle::Checks { names }))
 }

@@ -21,6 +21,7 @@ use super::rest::{self, Dialect, RestForge, remarks, webhook, wire};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::approval::Check;
 use crate::domain::commit::CommitId;
+use crate::domain::message::StatusNames;
 use crate::domain::pace::Throttle;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
@@ -154,8 +155,13 @@ impl Dialect for GitHub {
         Ok(owners.pop().filter(|_| owners.is_empty()))
     }
 
-    async fn obstacle(forge: &RestForge<Self>, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
-        rules::obstacle(&forge.api, repo, pull).await
+    async fn obstacle(
+        forge: &RestForge<Self>,
+        repo: &RepoName,
+        pull: &Pull,
+        own: &StatusNames,
+    ) -> RemoteResult<Option<Obstacle>> {
+        rules::obstacle(&forge.api, repo, pull, own).await
     }
 
     fn code_comment_paths(pull_path: &str, _: &[remarks::Review]) -> Vec<String> {

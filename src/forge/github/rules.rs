@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::domain::approval::{Check, unmet_checks};
+use crate::domain::message::StatusNames;
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::refusal::Obstacle;
 use crate::domain::remote::{RemoteResult, unless_gone};
@@ -13,20 +14,20 @@ const REVIEW_DECISION: &str = "query($owner: String!, $name: String!, $number: I
   repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewDecision } }
 }";
 
-pub async fn obstacle(api: &Api, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
+pub async fn obstacle(api: &Api, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<Obstacle>> {
     let verdict: Mergeable = api.get(&format!("/repos/{}/pulls/{}", repo.path, pull.number)).await?;
     Ok(match (verdict.mergeable, verdict.mergeable_state.as_str()) {
         (None, _) | (_, "unknown") => Some(Obstacle::Undecided),
         (Some(false), _) | (_, "dirty") => Some(Obstacle::Conflict),
         (_, "clean" | "unstable" | "has_hooks") => None,
         (_, "behind") => Some(Obstacle::Behind),
-        (_, "blocked") => blocker(api, repo, pull).await?,
+        (_, "blocked") => blocker(api, repo, pull, own).await?,
         _ => Some(Obstacle::Rule),
     })
 }
 
 /// `None` only if one of Planwire's own statuses explains the block, and nothing else that can be read does.
-async fn blocker(api: &Api, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
+async fn blocker(api: &Api, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<Obstacle>> {
     let answer = review_decision(api, repo, pull.number).await?;
     match answer.pointer("/data/repository/pullRequest/reviewDecision") {
         // Null where no review is required.
@@ -37,13 +38,13 @@ async fn blocker(api: &Api, repo: &RepoName, pull: &Pull) -> RemoteResult<Option
     let required = required_checks(api, repo, &pull.base_branch).await?;
     let commit = format!("/repos/{}/commits/{}", repo.path, pull.head);
     let mut checks = latest_checks(api.list(&format!("{commit}/statuses")).await?);
-    for name in unmet_checks(&required, &checks) {
+    for name in unmet_checks(&required, &checks, own) {
         let call = Call::get(format!("{commit}/check-runs?check_name={}", encoded(&name)));
         checks.extend(check_runs(api, call).await?);
     }
-    let names = unmet_checks(&required, &checks);
+    let names = unmet_checks(&required, &checks, own);
     let has_passed = |name: &str| checks.iter().any(|check| check.name.eq_ignore_ascii_case(name) && check.has_passed);
-    let is_explained = required.iter().any(|name| Check::is_own(name) && !has_passed(name));
+    let is_explained = required.iter().any(|name| own.include(name) && !has_passed(name));
     Ok(if names.is_empty() { (!is_explained).then_some(Obstacle::Rule) } else { Some(Obstacle::Checks { names }) })
 }
 

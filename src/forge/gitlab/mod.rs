@@ -24,7 +24,7 @@ use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
 use crate::domain::label::Label;
-use crate::domain::message::Status;
+use crate::domain::message::{Status, StatusNames};
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
@@ -166,12 +166,12 @@ impl Forge for GitLab {
         Ok(reviews)
     }
 
-    async fn obstacle(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
-        settled_obstacle(pull, || rules::obstacle(self, repo, pull)).await
+    async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<Obstacle>> {
+        settled_obstacle(pull, || rules::obstacle(self, repo, pull, own)).await
     }
 
-    async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<String>> {
-        rules::unpassed_checks(self, &self.merge_request(repo, pull.number).await?, &pull.head).await
+    async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Vec<String>> {
+        rules::unpassed_checks(self, &self.merge_request(repo, pull.number).await?, &pull.head, own).await
     }
 
     async fn is_approving(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<bool> {

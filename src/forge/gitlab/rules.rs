@@ -6,20 +6,25 @@ use gitlab::api::projects::repository::commits::CommitStatuses;
 use super::client::call;
 use super::wire::{Job, MergeRequest, Pipeline};
 use super::{GitLab, approvals, statuses};
-use crate::domain::approval::Check;
 use crate::domain::commit::CommitId;
+use crate::domain::message::StatusNames;
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::refusal::Obstacle;
 use crate::domain::remote::{RemoteError, RemoteResult};
 
-pub async fn obstacle(gitlab: &GitLab, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
+pub async fn obstacle(
+    gitlab: &GitLab,
+    repo: &RepoName,
+    pull: &Pull,
+    own: &StatusNames,
+) -> RemoteResult<Option<Obstacle>> {
     let mut endpoint = merge_requests::MergeRequest::builder();
     endpoint.project(&repo.path).merge_request(pull.number).include_diverged_commits_count(true);
     let found: MergeRequest = gitlab.client.one(call(endpoint.build())?).await?;
     Ok(Some(match found.detailed_merge_status.as_str() {
         _ if found.sha.as_ref() != Some(&pull.head) => Obstacle::Undecided,
         "mergeable" => return Ok(None),
-        "ci_must_pass" | "ci_still_running" => return behind_pipeline(gitlab, repo, &found, &pull.head).await,
+        "ci_must_pass" | "ci_still_running" => return behind_pipeline(gitlab, repo, &found, &pull.head, own).await,
         "unchecked" | "checking" | "preparing" | "approvals_syncing" => Obstacle::Undecided,
         "conflict" => Obstacle::Conflict,
         "need_rebase" => Obstacle::Behind,
@@ -35,6 +40,7 @@ async fn behind_pipeline(
     repo: &RepoName,
     found: &MergeRequest,
     head: &CommitId,
+    own: &StatusNames,
 ) -> RemoteResult<Option<Obstacle>> {
     let Some(pipeline) = &found.head_pipeline else { return Ok(Some(Obstacle::Rule)) };
     // Until a push has a pipeline, that of the push before is shown.
@@ -45,11 +51,11 @@ async fn behind_pipeline(
         Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) if found.is_fork() => return Ok(Some(Obstacle::Rule)),
         unmet => unmet?.into_iter(),
     };
-    let (own, names): (Vec<String>, Vec<String>) = unmet.partition(|name| Check::is_own(name));
+    let (unmet_own, names): (Vec<String>, Vec<String>) = unmet.partition(|name| own.include(name));
     let must_be_level = async || Ok(gitlab.project(repo).await?.merge_method.is_some_and(|method| method != "merge"));
     Ok(match () {
         () if !names.is_empty() => Some(Obstacle::Checks { names }),
-        () if own.is_empty() || found.blocking_discussions_resolved == Some(false) => Some(Obstacle::Rule),
+        () if unmet_own.is_empty() || found.blocking_discussions_resolved == Some(false) => Some(Obstacle::Rule),
         () if found.has_conflicts => Some(Obstacle::Conflict),
         () if approvals::read(&gitlab.client, repo, found.iid).await?.approvals_left > 0 => Some(Obstacle::Reviews),
         () if found.diverged_commits_count > Some(0) && must_be_level().await? => Some(Obstacle::Behind),
@@ -57,10 +63,15 @@ async fn behind_pipeline(
     })
 }
 
-pub async fn unpassed_checks(gitlab: &GitLab, found: &MergeRequest, head: &CommitId) -> RemoteResult<Vec<String>> {
+pub async fn unpassed_checks(
+    gitlab: &GitLab,
+    found: &MergeRequest,
+    head: &CommitId,
+    own: &StatusNames,
+) -> RemoteResult<Vec<String>> {
     match &found.head_pipeline {
         Some(pipeline) if statuses::tests(gitlab, pipeline, head).await? => {
-            Ok(unmet_jobs(gitlab, pipeline).await?.into_iter().filter(|name| !Check::is_own(name)).collect())
+            Ok(unmet_jobs(gitlab, pipeline).await?.into_iter().filter(|name| !own.include(name)).collect())
         }
         // Planwire's own status makes one, if nothing else does.
         _ => Ok(vec!["pipeline".to_owned()]),

@@ -149,6 +149,8 @@ impl MergeRequest {
             url: self.web_url,
             author: self.author.map_or_else(|| GHOST.to_owned(), |user| user.username),
             head,
+            head_branch: self.source_branch,
+            head_repo: String::new(),
             base_branch: self.target_branch,
             is_draft: self.draft,
             is_fork,

@@ -17,7 +17,7 @@ use crate::domain::Timestamp;
 use crate::domain::approval::Check;
 use crate::domain::commit::{CommitId, PullCommit};
 use crate::domain::label::Label;
-use crate::domain::message::Status;
+use crate::domain::message::{Status, StatusNames};
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
@@ -47,7 +47,12 @@ pub trait Dialect: Send + Sync + Sized {
     async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>>;
     async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
     async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
-    async fn obstacle(forge: &RestForge<Self>, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>>;
+    async fn obstacle(
+        forge: &RestForge<Self>,
+        repo: &RepoName,
+        pull: &Pull,
+        own: &StatusNames,
+    ) -> RemoteResult<Option<Obstacle>>;
     /// The paths that list a pull's comments on its code.
     fn code_comment_paths(pull_path: &str, reviews: &[remarks::Review]) -> Vec<String>;
 
@@ -199,16 +204,16 @@ impl<D: Dialect> Forge for RestForge<D> {
         Ok(reviews.into_iter().filter_map(wire::Review::decisive).collect())
     }
 
-    async fn obstacle(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Obstacle>> {
-        settled_obstacle(pull, || D::obstacle(self, repo, pull)).await
+    async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<Obstacle>> {
+        settled_obstacle(pull, || D::obstacle(self, repo, pull, own)).await
     }
 
-    async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<String>> {
+    async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Vec<String>> {
         let commit = format!("/repos/{}/commits/{}", repo.path, pull.head);
         let statuses = self.api.listing(Call::get(format!("{commit}/statuses")).polled(), Reply::json).await?.items;
         let statuses = wire::latest_checks(statuses);
         let checks = statuses.into_iter().chain(D::other_checks(&self.api, &commit).await?);
-        Ok(checks.filter(|check| !check.has_passed && !Check::is_own(&check.name)).map(|check| check.name).collect())
+        Ok(checks.filter(|check| !check.has_passed && !own.include(&check.name)).map(|check| check.name).collect())
     }
 
     async fn is_approving(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<bool> {

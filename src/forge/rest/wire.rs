@@ -69,6 +69,8 @@ pub struct Pull {
 #[derive(Deserialize)]
 struct Head {
     sha: CommitId,
+    #[serde(default, rename = "ref")]
+    branch: String,
     /// Gitea leaves it empty for a pull made by pushing to `refs/for/`, which takes no more than read access.
     label: Option<String>,
     /// Absent once a fork is deleted.
@@ -82,9 +84,11 @@ struct Base {
     repo: RepositoryId,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Deserialize)]
 struct RepositoryId {
     id: i64,
+    #[serde(default)]
+    full_name: String,
 }
 
 #[derive(Deserialize)]
@@ -203,6 +207,7 @@ impl From<Pull> for pull::Pull {
             None if pull.state == "open" => PullState::Open,
             None => PullState::Closed,
         };
+        let is_elsewhere = pull.head.repo.as_ref().is_none_or(|repo| repo.id != pull.base.repo.id);
         Self {
             number: pull.number,
             title: pull.title,
@@ -211,7 +216,10 @@ impl From<Pull> for pull::Pull {
             head: pull.head.sha,
             base_branch: pull.base.branch,
             is_draft: pull.draft,
-            is_fork: pull.head.repo != Some(pull.base.repo) || pull.head.label.as_deref() == Some("") || pull.flow != 0,
+            is_fork: is_elsewhere || pull.head.label.as_deref() == Some("") || pull.flow != 0,
+            // Once a branch is deleted, Gitea has its name in the label alone.
+            head_branch: pull.head.label.filter(|_| pull.head.branch.starts_with("refs/")).unwrap_or(pull.head.branch),
+            head_repo: pull.head.repo.map(|repo| repo.full_name).unwrap_or_default(),
             state,
         }
     }

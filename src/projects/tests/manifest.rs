@@ -19,9 +19,10 @@ fn a_manifest_change_affects_only_what_it_redefines() {
     let after = with_manifest(
         "projects:\n- {dir: 1, workspace: new}\n- {dir: 2, var_files: [../x.tfvars]}\n- {dir: 3, name: c}",
     );
-    let impact = Catalog::impact(&before, &after, vec!["planwire.yaml".into()]).unwrap();
+    let catalog = Catalog::discover(&after).unwrap();
+    let impact = impact(before, after, "planwire.yaml");
     assert_eq!((listed(impact.affected), listed(impact.removed)), ("0:1@new 0:2".into(), "0:1@old".into()));
-    assert_eq!(affected(&Catalog::discover(&after).unwrap(), "x.tfvars"), "0:2");
+    assert_eq!(affected(&catalog, "x.tfvars"), "0:2");
 }
 
 #[test]

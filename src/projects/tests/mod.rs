@@ -1,3 +1,4 @@
+mod atlantis;
 mod manifest;
 mod order;
 mod terraform;
@@ -20,6 +21,10 @@ fn tree(files: &[(&str, &str)]) -> Tree {
 
 fn catalog(files: &[(&str, &str)]) -> Catalog {
     Catalog::discover(&tree(files)).unwrap()
+}
+
+fn impact(before: Tree, after: Tree, changed: &str) -> Impact {
+    Trees { before, after, changed: vec![changed.to_owned()] }.impact(Vec::new()).unwrap()
 }
 
 fn call(source: &str) -> String {

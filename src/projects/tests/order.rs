@@ -87,7 +87,7 @@ fn states_that_read_each_other_are_an_error_where_their_order_matters() {
     assert_eq!(problems(catalog(&files).all()), [format!("a: {cycle}"), format!("b: {cycle}")]);
 
     let changing_a = |before: &[(&str, &str)], after: &[(&str, &str)]| {
-        problems(Catalog::impact(&tree(before), &tree(after), vec!["a/main.tf".into()]).unwrap().affected).len()
+        problems(impact(tree(before), tree(after), "a/main.tf").affected).len()
     };
     assert_eq!(changing_a(&[("a/main.tf", &before), files[1]], &files), 2, "the change that makes the cycle");
     assert_eq!(changing_a(&files, &files), 0, "a later change to one of them");

@@ -102,7 +102,7 @@ fn a_dependency_that_leads_nowhere_fails_only_its_own_unit() {
 fn removing_a_unit_affects_those_that_still_depend_on_it() {
     let (app, db) = (needing("\"../db\""), unit("\"tfr:///a/b/c\"", ""));
     let files = [("app/terragrunt.hcl", &app[..]), ("db/terragrunt.hcl", &db[..])];
-    let impact = Catalog::impact(&tree(&files), &tree(&files[..1]), vec![files[1].0.into()]).unwrap();
+    let impact = impact(tree(&files), tree(&files[..1]), files[1].0);
     assert_eq!((problems(impact.affected).len(), listed(impact.removed)), (1, "0:db".into()));
 }
 

@@ -19,9 +19,15 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> R
     for notice in notices() {
         visit("slack", Page::Notice(&notice))?;
     }
-    for next in
-        [NextStep::Mend, NextStep::Wait, NextStep::Approve, NextStep::Apply, NextStep::Merge, NextStep::MergeApplied]
-    {
+    for next in [
+        NextStep::Mend,
+        NextStep::Waive,
+        NextStep::Wait,
+        NextStep::Approve,
+        NextStep::Apply,
+        NextStep::Merge,
+        NextStep::MergeApplied,
+    ] {
         let (locks, waits_for) = (locks().drain(2..3).collect(), locks().drain(..1).collect());
         let view = view::Thread {
             next: Some(next),
@@ -67,6 +73,8 @@ fn each_of_slack_alone<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(
         Retry,
         Recheck,
         Acknowledge,
+        Waive,
+        Refresh,
     ] {
         visit("slack", Page::Button { action })?;
         visit("slack", Page::Question { action, view: &question })?;
@@ -161,7 +169,7 @@ fn notices() -> Vec<Notice> {
         Acknowledged,
     ];
     let of_locks = [Locked, Unlocked, ForceUnlocked, Expired, Waiting, Granted, BacklogConfirmed];
-    let others = [Resolved, TipConfirmed, Reminder, Merged, Enqueued, NotMerged, Linked, Unlinked];
+    let others = [Resolved, TipConfirmed, Reminder, Merged, Enqueued, NotMerged, Linked, Unlinked, Waived, HookFailed];
     let of_no_ops = [NoOpApproved, NoOpToMerge, NoOpWithdrawn, NoOpNotWithdrawn, NoOpDismissed, NoOpOverdue, NoOpStuck];
     let notice = |deed| Notice {
         pull: Some(12),
@@ -191,6 +199,7 @@ fn refusals() -> Vec<Refusal> {
         command::Mistake::BadDuration { word: text("ever") },
         command::Mistake::ForbiddenArgument { word: text("-var-file") },
         command::Mistake::TooLong { most: 4_000 },
+        command::Mistake::ForeignVerb { word: text("import") },
         command::Mistake::OpenQuote,
         command::Mistake::MissingReason,
         command::Mistake::ReasonEndsInPull { word: text("acme/infra#14") },
@@ -247,6 +256,11 @@ fn refusals() -> Vec<Refusal> {
         Overtaken { projects: list() },
         Locked { holder: holder() },
         NotYours { holder: holder() },
+        Shadow { projects: list() },
+        PolicyFailed { projects: list() },
+        NotOwner { login: login(), policy: text("tags"), owners: vec![text("acme/security")] },
+        OwnPull { policy: text("tags") },
+        NothingToWaive,
         Edited,
         TooMany { most: 60 },
         StillApplying { projects: list() },

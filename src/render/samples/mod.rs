@@ -5,10 +5,12 @@ mod rollouts;
 
 use super::{Page, view};
 use crate::domain::commit::CommitId;
-use crate::domain::plan::{Action, Change, Class, Report, Verdict};
+use crate::domain::message::StatusState;
+use crate::domain::plan::{Action, Change, Class, Report, UncheckedApply, Verdict};
+use crate::domain::policy::Finding;
 use crate::domain::project::Project;
 use crate::domain::pull::{Merge, Pull, PullState, Repo, RepoName};
-use crate::domain::run::{Problem, ProjectPlan, Run, RunResults, RunScope, RunState};
+use crate::domain::run::{Omissions, Problem, ProjectPlan, Run, RunResults, RunScope, RunState};
 
 /// Calls `visit` with each page, and each template folder that has wording for it.
 pub fn each<E>(mut visit: impl FnMut(&'static str, Page) -> Result<(), E>) -> Result<(), E> {
@@ -16,6 +18,9 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Page) -> Result<(), E>) -> Re
         visit("slack", Page::Root(&thread))?;
         visit("status", Page::Plan(&thread))?;
         visit("status", Page::HeadApply(&thread))?;
+        for state in [StatusState::Success, StatusState::Pending] {
+            visit("status", Page::Policy { state, thread: &thread })?;
+        }
         if is_finished {
             ["slack", "forge"].into_iter().try_for_each(|folder| visit(folder, Page::Plan(&thread)))?;
         }
@@ -49,6 +54,11 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Page) -> Result<(), E>) -> Re
         visit("slack", Page::Stalled(&view))?;
     }
     visit("slack", Page::Project(&view::Project::of("db", Some(&report(Class::Changes, &[Action::Add])), true)))?;
+    for (class, is_resolved) in [(Class::Changes, false), (Class::Failed, false), (Class::Changes, true)] {
+        let project = view::Project::of("db", Some(&report(class, &[Action::Change])), false);
+        let (repo, branch) = ("acme/infra".into(), "main".into());
+        visit("slack", Page::Drift(&view::Drift { repo, branch, project, is_resolved, alerts_mention: None }))?;
+    }
     chat::each(&mut visit)?;
     let verdicts = [Verdict::Same, Verdict::Covered, Verdict::Differs(rollouts::differences())];
     verdicts.into_iter().try_for_each(|verdict| visit("slack", Page::Comparison(&verdict.into())))
@@ -76,6 +86,8 @@ fn pull() -> Pull {
         url: "https://forge.example/acme/infra/pull/12".into(),
         author: "author".into(),
         head: commit(),
+        head_branch: "move".into(),
+        head_repo: "acme/infra".into(),
         base_branch: "main".into(),
         is_draft: false,
         is_fork: false,
@@ -126,6 +138,8 @@ fn threads() -> Vec<(view::Thread, bool)> {
             pull(),
             with(|run| run.scope = RunScope::Aside { projects: vec![], args: vec!["-destroy".into()] }, plain()),
         ),
+        view::Thread { shadowed: ["db".to_owned()].into_iter().collect(), ..thread(pull(), Some(from_atlantis())) },
+        thread(pull(), Some(problem(Problem::Hook { message: "hook 1 ended with status 1".into() }))),
         thread(pull(), Some(problem(Problem::TooLarge { message: "it affects 2001 projects".into() }))),
         thread(pull(), Some(problem(Problem::Conflict { files: vec!["db/main.tf".into()] }))),
         thread(pull(), Some(problem(Problem::Configuration { message: "planwire.yaml:3: unknown key".into() }))),
@@ -176,6 +190,31 @@ fn layered() -> RunResults {
         plan("app", &["network", "db"], Some(Report::failed("Error: Unable to find remote state".into()))),
     ];
     RunResults::new(results(Vec::new()).run, plans)
+}
+
+fn from_atlantis() -> RunResults {
+    let of =
+        |unchecked_apply| Report { unchecked_apply: Some(unchecked_apply), ..report(Class::Changes, &[Action::Add]) };
+    let checked = Report { findings: findings(), step_output: "Cost: +4".into(), ..of(UncheckedApply::Allowed) };
+    let mut results =
+        results(vec![plan("app", &[], Some(of(UncheckedApply::Refused))), plan("db", &[], Some(checked))]);
+    results.run.omissions = Omissions {
+        unasked: vec![Project::named("dns", &[])],
+        unready: vec!["network".into()],
+        unhonoured: vec!["atlantis.yaml:3: `emoji_reaction` is not honoured".into()],
+    };
+    results
+}
+
+fn findings() -> Vec<Finding> {
+    let of = |policy: &str| Finding { policy: policy.into(), ..Finding::default() };
+    let failures = vec!["example.add has no owner".to_owned()];
+    vec![
+        Finding { failures: failures.clone(), warnings: vec!["It is large".into()], ..of("tags") },
+        Finding { failures, waived_by: Some("reviewer".into()), ..of("owners") },
+        Finding { error: Some("rego_parse_error".into()), ..of("costs") },
+        of("regions"),
+    ]
 }
 
 fn half_planned() -> RunResults {

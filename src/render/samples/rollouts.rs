@@ -93,6 +93,11 @@ pub fn all() -> Vec<view::Rollout> {
         landing(true, None, vec![TargetState::Applied { totals }, unpromoted]),
         landing(true, None, vec![TargetState::Failed(Failure::new(Stage::Mocked, String::new()))]),
         landing(true, None, vec![TargetState::Unknown { folder: "/data/applies/3".into(), server: Some("b".into()) }]),
+        landing(
+            true,
+            None,
+            vec![held(HoldReason::Policy, vec![]), TargetState::Failed(Failure::new(Stage::Unchecked, String::new()))],
+        ),
         view(Cause::Abandoned, None, vec![held(HoldReason::Provisional, vec![]), orphaned]),
         view(Cause::Branch, asked(Intent::Plan, "-replace=example.add"), vec![held(HoldReason::Requested, vec![])]),
         view(Cause::Branch, asked(Intent::Plan, ""), vec![TargetState::Unchanged]),

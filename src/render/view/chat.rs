@@ -27,7 +27,7 @@ pub struct Notice {
     /// A reason, arguments, an error, a commit, or a name in Slack.
     pub detail: String,
     pub locks: Vec<Lock>,
-    /// Projects that it does not reach: those still being applied, or still locked.
+    /// Projects that it does not reach: those still being applied, or still locked. For a waiver, the policies.
     pub others: Names,
     /// The later layers are to be applied too, as long as their plans only create.
     pub with_remaining: bool,
@@ -56,6 +56,8 @@ pub enum Deed {
     Resolved,
     TipConfirmed,
     Acknowledged,
+    Waived,
+    HookFailed,
     Reminder,
     Merged,
     Enqueued,
@@ -270,7 +272,7 @@ impl Question {
 
     pub fn of_held(targets: &[Target]) -> Self {
         Self::of(targets.iter().filter_map(|target| match &target.state {
-            TargetState::Held(hold) if !hold.is_void => Some((target.project.name.clone(), hold.totals)),
+            TargetState::Held(hold) if target.can_be_confirmed() => Some((target.project.name.clone(), hold.totals)),
             _ => None,
         }))
     }

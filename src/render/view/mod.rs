@@ -11,7 +11,7 @@ pub use self::chat::{
     Shown, ThreadReply, Undelivered,
 };
 pub use self::plan::{Comparison, Plan, Project};
-pub use self::rollout::{Branch, Origin, Rollout};
+pub use self::rollout::{Branch, Drift, Origin, Rollout};
 use crate::domain::pull::{self, PullState, Repo};
 
 /// Everything about one pull.
@@ -32,6 +32,8 @@ pub struct Thread {
     pub next: Option<NextStep>,
     /// Planwire's own approval is out of date, and is still on the pull.
     pub is_withdrawing: bool,
+    /// The projects that Planwire plans, and leaves to another tool.
+    pub shadowed: Names,
 }
 
 /// For a channel whose projects a pull changes, when its thread is in another.
@@ -56,6 +58,8 @@ pub struct Digest {
 #[serde(rename_all = "snake_case")]
 pub enum NextStep {
     Mend,
+    /// A policy is against its plan.
+    Waive,
     /// Its plan is provisional.
     Wait,
     Approve,

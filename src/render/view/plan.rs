@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::Names;
-use crate::domain::plan::{Action, Change, Class, Difference, Report, Totals, Verdict};
+use crate::domain::plan::{Action, Change, Class, Difference, Report, Totals, UncheckedApply, Verdict};
+use crate::domain::policy;
 use crate::domain::project::in_layers;
 use crate::domain::run::{Problem, ProjectPlan, RunResults, RunState};
 use crate::domain::text::shorten;
@@ -12,6 +13,7 @@ use crate::render::flowchart;
 /// Past this, Slack points to the pull. The most harmful changes come first, so those are the ones shown.
 const CHANGES_SHOWN: usize = 200;
 const ERROR_EXCERPT: usize = 700;
+const MESSAGES_SHOWN: usize = 20;
 const MOST_CHARTED: usize = 40;
 
 #[derive(Serialize)]
@@ -22,7 +24,7 @@ pub struct Plan {
     is_stale: bool,
     /// The comment that shows it is on the pull.
     is_visible: bool,
-    /// `conflict`, `configuration`, `too_large`, `unposted` or `fault`.
+    /// `conflict`, `configuration`, `hook`, `too_large`, `unposted` or `fault`.
     problem: Option<&'static str>,
     error: String,
     conflicts: Names,
@@ -35,7 +37,7 @@ pub struct Plan {
     clean: Names,
     failed: Names,
     removed: Names,
-    /// Those with changes and a throwaway state.
+    /// Those with changes that cannot be applied.
     refused: Names,
     /// The addresses of all that it destroys or replaces.
     destroyed: Names,
@@ -51,6 +53,14 @@ pub struct Plan {
     reused: Names,
     /// The order as Mermaid text, if there is more than one layer.
     flowchart: Option<String>,
+    /// Those that a policy is against, and those where an owner has waived that.
+    blocked: Names,
+    waived: Names,
+    /// Those that are planned only on request, and those whose `plan_requirements` are not met.
+    unasked: Names,
+    unready: Names,
+    /// What the repository's file says, and is not honoured.
+    unhonoured: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -81,6 +91,22 @@ pub struct Project {
     used_mocks: bool,
     /// The projects whose applies may change its plan.
     awaits: Names,
+    step_output: String,
+    unchecked_apply: Option<UncheckedApply>,
+    /// Of the policies that have anything to say.
+    findings: Vec<Finding>,
+}
+
+#[derive(Clone, Serialize)]
+struct Finding {
+    policy: String,
+    blocks: bool,
+    waived_by: Option<String>,
+    error: Option<String>,
+    failures: Vec<String>,
+    warnings: Vec<String>,
+    /// How many of those two are left out.
+    more: usize,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -111,9 +137,7 @@ impl Plan {
             |class| plans.iter().filter(move |plan| plan.class() == Some(class)).map(|plan| plan.project.name.clone());
         let mut layered: Vec<(usize, &ProjectPlan)> = in_layers(plans.iter().collect(), |plan| &plan.project);
         let is_layered = layered.iter().any(|(layer, _)| *layer > 0);
-        layered.retain(|(_, plan)| {
-            plan.class() != Some(Class::Clean) && (plan.report.is_some() || run.state == RunState::Planning)
-        });
+        layered.retain(|(_, plan)| !is_silent(plan) && (plan.report.is_some() || run.state == RunState::Planning));
         let layer = |members: &[(usize, &ProjectPlan)]| Layer {
             number: members[0].0 + 1,
             projects: members
@@ -125,15 +149,22 @@ impl Plan {
             None => (None, "", &[][..]),
             Some(Problem::Conflict { files }) => (Some("conflict"), "", &files[..]),
             Some(Problem::Configuration { message }) => (Some("configuration"), &message[..], &[][..]),
+            Some(Problem::Hook { message }) => (Some("hook"), &message[..], &[][..]),
             Some(Problem::TooLarge { message }) => (Some("too_large"), &message[..], &[][..]),
             Some(Problem::Unposted { message }) => (Some("unposted"), &message[..], &[][..]),
             Some(Problem::Fault { message }) => (Some("fault"), &message[..], &[][..]),
         };
         let is_refused = |plan: &&ProjectPlan| {
-            plan.has_effect() && plan.report.as_ref().is_some_and(|report| report.throwaway_state)
+            plan.has_effect()
+                && plan.report.as_ref().is_some_and(|report| {
+                    report.throwaway_state || report.unchecked_apply == Some(UncheckedApply::Refused)
+                })
         };
         let provisional = plans.iter().filter(|plan| plan.is_provisional() && plan.class() != Some(Class::Waiting));
         let reports = plans.iter().filter_map(|plan| plan.report.as_ref());
+        let those = |wanted: &dyn Fn(&ProjectPlan) -> bool| {
+            plans.iter().filter(|plan| wanted(plan)).map(|plan| plan.project.name.clone()).collect()
+        };
         Self {
             commit: run.head.short().to_owned(),
             base_branch: run.base_branch.clone(),
@@ -151,7 +182,12 @@ impl Plan {
             totals: Totals::of(reports.flat_map(|report| &report.changes)).into(),
             is_layered,
             layers: layered.chunk_by(|a, b| a.0 == b.0).map(layer).collect(),
-            clean: named(Class::Clean).collect(),
+            clean: those(&is_silent),
+            blocked: those(&ProjectPlan::is_blocked),
+            waived: those(&|plan| plan.report.iter().flat_map(|it| &it.findings).any(|it| it.waived_by.is_some())),
+            unasked: run.omissions.unasked.iter().map(|project| project.name.clone()).collect(),
+            unready: run.omissions.unready.iter().cloned().collect(),
+            unhonoured: run.omissions.unhonoured.iter().take(MESSAGES_SHOWN).cloned().collect(),
             failed: named(Class::Failed).collect(),
             waiting: named(Class::Waiting).collect(),
             provisional: provisional.clone().map(|plan| plan.project.name.clone()).collect(),
@@ -188,6 +224,9 @@ impl Project {
             is_provisional: report.is_some_and(Report::is_provisional),
             used_mocks: report.is_some_and(|report| report.used_mocks),
             awaits: report.iter().flat_map(|report| report.awaits.clone()).collect(),
+            step_output: report.map(|report| report.step_output.clone()).unwrap_or_default(),
+            unchecked_apply: report.and_then(|report| report.unchecked_apply),
+            findings: report.iter().flat_map(|report| &report.findings).filter_map(Finding::of).collect(),
         }
     }
 
@@ -195,6 +234,24 @@ impl Project {
     pub fn in_full(name: &str, report: &Report) -> Self {
         Self { changes: report.changes.clone(), more_changes: 0, ..Self::of(name, Some(report), false) }
     }
+}
+
+impl Finding {
+    fn of(finding: &policy::Finding) -> Option<Self> {
+        let policy::Finding { policy, failures, warnings, error, waived_by } = finding.clone();
+        let (count, more) =
+            (failures.len() + warnings.len(), [&failures, &warnings].map(|it| it.len().saturating_sub(MESSAGES_SHOWN)));
+        let [failures, warnings] = [failures, warnings].map(|all| all.into_iter().take(MESSAGES_SHOWN).collect());
+        let view =
+            Self { policy, blocks: finding.blocks(), waived_by, error, failures, warnings, more: more.iter().sum() };
+        (count > 0 || view.error.is_some()).then_some(view)
+    }
+}
+
+/// It is clean, and no policy has anything against it.
+fn is_silent(plan: &ProjectPlan) -> bool {
+    let mut findings = plan.report.iter().flat_map(|report| &report.findings);
+    plan.class() == Some(Class::Clean) && findings.all(|finding| !finding.blocks() && finding.waived_by.is_none())
 }
 
 /// Of the projects that have an order among them: all, or if that is too many to read, those that matter most.

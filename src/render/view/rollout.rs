@@ -64,6 +64,8 @@ pub struct Rollout {
     destroyed: Names,
     /// What `apply --plan` takes to confirm them.
     stamp: String,
+    /// Those that a policy is against.
+    blocked: Names,
     /// Those that can be tried again.
     failed: Names,
     /// Those that nothing is applied to until they are resolved.
@@ -121,6 +123,8 @@ struct Target {
     promotion: Option<String>,
     /// What it waits behind needs a person's word, and no mending.
     is_blocker_well: bool,
+    /// Its workflow ignored the plan file, so what it did was not checked.
+    was_unchecked: bool,
 }
 
 #[derive(Serialize)]
@@ -128,6 +132,15 @@ struct Trouble {
     names: Names,
     /// The first of the group, which speaks for all of it.
     project: Target,
+}
+
+#[derive(Serialize)]
+pub struct Drift {
+    pub repo: String,
+    pub branch: String,
+    pub project: Project,
+    pub is_resolved: bool,
+    pub alerts_mention: Option<String>,
 }
 
 /// An apply branch that cannot be followed.
@@ -165,7 +178,7 @@ impl Rollout {
             ordered.iter().filter(|(_, target)| wanted(target)).map(|(_, target)| target.project.name.clone()).collect()
         };
         let held_plans =
-            targets.iter().filter(|target| target.held_plan().is_some()).filter_map(|target| plans.get(&target.id));
+            targets.iter().filter(|target| target.can_be_confirmed()).filter_map(|target| plans.get(&target.id));
         let asked = targets.iter().find(|target| !target.is_dependent);
         let args = asked.iter().flat_map(|target| target.args()).filter(|arg| *arg != REFRESH_ONLY);
         let holders = targets.iter().filter_map(|target| target.state.lock());
@@ -188,7 +201,8 @@ impl Rollout {
             is_refresh: asked.is_some_and(target::Target::is_refresh),
             only_plans: !targets.is_empty() && targets.iter().all(|target| target.only_plans() || is_proposal(target)),
             args: args.map(String::as_str).collect::<Vec<_>>().join(" "),
-            held: those(&|target| target.held_plan().is_some()),
+            held: those(&target::Target::can_be_confirmed),
+            blocked: those(&target::Target::is_blocked_by_policy),
             held_totals: held_plans.clone().map(Report::totals).sum::<Totals>().into(),
             destroyed: destroyed(held_plans),
             stamp: rollout_stamp(rollout, targets),
@@ -248,6 +262,8 @@ impl Target {
             state: target.state.word(),
             is_refresh: target.is_refresh(),
             is_owed: target.is_owed(),
+            was_unchecked: target.state.may_have_changed_project()
+                && plan.is_some_and(|it| it.unchecked_apply.is_some()),
             ..Self::default()
         };
         let plan = plan.map(|report| Project::of(name, Some(report), show_diff));
@@ -258,7 +274,9 @@ impl Target {
             | TargetState::Unchanged
             | TargetState::Removed => bare,
             TargetState::Waiting { blocker } => Self { blocker: Some(blocker.clone()), ..bare },
-            TargetState::Applied { totals } => Self { totals: Some((*totals).into()), plan, ..bare },
+            TargetState::Applied { totals } => {
+                Self { totals: Some((*totals).into()), plan: plan.filter(|_| target.is_refresh()), ..bare }
+            }
             TargetState::Locked(holder) => {
                 Self { blocker: Some(name.clone()), lock: Lock::grouped([holder]).pop(), ..bare }
             }
@@ -307,5 +325,6 @@ impl Target {
             && (&self.differences, &self.kept, &self.lock_id) == (&other.differences, &other.kept, &other.lock_id)
             && (&self.completed, &self.stop, self.is_void) == (&other.completed, &other.stop, other.is_void)
             && self.is_expected == other.is_expected
+            && self.reason != Some(HoldReason::Policy)
     }
 }

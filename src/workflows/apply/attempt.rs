@@ -62,7 +62,8 @@ impl Applying<'_> {
 
     /// They join the rollout now, and wait, so that they are not forgotten if this apply stops half way.
     async fn add_dependents(&self, Publisher { tx, repo, .. }: &mut Publisher<'_>, fresh: &Fresh) -> Result<()> {
-        let dependents = fresh.catalog.dependents(&fresh.project.key);
+        let mut dependents = fresh.catalog.dependents(&fresh.project.key);
+        dependents.retain(|dependent| self.scope.config.is_live(&dependent.key));
         if dependents.is_empty() {
             return Ok(());
         }

@@ -12,11 +12,11 @@ pub use self::follow::{drain, keep_following};
 pub use self::kept::KeptPlans;
 use self::prepare::{Fresh, Prepared};
 use super::app::Scope;
-use super::clearance;
 use super::plan::annotate;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
 use super::watch::watching;
+use super::{clearance, hooks, policies};
 use crate::domain::TargetId;
 use crate::domain::commit::CommitId;
 use crate::domain::gate::{Authority, Case, Decision, decide};
@@ -92,6 +92,7 @@ impl Applying<'_> {
         }
         let (own_pull, key) = (self.target.applied_pull(), &fresh.project.key);
         annotate(&mut tx, &repo, own_pull, &fresh.checkout.root, key, &mut fresh.planned).await?;
+        policies::bring_in_waivers(&mut tx, &self.target, &mut fresh.planned).await?;
         let (report, saved) = (&fresh.planned.report, fresh.planned.saved.as_ref());
         let plan = tx.add_plan(None, &fresh.project).await?;
         tx.finish_plan(&plan, report, saved.map(|saved| &saved.effects)).await?;
@@ -117,11 +118,13 @@ impl Applying<'_> {
             may_create: self.scope.config.apply_remaining_layers
                 && self.target.remaining() == Some(Remaining::Includes),
             needs_promotion: stage.is_some(),
+            is_partial: !self.target.args().is_empty(),
         };
         let state = match decide(&case) {
             Decision::NothingToDo => TargetState::Unchanged,
             Decision::Refuse => TargetState::Failed(Failure::new(Stage::Refused, String::new())),
             Decision::RefuseMocks => TargetState::Failed(Failure::new(Stage::Mocked, String::new())),
+            Decision::RefuseUnchecked => TargetState::Failed(Failure::new(Stage::Unchecked, String::new())),
             Decision::AwaitPromotion => {
                 TargetState::Unpromoted { stage: stage.unwrap_or_default().to_owned(), totals: report.totals() }
             }
@@ -146,6 +149,7 @@ impl Applying<'_> {
 
     fn authority(&self) -> Authority {
         match self.target.intent() {
+            _ if !self.scope.config.is_live(&self.target.project.key) => Authority::Look,
             None if !self.scope.config.apply_on_merge && !self.is_no_op => Authority::None,
             Some(Intent::Plan) => Authority::Look,
             Some(Intent::Confirm) => Authority::Confirmation,
@@ -224,6 +228,7 @@ async fn conclude(
         true => progress::advance_after(&mut publisher, target, touched).await?,
         false => progress::advance(&mut publisher, touched).await?,
     }
+    hooks::consider_after_apply(&mut publisher, &target.rollout).await?;
     tx.commit().await?;
     tracing::info!(project = target.project.name, commit = commit.short(), "{}", state.word());
     scope.app.kept_plans.discard_unwanted(scope).await

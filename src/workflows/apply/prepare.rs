@@ -6,7 +6,9 @@ use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::Applying;
+use crate::domain::PullId;
 use crate::domain::commit::CommitId;
+use crate::domain::occasion::Occasion;
 use crate::domain::project::Project;
 use crate::domain::pull::Repo;
 use crate::domain::refusal::Refusal;
@@ -14,14 +16,14 @@ use crate::domain::rights::{Access, Privilege};
 use crate::domain::rollout::Cause;
 use crate::domain::target::{Failure, Intent, Stage, Stop, TargetState};
 use crate::domain::turns::Urgency;
-use crate::domain::{PullId, locked};
 use crate::engine::{Planned, Planner, RunFolder};
 use crate::git::{Checkout, Merged};
-use crate::projects::Catalog;
+use crate::projects::{Catalog, ManifestError};
 use crate::store::Priority;
-use crate::workflows::app::{Purpose, Scope};
+use crate::workflows::app::Scope;
 use crate::workflows::slots::Slot;
-use crate::workflows::{clearance, pulls};
+use crate::workflows::survey::Untouched;
+use crate::workflows::{clearance, policies, pulls};
 
 pub enum Prepared {
     Fresh(Box<Fresh>),
@@ -44,6 +46,7 @@ pub struct Fresh {
 /// What is to be planned.
 struct Code {
     commit: CommitId,
+    occasion: Occasion,
     catalog: Arc<Catalog>,
     project: Project,
     checkout: Checkout,
@@ -62,7 +65,7 @@ impl<'a> Applying<'a> {
         if let Some(stop) = self.lost_clearance(commit).await? {
             return Ok(Prepared::Ended(self.target.stopped(stop)));
         }
-        let code = match self.check_out(repo, commit).await? {
+        let code = match self.check_out(repo, commit, cancel).await? {
             Ok(code) => code,
             Err(state) => return Ok(Prepared::Ended(state)),
         };
@@ -103,7 +106,7 @@ impl<'a> Applying<'a> {
         if !pull.is_open() || pull.head != *head {
             return Ok(Some(Stop::PullChanged));
         }
-        let since = unless_refused(clearance::require_ready(self.scope, &pull).await)?;
+        let since = unless_refused(clearance::require_ready(self.scope, &pull, &[&self.target.project]).await)?;
         let is_ready = match (since, &self.target.reviewed_plan) {
             (Some(since), Some(plan)) if self.target.intent() == Some(Intent::Apply) => {
                 clearance::is_after_plan(&mut self.scope.read().await?, since, plan).await?
@@ -126,7 +129,12 @@ impl<'a> Applying<'a> {
     }
 
     /// Where there is nothing to plan, it returns how the target ends.
-    async fn check_out(&self, repo: &Repo, commit: &CommitId) -> Result<Result<Code, TargetState>> {
+    async fn check_out(
+        &self,
+        repo: &Repo,
+        commit: &CommitId,
+        cancel: &CancellationToken,
+    ) -> Result<Result<Code, TargetState>> {
         let (Scope { app, forge, .. }, mirror) = (self.scope, self.scope.mirror());
         let (base, head) = match self.target.applied_pull() {
             Some(pull) => {
@@ -146,36 +154,42 @@ impl<'a> Applying<'a> {
             None => Merged::Cleanly(base.clone()),
         };
         let Merged::Cleanly(code) = code else { return Ok(Err(self.target.stopped(Stop::NotReady))) };
-        let catalog = self.catalog(&checkout, code).await?;
+        let occasion = self.occasion(repo, &base).await?;
+        let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit: &code, cancel };
+        let catalog = match self.scope.catalog_in(fresh, &occasion).await? {
+            Err(ManifestError::Hook(error)) => return Ok(Err(TargetState::Failed(Failure::new(Stage::Plan, error)))),
+            catalog => catalog?,
+        };
         let Some(project) = catalog.project(&self.target.project.key) else {
             return Ok(Err(match self.target.cause {
                 Cause::Abandoned => TargetState::Failed(Failure::new(Stage::Orphaned, String::new())),
                 _ => TargetState::Removed,
             }));
         };
-        Ok(Ok(Code { commit: base, catalog, project, checkout, folder }))
+        Ok(Ok(Code { commit: base, occasion, catalog, project, checkout, folder }))
     }
 
-    /// The targets of a rollout share a commit, and each would otherwise work out every project again.
-    async fn catalog(&self, checkout: &Checkout, commit: CommitId) -> Result<Arc<Catalog>> {
-        let last = &self.scope.app.last_catalog;
-        if let Some((_, catalog)) = locked(last).as_ref().filter(|(of, _)| *of == commit) {
-            return Ok(catalog.clone());
-        }
-        let catalog = Arc::new(checkout.objects.catalog(&commit).await??);
-        *locked(last) = Some((commit, catalog.clone()));
-        Ok(catalog)
+    async fn occasion(&self, repo: &Repo, commit: &CommitId) -> Result<Occasion> {
+        let pull = match self.target.pull.as_ref().filter(|_| matches!(self.target.cause, Cause::Landing | Cause::Pull))
+        {
+            Some(pull) => Some(self.scope.read().await?.pull(pull).await?),
+            None => None,
+        };
+        Ok(Occasion {
+            asker: self.target.asker().map(|asker| asker.login.clone()),
+            args: self.target.args().to_vec(),
+            is_apply: self.may_apply(),
+            ..Occasion::of(&repo.name, &repo.apply_branch, commit, pull)
+        })
     }
 
     async fn plan(&self, code: Code, cancel: &CancellationToken) -> Result<Fresh> {
-        let Code { commit, catalog, project, checkout, folder } = code;
-        let purpose = if self.may_apply() { Purpose::Apply } else { Purpose::Show };
-        let planner = Planner {
-            args: self.target.args().to_vec(),
-            cancel: cancel.clone(),
-            ..self.scope.planner(&project.key, purpose, &checkout.root, folder.path())
-        };
-        let planned = planner.plan(&project).await;
+        let Code { commit, occasion, catalog, project, checkout, folder } = code;
+        let usual = self.scope.planner(&project, &occasion, &checkout.root, folder.path());
+        let mut planned = Planner { cancel: cancel.clone(), ..usual }.plan(&project).await;
+        if !self.target.is_refresh() {
+            policies::check(self.scope, &project.key, &mut planned, cancel).await?;
+        }
         ensure!(!cancel.is_cancelled(), "the plan was stopped");
         Ok(Fresh { commit, catalog, project, planned, checkout, folder, was_held: false })
     }

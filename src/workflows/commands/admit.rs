@@ -12,6 +12,7 @@ use crate::domain::refusal::Refusal;
 use crate::domain::remote::RemoteError;
 use crate::domain::request::{Actor, Request, Sender};
 use crate::domain::rights::Access;
+use crate::domain::selector::Selector;
 use crate::domain::text::nearest;
 use crate::slack::Posted;
 use crate::store::{Entry, ThreadOwner};
@@ -76,7 +77,7 @@ pub async fn subject(app: &App, request: &Request, command: &Command, asker: &As
 pub async fn call<'a>(
     app: &'a App,
     request: &Request,
-    command: Command,
+    mut command: Command,
     asker: &Asker,
     ThreadOwner { repo, about }: &'a ThreadOwner,
     entry: &mut Entry,
@@ -87,6 +88,9 @@ pub async fn call<'a>(
     clearance::require_access(scope, &login, Access::needed_for(command.verb)).await?;
 
     let focus = focus(scope, about, command.verb).await?;
+    if let Some((_, plan)) = &focus.drift {
+        command.selector = Selector { names: vec![plan.project.name.clone()], ..Selector::default() };
+    }
     entry.pull = focus.pull.as_ref().map(|tracked| tracked.pull.number);
     let (actor, stamp) =
         (Actor { login, way: request.way }, request.binding.as_ref().map(|binding| binding.stamp.clone()));
@@ -191,8 +195,14 @@ async fn focus(scope: Scope<'_>, about: &About, verb: Verb) -> Result<Focus> {
         About::Repo | About::Pull(_) => None,
         About::Rollout(id) => Some(id.clone()),
         About::Incident(id) => {
-            match scope.read().await?.incident(&repo.id, id).await?.ok_or(Refusal::OutOfDate)?.subject {
+            let mut tx = scope.read().await?;
+            let incident = tx.incident(&repo.id, id).await?.ok_or(Refusal::OutOfDate)?;
+            match incident.subject {
                 Subject::Rollout(id) => Some(id),
+                Subject::Drift(_) => {
+                    let plan = tx.plan(&incident.plan.ok_or(Refusal::OutOfDate)?).await?;
+                    return Ok(Focus { drift: Some((incident.id, plan)), ..Focus::default() });
+                }
                 Subject::Rewritten | Subject::Stalled => None,
             }
         }

@@ -85,7 +85,7 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
         let (intent, reviewed) = match (intent, target.held_plan()) {
             (Intent::Confirm, Some(held)) => (Intent::Confirm, Some(held)),
             // A retry of a confirmed plan stands on that confirmation.
-            (Intent::Apply, None) if target.intent() == Some(Intent::Confirm) => {
+            (Intent::Apply, _) if target.intent() == Some(Intent::Confirm) && !target.can_be_confirmed() => {
                 (Intent::Confirm, target.reviewed_plan.as_ref())
             }
             (Intent::Plan, _) => (Intent::Plan, target.reviewed_plan.as_ref()),
@@ -127,7 +127,7 @@ async fn choose(call: &Call<'_>, tx: &mut Tx, id: &RolloutId, intent: Intent) ->
     );
     let selected = call.select(targets, |target| &target.project)?;
     let is_open = |target: &&Target| match (intent, &target.state) {
-        (Intent::Confirm, _) => target.held_plan().is_some(),
+        (Intent::Confirm, _) => target.can_be_confirmed(),
         // This is how the holder of a lock gets a merge through it.
         (Intent::Apply, TargetState::Locked(holder)) => {
             holder.is_person(&call.actor.login) && target.direct_asker().is_none()
@@ -143,6 +143,9 @@ async fn choose(call: &Call<'_>, tx: &mut Tx, id: &RolloutId, intent: Intent) ->
         if let Some(holder) = selected.iter().find_map(|target| target.state.lock()) {
             bail!(Refusal::Locked { holder: holder.clone() });
         }
+        let blocked = selected.iter().filter(|target| target.is_blocked_by_policy());
+        let projects: Vec<String> = blocked.map(|target| target.project.name.clone()).collect();
+        ensure!(projects.is_empty(), Refusal::PolicyFailed { projects });
         ensure!(!selected.iter().any(|target| target.state.is_unpromoted()), Refusal::AwaitsPromotion);
         ensure!(!selected.iter().any(|target| target.state.is_under_way()), Refusal::AlreadyApplying);
         bail!(if intent == Intent::Confirm { Refusal::OutOfDate } else { Refusal::NothingToRetry });
@@ -162,7 +165,8 @@ async fn require_approval_of_held(call: &Call<'_>, rollout: &Rollout, held: &[Ta
     let tracked =
         call.open_pull().filter(|tracked| Some(&tracked.id) == rollout.pull.as_ref()).ok_or(Refusal::OutOfDate)?;
     open_pull::require_applicable(call, tracked)?;
-    let since = clearance::require_ready(call.scope, &tracked.pull).await?;
+    let projects: Vec<_> = held.iter().map(|target| &target.project).collect();
+    let since = clearance::require_ready(call.scope, &tracked.pull, &projects).await?;
     let mut tx = call.scope.read().await?;
     for target in held {
         let was_reviewed = matches!(&target.state, TargetState::Held(hold) if hold.reason == HoldReason::Destroys);

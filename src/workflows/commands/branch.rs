@@ -11,13 +11,15 @@ use crate::domain::target::{Intent, Order, REFRESH_ONLY};
 use crate::render::view::Deed;
 use crate::store::{NewTarget, new_id};
 
-/// Nobody has reviewed its plans, so they are held for confirmation. Only a refresh needs none.
+/// Nobody has reviewed its plans, so they are held for confirmation. A refresh needs none, and the plan in the alert of a
+/// drift counts as reviewed.
 pub async fn request<'a>(call: &Call<'a>, intent: Intent, args: &[String]) -> Result<Act<'a>> {
     // Nothing would have been seen by anyone, not even a first layer.
     ensure!(!call.command.remaining, Refusal::RemainingNeedsPlan);
-    let projects = chosen_projects(call).await?;
+    let mut projects = chosen_projects(call).await?;
     ensure!(!projects.is_empty(), Refusal::NoProjects);
     if intent != Intent::Plan {
+        projects = call.only_live(projects, |project| project)?;
         call.require_right_to_apply(&keys(&projects)).await?;
     }
     call.require_branch_unmoved(&keys(&projects)).await?;
@@ -29,9 +31,16 @@ pub async fn request<'a>(call: &Call<'a>, intent: Intent, args: &[String]) -> Re
     }
     let pull = call.focus.pull.as_ref().map(|tracked| tracked.id.clone());
     let rollout = Rollout::new(new_id().into(), Cause::Branch, act.repo.cursor.clone(), pull, act.tx.now);
-    let order = Order::new(intent, &call.actor, args);
+    let shown = call.focus.drift.as_ref().map(|(_, plan)| plan);
+    let reviewed = shown.filter(|plan| intent == Intent::Apply && args.is_empty() && plan.has_effect());
+    if let Some((incident, plan)) = call.focus.drift.as_ref().filter(|_| reviewed.is_some()) {
+        let now = act.tx.incident(&act.repo.id, incident).await?.and_then(|incident| incident.plan);
+        ensure!(now.as_ref() == Some(&plan.id) && keys(&projects) == keys([&plan.project]), Refusal::OutOfDate);
+        act.notice.kind = Deed::Applying;
+    }
+    let order = Order { is_promoted: reviewed.is_some(), ..Order::new(intent, &call.actor, args) };
     let targets: Vec<NewTarget> =
-        projects.iter().map(|project| NewTarget { order: Some(&order), ..NewTarget::of(project) }).collect();
+        projects.iter().map(|project| NewTarget { order: Some(&order), reviewed, ..NewTarget::of(project) }).collect();
     act.start(Rollout { asked_by: Some(call.actor.clone()), ..rollout }, &targets).await?;
     act.notice.detail = call.command.args.join(" ");
     act.tx.enqueue(&Job::Sweep { repo: act.repo.name.clone() }).await.map(|()| act)

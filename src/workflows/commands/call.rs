@@ -3,27 +3,28 @@
 use anyhow::{Result, bail, ensure};
 
 use super::reply::Reply;
-use crate::domain::Timestamp;
 use crate::domain::button::{About, backlog_stamp, pull_stamp, rollout_stamp};
 use crate::domain::command::Command;
 use crate::domain::commit::CommitId;
 use crate::domain::incident::Subject;
 use crate::domain::job::Job;
+use crate::domain::occasion::Occasion;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::{Repo, TrackedPull};
 use crate::domain::refusal::Refusal;
 use crate::domain::request::Actor;
 use crate::domain::rights::Privilege;
 use crate::domain::rollout::{Cause, Rollout};
-use crate::domain::run::{RunResults, current_run};
+use crate::domain::run::{ProjectPlan, RunResults, current_run};
 use crate::domain::target::Target;
+use crate::domain::{IncidentId, Timestamp};
 use crate::projects::Catalog;
 use crate::render::view::{Deed, Notice, Person};
 use crate::store::{NewTarget, Tx};
 use crate::workflows::app::Scope;
-use crate::workflows::clearance;
 use crate::workflows::progress::Touched;
 use crate::workflows::publish::{Audience, Publisher};
+use crate::workflows::{clearance, policies};
 
 pub struct Call<'a> {
     pub scope: Scope<'a>,
@@ -43,11 +44,13 @@ pub struct Focus {
     pub pull: Option<TrackedPull>,
     /// For a pull that has ended, its landing, or what closing it has left to undo.
     pub rollout: Option<Rollout>,
+    /// The open incident of a drift, with the plan that its alert shows.
+    pub drift: Option<(IncidentId, ProjectPlan)>,
 }
 
 impl Focus {
     pub fn is_repo(&self) -> bool {
-        self.pull.is_none() && self.rollout.is_none()
+        self.pull.is_none() && self.rollout.is_none() && self.drift.is_none()
     }
 }
 
@@ -142,6 +145,7 @@ impl<'a> Call<'a> {
         self.check_stamp(&mut act.tx).await?;
         act.notice.with_remaining = self.command.remaining;
         act.is_elsewhere = self.command.address.is_some();
+        act.audience.incidents.extend(self.focus.drift.iter().map(|(incident, _)| incident.clone()));
         if let Some(seen) = &self.focus.pull {
             let now = act.tx.pull(&seen.id).await?;
             ensure!((&now.pull.head, now.pull.is_open()) == (&seen.pull.head, seen.pull.is_open()), Refusal::OutOfDate);
@@ -163,6 +167,9 @@ impl<'a> Call<'a> {
                 rollout_stamp(&rollout, &tx.targets(id).await?)
             }
             (About::Repo, _) => backlog_stamp(&tx.live_targets(&self.repo.id).await?),
+            (About::Incident(id), _) if self.focus.drift.is_some() => {
+                tx.incident(&self.repo.id, id).await?.and_then(|incident| incident.plan).ok_or(Refusal::OutOfDate)?.0
+            }
             _ => return Ok(()),
         };
         ensure!(*stamp == now, Refusal::OutOfDate);
@@ -189,7 +196,7 @@ impl<'a> Call<'a> {
 
     pub async fn current_plans(&self, tx: &mut Tx, tracked: &TrackedPull) -> Result<Option<RunResults>> {
         match current_run(&tracked.pull, &tx.runs(&tracked.id).await?) {
-            Some(run) => tx.results(run).await.map(Some),
+            Some(run) => policies::results(tx, tracked, run).await.map(Some),
             None => Ok(None),
         }
     }
@@ -209,14 +216,32 @@ impl<'a> Call<'a> {
         self.command.selector.select(items, project)
     }
 
-    pub async fn catalog(&self, commit: &CommitId, reference: &str) -> Result<Catalog> {
-        let mirror = self.scope.mirror();
-        mirror.require(commit, reference).await?;
-        Ok(mirror.objects.catalog(commit).await?.map_err(|error| Refusal::BadManifest { error: error.to_string() })?)
+    /// With no selector, those that are live. What was named has to be.
+    pub fn only_live<T>(&self, items: Vec<T>, project: impl Fn(&T) -> &Project) -> Result<Vec<T>, Refusal> {
+        let (live, others): (Vec<T>, Vec<T>) =
+            items.into_iter().partition(|it| self.scope.config.is_live(&project(it).key));
+        let projects: Vec<String> = others.iter().map(|it| project(it).name.clone()).collect();
+        let is_fine = projects.is_empty() || (self.command.selector.is_empty() && !live.is_empty());
+        if is_fine { Ok(live) } else { Err(Refusal::Shadow { projects }) }
+    }
+
+    pub async fn pull_catalog(&self, tracked: &TrackedPull) -> Result<Catalog> {
+        let pull = &tracked.pull;
+        let occasion = Occasion::of(self.scope.name, &pull.base_branch, &pull.head, Some(tracked.clone()));
+        self.catalog(&occasion, &self.scope.forge.head_reference(pull.number)).await
     }
 
     pub async fn branch_catalog(&self) -> Result<Catalog> {
-        self.catalog(&self.repo.cursor, &format!("refs/heads/{}", self.repo.apply_branch)).await
+        self.catalog(&self.on_branch(&self.repo.cursor), &format!("refs/heads/{}", self.repo.apply_branch)).await
+    }
+
+    fn on_branch(&self, commit: &CommitId) -> Occasion {
+        Occasion::of(self.scope.name, &self.repo.apply_branch, commit, None)
+    }
+
+    async fn catalog(&self, occasion: &Occasion, reference: &str) -> Result<Catalog> {
+        self.scope.mirror().require(&occasion.commit, reference).await?;
+        Ok(self.scope.catalog_at(occasion).await?.map_err(|error| Refusal::BadManifest { error: error.to_string() })?)
     }
 
     pub fn require_unstacked(&self, tracked: &TrackedPull) -> Result<()> {
@@ -226,6 +251,9 @@ impl<'a> Call<'a> {
     }
 
     pub async fn require_right_to_apply(&self, projects: &[ProjectKey]) -> Result<()> {
+        let others: Vec<String> =
+            projects.iter().filter(|it| !self.scope.config.is_live(it)).map(ToString::to_string).collect();
+        ensure!(others.is_empty(), Refusal::Shadow { projects: others });
         clearance::require_privilege(self.scope, &self.actor.login, Privilege::Apply, Some(projects)).await
     }
 
@@ -241,7 +269,7 @@ impl<'a> Call<'a> {
         tx.enqueue(&Job::Reconcile { repo: self.repo.name.clone() }).await?;
         tx.commit().await?;
         ensure!(mirror.objects.contains(&tip, cursor).await?, Refusal::Rewritten);
-        let impact = mirror.objects.impact(cursor, &tip).await?;
+        let impact = self.scope.impact_since(cursor, &self.on_branch(&tip), Vec::new()).await?;
         let is_clear = impact.is_ok_and(|impact| {
             !impact.affected.iter().chain(&impact.removed).any(|moved| projects.contains(&moved.key))
         });

@@ -23,7 +23,8 @@ pub async fn resolve<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         return confirm_tip(call, reason).await;
     }
     let chosen = troubled(call, &mut call.scope.read().await?).await?;
-    call.require_right_to_apply(&keys(chosen.iter().map(|target| &target.project))).await?;
+    let projects = keys(chosen.iter().map(|target| &target.project));
+    clearance::require_privilege(call.scope, &call.actor.login, Privilege::Apply, Some(&projects)).await?;
 
     let mut act = call.begin(Deed::Resolved).await?;
     let mut targets = troubled(call, &mut act.tx).await?;
@@ -110,6 +111,8 @@ pub async fn acknowledge<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         let rollout = match &incident.subject {
             Subject::Rollout(id) => Some(act.tx.rollout(id).await?),
             Subject::Rewritten | Subject::Stalled => None,
+            // It has no reminders to stop.
+            Subject::Drift(_) => continue,
         };
         let is_meant = match (&call.about, &rollout) {
             (About::Repo, _) => true,

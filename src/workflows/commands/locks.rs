@@ -20,10 +20,13 @@ use crate::workflows::{clearance, locks};
 /// On an open pull the locks are the pull's, so its own apply and merge go through. Elsewhere they are the person's.
 pub async fn lock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     let pull = call.open_pull();
+    let live =
+        |projects: Vec<Project>| call.only_live(projects, |it| it).map(|live| live.into_iter().map(Some).collect());
     let projects: Vec<Option<Project>> = match pull {
+        _ if !call.scope.config.has_live_projects() => bail!(Refusal::Shadow { projects: Vec::new() }),
         _ if means_freeze(call) => vec![None],
-        Some(tracked) => projects_to_lock(call, tracked).await?.into_iter().map(Some).collect(),
-        None => branch::chosen_projects(call).await?.into_iter().map(Some).collect(),
+        Some(tracked) => live(projects_to_lock(call, tracked).await?)?,
+        None => live(branch::chosen_projects(call).await?)?,
     };
     ensure!(!projects.is_empty(), Refusal::NoProjects);
 

@@ -86,7 +86,11 @@ pub async fn show(call: &Call<'_>) -> Result<Reply> {
                 current.plans.into_iter().filter_map(|plan| Some((plan.project, plan.report?))).collect(),
             )
         }
-        (None, None) => (call.repo.cursor.clone(), Vec::new()),
+        (None, None) => {
+            let drifted =
+                call.focus.drift.iter().filter_map(|(_, plan)| Some((plan.project.clone(), plan.report.clone()?)));
+            (call.repo.cursor.clone(), drifted.collect())
+        }
     };
     ensure!(!plans.is_empty(), Refusal::NothingToShow);
     let plans = in_layers(call.select(plans, |(project, _)| project)?, |(project, _)| project);

@@ -18,6 +18,7 @@ mod open_pull;
 mod plan;
 mod promote;
 mod reply;
+mod waive;
 
 use anyhow::{Result, anyhow, ensure};
 
@@ -118,7 +119,7 @@ async fn carry_out(app: &App, pending: &Pending, entry: &mut Entry) -> Result<Tx
 async fn read(app: &App, request: &Request) -> Result<Reading> {
     Ok(match (&request.sender, request.way) {
         (Sender::Forge { repo, .. }, _) => match app.scope(repo) {
-            Some(scope) => read_comment(&request.text, &[&app.settings.command_name, &scope.forge.own_login().await?]),
+            Some(scope) => read_comment(&request.text, &scope.names(&scope.forge.own_login().await?)),
             None => None,
         },
         (_, Way::Mention) => read_mention(&request.text, app.slack.own_user().await?),
@@ -137,6 +138,7 @@ async fn dispatch(call: Call<'_>) -> Result<Done<'_>> {
         Verb::Cancel => cancel::cancel(&call).await?,
         Verb::Resolve => incidents::resolve(&call).await?,
         Verb::Acknowledge => incidents::acknowledge(&call).await?,
+        Verb::Waive => waive::waive(&call).await?,
         Verb::Show => return look::show(&call).await.map(Done::Replied),
         _ => return look::status(&call).await.map(Done::Replied),
     };

@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::call::{Act, Call, keys, require_unpaused};
 use crate::domain::Timestamp;
+use crate::domain::lock::LockKind;
 use crate::domain::plan::Class;
 use crate::domain::project::Project;
 use crate::domain::pull::TrackedPull;
@@ -23,13 +24,13 @@ pub async fn apply<'a>(call: &Call<'a>, tracked: &TrackedPull, args: &[String]) 
     let current = finished_plans(call, &mut tx, tracked).await?;
     let chosen = match args {
         [] => left_to_apply(call, &mut tx, &current).await?,
-        _ => call.select(current.plans.clone(), |plan| &plan.project)?,
+        _ => selected(call, &current)?,
     };
     ensure!(!chosen.is_empty(), Refusal::NothingToApply);
     drop(tx);
     let projects: Vec<_> = chosen.iter().map(|plan| &plan.project).collect();
     call.require_right_to_apply(&keys(projects.clone())).await?;
-    let since = clearance::require_ready(call.scope, &tracked.pull).await?;
+    let since = clearance::require_ready(call.scope, &tracked.pull, &projects).await?;
 
     let mut act = call.begin(if args.is_empty() { Deed::Applying } else { Deed::Refreshing }).await?;
     ensure!(!act.repo.rewritten, Refusal::Rewritten);
@@ -39,7 +40,7 @@ pub async fn apply<'a>(call: &Call<'a>, tracked: &TrackedPull, args: &[String]) 
     require_unpaused(&live, &keys(projects.clone()))?;
     replace_earlier(&mut act, tracked, &live).await?;
 
-    locks::queue(&mut act.parts().0, tracked, &projects, &call.actor.login).await?;
+    locks::queue(&mut act.parts().0, tracked, &projects, LockKind::Automatic, &call.actor.login).await?;
     let order = Order::new(Intent::Apply, &call.actor, args);
     let later = Order { remaining: call.command.remaining.then_some(Remaining::Includes), ..order.clone() };
     let is_later = |project: &Project| chosen.iter().any(|first| project.upstream.contains(&first.project.key));
@@ -59,6 +60,7 @@ pub async fn apply<'a>(call: &Call<'a>, tracked: &TrackedPull, args: &[String]) 
 pub fn require_applicable(call: &Call<'_>, tracked: &TrackedPull) -> Result<()> {
     call.require_unstacked(tracked)?;
     let config = call.scope.config;
+    ensure!(config.has_live_projects(), Refusal::Shadow { projects: Vec::new() });
     ensure!(
         config.apply_before_merge,
         Refusal::MergeApplies { verb: call.command.verb, apply_on_merge: config.apply_on_merge }
@@ -77,15 +79,20 @@ async fn finished_plans(call: &Call<'_>, tx: &mut Tx, tracked: &TrackedPull) -> 
     }
 }
 
+fn selected(call: &Call<'_>, current: &RunResults) -> Result<Vec<ProjectPlan>, Refusal> {
+    call.only_live(call.select(current.plans.clone(), |plan| &plan.project)?, |plan| &plan.project)
+}
+
 async fn left_to_apply(call: &Call<'_>, tx: &mut Tx, current: &RunResults) -> Result<Vec<ProjectPlan>> {
-    let (mut chosen, applied) =
-        (call.select(current.plans.clone(), |plan| &plan.project)?, tx.applied_since(&current.run.id).await?);
+    let (mut chosen, applied) = (selected(call, current)?, tx.applied_since(&current.run.id).await?);
     let names =
         |plans: &mut dyn Iterator<Item = &ProjectPlan>| plans.map(|plan| plan.project.name.clone()).collect::<Vec<_>>();
     let projects = names(&mut chosen.iter().filter(|plan| plan.class() == Some(Class::Failed)));
     ensure!(projects.is_empty(), Refusal::PlanFailed { projects });
 
     chosen.retain(|plan| plan.has_effect() && !applied.contains(&plan.project.key));
+    let projects = names(&mut chosen.iter().filter(|plan| plan.is_blocked()));
+    ensure!(projects.is_empty(), Refusal::PolicyFailed { projects });
     let is_skipped = |plan: &&ProjectPlan| {
         let is_open = plan.class() != Some(Class::Clean) && !applied.contains(&plan.project.key);
         is_open

@@ -9,7 +9,7 @@ use crate::domain::project::Project;
 use crate::domain::pull::TrackedPull;
 use crate::domain::refusal::Refusal;
 use crate::domain::request::Way;
-use crate::domain::run::{RunScope, RunState};
+use crate::domain::run::{RunResults, RunScope, RunState};
 use crate::domain::target::{Intent, Target};
 use crate::render::view::Deed;
 
@@ -37,7 +37,7 @@ async fn open_pull<'a>(call: &Call<'a>, tracked: &TrackedPull) -> Result<Act<'a>
     let (projects, is_of_pull) = chosen_projects(call, tracked).await?;
     let scope = match (keys(&projects), call.command.args.clone()) {
         (projects, args) if !is_of_pull || !args.is_empty() => RunScope::Aside { projects, args },
-        (projects, _) if projects.is_empty() => RunScope::Whole,
+        (projects, _) if projects.is_empty() => RunScope::Asked,
         (projects, _) => RunScope::Again { projects },
     };
 
@@ -50,7 +50,7 @@ async fn open_pull<'a>(call: &Call<'a>, tracked: &TrackedPull) -> Result<Act<'a>
     if run.is_aside() {
         return act.tx.enqueue(&Job::PlanAside { repo, pull, run: run.id }).await.map(|()| act);
     }
-    if scope == RunScope::Whole {
+    if scope == RunScope::Asked {
         act.tx.forget_inputs_of(&pull, None).await?;
     }
     for mut earlier in earlier.into_iter().filter(|earlier| !earlier.is_aside()) {
@@ -66,10 +66,11 @@ async fn chosen_projects(call: &Call<'_>, tracked: &TrackedPull) -> Result<(Vec<
         return Ok((Vec::new(), true));
     }
     let current = call.current_plans(&mut call.scope.read().await?, tracked).await?;
-    let own = current.into_iter().flat_map(|current| current.plans).map(|plan| plan.project).collect();
+    let affected = |RunResults { run, plans }| plans.into_iter().map(|plan| plan.project).chain(run.omissions.unasked);
+    let own = current.into_iter().flat_map(affected).collect();
     if let Ok(projects) = call.select(own, |project| project) {
         return Ok((projects, true));
     }
-    let catalog = call.catalog(&tracked.pull.head, &call.scope.forge.head_reference(tracked.pull.number)).await?;
+    let catalog = call.pull_catalog(tracked).await?;
     Ok((call.select(catalog.all(), |project| project)?, false))
 }

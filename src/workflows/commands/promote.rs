@@ -16,7 +16,10 @@ pub async fn promote<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     let projects = keys(chosen.iter().map(|target| &target.project));
     call.require_right_to_apply(&projects).await?;
     match call.open_pull().filter(|_| chosen[0].cause == Cause::Pull) {
-        Some(tracked) => drop(clearance::require_ready(call.scope, &tracked.pull).await?),
+        Some(tracked) => {
+            let projects: Vec<_> = chosen.iter().map(|target| &target.project).collect();
+            clearance::require_ready(call.scope, &tracked.pull, &projects).await?;
+        }
         None => call.require_branch_unmoved(&projects).await?,
     }
 

@@ -12,7 +12,7 @@ use super::app::Scope;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
 use super::pulls;
-use crate::domain::commit::Commit;
+use crate::domain::commit::{Commit, CommitId};
 use crate::domain::history::{commits_landed, steps};
 use crate::domain::job::Job;
 use crate::domain::pull::{Pull, Repo, TrackedPull};
@@ -37,6 +37,9 @@ async fn catch_up(scope: Scope<'_>, mut repo: Repo) -> Result<()> {
     let (branch, mirror) = (scope.read_apply_branch(&repo).await?, scope.mirror());
     let tip = mirror.fetch_branch(&branch).await?;
     let rewritten = !mirror.objects.contains(&tip, &repo.cursor).await?;
+    if rewritten && !scope.config.has_live_projects() {
+        return skip_to(scope, branch, tip).await;
+    }
     if (&branch, rewritten) != (&repo.apply_branch, repo.rewritten) {
         repo = set_branch(scope, branch, rewritten).await?;
     }
@@ -53,7 +56,7 @@ async fn catch_up(scope: Scope<'_>, mut repo: Repo) -> Result<()> {
             Some(number) => Some(pulls::track(scope, scope.forge.pull(scope.name, number).await?).await?),
             None => None,
         };
-        repo = land(scope, &repo, &mirror.objects, &history[step.last], pull).await?;
+        repo = land(scope, &repo, &history[step.last], pull).await?;
         recorded = step.last + 1;
     }
 
@@ -68,6 +71,13 @@ async fn catch_up(scope: Scope<'_>, mut repo: Repo) -> Result<()> {
         tx.commit().await?;
     }
     Ok(())
+}
+
+/// Where nothing is applied, a rewrite can take nothing backwards.
+async fn skip_to(scope: Scope<'_>, apply_branch: String, cursor: CommitId) -> Result<()> {
+    let (mut tx, repo) = scope.lock().await?;
+    tx.save_repo(&Repo { apply_branch, cursor, ..repo }).await?;
+    tx.commit().await
 }
 
 async fn set_branch(scope: Scope<'_>, apply_branch: String, rewritten: bool) -> Result<Repo> {
@@ -124,15 +134,9 @@ async fn pull_landed_at(scope: Scope<'_>, repo: &Repo, commit: &Commit) -> Resul
 }
 
 /// Writes a landing and its targets in the transaction that moves the cursor past it.
-async fn land(
-    scope: Scope<'_>,
-    repo: &Repo,
-    objects: &Objects,
-    commit: &Commit,
-    pull: Option<TrackedPull>,
-) -> Result<Repo> {
+async fn land(scope: Scope<'_>, repo: &Repo, commit: &Commit, pull: Option<TrackedPull>) -> Result<Repo> {
     let number = pull.as_ref().map(|tracked| tracked.pull.number);
-    let step = Step::of_commit(scope, repo, objects, commit, pull).await?;
+    let step = Step::of_commit(scope, repo, commit, pull).await?;
     let (mut tx, locked) = scope.lock().await?;
     ensure!(locked.cursor == repo.cursor, "another server has moved the cursor");
     let repo = Repo { cursor: commit.id.clone(), ..locked };

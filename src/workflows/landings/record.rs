@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use crate::domain::commit::{Commit, CommitId};
+use crate::domain::occasion::Occasion;
 use crate::domain::plan::uncovered;
 use crate::domain::project::Project;
 use crate::domain::pull::{Repo, TrackedPull};
@@ -36,25 +37,20 @@ pub struct Step {
 }
 
 impl Step {
-    pub async fn of_commit(
-        scope: Scope<'_>,
-        repo: &Repo,
-        objects: &Objects,
-        commit: &Commit,
-        pull: Option<TrackedPull>,
-    ) -> Result<Self> {
+    pub async fn of_commit(scope: Scope<'_>, repo: &Repo, commit: &Commit, pull: Option<TrackedPull>) -> Result<Self> {
         let started = match &pull {
             Some(pull) => scope.read().await?.projects_started_by(&pull.id).await?,
             None => Vec::new(),
         };
-        let mut dependents = Vec::new();
+        let (occasion, mut dependents) =
+            (Occasion::of(scope.name, &repo.apply_branch, &commit.id, pull.clone()), Vec::new());
         if !started.is_empty()
-            && let Ok(catalog) = objects.catalog(&commit.id).await?
+            && let Ok(catalog) = scope.catalog_at(&occasion).await?
         {
             dependents.extend(started.iter().flat_map(|project| catalog.dependents(&project.key)));
         }
         let (since, taken_over) = start_of(scope, repo).await?;
-        let impact = objects.impact_with(&since, &commit.id, started).await?;
+        let impact = scope.impact_since(&since, &occasion, started).await?;
         Ok(Self { since, author: commit.author.clone(), pull, impact, dependents, taken_over, follows_rewrite: false })
     }
 
@@ -70,10 +66,13 @@ impl Step {
         let unsettled =
             live.into_iter().filter(|target| target.cause.is_owed() && !target.is_over()).map(|target| target.project);
         let (since, taken_over) = start_of(scope, repo).await?;
+        let occasion = Occasion::of(scope.name, &repo.apply_branch, tip, None);
         let impact = match objects.has(&since).await? {
-            true => objects.impact_with(&since, tip, unsettled.collect()).await?,
-            false => objects.catalog(tip).await?.map(|catalog| {
-                catalog.widen(Impact { affected: catalog.all(), ..Impact::default() }, unsettled.collect())
+            true => scope.impact_since(&since, &occasion, unsettled.collect()).await?,
+            false => scope.catalog_at(&occasion).await?.map(|catalog| Impact {
+                removed: unsettled.filter(|project| catalog.project(&project.key).is_none()).collect(),
+                affected: catalog.all(),
+                ..Impact::default()
             }),
         };
         Ok(Self {
@@ -89,12 +88,12 @@ impl Step {
 
     /// The publisher's repository has its cursor at the landing's commit, and is saved so.
     pub async fn record(self, publisher: &mut Publisher<'_>) -> Result<Touched> {
-        let (tx, repo) = (&mut *publisher.tx, publisher.repo);
+        let (tx, repo, config) = (&mut *publisher.tx, publisher.repo, publisher.scope.config);
         let pull = self.pull.as_ref().map(|pull| pull.id.clone());
         let landing = Rollout {
             since: self.since,
             commit_author: self.author,
-            problem: self.impact.as_ref().err().map(ToString::to_string),
+            problem: self.impact.as_ref().err().filter(|_| config.has_live_projects()).map(ToString::to_string),
             ..Rollout::new(new_id().into(), Cause::Landing, repo.cursor.clone(), pull.clone(), tx.now)
         };
         tx.save_repo(repo).await?;
@@ -106,15 +105,20 @@ impl Step {
         let reviewed = reviewed_plans(tx, self.pull.as_ref()).await?;
         let Impact { affected, removed, .. } = self.impact.unwrap_or_default();
         let reviewed: BTreeMap<_, _> = reviewed.iter().map(|plan| (&plan.project.key, plan)).collect();
-        let mut added = BTreeSet::new();
+        let (mut added, mut stale) = (BTreeSet::new(), Vec::new());
         let changed = affected.iter().chain(&removed).map(|project| (project, false));
         for (project, is_dependent) in changed.chain(self.dependents.iter().map(|project| (project, true))) {
-            if added.insert(&project.key) {
+            if !config.is_live(&project.key) {
+                // The other tool applies it, and the cursor moves on, so going live replays nothing.
+                stale.extend(tx.mark_stale(&repo.id, &project.key, None).await?);
+            } else if added.insert(&project.key) {
                 let reviewed = reviewed.get(&project.key).copied();
                 tx.add_target(&repo.id, &landing.id, NewTarget { reviewed, is_dependent, ..NewTarget::of(project) })
                     .await?;
             }
         }
+
+        progress::plan_again(publisher, stale).await?;
 
         let mut touched = Touched::rollout(&landing.id);
         let was_live = match &pull {

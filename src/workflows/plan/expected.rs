@@ -10,6 +10,7 @@ use crate::domain::project::{Project, ProjectKey};
 use crate::domain::run::{ProjectPlan, Run, RunScope, RunState};
 use crate::store::Tx;
 use crate::workflows::app::Scope;
+use crate::workflows::policies;
 
 pub struct Expected {
     project: Project,
@@ -19,9 +20,12 @@ pub struct Expected {
 
 impl Expected {
     pub fn of(scope: Scope<'_>, projects: Vec<Project>, digests: &BTreeMap<ProjectKey, String>) -> Vec<Self> {
-        let engines = scope.app.engines_stamp();
+        let (config, engines) = (scope.config, scope.app.engines_stamp() + &policies::stamp(scope));
         let expected = |project: Project| {
-            let files = digests.get(&project.key);
+            // There is no telling what a script reads, or when another tool has applied the project.
+            let is_scripted =
+                !config.before.is_empty() || config.workflow_for(&project, &scope.app.settings.workflows) != Ok(None);
+            let files = digests.get(&project.key).filter(|_| !is_scripted && config.is_live(&project.key));
             Self { inputs: files.map(|files| scope.inputs_of(&project, files, &engines)), project }
         };
         projects.into_iter().map(expected).collect()

@@ -1,7 +1,9 @@
 //! Plans the head of an open pull, merged into its base.
 
 mod expected;
+mod omissions;
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::atomic::{AtomicI64, Ordering};
 
@@ -9,15 +11,16 @@ use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use self::expected::Expected;
-use super::app::{Purpose, Scope};
-use super::locks;
+use super::app::Scope;
 use super::progress::{self, Touched};
-use super::publish::Publisher;
+use super::publish::{Audience, Publisher};
+use super::survey::{Surveyed, Untouched};
 use super::watch::watching;
-use crate::config::LockOn;
+use super::{hooks, locks, policies};
 use crate::domain::commit::CommitId;
 use crate::domain::job::Job;
 use crate::domain::lock::{Lock, LockKind};
+use crate::domain::occasion::Occasion;
 use crate::domain::pace::progress_interval;
 use crate::domain::plan::Class;
 use crate::domain::project::{Project, ProjectKey};
@@ -26,8 +29,8 @@ use crate::domain::run::{Problem, ProjectPlan, Run, RunScope, RunState};
 use crate::domain::turns::Urgency;
 use crate::domain::{PullId, RunId, later};
 use crate::engine::{Planned, Planner, in_parallel};
-use crate::git::{Checkout, Merged, Objects};
-use crate::projects::{Impact, ManifestError};
+use crate::git::{Checkout, Merged};
+use crate::projects::Impact;
 use crate::store::Tx;
 
 /// A fault is shown on the pull once it has outlasted this many retries.
@@ -41,6 +44,7 @@ struct Planning<'a> {
     scope: Scope<'a>,
     pull: &'a PullId,
     run: Run,
+    occasion: Occasion,
     /// The code of an earlier head could have forged what it left, so not where Planwire itself may approve.
     may_reuse: bool,
     cancel: CancellationToken,
@@ -50,14 +54,17 @@ struct Planning<'a> {
 /// Plans the pull's latest run, or else the run `aside`.
 pub async fn plan(scope: Scope<'_>, pull: &PullId, aside: Option<&RunId>, failures: u32) -> Result<()> {
     let mut tx = scope.read().await?;
-    let current = tx.pull(pull).await?.pull;
-    let may_reuse = !scope.config.no_op.as_ref().is_some_and(|rule| rule.lists_author_of(&current));
+    let tracked = tx.pull(pull).await?;
+    let current = tracked.pull.clone();
+    let may_reuse = !scope.config.no_op().is_some_and(|rule| rule.lists_author_of(&current));
     let is_meant = |run: &Run| aside.map_or(!run.is_aside(), |id| run.id == *id);
     let Some(run) = tx.unfinished_runs(pull).await?.into_iter().rfind(is_meant) else { return Ok(()) };
     let (cancel, last_progress) = (scope.app.stopping.child_token(), AtomicI64::new(tx.now));
     drop(tx);
 
-    let planning = Planning { scope, pull, run, may_reuse, cancel, last_progress };
+    let occasion =
+        Occasion { args: run.args().to_vec(), ..Occasion::of(scope.name, &run.base_branch, &run.head, Some(tracked)) };
+    let planning = Planning { scope, pull, run, occasion, may_reuse, cancel, last_progress };
     match watching(planning.run(current.number), || planning.cancel_if_stopped()).await {
         Err(_) if planning.cancel.is_cancelled() && !scope.app.stopping.is_cancelled() => Ok(()),
         Err(error) if !planning.cancel.is_cancelled() && failures >= QUIET_FAILURES => {
@@ -97,11 +104,15 @@ impl Planning<'_> {
         let checkout = Checkout::create(&folder.path().join("checkout"), &mirror.objects, &base).await?;
         let found = match checkout.merge(&run.head).await? {
             Merged::Conflicts(files) => Err(Problem::Conflict { files }),
-            Merged::Cleanly(merged) => self.impact(&checkout.objects, &base, &merged).await?.map_err(Problem::from),
+            Merged::Cleanly(commit) => {
+                let fresh =
+                    Untouched { checkout: &checkout, folder: folder.path(), commit: &commit, cancel: &self.cancel };
+                self.impact(fresh, &base).await?.map_err(Problem::from)
+            }
         };
 
         let most = app.settings.limits.projects_per_pull.get();
-        let (problem, Impact { affected, removed, changed_files, digests }) = match found {
+        let (problem, Impact { affected, removed, changed_files, digests, unhonoured }) = match found {
             Ok(Impact { affected, .. }) if affected.len() > most => {
                 let message = format!("it affects {} projects, and limits.projects_per_pull is {most}", affected.len());
                 (Some(Problem::TooLarge { message }), Impact::default())
@@ -111,8 +122,11 @@ impl Planning<'_> {
         };
         let removed = removed.into_iter().map(|project| project.name).collect();
         let files =
-            Some(changed_files).filter(|files| self.scope.config.no_op.is_some() && files.len() <= MOST_FILES_KEPT);
-        let record = |run: &mut Run| (run.problem, run.removed, run.changed_files) = (problem, removed, files);
+            Some(changed_files).filter(|files| self.scope.config.no_op().is_some() && files.len() <= MOST_FILES_KEPT);
+        let (affected, omissions) = self.sort_out(affected, unhonoured).await?;
+        let record = |run: &mut Run| {
+            (run.problem, run.removed, run.changed_files, run.omissions) = (problem, removed, files, omissions);
+        };
         let digests = if self.may_reuse && !run.is_aside() { digests } else { Default::default() };
         let expected = Expected::of(self.scope, affected, &digests);
         let plans = self.update(record, Some(&expected)).await?;
@@ -120,7 +134,9 @@ impl Planning<'_> {
             (plan.project.key.dir.as_str(), self.plan_project(plan, plans.len(), &checkout.root, folder.path()))
         });
         // One more than can run, so that a slot is never idle while a result is being stored.
-        in_parallel(work.collect(), app.parallelism.saturating_add(1)).await?;
+        let is_serial = plans.iter().any(|plan| plan.project.wishes.plans_alone);
+        in_parallel(work.collect(), if is_serial { NonZeroUsize::MIN } else { app.parallelism.saturating_add(1) })
+            .await?;
         self.update(|run| run.state = RunState::Planned, None).await?;
         tracing::info!(pull = number, commit = run.head.short(), projects = plans.len(), "planned");
 
@@ -130,27 +146,27 @@ impl Planning<'_> {
             tx.enqueue(&Job::SyncPull { repo: name.clone(), number }).await?;
             tx.commit().await?;
         }
-        Ok(())
+        if plans.is_empty() { Ok(()) } else { self.run_hooks_after([&checkout.root, folder.path()]).await }
+    }
+
+    async fn run_hooks_after(&self, place: [&Path; 2]) -> Result<()> {
+        if self.scope.config.after.is_empty() {
+            return Ok(());
+        }
+        let has_errors = self.scope.read().await?.results(&self.run).await?.has_failed();
+        let audience = Audience { pulls: Vec::from_iter(self.occasion.pull.clone()), ..Audience::default() };
+        hooks::after(self.scope, place, &self.occasion, has_errors, (self.run.id.to_string(), audience)).await
     }
 
     /// A pull's projects include every one that it ever started to apply, even if it no longer changes it.
-    async fn impact(
-        &self,
-        objects: &Objects,
-        base: &CommitId,
-        merged: &CommitId,
-    ) -> Result<Result<Impact, ManifestError>> {
-        if let RunScope::Aside { projects, .. } = &self.run.scope
-            && !projects.is_empty()
-        {
-            let affected = objects
-                .catalog(merged)
-                .await?
-                .map(|catalog| projects.iter().filter_map(|key| catalog.project(key)).collect());
-            return Ok(affected.map(|affected| Impact { affected, ..Impact::default() }));
-        }
-        let started = self.scope.read().await?.projects_started_by(self.pull).await?;
-        objects.impact_with(base, merged, started).await
+    async fn impact(&self, fresh: Untouched<'_>, base: &CommitId) -> Surveyed<Impact> {
+        let trees = self.scope.trees_in(fresh, base, &self.occasion).await?;
+        let (started, scope) = (self.scope.read().await?.projects_started_by(self.pull).await?, self.run.scope.clone());
+        let impact = move || match scope {
+            RunScope::Aside { projects, .. } if !projects.is_empty() => trees?.only(&projects),
+            _ => trees?.impact(started),
+        };
+        Ok(tokio::task::spawn_blocking(impact).await?)
     }
 
     async fn plan_project(&self, plan: &ProjectPlan, among: usize, checkout: &Path, scratch: &Path) -> Result<()> {
@@ -159,10 +175,10 @@ impl Planning<'_> {
             .cancel
             .run_until_cancelled(self.scope.app.engine_slots.take(self.pull.0.clone(), Urgency::Usual))
             .await;
-        let (args, cancel) = (self.run.args().to_vec(), self.cancel.clone());
         let last_init = self.may_reuse.then(|| self.scope.app.last_inits.of(self.pull, key));
-        let planner = Planner { args, cancel, last_init, ..self.scope.planner(key, Purpose::Show, checkout, scratch) };
-        let mut planned = planner.plan(&plan.project).await;
+        let usual = self.scope.planner(&plan.project, &self.occasion, checkout, scratch);
+        let mut planned = Planner { cancel: self.cancel.clone(), last_init, ..usual }.plan(&plan.project).await;
+        policies::check(self.scope, key, &mut planned, &self.cancel).await?;
         drop(slot);
         ensure!(!self.cancel.is_cancelled(), "the run was cancelled");
 
@@ -171,11 +187,11 @@ impl Planning<'_> {
         tx.finish_plan(&plan.id, &planned.report, planned.saved.as_ref().map(|saved| &saved.effects)).await?;
         let run = tx.run(&self.run.id).await?;
         let is_news = tx.now >= later(self.last_progress.load(Ordering::Relaxed), progress_interval(among));
-        let frees_lock = self.locks_projects(&repo) && planned.report.class == Class::Clean;
+        let locks_project = self.may_lock(&repo) && self.scope.config.locks_on_plan(&plan.project);
+        let frees_lock = locks_project && planned.report.class == Class::Clean;
         if run.state == RunState::Planning && (is_news || (frees_lock && among <= MOST_FREED_SINGLY)) {
             self.last_progress.store(tx.now, Ordering::Relaxed);
-            let moves_locks = frees_lock || (self.locks_projects(&repo) && among > MOST_FREED_SINGLY);
-            self.publish(Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &run, moves_locks).await?;
+            self.publish(Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &run, locks_project).await?;
         }
         tx.commit().await
     }
@@ -194,14 +210,14 @@ impl Planning<'_> {
             expected::lay_out(&mut tx, self.pull, &run, expected, self.scope.app.settings.engine.reuse_for.0).await?;
             plans = tx.results(&run).await?.plans;
         }
-        let moves_locks = (expected.is_some() || run.state == RunState::Planned) && self.locks_projects(&repo);
+        let moves_locks = (expected.is_some() || run.state == RunState::Planned) && self.may_lock(&repo);
         self.publish(Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &run, moves_locks).await?;
         tx.commit().await?;
         Ok(plans)
     }
 
-    fn locks_projects(&self, repo: &Repo) -> bool {
-        self.scope.config.lock_on == LockOn::Plan && !self.run.is_aside() && self.run.base_branch == repo.apply_branch
+    fn may_lock(&self, repo: &Repo) -> bool {
+        !self.run.is_aside() && self.run.base_branch == repo.apply_branch
     }
 
     /// With `moves_locks`, the pull also queues for each project that is not known to be clean, and frees the others.
@@ -215,11 +231,14 @@ impl Planning<'_> {
             return progress::report(&mut publisher, touched).await;
         }
         let plans = publisher.tx.results(run).await?.plans;
-        let wanted: Vec<&Project> =
-            plans.iter().filter(|plan| plan.class() != Some(Class::Clean)).map(|plan| &plan.project).collect();
-        let wanted = locks::queue(&mut publisher, &tracked, &wanted, &tracked.pull.author).await?;
-        let is_done =
-            |lock: &Lock| lock.holder.kind == LockKind::Automatic && !wanted.iter().any(|project| lock.covers(project));
+        let unsettled = plans.iter().filter(|plan| plan.class() != Some(Class::Clean)).map(|plan| &plan.project);
+        let wanted: Vec<&Project> = unsettled.filter(|project| self.scope.config.locks_on_plan(project)).collect();
+        let is_for_a_plan = |lock: &Lock| lock.is_of(&tracked.id) && lock.holder.kind == LockKind::Planned;
+        if wanted.is_empty() && !publisher.tx.locks(&publisher.repo.id).await?.iter().any(is_for_a_plan) {
+            return progress::report(&mut publisher, touched).await;
+        }
+        let wanted = locks::queue(&mut publisher, &tracked, &wanted, LockKind::Planned, &tracked.pull.author).await?;
+        let is_done = |lock: &Lock| is_for_a_plan(lock) && !wanted.iter().any(|project| lock.covers(project));
         locks::release_of(&mut publisher, &tracked.id, is_done, &mut touched).await?;
         progress::advance(&mut publisher, touched).await
     }

@@ -160,7 +160,7 @@ impl Publisher<'_> {
 
     async fn branch_incident(&mut self, subject: &Subject, page: Page<'_>, is_resolved: bool) -> Result<()> {
         let incident = match (self.tx.current_incident(&self.repo.id, subject).await?, is_resolved) {
-            (None, false) => self.open_incident(subject).await?,
+            (None, false) if self.scope.config.has_live_projects() => self.open_incident(subject).await?,
             (Some(incident), true) => self.tx.close_incident(&incident.id).await.map(|()| incident)?,
             _ => return Ok(()),
         };

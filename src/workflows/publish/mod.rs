@@ -4,6 +4,7 @@
 //! which messages are affected.
 
 mod digest;
+mod drift;
 mod incident;
 mod mirror;
 mod notice;

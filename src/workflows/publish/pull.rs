@@ -94,7 +94,8 @@ impl Publisher<'_> {
                 self.rollout_buttons(rollout, targets)
             }
             _ if pull.is_open() => {
-                let actions = standing.actions(config.apply_before_merge, pull.base_branch == self.repo.apply_branch);
+                let can_lock = pull.base_branch == self.repo.apply_branch && config.has_live_projects();
+                let actions = standing.actions(config.apply_before_merge, can_lock);
                 let question = view::Question::of_plans(
                     standing.current.iter().flat_map(|run| run.left_to_apply(&standing.applied)),
                 );

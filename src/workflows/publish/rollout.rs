@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::{Publisher, slack_lane};
 use crate::domain::button::{About, Action, rollout_actions, rollout_stamp};
 use crate::domain::incident::Subject;
-use crate::domain::message::{APPLY_STATUS, Button, Status};
+use crate::domain::message::{Button, Status};
 use crate::domain::pull::TrackedPull;
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::status::apply_status;
@@ -18,10 +18,10 @@ use crate::render::{Page, view};
 impl Publisher<'_> {
     pub async fn rollout(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<()> {
         let (tracked, view) = (self.pull_of(rollout).await?, self.rollout_view(rollout, targets).await?);
-        if rollout.cause == Cause::Landing {
+        if rollout.cause == Cause::Landing && !self.is_left_to_other_tool(rollout, targets) {
             self.put_status(Status {
                 commit: rollout.commit.clone(),
-                context: APPLY_STATUS.to_owned(),
+                context: self.scope.config.status_names().apply,
                 state: apply_status(rollout, targets),
                 description: self.renderer().status(Page::Result(&view)),
                 url: tracked.as_ref().map(|tracked| tracked.pull.url.clone()),
@@ -60,6 +60,11 @@ impl Publisher<'_> {
         self.rollout_incident(rollout, targets, tracked.as_ref(), &view, result.filter(|_| thread.is_none())).await
     }
 
+    /// In shadow mode, a landing with nothing to apply says nothing of whether it has been applied.
+    pub(super) fn is_left_to_other_tool(&self, rollout: &Rollout, targets: &[Target]) -> bool {
+        self.scope.config.is_shadow() && targets.is_empty() && rollout.problem.is_none()
+    }
+
     /// What is asked of the repository gets a thread of its own. Returns whether this is such a rollout.
     pub(super) async fn own_root(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<bool> {
         let has_own_thread = rollout.cause == Cause::Branch && rollout.pull.is_none();
@@ -87,9 +92,9 @@ impl Publisher<'_> {
         let mut plans = BTreeMap::new();
         for target in targets {
             let is_refreshed = target.is_refresh() && matches!(target.state, TargetState::Applied { .. });
-            if let Some(plan) =
-                target.fresh_plan.as_ref().filter(|_| is_refreshed || matches!(target.state, TargetState::Held(_)))
-            {
+            let is_shown = is_refreshed || matches!(target.state, TargetState::Held(_));
+            let may_be_unchecked = self.scope.config.allow_unchecked_apply && target.state.may_have_changed_project();
+            if let Some(plan) = target.fresh_plan.as_ref().filter(|_| is_shown || may_be_unchecked) {
                 plans.insert(target.id.clone(), self.tx.report(plan).await?);
             }
         }

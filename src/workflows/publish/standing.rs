@@ -11,11 +11,12 @@ use crate::domain::project::ProjectKey;
 use crate::domain::pull::{Pull, TrackedPull};
 use crate::domain::review::reviewed_run;
 use crate::domain::rollout::{Cause, Rollout};
-use crate::domain::run::{Run, RunResults, RunState, current_run, next_run};
+use crate::domain::run::{ProjectPlan, Run, RunResults, RunState, current_run, next_run};
 use crate::domain::status::head_apply_status;
 use crate::domain::target::{Target, TargetState};
 use crate::render::view;
 use crate::workflows::clearance::beyond_approval;
+use crate::workflows::policies;
 
 pub struct Standing {
     pub runs: Vec<Run>,
@@ -39,7 +40,7 @@ impl Publisher<'_> {
         let (runs, mut rollouts) = (self.tx.runs(id).await?, self.tx.rollouts_of(id).await?);
         let stamp = pull_stamp(pull, runs.last(), rollouts.last());
         let (current, applied) = match current_run(pull, &runs) {
-            Some(run) => (Some(self.tx.results(run).await?), self.tx.applied_since(&run.id).await?),
+            Some(run) => (Some(policies::results(self.tx, tracked, run).await?), self.tx.applied_since(&run.id).await?),
             None => (None, Vec::new()),
         };
         let beyond_approval = match (reviewed_run(pull, *approved_at, &runs), &current) {
@@ -57,7 +58,8 @@ impl Publisher<'_> {
         if let Some(last) = rollouts.pop() {
             let targets = self.tx.targets(&last.id).await?;
             let slot = if last.cause == Cause::Landing { &mut view.landing } else { &mut view.rollout };
-            if targets.is_empty() || !targets.iter().all(|target| matches!(target.state, TargetState::Dropped { .. })) {
+            let is_dropped = |target: &Target| matches!(target.state, TargetState::Dropped { .. });
+            if (targets.is_empty() || !targets.iter().all(is_dropped)) && !self.is_left_to_other_tool(&last, &targets) {
                 *slot = Some(self.rollout_view(&last, &targets).await?);
             }
             rollout = Some((last, targets));
@@ -69,7 +71,7 @@ impl Publisher<'_> {
         view.locks = view::Lock::grouped(locks.iter().filter(|lock| lock.is_held).map(|lock| &lock.holder));
         let needs_approval = !beyond_approval.is_empty();
         view.beyond_approval = beyond_approval.into_iter().collect();
-        let rule = self.scope.config.no_op.as_ref();
+        let rule = self.scope.config.no_op();
         let no_op = rule.map_or(Verdict::No, |rule| rule.judge(pull, &self.repo.apply_branch, current.as_ref()));
         let task = next_task(no_op, false, &pull.head, self.tx.no_op(id).await?.as_ref());
         view.is_withdrawing = pull.is_open() && task == Some(Task::Withdraw);
@@ -85,11 +87,19 @@ impl Publisher<'_> {
         results: Option<&RunResults>,
     ) -> Result<view::Thread> {
         let plan = results.map(|results| view::Plan::of(results, self.shows_diff()));
-        Ok(view::Thread::of(Some(self.pull_view(&tracked.pull).await?), plan))
+        let projects = results.iter().flat_map(|results| &results.plans).map(|plan| &plan.project);
+        let shadowed = projects.filter(|it| !self.scope.config.is_live(&it.key)).map(|it| it.name.clone()).collect();
+        Ok(view::Thread { shadowed, ..view::Thread::of(Some(self.pull_view(&tracked.pull).await?), plan) })
     }
 
-    pub async fn is_applied_in_full(&mut self, tracked: &TrackedPull) -> Result<bool> {
-        Ok(tracked.pull.is_open() && self.standing(tracked).await?.view.next == Some(view::NextStep::MergeApplied))
+    /// Whether it is applied in full, and all its projects are merged by Planwire.
+    pub async fn is_to_be_merged(&mut self, tracked: &TrackedPull) -> Result<bool> {
+        if !tracked.pull.is_open() {
+            return Ok(false);
+        }
+        let Standing { current, view, .. } = self.standing(tracked).await?;
+        let projects = current.iter().flat_map(|current| &current.plans).map(|plan| &plan.project);
+        Ok(view.next == Some(view::NextStep::MergeApplied) && self.scope.config.merges_by_itself(projects))
     }
 
     fn next_step(&self, tracked: &TrackedPull, standing: &Standing) -> Option<view::NextStep> {
@@ -104,14 +114,22 @@ impl Publisher<'_> {
             .iter()
             .flat_map(|(_, targets)| targets)
             .any(|target| target.state.has_run_through() && !target.is_refresh());
+        let is_approved = match config.approvals_needed(current.left_to_apply(&standing.applied).map(|it| &it.project))
+        {
+            0 if config.required_approvals > 0 => true,
+            0 => tracked.is_approved,
+            _ => tracked.is_approved && tracked.approved_at.is_some(),
+        };
         Some(match () {
             () if current.has_failed() => view::NextStep::Mend,
+            () if current.plans.iter().any(ProjectPlan::is_blocked) => view::NextStep::Waive,
+            () if !current.plans.iter().any(|plan| config.is_live(&plan.project.key)) => return None,
             () if has_applied && standing.head_apply_status() == StatusState::Success => view::NextStep::MergeApplied,
             () if standing.left_to_apply().count == 0 || standing.no_op != Verdict::No => return None,
             () if current.plans.iter().flat_map(|plan| &plan.report).any(|report| report.live_pull.is_some()) => {
                 view::NextStep::Wait
             }
-            () if !tracked.is_approved || standing.needs_approval => view::NextStep::Approve,
+            () if !is_approved || standing.needs_approval => view::NextStep::Approve,
             () if config.apply_before_merge => view::NextStep::Apply,
             () => view::NextStep::Merge,
         })
@@ -163,6 +181,7 @@ impl Standing {
             (Action::Show, current.run.state == RunState::Planned && current.is_eventful()),
             // An approval may have been given that Planwire has not heard of.
             (Action::Apply, offers_apply(view::NextStep::Approve)),
+            (Action::Waive, self.view.next == Some(view::NextStep::Waive)),
             (Action::Replan, true),
             (Action::Lock, can_lock && self.locks.is_empty() && !current.plans.is_empty()),
             (Action::Unlock, is_locked),

@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::Publisher;
 use super::standing::Standing;
 use crate::domain::merge_queue::Group;
-use crate::domain::message::{APPLY_STATUS, Message, PLAN_STATUS, Status, StatusState};
+use crate::domain::message::{Message, Status, StatusState};
 use crate::domain::pull::TrackedPull;
-use crate::domain::status::{group_status, plan_status};
+use crate::domain::status::{group_status, plan_status, policy_status};
 use crate::render::Page;
 
 impl Publisher<'_> {
@@ -60,7 +60,7 @@ impl Publisher<'_> {
     }
 
     async fn put_worst(&mut self, statuses: Vec<Status>) -> Result<()> {
-        for context in [PLAN_STATUS, APPLY_STATUS] {
+        for context in self.scope.config.status_names().all() {
             let named = statuses.iter().filter(|status| status.context == context);
             if let Some(worst) = named.clone().min_by_key(|status| status.state) {
                 self.put_status(Status {
@@ -91,11 +91,16 @@ impl Publisher<'_> {
         // With green beside Planwire's stale approval, the forge could merge what nobody has seen.
         let best = if standing.view.is_withdrawing { StatusState::Pending } else { StatusState::Success };
         let state = plan_status(pull, standing.current.as_ref()).min(best);
-        let mut statuses = vec![status(PLAN_STATUS, state, Page::Plan(&standing.view))];
+        let (config, names) = (self.scope.config, self.scope.config.status_names());
+        let mut statuses = vec![status(&names.plan, state, Page::Plan(&standing.view))];
+        if !config.policies.is_empty() {
+            let state = policy_status(state, standing.current.as_ref(), &config.policies);
+            statuses.push(status(&names.policy, state, Page::Policy { state, thread: &standing.view }));
+        }
         // Where an open pull cannot be applied either, this one could never pass.
-        let is_applied_open = self.scope.config.apply_before_merge && !self.scope.config.apply_on_merge;
+        let is_applied_open = config.apply_before_merge && !config.apply_on_merge && !config.is_shadow();
         if is_applied_open && pull.is_open() && pull.base_branch == self.repo.apply_branch {
-            statuses.push(status(APPLY_STATUS, standing.head_apply_status(), Page::HeadApply(&standing.view)));
+            statuses.push(status(&names.apply, standing.head_apply_status(), Page::HeadApply(&standing.view)));
         }
         statuses
     }

@@ -1,8 +1,11 @@
-//! Runs the engine through Terragrunt, so that a unit's inputs, generated files, roles and hooks all have their effect.
+//! Runs the engine through something else: Terragrunt, so that a unit's inputs, generated files, roles and hooks all
+//! have their effect, or the steps of a workflow, which may well call Terragrunt. Either reaches the engine by the relay.
 
 mod mocks;
 mod outputs;
 mod relay;
+mod steps;
+mod workflow;
 
 use std::path::{Path, PathBuf};
 
@@ -10,18 +13,20 @@ use anyhow::{Context, Result, anyhow};
 use regex::Regex;
 
 use self::outputs::Outputs;
-use self::relay::{ENGINE_VARIABLE, FOLDER_VARIABLE, Invocation, OUTPUTS_VARIABLE};
+use self::relay::{ENGINE_VARIABLE, FOLDER_VARIABLE, Invocation, OUTPUTS_VARIABLE, RELAY_NAME};
 pub(super) use self::relay::{PLAN, STARTED_FILE};
-pub use self::relay::{RELAY_NAME, relay};
+pub use self::relay::{is_relay, relay};
+pub(super) use self::steps::secrets_set_in;
+pub use self::steps::{STEPS_COMMAND, run_steps};
+pub use self::workflow::Custom;
+pub(super) use self::workflow::masked;
 use super::output;
 use super::plan::Planner;
 use super::process::{Engine, own_executable, remove_if_present};
-use super::record::{Finished, Record, TERRAGRUNT};
+use super::record::{Finished, Record, WRAPPER};
 use crate::domain::project::Project;
 use crate::domain::redact::Secrets;
 
-pub(super) const RAN_NOTHING: &str =
-    "Terragrunt ended without running the engine, as it does for a unit that is excluded.";
 const MOCK_WARNING: &str = " that has no outputs, but mock outputs provided";
 
 /// As deep as Terragrunt's own cache, for code that climbs out of that. Under the usual name, a unit would work in the
@@ -40,22 +45,27 @@ const FIXED: [(&str, &str); 9] = [
     ("TG_EXPERIMENT_MODE", "false"),
 ];
 
-/// Terragrunt, set up for one unit.
+/// It is set up for one project.
 #[derive(Clone)]
-pub struct Terragrunt(pub(super) Engine);
+pub struct Wrapper {
+    engine: Engine,
+    /// `None` for Terragrunt.
+    pub(super) custom: Option<Custom>,
+}
 
 /// An engine's `plan`, which may have failed.
 pub struct EnginePlan {
-    /// The engine as Terragrunt ran it.
+    /// The engine as the wrapper ran it.
     pub engine: Engine,
     pub planning: Finished,
     pub used_mocks: bool,
+    pub step_output: String,
     /// Set up to apply this plan.
-    pub terragrunt: Option<Terragrunt>,
+    pub wrapper: Option<Wrapper>,
 }
 
-impl Terragrunt {
-    /// `engine` is as it would be without Terragrunt.
+impl Wrapper {
+    /// `engine` is as it would be without the wrapper.
     pub async fn around(engine: Engine, binary: PathBuf) -> Result<Self> {
         let cache = engine.dir.join(CACHE);
         remove_if_present(&cache).await?;
@@ -63,15 +73,24 @@ impl Terragrunt {
         FIXED.iter().for_each(|(name, value)| environment.set(name, value));
         environment.set("TG_DOWNLOAD_DIR", &cache.to_string_lossy());
         environment.set(ENGINE_VARIABLE, &engine.binary.to_string_lossy());
-        Ok(Self(Engine { binary, environment, ..engine }))
+        Ok(Self { engine: Engine { binary, environment, ..engine }, custom: None })
+    }
+
+    /// What comes before the engine's own arguments.
+    pub(super) fn lead(&self, is_apply: bool) -> &'static [&'static str] {
+        match (&self.custom, is_apply) {
+            (Some(_), _) => &[STEPS_COMMAND, "--"],
+            (None, false) => &["run", "--"],
+            (None, true) => &["run", "--no-auto-retry", "--"],
+        }
     }
 
     /// The same, with the relay reporting to `folder`. The supervisor makes the relay's link there.
     pub(super) fn reporting_to(&self, folder: &Path) -> Engine {
-        let mut environment = self.0.environment.clone();
+        let mut environment = self.engine.environment.clone();
         environment.set("TG_TF_PATH", &folder.join(RELAY_NAME).to_string_lossy());
         environment.set(FOLDER_VARIABLE, &folder.to_string_lossy());
-        Engine { environment, scratch: folder.to_owned(), ..self.0.clone() }
+        Engine { environment, scratch: folder.to_owned(), ..self.engine.clone() }
     }
 
     /// Mocks that fill gaps in real outputs are tried only if the plan fails without them, and is not for applying.
@@ -90,7 +109,7 @@ impl Terragrunt {
             return first;
         }
         let mut mocking = self.clone();
-        mocking.0.environment.set(mocks::SWITCH, "1");
+        mocking.engine.environment.set(mocks::SWITCH, "1");
         let (_, second) = mocking.try_plan(planner, project, args, secrets).await?;
         // If the first got as far as the engine and this does no better, no mock was needed.
         if first.is_ok() && !has_succeeded(&second) {
@@ -100,7 +119,7 @@ impl Terragrunt {
         }
     }
 
-    /// The inner error is Terragrunt's own, from before it came to the engine.
+    /// The inner error is the wrapper's own, from before it came to the engine.
     async fn try_plan(
         &self,
         planner: &Planner,
@@ -108,26 +127,40 @@ impl Terragrunt {
         args: &[&str],
         secrets: &mut Secrets,
     ) -> Result<(Outputs, Result<EnginePlan>)> {
-        let folder = tempfile::tempdir_in(&self.0.scratch)?.keep();
-        let args = [&["run", "--"], args].concat();
-        let ran = self.reporting_to(&folder).run_as(TERRAGRUNT, &args, None, &planner.cancel).await?;
+        let folder = tempfile::tempdir_in(&self.engine.scratch)?.keep();
+        let args = [self.lead(false), args].concat();
+        let ran = self.reporting_to(&folder).run_as(WRAPPER, &args, None, &planner.cancel).await?;
         let outputs = Outputs::read(&folder)?;
         secrets.extend(&outputs.secrets());
+        secrets.extend(&secrets_set_in(&folder));
         let Some(Invocation { dir, variables }) = Invocation::take(&folder)? else {
-            return Ok((outputs, Err(anyhow!(if ran.succeeded() { RAN_NOTHING.to_owned() } else { ran.errors() }))));
+            let why = if ran.succeeded() { ran_nothing(self.custom.is_some()).to_owned() } else { ran.errors() };
+            return Ok((outputs, Err(anyhow!(why))));
         };
-        let binary = variables.get(ENGINE_VARIABLE).context("Terragrunt hid the engine's environment")?.into();
-        let engine = Engine { binary, dir, environment: self.0.environment.grown_to(variables), ..self.0.clone() };
+        let binary = variables.get(ENGINE_VARIABLE).context("the wrapper hid the engine's environment")?.into();
+        let engine =
+            Engine { binary, dir, environment: self.engine.environment.grown_to(variables), ..self.engine.clone() };
         secrets.extend(engine.environment.secrets());
 
         let used_mocks =
             outputs.lack_any() && !mocks_are_upstreams(&output::read(&ran.stderr), &planner.checkout, project);
-        let mut terragrunt = self.clone();
-        terragrunt.0.environment.set(OUTPUTS_VARIABLE, &Vec::from_iter(outputs.digests()?).join(" "));
+        let mut wrapper = self.clone();
+        wrapper.engine.environment.set(OUTPUTS_VARIABLE, &Vec::from_iter(outputs.digests()?).join(" "));
         let planning = Record { folder: &folder, name: PLAN }.finished();
+        let step_output = if self.custom.is_some() { output::read(&ran.stdout) } else { String::new() };
         let has_hook_failed = matches!(planning.code, Some(0 | 2)) && !ran.succeeded();
         let planning = if has_hook_failed { Finished { code: Some(1), ..ran } } else { planning };
-        Ok((outputs, Ok(EnginePlan { engine, planning, used_mocks, terragrunt: Some(terragrunt) })))
+        Ok((outputs, Ok(EnginePlan { engine, planning, used_mocks, step_output, wrapper: Some(wrapper) })))
+    }
+}
+
+pub(super) fn ran_nothing(is_workflow: bool) -> &'static str {
+    match is_workflow {
+        true => {
+            "No step of the workflow ran the engine on $PLANFILE. A step has to call `terraform` or `tofu` by name, not \
+             by a path, with `plan -out $PLANFILE` or `apply $PLANFILE`."
+        }
+        false => "Terragrunt ended without running the engine, as it does for a unit that is excluded.",
     }
 }
 
@@ -164,5 +197,5 @@ pub(super) fn tidied(text: &str, scratch: &Path) -> String {
 /// The link leads to the binary of the process that makes it, and works for as long as that lives.
 pub(super) fn link_relay(folder: &Path) -> Result<()> {
     std::os::unix::fs::symlink(own_executable(std::process::id())?, folder.join(RELAY_NAME))
-        .context("cannot link Terragrunt to the engine")
+        .context("cannot link the wrapper to the engine")
 }

@@ -1,0 +1,87 @@
+//! Checks a plan's JSON against a policy. Conftest gets a folder of its own, which no code of the pull's can reach.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use super::hooks::Site;
+use super::plan::SavedPlan;
+use super::{binary, files};
+use crate::domain::policy::{Finding, Policy, RegoVersion};
+use crate::domain::text::shorten;
+
+const INPUT: &str = "plan.json";
+const LONGEST_MESSAGE: usize = 1_000;
+
+/// Conftest prints one for each namespace.
+#[derive(Deserialize)]
+struct Outcome {
+    successes: usize,
+    #[serde(default)]
+    failures: Vec<Message>,
+    #[serde(default)]
+    warnings: Vec<Message>,
+    #[serde(default)]
+    exceptions: Vec<Message>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    msg: String,
+}
+
+/// Whatever keeps the policy from passing judgement is a finding too.
+pub async fn check_policy(
+    site: Site,
+    conftest: Option<PathBuf>,
+    policy: &Policy,
+    plan: &SavedPlan,
+    cancel: CancellationToken,
+) -> Finding {
+    let (args, json) = (arguments(policy), plan.json.clone());
+    let test = async move |site: &Site| {
+        std::fs::write(site.dir.join(INPUT), json.as_slice())?;
+        let conftest = site.engine(binary::find_conftest(conftest.as_deref())?)?;
+        let finished = conftest.run(&args.iter().map(String::as_str).collect::<Vec<_>>(), None, &cancel).await?;
+        let printed = files::read_record(&finished.stdout, site.bounds.most_output)?;
+        let outcomes: Vec<Outcome> = serde_json::from_slice(&printed).ok().with_context(|| finished.errors())?;
+        ensure!(finished.succeeded() || outcomes.iter().any(|it| !it.failures.is_empty()), finished.errors());
+        let has_judged = |it: &Outcome| it.successes + it.failures.len() + it.warnings.len() + it.exceptions.len() > 0;
+        ensure!(outcomes.iter().any(has_judged), "it has no `deny`, `violation` or `warn` rule in its namespaces");
+        Ok(outcomes)
+    };
+    let (outcomes, redactor) = (site.confined(test).await, plan.secrets.redactor());
+    let shown = |text: &str| shorten(redactor.redact(text).replace('\0', "").trim(), LONGEST_MESSAGE);
+    let messages = |kind: fn(&Outcome) -> &[Message]| {
+        let mut all: Vec<String> = outcomes.iter().flatten().flat_map(kind).map(|it| shown(&it.msg)).collect();
+        all.sort();
+        all
+    };
+    Finding {
+        policy: policy.name.clone(),
+        failures: messages(|outcome| &outcome.failures),
+        warnings: messages(|outcome| &outcome.warnings),
+        error: outcomes.as_ref().err().map(|error| shown(error)),
+        waived_by: None,
+    }
+}
+
+/// Without `--show-builtin-errors`, a rule whose function fails would simply not fire.
+fn arguments(policy: &Policy) -> Vec<String> {
+    let mut args =
+        Vec::from(["test", "--no-color", "--output=json", "--show-builtin-errors", "--policy"].map(String::from));
+    args.push(policy.path.to_string_lossy().into_owned());
+    args.extend(policy.namespaces.iter().map(|namespace| format!("--namespace={namespace}")));
+    args.extend(policy.namespaces.is_empty().then(|| "--all-namespaces".to_owned()));
+    args.extend((policy.rego_version == Some(RegoVersion::V0)).then(|| "--rego-version=v0".to_owned()));
+    args.push(INPUT.to_owned());
+    args
+}
+
+/// Changes when any file of a policy does.
+pub fn stamp_of_policy(path: &Path) -> String {
+    let entries = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
+    entries.map(|entry| binary::stamp(entry.path())).collect()
+}

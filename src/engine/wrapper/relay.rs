@@ -1,0 +1,220 @@
+//! What Terragrunt or a workflow is given to run in place of the engine: Planwire's own binary, under another name.
+//!
+//! It starts the real engine, and so learns what Terragrunt keeps to itself: where the engine ran and with what, what
+//! it alone printed, and what each dependency's outputs were. It can also interrupt the engine alone, whereas
+//! Terragrunt would pass a signal on late, and then kill the engine before it has saved its state.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::outputs::{self, Outputs};
+use crate::domain::version::Distribution;
+use crate::engine::plan::PLAN_FILE;
+use crate::engine::record::{APPLY, Finished, Record};
+use crate::engine::{files, stop, supervisor};
+
+pub(super) const RELAY_NAME: &str = "planwire-engine";
+pub(super) const ENGINE_VARIABLE: &str = "PLANWIRE_RELAY_ENGINE";
+pub(super) const FOLDER_VARIABLE: &str = "PLANWIRE_RELAY_FOLDER";
+/// For an apply, the digests of the outputs that its plan was made with.
+pub(super) const OUTPUTS_VARIABLE: &str = "PLANWIRE_RELAY_OUTPUTS";
+/// Set under a workflow.
+pub(super) const RULES_VARIABLE: &str = "PLANWIRE_RELAY_RULES";
+
+/// The folder in which a workflow finds the relay under the engines' names.
+pub(super) const LINKS: &str = "bin";
+/// It says that a step's output has the engine's own in it.
+pub(super) const ECHO_FILE: &str = "echo";
+pub(in crate::engine) const PLAN: &str = "engine-plan";
+const INVOCATION_FILE: &str = "invocation.json";
+/// Whoever makes this first decides whether the engine applies. The relay keeps it locked for as long as that lasts.
+pub(in crate::engine) const STARTED_FILE: &str = "engine.alive";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Invocation {
+    pub dir: PathBuf,
+    pub variables: BTreeMap<String, String>,
+}
+
+/// What the steps of a workflow are held to.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Rules {
+    pub task: Task,
+    /// Only then is a reading of outputs that of a dependency.
+    pub is_unit: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Task {
+    Plan { args: Vec<String> },
+    Apply { digest: String, is_unchecked: bool },
+}
+
+struct Relay<'a> {
+    engine: PathBuf,
+    folder: PathBuf,
+    args: &'a [OsString],
+    verb: &'a str,
+    rules: Option<Rules>,
+}
+
+/// Whether a program that was started under this name is to be the relay.
+pub fn is_relay(program: &Path) -> bool {
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    name == RELAY_NAME || Distribution::ALL.iter().any(|engine| name.starts_with(engine.program()))
+}
+
+pub fn relay(args: &[OsString]) -> Result<ExitCode> {
+    let setting = |name| std::env::var_os(name).map(PathBuf::from).context("only Planwire can have this run");
+    let (engine, folder) = (setting(ENGINE_VARIABLE)?, setting(FOLDER_VARIABLE)?);
+    ensure!(!stop::is_asked(&folder), "the run was cancelled");
+    let rules = std::env::var(RULES_VARIABLE).ok().map(|rules| serde_json::from_str(&rules)).transpose()?;
+    // One of Terragrunt's hooks may run the engine too, for ends of its own.
+    let is_hook = std::env::var_os("TG_CTX_HOOK_NAME").is_some();
+    let verb = args.iter().filter_map(|arg| arg.to_str()).find(|arg| !arg.starts_with('-')).filter(|_| !is_hook);
+    pass_on(&Relay { engine, folder, args, verb: verb.unwrap_or_default(), rules }.dispatch()?)
+}
+
+impl Relay<'_> {
+    fn dispatch(&self) -> Result<Finished> {
+        let has = |wanted: &str| self.args.iter().any(|arg| Path::new(arg).ends_with(wanted));
+        let (other, task) = (format!("other-{}", std::process::id()), self.rules.as_ref().map(|rules| &rules.task));
+        if ["init", "workspace", "plan"].contains(&self.verb) || (self.verb == "show" && !has("-json")) {
+            File::create(self.folder.join(ECHO_FILE))?;
+        }
+        match (self.verb, task) {
+            ("apply" | "destroy", Some(Task::Plan { .. })) => bail!("the `plan` stage of a workflow may not apply"),
+            ("apply" | "destroy", Some(Task::Apply { is_unchecked: true, .. })) => match self.has_applied() {
+                true => self.run(&other, &[]),
+                false => self.apply(),
+            },
+            ("apply" | "destroy", Some(Task::Apply { digest, .. })) => {
+                let file = self.args.last().filter(|_| self.verb == "apply").map(|file| self.dir().join(file));
+                let is_checked = file.is_some_and(|file| digest_of(&file).is_ok_and(|found| found == *digest));
+                ensure!(is_checked, "a step may apply only $PLANFILE, as the `plan` stage left it");
+                self.apply()
+            }
+            ("apply", None) if has(PLAN_FILE) => self.apply(),
+            ("plan", None) if has(PLAN_FILE) => self.plan(&[]),
+            ("plan", Some(Task::Plan { args })) if has(PLAN_FILE) => self.plan(args),
+            ("init", _) => {
+                // Terragrunt starts those of a unit's dependencies together, and Terraform cannot share a cache so.
+                let turn = File::create(self.folder.join("init.lock"))?;
+                turn.lock()?;
+                self.run(&other, &[])
+            }
+            ("output", _) if has("-json") && self.rules.as_ref().is_none_or(|rules| rules.is_unit) => {
+                self.run(&format!("{}{}", outputs::RECORD, std::process::id()), &[])
+            }
+            _ => self.run(&other, &[]),
+        }
+    }
+
+    fn plan(&self, more_args: &[String]) -> Result<Finished> {
+        let earlier = Invocation::take(&self.folder)?;
+        ensure!(earlier.is_none_or(|it| it.dir == self.dir()), "a project is one module, and this is its second");
+        let text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
+        let variables = std::env::vars_os().chain([("PATH".into(), self.path())]).filter_map(text).collect();
+        let invocation = serde_json::to_vec(&Invocation { dir: self.dir(), variables })?;
+        std::fs::write(self.folder.join(INVOCATION_FILE), invocation)?;
+
+        let planning = self.run(PLAN, more_args)?;
+        share_plan(self.args)?;
+        // Terragrunt would pass a 2 on, and then a hook that fails with one could not be told from it.
+        Ok(Finished { code: planning.code.map(|code| if code == 2 { 0 } else { code }), ..planning })
+    }
+
+    /// A unit can skip its dependencies for `plan` alone, and so plan with mocks and no sign of them. Then it reads
+    /// outputs here that the plan did not.
+    fn apply(&self) -> Result<Finished> {
+        let planned_with = std::env::var(OUTPUTS_VARIABLE).unwrap_or_default();
+        ensure!(
+            Outputs::read(&self.folder)?.digests()?.iter().all(|digest| planned_with.contains(digest)),
+            "the plan was not made with the outputs that this unit's dependencies have now; they have changed since, \
+             or `skip_outputs` or `enabled` differs between a plan and an apply"
+        );
+        let alive = File::create_new(self.folder.join(STARTED_FILE));
+        let alive = alive.context("the apply has been started or stopped already")?;
+        alive.lock()?;
+        let (place, args) = self.args.split_at(self.args.iter().take_while(|arg| is_chdir(arg)).count());
+        let engine = || {
+            let mut engine = self.command();
+            engine.args(place);
+            engine
+        };
+        supervisor::apply(&self.folder, engine, args)
+    }
+
+    fn has_applied(&self) -> bool {
+        Record { folder: &self.folder, name: APPLY }.finished().succeeded()
+    }
+
+    fn run(&self, name: &str, more_args: &[String]) -> Result<Finished> {
+        supervisor::run(Record { folder: &self.folder, name }, self.command().args(self.args).args(more_args))
+    }
+
+    fn command(&self) -> Command {
+        let mut engine = Command::new(&self.engine);
+        engine.env("PATH", self.path());
+        // These refuse a workspace that is set so, or that does not exist yet.
+        if self.rules.is_some() && ["init", "workspace"].contains(&self.verb) {
+            engine.env_remove("TF_WORKSPACE");
+        }
+        engine
+    }
+
+    /// Without the relay on it, or a version manager's shim would come back here.
+    fn path(&self) -> OsString {
+        let (path, links) = (std::env::var_os("PATH").unwrap_or_default(), self.folder.join(LINKS));
+        std::env::join_paths(std::env::split_paths(&path).filter(|folder| *folder != links)).unwrap_or(path)
+    }
+
+    fn dir(&self) -> PathBuf {
+        let moved_to = self.args.first().and_then(|arg| arg.to_str()?.strip_prefix("-chdir="));
+        std::env::current_dir().unwrap_or_default().join(moved_to.unwrap_or_default()).components().collect()
+    }
+}
+
+fn is_chdir(arg: &OsString) -> bool {
+    arg.as_encoded_bytes().starts_with(b"-chdir=")
+}
+
+pub(super) fn digest_of(plan_file: &Path) -> Result<String> {
+    Ok(hex::encode(Sha256::digest(files::read_record(plan_file, u64::MAX)?)))
+}
+
+/// The engine writes only the last `-out`, which is Planwire's. A unit's own is there for its hooks to read.
+fn share_plan(args: &[OsString]) -> Result<()> {
+    let words: Vec<&str> = args.iter().filter_map(|arg| arg.to_str()).collect();
+    let named =
+        |at: usize| words[at].strip_prefix("-out=").or(words.get(at + 1).copied().filter(|_| words[at] == "-out"));
+    let files: Vec<&str> = (0..words.len()).filter_map(named).collect();
+    if let Some((own, others)) = files.split_last().filter(|(own, _)| Path::new(own).exists()) {
+        for file in others.iter().filter(|file| *file != own) {
+            std::fs::copy(own, file).with_context(|| format!("cannot write the plan to {file}"))?;
+        }
+    }
+    Ok(())
+}
+
+impl Invocation {
+    /// `None` if the engine was never asked to plan. The record has credentials in it, so it is removed.
+    pub fn take(folder: &Path) -> Result<Option<Self>> {
+        let Ok(json) = files::read(&folder.join(INVOCATION_FILE)) else { return Ok(None) };
+        std::fs::remove_file(folder.join(INVOCATION_FILE))?;
+        Ok(Some(serde_json::from_slice(&json)?))
+    }
+}
+
+fn pass_on(Finished { code, stdout, stderr }: &Finished) -> Result<ExitCode> {
+    std::io::copy(&mut File::open(stdout)?, &mut std::io::stdout())?;
+    std::io::copy(&mut File::open(stderr)?, &mut std::io::stderr())?;
+    Ok(code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
+}

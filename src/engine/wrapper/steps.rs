@@ -1,0 +1,184 @@
+//! Runs one stage of a workflow, as a process of its own under the supervisor. To the steps, the relay is the engine.
+//!
+//! What they print for people goes to standard output, and the output of one that fails to standard error.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use regex::{Captures, Regex};
+use serde::{Deserialize, Serialize};
+
+use super::relay::{ECHO_FILE, FOLDER_VARIABLE, LINKS, RELAY_NAME};
+use crate::domain::redact::Secrets;
+use crate::domain::text::shorten;
+use crate::domain::version::Distribution;
+use crate::domain::workflow::{EngineVerb, Script, Step};
+use crate::engine::{Environment, files, output, stop};
+
+pub const STEPS_COMMAND: &str = "steps";
+pub(super) const ORDERS_VARIABLE: &str = "PLANWIRE_STEPS";
+/// The variables that steps have set, so that the secrets among them can be masked.
+const VARIABLES_FILE: &str = "variables.json";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Orders {
+    pub steps: Vec<Step>,
+    pub backend_files: Vec<String>,
+}
+
+struct Stage<'a> {
+    folder: PathBuf,
+    /// The engine's `plan` or `apply`, as it is run with no workflow.
+    usual: &'a [OsString],
+    backend_files: Vec<String>,
+    set: BTreeMap<String, String>,
+}
+
+pub fn run_steps(usual: &[OsString]) -> ExitCode {
+    let run = || {
+        let Orders { steps, backend_files } = serde_json::from_str(&inherited(ORDERS_VARIABLE))?;
+        let mut stage = Stage { folder: inherited(FOLDER_VARIABLE).into(), usual, backend_files, set: BTreeMap::new() };
+        stage.link_engine()?;
+        steps.iter().try_for_each(|step| stage.take(step))
+    };
+    run().inspect_err(|error| eprintln!("{error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+pub fn secrets_set_in(folder: &Path) -> Secrets {
+    let written = files::read_record(&folder.join(VARIABLES_FILE), 16 << 20).unwrap_or_default();
+    Environment::for_person(&serde_json::from_slice(&written).unwrap_or_default()).secrets().clone()
+}
+
+fn inherited(name: &str) -> String {
+    std::env::var(name).unwrap_or_default()
+}
+
+impl Stage<'_> {
+    /// The usual Terragrunt recipe makes the engine's name from its version.
+    fn link_engine(&mut self) -> Result<()> {
+        let links = self.folder.join(LINKS);
+        let _ = std::fs::remove_dir_all(&links);
+        std::fs::create_dir(&links)?;
+        let mut endings = vec![String::new(), inherited("ATLANTIS_TERRAFORM_VERSION")];
+        endings.dedup();
+        for (engine, ending) in Distribution::ALL.iter().flat_map(|engine| endings.iter().map(move |it| (engine, it))) {
+            std::os::unix::fs::symlink(self.folder.join(RELAY_NAME), links.join([engine.program(), ending].concat()))?;
+        }
+        self.set([("PATH".to_owned(), format!("{}:{}", links.display(), inherited("PATH")))])
+    }
+
+    fn take(&mut self, step: &Step) -> Result<()> {
+        ensure!(!stop::is_asked(&self.folder), "Error: the run was cancelled");
+        match step {
+            Step::Engine { verb, extra_args } => self.run_engine(*verb, extra_args),
+            Step::Run { script, is_hidden, .. } => {
+                let printed = self.run_script(script, true)?;
+                // The engine's diff is shown in any case.
+                let is_echo = std::fs::remove_file(self.folder.join(ECHO_FILE)).is_ok();
+                if !is_hidden && !is_echo {
+                    print!("{}", output::read(&printed));
+                }
+                Ok(())
+            }
+            Step::Set { name, value } => self.set([(name.clone(), value.clone())]),
+            Step::SetFrom { name, script } => {
+                let value = files::read_text(&self.run_script(script, false)?)?;
+                self.set([(name.clone(), value.trim_end_matches('\n').to_owned())])
+            }
+            Step::SetMany(script) => {
+                let pairs = pairs(&files::read_text(&self.run_script(script, false)?)?);
+                self.set(pairs.context("Error: a `multienv` step has to print NAME=VALUE pairs, with commas between")?)
+            }
+        }
+    }
+
+    fn set(&mut self, variables: impl IntoIterator<Item = (String, String)>) -> Result<()> {
+        self.set.extend(variables);
+        Ok(std::fs::write(self.folder.join(VARIABLES_FILE), serde_json::to_vec(&self.set)?)?)
+    }
+
+    fn value_of(&self, name: &str) -> String {
+        self.set.get(name).cloned().unwrap_or_else(|| inherited(name))
+    }
+
+    fn run_engine(&mut self, verb: EngineVerb, extra_args: &[String]) -> Result<()> {
+        let variable = Regex::new(r"\$(?:\{(\w+)\}|(\w+))")?;
+        let value = |found: &Captures| self.value_of(found.get(1).or(found.get(2)).map_or("", |name| name.as_str()));
+        let extra: Vec<String> = extra_args.iter().map(|arg| variable.replace_all(arg, value).into_owned()).collect();
+        let mut engine = Command::new(self.folder.join(RELAY_NAME));
+        match (verb, self.usual) {
+            (EngineVerb::Init, _) => {
+                let settings = self.backend_files.iter().map(|file| format!("-backend-config={file}"));
+                engine.args(["init", "-input=false", "-no-color"]).args(settings).args(extra)
+            }
+            (EngineVerb::Show, _) => engine.args(["show", "-json"]).arg(inherited("PLANFILE")),
+            (EngineVerb::Plan, [first, ..]) if first == "plan" => {
+                // From here on it is selected, as it would be in Atlantis.
+                self.set([("TF_WORKSPACE".to_owned(), inherited("WORKSPACE"))])?;
+                engine.args(self.usual).args(extra)
+            }
+            (EngineVerb::Apply, [flags @ .., file]) if flags.first().is_some_and(|first| first == "apply") => {
+                engine.args(flags).args(extra).arg(file)
+            }
+            _ => bail!("Error: the steps `plan` and `apply` each belong in the stage of that name"),
+        };
+        let printed = self.run(&mut engine, "", verb != EngineVerb::Show)?;
+        let _ = std::fs::remove_file(self.folder.join(ECHO_FILE));
+        if verb == EngineVerb::Show {
+            std::fs::rename(printed, inherited("SHOWFILE"))?;
+        }
+        Ok(())
+    }
+
+    fn run_script(&self, script: &Script, is_for_people: bool) -> Result<PathBuf> {
+        let name = shorten(script.command.trim().lines().next().unwrap_or_default(), 200);
+        self.run(Command::new(&script.shell).args(&script.shell_args).arg(&script.command), &name, is_for_people)
+    }
+
+    /// Returns the file with its output. Unless that is for people, it may be a secret, and is kept from the errors.
+    fn run(&self, command: &mut Command, name: &str, is_for_people: bool) -> Result<PathBuf> {
+        let printed = self.folder.join("step.out");
+        let complaints = if is_for_people { printed.clone() } else { self.folder.join("step.err") };
+        let stdout = File::create(&printed)?;
+        let stderr = if is_for_people { stdout.try_clone()? } else { File::create(&complaints)? };
+        command.envs(&self.set).env_remove(ORDERS_VARIABLE).stdin(Stdio::null()).stdout(stdout).stderr(stderr);
+        let status =
+            command.status().with_context(|| format!("Error: cannot start {}", command.get_program().display()))?;
+        let heading =
+            if name.is_empty() { String::new() } else { format!("Error: the step `{name}` ended with {status}\n\n") };
+        ensure!(status.success(), "{heading}{}", output::read(&complaints).trim());
+        Ok(printed)
+    }
+}
+
+/// `A=1,B="x,y"`. `None` for anything else.
+fn pairs(printed: &str) -> Option<Vec<(String, String)>> {
+    let (mut pairs, mut rest) = (Vec::new(), printed.trim());
+    while !rest.is_empty() {
+        let (name, after) = rest.split_once('=')?;
+        let (value, after) = match after.chars().next().filter(|c| "\"'".contains(*c)) {
+            Some(quote) => after[1..].split_once(quote).filter(|(_, it)| it.is_empty() || it.starts_with(','))?,
+            None => after.split_at(after.find(',').unwrap_or(after.len())),
+        };
+        let is_name = !name.is_empty() && !name.contains(|c: char| c == ',' || c.is_whitespace());
+        pairs.push(is_name.then(|| (name.to_owned(), value.to_owned()))?);
+        rest = after.trim_start_matches(',').trim_start();
+    }
+    Some(pairs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_of_multienv_can_be_quoted_to_hold_commas() {
+        let shown = |printed| pairs(printed).map(|pairs| format!("{pairs:?}"));
+        assert_eq!(shown("A=1=2,B=\"x,y\", C=\n").unwrap(), r#"[("A", "1=2"), ("B", "x,y"), ("C", "")]"#);
+        assert_eq!(["A", "A=1,oops", "A='1", "no name=1"].map(shown), [const { None }; 4]);
+    }
+}

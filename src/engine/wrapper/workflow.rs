@@ -1,0 +1,84 @@
+//! Sets a wrapper up to run the steps of a workflow.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use regex::Regex;
+
+use super::Wrapper;
+use super::relay::{RULES_VARIABLE, Rules, Task, digest_of};
+use super::steps::{ORDERS_VARIABLE, Orders};
+use crate::domain::plan::UncheckedApply;
+use crate::domain::project::Project;
+use crate::domain::version::{Distribution, Version};
+use crate::domain::workflow::{Step, Workflow};
+use crate::engine::plan::PLAN_FILE;
+use crate::engine::process::{Engine, own_executable};
+
+/// A workflow, with all that the server adds to it for one run.
+#[derive(Clone)]
+pub struct Custom {
+    pub workflow: Workflow,
+    pub variables: BTreeMap<String, String>,
+    pub allows_unchecked_apply: bool,
+}
+
+impl Custom {
+    pub fn unchecked_apply(&self) -> Option<UncheckedApply> {
+        let rule = if self.allows_unchecked_apply { UncheckedApply::Allowed } else { UncheckedApply::Refused };
+        self.workflow.ignores_plan_file().then_some(rule)
+    }
+}
+
+impl Wrapper {
+    /// Every `plan` of its steps gets `plan_args`, whatever else they give it.
+    pub async fn of_workflow(
+        mut engine: Engine,
+        custom: &Custom,
+        project: &Project,
+        identity: Option<(Distribution, Version)>,
+        plan_args: Vec<String>,
+    ) -> Result<Self> {
+        let (program, version) = identity.map(|(it, version)| (it.program(), version.to_string())).unwrap_or_default();
+        let in_scratch = |name: &str| engine.scratch.join(name).display().to_string();
+        let own = [
+            ("WORKSPACE", project.workspace()),
+            ("DIR", &engine.dir.display().to_string()),
+            ("REPO_REL_DIR", &project.key.dir),
+            ("PROJECT_NAME", &project.name),
+            ("PLANFILE", &in_scratch(PLAN_FILE)),
+            ("SHOWFILE", &in_scratch("plan.json")),
+            ("POLICYCHECKFILE", &in_scratch("policies.json")),
+            ("ATLANTIS_TERRAFORM_VERSION", &version),
+            ("ATLANTIS_TERRAFORM_DISTRIBUTION", program),
+        ];
+        let shared = custom.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        shared.chain(own).for_each(|(name, value)| engine.environment.set(name, value));
+        let mut wrapper = Self { custom: Some(custom.clone()), ..Self::around(engine, own_executable("self")?).await? };
+        wrapper.order(project, custom.workflow.plan_steps(), Task::Plan { args: plan_args })?;
+        Ok(wrapper)
+    }
+
+    /// From now on it applies the plan file as that is now.
+    pub(in crate::engine) fn turn_to_apply(&mut self, project: &Project) -> Result<()> {
+        let Some(custom) = &self.custom else { return Ok(()) };
+        let digest = digest_of(&self.engine.scratch.join(PLAN_FILE))?;
+        let is_unchecked = custom.unchecked_apply() == Some(UncheckedApply::Allowed);
+        self.order(project, custom.workflow.apply_steps(), Task::Apply { digest, is_unchecked })
+    }
+
+    /// They go in the environment, which the code of a plan cannot change for the apply as it could a file.
+    fn order(&mut self, project: &Project, steps: Vec<Step>, task: Task) -> Result<()> {
+        let orders = Orders { steps, backend_files: project.backend_files.clone() };
+        let is_unit = project.terragrunt.is_some() || self.engine.dir.join("terragrunt.hcl").exists();
+        self.engine.environment.set(ORDERS_VARIABLE, &serde_json::to_string(&orders)?);
+        self.engine.environment.set(RULES_VARIABLE, &serde_json::to_string(&Rules { task, is_unit })?);
+        Ok(())
+    }
+}
+
+/// As in Atlantis, the first two groups of a pattern are kept, before and after what is masked.
+pub fn masked(text: &str, patterns: &[String]) -> String {
+    let compiled = patterns.iter().filter_map(|pattern| Regex::new(pattern).ok());
+    compiled.fold(text.to_owned(), |text, pattern| pattern.replace_all(&text, "${1}<redacted>$2").into_owned())
+}

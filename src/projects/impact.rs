@@ -1,0 +1,84 @@
+//! What the difference between two commits does to their projects.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::catalog::Catalog;
+use super::discover::discover;
+use super::manifest::{Manifest, ManifestError};
+use super::tree::Tree;
+use crate::domain::project::{Project, ProjectKey};
+
+pub struct Trees {
+    pub before: Tree,
+    pub after: Tree,
+    /// A rename counts for both of its paths.
+    pub changed: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Impact {
+    pub affected: Vec<Project>,
+    pub removed: Vec<Project>,
+    pub changed_files: Vec<String>,
+    /// For each affected project, a digest of the files that it may read. Only git can give them.
+    pub digests: BTreeMap<ProjectKey, String>,
+    /// What the later manifest says, and is not honoured.
+    pub unhonoured: Vec<String>,
+}
+
+impl Trees {
+    /// `more` count as affected too, or as removed if the later commit no longer has them.
+    pub fn impact(self, more: Vec<Project>) -> Result<Impact, ManifestError> {
+        let ((before, after), changed) = (self.catalogs()?, &self.changed);
+        let mut affected: BTreeSet<usize> = after.reasons(changed).into_keys().collect();
+        // What a project read before may be gone, and so no longer named.
+        affected.extend(before.reasons(changed).into_keys().filter_map(|at| after.find(&before.found[at].project.key)));
+        let is_redefined = |at: &usize| {
+            before.find(&after.found[*at].project.key).is_none_or(|was| {
+                let (old, new) = (&before.found[was].project, &after.found[*at].project);
+                (&old.var_files, &old.backend_files, &old.problem) != (&new.var_files, &new.backend_files, &new.problem)
+                    || (&old.wishes.tools, old.workspace()) != (&new.wishes.tools, new.workspace())
+            })
+        };
+        affected.extend((0..after.found.len()).filter(is_redefined));
+        let new_loops =
+            after.order.loops.iter().filter(|new| before.order.loops.iter().all(|old| old.problem != new.problem));
+        affected.extend(new_loops.flat_map(|new| &new.members));
+        let digests = after.digests(&affected, &self.after.versions);
+
+        let is_gone = |project: &Project| after.find(&project.key).is_none();
+        let mut removed = before.complete((0..before.found.len()).filter(|&at| is_gone(&before.found[at].project)));
+        for project in more {
+            affected.extend(after.find(&project.key));
+            if is_gone(&project) && removed.iter().all(|known| known.key != project.key) {
+                removed.push(project);
+            }
+        }
+        let affected = after.complete(affected);
+        Ok(Impact { affected, removed, digests, changed_files: self.changed, unhonoured: after.unhonoured })
+    }
+
+    /// These projects of the later commit, whether they are affected or not.
+    pub fn only(self, chosen: &[ProjectKey]) -> Result<Impact, ManifestError> {
+        let (_, after) = self.catalogs()?;
+        Ok(Impact { affected: after.complete(chosen.iter().filter_map(|key| after.find(key))), ..Impact::default() })
+    }
+
+    /// A mistake in the earlier manifest is no obstacle, or it could never be mended.
+    fn catalogs(&self) -> Result<(Catalog, Catalog), ManifestError> {
+        let before = Catalog::discover(&self.before).or_else(|_| discover(&self.before, &Manifest::default()))?;
+        let mut after = Catalog::discover(&self.after)?;
+        // A project with a new key is held to the rules of its directory, or a new name would shed them.
+        let mut rules_in = BTreeMap::new();
+        for Project { key, wishes, .. } in before.found.iter().map(|found| &found.project) {
+            let rules = rules_in.entry(&key.dir).or_insert(wishes.rules);
+            *rules = wishes.rules.no_looser_than(*rules);
+        }
+        for Project { key, wishes, .. } in after.found.iter_mut().map(|found| &mut found.project) {
+            let own = before.find(key).map(|at| before.found[at].project.wishes.rules);
+            wishes.rules =
+                wishes.rules.no_looser_than(own.or(rules_in.get(&key.dir).copied()).unwrap_or(before.shared_rules));
+        }
+        Ok((before, after))
+    }
+}

@@ -1,0 +1,150 @@
+//! Plans the apply branch when nothing has asked for that, and keeps an incident open for each project that is not clean.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::app::Scope;
+use super::plan::annotate;
+use super::publish::Publisher;
+use super::survey::Untouched;
+use crate::domain::drift::{News, news};
+use crate::domain::incident::Subject;
+use crate::domain::job::Job;
+use crate::domain::occasion::Occasion;
+use crate::domain::project::{Project, ProjectKey};
+use crate::domain::pull::Repo;
+use crate::domain::target::{Target, TargetState};
+use crate::domain::turns::Urgency;
+use crate::domain::{Timestamp, later};
+use crate::engine::{Planned, in_parallel};
+use crate::git::Checkout;
+use crate::store::Tx;
+
+struct Check<'a> {
+    scope: Scope<'a>,
+    occasion: Occasion,
+    began_at: Timestamp,
+}
+
+/// `None` if the repository is not checked.
+pub async fn next_check(scope: Scope<'_>, tx: &mut Tx, repo: &Repo) -> Result<Option<Timestamp>> {
+    let Some(every) = scope.config.drift_every.filter(|_| scope.config.has_live_projects()) else { return Ok(None) };
+    Ok(Some(later(tx.drift_checked_at(&repo.id).await?, every.0)))
+}
+
+/// Of one project, or of all if that is due.
+pub async fn check(scope: Scope<'_>, only: Option<&ProjectKey>) -> Result<()> {
+    let (app, repo) = (scope.app, scope.follow().await?);
+    let mut tx = scope.read().await?;
+    let (began_at, next) = (tx.now, next_check(scope, &mut tx, &repo).await?);
+    drop(tx);
+    if repo.rewritten || next.is_none_or(|next| next > began_at && only.is_none()) {
+        return Ok(());
+    }
+    let (mirror, folder, commit) = (scope.mirror(), app.data_dir.new_plan_folder()?, &repo.cursor);
+    mirror.require(commit, &format!("refs/heads/{}", repo.apply_branch)).await?;
+    let checkout = Checkout::create(&folder.path().join("checkout"), &mirror.objects, commit).await?;
+    let check = Check { scope, occasion: Occasion::of(scope.name, &repo.apply_branch, commit, None), began_at };
+    let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit, cancel: &app.stopping };
+    let mut projects = scope.catalog_in(fresh, &check.occasion).await??.all();
+    projects.retain(|it| scope.config.watches_for_drift(&it.key) && only.is_none_or(|only| *only == it.key));
+
+    let work = projects.iter().map(|it| (it.key.dir.as_str(), check.project(it, &checkout.root, folder.path())));
+    // A plan is never interrupted, so half the engines are left for what people are waiting for.
+    let most =
+        NonZeroUsize::new(app.parallelism.get() / 2).filter(|_| !projects.iter().any(|it| it.wishes.plans_alone));
+    in_parallel(work.collect(), most.unwrap_or(NonZeroUsize::MIN)).await?;
+    if only.is_none() {
+        let (mut tx, repo) = scope.lock().await?;
+        let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
+        close_unless(&mut publisher, |key| projects.iter().any(|project| project.key == *key)).await?;
+        tx.mark_drift_checked(&repo.id).await?;
+        tx.enqueue(&Job::Sweep { repo: repo.name }).await?;
+        tx.commit().await?;
+    }
+    Ok(())
+}
+
+pub async fn close_unless(publisher: &mut Publisher<'_>, is_watched: impl Fn(&ProjectKey) -> bool) -> Result<()> {
+    for incident in publisher.tx.current_incidents(&publisher.repo.id).await? {
+        if matches!(&incident.subject, Subject::Drift(project) if !is_watched(project)) {
+            publisher.close_drift(&incident).await?;
+        }
+    }
+    Ok(())
+}
+
+/// A full apply or a clean plan ends a project's drift. After anything less, it is looked for again.
+pub async fn after_target(publisher: &mut Publisher<'_>, target: &Target, state: &TargetState) -> Result<()> {
+    let (repo, project) = (publisher.repo, &target.project.key);
+    if publisher.scope.config.drift_every.is_none() {
+        return Ok(());
+    }
+    match publisher.tx.current_incident(&repo.id, &Subject::Drift(project.clone())).await? {
+        Some(incident) if state.has_run_through() && target.is_full_branch_run() => {
+            publisher.close_drift(&incident).await
+        }
+        Some(_) if state.is_success() => look_again(publisher.tx, repo, project).await,
+        _ => Ok(()),
+    }
+}
+
+async fn look_again(tx: &mut Tx, repo: &Repo, project: &ProjectKey) -> Result<()> {
+    tx.enqueue(&Job::Drift { repo: repo.name.clone(), project: Some(project.clone()) }).await
+}
+
+impl Check<'_> {
+    async fn project(&self, project: &Project, checkout: &Path, scratch: &Path) -> Result<()> {
+        let (scope, stopping) = (self.scope, &self.scope.app.stopping);
+        let slot =
+            stopping.run_until_cancelled(scope.app.engine_slots.take(scope.name.to_string(), Urgency::Low)).await;
+        let mut planned = scope.planner(project, &self.occasion, checkout, scratch).plan(project).await;
+        drop(slot);
+        ensure!(!stopping.is_cancelled(), "the server is stopping");
+
+        let (mut tx, repo) = scope.lock().await?;
+        if !is_explained(&mut tx, &repo, project).await? {
+            annotate(&mut tx, &repo, None, checkout, &project.key, &mut planned).await?;
+            self.record(&mut Publisher { scope, tx: &mut tx, repo: &repo }, project, &planned).await?;
+        }
+        tx.commit().await
+    }
+
+    async fn record(&self, publisher: &mut Publisher<'_>, project: &Project, planned: &Planned) -> Result<()> {
+        let (repo, subject) = (publisher.repo, Subject::Drift(project.key.clone()));
+        let incident = publisher.tx.current_incident(&repo.id, &subject).await?;
+        let known = match incident.as_ref().and_then(|incident| incident.plan.as_ref()) {
+            Some(plan) => Some(publisher.tx.report(plan).await?),
+            None => None,
+        };
+        let news = news(known.as_ref(), &planned.report);
+        if news == News::None || (news == News::Gone && incident.is_none()) {
+            return Ok(());
+        }
+        let has_moved = repo.cursor != self.occasion.commit;
+        if has_moved || publisher.tx.was_applied_since(&repo.id, &project.key, self.began_at).await? {
+            return look_again(publisher.tx, repo, &project.key).await;
+        }
+        let incident = match incident {
+            Some(incident) if news == News::Gone => return publisher.close_drift(&incident).await,
+            Some(incident) => incident,
+            None => publisher.open_incident(&subject).await?,
+        };
+        let plan = publisher.tx.add_plan(None, project).await?;
+        publisher.tx.finish_plan(&plan, &planned.report, planned.saved.as_ref().map(|saved| &saved.effects)).await?;
+        publisher.tx.set_drift_plan(&incident.id, Some(&plan)).await?;
+        publisher.drift(&incident, &plan, known.is_some() && news == News::New).await
+    }
+}
+
+/// Whether there is a known reason for the project to differ from the branch, of which people have been told.
+async fn is_explained(tx: &mut Tx, repo: &Repo, project: &Project) -> Result<bool> {
+    let id = tx.project_id(&repo.id, &project.key).await?;
+    let is_open =
+        |target: &Target| !target.is_over() && (target.is_owed() || target.is_applying() || target.is_alarming());
+    Ok(tx.live_targets_on(&id).await?.iter().any(is_open)
+        || tx.live_pull(&repo.id, &project.key).await?.is_some()
+        || tx.locks(&repo.id).await?.iter().any(|lock| lock.project.as_ref() == Some(&id) && lock.pull.is_none()))
+}

@@ -1,0 +1,67 @@
+//! Policies, checked by real Conftest.
+
+use testkit::forge::Role;
+use testkit::slack::Member;
+use testkit::world::World;
+
+use crate::support::*;
+use crate::talk::*;
+
+on_github!(
+    a_merge_is_held_until_an_owner_waives_the_policy,
+    a_waiver_is_for_one_plan_and_carries_over_to_its_merge,
+    a_broken_policy_fails_closed,
+);
+
+const POLICY: &str = "planwire/policy";
+
+async fn begin(world: &mut World) {
+    let path = write_policy(world);
+    let policy = format!("[[repo.policy]]\nname = \"names\"\npath = {path:?}\nowners = [\"reviewer\"]");
+    begin_talking(world, &policy, &["app"], &[]).await;
+}
+
+async fn a_merge_is_held_until_an_owner_waives_the_policy(world: &mut World) {
+    begin(world).await;
+    let (fine, _) = land(world, "Fine", &[("app/fine.tf", &traced(world, "fine"))], "success").await;
+    assert_eq!(expect(world, &fine.head, POLICY, "success").await.description, "Passed");
+
+    let own_rules = ("policy/names.rego", "package main");
+    let (pull, commit) =
+        land(world, "Against", &[("app/main.tf", &traced(world, "forbidden")), own_rules], "failure").await;
+    expect(world, &pull.head, POLICY, "failure").await;
+    world.settle().await;
+    let alert = world.alerts().remove(0);
+    assert_has(&alert.text, &["a policy is against its plan", "terraform_data.forbidden is not allowed"]);
+    click(world, Member::Author, &alert, "Waive").await.refused("not_owner");
+    assert_eq!(journal(world), ["fine"]);
+    click(world, Member::Reviewer, &alert, "Waive").await.done("waived");
+    world.until_status(&commit, APPLY, "success").await;
+    assert_eq!(journal(world), ["fine", "forbidden"]);
+}
+
+async fn a_waiver_is_for_one_plan_and_carries_over_to_its_merge(world: &mut World) {
+    begin(world).await;
+    let mut pull = planned_pull(world, "Against", &[("app/main.tf", &traced(world, "forbidden"))]).await;
+    for push in [Some(("app/more.tf", traced(world, "more"))), None] {
+        expect(world, &pull.head, POLICY, "failure").await;
+        world.settle().await;
+        next_second().await;
+        comment(world, Role::Reviewer, &pull, "waive --reason known").await.done("waived");
+        assert_has(&world.until_status(&pull.head, POLICY, "success").await.description, &["Waived in app"]);
+        if let Some((file, code)) = push {
+            pull.head = world.push(&pull.branch, &pull.branch, "More", &[(file, &code)]).await;
+        }
+    }
+    expect(world, &world.merge(&pull, "squash").await, APPLY, "success").await;
+    assert_eq!(journal(world).len(), 2);
+}
+
+async fn a_broken_policy_fails_closed(world: &mut World) {
+    begin(world).await;
+    std::fs::write(world.home("policy/names.rego"), "package main\ndeny contains {").unwrap();
+    let (pull, _) = land(world, "Fine", &[("app/main.tf", &traced(world, "fine"))], "failure").await;
+    expect(world, &pull.head, POLICY, "failure").await;
+    assert_has(&said_on(world, &pull).await, &["could not be checked", "names.rego"]);
+    assert!(journal(world).is_empty());
+}
