@@ -32,7 +32,8 @@ impl Glob {
 
     /// Matches `dir` or `dir@workspace`, and never the project's name, which a pull can choose freely.
     pub fn matches_project(&self, key: &ProjectKey) -> bool {
-        self.matches(&key.dir) || self.matches(&format!("{}@{}", key.dir, key.workspace))
+        let workspace = key.workspace.split('/').next().unwrap_or_default();
+        self.matches(&key.dir) || self.matches(&format!("{}@{workspace}", key.dir))
     }
 }
 

@@ -34,9 +34,13 @@ pub fn policy_status(of_plan: StatusState, current: Option<&RunResults>, policie
         let is_missing = |policy: &Policy| findings.clone().all(|finding| finding.policy != policy.name);
         plan.class() != Some(Class::Waiting) && policies.iter().any(|it| it.covers(&plan.project.key) && is_missing(it))
     };
+    let mut unasked = current.iter().flat_map(|current| &current.run.omissions.unasked);
     match of_plan {
         StatusState::Success if plans.clone().any(ProjectPlan::is_blocked) => StatusState::Failure,
         StatusState::Success if plans.any(is_unchecked) => StatusState::Pending,
+        StatusState::Success if unasked.any(|project| policies.iter().any(|it| it.covers(&project.key))) => {
+            StatusState::Pending
+        }
         state => state,
     }
 }

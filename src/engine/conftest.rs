@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::hooks::Site;
 use super::plan::SavedPlan;
+use super::wrapper::masked;
 use super::{binary, files};
 use crate::domain::policy::{Finding, Policy, RegoVersion};
 use crate::domain::text::shorten;
@@ -53,7 +54,8 @@ pub async fn check_policy(
         Ok(outcomes)
     };
     let (outcomes, redactor) = (site.confined(test).await, plan.secrets.redactor());
-    let shown = |text: &str| shorten(redactor.redact(text).replace('\0', "").trim(), LONGEST_MESSAGE);
+    let shown =
+        |text: &str| shorten(masked(&redactor.redact(text), &plan.masks).replace('\0', "").trim(), LONGEST_MESSAGE);
     let messages = |kind: fn(&Outcome) -> &[Message]| {
         let mut all: Vec<String> = outcomes.iter().flatten().flat_map(kind).map(|it| shown(&it.msg)).collect();
         all.sort();

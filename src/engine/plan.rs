@@ -75,6 +75,8 @@ pub struct SavedPlan {
     pub(super) json: Arc<Vec<u8>>,
     pub(super) workspace: String,
     pub(super) secrets: Secrets,
+    /// The patterns that its workflow keeps out of messages.
+    pub(super) masks: Vec<String>,
 }
 
 impl SavedPlan {
@@ -135,8 +137,11 @@ impl Planner {
     fn tidied(&self, project: &Project, text: &str) -> String {
         let is_wrapped = project.terragrunt.is_some() || self.workflow().is_some();
         let text = if is_wrapped && !text.is_empty() { &wrapper::tidied(text, &self.scratch) } else { text };
-        let masks = self.workflow().map(|custom| custom.workflow.masks()).unwrap_or_default();
-        masked(&text.replace(&*self.checkout.to_string_lossy(), "(checkout)"), &masks)
+        masked(&text.replace(&*self.checkout.to_string_lossy(), "(checkout)"), &self.masks())
+    }
+
+    fn masks(&self) -> Vec<String> {
+        self.workflow().map(|custom| custom.workflow.masks()).unwrap_or_default()
     }
 
     async fn plan_in(&self, project: &Project, dir: &Path, secrets: &mut Secrets, shares: bool) -> Result<Planned> {
@@ -255,6 +260,7 @@ impl Planner {
             wrapper.turn_to_apply(project)?;
         }
         let saved = SavedPlan {
+            masks: self.masks(),
             effects,
             backend: identity,
             engine,

@@ -11,6 +11,7 @@ on_github!(
     a_shadow_only_plans_and_projects_go_live_without_their_history,
     a_project_without_autoplan_waits_to_be_asked,
     a_file_tightens_the_rules_and_cannot_loosen_them,
+    the_base_of_a_stacked_pull_loosens_nothing,
 );
 scenarios!(unchanged on Gitea => a_repository_goes_from_plan_to_merge_with_no_edit);
 
@@ -165,4 +166,14 @@ async fn a_file_tightens_the_rules_and_cannot_loosen_them(world: &mut World) {
     world.forge.approve(Role::Reviewer, pull.number).await;
     comment(world, Role::Author, &pull, "apply").await.done("applying");
     until_journal_is(world, &["app"]).await;
+}
+
+async fn the_base_of_a_stacked_pull_loosens_nothing(world: &mut World) {
+    let settings = "plan_requirements = [\"approved\"]\nallowed_overrides = [\"plan_requirements\"]";
+    begin_talking(world, settings, &["app"], &[]).await;
+    let file = ("atlantis.yaml", "version: 3\nprojects: [{dir: app, plan_requirements: []}]");
+    world.push("main", "lax", "Loosen", &[file]).await;
+    world.open_pull_into("lax", "Stacked", &[("app/main.tf", &traced(world, "app"))]).await;
+    until_said(world, "does not meet their `plan_requirements`", 1).await;
+    assert_eq!(world.count("plans").await, 0);
 }

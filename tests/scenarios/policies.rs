@@ -11,18 +11,20 @@ on_github!(
     a_merge_is_held_until_an_owner_waives_the_policy,
     a_waiver_is_for_one_plan_and_carries_over_to_its_merge,
     a_broken_policy_fails_closed,
+    a_project_that_is_not_planned_has_not_passed,
+    an_author_cannot_waive_through_an_apply_of_the_branch,
 );
 
 const POLICY: &str = "planwire/policy";
 
-async fn begin(world: &mut World) {
+async fn begin(world: &mut World, owner: &str) {
     let path = write_policy(world);
-    let policy = format!("[[repo.policy]]\nname = \"names\"\npath = {path:?}\nowners = [\"reviewer\"]");
+    let policy = format!("[[repo.policy]]\nname = \"names\"\npath = {path:?}\nowners = [{owner:?}]");
     begin_talking(world, &policy, &["app"], &[]).await;
 }
 
 async fn a_merge_is_held_until_an_owner_waives_the_policy(world: &mut World) {
-    begin(world).await;
+    begin(world, "reviewer").await;
     let (fine, _) = land(world, "Fine", &[("app/fine.tf", &traced(world, "fine"))], "success").await;
     assert_eq!(expect(world, &fine.head, POLICY, "success").await.description, "Passed");
 
@@ -41,7 +43,7 @@ async fn a_merge_is_held_until_an_owner_waives_the_policy(world: &mut World) {
 }
 
 async fn a_waiver_is_for_one_plan_and_carries_over_to_its_merge(world: &mut World) {
-    begin(world).await;
+    begin(world, "reviewer").await;
     let mut pull = planned_pull(world, "Against", &[("app/main.tf", &traced(world, "forbidden"))]).await;
     for push in [Some(("app/more.tf", traced(world, "more"))), None] {
         expect(world, &pull.head, POLICY, "failure").await;
@@ -58,10 +60,29 @@ async fn a_waiver_is_for_one_plan_and_carries_over_to_its_merge(world: &mut Worl
 }
 
 async fn a_broken_policy_fails_closed(world: &mut World) {
-    begin(world).await;
+    begin(world, "reviewer").await;
     std::fs::write(world.home("policy/names.rego"), "package main\ndeny contains {").unwrap();
     let (pull, _) = land(world, "Fine", &[("app/main.tf", &traced(world, "fine"))], "failure").await;
     expect(world, &pull.head, POLICY, "failure").await;
     assert_has(&said_on(world, &pull).await, &["could not be checked", "names.rego"]);
     assert!(journal(world).is_empty());
+}
+
+async fn a_project_that_is_not_planned_has_not_passed(world: &mut World) {
+    begin(world, "reviewer").await;
+    let file = ("atlantis.yaml", "version: 3\nprojects: [{dir: app, autoplan: {enabled: false}}]");
+    let pull = planned_pull(world, "Quiet", &[("app/main.tf", &traced(world, "forbidden")), file]).await;
+    world.settle().await;
+    assert_eq!(world.forge.statuses(&pull.head, POLICY).await.pop().unwrap().state, "pending");
+}
+
+async fn an_author_cannot_waive_through_an_apply_of_the_branch(world: &mut World) {
+    begin(world, "author").await;
+    land(world, "Against", &[("app/main.tf", &traced(world, "forbidden"))], "failure").await;
+    slash(world, Member::Author, "apply $ -p app").await;
+    world.settle().await;
+    next_second().await;
+    let request = world.slack.messages().into_iter().rfind(|message| message.thread_ts.is_none()).unwrap();
+    assert!(!request.text.contains("Against"), "{}", request.text);
+    mention(world, Member::Author, &request, "waive").await.refused("own_pull");
 }

@@ -24,6 +24,7 @@ async fn steps_get_their_variables_and_arguments(world: &mut World) {
   "init",
   { plan = { extra_args = ["-var", "b=$B"] } },
   { run = "echo pull $PULL_NUM by $PULL_AUTHOR into $BASE_BRANCH_NAME in $REPO_REL_DIR/$WORKSPACE with $API_TOKEN" },
+  { env = { name = "API_TOKEN", value = "another-secret" } },
 ]
 apply.steps = [{ run = "tofu apply $PLANFILE" }]"#;
     begin_with_workflow(world, "", stages).await;

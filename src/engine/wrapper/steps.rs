@@ -14,14 +14,13 @@ use serde::{Deserialize, Serialize};
 
 use super::relay::{ECHO_FILE, FOLDER_VARIABLE, LINKS, RELAY_NAME};
 use crate::domain::redact::Secrets;
-use crate::domain::text::shorten;
 use crate::domain::version::Distribution;
 use crate::domain::workflow::{EngineVerb, Script, Step};
 use crate::engine::{Environment, files, output, stop};
 
 pub const STEPS_COMMAND: &str = "steps";
 pub(super) const ORDERS_VARIABLE: &str = "PLANWIRE_STEPS";
-/// The variables that steps have set, so that the secrets among them can be masked.
+/// Every value that steps have given a variable, so that the secrets among them can be masked.
 const VARIABLES_FILE: &str = "variables.json";
 
 #[derive(Serialize, Deserialize)]
@@ -36,12 +35,16 @@ struct Stage<'a> {
     usual: &'a [OsString],
     backend_files: Vec<String>,
     set: BTreeMap<String, String>,
+    ever_set: Vec<BTreeMap<String, String>>,
+    /// That of the current step, by which errors name it: its command may have a secret in it.
+    number: usize,
 }
 
 pub fn run_steps(usual: &[OsString]) -> ExitCode {
     let run = || {
         let Orders { steps, backend_files } = serde_json::from_str(&inherited(ORDERS_VARIABLE))?;
-        let mut stage = Stage { folder: inherited(FOLDER_VARIABLE).into(), usual, backend_files, set: BTreeMap::new() };
+        let (folder, (set, ever_set, number)) = (inherited(FOLDER_VARIABLE).into(), Default::default());
+        let mut stage = Stage { folder, usual, backend_files, set, ever_set, number };
         stage.link_engine()?;
         steps.iter().try_for_each(|step| stage.take(step))
     };
@@ -50,7 +53,11 @@ pub fn run_steps(usual: &[OsString]) -> ExitCode {
 
 pub fn secrets_set_in(folder: &Path) -> Secrets {
     let written = files::read_record(&folder.join(VARIABLES_FILE), 16 << 20).unwrap_or_default();
-    Environment::for_person(&serde_json::from_slice(&written).unwrap_or_default()).secrets().clone()
+    let mut secrets = Secrets::default();
+    for variables in serde_json::from_slice::<Vec<_>>(&written).unwrap_or_default() {
+        secrets.extend(Environment::for_person(&variables).secrets());
+    }
+    secrets
 }
 
 fn inherited(name: &str) -> String {
@@ -73,6 +80,7 @@ impl Stage<'_> {
 
     fn take(&mut self, step: &Step) -> Result<()> {
         ensure!(!stop::is_asked(&self.folder), "Error: the run was cancelled");
+        self.number += 1;
         match step {
             Step::Engine { verb, extra_args } => self.run_engine(*verb, extra_args),
             Step::Run { script, is_hidden, .. } => {
@@ -97,8 +105,10 @@ impl Stage<'_> {
     }
 
     fn set(&mut self, variables: impl IntoIterator<Item = (String, String)>) -> Result<()> {
-        self.set.extend(variables);
-        Ok(std::fs::write(self.folder.join(VARIABLES_FILE), serde_json::to_vec(&self.set)?)?)
+        let variables = BTreeMap::from_iter(variables);
+        self.set.extend(variables.clone());
+        self.ever_set.push(variables);
+        Ok(std::fs::write(self.folder.join(VARIABLES_FILE), serde_json::to_vec(&self.ever_set)?)?)
     }
 
     fn value_of(&self, name: &str) -> String {
@@ -135,7 +145,7 @@ impl Stage<'_> {
     }
 
     fn run_script(&self, script: &Script, is_for_people: bool) -> Result<PathBuf> {
-        let name = shorten(script.command.trim().lines().next().unwrap_or_default(), 200);
+        let name = format!("step {} of the stage", self.number);
         self.run(Command::new(&script.shell).args(&script.shell_args).arg(&script.command), &name, is_for_people)
     }
 
@@ -148,8 +158,7 @@ impl Stage<'_> {
         command.envs(&self.set).env_remove(ORDERS_VARIABLE).stdin(Stdio::null()).stdout(stdout).stderr(stderr);
         let status =
             command.status().with_context(|| format!("Error: cannot start {}", command.get_program().display()))?;
-        let heading =
-            if name.is_empty() { String::new() } else { format!("Error: the step `{name}` ended with {status}\n\n") };
+        let heading = if name.is_empty() { String::new() } else { format!("Error: {name} ended with {status}\n\n") };
         ensure!(status.success(), "{heading}{}", output::read(&complaints).trim());
         Ok(printed)
     }

@@ -224,13 +224,15 @@ impl Reader<'_> {
     }
 }
 
-/// Projects can share a directory and a workspace, with workflows that give each its own state. They go by their names.
+/// Projects can share a directory and a workspace, with workflows that give each its own state. Their names
+/// tell them apart, after the workspace, which is all that the server's globs see.
 fn set_apart(projects: Vec<&mut Project>) {
     let mut counts = BTreeMap::<ProjectKey, usize>::new();
     projects.iter().for_each(|project| *counts.entry(project.key.clone()).or_default() += 1);
     for project in projects {
         if counts[&project.key] > 1 && project.name != project.key.to_string() {
-            project.wishes.workspace = Some(std::mem::replace(&mut project.key.workspace, project.name.clone()));
+            let with_name = format!("{}/{}", project.key.workspace, project.name);
+            project.wishes.workspace = Some(std::mem::replace(&mut project.key.workspace, with_name));
         }
     }
 }

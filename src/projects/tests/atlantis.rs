@@ -39,11 +39,16 @@ fn anchors_and_merge_keys_fill_in_projects_that_may_share_a_directory() {
     let described =
         |it: &Project| format!("{} {} {:?} {:?}", it.key, it.workspace(), it.var_files, it.wishes.tools.version);
     let expected = [
-        r#"a@one prod ["env/prod.tfvars"] Some("1.10")"#,
-        r#"a@two prod ["env/prod.tfvars"] Some("1.10")"#,
+        r#"a@prod/one prod ["env/prod.tfvars"] Some("1.10")"#,
+        r#"a@prod/two prod ["env/prod.tfvars"] Some("1.10")"#,
         r#"a@7 7 [] Some("1.10")"#,
     ];
     assert_eq!(projects.iter().map(described).collect::<Vec<_>>(), expected);
+    let matched = |glob: &str| {
+        let glob = crate::domain::glob::Glob::try_from(glob.to_owned()).unwrap();
+        projects.iter().filter(|it| glob.matches_project(&it.key)).count()
+    };
+    assert_eq!(["a@prod", "a@one", "a@prod/one"].map(matched), [2, 0, 0]);
 }
 
 #[test]

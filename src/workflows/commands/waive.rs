@@ -114,12 +114,17 @@ async fn own_among(call: &Call<'_>, mut found: Vec<Breach>) -> Result<Vec<Breach
     Ok(own)
 }
 
-/// A command about the repository reaches the merges of any pull.
+/// A command about the repository reaches the merges of any pull, and an apply of the branch takes in all that wait.
 async fn authors_behind(call: &Call<'_>, found: &[Breach]) -> Result<Vec<String>> {
     let (mut tx, mut authors) =
         (call.scope.read().await?, Vec::from_iter(call.focus.pull.iter().map(|it| it.pull.author.clone())));
-    for pull in found.iter().filter_map(|it| it.target.as_ref()?.pull.clone()).collect::<Vec<_>>() {
-        authors.push(tx.pull(&pull).await?.pull.author);
+    for target in found.iter().flat_map(|it| &it.target) {
+        let project = tx.project_id(&call.repo.id, &target.project.key).await?;
+        let others = if target.cause == Cause::Branch { tx.live_targets_on(&project).await? } else { Vec::new() };
+        let waiting = others.into_iter().filter(|it| it.is_owed() && !it.is_over());
+        for pull in waiting.filter_map(|it| it.pull).chain(target.pull.clone()) {
+            authors.push(tx.pull(&pull).await?.pull.author);
+        }
     }
     Ok(authors)
 }

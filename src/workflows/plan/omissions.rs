@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Planning;
 use crate::domain::project::Project;
 use crate::domain::run::{Omissions, RunScope};
-use crate::domain::wishes::Requirement;
+use crate::domain::wishes::{Requirement, Rules};
 
 impl Planning<'_> {
     /// Once a project has been asked for, later pushes plan it too.
@@ -15,6 +15,11 @@ impl Planning<'_> {
         mut unhonoured: Vec<String>,
     ) -> Result<(Vec<Project>, Omissions)> {
         let (scope, config) = (self.scope, self.scope.config);
+        // Anyone who can push can write the base of a stacked pull, so that cannot loosen the server's rules either.
+        let has_rules = affected.iter().any(|project| project.wishes.rules != Rules::default());
+        if has_rules && self.run.base_branch != scope.follow().await?.apply_branch {
+            affected.iter_mut().for_each(|it| it.wishes.rules = it.wishes.rules.no_looser_than(Rules::default()));
+        }
         unhonoured.extend(config.overruled(&affected));
         let mut asked = match affected.iter().any(|project| project.wishes.waits_to_be_asked) {
             true => scope.read().await?.projects_planned_for(self.pull).await?,
