@@ -4,24 +4,30 @@ import json
 import re
 import sys
 import tomllib
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
+from typing import Any
+
+import yaml
+from kubernetes import client  # type: ignore[import-untyped]
 
 MANUAL = Path("docs/configuration.md").read_text()
-APPLY_SECONDS = 3600 * int(re.search(r'`apply_time` \| `"\w+"`, `"(\d+)h"`', MANUAL)[1])
+APPLY_SECONDS = 3600 * int(re.findall(r'`apply_time` \| `"\w+"`, `"(\d+)h"`', MANUAL)[0])
 SECRET = re.compile(r"(TOKEN|SECRET|KEY|PASSWORD|DATABASE_URL)$")
 INSTRUCTIONS = """
     add arg cmd comment copy entrypoint env expose from healthcheck label onbuild run shell stopsignal user volume
     workdir
 """.split()
-mistakes = []
+PLAIN_TYPES = {"str": (str,), "int": (int,), "bool": (bool,), "float": (int, float), "object": (str, int, dict)}
+mistakes: list[str] = []
 
 
-def expect(holds, mistake):
+def expect(holds: object, mistake: str) -> None:
     if not holds:
         mistakes.append(mistake)
 
 
-def check_variables(variables, is_provided):
+def check_variables(variables: dict[str, str], is_provided: Callable[[str], bool]) -> None:
     for name, value in variables.items():
         if name.startswith(("PLANWIRE_", "SLACK_")):
             known = f"`{name}`" in MANUAL or f"`{name.removesuffix('_FILE')}`" in MANUAL
@@ -31,29 +37,30 @@ def check_variables(variables, is_provided):
 
 
 class Image:
-    def __init__(self, parsed):
+    def __init__(self, parsed: str) -> None:
         self.steps = json.loads(Path(parsed).read_text())[0]
         self.last = [step for step in self.steps if step["Stage"] == self.steps[-1]["Stage"]]
         # The parser gives each variable as its name, its value and the sign between them.
         words = self.words("env")
-        self.variables = dict(zip(words[::3], words[1::3]))
+        self.variables = dict(zip(words[::3], words[1::3], strict=True))
         self.port = int(self.variables["PLANWIRE_LISTEN"].rpartition(":")[2])
         self.data_dir = self.variables["PLANWIRE_DATA_DIR"]
         self.uid = (self.words("user") or ["0"])[-1].partition(":")[0]
 
-    def words(self, instruction):
+    def words(self, instruction: str) -> list[str]:
         return [word for step in self.last if step["Cmd"] == instruction for word in step["Value"]]
 
 
-def commands(parsed):
+def commands(parsed: str) -> None:
     """Prints the ARG and RUN instructions as a shell script."""
     for step in Image(parsed).steps:
         if step["Cmd"] in ("arg", "run") and not step["JSON"]:
             print(*step["Value"])
 
 
-def image(parsed):
-    image, stages = Image(parsed), []
+def dockerfile(parsed: str) -> None:
+    image = Image(parsed)
+    stages: list[str] = []
     for step in image.steps:
         expect(step["Cmd"] in INSTRUCTIONS, f"{step['Cmd'].upper()} is not an instruction")
         sources = [flag.removeprefix("--from=") for flag in step["Flags"] or [] if flag.startswith("--from=")]
@@ -71,7 +78,7 @@ def image(parsed):
     check_variables(image.variables, lambda _: False)
 
     text, cargo = Path("Dockerfile").read_text(), tomllib.loads(Path("Cargo.toml").read_text())
-    tofu = re.search(r"opentofu=(\S+)", Path("scripts/install-tools").read_text())[1]
+    tofu = re.findall(r"opentofu=(\S+)", Path("scripts/install-tools").read_text())[0]
     expect(f"ARG TOFU_VERSION={tofu}\n" in text, f"TOFU_VERSION is not {tofu}, which the tests use")
     oldest, rust = cargo["workspace"]["package"]["rust-version"], re.search(r"FROM rust:1\.(\d+)", text)
     expect(rust and int(rust[1]) >= int(oldest.split(".")[1]), f"the build needs Rust {oldest} or later")
@@ -83,7 +90,7 @@ def image(parsed):
         expect(let_in or path.startswith("!"), f".dockerignore leaves out {top}, which Cargo.toml needs")
 
 
-def compose(parsed, loaded):
+def compose(parsed: str, loaded: str) -> None:
     image, services = Image(parsed), json.loads(Path(loaded).read_text())["services"]
     for name, service in services.items():
         files = [secret["target"] for secret in service.get("secrets", [])]
@@ -99,14 +106,12 @@ def compose(parsed, loaded):
     expect(grace > APPLY_SECONDS, "stop_grace_period does not outlast limits.apply_time")
 
 
-def check_shape(value, kind, where):
+def check_shape(value: Any, kind: str, where: str) -> None:
     """Holds a value to a type of the Kubernetes client, whose models are generated from the API's description."""
-    from kubernetes import client
-
-    plain = {"str": (str,), "int": (int,), "bool": (bool,), "float": (int, float), "object": (str, int, dict)}
-    if kind in plain:
-        return expect(type(value) in plain[kind], f"{where} is not of type {kind}")
-    if not isinstance(value, list if kind.startswith("list[") else dict):
+    if kind in PLAIN_TYPES:
+        return expect(type(value) in PLAIN_TYPES[kind], f"{where} is not of type {kind}")
+    is_container = isinstance(value, list if kind.startswith("list[") else dict)
+    if not is_container:
         return expect(False, f"{where} is not of type {kind}")
     if kind.startswith("list["):
         parts = [(index, item, kind[5:-1]) for index, item in enumerate(value)]
@@ -125,9 +130,7 @@ def check_shape(value, kind, where):
         check_shape(item, inner, f"{where}.{key}")
 
 
-def kubernetes(parsed):
-    import yaml
-
+def kubernetes(parsed: str) -> None:
     image, documents = Image(parsed), list(yaml.safe_load_all(Path("deploy/kubernetes.yaml").read_text()))
     versions = {"ServiceAccount": "v1", "Service": "v1", "StatefulSet": "apps/v1"}
     for document in documents:
@@ -168,10 +171,10 @@ def kubernetes(parsed):
     )
 
 
-def unit():
+def unit() -> None:
     lines = re.findall(r"^(\w+)=(.*)$", Path("deploy/planwire.service").read_text(), re.MULTILINE)
 
-    def values(key):
+    def values(key: str) -> list[str]:
         return [value for name, value in lines if name == key]
 
     expect(values("KillMode") == ["process"], "without KillMode=process, a restart kills running applies")
@@ -184,6 +187,6 @@ def unit():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (commands, image, compose, kubernetes, unit)}
-    checks[sys.argv[1]](*sys.argv[2:])
+    checks: list[Callable[..., None]] = [commands, dockerfile, compose, kubernetes, unit]
+    {check.__name__: check for check in checks}[sys.argv[1]](*sys.argv[2:])
     sys.exit("\n".join(f"check-deploy: {sys.argv[1]}: {mistake}" for mistake in mistakes) or None)
