@@ -1,4 +1,4 @@
-//! Planwire plans Terraform and OpenTofu pull requests in Slack, and applies on merge exactly what was reviewed.
+//! Planwire plans Terraform, OpenTofu and Terragrunt pull requests in Slack, and applies on merge what was reviewed.
 //!
 //! Its interface is the `planwire` command, not this library. `ARCHITECTURE.md` has the map of the code.
 

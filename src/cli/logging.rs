@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tracing_subscriber::EnvFilter;
 
 use crate::domain::redact::Redactor;
@@ -13,14 +13,17 @@ pub fn start(redactor: Arc<Redactor>) -> Result<()> {
     let level: tracing::Level = std::env::var("PLANWIRE_LOG")
         .map_or(Ok(tracing::Level::INFO), |level| level.parse())
         .context("PLANWIRE_LOG must be error, warn, info or debug")?;
-    tracing_subscriber::fmt()
+    let log = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(format!("planwire={level}")))
         .with_target(false)
-        .with_ansi(io::stderr().is_terminal())
         // Saying that the log cannot be written, as on a full disk, would panic.
         .log_internal_errors(false)
-        .with_writer(move || Redacting(redactor.clone()))
-        .init();
+        .with_writer(move || Redacting(redactor.clone()));
+    match std::env::var("PLANWIRE_LOG_FORMAT").unwrap_or_default().as_str() {
+        "" | "text" => log.with_ansi(io::stderr().is_terminal()).init(),
+        "json" => log.json().flatten_event(true).with_span_list(false).init(),
+        _ => bail!("PLANWIRE_LOG_FORMAT must be text or json"),
+    }
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
     Ok(())
 }

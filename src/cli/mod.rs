@@ -1,11 +1,16 @@
 //! The command line.
 
+mod audit;
+mod describe;
+mod doctor;
+mod init;
 mod logging;
 mod migrate;
 mod plans;
 mod preview;
 mod projects;
 mod serve;
+mod settings;
 mod terminal;
 
 use std::ffi::OsString;
@@ -16,7 +21,9 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use self::settings::{ConfigFile, Loaded};
 use crate::config::Variables;
+use crate::domain::text::in_full;
 use crate::engine::{STEPS_COMMAND, SUPERVISE_COMMAND, is_relay, relay, run_steps, supervise};
 
 /// Status 1 is an answer, such as "the plans differ". This one means that there is no answer.
@@ -32,8 +39,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a commented planwire.toml, from a few questions or from flags
+    Init(Box<init::Args>),
+    /// Print the manifest of a Slack app with the scopes that the settings need
+    Manifest(ConfigFile),
+    /// Check a set-up, and say how to mend each fault
+    Doctor(doctor::Args),
     /// Run the bot
-    Serve(serve::Args),
+    Serve(ConfigFile),
+    /// Print the audit trail as JSON Lines, oldest first
+    Audit(audit::Args),
     /// List a repository's projects in order, without running anything from it
     Projects(projects::Args),
     /// Plan a local branch, and print the summary that the bot would post
@@ -45,6 +60,10 @@ enum Command {
     /// Turn another tool's configuration into Planwire's
     #[command(subcommand)]
     Migrate(migrate::From),
+    /// Print the JSON Schema of one of the two configuration files
+    Schema { file: describe::Schema },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// The server starts this itself for each stage of a workflow
     #[command(name = STEPS_COMMAND, hide = true)]
     Steps {
@@ -70,7 +89,7 @@ pub fn run() -> ExitCode {
         });
     }
     dispatch(Cli::parse().command).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        eprintln!("error: {}", in_full(&error));
         ExitCode::from(BAD_INPUT)
     })
 }
@@ -80,8 +99,16 @@ const STACK: usize = 16 << 20;
 
 fn dispatch(command: Command) -> Result<ExitCode> {
     let runtime = || tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK).build();
+    // An error means only that a provider is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match command {
-        Command::Serve(args) => runtime()?.block_on(serve::run(args)),
+        Command::Init(args) => init::run(*args),
+        Command::Manifest(config) => describe::manifest(config),
+        Command::Doctor(args) => runtime()?.block_on(doctor::run(args)),
+        Command::Serve(config) => runtime()?.block_on(serve::run(config)),
+        Command::Audit(args) => runtime()?.block_on(audit::run(args)),
+        Command::Schema { file } => describe::schema(file),
+        Command::Completions { shell } => describe::completions(shell),
         Command::Projects(args) => projects::run(args),
         Command::Preview(args) => runtime()?.block_on(preview::run(args)),
         Command::Summarize(args) => plans::summarize(args),

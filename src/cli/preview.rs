@@ -100,6 +100,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         args: Vec::new(),
         providers: None,
         last_init: None,
+        progress: None,
         bounds: Bounds::NONE,
         cancel: cancel.clone(),
     };

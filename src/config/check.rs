@@ -43,7 +43,9 @@ fn check_server(settings: &Settings) -> Result<(), Mistake> {
         &["plan_key"],
         "use at least 32 characters; `openssl rand -hex 32` makes a good key",
     )?;
-    require(!settings.poll_interval.0.is_zero(), &["poll_interval"], "it must be longer than zero")?;
+    for (key, time) in [("poll_interval", settings.poll_interval), ("link_lifetime", settings.link_lifetime)] {
+        require(!time.0.is_zero(), &[key], "it must be longer than zero")?;
+    }
     require(
         is_login(&settings.command_name) && settings.command_name.len() < 32,
         &["command_name"],
@@ -83,7 +85,7 @@ fn check_forges(settings: &Settings) -> Result<(), Mistake> {
         )?;
         let is_first = settings.forges[..at].iter().all(|other| other.name != forge.name);
         require(is_first, &["forge", index, "name"], "another [[forge]] has this name; give each its own")?;
-        let has_url = forge.url.is_some() || forge.kind != ForgeKind::Gitea;
+        let has_url = !forge.url().is_empty();
         require(has_url, &["forge", index, "url"], "a Gitea or Forgejo server needs its URL; add it")?;
         require(
             !forge.link_by_email || forge.kind != ForgeKind::Gitea,

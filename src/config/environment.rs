@@ -3,7 +3,8 @@
 use anyhow::{Result, anyhow, bail};
 
 use super::Settings;
-use super::load::{Variables, parse};
+use super::expand::{Variables, file_variable};
+use super::load::parse;
 
 /// Each table's keys, with the variable that sets each.
 const TABLES: &[(&str, &[(&str, &str)])] = &[
@@ -14,6 +15,7 @@ const TABLES: &[(&str, &[(&str, &str)])] = &[
             ("data_dir", "PLANWIRE_DATA_DIR"),
             ("database_url", "PLANWIRE_DATABASE_URL"),
             ("plan_key", "PLANWIRE_PLAN_KEY"),
+            ("public_url", "PLANWIRE_PUBLIC_URL"),
         ],
     ),
     (
@@ -70,20 +72,26 @@ pub fn load(variables: &Variables) -> Result<Settings> {
     };
     let required = [&["PLANWIRE_REPO"], credentials, &["SLACK_BOT_TOKEN", "PLANWIRE_SLACK_CHANNEL"]].concat();
     let required = required.into_iter().chain(needs_url);
-    let missing: Vec<&str> = required.filter(|name| !variables.contains_key(*name)).collect();
+    // The App's key file is a key of its own.
+    let is_set =
+        |name: &str| variables.contains_key(name) || (name != KEY && variables.contains_key(&file_variable(name)));
+    let missing: Vec<&str> = required.filter(|name| !is_set(name)).collect();
     if !missing.is_empty() {
-        bail!("there is no planwire.toml here; pass --config FILE, or set {}", missing.join(", "));
+        bail!("there is no planwire.toml here; run `planwire init`, pass --config FILE, or set {}", missing.join(", "));
     }
 
     // Each line of TOML, with the variable that it came from.
     let mut lines: Vec<(String, &str)> = Vec::new();
     for (header, keys) in TABLES {
         lines.push((header.to_string(), ""));
-        for (key, name) in *keys {
-            let Some(value) = variables.get(*name) else { continue };
-            let value = match *key {
-                "pass_env" => serde_json::Value::from_iter(value.split([',', ' ']).filter(|glob| !glob.is_empty())),
-                "writable" | "hidden" => value.split(',').map(str::trim).filter(|path| !path.is_empty()).collect(),
+        for (key, name) in keys.iter().filter(|(_, name)| is_set(name)) {
+            let value = match (*key, variables.get(*name)) {
+                ("pass_env", Some(list)) => {
+                    serde_json::Value::from_iter(list.split([',', ' ']).filter(|glob| !glob.is_empty()))
+                }
+                ("writable" | "hidden", Some(list)) => {
+                    list.split(',').map(str::trim).filter(|path| !path.is_empty()).collect()
+                }
                 _ => format!("${{{name}}}").into(),
             };
             lines.push((format!("{key} = {value}"), name));

@@ -11,6 +11,7 @@ use super::values::{HttpUrl, Secret};
 use crate::domain::text;
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ForgeSettings {
     pub name: String,
@@ -19,6 +20,7 @@ pub struct ForgeSettings {
     pub api_url: Option<HttpUrl>,
     pub(super) token: Option<Secret>,
     #[serde(default, deserialize_with = "app_id")]
+    #[cfg_attr(test, schemars(extend("type" = ["integer", "string"])))]
     pub(super) app_id: Option<u64>,
     pub(super) private_key: Option<PrivateKey>,
     #[serde(default, deserialize_with = "key_in_file")]
@@ -46,10 +48,21 @@ pub struct PrivateKey {
     pub(super) file: Option<PathBuf>,
 }
 
+impl ForgeKind {
+    pub const ALL: [Self; 3] = [Self::Github, Self::Gitlab, Self::Gitea];
+
+    pub fn name(self) -> &'static str {
+        ["github", "gitlab", "gitea"][self as usize]
+    }
+
+    pub fn usual_url(self) -> Option<&'static str> {
+        [Some("https://github.com"), Some("https://gitlab.com"), None][self as usize]
+    }
+}
+
 impl ForgeSettings {
     pub fn url(&self) -> &str {
-        let public = if self.kind == ForgeKind::Gitlab { "https://gitlab.com" } else { "https://github.com" };
-        self.url.as_ref().map_or(public, HttpUrl::as_str)
+        self.url.as_ref().map(HttpUrl::as_str).or(self.kind.usual_url()).unwrap_or_default()
     }
 
     pub fn token(&self) -> anyhow::Result<&Secret> {

@@ -9,6 +9,7 @@ use super::values::Interval;
 const DAY: u64 = 24 * 3600;
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, default)]
 pub struct Limits {
     pub plan_time: Interval,

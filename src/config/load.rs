@@ -1,19 +1,18 @@
 //! Reads settings, and words each mistake with its file, line, key and likely fix.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_path_to_error::Segment;
-use toml::Spanned;
-use toml::de::{DeTable, DeValue, Deserializer};
+use toml::de::{DeTable, Deserializer};
 
 use super::check::{Mistake, check};
+use super::expand::{Expansion, Variables};
 use super::{Settings, environment};
 use crate::domain::text;
 
-const DEFAULT_FILE: &str = "planwire.toml";
+pub const DEFAULT_FILE: &str = "planwire.toml";
 const LARGEST_FILE: u64 = 4 << 20;
 /// In TOML, one of these that is added at the end of the file lands in the last table.
 const SERVER_KEYS: &[&str] = &[
@@ -29,17 +28,9 @@ const SERVER_KEYS: &[&str] = &[
     "overdue_after",
     "lease_time",
     "command_name",
+    "public_url",
+    "link_lifetime",
 ];
-
-/// The process's environment.
-pub type Variables = BTreeMap<String, String>;
-
-/// The variables that the text reads.
-#[derive(Default)]
-struct Used {
-    all: Variables,
-    for_applies: BTreeSet<String>,
-}
 
 /// A mistake at a line of the text.
 #[derive(Debug)]
@@ -51,19 +42,24 @@ pub struct Located {
 
 /// Reads `file`, or `planwire.toml` if there is one, or else the environment alone.
 pub fn load(file: Option<&Path>, variables: &Variables) -> Result<Settings> {
-    let Some(file) = file.or(Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists())) else {
-        return environment::load(variables);
-    };
+    let Some(file) = chosen(file) else { return environment::load(variables) };
+    let settings = parse(&read(file)?, variables).map_err(|Located { line, key, message }| match key.as_str() {
+        "" => anyhow!("{}:{line}: {message}", file.display()),
+        key => anyhow!("{}:{line}: {key}: {message}", file.display()),
+    })?;
+    Ok(Settings { files: [settings.files, vec![file.to_owned()]].concat(), ..settings })
+}
+
+pub(super) fn chosen(file: Option<&Path>) -> Option<&Path> {
+    file.or(Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists()))
+}
+
+pub(super) fn read(file: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     let read = std::fs::File::open(file).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
     let size = read.with_context(|| format!("cannot read {}", file.display()))? as u64;
     ensure!(size <= LARGEST_FILE, "{} is over {} MiB; is it the right file?", file.display(), LARGEST_FILE >> 20);
-    let text = text::decode(&bytes).with_context(|| file.display().to_string())?;
-    let settings = parse(&text, variables).map_err(|Located { line, key, message }| match key.as_str() {
-        "" => anyhow!("{}:{line}: {message}", file.display()),
-        key => anyhow!("{}:{line}: {key}: {message}", file.display()),
-    })?;
-    Ok(Settings { file: Some(file.to_owned()), ..settings })
+    text::decode(&bytes).with_context(|| file.display().to_string())
 }
 
 pub fn parse(text: &str, variables: &Variables) -> Result<Settings, Located> {
@@ -80,17 +76,17 @@ pub fn parse(text: &str, variables: &Variables) -> Result<Settings, Located> {
         message,
     };
 
-    let (mut expanded, mut used) = (written.clone(), Used::default());
+    let (mut expanded, mut expansion) = (written.clone(), Expansion::of(variables));
     for (key, value) in expanded.get_mut().iter_mut() {
-        expand_all(value, &[key.get_ref().to_string()], variables, &mut used).map_err(locate)?;
+        expansion.expand_all(value, &[key.get_ref().to_string()]).map_err(locate)?;
     }
     let settings = serde_path_to_error::deserialize(Deserializer::from(expanded)).map_err(|error| {
         let path: Vec<String> = error.path().iter().map(segment_name).collect();
-        let message = without_values(explain_value(&path, error.inner().message()), &used.all);
+        let message = expansion.without_values(explain_value(&path, error.inner().message()));
         Located { line: line_of(error.inner()), key: dotted(&path), message }
     })?;
     check(&settings).map_err(locate)?;
-    Ok(Settings { apply_variables: used.for_applies, ..settings })
+    Ok(Settings { apply_variables: expansion.for_applies, files: expansion.files, ..settings })
 }
 
 fn explain_value(path: &[String], message: &str) -> String {
@@ -119,79 +115,6 @@ fn explain_value(path: &[String], message: &str) -> String {
         Some((found, expected)) if found.starts_with("invalid type") => format!("expected {expected} here"),
         _ => text::explain_serde(message),
     }
-}
-
-/// A value from the environment may be a secret, so a message names the variable in its place.
-fn without_values(message: String, used: &Variables) -> String {
-    let values = used.iter().filter(|(_, value)| value.len() >= 12);
-    values.fold(message, |message, (name, value)| message.replace(value.trim(), &format!("${{{name}}}")))
-}
-
-fn expand_all(
-    value: &mut Spanned<DeValue>,
-    path: &[String],
-    variables: &Variables,
-    used: &mut Used,
-) -> Result<(), Mistake> {
-    let below = |segment: String| [path, &[segment]].concat();
-    match value.get_mut() {
-        _ if is_for_a_shell(path) => {}
-        DeValue::String(text) => {
-            let (mut read, mistake) = (Variables::new(), |message| Mistake { path: path.to_vec(), message });
-            *text = expand(text, variables, &mut read).map_err(mistake)?.into();
-            if path.get(2).is_some_and(|key| key == "apply_env") {
-                used.for_applies.extend(read.keys().cloned());
-            }
-            used.all.extend(read);
-        }
-        DeValue::Array(items) => {
-            for (at, item) in items.iter_mut().enumerate() {
-                expand_all(item, &below(at.to_string()), variables, used)?;
-            }
-        }
-        DeValue::Table(table) => {
-            for (key, item) in table.iter_mut() {
-                expand_all(item, &below(key.get_ref().to_string()), variables, used)?;
-            }
-        }
-        _ => {}
-    }
-    Ok(())
-}
-
-/// In workflows and hooks, `${NAME}` is a variable of the run's.
-fn is_for_a_shell(path: &[String]) -> bool {
-    match path {
-        [table] => table == "workflow",
-        [table, _, key] => table == "repo" && (key == "before" || key == "after"),
-        _ => false,
-    }
-}
-
-/// Replaces each `${NAME}`. `$${` stands for a literal `${`.
-fn expand(text: &str, variables: &Variables, used: &mut Variables) -> Result<String, String> {
-    if let Some(name) = text.strip_prefix('$').filter(|name| variables.contains_key(*name)) {
-        return Err(format!("to read the environment, write ${{{name}}}, with braces"));
-    }
-    let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once("${") {
-        if let Some(before) = before.strip_suffix('$') {
-            expanded.extend([before, "${"]);
-            rest = after;
-            continue;
-        }
-        let name;
-        (name, rest) =
-            after.split_once('}').ok_or("`${` is not closed; add `}`, or write `$${` for the text itself")?;
-        let value =
-            variables.get(name).ok_or_else(|| match text::nearest(name, variables.keys().map(String::as_str)) {
-                Some(near) => format!("the environment variable {name} is not set; set it, or did you mean {near}?"),
-                None => format!("the environment variable {name} is not set; set it before starting Planwire"),
-            })?;
-        expanded.extend([before, value]);
-        used.insert(name.to_owned(), value.clone());
-    }
-    Ok(expanded + rest)
 }
 
 /// Where the value at `path` starts, or the nearest thing around it that exists.

@@ -3,12 +3,17 @@
 mod allow;
 mod check;
 mod environment;
+mod expand;
 mod forge;
 pub mod from_atlantis;
 mod limits;
 mod load;
 mod repo;
+#[cfg(test)]
+mod schema;
+mod slack_app;
 mod stages;
+mod starter;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -21,21 +26,25 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
+pub use self::expand::Variables;
 pub use self::forge::{ForgeKind, ForgeSettings, PrivateKey};
 pub use self::limits::Limits;
 #[cfg(any(test, feature = "fuzz"))]
 pub use self::load::parse;
-pub use self::load::{Variables, load};
+pub use self::load::{DEFAULT_FILE, load};
 pub use self::repo::{MirrorMode, Notify, RepoSettings, SlackDetail};
+pub use self::slack_app::SlackApp;
+pub use self::starter::Starter;
 pub use self::values::{ChannelId, HttpUrl, Interval, Secret, SlackUserId};
 use crate::domain::command::DEFAULT_NAME;
+use crate::domain::git_remote::GitRemote;
 use crate::domain::glob::Glob;
 use crate::domain::pull::RepoName;
 use crate::domain::redact::Secrets;
-use crate::domain::remote::GitRemote;
 use crate::domain::workflow::Workflow;
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     #[serde(default = "default_listen", deserialize_with = "values::listen_address")]
@@ -59,6 +68,9 @@ pub struct Settings {
     pub lease_time: Interval,
     #[serde(default = "default_command_name")]
     pub command_name: String,
+    pub public_url: Option<HttpUrl>,
+    #[serde(default = "Interval::seconds::<{ 7 * 24 * 3600 }>")]
+    pub link_lifetime: Interval,
     pub slack: SlackSettings,
     #[serde(default)]
     pub engine: EngineSettings,
@@ -72,15 +84,16 @@ pub struct Settings {
     pub users: Vec<UserSettings>,
     #[serde(default, rename = "workflow")]
     pub workflows: BTreeMap<String, Workflow>,
-    /// The file that these were read from.
+    /// Those that these were read from.
     #[serde(skip)]
-    file: Option<PathBuf>,
+    files: Vec<PathBuf>,
     /// The variables of the environment that an `apply_env` reads.
     #[serde(skip)]
     pub apply_variables: BTreeSet<String>,
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct SlackSettings {
     pub bot_token: Secret,
@@ -93,6 +106,7 @@ pub struct SlackSettings {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, default)]
 pub struct EngineSettings {
     pub binary: Option<PathBuf>,
@@ -114,6 +128,7 @@ pub struct EngineSettings {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Confinement {
     /// Wherever the kernel can.
@@ -123,6 +138,7 @@ pub enum Confinement {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct GitCredential {
     pub url: HttpUrl,
@@ -131,6 +147,7 @@ pub struct GitCredential {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct UserSettings {
     pub slack: SlackUserId,
@@ -169,6 +186,13 @@ impl Settings {
         repo.alerts_channel.as_ref().or(self.slack.alerts_channel.as_ref()).unwrap_or(self.channel(repo))
     }
 
+    /// Every channel that may be posted in.
+    pub fn channels(&self) -> BTreeSet<&ChannelId> {
+        let routes = self.repos.iter().flat_map(RepoSettings::routes);
+        let routed = routes.flat_map(|route| route.channel.iter().chain(&route.alerts_channel));
+        self.repos.iter().flat_map(|repo| [self.channel(repo), self.alerts_channel(repo)]).chain(routed).collect()
+    }
+
     pub fn slack_user(&self, forge: &str, login: &str) -> Option<&SlackUserId> {
         let is_linked =
             |user: &&UserSettings| user.logins.get(forge).is_some_and(|own| own.eq_ignore_ascii_case(login));
@@ -186,7 +210,7 @@ impl Settings {
     /// The files that no engine may read, apart from those in `data_dir`.
     pub fn private_files(&self) -> impl Iterator<Item = &PathBuf> {
         let keys = self.forges.iter().filter_map(|forge| forge.private_key_file.as_ref()?.file.as_ref());
-        self.file.iter().chain(keys).chain(&self.engine.hidden)
+        self.files.iter().chain(keys).chain(&self.engine.hidden)
     }
 
     /// Planwire's own credentials, which no engine should see or print.

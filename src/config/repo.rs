@@ -14,7 +14,7 @@ use crate::domain::policy::Policy;
 use crate::domain::project::ProjectKey;
 use crate::domain::promotion::Stages;
 use crate::domain::pull::MergeMethod;
-use crate::domain::rights::{Principal, Privilege};
+use crate::domain::rights::{Duties, Principal, Privilege};
 use crate::domain::wishes::{Override, Requirement};
 use crate::domain::workflow::Hook;
 
@@ -22,6 +22,7 @@ use crate::domain::workflow::Hook;
 type ProjectEnv = BTreeMap<Glob, BTreeMap<String, SecretString>>;
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct RepoSettings {
     pub forge: String,
@@ -92,13 +93,16 @@ pub struct RepoSettings {
     pub labels: bool,
     pub(super) no_op: Option<no_op::Rule>,
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, BTreeMap<String, String>>"))]
     pub(super) plan_env: ProjectEnv,
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, BTreeMap<String, String>>"))]
     pub(super) apply_env: ProjectEnv,
 }
 
 /// Where the news of some projects goes. What it leaves out is as for the repository.
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(
     deny_unknown_fields,
     expecting = r#"a table under a project glob, as in route."prod/**" = { channel = "C0123456789" }"#
@@ -110,6 +114,7 @@ pub struct Route {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 enum Mode {
     #[default]
@@ -119,6 +124,7 @@ enum Mode {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Notify {
     /// A pull whose plans are all clean gets no thread.
@@ -128,6 +134,7 @@ pub enum Notify {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum SlackDetail {
     #[default]
@@ -136,6 +143,7 @@ pub enum SlackDetail {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum LockOn {
     #[default]
@@ -144,6 +152,7 @@ pub enum LockOn {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum MirrorMode {
     Off,
@@ -177,6 +186,11 @@ impl RepoSettings {
 
     pub fn no_op(&self) -> Option<&no_op::Rule> {
         self.no_op.as_ref().filter(|_| !self.is_shadow())
+    }
+
+    pub fn duties(&self) -> Duties {
+        let merges_no_ops = self.no_op().is_some_and(|rule| rule.merge);
+        Duties { merges: self.automerge || merges_no_ops, reads_checks: merges_no_ops }
     }
 
     pub fn policies_for(&self, project: &ProjectKey) -> impl Iterator<Item = &Policy> {

@@ -131,9 +131,7 @@ fn judge(case: &Case) -> Decision {
         () if case.may_create && fresh.only_creates() && !differences.contains(&Difference::Backend) => Decision::Apply,
         () if reviewed.is_empty() => hold(HoldReason::NotReviewed, Vec::new()),
         () if !differences.is_empty() => hold(HoldReason::Differs, differences),
-        () if confirm_destroys && !is_confirmed && totals.destroy + totals.replace > 0 => {
-            hold(HoldReason::Destroys, Vec::new())
-        }
+        () if confirm_destroys && !is_confirmed && totals.destructive() > 0 => hold(HoldReason::Destroys, Vec::new()),
         () => Decision::Apply,
     }
 }

@@ -17,7 +17,6 @@ pub struct Incident {
     pub recovering: bool,
     pub acknowledged_by: Option<String>,
     pub reminders: u32,
-    pub opened_at: Timestamp,
     /// When it was opened, or last reminded of.
     pub announced_at: Timestamp,
     /// For drift, the plan that its alert shows.
@@ -59,7 +58,6 @@ mod tests {
             plan: None,
             acknowledged_by: None,
             reminders,
-            opened_at: 0,
             announced_at: 5,
         };
         let hour = Duration::from_secs(3600);

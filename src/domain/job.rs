@@ -100,11 +100,14 @@ pub enum Job {
     Answer {
         request: RequestId,
     },
+    /// Draws a member's Home tab in Slack.
+    Home {
+        user: String,
+    },
 }
 
 /// Each queue has workers of its own, so that a slow Slack delays no plan, and a long plan no apply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Queue {
     Sync,
     Plan,
@@ -132,7 +135,7 @@ impl Job {
             | Self::FinishNoOp { .. }
             | Self::Report { .. }
             | Self::Sweep { .. } => Queue::Sync,
-            Self::Attend { .. } => Queue::Command,
+            Self::Attend { .. } | Self::Home { .. } => Queue::Command,
             Self::Answer { .. } => Queue::Slack,
             Self::Plan { .. } | Self::PlanAside { .. } | Self::Drift { .. } | Self::AfterApply { .. } => Queue::Plan,
             Self::Apply { .. } => Queue::Apply,
@@ -160,7 +163,7 @@ impl Job {
             | Self::Drift { repo, .. }
             | Self::AfterApply { repo, .. }
             | Self::Sweep { repo } => Some(repo),
-            Self::Discover { .. } | Self::Attend { .. } | Self::Answer { .. } => None,
+            Self::Discover { .. } | Self::Attend { .. } | Self::Answer { .. } | Self::Home { .. } => None,
         }
     }
 
@@ -176,6 +179,10 @@ impl Job {
 
 impl Queue {
     pub const ALL: [Self; 6] = [Self::Sync, Self::Plan, Self::Apply, Self::Slack, Self::Forge, Self::Command];
+
+    pub fn name(self) -> &'static str {
+        ["sync", "plan", "apply", "slack", "forge", "command"][self as usize]
+    }
 }
 
 impl std::fmt::Display for Job {
@@ -201,6 +208,7 @@ impl std::fmt::Display for Job {
             Self::Sweep { .. } => f.write_str("sweep"),
             Self::Attend { asker } => write!(f, "attend/{asker}"),
             Self::Answer { request } => write!(f, "answer/{request}"),
+            Self::Home { user } => write!(f, "home/{user}"),
         }
     }
 }

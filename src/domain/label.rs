@@ -55,7 +55,7 @@ impl Label {
         let totals: Totals = plans.iter().flat_map(|plan| &plan.report).map(|report| report.totals()).sum();
         let may_change = |plan: &ProjectPlan| plan.class() == Some(Class::Changes) || plan.is_provisional();
         Some(match () {
-            () if totals.destroy + totals.replace > 0 => Self::Destroys,
+            () if totals.destructive() > 0 => Self::Destroys,
             () if plans.iter().any(may_change) => Self::Changes,
             () if !run.removed.is_empty() || plans.iter().any(ProjectPlan::has_effect) => Self::StateOnly,
             () => Self::NoChanges,

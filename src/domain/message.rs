@@ -88,6 +88,9 @@ pub struct Status {
     pub state: StatusState,
     pub description: String,
     pub url: Option<String>,
+    /// The run's page, which takes the place of `url` unless the repository is public.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page_url: Option<String>,
     /// The pulls whose head it is on, or else the branch. GitLab needs these to find the pipelines.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pulls: Vec<u64>,

@@ -8,12 +8,14 @@ pub mod commit;
 pub mod drift;
 pub mod event;
 pub mod gate;
+pub mod git_remote;
 pub mod glob;
 pub mod history;
 pub mod incident;
 pub mod job;
 pub mod label;
 pub mod layering;
+pub mod link;
 pub mod lock;
 pub mod merge_queue;
 pub mod message;
@@ -55,6 +57,10 @@ pub type Timestamp = i64;
 
 pub fn later(moment: Timestamp, by: std::time::Duration) -> Timestamp {
     moment.saturating_add(by.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
+pub fn earlier(moment: Timestamp, by: std::time::Duration) -> Timestamp {
+    moment.saturating_sub(later(0, by))
 }
 
 /// Declares one type per kind of stored id, so that they cannot be mixed up.

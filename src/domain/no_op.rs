@@ -15,6 +15,7 @@ use super::{PullId, RunId, Timestamp};
 const DAY_MS: i64 = 86_400_000;
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     pub authors: Vec<String>,
@@ -51,7 +52,7 @@ pub struct NoOp {
     pub is_digested: bool,
 }
 
-/// Each of the first and third is recorded before the forge is called, whose answer may be lost.
+/// `Approving` and `Merging` are recorded before the forge is called, whose answer may be lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {

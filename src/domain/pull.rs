@@ -41,6 +41,12 @@ pub struct Repo {
     pub rewritten: bool,
 }
 
+impl Repo {
+    pub fn branch_reference(&self) -> String {
+        format!("refs/heads/{}", self.apply_branch)
+    }
+}
+
 /// `None` beyond what any forge counts to, and the database could hold.
 pub fn pull_number(number: impl TryInto<i32>) -> Option<u64> {
     number.try_into().ok()?.try_into().ok()
@@ -114,6 +120,7 @@ pub struct TrackedPull {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum MergeMethod {
     #[default]

@@ -6,6 +6,8 @@ use aho_corasick::AhoCorasick;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::text::each_text;
+
 const MASK: &str = "(sensitive value)";
 
 /// Masking a shorter secret wherever it occurs would garble other words, and give it away by where the gaps are. So
@@ -90,12 +92,11 @@ impl Redactor {
     }
 
     pub fn redact_json(&self, value: &mut Value) {
-        match value {
-            Value::String(text) if text.len() >= SHORTEST_BARE => *text = self.redact(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_json(field)),
-            _ => {}
-        }
+        each_text(value, &|text| {
+            if text.len() >= SHORTEST_BARE {
+                *text = self.redact(text);
+            }
+        });
     }
 
     /// Only an instance key can hold a value. Masking a name from the code that happens to equal a secret would hide

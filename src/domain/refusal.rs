@@ -1,4 +1,4 @@
-//! Every reason for which a command is not carried out. `templates/common/refusal.hbs` words them.
+//! Every reason for which a command is not carried out. `templates/reply/refusal.hbs` words them.
 
 use serde::Serialize;
 

@@ -26,6 +26,13 @@ pub enum Principal {
     Team { org: String, name: String },
 }
 
+/// What Planwire's own account has to do in a repository, beyond comments and statuses.
+#[derive(Clone, Copy)]
+pub struct Duties {
+    pub merges: bool,
+    pub reads_checks: bool,
+}
+
 impl Access {
     pub fn needed_for(verb: Verb) -> Self {
         // A waiver takes a place among the policy's owners, who need not be writers.

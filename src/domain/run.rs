@@ -30,6 +30,7 @@ pub struct Run {
     /// Kept only where a rule on no-ops needs them.
     pub changed_files: Option<Vec<String>>,
     pub omissions: Omissions,
+    pub created_at: Timestamp,
 }
 
 /// What a run leaves out, and says so.
@@ -157,7 +158,13 @@ impl Run {
             scope: RunScope::Whole,
             changed_files: None,
             omissions: Omissions::default(),
+            created_at: 0,
         }
+    }
+
+    /// It has ended, and nothing has happened since to make it untrue.
+    pub fn is_settled(&self) -> bool {
+        self.state == RunState::Planned && !self.stale
     }
 
     pub fn is_aside(&self) -> bool {

@@ -72,7 +72,7 @@ pub fn head_apply_status(current: Option<&RunResults>, applied: &[ProjectKey], l
         return StatusState::Failure;
     }
     let is_complete = |results: &RunResults| {
-        let is_planned = results.run.state == RunState::Planned && !results.run.stale && !results.has_failed();
+        let is_planned = results.run.is_settled() && !results.has_failed();
         is_planned && !results.run.omissions.include_projects() && results.left_to_apply(applied).next().is_none()
     };
     let is_at_rest = latest.iter().all(Target::is_over);

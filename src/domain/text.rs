@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 #[derive(Debug, thiserror::Error)]
 #[error("line {line} is not valid UTF-8; save the file as UTF-8")]
 pub struct NotText {
@@ -91,6 +93,34 @@ pub fn shorten(text: &str, limit: usize) -> String {
     text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
 }
 
+/// Visits each string in a value, however deep.
+pub fn each_text(value: &mut Value, visit: &impl Fn(&mut String)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, visit)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| each_text(field, visit)),
+        _ => {}
+    }
+}
+
+/// An error with its causes.
+pub fn in_full(error: &anyhow::Error) -> String {
+    without_repeats(error.chain().map(ToString::to_string))
+}
+
+/// The first line of each cause, for errors that append a backtrace.
+pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = anyhow::Chain::new(error);
+    without_repeats(causes.filter_map(|cause| cause.to_string().lines().next().map(str::to_owned)))
+}
+
+/// Many errors quote their cause, and name it as their source too.
+fn without_repeats(causes: impl Iterator<Item = String>) -> String {
+    let mut causes: Vec<String> = causes.collect();
+    causes.dedup_by(|later, earlier| earlier.contains(later.as_str()));
+    causes.join(": ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -114,6 +144,13 @@ mod tests {
         let explain = |key: &str| explain_serde(&format!("unknown field `{key}`, expected `channel` or `notify`"));
         assert_eq!(explain("chanel"), "unknown key `chanel`; did you mean `channel`?");
         assert_eq!(explain("zzz"), "unknown key `zzz`; the choices are `channel`, `notify`");
+    }
+
+    #[test]
+    fn a_cause_is_said_once() {
+        let error = anyhow::anyhow!("refused\nat line 1").context("no link: refused\nat line 1").context("cannot open");
+        assert_eq!(in_full(&error), "cannot open: no link: refused\nat line 1");
+        assert_eq!(causes(&*error), "cannot open: no link: refused");
     }
 
     #[test]

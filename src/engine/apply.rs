@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 
 use super::plan::{PLAN_FILE, SavedPlan, lock_flag};
 use super::process::Engine;
+use super::progress::Cover;
 use super::record::{APPLY, COULD_NOT_START, Finished, PENDING_FILE, Record, WRAPPER};
 use super::stop::{self, Excess};
 use super::supervisor::{STATE_FILE, is_applying};
@@ -131,6 +132,14 @@ impl ApplyFolder<'_> {
         };
         // Without the notes, there is no telling what in the errors is secret.
         Some(self.failure(&errors, &applying, own_secrets).map_or(Ending::Unknown, Ending::Failed))
+    }
+
+    /// `None` if there is no telling what in it is secret.
+    pub fn progress(&self, own_secrets: &Secrets) -> Option<String> {
+        let Notes { mut secrets, workflow, .. } = self.notes().ok()?;
+        secrets.extend(own_secrets);
+        let cover = Cover { secrets, masks: workflow.map(|workflow| workflow.masks).unwrap_or_default() };
+        Some(cover.progress_in(&[Record { folder: self.0, name: APPLY }.finished().stdout]))
     }
 
     fn notes(&self) -> Result<Notes> {

@@ -2,15 +2,19 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::environment::Environment;
 use crate::domain::project::Terragrunt;
 use crate::domain::version::Distribution;
 
 const TOFU: &str = "tofu";
 const TERRAFORM: &str = "terraform";
 const TERRAGRUNT: &str = "terragrunt";
+const VERSION_TIME: Duration = Duration::from_secs(30);
 
 /// The absolute path of an engine that was named outright.
 pub fn find_configured(binary: &Path) -> Result<PathBuf> {
@@ -40,8 +44,20 @@ fn find(binary: &Path) -> Result<PathBuf> {
     )?)
 }
 
-pub fn is_any_installed() -> bool {
-    [TOFU, TERRAFORM].iter().any(|name| on_path(name.as_ref()).is_some())
+/// Those of the two that are on the `PATH`.
+pub fn installed() -> Vec<PathBuf> {
+    [TOFU, TERRAFORM].iter().filter_map(|name| on_path(name.as_ref())).collect()
+}
+
+/// The first line of what a program says of itself.
+pub async fn version_of(program: &Path, environment: &Environment) -> Result<String> {
+    let mut command = tokio::process::Command::new(program);
+    command.arg("--version").env_clear().envs(environment.variables()).stdin(Stdio::null()).kill_on_drop(true);
+    let output =
+        tokio::time::timeout(VERSION_TIME, command.output()).await.ok().context("it gave no answer in time")??;
+    let first_line = |bytes| String::from_utf8_lossy(bytes).trim().lines().next().unwrap_or_default().to_owned();
+    ensure!(output.status.success(), "it ended with {} {}", output.status, first_line(&output.stderr));
+    Ok(first_line(&output.stdout))
 }
 
 /// Changes when any engine does: one that is named, or one on the `PATH`.

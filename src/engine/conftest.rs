@@ -6,8 +6,8 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::hooks::Site;
 use super::plan::SavedPlan;
+use super::site::Site;
 use super::wrapper::masked;
 use super::{binary, files};
 use crate::domain::policy::{Finding, Policy, RegoVersion};

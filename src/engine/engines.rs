@@ -14,11 +14,11 @@ use super::environment::Environment;
 use super::installed::Places;
 use super::process::{Bounds, Engine};
 use super::run_folder::{RunFolder, free_mib, temp_of};
+use super::source::required_versions;
 use super::{binary, confinement, files, output};
 use crate::domain::locked;
 use crate::domain::project::Project;
 use crate::domain::version::{self, Constraint, Distribution, Version};
-use crate::projects::required_versions;
 
 /// Any pull can pin any version, and a download outlasts it.
 const MOST_DOWNLOADS: usize = 50;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::config::{Settings, Variables};
+use crate::domain::git_remote::{GitRemote, git_settings_env};
 use crate::domain::redact::Secrets;
-use crate::domain::remote::{GitRemote, git_settings_env};
 
 const INHERITED: &[&str] = &[
     "PATH",

@@ -15,10 +15,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::lock_file::LOCK_FILE;
 use super::process::{Engine, remove_if_present};
+use super::source::init_settings;
 use super::{binary, files};
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::{PullId, locked};
-use crate::projects::init_settings;
 
 const MOST_KEPT: usize = 2_000;
 const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";

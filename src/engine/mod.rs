@@ -16,27 +16,35 @@ mod lock_file;
 pub mod output;
 mod plan;
 mod process;
+mod progress;
 mod providers;
 mod record;
 mod remote_state;
 mod run_folder;
+mod site;
+mod source;
 mod stop;
 mod supervisor;
+mod working_data;
 mod wrapper;
 
 pub use apply::{ApplyFolder, Armed, Ending};
 pub use batch::{default_parallelism, in_parallel};
-pub use binary::{find_configured, find_conftest, find_terragrunt, is_any_installed, stamp_of_installed};
-pub use confinement::Walls;
+pub use binary::{
+    find_configured, find_conftest, find_terragrunt, installed, only_one_installed, stamp_of_installed, version_of,
+};
+pub use confinement::{Walls, confinement_gaps};
 pub use conftest::{check_policy, stamp_of_policy};
 pub use download::Releases;
 pub use engines::Engines;
 pub use environment::Environment;
-pub use hooks::{HookCall, Site, run_hooks};
+pub use hooks::{HookCall, run_hooks};
 pub use init::LastInits;
 pub use plan::{Planned, Planner, SavedPlan};
 pub use process::Bounds;
+pub use progress::Progress;
 pub use providers::Providers;
 pub use run_folder::{RunFolder, free_mib};
+pub use site::Site;
 pub use supervisor::{SUPERVISE_COMMAND, supervise};
 pub use wrapper::{Custom, STEPS_COMMAND, is_relay, relay, run_steps};

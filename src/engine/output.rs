@@ -35,16 +35,15 @@ pub fn read(file: &Path) -> String {
         if text.len() + line.len() > LONGEST_OUTPUT {
             return text + "… The rest of the engine's output is left out, as it is over 2 MiB.\n";
         }
-        text.extend(without_colors(line).filter(|&c| c == '\t' || !c.is_control()).chain(['\n']));
+        // A hook's programs do not know that there is no terminal.
+        text.extend(
+            anstream::adapter::strip_str(line)
+                .flat_map(str::chars)
+                .filter(|&c| c == '\t' || !c.is_control())
+                .chain(['\n']),
+        );
     }
     text
-}
-
-/// A hook's programs do not know that there is no terminal.
-fn without_colors(line: &str) -> impl Iterator<Item = char> {
-    let after_code = |piece| str::trim_start_matches(piece, |c: char| c.is_ascii_digit() || c == ';').strip_prefix('m');
-    let pieces = line.split("\x1b[").enumerate();
-    pieces.flat_map(move |(at, piece)| after_code(piece).filter(|_| at > 0).unwrap_or(piece).chars())
 }
 
 /// The text of `plan` without the legend of symbols, which is the same every time.

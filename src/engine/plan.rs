@@ -6,25 +6,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::engines::{Chosen, Engines};
 use super::environment::Environment;
 use super::init::{Init, LastInit};
 use super::process::{Bounds, Engine};
+use super::progress::{Cover, Progress};
 use super::providers::Providers;
 use super::record::Finished;
+use super::source::declared_secrets;
 use super::supervisor::PATIENCE_AFTER_INTERRUPT;
+use super::working_data::{read_backend, read_sources, selected_workspace};
 use super::wrapper::{self, Custom, EnginePlan, Wrapper, masked};
 use super::{binary, confinement, files, output, remote_state, run_folder};
-use crate::domain::backend::Backend;
-use crate::domain::plan::{Class, Effects, PlanJson, PlanKey, Report, Setting, Sources};
-use crate::domain::project::{DEFAULT_WORKSPACE, Project};
+use crate::domain::plan::{Class, Effects, PlanJson, PlanKey, Report, Setting};
+use crate::domain::project::Project;
 use crate::domain::redact::Secrets;
 use crate::domain::target::REFRESH_ONLY;
 use crate::domain::version::{Distribution, Version};
-use crate::projects::{declared_secrets, module_source};
 
 pub(super) const PLAN_FILE: &str = "plan.tfplan";
 const NOT_INSTALLED: &str = "Failed to install provider";
@@ -54,6 +54,8 @@ pub struct Planner {
     pub providers: Option<Arc<Providers>>,
     /// `None` always runs `init`.
     pub last_init: Option<LastInit>,
+    /// `None` if nobody is watching.
+    pub progress: Option<Progress>,
     pub bounds: Bounds,
     pub cancel: CancellationToken,
 }
@@ -86,7 +88,7 @@ impl SavedPlan {
 }
 
 impl Planned {
-    fn failed(why: String) -> Self {
+    pub fn failed(why: String) -> Self {
         Self { report: Report::failed(why), saved: None }
     }
 }
@@ -158,7 +160,13 @@ impl Planner {
                 providers.lend(&mut engine, &cache, &self.cancel).await?;
             }
         }
-        let planned = match self.run_plan(project, engine.clone(), identity, secrets).await {
+        let cover = self.progress.as_ref().map(|it| (it, Cover { secrets: secrets.clone(), masks: self.masks() }));
+        let planning = Box::pin(self.run_plan(project, engine.clone(), identity, secrets));
+        let ran = match cover {
+            Some((progress, cover)) => progress.follow(&engine.scratch, cover, planning).await,
+            None => planning.await,
+        };
+        let planned = match ran {
             Ok(plan) => self.examine(project, plan, secrets).await,
             Err(error) => Err(error),
         };
@@ -207,7 +215,7 @@ impl Planner {
     async fn examine(&self, project: &Project, plan: EnginePlan, secrets: &mut Secrets) -> Result<Planned> {
         let EnginePlan { engine, planning, used_mocks, step_output, mut wrapper } = plan;
         let workspace = if wrapper.is_some() { &selected_workspace(&engine) } else { project.workspace() };
-        let has_succeeded = matches!(planning.code, Some(0 | 2));
+        let has_succeeded = planning.has_planned();
 
         // A refresh can move an object under status 0, an apply's errors need the secrets in the JSON, and a later step
         // can have replaced the file.
@@ -330,41 +338,4 @@ pub(super) fn lock_flag(timeout: Duration) -> String {
 
 fn has_plan_file(engine: &Engine) -> bool {
     engine.scratch.join(PLAN_FILE).exists()
-}
-
-/// Only a wrapper can have moved it.
-fn data_dir(engine: &Engine) -> PathBuf {
-    engine.dir.join(engine.environment.get("TF_DATA_DIR").unwrap_or(".terraform"))
-}
-
-/// A wrapper may choose one, by a variable or by a hook.
-fn selected_workspace(engine: &Engine) -> String {
-    let by_hook = || files::read_text(&data_dir(engine).join("environment")).ok();
-    let selected = engine.environment.get("TF_WORKSPACE").map(str::to_owned).or_else(by_hook);
-    selected.map_or(DEFAULT_WORKSPACE.to_owned(), |workspace| workspace.trim().to_owned())
-}
-
-fn read_backend(engine: &Engine) -> Result<Backend> {
-    #[derive(Deserialize)]
-    struct Record {
-        backend: Option<Backend>,
-    }
-    let recorded = match files::read(&data_dir(engine).join("terraform.tfstate")) {
-        Ok(bytes) => {
-            serde_json::from_slice::<Record>(&bytes).ok().context("cannot tell which backend `init` chose")?.backend
-        }
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
-        Err(error) => return Err(error).context("cannot tell which backend `init` chose"),
-    };
-    Ok(recorded.unwrap_or_else(Backend::implicit))
-}
-
-/// The source of the root module, and of every module that `init` installed for it.
-fn read_sources(engine: &Engine) -> Sources {
-    let listing = files::read(&data_dir(engine).join("modules/modules.json")).unwrap_or_default();
-    let listing: serde_json::Value = serde_json::from_slice(&listing).unwrap_or_default();
-    let modules = listing["Modules"].as_array().into_iter().flatten();
-    let called = modules.filter_map(|module| Some((module["Key"].as_str()?, module["Dir"].as_str()?)));
-    let all: BTreeSet<(&str, &str)> = called.chain([("", ".")]).collect();
-    all.into_iter().map(|(key, path)| (key.to_owned(), module_source(&engine.dir.join(path)))).collect()
 }

@@ -100,6 +100,11 @@ impl Finished {
         self.code == Some(0)
     }
 
+    /// With `-detailed-exitcode`, a plan that has changes ends with 2.
+    pub fn has_planned(&self) -> bool {
+        matches!(self.code, Some(0 | 2))
+    }
+
     /// What the engine said went wrong. It is not yet redacted.
     pub fn errors(&self) -> String {
         let said = [&self.stderr, &self.stdout]

@@ -16,15 +16,16 @@ pub use self::delivery::{Delivery, Rejection};
 use crate::config::{ForgeKind, ForgeSettings};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
+use crate::domain::git_remote::GitRemote;
 use crate::domain::label::Label;
 use crate::domain::message::{Status, StatusNames};
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
 use crate::domain::remark::Remark;
-use crate::domain::remote::{GitRemote, RemoteResult};
+use crate::domain::remote::RemoteResult;
 use crate::domain::review::Review;
-use crate::domain::rights::Access;
+use crate::domain::rights::{Access, Duties};
 use crate::domain::watch::OpenPull;
 
 /// After a push to either branch, a forge takes a moment to work out whether a pull can be merged.
@@ -43,6 +44,8 @@ pub trait Forge: Send + Sync {
     fn head_reference(&self, pull: u64) -> String;
     fn commit_url(&self, repo: &RepoName, commit: &CommitId) -> String;
     fn has_merge_queues(&self) -> bool;
+    /// The fewest calls that any of its quotas has left, if it has said so.
+    fn calls_left(&self) -> Option<u64>;
 
     /// Those that Planwire may write to, and that are neither archived nor known to be empty.
     async fn repositories(&self) -> RemoteResult<Vec<RepoName>>;
@@ -67,6 +70,8 @@ pub trait Forge: Send + Sync {
     async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging>;
 
     async fn own_login(&self) -> RemoteResult<String>;
+    /// What Planwire's own account or token is still to be given, as far as the forge shows. It changes nothing.
+    async fn lacking_rights(&self, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>>;
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
     async fn is_in_team(&self, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
     /// The one account that has verified this address.
@@ -94,6 +99,8 @@ pub struct RepoDetails {
     /// What it is called now, which need not be what was asked for.
     pub path: String,
     pub default_branch: Option<String>,
+    /// Also if the forge does not say.
+    pub is_public: bool,
 }
 
 pub enum Merging {

@@ -11,9 +11,10 @@ use sha2::{Digest, Sha256};
 
 use super::objects::Objects;
 use crate::domain::commit::CommitId;
+use crate::domain::git_remote::GitRemote;
 use crate::domain::locked;
 use crate::domain::pull::RepoName;
-use crate::domain::remote::{GitRemote, RemoteResult};
+use crate::domain::remote::RemoteResult;
 
 /// Git gives up by itself on a transfer that stalls. These are for one that trickles.
 const LONGEST_FETCH: Duration = Duration::from_secs(30 * 60);

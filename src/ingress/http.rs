@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
-use axum::routing::{get, post};
+use axum::routing::post;
 use axum::{Extension, Router};
 
 use super::body;
@@ -22,9 +22,9 @@ const PATIENCE: Duration = Duration::from_secs(4);
 
 pub fn router(app: Arc<App>) -> Router {
     Router::new()
-        .route("/healthz", get(|| async { "ok\n" }))
         .route("/webhooks/{forge}", post(webhook).layer(Extension(Inbox::open(app.clone()))))
         .merge(super::slack::routes())
+        .merge(super::pages::routes())
         .with_state(app)
 }
 

@@ -8,6 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::domain::event::Event;
 use crate::domain::job::Job;
+use crate::domain::text::in_full;
 use crate::forge::Delivery;
 use crate::store::Tx;
 use crate::workflows::App;
@@ -49,7 +50,7 @@ async fn answer(app: &App, batch: Vec<Waiting>) {
         stored => stored,
     };
     for (at, (_, done)) in batch.into_iter().enumerate() {
-        let _ = done.send(stored.as_ref().map(|are_new| are_new[at]).map_err(|error| anyhow::anyhow!("{error:#}")));
+        let _ = done.send(stored.as_ref().map(|are_new| are_new[at]).map_err(|error| anyhow::anyhow!(in_full(error))));
     }
 }
 

@@ -1,8 +1,9 @@
-//! The ways in which Planwire hears of anything. They verify, store and acknowledge; no more.
+//! The ways in which Planwire is reached. What they hear of, they verify, store and acknowledge; no more.
 
 mod body;
 mod http;
 mod inbox;
+mod pages;
 mod poll;
 mod slack;
 mod socket;

@@ -24,9 +24,7 @@ async fn wake_all(app: &App) -> Result<()> {
     let known = app.store.read().await?.repos().await?;
     let repos: HashSet<RepoName> = known.into_iter().map(|repo| repo.name).chain(app.settings.named_repos()).collect();
     for forge in app.settings.forges_to_search() {
-        let mut tx = app.store.write().await?;
-        tx.enqueue(&Job::Discover { forge: forge.name.clone() }).await?;
-        tx.commit().await?;
+        app.store.enqueue(&Job::Discover { forge: forge.name.clone() }).await?;
     }
     for repo in repos {
         let mut tx = app.store.write().await?;

@@ -87,7 +87,8 @@ impl Layout {
     pub fn owner(&self, file: &str) -> Option<&str> {
         let (dir, reads_markdown) = path::ancestors(file).find_map(|dir| self.owners.get_key_value(dir))?;
         let is_prose = file.ends_with(".md") && !reads_markdown;
-        (!is_prose && !is_tooling(file)).then_some(dir)
+        // A project can live in `.github` too.
+        (!is_prose && (dir != "." || !is_tooling(file))).then_some(dir)
     }
 
     pub fn reason(&self, found: &Found, change: &Change) -> Option<Reason> {

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
 use super::atlantis::{self, Stated};
-use super::syntax;
 use super::tree::Tree;
+use super::yaml::{or_default, read_yaml};
 use crate::domain::glob::Glob;
 use crate::domain::run::Problem;
-use crate::domain::text;
 use crate::domain::wishes::{Tools, Wishes};
 use crate::domain::workflow::Workflow;
 
@@ -30,16 +29,21 @@ pub enum ManifestError {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     #[serde(skip)]
     pub file: String,
+    #[cfg_attr(test, schemars(with = "Option<u32>", range(min = 1, max = 1)))]
     version: Option<Spanned<u32>>,
     #[serde(default, deserialize_with = "or_default")]
+    #[cfg_attr(test, schemars(with = "Option<Vec<Declared>>"))]
     pub projects: Vec<Declared>,
     #[serde(default, deserialize_with = "or_default")]
+    #[cfg_attr(test, schemars(with = "Option<Vec<Glob>>"))]
     pub ignore: Vec<Glob>,
     #[serde(default, deserialize_with = "or_default")]
+    #[cfg_attr(test, schemars(with = "Option<BTreeMap<String, Workflow>>"))]
     pub workflows: BTreeMap<String, Workflow>,
     /// There are no projects but those that it declares.
     #[serde(skip)]
@@ -52,16 +56,23 @@ pub struct Manifest {
 }
 
 #[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Declared {
+    #[cfg_attr(test, schemars(with = "String"))]
     pub dir: Spanned<String>,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub name: Option<Spanned<String>>,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub workspace: Option<Spanned<String>>,
     #[serde(default, deserialize_with = "or_default")]
+    #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
     pub depends_on: Vec<Spanned<String>>,
     #[serde(default, deserialize_with = "or_default")]
+    #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
     pub var_files: Vec<Spanned<String>>,
     #[serde(default, deserialize_with = "or_default")]
+    #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
     pub backend_config: Vec<Spanned<String>>,
     pub workflow: Option<String>,
     #[serde(skip)]
@@ -148,34 +159,6 @@ impl Declared {
         let (workspace, var_files, backend_config, workflow) = Default::default();
         let (dir, name, depends_on) = (dir.clone(), name.clone(), depends_on.to_vec());
         Self { dir, name, workspace, depends_on, var_files, backend_config, workflow, stated: Some(stated) }
-    }
-}
-
-/// `None` for an empty file. The error is a line, and what is wrong there.
-pub fn read_yaml<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<T>, (u64, String)> {
-    let text = text::decode(bytes).map_err(|not_text| (1, not_text.to_string()))?;
-    syntax::yaml(&text).map_err(|yaml| {
-        let line = yaml.location().map_or(1, |location| location.line());
-        (line, text::look_alike_in(&text, line as usize).map_or_else(|| explain(&yaml), str::to_owned))
-    })
-}
-
-/// A key with nothing under it, as when its items are commented out, is as good as absent.
-pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
-}
-
-fn explain(error: &serde_saphyr::Error) -> String {
-    let message = error.without_snippet().to_string();
-    let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
-    if ["budget breached", "recursion limit", "alias replay"].iter().any(|words| message.contains(words)) {
-        "the file is nested over 64 deep, or has over 250,000 values once its aliases are written out".to_owned()
-    } else if message.contains("expected sequence") {
-        "a list is expected here; write it as [a, b], or with one `- item` a line".to_owned()
-    } else if message.contains("expected mapping") {
-        "keys and values are expected here; a project is written as `- dir: path`".to_owned()
-    } else {
-        text::explain_serde(message)
     }
 }
 

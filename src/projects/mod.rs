@@ -17,19 +17,22 @@ mod place;
 mod reach;
 mod readers;
 mod roots;
-mod source;
 mod state;
-mod syntax;
+pub mod syntax;
 mod terragrunt;
 #[cfg(test)]
 mod tests;
 mod tree;
 mod variants;
 mod walk;
+mod yaml;
 
 pub use catalog::Catalog;
 pub use impact::{Impact, Trees};
-pub use manifest::{ManifestError, file_names as manifest_names, or_default, read_yaml};
+#[cfg(test)]
+pub use manifest::Manifest;
+pub use manifest::{ManifestError, file_names as manifest_names};
+pub use module::is_configuration;
 pub use path::{join, relative};
-pub use source::{declared_secrets, init_settings, module_source, required_versions};
 pub use tree::{Entry, Outlook, Tree};
+pub use yaml::{or_default, read_yaml};

@@ -1,7 +1,6 @@
 //! Reads a file in HCL's own syntax or in its JSON one, into the same tree.
 
 use hcl::{Attribute, Block, BlockLabel, Body, Expression, Identifier, ObjectKey, Structure, TemplateExpr};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// JSON does not say what is a block. These are the ones that matter, each with its parent and its number of labels.
@@ -20,6 +19,8 @@ const BLOCKS: &[(&str, &str, usize)] = &[
     ("", "resource", 2),
     ("", "terraform", 0),
     ("", "variable", 1),
+    ("resource", "connection", 0),
+    ("resource", "provisioner", 1),
     ("terraform", "backend", 1),
     ("terraform", "cloud", 0),
 ];
@@ -32,13 +33,6 @@ pub fn parse(file: &str, text: &str) -> Option<Body> {
         }
         false => hcl::parse(text).ok(),
     }
-}
-
-/// The parser's limits on depth and on what aliases expand to hold. Its guess that many aliases of one anchor are an
-/// attack does not: that is how hundreds of projects share their settings.
-pub fn yaml<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
-    let budget = serde_saphyr::budget! { enforce_alias_anchor_ratio: false };
-    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { budget: budget })
 }
 
 pub fn blocks<'a>(body: &'a Body, kind: &'a str) -> impl Iterator<Item = &'a Block> {

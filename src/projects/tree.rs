@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 
 use super::eval::Value;
-use super::{manifest, module, path, syntax};
+use super::{manifest, module, path};
 use crate::domain::text;
 
 /// Folders that tools fill with copies of modules.
@@ -153,7 +153,7 @@ impl Tree {
 
     /// What YAML or JSON text holds.
     pub(super) fn decoded(&self, text: &str) -> Option<Value> {
-        let decode = || serde_json::from_str(text).or_else(|_| syntax::yaml::<serde_json::Value>(text)).ok();
+        let decode = || serde_json::from_str(text).or_else(|_| super::yaml::parse::<serde_json::Value>(text)).ok();
         self.decoded.borrow_mut().entry(text.to_owned()).or_insert_with(|| decode().map(Value::from)).clone()
     }
 

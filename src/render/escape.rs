@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use handlebars::html_escape;
+
 use crate::domain::text::shorten;
 
 /// Invisible, and enough to stop a service from recognising what it interrupts.
@@ -18,6 +20,7 @@ pub enum Dialect {
     Slack,
     Markdown,
     Plain,
+    Html,
 }
 
 impl Dialect {
@@ -33,14 +36,17 @@ impl Dialect {
             Self::Slack => slack_literal(&without_slack_styles(&without_links(&line))),
             Self::Markdown => markdown_inline(&without_links(&line)),
             Self::Plain => line,
+            Self::Html => html_escape(&line),
         }
     }
 
-    pub fn bold_mark(self) -> &'static str {
+    /// What opens bold text, and what closes it.
+    pub fn bold_marks(self) -> [&'static str; 2] {
         match self {
-            Self::Slack => "*",
-            Self::Markdown => "**",
-            Self::Plain => "",
+            Self::Slack => ["*"; 2],
+            Self::Markdown => ["**"; 2],
+            Self::Plain => [""; 2],
+            Self::Html => ["<b>", "</b>"],
         }
     }
 
@@ -49,6 +55,7 @@ impl Dialect {
             Self::Slack => format!("<{}|{}>", self.url(url), self.inline(label)),
             Self::Markdown => format!("[{}]({})", self.inline(label), self.url(url)),
             Self::Plain => self.inline(label),
+            Self::Html => format!("<a href=\"{}\">{}</a>", self.url(url), self.inline(label)),
         }
     }
 
@@ -81,6 +88,7 @@ impl Dialect {
                 format!("{ticks}{pad}{line}{pad}{ticks}")
             }
             Self::Plain => line,
+            Self::Html => format!("<code>{}</code>", html_escape(&line)),
         }
     }
 
@@ -92,16 +100,35 @@ impl Dialect {
             Self::Slack => wrapped(&text, LONGEST_SLACK_LINE).map(|line| slack_literal(&line)).collect(),
             Self::Markdown => wrapped(&text, LONGEST_MARKDOWN_LINE).map(markdown_block_line).collect(),
             Self::Plain => return text,
+            Self::Html => return html_escape(&text),
         };
         lines.join("\n")
+    }
+
+    /// The same, in a form that gets coloured.
+    pub fn diff(self, text: &str) -> String {
+        let signed = diff_signs_first(text);
+        let Self::Html = self else { return self.block(&signed) };
+        let line = |(line, signed): (&str, &str)| {
+            let signs = [("+/-", "replace"), ("-/+", "replace"), ("+", "add"), ("-", "destroy"), ("!", "change")];
+            match signs.into_iter().find(|(sign, _)| signed.starts_with(sign)) {
+                Some((_, class)) => format!("<span class=\"{class}\">{}</span>", self.block(line)),
+                None => self.block(line),
+            }
+        };
+        text.split('\n').zip(signed.split('\n')).map(line).collect::<Vec<_>>().join("\n")
     }
 
     /// The target of a link.
     pub fn url(self, url: &str) -> String {
         let mut escaped = String::new();
+        // A browser would run a `javascript:` URL.
+        if matches!(self, Self::Html) && !url.starts_with("https://") && !url.starts_with("http://") {
+            return escaped;
+        }
         for byte in url.bytes() {
             match byte {
-                b'&' if matches!(self, Self::Slack) => escaped.push_str("&amp;"),
+                b'&' if matches!(self, Self::Slack | Self::Html) => escaped.push_str("&amp;"),
                 b'!'..=b'~' if !b"<>|()`\"\\".contains(&byte) => escaped.push(byte.into()),
                 _ => drop(write!(escaped, "%{byte:02X}")),
             }
@@ -183,7 +210,7 @@ fn markdown_block_line(line: String) -> String {
 }
 
 /// Moves the sign of each line of a plan to the first column, where a forge colours it.
-pub fn diff_signs_first(diff: &str) -> String {
+fn diff_signs_first(diff: &str) -> String {
     let mut heredoc_indent = None;
     let shift = |line: &str| {
         let rest = line.trim_start_matches(' ');

@@ -2,12 +2,12 @@
 
 use handlebars::{
     Context, Handlebars, Helper, HelperDef, HelperResult, JsonRender, Output, RenderContext, RenderErrorReason,
-    Renderable,
+    Renderable, handlebars_helper,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::escape::{Dialect, diff_signs_first};
+use super::escape::Dialect;
 use super::prose;
 use crate::domain::command::DEFAULT_NAME;
 
@@ -57,7 +57,7 @@ pub fn register(registry: &mut Handlebars, dialect: Dialect, voice: &Voice) {
         ("code", |dialect, text, more| dialect.code(format!("{text} {more}").trim_end())),
         ("url", |dialect, text, _| dialect.url(text)),
         ("block", |dialect, text, _| dialect.block(text)),
-        ("diff", |dialect, text, _| dialect.block(&diff_signs_first(text))),
+        ("diff", |dialect, text, _| dialect.diff(text)),
         ("counted", |dialect, number, noun| {
             dialect.inline(&format!("{number} {noun}{}", if number == "1" { "" } else { "s" }))
         }),
@@ -71,10 +71,14 @@ pub fn register(registry: &mut Handlebars, dialect: Dialect, voice: &Voice) {
         registry.register_helper(name, Box::new(Escaping(move |text: &str, more: &str| format(dialect, text, more))));
     }
     registry.register_helper("bold", Box::new(Bold(dialect)));
+    let is_slack = matches!(dialect, Dialect::Slack);
+    handlebars_helper!(always: | | true);
+    handlebars_helper!(never: | | false);
+    registry.register_helper("is_slack", if is_slack { Box::new(always) } else { Box::new(never) });
     for name in ["pull_word", "pull_mark"] {
         registry.register_helper(name, Box::new(Term(name)));
     }
-    let in_thread = if voice.listens_to_slack && matches!(dialect, Dialect::Slack) { "@" } else { "" };
+    let in_thread = if voice.listens_to_slack && is_slack { "@" } else { "" };
     for (name, prefix) in [("command", in_thread), ("slash", "/"), ("comment", "")] {
         let start = format!("{prefix}{}", voice.name);
         let format = move |text: &str, more: &str| dialect.code(format!("{start} {text} {more}").trim_end());
@@ -132,11 +136,12 @@ impl HelperDef for Bold {
         state: &mut RenderContext<'reg, 'rc>,
         out: &mut dyn Output,
     ) -> HelperResult {
-        out.write(self.0.bold_mark())?;
+        let [open, close] = self.0.bold_marks();
+        out.write(open)?;
         match helper.template() {
             Some(block) => block.render(registry, context, state, out)?,
             None => Escaping(|text: &str, _: &str| self.0.inline(text)).call(helper, registry, context, state, out)?,
         }
-        Ok(out.write(self.0.bold_mark())?)
+        Ok(out.write(close)?)
     }
 }

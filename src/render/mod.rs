@@ -23,14 +23,17 @@ use self::split::split;
 use self::templates::Templates;
 pub use self::templates::{Overrides, TemplateError};
 use crate::domain::button::{Action, Binding};
+use crate::domain::link::{Closed, without_signatures};
 use crate::domain::message::{Button, StatusState};
 use crate::domain::redact::{Redactor, Secrets};
-use crate::domain::text::shorten;
+use crate::domain::text::{each_text, shorten};
 
 /// Slack refuses a section over 3,000 characters, and messages from about 11,000. Sizes here are in bytes, which
 /// are never fewer.
 const SLACK_SECTION: usize = 2_900;
 const SLACK_MESSAGE: usize = 7_500;
+/// Slack takes 100 blocks in a view, and 250 kB.
+const HOME_SECTIONS: usize = 60;
 /// GitHub refuses a comment over 65,536 characters.
 const COMMENT: usize = 59_000;
 const STATUS_DESCRIPTION: usize = 140;
@@ -92,6 +95,12 @@ pub enum Page<'a> {
     PullStatus(&'a view::Thread),
     Status(&'a view::Overview),
     Locks(&'a view::Overview),
+    Home(&'a view::Home),
+    Run(&'a view::RunPage),
+    /// Stands in for the page of a run.
+    Closed {
+        reason: Closed,
+    },
 }
 
 impl Page<'_> {
@@ -130,6 +139,9 @@ impl Page<'_> {
             Self::PullStatus(_) => "pull_status",
             Self::Status(_) => "status",
             Self::Locks(_) => "locks",
+            Self::Home(_) => "home",
+            Self::Run(_) => "run",
+            Self::Closed { .. } => "closed",
         }
     }
 
@@ -196,6 +208,15 @@ impl Renderer {
         pieces(pieces(&text, SLACK_MESSAGE).first().map_or("", String::as_str), SLACK_SECTION)
     }
 
+    pub fn home(&self, view: &view::Home) -> Sections {
+        let text = self.render(Dialect::Slack, &Page::Home(view).template("slack"), view);
+        text.split("\n\n").flat_map(|list| pieces(list, SLACK_SECTION)).take(HOME_SECTIONS).collect()
+    }
+
+    pub fn html(&self, page: Page) -> String {
+        self.render(Dialect::Html, &page.template("page"), &page)
+    }
+
     /// One comment or several, in reading order.
     pub fn comments(&self, page: Page) -> Vec<String> {
         self.numbered(
@@ -229,6 +250,10 @@ impl Renderer {
         // Before escaping, which would change how a secret is spelt.
         let mut data = self.terms.beside(view);
         self.redactor.redact_json(&mut data);
+        if matches!(dialect, Dialect::Markdown) {
+            // An override could show a link to a run, and a reply that is mirrored could hold one.
+            each_text(&mut data, &|text| *text = without_signatures(text));
+        }
         self.templates.render(dialect, name, &data)
     }
 

@@ -11,7 +11,7 @@ use super::helpers::{self, Voice};
 use crate::domain::text::suggest;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
-const DIALECTS: [Dialect; 3] = [Dialect::Slack, Dialect::Markdown, Dialect::Plain];
+const DIALECTS: [Dialect; 4] = [Dialect::Slack, Dialect::Markdown, Dialect::Plain, Dialect::Html];
 
 /// Template sources by file name, such as `slack/root.hbs`.
 pub type Overrides = BTreeMap<String, String>;
@@ -43,7 +43,8 @@ impl Templates {
     }
 
     pub fn check(&self, name: &str, view: &impl Serialize) -> Result<(), TemplateError> {
-        let registry = self.overridden.first().unwrap_or(&self.built_in[0]);
+        let dialect = if name.starts_with("page/") { Dialect::Html } else { Dialect::Slack } as usize;
+        let registry = self.overridden.get(dialect).unwrap_or(&self.built_in[dialect]);
         registry.render(name, view).map(drop).map_err(|error| TemplateError {
             file: format!("{}.hbs", error.template_name.as_deref().unwrap_or(name)),
             message: format!("line {}: {}", error.line_no.unwrap_or(1), error.reason()),
@@ -83,7 +84,9 @@ fn registries(templates: &BTreeMap<&str, Template>, voice: &Voice) -> Vec<Handle
         registry.set_strict_mode(true);
         registry.register_escape_fn(move |text| dialect.inline(text));
         helpers::register(&mut registry, dialect, voice);
-        for (file, template) in templates {
+        let is_used =
+            |file: &str| file.starts_with("common/") || file.starts_with("page/") == matches!(dialect, Dialect::Html);
+        for (file, template) in templates.iter().filter(|(file, _)| is_used(file)) {
             registry.register_template(file.trim_end_matches(".hbs"), template.clone());
         }
         registry

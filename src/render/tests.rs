@@ -10,6 +10,7 @@ fn every_template_has_a_snapshot() {
         let text = match folder {
             "slack" => renderer.slack(page).concat().join("\n"),
             "forge" => renderer.comments(page).concat(),
+            "page" => renderer.html(page).split_once("</style>").unwrap().1.to_owned(),
             _ => renderer.status(page),
         };
         let texts = rendered.entry(page.template(folder).replace('/', "_")).or_default();

@@ -27,6 +27,10 @@ pub fn plain_content(sections: &[String]) -> Value {
     with_notification(sections, sections.iter().map(|text| section(text)).collect())
 }
 
+pub fn home_view(sections: &[String]) -> Value {
+    json!({"type": "home", "blocks": sections.iter().map(|text| section(text)).collect::<Vec<_>>()})
+}
+
 fn with_notification(sections: &[String], blocks: Vec<Value>) -> Value {
     let notification = sections.first().and_then(|section| section.lines().next());
     json!({"text": notification, "blocks": blocks, "parse": "none", "link_names": false})

@@ -25,6 +25,9 @@ pub enum Inbound {
         request: Request,
     },
     Reply(ThreadReply),
+    HomeOpened {
+        user: String,
+    },
 }
 
 /// Also false if the request is over five minutes old.
@@ -52,6 +55,9 @@ impl Kind {
             Self::Command => slash_command(payload, now),
             Self::Interaction => click(payload).filter(|_| payload["type"] == "block_actions"),
             Self::Event if event["type"] == "app_mention" => mention(event),
+            Self::Event if event["type"] == "app_home_opened" && event["tab"] == "home" => {
+                Some(Inbound::HomeOpened { user: id(&event["user"])? })
+            }
             Self::Event => reply(event).filter(|_| event["type"] == "message"),
         }
     }

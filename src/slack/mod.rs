@@ -3,7 +3,9 @@
 mod blocks;
 mod dialer;
 pub mod inbound;
+pub mod manifest;
 mod people;
+mod probes;
 pub mod socket;
 #[cfg(test)]
 mod tests;
@@ -18,14 +20,15 @@ use slack_morphism::errors::{SlackClientError, SlackClientHttpProtocolError};
 use slack_morphism::prelude::{SlackApiToken, SlackClient, SlackClientHyperConnector};
 use tokio::sync::OnceCell;
 
-use self::blocks::{block_id, content, plain_content};
+use self::blocks::{block_id, content, home_view, plain_content};
 use self::dialer::Dialer;
 use self::people::OwnIdentity;
 use crate::config::SlackSettings;
 use crate::domain::message::SlackMessage;
 use crate::domain::pace::Pauses;
-use crate::domain::remote::{RemoteError, RemoteResult, causes};
+use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::domain::request::{SlackSender, Way};
+use crate::domain::text::causes;
 use crate::domain::{Timestamp, locked};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -39,7 +42,7 @@ pub struct Slack {
     api_url: String,
     token: SlackApiToken,
     pauses: Mutex<Pauses>,
-    /// For response URLs, which must not be sent the token.
+    /// For what `client` cannot do: call a response URL without the token, and show the headers of an answer.
     responder: reqwest::Client,
     own_identity: OnceCell<OwnIdentity>,
 }
@@ -123,6 +126,10 @@ impl Slack {
 
     pub async fn delete(&self, posted: &Posted) -> RemoteResult<()> {
         self.write("chat.delete", &json!(posted)).await.map(drop)
+    }
+
+    pub async fn publish_home(&self, user: &str, sections: &[String]) -> RemoteResult<()> {
+        self.write("views.publish", &json!({"user_id": user, "view": home_view(sections)})).await.map(drop)
     }
 
     pub async fn permalink(&self, posted: &Posted) -> RemoteResult<Option<String>> {
@@ -234,6 +241,7 @@ fn refusal(method: &str, code: &str, body: Option<&str>) -> RemoteError {
         "not_in_channel" | "channel_not_found" => {
             RemoteError::Denied(format!("{answer}; check the channel's id, and invite the bot to it"))
         }
+        "not_enabled" => RemoteError::Denied(format!("{answer}; turn on the Home tab in the Slack app's settings")),
         "missing_scope" => {
             let body: Value = serde_json::from_str(body.unwrap_or_default()).unwrap_or_default();
             let needed = body["needed"].as_str().unwrap_or("that it needs");

@@ -17,7 +17,8 @@ use super::dialer::Line;
 use super::inbound::Kind;
 use super::{Slack, TIMEOUT, answer};
 use crate::config::Secret;
-use crate::domain::remote::{RemoteError, RemoteResult, causes};
+use crate::domain::remote::{RemoteError, RemoteResult};
+use crate::domain::text::causes;
 
 pub(super) const OPEN: &str = "apps.connections.open";
 /// Slack pings far more often than this. A connection that a firewall has dropped gives no other sign.
@@ -47,18 +48,20 @@ pub enum Frame {
 
 impl Slack {
     pub async fn connect(&self, app_token: &Secret) -> RemoteResult<Connection> {
-        let token = SlackApiToken::new(app_token.expose().into());
-        let opened =
-            answer(OPEN, self.client.open_session(&token).http_session_api.http_post(OPEN, &json!({}), None)).await?;
-        // The URL holds a ticket, so it stays out of errors.
-        let failed =
-            |why: &dyn std::fmt::Display| RemoteError::Unavailable(format!("cannot open Slack's socket: {why}"));
-        let url = opened["url"].as_str().ok_or_else(|| failed(&"Slack gave no URL"))?;
+        let url = &self.socket_url(app_token).await?;
         match tokio::time::timeout(TIMEOUT, self.open_socket(url)).await {
             Ok(Ok(socket)) => Ok(Connection { socket, last_heard: tokio::time::Instant::now(), has_pinged: false }),
             Ok(Err(error)) => Err(failed(&causes(&*error).replace(url, "its URL"))),
             Err(_) => Err(failed(&"no answer in time")),
         }
+    }
+
+    /// It holds a ticket, so it stays out of errors.
+    pub(super) async fn socket_url(&self, app_token: &Secret) -> RemoteResult<String> {
+        let token = SlackApiToken::new(app_token.expose().into());
+        let opened =
+            answer(OPEN, self.client.open_session(&token).http_session_api.http_post(OPEN, &json!({}), None)).await?;
+        opened["url"].as_str().map(str::to_owned).ok_or_else(|| failed(&"Slack gave no URL"))
     }
 
     async fn open_socket(&self, url: &str) -> Result<Socket, BoxError> {
@@ -94,6 +97,10 @@ impl Connection {
     pub async fn acknowledge(&mut self, envelope: &str) {
         let _ = self.socket.send(Message::text(json!({"envelope_id": envelope}).to_string())).await;
     }
+}
+
+fn failed(why: &dyn std::fmt::Display) -> RemoteError {
+    RemoteError::Unavailable(format!("cannot open Slack's socket: {why}"))
 }
 
 fn read_frame(text: &str) -> Option<Frame> {

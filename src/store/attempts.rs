@@ -1,5 +1,7 @@
 //! The record of every engine that was started to apply something.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
@@ -46,10 +48,12 @@ impl Tx {
             .map(drop)
     }
 
-    /// `Queued` means that its engine was never started. Returns false if it was finished already.
-    pub async fn finish_attempt(&mut self, id: &AttemptId, outcome: &TargetState) -> Result<bool> {
-        let sql = "UPDATE attempts SET finished_at = $2, outcome = $3 WHERE id = $1 AND finished_at IS NULL";
-        self.execute(query(sql).bind(&id.0).bind(self.now).bind(json(outcome)?)).await
+    /// `Queued` means that its engine was never started. Returns how long it took, unless it was finished already.
+    pub async fn finish_attempt(&mut self, id: &AttemptId, outcome: &TargetState) -> Result<Option<Duration>> {
+        let sql = "UPDATE attempts SET finished_at = $2, outcome = $3 WHERE id = $1 AND finished_at IS NULL
+                   RETURNING finished_at - started_at AS time";
+        let time = |row: &AnyRow| Ok(Duration::from_millis(row.try_get::<i64, _>("time")?.try_into().unwrap_or(0)));
+        self.optional(query(sql).bind(&id.0).bind(self.now).bind(json(outcome)?), time).await
     }
 
     /// How many of a target's attempts have ended without the engine being started.

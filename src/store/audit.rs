@@ -10,7 +10,9 @@ use crate::domain::command::Verb;
 use crate::domain::job::Job;
 use crate::domain::pull::RepoName;
 use crate::domain::request::{Request, Sender};
-use crate::domain::{RequestId, RolloutId};
+use crate::domain::{RequestId, RolloutId, Timestamp};
+
+const PAGE: i64 = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pending {
@@ -25,6 +27,22 @@ pub struct Entry {
     pub login: Option<String>,
     pub repo: Option<RepoName>,
     pub pull: Option<u64>,
+    pub rollout: Option<RolloutId>,
+}
+
+/// A row of the trail. All after `received_at` is as far as the command has got.
+pub struct Audited {
+    pub id: RequestId,
+    pub request: Request,
+    pub received_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+    pub verb: Option<String>,
+    pub login: Option<String>,
+    /// As `forge:path`.
+    pub repo: Option<String>,
+    pub pull: Option<i64>,
+    pub outcome: Option<String>,
+    pub detail: serde_json::Value,
     pub rollout: Option<RolloutId>,
 }
 
@@ -97,6 +115,28 @@ impl Tx {
             .bind(word(&outcome)?)
             .bind(detail);
         self.execute(update).await
+    }
+
+    /// The next page of the trail.
+    pub async fn audit_after(&mut self, time: Timestamp, id: &RequestId) -> Result<Vec<Audited>> {
+        let sql = "SELECT * FROM audit WHERE received_at >= $1 AND (received_at > $1 OR id > $2)
+                   ORDER BY received_at, id LIMIT $3";
+        self.all(query(sql).bind(time).bind(&id.0).bind(PAGE), |row| {
+            Ok(Audited {
+                id: row.text("id")?,
+                request: row.json("request")?,
+                received_at: row.try_get("received_at")?,
+                finished_at: row.try_get("finished_at")?,
+                verb: row.text("verb")?,
+                login: row.text("login")?,
+                repo: row.text("repo")?,
+                pull: row.try_get("pull")?,
+                outcome: row.text("outcome")?,
+                detail: row.json("detail")?,
+                rollout: row.text("rollout_id")?,
+            })
+        })
+        .await
     }
 
     /// Sets the private messages that are still to be sent. With none left, the way to send them is forgotten.

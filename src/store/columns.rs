@@ -18,6 +18,11 @@ pub fn optional_json(value: Option<&impl Serialize>) -> Result<Option<String>> {
     value.map(json).transpose()
 }
 
+/// For text from outside. PostgreSQL refuses a NUL.
+pub fn storable(text: &str) -> String {
+    text.replace('\0', "")
+}
+
 /// The name of a variant that holds no data.
 pub fn word(variant: &impl Serialize) -> Result<String> {
     Ok(json(variant)?.trim_matches('"').to_owned())

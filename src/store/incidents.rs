@@ -57,7 +57,6 @@ fn read(row: &AnyRow) -> Result<Incident> {
         recovering: row.flag("recovering")?,
         acknowledged_by: row.text("acknowledged_by")?,
         reminders: row.try_get::<i64, _>("reminders")?.try_into()?,
-        opened_at,
         plan: row.text("plan_id")?,
         announced_at: row.try_get::<Option<i64>, _>("reminded_at")?.unwrap_or(opened_at),
     })

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use sqlx::{AssertSqlSafe, Row, query};
 
-use super::columns::{Columns, json, word};
-use super::{Dialect, Tx, new_id};
+use super::columns::{Columns, json, storable};
+use super::{Dialect, Store, Tx, new_id};
 use crate::domain::job::{Job, Queue};
 use crate::domain::{Timestamp, later};
 
@@ -41,6 +41,15 @@ pub struct Retry {
     pub error: String,
 }
 
+impl Store {
+    /// For a job that follows from no change to the database.
+    pub async fn enqueue(&self, job: &Job) -> Result<()> {
+        let mut tx = self.write().await?;
+        tx.enqueue(job).await?;
+        tx.commit().await
+    }
+}
+
 impl Tx {
     pub async fn enqueue(&mut self, job: &Job) -> Result<()> {
         self.schedule(job, Duration::ZERO, Priority::Normal).await
@@ -54,8 +63,7 @@ impl Tx {
                        run_at = CASE WHEN jobs.run_at < $4 THEN jobs.run_at ELSE $4 END,
                        again_at = CASE WHEN jobs.again_at < $4 THEN jobs.again_at ELSE $4 END";
         self.to_wake.push(job.queue());
-        let insert =
-            query(sql).bind(json(job)?).bind(word(&job.queue())?).bind(priority as i64).bind(self.after(delay));
+        let insert = query(sql).bind(json(job)?).bind(job.queue().name()).bind(priority as i64).bind(self.after(delay));
         self.execute(insert.bind(job.forge())).await.map(drop)
     }
 
@@ -75,7 +83,7 @@ impl Tx {
             .bind(new_id())
             .bind(host)
             .bind(self.after(term))
-            .bind(word(&queue)?)
+            .bind(queue.name())
             .bind(self.now);
         self.optional(busy.iter().fold(claim, |claim, forge| claim.bind(forge)), |row| {
             let failures = row.try_get::<i64, _>("failures")?.try_into()?;
@@ -98,8 +106,7 @@ impl Tx {
              FROM jobs WHERE queue = $1 AND claim IS NULL {} ORDER BY due LIMIT 1",
             not_among(busy, 2)
         );
-        let select =
-            busy.iter().fold(query(AssertSqlSafe(sql)).bind(word(&queue)?), |select, forge| select.bind(forge));
+        let select = busy.iter().fold(query(AssertSqlSafe(sql)).bind(queue.name()), |select, forge| select.bind(forge));
         let due = self.optional(select, |row| Ok(row.try_get::<i64, _>("due")?)).await?;
         Ok(due.map(|due| Duration::from_millis((due - self.now).try_into().unwrap_or(0))))
     }
@@ -141,9 +148,7 @@ impl Tx {
         let run_at = self.after(retry.delay);
         let update = query(sql).bind(json(&claim.job)?).bind(&claim.token).bind(run_at);
         self.to_wake.push(claim.job.queue());
-        self.execute(update.bind(if retry.is_strict { run_at } else { 0 }).bind(retry.error.replace('\0', "")))
-            .await
-            .map(drop)
+        self.execute(update.bind(if retry.is_strict { run_at } else { 0 }).bind(storable(&retry.error))).await.map(drop)
     }
 
     fn after(&self, delay: Duration) -> Timestamp {

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use sqlx::query;
 
 use super::Tx;
-use super::columns::Columns;
+use super::columns::{Columns, storable};
 use crate::domain::Timestamp;
 
 /// A Slack user's claim to be a forge account.
@@ -25,8 +25,7 @@ impl Tx {
                    ON CONFLICT (slack_user) DO UPDATE
                        SET slack_name = $2, forge = $3, login = $4, code_hash = $5, expires_at = $6";
         let LinkRequest { slack_user, slack_name, forge, login } = request;
-        let upsert =
-            query(sql).bind(slack_user).bind(slack_name.replace('\0', "")).bind(forge).bind(login.to_lowercase());
+        let upsert = query(sql).bind(slack_user).bind(storable(slack_name)).bind(forge).bind(login.to_lowercase());
         self.execute(upsert.bind(hash(code)).bind(expires_at)).await.map(drop)
     }
 

@@ -13,6 +13,7 @@ mod incidents;
 mod jobs;
 mod links;
 mod locks;
+mod logs;
 mod no_ops;
 mod outbox;
 mod plans;
@@ -23,7 +24,9 @@ mod repos;
 mod reuse;
 mod rollouts;
 mod runs;
+mod schema;
 mod servers;
+mod statistics;
 mod targets;
 #[cfg(test)]
 mod tests;
@@ -34,26 +37,24 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use sqlx::any::{AnyPoolOptions, AnyRow};
-use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::{Any, AnyPool, Executor, Transaction};
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
 
 pub use self::attempts::{Attempt, AttemptEnd};
-pub use self::audit::{Entry, Outcome, Pending};
+pub use self::audit::{Audited, Entry, Outcome, Pending};
 use self::columns::Query;
 pub use self::jobs::{Claim, Claimant, Priority, Retry};
 pub use self::links::LinkRequest;
 pub use self::outbox::{Due, Undelivered};
 pub use self::projects::Lease;
+pub use self::schema::NEWER_SCHEMA;
 pub use self::targets::NewTarget;
 pub use self::threads::ThreadOwner;
 pub use self::waivers::Waived;
 use crate::domain::Timestamp;
 use crate::domain::job::Queue;
-
-static MIGRATIONS: Migrator = sqlx::migrate!();
 
 /// A connection that has been cut off can stay silent for a quarter of an hour.
 const LONGEST_CALL: Duration = Duration::from_secs(120);
@@ -83,7 +84,19 @@ pub struct Tx {
 }
 
 impl Store {
+    /// Creates and migrates it as needed.
     pub async fn sqlite(file: &Path) -> Result<Self> {
+        let opened = async { Self::connect_sqlite(file).await?.migrated().await };
+        opened.await.with_context(|| format!("cannot open {}", file.display()))
+    }
+
+    pub async fn postgres(url: &str, lease: Duration) -> Result<Self> {
+        let opened = async { Self::connect_postgres(url, lease).await?.migrated().await };
+        opened.await.context("cannot open the database at `database_url`")
+    }
+
+    /// Leaves its schema as it is, for a server of another version may be using it.
+    pub async fn connect_sqlite(file: &Path) -> Result<Self> {
         let url =
             url::Url::from_file_path(std::path::absolute(file)?).ok().context("the database's path is not usable")?;
         let url = format!("sqlite://{}?mode=rwc", url.path());
@@ -93,25 +106,17 @@ impl Store {
                     connection.execute("PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL").await.map(drop)
                 })
             });
-        Self::open(options, &url, Dialect::Sqlite).await.with_context(|| format!("cannot open {}", file.display()))
+        Self::connect(options, &url, Dialect::Sqlite).await
     }
 
     /// A transaction that is idle for as long as a `lease` is ended, so that a frozen server keeps no row locked.
-    pub async fn postgres(url: &str, lease: Duration) -> Result<Self> {
-        let options = AnyPoolOptions::new().max_connections(10);
-        Self::open(options, url, Dialect::Postgres { lease })
-            .await
-            .context("cannot open the database at `database_url`")
+    pub async fn connect_postgres(url: &str, lease: Duration) -> Result<Self> {
+        Self::connect(AnyPoolOptions::new().max_connections(10), url, Dialect::Postgres { lease }).await
     }
 
-    async fn open(options: AnyPoolOptions, url: &str, dialect: Dialect) -> Result<Self> {
+    async fn connect(options: AnyPoolOptions, url: &str, dialect: Dialect) -> Result<Self> {
         sqlx::any::install_default_drivers();
-        let pool = options.connect(url).await?;
-        match MIGRATIONS.run(&pool).await {
-            Err(MigrateError::VersionMissing(_)) => bail!("a newer Planwire has written to it; run that version"),
-            migrated => migrated?,
-        }
-        Ok(Self { pool, dialect, wakers: Arc::default(), sqlite_writer: Arc::default() })
+        Ok(Self { pool: options.connect(url).await?, dialect, wakers: Arc::default(), sqlite_writer: Arc::default() })
     }
 
     /// A transaction for reading only, which waits for no writer.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use sqlx::{Row, query};
 
 use super::Tx;
-use super::columns::{Columns, json};
+use super::columns::{Columns, json, storable};
 use crate::domain::job::Job;
 use crate::domain::message::Message;
 use crate::domain::pull::RepoName;
@@ -122,7 +122,7 @@ impl Tx {
 
     pub async fn mark_failed(&mut self, due: &Due, error: &str) -> Result<()> {
         let sql = "UPDATE messages SET last_error = $2 WHERE message_key = $1";
-        self.execute(query(sql).bind(&due.key).bind(error.replace('\0', ""))).await.map(drop)
+        self.execute(query(sql).bind(&due.key).bind(storable(error))).await.map(drop)
     }
 
     /// A message that waits behind one that has failed is counted with it. The most common reason comes first.
@@ -145,7 +145,7 @@ impl Tx {
     /// Keeps a message that can never be delivered out of the way of those behind it.
     pub async fn mark_refused(&mut self, due: &Due, refusal: &str) -> Result<()> {
         let sql = "UPDATE messages SET refusal = $3, last_error = NULL WHERE message_key = $1 AND version = $2";
-        self.execute(query(sql).bind(&due.key).bind(due.version).bind(refusal.replace('\0', ""))).await.map(drop)
+        self.execute(query(sql).bind(&due.key).bind(due.version).bind(storable(refusal))).await.map(drop)
     }
 
     /// How many comments in a lane show `run` on the forge right now.

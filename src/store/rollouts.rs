@@ -5,7 +5,7 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::Tx;
-use super::columns::{Columns, optional_json, word};
+use super::columns::{Columns, optional_json, storable, word};
 use crate::domain::rollout::Rollout;
 use crate::domain::{PullId, RepoId, RolloutId};
 
@@ -24,7 +24,7 @@ impl Tx {
             .bind(rollout.commit.as_str())
             .bind(rollout.pull.as_ref().map(|pull| pull.0.as_str()))
             .bind(&rollout.commit_author)
-            .bind(rollout.problem.as_ref().map(|problem| problem.replace('\0', "")))
+            .bind(rollout.problem.as_deref().map(storable))
             .bind(optional_json(rollout.asked_by.as_ref())?)
             .bind(rollout.created_at);
         self.execute(insert).await.map(drop)

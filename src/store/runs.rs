@@ -66,7 +66,7 @@ impl Tx {
             .await
     }
 
-    /// Of either kind.
+    /// Those that are for information are included.
     pub async fn unfinished_runs(&mut self, pull: &PullId) -> Result<Vec<Run>> {
         let sql = "SELECT * FROM runs WHERE pull_id = $1 AND state = $2 ORDER BY number";
         self.all(query(sql).bind(&pull.0).bind(word(&RunState::Planning)?), read).await
@@ -120,5 +120,6 @@ fn read(row: &AnyRow) -> Result<Run> {
         scope: row.json("scope")?,
         changed_files: row.json("changed_files")?,
         omissions: row.json("omissions")?,
+        created_at: row.try_get("created_at")?,
     })
 }

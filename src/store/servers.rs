@@ -32,11 +32,4 @@ impl Tx {
         let sql = "SELECT name FROM servers WHERE key_id <> $1 AND seen_at > $2 ORDER BY name";
         self.all(query(sql).bind(key_id).bind(since), |row| row.text("name")).await
     }
-
-    /// Whether a newer Planwire has changed the schema since this one started.
-    pub async fn has_newer_schema(&mut self) -> Result<bool> {
-        let known = super::MIGRATIONS.iter().map(|migration| migration.version).max();
-        let select = query("SELECT version FROM _sqlx_migrations WHERE version > $1").bind(known);
-        Ok(self.optional(select, |_| Ok(())).await?.is_some())
-    }
 }

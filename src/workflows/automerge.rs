@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::app::Scope;
 use super::publish::{Audience, Publisher};
+use super::scope::Scope;
 use crate::domain::PullId;
 use crate::domain::job::Job;
 use crate::domain::pull::TrackedPull;
@@ -35,9 +35,7 @@ pub async fn merge(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()>
         Err(error @ RemoteError::RateLimited(_)) => return Err(error.into()),
         // The head that was applied is no longer the pull's, or an answer to an earlier try was lost.
         Err(_) if scope.forge.pull(scope.name, tracked.pull.number).await? != tracked.pull => {
-            let mut tx = scope.app.store.write().await?;
-            tx.enqueue(&Job::SyncPull { repo: repo.name, number: tracked.pull.number }).await?;
-            tx.commit().await?;
+            scope.app.store.enqueue(&Job::SyncPull { repo: repo.name, number: tracked.pull.number }).await?;
             anyhow::ensure!(failures >= QUIET_FAILURES, "the pull has changed");
             return Ok(());
         }

@@ -3,18 +3,14 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::app::Scope;
-use crate::domain::PlanId;
+use super::scope::Scope;
 use crate::domain::Timestamp;
 use crate::domain::approval::approved_since;
-use crate::domain::plan::{Class, Reviewed, uncovered};
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::Pull;
 use crate::domain::refusal::Refusal;
 use crate::domain::review::{Review, last_words};
 use crate::domain::rights::{Access, Principal, Privilege};
-use crate::domain::run::{Run, RunResults, RunState};
-use crate::store::Tx;
 
 pub async fn require_access(scope: Scope<'_>, login: &str, need: Access) -> Result<()> {
     let refusal = Refusal::NoAccess { login: login.to_owned(), repo: scope.name.path.clone(), need };
@@ -89,33 +85,10 @@ pub async fn require_ready(scope: Scope<'_>, pull: &Pull, projects: &[&Project])
     }
 }
 
-/// Whether an approval at `since` can have been of `plan`. Forges count whole seconds.
-pub async fn is_after_plan(tx: &mut Tx, since: Timestamp, plan: &PlanId) -> Result<bool> {
-    Ok(since.saturating_add(999) >= tx.planned_at(plan).await?)
-}
-
-/// `None` if the plan failed.
-pub async fn reviewed(tx: &mut Tx, plan: &PlanId) -> Result<Option<Reviewed>> {
-    let has_failed = tx.has_failed_under(plan).await?;
-    Ok(tx.effects(plan).await?.map(|effects| Reviewed { effects, has_failed }))
-}
-
-/// The names of the projects whose current plans the approved run does not cover.
-pub async fn beyond_approval(tx: &mut Tx, approved: &Run, current: &RunResults) -> Result<Vec<String>> {
-    let mut names = Vec::new();
-    if approved.id == current.run.id || current.run.state != RunState::Planned {
-        return Ok(names);
+/// `None` for a refusal. A fault stays one.
+pub fn unless_refused<T>(checked: Result<T>) -> Result<Option<T>> {
+    match checked {
+        Err(error) if error.is::<Refusal>() => Ok(None),
+        checked => checked.map(Some),
     }
-    let approved = tx.results(approved).await?;
-    for plan in current.plans.iter().filter(|plan| plan.has_effect() && plan.class() != Some(Class::Waiting)) {
-        let earlier = match approved.plan_of(&plan.project.key) {
-            Some(earlier) => reviewed(tx, &earlier.id).await?,
-            None => None,
-        };
-        if earlier.zip(tx.effects(&plan.id).await?).is_none_or(|(earlier, now)| !uncovered(&[earlier], &now).is_empty())
-        {
-            names.push(plan.project.name.clone());
-        }
-    }
-    Ok(names)
 }

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::NamedTempFile;
 
+use crate::config::Settings;
 use crate::engine::{ApplyFolder, RunFolder, free_mib};
+use crate::store::{NEWER_SCHEMA, Store};
 
 const DATABASE: &str = "planwire.db";
 const PLAN_KEY: &str = "plan.key";
@@ -109,6 +111,31 @@ impl DataDir {
         self.folders(PLANS)?.into_iter().chain(unarmed).for_each(|folder| RunFolder::remove(&folder));
         Ok(())
     }
+}
+
+/// The server's database, for a command that runs beside it. `None` if no server has started on it yet.
+pub async fn existing_store(settings: &Settings) -> Result<Option<Store>> {
+    let file = settings.data_dir.join(DATABASE);
+    let opened = async {
+        let store = match &settings.database_url {
+            Some(url) => Store::connect_postgres(url.expose(), settings.lease_time.0).await?,
+            None if file.try_exists()? => Store::connect_sqlite(&file).await?,
+            None => return Ok(None),
+        };
+        let mut tx = store.read().await?;
+        if !tx.has_schema().await? {
+            ensure!(
+                tx.may_create_tables().await?,
+                "its user may not create tables; make that user the database's owner"
+            );
+            return Ok(None);
+        }
+        ensure!(!tx.has_newer_schema().await?, NEWER_SCHEMA);
+        Ok(Some(store))
+    };
+    let name =
+        if settings.database_url.is_some() { "the database at `database_url`".into() } else { file.to_string_lossy() };
+    opened.await.with_context(|| format!("cannot use {name}"))
 }
 
 fn lock(file: &Path, of: &Path) -> Result<File> {

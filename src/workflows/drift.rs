@@ -5,9 +5,9 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::app::Scope;
-use super::plan::annotate;
 use super::publish::Publisher;
+use super::scope::Scope;
+use super::stored_plans::annotate;
 use super::survey::Untouched;
 use crate::domain::drift::{News, news};
 use crate::domain::incident::Subject;
@@ -44,11 +44,14 @@ pub async fn check(scope: Scope<'_>, only: Option<&ProjectKey>) -> Result<()> {
         return Ok(());
     }
     let (mirror, folder, commit) = (scope.mirror(), app.data_dir.new_plan_folder()?, &repo.cursor);
-    mirror.require(commit, &format!("refs/heads/{}", repo.apply_branch)).await?;
+    mirror.require(commit, &repo.branch_reference()).await?;
     let checkout = Checkout::create(&folder.path().join("checkout"), &mirror.objects, commit).await?;
     let check = Check { scope, occasion: Occasion::of(scope.name, &repo.apply_branch, commit, None), began_at };
     let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit, cancel: &app.stopping };
-    let mut projects = scope.catalog_in(fresh, &check.occasion).await??.all();
+    let mut projects = match scope.catalog_in(fresh, &check.occasion).await? {
+        Ok(catalog) => catalog.all(),
+        Err(error) => return check.give_up(error.to_string()).await,
+    };
     projects.retain(|it| scope.config.watches_for_drift(&it.key) && only.is_none_or(|only| *only == it.key));
 
     let work = projects.iter().map(|it| (it.key.dir.as_str(), check.project(it, &checkout.root, folder.path())));
@@ -60,11 +63,15 @@ pub async fn check(scope: Scope<'_>, only: Option<&ProjectKey>) -> Result<()> {
         let (mut tx, repo) = scope.lock().await?;
         let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
         close_unless(&mut publisher, |key| projects.iter().any(|project| project.key == *key)).await?;
-        tx.mark_drift_checked(&repo.id).await?;
-        tx.enqueue(&Job::Sweep { repo: repo.name }).await?;
-        tx.commit().await?;
+        finish(tx, repo).await?;
     }
     Ok(())
+}
+
+async fn finish(mut tx: Tx, repo: Repo) -> Result<()> {
+    tx.mark_drift_checked(&repo.id).await?;
+    tx.enqueue(&Job::Sweep { repo: repo.name }).await?;
+    tx.commit().await
 }
 
 pub async fn close_unless(publisher: &mut Publisher<'_>, is_watched: impl Fn(&ProjectKey) -> bool) -> Result<()> {
@@ -110,6 +117,15 @@ impl Check<'_> {
             self.record(&mut Publisher { scope, tx: &mut tx, repo: &repo }, project, &planned).await?;
         }
         tx.commit().await
+    }
+
+    /// Without its projects, the repository's root stands for them in the alert. The next full check closes that.
+    async fn give_up(&self, error: String) -> Result<()> {
+        let (mut tx, repo) = self.scope.lock().await?;
+        let root = Project::new(".".to_owned(), ProjectKey::in_default_workspace("."), Vec::new());
+        self.record(&mut Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &root, &Planned::failed(error))
+            .await?;
+        finish(tx, repo).await
     }
 
     async fn record(&self, publisher: &mut Publisher<'_>, project: &Project, planned: &Planned) -> Result<()> {

@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
-use super::app::{App, Scope};
+use super::app::App;
+use super::scope::Scope;
 use crate::domain::job::Job;
 use crate::domain::pull::{Repo, RepoName};
 use crate::forge::RepoDetails;
@@ -65,7 +66,7 @@ impl Scope<'_> {
     /// The apply branch as it is now.
     pub async fn read_apply_branch(self, repo: &Repo) -> Result<String> {
         let details = self.forge.repository(self.name).await?;
-        // A repository can be deleted and made again, and an earlier version kept no id.
+        // A repository can be deleted and made again, and its row may have no id.
         if self.read().await?.repo_with_remote_id(&self.name.forge, details.id).await?.is_none() {
             let (mut tx, _) = self.lock().await?;
             tx.set_remote_id(&repo.id, details.id).await?;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::app::Scope;
 use super::publish::{Audience, Publisher};
+use super::scope::Scope;
 use super::survey::{Surveyed, Untouched};
 use crate::domain::RolloutId;
 use crate::domain::job::Job;
@@ -80,7 +80,7 @@ pub async fn after_apply(scope: Scope<'_>, id: &RolloutId) -> Result<()> {
     drop(tx);
     let reference = match pull.as_ref().filter(|tracked| tracked.pull.head == rollout.commit) {
         Some(tracked) => scope.forge.head_reference(tracked.pull.number),
-        None => format!("refs/heads/{}", repo.apply_branch),
+        None => repo.branch_reference(),
     };
     let (mirror, folder) = (scope.mirror(), scope.app.data_dir.new_plan_folder()?);
     mirror.require(&rollout.commit, &reference).await?;

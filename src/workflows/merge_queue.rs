@@ -4,9 +4,9 @@
 
 use anyhow::Result;
 
-use super::app::Scope;
 use super::publish::Publisher;
 use super::pulls;
+use super::scope::Scope;
 use crate::domain::merge_queue::{GROUP_BRANCHES, Group};
 
 pub async fn sync(scope: Scope<'_>) -> Result<()> {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::app::Scope;
 use super::publish::Publisher;
+use super::scope::Scope;
 use super::{identity, pulls};
 use crate::command::{mentions_first, plain_text, read_comment};
 use crate::config::MirrorMode;

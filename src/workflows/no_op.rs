@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::app::Scope;
 use super::clearance;
-use super::publish::{Audience, Publisher, Standing};
+use super::publish::{Audience, Publisher};
+use super::scope::Scope;
 use crate::domain::job::Job;
-use crate::domain::no_op::{NoOp, Step, Task, Verdict, is_way_clear, next_task};
+use crate::domain::no_op::{NoOp, Step, Task, is_way_clear};
 use crate::domain::pull::{Repo, TrackedPull};
 use crate::domain::remote::{RemoteError, unless_gone};
 use crate::domain::run::ProjectPlan;
@@ -28,13 +28,6 @@ struct Finishing<'a> {
     tracked: TrackedPull,
     no_op: NoOp,
     plans: Vec<ProjectPlan>,
-}
-
-pub async fn consider(publisher: &mut Publisher<'_>, tracked: &TrackedPull, standing: &Standing) -> Result<()> {
-    if task_of(publisher, tracked, standing).await?.is_some() {
-        publisher.tx.enqueue(&Job::FinishNoOp { repo: publisher.repo.name.clone(), pull: tracked.id.clone() }).await?;
-    }
-    Ok(())
 }
 
 pub async fn finish(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()> {
@@ -62,34 +55,12 @@ pub async fn finish(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()
     }
 }
 
-/// The task, with the record that it is about. An approval stands for the latest run that has met the rule.
-async fn task_of(
-    publisher: &mut Publisher<'_>,
-    TrackedPull { id, pull, .. }: &TrackedPull,
-    standing: &Standing,
-) -> Result<Option<(Task, NoOp)>> {
-    let mut so_far = publisher.tx.no_op(id).await?;
-    let run = standing.current.as_ref().filter(|_| standing.no_op == Verdict::Yes).map(|it| it.run.id.clone());
-    if let (Some(no_op), Some(run)) = (&mut so_far, &run)
-        && no_op.stands_behind(&pull.head)
-        && no_op.run != *run
-    {
-        no_op.run = run.clone();
-        publisher.tx.save_no_op(no_op).await?;
-    }
-    let merges = publisher.scope.config.no_op().is_some_and(|rule| rule.merge);
-    Ok(match next_task(standing.no_op, merges, &pull.head, so_far.as_ref()).filter(|_| pull.is_open()) {
-        Some(Task::Approve) => run.map(|run| (Task::Approve, NoOp::begun(id, &pull.head, run))),
-        task => task.zip(so_far),
-    })
-}
-
 impl<'a> Finishing<'a> {
     async fn due(scope: Scope<'a>, tx: &mut Tx, repo: Repo, pull: &PullId) -> Result<Option<(Task, Self)>> {
         let tracked = tx.pull(pull).await?;
         let publisher = &mut Publisher { scope, tx, repo: &repo };
         let standing = publisher.standing(&tracked).await?;
-        let task = task_of(publisher, &tracked, &standing).await?;
+        let task = publisher.no_op_task(&tracked, &standing).await?;
         let plans = standing.current.map(|current| current.plans).unwrap_or_default();
         Ok(task.map(|(task, no_op)| (task, Self { scope, repo, tracked, no_op, plans })))
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::app::Scope;
+use super::scope::Scope;
 use crate::domain::policy::apply_waivers;
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::TrackedPull;

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::app::Scope;
 use super::mirror::{self, OLDEST_COMMAND};
+use super::scope::Scope;
 use crate::domain::job::Job;
 use crate::domain::pull::Pull;
 use crate::domain::watch::{Findings, compare};
-use crate::domain::{RepoId, Timestamp, later};
+use crate::domain::{RepoId, Timestamp, earlier};
 
 /// How far the forge's clock may be behind ours.
 const CLOCK_SLACK: Duration = Duration::from_secs(300);
@@ -19,9 +19,9 @@ pub async fn poll(scope: Scope<'_>) -> Result<()> {
     let mut tx = scope.read().await?;
     let (now, last) = (tx.now, tx.comments_polled_at(&repo.id).await?);
     drop(tx);
-    let oldest_command = now - later(0, OLDEST_COMMAND);
+    let oldest_command = earlier(now, OLDEST_COMMAND);
     pulls(scope, oldest_command).await?;
-    let since = (last.unwrap_or(now) - later(0, CLOCK_SLACK)).max(oldest_command);
+    let since = earlier(last.unwrap_or(now), CLOCK_SLACK).max(oldest_command);
     comments(scope, &repo.id, since, now).await
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::app::App;
-use crate::domain::later;
+use crate::domain::earlier;
 use crate::domain::presence::Presence;
 use crate::store::Tx;
 
@@ -29,7 +29,7 @@ pub async fn announce(app: &App) -> Result<Others> {
     let (last, key_id) = (tx.presence(host).await?, app.plan_key.id());
     let presence = Presence::renewed(last.as_ref(), &name, tx.now, lease);
     tx.save_presence(host, &key_id, &presence).await?;
-    let with_other_key = tx.servers_with_other_key(&key_id, tx.now - later(0, lease)).await?;
+    let with_other_key = tx.servers_with_other_key(&key_id, earlier(tx.now, lease)).await?;
     tx.commit().await?;
     Ok(Others { with_other_key, twin: last.map(|last| last.name).filter(|last| *last != name) })
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::app::Scope;
 use super::publish::Publisher;
+use super::scope::Scope;
 use super::{automerge, drift, locks};
 use crate::domain::commit::CommitId;
 use crate::domain::job::Job;

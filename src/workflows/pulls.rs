@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::app::Scope;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
+use super::scope::Scope;
 use super::{clearance, locks};
 use crate::domain::approval::approved_since;
 use crate::domain::job::Job;
@@ -29,9 +29,7 @@ pub async fn sync(scope: Scope<'_>, number: u64) -> Result<()> {
 pub async fn refresh(scope: Scope<'_>, number: u64) -> Result<Option<TrackedPull>> {
     let Some(tracked) = read(scope, number).await? else { return Ok(None) };
     // That job may have stored a later reading meanwhile, so it gets the last word.
-    let mut tx = scope.app.store.write().await?;
-    tx.enqueue(&Job::SyncPull { repo: scope.name.clone(), number }).await?;
-    tx.commit().await.map(|()| Some(tracked))
+    scope.app.store.enqueue(&Job::SyncPull { repo: scope.name.clone(), number }).await.map(|()| Some(tracked))
 }
 
 /// The pull as it is stored, if it is.

@@ -8,8 +8,8 @@ use anyhow::Result;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
-use super::app::Scope;
 use super::hooks::{self, Generated};
+use super::scope::Scope;
 use crate::domain::commit::CommitId;
 use crate::domain::locked;
 use crate::domain::occasion::Occasion;
@@ -75,7 +75,7 @@ impl Scope<'_> {
         Ok(catalog.inspect(|catalog| *locked(last) = Some((key, catalog.clone()))))
     }
 
-    /// The same goes for this.
+    /// It too runs the hooks in the checkout.
     pub async fn trees_in(self, fresh: Untouched<'_>, since: &CommitId, occasion: &Occasion) -> Surveyed<Trees> {
         let trees = fresh.checkout.objects.trees(since, fresh.commit, &self.outlook(occasion)).await?;
         self.with_generated(trees, since, occasion, hooks::before(self, &fresh, occasion).await?).await

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::app::Scope;
 use super::progress::{self, Touched};
 use super::publish::{Audience, Publisher};
+use super::scope::Scope;
 use super::{drift, locks};
 use crate::domain::incident::Subject;
 use crate::domain::job::Job;

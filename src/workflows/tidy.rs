@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::app::App;
 use crate::domain::target::TargetState;
-use crate::domain::{Timestamp, later};
+use crate::domain::{Timestamp, earlier, later};
 use crate::engine::{ApplyFolder, RunFolder};
 use crate::store::AttemptEnd;
 
@@ -29,8 +29,9 @@ pub async fn keep_tidy(app: &App) -> ! {
 async fn rows(app: &App) -> Result<()> {
     let (limits, mut tx) = (&app.settings.limits, app.store.write().await?);
     let (now, repos) = (tx.now, tx.repos().await?);
-    let ago = |time: Duration| now - later(0, time);
+    let ago = |time: Duration| earlier(now, time);
     tx.forget_events(ago(WEEK)).await?;
+    tx.forget_logs(ago(limits.keep_history.0)).await?;
     tx.forget_audit(ago(limits.keep_audit.0)).await?;
     tx.commit().await?;
     for name in repos.into_iter().map(|repo| repo.name) {

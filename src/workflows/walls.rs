@@ -15,9 +15,11 @@ pub fn raise(settings: &Settings, variables: &Variables, data_dir: &DataDir) -> 
     let programs = settings.engine.binary.iter().chain(&settings.engine.terragrunt).chain(&settings.engine.conftest);
     let policies = settings.repos.iter().flat_map(|repo| &repo.policies).map(|policy| &policy.path);
     let home = variables.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
-    let in_home = home.filter(|home| home.starts_with(data_dir.root())).map_or(Vec::new(), |home| dot_files(&home));
+    // A trial has a folder of its own, and the server's is hidden from it too.
+    let root = settings.data_dir.canonicalize().unwrap_or_else(|_| data_dir.root().to_owned());
+    let in_home = home.filter(|home| home.starts_with(&root)).map_or(Vec::new(), |home| dot_files(&home));
     let walls = Walls {
-        hidden: [hidden, data_dir.private_paths()].concat(),
+        hidden: [hidden, data_dir.private_paths(), vec![root]].concat(),
         readable: programs.chain(policies).cloned().chain(in_home).collect(),
         writable: settings.engine.writable.clone(),
     };

@@ -8,9 +8,10 @@ use anyhow::{Result, bail};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
-use tracing::Instrument;
+use tracing::{Instrument, Span, field};
 
-use super::app::{App, Scope};
+use super::app::App;
+use super::scope::Scope;
 use super::{
     apply, automerge, commands, deliver, drift, following, hooks, landings, merge_queue, mirror, no_op, plan, poll,
     presence, progress, pulls, sweep, tidy,
@@ -70,10 +71,9 @@ async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
             at_work.iter().filter(|(_, jobs)| **jobs >= workers).map(|(forge, _)| forge.clone()).collect();
         let pause = match next_job(app, queue, &busy).await {
             Ok(Next::Run(claim)) => {
-                let (forge, repo) = (claim.forge.clone(), claim.job.repo().map(tracing::field::display));
+                let forge = claim.forge.clone();
                 *at_work.entry(forge.clone()).or_default() += 1;
-                let (app, ended, span) =
-                    (app.clone(), ended.clone(), tracing::info_span!("job", repo, work = %claim.job));
+                let (app, ended, span) = (app.clone(), ended.clone(), span_of(&claim.job));
                 running.spawn(async move { (attend(app, claim).await, ended.send(forge)) }.instrument(span));
                 continue;
             }
@@ -92,6 +92,13 @@ async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
             at_work.entry(forge).and_modify(|jobs| *jobs -= 1);
         }
     }
+}
+
+/// A job that has to look up its pull or its run fills those in.
+fn span_of(job: &Job) -> Span {
+    let pull =
+        if let Job::SyncPull { number, .. } | Job::SyncRemarks { number, .. } = job { Some(number) } else { None };
+    tracing::info_span!("job", repo = job.repo().map(field::display), work = %job, pull, run = field::Empty)
 }
 
 enum Next {
@@ -145,6 +152,7 @@ async fn run(app: Arc<App>, claim: Arc<Claim>) -> Result<()> {
     match (job, scope) {
         (Job::Attend { asker }, _) => commands::attend(&app, asker, failures).await,
         (Job::Answer { request }, _) => commands::answer(&app, request).await,
+        (Job::Home { user }, _) => commands::show_home(&app, user, failures).await,
         (Job::Discover { forge }, _) => following::discover(&app, forge).await,
         (_, None) if job.queue() == Queue::Sync => Ok(()),
         (_, None) => bail!("the repository is no longer in the configuration"),

@@ -3,6 +3,7 @@
 //! Git, the engines, Gitea and PostgreSQL are real. Slack, GitHub and GitLab cannot run locally, so they have
 //! stand-ins that keep state and refuse what the real services refuse. Everything listens on loopback.
 
+pub mod browser;
 pub mod cable;
 pub mod emulator;
 pub mod forge;

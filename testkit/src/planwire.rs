@@ -31,7 +31,7 @@ impl Planwire {
         planwire.url = until("Planwire to listen", async || {
             let log = std::fs::read_to_string(&log_file).unwrap().split_off(earlier);
             assert!(planwire.process.try_wait().unwrap().is_none(), "Planwire stopped:\n{log}");
-            Some(log.split_once("listening on ")?.1.split_once('\n')?.0.to_owned())
+            Some(log.split_once("listening on ")?.1.split_once(['\n', '"'])?.0.to_owned())
         })
         .await;
         planwire

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::forge::{Forge, Role, WEBHOOK_SECRET};
+use crate::server::free_port;
 use crate::slack::{self, Member, Slack};
 use crate::tools;
 
@@ -14,6 +15,8 @@ pub struct Setup {
     /// `None` leaves the choice to Planwire.
     pub engine_binary: Option<PathBuf>,
     pub writable: Vec<PathBuf>,
+    /// 0 for any.
+    port: u16,
     pub database_url: Option<String>,
     pub poll_interval: &'static str,
     pub direct_push_grace: &'static str,
@@ -47,6 +50,7 @@ impl Setup {
             binary: binary.to_owned(),
             engine_binary: Some(tools::find("tofu")),
             writable: vec![outside],
+            port: 0,
             database_url: None,
             poll_interval: "1h",
             direct_push_grace: "1h",
@@ -77,8 +81,15 @@ impl Setup {
         self.links.extend([Member::Guest, Member::Outsider].map(|member| (member, Role::Reviewer)));
     }
 
+    /// Links to runs then open on this machine.
+    pub fn link_to_runs(&mut self) {
+        self.port = free_port(27000);
+        self.top += &format!("\npublic_url = 'http://127.0.0.1:{}'", self.port);
+    }
+
     pub(crate) fn configuration(&self, forge: &Forge, slack: &Slack) -> String {
         let Setup {
+            port,
             poll_interval,
             direct_push_grace,
             replan_delay,
@@ -105,7 +116,7 @@ impl Setup {
         };
         let (users, more_of_forge) = (self.links.iter().map(user).collect::<String>(), &self.forge);
         format!(
-            r#"listen = "127.0.0.1:0"
+            r#"listen = "127.0.0.1:{port}"
 poll_interval = "{poll_interval}"
 direct_push_grace = "{direct_push_grace}"
 replan_delay = "{replan_delay}"

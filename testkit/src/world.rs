@@ -121,8 +121,12 @@ impl World {
     pub async fn start(&mut self) {
         self.tripwire.set_victim(None);
         self.planwire = None;
-        std::fs::write(self.home("planwire.toml"), self.setup.configuration(&self.forge, &self.slack)).unwrap();
+        self.write_configuration();
         self.launch().await;
+    }
+
+    pub fn write_configuration(&self) {
+        std::fs::write(self.home("planwire.toml"), self.setup.configuration(&self.forge, &self.slack)).unwrap();
     }
 
     /// Starts Planwire with `planwire.toml` as it is.
@@ -144,10 +148,13 @@ impl World {
     }
 
     async fn run_in(&self, home: &str) -> Planwire {
+        Planwire::start(&self.setup.binary, home.as_ref(), &self.variables()).await
+    }
+
+    /// Those that the server is given.
+    pub fn variables(&self) -> Vec<(String, String)> {
         let tokens = [("SLACK_BOT_TOKEN", slack::TOKEN), ("FORGE_TOKEN", self.forge.token(Role::Bot))];
-        let variables =
-            [&tokens.map(|(name, value)| (name.to_owned(), value.to_owned()))[..], &self.setup.variables].concat();
-        Planwire::start(&self.setup.binary, home.as_ref(), &variables).await
+        [&tokens.map(|(name, value)| (name.to_owned(), value.to_owned()))[..], &self.setup.variables].concat()
     }
 
     /// From now on, webhooks go to this server.
@@ -182,6 +189,14 @@ impl World {
                 });
                 self.forge.call(Role::Author, Method::POST, "branch_protections", rule).await;
             }
+        }
+    }
+
+    pub async fn make_public(&self) {
+        match self.forge.kind {
+            Kind::GitHub => self.github.as_ref().unwrap().make_public().await,
+            Kind::GitLab => self.gitlab.as_ref().unwrap().configure(|settings| settings.is_public = true).await,
+            Kind::Gitea => drop(self.forge.call(Role::Author, Method::PATCH, "", json!({"private": false})).await),
         }
     }
 

@@ -7,7 +7,12 @@ use testkit::world::World;
 use crate::support::*;
 use crate::talk::*;
 
-on_github!(drift_is_announced_once_and_closes_when_it_is_gone, the_apply_button_mends_drift);
+on_github!(
+    drift_is_announced_once_and_closes_when_it_is_gone,
+    the_apply_button_mends_drift,
+    refreshing_leaves_drift_open_and_its_thread_takes_locks,
+    a_check_that_cannot_find_the_projects_says_so_once
+);
 
 /// Returns the state that it has removed.
 async fn begin_and_drift(world: &mut World) -> Vec<u8> {
@@ -46,4 +51,27 @@ async fn the_apply_button_mends_drift(world: &mut World) {
     click(world, Member::Author, &world.alerts()[0], "Apply").await.done("applying");
     until_journal_is(world, &["app", "app"]).await;
     until("the alert to close", async || world.alerts()[0].text.contains("Resolved").then_some(())).await;
+}
+
+async fn refreshing_leaves_drift_open_and_its_thread_takes_locks(world: &mut World) {
+    begin_and_drift(world).await;
+    let alert = world.alerts().remove(0);
+    mention(world, Member::Author, &alert, "lock").await.done("locked");
+    mention(world, Member::Author, &alert, "unlock").await.done("unlocked");
+    click(world, Member::Author, &alert, "Refresh").await.done("refreshing");
+    world.settle().await;
+    assert_eq!((journal(world).len(), world.count("incidents WHERE closed_at IS NULL").await), (1, 1));
+}
+
+async fn a_check_that_cannot_find_the_projects_says_so_once(world: &mut World) {
+    let repo = format!("drift_every = '1h'\nbefore = ['test ! -e {}']", world.path("broken"));
+    begin_talking(world, &repo, &["app"], &[]).await;
+    std::fs::write(world.path("broken"), "").unwrap();
+    let_an_hour_pass(world).await;
+    let_an_hour_pass(world).await;
+    let [alert] = &world.alerts()[..] else { panic!("{:#?}", world.alerts()) };
+    assert_has(&alert.text, &["Drift cannot be checked", "hook 1 ended with status 1"]);
+    std::fs::remove_file(world.path("broken")).unwrap();
+    let_an_hour_pass(world).await;
+    assert_has(&world.alerts()[0].text, &["Resolved"]);
 }

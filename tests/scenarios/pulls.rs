@@ -154,7 +154,7 @@ async fn an_engine_that_cannot_be_chosen_fails_the_plan_clearly(world: &mut Worl
         &[".terraform-version asks for terraform", "neither tofu nor terraform is on PATH"],
     );
     install("tofu");
-    assert_has(&comment_after_push().await, &["the engine `terraform` is not on PATH", "No changes: `plain`"]);
+    assert_has(&comment_after_push().await, &["asks for terraform 1.15.5: the server has none", "No changes: `plain`"]);
     install("terraform");
     assert_has(&comment_after_push().await, &["both tofu and terraform", "`engine.binary`", "No changes: `pinned`"]);
 }

@@ -250,6 +250,20 @@ pub fn run(command: &mut Command) -> Ran {
     Ran { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
 
+/// Runs another command of Planwire's, as and where the server is run. The stand-ins go on answering meanwhile.
+pub async fn beside(world: &World, args: &[&str]) -> Ran {
+    let mut command = bare(PLANWIRE, world.home("").as_ref());
+    command.args(args).env("HOME", world.home("")).envs(world.variables());
+    tokio::task::spawn_blocking(move || run(&mut command)).await.unwrap()
+}
+
+/// The status and text of one of the running server's routes.
+pub async fn get(world: &World, path: &str) -> (u16, String) {
+    let url = format!("{}{path}", world.planwire.as_ref().unwrap().url);
+    let response = testkit::forge::http().get(url).send().await.unwrap();
+    (response.status().as_u16(), response.text().await.unwrap())
+}
+
 pub fn succeed(command: &mut Command) -> String {
     let ran = run(command);
     assert_eq!(ran.status, 0, "{command:?}: {}{}", ran.stdout, ran.stderr);

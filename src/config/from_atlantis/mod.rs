@@ -206,7 +206,7 @@ impl Writer<'_> {
             self.put("path", self.folder.join(&set.path).components().collect::<std::path::PathBuf>())?;
             self.put("owners", owners)?;
             self.put("author_may_waive", !set.prevent_self_approve)?;
-            // Until then, Conftest read the first syntax of Rego unless it was told otherwise.
+            // Before 0.60, Conftest read the first syntax of Rego unless it was told otherwise.
             self.put("rego_version", conftest.as_ref().filter(|it| (it.major, it.minor) < (0, 60)).map(|_| "v0"))?;
             self.note(
                 "policies: the installed Conftest checks every namespace of each; `namespaces` narrows that".into(),

@@ -181,6 +181,10 @@ impl std::iter::Sum for Totals {
 }
 
 impl Totals {
+    pub fn destructive(&self) -> usize {
+        self.destroy + self.replace
+    }
+
     pub fn of<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Self {
         let mut totals = Self::default();
         for change in changes {

@@ -103,8 +103,7 @@ impl Wrapper {
     ) -> Result<EnginePlan> {
         let merges_mocks = mocks::put_behind_switch(&planner.checkout, &planner.scratch)?;
         let (outputs, first) = self.try_plan(planner, project, args, secrets).await?;
-        let has_succeeded =
-            |plan: &Result<EnginePlan>| plan.as_ref().is_ok_and(|it| matches!(it.planning.code, Some(0 | 2)));
+        let has_succeeded = |plan: &Result<EnginePlan>| plan.as_ref().is_ok_and(|it| it.planning.has_planned());
         if has_succeeded(&first) || !(merges_mocks && outputs.were_read() && planner.lock_timeout.is_none()) {
             return first;
         }
@@ -148,7 +147,7 @@ impl Wrapper {
         wrapper.engine.environment.set(OUTPUTS_VARIABLE, &Vec::from_iter(outputs.digests()?).join(" "));
         let planning = Record { folder: &folder, name: PLAN }.finished();
         let step_output = if self.custom.is_some() { output::read(&ran.stdout) } else { String::new() };
-        let has_hook_failed = matches!(planning.code, Some(0 | 2)) && !ran.succeeded();
+        let has_hook_failed = planning.has_planned() && !ran.succeeded();
         let planning = if has_hook_failed { Finished { code: Some(1), ..ran } } else { planning };
         Ok((outputs, Ok(EnginePlan { engine, planning, used_mocks, step_output, wrapper: Some(wrapper) })))
     }

@@ -7,8 +7,9 @@ mod reply;
 mod silence;
 mod transport;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use http::{HeaderValue, Method, header};
 use serde::de::DeserializeOwned;
@@ -25,6 +26,7 @@ use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::domain::{Timestamp, locked};
 
 const MOST_REDIRECTS: usize = 3;
+const LONGEST_WINDOW: Duration = Duration::from_secs(24 * 3600);
 
 /// What differs between one forge's API and another's.
 pub struct Habits {
@@ -42,6 +44,8 @@ pub struct Api {
     /// Held for the length of a write, so that they go one at a time.
     writes: tokio::sync::Mutex<Throttle>,
     pauses: Mutex<Pauses>,
+    /// By quota, the calls that are left, and until when.
+    allowances: Mutex<HashMap<String, (u64, Instant)>>,
     memory: Mutex<Memory>,
     silence: Silence,
 }
@@ -94,12 +98,26 @@ impl Call {
 impl Api {
     pub fn new(root: &str, transport: Arc<dyn Transport>, habits: Habits) -> Self {
         let Habits { page_size, writes, advice } = habits;
-        let (pauses, memory, silence) = Default::default();
-        Self { root: root.to_owned(), transport, page_size, advice, writes: writes.into(), pauses, memory, silence }
+        let (pauses, allowances, memory, silence) = Default::default();
+        Self {
+            root: root.to_owned(),
+            transport,
+            page_size,
+            advice,
+            writes: writes.into(),
+            pauses,
+            allowances,
+            memory,
+            silence,
+        }
     }
 
     pub fn root(&self) -> &str {
         &self.root
+    }
+
+    pub fn calls_left(&self) -> Option<u64> {
+        locked(&self.allowances).values().filter(|(_, until)| Instant::now() < *until).map(|(left, _)| *left).min()
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> RemoteResult<T> {
@@ -155,6 +173,9 @@ impl Api {
         }
         let known = call.is_polled.then(|| locked(&self.memory).recall(call)).flatten();
         let reply = self.silence.guard(self.follow(call, known.as_ref().and_then(Reply::etag))).await?;
+        if let Some((left, until_reset)) = reply.allowance().filter(|_| reply.is_of_main_quota()) {
+            locked(&self.allowances).insert(quota.clone(), (left, Instant::now() + until_reset.min(LONGEST_WINDOW)));
+        }
         match reply.limit() {
             Some(Limit::Hit(asked)) => {
                 return Err(RemoteError::RateLimited(locked(&self.pauses).begin(&quota, asked, Instant::now())));

@@ -128,16 +128,26 @@ impl Reply {
         from.join(self.header("location")?).ok().filter(|next| keeps_method && next.origin() == from.origin())
     }
 
-    pub(super) fn limit(&self) -> Option<Limit> {
+    /// The calls that its quota has left, and for how long.
+    pub(super) fn allowance(&self) -> Option<(u64, Duration)> {
         let of_limit = |name| ["x-", ""].iter().find_map(|prefix| self.number(&format!("{prefix}ratelimit-{name}")));
-        let reset = of_limit("reset").filter(|_| of_limit("remaining") == Some(0));
-        let until_reset = reset.map(|reset| reset.saturating_sub(self.time().unsigned_abs() / 1000));
-        let asked = self.number("retry-after").or(until_reset).map(Duration::from_secs);
+        let until_reset = of_limit("reset")?.saturating_sub(self.time().unsigned_abs() / 1000);
+        Some((of_limit("remaining")?, Duration::from_secs(until_reset)))
+    }
+
+    /// GitHub's searches have a quota of thirty calls, which says nothing of how much work can be done.
+    pub(super) fn is_of_main_quota(&self) -> bool {
+        self.header("x-ratelimit-resource").is_none_or(|resource| resource == "core")
+    }
+
+    pub(super) fn limit(&self) -> Option<Limit> {
+        let until_reset = self.allowance().filter(|(left, _)| *left == 0).map(|(_, until_reset)| until_reset);
+        let asked = self.number("retry-after").map(Duration::from_secs).or(until_reset);
         match self.status.as_u16() {
             429 => Some(Limit::Hit(asked)),
             403 if asked.is_some() || self.message().contains("rate limit") => Some(Limit::Hit(asked)),
             503 if asked.is_some() => Some(Limit::Hit(asked)),
-            _ => until_reset.map(|seconds| Limit::Spent(Duration::from_secs(seconds))),
+            _ => until_reset.map(Limit::Spent),
         }
     }
 
@@ -169,7 +179,7 @@ impl Reply {
         self.header(name)?.trim().parse().ok()
     }
 
-    fn header(&self, name: &str) -> Option<&str> {
+    pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
 }

@@ -7,7 +7,8 @@ use async_trait::async_trait;
 
 use super::{Call, Reply};
 use crate::config::Secret;
-use crate::domain::remote::{RemoteError, RemoteResult, causes};
+use crate::domain::remote::{RemoteError, RemoteResult};
+use crate::domain::text::causes;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(30);

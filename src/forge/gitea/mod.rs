@@ -20,7 +20,7 @@ use crate::domain::pace::Throttle;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::refusal::Obstacle;
 use crate::domain::remote::{RemoteResult, unless_gone};
-use crate::domain::rights::Access;
+use crate::domain::rights::{Access, Duties};
 
 const HABITS: Habits = Habits {
     page_size: ("limit", 50),
@@ -80,6 +80,10 @@ impl Dialect for Gitea {
 
     async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
         rights::has_access(api, repo, login, need).await
+    }
+
+    async fn lacking_rights(&self, api: &Api, repo: &RepoName, _: Duties) -> RemoteResult<Vec<String>> {
+        rights::lacking(api, repo).await
     }
 
     async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool> {

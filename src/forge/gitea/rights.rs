@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 
+use http::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -12,8 +13,8 @@ use serde_json::Value;
 use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::domain::rights::Access;
-use crate::forge::api::{Api, encoded};
-use crate::forge::rest::wire::{Permission, User, grants};
+use crate::forge::api::{Api, Call, encoded};
+use crate::forge::rest::wire::{Permission, Repository, User, grants};
 
 const TEAM_ADVICE: &str = "add Planwire's account to it, and give its token the scope read:organization";
 
@@ -69,6 +70,17 @@ pub async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -
             Err(RemoteError::Denied(format!("Gitea does not show what access {login} has; {}", unknown.join("; "))))
         }
     }
+}
+
+/// A token cannot ask for its own scopes. But they are checked before anything is looked up, and no id is zero.
+pub async fn lacking(api: &Api, repo: &RepoName) -> RemoteResult<Vec<String>> {
+    let path = format!("/repos/{}", repo.path);
+    let mut lacking = Vec::from_iter(api.get::<Repository>(&path).await?.lacking_access());
+    for (scope, nothing) in [("write:repository", "pulls/0/reviews/0"), ("write:issue", "issues/comments/0")] {
+        let reply = api.exchange(&Call::new(Method::DELETE, format!("{path}/{nothing}"))).await?;
+        lacking.extend(reply.message().contains(scope).then(|| format!("the scope {scope}")));
+    }
+    Ok(lacking)
 }
 
 pub async fn is_in_team(api: &Api, org: &str, name: &str, login: &str) -> RemoteResult<bool> {

@@ -12,10 +12,11 @@ use serde_json::{Value, json};
 use super::habits;
 use super::transport::Octo;
 use crate::config::{PrivateKey, Secret};
+use crate::domain::git_remote::GitRemote;
 use crate::domain::locked;
 use crate::domain::pull::RepoName;
 use crate::domain::redact::Secrets;
-use crate::domain::remote::{GitRemote, RemoteError, RemoteResult, unless_gone};
+use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::forge::api::{Advice, Api, Call, Reply};
 use crate::forge::rest::wire::ListedRepository;
 
@@ -132,6 +133,10 @@ impl App {
             }
         }
         Ok(all)
+    }
+
+    pub async fn permissions_on(&self, repo: &RepoName) -> RemoteResult<Value> {
+        Ok(self.api.get::<Value>(&format!("/repos/{}/installation", repo.path)).await?["permissions"].take())
     }
 
     pub async fn api_token(&self, place: &Place) -> RemoteResult<Secret> {

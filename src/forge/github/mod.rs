@@ -2,6 +2,7 @@
 
 mod app;
 mod merge;
+mod rights;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -27,7 +28,7 @@ use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
 use crate::domain::remote::{RemoteResult, unless_gone};
-use crate::domain::rights::Access;
+use crate::domain::rights::{Access, Duties};
 
 const TOKEN_ADVICE: Advice = Advice::of_token("give the forge's `token` write access to pulls and statuses");
 
@@ -132,6 +133,13 @@ impl Dialect for GitHub {
         let path = format!("/repos/{}/collaborators/{}/permission", repo.path, encoded(login));
         let found = unless_gone(api.get::<wire::Permission>(&path).await)?;
         Ok(found.is_some_and(|found| wire::grants(&found.permission, need)))
+    }
+
+    async fn lacking_rights(&self, api: &Api, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>> {
+        match self {
+            Self::Account(_) => rights::lacking_in_token(api, repo).await,
+            Self::App(app) => Ok(rights::lacking_in_app(&app.permissions_on(repo).await?, duties)),
+        }
     }
 
     async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool> {

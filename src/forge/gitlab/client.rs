@@ -31,6 +31,10 @@ impl Client {
         Ok(Self(Api::new(&root, Arc::new(Bearer::new(settings.token()?)?), HABITS)))
     }
 
+    pub fn calls_left(&self) -> Option<u64> {
+        self.0.calls_left()
+    }
+
     pub async fn one<T: DeserializeOwned>(&self, call: Call) -> RemoteResult<T> {
         self.0.call(call).await?.json()
     }

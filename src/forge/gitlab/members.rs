@@ -9,6 +9,7 @@ use super::wire::User;
 use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteResult, unless_gone};
 use crate::domain::rights::Access;
+use crate::forge::api::Call;
 
 /// GitLab adds roles between these now and then, so levels are compared as numbers.
 const GUEST: u64 = 10;
@@ -54,6 +55,19 @@ pub async fn has_access(gitlab: &GitLab, repo: &RepoName, login: &str, need: Acc
         Some("internal") => level >= GUEST,
         _ => false,
     })
+}
+
+pub async fn lacking(gitlab: &GitLab, repo: &RepoName, own_login: &str) -> RemoteResult<Vec<String>> {
+    #[derive(Deserialize)]
+    struct Token {
+        scopes: Vec<String>,
+    }
+    let token = unless_gone(gitlab.client.one::<Token>(Call::get("/personal_access_tokens/self")).await)?;
+    let rights = [
+        ("the scope api", token.is_none_or(|token| token.scopes.iter().any(|scope| scope == "api"))),
+        ("the Developer role", has_access(gitlab, repo, own_login, Access::Write).await?),
+    ];
+    Ok(rights.into_iter().filter(|(_, is_held)| !is_held).map(|(right, _)| right.to_owned()).collect())
 }
 
 /// Only its own members count, as in GitLab's approval rules. With those of the groups above, a list that names

@@ -23,15 +23,16 @@ use super::{CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, 
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
+use crate::domain::git_remote::GitRemote;
 use crate::domain::label::Label;
 use crate::domain::message::{Status, StatusNames};
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
 use crate::domain::remark::Remark;
-use crate::domain::remote::{GitRemote, RemoteError, RemoteResult, unless_gone};
+use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::domain::review::Review;
-use crate::domain::rights::Access;
+use crate::domain::rights::{Access, Duties};
 use crate::domain::watch::OpenPull;
 
 /// A note or an approval moves a merge request's `updated_at` only if that is over a minute old.
@@ -106,6 +107,10 @@ impl Forge for GitLab {
         false
     }
 
+    fn calls_left(&self) -> Option<u64> {
+        self.client.calls_left()
+    }
+
     async fn repositories(&self) -> RemoteResult<Vec<RepoName>> {
         let mut endpoint = projects::Projects::builder();
         endpoint.min_access_level(AccessLevel::Developer).archived(false).simple(true);
@@ -115,8 +120,9 @@ impl Forge for GitLab {
     }
 
     async fn repository(&self, repo: &RepoName) -> RemoteResult<RepoDetails> {
-        let wire::Project { id, path_with_namespace, default_branch, .. } = self.project(repo).await?;
-        Ok(RepoDetails { id, path: path_with_namespace, default_branch })
+        let wire::Project { id, path_with_namespace, default_branch, visibility, .. } = self.project(repo).await?;
+        let is_public = !matches!(visibility.as_deref(), Some("private" | "internal"));
+        Ok(RepoDetails { id, path: path_with_namespace, default_branch, is_public })
     }
 
     async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull> {
@@ -211,6 +217,10 @@ impl Forge for GitLab {
         let ask =
             async || Ok(self.client.one::<wire::User>(call(users::CurrentUser::builder().build())?).await?.username);
         self.own_login.get_or_try_init(ask).await.cloned()
+    }
+
+    async fn lacking_rights(&self, repo: &RepoName, _: Duties) -> RemoteResult<Vec<String>> {
+        members::lacking(self, repo, &self.own_login().await?).await
     }
 
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {

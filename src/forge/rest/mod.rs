@@ -16,15 +16,16 @@ use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::approval::Check;
 use crate::domain::commit::{CommitId, PullCommit};
+use crate::domain::git_remote::GitRemote;
 use crate::domain::label::Label;
 use crate::domain::message::{Status, StatusNames};
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
 use crate::domain::remark::Remark;
-use crate::domain::remote::{GitRemote, RemoteResult};
+use crate::domain::remote::RemoteResult;
 use crate::domain::review::Review;
-use crate::domain::rights::Access;
+use crate::domain::rights::{Access, Duties};
 use crate::domain::watch::OpenPull;
 
 /// These forges count whole seconds, so a pull can change again with no change in its time.
@@ -46,6 +47,7 @@ pub trait Dialect: Send + Sync + Sized {
     async fn merge(api: &Api, pull_path: &str, head: &CommitId, method: MergeMethod) -> RemoteResult<Merging>;
     async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>>;
     async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
+    async fn lacking_rights(&self, api: &Api, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>>;
     async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
     async fn obstacle(
         forge: &RestForge<Self>,
@@ -158,6 +160,10 @@ impl<D: Dialect> Forge for RestForge<D> {
         D::HAS_MERGE_QUEUES
     }
 
+    fn calls_left(&self) -> Option<u64> {
+        self.api.calls_left()
+    }
+
     async fn repositories(&self) -> RemoteResult<Vec<RepoName>> {
         let listed = self.dialect.repositories(&self.api).await?;
         Ok(listed
@@ -169,8 +175,8 @@ impl<D: Dialect> Forge for RestForge<D> {
 
     async fn repository(&self, repo: &RepoName) -> RemoteResult<RepoDetails> {
         let reply = self.api.call(Call::get(format!("/repos/{}", repo.path)).polled()).await?;
-        let wire::Repository { id, full_name, default_branch } = reply.json()?;
-        Ok(RepoDetails { id, path: full_name, default_branch: Some(default_branch) })
+        let wire::Repository { id, full_name, default_branch, private, .. } = reply.json()?;
+        Ok(RepoDetails { id, path: full_name, default_branch: Some(default_branch), is_public: !private })
     }
 
     async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull> {
@@ -239,6 +245,10 @@ impl<D: Dialect> Forge for RestForge<D> {
 
     async fn own_login(&self) -> RemoteResult<String> {
         self.own_login.get_or_try_init(|| self.dialect.own_login(&self.api)).await.cloned()
+    }
+
+    async fn lacking_rights(&self, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>> {
+        self.dialect.lacking_rights(&self.api, repo, duties).await
     }
 
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {

@@ -27,6 +27,16 @@ pub struct Repository {
     pub id: i64,
     pub full_name: String,
     pub default_branch: String,
+    #[serde(default)]
+    pub private: bool,
+    permissions: Option<RepositoryPermissions>,
+}
+
+impl Repository {
+    pub fn lacking_access(&self) -> Option<String> {
+        let is_reader = self.permissions.as_ref().is_some_and(|permissions| !permissions.push);
+        is_reader.then(|| "write access for its account".to_owned())
+    }
 }
 
 #[derive(Deserialize)]

@@ -10,7 +10,7 @@ use crate::domain::glob::Glob;
 use crate::domain::version::Distribution;
 use crate::domain::wishes::Requirement;
 use crate::domain::workflow::Workflow;
-use crate::projects::manifest::or_default;
+use crate::projects::yaml::or_default;
 
 /// A key that is read only so that it can be named.
 pub type Foreign = Option<Spanned<Value>>;

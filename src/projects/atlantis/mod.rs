@@ -174,6 +174,9 @@ impl Reader<'_> {
     fn dirs(&self, written: &file::Project) -> Result<Vec<String>, ManifestError> {
         let mistake =
             |message: &str| self.manifest.error(&written.dir, format!("dir: `{}` {message}", written.dir.value));
+        if written.dir.value.trim().contains(char::is_control) {
+            return Err(self.manifest.error(&written.dir, "dir: it has a control character; remove that".into()));
+        }
         let dir = path::join(".", written.dir.value.trim().trim_start_matches('/'));
         let dir = dir.filter(|dir| self.tree.resolve(".", dir).path.is_some());
         let dir = dir.ok_or_else(|| mistake("is outside the repository; use a relative path within it"))?;

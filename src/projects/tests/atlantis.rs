@@ -143,3 +143,12 @@ fn a_pull_can_tighten_its_own_rules_and_cannot_loosen_them() {
     assert_eq!([wish("", strict), wish(strict, loose), wish(strict, "workspace: new")], [Wish::On; 3]);
     assert_eq!([wish("", loose), wish(loose, loose)], [Wish::AsOnServer, Wish::Off]);
 }
+
+#[test]
+fn a_directory_with_a_control_character_is_a_mistake() {
+    for (file, version) in [("atlantis.yaml", 3), ("planwire.yaml", 1)] {
+        let text = format!("version: {version}\nprojects:\n  - dir: \"a\\0b\"\n");
+        let error = Catalog::discover(&tree(&[(file, &text)])).err().unwrap().to_string();
+        assert!(error.starts_with(&format!("{file}:3: dir: ")), "{error}");
+    }
+}

@@ -377,3 +377,9 @@ fn a_template_that_fills_itself_is_followed_only_so_far() {
     ]);
     assert_affects(&catalog, &[("anything", "0:app")]);
 }
+
+#[test]
+fn a_project_among_the_forges_own_files_is_affected_by_its_code() {
+    let catalog = catalog(&[("main.tf", &s3("root")), (".github/teams/main.tf", &s3("teams"))]);
+    assert_affects(&catalog, &[(".github/teams/main.tf", "0:.github/teams"), (".github/workflows/ci.yml", "")]);
+}

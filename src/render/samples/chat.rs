@@ -125,7 +125,7 @@ pub fn holders() -> Vec<Holder> {
     ]
 }
 
-fn locks() -> Vec<view::Lock> {
+pub(super) fn locks() -> Vec<view::Lock> {
     view::Lock::grouped(&holders())
 }
 

@@ -1,6 +1,7 @@
 //! Views in every state, to try templates on.
 
 mod chat;
+mod pages;
 mod rollouts;
 
 use super::{Page, view};
@@ -11,6 +12,8 @@ use crate::domain::policy::Finding;
 use crate::domain::project::Project;
 use crate::domain::pull::{Merge, Pull, PullState, Repo, RepoName};
 use crate::domain::run::{Omissions, Problem, ProjectPlan, Run, RunResults, RunScope, RunState};
+
+const RUN_URL: &str = "https://planwire.example/runs/plan/1?expires=1&signature=0";
 
 /// Calls `visit` with each page, and each template folder that has wording for it.
 pub fn each<E>(mut visit: impl FnMut(&'static str, Page) -> Result<(), E>) -> Result<(), E> {
@@ -60,6 +63,7 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Page) -> Result<(), E>) -> Re
         visit("slack", Page::Drift(&view::Drift { repo, branch, project, is_resolved, alerts_mention: None }))?;
     }
     chat::each(&mut visit)?;
+    pages::each(&mut visit)?;
     let verdicts = [Verdict::Same, Verdict::Covered, Verdict::Differs(rollouts::differences())];
     verdicts.into_iter().try_for_each(|verdict| visit("slack", Page::Comparison(&verdict.into())))
 }
@@ -128,7 +132,7 @@ fn threads() -> Vec<(view::Thread, bool)> {
     let beyond_approval = ["db".to_owned()].into_iter().collect();
     let finished = [
         thread(pull(), Some(every_kind_of_plan())),
-        thread(pull(), Some(layered())),
+        view::Thread { run_url: Some(RUN_URL.into()), ..thread(pull(), Some(layered())) },
         view::Thread { beyond_approval, ..thread(pull(), Some(plain())) },
         thread(Pull { base_branch: "parent".into(), ..pull() }, Some(plain())),
         thread(pull(), Some(results(vec![plan("db", &[], Some(report(Class::Clean, &[])))]))),

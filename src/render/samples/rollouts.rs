@@ -106,6 +106,18 @@ pub fn all() -> Vec<view::Rollout> {
     ]
 }
 
+pub fn page(logs: &BTreeMap<String, String>) -> view::RunPage {
+    let report = report(Class::Changes, &[Action::Add]);
+    let (totals, differences) = (report.totals(), differences()[..1].to_vec());
+    let hold = Hold { reason: HoldReason::Differs, totals, differences, is_void: false, is_expected: false };
+    let failure = Failure::new(Stage::Apply, ERROR.into());
+    let states =
+        vec![TargetState::Running, TargetState::Held(hold), TargetState::Failed(failure), TargetState::Unchanged];
+    let targets = targets_of(Cause::Landing, None, states.clone());
+    let plans = BTreeMap::from([(targets[0].id.clone(), report)]);
+    view::RunPage::of_apply(landing(true, None, states), &targets, &plans, logs)
+}
+
 fn asked(intent: Intent, args: &str) -> Option<Order> {
     let args: Vec<String> = args.split_whitespace().map(str::to_owned).collect();
     Some(Order::new(intent, &Actor { login: "reviewer".into(), way: Way::Slash }, &args))
@@ -124,14 +136,9 @@ fn bare(cause: Cause) -> Rollout {
     Rollout { commit_author: "pusher".into(), ..Rollout::new(String::new().into(), cause, commit(), None, 0) }
 }
 
-fn view_of(
-    mut rollout: Rollout,
-    pull: Option<view::Pull>,
-    order: Option<Order>,
-    states: Vec<TargetState>,
-) -> view::Rollout {
+fn targets_of(cause: Cause, order: Option<Order>, states: Vec<TargetState>) -> Vec<Target> {
     let target = |(name, state): (char, TargetState)| Target {
-        cause: rollout.cause,
+        cause,
         order: order.clone(),
         fresh_plan: Some(name.to_string().into()),
         state: state.clone(),
@@ -141,7 +148,16 @@ fn view_of(
             if state == (TargetState::Waiting { blocker: "a".into() }) { &["a"] } else { &[] },
         )
     };
-    let targets: Vec<Target> = ('a'..='z').zip(states).map(target).collect();
+    ('a'..='z').zip(states).map(target).collect()
+}
+
+fn view_of(
+    mut rollout: Rollout,
+    pull: Option<view::Pull>,
+    order: Option<Order>,
+    states: Vec<TargetState>,
+) -> view::Rollout {
+    let targets = targets_of(rollout.cause, order.clone(), states);
     rollout.resolved = rollout.problem.is_none() && targets.iter().all(Target::is_over);
     let origin = view::Origin {
         repo: "acme/infra".into(),
@@ -150,6 +166,7 @@ fn view_of(
         pull,
         asked_by: order.map(|order| view::Person::named(&order.by.login)),
         allows_remaining: true,
+        run_url: (rollout.cause == Cause::Abandoned).then(|| super::RUN_URL.into()),
         acknowledged_by: (rollout.cause == Cause::Abandoned).then(|| "reviewer".into()),
         alerts_mention: Some("<!subteam^S0123456789>".into()),
     };

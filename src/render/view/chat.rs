@@ -262,12 +262,7 @@ impl Question {
             TargetState::Unpromoted { totals, .. } => Some((target.project.name.clone(), totals)),
             _ => None,
         });
-        let (names, totals): (Vec<String>, Vec<Totals>) = waiting.unzip();
-        Self {
-            projects: names.into_iter().collect(),
-            totals: totals.into_iter().sum::<Totals>().into(),
-            is_backlog: false,
-        }
+        Self::of(waiting)
     }
 
     pub fn of_held(targets: &[Target]) -> Self {

@@ -1,6 +1,9 @@
 //! What templates see. Field names here are template variables, which users' overrides rely on.
 
 mod chat;
+mod home;
+mod page;
+mod picture;
 mod plan;
 mod rollout;
 
@@ -10,6 +13,8 @@ pub use self::chat::{
     Backlog, BacklogEntry, Deed, Help, LinkCode, Lock, Notice, Overview, Question, Refused, Remark, RepoOverview,
     Shown, ThreadReply, Undelivered,
 };
+pub use self::home::{Home, HomeIncident, HomeLock};
+pub use self::page::RunPage;
 pub use self::plan::{Comparison, Plan, Project};
 pub use self::rollout::{Branch, Drift, Origin, Rollout};
 use crate::domain::pull::{self, PullState, Repo};
@@ -34,6 +39,8 @@ pub struct Thread {
     pub is_withdrawing: bool,
     /// The projects that Planwire plans, and leaves to another tool.
     pub shadowed: Names,
+    /// The page of its apply, or else of its plan.
+    pub run_url: Option<String>,
 }
 
 /// For a channel whose projects a pull changes, when its thread is in another.

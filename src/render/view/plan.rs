@@ -230,6 +230,10 @@ impl Project {
         }
     }
 
+    pub(super) fn without_diff(self) -> Self {
+        Self { text: String::new(), ..self }
+    }
+
     /// With no change left out, for a terminal.
     pub fn in_full(name: &str, report: &Report) -> Self {
         Self { changes: report.changes.clone(), more_changes: 0, ..Self::of(name, Some(report), false) }
@@ -294,7 +298,7 @@ impl From<Totals> for Tally {
             (Action::Output, totals.output),
         ];
         let counts = counts.into_iter().filter(|(_, count)| *count > 0).map(|(action, count)| Count { action, count });
-        Self { totals, destructive: totals.destroy + totals.replace, counts: counts.collect() }
+        Self { totals, destructive: totals.destructive(), counts: counts.collect() }
     }
 }
 

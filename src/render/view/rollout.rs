@@ -28,6 +28,7 @@ pub struct Origin {
     pub asked_by: Option<Person>,
     pub allows_remaining: bool,
     pub acknowledged_by: Option<String>,
+    pub run_url: Option<String>,
     pub alerts_mention: Option<String>,
 }
 
@@ -45,7 +46,7 @@ pub struct Rollout {
     done: usize,
     total: usize,
     /// In order, without the unchanged ones.
-    projects: Vec<Target>,
+    pub(super) projects: Vec<Target>,
     unchanged: Names,
     applied: Names,
     /// Those that a later commit removed before they were fully applied.
@@ -85,8 +86,8 @@ pub struct Rollout {
 }
 
 #[derive(Clone, Default, Serialize)]
-struct Target {
-    name: String,
+pub(super) struct Target {
+    pub(super) name: String,
     state: &'static str,
     totals: Option<Tally>,
     blocker: Option<String>,
@@ -231,6 +232,10 @@ impl Rollout {
             more_troubles,
             projects: all.iter().filter(|target| target.state != "unchanged").cloned().collect(),
         }
+    }
+
+    pub fn linked_to(self, run_url: Option<String>) -> Self {
+        Self { origin: Origin { run_url, ..self.origin }, ..self }
     }
 }
 

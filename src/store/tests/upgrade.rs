@@ -1,12 +1,14 @@
 //! A database in an earlier format opens whole.
 
 use sqlx::Row;
+use sqlx::migrate::Migrator;
 
 use super::*;
 use crate::domain::button::About;
 use crate::domain::plan::{Verdict, compare};
 use crate::domain::target::{Failure, Stage};
 use crate::store::columns::Columns;
+use crate::store::schema::MIGRATIONS;
 
 #[tokio::test]
 async fn the_first_format_opens_on_sqlite() {

@@ -101,6 +101,6 @@ impl Applying<'_> {
         let mut tx = app.store.write().await?;
         tx.set_attempt_pid(&attempt.id, pid).await?;
         tx.commit().await?;
-        follow::follow(self.scope, attempt).await
+        follow::follow(self.scope, &self.target, attempt).await
     }
 }

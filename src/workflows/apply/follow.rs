@@ -8,16 +8,19 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::domain::job::Job;
+use crate::domain::link::RunRef;
 use crate::domain::plan::Class;
 use crate::domain::pull::Repo;
 use crate::domain::rollout::Rollout;
 use crate::domain::target::{Failure, Stage, Stop, Target, TargetState};
 use crate::engine::{ApplyFolder, Ending, RunFolder};
 use crate::store::{Attempt, Priority, Tx};
-use crate::workflows::app::{App, Scope};
+use crate::workflows::app::App;
+use crate::workflows::logs::Log;
 use crate::workflows::presence::{self, BEATS_IN_A_LEASE};
 use crate::workflows::progress::{self, Touched};
 use crate::workflows::publish::Publisher;
+use crate::workflows::scope::Scope;
 use crate::workflows::watch::watching;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
@@ -27,7 +30,7 @@ const LAST_TRIES: u32 = 20;
 const MOST_FALSE_STARTS: usize = 8;
 const NEVER_STARTS: &str = "The apply was recorded again and again, and its engine never started. Nothing was applied.";
 
-pub(super) async fn follow(scope: Scope<'_>, attempt: &Attempt) -> Result<()> {
+pub(super) async fn follow(scope: Scope<'_>, target: &Target, attempt: &Attempt) -> Result<()> {
     if attempt.host != scope.app.data_dir.host {
         return look_out_for(scope, attempt).await;
     }
@@ -39,7 +42,17 @@ pub(super) async fn follow(scope: Scope<'_>, attempt: &Attempt) -> Result<()> {
             }
         }
     };
-    settle(scope, attempt, watching(ending, || pass_on_stop(scope, attempt)).await).await
+    let log = log_of(scope.app, target);
+    let look_after = || async { tokio::join!(pass_on_stop(scope, attempt), keep_log(scope.app, &log, attempt)) };
+    settle(scope, attempt, watching(ending, look_after).await).await
+}
+
+fn log_of<'a>(app: &'a App, target: &'a Target) -> Log<'a> {
+    Log::of(app, RunRef::Apply(target.rollout.clone()), &target.project.key)
+}
+
+async fn keep_log(app: &App, log: &Log<'_>, attempt: &Attempt) {
+    log.keep(|| ApplyFolder(attempt.folder.as_ref()).progress(&app.own_secrets)).await;
 }
 
 /// Sees to this server's attempts even when another server has their jobs, or has given them up.
@@ -120,6 +133,11 @@ async fn look_out_for(scope: Scope<'_>, attempt: &Attempt) -> Result<()> {
 
 /// Whoever comes second changes nothing.
 pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) -> Result<()> {
+    // First, as the page of a run that has ended is not loaded again.
+    if scope.app.settings.public_url.is_some() {
+        let target = scope.read().await?.target(&attempt.target).await?;
+        keep_log(scope.app, &log_of(scope.app, &target), attempt).await;
+    }
     let (mut tx, repo) = scope.unfenced().lock().await?;
     let (target, report) = (tx.target(&attempt.target).await?, tx.report(&attempt.plan).await?);
     let state = match ending {
@@ -130,8 +148,9 @@ pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) 
         Ending::NotStarted if tx.false_starts(&target.id).await? < MOST_FALSE_STARTS => TargetState::Queued,
         Ending::NotStarted => TargetState::Failed(Failure::new(Stage::Plan, NEVER_STARTS.to_owned())),
     };
-    if !tx.finish_attempt(&attempt.id, &state).await? {
-        return Ok(());
+    let Some(time) = tx.finish_attempt(&attempt.id, &state).await? else { return Ok(()) };
+    if state != TargetState::Queued {
+        scope.app.run_times.observe("apply", !state.has_run_through(), time);
     }
     let was_resolved = !matches!(target.state, TargetState::Running | TargetState::Unknown { .. });
     if was_resolved && matches!(state, TargetState::Queued | TargetState::Unknown { .. }) {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::prepare::Fresh;
 use crate::domain::pull::RepoName;
 use crate::domain::{PlanId, locked};
-use crate::workflows::app::Scope;
+use crate::workflows::scope::Scope;
 
 const LIFE: Duration = Duration::from_secs(3600);
 /// Each has a checkout, with its providers.

@@ -11,12 +11,13 @@ use anyhow::{Context, Result, ensure};
 pub use self::follow::{drain, keep_following};
 pub use self::kept::KeptPlans;
 use self::prepare::{Fresh, Prepared};
-use super::app::Scope;
-use super::plan::annotate;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
+use super::scope::Scope;
+use super::stored_plans;
+use super::stored_plans::annotate;
 use super::watch::watching;
-use super::{clearance, hooks, policies};
+use super::{hooks, policies};
 use crate::domain::TargetId;
 use crate::domain::commit::CommitId;
 use crate::domain::gate::{Authority, Case, Decision, decide};
@@ -46,17 +47,19 @@ pub async fn apply(scope: Scope<'_>, id: &TargetId, failures: u32) -> Result<()>
     if target.state != TargetState::Running {
         return Ok(());
     }
+    let pull = match &target.pull {
+        Some(pull) => Some(tx.pull(pull).await?.pull),
+        None => None,
+    };
+    tracing::Span::current().record("pull", pull.as_ref().map(|pull| pull.number)).record("run", &target.rollout.0);
     if let Some(attempt) = tx.unfinished_attempt(id).await? {
         drop(tx);
-        return follow::follow(scope, &attempt).await;
+        return follow::follow(scope, &target, &attempt).await;
     }
     let lease = tx.take_lease(&target.project_id, id).await?.context("another apply holds the project's lease")?;
     let commit = tx.rollout(&target.rollout).await?.commit;
-    let is_no_op = match target.pull.as_ref().filter(|_| target.expected_clean) {
-        Some(pull) => {
-            let head = tx.pull(pull).await?.pull.head;
-            tx.no_op(pull).await?.is_some_and(|no_op| no_op.stands_behind(&head))
-        }
+    let is_no_op = match target.pull.as_ref().zip(pull).filter(|_| target.expected_clean) {
+        Some((id, pull)) => tx.no_op(id).await?.is_some_and(|no_op| no_op.stands_behind(&pull.head)),
         None => false,
     };
     tx.commit().await?;
@@ -197,7 +200,7 @@ impl Applying<'_> {
             .filter_map(|target| target.reviewed_plan.as_ref())
             .collect::<Vec<_>>()
         {
-            plans.extend(clearance::reviewed(tx, plan).await?);
+            plans.extend(stored_plans::reviewed(tx, plan).await?);
         }
         Ok(plans)
     }

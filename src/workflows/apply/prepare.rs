@@ -8,10 +8,10 @@ use tokio_util::sync::CancellationToken;
 use super::Applying;
 use crate::domain::PullId;
 use crate::domain::commit::CommitId;
+use crate::domain::link::RunRef;
 use crate::domain::occasion::Occasion;
 use crate::domain::project::Project;
 use crate::domain::pull::Repo;
-use crate::domain::refusal::Refusal;
 use crate::domain::rights::{Access, Privilege};
 use crate::domain::rollout::Cause;
 use crate::domain::target::{Failure, Intent, Stage, Stop, TargetState};
@@ -20,10 +20,12 @@ use crate::engine::{Planned, Planner, RunFolder};
 use crate::git::{Checkout, Merged};
 use crate::projects::{Catalog, ManifestError};
 use crate::store::Priority;
-use crate::workflows::app::Scope;
+use crate::workflows::clearance::unless_refused;
+use crate::workflows::scope::Scope;
 use crate::workflows::slots::Slot;
+use crate::workflows::stored_plans;
 use crate::workflows::survey::Untouched;
-use crate::workflows::{clearance, policies, pulls};
+use crate::workflows::{clearance, logs, policies, pulls};
 
 pub enum Prepared {
     Fresh(Box<Fresh>),
@@ -109,7 +111,7 @@ impl<'a> Applying<'a> {
         let since = unless_refused(clearance::require_ready(self.scope, &pull, &[&self.target.project]).await)?;
         let is_ready = match (since, &self.target.reviewed_plan) {
             (Some(since), Some(plan)) if self.target.intent() == Some(Intent::Apply) => {
-                clearance::is_after_plan(&mut self.scope.read().await?, since, plan).await?
+                stored_plans::is_after_plan(&mut self.scope.read().await?, since, plan).await?
             }
             (since, _) => since.is_some(),
         };
@@ -186,7 +188,8 @@ impl<'a> Applying<'a> {
     async fn plan(&self, code: Code, cancel: &CancellationToken) -> Result<Fresh> {
         let Code { commit, occasion, catalog, project, checkout, folder } = code;
         let usual = self.scope.planner(&project, &occasion, &checkout.root, folder.path());
-        let mut planned = Planner { cancel: cancel.clone(), ..usual }.plan(&project).await;
+        let (planner, run) = (Planner { cancel: cancel.clone(), ..usual }, RunRef::Apply(self.target.rollout.clone()));
+        let mut planned = logs::plan(self.scope.app, run, &planner, &project).await;
         if !self.target.is_refresh() {
             policies::check(self.scope, &project.key, &mut planned, cancel).await?;
         }
@@ -196,7 +199,7 @@ impl<'a> Applying<'a> {
 
     /// If a later commit has started to apply here, that one is what the project should be.
     async fn not_backwards(&self, repo: &Repo, commit: &CommitId) -> Result<CommitId> {
-        let (mirror, branch) = (self.scope.mirror(), format!("refs/heads/{}", repo.apply_branch));
+        let (mirror, branch) = (self.scope.mirror(), repo.branch_reference());
         mirror.require(commit, &branch).await?;
         match &self.lease.last_commit {
             Some(last) if !mirror.objects.contains(commit, last).await? => {
@@ -204,12 +207,5 @@ impl<'a> Applying<'a> {
             }
             _ => Ok(commit.clone()),
         }
-    }
-}
-
-fn unless_refused<T>(checked: Result<T>) -> Result<Option<T>> {
-    match checked {
-        Err(error) if error.is::<Refusal>() => Ok(None),
-        checked => checked.map(Some),
     }
 }

@@ -16,7 +16,8 @@ use crate::domain::selector::Selector;
 use crate::domain::text::nearest;
 use crate::slack::Posted;
 use crate::store::{Entry, ThreadOwner};
-use crate::workflows::app::{App, Scope};
+use crate::workflows::app::App;
+use crate::workflows::scope::Scope;
 use crate::workflows::{clearance, identity, pulls};
 
 /// The accounts that a person acts as: each a forge's name and a login. There is at least one.
@@ -40,14 +41,19 @@ pub async fn asker(app: &App, request: &Request, command: &Command) -> Result<As
         Sender::Forge { repo, login, .. } => return Ok(Asker(vec![(repo.forge.clone(), login.clone())])),
         Sender::Slack(sender) => &sender.user,
     };
-    let member = app.slack.member(user).await?;
-    ensure!(!member.is_outsider, Refusal::Outsider);
     let concerned: Vec<RepoName> = match &command.address {
         Some(address) => {
             candidates(&app.settings, &address.place).into_iter().filter(|repo| app.scope(repo).is_some()).collect()
         }
         None => surroundings(app, request).await?.into_iter().map(|here| here.repo).collect(),
     };
+    member(app, user, &concerned).await
+}
+
+/// The accounts of someone in Slack. Only a fault on the forge of a repository that is `concerned` is sure to count.
+pub async fn member(app: &App, user: &str, concerned: &[RepoName]) -> Result<Asker> {
+    let member = app.slack.member(user).await?;
+    ensure!(!member.is_outsider, Refusal::Outsider);
     let (mut accounts, mut fault) = (Vec::new(), None);
     for ForgeSettings { name, .. } in &app.settings.forges {
         // An address is looked up on the forge. One that the command is not about may be down, and must not matter.
@@ -155,12 +161,19 @@ fn candidates(settings: &Settings, place: &Place) -> Vec<RepoName> {
     settings.forges.iter().filter_map(on_forge).collect()
 }
 
-pub async fn all_repos(app: &App) -> Result<Vec<RepoName>> {
+/// In the order of their names.
+pub async fn all_readable(app: &App, asker: &Asker) -> Result<Vec<RepoName>> {
+    let mut names = surely_readable(app, asker, all_repos(app).await?).await;
+    names.sort_by_key(ToString::to_string);
+    Ok(names)
+}
+
+async fn all_repos(app: &App) -> Result<Vec<RepoName>> {
     Ok(app.store.read().await?.repos().await?.into_iter().map(|repo| repo.name).collect())
 }
 
 /// For repositories that the asker did not name. One that cannot be checked is left out, with no word of it to them.
-pub async fn surely_readable(app: &App, asker: &Asker, repos: Vec<RepoName>) -> Vec<RepoName> {
+async fn surely_readable(app: &App, asker: &Asker, repos: Vec<RepoName>) -> Vec<RepoName> {
     let (mut found, mut down) = (Vec::new(), Vec::new());
     for repo in repos {
         if down.contains(&repo.forge) {

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::call::{Act, Call, keys, require_unpaused};
+use super::act::Act;
+use super::call::{Call, keys, require_unpaused};
 use super::{branch, open_pull};
 use crate::domain::RolloutId;
 use crate::domain::button::{backlog_stamp, rollout_stamp};
@@ -14,6 +15,7 @@ use crate::domain::schedule::is_overtaken;
 use crate::domain::target::{Intent, Order, REFRESH_ONLY, Remaining, Target, TargetState};
 use crate::render::view::Deed;
 use crate::store::Tx;
+use crate::workflows::stored_plans;
 use crate::workflows::{clearance, locks};
 
 pub async fn apply<'a>(call: &Call<'a>) -> Result<Act<'a>> {
@@ -105,11 +107,8 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
             Order { remaining: Some(Remaining::Includes), ..Order::swept_in(target.order.as_ref(), &call.actor) };
         act.tx.reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref()).await?;
     }
-    let rollout = Rollout { round: now.round + 1, asked_by: Some(call.actor.clone()), ..now };
-    act.tx.save_rollout(&rollout).await?;
     act.name_projects(chosen.iter().map(|target| &target.project));
-    act.touched.rollouts.insert(rollout.id.clone());
-    act.tell_rollout(rollout).await.map(|()| act)
+    act.take_up(now, Some(&call.actor)).await.map(|()| act)
 }
 
 /// The later layers, if the command is for those too.
@@ -171,7 +170,7 @@ async fn require_approval_of_held(call: &Call<'_>, rollout: &Rollout, held: &[Ta
     for target in held {
         let was_reviewed = matches!(&target.state, TargetState::Held(hold) if hold.reason == HoldReason::Destroys);
         if let Some(plan) = target.held_plan().filter(|_| !was_reviewed) {
-            ensure!(clearance::is_after_plan(&mut tx, since, plan).await?, Refusal::ApprovedBeforePlan);
+            ensure!(stored_plans::is_after_plan(&mut tx, since, plan).await?, Refusal::ApprovedBeforePlan);
         }
     }
     Ok(())

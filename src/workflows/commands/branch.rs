@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use super::call::{Act, Call, keys, require_unpaused};
+use super::act::Act;
+use super::call::{Call, keys, require_unpaused};
 use crate::domain::job::Job;
 use crate::domain::project::Project;
 use crate::domain::refusal::Refusal;

@@ -2,11 +2,10 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::reply::Reply;
+use super::act::Act;
 use crate::domain::button::{About, backlog_stamp, pull_stamp, rollout_stamp};
 use crate::domain::command::Command;
 use crate::domain::commit::CommitId;
-use crate::domain::incident::Subject;
 use crate::domain::job::Job;
 use crate::domain::occasion::Occasion;
 use crate::domain::project::{Project, ProjectKey};
@@ -19,11 +18,9 @@ use crate::domain::run::{ProjectPlan, RunResults, current_run};
 use crate::domain::target::Target;
 use crate::domain::{IncidentId, Timestamp};
 use crate::projects::Catalog;
-use crate::render::view::{Deed, Notice, Person};
-use crate::store::{NewTarget, Tx};
-use crate::workflows::app::Scope;
-use crate::workflows::progress::Touched;
-use crate::workflows::publish::{Audience, Publisher};
+use crate::render::view::Deed;
+use crate::store::Tx;
+use crate::workflows::scope::Scope;
 use crate::workflows::{clearance, policies};
 
 pub struct Call<'a> {
@@ -51,90 +48,6 @@ pub struct Focus {
 impl Focus {
     pub fn is_repo(&self) -> bool {
         self.pull.is_none() && self.rollout.is_none() && self.drift.is_none()
-    }
-}
-
-pub enum Done<'a> {
-    /// Nothing has changed.
-    Replied(Reply),
-    /// Something has changed that is in no repository.
-    Changed(Tx, Reply),
-    Acted(Box<Act<'a>>),
-}
-
-/// A change to a repository, under its lock, that is yet to be announced and committed.
-pub struct Act<'a> {
-    pub scope: Scope<'a>,
-    pub tx: Tx,
-    pub repo: Repo,
-    pub notice: Notice,
-    pub audience: Audience,
-    pub touched: Touched,
-    /// The command named what it is about, so the notice may not appear where the asker is.
-    pub is_elsewhere: bool,
-}
-
-impl<'a> Act<'a> {
-    pub async fn begin(scope: Scope<'a>, deed: Deed, actor: &Actor) -> Result<Self> {
-        let (tx, repo) = scope.lock().await?;
-        let notice = Notice { by: Some(Person::named(&actor.login)), way: Some(actor.way), ..Notice::of(deed, &repo) };
-        Ok(Self {
-            scope,
-            tx,
-            repo,
-            notice,
-            audience: Audience::default(),
-            touched: Touched::default(),
-            is_elsewhere: false,
-        })
-    }
-
-    pub fn parts(&mut self) -> (Publisher<'_>, &mut Touched) {
-        (Publisher { scope: self.scope, tx: &mut self.tx, repo: &self.repo }, &mut self.touched)
-    }
-
-    pub fn name_projects<'p>(&mut self, projects: impl IntoIterator<Item = &'p Project>) {
-        let mut names: Vec<String> = projects.into_iter().map(|project| project.name.clone()).collect();
-        names.sort();
-        names.dedup();
-        self.notice.projects = names.into_iter().collect();
-    }
-
-    pub async fn start(&mut self, rollout: Rollout, targets: &[NewTarget<'_>]) -> Result<()> {
-        self.tx.add_rollout(&self.repo.id, &rollout).await?;
-        for target in targets {
-            self.tx.add_target(&self.repo.id, &rollout.id, *target).await?;
-        }
-        self.name_projects(targets.iter().map(|target| target.project));
-        self.touched.rollouts.insert(rollout.id.clone());
-        self.tell_rollout(rollout).await
-    }
-
-    pub fn tell_pull(&mut self, tracked: &TrackedPull) {
-        if self.audience.pulls.iter().all(|told| told.id != tracked.id) {
-            self.audience.pulls.push(tracked.clone());
-        }
-    }
-
-    /// The notice goes wherever the rollout is reported.
-    pub async fn tell_rollout(&mut self, rollout: Rollout) -> Result<()> {
-        if let Some(tracked) = self.parts().0.pull_of(&rollout).await? {
-            self.tell_pull(&tracked);
-        }
-        let incident = self.tx.current_incident(&self.repo.id, &Subject::Rollout(rollout.id.clone())).await?;
-        if self.audience.rollouts.iter().all(|told| told.id != rollout.id) {
-            self.audience.incidents.extend(incident.map(|incident| incident.id));
-            self.audience.rollouts.push(rollout);
-        }
-        Ok(())
-    }
-
-    pub async fn tell_rollouts_of(&mut self, targets: &[Target]) -> Result<()> {
-        for target in targets {
-            let rollout = self.tx.rollout(&target.rollout).await?;
-            self.tell_rollout(rollout).await?;
-        }
-        Ok(())
     }
 }
 
@@ -232,7 +145,7 @@ impl<'a> Call<'a> {
     }
 
     pub async fn branch_catalog(&self) -> Result<Catalog> {
-        self.catalog(&self.on_branch(&self.repo.cursor), &format!("refs/heads/{}", self.repo.apply_branch)).await
+        self.catalog(&self.on_branch(&self.repo.cursor), &self.repo.branch_reference()).await
     }
 
     fn on_branch(&self, commit: &CommitId) -> Occasion {
@@ -265,9 +178,7 @@ impl<'a> Call<'a> {
         if tip == *cursor {
             return Ok(());
         }
-        let mut tx = self.scope.app.store.write().await?;
-        tx.enqueue(&Job::Reconcile { repo: self.repo.name.clone() }).await?;
-        tx.commit().await?;
+        self.scope.app.store.enqueue(&Job::Reconcile { repo: self.repo.name.clone() }).await?;
         ensure!(mirror.objects.contains(&tip, cursor).await?, Refusal::Rewritten);
         let impact = self.scope.impact_since(cursor, &self.on_branch(&tip), Vec::new()).await?;
         let is_clear = impact.is_ok_and(|impact| {

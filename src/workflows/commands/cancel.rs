@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use super::call::{Act, Call};
+use super::act::Act;
+use super::call::Call;
 use crate::domain::refusal::Refusal;
 use crate::domain::run::RunState;
 use crate::domain::target::Stop;

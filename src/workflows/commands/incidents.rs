@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use super::call::{Act, Call, keys};
+use super::act::Act;
+use super::call::{Call, keys};
 use crate::domain::button::About;
 use crate::domain::incident::{Incident, Subject};
 use crate::domain::pull::Repo;

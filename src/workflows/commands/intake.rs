@@ -14,6 +14,7 @@ use crate::workflows::App;
 pub async fn take_in(app: &App, inbound: Inbound) -> Result<()> {
     match inbound {
         Inbound::Reply(reply) => take_in_reply(app, &reply).await,
+        Inbound::HomeOpened { user } => app.store.enqueue(&Job::Home { user }).await,
         Inbound::Request { delivery_id, request } => {
             let mut tx = app.store.write().await?;
             if tx.last_request(&request.asker()).await?.is_none_or(|last| !request.repeats(&last)) {

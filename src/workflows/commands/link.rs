@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::act::{Act, Done};
 use super::admit::Asker;
-use super::call::{Act, Done};
 use super::reply::Reply;
 use crate::config::Settings;
 use crate::domain::command::Command;

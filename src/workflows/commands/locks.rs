@@ -2,8 +2,9 @@
 
 use anyhow::{Result, bail, ensure};
 
+use super::act::Act;
 use super::branch;
-use super::call::{Act, Call, keys};
+use super::call::{Call, keys};
 use crate::domain::job::Job;
 use crate::domain::later;
 use crate::domain::lock::{Holder, Lock, LockKind};
@@ -167,6 +168,6 @@ async fn own_projects(call: &Call<'_>, tx: &mut Tx) -> Result<Vec<Project>> {
             let current = call.current_plans(tx, tracked).await?;
             current.into_iter().flat_map(|current| current.plans).map(|plan| plan.project).collect()
         }
-        (None, None) => Vec::new(),
+        (None, None) => call.focus.drift.iter().map(|(_, plan)| plan.project.clone()).collect(),
     })
 }

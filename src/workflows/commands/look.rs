@@ -13,8 +13,10 @@ use crate::domain::rollout::Rollout;
 use crate::domain::run::RunState;
 use crate::render::view;
 use crate::store::{Tx, Undelivered};
-use crate::workflows::app::{App, Scope};
+use crate::workflows::app::App;
+use crate::workflows::clearance::unless_refused;
 use crate::workflows::publish::Publisher;
+use crate::workflows::scope::Scope;
 
 const REASONS_SHOWN: usize = 10;
 
@@ -23,15 +25,14 @@ pub async fn status(call: &Call<'_>) -> Result<Reply> {
         return Ok(listing(call.command.verb, vec![overview(call.scope).await?]));
     };
     let mut tx = call.scope.read().await?;
-    let standing = Publisher { scope: call.scope, tx: &mut tx, repo: &call.repo }.standing(tracked).await?;
-    Ok(Reply::PullStatus(Box::new(standing.view)))
+    let view = Publisher { scope: call.scope, tx: &mut tx, repo: &call.repo }.fresh_thread_view(tracked).await?;
+    Ok(Reply::PullStatus(Box::new(view)))
 }
 
 /// For a command that names nothing: every repository that the asker can read.
 pub async fn everywhere(app: &App, verb: Verb, asker: &Asker) -> Result<Reply> {
     ensure!(matches!(verb, Verb::Status | Verb::Locks), Refusal::NoAddress { verb });
-    let (mut names, mut repos) = (admit::surely_readable(app, asker, admit::all_repos(app).await?).await, Vec::new());
-    names.sort_by_key(ToString::to_string);
+    let (names, mut repos) = (admit::all_readable(app, asker).await?, Vec::new());
     for scope in names.iter().filter_map(|name| app.scope(name)).collect::<Vec<_>>() {
         repos.push(overview(scope).await?);
     }
@@ -47,7 +48,7 @@ async fn overview(scope: Scope<'_>) -> Result<view::RepoOverview> {
     let (mut tx, mut rollouts) = (scope.read().await?, Vec::new());
     for rollout in tx.live_rollouts(&repo.id).await? {
         let targets = tx.targets(&rollout.id).await?;
-        rollouts.push(Publisher { scope, tx: &mut tx, repo: &repo }.rollout_view(&rollout, &targets).await?);
+        rollouts.push(Publisher { scope, tx: &mut tx, repo: &repo }.fresh_rollout_view(&rollout, &targets).await?);
     }
     let locks = tx.locks(&repo.id).await?;
     let those =
@@ -70,8 +71,10 @@ async fn overview(scope: Scope<'_>) -> Result<view::RepoOverview> {
 /// What can be confirmed, if anything is held. Otherwise the latest plans.
 pub async fn show(call: &Call<'_>) -> Result<Reply> {
     let mut tx = call.scope.read().await?;
-    let held =
-        call.live_targets(&mut tx).await.unwrap_or_default().into_iter().rfind(|target| target.held_plan().is_some());
+    let held = unless_refused(call.live_targets(&mut tx).await)?
+        .unwrap_or_default()
+        .into_iter()
+        .rfind(|target| target.held_plan().is_some());
     let rollout = match held {
         Some(target) => Some(tx.rollout(&target.rollout).await?),
         None => call.focus.rollout.clone(),

@@ -4,11 +4,13 @@
 //! A verb refuses by returning a `Refusal`, which drops its transaction, so a refusal changes nothing. Otherwise its
 //! changes, its messages and its line in the audit trail commit together.
 
+mod act;
 mod admit;
 mod apply;
 mod branch;
 mod call;
 mod cancel;
+mod home;
 mod incidents;
 mod intake;
 mod link;
@@ -22,7 +24,9 @@ mod waive;
 
 use anyhow::{Result, anyhow, ensure};
 
-use self::call::{Call, Done};
+use self::act::Done;
+use self::call::Call;
+pub use self::home::show_home;
 pub use self::intake::take_in;
 use self::reply::Reply;
 pub use self::reply::{answer, apologize};

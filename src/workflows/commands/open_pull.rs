@@ -2,7 +2,8 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::call::{Act, Call, keys, require_unpaused};
+use super::act::Act;
+use super::call::{Call, keys, require_unpaused};
 use crate::domain::Timestamp;
 use crate::domain::lock::LockKind;
 use crate::domain::plan::Class;
@@ -15,6 +16,7 @@ use crate::domain::run::{ProjectPlan, RunResults, RunState};
 use crate::domain::target::{Intent, Order, Remaining, Stop, Target, TargetState};
 use crate::render::view::Deed;
 use crate::store::{NewTarget, Tx, new_id};
+use crate::workflows::stored_plans;
 use crate::workflows::{clearance, locks, progress};
 
 /// With `args` it is a refresh.
@@ -116,7 +118,7 @@ async fn approved_plans(
     let runs = tx.runs(&tracked.id).await?;
     ensure!(last_shown_before(&tracked.pull, call.sent_at, &runs).is_some(), Refusal::StillPlanning);
     let approved = last_shown_before(&tracked.pull, since, &runs).ok_or(Refusal::ApprovedBeforePlan)?;
-    let mut projects = clearance::beyond_approval(tx, approved, current).await?;
+    let mut projects = stored_plans::beyond_approval(tx, approved, current).await?;
     projects.retain(|name| chosen.iter().any(|plan| plan.project.name == *name));
     ensure!(projects.is_empty(), Refusal::BeyondApproval { projects });
     tx.results(approved).await

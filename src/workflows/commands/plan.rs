@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use super::call::{Act, Call, keys};
+use super::act::Act;
+use super::call::{Call, keys};
 use super::{apply, branch};
 use crate::domain::job::Job;
 use crate::domain::project::Project;

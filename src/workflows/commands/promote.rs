@@ -2,10 +2,11 @@
 
 use anyhow::{Result, ensure};
 
-use super::call::{Act, Call, keys};
+use super::act::Act;
+use super::call::{Call, keys};
 use crate::domain::promotion::Stages;
 use crate::domain::refusal::Refusal;
-use crate::domain::rollout::{Cause, Rollout};
+use crate::domain::rollout::Cause;
 use crate::domain::target::{Order, Target, TargetState};
 use crate::render::view::Deed;
 use crate::workflows::clearance;
@@ -34,11 +35,8 @@ pub async fn promote<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         }
     }
     let rollout = act.tx.rollout(&chosen[0].rollout).await?;
-    let rollout = Rollout { round: rollout.round + 1, asked_by: Some(call.actor.clone()), ..rollout };
-    act.tx.save_rollout(&rollout).await?;
     act.name_projects(chosen.iter().map(|target| &target.project));
-    act.touched.rollouts.insert(rollout.id.clone());
-    act.tell_rollout(rollout).await.map(|()| act)
+    act.take_up(rollout, Some(&call.actor)).await.map(|()| act)
 }
 
 /// The oldest stage that waits, with its later layers. One word promotes one change by one stage.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::call::{Act, Done};
+use super::act::{Act, Done};
 use crate::domain::job::Job;
 use crate::domain::refusal::Refusal;
 use crate::domain::remote::RemoteError;

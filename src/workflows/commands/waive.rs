@@ -2,18 +2,21 @@
 
 use anyhow::{Result, ensure};
 
-use super::call::{Act, Call, keys};
+use super::act::Act;
+use super::call::{Call, keys};
 use crate::domain::PlanId;
 use crate::domain::policy::Finding;
 use crate::domain::project::Project;
 use crate::domain::refusal::Refusal;
 use crate::domain::review::last_shown_before;
-use crate::domain::rollout::{Cause, Rollout};
+use crate::domain::rollout::Cause;
 use crate::domain::run::RunState;
 use crate::domain::target::Target;
 use crate::render::view::Deed;
 use crate::store::{Tx, Waived};
 use crate::workflows::clearance;
+use crate::workflows::clearance::unless_refused;
+use crate::workflows::stored_plans;
 
 struct Breach {
     plan: PlanId,
@@ -48,11 +51,9 @@ pub async fn waive<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     }
     for target in own.iter().flat_map(|it| &it.target) {
         act.tx.reorder_target(&target.id, target.order.as_ref(), target.reviewed_plan.as_ref()).await?;
-        if act.touched.rollouts.insert(target.rollout.clone()) {
+        if !act.touched.rollouts.contains(&target.rollout) {
             let rollout = act.tx.rollout(&target.rollout).await?;
-            let rollout = Rollout { round: rollout.round + 1, ..rollout };
-            act.tx.save_rollout(&rollout).await?;
-            act.tell_rollout(rollout).await?;
+            act.take_up(rollout, None).await?;
         }
     }
     act.name_projects(own.iter().map(|it| &it.project));
@@ -65,9 +66,13 @@ pub async fn waive<'a>(call: &Call<'a>) -> Result<Act<'a>> {
 /// Those of held plans, if there are any. A plan that came after the command is not one that the asker has seen.
 async fn breaches(call: &Call<'_>, tx: &mut Tx) -> Result<Vec<Breach>> {
     let mut plans = Vec::new();
-    for target in call.live_targets(tx).await.unwrap_or_default().into_iter().filter(Target::is_blocked_by_policy) {
+    for target in unless_refused(call.live_targets(tx).await)?
+        .unwrap_or_default()
+        .into_iter()
+        .filter(Target::is_blocked_by_policy)
+    {
         let Some(id) = target.held_plan().cloned() else { continue };
-        ensure!(call.stamp.is_some() || clearance::is_after_plan(tx, call.sent_at, &id).await?, Refusal::OutOfDate);
+        ensure!(call.stamp.is_some() || stored_plans::is_after_plan(tx, call.sent_at, &id).await?, Refusal::OutOfDate);
         plans.push((tx.plan(&id).await?, Some(target)));
     }
     if let Some(tracked) = call.open_pull().filter(|_| plans.is_empty()) {
@@ -119,8 +124,8 @@ async fn authors_behind(call: &Call<'_>, found: &[Breach]) -> Result<Vec<String>
     let (mut tx, mut authors) =
         (call.scope.read().await?, Vec::from_iter(call.focus.pull.iter().map(|it| it.pull.author.clone())));
     for target in found.iter().flat_map(|it| &it.target) {
-        let project = tx.project_id(&call.repo.id, &target.project.key).await?;
-        let others = if target.cause == Cause::Branch { tx.live_targets_on(&project).await? } else { Vec::new() };
+        let others =
+            if target.cause == Cause::Branch { tx.live_targets_on(&target.project_id).await? } else { Vec::new() };
         let waiting = others.into_iter().filter(|it| it.is_owed() && !it.is_over());
         for pull in waiting.filter_map(|it| it.pull).chain(target.pull.clone()) {
             authors.push(tx.pull(&pull).await?.pull.author);

@@ -4,12 +4,12 @@ use anyhow::Result;
 
 use super::{Sent, mark_tried};
 use crate::domain::label::Label;
-use crate::domain::message::{COMMENT_MARKER, Comment};
+use crate::domain::message::{COMMENT_MARKER, Comment, Status};
 use crate::domain::remote::{RemoteError, unless_gone};
 use crate::store::Due;
-use crate::workflows::app::Scope;
+use crate::workflows::scope::Scope;
 
-/// A token from before there were labels may lack the right, and must go on working without them.
+/// Labels are optional, so a token without the right must not hold up the lane.
 pub(super) async fn send_label(scope: Scope<'_>, pull: u64, label: Option<Label>) -> Result<Sent> {
     match scope.forge.set_label(scope.name, pull, label).await {
         Err(error @ (RemoteError::Denied(_) | RemoteError::NotFound(_))) => {
@@ -21,6 +21,16 @@ pub(super) async fn send_label(scope: Scope<'_>, pull: u64, label: Option<Label>
         }
         sent => sent?,
     }
+    Ok(Sent::default())
+}
+
+/// A repository can be made public at any time, so that is asked at the last moment.
+pub(super) async fn send_status(scope: Scope<'_>, status: &Status, may_be_set: bool) -> Result<Sent> {
+    let mut status = status.clone();
+    if status.page_url.is_some() && !scope.forge.repository(scope.name).await?.is_public {
+        status.url = status.page_url.take();
+    }
+    scope.forge.set_status(scope.name, &status, may_be_set).await?;
     Ok(Sent::default())
 }
 

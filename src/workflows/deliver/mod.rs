@@ -5,8 +5,8 @@ mod slack;
 
 use anyhow::Result;
 
-use super::app::Scope;
 use super::publish::{Publisher, is_alert};
+use super::scope::Scope;
 use crate::domain::Timestamp;
 use crate::domain::message::Message;
 use crate::domain::remote::{RemoteError, unless_gone};
@@ -33,10 +33,7 @@ pub async fn deliver(scope: Scope<'_>, lane: &str, failures: u32) -> Result<()> 
         let sent = match &due.message {
             Message::Slack(message) => slack::send(scope, &due, message, may_reopen).await,
             Message::Comment(comment) => forge::send_comment(scope, &due, comment).await.map(Some),
-            Message::Status(status) => {
-                let set = scope.forge.set_status(scope.name, status, failures > 0).await;
-                set.map(|()| Some(Sent::default())).map_err(Into::into)
-            }
+            Message::Status(status) => forge::send_status(scope, status, failures > 0).await.map(Some),
             Message::Label { pull, label } => forge::send_label(scope, *pull, *label).await.map(Some),
         };
         match sent {

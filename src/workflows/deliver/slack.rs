@@ -10,8 +10,8 @@ use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::render::slack_url;
 use crate::slack::Posted;
 use crate::store::Due;
-use crate::workflows::app::Scope;
 use crate::workflows::publish::{is_alert, is_pointer, place_of};
+use crate::workflows::scope::Scope;
 
 /// How long an alert waits for the thread that it links to, before it links to the pull instead.
 const THREAD_PATIENCE_MS: i64 = 5_000;

@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 pub use self::record::Step;
-use super::app::Scope;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
 use super::pulls;
+use super::scope::Scope;
 use crate::domain::commit::{Commit, CommitId};
 use crate::domain::history::{commits_landed, steps};
 use crate::domain::job::Job;

@@ -18,10 +18,11 @@ use crate::domain::{ProjectId, PullId};
 use crate::git::Objects;
 use crate::projects::{Impact, ManifestError};
 use crate::store::{NewTarget, Tx, new_id};
-use crate::workflows::app::Scope;
+use crate::workflows::locks;
 use crate::workflows::progress::{self, Touched};
 use crate::workflows::publish::Publisher;
-use crate::workflows::{clearance, locks};
+use crate::workflows::scope::Scope;
+use crate::workflows::stored_plans;
 
 /// All that git has to say about a landing, read before the repository is locked.
 pub struct Step {
@@ -197,6 +198,6 @@ async fn may_undo(tx: &mut Tx, earlier: &Target, later: &Target) -> Result<bool>
     if Some(tx.planned_at(later_plan).await?) < merged_at {
         return Ok(false);
     }
-    let both = clearance::reviewed(tx, later_plan).await?.zip(tx.effects(plan).await?);
+    let both = stored_plans::reviewed(tx, later_plan).await?.zip(tx.effects(plan).await?);
     Ok(both.is_none_or(|(later, earlier)| !uncovered(&[later], &earlier).is_empty()))
 }

@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use crate::domain::PullId;
 use crate::domain::project::{Project, ProjectKey};
-use crate::domain::run::{ProjectPlan, Run, RunScope, RunState};
+use crate::domain::run::{ProjectPlan, Run, RunScope};
 use crate::store::Tx;
-use crate::workflows::app::Scope;
 use crate::workflows::policies;
+use crate::workflows::scope::Scope;
 
 pub struct Expected {
     project: Project,
@@ -55,7 +55,7 @@ pub async fn lay_out(tx: &mut Tx, pull: &PullId, run: &Run, expected: &[Expected
 async fn plans_to_keep(tx: &mut Tx, pull: &PullId, run: &Run) -> Result<Vec<ProjectPlan>> {
     let RunScope::Again { projects } = &run.scope else { return Ok(Vec::new()) };
     let earlier = tx.runs(pull).await?.into_iter().rfind(|earlier| earlier.number < run.number);
-    let holds = |earlier: &Run| earlier.head == run.head && earlier.state == RunState::Planned && !earlier.stale;
+    let holds = |earlier: &Run| earlier.head == run.head && earlier.is_settled();
     let Some(earlier) = earlier.filter(holds) else { return Ok(Vec::new()) };
     let (mut plans, applied) = (tx.results(&earlier).await?.plans, tx.applied_since(&earlier.id).await?);
     plans.retain(|plan| !projects.contains(&plan.project.key) && !applied.contains(&plan.project.key));

@@ -11,27 +11,28 @@ use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use self::expected::Expected;
-use super::app::Scope;
 use super::progress::{self, Touched};
 use super::publish::{Audience, Publisher};
+use super::scope::Scope;
+use super::stored_plans::annotate;
 use super::survey::{Surveyed, Untouched};
 use super::watch::watching;
-use super::{hooks, locks, policies};
+use super::{hooks, locks, logs, policies};
 use crate::domain::commit::CommitId;
 use crate::domain::job::Job;
+use crate::domain::link::RunRef;
 use crate::domain::lock::{Lock, LockKind};
 use crate::domain::occasion::Occasion;
 use crate::domain::pace::progress_interval;
 use crate::domain::plan::Class;
-use crate::domain::project::{Project, ProjectKey};
+use crate::domain::project::Project;
 use crate::domain::pull::Repo;
 use crate::domain::run::{Problem, ProjectPlan, Run, RunScope, RunState};
 use crate::domain::turns::Urgency;
 use crate::domain::{PullId, RunId, later};
-use crate::engine::{Planned, Planner, in_parallel};
+use crate::engine::{Planner, in_parallel};
 use crate::git::{Checkout, Merged};
 use crate::projects::Impact;
-use crate::store::Tx;
 
 /// A fault is shown on the pull once it has outlasted this many retries.
 const QUIET_FAILURES: u32 = 2;
@@ -45,7 +46,7 @@ struct Planning<'a> {
     pull: &'a PullId,
     run: Run,
     occasion: Occasion,
-    /// The code of an earlier head could have forged what it left, so not where Planwire itself may approve.
+    /// False where Planwire itself may approve the pull, as an earlier head's code could have forged its plan.
     may_reuse: bool,
     cancel: CancellationToken,
     last_progress: AtomicI64,
@@ -61,6 +62,7 @@ pub async fn plan(scope: Scope<'_>, pull: &PullId, aside: Option<&RunId>, failur
     let Some(run) = tx.unfinished_runs(pull).await?.into_iter().rfind(is_meant) else { return Ok(()) };
     let (cancel, last_progress) = (scope.app.stopping.child_token(), AtomicI64::new(tx.now));
     drop(tx);
+    tracing::Span::current().record("pull", current.number).record("run", &run.id.0);
 
     let occasion =
         Occasion { args: run.args().to_vec(), ..Occasion::of(scope.name, &run.base_branch, &run.head, Some(tracked)) };
@@ -73,26 +75,6 @@ pub async fn plan(scope: Scope<'_>, pull: &PullId, aside: Option<&RunId>, failur
         }
         outcome => outcome,
     }
-}
-
-/// Notes in a report what is odd about its project, going by earlier applies. A clean plan shows that all is well.
-pub async fn annotate(
-    tx: &mut Tx,
-    repo: &Repo,
-    own_pull: Option<&PullId>,
-    checkout: &Path,
-    project: &ProjectKey,
-    Planned { report, saved }: &mut Planned,
-) -> Result<()> {
-    let Some(saved) = saved.as_ref().filter(|_| report.class != Class::Clean) else { return Ok(()) };
-    report.backend_changed = tx.bound_backend(&repo.id, project).await?.is_some_and(|bound| bound != saved.backend);
-    let mut sharers = tx.projects_bound_to(&repo.id, &saved.backend).await?.into_iter().map(|(_, key)| key);
-    report.shares_state_with =
-        sharers.find(|key| key != project && checkout.join(&key.dir).exists()).map(|key| key.to_string());
-    if let Some(live) = tx.live_pull(&repo.id, project).await?.filter(|live| Some(live) != own_pull) {
-        report.live_pull = Some(tx.pull(&live).await?.pull.number);
-    }
-    Ok(())
 }
 
 impl Planning<'_> {
@@ -138,13 +120,11 @@ impl Planning<'_> {
         in_parallel(work.collect(), if is_serial { NonZeroUsize::MIN } else { app.parallelism.saturating_add(1) })
             .await?;
         self.update(|run| run.state = RunState::Planned, None).await?;
-        tracing::info!(pull = number, commit = run.head.short(), projects = plans.len(), "planned");
+        tracing::info!(commit = run.head.short(), projects = plans.len(), "planned");
 
         // A plan can change under an approval whose webhook was lost.
         if run.number > 1 {
-            let mut tx = app.store.write().await?;
-            tx.enqueue(&Job::SyncPull { repo: name.clone(), number }).await?;
-            tx.commit().await?;
+            app.store.enqueue(&Job::SyncPull { repo: name.clone(), number }).await?;
         }
         if plans.is_empty() { Ok(()) } else { self.run_hooks_after([&checkout.root, folder.path()]).await }
     }
@@ -177,7 +157,8 @@ impl Planning<'_> {
             .await;
         let last_init = self.may_reuse.then(|| self.scope.app.last_inits.of(self.pull, key));
         let usual = self.scope.planner(&plan.project, &self.occasion, checkout, scratch);
-        let mut planned = Planner { cancel: self.cancel.clone(), last_init, ..usual }.plan(&plan.project).await;
+        let planner = Planner { cancel: self.cancel.clone(), last_init, ..usual };
+        let mut planned = logs::plan(self.scope.app, RunRef::Plan(self.run.id.clone()), &planner, &plan.project).await;
         policies::check(self.scope, key, &mut planned, &self.cancel).await?;
         drop(slot);
         ensure!(!self.cancel.is_cancelled(), "the run was cancelled");

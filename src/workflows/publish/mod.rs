@@ -7,6 +7,7 @@ mod digest;
 mod drift;
 mod incident;
 mod mirror;
+mod no_op;
 mod notice;
 mod pull;
 mod rollout;
@@ -22,8 +23,8 @@ pub use self::incident::is_alert;
 pub use self::notice::Audience;
 pub use self::routes::is_pointer;
 pub use self::standing::Standing;
-use super::app::Scope;
 use super::identity;
+use super::scope::Scope;
 use crate::config::{ChannelId, SlackDetail};
 use crate::domain::button::{About, Action, Binding};
 use crate::domain::job::SLACK_LANES;
@@ -72,7 +73,7 @@ impl Publisher<'_> {
         Ok(view::Person { login: login.to_owned(), slack_id })
     }
 
-    async fn pull_view(&mut self, pull: &Pull) -> Result<view::Pull> {
+    pub async fn pull_view(&mut self, pull: &Pull) -> Result<view::Pull> {
         let merged_by = match pull.merge().and_then(|merge| merge.by.as_ref()) {
             Some(login) => Some(self.person(login).await?),
             None => None,

@@ -76,8 +76,7 @@ impl Publisher<'_> {
 
     /// Tells a pull whose locks it is waiting for. An apply that waits says so in its own result.
     pub(super) async fn waiting(&mut self, tracked: &TrackedPull, standing: &Standing) -> Result<()> {
-        let is_applying =
-            standing.rollout.iter().flat_map(|(_, targets)| targets).any(|target| target.state.is_pending());
+        let is_applying = standing.targets().iter().any(|target| target.state.is_pending());
         let Some(first) = wanted_by(&tracked.id, &standing.locks).next() else { return Ok(()) };
         if is_applying || standing.view.waits_for.is_empty() {
             return Ok(());

@@ -13,7 +13,6 @@ use crate::domain::no_op::Verdict;
 use crate::domain::pull::TrackedPull;
 use crate::domain::run::{Run, RunResults, RunState, SummarySlot, summary_slot};
 use crate::render::{Page, view};
-use crate::workflows::no_op;
 
 impl Publisher<'_> {
     pub async fn pull(&mut self, tracked: &TrackedPull) -> Result<()> {
@@ -39,7 +38,7 @@ impl Publisher<'_> {
         }
         if tracked.pull.is_open() {
             self.put_label(tracked, standing.current.as_ref().and_then(Label::of)).await?;
-            no_op::consider(self, tracked, &standing).await?;
+            self.consider_no_op(tracked, &standing).await?;
         }
         self.put_head_statuses(tracked, &standing).await
     }
@@ -104,7 +103,7 @@ impl Publisher<'_> {
             _ => Vec::new(),
         };
         let planned = standing.current.iter().flat_map(|current| &current.plans).map(|plan| &plan.project);
-        let applied = standing.rollout.iter().flat_map(|(_, targets)| targets).map(|target| &target.project);
+        let applied = standing.targets().iter().map(|target| &target.project);
         let channel = self.thread_channel(planned.chain(applied));
         self.put_thread_root(id, channel, self.renderer().slack_single(Page::Root(&standing.view)), buttons).await?;
         self.put_pointers(tracked, standing, channel).await

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::Publisher;
 use crate::domain::button::{Action, pull_stamp};
+use crate::domain::link::RunRef;
 use crate::domain::lock::{Lock, LockKind, rivals_of};
 use crate::domain::message::StatusState;
 use crate::domain::no_op::{Task, Verdict, next_task};
@@ -15,8 +16,8 @@ use crate::domain::run::{ProjectPlan, Run, RunResults, RunState, current_run, ne
 use crate::domain::status::head_apply_status;
 use crate::domain::target::{Target, TargetState};
 use crate::render::view;
-use crate::workflows::clearance::beyond_approval;
 use crate::workflows::policies;
+use crate::workflows::stored_plans::beyond_approval;
 
 pub struct Standing {
     pub runs: Vec<Run>,
@@ -61,6 +62,7 @@ impl Publisher<'_> {
             let is_dropped = |target: &Target| matches!(target.state, TargetState::Dropped { .. });
             if (targets.is_empty() || !targets.iter().all(is_dropped)) && !self.is_left_to_other_tool(&last, &targets) {
                 *slot = Some(self.rollout_view(&last, &targets).await?);
+                view.run_url = self.rollout_url(&last);
             }
             rollout = Some((last, targets));
         }
@@ -89,7 +91,26 @@ impl Publisher<'_> {
         let plan = results.map(|results| view::Plan::of(results, self.shows_diff()));
         let projects = results.iter().flat_map(|results| &results.plans).map(|plan| &plan.project);
         let shadowed = projects.filter(|it| !self.scope.config.is_live(&it.key)).map(|it| it.name.clone()).collect();
-        Ok(view::Thread { shadowed, ..view::Thread::of(Some(self.pull_view(&tracked.pull).await?), plan) })
+        let run_url = results.and_then(|results| self.plan_url(&results.run));
+        Ok(view::Thread { shadowed, run_url, ..view::Thread::of(Some(self.pull_view(&tracked.pull).await?), plan) })
+    }
+
+    pub(super) fn plan_url(&self, run: &Run) -> Option<String> {
+        self.scope.app.run_url(&RunRef::Plan(run.id.clone()), run.created_at)
+    }
+
+    /// For an answer to one person, whose link is new.
+    pub async fn fresh_thread_view(&mut self, tracked: &TrackedPull) -> Result<view::Thread> {
+        let Standing { current, rollout, view, .. } = self.standing(tracked).await?;
+        let applied = rollout.filter(|_| view.landing.is_some() || view.rollout.is_some());
+        let run = applied.map(|(rollout, _)| RunRef::Apply(rollout.id)).or(current.map(|it| RunRef::Plan(it.run.id)));
+        Ok(view::Thread { run_url: run.and_then(|run| self.scope.app.run_url(&run, self.tx.now)), ..view })
+    }
+
+    /// Its link is new too.
+    pub async fn fresh_rollout_view(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<view::Rollout> {
+        let run_url = self.scope.app.run_url(&RunRef::Apply(rollout.id.clone()), self.tx.now);
+        Ok(self.rollout_view(rollout, targets).await?.linked_to(run_url))
     }
 
     /// Whether it is applied in full, and all its projects are merged by Planwire.
@@ -104,16 +125,12 @@ impl Publisher<'_> {
 
     fn next_step(&self, tracked: &TrackedPull, standing: &Standing) -> Option<view::NextStep> {
         let (config, pull) = (self.scope.config, &tracked.pull);
-        let is_settled = |current: &&RunResults| current.run.state == RunState::Planned && !current.run.stale;
-        let current = standing.current.as_ref().filter(is_settled)?;
+        let current = standing.current.as_ref().filter(|current| current.run.is_settled())?;
         if !pull.is_open() || pull.base_branch != self.repo.apply_branch || standing.is_applying() {
             return None;
         }
-        let has_applied = standing
-            .rollout
-            .iter()
-            .flat_map(|(_, targets)| targets)
-            .any(|target| target.state.has_run_through() && !target.is_refresh());
+        let has_applied =
+            standing.targets().iter().any(|target| target.state.has_run_through() && !target.is_refresh());
         let is_approved = match config.approvals_needed(current.left_to_apply(&standing.applied).map(|it| &it.project))
         {
             0 if config.required_approvals > 0 => true,
@@ -137,7 +154,7 @@ impl Publisher<'_> {
 }
 
 impl Standing {
-    fn targets(&self) -> &[Target] {
+    pub(super) fn targets(&self) -> &[Target] {
         self.rollout.as_ref().map_or(&[], |(_, targets)| targets)
     }
 

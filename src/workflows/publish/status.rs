@@ -85,6 +85,7 @@ impl Publisher<'_> {
             state,
             description: self.renderer().status(page),
             url: Some(pull.url.clone()),
+            page_url: standing.current.as_ref().and_then(|current| self.plan_url(&current.run)),
             pulls: vec![pull.number],
             branch: None,
         };
@@ -100,7 +101,8 @@ impl Publisher<'_> {
         // Where an open pull cannot be applied either, this one could never pass.
         let is_applied_open = config.apply_before_merge && !config.apply_on_merge && !config.is_shadow();
         if is_applied_open && pull.is_open() && pull.base_branch == self.repo.apply_branch {
-            statuses.push(status(&names.apply, standing.head_apply_status(), Page::HeadApply(&standing.view)));
+            let status = status(&names.apply, standing.head_apply_status(), Page::HeadApply(&standing.view));
+            statuses.push(Status { page_url: standing.view.run_url.clone(), ..status });
         }
         statuses
     }

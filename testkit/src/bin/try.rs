@@ -59,6 +59,7 @@ async fn tour(args: &Args) -> Result<()> {
     let mut world = World::new(&args.binary.canonicalize()?, Host::Gitea(Gitea::start().await)).await;
     (world.setup.poll_interval, world.setup.direct_push_grace) = ("10s", "15s");
     world.setup.listen(Transport::Socket);
+    world.setup.link_to_runs();
     world.setup.links.retain(|(member, _)| *member != Member::Stranger);
     world.setup.repo = "apply_before_merge = true\nmirror = \"both\"".into();
     world.slack.subscribe_to_messages();
@@ -127,6 +128,7 @@ async fn story(world: &World, printer: &Printer, stay: bool) -> Result<()> {
     println!("  Clone    git clone {}", forge.clone_url(Role::Author, &forge.repo));
     println!("  Log      {}", world.home("planwire.log"));
     println!("  To try   click Apply on the open pull; approve it on Gitea as reviewer, and click again");
+    println!("           follow a Details link, to the page of that run");
     println!("           as stranger, who is not linked yet: /planwire link stranger");
     std::future::pending().await
 }

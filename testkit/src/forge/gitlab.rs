@@ -53,7 +53,8 @@ pub async fn statuses(forge: &Forge, commit: &str, context: &str) -> Vec<Status>
             "canceled" => "error",
             same => same,
         };
-        Status { state: state.to_owned(), description: job["description"].as_str().unwrap().to_owned() }
+        let text = |field: &str| job[field].as_str().unwrap_or_default().to_owned();
+        Status { state: state.to_owned(), description: text("description"), url: text("target_url") }
     };
     jobs.as_array().unwrap().iter().map(status).collect()
 }

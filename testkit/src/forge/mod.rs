@@ -43,6 +43,7 @@ pub struct Forge {
 pub struct Status {
     pub state: String,
     pub description: String,
+    pub url: String,
 }
 
 /// It keeps no connections, as each test has a runtime of its own that would take them with it.
@@ -267,6 +268,7 @@ impl Forge {
         let status = |status: &Value| Status {
             state: status.get("state").unwrap_or(&status["status"]).as_str().unwrap().to_owned(),
             description: status["description"].as_str().unwrap().to_owned(),
+            url: status["target_url"].as_str().unwrap_or_default().to_owned(),
         };
         all.iter().filter(|status| status["context"] == context).map(status).collect()
     }

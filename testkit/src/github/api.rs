@@ -13,8 +13,8 @@ use tokio::sync::Mutex;
 
 use super::app::permission_for;
 use super::model::{Access, Account, Site};
-use super::openapi;
 use super::shapes::{self, filled, linked, user};
+use super::{CALLS_LEFT, openapi};
 use crate::hosting::{GitRequest, header};
 use crate::traffic::is_planwire;
 
@@ -83,7 +83,9 @@ pub async fn handle(
     }
     let (tag, needed) =
         (tag.map(|tag| [("etag", tag)]), needed.map(|needed| [("x-accepted-github-permissions", needed)]));
-    (status, tag, link.map(|link| [("link", link)]), needed, [("content-type", "application/json")], body)
+    let reset = (chrono::Utc::now().timestamp() + 3600).to_string();
+    let limit = [("x-ratelimit-remaining", CALLS_LEFT.to_string()), ("x-ratelimit-reset", reset)];
+    (status, tag, limit, link.map(|link| [("link", link)]), needed, [("content-type", "application/json")], body)
         .into_response()
 }
 
@@ -141,13 +143,10 @@ impl Site {
 
     async fn answer(&mut self, request: &Request<'_>, path: &[&str]) -> Answer {
         let is_installation = request.account.expires_at.is_some();
+        let permissions_with = |access: Access| json!({"admin": false, "pull": !is_installation, "push": !is_installation && access == Access::Write});
         let repositories = || {
-            request.account.access.iter().map(|(name, access)| {
-                let may = json!({
-                    "admin": false, "pull": !is_installation, "push": !is_installation && *access == Access::Write,
-                });
-                filled(shapes::repository(1, name), &[("permissions", may)])
-            })
+            let all = request.account.access.iter();
+            all.map(|(name, access)| filled(shapes::repository(1, name), &[("permissions", permissions_with(*access))]))
         };
         let (name, rest) = match path {
             ["user", ..] if is_installation => return Err(NOT_PERMITTED),
@@ -193,6 +192,10 @@ impl Site {
                 .map_or("none", |access| if *access == Access::Write { "write" } else { "read" });
             return Ok((200, json!({"permission": permission, "role_name": permission, "user": null})));
         }
-        self.repos.get_mut(&name).ok_or(NOT_FOUND)?.answer(request, rest).await
+        let (code, mut body) = self.repos.get_mut(&name).ok_or(NOT_FOUND)?.answer(request, rest).await?;
+        if rest.is_empty() {
+            (body["permissions"], body["private"]) = (permissions_with(access), json!(!self.is_public));
+        }
+        Ok((code, body))
     }
 }

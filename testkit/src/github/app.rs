@@ -68,9 +68,12 @@ impl Site {
     pub fn answer_app(&mut self, request: &Request, path: &[&str]) -> Answer {
         // The description asks for the fields of an organisation and of an enterprise at once.
         let account = dated(filled(user("acme"), &[("name slug", json!("acme"))]));
+        let level = |access: &Access| if *access == Access::Write { "write" } else { "read" };
+        let held: Value =
+            self.app.iter().flat_map(|app| &app.permissions).map(|(name, it)| (name, level(it))).collect();
         let installation = json!({
             "id": INSTALLATION, "app_id": APP_ID, "app_slug": "planwire", "account": account, "target_id": 1,
-            "target_type": "Organization", "repository_selection": "selected", "permissions": {}, "events": [],
+            "target_type": "Organization", "repository_selection": "selected", "permissions": held, "events": [],
             "single_file_name": null, "suspended_at": null, "suspended_by": null,
         });
         let installation = dated(linked(installation, "access_tokens_url html_url repositories_url"));

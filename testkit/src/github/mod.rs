@@ -34,6 +34,9 @@ pub const MODULES_TOKEN: &str = "ghp_modules-reader";
 /// Another bot, which may write to the repository.
 pub const OTHER_BOT_TOKEN: &str = "ghs_other-bot";
 
+/// What every answer says is left of the rate limit.
+pub const CALLS_LEFT: u64 = 4_321;
+
 pub const APP_ID: u64 = 4242;
 pub const APP_LOGIN: &str = "planwire[bot]";
 /// What the manual asks for, and so all that Planwire's token and its App get.
@@ -100,6 +103,10 @@ impl GitHub {
             minted: 0,
         });
         key.serialize_pem()
+    }
+
+    pub async fn make_public(&self) {
+        self.0.lock().await.is_public = true;
     }
 
     pub async fn revoke_installation_tokens(&self) {

@@ -19,6 +19,7 @@ pub struct Site {
     /// By token.
     pub accounts: BTreeMap<String, Account>,
     pub app: Option<App>,
+    pub is_public: bool,
     pub traffic: Traffic,
     /// The logins in each team, by `org/team`.
     pub teams: BTreeMap<String, Vec<String>>,

@@ -204,7 +204,8 @@ impl Repo {
         let more = [
             ("id", json!(self.statuses.len())),
             ("creator", user(&request.account.login)),
-            ("avatar_url target_url", Value::Null),
+            ("avatar_url", Value::Null),
+            ("target_url", status["target_url"].clone()),
         ];
         let status = node(dated(filled(status.clone(), &more)), "url");
         self.statuses.insert(0, (commit.to_owned(), status.clone()));

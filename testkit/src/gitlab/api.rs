@@ -120,6 +120,9 @@ impl Site {
             () if token == READ_ONLY_TOKEN && method != Method::GET => {
                 Ok((403, json!({"error": "insufficient_scope", "scope": "api"})))
             }
+            () if path == "personal_access_tokens/self" => {
+                Ok((200, json!({"scopes": [if token == READ_ONLY_TOKEN { "read_api" } else { "api" }]})))
+            }
             () => self.answer(&request, &segments.iter().map(String::as_str).collect::<Vec<_>>()).await,
         };
         let (code, body) = answer.unwrap_or_else(|(code, message)| (code, json!({"message": message})));

@@ -17,6 +17,7 @@ pub struct Job {
     pub name: String,
     pub status: &'static str,
     description: Option<String>,
+    target_url: Option<String>,
     author: &'static str,
     /// A later job has taken its name.
     is_retried: bool,
@@ -42,6 +43,7 @@ impl Site {
             name,
             status: "running",
             description: None,
+            target_url: None,
             author: "author",
             is_retried: false,
         });
@@ -91,10 +93,17 @@ impl Site {
             return Err((400, "is too long (maximum is 255 characters)"));
         }
         let (pipeline, name) = (self.pipeline_for(request, commit).await?, request.get("name").unwrap_or("default"));
-        let description = request.get("description").map(str::to_owned);
+        let [description, target_url] = ["description", "target_url"].map(|name| request.get(name).map(str::to_owned));
         let latest = self.jobs.iter().rposition(|job| job.pipeline == pipeline && job.name == name);
-        let job =
-            Job { pipeline, name: name.to_owned(), status, description, author: request.login, is_retried: false };
+        let job = Job {
+            pipeline,
+            name: name.to_owned(),
+            status,
+            description,
+            target_url,
+            author: request.login,
+            is_retried: false,
+        };
         match latest.map(|at| (at, self.jobs[at].status, status)) {
             Some((_, "pending" | "running", "pending") | (_, "running", "running")) => {
                 return Err((400, "Cannot transition status via :enqueue from :pending"));
@@ -147,9 +156,10 @@ impl Site {
     }
 
     fn job_json(&self, at: usize) -> Value {
-        let Job { pipeline, name, status, description, author, .. } = &self.jobs[at];
+        let Job { pipeline, name, status, description, target_url, author, .. } = &self.jobs[at];
         json!({
-            "id": at + 1, "name": name, "status": status, "description": description, "pipeline_id": pipeline,
+            "id": at + 1, "name": name, "status": status, "description": description, "target_url": target_url,
+            "pipeline_id": pipeline,
             "ref": self.pipelines[*pipeline as usize - 1].reference, "author": self.user(author), "allow_failure": false,
         })
     }

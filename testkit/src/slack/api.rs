@@ -9,7 +9,8 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::{
-    ALERTS, APP_TOKEN, BOT, CHANNEL, Fault, Member, Message, OTHER_CHANNELS, Slack, TEAM, TOKEN, Workspace, rules,
+    ALERTS, APP_TOKEN, BOT, CHANNEL, Fault, Member, Message, OTHER_CHANNELS, SCOPES, Slack, TEAM, TOKEN,
+    UNJOINED_CHANNEL, Workspace, rules,
 };
 
 /// Slack may send fewer messages than `limit` asks for. Sending very few shows whether a client follows the cursor.
@@ -67,8 +68,8 @@ async fn call(
     }
     let header = |name| crate::hosting::header(&headers, name);
     // Only the methods that write take JSON.
-    let takes_json =
-        ["chat.postMessage", "chat.postEphemeral", "chat.update", "chat.delete"].contains(&method.as_str());
+    let takes_json = ["chat.postMessage", "chat.postEphemeral", "chat.update", "chat.delete", "views.publish"]
+        .contains(&method.as_str());
     let form = |bytes: &[u8]| url::form_urlencoded::parse(bytes).into_owned().collect();
     let request = match takes_json && header("content-type").starts_with("application/json") {
         true => serde_json::from_slice(&body).unwrap_or_default(),
@@ -88,7 +89,8 @@ async fn call(
         (Ok(_), Some(Fault::LostAnswer)) => Json(json!({"ok": false, "error": "internal_error"})).into_response(),
         (Ok(mut fields), _) => {
             fields["ok"] = json!(true);
-            Json(fields).into_response()
+            let held: Vec<&str> = SCOPES.into_iter().filter(|it| !workspace.withheld_scopes.contains(it)).collect();
+            ([("x-oauth-scopes", held.join(","))], Json(fields)).into_response()
         }
         (Err(error), _) => {
             // No app can know of these beforehand.
@@ -104,10 +106,17 @@ async fn call(
 impl Workspace {
     fn answer(&mut self, method: &str, request: &Value) -> Answer {
         match method {
-            "auth.test" => return Ok(json!({"user_id": BOT, "team_id": TEAM})),
+            "auth.test" => return Ok(json!({"user": "planwire", "user_id": BOT, "team": "Acme", "team_id": TEAM})),
             "users.info" => {
                 return Ok(json!({"user": Member::with_id(&request["user"]).ok_or("user_not_found")?.profile()}));
             }
+            "views.publish" => {
+                let user = Member::with_id(&request["user_id"]).ok_or("user_not_found")?.id().to_owned();
+                self.complaints.extend(rules::hazard_in_blocks(&request["view"]).map(str::to_owned));
+                self.homes.push((user, rules::check_home(&request["view"])?));
+                return Ok(json!({"view": request["view"]}));
+            }
+            _ if request["channel"] == UNJOINED_CHANNEL => return Err("not_in_channel"),
             _ => {}
         }
         let channel = request["channel"]

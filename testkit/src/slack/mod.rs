@@ -23,6 +23,17 @@ pub const CHANNEL: &str = "C0PLANS";
 pub const ALERTS: &str = "C0ALERTS";
 /// More channels that the bot is in.
 pub const OTHER_CHANNELS: [&str; 3] = ["C0PROD", "C0PRODALERTS", "C0OTHER"];
+/// One that the bot has not been invited to.
+pub const UNJOINED_CHANNEL: &str = "C0UNJOINED";
+const SCOPES: [&str; 7] = [
+    "app_mentions:read",
+    "channels:history",
+    "chat:write",
+    "commands",
+    "groups:history",
+    "users:read",
+    "users:read.email",
+];
 const TEAM: &str = "T0ACME";
 
 #[derive(Clone, Default)]
@@ -39,6 +50,9 @@ struct Workspace {
     messages: Vec<Message>,
     /// Ephemeral messages, each with the user who sees it.
     whispers: Vec<(String, Message)>,
+    /// Each Home tab that has been published, with its user.
+    homes: Vec<(String, String)>,
+    withheld_scopes: Vec<&'static str>,
     posted: u64,
     is_down: bool,
     archived: Vec<&'static str>,
@@ -136,6 +150,15 @@ impl Slack {
     pub fn whispers(&self, member: Member) -> Vec<Message> {
         let workspace = self.workspace();
         workspace.whispers.iter().filter(|(user, _)| user == member.id()).map(|(_, message)| message.clone()).collect()
+    }
+
+    /// The text of every version of a member's Home tab.
+    pub fn homes(&self, member: Member) -> Vec<String> {
+        self.workspace().homes.iter().filter(|(user, _)| user == member.id()).map(|(_, text)| text.clone()).collect()
+    }
+
+    pub fn withhold_scopes(&self, scopes: &[&'static str]) {
+        self.workspace().withheld_scopes = scopes.to_vec();
     }
 
     pub fn set_down(&self, is_down: bool) {

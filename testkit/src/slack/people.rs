@@ -74,6 +74,13 @@ impl Slack {
         Envelope { kind: Kind::Command, payload }
     }
 
+    pub fn open_home(&self, member: Member) -> Envelope {
+        let ts = self.workspace().next_ts();
+        Envelope::event(
+            json!({"type": "app_home_opened", "user": member.id(), "channel": "D0APP", "tab": "home", "event_ts": ts}),
+        )
+    }
+
     /// Posts in a thread, or with no root, in the channel. A mention of `@planwire` is an event of its own.
     pub fn say(&self, member: Member, root: Option<&Message>, text: &str) -> (Message, Vec<Envelope>) {
         let (mut workspace, text) = (self.workspace(), as_sent(text));

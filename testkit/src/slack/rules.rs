@@ -26,6 +26,15 @@ pub fn check(request: &Value) -> Result<String, &'static str> {
     if text.chars().count() > ALL_BLOCKS { Err("msg_blocks_too_long") } else { Ok(text) }
 }
 
+/// The same for a Home tab.
+pub fn check_home(view: &Value) -> Result<String, &'static str> {
+    let is_valid =
+        |blocks: &&Vec<Value>| view["type"] == "home" && blocks.len() <= 100 && blocks.iter().all(is_section);
+    let blocks = view["blocks"].as_array().filter(is_valid).ok_or("invalid_arguments")?;
+    let text = blocks.iter().filter_map(|block| block["text"]["text"].as_str()).collect::<Vec<_>>().join("\n");
+    if view.to_string().len() > 250_000 { Err("view_too_large") } else { Ok(text) }
+}
+
 fn length(value: &Value) -> usize {
     value.as_str().map_or(0, |text| text.chars().count())
 }
@@ -57,14 +66,18 @@ fn is_actions(block: &Value) -> bool {
 
 /// What Slack would accept, and then show wrongly or act upon.
 pub fn hazard(request: &Value, is_new: bool) -> Option<&'static str> {
-    let mut texts = request["blocks"].as_array().into_iter().flatten().filter_map(|block| block.get("text"));
-    if texts.clone().any(|text| text["verbatim"] != true) {
-        Some("without `verbatim`, a bare @channel becomes a mention")
-    } else if texts.any(|text| text["text"].as_str().unwrap_or_default().matches("```").count() % 2 == 1) {
-        Some("a code block is not closed within its section")
-    } else if is_new && (request["unfurl_links"] != false || request["unfurl_media"] != false) {
+    hazard_in_blocks(request).or(if is_new && (request["unfurl_links"] != false || request["unfurl_media"] != false) {
         Some("links would unfurl")
     } else {
         request["text"].as_str().is_none_or(str::is_empty).then_some("the notification would be empty")
+    })
+}
+
+pub fn hazard_in_blocks(holder: &Value) -> Option<&'static str> {
+    let mut texts = holder["blocks"].as_array().into_iter().flatten().filter_map(|block| block.get("text"));
+    if texts.clone().any(|text| text["verbatim"] != true) {
+        return Some("without `verbatim`, a bare @channel becomes a mention");
     }
+    let is_unclosed = |text: &Value| text["text"].as_str().unwrap_or_default().matches("```").count() % 2 == 1;
+    texts.any(is_unclosed).then_some("a code block is not closed within its section")
 }

@@ -1,20 +1,20 @@
 //! Reads from a checked-out module what a plan's JSON leaves out.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use hcl::{Block, Body};
 use serde_json::Value;
 
-use super::syntax;
+use super::files;
 use crate::domain::plan::ModuleSource;
 use crate::domain::redact::Secrets;
 use crate::domain::text;
+use crate::projects::{is_configuration, syntax};
 
 /// The providers, provisioners and module arguments of a module, without comments or layout.
 pub fn module_source(dir: &Path) -> ModuleSource {
-    let bodies =
-        read_all(files_ending(dir, &[".tf", ".tofu"])).filter_map(|text| hcl::parse(&text).ok()).collect::<Vec<_>>();
+    let bodies: Vec<Body> = code_in(dir).filter_map(|(name, text)| syntax::parse(&name, &text)).collect();
     let blocks =
         |kind: &'static str| bodies.iter().flat_map(Body::blocks).filter(move |block| block.identifier() == kind);
     let locals: BTreeMap<String, String> = blocks("locals")
@@ -50,20 +50,17 @@ pub fn init_settings(dir: &Path) -> String {
         }
         Err(_) => text,
     };
-    let files = read_all(files_ending(dir, &[".tf", ".tofu", ".tf.json", ".tofu.json"]));
-    files.filter(|text| text.contains("terraform")).map(settings).collect()
+    code_in(dir).map(|(_, text)| text).filter(|text| text.contains("terraform")).map(settings).collect()
 }
 
 /// Each `required_version` of a module.
 pub fn required_versions(dir: &Path) -> Vec<String> {
     let mut found = Vec::new();
-    for file in files_ending(dir, &[".tf", ".tofu", ".tf.json", ".tofu.json"]) {
-        let texts = read_all([file.clone()]).filter(|text| text.contains("required_version"));
-        for body in texts.filter_map(|text| syntax::parse(&file.to_string_lossy(), &text)) {
-            let written =
-                syntax::blocks(&body, "terraform").filter_map(|it| syntax::attribute(it.body(), "required_version"));
-            found.extend(written.filter_map(|it| Some(hcl::Value::from(it.clone()).as_str()?.to_owned())));
-        }
+    let telling = code_in(dir).filter(|(_, text)| text.contains("required_version"));
+    for body in telling.filter_map(|(name, text)| syntax::parse(&name, &text)) {
+        let written =
+            syntax::blocks(&body, "terraform").filter_map(|it| syntax::attribute(it.body(), "required_version"));
+        found.extend(written.filter_map(|it| Some(hcl::Value::from(it.clone()).as_str()?.to_owned())));
     }
     found
 }
@@ -77,10 +74,8 @@ pub fn declared_secrets(
     from_environment: impl Fn(&str) -> Option<String>,
 ) -> Secrets {
     let (mut secrets, mut sensitive) = (Secrets::default(), BTreeSet::new());
-    for text in read_all(files_ending(dir, &[".tf", ".tofu"]))
-        .filter(|text| text.contains("sensitive") || text.contains("ephemeral"))
-    {
-        let Ok(body) = hcl::parse(&text) else {
+    for (name, text) in code_in(dir).filter(|(_, text)| text.contains("sensitive") || text.contains("ephemeral")) {
+        let Some(body) = syntax::parse(&name, &text) else {
             add_assigned(
                 text.lines().filter(|line| line.contains("default") || line.contains("sensitive(")),
                 &mut secrets,
@@ -95,9 +90,9 @@ pub fn declared_secrets(
             }
         }
     }
-    let files =
-        files_ending(dir, &[".tfvars", ".tfvars.json"]).into_iter().chain(var_files.iter().map(|file| dir.join(file)));
-    for text in read_all(files).filter(|_| !sensitive.is_empty()) {
+    let nearby = names_in(dir).into_iter().filter(|name| name.ends_with(".tfvars") || name.ends_with(".tfvars.json"));
+    let names = nearby.chain(var_files.iter().cloned()).filter(|_| !sensitive.is_empty());
+    for text in names.filter_map(|name| read(dir, &name)) {
         match hcl::parse(&text).map(|body| attributes(&body)).or_else(|_| serde_json::from_str(&text)) {
             Ok(values) => sensitive.iter().for_each(|name| secrets.add_value(&values[name])),
             Err(_) => add_assigned(text.lines(), &mut secrets),
@@ -124,12 +119,47 @@ fn labels(block: &Block) -> String {
     block.labels().iter().map(hcl::BlockLabel::as_str).collect::<Vec<_>>().join(".")
 }
 
-fn files_ending(dir: &Path, endings: &[&str]) -> BTreeSet<PathBuf> {
-    let files = std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
-    files.filter(|file| endings.iter().any(|ending| file.to_string_lossy().ends_with(ending))).collect()
+fn names_in(dir: &Path) -> BTreeSet<String> {
+    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
+/// Each file's name and text, in either syntax.
+fn code_in(dir: &Path) -> impl Iterator<Item = (String, String)> {
+    let names = names_in(dir).into_iter().filter(|name| is_configuration(name));
+    names.filter_map(|name| read(dir, &name).map(|text| (name, text)))
 }
 
 /// A file that cannot be read is left to the engine to report.
-fn read_all(files: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = String> {
-    files.into_iter().filter(|file| file.is_file()).filter_map(|file| text::decode(&std::fs::read(file).ok()?).ok())
+fn read(dir: &Path, name: &str) -> Option<String> {
+    text::decode(&files::read(&dir.join(name)).ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn module_with(code: Value) -> tempfile::TempDir {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join("main.tf.json"), code.to_string()).unwrap();
+        dir
+    }
+
+    #[test]
+    fn the_command_of_a_provisioner_written_in_json_is_part_of_the_source() {
+        let provisioners = |command: &str| {
+            let resource = json!({"provisioner": [{"local-exec": {"command": command}}]});
+            let dir = module_with(json!({"resource": {"terraform_data": {"a": resource}}}));
+            module_source(dir.path()).provisioners.remove("terraform_data.a").unwrap()
+        };
+        assert_ne!(provisioners("echo ${var.x}"), provisioners("rm ${var.x}"));
+    }
+
+    #[test]
+    fn a_sensitive_variable_declared_in_json_is_a_secret() {
+        let dir = module_with(json!({"variable": {"password": {"sensitive": true, "default": "correct-horse"}}}));
+        assert!(declared_secrets(dir.path(), &[], |_| None).redactor().finds_secret_in("is correct-horse"));
+    }
 }

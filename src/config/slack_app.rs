@@ -1,0 +1,99 @@
+//! What the settings ask of the Slack app.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::expand::{Expansion, Variables};
+use super::{HttpUrl, MirrorMode, Settings, load};
+use crate::domain::command::DEFAULT_NAME;
+use crate::domain::text::line_at;
+
+pub struct SlackApp {
+    pub command_name: String,
+    pub public_url: Option<HttpUrl>,
+    pub uses_socket: bool,
+    /// Whether commands reach Planwire at all.
+    pub listens: bool,
+    pub hears_replies: bool,
+    pub reads_emails: bool,
+}
+
+/// The keys that matter here. The tokens come from the app, so the rest of the file cannot be checked yet.
+#[derive(Deserialize)]
+struct Outline {
+    command_name: Option<String>,
+    public_url: Option<String>,
+    slack: SlackOutline,
+    #[serde(default)]
+    forge: Vec<ForgeOutline>,
+    #[serde(default)]
+    repo: Vec<RepoOutline>,
+}
+
+#[derive(Deserialize)]
+struct SlackOutline {
+    app_token: Option<IgnoredAny>,
+    signing_secret: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct ForgeOutline {
+    #[serde(default)]
+    link_by_email: bool,
+}
+
+#[derive(Deserialize)]
+struct RepoOutline {
+    #[serde(default)]
+    mirror: MirrorMode,
+}
+
+impl SlackApp {
+    pub fn of(settings: &Settings) -> Self {
+        Self {
+            command_name: settings.command_name.clone(),
+            public_url: settings.public_url.clone(),
+            uses_socket: settings.slack.app_token.is_some(),
+            listens: settings.slack.listens(),
+            hears_replies: settings.repos.iter().any(|repo| repo.mirror == MirrorMode::Both),
+            reads_emails: settings.forges.iter().any(|forge| forge.link_by_email),
+        }
+    }
+
+    /// With no file, it is the app of a new set-up.
+    pub fn load(file: Option<&Path>, variables: &Variables) -> Result<Self> {
+        let Some(file) = load::chosen(file) else { return Ok(Self::default()) };
+        let text = load::read(file)?;
+        let Outline { command_name, public_url, slack, forge, repo } = toml::from_str(&text).map_err(|error| {
+            let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
+            anyhow!("{}:{line}: {}", file.display(), error.message())
+        })?;
+        let mistake = |key: &str, message: &str| anyhow!("{}: {key}: {message}", file.display());
+        let expand = |key, text: String| Expansion::of(variables).expand(&text, false).map_err(|it| mistake(key, &it));
+        let url = |text| HttpUrl::try_from(expand("public_url", text)?).map_err(|it| mistake("public_url", it));
+        Ok(Self {
+            command_name: expand("command_name", command_name.unwrap_or_else(|| DEFAULT_NAME.to_owned()))?,
+            public_url: public_url.map(url).transpose()?,
+            uses_socket: slack.app_token.is_some(),
+            listens: slack.app_token.or(slack.signing_secret).is_some(),
+            hears_replies: repo.iter().any(|repo| repo.mirror == MirrorMode::Both),
+            reads_emails: forge.iter().any(|forge| forge.link_by_email),
+        })
+    }
+}
+
+impl Default for SlackApp {
+    fn default() -> Self {
+        Self {
+            command_name: DEFAULT_NAME.to_owned(),
+            public_url: None,
+            uses_socket: true,
+            listens: true,
+            hears_replies: false,
+            reads_emails: false,
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The page of a run, and the Home tab.
+
+use std::collections::BTreeMap;
+
+use super::{chat, from_atlantis, half_planned, layered, pull, pull_view, rollouts, thread};
+use crate::domain::link::Closed;
+use crate::render::{Page, view};
+
+pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> Result<(), E> {
+    let logs = BTreeMap::from([("a".to_owned(), "example.add: Creating...".to_owned())]);
+    for results in [layered(), half_planned(), from_atlantis()] {
+        visit("page", Page::Run(&view::RunPage::of_plan(pull_view(&pull()), &results, &logs)))?;
+    }
+    visit("page", Page::Run(&rollouts::page(&logs)))?;
+    for reason in [Closed::Invalid, Closed::Expired, Closed::Gone, Closed::Fault] {
+        visit("page", Page::Closed { reason })?;
+    }
+    let idle = view::Home { logins: vec!["author".into()], ..view::Home::default() };
+    let outsider = view::Home { is_outsider: true, ..view::Home::default() };
+    [busy_home(), idle, view::Home::default(), outsider].iter().try_for_each(|home| visit("slack", Page::Home(home)))
+}
+
+fn busy_home() -> view::Home {
+    let repo = || "acme/infra".to_owned();
+    let locks = || chat::locks().into_iter().map(|lock| view::HomeLock { repo: repo(), lock });
+    let incident =
+        |kind, rollout, project| view::HomeIncident { repo: repo(), kind, rollout, project, acknowledged_by: None };
+    let mut troubled = rollouts::all().into_iter().skip(1);
+    view::Home {
+        is_outsider: false,
+        logins: vec!["author".into()],
+        due_pulls: vec![view::Thread { next: Some(view::NextStep::Merge), ..thread(pull(), Some(layered())) }],
+        due_rollouts: troubled.by_ref().take(1).collect(),
+        waiters: locks().skip(2).take(1).collect(),
+        pulls: vec![thread(pull(), Some(half_planned()))],
+        locks: locks().take(2).collect(),
+        incidents: vec![
+            incident("rollout", troubled.next(), None),
+            incident("drift", None, Some("db".into())),
+            incident("rewritten", None, None),
+            incident("stalled", None, None),
+        ],
+        more: 3,
+    }
+}

@@ -1,0 +1,133 @@
+//! The view of a run's page.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::picture::Picture;
+use super::rollout::Target;
+use super::{Plan, Project, Pull, Rollout};
+use crate::domain::TargetId;
+use crate::domain::plan::{Class, Report};
+use crate::domain::project::{self, in_layers};
+use crate::domain::run::{ProjectPlan, RunResults, RunState};
+use crate::domain::target::{self, TargetState};
+
+/// The page is sent again every few seconds while its run lasts.
+const MOST_DIFF: usize = 4 << 20;
+
+/// By each project's key, written out.
+type Logs = BTreeMap<String, String>;
+
+#[derive(Serialize)]
+pub struct RunPage {
+    pull: Option<Pull>,
+    /// It has one of these two.
+    plan: Option<Plan>,
+    rollout: Option<Rollout>,
+    /// An engine is at work on it, or is about to be.
+    is_live: bool,
+    picture: Option<Picture>,
+    /// In order.
+    projects: Vec<Section>,
+}
+
+#[derive(Serialize)]
+struct Section {
+    name: String,
+    /// `done`, `busy`, `changes`, `danger` or `idle`.
+    tone: &'static str,
+    plan: Option<Project>,
+    /// `None` on the page of a plan, and for a project that an apply left unchanged.
+    target: Option<Target>,
+    is_diff_left_out: bool,
+    log: String,
+}
+
+struct Entry<'a> {
+    project: &'a project::Project,
+    tone: &'static str,
+    report: Option<&'a Report>,
+    target: Option<Target>,
+}
+
+impl RunPage {
+    pub fn of_plan(pull: Pull, results: &RunResults, logs: &Logs) -> Self {
+        let is_live = results.run.state == RunState::Planning;
+        let entries = results.plans.iter().map(|plan| Entry {
+            project: &plan.project,
+            tone: tone_of_plan(plan, is_live),
+            report: plan.report.as_ref(),
+            target: None,
+        });
+        let page = Self::of(entries.collect(), logs, is_live);
+        Self { pull: Some(pull), plan: Some(Plan::of(results, false)), ..page }
+    }
+
+    pub fn of_apply(
+        view: Rollout,
+        targets: &[target::Target],
+        plans: &BTreeMap<TargetId, Report>,
+        logs: &Logs,
+    ) -> Self {
+        let views: BTreeMap<&str, &Target> =
+            view.projects.iter().map(|target| (target.name.as_str(), target)).collect();
+        let entries = targets.iter().map(|target| Entry {
+            project: &target.project,
+            tone: tone_of_target(&target.state),
+            report: plans.get(&target.id),
+            target: views.get(target.project.name.as_str()).copied().cloned(),
+        });
+        let page = Self::of(entries.collect(), logs, targets.iter().any(|target| target.state.is_in_progress()));
+        Self { rollout: Some(view), ..page }
+    }
+
+    fn of(entries: Vec<Entry>, logs: &Logs, is_live: bool) -> Self {
+        let entries: Vec<Entry> = in_layers(entries, |entry| entry.project).into_iter().map(|(_, it)| it).collect();
+        let picture = Picture::of(&entries.iter().map(|entry| (entry.project, entry.tone)).collect::<Vec<_>>());
+        let mut room = MOST_DIFF;
+        let section = |Entry { project, tone, report, target }| {
+            let room_after = room.checked_sub(report.map_or(0, |report: &Report| report.text.len()));
+            room = room_after.unwrap_or(room);
+            let plan = report.map(|report| Project::of(&project.name, Some(report), true));
+            Section {
+                name: project.name.clone(),
+                plan: plan.map(|plan| if room_after.is_some() { plan } else { plan.without_diff() }),
+                is_diff_left_out: room_after.is_none(),
+                log: logs.get(&project.key.to_string()).cloned().unwrap_or_default(),
+                tone,
+                target,
+            }
+        };
+        Self {
+            pull: None,
+            plan: None,
+            rollout: None,
+            is_live,
+            picture,
+            projects: entries.into_iter().map(section).collect(),
+        }
+    }
+}
+
+fn tone_of_plan(plan: &ProjectPlan, is_live: bool) -> &'static str {
+    let totals = plan.report.as_ref().map(Report::totals).unwrap_or_default();
+    match plan.class() {
+        None if is_live => "busy",
+        None | Some(Class::Waiting) => "idle",
+        Some(Class::Failed) => "danger",
+        Some(_) if plan.is_blocked() || totals.destructive() > 0 => "danger",
+        Some(Class::Clean) => "done",
+        Some(Class::Changes | Class::StateOnly) => "changes",
+    }
+}
+
+fn tone_of_target(state: &TargetState) -> &'static str {
+    match state {
+        TargetState::Running => "busy",
+        TargetState::Failed(_) | TargetState::Unknown { .. } => "danger",
+        TargetState::Held(_) | TargetState::Unpromoted { .. } => "changes",
+        state if state.is_success() => "done",
+        _ => "idle",
+    }
+}

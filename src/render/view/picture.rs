@@ -1,0 +1,84 @@
+//! Lays projects out as a picture: a column for each layer, and a line to what is applied later.
+
+use serde::Serialize;
+
+use crate::domain::project::{Project, in_layers, nearest_upstream};
+
+const MOST_DRAWN: usize = 200;
+/// In characters. A name loses its start, as the names in one repository tend to differ at their ends.
+const LONGEST_LABEL: usize = 24;
+const BOX: (usize, usize) = (200, 32);
+const GAP: (usize, usize) = (56, 12);
+const HEADING: usize = 24;
+
+#[derive(Serialize)]
+pub struct Picture {
+    width: usize,
+    height: usize,
+    box_width: usize,
+    box_height: usize,
+    layers: Vec<Heading>,
+    boxes: Vec<Place>,
+    /// The `d` of each path.
+    lines: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Heading {
+    number: usize,
+    x: usize,
+}
+
+#[derive(Serialize)]
+struct Place {
+    x: usize,
+    y: usize,
+    name: String,
+    label: String,
+    /// The place of its project on the page.
+    index: usize,
+    tone: &'static str,
+}
+
+impl Picture {
+    /// Each project comes with its tone. `None` if there are none, or too many to make out.
+    pub fn of(projects: &[(&Project, &'static str)]) -> Option<Self> {
+        if projects.is_empty() || projects.len() > MOST_DRAWN {
+            return None;
+        }
+        let layered = in_layers(projects.iter().enumerate().collect(), |(_, (project, _))| project);
+        let (mut layers, mut boxes) = (Vec::new(), Vec::new());
+        for (column, members) in layered.chunk_by(|a, b| a.0 == b.0).enumerate() {
+            let x = 1 + column * (BOX.0 + GAP.0);
+            layers.push(Heading { number: column + 1, x });
+            for (row, (_, (index, (project, tone)))) in members.iter().enumerate() {
+                let (y, name) = (HEADING + row * (BOX.1 + GAP.1), project.name.clone());
+                boxes.push(Place { x, y, label: label(&name), name, index: *index, tone });
+            }
+        }
+        let upstream = nearest_upstream(&layered.iter().map(|(_, (_, (project, _)))| *project).collect::<Vec<_>>());
+        let pairs = upstream.iter().zip(&boxes).flat_map(|(before, to)| before.iter().map(move |from| (*from, to)));
+        Some(Self {
+            width: boxes.iter().map(|place| place.x + BOX.0 + 1).max()?,
+            height: boxes.iter().map(|place| place.y + BOX.1 + 1).max()?,
+            box_width: BOX.0,
+            box_height: BOX.1,
+            lines: pairs.map(|(from, to)| curve(&boxes[from], to)).collect(),
+            layers,
+            boxes,
+        })
+    }
+}
+
+fn curve(from: &Place, to: &Place) -> String {
+    let ((x1, y1), (x2, y2)) = ((from.x + BOX.0, from.y + BOX.1 / 2), (to.x, to.y + BOX.1 / 2));
+    let bend = x2.saturating_sub(GAP.0 / 2);
+    format!("M{x1} {y1} C{bend} {y1} {bend} {y2} {x2} {y2}")
+}
+
+fn label(name: &str) -> String {
+    match name.chars().count().checked_sub(LONGEST_LABEL) {
+        None | Some(0) => name.to_owned(),
+        Some(excess) => std::iter::once('…').chain(name.chars().skip(excess + 1)).collect(),
+    }
+}

@@ -1,0 +1,48 @@
+//! What the page of a run needs besides its plans: each engine's progress, and whose run it is.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use sqlx::query;
+
+use super::Tx;
+use super::columns::Columns;
+use crate::domain::link::RunRef;
+use crate::domain::project::ProjectKey;
+use crate::domain::pull::RepoName;
+use crate::domain::{PullId, Timestamp};
+
+impl Tx {
+    pub async fn save_log(&mut self, run: &RunRef, project: &ProjectKey, progress: &str) -> Result<()> {
+        let sql = "INSERT INTO logs (run_id, project, progress, changed_at) VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (run_id, project) DO UPDATE SET progress = $3, changed_at = $4";
+        self.execute(query(sql).bind(run.id()).bind(project.to_string()).bind(progress).bind(self.now)).await.map(drop)
+    }
+
+    /// By each project's key, written out.
+    pub async fn logs(&mut self, run: &RunRef) -> Result<BTreeMap<String, String>> {
+        let select = query("SELECT project, progress FROM logs WHERE run_id = $1").bind(run.id());
+        Ok(self.all(select, |row| Ok((row.text("project")?, row.text("progress")?))).await?.into_iter().collect())
+    }
+
+    pub async fn forget_logs(&mut self, before: Timestamp) -> Result<()> {
+        self.execute(query("DELETE FROM logs WHERE changed_at < $1").bind(before)).await.map(drop)
+    }
+
+    /// `None` once the run has been cleared away.
+    pub async fn owner_of(&mut self, run: &RunRef) -> Result<Option<(RepoName, Option<PullId>)>> {
+        let sql = match run {
+            RunRef::Plan(_) => {
+                "SELECT forge, path, pull_id FROM runs JOIN pulls ON pulls.id = pull_id JOIN repos ON repos.id = repo_id
+                 WHERE runs.id = $1"
+            }
+            RunRef::Apply(_) => {
+                "SELECT forge, path, pull_id FROM rollouts JOIN repos ON repos.id = repo_id WHERE rollouts.id = $1"
+            }
+        };
+        self.optional(query(sql).bind(run.id()), |row| {
+            Ok((RepoName { forge: row.text("forge")?, path: row.text("path")? }, row.text("pull_id")?))
+        })
+        .await
+    }
+}

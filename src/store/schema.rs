@@ -1,0 +1,44 @@
+//! The migrations, and how a database stands to them.
+
+use anyhow::{Result, bail};
+use sqlx::migrate::{MigrateError, Migrator};
+use sqlx::query;
+
+use super::{Dialect, Store, Tx};
+
+pub const NEWER_SCHEMA: &str = "a newer Planwire has written to it; run that version";
+
+pub(super) static MIGRATIONS: Migrator = sqlx::migrate!();
+
+impl Store {
+    pub(super) async fn migrated(self) -> Result<Self> {
+        match MIGRATIONS.run(&self.pool).await {
+            Err(MigrateError::VersionMissing(_)) => bail!(NEWER_SCHEMA),
+            migrated => Ok(migrated.map(|()| self)?),
+        }
+    }
+}
+
+impl Tx {
+    /// Whether any server has started on it.
+    pub async fn has_schema(&mut self) -> Result<bool> {
+        let sql = match self.store.dialect {
+            Dialect::Sqlite => "SELECT 1 FROM sqlite_master WHERE name = '_sqlx_migrations'",
+            Dialect::Postgres { .. } => "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL",
+        };
+        Ok(self.optional(query(sql), |_| Ok(())).await?.is_some())
+    }
+
+    /// Whether a newer Planwire has changed the schema.
+    pub async fn has_newer_schema(&mut self) -> Result<bool> {
+        let known = MIGRATIONS.iter().map(|migration| migration.version).max();
+        let select = query("SELECT version FROM _sqlx_migrations WHERE version > $1").bind(known);
+        Ok(self.optional(select, |_| Ok(())).await?.is_some())
+    }
+
+    /// Since PostgreSQL 15, only a database's owner may by default.
+    pub async fn may_create_tables(&mut self) -> Result<bool> {
+        let sql = "SELECT 1 WHERE has_schema_privilege(current_schema(), 'CREATE')";
+        Ok(self.store.dialect == Dialect::Sqlite || self.optional(query(sql), |_| Ok(())).await?.is_some())
+    }
+}

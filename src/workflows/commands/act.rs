@@ -1,0 +1,108 @@
+//! What a verb has done, before that is announced and committed.
+
+use anyhow::Result;
+
+use super::reply::Reply;
+use crate::domain::incident::Subject;
+use crate::domain::project::Project;
+use crate::domain::pull::{Repo, TrackedPull};
+use crate::domain::request::Actor;
+use crate::domain::rollout::Rollout;
+use crate::domain::target::Target;
+use crate::render::view::{Deed, Notice, Person};
+use crate::store::{NewTarget, Tx};
+use crate::workflows::progress::Touched;
+use crate::workflows::publish::{Audience, Publisher};
+use crate::workflows::scope::Scope;
+
+pub enum Done<'a> {
+    /// Nothing has changed.
+    Replied(Reply),
+    /// Something has changed that is in no repository.
+    Changed(Tx, Reply),
+    Acted(Box<Act<'a>>),
+}
+
+/// A change to a repository, under its lock, that is yet to be announced and committed.
+pub struct Act<'a> {
+    pub scope: Scope<'a>,
+    pub tx: Tx,
+    pub repo: Repo,
+    pub notice: Notice,
+    pub audience: Audience,
+    pub touched: Touched,
+    /// The command named what it is about, so the notice may not appear where the asker is.
+    pub is_elsewhere: bool,
+}
+
+impl<'a> Act<'a> {
+    pub async fn begin(scope: Scope<'a>, deed: Deed, actor: &Actor) -> Result<Self> {
+        let (tx, repo) = scope.lock().await?;
+        let notice = Notice { by: Some(Person::named(&actor.login)), way: Some(actor.way), ..Notice::of(deed, &repo) };
+        Ok(Self {
+            scope,
+            tx,
+            repo,
+            notice,
+            audience: Audience::default(),
+            touched: Touched::default(),
+            is_elsewhere: false,
+        })
+    }
+
+    pub fn parts(&mut self) -> (Publisher<'_>, &mut Touched) {
+        (Publisher { scope: self.scope, tx: &mut self.tx, repo: &self.repo }, &mut self.touched)
+    }
+
+    pub fn name_projects<'p>(&mut self, projects: impl IntoIterator<Item = &'p Project>) {
+        let mut names: Vec<String> = projects.into_iter().map(|project| project.name.clone()).collect();
+        names.sort();
+        names.dedup();
+        self.notice.projects = names.into_iter().collect();
+    }
+
+    pub async fn start(&mut self, rollout: Rollout, targets: &[NewTarget<'_>]) -> Result<()> {
+        self.tx.add_rollout(&self.repo.id, &rollout).await?;
+        for target in targets {
+            self.tx.add_target(&self.repo.id, &rollout.id, *target).await?;
+        }
+        self.name_projects(targets.iter().map(|target| target.project));
+        self.touched.rollouts.insert(rollout.id.clone());
+        self.tell_rollout(rollout).await
+    }
+
+    /// Begins another round of it, on the word of `asker` if that is to change.
+    pub async fn take_up(&mut self, rollout: Rollout, asker: Option<&Actor>) -> Result<()> {
+        let rollout = Rollout { round: rollout.round + 1, asked_by: asker.cloned().or(rollout.asked_by), ..rollout };
+        self.tx.save_rollout(&rollout).await?;
+        self.touched.rollouts.insert(rollout.id.clone());
+        self.tell_rollout(rollout).await
+    }
+
+    pub fn tell_pull(&mut self, tracked: &TrackedPull) {
+        if self.audience.pulls.iter().all(|told| told.id != tracked.id) {
+            self.audience.pulls.push(tracked.clone());
+        }
+    }
+
+    /// The notice goes wherever the rollout is reported.
+    pub async fn tell_rollout(&mut self, rollout: Rollout) -> Result<()> {
+        if let Some(tracked) = self.parts().0.pull_of(&rollout).await? {
+            self.tell_pull(&tracked);
+        }
+        let incident = self.tx.current_incident(&self.repo.id, &Subject::Rollout(rollout.id.clone())).await?;
+        if self.audience.rollouts.iter().all(|told| told.id != rollout.id) {
+            self.audience.incidents.extend(incident.map(|incident| incident.id));
+            self.audience.rollouts.push(rollout);
+        }
+        Ok(())
+    }
+
+    pub async fn tell_rollouts_of(&mut self, targets: &[Target]) -> Result<()> {
+        for target in targets {
+            let rollout = self.tx.rollout(&target.rollout).await?;
+            self.tell_rollout(rollout).await?;
+        }
+        Ok(())
+    }
+}

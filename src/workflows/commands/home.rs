@@ -1,0 +1,108 @@
+//! A member's Home tab in Slack. Like `status`, it has only what the forge lets them read.
+
+use anyhow::Result;
+
+use super::{QUIET_FAILURES, admit};
+use crate::domain::incident::{Incident, Subject};
+use crate::domain::lock::{Lock, rivals_of};
+use crate::domain::refusal::Refusal;
+use crate::domain::rollout::Rollout;
+use crate::domain::target::TargetState;
+use crate::render::view::{self, Home, NextStep};
+use crate::workflows::app::App;
+use crate::workflows::publish::Publisher;
+
+pub async fn show_home(app: &App, user: &str, failures: u32) -> Result<()> {
+    match publish(app, user).await {
+        // By now they have looked away, and the next look asks again.
+        Err(error) if failures >= QUIET_FAILURES => {
+            tracing::warn!(error = app.describe(&error), "cannot show a Home tab");
+            Ok(())
+        }
+        shown => shown,
+    }
+}
+
+async fn publish(app: &App, user: &str) -> Result<()> {
+    let (mut home, mut names) = (Home::default(), Vec::new());
+    match admit::member(app, user, &[]).await {
+        Err(error) => home.is_outsider = matches!(error.downcast::<Refusal>()?, Refusal::Outsider),
+        Ok(asker) => {
+            names = admit::all_readable(app, &asker).await?;
+            for scope in names.iter().filter_map(|name| app.scope(name)).collect::<Vec<_>>() {
+                let (repo, login) = (scope.follow().await?, asker.login_on(&scope.name.forge).unwrap_or_default());
+                add_repo(&mut home, &mut Publisher { scope, tx: &mut scope.read().await?, repo: &repo }, login).await?;
+            }
+            home.logins = asker.0.into_iter().map(|(_, login)| login).collect();
+            home.logins.dedup();
+        }
+    }
+    // With several forges, no one's words are right for all.
+    let renderer = app.renderer_for(names.first().filter(|first| names.iter().all(|name| name.forge == first.forge)));
+    Ok(app.slack.publish_home(user, &renderer.home(&home.shortened())).await?)
+}
+
+async fn add_repo(home: &mut Home, publisher: &mut Publisher<'_>, login: &str) -> Result<()> {
+    let repo = publisher.repo;
+    let mut pulls = publisher.tx.open_pulls(&repo.id).await?;
+    pulls.retain(|tracked| tracked.pull.author.eq_ignore_ascii_case(login));
+    pulls.sort_by_key(|tracked| std::cmp::Reverse(tracked.pull.number));
+    for tracked in pulls {
+        let view = publisher.fresh_thread_view(&tracked).await?;
+        let is_theirs_to_move = !matches!(view.next, None | Some(NextStep::Approve | NextStep::Wait));
+        if is_theirs_to_move { &mut home.due_pulls } else { &mut home.pulls }.push(view);
+    }
+    for rollout in publisher.tx.live_rollouts(&repo.id).await? {
+        let targets = publisher.tx.targets(&rollout.id).await?;
+        let is_stuck = rollout.problem.is_some() || targets.iter().any(|target| needs_a_person(&target.state));
+        if is_stuck && had_a_hand_in(publisher, &rollout, login).await? {
+            home.due_rollouts.push(publisher.fresh_rollout_view(&rollout, &targets).await?);
+        }
+    }
+
+    let locks = publisher.tx.locks(&repo.id).await?;
+    let is_behind_theirs = |lock: &&Lock| {
+        let mut rivals = lock.pull.iter().flat_map(|pull| rivals_of(pull, &locks));
+        !lock.is_held && rivals.any(|rival| rival.holder.login.eq_ignore_ascii_case(login))
+    };
+    let views = |locks: Vec<&Lock>| {
+        let grouped = view::Lock::grouped(locks.into_iter().map(|lock| &lock.holder));
+        grouped.into_iter().map(|lock| view::HomeLock { repo: repo.name.path.clone(), lock })
+    };
+    home.waiters.extend(views(locks.iter().filter(is_behind_theirs).collect()));
+    home.locks.extend(views(locks.iter().filter(|lock| lock.is_held).collect()));
+    for incident in publisher.tx.current_incidents(&repo.id).await? {
+        home.incidents.push(incident_view(publisher, incident).await?);
+    }
+    Ok(())
+}
+
+fn needs_a_person(state: &TargetState) -> bool {
+    use TargetState::{Failed, Held, Unknown, Unpromoted};
+    matches!(state, Failed(_) | Held(_) | Unknown { .. } | Unpromoted { .. })
+}
+
+/// As the one who asked for it, or wrote or merged its pull.
+async fn had_a_hand_in(publisher: &mut Publisher<'_>, rollout: &Rollout, login: &str) -> Result<bool> {
+    let pull = publisher.pull_of(rollout).await?.map(|tracked| tracked.pull);
+    let merger = pull.as_ref().and_then(|pull| pull.merge()?.by.as_ref());
+    let asker = rollout.asked_by.as_ref().map(|actor| &actor.login);
+    Ok([asker, merger, pull.as_ref().map(|pull| &pull.author)]
+        .iter()
+        .flatten()
+        .any(|it| it.eq_ignore_ascii_case(login)))
+}
+
+async fn incident_view(publisher: &mut Publisher<'_>, incident: Incident) -> Result<view::HomeIncident> {
+    let (kind, rollout, project) = match incident.subject {
+        Subject::Rollout(id) => {
+            let (rollout, targets) = (publisher.tx.rollout(&id).await?, publisher.tx.targets(&id).await?);
+            ("rollout", Some(publisher.fresh_rollout_view(&rollout, &targets).await?), None)
+        }
+        Subject::Drift(project) => ("drift", None, Some(project.to_string())),
+        Subject::Rewritten => ("rewritten", None, None),
+        Subject::Stalled => ("stalled", None, None),
+    };
+    let (repo, acknowledged_by) = (publisher.repo.name.path.clone(), incident.acknowledged_by);
+    Ok(view::HomeIncident { repo, kind, rollout, project, acknowledged_by })
+}

@@ -1,0 +1,128 @@
+//! Checks each forge: its token, its repositories and its webhooks.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Finding, Report};
+use crate::config::{ForgeSettings, HttpUrl, RepoSettings, Settings};
+use crate::domain::pull::RepoName;
+use crate::domain::text::{causes, in_full};
+use crate::forge::{self, Forge};
+use crate::git::Mirrors;
+use crate::store::Store;
+
+/// Of those that a glob matches. Each takes several calls.
+const MOST_MATCHES_CHECKED: usize = 20;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Returns the repositories in which all is well.
+pub async fn check(settings: &Settings, store: Option<&Store>, folder: &Path, report: Report<'_>) -> Vec<RepoName> {
+    let (mirrors, mut usable) = (Mirrors::new(folder.join("listings")), Vec::new());
+    for config in &settings.forges {
+        let subject = format!("forge {}", config.name);
+        let signed_in = async {
+            let client = forge::connect(config)?;
+            let login = client.own_login().await?;
+            report(Finding::ok(&subject, format!("signed in to {} as {login}", config.url())));
+            anyhow::Ok((repos_of(settings, config, client.as_ref(), report).await?, client))
+        };
+        match signed_in.await {
+            Ok((names, client)) => {
+                for (name, repo) in names.iter().filter_map(|name| Some((name, settings.repo(name)?))) {
+                    let checked = check_repo(client.as_ref(), &mirrors, name, repo).await;
+                    usable.extend(checked.is_ok().then(|| name.clone()));
+                    let mut finding = Finding::of(&format!("repo {}", name.path), checked);
+                    finding.text = client.minted_secrets().redactor().redact(&finding.text);
+                    report(finding);
+                }
+            }
+            Err(error) => report(Finding::fault(&subject, in_full(&error))),
+        }
+        report(webhooks(settings, config, store).await);
+    }
+    if let Some(url) = &settings.public_url {
+        report(public_url(url).await);
+    }
+    usable
+}
+
+async fn repos_of(
+    settings: &Settings,
+    config: &ForgeSettings,
+    client: &dyn Forge,
+    report: Report<'_>,
+) -> Result<Vec<RepoName>> {
+    let mut names: Vec<RepoName> = settings.named_repos().filter(|name| name.forge == config.name).collect();
+    let globs = settings.repos.iter().filter(|repo| repo.forge == config.name).map(|repo| &repo.name);
+    let globs: Vec<_> = globs.filter(|glob| !glob.is_literal()).collect();
+    let listed = if globs.is_empty() { Vec::new() } else { client.repositories().await? };
+    for glob in globs {
+        let (subject, matches) = (format!("repo {}", glob.as_str()), listed.iter().filter(|it| glob.matches(&it.path)));
+        report(match matches.clone().count() {
+            0 => Finding::fault(&subject, "it matches none that Planwire may write to; mend it, or give that access"),
+            count => {
+                Finding::ok(&subject, format!("it matches {count}, of which up to {MOST_MATCHES_CHECKED} are checked"))
+            }
+        });
+        let new: Vec<RepoName> =
+            matches.filter(|name| !names.contains(name)).take(MOST_MATCHES_CHECKED).cloned().collect();
+        names.extend(new);
+    }
+    Ok(names)
+}
+
+async fn check_repo(client: &dyn Forge, mirrors: &Mirrors, name: &RepoName, config: &RepoSettings) -> Result<String> {
+    let details = client.repository(name).await?;
+    ensure!(details.path.eq_ignore_ascii_case(&name.path), "it is now called {}; use that name", details.path);
+    let lacking = client.lacking_rights(name, config.duties()).await?;
+    ensure!(lacking.is_empty(), "Planwire lacks {}; give it that", lacking.join(", and "));
+    client.open_pulls(name).await?;
+    let branch = config.apply_branch.clone().or(details.default_branch).context("it is empty; push a first commit")?;
+    let branches = mirrors.of(name, Box::new(|| client.git_remote(name))).list_branches(&branch).await;
+    let has_branch = branches.context("git cannot read it")?.iter().any(|(name, _)| *name == branch);
+    ensure!(has_branch, "it has no branch {branch}; push that, or set `apply_branch`");
+    Ok(format!("no right is seen to be lacking, and git can read {branch}"))
+}
+
+/// Only an administrator may list a repository's webhooks, so this goes by what has arrived.
+async fn webhooks(settings: &Settings, config: &ForgeSettings, store: Option<&Store>) -> Finding {
+    let (subject, interval) =
+        (format!("webhooks {}", config.name), humantime::format_duration(settings.poll_interval.0));
+    if config.webhook_secret.is_none() {
+        return Finding::ok(&subject, format!("none are set up, so Planwire polls every {interval}"));
+    }
+    let silence = async {
+        let mut tx = store?.read().await.ok()?;
+        let last = tx.last_webhook(&config.name).await.ok()??;
+        Some(Duration::from_secs((tx.now - last).max(0).unsigned_abs() / 1000))
+    };
+    let base = settings.public_url.as_ref().map_or("https://HOST", HttpUrl::as_str);
+    match silence.await {
+        Some(time) => Finding::ok(&subject, format!("the last one came {} ago", humantime::format_duration(time))),
+        None => Finding::warning(
+            &subject,
+            format!(
+                "none has come in the last week, so changes are seen only every {interval}; with the server running, \
+                 have the forge send them to {base}/webhooks/{}, with the same secret",
+                config.name
+            ),
+        ),
+    }
+}
+
+/// No fault, as the server may not be running yet, and need not be able to reach itself.
+async fn public_url(url: &HttpUrl) -> Finding {
+    let answer = async {
+        let client = reqwest::Client::builder().timeout(PATIENCE).build()?;
+        client.get(format!("{url}/healthz")).send().await?.error_for_status()
+    };
+    match answer.await {
+        Ok(_) => Finding::ok("public_url", format!("{url}/healthz answers")),
+        Err(error) => Finding::warning(
+            "public_url",
+            format!("{}; if the server is running, check the way to `listen`", causes(&error)),
+        ),
+    }
+}

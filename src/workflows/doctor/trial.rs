@@ -1,0 +1,92 @@
+//! Plans one project of an apply branch, by the server's own code and within the same walls.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Finding, Report};
+use crate::config::{Settings, Variables};
+use crate::domain::occasion::Occasion;
+use crate::domain::plan::Class;
+use crate::domain::project::{Project, in_layers};
+use crate::domain::pull::RepoName;
+use crate::domain::text::suggest;
+use crate::git::Checkout;
+use crate::render::{Page, Renderer, view};
+use crate::workflows::app::App;
+use crate::workflows::policies;
+use crate::workflows::survey::Untouched;
+
+/// Each is the first, unless it is named.
+pub struct Trial {
+    pub repo: Option<String>,
+    pub project: Option<String>,
+}
+
+impl Trial {
+    pub(super) async fn run(
+        self,
+        settings: Settings,
+        variables: &Variables,
+        renderer: Renderer,
+        folder: &Path,
+        usable: &[RepoName],
+        report: Report<'_>,
+    ) -> Result<String> {
+        let app = App::for_trial(settings, variables, renderer, folder).await?;
+        let _stop_if_dropped = app.stopping.drop_guard_ref();
+        let name = match &self.repo {
+            Some(path) => {
+                let mut named = app.settings.forges.iter().filter_map(|forge| RepoName::new(&forge.name, path));
+                named.find(|name| app.scope(name).is_some()).with_context(|| format!("no [[repo]] matches {path}"))?
+            }
+            None => usable.first().cloned().context("no repository is ready for it; mend the faults above")?,
+        };
+        self.plan(&app, &name, variables, report).await.map_err(|error| anyhow::anyhow!(app.describe(&error)))
+    }
+
+    async fn plan(&self, app: &App, name: &RepoName, variables: &Variables, report: Report<'_>) -> Result<String> {
+        let scope = app.scope(name).context("no [[repo]] matches it")?;
+        let (repo, folder) = (scope.follow().await?, app.data_dir.new_plan_folder()?);
+        let checkout = Checkout::create(&folder.path().join("checkout"), &scope.mirror().objects, &repo.cursor).await?;
+        let occasion = Occasion::of(name, &repo.apply_branch, &repo.cursor, None);
+        let fresh =
+            Untouched { checkout: &checkout, folder: folder.path(), commit: &repo.cursor, cancel: &app.stopping };
+        let project = self.choose(scope.catalog_in(fresh, &occasion).await??.all())?;
+
+        let planner = scope.planner(&project, &occasion, &checkout.root, folder.path());
+        let is_withheld = |name: &&str| planner.environment.variables().all(|(given, _)| given != *name);
+        let withheld: Vec<&str> = variables.keys().map(String::as_str).filter(is_withheld).collect();
+        report(Finding::ok(
+            "variables",
+            format!("the engine is not given {}. Name any that it needs in `engine.pass_env`", withheld.join(", ")),
+        ));
+        let mut planned = planner.plan(&project).await;
+        policies::check(scope, &project.key, &mut planned, &app.stopping).await?;
+        let (outcome, place) =
+            (&planned.report, format!("{} {} at {}", name.path, repo.apply_branch, repo.cursor.short()));
+        let summary = app.renderer_for(Some(name)).terminal(Page::Project(&view::Project::of(
+            &project.name,
+            Some(outcome),
+            false,
+        )));
+        ensure!(outcome.class != Class::Failed, "{} of {place} failed:\n{}", project.name, outcome.text);
+        ensure!(outcome.findings.iter().all(|finding| finding.error.is_none()), "{place}\n{summary}");
+        Ok(format!("{place}\n{summary}"))
+    }
+
+    fn choose(&self, projects: Vec<Project>) -> Result<Project> {
+        let projects: Vec<Project> = in_layers(projects, |project| project).into_iter().map(|(_, it)| it).collect();
+        let is_wanted = |project: &&Project| self.project.as_ref().is_none_or(|name| project.name == *name);
+        match (projects.iter().find(is_wanted), &self.project) {
+            (Some(project), _) => Ok(project.clone()),
+            (None, Some(name)) if !projects.is_empty() => {
+                let names: Vec<&str> = projects.iter().map(|project| project.name.as_str()).collect();
+                bail!("there is no project {name}; {}", suggest(name, &names))
+            }
+            (None, _) => {
+                bail!("the branch has no project; `planwire projects --why` shows what is found in a checkout")
+            }
+        }
+    }
+}

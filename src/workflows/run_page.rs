@@ -1,0 +1,51 @@
+//! Draws the page of a run, from the database alone.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use super::app::App;
+use super::policies;
+use super::publish::Publisher;
+use crate::domain::link::{Closed, Pass, RunRef};
+use crate::render::{Page, view};
+
+pub async fn run_page(app: &App, run: &RunRef, pass: &Pass) -> Result<String, Closed> {
+    run.admit(&app.plan_key, pass, chrono::Utc::now().timestamp_millis())?;
+    let drawn = draw(app, run).await.map_err(|error| {
+        tracing::warn!(run = run.id(), error = app.describe(&error), "cannot draw the page of a run");
+        Closed::Fault
+    });
+    drawn?.ok_or(Closed::Gone)
+}
+
+pub fn closed_page(app: &App, reason: Closed) -> String {
+    app.renderer_for(None).html(Page::Closed { reason })
+}
+
+async fn draw(app: &App, run: &RunRef) -> Result<Option<String>> {
+    let mut tx = app.store.read().await?;
+    let Some((name, pull)) = tx.owner_of(run).await? else { return Ok(None) };
+    let (Some(scope), Some(repo)) = (app.scope(&name), tx.repo(&name).await?) else { return Ok(None) };
+    let logs = tx.logs(run).await?;
+    let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
+    let page = match run {
+        RunRef::Plan(id) => {
+            let (tracked, run) =
+                (publisher.tx.pull(&pull.context("a run has a pull")?).await?, publisher.tx.run(id).await?);
+            let results = policies::results(publisher.tx, &tracked, &run).await?;
+            view::RunPage::of_plan(publisher.pull_view(&tracked.pull).await?, &results, &logs)
+        }
+        RunRef::Apply(id) => {
+            let (rollout, targets) = (publisher.tx.rollout(id).await?, publisher.tx.targets(id).await?);
+            let mut plans = BTreeMap::new();
+            for (target, plan) in targets.iter().filter_map(|target| Some((target, target.fresh_plan.as_ref()?))) {
+                plans.insert(target.id.clone(), publisher.tx.report(plan).await?);
+            }
+            view::RunPage::of_apply(publisher.rollout_view(&rollout, &targets).await?, &targets, &plans, &logs)
+        }
+    };
+    drop(tx);
+    let renderer = app.renderer_for(Some(&name));
+    Ok(Some(tokio::task::spawn_blocking(move || renderer.html(Page::Run(&page))).await?))
+}
