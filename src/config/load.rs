@@ -4,7 +4,9 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
+use toml::Spanned;
 use toml::de::{DeTable, Deserializer};
 
 use super::check::{Mistake, check};
@@ -40,14 +42,24 @@ pub struct Located {
     pub message: String,
 }
 
+impl Located {
+    fn in_file(self, file: &Path) -> anyhow::Error {
+        let key = if self.key.is_empty() { self.key } else { format!(" {}:", self.key) };
+        anyhow!("{}:{}:{key} {}", file.display(), self.line, self.message)
+    }
+}
+
 /// Reads `file`, or `planwire.toml` if there is one, or else the environment alone.
 pub fn load(file: Option<&Path>, variables: &Variables) -> Result<Settings> {
     let Some(file) = chosen(file) else { return environment::load(variables) };
-    let settings = parse(&read(file)?, variables).map_err(|Located { line, key, message }| match key.as_str() {
-        "" => anyhow!("{}:{line}: {message}", file.display()),
-        key => anyhow!("{}:{line}: {key}: {message}", file.display()),
-    })?;
+    let settings = parse(&read(file)?, variables).map_err(|mistake| mistake.in_file(file))?;
     Ok(Settings { files: [settings.files, vec![file.to_owned()]].concat(), ..settings })
+}
+
+/// Reads only the keys that `T` has, as they are written.
+pub(super) fn outline<T: DeserializeOwned>(file: &Path) -> Result<T> {
+    let text = read(file)?;
+    table(&text).and_then(|written| typed(&text, written)).map_err(|mistake| mistake.in_file(file))
 }
 
 pub(super) fn chosen(file: Option<&Path>) -> Option<&Path> {
@@ -63,15 +75,9 @@ pub(super) fn read(file: &Path) -> Result<String> {
 }
 
 pub fn parse(text: &str, variables: &Variables) -> Result<Settings, Located> {
-    let line_at = |offset| text::line_at(text.as_bytes(), offset);
-    let line_of = |error: &toml::de::Error| line_at(error.span().map_or(0, |span| span.start));
-    let written = DeTable::parse(text).map_err(|error| {
-        let line = line_of(&error);
-        let message = text::look_alike_in(text, line).unwrap_or(error.message()).trim().replace('\n', "; ");
-        Located { line, key: String::new(), message }
-    })?;
+    let written = table(text)?;
     let locate = |Mistake { path, message }| Located {
-        line: line_at(offset_of(written.get_ref(), &path)),
+        line: text::line_at(text.as_bytes(), offset_of(written.get_ref(), &path)),
         key: dotted(&path),
         message,
     };
@@ -80,13 +86,30 @@ pub fn parse(text: &str, variables: &Variables) -> Result<Settings, Located> {
     for (key, value) in expanded.get_mut().iter_mut() {
         expansion.expand_all(value, &[key.get_ref().to_string()]).map_err(locate)?;
     }
-    let settings = serde_path_to_error::deserialize(Deserializer::from(expanded)).map_err(|error| {
-        let path: Vec<String> = error.path().iter().map(segment_name).collect();
-        let message = expansion.without_values(explain_value(&path, error.inner().message()));
-        Located { line: line_of(error.inner()), key: dotted(&path), message }
-    })?;
+    let settings = typed(text, expanded)
+        .map_err(|mistake| Located { message: expansion.without_values(mistake.message), ..mistake })?;
     check(&settings).map_err(locate)?;
     Ok(Settings { apply_variables: expansion.for_applies, files: expansion.files, ..settings })
+}
+
+fn table(text: &str) -> Result<Spanned<DeTable<'_>>, Located> {
+    DeTable::parse(text).map_err(|error| {
+        let line = line_of(text, &error);
+        let message = text::look_alike_in(text, line).unwrap_or(error.message()).trim().replace('\n', "; ");
+        Located { line, key: String::new(), message }
+    })
+}
+
+fn typed<T: DeserializeOwned>(text: &str, table: Spanned<DeTable>) -> Result<T, Located> {
+    serde_path_to_error::deserialize(Deserializer::from(table)).map_err(|error| {
+        let path: Vec<String> = error.path().iter().map(segment_name).collect();
+        let message = explain_value(&path, error.inner().message());
+        Located { line: line_of(text, error.inner()), key: dotted(&path), message }
+    })
+}
+
+fn line_of(text: &str, error: &toml::de::Error) -> usize {
+    text::line_at(text.as_bytes(), error.span().map_or(0, |span| span.start))
 }
 
 fn explain_value(path: &[String], message: &str) -> String {

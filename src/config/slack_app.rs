@@ -9,7 +9,6 @@ use serde::de::IgnoredAny;
 use super::expand::{Expansion, Variables};
 use super::{HttpUrl, MirrorMode, Settings, load};
 use crate::domain::command::DEFAULT_NAME;
-use crate::domain::text::line_at;
 
 pub struct SlackApp {
     pub command_name: String,
@@ -66,11 +65,7 @@ impl SlackApp {
     /// With no file, it is the app of a new set-up.
     pub fn load(file: Option<&Path>, variables: &Variables) -> Result<Self> {
         let Some(file) = load::chosen(file) else { return Ok(Self::default()) };
-        let text = load::read(file)?;
-        let Outline { command_name, public_url, slack, forge, repo } = toml::from_str(&text).map_err(|error| {
-            let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
-            anyhow!("{}:{line}: {}", file.display(), error.message())
-        })?;
+        let Outline { command_name, public_url, slack, forge, repo } = load::outline(file)?;
         let mistake = |key: &str, message: &str| anyhow!("{}: {key}: {message}", file.display());
         let expand = |key, text: String| Expansion::of(variables).expand(&text, false).map_err(|it| mistake(key, &it));
         let url = |text| HttpUrl::try_from(expand("public_url", text)?).map_err(|it| mistake("public_url", it));

@@ -35,7 +35,18 @@ fn explain(error: &serde_saphyr::Error) -> String {
         "a list is expected here; write it as [a, b], or with one `- item` a line".to_owned()
     } else if message.contains("expected mapping") {
         "keys and values are expected here; a project is written as `- dir: path`".to_owned()
+    } else if message.contains("null into string") {
+        "a value is missing here; write one, or take the key out".to_owned()
+    } else if message == "invalid boolean" {
+        "write true or false, without quotes".to_owned()
+    } else if ["invalid u", "invalid i"].iter().filter_map(|start| message.strip_prefix(start)).any(is_width) {
+        "a whole number is expected here, without quotes".to_owned()
     } else {
         text::explain_serde(message)
     }
+}
+
+/// The end of the name of one of Rust's integer types.
+fn is_width(rest: &str) -> bool {
+    rest == "size" || rest.parse::<u8>().is_ok()
 }

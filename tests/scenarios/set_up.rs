@@ -134,3 +134,12 @@ async fn secrets_are_read_from_files_that_no_plan_can_read(world: &mut World) {
     let examined = beside(world, &["doctor"]).await;
     assert_has(&examined.stdout, &["FAULT   settings: planwire.toml:", "plan_key: cannot read KEY_FILE"]);
 }
+
+#[test]
+fn the_manifest_command_words_a_mistake_as_the_server_does() {
+    let dir = tempfile::tempdir().unwrap();
+    for (text, expected) in [("listen =\u{a0}'x'", "1: this line has a non-breaking space"), ("", "needs a [slack]")] {
+        std::fs::write(dir.path().join("planwire.toml"), text).unwrap();
+        assert_has(&run(bare(PLANWIRE, dir.path()).arg("manifest")).stderr, &["planwire.toml:", expected]);
+    }
+}

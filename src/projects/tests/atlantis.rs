@@ -126,6 +126,9 @@ fn each_mistake_has_its_line() {
         ("projects:\n  - {dir: a, terraform_version: latest}", "3: terraform_version:"),
         ("projects:\n  - dir: a\n  - dir: a", "4: dir: `a` is declared twice"),
         ("projects:\n  - {dir: a, autoplan: {when_modified: ['[']}}", "3: when_modified:"),
+        ("automerge: maybe", "2: write true or false"),
+        ("projects:\n  - dir:", "3: a value is missing"),
+        ("projects:\n  - {dir: a, execution_order_group: first}", "3: a whole number is expected"),
         ("workflows:\n  w:\n    plan:\n      steps: [pln]", "there is no step `pln`"),
     ] {
         let error = Catalog::discover(&with_file(yaml)).unwrap_err().to_string();
