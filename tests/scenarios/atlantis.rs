@@ -12,8 +12,9 @@ on_github!(
     a_project_without_autoplan_waits_to_be_asked,
     a_file_tightens_the_rules_and_cannot_loosen_them,
     the_base_of_a_stacked_pull_loosens_nothing,
+    a_file_has_projects_locked_by_their_plans_and_run_one_at_a_time,
 );
-scenarios!(unchanged on Gitea => a_repository_goes_from_plan_to_merge_with_no_edit);
+on_each_forge!(a_repository_goes_from_plan_to_merge_with_no_edit);
 
 const SERVER_FILE: &str = r#"
 repos:
@@ -78,6 +79,9 @@ fn take_over(world: &mut World) -> String {
 }
 
 async fn a_repository_goes_from_plan_to_merge_with_no_edit(world: &mut World) {
+    if let Some(github) = &world.github {
+        github.permit(&format!("{},contents=write", testkit::github::LEAST_PERMISSIONS)).await;
+    }
     write_policy(world);
     assert_has(&take_over(world), &["delete_source_branch_on_merge is not carried over"]);
     world.setup.engine_binary = Some(tools::find("terraform"));
@@ -176,4 +180,20 @@ async fn the_base_of_a_stacked_pull_loosens_nothing(world: &mut World) {
     world.open_pull_into("lax", "Stacked", &[("app/main.tf", &traced(world, "app"))]).await;
     until_said(world, "does not meet their `plan_requirements`", 1).await;
     assert_eq!(world.count("plans").await, 0);
+}
+
+async fn a_file_has_projects_locked_by_their_plans_and_run_one_at_a_time(world: &mut World) {
+    let file = "version: 3\nparallel_plan: false\nparallel_apply: false\n\
+                projects: [{dir: app, repo_locks: {mode: on_plan}}, {dir: db}]";
+    // The pause gives a second engine the time to start, if anything would start it.
+    let note = |word| format!("[[ $1 =~ plan|apply ]] && echo {word} >> {}", world.path("journal"));
+    let script = format!("{} && sleep 0.5\n$engine \"$@\"\nstatus=$?\n{}\nexit $status", note("in"), note("out"));
+    wrap_engine(world, &script);
+    begin_talking(world, "", &["app", "db"], &[("atlantis.yaml", file)]).await;
+    let code = "resource \"terraform_data\" \"it\" {}";
+    let pull = planned_pull(world, "Both", &[("app/main.tf", code), ("db/main.tf", code)]).await;
+    let locks = comment(world, Role::Author, &pull, "locks").await.answered();
+    assert!(locks.contains("app") && !locks.contains("db"), "{locks}");
+    expect(world, &world.merge(&pull, "squash").await, APPLY, "success").await;
+    assert_eq!(journal(world), ["in", "out"].repeat(6));
 }

@@ -13,7 +13,10 @@ on_github!(
     a_broken_policy_fails_closed,
     a_project_that_is_not_planned_has_not_passed,
     an_author_cannot_waive_through_an_apply_of_the_branch,
+    a_team_can_own_a_policy,
+    a_policy_cannot_quote_a_sensitive_value,
 );
+scenarios!(postgres on GitLab => a_waiver_is_kept_in_postgres);
 
 const POLICY: &str = "planwire/policy";
 
@@ -85,4 +88,35 @@ async fn an_author_cannot_waive_through_an_apply_of_the_branch(world: &mut World
     let request = world.slack.messages().into_iter().rfind(|message| message.thread_ts.is_none()).unwrap();
     assert!(!request.text.contains("Against"), "{}", request.text);
     mention(world, Member::Author, &request, "waive").await.refused("own_pull");
+}
+
+async fn a_waiver_is_kept_in_postgres(world: &mut World) {
+    world.setup.database_url = Some(testkit::postgres::new_database().await);
+    a_waiver_is_for_one_plan_and_carries_over_to_its_merge(world).await;
+}
+
+async fn a_team_can_own_a_policy(world: &mut World) {
+    begin(world, "acme/security").await;
+    let github = world.github.clone().unwrap();
+    github.permit(&format!("{},members=read", testkit::github::LEAST_PERMISSIONS)).await;
+    github.set_team("acme/security", &[]).await;
+    let pull = planned_pull(world, "Against", &[("app/main.tf", &traced(world, "forbidden"))]).await;
+    world.settle().await;
+    next_second().await;
+    comment(world, Role::Reviewer, &pull, "waive").await.refused("not_owner");
+    github.set_team("acme/security", &[Role::Reviewer]).await;
+    comment(world, Role::Reviewer, &pull, "waive").await.done("waived");
+    world.until_status(&pull.head, POLICY, "success").await;
+}
+
+async fn a_policy_cannot_quote_a_sensitive_value(world: &mut World) {
+    begin(world, "reviewer").await;
+    let rules = r#"package main
+deny contains sprintf("the input is %s", [change.change.after.input]) if some change in input.resource_changes"#;
+    std::fs::write(world.home("policy/names.rego"), rules).unwrap();
+    let code = r#"resource "terraform_data" "it" { input = sensitive(join("-", ["not", "for", "readers"])) }"#;
+    let pull = planned_pull(world, "Secret", &[("app/main.tf", code)]).await;
+    for said in [said_on(world, &pull).await, last_reply(world, &pull)] {
+        assert!(said.contains("the input is") && !said.contains("readers"), "{said}");
+    }
 }

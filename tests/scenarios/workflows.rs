@@ -1,5 +1,6 @@
 //! Custom workflows and hooks.
 
+use testkit::slack::Member;
 use testkit::world::World;
 
 use crate::support::*;
@@ -11,6 +12,7 @@ on_github!(
     a_plan_stage_cannot_apply_and_an_apply_stage_cannot_swap_the_plan,
     a_repository_defines_workflows_only_where_the_server_allows,
     hooks_run_around_a_plan_and_a_failed_one_stops_it,
+    a_hook_follows_each_round_of_applies_and_cannot_fail_it,
 );
 
 async fn begin_with_workflow(world: &mut World, settings: &str, stages: &str) {
@@ -101,4 +103,21 @@ after = [{{ run = "echo $COMMAND_NAME $PULL_NUM >> {journal_file}", commands = "
     let broken = world.open_pull("Broken", &[("broken", ""), ("app/main.tf", "# Newer")]).await;
     expect(world, &broken.head, PLAN, "failure").await;
     assert_has(&said_on(world, &broken).await, &["a hook failed", "status 3", "it broke"]);
+}
+
+async fn a_hook_follows_each_round_of_applies_and_cannot_fail_it(world: &mut World) {
+    let script = format!("echo after $COMMAND_HAS_ERRORS >> {}; echo no answer; exit 1", world.path("journal"));
+    begin_talking(world, &format!("after = [{{ run = {script:?}, commands = 'apply' }}]"), &["app", "db"], &[]).await;
+    let waits = running("waits", &format!("test -e {}", world.path("released")));
+    let (pull, commit) =
+        land(world, "Both", &[("app/main.tf", &traced(world, "app")), ("db/main.tf", &waits)], "failure").await;
+    until_journal_is(world, &["app", "after true"]).await;
+    assert_has(&until_said(world, "A hook failed after the run", 1).await.text, &["no answer"]);
+
+    release(world);
+    click(world, Member::Author, &world.alerts()[0], "Retry").await;
+    until_said(world, "A hook failed after the run", 2).await;
+    assert_eq!(journal(world), ["app", "after true", "after false"]);
+    expect(world, &commit, APPLY, "success").await;
+    assert_has(&root(world, &pull).text, &["Applied"]);
 }
