@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use super::{ConfigFile, Loaded, StopSignals, terminal};
-use crate::domain::redact::Secrets;
 use crate::domain::text::in_full;
 use crate::workflows::doctor::{self, Finding, Level, Trial};
 
@@ -23,8 +22,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let loaded = args.config.load().and_then(|loaded| Ok((loaded.renderer()?, loaded)));
-    let redactor = loaded.as_ref().map_or_else(|_| Secrets::default().redactor().into(), |it| it.1.redactor.clone());
+    let (redactor, loaded) = args.config.load_for_server();
     let (faults, warnings) = (Cell::new(0), Cell::new(0));
     let report = |Finding { level, subject, text }| {
         faults.update(|count| count + usize::from(level == Level::Fault));
@@ -36,7 +34,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     };
     match loaded {
         Err(error) => report(Finding::fault("settings", in_full(&error))),
-        Ok((renderer, Loaded { settings, variables, .. })) => {
+        Ok((Loaded { settings, variables, .. }, renderer)) => {
             report(Finding::ok("settings", "they are valid"));
             let trial = args.plan.map(|project| Trial { repo: args.repo, project });
             let mut signals = StopSignals::catch()?;

@@ -19,13 +19,21 @@ pub fn start(redactor: Arc<Redactor>) -> Result<()> {
         // Saying that the log cannot be written, as on a full disk, would panic.
         .log_internal_errors(false)
         .with_writer(move || Redacting(redactor.clone()));
-    match std::env::var("PLANWIRE_LOG_FORMAT").unwrap_or_default().as_str() {
+    match format().as_str() {
         "" | "text" => log.with_ansi(io::stderr().is_terminal()).init(),
         "json" => log.json().flatten_event(true).with_span_list(false).init(),
         _ => bail!("PLANWIRE_LOG_FORMAT must be text or json"),
     }
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
     Ok(())
+}
+
+pub fn is_json() -> bool {
+    format() == "json"
+}
+
+fn format() -> String {
+    std::env::var("PLANWIRE_LOG_FORMAT").unwrap_or_default()
 }
 
 /// It is handed each line whole.

@@ -61,7 +61,7 @@ enum Command {
     #[command(subcommand)]
     Migrate(migrate::From),
     /// Print the JSON Schema of one of the two configuration files
-    Schema { file: describe::Schema },
+    Schema { of: describe::Schema },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// The server starts this itself for each stage of a workflow
@@ -107,7 +107,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Doctor(args) => runtime()?.block_on(doctor::run(args)),
         Command::Serve(config) => runtime()?.block_on(serve::run(config)),
         Command::Audit(args) => runtime()?.block_on(audit::run(args)),
-        Command::Schema { file } => describe::schema(file),
+        Command::Schema { of } => describe::schema(of),
         Command::Completions { shell } => describe::completions(shell),
         Command::Projects(args) => projects::run(args),
         Command::Preview(args) => runtime()?.block_on(preview::run(args)),

@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, ensure};
 use tokio::net::TcpListener;
 
-use super::{ConfigFile, Loaded, StopSignals, logging};
+use super::{BAD_INPUT, ConfigFile, Loaded, StopSignals, logging};
 use crate::config::{Settings, Variables};
 use crate::domain::text::in_full;
 use crate::render::Renderer;
@@ -14,11 +14,18 @@ use crate::workflows::{App, work};
 use crate::{engine, git, ingress};
 
 pub async fn run(config: ConfigFile) -> Result<ExitCode> {
-    let loaded = config.load()?;
-    let (renderer, Loaded { settings, variables, redactor }) = (loaded.renderer()?, loaded);
+    let (redactor, loaded) = config.load_for_server();
     logging::start(redactor.clone())?;
-    let served = serve(settings, &variables, renderer).await;
-    served.map_err(|error| anyhow!(redactor.redact(&in_full(&error))))
+    let served = async {
+        let (Loaded { settings, variables, .. }, renderer) = loaded?;
+        serve(settings, &variables, renderer).await
+    };
+    served.await.or_else(|error| {
+        let error = redactor.redact(&in_full(&error));
+        ensure!(logging::is_json(), error);
+        tracing::error!(error, "cannot serve");
+        Ok(ExitCode::from(BAD_INPUT))
+    })
 }
 
 async fn serve(settings: Settings, variables: &Variables, renderer: Renderer) -> Result<ExitCode> {

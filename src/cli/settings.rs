@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::process_variables;
 use crate::config::{self, Settings, Variables};
-use crate::domain::redact::Redactor;
+use crate::domain::redact::{Redactor, Secrets};
 use crate::domain::text;
 use crate::engine::Environment;
 use crate::render::{Overrides, Renderer, Voice};
@@ -33,10 +33,17 @@ impl ConfigFile {
         let redactor = Arc::new(Environment::all_secrets(&variables, &settings).unmistakable().redactor());
         Ok(Loaded { settings, variables, redactor })
     }
+
+    /// With the templates. There is a redactor even if the settings are wrong, for saying so.
+    pub fn load_for_server(&self) -> (Arc<Redactor>, Result<(Loaded, Renderer)>) {
+        let loaded = self.load();
+        let redactor = loaded.as_ref().map_or_else(|_| Secrets::default().redactor().into(), |it| it.redactor.clone());
+        (redactor, loaded.and_then(|loaded| loaded.renderer().map(|renderer| (loaded, renderer))))
+    }
 }
 
 impl Loaded {
-    pub fn renderer(&self) -> Result<Renderer> {
+    fn renderer(&self) -> Result<Renderer> {
         let Self { settings, redactor, .. } = self;
         let overrides = settings.templates_dir.as_deref().map(read_overrides).transpose().context("templates_dir")?;
         let voice = Voice { name: settings.command_name.clone(), listens_to_slack: settings.slack.listens() };

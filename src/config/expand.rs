@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use toml::Spanned;
-use toml::de::DeValue;
+use toml::de::{DeTable, DeValue};
 
 use super::check::Mistake;
 use super::load::read;
@@ -20,6 +20,7 @@ pub struct Expansion<'a> {
     /// The variables that an `apply_env` reads.
     pub for_applies: BTreeSet<String>,
     pub files: Vec<PathBuf>,
+    unset: Vec<String>,
 }
 
 /// The variable that names a file with the value of `name` in it, as containers pass their secrets.
@@ -29,31 +30,45 @@ pub fn file_variable(name: &str) -> String {
 
 impl<'a> Expansion<'a> {
     pub fn of(variables: &'a Variables) -> Self {
-        Self { variables, values: Variables::new(), for_applies: BTreeSet::new(), files: Vec::new() }
+        Self { variables, values: Variables::new(), for_applies: BTreeSet::new(), files: Vec::new(), unset: Vec::new() }
     }
 
-    pub fn expand_all(&mut self, value: &mut Spanned<DeValue>, path: &[String]) -> Result<(), Mistake> {
+    /// The first mistake also names every other variable that is not set, to save a start for each.
+    pub fn expand_all(&mut self, settings: &mut DeTable) -> Result<(), Mistake> {
+        let each = settings.iter_mut().flat_map(|(key, value)| self.expand_below(value, &[key.get_ref().to_string()]));
+        let Some(mut first) = each.collect::<Vec<_>>().into_iter().next() else { return Ok(()) };
+        let others: BTreeSet<&str> = self
+            .unset
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !first.message.contains(&format!(" {name} ")))
+            .collect();
+        if !others.is_empty() {
+            first.message += &format!(" (also not set: {})", Vec::from_iter(others).join(", "));
+        }
+        Err(first)
+    }
+
+    fn expand_below(&mut self, value: &mut Spanned<DeValue>, path: &[String]) -> Vec<Mistake> {
         let below = |segment: String| [path, &[segment]].concat();
         match value.get_mut() {
-            _ if is_for_a_shell(path) => {}
+            _ if is_for_a_shell(path) => Vec::new(),
             DeValue::String(text) => {
                 let is_for_applies = path.get(2).is_some_and(|key| key == "apply_env");
-                let expanded = self.expand(text, is_for_applies);
-                *text = expanded.map_err(|message| Mistake { path: path.to_vec(), message })?.into();
+                let expanded = self.expand(text, is_for_applies).map(|expanded| *text = expanded.into());
+                Vec::from_iter(expanded.err().map(|message| Mistake { path: path.to_vec(), message }))
             }
-            DeValue::Array(items) => {
-                for (at, item) in items.iter_mut().enumerate() {
-                    self.expand_all(item, &below(at.to_string()))?;
-                }
-            }
-            DeValue::Table(table) => {
-                for (key, item) in table.iter_mut() {
-                    self.expand_all(item, &below(key.get_ref().to_string()))?;
-                }
-            }
-            _ => {}
+            DeValue::Array(items) => items
+                .iter_mut()
+                .enumerate()
+                .flat_map(|(at, item)| self.expand_below(item, &below(at.to_string())))
+                .collect(),
+            DeValue::Table(table) => table
+                .iter_mut()
+                .flat_map(|(key, item)| self.expand_below(item, &below(key.get_ref().to_string())))
+                .collect(),
+            _ => Vec::new(),
         }
-        Ok(())
     }
 
     /// A value may be a secret, so a message names its source in its place.
@@ -94,10 +109,15 @@ impl<'a> Expansion<'a> {
             (Some(value), _) => Ok(value.clone()),
             // A secret that was put there by mistake must not be shown as a path.
             (None, Some(file)) => self.contents_of(file).map_err(|why| why.replace(file, &file_variable(name))),
-            (None, None) => Err(match text::nearest(name, variables.keys().map(String::as_str)) {
-                Some(near) => format!("the environment variable {name} is not set; set it, or did you mean {near}?"),
-                None => format!("the environment variable {name} is not set; set it before starting Planwire"),
-            }),
+            (None, None) => {
+                self.unset.push(name.to_owned());
+                Err(match text::nearest(name, variables.keys().map(String::as_str)) {
+                    Some(near) => {
+                        format!("the environment variable {name} is not set; set it, or did you mean {near}?")
+                    }
+                    None => format!("the environment variable {name} is not set; set it before starting Planwire"),
+                })
+            }
         }
     }
 

@@ -83,9 +83,7 @@ pub fn parse(text: &str, variables: &Variables) -> Result<Settings, Located> {
     };
 
     let (mut expanded, mut expansion) = (written.clone(), Expansion::of(variables));
-    for (key, value) in expanded.get_mut().iter_mut() {
-        expansion.expand_all(value, &[key.get_ref().to_string()]).map_err(locate)?;
-    }
+    expansion.expand_all(expanded.get_mut()).map_err(locate)?;
     let settings = typed(text, expanded)
         .map_err(|mistake| Located { message: expansion.without_values(mistake.message), ..mistake })?;
     check(&settings).map_err(locate)?;

@@ -85,6 +85,8 @@ name = {repo}
 apply_on_merge = true
 # Allows `apply` on an approved pull that is still open.
 apply_before_merge = false
+# Also takes `atlantis plan` and `atlantis apply` comments. Stop Atlantis first.
+# answers_to = ["atlantis"]
 # Whom alerts mention, such as the id of the on-call group.
 # alerts_mention = "S0123456789"
 # Credentials that no open pull's plan is given.

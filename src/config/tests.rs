@@ -158,3 +158,11 @@ fn a_key_is_read_however_its_lines_came_and_is_a_secret() {
         assert_eq!(settings.own_secrets().redactor().redact(pem).matches("(sensitive value)").count(), 2);
     }
 }
+
+#[test]
+fn every_variable_that_is_not_set_is_named_at_once() {
+    let text = FILE.replace("\"t\"", "\"${TOKEN}\"").replace("C1", "${CHANNEL}");
+    let Err(mistake) = parse(&text, &Variables::new()) else { panic!("it was accepted") };
+    assert!(mistake.message.contains("variable TOKEN is not set"), "{mistake:?}");
+    assert!(mistake.message.ends_with("(also not set: CHANNEL, SLACK_BOT_TOKEN)"), "{mistake:?}");
+}

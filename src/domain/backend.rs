@@ -60,13 +60,17 @@ impl Backend {
 
     /// Whether the state would be written under `scratch`, from an engine that runs in `dir`.
     pub fn is_throwaway(&self, workspace: &str, dir: &Path, scratch: &Path) -> bool {
-        let key = if workspace == DEFAULT_WORKSPACE { "path" } else { "workspace_dir" };
-        let path = Path::new(self.config.get(key).and_then(Value::as_str).unwrap_or_default());
-        match self.kind.as_str() {
+        match self.local_path(workspace) {
             // A relative path depends on where the checkout happens to be, even if it climbs out of it.
-            "local" => path.is_relative() || without_dots(&dir.join(path)).starts_with(scratch),
-            kind => kind == "inmem",
+            Some(path) => path.is_relative() || without_dots(&dir.join(path)).starts_with(scratch),
+            None => self.kind == "inmem",
         }
+    }
+
+    /// Where a local backend writes: a file, or a folder of workspaces.
+    pub fn local_path(&self, workspace: &str) -> Option<&Path> {
+        let key = if workspace == DEFAULT_WORKSPACE { "path" } else { "workspace_dir" };
+        (self.kind == "local").then(|| Path::new(self.config.get(key).and_then(Value::as_str).unwrap_or_default()))
     }
 }
 

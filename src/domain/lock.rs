@@ -1,5 +1,7 @@
 //! Locks: claims on projects by people and open pulls. They stop other applies, and never a plan.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::request::Actor;
@@ -59,6 +61,11 @@ impl Lock {
         self.project.is_none()
     }
 
+    /// Whether other pulls are told of it. An automatic one is soon gone, or soon of another kind.
+    pub fn is_shown(&self) -> bool {
+        self.is_held && self.holder.kind != LockKind::Automatic
+    }
+
     pub fn covers(&self, project: &ProjectId) -> bool {
         self.project.as_ref().is_none_or(|own| own == project)
     }
@@ -102,6 +109,13 @@ pub fn in_the_way<'a>(target: &Target, locks: &'a [Lock]) -> Option<&'a Lock> {
 /// The locks for which `pull` is waiting.
 pub fn rivals_of<'a>(pull: &PullId, locks: &'a [Lock]) -> Vec<&'a Lock> {
     locks.iter().filter(|held| wanted_by(pull, locks).any(|wanted| held.rivals(wanted))).collect()
+}
+
+/// The locks that `pull` is not waiting for yet, and would be if it applied the projects of these names.
+pub fn ahead_of<'a>(pull: &PullId, projects: &BTreeSet<&str>, locks: &'a [Lock]) -> impl Iterator<Item = &'a Lock> {
+    let awaited: BTreeSet<&LockId> = rivals_of(pull, locks).into_iter().map(|lock| &lock.id).collect();
+    let covers = |lock: &Lock| lock.holder.project.as_deref().map_or(!projects.is_empty(), |it| projects.contains(it));
+    locks.iter().filter(move |lock| lock.is_shown() && !lock.is_of(pull) && !awaited.contains(&lock.id) && covers(lock))
 }
 
 pub fn wanted_by<'a>(pull: &PullId, locks: &'a [Lock]) -> impl Iterator<Item = &'a Lock> {

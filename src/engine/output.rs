@@ -1,5 +1,6 @@
 //! Picks what matters out of an engine's text.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
@@ -19,6 +20,7 @@ const PROGRESS: &[&str] = &[
     ": Closing complete after ",
     ": Close complete after ",
 ];
+const BEGINNINGS: &[&str] = &[": Creating...", ": Destroying..."];
 const COMPLETIONS: &[&str] =
     &[": Creation complete after ", ": Modifications complete after ", ": Destruction complete after "];
 
@@ -57,13 +59,18 @@ pub fn diff(plan_output: &str) -> String {
     kept.join("\n\n")
 }
 
-/// The addresses that an apply reported as finished.
+/// The addresses that an apply reported as finished. A replacement is not, once its second half has begun.
 pub fn completed(apply_output: &str) -> Vec<String> {
-    let address = |line: &str| COMPLETIONS.iter().find_map(|words| Some(line.split_once(words)?.0.to_owned()));
-    let mut addresses: Vec<String> = apply_output.lines().filter_map(address).collect();
-    addresses.sort();
-    addresses.dedup();
-    addresses
+    let mut addresses = BTreeSet::new();
+    for line in apply_output.lines() {
+        let address_before = |phrases: &[&str]| phrases.iter().find_map(|words| Some(line.split_once(words)?.0));
+        if let Some(address) = address_before(COMPLETIONS) {
+            addresses.insert(address);
+        } else if let Some(address) = address_before(BEGINNINGS) {
+            addresses.remove(address);
+        }
+    }
+    addresses.into_iter().map(str::to_owned).collect()
 }
 
 /// The engine hides a provisioner that has a sensitive value in it while it runs, and then prints its command and
@@ -95,5 +102,18 @@ pub fn explain_denial(errors: &mut String) {
             "\n\nThe engine is confined: it can write only to its checkout, $TMPDIR and engine.writable, and cannot \
              read Planwire's own files.",
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replacement_is_finished_only_once_both_halves_are() {
+        let half = "a.x: Destroying... [id=1]\na.x: Destruction complete after 0s\n\
+                    b.y: Modifying... [id=2]\nb.y: Modifications complete after 1s [id=2]\na.x: Creating...\n";
+        assert_eq!(completed(half), ["b.y"]);
+        assert_eq!(completed(&format!("{half}a.x: Creation complete after 2s [id=3]\n")), ["a.x", "b.y"]);
     }
 }

@@ -71,6 +71,8 @@ pub struct SavedPlan {
     pub effects: Effects,
     /// The identity of the state that it was made against.
     pub backend: String,
+    /// Where an apply would write that, if it is on this machine.
+    pub local_state: Option<PathBuf>,
     pub(super) engine: Engine,
     pub(super) wrapper: Option<Wrapper>,
     /// Empty unless the planner was to keep it.
@@ -271,6 +273,7 @@ impl Planner {
             masks: self.masks(),
             effects,
             backend: identity,
+            local_state: backend.local_path(workspace).map(Path::to_owned),
             engine,
             wrapper,
             json: Arc::new(bytes),

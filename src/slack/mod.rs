@@ -234,6 +234,9 @@ fn refusal(method: &str, code: &str, body: Option<&str>) -> RemoteError {
         "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive" => {
             RemoteError::Denied(format!("{answer}; check `slack.bot_token`"))
         }
+        "not_allowed_token_type" => {
+            RemoteError::Denied(format!("{answer}; `slack.bot_token` must be the Bot User OAuth Token (xoxb-…)"))
+        }
         "is_archived" => RemoteError::Declined(format!("{answer}; bring the channel back, or configure another")),
         _ if code.starts_with("restricted_action") => {
             RemoteError::Denied(format!("{answer}; let the bot post in the channel, and in its threads"))

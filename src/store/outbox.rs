@@ -71,6 +71,12 @@ impl Tx {
         self.all(query(sql).bind(lane), |row| row.text("message_key")).await
     }
 
+    /// A lane's messages that have not been retracted, with their keys.
+    pub async fn messages_in(&mut self, lane: &str) -> Result<Vec<(String, Message)>> {
+        let sql = "SELECT message_key, body FROM messages WHERE lane = $1 AND retracted = 0";
+        self.all(query(sql).bind(lane), |row| Ok((row.text("message_key")?, row.json("body")?))).await
+    }
+
     pub async fn remote_id(&mut self, key: &str) -> Result<Option<String>> {
         let sql = "SELECT remote_id FROM messages WHERE message_key = $1";
         Ok(self.optional(query(sql).bind(key), |row| row.text("remote_id")).await?.flatten())

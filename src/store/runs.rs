@@ -11,7 +11,7 @@ use super::{Tx, new_id};
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::TrackedPull;
 use crate::domain::run::{Run, RunScope, RunState};
-use crate::domain::{PullId, RepoId, RunId};
+use crate::domain::{ProjectId, PullId, RepoId, RunId};
 
 macro_rules! mark_stale_where {
     ($condition:literal) => {
@@ -84,6 +84,14 @@ impl Tx {
         );
         let update = update.bind(&repo.0).bind(&project.dir).bind(&project.workspace);
         self.all(update.bind(except.map_or("", |pull| &pull.0)), |row| row.text("pull_id")).await
+    }
+
+    /// The open pulls that have planned the project, or with `None`, any.
+    pub async fn pulls_planning(&mut self, repo: &RepoId, project: Option<&ProjectId>) -> Result<Vec<PullId>> {
+        let sql = "SELECT id FROM pulls WHERE repo_id = $1 AND is_open = 1 AND EXISTS (
+                       SELECT 1 FROM runs JOIN plans ON plans.run_id = runs.id WHERE runs.pull_id = pulls.id
+                       AND ($2 = '' OR (plans.dir, plans.workspace) IN (SELECT dir, workspace FROM projects WHERE id = $2)))";
+        self.all(query(sql).bind(&repo.0).bind(project.map_or("", |id| &id.0)), |row| row.text("id")).await
     }
 
     /// The projects that open pulls plan, and that depend on `upstream`.

@@ -69,6 +69,14 @@ pub async fn queue(
     Ok(ids)
 }
 
+/// The pulls that plan a project say who has locked it.
+pub async fn tell_others(publisher: &mut Publisher<'_>, lock: &Lock, touched: &mut Touched) -> Result<()> {
+    if lock.is_shown() {
+        touched.pulls.extend(publisher.tx.pulls_planning(&publisher.repo.id, lock.project.as_ref()).await?);
+    }
+    Ok(())
+}
+
 /// Frees those of a pull's locks that `is_done` picks.
 pub async fn release_of(
     publisher: &mut Publisher<'_>,
@@ -86,6 +94,7 @@ pub async fn release_of(
 pub async fn release(publisher: &mut Publisher<'_>, lock: &Lock, touched: &mut Touched) -> Result<()> {
     publisher.tx.remove_lock(&lock.id).await?;
     touched.pulls.extend(lock.pull.clone());
+    tell_others(publisher, lock, touched).await?;
     if !lock.is_freeze() {
         return Ok(());
     }
@@ -137,6 +146,7 @@ pub async fn hand_out(
     let granted = grant(locks, |project| busy.contains(project));
     for (lock, _) in locks.iter().zip(&before).filter(|(now, before)| now != before) {
         publisher.tx.save_lock(&publisher.repo.id, lock).await?;
+        tell_others(publisher, lock, touched).await?;
     }
     for pull in &granted {
         publisher.granted(pull, &before).await?;

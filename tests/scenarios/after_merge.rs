@@ -60,6 +60,7 @@ async fn a_retry_finishes_what_failed_and_what_waited(world: &mut World) {
     world.settle().await;
     let again = world.slack.replies(&first).pop().unwrap();
     assert!(again.is_broadcast && again.first_text.contains("the apply failed"), "a second failure is news");
+    assert_has(&again.text, &["before finishing any resource"]);
     click(world, Author, &first, "Retry").await.refused("out_of_date");
 
     mend(world);
@@ -71,6 +72,10 @@ async fn a_retry_finishes_what_failed_and_what_waited(world: &mut World) {
         (world.alerts()[0].button_labels(), world.count("audit WHERE rollout_id IS NOT NULL").await),
         (vec![], 2)
     );
+    world.settle().await;
+    let repeat = world.slack.replies(&first).into_iter().find(|reply| reply.is_broadcast).unwrap();
+    assert_has(&repeat.text, &["Resolved"]);
+    assert!(world.slack.messages().iter().all(|message| message.button_labels().is_empty()));
 }
 
 async fn reminders_back_off_until_someone_acknowledges(world: &mut World) {

@@ -16,6 +16,7 @@ on_github!(
     a_trial_plan_gets_only_what_the_server_would_give,
     what_an_account_or_an_app_lacks_is_named,
     a_database_is_looked_at_and_not_set_up,
+    a_state_that_no_apply_could_keep_is_a_fault,
 );
 on_gitea!(a_lacking_scope_is_named_on_gitea);
 on_gitlab!(a_lacking_scope_and_role_are_named_on_gitlab);
@@ -69,7 +70,7 @@ async fn each_fault_is_named_with_its_remedy(world: &mut World) {
         "invite the bot",
         "FAULT   repo other/*: it matches none",
         "FAULT   repo acme/infra: it has no branch main",
-        "FAULT   repo acme/typo: ",
+        "FAULT   repo acme/typo: it is not found; check its name",
         "may not see it",
     ];
     assert_has(&examine(world, &[], 1).await, &faults);
@@ -146,4 +147,14 @@ async fn a_lacking_scope_and_role_are_named_on_gitlab(world: &mut World) {
     use_token(world, READ_ONLY_TOKEN);
     world.gitlab.as_ref().unwrap().set_member(&world.forge.repo, Role::Bot, 20).await;
     assert_has(&examine(world, &[], 1).await, &["lacks the scope api, and the Developer role"]);
+}
+
+async fn a_state_that_no_apply_could_keep_is_a_fault(world: &mut World) {
+    begin_with(world, &["app"], &[("loose/main.tf", &traced(world, "loose"))]).await;
+    assert_has(&examine(world, &["--plan", "loose"], 1).await, &["FAULT   plan: ", "backend"]);
+    if cfg!(target_os = "linux") {
+        world.setup.writable = vec![world.path("elsewhere").into()];
+        let said = examine(world, &["--plan", "app"], 1).await;
+        assert_has(&said, &["FAULT   state: ", &world.path("state/app"), "`engine.writable`"]);
+    }
 }

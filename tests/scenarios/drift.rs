@@ -39,9 +39,19 @@ async fn drift_is_announced_once_and_closes_when_it_is_gone(world: &mut World) {
     let_an_hour_pass(world).await;
     let [alert] = &world.alerts()[..] else { panic!("{:#?}", world.alerts()) };
     assert_has(&alert.text, &["Drift", "app", "1 to add"]);
+
+    let mut tainted: serde_json::Value = serde_json::from_slice(&state).unwrap();
+    tainted["resources"][0]["instances"][0]["status"] = "tainted".into();
+    std::fs::write(world.path("state/app"), tainted.to_string()).unwrap();
+    let_an_hour_pass(world).await;
+    let [repeat] = &world.slack.replies(alert)[..] else { panic!("other drift is news, once") };
+    assert!(repeat.is_broadcast && repeat.text.contains("1 to replace"), "{repeat:#?}");
+
     std::fs::write(world.path("state/app"), state).unwrap();
     let_an_hour_pass(world).await;
-    assert_has(&world.alerts()[0].text, &["Resolved"]);
+    for message in [&world.alerts()[0], &world.slack.replies(alert)[0]] {
+        assert_has(&message.text, &["Resolved"]);
+    }
     assert_eq!(journal(world), ["app"]);
 }
 

@@ -18,6 +18,7 @@ on_github!(
     with_lock_on_plan_pulls_take_turns,
     a_pull_closed_in_mid_plan_leaves_nothing_behind,
     a_lock_taken_during_the_fresh_plan_stops_the_apply,
+    a_pull_shows_the_locks_that_its_apply_would_wait_for,
 );
 
 async fn merge_and_wait(world: &World, title: &str, files: &[(&str, &str)]) -> (Pull, String) {
@@ -157,4 +158,29 @@ async fn a_lock_taken_during_the_fresh_plan_stops_the_apply(world: &mut World) {
     comment(world, Role::Author, &pull, "cancel").await.done("cancelled");
     expect(world, &commit, APPLY, "failure").await;
     assert_has(&world.alerts()[0].text, &["*Apply cancelled*", "`app`: cancelled by author. Nothing was changed."]);
+}
+
+async fn a_pull_shows_the_locks_that_its_apply_would_wait_for(world: &mut World) {
+    const WARNING: &str = "Its apply would wait, as ";
+    world.setup.database_url = Some(testkit::postgres::new_database().await);
+    begin_talking(world, "", &["app", "db"], &[]).await;
+    let mut pulls = Vec::new();
+    for (file, name) in [("db/a.tf", "a"), ("db/b.tf", "b"), ("app/c.tf", "c")] {
+        pulls.push(planned_pull(world, name, &[(file, &traced(world, name))]).await);
+    }
+    let warned = async || {
+        world.settle().await;
+        Vec::from_iter(pulls.iter().map(|pull| root(world, pull).text.contains(WARNING)))
+    };
+    comment(world, Role::Author, &pulls[0], "lock").await.done("locked");
+    assert_eq!(warned().await, [false, true, false]);
+    let status = mention(world, Author, &root(world, &pulls[1]), "status").await.answered();
+    assert_has(&status, &[WARNING, "`db` is locked by #1 (author)"]);
+    comment(world, Role::Author, &pulls[0], "unlock").await.done("unlocked");
+    assert_eq!(warned().await, [false; 3]);
+
+    slash(world, Reviewer, "lock $").await.done("locked");
+    assert_eq!(warned().await, [true; 3]);
+    slash(world, Reviewer, "unlock $").await.done("unlocked");
+    assert_eq!(warned().await, [false; 3]);
 }

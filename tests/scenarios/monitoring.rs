@@ -96,6 +96,13 @@ async fn json_logs_carry_the_pull_and_the_run(world: &mut World) {
         let run = world.text(&format!("id FROM {table}")).await;
         assert_eq!([&span["repo"], &span["pull"], &span["run"]], [&json!("github:acme/infra"), &json!(1), &json!(run)]);
     }
+
+    land(world, "Second", &[("app/more.tf", &running("fails", "exit 1"))], "failure").await;
+    let failed: Value = serde_json::from_str(&until_logged(world, r#""message":"failed""#).await).unwrap();
+    assert_eq!([&failed["level"], &failed["error"]], ["WARN", "Error: local-exec provisioner error"]);
+    let second_server = beside(world, &["serve"]).await;
+    let refusal: Value = serde_json::from_str(second_server.stderr.lines().last().unwrap()).unwrap();
+    assert_eq!((second_server.status, &refusal["message"]), (2, &json!("cannot serve")));
 }
 
 async fn the_audit_trail_is_printed_beside_the_server(world: &mut World) {

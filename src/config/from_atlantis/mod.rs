@@ -136,14 +136,18 @@ impl Writer<'_> {
         if kind.is_none() {
             self.note(format!("{host} is taken to be GitHub; if it is not, change the `kind` of its [[forge]]"));
         }
-        let (name, variable) = (forge_name(host), forge_name(host).replace('-', "_").to_uppercase());
+        let name = forge_name(host);
+        // No shell takes a variable that begins with a digit.
+        let prefix = if name.starts_with(|first: char| first.is_ascii_digit()) { "FORGE_" } else { "" };
+        let variable = prefix.to_owned() + &name.replace('-', "_").to_uppercase();
         self.toml += "\n[[forge]]\n";
-        self.put("name", name)?;
+        self.put("name", &name)?;
         self.put("kind", kind.unwrap_or("github"))?;
         self.put("url", format!("https://{host}"))?;
         Ok(writeln!(
             self.toml,
-            "token = \"${{{variable}_TOKEN}}\"\nwebhook_secret = \"${{{variable}_WEBHOOK_SECRET}}\""
+            "token = \"${{{variable}_TOKEN}}\"\n# It polls. To start at once, add a webhook to /webhooks/{name}.\n\
+             # webhook_secret = \"${{{variable}_WEBHOOK_SECRET}}\""
         )?)
     }
 

@@ -54,6 +54,12 @@ impl Walls {
         Ok(Some(self))
     }
 
+    /// Whether a run can write at a path outside its own folder. The path need not exist yet.
+    pub fn lets_write(&self, path: &Path) -> bool {
+        let nearest = path.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()).unwrap_or_default();
+        self.writable.iter().filter_map(|folder| folder.canonicalize().ok()).any(|folder| nearest.starts_with(folder))
+    }
+
     fn prepare_writable(&self, path: &Path) {
         let made = if path.exists() { Ok(()) } else { std::fs::create_dir_all(path) };
         match made.and_then(|()| path.canonicalize()) {

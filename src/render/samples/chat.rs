@@ -28,6 +28,7 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> R
         NextStep::Merge,
         NextStep::MergeApplied,
     ] {
+        let locked_by_others = if next == NextStep::Merge { locks().drain(1..2).collect() } else { Vec::new() };
         let (locks, waits_for) = (locks().drain(2..3).collect(), locks().drain(..1).collect());
         let view = view::Thread {
             next: Some(next),
@@ -35,6 +36,7 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> R
             rollout: rollouts::all().pop().filter(|_| next == NextStep::Apply),
             locks,
             waits_for,
+            locked_by_others,
             ..thread(pull(), Some(every_kind_of_plan()))
         };
         [("slack", Page::Root(&view)), ("forge", Page::PullStatus(&view)), ("status", Page::HeadApply(&view))]

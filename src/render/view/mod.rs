@@ -34,6 +34,8 @@ pub struct Thread {
     pub locks: Vec<Lock>,
     /// Other people's locks that it is in the queue for.
     pub waits_for: Vec<Lock>,
+    /// Other people's locks that it is not in the queue for, and that would hold up its apply.
+    pub locked_by_others: Vec<Lock>,
     pub next: Option<NextStep>,
     /// Planwire's own approval is out of date, and is still on the pull.
     pub is_withdrawing: bool,

@@ -233,6 +233,13 @@ async fn conclude(
     }
     hooks::consider_after_apply(&mut publisher, &target.rollout).await?;
     tx.commit().await?;
-    tracing::info!(project = target.project.name, commit = commit.short(), "{}", state.word());
+    let (project, commit) = (&target.project.name, commit.short());
+    match state {
+        TargetState::Failed(Failure { stage, error, .. }) => {
+            let error = error.lines().find(|line| !line.trim().is_empty());
+            tracing::warn!(project, commit, ?stage, error, "{}", state.word());
+        }
+        _ => tracing::info!(project, commit, "{}", state.word()),
+    }
     scope.app.kept_plans.discard_unwanted(scope).await
 }

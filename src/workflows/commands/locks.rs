@@ -49,6 +49,8 @@ pub async fn lock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
             }
         }
         act.tx.save_lock(&act.repo.id, &lock).await?;
+        let (mut publisher, touched) = act.parts();
+        locks::tell_others(&mut publisher, &lock, touched).await?;
         taken.push(lock);
     }
     let live = act.tx.live_targets(&act.repo.id).await?;

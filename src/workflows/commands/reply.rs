@@ -82,7 +82,9 @@ pub async fn conclude(app: &App, pending: &Pending, entry: &mut Entry, done: Don
             Publisher { scope, tx: &mut tx, repo: &repo }.put_comments(&tracked, &key, comments, None).await?;
         }
     }
-    tracing::info!(verb = entry.verb.map(|verb| verb.word()), login = entry.login, "{outcome:?}");
+    let detail: serde_json::Value = serde_json::from_str(&detail)?;
+    let (verb, kind) = (entry.verb.map(|verb| verb.word()), detail["kind"].as_str());
+    tracing::info!(verb, login = entry.login, kind, "{outcome:?}");
     Ok(tx)
 }
 

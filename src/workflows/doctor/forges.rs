@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Finding, Report};
 use crate::config::{ForgeSettings, HttpUrl, RepoSettings, Settings};
 use crate::domain::pull::RepoName;
+use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::domain::text::{causes, in_full};
 use crate::forge::{self, Forge};
 use crate::git::Mirrors;
@@ -24,7 +25,7 @@ pub async fn check(settings: &Settings, store: Option<&Store>, folder: &Path, re
         let subject = format!("forge {}", config.name);
         let signed_in = async {
             let client = forge::connect(config)?;
-            let login = client.own_login().await?;
+            let login = advised(client.own_login().await, "check that `url` is its web address, with no /api")?;
             report(Finding::ok(&subject, format!("signed in to {} as {login}", config.url())));
             anyhow::Ok((repos_of(settings, config, client.as_ref(), report).await?, client))
         };
@@ -74,16 +75,28 @@ async fn repos_of(
 }
 
 async fn check_repo(client: &dyn Forge, mirrors: &Mirrors, name: &RepoName, config: &RepoSettings) -> Result<String> {
-    let details = client.repository(name).await?;
+    let details = advised(client.repository(name).await, "check its name, and give the bot write access to it")?;
     ensure!(details.path.eq_ignore_ascii_case(&name.path), "it is now called {}; use that name", details.path);
     let lacking = client.lacking_rights(name, config.duties()).await?;
-    ensure!(lacking.is_empty(), "Planwire lacks {}; give it that", lacking.join(", and "));
+    ensure!(
+        lacking.is_empty(),
+        "Planwire lacks {}; the manual's page on this forge says how to grant that",
+        lacking.join(", and ")
+    );
     client.open_pulls(name).await?;
     let branch = config.apply_branch.clone().or(details.default_branch).context("it is empty; push a first commit")?;
     let branches = mirrors.of(name, Box::new(|| client.git_remote(name))).list_branches(&branch).await;
     let has_branch = branches.context("git cannot read it")?.iter().any(|(name, _)| *name == branch);
     ensure!(has_branch, "it has no branch {branch}; push that, or set `apply_branch`");
-    Ok(format!("no right is seen to be lacking, and git can read {branch}"))
+    Ok(format!("its rights are in order, as far as the forge shows, and git can read {branch}"))
+}
+
+/// A forge answers a slip in a name as it does for what has gone.
+fn advised<T>(answer: RemoteResult<T>, advice: &str) -> Result<T> {
+    match answer {
+        Err(RemoteError::NotFound(said)) => bail!("it is not found; {advice} ({said})"),
+        answer => Ok(answer?),
+    }
 }
 
 /// Only an administrator may list a repository's webhooks, so this goes by what has arrived.
@@ -122,7 +135,7 @@ async fn public_url(url: &HttpUrl) -> Finding {
         Ok(_) => Finding::ok("public_url", format!("{url}/healthz answers")),
         Err(error) => Finding::warning(
             "public_url",
-            format!("{}; if the server is running, check the way to `listen`", causes(&error)),
+            format!("it does not answer; once the server runs, see that it leads to `listen` ({})", causes(&error)),
         ),
     }
 }

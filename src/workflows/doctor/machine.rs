@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{Access, access};
 
 use super::{Finding, Report};
 use crate::config::{Confinement, Settings, Variables};
@@ -83,7 +82,7 @@ fn confinement(wanted: Confinement) -> Finding {
 fn data_dir(path: &Path, reserve: usize) -> Result<String> {
     let path = std::path::absolute(path)?;
     let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(&path);
-    let is_writable = existing.is_dir() && access(existing, Access::WRITE_OK | Access::EXEC_OK).is_ok();
+    let is_writable = tempfile::tempdir_in(existing).is_ok();
     ensure!(is_writable, "{} is not a folder that this user can write to; choose another", existing.display());
     let free = engine::free_mib(existing)?;
     ensure!(

@@ -59,7 +59,10 @@ impl Trial {
         let withheld: Vec<&str> = variables.keys().map(String::as_str).filter(is_withheld).collect();
         report(Finding::ok(
             "variables",
-            format!("the engine is not given {}. Name any that it needs in `engine.pass_env`", withheld.join(", ")),
+            format!(
+                "the engine is not given {}. If it needs one, other than Planwire's own, name that in `engine.pass_env`",
+                withheld.join(", ")
+            ),
         ));
         let mut planned = planner.plan(&project).await;
         policies::check(scope, &project.key, &mut planned, &app.stopping).await?;
@@ -72,6 +75,14 @@ impl Trial {
         )));
         ensure!(outcome.class != Class::Failed, "{} of {place} failed:\n{}", project.name, outcome.text);
         ensure!(outcome.findings.iter().all(|finding| finding.error.is_none()), "{place}\n{summary}");
+        ensure!(!outcome.throwaway_state, "{place}\n{summary}");
+        let state = planned.saved.and_then(|saved| saved.local_state);
+        if let Some(state) = state.filter(|state| planner.bounds.walls.as_ref().is_some_and(|it| !it.lets_write(state)))
+        {
+            let advice = "so its applies would fail; add that folder to `engine.writable`";
+            let text = format!("the engine cannot write the state of {}, {}, {advice}", project.name, state.display());
+            report(Finding::fault("state", text));
+        }
         Ok(format!("{place}\n{summary}"))
     }
 

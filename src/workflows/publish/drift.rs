@@ -25,21 +25,20 @@ impl Publisher<'_> {
         let channels = [routed.unwrap_or(self.scope.app.settings.alerts_channel(config))].into();
         self.put_alert(&incident.id, Place::Alert(channels), Alert { buttons, ..sections.clone().into() }).await?;
         if has_changed {
-            self.put_alert(&incident.id, Place::Broadcast(plan.id.0), sections.into()).await?;
+            self.put_alert(&incident.id, Place::repeat(&plan.id.0), sections.into()).await?;
         }
         Ok(())
     }
 
     pub async fn close_drift(&mut self, incident: &Incident) -> Result<()> {
-        if let Some(plan) = &incident.plan {
-            let plan = self.tx.plan(plan).await?;
-            let sections = self.renderer().slack_single(Page::Drift(&self.drift_view(&plan, true)));
-            for place in [Place::Alert([].into()), Place::Reply("closed".to_owned())] {
-                self.put_alert(&incident.id, place, sections.clone().into()).await?;
-            }
+        let Some(plan) = &incident.plan else { return self.close_incident(&incident.id, None).await };
+        let plan = self.tx.plan(plan).await?;
+        let sections = self.renderer().slack_single(Page::Drift(&self.drift_view(&plan, true)));
+        for place in [Place::Alert([].into()), Place::Reply("closed".to_owned())] {
+            self.put_alert(&incident.id, place, sections.clone().into()).await?;
         }
         self.tx.set_drift_plan(&incident.id, None).await?;
-        self.tx.close_incident(&incident.id).await
+        self.close_incident(&incident.id, Some(&sections)).await
     }
 
     fn drift_view(&self, ProjectPlan { project, report, .. }: &ProjectPlan, is_resolved: bool) -> view::Drift {

@@ -18,10 +18,16 @@ use crate::render::view::{Deed, Notice};
 use crate::render::{Page, Sections, view};
 
 const ALERT: &str = "alert";
+const AGAIN: &str = "again";
+const REMINDER: &str = "reminder";
 
 /// Whether a message's key is that of an alert, in any channel.
 pub fn is_alert(key: &str) -> bool {
-    key.split([':', '@']).nth(1) == Some(ALERT)
+    kind_of(key) == Some(ALERT)
+}
+
+fn kind_of(key: &str) -> Option<&str> {
+    key.split([':', '@']).nth(1)
 }
 
 pub(super) enum Place<'a> {
@@ -30,6 +36,13 @@ pub(super) enum Place<'a> {
     Reply(String),
     /// A reply that is shown in the channel too.
     Broadcast(String),
+}
+
+impl Place<'_> {
+    /// For the alert said again, as there is news.
+    pub fn repeat(name: &str) -> Self {
+        Self::Broadcast(format!("{AGAIN}:{name}"))
+    }
 }
 
 #[derive(Default)]
@@ -50,6 +63,16 @@ impl Publisher<'_> {
     pub async fn open_incident(&mut self, subject: &Subject) -> Result<Incident> {
         self.tx.enqueue(&Job::Sweep { repo: self.repo.name.clone() }).await?;
         self.tx.open_incident(&self.repo.id, subject).await
+    }
+
+    /// Repeats of the alert stand in the channel too, where they would go on looking open. They become `resolved`.
+    pub(super) async fn close_incident(&mut self, incident: &IncidentId, resolved: Option<&Sections>) -> Result<()> {
+        for (_, suffix) in self.copies(incident, BTreeSet::new()).await? {
+            let lane = slack_lane(&format!("{incident}{suffix}"));
+            self.retire(&lane, |key| kind_of(key) == Some(AGAIN), resolved).await?;
+            self.retire(&lane, |key| kind_of(key) == Some(REMINDER), None).await?;
+        }
+        self.tx.close_incident(incident).await
     }
 
     /// `result` is the key of the rollout's result, if it has come to rest and has no thread to show that in.
@@ -85,12 +108,12 @@ impl Publisher<'_> {
         self.put_alert(&incident.id, Place::Alert(self.alerts_channels(targets)), alert()).await?;
 
         if rollout.resolved {
-            self.tx.close_incident(&incident.id).await?;
+            self.close_incident(&incident.id, Some(&sections)).await?;
             let closed = self.renderer().slack_single(Page::AlertClosed(view));
             return self.put_alert(&incident.id, Place::Reply("closed".to_owned()), closed.into()).await;
         }
         if let Some(target) = trouble.filter(|_| incident.recovering) {
-            self.put_alert(&incident.id, Place::Broadcast(format!("{}:{}", target.id, rollout.round)), alert()).await?;
+            self.put_alert(&incident.id, Place::repeat(&format!("{}:{}", target.id, rollout.round)), alert()).await?;
         }
         if let Some(key) = result {
             for (sections, number) in self.renderer().slack(Page::Result(view)).into_iter().zip(1..) {
@@ -133,7 +156,7 @@ impl Publisher<'_> {
             buttons: self.acknowledge_button(incident),
             ..self.renderer().slack_single(Page::Notice(&notice)).into()
         };
-        self.put_alert(&incident.id, Place::Broadcast(format!("reminder:{}", incident.reminders)), alert).await
+        self.put_alert(&incident.id, Place::Broadcast(format!("{REMINDER}:{}", incident.reminders)), alert).await
     }
 
     pub async fn rewrite_incident(&mut self) -> Result<()> {
@@ -161,7 +184,7 @@ impl Publisher<'_> {
     async fn branch_incident(&mut self, subject: &Subject, page: Page<'_>, is_resolved: bool) -> Result<()> {
         let incident = match (self.tx.current_incident(&self.repo.id, subject).await?, is_resolved) {
             (None, false) if self.scope.config.has_live_projects() => self.open_incident(subject).await?,
-            (Some(incident), true) => self.tx.close_incident(&incident.id).await.map(|()| incident)?,
+            (Some(incident), true) => self.close_incident(&incident.id, None).await.map(|()| incident)?,
             _ => return Ok(()),
         };
         let buttons = if is_resolved { Vec::new() } else { self.acknowledge_button(&incident) };
@@ -178,39 +201,43 @@ impl Publisher<'_> {
         self.buttons(actions, About::Incident(incident.id.clone()), "", &view::Question::default())
     }
 
-    /// Each channel has its own copy of the alert and of all that follows it, in a lane of its own.
     pub(super) async fn put_alert(&mut self, incident: &IncidentId, place: Place<'_>, alert: Alert) -> Result<()> {
-        let (config, Alert { sections, buttons, thread_link }) = (self.scope.config, alert);
-        let usual = self.scope.app.settings.alerts_channel(config);
-        let suffix = |channel: &ChannelId| if channel == usual { String::new() } else { format!("@{}", channel.0) };
-        let alert_key = |channel: &ChannelId| format!("{incident}:{ALERT}{}", suffix(channel));
-        let mut channels = if let Place::Alert(wanted) = &place { wanted.clone() } else { BTreeSet::new() };
-        for channel in config.routes().filter_map(|route| route.alerts_channel.as_ref()).chain([usual]) {
-            if self.tx.has_message(&alert_key(channel)).await? {
-                channels.insert(channel);
-            }
-        }
-        if channels.is_empty() {
-            channels.insert(usual);
-        }
-        for channel in channels {
+        let Alert { sections, buttons, thread_link } = alert;
+        let wanted = if let Place::Alert(wanted) = &place { wanted.clone() } else { BTreeSet::new() };
+        for (channel, suffix) in self.copies(incident, wanted).await? {
+            let alert_key = format!("{incident}:{ALERT}{suffix}");
             let (key, parent) = match &place {
-                Place::Alert(_) => (alert_key(channel), None),
-                Place::Reply(name) | Place::Broadcast(name) => {
-                    (format!("{incident}:{name}{}", suffix(channel)), Some(alert_key(channel)))
-                }
+                Place::Alert(_) => (alert_key, None),
+                Place::Reply(name) | Place::Broadcast(name) => (format!("{incident}:{name}{suffix}"), Some(alert_key)),
             };
             let message = SlackMessage {
-                channel: channel.0.clone(),
+                channel,
                 parent,
                 broadcast: matches!(place, Place::Broadcast(_)),
                 sections: sections.clone(),
                 thread_link: thread_link.clone(),
                 buttons: buttons.clone(),
             };
-            let lane = slack_lane(&format!("{incident}{}", suffix(channel)));
+            let lane = slack_lane(&format!("{incident}{suffix}"));
             self.tx.put_message(&self.repo.name, &lane, &key, &Message::Slack(message)).await?;
         }
         Ok(())
+    }
+
+    /// Each channel has its own copy of the alert and of all that follows it, in a lane of its own. Returns the
+    /// channels, each with what ends its keys and its lane.
+    async fn copies(&mut self, incident: &IncidentId, wanted: BTreeSet<&ChannelId>) -> Result<Vec<(String, String)>> {
+        let (config, mut channels) = (self.scope.config, wanted);
+        let usual = self.scope.app.settings.alerts_channel(config);
+        let suffix = |channel: &ChannelId| if channel == usual { String::new() } else { format!("@{}", channel.0) };
+        for channel in config.routes().filter_map(|route| route.alerts_channel.as_ref()).chain([usual]) {
+            if self.tx.has_message(&format!("{incident}:{ALERT}{}", suffix(channel))).await? {
+                channels.insert(channel);
+            }
+        }
+        if channels.is_empty() {
+            channels.insert(usual);
+        }
+        Ok(channels.into_iter().map(|channel| (channel.0.clone(), suffix(channel))).collect())
     }
 }

@@ -142,6 +142,18 @@ impl Publisher<'_> {
         self.retract_parts_after(key, count).await
     }
 
+    /// Takes the buttons off the messages that `is_past` picks by their keys, and gives them any new text.
+    async fn retire(&mut self, lane: &str, is_past: impl Fn(&str) -> bool, text: Option<&Sections>) -> Result<()> {
+        for (key, message) in self.tx.messages_in(lane).await? {
+            if let (Message::Slack(message), true) = (message, is_past(&key)) {
+                let sections = text.cloned().unwrap_or(message.sections);
+                let retired = Message::Slack(SlackMessage { sections, buttons: Vec::new(), ..message });
+                self.tx.put_message(&self.repo.name, lane, &key, &retired).await?;
+            }
+        }
+        Ok(())
+    }
+
     pub async fn put_comments(
         &mut self,
         tracked: &TrackedPull,

@@ -33,10 +33,10 @@ impl Publisher<'_> {
             .await?;
         }
 
-        let said =
-            self.tx.keys_in(&slack_lane(tracked.as_ref().map_or(&rollout.id.0, |tracked| &tracked.id.0))).await?;
-        let result =
-            result_key(rollout, targets, said.iter().any(|key| key.starts_with(&format!("{}:result:", rollout.id))));
+        let lane = slack_lane(tracked.as_ref().map_or(&rollout.id.0, |tracked| &tracked.id.0));
+        let mut said = self.tx.keys_in(&lane).await?;
+        said.retain(|key| key.starts_with(&format!("{}:result:", rollout.id)));
+        let result = result_key(rollout, targets, !said.is_empty());
         let thread = match &tracked {
             Some(tracked) => {
                 let is_left_to_digest = rollout.asked_by.is_none()
@@ -54,6 +54,10 @@ impl Publisher<'_> {
         if let (Some(key), Some(thread)) = (&result, thread) {
             let (parts, buttons) = (self.renderer().slack(Page::Result(&view)), self.rollout_buttons(rollout, targets));
             self.put_replies(thread, &format!("{key}:slack"), parts, buttons).await?;
+            said.retain(|earlier| !earlier.starts_with(key));
+            if !said.is_empty() {
+                self.retire(&lane, |key| said.iter().any(|earlier| earlier == key), None).await?;
+            }
         }
         if let (Some(key), Some(tracked)) = (&result, &tracked) {
             self.put_comments(tracked, &format!("{key}:forge"), self.renderer().comments(Page::Result(&view)), None)

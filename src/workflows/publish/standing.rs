@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Publisher;
 use crate::domain::button::{Action, pull_stamp};
 use crate::domain::link::RunRef;
-use crate::domain::lock::{Lock, LockKind, rivals_of};
+use crate::domain::lock::{Lock, LockKind, ahead_of, rivals_of};
 use crate::domain::message::StatusState;
 use crate::domain::no_op::{Task, Verdict, next_task};
 use crate::domain::project::ProjectKey;
@@ -69,6 +69,11 @@ impl Publisher<'_> {
 
         let mut locks = self.tx.locks(&self.repo.id).await?;
         view.waits_for = view::Lock::grouped(rivals_of(id, &locks).into_iter().map(|lock| &lock.holder));
+        if let Some(current) = current.as_ref().filter(|_| pull.is_open() && pull.base_branch == self.repo.apply_branch)
+        {
+            let changed = current.left_to_apply(&applied).map(|plan| plan.project.name.as_str()).collect();
+            view.locked_by_others = view::Lock::grouped(ahead_of(id, &changed, &locks).map(|lock| &lock.holder));
+        }
         locks.retain(|lock| lock.is_of(id));
         view.locks = view::Lock::grouped(locks.iter().filter(|lock| lock.is_held).map(|lock| &lock.holder));
         let needs_approval = !beyond_approval.is_empty();
