@@ -58,14 +58,37 @@ pub struct App {
     apply_files: BTreeSet<PathBuf>,
 }
 
+/// Those that the settings name or need.
+struct Programs {
+    engine: Option<PathBuf>,
+    terragrunt: Option<PathBuf>,
+    conftest: Option<PathBuf>,
+}
+
+impl Programs {
+    fn find(settings: &Settings) -> Result<Self> {
+        let named = &settings.engine;
+        let terragrunt = named.terragrunt.as_deref().map(|binary| engine::find_terragrunt(Some(binary)));
+        let has_policies = settings.repos.iter().any(|repo| !repo.policies.is_empty());
+        let conftest = has_policies.then(|| engine::find_conftest(named.conftest.as_deref()));
+        Ok(Self {
+            engine: named.binary.as_deref().map(engine::find_configured).transpose().context("engine.binary")?,
+            terragrunt: terragrunt.transpose().context("engine.terragrunt")?,
+            conftest: conftest.transpose().context("engine.conftest, which checks the policies")?,
+        })
+    }
+}
+
 impl App {
     pub async fn open(settings: Settings, variables: &Variables, renderer: Renderer) -> Result<Self> {
+        // First, so that a server which cannot run does not migrate the database.
+        let programs = Programs::find(&settings)?;
         let data_dir = DataDir::open(&settings.data_dir, settings.limits.free_disk_mib)?;
         let store = match &settings.database_url {
             Some(url) => Store::postgres(url.expose(), settings.lease_time.0).await?,
             None => Store::sqlite(&data_dir.database()).await?,
         };
-        Self::assemble(settings, variables, renderer, data_dir, store)
+        Self::assemble(settings, variables, renderer, programs, data_dir, store)
     }
 
     /// One that keeps all it makes in `folder`, and so can work beside a running server.
@@ -75,25 +98,21 @@ impl App {
         renderer: Renderer,
         folder: &Path,
     ) -> Result<Self> {
+        let programs = Programs::find(&settings)?;
         let data_dir = DataDir::open(folder, settings.limits.free_disk_mib)?;
         let store = Store::sqlite(&data_dir.database()).await?;
-        Self::assemble(settings, variables, renderer, data_dir, store)
+        Self::assemble(settings, variables, renderer, programs, data_dir, store)
     }
 
     fn assemble(
         settings: Settings,
         variables: &Variables,
         renderer: Renderer,
+        programs: Programs,
         data_dir: DataDir,
         store: Store,
     ) -> Result<Self> {
-        let engine_binary =
-            settings.engine.binary.as_deref().map(engine::find_configured).transpose().context("engine.binary")?;
-        let terragrunt = settings.engine.terragrunt.as_deref().map(|binary| engine::find_terragrunt(Some(binary)));
-        let terragrunt = terragrunt.transpose().context("engine.terragrunt")?;
-        let has_policies = settings.repos.iter().any(|repo| !repo.policies.is_empty());
-        let conftest = has_policies.then(|| engine::find_conftest(settings.engine.conftest.as_deref()));
-        let conftest = conftest.transpose().context("engine.conftest, which checks the policies")?;
+        let Programs { engine: engine_binary, terragrunt, conftest } = programs;
         let plan_key = match &settings.plan_key {
             Some(key) => PlanKey::new(key.expose().as_bytes()),
             // Replicas share no disk, and this is one secret that they all have and the database does not.

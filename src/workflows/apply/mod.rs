@@ -239,6 +239,7 @@ async fn conclude(
             let error = error.lines().find(|line| !line.trim().is_empty());
             tracing::warn!(project, commit, ?stage, error, "{}", state.word());
         }
+        TargetState::Unknown { .. } => tracing::warn!(project, commit, "{}", state.word()),
         _ => tracing::info!(project, commit, "{}", state.word()),
     }
     scope.app.kept_plans.discard_unwanted(scope).await
