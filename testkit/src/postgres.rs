@@ -13,8 +13,10 @@ static SERVER: LazyLock<(Daemon, u16)> = LazyLock::new(|| {
     daemon.run("initdb", &["--pgdata=data", "--username=planwire", "--auth=trust", "--encoding=UTF8", "--no-sync"]);
     // A benchmark has to wait for the disk, as users do.
     let fsync = if std::env::var_os("PLANWIRE_BINARY").is_some() { "fsync=on" } else { "fsync=off" };
-    let settings = ["-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=", "-c", fsync];
-    daemon.start("postgres", &[&["-D", "data", "-p", &port.to_string()], &settings[..]].concat(), "QUIT");
+    // Each server takes up to ten connections, and scenarios with several servers run side by side.
+    let settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=400", fsync];
+    let settings = settings.map(|setting| ["-c", setting]);
+    daemon.start("postgres", &[&["-D", "data", "-p", &port.to_string()], settings.as_flattened()].concat(), "QUIT");
     (daemon, port)
 });
 

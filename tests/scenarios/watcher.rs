@@ -97,6 +97,11 @@ async fn an_edited_command_gets_an_answer(world: &mut World) {
 
 /// Waits until every open pull is known to be quiet. Returns the calls to the API in the next three polls.
 async fn idle_calls(world: &World) -> Vec<(u16, String)> {
+    // A pull may still be down as quiet from before its last change. Planwire has made its own changes by the end of
+    // one round, and has seen them by the end of the next.
+    for _ in 0..2 {
+        world.settle().await;
+    }
     let quiet = async || world.text("quiet_pulls FROM repos").await.matches(':').count() as i64;
     until("quiet pulls", async || (quiet().await == world.count("pulls WHERE is_open = 1").await).then_some(())).await;
     world.settle().await;
