@@ -33,6 +33,10 @@ impl RunFolder {
         &self.path
     }
 
+    pub fn checkout(&self) -> PathBuf {
+        self.path.join("checkout")
+    }
+
     pub fn keep(&mut self) {
         self.is_kept = true;
     }

@@ -45,7 +45,7 @@ pub async fn check(scope: Scope<'_>, only: Option<&ProjectKey>) -> Result<()> {
     }
     let (mirror, folder, commit) = (scope.mirror(), app.data_dir.new_plan_folder()?, &repo.cursor);
     mirror.require(commit, &repo.branch_reference()).await?;
-    let checkout = Checkout::create(&folder.path().join("checkout"), &mirror.objects, commit).await?;
+    let checkout = Checkout::create(&folder.checkout(), &mirror.objects, commit).await?;
     let check = Check { scope, occasion: Occasion::of(scope.name, &repo.apply_branch, commit, None), began_at };
     let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit, cancel: &app.stopping };
     let mut projects = match scope.catalog_in(fresh, &check.occasion).await? {

@@ -65,7 +65,7 @@ impl<'a> Scope<'a> {
             allows_unchecked_apply: self.config.allow_unchecked_apply,
         };
         let project = &project.key;
-        let for_apply = app.environment.with(&self.config.apply_env(project));
+        let for_apply = self.apply_environment(project);
         let server_variables = for_apply.input_names();
         // Any other plan gets `plan_env` alone, and takes no state lock.
         let (environment, lock_timeout) = match occasion.is_apply {
@@ -110,6 +110,10 @@ impl<'a> Scope<'a> {
         self.app.environment.with(&self.config.plan_env(project))
     }
 
+    fn apply_environment(self, project: &ProjectKey) -> Environment {
+        self.app.environment.with(&self.config.apply_env(project))
+    }
+
     fn bounds_in_checkout(self, environment: &Environment) -> Bounds {
         let app = self.app;
         let mut bounds = app.bounds(environment);
@@ -120,15 +124,20 @@ impl<'a> Scope<'a> {
         bounds
     }
 
+    /// A digest of all that decides what a run of the project can reach.
+    pub fn powers_of(self, project: &Project, is_apply: bool) -> String {
+        let variables = match is_apply {
+            true => self.apply_environment(&project.key),
+            false => self.plan_environment(&project.key),
+        };
+        let workflow = self.config.workflow_for(project, &self.app.settings.workflows);
+        self.app.plan_key.hash(&format!("{workflow:?}{:?}", Vec::from_iter(variables.variables())))
+    }
+
     /// A digest of all that a pull's plan of the project is made from. It is keyed, as the environment has secrets.
     pub fn inputs_of(self, project: &Project, files: &str, engines: &str) -> String {
         let (app, key) = (self.app, &project.key);
-        let inputs = (
-            env!("CARGO_PKG_VERSION"),
-            files,
-            engines,
-            app.environment.with(&self.config.apply_env(key)).input_names(),
-        );
+        let inputs = (env!("CARGO_PKG_VERSION"), files, engines, self.apply_environment(key).input_names());
         let variables = self.plan_environment(key);
         app.plan_key.hash(&format!("{inputs:?}{:?}", Vec::from_iter(variables.variables())))
     }

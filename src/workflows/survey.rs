@@ -106,7 +106,7 @@ impl Scope<'_> {
             return Ok(Ok(generated.clone()));
         }
         let folder = self.app.data_dir.new_plan_folder()?;
-        let checkout = Checkout::create(&folder.path().join("checkout"), &self.mirror().objects, commit).await?;
+        let checkout = Checkout::create(&folder.checkout(), &self.mirror().objects, commit).await?;
         let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit, cancel: &self.app.stopping };
         Ok(hooks::before(self, &fresh, occasion).await?.inspect(|generated| {
             let mut known = locked(known);

@@ -46,9 +46,10 @@ pub async fn work(app: Arc<App>) -> Result<()> {
     };
     // A task each, so that no long step of another makes this server seem silent.
     let mut chores = JoinSet::<()>::new();
-    let [announcing, following, tidying] = [(); 3].map(|()| app.clone());
+    let [announcing, following, discarding, tidying] = [(); 4].map(|()| app.clone());
     chores.spawn(async move { presence::keep_announcing(&announcing).await });
     chores.spawn(async move { apply::keep_following(&following).await });
+    chores.spawn(async move { discarding.spare_checkouts.keep_discarding().await });
     chores.spawn(async move { tidy::keep_tidy(&tidying).await });
     tokio::select! {
         drained = drained => drained,

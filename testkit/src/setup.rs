@@ -14,6 +14,7 @@ pub struct Setup {
     pub binary: PathBuf,
     /// `None` leaves the choice to Planwire.
     pub engine_binary: Option<PathBuf>,
+    pub parallelism: usize,
     pub writable: Vec<PathBuf>,
     /// 0 for any.
     port: u16,
@@ -49,6 +50,7 @@ impl Setup {
         Self {
             binary: binary.to_owned(),
             engine_binary: Some(tools::find("tofu")),
+            parallelism: 2,
             writable: vec![outside],
             port: 0,
             database_url: None,
@@ -97,6 +99,7 @@ impl Setup {
             top,
             engine,
             repo,
+            parallelism,
             writable,
             limits,
             ..
@@ -131,7 +134,7 @@ alerts_channel = "{alerts}"
 {inbound}
 
 [engine]
-parallelism = 2
+parallelism = {parallelism}
 writable = {writable:?}
 {binary}
 {engine}

@@ -10,6 +10,8 @@ mod backups;
 mod before_merge;
 mod bench;
 mod calls;
+#[cfg(target_os = "linux")]
+mod checkouts;
 mod command_line;
 #[cfg(target_os = "linux")]
 mod confinement;

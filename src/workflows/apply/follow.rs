@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::spare::Reusable;
 use crate::domain::job::Job;
 use crate::domain::link::RunRef;
 use crate::domain::plan::Class;
@@ -30,7 +31,12 @@ const LAST_TRIES: u32 = 20;
 const MOST_FALSE_STARTS: usize = 8;
 const NEVER_STARTS: &str = "The apply was recorded again and again, and its engine never started. Nothing was applied.";
 
-pub(super) async fn follow(scope: Scope<'_>, target: &Target, attempt: &Attempt) -> Result<()> {
+pub(super) async fn follow(
+    scope: Scope<'_>,
+    target: &Target,
+    attempt: &Attempt,
+    checkout: Option<Reusable>,
+) -> Result<()> {
     if attempt.host != scope.app.data_dir.host {
         return look_out_for(scope, attempt).await;
     }
@@ -44,7 +50,7 @@ pub(super) async fn follow(scope: Scope<'_>, target: &Target, attempt: &Attempt)
     };
     let log = log_of(scope.app, target);
     let look_after = || async { tokio::join!(pass_on_stop(scope, attempt), keep_log(scope.app, &log, attempt)) };
-    settle(scope, attempt, watching(ending, look_after).await).await
+    settle(scope, attempt, watching(ending, look_after).await, checkout).await
 }
 
 fn log_of<'a>(app: &'a App, target: &'a Target) -> Log<'a> {
@@ -85,7 +91,7 @@ async fn visit_own(app: &App) -> Result<()> {
     for (repo, attempt) in &attempts {
         let Some(scope) = app.scope(repo) else { continue };
         match ApplyFolder(attempt.folder.as_ref()).ending(&app.own_secrets) {
-            Some(ending) => settle(scope, attempt, ending).await?,
+            Some(ending) => settle(scope, attempt, ending, None).await?,
             None => pass_on_stop(scope, attempt).await.unwrap_or_default(),
         }
     }
@@ -132,7 +138,12 @@ async fn look_out_for(scope: Scope<'_>, attempt: &Attempt) -> Result<()> {
 }
 
 /// Whoever comes second changes nothing.
-pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) -> Result<()> {
+pub(super) async fn settle(
+    scope: Scope<'_>,
+    attempt: &Attempt,
+    ending: Ending,
+    checkout: Option<Reusable>,
+) -> Result<()> {
     // First, as the page of a run that has ended is not loaded again.
     if scope.app.settings.public_url.is_some() {
         let target = scope.read().await?.target(&attempt.target).await?;
@@ -149,6 +160,10 @@ pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) 
         Ending::NotStarted => TargetState::Failed(Failure::new(Stage::Plan, NEVER_STARTS.to_owned())),
     };
     let Some(time) = tx.finish_attempt(&attempt.id, &state).await? else { return Ok(()) };
+    // Before the commit, after which anyone may be removing the attempt's folder.
+    if let Some(checkout) = checkout.filter(|_| state.has_run_through()) {
+        scope.app.spare_checkouts.offer(checkout, &scope.app.data_dir);
+    }
     if state != TargetState::Queued {
         scope.app.run_times.observe("apply", !state.has_run_through(), time);
     }

@@ -2,15 +2,18 @@
 //! attempt, and only then start the engine on that fresh plan.
 
 mod attempt;
+mod code;
 mod follow;
 mod kept;
 mod prepare;
+mod spare;
 
 use anyhow::{Context, Result, ensure};
 
 pub use self::follow::{drain, keep_following};
 pub use self::kept::KeptPlans;
 use self::prepare::{Fresh, Prepared};
+pub use self::spare::SpareCheckouts;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
 use super::scope::Scope;
@@ -54,7 +57,7 @@ pub async fn apply(scope: Scope<'_>, id: &TargetId, failures: u32) -> Result<()>
     tracing::Span::current().record("pull", pull.as_ref().map(|pull| pull.number)).record("run", &target.rollout.0);
     if let Some(attempt) = tx.unfinished_attempt(id).await? {
         drop(tx);
-        return follow::follow(scope, &target, &attempt).await;
+        return follow::follow(scope, &target, &attempt, None).await;
     }
     let lease = tx.take_lease(&target.project_id, id).await?.context("another apply holds the project's lease")?;
     let commit = tx.rollout(&target.rollout).await?.commit;
@@ -94,7 +97,7 @@ impl Applying<'_> {
             return self.requeue(tx, &repo).await;
         }
         let (own_pull, key) = (self.target.applied_pull(), &fresh.project.key);
-        annotate(&mut tx, &repo, own_pull, &fresh.checkout.root, key, &mut fresh.planned).await?;
+        annotate(&mut tx, &repo, own_pull, &fresh.folder.checkout(), key, &mut fresh.planned).await?;
         policies::bring_in_waivers(&mut tx, &self.target, &mut fresh.planned).await?;
         let (report, saved) = (&fresh.planned.report, fresh.planned.saved.as_ref());
         let plan = tx.add_plan(None, &fresh.project).await?;
@@ -140,12 +143,14 @@ impl Applying<'_> {
                 // From here the folder is the only witness of the apply, so it must outlive an error or a restart.
                 fresh.folder.keep();
                 tx.commit().await?;
-                return self.start(&attempt, armed, saved).await;
+                return self.start(&attempt, armed, saved, fresh.reusable).await;
             }
         };
         let commit = fresh.commit.clone();
         if matches!(state, TargetState::Held(_)) && self.may_apply() {
             self.scope.app.kept_plans.keep(self.scope.name, plan, fresh);
+        } else if let Some(checkout) = fresh.reusable.take() {
+            self.scope.app.spare_checkouts.offer(checkout, &self.scope.app.data_dir);
         }
         self.end((tx, repo), &state, &commit).await
     }

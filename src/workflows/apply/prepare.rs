@@ -1,4 +1,4 @@
-//! Gets a target its plan: a fresh one in a new checkout, or the very one that a person has confirmed.
+//! Gets a target its plan: a fresh one, or the very one that a person has confirmed.
 
 use std::sync::Arc;
 
@@ -6,25 +6,22 @@ use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::Applying;
+use super::code::Code;
+use super::spare::Reusable;
 use crate::domain::PullId;
 use crate::domain::commit::CommitId;
 use crate::domain::link::RunRef;
-use crate::domain::occasion::Occasion;
 use crate::domain::project::Project;
 use crate::domain::pull::Repo;
 use crate::domain::rights::{Access, Privilege};
-use crate::domain::rollout::Cause;
-use crate::domain::target::{Failure, Intent, Stage, Stop, TargetState};
+use crate::domain::target::{Intent, Stop, TargetState};
 use crate::domain::turns::Urgency;
 use crate::engine::{Planned, Planner, RunFolder};
-use crate::git::{Checkout, Merged};
-use crate::projects::{Catalog, ManifestError};
+use crate::projects::Catalog;
 use crate::store::Priority;
 use crate::workflows::clearance::unless_refused;
-use crate::workflows::scope::Scope;
 use crate::workflows::slots::Slot;
 use crate::workflows::stored_plans;
-use crate::workflows::survey::Untouched;
 use crate::workflows::{clearance, logs, policies, pulls};
 
 pub enum Prepared {
@@ -40,19 +37,9 @@ pub struct Fresh {
     pub catalog: Arc<Catalog>,
     pub project: Project,
     pub planned: Planned,
-    pub checkout: Checkout,
     pub folder: RunFolder,
+    pub reusable: Option<Reusable>,
     pub was_held: bool,
-}
-
-/// What is to be planned.
-struct Code {
-    commit: CommitId,
-    occasion: Occasion,
-    catalog: Arc<Catalog>,
-    project: Project,
-    checkout: Checkout,
-    folder: RunFolder,
 }
 
 impl<'a> Applying<'a> {
@@ -130,82 +117,15 @@ impl<'a> Applying<'a> {
         Ok((!is_void && is_latest).then_some(fresh))
     }
 
-    /// Where there is nothing to plan, it returns how the target ends.
-    async fn check_out(
-        &self,
-        repo: &Repo,
-        commit: &CommitId,
-        cancel: &CancellationToken,
-    ) -> Result<Result<Code, TargetState>> {
-        let (Scope { app, forge, .. }, mirror) = (self.scope, self.scope.mirror());
-        let (base, head) = match self.target.applied_pull() {
-            Some(pull) => {
-                let number = self.scope.read().await?.pull(pull).await?.pull.number;
-                (
-                    mirror.fetch_branch_with(&repo.apply_branch, commit, &forge.head_reference(number)).await?,
-                    Some(commit),
-                )
-            }
-            None => (commit.clone(), None),
-        };
-        let base = self.not_backwards(repo, &base).await?;
-        let folder = app.data_dir.new_apply_folder()?;
-        let checkout = Checkout::create(&folder.path().join("checkout"), &mirror.objects, &base).await?;
-        let code = match head {
-            Some(head) => checkout.merge(head).await?,
-            None => Merged::Cleanly(base.clone()),
-        };
-        let Merged::Cleanly(code) = code else { return Ok(Err(self.target.stopped(Stop::NotReady))) };
-        let occasion = self.occasion(repo, &base).await?;
-        let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit: &code, cancel };
-        let catalog = match self.scope.catalog_in(fresh, &occasion).await? {
-            Err(ManifestError::Hook(error)) => return Ok(Err(TargetState::Failed(Failure::new(Stage::Plan, error)))),
-            catalog => catalog?,
-        };
-        let Some(project) = catalog.project(&self.target.project.key) else {
-            return Ok(Err(match self.target.cause {
-                Cause::Abandoned => TargetState::Failed(Failure::new(Stage::Orphaned, String::new())),
-                _ => TargetState::Removed,
-            }));
-        };
-        Ok(Ok(Code { commit: base, occasion, catalog, project, checkout, folder }))
-    }
-
-    async fn occasion(&self, repo: &Repo, commit: &CommitId) -> Result<Occasion> {
-        let pull = match self.target.pull.as_ref().filter(|_| matches!(self.target.cause, Cause::Landing | Cause::Pull))
-        {
-            Some(pull) => Some(self.scope.read().await?.pull(pull).await?),
-            None => None,
-        };
-        Ok(Occasion {
-            asker: self.target.asker().map(|asker| asker.login.clone()),
-            args: self.target.args().to_vec(),
-            is_apply: self.may_apply(),
-            ..Occasion::of(&repo.name, &repo.apply_branch, commit, pull)
-        })
-    }
-
     async fn plan(&self, code: Code, cancel: &CancellationToken) -> Result<Fresh> {
-        let Code { commit, occasion, catalog, project, checkout, folder } = code;
-        let usual = self.scope.planner(&project, &occasion, &checkout.root, folder.path());
+        let Code { commit, occasion, catalog, project, folder, reusable } = code;
+        let usual = self.scope.planner(&project, &occasion, &folder.checkout(), folder.path());
         let (planner, run) = (Planner { cancel: cancel.clone(), ..usual }, RunRef::Apply(self.target.rollout.clone()));
         let mut planned = logs::plan(self.scope.app, run, &planner, &project).await;
         if !self.target.is_refresh() {
             policies::check(self.scope, &project.key, &mut planned, cancel).await?;
         }
         ensure!(!cancel.is_cancelled(), "the plan was stopped");
-        Ok(Fresh { commit, catalog, project, planned, checkout, folder, was_held: false })
-    }
-
-    /// If a later commit has started to apply here, that one is what the project should be.
-    async fn not_backwards(&self, repo: &Repo, commit: &CommitId) -> Result<CommitId> {
-        let (mirror, branch) = (self.scope.mirror(), repo.branch_reference());
-        mirror.require(commit, &branch).await?;
-        match &self.lease.last_commit {
-            Some(last) if !mirror.objects.contains(commit, last).await? => {
-                mirror.require(last, &branch).await.map(|()| last.clone())
-            }
-            _ => Ok(commit.clone()),
-        }
+        Ok(Fresh { commit, catalog, project, planned, folder, reusable, was_held: false })
     }
 }

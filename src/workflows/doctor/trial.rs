@@ -48,7 +48,7 @@ impl Trial {
     async fn plan(&self, app: &App, name: &RepoName, variables: &Variables, report: Report<'_>) -> Result<String> {
         let scope = app.scope(name).context("no [[repo]] matches it")?;
         let (repo, folder) = (scope.follow().await?, app.data_dir.new_plan_folder()?);
-        let checkout = Checkout::create(&folder.path().join("checkout"), &scope.mirror().objects, &repo.cursor).await?;
+        let checkout = Checkout::create(&folder.checkout(), &scope.mirror().objects, &repo.cursor).await?;
         let occasion = Occasion::of(name, &repo.apply_branch, &repo.cursor, None);
         let fresh =
             Untouched { checkout: &checkout, folder: folder.path(), commit: &repo.cursor, cancel: &app.stopping };

@@ -83,7 +83,7 @@ impl Planning<'_> {
         let mirror = self.scope.mirror();
         let base = mirror.fetch_branch_with(&run.base_branch, &run.head, &forge.head_reference(number)).await?;
         let folder = app.data_dir.new_plan_folder()?;
-        let checkout = Checkout::create(&folder.path().join("checkout"), &mirror.objects, &base).await?;
+        let checkout = Checkout::create(&folder.checkout(), &mirror.objects, &base).await?;
         let found = match checkout.merge(&run.head).await? {
             Merged::Conflicts(files) => Err(Problem::Conflict { files }),
             Merged::Cleanly(commit) => {

@@ -1,0 +1,138 @@
+//! Gets a target its code, in a checkout that has nothing else in it.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::Applying;
+use super::spare::Reusable;
+use crate::domain::commit::CommitId;
+use crate::domain::occasion::Occasion;
+use crate::domain::project::Project;
+use crate::domain::pull::Repo;
+use crate::domain::rollout::Cause;
+use crate::domain::target::{Failure, Stage, Stop, TargetState};
+use crate::engine::RunFolder;
+use crate::git::{Checkout, Merged, Pristine};
+use crate::projects::{Catalog, ManifestError};
+use crate::workflows::scope::Scope;
+use crate::workflows::survey::Untouched;
+
+/// In a rollout with more targets than this, checkouts are passed on.
+const FEW: usize = 16;
+
+/// What is to be planned.
+pub(super) struct Code {
+    pub commit: CommitId,
+    pub occasion: Occasion,
+    pub catalog: Arc<Catalog>,
+    pub project: Project,
+    pub folder: RunFolder,
+    pub reusable: Option<Reusable>,
+}
+
+impl Applying<'_> {
+    /// Where there is nothing to plan, it returns how the target ends.
+    pub(super) async fn check_out(
+        &self,
+        repo: &Repo,
+        commit: &CommitId,
+        cancel: &CancellationToken,
+    ) -> Result<Result<Code, TargetState>> {
+        let (Scope { app, forge, .. }, mirror) = (self.scope, self.scope.mirror());
+        let (base, head) = match self.target.applied_pull() {
+            Some(pull) => {
+                let number = self.scope.read().await?.pull(pull).await?.pull.number;
+                (
+                    mirror.fetch_branch_with(&repo.apply_branch, commit, &forge.head_reference(number)).await?,
+                    Some(commit),
+                )
+            }
+            None => (commit.clone(), None),
+        };
+        let base = self.not_backwards(repo, &base).await?;
+        let occasion = self.occasion(repo, &base).await?;
+        if let Some((folder, checkout, project)) = self.take_spare(&base).await? {
+            let catalog = checkout.catalog.clone();
+            return Ok(Ok(Code { commit: base, occasion, catalog, project, folder, reusable: Some(checkout) }));
+        }
+        let folder = app.data_dir.new_apply_folder()?;
+        let checkout = Checkout::create(&folder.checkout(), &mirror.objects, &base).await?;
+        let code = match head {
+            Some(head) => checkout.merge(head).await?,
+            None => Merged::Cleanly(base.clone()),
+        };
+        let Merged::Cleanly(code) = code else { return Ok(Err(self.target.stopped(Stop::NotReady))) };
+        let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit: &code, cancel };
+        let catalog = match self.scope.catalog_in(fresh, &occasion).await? {
+            Err(ManifestError::Hook(error)) => return Ok(Err(TargetState::Failed(Failure::new(Stage::Plan, error)))),
+            catalog => catalog?,
+        };
+        let Some(project) = catalog.project(&self.target.project.key) else {
+            return Ok(Err(match self.target.cause {
+                Cause::Abandoned => TargetState::Failed(Failure::new(Stage::Orphaned, String::new())),
+                _ => TargetState::Removed,
+            }));
+        };
+        let code = Code { commit: base, occasion, catalog, project, folder, reusable: None };
+        Ok(Ok(Code { reusable: self.make_reusable(&code).await?, ..code }))
+    }
+
+    async fn take_spare(&self, commit: &CommitId) -> Result<Option<(RunFolder, Reusable, Project)>> {
+        let project_in = |checkout: &Reusable| checkout.catalog.project(&self.target.project.key);
+        let fits = |checkout: &Reusable| {
+            (&checkout.rollout, &checkout.commit) == (&self.target.rollout, commit)
+                && project_in(checkout).is_some_and(|project| self.powers_in(&project) == checkout.powers)
+        };
+        let spare = self.scope.app.spare_checkouts.take(fits).await?;
+        Ok(spare.and_then(|(folder, checkout)| project_in(&checkout).map(|project| (folder, checkout, project))))
+    }
+
+    /// Not where there are hooks: each run is owed its own, and they have credentials of their own.
+    async fn make_reusable(&self, code: &Code) -> Result<Option<Reusable>> {
+        let rollout = self.target.rollout.clone();
+        if !self.scope.config.before.is_empty() || self.scope.read().await?.rollout_size(&rollout).await?.all <= FEW {
+            return Ok(None);
+        }
+        let (root, powers) = (code.folder.checkout(), self.powers_in(&code.project));
+        let (commit, catalog) = (code.commit.clone(), code.catalog.clone());
+        let record = move || {
+            let pristine =
+                Pristine::record(&root).inspect_err(|error| tracing::debug!(%error, "cannot keep a checkout"));
+            Some(Reusable { pristine: pristine.ok()?, root, rollout, commit, powers, catalog })
+        };
+        Ok(spawn_blocking(record).await?)
+    }
+
+    fn powers_in(&self, project: &Project) -> String {
+        self.scope.powers_of(project, self.may_apply())
+    }
+
+    async fn occasion(&self, repo: &Repo, commit: &CommitId) -> Result<Occasion> {
+        let pull = match self.target.pull.as_ref().filter(|_| matches!(self.target.cause, Cause::Landing | Cause::Pull))
+        {
+            Some(pull) => Some(self.scope.read().await?.pull(pull).await?),
+            None => None,
+        };
+        Ok(Occasion {
+            asker: self.target.asker().map(|asker| asker.login.clone()),
+            args: self.target.args().to_vec(),
+            is_apply: self.may_apply(),
+            ..Occasion::of(&repo.name, &repo.apply_branch, commit, pull)
+        })
+    }
+
+    /// If a later commit has started to apply here, that one is what the project should be.
+    pub(super) async fn not_backwards(&self, repo: &Repo, commit: &CommitId) -> Result<CommitId> {
+        let (mirror, branch) = (self.scope.mirror(), repo.branch_reference());
+        mirror.require(commit, &branch).await?;
+        match &self.lease.last_commit {
+            Some(last) if !mirror.objects.contains(commit, last).await? => {
+                mirror.require(last, &branch).await.map(|()| last.clone())
+            }
+            _ => Ok(commit.clone()),
+        }
+    }
+}

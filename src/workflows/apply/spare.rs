@@ -1,0 +1,84 @@
+//! Passes a checkout from one target of a large rollout to the next. With a new one for each, the work would grow with
+//! the projects times the files.
+//!
+//! It goes only to a target with the same code, credentials and workflow, so that tampering with it gains a run nothing.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::task::spawn_blocking;
+
+use crate::domain::commit::CommitId;
+use crate::domain::{RolloutId, locked};
+use crate::engine::RunFolder;
+use crate::git::Pristine;
+use crate::projects::Catalog;
+use crate::workflows::data_dir::DataDir;
+
+/// The worker that leaves one usually takes it again at once.
+const LIFE: Duration = Duration::from_secs(5);
+const MOST: usize = 8;
+
+/// A checkout that can be passed on.
+pub struct Reusable {
+    pub root: PathBuf,
+    pub rollout: RolloutId,
+    pub commit: CommitId,
+    /// From `Scope::powers_of`.
+    pub powers: String,
+    /// It comes along, as git is never run where anything else has.
+    pub catalog: Arc<Catalog>,
+    pub pristine: Pristine,
+}
+
+struct Spare {
+    folder: RunFolder,
+    checkout: Reusable,
+    since: Instant,
+}
+
+#[derive(Default)]
+pub struct SpareCheckouts(Mutex<Vec<Spare>>);
+
+impl SpareCheckouts {
+    /// Moves the checkout to a new folder, where whatever its run has left running cannot open it.
+    pub(super) fn offer(&self, checkout: Reusable, data_dir: &DataDir) {
+        if locked(&self.0).len() >= MOST {
+            return;
+        }
+        let moved = data_dir.new_apply_folder().and_then(|folder| {
+            std::fs::rename(&checkout.root, folder.checkout())?;
+            Ok(Spare { checkout: Reusable { root: folder.checkout(), ..checkout }, folder, since: Instant::now() })
+        });
+        match moved {
+            Ok(spare) => locked(&self.0).push(spare),
+            Err(error) => tracing::debug!(%error, "cannot keep a checkout"),
+        }
+    }
+
+    /// One that `fits`, just as git made it.
+    pub(super) async fn take(&self, fits: impl Fn(&Reusable) -> bool) -> Result<Option<(RunFolder, Reusable)>> {
+        let spare = locked(&self.0).extract_if(.., |spare| fits(&spare.checkout)).next();
+        let Some(Spare { folder, checkout, .. }) = spare else { return Ok(None) };
+        let restore = move || match checkout.pristine.restore(&checkout.root) {
+            Ok(()) => Some((folder, checkout)),
+            Err(error) => {
+                tracing::debug!(%error, "cannot use a checkout again");
+                None
+            }
+        };
+        Ok(spawn_blocking(restore).await?)
+    }
+
+    pub async fn keep_discarding(&self) -> ! {
+        loop {
+            tokio::time::sleep(LIFE).await;
+            let old: Vec<Spare> = locked(&self.0).extract_if(.., |spare| spare.since.elapsed() >= LIFE).collect();
+            if !old.is_empty() {
+                spawn_blocking(|| drop(old));
+            }
+        }
+    }
+}

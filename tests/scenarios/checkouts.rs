@@ -1,0 +1,79 @@
+//! The projects of a large merge pass checkouts on, and none is the wiser.
+
+use std::collections::BTreeSet;
+
+use testkit::until;
+use testkit::world::World;
+
+use crate::confinement::is_fully_confined;
+use crate::support::*;
+
+on_github!(
+    a_checkout_is_passed_on_clean_and_only_with_the_same_credentials,
+    a_checkout_that_was_altered_is_not_passed_on,
+    what_an_apply_leaves_running_cannot_follow_its_checkout,
+    each_apply_of_a_small_merge_has_a_new_checkout,
+    so_has_each_where_a_hook_runs_first,
+);
+
+/// Merges a change to this many projects in each of `dev` and `prod`, whose applies run `then` in the checkout's root.
+/// Returns what each found before that: its role, when git wrote the file `shared`, and what the files there said.
+async fn merge_running(world: &mut World, count: usize, then: &str) -> Vec<[String; 3]> {
+    world.setup.repo += "\napply_env = { \"dev/*\" = { ROLE = \"dev\" }, \"prod/*\" = { ROLE = \"prod\" } }";
+    let names = Vec::from_iter(["dev", "prod"].iter().flat_map(|it| (0..count).map(move |at| format!("{it}/{at:02}"))));
+    begin_with(world, &Vec::from_iter(names.iter().map(String::as_str)), &[("shared", "reviewed")]).await;
+    let look = format!("echo \"$ROLE|$(stat -c %z shared)|$(cat shared*)\" >> {}", world.path("journal"));
+    let code = running("it", &format!("cd ../..; {look}; {then}"));
+    let files = Vec::from_iter(names.iter().map(|name| (format!("{name}/main.tf"), code.clone())));
+    let pull = planned_pull(world, "All", &borrowed(&files)).await;
+    let commit = world.merge(&pull, "merge").await;
+    until_there_are(world, names.len() as i64, "attempts WHERE finished_at IS NOT NULL").await;
+    expect(world, &commit, APPLY, "success").await;
+    until("the checkouts to go", async || left_in(world, "applies").is_empty().then_some(())).await;
+    let found = journal(world).into_iter().map(|line| Vec::from_iter(line.split('|').map(str::to_owned)));
+    let found = Vec::from_iter(found.map(|fields| <[String; 3]>::try_from(fields).unwrap()));
+    assert_eq!(found.len(), names.len());
+    assert!(found.iter().all(|[.., text]| text == "reviewed"), "{found:#?}");
+    found
+}
+
+/// Two that were made in the same tick of the clock count as one.
+fn checkouts<'a>(found: impl IntoIterator<Item = &'a [String; 3]>) -> BTreeSet<&'a str> {
+    found.into_iter().map(|[_, written, _]| written.as_str()).collect()
+}
+
+async fn a_checkout_is_passed_on_clean_and_only_with_the_same_credentials(world: &mut World) {
+    world.setup.parallelism = 1;
+    let found = merge_running(world, 9, "echo planted > shared.more").await;
+    let [dev, prod] = ["dev", "prod"].map(|role| checkouts(found.iter().filter(|[its, ..]| its == role)));
+    assert!(dev.len() < 9 && prod.len() < 9 && dev.is_disjoint(&prod), "{found:#?}");
+}
+
+async fn a_checkout_that_was_altered_is_not_passed_on(world: &mut World) {
+    merge_running(world, 9, "printf tampered > shared; touch -r dev/00/backend.tf shared").await;
+}
+
+async fn what_an_apply_leaves_running_cannot_follow_its_checkout(world: &mut World) {
+    let (script, tries) = (world.path("linger"), world.path("tries"));
+    let wait = "here=$(env pwd); touch $TMPDIR/ready; while [ \"$(env pwd)\" = \"$here\" ]; do sleep 0.02; done";
+    let write = format!("if touch late; then echo wrote; elif [ -e shared ]; then echo denied; fi >> {tries}");
+    write_script(script.as_ref(), &format!("#!/bin/sh\n{wait}\n{write}\n"));
+    let detach = format!("setsid {script} >/dev/null 2>&1 & until [ -e $TMPDIR/ready ]; do sleep 0.02; done");
+    merge_running(world, 9, &detach).await;
+    if is_fully_confined(world) {
+        let tried = async || std::fs::read_to_string(&tries).ok().filter(|tried| !tried.is_empty());
+        let tried = until("a try in a checkout that has moved", tried).await;
+        assert!(tried.lines().all(|outcome| outcome == "denied"), "{tried}");
+    }
+}
+
+async fn each_apply_of_a_small_merge_has_a_new_checkout(world: &mut World) {
+    world.setup.parallelism = 1;
+    assert_eq!(checkouts(&merge_running(world, 2, "true").await).len(), 4);
+}
+
+async fn so_has_each_where_a_hook_runs_first(world: &mut World) {
+    world.setup.parallelism = 1;
+    world.setup.repo = "before = [{ run = \"true\" }]".into();
+    assert_eq!(checkouts(&merge_running(world, 9, "true").await).len(), 18);
+}
