@@ -17,14 +17,14 @@ struct Stamp {
     inode: u64,
     mode: u32,
     owner: (u32, u32),
-    /// Unlike the time of a modification, no program can set this back. A folder's moves with each entry, so has none.
-    changed: Option<(i64, i64)>,
+    /// Its size, and its ctime, which no program can set back. `None` for a folder, as each new entry moves those.
+    contents: Option<(u64, i64, i64)>,
 }
 
 impl Stamp {
     fn of(entry: &Metadata) -> Self {
-        let changed = (!entry.is_dir()).then(|| (entry.ctime(), entry.ctime_nsec()));
-        Self { inode: entry.ino(), mode: entry.mode(), owner: (entry.uid(), entry.gid()), changed }
+        let contents = (!entry.is_dir()).then(|| (entry.len(), entry.ctime(), entry.ctime_nsec()));
+        Self { inode: entry.ino(), mode: entry.mode(), owner: (entry.uid(), entry.gid()), contents }
     }
 }
 

@@ -181,6 +181,10 @@ impl App {
         self.engines.stamp() + &engine::stamp_of_installed([&self.terragrunt, &self.conftest].into_iter().flatten())
     }
 
+    pub(super) fn confines_runs(&self) -> bool {
+        self.walls.is_some()
+    }
+
     pub(super) fn bounds(&self, environment: &Environment) -> Bounds {
         bounds(&self.settings, self.walls.clone(), &self.apply_files, environment)
     }

@@ -14,6 +14,8 @@ on_github!(
     what_an_apply_leaves_running_cannot_follow_its_checkout,
     each_apply_of_a_small_merge_has_a_new_checkout,
     so_has_each_where_a_hook_runs_first,
+    so_has_each_without_confinement,
+    a_project_that_a_later_merge_has_reached_gets_no_checkout_of_the_earlier_one,
 );
 
 /// Merges a change to this many projects in each of `dev` and `prod`, whose applies run `then` in the checkout's root.
@@ -46,7 +48,8 @@ async fn a_checkout_is_passed_on_clean_and_only_with_the_same_credentials(world:
     world.setup.parallelism = 1;
     let found = merge_running(world, 9, "echo planted > shared.more").await;
     let [dev, prod] = ["dev", "prod"].map(|role| checkouts(found.iter().filter(|[its, ..]| its == role)));
-    assert!(dev.len() < 9 && prod.len() < 9 && dev.is_disjoint(&prod), "{found:#?}");
+    assert!(dev.is_disjoint(&prod), "{found:#?}");
+    assert!(!is_fully_confined(world) || (dev.len() < 9 && prod.len() < 9), "{found:#?}");
 }
 
 async fn a_checkout_that_was_altered_is_not_passed_on(world: &mut World) {
@@ -76,4 +79,34 @@ async fn so_has_each_where_a_hook_runs_first(world: &mut World) {
     world.setup.parallelism = 1;
     world.setup.repo = "before = [{ run = \"true\" }]".into();
     assert_eq!(checkouts(&merge_running(world, 9, "true").await).len(), 18);
+}
+
+async fn so_has_each_without_confinement(world: &mut World) {
+    (world.setup.parallelism, world.setup.engine) = (1, "confinement = 'off'".into());
+    assert_eq!(checkouts(&merge_running(world, 9, "true").await).len(), 18);
+}
+
+/// The first merge comes to `app` last, and only because `net` has a new output. By then the second has been applied
+/// there, so the first one's code would destroy what that has made.
+async fn a_project_that_a_later_merge_has_reached_gets_no_checkout_of_the_earlier_one(world: &mut World) {
+    use_stalling_engine(world);
+    let others = Vec::from_iter((0..16).map(|at| format!("other/{at:02}")));
+    let names = Vec::from_iter(others.iter().map(String::as_str).chain(["app", "net"]));
+    let manifest = format!("projects: [{{dir: app, depends_on: [net]}}, {{dir: net, depends_on: {others:?}}}]");
+    begin_with(world, &names, &[("planwire.yaml", &manifest)]).await;
+    release(world);
+    let mut files = Vec::from_iter(others.iter().map(|name| (format!("{name}/main.tf"), running("it", "true"))));
+    files.extend([("net/main.tf".into(), "output \"id\" { value = 1 }".into()), ("net/stall".into(), String::new())]);
+    let first = planned_pull(world, "First", &borrowed(&files)).await;
+    let second = planned_pull(world, "Second", &[("app/main.tf", &traced(world, "app")), ("planwire.yaml", "")]).await;
+    std::fs::remove_file(world.path("released")).unwrap();
+
+    let earlier = world.merge(&first, "merge").await;
+    until_there_are(world, 16, "attempts WHERE finished_at IS NOT NULL").await;
+    until_journal_is(world, &["stalled", "stalled"]).await;
+    let later = world.merge(&second, "merge").await;
+    world.until_status(&later, APPLY, "success").await;
+    release(world);
+    expect(world, &earlier, APPLY, "success").await;
+    assert_has(&last_reply(world, &first), &["No changes: `app`"]);
 }

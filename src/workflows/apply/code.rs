@@ -90,10 +90,11 @@ impl Applying<'_> {
         Ok(spare.and_then(|(folder, checkout)| project_in(&checkout).map(|project| (folder, checkout, project))))
     }
 
-    /// Not where there are hooks: each run is owed its own, and they have credentials of their own.
+    /// Only walls keep what a run has left running out of a checkout that has moved. Hooks have other credentials.
     async fn make_reusable(&self, code: &Code) -> Result<Option<Reusable>> {
         let rollout = self.target.rollout.clone();
-        if !self.scope.config.before.is_empty() || self.scope.read().await?.rollout_size(&rollout).await?.all <= FEW {
+        let is_safe = self.scope.app.confines_runs() && self.scope.config.before.is_empty();
+        if !is_safe || self.scope.read().await?.rollout_size(&rollout).await?.all <= FEW {
             return Ok(None);
         }
         let (root, powers) = (code.folder.checkout(), self.powers_in(&code.project));

@@ -1,5 +1,5 @@
-//! Passes a checkout from one target of a large rollout to the next. With a new one for each, the work would grow with
-//! the projects times the files.
+//! Passes a checkout from one target of a large rollout to the next. Looking one over costs far less than making one
+//! and removing it.
 //!
 //! It goes only to a target with the same code, credentials and workflow, so that tampering with it gains a run nothing.
 
@@ -19,7 +19,6 @@ use crate::workflows::data_dir::DataDir;
 
 /// The worker that leaves one usually takes it again at once.
 const LIFE: Duration = Duration::from_secs(5);
-const MOST: usize = 8;
 
 /// A checkout that can be passed on.
 pub struct Reusable {
@@ -28,7 +27,7 @@ pub struct Reusable {
     pub commit: CommitId,
     /// From `Scope::powers_of`.
     pub powers: String,
-    /// It comes along, as git is never run where anything else has.
+    /// It comes along, as the server runs no git where a project's code has run.
     pub catalog: Arc<Catalog>,
     pub pristine: Pristine,
 }
@@ -45,9 +44,6 @@ pub struct SpareCheckouts(Mutex<Vec<Spare>>);
 impl SpareCheckouts {
     /// Moves the checkout to a new folder, where whatever its run has left running cannot open it.
     pub(super) fn offer(&self, checkout: Reusable, data_dir: &DataDir) {
-        if locked(&self.0).len() >= MOST {
-            return;
-        }
         let moved = data_dir.new_apply_folder().and_then(|folder| {
             std::fs::rename(&checkout.root, folder.checkout())?;
             Ok(Spare { checkout: Reusable { root: folder.checkout(), ..checkout }, folder, since: Instant::now() })
@@ -58,10 +54,14 @@ impl SpareCheckouts {
         }
     }
 
-    /// One that `fits`, just as git made it.
+    /// One that `fits`, just as git made it. Failing that, another makes way for the new one, so that spares take no
+    /// more of the disk than runs have.
     pub(super) async fn take(&self, fits: impl Fn(&Reusable) -> bool) -> Result<Option<(RunFolder, Reusable)>> {
         let spare = locked(&self.0).extract_if(.., |spare| fits(&spare.checkout)).next();
-        let Some(Spare { folder, checkout, .. }) = spare else { return Ok(None) };
+        let Some(Spare { folder, checkout, .. }) = spare else {
+            discard(locked(&self.0).extract_if(.., |_| true).take(1).collect());
+            return Ok(None);
+        };
         let restore = move || match checkout.pristine.restore(&checkout.root) {
             Ok(()) => Some((folder, checkout)),
             Err(error) => {
@@ -75,10 +75,13 @@ impl SpareCheckouts {
     pub async fn keep_discarding(&self) -> ! {
         loop {
             tokio::time::sleep(LIFE).await;
-            let old: Vec<Spare> = locked(&self.0).extract_if(.., |spare| spare.since.elapsed() >= LIFE).collect();
-            if !old.is_empty() {
-                spawn_blocking(|| drop(old));
-            }
+            discard(locked(&self.0).extract_if(.., |spare| spare.since.elapsed() >= LIFE).collect());
         }
+    }
+}
+
+fn discard(spares: Vec<Spare>) {
+    if !spares.is_empty() {
+        spawn_blocking(|| drop(spares));
     }
 }

@@ -24,16 +24,18 @@ async fn four_clean_projects() {
     let lock = lock_file_for(&moto.provider(), "tofu", &settings).await;
     let backends = in_each("backend.tf", &|dir| backend(&world, dir) + &moto.provider());
     let bases = [backends, in_each(".terraform.lock.hcl", &|_| lock.clone())].concat();
+    // The mock is not safe for threads, and the provider sends a request again if it fails. Hence `overwrite`, and the
+    // journal, which would show an apply that ran twice.
     let parameters = in_each("main.tf", &|dir| {
-        format!(
-            "resource \"aws_ssm_parameter\" \"it\" {{\n  name = \"/{dir}\"\n  type = \"String\"\n  value = \"mock-value\"\n}}\n"
-        )
+        let values = format!("name = \"/{dir}\"\ntype = \"String\"\nvalue = \"mock-value\"\noverwrite = true");
+        format!("resource \"aws_ssm_parameter\" \"it\" {{\n{values}\n}}\n{}", traced(&world, "applied"))
     });
     world.begin(&borrowed(&bases)).await;
     let pull = planned_pull(&world, "Add", &borrowed(&parameters)).await;
     let commit = world.merge(&pull, "merge").await;
     until_there_are(&world, 4, "attempts WHERE outcome LIKE '%applied%'").await;
     report(&format!("on the mock: {}", expect(&world, &commit, APPLY, "success").await.description));
+    assert_eq!(journal(&world), ["applied"; 4]);
 
     let pull = planned_pull(&world, "Comment", &borrowed(&in_each("notes.tf", &|_| "# A comment".into()))).await;
     let (files, mut times) = ([bases, parameters].concat(), Vec::new());
