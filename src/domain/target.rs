@@ -159,6 +159,9 @@ pub struct Failure {
     pub error: String,
     /// Addresses that the apply finished before it failed.
     pub completed: Vec<String>,
+    /// Addresses that it destroyed in order to replace them, and did not finish making again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unreplaced: Vec<String>,
     /// The id of a state lock that stood in the way.
     pub lock_id: Option<String>,
     /// A file with state that the engine could not write to the backend.
@@ -337,7 +340,7 @@ impl Failure {
             .and_then(|(_, info)| info.lines().find_map(|line| line.trim().strip_prefix("ID:")))
             .map(|id| id.trim().to_owned())
             .filter(|id| !id.is_empty());
-        Self { stage, error, completed: Vec::new(), lock_id, unsaved_state: None, stop: None }
+        Self { stage, error, completed: Vec::new(), unreplaced: Vec::new(), lock_id, unsaved_state: None, stop: None }
     }
 }
 

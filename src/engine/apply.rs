@@ -1,5 +1,6 @@
 //! Starts an apply under the supervisor, and learns how it ended from its folder alone.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 
+use super::extent::Extent;
 use super::plan::{PLAN_FILE, SavedPlan, lock_flag};
 use super::process::Engine;
 use super::progress::Cover;
@@ -16,7 +18,7 @@ use super::stop::{self, Excess};
 use super::supervisor::{STATE_FILE, is_applying};
 use super::wrapper::{masked, ran_nothing, secrets_set_in, tidied};
 use super::{confinement, files, output};
-use crate::domain::plan::PlanJson;
+use crate::domain::plan::{Action, PlanJson, Report};
 use crate::domain::project::DEFAULT_WORKSPACE;
 use crate::domain::redact::Secrets;
 use crate::domain::target::{Failure, Stage};
@@ -53,6 +55,8 @@ struct Notes {
     is_confined: bool,
     #[serde(default)]
     workflow: Option<WorkflowNotes>,
+    #[serde(default)]
+    replacements: BTreeSet<String>,
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -64,12 +68,20 @@ struct WorkflowNotes {
 
 impl ApplyFolder<'_> {
     /// The server's own secrets are kept out of the folder, which the engine can read and which may be kept.
-    pub fn arm(&self, plan: &SavedPlan, own_secrets: &Secrets, start_within: Duration) -> Result<Armed> {
+    pub fn arm(
+        &self,
+        plan: &SavedPlan,
+        report: &Report,
+        own_secrets: &Secrets,
+        start_within: Duration,
+    ) -> Result<Armed> {
         let write = |name: &str, contents: &[u8]| {
             let mut file = File::create_new(self.0.join(name))?;
             file.lock().and_then(|()| file.write_all(contents)).map(|()| file)
         };
+        let replacements = report.changes.iter().filter(|change| change.action == Action::Replace);
         let notes = Notes {
+            replacements: replacements.map(|change| change.address.clone()).collect(),
             secrets: plan.secrets.without(own_secrets),
             project_dir: plan.engine.dir.clone(),
             is_confined: plan.engine.bounds.walls.is_some(),
@@ -147,7 +159,7 @@ impl ApplyFolder<'_> {
     }
 
     fn failure(&self, errors: &str, engine: &Finished, own_secrets: &Secrets) -> Result<Failure> {
-        let Notes { mut secrets, project_dir, is_confined, workflow } = self.notes()?;
+        let Notes { mut secrets, project_dir, is_confined, workflow, replacements } = self.notes()?;
         let state = files::read_record(&self.0.join(STATE_FILE), LARGEST_NOTES).unwrap_or_default();
         [own_secrets, &PlanJson::secrets_of_state(&state), &secrets_set_in(self.0)]
             .iter()
@@ -162,8 +174,10 @@ impl ApplyFolder<'_> {
             output::explain_denial(&mut errors);
         }
         let unsaved_state = project_dir.join("errored.tfstate");
+        let Extent { completed, unreplaced } = Extent::of(&redactor.redact(&progress), &replacements);
         Ok(Failure {
-            completed: output::completed(&redactor.redact(&progress)),
+            completed,
+            unreplaced,
             unsaved_state: unsaved_state.exists().then(|| unsaved_state.display().to_string()),
             ..Failure::new(Stage::Apply, masked(&redactor.redact(&errors), &masks))
         })

@@ -8,6 +8,7 @@ mod conftest;
 mod download;
 mod engines;
 mod environment;
+pub mod extent;
 mod files;
 mod hooks;
 mod init;

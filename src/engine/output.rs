@@ -1,11 +1,11 @@
 //! Picks what matters out of an engine's text.
 
-use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
 /// About 35 comments' worth. Nobody reviews more, and the list of changes is complete whatever is cut.
 const LONGEST_OUTPUT: usize = 2 << 20;
+pub(super) const CUT: &str = "… The rest of the engine's output is left out, as it is over 2 MiB.\n";
 
 const PROGRESS: &[&str] = &[
     ": Refreshing state...",
@@ -20,9 +20,6 @@ const PROGRESS: &[&str] = &[
     ": Closing complete after ",
     ": Close complete after ",
 ];
-const BEGINNINGS: &[&str] = &[": Creating...", ": Destroying..."];
-const COMPLETIONS: &[&str] =
-    &[": Creation complete after ", ": Modifications complete after ", ": Destruction complete after "];
 
 /// A file of output, without progress lines, and without control characters, which terminals obey and PostgreSQL
 /// refuses. An unreadable file reads as empty: the exit status is what decides.
@@ -35,7 +32,7 @@ pub fn read(file: &Path) -> String {
     for line in String::from_utf8_lossy(&bytes).lines().filter(|line| !is_progress(line)) {
         // Cut between lines, so that no secret is cut in two and left unrecognised.
         if text.len() + line.len() > LONGEST_OUTPUT {
-            return text + "… The rest of the engine's output is left out, as it is over 2 MiB.\n";
+            return text + CUT;
         }
         // A hook's programs do not know that there is no terminal.
         text.extend(
@@ -57,20 +54,6 @@ pub fn diff(plan_output: &str) -> String {
     let paragraphs = plan_output.split("\n\n").map(|paragraph| paragraph.trim_matches('\n'));
     let kept: Vec<&str> = paragraphs.filter(|paragraph| !paragraph.is_empty() && !is_boilerplate(paragraph)).collect();
     kept.join("\n\n")
-}
-
-/// The addresses that an apply reported as finished. A replacement is not, once its second half has begun.
-pub fn completed(apply_output: &str) -> Vec<String> {
-    let mut addresses = BTreeSet::new();
-    for line in apply_output.lines() {
-        let address_before = |phrases: &[&str]| phrases.iter().find_map(|words| Some(line.split_once(words)?.0));
-        if let Some(address) = address_before(COMPLETIONS) {
-            addresses.insert(address);
-        } else if let Some(address) = address_before(BEGINNINGS) {
-            addresses.remove(address);
-        }
-    }
-    addresses.into_iter().map(str::to_owned).collect()
 }
 
 /// The engine hides a provisioner that has a sensitive value in it while it runs, and then prints its command and
@@ -102,18 +85,5 @@ pub fn explain_denial(errors: &mut String) {
             "\n\nThe engine is confined: it can write only to its checkout, $TMPDIR and engine.writable, and cannot \
              read Planwire's own files.",
         );
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_replacement_is_finished_only_once_both_halves_are() {
-        let half = "a.x: Destroying... [id=1]\na.x: Destruction complete after 0s\n\
-                    b.y: Modifying... [id=2]\nb.y: Modifications complete after 1s [id=2]\na.x: Creating...\n";
-        assert_eq!(completed(half), ["b.y"]);
-        assert_eq!(completed(&format!("{half}a.x: Creation complete after 2s [id=3]\n")), ["a.x", "b.y"]);
     }
 }

@@ -53,9 +53,10 @@ fn configuration(bytes: &[u8]) {
 
 /// Its first line is a secret.
 fn engine_output(bytes: &[u8]) {
+    use crate::engine::extent::Extent;
     use crate::engine::output;
     let text = String::from_utf8_lossy(bytes);
-    output::completed(&text);
+    Extent::of(&text, &text.split(':').take(1).map(str::to_owned).collect());
     Failure::new(Stage::Apply, output::without_sensitive_commands(&output::diff(&text), &text));
     let (secret, mut secrets) = (text.lines().next().unwrap_or_default().trim(), Secrets::default());
     secrets.add(secret);

@@ -24,6 +24,7 @@ on_github!(
     workspaces_of_one_directory_have_their_own_states,
     the_checkouts_path_does_not_make_a_plan_differ,
     trouble_behind_a_mended_failure_is_announced,
+    an_alert_names_what_was_destroyed_and_not_replaced,
 );
 
 async fn one_project_has_one_apply_at_a_time(world: &mut World) {
@@ -248,4 +249,32 @@ async fn a_stuck_state_lock_is_named_in_the_alert(world: &mut World) {
     world.begin(&[("app/backend.tf", &locked)]).await;
     land(world, "Add", &[("app/main.tf", &traced(world, "app"))], "failure").await;
     assert_has(&world.alerts()[0].text, &["nothing was changed", "`tofu force-unlock left-behind`"]);
+}
+
+/// The engine destroys what depends on the broken resource first, and then never gets to make it again.
+async fn an_alert_names_what_was_destroyed_and_not_replaced(world: &mut World) {
+    let version = |number: u8, command: &str| {
+        format!(
+            r#"resource "terraform_data" "base" {{
+  triggers_replace = {number}
+  provisioner "local-exec" {{ command = "{command}" }}
+}}
+resource "terraform_data" "on_top" {{ triggers_replace = terraform_data.base.id }}
+resource "terraform_data" "apart" {{ triggers_replace = {number} }}
+resource "terraform_data" "new_first" {{
+  triggers_replace = {number}
+  lifecycle {{ create_before_destroy = true }}
+}}
+"#
+        )
+    };
+    begin_with(world, &["app"], &[]).await;
+    land(world, "Make", &[("app/main.tf", &version(1, "true"))], "success").await;
+    let (pull, _) = land(world, "Replace", &[("app/main.tf", &version(2, "false"))], "failure").await;
+    let told = [
+        "the apply failed after finishing `terraform_data.apart`, `terraform_data.new_first`.",
+        "Destroyed, and not yet replaced: `terraform_data.base`, `terraform_data.on_top`.",
+    ];
+    assert_has(&world.alerts()[0].text, &told);
+    assert_has(&said_on(world, &pull).await, &told);
 }

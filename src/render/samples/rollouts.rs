@@ -37,6 +37,7 @@ pub fn all() -> Vec<view::Rollout> {
     let unpromoted = TargetState::Unpromoted { stage: "prod".into(), totals };
     let half_done = Failure {
         completed: vec!["example.add".into()],
+        unreplaced: vec!["example.replace".into()],
         unsaved_state: Some("/data/applies/1/errored.tfstate".into()),
         ..Failure::new(Stage::Apply, "Error: quota exceeded".into())
     };

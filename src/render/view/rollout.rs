@@ -103,6 +103,8 @@ pub(super) struct Target {
     error: String,
     excerpt: String,
     completed: Option<Names>,
+    /// Destroyed for a replacement that was not finished.
+    unreplaced: Option<Names>,
     lock_id: Option<String>,
     /// A file or folder on the server that has been kept.
     kept: Option<String>,
@@ -317,6 +319,7 @@ impl Target {
                 error: failure.error.clone(),
                 excerpt: excerpt(&failure.error),
                 completed: Some(failure.completed.iter().cloned().collect()),
+                unreplaced: Some(failure.unreplaced.iter().cloned().collect()),
                 lock_id: failure.lock_id.clone(),
                 kept: failure.unsaved_state.clone(),
                 stop: failure.stop.clone(),
@@ -329,7 +332,7 @@ impl Target {
         (self.state, self.reason, self.stage, &self.excerpt) == (other.state, other.reason, other.stage, &other.excerpt)
             && (&self.differences, &self.kept, &self.lock_id) == (&other.differences, &other.kept, &other.lock_id)
             && (&self.completed, &self.stop, self.is_void) == (&other.completed, &other.stop, other.is_void)
-            && self.is_expected == other.is_expected
+            && (&self.unreplaced, self.is_expected) == (&other.unreplaced, other.is_expected)
             && self.reason != Some(HoldReason::Policy)
     }
 }

@@ -139,7 +139,7 @@ impl Applying<'_> {
                 let publisher = &mut Publisher { scope: self.scope, tx: &mut tx, repo: &repo };
                 let attempt = self.record_attempt(publisher, &fresh, saved, plan).await?;
                 let app = self.scope.app;
-                let armed = ApplyFolder(fresh.folder.path()).arm(saved, &app.own_secrets, app.lease())?;
+                let armed = ApplyFolder(fresh.folder.path()).arm(saved, report, &app.own_secrets, app.lease())?;
                 // From here the folder is the only witness of the apply, so it must outlive an error or a restart.
                 fresh.folder.keep();
                 tx.commit().await?;
