@@ -67,15 +67,18 @@ impl Tx {
         self.execute(insert.bind(job.forge())).await.map(drop)
     }
 
-    /// It passes over the jobs of `busy` forges.
+    /// It passes over the jobs of `busy` forges. What an earlier process on this host claimed is free at once, however
+    /// late that claim was committed.
     pub async fn claim_job(&mut self, queue: Queue, busy: &[String], claimant: &Claimant<'_>) -> Result<Option<Claim>> {
         let Claimant { host, term, takes_over } = *claimant;
-        let is_free = not_among(busy, 6) + if takes_over { "" } else { " AND claim IS NULL" };
+        let is_free = if takes_over { "claimed_until <= $5" } else { "claim IS NULL" };
+        let has_workers = not_among(busy, 7);
         let skip_locked = if self.store.dialect == Dialect::Sqlite { "" } else { "FOR UPDATE SKIP LOCKED" };
         let sql = format!(
             "UPDATE jobs SET claim = $1, claimed_by = $2, claimed_until = $3, again_at = NULL
              WHERE job = (SELECT job FROM jobs
-                          WHERE queue = $4 AND run_at <= $5 AND not_before <= $5 AND claimed_until <= $5 {is_free}
+                          WHERE queue = $4 AND run_at <= $5 AND not_before <= $5 {has_workers}
+                            AND ({is_free} OR (claimed_by = $2 AND claim < $6))
                           ORDER BY priority, run_at LIMIT 1 {skip_locked})
              RETURNING job, forge, failures, priority, claim"
         );
@@ -84,7 +87,8 @@ impl Tx {
             .bind(host)
             .bind(self.after(term))
             .bind(queue.name())
-            .bind(self.now);
+            .bind(self.now)
+            .bind(self.store.first_id.to_string());
         self.optional(busy.iter().fold(claim, |claim, forge| claim.bind(forge)), |row| {
             let failures = row.try_get::<i64, _>("failures")?.try_into()?;
             let priority = if row.flag("priority")? { Priority::Low } else { Priority::Normal };
@@ -119,12 +123,6 @@ impl Tx {
     pub async fn holds(&mut self, claim: &Claim) -> Result<bool> {
         let select = query("SELECT queue FROM jobs WHERE job = $1 AND claim = $2").bind(json(&claim.job)?);
         Ok(self.optional(select.bind(&claim.token), |_| Ok(())).await?.is_some())
-    }
-
-    /// Frees what an earlier process on this host had claimed, rather than wait for its claims to run out.
-    pub async fn release_claims_of(&mut self, host: &str) -> Result<()> {
-        let sql = "UPDATE jobs SET claim = NULL, claimed_by = NULL, claimed_until = 0 WHERE claimed_by = $1";
-        self.execute(query(sql).bind(host)).await.map(drop)
     }
 
     pub async fn finish_job(&mut self, claim: &Claim) -> Result<()> {

@@ -16,6 +16,7 @@ mod locks;
 mod logs;
 mod no_ops;
 mod outbox;
+mod patience;
 mod plans;
 mod projects;
 mod pulls;
@@ -56,9 +57,6 @@ pub use self::waivers::Waived;
 use crate::domain::Timestamp;
 use crate::domain::job::Queue;
 
-/// A connection that has been cut off can stay silent for a quarter of an hour.
-const LONGEST_CALL: Duration = Duration::from_secs(120);
-
 #[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
@@ -66,6 +64,10 @@ pub struct Store {
     wakers: Arc<[Notify; Queue::ALL.len()]>,
     /// SQLite's own way to wait for a writer is to sleep and try again, which is slow and lets anyone push in.
     sqlite_writer: Arc<Mutex<()>>,
+    /// Held by the call that is looking for what keeps it waiting.
+    clearing: Arc<Mutex<()>>,
+    /// A smaller id was made before this process started.
+    first_id: Arc<str>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -116,7 +118,14 @@ impl Store {
 
     async fn connect(options: AnyPoolOptions, url: &str, dialect: Dialect) -> Result<Self> {
         sqlx::any::install_default_drivers();
-        Ok(Self { pool: options.connect(url).await?, dialect, wakers: Arc::default(), sqlite_writer: Arc::default() })
+        Ok(Self {
+            pool: options.connect(url).await?,
+            dialect,
+            wakers: Arc::default(),
+            sqlite_writer: Arc::default(),
+            clearing: Arc::default(),
+            first_id: new_id().into(),
+        })
     }
 
     /// A transaction for reading only, which waits for no writer.
@@ -128,7 +137,7 @@ impl Store {
         if self.dialect != Dialect::Sqlite {
             return self.begin("BEGIN").await;
         }
-        let turn = in_time(async { Ok(self.sqlite_writer.clone().lock_owned().await) }).await?;
+        let turn = self.in_time(async { Ok(self.sqlite_writer.clone().lock_owned().await) }).await?;
         // SQLite fails a transaction that reads and then writes while another writes, unless it locks from the start.
         Ok(Tx { _turn: Some(turn), ..self.begin("BEGIN IMMEDIATE").await? })
     }
@@ -139,15 +148,15 @@ impl Store {
     }
 
     async fn begin(&self, statement: &'static str) -> Result<Tx> {
-        let mut inner = in_time(self.pool.begin_with(statement)).await?;
+        let mut inner = self.in_time(self.pool.begin_with(statement)).await?;
         let now = match self.dialect {
             Dialect::Sqlite => chrono::Utc::now().timestamp_millis(),
             // The setting is the transaction's own, as a pooler may hand the session to others.
             Dialect::Postgres { lease } => {
                 let clock = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)
                              FROM set_config('idle_in_transaction_session_timeout', $1, true)";
-                let longest_idle = lease.min(LONGEST_CALL / 2).as_millis().to_string();
-                in_time(sqlx::query_scalar(clock).bind(longest_idle).fetch_one(&mut *inner)).await?
+                let longest_idle = patience::longest_silence(lease).as_millis().to_string();
+                self.in_time(sqlx::query_scalar(clock).bind(longest_idle).fetch_one(&mut *inner)).await?
             }
         };
         Ok(Tx { inner, store: self.clone(), now, to_wake: Vec::new(), _turn: None })
@@ -156,18 +165,18 @@ impl Store {
 
 impl Tx {
     pub async fn commit(self) -> Result<()> {
-        in_time(self.inner.commit()).await?;
+        self.store.in_time(self.inner.commit()).await?;
         self.to_wake.into_iter().for_each(|queue| self.store.wakers[queue as usize].notify_one());
         Ok(())
     }
 
     /// Returns whether it changed any row.
     async fn execute(&mut self, query: Query<'_>) -> Result<bool> {
-        Ok(in_time(query.execute(&mut *self.inner)).await?.rows_affected() > 0)
+        Ok(self.store.in_time(query.execute(&mut *self.inner)).await?.rows_affected() > 0)
     }
 
     async fn all<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<Vec<T>> {
-        in_time(query.fetch_all(&mut *self.inner)).await?.iter().map(read).collect()
+        self.store.in_time(query.fetch_all(&mut *self.inner)).await?.iter().map(read).collect()
     }
 
     async fn optional<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<Option<T>> {
@@ -179,10 +188,7 @@ impl Tx {
     }
 }
 
-async fn in_time<T>(call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    Ok(tokio::time::timeout(LONGEST_CALL, call).await.ok().context("the database gave no answer in time")??)
-}
-
+/// Each is greater than the last.
 pub fn new_id() -> String {
     uuid::Uuid::now_v7().simple().to_string()
 }

@@ -31,10 +31,6 @@ const PLAN_WORKERS: usize = 32;
 
 /// Returns once the server is stopping and every job and apply that was running has ended.
 pub async fn work(app: Arc<App>) -> Result<()> {
-    let mut tx = app.store.write().await?;
-    tx.release_claims_of(&app.data_dir.host).await?;
-    tx.commit().await?;
-
     presence::announce(&app).await?;
 
     let running = TaskTracker::new();

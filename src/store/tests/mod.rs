@@ -42,6 +42,7 @@ macro_rules! on_both_databases {
 }
 
 mod chat;
+mod patience;
 mod upgrade;
 
 on_both_databases!(
@@ -49,6 +50,7 @@ on_both_databases!(
     each_job_goes_to_exactly_one_worker,
     a_job_asked_for_while_running_runs_once_more,
     claims_run_out_and_then_count_for_nothing,
+    a_restarted_server_takes_back_its_own_claims_and_no_others,
     a_busy_forge_is_passed_over,
     a_new_name_takes_jobs_and_read_comments_along,
     priority_and_delays_decide_what_is_next,
@@ -137,10 +139,23 @@ async fn claims_run_out_and_then_count_for_nothing(store: Store) -> Result<()> {
     assert!(claim(tx).await?.is_some());
 
     tx.finish_job(&stalled).await?;
-    tx.release_claims_of("elsewhere").await?;
     assert!(claim(tx).await?.is_none());
-    tx.release_claims_of("here").await?;
-    assert!(claim(tx).await?.is_some());
+    Ok(())
+}
+
+/// The last commit of a server that was killed can land after its successor has started.
+async fn a_restarted_server_takes_back_its_own_claims_and_no_others(store: Store) -> Result<()> {
+    let mut last = store.write().await?;
+    for (number, host) in [(1, "elsewhere"), (2, "here")] {
+        last.enqueue(&job(number)).await?;
+        last.claim_job(Queue::Sync, &[], &Claimant { host, ..HERE }).await?.unwrap();
+    }
+    let successor = Store { first_id: new_id().into(), ..store.clone() };
+    last.commit().await?;
+
+    let (tx, newcomer) = (&mut successor.write().await?, Claimant { takes_over: false, ..HERE });
+    assert_eq!(tx.claim_job(Queue::Sync, &[], &newcomer).await?.map(|claim| claim.job), Some(job(2)));
+    assert!(claim(tx).await?.is_none());
     Ok(())
 }
 
@@ -369,9 +384,9 @@ async fn a_new_name_takes_jobs_and_read_comments_along(store: Store) -> Result<(
     tx.record_event("acme/infra/comment-1", &event).await?;
     tx.record_event("acme/infra2/comment-2", &event).await?;
     tx.set_remote_id(&repo.id, 7).await?;
-    tx.claim_job(Queue::Forge, &[], &HERE).await?.unwrap();
+    let delivery = tx.claim_job(Queue::Forge, &[], &HERE).await?.unwrap();
     assert!(!tx.rename_repo(&name(), &new).await?, "a delivery is running");
-    tx.release_claims_of("here").await?;
+    tx.retry_job(&delivery, &Retry { delay: MINUTE, is_strict: false, error: String::new() }).await?;
     assert!(tx.rename_repo(&name(), &new).await?);
 
     assert_eq!(
