@@ -15,6 +15,7 @@ mod hosting;
 pub mod moto;
 pub mod planwire;
 pub mod postgres;
+mod postmortem;
 pub mod proxy;
 pub mod relay;
 mod server;

@@ -20,7 +20,7 @@ use crate::setup::{Setup, Transport};
 use crate::slack::{self, Message, Slack};
 use crate::traffic::Traffic;
 use crate::tripwire::Tripwire;
-use crate::until;
+use crate::{postmortem, until};
 
 pub struct World {
     /// First, so that it stops before its folder is removed.
@@ -298,8 +298,12 @@ impl World {
 
     pub async fn database(&self) -> AnyConnection {
         sqlx::any::install_default_drivers();
+        AnyConnection::connect(&self.database_url()).await.unwrap()
+    }
+
+    fn database_url(&self) -> String {
         let sqlite = || format!("sqlite://{}", self.home("planwire-data/planwire.db"));
-        AnyConnection::connect(&self.setup.database_url.clone().unwrap_or_else(sqlite)).await.unwrap()
+        self.setup.database_url.clone().unwrap_or_else(sqlite)
     }
 
     async fn select(&self, query: &str) -> AnyRow {
@@ -350,6 +354,10 @@ impl Drop for World {
                 .messages()
                 .iter()
                 .for_each(|message| eprintln!("[{} {:?}] {}", message.channel, message.thread_ts, message.text));
+            eprintln!("── The database ──\n{}", postmortem::database(&self.database_url()));
+            if let Some(planwire) = &self.planwire {
+                eprintln!("── Planwire's threads ──\n{}", postmortem::threads(planwire.pid()));
+            }
         }
     }
 }
