@@ -43,13 +43,13 @@ impl Tx {
         self.all(query("SELECT * FROM repos"), read).await
     }
 
-    /// Does nothing if the repository is there already.
-    pub async fn add_repo(&mut self, name: &RepoName, apply_branch: &str, cursor: &CommitId) -> Result<()> {
+    /// Does nothing, and returns false, if the repository is there already.
+    pub async fn add_repo(&mut self, name: &RepoName, apply_branch: &str, cursor: &CommitId) -> Result<bool> {
         let sql = "INSERT INTO repos (id, forge, path, apply_branch, cursor_commit) VALUES ($1, $2, $3, $4, $5)
                    ON CONFLICT DO NOTHING";
         let insert =
             query(sql).bind(new_id()).bind(&name.forge).bind(&name.path).bind(apply_branch).bind(cursor.as_str());
-        self.execute(insert).await.map(drop)
+        self.execute(insert).await
     }
 
     pub async fn save_repo(&mut self, repo: &Repo) -> Result<()> {

@@ -55,11 +55,13 @@ impl Scope<'_> {
             tip = mirror.objects.as_of(&tip, moment).await?;
         }
         let mut tx = self.app.store.write().await?;
-        tx.add_repo(self.name, &branch, &tip).await?;
+        let is_first = tx.add_repo(self.name, &branch, &tip).await?;
         let repo = tx.repo(self.name).await?.context("the repository was not stored")?;
         tx.set_remote_id(&repo.id, id).await?;
         tx.commit().await?;
-        tracing::info!(branch, commit = %repo.cursor, "following the apply branch from here");
+        if is_first {
+            tracing::info!(branch, commit = %repo.cursor, "following the apply branch from here");
+        }
         Ok(repo)
     }
 
