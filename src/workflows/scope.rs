@@ -1,5 +1,6 @@
 //! The app as it applies to one repository, and the setting in which that repository's code is run.
 
+use std::fmt::Debug;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -65,13 +66,7 @@ impl<'a> Scope<'a> {
             allows_unchecked_apply: self.config.allow_unchecked_apply,
         };
         let project = &project.key;
-        let for_apply = self.apply_environment(project);
-        let server_variables = for_apply.input_names();
-        // Any other plan gets `plan_env` alone, and takes no state lock.
-        let (environment, lock_timeout) = match occasion.is_apply {
-            false => (self.plan_environment(project), None),
-            true => (for_apply, Some(app.settings.engine.lock_timeout.0)),
-        };
+        let environment = self.environment_for(project, occasion.is_apply);
         let bounds = self.bounds_in_checkout(&environment);
         Planner {
             engines: app.engines.clone(),
@@ -88,8 +83,8 @@ impl<'a> Scope<'a> {
             bounds,
             cancel: app.stopping.clone(),
             environment,
-            server_variables,
-            lock_timeout,
+            server_variables: self.apply_environment(project).input_names(),
+            lock_timeout: occasion.is_apply.then_some(app.settings.engine.lock_timeout.0),
         }
     }
 
@@ -104,6 +99,11 @@ impl<'a> Scope<'a> {
         let (app, environment) = (self.app, self.app.environment.clone());
         let bounds = app.bounds(&environment);
         Site { dir: folder.to_owned(), folder: folder.to_owned(), environment, bounds }
+    }
+
+    /// A plan that cannot be applied never sees `apply_env`.
+    fn environment_for(self, project: &ProjectKey, is_apply: bool) -> Environment {
+        if is_apply { self.apply_environment(project) } else { self.plan_environment(project) }
     }
 
     fn plan_environment(self, project: &ProjectKey) -> Environment {
@@ -126,19 +126,18 @@ impl<'a> Scope<'a> {
 
     /// A digest of all that decides what a run of the project can reach.
     pub fn powers_of(self, project: &Project, is_apply: bool) -> String {
-        let variables = match is_apply {
-            true => self.apply_environment(&project.key),
-            false => self.plan_environment(&project.key),
-        };
         let workflow = self.config.workflow_for(project, &self.app.settings.workflows);
-        self.app.plan_key.hash(&format!("{workflow:?}{:?}", Vec::from_iter(variables.variables())))
+        self.digest(workflow, &self.environment_for(&project.key, is_apply))
     }
 
-    /// A digest of all that a pull's plan of the project is made from. It is keyed, as the environment has secrets.
+    /// A digest of all that a pull's plan of the project is made from.
     pub fn inputs_of(self, project: &Project, files: &str, engines: &str) -> String {
-        let (app, key) = (self.app, &project.key);
-        let inputs = (env!("CARGO_PKG_VERSION"), files, engines, self.apply_environment(key).input_names());
-        let variables = self.plan_environment(key);
-        app.plan_key.hash(&format!("{inputs:?}{:?}", Vec::from_iter(variables.variables())))
+        let inputs = (env!("CARGO_PKG_VERSION"), files, engines, self.apply_environment(&project.key).input_names());
+        self.digest(inputs, &self.plan_environment(&project.key))
+    }
+
+    /// It is keyed, as the environment has secrets.
+    fn digest(self, facts: impl Debug, environment: &Environment) -> String {
+        self.app.plan_key.hash(&format!("{facts:?}{:?}", Vec::from_iter(environment.variables())))
     }
 }

@@ -81,13 +81,12 @@ impl Applying<'_> {
     }
 
     async fn take_spare(&self, commit: &CommitId) -> Result<Option<(RunFolder, Reusable, Project)>> {
-        let project_in = |checkout: &Reusable| checkout.catalog.project(&self.target.project.key);
-        let fits = |checkout: &Reusable| {
-            (&checkout.rollout, &checkout.commit) == (&self.target.rollout, commit)
-                && project_in(checkout).is_some_and(|project| self.powers_in(&project) == checkout.powers)
+        let project_in = |checkout: &Reusable| {
+            let is_same_code = (&checkout.rollout, &checkout.commit) == (&self.target.rollout, commit);
+            let project = checkout.catalog.project(&self.target.project.key).filter(|_| is_same_code)?;
+            (self.powers_in(&project) == checkout.powers).then_some(project)
         };
-        let spare = self.scope.app.spare_checkouts.take(fits).await?;
-        Ok(spare.and_then(|(folder, checkout)| project_in(&checkout).map(|project| (folder, checkout, project))))
+        self.scope.app.spare_checkouts.take(project_in).await
     }
 
     /// Only walls keep what a run has left running out of a checkout that has moved. Hooks have other credentials.

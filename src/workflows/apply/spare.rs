@@ -11,6 +11,7 @@ use anyhow::Result;
 use tokio::task::spawn_blocking;
 
 use crate::domain::commit::CommitId;
+use crate::domain::project::Project;
 use crate::domain::{RolloutId, locked};
 use crate::engine::RunFolder;
 use crate::git::Pristine;
@@ -54,22 +55,30 @@ impl SpareCheckouts {
         }
     }
 
-    /// One that `fits`, just as git made it. Failing that, another makes way for the new one, so that spares take no
-    /// more of the disk than runs have.
-    pub(super) async fn take(&self, fits: impl Fn(&Reusable) -> bool) -> Result<Option<(RunFolder, Reusable)>> {
-        let spare = locked(&self.0).extract_if(.., |spare| fits(&spare.checkout)).next();
-        let Some(Spare { folder, checkout, .. }) = spare else {
-            discard(locked(&self.0).extract_if(.., |_| true).take(1).collect());
-            return Ok(None);
-        };
+    /// One in which `find` finds a project, just as git made it.
+    pub(super) async fn take(
+        &self,
+        find: impl Fn(&Reusable) -> Option<Project>,
+    ) -> Result<Option<(RunFolder, Reusable, Project)>> {
+        let Some((Spare { folder, checkout, .. }, project)) = self.pick(find) else { return Ok(None) };
         let restore = move || match checkout.pristine.restore(&checkout.root) {
-            Ok(()) => Some((folder, checkout)),
+            Ok(()) => Some((folder, checkout, project)),
             Err(error) => {
                 tracing::debug!(%error, "cannot use a checkout again");
                 None
             }
         };
         Ok(spawn_blocking(restore).await?)
+    }
+
+    /// If none will do, one makes way for the new checkout, so that spares take no more of the disk than runs have.
+    fn pick(&self, find: impl Fn(&Reusable) -> Option<Project>) -> Option<(Spare, Project)> {
+        let mut spares = locked(&self.0);
+        let found = spares.iter().enumerate().find_map(|(at, spare)| Some((at, find(&spare.checkout)?)));
+        if found.is_none() {
+            discard(spares.extract_if(.., |_| true).take(1).collect());
+        }
+        found.map(|(at, project)| (spares.remove(at), project))
     }
 
     pub async fn keep_discarding(&self) -> ! {
