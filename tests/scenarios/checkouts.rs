@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use testkit::forge::Role;
 use testkit::until;
-use testkit::world::World;
+use testkit::world::{Pull, World};
 
 use crate::confinement::is_fully_confined;
 use crate::support::*;
@@ -12,30 +13,42 @@ on_github!(
     a_checkout_is_passed_on_clean_and_only_with_the_same_credentials,
     a_checkout_that_was_altered_is_not_passed_on,
     what_an_apply_leaves_running_cannot_follow_its_checkout,
+    checkouts_are_passed_on_before_and_after_a_crash,
+    an_open_pulls_checkout_is_passed_on_with_its_head_merged_in,
     each_apply_of_a_small_merge_has_a_new_checkout,
     so_has_each_where_a_hook_runs_first,
     so_has_each_without_confinement,
     a_project_that_a_later_merge_has_reached_gets_no_checkout_of_the_earlier_one,
 );
 
-/// Merges a change to this many projects in each of `dev` and `prod`, whose applies run `then` in the checkout's root.
-/// Returns what each found before that: its role, when git wrote the file `shared`, and what the files there said.
-async fn merge_running(world: &mut World, count: usize, then: &str) -> Vec<[String; 3]> {
+/// A change to this many projects in each of `dev` and `prod`, whose applies run `then` in the checkout's root.
+async fn pull_running(world: &mut World, count: usize, then: &str) -> Pull {
     world.setup.repo += "\napply_env = { \"dev/*\" = { ROLE = \"dev\" }, \"prod/*\" = { ROLE = \"prod\" } }";
     let names = Vec::from_iter(["dev", "prod"].iter().flat_map(|it| (0..count).map(move |at| format!("{it}/{at:02}"))));
     begin_with(world, &Vec::from_iter(names.iter().map(String::as_str)), &[("shared", "reviewed")]).await;
     let look = format!("echo \"$ROLE|$(stat -c %z shared)|$(cat shared*)\" >> {}", world.path("journal"));
     let code = running("it", &format!("cd ../..; {look}; {then}"));
     let files = Vec::from_iter(names.iter().map(|name| (format!("{name}/main.tf"), code.clone())));
-    let pull = planned_pull(world, "All", &borrowed(&files)).await;
-    let commit = world.merge(&pull, "merge").await;
-    until_there_are(world, names.len() as i64, "attempts WHERE finished_at IS NOT NULL").await;
-    expect(world, &commit, APPLY, "success").await;
+    planned_pull(world, "All", &borrowed(&files)).await
+}
+
+/// What each apply found at first: its role, when git wrote the file `shared`, and what the files there said.
+async fn found_by(world: &World, applies: usize) -> Vec<[String; 3]> {
+    until_there_are(world, applies as i64, "targets WHERE state LIKE '%\"applied\"%'").await;
+    world.settle().await;
     until("the checkouts to go", async || left_in(world, "applies").is_empty().then_some(())).await;
     let found = journal(world).into_iter().map(|line| Vec::from_iter(line.split('|').map(str::to_owned)));
     let found = Vec::from_iter(found.map(|fields| <[String; 3]>::try_from(fields).unwrap()));
-    assert_eq!(found.len(), names.len());
+    assert_eq!(found.len(), applies);
     assert!(found.iter().all(|[.., text]| text == "reviewed"), "{found:#?}");
+    found
+}
+
+async fn merge_running(world: &mut World, count: usize, then: &str) -> Vec<[String; 3]> {
+    let pull = pull_running(world, count, then).await;
+    let commit = world.merge(&pull, "merge").await;
+    let found = found_by(world, 2 * count).await;
+    expect(world, &commit, APPLY, "success").await;
     found
 }
 
@@ -68,6 +81,33 @@ async fn what_an_apply_leaves_running_cannot_follow_its_checkout(world: &mut Wor
         let tried = until("a try in a checkout that has moved", tried).await;
         assert!(tried.lines().all(|outcome| outcome == "denied"), "{tried}");
     }
+}
+
+async fn checkouts_are_passed_on_before_and_after_a_crash(world: &mut World) {
+    world.setup.parallelism = 1;
+    let (count, wait) = (format!("$(wc -l < {})", world.path("journal")), wait_for_release(world));
+    let pull = pull_running(world, 9, &format!("echo planted > shared.more; [ {count} -ne 9 ] || {wait}")).await;
+    let commit = world.merge(&pull, "merge").await;
+    until_there_are(world, 9, "attempts").await;
+    until("the ninth apply", async || (journal(world).len() == 9).then_some(())).await;
+    world.start().await;
+    release(world);
+
+    let found = found_by(world, 18).await;
+    expect(world, &commit, APPLY, "success").await;
+    let [before, after] = [&found[..9], &found[9..]].map(checkouts);
+    assert!(before.is_disjoint(&after), "{found:#?}");
+    assert!(!is_fully_confined(world) || (before.len() < 9 && after.len() < 9), "{found:#?}");
+}
+
+async fn an_open_pulls_checkout_is_passed_on_with_its_head_merged_in(world: &mut World) {
+    (world.setup.parallelism, world.setup.repo) = (1, "apply_before_merge = true".into());
+    let pull = pull_running(world, 9, "echo planted > shared.more").await;
+    next_second().await;
+    world.forge.approve(Role::Reviewer, pull.number).await;
+    world.forge.comment(Role::Author, pull.number, "planwire apply").await;
+    let found = found_by(world, 18).await;
+    assert!(!is_fully_confined(world) || checkouts(&found).len() < 18, "{found:#?}");
 }
 
 async fn each_apply_of_a_small_merge_has_a_new_checkout(world: &mut World) {
