@@ -43,11 +43,11 @@ async fn serve(settings: Settings, variables: &Variables, renderer: Renderer) ->
 
     // Webhooks are taken for as long as the process lives: they are stored, and the next server acts on them.
     let server = axum::serve(listener, ingress::router(app.clone()));
-    let jobs = async { tokio::join!(work(app.clone()), ingress::poll(&app)).0 };
     tokio::select! {
         served = server => served?,
         () = ingress::listen(&app) => {}
-        drained = jobs => drained?,
+        never = ingress::poll(&app) => never,
+        drained = work(app.clone()) => drained?,
         () = stop_on_signal(&app, signals) => {}
     }
     Ok(ExitCode::SUCCESS)

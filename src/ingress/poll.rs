@@ -9,15 +9,14 @@ use crate::domain::pull::RepoName;
 use crate::workflows::App;
 
 /// Polls at once, which catches up on whatever happened while the server was down, and then until it stops.
-pub async fn poll(app: &App) {
-    loop {
+pub async fn poll(app: &App) -> ! {
+    while !app.stopping.is_cancelled() {
         if let Err(error) = wake_all(app).await {
             tracing::error!(error = app.describe(&error), "cannot start a poll");
         }
-        if app.stopping.run_until_cancelled(tokio::time::sleep(app.settings.poll_interval.0)).await.is_none() {
-            return;
-        }
+        tokio::time::sleep(app.settings.poll_interval.0).await;
     }
+    std::future::pending().await
 }
 
 async fn wake_all(app: &App) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
@@ -29,9 +29,10 @@ const WORKERS: usize = 8;
 /// This many pulls share the engine slots, each with a checkout. Any more wait for one of them to end.
 const PLAN_WORKERS: usize = 32;
 
-/// Returns once the server is stopping and every job and apply that was running has ended.
+/// Returns once the server is stopping and every job and apply that was running has ended. After an error nothing
+/// takes jobs, so the server has to exit.
 pub async fn work(app: Arc<App>) -> Result<()> {
-    presence::announce(&app).await?;
+    presence::announce(&app).await.context("cannot record this server's start in the database")?;
 
     let running = TaskTracker::new();
     let drained = async {
@@ -49,7 +50,7 @@ pub async fn work(app: Arc<App>) -> Result<()> {
     chores.spawn(async move { tidy::keep_tidy(&tidying).await });
     tokio::select! {
         drained = drained => drained,
-        Some(ended) = chores.join_next() => Ok(ended?),
+        Some(ended) = chores.join_next() => ended.context("a task that the server needs has stopped"),
     }
 }
 

@@ -126,8 +126,9 @@ async fn recover_until(world: &mut World, commit: &str, context: &str, state: &s
         let was_killed = until(&what, async || {
             let is_set = world.forge.statuses(commit, context).await.pop().is_some_and(|status| status.state == state);
             let is_quiet = is_set && world.count(&soon()).await == 0;
-            let was_killed = world.planwire.as_mut().unwrap().exit_status().is_some();
-            (is_quiet || was_killed).then_some(was_killed)
+            let ended = world.planwire.as_mut().unwrap().exit_status();
+            assert!(ended.is_none_or(|status| status.code().is_none()), "the server exited by itself: {ended:?}");
+            (is_quiet || ended.is_some()).then_some(ended.is_some())
         });
         if !was_killed.await {
             return;

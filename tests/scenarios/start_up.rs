@@ -1,15 +1,18 @@
 //! Starting the server, and being told why it will not start.
 
+use std::process::Stdio;
+
 use testkit::forge::Role;
 use testkit::planwire::Planwire;
 use testkit::world::World;
-use testkit::{slack, tools};
+use testkit::{slack, tools, until};
 
 use crate::support::*;
 
 on_github!(
     the_environment_alone_is_enough,
     a_mistake_stops_the_start_and_says_where_it_is,
+    a_server_that_cannot_begin_its_work_exits_and_says_why,
     a_file_saved_on_windows_works
 );
 
@@ -62,6 +65,21 @@ async fn a_mistake_stops_the_start_and_says_where_it_is(world: &mut World) {
         assert_eq!(ran.status, 2);
         assert_has(&ran.stderr, &[&format!("error: {expected}")]);
     }
+}
+
+/// Were it to go on listening, it would pass every health check and do nothing.
+async fn a_server_that_cannot_begin_its_work_exits_and_says_why(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    world.planwire = None;
+    world.execute("CREATE TRIGGER refuse BEFORE INSERT ON servers BEGIN SELECT RAISE(FAIL, 'not today'); END").await;
+
+    let mut serve = tokio::process::Command::from(bare(PLANWIRE, world.home("").as_ref()));
+    let serve = serve.arg("serve").envs(world.variables()).stderr(Stdio::piped()).kill_on_drop(true);
+    let mut server = serve.spawn().unwrap();
+    let status = until("the server to exit", async || server.try_wait().unwrap()).await;
+    assert_eq!(status.code(), Some(2));
+    let log = String::from_utf8(server.wait_with_output().await.unwrap().stderr).unwrap();
+    assert_has(&log, &["error: cannot record this server's start in the database", "not today"]);
 }
 
 async fn a_file_saved_on_windows_works(world: &mut World) {
