@@ -1,6 +1,5 @@
 //! Starts an apply under the supervisor, and learns how it ended from its folder alone.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -9,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 
-use super::extent::Extent;
+use super::extent::{Extent, Replacements};
 use super::plan::{PLAN_FILE, SavedPlan, lock_flag};
 use super::process::Engine;
 use super::progress::Cover;
@@ -18,7 +17,7 @@ use super::stop::{self, Excess};
 use super::supervisor::{STATE_FILE, is_applying};
 use super::wrapper::{masked, ran_nothing, secrets_set_in, tidied};
 use super::{confinement, files, output};
-use crate::domain::plan::{Action, PlanJson, Report};
+use crate::domain::plan::{PlanJson, Report};
 use crate::domain::project::DEFAULT_WORKSPACE;
 use crate::domain::redact::Secrets;
 use crate::domain::target::{Failure, Stage};
@@ -56,7 +55,7 @@ struct Notes {
     #[serde(default)]
     workflow: Option<WorkflowNotes>,
     #[serde(default)]
-    replacements: BTreeSet<String>,
+    replacements: Replacements,
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -79,9 +78,8 @@ impl ApplyFolder<'_> {
             let mut file = File::create_new(self.0.join(name))?;
             file.lock().and_then(|()| file.write_all(contents)).map(|()| file)
         };
-        let replacements = report.changes.iter().filter(|change| change.action == Action::Replace);
         let notes = Notes {
-            replacements: replacements.map(|change| change.address.clone()).collect(),
+            replacements: Replacements::among(&report.changes),
             secrets: plan.secrets.without(own_secrets),
             project_dir: plan.engine.dir.clone(),
             is_confined: plan.engine.bounds.walls.is_some(),
@@ -174,7 +172,7 @@ impl ApplyFolder<'_> {
             output::explain_denial(&mut errors);
         }
         let unsaved_state = project_dir.join("errored.tfstate");
-        let Extent { completed, unreplaced } = Extent::of(&redactor.redact(&progress), &replacements);
+        let Extent { completed, unreplaced } = Extent::of(&progress, &replacements, &redactor);
         Ok(Failure {
             completed,
             unreplaced,

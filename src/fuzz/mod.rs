@@ -5,7 +5,7 @@
 mod seeds;
 
 use crate::command::{plain_text, read_comment, read_mention, read_slash};
-use crate::domain::plan::{Effects, PlanJson, Report, Verdict, compare};
+use crate::domain::plan::{Action, Change, Effects, PlanJson, Report, Verdict, compare};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Refusal;
 use crate::domain::remark::{Remark, RemarkKind};
@@ -53,10 +53,12 @@ fn configuration(bytes: &[u8]) {
 
 /// Its first line is a secret.
 fn engine_output(bytes: &[u8]) {
-    use crate::engine::extent::Extent;
+    use crate::engine::extent::{Extent, Replacements};
     use crate::engine::output;
     let text = String::from_utf8_lossy(bytes);
-    Extent::of(&text, &text.split(':').take(1).map(str::to_owned).collect());
+    let address = text.split(':').next().unwrap_or_default().to_owned();
+    let change = Change { address, action: Action::Replace, moved_from: None, imported: false, undoes_drift: false };
+    Extent::of(&text, &Replacements::among(&[change]), &Secrets::default().redactor());
     Failure::new(Stage::Apply, output::without_sensitive_commands(&output::diff(&text), &text));
     let (secret, mut secrets) = (text.lines().next().unwrap_or_default().trim(), Secrets::default());
     secrets.add(secret);
