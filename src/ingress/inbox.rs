@@ -28,7 +28,8 @@ impl Inbox {
         tokio::spawn(async move {
             let mut batch = Vec::new();
             while receiver.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
-                answer(&app, std::mem::take(&mut batch)).await;
+                // A task of its own, so that a panic fails these webhooks and not all later ones.
+                let _ = tokio::spawn(answer(app.clone(), std::mem::take(&mut batch))).await;
             }
         });
         Self(sender)
@@ -38,15 +39,15 @@ impl Inbox {
     pub async fn accept(&self, delivery: Delivery) -> Result<bool> {
         let (done, outcome) = oneshot::channel();
         self.0.send((delivery, done)).await.ok().context("the inbox is closed")?;
-        outcome.await.context("the inbox is closed")?
+        outcome.await.context("storing it ended in a panic")?
     }
 }
 
-async fn answer(app: &App, batch: Vec<Waiting>) {
+async fn answer(app: Arc<App>, batch: Vec<Waiting>) {
     let deliveries: Vec<&Delivery> = batch.iter().map(|(delivery, _)| delivery).collect();
     // PostgreSQL ends one of two transactions that want each other's jobs.
-    let stored = match store(app, &deliveries).await {
-        Err(_) if deliveries.len() > 1 => store(app, &deliveries).await,
+    let stored = match store(&app, &deliveries).await {
+        Err(_) if deliveries.len() > 1 => store(&app, &deliveries).await,
         stored => stored,
     };
     for (at, (_, done)) in batch.into_iter().enumerate() {
