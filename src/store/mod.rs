@@ -113,7 +113,8 @@ impl Store {
 
     /// A transaction that is idle for as long as a `lease` is ended, so that a frozen server keeps no row locked.
     pub async fn connect_postgres(url: &str, lease: Duration) -> Result<Self> {
-        Self::connect(AnyPoolOptions::new().max_connections(10), url, Dialect::Postgres { lease }).await
+        let options = patience::closing_silent_connections(AnyPoolOptions::new().max_connections(10), lease);
+        Self::connect(options, url, Dialect::Postgres { lease }).await
     }
 
     async fn connect(options: AnyPoolOptions, url: &str, dialect: Dialect) -> Result<Self> {
@@ -151,10 +152,11 @@ impl Store {
         let mut inner = self.in_time(self.pool.begin_with(statement)).await?;
         let now = match self.dialect {
             Dialect::Sqlite => chrono::Utc::now().timestamp_millis(),
-            // The setting is the transaction's own, as a pooler may hand the session to others.
+            // The settings are the transaction's own, as a pooler may hand the session to others.
             Dialect::Postgres { lease } => {
                 let clock = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)
-                             FROM set_config('idle_in_transaction_session_timeout', $1, true)";
+                             FROM set_config('idle_in_transaction_session_timeout', $1, true) AS patience,
+                                  set_config('application_name', 'planwire', true) AS name";
                 let longest_idle = patience::longest_silence(lease).as_millis().to_string();
                 self.in_time(sqlx::query_scalar(clock).bind(longest_idle).fetch_one(&mut *inner)).await?
             }

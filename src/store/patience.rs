@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use sqlx::any::AnyPoolOptions;
 use sqlx::{AnyConnection, Connection};
 use tokio::time::{sleep, timeout};
 
@@ -12,15 +13,26 @@ use super::{Dialect, Store};
 const LONGEST_CALL: Duration = Duration::from_secs(120);
 
 /// PostgreSQL ends an idle transaction by itself, but not one whose client stopped half way through sending a statement
-/// or reading its answer. A person's session is idle, and a backup has no `backend_xid`.
+/// or reading its answer. The name leaves a person's session and a restore alone.
 const END_ABANDONED: &str = "
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-    WHERE datname = current_database() AND usename = current_user AND backend_xid IS NOT NULL
-      AND state = 'active' AND wait_event_type = 'Client' AND state_change < now() - $1 * INTERVAL '1 second'";
+    WHERE datname = current_database() AND usename = current_user AND application_name = 'planwire'
+      AND backend_xid IS NOT NULL AND state = 'active' AND wait_event_type = 'Client'
+      AND state_change < now() - $1 * INTERVAL '1 second'";
 
 /// How long a transaction may wait for its own server. The calls that wait behind it must outlast that.
 pub(super) fn longest_silence(lease: Duration) -> Duration {
     lease.min(LONGEST_CALL / 2)
+}
+
+/// A call that was given up on still owes its answer, and the pool would keep its place for as long as that takes.
+pub(super) fn closing_silent_connections(pool: AnyPoolOptions, lease: Duration) -> AnyPoolOptions {
+    pool.after_release(move |connection, _| {
+        Box::pin(async move {
+            let answer = timeout(longest_silence(lease), connection.ping()).await.map_err(std::io::Error::from)?;
+            answer.map(|()| true)
+        })
+    })
 }
 
 impl Store {
@@ -37,24 +49,37 @@ impl Store {
         Ok(answer.ok().context("the database gave no answer in time")??)
     }
 
+    /// For those that no call waits for, as a job whose row is locked is only passed over.
+    pub async fn clear_abandoned(&self) -> Result<()> {
+        let Dialect::Postgres { lease } = self.dialect else { return Ok(()) };
+        let clear = async { end_abandoned(&mut *self.pool.acquire().await?, longest_silence(lease)).await };
+        self.in_time(clear).await
+    }
+
     async fn keep_clearing(&self, silence: Duration) -> ! {
+        // On a connection of its own, as all those of the pool may be waiting.
+        let clear = || async {
+            let mut connection = AnyConnection::connect_with(&self.pool.connect_options()).await?;
+            end_abandoned(&mut connection, silence).await?;
+            connection.close().await
+        };
         loop {
             sleep(silence / 4).await;
             // One call does it for all that wait. Boxed, as every query's future would be as large.
             if let Ok(_turn) = self.clearing.try_lock() {
-                match Box::pin(self.end_abandoned(silence)).await {
-                    Ok(0) => tracing::warn!("still waiting for the database"),
-                    Ok(ended) => tracing::warn!(ended, "ended transactions that a silent server had left unfinished"),
-                    Err(error) => tracing::warn!(%error, "still waiting for the database"),
+                tracing::warn!("still waiting for the database");
+                if let Err(error) = Box::pin(clear()).await {
+                    tracing::warn!(%error, "cannot look for what keeps a call waiting");
                 }
             }
         }
     }
+}
 
-    /// On a connection of its own, as all those of the pool may be waiting.
-    async fn end_abandoned(&self, silence: Duration) -> sqlx::Result<usize> {
-        let mut connection = AnyConnection::connect_with(&self.pool.connect_options()).await?;
-        let ended = sqlx::query(END_ABANDONED).bind(silence.as_secs_f64()).fetch_all(&mut connection).await?;
-        connection.close().await.map(|()| ended.len())
+async fn end_abandoned(connection: &mut AnyConnection, silence: Duration) -> sqlx::Result<()> {
+    let ended = sqlx::query(END_ABANDONED).bind(silence.as_secs_f64()).fetch_all(connection).await?.len();
+    if ended > 0 {
+        tracing::warn!(ended, "ended transactions that a silent server had left unfinished");
     }
+    Ok(())
 }

@@ -61,6 +61,9 @@ pub async fn keep_announcing(app: &App) -> ! {
             Ok(_) => {}
             Err(error) => tracing::error!(error = app.describe(&error), "cannot reach the database"),
         }
+        if let Err(error) = app.store.clear_abandoned().await {
+            tracing::debug!(error = app.describe(&error), "cannot look for abandoned transactions");
+        }
     }
 }
 

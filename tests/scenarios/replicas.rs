@@ -1,5 +1,6 @@
 //! Several real servers on one real PostgreSQL, which are frozen, cut off and killed.
 
+use futures_util::TryStreamExt;
 use rustix::process::Signal;
 use testkit::cable::{Cable, Link};
 use testkit::forge::Role;
@@ -19,6 +20,7 @@ on_github!(
     a_server_with_a_copy_of_the_data_folder_is_named,
     a_replica_frozen_before_its_attempt_is_shut_out,
     a_replica_frozen_with_a_row_lock_holds_nobody_up,
+    a_transaction_left_half_way_is_ended_though_nobody_waits_for_it,
     a_replica_frozen_after_recording_its_attempt_never_starts_it,
     a_replica_frozen_while_posting_takes_its_double_back,
     a_cancel_reaches_the_replica_that_applies,
@@ -177,6 +179,24 @@ async fn frozen_while_merging(world: &mut World, step: &'static [&str]) {
     until("it to give up", async || world.log().lines().find(has_given_up).map(drop)).await;
     expect(world, &commit, APPLY, "success").await;
     assert_eq!((journal(world).len(), world.count("attempts").await, world.thread(&pull).len()), (1, 1, 3));
+}
+
+/// It may hold the row of a job, which every worker would pass over.
+async fn a_transaction_left_half_way_is_ended_though_nobody_waits_for_it(world: &mut World) {
+    begin(world, &["app"]).await;
+    let [mut foreign, mut own] = [world.database().await, world.database().await];
+    sqlx::query("SET application_name = 'planwire'").execute(&mut own).await.unwrap();
+    // More than the sockets hold, so PostgreSQL is still sending it.
+    let endless = "SELECT txid_current(), repeat('x', 1000000) FROM generate_series(1, 1000)";
+    let mut unread = [&mut foreign, &mut own].map(|connection| sqlx::query(endless).fetch(connection));
+    for rows in &mut unread {
+        rows.try_next().await.unwrap();
+    }
+    let sessions = "pg_stat_activity WHERE datname = current_database() AND query LIKE 'SELECT txid%'";
+    let own_session = format!("{sessions} AND application_name = 'planwire'");
+    until("its session to end", async || (world.count(&own_session).await == 0).then_some(())).await;
+    assert_eq!(world.count(sessions).await, 1, "another program's is left alone");
+    until("the log to say so", async || world.log().contains("ended transactions that").then_some(())).await;
 }
 
 /// Nobody else can know that it has not started, and someone may resolve it and apply the next merge meanwhile.

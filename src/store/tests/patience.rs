@@ -40,3 +40,15 @@ async fn one_that_is_only_slow_is_waited_for() -> Result<()> {
     assert_eq!(repo.apply_branch, "slow");
     Ok(())
 }
+
+#[tokio::test]
+async fn calls_that_were_given_up_on_keep_no_place_in_the_pool() -> Result<()> {
+    let (holder, other) = holder_and_other().await?;
+    for _ in 0..other.pool.options().get_max_connections() {
+        let mut tx = other.write().await?;
+        let call = tx.execute(query("UPDATE repos SET apply_branch = 'never'"));
+        assert!(tokio::time::timeout(Duration::from_millis(200), call).await.is_err());
+    }
+    assert_eq!(other.read().await?.repos().await?.len(), 1);
+    holder.commit().await
+}
