@@ -28,15 +28,21 @@ impl Objects {
 
     /// A fetch that was cut short can leave a commit without its files, so those are looked for too.
     pub async fn has(&self, commit: &CommitId) -> Result<bool> {
-        let walk = self.git("rev-list").args(["--objects", "--quiet", commit.as_str(), "--not", "--all"]);
-        // A git that was killed, as for lack of memory, has not said that the commit is missing.
-        Ok(walk.output().await?.status.code().context("git rev-list was killed")? == 0)
+        let is_whole = |known: &[&str]| {
+            let walk = self.git("rev-list").args(["--objects", "--quiet", commit.as_str()]).args(known);
+            // A git that was killed, as for lack of memory, has not said that the commit is missing.
+            async { anyhow::Ok(walk.output().await?.status.code().context("git rev-list was killed")? == 0) }
+        };
+        // The short walk also fails if any reference is deleted while it runs, so only the long one can say no.
+        Ok(is_whole(&["--not", "--all"]).await? || is_whole(&[]).await?)
     }
 
     /// Whether `commit` is `ancestor` or comes after it.
     pub async fn contains(&self, commit: &CommitId, ancestor: &CommitId) -> Result<bool> {
-        let is_ancestor = self.git("merge-base").args(["--is-ancestor", ancestor.as_str(), commit.as_str()]);
-        Ok(self.has(ancestor).await? && is_ancestor.answer().await?)
+        match self.git("merge-base").args(["--is-ancestor", ancestor.as_str(), commit.as_str()]).answer().await {
+            Err(_) if !self.has(ancestor).await? => Ok(false),
+            answer => answer,
+        }
     }
 
     /// First-parent history after `since`, oldest first.
@@ -142,4 +148,31 @@ fn next_blob<'a>(batch: &mut &'a [u8]) -> Option<&'a [u8]> {
     let header = batch.split_off(..=batch.iter().position(|&byte| byte == b'\n')?)?;
     let size = str::from_utf8(header).ok()?.trim().parse().ok()?;
     batch.split_off(..=size)?.get(..size)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_reference_that_cannot_be_read_says_nothing_about_a_commit() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let repo = testkit::git::Git::init(folder.path(), &[]).await;
+        let first: CommitId = repo.commit("First", &[("a", "1")]).await.try_into()?;
+        let second: CommitId = repo.commit("Second", &[("a", "2")]).await.try_into()?;
+        let absent: CommitId = "1".repeat(40).try_into()?;
+        let objects = Objects { git_dir: folder.path().join(".git") };
+        // Git fails on it as it does on one that has just been deleted.
+        std::fs::write(objects.git_dir.join("refs/heads/gone"), absent.as_str())?;
+
+        assert_eq!([objects.has(&first).await?, objects.has(&absent).await?], [true, false]);
+        assert!(objects.contains(&second, &first).await?);
+        assert!(!objects.contains(&first, &second).await? && !objects.contains(&second, &absent).await?);
+        assert!(objects.contains(&absent, &first).await.is_err());
+
+        let file = repo.run(&["rev-parse", "HEAD:a"]).await;
+        std::fs::remove_file(objects.folder().join(&file[..2]).join(&file[2..]))?;
+        assert!(!objects.has(&second).await?, "one of its files is missing");
+        Ok(())
+    }
 }
