@@ -10,6 +10,9 @@ use super::{Dialect, Store, Tx, new_id};
 use crate::domain::job::{Job, Queue};
 use crate::domain::{Timestamp, later};
 
+/// A job that is due and could not be claimed has its row locked, and a frozen server can keep it so for a lease.
+const PAUSE_FOR_A_LOCKED_JOB: Duration = Duration::from_millis(50);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
     Normal,
@@ -103,7 +106,7 @@ impl Tx {
         .await
     }
 
-    /// How long until a job that nobody has claimed falls due.
+    /// How long a worker that got no job should wait before it tries again.
     pub async fn next_job_in(&mut self, queue: Queue, busy: &[String]) -> Result<Option<Duration>> {
         let sql = format!(
             "SELECT CASE WHEN run_at > not_before THEN run_at ELSE not_before END AS due
@@ -112,7 +115,10 @@ impl Tx {
         );
         let select = busy.iter().fold(query(AssertSqlSafe(sql)).bind(queue.name()), |select, forge| select.bind(forge));
         let due = self.optional(select, |row| Ok(row.try_get::<i64, _>("due")?)).await?;
-        Ok(due.map(|due| Duration::from_millis((due - self.now).try_into().unwrap_or(0))))
+        Ok(due.map(|due| match u64::try_from(due - self.now) {
+            Ok(wait @ 1..) => Duration::from_millis(wait),
+            _ => PAUSE_FOR_A_LOCKED_JOB,
+        }))
     }
 
     pub async fn extend_claim(&mut self, claim: &Claim, term: Duration) -> Result<()> {

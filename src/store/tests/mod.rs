@@ -370,8 +370,8 @@ async fn a_busy_forge_is_passed_over(store: Store) -> Result<()> {
     let busy = ["other".to_owned(), "github".to_owned()];
     let claim = tx.claim_job(Queue::Sync, &busy, &HERE).await?.unwrap();
     assert_eq!((claim.job, claim.forge.as_str()), (elsewhere, "gitlab"));
-    assert_eq!(tx.next_job_in(Queue::Sync, &busy).await?, None, "or the worker would spin");
-    assert_eq!(tx.next_job_in(Queue::Sync, &[]).await?, Some(Duration::ZERO));
+    assert_eq!(tx.next_job_in(Queue::Sync, &busy).await?, None, "or the worker would keep waking");
+    assert!(tx.next_job_in(Queue::Sync, &[]).await?.is_some());
     Ok(())
 }
 

@@ -52,3 +52,15 @@ async fn calls_that_were_given_up_on_keep_no_place_in_the_pool() -> Result<()> {
     assert_eq!(other.read().await?.repos().await?.len(), 1);
     holder.commit().await
 }
+
+#[tokio::test]
+async fn a_job_that_one_has_locked_is_looked_for_again_only_after_a_pause() -> Result<()> {
+    let (mut holder, other) = holder_and_other().await?;
+    other.enqueue(&job(1)).await?;
+    holder.enqueue(&job(1)).await?;
+
+    let mut tx = other.write().await?;
+    assert!(claim(&mut tx).await?.is_none());
+    assert_eq!(tx.next_job_in(Queue::Sync, &[]).await?, Some(Duration::from_millis(50)));
+    Ok(())
+}
