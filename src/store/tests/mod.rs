@@ -371,7 +371,7 @@ async fn a_busy_forge_is_passed_over(store: Store) -> Result<()> {
     let claim = tx.claim_job(Queue::Sync, &busy, &HERE).await?.unwrap();
     assert_eq!((claim.job, claim.forge.as_str()), (elsewhere, "gitlab"));
     assert_eq!(tx.next_job_in(Queue::Sync, &busy).await?, None, "or the worker would keep waking");
-    assert!(tx.next_job_in(Queue::Sync, &[]).await?.is_some());
+    assert_eq!(tx.next_job_in(Queue::Sync, &[]).await?, Some(Duration::from_millis(50)));
     Ok(())
 }
 
