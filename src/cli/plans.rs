@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::terminal;
-use crate::domain::plan::{self, Effects, PlanJson, Report, Verdict};
+use crate::domain::plan::{self, Effects, PlanJson, Report, Verdict, VolatilePath};
 use crate::render::{Page, Renderer, view};
 
 #[derive(clap::Args)]
@@ -27,6 +27,9 @@ pub struct CompareArgs {
     reviewed: PathBuf,
     #[arg(value_name = "FRESH.json")]
     fresh: PathBuf,
+    /// A path whose value is new in every plan, such as tags.Commit
+    #[arg(long, value_name = "PATH")]
+    volatile: Vec<VolatilePath>,
 }
 
 pub fn summarize(args: SummarizeArgs) -> Result<ExitCode> {
@@ -44,7 +47,7 @@ pub fn summarize(args: SummarizeArgs) -> Result<ExitCode> {
 }
 
 pub fn compare(args: CompareArgs) -> Result<ExitCode> {
-    let effects = |file| read(file).map(|plan| Effects::unkeyed(&plan, &plan.secrets().redactor()));
+    let effects = |file| read(file).map(|plan| Effects::unkeyed(&plan, &plan.secrets().redactor(), &args.volatile));
     let verdict = plan::compare(&effects(&args.reviewed)?, &effects(&args.fresh)?);
     let status = if matches!(verdict, Verdict::Differs(_)) { ExitCode::FAILURE } else { ExitCode::SUCCESS };
     terminal::print(&Renderer::built_in()?.terminal(Page::Comparison(&verdict.into()))).map(|()| status)

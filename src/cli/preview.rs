@@ -94,6 +94,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         environment,
         key: PlanKey::new(&[]),
         server_variables: Default::default(),
+        volatile: Vec::new(),
         checkout: checkout.root,
         scratch,
         lock_timeout: None,

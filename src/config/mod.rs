@@ -1,6 +1,6 @@
 //! The server's settings. Whatever is loaded here has been checked, and `docs/configuration.md` describes each key.
 
-mod allow;
+mod by_project;
 mod check;
 mod environment;
 mod expand;

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use secrecy::SecretString;
 use serde::Deserialize;
 
-use super::allow::Allowed;
+use super::by_project::ByProject;
 use super::values::{self, ChannelId, Interval, Mention};
 use crate::domain::glob::Glob;
 use crate::domain::message::{DEFAULT_STATUS_PREFIX, StatusNames};
 use crate::domain::no_op;
+use crate::domain::plan::VolatilePath;
 use crate::domain::policy::Policy;
 use crate::domain::project::ProjectKey;
 use crate::domain::promotion::Stages;
@@ -71,9 +72,9 @@ pub struct RepoSettings {
     #[serde(default)]
     pub mirror: MirrorMode,
     #[serde(default)]
-    allow_apply: Allowed,
+    allow_apply: ByProject<Principal>,
     #[serde(default)]
-    allow_force_unlock: Allowed,
+    allow_force_unlock: ByProject<Principal>,
     pub(super) channel: Option<ChannelId>,
     pub(super) alerts_channel: Option<ChannelId>,
     pub alerts_mention: Option<Mention>,
@@ -85,6 +86,8 @@ pub struct RepoSettings {
     pub slack_detail: SlackDetail,
     #[serde(default)]
     confirm_destroys: Vec<Glob>,
+    #[serde(default)]
+    pub(super) volatile: ByProject<VolatilePath>,
     #[serde(default)]
     pub apply_remaining_layers: bool,
     #[serde(default, deserialize_with = "super::stages::stages")]

@@ -11,11 +11,12 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::allow::Allowed;
+use super::by_project::ByProject;
 use super::values::Mention;
 use super::{ChannelId, ForgeKind, HttpUrl, Interval, PrivateKey, Secret, Settings, SlackUserId};
 use crate::domain::glob::Glob;
 use crate::domain::no_op::TimeOfDay;
+use crate::domain::plan::VolatilePath;
 use crate::domain::promotion::Stages;
 use crate::domain::rights::Principal;
 use crate::domain::workflow::{Hook, Workflow};
@@ -42,7 +43,7 @@ macro_rules! written_as {
     ($($kind:ty),+ => $schema:expr) => {$(
         impl JsonSchema for $kind {
             fn schema_name() -> Cow<'static, str> {
-                stringify!($kind).into()
+                stringify!($kind).replace(['<', '>', ' '], "").into()
             }
 
             fn inline_schema() -> bool {
@@ -56,10 +57,10 @@ macro_rules! written_as {
     )+};
 }
 
-written_as!(Secret, PrivateKey, Interval, HttpUrl, Glob, Principal, TimeOfDay => text());
+written_as!(Secret, PrivateKey, Interval, HttpUrl, Glob, Principal, TimeOfDay, VolatilePath => text());
 written_as!(ChannelId, SlackUserId, Mention => text());
 written_as!(ForgeKind => json!({"enum": ["github", "gitlab", "gitea", "forgejo"]}));
-written_as!(Allowed => json!({"anyOf": [list(text()), {"type": "object", "additionalProperties": list(text())}]}));
+written_as!(ByProject<Principal>, ByProject<VolatilePath> => json!({"anyOf": [list(text()), {"type": "object", "additionalProperties": list(text())}]}));
 written_as!(Stages => list(json!({"anyOf": [text(), table(
     json!({"name": text(), "projects": one_or_more(text()), "confirm": {"type": "boolean"}}),
     &["projects"],

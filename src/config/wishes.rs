@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::repo::{LockOn, RepoSettings};
+use crate::domain::plan::VolatilePath;
 use crate::domain::project::Project;
 use crate::domain::text::suggest;
 use crate::domain::wishes::{Override, Requirement, Rules, Wish};
@@ -25,6 +26,12 @@ impl RepoSettings {
 
     pub fn locks_on_plan(&self, project: &Project) -> bool {
         self.is_live(&project.key) && self.holds(&project.wishes.rules, Override::RepoLocks)
+    }
+
+    /// The paths whose values need not be the reviewed ones.
+    pub fn volatile(&self, project: &Project) -> Vec<VolatilePath> {
+        let on_server = self.volatile.0.iter().filter(|(glob, _)| glob.matches_project(&project.key));
+        on_server.flat_map(|(_, paths)| paths).cloned().collect()
     }
 
     /// Once all of these are applied.

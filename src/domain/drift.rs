@@ -18,6 +18,7 @@ pub fn news(known: Option<&Report>, found: &Report) -> News {
     match found.class {
         _ if found.used_mocks || found.throwaway_state => News::None,
         Class::Clean => News::Gone,
+        _ if found.is_only_from_checkout() => News::Gone,
         _ if known.is_some_and(is_same) => News::Same,
         _ => News::New,
     }

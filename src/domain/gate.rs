@@ -108,6 +108,12 @@ fn judge(case: &Case) -> Decision {
             !report.throwaway_state && !report.used_mocks && report.unchecked_apply.is_none() && !report.is_blocked();
         return if may_write && is_sound { Decision::Apply } else { Decision::NothingToDo };
     }
+    // Every plan of the project has these changes, so they are no sign that anything is left to do.
+    let was_reviewed = || !reviewed.is_empty() && uncovered(reviewed, fresh).is_empty();
+    let is_asked_for = is_confirmed || authority == Authority::Refresh;
+    if report.is_only_from_checkout() && !is_asked_for && !(authority == Authority::Review && was_reviewed()) {
+        return Decision::NothingToDo;
+    }
     // Such an apply does all that there is to do, whatever the plan was kept to.
     let is_unchecked = report.unchecked_apply.is_some_and(|rule| rule == UncheckedApply::Refused || case.is_partial);
     match authority {

@@ -14,11 +14,10 @@ use super::process::Engine;
 use super::progress::Cover;
 use super::record::{APPLY, COULD_NOT_START, Finished, PENDING_FILE, Record, WRAPPER};
 use super::stop::{self, Excess};
-use super::supervisor::{STATE_FILE, is_applying};
+use super::supervisor::{SHOW_TAKES_VARIABLES, STATE_FILE, is_applying};
 use super::wrapper::{masked, ran_nothing, secrets_set_in, tidied};
-use super::{confinement, files, output};
+use super::{confinement, files, hints, output};
 use crate::domain::plan::{PlanJson, Report};
-use crate::domain::project::DEFAULT_WORKSPACE;
 use crate::domain::redact::Secrets;
 use crate::domain::target::{Failure, Stage};
 
@@ -169,7 +168,7 @@ impl ApplyFolder<'_> {
             errors = format!("Error: {}\n\n{errors}", excess.explanation());
         }
         if is_confined {
-            output::explain_denial(&mut errors);
+            hints::explain_denial(&mut errors);
         }
         let unsaved_state = project_dir.join("errored.tfstate");
         let Extent { completed, unreplaced } = Extent::of(&progress, &replacements, &redactor);
@@ -185,17 +184,23 @@ impl ApplyFolder<'_> {
 impl Armed {
     /// Returns the supervisor's process id. After an error, nothing has been started.
     pub async fn start(self, plan: &SavedPlan, lock_timeout: Duration, time_limit: Duration) -> Result<u32> {
-        let (SavedPlan { engine, wrapper, workspace, .. }, Self { folder, alive }) = (plan, self);
+        let SavedPlan { engine, wrapper, workspace, variables, .. } = plan;
+        let Self { folder, alive } = self;
+        let workspace = Some(workspace.as_str());
         let (runner, record, workspace, verb): (_, _, _, &[&str]) = match wrapper {
             Some(wrapper) => {
                 // Terragrunt would read the outputs of a unit's dependencies in that workspace too.
-                let is_needed = wrapper.custom.is_some() && workspace != DEFAULT_WORKSPACE;
-                (wrapper.reporting_to(&folder), WRAPPER, is_needed.then_some(workspace.as_str()), wrapper.lead(true))
+                let workspace = workspace.filter(|_| wrapper.custom.is_some());
+                (wrapper.reporting_to(&folder), WRAPPER, workspace, wrapper.lead(true))
             }
-            None => (Engine { scratch: folder.clone(), ..engine.clone() }, APPLY, Some(workspace.as_str()), &[]),
+            None => (Engine { scratch: folder.clone(), ..engine.clone() }, APPLY, workspace, &[]),
         };
         let mut command = runner.supervised(record, workspace, Some(time_limit))?;
-        command.args(verb).args(["apply", "-input=false", "-no-color", &lock_flag(lock_timeout)]);
+        command
+            .args(verb)
+            .args(["apply", "-input=false", "-no-color", &lock_flag(lock_timeout)])
+            .args(&variables.apply);
+        command.envs((!variables.read.is_empty()).then_some((SHOW_TAKES_VARIABLES, "1")));
         command.arg(engine.scratch.join(PLAN_FILE)).stdin(alive).stderr(Stdio::null());
         let spawn = async move || command.spawn().map(|supervisor| supervisor.id().unwrap_or_default());
         confinement::within(engine.bounds.walls.as_ref(), &folder, spawn).await?.context("cannot start the apply")

@@ -97,6 +97,15 @@ fn asked_for(checkout: &Path, dir: &Path) -> Option<(&'static str, &'static str)
             _ => break,
         }
     }
+    by_lock_file(dir).or_else(|| {
+        let is_pinned = |engine: &Distribution| super::tool_versions::pinned(*engine, checkout, dir).is_some();
+        let pinned = Vec::from_iter(Distribution::ALL.into_iter().filter(is_pinned));
+        // It settles only what would otherwise be an error.
+        (pinned.len() == 1 && installed().len() > 1).then(|| (pinned[0].program(), "file for asdf or mise"))
+    })
+}
+
+fn by_lock_file(dir: &Path) -> Option<(&'static str, &'static str)> {
     let lock_file = super::files::read_text(&dir.join(super::lock_file::LOCK_FILE)).ok()?;
     // OpenTofu can be told to use Terraform's registry, but not the other way round.
     [(TOFU, "\"registry.opentofu.org/"), (TERRAFORM, "\"registry.terraform.io/")]

@@ -15,7 +15,7 @@ use super::installed::Places;
 use super::process::{Bounds, Engine};
 use super::run_folder::{RunFolder, free_mib, temp_of};
 use super::source::required_versions;
-use super::{binary, confinement, files, output};
+use super::{binary, confinement, files, output, tool_versions};
 use crate::domain::locked;
 use crate::domain::project::Project;
 use crate::domain::version::{self, Constraint, Distribution, Version};
@@ -84,7 +84,10 @@ impl Engines {
         let named = named.or_else(|| by_files().filter(|_| self.configured.is_none()));
         let usual = self.usual(named).await;
         let demand = |engine| demanded(engine, checkout, dir, project);
-        if !must_identify && Distribution::ALL.into_iter().all(|engine| demand(engine).is_none()) {
+        let pin = |engine| tool_versions::pinned(engine, checkout, dir);
+        if !must_identify
+            && Distribution::ALL.into_iter().all(|engine| demand(engine).is_none() && pin(engine).is_none())
+        {
             return Ok(Chosen { binary: usual?, identity: None });
         }
         let identity = match &usual {
@@ -92,6 +95,14 @@ impl Engines {
             Err(_) => None,
         };
         let engine = named.map(|(engine, _)| engine).or(identity.as_ref().map(|(engine, _)| *engine));
+        // What is pinned for people's own machines is used if the server has it, or may download it.
+        if let Some((engine, pinned)) = engine.and_then(|engine| Some((engine, pin(engine)?)))
+            && !identity.as_ref().is_some_and(|(_, usual)| pinned.allows(usual))
+            && let Ok((version, binary)) = self.other_version(engine, &pinned, None).await
+            && demand(engine).is_none_or(|(wanted, _)| wanted.allows(&version))
+        {
+            return Ok(Chosen { binary, identity: Some((engine, version)) });
+        }
         let is_unmet =
             |(_, (wanted, _)): &(_, (Constraint, _))| !identity.as_ref().is_some_and(|(_, it)| wanted.allows(it));
         let Some((engine, (wanted, source))) = engine.and_then(|it| Some((it, demand(it)?))).filter(is_unmet) else {
@@ -200,5 +211,5 @@ fn demanded(
     };
     let by_manifest = project.wishes.tools.version.as_deref().and_then(Constraint::parse);
     (by_manifest.map(|it| (it, "`terraform_version`")).or_else(by_file))
-        .or_else(|| Some((Constraint::parse(&required_versions(dir).join(", "))?, "`required_version`")))
+        .or_else(|| Some((Constraint::parse(&required_versions(dir, engine).join(", "))?, "`required_version`")))
 }

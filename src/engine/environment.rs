@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
 
+use super::workload_identity::{self, AWS_WEB_IDENTITY};
 use crate::config::{Settings, Variables};
 use crate::domain::git_remote::{GitRemote, git_settings_env};
 use crate::domain::redact::Secrets;
@@ -20,6 +21,11 @@ const INHERITED: &[&str] = &[
     "LANGUAGE",
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
+    "AWS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "GIT_SSL_CAPATH",
+    "REQUESTS_CA_BUNDLE",
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "NO_PROXY",
@@ -39,10 +45,15 @@ const SECRET_WORDS: &[&str] =
 /// Unless its name ends in one of these, and so says where the secret is.
 const POINTER_ENDINGS: &[&str] = &["_FILE", "_PATH", "_DIR", "_NAME", "_ARN"];
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Environment {
     variables: BTreeMap<String, String>,
     secrets: Secrets,
+    is_a_persons: bool,
+    /// What `HOME` was before the run got its own.
+    real_home: Option<String>,
+    /// It has a pod's AWS role, which nobody asked for by name.
+    inherits_web_identity: bool,
 }
 
 impl Environment {
@@ -54,12 +65,14 @@ impl Environment {
             let is_withheld = own.finds_secret_in(value) || server.apply_variables.contains(name);
             settings.pass_env.iter().any(|glob| glob.matches(name) && (glob.is_literal() || !is_withheld))
         };
-        let mut environment = Self { variables: BTreeMap::new(), secrets: own_secrets.clone() };
+        let mut environment = Self { secrets: own_secrets.clone(), ..Self::default() };
         for (name, value) in process {
             if INHERITED.contains(&name.as_str()) || name.starts_with("LC_") || is_passed(name, value) {
                 environment.set(name, value);
             }
         }
+        environment.inherit_role(process, server);
+        environment.add_git_authorities();
         for (host, token) in &settings.registry_tokens {
             environment.set(&format!("TF_TOKEN_{}", host.replace('-', "__").replace('.', "_")), token.expose());
         }
@@ -78,20 +91,17 @@ impl Environment {
 
     /// Everything in a person's own shell, as if they had run the engine there.
     pub fn for_person(process: &Variables) -> Self {
-        let mut environment = Self { variables: BTreeMap::new(), secrets: Secrets::default() };
+        let mut environment = Self { is_a_persons: true, ..Self::default() };
         process.iter().for_each(|(name, value)| environment.set(name, value));
         environment
     }
 
     pub fn with(&self, variables: &BTreeMap<String, SecretString>) -> Self {
-        let mut environment = self.clone();
+        // AWS's tools would take the pod's role over the profile that was chosen for the project.
+        let chooses_profile = self.inherits_web_identity && variables.contains_key("AWS_PROFILE");
+        let mut environment = self.without(if chooses_profile { &AWS_WEB_IDENTITY } else { &[] });
         variables.iter().for_each(|(name, value)| environment.set(name, value.expose_secret()));
         environment
-    }
-
-    /// The names of the input variables that it sets.
-    pub fn input_names(&self) -> BTreeSet<String> {
-        self.variables.keys().filter_map(|name| name.strip_prefix("TF_VAR_")).map(str::to_owned).collect()
     }
 
     /// The files and folders of credentials that its variables name.
@@ -116,6 +126,19 @@ impl Environment {
             environment.set("XDG_CACHE_HOME", &temp.join("cache").to_string_lossy());
         }
         environment
+    }
+
+    pub(super) fn is_a_persons(&self) -> bool {
+        self.is_a_persons
+    }
+
+    pub(super) fn move_home(&mut self, private: &Path) {
+        self.real_home = self.get("HOME").map(str::to_owned);
+        self.set("HOME", &private.to_string_lossy());
+    }
+
+    pub(super) fn real_home(&self) -> Option<&str> {
+        self.real_home.as_deref().or(self.get("HOME"))
     }
 
     pub(super) fn with_provider_cache(&self, cache: &Path) -> Self {
@@ -161,6 +184,28 @@ impl Environment {
         }
         if !RESERVED.contains(&name) {
             self.variables.insert(name.to_owned(), value.to_owned());
+        }
+    }
+
+    fn inherit_role(&mut self, process: &Variables, server: &Settings) {
+        let is_for_applies = |name: &str, value: &str| {
+            let mut tables = server.repos.iter().flat_map(|repo| repo.apply_tables());
+            server.apply_variables.contains(name)
+                || tables.any(|table| table.get(name).is_some_and(|it| it.expose_secret() == value))
+        };
+        for (name, value) in workload_identity::inherited(process, is_for_applies) {
+            self.inherits_web_identity |= name == AWS_WEB_IDENTITY[0] && self.get(name).is_none();
+            self.set(name, value);
+        }
+    }
+
+    /// Git, which fetches modules, does not read the variables in which other clients find certificate authorities.
+    fn add_git_authorities(&mut self) {
+        for (usual, for_git) in [("SSL_CERT_FILE", "GIT_SSL_CAINFO"), ("SSL_CERT_DIR", "GIT_SSL_CAPATH")] {
+            let path = self.get(usual).and_then(|paths| std::env::split_paths(paths).find(|path| path.exists()));
+            if let Some(path) = path.filter(|_| self.get(for_git).is_none()) {
+                self.set(for_git, &path.to_string_lossy());
+            }
         }
     }
 

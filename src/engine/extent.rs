@@ -95,13 +95,7 @@ a.x: Destruction complete after 11s\n";
 
     /// The completed and the unreplaced.
     fn extent(planned: &[(&str, Action)], lines: &[&str], secret: &str) -> [String; 2] {
-        let change = |&(address, action): &(&str, Action)| Change {
-            address: address.to_owned(),
-            action,
-            moved_from: None,
-            imported: false,
-            undoes_drift: false,
-        };
+        let change = |&(address, action): &(&str, Action)| Change::new(address.to_owned(), action);
         let (replacements, mut secrets) =
             (Replacements::among(&Vec::from_iter(planned.iter().map(change))), Secrets::default());
         secrets.add(secret);

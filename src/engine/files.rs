@@ -27,6 +27,10 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&read(path)?).into_owned())
 }
 
+pub fn can_read(path: &Path) -> bool {
+    open(path, OFlags::empty()).is_ok()
+}
+
 /// Whether a process has the file locked. Unlike a process id, a lock cannot be taken over by a stranger.
 pub fn is_locked(path: &Path) -> bool {
     open_record(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)))

@@ -15,9 +15,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::lock_file::LOCK_FILE;
 use super::process::{Engine, remove_if_present};
-use super::source::init_settings;
+use super::record::Finished;
+use super::source::{backend_kind, init_settings};
+use super::variable_args::VariableArgs;
 use super::{binary, files};
-use crate::domain::project::{Project, ProjectKey};
+use crate::domain::backend::is_hcp;
+use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey};
 use crate::domain::{PullId, locked};
 
 const MOST_KEPT: usize = 2_000;
@@ -65,6 +68,7 @@ impl LastInits {
 pub(super) struct Init<'a> {
     engine: &'a Engine,
     project: &'a Project,
+    variables: &'a VariableArgs,
     last: LastInit,
     digest: Vec<u8>,
     /// The lock file as it was committed.
@@ -78,27 +82,45 @@ impl<'a> Init<'a> {
     pub fn new(
         engine: &'a Engine,
         project: &'a Project,
+        variables: &'a VariableArgs,
         last: LastInit,
         run: &'a Path,
         cancel: &'a CancellationToken,
     ) -> Self {
         let read = |file: &str| files::read(&engine.dir.join(file)).ok();
-        let (committed, settings) = (read(LOCK_FILE), Vec::from_iter(project.backend_files.iter().map(|it| read(it))));
-        let inputs = (binary::stamp(&engine.binary), init_settings(&engine.dir), &committed, settings);
-        Self { engine, project, last, digest: Sha256::digest(format!("{inputs:?}")).to_vec(), committed, run, cancel }
+        let committed = read(LOCK_FILE);
+        let settings = Vec::from_iter(project.backend_files.iter().map(|it| read(it)));
+        let inputs = (binary::stamp(&engine.binary), init_settings(&engine.dir), &committed, settings, &variables.init);
+        let digest = Sha256::digest(format!("{inputs:?}")).to_vec();
+        Self { engine, project, variables, last, digest, committed, run, cancel }
     }
 
     pub async fn run(&self) -> Result<()> {
-        // It may also have been left by another project of this directory.
-        remove_if_present(&self.engine.dir.join(".terraform")).await?;
-        let settings = self.project.backend_files.iter().map(|file| format!("-backend-config={file}"));
-        let settings: Vec<String> = settings.collect();
-        let args = ["init", "-input=false", "-no-color"].into_iter().chain(settings.iter().map(String::as_str));
-        // `init` refuses a workspace that does not exist yet, whereas `plan` creates it.
-        let finished = self.engine.run(&args.collect::<Vec<_>>(), None, self.cancel).await?;
+        let kind = backend_kind(&self.engine.dir).unwrap_or_default();
+        let workspace = self.project.workspace();
+        let finished = match kind.as_str() {
+            // These have no `default` workspace.
+            kind if is_hcp(kind) => self.run_in(workspace).await?,
+            // These write a `default` state if there is none, which a project in another workspace has no use for.
+            "gcs" | "azurerm" if workspace != DEFAULT_WORKSPACE => match self.run_in(workspace).await? {
+                finished if finished.succeeded() => finished,
+                _ => self.run_in(DEFAULT_WORKSPACE).await?,
+            },
+            // `init` refuses a workspace that does not exist yet, whereas `plan` creates it.
+            _ => self.run_in(DEFAULT_WORKSPACE).await?,
+        };
         ensure!(finished.succeeded(), finished.errors());
         *locked(&self.last.0) = self.traces();
         Ok(())
+    }
+
+    async fn run_in(&self, workspace: &str) -> Result<Finished> {
+        // It may also have been left by another project of this directory.
+        remove_if_present(&self.engine.dir.join(".terraform")).await?;
+        let settings = Vec::from_iter(self.project.backend_files.iter().map(|file| format!("-backend-config={file}")));
+        let mut args = self.variables.for_init(&["init", "-input=false", "-no-color"]);
+        args.extend(settings.iter().map(String::as_str));
+        self.engine.run(&args, Some(workspace), self.cancel).await
     }
 
     /// Returns whether the project is now as its last `init` left it. The engine notices what the digest does not, such
@@ -109,10 +131,16 @@ impl<'a> Init<'a> {
         };
         remove_if_present(&self.engine.dir.join(".terraform")).await?;
         Ok(traces.write(&self.engine.dir).is_ok()
-            && (!traces.has_modules || self.engine.run(&["get", "-no-color"], None, self.cancel).await?.succeeded()))
+            && (!traces.has_modules
+                || self
+                    .engine
+                    .run(&self.variables.for_init(&["get", "-no-color"]), None, self.cancel)
+                    .await?
+                    .succeeded()))
     }
 
     /// `None` if `init` chose a provider's version, which it could choose otherwise next time, or made a copy of one.
+    /// So too if it selected a workspace, as it does the one that a `cloud` block names.
     fn traces(&self) -> Option<Traces> {
         let dir = &self.engine.dir;
         let packages = walkdir::WalkDir::new(dir.join(".terraform/providers")).min_depth(PACKAGE_DEPTH);
@@ -124,6 +152,7 @@ impl<'a> Init<'a> {
         let (links, backend) =
             (packages.map(link).collect::<Option<_>>()?, files::read(&dir.join(BACKEND_RECORD)).ok());
         let is_kept = files::read(&dir.join(LOCK_FILE)).ok() == self.committed
+            && !dir.join(".terraform/environment").exists()
             && backend.as_ref().is_none_or(|record| record.len() <= LARGEST_RECORD);
         let has_modules = dir.join(".terraform/modules").exists();
         is_kept.then(|| Traces { digest: self.digest.clone(), backend, links, has_modules })

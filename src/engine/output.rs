@@ -76,14 +76,3 @@ pub fn without_sensitive_commands(errors: &str, apply_output: &str) -> String {
     }
     kept
 }
-
-/// For a confined engine, which only says that it was refused.
-pub fn explain_denial(errors: &mut String) {
-    let words = errors.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
-    if words.contains("permission denied") && !words.contains("(publickey") {
-        errors.push_str(
-            "\n\nThe engine is confined: it can write only to its checkout, $TMPDIR and engine.writable, and cannot \
-             read Planwire's own files.",
-        );
-    }
-}

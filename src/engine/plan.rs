@@ -1,26 +1,32 @@
 //! Plans one project: `init`, `plan`, `show -json`, and then a report and effects with the secrets taken out.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use regex::Regex;
 use tokio_util::sync::CancellationToken;
 
 use super::engines::{Chosen, Engines};
 use super::environment::Environment;
+use super::home::{HOME, Home};
 use super::init::{Init, LastInit};
+use super::new_workspace::EmptyState;
 use super::process::{Bounds, Engine};
 use super::progress::{Cover, Progress};
 use super::providers::Providers;
 use super::record::Finished;
 use super::source::declared_secrets;
 use super::supervisor::PATIENCE_AFTER_INTERRUPT;
+use super::variable_args::VariableArgs;
 use super::working_data::{read_backend, read_sources, selected_workspace};
 use super::wrapper::{self, Custom, EnginePlan, Wrapper, masked};
-use super::{binary, confinement, files, output, remote_state, run_folder};
-use crate::domain::plan::{Class, Effects, PlanJson, PlanKey, Report, Setting};
+use super::{binary, confinement, files, hints, output, remote_state, run_folder};
+use crate::domain::backend::{StateId, local_execution_flag};
+use crate::domain::plan::{
+    CheckoutPaths, Class, Effects, PlanJson, PlanKey, Report, ServerVariables, Setting, VolatilePath,
+};
 use crate::domain::project::Project;
 use crate::domain::redact::Secrets;
 use crate::domain::target::REFRESH_ONLY;
@@ -40,8 +46,8 @@ pub struct Planner {
     pub terragrunt: Option<PathBuf>,
     pub environment: Environment,
     pub key: PlanKey,
-    /// The input variables that the server sets, for plans or for applies.
-    pub server_variables: BTreeSet<String>,
+    pub server_variables: ServerVariables,
+    pub volatile: Vec<VolatilePath>,
     /// The root of the checkout, inside `scratch`.
     pub checkout: PathBuf,
     /// The run's own folder, which is deleted afterwards.
@@ -70,7 +76,7 @@ pub struct Planned {
 pub struct SavedPlan {
     pub effects: Effects,
     /// The identity of the state that it was made against.
-    pub backend: String,
+    pub backend: StateId,
     /// Where an apply would write that, if it is on this machine.
     pub local_state: Option<PathBuf>,
     pub(super) engine: Engine,
@@ -78,6 +84,7 @@ pub struct SavedPlan {
     /// Empty unless the planner was to keep it.
     pub(super) json: Arc<Vec<u8>>,
     pub(super) workspace: String,
+    pub(super) variables: VariableArgs,
     pub(super) secrets: Secrets,
     /// The patterns that its workflow keeps out of messages.
     pub(super) masks: Vec<String>,
@@ -103,7 +110,8 @@ impl Planner {
         }
         let (stop, project) = (self.cancel.child_token(), project.clone());
         let (_stop_if_dropped, planner) = (stop.drop_guard_ref(), Self { cancel: stop.clone(), ..self.clone() });
-        let work = async move || planner.plan_confined(&project).await;
+        let home = Home::survey(&self.environment);
+        let work = async move || planner.plan_confined(&project, &home).await;
         let mut planning = std::pin::pin!(confinement::within(self.bounds.walls.as_ref(), &self.scratch, work));
         let why = match tokio::time::timeout(self.bounds.plan_time, stop.run_until_cancelled(&mut planning)).await {
             Ok(Some(planned)) => return planned.unwrap_or_else(|error| Planned::failed(format!("{error:#}"))),
@@ -115,20 +123,21 @@ impl Planner {
         Planned::failed(why.to_owned())
     }
 
-    async fn plan_confined(&self, project: &Project) -> Planned {
+    async fn plan_confined(&self, project: &Project, home: &Home) -> Planned {
         let dir = self.checkout.join(&project.key.dir).components().collect::<PathBuf>();
         let mut secrets = declared_secrets(&dir, &project.var_files, |name| self.environment.input(name));
         secrets.extend(self.environment.secrets());
-        let mut planned = self.plan_in(project, &dir, &mut secrets, true).await;
+        let mut planned = self.plan_in(project, &dir, home, &mut secrets, true).await;
         // A lock file that only `init` knew of, as that of a unit's dependency, may not take a shared provider.
         if self.providers.is_some() && planned.as_ref().is_err_and(|error| error.to_string().contains(NOT_INSTALLED)) {
-            planned = self.plan_in(project, &dir, &mut secrets, false).await;
+            planned = self.plan_in(project, &dir, home, &mut secrets, false).await;
         }
         let mut planned = planned.unwrap_or_else(|it| Planned::failed(secrets.redactor().redact(&format!("{it:#}"))));
         let report = &mut planned.report;
         [&mut report.text, &mut report.step_output].into_iter().for_each(|text| *text = self.tidied(project, text));
-        if report.class == Class::Failed && self.bounds.walls.is_some() {
-            output::explain_denial(&mut report.text);
+        if report.class == Class::Failed {
+            report.text = hints::explained(std::mem::take(&mut report.text), self.lock_timeout.is_none());
+            self.bounds.walls.iter().for_each(|_| hints::explain_denial(&mut report.text));
         }
         planned
     }
@@ -148,12 +157,23 @@ impl Planner {
         self.workflow().map(|custom| custom.workflow.masks()).unwrap_or_default()
     }
 
-    async fn plan_in(&self, project: &Project, dir: &Path, secrets: &mut Secrets, shares: bool) -> Result<Planned> {
+    async fn plan_in(
+        &self,
+        project: &Project,
+        dir: &Path,
+        home: &Home,
+        secrets: &mut Secrets,
+        shares: bool,
+    ) -> Result<Planned> {
         anyhow::ensure!(dir.is_dir(), "there is no directory {}; restore it, or remove the project", project.key.dir);
-        let choosing = self.engines.choose(&self.checkout, dir, project, self.workflow().is_some());
+        let is_wrapped = self.workflow().is_some() || project.terragrunt.is_some();
+        let may_have_variables = is_wrapped || !project.var_files.is_empty() || !self.args.is_empty();
+        let choosing = self.engines.choose(&self.checkout, dir, project, may_have_variables);
         let Chosen { binary, identity } =
             self.cancel.run_until_cancelled(choosing).await.context("it was cancelled")??;
         let mut engine = self.engine_for(binary, dir.to_owned())?;
+        home.create(&engine.scratch.join(HOME), &mut engine.environment)
+            .context("cannot make the run's home folder")?;
         let cache = engine.scratch.join("providers");
         if let Some(providers) = &self.providers {
             std::fs::create_dir(&cache)?;
@@ -163,13 +183,13 @@ impl Planner {
             }
         }
         let cover = self.progress.as_ref().map(|it| (it, Cover { secrets: secrets.clone(), masks: self.masks() }));
-        let planning = Box::pin(self.run_plan(project, engine.clone(), identity, secrets));
+        let planning = Box::pin(self.run_plan(project, engine.clone(), identity.clone(), secrets));
         let ran = match cover {
             Some((progress, cover)) => progress.follow(&engine.scratch, cover, planning).await,
             None => planning.await,
         };
         let planned = match ran {
-            Ok(plan) => self.examine(project, plan, secrets).await,
+            Ok((plan, empty_state)) => self.examine(project, plan, empty_state, identity.as_ref(), secrets).await,
             Err(error) => Err(error),
         };
         self.providers.iter().for_each(|providers| providers.learn_from(&engine, &cache));
@@ -185,37 +205,44 @@ impl Planner {
         engine: Engine,
         identity: Option<(Distribution, Version)>,
         secrets: &mut Secrets,
-    ) -> Result<EnginePlan> {
+    ) -> Result<(EnginePlan, Option<EmptyState>)> {
         let flags = self.plan_flags(&engine);
         let var_files: Vec<String> = project.var_files.iter().map(|file| format!("-var-file={file}")).collect();
         let args = flags.iter().chain(&var_files).chain(&self.args).map(String::as_str);
         let args: Vec<&str> = ["plan"].into_iter().chain(args).collect();
+        let variables = VariableArgs::of(&args, &engine, identity.as_ref());
         let wrapper = match (self.workflow(), &project.terragrunt) {
             (Some(custom), _) => {
-                Wrapper::of_workflow(engine, custom, project, identity, [&flags[..], &self.args].concat()).await?
+                let plan_args = [&flags[..], &self.args].concat();
+                Wrapper::of_workflow(engine, custom, project, identity, &variables, plan_args).await?
             }
             (None, Some(_)) => {
                 let binary = binary::find_terragrunt(self.terragrunt.as_deref());
                 Wrapper::around(engine, binary.context("this project is a Terragrunt unit")?).await?
             }
             (None, None) => {
-                let planning = self.initialize_and_plan(&engine, project, &args).await?;
-                return Ok(EnginePlan {
-                    engine,
-                    planning,
-                    used_mocks: false,
-                    step_output: String::new(),
-                    wrapper: None,
-                });
+                let (planning, empty_state) = self.initialize_and_plan(&engine, project, &args, &variables).await?;
+                let args = args.into_iter().map(str::to_owned).collect();
+                let step_output = String::new();
+                let plan = EnginePlan { engine, planning, args, used_mocks: false, step_output, wrapper: None };
+                return Ok((plan, empty_state));
             }
         };
         let plan = wrapper.plan(self, project, &args, secrets).await?;
         secrets.extend(&declared_secrets(&plan.engine.dir, &[], |name| plan.engine.environment.input(name)));
-        Ok(plan)
+        Ok((plan, None))
     }
 
-    async fn examine(&self, project: &Project, plan: EnginePlan, secrets: &mut Secrets) -> Result<Planned> {
-        let EnginePlan { engine, planning, used_mocks, step_output, mut wrapper } = plan;
+    async fn examine(
+        &self,
+        project: &Project,
+        plan: EnginePlan,
+        empty_state: Option<EmptyState>,
+        identity: Option<&(Distribution, Version)>,
+        secrets: &mut Secrets,
+    ) -> Result<Planned> {
+        let EnginePlan { engine, planning, args, used_mocks, step_output, mut wrapper } = plan;
+        let variables = VariableArgs::of(&args, &engine, identity);
         let workspace = if wrapper.is_some() { &selected_workspace(&engine) } else { project.workspace() };
         let has_succeeded = planning.has_planned();
 
@@ -225,7 +252,7 @@ impl Planner {
             !self.args.is_empty() || self.lock_timeout.is_some() || self.keeps_json || self.workflow().is_some();
         let shown = match planning.code {
             Some(0) if !needs_json && has_plan_file(&engine) => Ok((PlanJson::default(), Vec::new())),
-            _ => self.show(&engine, workspace).await,
+            _ => self.show(&engine, workspace, &variables).await,
         };
         let text = if has_succeeded { output::diff(&output::read(&planning.stdout)) } else { planning.errors() };
         // A plan that fails part of the way still writes its file, which says what is secret in the errors.
@@ -246,14 +273,16 @@ impl Planner {
             json.treat_drift_as_changes();
         }
 
-        let (redactor, backend) = (secrets.redactor(), read_backend(&engine)?);
-        let identity = backend.identity(workspace);
+        json.checkout = Some(self.checkout_paths(&engine)?);
+
+        let redactor = secrets.redactor();
+        let backend = empty_state.as_ref().map_or_else(|| read_backend(&engine), |it| Ok(it.backend.clone()))?;
+        let state = backend.state_id(workspace, |name| engine.environment.get(name));
         let setting = Setting {
             key: &self.key,
             redactor: &redactor,
-            checkout_path: self.checkout.to_str(),
-            cache_path: wrapper::cache_of(&engine.dir).and_then(Path::to_str),
-            backend: Some(&identity),
+            backend: Some(&state),
+            volatile: &self.volatile,
             sources: &read_sources(&engine),
             server_variables: &self.server_variables,
         };
@@ -267,12 +296,13 @@ impl Planner {
             ..Report::of(&json, &text, &redactor)
         };
         if let Some(wrapper) = wrapper.as_mut().filter(|_| self.lock_timeout.is_some()) {
-            wrapper.turn_to_apply(project)?;
+            wrapper.turn_to_apply(project, &variables)?;
         }
         let saved = SavedPlan {
             masks: self.masks(),
             effects,
-            backend: identity,
+            backend: state,
+            variables,
             local_state: backend.local_path(workspace).map(Path::to_owned),
             engine,
             wrapper,
@@ -281,6 +311,20 @@ impl Planner {
             secrets: secrets.clone(),
         };
         Ok(Planned { saved: (report.class != Class::Failed).then_some(saved), report })
+    }
+
+    fn checkout_paths(&self, engine: &Engine) -> Result<CheckoutPaths> {
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let runs = regex::escape(&text(self.scratch.ancestors().nth(2).unwrap_or(&self.scratch)));
+        let cache = format!(r"\S*?/{}/[\w-]+/[\w-]+", regex::escape(wrapper::CACHE));
+        let of_any_run = format!(r"{runs}/\w+/run-\w+/(?:checkout(?<cache>{cache})?|(?<home>\.tmp\w+/{HOME}))");
+        let homes = engine.environment.get("HOME").zip(engine.environment.real_home());
+        Ok(CheckoutPaths {
+            root: text(&self.checkout),
+            cache: wrapper::cache_of(&engine.dir).map(text),
+            homes: homes.filter(|(own, real)| own != real).map(|(own, real)| (own.to_owned(), real.to_owned())),
+            of_any_run: Regex::new(&of_any_run)?,
+        })
     }
 
     fn engine_for(&self, binary: PathBuf, dir: PathBuf) -> Result<Engine> {
@@ -292,18 +336,45 @@ impl Planner {
         Ok(Engine { binary, dir, environment, scratch, bounds: self.bounds.clone() })
     }
 
-    async fn initialize_and_plan(&self, engine: &Engine, project: &Project, args: &[&str]) -> Result<Finished> {
-        let init = Init::new(engine, project, self.last_init.clone().unwrap_or_default(), &self.scratch, &self.cancel);
-        let plan = || engine.run(args, Some(project.workspace()), &self.cancel);
+    async fn initialize_and_plan(
+        &self,
+        engine: &Engine,
+        project: &Project,
+        args: &[&str],
+        variables: &VariableArgs,
+    ) -> Result<(Finished, Option<EmptyState>)> {
+        let last_init = self.last_init.clone().unwrap_or_default();
+        let init = Init::new(engine, project, variables, last_init, &self.scratch, &self.cancel);
         if init.restore().await? {
-            let planning = plan().await?;
+            let planned = self.plan_after_init(engine, project, args, variables).await;
             // An engine that misses something of `init` stops before it has written any plan.
             if has_plan_file(engine) {
-                return Ok(planning);
+                return planned;
             }
         }
         init.run().await?;
-        plan().await
+        self.plan_after_init(engine, project, args, variables).await
+    }
+
+    async fn plan_after_init(
+        &self,
+        engine: &Engine,
+        project: &Project,
+        args: &[&str],
+        variables: &VariableArgs,
+    ) -> Result<(Finished, Option<EmptyState>)> {
+        let empty_state = match self.lock_timeout {
+            None => EmptyState::if_missing(engine, project.workspace(), variables, &self.cancel).await?,
+            Some(_) => None,
+        };
+        let from_environment =
+            ["TF_CLI_ARGS", "TF_CLI_ARGS_plan"].map(|it| engine.environment.get(it).unwrap_or_default());
+        let flag = local_execution_flag(&[&from_environment, args].concat().join(" "));
+        let mut args = args.to_vec();
+        if read_backend(engine)?.is_hcp() {
+            args.extend(flag.as_deref());
+        }
+        Ok((engine.run(&args, Some(project.workspace()), &self.cancel).await?, empty_state))
     }
 
     fn plan_flags(&self, engine: &Engine) -> Vec<String> {
@@ -314,13 +385,17 @@ impl Planner {
     }
 
     /// With its text, if that is to be kept.
-    async fn show(&self, engine: &Engine, workspace: &str) -> Result<(PlanJson, Vec<u8>)> {
+    async fn show(&self, engine: &Engine, workspace: &str, variables: &VariableArgs) -> Result<(PlanJson, Vec<u8>)> {
         let file = engine.scratch.join(PLAN_FILE);
         anyhow::ensure!(has_plan_file(engine), "the engine wrote no plan file");
-        let shown =
-            engine.run(&["show", "-json", "-no-color", &file.to_string_lossy()], Some(workspace), &self.cancel).await?;
+        let file = file.to_string_lossy();
+        let mut args = variables.for_reading(&["show", "-json", "-no-color"]);
+        args.push(&file);
+        let shown = engine.run(&args, Some(workspace), &self.cancel).await?;
         // Its standard output is the plan with its secrets in clear, so only the errors may be quoted.
-        anyhow::ensure!(shown.succeeded(), "`show -json` failed: {}", output::read(&shown.stderr).trim());
+        if !shown.succeeded() {
+            anyhow::bail!("`show -json` failed: {}", Finished { stdout: shown.stderr.clone(), ..shown }.errors());
+        }
         let json = files::read_record(&shown.stdout, self.bounds.most_output)?;
         let parsed = PlanJson::parse(&json).context("cannot read what `show -json` printed")?;
         Ok((parsed, if self.keeps_json { json } else { Vec::new() }))

@@ -13,6 +13,7 @@ use super::environment::Environment;
 use super::record::{Finished, Record};
 use super::stop::Excess;
 use super::supervisor::{Orders, SUPERVISE_COMMAND};
+use crate::domain::project::DEFAULT_WORKSPACE;
 
 /// Where and how a project's engine runs.
 #[derive(Clone)]
@@ -53,6 +54,8 @@ impl Engine {
         let mut command = Command::new(own_executable("self")?);
         command.arg0("planwire").args([SUPERVISE_COMMAND, &serde_json::to_string(&orders)?, "--"]).arg(&self.binary);
         command.current_dir(&self.dir).env_clear().envs(self.environment.variables()).stdout(Stdio::null());
+        // A `cloud` block that names its workspace refuses to be told any other, even `default`.
+        let workspace = workspace.filter(|workspace| *workspace != DEFAULT_WORKSPACE);
         command.envs(workspace.map(|workspace| ("TF_WORKSPACE", workspace)));
         Ok(command)
     }

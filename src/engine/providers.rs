@@ -82,7 +82,9 @@ impl Providers {
 
     /// Other settings could mean another mirror, with other packages under the same names.
     fn serves(&self, engine: &Engine) -> bool {
-        ["TF_CLI_CONFIG_FILE", "HOME"].iter().all(|name| engine.environment.get(name) == self.environment.get(name))
+        let settings =
+            |it: &Environment| [it.get("TF_CLI_CONFIG_FILE"), it.real_home()].map(|it| it.map(str::to_owned));
+        settings(&engine.environment) == settings(&self.environment)
     }
 
     /// Fills a project's empty cache, installing first what its lock file names.

@@ -16,6 +16,10 @@ pub const APPLY: &str = "apply";
 pub const WRAPPER: &str = "terragrunt";
 
 pub const COULD_NOT_START: i32 = 127;
+/// What a version manager's shim ends with when its engine gets SIGKILL.
+const KILLED_UNDER_A_SHELL: i32 = 137;
+/// Of an engine that was killed or has crashed.
+const LAST_LINES: usize = 20;
 
 /// While this file is there, nothing has been started. It holds the time after which nothing may be.
 pub const PENDING_FILE: &str = "apply.pending";
@@ -100,9 +104,10 @@ impl Finished {
         self.code == Some(0)
     }
 
-    /// With `-detailed-exitcode`, a plan that has changes ends with 2.
+    /// With `-detailed-exitcode`, a plan that has changes ends with 2. So does a Go program that crashes.
     pub fn has_planned(&self) -> bool {
-        matches!(self.code, Some(0 | 2))
+        let has_crashed = || output::read(&self.stderr).lines().any(|line| line.starts_with("goroutine "));
+        self.code == Some(0) || (self.code == Some(2) && !has_crashed())
     }
 
     /// What the engine said went wrong. It is not yet redacted.
@@ -111,12 +116,20 @@ impl Finished {
             .into_iter()
             .map(|file| output::read(file))
             .find(|text| !text.trim().is_empty());
-        match (self.code, said.unwrap_or_default().trim()) {
-            (None, said) => {
-                format!("The engine was killed by a signal, perhaps for lack of memory.\n\n{said}").trim().to_owned()
+        let said = said.unwrap_or_default();
+        // Go's runtime says why it gave up, and then lists every goroutine.
+        let crash = said.trim().lines().position(|line| line.starts_with("fatal error: "));
+        let lines: Vec<&str> = said.trim().lines().take(crash.map_or(usize::MAX, |at| at + 1)).collect();
+        let last_lines = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
+        let cause = match self.code {
+            _ if crash.is_some() && last_lines.contains("memory") => "The engine ran out of memory.".to_owned(),
+            _ if crash.is_some() => "The engine crashed.".to_owned(),
+            None | Some(KILLED_UNDER_A_SHELL) => {
+                "The engine was killed by a signal, perhaps for lack of memory.".to_owned()
             }
-            (Some(code), "") => format!("The engine exited with status {code} and printed nothing."),
-            (Some(_), said) => said.to_owned(),
-        }
+            Some(code) if lines.is_empty() => format!("The engine exited with status {code} and printed nothing."),
+            Some(_) => return lines.join("\n"),
+        };
+        format!("{cause}\n\n{last_lines}").trim().to_owned()
     }
 }

@@ -10,6 +10,7 @@ use super::files;
 use crate::domain::plan::ModuleSource;
 use crate::domain::redact::Secrets;
 use crate::domain::text;
+use crate::domain::version::Distribution;
 use crate::projects::{is_configuration, syntax};
 
 /// The providers, provisioners and module arguments of a module, without comments or layout.
@@ -27,8 +28,17 @@ pub fn module_source(dir: &Path) -> ModuleSource {
         let text = ModuleSource::with_locals(hcl::format::to_string(block).unwrap_or_default(), &locals);
         texts.entry(labels(owner)).or_default().push_str(&text);
     };
-    blocks("provider").for_each(|provider| append(&mut source.providers, provider, provider));
+    for provider in blocks("provider") {
+        append(&mut source.providers, provider, provider);
+        let alias = syntax::attribute(&provider.body, "alias").and_then(text_of);
+        let key = alias.map_or(labels(provider), |alias| format!("{}.{alias}", labels(provider)));
+        let settings = source.provider_settings.entry(key).or_default();
+        for (name, text) in settings_of(provider) {
+            settings.entry(name).or_default().push_str(&ModuleSource::with_locals(text, &locals));
+        }
+    }
     for resource in blocks("resource") {
+        source.dynamic_blocks.entry(labels(resource)).or_default().extend(dynamic_blocks(&resource.body));
         let inner = resource.body.blocks().filter(|block| matches!(block.identifier(), "provisioner" | "connection"));
         inner.for_each(|block| append(&mut source.provisioners, resource, block));
     }
@@ -39,6 +49,44 @@ pub fn module_source(dir: &Path) -> ModuleSource {
         }
     }
     source
+}
+
+/// Each argument and block of a provider, with its name.
+fn settings_of(provider: &Block) -> impl Iterator<Item = (String, String)> {
+    let arguments = provider.body.attributes().map(|argument| (argument.key().to_owned(), argument.expr().to_string()));
+    arguments.chain(provider.body.blocks().map(|block| {
+        let name = if block.identifier() == "dynamic" { labels(block) } else { block.identifier().to_owned() };
+        (name, hcl::format::to_string(block).unwrap_or_default())
+    }))
+}
+
+/// Their labels, however deep they are.
+fn dynamic_blocks(body: &Body) -> Vec<String> {
+    let own = syntax::blocks(body, "dynamic").map(labels);
+    own.chain(body.blocks().flat_map(|block| dynamic_blocks(&block.body))).collect()
+}
+
+/// The type of a root module's backend, which is `cloud` for a `cloud` block.
+pub fn backend_kind(dir: &Path) -> Option<String> {
+    let settings = blocks_in(dir, "terraform", "terraform");
+    let inner = settings.iter().flat_map(|settings| settings.body.blocks());
+    let kinds = inner.filter_map(|block| match block.identifier() {
+        "backend" => Some(labels(block)),
+        "cloud" => Some("cloud".to_owned()),
+        _ => None,
+    });
+    kinds.last()
+}
+
+pub fn has_encryption(dir: &Path) -> bool {
+    let is_set = |body: &Body| {
+        syntax::blocks(body, "encryption").next().is_some() || syntax::attribute(body, "encryption").is_some()
+    };
+    blocks_in(dir, "terraform", "encryption").iter().any(|settings| is_set(&settings.body))
+}
+
+pub fn has_ephemeral_variable(dir: &Path) -> bool {
+    blocks_in(dir, "variable", "ephemeral").iter().any(|variable| attributes(&variable.body)["ephemeral"] == true)
 }
 
 /// What a root module has to say to `init`: its `terraform` blocks, or the whole of a file that cannot be read as HCL.
@@ -53,14 +101,25 @@ pub fn init_settings(dir: &Path) -> String {
     code_in(dir).map(|(_, text)| text).filter(|text| text.contains("terraform")).map(settings).collect()
 }
 
-/// Each `required_version` of a module.
-pub fn required_versions(dir: &Path) -> Vec<String> {
+/// Terraform reads no `.tofu` file. For OpenTofu, one takes the place of the `.tf` file of the same name.
+pub fn is_read_by(engine: Distribution, name: &str, names: &BTreeSet<String>) -> bool {
+    let (stem, json) = name.strip_suffix(".json").map_or((name, ""), |stem| (stem, ".json"));
+    match (engine, stem.strip_suffix(".tf")) {
+        (Distribution::Terraform, stem) => stem.is_some(),
+        (Distribution::Opentofu, stem) => stem.is_none_or(|stem| !names.contains(&format!("{stem}.tofu{json}"))),
+    }
+}
+
+/// Each `required_version` that the engine would find in a module.
+pub fn required_versions(dir: &Path, engine: Distribution) -> Vec<String> {
     let mut found = Vec::new();
-    let telling = code_in(dir).filter(|(_, text)| text.contains("required_version"));
+    let names = names_in(dir);
+    let telling =
+        code_in(dir).filter(|(name, text)| text.contains("required_version") && is_read_by(engine, name, &names));
     for body in telling.filter_map(|(name, text)| syntax::parse(&name, &text)) {
         let written =
             syntax::blocks(&body, "terraform").filter_map(|it| syntax::attribute(it.body(), "required_version"));
-        found.extend(written.filter_map(|it| Some(hcl::Value::from(it.clone()).as_str()?.to_owned())));
+        found.extend(written.filter_map(text_of));
     }
     found
 }
@@ -108,6 +167,17 @@ fn add_assigned<'a>(lines: impl Iterator<Item = &'a str>, secrets: &mut Secrets)
         let value = line.split_once(['=', ':']).map_or(line, |(_, value)| value);
         secrets.add(value.trim().trim_matches(['"', ',']));
     }
+}
+
+/// The blocks of one kind. Only the files that have `word` in them are parsed.
+fn blocks_in(dir: &Path, kind: &str, word: &str) -> Vec<Block> {
+    let telling = code_in(dir).filter(|(_, text)| text.contains(word));
+    let bodies = telling.filter_map(|(name, text)| syntax::parse(&name, &text));
+    bodies.flat_map(Body::into_blocks).filter(|block| block.identifier() == kind).collect()
+}
+
+fn text_of(expression: &hcl::Expression) -> Option<String> {
+    hcl::Value::from(expression.clone()).as_str().map(str::to_owned)
 }
 
 fn attributes(body: &Body) -> Value {

@@ -19,12 +19,14 @@ use serde::{Deserialize, Serialize};
 use super::record::{APPLY, Finished, Record, WRAPPER};
 use super::stop::{self, Excess};
 use super::wrapper::{self, STARTED_FILE, link_relay};
-use super::{confinement, files};
+use super::{confinement, files, variable_args};
 
 pub const SUPERVISE_COMMAND: &str = "supervise";
 
 /// The state after a failed apply, which says what is secret among the things that it made.
 pub(super) const STATE_FILE: &str = "state.json";
+/// Set for an apply whose engine's `show` takes `-var-file`.
+pub(super) const SHOW_TAKES_VARIABLES: &str = "PLANWIRE_SHOW_TAKES_VARIABLES";
 
 /// How long a command that changes nothing has to free the state lock, before it is killed.
 pub(super) const PATIENCE_AFTER_INTERRUPT: Duration = Duration::from_secs(30);
@@ -107,7 +109,13 @@ pub(super) fn apply(folder: &Path, engine: impl Fn() -> Command, args: &[OsStrin
     let finished = run(Record { folder, name: APPLY }, engine().args(args))?;
     if finished.code == Some(1) {
         let state = File::create(folder.join(STATE_FILE))?;
-        let show = engine().args(["show", "-json", "-no-color"]).stdin(Stdio::null()).stdout(state).spawn();
+        let mut show = engine();
+        show.args(["show", "-json", "-no-color"]);
+        // An encrypted state takes the variables that its apply was given.
+        if std::env::var_os(SHOW_TAKES_VARIABLES).is_some() {
+            show.args(variable_args::among(&Vec::from_iter(args.iter().map(|arg| arg.to_string_lossy()))));
+        }
+        let show = show.stdin(Stdio::null()).stdout(state).spawn();
         let started = Instant::now();
         wait(show?, |pid| match started.elapsed() > 10 * PATIENCE_AFTER_INTERRUPT {
             true => Ok(kill_process(pid, Signal::KILL)?),

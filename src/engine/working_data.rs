@@ -1,7 +1,7 @@
 //! Reads what `init` has left in a project's `.terraform`.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -26,11 +26,15 @@ pub fn selected_workspace(engine: &Engine) -> String {
 }
 
 pub fn read_backend(engine: &Engine) -> Result<Backend> {
+    read_backend_in(&data_dir(engine))
+}
+
+pub fn read_backend_in(data_dir: &Path) -> Result<Backend> {
     #[derive(Deserialize)]
     struct Record {
         backend: Option<Backend>,
     }
-    let recorded = match files::read(&data_dir(engine).join("terraform.tfstate")) {
+    let recorded = match files::read(&data_dir.join("terraform.tfstate")) {
         Ok(bytes) => {
             serde_json::from_slice::<Record>(&bytes).ok().context("cannot tell which backend `init` chose")?.backend
         }

@@ -57,7 +57,7 @@ fn engine_output(bytes: &[u8]) {
     use crate::engine::output;
     let text = String::from_utf8_lossy(bytes);
     let address = text.split(':').next().unwrap_or_default().to_owned();
-    let change = Change { address, action: Action::Replace, moved_from: None, imported: false, undoes_drift: false };
+    let change = Change::new(address, Action::Replace);
     Extent::of(&text, &Replacements::among(&[change]), &Secrets::default().redactor());
     Failure::new(Stage::Apply, output::without_sensitive_commands(&output::diff(&text), &text));
     let (secret, mut secrets) = (text.lines().next().unwrap_or_default().trim(), Secrets::default());
@@ -93,9 +93,10 @@ fn plan(bytes: &[u8]) {
     secrets.extend(&plan.former_secrets(&secrets.redactor()));
     plan.remote_states();
     Report::of(&plan, "", &secrets.redactor());
-    let effects = Effects::unkeyed(&plan, &secrets.redactor());
+    let effects = Effects::unkeyed(&plan, &secrets.redactor(), &[]);
     let stored: Effects = serde_json::from_str(&serde_json::to_string(&effects).unwrap()).unwrap();
-    assert!(stored == effects && compare(&stored, &effects) != Verdict::Covered);
+    assert_eq!(serde_json::to_value(&stored).unwrap(), serde_json::to_value(&effects).unwrap());
+    assert!(compare(&stored, &effects) != Verdict::Covered);
 }
 
 /// Each file starts with a line of `=== PATH`, and a link has `-> TARGET` for its text.

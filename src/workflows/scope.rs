@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use super::app::App;
 use crate::config::RepoSettings;
 use crate::domain::occasion::Occasion;
+use crate::domain::plan::ServerVariables;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::{Repo, RepoName};
 use crate::domain::workflow::Workflow;
@@ -65,6 +66,7 @@ impl<'a> Scope<'a> {
             variables: occasion.variables(),
             allows_unchecked_apply: self.config.allow_unchecked_apply,
         };
+        let volatile = self.config.volatile(project);
         let project = &project.key;
         let environment = self.environment_for(project, occasion.is_apply);
         let bounds = self.bounds_in_checkout(&environment);
@@ -83,7 +85,11 @@ impl<'a> Scope<'a> {
             bounds,
             cancel: app.stopping.clone(),
             environment,
-            server_variables: self.apply_environment(project).input_names(),
+            server_variables: ServerVariables::new(
+                self.plan_environment(project).variables(),
+                self.apply_environment(project).variables(),
+            ),
+            volatile,
             lock_timeout: occasion.is_apply.then_some(app.settings.engine.lock_timeout.0),
         }
     }
@@ -132,7 +138,8 @@ impl<'a> Scope<'a> {
 
     /// A digest of all that a pull's plan of the project is made from.
     pub fn inputs_of(self, project: &Project, files: &str, engines: &str) -> String {
-        let inputs = (env!("CARGO_PKG_VERSION"), files, engines, self.apply_environment(&project.key).input_names());
+        let for_applies = self.digest((), &self.apply_environment(&project.key));
+        let inputs = (env!("CARGO_PKG_VERSION"), files, engines, for_applies, self.config.volatile(project));
         self.digest(inputs, &self.plan_environment(&project.key))
     }
 

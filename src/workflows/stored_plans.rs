@@ -53,8 +53,8 @@ pub async fn annotate(
     Planned { report, saved }: &mut Planned,
 ) -> Result<()> {
     let Some(saved) = saved.as_ref().filter(|_| report.class != Class::Clean) else { return Ok(()) };
-    report.backend_changed = tx.bound_backend(&repo.id, project).await?.is_some_and(|bound| bound != saved.backend);
-    let mut sharers = tx.projects_bound_to(&repo.id, &saved.backend).await?.into_iter().map(|(_, key)| key);
+    report.backend_changed = tx.bound_backend(&repo.id, project).await?.is_some_and(|bound| !saved.backend.is(&bound));
+    let mut sharers = tx.projects_bound_to(&repo.id, &saved.backend.current).await?.into_iter().map(|(_, key)| key);
     report.shares_state_with =
         sharers.find(|key| key != project && checkout.join(&key.dir).exists()).map(|key| key.to_string());
     if let Some(live) = tx.live_pull(&repo.id, project).await?.filter(|live| Some(live) != own_pull) {

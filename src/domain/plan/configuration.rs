@@ -5,18 +5,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::json::PlanJson;
+use super::shape::Step;
 
 /// Source text by module path (`""` for the root, `a.b` for a nested call).
 ///
 /// A plan's JSON reduces `"rm ${var.x}"` to the reference alone, so the rest is known only from the source.
 pub type Sources = BTreeMap<String, ModuleSource>;
 
+/// Settings whose whole effect shows in the changes to resources, where it is compared.
+const SHOWN_IN_CHANGES: [&str; 3] = ["default_labels", "default_tags", "ignore_tags"];
+
 #[derive(Debug, Default)]
 pub struct ModuleSource {
     /// The `provider` blocks, by local name.
     pub providers: BTreeMap<String, String>,
+    /// Their arguments and blocks, by the configuration, as in `aws.east`, and then by name.
+    pub provider_settings: BTreeMap<String, BTreeMap<String, String>>,
     /// The `provisioner` and `connection` blocks, by `type.name` of their resource.
     pub provisioners: BTreeMap<String, String>,
+    /// The labels of the `dynamic` blocks in each resource, of which the JSON has no trace.
+    pub dynamic_blocks: BTreeMap<String, BTreeSet<String>>,
     /// The arguments of its module calls, by `call.argument`.
     pub arguments: BTreeMap<String, String>,
 }
@@ -24,33 +32,114 @@ pub struct ModuleSource {
 pub(super) struct Configuration<'a> {
     pub plan: &'a PlanJson,
     pub sources: &'a Sources,
-    /// Variables that the server sets. They may differ between plan and apply on purpose, as a role to assume does.
-    pub server_variables: &'a BTreeSet<String>,
+    /// Input variables that the server sets. They may differ between plan and apply on purpose.
+    pub server_inputs: &'a BTreeSet<String>,
 }
 
-impl Configuration<'_> {
-    pub fn provisioners(&self, address: &str) -> Value {
-        let (module, resource) = locate(address);
-        let expressions = &self.resource(&module, &resource)["provisioners"];
-        let source = self.sources.get(&module.join(".")).and_then(|source| source.provisioners.get(&resource));
-        self.with_variables(&module, expressions, source)
+/// The block of a resource or an action. One that has been taken out of the code is empty.
+pub(super) struct Block<'a> {
+    configuration: &'a Configuration<'a>,
+    module: Vec<String>,
+    name: String,
+    json: &'a Value,
+}
+
+impl<'a> Block<'a> {
+    pub fn provisioners(&self) -> Value {
+        self.configuration.with_variables(&self.module, &self.json["provisioners"], self.provisioner_source())
     }
 
-    /// Which configuration of its provider a resource uses, and the settings of them all: a resource that is being
-    /// deleted no longer says which one is its own.
-    pub fn provider(&self, address: &str, provider_name: &str) -> Value {
-        let configurations = self.plan.configuration["provider_config"].as_object().into_iter().flatten();
+    pub fn has_destroy_provisioner(&self) -> bool {
+        self.provisioner_source().is_some_and(|text| text.contains("when") && text.contains("destroy"))
+    }
+
+    pub fn provider_key(&self) -> Option<&'a str> {
+        self.json["provider_config_key"].as_str()
+    }
+
+    /// Which configuration of its provider it uses, and the settings of them all.
+    pub fn provider_in_format_1(&self, provider_name: &str) -> Value {
+        let configurations = self.configuration.providers(provider_name);
         let settings: BTreeMap<&String, Value> = configurations
-            .filter(|(_, config)| config["full_name"] == provider_name && !config["expressions"].is_null())
+            .filter(|(_, config)| !config["expressions"].is_null())
             .map(|(key, config)| {
                 let (module, _) = locate(config["module_address"].as_str().unwrap_or_default());
                 let name = config["name"].as_str().unwrap_or_default();
-                let source = self.sources.get(&module.join(".")).and_then(|source| source.providers.get(name));
-                (key, self.with_variables(&module, &config["expressions"], source))
+                let source = self.configuration.source(&module).and_then(|source| source.providers.get(name));
+                (key, self.configuration.with_variables(&module, &config["expressions"], source))
             })
             .collect();
-        let (module, resource) = locate(address);
-        json!([provider_name, self.resource(&module, &resource)["provider_config_key"], settings])
+        json!([provider_name, self.provider_key(), settings])
+    }
+
+    /// Whether the code gives a value to the attribute at `path`, or to something above it.
+    pub fn sets(&self, path: &[Step]) -> bool {
+        let key = |step: &Step<'_>| if let Step::Key(key) = step { Some((*key).to_owned()) } else { None };
+        let keys: Vec<String> = path.iter().filter_map(key).collect();
+        let dynamic = self.configuration.source(&self.module).and_then(|source| source.dynamic_blocks.get(&self.name));
+        let is_dynamic = dynamic.is_some_and(|labels| keys.iter().any(|key| labels.contains(key)));
+        is_dynamic || keys.split_first().is_none_or(|(first, rest)| reaches(&self.json["expressions"][first], rest))
+    }
+
+    fn provisioner_source(&self) -> Option<&String> {
+        self.configuration.source(&self.module)?.provisioners.get(&self.name)
+    }
+}
+
+/// `written` is an expression, a nested block, or a list of such blocks.
+fn reaches(written: &Value, keys: &[String]) -> bool {
+    match (written, keys.split_first()) {
+        (Value::Null, _) => false,
+        (Value::Array(blocks), Some(_)) => blocks.iter().any(|block| reaches(block, keys)),
+        (Value::Object(fields), Some((first, rest))) => {
+            let is_expression = fields.keys().all(|name| name == "constant_value" || name == "references");
+            is_expression || reaches(&written[first], rest)
+        }
+        _ => true,
+    }
+}
+
+impl Configuration<'_> {
+    pub fn resource(&self, address: &str) -> Block<'_> {
+        self.block("resources", address)
+    }
+
+    pub fn action(&self, address: &str) -> Block<'_> {
+        self.block("actions", address)
+    }
+
+    /// Each setting of the configuration `key`. Without one it is those of them all, as a resource that is being
+    /// deleted no longer says which is its own.
+    pub fn provider_settings(&self, name: &str, key: Option<&str>) -> BTreeMap<String, BTreeMap<String, Value>> {
+        let own = self.providers(name).find(|(other, _)| Some(other.as_str()) == key);
+        let configurations = own.map_or_else(|| self.providers(name).collect(), |own| vec![own]);
+        configurations.into_iter().map(|(key, config)| (key.clone(), self.settings_of(key, config))).collect()
+    }
+
+    fn settings_of(&self, key: &str, config: &Value) -> BTreeMap<String, Value> {
+        let (module, _) = locate(config["module_address"].as_str().unwrap_or_default());
+        let local_key = key.rsplit(':').next().unwrap_or(key);
+        let written = self.source(&module).and_then(|source| source.provider_settings.get(local_key));
+        let expressions = &config["expressions"];
+        let names = expressions.as_object().into_iter().flat_map(|fields| fields.keys());
+        let names = names.chain(written.into_iter().flat_map(BTreeMap::keys));
+        let setting = |name: &String| {
+            let source = written.and_then(|written| written.get(name));
+            (name.clone(), self.with_variables(&module, &expressions[name], source))
+        };
+        names.filter(|name| !SHOWN_IN_CHANGES.contains(&name.as_str())).map(setting).collect()
+    }
+
+    fn providers(&self, name: &str) -> impl Iterator<Item = (&String, &Value)> {
+        let all = self.plan.configuration["provider_config"].as_object().into_iter().flatten();
+        all.filter(move |(_, config)| config["full_name"] == name)
+    }
+
+    fn block(&self, kind: &str, address: &str) -> Block<'_> {
+        let (module, name) = locate(address);
+        let mut blocks = self.module(&module)[kind].as_array().into_iter().flatten();
+        let json = blocks.find(|block| block["address"] == name).unwrap_or(&Value::Null);
+        Block { configuration: self, module, name, json }
     }
 
     fn module(&self, path: &[String]) -> &Value {
@@ -58,9 +147,8 @@ impl Configuration<'_> {
             .fold(&self.plan.configuration["root_module"], |parent, call| &parent["module_calls"][call]["module"])
     }
 
-    fn resource(&self, module: &[String], resource: &str) -> &Value {
-        let mut resources = self.module(module)["resources"].as_array().into_iter().flatten();
-        resources.find(|config| config["address"] == resource).unwrap_or(&Value::Null)
+    fn source(&self, module: &[String]) -> Option<&ModuleSource> {
+        self.sources.get(&module.join("."))
     }
 
     /// Expressions of a module and their source, with what each variable that they name is set to.
@@ -73,15 +161,14 @@ impl Configuration<'_> {
 
     fn variable(&self, module: &[String], name: &str) -> Value {
         let Some((call, caller)) = module.split_last() else {
-            return if self.server_variables.contains(name) {
+            return if self.server_inputs.contains(name) {
                 Value::Null
             } else {
                 self.plan.variables[name]["value"].clone()
             };
         };
         let argument = &self.module(caller)["module_calls"][call]["expressions"][name];
-        let source =
-            self.sources.get(&caller.join(".")).and_then(|source| source.arguments.get(&format!("{call}.{name}")));
+        let source = self.source(caller).and_then(|source| source.arguments.get(&format!("{call}.{name}")));
         json!([self.with_variables(caller, argument, source), self.module(module)["variables"][name]["default"]])
     }
 }

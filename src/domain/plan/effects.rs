@@ -1,189 +1,111 @@
 //! A plan reduced to what it would do, with every value keyed-hashed, so that it can be stored and compared.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use sha2::Sha256;
 
-use super::configuration::{Configuration, Sources};
-use super::json::{PlanJson, ValueChange};
-use crate::domain::redact::Redactor;
+use super::shape::{Names, Shape};
 
-/// Records of another version are not compared, so bump it with any change to what is hashed.
-const FORMAT_VERSION: u32 = 1;
+/// Bump it with any change to what is hashed. A plan that was approved in an earlier format must still be applied.
+pub(super) const FORMAT_VERSION: u32 = 2;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Effects {
     pub(super) version: u32,
     pub(super) key_id: String,
     pub(super) backend: Option<String>,
+    /// The backend's identity as format 1 has it, where that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) format_1_backend: Option<String>,
+    /// The hash of a null.
+    #[serde(default)]
+    pub(super) null: String,
     /// The plan failed, or does something that its JSON does not describe.
     pub(super) opaque: bool,
     /// By the hash of the address, whose instance key may be secret.
     pub(super) effects: BTreeMap<String, Effect>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Effect {
     pub address: String,
     pub actions: Vec<String>,
     /// Where the object is moved or imported from.
     pub origin: String,
-    pub before: String,
     pub after: Shape,
-    pub provisioners: String,
-    pub provider: String,
     /// It replaces an object whose creation failed half way.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_tainted: bool,
     /// For an object that a replacement left behind, the key of the resource that it belonged to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deposed_from: Option<String>,
+    /// `None` in format 1.
+    #[serde(default)]
+    pub details: Option<Details>,
+    #[serde(flatten)]
+    pub format_1: Format1,
+    /// It is never stored, as the keys of a map are data too.
+    #[serde(skip)]
+    pub names: Names,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub(super) enum Shape {
-    Unknown,
-    Known(String),
-    List(Vec<Shape>),
-    Map(BTreeMap<String, Shape>),
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Details {
+    pub before: Shape,
+    /// For an object that is deleted or forgotten, if something says which one it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<Object>,
+    /// It is moved or imported.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_origin: bool,
+    pub provisioners: Shape,
+    /// Which provider, and which configuration of it.
+    pub provider: String,
+    /// By configuration, as in `aws.east`, and then by setting.
+    pub provider_settings: BTreeMap<String, Shape>,
 }
 
-/// The server's key. A plain hash of a short secret could be found by guessing.
-#[derive(Clone)]
-pub struct PlanKey(Hmac<Sha256>);
-
-/// What reducing a plan needs to know besides its JSON.
-pub struct Setting<'a> {
-    pub key: &'a PlanKey,
-    pub redactor: &'a Redactor,
-    /// Differs from run to run, so it is replaced by a token wherever a value holds it.
-    pub checkout_path: Option<&'a str>,
-    /// The same for the folder in the checkout where Terragrunt runs the engine, whose name is a hash of that path.
-    pub cache_path: Option<&'a str>,
-    pub backend: Option<&'a str>,
-    pub sources: &'a Sources,
-    pub server_variables: &'a BTreeSet<String>,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Object {
+    pub identity: Shape,
+    pub safeguards: Shape,
 }
 
-impl PlanKey {
-    pub fn new(secret: &[u8]) -> Self {
-        Self(Hmac::new_from_slice(secret).expect("HMAC takes a key of any length"))
-    }
-
-    /// Tells keys apart, and gives none away.
-    pub fn id(&self) -> String {
-        self.hash("key id")
-    }
-
-    pub fn hash(&self, text: &str) -> String {
-        hex::encode(&self.0.clone().chain_update(text).finalize().into_bytes()[..16])
-    }
+/// Format 1 has one hash for each of these. A plan that was stored in it can be compared only by them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Format1 {
+    pub before: String,
+    pub provisioners: String,
+    pub provider: String,
+    /// The key of an action's invocation, which is a hash of all of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub invocation: Option<String>,
 }
 
 impl Effects {
-    pub fn of(plan: &PlanJson, setting: &Setting) -> Self {
-        let configuration =
-            Configuration { plan, sources: setting.sources, server_variables: setting.server_variables };
-        let resources = plan.managed_changes().map(|resource| {
-            let origin = serde_json::json!([resource.previous_address, resource.change.importing]);
-            let effect = Effect {
-                origin: setting.hash(&origin),
-                provisioners: setting.hash(&configuration.provisioners(&resource.address)),
-                provider: setting.hash(&configuration.provider(&resource.address, &resource.provider_name)),
-                is_tainted: resource.action_reason.as_deref() == Some("replace_because_tainted"),
-                deposed_from: resource.deposed.as_ref().map(|_| setting.key.hash(&resource.address)),
-                ..setting.effect(&resource.label(), &resource.change, true)
-            };
-            (resource.label(), effect)
-        });
-        let outputs = plan.changed_outputs().map(|(name, change)| (name.clone(), setting.effect(&name, change, false)));
-        // One action can be invoked several times, so an invocation is its own key.
-        let invocations = plan.invocations().map(|(address, invocation)| {
-            let effect = Effect { actions: vec!["invoke".to_owned()], ..setting.blank_effect(address) };
-            (setting.hash(invocation), effect)
-        });
-        let effects = resources.chain(outputs).chain(invocations);
-        Self {
-            version: FORMAT_VERSION,
-            key_id: setting.key.id(),
-            backend: setting.backend.map(str::to_owned),
-            opaque: plan.errored || plan.has_hidden_changes(),
-            effects: effects.map(|(key, effect)| (setting.key.hash(&key), effect)).collect(),
-        }
-    }
-
     /// Whether all that it does is add resources and outputs.
     pub fn only_creates(&self) -> bool {
         !self.opaque && self.effects.values().all(|effect| effect.actions == ["create"])
     }
 
-    /// The effects of a plan that was never stored, under a key that hides nothing.
-    pub fn unkeyed(plan: &PlanJson, redactor: &Redactor) -> Self {
-        let (key, sources, server_variables) = (&PlanKey::new(&[]), &Sources::new(), &BTreeSet::new());
-        Self::of(
-            plan,
-            &Setting { key, redactor, checkout_path: None, cache_path: None, backend: None, sources, server_variables },
-        )
+    pub(super) fn is_comparable_with(&self, other: &Self) -> bool {
+        self.key_id == other.key_id && [self, other].iter().all(|plan| (1..=FORMAT_VERSION).contains(&plan.version))
+    }
+
+    pub(super) fn has_backend_of(&self, other: &Self) -> bool {
+        let in_format_1 = |plan: &Self| plan.format_1_backend.clone().or(plan.backend.clone());
+        self.backend == other.backend || (self.version != other.version && in_format_1(self) == in_format_1(other))
+    }
+
+    /// The one that stands for the same resource, output or invocation as another plan's `effect` under `key`.
+    pub(super) fn counterpart(&self, key: &str, effect: &Effect) -> Option<&Effect> {
+        self.effects.get(key).or_else(|| self.effects.get(effect.format_1.invocation.as_ref()?))
     }
 }
 
-impl Setting<'_> {
-    fn blank_effect(&self, address: &str) -> Effect {
-        Effect {
-            address: self.redactor.redact_address(address),
-            actions: Vec::new(),
-            origin: String::new(),
-            before: String::new(),
-            after: Shape::Unknown,
-            provisioners: String::new(),
-            provider: String::new(),
-            is_tainted: false,
-            deposed_from: None,
-        }
-    }
-
-    fn effect(&self, address: &str, change: &ValueChange, has_schema: bool) -> Effect {
-        Effect {
-            actions: change.actions.clone(),
-            before: self.hash(&change.before),
-            after: self.shape(&change.after, &change.after_unknown, has_schema),
-            ..self.blank_effect(address)
-        }
-    }
-
-    /// A resource's own attribute names come from its schema and stay readable. Deeper keys are data, so are hashed.
-    fn shape(&self, value: &Value, unknown: &Value, keys_are_public: bool) -> Shape {
-        match (value, unknown) {
-            (_, Value::Bool(true)) => Shape::Unknown,
-            (Value::Array(items), _) => {
-                Shape::List(items.iter().enumerate().map(|(at, item)| self.shape(item, &unknown[at], false)).collect())
-            }
-            (Value::Object(fields), _) => {
-                // An unknown attribute is absent from the value.
-                let marks = unknown.as_object().into_iter().flatten();
-                let unknown_names = marks.filter(|(_, mark)| **mark == true).map(|(name, _)| name);
-                let entry = |name: &String| {
-                    let key = if keys_are_public { name.clone() } else { self.hash(&name.as_str().into()) };
-                    (key, self.shape(&value[name], &unknown[name], false))
-                };
-                Shape::Map(fields.keys().chain(unknown_names).map(entry).collect())
-            }
-            _ => Shape::Known(self.hash(value)),
-        }
-    }
-
-    fn hash(&self, value: &Value) -> String {
-        let mut sorted = value.clone();
-        sorted.sort_all_objects();
-        let mut text = sorted.to_string();
-        // JSON escapes a NUL, so no real value can equal a token.
-        for (path, token) in [(self.cache_path, "\0cache"), (self.checkout_path, "\0checkout")] {
-            text = path.map(|path| text.replace(path, token)).unwrap_or(text);
-        }
-        self.key.hash(&text)
+impl Effect {
+    /// The object stays, with some of its values changed or none.
+    pub fn is_in_place(&self) -> bool {
+        self.actions == ["update"] || self.actions == ["no-op"]
     }
 }

@@ -6,6 +6,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::checkout::CheckoutPaths;
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct PlanJson {
@@ -25,6 +27,9 @@ pub struct PlanJson {
     /// `plan -detailed-exitcode` said that there are changes. The JSON itself does not record this.
     #[serde(skip)]
     pub exit_code_says_changes: bool,
+    /// `None` for a plan that was made elsewhere.
+    #[serde(skip)]
+    pub checkout: Option<CheckoutPaths>,
 }
 
 #[derive(Deserialize)]
@@ -35,6 +40,8 @@ pub(super) struct ResourceChange {
     pub action_reason: Option<String>,
     #[serde(default)]
     pub mode: String,
+    #[serde(default, rename = "type")]
+    pub kind: String,
     #[serde(default)]
     pub provider_name: String,
     pub change: ValueChange,
@@ -46,6 +53,8 @@ pub(super) struct ValueChange {
     pub importing: Option<Value>,
     #[serde(default)]
     pub before: Value,
+    #[serde(default)]
+    pub before_identity: Value,
     #[serde(default)]
     pub after: Value,
     #[serde(default)]
@@ -146,6 +155,24 @@ impl PlanJson {
 impl ValueChange {
     pub fn is(&self, actions: &[&str]) -> bool {
         self.actions == actions
+    }
+
+    /// Whether all that is known of its new value is as in `old`.
+    pub fn keeps(&self, old: &Value) -> bool {
+        keeps(old, &self.after, &self.after_unknown)
+    }
+}
+
+fn keeps(before: &Value, after: &Value, unknown: &Value) -> bool {
+    match (before, after) {
+        _ if *unknown == true => true,
+        (Value::Array(old), Value::Array(new)) => {
+            old.len() == new.len() && (0..new.len()).all(|at| keeps(&old[at], &new[at], &unknown[at]))
+        }
+        (Value::Object(old), Value::Object(new)) => {
+            old.keys().chain(new.keys()).all(|name| keeps(&before[name], &after[name], &unknown[name]))
+        }
+        _ => before == after,
     }
 }
 

@@ -1,9 +1,9 @@
 //! What people are shown of a plan. A report holds no sensitive value.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::json::{PlanJson, ResourceChange};
+use super::json::{PlanJson, ResourceChange, ValueChange};
+use super::outside::undoes;
 use crate::domain::policy::Finding;
 use crate::domain::redact::Redactor;
 
@@ -64,6 +64,12 @@ pub struct Change {
     pub imported: bool,
     /// It undoes something that was done outside the engine.
     pub undoes_drift: bool,
+    /// It is an output that goes away.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_removed: bool,
+    /// Every plan has it, as every run has a new checkout at a new path.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_checkout: bool,
 }
 
 /// In the order in which changes are listed.
@@ -98,22 +104,33 @@ pub struct Totals {
 
 impl Report {
     pub fn of(plan: &PlanJson, text: &str, redactor: &Redactor) -> Self {
-        let plain = |address: &str, action| Change {
-            address: redactor.redact_address(address),
-            action,
-            moved_from: None,
-            imported: false,
-            undoes_drift: false,
+        let plain = |address: &str, action| Change::new(redactor.redact_address(address), action);
+        let checkout = plan.checkout.as_ref();
+        let resource = |resource: &ResourceChange| {
+            let is_from_checkout =
+                checkout.is_some_and(|it| it.only_moves(&resource.change) || it.only_rewrites(resource, plan));
+            Change {
+                moved_from: resource.previous_address.as_deref().map(|address| redactor.redact_address(address)),
+                imported: resource.change.importing.is_some(),
+                undoes_drift: !is_from_checkout && plan.resource_drift.iter().any(|drift| undoes(resource, drift)),
+                is_from_checkout: is_from_checkout && resource.previous_address.is_none(),
+                ..plain(&resource.label(), Action::of(resource))
+            }
         };
-        let resources = plan.managed_changes().map(|resource| Change {
-            moved_from: resource.previous_address.as_deref().map(|address| redactor.redact_address(address)),
-            imported: resource.change.importing.is_some(),
-            undoes_drift: plan.resource_drift.iter().any(|drift| undoes(resource, drift)),
-            ..plain(&resource.label(), Action::of(resource))
-        });
-        let outputs = plan.changed_outputs().map(|(address, _)| plain(&address, Action::Output));
+        let resources: Vec<Change> = plan.managed_changes().map(resource).collect();
+        // Then nothing else can be why an output is unknown.
+        let are_all_from_checkout = !resources.is_empty() && resources.iter().all(|change| change.is_from_checkout);
+        let output = |(address, change): (String, &ValueChange)| {
+            let follows_them = are_all_from_checkout && change.is(&["update"]) && change.keeps(&change.before);
+            Change {
+                is_removed: change.is(&["delete"]),
+                is_from_checkout: follows_them || checkout.is_some_and(|it| it.only_moves(change)),
+                ..plain(&address, Action::Output)
+            }
+        };
+        let outputs = plan.changed_outputs().map(output);
         let invocations = plan.invocations().map(|(address, _)| plain(address, Action::Other));
-        let mut changes: Vec<Change> = resources.chain(outputs).chain(invocations).collect();
+        let mut changes: Vec<Change> = resources.into_iter().chain(outputs).chain(invocations).collect();
         // Within an action the engine's own order stays, in which `a[2]` comes before `a[10]`.
         changes.sort_by_key(|change| change.action);
 
@@ -154,6 +171,11 @@ impl Report {
         self.class != Class::Failed && (self.used_mocks || !self.awaits.is_empty())
     }
 
+    /// It would be clean, if every run did not have a new checkout.
+    pub fn is_only_from_checkout(&self) -> bool {
+        !self.changes.is_empty() && self.changes.iter().all(|change| change.is_from_checkout)
+    }
+
     /// By a policy that has not been waived.
     pub fn is_blocked(&self) -> bool {
         self.findings.iter().any(Finding::blocks)
@@ -161,6 +183,20 @@ impl Report {
 
     pub fn totals(&self) -> Totals {
         Totals::of(&self.changes)
+    }
+}
+
+impl Change {
+    pub fn new(address: String, action: Action) -> Self {
+        Self {
+            address,
+            action,
+            moved_from: None,
+            imported: false,
+            undoes_drift: false,
+            is_removed: false,
+            is_from_checkout: false,
+        }
     }
 }
 
@@ -220,23 +256,12 @@ impl Action {
     }
 }
 
-/// Whether `resource` brings back a deleted object, or overwrites an attribute that drifted.
-fn undoes(resource: &ResourceChange, drift: &ResourceChange) -> bool {
-    if resource.address != drift.address {
-        return false;
-    }
-    let Value::Object(drifted) = &drift.change.after else { return resource.change.is(&["create"]) };
-    drifted.iter().any(|(name, value)| {
-        drift.change.before[name] != *value && resource.change.after.get(name).is_some_and(|planned| planned != value)
-    })
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
-    use crate::domain::plan::testing::{change, plan_of, report_of};
+    use crate::domain::plan::testing::{change, checkout_at, plan_of, report_of};
     use crate::domain::redact::Secrets;
 
     fn report(plan: &PlanJson) -> Report {
@@ -267,5 +292,27 @@ mod tests {
         };
         assert!(undoes_drift(json!({"size": 1, "tag": "a"})));
         assert!(!undoes_drift(json!({"size": 2, "tag": "b"})));
+    }
+
+    #[test]
+    fn a_change_is_from_the_checkout_only_if_nothing_else_differs() {
+        let is_from_checkout = |changes: Value, drift: Value| {
+            let mut plan = plan_of(json!({"resource_changes": [changes], "resource_drift": drift}));
+            plan.checkout = Some(checkout_at("/work/2"));
+            report(&plan).is_only_from_checkout()
+        };
+        let moved =
+            |after| is_from_checkout(change("a.x", &["update"], json!({"at": "/work/1/a", "n": 1}), after), json!([]));
+        assert!(moved(json!({"at": "/work/2/a", "n": 1})));
+        assert!(!moved(json!({"at": "/work/2/b", "n": 1})) && !moved(json!({"at": "/work/2/a", "n": 2})));
+
+        let written_again = |filename: &str, content: &str| {
+            let file = |content| json!({"filename": filename, "content": content});
+            let mut create = change("local_file.x", &["create"], Value::Null, file(content));
+            create["type"] = json!("local_file");
+            is_from_checkout(create, json!([change("local_file.x", &["delete"], file("old"), Value::Null)]))
+        };
+        assert!(written_again("./out", "old"));
+        assert!(!written_again("./out", "new") && !written_again("/srv/out", "old"));
     }
 }

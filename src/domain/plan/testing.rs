@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Effects, PlanJson, Report};
+use super::{CheckoutPaths, Effects, PlanJson, Report};
 use crate::domain::redact::Secrets;
 
 pub fn change(address: &str, actions: &[&str], before: Value, after: Value) -> Value {
@@ -27,5 +27,15 @@ pub fn report_of(changes: &[Value]) -> Report {
 }
 
 pub fn effects_of(changes: &[Value]) -> Effects {
-    Effects::unkeyed(&plan_of(json!({"resource_changes": changes})), &Secrets::default().redactor())
+    Effects::unkeyed(&plan_of(json!({"resource_changes": changes})), &Secrets::default().redactor(), &[])
+}
+
+/// Those of other runs are at `/work/NUMBER`.
+pub fn checkout_at(root: &str) -> CheckoutPaths {
+    CheckoutPaths {
+        root: root.to_owned(),
+        cache: None,
+        homes: None,
+        of_any_run: regex::Regex::new(r"/work/\d+").unwrap(),
+    }
 }

@@ -3,6 +3,7 @@
 
 mod mocks;
 mod outputs;
+mod own_files;
 mod relay;
 mod steps;
 mod workflow;
@@ -58,6 +59,8 @@ pub struct EnginePlan {
     /// The engine as the wrapper ran it.
     pub engine: Engine,
     pub planning: Finished,
+    /// Those that the engine was given for it, in the end.
+    pub args: Vec<String>,
     pub used_mocks: bool,
     pub step_output: String,
     /// Set up to apply this plan.
@@ -132,7 +135,7 @@ impl Wrapper {
         let outputs = Outputs::read(&folder)?;
         secrets.extend(&outputs.secrets());
         secrets.extend(&secrets_set_in(&folder));
-        let Some(Invocation { dir, variables }) = Invocation::take(&folder)? else {
+        let Some(Invocation { dir, variables, args }) = Invocation::take(&folder)? else {
             let why = if ran.succeeded() { ran_nothing(self.custom.is_some()).to_owned() } else { ran.errors() };
             return Ok((outputs, Err(anyhow!(why))));
         };
@@ -149,7 +152,7 @@ impl Wrapper {
         let step_output = if self.custom.is_some() { output::read(&ran.stdout) } else { String::new() };
         let has_hook_failed = planning.has_planned() && !ran.succeeded();
         let planning = if has_hook_failed { Finished { code: Some(1), ..ran } } else { planning };
-        Ok((outputs, Ok(EnginePlan { engine, planning, used_mocks, step_output, wrapper: Some(wrapper) })))
+        Ok((outputs, Ok(EnginePlan { engine, planning, args, used_mocks, step_output, wrapper: Some(wrapper) })))
     }
 }
 

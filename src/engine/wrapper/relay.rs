@@ -15,9 +15,14 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::outputs::{self, Outputs};
+use super::own_files::set_aside_during;
+use crate::domain::backend::{is_hcp, local_execution_flag};
+use crate::domain::project::DEFAULT_WORKSPACE;
 use crate::domain::version::Distribution;
 use crate::engine::plan::PLAN_FILE;
 use crate::engine::record::{APPLY, Finished, Record};
+use crate::engine::source::backend_kind;
+use crate::engine::working_data::read_backend_in;
 use crate::engine::{files, stop, supervisor};
 
 pub(super) const RELAY_NAME: &str = "planwire-engine";
@@ -41,6 +46,7 @@ pub(in crate::engine) const STARTED_FILE: &str = "engine.alive";
 pub(super) struct Invocation {
     pub dir: PathBuf,
     pub variables: BTreeMap<String, String>,
+    pub args: Vec<String>,
 }
 
 /// What the steps of a workflow are held to.
@@ -122,13 +128,22 @@ impl Relay<'_> {
         ensure!(earlier.is_none_or(|it| it.dir == self.dir()), "a project is one module, and this is its second");
         let text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
         let variables = std::env::vars_os().chain([("PATH".into(), self.path())]).filter_map(text).collect();
-        let invocation = serde_json::to_vec(&Invocation { dir: self.dir(), variables })?;
+        let mut more_args = more_args.to_vec();
+        let backend = read_backend_in(&self.dir().join(std::env::var_os("TF_DATA_DIR").unwrap_or(".terraform".into())));
+        let mut args = Vec::from_iter(self.args.iter().map(|arg| arg.to_string_lossy().into_owned()));
+        if backend.is_ok_and(|backend| backend.is_hcp()) {
+            let from_environment =
+                ["TF_CLI_ARGS", "TF_CLI_ARGS_plan"].map(|name| std::env::var(name).unwrap_or_default());
+            more_args.extend(local_execution_flag(&[&from_environment[..], &args].concat().join(" ")));
+        }
+        args.extend(more_args.iter().cloned());
+        let invocation = serde_json::to_vec(&Invocation { dir: self.dir(), variables, args })?;
         std::fs::write(self.folder.join(INVOCATION_FILE), invocation)?;
 
-        let planning = self.run(PLAN, more_args)?;
+        let planning = set_aside_during(&self.dir(), || self.run(PLAN, &more_args))?;
         share_plan(self.args)?;
         // Terragrunt would pass a 2 on, and then a hook that fails with one could not be told from it.
-        Ok(Finished { code: planning.code.map(|code| if code == 2 { 0 } else { code }), ..planning })
+        Ok(Finished { code: if planning.has_planned() { Some(0) } else { planning.code }, ..planning })
     }
 
     /// A unit can skip its dependencies for `plan` alone, and so plan with mocks and no sign of them. Then it reads
@@ -149,7 +164,7 @@ impl Relay<'_> {
             engine.args(place);
             engine
         };
-        supervisor::apply(&self.folder, engine, args)
+        set_aside_during(&self.dir(), || supervisor::apply(&self.folder, engine, args))
     }
 
     fn has_applied(&self) -> bool {
@@ -166,6 +181,10 @@ impl Relay<'_> {
         // These refuse a workspace that is set so, or that does not exist yet.
         if self.rules.is_some() && ["init", "workspace"].contains(&self.verb) {
             engine.env_remove("TF_WORKSPACE");
+            // Except on the backends that have no `default` one to start in.
+            let workspace = std::env::var("WORKSPACE").ok().filter(|it| self.verb == "init" && it != DEFAULT_WORKSPACE);
+            let is_needed = |_: &String| backend_kind(&self.dir()).is_some_and(|kind| is_hcp(&kind));
+            engine.envs(workspace.filter(is_needed).map(|workspace| ("TF_WORKSPACE", workspace)));
         }
         engine
     }

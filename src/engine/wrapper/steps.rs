@@ -13,9 +13,11 @@ use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use super::relay::{ECHO_FILE, FOLDER_VARIABLE, LINKS, RELAY_NAME};
+use crate::domain::project::DEFAULT_WORKSPACE;
 use crate::domain::redact::Secrets;
 use crate::domain::version::Distribution;
 use crate::domain::workflow::{EngineVerb, Script, Step};
+use crate::engine::working_data::read_backend_in;
 use crate::engine::{Environment, files, output, stop};
 
 pub const STEPS_COMMAND: &str = "steps";
@@ -26,14 +28,17 @@ const VARIABLES_FILE: &str = "variables.json";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Orders {
     pub steps: Vec<Step>,
-    pub backend_files: Vec<String>,
+    /// For the step `init`: the project's backend files, and its variable files where the engine takes them.
+    pub init_args: Vec<String>,
+    pub show_args: Vec<String>,
 }
 
 struct Stage<'a> {
     folder: PathBuf,
     /// The engine's `plan` or `apply`, as it is run with no workflow.
     usual: &'a [OsString],
-    backend_files: Vec<String>,
+    init_args: Vec<String>,
+    show_args: Vec<String>,
     set: BTreeMap<String, String>,
     ever_set: Vec<BTreeMap<String, String>>,
     /// That of the current step, by which errors name it: its command may have a secret in it.
@@ -42,9 +47,9 @@ struct Stage<'a> {
 
 pub fn run_steps(usual: &[OsString]) -> ExitCode {
     let run = || {
-        let Orders { steps, backend_files } = serde_json::from_str(&inherited(ORDERS_VARIABLE))?;
+        let Orders { steps, init_args, show_args } = serde_json::from_str(&inherited(ORDERS_VARIABLE))?;
         let (folder, (set, ever_set, number)) = (inherited(FOLDER_VARIABLE).into(), Default::default());
-        let mut stage = Stage { folder, usual, backend_files, set, ever_set, number };
+        let mut stage = Stage { folder, usual, init_args, show_args, set, ever_set, number };
         stage.link_engine()?;
         steps.iter().try_for_each(|step| stage.take(step))
     };
@@ -111,6 +116,10 @@ impl Stage<'_> {
         Ok(std::fs::write(self.folder.join(VARIABLES_FILE), serde_json::to_vec(&self.ever_set)?)?)
     }
 
+    fn is_on_hcp(&self) -> bool {
+        read_backend_in(".terraform".as_ref()).is_ok_and(|backend| backend.is_hcp())
+    }
+
     fn value_of(&self, name: &str) -> String {
         self.set.get(name).cloned().unwrap_or_else(|| inherited(name))
     }
@@ -122,13 +131,13 @@ impl Stage<'_> {
         let mut engine = Command::new(self.folder.join(RELAY_NAME));
         match (verb, self.usual) {
             (EngineVerb::Init, _) => {
-                let settings = self.backend_files.iter().map(|file| format!("-backend-config={file}"));
-                engine.args(["init", "-input=false", "-no-color"]).args(settings).args(extra)
+                engine.args(["init", "-input=false", "-no-color"]).args(&self.init_args).args(extra)
             }
-            (EngineVerb::Show, _) => engine.args(["show", "-json"]).arg(inherited("PLANFILE")),
+            (EngineVerb::Show, _) => engine.args(["show", "-json"]).args(&self.show_args).arg(inherited("PLANFILE")),
             (EngineVerb::Plan, [first, ..]) if first == "plan" => {
                 // From here on it is selected, as it would be in Atlantis.
-                self.set([("TF_WORKSPACE".to_owned(), inherited("WORKSPACE"))])?;
+                let workspace = Some(inherited("WORKSPACE")).filter(|it| it != DEFAULT_WORKSPACE || !self.is_on_hcp());
+                self.set(workspace.map(|workspace| ("TF_WORKSPACE".to_owned(), workspace)))?;
                 engine.args(self.usual).args(extra)
             }
             (EngineVerb::Apply, [flags @ .., file]) if flags.first().is_some_and(|first| first == "apply") => {

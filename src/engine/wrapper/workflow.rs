@@ -14,6 +14,7 @@ use crate::domain::version::{Distribution, Version};
 use crate::domain::workflow::{Step, Workflow};
 use crate::engine::plan::PLAN_FILE;
 use crate::engine::process::{Engine, own_executable};
+use crate::engine::variable_args::VariableArgs;
 
 /// A workflow, with all that the server adds to it for one run.
 #[derive(Clone)]
@@ -37,6 +38,7 @@ impl Wrapper {
         custom: &Custom,
         project: &Project,
         identity: Option<(Distribution, Version)>,
+        variables: &VariableArgs,
         plan_args: Vec<String>,
     ) -> Result<Self> {
         let (program, version) = identity.map(|(it, version)| (it.program(), version.to_string())).unwrap_or_default();
@@ -55,21 +57,23 @@ impl Wrapper {
         let shared = custom.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         shared.chain(own).for_each(|(name, value)| engine.environment.set(name, value));
         let mut wrapper = Self { custom: Some(custom.clone()), ..Self::around(engine, own_executable("self")?).await? };
-        wrapper.order(project, custom.workflow.plan_steps(), Task::Plan { args: plan_args })?;
+        wrapper.order(project, variables, custom.workflow.plan_steps(), Task::Plan { args: plan_args })?;
         Ok(wrapper)
     }
 
     /// From now on it applies the plan file as that is now.
-    pub(in crate::engine) fn turn_to_apply(&mut self, project: &Project) -> Result<()> {
+    pub(in crate::engine) fn turn_to_apply(&mut self, project: &Project, variables: &VariableArgs) -> Result<()> {
         let Some(custom) = &self.custom else { return Ok(()) };
         let digest = digest_of(&self.engine.scratch.join(PLAN_FILE))?;
         let is_unchecked = custom.unchecked_apply() == Some(UncheckedApply::Allowed);
-        self.order(project, custom.workflow.apply_steps(), Task::Apply { digest, is_unchecked })
+        self.order(project, variables, custom.workflow.apply_steps(), Task::Apply { digest, is_unchecked })
     }
 
     /// They go in the environment, which the code of a plan cannot change for the apply as it could a file.
-    fn order(&mut self, project: &Project, steps: Vec<Step>, task: Task) -> Result<()> {
-        let orders = Orders { steps, backend_files: project.backend_files.clone() };
+    fn order(&mut self, project: &Project, variables: &VariableArgs, steps: Vec<Step>, task: Task) -> Result<()> {
+        let settings = project.backend_files.iter().map(|file| format!("-backend-config={file}"));
+        let init_args = settings.chain(variables.init.iter().cloned()).collect();
+        let orders = Orders { steps, init_args, show_args: variables.read.clone() };
         let is_unit = project.terragrunt.is_some() || self.engine.dir.join("terragrunt.hcl").exists();
         self.engine.environment.set(ORDERS_VARIABLE, &serde_json::to_string(&orders)?);
         self.engine.environment.set(RULES_VARIABLE, &serde_json::to_string(&Rules { task, is_unit })?);

@@ -247,6 +247,8 @@ fn report(class: Class, actions: &[Action]) -> Report {
         moved_from: (action == Action::Move).then(|| "example.old".into()),
         imported: action == Action::Import,
         undoes_drift: action == Action::Change,
+        is_removed: false,
+        is_from_checkout: false,
     };
     Report {
         class,

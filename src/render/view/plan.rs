@@ -129,6 +129,28 @@ struct Count {
 pub struct Comparison {
     verdict: &'static str,
     differences: Vec<Difference>,
+    ways_out: WaysOut,
+}
+
+/// What else there is to do about a plan that differs, than to confirm it.
+#[derive(Clone, Default, Serialize)]
+pub(super) struct WaysOut {
+    /// Something has changed an object since the review, and the plan would undo or destroy that.
+    keep_change: bool,
+    /// A planned value is another, as one would be that is new in every plan.
+    list_as_volatile: bool,
+}
+
+impl WaysOut {
+    pub fn of(differences: &[Difference]) -> Self {
+        let is_change = |it: &Difference| {
+            matches!(it, Difference::Before { .. } | Difference::Object { .. } | Difference::Safeguards { .. })
+        };
+        Self {
+            keep_change: differences.iter().any(is_change),
+            list_as_volatile: differences.iter().any(|it| matches!(it, Difference::After { .. })),
+        }
+    }
 }
 
 impl Plan {
@@ -304,10 +326,11 @@ impl From<Totals> for Tally {
 
 impl From<Verdict> for Comparison {
     fn from(verdict: Verdict) -> Self {
-        match verdict {
-            Verdict::Same => Self { verdict: "same", differences: Vec::new() },
-            Verdict::Covered => Self { verdict: "covered", differences: Vec::new() },
-            Verdict::Differs(differences) => Self { verdict: "differs", differences },
-        }
+        let (verdict, differences) = match verdict {
+            Verdict::Same => ("same", Vec::new()),
+            Verdict::Covered => ("covered", Vec::new()),
+            Verdict::Differs(differences) => ("differs", differences),
+        };
+        Self { verdict, ways_out: WaysOut::of(&differences), differences }
     }
 }

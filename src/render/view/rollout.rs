@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::plan::WaysOut;
 use super::plan::{Project, Tally, destroyed, excerpt};
 use super::{Lock, Names, Person, Pull};
 use crate::domain::TargetId;
@@ -97,6 +98,7 @@ pub(super) struct Target {
     differences: Vec<Difference>,
     first_differences: Vec<Difference>,
     more_differences: usize,
+    ways_out: Option<WaysOut>,
     /// The plan that is held.
     plan: Option<Project>,
     stage: Option<Stage>,
@@ -309,6 +311,8 @@ impl Target {
                 differences: hold.differences.clone(),
                 first_differences: hold.differences.iter().take(DIFFERENCES_SHOWN).cloned().collect(),
                 more_differences: hold.differences.len().saturating_sub(DIFFERENCES_SHOWN),
+                ways_out: (hold.reason == HoldReason::Differs && !hold.is_expected && !hold.is_void)
+                    .then(|| WaysOut::of(&hold.differences)),
                 is_void: hold.is_void,
                 is_expected: hold.is_expected,
                 plan,

@@ -24,7 +24,7 @@ impl Applying<'_> {
         saved: &SavedPlan,
         plan: PlanId,
     ) -> Result<Attempt> {
-        let is_leased = publisher.tx.bind_project(&self.lease, &saved.backend, &fresh.commit).await?;
+        let is_leased = publisher.tx.bind_project(&self.lease, &saved.backend.current, &fresh.commit).await?;
         ensure!(is_leased, "another worker has taken over the lease");
         if self.target.cause == Cause::Pull {
             self.mark_live(publisher).await?;

@@ -183,7 +183,7 @@ impl Applying<'_> {
     /// A project whose directory was renamed turns up as a newcomer on a known state. It takes over that history.
     async fn joins_former_self(&self, tx: &mut Tx, repo: &Repo, fresh: &Fresh) -> Result<bool> {
         let (Some(saved), None) = (&fresh.planned.saved, &self.lease.last_commit) else { return Ok(false) };
-        let bound = tx.projects_bound_to(&repo.id, &saved.backend).await?;
+        let bound = tx.projects_bound_to(&repo.id, &saved.backend.current).await?;
         let Some((former, _)) = bound.iter().find(|(_, key)| fresh.catalog.project(key).is_none()) else {
             return Ok(false);
         };

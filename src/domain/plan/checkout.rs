@@ -1,0 +1,68 @@
+//! Each run has a checkout of its own. So a path into it is new in every plan, and a file written there is soon gone.
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+use super::json::{PlanJson, ResourceChange, ValueChange};
+
+/// The resources of the `local` provider, and the old form of `archive_file`, with the attribute that has their file.
+const FILES: [(&str, &str); 3] =
+    [("local_file", "filename"), ("local_sensitive_file", "filename"), ("archive_file", "output_path")];
+
+/// Where a plan was made.
+pub struct CheckoutPaths {
+    pub root: String,
+    /// The folder in it where Terragrunt runs the engine, whose name is a hash of that path.
+    pub cache: Option<String>,
+    /// The run's private home folder, and the real one that it stands for.
+    pub homes: Option<(String, String)>,
+    /// Matches any run's checkout, with such a folder after it as the group `cache`, or its home as the group `home`.
+    pub of_any_run: Regex,
+}
+
+impl CheckoutPaths {
+    /// JSON escapes a NUL, so no real value can equal one of these tokens.
+    pub(super) fn replace_in(&self, json: String) -> String {
+        let json = self.cache.as_ref().map(|cache| json.replace(cache, "\0cache")).unwrap_or(json);
+        let json = self.homes.as_ref().map(|(private, real)| json.replace(private, real)).unwrap_or(json);
+        json.replace(&self.root, "\0checkout")
+    }
+
+    /// `before`, as if the run that applied it had had this checkout. What the plan leaves alone stays as it is.
+    pub(super) fn rebase(&self, before: &Value, after: &Value) -> Value {
+        match before {
+            _ if before == after => before.clone(),
+            Value::String(text) => {
+                let own = |found: &Captures| {
+                    let home = found.name("home").and(self.homes.as_ref()).map(|(private, _)| private);
+                    home.or(found.name("cache").and(self.cache.as_ref())).unwrap_or(&self.root).clone()
+                };
+                self.of_any_run.replace_all(text, own).into_owned().into()
+            }
+            Value::Array(items) => items.iter().enumerate().map(|(at, item)| self.rebase(item, &after[at])).collect(),
+            Value::Object(fields) => {
+                fields.iter().map(|(name, field)| (name.clone(), self.rebase(field, &after[name]))).collect()
+            }
+            _ => before.clone(),
+        }
+    }
+
+    /// Whether it changes nothing that is known, but for the path of the checkout.
+    pub(super) fn only_moves(&self, change: &ValueChange) -> bool {
+        let before = self.rebase(&change.before, &change.after);
+        !change.after.is_null() && before != change.before && change.keeps(&before)
+    }
+
+    /// Whether it writes a file into the checkout again, just as an earlier run did into its own.
+    pub(super) fn only_rewrites(&self, resource: &ResourceChange, plan: &PlanJson) -> bool {
+        let change = &resource.change;
+        let file = FILES.iter().find(|(kind, _)| *kind == resource.kind).and_then(|(_, it)| change.after[it].as_str());
+        let is_in_checkout = file.is_some_and(|file| !file.starts_with('/') || file.starts_with(&self.root));
+        let was_the_same = |drift: &ResourceChange| {
+            drift.address == resource.address
+                && drift.change.is(&["delete"])
+                && change.keeps(&self.rebase(&drift.change.before, &change.after))
+        };
+        is_in_checkout && change.is(&["create"]) && plan.resource_drift.iter().any(was_the_same)
+    }
+}

@@ -1,0 +1,189 @@
+//! Compares what two plans do to one resource or output.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Difference;
+use crate::domain::plan::effects::{Details, Effect};
+use crate::domain::plan::paths::{Unreviewed, Update, unequal, unreviewed};
+use crate::domain::plan::shape::{Path, Shape, Step, spell};
+
+#[derive(Clone, Copy)]
+pub(super) struct Pair<'a> {
+    pub reviewed: &'a Effect,
+    pub fresh: &'a Effect,
+    /// The hash of a null.
+    pub null: &'a str,
+}
+
+/// One way in which the fresh effect goes beyond the reviewed one.
+pub(super) enum Finding<'a> {
+    Whole(Difference),
+    At(Part, Path<'a>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Part {
+    Identity,
+    Safeguards,
+    Before,
+    After,
+}
+
+impl<'a> Pair<'a> {
+    pub fn findings(self) -> Vec<Finding<'a>> {
+        let Self { reviewed, fresh, .. } = self;
+        if reviewed.actions != fresh.actions {
+            let address = fresh.address.clone();
+            return vec![Finding::Whole(Difference::Action {
+                address,
+                reviewed: verbs(reviewed),
+                action: verbs(fresh),
+            })];
+        }
+        let mut found = match self.details().filter(|_| fresh.is_in_place()) {
+            Some((old, new)) => self.changed_paths(old, new),
+            None => self.old_object().into_iter().chain(self.new_values()).collect(),
+        };
+        found.extend(self.settings());
+        found
+    }
+
+    /// Whether the fresh one only finishes a creation or a replacement that a failed apply left half done.
+    pub fn finishes(self) -> bool {
+        let Self { reviewed, fresh, .. } = self;
+        if fresh.deposed_from.is_some() {
+            return reviewed.actions == ["create", "delete"]
+                && fresh.actions == ["delete"]
+                && self.old_object().is_empty();
+        }
+        let is_rest = (reviewed.actions == ["delete", "create"] && fresh.actions == ["create"])
+            || (reviewed.actions.iter().any(|action| action == "create") && fresh.is_tainted);
+        is_rest && self.new_values().is_empty() && self.settings().is_empty()
+    }
+
+    /// `None` if either was stored in format 1.
+    fn details(self) -> Option<(&'a Details, &'a Details)> {
+        self.reviewed.details.as_ref().zip(self.fresh.details.as_ref())
+    }
+
+    fn changed_paths(self, old: &'a Details, new: &'a Details) -> Vec<Finding<'a>> {
+        let reviewed = Update { before: Some(&old.before), after: Some(&self.reviewed.after) };
+        let fresh = Update { before: Some(&new.before), after: Some(&self.fresh.after) };
+        let finding =
+            |Unreviewed { path, has_moved }| Finding::At(if has_moved { Part::Before } else { Part::After }, path);
+        unreviewed(reviewed, fresh, self.null).into_iter().map(finding).collect()
+    }
+
+    /// What is to be destroyed has to be the same object. With no identity to go by, all of it has to be the same.
+    fn old_object(self) -> Vec<Finding<'a>> {
+        let Some((old, new)) = self.details() else {
+            let is_same = self.reviewed.format_1.before == self.fresh.format_1.before;
+            return if is_same { Vec::new() } else { vec![Finding::At(Part::Before, Path::new())] };
+        };
+        let (Some(old), Some(new)) = (&old.object, &new.object) else {
+            return found_in(Part::Before, &old.before, &new.before);
+        };
+        let mut found = found_in(Part::Identity, &old.identity, &new.identity);
+        found.extend(found_in(Part::Safeguards, &old.safeguards, &new.safeguards));
+        found
+    }
+
+    fn new_values(self) -> Vec<Finding<'a>> {
+        found_in(Part::After, &self.reviewed.after, &self.fresh.after)
+    }
+
+    /// All that is not a value: where the object comes from, its provisioners and its provider.
+    fn settings(self) -> Vec<Finding<'a>> {
+        let Self { reviewed, fresh, .. } = self;
+        let address = || fresh.address.clone();
+        let mut found = Vec::new();
+        // A move that another apply has made by now is less to do.
+        let has_origin = fresh.details.as_ref().is_none_or(|details| details.has_origin);
+        if has_origin && reviewed.origin != fresh.origin {
+            found.push(Difference::Origin { address: address() });
+        }
+        let (has_other_provisioners, has_other_provider, attributes) = match self.details() {
+            Some((old, new)) => (
+                !unequal(&old.provisioners, &new.provisioners).is_empty(),
+                old.provider != new.provider,
+                other_provider_settings(old, new),
+            ),
+            None => (
+                reviewed.format_1.provisioners != fresh.format_1.provisioners,
+                reviewed.format_1.provider != fresh.format_1.provider,
+                Vec::new(),
+            ),
+        };
+        if has_other_provisioners {
+            found.push(Difference::Provisioners { address: address() });
+        }
+        if has_other_provider || !attributes.is_empty() {
+            found.push(Difference::Provider { address: address(), attributes });
+        }
+        found.into_iter().map(Finding::Whole).collect()
+    }
+}
+
+fn found_in<'a>(part: Part, reviewed: &'a Shape, fresh: &'a Shape) -> Vec<Finding<'a>> {
+    unequal(reviewed, fresh).into_iter().map(|path| Finding::At(part, path)).collect()
+}
+
+fn other_provider_settings(old: &Details, new: &Details) -> Vec<String> {
+    let unset = Shape::Map(BTreeMap::new());
+    let mut names = BTreeSet::new();
+    for (configuration, settings) in &new.provider_settings {
+        // An object that is being deleted cannot belong to an alias that was added since.
+        let is_alias = configuration.contains('.');
+        let Some(reviewed) = old.provider_settings.get(configuration).or((!is_alias).then_some(&unset)) else {
+            continue;
+        };
+        for path in unequal(reviewed, settings) {
+            if let Some(Step::Key(name)) = path.first() {
+                names.insert((*name).to_owned());
+            }
+        }
+    }
+    names.into_iter().collect()
+}
+
+fn verbs(effect: &Effect) -> String {
+    effect.actions.join(", then ")
+}
+
+impl Finding<'_> {
+    pub fn not_reviewed(effect: &Effect) -> Self {
+        Self::Whole(Difference::NotReviewed { address: effect.address.clone(), action: verbs(effect) })
+    }
+
+    /// Whether a plan of the same update, against which there are these findings, has nothing against this one.
+    pub fn is_answered_despite(&self, others: &[Finding]) -> bool {
+        let Self::At(_, path) = self else { return false };
+        others.iter().all(|other| matches!(other, Finding::At(_, it) if !it.starts_with(path) && !path.starts_with(it)))
+    }
+}
+
+/// One difference for each part, with the names of its attributes.
+pub(super) fn describe(findings: Vec<Finding>, effect: &Effect) -> Vec<Difference> {
+    let mut differences = Vec::new();
+    let mut parts = BTreeMap::<Part, BTreeSet<String>>::new();
+    for finding in findings {
+        match finding {
+            Finding::Whole(difference) => differences.push(difference),
+            Finding::At(part, path) => {
+                let name = Some(spell(&path, &effect.names, !effect.address.starts_with("output."))).filter(|name| !name.is_empty());
+                parts.entry(part).or_default().extend(name);
+            }
+        }
+    }
+    for (part, names) in parts {
+        let address = effect.address.clone();
+        let attributes = names.into_iter().collect();
+        differences.push(match part {
+            Part::Identity => Difference::Object { address, attributes },
+            Part::Safeguards => Difference::Safeguards { address, attributes },
+            Part::Before => Difference::Before { address, attributes },
+            Part::After => Difference::After { address, attributes },
+        });
+    }
+    differences
+}

@@ -1,0 +1,140 @@
+//! Whether a fresh plan does only what a reviewed plan showed.
+
+mod effect;
+#[cfg(test)]
+mod model;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use self::effect::{Finding, Pair, describe};
+use super::effects::{Effect, Effects};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Same,
+    /// It does less, or knows values that the reviewed plan showed as unknown.
+    Covered,
+    Differs(Vec<Difference>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Difference {
+    /// The reviewed plan was stored under another key, or by a later version.
+    Unreadable,
+    /// The fresh plan failed, or does something that its JSON does not describe.
+    Opaque,
+    Backend,
+    NotReviewed {
+        address: String,
+        action: String,
+    },
+    Action {
+        address: String,
+        reviewed: String,
+        action: String,
+    },
+    Origin {
+        address: String,
+    },
+    /// Another object is at the address of one that is to be destroyed.
+    Object {
+        address: String,
+        attributes: Vec<String>,
+    },
+    /// What guards an object that is to be destroyed has changed.
+    Safeguards {
+        address: String,
+        attributes: Vec<String>,
+    },
+    /// Values that would be overwritten or destroyed are not those that the reviewers saw.
+    Before {
+        address: String,
+        #[serde(default)]
+        attributes: Vec<String>,
+    },
+    After {
+        address: String,
+        attributes: Vec<String>,
+    },
+    Provisioners {
+        address: String,
+    },
+    Provider {
+        address: String,
+        #[serde(default)]
+        attributes: Vec<String>,
+    },
+}
+
+/// A plan that people agreed to.
+pub struct Reviewed {
+    pub effects: Effects,
+    /// An apply of it has failed, and may have left its changes half made.
+    pub has_failed: bool,
+}
+
+pub fn compare(reviewed: &Effects, fresh: &Effects) -> Verdict {
+    match differences(&[(reviewed, false)], fresh) {
+        found if !found.is_empty() => Verdict::Differs(found),
+        _ if differences(&[(fresh, false)], reviewed).is_empty() => Verdict::Same,
+        _ => Verdict::Covered,
+    }
+}
+
+/// What the fresh plan does that none of the reviewed ones showed, as it differs from the first of them.
+pub fn uncovered(reviewed: &[Reviewed], fresh: &Effects) -> Vec<Difference> {
+    differences(&reviewed.iter().map(|plan| (&plan.effects, plan.has_failed)).collect::<Vec<_>>(), fresh)
+}
+
+fn differences(reviewed: &[(&Effects, bool)], fresh: &Effects) -> Vec<Difference> {
+    if fresh.opaque {
+        return vec![Difference::Opaque];
+    }
+    let mut found = BTreeSet::new();
+    for (key, effect) in &fresh.effects {
+        let against = |&(plan, has_failed)| findings(plan, has_failed, fresh, key, effect);
+        let all: Vec<Vec<Finding>> = reviewed.iter().map(against).collect();
+        found.extend(describe(unanswered(all, effect), effect));
+    }
+    found.into_iter().collect()
+}
+
+fn findings<'a>(
+    plan: &'a Effects,
+    has_failed: bool,
+    fresh: &'a Effects,
+    key: &str,
+    effect: &'a Effect,
+) -> Vec<Finding<'a>> {
+    if !plan.is_comparable_with(fresh) {
+        return vec![Finding::Whole(Difference::Unreadable)];
+    }
+    if !plan.has_backend_of(fresh) {
+        return vec![Finding::Whole(Difference::Backend)];
+    }
+    let pair = |key: &str| Some(Pair { reviewed: plan.counterpart(key, effect)?, fresh: effect, null: &fresh.null });
+    if has_failed && pair(effect.deposed_from.as_deref().unwrap_or(key)).is_some_and(Pair::finishes) {
+        return Vec::new();
+    }
+    pair(key).map_or_else(|| vec![Finding::not_reviewed(effect)], Pair::findings)
+}
+
+/// Those of the first plan that no other plan answers. An update may have each of its paths from another of them.
+fn unanswered<'a>(mut all: Vec<Vec<Finding<'a>>>, effect: &Effect) -> Vec<Finding<'a>> {
+    if all.is_empty() {
+        return vec![Finding::not_reviewed(effect)];
+    }
+    if all.iter().any(Vec::is_empty) {
+        return Vec::new();
+    }
+    let mut first = all.remove(0);
+    if effect.is_in_place() {
+        first.retain(|finding| !all.iter().any(|others| finding.is_answered_despite(others)));
+    }
+    first
+}

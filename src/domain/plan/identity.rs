@@ -1,0 +1,111 @@
+//! The attributes that matter in an object that is to be destroyed: which object it is, and what guards its data.
+
+use serde_json::{Map, Value};
+
+use super::json::ValueChange;
+
+/// Each of these says by itself which object is meant.
+const IDS: &[&str] = &["arn", "id", "self_link", "uid"];
+/// These tell an object from an earlier one that had the same name, and so often the same id.
+const FURTHER_IDS: &[&str] = &[
+    "create_date",
+    "create_time",
+    "created_at",
+    "created_date",
+    "created_time",
+    "creation_date",
+    "creation_time",
+    "creation_timestamp",
+    "dbi_resource_id",
+    "cluster_resource_id",
+    "guid",
+    "instance_id",
+    "name",
+    "region",
+    "resource_guid",
+    "resource_id",
+    "unique_id",
+    "uuid",
+];
+/// What providers put in `id` where an object has none.
+const PLACEHOLDERS: &[&str] = &["", "-", "none", "id-attribute-not-set", "static"];
+/// A word in an attribute's name that starts with one of these shows that it has a say in what a delete does.
+const SAFEGUARD_WORDS: &[&str] = &[
+    "abandon",
+    "backup",
+    "cascade",
+    "delet",
+    "destroy",
+    "drain",
+    "final",
+    "force",
+    "keep",
+    "orphan",
+    "preserv",
+    "prevent",
+    "protect",
+    "purge",
+    "recover",
+    "retain",
+    "retention",
+    "skip",
+    "terminat",
+];
+/// Unless the name ends in one of these, as `last_backup_time` does.
+const CLOCK_ENDINGS: &[&str] = &["_at", "_date", "_time", "_timestamp"];
+/// Their keys are the user's own words.
+const FREE_FORM: &[&str] = &["annotations", "effective_labels", "labels", "tags", "tags_all", "terraform_labels"];
+
+/// `None` if nothing says which object it is.
+pub(super) fn identity(change: &ValueChange) -> Option<Value> {
+    let attributes = change.before.as_object()?;
+    let is_id = |value: &Value| value.is_number() || value.as_str().is_some_and(|id| !PLACEHOLDERS.contains(&id));
+    let mut found = Map::new();
+    // Kubernetes keeps it there.
+    let uid = &change.before["metadata"][0]["uid"];
+    if is_id(uid) {
+        found.insert("uid".to_owned(), uid.clone());
+    }
+    let named = |names: &'static [&str]| {
+        let ids = attributes.iter().filter(move |(name, value)| names.contains(&name.as_str()) && is_id(value));
+        ids.map(|(name, value)| (name.clone(), value.clone()))
+    };
+    found.extend(named(IDS));
+    if change.before_identity.is_object() {
+        found.insert("identity".to_owned(), change.before_identity.clone());
+    }
+    if found.is_empty() {
+        return None;
+    }
+    found.extend(named(FURTHER_IDS));
+    Some(found.into())
+}
+
+/// The object with nothing left in it but its safeguards, such as `force_destroy` and `skip_final_snapshot`.
+pub(super) fn safeguards(object: &Value) -> Value {
+    only_safeguards(object).unwrap_or_else(|| Map::new().into())
+}
+
+fn only_safeguards(value: &Value) -> Option<Value> {
+    match value {
+        Value::Array(blocks) => {
+            let kept: Vec<Value> = blocks.iter().filter_map(only_safeguards).collect();
+            (!kept.is_empty()).then(|| kept.into())
+        }
+        Value::Object(attributes) => {
+            let keep = |(name, value): (&String, &Value)| {
+                let kept = if is_safeguard(name) { Some(value.clone()) } else { only_safeguards(value) };
+                Some((name.clone(), kept.filter(|kept| !kept.is_null())?))
+            };
+            let kept: Map<_, _> =
+                attributes.iter().filter(|(name, _)| !FREE_FORM.contains(&name.as_str())).filter_map(keep).collect();
+            (!kept.is_empty()).then(|| kept.into())
+        }
+        _ => None,
+    }
+}
+
+fn is_safeguard(name: &str) -> bool {
+    let has_word = name.split('_').any(|word| SAFEGUARD_WORDS.iter().any(|start| word.starts_with(start)));
+    has_word && !CLOCK_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}

@@ -1,0 +1,281 @@
+//! Reduces a plan's JSON to its effects.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use super::configuration::{Configuration, Sources};
+use super::effects::{Details, Effect, Effects, FORMAT_VERSION, Format1, Object};
+use super::identity::{identity, safeguards};
+use super::json::{PlanJson, ResourceChange, ValueChange};
+use super::key::PlanKey;
+use super::server_variables::ServerVariables;
+use super::shape::{Names, Path, Shape, Step};
+use super::volatile::{Segment, VolatilePath, segments};
+use crate::domain::backend::StateId;
+use crate::domain::redact::Redactor;
+
+/// What reducing a plan needs to know besides its JSON.
+pub struct Setting<'a> {
+    pub key: &'a PlanKey,
+    pub redactor: &'a Redactor,
+    pub backend: Option<&'a StateId>,
+    pub sources: &'a Sources,
+    pub server_variables: &'a ServerVariables,
+    pub volatile: &'a [VolatilePath],
+}
+
+impl Effects {
+    pub fn of(plan: &PlanJson, setting: &Setting) -> Self {
+        let configuration =
+            Configuration { plan, sources: setting.sources, server_inputs: &setting.server_variables.inputs };
+        let reducer = Reducer { plan, setting, configuration };
+        let resources = plan.managed_changes().map(|resource| (resource.label(), reducer.resource(resource)));
+        let outputs = plan.changed_outputs().map(|(name, change)| (name.clone(), reducer.output(&name, change)));
+        let effects = resources.chain(outputs).chain(reducer.invocations());
+        Self {
+            version: FORMAT_VERSION,
+            key_id: setting.key.id(),
+            backend: setting.backend.map(|state| state.current.clone()),
+            format_1_backend: setting.backend.and_then(|state| state.without_environment.clone()),
+            null: reducer.hash(&Value::Null),
+            opaque: plan.errored || plan.has_hidden_changes(),
+            effects: effects.map(|(key, effect)| (setting.key.hash(&key), effect)).collect(),
+        }
+    }
+
+    /// The effects of a plan that was never stored, under a key that hides nothing.
+    pub fn unkeyed(plan: &PlanJson, redactor: &Redactor, volatile: &[VolatilePath]) -> Self {
+        let setting = Setting {
+            key: &PlanKey::new(&[]),
+            redactor,
+            backend: None,
+            sources: &Sources::new(),
+            server_variables: &ServerVariables::default(),
+            volatile,
+        };
+        Self::of(plan, &setting)
+    }
+}
+
+struct Reducer<'a> {
+    plan: &'a PlanJson,
+    setting: &'a Setting<'a>,
+    configuration: Configuration<'a>,
+}
+
+/// Turns the values of one resource, output or invocation into shapes.
+struct Shaper<'a> {
+    reducer: &'a Reducer<'a>,
+    address: Vec<Segment>,
+    /// Its outermost keys are attribute names, and not data.
+    has_schema: bool,
+    volatile: &'a [VolatilePath],
+    is_computed: &'a dyn Fn(&[Step]) -> bool,
+    names: Names,
+}
+
+/// A value, with the trees that are `true` wherever it is unknown, and wherever it is sensitive.
+#[derive(Clone, Copy)]
+struct Marked<'a> {
+    value: &'a Value,
+    unknown: &'a Value,
+    sensitive: &'a Value,
+}
+
+impl Reducer<'_> {
+    fn resource(&self, resource: &ResourceChange) -> Effect {
+        let ResourceChange { address, change, provider_name, .. } = resource;
+        let configured = self.configuration.resource(address);
+        let provisioners = configured.provisioners();
+        let is_computed = |path: &[Step]| !configured.sets(path);
+        let mut shaper = self.shaper(address, true, &is_computed);
+        let before = shaper.before(change);
+        let after = shaper.after(change);
+
+        // A provisioner that runs at a destroy may read any attribute.
+        let is_removed = change.actions.iter().any(|action| action == "delete" || action == "forget");
+        let identity = identity(change).filter(|_| is_removed && !configured.has_destroy_provisioner());
+        shaper.volatile = &[];
+        let object = identity.map(|identity| Object {
+            identity: shaper.whole(Marked::plain(&identity)),
+            safeguards: shaper
+                .whole(Marked { sensitive: &change.before_sensitive, ..Marked::plain(&safeguards(&change.before)) }),
+        });
+        let details = Details {
+            before,
+            object,
+            has_origin: resource.previous_address.is_some() || change.importing.is_some(),
+            provisioners: self.setting_shape(&provisioners),
+            provider: self.hash(&json!([provider_name, configured.provider_key()])),
+            provider_settings: self.provider_settings(provider_name, configured.provider_key()),
+        };
+        Effect {
+            address: self.setting.redactor.redact_address(&resource.label()),
+            actions: change.actions.clone(),
+            origin: self.hash(&json!([resource.previous_address, change.importing])),
+            after,
+            is_tainted: resource.action_reason.as_deref() == Some("replace_because_tainted"),
+            deposed_from: resource.deposed.as_ref().map(|_| self.setting.key.hash(address)),
+            details: Some(details),
+            format_1: Format1 {
+                before: self.hash(&change.before),
+                provisioners: self.hash(&provisioners),
+                provider: self.hash(&configured.provider_in_format_1(provider_name)),
+                invocation: None,
+            },
+            names: shaper.names,
+        }
+    }
+
+    /// Nobody sets an output by hand, so its old value does not matter where the new one is unknown, or is gone.
+    fn output(&self, address: &str, change: &ValueChange) -> Effect {
+        let mut shaper = self.shaper(address, false, &|_| true);
+        let before = if change.is(&["delete"]) { Shape::Unknown } else { shaper.before(change) };
+        Effect {
+            address: self.setting.redactor.redact_address(address),
+            actions: change.actions.clone(),
+            after: shaper.after(change),
+            details: Some(Details { before, ..Details::default() }),
+            format_1: Format1 { before: self.hash(&change.before), ..Format1::default() },
+            names: shaper.names,
+            ..Effect::default()
+        }
+    }
+
+    /// One action can be invoked several times, so what triggers an invocation is part of its key.
+    fn invocations(&self) -> Vec<(String, Effect)> {
+        let mut times = BTreeMap::<String, usize>::new();
+        let with_key = |(address, invocation): (&str, &Value)| {
+            let mut trigger: Map<String, Value> = invocation.as_object().cloned().unwrap_or_default();
+            trigger.retain(|name, _| !name.starts_with("config_"));
+            let trigger = self.hash(&trigger.into());
+            let count = times.entry(trigger.clone()).or_default();
+            *count += 1;
+            (format!("{trigger} {count}"), self.invocation(address, invocation))
+        };
+        self.plan.invocations().map(with_key).collect()
+    }
+
+    fn invocation(&self, address: &str, invocation: &Value) -> Effect {
+        let provider_name = invocation["provider_name"].as_str().unwrap_or_default();
+        let provider_key = self.configuration.action(address).provider_key();
+        let mut shaper = self.shaper(address, true, &|_| false);
+        let arguments = Marked {
+            value: &invocation["config_values"],
+            unknown: &invocation["config_unknown"],
+            sensitive: &invocation["config_sensitive"],
+        };
+        let details = Details {
+            provider: self.hash(&json!([provider_name, provider_key])),
+            provider_settings: self.provider_settings(provider_name, provider_key),
+            ..Details::default()
+        };
+        Effect {
+            address: self.setting.redactor.redact_address(address),
+            actions: vec!["invoke".to_owned()],
+            after: shaper.whole(arguments),
+            details: Some(details),
+            format_1: Format1 { invocation: Some(self.setting.key.hash(&self.hash(invocation))), ..Format1::default() },
+            names: shaper.names,
+            ..Effect::default()
+        }
+    }
+
+    fn provider_settings(&self, provider_name: &str, key: Option<&str>) -> BTreeMap<String, Shape> {
+        let shapes = |settings: BTreeMap<String, Value>| {
+            Shape::Map(settings.into_iter().map(|(name, value)| (name, self.setting_shape(&value))).collect())
+        };
+        let configurations = self.configuration.provider_settings(provider_name, key);
+        configurations.into_iter().map(|(key, settings)| (key, shapes(settings))).collect()
+    }
+
+    fn setting_shape(&self, setting: &Value) -> Shape {
+        let setting = self.setting.server_variables.replace_in(setting);
+        setting.map_or(Shape::Volatile, |setting| Shape::Known(self.hash(&setting)))
+    }
+
+    fn shaper<'a>(&'a self, address: &str, has_schema: bool, is_computed: &'a dyn Fn(&[Step]) -> bool) -> Shaper<'a> {
+        let volatile = self.setting.volatile;
+        let address = if volatile.is_empty() { Vec::new() } else { segments(address).unwrap_or_default() };
+        Shaper { reducer: self, address, has_schema, volatile, is_computed, names: Names::new() }
+    }
+
+    fn hash(&self, value: &Value) -> String {
+        let mut sorted = value.clone();
+        sorted.sort_all_objects();
+        self.setting.key.hash(&match &self.plan.checkout {
+            Some(checkout) => checkout.replace_in(sorted.to_string()),
+            None => sorted.to_string(),
+        })
+    }
+}
+
+impl Shaper<'_> {
+    fn before(&mut self, change: &ValueChange) -> Shape {
+        let rebased = self.reducer.plan.checkout.as_ref().map(|it| it.rebase(&change.before, &change.after));
+        let value = rebased.as_ref().unwrap_or(&change.before);
+        self.whole(Marked { sensitive: &change.before_sensitive, ..Marked::plain(value) })
+    }
+
+    fn after(&mut self, change: &ValueChange) -> Shape {
+        self.whole(Marked { value: &change.after, unknown: &change.after_unknown, sensitive: &change.after_sensitive })
+    }
+
+    fn whole(&mut self, marked: Marked) -> Shape {
+        self.shape(marked, &mut Vec::new())
+    }
+
+    fn shape<'v>(&mut self, marked: Marked<'v>, path: &mut Path<'v>) -> Shape {
+        match marked.value {
+            _ if self.volatile.iter().any(|it| it.matches(&self.address, path)) => Shape::Volatile,
+            _ if *marked.unknown == true && (self.is_computed)(path) => Shape::Computed,
+            _ if *marked.unknown == true => Shape::Unknown,
+            Value::Array(items) => {
+                Shape::List((0..items.len()).map(|at| self.part(marked, Step::Index(at), path)).collect())
+            }
+            Value::Object(fields) => {
+                // An unknown attribute is absent from the value.
+                let marks = marked.unknown.as_object().into_iter().flatten();
+                let unknown_names = marks.filter(|(_, mark)| **mark == true).map(|(name, _)| name);
+                let entry = |name: &'v String| (self.key(name, marked, path), self.part(marked, Step::Key(name), path));
+                Shape::Map(fields.keys().chain(unknown_names).map(entry).collect())
+            }
+            value => Shape::Known(self.reducer.hash(value)),
+        }
+    }
+
+    fn part<'v>(&mut self, marked: Marked<'v>, step: Step<'v>, path: &mut Path<'v>) -> Shape {
+        path.push(step);
+        let shape = self.shape(marked.at(step), path);
+        path.pop();
+        shape
+    }
+
+    /// The key under which a map has `name`. It notes the name, unless that is sensitive.
+    fn key(&mut self, name: &str, map: Marked, path: &Path) -> String {
+        if self.has_schema && path.is_empty() {
+            return name.to_owned();
+        }
+        let key = self.reducer.hash(&name.into());
+        if *map.sensitive != true && !self.names.contains_key(&key) {
+            self.names.insert(key.clone(), self.reducer.setting.redactor.redact(name));
+        }
+        key
+    }
+}
+
+impl<'a> Marked<'a> {
+    fn plain(value: &'a Value) -> Self {
+        Self { value, unknown: &Value::Null, sensitive: &Value::Null }
+    }
+
+    fn at(self, step: Step) -> Self {
+        let part = |whole: &'a Value| match step {
+            Step::Key(name) => &whole[name],
+            Step::Index(at) => &whole[at],
+        };
+        let sensitive = if *self.sensitive == true { self.sensitive } else { part(self.sensitive) };
+        Self { value: part(self.value), unknown: part(self.unknown), sensitive }
+    }
+}

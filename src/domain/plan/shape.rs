@@ -1,0 +1,60 @@
+//! A value of a plan, with its structure kept and all of its data keyed-hashed.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Shape {
+    /// Unknown until the apply, and not set by the configuration.
+    Computed,
+    /// It may be anything, as the project lists it as `volatile`, or as the server has chosen it.
+    Volatile,
+    /// Unknown until the apply.
+    #[default]
+    #[serde(untagged)]
+    Unknown,
+    #[serde(untagged)]
+    Known(String),
+    #[serde(untagged)]
+    List(Vec<Shape>),
+    /// A resource's own attribute names come from its schema and stay readable. Deeper keys are data, so are hashed.
+    #[serde(untagged)]
+    Map(BTreeMap<String, Shape>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
+}
+
+/// The way from a value to a part of it.
+pub(super) type Path<'a> = Vec<Step<'a>>;
+
+/// What the hashed keys of a `Shape` are called. A key that is sensitive has no entry.
+pub(super) type Names = BTreeMap<String, String>;
+
+impl Shape {
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Self::Unknown | Self::Computed)
+    }
+}
+
+/// As in `ingress[0].cidr_blocks`. It ends before the first key that has no name.
+pub(super) fn spell(path: &[Step], names: &Names, has_schema: bool) -> String {
+    let is_plain = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    let mut text = String::new();
+    for (depth, step) in path.iter().enumerate() {
+        match step {
+            Step::Index(at) => text += &format!("[{at}]"),
+            Step::Key(key) => match names.get(*key).map(String::as_str).or((has_schema && depth == 0).then_some(*key)) {
+                Some(name) if is_plain(name) => text += &format!(".{name}"),
+                Some(name) => text += &format!("[{name:?}]"),
+                None => break,
+            },
+        }
+    }
+    text.trim_start_matches('.').to_owned()
+}

@@ -1,0 +1,103 @@
+//! The `-var-file` and `-var` arguments of a plan, and which of an engine's other commands have to be given them too.
+
+use super::process::Engine;
+use super::source::{has_encryption, has_ephemeral_variable};
+use crate::domain::version::{Distribution, Version};
+
+#[derive(Clone, Default)]
+pub struct VariableArgs {
+    /// For `init` and `get`, as a backend's settings and a module's source may come from variables.
+    pub init: Vec<String>,
+    /// For `show`, `state` and `workspace`, as the key to an encrypted state or plan may.
+    pub read: Vec<String>,
+    /// A plan file has the values of all variables but the ephemeral ones, and cannot have its own key.
+    pub apply: Vec<String>,
+}
+
+impl VariableArgs {
+    /// An engine that has not said what it is gets none, as an old one would refuse them.
+    pub(super) fn of(
+        plan_args: &[impl AsRef<str>],
+        engine: &Engine,
+        identity: Option<&(Distribution, Version)>,
+    ) -> Self {
+        let args = among(plan_args);
+        let Some(identity) = identity.filter(|_| !args.is_empty()) else { return Self::default() };
+        let is_encrypted = has_encryption(&engine.dir) || engine.environment.get("TF_ENCRYPTION").is_some();
+        Self::for_version(args, identity, is_encrypted, has_ephemeral_variable(&engine.dir))
+    }
+
+    pub(super) fn for_init<'a>(&'a self, command: &[&'a str]) -> Vec<&'a str> {
+        command.iter().copied().chain(self.init.iter().map(String::as_str)).collect()
+    }
+
+    pub(super) fn for_reading<'a>(&'a self, command: &[&'a str]) -> Vec<&'a str> {
+        command.iter().copied().chain(self.read.iter().map(String::as_str)).collect()
+    }
+
+    fn for_version(
+        args: Vec<String>,
+        (distribution, version): &(Distribution, Version),
+        is_encrypted: bool,
+        has_ephemeral: bool,
+    ) -> Self {
+        let is_from = |minor| (version.major, version.minor) >= (1, minor);
+        let given = |is_taken: bool| if is_taken { args.clone() } else { Vec::new() };
+        match distribution {
+            Distribution::Terraform => {
+                Self { init: given(is_from(15)), read: Vec::new(), apply: given(has_ephemeral && is_from(10)) }
+            }
+            Distribution::Opentofu => {
+                // Where the apply could not be given the key, it is better to fail before the merge.
+                let takes_them = is_from(11) || (is_from(8) && !is_encrypted);
+                let apply = given(is_from(11) && (has_ephemeral || is_encrypted));
+                Self { init: given(takes_them), read: given(takes_them), apply }
+            }
+        }
+    }
+}
+
+/// Each as one word, in their order.
+pub(super) fn among(args: &[impl AsRef<str>]) -> Vec<String> {
+    let mut found = Vec::new();
+    let mut words = args.iter().map(AsRef::as_ref);
+    while let Some(word) = words.next() {
+        let flag = word.split('=').next().unwrap_or(word);
+        match flag.trim_start_matches('-') {
+            "var" | "var-file" if word.starts_with('-') && word != flag => found.push(word.to_owned()),
+            "var" | "var-file" if word.starts_with('-') => found.extend(words.next().map(|it| format!("{flag}={it}"))),
+            _ => {}
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::version::announced;
+
+    #[test]
+    fn only_the_arguments_that_set_variables_are_picked() {
+        let args = ["plan", "-var-file=a", "-target", "var", "-var", "x=1", "--var-file", "b", "-var=y=2", "-out=p"];
+        assert_eq!(among(&args), ["-var-file=a", "-var=x=1", "--var-file=b", "-var=y=2"]);
+    }
+
+    #[test]
+    fn no_command_is_given_what_its_version_would_refuse() {
+        let table = [
+            ("Terraform v1.9.8", false, [false, false, false]),
+            ("Terraform v1.11.4", false, [false, false, true]),
+            ("Terraform v1.15.5", false, [true, false, true]),
+            ("OpenTofu v1.7.3", false, [false, false, false]),
+            ("OpenTofu v1.9.1", false, [true, true, false]),
+            ("OpenTofu v1.9.1", true, [false, false, false]),
+            ("OpenTofu v1.11.5", true, [true, true, true]),
+        ];
+        for (engine, is_encrypted, expected) in table {
+            let args =
+                VariableArgs::for_version(vec!["-var-file=a".into()], &announced(engine).unwrap(), is_encrypted, true);
+            assert_eq!([args.init, args.read, args.apply].map(|it| !it.is_empty()), expected, "{engine}");
+        }
+    }
+}
