@@ -6,9 +6,9 @@ COPY . .
 RUN cargo install --locked --path . --root /out
 
 FROM debian:trixie-slim AS base
-# curl also serves health checks.
+# curl also serves health checks. The SSH client is for module sources.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl git tini \
+    && apt-get install --yes --no-install-recommends ca-certificates curl git git-lfs openssh-client tini \
     && rm -rf /var/lib/apt/lists/*
 
 FROM base AS tofu

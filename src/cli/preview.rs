@@ -1,7 +1,9 @@
 //! `planwire preview`: what the bot would post for the working tree, planned in a copy so that nothing here changes.
 
 use std::collections::BTreeSet;
+use std::fs::Permissions;
 use std::num::NonZeroUsize;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
@@ -17,7 +19,7 @@ use crate::domain::project::{Project, in_layers};
 use crate::domain::pull::RepoName;
 use crate::domain::run::{Problem, ProjectPlan, Run, RunResults};
 use crate::engine::{self, Bounds, Custom, Engines, Environment, Planner};
-use crate::git::{Checkout, LocalRepository, Merged};
+use crate::git::{Checkout, Contents, Difference, LocalRepository, LocalSources, Merged, use_usual_umask};
 use crate::projects::{Impact, Outlook};
 use crate::render::{Page, Renderer, view};
 
@@ -54,7 +56,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let progress = terminal::spinner("Looking for affected projects");
     let local = LocalRepository::around(&args.dir).await?;
     let (base_name, base) = local.base(args.base.as_deref()).await?;
-    let folder = tempfile::Builder::new().prefix("planwire-").tempdir()?;
+    use_usual_umask();
+    let folder = tempfile::Builder::new().prefix("planwire-").permissions(Permissions::from_mode(0o700)).tempdir()?;
     let scratch = folder.path().canonicalize()?;
     let (objects, head) = local.snapshot(&scratch.join("snapshot")).await?;
     let checkout = Checkout::create(&scratch.join("checkout"), &objects, &base).await?;
@@ -65,7 +68,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
                 branch: Some(run.base_branch.trim_start_matches("origin/").to_owned()),
                 ..Outlook::default()
             };
-            checkout.objects.trees(&base, &merged, &outlook).await??.impact(Vec::new())?
+            let sources = LocalSources { clone: &local, snapshot: &objects };
+            let before = Contents::for_discovery(&objects, &base, &sources).await?;
+            let after = checkout.complete(&merged, &sources).await?;
+            Difference::between(&before, &after, &outlook).await?.impact(Vec::new()).impact?
         }
         Merged::Conflicts(files) => {
             run.problem = Some(Problem::Conflict { files });

@@ -36,6 +36,7 @@ async fn serve(settings: Settings, variables: &Variables, renderer: Renderer) ->
         );
     }
     let app = Arc::new(App::open(settings, variables, renderer).await?);
+    git::use_usual_umask();
     let (listen, signals) = (app.settings.listen, StopSignals::catch()?);
     let listener =
         TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}; change `listen`"))?;

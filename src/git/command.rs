@@ -78,6 +78,26 @@ impl Git {
         self
     }
 
+    pub fn setting(mut self, key: &str, value: &str) -> Self {
+        self.settings.push((key.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Without the settings of this machine. They can name filters and merge drivers, which `.gitattributes` would run.
+    pub fn isolated(mut self) -> Self {
+        self.command.env_remove("GIT_CONFIG_PARAMETERS");
+        self.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1")
+    }
+
+    /// With nothing of this machine's to log in with, such as `~/.netrc`. That makes a redirect safe to follow.
+    pub fn anonymous(mut self) -> Self {
+        for name in ["GIT_ASKPASS", "SSH_ASKPASS", "GIT_SSL_CERT", "GIT_SSL_KEY", "NETRC", "XDG_CONFIG_HOME"] {
+            self.command.env_remove(name);
+        }
+        self.settings.extend(authorities());
+        self.isolated().env("HOME", "/nonexistent").setting("http.followRedirects", "initial")
+    }
+
     pub fn input(mut self, input: Vec<u8>) -> Self {
         self.input = input;
         self

@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
 
 use super::command::Git;
+use super::lfs::Pointer;
 use super::objects::Objects;
+use super::sources::{FetchError, LfsServer, Sources, Submodule};
 use crate::domain::commit::CommitId;
 
 const USUAL_BASES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
@@ -58,5 +61,47 @@ impl LocalRepository {
     async fn resolve(&self, name: &str) -> Result<CommitId> {
         let revision = format!("{name}^{{commit}}");
         Git::new(&self.root, "rev-parse").args(["--verify", "--end-of-options", &revision]).commit().await
+    }
+}
+
+/// The submodules and LFS objects that a clone already has.
+pub struct LocalSources<'a> {
+    pub clone: &'a LocalRepository,
+    /// Git-lfs puts the objects of uncommitted files here.
+    pub snapshot: &'a Objects,
+}
+
+impl LocalSources<'_> {
+    async fn objects_of(&self, submodule: &Submodule) -> Option<Objects> {
+        let folder = self.clone.root.join(&submodule.path);
+        if !folder.join(".git").exists() {
+            return None;
+        }
+        Some(LocalRepository::around(&folder).await.ok()?.objects)
+    }
+}
+
+#[async_trait]
+impl Sources for LocalSources<'_> {
+    async fn submodule(&self, submodule: &Submodule) -> Result<Objects, FetchError> {
+        match self.objects_of(submodule).await {
+            Some(objects) if objects.has(&submodule.commit).await? => Ok(objects),
+            _ => Err(FetchError::permanent(format!(
+                "this clone lacks its commit {}; run `git submodule update --init --recursive`",
+                submodule.commit.short()
+            ))),
+        }
+    }
+
+    async fn lfs_objects(&self, server: &LfsServer, pointers: &[Pointer]) -> Vec<Result<PathBuf, FetchError>> {
+        let stores = match &server.submodule {
+            Some(submodule) => Vec::from_iter(self.objects_of(submodule).await),
+            None => vec![self.clone.objects.clone(), self.snapshot.clone()],
+        };
+        let find = |pointer: &Pointer| {
+            let object = stores.iter().find_map(|store| pointer.object_in(&store.git_dir));
+            object.ok_or_else(|| FetchError::permanent("this clone lacks its contents; run `git lfs pull`"))
+        };
+        pointers.iter().map(find).collect()
     }
 }

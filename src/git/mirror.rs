@@ -1,7 +1,7 @@
-//! The bare copy of a repository, which is the only thing here that talks to the forge.
+//! The bare copy of a repository, and the place of its caches.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,6 +9,8 @@ use anyhow::{Context, Result, ensure};
 use futures_util::future::BoxFuture;
 use sha2::{Digest, Sha256};
 
+use super::cache::Cache;
+use super::contents::Contents;
 use super::objects::Objects;
 use crate::domain::commit::CommitId;
 use crate::domain::git_remote::GitRemote;
@@ -17,18 +19,20 @@ use crate::domain::pull::RepoName;
 use crate::domain::remote::RemoteResult;
 
 /// Git gives up by itself on a transfer that stalls. These are for one that trickles.
-const LONGEST_FETCH: Duration = Duration::from_secs(30 * 60);
+pub(super) const LONGEST_FETCH: Duration = Duration::from_secs(30 * 60);
 const LONGEST_LISTING: Duration = Duration::from_secs(60);
 
 /// A file for each reference, whose time is that of its last fetch.
 const STAMPS: &str = "fetched-at";
+/// A folder for each source of submodules or LFS objects. It is outside `objects`, which engines can read.
+const CACHES: &str = "caches";
 
 /// Asked anew for each call, as a token may be short-lived.
 type Remote<'a> = Box<dyn Fn() -> BoxFuture<'a, RemoteResult<GitRemote>> + Send + Sync + 'a>;
 
 pub struct Mirrors {
     root: PathBuf,
-    fetch_locks: Mutex<HashMap<RepoName, Arc<tokio::sync::Mutex<()>>>>,
+    fetch_locks: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 pub struct Mirror<'a> {
@@ -44,9 +48,32 @@ impl Mirrors {
     }
 
     pub fn of<'a>(&self, repo: &RepoName, remote: Remote<'a>) -> Mirror<'a> {
-        let git_dir = self.root.join(&repo.forge).join(format!("{}.git", repo.path));
-        let mut locks = locked(&self.fetch_locks);
-        Mirror { objects: Objects { git_dir }, remote, fetch_lock: locks.entry(repo.clone()).or_default().clone() }
+        let git_dir = self.git_dir(repo);
+        Mirror { fetch_lock: self.fetch_lock(&git_dir), objects: Objects { git_dir }, remote }
+    }
+
+    /// The one for what the repository fetches from `source`.
+    pub fn cache(&self, repo: &RepoName, source: &str) -> Cache {
+        self.cache_at(self.git_dir(repo).join(CACHES).join(hex::encode(Sha256::digest(source))))
+    }
+
+    pub async fn forget_unused_caches(&self, repo: &RepoName, longest: Duration) -> Result<()> {
+        for entry in std::fs::read_dir(self.git_dir(repo).join(CACHES)).into_iter().flatten().flatten() {
+            self.cache_at(entry.path()).forget_unused(longest).await?;
+        }
+        Ok(())
+    }
+
+    fn cache_at(&self, git_dir: PathBuf) -> Cache {
+        Cache { fetch_lock: self.fetch_lock(&git_dir), objects: Objects { git_dir } }
+    }
+
+    fn git_dir(&self, repo: &RepoName) -> PathBuf {
+        self.root.join(&repo.forge).join(format!("{}.git", repo.path))
+    }
+
+    fn fetch_lock(&self, git_dir: &Path) -> Arc<tokio::sync::Mutex<()>> {
+        locked(&self.fetch_locks).entry(git_dir.to_owned()).or_default().clone()
     }
 }
 
@@ -87,12 +114,16 @@ impl Mirror<'_> {
         branches.map(|(tip, name)| Ok((name.to_owned(), tip.to_owned().try_into()?))).collect()
     }
 
+    /// Whether the tip of a branch has any, its submodules aside. It leaves the mirror shallow, so it is for a scratch one.
+    pub async fn has_lfs_files(&self, branch: &str) -> Result<bool> {
+        let tips = self.fetch_with(&[&format!("refs/heads/{branch}")], &["--depth=1"]).await?;
+        Contents::has_lfs_files(&self.objects, &tips[0]).await
+    }
+
     /// Lets go of what has not been fetched for this long, and has git clean up. Its fetches do not, to save time.
     pub async fn forget_unused(&self, longest: Duration) -> Result<()> {
         let _fetching = self.fetch_lock.lock().await;
-        let is_old = |entry: &std::fs::DirEntry| {
-            entry.metadata().and_then(|it| it.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > longest))
-        };
+        let is_old = |entry: &std::fs::DirEntry| is_older(&entry.path(), longest);
         for stamp in std::fs::read_dir(self.objects.git_dir.join(STAMPS)).into_iter().flatten().flatten().filter(is_old)
         {
             let reference = format!("refs/fetched/{}", stamp.file_name().display());
@@ -119,6 +150,10 @@ impl Mirror<'_> {
 
     /// Returns the tip of each.
     async fn fetch(&self, references: &[&str]) -> Result<Vec<CommitId>> {
+        self.fetch_with(references, &[]).await
+    }
+
+    async fn fetch_with(&self, references: &[&str], options: &[&str]) -> Result<Vec<CommitId>> {
         let fetching = self.fetch_lock.lock().await;
         self.create(&fetching).await?;
         let (remote, stamps) = ((self.remote)().await?, self.objects.git_dir.join(STAMPS));
@@ -133,7 +168,7 @@ impl Mirror<'_> {
             locals.push(format!("refs/fetched/{name}"));
         }
         let refspecs = references.iter().zip(&locals).map(|(reference, local)| format!("+{reference}:{local}"));
-        let fetch = self.objects.git("fetch").args(["--quiet", "--no-tags", "--", &remote.url]);
+        let fetch = self.objects.git("fetch").args(options).args(["--quiet", "--no-tags", "--", &remote.url]);
         within(LONGEST_FETCH, fetch.args(refspecs).authorized(&remote).run()).await.with_context(|| {
             let (wanted, url) = (references.join(" and "), &remote.url);
             format!(
@@ -147,6 +182,11 @@ impl Mirror<'_> {
     }
 }
 
-async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+pub(super) fn is_older(file: &Path, age: Duration) -> bool {
+    let modified = file.metadata().and_then(|found| found.modified());
+    modified.is_ok_and(|at| at.elapsed().is_ok_and(|elapsed| elapsed > age))
+}
+
+pub(super) async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(limit, call).await.ok().with_context(|| format!("git took over {} s", limit.as_secs()))?
 }

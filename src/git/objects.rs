@@ -1,5 +1,6 @@
 //! Reads commits without checking them out.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -7,9 +8,9 @@ use anyhow::{Context, Result};
 
 use super::command::Git;
 use crate::domain::commit::{Authorship, Commit, CommitId};
-use crate::projects::{Entry, ManifestError, Outlook, Tree, Trees};
 
 const LINK_MODE: &str = "120000";
+const SUBMODULE_MODE: &str = "160000";
 
 #[derive(Clone)]
 pub struct Objects {
@@ -81,65 +82,68 @@ impl Objects {
         if found.is_empty() { latest("--max-parents=0").commit().await } else { Ok(found.try_into()?) }
     }
 
-    pub async fn trees(
-        &self,
-        since: &CommitId,
-        commit: &CommitId,
-        outlook: &Outlook,
-    ) -> Result<Result<Trees, ManifestError>> {
-        let diff =
-            self.git("diff-tree").args(["-r", "-z", "--name-only", "--no-renames", since.as_str(), commit.as_str()]);
-        let (changed, before, after) =
-            tokio::try_join!(diff.records(), self.tree(since, outlook), self.tree(commit, outlook))?;
-        // A pull that brings the repository back under the limit counts as adding every project.
-        Ok(after.map(|after| Trees { before: before.unwrap_or_default(), after, changed }))
+    /// Its files, links and submodules, but not what is in those.
+    pub(super) async fn list(&self, commit: &CommitId) -> Result<Vec<Listed>> {
+        let listing = self.git("ls-tree").args(["-r", "-z", "--long", "--full-tree", commit.as_str()]);
+        Ok(listing.records().await?.iter().filter_map(|record| Listed::parse(record)).collect())
     }
 
-    pub async fn tree(&self, commit: &CommitId, outlook: &Outlook) -> Result<Result<Tree, ManifestError>> {
-        let listing =
-            self.git("ls-tree").args(["-r", "-z", "--long", "--full-tree", commit.as_str()]).records().await?;
-        let files: Vec<Listed> = listing.iter().filter_map(|record| Listed::parse(record)).collect();
-        let (wanted, unread): (Vec<&Listed>, Vec<&Listed>) = files.iter().partition(|file| {
-            file.is_link || Tree::wants(file.path, file.size) || outlook.atlantis_file.as_deref() == Some(file.path)
-        });
-        if wanted.iter().map(|file| file.size).sum::<u64>() > Tree::LARGEST {
-            return Ok(Err(ManifestError::TooLarge));
+    /// The contents of each file in turn.
+    pub(super) async fn blobs(&self, files: &[&Listed]) -> Result<Vec<Vec<u8>>> {
+        if files.is_empty() {
+            return Ok(Vec::new());
         }
-        let ids: String = wanted.iter().flat_map(|file| [file.id, "\n"]).collect();
-        let blobs = self.git("cat-file").args(["--batch=%(objectsize)"]).input(ids.into()).bytes().await?;
+        let ids: String = files.iter().flat_map(|file| [&file.id, "\n"]).collect();
+        let batch = self.git("cat-file").args(["--batch=%(objectsize)"]).input(ids.into()).bytes().await?;
+        let mut rest = batch.as_slice();
+        let mut blobs = Vec::new();
+        for file in files {
+            blobs.push(next_blob(&mut rest).with_context(|| format!("git could not read {}", file.path))?.to_vec());
+        }
+        Ok(blobs)
+    }
 
-        let mut rest = blobs.as_slice();
-        let entries = wanted.into_iter().map(|&Listed { path, is_link, .. }| {
-            let contents = next_blob(&mut rest).with_context(|| format!("git could not read {path} at {commit}"))?;
-            let entry = if is_link {
-                Entry::Link(String::from_utf8_lossy(contents).into())
-            } else {
-                Entry::File(contents.into())
-            };
-            Ok((path.to_owned(), entry))
-        });
-        let unread = unread.into_iter().map(|file| Ok((file.path.to_owned(), Entry::Unread)));
-        let mut tree = entries.chain(unread).collect::<Result<Tree>>()?;
-        tree.versions = files.iter().map(|file| (file.path.to_owned(), [file.mode, file.id].concat())).collect();
-        tree.outlook = outlook.clone();
-        Ok(Ok(tree))
+    /// What a file in the format of `git config` says. One with a mistake in it says nothing.
+    pub(super) async fn settings(&self, file: &Listed) -> Result<BTreeMap<String, String>> {
+        let output = self.git("config").args(["--no-includes", "-z", "--list", "--blob", &file.id]).output().await?;
+        if output.status.code().context("git config was killed")? != 0 {
+            return Ok(BTreeMap::new());
+        }
+        let listed = String::from_utf8_lossy(&output.stdout);
+        let settings = listed.split('\0').filter_map(|setting| setting.split_once('\n'));
+        Ok(settings.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
     }
 }
 
-struct Listed<'a> {
-    path: &'a str,
-    mode: &'a str,
-    id: &'a str,
-    size: u64,
-    is_link: bool,
+pub(super) struct Listed {
+    pub path: String,
+    mode: String,
+    pub id: String,
+    /// 0 for a submodule.
+    pub size: u64,
 }
 
-impl<'a> Listed<'a> {
-    /// `None` for a submodule.
-    fn parse(record: &'a str) -> Option<Self> {
+impl Listed {
+    fn parse(record: &str) -> Option<Self> {
         let (details, path) = record.split_once('\t')?;
-        let [mode, "blob", id, size] = details.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-        Some(Self { path, mode, id, size: size.parse().ok()?, is_link: mode == LINK_MODE })
+        let [mode, _, id, size] = details.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+        Some(Self { path: path.to_owned(), mode: mode.to_owned(), id: id.to_owned(), size: size.parse().unwrap_or(0) })
+    }
+
+    pub fn is_link(&self) -> bool {
+        self.mode == LINK_MODE
+    }
+
+    pub fn is_submodule(&self) -> bool {
+        self.mode == SUBMODULE_MODE
+    }
+
+    pub fn is_regular(&self) -> bool {
+        !self.is_link() && !self.is_submodule()
+    }
+
+    pub fn version(&self) -> String {
+        format!("{}{}", self.mode, self.id)
     }
 }
 

@@ -44,6 +44,15 @@ impl Tx {
         Ok(TrackedPull { is_approved, ..tracked })
     }
 
+    pub async fn rename_base_of_pulls(&mut self, repo: &RepoId, from: &str, to: &str) -> Result<()> {
+        let pulls = self.all(query("SELECT * FROM pulls WHERE repo_id = $1").bind(&repo.0), read).await?;
+        for tracked in pulls.into_iter().filter(|tracked| tracked.pull.base_branch == from) {
+            let renamed = Pull { base_branch: to.to_owned(), ..tracked.pull };
+            self.save_pull(repo, &renamed, tracked.approved_at).await?;
+        }
+        Ok(())
+    }
+
     pub async fn pull(&mut self, id: &PullId) -> Result<TrackedPull> {
         self.one(query("SELECT * FROM pulls WHERE id = $1").bind(&id.0), read).await
     }

@@ -56,6 +56,12 @@ impl Tx {
         self.execute(update).await.map(drop)
     }
 
+    pub async fn rename_base_of_runs(&mut self, repo: &RepoId, from: &str, to: &str) -> Result<()> {
+        let sql = "UPDATE runs SET base_branch = $3
+                   WHERE base_branch = $2 AND pull_id IN (SELECT id FROM pulls WHERE repo_id = $1)";
+        self.execute(query(sql).bind(&repo.0).bind(from).bind(to)).await.map(drop)
+    }
+
     pub async fn run(&mut self, id: &RunId) -> Result<Run> {
         self.one(query("SELECT * FROM runs WHERE id = $1").bind(&id.0), read).await
     }

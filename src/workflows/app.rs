@@ -87,7 +87,7 @@ impl App {
         let data_dir = DataDir::open(&settings.data_dir, settings.limits.free_disk_mib)?;
         let store = match &settings.database_url {
             Some(url) => Store::postgres(url.expose(), settings.lease_time.0).await?,
-            None => Store::sqlite(&data_dir.database()).await?,
+            None => Store::sqlite(&data_dir.private_database()?).await?,
         };
         Self::assemble(settings, variables, renderer, programs, data_dir, store)
     }
@@ -101,7 +101,7 @@ impl App {
     ) -> Result<Self> {
         let programs = Programs::find(&settings)?;
         let data_dir = DataDir::open(folder, settings.limits.free_disk_mib)?;
-        let store = Store::sqlite(&data_dir.database()).await?;
+        let store = Store::sqlite(&data_dir.private_database()?).await?;
         Self::assemble(settings, variables, renderer, programs, data_dir, store)
     }
 

@@ -1,8 +1,8 @@
 //! The layout of `data_dir`. One server at a time owns it.
 
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::{DirBuilder, File, Permissions, TryLockError};
 use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -51,6 +51,17 @@ impl DataDir {
 
     pub fn database(&self) -> PathBuf {
         self.root.join(DATABASE)
+    }
+
+    /// The database, made readable by its owner alone, as `data_dir` may be a volume that is open to all. SQLite gives
+    /// its other files the same mode.
+    pub fn private_database(&self) -> Result<PathBuf> {
+        let path = self.database();
+        let file = File::options().create(true).append(true).mode(0o600).open(&path);
+        let file = file.with_context(|| format!("cannot open {}", path.display()))?;
+        // Only its owner can do this, and a volume may give access through a group.
+        let _ = file.set_permissions(Permissions::from_mode(0o600));
+        Ok(path)
     }
 
     pub fn mirrors(&self) -> PathBuf {

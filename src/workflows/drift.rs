@@ -48,8 +48,8 @@ pub async fn check(scope: Scope<'_>, only: Option<&ProjectKey>) -> Result<()> {
     let checkout = Checkout::create(&folder.checkout(), &mirror.objects, commit).await?;
     let check = Check { scope, occasion: Occasion::of(scope.name, &repo.apply_branch, commit, None), began_at };
     let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit, cancel: &app.stopping };
-    let mut projects = match scope.catalog_in(fresh, &check.occasion).await? {
-        Ok(catalog) => catalog.all(),
+    let mut projects = match scope.survey(fresh, &check.occasion).await? {
+        Ok(survey) => survey.all(),
         Err(error) => return check.give_up(error.to_string()).await,
     };
     projects.retain(|it| scope.config.watches_for_drift(&it.key) && only.is_none_or(|only| *only == it.key));

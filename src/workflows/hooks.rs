@@ -85,6 +85,7 @@ pub async fn after_apply(scope: Scope<'_>, id: &RolloutId) -> Result<()> {
     let (mirror, folder) = (scope.mirror(), scope.app.data_dir.new_plan_folder()?);
     mirror.require(&rollout.commit, &reference).await?;
     let checkout = Checkout::create(&folder.checkout(), &mirror.objects, &rollout.commit).await?;
+    checkout.complete(&rollout.commit, &scope.fetcher(&rollout.commit, pull.as_ref())).await?;
     let occasion = Occasion {
         asker: rollout.asked_by.as_ref().map(|actor| actor.login.clone()),
         is_apply: true,

@@ -3,12 +3,14 @@
 mod app;
 mod apply;
 mod automerge;
+mod branch_rename;
 mod clearance;
 mod commands;
 mod data_dir;
 mod deliver;
 pub mod doctor;
 mod drift;
+mod fetcher;
 mod following;
 mod hooks;
 mod identity;

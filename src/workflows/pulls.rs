@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::branch_rename::follow_rename;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
 use super::scope::Scope;
@@ -49,6 +50,19 @@ async fn read(scope: Scope<'_>, number: u64) -> Result<Option<TrackedPull>> {
 
 /// Stores what the forge has just said of a pull, and starts or stops a run to match.
 pub async fn track(scope: Scope<'_>, pull: Pull) -> Result<TrackedPull> {
+    let repo = scope.follow().await?;
+    if pull.base_branch != repo.apply_branch {
+        let stored = scope.read().await?.pull_numbered(&repo.id, pull.number).await?;
+        if stored.is_some_and(|stored| stored.pull.base_branch == repo.apply_branch) {
+            let branch = scope.read_apply_branch(&repo).await?;
+            follow_rename(scope, repo, &branch).await?;
+        }
+    }
+    record(scope, pull).await
+}
+
+/// `track`, with no look at whether the pull's base has been renamed.
+pub async fn record(scope: Scope<'_>, mut pull: Pull) -> Result<TrackedPull> {
     let reviews = clearance::writers_reviews(scope, &pull).await?;
     let approved_at = standing_approvals(&pull, &reviews).first().map(|approval| approval.at);
     let (mut tx, repo) = scope.lock().await?;
@@ -57,6 +71,10 @@ pub async fn track(scope: Scope<'_>, pull: Pull) -> Result<TrackedPull> {
     if let Some(merged) = before.clone().filter(|_| was_merged && pull.merge().is_none()) {
         // A merge is final, so this reading is older than the stored one.
         return Ok(merged);
+    }
+    if let Some(merged) = before.as_ref().filter(|_| was_merged) {
+        // The forge goes on giving the name that the base had then.
+        pull.base_branch = merged.pull.base_branch.clone();
     }
     let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
     let mut runs = match &before {

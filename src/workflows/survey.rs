@@ -13,9 +13,9 @@ use super::scope::Scope;
 use crate::domain::commit::CommitId;
 use crate::domain::locked;
 use crate::domain::occasion::Occasion;
-use crate::domain::project::Project;
-use crate::domain::pull::RepoName;
-use crate::git::Checkout;
+use crate::domain::project::{Project, ProjectKey};
+use crate::domain::pull::{RepoName, TrackedPull};
+use crate::git::{Assessment, Checkout, Contents, Difference, Missing, Needs, explain};
 use crate::projects::{Catalog, Impact, ManifestError, Outlook, Trees};
 
 const MOST_REMEMBERED: usize = 8;
@@ -26,12 +26,15 @@ pub type Surveyed<T> = Result<Result<T, ManifestError>>;
 #[derive(Default)]
 pub struct Surveys {
     /// The targets of a rollout share a commit, and each would otherwise work out every project again.
-    last_catalog: Mutex<Option<(Key, Arc<Catalog>)>>,
+    last_catalog: Mutex<Option<(CatalogKey, Arc<Catalog>)>>,
     /// Every pull asks about the tip of its base.
     generated: Mutex<VecDeque<(Key, Generated)>>,
 }
 
 type Key = (RepoName, CommitId, String, Option<u64>);
+
+/// With the paths that were missing.
+type CatalogKey = (Key, Vec<String>);
 
 fn key(occasion: &Occasion, commit: &CommitId) -> Key {
     let pull = occasion.pull.as_ref().map(|tracked| tracked.pull.number);
@@ -47,56 +50,118 @@ pub struct Untouched<'a> {
     pub cancel: &'a CancellationToken,
 }
 
+/// The projects of a checkout, and what it lacks.
+pub struct Survey {
+    pub catalog: Arc<Catalog>,
+    pub missing: Vec<Missing>,
+    pub needs: Needs,
+}
+
+impl Survey {
+    /// One that needs something missing has that as its problem.
+    pub fn all(&self) -> Vec<Project> {
+        let mut projects = self.catalog.all();
+        projects.iter_mut().for_each(|project| self.needs.mark(project));
+        projects
+    }
+
+    pub fn project(&self, key: &ProjectKey) -> Option<Project> {
+        let mut project = self.catalog.project(key)?;
+        self.needs.mark(&mut project);
+        Some(project)
+    }
+}
+
 impl Scope<'_> {
     /// That of the occasion's commit, which is in the mirror.
     pub async fn catalog_at(self, occasion: &Occasion) -> Surveyed<Catalog> {
-        let tree = self.mirror().objects.tree(&occasion.commit, &self.outlook(occasion)).await?;
-        let generated = self.generated_at(occasion).await?;
-        Ok(spawn_blocking(move || Catalog::discover(&tree?.overlaid(&generated?))).await?)
+        let contents = self.contents_at(&occasion.commit, occasion.pull.as_ref()).await?;
+        let tree = contents.tree(&self.outlook(occasion)).await?;
+        let generated = self.generated_at(occasion, occasion.pull.as_ref()).await?;
+        let catalog = spawn_blocking(move || Catalog::discover(&tree?.overlaid(&generated?))).await?;
+        Ok(catalog.map_err(|error| explain(error, &contents.missing)))
     }
 
     /// From `since` to the occasion's commit, with `more` projects counted as affected.
     pub async fn impact_since(self, since: &CommitId, occasion: &Occasion, more: Vec<Project>) -> Surveyed<Impact> {
-        let trees = self.mirror().objects.trees(since, &occasion.commit, &self.outlook(occasion)).await?;
-        let trees = self.with_generated(trees, since, occasion, self.generated_at(occasion).await?).await?;
-        Ok(spawn_blocking(move || trees?.impact(more)).await?)
+        Ok(self.assess_since(since, occasion, more).await?.impact)
     }
 
-    /// It runs the hooks in the checkout, which is then ready to be planned.
-    pub async fn catalog_in(self, fresh: Untouched<'_>, occasion: &Occasion) -> Surveyed<Arc<Catalog>> {
-        let (last, key) = (&self.app.surveys.last_catalog, key(occasion, fresh.commit));
+    /// `impact_since`, for a caller that can try again.
+    pub async fn assess_since(self, since: &CommitId, occasion: &Occasion, more: Vec<Project>) -> Result<Assessment> {
+        let later = self.contents_at(&occasion.commit, occasion.pull.as_ref()).await?;
+        let difference = self.difference(since, &later, occasion).await?;
+        let generated = self.generated_at(occasion, occasion.pull.as_ref()).await?;
+        let difference = self.with_generated(difference, since, occasion, generated).await?;
+        Ok(spawn_blocking(move || difference.impact(more)).await?)
+    }
+
+    /// It completes the checkout and runs the hooks in it, which is then ready to be planned.
+    pub async fn survey(self, fresh: Untouched<'_>, occasion: &Occasion) -> Surveyed<Survey> {
+        let contents = self.complete(&fresh, occasion.pull.as_ref()).await?;
+        let last = &self.app.surveys.last_catalog;
+        let key = (key(occasion, fresh.commit), contents.missing.iter().map(|it| it.path.clone()).collect());
         let known = locked(last).clone().filter(|(of, _)| *of == key);
-        if let Some((_, catalog)) = known {
-            return Ok(hooks::before(self, &fresh, occasion).await?.map(|_| catalog));
-        }
-        let tree = fresh.checkout.objects.tree(fresh.commit, &self.outlook(occasion)).await?;
-        let generated = hooks::before(self, &fresh, occasion).await?;
-        let catalog = spawn_blocking(move || Catalog::discover(&tree?.overlaid(&generated?))).await?.map(Arc::new);
-        Ok(catalog.inspect(|catalog| *locked(last) = Some((key, catalog.clone()))))
+        let catalog = match known {
+            Some((_, catalog)) => hooks::before(self, &fresh, occasion).await?.map(|_| catalog),
+            None => {
+                let tree = contents.tree(&self.outlook(occasion)).await?;
+                let generated = hooks::before(self, &fresh, occasion).await?;
+                let catalog = spawn_blocking(move || Catalog::discover(&tree?.overlaid(&generated?))).await?;
+                catalog.map(Arc::new).inspect(|catalog| *locked(last) = Some((key, catalog.clone())))
+            }
+        };
+        let missing = contents.missing;
+        let survey = move || match catalog {
+            Ok(catalog) => Ok(Survey { needs: Needs::of(&missing, &catalog), catalog, missing }),
+            Err(error) => Err(explain(error, &missing)),
+        };
+        Ok(spawn_blocking(survey).await?)
     }
 
-    /// It too runs the hooks in the checkout.
-    pub async fn trees_in(self, fresh: Untouched<'_>, since: &CommitId, occasion: &Occasion) -> Surveyed<Trees> {
-        let trees = fresh.checkout.objects.trees(since, fresh.commit, &self.outlook(occasion)).await?;
-        self.with_generated(trees, since, occasion, hooks::before(self, &fresh, occasion).await?).await
+    /// It too completes the checkout and runs the hooks in it. `since` is in the mirror.
+    pub async fn difference_in(
+        self,
+        fresh: Untouched<'_>,
+        since: &CommitId,
+        occasion: &Occasion,
+    ) -> Result<Difference> {
+        let later = self.complete(&fresh, occasion.pull.as_ref()).await?;
+        let difference = self.difference(since, &later, occasion).await?;
+        self.with_generated(difference, since, occasion, hooks::before(self, &fresh, occasion).await?).await
+    }
+
+    async fn complete(self, fresh: &Untouched<'_>, pull: Option<&TrackedPull>) -> Result<Contents> {
+        fresh.checkout.complete(fresh.commit, &self.fetcher(fresh.commit, pull)).await
+    }
+
+    async fn contents_at(self, commit: &CommitId, pull: Option<&TrackedPull>) -> Result<Contents> {
+        Contents::for_discovery(&self.mirror().objects, commit, &self.fetcher(commit, pull)).await
+    }
+
+    async fn difference(self, since: &CommitId, later: &Contents, occasion: &Occasion) -> Result<Difference> {
+        let earlier = self.contents_at(since, occasion.pull.as_ref()).await?;
+        Difference::between(&earlier, later, &self.outlook(occasion)).await
     }
 
     /// A hook that fails on the earlier commit is no obstacle, or it could never be mended.
     async fn with_generated(
         self,
-        trees: Result<Trees, ManifestError>,
+        mut difference: Difference,
         since: &CommitId,
         occasion: &Occasion,
         later: Result<Generated, ManifestError>,
-    ) -> Surveyed<Trees> {
+    ) -> Result<Difference> {
         let earlier = Occasion::of(self.name, &occasion.branch, since, None);
-        let earlier = self.generated_at(&earlier).await?.unwrap_or_default();
-        Ok(trees.and_then(|Trees { before, after, changed }| {
+        let earlier = self.generated_at(&earlier, occasion.pull.as_ref()).await?.unwrap_or_default();
+        difference.trees = difference.trees.and_then(|Trees { before, after, changed }| {
             Ok(Trees { before: before.overlaid(&earlier), after: after.overlaid(&later?), changed })
-        }))
+        });
+        Ok(difference)
     }
 
-    async fn generated_at(self, occasion: &Occasion) -> Surveyed<Generated> {
+    /// `pull` is the one that wants to know, which the hooks need not be told of.
+    async fn generated_at(self, occasion: &Occasion, pull: Option<&TrackedPull>) -> Surveyed<Generated> {
         if self.config.before.is_empty() {
             return Ok(Ok(Generated::new()));
         }
@@ -108,11 +173,14 @@ impl Scope<'_> {
         let folder = self.app.data_dir.new_plan_folder()?;
         let checkout = Checkout::create(&folder.checkout(), &self.mirror().objects, commit).await?;
         let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit, cancel: &self.app.stopping };
-        Ok(hooks::before(self, &fresh, occasion).await?.inspect(|generated| {
+        let is_whole = self.complete(&fresh, pull).await?.missing.is_empty();
+        let generated = hooks::before(self, &fresh, occasion).await?;
+        if is_whole && let Ok(generated) = &generated {
             let mut known = locked(known);
             known.push_front((key, generated.clone()));
             known.truncate(MOST_REMEMBERED);
-        }))
+        }
+        Ok(generated)
     }
 
     fn outlook(self, occasion: &Occasion) -> Outlook {

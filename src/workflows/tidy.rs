@@ -43,6 +43,7 @@ async fn rows(app: &App) -> Result<()> {
         }
         if let Some(scope) = app.scope(&name) {
             scope.mirror().forget_unused(limits.keep_history.0).await?;
+            app.mirrors.forget_unused_caches(&name, limits.keep_history.0).await?;
         }
     }
     Ok(())

@@ -20,6 +20,9 @@ impl Git {
         let mut command = Command::new("git");
         command.current_dir(&self.0).args(["-c", "user.name=author", "-c", "user.email=author@example.com"]).args(args);
         command.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_TERMINAL_PROMPT", "0")]);
+        // For git-lfs.
+        let path = format!("{}:{}", std::env::var("PATH").unwrap(), crate::tools::installed().join("bin").display());
+        command.env("PATH", path);
         command
     }
 

@@ -27,27 +27,30 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn start() -> Self {
-        let mut authority = CertificateParams::default();
-        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        authority.distinguished_name.push(DnType::CommonName, "Acme's own authority");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-        let key = KeyPair::generate().unwrap();
-        let certificate =
-            CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-        let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
-        let tls =
-            ServerConfig::builder_with_provider(Arc::new(default_provider())).with_safe_default_protocol_versions();
-        let tls = tls.unwrap().with_no_client_auth().with_single_cert(vec![certificate.into()], key).unwrap();
-
-        let (listener, tls) = (crate::server::bind().await, TlsAcceptor::from(Arc::new(tls)));
+        let (tls, authority) = own_authority();
+        let listener = crate::server::bind().await;
         let url = format!("http://{USER}:{PASSWORD}@{}", listener.local_addr().unwrap());
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(tunnel(BufReader::new(client), tls.clone()));
             }
         });
-        Self { url, authority: authority.pem() }
+        Self { url, authority }
     }
+}
+
+/// TLS for loopback, and the certificate of the authority that vouches for it, as PEM.
+pub(crate) fn own_authority() -> (TlsAcceptor, String) {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(DnType::CommonName, "Acme's own authority");
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let certificate = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
+    let tls = ServerConfig::builder_with_provider(Arc::new(default_provider())).with_safe_default_protocol_versions();
+    let tls = tls.unwrap().with_no_client_auth().with_single_cert(vec![certificate.into()], key).unwrap();
+    (TlsAcceptor::from(Arc::new(tls)), authority.pem())
 }
 
 async fn tunnel(mut client: BufReader<TcpStream>, tls: TlsAcceptor) -> Option<()> {

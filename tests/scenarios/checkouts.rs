@@ -1,4 +1,9 @@
-//! The projects of a large merge pass checkouts on, and none is the wiser.
+//! The projects of a large merge pass checkouts on, and none is the wiser. The modules are about what is in a checkout.
+
+mod guards;
+mod lfs;
+mod modes;
+mod submodules;
 
 use std::collections::BTreeSet;
 

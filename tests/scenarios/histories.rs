@@ -5,7 +5,7 @@ use testkit::git::DELETED;
 use testkit::setup::ON_CALL;
 use testkit::slack::Member;
 use testkit::until;
-use testkit::world::World;
+use testkit::world::{Pull, World};
 
 use crate::support::*;
 
@@ -14,6 +14,11 @@ on_each_forge!(
     a_held_merge_is_closed_by_its_revert,
     a_stacked_pull_applies_nothing_until_its_parent_lands,
     an_approval_is_found_behind_many_other_reviews,
+);
+on_gitea!(
+    a_merge_just_after_the_default_branch_is_renamed_is_applied,
+    so_is_one_after_the_rename_has_been_noticed,
+    so_is_one_just_before_the_rename,
 );
 on_github!(
     reverting_a_failed_merge_applies_none_of_what_was_waiting,
@@ -284,4 +289,47 @@ async fn an_approval_is_found_behind_many_other_reviews(world: &mut World) {
     world.relay.forward_to(Some(world.webhook_url()));
     expect(world, &world.merge(&pull, "merge").await, APPLY, "success").await;
     assert_eq!(world.count("pulls WHERE approved_at IS NOT NULL").await, 1);
+}
+
+async fn approved_pull(world: &mut World) -> Pull {
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    next_second().await;
+    world.forge.approve(Role::Reviewer, pull.number).await;
+    world.settle().await;
+    pull
+}
+
+async fn rename_main(world: &World) {
+    world.forge.call(Role::Author, reqwest::Method::PATCH, "branches/main", serde_json::json!({"name": "trunk"})).await;
+}
+
+async fn expect_applied_as_reviewed(world: &World, commit: &str) {
+    expect(world, commit, APPLY, "success").await;
+    assert_eq!(journal(world), ["app"]);
+    assert_eq!(world.count("runs WHERE state = 'planned' AND base_branch = 'trunk'").await, 1);
+    assert!(world.alerts().is_empty());
+}
+
+async fn a_merge_just_after_the_default_branch_is_renamed_is_applied(world: &mut World) {
+    let pull = approved_pull(world).await;
+    rename_main(world).await;
+    expect_applied_as_reviewed(world, &world.merge(&pull, "merge").await).await;
+}
+
+async fn so_is_one_after_the_rename_has_been_noticed(world: &mut World) {
+    let pull = approved_pull(world).await;
+    rename_main(world).await;
+    world.restart_and_settle().await;
+    assert_eq!(world.text("apply_branch FROM repos").await, "trunk");
+    expect_applied_as_reviewed(world, &world.merge(&pull, "merge").await).await;
+}
+
+async fn so_is_one_just_before_the_rename(world: &mut World) {
+    let pull = approved_pull(world).await;
+    world.planwire = None;
+    let commit = world.merge(&pull, "merge").await;
+    rename_main(world).await;
+    world.start().await;
+    expect_applied_as_reviewed(world, &commit).await;
 }

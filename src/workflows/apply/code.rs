@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
@@ -66,17 +66,30 @@ impl Applying<'_> {
         };
         let Merged::Cleanly(code) = code else { return Ok(Err(self.target.stopped(Stop::NotReady))) };
         let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit: &code, cancel };
-        let catalog = match self.scope.catalog_in(fresh, &occasion).await? {
+        let survey = match self.scope.survey(fresh, &occasion).await? {
             Err(ManifestError::Hook(error)) => return Ok(Err(TargetState::Failed(Failure::new(Stage::Plan, error)))),
-            catalog => catalog?,
+            survey => survey?,
         };
-        let Some(project) = catalog.project(&self.target.project.key) else {
+        let key = &self.target.project.key;
+        if let Some(missing) = survey.needs.transient(key) {
+            bail!("{missing}");
+        }
+        let Some(project) = survey.project(key) else {
+            // What makes a directory a project may be in a submodule, so only one that has gone is sure to be removed.
+            let has_dir = checkout.root.join(&key.dir).exists();
+            if let Some(missing) = survey.missing.iter().find(|missing| has_dir || missing.contains(&key.dir)) {
+                bail!("{missing}");
+            }
             return Ok(Err(match self.target.cause {
                 Cause::Abandoned => TargetState::Failed(Failure::new(Stage::Orphaned, String::new())),
                 _ => TargetState::Removed,
             }));
         };
-        let code = Code { commit: base, occasion, catalog, project, folder, reusable: None };
+        let code = Code { commit: base, occasion, catalog: survey.catalog, project, folder, reusable: None };
+        // The next project may need what is missing.
+        if !survey.missing.is_empty() {
+            return Ok(Ok(code));
+        }
         Ok(Ok(Code { reusable: self.make_reusable(&code).await?, ..code }))
     }
 

@@ -11,7 +11,7 @@ use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::domain::text::{causes, in_full};
 use crate::forge::{self, Forge};
-use crate::git::Mirrors;
+use crate::git::{Mirrors, lfs_version};
 use crate::store::Store;
 
 /// Of those that a glob matches. Each takes several calls.
@@ -85,9 +85,13 @@ async fn check_repo(client: &dyn Forge, mirrors: &Mirrors, name: &RepoName, conf
     );
     client.open_pulls(name).await?;
     let branch = config.apply_branch.clone().or(details.default_branch).context("it is empty; push a first commit")?;
-    let branches = mirrors.of(name, Box::new(|| client.git_remote(name))).list_branches(&branch).await;
+    let mirror = mirrors.of(name, Box::new(|| client.git_remote(name)));
+    let branches = mirror.list_branches(&branch).await;
     let has_branch = branches.context("git cannot read it")?.iter().any(|(name, _)| *name == branch);
     ensure!(has_branch, "it has no branch {branch}; push that, or set `apply_branch`");
+    if let Err(lacking) = lfs_version().await {
+        ensure!(!mirror.has_lfs_files(&branch).await?, "it has LFS files, and {lacking}");
+    }
     Ok(format!("its rights are in order, as far as the forge shows, and git can read {branch}"))
 }
 

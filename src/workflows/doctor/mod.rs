@@ -5,6 +5,9 @@ mod machine;
 mod slack;
 mod trial;
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+
 use anyhow::{Context, Result};
 
 pub use self::trial::Trial;
@@ -41,7 +44,8 @@ pub async fn examine(
     slack::check(&settings, report).await;
     // Where the server's runs are, if it can be: a temporary folder may be small, or forbid programs.
     let mut folder = tempfile::Builder::new();
-    let folder = folder.prefix("doctor-").tempdir_in(&settings.data_dir).or_else(|_| folder.tempdir());
+    folder.prefix("doctor-").permissions(Permissions::from_mode(0o700));
+    let folder = folder.tempdir_in(&settings.data_dir).or_else(|_| folder.tempdir());
     let folder = folder.context("cannot make a temporary folder")?;
     let usable = forges::check(&settings, store.as_ref(), folder.path(), report).await;
     if let Some(trial) = trial {

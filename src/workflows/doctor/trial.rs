@@ -11,7 +11,7 @@ use crate::domain::plan::Class;
 use crate::domain::project::{Project, in_layers};
 use crate::domain::pull::RepoName;
 use crate::domain::text::suggest;
-use crate::git::Checkout;
+use crate::git::{Checkout, use_usual_umask};
 use crate::render::{Page, Renderer, view};
 use crate::workflows::app::App;
 use crate::workflows::policies;
@@ -34,6 +34,7 @@ impl Trial {
         report: Report<'_>,
     ) -> Result<String> {
         let app = App::for_trial(settings, variables, renderer, folder).await?;
+        use_usual_umask();
         let _stop_if_dropped = app.stopping.drop_guard_ref();
         let name = match &self.repo {
             Some(path) => {
@@ -52,7 +53,11 @@ impl Trial {
         let occasion = Occasion::of(name, &repo.apply_branch, &repo.cursor, None);
         let fresh =
             Untouched { checkout: &checkout, folder: folder.path(), commit: &repo.cursor, cancel: &app.stopping };
-        let project = self.choose(scope.catalog_in(fresh, &occasion).await??.all())?;
+        let survey = scope.survey(fresh, &occasion).await??;
+        if let Some(missing) = survey.missing.first() {
+            report(Finding::warning("checkout", format!("projects that need it will fail: {missing}")));
+        }
+        let project = self.choose(survey.all())?;
 
         let planner = scope.planner(&project, &occasion, &checkout.root, folder.path());
         let is_withheld = |name: &&str| planner.environment.variables().all(|(given, _)| given != *name);

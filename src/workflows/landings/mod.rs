@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 pub use self::record::Step;
+use super::branch_rename::follow_rename;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
 use super::pulls;
@@ -23,7 +24,7 @@ use crate::store::Priority;
 const QUIET_FAILURES: u32 = 7;
 
 pub async fn reconcile(scope: Scope<'_>, failures: u32) -> Result<()> {
-    let outcome = catch_up(scope, scope.follow().await?).await;
+    let outcome = catch_up(scope, scope.follow().await?, failures).await;
     if outcome.is_ok() || failures >= QUIET_FAILURES {
         let (mut tx, repo) = scope.lock().await?;
         let error = outcome.as_ref().err().map(|error| scope.app.describe(error));
@@ -33,8 +34,9 @@ pub async fn reconcile(scope: Scope<'_>, failures: u32) -> Result<()> {
     outcome
 }
 
-async fn catch_up(scope: Scope<'_>, mut repo: Repo) -> Result<()> {
+async fn catch_up(scope: Scope<'_>, repo: Repo, failures: u32) -> Result<()> {
     let (branch, mirror) = (scope.read_apply_branch(&repo).await?, scope.mirror());
+    let mut repo = follow_rename(scope, repo, &branch).await?;
     let tip = mirror.fetch_branch(&branch).await?;
     let rewritten = !mirror.objects.contains(&tip, &repo.cursor).await?;
     if rewritten && !scope.config.has_live_projects() {
@@ -56,7 +58,7 @@ async fn catch_up(scope: Scope<'_>, mut repo: Repo) -> Result<()> {
             Some(number) => Some(pulls::track(scope, scope.forge.pull(scope.name, number).await?).await?),
             None => None,
         };
-        repo = land(scope, &repo, &history[step.last], pull).await?;
+        repo = land(scope, &repo, &history[step.last], pull, failures).await?;
         recorded = step.last + 1;
     }
 
@@ -134,9 +136,15 @@ async fn pull_landed_at(scope: Scope<'_>, repo: &Repo, commit: &Commit) -> Resul
 }
 
 /// Writes a landing and its targets in the transaction that moves the cursor past it.
-async fn land(scope: Scope<'_>, repo: &Repo, commit: &Commit, pull: Option<TrackedPull>) -> Result<Repo> {
+async fn land(
+    scope: Scope<'_>,
+    repo: &Repo,
+    commit: &Commit,
+    pull: Option<TrackedPull>,
+    failures: u32,
+) -> Result<Repo> {
     let number = pull.as_ref().map(|tracked| tracked.pull.number);
-    let step = Step::of_commit(scope, repo, commit, pull).await?;
+    let step = Step::of_commit(scope, repo, commit, pull, failures).await?;
     let (mut tx, locked) = scope.lock().await?;
     ensure!(locked.cursor == repo.cursor, "another server has moved the cursor");
     let repo = Repo { cursor: commit.id.clone(), ..locked };

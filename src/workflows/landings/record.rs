@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::domain::commit::{Commit, CommitId};
 use crate::domain::occasion::Occasion;
@@ -15,7 +15,7 @@ use crate::domain::run::ProjectPlan;
 use crate::domain::takeover::{Arrival, after_landing};
 use crate::domain::target::{Target, TargetState};
 use crate::domain::{ProjectId, PullId};
-use crate::git::Objects;
+use crate::git::{Assessment, Objects};
 use crate::projects::{Impact, ManifestError};
 use crate::store::{NewTarget, Tx, new_id};
 use crate::workflows::locks;
@@ -23,6 +23,9 @@ use crate::workflows::progress::{self, Touched};
 use crate::workflows::publish::Publisher;
 use crate::workflows::scope::Scope;
 use crate::workflows::stored_plans;
+
+/// About a minute of retries. Then a landing goes on without a submodule, and takes in each project that needs it.
+const FETCH_RETRIES: u32 = 6;
 
 /// All that git has to say about a landing, read before the repository is locked.
 pub struct Step {
@@ -38,7 +41,13 @@ pub struct Step {
 }
 
 impl Step {
-    pub async fn of_commit(scope: Scope<'_>, repo: &Repo, commit: &Commit, pull: Option<TrackedPull>) -> Result<Self> {
+    pub async fn of_commit(
+        scope: Scope<'_>,
+        repo: &Repo,
+        commit: &Commit,
+        pull: Option<TrackedPull>,
+        failures: u32,
+    ) -> Result<Self> {
         let started = match &pull {
             Some(pull) => scope.read().await?.projects_started_by(&pull.id).await?,
             None => Vec::new(),
@@ -51,7 +60,10 @@ impl Step {
             dependents.extend(started.iter().flat_map(|project| catalog.dependents(&project.key)));
         }
         let (since, taken_over) = start_of(scope, repo).await?;
-        let impact = scope.impact_since(&since, &occasion, started).await?;
+        let Assessment { impact, transient } = scope.assess_since(&since, &occasion, started).await?;
+        if let Some(missing) = transient.filter(|_| failures < FETCH_RETRIES) {
+            bail!("{missing}");
+        }
         Ok(Self { since, author: commit.author.clone(), pull, impact, dependents, taken_over, follows_rewrite: false })
     }
 

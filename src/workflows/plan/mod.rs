@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
 use self::expected::Expected;
@@ -31,11 +31,13 @@ use crate::domain::run::{Problem, ProjectPlan, Run, RunScope, RunState};
 use crate::domain::turns::Urgency;
 use crate::domain::{PullId, RunId, later};
 use crate::engine::{Planner, in_parallel};
-use crate::git::{Checkout, Merged};
+use crate::git::{Assessment, Checkout, Merged};
 use crate::projects::Impact;
 
 /// A fault is shown on the pull once it has outlasted this many retries.
 const QUIET_FAILURES: u32 = 2;
+/// About two minutes of retries. A submodule or an LFS server that stays out of reach then fails the projects that need it.
+const FETCH_RETRIES: u32 = 7;
 /// A pull that changes more is no no-op.
 const MOST_FILES_KEPT: usize = 3_000;
 /// A pull of more projects frees the locks of its clean ones together, each time that it shows its progress.
@@ -67,7 +69,7 @@ pub async fn plan(scope: Scope<'_>, pull: &PullId, aside: Option<&RunId>, failur
     let occasion =
         Occasion { args: run.args().to_vec(), ..Occasion::of(scope.name, &run.base_branch, &run.head, Some(tracked)) };
     let planning = Planning { scope, pull, run, occasion, may_reuse, cancel, last_progress };
-    match watching(planning.run(current.number), || planning.cancel_if_stopped()).await {
+    match watching(planning.run(current.number, failures), || planning.cancel_if_stopped()).await {
         Err(_) if planning.cancel.is_cancelled() && !scope.app.stopping.is_cancelled() => Ok(()),
         Err(error) if !planning.cancel.is_cancelled() && failures >= QUIET_FAILURES => {
             let problem = Problem::Fault { message: scope.app.describe(&error) };
@@ -78,7 +80,7 @@ pub async fn plan(scope: Scope<'_>, pull: &PullId, aside: Option<&RunId>, failur
 }
 
 impl Planning<'_> {
-    async fn run(&self, number: u64) -> Result<()> {
+    async fn run(&self, number: u64, failures: u32) -> Result<()> {
         let (Scope { app, forge, name, .. }, run) = (self.scope, &self.run);
         let mirror = self.scope.mirror();
         let base = mirror.fetch_branch_with(&run.base_branch, &run.head, &forge.head_reference(number)).await?;
@@ -89,7 +91,7 @@ impl Planning<'_> {
             Merged::Cleanly(commit) => {
                 let fresh =
                     Untouched { checkout: &checkout, folder: folder.path(), commit: &commit, cancel: &self.cancel };
-                self.impact(fresh, &base).await?.map_err(Problem::from)
+                self.impact(fresh, &base, failures).await?.map_err(Problem::from)
             }
         };
 
@@ -139,14 +141,18 @@ impl Planning<'_> {
     }
 
     /// A pull's projects include every one that it ever started to apply, even if it no longer changes it.
-    async fn impact(&self, fresh: Untouched<'_>, base: &CommitId) -> Surveyed<Impact> {
-        let trees = self.scope.trees_in(fresh, base, &self.occasion).await?;
+    async fn impact(&self, fresh: Untouched<'_>, base: &CommitId, failures: u32) -> Surveyed<Impact> {
+        let difference = self.scope.difference_in(fresh, base, &self.occasion).await?;
         let (started, scope) = (self.scope.read().await?.projects_started_by(self.pull).await?, self.run.scope.clone());
-        let impact = move || match scope {
-            RunScope::Aside { projects, .. } if !projects.is_empty() => trees?.only(&projects),
-            _ => trees?.impact(started),
+        let assess = move || match scope {
+            RunScope::Aside { projects, .. } if !projects.is_empty() => difference.only(&projects),
+            _ => difference.impact(started),
         };
-        Ok(tokio::task::spawn_blocking(impact).await?)
+        let Assessment { impact, transient } = tokio::task::spawn_blocking(assess).await?;
+        match transient {
+            Some(missing) if failures < FETCH_RETRIES => bail!("{missing}"),
+            _ => Ok(impact),
+        }
     }
 
     async fn plan_project(&self, plan: &ProjectPlan, among: usize, checkout: &Path, scratch: &Path) -> Result<()> {

@@ -29,6 +29,7 @@ pub enum Role {
 }
 
 /// One repository on a forge.
+#[derive(Clone)]
 pub struct Forge {
     pub kind: Kind,
     pub url: String,

@@ -1,0 +1,73 @@
+//! The difference between two commits, and what it does to their projects where part of it could not be fetched.
+
+use anyhow::Result;
+
+use super::contents::Contents;
+use super::missing::{Kind, Missing, Needs, explain};
+use crate::domain::project::{Project, ProjectKey};
+use crate::projects::{Catalog, Impact, ManifestError, Outlook, Trees};
+
+pub struct Difference {
+    pub trees: Result<Trees, ManifestError>,
+    /// From the later commit.
+    missing: Vec<Missing>,
+}
+
+pub struct Assessment {
+    /// A project that needs something missing has that as its problem.
+    pub impact: Result<Impact, ManifestError>,
+    /// Something that bears on the impact, and that another try may fetch.
+    pub transient: Option<Missing>,
+}
+
+impl Difference {
+    pub async fn between(earlier: &Contents, later: &Contents, outlook: &Outlook) -> Result<Self> {
+        let (before, after) = tokio::try_join!(earlier.tree(outlook), later.tree(outlook))?;
+        let changed = later.changed_since(earlier);
+        // A pull that brings the repository back under the limit counts as adding every project.
+        let trees = after.map(|after| Trees { before: before.unwrap_or_default(), after, changed });
+        Ok(Self { trees, missing: later.missing.clone() })
+    }
+
+    /// `more` count as affected too. So does whatever needs a missing thing that has changed, as it may have changed
+    /// in any way.
+    pub fn impact(self, mut more: Vec<Project>) -> Assessment {
+        self.assess(|trees, all, needs| {
+            let has_changed = |missing: &Missing| {
+                let settings = if missing.kind == Kind::LfsFile { ".lfsconfig" } else { ".gitmodules" };
+                trees.changed.iter().any(|path| *path == missing.path || path == settings)
+            };
+            more.extend(all.into_iter().filter(|project| needs.of_project(&project.key).any(has_changed)));
+            trees.impact(more)
+        })
+    }
+
+    /// These projects of the later commit, whether they are affected or not.
+    pub fn only(self, chosen: &[ProjectKey]) -> Assessment {
+        self.assess(|trees, _, _| trees.only(chosen))
+    }
+
+    fn assess(self, choose: impl FnOnce(Trees, Vec<Project>, &Needs) -> Result<Impact, ManifestError>) -> Assessment {
+        let Self { trees, missing } = self;
+        let assessed = trees.and_then(|trees| {
+            let (all, needs) = if missing.is_empty() {
+                Default::default()
+            } else {
+                let catalog = Catalog::discover(&trees.after)?;
+                (catalog.all(), Needs::of(&missing, &catalog))
+            };
+            Ok((choose(trees, all, &needs)?, needs))
+        });
+        match assessed {
+            Ok((mut impact, needs)) => {
+                impact.affected.iter_mut().for_each(|project| needs.mark(project));
+                let transient = impact.affected.iter().find_map(|project| needs.transient(&project.key)).cloned();
+                Assessment { impact: Ok(impact), transient }
+            }
+            Err(error) => {
+                let transient = missing.iter().find(|missing| missing.error.is_transient).cloned();
+                Assessment { impact: Err(explain(error, &missing)), transient }
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Where submodules and LFS objects come from: the network for the server, and a person's own clone for a preview.
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+
+use super::lfs::Pointer;
+use super::objects::Objects;
+use crate::domain::commit::CommitId;
+use crate::domain::text::in_full;
+
+#[async_trait]
+pub trait Sources: Sync {
+    /// A repository that has the submodule's commit.
+    async fn submodule(&self, submodule: &Submodule) -> Result<Objects, FetchError>;
+    /// For each pointer in turn, the file that has its contents.
+    async fn lfs_objects(&self, server: &LfsServer, pointers: &[Pointer]) -> Vec<Result<PathBuf, FetchError>>;
+}
+
+#[derive(Clone)]
+pub struct Submodule {
+    /// From the root of the outermost repository.
+    pub path: String,
+    /// As they are written: those of its parents, outermost first, and then its own.
+    pub urls: Vec<String>,
+    pub commit: CommitId,
+}
+
+/// Where the LFS objects of one repository are to be found.
+#[derive(Clone)]
+pub struct LfsServer {
+    /// `None` for the outermost repository.
+    pub submodule: Option<Submodule>,
+    /// What its `.lfsconfig` names, if anything.
+    pub url: Option<String>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct FetchError {
+    pub cause: String,
+    /// Another try may succeed, though nobody has mended anything.
+    pub is_transient: bool,
+}
+
+impl FetchError {
+    pub fn permanent(cause: impl ToString) -> Self {
+        Self { cause: cause.to_string(), is_transient: false }
+    }
+}
+
+impl From<anyhow::Error> for FetchError {
+    fn from(error: anyhow::Error) -> Self {
+        Self { cause: in_full(&error), is_transient: true }
+    }
+}
