@@ -63,6 +63,14 @@ pub struct Terragrunt {
     pub reads_units: bool,
 }
 
+/// The workspaces that a root's backend lists.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Workspaces {
+    /// All but `default`, which every backend has.
+    pub named: BTreeSet<String>,
+    pub default_has_resources: bool,
+}
+
 pub fn is_workspace_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))

@@ -42,9 +42,25 @@ pub(super) struct Found {
     pub patterns: Patterns,
     /// It comes after those of lower groups that are run with it. Unlike a dependency, that draws in no others.
     pub group: i64,
+    /// What a pull that affects it is told.
+    pub notes: Vec<String>,
+    /// Its workspace is a guess, where the server would take its root's workspaces from the backend.
+    pub awaits_workspaces: bool,
 }
 
 impl Found {
+    pub fn new(project: Project, evidence: String) -> Self {
+        Self {
+            project,
+            evidence,
+            reach: Reach::default(),
+            patterns: Patterns::default(),
+            group: 0,
+            notes: Vec::new(),
+            awaits_workspaces: false,
+        }
+    }
+
     pub fn settings_files(&self) -> impl Iterator<Item = String> {
         let Project { key, var_files, backend_files, .. } = &self.project;
         var_files.iter().chain(backend_files).filter_map(|file| path::join(&key.dir, file))
@@ -85,6 +101,11 @@ impl Catalog {
     /// Why `key` is a project.
     pub fn evidence(&self, key: &ProjectKey) -> &str {
         self.find(key).map_or("", |at| &self.found[at].evidence)
+    }
+
+    /// Whether the server takes the workspaces of this project's root from its backend, which has not been asked.
+    pub fn awaits_workspaces(&self, key: &ProjectKey) -> bool {
+        self.find(key).is_some_and(|at| self.found[at].awaits_workspaces)
     }
 
     /// The names of the projects that `key` depends on directly, each with the reason.

@@ -59,7 +59,7 @@ pub fn declare(declared: &Declared, manifest: &Manifest, code: &Code) -> Result<
     };
     let in_default_workspace = declared.workspace.is_none() && workspace != DEFAULT_WORKSPACE;
     if backend_files.is_empty() && unit.is_none() {
-        backend_files = Settings::find(code.tree, &code.modules, &dir).backend_files(workspace);
+        backend_files = Settings::find(code.tree, code.modules, &dir).backend_files(workspace);
     }
     let key = ProjectKey { dir, workspace: workspace.to_owned() };
     let name = match &declared.name {

@@ -6,45 +6,45 @@ use super::catalog::{Catalog, Found};
 use super::change::Layout;
 use super::declared::{check_unique, declare, declared_order};
 use super::manifest::{Manifest, ManifestError};
-use super::module::{self, Modules};
+use super::module::Modules;
 use super::order::Order;
 use super::place::Place;
 use super::reach::Reach;
 use super::terragrunt::{self, STACK_FILE, Unit};
 use super::tree::{MOST_LINKS, Tree};
-use super::variants::{Settings, automatic_files, values};
+use super::variants::{automatic_files, values};
 use super::walk::{self, Root};
-use super::{path, roots};
+use super::{path, roots, workspaces};
 use crate::domain::project::{Project, ProjectKey};
 
 /// A repository's code, parsed.
 pub struct Code<'a> {
     pub tree: &'a Tree,
-    pub modules: Modules,
+    pub modules: &'a Modules,
     pub units: BTreeMap<String, Unit>,
 }
 
 pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestError> {
-    let modules = module::read_all(tree);
-    let code = Code { tree, units: terragrunt::units(tree, &modules), modules };
+    let modules = tree.modules();
+    let code = Code { tree, modules, units: terragrunt::units(tree, modules) };
 
-    let mut projects = Vec::new();
+    let mut found = Vec::new();
     for declared in &manifest.projects {
-        projects.push((declare(declared, manifest, &code)?, format!("{} declares it", manifest.file)));
+        let mut own = Found::new(declare(declared, manifest, &code)?, format!("{} declares it", manifest.file));
+        if let Some(stated) = &declared.stated {
+            own.patterns = stated.patterns.clone();
+            own.group = stated.group;
+        }
+        found.push(own);
     }
-    let is_left = |(project, _): &(Project, String)| {
-        let is_declared = projects.iter().any(|(declared, _)| declared.key.dir == project.key.dir);
-        !is_declared && !manifest.ignore.iter().any(|glob| glob.matches_project(&project.key))
-    };
-    let mut undeclared = if manifest.is_complete { Vec::new() } else { code.projects() };
-    undeclared.retain(is_left);
-    undeclared.iter_mut().for_each(|(project, _)| project.wishes = manifest.shared.clone());
-    let found = |(at, (project, evidence)): (usize, (Project, String))| {
-        let stated = manifest.projects.get(at).and_then(|declared| declared.stated.as_ref());
-        let (patterns, group) = stated.map(|it| (it.patterns.clone(), it.group)).unwrap_or_default();
-        Found { reach: code.reach(&project), project, evidence, patterns, group }
-    };
-    let mut found: Vec<Found> = projects.into_iter().chain(undeclared).enumerate().map(found).collect();
+    if !manifest.is_complete {
+        let declared_dirs = manifest.declared_dirs();
+        let is_left = |key: &ProjectKey| !declared_dirs.contains(&key.dir) && !manifest.ignores(key);
+        found.extend(code.projects(manifest).into_iter().filter(|found| is_left(&found.project.key)));
+    }
+    for found in &mut found {
+        found.reach = code.reach(&found.project);
+    }
 
     let listed: Vec<&Project> = found.iter().map(|found| &found.project).collect();
     check_unique(&listed, manifest)?;
@@ -85,21 +85,21 @@ fn put_groups_after_upstream(found: &mut [Found], order: &Order) {
 }
 
 impl Code<'_> {
-    /// As if there were no manifest, each with what shows that it is one.
-    fn projects(&self) -> Vec<(Project, String)> {
+    /// As if the manifest declared and ignored nothing.
+    fn projects(&self, manifest: &Manifest) -> Vec<Found> {
         let in_dir = |dir: &str| Project::new(dir.to_owned(), ProjectKey::in_default_workspace(dir), Vec::new());
-        let mut projects = Vec::new();
+        let mut all = Vec::new();
         for (dir, unit) in self.units.iter().filter(|(_, unit)| !unit.is_excluded) {
             let project = Project { terragrunt: Some(unit.settings.clone()), ..in_dir(dir) };
-            projects.push((project, "it is a Terragrunt unit".to_owned()));
+            all.push(Found::new(project, "it is a Terragrunt unit".to_owned()));
         }
-        for (dir, evidence) in roots::find(self.tree, &self.modules, &self.units) {
-            for project in Settings::find(self.tree, &self.modules, dir).projects(&self.modules[dir]) {
+        for (dir, evidence) in roots::find(self) {
+            let chosen = workspaces::Root::new(self.tree, self.modules, dir).choose();
+            for project in chosen.projects {
                 let files = [&project.backend_files[..], &project.var_files].concat().join(", ");
-                projects.push((
-                    project,
-                    if files.is_empty() { evidence.into() } else { format!("{evidence}, and {files}") },
-                ));
+                let evidence = if files.is_empty() { evidence.into() } else { format!("{evidence}, and {files}") };
+                let found = Found::new(project, evidence);
+                all.push(Found { notes: chosen.notes.clone(), awaits_workspaces: chosen.awaits_backend, ..found });
             }
         }
         // Left out, a stack's changes would pass for ones that affect nothing.
@@ -107,14 +107,13 @@ impl Code<'_> {
             let problem = format!(
                 "{file}: Planwire cannot plan a Terragrunt stack; commit its units, or list its directory under `ignore` in planwire.yaml"
             );
-            if projects.iter().all(|(project, _)| project.key.dir != path::parent(file)) {
-                projects.push((
-                    Project { problem: Some(problem), ..in_dir(path::parent(file)) },
-                    "it is a Terragrunt stack".into(),
-                ));
+            if all.iter().all(|found| found.project.key.dir != path::parent(file)) {
+                let project = Project { problem: Some(problem), ..in_dir(path::parent(file)) };
+                all.push(Found::new(project, "it is a Terragrunt stack".into()));
             }
         }
-        projects
+        all.iter_mut().for_each(|found| found.project.wishes = manifest.shared.clone());
+        all
     }
 
     fn reach(&self, project: &Project) -> Reach {

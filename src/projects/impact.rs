@@ -54,8 +54,10 @@ impl Trees {
                 removed.push(project);
             }
         }
+        let notes: BTreeSet<&String> = affected.iter().flat_map(|&at| &after.found[at].notes).collect();
+        let unhonoured = notes.into_iter().chain(&after.unhonoured).cloned().collect();
         let affected = after.complete(affected);
-        Ok(Impact { affected, removed, digests, changed_files: self.changed, unhonoured: after.unhonoured })
+        Ok(Impact { affected, removed, digests, changed_files: self.changed, unhonoured })
     }
 
     /// These projects of the later commit, whether they are affected or not.

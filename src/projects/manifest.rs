@@ -1,15 +1,17 @@
 //! What a repository says about its projects, in `planwire.yaml` or else in `atlantis.yaml`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_saphyr::Spanned;
 
 use super::atlantis::{self, Stated};
+use super::path;
 use super::tree::Tree;
 use super::yaml::{or_default, read_yaml};
 use crate::domain::glob::Glob;
+use crate::domain::project::ProjectKey;
 use crate::domain::run::Problem;
 use crate::domain::wishes::{Tools, Wishes};
 use crate::domain::workflow::Workflow;
@@ -130,6 +132,19 @@ impl Manifest {
             return Err(self.error_at(1, format!("the file is over {} MiB", largest >> 20)));
         }
         read_yaml(bytes).map_err(|(line, message)| self.error_at(line, message))
+    }
+
+    /// The directories that have only the projects that it declares.
+    pub fn declared_dirs(&self) -> BTreeSet<String> {
+        let dir = |declared: &Declared| match &declared.stated {
+            Some(stated) => Some(stated.project.key.dir.clone()),
+            None => path::join(".", declared.dir.value.trim()),
+        };
+        self.projects.iter().filter_map(dir).collect()
+    }
+
+    pub fn ignores(&self, key: &ProjectKey) -> bool {
+        self.ignore.iter().any(|glob| glob.matches_project(key))
     }
 
     /// For a project that names this workflow.

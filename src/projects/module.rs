@@ -6,6 +6,7 @@ use hcl::{Block, Expression};
 
 use super::eval::calls_file_function;
 use super::path;
+use super::references::References;
 use super::syntax::{self, attribute, blocks, label};
 use super::tree::Tree;
 
@@ -25,7 +26,10 @@ pub struct Module {
     pub guesses: BTreeSet<(String, String)>,
     /// Its code names a Markdown file, so one may be more than documentation.
     pub names_markdown: bool,
-    pub uses_workspace: bool,
+    /// Its text has `terraform.workspace`, if only in a comment.
+    pub mentions_workspace: bool,
+    /// Its code refers to `terraform.workspace`.
+    pub reads_workspace: bool,
 }
 
 #[derive(Debug, Default)]
@@ -53,7 +57,12 @@ pub fn is_remote_state(block: &Block) -> bool {
 }
 
 pub fn is_local(source: &str) -> bool {
-    source.starts_with("./") || source.starts_with("../")
+    ["./", "../", ".\\", "..\\"].iter().any(|start| source.starts_with(start))
+}
+
+/// The path that a local `source` means. The engines take a backslash in it for a slash, on every system.
+pub fn local_path(source: &str) -> Option<String> {
+    is_local(source).then(|| source.replace('\\', "/"))
 }
 
 pub fn read_all(tree: &Tree) -> Modules {
@@ -77,12 +86,12 @@ impl Module {
     }
 
     /// The local sources that are written out in full. In a file that does not parse, any path may be one.
-    pub fn literal_sources(&self) -> impl Iterator<Item = &str> {
+    pub fn literal_sources(&self) -> impl Iterator<Item = String> {
         let written = self.calls().filter_map(|call| match attribute(&call.block.body, "source")? {
             Expression::String(source) => Some(source),
             _ => None,
         });
-        written.chain(self.guesses.iter().map(|(_, text)| text)).map(String::as_str).filter(|source| is_local(source))
+        written.chain(self.guesses.iter().map(|(_, text)| text)).filter_map(|source| local_path(source))
     }
 
     fn read(files: &[(&str, String)]) -> Self {
@@ -118,12 +127,18 @@ impl Module {
 
     fn read_file(&mut self, file: &str, text: &str) {
         self.names_markdown |= text.contains(".md\"");
-        self.uses_workspace |= text.contains("terraform.workspace") || text.contains("tofu.workspace");
+        let mentions_workspace = text.contains("terraform.workspace") || text.contains("tofu.workspace");
+        self.mentions_workspace |= mentions_workspace;
         let Some(body) = syntax::parse(file, text) else {
+            self.reads_workspace |= mentions_workspace;
             self.may_have_backend |= text.lines().any(|line| line.trim_start().starts_with("backend \""));
             let paths = syntax::quoted(text).map(|quoted| quoted.replace("${path.module}", "."));
             return self.guesses.extend(paths.filter(|path| is_local(path)).map(|path| (file.to_owned(), path)));
         };
+        if mentions_workspace {
+            let references = References::in_bodies([&body]);
+            self.reads_workspace |= ["terraform", "tofu"].iter().any(|root| references.includes(&[root, "workspace"]));
+        }
         for block in body.into_blocks() {
             self.note(&block);
             self.blocks.push(Located { file: file.to_owned(), block, is_telling: false });

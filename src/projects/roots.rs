@@ -1,8 +1,9 @@
 //! Tells root modules from the modules that are there for others to use.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::module::{self, Module, Modules};
+use super::discover::Code;
+use super::module::{self, Module};
 use super::path;
 use super::terragrunt::Unit;
 use super::tree::Tree;
@@ -12,9 +13,10 @@ use crate::domain::project::DEFAULT_WORKSPACE;
 const LIBRARY_FOLDERS: [&str; 6] = ["modules", "_modules", "examples", "example", "fixtures", "tests"];
 
 /// The directories of the root modules that are not Terragrunt's, each with what shows that it is one.
-pub fn find<'a>(tree: &Tree, modules: &'a Modules, units: &BTreeMap<String, Unit>) -> Vec<(&'a str, &'static str)> {
+pub fn find<'a>(code: &Code<'a>) -> Vec<(&'a str, &'static str)> {
+    let &Code { tree, modules, ref units } = code;
     let resolved = |(dir, module): (&String, &Module)| -> Vec<String> {
-        module.literal_sources().filter_map(|source| tree.resolve(dir, source).path).collect()
+        module.literal_sources().filter_map(|source| tree.resolve(dir, &source).path).collect()
     };
     let called: BTreeSet<String> = modules.iter().flat_map(resolved).collect();
     let wrapped: BTreeSet<&str> = units.values().flat_map(Unit::sources).collect();

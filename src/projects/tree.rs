@@ -1,12 +1,14 @@
 //! The files of a repository as discovery sees them, taken from a commit or from a folder.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
 use std::path::Path;
 
 use super::eval::Value;
+use super::module::Modules;
 use super::{manifest, module, path};
+use crate::domain::project::Workspaces;
 use crate::domain::text;
 
 /// Folders that tools fill with copies of modules.
@@ -26,14 +28,17 @@ pub struct Tree {
     pub outlook: Outlook,
     /// By their text. Hundreds of projects may decode the same file.
     decoded: RefCell<HashMap<String, Option<Value>>>,
+    modules: OnceCell<Modules>,
 }
 
-/// What the server brings to the reading of a manifest.
+/// What the server brings to discovery.
 #[derive(Clone, Debug, Default)]
 pub struct Outlook {
     /// The branch that the projects are for. With none, those of every branch count.
     pub branch: Option<String>,
     pub atlantis_file: Option<String>,
+    /// By the directory of a root: what its backend lists, or why it cannot. With no entry, nobody has asked.
+    pub workspaces: BTreeMap<String, Result<Workspaces, String>>,
 }
 
 #[derive(Debug)]
@@ -85,7 +90,15 @@ impl Tree {
     /// With the manifests that a hook has written.
     pub fn overlaid(mut self, files: &[(String, Vec<u8>)]) -> Self {
         self.entries.extend(files.iter().map(|(path, contents)| (path.clone(), Entry::File(contents.clone()))));
+        if files.iter().any(|(path, _)| module::is_configuration(path)) {
+            self.modules.take();
+        }
         self
+    }
+
+    /// They are parsed when they are first wanted.
+    pub(super) fn modules(&self) -> &Modules {
+        self.modules.get_or_init(|| module::read_all(self))
     }
 
     /// Files and links, but for those that tools have made.

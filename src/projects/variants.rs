@@ -137,6 +137,19 @@ impl<'a> Settings<'a> {
         files_of(&self.backends, &[workspace], &self.backend_owners())
     }
 
+    pub fn is_split_by_backend(&self) -> bool {
+        !self.backend_owners().is_empty()
+    }
+
+    /// The files that are the workspace's own, after those that are shared.
+    pub fn variable_files(&self, workspace: &str, module: &Module) -> Vec<String> {
+        files_of(&self.variables, &[workspace], &self.workspaces(module))
+    }
+
+    pub fn has_variable_file(&self, workspace: &str) -> bool {
+        self.variables.iter().any(|file| file.name.to_string() == workspace || file.name.folders == [workspace])
+    }
+
     /// A file called `shared` that the others would wholly override is that of an environment of that name.
     fn backend_owners(&self) -> Owners<'_> {
         let is_overridden =
@@ -151,7 +164,7 @@ impl<'a> Settings<'a> {
         let files: Vec<&File> = self.variables.iter().filter(|file| !file.is_shared()).collect();
         let is_workspace = |file: &&&File| {
             let is_in_usual_place = file.path.starts_with("env/") || file.path.starts_with("workspaces/");
-            module.uses_workspace || is_in_usual_place || files.iter().any(|other| other.rivals(file))
+            module.mentions_workspace || is_in_usual_place || files.iter().any(|other| other.rivals(file))
         };
         let has_rival_beside =
             |file: &File| files.iter().any(|it| it.name.folders == file.name.folders && it.rivals(file));

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use hcl::{Block, Body};
 
 use super::eval::{Effort, Evaluator, HOLE, Memo, Scope, Value};
-use super::module::{Located, Module, Modules, is_local, is_remote_state};
+use super::module::{Located, Module, Modules, is_local, is_remote_state, local_path};
 use super::place::{Place, absolute};
 use super::reach::{Bases, Reach};
 use super::state::Location;
@@ -119,6 +119,7 @@ impl Visit<'_> {
             });
         }
         for source in sources {
+            let source = local_path(&source).unwrap_or(source);
             if !source.contains(HOLE) && is_local(&source) {
                 self.enter(&source, block, has_base);
             } else if let Some(place) = local_source(self.dir, &source) {

@@ -184,6 +184,10 @@ impl Scope<'_> {
     }
 
     fn outlook(self, occasion: &Occasion) -> Outlook {
-        Outlook { branch: Some(occasion.branch.clone()), atlantis_file: self.config.atlantis_file.clone() }
+        Outlook {
+            branch: Some(occasion.branch.clone()),
+            atlantis_file: self.config.atlantis_file.clone(),
+            ..Outlook::default()
+        }
     }
 }

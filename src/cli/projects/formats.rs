@@ -19,12 +19,13 @@ pub fn list(rows: &[Row]) -> String {
     let mut lines = Vec::new();
     for layer in rows.chunk_by(|a, b| a.layer == b.layer) {
         lines.push(format!("Layer {}", layer[0].layer + 1));
-        for Row { project, depends_on, why, .. } in layer {
+        for Row { project, depends_on, awaits_workspaces, why, .. } in layer {
             let (name, dir, workspace) = (&project.name, &project.key.dir, project.workspace());
             let after = || format!("after {}", Vec::from_iter(depends_on.keys().copied()).join(", "));
             let notes = [
                 (name != dir).then(|| format!("in {dir}")),
                 (workspace != DEFAULT_WORKSPACE).then(|| format!("workspace {workspace}")),
+                awaits_workspaces.then(|| "the server takes its workspaces from its backend".to_owned()),
                 project.wishes.tools.workflow.as_ref().map(|name| format!("workflow {name}")),
                 (!depends_on.is_empty() && why.is_empty()).then(after),
             ];
@@ -50,10 +51,12 @@ pub fn json(rows: &[Row]) -> Result<String> {
         backend_config: &'a [String],
         #[serde(skip_serializing_if = "Option::is_none")]
         workflow: Option<&'a str>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        workspaces_from_backend: bool,
         #[serde(skip_serializing_if = "<[_]>::is_empty")]
         why: &'a [String],
     }
-    let entries = rows.iter().map(|Row { project, layer, depends_on, why }| Entry {
+    let entries = rows.iter().map(|Row { project, layer, depends_on, awaits_workspaces, why }| Entry {
         name: &project.name,
         dir: &project.key.dir,
         workspace: project.workspace(),
@@ -62,6 +65,7 @@ pub fn json(rows: &[Row]) -> Result<String> {
         var_files: &project.var_files,
         backend_config: &project.backend_files,
         workflow: project.wishes.tools.workflow.as_deref(),
+        workspaces_from_backend: *awaits_workspaces,
         why,
     });
     Ok(serde_json::to_string_pretty(&entries.collect::<Vec<_>>())?)

@@ -50,6 +50,8 @@ struct Row<'a> {
     layer: usize,
     /// By name, each with the reason.
     depends_on: BTreeMap<&'a str, &'a str>,
+    /// The server takes the workspaces of its root from the backend, so there its projects may be others.
+    awaits_workspaces: bool,
     /// Empty unless it was asked for.
     why: Vec<String>,
 }
@@ -104,8 +106,12 @@ fn rows<'a>(catalog: &'a Catalog, changed: &[String], says_why: bool) -> Vec<Row
         why.extend(depends_on.iter().map(|(name, reason)| format!("after {name}, by {reason}")));
         let unmatched = catalog.unmatched_states(&project.key);
         why.extend(unmatched.map(|file| format!("{file} reads a state that no one project here is known to write")));
+        let awaits_workspaces = catalog.awaits_workspaces(&project.key);
+        if awaits_workspaces {
+            why.push("it goes by its workspace, so the server plans those that its backend lists".to_owned());
+        }
         why.retain(|_| says_why);
-        Row { project, layer, depends_on, why }
+        Row { project, layer, depends_on, awaits_workspaces, why }
     };
     in_layers(chosen, |(project, _)| project).into_iter().map(row).collect()
 }

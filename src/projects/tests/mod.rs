@@ -3,6 +3,7 @@ mod manifest;
 mod order;
 mod terraform;
 mod terragrunt;
+mod workspaces;
 
 use super::*;
 use crate::domain::project::{Project, in_layers};
