@@ -29,7 +29,7 @@ pub fn read_mention(text: &str, bot_user: &str) -> Reading {
 
 /// A comment on a pull. `names` are those that Planwire answers to.
 pub fn read_comment(body: &str, names: &[&str]) -> Reading {
-    let body = words::folded(body);
+    let body = without_html_comments(&words::folded(body));
     let own = body[start_of_own_text(&body)?..].trim_end();
     let (line, after) = own.split_once('\n').unwrap_or((own, ""));
     let line = unwrapped(line);
@@ -58,6 +58,26 @@ fn is_prose(text: &str, mistake: &Mistake) -> bool {
         Mistake::StrayWord { verb, .. } => bare_words > 2 && !matches!(verb, Verb::Lock | Verb::Resolve),
         _ => false,
     }
+}
+
+/// What a reader of the page sees. In code a comment is text, and one that is left open hides all that follows.
+fn without_html_comments(markdown: &str) -> String {
+    let mut visible = String::new();
+    let mut copied_to = 0;
+    for (event, source) in Parser::new(markdown).into_offset_iter() {
+        if !matches!(event, Event::Html(_) | Event::InlineHtml(_)) {
+            continue;
+        }
+        loop {
+            let from = source.start.max(copied_to);
+            let Some(offset) = markdown.get(from..source.end).and_then(|html| html.find("<!--")) else { break };
+            visible += &markdown[copied_to..from + offset];
+            // The dashes that open a comment may also close it, as in `<!-->`.
+            let dashes = from + offset + "<!".len();
+            copied_to = markdown[dashes..].find("-->").map_or(markdown.len(), |end| dashes + end + "-->".len());
+        }
+    }
+    visible + &markdown[copied_to..]
 }
 
 /// Past the quotes and code blocks that it opens with.

@@ -120,6 +120,11 @@ fn a_comment_is_a_command_only_if_it_says_nothing_else() {
         "@infra-bot: apply",
         "/planwire apply",
         "> Shall I?\n\nplanwire apply",
+        "planwire apply <!-- note -->",
+        "<!-- note --> planwire apply <!-- -p other -->",
+        "<!-- a\n\nplanwire plan\n-->\nplanwire apply",
+        "planwire apply\n\n<!-- sent by a tool -->\n",
+        "planwire apply\r\n<!-- left open",
     ] {
         assert_eq!(comment(body), apply, "{body:?}");
     }
@@ -131,6 +136,10 @@ fn a_comment_is_a_command_only_if_it_says_nothing_else() {
         "<!-- planwire apply -->",
         "<details>\n\nplanwire apply\n\n</details>",
         "<!--\n\nplanwire apply\n\n-->",
+        "<!-- left open\n\nplanwire apply",
+        "<!-- a --> <!-- b\n\nplanwire apply\n\n-->",
+        "<!-- note -->\n> planwire apply",
+        "`<!--` planwire apply `-->`",
         "- planwire apply",
         "Now run planwire apply",
         "To finish, type:\nplanwire apply",
