@@ -29,7 +29,9 @@ pub struct Catalog {
     /// Those that the manifest sets for all its projects.
     pub(super) shared_rules: Rules,
     /// What the manifest says, and is not honoured.
-    pub unhonoured: Vec<String>,
+    pub(super) unhonoured: Vec<String>,
+    /// By directory, each with a note that says why it is no project.
+    pub(super) excluded_units: BTreeMap<String, String>,
 }
 
 #[derive(Debug)]
@@ -91,13 +93,6 @@ impl Catalog {
         self.complete(self.find(key)).pop()
     }
 
-    /// The variable and backend files of its tree that no project is run with.
-    pub fn unused_files(&self, tree: &Tree) -> Vec<String> {
-        // Atlantis's projects name theirs in workflows, which may be on the server.
-        let is_inferred = self.found.iter().all(|found| found.patterns.is_empty());
-        if is_inferred { super::variants::unused_files(tree, &self.found) } else { Vec::new() }
-    }
-
     /// Why `key` is a project.
     pub fn evidence(&self, key: &ProjectKey) -> &str {
         self.find(key).map_or("", |at| &self.found[at].evidence)
@@ -111,7 +106,7 @@ impl Catalog {
     /// The names of the projects that `key` depends on directly, each with the reason.
     pub fn dependencies(&self, key: &ProjectKey) -> BTreeMap<&str, &str> {
         let edges = self.find(key).into_iter().flat_map(|at| self.order.edges.range((at, 0)..(at + 1, 0)));
-        edges.map(|((_, to), reason)| (self.found[*to].project.name.as_str(), reason.as_str())).collect()
+        edges.map(|((_, to), edge)| (self.found[*to].project.name.as_str(), edge.reason.as_str())).collect()
     }
 
     /// The files in which `key` reads a state that no project is known to write.
@@ -124,6 +119,13 @@ impl Catalog {
     pub fn dependents(&self, key: &ProjectKey) -> Vec<Project> {
         let upstream = self.find(key);
         self.complete(self.order.edges.keys().filter(|(_, to)| Some(*to) == upstream).map(|(from, _)| *from))
+    }
+
+    /// Those of its dependents that may read one of these outputs.
+    pub fn dependents_reading(&self, key: &ProjectKey, outputs: &[&str]) -> Vec<Project> {
+        let upstream = self.find(key);
+        let edges = self.order.edges.iter().filter(|((_, to), _)| Some(*to) == upstream);
+        self.complete(edges.filter(|(_, edge)| edge.outputs.includes_any(outputs)).map(|((from, _), _)| *from))
     }
 
     /// The directories and files that are known to bear on a project.

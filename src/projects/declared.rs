@@ -9,7 +9,8 @@ use super::discover::Code;
 use super::graph::Graph;
 use super::manifest::{Declared, Manifest, ManifestError};
 use super::naming::Name;
-use super::order::Edges;
+use super::order::{Edge, Edges};
+use super::outputs::OutputsRead;
 use super::path;
 use super::variants::Settings;
 use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey, is_workspace_name};
@@ -102,7 +103,7 @@ pub fn declared_order(projects: &[&Project], manifest: &Manifest) -> Result<Edge
                 let advice = suggest(name, &projects.iter().map(|project| project.name.as_str()).collect::<Vec<_>>());
                 manifest.error(written, format!("depends_on: no project is called `{name}`; {advice}"))
             })?;
-            edges.insert((from, *to), "depends_on".to_owned());
+            edges.insert((from, *to), Edge::new("depends_on", OutputsRead::All));
         }
     }
     let (_, cycles) = Graph::new(projects.len(), edges.keys().copied());

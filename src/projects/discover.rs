@@ -10,11 +10,11 @@ use super::module::Modules;
 use super::order::Order;
 use super::place::Place;
 use super::reach::Reach;
-use super::terragrunt::{self, STACK_FILE, Unit};
+use super::terragrunt::{self, Exclusion, STACK_FILE, Unit};
 use super::tree::{MOST_LINKS, Tree};
-use super::variants::{automatic_files, values};
+use super::variants::{automatic_files, read_values};
 use super::walk::{self, Root};
-use super::{path, roots, workspaces};
+use super::{notes, path, roots, workspaces};
 use crate::domain::project::{Project, ProjectKey};
 
 /// A repository's code, parsed.
@@ -42,13 +42,22 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
         let is_left = |key: &ProjectKey| !declared_dirs.contains(&key.dir) && !manifest.ignores(key);
         found.extend(code.projects(manifest).into_iter().filter(|found| is_left(&found.project.key)));
     }
-    for found in &mut found {
+    for (at, found) in found.iter_mut().enumerate() {
+        let declared = manifest.projects.get(at);
         found.reach = code.reach(&found.project);
+        found.notes.extend(found.reach.unreadable.iter().map(|(file, error)| notes::on_unreadable(file, error)));
+        // An `atlantis.yaml` that lists the unit was written from its locals, or in their place.
+        if declared.is_none_or(|declared| declared.stated.is_none()) {
+            code.apply_atlantis_locals(&mut found.project, manifest);
+        }
+        if declared.is_none_or(|declared| declared.depends_on.is_empty()) && found.project.problem.is_none() {
+            found.project.problem = notes::lost_order(found);
+        }
     }
 
     let listed: Vec<&Project> = found.iter().map(|found| &found.project).collect();
     check_unique(&listed, manifest)?;
-    let order = Order::infer(&found, &code.units, declared_order(&listed, manifest)?);
+    let order = Order::infer(&found, &code.units, declared_order(&listed, manifest)?, manifest);
     let layout = code.layout(&found);
     let escapes: Vec<(&str, &str)> = tree.links().filter(|(link, _)| tree.resolve(".", link).path.is_none()).collect();
     for (at, found) in found.iter_mut().enumerate() {
@@ -58,11 +67,13 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
             format!("{link} is a link to {target}, which {why}; commit the file itself, or remove the link")
         });
         found.project.problem = found.project.problem.take().or(escape).or_else(|| order.problems.get(&at).cloned());
+        found.notes.extend(order.notes.get(&at).cloned());
     }
     put_groups_after_upstream(&mut found, &order);
     let places = found.iter().enumerate().map(|(at, it)| (it.project.key.clone(), at)).collect();
     let (manifest_file, unhonoured) = (manifest.file.clone(), manifest.unhonoured.clone());
     Ok(Catalog {
+        excluded_units: code.excluded_units(&found),
         places,
         found,
         declared: manifest.projects.len(),
@@ -89,9 +100,21 @@ impl Code<'_> {
     fn projects(&self, manifest: &Manifest) -> Vec<Found> {
         let in_dir = |dir: &str| Project::new(dir.to_owned(), ProjectKey::in_default_workspace(dir), Vec::new());
         let mut all = Vec::new();
-        for (dir, unit) in self.units.iter().filter(|(_, unit)| !unit.is_excluded) {
-            let project = Project { terragrunt: Some(unit.settings.clone()), ..in_dir(dir) };
-            all.push(Found::new(project, "it is a Terragrunt unit".to_owned()));
+        for (dir, unit) in &self.units {
+            let problem = match unit.exclusion {
+                Exclusion::Included => None,
+                Exclusion::Excluded { .. } => continue,
+                Exclusion::Unknown { by } => Some(format!(
+                    "{}: `{by}` cannot be worked out without running anything; declare the unit in planwire.yaml to plan it, or list it under `ignore`",
+                    unit.file
+                )),
+            };
+            let project = Project { terragrunt: Some(unit.settings.clone()), problem, ..in_dir(dir) };
+            let mut found = Found::new(project, "it is a Terragrunt unit".to_owned());
+            if let Some(by) = unit.assumes_env_default.filter(|_| unit.exclusion == Exclusion::Included) {
+                found.notes.push(format!("{dir} is planned, as `{by}` is off with the default of its `get_env`"));
+            }
+            all.push(found);
         }
         for (dir, evidence) in roots::find(self) {
             let chosen = workspaces::Root::new(self.tree, self.modules, dir).choose();
@@ -116,15 +139,43 @@ impl Code<'_> {
         all
     }
 
+    fn apply_atlantis_locals(&self, project: &mut Project, manifest: &Manifest) {
+        let Some(unit) = self.units.get(&project.key.dir) else { return };
+        match unit.atlantis_locals.wishes(project.wishes.clone(), manifest) {
+            Ok(wishes) => project.wishes = wishes,
+            Err(mistake) => project.problem = Some(format!("{}: {mistake}", unit.file)),
+        }
+    }
+
+    /// By directory, each with a note that says why.
+    fn excluded_units(&self, found: &[Found]) -> BTreeMap<String, String> {
+        let mut excluded = BTreeMap::new();
+        for (dir, unit) in &self.units {
+            if let Exclusion::Excluded { by, .. } = unit.exclusion {
+                excluded.insert(dir.clone(), format!("{dir} is not planned, as `{by}` leaves it out"));
+            }
+        }
+        for found in found {
+            excluded.remove(&found.project.key.dir);
+        }
+        excluded
+    }
+
     fn reach(&self, project: &Project) -> Reach {
         let (Code { tree, modules, units }, dir, workspace) = (self, project.key.dir.as_str(), project.workspace());
         if let Some(unit) = units.get(dir) {
             return unit.reach(tree, modules, workspace);
         }
-        let inputs = values(tree, dir, &[automatic_files(tree, dir), project.var_files.clone()].concat());
-        let root =
-            Root { dir, workspace, inputs: &inputs, backend_settings: &values(tree, dir, &project.backend_files) };
-        walk::extend(Reach::default(), tree, modules, &root)
+        let mut reach = Reach::default();
+        let var_files = [automatic_files(tree, dir), project.var_files.clone()].concat();
+        let inputs = read_values(tree, dir, &var_files, &mut reach.unreadable);
+        let backend_settings = read_values(tree, dir, &project.backend_files, &mut reach.unreadable);
+        walk::extend(
+            reach,
+            tree,
+            modules,
+            &Root { dir, workspace, inputs: &inputs, backend_settings: &backend_settings },
+        )
     }
 
     fn layout(&self, found: &[Found]) -> Layout {

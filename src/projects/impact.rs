@@ -22,7 +22,7 @@ pub struct Impact {
     pub changed_files: Vec<String>,
     /// For each affected project, a digest of the files that it may read. Only git can give them.
     pub digests: BTreeMap<ProjectKey, String>,
-    /// What the later manifest says, and is not honoured.
+    /// What discovery could not read, has left out or does not honour, as far as it bears on this change.
     pub unhonoured: Vec<String>,
 }
 
@@ -54,8 +54,7 @@ impl Trees {
                 removed.push(project);
             }
         }
-        let notes: BTreeSet<&String> = affected.iter().flat_map(|&at| &after.found[at].notes).collect();
-        let unhonoured = notes.into_iter().chain(&after.unhonoured).cloned().collect();
+        let unhonoured = after.notes_on(&self.after, &affected, changed);
         let affected = after.complete(affected);
         Ok(Impact { affected, removed, digests, changed_files: self.changed, unhonoured })
     }

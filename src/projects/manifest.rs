@@ -143,6 +143,15 @@ impl Manifest {
         self.projects.iter().filter_map(dir).collect()
     }
 
+    pub fn is_atlantis(&self) -> bool {
+        !self.file.is_empty() && !FILE_NAMES.contains(&self.file.as_str())
+    }
+
+    /// Where to declare something. A new `planwire.yaml` would take the place of Atlantis's file.
+    pub fn file_to_edit(&self) -> &str {
+        if self.file.is_empty() { FILE_NAMES[0] } else { &self.file }
+    }
+
     pub fn ignores(&self, key: &ProjectKey) -> bool {
         self.ignore.iter().any(|glob| glob.matches_project(key))
     }

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hcl::expr::Conditional;
 use hcl::{Block, Expression};
 
 use super::eval::calls_file_function;
+use super::notes::Unreadable;
+use super::outputs::OutputsByBlock;
 use super::path;
 use super::references::References;
-use super::syntax::{self, attribute, blocks, label};
+use super::syntax::{self, Parsed, attribute, blocks, label};
 use super::tree::Tree;
 
 pub type Modules = BTreeMap<String, Module>;
@@ -22,7 +25,9 @@ pub struct Module {
     pub variables: BTreeMap<String, Variable>,
     pub locals: BTreeMap<String, Expression>,
     pub blocks: Vec<Located>,
-    /// What stands in quotes in each file that does not parse.
+    pub unreadable: Unreadable,
+    pub outputs_read: OutputsByBlock,
+    /// What stands in quotes in the part of each file that does not parse.
     pub guesses: BTreeSet<(String, String)>,
     /// Its code names a Markdown file, so one may be more than documentation.
     pub names_markdown: bool,
@@ -65,9 +70,19 @@ pub fn local_path(source: &str) -> Option<String> {
     is_local(source).then(|| source.replace('\\', "/"))
 }
 
+fn mentions_workspace(text: &str) -> bool {
+    text.contains("terraform.workspace") || text.contains("tofu.workspace")
+}
+
+/// OpenTofu reads `x.tofu` in place of `x.tf`, and Terraform only `x.tf`. The server may run either, so both count.
+fn either(first: Expression, second: Expression) -> Expression {
+    let unknown = hcl::expr::Variable::unchecked("engine");
+    if first == second { first } else { Conditional::new(unknown, first, second).into() }
+}
+
 pub fn read_all(tree: &Tree) -> Modules {
     let mut files: Vec<&str> = tree.paths().filter(|file| is_configuration(file)).collect();
-    // What is read later has the last word: `.tofu` after `.tf`, and an override file after both.
+    // `.tofu` after `.tf`, and an override file, which has the last word, after both.
     files.sort_by_key(|file| (file.contains("override."), file.contains(".tofu")));
     let mut by_dir: BTreeMap<&str, Vec<(&str, String)>> = BTreeMap::new();
     for file in files {
@@ -97,6 +112,8 @@ impl Module {
     fn read(files: &[(&str, String)]) -> Self {
         let mut module = Self::default();
         files.iter().for_each(|(file, text)| module.read_file(file, text));
+        module.outputs_read = OutputsByBlock::of_remote_states(&module.blocks);
+        module.outputs_read.is_in_doubt |= !module.unreadable.is_empty();
         let signs = module.signs_of_paths();
         let has_sign = |text: &str| signs.iter().any(|sign| text.contains(sign)) || calls_file_function(text);
         let with_signs: BTreeSet<&str> =
@@ -127,25 +144,35 @@ impl Module {
 
     fn read_file(&mut self, file: &str, text: &str) {
         self.names_markdown |= text.contains(".md\"");
-        let mentions_workspace = text.contains("terraform.workspace") || text.contains("tofu.workspace");
-        self.mentions_workspace |= mentions_workspace;
-        let Some(body) = syntax::parse(file, text) else {
-            self.reads_workspace |= mentions_workspace;
-            self.may_have_backend |= text.lines().any(|line| line.trim_start().starts_with("backend \""));
-            let paths = syntax::quoted(text).map(|quoted| quoted.replace("${path.module}", "."));
-            return self.guesses.extend(paths.filter(|path| is_local(path)).map(|path| (file.to_owned(), path)));
-        };
-        if mentions_workspace {
+        self.mentions_workspace |= mentions_workspace(text);
+        let Parsed { body, error } = syntax::parse_leniently(file, text);
+        if let Some(error) = error {
+            self.guess_at(file, &error.lost);
+            self.unreadable.insert(file.to_owned(), error);
+        }
+        if mentions_workspace(text) {
             let references = References::in_bodies([&body]);
             self.reads_workspace |= ["terraform", "tofu"].iter().any(|root| references.includes(&[root, "workspace"]));
         }
         for block in body.into_blocks() {
-            self.note(&block);
+            self.note(file, &block);
             self.blocks.push(Located { file: file.to_owned(), block, is_telling: false });
         }
     }
 
-    fn note(&mut self, block: &Block) {
+    fn guess_at(&mut self, file: &str, lost: &str) {
+        self.reads_workspace |= mentions_workspace(lost);
+        self.may_have_backend |= lost.lines().any(|line| line.trim_start().starts_with("backend \""));
+        let paths = syntax::quoted(lost).map(|quoted| quoted.replace("${path.module}", "."));
+        self.guesses.extend(paths.filter_map(|path| Some((file.to_owned(), local_path(&path)?))));
+    }
+
+    fn note(&mut self, file: &str, block: &Block) {
+        let is_alternative = file.contains(".tofu") && !file.contains("override.");
+        let combined = |earlier: Option<Expression>, own: &Expression| match earlier.filter(|_| is_alternative) {
+            Some(earlier) => either(earlier, own.clone()),
+            None => own.clone(),
+        };
         match block.identifier() {
             "terraform" => {
                 let backend = blocks(&block.body, "backend").chain(blocks(&block.body, "cloud")).last();
@@ -154,10 +181,17 @@ impl Module {
             "provider" => self.configures_provider = true,
             "variable" => {
                 let Variable { default, kind } = self.variables.entry(label(block).to_owned()).or_default();
-                *default = attribute(&block.body, "default").cloned().or(default.take());
+                if let Some(own) = attribute(&block.body, "default") {
+                    *default = Some(combined(default.take(), own));
+                }
                 *kind = attribute(&block.body, "type").cloned().or(kind.take());
             }
-            "locals" => self.locals.extend(block.body.attributes().map(|it| (it.key.to_string(), it.expr.clone()))),
+            "locals" => {
+                for local in block.body.attributes() {
+                    let value = combined(self.locals.remove(local.key()), local.expr());
+                    self.locals.insert(local.key().to_owned(), value);
+                }
+            }
             _ => {}
         }
     }

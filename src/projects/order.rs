@@ -3,13 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::catalog::Found;
-use super::graph::Graph;
+use super::graph::{Cycle, Graph};
+use super::manifest::Manifest;
+use super::outputs::OutputsRead;
 use super::place::Place;
+use super::reach::RemoteState;
 use super::state::Location;
 use super::terragrunt::{Dependency, Unit};
 
-/// From a project to one that it depends on, each with the reason.
-pub type Edges = BTreeMap<(usize, usize), String>;
+/// From a project to one that it depends on.
+pub type Edges = BTreeMap<(usize, usize), Edge>;
+
+#[derive(Debug)]
+pub struct Edge {
+    pub reason: String,
+    pub outputs: OutputsRead,
+}
 
 #[derive(Debug)]
 pub struct Order {
@@ -17,6 +26,8 @@ pub struct Order {
     pub edges: Edges,
     /// What is wrong with the dependencies of a project.
     pub problems: BTreeMap<usize, String>,
+    /// For the projects of a cycle that was broken without asking.
+    pub notes: BTreeMap<usize, String>,
     /// The projects, with their files, that read a state which no project is known to write.
     pub unmatched: BTreeSet<(usize, String)>,
     /// Projects that read each other's states. That is no trouble until two of them have to be applied.
@@ -29,63 +40,139 @@ pub struct Loop {
     pub problem: String,
 }
 
+impl Edge {
+    pub fn new(reason: &str, outputs: OutputsRead) -> Self {
+        Self { reason: reason.to_owned(), outputs }
+    }
+}
+
 impl Order {
-    pub fn infer(found: &[Found], units: &BTreeMap<String, Unit>, declared: Edges) -> Self {
-        let (mut edges, mut problems) = (declared.clone(), BTreeMap::new());
+    pub fn infer(found: &[Found], units: &BTreeMap<String, Unit>, declared: Edges, manifest: &Manifest) -> Self {
+        let mut order = Self {
+            graph: Graph::new(found.len(), declared.keys().copied()).0,
+            edges: declared,
+            problems: BTreeMap::new(),
+            notes: BTreeMap::new(),
+            unmatched: BTreeSet::new(),
+            loops: Vec::new(),
+        };
+        order.add_dependencies(found, units, manifest);
+        for cycle in order.settle(found, manifest) {
+            let problem = format!("{} is a cycle; remove one of these dependencies", describe(found, &cycle));
+            order.problems.extend(cycle.members.iter().map(|&at| (at, problem.clone())));
+        }
+        order.add_remote_states(found);
+        for cycle in order.settle(found, manifest) {
+            let problem = format!(
+                "{} is a cycle, as they read each other's states; say with `depends_on` in planwire.yaml which comes first",
+                describe(found, &cycle)
+            );
+            order.loops.push(Loop { members: cycle.members, problem });
+        }
+        order
+    }
+
+    fn add(&mut self, from: usize, to: usize, edge: Edge) {
+        match self.edges.get_mut(&(from, to)) {
+            Some(known) => known.outputs.add(&edge.outputs),
+            None => drop(self.edges.insert((from, to), edge)),
+        }
+    }
+
+    fn add_dependencies(&mut self, found: &[Found], units: &BTreeMap<String, Unit>, manifest: &Manifest) {
         let mut in_dir: BTreeMap<&String, Vec<usize>> = BTreeMap::new();
         found.iter().enumerate().for_each(|(at, it)| in_dir.entry(&it.project.key.dir).or_default().push(at));
-        for (from, unit) in found.iter().enumerate().filter_map(|(at, it)| Some((at, units.get(&it.project.key.dir)?)))
-        {
-            let has_declared = declared.range((from, 0)..(from + 1, 0)).next().is_some();
+        for (from, dir) in found.iter().map(|found| &found.project.key.dir).enumerate() {
+            let Some(unit) = units.get(dir) else { continue };
+            let has_declared = !self.graph.dependencies(from).is_empty();
             for dependency in &unit.dependencies {
-                match targets(&found[from].project.key.dir, units, dependency, has_declared) {
-                    Ok(dirs) => {
-                        let targets = dirs.into_iter().filter_map(|dir| in_dir.get(dir)).flatten();
-                        edges.extend(targets.map(|&to| ((from, to), dependency.block.clone())));
-                    }
-                    Err(problem) => {
-                        drop(problems.insert(from, format!("{}: {}: {problem}", unit.file, dependency.block)))
+                let mut pending = targets(dir, units, dependency, has_declared, manifest).unwrap_or_else(|problem| {
+                    self.problems.insert(from, format!("{}: {}: {problem}", unit.file, dependency.block));
+                    Vec::new()
+                });
+                let named = pending.clone();
+                let mut seen = BTreeSet::new();
+                while let Some(target) = pending.pop() {
+                    if let Some(projects) = in_dir.get(target) {
+                        // The outputs of a unit behind an excluded one are not read.
+                        let outputs = match named.contains(&target) {
+                            true => dependency.outputs.clone(),
+                            false => OutputsRead::Only(BTreeSet::new()),
+                        };
+                        projects
+                            .iter()
+                            .for_each(|&to| self.add(from, to, Edge::new(&dependency.block, outputs.clone())));
+                    } else if seen.insert(target) {
+                        // Order holds through a unit that is excluded or ignored.
+                        let behind =
+                            units[target].dependencies.iter().map(|it| targets(target, units, it, true, manifest));
+                        pending.extend(behind.flatten().flatten().filter(|behind| *behind != dir));
                     }
                 }
             }
         }
-        let describe =
-            |path: &[usize]| path.iter().map(|&at| &found[at].project.name[..]).collect::<Vec<_>>().join(" → ");
-        let (stated, cycles) = Graph::new(found.len(), edges.keys().copied());
-        for cycle in cycles {
-            let problem = format!("{} is a cycle; remove one of these dependencies", describe(&cycle.path));
-            problems.extend(cycle.members.iter().map(|&at| (at, problem.clone())));
-        }
+    }
 
-        // What is stated outright decides between two projects that read each other.
-        edges.retain(|(from, to), _| stated.dependencies(*from).contains(to));
-        let (stated_edges, mut unmatched): (BTreeSet<(usize, usize)>, _) =
-            (edges.keys().copied().collect(), BTreeSet::new());
-        for (from, file, writers) in read_states(found) {
-            unmatched.extend(writers.is_empty().then(|| (from, file.clone())));
-            for to in writers.into_iter().filter(|to| !stated.leads(*to, from)) {
-                edges.entry((from, to)).or_insert_with(|| format!("terraform_remote_state in {file}"));
+    fn add_remote_states(&mut self, found: &[Found]) {
+        let mut in_doubt = BTreeSet::new();
+        for (from, state, writers) in read_states(found) {
+            if writers.is_empty() {
+                self.unmatched.insert((from, state.file.clone()));
+                in_doubt.extend(state.location.name().is_none().then_some(from));
+            }
+            let reason = format!("terraform_remote_state in {}", state.file);
+            for to in writers {
+                // What is stated outright decides between two projects that read each other.
+                if !self.graph.leads(to, from) {
+                    self.add(from, to, Edge::new(&reason, state.outputs.clone()));
+                }
             }
         }
-        let (_, cycles) = Graph::new(found.len(), edges.keys().copied());
-        let is_in_loop =
-            |(from, to): &(usize, usize)| cycles.iter().any(|it| it.members.contains(from) && it.members.contains(to));
-        edges.retain(|edge, _| stated_edges.contains(edge) || !is_in_loop(edge));
-        let loops = cycles.into_iter().map(|cycle| Loop {
-            problem: format!(
-                "{} is a cycle, as they read each other's states; say with `depends_on` in planwire.yaml which comes first",
-                describe(&cycle.path)
-            ),
-            members: cycle.members,
-        });
-        Self {
-            graph: Graph::new(found.len(), edges.keys().copied()).0,
-            edges,
-            problems,
-            unmatched,
-            loops: loops.collect(),
+        // A state whose name is not known may be that of any project upstream.
+        for (_, edge) in self.edges.iter_mut().filter(|((from, _), _)| in_doubt.contains(from)) {
+            edge.outputs = OutputsRead::All;
         }
     }
+
+    /// Takes the new edges into the graph, but for those that close a cycle. Returns the cycles that are mistakes.
+    ///
+    /// Atlantis infers no order, so for its file a cycle is no mistake: the projects go in the order of the file.
+    fn settle(&mut self, found: &[Found], manifest: &Manifest) -> Vec<Cycle> {
+        let (graph, mut cycles) = Graph::new(found.len(), self.edges.keys().copied());
+        let earlier = std::mem::replace(&mut self.graph, graph);
+        if cycles.is_empty() {
+            return cycles;
+        }
+        for cycle in &cycles {
+            let rank: BTreeMap<usize, _> = cycle.members.iter().map(|&at| (at, rank(found, &earlier, at))).collect();
+            self.edges.retain(|&(from, to), _| match (rank.get(&from), rank.get(&to)) {
+                (Some(later), Some(sooner)) if manifest.is_atlantis() => later > sooner,
+                (Some(_), Some(_)) => earlier.dependencies(from).contains(&to),
+                _ => true,
+            });
+        }
+        self.graph = Graph::new(found.len(), self.edges.keys().copied()).0;
+        for cycle in cycles.extract_if(.., |_| manifest.is_atlantis()) {
+            let note = format!(
+                "{} is a cycle, so these go in the order of {}; set `depends_on` there to choose another",
+                describe(found, &cycle),
+                manifest.file
+            );
+            self.notes.extend(cycle.members.iter().map(|&at| (at, note.clone())));
+        }
+        cycles
+    }
+}
+
+/// Sorts projects by group and then as they are listed, but never before what they depend on in `graph`.
+fn rank(found: &[Found], graph: &Graph, at: usize) -> (i64, usize, usize, usize) {
+    let group = graph.upstream(at).map(|other| found[other].group).fold(found[at].group, i64::max);
+    let last_listed = graph.upstream(at).fold(at, usize::max);
+    (group, last_listed, graph.upstream(at).count(), at)
+}
+
+fn describe(found: &[Found], cycle: &Cycle) -> String {
+    cycle.path.iter().map(|&at| found[at].project.name.as_str()).collect::<Vec<_>>().join(" → ")
 }
 
 /// The directories of the units that a dependency means.
@@ -94,6 +181,7 @@ fn targets<'a>(
     units: &'a BTreeMap<String, Unit>,
     Dependency { places, is_tentative, .. }: &Dependency,
     has_declared: bool,
+    manifest: &Manifest,
 ) -> Result<Vec<&'a String>, String> {
     if places.is_empty() {
         return if *is_tentative { Ok(Vec::new()) } else { Err("its path is outside the repository".to_owned()) };
@@ -113,16 +201,16 @@ fn targets<'a>(
     match places.iter().find_map(Place::exact) {
         Some(exact) if meant.is_empty() && !is_tentative => Err(format!("{own_dir} → {exact}, where there is no unit")),
         None if meant.len() != 1 && (has_declared || *is_tentative) => Ok(Vec::new()),
-        None if meant.len() != 1 => {
-            Err("its path cannot be worked out without running anything; give the unit a `depends_on` in planwire.yaml"
-                .to_owned())
-        }
+        None if meant.len() != 1 => Err(format!(
+            "its path cannot be worked out without running anything; give the unit a `depends_on` in {}",
+            manifest.file_to_edit()
+        )),
         _ => Ok(meant),
     }
 }
 
-/// Each state that a project reads, by the file that does so, with the projects that write it.
-fn read_states(found: &[Found]) -> Vec<(usize, &String, Vec<usize>)> {
+/// Each state that a project reads, with the projects that write it.
+fn read_states(found: &[Found]) -> Vec<(usize, &RemoteState, Vec<usize>)> {
     let mut by_name: BTreeMap<Option<Vec<&str>>, Vec<(usize, &Location)>> = BTreeMap::new();
     for (at, state) in found.iter().enumerate().filter_map(|(at, it)| Some((at, it.reach.state.as_ref()?))) {
         by_name.entry(state.name()).or_default().push((at, state));
@@ -132,5 +220,5 @@ fn read_states(found: &[Found]) -> Vec<(usize, &String, Vec<usize>)> {
         None => read.find_in(by_name.values().flatten().copied()),
     };
     let reads = found.iter().enumerate().flat_map(|(at, it)| it.reach.remote_states.iter().map(move |read| (at, read)));
-    reads.map(|(at, (state, file))| (at, file, writers(state))).collect()
+    reads.map(|(at, state)| (at, state, writers(&state.location))).collect()
 }

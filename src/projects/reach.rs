@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::eval::{HOLE, Value};
+use super::notes::Unreadable;
+use super::outputs::OutputsRead;
 use super::path;
 use super::place::{self, Place};
 use super::state::Location;
@@ -23,8 +25,17 @@ pub struct Reach {
     pub links: BTreeSet<String>,
     /// Where its own state is.
     pub state: Option<Location>,
-    /// The states that it reads, each with the file that does so.
-    pub remote_states: Vec<(Location, String)>,
+    pub remote_states: Vec<RemoteState>,
+    pub unreadable: Unreadable,
+}
+
+/// A state that a project reads.
+#[derive(Clone, Debug)]
+pub struct RemoteState {
+    pub location: Location,
+    /// The one with the `terraform_remote_state` block.
+    pub file: String,
+    pub outputs: OutputsRead,
 }
 
 /// What to make of a directory above the project's own, which code mostly names only to build other paths from.
@@ -97,7 +108,7 @@ fn matching(tree: &Tree, dir: &str, glob: &str) -> Option<Vec<Value>> {
 }
 
 /// A glob as a pattern that matches at least as much: what lies between its first wildcard and its last is a hole.
-fn without_wildcards(glob: &str) -> String {
+pub fn without_wildcards(glob: &str) -> String {
     let (start, end) = (glob.find(['*', '?', '[', '{']), glob.rfind(['*', '?', ']', '}']));
     match start.zip(end).filter(|(start, end)| start <= end) {
         Some((start, end)) => format!("{}{HOLE}{}", &glob[..start], glob[end + 1..].trim_start_matches('/')),

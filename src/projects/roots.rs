@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::discover::Code;
 use super::module::{self, Module};
 use super::path;
+use super::references::References;
 use super::terragrunt::Unit;
 use super::tree::Tree;
 use super::variants::{Settings, has_partial_backend};
@@ -22,6 +23,8 @@ pub fn find<'a>(code: &Code<'a>) -> Vec<(&'a str, &'static str)> {
     let wrapped: BTreeSet<&str> = units.values().flat_map(Unit::sources).collect();
     let has_own_files = dirs_with_own_files(tree);
     let has_backends = !units.is_empty() || modules.values().any(Module::has_backend);
+    let terragrunt_parents: BTreeSet<&str> = units.values().flat_map(Unit::parents).map(path::parent).collect();
+    let folders_of_modules = folders_of_modules(code, called.iter().map(String::as_str).chain(wrapped.iter().copied()));
 
     let evidence = |dir: &str, module: &Module| {
         let is_library = called.contains(dir) || dir.split('/').any(|name| LIBRARY_FOLDERS.contains(&name));
@@ -31,12 +34,25 @@ pub fn find<'a>(code: &Code<'a>) -> Vec<(&'a str, &'static str)> {
                 let projects = Settings::find(tree, modules, dir).projects(module);
                 projects.iter().all(|it| it.backend_files.is_empty() && it.key.workspace == DEFAULT_WORKSPACE)
             };
-            let is_terragrunts = is_library && !units.is_empty() && has_partial_backend(module) && lacks_settings();
+            let is_beside_parent = || {
+                let projects = Settings::find(tree, modules, dir).projects(module);
+                terragrunt_parents.contains(dir)
+                    && !has_resources(module)
+                    && projects.iter().all(|it| it.backend_files.is_empty())
+            };
+            let is_terragrunts = !units.is_empty()
+                && has_partial_backend(module)
+                && ((is_library && lacks_settings()) || is_beside_parent());
             return (!is_terragrunts).then_some("it has a backend");
+        }
+        // Code and variable files beside a Terragrunt parent are there for the units.
+        if terragrunt_parents.contains(dir) {
+            return None;
         }
         let is_set_up = module.configures_provider || has_settings(tree, dir);
         let takes_arguments = module.variables.values().any(|variable| has_backends || variable.default.is_none());
-        (!is_library && (is_set_up || !takes_arguments)).then_some("nothing calls it as a module")
+        let is_spare = || has_backends && (folders_of_modules.contains(path::parent(dir)) || lacks_variables(module));
+        (!is_library && (is_set_up || !(takes_arguments || is_spare()))).then_some("nothing calls it as a module")
     };
     let candidates = modules.iter().filter(|(dir, _)| {
         (has_own_files.contains(dir.as_str()) || has_settings(tree, dir))
@@ -44,6 +60,29 @@ pub fn find<'a>(code: &Code<'a>) -> Vec<(&'a str, &'static str)> {
             && !wrapped.contains(dir.as_str())
     });
     candidates.filter_map(|(dir, module)| Some((dir.as_str(), evidence(dir, module)?))).collect()
+}
+
+/// The folders, besides the top one, that hold modules which are `used`, and no unit or root with a backend.
+fn folders_of_modules<'a>(code: &Code, used: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
+    let used: BTreeSet<&str> = used.collect();
+    let mut folders: BTreeSet<&str> =
+        used.iter().map(|dir| path::parent(dir)).filter(|folder| *folder != ".").collect();
+    let roots = code.modules.iter().filter(|(dir, module)| module.has_backend() && !used.contains(dir.as_str()));
+    for dir in roots.map(|(dir, _)| dir).chain(code.units.keys()) {
+        folders.remove(path::parent(dir));
+    }
+    folders
+}
+
+/// Whether it uses variables and declares none, so that it can only run with files from elsewhere.
+fn lacks_variables(module: &Module) -> bool {
+    let bodies = module.blocks.iter().map(|located| &located.block.body);
+    module.variables.is_empty() && module.unreadable.is_empty() && References::in_bodies(bodies).includes(&["var"])
+}
+
+fn has_resources(module: &Module) -> bool {
+    !module.unreadable.is_empty()
+        || module.blocks.iter().any(|located| ["resource", "module", "output"].contains(&located.block.identifier()))
 }
 
 /// Leaves out those whose files are all there to be linked from elsewhere.

@@ -61,8 +61,7 @@ impl Location {
     pub fn each_of(kind: &Value, config: &Value, workspace: &Value, dir: &str) -> Vec<Self> {
         let mut configs = config.cases().to_vec();
         for key in NAMES.iter().chain(STORES) {
-            let with =
-                |config: &Value, value: &Value| config.merged(&Value::Map([(key.to_string(), value.clone())].into()));
+            let with = |config: &Value, value: &Value| config.merged(&Value::map([(key.to_string(), value.clone())]));
             let cases =
                 |config: &Value| config.get(key).cases().iter().map(|value| with(config, value)).collect::<Vec<_>>();
             if configs.iter().any(|config| config.get(key).cases().len() > 1) {

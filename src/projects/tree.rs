@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::eval::Value;
 use super::module::Modules;
+use super::naming::Name;
 use super::{manifest, module, path};
 use crate::domain::project::Workspaces;
 use crate::domain::text;
@@ -17,6 +18,7 @@ const SETTINGS: &[&str] = &[".hcl", ".hcl.json", ".tfvars", ".tfvars.json", ".tf
 /// Code often takes its paths from these, and a template may read files of its own.
 const DATA: &[&str] = &[".yaml", ".yml", ".json", ".tftpl", ".tpl", ".tmpl"];
 const LARGEST_DATA: u64 = 64 << 10;
+const LARGEST_BACKEND_FILE: u64 = 8 << 10;
 /// As in the kernel.
 pub(super) const MOST_LINKS: usize = 40;
 
@@ -66,7 +68,8 @@ impl Tree {
     pub fn wants(file: &str, size: u64) -> bool {
         let ends = |endings: &[&str]| endings.iter().any(|ending| file.ends_with(ending));
         let is_code = module::is_configuration(file) || manifest::is_manifest(file);
-        (is_code || ends(SETTINGS) || (ends(DATA) && size <= LARGEST_DATA)) && !is_generated(file)
+        let may_be_backend = || size <= LARGEST_BACKEND_FILE && Name::of_unusual_backend_file(file).is_some();
+        (is_code || ends(SETTINGS) || may_be_backend() || (ends(DATA) && size <= LARGEST_DATA)) && !is_generated(file)
     }
 
     pub fn read(root: &Path) -> io::Result<Self> {

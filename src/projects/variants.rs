@@ -1,19 +1,20 @@
 //! One root module is often several projects: one for each file of backend settings, or for each workspace.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::slice::from_ref;
 
 use super::catalog::Found;
 use super::eval::{self, Value};
 use super::module::{Module, Modules};
-use super::naming::Name;
+use super::naming::{Name, has_usual_backend_ending};
+use super::notes::Unreadable;
 use super::path;
 use super::state::{is_partial, says_where};
-use super::syntax::{self, label};
+use super::syntax::{self, Parsed, label};
 use super::tree::Tree;
 use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey, is_workspace_name};
 
 const VARIABLE_ENDINGS: [&str; 2] = [".tfvars", ".tfvars.json"];
-const BACKEND_ENDINGS: [&str; 5] = [".tfbackend", ".hcl", ".conf", ".config", ".tfvars"];
 /// Files of these names are meant for every project of their directory.
 const SHARED: [&str; 6] = ["all", "base", "common", "defaults", "global", "shared"];
 const NEVER_USED: [&str; 7] = ["example", "examples", "sample", "template", "test-fixtures", "tests", "fixtures"];
@@ -34,11 +35,19 @@ struct File {
 
 /// The values in files, with the later over the earlier.
 pub fn values(tree: &Tree, dir: &str, files: &[String]) -> Value {
-    let of_file = |file: &String| {
-        let file = path::join(dir, file)?;
-        Some(eval::constants(&syntax::parse(&file, &tree.text(&file)?)?))
-    };
-    files.iter().filter_map(of_file).fold(Value::Absent, |all, more| all.merged(&more))
+    read_values(tree, dir, files, &mut Unreadable::new())
+}
+
+/// As `values`, and it adds the files that do not parse to `unreadable`.
+pub fn read_values(tree: &Tree, dir: &str, files: &[String], unreadable: &mut Unreadable) -> Value {
+    let mut all = Value::Absent;
+    for file in files.iter().filter_map(|file| path::join(dir, file)) {
+        let Some(text) = tree.text(&file) else { continue };
+        let Parsed { body, error } = syntax::parse_leniently(&file, &text);
+        all = all.merged(&eval::constants(&body));
+        unreadable.extend(error.map(|error| (file, error)));
+    }
+    all
 }
 
 /// The variable files that the engine reads unasked, in its order.
@@ -49,15 +58,20 @@ pub fn automatic_files(tree: &Tree, dir: &str) -> Vec<String> {
 }
 
 pub fn has_partial_backend(module: &Module) -> bool {
-    let backend = module.backend.as_ref().filter(|block| block.identifier() == "backend");
-    backend.is_some_and(|block| is_partial(label(block), &eval::constants(&block.body)))
+    is_partial_with(module, &Value::Absent)
 }
 
-/// The variable and backend files that neither the engine nor Planwire would use, and that no code names.
-pub fn unused_files(tree: &Tree, found: &[Found]) -> Vec<String> {
+fn is_partial_with(module: &Module, from_files: &Value) -> bool {
+    let backend = module.backend.as_ref().filter(|block| block.identifier() == "backend");
+    backend.is_some_and(|block| is_partial(label(block), &eval::constants(&block.body).merged(from_files)))
+}
+
+/// The variable and backend files among `files` that neither the engine nor Planwire would use, and that no code names.
+pub fn unused_files<'a>(tree: &Tree, found: &[Found], files: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let used: BTreeSet<String> =
         found.iter().flat_map(Found::settings_files).filter_map(|it| tree.resolve(".", &it).path).collect();
-    let is_settings = |file: &&str| (is_variables(file) || file.ends_with(".tfbackend")) && !is_never_used(file);
+    let is_for_backend = |file: &str| file.ends_with(".tfbackend") || file.ends_with(".backend");
+    let is_settings = |file: &&str| (is_variables(file) || is_for_backend(file)) && !is_never_used(file);
     let is_used = |file: &str| {
         let is_read_unasked =
             is_automatic(path::file_name(file)) && found.iter().any(|it| it.reach.modules.contains(path::parent(file)));
@@ -69,41 +83,46 @@ pub fn unused_files(tree: &Tree, found: &[Found]) -> Vec<String> {
             || is_named()
             || is_linked()
     };
-    tree.paths().filter(is_settings).filter(|file| !is_used(file)).map(str::to_owned).collect()
+    files.filter(is_settings).filter(|file| tree.is_file(file) && !is_used(file)).collect()
 }
 
 impl<'a> Settings<'a> {
     pub fn find(tree: &Tree, modules: &Modules, dir: &'a str) -> Self {
-        let is_partial = modules.get(dir).is_some_and(has_partial_backend);
-        let own = Self::among(tree, dir, is_partial, own_files(tree, modules, dir));
+        let module = modules.get(dir);
+        let is_partial = module.is_some_and(has_partial_backend);
+        let own = Self::among(tree, dir, module, own_files(tree, modules, dir));
         let mut others = modules.iter().filter(|(other, _)| *other != dir && path::is_within(other, path::parent(dir)));
-        if !is_partial || !own.backends.is_empty() || others.any(|(_, module)| has_partial_backend(module)) {
+        let has_usual = |found: &Self| found.backends.iter().any(|file| has_usual_backend_ending(&file.path));
+        if !is_partial || has_usual(&own) || others.any(|(_, module)| has_partial_backend(module)) {
             return own;
         }
         // The only root that needs such files may have them beside its directory.
         let is_loose = |file: &&str| !path::ancestors(file).any(|above| modules.contains_key(above));
         let beside = tree.paths_under(path::parent(dir)).filter(is_loose).map(|file| path::relative(dir, file));
-        let with_loose = Self::among(tree, dir, is_partial, beside.chain(own_files(tree, modules, dir)).collect());
-        if with_loose.backends.is_empty() { own } else { with_loose }
+        let with_loose = Self::among(tree, dir, module, beside.chain(own_files(tree, modules, dir)).collect());
+        let is_better = has_usual(&with_loose) || (own.backends.is_empty() && !with_loose.backends.is_empty());
+        if is_better { with_loose } else { own }
     }
 
-    fn among(tree: &Tree, dir: &'a str, is_partial: bool, paths: Vec<String>) -> Self {
+    fn among(tree: &Tree, dir: &'a str, module: Option<&Module>, mut paths: Vec<String>) -> Self {
         let mut found = Self { dir, backends: Vec::new(), variables: Vec::new() };
         let is_hidden = |path: &str| path.split('/').any(|name| name.starts_with('.') && name != "..");
-        for path in paths.into_iter().filter(|path| !is_never_used(path) && !is_hidden(path) && !is_automatic(path)) {
-            let may_be_backend = is_partial && BACKEND_ENDINGS.iter().any(|ending| path.ends_with(ending));
-            let is_for_variables = is_variables(&path) && !path.contains("backend");
-            if !(may_be_backend || is_for_variables) {
-                continue;
-            }
-            let (name, settings) = (Name::of(&path), values(tree, dir, std::slice::from_ref(&path)));
-            let file =
-                File { path, name, keys: settings.entries().iter().filter_map(|(key, _)| key.pattern()).collect() };
-            match () {
-                () if !file.name.words().all(is_workspace_name) => {}
-                () if is_for_variables => found.variables.push(file),
-                () if says_where(&settings) => found.backends.push(file),
-                () => {}
+        paths.retain(|path| !is_never_used(path) && !is_hidden(path) && !is_automatic(path));
+        let (for_variables, others): (Vec<_>, Vec<_>) =
+            paths.iter().partition(|path| is_variables(path) && !path.contains("backend"));
+        let read_variables = |path: &String| File::new(path, Name::of(path), &values(tree, dir, from_ref(path)));
+        found.variables = for_variables.into_iter().filter_map(read_variables).collect();
+
+        if let Some(module) = module.filter(|module| has_partial_backend(module)) {
+            let (usual, unusual): (Vec<_>, Vec<_>) =
+                others.into_iter().partition(|path| has_usual_backend_ending(path));
+            found.backends =
+                usual.into_iter().filter_map(|path| File::of_backend(tree, dir, path, Name::of(path))).collect();
+            // Files with other names count only where the usual ones do not say where the state is.
+            let shared = values(tree, dir, &found.backend_files(DEFAULT_WORKSPACE));
+            if !found.is_split_by_backend() && is_partial_with(module, &shared) {
+                let read = |path: &String| File::of_backend(tree, dir, path, Name::of_unusual_backend_file(path)?);
+                found.backends.extend(unusual.into_iter().filter_map(read));
             }
         }
         drop_container(&mut found.backends, &BTreeSet::new());
@@ -180,6 +199,20 @@ impl<'a> Settings<'a> {
 }
 
 impl File {
+    /// `None` if its name cannot be a workspace's.
+    fn new(path: &str, name: Name, settings: &Value) -> Option<Self> {
+        let keys = settings.entries().iter().filter_map(|(key, _)| key.pattern()).collect();
+        let is_usable = name.words().all(is_workspace_name);
+        is_usable.then(|| Self { path: path.to_owned(), name, keys })
+    }
+
+    /// Its name only makes it a candidate. It has to parse, and to say where a state is.
+    fn of_backend(tree: &Tree, dir: &str, path: &String, name: Name) -> Option<Self> {
+        let mut unreadable = Unreadable::new();
+        let settings = read_values(tree, dir, from_ref(path), &mut unreadable);
+        Self::new(path, name, &settings).filter(|_| unreadable.is_empty() && says_where(&settings))
+    }
+
     fn is_shared(&self) -> bool {
         self.name.words().last().is_none_or(|word| SHARED.contains(&word))
     }

@@ -1,14 +1,14 @@
 //! Follows a root module through the modules that it calls, with the arguments that each is given.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 
-use hcl::{Block, Body};
+use hcl::{Block, BlockLabel, Body};
 
 use super::eval::{Effort, Evaluator, HOLE, Memo, Scope, Value};
 use super::module::{Located, Module, Modules, is_local, is_remote_state, local_path};
+use super::outputs::OutputsRead;
 use super::place::{Place, absolute};
-use super::reach::{Bases, Reach};
+use super::reach::{Bases, Reach, RemoteState};
 use super::state::Location;
 use super::syntax::{attribute, label};
 use super::tree::Tree;
@@ -54,6 +54,7 @@ pub fn extend(reach: Reach, tree: &Tree, modules: &Modules, root: &Root) -> Reac
     if walk.effort.has_given_up() {
         reach.read(Some(Place::anywhere()), root.dir);
         reach.unknown_sources.insert(Place::anywhere(), root.dir.to_owned());
+        reach.remote_states.iter_mut().for_each(|state| state.outputs = OutputsRead::All);
     }
     reach
 }
@@ -64,6 +65,9 @@ impl Walk<'_> {
         let mut callers = std::iter::successors(caller.map(|(visit, _)| visit), |visit| Some(visit.caller?.0));
         let Some(module) = self.modules.get(dir).filter(|_| !callers.any(|visit| visit.dir == dir)) else { return };
         self.effort.spend(STEPS_OF_A_VISIT);
+        if is_new {
+            self.reach.borrow_mut().unreadable.extend(module.unreadable.clone());
+        }
         let (file, memo) = (RefCell::new(dir.to_owned()), Memo::default());
         let visit = Visit { walk: self, dir, module, caller, has_base, file, memo };
         self.effort.step(|| {
@@ -114,7 +118,10 @@ impl Visit<'_> {
                         &setting("workspace"),
                         self.walk.root.dir,
                     );
-                    self.walk.reach.borrow_mut().remote_states.extend(states.into_iter().map(|it| (it, file.clone())));
+                    let name = block.labels().get(1).map_or("", BlockLabel::as_str);
+                    let outputs = self.module.outputs_read.through(name);
+                    let read = |location| RemoteState { location, file: file.clone(), outputs: outputs.clone() };
+                    self.walk.reach.borrow_mut().remote_states.extend(states.into_iter().map(read));
                 }
             });
         }
@@ -218,7 +225,7 @@ fn instances(items: &Value) -> Vec<Value> {
         let is_set = matches!(case, Value::List(_));
         let each = move |(key, value): (Value, Value)| {
             let key = if is_set && value.pattern().is_some() { value.clone() } else { key };
-            Value::Map(BTreeMap::from([("key".to_owned(), key), ("value".to_owned(), value)]))
+            Value::map([("key".to_owned(), key), ("value".to_owned(), value)])
         };
         case.entries().into_iter().map(each)
     };

@@ -118,3 +118,22 @@ fn a_cycle_and_a_missing_unit_are_errors_that_show_the_path() {
     );
     assert_has(&projects(repo.path(), &["--changed", "global/dns/main.tf"]), &["global/dns"]);
 }
+
+#[test]
+fn it_says_where_the_server_asks_the_backend_and_what_it_cannot_read() {
+    let repo = tempfile::tempdir().unwrap();
+    let app = "terraform {\n  backend \"local\" {}\n}\noutput \"name\" { value = terraform.workspace }\n";
+    write_files(repo.path(), &[("app/main.tf", app), ("app/more.tf", "\nlocals { a = = 1 }\n")]);
+    assert_eq!(
+        projects(repo.path(), &[]).trim_end(),
+        "Layer 1\n  app  (the server takes its workspaces from its backend)"
+    );
+    assert_has(&projects(repo.path(), &["--why"]), &["so the server plans those that its backend lists"]);
+    assert_has(
+        &projects(repo.path(), &["--json"]),
+        &["\"workspace\": \"default\"", "\"workspaces_from_backend\": true"],
+    );
+
+    let ran = run(bare(PLANWIRE, repo.path()).arg("projects"));
+    assert_has(&ran.stderr, &["note: app/more.tf:2: Planwire cannot read this"]);
+}

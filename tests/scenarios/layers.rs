@@ -15,6 +15,7 @@ on_github!(
     an_open_pull_is_applied_layer_by_layer,
     a_layer_that_nobody_confirms_becomes_an_incident,
     a_pull_that_failed_for_want_of_an_output_is_planned_again_once_it_exists,
+    a_dependent_is_planned_only_for_an_output_that_it_reads,
     one_root_is_planned_and_applied_once_for_each_backend_and_workspace,
     a_link_that_leaves_the_checkout_fails_its_project_alone,
 );
@@ -158,6 +159,20 @@ async fn a_pull_that_failed_for_want_of_an_output_is_planned_again_once_it_exist
     expect(world, &early.head, PLAN, "failure").await;
     land(world, "Net", &[("net/main.tf", &output("id", "net"))], "success").await;
     expect(world, &early.head, PLAN, "success").await;
+}
+
+async fn a_dependent_is_planned_only_for_an_output_that_it_reads(world: &mut World) {
+    begin_with(world, &["net", "app"], &[]).await;
+    land(world, "Net", &[("net/main.tf", &output("id", "one"))], "success").await;
+    let never_clean = reading(world, "net", "id") + "resource \"terraform_data\" \"it\" { input = timestamp() }\n";
+    land(world, "App", &[("app/main.tf", &never_clean)], "success").await;
+
+    land(world, "Unread", &[("net/more.tf", &output("more", "1"))], "success").await;
+    assert!(world.alerts().is_empty());
+
+    let (pull, _) = land(world, "Read", &[("net/main.tf", &output("id", "two"))], "failure").await;
+    until_said(world, "`app`: held", 1).await;
+    assert!(!world.thread(&pull)[1].text.contains("`app`"), "the pull itself did not plan it");
 }
 
 async fn one_root_is_planned_and_applied_once_for_each_backend_and_workspace(world: &mut World) {

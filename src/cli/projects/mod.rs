@@ -69,13 +69,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     drop(spinner);
 
     let problems: BTreeSet<&str> = rows.iter().filter_map(|row| row.project.problem.as_deref()).collect();
-    catalog.unhonoured.iter().for_each(|note| eprintln!("note: {}", formats::printable(note)));
-    for file in catalog.unused_files(&tree).iter().filter(|file| changed.is_empty() || changed.contains(file)) {
-        eprintln!(
-            "note: no project is run with {}; if one should be, declare it in planwire.yaml",
-            formats::printable(file)
-        );
-    }
+    catalog.notes(&tree, &changed).iter().for_each(|note| eprintln!("note: {}", formats::printable(note)));
     match format {
         // A program could take an order that is not whole for one that is.
         Format::Json | Format::Mermaid | Format::Atlantis if !problems.is_empty() => {}

@@ -46,8 +46,10 @@ fn on_values(name: &str, args: &[Value]) -> Option<Value> {
         ("tostring" | "tolist" | "toset" | "tomap" | "distinct" | "sensitive" | "nonsensitive", [value]) => {
             value.clone()
         }
+        ("tobool", [Value::Bool(flag)]) => Value::Bool(*flag),
+        ("tobool", [text]) => Value::Bool(text.text()?.parse().ok()?),
         ("coalesce", _) => first_of(args.to_vec(), |value| *value == Value::Null || value.text() == Some("")),
-        ("merge", _) => args.iter().fold(Value::Map(Default::default()), |all, more| all.merged(more)),
+        ("merge", _) => Value::merge(args),
         ("concat" | "setunion", _) => Value::List(args.iter().flat_map(items).collect()),
         ("keys", [map]) => Value::List(map.entries().into_iter().map(|(key, _)| key).collect()),
         ("values", [map]) => Value::List(items(map).collect()),
@@ -139,6 +141,6 @@ fn captured(pattern: &Regex, found: &Captures) -> Value {
     match found.len() {
         1 => group(found.get(0)),
         _ if names.is_empty() => Value::List(found.iter().skip(1).map(group).collect()),
-        _ => Value::Map(names.into_iter().map(|name| (name.to_owned(), group(found.name(name)))).collect()),
+        _ => Value::map(names.into_iter().map(|name| (name.to_owned(), group(found.name(name))))),
     }
 }

@@ -11,6 +11,7 @@ mod value;
 use std::cell::{Cell, RefCell};
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use hcl::expr::{BinaryOperator, Conditional, ForExpr, FuncCall, Operation, TraversalOperator, UnaryOperator};
 use hcl::template::{Directive, Element};
@@ -27,6 +28,10 @@ const ALL_NAMES: &str = "*";
 pub trait Scope {
     /// The value of `root.field`, as in `local.name`.
     fn lookup(&self, root: &str, field: &str) -> Value;
+    /// The value of a name that stands alone, as Terragrunt's `values` may.
+    fn lookup_whole(&self, _: &str) -> Value {
+        Value::Unknown
+    }
     /// A function that depends on where it is called. `None` if it is not one of those.
     fn call(&self, name: &str, args: &[Value]) -> Option<Value>;
     /// Told of the arguments of a function whose result is not known.
@@ -142,12 +147,14 @@ impl<'a> Evaluator<'a> {
             body.attributes().map(|attribute| (attribute.key().to_owned(), self.value(attribute.expr()))).collect();
         for block in body.blocks() {
             let (inner, slot) = (self.body(&block.body), fields.entry(block.identifier().to_owned()));
-            match (slot.or_insert_with(|| Value::Map(BTreeMap::new())), block.labels().first()) {
-                (Value::Map(labelled), Some(label)) => drop(labelled.insert(label.as_str().to_owned(), inner)),
+            match (slot.or_insert_with(|| Value::map([])), block.labels().first()) {
+                (Value::Map(labelled), Some(label)) => {
+                    drop(Arc::make_mut(labelled).insert(label.as_str().to_owned(), inner))
+                }
                 (slot, _) => *slot = slot.merged(&inner),
             }
         }
-        Value::Map(fields)
+        Value::map(fields)
     }
 
     pub fn value(self, expression: &Expression) -> Value {
@@ -166,15 +173,16 @@ impl<'a> Evaluator<'a> {
             ("optional", [inner, default], value) if !value.is_set() => self.with_defaults(inner, self.value(default)),
             ("optional", [_], Value::Absent) => Value::Null,
             ("optional", [inner, ..], value) => self.with_defaults(inner, value),
-            ("object", [Expression::Object(kinds)], Value::Map(mut fields)) => {
+            ("object", [Expression::Object(kinds)], Value::Map(fields)) => {
+                let mut fields = Arc::unwrap_or_clone(fields);
                 for (name, kind) in kinds.iter().map(|(name, kind)| (name.to_string(), kind)) {
                     let given = fields.remove(&name).unwrap_or(Value::Absent);
                     fields.insert(name, self.with_defaults(kind, given));
                 }
-                Value::Map(fields)
+                Value::map(fields)
             }
             ("map", [inner], Value::Map(fields)) => {
-                Value::Map(fields.into_iter().map(|(key, item)| (key, self.with_defaults(inner, item))).collect())
+                Value::map(fields.iter().map(|(key, item)| (key.clone(), self.with_defaults(inner, item.clone()))))
             }
             ("list" | "set", [inner], Value::List(items)) => {
                 Value::List(items.into_iter().map(|item| self.with_defaults(inner, item)).collect())
@@ -191,12 +199,12 @@ impl<'a> Evaluator<'a> {
             Expression::String(text) => Value::Text(text.clone()),
             Expression::Array(items) => Value::List(items.iter().map(|item| self.value(item)).collect()),
             Expression::Object(fields) => {
-                Value::Map(fields.iter().filter_map(|(key, value)| Some((self.key(key)?, self.value(value)))).collect())
+                Value::map(fields.iter().filter_map(|(key, value)| Some((self.key(key)?, self.value(value)))))
             }
             Expression::TemplateExpr(template) => {
                 Template::from_expr(template).map_or(Value::Unknown, |template| self.template(&template))
             }
-            Expression::Variable(name) => self.bound(name).unwrap_or(Value::Unknown),
+            Expression::Variable(name) => self.bound(name).unwrap_or_else(|| self.scope.lookup_whole(name)),
             Expression::Traversal(traversal) => self.traverse(&traversal.expr, &traversal.operators),
             Expression::FuncCall(call) => self.call(call),
             Expression::Parenthesis(inner) => self.value(inner),
@@ -329,6 +337,12 @@ impl<'a> Evaluator<'a> {
         let order = number(&left).zip(number(&right)).map(|(a, b)| a.cmp(&b));
         let compare = |holds: fn(Ordering) -> bool| order.map_or(Value::Unknown, |order| Value::Bool(holds(order)));
         match (binary.operator, &left, &right) {
+            (BinaryOperator::And, Value::Bool(false), _) | (BinaryOperator::And, _, Value::Bool(false)) => {
+                Value::Bool(false)
+            }
+            (BinaryOperator::Or, Value::Bool(true), _) | (BinaryOperator::Or, _, Value::Bool(true)) => {
+                Value::Bool(true)
+            }
             _ if !left.is_known() || !right.is_known() => Value::Unknown,
             (BinaryOperator::Eq, ..) => Value::Bool(left == right),
             (BinaryOperator::NotEq, ..) => Value::Bool(left != right),
@@ -361,7 +375,7 @@ impl<'a> Evaluator<'a> {
         let items = items.into_iter().flatten();
         match &each.key_expr {
             _ if each.grouping => Value::Unknown,
-            Some(_) => Value::Map(items.collect()),
+            Some(_) => Value::map(items),
             None => Value::List(items.map(|(_, value)| value).collect()),
         }
     }

@@ -1,6 +1,7 @@
 //! Values of which only a part may be known.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// Stands in text for a part that is not known.
 pub const HOLE: char = '\0';
@@ -18,13 +19,18 @@ pub enum Value {
     /// Numbers too.
     Text(String),
     List(Vec<Value>),
-    /// A key with a hole in it means that there may be more keys.
-    Map(BTreeMap<String, Value>),
+    /// A key with a hole in it means that there may be more keys. Shared, as a loop may look into a large one for each item.
+    Map(Arc<BTreeMap<String, Value>>),
     /// One of these, none of which is an `Either`.
     Either(Vec<Value>),
 }
 
 impl Value {
+    /// Of two fields with one key, the later counts.
+    pub fn map(fields: impl IntoIterator<Item = (String, Self)>) -> Self {
+        Self::Map(Arc::new(fields.into_iter().collect()))
+    }
+
     pub fn either(values: impl IntoIterator<Item = Self>) -> Self {
         let mut cases: Vec<Self> = Vec::new();
         for case in
@@ -133,8 +139,12 @@ impl Value {
 
     /// With the keys of `over` in place of its own.
     pub fn merged(&self, over: &Self) -> Self {
-        let entries = self.entries().into_iter().chain(over.entries());
-        Self::Map(entries.filter_map(|(key, value)| Some((key.pattern()?, value))).collect())
+        Self::merge([self, over])
+    }
+
+    pub fn merge<'a>(maps: impl IntoIterator<Item = &'a Self>) -> Self {
+        let entries = maps.into_iter().flat_map(Self::entries);
+        Self::map(entries.filter_map(|(key, value)| Some((key.pattern()?, value))))
     }
 
     /// Every text in it, however deep.
@@ -185,7 +195,7 @@ impl From<serde_json::Value> for Value {
             Json::Number(number) => Self::Text(number.to_string()),
             Json::String(text) => Self::Text(text),
             Json::Array(items) => Self::List(items.into_iter().map(Self::from).collect()),
-            Json::Object(fields) => Self::Map(fields.into_iter().map(|(key, value)| (key, value.into())).collect()),
+            Json::Object(fields) => Self::map(fields.into_iter().map(|(key, value)| (key, value.into()))),
         }
     }
 }

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hcl::{Block, Body};
 
+use super::files::Files;
 use crate::projects::eval::{self, Effort, Evaluator, HOLE, Memo, Scope, Value};
+use crate::projects::outputs::OutputsByBlock;
 use crate::projects::path;
 use crate::projects::place::{Place, absolute};
 use crate::projects::reach::{Bases, Reach};
@@ -14,9 +16,7 @@ use crate::projects::tree::Tree;
 
 /// Opening a file counts as this many steps, so that files which read each other come to an end.
 const STEPS_OF_A_FILE: usize = 2_000;
-
-/// Every Terragrunt file of a repository, parsed. One that does not parse is `None`.
-pub type Files = BTreeMap<String, Option<Body>>;
+const VALUES_FILE: &str = "terragrunt.values.hcl";
 
 /// What is gathered while the files of one unit are worked out.
 pub struct Reading<'a> {
@@ -24,10 +24,15 @@ pub struct Reading<'a> {
     files: &'a Files,
     unit_dir: &'a str,
     pub effort: Effort,
+    /// `get_env` gives its default, as if the server's environment had nothing to say.
+    pub takes_env_defaults: bool,
     pub reach: RefCell<Reach>,
     pub included: RefCell<BTreeSet<String>>,
     /// The settings that the unit has merged in, as they were before it overrode any.
     pub inherited: RefCell<Vec<Value>>,
+    /// The `locals` of the files that the unit includes, from the last to the first.
+    pub included_locals: RefCell<Vec<Value>>,
+    pub outputs_read: RefCell<OutputsByBlock>,
     /// What `read_terragrunt_config` has read, by file. A hole stands for those whose paths are not known.
     pub read: RefCell<BTreeMap<String, Value>>,
     /// Some file could not be found or understood.
@@ -47,8 +52,20 @@ struct Config<'a> {
 
 impl<'a> Reading<'a> {
     pub fn new(tree: &'a Tree, files: &'a Files, unit_dir: &'a str, effort: Effort) -> Self {
-        let (reach, included, inherited, read, is_incomplete) = Default::default();
-        Self { tree, files, unit_dir, effort, reach, included, inherited, read, is_incomplete }
+        Self {
+            tree,
+            files,
+            unit_dir,
+            effort,
+            takes_env_defaults: false,
+            reach: RefCell::default(),
+            included: RefCell::default(),
+            inherited: RefCell::default(),
+            included_locals: RefCell::default(),
+            outputs_read: RefCell::default(),
+            read: RefCell::default(),
+            is_incomplete: Cell::default(),
+        }
     }
 
     /// The settings of `file`, with those of the files that it includes merged in.
@@ -62,12 +79,17 @@ impl<'a> Reading<'a> {
 
     fn open(&self, file: &str, dir: &str, is_included: bool) -> Value {
         let real = self.tree.resolve(".", file).path;
-        let Some(Some(body)) = real.and_then(|real| self.files.get(&real)) else {
+        let Some(parsed) = real.and_then(|real| self.files.get(&real)) else {
             self.give_up(file);
             return Value::Unknown;
         };
+        if let Some(error) = &parsed.error {
+            self.give_up(file);
+            self.reach.borrow_mut().unreadable.insert(file.to_owned(), error.clone());
+        }
+        self.outputs_read.borrow_mut().add(&parsed.outputs_read);
         self.effort.spend(STEPS_OF_A_FILE);
-        let config = Config { reading: self, file, body, dir, is_included, memo: Memo::default() };
+        let config = Config { reading: self, file, body: &parsed.body, dir, is_included, memo: Memo::default() };
         self.effort.step(|| config.merged()).unwrap_or(Value::Unknown)
     }
 
@@ -91,6 +113,9 @@ impl Config<'_> {
         let includes: Vec<&Block> = blocks(self.body, "include").filter(|_| !self.is_included).collect();
         includes.into_iter().rev().fold(own, |child, include| {
             let parent = self.included(include);
+            if self.dir == self.reading.unit_dir {
+                self.reading.included_locals.borrow_mut().push(parent.get("locals"));
+            }
             let strategy = attribute(&include.body, "merge_strategy").map(|value| Evaluator::new(self).value(value));
             match strategy.as_ref().and_then(Value::text) {
                 Some("no_merge") => child,
@@ -150,6 +175,27 @@ impl Config<'_> {
             written => Value::either(written.iter().map(open)),
         };
         self.memo.get(&format!("include {}", label(include)), work)
+    }
+
+    /// Without the file they are unknown, as in a template that a stack has yet to fill in.
+    fn values(&self) -> Value {
+        let file = path::child(self.dir, VALUES_FILE);
+        if self.file == file || !self.reading.tree.is_file(&file) {
+            return Value::Unknown;
+        }
+        self.note(Some(Place::exactly(&file)));
+        self.memo.get(VALUES_FILE, || self.reading.open(&file, self.dir, true))
+    }
+
+    /// A flag's default in this file, or else in the last included file that has it.
+    fn feature(&self, name: &str) -> Value {
+        let own = blocks(self.body, "feature").filter(|feature| label(feature) == name);
+        if let Some(default) = own.filter_map(|feature| attribute(&feature.body, "default")).next() {
+            return Evaluator::new(self).value(default);
+        }
+        let includes = blocks(self.body, "include").filter(|_| !self.is_included);
+        let defaults = includes.map(|include| self.included(include).get("feature").get(name).get("default"));
+        defaults.filter(Value::is_set).last().unwrap_or(Value::Unknown)
     }
 
     /// The directory of this file if it is included, or else of the one that it includes under `name`.
@@ -216,7 +262,8 @@ impl Config<'_> {
     /// Terragrunt answers with the variables as JSON, which is as good as unknown unless all of them are text.
     fn read_tfvars(&self, args: &[Value]) -> Option<Value> {
         let file = self.read_named(args)?;
-        let values = eval::constants(&syntax::parse(&file, &self.reading.tree.text(&file)?)?).entries();
+        let parsed = syntax::parse_leniently(&file, &self.reading.tree.text(&file)?);
+        let values = eval::constants(parsed.error.is_none().then_some(&parsed.body)?).entries();
         let as_text = |(name, value): &(Value, Value)| Some((name.text()?.to_owned(), value.text()?.to_owned()));
         let texts: BTreeMap<String, String> = values.iter().map(as_text).collect::<Option<_>>()?;
         serde_json::to_string(&texts).ok().map(Value::Text)
@@ -232,6 +279,10 @@ impl Scope for Config<'_> {
         let include = |name: &str| blocks(self.body, "include").find(|include| label(include) == name);
         match root {
             "local" => self.memo.get(field, local),
+            "values" => self.values().get(field),
+            "feature" => {
+                Value::map([("value".to_owned(), self.memo.get(&format!("feature {field}"), || self.feature(field)))])
+            }
             "include" if !self.is_included => match (include(field), include("")) {
                 (Some(named), _) => self.included(named),
                 (None, Some(bare)) => self.included(bare).get(field),
@@ -239,6 +290,10 @@ impl Scope for Config<'_> {
             },
             _ => Value::Unknown,
         }
+    }
+
+    fn lookup_whole(&self, name: &str) -> Value {
+        if name == "values" { self.values() } else { Value::Unknown }
     }
 
     fn call(&self, name: &str, args: &[Value]) -> Option<Value> {
@@ -261,6 +316,7 @@ impl Scope for Config<'_> {
                 self.read_named(args);
                 Value::Unknown
             }
+            "get_env" if self.reading.takes_env_defaults => args.get(1).cloned().unwrap_or(Value::Unknown),
             // The server's environment may have it.
             "get_env" => Value::either(args.get(1).cloned().into_iter().chain([Value::Unknown])),
             "run_cmd" => {
@@ -290,29 +346,23 @@ fn merge(parent: &Value, child: &Value, is_deep: bool) -> Value {
         (_, inherited, Value::Absent) => inherited,
         ("dependencies", inherited, own) => deep_merge(&inherited, &own),
         (_, inherited, own) if is_deep && key != "remote_state" => deep_merge(&inherited, &own),
-        ("dependency" | "generate" | "inputs" | "terraform", inherited, own) => inherited.merged(&own),
+        ("dependency" | "feature" | "generate" | "inputs" | "terraform", inherited, own) => inherited.merged(&own),
         (_, _, own) => own,
     };
     let keys = parent.merged(child).entries().into_iter().filter_map(|(key, _)| key.pattern());
-    Value::Map(keys.map(|key| (key.clone(), combined(&key))).collect())
+    Value::map(keys.map(|key| (key.clone(), combined(&key))))
 }
 
 fn deep_merge(parent: &Value, child: &Value) -> Value {
     match (parent, child) {
         (Value::List(first), Value::List(more)) => Value::List([&first[..], more].concat()),
         (Value::Map(inherited), Value::Map(own)) => {
-            let mut all = inherited.clone();
-            for (key, value) in own {
+            let mut all = BTreeMap::clone(inherited);
+            for (key, value) in own.iter() {
                 all.insert(key.clone(), inherited.get(key).map_or(value.clone(), |other| deep_merge(other, value)));
             }
-            Value::Map(all)
+            Value::map(all)
         }
         _ => child.clone(),
     }
-}
-
-pub fn parse_all(tree: &Tree) -> Files {
-    let is_read = |file: &&str| file.ends_with(".hcl") || file.ends_with(".hcl.json");
-    let files = tree.paths().filter(is_read).filter(|file| !file.ends_with(".terraform.lock.hcl"));
-    files.map(|file| (file.to_owned(), tree.text(file).and_then(|text| syntax::parse(file, &text)))).collect()
 }

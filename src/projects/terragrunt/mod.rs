@@ -1,15 +1,22 @@
 //! Terragrunt's units. `terragrunt find` would run their `run_cmd`s, and says nothing of a file that it cannot read.
 
+mod atlantis_locals;
 mod config;
+mod exclude;
+mod files;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::config::{Files, Reading};
+use self::atlantis_locals::AtlantisLocals;
+use self::config::Reading;
+pub use self::exclude::Exclusion;
+use self::files::Files;
 use super::eval::{self, Effort, HOLE, Value};
 use super::module::Modules;
+use super::outputs::{OutputsByBlock, OutputsRead};
 use super::path;
 use super::place::{self, Place};
-use super::reach::{Bases, Reach};
+use super::reach::{Bases, Reach, without_wildcards};
 use super::state::Location;
 use super::syntax::{self, blocks, label};
 use super::tree::Tree;
@@ -24,8 +31,10 @@ pub struct Unit {
     pub file: String,
     pub settings: Terragrunt,
     pub dependencies: Vec<Dependency>,
-    /// Its own file says that it is not to be planned.
-    pub is_excluded: bool,
+    pub exclusion: Exclusion,
+    /// The setting for which `exclusion` goes by the default of a `get_env`.
+    pub assumes_env_default: Option<&'static str>,
+    pub atlantis_locals: AtlantisLocals,
     sources: BTreeSet<String>,
     inputs: Value,
     reach: Reach,
@@ -41,6 +50,7 @@ pub struct Dependency {
     pub places: Vec<Place>,
     /// It may be off, or come from a file that is written for many units. So it may name this very one, or none.
     pub is_tentative: bool,
+    pub outputs: OutputsRead,
 }
 
 pub fn is_unit_file(file: &str) -> bool {
@@ -50,7 +60,7 @@ pub fn is_unit_file(file: &str) -> bool {
 /// By directory. A file of the same name that is there for others to include is no unit.
 pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
     let unit_files: Vec<&str> = tree.paths().filter(|file| is_unit_file(file)).collect();
-    let files = if unit_files.is_empty() { Files::new() } else { config::parse_all(tree) };
+    let files = if unit_files.is_empty() { Files::new() } else { files::parse_all(tree) };
     let all: Vec<Unit> = unit_files.iter().map(|file| Unit::read(tree, &files, modules, file)).collect();
     // One that has its own code and state, and is not above those that include it, is a unit as well.
     let stands_alone = |file: &str, includer: &Unit| {
@@ -65,7 +75,9 @@ pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
         shared.extend((has_units_below || read.contains(file.as_str())).then(|| file.clone()));
     }
     let units = all.into_iter().filter(|unit| !shared.contains(&unit.file));
-    units.map(|unit| (path::parent(&unit.file).to_owned(), unit)).collect()
+    let mut units = units.map(|unit| (path::parent(&unit.file).to_owned(), unit)).collect();
+    exclude_dependencies(&mut units);
+    units
 }
 
 impl Unit {
@@ -74,13 +86,21 @@ impl Unit {
         self.sources.iter().map(String::as_str)
     }
 
+    /// The files that it includes.
+    pub fn parents(&self) -> impl Iterator<Item = &str> {
+        self.included.iter().map(String::as_str)
+    }
+
     pub fn reach(&self, tree: &Tree, modules: &Modules, workspace: &str) -> Reach {
         // Terragrunt copies the unit's own files over those of its source.
         let dirs = self.sources().chain([path::parent(&self.file)]);
-        dirs.fold(self.reach.clone(), |reach, dir| {
+        let mut reach = dirs.fold(self.reach.clone(), |reach, dir| {
             let root = Root { dir, workspace, inputs: &self.inputs, backend_settings: &Value::Absent };
             walk::extend(reach, tree, modules, &root)
-        })
+        });
+        // Its own files and generated ones join the module, and may read more of a remote state than that does.
+        reach.remote_states.iter_mut().for_each(|state| state.outputs = OutputsRead::All);
+        reach
     }
 
     fn read(tree: &Tree, files: &Files, modules: &Modules, file: &str) -> Self {
@@ -92,7 +112,24 @@ impl Unit {
         let source =
             exact.effort.has_chosen().then(loosely).as_ref().unwrap_or(&settings).get("terraform").get("source");
 
+        let locals_of = |reading: &Reading, settings: &Value| {
+            AtlantisLocals::new([vec![settings.get("locals")], reading.included_locals.take()].concat())
+        };
+        let atlantis_locals = locals_of(&exact, &settings);
+        let mut exclusion = Exclusion::of(&settings, &atlantis_locals.skip());
+        let mut assumes_env_default = None;
+        if let Exclusion::Unknown { by } = exclusion {
+            let mut with_defaults = Reading::new(tree, files, dir, Effort::default());
+            with_defaults.takes_env_defaults = true;
+            let settings = with_defaults.settings(file);
+            exclusion = Exclusion::of(&settings, &locals_of(&with_defaults, &settings).skip());
+            assumes_env_default = Some(by);
+        }
+
         let mut reach = exact.reach.into_inner();
+        for glob in atlantis_locals.extra_dependencies() {
+            reach.read(Place::of(dir, &without_wildcards(&glob)), file);
+        }
         let reads_units = exact.read.borrow().keys().any(|file| is_unit_file(file) || file.contains(HOLE));
         let mut sources = local_sources(tree, file, &source, &mut reach);
         let mut generated = Reach::default();
@@ -104,15 +141,17 @@ impl Unit {
             }
         }
         reach.state = state_of(&settings, dir);
-        let mut dependencies = dependencies_of(&settings, dir, false);
+        let mut outputs_read = exact.outputs_read.into_inner();
+        outputs_read.is_in_doubt |= reads_units || exact.is_incomplete.get();
+        let mut dependencies = dependencies_of(&settings, dir, Some(&outputs_read));
         // Terragrunt still waits for a dependency whose path the unit has overridden.
         for inherited in exact.inherited.into_inner() {
             let is_overridden = |it: &Dependency| dependencies.iter().any(|own| own.block == it.block);
-            let overridden: Vec<_> = dependencies_of(&inherited, dir, true).into_iter().filter(is_overridden).collect();
+            let overridden: Vec<_> = dependencies_of(&inherited, dir, None).into_iter().filter(is_overridden).collect();
             dependencies.extend(overridden);
         }
         for (other, settings) in exact.read.into_inner().iter().filter(|(other, _)| !is_unit_file(other)) {
-            dependencies.extend(dependencies_of(settings, path::parent(other), true));
+            dependencies.extend(dependencies_of(settings, path::parent(other), None));
         }
         let binary = settings.get("terraform_binary");
         let engine = binary.text().map(path::file_name).filter(|name| ["tofu", "terraform"].contains(name));
@@ -125,7 +164,9 @@ impl Unit {
             file: file.to_owned(),
             settings: Terragrunt { engine: engine.map(str::to_owned), reads_units },
             dependencies,
-            is_excluded: is_excluded(&settings),
+            exclusion,
+            assumes_env_default,
+            atlantis_locals,
             has_code: source.is_set() || modules.contains_key(dir) || generates_code || exact.is_incomplete.get(),
             sources,
             inputs: settings.get("inputs"),
@@ -154,7 +195,9 @@ fn local_sources(tree: &Tree, file: &str, source: &Value, reach: &mut Reach) -> 
     found
 }
 
-fn dependencies_of(settings: &Value, dir: &str, is_tentative: bool) -> Vec<Dependency> {
+/// `outputs_read` is there for the unit's own settings. The dependencies in any others are tentative.
+fn dependencies_of(settings: &Value, dir: &str, outputs_read: Option<&OutputsByBlock>) -> Vec<Dependency> {
+    let is_tentative = outputs_read.is_none();
     let dependency = |block: String, written: &Value| {
         let mut places: Vec<Place> = written.patterns().iter().filter_map(|written| Place::of(dir, written)).collect();
         // As with a default that the environment could override.
@@ -169,7 +212,7 @@ fn dependencies_of(settings: &Value, dir: &str, is_tentative: bool) -> Vec<Depen
         if !written.is_set() {
             places.push(Place::anywhere());
         }
-        Dependency { block, places, is_tentative }
+        Dependency { block, places, is_tentative, outputs: OutputsRead::All }
     };
     let named = settings
         .get("dependency")
@@ -180,7 +223,8 @@ fn dependencies_of(settings: &Value, dir: &str, is_tentative: bool) -> Vec<Depen
         let named =
             dependency(format!("dependency \"{}\"", name.text().unwrap_or_default()), &block.get("config_path"));
         let may_be_off = block.get("enabled").is_set() && block.get("enabled") != Value::Bool(true);
-        Dependency { is_tentative: is_tentative || may_be_off, ..named }
+        let outputs = outputs_read.zip(name.text()).map_or(OutputsRead::All, |(read, name)| read.through(name));
+        Dependency { is_tentative: is_tentative || may_be_off, outputs, ..named }
     });
     let listed = Some(settings.get("dependencies")).filter(|block| *block != Value::Unknown);
     let listed = listed.iter().flat_map(|block| block.get("paths").entries());
@@ -200,9 +244,14 @@ fn state_of(settings: &Value, dir: &str) -> Option<Location> {
     })
 }
 
-fn is_excluded(settings: &Value) -> bool {
-    let exclude = settings.get("exclude");
-    let stops_plans =
-        exclude.get("actions").texts().iter().any(|action| ["all", "all_except_output", "plan"].contains(action));
-    settings.get("skip") == Value::Bool(true) || (exclude.get("if") == Value::Bool(true) && stops_plans)
+/// `exclude_dependencies` takes in the units that are named, and not those behind them.
+fn exclude_dependencies(units: &mut BTreeMap<String, Unit>) {
+    let is_wide = |unit: &&Unit| matches!(unit.exclusion, Exclusion::Excluded { with_dependencies: true, .. });
+    let places = units.values().filter(is_wide).flat_map(|unit| &unit.dependencies).flat_map(|it| &it.places);
+    let dirs: Vec<String> = places.filter_map(Place::exact).map(str::to_owned).collect();
+    for dir in dirs {
+        if let Some(unit) = units.get_mut(&dir) {
+            unit.exclusion = Exclusion::Excluded { by: "exclude_dependencies", with_dependencies: false };
+        }
+    }
 }

@@ -155,3 +155,33 @@ fn a_directory_with_a_control_character_is_a_mistake() {
         assert!(error.starts_with(&format!("{file}:3: dir: ")), "{error}");
     }
 }
+
+#[test]
+fn a_cycle_that_only_planwire_infers_goes_in_the_order_of_the_file() {
+    let reading = |own: &str, other: &str| {
+        let config = format!("config = {{ bucket = \"states\", key = \"{other}\" }}");
+        format!("{}data \"terraform_remote_state\" \"it\" {{\n  backend = \"s3\"\n  {config}\n}}", s3(own))
+    };
+    let states = [("a/main.tf", &reading("a", "b")[..]), ("b/main.tf", &reading("b", "a"))];
+    let units = [
+        ("a/terragrunt.hcl", "dependencies { paths = [\"../b\"] }"),
+        ("b/terragrunt.hcl", "dependencies { paths = [\"../a\"] }"),
+    ];
+    for code in [states, units] {
+        for (projects, expected) in [
+            ("[{dir: a}, {dir: b}]", "0:a 1:b"),
+            ("[{dir: b}, {dir: a}]", "0:b 1:a"),
+            ("[{dir: a, execution_order_group: 2}, {dir: b}]", "0:b 1:a"),
+            ("[{dir: a, name: a, depends_on: [b]}, {dir: b, name: b}]", "0:b 1:a"),
+        ] {
+            let yaml = format!("version: 3\nprojects: {projects}");
+            let files = [code[0], code[1], ("atlantis.yaml", &yaml)];
+            let all = catalog(&files).all();
+            assert_eq!((listed(all.clone()), problems(all)), (expected.to_owned(), vec![]), "{projects}");
+        }
+    }
+    let files = [states[0], states[1], ("atlantis.yaml", "version: 3\nprojects: [{dir: a}, {dir: b}]")];
+    let note =
+        "a → b → a is a cycle, so these go in the order of atlantis.yaml; set `depends_on` there to choose another";
+    assert_eq!(impact(tree(&files), tree(&files), "a/main.tf").unhonoured, [note]);
+}

@@ -1,8 +1,10 @@
 mod atlantis;
 mod manifest;
 mod order;
+mod outputs;
 mod terraform;
 mod terragrunt;
+mod unreadable;
 mod workspaces;
 
 use super::*;

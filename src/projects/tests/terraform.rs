@@ -21,7 +21,8 @@ fn monorepo() -> Catalog {
 }
 
 fn unused(files: &[(&str, &str)]) -> Vec<String> {
-    catalog(files).unused_files(&tree(files))
+    let file = |note: String| Some(note.strip_prefix("no project is run with ")?.split_once(';')?.0.to_owned());
+    catalog(files).notes(&tree(files), &[]).into_iter().filter_map(file).collect()
 }
 
 #[test]
@@ -382,4 +383,56 @@ fn a_template_that_fills_itself_is_followed_only_so_far() {
 fn a_project_among_the_forges_own_files_is_affected_by_its_code() {
     let catalog = catalog(&[("main.tf", &s3("root")), (".github/teams/main.tf", &s3("teams"))]);
     assert_affects(&catalog, &[(".github/teams/main.tf", "0:.github/teams"), (".github/workflows/ci.yml", "")]);
+}
+
+#[test]
+fn backend_files_are_found_under_the_names_that_teams_give_them() {
+    for (file, key) in [
+        ("prod.shop.backend", "app@prod-shop"),
+        ("prod.s3.backend", "app@prod"),
+        ("backend.prod", "app@prod"),
+        ("backend-config/prod", "app@prod"),
+        ("backends/prod.json", "app@prod"),
+        ("prod.backend.tfvars.json", "app@prod"),
+        ("env/prod/backend.txt", "app@prod"),
+        ("prod.cfg", "app@prod"),
+        ("prod.tfconfig", "app@prod"),
+        ("backend.properties", "app"),
+    ] {
+        let settings = if file.ends_with(".json") { r#"{"key": "k"}"# } else { "key = \"k\"" };
+        let found = catalog(&[("app/main.tf", EMPTY_BACKEND), (&format!("app/{file}"), settings)]);
+        assert_eq!(described(&found), [format!("{key} in default: {file}")]);
+    }
+    for other in ["backend.sh", "backend.tpl", "prod.backend.example", "backend/settings.py", "notes.txt"] {
+        let found = catalog(&[("app/main.tf", EMPTY_BACKEND), (&format!("app/{other}"), "key = \"k\"")]);
+        assert_eq!(described(&found), ["app in default: "], "{other}");
+    }
+}
+
+#[test]
+fn an_unusual_backend_file_does_not_rename_a_root_that_is_complete_without_it() {
+    let files = [
+        ("app/main.tf", EMPTY_BACKEND),
+        ("app/backend.hcl", "bucket = \"b\"\nkey = \"k\""),
+        ("app/old.backend", "key = \"old\""),
+    ];
+    assert_eq!(described(&catalog(&files)), ["app in default: backend.hcl"]);
+    assert_eq!(unused(&files), ["app/old.backend"]);
+}
+
+#[test]
+fn a_backslash_in_a_source_is_a_slash() {
+    let catalog = catalog(&[("shop/main.tf", &(s3("shop") + &call(r"..\\lib\\queue"))), ("lib/queue/main.tf", "")]);
+    assert_eq!(listed(catalog.all()), "0:shop");
+    assert_affects(&catalog, &[("lib/queue/main.tf", "0:shop")]);
+}
+
+#[test]
+fn a_tofu_file_hides_nothing_that_terraform_would_read() {
+    let catalog = catalog(&[
+        ("app/main.tf", &format!("{}output \"a\" {{ value = file(\"../${{local.name}}.txt\") }}", s3("app"))),
+        ("app/names.tf", "locals { name = \"terraform\" }"),
+        ("app/names.tofu", "locals { name = \"tofu\" }"),
+    ]);
+    assert_affects(&catalog, &[("terraform.txt", "0:app"), ("tofu.txt", "0:app"), ("other.txt", "")]);
 }

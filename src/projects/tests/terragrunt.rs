@@ -1,4 +1,5 @@
 use super::*;
+use crate::domain::wishes::Wish;
 
 fn unit(source: &str, more: &str) -> String {
     format!("terraform {{\n  source = {source}\n}}\n{more}")
@@ -182,4 +183,109 @@ fn a_whole_unit_is_one_even_if_another_includes_it() {
         ("copy/terragrunt.hcl", "include { path = \"../prod/terragrunt.hcl\" }"),
     ]);
     assert_affects(&catalog, &[("prod/terragrunt.hcl", "0:copy 0:prod")]);
+}
+
+#[test]
+fn code_beside_a_parent_and_modules_that_nothing_calls_are_not_projects() {
+    let queue = unit("\"../../../parts//queue\"", "include { path = find_in_parent_folders() }");
+    let catalog = catalog(&[
+        ("live/terragrunt.hcl", "inputs = { region = \"eu-north-1\" }"),
+        ("live/variables.tf", "variable \"size\" {}"),
+        ("live/prod_config.tfvars", "size = 3"),
+        ("live/test_config.tfvars", "size = 1"),
+        ("live/prod/queue/terragrunt.hcl", &queue),
+        ("parts/queue/main.tf", ""),
+        ("parts/retired/main.tf", "resource \"a\" \"b\" {}"),
+        ("parts/sandbox/main.tf", "provider \"aws\" {}"),
+        ("fragment/main.tf", "resource \"a\" \"b\" { size = var.size }"),
+    ]);
+    assert_eq!(listed(catalog.all()), "0:live/prod/queue 0:parts/sandbox");
+}
+
+fn exclude(condition: &str, action: &str) -> String {
+    format!("exclude {{\n  if = {condition}\n  actions = [\"{action}\"]\n}}\n")
+}
+
+/// A unit in `app` that includes `root.hcl`.
+fn including(own: &str, root: &str) -> Tree {
+    let own = unit("\"tfr:///a/b/c\"", &format!("include \"root\" {{ path = \"../root.hcl\" }}\n{own}"));
+    tree(&[("app/terragrunt.hcl", &own), ("root.hcl", root), ("app/terragrunt.values.hcl", "is_off = true")])
+}
+
+#[test]
+fn a_unit_is_left_out_where_a_run_of_all_units_leaves_it_out() {
+    let feature = |default: bool| format!("feature \"f\" {{ default = {default} }}\n");
+    let by_feature = exclude("feature.f.value", "all");
+    for (own, root, is_planned) in [
+        (exclude("true", "apply"), String::new(), false),
+        (exclude("true", "destroy"), String::new(), true),
+        (exclude("\"true\"", "all"), String::new(), false),
+        (exclude("values.is_off", "all"), String::new(), false),
+        (exclude("get_env(\"OFF\", \"yes\") == \"yes\"", "all"), String::new(), false),
+        (exclude("get_env(\"OFF\", \"no\") == \"yes\"", "all"), String::new(), true),
+        (feature(true) + &by_feature, String::new(), false),
+        (feature(false) + &by_feature, feature(true), true),
+        (by_feature.clone(), feature(true), false),
+        (feature(true), feature(false) + &by_feature, true),
+        (String::new(), exclude("true", "all"), false),
+        (exclude("false", "all"), exclude("true", "all"), true),
+        (String::new(), "locals { atlantis_skip = true }".into(), false),
+        ("locals { atlantis_skip = false }".into(), "locals { atlantis_skip = true }".into(), true),
+    ] {
+        let all = Catalog::discover(&including(&own, &root)).unwrap().all();
+        assert_eq!((all.len(), problems(all)), (usize::from(is_planned), vec![]), "{own} and {root}");
+    }
+    let excluded = || including(&exclude("true", "all"), "");
+    let notes = impact(excluded(), excluded(), "app/terragrunt.hcl").unhonoured;
+    assert_eq!(notes, ["app is not planned, as `exclude` leaves it out"]);
+
+    let unknown = Catalog::discover(&including(&exclude("run_cmd(\"./off\")", "all"), "")).unwrap();
+    assert!(problems(unknown.all())[0].starts_with("app: app/terragrunt.hcl: `exclude` cannot be worked out"));
+}
+
+#[test]
+fn order_holds_through_excluded_units_and_those_that_they_exclude() {
+    let wide = "\nexclude {\n  if = true\n  actions = [\"all\"]\n  exclude_dependencies = true\n}";
+    let catalog = catalog(&[
+        ("a/terragrunt.hcl", &needing("\"../b\"")),
+        ("b/terragrunt.hcl", &(needing("\"../c\"") + wide)),
+        ("c/terragrunt.hcl", &needing("\"../d\"")),
+        ("d/terragrunt.hcl", &unit("\"tfr:///a/b/c\"", "")),
+    ]);
+    assert_eq!(listed(catalog.all()), "0:d 1:a");
+}
+
+#[test]
+fn a_unit_takes_values_from_the_file_beside_it() {
+    for path in ["values.net", "lookup(values, \"net\")", "try(values.other, \"../net\")"] {
+        let catalog = catalog(&[
+            ("app/terragrunt.hcl", &needing(path)),
+            ("app/terragrunt.values.hcl", "net = \"../net\""),
+            ("net/terragrunt.hcl", &unit("\"tfr:///a/b/c\"", "")),
+        ]);
+        assert_eq!((listed(catalog.all()), problems(catalog.all())), ("0:net 1:app".into(), vec![]), "{path}");
+    }
+}
+
+#[test]
+fn the_locals_of_terragrunt_atlantis_config_are_honoured() {
+    let root = r#"locals {
+          atlantis_workflow           = "shared"
+          atlantis_terraform_version  = "1.9.8"
+          atlantis_apply_requirements = ["approved"]
+          extra_atlantis_dependencies = ["${get_repo_root()}/versions.txt"]
+        }"#;
+    let own = r#"locals {
+          atlantis_workflow           = "own"
+          atlantis_autoplan           = false
+          extra_atlantis_dependencies = ["../policies/*.json"]
+        }"#;
+    let catalog = Catalog::discover(&including(own, root)).unwrap();
+    let wishes = catalog.all().remove(0).wishes;
+    assert_eq!((wishes.tools.workflow.as_deref(), wishes.tools.version.as_deref()), (Some("own"), Some("1.9.8")));
+    assert_eq!((wishes.waits_to_be_asked, wishes.rules.apply_needs_approval), (true, Wish::On));
+    assert_affects(&catalog, &[("versions.txt", "0:app"), ("policies/a.json", "0:app"), ("policies/a.txt", "")]);
+
+    let mistaken = Catalog::discover(&including("locals { atlantis_terraform_version = \"latest\" }", "")).unwrap();
+    assert!(problems(mistaken.all())[0].contains("atlantis_terraform_version: write one version"));
 }

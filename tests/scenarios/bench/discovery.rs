@@ -51,3 +51,22 @@ fn of_2000_units() {
     let both = || [(binary(), "projects --json"), (tools::find("terragrunt"), "find --dag --dependencies --json")];
     compare("finding 2,000 units", &rounds(5).map(|_| both().map(time)).collect::<Vec<_>>());
 }
+
+/// The seconds that it takes to find one project with a map of this size, and a loop that looks up each entry.
+fn time_with_map(entries: usize) -> f64 {
+    let map: String = (0..entries).map(|at| format!("    \"key-{at}\" = \"value-{at}\"\n")).collect();
+    let lookups =
+        "resource \"terraform_data\" \"it\" {\n  for_each = local.map\n  input = file(local.map[each.key])\n}\n";
+    let folder = tempfile::tempdir().unwrap();
+    write_files(folder.path(), &[("app/main.tf", &format!("locals {{\n  map = {{\n{map}  }}\n}}\n{lookups}"))]);
+    let start = Instant::now();
+    assert_has(&succeed(bare(binary(), folder.path()).arg("projects")), &["app"]);
+    start.elapsed().as_secs_f64()
+}
+
+#[test]
+#[ignore = "a benchmark; scripts/bench runs it"]
+fn of_a_large_map() {
+    let times: Vec<_> = rounds(5).map(|_| [20_000, 2_000].map(time_with_map)).collect();
+    compare("finding a project with a map of 20,000 entries, and of 2,000", &times);
+}

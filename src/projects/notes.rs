@@ -1,0 +1,64 @@
+//! What discovery could not read or has left out, in words for the pull.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::catalog::{Catalog, Found};
+use super::path;
+use super::syntax::SyntaxError;
+use super::tree::Tree;
+use super::variants;
+
+/// A block that starts with one of these may say what its project comes after.
+const ORDERING_BLOCKS: [&str; 3] = ["dependency ", "dependencies ", "data \"terraform_remote_state\""];
+
+/// The files that do not parse.
+pub type Unreadable = BTreeMap<String, SyntaxError>;
+
+pub fn on_unreadable(file: &str, error: &SyntaxError) -> String {
+    let SyntaxError { line, message, .. } = error;
+    format!("{file}:{line}: Planwire cannot read this ({message}), so it may miss what that block calls or reads")
+}
+
+/// A project whose order may be in a block that cannot be read is not planned out of order.
+pub fn lost_order(found: &Found) -> Option<String> {
+    let is_ordering = |line: &str| ORDERING_BLOCKS.iter().any(|start| line.trim_start().starts_with(start));
+    let (file, error) = found.reach.unreadable.iter().find(|(_, error)| error.lost.lines().any(is_ordering))?;
+    Some(format!(
+        "{file}:{}: {}, so it is not known what {} comes after; correct that, or give the project a `depends_on`",
+        error.line, error.message, found.project.name
+    ))
+}
+
+impl Catalog {
+    /// On the manifest, on the `chosen` projects, and on the `changed` files of its `tree`.
+    pub(super) fn notes_on(&self, tree: &Tree, chosen: &BTreeSet<usize>, changed: &[String]) -> Vec<String> {
+        let mut notes: BTreeSet<String> = chosen.iter().flat_map(|&at| self.found[at].notes.clone()).collect();
+        for file in changed {
+            let module = tree.modules().get(path::parent(file));
+            let error = module.and_then(|module| module.unreadable.get(file));
+            notes.extend(error.map(|error| on_unreadable(file, error)));
+            let owner = self.layout.owner(file);
+            notes.extend(owner.and_then(|dir| self.excluded_units.get(dir)).cloned());
+        }
+        notes.extend(self.on_unused_files(tree, changed.iter().map(String::as_str)));
+        notes.into_iter().chain(self.unhonoured.iter().cloned()).collect()
+    }
+
+    /// For `planwire projects`. With no `changed` files, on the whole of its `tree`.
+    pub fn notes(&self, tree: &Tree, changed: &[String]) -> Vec<String> {
+        if changed.is_empty() {
+            let all_files: Vec<String> = tree.paths().map(str::to_owned).collect();
+            return self.notes_on(tree, &(0..self.found.len()).collect(), &all_files);
+        }
+        self.notes_on(tree, &self.reasons(changed).into_keys().collect(), changed)
+    }
+
+    fn on_unused_files<'a>(&self, tree: &Tree, files: impl Iterator<Item = &'a str>) -> Vec<String> {
+        // Atlantis's projects name theirs in workflows, which may be on the server.
+        if self.found.iter().any(|found| !found.patterns.is_empty()) {
+            return Vec::new();
+        }
+        let note = |file| format!("no project is run with {file}; if one should be, declare it in planwire.yaml");
+        variants::unused_files(tree, &self.found, files).into_iter().map(note).collect()
+    }
+}

@@ -1,0 +1,83 @@
+//! Reads a file in HCL's own syntax or in its JSON one, into the same tree.
+
+mod json;
+mod normalize;
+#[cfg(test)]
+mod tests;
+
+use hcl::{Attribute, Block, BlockLabel, Body, Expression};
+
+/// hcl-rs takes quadratic time to build a map, so discovery reads a larger one as a `merge` of maps of this size.
+const LARGEST_MAP: usize = 128;
+
+/// As much of a file as can be read.
+#[derive(Debug, Default)]
+pub struct Parsed {
+    pub body: Body,
+    pub error: Option<SyntaxError>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SyntaxError {
+    pub line: usize,
+    pub message: String,
+    /// The text of the top-level blocks and attributes that are missing from the body.
+    pub lost: String,
+}
+
+/// `None` for a file that does not parse, which is the engine's to complain of. Maps stay whole, however large.
+pub fn parse(file: &str, text: &str) -> Option<Body> {
+    let Parsed { body, error } = parse_with(file, text, usize::MAX);
+    error.is_none().then_some(body)
+}
+
+/// For discovery: in linear time, and a block that does not parse takes no other with it.
+pub fn parse_leniently(file: &str, text: &str) -> Parsed {
+    parse_with(file, text, LARGEST_MAP)
+}
+
+fn parse_with(file: &str, text: &str, largest_map: usize) -> Parsed {
+    let text = text.trim_start_matches('\u{feff}');
+    if file.ends_with(".json") {
+        return json::parse(file, text, largest_map);
+    }
+    let mut structures = Vec::new();
+    let mut error = None;
+    let mut lines_before = 0;
+    for statement in normalize::statements(text, largest_map) {
+        match hcl::parse(&statement) {
+            Ok(body) => structures.extend(body),
+            Err(cause) => error.get_or_insert_with(|| SyntaxError::new(&cause, lines_before)).lost += &statement,
+        }
+        lines_before += statement.matches('\n').count();
+    }
+    Parsed { body: structures.into(), error }
+}
+
+impl SyntaxError {
+    /// It leaves out the line's text, which may hold a secret.
+    fn new(cause: &hcl::Error, lines_before: usize) -> Self {
+        let (line, message) = match cause {
+            hcl::Error::Parse(error) => (error.location().line(), error.message()),
+            _ => (1, "invalid syntax"),
+        };
+        Self { line: lines_before + line, message: message.to_owned(), lost: String::new() }
+    }
+}
+
+pub fn blocks<'a>(body: &'a Body, kind: &'a str) -> impl Iterator<Item = &'a Block> {
+    body.blocks().filter(move |block| block.identifier() == kind)
+}
+
+pub fn label(block: &Block) -> &str {
+    block.labels().first().map_or("", BlockLabel::as_str)
+}
+
+pub fn attribute<'a>(body: &'a Body, key: &str) -> Option<&'a Expression> {
+    body.attributes().find(|attribute| attribute.key() == key).map(Attribute::expr)
+}
+
+/// What stands in quotes in a file that does not parse.
+pub fn quoted(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('"').skip(1).step_by(2))
+}

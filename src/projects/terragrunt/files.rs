@@ -1,0 +1,35 @@
+//! Every Terragrunt file of a repository, parsed once for all the units that use it.
+
+use std::collections::BTreeMap;
+
+use hcl::Body;
+
+use crate::projects::outputs::OutputsByBlock;
+use crate::projects::syntax::{self, Parsed, SyntaxError};
+use crate::projects::tree::Tree;
+
+pub type Files = BTreeMap<String, File>;
+
+pub struct File {
+    /// With an error, only the part that can be read.
+    pub body: Body,
+    pub error: Option<SyntaxError>,
+    pub outputs_read: OutputsByBlock,
+}
+
+pub fn parse_all(tree: &Tree) -> Files {
+    let is_read = |file: &&str| file.ends_with(".hcl") || file.ends_with(".hcl.json");
+    let files = tree.paths().filter(is_read).filter(|file| !file.ends_with(".terraform.lock.hcl"));
+    files.filter_map(|file| Some((file.to_owned(), File::parse(file, &tree.text(file)?)))).collect()
+}
+
+impl File {
+    fn parse(file: &str, text: &str) -> Self {
+        let Parsed { body, error } = syntax::parse_leniently(file, text);
+        let outputs_read = match text.contains("dependency") {
+            true => OutputsByBlock::of_dependencies(&body),
+            false => OutputsByBlock::default(),
+        };
+        Self { body, error, outputs_read }
+    }
+}
