@@ -31,7 +31,8 @@ impl RepoSettings {
     /// The paths whose values need not be the reviewed ones.
     pub fn volatile(&self, project: &Project) -> Vec<VolatilePath> {
         let on_server = self.volatile.0.iter().filter(|(glob, _)| glob.matches_project(&project.key));
-        on_server.flat_map(|(_, paths)| paths).cloned().collect()
+        let own = project.wishes.volatile.iter().filter(|_| self.allows(Override::Volatile));
+        on_server.flat_map(|(_, paths)| paths).chain(own).cloned().collect()
     }
 
     /// Once all of these are applied.
@@ -54,6 +55,9 @@ impl RepoSettings {
             ];
             if of_plans.iter().any(|(wish, what)| *wish == Wish::Off && self.plan_needs(project, *what)) {
                 keys.insert("plan_requirements");
+            }
+            if !project.wishes.volatile.is_empty() && !self.allows(Override::Volatile) {
+                keys.insert("volatile");
             }
             let others = [
                 ("apply_requirements", Override::ApplyRequirements),
@@ -109,7 +113,7 @@ impl RepoSettings {
             Override::ApplyRequirements => (rules.apply_needs_approval, self.required_approvals > 0),
             Override::RepoLocks => (rules.locks_on_plan, self.lock_on == LockOn::Plan),
             Override::Automerge => (rules.is_merged_by_hand, !self.automerge),
-            Override::Workflow | Override::PlanRequirements => (Wish::AsOnServer, false),
+            Override::Workflow | Override::PlanRequirements | Override::Volatile => (Wish::AsOnServer, false),
         }
     }
 }

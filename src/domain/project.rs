@@ -50,6 +50,9 @@ pub struct Project {
     /// Why it cannot be planned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    /// Its backend could not be listed, so its directory may really have other projects.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unlisted: bool,
     #[serde(default, skip_serializing_if = "Wishes::are_none")]
     pub wishes: Wishes,
 }
@@ -88,6 +91,7 @@ impl Project {
             in_default_workspace: false,
             terragrunt: None,
             problem: None,
+            is_unlisted: false,
             wishes: Wishes::default(),
         }
     }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::plan::VolatilePath;
 use super::version::Distribution;
 use super::workflow::Workflow;
 
@@ -17,6 +18,9 @@ pub struct Wishes {
     /// Nothing else of its run is planned beside it.
     pub plans_alone: bool,
     pub applies_alone: bool,
+    /// As the base had them, so that no pull excuses its own values.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub volatile: Vec<VolatilePath>,
 }
 
 /// What it is run with. A change to these is a change to the project.
@@ -60,6 +64,7 @@ pub enum Override {
     PlanRequirements,
     RepoLocks,
     Automerge,
+    Volatile,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -20,14 +20,13 @@ const NEW_STATES: [(&[&str], &str); 4] = [
 /// The errors of a plan, with a hint if there is one. `is_pull` is whether it had only the credentials for plans.
 pub(super) fn explained(errors: String, is_pull: bool) -> String {
     let words = as_one_line(&errors);
-    let lacks_right = NEW_STATES.iter().find(|(signs, _)| is_pull && signs.iter().all(|sign| words.contains(sign)));
     if words.contains("custom parallelism values are currently not supported") {
         REMOTE_EXECUTION.to_owned()
     } else if words.contains("failed to find workspace") || words.contains("currently selected workspace") {
         format!("{errors}\n\n{NO_HCP_WORKSPACE}")
     } else if words.contains("no command named \"run\"") {
         format!("{errors}\n\n{OLD_TERRAGRUNT}")
-    } else if let Some((_, right)) = lacks_right {
+    } else if let Some(right) = lacking_right(&errors).filter(|_| is_pull) {
         format!(
             "{errors}\n\nThis state does not exist yet, and the backend creates it even for a plan. The credentials in \
              `plan_env` lack {right}. Grant that, or run `init` once in this directory with credentials that have it."
@@ -35,6 +34,12 @@ pub(super) fn explained(errors: String, is_pull: bool) -> String {
     } else {
         errors
     }
+}
+
+/// If the errors are those of a backend that has no such state, and may not create it.
+pub(super) fn lacking_right(errors: &str) -> Option<&'static str> {
+    let words = as_one_line(errors);
+    NEW_STATES.iter().find(|(signs, _)| signs.iter().all(|sign| words.contains(sign))).map(|(_, right)| *right)
 }
 
 /// For a confined engine, which only says that it was refused.

@@ -17,17 +17,18 @@ use super::process::{Bounds, Engine};
 use super::progress::{Cover, Progress};
 use super::providers::Providers;
 use super::record::Finished;
+use super::site::Site;
 use super::source::declared_secrets;
 use super::supervisor::PATIENCE_AFTER_INTERRUPT;
 use super::variable_args::VariableArgs;
 use super::working_data::{read_backend, read_sources, selected_workspace};
 use super::wrapper::{self, Custom, EnginePlan, Wrapper, masked};
-use super::{binary, confinement, files, hints, output, remote_state, run_folder};
+use super::{binary, confinement, files, hints, output, remote_state, run_folder, workspaces};
 use crate::domain::backend::{StateId, local_execution_flag};
 use crate::domain::plan::{
     CheckoutPaths, Class, Effects, PlanJson, PlanKey, Report, ServerVariables, Setting, VolatilePath,
 };
-use crate::domain::project::Project;
+use crate::domain::project::{Project, Workspaces};
 use crate::domain::redact::Secrets;
 use crate::domain::target::REFRESH_ONLY;
 use crate::domain::version::{Distribution, Version};
@@ -121,6 +122,25 @@ impl Planner {
         stop.cancel();
         let _ = tokio::time::timeout(2 * PATIENCE_AFTER_INTERRUPT, planning).await;
         Planned::failed(why.to_owned())
+    }
+
+    /// Those of the project's backend. It spoils the checkout, which has to be one for this alone.
+    pub async fn workspaces(&self, project: &Project) -> Result<Workspaces, String> {
+        let (planner, project) = (self.clone(), project.clone());
+        let site = Site {
+            dir: self.checkout.join(&project.key.dir),
+            folder: self.scratch.clone(),
+            environment: self.environment.clone(),
+            bounds: self.bounds.clone(),
+        };
+        let list = async move |site: &Site| {
+            let secrets = declared_secrets(&site.dir, &project.var_files, |name| site.environment.input(name));
+            let chosen = planner.engines.choose(&planner.checkout, &site.dir, &project, true).await?;
+            let engine = site.engine(chosen.binary)?;
+            let listed = workspaces::of_backend(&engine, &project, chosen.identity.as_ref(), &planner.cancel).await;
+            listed.map_err(|error| anyhow::anyhow!(secrets.redactor().redact(&format!("{error:#}"))))
+        };
+        site.confined(list).await
     }
 
     async fn plan_confined(&self, project: &Project, home: &Home) -> Planned {

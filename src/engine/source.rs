@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use hcl::{Block, Body};
+use hcl::{Block, Body, Structure};
 use serde_json::Value;
 
 use super::files;
@@ -78,6 +78,34 @@ pub fn backend_kind(dir: &Path) -> Option<String> {
     kinds.last()
 }
 
+/// Rewrites a root module with nothing in it but its backend, and what that can refer to.
+pub fn keep_only_backend(dir: &Path) -> anyhow::Result<()> {
+    for (name, text) in code_in(dir).collect::<Vec<_>>() {
+        let blocks = syntax::parse_leniently(&name, &text).body.into_blocks().filter_map(backend_part);
+        std::fs::remove_file(dir.join(&name))?;
+        // In HCL's own syntax, under a name that keeps its ending and its place among the override files.
+        let name = name.strip_suffix(".json").map_or(name.clone(), |stem| format!("json_{stem}"));
+        std::fs::write(dir.join(name), hcl::format::to_string(&Body::from_iter(blocks))?)?;
+    }
+    Ok(())
+}
+
+fn backend_part(block: Block) -> Option<Block> {
+    let kept: &[&str] = match block.identifier() {
+        "locals" => return Some(block),
+        "terraform" => &["backend", "cloud", "encryption"],
+        "variable" => &["const", "default", "ephemeral", "sensitive", "type"],
+        _ => return None,
+    };
+    let is_kept = |part: &Structure| match part {
+        // JSON has a type in quotes, which HCL refuses.
+        Structure::Attribute(it) if it.key() == "type" && matches!(it.expr(), hcl::Expression::String(_)) => false,
+        Structure::Attribute(it) => kept.contains(&it.key()),
+        Structure::Block(it) => kept.contains(&it.identifier()),
+    };
+    Some(Block { body: block.body.into_iter().filter(is_kept).collect(), ..block })
+}
+
 pub fn has_encryption(dir: &Path) -> bool {
     let is_set = |body: &Body| {
         syntax::blocks(body, "encryption").next().is_some() || syntax::attribute(body, "encryption").is_some()
@@ -102,7 +130,7 @@ pub fn init_settings(dir: &Path) -> String {
 }
 
 /// Terraform reads no `.tofu` file. For OpenTofu, one takes the place of the `.tf` file of the same name.
-pub fn is_read_by(engine: Distribution, name: &str, names: &BTreeSet<String>) -> bool {
+fn is_read_by(engine: Distribution, name: &str, names: &BTreeSet<String>) -> bool {
     let (stem, json) = name.strip_suffix(".json").map_or((name, ""), |stem| (stem, ".json"));
     match (engine, stem.strip_suffix(".tf")) {
         (Distribution::Terraform, stem) => stem.is_some(),
@@ -172,7 +200,7 @@ fn add_assigned<'a>(lines: impl Iterator<Item = &'a str>, secrets: &mut Secrets)
 /// The blocks of one kind. Only the files that have `word` in them are parsed.
 fn blocks_in(dir: &Path, kind: &str, word: &str) -> Vec<Block> {
     let telling = code_in(dir).filter(|(_, text)| text.contains(word));
-    let bodies = telling.filter_map(|(name, text)| syntax::parse(&name, &text));
+    let bodies = telling.map(|(name, text)| syntax::parse_leniently(&name, &text).body);
     bodies.flat_map(Body::into_blocks).filter(|block| block.identifier() == kind).collect()
 }
 

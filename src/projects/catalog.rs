@@ -89,6 +89,15 @@ impl Catalog {
         self.complete(reasons.keys().copied()).into_iter().zip(reasons.into_values()).collect()
     }
 
+    pub fn has(&self, key: &ProjectKey) -> bool {
+        self.find(key).is_some()
+    }
+
+    pub fn in_dir(&self, dir: &str) -> Vec<Project> {
+        let first = ProjectKey { dir: dir.to_owned(), workspace: String::new() };
+        self.complete(self.places.range(first..).take_while(|(key, _)| key.dir == dir).map(|(_, at)| *at))
+    }
+
     pub fn project(&self, key: &ProjectKey) -> Option<Project> {
         self.complete(self.find(key)).pop()
     }

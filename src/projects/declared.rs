@@ -69,7 +69,11 @@ pub fn declare(declared: &Declared, manifest: &Manifest, code: &Code) -> Result<
         Some(name) => name.value.trim().to_owned(),
     };
     let terragrunt = unit.map(|unit| unit.settings.clone());
-    let wishes = Wishes { tools: manifest.tools(declared.workflow.as_deref()), ..Wishes::default() };
+    let path = |written: &Spanned<String>| {
+        written.value.parse().map_err(|error| manifest.error(written, format!("volatile: {error}")))
+    };
+    let volatile = declared.volatile.iter().map(path).collect::<Result<_, _>>()?;
+    let wishes = Wishes { tools: manifest.tools(declared.workflow.as_deref()), volatile, ..Wishes::default() };
     Ok(Project { backend_files, in_default_workspace, terragrunt, wishes, ..Project::new(name, key, var_files) })
 }
 

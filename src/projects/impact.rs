@@ -76,7 +76,9 @@ impl Trees {
             *rules = wishes.rules.no_looser_than(*rules);
         }
         for Project { key, wishes, .. } in after.found.iter_mut().map(|found| &mut found.project) {
-            let own = before.find(key).map(|at| before.found[at].project.wishes.rules);
+            let earlier = before.find(key).map(|at| &before.found[at].project.wishes);
+            wishes.volatile = earlier.map(|earlier| earlier.volatile.clone()).unwrap_or_default();
+            let own = earlier.map(|earlier| earlier.rules);
             wishes.rules =
                 wishes.rules.no_looser_than(own.or(rules_in.get(&key.dir).copied()).unwrap_or(before.shared_rules));
         }

@@ -77,6 +77,9 @@ pub struct Declared {
     #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
     pub backend_config: Vec<Spanned<String>>,
     pub workflow: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
+    pub volatile: Vec<Spanned<String>>,
     #[serde(skip)]
     pub stated: Option<Stated>,
 }
@@ -180,9 +183,9 @@ impl Declared {
         name: &Option<Spanned<String>>,
         depends_on: &[Spanned<String>],
     ) -> Self {
-        let (workspace, var_files, backend_config, workflow) = Default::default();
+        let (workspace, var_files, backend_config, workflow, volatile) = Default::default();
         let (dir, name, depends_on) = (dir.clone(), name.clone(), depends_on.to_vec());
-        Self { dir, name, workspace, depends_on, var_files, backend_config, workflow, stated: Some(stated) }
+        Self { dir, name, workspace, depends_on, var_files, backend_config, workflow, volatile, stated: Some(stated) }
     }
 }
 

@@ -8,6 +8,7 @@ mod discover;
 mod eval;
 mod graph;
 mod impact;
+mod init_files;
 mod manifest;
 mod module;
 mod naming;

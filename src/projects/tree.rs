@@ -6,6 +6,7 @@ use std::io;
 use std::path::Path;
 
 use super::eval::Value;
+use super::init_files::chooses_engine;
 use super::module::Modules;
 use super::naming::Name;
 use super::{manifest, module, path};
@@ -67,7 +68,7 @@ impl Tree {
     /// Whether discovery needs the contents of a file.
     pub fn wants(file: &str, size: u64) -> bool {
         let ends = |endings: &[&str]| endings.iter().any(|ending| file.ends_with(ending));
-        let is_code = module::is_configuration(file) || manifest::is_manifest(file);
+        let is_code = module::is_configuration(file) || manifest::is_manifest(file) || chooses_engine(file);
         let may_be_backend = || size <= LARGEST_BACKEND_FILE && Name::of_unusual_backend_file(file).is_some();
         (is_code || ends(SETTINGS) || may_be_backend() || (ends(DATA) && size <= LARGEST_DATA)) && !is_generated(file)
     }

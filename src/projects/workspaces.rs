@@ -89,7 +89,7 @@ impl<'a> Root<'a> {
             }
             Some(Err(cause)) => {
                 let problem = format!("the workspaces of {} cannot be listed: {cause}", self.dir);
-                let failed = |project| Project { problem: Some(problem.clone()), ..project };
+                let failed = |project| Project { problem: Some(problem.clone()), is_unlisted: true, ..project };
                 Chosen { projects: self.guessed.into_iter().map(failed).collect(), ..Chosen::default() }
             }
             Some(Ok(listed)) => {

@@ -38,6 +38,7 @@ mod tidy;
 mod walls;
 mod watch;
 mod worker;
+mod workspaces;
 
 pub use app::App;
 pub use commands::{apologize, take_in};

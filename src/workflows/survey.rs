@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use anyhow::Result;
 use tokio::task::spawn_blocking;
@@ -10,13 +11,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::hooks::{self, Generated};
 use super::scope::Scope;
+use super::workspaces::{Afresh, KEPT_FOR, Listings};
 use crate::domain::commit::CommitId;
 use crate::domain::locked;
 use crate::domain::occasion::Occasion;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::{RepoName, TrackedPull};
 use crate::git::{Assessment, Checkout, Contents, Difference, Missing, Needs, explain};
-use crate::projects::{Catalog, Impact, ManifestError, Outlook, Trees};
+use crate::projects::{Catalog, Impact, ManifestError, Outlook, Tree, Trees};
 
 const MOST_REMEMBERED: usize = 8;
 
@@ -26,9 +28,10 @@ pub type Surveyed<T> = Result<Result<T, ManifestError>>;
 #[derive(Default)]
 pub struct Surveys {
     /// The targets of a rollout share a commit, and each would otherwise work out every project again.
-    last_catalog: Mutex<Option<(CatalogKey, Arc<Catalog>)>>,
+    last_catalog: Mutex<Option<(CatalogKey, Instant, Arc<Catalog>)>>,
     /// Every pull asks about the tip of its base.
     generated: Mutex<VecDeque<(Key, Generated)>>,
+    pub(super) listings: Listings,
 }
 
 type Key = (RepoName, CommitId, String, Option<u64>);
@@ -78,7 +81,7 @@ impl Scope<'_> {
         let contents = self.contents_at(&occasion.commit, occasion.pull.as_ref()).await?;
         let tree = contents.tree(&self.outlook(occasion)).await?;
         let generated = self.generated_at(occasion, occasion.pull.as_ref()).await?;
-        let catalog = spawn_blocking(move || Catalog::discover(&tree?.overlaid(&generated?))).await?;
+        let catalog = self.discover(tree, generated, occasion, Afresh::None).await?;
         Ok(catalog.map_err(|error| explain(error, &contents.missing)))
     }
 
@@ -98,17 +101,31 @@ impl Scope<'_> {
 
     /// It completes the checkout and runs the hooks in it, which is then ready to be planned.
     pub async fn survey(self, fresh: Untouched<'_>, occasion: &Occasion) -> Surveyed<Survey> {
+        self.survey_for(None, fresh, occasion).await
+    }
+
+    /// Only a backend that has just been asked can show that the `wanted` project is not among its workspaces.
+    pub async fn survey_for(
+        self,
+        wanted: Option<&ProjectKey>,
+        fresh: Untouched<'_>,
+        occasion: &Occasion,
+    ) -> Surveyed<Survey> {
         let contents = self.complete(&fresh, occasion.pull.as_ref()).await?;
         let last = &self.app.surveys.last_catalog;
         let key = (key(occasion, fresh.commit), contents.missing.iter().map(|it| it.path.clone()).collect());
-        let known = locked(last).clone().filter(|(of, _)| *of == key);
-        let catalog = match known {
-            Some((_, catalog)) => hooks::before(self, &fresh, occasion).await?.map(|_| catalog),
+        let known = locked(last).clone().filter(|(of, at, _)| *of == key && at.elapsed() < KEPT_FOR);
+        let has_wanted = |catalog: &Arc<Catalog>| {
+            wanted.and_then(|key| catalog.project(key)).is_some_and(|project| project.problem.is_none())
+        };
+        let catalog = match known.map(|(_, _, catalog)| catalog).filter(has_wanted) {
+            Some(catalog) => hooks::before(self, &fresh, occasion).await?.map(|_| catalog),
             None => {
                 let tree = contents.tree(&self.outlook(occasion)).await?;
                 let generated = hooks::before(self, &fresh, occasion).await?;
-                let catalog = spawn_blocking(move || Catalog::discover(&tree?.overlaid(&generated?))).await?;
-                catalog.map(Arc::new).inspect(|catalog| *locked(last) = Some((key, catalog.clone())))
+                let afresh = wanted.map_or(Afresh::None, |key| Afresh::In(key.dir.clone()));
+                let catalog = self.discover(tree, generated, occasion, afresh).await?.map(Arc::new);
+                catalog.inspect(|catalog| *locked(last) = Some((key, Instant::now(), catalog.clone())))
             }
         };
         let missing = contents.missing;
@@ -129,6 +146,29 @@ impl Scope<'_> {
         let later = self.complete(&fresh, occasion.pull.as_ref()).await?;
         let difference = self.difference(since, &later, occasion).await?;
         self.with_generated(difference, since, occasion, hooks::before(self, &fresh, occasion).await?).await
+    }
+
+    async fn discover(
+        self,
+        tree: Result<Tree, ManifestError>,
+        generated: Result<Generated, ManifestError>,
+        occasion: &Occasion,
+        afresh: Afresh,
+    ) -> Surveyed<Catalog> {
+        let tree = match tree.and_then(|tree| Ok(tree.overlaid(&generated?))) {
+            Ok(tree) => self.with_workspaces(tree, occasion, afresh).await?,
+            Err(error) => return Ok(Err(error)),
+        };
+        Ok(spawn_blocking(move || Catalog::discover(&tree)).await?)
+    }
+
+    /// Both commits go by one answer, so that a workspace is never taken for one that the change adds or removes.
+    async fn with_workspaces_in_both(self, trees: Trees, occasion: &Occasion) -> Result<Trees> {
+        let Trees { mut before, after, changed } = trees;
+        let after = self.with_workspaces(after, occasion, Afresh::AffectedBy(changed.clone())).await?;
+        before.outlook.workspaces.clone_from(&after.outlook.workspaces);
+        let before = self.with_workspaces(before, occasion, Afresh::None).await?;
+        Ok(Trees { before, after, changed })
     }
 
     async fn complete(self, fresh: &Untouched<'_>, pull: Option<&TrackedPull>) -> Result<Contents> {
@@ -154,9 +194,13 @@ impl Scope<'_> {
     ) -> Result<Difference> {
         let earlier = Occasion::of(self.name, &occasion.branch, since, None);
         let earlier = self.generated_at(&earlier, occasion.pull.as_ref()).await?.unwrap_or_default();
-        difference.trees = difference.trees.and_then(|Trees { before, after, changed }| {
+        let trees = difference.trees.and_then(|Trees { before, after, changed }| {
             Ok(Trees { before: before.overlaid(&earlier), after: after.overlaid(&later?), changed })
         });
+        difference.trees = match trees {
+            Ok(trees) => Ok(self.with_workspaces_in_both(trees, occasion).await?),
+            Err(error) => Err(error),
+        };
         Ok(difference)
     }
 

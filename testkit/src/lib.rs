@@ -12,6 +12,7 @@ pub mod git;
 pub mod gitea;
 pub mod github;
 pub mod gitlab;
+pub mod hcp;
 mod hosting;
 pub mod moto;
 pub mod planwire;

@@ -26,7 +26,7 @@ async fn begin_and_drift(world: &mut World) -> Vec<u8> {
     state
 }
 
-async fn let_an_hour_pass(world: &mut World) {
+pub async fn let_an_hour_pass(world: &mut World) {
     world.settle().await;
     world.execute("UPDATE repos SET drift_checked_at = 0").await;
     world.start().await;

@@ -49,11 +49,13 @@ pub(super) fn spell(path: &[Step], names: &Names, has_schema: bool) -> String {
     for (depth, step) in path.iter().enumerate() {
         match step {
             Step::Index(at) => text += &format!("[{at}]"),
-            Step::Key(key) => match names.get(*key).map(String::as_str).or((has_schema && depth == 0).then_some(*key)) {
-                Some(name) if is_plain(name) => text += &format!(".{name}"),
-                Some(name) => text += &format!("[{name:?}]"),
-                None => break,
-            },
+            Step::Key(key) => {
+                match names.get(*key).map(String::as_str).or((has_schema && depth == 0).then_some(*key)) {
+                    Some(name) if is_plain(name) => text += &format!(".{name}"),
+                    Some(name) => text += &format!("[{name:?}]"),
+                    None => break,
+                }
+            }
         }
     }
     text.trim_start_matches('.').to_owned()

@@ -66,15 +66,22 @@ impl Applying<'_> {
         };
         let Merged::Cleanly(code) = code else { return Ok(Err(self.target.stopped(Stop::NotReady))) };
         let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit: &code, cancel };
-        let survey = match self.scope.survey(fresh, &occasion).await? {
+        let key = &self.target.project.key;
+        let survey = match self.scope.survey_for(Some(key), fresh, &occasion).await? {
             Err(ManifestError::Hook(error)) => return Ok(Err(TargetState::Failed(Failure::new(Stage::Plan, error)))),
             survey => survey?,
         };
-        let key = &self.target.project.key;
         if let Some(missing) = survey.needs.transient(key) {
             bail!("{missing}");
         }
+        if let Some(unlisted) = survey.catalog.in_dir(&key.dir).into_iter().find(|project| project.is_unlisted) {
+            return Ok(Err(TargetState::Failed(Failure::new(Stage::Plan, unlisted.problem.unwrap_or_default()))));
+        }
+        let has_siblings = self.add_siblings(&survey.catalog).await?;
         let Some(project) = survey.project(key) else {
+            if has_siblings {
+                return Ok(Err(TargetState::Dropped { stop: Stop::Replaced }));
+            }
             // What makes a directory a project may be in a submodule, so only one that has gone is sure to be removed.
             let has_dir = checkout.root.join(&key.dir).exists();
             if let Some(missing) = survey.missing.iter().find(|missing| has_dir || missing.contains(&key.dir)) {

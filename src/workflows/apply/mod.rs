@@ -6,6 +6,7 @@ mod code;
 mod follow;
 mod kept;
 mod prepare;
+mod siblings;
 mod spare;
 
 use anyhow::{Context, Result, ensure};
@@ -93,6 +94,7 @@ impl Applying<'_> {
         if let Some(stop) = tx.target(&self.target.id).await?.stop {
             return self.end((tx, repo), &self.target.stopped(stop), &fresh.commit).await;
         }
+        self.hand_down_locks(&mut tx, &repo, &fresh.catalog).await?;
         if !self.is_still_its_turn(&mut tx, &repo).await? || self.joins_former_self(&mut tx, &repo, &fresh).await? {
             return self.requeue(tx, &repo).await;
         }

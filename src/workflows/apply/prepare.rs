@@ -118,7 +118,9 @@ impl<'a> Applying<'a> {
     }
 
     async fn plan(&self, code: Code, cancel: &CancellationToken) -> Result<Fresh> {
-        let Code { commit, occasion, catalog, project, folder, reusable } = code;
+        let Code { commit, occasion, catalog, mut project, folder, reusable } = code;
+        // The target has the list as it was before its landing. The commit's own would let a pull excuse its values.
+        project.wishes.volatile.clone_from(&self.target.project.wishes.volatile);
         let usual = self.scope.planner(&project, &occasion, &folder.checkout(), folder.path());
         let (planner, run) = (Planner { cancel: cancel.clone(), ..usual }, RunRef::Apply(self.target.rollout.clone()));
         let mut planned = logs::plan(self.scope.app, run, &planner, &project).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-pub use self::record::Step;
+pub use self::record::{Step, reviewed_plans};
 use super::branch_rename::follow_rename;
 use super::progress::{self, Touched};
 use super::publish::Publisher;

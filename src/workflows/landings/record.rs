@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use crate::domain::commit::{Commit, CommitId};
 use crate::domain::occasion::Occasion;
 use crate::domain::plan::uncovered;
-use crate::domain::project::Project;
+use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::{Repo, TrackedPull};
 use crate::domain::review::{last_shown_before, reviewed_run};
 use crate::domain::rollout::{Cause, Rollout};
@@ -125,7 +125,11 @@ impl Step {
                 // The other tool applies it, and the cursor moves on, so going live replays nothing.
                 stale.extend(tx.mark_stale(&repo.id, &project.key, None).await?);
             } else if added.insert(&project.key) {
-                let reviewed = reviewed.get(&project.key).copied();
+                // An earlier version may have planned the directory as one project. The comparison checks the state.
+                let as_one = ProjectKey::in_default_workspace(&project.key.dir);
+                let is_former = || affected.iter().all(|other| other.key != as_one);
+                let reviewed = reviewed.get(&project.key).or_else(|| reviewed.get(&as_one).filter(|_| is_former()));
+                let reviewed = reviewed.copied();
                 tx.add_target(&repo.id, &landing.id, NewTarget { reviewed, is_dependent, ..NewTarget::of(project) })
                     .await?;
             }
@@ -179,7 +183,7 @@ async fn start_of(scope: Scope<'_>, repo: &Repo) -> Result<(CommitId, Option<Rol
     Ok((taken_over.as_ref().map_or(&repo.cursor, |previous| &previous.since).clone(), taken_over))
 }
 
-async fn reviewed_plans(tx: &mut Tx, tracked: Option<&TrackedPull>) -> Result<Vec<ProjectPlan>> {
+pub async fn reviewed_plans(tx: &mut Tx, tracked: Option<&TrackedPull>) -> Result<Vec<ProjectPlan>> {
     let Some(TrackedPull { id, pull, approved_at, .. }) = tracked else { return Ok(Vec::new()) };
     let (runs, no_op) = (tx.runs(id).await?, tx.no_op(id).await?.filter(|no_op| no_op.may_have_let_in(&pull.head)));
     let reviewed = match no_op {

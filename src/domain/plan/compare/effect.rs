@@ -170,7 +170,8 @@ pub(super) fn describe(findings: Vec<Finding>, effect: &Effect) -> Vec<Differenc
         match finding {
             Finding::Whole(difference) => differences.push(difference),
             Finding::At(part, path) => {
-                let name = Some(spell(&path, &effect.names, !effect.address.starts_with("output."))).filter(|name| !name.is_empty());
+                let name = Some(spell(&path, &effect.names, !effect.address.starts_with("output.")))
+                    .filter(|name| !name.is_empty());
                 parts.entry(part).or_default().extend(name);
             }
         }
