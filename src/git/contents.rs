@@ -56,11 +56,12 @@ impl Contents {
                 } else {
                     Err(FetchError::permanent(format!("there are over {MOST_SUBMODULES} submodules")))
                 };
-                match fetched {
-                    Ok(objects) => {
-                        let commit = submodule.commit.clone();
-                        unread.push_back(Repository::read(objects, &commit, Some(submodule)).await?);
-                    }
+                let read = async {
+                    let repository = Repository::read(fetched?, &submodule.commit, Some(submodule.clone()));
+                    Ok::<_, FetchError>(repository.await?)
+                };
+                match read.await {
+                    Ok(repository) => unread.push_back(repository),
                     Err(error) => contents.missing.push(Missing { kind: Kind::Submodule, path: submodule.path, error }),
                 }
             }

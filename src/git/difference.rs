@@ -18,6 +18,8 @@ pub struct Assessment {
     pub impact: Result<Impact, ManifestError>,
     /// Something that bears on the impact, and that another try may fetch.
     pub transient: Option<Missing>,
+    /// Something is missing, so a project may read more than could be seen.
+    pub is_partial: bool,
 }
 
 impl Difference {
@@ -58,15 +60,16 @@ impl Difference {
             };
             Ok((choose(trees, all, &needs)?, needs))
         });
+        let is_partial = !missing.is_empty();
         match assessed {
             Ok((mut impact, needs)) => {
                 impact.affected.iter_mut().for_each(|project| needs.mark(project));
                 let transient = impact.affected.iter().find_map(|project| needs.transient(&project.key)).cloned();
-                Assessment { impact: Ok(impact), transient }
+                Assessment { impact: Ok(impact), transient, is_partial }
             }
             Err(error) => {
                 let transient = missing.iter().find(|missing| missing.error.is_transient).cloned();
-                Assessment { impact: Err(explain(error, &missing)), transient }
+                Assessment { impact: Err(explain(error, &missing)), transient, is_partial }
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Where a URL from `.gitmodules` or `.lfsconfig` leads. A pull can write those, so git never gets one as it is written.
+//! Where a URL from `.gitmodules` or `.lfsconfig` leads. A pull can write those, so git never gets one as written.
 
 use url::Url;
 

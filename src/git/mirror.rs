@@ -114,7 +114,7 @@ impl Mirror<'_> {
         branches.map(|(tip, name)| Ok((name.to_owned(), tip.to_owned().try_into()?))).collect()
     }
 
-    /// Whether the tip of a branch has any, its submodules aside. It leaves the mirror shallow, so it is for a scratch one.
+    /// Whether the tip of a branch has any, its submodules aside. It leaves the mirror shallow.
     pub async fn has_lfs_files(&self, branch: &str) -> Result<bool> {
         let tips = self.fetch_with(&[&format!("refs/heads/{branch}")], &["--depth=1"]).await?;
         Contents::has_lfs_files(&self.objects, &tips[0]).await

@@ -60,7 +60,14 @@ impl Step {
             dependents.extend(started.iter().flat_map(|project| catalog.dependents(&project.key)));
         }
         let (since, taken_over) = start_of(scope, repo).await?;
-        let Assessment { impact, transient } = scope.assess_since(&since, &occasion, started).await?;
+        let mut assessment = scope.assess_since(&since, &occasion, started.clone()).await?;
+        if assessment.is_partial {
+            // The pull's plan may have seen what a missing module reads, so its projects count too.
+            let reviewed = reviewed_plans(&mut scope.read().await?, pull.as_ref()).await?;
+            let more = started.into_iter().chain(reviewed.into_iter().map(|plan| plan.project)).collect();
+            assessment = scope.assess_since(&since, &occasion, more).await?;
+        }
+        let Assessment { impact, transient, .. } = assessment;
         if let Some(missing) = transient.filter(|_| failures < FETCH_RETRIES) {
             bail!("{missing}");
         }

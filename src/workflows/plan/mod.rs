@@ -36,7 +36,7 @@ use crate::projects::Impact;
 
 /// A fault is shown on the pull once it has outlasted this many retries.
 const QUIET_FAILURES: u32 = 2;
-/// About two minutes of retries. A submodule or an LFS server that stays out of reach then fails the projects that need it.
+/// About two minutes of retries. A host that stays out of reach then fails the projects that need it.
 const FETCH_RETRIES: u32 = 7;
 /// A pull that changes more is no no-op.
 const MOST_FILES_KEPT: usize = 3_000;
@@ -148,7 +148,7 @@ impl Planning<'_> {
             RunScope::Aside { projects, .. } if !projects.is_empty() => difference.only(&projects),
             _ => difference.impact(started),
         };
-        let Assessment { impact, transient } = tokio::task::spawn_blocking(assess).await?;
+        let Assessment { impact, transient, .. } = tokio::task::spawn_blocking(assess).await?;
         match transient {
             Some(missing) if failures < FETCH_RETRIES => bail!("{missing}"),
             _ => Ok(impact),

@@ -10,6 +10,7 @@ on_gitea!(
     a_bump_adds_only_what_the_submodule_added,
     a_bump_of_a_nested_module_plans_its_caller_and_no_other,
     a_missing_commit_fails_those_that_need_it_and_its_merge_is_not_forgotten,
+    a_reviewed_project_is_not_forgotten_when_its_module_can_no_longer_be_read,
     an_outage_of_a_submodules_host_is_waited_out,
     hooks_see_submodules,
     a_preview_reads_the_submodules_and_lfs_files_of_the_clone,
@@ -109,6 +110,21 @@ async fn a_missing_commit_fails_those_that_need_it_and_its_merge_is_not_forgotte
     modules.commit(&[]).await;
     land(world, "Again", &[("app/note.tf", "# Pushed")], "success").await;
     assert_eq!(journal(world), ["other", "second"]);
+}
+
+async fn a_reviewed_project_is_not_forgotten_when_its_module_can_no_longer_be_read(world: &mut World) {
+    let modules = world.new_repository("modules").await;
+    let module = "resource \"terraform_data\" \"it\" {\n  input = file(\"${path.module}/../../settings/size\")\n}\n";
+    world.stage_submodule("vendor", &modules.url(), &modules.commit(&[("vpc/main.tf", module)]).await).await;
+    let call = "module \"it\" {\n  source = \"../vendor/vpc\"\n}\n";
+    begin_with(world, &["app"], &[("app/main.tf", call), ("settings/size", "1")]).await;
+    let pull = planned_pull(world, "Grow", &[("settings/size", "2")]).await;
+
+    modules.remove_reader(Role::Bot, Role::Author).await;
+    std::fs::remove_dir_all(world.home(&format!("planwire-data/mirrors/gitea/{}.git/caches", world.forge.repo)))
+        .unwrap();
+    expect(world, &world.merge(&pull, "merge").await, APPLY, "failure").await;
+    assert_has(&world.alerts()[0].text, &["app", "the submodule vendor cannot be fetched"]);
 }
 
 async fn an_outage_of_a_submodules_host_is_waited_out(world: &mut World) {
