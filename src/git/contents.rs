@@ -153,6 +153,7 @@ impl Contents {
         let mut tree = Tree::from_iter(entries);
         let files = self.files().filter(|(_, file)| !file.is_submodule());
         tree.versions = files.map(|(path, file)| (path, file.version())).collect();
+        tree.submodules = self.submodules.iter().map(|submodule| submodule.path.clone()).collect();
         tree.outlook = outlook.clone();
         Ok(Ok(tree))
     }

@@ -39,7 +39,9 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
     }
     if !manifest.is_complete {
         let declared_dirs = manifest.declared_dirs();
-        let is_left = |key: &ProjectKey| !declared_dirs.contains(&key.dir) && !manifest.ignores(key);
+        let is_left = |key: &ProjectKey| {
+            !declared_dirs.contains(&key.dir) && !manifest.ignores(key) && !tree.is_in_submodule(&key.dir)
+        };
         found.extend(code.projects(manifest).into_iter().filter(|found| is_left(&found.project.key)));
     }
     for (at, found) in found.iter_mut().enumerate() {

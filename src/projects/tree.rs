@@ -1,7 +1,7 @@
 //! The files of a repository as discovery sees them, taken from a commit or from a folder.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::io;
 use std::path::Path;
 
@@ -28,6 +28,8 @@ pub struct Tree {
     entries: BTreeMap<String, Entry>,
     /// The mode and id that git has for each file. Empty for a folder.
     pub versions: BTreeMap<String, String>,
+    /// The paths of its submodules, whose files are among its own.
+    pub submodules: BTreeSet<String>,
     pub outlook: Outlook,
     /// By their text. Hundreds of projects may decode the same file.
     decoded: RefCell<HashMap<String, Option<Value>>>,
@@ -98,6 +100,11 @@ impl Tree {
             self.modules.take();
         }
         self
+    }
+
+    /// A submodule's roots, such as a module's examples, are another repository's projects.
+    pub(super) fn is_in_submodule(&self, dir: &str) -> bool {
+        self.submodules.iter().any(|submodule| path::is_within(dir, submodule))
     }
 
     /// They are parsed when they are first wanted.

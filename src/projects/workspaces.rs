@@ -57,7 +57,7 @@ pub fn roots_to_list(tree: &Tree) -> Vec<Project> {
     let mut candidates = Vec::new();
     for (dir, _) in modules.iter().filter(|(dir, module)| module.backend.is_some() && !declared.contains(*dir)) {
         let root = Root::new(tree, modules, dir);
-        if root.source != Source::Code && !root.is_ignored(&manifest) {
+        if root.source != Source::Code && !root.is_ignored(&manifest) && !tree.is_in_submodule(dir) {
             candidates.push(root);
         }
     }
