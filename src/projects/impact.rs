@@ -54,7 +54,7 @@ impl Trees {
                 removed.push(project);
             }
         }
-        let unhonoured = after.notes_on(&self.after, &affected, changed);
+        let unhonoured = after.notes_for_pull(&self.after, &affected, changed);
         let affected = after.complete(affected);
         Ok(Impact { affected, removed, digests, changed_files: self.changed, unhonoured })
     }

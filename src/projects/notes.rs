@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::catalog::{Catalog, Found};
 use super::path;
-use super::syntax::SyntaxError;
+use super::syntax::{self, SyntaxError};
 use super::tree::Tree;
 use super::variants;
 
@@ -29,28 +29,45 @@ pub fn lost_order(found: &Found) -> Option<String> {
     ))
 }
 
+/// Also for a file that no project uses, which may be for that very reason.
+fn syntax_error(tree: &Tree, file: &str) -> Option<SyntaxError> {
+    if variants::is_settings(file) || (file.contains("backend") && file.ends_with(".hcl")) {
+        return syntax::parse_leniently(file, &tree.text(file)?).error;
+    }
+    tree.modules().get(path::parent(file))?.unreadable.get(file).cloned()
+}
+
 impl Catalog {
-    /// On the manifest, on the `chosen` projects, and on the `changed` files of its `tree`.
-    pub(super) fn notes_on(&self, tree: &Tree, chosen: &BTreeSet<usize>, changed: &[String]) -> Vec<String> {
+    /// For a pull that affects the `chosen` projects. There are none for one that has nothing to do with any.
+    pub(super) fn notes_for_pull(&self, tree: &Tree, chosen: &BTreeSet<usize>, changed: &[String]) -> Vec<String> {
+        let mut notes = self.notes_on(tree, chosen, changed);
+        if !chosen.is_empty() || changed.contains(&self.manifest_file) {
+            notes.extend(self.unhonoured.clone());
+        }
+        notes
+    }
+
+    /// On the `chosen` projects, and on the `changed` files of its `tree`.
+    fn notes_on(&self, tree: &Tree, chosen: &BTreeSet<usize>, changed: &[String]) -> Vec<String> {
         let mut notes: BTreeSet<String> = chosen.iter().flat_map(|&at| self.found[at].notes.clone()).collect();
         for file in changed {
-            let module = tree.modules().get(path::parent(file));
-            let error = module.and_then(|module| module.unreadable.get(file));
-            notes.extend(error.map(|error| on_unreadable(file, error)));
+            notes.extend(syntax_error(tree, file).map(|error| on_unreadable(file, &error)));
             let owner = self.layout.owner(file);
             notes.extend(owner.and_then(|dir| self.excluded_units.get(dir)).cloned());
         }
         notes.extend(self.on_unused_files(tree, changed.iter().map(String::as_str)));
-        notes.into_iter().chain(self.unhonoured.iter().cloned()).collect()
+        notes.into_iter().collect()
     }
 
     /// For `planwire projects`. With no `changed` files, on the whole of its `tree`.
     pub fn notes(&self, tree: &Tree, changed: &[String]) -> Vec<String> {
-        if changed.is_empty() {
+        let notes = if changed.is_empty() {
             let all_files: Vec<String> = tree.paths().map(str::to_owned).collect();
-            return self.notes_on(tree, &(0..self.found.len()).collect(), &all_files);
-        }
-        self.notes_on(tree, &self.reasons(changed).into_keys().collect(), changed)
+            self.notes_on(tree, &(0..self.found.len()).collect(), &all_files)
+        } else {
+            self.notes_on(tree, &self.reasons(changed).into_keys().collect(), changed)
+        };
+        [self.unhonoured.clone(), notes].concat()
     }
 
     fn on_unused_files<'a>(&self, tree: &Tree, files: impl Iterator<Item = &'a str>) -> Vec<String> {

@@ -70,8 +70,6 @@ fn is_partial_with(module: &Module, from_files: &Value) -> bool {
 pub fn unused_files<'a>(tree: &Tree, found: &[Found], files: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let used: BTreeSet<String> =
         found.iter().flat_map(Found::settings_files).filter_map(|it| tree.resolve(".", &it).path).collect();
-    let is_for_backend = |file: &str| file.ends_with(".tfbackend") || file.ends_with(".backend");
-    let is_settings = |file: &&str| (is_variables(file) || is_for_backend(file)) && !is_never_used(file);
     let is_used = |file: &str| {
         let is_read_unasked =
             is_automatic(path::file_name(file)) && found.iter().any(|it| it.reach.modules.contains(path::parent(file)));
@@ -83,7 +81,7 @@ pub fn unused_files<'a>(tree: &Tree, found: &[Found], files: impl Iterator<Item 
             || is_named()
             || is_linked()
     };
-    files.filter(is_settings).filter(|file| tree.is_file(file) && !is_used(file)).collect()
+    files.filter(|file| is_settings(file) && tree.is_file(file) && !is_used(file)).collect()
 }
 
 impl<'a> Settings<'a> {
@@ -272,6 +270,12 @@ fn files_of(files: &[File], owner: &[&str], all: &Owners) -> Vec<String> {
     let mut own: Vec<&File> = files.iter().filter(belongs).collect();
     own.sort_by_key(|file| file.name.words().filter(|word| owner.contains(word)).count());
     own.into_iter().map(|file| file.path.clone()).collect()
+}
+
+/// Whether its name alone shows it to be a variable or backend file that is meant for use.
+pub fn is_settings(file: &str) -> bool {
+    let is_for_backend = file.ends_with(".tfbackend") || file.ends_with(".backend");
+    (is_variables(file) || is_for_backend) && !is_never_used(file)
 }
 
 fn is_variables(file: &str) -> bool {

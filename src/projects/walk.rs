@@ -105,6 +105,9 @@ impl Visit<'_> {
         let (bases, mut has_base) = (if passes_on { Bases::Skipped } else { Bases::Read }, false);
         if *is_telling || self.has_base {
             self.file.replace(file.clone());
+            if let Some(items) = attribute(&block.body, "for_each") {
+                has_base |= self.note_paths(&Evaluator::new(self).value(items), bases);
+            }
             self.for_each_instance(&block.body, |evaluator| {
                 look_through(evaluator, &block.body, &mut |key, value| {
                     has_base |= (key != "source" || source.is_none()) && self.note_paths(value, bases);
@@ -233,14 +236,18 @@ fn instances(items: &Value) -> Vec<Value> {
 }
 
 /// Hands `see` each attribute's name and value, however deep it is.
+///
+/// The body's own `for_each` is left to the caller, or it would be looked through once for each of its items.
 fn look_through(evaluator: Evaluator, body: &Body, see: &mut dyn FnMut(&str, &Value)) {
-    for attribute in body.attributes() {
+    for attribute in body.attributes().filter(|attribute| attribute.key() != "for_each") {
         see(attribute.key(), &evaluator.value(attribute.expr()));
     }
     for block in body.blocks() {
-        match attribute(&block.body, "for_each").filter(|_| block.identifier() == "dynamic") {
+        let items = attribute(&block.body, "for_each").map(|items| evaluator.value(items));
+        items.iter().for_each(|items| see("for_each", items));
+        match items.filter(|_| block.identifier() == "dynamic") {
             Some(items) => {
-                for item in instances(&evaluator.value(items)) {
+                for item in instances(&items) {
                     evaluator.with(label(block), item, |inner| look_through(inner, &block.body, see));
                 }
             }

@@ -42,12 +42,15 @@ fn on_values(name: &str, args: &[Value]) -> Option<Value> {
     let items = |value: &Value| value.entries().into_iter().map(|(_, item)| item);
     let number = |value: &Value| value.text()?.parse::<usize>().ok();
     let is_exact = |list: &[Value]| list.iter().all(Value::is_known);
+    let is_true = |value: &Value| *value == Value::Bool(true) || value.text() == Some("true");
     Some(match (name, args) {
         ("tostring" | "tolist" | "toset" | "tomap" | "distinct" | "sensitive" | "nonsensitive", [value]) => {
             value.clone()
         }
         ("tobool", [Value::Bool(flag)]) => Value::Bool(*flag),
         ("tobool", [text]) => Value::Bool(text.text()?.parse().ok()?),
+        ("anytrue", [Value::List(list)]) if is_exact(list) => Value::Bool(list.iter().any(is_true)),
+        ("alltrue", [Value::List(list)]) if is_exact(list) => Value::Bool(list.iter().all(is_true)),
         ("coalesce", _) => first_of(args.to_vec(), |value| *value == Value::Null || value.text() == Some("")),
         ("merge", _) => Value::merge(args),
         ("concat" | "setunion", _) => Value::List(args.iter().flat_map(items).collect()),

@@ -116,6 +116,13 @@ workflows:
 }
 
 #[test]
+fn a_pull_that_affects_nothing_is_told_nothing_about_the_file() {
+    let tree = || with_file("emoji_reaction: eyes\nprojects: [{dir: a}]");
+    let notes = ["a/main.tf", "atlantis.yaml", "README.md"].map(|file| impact(tree(), tree(), file).unhonoured.len());
+    assert_eq!(notes, [1, 1, 0]);
+}
+
+#[test]
 fn each_mistake_has_its_line() {
     for (yaml, expected) in [
         ("projects:\n  - dir: a\n    apply_requirments: []", "4: unknown key `apply_requirments`; did you mean"),

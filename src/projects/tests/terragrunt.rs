@@ -220,6 +220,8 @@ fn a_unit_is_left_out_where_a_run_of_all_units_leaves_it_out() {
         (exclude("true", "apply"), String::new(), false),
         (exclude("true", "destroy"), String::new(), true),
         (exclude("\"true\"", "all"), String::new(), false),
+        (exclude("anytrue([false, true]) || run_cmd(\"./off\")", "all"), String::new(), false),
+        (exclude("alltrue([false, tobool(\"true\")])", "all"), String::new(), true),
         (exclude("values.is_off", "all"), String::new(), false),
         (exclude("get_env(\"OFF\", \"yes\") == \"yes\"", "all"), String::new(), false),
         (exclude("get_env(\"OFF\", \"no\") == \"yes\"", "all"), String::new(), true),

@@ -45,6 +45,9 @@ fn every_kind_of_file_that_cannot_be_read_is_named() {
         let notes = changing(&[("app/main.tf", &app), (broken, "a = = 1")], "app/main.tf").unhonoured;
         assert!(notes.len() == 1 && notes[0].starts_with(&format!("{broken}:1: ")), "{notes:?}");
     }
+    let unused =
+        changing(&[("app/main.tf", EMPTY_BACKEND), ("app/backend-dev.hcl", "key = = 1")], "app/backend-dev.hcl");
+    assert!(unused.unhonoured[0].starts_with("app/backend-dev.hcl:1: "));
     let uncalled = changing(&[("modules/m/a.tf", "a = = 1")], "modules/m/a.tf");
     assert_eq!((uncalled.affected.len(), uncalled.unhonoured.len()), (0, 1));
 }
