@@ -17,7 +17,7 @@ use super::lock_file::LOCK_FILE;
 use super::process::{Engine, remove_if_present};
 use super::record::Finished;
 use super::source::{backend_kind, init_settings};
-use super::variable_args::VariableArgs;
+use super::variable_args::{VariableArgs, appended};
 use super::{binary, files};
 use crate::domain::backend::is_hcp;
 use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey};
@@ -118,7 +118,7 @@ impl<'a> Init<'a> {
         // It may also have been left by another project of this directory.
         remove_if_present(&self.engine.dir.join(".terraform")).await?;
         let settings = Vec::from_iter(self.project.backend_files.iter().map(|file| format!("-backend-config={file}")));
-        let mut args = self.variables.for_init(&["init", "-input=false", "-no-color"]);
+        let mut args = appended(&["init", "-input=false", "-no-color"], &self.variables.init);
         args.extend(settings.iter().map(String::as_str));
         self.engine.run(&args, Some(workspace), self.cancel).await
     }
@@ -134,7 +134,7 @@ impl<'a> Init<'a> {
             && (!traces.has_modules
                 || self
                     .engine
-                    .run(&self.variables.for_init(&["get", "-no-color"]), None, self.cancel)
+                    .run(&appended(&["get", "-no-color"], &self.variables.init), None, self.cancel)
                     .await?
                     .succeeded()))
     }

@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::process::Engine;
-use super::variable_args::VariableArgs;
+use super::variable_args::{VariableArgs, appended};
 use super::working_data::read_backend;
 use super::workspaces;
 use crate::domain::backend::Backend;
@@ -52,7 +52,7 @@ impl EmptyState {
         let with_settings = Vec::from_iter(["TF_CLI_ARGS", "TF_CLI_ARGS_init"].into_iter().filter(has_settings));
         let plain = Engine { environment: engine.environment.without(&with_settings), ..engine.clone() };
         let args = ["init", "-input=false", "-no-color", "-reconfigure", "-get=false"];
-        let finished = plain.run(&variables.for_init(&args), None, cancel).await?;
+        let finished = plain.run(&appended(&args, &variables.init), None, cancel).await?;
         ensure!(finished.succeeded(), finished.errors());
         Ok(Some(state))
     }

@@ -8,8 +8,9 @@ use crate::domain::version::{Distribution, Version};
 pub struct VariableArgs {
     /// For `init` and `get`, as a backend's settings and a module's source may come from variables.
     pub init: Vec<String>,
-    /// For `show`, `state` and `workspace`, as the key to an encrypted state or plan may.
+    /// For `show` and `state`, which read those too, and the key to an encrypted state or plan.
     pub read: Vec<String>,
+    pub workspace: Vec<String>,
     /// A plan file has the values of all variables but the ephemeral ones, and cannot have its own key.
     pub apply: Vec<String>,
 }
@@ -27,14 +28,6 @@ impl VariableArgs {
         Self::for_version(args, identity, is_encrypted, has_ephemeral_variable(&engine.dir))
     }
 
-    pub(super) fn for_init<'a>(&'a self, command: &[&'a str]) -> Vec<&'a str> {
-        command.iter().copied().chain(self.init.iter().map(String::as_str)).collect()
-    }
-
-    pub(super) fn for_reading<'a>(&'a self, command: &[&'a str]) -> Vec<&'a str> {
-        command.iter().copied().chain(self.read.iter().map(String::as_str)).collect()
-    }
-
     fn for_version(
         args: Vec<String>,
         (distribution, version): &(Distribution, Version),
@@ -45,16 +38,21 @@ impl VariableArgs {
         let given = |is_taken: bool| if is_taken { args.clone() } else { Vec::new() };
         match distribution {
             Distribution::Terraform => {
-                Self { init: given(is_from(15)), read: Vec::new(), apply: given(has_ephemeral && is_from(10)) }
+                let apply = given(has_ephemeral && is_from(10));
+                Self { init: given(is_from(15)), read: given(is_from(15)), workspace: Vec::new(), apply }
             }
             Distribution::Opentofu => {
                 // Where the apply could not be given the key, it is better to fail before the merge.
                 let takes_them = is_from(11) || (is_from(8) && !is_encrypted);
                 let apply = given(is_from(11) && (has_ephemeral || is_encrypted));
-                Self { init: given(takes_them), read: given(takes_them), apply }
+                Self { init: given(takes_them), read: given(takes_them), workspace: given(takes_them), apply }
             }
         }
     }
+}
+
+pub(super) fn appended<'a>(command: &[&'a str], args: &'a [String]) -> Vec<&'a str> {
+    command.iter().copied().chain(args.iter().map(String::as_str)).collect()
 }
 
 /// Each as one word, in their order.
@@ -88,7 +86,7 @@ mod tests {
         let table = [
             ("Terraform v1.9.8", false, [false, false, false]),
             ("Terraform v1.11.4", false, [false, false, true]),
-            ("Terraform v1.15.5", false, [true, false, true]),
+            ("Terraform v1.15.5", false, [true, true, true]),
             ("OpenTofu v1.7.3", false, [false, false, false]),
             ("OpenTofu v1.9.1", false, [true, true, false]),
             ("OpenTofu v1.9.1", true, [false, false, false]),

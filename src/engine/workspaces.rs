@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::process::Engine;
 use super::source::{backend_kind, keep_only_backend};
-use super::variable_args::VariableArgs;
+use super::variable_args::{VariableArgs, appended};
 use super::{files, hints, output};
 use crate::domain::backend::is_hcp;
 use crate::domain::project::{DEFAULT_WORKSPACE, Project, Workspaces};
@@ -20,7 +20,7 @@ pub(super) async fn list(
     variables: &VariableArgs,
     cancel: &CancellationToken,
 ) -> Result<Result<BTreeSet<String>, String>> {
-    let listed = engine.run(&variables.for_reading(&["workspace", "list", "-no-color"]), None, cancel).await?;
+    let listed = engine.run(&appended(&["workspace", "list", "-no-color"], &variables.workspace), None, cancel).await?;
     if !listed.succeeded() {
         return Ok(Err(listed.errors()));
     }
@@ -47,7 +47,7 @@ pub(super) async fn of_backend(
     let no_plugins = format!("-plugin-dir={}", tempfile::tempdir_in(&engine.scratch)?.keep().display());
     let settings = Vec::from_iter(project.backend_files.iter().map(|file| format!("-backend-config={file}")));
     let input = if has_default { "-input=false" } else { "-input=true" };
-    let mut args = variables.for_init(&["init", "-no-color", input, &no_plugins]);
+    let mut args = appended(&["init", "-no-color", input, &no_plugins], &variables.init);
     args.extend(settings.iter().map(String::as_str));
     let init = engine.run(&args, None, cancel).await?;
     if let Some(named) = offered(&output::read(&init.stdout)) {
@@ -82,7 +82,7 @@ async fn has_resources(engine: &Engine, variables: &VariableArgs, cancel: &Cance
         mode: String,
     }
 
-    let pulled = engine.run(&variables.for_reading(&["state", "pull"]), None, cancel).await?;
+    let pulled = engine.run(&appended(&["state", "pull"], &variables.read), None, cancel).await?;
     if !pulled.succeeded() {
         // Its standard output may be a state, with its secrets.
         let errors = output::read(&pulled.stderr);

@@ -124,12 +124,6 @@ impl Catalog {
         self.order.unmatched.iter().filter(move |(reader, _)| Some(*reader) == at).map(|(_, file)| file.as_str())
     }
 
-    /// The projects that depend on `key` directly.
-    pub fn dependents(&self, key: &ProjectKey) -> Vec<Project> {
-        let upstream = self.find(key);
-        self.complete(self.order.edges.keys().filter(|(_, to)| Some(*to) == upstream).map(|(from, _)| *from))
-    }
-
     /// Those of its dependents that may read one of these outputs.
     pub fn dependents_reading(&self, key: &ProjectKey, outputs: &[&str]) -> Vec<Project> {
         let upstream = self.find(key);

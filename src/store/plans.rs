@@ -77,6 +77,15 @@ impl Tx {
         self.all(query(sql).bind(&pull.0), super::projects::key).await
     }
 
+    /// The plans whose applies were started from the pull's head, before it merged.
+    pub async fn plans_started_by(&mut self, pull: &PullId) -> Result<Vec<ProjectPlan>> {
+        let sql = "SELECT plans.id, plans.project, report, first_made_at FROM attempts
+                   JOIN plans ON plans.id = attempts.plan_id JOIN targets ON targets.id = attempts.target_id
+                   JOIN rollouts ON rollouts.id = targets.rollout_id
+                   WHERE rollouts.pull_id = $1 AND rollouts.cause = 'pull'";
+        self.all(query(sql).bind(&pull.0), read).await
+    }
+
     pub async fn report(&mut self, id: &PlanId) -> Result<Report> {
         self.one(query("SELECT report FROM plans WHERE id = $1").bind(&id.0), |row| row.json("report")).await
     }

@@ -116,9 +116,12 @@ async fn each_run_has_a_home_of_its_own(world: &mut World) {
 
 async fn a_pods_role_is_inherited_unless_it_is_meant_for_applies(world: &mut World) {
     let token = world.path("token");
-    let variables = [("AWS_ROLE_ARN", "pod"), ("AWS_WEB_IDENTITY_TOKEN_FILE", &token), ("SSL_CERT_DIR", "/etc")];
+    let authority = world.path("authority.pem");
+    std::fs::write(&authority, testkit::proxy::Proxy::start().await.authority).unwrap();
+    let variables = [("AWS_ROLE_ARN", "pod"), ("AWS_WEB_IDENTITY_TOKEN_FILE", &token), ("SSL_CERT_FILE", &authority)];
     world.setup.variables.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
-    let note = format!("echo ${{PWD##*/}} ${{AWS_ROLE_ARN:-none}} $GIT_SSL_CAPATH >> {}", world.path("journal"));
+    let note =
+        format!("echo ${{PWD##*/}} ${{AWS_ROLE_ARN:-none}} ${{GIT_SSL_CAINFO##*/}} >> {}", world.path("journal"));
     wrap_engine(world, &format!("[ $1 != plan ] || {note}\nexec $engine \"$@\""));
     world.setup.repo = "plan_env.other.AWS_PROFILE = 'other'".into();
     begin_with(world, &["app", "other"], &[]).await;
@@ -128,7 +131,7 @@ async fn a_pods_role_is_inherited_unless_it_is_meant_for_applies(world: &mut Wor
     world.setup.repo = "apply_env.'**'.AWS_ROLE_ARN = '${AWS_ROLE_ARN}'".into();
     world.restart_and_settle().await;
     planned_pull(world, "Third", &[("app/main.tf", "# Third")]).await;
-    assert_eq!(journal(world), ["app pod /etc", "other none /etc", "app none /etc"]);
+    assert_eq!(journal(world), ["app pod authority.pem", "other none authority.pem", "app none authority.pem"]);
 }
 
 async fn a_units_archive_and_roles_hold_nothing(world: &mut World) {

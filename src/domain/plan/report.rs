@@ -171,6 +171,11 @@ impl Report {
         self.class != Class::Failed && (self.used_mocks || !self.awaits.is_empty())
     }
 
+    /// Their names.
+    pub fn changed_outputs(&self) -> Vec<&str> {
+        self.changes.iter().filter_map(|change| change.address.strip_prefix("output.")).collect()
+    }
+
     /// It would be clean, if every run did not have a new checkout.
     pub fn is_only_from_checkout(&self) -> bool {
         !self.changes.is_empty() && self.changes.iter().all(|change| change.is_from_checkout)

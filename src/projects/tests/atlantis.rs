@@ -80,7 +80,7 @@ fn groups_order_what_runs_together_and_give_way_to_dependencies() {
     );
     assert_eq!(listed(catalog.all()), "0:b 1:a 2:c");
     assert_affects(&catalog, &[("a/main.tf", "0:a"), ("b/main.tf c/main.tf", "0:b 1:c")]);
-    assert!(catalog.dependents(&catalog.all()[1].key).is_empty());
+    assert!(catalog.dependents_reading(&catalog.all()[1].key, &["id"]).is_empty());
 }
 
 #[test]

@@ -61,6 +61,7 @@ pub struct Plan {
     unready: Names,
     /// What the repository's file says, and is not honoured.
     unhonoured: Vec<String>,
+    more_unhonoured: usize,
 }
 
 #[derive(Serialize)]
@@ -210,6 +211,7 @@ impl Plan {
             unasked: run.omissions.unasked.iter().map(|project| project.name.clone()).collect(),
             unready: run.omissions.unready.iter().cloned().collect(),
             unhonoured: run.omissions.unhonoured.iter().take(MESSAGES_SHOWN).cloned().collect(),
+            more_unhonoured: run.omissions.unhonoured.len().saturating_sub(MESSAGES_SHOWN),
             failed: named(Class::Failed).collect(),
             waiting: named(Class::Waiting).collect(),
             provisional: provisional.clone().map(|plan| plan.project.name.clone()).collect(),

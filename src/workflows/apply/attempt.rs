@@ -61,10 +61,10 @@ impl Applying<'_> {
         Ok(())
     }
 
-    /// Those that read a changed output join the rollout now, and wait, so that they are not forgotten if this apply stops half way.
+    /// Those that read a changed output join the rollout now, and wait, so that they are not forgotten if this apply
+    /// stops half way.
     async fn add_dependents(&self, Publisher { tx, repo, .. }: &mut Publisher<'_>, fresh: &Fresh) -> Result<()> {
-        let changes = &fresh.planned.report.changes;
-        let outputs: Vec<&str> = changes.iter().filter_map(|change| change.address.strip_prefix("output.")).collect();
+        let outputs = fresh.planned.report.changed_outputs();
         let mut dependents = fresh.catalog.dependents_reading(&fresh.project.key, &outputs);
         dependents.retain(|dependent| self.scope.config.is_live(&dependent.key));
         if dependents.is_empty() {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use crate::domain::commit::{Commit, CommitId};
 use crate::domain::occasion::Occasion;
-use crate::domain::plan::uncovered;
+use crate::domain::plan::{Report, uncovered};
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::{Repo, TrackedPull};
 use crate::domain::review::{last_shown_before, reviewed_run};
@@ -54,10 +54,13 @@ impl Step {
         };
         let (occasion, mut dependents) =
             (Occasion::of(scope.name, &repo.apply_branch, &commit.id, pull.clone()), Vec::new());
-        if !started.is_empty()
+        if let Some(pull) = pull.as_ref().filter(|_| !started.is_empty())
             && let Ok(catalog) = scope.catalog_at(&occasion).await?
         {
-            dependents.extend(started.iter().flat_map(|project| catalog.dependents(&project.key)));
+            for plan in scope.read().await?.plans_started_by(&pull.id).await? {
+                let outputs = plan.report.as_ref().map(Report::changed_outputs).unwrap_or_default();
+                dependents.extend(catalog.dependents_reading(&plan.project.key, &outputs));
+            }
         }
         let (since, taken_over) = start_of(scope, repo).await?;
         let mut assessment = scope.assess_since(&since, &occasion, started.clone()).await?;

@@ -170,7 +170,8 @@ impl Publisher<'_> {
         thread: &view::Thread,
     ) -> Result<()> {
         let key = format!("{}:plan", tracked.id);
-        if current.concerns_nothing() && !self.tx.has_message(&part_key(&key, 1)).await? {
+        let has_nothing_to_say = current.concerns_nothing() && current.run.omissions.unhonoured.is_empty();
+        if has_nothing_to_say && !self.tx.has_message(&part_key(&key, 1)).await? {
             return Ok(());
         }
         let parts = self.renderer().comments(Page::Plan(thread));

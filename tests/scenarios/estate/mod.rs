@@ -240,9 +240,13 @@ fn toml_of(key: &str) -> String {
 /// The installed providers stand in for the registry.
 fn write_provider_settings(world: &World) {
     let mirror = world.home("mirror");
-    std::fs::create_dir(&mirror).unwrap();
-    let installed = tools::installed().join("plugins/registry.terraform.io");
-    std::os::unix::fs::symlink(installed, format!("{mirror}/registry.opentofu.org")).unwrap();
+    for name in ["archive", "aws"] {
+        let package = tools::provider(name).parent().unwrap().to_owned();
+        let within_registry = package.strip_prefix(tools::installed().join("plugins/registry.terraform.io")).unwrap();
+        let link = Path::new(&mirror).join("registry.opentofu.org").join(within_registry);
+        std::fs::create_dir_all(link.parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(&package, link).unwrap();
+    }
     let settings = format!("provider_installation {{\n  filesystem_mirror {{ path = {mirror:?} }}\n}}\n");
     std::fs::write(world.home(".tofurc"), settings).unwrap();
 }

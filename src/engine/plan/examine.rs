@@ -1,0 +1,135 @@
+//! Turns an engine's plan into a report and effects, with the secrets taken out.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use regex::Regex;
+
+use super::{PLAN_FILE, Planned, Planner, SavedPlan, has_plan_file};
+use crate::domain::plan::{CheckoutPaths, Class, Effects, PlanJson, Report, Setting};
+use crate::domain::project::Project;
+use crate::domain::redact::Secrets;
+use crate::domain::target::REFRESH_ONLY;
+use crate::domain::version::{Distribution, Version};
+use crate::engine::home::HOME;
+use crate::engine::new_workspace::EmptyState;
+use crate::engine::process::Engine;
+use crate::engine::record::Finished;
+use crate::engine::variable_args::{VariableArgs, appended};
+use crate::engine::working_data::{read_backend, read_sources, selected_workspace};
+use crate::engine::wrapper::{self, Custom, EnginePlan};
+use crate::engine::{files, output, remote_state};
+
+impl Planner {
+    pub(super) async fn examine(
+        &self,
+        project: &Project,
+        plan: EnginePlan,
+        empty_state: Option<EmptyState>,
+        identity: Option<&(Distribution, Version)>,
+        secrets: &mut Secrets,
+    ) -> Result<Planned> {
+        let EnginePlan { engine, planning, args, used_mocks, step_output, mut wrapper } = plan;
+        let variables = VariableArgs::of(&args, &engine, identity);
+        let workspace = if wrapper.is_some() { &selected_workspace(&engine) } else { project.workspace() };
+        let has_succeeded = planning.has_planned();
+
+        // A refresh can move an object under status 0, an apply's errors need the secrets in the JSON, and a later step
+        // can have replaced the file.
+        let needs_json =
+            !self.args.is_empty() || self.lock_timeout.is_some() || self.keeps_json || self.workflow().is_some();
+        let shown = match planning.code {
+            Some(0) if !needs_json && has_plan_file(&engine) => Ok((PlanJson::default(), Vec::new())),
+            _ => self.show(&engine, workspace, &variables).await,
+        };
+        let text = if has_succeeded { output::diff(&output::read(&planning.stdout)) } else { planning.errors() };
+        // A plan that fails part of the way still writes its file, which says what is secret in the errors.
+        if let Ok((json, _)) = &shown {
+            secrets.extend(&json.secrets());
+            secrets.extend(&remote_state::secrets(&engine, json, &self.cancel).await);
+            secrets.extend(&json.former_secrets(&secrets.redactor()));
+        }
+        if !has_succeeded {
+            return Ok(Planned {
+                report: Report { used_mocks, ..Report::failed(secrets.redactor().redact(&text)) },
+                saved: None,
+            });
+        }
+        let (mut json, bytes) = shown?;
+        json.exit_code_says_changes = planning.code == Some(2);
+        if self.args.iter().any(|arg| arg == REFRESH_ONLY) {
+            json.treat_drift_as_changes();
+        }
+
+        json.checkout = Some(self.checkout_paths(&engine)?);
+
+        let redactor = secrets.redactor();
+        let backend = empty_state.as_ref().map_or_else(|| read_backend(&engine), |it| Ok(it.backend.clone()))?;
+        let state = backend.state_id(workspace, |name| engine.environment.get(name));
+        let setting = Setting {
+            key: &self.key,
+            redactor: &redactor,
+            backend: Some(&state),
+            volatile: &self.volatile,
+            sources: &read_sources(&engine),
+            server_variables: &self.server_variables,
+        };
+        let effects = Effects::of(&json, &setting);
+        let throwaway_state = backend.is_throwaway(workspace, &engine.dir, &self.scratch);
+        let report = Report {
+            throwaway_state,
+            used_mocks,
+            step_output: redactor.redact(step_output.trim()),
+            unchecked_apply: self.workflow().and_then(Custom::unchecked_apply),
+            ..Report::of(&json, &text, &redactor)
+        };
+        if let Some(wrapper) = wrapper.as_mut().filter(|_| self.lock_timeout.is_some()) {
+            wrapper.turn_to_apply(project, &variables)?;
+        }
+        let saved = SavedPlan {
+            masks: self.masks(),
+            effects,
+            backend: state,
+            variables,
+            local_state: backend.local_path(workspace).map(Path::to_owned),
+            engine,
+            wrapper,
+            json: Arc::new(bytes),
+            workspace: workspace.to_owned(),
+            secrets: secrets.clone(),
+        };
+        Ok(Planned { saved: (report.class != Class::Failed).then_some(saved), report })
+    }
+
+    fn checkout_paths(&self, engine: &Engine) -> Result<CheckoutPaths> {
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let runs = regex::escape(&text(self.scratch.ancestors().nth(2).unwrap_or(&self.scratch)));
+        let cache = format!(r"\S*?/{}/[\w-]+/[\w-]+", regex::escape(wrapper::CACHE));
+        let of_any_run = format!(r"{runs}/\w+/run-\w+/(?:checkout(?<cache>{cache})?|(?<home>\.tmp\w+/{HOME}))");
+        let homes = engine.environment.get("HOME").zip(engine.environment.real_home());
+        Ok(CheckoutPaths {
+            root: text(&self.checkout),
+            cache: wrapper::cache_of(&engine.dir).map(text),
+            homes: homes.filter(|(own, real)| own != real).map(|(own, real)| (own.to_owned(), real.to_owned())),
+            of_any_run: Regex::new(&of_any_run)?,
+        })
+    }
+
+    /// With its text, if that is to be kept.
+    async fn show(&self, engine: &Engine, workspace: &str, variables: &VariableArgs) -> Result<(PlanJson, Vec<u8>)> {
+        let file = engine.scratch.join(PLAN_FILE);
+        anyhow::ensure!(has_plan_file(engine), "the engine wrote no plan file");
+        let file = file.to_string_lossy();
+        let mut args = appended(&["show", "-json", "-no-color"], &variables.read);
+        args.push(&file);
+        let shown = engine.run(&args, Some(workspace), &self.cancel).await?;
+        // Its standard output is the plan with its secrets in clear, so only the errors may be quoted.
+        if !shown.succeeded() {
+            anyhow::bail!("`show -json` failed: {}", Finished { stdout: shown.stderr.clone(), ..shown }.errors());
+        }
+        let json = files::read_record(&shown.stdout, self.bounds.most_output)?;
+        let parsed = PlanJson::parse(&json).context("cannot read what `show -json` printed")?;
+        Ok((parsed, if self.keeps_json { json } else { Vec::new() }))
+    }
+}
