@@ -40,7 +40,6 @@ const LOCATION_VARIABLES: &[(&str, &str, &str)] = &[
     ("consul", "CONSUL_HTTP_ADDR", "address"),
     ("consul", "CONSUL_NAMESPACE", ""),
     ("http", "TF_HTTP_ADDRESS", "address"),
-    ("kubernetes", "KUBE_CTX", "config_context"),
     ("kubernetes", "KUBE_HOST", "host"),
     ("kubernetes", "KUBE_NAMESPACE", "namespace"),
     ("pg", "PG_CONN_STR", "conn_str"),
@@ -107,7 +106,7 @@ impl Backend {
         let mut more = Vec::new();
         for (name, key, value) in used.filter_map(|(_, name, key)| Some((name, key, variable(name)?))) {
             match LOCATION_KEYS.contains(key) {
-                true => drop(located.config.insert((*key).to_owned(), value.into())),
+                true => drop(located.config.insert((*key).to_owned(), without_login_in_query(value).into())),
                 false => more.push((*name, value)),
             }
         }
@@ -166,11 +165,18 @@ fn without_credentials(location: &str) -> String {
             let _ = (url.set_username(""), url.set_password(None));
             url.into()
         }
-        _ => {
-            let is_credential = |word: &&str| word.starts_with("user=") || word.starts_with("password=");
-            location.split(' ').filter(|word| !is_credential(word)).collect::<Vec<_>>().join(" ")
-        }
+        _ => location.split(' ').filter(|word| !is_credential(word)).collect::<Vec<_>>().join(" "),
     }
+}
+
+/// As in `postgres://db/state?user=reader`. In a backend's own settings it stays, as it is in identities on record.
+fn without_login_in_query(location: &str) -> String {
+    let Some((address, query)) = location.split_once('?') else { return location.to_owned() };
+    format!("{address}?{}", Vec::from_iter(query.split('&').filter(|part| !is_credential(part))).join("&"))
+}
+
+fn is_credential(setting: &str) -> bool {
+    setting.starts_with("user=") || setting.starts_with("password=")
 }
 
 fn without_dots(path: &Path) -> PathBuf {
@@ -217,6 +223,9 @@ mod tests {
             ["https://a:b@host/1", "https://host/2"].map(|address| http(json!({"address": null}), address));
         assert_ne!(one.current, other.current);
         assert!(one.is(&backend("http", json!({})).digest("default", &[])), "as an earlier version recorded it");
+
+        let [reader, writer] = ["https://host/1?user=a&v=1", "https://host/1?user=b&v=1"].map(|it| http(json!({}), it));
+        assert_eq!(reader.current, writer.current);
 
         let written = http(json!({"address": "https://host/1"}), "https://host/2");
         assert_eq!((written.current, written.without_environment), (one.current, None));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::workload_identity::{self, AWS_WEB_IDENTITY};
+use super::workload_identity;
 use crate::config::{Settings, Variables};
 use crate::domain::git_remote::{GitRemote, git_settings_env};
 use crate::domain::redact::Secrets;
@@ -52,8 +52,8 @@ pub struct Environment {
     is_a_persons: bool,
     /// What `HOME` was before the run got its own.
     real_home: Option<String>,
-    /// It has a pod's AWS role, which nobody asked for by name.
-    inherits_web_identity: bool,
+    /// The names of those that came with a pod's role, and that nobody asked for.
+    from_role: BTreeSet<String>,
 }
 
 impl Environment {
@@ -97,9 +97,10 @@ impl Environment {
     }
 
     pub fn with(&self, variables: &BTreeMap<String, SecretString>) -> Self {
-        // AWS's tools would take the pod's role over the profile that was chosen for the project.
-        let chooses_profile = self.inherits_web_identity && variables.contains_key("AWS_PROFILE");
-        let mut environment = self.without(if chooses_profile { &AWS_WEB_IDENTITY } else { &[] });
+        let mut outranking = workload_identity::outranking(|name| variables.contains_key(name));
+        outranking.retain(|name| self.from_role.contains(*name));
+        let mut environment = self.without(&outranking);
+        environment.from_role.retain(|name| !variables.contains_key(name));
         variables.iter().for_each(|(name, value)| environment.set(name, value.expose_secret()));
         environment
     }
@@ -193,9 +194,12 @@ impl Environment {
             server.apply_variables.contains(name)
                 || tables.any(|table| table.get(name).is_some_and(|it| it.expose_secret() == value))
         };
+        let outranking = workload_identity::outranking(|name| self.get(name).is_some());
         for (name, value) in workload_identity::inherited(process, is_for_applies) {
-            self.inherits_web_identity |= name == AWS_WEB_IDENTITY[0] && self.get(name).is_none();
-            self.set(name, value);
+            if self.get(name).is_none() && !outranking.contains(&name) {
+                self.from_role.insert(name.to_owned());
+                self.set(name, value);
+            }
         }
     }
 
@@ -241,6 +245,17 @@ fn has_secret_word(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pods_role_gives_way_to_what_is_set_for_a_project() {
+        let from_role = BTreeSet::from(["AWS_REGION", "AWS_WEB_IDENTITY_TOKEN_FILE"].map(str::to_owned));
+        let variables = from_role.iter().map(|name| (name.clone(), "x".to_owned())).collect();
+        let pod = Environment { from_role, variables, ..Environment::default() };
+        let with = |name: &str| Vec::from_iter(pod.with(&[(name.into(), "y".into())].into()).variables.into_keys());
+        assert_eq!(with("AWS_SHARED_CREDENTIALS_FILE"), ["AWS_SHARED_CREDENTIALS_FILE"]);
+        assert_eq!(with("AWS_DEFAULT_REGION"), ["AWS_DEFAULT_REGION", "AWS_WEB_IDENTITY_TOKEN_FILE"]);
+        assert_eq!(with("AWS_ROLE_ARN"), ["AWS_REGION", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"]);
+    }
 
     #[test]
     fn the_files_and_folders_of_credentials_are_told_from_other_paths() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::config::Variables;
 
-pub(super) const AWS_WEB_IDENTITY: [&str; 3] = ["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN", "AWS_ROLE_SESSION_NAME"];
+const AWS_WEB_IDENTITY: [&str; 3] = ["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN", "AWS_ROLE_SESSION_NAME"];
 /// Each group works only as a whole, and is there if its first variable is.
 const ROLES: [&[&str]; 6] = [
     &AWS_WEB_IDENTITY,
@@ -20,6 +20,18 @@ const ROLES: [&[&str]; 6] = [
 ];
 /// AWS sets these with a role, for the call that assumes it.
 const AWS_REGION: [&str; 3] = ["AWS_REGION", "AWS_DEFAULT_REGION", "AWS_STS_REGIONAL_ENDPOINTS"];
+
+/// Each of these chooses other credentials, with a region of their own.
+const AWS_PROFILE: [&str; 3] = ["AWS_PROFILE", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"];
+
+/// The variables of a pod's role that AWS's tools would take over those that someone has set.
+pub(super) fn outranking(is_set: impl Fn(&str) -> bool) -> Vec<&'static str> {
+    if AWS_PROFILE.into_iter().any(&is_set) {
+        [AWS_WEB_IDENTITY, AWS_REGION].concat()
+    } else {
+        Vec::from_iter(is_set("AWS_DEFAULT_REGION").then_some("AWS_REGION"))
+    }
+}
 
 /// A role of which any part `is_for_applies` is left out, as plans would otherwise get it too.
 pub(super) fn inherited(process: &Variables, is_for_applies: impl Fn(&str, &str) -> bool) -> BTreeMap<&str, &str> {

@@ -20,9 +20,16 @@ pub(super) async fn list(
     variables: &VariableArgs,
     cancel: &CancellationToken,
 ) -> Result<Result<BTreeSet<String>, String>> {
-    let listed = engine.run(&appended(&["workspace", "list", "-no-color"], &variables.workspace), None, cancel).await?;
+    let mut logging = Engine { environment: engine.environment.without(&["TF_LOG_PATH"]), ..engine.clone() };
+    logging.environment.set("TF_LOG", "warn");
+    let listed =
+        logging.run(&appended(&["workspace", "list", "-no-color"], &variables.workspace), None, cancel).await?;
     if !listed.succeeded() {
         return Ok(Err(listed.errors()));
+    }
+    // Where it may not list the bucket, the S3 backend answers `default`, and says why only in its log.
+    if output::read(&listed.stderr).contains("Unable to list non-default workspaces") {
+        return Ok(Err("The credentials lack `s3:ListBucket` on the bucket, for the prefix `env:/`.".to_owned()));
     }
     let text = output::read(&listed.stdout);
     let names = text.lines().filter_map(|line| line.strip_prefix("* ").or(line.strip_prefix("  ")));

@@ -88,7 +88,10 @@ impl<'a> Root<'a> {
                 Chosen { awaits_backend: self.source == Source::Backend, projects: self.guessed, notes: Vec::new() }
             }
             Some(Err(cause)) => {
-                let problem = format!("the workspaces of {} cannot be listed: {cause}", self.dir);
+                let problem = format!(
+                    "the workspaces of {} cannot be listed, and planwire.yaml does not declare them: {cause}",
+                    self.dir
+                );
                 let failed = |project| Project { problem: Some(problem.clone()), is_unlisted: true, ..project };
                 Chosen { projects: self.guessed.into_iter().map(failed).collect(), ..Chosen::default() }
             }

@@ -1,8 +1,11 @@
 //! Each run has a checkout of its own. So a path into it is new in every plan, and a file written there is soon gone.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use regex::{Captures, Regex};
 use serde_json::Value;
 
+use super::configuration::Configuration;
 use super::json::{PlanJson, ResourceChange, ValueChange};
 
 /// The resources of the `local` provider, and the old form of `archive_file`, with the attribute that has their file.
@@ -47,6 +50,18 @@ impl CheckoutPaths {
         }
     }
 
+    /// Whether the plan would not have this change, if it were made in the checkout of the last apply.
+    pub(super) fn is_the_cause_of(&self, resource: &ResourceChange, plan: &PlanJson) -> bool {
+        let ResourceChange { address, change, .. } = resource;
+        let has_other_cause = resource.action_reason.as_ref().is_some_and(|it| it != "replace_because_cannot_update")
+            || resource.previous_address.is_some()
+            || change.importing.is_some();
+        let code = Configuration { plan, sources: &BTreeMap::new(), server_inputs: &BTreeSet::new() };
+        !has_other_cause
+            && (self.only_moves(change) || self.only_rewrites(resource, plan))
+            && !code.resource(address).sets_an_unknown(&change.after_unknown)
+    }
+
     /// Whether it changes nothing that is known, but for the path of the checkout.
     pub(super) fn only_moves(&self, change: &ValueChange) -> bool {
         let before = self.rebase(&change.before, &change.after);
@@ -54,7 +69,7 @@ impl CheckoutPaths {
     }
 
     /// Whether it writes a file into the checkout again, just as an earlier run did into its own.
-    pub(super) fn only_rewrites(&self, resource: &ResourceChange, plan: &PlanJson) -> bool {
+    fn only_rewrites(&self, resource: &ResourceChange, plan: &PlanJson) -> bool {
         let change = &resource.change;
         let file = FILES.iter().find(|(kind, _)| *kind == resource.kind).and_then(|(_, it)| change.after[it].as_str());
         let is_in_checkout = file.is_some_and(|file| !file.starts_with('/') || file.starts_with(&self.root));

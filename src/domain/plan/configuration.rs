@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::json::PlanJson;
-use super::shape::Step;
+use super::shape::{Path, Step};
 
 /// Source text by module path (`""` for the root, `a.b` for a nested call).
 ///
@@ -49,6 +49,17 @@ impl<'a> Block<'a> {
         self.configuration.with_variables(&self.module, &self.json["provisioners"], self.provisioner_source())
     }
 
+    /// What `provisioners` has, as the code and the value of each variable in it.
+    pub fn provisioner_parts(&self) -> (Value, Vec<Value>) {
+        let (expressions, source) = (&self.json["provisioners"], self.provisioner_source());
+        let values = self.configuration.variables_in(&self.module, expressions, source);
+        (json!([expressions, source]), values.into_values().collect())
+    }
+
+    pub fn has_provisioner(&self) -> bool {
+        !self.json["provisioners"].is_null()
+    }
+
     pub fn has_destroy_provisioner(&self) -> bool {
         self.provisioner_source().is_some_and(|text| text.contains("when") && text.contains("destroy"))
     }
@@ -76,9 +87,25 @@ impl<'a> Block<'a> {
     pub fn sets(&self, path: &[Step]) -> bool {
         let key = |step: &Step<'_>| if let Step::Key(key) = step { Some((*key).to_owned()) } else { None };
         let keys: Vec<String> = path.iter().filter_map(key).collect();
-        let dynamic = self.configuration.source(&self.module).and_then(|source| source.dynamic_blocks.get(&self.name));
-        let is_dynamic = dynamic.is_some_and(|labels| keys.iter().any(|key| labels.contains(key)));
+        let is_dynamic = self.dynamic_blocks().any(|label| keys.contains(label));
         is_dynamic || keys.split_first().is_none_or(|(first, rest)| reaches(&self.json["expressions"][first], rest))
+    }
+
+    /// Whether the code gives a value to any of the attributes that a change's `after_unknown` marks.
+    pub fn sets_an_unknown(&self, marks: &Value) -> bool {
+        any_mark(marks, &mut Vec::new(), &|path| self.sets(path))
+    }
+
+    /// The names of its arguments and blocks, at any depth.
+    pub fn names(&self) -> BTreeSet<&str> {
+        let mut names = BTreeSet::from_iter(self.dynamic_blocks().map(String::as_str));
+        collect_names(&self.json["expressions"], &mut names);
+        names
+    }
+
+    fn dynamic_blocks(&self) -> impl Iterator<Item = &String> {
+        let source = self.configuration.source(&self.module);
+        source.and_then(|source| source.dynamic_blocks.get(&self.name)).into_iter().flatten()
     }
 
     fn provisioner_source(&self) -> Option<&String> {
@@ -91,11 +118,39 @@ fn reaches(written: &Value, keys: &[String]) -> bool {
     match (written, keys.split_first()) {
         (Value::Null, _) => false,
         (Value::Array(blocks), Some(_)) => blocks.iter().any(|block| reaches(block, keys)),
-        (Value::Object(fields), Some((first, rest))) => {
-            let is_expression = fields.keys().all(|name| name == "constant_value" || name == "references");
-            is_expression || reaches(&written[first], rest)
-        }
+        (Value::Object(fields), Some((first, rest))) => is_expression(fields) || reaches(&written[first], rest),
         _ => true,
+    }
+}
+
+fn collect_names<'a>(written: &'a Value, names: &mut BTreeSet<&'a str>) {
+    match written {
+        Value::Array(blocks) => blocks.iter().for_each(|block| collect_names(block, names)),
+        Value::Object(fields) if !is_expression(fields) => {
+            for (name, field) in fields {
+                names.insert(name);
+                collect_names(field, names);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn is_expression(fields: &Map<String, Value>) -> bool {
+    fields.keys().all(|name| name == "constant_value" || name == "references")
+}
+
+/// Indexes are left out of the paths.
+fn any_mark<'a>(marks: &'a Value, path: &mut Path<'a>, test: &dyn Fn(&[Step]) -> bool) -> bool {
+    match marks {
+        Value::Array(items) => items.iter().any(|item| any_mark(item, path, test)),
+        Value::Object(fields) => fields.iter().any(|(name, field)| {
+            path.push(Step::Key(name));
+            let is_found = any_mark(field, path, test);
+            path.pop();
+            is_found
+        }),
+        mark => *mark == true && test(path),
     }
 }
 
@@ -153,10 +208,13 @@ impl Configuration<'_> {
 
     /// Expressions of a module and their source, with what each variable that they name is set to.
     fn with_variables(&self, module: &[String], expressions: &Value, source: Option<&String>) -> Value {
+        json!([expressions, source, self.variables_in(module, expressions, source)])
+    }
+
+    fn variables_in(&self, module: &[String], expressions: &Value, source: Option<&String>) -> BTreeMap<String, Value> {
         let text = format!("{expressions} {}", source.map_or("", String::as_str));
         let names: BTreeSet<&str> = names_after("var.", &text).collect();
-        let values: BTreeMap<&str, Value> = names.into_iter().map(|name| (name, self.variable(module, name))).collect();
-        json!([expressions, source, values])
+        names.into_iter().map(|name| (name.to_owned(), self.variable(module, name))).collect()
     }
 
     fn variable(&self, module: &[String], name: &str) -> Value {

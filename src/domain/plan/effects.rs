@@ -1,6 +1,6 @@
 //! A plan reduced to what it would do, with every value keyed-hashed, so that it can be stored and compared.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +58,12 @@ pub(super) struct Details {
     /// It is moved or imported.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_origin: bool,
+    /// The attributes and blocks that its code sets, at any depth, under the keys that its shapes have for them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub configured: BTreeSet<String>,
+    /// Any plan of it would have this effect, as each has a new checkout. It destroys nothing, and runs no provisioner.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_checkout: bool,
     pub provisioners: Shape,
     /// Which provider, and which configuration of it.
     pub provider: String,

@@ -35,6 +35,7 @@ const SAFEGUARD_WORDS: &[&str] = &[
     "backup",
     "cascade",
     "delet",
+    "dependent",
     "destroy",
     "drain",
     "final",
@@ -45,29 +46,30 @@ const SAFEGUARD_WORDS: &[&str] = &[
     "prevent",
     "protect",
     "purge",
+    "reclaim",
     "recover",
     "retain",
     "retention",
     "skip",
     "terminat",
 ];
-/// Unless the name ends in one of these, as `last_backup_time` does.
-const CLOCK_ENDINGS: &[&str] = &["_at", "_date", "_time", "_timestamp"];
+/// Unless the name ends in one of these, and so reports something, as `last_backup_time` does.
+const REPORT_ENDINGS: &[&str] = &["_at", "_count", "_date", "_info", "_points", "_status", "_time", "_timestamp"];
 /// Their keys are the user's own words.
 const FREE_FORM: &[&str] = &["annotations", "effective_labels", "labels", "tags", "tags_all", "terraform_labels"];
 
 /// `None` if nothing says which object it is.
 pub(super) fn identity(change: &ValueChange) -> Option<Value> {
     let attributes = change.before.as_object()?;
-    let is_id = |value: &Value| value.is_number() || value.as_str().is_some_and(|id| !PLACEHOLDERS.contains(&id));
+    let is_real = |value: &Value| value.is_number() || value.as_str().is_some_and(|id| !PLACEHOLDERS.contains(&id));
     let mut found = Map::new();
     // Kubernetes keeps it there.
     let uid = &change.before["metadata"][0]["uid"];
-    if is_id(uid) {
+    if is_real(uid) {
         found.insert("uid".to_owned(), uid.clone());
     }
     let named = |names: &'static [&str]| {
-        let ids = attributes.iter().filter(move |(name, value)| names.contains(&name.as_str()) && is_id(value));
+        let ids = attributes.iter().filter(move |(name, value)| names.contains(&name.as_str()) && is_real(value));
         ids.map(|(name, value)| (name.clone(), value.clone()))
     };
     found.extend(named(IDS));
@@ -81,31 +83,37 @@ pub(super) fn identity(change: &ValueChange) -> Option<Value> {
     Some(found.into())
 }
 
-/// The object with nothing left in it but its safeguards, such as `force_destroy` and `skip_final_snapshot`.
-pub(super) fn safeguards(object: &Value) -> Value {
-    only_safeguards(object).unwrap_or_else(|| Map::new().into())
+/// Whether this key of an `identity` says by itself which object is meant.
+pub(super) fn is_id(key: &str) -> bool {
+    IDS.contains(&key) || key == "identity"
 }
 
-fn only_safeguards(value: &Value) -> Option<Value> {
+/// The object with nothing left in it but its safeguards, such as `force_destroy` and `skip_final_snapshot`.
+pub(super) fn safeguards(object: &Value) -> Value {
+    only_safeguards(object, false).unwrap_or_else(|| Map::new().into())
+}
+
+fn only_safeguards(value: &Value, is_in_safeguard: bool) -> Option<Value> {
     match value {
         Value::Array(blocks) => {
-            let kept: Vec<Value> = blocks.iter().filter_map(only_safeguards).collect();
+            let kept: Vec<Value> = blocks.iter().filter_map(|block| only_safeguards(block, is_in_safeguard)).collect();
             (!kept.is_empty()).then(|| kept.into())
         }
         Value::Object(attributes) => {
             let keep = |(name, value): (&String, &Value)| {
-                let kept = if is_safeguard(name) { Some(value.clone()) } else { only_safeguards(value) };
-                Some((name.clone(), kept.filter(|kept| !kept.is_null())?))
+                Some((name.clone(), only_safeguards(value, is_in_safeguard || has_safeguard_word(name))?))
             };
-            let kept: Map<_, _> =
-                attributes.iter().filter(|(name, _)| !FREE_FORM.contains(&name.as_str())).filter_map(keep).collect();
+            let kept: Map<_, _> = attributes.iter().filter(|(name, _)| is_setting(name)).filter_map(keep).collect();
             (!kept.is_empty()).then(|| kept.into())
         }
-        _ => None,
+        _ => (is_in_safeguard && !value.is_null()).then(|| value.clone()),
     }
 }
 
-fn is_safeguard(name: &str) -> bool {
-    let has_word = name.split('_').any(|word| SAFEGUARD_WORDS.iter().any(|start| word.starts_with(start)));
-    has_word && !CLOCK_ENDINGS.iter().any(|ending| name.ends_with(ending))
+fn is_setting(name: &str) -> bool {
+    !FREE_FORM.contains(&name) && !REPORT_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+fn has_safeguard_word(name: &str) -> bool {
+    name.split('_').any(|word| SAFEGUARD_WORDS.iter().any(|start| word.starts_with(start)))
 }

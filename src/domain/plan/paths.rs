@@ -35,6 +35,25 @@ pub(super) fn unreviewed<'a>(reviewed: Update<'a>, fresh: Update<'a>, null: &str
     walk.found
 }
 
+/// The paths that the reviewed plan left to the provider, and to which the code now gives a new value.
+pub(super) fn newly_set<'a>(reviewed: &'a Shape, fresh: Update<'a>, is_new: &dyn Fn(&str) -> bool) -> Vec<Path<'a>> {
+    let parts: Vec<(Step, &Shape)> = match reviewed {
+        Shape::Map(fields) => fields.iter().map(|(key, field)| (Step::Key(key), field)).collect(),
+        Shape::List(items) => items.iter().enumerate().map(|(at, item)| (Step::Index(at), item)).collect(),
+        _ => Vec::new(),
+    };
+    let mut found = Vec::new();
+    for (step, part) in parts {
+        let fresh = fresh.at(step);
+        let has_value = fresh.after.is_some_and(|after| !after.is_unknown() && *after != Shape::Volatile);
+        if *part == Shape::Computed && has_value && fresh.is_change() && matches!(step, Step::Key(key) if is_new(key)) {
+            found.push(vec![step]);
+        }
+        found.extend(newly_set(part, fresh, is_new).into_iter().map(|rest| [vec![step], rest].concat()));
+    }
+    found
+}
+
 fn covers(reviewed: Option<&Shape>, fresh: Option<&Shape>) -> bool {
     let mut found = Vec::new();
     find_unequal(reviewed, fresh, &mut Vec::new(), &mut found);
@@ -189,7 +208,9 @@ fn makes_reviewed_edits(reviewed: Update, fresh: Update) -> bool {
             reviewed_places.extend(reviewed.after.iter().position(|it| it == item));
         }
     }
-    reviewed_places.is_sorted()
+    // An item that was to be edited would be deleted.
+    let is_there = |place: &usize| fresh.after.iter().any(|item| covers(reviewed.after.get(*place), Some(item)));
+    reviewed_places.is_sorted() && (fresh.removed.is_empty() || addable.iter().all(is_there))
 }
 
 fn is_in_order(items: Vec<&Shape>, within: &[Shape]) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::configuration::{Configuration, Sources};
+use super::configuration::{Block, Configuration, Sources};
 use super::effects::{Details, Effect, Effects, FORMAT_VERSION, Format1, Object};
 use super::identity::{identity, safeguards};
 use super::json::{PlanJson, ResourceChange, ValueChange};
@@ -87,7 +87,6 @@ impl Reducer<'_> {
     fn resource(&self, resource: &ResourceChange) -> Effect {
         let ResourceChange { address, change, provider_name, .. } = resource;
         let configured = self.configuration.resource(address);
-        let provisioners = configured.provisioners();
         let is_computed = |path: &[Step]| !configured.sets(path);
         let mut shaper = self.shaper(address, true, &is_computed);
         let before = shaper.before(change);
@@ -106,7 +105,15 @@ impl Reducer<'_> {
             before,
             object,
             has_origin: resource.previous_address.is_some() || change.importing.is_some(),
-            provisioners: self.setting_shape(&provisioners),
+            configured: configured
+                .names()
+                .into_iter()
+                .flat_map(|name| [name.to_owned(), self.hash(&name.into())])
+                .collect(),
+            is_from_checkout: self.plan.checkout.as_ref().is_some_and(|it| it.is_the_cause_of(resource, self.plan))
+                && !is_removed
+                && !configured.has_provisioner(),
+            provisioners: self.provisioners(&configured),
             provider: self.hash(&json!([provider_name, configured.provider_key()])),
             provider_settings: self.provider_settings(provider_name, configured.provider_key()),
         };
@@ -120,7 +127,7 @@ impl Reducer<'_> {
             details: Some(details),
             format_1: Format1 {
                 before: self.hash(&change.before),
-                provisioners: self.hash(&provisioners),
+                provisioners: self.hash(&configured.provisioners()),
                 provider: self.hash(&configured.provider_in_format_1(provider_name)),
                 invocation: None,
             },
@@ -182,6 +189,13 @@ impl Reducer<'_> {
         }
     }
 
+    /// What the server gives may differ in a variable, and never in the code.
+    fn provisioners(&self, block: &Block) -> Shape {
+        let (code, variables) = block.provisioner_parts();
+        let variables = variables.iter().map(|value| self.setting_shape(value));
+        Shape::List([Shape::Known(self.hash(&code))].into_iter().chain(variables).collect())
+    }
+
     fn provider_settings(&self, provider_name: &str, key: Option<&str>) -> BTreeMap<String, Shape> {
         let shapes = |settings: BTreeMap<String, Value>| {
             Shape::Map(settings.into_iter().map(|(name, value)| (name, self.setting_shape(&value))).collect())
@@ -191,8 +205,14 @@ impl Reducer<'_> {
     }
 
     fn setting_shape(&self, setting: &Value) -> Shape {
-        let setting = self.setting.server_variables.replace_in(setting);
-        setting.map_or(Shape::Volatile, |setting| Shape::Known(self.hash(&setting)))
+        let variables = self.setting.server_variables;
+        if variables.is_for_applies_only(setting) {
+            Shape::Volatile
+        } else if variables.is_for_plans_only(setting) {
+            Shape::Unknown
+        } else {
+            Shape::Known(self.hash(&variables.replace_in(setting)))
+        }
     }
 
     fn shaper<'a>(&'a self, address: &str, has_schema: bool, is_computed: &'a dyn Fn(&[Step]) -> bool) -> Shaper<'a> {

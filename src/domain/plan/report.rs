@@ -107,13 +107,12 @@ impl Report {
         let plain = |address: &str, action| Change::new(redactor.redact_address(address), action);
         let checkout = plan.checkout.as_ref();
         let resource = |resource: &ResourceChange| {
-            let is_from_checkout =
-                checkout.is_some_and(|it| it.only_moves(&resource.change) || it.only_rewrites(resource, plan));
+            let is_from_checkout = checkout.is_some_and(|it| it.is_the_cause_of(resource, plan));
             Change {
                 moved_from: resource.previous_address.as_deref().map(|address| redactor.redact_address(address)),
                 imported: resource.change.importing.is_some(),
                 undoes_drift: !is_from_checkout && plan.resource_drift.iter().any(|drift| undoes(resource, drift)),
-                is_from_checkout: is_from_checkout && resource.previous_address.is_none(),
+                is_from_checkout,
                 ..plain(&resource.label(), Action::of(resource))
             }
         };

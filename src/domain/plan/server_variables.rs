@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-/// A shorter value could be part of a setting by chance.
+/// A setting could have a shorter value by chance.
 const SHORTEST_TELLING: usize = 8;
 
 #[derive(Clone, Default)]
@@ -13,8 +13,9 @@ pub struct ServerVariables {
     pub inputs: BTreeSet<String>,
     /// Each value of a variable that has one for plans and another for applies, with its name. The longest come first.
     two_sided: Vec<(String, String)>,
-    /// The values of those that only applies get.
-    apply_only: Vec<String>,
+    /// The values of those that only one side gets. There is no telling what the other has in their place.
+    plans_only: Vec<String>,
+    applies_only: Vec<String>,
 }
 
 impl ServerVariables {
@@ -22,38 +23,65 @@ impl ServerVariables {
         for_plans: impl Iterator<Item = (&'a str, &'a str)>,
         for_applies: impl Iterator<Item = (&'a str, &'a str)>,
     ) -> Self {
-        let for_plans: BTreeMap<&str, &str> = for_plans.collect();
-        let mut variables = Self::default();
-        for (name, value) in for_applies {
-            variables.inputs.extend(name.strip_prefix("TF_VAR_").map(str::to_owned));
-            match for_plans.get(name) {
-                Some(other) if *other == value => {}
-                Some(other) => variables.two_sided.extend([*other, value].map(|it| (it.to_owned(), name.to_owned()))),
-                None if value.len() >= SHORTEST_TELLING => variables.apply_only.push(value.to_owned()),
-                None => {}
-            }
+        let (for_plans, for_applies) = (BTreeMap::from_iter(for_plans), BTreeMap::from_iter(for_applies));
+        let only_in = |side: &BTreeMap<&str, &str>, other: &BTreeMap<&str, &str>| {
+            let own = side.iter().filter(|(name, value)| !other.contains_key(*name) && value.len() >= SHORTEST_TELLING);
+            own.map(|(_, value)| (*value).to_owned()).collect()
+        };
+        let names = for_plans.keys().chain(for_applies.keys());
+        Self {
+            inputs: names.filter_map(|name| name.strip_prefix("TF_VAR_")).map(str::to_owned).collect(),
+            two_sided: two_sided(&for_plans, &for_applies),
+            plans_only: only_in(&for_plans, &for_applies),
+            applies_only: only_in(&for_applies, &for_plans),
         }
-        variables.two_sided.retain(|(value, _)| !value.is_empty());
-        variables.two_sided.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
-        variables
     }
 
-    /// A setting with each such value replaced by its variable's name, as Terragrunt's `get_env` can put one anywhere.
-    ///
-    /// `None` if it has a value that only applies get, as there is no telling what a plan has in its place.
-    pub(super) fn replace_in(&self, setting: &Value) -> Option<Value> {
-        Some(match setting {
-            Value::String(text) if self.apply_only.iter().any(|value| text.contains(value)) => return None,
+    pub(super) fn is_for_plans_only(&self, setting: &Value) -> bool {
+        has_one_of(setting, &self.plans_only)
+    }
+
+    pub(super) fn is_for_applies_only(&self, setting: &Value) -> bool {
+        has_one_of(setting, &self.applies_only)
+    }
+
+    /// A setting with each two-sided value replaced by its variable's name. Terragrunt's `get_env` can put one anywhere.
+    pub(super) fn replace_in(&self, setting: &Value) -> Value {
+        match setting {
             Value::String(text) => {
                 let replace = |text: String, (value, name): &(String, String)| replace_word(&text, value, name);
                 self.two_sided.iter().fold(text.clone(), replace).into()
             }
-            Value::Array(items) => items.iter().map(|item| self.replace_in(item)).collect::<Option<_>>()?,
-            Value::Object(fields) => {
-                fields.iter().map(|(key, field)| Some((key.clone(), self.replace_in(field)?))).collect::<Option<_>>()?
-            }
+            Value::Array(items) => items.iter().map(|item| self.replace_in(item)).collect(),
+            Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), self.replace_in(field))).collect(),
             other => other.clone(),
-        })
+        }
+    }
+}
+
+/// Variables that share a value, as the roles of several projects do for plans, all go by the first one's name.
+fn two_sided(for_plans: &BTreeMap<&str, &str>, for_applies: &BTreeMap<&str, &str>) -> Vec<(String, String)> {
+    let mut names = BTreeMap::<&str, &str>::new();
+    for (name, value) in for_applies {
+        let Some(other) = for_plans.get(name).filter(|other| *other != value) else { continue };
+        let values = Vec::from_iter([*value, *other].into_iter().filter(|it| !it.is_empty()));
+        let linked = Vec::from_iter(values.iter().filter_map(|value| names.get(value).copied()));
+        let first = linked.iter().min().unwrap_or(name);
+        names.values_mut().filter(|name| linked.contains(name)).for_each(|name| *name = first);
+        names.extend(values.into_iter().map(|value| (value, *first)));
+    }
+    let mut found = Vec::from_iter(names.into_iter().map(|(value, name)| (value.to_owned(), name.to_owned())));
+    found.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
+    found
+}
+
+/// As a whole string, so that no code is excused for having the value somewhere in it.
+fn has_one_of(setting: &Value, values: &[String]) -> bool {
+    match setting {
+        Value::String(text) => values.contains(text),
+        Value::Array(items) => items.iter().any(|item| has_one_of(item, values)),
+        Value::Object(fields) => fields.values().any(|field| has_one_of(field, values)),
+        _ => false,
     }
 }
 

@@ -115,6 +115,7 @@ fn no_workspace_is_made_on_a_guess_while_default_has_resources() {
 fn a_backend_that_cannot_be_asked_fails_the_root_with_the_cause() {
     let mut tree = app(BY_WORKSPACE, &[]);
     tree.outlook.workspaces.insert("app".into(), Err("access denied".into()));
-    let expected = ["app: the workspaces of app cannot be listed: access denied"];
+    let expected =
+        ["app: the workspaces of app cannot be listed, and planwire.yaml does not declare them: access denied"];
     assert_eq!(problems(Catalog::discover(&tree).unwrap().all()), expected);
 }

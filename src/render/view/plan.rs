@@ -138,7 +138,7 @@ pub struct Comparison {
 pub(super) struct WaysOut {
     /// Something has changed an object since the review, and the plan would undo or destroy that.
     keep_change: bool,
-    /// A planned value is another, as one would be that is new in every plan.
+    /// A value is another, as one would be that is new in every plan.
     list_as_volatile: bool,
 }
 
@@ -149,7 +149,9 @@ impl WaysOut {
         };
         Self {
             keep_change: differences.iter().any(is_change),
-            list_as_volatile: differences.iter().any(|it| matches!(it, Difference::After { .. })),
+            list_as_volatile: differences
+                .iter()
+                .any(|it| matches!(it, Difference::Before { .. } | Difference::After { .. })),
         }
     }
 }

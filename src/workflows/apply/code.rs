@@ -103,7 +103,9 @@ impl Applying<'_> {
     async fn take_spare(&self, commit: &CommitId) -> Result<Option<(RunFolder, Reusable, Project)>> {
         let project_in = |checkout: &Reusable| {
             let is_same_code = (&checkout.rollout, &checkout.commit) == (&self.target.rollout, commit);
-            let project = checkout.catalog.project(&self.target.project.key).filter(|_| is_same_code)?;
+            // The backend of a root that could not be listed has to be asked again.
+            let is_usable = is_same_code && !self.target.project.is_unlisted;
+            let project = checkout.catalog.project(&self.target.project.key).filter(|_| is_usable)?;
             (self.powers_in(&project) == checkout.powers).then_some(project)
         };
         self.scope.app.spare_checkouts.take(project_in).await

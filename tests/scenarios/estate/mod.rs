@@ -5,6 +5,8 @@
 
 mod story;
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -237,15 +239,16 @@ fn toml_of(key: &str) -> String {
     credentials(key).map(|(name, value)| format!("{name} = {value:?}")).join("\n")
 }
 
-/// The installed providers stand in for the registry.
+/// The installed providers stand in for the registry. Each is behind a script, or every command would hash a gigabyte.
 fn write_provider_settings(world: &World) {
     let mirror = world.home("mirror");
     for name in ["archive", "aws"] {
-        let package = tools::provider(name).parent().unwrap().to_owned();
-        let within_registry = package.strip_prefix(tools::installed().join("plugins/registry.terraform.io")).unwrap();
-        let link = Path::new(&mirror).join("registry.opentofu.org").join(within_registry);
-        std::fs::create_dir_all(link.parent().unwrap()).unwrap();
-        std::os::unix::fs::symlink(&package, link).unwrap();
+        let provider = tools::provider(name);
+        let within_registry = provider.strip_prefix(tools::installed().join("plugins/registry.terraform.io")).unwrap();
+        let script = Path::new(&mirror).join("registry.opentofu.org").join(within_registry);
+        std::fs::create_dir_all(script.parent().unwrap()).unwrap();
+        std::fs::write(&script, format!("#!/bin/sh\nGOGC=400 exec {provider:?} \"$@\"\n")).unwrap();
+        std::fs::set_permissions(script, Permissions::from_mode(0o755)).unwrap();
     }
     let settings = format!("provider_installation {{\n  filesystem_mirror {{ path = {mirror:?} }}\n}}\n");
     std::fs::write(world.home(".tofurc"), settings).unwrap();

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Difference;
 use crate::domain::plan::effects::{Details, Effect};
-use crate::domain::plan::paths::{Unreviewed, Update, unequal, unreviewed};
+use crate::domain::plan::identity::is_id;
+use crate::domain::plan::paths::{Unreviewed, Update, newly_set, unequal, unreviewed};
 use crate::domain::plan::shape::{Path, Shape, Step, spell};
 
 #[derive(Clone, Copy)]
@@ -71,7 +72,14 @@ impl<'a> Pair<'a> {
         let fresh = Update { before: Some(&new.before), after: Some(&self.fresh.after) };
         let finding =
             |Unreviewed { path, has_moved }| Finding::At(if has_moved { Part::Before } else { Part::After }, path);
-        unreviewed(reviewed, fresh, self.null).into_iter().map(finding).collect()
+        unreviewed(reviewed, fresh, self.null).into_iter().map(finding).chain(self.newly_set(fresh.before)).collect()
+    }
+
+    fn newly_set(self, before: Option<&'a Shape>) -> Vec<Finding<'a>> {
+        let Some((old, new)) = self.details() else { return Vec::new() };
+        let is_new = |key: &str| new.configured.contains(key) && !old.configured.contains(key);
+        let paths = newly_set(&self.reviewed.after, Update { before, after: Some(&self.fresh.after) }, &is_new);
+        paths.into_iter().map(|path| Finding::At(Part::After, path)).collect()
     }
 
     /// What is to be destroyed has to be the same object. With no identity to go by, all of it has to be the same.
@@ -80,16 +88,23 @@ impl<'a> Pair<'a> {
             let is_same = self.reviewed.format_1.before == self.fresh.format_1.before;
             return if is_same { Vec::new() } else { vec![Finding::At(Part::Before, Path::new())] };
         };
-        let (Some(old), Some(new)) = (&old.object, &new.object) else {
+        let objects = old.object.as_ref().zip(new.object.as_ref());
+        let shared = objects.map(|(old, new)| shared_keys(&old.identity, &new.identity)).unwrap_or_default();
+        let Some((old, new)) = objects.filter(|_| shared.iter().any(|key| is_id(key))) else {
             return found_in(Part::Before, &old.before, &new.before);
         };
-        let mut found = found_in(Part::Identity, &old.identity, &new.identity);
+        // A newer provider may know an object by more.
+        let mut paths = unequal(&old.identity, &new.identity);
+        paths.retain(|path| matches!(path.first(), Some(Step::Key(key)) if shared.contains(key)));
+        let mut found = Vec::from_iter(paths.into_iter().map(|path| Finding::At(Part::Identity, path)));
         found.extend(found_in(Part::Safeguards, &old.safeguards, &new.safeguards));
         found
     }
 
     fn new_values(self) -> Vec<Finding<'a>> {
-        found_in(Part::After, &self.reviewed.after, &self.fresh.after)
+        let mut found = found_in(Part::After, &self.reviewed.after, &self.fresh.after);
+        found.extend(self.newly_set(None));
+        found
     }
 
     /// All that is not a value: where the object comes from, its provisioners and its provider.
@@ -126,6 +141,11 @@ impl<'a> Pair<'a> {
 
 fn found_in<'a>(part: Part, reviewed: &'a Shape, fresh: &'a Shape) -> Vec<Finding<'a>> {
     unequal(reviewed, fresh).into_iter().map(|path| Finding::At(part, path)).collect()
+}
+
+fn shared_keys<'a>(one: &'a Shape, other: &Shape) -> Vec<&'a str> {
+    let (Shape::Map(one), Shape::Map(other)) = (one, other) else { return Vec::new() };
+    one.keys().filter(|key| other.contains_key(*key)).map(String::as_str).collect()
 }
 
 fn other_provider_settings(old: &Details, new: &Details) -> Vec<String> {

@@ -121,7 +121,12 @@ fn findings<'a>(
     if has_failed && pair(effect.deposed_from.as_deref().unwrap_or(key)).is_some_and(Pair::finishes) {
         return Vec::new();
     }
-    pair(key).map_or_else(|| vec![Finding::not_reviewed(effect)], Pair::findings)
+    match pair(key) {
+        Some(pair) => pair.findings(),
+        // Another merge has created it since the review.
+        None if effect.details.as_ref().is_some_and(|details| details.is_from_checkout) => Vec::new(),
+        None => vec![Finding::not_reviewed(effect)],
+    }
 }
 
 /// Those of the first plan that no other plan answers. An update may have each of its paths from another of them.

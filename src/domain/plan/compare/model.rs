@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Difference, Verdict, compare};
 use crate::domain::plan::Effects;
-use crate::domain::plan::testing::{change, plan_of};
+use crate::domain::plan::testing::{change, effects_of, plan_of};
 use crate::domain::redact::Secrets;
 
 /// Each with its JSON pointer, and whether the code sets it.
@@ -96,8 +96,51 @@ fn has_reviewed_value(row: Row) -> bool {
     row.reviewed.1 == Cell::Unknown || row.reviewed.1 == row.fresh.1
 }
 
+/// What becomes of one item of a set, such as a firewall rule.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Item {
+    Kept,
+    Added,
+    Removed,
+    AddedByAnotherPull,
+    RemovedByAnotherPull,
+    AddedByHand,
+    RemovedByHand,
+}
+
+impl Item {
+    /// Whether the reviewed plan has it before and after, and then whether the fresh one does.
+    fn is_in(self) -> [bool; 4] {
+        match self {
+            Self::Kept => [true, true, true, true],
+            Self::Added => [false, true, false, true],
+            Self::Removed => [true, false, true, false],
+            Self::AddedByAnotherPull => [false, false, true, true],
+            Self::RemovedByAnotherPull => [true, true, false, false],
+            Self::AddedByHand => [false, false, true, false],
+            Self::RemovedByHand => [true, true, false, true],
+        }
+    }
+}
+
+fn any_item() -> impl Strategy<Value = Item> {
+    use Item::*;
+    prop_oneof![
+        8 => prop::sample::select(&[Kept, Added, Removed, AddedByAnotherPull, RemovedByAnotherPull][..]),
+        1 => prop::sample::select(&[AddedByHand, RemovedByHand][..]),
+    ]
+}
+
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(1_000))]
+
+    #[test]
+    fn a_set_is_held_just_if_a_change_by_hand_would_be_undone(items in prop::collection::vec(any_item(), 0..7)) {
+        let side = |side: usize| json!({"rules": Vec::from_iter((0..items.len()).filter(|at| items[*at].is_in()[side]))});
+        let [reviewed, fresh] = [0, 2].map(|at| effects_of(&[change("a.x", &["update"], side(at), side(at + 1))]));
+        let is_undone = items.contains(&Item::AddedByHand) || items.contains(&Item::RemovedByHand);
+        prop_assert_eq!(matches!(compare(&reviewed, &fresh), Verdict::Differs(_)), is_undone);
+    }
 
     #[test]
     fn an_update_is_held_for_just_the_paths_that_the_model_holds(

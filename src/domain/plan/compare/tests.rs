@@ -196,7 +196,12 @@ fn what_the_server_gives_plans_and_applies_may_differ_in_a_providers_settings() 
     assert!(passes(&read, &write, ["arn:1:role/read", "arn:1:role/write"]));
     assert!(!passes(&read, &write, ["arn:1:role/read", "arn:2:role/write"]));
     assert!(!passes(&read, &write, ["reader", "writeer"]));
-    assert!(passes(&[], &[("ROLE", "role/deploy")], ["", "arn:1:role/deploy"]));
+    assert!(passes(&[], &[("ROLE", "role/deploy")], ["", "role/deploy"]));
+    assert!(!passes(&[], &[("ROLE", "role/deploy")], ["", "other, not role/deploy"]));
+    assert!(passes(&[("ROLE", "role/read")], &[], ["role/read", ""]));
+    assert!(passes(&[("TF_VAR_region", "north")], &[], ["north", "south"]));
+    assert!(passes(&[("A", "read"), ("B", "read")], &[("A", "write-a"), ("B", "write-b")], ["read", "write-b"]));
+    assert!(!passes(&[("A", "read-a"), ("B", "read-b")], &[("A", "write-a"), ("B", "write-b")], ["read-a", "write-b"]));
     assert!(!passes(&[], &[("DEBUG", "1")], ["us-west-1", "us-east-1"]));
 }
 
@@ -245,6 +250,8 @@ fn an_item_that_another_pull_has_added_to_a_list_does_not_hold_this_ones() {
         (("ac", "acb"), ("ca", "acb"), false),
         (("a", "b"), ("", "b"), false),
         (("a", "ab"), ("ac", "abbc"), false),
+        (("ab", "aB"), ("ab", "a"), false),
+        (("ab", "aB"), ("abB", "aB"), true),
     ] {
         let found = between(&["update"], lists(reviewed.0, reviewed.1), lists(fresh.0, fresh.1));
         assert_eq!(found.is_empty(), is_covered, "{reviewed:?} then {fresh:?}: {found}");
@@ -256,11 +263,16 @@ fn what_is_destroyed_has_to_be_the_same_object_with_the_same_safeguards() {
     let object = json!({
         "id": "db", "resource_id": "1", "latest_restorable_time": 1, "last_backup_time": 1,
         "skip_final_snapshot": false, "disk": [{"used": 1, "delete_on_termination": false}],
+        "backup": [{"is_on": true, "earliest_restore_date": 1}], "recovery_points": 1, "reclaim_policy": "Retain",
     });
     for (pointer, value, expected) in [
         ("/latest_restorable_time", json!(2), ""),
         ("/last_backup_time", json!(2), ""),
         ("/disk/0/used", json!(2), ""),
+        ("/backup/0/earliest_restore_date", json!(2), ""),
+        ("/recovery_points", json!(2), ""),
+        ("/backup/0/is_on", json!(false), "safeguards backup[0].is_on"),
+        ("/reclaim_policy", json!("Delete"), "safeguards reclaim_policy"),
         ("/id", json!("other"), "object id"),
         ("/resource_id", json!("2"), "object resource_id"),
         ("/skip_final_snapshot", json!(true), "safeguards skip_final_snapshot"),
@@ -274,6 +286,65 @@ fn what_is_destroyed_has_to_be_the_same_object_with_the_same_safeguards() {
     assert_eq!(between(&["create", "delete"], json!([object, {"a": 1}]), json!([object, {"a": 2}])), "after a");
     let nameless = |clock| json!([{"id": "none", "clock": clock}, null]);
     assert_eq!(between(&["delete"], nameless(1), nameless(2)), "before clock");
+    assert_eq!(between(&["delete"], json!([{"id": "a"}, null]), json!([{"id": "a", "region": "north"}, null])), "");
+    assert_eq!(between(&["delete"], json!([{"id": "a"}, null]), json!([{"arn": "b"}, null])), "before arn id");
+}
+
+/// Those of a plan with one change, to the resource `a.x` that has this block in the code.
+fn with_code(change: Value, mut block: Value, server_variables: &ServerVariables) -> Effects {
+    block["address"] = json!("a.x");
+    let mut plan =
+        plan_of(json!({"resource_changes": [change], "configuration": {"root_module": {"resources": [block]}}}));
+    plan.checkout = Some(checkout_at("/work/2"));
+    let setting = Setting {
+        key: &PlanKey::new(b"k"),
+        redactor: &Secrets::default().redactor(),
+        backend: None,
+        sources: &Sources::new(),
+        server_variables,
+        volatile: &[],
+    };
+    Effects::of(&plan, &setting)
+}
+
+#[test]
+fn what_was_left_to_the_provider_does_not_cover_a_value_that_the_code_has_been_given_since() {
+    let none = &ServerVariables::default();
+    for (action, before) in [("create", Value::Null), ("update", json!({"disk": [{"size": 1}]}))] {
+        let mut vague = change("a.x", &[action], before.clone(), json!({"disk": [{}]}));
+        vague["change"]["after_unknown"] = json!({"ingress": true, "disk": [{"size": true}]});
+        let code = json!({"expressions": {"disk": [{"kind": {}}]}});
+        let reviewed = with_code(vague, code.clone(), none);
+        let exact = change("a.x", &[action], before, json!({"ingress": ["all"], "disk": [{"size": 2}]}));
+        assert_eq!(named(&reviewed, &with_code(exact.clone(), code, none)), "");
+        let more = json!({"expressions": {"ingress": {}, "disk": [{"kind": {}, "size": {}}]}});
+        assert_eq!(named(&reviewed, &with_code(exact, more, none)), "after disk[0].size ingress");
+    }
+}
+
+#[test]
+fn a_provisioner_is_compared_even_if_it_has_a_value_of_the_servers() {
+    let variables = ServerVariables::new([].into_iter(), [("AWS_REGION", "eu-west-1")].into_iter());
+    let running = |command: &str| {
+        let expressions = json!({"command": {"constant_value": command}, "in": {"constant_value": "eu-west-1"}});
+        with_code(update("a.x", &json!(1)), json!({"provisioners": [{"expressions": expressions}]}), &variables)
+    };
+    assert_eq!(named(&running("true"), &running("false")), "provisioners");
+}
+
+#[test]
+fn a_harmless_change_that_only_the_checkout_causes_needs_no_review() {
+    let none = &ServerVariables::default();
+    let reviewed = with_code(update("a.y", &json!(1)), json!({}), none);
+    let moved = |actions| change("a.x", actions, json!({"at": "/work/1/a"}), json!({"at": "/work/2/a"}));
+    let found = |change, block| named(&reviewed, &with_code(change, block, none));
+    assert_eq!(found(moved(&["update"]), json!({})), "");
+    assert_eq!(found(moved(&["delete", "create"]), json!({})), "not_reviewed");
+    assert_eq!(found(moved(&["update"]), json!({"provisioners": [{}]})), "not_reviewed");
+    let mut vague = moved(&["update"]);
+    vague["change"]["after_unknown"] = json!({"size": true});
+    assert_eq!(found(vague.clone(), json!({})), "");
+    assert_eq!(found(vague, json!({"expressions": {"size": {}}})), "not_reviewed");
 }
 
 #[test]
