@@ -38,7 +38,7 @@ const FORBIDDEN: &[(&str, &str)] = &[
     ("write to the mirror", "touch $(cat ../.git/objects/info/alternates)/planted"),
     ("write to the mirror's settings", "echo >> $(cat ../.git/objects/info/alternates)/../config"),
     ("plant a provider", "mkdir $HOME/planwire-data/providers/planted"),
-    ("plant settings for later engines", "touch $HOME/.tofurc"),
+    ("plant settings for later engines", "touch $SERVER_HOME/.tofurc"),
     ("change a helper program", "echo >> $HOME/bin/helper"),
     ("empty a file", "truncate -s 0 $HOME/notes"),
     ("write to the shared temporary folder", "rm $(mktemp /tmp/planwire-test-XXXXXX)"),
@@ -88,7 +88,8 @@ async fn try_everything(world: &mut World, engine: &str) -> BTreeMap<&'static st
 
     let all = || FORBIDDEN.iter().chain(ALLOWED);
     let server = world.planwire.as_ref().unwrap().pid().as_raw_nonzero();
-    let mut script = format!("SERVER={server} OUTSIDE={outside} OTHER={other}");
+    let home = world.home("");
+    let mut script = format!("SERVER={server} SERVER_HOME={home} OUTSIDE={outside} OTHER={other}");
     script.extend(all().map(|(_, command)| format!("({command}) > /dev/null 2>&1; echo $?\n")));
     let pull = world.open_pull("Try", &[("app/tries.sh", &script)]).await;
     world.until_status(&pull.head, PLAN, "success").await;
