@@ -52,7 +52,7 @@ async fn check(engine: &str, registry: &str) {
     let (engine, cli_config) = (tools::find(engine), offline_providers(root.path(), registry));
     let command = |program: &Path, dir: &Path| {
         let mut command = bare(program, dir);
-        command.env("TF_CLI_CONFIG_FILE", &cli_config);
+        command.env("TF_CLI_CONFIG_FILE", &cli_config).env("HOME", root.path());
         command
     };
     let repo = Git::init(&root.path().join("repo"), &[]).await;

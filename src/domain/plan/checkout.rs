@@ -68,16 +68,18 @@ impl CheckoutPaths {
         !change.after.is_null() && before != change.before && change.keeps(&before)
     }
 
-    /// Whether it writes a file into the checkout again, just as an earlier run did into its own.
+    /// Whether it writes a file into the checkout or the private home again, just as an earlier run did into its own.
     fn only_rewrites(&self, resource: &ResourceChange, plan: &PlanJson) -> bool {
         let change = &resource.change;
         let file = FILES.iter().find(|(kind, _)| *kind == resource.kind).and_then(|(_, it)| change.after[it].as_str());
-        let is_in_checkout = file.is_some_and(|file| !file.starts_with('/') || file.starts_with(&self.root));
+        let mut own_folders = self.homes.iter().map(|(private, _)| private).chain([&self.root]);
+        let is_gone_after_run =
+            file.is_some_and(|file| !file.starts_with('/') || own_folders.any(|it| file.starts_with(it)));
         let was_the_same = |drift: &ResourceChange| {
             drift.address == resource.address
                 && drift.change.is(&["delete"])
                 && change.keeps(&self.rebase(&drift.change.before, &change.after))
         };
-        is_in_checkout && change.is(&["create"]) && plan.resource_drift.iter().any(was_the_same)
+        is_gone_after_run && change.is(&["create"]) && plan.resource_drift.iter().any(was_the_same)
     }
 }

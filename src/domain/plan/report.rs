@@ -303,6 +303,7 @@ mod tests {
         let is_from_checkout = |changes: Value, drift: Value| {
             let mut plan = plan_of(json!({"resource_changes": [changes], "resource_drift": drift}));
             plan.checkout = Some(checkout_at("/work/2"));
+            plan.checkout.as_mut().unwrap().homes = Some(("/private".into(), "/home".into()));
             report(&plan).is_only_from_checkout()
         };
         let moved =
@@ -316,7 +317,7 @@ mod tests {
             create["type"] = json!("local_file");
             is_from_checkout(create, json!([change("local_file.x", &["delete"], file("old"), Value::Null)]))
         };
-        assert!(written_again("./out", "old"));
+        assert!(written_again("./out", "old") && written_again("/private/out", "old"));
         assert!(!written_again("./out", "new") && !written_again("/srv/out", "old"));
     }
 }

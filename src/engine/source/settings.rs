@@ -13,12 +13,12 @@ use crate::projects::syntax;
 pub fn backend_kind(dir: &Path) -> Option<String> {
     let settings = blocks_in(dir, "terraform", "terraform");
     let inner = settings.iter().flat_map(|settings| settings.body.blocks());
-    let kinds = inner.filter_map(|block| match block.identifier() {
+    let mut kinds = inner.filter_map(|block| match block.identifier() {
         "backend" => Some(labels(block)),
         "cloud" => Some("cloud".to_owned()),
         _ => None,
     });
-    kinds.last()
+    kinds.next_back()
 }
 
 /// Rewrites a root module with nothing in it but its backend, and what that can refer to.

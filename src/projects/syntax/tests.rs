@@ -38,7 +38,7 @@ fn what_needs_no_rewriting_keeps_its_tree() {
           b {}
           b {}
         }"##;
-    assert_eq!(parse("main.tf", &text), Some(hcl::parse(&text).unwrap()));
+    assert_eq!(parse("main.tf", text), Some(hcl::parse(text).unwrap()));
 }
 
 #[test]

@@ -152,7 +152,7 @@ proptest! {
             let is_excused = has_volatile && name == VOLATILE;
             let is_computed = !is_set && reviewed.1 == Cell::Unknown && fresh.1 == Cell::Unknown;
             let is_as_reviewed = (reviewed.0 == fresh.0 || (is_excused && fresh.0 != Cell::Absent)) && has_reviewed_value(row);
-            fresh.0 != fresh.1 && !is_computed && !is_as_reviewed && !(is_excused && fresh.1 != Cell::Absent)
+            !(fresh.0 == fresh.1 || is_computed || is_as_reviewed || (is_excused && fresh.1 != Cell::Absent))
         });
         prop_assert_eq!(named(&["update"], &rows, has_volatile), expected);
     }
