@@ -96,6 +96,12 @@ impl<'a> Block<'a> {
         any_mark(marks, &mut Vec::new(), &|path| self.sets(path))
     }
 
+    /// What the expression for just this attribute refers to, as in `aws_lambda_function.this.version`.
+    pub fn references(&self, path: &[Step]) -> Vec<&'a str> {
+        let written = path.iter().fold(&self.json["expressions"], |written, step| step.within(written));
+        written["references"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+    }
+
     /// The names of its arguments and blocks, at any depth.
     pub fn names(&self) -> BTreeSet<&str> {
         let mut names = BTreeSet::from_iter(self.dynamic_blocks().map(String::as_str));

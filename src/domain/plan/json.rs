@@ -35,6 +35,7 @@ pub struct PlanJson {
 #[derive(Deserialize)]
 pub(super) struct ResourceChange {
     pub address: String,
+    pub module_address: Option<String>,
     pub previous_address: Option<String>,
     pub deposed: Option<String>,
     pub action_reason: Option<String>,

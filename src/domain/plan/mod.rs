@@ -10,6 +10,7 @@ mod key;
 mod outside;
 mod paths;
 mod reduce;
+mod references;
 mod report;
 mod sensitive;
 mod server_variables;

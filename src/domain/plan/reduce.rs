@@ -9,6 +9,7 @@ use super::effects::{Details, Effect, Effects, FORMAT_VERSION, Format1, Object};
 use super::identity::{identity, safeguards};
 use super::json::{PlanJson, ResourceChange, ValueChange};
 use super::key::PlanKey;
+use super::references::Referents;
 use super::server_variables::ServerVariables;
 use super::shape::{Names, Path, Shape, Step};
 use super::volatile::{Segment, VolatilePath, segments};
@@ -29,7 +30,7 @@ impl Effects {
     pub fn of(plan: &PlanJson, setting: &Setting) -> Self {
         let configuration =
             Configuration { plan, sources: setting.sources, server_inputs: &setting.server_variables.inputs };
-        let reducer = Reducer { plan, setting, configuration };
+        let reducer = Reducer { plan, setting, configuration, referents: Referents::of(plan) };
         let resources = plan.managed_changes().map(|resource| (resource.label(), reducer.resource(resource)));
         let outputs = plan.changed_outputs().map(|(name, change)| (name.clone(), reducer.output(&name, change)));
         let effects = resources.chain(outputs).chain(reducer.invocations());
@@ -62,6 +63,7 @@ struct Reducer<'a> {
     plan: &'a PlanJson,
     setting: &'a Setting<'a>,
     configuration: Configuration<'a>,
+    referents: Referents<'a>,
 }
 
 /// Turns the values of one resource, output or invocation into shapes.
@@ -87,7 +89,8 @@ impl Reducer<'_> {
     fn resource(&self, resource: &ResourceChange) -> Effect {
         let ResourceChange { address, change, provider_name, .. } = resource;
         let configured = self.configuration.resource(address);
-        let is_computed = |path: &[Step]| !configured.sets(path);
+        let is_computed =
+            |path: &[Step]| !configured.sets(path) || self.referents.is_passed_on(resource, &configured, path);
         let mut shaper = self.shaper(address, true, &is_computed);
         let before = shaper.before(change);
         let after = shaper.after(change);
@@ -291,10 +294,7 @@ impl<'a> Marked<'a> {
     }
 
     fn at(self, step: Step) -> Self {
-        let part = |whole: &'a Value| match step {
-            Step::Key(name) => &whole[name],
-            Step::Index(at) => &whole[at],
-        };
+        let part = |whole: &'a Value| step.within(whole);
         let sensitive = if *self.sensitive == true { self.sensitive } else { part(self.sensitive) };
         Self { value: part(self.value), unknown: part(self.unknown), sensitive }
     }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Shape {
-    /// Unknown until the apply, and not set by the configuration.
+    /// Unknown until the apply, and computed by a provider: for this resource, or for one that it is passed on from.
     Computed,
     /// It may be anything, as the project lists it as `volatile`, or as the server has chosen it.
     Volatile,
@@ -35,6 +36,15 @@ pub(super) type Path<'a> = Vec<Step<'a>>;
 
 /// What the hashed keys of a `Shape` are called. A key that is sensitive has no entry.
 pub(super) type Names = BTreeMap<String, String>;
+
+impl Step<'_> {
+    pub fn within(self, whole: &Value) -> &Value {
+        match self {
+            Self::Key(name) => &whole[name],
+            Self::Index(at) => &whole[at],
+        }
+    }
+}
 
 impl Shape {
     pub fn is_unknown(&self) -> bool {

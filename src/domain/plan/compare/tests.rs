@@ -365,6 +365,26 @@ fn an_unknown_may_have_moved_only_if_the_provider_computes_it() {
 }
 
 #[test]
+fn an_unknown_that_is_passed_on_may_have_moved_with_its_source() {
+    let effects = |version: u8, aliased: &str| {
+        let changes = [("f.it", json!(version)), ("alias.it", json!(aliased))].map(|(name, version)| {
+            let mut change =
+                change(&format!("module.m[0].{name}"), &["update"], json!({"version": version}), json!({}));
+            change["change"]["after_unknown"] = json!({"version": true});
+            change["module_address"] = json!("module.m[0]");
+            change
+        });
+        let alias =
+            json!({"address": "alias.it", "expressions": {"version": {"references": ["f.it.version", "f.it"]}}});
+        let configuration = json!({"root_module": {"module_calls": {"m": {"module": {"resources": [alias]}}}}});
+        let plan = plan_of(json!({"resource_changes": changes, "configuration": configuration}));
+        Effects::unkeyed(&plan, &Secrets::default().redactor(), &[])
+    };
+    assert_eq!(named(&effects(5, "5"), &effects(6, "6")), "");
+    assert_eq!(named(&effects(5, "5"), &effects(5, "4")), "before version");
+}
+
+#[test]
 fn a_volatile_path_excuses_a_value_and_never_an_action_or_a_safeguard() {
     let volatile = ["tags.Commit", "force_destroy"].map(|path| path.parse().unwrap());
     let effects = |address, actions: &[&str], [before, after]: [Value; 2], volatile| {

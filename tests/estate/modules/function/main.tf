@@ -53,8 +53,15 @@ resource "aws_lambda_function" "this" {
   source_code_hash = data.archive_file.code.output_base64sha256
   memory_size      = var.memory_mb
   timeout          = var.timeout_seconds
+  publish          = true
 
   environment {
     variables = var.environment
   }
+}
+
+resource "aws_lambda_alias" "live" {
+  name             = "live"
+  function_name    = aws_lambda_function.this.function_name
+  function_version = aws_lambda_function.this.version
 }
