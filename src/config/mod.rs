@@ -242,7 +242,7 @@ impl Default for EngineSettings {
             opentofu_releases: known_url("https://github.com/opentofu/opentofu/releases/download"),
             parallelism: None,
             pass_env: Vec::new(),
-            confinement: Confinement::Auto,
+            confinement: Confinement::Required,
             writable: Vec::new(),
             hidden: Vec::new(),
             lock_timeout: Interval::seconds::<60>(),

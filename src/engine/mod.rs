@@ -41,7 +41,7 @@ pub use batch::{default_parallelism, in_parallel};
 pub use binary::{
     find_configured, find_conftest, find_terragrunt, installed, only_one_installed, stamp_of_installed, version_of,
 };
-pub use confinement::{Walls, confinement_gaps};
+pub use confinement::{HOW_TO_CONFINE, Walls, confinement_gaps};
 pub use conftest::{check_policy, stamp_of_policy};
 pub use download::Releases;
 pub use engines::Engines;

@@ -108,6 +108,8 @@ impl Setup {
         let binary = self.engine_binary.as_ref().map(|binary| format!("binary = {binary:?}")).unwrap_or_default();
         let (kind, url, name, api_url) = (forge.kind.name(), &forge.url, &self.repo_name, slack.api_url());
         let secret = self.webhook_secret.map(|secret| format!("webhook_secret = {secret:?}")).unwrap_or_default();
+        // The tests also run where the kernel cannot confine.
+        let confinement = if engine.contains("confinement") { "" } else { "confinement = 'auto'" };
         let (channel, alerts) = (slack::CHANNEL, slack::ALERTS);
         let inbound = match self.transport {
             Some(Transport::Http) => format!("signing_secret = {:?}", slack::SIGNING_SECRET),
@@ -137,6 +139,7 @@ alerts_channel = "{alerts}"
 parallelism = {parallelism}
 writable = {writable:?}
 {binary}
+{confinement}
 {engine}
 
 [limits]

@@ -203,13 +203,16 @@ async fn a_kernel_without_landlock_is_owned_up_to(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     let taken = world.planwire.as_ref().unwrap().url.replace("http://", "");
     let settings = std::fs::read_to_string(world.home("planwire.toml")).unwrap().replace("127.0.0.1:0", &taken);
-    for (wanted, said) in [("auto", "WARN the engine is NOT confined, as"), ("required", "is required, but")] {
-        let settings = settings.replace("[engine]", &format!("[engine]\nconfinement = {wanted:?}"));
+    const AUTO: &str = "confinement = 'auto'";
+    let warning = ["WARN the engine is NOT confined, as", "Landlock"];
+    let refusal = ["`engine.confinement` is required, but Landlock", "Linux 5.19 or later"];
+    for (wanted, said) in [(AUTO, warning), ("", refusal)] {
+        let settings = settings.replace(AUTO, wanted);
         std::fs::write(world.path("planwire.toml"), settings).unwrap();
         let mut serve = bare(PLANWIRE, world.path("").as_ref());
         let ran = in_full_rings(serve.arg("serve").envs([("SLACK_BOT_TOKEN", "a"), ("FORGE_TOKEN", "b")]));
-        assert_has(&ran.stderr, &[said, "Landlock"]);
-        assert_eq!(ran.stderr.contains("cannot listen"), wanted == "auto");
+        assert_has(&ran.stderr, &said);
+        assert_eq!(ran.stderr.contains("cannot listen"), wanted == AUTO);
     }
 }
 

@@ -11,10 +11,11 @@ use rustix::fs::{FileType, Mode, OFlags};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
-use super::{Walls, around};
+use super::{Walls, around, seccomp};
 
 /// The rights that the rules are written for. An older kernel enforces those that it knows.
 const RIGHTS: ABI = ABI::V5;
+const CHECKS_TRUNCATING: ABI = ABI::V3;
 /// The rest of `/dev` has disks and terminals in it.
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 
@@ -28,8 +29,12 @@ pub fn probe() -> Result<Vec<&'static str>> {
     };
     // The first version forbids every move between folders, and the engines make those.
     ensure!(abi >= ABI::V2, "this kernel's Landlock is too old; it takes Linux 5.19");
-    let gaps = [(ABI::V3, "empty any file, until Linux 6.2"), (ABI::V6, "signal other processes, until Linux 6.12")];
-    Ok(gaps.into_iter().filter(|(closed_in, _)| abi < *closed_in).map(|(_, gap)| gap).collect())
+    if abi < CHECKS_TRUNCATING {
+        let filtered =
+            std::thread::spawn(seccomp::forbid_truncating).join().ok().context("seccomp could not be tried")?;
+        filtered.context("before Linux 6.2 Landlock needs seccomp beside it, which was refused")?;
+    }
+    Ok(Vec::from_iter((abi < ABI::V6).then_some("signal other processes, until Linux 6.12")))
 }
 
 /// A confined thread shares the server's memory, and Landlock would let a process within the same walls look into it.
@@ -38,7 +43,11 @@ pub fn shield_server() -> Result<()> {
 }
 
 pub fn confine_thread(walls: &Walls, folder: &Path) -> Result<()> {
-    let (read, all) = (AccessFs::from_read(RIGHTS), AccessFs::from_all(RIGHTS));
+    confine_with_rights_of(RIGHTS, walls, folder)
+}
+
+fn confine_with_rights_of(abi: ABI, walls: &Walls, folder: &Path) -> Result<()> {
+    let (read, all) = (AccessFs::from_read(abi), AccessFs::from_all(abi));
     let write = all & !(AccessFs::MakeChar | AccessFs::MakeBlock);
     let mut hidden = walls.resolved_hidden()?;
     hidden.push("/dev".into());
@@ -62,7 +71,11 @@ pub fn confine_thread(walls: &Walls, folder: &Path) -> Result<()> {
     if let Some(rule) = rule(Path::new("/proc/self/exe"), OFlags::empty(), read) {
         rules = rules.add_rule(rule)?;
     }
-    ensure!(rules.restrict_self()?.ruleset != RulesetStatus::NotEnforced, "the kernel did not take the rules");
+    let RestrictionStatus { ruleset, landlock, .. } = rules.restrict_self()?;
+    ensure!(ruleset != RulesetStatus::NotEnforced, "the kernel did not take the rules");
+    if abi.min(landlock.into()) < CHECKS_TRUNCATING {
+        seccomp::forbid_truncating()?;
+    }
     drop_capabilities()
 }
 
@@ -95,4 +108,38 @@ fn drop_capabilities() -> Result<()> {
         *set &= CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
     }
     Ok(set_capabilities(None, sets)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// With only the rights of that version handled, a newer kernel behaves as Linux 5.19 does.
+    #[test]
+    fn no_file_outside_the_run_can_be_emptied_before_linux_6_2() {
+        if probe().is_err() {
+            return eprintln!("skipped: this kernel has no Landlock");
+        }
+        let root = tempfile::tempdir().unwrap();
+        let at = |path: &str| root.path().join(path);
+        let files = ["data/database", "mirror/object", "run/own"];
+        testkit::git::write_files(root.path(), &files.map(|file| (file, "contents")));
+        let walls = Walls { hidden: vec![at("data")], ..Walls::default() };
+        let empty_all = || {
+            confine_with_rights_of(ABI::V2, &walls, &at("run")).unwrap();
+            for file in files.map(at) {
+                for mode in [OFlags::RDONLY, OFlags::WRONLY, OFlags::WRONLY | OFlags::RDWR] {
+                    let (flags, anywhere) = (mode | OFlags::TRUNC, rustix::fs::ResolveFlags::empty());
+                    let _ = rustix::fs::open(&file, flags, Mode::empty());
+                    let _ = rustix::fs::openat(rustix::fs::CWD, &file, flags, Mode::empty());
+                    let _ = rustix::fs::openat2(rustix::fs::CWD, &file, flags, Mode::empty(), anywhere);
+                }
+                Command::new("perl").args(["-e", "truncate $ARGV[0], 0"]).arg(&file).status().unwrap();
+            }
+        };
+        std::thread::scope(|scope| scope.spawn(empty_all).join().unwrap());
+        assert_eq!(files.map(|file| std::fs::read_to_string(at(file)).unwrap()), ["contents", "contents", ""]);
+    }
 }

@@ -5,6 +5,8 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "linux")]
+mod seccomp;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
@@ -22,6 +24,11 @@ pub use self::system::probe as confinement_gaps;
 use self::unsupported as system;
 use crate::config::Confinement;
 
+/// What to do about a server that cannot confine.
+pub const HOW_TO_CONFINE: &str = "Run Planwire on Linux 5.19 or later, with `landlock` in /sys/kernel/security/lsm and its \
+    system calls allowed in the container. Or set `engine.confinement = \"off\"` (PLANWIRE_CONFINEMENT=off), knowing that \
+    anyone who can push a branch can then read all of Planwire's secrets, the credentials for applies among them";
+
 /// A run can read all that is not hidden, so that credential files and helper programs need no listing.
 #[derive(Clone, Default)]
 pub struct Walls {
@@ -38,7 +45,7 @@ impl Walls {
         const EXPOSED: &str = "a pull's code can read and change whatever Planwire's user can, its secrets included";
         let gaps = match (wanted, system::probe()) {
             (Confinement::Off, _) => Err("`engine.confinement` is off".to_owned()),
-            (Confinement::Required, Err(why)) => bail!("`engine.confinement` is required, but {why}"),
+            (Confinement::Required, Err(why)) => bail!("`engine.confinement` is required, but {why}. {HOW_TO_CONFINE}"),
             (_, probed) => probed.map_err(|why| why.to_string()),
         };
         match gaps.as_deref() {

@@ -70,7 +70,9 @@ fn confinement(wanted: Confinement) -> Finding {
         (Confinement::Off, _) => {
             Finding::warning(SUBJECT, format!("it is off, so {EXPOSED}; remove `engine.confinement`"))
         }
-        (Confinement::Required, Err(why)) => Finding::fault(SUBJECT, format!("it is required, but {why:#}")),
+        (Confinement::Required, Err(why)) => {
+            Finding::fault(SUBJECT, format!("it is required, but {why:#}. {}", engine::HOW_TO_CONFINE))
+        }
         (_, Err(why)) => Finding::warning(SUBJECT, format!("{why:#}. So {EXPOSED}; run the server on a recent Linux")),
         (_, Ok(gaps)) if gaps.is_empty() => Finding::ok(SUBJECT, "the engine is confined with Landlock"),
         (_, Ok(gaps)) => {
