@@ -43,9 +43,9 @@ async fn serve(settings: Settings, variables: &Variables, renderer: Renderer) ->
     tracing::info!("listening on http://{}", listener.local_addr()?);
 
     // Webhooks are taken for as long as the process lives: they are stored, and the next server acts on them.
-    let server = axum::serve(listener, ingress::router(app.clone()));
+    let server = ingress::serve(listener, ingress::router(app.clone()));
     tokio::select! {
-        served = server => served?,
+        never = server => never,
         () = ingress::listen(&app) => {}
         never = ingress::poll(&app) => never,
         drained = work(app.clone()) => drained?,

@@ -1,9 +1,15 @@
 //! Past a limit comes a clear refusal, and the server goes on.
 
+use std::io::ErrorKind;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use testkit::forge::{Role, http};
 use testkit::setup::Transport;
 use testkit::slack::Member;
+use testkit::until;
 use testkit::world::World;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
 
 use crate::support::*;
 use crate::talk::{begin_talking, comment, slash};
@@ -15,6 +21,7 @@ on_github!(
     a_pull_with_too_many_projects_is_not_planned,
     commands_have_a_length_and_a_rate,
     request_bodies_have_a_size,
+    silent_connections_stop_no_apply,
     a_repositorys_files_have_a_size_and_a_depth,
 );
 
@@ -98,6 +105,27 @@ async fn request_bodies_have_a_size(world: &mut World) {
         assert_eq!(refusal.status(), 413);
         assert_eq!(refusal.text().await.unwrap(), format!("the body is over {most} MiB\n"));
     }
+}
+
+async fn silent_connections_stop_no_apply(world: &mut World) {
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    begin_with(world, &["app"], &[]).await;
+    let server = world.planwire.as_ref().unwrap();
+    #[cfg(target_os = "linux")]
+    rustix::process::prlimit(Some(server.pid()), Resource::Nofile, Rlimit { current: Some(1_024), ..files }).unwrap();
+    let mut silent = Vec::new();
+    for _ in 0..1_100 {
+        let mut connection = TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
+        connection.write_all(b"POST /webhooks/github HTTP/1.1\r\n").await.unwrap();
+        silent.push(connection);
+    }
+    assert_eq!(get(world, "/healthz").await.0, 200);
+    land(world, "Add", &[("app/main.tf", &traced(world, "app"))], "success").await;
+    assert!(!world.log().contains("Too many open files"), "{}", world.log());
+
+    let is_open = |it: &TcpStream| it.try_read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+    until("all of them to be closed", async || (!silent.iter().any(is_open)).then_some(())).await;
 }
 
 async fn a_repositorys_files_have_a_size_and_a_depth(world: &mut World) {
