@@ -1,9 +1,13 @@
 //! Which pulls a poll has to look into.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::Timestamp;
 use super::pull::Pull;
+use super::{Timestamp, earlier};
+
+/// A pull that has been left alone for this long when it is first seen gets no plan or thread until it is touched.
+const DORMANT_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// By number, the time of each open pull's last change, as of when it was last looked into.
 pub type QuietPulls = BTreeMap<u64, Timestamp>;
@@ -32,14 +36,24 @@ impl OpenPull {
 }
 
 /// `stored` are the pulls that were open when last read. A command from before `oldest_command` is not run.
-pub fn compare(open: &[OpenPull], stored: &[Pull], was_quiet: &QuietPulls, oldest_command: Timestamp) -> Findings {
+pub fn compare(
+    open: &[OpenPull],
+    stored: &[Pull],
+    was_quiet: &QuietPulls,
+    oldest_command: Timestamp,
+    now: Timestamp,
+) -> Findings {
     let mut stored: BTreeMap<u64, &Pull> = stored.iter().map(|pull| (pull.number, pull)).collect();
     let mut findings = Findings::default();
     for OpenPull { pull, quiet_since } in open {
         let (number, before) = (pull.number, stored.remove(&pull.number));
         let is_touched = quiet_since.is_none() || was_quiet.get(&number) != quiet_since.as_ref();
+        let is_unknown_and_older = |than| before.is_none() && quiet_since.is_some_and(|since| since < than);
+        if is_unknown_and_older(earlier(now, DORMANT_AFTER)) {
+            continue;
+        }
         // It has no thread yet to show its comments in.
-        let is_history = before.is_none() && quiet_since.is_some_and(|since| since < oldest_command);
+        let is_history = is_unknown_and_older(oldest_command);
         findings.changed.extend((is_touched || before != Some(pull)).then_some(number));
         findings.discussed.extend((is_touched && !is_history).then_some(number));
         findings.quiet.extend(quiet_since.map(|since| (number, since)));
@@ -55,18 +69,18 @@ mod tests {
 
     #[test]
     fn a_pull_is_looked_into_until_it_is_known_and_its_time_has_settled() {
-        let (still, touched, unsettled, retitled, closed, new, dormant) = (1, 2, 3, 4, 5, 6, 7);
-        let listed = [(still, 50), (touched, 60), (unsettled, 101), (retitled, 50), (new, 60), (dormant, 5)];
+        let (still, touched, unsettled, retitled, closed, new, old) = (1, 2, 3, 4, 5, 6, 7);
+        let listed = [(still, 50), (touched, 60), (unsettled, 101), (retitled, 50), (new, 60), (old, 5)];
         let mut open = listed.map(|(number, at)| OpenPull::new(Pull::opened(number), at, 100));
         open[3].pull.title.clear();
         let stored = [still, touched, unsettled, retitled, closed].map(Pull::opened);
         let was_quiet = [(still, 50), (touched, 50), (unsettled, 101), (retitled, 50), (closed, 50)].into();
 
         let expected = Findings {
-            changed: vec![touched, unsettled, retitled, new, dormant, closed],
+            changed: vec![touched, unsettled, retitled, new, old, closed],
             discussed: vec![touched, unsettled, new, closed],
             quiet: listed.into_iter().filter(|(number, _)| *number != unsettled).collect(),
         };
-        assert_eq!(compare(&open, &stored, &was_quiet, 10), expected);
+        assert_eq!(compare(&open, &stored, &was_quiet, 10, 100), expected);
     }
 }

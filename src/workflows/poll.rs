@@ -31,7 +31,7 @@ async fn pulls(scope: Scope<'_>, oldest_command: Timestamp) -> Result<()> {
     let (mut tx, repo) = scope.lock().await?;
     let stored: Vec<Pull> = tx.open_pulls(&repo.id).await?.into_iter().map(|tracked| tracked.pull).collect();
     let was_quiet = tx.quiet_pulls(&repo.id).await?;
-    let Findings { changed, discussed, quiet } = compare(&open, &stored, &was_quiet, oldest_command);
+    let Findings { changed, discussed, quiet } = compare(&open, &stored, &was_quiet, oldest_command, tx.now);
     if quiet != was_quiet {
         tx.set_quiet_pulls(&repo.id, &quiet).await?;
     }

@@ -10,6 +10,7 @@ use crate::talk::*;
 on_each_forge!(a_glob_finds_its_repositories_with_no_webhook);
 on_github!(
     an_idle_repository_costs_no_rate_limit,
+    a_dormant_pull_is_left_alone_until_it_is_touched,
     a_full_page_of_comments_hides_no_later_one,
     a_repository_that_is_found_late_brings_no_history,
     an_edited_command_gets_an_answer
@@ -30,6 +31,22 @@ async fn a_glob_finds_its_repositories_with_no_webhook(world: &mut World) {
     {
         assert_eq!(http().post(format!("{url}/{route}")).send().await.unwrap().status(), 404, "{route}");
     }
+}
+
+async fn a_dormant_pull_is_left_alone_until_it_is_touched(world: &mut World) {
+    world.setup.poll_only();
+    begin_with(world, &["app"], &[]).await;
+    world.planwire = None;
+    let dormant = world.open_pull("Dormant", &[("app/main.tf", "# Old")]).await;
+    let recent = world.open_pull("Recent", &[("app/main.tf", "# New")]).await;
+    world.github.as_ref().unwrap().backdate(dormant.number, 365).await;
+    world.github.as_ref().unwrap().backdate(recent.number, 7).await;
+    world.launch().await;
+    expect(world, &recent.head, PLAN, "success").await;
+    assert_eq!((world.count("pulls").await, world.thread(&dormant).len()), (1, 0));
+
+    world.forge.comment(Role::Reviewer, dormant.number, "Is this still wanted?").await;
+    expect(world, &dormant.head, PLAN, "success").await;
 }
 
 async fn a_repository_that_is_found_late_brings_no_history(world: &mut World) {

@@ -105,6 +105,13 @@ impl GitHub {
         key.serialize_pem()
     }
 
+    /// As if nobody had touched it since.
+    pub async fn backdate(&self, pull: u64, days: i64) {
+        let then = chrono::Utc::now() - chrono::TimeDelta::days(days);
+        self.0.lock().await.repos.get_mut(REPO).unwrap().pulls[pull as usize - 1].updated_at =
+            then.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+    }
+
     pub async fn make_public(&self) {
         self.0.lock().await.is_public = true;
     }
