@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::publish::Publisher;
 use super::scope::Scope;
-use super::{automerge, drift, locks};
+use super::{automerge, drift, hooks, locks};
 use crate::domain::commit::CommitId;
 use crate::domain::job::Job;
 use crate::domain::lock::Lock;
@@ -28,6 +28,8 @@ const FEW: usize = 8;
 pub struct Touched {
     pub rollouts: BTreeSet<RolloutId>,
     pub pulls: BTreeSet<PullId>,
+    /// The rollouts in which a target has stopped being in progress, and may have been the last to.
+    pub maybe_ended: BTreeSet<RolloutId>,
 }
 
 impl Touched {
@@ -43,6 +45,9 @@ pub async fn set_state(
     touched: &mut Touched,
 ) -> Result<()> {
     touched.rollouts.insert(target.rollout.clone());
+    if target.state.is_in_progress() && !state.is_in_progress() {
+        touched.maybe_ended.insert(target.rollout.clone());
+    }
     publisher.tx.set_target_state(&target.id, state).await
 }
 
@@ -63,6 +68,8 @@ pub async fn conclude(
     touched: &mut Touched,
 ) -> Result<()> {
     set_state(publisher, target, state, touched).await?;
+    // Its outcome may have been unknown until now.
+    touched.maybe_ended.insert(target.rollout.clone());
     drift::after_target(publisher, target, state).await?;
     if state.is_expected_wait() {
         publisher.tx.enqueue(&Job::Sweep { repo: publisher.repo.name.clone() }).await?;
@@ -176,14 +183,19 @@ async fn drop_stranded(
         .enumerate()
         .find_map(|(at, target)| Some((at, stranded(target, targets, locks, &publisher.scope.config.stages)?)))
     {
-        targets[at].state = TargetState::Dropped { stop };
-        set_state(publisher, &targets[at], &targets[at].state, touched).await?;
+        let dropped = TargetState::Dropped { stop };
+        set_state(publisher, &targets[at], &dropped, touched).await?;
+        targets[at].state = dropped;
     }
     Ok(())
 }
 
 /// For a change that can start nothing.
-pub async fn report(publisher: &mut Publisher<'_>, Touched { rollouts, mut pulls }: Touched) -> Result<()> {
+pub async fn report(publisher: &mut Publisher<'_>, touched: Touched) -> Result<()> {
+    let Touched { rollouts, mut pulls, maybe_ended } = touched;
+    for id in maybe_ended {
+        hooks::consider_after_apply(publisher, &id).await?;
+    }
     for id in rollouts {
         let (mut rollout, targets) = (publisher.tx.rollout(&id).await?, publisher.tx.targets(&id).await?);
         if rollout.problem.is_none() && targets.iter().all(Target::is_over) {

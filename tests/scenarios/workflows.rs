@@ -13,6 +13,7 @@ on_github!(
     a_repository_defines_workflows_only_where_the_server_allows,
     hooks_run_around_a_plan_and_a_failed_one_stops_it,
     a_hook_follows_each_round_of_applies_and_cannot_fail_it,
+    a_hook_follows_a_round_whose_last_project_is_cancelled_while_it_waits,
 );
 
 async fn begin_with_workflow(world: &mut World, settings: &str, stages: &str) {
@@ -120,4 +121,20 @@ async fn a_hook_follows_each_round_of_applies_and_cannot_fail_it(world: &mut Wor
     assert_eq!(journal(world), ["app", "after true", "after false"]);
     expect(world, &commit, APPLY, "success").await;
     assert_has(&root(world, &pull).text, &["Applied"]);
+}
+
+async fn a_hook_follows_a_round_whose_last_project_is_cancelled_while_it_waits(world: &mut World) {
+    let script = format!("echo after $PULL_NUM >> {}", world.path("journal"));
+    world.setup.parallelism = 3;
+    begin_talking(world, &format!("after = [{{ run = {script:?}, commands = 'apply' }}]"), &["app", "db"], &[]).await;
+    let files = [("app/more.tf", &*traced(world, "more")), ("db/main.tf", &traced(world, "db"))];
+    let pull = planned_pull(world, "Both", &files).await;
+    start_slow_apply(world).await;
+    world.merge(&pull, "merge").await;
+    until_journal_is(world, &["slow", "db"]).await;
+    until_rows(world, "targets WHERE state LIKE '%applied%'", 1).await;
+
+    comment(world, testkit::forge::Role::Reviewer, &pull, "cancel").await;
+    until_journal_is(world, &["slow", "db", &format!("after {}", pull.number)]).await;
+    release(world);
 }

@@ -15,13 +15,13 @@ pub use self::follow::{drain, keep_following};
 pub use self::kept::KeptPlans;
 use self::prepare::{Fresh, Prepared};
 pub use self::spare::SpareCheckouts;
+use super::policies;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
 use super::scope::Scope;
 use super::stored_plans;
 use super::stored_plans::annotate;
 use super::watch::watching;
-use super::{hooks, policies};
 use crate::domain::TargetId;
 use crate::domain::commit::CommitId;
 use crate::domain::gate::{Authority, Case, Decision, decide};
@@ -238,7 +238,6 @@ async fn conclude(
         true => progress::advance_after(&mut publisher, target, touched).await?,
         false => progress::advance(&mut publisher, touched).await?,
     }
-    hooks::consider_after_apply(&mut publisher, &target.rollout).await?;
     tx.commit().await?;
     let (project, commit) = (&target.project.name, commit.short());
     match state {
