@@ -24,7 +24,7 @@ impl Tx {
         }
         let rollouts: Vec<RolloutId> = self.old(OLD_ROLLOUTS, repo, before).await?;
         for id in &rollouts {
-            self.forget_rollout(repo, id).await?;
+            self.forget(repo, &id.0, &FORGET_ROLLOUT).await?;
         }
         let pulls: Vec<PullId> = self.old(OLD_PULLS, repo, before).await?;
         for id in &pulls {
@@ -34,6 +34,16 @@ impl Tx {
                                               AND $1 IN (SUBSTR(lane, 7, 32), SUBSTR(lane, 8, 32))";
         self.execute(query(of_repo).bind(&repo.0).bind(before)).await?;
         Ok([incidents.len(), rollouts.len(), pulls.len()].contains(&BATCH))
+    }
+
+    /// The fresh plans that nothing refers to: their rollout is gone, or a recheck has put another in their place.
+    pub async fn forget_fresh_plans(&mut self, before: Timestamp) -> Result<()> {
+        let sql = "DELETE FROM plans WHERE run_id IS NULL AND created_at < $1 AND id NOT IN (
+                       SELECT fresh_plan_id FROM targets WHERE fresh_plan_id IS NOT NULL
+                       UNION SELECT reviewed_plan_id FROM targets WHERE reviewed_plan_id IS NOT NULL
+                       UNION SELECT plan_id FROM attempts
+                       UNION SELECT plan_id FROM incidents WHERE plan_id IS NOT NULL)";
+        self.execute(query(sql).bind(before)).await.map(drop)
     }
 
     pub async fn forget_events(&mut self, before: Timestamp) -> Result<()> {
@@ -52,24 +62,6 @@ impl Tx {
     async fn old<T: From<String>>(&mut self, sql: &'static str, repo: &RepoId, before: Timestamp) -> Result<Vec<T>> {
         let select = query(sql).bind(&repo.0).bind(before).bind(BATCH as i64);
         self.all(select, |row| Ok(row.text::<String>("id")?.into())).await
-    }
-
-    /// Its fresh plans go with it, unless another rollout was confirmed on one.
-    async fn forget_rollout(&mut self, repo: &RepoId, id: &RolloutId) -> Result<()> {
-        let sql = "SELECT id FROM plans WHERE run_id IS NULL AND id IN (
-                       SELECT fresh_plan_id FROM targets WHERE rollout_id = $1
-                       UNION SELECT reviewed_plan_id FROM targets WHERE rollout_id = $1
-                       UNION SELECT plan_id FROM attempts JOIN targets ON targets.id = target_id WHERE rollout_id = $1)";
-        let plans = self.all(query(sql).bind(&id.0), |row| row.text::<String>("id")).await?;
-        self.forget(repo, &id.0, &FORGET_ROLLOUT).await?;
-        for plan in plans {
-            let sql = "DELETE FROM plans WHERE id = $1
-                           AND NOT EXISTS (SELECT 1 FROM targets WHERE reviewed_plan_id = $1 OR fresh_plan_id = $1)
-                           AND NOT EXISTS (SELECT 1 FROM attempts WHERE plan_id = $1)
-                           AND NOT EXISTS (SELECT 1 FROM incidents WHERE plan_id = $1)";
-            self.execute(query(sql).bind(plan)).await?;
-        }
-        Ok(())
     }
 
     /// Runs each statement with the id, and removes the messages in the lanes that are named after it.

@@ -46,7 +46,9 @@ async fn rows(app: &App) -> Result<()> {
             app.mirrors.forget_unused_caches(&name, limits.keep_history.0).await?;
         }
     }
-    Ok(())
+    let mut tx = app.store.write().await?;
+    tx.forget_fresh_plans(ago(limits.keep_history.0)).await?;
+    tx.commit().await
 }
 
 async fn folders(app: &App) -> Result<()> {

@@ -96,6 +96,7 @@ async fn what_is_old_and_over_is_cleared_away_on_sqlite(world: &mut World) {
     for backdating in [
         "UPDATE pulls SET ended_at = 1 WHERE is_open = 0",
         "UPDATE rollouts SET created_at = 1",
+        "UPDATE plans SET created_at = 1 WHERE run_id IS NULL",
         "UPDATE attempts SET finished_at = 1",
         "UPDATE incidents SET closed_at = 1 WHERE closed_at IS NOT NULL",
         "UPDATE messages SET changed_at = 1",
@@ -113,7 +114,8 @@ async fn what_is_old_and_over_is_cleared_away_on_sqlite(world: &mut World) {
     let mirror = testkit::git::Git(format!("{stamps}/..").into());
     let is_trimmed = async || (mirror.run(&["for-each-ref"]).await.lines().count() <= 1).then_some(());
     until("old references to go", is_trimmed).await;
-    let expected = [("rollouts", 2), ("runs", 3), ("plans", 5), ("attempts", 2), ("incidents", 1), ("audit", 0)];
+    until_rows(world, "plans", 5).await;
+    let expected = [("rollouts", 2), ("runs", 3), ("attempts", 2), ("incidents", 1), ("audit", 0)];
     for (rows, count) in expected.into_iter().chain([("events WHERE received_at = 1", 0)]) {
         assert_eq!(world.count(rows).await, count, "{rows}");
     }

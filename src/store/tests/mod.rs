@@ -57,6 +57,7 @@ on_both_databases!(
     the_repository_lock_loses_no_update,
     a_lane_delivers_the_latest_version_in_the_first_order,
     runs_and_plans_read_back_whole,
+    a_fresh_plan_that_nothing_refers_to_goes_once_it_is_old,
     a_no_op_is_in_one_digest_once_it_is_approved,
     only_the_latest_run_of_an_open_pull_goes_stale,
     a_lease_has_one_holder_and_shuts_out_a_stalled_worker,
@@ -220,6 +221,17 @@ async fn a_lane_delivers_the_latest_version_in_the_first_order(store: Store) -> 
     assert_eq!(tx.next_due("lane").await?.unwrap().key, "c");
     assert!(tx.retract_message(&name(), "a").await? && !tx.retract_message(&name(), "a").await?);
     assert!(tx.next_due("lane").await?.unwrap().retracted && !tx.has_message("a").await? && tx.has_message("b").await?);
+    Ok(())
+}
+
+async fn a_fresh_plan_that_nothing_refers_to_goes_once_it_is_old(store: Store) -> Result<()> {
+    let mut tx = store.write().await?;
+    let plan = tx.add_plan(None, &Project::named("app", &[])).await?;
+    tx.finish_plan(&plan, &report_of(&[]), None).await?;
+    tx.forget_fresh_plans(tx.now).await?;
+    assert!(tx.report(&plan).await.is_ok());
+    tx.forget_fresh_plans(tx.now + 1).await?;
+    assert!(tx.report(&plan).await.is_err());
     Ok(())
 }
 
