@@ -29,7 +29,9 @@ impl KeptPlans {
         let mut all = self.all();
         all.push(Kept { repo: repo.clone(), plan, since: Instant::now(), fresh });
         if all.len() > MOST {
-            all.remove(0);
+            // Its checkout takes a while to delete, and the caller has the repository locked.
+            let oldest = all.remove(0);
+            tokio::task::spawn_blocking(|| drop(oldest));
         }
     }
 
