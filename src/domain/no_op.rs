@@ -7,6 +7,7 @@ use super::commit::CommitId;
 use super::glob::Glob;
 use super::lock::Lock;
 use super::plan::{Action, Class, Report};
+use super::project::ProjectKey;
 use super::pull::Pull;
 use super::run::{ProjectPlan, RunResults, RunState};
 use super::target::Target;
@@ -130,14 +131,20 @@ pub fn next_task(verdict: Verdict, merges: bool, head: &CommitId, so_far: Option
 }
 
 /// Its plans are up to date only once every earlier merge has had its effect. Nor is it merged into a lock.
-pub fn is_way_clear(pull: &PullId, plans: &[ProjectPlan], live: &[Target], locks: &[Lock]) -> bool {
+///
+/// Each lock comes with the key of its project, as the name that it was taken under may have changed. A freeze has none.
+pub fn is_way_clear(
+    pull: &PullId,
+    plans: &[ProjectPlan],
+    live: &[Target],
+    locks: &[(Lock, Option<ProjectKey>)],
+) -> bool {
     let concerns = |target: &Target| {
         plans.iter().any(|it| it.project.key == target.project.key || it.project.upstream.contains(&target.project.key))
     };
-    let stops =
-        |lock: &Lock| lock.is_freeze() || plans.iter().any(|it| lock.holder.project.as_ref() == Some(&it.project.name));
+    let stops = |key: &Option<ProjectKey>| key.as_ref().is_none_or(|key| plans.iter().any(|it| it.project.key == *key));
     !live.iter().any(|target| target.is_owed() && !target.is_over() && concerns(target))
-        && !locks.iter().any(|lock| lock.is_held && !lock.is_of(pull) && stops(lock))
+        && !locks.iter().any(|(lock, key)| lock.is_held && !lock.is_of(pull) && stops(key))
 }
 
 impl NoOp {
@@ -275,7 +282,8 @@ mod tests {
     fn a_merge_waits_for_earlier_merges_and_locks_on_its_own_projects() {
         let (pull, plans) = ("7".to_owned().into(), bump(report_of(&[])).plans);
         let is_clear = |merging: &str, locked: &str| {
-            is_way_clear(&pull, &plans, &[Target::sample(1, merging, &[])], &[Lock::sample(locked, "ann", true)])
+            let lock = (Lock::sample("its former name", "ann", true), Some(ProjectKey::in_default_workspace(locked)));
+            is_way_clear(&pull, &plans, &[Target::sample(1, merging, &[])], &[lock])
         };
         assert!(is_clear("other", "other") && !is_clear("0", "other") && !is_clear("other", "1"));
     }

@@ -130,7 +130,14 @@ impl<'a> Finishing<'a> {
 
     async fn is_way_clear(&self) -> Result<bool> {
         let (repo, mut tx) = (&self.repo, self.scope.read().await?);
-        let (live, locks) = (tx.live_targets(&repo.id).await?, tx.locks(&repo.id).await?);
+        let (live, mut locks) = (tx.live_targets(&repo.id).await?, Vec::new());
+        for lock in tx.locks(&repo.id).await? {
+            let key = match &lock.project {
+                Some(project) => Some(tx.project_key(project).await?),
+                None => None,
+            };
+            locks.push((lock, key));
+        }
         drop(tx);
         if repo.rewritten || !is_way_clear(&self.tracked.id, &self.plans, &live, &locks) {
             return Ok(false);
