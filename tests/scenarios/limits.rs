@@ -8,7 +8,7 @@ use testkit::setup::Transport;
 use testkit::slack::Member;
 use testkit::until;
 use testkit::world::World;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::support::*;
@@ -22,6 +22,7 @@ on_github!(
     commands_have_a_length_and_a_rate,
     request_bodies_have_a_size,
     silent_connections_stop_no_apply,
+    the_stalest_connection_makes_way_at_the_limit,
     a_repositorys_files_have_a_size_and_a_depth,
 );
 
@@ -126,6 +127,23 @@ async fn silent_connections_stop_no_apply(world: &mut World) {
 
     let is_open = |it: &TcpStream| it.try_read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
     until("all of them to be closed", async || (!silent.iter().any(is_open)).then_some(())).await;
+}
+
+async fn the_stalest_connection_makes_way_at_the_limit(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let address = world.planwire.as_ref().unwrap().url.trim_start_matches("http://");
+    let is_answered = async |connection: &mut TcpStream| {
+        let sent = connection.write_all(b"HEAD /healthz HTTP/1.1\r\nhost: planwire\r\n\r\n").await;
+        sent.is_ok() && connection.read(&mut [0; 1_000]).await.is_ok_and(|length| length > 0)
+    };
+    let mut idle = Vec::new();
+    for _ in 0..513 {
+        let mut connection = TcpStream::connect(address).await.unwrap();
+        assert!(is_answered(&mut connection).await);
+        idle.push(connection);
+    }
+    assert!(!is_answered(&mut idle[0]).await);
+    assert!(is_answered(&mut idle[511]).await);
 }
 
 async fn a_repositorys_files_have_a_size_and_a_depth(world: &mut World) {

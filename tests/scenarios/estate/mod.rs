@@ -34,7 +34,7 @@ async fn a_few_merges_in_one_environment() {
 }
 
 #[tokio::test]
-#[ignore = "it takes half an hour; scripts/hunt runs it"]
+#[ignore = "it takes over half an hour; scripts/hunt runs it"]
 async fn many_merges_in_two_environments() {
     let mut estate = Estate::begin(&["dev", "prod"]).await;
     story::whole(&mut estate).await;
