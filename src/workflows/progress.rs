@@ -68,8 +68,6 @@ pub async fn conclude(
     touched: &mut Touched,
 ) -> Result<()> {
     set_state(publisher, target, state, touched).await?;
-    // Its outcome may have been unknown until now.
-    touched.maybe_ended.insert(target.rollout.clone());
     drift::after_target(publisher, target, state).await?;
     if state.is_expected_wait() {
         publisher.tx.enqueue(&Job::Sweep { repo: publisher.repo.name.clone() }).await?;

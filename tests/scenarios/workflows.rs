@@ -13,6 +13,7 @@ on_github!(
     a_repository_defines_workflows_only_where_the_server_allows,
     hooks_run_around_a_plan_and_a_failed_one_stops_it,
     a_hook_follows_each_round_of_applies_and_cannot_fail_it,
+    no_hook_follows_a_resolve,
     a_hook_follows_a_round_whose_last_project_is_cancelled_while_it_waits,
 );
 
@@ -137,4 +138,17 @@ async fn a_hook_follows_a_round_whose_last_project_is_cancelled_while_it_waits(w
     comment(world, testkit::forge::Role::Reviewer, &pull, "cancel").await;
     until_journal_is(world, &["slow", "db", &format!("after {}", pull.number)]).await;
     release(world);
+}
+
+async fn no_hook_follows_a_resolve(world: &mut World) {
+    let script = format!("echo after >> {}", world.path("journal"));
+    begin_talking(world, &format!("after = [{{ run = {script:?}, commands = 'apply' }}]"), &["app", "db"], &[]).await;
+    let files = [("app/main.tf", &*traced(world, "app")), ("db/main.tf", &running("fails", "false"))];
+    let (pull, commit) = land(world, "Both", &files, "failure").await;
+    until_journal_is(world, &["app", "after"]).await;
+
+    comment(world, testkit::forge::Role::Reviewer, &pull, "resolve --reason mended").await;
+    world.until_status(&commit, APPLY, "success").await;
+    world.settle().await;
+    assert_eq!(journal(world), ["app", "after"]);
 }

@@ -234,6 +234,8 @@ async fn conclude(
 ) -> Result<()> {
     let (mut publisher, mut touched) = (Publisher { scope, tx: &mut tx, repo: &repo }, Touched::default());
     progress::conclude(&mut publisher, target, state, commit, &mut touched).await?;
+    // Its outcome may have been unknown until now.
+    touched.maybe_ended.insert(target.rollout.clone());
     match state.has_run_through() {
         true => progress::advance_after(&mut publisher, target, touched).await?,
         false => progress::advance(&mut publisher, touched).await?,
