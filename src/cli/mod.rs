@@ -24,7 +24,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use self::settings::{ConfigFile, Loaded};
 use crate::config::Variables;
 use crate::domain::text::in_full;
-use crate::engine::{STEPS_COMMAND, SUPERVISE_COMMAND, is_relay, relay, run_steps, supervise};
+use crate::engine::{REAP_COMMAND, STEPS_COMMAND, SUPERVISE_COMMAND, is_relay, reap, relay, run_steps, supervise};
 
 /// Status 1 is an answer, such as "the plans differ". This one means that there is no answer.
 const BAD_INPUT: u8 = 2;
@@ -71,6 +71,13 @@ enum Command {
         usual: Vec<OsString>,
     },
     /// The server starts this itself for each engine command
+    #[command(name = REAP_COMMAND, hide = true)]
+    Reap {
+        orders: String,
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+    /// And that starts this
     #[command(name = SUPERVISE_COMMAND, hide = true)]
     Supervise {
         orders: String,
@@ -115,6 +122,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Compare(args) => plans::compare(args),
         Command::Migrate(from) => migrate::run(from),
         Command::Steps { usual } => Ok(run_steps(&usual)),
+        Command::Reap { orders, command } => reap(&orders, &command).map(|()| ExitCode::SUCCESS),
         Command::Supervise { orders, command } => supervise(&orders, &command).map(|()| ExitCode::SUCCESS),
     }
 }

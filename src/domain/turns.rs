@@ -6,7 +6,7 @@ pub enum Urgency {
     /// An apply that someone is waiting for.
     High,
     Usual,
-    /// A check for drift.
+    /// A check for drift, or a pull that has lain untouched.
     Low,
 }
 

@@ -23,6 +23,8 @@ pub struct OpenPull {
 pub struct Findings {
     /// Those whose state or approvals may have changed.
     pub changed: Vec<u64>,
+    /// Those that are seen for the first time, and that nobody has touched for a day. They go last.
+    pub old: Vec<u64>,
     /// Those on which something may have been said.
     pub discussed: Vec<u64>,
     pub quiet: QuietPulls,
@@ -54,7 +56,8 @@ pub fn compare(
         }
         // It has no thread yet to show its comments in.
         let is_history = is_unknown_and_older(oldest_command);
-        findings.changed.extend((is_touched || before != Some(pull)).then_some(number));
+        let list = if is_history { &mut findings.old } else { &mut findings.changed };
+        list.extend((is_touched || before != Some(pull)).then_some(number));
         findings.discussed.extend((is_touched && !is_history).then_some(number));
         findings.quiet.extend(quiet_since.map(|since| (number, since)));
     }
@@ -77,7 +80,8 @@ mod tests {
         let was_quiet = [(still, 50), (touched, 50), (unsettled, 101), (retitled, 50), (closed, 50)].into();
 
         let expected = Findings {
-            changed: vec![touched, unsettled, retitled, new, old, closed],
+            changed: vec![touched, unsettled, retitled, new, closed],
+            old: vec![old],
             discussed: vec![touched, unsettled, new, closed],
             quiet: listed.into_iter().filter(|(number, _)| *number != unsettled).collect(),
         };

@@ -21,7 +21,7 @@ use crate::domain::plan::{PlanJson, Report};
 use crate::domain::redact::Secrets;
 use crate::domain::target::{Failure, Stage};
 
-/// Locked from before the attempt is recorded, and then for as long as the supervisor lives.
+/// Locked from before the attempt is recorded, and then for as long as the supervisor or its reaper lives.
 const ALIVE_FILE: &str = "apply.alive";
 const NOTES_FILE: &str = "apply.json";
 const LARGEST_NOTES: u64 = 256 << 20;
@@ -104,10 +104,16 @@ impl ApplyFolder<'_> {
     }
 
     pub fn is_running(&self) -> bool {
-        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| Record { folder: self.0, name });
+        self.is_alive() || self.is_engine_running()
+    }
+
+    pub(super) fn is_alive(&self) -> bool {
         files::is_locked(&self.0.join(ALIVE_FILE))
-            || engine.is_running()
-            || (wrapper.has_begun() && is_applying(self.0))
+    }
+
+    pub(super) fn is_engine_running(&self) -> bool {
+        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| Record { folder: self.0, name });
+        engine.is_running() || (wrapper.has_begun() && is_applying(self.0))
     }
 
     pub fn never_started(&self) -> bool {
@@ -182,7 +188,7 @@ impl ApplyFolder<'_> {
 }
 
 impl Armed {
-    /// Returns the supervisor's process id. After an error, nothing has been started.
+    /// Returns the reaper's process id. After an error, nothing has been started.
     pub async fn start(self, plan: &SavedPlan, lock_timeout: Duration, time_limit: Duration) -> Result<u32> {
         let SavedPlan { engine, wrapper, workspace, variables, .. } = plan;
         let Self { folder, alive } = self;

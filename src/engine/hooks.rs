@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::ensure;
 use tokio_util::sync::CancellationToken;
 
+use super::record::HOOK;
 use super::site::Site;
 use super::{files, output};
 use crate::domain::workflow::Script;
@@ -29,7 +30,7 @@ pub async fn run_hooks(
             shell.environment.set("DIR", &site.dir.to_string_lossy());
             shell.environment.set("OUTPUT_STATUS_FILE", &shell.scratch.join("status").to_string_lossy());
             let args: Vec<&str> = script.shell_args.iter().chain([&script.command]).map(String::as_str).collect();
-            let finished = shell.run_as("hook", &args, None, &cancel).await?;
+            let finished = shell.run_as(HOOK, &args, None, &cancel).await?;
             let said = [&finished.stdout, &finished.stderr].map(|file| output::read(file)).concat();
             let status = finished.code.map_or("a signal".to_owned(), |code| format!("status {code}"));
             ensure!(finished.succeeded(), "{name} ended with {status}\n\n{}", said.trim());

@@ -5,14 +5,16 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
 use super::confinement::Walls;
 use super::environment::Environment;
+use super::reaper::{Lifeline, REAP_COMMAND};
 use super::record::{Finished, Record};
 use super::stop::Excess;
-use super::supervisor::{Orders, SUPERVISE_COMMAND};
+use super::supervisor::Orders;
 use crate::domain::project::DEFAULT_WORKSPACE;
 
 /// Where and how a project's engine runs.
@@ -42,7 +44,7 @@ impl Bounds {
 }
 
 impl Engine {
-    /// The supervisor, about to run the engine in its directory, with its environment and no other.
+    /// The reaper and its supervisor, about to run the engine in its directory, with its environment and no other.
     pub fn supervised(&self, record: &str, workspace: Option<&str>, apply_time: Option<Duration>) -> Result<Command> {
         let orders = Orders {
             folder: self.scratch.clone(),
@@ -52,7 +54,7 @@ impl Engine {
             is_confined: self.bounds.walls.is_some(),
         };
         let mut command = Command::new(own_executable("self")?);
-        command.arg0("planwire").args([SUPERVISE_COMMAND, &serde_json::to_string(&orders)?, "--"]).arg(&self.binary);
+        command.arg0("planwire").args([REAP_COMMAND, &serde_json::to_string(&orders)?, "--"]).arg(&self.binary);
         command.current_dir(&self.dir).env_clear().envs(self.environment.variables()).stdout(Stdio::null());
         // A `cloud` block that names its workspace refuses to be told any other, even `default`.
         let workspace = workspace.filter(|workspace| *workspace != DEFAULT_WORKSPACE);
@@ -73,16 +75,23 @@ impl Engine {
     ) -> Result<Finished> {
         ensure!(!cancel.is_cancelled(), "the run was cancelled");
         let mut command = self.supervised(name, workspace, None)?;
-        let spawned = command.args(args).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut supervisor = spawned.with_context(|| format!("cannot start {}", self.binary.display()))?;
-        // Its end stops the command, whether that comes from a cancellation or from the death of the server.
-        let lifeline = supervisor.stdin.take();
-        if cancel.run_until_cancelled(supervisor.wait()).await.is_none() {
-            drop(lifeline);
-            supervisor.wait().await?;
+        let spawned = command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut reaper = spawned.with_context(|| format!("cannot start {}", self.binary.display()))?;
+        // The end of `stdin` stops the command, whether that comes from a cancellation or from the death of the server.
+        let pipes = reaper.stdin.take().zip(reaper.stdout.take()).zip(reaper.stderr.take());
+        let ((stdin, mut stdout), mut stderr) = pipes.context("the supervisor has no pipes")?;
+        let mut complaint = Vec::new();
+        if cancel.run_until_cancelled(stderr.read_to_end(&mut complaint)).await.transpose()?.is_none() {
+            drop(stdin);
+            reaper.wait().await?;
             bail!("the run was cancelled");
         }
-        let complaint = supervisor.wait_with_output().await?.stderr;
+        if stdout.read_u8().await.is_ok() {
+            let (stdin, stdout) = (stdin.into_owned_fd()?.into(), stdout.into_owned_fd()?.into());
+            Lifeline { folder: self.scratch.clone(), stdin, stdout }.keep();
+        } else {
+            reaper.wait().await?;
+        }
         let complaint = String::from_utf8_lossy(&complaint);
         ensure!(complaint.is_empty(), "cannot run the engine: {}", complaint.trim().trim_start_matches("error: "));
         match Excess::found_in(&self.scratch) {

@@ -14,6 +14,7 @@ use super::{files, output};
 /// The records of an apply: the engine's, and that of the wrapper which may stand before it.
 pub const APPLY: &str = "apply";
 pub const WRAPPER: &str = "terragrunt";
+pub const HOOK: &str = "hook";
 
 pub const COULD_NOT_START: i32 = 127;
 /// What a version manager's shim ends with when its engine gets SIGKILL.

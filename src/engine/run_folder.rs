@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::reaper;
+
 /// A provider listens on a socket in the temporary folder, and a socket's whole path has room for about 104 bytes.
 const LONGEST_TEMP: usize = 80;
 
@@ -41,8 +43,14 @@ impl RunFolder {
         self.is_kept = true;
     }
 
+    /// For a run that is over, and whose files are still needed.
+    pub fn end_processes(&self) {
+        reaper::end_processes_in(&self.path);
+    }
+
     /// A failure is only logged, as the next clean-up tries again.
     pub fn remove(path: &Path) {
+        reaper::end_processes_in(path);
         if temp_of(path).is_symlink() {
             let _ = std::fs::remove_file(temp_of(path));
         }
@@ -58,8 +66,9 @@ impl RunFolder {
 
 impl Drop for RunFolder {
     fn drop(&mut self) {
-        if !self.is_kept {
-            Self::remove(&self.path);
+        match self.is_kept {
+            true => reaper::end_processes_after_apply(&self.path),
+            false => Self::remove(&self.path),
         }
     }
 }

@@ -1,5 +1,5 @@
 //! The small process that stands between the server and each engine command. It holds the command to its limits, lets
-//! an apply outlive the server, and sees to it that nothing else does.
+//! an apply outlive the server, and stops any other command that would. `reaper` sees to what a command leaves behind.
 //!
 //! An engine that loses its terminal or its output pipe dies without saving state. So an apply runs in a session of its
 //! own and writes to files.
@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 use serde::{Deserialize, Serialize};
 
-use super::record::{APPLY, Finished, Record, WRAPPER};
+use super::record::{APPLY, Finished, HOOK, Record, WRAPPER};
 use super::stop::{self, Excess};
 use super::wrapper::{self, STARTED_FILE, link_relay};
 use super::{confinement, files, variable_args};
@@ -30,7 +30,6 @@ pub(super) const SHOW_TAKES_VARIABLES: &str = "PLANWIRE_SHOW_TAKES_VARIABLES";
 
 /// How long a command that changes nothing has to free the state lock, before it is killed.
 pub(super) const PATIENCE_AFTER_INTERRUPT: Duration = Duration::from_secs(30);
-const PLAN_NICENESS: i32 = 10;
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 /// An engine that is still starting up has no handler yet, and an interrupt would kill it without a word.
 const START_UP: Duration = Duration::from_secs(3);
@@ -51,9 +50,8 @@ pub(super) struct Orders {
 pub fn supervise(orders: &str, command: &[OsString]) -> Result<()> {
     let Orders { folder, name, apply_time, most_output, is_confined } = serde_json::from_str(orders)?;
     let (program, args) = command.split_first().context("there is no command to run")?;
-    leave_server(apply_time.is_none() && is_confined).context("cannot leave the server's process group")?;
     if is_confined {
-        confinement::leave_server_behind()?;
+        confinement::leave_parent_behind()?;
     }
     let (watched, record) = (folder.clone(), Record { folder: &folder, name: &name });
     std::thread::spawn(move || enforce_limits(&watched, apply_time, most_output));
@@ -74,16 +72,6 @@ pub fn supervise(orders: &str, command: &[OsString]) -> Result<()> {
         Excess::Output.stop(&folder)?;
     }
     Ok(())
-}
-
-/// A plan gives way to the server, which has webhooks to answer. Linux weighs priorities only within a session, so it
-/// stays in the server's, where the walls keep it from the terminal.
-fn leave_server(gives_way: bool) -> rustix::io::Result<()> {
-    if !gives_way {
-        return rustix::process::setsid().map(drop);
-    }
-    rustix::process::setpgid(None, None)?;
-    rustix::process::nice(PLAN_NICENESS).map(drop)
 }
 
 fn enforce_limits(folder: &Path, time: Option<Duration>, most_output: u64) {
@@ -129,6 +117,7 @@ pub(super) fn apply(folder: &Path, engine: impl Fn() -> Command, args: &[OsStrin
 /// that, and so an apply is never killed either.
 pub(super) fn run(record: Record, engine: &mut Command) -> Result<Finished> {
     let (is_apply, started, mut interrupted) = (record.name == APPLY, Instant::now(), None::<Instant>);
+    let patience = if record.name == HOOK { START_UP } else { PATIENCE_AFTER_INTERRUPT };
     let check = |pid| {
         let can_take_it = !is_apply || record.has_spoken() || started.elapsed() > START_UP;
         match interrupted {
@@ -136,7 +125,7 @@ pub(super) fn run(record: Record, engine: &mut Command) -> Result<Finished> {
                 interrupted = Some(Instant::now());
                 kill_process(pid, Signal::INT)?;
             }
-            Some(since) if !is_apply && since.elapsed() > PATIENCE_AFTER_INTERRUPT => {
+            Some(since) if !is_apply && since.elapsed() > patience => {
                 rustix::process::kill_current_process_group(Signal::KILL)?;
             }
             _ => {}

@@ -10,7 +10,7 @@ use crate::projects::{Catalog, Impact, ManifestError, Outlook, Trees};
 pub struct Difference {
     pub trees: Result<Trees, ManifestError>,
     /// From the later commit.
-    missing: Vec<Missing>,
+    pub missing: Vec<Missing>,
 }
 
 pub struct Assessment {

@@ -11,7 +11,6 @@ mod location;
 mod mirror;
 mod missing;
 mod objects;
-mod pristine;
 mod sources;
 
 pub use cache::{Cache, Download};
@@ -25,5 +24,4 @@ pub use location::{Location, Origin, usual_lfs_url};
 pub use mirror::{Mirror, Mirrors};
 pub use missing::{Missing, Needs, explain};
 pub use objects::Objects;
-pub use pristine::Pristine;
 pub use sources::{FetchError, LfsServer, Sources, Submodule};

@@ -12,6 +12,7 @@ use crate::domain::{Timestamp, later};
 
 /// A job that is due and could not be claimed has its row locked, and a frozen server can keep it so for a lease.
 const PAUSE_FOR_A_LOCKED_JOB: Duration = Duration::from_millis(50);
+const NEVER: Timestamp = Timestamp::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
@@ -51,6 +52,12 @@ impl Store {
         tx.enqueue(job).await?;
         tx.commit().await
     }
+
+    pub async fn wake_parked_jobs(&self) -> Result<()> {
+        let mut tx = self.write().await?;
+        tx.execute(query("UPDATE jobs SET run_at = $1 WHERE run_at = $2").bind(tx.now).bind(NEVER)).await?;
+        tx.commit().await
+    }
 }
 
 impl Tx {
@@ -63,6 +70,7 @@ impl Tx {
         let sql = "INSERT INTO jobs (job, queue, priority, run_at, forge) VALUES ($1, $2, $3, $4, $5)
                    ON CONFLICT (job) DO UPDATE SET
                        forge = $5,
+                       priority = CASE WHEN jobs.priority < $3 THEN jobs.priority ELSE $3 END,
                        run_at = CASE WHEN jobs.run_at < $4 THEN jobs.run_at ELSE $4 END,
                        again_at = CASE WHEN jobs.again_at < $4 THEN jobs.again_at ELSE $4 END";
         self.to_wake.push(job.queue());
@@ -142,6 +150,12 @@ impl Tx {
                    WHERE job = $1 AND claim = $2";
         self.to_wake.push(claim.job.queue());
         self.execute(query(sql).bind(&job).bind(&claim.token)).await.map(drop)
+    }
+
+    /// Once it has finished, the job waits for the next start of a server.
+    pub async fn park_job(&mut self, claim: &Claim) -> Result<()> {
+        let sql = "UPDATE jobs SET again_at = $3 WHERE job = $1 AND claim = $2";
+        self.execute(query(sql).bind(json(&claim.job)?).bind(&claim.token).bind(NEVER)).await.map(drop)
     }
 
     pub async fn retry_job(&mut self, claim: &Claim, retry: &Retry) -> Result<()> {

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
-use super::apply::{KeptPlans, SpareCheckouts};
+use super::apply::KeptPlans;
 use super::data_dir::DataDir;
 use super::metrics::RunTimes;
 use super::scope::Scope;
@@ -44,7 +44,6 @@ pub struct App {
     pub(super) providers: Arc<Providers>,
     pub(super) own_secrets: Secrets,
     pub(super) kept_plans: KeptPlans,
-    pub(super) spare_checkouts: SpareCheckouts,
     pub(super) surveys: Surveys,
     pub(super) conftest: Option<PathBuf>,
     pub(super) run_times: RunTimes,
@@ -152,7 +151,6 @@ impl App {
             environment,
             own_secrets,
             kept_plans: KeptPlans::default(),
-            spare_checkouts: SpareCheckouts::default(),
             surveys: Surveys::default(),
             run_times: RunTimes::default(),
             conftest,
@@ -179,10 +177,6 @@ impl App {
 
     pub(super) fn engines_stamp(&self) -> String {
         self.engines.stamp() + &engine::stamp_of_installed([&self.terragrunt, &self.conftest].into_iter().flatten())
-    }
-
-    pub(super) fn confines_runs(&self) -> bool {
-        self.walls.is_some()
     }
 
     pub(super) fn bounds(&self, environment: &Environment) -> Bounds {

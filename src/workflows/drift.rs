@@ -1,10 +1,10 @@
 //! Plans the apply branch when nothing has asked for that, and keeps an incident open for each project that is not clean.
 
 use std::num::NonZeroUsize;
-use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use super::plan_folders::{SharedFolder, Source};
 use super::publish::Publisher;
 use super::scope::Scope;
 use super::stored_plans::annotate;
@@ -48,13 +48,25 @@ pub async fn check(scope: Scope<'_>, only: Option<&ProjectKey>) -> Result<()> {
     let checkout = Checkout::create(&folder.checkout(), &mirror.objects, commit).await?;
     let check = Check { scope, occasion: Occasion::of(scope.name, &repo.apply_branch, commit, None), began_at };
     let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit, cancel: &app.stopping };
-    let mut projects = match scope.survey(fresh, &check.occasion).await? {
-        Ok(survey) => survey.all(),
+    let survey = match scope.survey(fresh, &check.occasion).await? {
+        Ok(survey) => survey,
         Err(error) => return check.give_up(error.to_string()).await,
     };
+    let mut projects = survey.all();
     projects.retain(|it| scope.config.watches_for_drift(&it.key) && only.is_none_or(|only| *only == it.key));
 
-    let work = projects.iter().map(|it| (it.key.dir.as_str(), check.project(it, &checkout.root, folder.path())));
+    let source = Source {
+        scope,
+        occasion: &check.occasion,
+        base: commit,
+        head: None,
+        missing: &survey.missing,
+        cancel: &app.stopping,
+    };
+    let keys = Vec::from_iter(projects.iter().map(|project| &project.key));
+    let folders = source.share_out(&SharedFolder::new(folder.into()), &keys);
+    let work =
+        projects.iter().zip(folders).map(|(it, folder)| (it.key.dir.as_str(), check.project(it, &source, folder)));
     // A plan is never interrupted, so half the engines are left for what people are waiting for.
     let most =
         NonZeroUsize::new(app.parallelism.get() / 2).filter(|_| !projects.iter().any(|it| it.wishes.plans_alone));
@@ -103,7 +115,9 @@ async fn look_again(tx: &mut Tx, repo: &Repo, project: &ProjectKey) -> Result<()
 }
 
 impl Check<'_> {
-    async fn project(&self, project: &Project, checkout: &Path, scratch: &Path) -> Result<()> {
+    async fn project(&self, project: &Project, source: &Source<'_>, folder: SharedFolder) -> Result<()> {
+        let folder = source.open(&folder).await?;
+        let (checkout, scratch) = (&folder.checkout(), folder.path());
         let (scope, stopping) = (self.scope, &self.scope.app.stopping);
         let slot =
             stopping.run_until_cancelled(scope.app.engine_slots.take(scope.name.to_string(), Urgency::Low)).await;

@@ -22,6 +22,7 @@ mod metrics;
 mod mirror;
 mod no_op;
 mod plan;
+mod plan_folders;
 mod policies;
 mod poll;
 mod presence;

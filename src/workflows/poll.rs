@@ -10,6 +10,7 @@ use crate::domain::job::Job;
 use crate::domain::pull::Pull;
 use crate::domain::watch::{Findings, compare};
 use crate::domain::{RepoId, Timestamp, earlier};
+use crate::store::Priority;
 
 /// How far the forge's clock may be behind ours.
 const CLOCK_SLACK: Duration = Duration::from_secs(300);
@@ -31,12 +32,15 @@ async fn pulls(scope: Scope<'_>, oldest_command: Timestamp) -> Result<()> {
     let (mut tx, repo) = scope.lock().await?;
     let stored: Vec<Pull> = tx.open_pulls(&repo.id).await?.into_iter().map(|tracked| tracked.pull).collect();
     let was_quiet = tx.quiet_pulls(&repo.id).await?;
-    let Findings { changed, discussed, quiet } = compare(&open, &stored, &was_quiet, oldest_command, tx.now);
+    let Findings { changed, old, discussed, quiet } = compare(&open, &stored, &was_quiet, oldest_command, tx.now);
     if quiet != was_quiet {
         tx.set_quiet_pulls(&repo.id, &quiet).await?;
     }
     for number in changed {
         tx.enqueue(&Job::SyncPull { repo: repo.name.clone(), number }).await?;
+    }
+    for number in old {
+        tx.schedule(&Job::SyncPull { repo: repo.name.clone(), number }, Duration::ZERO, Priority::Low).await?;
     }
     for number in discussed {
         tx.enqueue(&Job::SyncRemarks { repo: repo.name.clone(), number }).await?;

@@ -1,5 +1,7 @@
 //! Reads a pull from its forge, and brings its runs and messages in line with it. Webhooks and polling both end here.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::branch_rename::follow_rename;
@@ -98,7 +100,8 @@ pub async fn record(scope: Scope<'_>, mut pull: Pull) -> Result<TrackedPull> {
     }
     if next.start {
         publisher.tx.add_run(&tracked, &RunScope::Whole).await?;
-        publisher.tx.enqueue(&Job::Plan { repo: repo.name.clone(), pull: tracked.id.clone() }).await?;
+        let plan = Job::Plan { repo: repo.name.clone(), pull: tracked.id.clone() };
+        publisher.tx.schedule(&plan, Duration::ZERO, scope.priority()).await?;
     }
     let has_moved = |before: &TrackedPull| {
         before.pull.is_open()

@@ -15,7 +15,7 @@ use crate::domain::workflow::Workflow;
 use crate::engine::{Bounds, Custom, Environment, Planner, Progress, Site};
 use crate::forge::Forge;
 use crate::git::Mirror;
-use crate::store::{Claim, Tx};
+use crate::store::{Claim, Priority, Tx};
 
 #[derive(Clone, Copy)]
 pub(super) struct Scope<'a> {
@@ -44,6 +44,10 @@ impl<'a> Scope<'a> {
     /// For recording what has happened outside, which is true whoever has the job now.
     pub fn unfenced(self) -> Self {
         Self { claim: None, ..self }
+    }
+
+    pub fn priority(self) -> Priority {
+        self.claim.map_or(Priority::Normal, |claim| claim.priority)
     }
 
     /// Those that start a command in a comment.
@@ -130,10 +134,15 @@ impl<'a> Scope<'a> {
         bounds
     }
 
-    /// A digest of all that decides what a run of the project can reach.
-    pub fn powers_of(self, project: &Project, is_apply: bool) -> String {
+    /// Two projects have the same one only if their plans get the same variables.
+    pub fn digest_of_plan_env(self, project: &ProjectKey) -> String {
+        self.digest((), &self.plan_environment(project))
+    }
+
+    /// A digest of all that decides what a plan of the project can reach.
+    pub fn powers_of(self, project: &Project) -> String {
         let workflow = self.config.workflow_for(project, &self.app.settings.workflows);
-        self.digest(workflow, &self.environment_for(&project.key, is_apply))
+        self.digest(workflow, &self.plan_environment(&project.key))
     }
 
     /// A digest of all that a pull's plan of the project is made from.

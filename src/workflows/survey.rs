@@ -171,7 +171,7 @@ impl Scope<'_> {
         Ok(Trees { before, after, changed })
     }
 
-    async fn complete(self, fresh: &Untouched<'_>, pull: Option<&TrackedPull>) -> Result<Contents> {
+    pub(super) async fn complete(self, fresh: &Untouched<'_>, pull: Option<&TrackedPull>) -> Result<Contents> {
         fresh.checkout.complete(fresh.commit, &self.fetcher(fresh.commit, pull)).await
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
@@ -33,6 +33,7 @@ const PLAN_WORKERS: usize = 32;
 /// takes jobs, so the server has to exit.
 pub async fn work(app: Arc<App>) -> Result<()> {
     presence::announce(&app).await.context("cannot record this server's start in the database")?;
+    app.store.wake_parked_jobs().await?;
 
     let running = TaskTracker::new();
     let drained = async {
@@ -43,10 +44,9 @@ pub async fn work(app: Arc<App>) -> Result<()> {
     };
     // A task each, so that no long step of another makes this server seem silent.
     let mut chores = JoinSet::<()>::new();
-    let [announcing, following, discarding, tidying] = [(); 4].map(|()| app.clone());
+    let [announcing, following, tidying] = [(); 3].map(|()| app.clone());
     chores.spawn(async move { presence::keep_announcing(&announcing).await });
     chores.spawn(async move { apply::keep_following(&following).await });
-    chores.spawn(async move { discarding.spare_checkouts.keep_discarding().await });
     chores.spawn(async move { tidy::keep_tidy(&tidying).await });
     tokio::select! {
         drained = drained => drained,
@@ -152,8 +152,9 @@ async fn run(app: Arc<App>, claim: Arc<Claim>) -> Result<()> {
         (Job::Answer { request }, _) => commands::answer(&app, request).await,
         (Job::Home { user }, _) => commands::show_home(&app, user, failures).await,
         (Job::Discover { forge }, _) => following::discover(&app, forge).await,
-        (_, None) if job.queue() == Queue::Sync => Ok(()),
-        (_, None) => bail!("the repository is no longer in the configuration"),
+        // Each poll asks for these again.
+        (Job::Poll { .. } | Job::Reconcile { .. }, None) => Ok(()),
+        (_, None) => park(&app, &claim).await,
         (Job::Adopt { .. }, Some(scope)) => following::adopt(scope).await,
         (Job::Poll { .. }, Some(scope)) => poll::poll(scope).await,
         (Job::SyncQueue { .. }, Some(scope)) => merge_queue::sync(scope).await,
@@ -172,6 +173,13 @@ async fn run(app: Arc<App>, claim: Arc<Claim>) -> Result<()> {
         (Job::Sweep { .. }, Some(scope)) => sweep::sweep(scope).await,
         (Job::Deliver { lane, .. }, Some(scope)) => deliver::deliver(scope, lane, failures).await,
     }
+}
+
+/// Its repository has left the configuration, and may come back.
+async fn park(app: &App, claim: &Claim) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    tx.park_job(claim).await?;
+    tx.commit().await
 }
 
 async fn extend(app: &App, claim: &Claim) -> Result<()> {

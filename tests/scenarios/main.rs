@@ -43,6 +43,8 @@ mod no_ops;
 mod outages;
 mod plan_cases;
 mod policies;
+#[cfg(target_os = "linux")]
+mod processes;
 mod providers;
 mod pulls;
 mod refusals;

@@ -220,8 +220,9 @@ async fn an_apply_that_fails_while_the_server_is_down_is_reported_as_it_was(worl
 async fn an_engine_whose_supervisor_is_killed_is_waited_for(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     let (_, commit) = start_slow_apply(world).await;
-    until_rows(world, "attempts WHERE pid IS NOT NULL", 1).await;
-    let supervisor = world.text("CAST(pid AS TEXT) FROM attempts").await.parse().unwrap();
+    let engine = std::fs::read_to_string(world.path("engine.pid")).unwrap();
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", engine.trim())).unwrap();
+    let supervisor = stat.rsplit_once(") ").unwrap().1.split(' ').nth(1).unwrap().parse().unwrap();
     kill_process(Pid::from_raw(supervisor).unwrap(), Signal::KILL).unwrap();
     let other = world.open_pull("Take some time", &[("other/main.tf", "")]).await;
     world.until_status(&other.head, PLAN, "success").await;

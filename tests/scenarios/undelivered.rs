@@ -9,6 +9,7 @@ use crate::talk::{begin_talking, root};
 
 on_github!(
     a_thread_that_is_deleted_starts_again,
+    the_failures_of_one_message_do_not_count_against_the_next,
     a_thread_in_an_archived_channel_moves_to_the_usual_one,
     an_alert_for_an_archived_channel_is_counted_kept_and_said_on_the_pull,
 );
@@ -28,6 +29,34 @@ async fn a_thread_that_is_deleted_starts_again(world: &mut World) {
     let [root, result] = &world.slack.messages()[..] else { panic!("expected a root and a result") };
     assert_has(&result.text, &["*Applied*"]);
     assert_eq!(result.thread_ts.as_ref(), Some(&root.ts));
+}
+
+/// The lane has been through a long outage, and then its second message meets an error that may pass.
+async fn the_failures_of_one_message_do_not_count_against_the_next(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    world.planwire = None;
+    let plan = "FROM messages WHERE message_key LIKE '%:plan:1'";
+    let to_no_pull = r#"'{"kind":"comment","pull":999,"body":"Text","shows":null}'"#;
+    let job = format!(
+        r#"'{{"kind":"deliver","repo":{{"forge":"github","path":"{}"}},"lane":"' || lane || '"}}'"#,
+        world.forge.repo
+    );
+    for statement in [
+        "UPDATE messages SET version = version + 1 WHERE message_key LIKE '%:plan:1'".to_owned(),
+        format!(
+            "INSERT INTO messages (message_key, lane, lane_order, body, created_at) SELECT 'next', lane, 9, {to_no_pull}, 0 {plan}"
+        ),
+        format!(
+            "INSERT INTO jobs (job, queue, priority, run_at, failures, forge) SELECT {job}, 'forge', 0, 0, 1000, 'github' {plan}"
+        ),
+    ] {
+        world.execute(&statement).await;
+    }
+    world.launch().await;
+    until_rows(world, "messages WHERE message_key = 'next' AND COALESCE(last_error, refusal) IS NOT NULL", 1).await;
+    assert_eq!(world.count("messages WHERE refusal IS NOT NULL").await, 0);
+    assert_eq!(world.forge.comments(pull.number).await.len(), 1);
 }
 
 async fn a_thread_in_an_archived_channel_moves_to_the_usual_one(world: &mut World) {

@@ -11,6 +11,8 @@ on_each_forge!(a_glob_finds_its_repositories_with_no_webhook);
 on_github!(
     an_idle_repository_costs_no_rate_limit,
     a_dormant_pull_is_left_alone_until_it_is_touched,
+    a_new_pull_goes_before_those_that_were_there_at_the_first_start,
+    a_repository_that_leaves_the_configuration_has_its_apply_recorded_and_its_jobs_kept,
     a_full_page_of_comments_hides_no_later_one,
     a_repository_that_is_found_late_brings_no_history,
     an_edited_command_gets_an_answer
@@ -47,6 +49,40 @@ async fn a_dormant_pull_is_left_alone_until_it_is_touched(world: &mut World) {
 
     world.forge.comment(Role::Reviewer, dormant.number, "Is this still wanted?").await;
     expect(world, &dormant.head, PLAN, "success").await;
+}
+
+async fn a_new_pull_goes_before_those_that_were_there_at_the_first_start(world: &mut World) {
+    world.setup.parallelism = 1;
+    let (journal_file, wait) = (world.path("journal"), wait_for_release(world));
+    wrap_engine(world, &format!("if [ $1 = plan ]; then cat age >> {journal_file}; {wait}; fi\nexec $engine \"$@\""));
+    begin_with(world, &["app"], &[]).await;
+    world.planwire = None;
+    for number in 0..4 {
+        let old = world.open_pull(&format!("Old {number}"), &[("app/age", "old\n")]).await;
+        world.github.as_ref().unwrap().backdate(old.number, 7).await;
+    }
+    world.launch().await;
+    until_journal_is(world, &["old"]).await;
+    world.open_pull("New", &[("app/age", "new\n")]).await;
+    until_rows(world, "plans", 5).await;
+    release(world);
+    until_journal_is(world, &["old", "new", "old", "old", "old"]).await;
+}
+
+async fn a_repository_that_leaves_the_configuration_has_its_apply_recorded_and_its_jobs_kept(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let (_, commit) = start_slow_apply(world).await;
+    let name = std::mem::replace(&mut world.setup.repo_name, "other/*".into());
+    world.start().await;
+    release(world);
+    until_logged(world, "an apply has ended in a repository that is no longer configured").await;
+    world.settle().await;
+    assert_eq!(world.count("jobs WHERE failures > 0").await, 0);
+
+    world.setup.repo_name = name;
+    world.start().await;
+    expect(world, &commit, APPLY, "success").await;
+    assert_eq!(journal(world), ["slow"]);
 }
 
 async fn a_repository_that_is_found_late_brings_no_history(world: &mut World) {

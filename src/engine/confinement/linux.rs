@@ -79,8 +79,8 @@ fn confine_with_rights_of(abi: ABI, walls: &Walls, folder: &Path) -> Result<()> 
     drop_capabilities()
 }
 
-/// For the supervisor. Within a further ring of walls, it and the engine cannot signal the thread that started them.
-pub fn leave_server_behind() -> Result<()> {
+/// Within a further ring of walls, a process and its children cannot signal whatever started it.
+pub fn leave_parent_behind() -> Result<()> {
     nest().map(drop)
 }
 

@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 
 #[cfg(target_os = "linux")]
 use self::linux as system;
-pub(super) use self::system::leave_server_behind;
+pub(super) use self::system::leave_parent_behind;
 pub use self::system::probe as confinement_gaps;
 #[cfg(not(target_os = "linux"))]
 use self::unsupported as system;

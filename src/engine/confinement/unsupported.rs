@@ -18,6 +18,6 @@ pub fn confine_thread(_: &Walls, _: &Path) -> Result<()> {
     probe().map(drop)
 }
 
-pub fn leave_server_behind() -> Result<()> {
+pub fn leave_parent_behind() -> Result<()> {
     probe().map(drop)
 }

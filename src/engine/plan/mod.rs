@@ -23,7 +23,7 @@ use super::source::declared_secrets;
 use super::supervisor::PATIENCE_AFTER_INTERRUPT;
 use super::variable_args::VariableArgs;
 use super::wrapper::{self, Custom, EnginePlan, Wrapper, masked};
-use super::{binary, confinement, hints, run_folder, workspaces};
+use super::{binary, confinement, hints, reaper, run_folder, workspaces};
 use crate::domain::backend::StateId;
 use crate::domain::plan::{Class, Effects, PlanKey, Report, ServerVariables, VolatilePath};
 use crate::domain::project::{Project, Workspaces};
@@ -269,6 +269,7 @@ impl Planner {
 
 /// A pull's projects share a checkout, and each may have its own copy of its providers, which can take a gigabyte.
 fn discard_files(engine: &Engine) {
+    reaper::end_processes_in(&engine.scratch);
     for folder in [&engine.scratch, &engine.dir.join(".terraform/providers"), &engine.dir.join(wrapper::CACHE)] {
         // What is left goes with the run's folder.
         let _ = std::fs::remove_dir_all(folder);

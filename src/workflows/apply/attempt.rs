@@ -3,7 +3,6 @@
 use anyhow::{Result, ensure};
 
 use super::prepare::Fresh;
-use super::spare::Reusable;
 use super::{Applying, follow};
 use crate::domain::PlanId;
 use crate::domain::lock::{Holder, Lock, LockKind};
@@ -91,25 +90,19 @@ impl Applying<'_> {
         Ok(())
     }
 
-    pub(super) async fn start(
-        &self,
-        attempt: &Attempt,
-        armed: Armed,
-        saved: &SavedPlan,
-        checkout: Option<Reusable>,
-    ) -> Result<()> {
+    pub(super) async fn start(&self, attempt: &Attempt, armed: Armed, saved: &SavedPlan) -> Result<()> {
         let (app, settings) = (self.scope.app, &self.scope.app.settings);
         let pid = match armed.start(saved, settings.engine.lock_timeout.0, settings.limits.apply_time.0).await {
             Ok(pid) => pid,
             Err(error) => {
                 let failure = Failure::new(Stage::Apply, app.describe(&error));
-                return follow::settle(self.scope, attempt, Ending::Failed(failure), None).await;
+                return follow::settle(self.scope, attempt, Ending::Failed(failure)).await;
             }
         };
         tracing::info!(project = self.target.project.name, commit = attempt.commit.short(), pid, "applying");
         let mut tx = app.store.write().await?;
         tx.set_attempt_pid(&attempt.id, pid).await?;
         tx.commit().await?;
-        follow::follow(self.scope, &self.target, attempt, checkout).await
+        follow::follow(self.scope, &self.target, attempt).await
     }
 }

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::Applying;
-use super::spare::Reusable;
 use crate::domain::commit::CommitId;
 use crate::domain::occasion::Occasion;
 use crate::domain::project::Project;
@@ -15,13 +13,10 @@ use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
 use crate::domain::target::{Failure, Stage, Stop, TargetState};
 use crate::engine::RunFolder;
-use crate::git::{Checkout, Merged, Pristine};
+use crate::git::{Checkout, Merged};
 use crate::projects::{Catalog, ManifestError};
 use crate::workflows::scope::Scope;
 use crate::workflows::survey::Untouched;
-
-/// In a rollout with more targets than this, checkouts are passed on.
-const FEW: usize = 16;
 
 /// What is to be planned.
 pub(super) struct Code {
@@ -30,7 +25,6 @@ pub(super) struct Code {
     pub catalog: Arc<Catalog>,
     pub project: Project,
     pub folder: RunFolder,
-    pub reusable: Option<Reusable>,
 }
 
 impl Applying<'_> {
@@ -54,10 +48,6 @@ impl Applying<'_> {
         };
         let base = self.not_backwards(repo, &base).await?;
         let occasion = self.occasion(repo, &base).await?;
-        if let Some((folder, checkout, project)) = self.take_spare(&base).await? {
-            let catalog = checkout.catalog.clone();
-            return Ok(Ok(Code { commit: base, occasion, catalog, project, folder, reusable: Some(checkout) }));
-        }
         let folder = app.data_dir.new_apply_folder()?;
         let checkout = Checkout::create(&folder.checkout(), &mirror.objects, &base).await?;
         let code = match head {
@@ -92,44 +82,7 @@ impl Applying<'_> {
                 _ => TargetState::Removed,
             }));
         };
-        let code = Code { commit: base, occasion, catalog: survey.catalog, project, folder, reusable: None };
-        // The next project may need what is missing.
-        if !survey.missing.is_empty() {
-            return Ok(Ok(code));
-        }
-        Ok(Ok(Code { reusable: self.make_reusable(&code).await?, ..code }))
-    }
-
-    async fn take_spare(&self, commit: &CommitId) -> Result<Option<(RunFolder, Reusable, Project)>> {
-        let project_in = |checkout: &Reusable| {
-            let is_same_code = (&checkout.rollout, &checkout.commit) == (&self.target.rollout, commit);
-            // The backend of a root that could not be listed has to be asked again.
-            let is_usable = is_same_code && !self.target.project.is_unlisted;
-            let project = checkout.catalog.project(&self.target.project.key).filter(|_| is_usable)?;
-            (self.powers_in(&project) == checkout.powers).then_some(project)
-        };
-        self.scope.app.spare_checkouts.take(project_in).await
-    }
-
-    /// Only walls keep what a run has left running out of a checkout that has moved. Hooks have other credentials.
-    async fn make_reusable(&self, code: &Code) -> Result<Option<Reusable>> {
-        let rollout = self.target.rollout.clone();
-        let is_safe = self.scope.app.confines_runs() && self.scope.config.before.is_empty();
-        if !is_safe || self.scope.read().await?.rollout_size(&rollout).await?.all <= FEW {
-            return Ok(None);
-        }
-        let (root, powers) = (code.folder.checkout(), self.powers_in(&code.project));
-        let (commit, catalog) = (code.commit.clone(), code.catalog.clone());
-        let record = move || {
-            let pristine =
-                Pristine::record(&root).inspect_err(|error| tracing::debug!(%error, "cannot keep a checkout"));
-            Some(Reusable { pristine: pristine.ok()?, root, rollout, commit, powers, catalog })
-        };
-        Ok(spawn_blocking(record).await?)
-    }
-
-    fn powers_in(&self, project: &Project) -> String {
-        self.scope.powers_of(project, self.may_apply())
+        Ok(Ok(Code { commit: base, occasion, catalog: survey.catalog, project, folder }))
     }
 
     async fn occasion(&self, repo: &Repo, commit: &CommitId) -> Result<Occasion> {

@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::spare::Reusable;
 use crate::domain::job::Job;
 use crate::domain::link::RunRef;
 use crate::domain::plan::Class;
-use crate::domain::pull::Repo;
+use crate::domain::pull::{Repo, RepoName};
 use crate::domain::rollout::Rollout;
 use crate::domain::target::{Failure, Stage, Stop, Target, TargetState};
 use crate::engine::{ApplyFolder, Ending, RunFolder};
@@ -31,12 +30,7 @@ const LAST_TRIES: u32 = 20;
 const MOST_FALSE_STARTS: usize = 8;
 const NEVER_STARTS: &str = "The apply was recorded again and again, and its engine never started. Nothing was applied.";
 
-pub(super) async fn follow(
-    scope: Scope<'_>,
-    target: &Target,
-    attempt: &Attempt,
-    checkout: Option<Reusable>,
-) -> Result<()> {
+pub(super) async fn follow(scope: Scope<'_>, target: &Target, attempt: &Attempt) -> Result<()> {
     if attempt.host != scope.app.data_dir.host {
         return look_out_for(scope, attempt).await;
     }
@@ -50,7 +44,7 @@ pub(super) async fn follow(
     };
     let log = log_of(scope.app, target);
     let look_after = || async { tokio::join!(pass_on_stop(scope, attempt), keep_log(scope.app, &log, attempt)) };
-    settle(scope, attempt, watching(ending, look_after).await, checkout).await
+    settle(scope, attempt, watching(ending, look_after).await).await
 }
 
 fn log_of<'a>(app: &'a App, target: &'a Target) -> Log<'a> {
@@ -89,13 +83,43 @@ pub async fn drain(app: &App) -> Result<()> {
 async fn visit_own(app: &App) -> Result<()> {
     let attempts = app.store.read().await?.unfinished_attempts_on(&app.data_dir.host).await?;
     for (repo, attempt) in &attempts {
-        let Some(scope) = app.scope(repo) else { continue };
-        match ApplyFolder(attempt.folder.as_ref()).ending(&app.own_secrets) {
-            Some(ending) => settle(scope, attempt, ending, None).await?,
-            None => pass_on_stop(scope, attempt).await.unwrap_or_default(),
+        match (app.scope(repo), ApplyFolder(attempt.folder.as_ref()).ending(&app.own_secrets)) {
+            (Some(scope), Some(ending)) => settle(scope, attempt, ending).await?,
+            (Some(scope), None) => pass_on_stop(scope, attempt).await.unwrap_or_default(),
+            (None, Some(ending)) => settle_unconfigured(app, repo, attempt, ending).await?,
+            (None, None) => {}
         }
     }
     Ok(())
+}
+
+/// A repository that has left the configuration has no channel to tell. Its messages follow if it comes back.
+async fn settle_unconfigured(app: &App, name: &RepoName, attempt: &Attempt, ending: Ending) -> Result<()> {
+    let (mut tx, repo) = app.store.lock_repo(name).await?;
+    let target = tx.target(&attempt.target).await?;
+    let state = state_after(&mut tx, &target, attempt, ending).await?;
+    if tx.finish_attempt(&attempt.id, &state).await?.is_none() {
+        return Ok(());
+    }
+    tx.release_lease_of(&target).await?;
+    tx.set_target_state(&target.id, &state).await?;
+    tx.enqueue(&Job::Report { repo: repo.name, rollout: target.rollout }).await?;
+    tx.commit().await?;
+    let (project, outcome) = (target.project.name, state.word());
+    tracing::warn!(repo = %name, project, outcome, "an apply has ended in a repository that is no longer configured");
+    Ok(())
+}
+
+async fn state_after(tx: &mut Tx, target: &Target, attempt: &Attempt, ending: Ending) -> Result<TargetState> {
+    let report = tx.report(&attempt.plan).await?;
+    Ok(match ending {
+        Ending::Applied if report.class == Class::Clean => TargetState::Unchanged,
+        Ending::Applied => TargetState::Applied { totals: report.totals() },
+        Ending::Failed(failure) => TargetState::Failed(Failure { stop: cancellation(target), ..failure }),
+        Ending::Unknown => TargetState::Unknown { folder: attempt.folder.clone(), server: None },
+        Ending::NotStarted if tx.false_starts(&target.id).await? < MOST_FALSE_STARTS => TargetState::Queued,
+        Ending::NotStarted => TargetState::Failed(Failure::new(Stage::Plan, NEVER_STARTS.to_owned())),
+    })
 }
 
 /// Apart from its limits, nothing but a person's word interrupts an engine that is applying. Whoever resolved it took
@@ -138,32 +162,16 @@ async fn look_out_for(scope: Scope<'_>, attempt: &Attempt) -> Result<()> {
 }
 
 /// Whoever comes second changes nothing.
-pub(super) async fn settle(
-    scope: Scope<'_>,
-    attempt: &Attempt,
-    ending: Ending,
-    checkout: Option<Reusable>,
-) -> Result<()> {
+pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) -> Result<()> {
     // First, as the page of a run that has ended is not loaded again.
     if scope.app.settings.public_url.is_some() {
         let target = scope.read().await?.target(&attempt.target).await?;
         keep_log(scope.app, &log_of(scope.app, &target), attempt).await;
     }
     let (mut tx, repo) = scope.unfenced().lock().await?;
-    let (target, report) = (tx.target(&attempt.target).await?, tx.report(&attempt.plan).await?);
-    let state = match ending {
-        Ending::Applied if report.class == Class::Clean => TargetState::Unchanged,
-        Ending::Applied => TargetState::Applied { totals: report.totals() },
-        Ending::Failed(failure) => TargetState::Failed(Failure { stop: cancellation(&target), ..failure }),
-        Ending::Unknown => TargetState::Unknown { folder: attempt.folder.clone(), server: None },
-        Ending::NotStarted if tx.false_starts(&target.id).await? < MOST_FALSE_STARTS => TargetState::Queued,
-        Ending::NotStarted => TargetState::Failed(Failure::new(Stage::Plan, NEVER_STARTS.to_owned())),
-    };
+    let target = tx.target(&attempt.target).await?;
+    let state = state_after(&mut tx, &target, attempt, ending).await?;
     let Some(time) = tx.finish_attempt(&attempt.id, &state).await? else { return Ok(()) };
-    // Before the commit, after which anyone may be removing the attempt's folder.
-    if let Some(checkout) = checkout.filter(|_| state.has_run_through()) {
-        scope.app.spare_checkouts.offer(checkout, &scope.app.data_dir);
-    }
     if state != TargetState::Queued {
         scope.app.run_times.observe("apply", !state.has_run_through(), time);
     }

@@ -7,14 +7,12 @@ mod follow;
 mod kept;
 mod prepare;
 mod siblings;
-mod spare;
 
 use anyhow::{Context, Result, ensure};
 
 pub use self::follow::{drain, keep_following};
 pub use self::kept::KeptPlans;
 use self::prepare::{Fresh, Prepared};
-pub use self::spare::SpareCheckouts;
 use super::policies;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
@@ -58,7 +56,7 @@ pub async fn apply(scope: Scope<'_>, id: &TargetId, failures: u32) -> Result<()>
     tracing::Span::current().record("pull", pull.as_ref().map(|pull| pull.number)).record("run", &target.rollout.0);
     if let Some(attempt) = tx.unfinished_attempt(id).await? {
         drop(tx);
-        return follow::follow(scope, &target, &attempt, None).await;
+        return follow::follow(scope, &target, &attempt).await;
     }
     let lease = tx.take_lease(&target.project_id, id).await?.context("another apply holds the project's lease")?;
     let commit = tx.rollout(&target.rollout).await?.commit;
@@ -145,14 +143,13 @@ impl Applying<'_> {
                 // From here the folder is the only witness of the apply, so it must outlive an error or a restart.
                 fresh.folder.keep();
                 tx.commit().await?;
-                return self.start(&attempt, armed, saved, fresh.reusable).await;
+                return self.start(&attempt, armed, saved).await;
             }
         };
         let commit = fresh.commit.clone();
         if matches!(state, TargetState::Held(_)) && self.may_apply() {
+            fresh.folder.end_processes();
             self.scope.app.kept_plans.keep(self.scope.name, plan, fresh);
-        } else if let Some(checkout) = fresh.reusable.take() {
-            self.scope.app.spare_checkouts.offer(checkout, &self.scope.app.data_dir);
         }
         self.end((tx, repo), &state, &commit).await
     }

@@ -7,7 +7,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::Applying;
 use super::code::Code;
-use super::spare::Reusable;
 use crate::domain::PullId;
 use crate::domain::commit::CommitId;
 use crate::domain::link::RunRef;
@@ -38,7 +37,6 @@ pub struct Fresh {
     pub project: Project,
     pub planned: Planned,
     pub folder: RunFolder,
-    pub reusable: Option<Reusable>,
     pub was_held: bool,
 }
 
@@ -58,8 +56,7 @@ impl<'a> Applying<'a> {
             Ok(code) => code,
             Err(state) => return Ok(Prepared::Ended(state)),
         };
-        let can_wait = self.scope.claim.is_some_and(|claim| claim.priority == Priority::Low);
-        let urgency = if can_wait { Urgency::Usual } else { Urgency::High };
+        let urgency = if self.scope.priority() == Priority::Low { Urgency::Usual } else { Urgency::High };
         let slot = slot.insert(self.scope.app.engine_slots.join(self.target.rollout.0.clone(), urgency));
         if !slot.is_granted() {
             cancel.run_until_cancelled(slot.until_granted()).await.context("the plan was stopped")?;
@@ -118,7 +115,7 @@ impl<'a> Applying<'a> {
     }
 
     async fn plan(&self, code: Code, cancel: &CancellationToken) -> Result<Fresh> {
-        let Code { commit, occasion, catalog, mut project, folder, reusable } = code;
+        let Code { commit, occasion, catalog, mut project, folder } = code;
         // The target has the list as it was before its landing. The commit's own would let a pull excuse its values.
         project.wishes.volatile.clone_from(&self.target.project.wishes.volatile);
         let usual = self.scope.planner(&project, &occasion, &folder.checkout(), folder.path());
@@ -128,6 +125,6 @@ impl<'a> Applying<'a> {
             policies::check(self.scope, &project.key, &mut planned, cancel).await?;
         }
         ensure!(!cancel.is_cancelled(), "the plan was stopped");
-        Ok(Fresh { commit, catalog, project, planned, folder, reusable, was_held: false })
+        Ok(Fresh { commit, catalog, project, planned, folder, was_held: false })
     }
 }

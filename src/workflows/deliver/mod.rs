@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::publish::{Publisher, is_alert};
 use super::scope::Scope;
 use crate::domain::Timestamp;
+use crate::domain::job::Job;
 use crate::domain::message::Message;
 use crate::domain::remote::{RemoteError, unless_gone};
 use crate::domain::run::{Problem, Run};
@@ -38,9 +39,16 @@ pub async fn deliver(scope: Scope<'_>, lane: &str, failures: u32) -> Result<()> 
         };
         match sent {
             Ok(Some(sent)) => record(scope.unfenced(), lane, &due, sent).await?,
-            Ok(None) => may_reopen = false,
+            Ok(None) => {
+                may_reopen = false;
+                continue;
+            }
             Err(error) if error.downcast_ref::<RemoteError>().is_none() => return Err(error),
             Err(error) => record_failure(scope, &due, error, failures).await?,
+        }
+        if failures > 0 {
+            // Those were this message's failures. A job that ends starts the count afresh for the next.
+            return scope.app.store.enqueue(&Job::Deliver { repo: scope.name.clone(), lane: lane.to_owned() }).await;
         }
     }
 }

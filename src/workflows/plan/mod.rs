@@ -4,13 +4,13 @@ mod expected;
 mod omissions;
 
 use std::num::NonZeroUsize;
-use std::path::Path;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use anyhow::{Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
 use self::expected::Expected;
+use super::plan_folders::{SharedFolder, Source};
 use super::progress::{self, Touched};
 use super::publish::{Audience, Publisher};
 use super::scope::Scope;
@@ -18,7 +18,6 @@ use super::stored_plans::annotate;
 use super::survey::{Surveyed, Untouched};
 use super::watch::watching;
 use super::{hooks, locks, logs, policies};
-use crate::domain::commit::CommitId;
 use crate::domain::job::Job;
 use crate::domain::link::RunRef;
 use crate::domain::lock::{Lock, LockKind};
@@ -30,9 +29,10 @@ use crate::domain::pull::Repo;
 use crate::domain::run::{Problem, ProjectPlan, Run, RunScope, RunState};
 use crate::domain::turns::Urgency;
 use crate::domain::{PullId, RunId, later};
-use crate::engine::{Planner, in_parallel};
-use crate::git::{Assessment, Checkout, Merged};
+use crate::engine::{Planner, RunFolder, in_parallel};
+use crate::git::{Assessment, Checkout, Difference, Merged};
 use crate::projects::Impact;
+use crate::store::Priority;
 
 /// A fault is shown on the pull once it has outlasted this many retries.
 const QUIET_FAILURES: u32 = 2;
@@ -86,12 +86,15 @@ impl Planning<'_> {
         let base = mirror.fetch_branch_with(&run.base_branch, &run.head, &forge.head_reference(number)).await?;
         let folder = app.data_dir.new_plan_folder()?;
         let checkout = Checkout::create(&folder.checkout(), &mirror.objects, &base).await?;
+        let mut missing = Vec::new();
         let found = match checkout.merge(&run.head).await? {
             Merged::Conflicts(files) => Err(Problem::Conflict { files }),
             Merged::Cleanly(commit) => {
                 let fresh =
                     Untouched { checkout: &checkout, folder: folder.path(), commit: &commit, cancel: &self.cancel };
-                self.impact(fresh, &base, failures).await?.map_err(Problem::from)
+                let difference = self.scope.difference_in(fresh, &base, &self.occasion).await?;
+                missing.clone_from(&difference.missing);
+                self.impact(difference, failures).await?.map_err(Problem::from)
             }
         };
 
@@ -114,8 +117,18 @@ impl Planning<'_> {
         let digests = if self.may_reuse && !run.is_aside() { digests } else { Default::default() };
         let expected = Expected::of(self.scope, affected, &digests);
         let plans = self.update(record, Some(&expected)).await?;
-        let work = plans.iter().filter(|plan| plan.report.is_none()).map(|plan| {
-            (plan.project.key.dir.as_str(), self.plan_project(plan, plans.len(), &checkout.root, folder.path()))
+        let source = Source {
+            scope: self.scope,
+            occasion: &self.occasion,
+            base: &base,
+            head: Some(&run.head),
+            missing: &missing,
+            cancel: &self.cancel,
+        };
+        let (first, to_make) = (SharedFolder::new(folder.into()), plans.iter().filter(|plan| plan.report.is_none()));
+        let folders = source.share_out(&first, &Vec::from_iter(to_make.clone().map(|plan| &plan.project.key)));
+        let work = to_make.zip(folders).map(|(plan, folder)| {
+            (plan.project.key.dir.as_str(), self.plan_project(plan, plans.len(), &source, folder))
         });
         // One more than can run, so that a slot is never idle while a result is being stored.
         let is_serial = plans.iter().any(|plan| plan.project.wishes.plans_alone);
@@ -128,21 +141,21 @@ impl Planning<'_> {
         if run.number > 1 {
             app.store.enqueue(&Job::SyncPull { repo: name.clone(), number }).await?;
         }
-        if plans.is_empty() { Ok(()) } else { self.run_hooks_after([&checkout.root, folder.path()]).await }
+        if plans.is_empty() { Ok(()) } else { self.run_hooks_after(source.open(&first).await?).await }
     }
 
-    async fn run_hooks_after(&self, place: [&Path; 2]) -> Result<()> {
+    async fn run_hooks_after(&self, folder: &RunFolder) -> Result<()> {
         if self.scope.config.after.is_empty() {
             return Ok(());
         }
         let has_errors = self.scope.read().await?.results(&self.run).await?.has_failed();
         let audience = Audience { pulls: Vec::from_iter(self.occasion.pull.clone()), ..Audience::default() };
+        let place = [&folder.checkout(), folder.path()];
         hooks::after(self.scope, place, &self.occasion, has_errors, (self.run.id.to_string(), audience)).await
     }
 
     /// A pull's projects include every one that it ever started to apply, even if it no longer changes it.
-    async fn impact(&self, fresh: Untouched<'_>, base: &CommitId, failures: u32) -> Surveyed<Impact> {
-        let difference = self.scope.difference_in(fresh, base, &self.occasion).await?;
+    async fn impact(&self, difference: Difference, failures: u32) -> Surveyed<Impact> {
         let (started, scope) = (self.scope.read().await?.projects_started_by(self.pull).await?, self.run.scope.clone());
         let assess = move || match scope {
             RunScope::Aside { projects, .. } if !projects.is_empty() => difference.only(&projects),
@@ -155,12 +168,18 @@ impl Planning<'_> {
         }
     }
 
-    async fn plan_project(&self, plan: &ProjectPlan, among: usize, checkout: &Path, scratch: &Path) -> Result<()> {
-        let key = &plan.project.key;
-        let slot = self
-            .cancel
-            .run_until_cancelled(self.scope.app.engine_slots.take(self.pull.0.clone(), Urgency::Usual))
-            .await;
+    async fn plan_project(
+        &self,
+        plan: &ProjectPlan,
+        among: usize,
+        source: &Source<'_>,
+        folder: SharedFolder,
+    ) -> Result<()> {
+        let (key, folder) = (&plan.project.key, source.open(&folder).await?);
+        let (checkout, scratch) = (&folder.checkout(), folder.path());
+        let urgency = if self.scope.priority() == Priority::Low { Urgency::Low } else { Urgency::Usual };
+        let slot =
+            self.cancel.run_until_cancelled(self.scope.app.engine_slots.take(self.pull.0.clone(), urgency)).await;
         let last_init = self.may_reuse.then(|| self.scope.app.last_inits.of(self.pull, key));
         let usual = self.scope.planner(&plan.project, &self.occasion, checkout, scratch);
         let planner = Planner { cancel: self.cancel.clone(), last_init, ..usual };
