@@ -4,8 +4,8 @@ use std::iter::Peekable;
 use std::time::Duration;
 use std::vec::IntoIter;
 
-use super::address;
 use super::words::{Word, split};
+use super::{address, masking};
 use crate::domain::command::{Command, Mistake, Verb};
 use crate::domain::text::{self, nearest};
 
@@ -19,6 +19,10 @@ const SELECTORS: [&str; 6] = ["p", "project", "d", "dir", "w", "workspace"];
 type Words = Peekable<IntoIter<Word>>;
 
 pub fn parse(text: &str) -> Result<Command, Mistake> {
+    read(text).map_err(|mistake| masking::without_value(mistake, text))
+}
+
+fn read(text: &str) -> Result<Command, Mistake> {
     let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let mut command = Command::bare(verb(first)?);
     if command.verb == Verb::Help {

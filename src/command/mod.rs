@@ -2,6 +2,7 @@
 
 mod address;
 mod grammar;
+mod masking;
 mod slack_text;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ mod words;
 
 use pulldown_cmark::{Event, Parser, Tag};
 
+pub use self::masking::without_values;
 pub use self::slack_text::{mentions_first, plain_text};
 use crate::domain::command::{Command, Mistake, Verb};
 

@@ -69,6 +69,11 @@ impl ForgeSettings {
         self.token.as_ref().context("the forge has no `token`")
     }
 
+    /// Its token, or the key of its App.
+    pub fn credential(&self) -> Option<&str> {
+        self.token.as_ref().map(Secret::expose).or(self.key().map(PrivateKey::expose))
+    }
+
     /// The id and key of a GitHub App, which stands in for a token.
     pub fn app(&self) -> Option<(u64, &PrivateKey)> {
         self.app_id.zip(self.key())

@@ -18,6 +18,13 @@ pub enum RunRef {
     Apply(RolloutId),
 }
 
+/// How much of the run a link shows. That is no more than the place where it is posted does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    AsInSlack,
+    Full,
+}
+
 /// The query of a link.
 #[derive(Deserialize)]
 pub struct Pass {
@@ -49,16 +56,24 @@ impl RunRef {
     }
 
     /// Below the server's URL.
-    pub fn link(&self, key: &PlanKey, until: Timestamp) -> String {
+    pub fn link(&self, key: &PlanKey, detail: Detail, until: Timestamp) -> String {
         let expires = until / 1000;
-        format!("/runs/{}/{}?expires={expires}&signature={}", self.kind(), self.id(), self.signature(key, expires))
+        format!(
+            "/runs/{}/{}?expires={expires}&signature={}",
+            self.kind(),
+            self.id(),
+            self.signature(key, detail, expires)
+        )
     }
 
-    pub fn admit(&self, key: &PlanKey, pass: &Pass, now: Timestamp) -> Result<(), Closed> {
-        match bool::from(self.signature(key, pass.expires).as_bytes().ct_eq(pass.signature.as_bytes())) {
-            false => Err(Closed::Invalid),
-            true if now / 1000 >= pass.expires => Err(Closed::Expired),
-            true => Ok(()),
+    pub fn admit(&self, key: &PlanKey, pass: &Pass, now: Timestamp) -> Result<Detail, Closed> {
+        let is_signed = |detail: &Detail| {
+            bool::from(self.signature(key, *detail, pass.expires).as_bytes().ct_eq(pass.signature.as_bytes()))
+        };
+        match [Detail::AsInSlack, Detail::Full].into_iter().find(is_signed) {
+            None => Err(Closed::Invalid),
+            Some(_) if now / 1000 >= pass.expires => Err(Closed::Expired),
+            Some(detail) => Ok(detail),
         }
     }
 
@@ -66,8 +81,9 @@ impl RunRef {
         if matches!(self, Self::Plan(_)) { "plan" } else { "apply" }
     }
 
-    fn signature(&self, key: &PlanKey, expires: i64) -> String {
-        key.hash(&format!("run page {expires} {} {}", self.kind(), self.id()))
+    fn signature(&self, key: &PlanKey, detail: Detail, expires: i64) -> String {
+        let page = if detail == Detail::Full { "full run page" } else { "run page" };
+        key.hash(&format!("{page} {expires} {} {}", self.kind(), self.id()))
     }
 }
 
@@ -83,9 +99,9 @@ mod tests {
     #[test]
     fn a_link_opens_its_own_page_until_it_expires() {
         let (key, run) = (PlanKey::new(b"key"), RunRef::Plan("a1".to_owned().into()));
-        let link = run.link(&key, 60_000);
+        let link = run.link(&key, Detail::AsInSlack, 60_000);
         let pass = |expires| Pass { expires, signature: link.rsplit('=').next().unwrap().to_owned() };
-        assert_eq!(run.admit(&key, &pass(60), 59_999), Ok(()));
+        assert_eq!(run.admit(&key, &pass(60), 59_999), Ok(Detail::AsInSlack));
         assert_eq!(run.admit(&key, &pass(60), 60_000), Err(Closed::Expired));
         assert_eq!(run.admit(&key, &pass(61), 0), Err(Closed::Invalid));
         assert_eq!(run.admit(&PlanKey::new(b"other"), &pass(60), 0), Err(Closed::Invalid));

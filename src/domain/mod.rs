@@ -6,6 +6,7 @@ pub mod button;
 pub mod command;
 pub mod commit;
 pub mod drift;
+pub mod engine_args;
 pub mod event;
 pub mod gate;
 pub mod git_remote;

@@ -18,6 +18,9 @@ pub struct Request {
     pub sender: Sender,
     /// As it was typed. A button brings the command that it stands for.
     pub text: String,
+    /// If `text` had a secret in it, that is masked there, and this is the whole of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealed_text: Option<String>,
     /// On the clock of Slack or the forge.
     pub sent_at: Timestamp,
     pub binding: Option<Binding>,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::workload_identity;
+use super::{credential_files, workload_identity};
 use crate::config::{Settings, Variables};
 use crate::domain::git_remote::{GitRemote, git_settings_env};
 use crate::domain::redact::Secrets;
@@ -107,16 +107,17 @@ impl Environment {
 
     /// The files and folders of credentials that its variables name.
     pub fn credential_files(&self) -> BTreeSet<PathBuf> {
-        let mut found = BTreeSet::new();
-        for (name, value) in &self.variables {
-            let is_settings = name.contains("CONFIG") && !name.starts_with("TF_VAR_");
-            let is_file_of_secrets = has_secret_word(name)
-                || ["CERTIFICATE", "KUBECONFIG"].iter().any(|word| name.to_ascii_uppercase().contains(word));
-            let is_meant = |path: &PathBuf| path.is_absolute() && (is_settings || is_file_of_secrets && !path.is_dir());
-            // A URL has a colon too.
-            found.extend(std::env::split_paths(value).filter(|path| value.starts_with('/') && is_meant(path)));
-        }
-        found
+        self.variables.iter().flat_map(|(name, value)| credential_files::named_by(name, value)).collect()
+    }
+
+    /// It follows links, so it is for a confined thread.
+    pub(super) fn secrets_in_files(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        self.credential_files()
+            .iter()
+            .filter_map(|file| credential_files::read(file))
+            .for_each(|text| secrets.add_file(&text));
+        secrets
     }
 
     /// With temporary files and caches where a confined engine can write them, and no other run will read them.
@@ -238,7 +239,7 @@ fn is_named_like_a_secret(name: &str) -> bool {
     has_secret_word(name) && !POINTER_ENDINGS.iter().any(|ending| name.to_ascii_uppercase().ends_with(ending))
 }
 
-fn has_secret_word(name: &str) -> bool {
+pub(super) fn has_secret_word(name: &str) -> bool {
     name.to_ascii_uppercase().split('_').any(|word| SECRET_WORDS.contains(&word))
 }
 
@@ -255,19 +256,5 @@ mod tests {
         assert_eq!(with("AWS_SHARED_CREDENTIALS_FILE"), ["AWS_SHARED_CREDENTIALS_FILE"]);
         assert_eq!(with("AWS_DEFAULT_REGION"), ["AWS_DEFAULT_REGION", "AWS_WEB_IDENTITY_TOKEN_FILE"]);
         assert_eq!(with("AWS_ROLE_ARN"), ["AWS_REGION", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"]);
-    }
-
-    #[test]
-    fn the_files_and_folders_of_credentials_are_told_from_other_paths() {
-        let variables = [
-            ("KUBECONFIG", "/keys/a:/keys/b"),
-            ("ARM_CLIENT_CERTIFICATE_PATH", "/keys/c"),
-            ("CLOUDSDK_CONFIG", "/etc"),
-            ("TF_VAR_key_prefix", "/"),
-            ("TOKEN_URL", "https://example.com/token"),
-            ("PATH", "/usr/bin:/bin"),
-        ];
-        let environment = Environment::for_person(&variables.map(|(name, value)| (name.into(), value.into())).into());
-        assert_eq!(environment.credential_files(), ["/etc", "/keys/a", "/keys/b", "/keys/c"].map(PathBuf::from).into());
     }
 }

@@ -5,6 +5,7 @@ mod batch;
 mod binary;
 mod confinement;
 mod conftest;
+mod credential_files;
 mod download;
 mod engines;
 mod environment;

@@ -2,38 +2,55 @@
 //!
 //! `terraform_remote_state` drops the mark, so the engine prints them in clear. The state itself still has it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::process::Engine;
+use super::source::remote_state_encryptions;
 use crate::domain::plan::{PlanJson, RemoteState};
 use crate::domain::redact::Secrets;
 
-/// Where a state cannot be asked, all its outputs count as secret.
+/// They are about the project's own state.
+const OWN_VARIABLES: [&str; 5] =
+    ["TF_DATA_DIR", "TF_WORKSPACE", "TF_CLI_ARGS", "TF_CLI_ARGS_init", "TF_CLI_ARGS_output"];
+
+#[derive(Deserialize)]
+struct Output {
+    sensitive: bool,
+    value: Value,
+}
+
+/// An output counts as secret unless its state has that very value, with no mark. Some other state may have answered.
 pub async fn secrets(engine: &Engine, plan: &PlanJson, cancel: &CancellationToken) -> Secrets {
     let mut secrets = Secrets::default();
     for state in plan.remote_states().iter().filter(|state| !state.outputs.is_empty()) {
-        let sensitive = sensitive_outputs(engine, state, cancel).await.ok();
-        let is_secret = |name: &String| sensitive.as_ref().is_none_or(|names| names.contains(name));
-        state.outputs.iter().filter(|(name, _)| is_secret(name)).for_each(|(_, value)| secrets.add_value(value));
+        let mut outputs = BTreeMap::new();
+        for encryption in remote_state_encryptions(&engine.dir).into_iter().map(Some).chain([None]) {
+            if let Ok(found) = read_outputs(engine, plan, state, encryption, cancel).await {
+                outputs = found;
+                break;
+            }
+        }
+        for (name, value) in state.outputs {
+            if outputs.get(name).is_none_or(|output| output.sensitive || output.value != *value) {
+                secrets.add_value(value);
+            }
+        }
     }
     secrets
 }
 
-async fn sensitive_outputs(
+async fn read_outputs(
     engine: &Engine,
+    plan: &PlanJson,
     state: &RemoteState<'_>,
+    encryption: Option<String>,
     cancel: &CancellationToken,
-) -> Result<BTreeSet<String>> {
-    #[derive(Deserialize)]
-    struct Output {
-        sensitive: bool,
-    }
-
+) -> Result<BTreeMap<String, Output>> {
     let mut config = state.backend.config.clone();
     if state.backend.kind == "local" {
         for (key, default) in [("path", "terraform.tfstate"), ("workspace_dir", "terraform.tfstate.d")] {
@@ -44,13 +61,15 @@ async fn sensitive_outputs(
     let folder = tempfile::tempdir_in(&engine.scratch)?;
     let module = json!({"terraform": {"backend": {&state.backend.kind: config}}});
     tokio::fs::write(folder.path().join("main.tf.json"), module.to_string()).await?;
+    if let Some(code) = encryption {
+        tokio::fs::write(folder.path().join("encryption.tf"), code).await?;
+        tokio::fs::write(folder.path().join("terraform.tfvars.json"), plan.variable_values().to_string()).await?;
+    }
 
-    let (dir, environment) = (folder.path().to_owned(), engine.environment.without(&["TF_DATA_DIR", "TF_WORKSPACE"]));
+    let (dir, environment) = (folder.path().to_owned(), engine.environment.without(&OWN_VARIABLES));
     let reader = Engine { scratch: dir.clone(), dir, environment, ..engine.clone() };
     ensure!(reader.run(&["init", "-input=false"], None, cancel).await?.succeeded());
     let listed = reader.run(&["output", "-json"], Some(state.workspace), cancel).await?;
-    let outputs: BTreeMap<String, Output> = serde_json::from_slice(&super::files::read(&listed.stdout)?)?;
-    // An empty answer means that some other state was read.
-    ensure!(listed.succeeded() && !outputs.is_empty());
-    Ok(outputs.into_iter().filter(|(_, output)| output.sensitive).map(|(name, _)| name).collect())
+    ensure!(listed.succeeded());
+    Ok(serde_json::from_slice(&super::files::read(&listed.stdout)?)?)
 }

@@ -1,6 +1,6 @@
 //! Reads what `init` has left in a project's `.terraform`.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -46,10 +46,15 @@ pub fn read_backend_in(data_dir: &Path) -> Result<Backend> {
 
 /// The source of the root module, and of every module that `init` installed for it.
 pub fn read_sources(engine: &Engine) -> Sources {
+    let all = installed_modules(engine).into_iter().chain([(String::new(), engine.dir.clone())]);
+    all.map(|(key, dir)| (key, module_source(&dir))).collect()
+}
+
+/// Their folders, by the path of their calls.
+pub fn installed_modules(engine: &Engine) -> BTreeMap<String, PathBuf> {
     let listing = files::read(&data_dir(engine).join("modules/modules.json")).unwrap_or_default();
     let listing: serde_json::Value = serde_json::from_slice(&listing).unwrap_or_default();
     let modules = listing["Modules"].as_array().into_iter().flatten();
     let called = modules.filter_map(|module| Some((module["Key"].as_str()?, module["Dir"].as_str()?)));
-    let all: BTreeSet<(&str, &str)> = called.chain([("", ".")]).collect();
-    all.into_iter().map(|(key, path)| (key.to_owned(), module_source(&engine.dir.join(path)))).collect()
+    called.filter(|(key, _)| !key.is_empty()).map(|(key, dir)| (key.to_owned(), engine.dir.join(dir))).collect()
 }

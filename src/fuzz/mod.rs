@@ -63,7 +63,7 @@ fn engine_output(bytes: &[u8]) {
     let (secret, mut secrets) = (text.lines().next().unwrap_or_default().trim(), Secrets::default());
     secrets.add(secret);
     let redactor = secrets.redactor();
-    redactor.redact_diff(&text);
+    redactor.redact_diff(&text, &[]);
     let is_telling = secret.split_whitespace().map(str::len).sum::<usize>() >= 6;
     let redacted = redactor.redact(&text);
     assert!(!is_telling || redacted.split("(sensitive value)").all(|piece| !piece.contains(secret)), "{redacted:?}");

@@ -71,8 +71,15 @@ fn slash_command(payload: &Value, now: Timestamp) -> Option<Inbound> {
         response_url: text(&payload["response_url"]),
     };
     let text = text(&payload["text"]).unwrap_or_default();
-    let request =
-        Request { way: Way::Slash, sender: Sender::Slack(sender), text, sent_at: now, binding: None, is_edited: false };
+    let request = Request {
+        way: Way::Slash,
+        sealed_text: None,
+        sender: Sender::Slack(sender),
+        text,
+        sent_at: now,
+        binding: None,
+        is_edited: false,
+    };
     Some(Inbound::Request { delivery_id: format!("slash/{}", id(&payload["trigger_id"])?), request })
 }
 
@@ -92,6 +99,7 @@ fn click(payload: &Value) -> Option<Inbound> {
     let (text, sent_at) = (action.command(&binding.stamp), microseconds(&button["action_ts"])? / 1000);
     let request = Request {
         way: Way::Button,
+        sealed_text: None,
         sender: Sender::Slack(sender),
         text,
         sent_at,
@@ -113,8 +121,15 @@ fn mention(event: &Value) -> Option<Inbound> {
     };
     let delivery_id = format!("mention/{}/{}", sender.channel, id(&event["ts"])?);
     let (text, sent_at) = (text(&event["text"])?, microseconds(&event["ts"])? / 1000);
-    let request =
-        Request { way: Way::Mention, sender: Sender::Slack(sender), text, sent_at, binding: None, is_edited: false };
+    let request = Request {
+        way: Way::Mention,
+        sealed_text: None,
+        sender: Sender::Slack(sender),
+        text,
+        sent_at,
+        binding: None,
+        is_edited: false,
+    };
     Some(Inbound::Request { delivery_id, request })
 }
 

@@ -17,6 +17,7 @@ mod logs;
 mod no_ops;
 mod outbox;
 mod patience;
+mod plan_keys;
 mod plans;
 mod projects;
 mod pulls;
@@ -49,6 +50,7 @@ use self::columns::Query;
 pub use self::jobs::{Claim, Claimant, Priority, Retry};
 pub use self::links::LinkRequest;
 pub use self::outbox::{Due, Undelivered};
+pub use self::plan_keys::StoredKey;
 pub use self::projects::Lease;
 pub use self::schema::NEWER_SCHEMA;
 pub use self::targets::NewTarget;
@@ -127,6 +129,11 @@ impl Store {
             clearing: Arc::default(),
             first_id: new_id().into(),
         })
+    }
+
+    /// Whether other servers may be using it too.
+    pub fn is_shared(&self) -> bool {
+        self.dialect != Dialect::Sqlite
     }
 
     /// A transaction for reading only, which waits for no writer.

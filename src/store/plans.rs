@@ -99,6 +99,13 @@ impl Tx {
     pub async fn effects(&mut self, id: &PlanId) -> Result<Option<Effects>> {
         self.one(query("SELECT effects FROM plans WHERE id = $1").bind(&id.0), |row| row.json("effects")).await
     }
+
+    /// Those of the pull's latest plan that has any.
+    pub async fn latest_effects(&mut self, pull: &PullId) -> Result<Option<Effects>> {
+        let sql = "SELECT effects FROM plans JOIN runs ON runs.id = run_id
+                   WHERE pull_id = $1 AND effects IS NOT NULL ORDER BY plans.id DESC LIMIT 1";
+        self.optional(query(sql).bind(&pull.0), |row| row.json("effects")).await
+    }
 }
 
 pub(super) fn read(row: &AnyRow) -> Result<ProjectPlan> {

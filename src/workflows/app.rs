@@ -1,6 +1,6 @@
 //! What every workflow works with.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,10 +15,10 @@ use super::metrics::RunTimes;
 use super::scope::Scope;
 use super::slots::Slots;
 use super::survey::Surveys;
-use super::walls;
+use super::{keys, walls};
 use crate::config::{ForgeKind, Settings, Variables};
-use crate::domain::link::RunRef;
-use crate::domain::plan::PlanKey;
+use crate::domain::link::{Detail, RunRef};
+use crate::domain::plan::Keys;
 use crate::domain::pull::RepoName;
 use crate::domain::redact::Secrets;
 use crate::domain::text::in_full;
@@ -29,6 +29,8 @@ use crate::git::Mirrors;
 use crate::render::{Renderer, Terms};
 use crate::slack::Slack;
 use crate::store::Store;
+
+const PRIVATE_LINK_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 pub struct App {
     pub settings: Settings,
@@ -53,9 +55,8 @@ pub struct App {
     pub(super) engines: Arc<Engines>,
     pub(super) terragrunt: Option<PathBuf>,
     pub(super) environment: Environment,
-    pub(super) plan_key: PlanKey,
+    pub(super) keys: Keys,
     walls: Option<Walls>,
-    apply_files: BTreeSet<PathBuf>,
 }
 
 /// Those that the settings name or need.
@@ -88,7 +89,7 @@ impl App {
             Some(url) => Store::postgres(url.expose(), settings.lease_time.0).await?,
             None => Store::sqlite(&data_dir.private_database()?).await?,
         };
-        Self::assemble(settings, variables, renderer, programs, data_dir, store)
+        Self::assemble(settings, variables, renderer, programs, data_dir, store).await
     }
 
     /// One that keeps all it makes in `folder`, and so can work beside a running server.
@@ -101,10 +102,10 @@ impl App {
         let programs = Programs::find(&settings)?;
         let data_dir = DataDir::open(folder, settings.limits.free_disk_mib)?;
         let store = Store::sqlite(&data_dir.private_database()?).await?;
-        Self::assemble(settings, variables, renderer, programs, data_dir, store)
+        Self::assemble(settings, variables, renderer, programs, data_dir, store).await
     }
 
-    fn assemble(
+    async fn assemble(
         settings: Settings,
         variables: &Variables,
         renderer: Renderer,
@@ -113,21 +114,13 @@ impl App {
         store: Store,
     ) -> Result<Self> {
         let Programs { engine: engine_binary, terragrunt, conftest } = programs;
-        let plan_key = match &settings.plan_key {
-            Some(key) => PlanKey::new(key.expose().as_bytes()),
-            // Replicas share no disk, and this is one secret that they all have and the database does not.
-            None if settings.database_url.is_some() && !data_dir.has_plan_key() => {
-                PlanKey::new(settings.slack.bot_token.expose().as_bytes())
-            }
-            None => PlanKey::new(data_dir.generated_plan_key()?.as_bytes()),
-        };
+        let keys = keys::open(&settings, &data_dir, &store).await?;
         let own_secrets = settings.own_secrets();
         let environment = Environment::for_server(variables, &settings, &own_secrets);
         let mut walls = walls::raise(&settings, variables, &data_dir)?;
-        let apply_files = walls::apply_files(&settings);
         let (providers_folder, engines_folder) = (data_dir.providers()?, data_dir.engines()?);
         walls.iter_mut().for_each(|walls| walls.readable.push(engines_folder.clone()));
-        let bounds = bounds(&settings, walls.clone(), &apply_files, &environment);
+        let bounds = bounds(&settings, walls.clone(), &environment);
         let releases = settings.engine.download.then(|| Releases {
             terraform: settings.engine.terraform_releases.to_string(),
             opentofu: settings.engine.opentofu_releases.to_string(),
@@ -146,7 +139,6 @@ impl App {
                 .collect::<Result<_>>()?,
             slack: Slack::new(&settings.slack)?,
             mirrors: Mirrors::new(data_dir.mirrors()),
-            apply_files,
             walls,
             environment,
             own_secrets,
@@ -166,7 +158,7 @@ impl App {
             parallelism,
             engines: Arc::new(engines),
             terragrunt,
-            plan_key,
+            keys,
         })
     }
 
@@ -180,13 +172,22 @@ impl App {
     }
 
     pub(super) fn bounds(&self, environment: &Environment) -> Bounds {
-        bounds(&self.settings, self.walls.clone(), &self.apply_files, environment)
+        bounds(&self.settings, self.walls.clone(), environment)
     }
 
     /// A message that is made again must come out the same, so its link's time runs from a moment that stays put.
-    pub(super) fn run_url(&self, run: &RunRef, from: Timestamp) -> Option<String> {
+    pub(super) fn run_url(&self, run: &RunRef, detail: Detail, from: Timestamp) -> Option<String> {
+        self.url_until(run, detail, later(from, self.settings.link_lifetime.0))
+    }
+
+    /// For an answer that only its asker sees, who can read the repository now.
+    pub(super) fn private_run_url(&self, run: &RunRef, now: Timestamp) -> Option<String> {
+        self.url_until(run, Detail::Full, later(now, PRIVATE_LINK_LIFETIME.min(self.settings.link_lifetime.0)))
+    }
+
+    fn url_until(&self, run: &RunRef, detail: Detail, until: Timestamp) -> Option<String> {
         let base = self.settings.public_url.as_ref()?;
-        Some(format!("{base}{}", run.link(&self.plan_key, later(from, self.settings.link_lifetime.0))))
+        Some(format!("{base}{}", run.link(&self.keys.current, detail, until)))
     }
 
     /// An error with its causes, fit for a log or a message.
@@ -216,10 +217,10 @@ impl App {
     }
 }
 
-/// A run reads only those of `apply_files` that its own environment names.
-fn bounds(settings: &Settings, walls: Option<Walls>, apply_files: &BTreeSet<PathBuf>, own: &Environment) -> Bounds {
+/// A run reads only those files of `apply_env` that its own environment names.
+fn bounds(settings: &Settings, walls: Option<Walls>, own: &Environment) -> Bounds {
     let walls = walls.map(|mut walls| {
-        walls.hidden.extend(apply_files - &own.credential_files());
+        walls.hidden.extend(&walls::apply_files(settings) - &own.credential_files());
         walls
     });
     Bounds { walls, plan_time: settings.limits.plan_time.0, most_output: settings.limits.engine_output_bytes() }

@@ -14,6 +14,7 @@ use crate::store::{NEWER_SCHEMA, Store};
 
 const DATABASE: &str = "planwire.db";
 const PLAN_KEY: &str = "plan.key";
+const SERVER_KEY: &str = "server.key";
 const PLANS: &str = "plans";
 const APPLIES: &str = "applies";
 const MIRRORS: &str = "mirrors";
@@ -79,7 +80,7 @@ impl DataDir {
     /// The folder, and those of its parts that could be links to somewhere else.
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let database = self.database().canonicalize().unwrap_or(self.database());
-        let parts = ["", PLAN_KEY, PLANS, APPLIES, MIRRORS].map(|name| self.root.join(name));
+        let parts = ["", PLAN_KEY, SERVER_KEY, PLANS, APPLIES, MIRRORS].map(|name| self.root.join(name));
         parts.into_iter().chain(["", "-wal", "-shm"].map(|ending| beside(&database, ending))).collect()
     }
 
@@ -89,6 +90,11 @@ impl DataDir {
 
     pub fn generated_plan_key(&self) -> Result<String> {
         random_once(&self.root, PLAN_KEY)
+    }
+
+    /// One of the secrets that open the plan key in a shared database.
+    pub fn server_key(&self) -> Result<String> {
+        random_once(&self.root, SERVER_KEY)
     }
 
     pub fn new_plan_folder(&self) -> Result<RunFolder> {
@@ -165,14 +171,18 @@ fn beside(file: &Path, ending: &str) -> PathBuf {
     name.into()
 }
 
+pub fn random_text() -> Result<String> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).context("the system gave no random numbers")?;
+    Ok(hex::encode(bytes))
+}
+
 /// The random text in a file, which is written on first use and readable by its owner alone.
 fn random_once(root: &Path, name: &str) -> Result<String> {
     let path = root.join(name);
     if !path.exists() {
-        let mut bytes = [0; 32];
-        getrandom::fill(&mut bytes).context("the system gave no random numbers")?;
         let mut file = NamedTempFile::new_in(root)?;
-        file.write_all(hex::encode(bytes).as_bytes())?;
+        file.write_all(random_text()?.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(&path)?;
     }

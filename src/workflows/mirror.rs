@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::publish::Publisher;
 use super::scope::Scope;
-use super::{identity, pulls};
+use super::{commands, identity, pulls};
 use crate::command::{mentions_first, plain_text, read_comment};
 use crate::config::MirrorMode;
 use crate::domain::event::Event;
@@ -38,7 +38,11 @@ pub async fn sync_remarks(scope: Scope<'_>, number: u64) -> Result<()> {
         if !is_comment || read_comment(&remark.body, &names).is_none() {
             conversation.push(remark);
         } else if is_first_sight {
-            tx.add_request(&format!("{}/{}", scope.name, remark.id), &request_of(scope, number, remark)).await?;
+            tx.add_request(
+                &format!("{}/{}", scope.name, remark.id),
+                &commands::sealed(scope.app, request_of(scope, number, remark)),
+            )
+            .await?;
         }
     }
     if scope.config.mirror != MirrorMode::Off {
@@ -92,6 +96,7 @@ fn request_of(scope: Scope<'_>, pull: u64, remark: Remark) -> Request {
     let sender = Sender::Forge { repo: scope.name.clone(), pull, login: remark.author };
     Request {
         way: Way::Comment,
+        sealed_text: None,
         sender,
         text: remark.body,
         sent_at: remark.written_at,

@@ -14,6 +14,7 @@ mod fetcher;
 mod following;
 mod hooks;
 mod identity;
+mod keys;
 mod landings;
 mod locks;
 mod logs;

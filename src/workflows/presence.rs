@@ -26,7 +26,7 @@ pub async fn announce(app: &App) -> Result<Others> {
         app.stopping.cancel();
     }
     let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    let (last, key_id) = (tx.presence(host).await?, app.plan_key.id());
+    let (last, key_id) = (tx.presence(host).await?, app.keys.current.id());
     let presence = Presence::renewed(last.as_ref(), &name, tx.now, lease);
     tx.save_presence(host, &key_id, &presence).await?;
     let with_other_key = tx.servers_with_other_key(&key_id, earlier(tx.now, lease)).await?;

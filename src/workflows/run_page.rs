@@ -7,12 +7,13 @@ use anyhow::{Context, Result};
 use super::app::App;
 use super::policies;
 use super::publish::Publisher;
-use crate::domain::link::{Closed, Pass, RunRef};
+use crate::config::SlackDetail;
+use crate::domain::link::{Closed, Detail, Pass, RunRef};
 use crate::render::{Page, view};
 
 pub async fn run_page(app: &App, run: &RunRef, pass: &Pass) -> Result<String, Closed> {
-    run.admit(&app.plan_key, pass, chrono::Utc::now().timestamp_millis())?;
-    let drawn = draw(app, run).await.map_err(|error| {
+    let detail = run.admit(&app.keys.current, pass, chrono::Utc::now().timestamp_millis())?;
+    let drawn = draw(app, run, detail).await.map_err(|error| {
         tracing::warn!(run = run.id(), error = app.describe(&error), "cannot draw the page of a run");
         Closed::Fault
     });
@@ -23,7 +24,7 @@ pub fn closed_page(app: &App, reason: Closed) -> String {
     app.renderer_for(None).html(Page::Closed { reason })
 }
 
-async fn draw(app: &App, run: &RunRef) -> Result<Option<String>> {
+async fn draw(app: &App, run: &RunRef, detail: Detail) -> Result<Option<String>> {
     let mut tx = app.store.read().await?;
     let Some((name, pull)) = tx.owner_of(run).await? else { return Ok(None) };
     let (Some(scope), Some(repo)) = (app.scope(&name), tx.repo(&name).await?) else { return Ok(None) };
@@ -46,6 +47,8 @@ async fn draw(app: &App, run: &RunRef) -> Result<Option<String>> {
         }
     };
     drop(tx);
+    let is_full = detail == Detail::Full || scope.config.slack_detail == SlackDetail::Diff;
+    let page = if is_full { page } else { page.summarized() };
     let renderer = app.renderer_for(Some(&name));
     Ok(Some(tokio::task::spawn_blocking(move || renderer.html(Page::Run(&page))).await?))
 }

@@ -79,7 +79,7 @@ impl<'a> Scope<'a> {
             custom: workflow.map(|workflow| workflow.map(custom)),
             keeps_json: self.config.policies_for(project).next().is_some(),
             terragrunt: app.terragrunt.clone(),
-            key: app.plan_key.clone(),
+            key: app.keys.current.clone(),
             checkout: checkout.to_owned(),
             scratch: scratch.to_owned(),
             args: occasion.args.clone(),
@@ -154,6 +154,6 @@ impl<'a> Scope<'a> {
 
     /// It is keyed, as the environment has secrets.
     fn digest(self, facts: impl Debug, environment: &Environment) -> String {
-        self.app.plan_key.hash(&format!("{facts:?}{:?}", Vec::from_iter(environment.variables())))
+        self.app.keys.current.hash(&format!("{facts:?}{:?}", Vec::from_iter(environment.variables())))
     }
 }

@@ -53,7 +53,7 @@ impl Scope<'_> {
     async fn list(self, root: Root, occasion: &Occasion) -> Result<(String, Result<Workspaces, String>)> {
         let Root { project, files, is_asked_afresh } = root;
         let known = &self.app.surveys.listings.0;
-        let key = self.app.plan_key.hash(&format!("{} {project:?} {files:?}", self.powers_of(&project)));
+        let key = self.app.keys.current.hash(&format!("{} {project:?} {files:?}", self.powers_of(&project)));
         let kept = locked(known).get(&key).filter(|(at, _)| !is_asked_afresh && at.elapsed() < KEPT_FOR).cloned();
         if let Some((_, workspaces)) = kept {
             return Ok((project.key.dir, Ok(workspaces)));

@@ -25,6 +25,8 @@ pub struct ModuleSource {
     pub provisioners: BTreeMap<String, String>,
     /// The labels of the `dynamic` blocks in each resource, of which the JSON has no trace.
     pub dynamic_blocks: BTreeMap<String, BTreeSet<String>>,
+    /// The strings that each resource's code has written out, with the name of the attribute or key that each is under.
+    pub literals: BTreeMap<String, BTreeSet<(String, String)>>,
     /// The arguments of its module calls, by `call.argument`.
     pub arguments: BTreeMap<String, String>,
 }
@@ -259,7 +261,7 @@ fn names_after<'a>(prefix: &'a str, text: &'a str) -> impl Iterator<Item = &'a s
 }
 
 /// Splits an instance's address into its module calls and the resource's name in the configuration.
-fn locate(address: &str) -> (Vec<String>, String) {
+pub(super) fn locate(address: &str) -> (Vec<String>, String) {
     let (mut bare, mut in_key, mut in_string) = (String::new(), false, false);
     let mut characters = address.chars();
     while let Some(character) = characters.next() {

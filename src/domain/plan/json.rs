@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::checkout::CheckoutPaths;
+use super::literals::Literals;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -30,6 +31,8 @@ pub struct PlanJson {
     /// `None` for a plan that was made elsewhere.
     #[serde(skip)]
     pub checkout: Option<CheckoutPaths>,
+    #[serde(skip)]
+    pub literals: Literals,
 }
 
 #[derive(Deserialize)]

@@ -1,7 +1,13 @@
 //! The server's key, under which a plan's values are hashed. A plain hash of a short secret could be found by guessing.
 
+use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
+
+use super::Effects;
+
+/// With AES-GCM-SIV, a nonce that is used again shows only whether two texts are the same.
+const NONCE: [u8; 12] = [0; 12];
 
 #[derive(Clone)]
 pub struct PlanKey(Hmac<Sha256>);
@@ -18,5 +24,59 @@ impl PlanKey {
 
     pub fn hash(&self, text: &str) -> String {
         hex::encode(&self.0.clone().chain_update(text).finalize().into_bytes()[..16])
+    }
+
+    /// Encrypts a secret that has to be stored.
+    pub fn seal(&self, secret: &str) -> String {
+        let mut bytes = secret.as_bytes().to_vec();
+        let sealed =
+            self.cipher().seal_in_place_append_tag(Nonce::assume_unique_for_key(NONCE), Aad::empty(), &mut bytes);
+        sealed.expect("the cipher takes any text that fits in memory");
+        hex::encode(bytes)
+    }
+
+    /// `None` unless this key sealed it.
+    pub fn open(&self, sealed: &str) -> Option<String> {
+        let mut bytes = hex::decode(sealed).ok()?;
+        let opened = self.cipher().open_in_place(Nonce::assume_unique_for_key(NONCE), Aad::empty(), &mut bytes).ok()?;
+        String::from_utf8(opened.to_vec()).ok()
+    }
+
+    /// Its key is the hash of bytes that are not text, so no stored hash gives a part of it away.
+    fn cipher(&self) -> LessSafeKey {
+        let key = self.0.clone().chain_update(b"\xffcipher").finalize().into_bytes();
+        LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, &key).expect("SHA-256 gives 256 bits"))
+    }
+}
+
+/// The key in use, and those that stored plans may still have been made with.
+pub struct Keys {
+    pub current: PlanKey,
+    pub former: Vec<PlanKey>,
+}
+
+impl Keys {
+    /// The one for a plan that will be compared with `earlier`.
+    pub fn for_comparing_with(&self, earlier: Option<&Effects>) -> PlanKey {
+        let is_its = |key: &&PlanKey| earlier.is_some_and(|effects| effects.key_id == key.id());
+        self.former.iter().find(is_its).unwrap_or(&self.current).clone()
+    }
+
+    pub fn open(&self, sealed: &str) -> Option<String> {
+        self.current.open(sealed).or_else(|| self.former.iter().find_map(|key| key.open(sealed)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_key_that_sealed_a_text_opens_it() {
+        let (key, other) = (PlanKey::new(b"key"), PlanKey::new(b"other"));
+        let sealed = key.seal("pässword");
+        assert!(!sealed.contains(&hex::encode("word")));
+        assert_eq!(key.open(&sealed).as_deref(), Some("pässword"));
+        assert_eq!([other.open(&sealed), key.open(&sealed[2..]), key.open("")], [None, None, None]);
     }
 }

@@ -144,7 +144,7 @@ impl Report {
             // The changes of a failed plan are only those found before it stopped.
             Class::Failed => Self::failed(redactor.redact(text)),
             Class::Clean => Self { class, ..Self::failed(String::new()) },
-            _ => Self { class, changes, ..Self::failed(redactor.redact_diff(text)) },
+            _ => Self { class, changes, ..Self::failed(redactor.redact_diff(text, &plan.literals.find_in(text))) },
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::json::PlanJson;
+use super::json::{PlanJson, ValueChange};
 use crate::domain::backend::Backend;
 use crate::domain::project::DEFAULT_WORKSPACE;
 use crate::domain::redact::{Redactor, Secrets};
@@ -40,11 +40,20 @@ impl PlanJson {
     /// The values that secrets are to take the place of, as when a password is rotated. They may still work.
     pub fn former_secrets(&self, redactor: &Redactor) -> Secrets {
         let mut secrets = Secrets::default();
-        for change in self.resource_changes.iter().map(|resource| &resource.change).chain(self.output_changes.values())
-        {
-            add_replaced(&change.before, &change.after, redactor, &mut secrets);
+        let resources = self.resource_changes.iter().map(|resource| (resource.address.as_str(), &resource.change));
+        for (address, change) in resources.chain(self.output_changes.values().map(|change| ("", change))) {
+            let is_secret = |text: &str| {
+                redactor.finds_secret_in(&Value::from(text).to_string()) && !self.literals.has(address, text)
+            };
+            add_replaced(&change.before, &change.after, &is_secret, &mut secrets);
         }
         secrets
+    }
+
+    /// The values of the root module's variables, as a variable file has them.
+    pub fn variable_values(&self) -> Value {
+        let variables = self.variables.as_object().into_iter().flatten();
+        variables.map(|(name, variable)| (name.clone(), variable["value"].clone())).collect()
     }
 
     pub fn remote_states(&self) -> Vec<RemoteState<'_>> {
@@ -74,25 +83,49 @@ impl PlanJson {
     }
 }
 
-/// `marks` mirrors `value`, with `true` wherever it is sensitive.
+impl ValueChange {
+    /// The strings in it that are marked sensitive, before or after.
+    pub(super) fn marked(&self) -> Vec<String> {
+        let mut strings = Vec::new();
+        for (value, marks) in [(&self.before, &self.before_sensitive), (&self.after, &self.after_sensitive)] {
+            each_marked(value, marks, &mut |value| strings.extend(strings_in(value)));
+        }
+        strings
+    }
+}
+
+fn strings_in(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) if !text.is_empty() => vec![text.clone()],
+        Value::Array(items) => items.iter().flat_map(strings_in).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings_in).collect(),
+        _ => Vec::new(),
+    }
+}
+
 fn add_marked(value: &Value, marks: &Value, secrets: &mut Secrets) {
+    each_marked(value, marks, &mut |value| secrets.add_value(value));
+}
+
+/// `marks` mirrors `value`, with `true` wherever it is sensitive.
+fn each_marked(value: &Value, marks: &Value, visit: &mut dyn FnMut(&Value)) {
     match marks {
-        Value::Bool(true) => secrets.add_value(value),
-        Value::Array(marks) => marks.iter().enumerate().for_each(|(at, mark)| add_marked(&value[at], mark, secrets)),
-        Value::Object(marks) => marks.iter().for_each(|(name, mark)| add_marked(&value[name], mark, secrets)),
+        Value::Bool(true) => visit(value),
+        Value::Array(marks) => marks.iter().enumerate().for_each(|(at, mark)| each_marked(&value[at], mark, visit)),
+        Value::Object(marks) => marks.iter().for_each(|(name, mark)| each_marked(&value[name], mark, visit)),
         _ => {}
     }
 }
 
-fn add_replaced(before: &Value, after: &Value, redactor: &Redactor, secrets: &mut Secrets) {
+fn add_replaced(before: &Value, after: &Value, is_secret: &dyn Fn(&str) -> bool, secrets: &mut Secrets) {
     match after {
         _ if before == after || before.is_null() => {}
-        Value::String(_) if redactor.finds_secret_in(&after.to_string()) => secrets.add_value(before),
+        Value::String(text) if is_secret(text) => secrets.add_value(before),
         Value::Array(items) => {
-            items.iter().enumerate().for_each(|(at, it)| add_replaced(&before[at], it, redactor, secrets))
+            items.iter().enumerate().for_each(|(at, it)| add_replaced(&before[at], it, is_secret, secrets))
         }
         Value::Object(fields) => {
-            fields.iter().for_each(|(name, it)| add_replaced(&before[name], it, redactor, secrets))
+            fields.iter().for_each(|(name, it)| add_replaced(&before[name], it, is_secret, secrets))
         }
         _ => {}
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use regex::Regex;
 
-use super::{PLAN_FILE, Planned, Planner, SavedPlan, has_plan_file};
-use crate::domain::plan::{CheckoutPaths, Class, Effects, PlanJson, Report, Setting};
+use super::{PLAN_FILE, Planned, Planner, SavedPlan, has_plan_file, secrets_for_errors};
+use crate::domain::plan::{CheckoutPaths, Class, Effects, Literals, PlanJson, Report, Setting};
 use crate::domain::project::Project;
 use crate::domain::redact::Secrets;
 use crate::domain::target::REFRESH_ONLY;
@@ -39,18 +39,21 @@ impl Planner {
         // can have replaced the file.
         let needs_json =
             !self.args.is_empty() || self.lock_timeout.is_some() || self.keeps_json || self.workflow().is_some();
-        let shown = match planning.code {
+        let mut shown = match planning.code {
             Some(0) if !needs_json && has_plan_file(&engine) => Ok((PlanJson::default(), Vec::new())),
             _ => self.show(&engine, workspace, &variables).await,
         };
         let text = if has_succeeded { output::diff(&output::read(&planning.stdout)) } else { planning.errors() };
         // A plan that fails part of the way still writes its file, which says what is secret in the errors.
-        if let Ok((json, _)) = &shown {
+        let sources = read_sources(&engine);
+        if let Ok((json, _)) = &mut shown {
+            json.literals = Literals::of(json, &sources);
             secrets.extend(&json.secrets());
             secrets.extend(&remote_state::secrets(&engine, json, &self.cancel).await);
             secrets.extend(&json.former_secrets(&secrets.redactor()));
         }
         if !has_succeeded {
+            secrets.extend(&secrets_for_errors(&engine, project));
             return Ok(Planned {
                 report: Report { used_mocks, ..Report::failed(secrets.redactor().redact(&text)) },
                 saved: None,
@@ -72,7 +75,7 @@ impl Planner {
             redactor: &redactor,
             backend: Some(&state),
             volatile: &self.volatile,
-            sources: &read_sources(&engine),
+            sources: &sources,
             server_variables: &self.server_variables,
         };
         let effects = Effects::of(&json, &setting);
@@ -86,6 +89,9 @@ impl Planner {
         };
         if let Some(wrapper) = wrapper.as_mut().filter(|_| self.lock_timeout.is_some()) {
             wrapper.turn_to_apply(project, &variables)?;
+        }
+        if self.lock_timeout.is_some() {
+            secrets.extend(&secrets_for_errors(&engine, project));
         }
         let saved = SavedPlan {
             masks: self.masks(),

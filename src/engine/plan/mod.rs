@@ -19,12 +19,14 @@ use super::process::{Bounds, Engine};
 use super::progress::{Cover, Progress};
 use super::providers::Providers;
 use super::site::Site;
-use super::source::declared_secrets;
+use super::source::{declared_secrets, secrets_in_code};
 use super::supervisor::PATIENCE_AFTER_INTERRUPT;
 use super::variable_args::VariableArgs;
+use super::working_data::installed_modules;
 use super::wrapper::{self, Custom, EnginePlan, Wrapper, masked};
 use super::{binary, confinement, hints, reaper, run_folder, workspaces};
 use crate::domain::backend::StateId;
+use crate::domain::engine_args;
 use crate::domain::plan::{Class, Effects, PlanKey, Report, ServerVariables, VolatilePath};
 use crate::domain::project::{Project, Workspaces};
 use crate::domain::redact::Secrets;
@@ -144,6 +146,8 @@ impl Planner {
         let dir = self.checkout.join(&project.key.dir).components().collect::<PathBuf>();
         let mut secrets = declared_secrets(&dir, &project.var_files, |name| self.environment.input(name));
         secrets.extend(self.environment.secrets());
+        secrets.extend(&self.environment.secrets_in_files());
+        engine_args::values(&self.args).for_each(|value| secrets.add(value));
         let mut planned = self.plan_in(project, &dir, home, &mut secrets, true).await;
         // A lock file that only `init` knew of, as that of a unit's dependency, may not take a shared provider.
         if self.providers.is_some() && planned.as_ref().is_err_and(|error| error.to_string().contains(NOT_INSTALLED)) {
@@ -209,6 +213,9 @@ impl Planner {
             Ok((plan, empty_state)) => self.examine(project, plan, empty_state, identity.as_ref(), secrets).await,
             Err(error) => Err(error),
         };
+        if planned.is_err() {
+            secrets.extend(&secrets_for_errors(&engine, project));
+        }
         self.providers.iter().for_each(|providers| providers.learn_from(&engine, &cache));
         if self.lock_timeout.is_none() {
             discard_files(&engine);
@@ -265,6 +272,11 @@ impl Planner {
         flags.push(format!("-out={}", engine.scratch.join(PLAN_FILE).display()));
         flags
     }
+}
+
+/// They are not for diffs, where the engine's own marks are exact and this search of the code is not.
+fn secrets_for_errors(engine: &Engine, project: &Project) -> Secrets {
+    secrets_in_code(&engine.dir, &installed_modules(engine), &project.var_files, |name| engine.environment.input(name))
 }
 
 /// A pull's projects share a checkout, and each may have its own copy of its providers, which can take a gigabyte.

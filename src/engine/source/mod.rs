@@ -1,5 +1,7 @@
 //! Reads from a checked-out module what a plan's JSON leaves out.
 
+mod literals;
+mod modules;
 mod secrets;
 mod settings;
 
@@ -9,9 +11,10 @@ use std::path::Path;
 use hcl::{Block, Body};
 use serde_json::Value;
 
-pub use self::secrets::declared_secrets;
+pub use self::secrets::{declared_secrets, secrets_in_code};
 pub use self::settings::{
-    backend_kind, has_encryption, has_ephemeral_variable, init_settings, keep_only_backend, required_versions,
+    backend_kind, has_encryption, has_ephemeral_variable, init_settings, keep_only_backend, remote_state_encryptions,
+    required_versions,
 };
 use super::files;
 use crate::domain::plan::ModuleSource;
@@ -44,6 +47,7 @@ pub fn module_source(dir: &Path) -> ModuleSource {
     }
     for resource in blocks("resource") {
         source.dynamic_blocks.entry(labels(resource)).or_default().extend(dynamic_blocks(&resource.body));
+        source.literals.entry(labels(resource)).or_default().extend(literals::literals(&resource.body));
         let inner = resource.body.blocks().filter(|block| matches!(block.identifier(), "provisioner" | "connection"));
         inner.for_each(|block| append(&mut source.provisioners, resource, block));
     }

@@ -1,10 +1,12 @@
 //! Finds the values of a root module's sensitive variables, without the engine.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
+use hcl::Block;
 use serde_json::Value;
 
+use super::modules::Search;
 use super::{attributes, code_in, labels, names_in, read};
 use crate::domain::redact::Secrets;
 use crate::projects::syntax;
@@ -26,14 +28,40 @@ pub fn declared_secrets(
             );
             continue;
         };
-        for variable in body.blocks().filter(|block| block.identifier() == "variable") {
-            let settings = attributes(&variable.body);
-            if ["sensitive", "ephemeral"].iter().any(|mark| settings[mark] == true) {
-                secrets.add_value(&settings["default"]);
-                sensitive.insert(labels(variable));
-            }
+        for variable in syntax::blocks(&body, "variable").filter(|variable| is_sensitive(variable)) {
+            secrets.add_value(&attributes(&variable.body)["default"]);
+            sensitive.insert(labels(variable));
         }
     }
+    secrets.extend(&values_of(&sensitive, dir, var_files, from_environment));
+    secrets
+}
+
+/// What an error could show, of all that is marked sensitive in a root module or in a module that it calls.
+pub fn secrets_in_code(
+    dir: &Path,
+    installed: &BTreeMap<String, PathBuf>,
+    var_files: &[String],
+    from_environment: impl Fn(&str) -> Option<String>,
+) -> Secrets {
+    let mut search = Search::new(installed);
+    let sensitive = search.module(dir, "");
+    search.secrets.extend(&values_of(&sensitive, dir, var_files, from_environment));
+    search.secrets
+}
+
+pub(super) fn is_sensitive(variable: &Block) -> bool {
+    let settings = attributes(&variable.body);
+    ["sensitive", "ephemeral"].iter().any(|mark| settings[mark] == true)
+}
+
+fn values_of(
+    sensitive: &BTreeSet<String>,
+    dir: &Path,
+    var_files: &[String],
+    from_environment: impl Fn(&str) -> Option<String>,
+) -> Secrets {
+    let mut secrets = Secrets::default();
     let nearby = names_in(dir).into_iter().filter(|name| name.ends_with(".tfvars") || name.ends_with(".tfvars.json"));
     let names = nearby.chain(var_files.iter().cloned()).filter(|_| !sensitive.is_empty());
     for text in names.filter_map(|name| read(dir, &name)) {

@@ -49,6 +49,27 @@ fn backend_part(block: Block) -> Option<Block> {
     Some(Block { body: block.body.into_iter().filter(is_kept).collect(), ..block })
 }
 
+/// For each method with which a root module decrypts other states: code that reads a state of its own with that method.
+pub fn remote_state_encryptions(dir: &Path) -> Vec<String> {
+    let settings = blocks_in(dir, "terraform", "remote_state_data_sources");
+    let Some(encryption) = settings.iter().find_map(|it| syntax::blocks(&it.body, "encryption").next()) else {
+        return Vec::new();
+    };
+    let keys = encryption.body.blocks().filter(|block| matches!(block.identifier(), "key_provider" | "method"));
+    let named = ["variable", "locals"].iter().flat_map(|kind| blocks_in(dir, kind, kind)).filter_map(backend_part);
+    let named = Vec::from_iter(named);
+    let code = |source: &Block| {
+        let state = Block::builder("state").add_structures(source.body.clone()).build();
+        let encryption = Block::builder("encryption").add_blocks(keys.clone().cloned()).add_block(state).build();
+        let settings = Block::builder("terraform").add_block(encryption).build();
+        hcl::format::to_string(&Body::from_iter(named.iter().cloned().chain([settings]))).ok()
+    };
+    syntax::blocks(&encryption.body, "remote_state_data_sources")
+        .flat_map(|it| it.body.blocks())
+        .filter_map(code)
+        .collect()
+}
+
 pub fn has_encryption(dir: &Path) -> bool {
     let is_set = |body: &Body| {
         syntax::blocks(body, "encryption").next().is_some() || syntax::attribute(body, "encryption").is_some()

@@ -47,7 +47,7 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> R
         visit("slack", Page::Request(rollout))?;
     }
     let project = view::Project::of("db", Some(&report(Class::Changes, &[plan::Action::Add])), true);
-    let shown = view::Shown { commit: commit().short().into(), projects: vec![project], clean: names() };
+    let shown = view::Shown { commit: commit().short().into(), run_url: None, projects: vec![project], clean: names() };
     for (folder, overview) in [("slack", overview()), ("forge", view::Overview { repos: Vec::new() })] {
         let help = view::Help { is_in_slack: folder == "slack" };
         [Page::Status(&overview), Page::Locks(&overview), Page::Help(&help), Page::Show(&shown)]

@@ -12,6 +12,7 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> R
         visit("page", Page::Run(&view::RunPage::of_plan(pull_view(&pull()), &results, &logs)))?;
     }
     visit("page", Page::Run(&rollouts::page(&logs)))?;
+    visit("page", Page::Run(&view::RunPage::of_plan(pull_view(&pull()), &layered(), &logs).summarized()))?;
     for reason in [Closed::Invalid, Closed::Expired, Closed::Gone, Closed::Fault] {
         visit("page", Page::Closed { reason })?;
     }

@@ -149,6 +149,7 @@ pub struct Undelivered {
 #[derive(Serialize)]
 pub struct Shown {
     pub commit: String,
+    pub run_url: Option<String>,
     pub projects: Vec<Project>,
     pub clean: Names,
 }

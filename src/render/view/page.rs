@@ -27,6 +27,8 @@ pub struct RunPage {
     rollout: Option<Rollout>,
     /// An engine is at work on it, or is about to be.
     is_live: bool,
+    /// It has what Slack shows with `slack_detail = "summary"`, and no more.
+    is_summary: bool,
     picture: Option<Picture>,
     /// In order.
     projects: Vec<Section>,
@@ -82,6 +84,18 @@ impl RunPage {
         Self { rollout: Some(view), ..page }
     }
 
+    /// Without the diffs and the logs, and with only the start of each error.
+    pub fn summarized(self) -> Self {
+        let section = |section: Section| Section {
+            plan: section.plan.map(Project::summarized),
+            target: section.target.map(Target::summarized),
+            is_diff_left_out: false,
+            log: String::new(),
+            ..section
+        };
+        Self { is_summary: true, projects: self.projects.into_iter().map(section).collect(), ..self }
+    }
+
     fn of(entries: Vec<Entry>, logs: &Logs, is_live: bool) -> Self {
         let entries: Vec<Entry> = in_layers(entries, |entry| entry.project).into_iter().map(|(_, it)| it).collect();
         let picture = Picture::of(&entries.iter().map(|entry| (entry.project, entry.tone)).collect::<Vec<_>>());
@@ -104,6 +118,7 @@ impl RunPage {
             plan: None,
             rollout: None,
             is_live,
+            is_summary: false,
             picture,
             projects: entries.into_iter().map(section).collect(),
         }

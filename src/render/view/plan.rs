@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use super::Names;
 use crate::domain::plan::{Action, Change, Class, Difference, Report, Totals, UncheckedApply, Verdict};
-use crate::domain::policy;
 use crate::domain::project::in_layers;
 use crate::domain::run::{Problem, ProjectPlan, RunResults, RunState};
 use crate::domain::text::shorten;
+use crate::domain::{engine_args, policy};
 use crate::render::flowchart;
 
 /// Past this, Slack points to the pull. The most harmful changes come first, so those are the ones shown.
@@ -201,7 +201,7 @@ impl Plan {
             conflicts: conflicts.iter().cloned().collect(),
             destroyed: destroyed(reports.clone()),
             is_aside: run.is_aside(),
-            args: run.args().join(" "),
+            args: engine_args::shown(run.args()),
             done: reports.clone().count(),
             total: plans.len(),
             totals: Totals::of(reports.flat_map(|report| &report.changes)).into(),
@@ -258,6 +258,11 @@ impl Project {
 
     pub(super) fn without_diff(self) -> Self {
         Self { text: String::new(), ..self }
+    }
+
+    pub(super) fn summarized(self) -> Self {
+        let excerpt = if self.class == Some(Class::Failed) { self.excerpt } else { String::new() };
+        Self { text: excerpt.clone(), excerpt, step_output: String::new(), ..self }
     }
 
     /// With no change left out, for a terminal.

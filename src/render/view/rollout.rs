@@ -7,13 +7,13 @@ use serde::Serialize;
 use super::plan::WaysOut;
 use super::plan::{Project, Tally, destroyed, excerpt};
 use super::{Lock, Names, Person, Pull};
-use crate::domain::TargetId;
 use crate::domain::button::{has_remaining_layers, rollout_stamp};
 use crate::domain::gate::HoldReason;
 use crate::domain::plan::{Difference, Report, Totals};
 use crate::domain::project::in_layers;
 use crate::domain::rollout::{self, Cause};
 use crate::domain::target::{self, REFRESH_ONLY, Stage, Stop, TargetState};
+use crate::domain::{TargetId, engine_args};
 
 const TROUBLES_SHOWN: usize = 5;
 const DIFFERENCES_SHOWN: usize = 5;
@@ -205,7 +205,7 @@ impl Rollout {
             cause: rollout.cause,
             is_refresh: asked.is_some_and(target::Target::is_refresh),
             only_plans: !targets.is_empty() && targets.iter().all(|target| target.only_plans() || is_proposal(target)),
-            args: args.map(String::as_str).collect::<Vec<_>>().join(" "),
+            args: engine_args::shown(args),
             held: those(&target::Target::can_be_confirmed),
             blocked: those(&target::Target::is_blocked_by_policy),
             held_totals: held_plans.clone().map(Report::totals).sum::<Totals>().into(),
@@ -330,6 +330,11 @@ impl Target {
                 ..bare
             },
         }
+    }
+
+    pub(super) fn summarized(self) -> Self {
+        let plan = self.plan.map(Project::summarized);
+        Self { error: self.excerpt.clone(), differences: self.first_differences.clone(), plan, ..self }
     }
 
     fn has_same_trouble(&self, other: &Self) -> bool {

@@ -19,6 +19,7 @@ async fn a_request_is_stored_and_finished_once(store: Store) -> Result<()> {
     let sender = Sender::Slack(SlackSender { user: "U1".into(), channel: "C1".into(), thread_ts: None, response_url });
     let request = |text: &str| Request {
         way: Way::Slash,
+        sealed_text: None,
         sender: sender.clone(),
         text: text.into(),
         sent_at: 1,

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Applying;
 use crate::domain::commit::CommitId;
+use crate::domain::engine_args;
 use crate::domain::occasion::Occasion;
 use crate::domain::project::Project;
 use crate::domain::pull::Repo;
@@ -93,7 +94,7 @@ impl Applying<'_> {
         };
         Ok(Occasion {
             asker: self.target.asker().map(|asker| asker.login.clone()),
-            args: self.target.args().to_vec(),
+            args: engine_args::opened(self.target.args(), &self.scope.app.keys)?,
             is_apply: self.may_apply(),
             ..Occasion::of(&repo.name, &repo.apply_branch, commit, pull)
         })

@@ -119,7 +119,14 @@ impl<'a> Applying<'a> {
         // The target has the list as it was before its landing. The commit's own would let a pull excuse its values.
         project.wishes.volatile.clone_from(&self.target.project.wishes.volatile);
         let usual = self.scope.planner(&project, &occasion, &folder.checkout(), folder.path());
-        let (planner, run) = (Planner { cancel: cancel.clone(), ..usual }, RunRef::Apply(self.target.rollout.clone()));
+        let keys = &self.scope.app.keys;
+        let reviewed = match self.target.reviewed_plan.as_ref().filter(|_| !keys.former.is_empty()) {
+            Some(plan) => self.scope.read().await?.effects(plan).await?,
+            None => None,
+        };
+        let key = keys.for_comparing_with(reviewed.as_ref());
+        let (planner, run) =
+            (Planner { key, cancel: cancel.clone(), ..usual }, RunRef::Apply(self.target.rollout.clone()));
         let mut planned = logs::plan(self.scope.app, run, &planner, &project).await;
         if !self.target.is_refresh() {
             policies::check(self.scope, &project.key, &mut planned, cancel).await?;

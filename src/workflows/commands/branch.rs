@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::act::Act;
 use super::call::{Call, keys, require_unpaused};
+use crate::domain::engine_args;
 use crate::domain::job::Job;
 use crate::domain::project::Project;
 use crate::domain::refusal::Refusal;
@@ -43,7 +44,7 @@ pub async fn request<'a>(call: &Call<'a>, intent: Intent, args: &[String]) -> Re
     let targets: Vec<NewTarget> =
         projects.iter().map(|project| NewTarget { order: Some(&order), reviewed, ..NewTarget::of(project) }).collect();
     act.start(Rollout { asked_by: Some(call.actor.clone()), ..rollout }, &targets).await?;
-    act.notice.detail = call.command.args.join(" ");
+    act.notice.detail = engine_args::shown(args.iter().filter(|arg| *arg != REFRESH_ONLY));
     act.tx.enqueue(&Job::Sweep { repo: act.repo.name.clone() }).await.map(|()| act)
 }
 

@@ -48,7 +48,7 @@ async fn add_repo(home: &mut Home, publisher: &mut Publisher<'_>, login: &str) -
     pulls.retain(|tracked| tracked.pull.author.eq_ignore_ascii_case(login));
     pulls.sort_by_key(|tracked| std::cmp::Reverse(tracked.pull.number));
     for tracked in pulls {
-        let view = publisher.fresh_thread_view(&tracked).await?;
+        let view = publisher.private_thread_view(&tracked).await?;
         let is_theirs_to_move = !matches!(view.next, None | Some(NextStep::Approve | NextStep::Wait));
         if is_theirs_to_move { &mut home.due_pulls } else { &mut home.pulls }.push(view);
     }
@@ -56,7 +56,7 @@ async fn add_repo(home: &mut Home, publisher: &mut Publisher<'_>, login: &str) -
         let targets = publisher.tx.targets(&rollout.id).await?;
         let is_stuck = rollout.problem.is_some() || targets.iter().any(|target| needs_a_person(&target.state));
         if is_stuck && had_a_hand_in(publisher, &rollout, login).await? {
-            home.due_rollouts.push(publisher.fresh_rollout_view(&rollout, &targets).await?);
+            home.due_rollouts.push(publisher.private_rollout_view(&rollout, &targets).await?);
         }
     }
 
@@ -97,7 +97,7 @@ async fn incident_view(publisher: &mut Publisher<'_>, incident: Incident) -> Res
     let (kind, rollout, project) = match incident.subject {
         Subject::Rollout(id) => {
             let (rollout, targets) = (publisher.tx.rollout(&id).await?, publisher.tx.targets(&id).await?);
-            ("rollout", Some(publisher.fresh_rollout_view(&rollout, &targets).await?), None)
+            ("rollout", Some(publisher.private_rollout_view(&rollout, &targets).await?), None)
         }
         Subject::Drift(project) => ("drift", None, Some(project.to_string())),
         Subject::Rewritten => ("rewritten", None, None),

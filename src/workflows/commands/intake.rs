@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 
+use crate::command::without_values;
 use crate::config::MirrorMode;
 use crate::domain::button::About;
 use crate::domain::job::Job;
 use crate::domain::remark::ThreadReply;
+use crate::domain::request::Request;
 use crate::slack::Posted;
 use crate::slack::inbound::Inbound;
 use crate::store::ThreadOwner;
@@ -18,10 +20,18 @@ pub async fn take_in(app: &App, inbound: Inbound) -> Result<()> {
         Inbound::Request { delivery_id, request } => {
             let mut tx = app.store.write().await?;
             if tx.last_request(&request.asker()).await?.is_none_or(|last| !request.repeats(&last)) {
-                tx.add_request(&delivery_id, &request).await?;
+                tx.add_request(&delivery_id, &sealed(app, request)).await?;
             }
             tx.commit().await
         }
+    }
+}
+
+/// As it is to be stored.
+pub fn sealed(app: &App, request: Request) -> Request {
+    match without_values(&request.text) {
+        Some(text) => Request { text, sealed_text: Some(app.keys.current.seal(&request.text)), ..request },
+        None => request,
     }
 }
 

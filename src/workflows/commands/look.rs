@@ -6,6 +6,7 @@ use super::admit::{self, Asker};
 use super::call::Call;
 use super::reply::Reply;
 use crate::domain::command::Verb;
+use crate::domain::link::RunRef;
 use crate::domain::plan::{Class, Report};
 use crate::domain::project::{Project, in_layers};
 use crate::domain::refusal::Refusal;
@@ -25,7 +26,7 @@ pub async fn status(call: &Call<'_>) -> Result<Reply> {
         return Ok(listing(call.command.verb, vec![overview(call.scope).await?]));
     };
     let mut tx = call.scope.read().await?;
-    let view = Publisher { scope: call.scope, tx: &mut tx, repo: &call.repo }.fresh_thread_view(tracked).await?;
+    let view = Publisher { scope: call.scope, tx: &mut tx, repo: &call.repo }.private_thread_view(tracked).await?;
     Ok(Reply::PullStatus(Box::new(view)))
 }
 
@@ -48,7 +49,7 @@ async fn overview(scope: Scope<'_>) -> Result<view::RepoOverview> {
     let (mut tx, mut rollouts) = (scope.read().await?, Vec::new());
     for rollout in tx.live_rollouts(&repo.id).await? {
         let targets = tx.targets(&rollout.id).await?;
-        rollouts.push(Publisher { scope, tx: &mut tx, repo: &repo }.fresh_rollout_view(&rollout, &targets).await?);
+        rollouts.push(Publisher { scope, tx: &mut tx, repo: &repo }.private_rollout_view(&rollout, &targets).await?);
     }
     let locks = tx.locks(&repo.id).await?;
     let those =
@@ -79,20 +80,24 @@ pub async fn show(call: &Call<'_>) -> Result<Reply> {
         Some(target) => Some(tx.rollout(&target.rollout).await?),
         None => call.focus.rollout.clone(),
     };
-    let (commit, plans) = match (rollout, &call.focus.pull) {
-        (Some(rollout), _) => (rollout.commit.clone(), plans_of(&mut tx, &rollout).await?),
+    let (commit, run, plans) = match (rollout, &call.focus.pull) {
+        (Some(rollout), _) => {
+            let plans = plans_of(&mut tx, &rollout).await?;
+            (rollout.commit, Some(RunRef::Apply(rollout.id)), plans)
+        }
         (None, Some(tracked)) => {
             let current = call.current_plans(&mut tx, tracked).await?.ok_or(Refusal::NothingToShow)?;
             ensure!(current.run.state != RunState::Planning, Refusal::StillPlanning);
             (
                 current.run.head,
+                Some(RunRef::Plan(current.run.id)),
                 current.plans.into_iter().filter_map(|plan| Some((plan.project, plan.report?))).collect(),
             )
         }
         (None, None) => {
             let drifted =
                 call.focus.drift.iter().filter_map(|(_, plan)| Some((plan.project.clone(), plan.report.clone()?)));
-            (call.repo.cursor.clone(), drifted.collect())
+            (call.repo.cursor.clone(), None, drifted.collect())
         }
     };
     ensure!(!plans.is_empty(), Refusal::NothingToShow);
@@ -101,6 +106,7 @@ pub async fn show(call: &Call<'_>) -> Result<Reply> {
         plans.into_iter().map(|(_, plan)| plan).partition(|(_, report)| report.class == Class::Clean);
     Ok(Reply::Show(view::Shown {
         commit: commit.short().to_owned(),
+        run_url: run.and_then(|run| call.scope.app.private_run_url(&run, tx.now)),
         projects: others.iter().map(|(project, report)| view::Project::of(&project.name, Some(report), true)).collect(),
         clean: clean.into_iter().map(|(project, _)| project.name).collect(),
     }))

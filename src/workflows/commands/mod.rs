@@ -22,22 +22,22 @@ mod promote;
 mod reply;
 mod waive;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use self::act::Done;
 use self::call::Call;
 pub use self::home::show_home;
-pub use self::intake::take_in;
+pub use self::intake::{sealed, take_in};
 use self::reply::Reply;
 pub use self::reply::{answer, apologize};
 use super::app::App;
 use crate::command::{Reading, read_comment, read_mention, read_slash};
 use crate::domain::command::Verb;
 use crate::domain::job::Job;
-use crate::domain::later;
 use crate::domain::refusal::Refusal;
 use crate::domain::remote::RemoteError;
 use crate::domain::request::{LONGEST_DELAY, Request, Sender, Way};
+use crate::domain::{engine_args, later};
 use crate::render::view;
 use crate::store::{Entry, Outcome, Pending, Tx};
 
@@ -97,7 +97,8 @@ async fn carry_out(app: &App, pending: &Pending, entry: &mut Entry) -> Result<Tx
         return tx.finish_request(&pending.id, entry, Outcome::Refused, &detail).await.map(|_| tx);
     }
     ensure!(earlier < most, Refusal::TooMany { most });
-    let command = reading.map_err(|mistake| Refusal::Mistake { mistake })?;
+    let mut command = reading.map_err(|mistake| Refusal::Mistake { mistake })?;
+    command.args = engine_args::sealed(&command.args, &app.keys.current);
     let (verb, now) = (command.verb, app.store.read().await?.now);
     entry.verb = Some(verb);
     ensure!(verb.only_reads() || later(request.sent_at, LONGEST_DELAY) >= now, Refusal::TooOld);
@@ -121,13 +122,17 @@ async fn carry_out(app: &App, pending: &Pending, entry: &mut Entry) -> Result<Tx
 }
 
 async fn read(app: &App, request: &Request) -> Result<Reading> {
+    let text = match &request.sealed_text {
+        Some(sealed) => &app.keys.open(sealed).context("the plan key has changed since the command was sent")?,
+        None => &request.text,
+    };
     Ok(match (&request.sender, request.way) {
         (Sender::Forge { repo, .. }, _) => match app.scope(repo) {
-            Some(scope) => read_comment(&request.text, &scope.names(&scope.forge.own_login().await?)),
+            Some(scope) => read_comment(text, &scope.names(&scope.forge.own_login().await?)),
             None => None,
         },
-        (_, Way::Mention) => read_mention(&request.text, app.slack.own_user().await?),
-        _ => Some(read_slash(&request.text)),
+        (_, Way::Mention) => read_mention(text, app.slack.own_user().await?),
+        _ => Some(read_slash(text)),
     })
 }
 

@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 use super::act::Act;
 use super::call::{Call, keys};
 use super::{apply, branch};
+use crate::domain::engine_args;
 use crate::domain::job::Job;
 use crate::domain::project::Project;
 use crate::domain::pull::TrackedPull;
@@ -44,7 +45,8 @@ async fn open_pull<'a>(call: &Call<'a>, tracked: &TrackedPull) -> Result<Act<'a>
 
     let mut act = call.begin(Deed::Planning).await?;
     act.name_projects(&projects);
-    (act.notice.detail, act.audience.is_quiet) = (call.command.args.join(" "), call.actor.way == Way::Comment);
+    (act.notice.detail, act.audience.is_quiet) =
+        (engine_args::shown(&call.command.args), call.actor.way == Way::Comment);
     let (repo, pull) = (act.repo.name.clone(), tracked.id.clone());
     let earlier = act.tx.unfinished_runs(&pull).await?;
     let run = act.tx.add_run(tracked, &scope).await?;

@@ -18,12 +18,13 @@ use super::stored_plans::annotate;
 use super::survey::{Surveyed, Untouched};
 use super::watch::watching;
 use super::{hooks, locks, logs, policies};
+use crate::domain::engine_args;
 use crate::domain::job::Job;
 use crate::domain::link::RunRef;
 use crate::domain::lock::{Lock, LockKind};
 use crate::domain::occasion::Occasion;
 use crate::domain::pace::progress_interval;
-use crate::domain::plan::Class;
+use crate::domain::plan::{Class, PlanKey};
 use crate::domain::project::Project;
 use crate::domain::pull::Repo;
 use crate::domain::run::{Problem, ProjectPlan, Run, RunScope, RunState};
@@ -48,6 +49,7 @@ struct Planning<'a> {
     pull: &'a PullId,
     run: Run,
     occasion: Occasion,
+    key: PlanKey,
     /// False where Planwire itself may approve the pull, as an earlier head's code could have forged its plan.
     may_reuse: bool,
     cancel: CancellationToken,
@@ -62,13 +64,19 @@ pub async fn plan(scope: Scope<'_>, pull: &PullId, aside: Option<&RunId>, failur
     let may_reuse = !scope.config.no_op().is_some_and(|rule| rule.lists_author_of(&current));
     let is_meant = |run: &Run| aside.map_or(!run.is_aside(), |id| run.id == *id);
     let Some(run) = tx.unfinished_runs(pull).await?.into_iter().rfind(is_meant) else { return Ok(()) };
+    // Its plans are compared with the one that was approved.
+    let keys = &scope.app.keys;
+    let earlier = if keys.former.is_empty() { None } else { tx.latest_effects(pull).await? };
+    let key = keys.for_comparing_with(earlier.as_ref());
     let (cancel, last_progress) = (scope.app.stopping.child_token(), AtomicI64::new(tx.now));
     drop(tx);
     tracing::Span::current().record("pull", current.number).record("run", &run.id.0);
 
-    let occasion =
-        Occasion { args: run.args().to_vec(), ..Occasion::of(scope.name, &run.base_branch, &run.head, Some(tracked)) };
-    let planning = Planning { scope, pull, run, occasion, may_reuse, cancel, last_progress };
+    let occasion = Occasion {
+        args: engine_args::opened(run.args(), keys)?,
+        ..Occasion::of(scope.name, &run.base_branch, &run.head, Some(tracked))
+    };
+    let planning = Planning { scope, pull, run, occasion, key, may_reuse, cancel, last_progress };
     match watching(planning.run(current.number, failures), || planning.cancel_if_stopped()).await {
         Err(_) if planning.cancel.is_cancelled() && !scope.app.stopping.is_cancelled() => Ok(()),
         Err(error) if !planning.cancel.is_cancelled() && failures >= QUIET_FAILURES => {
@@ -182,7 +190,7 @@ impl Planning<'_> {
             self.cancel.run_until_cancelled(self.scope.app.engine_slots.take(self.pull.0.clone(), urgency)).await;
         let last_init = self.may_reuse.then(|| self.scope.app.last_inits.of(self.pull, key));
         let usual = self.scope.planner(&plan.project, &self.occasion, checkout, scratch);
-        let planner = Planner { cancel: self.cancel.clone(), last_init, ..usual };
+        let planner = Planner { key: self.key.clone(), cancel: self.cancel.clone(), last_init, ..usual };
         let mut planned = logs::plan(self.scope.app, RunRef::Plan(self.run.id.clone()), &planner, &plan.project).await;
         policies::check(self.scope, key, &mut planned, &self.cancel).await?;
         drop(slot);

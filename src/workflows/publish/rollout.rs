@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::{Publisher, slack_lane};
 use crate::domain::button::{About, Action, rollout_actions, rollout_stamp};
 use crate::domain::incident::Subject;
-use crate::domain::link::RunRef;
+use crate::domain::link::{Detail, RunRef};
 use crate::domain::message::{Button, Status};
 use crate::domain::pull::TrackedPull;
 use crate::domain::rollout::{Cause, Rollout};
@@ -26,7 +26,7 @@ impl Publisher<'_> {
                 state: apply_status(rollout, targets),
                 description: self.renderer().status(Page::Result(&view)),
                 url: tracked.as_ref().map(|tracked| tracked.pull.url.clone()),
-                page_url: self.rollout_url(rollout),
+                page_url: self.rollout_url(rollout, Detail::Full),
                 pulls: Vec::new(),
                 branch: Some(self.repo.apply_branch.clone()),
             })
@@ -117,7 +117,7 @@ impl Publisher<'_> {
                 Some(actor) => Some(self.person(&actor.login).await?),
                 None => None,
             },
-            run_url: self.rollout_url(rollout),
+            run_url: self.rollout_url(rollout, Detail::AsInSlack),
             allows_remaining: self.scope.config.apply_remaining_layers,
             acknowledged_by: incident.and_then(|incident| incident.acknowledged_by),
             // With routes, a resolved alert no longer shows whose trouble it was.
@@ -128,8 +128,8 @@ impl Publisher<'_> {
         Ok(view::Rollout::of(origin, rollout, targets, &plans, self.shows_diff()))
     }
 
-    pub(super) fn rollout_url(&self, rollout: &Rollout) -> Option<String> {
-        self.scope.app.run_url(&RunRef::Apply(rollout.id.clone()), rollout.created_at)
+    pub(super) fn rollout_url(&self, rollout: &Rollout, detail: Detail) -> Option<String> {
+        self.scope.app.run_url(&RunRef::Apply(rollout.id.clone()), detail, rollout.created_at)
     }
 
     pub async fn pull_of(&mut self, rollout: &Rollout) -> Result<Option<TrackedPull>> {

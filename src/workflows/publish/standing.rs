@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::Publisher;
+use crate::domain::Timestamp;
 use crate::domain::button::{Action, pull_stamp};
-use crate::domain::link::RunRef;
+use crate::domain::link::{Detail, RunRef};
 use crate::domain::lock::{Lock, LockKind, ahead_of, rivals_of};
 use crate::domain::message::StatusState;
 use crate::domain::no_op::{Task, Verdict, next_task};
@@ -62,7 +63,7 @@ impl Publisher<'_> {
             let is_dropped = |target: &Target| matches!(target.state, TargetState::Dropped { .. });
             if (targets.is_empty() || !targets.iter().all(is_dropped)) && !self.is_left_to_other_tool(&last, &targets) {
                 *slot = Some(self.rollout_view(&last, &targets).await?);
-                view.run_url = self.rollout_url(&last);
+                view.run_url = self.rollout_url(&last, Detail::AsInSlack);
             }
             rollout = Some((last, targets));
         }
@@ -96,25 +97,24 @@ impl Publisher<'_> {
         let plan = results.map(|results| view::Plan::of(results, self.shows_diff()));
         let projects = results.iter().flat_map(|results| &results.plans).map(|plan| &plan.project);
         let shadowed = projects.filter(|it| !self.scope.config.is_live(&it.key)).map(|it| it.name.clone()).collect();
-        let run_url = results.and_then(|results| self.plan_url(&results.run));
+        let run_url = results.and_then(|results| self.plan_url(&results.run, Detail::AsInSlack));
         Ok(view::Thread { shadowed, run_url, ..view::Thread::of(Some(self.pull_view(&tracked.pull).await?), plan) })
     }
 
-    pub(super) fn plan_url(&self, run: &Run) -> Option<String> {
-        self.scope.app.run_url(&RunRef::Plan(run.id.clone()), run.created_at)
+    pub(super) fn plan_url(&self, run: &Run, detail: Detail) -> Option<String> {
+        self.scope.app.run_url(&RunRef::Plan(run.id.clone()), detail, run.created_at)
     }
 
-    /// For an answer to one person, whose link is new.
-    pub async fn fresh_thread_view(&mut self, tracked: &TrackedPull) -> Result<view::Thread> {
-        let Standing { current, rollout, view, .. } = self.standing(tracked).await?;
-        let applied = rollout.filter(|_| view.landing.is_some() || view.rollout.is_some());
-        let run = applied.map(|(rollout, _)| RunRef::Apply(rollout.id)).or(current.map(|it| RunRef::Plan(it.run.id)));
-        Ok(view::Thread { run_url: run.and_then(|run| self.scope.app.run_url(&run, self.tx.now)), ..view })
+    /// For an answer to one person. Its link is to the full page.
+    pub async fn private_thread_view(&mut self, tracked: &TrackedPull) -> Result<view::Thread> {
+        let standing = self.standing(tracked).await?;
+        let run_url = standing.latest().and_then(|(run, _)| self.scope.app.private_run_url(&run, self.tx.now));
+        Ok(view::Thread { run_url, ..standing.view })
     }
 
-    /// Its link is new too.
-    pub async fn fresh_rollout_view(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<view::Rollout> {
-        let run_url = self.scope.app.run_url(&RunRef::Apply(rollout.id.clone()), self.tx.now);
+    /// Its link is to the full page too.
+    pub async fn private_rollout_view(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<view::Rollout> {
+        let run_url = self.scope.app.private_run_url(&RunRef::Apply(rollout.id.clone()), self.tx.now);
         Ok(self.rollout_view(rollout, targets).await?.linked_to(run_url))
     }
 
@@ -161,6 +161,13 @@ impl Publisher<'_> {
 impl Standing {
     pub(super) fn targets(&self) -> &[Target] {
         self.rollout.as_ref().map_or(&[], |(_, targets)| targets)
+    }
+
+    /// The apply that its messages show, or else its plan, with when that began.
+    pub(super) fn latest(&self) -> Option<(RunRef, Timestamp)> {
+        let applied = self.rollout.as_ref().filter(|_| self.view.landing.is_some() || self.view.rollout.is_some());
+        let planned = self.current.as_ref().map(|it| (RunRef::Plan(it.run.id.clone()), it.run.created_at));
+        applied.map(|(rollout, _)| (RunRef::Apply(rollout.id.clone()), rollout.created_at)).or(planned)
     }
 
     fn left_to_apply(&self) -> view::Names {

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::Publisher;
 use super::standing::Standing;
+use crate::domain::link::Detail;
 use crate::domain::merge_queue::Group;
 use crate::domain::message::{Message, Status, StatusState};
 use crate::domain::pull::TrackedPull;
@@ -85,7 +86,7 @@ impl Publisher<'_> {
             state,
             description: self.renderer().status(page),
             url: Some(pull.url.clone()),
-            page_url: standing.current.as_ref().and_then(|current| self.plan_url(&current.run)),
+            page_url: standing.current.as_ref().and_then(|current| self.plan_url(&current.run, Detail::Full)),
             pulls: vec![pull.number],
             branch: None,
         };
@@ -102,7 +103,8 @@ impl Publisher<'_> {
         let is_applied_open = config.apply_before_merge && !config.apply_on_merge && !config.is_shadow();
         if is_applied_open && pull.is_open() && pull.base_branch == self.repo.apply_branch {
             let status = status(&names.apply, standing.head_apply_status(), Page::HeadApply(&standing.view));
-            statuses.push(Status { page_url: standing.view.run_url.clone(), ..status });
+            let page_url = standing.latest().and_then(|(run, from)| self.scope.app.run_url(&run, Detail::Full, from));
+            statuses.push(Status { page_url, ..status });
         }
         statuses
     }

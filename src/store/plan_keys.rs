@@ -1,0 +1,48 @@
+//! The plan keys that replicas share.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use sqlx::{Row, query};
+
+use super::Tx;
+use super::columns::{Columns, json};
+
+pub struct StoredKey {
+    pub generation: i64,
+    pub key_id: String,
+    /// By the name of the secret that each was sealed with.
+    pub sealed: BTreeMap<String, String>,
+}
+
+impl Tx {
+    /// Oldest first. Other servers wait until this transaction has ended.
+    pub async fn lock_plan_keys(&mut self) -> Result<Vec<StoredKey>> {
+        self.execute(query("LOCK TABLE plan_keys IN EXCLUSIVE MODE")).await?;
+        self.all(query("SELECT * FROM plan_keys ORDER BY generation"), |row| {
+            let generation = row.try_get("generation")?;
+            Ok(StoredKey { generation, key_id: row.text("key_id")?, sealed: row.json("sealed")? })
+        })
+        .await
+    }
+
+    pub async fn save_plan_key(&mut self, key: &StoredKey) -> Result<()> {
+        let sql = "INSERT INTO plan_keys (generation, key_id, sealed) VALUES ($1, $2, $3)
+                   ON CONFLICT (generation) DO UPDATE SET sealed = $3";
+        self.execute(query(sql).bind(key.generation).bind(&key.key_id).bind(json(&key.sealed)?)).await.map(drop)
+    }
+
+    pub async fn forget_plan_key(&mut self, key: &StoredKey) -> Result<()> {
+        self.execute(query("DELETE FROM plan_keys WHERE generation = $1").bind(key.generation)).await.map(drop)
+    }
+
+    pub async fn has_server_with_key(&mut self, key_id: &str) -> Result<bool> {
+        let select = query("SELECT host FROM servers WHERE key_id = $1").bind(key_id);
+        Ok(self.optional(select, |_| Ok(())).await?.is_some())
+    }
+
+    pub async fn has_plan_with_key(&mut self, key_id: &str) -> Result<bool> {
+        let sql = "SELECT id FROM plans WHERE SUBSTR(effects, 1, 100) LIKE '%' || $1 || '%' LIMIT 1";
+        Ok(self.optional(query(sql).bind(key_id), |_| Ok(())).await?.is_some())
+    }
+}
