@@ -86,7 +86,7 @@ fn options_of(verb: Verb) -> Vec<&'static str> {
         Verb::Link | Verb::Unlink | Verb::Help | Verb::Status | Verb::Locks | Verb::Acknowledge | Verb::Promote => {
             return Vec::new();
         }
-        Verb::Apply => &["plan", "remaining"],
+        Verb::Apply => &["plan", "remaining", "reason"],
         Verb::Lock => &["reason", "for"],
         Verb::Unlock => &["force"],
         Verb::Resolve => &["reason"],

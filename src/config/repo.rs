@@ -75,6 +75,10 @@ pub struct RepoSettings {
     allow_apply: ByProject<Principal>,
     #[serde(default)]
     allow_force_unlock: ByProject<Principal>,
+    #[serde(default)]
+    allow_emergency: ByProject<Principal>,
+    #[serde(default)]
+    self_confirm: Vec<Glob>,
     pub(super) channel: Option<ChannelId>,
     pub(super) alerts_channel: Option<ChannelId>,
     pub alerts_mention: Option<Mention>,
@@ -209,6 +213,11 @@ impl RepoSettings {
         self.confirm_destroys.iter().any(|glob| glob.matches_project(project))
     }
 
+    /// Whether whoever caused a held destroy may confirm it too.
+    pub fn lets_one_confirm(&self, project: &ProjectKey) -> bool {
+        self.self_confirm.iter().any(|glob| glob.matches_project(project))
+    }
+
     pub fn digest_at(&self) -> Option<no_op::TimeOfDay> {
         self.no_op()?.digest_at
     }
@@ -218,6 +227,7 @@ impl RepoSettings {
         match privilege {
             Privilege::Apply => &self.allow_apply.0,
             Privilege::ForceUnlock => &self.allow_force_unlock.0,
+            Privilege::Emergency => &self.allow_emergency.0,
         }
     }
 

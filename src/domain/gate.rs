@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::destruction::{Causers, Destruction};
 use super::plan::{Class, Difference, Effects, Report, Reviewed, Totals, UncheckedApply, uncovered};
 
 #[derive(Clone, Copy)]
@@ -12,6 +13,10 @@ pub struct Case<'a> {
     pub reviewed: &'a [Reviewed],
     pub authority: Authority,
     pub confirm_destroys: bool,
+    /// Those of what it destroys, unless nobody needs a second person there.
+    pub causers: Option<&'a Causers>,
+    /// Who asked for it, if no merge would have had it applied.
+    pub sole_authority: Option<&'a str>,
     /// The code is an open pull's, which has no business in a project that it does not change.
     pub skips_clean: bool,
     /// The reviewed plan was shown as provisional, or as waiting.
@@ -28,6 +33,8 @@ pub struct Case<'a> {
 pub enum Authority {
     /// A merge, where `apply_on_merge` is off.
     None,
+    /// A merge that may have been applied already, before data was lost.
+    InDoubt,
     /// Someone asked only to see the plan.
     Look,
     /// A merge, or someone who asked for the reviewed plan.
@@ -66,6 +73,20 @@ pub struct Hold {
     /// Its reviewers were told that it would be planned again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_expected: bool,
+    #[serde(default, skip_serializing_if = "Destruction::is_empty")]
+    pub destruction: Destruction,
+}
+
+impl Hold {
+    pub fn new(reason: HoldReason, totals: Totals, differences: Vec<Difference>) -> Self {
+        Self { reason, totals, differences, is_void: false, is_expected: false, destruction: Destruction::default() }
+    }
+}
+
+impl Authority {
+    pub fn may_apply(self) -> bool {
+        !matches!(self, Self::None | Self::InDoubt | Self::Look)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +103,10 @@ pub enum HoldReason {
     Requested,
     /// A policy is against it. Only a waiver answers that, and no confirmation.
     Policy,
+    /// Its merge may have been applied already, before data was lost.
+    InDoubt,
+    /// It destroys something, on the word of someone who may have caused that.
+    SecondPerson,
 }
 
 pub fn decide(case: &Case) -> Decision {
@@ -97,13 +122,14 @@ fn judge(case: &Case) -> Decision {
     let totals = report.totals();
     let hold = |reason, differences| {
         let is_expected = case.was_provisional && matches!(reason, HoldReason::NotReviewed | HoldReason::Differs);
-        Decision::Hold(Hold { reason, totals, differences, is_void: false, is_expected })
+        let destruction = Destruction::of(report, case.causers.cloned());
+        Decision::Hold(Hold { is_expected, destruction, ..Hold::new(reason, totals, differences) })
     };
     let is_confirmed = matches!(authority, Authority::Confirmation | Authority::ConfirmedFile);
 
     // A clean plan is applied because it can still write state. On a new backend it shows that the state was moved.
     if report.class == Class::Clean {
-        let may_write = !matches!(authority, Authority::None | Authority::Look) && !skips_clean;
+        let may_write = authority.may_apply() && !skips_clean;
         let is_sound =
             !report.throwaway_state && !report.used_mocks && report.unchecked_apply.is_none() && !report.is_blocked();
         return if may_write && is_sound { Decision::Apply } else { Decision::NothingToDo };
@@ -118,6 +144,7 @@ fn judge(case: &Case) -> Decision {
     let is_unchecked = report.unchecked_apply.is_some_and(|rule| rule == UncheckedApply::Refused || case.is_partial);
     match authority {
         Authority::None => return hold(HoldReason::ApplyOnMergeOff, Vec::new()),
+        Authority::InDoubt => return hold(HoldReason::InDoubt, Vec::new()),
         _ if report.throwaway_state => return Decision::Refuse,
         _ if report.used_mocks && authority != Authority::Look => return Decision::RefuseMocks,
         _ if is_unchecked && authority != Authority::Look => return Decision::RefuseUnchecked,
@@ -132,12 +159,14 @@ fn judge(case: &Case) -> Decision {
         Authority::Review | Authority::Confirmation => {}
     }
     let differences = uncovered(reviewed, fresh);
+    let is_alone = case.causers.zip(case.sole_authority).is_some_and(|(causers, asker)| causers.may_include(asker));
     match () {
         // In a state other than the one that was reviewed, everything is a creation.
         () if case.may_create && fresh.only_creates() && !differences.contains(&Difference::Backend) => Decision::Apply,
         () if reviewed.is_empty() => hold(HoldReason::NotReviewed, Vec::new()),
         () if !differences.is_empty() => hold(HoldReason::Differs, differences),
         () if confirm_destroys && !is_confirmed && totals.destructive() > 0 => hold(HoldReason::Destroys, Vec::new()),
+        () if is_alone && !is_confirmed => hold(HoldReason::SecondPerson, Vec::new()),
         () => Decision::Apply,
     }
 }
@@ -159,6 +188,8 @@ mod tests {
             reviewed,
             authority,
             confirm_destroys,
+            causers: None,
+            sole_authority: None,
             skips_clean,
             was_provisional,
             may_create,
@@ -208,6 +239,11 @@ mod tests {
         assert_eq!(reason(Case { reviewed: &nothing, ..allowed }), HoldReason::Differs);
         assert_eq!(reason(Case { authority: Authority::None, ..allowed }), HoldReason::ApplyOnMergeOff);
         assert_eq!(reason(Case { authority: Authority::Look, ..allowed }), HoldReason::Requested);
+        assert_eq!(reason(Case { authority: Authority::InDoubt, ..allowed }), HoldReason::InDoubt);
+        let causers = Causers { logins: ["ann".to_owned()].into(), has_unknown: false };
+        let asked_by = |sole_authority| Case { causers: Some(&causers), sole_authority, ..allowed };
+        assert_eq!(reason(asked_by(Some("ann"))), HoldReason::SecondPerson);
+        assert_eq!([decide(&asked_by(Some("bob"))), decide(&asked_by(None))], [Decision::Apply, Decision::Apply]);
         assert_eq!(reason(Case { confirm_destroys: true, ..allowed }), HoldReason::Destroys);
         assert_eq!(reason(Case { report: &moved, ..allowed }), HoldReason::BackendChanged);
         assert_eq!(reason(Case { report: &provisional, ..allowed }), HoldReason::Provisional);
@@ -262,7 +298,7 @@ mod tests {
         let clean = Case { confirm_destroys: true, needs_promotion: true, ..merged(&report, &fresh, &[]) };
         assert_eq!(decide(&clean), Decision::Apply);
         assert_eq!(decide(&Case { skips_clean: true, ..clean }), Decision::NothingToDo);
-        for authority in [Authority::None, Authority::Look] {
+        for authority in [Authority::None, Authority::InDoubt, Authority::Look] {
             assert_eq!(decide(&Case { authority, ..clean }), Decision::NothingToDo);
         }
     }

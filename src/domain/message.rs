@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::RunId;
 use super::button::{Action, Binding};
 use super::commit::CommitId;
 use super::label::Label;
+use super::{RunId, Timestamp};
 
 pub const DEFAULT_STATUS_PREFIX: &str = "planwire";
 
@@ -72,6 +72,28 @@ pub struct Comment {
     pub pull: u64,
     pub body: String,
     pub shows: Option<Shown>,
+}
+
+/// A comment that Planwire has posted, as the forge has it.
+pub struct OwnComment {
+    /// A later comment has a greater one.
+    pub id: u64,
+    /// That of its message in the outbox.
+    pub key: String,
+    pub written_at: Timestamp,
+}
+
+impl OwnComment {
+    /// `None` unless the body has Planwire's marker.
+    pub fn of(id: u64, body: &str, written_at: Timestamp) -> Option<Self> {
+        let key = body.strip_prefix(COMMENT_MARKER)?.split(' ').next()?.to_owned();
+        Some(Self { id, key, written_at })
+    }
+}
+
+/// Which part of a pull's plan comment a key stands for, from 1.
+pub fn plan_part(key: &str) -> Option<usize> {
+    key.rsplit_once(":plan:")?.1.parse().ok()
 }
 
 /// The run that a comment is one part of. The run is visible once all its parts are.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::commit::CommitId;
+use super::commit::{Commit, CommitId};
 use super::rights::is_login;
 use super::{PullId, RepoId, Timestamp};
 
@@ -39,9 +39,23 @@ pub struct Repo {
     pub cursor: CommitId,
     /// The apply branch no longer contains the cursor, so nothing is applied.
     pub rewritten: bool,
+    /// After a loss of data: the tip at that time, until the cursor has reached it.
+    pub recovering_to: Option<CommitId>,
 }
 
 impl Repo {
+    /// The latest commit that a project may have been taken to. The apply branch has to contain it.
+    pub fn latest_known(&self) -> &CommitId {
+        self.recovering_to.as_ref().unwrap_or(&self.cursor)
+    }
+
+    /// How many commits at the start of `history` are from before a loss of data was noticed.
+    pub fn to_recover(&self, history: &[Commit]) -> usize {
+        let through =
+            |tip: &CommitId| history.iter().position(|commit| commit.id == *tip).map_or(history.len(), |at| at + 1);
+        self.recovering_to.as_ref().map_or(0, through)
+    }
+
     pub fn branch_reference(&self) -> String {
         format!("refs/heads/{}", self.apply_branch)
     }

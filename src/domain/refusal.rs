@@ -108,6 +108,13 @@ pub enum Refusal {
     Overtaken {
         projects: Vec<String>,
     },
+    NeedsSecondPerson {
+        login: String,
+        projects: Vec<String>,
+        /// They are on `allow_emergency`, and gave no reason.
+        may_act_alone: bool,
+        stamp: String,
+    },
     BranchMoved,
     Rewritten,
     NothingToRetry,

@@ -19,6 +19,13 @@ pub struct Remark {
     pub is_edited: bool,
 }
 
+impl Remark {
+    /// The forge's own id for it, which ends `id`.
+    pub fn number(&self) -> Option<u64> {
+        self.id.rsplit('-').next()?.parse().ok()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RemarkKind {

@@ -17,6 +17,8 @@ pub enum Access {
 pub enum Privilege {
     Apply,
     ForceUnlock,
+    /// To confirm alone what would take a second person.
+    Emergency,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::commit::CommitId;
+use super::recovery::Recovered;
 use super::request::Actor;
 use super::{PullId, RolloutId, Timestamp};
 
@@ -19,6 +20,7 @@ pub struct Rollout {
     pub commit_author: String,
     /// Why its projects could not be worked out. The next landing then takes over its changes.
     pub problem: Option<String>,
+    pub recovered: Option<Recovered>,
     /// Nothing of it is left to do.
     pub resolved: bool,
     /// How many times someone has taken it up again.
@@ -58,6 +60,7 @@ impl Rollout {
             pull,
             commit_author: String::new(),
             problem: None,
+            recovered: None,
             resolved: false,
             round: 0,
             asked_by: None,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::commit::CommitId;
+use super::engine_args::may_destroy;
 use super::gate::{Hold, HoldReason};
 use super::lock::{Holder, LockKind};
 use super::plan::Totals;
@@ -31,6 +32,8 @@ pub struct Target {
     pub expected_clean: bool,
     /// The rollout did not change it. It is here because outputs that it may read have changed.
     pub is_dependent: bool,
+    /// Data was lost, so its landing may have been applied already.
+    pub is_in_doubt: bool,
     /// `None` while it runs on a merge's own authority.
     pub order: Option<Order>,
     /// Why it is to stop, if that was decided while it was running.
@@ -55,6 +58,9 @@ pub struct Order {
     /// It was swept in with a whole stage or the remaining layers, so even its asker's own lock stops it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_indirect: bool,
+    /// Who gave the arguments that can make it destroy something, if that is not `by`. They may be an upstream's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caused_by: Option<String>,
 }
 
 /// Where a target stands in a request to apply the remaining layers, whose plans need no review if they only create.
@@ -100,6 +106,8 @@ pub enum Stop {
     },
     /// When its turn came, the pull was no longer approved, or could no longer be merged.
     NotReady,
+    /// It was found waiting in a backup, and may have been carried out since.
+    Restored,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -188,14 +196,24 @@ pub enum Stage {
 
 impl Order {
     pub fn new(intent: Intent, by: &Actor, args: &[String]) -> Self {
-        let (is_owed, is_promoted, remaining, is_indirect) = Default::default();
-        Self { intent, by: by.clone(), args: args.to_vec(), is_owed, is_promoted, remaining, is_indirect }
+        let (is_owed, is_promoted, remaining, is_indirect, caused_by) = Default::default();
+        Self { intent, by: by.clone(), args: args.to_vec(), is_owed, is_promoted, remaining, is_indirect, caused_by }
+    }
+
+    /// Who asked for a `-destroy`, a `-replace` or a `-var`.
+    pub fn causer(&self) -> Option<String> {
+        self.caused_by.clone().or_else(|| may_destroy(&self.args).then(|| self.by.login.clone()))
     }
 
     /// What has been asked so far, if anything, now on the word of someone who did not name its project.
     pub fn swept_in(so_far: Option<&Self>, by: &Actor) -> Self {
         let is_indirect = so_far.is_none_or(|order| order.is_indirect || !order.by.is(&by.login));
-        Self { by: by.clone(), is_indirect, ..so_far.cloned().unwrap_or_else(|| Self::new(Intent::Apply, by, &[])) }
+        Self {
+            by: by.clone(),
+            is_indirect,
+            caused_by: so_far.and_then(Self::causer),
+            ..so_far.cloned().unwrap_or_else(|| Self::new(Intent::Apply, by, &[]))
+        }
     }
 }
 
@@ -207,6 +225,10 @@ impl Target {
     /// Who asked for this very project.
     pub fn direct_asker(&self) -> Option<&Actor> {
         self.order.as_ref().filter(|order| !order.is_indirect).map(|order| &order.by)
+    }
+
+    pub fn causer(&self) -> Option<String> {
+        self.order.as_ref()?.causer()
     }
 
     pub fn intent(&self) -> Option<Intent> {
@@ -273,6 +295,12 @@ impl Target {
         self.held_plan().is_some() && !self.is_blocked_by_policy()
     }
 
+    /// Its hold, if the plan can be confirmed and destroys or replaces something.
+    pub fn destructive_hold(&self) -> Option<&Hold> {
+        let TargetState::Held(hold) = &self.state else { return None };
+        (hold.totals.destructive() > 0 && self.can_be_confirmed() && !self.is_refresh()).then_some(hold)
+    }
+
     /// Whether a person can have it tried again.
     pub fn can_be_taken_up(&self) -> bool {
         self.state.is_troubled() && !self.state.pauses_project() && !self.is_over()
@@ -326,6 +354,7 @@ impl Target {
             fresh_plan: None,
             expected_clean: false,
             is_dependent: false,
+            is_in_doubt: false,
             order: None,
             stop: None,
             state: TargetState::Queued,

@@ -16,9 +16,10 @@ pub use self::delivery::{Delivery, Rejection};
 use crate::config::{ForgeKind, ForgeSettings};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
+use crate::domain::destruction::Push;
 use crate::domain::git_remote::GitRemote;
 use crate::domain::label::Label;
-use crate::domain::message::{Status, StatusNames};
+use crate::domain::message::{OwnComment, Status, StatusNames, StatusState};
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
@@ -54,6 +55,10 @@ pub trait Forge: Send + Sync {
     async fn open_pulls(&self, repo: &RepoName) -> RemoteResult<Vec<OpenPull>>;
     /// The merged pulls that may have landed at `commit`.
     async fn merged_pulls_of(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Pull>>;
+    /// The latest of those to a branch.
+    async fn pushes(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>>;
+    /// Whether a pull into the branch needs someone's approval.
+    async fn requires_approval(&self, repo: &RepoName, branch: &str) -> RemoteResult<bool>;
     async fn pull_commits(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullCommit>>;
     /// Oldest first.
     async fn reviews(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>>;
@@ -82,8 +87,10 @@ pub trait Forge: Send + Sync {
     /// At least the comments that people have written or edited since a time on pulls that are no longer open.
     async fn comments_since(&self, repo: &RepoName, since: Timestamp) -> RemoteResult<Vec<CommentVersion>>;
 
-    /// The bot's own comment that starts with `marker`.
-    async fn find_comment(&self, repo: &RepoName, pull: u64, marker: &str) -> RemoteResult<Option<String>>;
+    /// The latest status of this name that Planwire's own account has set. Any writer can set one.
+    async fn own_status(&self, repo: &RepoName, commit: &CommitId, context: &str) -> RemoteResult<Option<StatusState>>;
+    /// Oldest first.
+    async fn own_comments(&self, repo: &RepoName, pull: u64) -> RemoteResult<Vec<OwnComment>>;
     async fn post_comment(&self, repo: &RepoName, pull: u64, body: &str) -> RemoteResult<PostedComment>;
     async fn edit_comment(&self, repo: &RepoName, pull: u64, id: &str, body: &str) -> RemoteResult<PostedComment>;
     async fn delete_comment(&self, repo: &RepoName, pull: u64, id: &str) -> RemoteResult<()>;

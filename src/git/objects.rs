@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 
 use super::command::Git;
+use crate::domain::Timestamp;
 use crate::domain::commit::{Authorship, Commit, CommitId};
 
 const LINK_MODE: &str = "120000";
@@ -76,9 +76,9 @@ impl Objects {
     }
 
     /// Where the branch was at `moment`, going by commit times. If it is younger than that, its first commit.
-    pub async fn as_of(&self, tip: &CommitId, moment: SystemTime) -> Result<CommitId> {
+    pub async fn as_of(&self, tip: &CommitId, moment: Timestamp) -> Result<CommitId> {
         let latest = |limit: &str| self.git("rev-list").args(["--first-parent", "--max-count=1", limit, tip.as_str()]);
-        let found = latest(&format!("--min-age={}", moment.duration_since(UNIX_EPOCH)?.as_secs())).text().await?;
+        let found = latest(&format!("--min-age={}", moment.max(0) / 1000)).text().await?;
         if found.is_empty() { latest("--max-parents=0").commit().await } else { Ok(found.try_into()?) }
     }
 

@@ -15,6 +15,12 @@ impl Tx {
         self.execute(query(sql).bind(&event.repo().forge).bind(delivery_id).bind(json(event)?).bind(self.now)).await
     }
 
+    pub async fn has_event(&mut self, forge: &str, delivery_id: &str) -> Result<bool> {
+        let select =
+            query("SELECT source FROM events WHERE source = $1 AND delivery_id = $2").bind(forge).bind(delivery_id);
+        Ok(self.optional(select, |_| Ok(())).await?.is_some())
+    }
+
     /// The comments that have been read are here too, under the paths of their repositories.
     pub async fn last_webhook(&mut self, forge: &str) -> Result<Option<Timestamp>> {
         let sql = "SELECT received_at FROM events WHERE source = $1 AND delivery_id NOT LIKE '%/%/%'

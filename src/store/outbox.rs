@@ -10,6 +10,7 @@ use super::columns::{Columns, json, storable};
 use crate::domain::job::Job;
 use crate::domain::message::Message;
 use crate::domain::pull::RepoName;
+use crate::domain::recovery::Recorded;
 use crate::domain::{RepoId, RunId, Timestamp};
 
 /// A message that its service does not have yet, in this version.
@@ -63,6 +64,24 @@ impl Tx {
     pub async fn has_message(&mut self, key: &str) -> Result<bool> {
         let sql = "SELECT version FROM messages WHERE message_key = $1 AND retracted = 0";
         Ok(self.optional(query(sql).bind(key), |_| Ok(())).await?.is_some())
+    }
+
+    /// One that has been retracted counts too.
+    pub async fn has_ever_had_message(&mut self, key: &str) -> Result<bool> {
+        let select = query("SELECT version FROM messages WHERE message_key = $1").bind(key);
+        Ok(self.optional(select, |_| Ok(())).await?.is_some())
+    }
+
+    /// `None` if no status has been put under this key.
+    pub async fn recorded_status(&mut self, key: &str) -> Result<Option<Recorded>> {
+        let sql = "SELECT body, version - sent_version AS unsent FROM messages WHERE message_key = $1";
+        let found = self.optional(query(sql).bind(key), |row| Ok((row.json("body")?, row.flag("unsent")?))).await?;
+        Ok(match found {
+            Some((Message::Status(status), is_unsent)) => {
+                Some(Recorded { state: status.state, is_delivered: !is_unsent })
+            }
+            _ => None,
+        })
     }
 
     /// The keys of a lane's messages that have not been retracted.

@@ -63,9 +63,15 @@ impl Tx {
         self.all(query(sql).bind(&pull.0).bind(commit.as_str()), |row| row.text("id")).await
     }
 
-    /// After a rewrite, every project goes on from the new tip.
+    /// After a rewrite or a loss of data, every project goes on from the new tip.
     pub async fn restart_projects_at(&mut self, repo: &RepoId, tip: &CommitId) -> Result<()> {
         let sql = "UPDATE projects SET last_commit = $2 WHERE repo_id = $1";
+        self.execute(query(sql).bind(&repo.0).bind(tip.as_str())).await.map(drop)
+    }
+
+    /// For those that have no last commit yet.
+    pub async fn start_projects_at(&mut self, repo: &RepoId, tip: &CommitId) -> Result<()> {
+        let sql = "UPDATE projects SET last_commit = $2 WHERE repo_id = $1 AND last_commit IS NULL";
         self.execute(query(sql).bind(&repo.0).bind(tip.as_str())).await.map(drop)
     }
 

@@ -7,7 +7,6 @@ use sqlx::{Row, query};
 use super::columns::{Columns, json};
 use super::{Store, Tx, new_id};
 use crate::domain::commit::CommitId;
-use crate::domain::job::Queue;
 use crate::domain::merge_queue::Group;
 use crate::domain::pull::{Repo, RepoName};
 use crate::domain::watch::QuietPulls;
@@ -53,47 +52,23 @@ impl Tx {
     }
 
     pub async fn save_repo(&mut self, repo: &Repo) -> Result<()> {
-        let sql = "UPDATE repos SET apply_branch = $2, cursor_commit = $3, rewritten = $4 WHERE id = $1";
+        let sql =
+            "UPDATE repos SET apply_branch = $2, cursor_commit = $3, rewritten = $4, recovering_to = $5 WHERE id = $1";
         let update = query(sql).bind(&repo.id.0).bind(&repo.apply_branch).bind(repo.cursor.as_str());
-        self.execute(update.bind(i64::from(repo.rewritten))).await.map(drop)
+        let recovering_to = repo.recovering_to.as_ref().map(CommitId::as_str);
+        self.execute(update.bind(i64::from(repo.rewritten)).bind(recovering_to)).await.map(drop)
     }
 
-    pub async fn repo_with_remote_id(&mut self, forge: &str, id: i64) -> Result<Option<Repo>> {
-        self.optional(query("SELECT * FROM repos WHERE forge = $1 AND remote_id = $2").bind(forge).bind(id), read).await
+    pub async fn changed_at(&mut self, repo: &RepoId) -> Result<Timestamp> {
+        self.one(
+            query("SELECT changed_at FROM repos WHERE id = $1").bind(&repo.0),
+            |row| Ok(row.try_get("changed_at")?),
+        )
+        .await
     }
 
-    pub async fn set_remote_id(&mut self, repo: &RepoId, id: i64) -> Result<()> {
-        self.execute(query("UPDATE repos SET remote_id = $2 WHERE id = $1").bind(&repo.0).bind(id)).await.map(drop)
-    }
-
-    /// Also renames what else goes by the name: its jobs, and the record of which comments have been read. Does nothing
-    /// and returns false while a plan, an apply or a delivery is running under the old name.
-    pub async fn rename_repo(&mut self, old: &RepoName, new: &RepoName) -> Result<bool> {
-        let (old_json, new_json) = (json(old)?, json(new)?);
-        let running =
-            "SELECT job FROM jobs WHERE REPLACE(job, $1, '') <> job AND claim IS NOT NULL AND queue <> 'sync'";
-        if self.optional(query(running).bind(&old_json), |_| Ok(())).await?.is_some() {
-            return Ok(false);
-        }
-        let on_jobs = [
-            "DELETE FROM jobs WHERE REPLACE(job, $1, $2) <> job AND REPLACE(job, $1, $2) IN (SELECT job FROM jobs)",
-            "UPDATE jobs SET job = REPLACE(job, $1, $2), run_at = 0, claim = NULL, claimed_by = NULL, claimed_until = 0
-             WHERE REPLACE(job, $1, $2) <> job",
-        ];
-        for sql in on_jobs {
-            self.execute(query(sql).bind(&old_json).bind(&new_json)).await?;
-        }
-        let on_paths = [
-            "INSERT INTO events (source, delivery_id, event, received_at)
-             SELECT source, $3 || SUBSTR(delivery_id, LENGTH($2) + 1), event, received_at FROM events
-             WHERE source = $1 AND SUBSTR(delivery_id, 1, LENGTH($2) + 1) = $2 || '/' ON CONFLICT DO NOTHING",
-            "UPDATE repos SET path = $3 WHERE forge = $1 AND path = $2",
-        ];
-        for sql in on_paths {
-            self.execute(query(sql).bind(&old.forge).bind(&old.path).bind(&new.path)).await?;
-        }
-        self.to_wake.extend(Queue::ALL);
-        Ok(true)
+    pub async fn set_changed_at(&mut self, repo: &RepoId, at: Timestamp) -> Result<()> {
+        self.execute(query("UPDATE repos SET changed_at = $2 WHERE id = $1").bind(&repo.0).bind(at)).await.map(drop)
     }
 
     pub async fn comments_polled_at(&mut self, repo: &RepoId) -> Result<Option<Timestamp>> {
@@ -140,12 +115,13 @@ impl Tx {
     }
 }
 
-fn read(row: &AnyRow) -> Result<Repo> {
+pub(super) fn read(row: &AnyRow) -> Result<Repo> {
     Ok(Repo {
         id: row.text("id")?,
         name: RepoName { forge: row.text("forge")?, path: row.text("path")? },
         apply_branch: row.text("apply_branch")?,
         cursor: row.text("cursor_commit")?,
         rewritten: row.flag("rewritten")?,
+        recovering_to: row.text("recovering_to")?,
     })
 }

@@ -13,9 +13,9 @@ impl Tx {
     pub async fn add_rollout(&mut self, repo: &RepoId, rollout: &Rollout) -> Result<()> {
         let sql =
             "INSERT INTO rollouts (id, repo_id, number, cause, since_commit, landed_commit, pull_id, commit_author,
-                                         problem, asked_by, created_at)
+                                         problem, asked_by, created_at, recovered)
                    VALUES ($1, $2, (SELECT COALESCE(MAX(number), 0) + 1 FROM rollouts WHERE repo_id = $2),
-                           $3, $4, $5, $6, $7, $8, $9, $10)";
+                           $3, $4, $5, $6, $7, $8, $9, $10, $11)";
         let insert = query(sql)
             .bind(&rollout.id.0)
             .bind(&repo.0)
@@ -26,14 +26,16 @@ impl Tx {
             .bind(&rollout.commit_author)
             .bind(rollout.problem.as_deref().map(storable))
             .bind(optional_json(rollout.asked_by.as_ref())?)
-            .bind(rollout.created_at);
+            .bind(rollout.created_at)
+            .bind(rollout.recovered.as_ref().map(word).transpose()?);
         self.execute(insert).await.map(drop)
     }
 
     pub async fn save_rollout(&mut self, rollout: &Rollout) -> Result<()> {
-        let sql = "UPDATE rollouts SET resolved = $2, round = $3, asked_by = $4 WHERE id = $1";
+        let sql = "UPDATE rollouts SET resolved = $2, round = $3, asked_by = $4, recovered = $5 WHERE id = $1";
         let update = query(sql).bind(&rollout.id.0).bind(i64::from(rollout.resolved)).bind(rollout.round);
-        self.execute(update.bind(optional_json(rollout.asked_by.as_ref())?)).await.map(drop)
+        let update = update.bind(optional_json(rollout.asked_by.as_ref())?);
+        self.execute(update.bind(rollout.recovered.as_ref().map(word).transpose()?)).await.map(drop)
     }
 
     pub async fn rollout(&mut self, id: &RolloutId) -> Result<Rollout> {
@@ -56,6 +58,12 @@ impl Tx {
         self.all(query("SELECT * FROM rollouts WHERE pull_id = $1 ORDER BY number").bind(&pull.0), read).await
     }
 
+    /// The landings after the rollout with this number whose projects could not be worked out.
+    pub async fn unreadable_landings_after(&mut self, repo: &RepoId, number: i64) -> Result<Vec<Rollout>> {
+        let sql = "SELECT * FROM rollouts WHERE repo_id = $1 AND number > $2 AND problem IS NOT NULL";
+        self.all(query(sql).bind(&repo.0).bind(number), read).await
+    }
+
     /// Those that are not resolved, oldest first.
     pub async fn live_rollouts(&mut self, repo: &RepoId) -> Result<Vec<Rollout>> {
         self.all(
@@ -75,6 +83,7 @@ fn read(row: &AnyRow) -> Result<Rollout> {
         pull: row.text("pull_id")?,
         commit_author: row.text("commit_author")?,
         problem: row.text("problem")?,
+        recovered: row.text("recovered")?,
         resolved: row.flag("resolved")?,
         round: row.try_get("round")?,
         asked_by: row.json("asked_by")?,

@@ -113,6 +113,10 @@ impl Tx {
             .collect())
     }
 
+    pub async fn mark_all_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
+        self.all(mark_stale_where!("TRUE").bind(&repo.0), |row| row.text("pull_id")).await
+    }
+
     /// Marks as stale the runs that could plan nothing.
     pub async fn mark_problems_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
         self.all(mark_stale_where!("problem IS NOT NULL").bind(&repo.0), |row| row.text("pull_id")).await

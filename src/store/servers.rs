@@ -27,6 +27,11 @@ impl Tx {
         self.execute(upsert.bind(presence.seen_at).bind(presence.steady_since)).await.map(drop)
     }
 
+    /// When any server was last there.
+    pub async fn last_presence(&mut self) -> Result<Option<Timestamp>> {
+        self.one(query("SELECT MAX(seen_at) AS seen_at FROM servers"), |row| Ok(row.try_get("seen_at")?)).await
+    }
+
     /// The names of those that were there after `since`, and have some other plan key.
     pub async fn servers_with_other_key(&mut self, key_id: &str, since: Timestamp) -> Result<Vec<String>> {
         let sql = "SELECT name FROM servers WHERE key_id <> $1 AND seen_at > $2 ORDER BY name";

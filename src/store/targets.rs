@@ -8,6 +8,7 @@ use super::columns::{Columns, json, optional_json};
 use super::{Tx, new_id};
 use crate::domain::plan::Class;
 use crate::domain::project::{Project, ProjectKey};
+use crate::domain::recovery::Recovered;
 use crate::domain::run::ProjectPlan;
 use crate::domain::target::{Order, Stop, Target, TargetState};
 use crate::domain::{PlanId, ProjectId, PullId, RepoId, RolloutId, RunId, TargetId};
@@ -15,7 +16,7 @@ use crate::domain::{PlanId, ProjectId, PullId, RepoId, RolloutId, RunId, TargetI
 macro_rules! select_targets {
     ($condition:literal) => {
         query(concat!(
-            "SELECT targets.*, rollouts.number, rollouts.cause, rollouts.pull_id
+            "SELECT targets.*, rollouts.number, rollouts.cause, rollouts.pull_id, rollouts.recovered
              FROM targets JOIN rollouts ON rollouts.id = targets.rollout_id WHERE ",
             $condition,
             " ORDER BY targets.id"
@@ -112,6 +113,11 @@ impl Tx {
         self.all(select_targets!("targets.project_id = $1 AND rollouts.resolved = 0").bind(&project.0), read).await
     }
 
+    /// All that are on record of one project.
+    pub async fn targets_on(&mut self, project: &ProjectId) -> Result<Vec<Target>> {
+        self.all(select_targets!("targets.project_id = $1").bind(&project.0), read).await
+    }
+
     pub async fn rollout_size(&mut self, rollout: &RolloutId) -> Result<RolloutSize> {
         let sql = "SELECT COUNT(*) AS total, COUNT(CASE WHEN state = $2 THEN 1 END) AS running
                    FROM targets WHERE rollout_id = $1";
@@ -176,6 +182,7 @@ fn read(row: &AnyRow) -> Result<Target> {
         fresh_plan: row.text("fresh_plan_id")?,
         expected_clean: row.flag("expected_clean")?,
         is_dependent: row.flag("is_dependent")?,
+        is_in_doubt: row.text::<Option<Recovered>>("recovered")? == Some(Recovered::InDoubt),
         order: row.json("given_order")?,
         stop: row.json("stop")?,
         state: row.json("state")?,

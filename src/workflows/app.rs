@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
@@ -15,14 +15,14 @@ use super::metrics::RunTimes;
 use super::scope::Scope;
 use super::slots::Slots;
 use super::survey::Surveys;
-use super::{keys, walls};
+use super::{following, keys, walls};
 use crate::config::{ForgeKind, Settings, Variables};
 use crate::domain::link::{Detail, RunRef};
 use crate::domain::plan::Keys;
 use crate::domain::pull::RepoName;
 use crate::domain::redact::Secrets;
 use crate::domain::text::in_full;
-use crate::domain::{Timestamp, later};
+use crate::domain::{Timestamp, later, locked};
 use crate::engine::{self, Bounds, Engines, Environment, LastInits, Providers, Releases, Walls};
 use crate::forge::{self, Forge};
 use crate::git::Mirrors;
@@ -50,13 +50,27 @@ pub struct App {
     pub(super) conftest: Option<PathBuf>,
     pub(super) run_times: RunTimes,
     renderer: Renderer,
-    pub(super) started_at: SystemTime,
+    pub(super) started_at: Timestamp,
+    /// When a server was last there before this one started.
+    pub(super) last_presence: Option<Timestamp>,
+    /// It only tries a plan out, beside the real server.
+    pub(super) is_trial: bool,
+    per_repo: Mutex<HashMap<RepoName, Arc<PerRepo>>>,
     pub(super) mirrors: Mirrors,
     pub(super) engines: Arc<Engines>,
     pub(super) terragrunt: Option<PathBuf>,
     pub(super) environment: Environment,
     pub(super) keys: Keys,
     walls: Option<Walls>,
+}
+
+/// What this process keeps about a repository.
+#[derive(Default)]
+pub(super) struct PerRepo {
+    /// Held by the job that is finding out where to start.
+    pub adopting: tokio::sync::Mutex<()>,
+    /// Set once the database has been held against the forge's record.
+    pub checked: tokio::sync::OnceCell<()>,
 }
 
 /// Those that the settings name or need.
@@ -89,7 +103,8 @@ impl App {
             Some(url) => Store::postgres(url.expose(), settings.lease_time.0).await?,
             None => Store::sqlite(&data_dir.private_database()?).await?,
         };
-        Self::assemble(settings, variables, renderer, programs, data_dir, store).await
+        let app = Self::assemble(settings, variables, renderer, programs, data_dir, store).await?;
+        following::note_settings(&app).await.context("cannot record this server's start in the database").map(|()| app)
     }
 
     /// One that keeps all it makes in `folder`, and so can work beside a running server.
@@ -102,7 +117,7 @@ impl App {
         let programs = Programs::find(&settings)?;
         let data_dir = DataDir::open(folder, settings.limits.free_disk_mib)?;
         let store = Store::sqlite(&data_dir.private_database()?).await?;
-        Self::assemble(settings, variables, renderer, programs, data_dir, store).await
+        Ok(Self { is_trial: true, ..Self::assemble(settings, variables, renderer, programs, data_dir, store).await? })
     }
 
     async fn assemble(
@@ -115,6 +130,9 @@ impl App {
     ) -> Result<Self> {
         let Programs { engine: engine_binary, terragrunt, conftest } = programs;
         let keys = keys::open(&settings, &data_dir, &store).await?;
+        let mut tx = store.read().await?;
+        let (started_at, last_presence) = (tx.now, tx.last_presence().await?);
+        drop(tx);
         let own_secrets = settings.own_secrets();
         let environment = Environment::for_server(variables, &settings, &own_secrets);
         let mut walls = walls::raise(&settings, variables, &data_dir)?;
@@ -146,7 +164,10 @@ impl App {
             surveys: Surveys::default(),
             run_times: RunTimes::default(),
             conftest,
-            started_at: SystemTime::now(),
+            started_at,
+            last_presence,
+            is_trial: false,
+            per_repo: Mutex::default(),
             engine_slots: Slots::new(parallelism),
             last_inits: LastInits::lasting(settings.engine.reuse_for.0),
             providers: Arc::new(providers),
@@ -165,6 +186,10 @@ impl App {
     /// How long a server can be silent before the others go on without it.
     pub(super) fn lease(&self) -> Duration {
         self.settings.lease_time.0
+    }
+
+    pub(super) fn per_repo(&self, name: &RepoName) -> Arc<PerRepo> {
+        locked(&self.per_repo).entry(name.clone()).or_default().clone()
     }
 
     pub(super) fn engines_stamp(&self) -> String {

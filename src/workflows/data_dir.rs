@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tempfile::NamedTempFile;
 
 use crate::config::Settings;
+use crate::domain::{RepoId, Timestamp};
 use crate::engine::{ApplyFolder, RunFolder, free_mib};
 use crate::store::{NEWER_SCHEMA, Store};
 
@@ -19,6 +20,7 @@ const PLANS: &str = "plans";
 const APPLIES: &str = "applies";
 const MIRRORS: &str = "mirrors";
 const PROVIDERS: &str = "providers";
+const CHANGES: &str = "changes";
 const ENGINES: &str = "engines";
 
 pub struct DataDir {
@@ -40,7 +42,9 @@ impl DataDir {
         let database = root.join(DATABASE);
         let database = database.canonicalize().unwrap_or(database);
         locks.push(lock(&beside(&database, ".lock"), &database)?);
-        [PLANS, APPLIES, MIRRORS, PROVIDERS, ENGINES].iter().try_for_each(|folder| private(&root.join(folder)))?;
+        [PLANS, APPLIES, MIRRORS, PROVIDERS, ENGINES, CHANGES]
+            .iter()
+            .try_for_each(|folder| private(&root.join(folder)))?;
         let data_dir = Self { host: random_once(&root, "host")?, root, reserve, _locks: locks };
         data_dir.remove_leftovers()?;
         Ok(data_dir)
@@ -95,6 +99,21 @@ impl DataDir {
     /// One of the secrets that open the plan key in a shared database.
     pub fn server_key(&self) -> Result<String> {
         random_once(&self.root, SERVER_KEY)
+    }
+
+    /// The latest time that this server has seen in the database for the repository. 0 if there is none.
+    pub fn changed_at(&self, repo: &RepoId) -> Timestamp {
+        let text = std::fs::read_to_string(self.root.join(CHANGES).join(&repo.0));
+        text.ok().and_then(|text| text.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn raise_changed_at(&self, repo: &RepoId, at: Timestamp) -> Result<()> {
+        if at > self.changed_at(repo) {
+            let mut file = NamedTempFile::new_in(self.root.join(CHANGES))?;
+            write!(file, "{at}")?;
+            file.persist(self.root.join(CHANGES).join(&repo.0))?;
+        }
+        Ok(())
     }
 
     pub fn new_plan_folder(&self) -> Result<RunFolder> {

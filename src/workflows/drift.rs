@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::plan_folders::{SharedFolder, Source};
 use super::publish::Publisher;
+use super::recovery;
 use super::scope::Scope;
 use super::stored_plans::annotate;
 use super::survey::Untouched;
@@ -36,11 +37,12 @@ pub async fn next_check(scope: Scope<'_>, tx: &mut Tx, repo: &Repo) -> Result<Op
 
 /// Of one project, or of all if that is due.
 pub async fn check(scope: Scope<'_>, only: Option<&ProjectKey>) -> Result<()> {
+    recovery::check_once(scope).await?;
     let (app, repo) = (scope.app, scope.follow().await?);
     let mut tx = scope.read().await?;
     let (began_at, next) = (tx.now, next_check(scope, &mut tx, &repo).await?);
     drop(tx);
-    if repo.rewritten || next.is_none_or(|next| next > began_at && only.is_none()) {
+    if repo.rewritten || repo.recovering_to.is_some() || next.is_none_or(|next| next > began_at && only.is_none()) {
         return Ok(());
     }
     let (mirror, folder, commit) = (scope.mirror(), app.data_dir.new_plan_folder()?, &repo.cursor);

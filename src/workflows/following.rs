@@ -1,14 +1,36 @@
-//! Which repositories are followed, from which commit on, and under which name.
+//! Which repositories are followed, and from which commit on.
 
-use std::time::SystemTime;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::app::App;
+use super::publish::Publisher;
 use super::scope::Scope;
+use super::{recovery, renames};
+use crate::domain::commit::CommitId;
 use crate::domain::job::Job;
-use crate::domain::pull::{Repo, RepoName};
+use crate::domain::pull::Repo;
+use crate::domain::{Timestamp, earlier};
 use crate::forge::RepoDetails;
+
+/// Where a repository is first followed from.
+struct Start {
+    cursor: CommitId,
+    /// The landings up to here may have been applied already, by Planwire or by something else.
+    in_doubt_to: CommitId,
+    /// Planwire has been here before, with a database that is gone.
+    has_lost_data: bool,
+}
+
+/// For the start of a server.
+pub async fn note_settings(app: &App) -> Result<()> {
+    let globs = app.settings.repos.iter().filter(|repo| !repo.name.is_literal());
+    let globs = globs
+        .filter_map(|repo| Some((app.settings.forge(&repo.forge)?.url().to_owned(), repo.name.as_str().to_owned())));
+    let mut tx = app.store.write().await?;
+    tx.set_repo_globs(&Vec::from_iter(globs)).await?;
+    renames::note_addresses(app, &mut tx).await?;
+    tx.commit().await
+}
 
 /// Looks for repositories that the forge lists and a glob matches.
 pub async fn discover(app: &App, forge: &str) -> Result<()> {
@@ -38,38 +60,66 @@ pub async fn adopt(scope: Scope<'_>) -> Result<()> {
 }
 
 impl Scope<'_> {
-    /// The stored repository. Its cursor starts at the tip, so history is never applied.
+    /// The stored repository. One that is new to Planwire starts at the tip, so history is never applied.
     pub async fn follow(self) -> Result<Repo> {
-        let known = self.read().await?.repo(self.name).await?;
-        if let Some(repo) = known {
+        let stored = async || self.read().await?.repo(self.name).await;
+        if let Some(repo) = stored().await? {
+            return Ok(repo);
+        }
+        let per_repo = self.app.per_repo(self.name);
+        let _alone = per_repo.adopting.lock().await;
+        if let Some(repo) = stored().await? {
             return Ok(repo);
         }
         let details = self.forge.repository(self.name).await?;
-        let (id, former) = (details.id, self.read().await?.repo_with_remote_id(&self.name.forge, details.id).await?);
-        if let Some(former) = former {
-            return self.take_over(&former.name, &details).await;
+        let former = self.read().await?.repo_with_remote_id(self.name, self.forge_url(), details.id).await?;
+        match former {
+            Some(former) => renames::take_over(self, &former.name, &details).await,
+            None => self.begin_following(details).await,
         }
-        let (branch, mirror) = (self.apply_branch(details)?, self.mirror());
-        let mut tip = mirror.fetch_branch(&branch).await?;
-        if let Some(moment) = self.unnoticed_since() {
-            tip = mirror.objects.as_of(&tip, moment).await?;
-        }
+    }
+
+    async fn begin_following(self, details: RepoDetails) -> Result<Repo> {
+        let (id, branch) = (details.id, self.apply_branch(details)?);
+        let Start { cursor, in_doubt_to, has_lost_data } = self.start(&branch).await?;
         let mut tx = self.app.store.write().await?;
-        let is_first = tx.add_repo(self.name, &branch, &tip).await?;
+        let is_first = tx.add_repo(self.name, &branch, &cursor).await?;
         let repo = tx.repo(self.name).await?.context("the repository was not stored")?;
-        tx.set_remote_id(&repo.id, id).await?;
-        tx.commit().await?;
-        if is_first {
-            tracing::info!(branch, commit = %repo.cursor, "following the apply branch from here");
+        if !is_first {
+            return Ok(repo);
         }
+        let repo = Repo { recovering_to: Some(in_doubt_to).filter(|tip| *tip != cursor), ..repo };
+        tx.save_repo(&repo).await?;
+        tx.set_remote_id(&repo.id, id).await?;
+        tx.set_forge_url(&repo.id, self.forge_url()).await?;
+        if has_lost_data {
+            recovery::announce(&mut Publisher { scope: self, tx: &mut tx, repo: &repo }).await?;
+        }
+        tx.commit().await?;
+        tracing::info!(branch, commit = %repo.cursor, "following the apply branch from here");
         Ok(repo)
+    }
+
+    async fn start(self, branch: &str) -> Result<Start> {
+        let mirror = self.mirror();
+        let tip = mirror.fetch_branch(branch).await?;
+        let may_have_applied = self.config.has_live_projects() && !self.app.is_trial;
+        if may_have_applied && let Some(cursor) = recovery::earlier_work(self, branch, &tip).await? {
+            return Ok(Start { cursor, in_doubt_to: tip, has_lost_data: true });
+        }
+        let Some(moment) = self.unnoticed_since().await? else {
+            return Ok(Start { cursor: tip.clone(), in_doubt_to: tip, has_lost_data: false });
+        };
+        let cursor = mirror.objects.as_of(&tip, moment).await?;
+        let in_doubt_to = mirror.objects.as_of(&tip, moment.max(self.app.started_at)).await?;
+        Ok(Start { cursor, in_doubt_to, has_lost_data: false })
     }
 
     /// The apply branch as it is now.
     pub async fn read_apply_branch(self, repo: &Repo) -> Result<String> {
         let details = self.forge.repository(self.name).await?;
         // A repository can be deleted and made again, and its row may have no id.
-        if self.read().await?.repo_with_remote_id(&self.name.forge, details.id).await?.is_none() {
+        if self.read().await?.repo_with_remote_id(self.name, self.forge_url(), details.id).await?.is_none() {
             let (mut tx, _) = self.lock().await?;
             tx.set_remote_id(&repo.id, details.id).await?;
             tx.commit().await?;
@@ -83,32 +133,20 @@ impl Scope<'_> {
     }
 
     /// What a glob matches is first heard of through a webhook or a listing, which may come after a merge.
-    fn unnoticed_since(self) -> Option<SystemTime> {
-        let settings = &self.app.settings;
+    async fn unnoticed_since(self) -> Result<Option<Timestamp>> {
+        let (app, settings, mut tx) = (self.app, &self.app.settings, self.read().await?);
         if settings.named_repos().any(|named| named == *self.name) {
-            return None;
+            return Ok(None);
+        }
+        let configured_at = tx.repo_glob_since(self.forge_url(), self.config.name.as_str()).await?.unwrap_or(tx.now);
+        let since = configured_at.max(earlier(tx.now, settings.limits.keep_history.0));
+        if !settings.forges_to_search().any(|forge| forge.name == self.name.forge) {
+            return Ok(Some(since));
         }
         // The listing before did not have it, so what happened before that was none of Planwire's business.
-        let is_listed = settings.forges_to_search().any(|forge| forge.name == self.name.forge);
-        let last_listing = SystemTime::now().checked_sub(settings.poll_interval.0 * 2).filter(|_| is_listed);
-        last_listing.max(Some(self.app.started_at))
-    }
-
-    /// Carries threads, locks and history over to a repository's new name. A forge answers to the old one too, and
-    /// following both would apply each merge twice.
-    async fn take_over(self, former: &RepoName, details: &RepoDetails) -> Result<Repo> {
-        if former != self.name {
-            let is_current = details.path.eq_ignore_ascii_case(&self.name.path);
-            ensure!(is_current, "{} is now called {}; use that name", self.name.path, details.path);
-            let (mut tx, _) = self.app.store.lock_repo(former).await?;
-            ensure!(
-                tx.rename_repo(former, self.name).await?,
-                "work under the old name {} has to end first",
-                former.path
-            );
-            tx.commit().await?;
-            tracing::info!(from = former.path, "the repository has been renamed");
-        }
-        self.read().await?.repo(self.name).await?.context("the repository was not stored")
+        let listing_before = |moment| earlier(moment, settings.poll_interval.0 * 2);
+        let is_first_listing = listing_before(tx.now) < app.started_at;
+        let last_there = app.last_presence.filter(|_| is_first_listing).unwrap_or(tx.now);
+        Ok(Some(since.max(listing_before(last_there))))
     }
 }

@@ -12,6 +12,7 @@ use super::{commands, identity, pulls};
 use crate::command::{mentions_first, plain_text, read_comment};
 use crate::config::MirrorMode;
 use crate::domain::event::Event;
+use crate::domain::message::plan_part;
 use crate::domain::remark::{Remark, RemarkKind, ThreadReply};
 use crate::domain::remote::RemoteError;
 use crate::domain::request::{Request, Sender, Way};
@@ -26,6 +27,9 @@ pub async fn sync_remarks(scope: Scope<'_>, number: u64) -> Result<()> {
     let Some(tracked) = pulls::known(scope, number).await? else { return Ok(()) };
     let (remarks, own_login) = (scope.forge.remarks(scope.name, number).await?, scope.forge.own_login().await?);
     let names = scope.names(&own_login);
+    let is_command =
+        |remark: &Remark| remark.kind == RemarkKind::Comment && read_comment(&remark.body, &names).is_some();
+    let answered_up_to = last_lost_answer(scope, number, remarks.iter().filter(|it| is_command(it)).collect()).await?;
 
     let (mut tx, repo) = scope.lock().await?;
     let mut conversation = Vec::new();
@@ -35,9 +39,9 @@ pub async fn sync_remarks(scope: Scope<'_>, number: u64) -> Result<()> {
         let is_first_sight = is_comment
             && later(remark.written_at, OLDEST_COMMAND) > tx.now
             && is_new(&mut tx, scope, number, &remark.id).await?;
-        if !is_comment || read_comment(&remark.body, &names).is_none() {
+        if !is_command(&remark) {
             conversation.push(remark);
-        } else if is_first_sight {
+        } else if is_first_sight && remark.number() >= answered_up_to {
             tx.add_request(
                 &format!("{}/{}", scope.name, remark.id),
                 &commands::sealed(scope.app, request_of(scope, number, remark)),
@@ -49,6 +53,27 @@ pub async fn sync_remarks(scope: Scope<'_>, number: u64) -> Result<()> {
         Publisher { scope, tx: &mut tx, repo: &repo }.remarks(&tracked, &conversation).await?;
     }
     tx.commit().await
+}
+
+/// The id of Planwire's last comment that the database does not know of. The commands before it have had their answers.
+async fn last_lost_answer(scope: Scope<'_>, number: u64, commands: Vec<&Remark>) -> Result<Option<u64>> {
+    let (mut tx, mut has_new) = (scope.read().await?, false);
+    for command in
+        commands.iter().filter(|command| later(command.written_at, OLDEST_COMMAND) > tx.now).collect::<Vec<_>>()
+    {
+        has_new |= !tx.has_event(&scope.name.forge, &event_id(scope, &command.id)).await?;
+    }
+    drop(tx);
+    if !has_new {
+        return Ok(None);
+    }
+    let (own, mut tx) = (scope.forge.own_comments(scope.name, number).await?, scope.read().await?);
+    for comment in own.iter().rev().filter(|comment| plan_part(&comment.key).is_none()) {
+        if !tx.has_ever_had_message(&comment.key).await? {
+            return Ok(Some(comment.id));
+        }
+    }
+    Ok(None)
 }
 
 pub async fn sync_replies(scope: Scope<'_>, pull: &PullId) -> Result<()> {
@@ -89,7 +114,11 @@ async fn said_by_whom(scope: Scope<'_>, reply: &ThreadReply) -> Result<Option<(S
 
 /// True only the first time that it is asked.
 pub async fn is_new(tx: &mut Tx, scope: Scope<'_>, number: u64, id: &str) -> Result<bool> {
-    tx.record_event(&format!("{}/{id}", scope.name.path), &Event::Commented { repo: scope.name.clone(), number }).await
+    tx.record_event(&event_id(scope, id), &Event::Commented { repo: scope.name.clone(), number }).await
+}
+
+fn event_id(scope: Scope<'_>, id: &str) -> String {
+    format!("{}/{id}", scope.name.path)
 }
 
 fn request_of(scope: Scope<'_>, pull: u64, remark: Remark) -> Request {

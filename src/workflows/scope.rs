@@ -59,6 +59,10 @@ impl<'a> Scope<'a> {
         [self.app.settings.command_name.as_str(), own_login].into_iter().chain(others).collect()
     }
 
+    pub fn forge_url(self) -> &'a str {
+        self.app.settings.forge(&self.name.forge).map_or("", |forge| forge.url())
+    }
+
     pub fn mirror(self) -> Mirror<'a> {
         self.app.mirrors.of(self.name, Box::new(move || self.forge.git_remote(self.name)))
     }

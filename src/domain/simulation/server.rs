@@ -156,6 +156,8 @@ impl Server {
             reviewed: &self.reviewed_plans(target),
             authority: if is_confirmed { Authority::Confirmation } else { Authority::Review },
             confirm_destroys: false,
+            causers: None,
+            sole_authority: None,
             skips_clean: false,
             was_provisional: false,
             may_create: false,

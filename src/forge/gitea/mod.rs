@@ -15,6 +15,7 @@ use super::api::{Advice, Api, Bearer, Call, Habits};
 use super::rest::{Dialect, RestForge, labels, remarks, webhook, wire};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::commit::CommitId;
+use crate::domain::destruction::Push;
 use crate::domain::message::StatusNames;
 use crate::domain::pace::Throttle;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
@@ -76,6 +77,23 @@ impl Dialect for Gitea {
 
     async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>> {
         Ok(unless_gone(api.get(&format!("{commit_path}/pull")).await)?.into_iter().collect())
+    }
+
+    /// The feed has a push's commits as JSON text, with its two ends only in a link.
+    async fn pushes(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>> {
+        let feed: Vec<Value> = api.get(&format!("/repos/{}/activities/feeds?limit=50", repo.path)).await?;
+        let reference = format!("refs/heads/{branch}");
+        let push = |activity: &Value| {
+            let content: Value = serde_json::from_str(activity["content"].as_str()?).ok()?;
+            let (before, after) = content["CompareURL"].as_str()?.rsplit_once('/')?.1.split_once("...")?;
+            Push::new(before, after, activity["act_user"]["login"].as_str()?)
+        };
+        let to_branch = feed.iter().filter(|it| it["op_type"] == "commit_repo" && it["ref_name"] == reference);
+        Ok(to_branch.filter_map(push).collect())
+    }
+
+    async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
+        Ok(rules::protection(api, repo, branch).await?.required_approvals > 0)
     }
 
     async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {

@@ -10,16 +10,20 @@ use crate::domain::refusal::Obstacle;
 use crate::domain::remote::RemoteResult;
 use crate::domain::review::standing_approvals;
 use crate::forge::Forge;
-use crate::forge::api::encoded;
+use crate::forge::api::{Api, encoded};
 use crate::forge::rest::RestForge;
 use crate::forge::rest::wire::{Mergeable, latest_checks};
 
 /// As much of its protection as Gitea shows to a writer.
 #[derive(Deserialize)]
-struct Branch {
-    required_approvals: usize,
+pub struct Branch {
+    pub required_approvals: usize,
     enable_status_check: bool,
     status_check_contexts: Option<Vec<String>>,
+}
+
+pub async fn protection(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Branch> {
+    api.get(&format!("/repos/{}/branches/{}", repo.path, encoded(branch))).await
 }
 
 pub async fn obstacle(
@@ -32,7 +36,7 @@ pub async fn obstacle(
     if forge.api.get::<Mergeable>(&format!("{path}/pulls/{}", pull.number)).await?.mergeable != Some(true) {
         return Ok(Some(Obstacle::Conflict));
     }
-    let branch: Branch = forge.api.get(&format!("{path}/branches/{}", encoded(&pull.base_branch))).await?;
+    let branch = protection(&forge.api, repo, &pull.base_branch).await?;
     if branch.required_approvals > 0 {
         let reviews = forge.reviews(repo, pull.number).await?;
         let official = standing_approvals(pull, &reviews).into_iter().filter(|review| review.by_writer == Some(true));

@@ -22,6 +22,7 @@ use super::rest::{self, Dialect, RestForge, remarks, webhook, wire};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::approval::Check;
 use crate::domain::commit::CommitId;
+use crate::domain::destruction::Push;
 use crate::domain::message::StatusNames;
 use crate::domain::pace::Throttle;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
@@ -127,6 +128,19 @@ impl Dialect for GitHub {
 
     async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>> {
         api.list(&format!("{commit_path}/pulls")).await
+    }
+
+    async fn pushes(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>> {
+        let path =
+            format!("/repos/{}/activity?ref={}&per_page=100", repo.path, encoded(&format!("refs/heads/{branch}")));
+        let push = |activity: &Value| {
+            Push::new(activity["before"].as_str()?, activity["after"].as_str()?, activity["actor"]["login"].as_str()?)
+        };
+        Ok(api.get::<Vec<Value>>(&path).await?.iter().filter_map(push).collect())
+    }
+
+    async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
+        rules::requires_approval(api, repo, branch).await
     }
 
     async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {

@@ -38,8 +38,8 @@ async fn an_app_gets_its_tokens_from_the_emulator() {
 
     // The emulator takes any token it does not know for someone else's, so what counts is whose the comment is.
     emulator.call("owner", "/repos/acme/infra/issues", json!({"title": "Talk"})).await;
-    let posted = forge.post_comment(&repo, 1, "Marked").await.unwrap();
-    assert_eq!(forge.find_comment(&repo, 1, "Marked").await.unwrap(), Some(posted.id));
+    let posted = forge.post_comment(&repo, 1, "<!-- planwire:key -->").await.unwrap();
+    assert_eq!(forge.own_comments(&repo, 1).await.unwrap()[0].id.to_string(), posted.id);
 
     let for_git = forge.git_remote(&repo).await.unwrap().token;
     let refused =

@@ -9,12 +9,13 @@ use gitlab::api::projects::merge_requests::MergeRequestReviewers;
 use gitlab::api::projects::merge_requests::approvals::MergeRequestApprovals;
 use serde::Deserialize;
 
-use super::client::{Client, below_merge_request, call};
+use super::client::{Client, below_merge_request, below_project, call};
 use super::notes;
 use super::wire::User;
 use crate::domain::commit::CommitId;
+use crate::domain::glob::Glob;
 use crate::domain::pull::RepoName;
-use crate::domain::remote::RemoteResult;
+use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::domain::review::Review;
 
 /// How much later than an approval its note may be written, by a job in the background.
@@ -47,6 +48,33 @@ struct Reviewer {
 struct Version {
     head_commit_sha: Option<CommitId>,
     created_at: DateTime<Utc>,
+}
+
+#[derive(Deserialize)]
+struct Rule {
+    approvals_required: u64,
+    /// With none, it is for every branch.
+    #[serde(default)]
+    protected_branches: Vec<ProtectedBranch>,
+}
+
+#[derive(Deserialize)]
+struct ProtectedBranch {
+    /// A `*` in it crosses slashes.
+    name: String,
+}
+
+/// The free tier has no rules.
+pub async fn are_required(client: &Client, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
+    let rules: Vec<Rule> = match client.all(below_project(http::Method::GET, &repo.path, "approval_rules")).await {
+        Err(RemoteError::NotFound(_) | RemoteError::Denied(_)) => Vec::new(),
+        rules => rules?,
+    };
+    let is_it = |it: &ProtectedBranch| {
+        Glob::try_from(it.name.replace('/', " ")).is_ok_and(|glob| glob.matches(&branch.replace('/', " ")))
+    };
+    let covers = |rule: &Rule| rule.protected_branches.is_empty() || rule.protected_branches.iter().any(is_it);
+    Ok(rules.iter().any(|rule| rule.approvals_required > 0 && covers(rule)))
 }
 
 impl Approvals {

@@ -65,8 +65,11 @@ pub fn call(built: Result<impl Endpoint, impl Display>) -> RemoteResult<Call> {
     Ok(call)
 }
 
-/// For what the crate has no endpoint for. `rest` is below the merge request.
+/// For what the crate has no endpoint for. `rest` is below the project.
+pub fn below_project(method: http::Method, project: &str, rest: &str) -> Call {
+    Call::new(method, format!("/projects/{}/{rest}", gitlab::api::common::path_escaped(project)))
+}
+
 pub fn below_merge_request(method: http::Method, project: &str, number: u64, rest: &str) -> Call {
-    let project = gitlab::api::common::path_escaped(project);
-    Call::new(method, format!("/projects/{project}/merge_requests/{number}/{rest}"))
+    below_project(method, project, &format!("merge_requests/{number}/{rest}"))
 }

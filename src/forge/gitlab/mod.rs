@@ -15,17 +15,19 @@ use gitlab::api::projects::merge_requests::{self, MergeRequestState};
 use gitlab::api::projects::repository::commits;
 use gitlab::api::{projects, users};
 use http::HeaderMap;
+use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use self::client::{Client, call};
+use self::client::{Client, below_project, call};
 use self::wire::MergeRequest;
 use super::{CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, RepoDetails, settled_obstacle};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
+use crate::domain::destruction::Push;
 use crate::domain::git_remote::GitRemote;
 use crate::domain::label::Label;
-use crate::domain::message::{Status, StatusNames};
+use crate::domain::message::{OwnComment, Status, StatusNames, StatusState};
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
@@ -161,6 +163,20 @@ impl Forge for GitLab {
         Ok(pulls)
     }
 
+    async fn pushes(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>> {
+        let call = below_project(http::Method::GET, &repo.path, "events?action=pushed&per_page=100");
+        let push = |event: &Value| {
+            let data =
+                Some(&event["push_data"]).filter(|data| data["ref_type"] == "branch" && data["ref"] == branch)?;
+            Push::new(data["commit_from"].as_str()?, data["commit_to"].as_str()?, event["author_username"].as_str()?)
+        };
+        Ok(self.client.one::<Vec<Value>>(call).await?.iter().filter_map(push).collect())
+    }
+
+    async fn requires_approval(&self, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
+        approvals::are_required(&self.client, repo, branch).await
+    }
+
     async fn pull_commits(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullCommit>> {
         let endpoint = merge_requests::MergeRequestCommits::builder().project(&repo.path).merge_request(number).build();
         Ok(self.client.all::<wire::Commit>(call(endpoint)?).await?.into_iter().map(PullCommit::from).collect())
@@ -253,12 +269,14 @@ impl Forge for GitLab {
         Ok(versions)
     }
 
-    async fn find_comment(&self, repo: &RepoName, pull: u64, marker: &str) -> RemoteResult<Option<String>> {
+    async fn own_status(&self, repo: &RepoName, commit: &CommitId, context: &str) -> RemoteResult<Option<StatusState>> {
+        statuses::own(self, repo, commit, context).await
+    }
+
+    async fn own_comments(&self, repo: &RepoName, pull: u64) -> RemoteResult<Vec<OwnComment>> {
         let (all, own) = (notes::list(&self.client, repo, pull).await?, self.own_login().await?);
-        Ok(all
-            .iter()
-            .find(|note| note.author.is(&own) && note.body.starts_with(marker))
-            .map(|note| note.id.to_string()))
+        let notes = all.iter().filter(|note| note.author.is(&own));
+        Ok(notes.filter_map(|note| OwnComment::of(note.id, &note.body, note.created_at.timestamp_millis())).collect())
     }
 
     async fn post_comment(&self, repo: &RepoName, pull: u64, body: &str) -> RemoteResult<PostedComment> {

@@ -51,6 +51,20 @@ pub async fn set(gitlab: &GitLab, repo: &RepoName, status: &Status) -> RemoteRes
     outcome
 }
 
+pub async fn own(gitlab: &GitLab, repo: &RepoName, commit: &CommitId, name: &str) -> RemoteResult<Option<StatusState>> {
+    let mut endpoint = CommitStatuses::builder();
+    // Without `all`, someone else's status of the same name would hide it.
+    endpoint.project(&repo.path).commit(commit.as_str()).name(name).all(true);
+    let (jobs, own) = (gitlab.client.all::<Job>(call(endpoint.build())?).await?, gitlab.own_login().await?);
+    let own = jobs.into_iter().filter(|job| job.author.as_ref().is_some_and(|author| author.is(&own)));
+    Ok(own.max_by_key(|job| job.id).map(|job| match job.status.as_str() {
+        "success" => StatusState::Success,
+        "failed" => StatusState::Failure,
+        _ if is_unfinished(&job) => StatusState::Pending,
+        _ => StatusState::Error,
+    }))
+}
+
 async fn set_on_merge_request(gitlab: &GitLab, repo: &RepoName, number: u64, status: &Status) -> RemoteResult<()> {
     let Some(found) = unless_gone(gitlab.merge_request(repo, number).await)? else { return Ok(()) };
     match pipeline_of(gitlab, repo, &found, &status.commit).await? {

@@ -16,9 +16,10 @@ use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::approval::Check;
 use crate::domain::commit::{CommitId, PullCommit};
+use crate::domain::destruction::Push;
 use crate::domain::git_remote::GitRemote;
 use crate::domain::label::Label;
-use crate::domain::message::{Status, StatusNames};
+use crate::domain::message::{OwnComment, Status, StatusNames, StatusState};
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
@@ -46,6 +47,8 @@ pub trait Dialect: Send + Sync + Sized {
     async fn git_token(&self, repo: &RepoName) -> RemoteResult<Secret>;
     async fn merge(api: &Api, pull_path: &str, head: &CommitId, method: MergeMethod) -> RemoteResult<Merging>;
     async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>>;
+    async fn pushes(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>>;
+    async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool>;
     async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
     async fn lacking_rights(&self, api: &Api, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>>;
     async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
@@ -128,6 +131,10 @@ impl<D: Dialect> RestForge<D> {
         Ok(reviews.filter(|(_, review)| review.approves && review.reviewer.eq_ignore_ascii_case(&own)).collect())
     }
 
+    async fn statuses(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<wire::Status>> {
+        self.api.list(&format!("/repos/{}/commits/{commit}/statuses", repo.path)).await
+    }
+
     async fn write_comment(&self, method: Method, path: String, body: &str) -> RemoteResult<PostedComment> {
         Ok(self.api.call(Call::new(method, path).json(&json!({"body": body}))).await?.json::<wire::Comment>()?.into())
     }
@@ -198,6 +205,14 @@ impl<D: Dialect> Forge for RestForge<D> {
     async fn merged_pulls_of(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Pull>> {
         let pulls = D::pulls_of_commit(&self.api, &format!("/repos/{}/commits/{commit}", repo.path)).await?;
         Ok(pulls.into_iter().map(Pull::from).filter(|pull| pull.merge().is_some()).collect())
+    }
+
+    async fn pushes(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>> {
+        D::pushes(&self.api, repo, branch).await
+    }
+
+    async fn requires_approval(&self, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
+        D::requires_approval(&self.api, repo, branch).await
     }
 
     async fn pull_commits(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullCommit>> {
@@ -282,13 +297,17 @@ impl<D: Dialect> Forge for RestForge<D> {
         Ok(comments.iter().filter_map(|comment| comment.version(&own)).collect())
     }
 
-    async fn find_comment(&self, repo: &RepoName, pull: u64, marker: &str) -> RemoteResult<Option<String>> {
+    async fn own_status(&self, repo: &RepoName, commit: &CommitId, context: &str) -> RemoteResult<Option<StatusState>> {
+        let (statuses, own) = (self.statuses(repo, commit).await?, self.own_login().await?);
+        let own = statuses.iter().filter(|status| status.is_by(&own));
+        Ok(wire::latest(own, context).and_then(wire::Status::state))
+    }
+
+    async fn own_comments(&self, repo: &RepoName, pull: u64) -> RemoteResult<Vec<OwnComment>> {
         let comments = self.api.list::<wire::Comment>(&format!("/repos/{}/issues/{pull}/comments", repo.path)).await?;
         let own = self.own_login().await?;
-        let is_it = |comment: &&wire::Comment| {
-            comment.body.starts_with(marker) && comment.user.as_ref().is_some_and(|user| user.is(&own))
-        };
-        Ok(comments.iter().find(is_it).map(|comment| comment.id.to_string()))
+        let comments = comments.iter().filter(|comment| comment.user.as_ref().is_some_and(|user| user.is(&own)));
+        Ok(comments.filter_map(|it| OwnComment::of(it.id, &it.body, it.created_at.timestamp_millis())).collect())
     }
 
     async fn post_comment(&self, repo: &RepoName, pull: u64, body: &str) -> RemoteResult<PostedComment> {
@@ -310,8 +329,7 @@ impl<D: Dialect> Forge for RestForge<D> {
 
     async fn set_status(&self, repo: &RepoName, status: &Status, may_be_set: bool) -> RemoteResult<()> {
         let Status { commit, context, state, description, url, .. } = status;
-        let existing = format!("/repos/{}/commits/{commit}/statuses", repo.path);
-        if may_be_set && wire::shows(&self.api.list(&existing).await?, status) {
+        if may_be_set && wire::shows(&self.statuses(repo, commit).await?, status, &self.own_login().await?) {
             return Ok(());
         }
         let body: Value = json!({"state": state, "context": context, "description": description, "target_url": url});

@@ -121,6 +121,7 @@ pub struct Comment {
     pub user: Option<User>,
     #[serde(default)]
     pub body: String,
+    pub created_at: DateTime<Utc>,
     updated_at: DateTime<Utc>,
 }
 
@@ -162,6 +163,18 @@ pub struct Status {
     #[serde(alias = "status")]
     state: String,
     description: Option<String>,
+    creator: Option<User>,
+}
+
+impl Status {
+    pub fn is_by(&self, login: &str) -> bool {
+        self.creator.as_ref().is_some_and(|creator| creator.is(login))
+    }
+
+    /// `None` for one that Planwire never sets.
+    pub fn state(&self) -> Option<message::StatusState> {
+        serde_json::from_value(self.state.as_str().into()).ok()
+    }
 }
 
 impl ListedRepository {
@@ -194,11 +207,16 @@ pub fn latest_checks(mut statuses: Vec<Status>) -> Vec<Check> {
     statuses.into_iter().map(check).collect()
 }
 
-/// Whether the latest status of its name says just this.
-pub fn shows(statuses: &[Status], wanted: &message::Status) -> bool {
-    let latest = statuses.iter().filter(|status| status.context == wanted.context).max_by_key(|status| status.id);
-    latest.is_some_and(|latest| {
-        serde_json::json!(wanted.state) == latest.state && latest.description.as_ref() == Some(&wanted.description)
+pub fn latest<'a>(statuses: impl Iterator<Item = &'a Status>, context: &str) -> Option<&'a Status> {
+    statuses.filter(|status| status.context == context).max_by_key(|status| status.id)
+}
+
+/// Whether the latest status of its name is that of the account `own`, and says just this.
+pub fn shows(statuses: &[Status], wanted: &message::Status, own: &str) -> bool {
+    latest(statuses.iter(), &wanted.context).is_some_and(|latest| {
+        latest.is_by(own)
+            && latest.state() == Some(wanted.state)
+            && latest.description.as_ref() == Some(&wanted.description)
     })
 }
 

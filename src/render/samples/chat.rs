@@ -185,7 +185,8 @@ fn notices() -> Vec<Notice> {
         alerts_mention: Some("<!subteam^S0123456789>".into()),
         ..Notice::of(deed, &repo())
     };
-    of_people.into_iter().chain(of_locks).chain(others).chain(of_no_ops).map(notice).collect()
+    let of_dangers = [ConfirmedFirst, ConfirmedAlone, DataLost];
+    of_people.into_iter().chain(of_dangers).chain(of_locks).chain(others).chain(of_no_ops).map(notice).collect()
 }
 
 fn refusals() -> Vec<Refusal> {
@@ -262,6 +263,7 @@ fn refusals() -> Vec<Refusal> {
         PolicyFailed { projects: list() },
         NotOwner { login: login(), policy: text("tags"), owners: vec![text("acme/security")] },
         OwnPull { policy: text("tags") },
+        NeedsSecondPerson { login: login(), projects: list(), may_act_alone: true, stamp: text("1a2b3c4d") },
         NothingToWaive,
         Edited,
         TooMany { most: 60 },

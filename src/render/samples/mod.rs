@@ -105,7 +105,14 @@ fn merged_pull() -> Pull {
 
 fn repo() -> Repo {
     let name = RepoName { forge: "github".into(), path: "acme/infra".into() };
-    Repo { id: String::new().into(), name, apply_branch: "main".into(), cursor: commit(), rewritten: false }
+    Repo {
+        id: String::new().into(),
+        name,
+        apply_branch: "main".into(),
+        cursor: commit(),
+        rewritten: false,
+        recovering_to: None,
+    }
 }
 
 fn author() -> view::Person {

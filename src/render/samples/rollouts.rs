@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::chat::holders;
 use super::{commit, merged_pull, pull, pull_view, report};
+use crate::domain::destruction::{Causers, Destruction};
 use crate::domain::gate::{Hold, HoldReason};
 use crate::domain::plan::{Action, Class, Difference};
 use crate::domain::request::{Actor, Way};
@@ -34,8 +35,18 @@ pub fn differences() -> Vec<Difference> {
 
 pub fn all() -> Vec<view::Rollout> {
     let totals = report(Class::Changes, &[Action::Add, Action::Destroy]).totals();
-    let hold = |reason, differences| Hold { reason, totals, differences, is_void: false, is_expected: false };
+    let hold = |reason, differences| Hold::new(reason, totals, differences);
     let held = |reason, differences| TargetState::Held(hold(reason, differences));
+    let caused_by = |reason, logins: &[&str], confirmed_by: Option<&str>| {
+        let causers =
+            Causers { logins: logins.iter().map(ToString::to_string).collect(), has_unknown: logins.is_empty() };
+        let destruction = Destruction {
+            causers: Some(causers),
+            confirmed_by: confirmed_by.map(str::to_owned),
+            ..Destruction::default()
+        };
+        TargetState::Held(Hold { destruction, ..hold(reason, vec![]) })
+    };
     let next_layer = TargetState::Held(Hold { is_expected: true, ..hold(HoldReason::NotReviewed, vec![]) });
     let unpromoted = TargetState::Unpromoted { stage: "prod".into(), totals };
     let half_done = Failure {
@@ -81,6 +92,7 @@ pub fn all() -> Vec<view::Rollout> {
         Stop::Unlocked,
         Stop::Upstream,
         Stop::NotReady,
+        Stop::Restored,
         lost_rights,
     ];
     vec![
@@ -102,8 +114,15 @@ pub fn all() -> Vec<view::Rollout> {
             None,
             vec![held(HoldReason::Policy, vec![]), TargetState::Failed(Failure::new(Stage::Unchecked, String::new()))],
         ),
+        landing(false, None, vec![caused_by(HoldReason::InDoubt, &[], None)]),
+        landing(true, None, vec![caused_by(HoldReason::SecondPerson, &["author", "pusher"], None)]),
+        landing(true, None, vec![caused_by(HoldReason::NotReviewed, &[], Some("reviewer"))]),
         view(Cause::Abandoned, None, vec![held(HoldReason::Provisional, vec![]), orphaned]),
-        view(Cause::Branch, asked(Intent::Plan, "-replace=example.add"), vec![held(HoldReason::Requested, vec![])]),
+        view(
+            Cause::Branch,
+            asked(Intent::Plan, "-replace=example.add"),
+            vec![caused_by(HoldReason::Requested, &["reviewer"], None)],
+        ),
         view(Cause::Branch, asked(Intent::Plan, ""), vec![TargetState::Unchanged]),
         view(Cause::Branch, asked(Intent::Apply, REFRESH_ONLY), vec![TargetState::Applied { totals }]),
         view(Cause::Pull, asked(Intent::Apply, ""), stops.map(|stop| TargetState::Dropped { stop }).into()),
@@ -113,7 +132,7 @@ pub fn all() -> Vec<view::Rollout> {
 pub fn page(logs: &BTreeMap<String, String>) -> view::RunPage {
     let report = report(Class::Changes, &[Action::Add]);
     let (totals, differences) = (report.totals(), differences()[..1].to_vec());
-    let hold = Hold { reason: HoldReason::Differs, totals, differences, is_void: false, is_expected: false };
+    let hold = Hold::new(HoldReason::Differs, totals, differences);
     let failure = Failure::new(Stage::Apply, ERROR.into());
     let states =
         vec![TargetState::Running, TargetState::Held(hold), TargetState::Failed(failure), TargetState::Unchanged];
@@ -170,6 +189,7 @@ fn view_of(
         pull,
         asked_by: order.map(|order| view::Person::named(&order.by.login)),
         allows_remaining: true,
+        may_confirm: if rollout.cause == Cause::Branch { vec!["acme/platform".into()] } else { Vec::new() },
         run_url: (rollout.cause == Cause::Abandoned).then(|| super::RUN_URL.into()),
         acknowledged_by: (rollout.cause == Cause::Abandoned).then(|| "reviewer".into()),
         alerts_mention: Some("<!subteam^S0123456789>".into()),

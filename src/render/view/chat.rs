@@ -28,6 +28,7 @@ pub struct Notice {
     pub detail: String,
     pub locks: Vec<Lock>,
     /// Projects that it does not reach: those still being applied, or still locked. For a waiver, the policies.
+    /// For a confirmation, the addresses of what it destroys.
     pub others: Names,
     /// The later layers are to be applied too, as long as their plans only create.
     pub with_remaining: bool,
@@ -42,6 +43,8 @@ pub enum Deed {
     Applying,
     Refreshing,
     Confirmed,
+    ConfirmedFirst,
+    ConfirmedAlone,
     Promoted,
     Retrying,
     Rechecking,
@@ -58,6 +61,7 @@ pub enum Deed {
     Acknowledged,
     Waived,
     HookFailed,
+    DataLost,
     Reminder,
     Merged,
     Enqueued,
@@ -97,6 +101,8 @@ pub struct Refused {
 pub struct Question {
     projects: Names,
     totals: Tally,
+    /// The addresses of what it destroys or replaces.
+    destroyed: Names,
     is_backlog: bool,
 }
 
@@ -253,9 +259,10 @@ impl From<Refusal> for Refused {
 
 impl Question {
     pub fn of_plans<'a>(plans: impl Iterator<Item = &'a ProjectPlan>) -> Self {
-        Self::of(
-            plans.map(|plan| (plan.project.name.clone(), plan.report.as_ref().map(Report::totals).unwrap_or_default())),
-        )
+        let plans = Vec::from_iter(plans);
+        let totals = |plan: &ProjectPlan| plan.report.as_ref().map(Report::totals).unwrap_or_default();
+        let destroyed = destroyed(plans.iter().flat_map(|plan| &plan.report));
+        Self { destroyed, ..Self::of(plans.iter().map(|plan| (plan.project.name.clone(), totals(plan)))) }
     }
 
     pub fn of_unpromoted(targets: &[Target]) -> Self {
@@ -267,10 +274,13 @@ impl Question {
     }
 
     pub fn of_held(targets: &[Target]) -> Self {
-        Self::of(targets.iter().filter_map(|target| match &target.state {
+        let question = Self::of(targets.iter().filter_map(|target| match &target.state {
             TargetState::Held(hold) if target.can_be_confirmed() => Some((target.project.name.clone(), hold.totals)),
             _ => None,
-        }))
+        }));
+        let holds = targets.iter().filter_map(Target::destructive_hold);
+        let addresses: Names = holds.clone().flat_map(|hold| hold.destruction.addresses.clone()).collect();
+        Self { destroyed: addresses.out_of(holds.map(|hold| hold.totals.destructive()).sum()), ..question }
     }
 
     pub fn of_backlog(targets: &[Target], reviewed: &[Report]) -> Self {
@@ -280,6 +290,7 @@ impl Question {
         Self {
             projects: names.into_iter().collect(),
             totals: reviewed.iter().map(Report::totals).sum::<Totals>().into(),
+            destroyed: destroyed(reviewed.iter()),
             is_backlog: true,
         }
     }
@@ -289,7 +300,7 @@ impl Question {
         Self {
             projects: names.into_iter().collect(),
             totals: totals.into_iter().sum::<Totals>().into(),
-            is_backlog: false,
+            ..Self::default()
         }
     }
 }

@@ -15,7 +15,7 @@ pub use self::chat::{
 };
 pub use self::home::{Home, HomeIncident, HomeLock};
 pub use self::page::RunPage;
-pub use self::plan::{Comparison, Plan, Project};
+pub use self::plan::{Comparison, Plan, Project, destroyed};
 pub use self::rollout::{Branch, Drift, Origin, Rollout};
 use crate::domain::pull::{self, PullState, Repo};
 
@@ -150,6 +150,16 @@ impl Person {
     /// One who is named, and not mentioned.
     pub fn named(login: &str) -> Self {
         Self { login: login.to_owned(), slack_id: None }
+    }
+}
+
+impl Names {
+    /// The same names, as the start of a list of `total` whose rest is not known.
+    fn out_of(self, total: usize) -> Self {
+        if self.all.is_empty() {
+            return self;
+        }
+        Self { count: total, more: total.saturating_sub(self.first.len()), ..self }
     }
 }
 

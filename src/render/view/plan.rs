@@ -303,7 +303,8 @@ fn chart(plans: &[ProjectPlan]) -> Option<String> {
     choices.find(|shown| (2..=MOST_CHARTED).contains(&shown.len())).map(|shown| flowchart(&shown))
 }
 
-pub(super) fn destroyed<'a>(reports: impl Iterator<Item = &'a Report>) -> Names {
+/// The addresses of all that the plans destroy or replace.
+pub fn destroyed<'a>(reports: impl Iterator<Item = &'a Report>) -> Names {
     let destructive = reports.flat_map(|report| &report.changes).filter(|change| change.action <= Action::Replace);
     destructive.map(|change| change.address.clone()).collect()
 }

@@ -1,6 +1,6 @@
 //! Views of rollouts and of what went wrong with them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -11,6 +11,7 @@ use crate::domain::button::{has_remaining_layers, rollout_stamp};
 use crate::domain::gate::HoldReason;
 use crate::domain::plan::{Difference, Report, Totals};
 use crate::domain::project::in_layers;
+use crate::domain::recovery::Recovered;
 use crate::domain::rollout::{self, Cause};
 use crate::domain::target::{self, REFRESH_ONLY, Stage, Stop, TargetState};
 use crate::domain::{TargetId, engine_args};
@@ -28,6 +29,8 @@ pub struct Origin {
     pub pull: Option<Pull>,
     pub asked_by: Option<Person>,
     pub allows_remaining: bool,
+    /// The users and teams that `allow_apply` has for a held destroy. Empty for every writer.
+    pub may_confirm: Vec<String>,
     pub acknowledged_by: Option<String>,
     pub run_url: Option<String>,
     pub alerts_mention: Option<String>,
@@ -64,6 +67,10 @@ pub struct Rollout {
     held: Names,
     held_totals: Tally,
     destroyed: Names,
+    /// Set if that takes someone other than who caused it.
+    second_person: Option<SecondPerson>,
+    /// The forge had it on record as applied when data was lost.
+    was_settled: bool,
     /// What `apply --plan` takes to confirm them.
     stamp: String,
     /// Those that a policy is against.
@@ -130,6 +137,27 @@ pub(super) struct Target {
     is_blocker_well: bool,
     /// Its workflow ignored the plan file, so what it did was not checked.
     was_unchecked: bool,
+}
+
+#[derive(Default, Serialize)]
+struct SecondPerson {
+    causers: BTreeSet<String>,
+    /// The forge does not say who pushed.
+    has_unknown: bool,
+    /// Who has given the first of two confirmations.
+    confirmed_by: Option<String>,
+}
+
+impl SecondPerson {
+    fn of(targets: &[target::Target]) -> Option<Self> {
+        let mut all = Self::default();
+        for destruction in targets.iter().filter_map(|target| Some(&target.destructive_hold()?.destruction)) {
+            all.causers.extend(destruction.causers.iter().flat_map(|causers| causers.logins.clone()));
+            all.has_unknown |= destruction.causers.as_ref().is_some_and(|causers| causers.has_unknown);
+            all.confirmed_by = all.confirmed_by.or(destruction.confirmed_by.clone());
+        }
+        (all.has_unknown || !all.causers.is_empty()).then_some(all)
+    }
 }
 
 #[derive(Serialize)]
@@ -210,6 +238,8 @@ impl Rollout {
             blocked: those(&target::Target::is_blocked_by_policy),
             held_totals: held_plans.clone().map(Report::totals).sum::<Totals>().into(),
             destroyed: destroyed(held_plans),
+            second_person: SecondPerson::of(targets),
+            was_settled: rollout.recovered == Some(Recovered::Settled),
             stamp: rollout_stamp(rollout, targets),
             failed: those(&|target| target.can_be_taken_up() && target.held_plan().is_none()),
             paused: those(&|target| target.state.pauses_project()),

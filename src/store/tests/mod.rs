@@ -396,13 +396,14 @@ async fn a_new_name_takes_jobs_and_read_comments_along(store: Store) -> Result<(
     tx.record_event("acme/infra/comment-1", &event).await?;
     tx.record_event("acme/infra2/comment-2", &event).await?;
     tx.set_remote_id(&repo.id, 7).await?;
+    tx.set_forge_url(&repo.id, "https://github.com").await?;
     let delivery = tx.claim_job(Queue::Forge, &[], &HERE).await?.unwrap();
     assert!(!tx.rename_repo(&name(), &new).await?, "a delivery is running");
     tx.retry_job(&delivery, &Retry { delay: MINUTE, is_strict: false, error: String::new() }).await?;
     assert!(tx.rename_repo(&name(), &new).await?);
 
     assert_eq!(
-        tx.repo_with_remote_id("github", 7).await?.map(|found| (found.id, found.name)),
+        tx.repo_with_remote_id(&name(), "https://github.com", 7).await?.map(|found| (found.id, found.name)),
         Some((repo.id, new.clone()))
     );
     assert_eq!(tx.claim_job(Queue::Forge, &[], &HERE).await?.unwrap().job, lane(new.clone()));

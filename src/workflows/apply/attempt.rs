@@ -7,11 +7,12 @@ use super::{Applying, follow};
 use crate::domain::PlanId;
 use crate::domain::lock::{Holder, Lock, LockKind};
 use crate::domain::plan::Class;
+use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
 use crate::domain::takeover::voided_by;
 use crate::domain::target::{Failure, Intent, Order, Remaining, Stage, TargetState};
 use crate::engine::{Armed, Ending, SavedPlan};
-use crate::store::{Attempt, NewTarget, new_id};
+use crate::store::{Attempt, NewTarget, Tx, new_id};
 use crate::workflows::progress::{self, Touched};
 use crate::workflows::publish::Publisher;
 
@@ -74,6 +75,7 @@ impl Applying<'_> {
             Some(_) => Some(Order { remaining: Some(Remaining::Includes), ..Order::swept_in(None, asker) }),
             None => (self.target.cause == Cause::Branch).then(|| Order::new(Intent::Plan, asker, &[])),
         });
+        let order = order.map(|order| Order { caused_by: self.target.causer(), ..order });
         for dependent in dependents {
             match present.iter().find(|target| target.project.key == dependent.key) {
                 // A recheck may have found it clean while this project was still to be applied.
@@ -88,6 +90,18 @@ impl Applying<'_> {
             }
         }
         Ok(())
+    }
+
+    /// For a landing in doubt whose project is clean. There is no telling which outputs it has changed.
+    pub(super) async fn add_all_dependents(&self, tx: &mut Tx, repo: &Repo, fresh: &Fresh) -> Result<()> {
+        let present = tx.targets(&self.target.rollout).await?;
+        let mut dependents = fresh.catalog.all();
+        dependents.retain(|it| it.upstream.contains(&fresh.project.key) && self.scope.config.is_live(&it.key));
+        for dependent in dependents.iter().filter(|it| present.iter().all(|target| target.project.key != it.key)) {
+            tx.add_target(&repo.id, &self.target.rollout, NewTarget { is_dependent: true, ..NewTarget::of(dependent) })
+                .await?;
+        }
+        tx.start_projects_at(&repo.id, &fresh.commit).await
     }
 
     pub(super) async fn start(&self, attempt: &Attempt, armed: Armed, saved: &SavedPlan) -> Result<()> {

@@ -13,15 +13,16 @@ use anyhow::{Context, Result, ensure};
 pub use self::follow::{drain, keep_following};
 pub use self::kept::KeptPlans;
 use self::prepare::{Fresh, Prepared};
-use super::policies;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
+use super::recovery::{self, witness};
 use super::scope::Scope;
-use super::stored_plans;
 use super::stored_plans::annotate;
 use super::watch::watching;
+use super::{causers, policies, stored_plans};
 use crate::domain::TargetId;
 use crate::domain::commit::CommitId;
+use crate::domain::destruction::Causers;
 use crate::domain::gate::{Authority, Case, Decision, decide};
 use crate::domain::lock::in_the_way;
 use crate::domain::plan::{Class, Reviewed};
@@ -44,6 +45,10 @@ struct Applying<'a> {
 }
 
 pub async fn apply(scope: Scope<'_>, id: &TargetId, failures: u32) -> Result<()> {
+    // An engine that is running is followed even while the forge is down.
+    if scope.read().await?.unfinished_attempt(id).await?.is_none() {
+        recovery::check_once(scope).await?;
+    }
     let (mut tx, repo) = scope.lock().await?;
     let target = tx.target(id).await?;
     if target.state != TargetState::Running {
@@ -88,6 +93,7 @@ impl Applying<'_> {
     }
 
     async fn decide_and_start(&self, mut fresh: Fresh) -> Result<()> {
+        let causers = self.causers(&fresh).await?;
         let (mut tx, repo) = self.scope.lock().await?;
         if let Some(stop) = tx.target(&self.target.id).await?.stop {
             return self.end((tx, repo), &self.target.stopped(stop), &fresh.commit).await;
@@ -119,6 +125,8 @@ impl Applying<'_> {
             reviewed: &self.reviewed_plans(&mut tx).await?,
             authority: if fresh.was_held { Authority::ConfirmedFile } else { self.authority() },
             confirm_destroys: self.scope.config.confirms_destroys(key),
+            causers: causers.as_ref(),
+            sole_authority: self.sole_authority(),
             skips_clean: self.target.cause == Cause::Pull,
             was_provisional,
             may_create: self.scope.config.apply_remaining_layers
@@ -127,6 +135,10 @@ impl Applying<'_> {
             is_partial: !self.target.args().is_empty(),
         };
         let state = match decide(&case) {
+            Decision::NothingToDo if self.target.is_in_doubt => {
+                self.add_all_dependents(&mut tx, &repo, &fresh).await?;
+                TargetState::Unchanged
+            }
             Decision::NothingToDo => TargetState::Unchanged,
             Decision::Refuse => TargetState::Failed(Failure::new(Stage::Refused, String::new())),
             Decision::RefuseMocks => TargetState::Failed(Failure::new(Stage::Mocked, String::new())),
@@ -140,9 +152,11 @@ impl Applying<'_> {
                 let attempt = self.record_attempt(publisher, &fresh, saved, plan).await?;
                 let app = self.scope.app;
                 let armed = ApplyFolder(fresh.folder.path()).arm(saved, report, &app.own_secrets, app.lease())?;
+                witness::note_change(self.scope, &mut tx, &repo).await?;
                 // From here the folder is the only witness of the apply, so it must outlive an error or a restart.
                 fresh.folder.keep();
                 tx.commit().await?;
+                witness::remember(self.scope).await;
                 return self.start(&attempt, armed, saved).await;
             }
         };
@@ -157,6 +171,7 @@ impl Applying<'_> {
     fn authority(&self) -> Authority {
         match self.target.intent() {
             _ if !self.scope.config.is_live(&self.target.project.key) => Authority::Look,
+            None if self.target.is_in_doubt => Authority::InDoubt,
             None if !self.scope.config.apply_on_merge && !self.is_no_op => Authority::None,
             Some(Intent::Plan) => Authority::Look,
             Some(Intent::Confirm) => Authority::Confirmation,
@@ -167,7 +182,27 @@ impl Applying<'_> {
 
     /// Only then does the plan get `apply_env` and the state lock, and only then can its file be applied.
     fn may_apply(&self) -> bool {
-        !matches!(self.authority(), Authority::None | Authority::Look)
+        self.authority().may_apply()
+    }
+
+    /// `None` unless the plan destroys something and that may take a second person.
+    async fn causers(&self, Fresh { planned, .. }: &Fresh) -> Result<Option<Causers>> {
+        let destroys = planned.report.totals().destructive() > 0 && !self.target.is_refresh();
+        let is_ruled = destroys && !self.scope.config.lets_one_confirm(&self.target.project.key);
+        match planned.saved.as_ref().filter(|_| is_ruled) {
+            Some(saved) => causers::of(self.scope, &self.target, &saved.effects).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The asker, where no merge and no approval would have had the plan applied.
+    fn sole_authority(&self) -> Option<&str> {
+        let is_asked_only = match self.target.cause {
+            Cause::Branch => true,
+            Cause::Landing => !self.scope.config.apply_on_merge,
+            Cause::Abandoned | Cause::Pull => false,
+        };
+        self.target.asker().filter(|_| is_asked_only).map(|asker| asker.login.as_str())
     }
 
     /// While the plan was being made, someone may have locked the project, or a pull that is live there may have merged.

@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::act::Act;
 use super::call::{Call, keys, require_unpaused};
+use super::second_person::{self, Weight};
 use super::{branch, open_pull};
 use crate::domain::RolloutId;
 use crate::domain::button::{backlog_stamp, rollout_stamp};
@@ -68,6 +69,8 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
         _ => call.require_branch_unmoved(&projects).await?,
     }
 
+    let weight = if intent == Intent::Confirm { second_person::weigh(call, &chosen).await? } else { Weight::Enough };
+
     let deed = match intent {
         Intent::Plan => Deed::Rechecking,
         Intent::Apply if chosen.iter().all(|target| target.state.is_pending()) => Deed::Applying,
@@ -80,6 +83,14 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
         targets.iter().map(|target| (target.id.clone(), target.fresh_plan.clone())).collect::<Vec<_>>()
     };
     ensure!(now.round == rollout.round && plans(&still_chosen) == plans(&chosen), Refusal::OutOfDate);
+    act.name_projects(chosen.iter().map(|target| &target.project));
+    if let Weight::FirstOfTwo(plans) = weight {
+        second_person::record_first(&mut act, &call.actor.login, plans).await?;
+        return act.tell_rollout(now).await.map(|()| act);
+    }
+    if intent == Intent::Confirm {
+        second_person::tell(call, &mut act, &chosen, &weight).await?;
+    }
     let (live, stages) = (act.tx.live_targets(&act.repo.id).await?, &call.scope.config.stages);
     for target in &chosen {
         // Confirming a stage's own plans is promoting it, but not while an earlier stage is still to be applied.
@@ -98,6 +109,7 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
             is_owed: target.is_alarming(),
             is_promoted,
             remaining,
+            caused_by: target.causer(),
             ..Order::new(intent, &call.actor, target.args())
         };
         act.tx.reorder_target(&target.id, Some(&order), reviewed).await?;
@@ -107,7 +119,6 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
             Order { remaining: Some(Remaining::Includes), ..Order::swept_in(target.order.as_ref(), &call.actor) };
         act.tx.reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref()).await?;
     }
-    act.name_projects(chosen.iter().map(|target| &target.project));
     act.take_up(now, Some(&call.actor)).await.map(|()| act)
 }
 

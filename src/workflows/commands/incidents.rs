@@ -99,7 +99,7 @@ async fn confirm_tip<'a>(call: &Call<'a>, reason: String) -> Result<Act<'a>> {
     ensure!(act.repo.rewritten && act.repo.cursor == call.repo.cursor, Refusal::OutOfDate);
     let incident = act.tx.current_incident(&act.repo.id, &Subject::Rewritten).await?;
     act.audience.incidents.extend(incident.map(|incident| incident.id));
-    (act.repo, act.notice.detail) = (Repo { cursor: tip, rewritten: false, ..act.repo }, reason);
+    (act.repo, act.notice.detail) = (Repo { cursor: tip, rewritten: false, recovering_to: None, ..act.repo }, reason);
     let (mut publisher, touched) = act.parts();
     *touched = step.record(&mut publisher).await?;
     publisher.rewrite_incident().await.map(|()| act)

@@ -20,6 +20,7 @@ mod open_pull;
 mod plan;
 mod promote;
 mod reply;
+mod second_person;
 mod waive;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -31,6 +32,7 @@ pub use self::intake::{sealed, take_in};
 use self::reply::Reply;
 pub use self::reply::{answer, apologize};
 use super::app::App;
+use super::recovery::witness;
 use crate::command::{Reading, read_comment, read_mention, read_slash};
 use crate::domain::command::Verb;
 use crate::domain::job::Job;
@@ -63,7 +65,11 @@ pub async fn attend(app: &App, asker: &str, failures: u32) -> Result<()> {
     if tx.next_request(asker).await?.is_some() {
         tx.enqueue(&Job::Attend { asker: asker.to_owned() }).await?;
     }
-    tx.commit().await
+    tx.commit().await?;
+    if let Some(scope) = entry.repo.as_ref().and_then(|repo| app.scope(repo)) {
+        witness::remember(scope).await;
+    }
+    Ok(())
 }
 
 /// An error stays one while it is worth trying again.

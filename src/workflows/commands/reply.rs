@@ -15,6 +15,7 @@ use crate::store::{Entry, Outcome, Pending, Tx};
 use crate::workflows::App;
 use crate::workflows::progress;
 use crate::workflows::publish::Publisher;
+use crate::workflows::recovery::witness;
 
 /// A response URL can be used five times.
 const MOST_PARTS: usize = 5;
@@ -93,6 +94,7 @@ async fn announce(pending: &Pending, entry: &mut Entry, act: Act<'_>) -> Result<
     let Act { scope, mut tx, repo, notice, audience, mut touched, is_elsewhere } = act;
     entry.rollout = audience.rollouts.first().map(|rollout| rollout.id.clone());
     touched.pulls.extend(audience.pulls.iter().map(|tracked| tracked.id.clone()));
+    witness::note_change(scope, &mut tx, &repo).await?;
     let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
     publisher.announce(&pending.id.0, &audience, &notice).await?;
     progress::advance(&mut publisher, touched).await?;

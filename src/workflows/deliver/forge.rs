@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Sent, mark_tried};
 use crate::domain::label::Label;
-use crate::domain::message::{COMMENT_MARKER, Comment, Status};
+use crate::domain::message::{COMMENT_MARKER, Comment, Status, plan_part};
 use crate::domain::remote::{RemoteError, unless_gone};
 use crate::store::Due;
 use crate::workflows::scope::Scope;
@@ -39,9 +39,9 @@ pub(super) async fn send_comment(scope: Scope<'_>, due: &Due, comment: &Comment)
     let marker = format!("{COMMENT_MARKER}{} ", due.key);
     // With the run in it, the comment changes even if its text does not, so the forge's time for it is always new.
     let body = format!("{marker}{} -->\n{}", comment.shows.as_ref().map_or("", |shown| &shown.run.0), comment.body);
-    let existing = match (&due.remote_id, due.tried_at) {
-        (None, Some(_)) => forge.find_comment(name, comment.pull, &marker).await?,
-        (known, _) => known.clone(),
+    let existing = match &due.remote_id {
+        None if due.tried_at.is_some() || comment.shows.is_some() => find(scope, due, comment).await?,
+        known => known.clone(),
     };
     let edited = match existing {
         Some(id) if due.retracted => unless_gone(forge.delete_comment(name, comment.pull, &id).await)?.and(None),
@@ -57,4 +57,18 @@ pub(super) async fn send_comment(scope: Scope<'_>, due: &Due, comment: &Comment)
         }
     };
     Ok(Sent { remote_id: Some(posted.id), written_at: Some(posted.written_at) })
+}
+
+/// One that was posted without an answer, or the same part of a plan that a lost database has posted. Any further parts
+/// of that plan are deleted.
+async fn find(scope: Scope<'_>, due: &Due, comment: &Comment) -> Result<Option<String>> {
+    let own = scope.forge.own_comments(scope.name, comment.pull).await?;
+    let part = plan_part(&due.key);
+    if part.is_some() && part == comment.shows.as_ref().map(|shown| shown.parts) {
+        for further in own.iter().filter(|it| plan_part(&it.key) > part) {
+            unless_gone(scope.forge.delete_comment(scope.name, comment.pull, &further.id.to_string()).await)?;
+        }
+    }
+    let same = own.iter().find(|it| it.key == due.key);
+    Ok(same.or(own.iter().rfind(|it| part.is_some() && plan_part(&it.key) == part)).map(|it| it.id.to_string()))
 }

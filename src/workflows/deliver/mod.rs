@@ -6,6 +6,7 @@ mod slack;
 use anyhow::Result;
 
 use super::publish::{Publisher, is_alert};
+use super::recovery;
 use super::scope::Scope;
 use crate::domain::Timestamp;
 use crate::domain::job::Job;
@@ -28,9 +29,16 @@ struct Sent {
 
 pub async fn deliver(scope: Scope<'_>, lane: &str, failures: u32) -> Result<()> {
     let mut may_reopen = true;
+    let mut is_checked = false;
     loop {
         anyhow::ensure!(!scope.app.stopping.is_cancelled(), "the server is stopping");
         let Some(due) = scope.read().await?.next_due(lane).await? else { return Ok(()) };
+        if matches!(&due.message, Message::Status(status) if status.branch.is_some()) && !is_checked {
+            // The forge may have a later one, and the check may change this.
+            recovery::check_once(scope).await?;
+            is_checked = true;
+            continue;
+        }
         let sent = match &due.message {
             Message::Slack(message) => slack::send(scope, &due, message, may_reopen).await,
             Message::Comment(comment) => forge::send_comment(scope, &due, comment).await.map(Some),

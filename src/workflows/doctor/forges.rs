@@ -34,9 +34,16 @@ pub async fn check(settings: &Settings, store: Option<&Store>, folder: &Path, re
                 for (name, repo) in names.iter().filter_map(|name| Some((name, settings.repo(name)?))) {
                     let checked = check_repo(client.as_ref(), &mirrors, name, repo).await;
                     usable.extend(checked.is_ok().then(|| name.clone()));
-                    let mut finding = Finding::of(&format!("repo {}", name.path), checked);
+                    let branch = checked.as_ref().ok().cloned();
+                    let said = |branch| {
+                        format!("its rights are in order, as far as the forge shows, and git can read {branch}")
+                    };
+                    let mut finding = Finding::of(&format!("repo {}", name.path), checked.map(said));
                     finding.text = client.minted_secrets().redactor().redact(&finding.text);
                     report(finding);
+                    if let Some(branch) = branch.filter(|_| repo.has_live_projects()) {
+                        report(review(client.as_ref(), name, &branch).await);
+                    }
                 }
             }
             Err(error) => report(Finding::fault(&subject, in_full(&error))),
@@ -74,6 +81,7 @@ async fn repos_of(
     Ok(names)
 }
 
+/// Returns its apply branch.
 async fn check_repo(client: &dyn Forge, mirrors: &Mirrors, name: &RepoName, config: &RepoSettings) -> Result<String> {
     let details = advised(client.repository(name).await, "check its name, and give the bot write access to it")?;
     ensure!(details.path.eq_ignore_ascii_case(&name.path), "it is now called {}; use that name", details.path);
@@ -92,7 +100,21 @@ async fn check_repo(client: &dyn Forge, mirrors: &Mirrors, name: &RepoName, conf
     if let Err(lacking) = lfs_version().await {
         ensure!(!mirror.has_lfs_files(&branch).await?, "it has LFS files, and {lacking}");
     }
-    Ok(format!("its rights are in order, as far as the forge shows, and git can read {branch}"))
+    Ok(branch)
+}
+
+async fn review(client: &dyn Forge, name: &RepoName, branch: &str) -> Finding {
+    let subject = format!("review {}", name.path);
+    match client.requires_approval(name, branch).await {
+        Ok(true) => Finding::ok(&subject, format!("a merge into {branch} needs an approval")),
+        Ok(false) => Finding::warning(
+            &subject,
+            format!(
+                "{branch} asks for no approval, so one writer can merge a destroy and have it applied; require one on the forge, or list projects in `confirm_destroys`"
+            ),
+        ),
+        Err(error) => Finding::warning(&subject, format!("cannot tell whether {branch} asks for an approval: {error}")),
+    }
 }
 
 /// A forge answers a slip in a name as it does for what has gone.

@@ -11,17 +11,21 @@ pub use self::record::{Step, reviewed_plans};
 use super::branch_rename::follow_rename;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
-use super::pulls;
 use super::scope::Scope;
+use super::{pulls, recovery};
 use crate::domain::commit::{Commit, CommitId};
 use crate::domain::history::{commits_landed, steps};
 use crate::domain::job::Job;
+use crate::domain::message::StatusState;
 use crate::domain::pull::{Pull, Repo, TrackedPull};
+use crate::domain::recovery::{Recovered, split_at_statuses};
 use crate::git::Objects;
 use crate::store::Priority;
 
 /// About two minutes of retries. A fault that outlasts them opens an incident.
 const QUIET_FAILURES: u32 = 7;
+/// After a loss of data, about this many commits are taken at a time, so that a rate limit wastes few calls.
+const RECOVERED_AT_ONCE: usize = 200;
 
 pub async fn reconcile(scope: Scope<'_>, failures: u32) -> Result<()> {
     let outcome = catch_up(scope, scope.follow().await?, failures).await;
@@ -36,9 +40,11 @@ pub async fn reconcile(scope: Scope<'_>, failures: u32) -> Result<()> {
 
 async fn catch_up(scope: Scope<'_>, repo: Repo, failures: u32) -> Result<()> {
     let (branch, mirror) = (scope.read_apply_branch(&repo).await?, scope.mirror());
-    let mut repo = follow_rename(scope, repo, &branch).await?;
+    follow_rename(scope, repo, &branch).await?;
+    recovery::check_once(scope).await?;
+    let mut repo = scope.follow().await?;
     let tip = mirror.fetch_branch(&branch).await?;
-    let rewritten = !mirror.objects.contains(&tip, &repo.cursor).await?;
+    let rewritten = !mirror.objects.contains(&tip, repo.latest_known()).await?;
     if rewritten && !scope.config.has_live_projects() {
         return skip_to(scope, branch, tip).await;
     }
@@ -46,19 +52,38 @@ async fn catch_up(scope: Scope<'_>, repo: Repo, failures: u32) -> Result<()> {
         repo = set_branch(scope, branch, rewritten).await?;
     }
     if rewritten || tip == repo.cursor {
+        let known = repo.latest_known().clone();
+        let repo = recovery::check(scope, repo, &known, &[]).await?;
         return free_landed_pulls(scope, &repo, &mirror.objects).await;
     }
 
-    let history = mirror.objects.history(&repo.cursor, &tip).await?;
+    let mut history = mirror.objects.history(&repo.cursor, &tip).await?;
+    repo = recovery::check(scope, repo, &tip, &history).await?;
+    let to_recover = repo.to_recover(&history);
+    let statuses = landing_statuses(scope, &history[..to_recover]).await?;
+    if statuses.len() < to_recover {
+        history.truncate(statuses.len());
+        scope.app.store.enqueue(&Job::Reconcile { repo: repo.name.clone() }).await?;
+    }
     let (sighted, grace_left) = grace(scope, &repo, &history).await?;
     let owners = find_owners(scope, &repo, &history).await?;
     let mut recorded = 0;
-    for step in steps(&owners, if grace_left.is_zero() { sighted } else { 0 }) {
-        let pull = match step.pull {
-            Some(number) => Some(pulls::track(scope, scope.forge.pull(scope.name, number).await?).await?),
-            None => None,
+    let landed_before = statuses.iter().rposition(Option::is_some).map_or(0, |at| at + 1);
+    let ripe = landed_before.max(if grace_left.is_zero() { sighted } else { 0 });
+    for step in split_at_statuses(steps(&owners, ripe), &statuses) {
+        let recovered = (recorded < to_recover).then(|| Recovered::of(statuses.get(step.last).copied().flatten()));
+        let next = Repo {
+            cursor: history[step.last].id.clone(),
+            recovering_to: repo.recovering_to.clone().filter(|_| step.last + 1 < to_recover),
+            ..repo.clone()
         };
-        repo = land(scope, &repo, &history[step.last], pull, failures).await?;
+        let pull = track(scope, &repo, step.pull, recovered).await?;
+        let landing = match recovered {
+            Some(Recovered::Settled) => Step::settled(scope, &repo, &history[step.last], pull).await?,
+            _ => Step::of_commit(scope, &repo, &history[step.last], pull, failures).await?.recovered_as(recovered),
+        };
+        repo = land(scope, &repo, next, landing).await?;
+        tracing::info!(commit = repo.cursor.short(), pull = step.pull, "landed");
         recorded = step.last + 1;
     }
 
@@ -78,7 +103,7 @@ async fn catch_up(scope: Scope<'_>, repo: Repo, failures: u32) -> Result<()> {
 /// Where nothing is applied, a rewrite can take nothing backwards.
 async fn skip_to(scope: Scope<'_>, apply_branch: String, cursor: CommitId) -> Result<()> {
     let (mut tx, repo) = scope.lock().await?;
-    tx.save_repo(&Repo { apply_branch, cursor, ..repo }).await?;
+    tx.save_repo(&Repo { apply_branch, cursor, recovering_to: None, ..repo }).await?;
     tx.commit().await
 }
 
@@ -136,24 +161,41 @@ async fn pull_landed_at(scope: Scope<'_>, repo: &Repo, commit: &Commit) -> Resul
 }
 
 /// Writes a landing and its targets in the transaction that moves the cursor past it.
-async fn land(
-    scope: Scope<'_>,
-    repo: &Repo,
-    commit: &Commit,
-    pull: Option<TrackedPull>,
-    failures: u32,
-) -> Result<Repo> {
-    let number = pull.as_ref().map(|tracked| tracked.pull.number);
-    let step = Step::of_commit(scope, repo, commit, pull, failures).await?;
+async fn land(scope: Scope<'_>, repo: &Repo, next: Repo, step: Step) -> Result<Repo> {
     let (mut tx, locked) = scope.lock().await?;
-    ensure!(locked.cursor == repo.cursor, "another server has moved the cursor");
-    let repo = Repo { cursor: commit.id.clone(), ..locked };
+    let is_as_seen = (&locked.cursor, &locked.recovering_to) == (&repo.cursor, &repo.recovering_to);
+    ensure!(is_as_seen, "another server has moved the cursor");
+    let repo = Repo { cursor: next.cursor, recovering_to: next.recovering_to, ..locked };
     let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
     let touched = step.record(&mut publisher).await?;
     progress::advance(&mut publisher, touched).await?;
-    tx.commit().await?;
-    tracing::info!(commit = commit.id.short(), pull = number, "landed");
-    Ok(repo)
+    tx.commit().await.map(|()| repo)
+}
+
+/// Those of the first commits, up to the end of a landing.
+async fn landing_statuses(scope: Scope<'_>, history: &[Commit]) -> Result<Vec<Option<StatusState>>> {
+    let mut statuses = Vec::new();
+    for commit in history {
+        statuses.push(recovery::landing_status(scope, &commit.id).await?);
+        if statuses.len() >= RECOVERED_AT_ONCE && statuses.last().is_some_and(Option::is_some) {
+            break;
+        }
+    }
+    Ok(statuses)
+}
+
+/// Nothing is left to say on the pull of a settled landing, unless the database has it open.
+async fn track(
+    scope: Scope<'_>,
+    repo: &Repo,
+    number: Option<u64>,
+    recovered: Option<Recovered>,
+) -> Result<Option<TrackedPull>> {
+    let Some(number) = number else { return Ok(None) };
+    if recovered == Some(Recovered::Settled) && scope.read().await?.pull_numbered(&repo.id, number).await?.is_none() {
+        return Ok(None);
+    }
+    pulls::track(scope, scope.forge.pull(scope.name, number).await?).await.map(Some)
 }
 
 /// A landing frees its pull's locks. This is for a merge that the forge owned up to only after its grace period.

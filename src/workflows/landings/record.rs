@@ -9,6 +9,7 @@ use crate::domain::occasion::Occasion;
 use crate::domain::plan::{Report, uncovered};
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::{Repo, TrackedPull};
+use crate::domain::recovery::Recovered;
 use crate::domain::review::{last_shown_before, reviewed_run};
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::run::ProjectPlan;
@@ -38,6 +39,7 @@ pub struct Step {
     /// A landing whose projects could not be worked out, and whose changes are part of this one.
     taken_over: Option<Rollout>,
     follows_rewrite: bool,
+    recovered: Option<Recovered>,
 }
 
 impl Step {
@@ -74,7 +76,38 @@ impl Step {
         if let Some(missing) = transient.filter(|_| failures < FETCH_RETRIES) {
             bail!("{missing}");
         }
-        Ok(Self { since, author: commit.author.clone(), pull, impact, dependents, taken_over, follows_rewrite: false })
+        Ok(Self { dependents, ..Self::new(since, taken_over, &commit.author, pull, impact) })
+    }
+
+    /// One that the forge has on record as a success. It has no targets.
+    pub async fn settled(scope: Scope<'_>, repo: &Repo, commit: &Commit, pull: Option<TrackedPull>) -> Result<Self> {
+        let (since, taken_over) = start_of(scope, repo).await?;
+        Ok(Self::new(since, taken_over, &commit.author, pull, Ok(Impact::default()))
+            .recovered_as(Some(Recovered::Settled)))
+    }
+
+    pub fn recovered_as(self, recovered: Option<Recovered>) -> Self {
+        Self { recovered, ..self }
+    }
+
+    fn new(
+        since: CommitId,
+        taken_over: Option<Rollout>,
+        author: &str,
+        pull: Option<TrackedPull>,
+        impact: Result<Impact, ManifestError>,
+    ) -> Self {
+        let author = author.to_owned();
+        Self {
+            since,
+            author,
+            pull,
+            impact,
+            dependents: Vec::new(),
+            taken_over,
+            follows_rewrite: false,
+            recovered: None,
+        }
     }
 
     /// From the last landing to the tip of a rewritten branch. It takes over every project with something left to do.
@@ -98,15 +131,7 @@ impl Step {
                 ..Impact::default()
             }),
         };
-        Ok(Self {
-            since,
-            author: login.to_owned(),
-            pull: None,
-            impact,
-            dependents: Vec::new(),
-            taken_over,
-            follows_rewrite: true,
-        })
+        Ok(Self { follows_rewrite: true, ..Self::new(since, taken_over, login, None, impact) })
     }
 
     /// The publisher's repository has its cursor at the landing's commit, and is saved so.
@@ -116,6 +141,7 @@ impl Step {
         let landing = Rollout {
             since: self.since,
             commit_author: self.author,
+            recovered: self.recovered,
             problem: self.impact.as_ref().err().filter(|_| config.has_live_projects()).map(ToString::to_string),
             ..Rollout::new(new_id().into(), Cause::Landing, repo.cursor.clone(), pull.clone(), tx.now)
         };
@@ -145,6 +171,9 @@ impl Step {
             }
         }
 
+        if let Some(tip) = &repo.recovering_to {
+            tx.start_projects_at(&repo.id, tip).await?;
+        }
         progress::plan_again(publisher, stale).await?;
 
         let mut touched = Touched::rollout(&landing.id);

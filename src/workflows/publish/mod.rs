@@ -23,6 +23,7 @@ pub use self::incident::is_alert;
 pub use self::notice::Audience;
 pub use self::routes::is_pointer;
 pub use self::standing::Standing;
+pub use self::status::status_key;
 use super::identity;
 use super::scope::Scope;
 use crate::config::{ChannelId, SlackDetail};

@@ -1,13 +1,17 @@
 //! Short records of what was done and by whom, in every place that has a stake in it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::incident::Place;
 use super::standing::Standing;
 use super::{Publisher, part_key, slack_lane};
+use crate::config::ChannelId;
 use crate::domain::button::{About, Action, backlog_stamp};
 use crate::domain::lock::{Lock, LockKind, wanted_by};
-use crate::domain::message::Message;
+use crate::domain::message::{Message, SlackMessage};
+use crate::domain::project::ProjectKey;
 use crate::domain::pull::TrackedPull;
 use crate::domain::rollout::Rollout;
 use crate::domain::{IncidentId, PullId};
@@ -25,6 +29,8 @@ pub struct Audience {
     pub is_quiet: bool,
     /// The channel is told in any case.
     pub includes_channel: bool,
+    /// The alerts channels of these projects are told too.
+    pub alerted: Vec<ProjectKey>,
 }
 
 impl Audience {
@@ -63,11 +69,34 @@ impl Publisher<'_> {
         for incident in &audience.incidents {
             self.put_alert(incident, Place::Reply(name.to_owned()), sections.clone().into()).await?;
         }
+        let (settings, config) = (&self.scope.app.settings, self.scope.config);
+        let routed =
+            |project| config.routed(project, |route| &route.alerts_channel).unwrap_or(settings.alerts_channel(config));
+        for channel in audience.alerted.iter().map(routed).collect::<BTreeSet<_>>() {
+            if channel != settings.channel(config) || !audience.includes_channel {
+                self.put_in_alerts_channel(name, channel, notice).await?;
+            }
+        }
         if has_place && !audience.includes_channel {
             Ok(())
         } else {
             self.put_in_channel(name, Message::Slack(self.in_channel(sections, Vec::new()))).await
         }
+    }
+
+    pub async fn data_lost(&mut self) -> Result<()> {
+        let channel = self.scope.app.settings.alerts_channel(self.scope.config);
+        let notice = Notice { alerts_mention: self.alerts_mention(&[]), ..Notice::of(Deed::DataLost, self.repo) };
+        self.put_in_alerts_channel(&format!("data-lost-{}", self.tx.now), channel, &notice).await
+    }
+
+    /// In a lane of its own, so that a channel that refuses it holds up nothing else.
+    async fn put_in_alerts_channel(&mut self, name: &str, channel: &ChannelId, notice: &Notice) -> Result<()> {
+        let message = self.in_channel(self.renderer().slack_single(Page::Notice(notice)), Vec::new());
+        let message = Message::Slack(SlackMessage { channel: channel.0.clone(), ..message });
+        let (repo, channel) = (&self.repo.id, &channel.0);
+        let (lane, key) = (slack_lane(&format!("{repo}@{channel}")), format!("{repo}:{name}@{channel}"));
+        self.tx.put_message(&self.repo.name, &lane, &key, &message).await
     }
 
     pub async fn has_announced(&mut self, name: &str, tracked: &TrackedPull) -> Result<bool> {

@@ -9,8 +9,10 @@ use super::{Publisher, slack_lane};
 use crate::domain::button::{About, Action, rollout_actions, rollout_stamp};
 use crate::domain::incident::Subject;
 use crate::domain::link::{Detail, RunRef};
-use crate::domain::message::{Button, Status};
+use crate::domain::message::{Button, Status, StatusState};
 use crate::domain::pull::TrackedPull;
+use crate::domain::recovery::Recovered;
+use crate::domain::rights::{Principal, Privilege};
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::status::apply_status;
 use crate::domain::target::{Stop, Target, TargetState};
@@ -19,11 +21,19 @@ use crate::render::{Page, view};
 impl Publisher<'_> {
     pub async fn rollout(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<()> {
         let (tracked, view) = (self.pull_of(rollout).await?, self.rollout_view(rollout, targets).await?);
+        // The forge and the thread have had its result. Only a status that was still in the outbox has to be put right.
+        let is_settled = rollout.recovered == Some(Recovered::Settled);
+        if is_settled && targets.is_empty() && rollout.problem.is_none() {
+            return match &tracked {
+                Some(tracked) if self.has_thread(tracked).await? => self.ensure_root(tracked).await,
+                _ => Ok(()),
+            };
+        }
         if rollout.cause == Cause::Landing && !self.is_left_to_other_tool(rollout, targets) {
             self.put_status(Status {
                 commit: rollout.commit.clone(),
                 context: self.scope.config.status_names().apply,
-                state: apply_status(rollout, targets),
+                state: if is_settled { StatusState::Success } else { apply_status(rollout, targets) },
                 description: self.renderer().status(Page::Result(&view)),
                 url: tracked.as_ref().map(|tracked| tracked.pull.url.clone()),
                 page_url: self.rollout_url(rollout, Detail::Full),
@@ -36,7 +46,7 @@ impl Publisher<'_> {
         let lane = slack_lane(tracked.as_ref().map_or(&rollout.id.0, |tracked| &tracked.id.0));
         let mut said = self.tx.keys_in(&lane).await?;
         said.retain(|key| key.starts_with(&format!("{}:result:", rollout.id)));
-        let result = result_key(rollout, targets, !said.is_empty());
+        let result = result_key(rollout, targets, !said.is_empty()).filter(|_| !is_settled);
         let thread = match &tracked {
             Some(tracked) => {
                 let is_left_to_digest = rollout.asked_by.is_none()
@@ -119,6 +129,7 @@ impl Publisher<'_> {
             },
             run_url: self.rollout_url(rollout, Detail::AsInSlack),
             allows_remaining: self.scope.config.apply_remaining_layers,
+            may_confirm: Vec::from_iter(self.allowed_to_confirm(targets).iter().map(ToString::to_string)),
             acknowledged_by: incident.and_then(|incident| incident.acknowledged_by),
             // With routes, a resolved alert no longer shows whose trouble it was.
             alerts_mention: self
@@ -126,6 +137,13 @@ impl Publisher<'_> {
                 .filter(|_| !rollout.resolved || self.scope.config.routes().next().is_none()),
         };
         Ok(view::Rollout::of(origin, rollout, targets, &plans, self.shows_diff()))
+    }
+
+    /// The narrowest `allow_apply` over the first held plan that destroys something. Empty for every writer.
+    fn allowed_to_confirm(&self, targets: &[Target]) -> &[Principal] {
+        let Some(target) = targets.iter().find(|target| target.destructive_hold().is_some()) else { return &[] };
+        let mut lists = self.scope.config.allowed(Privilege::Apply).iter();
+        lists.rfind(|(glob, _)| glob.matches_project(&target.project.key)).map_or(&[], |(_, allowed)| allowed)
     }
 
     pub(super) fn rollout_url(&self, rollout: &Rollout, detail: Detail) -> Option<String> {

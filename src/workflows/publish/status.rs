@@ -6,12 +6,18 @@ use anyhow::Result;
 
 use super::Publisher;
 use super::standing::Standing;
+use crate::domain::commit::CommitId;
 use crate::domain::link::Detail;
 use crate::domain::merge_queue::Group;
 use crate::domain::message::{Message, Status, StatusState};
-use crate::domain::pull::TrackedPull;
+use crate::domain::pull::{Repo, TrackedPull};
 use crate::domain::status::{group_status, plan_status, policy_status};
 use crate::render::Page;
+
+/// It names its lane too.
+pub fn status_key(repo: &Repo, commit: &CommitId, context: &str) -> String {
+    format!("status:{}:{commit}:{context}", repo.id)
+}
 
 impl Publisher<'_> {
     pub(super) async fn put_head_statuses(&mut self, tracked: &TrackedPull, standing: &Standing) -> Result<()> {
@@ -75,7 +81,7 @@ impl Publisher<'_> {
     }
 
     pub(super) async fn put_status(&mut self, status: Status) -> Result<()> {
-        let key = format!("status:{}:{}:{}", self.repo.id, status.commit, status.context);
+        let key = status_key(self.repo, &status.commit, &status.context);
         self.tx.put_message(&self.repo.name, &key, &key, &Message::Status(status)).await
     }
 

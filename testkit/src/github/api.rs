@@ -58,7 +58,7 @@ pub async fn handle(
         _ if !is_known => Err((401, "Bad credentials")),
         _ if needed.is_some_and(|needed| !request.account.is_permitted(needed)) => Err(NOT_PERMITTED),
         ["v3", rest @ ..] => site.answer(&request, rest).await,
-        ["graphql"] => site.review_decision(&request),
+        ["graphql"] => site.graphql(&request),
         _ => Err(NOT_FOUND),
     };
     site.send_webhooks().await;
@@ -110,7 +110,7 @@ pub async fn handle_git(
     let repo = site.repos.get_mut(request.repo()).unwrap();
     let response = request.serve(&repo.git, &account.login).await;
     if request.is_push() && request.method == Method::POST {
-        repo.notice_pushes().await;
+        repo.notice_pushes(&account.login, "push").await;
         site.send_webhooks().await;
     }
     response
@@ -127,14 +127,20 @@ fn page(body: &mut Value, query: &HashMap<String, String>, url: &str) -> Option<
 }
 
 impl Site {
-    /// The one GraphQL query that is understood.
-    fn review_decision(&self, request: &Request) -> Answer {
+    /// It understands two queries.
+    fn graphql(&self, request: &Request) -> Answer {
         let (query, variables) = (request.body["query"].as_str().unwrap_or_default(), &request.body["variables"]);
         let name = format!(
             "{}/{}",
             variables["owner"].as_str().unwrap_or_default(),
             variables["name"].as_str().unwrap_or_default()
         );
+        if let Some(repo) = self.repos.get(&name).filter(|_| query.contains("refUpdateRule")) {
+            let approvals = repo.protection.approvals;
+            let rule = json!({"requiredApprovingReviewCount": approvals, "requiresCodeOwnerReviews": false});
+            let rule = (approvals > 0 && variables["ref"] == "refs/heads/main").then_some(rule);
+            return Ok((200, json!({"data": {"repository": {"ref": {"refUpdateRule": rule}}}})));
+        }
         let repo = self.repos.get(&name).filter(|_| query.contains("reviewDecision")).ok_or((422, "Unknown query"))?;
         let pull =
             variables["number"].as_u64().and_then(|number| repo.pulls.get(number as usize - 1)).ok_or(NOT_FOUND)?;

@@ -34,7 +34,7 @@ pub fn permissions(list: &str) -> Permissions {
 pub fn permission_for(method: &str, path: &[&str]) -> Option<&'static str> {
     Some(match (method, path) {
         ("GET", [] | ["collaborators" | "rules", ..]) => return None,
-        ("GET", ["branches", ..]) => "contents=read",
+        ("GET", ["activity" | "branches", ..]) => "contents=read",
         ("GET", ["commits", _, "statuses"]) => "statuses=read",
         ("GET", ["commits", _, "check-runs"]) => "checks=read",
         // GitHub's documentation says that `pull_requests` will do, and it does not.

@@ -73,8 +73,9 @@ impl Repo {
 
     async fn close_as_merged(&mut self, number: usize, merge: Merge) {
         let pull = &mut self.pulls[number - 1];
+        let by = merge.by.clone();
         (pull.is_closed, pull.merge) = (true, Some(merge));
-        self.notice_pushes().await;
+        self.notice_pushes(&by, "pr_merge").await;
         self.announce("pull_request", "closed", number);
     }
 }

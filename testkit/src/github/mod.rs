@@ -112,6 +112,11 @@ impl GitHub {
             then.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
     }
 
+    /// As when it has grown too old to be listed.
+    pub async fn forget_activity(&self) {
+        self.0.lock().await.repos.get_mut(REPO).unwrap().activity.clear();
+    }
+
     pub async fn make_public(&self) {
         self.0.lock().await.is_public = true;
     }

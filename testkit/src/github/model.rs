@@ -52,6 +52,8 @@ pub struct Repo {
     pub comments_made: u64,
     /// Newest first, with their commits.
     pub statuses: Vec<(String, Value)>,
+    /// The moves of its branches, newest first.
+    pub activity: Vec<Value>,
     pub check_runs: Vec<Value>,
     pub labels: Vec<Value>,
     pub queue: Vec<Group>,
@@ -163,6 +165,7 @@ impl Repo {
             comments,
             comments_made: 0,
             statuses,
+            activity: Vec::new(),
             check_runs,
             labels,
             queue,
@@ -178,10 +181,16 @@ impl Repo {
     }
 
     /// Announces the branches that have moved, and moves the heads of their pulls.
-    pub async fn notice_pushes(&mut self) {
+    pub async fn notice_pushes(&mut self, by: &str, kind: &str) {
         let before = std::mem::replace(&mut self.branches, self.git.branches().await);
         for (name, tip) in self.branches.iter().filter(|(name, tip)| before.get(*name) != Some(tip)) {
             self.events.push(("push", json!({"ref": format!("refs/heads/{name}"), "after": tip})));
+            let activity = json!({
+                "id": self.activity.len(), "ref": format!("refs/heads/{name}"), "after": tip, "actor": user(by),
+                "before": before.get(name).cloned().unwrap_or("0".repeat(40)), "timestamp": now(),
+                "activity_type": if before.contains_key(name) { kind } else { "branch_creation" },
+            });
+            self.activity.insert(0, shapes::node(activity, ""));
         }
         for number in 1..=self.pulls.len() {
             let pull = &mut self.pulls[number - 1];

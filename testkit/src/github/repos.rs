@@ -34,6 +34,10 @@ impl Repo {
                 Ok((200, json!({"total_count": runs.len(), "check_runs": runs})))
             }
             ("POST", ["check-runs"]) => self.add_check_run(&request.body).await,
+            ("GET", ["activity"]) => {
+                let is_wanted = |it: &&Value| request.query.get("ref").is_none_or(|wanted| it["ref"] == *wanted);
+                Ok((200, self.activity.iter().filter(is_wanted).cloned().collect()))
+            }
             ("GET", ["labels"]) => Ok((200, self.labels.clone().into())),
             ("POST", ["labels"]) => self.create_label(&request.body),
             ("GET", ["issues", "comments"]) => self.list_comments(request, |comment| comment.path.is_none()),
@@ -170,7 +174,7 @@ impl Repo {
             branch,
             ..Pull::default()
         });
-        self.notice_pushes().await;
+        self.notice_pushes(&request.account.login, "push").await;
         Ok((201, self.pull_json(&request.site_url, self.pulls.len(), true)))
     }
 

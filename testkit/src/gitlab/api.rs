@@ -96,7 +96,7 @@ impl Site {
         }
         let response = request.serve(&self.git, login).await;
         if request.is_push() && request.method == Method::POST {
-            self.notice_pushes().await;
+            self.notice_pushes(login).await;
         }
         response
     }
@@ -173,6 +173,12 @@ impl Site {
             ("PUT", ["projects", _]) => {
                 self.settings.fast_forwards = request.get("merge_method") == Some("ff");
                 Ok((200, self.project()))
+            }
+            ("GET", ["projects", _, "events"]) if request.get("action") == Some("pushed") => {
+                Ok((200, self.pushes.clone().into()))
+            }
+            ("GET", ["projects", _, "approval_rules"]) if self.settings.is_premium => {
+                Ok((200, json!([{"approvals_required": self.settings.approvals_required, "protected_branches": []}])))
             }
             ("GET", ["projects", _, "members", "all", user]) => member(self.inherited_level(REPO, id(user)?)),
             ("GET", ["projects", _, "members", user]) => {

@@ -96,7 +96,7 @@ impl Site {
         let found = &mut self.requests[iid - 1];
         found.merge = Some(Merge { onto, merge_commit, squash_commit, landed, at: Utc::now(), by: request.login });
         found.is_closed = true;
-        self.notice_pushes().await;
+        self.notice_pushes(request.login).await;
         self.close_included(iid).await;
         self.changed(iid, "merge");
         Ok(())

@@ -99,13 +99,15 @@ impl Site {
     }
 
     /// Announces the branches that have moved, and moves the heads of their merge requests.
-    pub async fn notice_pushes(&mut self) {
+    pub async fn notice_pushes(&mut self, by: &str) {
         let before = std::mem::replace(&mut self.branches, self.git.branches().await);
         for (name, tip) in self.branches.clone().into_iter().filter(|(name, tip)| before.get(name) != Some(tip)) {
             self.announce(
                 "Push Hook",
                 json!({"object_kind": "push", "ref": format!("refs/heads/{name}"), "after": tip}),
             );
+            let push = json!({"ref_type": "branch", "ref": name, "commit_from": before.get(&name), "commit_to": tip});
+            self.pushes.insert(0, json!({"action_name": "pushed to", "author_username": by, "push_data": push}));
         }
         for iid in 1..=self.requests.len() {
             let found = &mut self.requests[iid - 1];
@@ -170,7 +172,7 @@ impl Site {
             branch,
             ..MergeRequest::default()
         });
-        self.notice_pushes().await;
+        self.notice_pushes(request.login).await;
         Ok((201, self.request_json(self.requests.len())))
     }
 

@@ -36,6 +36,8 @@ pub struct Site {
     pub notes: BTreeMap<u64, Note>,
     pub notes_made: u64,
     pub branches: BTreeMap<String, String>,
+    /// As the events API has them, newest first.
+    pub pushes: Vec<Value>,
     /// Webhooks that are yet to be sent: the event's name and its payload.
     events: Vec<(&'static str, Value)>,
     webhook_url: String,
@@ -91,6 +93,7 @@ impl Site {
             notes,
             notes_made,
             branches,
+            pushes: Vec::new(),
             events,
             webhook_url,
             deliveries,

@@ -1,0 +1,102 @@
+//! The confirmation of a held plan that destroys or replaces something.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::act::Act;
+use super::call::{Call, keys};
+use crate::domain::TargetId;
+use crate::domain::destruction::{Causers, Confirmation, Destruction};
+use crate::domain::gate::Hold;
+use crate::domain::refusal::Refusal;
+use crate::domain::rights::Privilege;
+use crate::domain::target::{Target, TargetState};
+use crate::render::view::{Deed, destroyed};
+use crate::workflows::causers;
+use crate::workflows::clearance::{self, unless_refused};
+
+/// What the asker's word counts for.
+pub enum Weight {
+    Enough,
+    /// It would not be enough, but for `allow_emergency`.
+    Emergency,
+    /// With the causers of each plan that takes two people.
+    FirstOfTwo(Vec<(TargetId, Causers)>),
+}
+
+pub async fn weigh(call: &Call<'_>, chosen: &[Target]) -> Result<Weight> {
+    let login = &call.actor.login;
+    let mut short = Vec::new();
+    for target in chosen.iter().filter(|target| !call.scope.config.lets_one_confirm(&target.project.key)) {
+        let Some(Hold { destruction, .. }) = target.destructive_hold() else { continue };
+        let causers = causers_of(call, target, destruction).await?;
+        let confirmation = causers.weigh(login, destruction.confirmed_by.as_deref());
+        if confirmation != Confirmation::Enough {
+            short.push((target, causers, confirmation));
+        }
+    }
+    if short.is_empty() {
+        return Ok(Weight::Enough);
+    }
+    let may_act_alone = may_act_alone(call, short.iter().map(|(target, ..)| *target).collect()).await?;
+    if may_act_alone && call.command.reason.is_some() {
+        return Ok(Weight::Emergency);
+    }
+    let refused = short.iter().filter(|(.., confirmation)| *confirmation == Confirmation::Refused);
+    let projects = Vec::from_iter(refused.map(|(target, ..)| target.project.name.clone()));
+    if !projects.is_empty() {
+        let stamp = call.command.plan.clone().unwrap_or_default();
+        bail!(Refusal::NeedsSecondPerson { login: login.clone(), projects, may_act_alone, stamp });
+    }
+    Ok(Weight::FirstOfTwo(short.into_iter().map(|(target, causers, _)| (target.id.clone(), causers)).collect()))
+}
+
+/// A forge may have been slow to record a push, and an earlier version did not look.
+async fn causers_of(call: &Call<'_>, target: &Target, destruction: &Destruction) -> Result<Causers> {
+    if let Some(causers) = destruction.causers.as_ref().filter(|causers| !causers.has_unknown) {
+        return Ok(causers.clone());
+    }
+    let plan = call.scope.read().await?.effects(target.held_plan().context("no plan is held")?).await?;
+    causers::of(call.scope, target, &plan.context("the held plan has failed")?).await
+}
+
+/// Unlike the other lists, this one lets nobody in where it is not set.
+async fn may_act_alone(call: &Call<'_>, targets: Vec<&Target>) -> Result<bool> {
+    let projects = keys(targets.into_iter().map(|target| &target.project));
+    let lists = call.scope.config.allowed(Privilege::Emergency);
+    if !projects.iter().all(|project| lists.keys().any(|glob| glob.matches_project(project))) {
+        return Ok(false);
+    }
+    let is_listed = clearance::require_privilege(call.scope, &call.actor.login, Privilege::Emergency, Some(&projects));
+    Ok(unless_refused(is_listed.await)?.is_some())
+}
+
+/// Nothing is applied, and the plans stay as they are for the second person.
+pub async fn record_first(act: &mut Act<'_>, login: &str, plans: Vec<(TargetId, Causers)>) -> Result<()> {
+    for (id, causers) in plans {
+        let target = act.tx.target(&id).await?;
+        let mut hold = target.destructive_hold().ok_or(Refusal::OutOfDate)?.clone();
+        ensure!(hold.destruction.confirmed_by.is_none(), Refusal::OutOfDate);
+        (hold.destruction.causers, hold.destruction.confirmed_by) = (Some(causers), Some(login.to_owned()));
+        act.tx.set_target_state(&id, &TargetState::Held(hold)).await?;
+        act.touched.rollouts.insert(target.rollout);
+    }
+    act.notice.kind = Deed::ConfirmedFirst;
+    Ok(())
+}
+
+/// Has the channel told what is about to be destroyed, and in an emergency the alerts channel too.
+pub async fn tell(call: &Call<'_>, act: &mut Act<'_>, chosen: &[Target], weight: &Weight) -> Result<()> {
+    let destructive = Vec::from_iter(chosen.iter().filter(|target| target.destructive_hold().is_some()));
+    let mut reports = Vec::new();
+    for plan in destructive.iter().filter_map(|target| target.held_plan()) {
+        reports.push(act.tx.report(plan).await?);
+    }
+    act.notice.others = destroyed(reports.iter());
+    act.notice.pull = call.focus.pull.as_ref().map(|tracked| tracked.pull.number);
+    act.audience.includes_channel = !destructive.is_empty();
+    if matches!(weight, Weight::Emergency) {
+        (act.notice.kind, act.notice.detail) = (Deed::ConfirmedAlone, call.command.reason.clone().unwrap_or_default());
+        act.audience.alerted = keys(destructive.iter().map(|target| &target.project));
+    }
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! Notices that the database has lost something, and goes on from what the forge has on record.
+//!
+//! A backup that is put back looks like a database whose server has been down. What gives it away is a status of
+//! Planwire's that it never wrote, or a later time in `data_dir` than its own.
+
+mod first_start;
+pub mod witness;
+
+use anyhow::Result;
+
+pub use self::first_start::earlier_work;
+use super::progress::{self, Touched};
+use super::publish::{Publisher, status_key};
+use super::scope::Scope;
+use crate::domain::RolloutId;
+use crate::domain::commit::{Commit, CommitId};
+use crate::domain::job::Job;
+use crate::domain::message::StatusState;
+use crate::domain::pull::Repo;
+use crate::domain::recovery::Recovered;
+use crate::domain::remote::RemoteError;
+use crate::domain::rollout::{Cause, Rollout};
+use crate::domain::target::{Stop, Target, TargetState};
+use crate::store::Tx;
+
+/// Has to pass before this process applies anything in the repository, or overwrites the status of a landing.
+pub async fn check_once(scope: Scope<'_>) -> Result<()> {
+    let check = async || {
+        let repo = scope.follow().await?;
+        let mirror = scope.mirror();
+        let mut tip = mirror.fetch_branch(&scope.read_apply_branch(&repo).await?).await?;
+        if !mirror.objects.contains(&tip, repo.latest_known()).await? {
+            tip = repo.latest_known().clone();
+        }
+        if has_lost_progress(scope, &repo).await? {
+            return recover(scope, &repo, &tip).await.map(drop);
+        }
+        let history = mirror.objects.history(&repo.cursor, &tip).await?;
+        check(scope, repo, &tip, &history).await.map(drop)
+    };
+    scope.app.per_repo(scope.name).checked.get_or_try_init(check).await.copied()
+}
+
+/// `history` leads from the cursor to `tip`. Returns the repository as it is afterwards.
+pub async fn check(scope: Scope<'_>, repo: Repo, tip: &CommitId, history: &[Commit]) -> Result<Repo> {
+    let new = &history[repo.to_recover(history)..];
+    let is_restored = witness::is_ahead(scope, &repo).await? || has_lost_landings(scope, &repo, new).await?;
+    if is_restored { recover(scope, &repo, tip).await } else { Ok(repo) }
+}
+
+/// What Planwire last told the forge of the landing at a commit.
+pub async fn landing_status(scope: Scope<'_>, commit: &CommitId) -> Result<Option<StatusState>> {
+    let (config, names) = (scope.config, scope.config.status_names());
+    let status = own_status(scope, commit, &names.apply).await?;
+    // Here the head of a pull gets a status of that name too, and a fast-forward puts it on the branch.
+    let may_be_of_head = status.is_some() && config.apply_before_merge && !config.apply_on_merge;
+    let is_of_head = may_be_of_head && own_status(scope, commit, &names.plan).await?.is_some();
+    Ok(status.filter(|_| !is_of_head))
+}
+
+/// A token that may not read statuses has set none.
+async fn own_status(scope: Scope<'_>, commit: &CommitId, context: &str) -> Result<Option<StatusState>> {
+    match scope.forge.own_status(scope.name, commit, context).await {
+        Err(RemoteError::NotFound(_) | RemoteError::Denied(_)) => Ok(None),
+        status => Ok(status?),
+    }
+}
+
+/// Whether the forge has a status on a commit that the database takes for new.
+async fn has_lost_landings(scope: Scope<'_>, repo: &Repo, new: &[Commit]) -> Result<bool> {
+    let context = scope.config.status_names().apply;
+    for commit in new.iter().filter(|_| scope.config.has_live_projects()) {
+        // In this order, as another server may be recording it just now.
+        if landing_status(scope, &commit.id).await?.is_some()
+            && !scope.read().await?.has_message(&status_key(repo, &commit.id, &context)).await?
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether the forge has heard more of a landing that the database takes for unfinished.
+async fn has_lost_progress(scope: Scope<'_>, repo: &Repo) -> Result<bool> {
+    for landing in live_landings(&mut scope.read().await?, repo).await? {
+        let key = status_key(repo, &landing.commit, &scope.config.status_names().apply);
+        let recorded = async || scope.read().await?.recorded_status(&key).await;
+        let (before, on_forge) = (recorded().await?, landing_status(scope, &landing.commit).await?);
+        if before.zip(on_forge).is_some_and(|(before, on_forge)| before.is_behind(on_forge))
+            && recorded().await? == before
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+async fn live_landings(tx: &mut Tx, repo: &Repo) -> Result<Vec<Rollout>> {
+    Ok(tx.live_rollouts(&repo.id).await?.into_iter().filter(|rollout| rollout.cause == Cause::Landing).collect())
+}
+
+/// From here on no project runs a commit before `tip`, and no landing up to it is applied on its own authority.
+async fn recover(scope: Scope<'_>, seen: &Repo, tip: &CommitId) -> Result<Repo> {
+    let (mut settled, mut tx) = (Vec::<RolloutId>::new(), scope.read().await?);
+    let (changed_at, landings) = (tx.changed_at(&seen.id).await?, live_landings(&mut tx, seen).await?);
+    drop(tx);
+    for landing in landings {
+        let status = landing_status(scope, &landing.commit).await?;
+        settled.extend((Recovered::of(status) == Recovered::Settled).then_some(landing.id));
+    }
+
+    let (mut tx, repo) = scope.lock().await?;
+    let is_as_seen = (&repo.cursor, &repo.recovering_to) == (&seen.cursor, &seen.recovering_to);
+    anyhow::ensure!(
+        is_as_seen && tx.changed_at(&repo.id).await? == changed_at,
+        "another worker has moved on meanwhile"
+    );
+    let repo = Repo { recovering_to: Some(tip.clone()).filter(|tip| *tip != repo.cursor), ..repo };
+    tx.save_repo(&repo).await?;
+    tx.restart_projects_at(&repo.id, tip).await?;
+    witness::catch_up(scope, &mut tx, &repo).await?;
+
+    let (mut publisher, mut touched) = (Publisher { scope, tx: &mut tx, repo: &repo }, Touched::default());
+    for rollout in publisher.tx.live_rollouts(&repo.id).await? {
+        let recovered = if settled.contains(&rollout.id) { Recovered::Settled } else { Recovered::InDoubt };
+        let recovered = (rollout.cause == Cause::Landing).then_some(recovered);
+        let rollout = Rollout { recovered, resolved: recovered == Some(Recovered::Settled), ..rollout };
+        publisher.tx.save_rollout(&rollout).await?;
+        touched.rollouts.insert(rollout.id.clone());
+        for target in publisher.tx.targets(&rollout.id).await?.iter().filter(|target| !target.is_over()) {
+            recover_target(publisher.tx, &rollout, target).await?;
+        }
+    }
+    let stale = publisher.tx.mark_all_stale(&repo.id).await?;
+    for pull in &stale {
+        publisher.tx.forget_inputs_of(pull, None).await?;
+    }
+    progress::plan_again(&mut publisher, stale).await?;
+    announce(&mut publisher).await?;
+    progress::advance(&mut publisher, touched).await?;
+    tx.commit().await.map(|()| repo)
+}
+
+/// One whose engine was running is left to be followed, unless the forge has heard of its success.
+async fn recover_target(tx: &mut Tx, rollout: &Rollout, target: &Target) -> Result<()> {
+    let attempt = tx.unfinished_attempt(&target.id).await?;
+    let is_to_come = target.state.is_under_way() && attempt.is_none();
+    match rollout.recovered {
+        Some(Recovered::Settled) => {
+            let state = TargetState::Superseded { by: rollout.commit.clone(), orphaned: false };
+            if let Some(attempt) = attempt {
+                tx.finish_attempt(&attempt.id, &state).await?;
+            }
+            tx.set_target_state(&target.id, &state).await?;
+        }
+        Some(Recovered::InDoubt) if is_to_come => {
+            tx.reorder_target(&target.id, None, target.reviewed_plan.as_ref()).await?
+        }
+        None if is_to_come && target.order.is_some() => {
+            tx.set_target_state(&target.id, &target.stopped(Stop::Restored)).await?
+        }
+        _ => return Ok(()),
+    }
+    tx.release_lease_of(target).await
+}
+
+pub async fn announce(publisher: &mut Publisher<'_>) -> Result<()> {
+    tracing::warn!("the database lacks some of what has happened; locks and freezes may have been lost");
+    publisher.tx.enqueue(&Job::Reconcile { repo: publisher.repo.name.clone() }).await?;
+    publisher.data_lost().await
+}
