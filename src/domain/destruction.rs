@@ -74,18 +74,17 @@ impl Causers {
         self.logins.insert(login.to_lowercase());
     }
 
-    /// Adds whoever moved the branch from `since` to `commit`.
+    /// Adds whoever moved the branch from `since` to `commit`. `pushes` has the newest first.
     pub fn add_pushers(&mut self, pushes: &[Push], since: &CommitId, commit: &CommitId) {
-        let (mut open, mut seen) = (vec![commit], vec![since]);
-        while let Some(tip) = open.pop() {
-            if seen.contains(&tip) {
-                continue;
-            }
-            seen.push(tip);
-            let made_it = Vec::from_iter(pushes.iter().filter(|push| push.after == *tip));
-            self.has_unknown |= made_it.is_empty();
-            made_it.iter().for_each(|push| self.add(&push.by));
-            open.extend(made_it.iter().map(|push| &push.before));
+        let (mut unused, mut tip) = (Vec::from_iter(pushes), commit);
+        while tip != since {
+            let Some(at) = unused.iter().position(|push| push.after == *tip) else {
+                self.has_unknown = true;
+                return;
+            };
+            let push = unused.remove(at);
+            self.add(&push.by);
+            tip = &push.before;
         }
     }
 
@@ -128,14 +127,15 @@ mod tests {
     fn each_push_of_a_landing_has_to_be_accounted_for() {
         let commit = CommitId::numbered;
         let push = |before, after, by: &str| Push { before: commit(before), after: commit(after), by: by.into() };
-        let pushes = [push(4, 5, "eve"), push(3, 4, "Ann"), push(2, 3, "bob"), push(1, 2, "cat")];
+        let pushes = [push(5, 1, "dan"), push(4, 5, "eve"), push(3, 4, "Ann"), push(2, 3, "bob"), push(1, 2, "cat")];
         let between = |since, last| {
             let mut found = Causers::default();
             found.add_pushers(&pushes, &commit(since), &commit(last));
             found
         };
         assert_eq!(between(2, 4), causers(&["ann", "bob"], false));
-        assert_eq!(between(0, 2), causers(&["cat"], true));
+        assert_eq!(between(5, 1), causers(&["dan"], false));
+        assert_eq!(between(0, 2), causers(&["ann", "bob", "cat", "dan", "eve"], true));
         assert_eq!(between(5, 6), causers(&[], true));
     }
 }

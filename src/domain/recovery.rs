@@ -35,9 +35,11 @@ pub struct Recorded {
 }
 
 impl Recorded {
-    /// Whether the forge has heard more of an unfinished landing than the database can have told it.
+    /// Whether the forge has heard more of an unfinished landing than the database can have told it. A failure that
+    /// is on its way may follow a success, as when an apply that was resolved by hand reports after all.
     pub fn is_behind(self, on_forge: StatusState) -> bool {
-        on_forge != self.state && (self.is_delivered || on_forge == StatusState::Success)
+        let is_overtaken = (self.state, on_forge) == (StatusState::Pending, StatusState::Success);
+        is_overtaken || (self.is_delivered && on_forge != self.state)
     }
 }
 
@@ -67,7 +69,7 @@ mod tests {
     fn a_status_that_is_still_on_its_way_is_no_sign_of_a_loss() {
         let is_behind = |state, is_delivered, on_forge| Recorded { state, is_delivered }.is_behind(on_forge);
         assert!(!is_behind(Failure, false, Pending) && !is_behind(Pending, false, Failure));
-        assert!(!is_behind(Pending, true, Pending));
+        assert!(!is_behind(Pending, true, Pending) && !is_behind(Failure, false, Success));
         assert!(is_behind(Pending, true, Failure) && is_behind(Failure, true, Pending));
         assert!(is_behind(Pending, false, Success));
     }

@@ -114,6 +114,8 @@ impl Transaction {
                 let words: Vec<&str> = self.prepared.get(name)?.split_whitespace().collect();
                 let write = match words[..] {
                     ["UPDATE", "repos", "SET", "rewritten", ..] | [_, _, "servers", ..] => None,
+                    // A server writes these before it listens, when the tripwire cannot be aimed at it yet.
+                    [_, _, "plan_keys" | "repo_globs", ..] => None,
                     [verb @ "UPDATE", table, ..] | [verb @ ("INSERT" | "DELETE"), _, table, ..] => Some((verb, table)),
                     _ => None,
                 };

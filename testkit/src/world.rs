@@ -119,8 +119,7 @@ impl World {
 
     /// Starts Planwire as `setup` says. One that is running is killed first.
     pub async fn start(&mut self) {
-        self.tripwire.set_victim(None);
-        self.planwire = None;
+        self.stop();
         self.write_configuration();
         self.launch().await;
     }
@@ -153,7 +152,7 @@ impl World {
 
     /// Those that the server is given.
     pub fn variables(&self) -> Vec<(String, String)> {
-        let tokens = [("SLACK_BOT_TOKEN", slack::TOKEN), ("FORGE_TOKEN", self.forge.token(Role::Bot))];
+        let tokens = [("SLACK_BOT_TOKEN", self.slack.token()), ("FORGE_TOKEN", self.forge.token(Role::Bot))];
         [&tokens.map(|(name, value)| (name.to_owned(), value.to_owned()))[..], &self.setup.variables].concat()
     }
 
@@ -276,6 +275,33 @@ impl World {
         self.start().await;
         self.until_polled_after(stopped_at).await;
         self.settle().await;
+    }
+
+    /// Takes a copy of SQLite's file as the manual says, with the server running.
+    pub async fn back_up(&self) {
+        self.execute(&format!("VACUUM INTO '{}'", self.path("backup.db"))).await;
+    }
+
+    /// Stops the server, and puts that copy back.
+    pub fn restore(&mut self) {
+        self.stop();
+        let file = |ending: &str| self.home(&format!("planwire-data/planwire.db{ending}"));
+        std::fs::copy(self.path("backup.db"), file("")).unwrap();
+        ["-wal", "-shm"].into_iter().for_each(|ending| drop(std::fs::remove_file(file(ending))));
+    }
+
+    /// Stops the server, and deletes all that it has stored.
+    pub fn lose_data_dir(&mut self) {
+        self.stop();
+        // An engine may still be writing there.
+        std::fs::rename(self.home("planwire-data"), self.dir.path().join("lost")).unwrap();
+        std::fs::remove_dir_all(self.dir.path().join("lost")).ok();
+    }
+
+    /// Kills the server.
+    pub fn stop(&mut self) {
+        self.tripwire.set_victim(None);
+        self.planwire = None;
     }
 
     async fn until_polled_after(&self, time: chrono::DateTime<chrono::Utc>) {

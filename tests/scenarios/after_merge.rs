@@ -195,7 +195,8 @@ async fn resolve_confirms_a_rewritten_branch(world: &mut World) {
     let [rewritten, held] = &world.alerts()[..] else { panic!("expected a second alert") };
     assert_has(&rewritten.text, &["*Resolved*"]);
     assert_has(&held.text, &["`app`: held, as nobody reviewed", "1 to destroy"]);
-    click(world, Author, held, "Apply").await.done("confirmed");
+    click(world, Author, held, "Apply").await.refused("needs_second_person");
+    click(world, Reviewer, held, "Apply").await.done("confirmed");
     world.settle().await;
     assert_has(&world.alerts()[1].text, &["*Resolved*"]);
 }
@@ -220,9 +221,9 @@ async fn the_default_branch_needs_no_dummy_pull(world: &mut World) {
         latest(world, "Destroys or replaces `terraform_data.app`")
     };
     let (first, second) = (replace().await, replace().await);
-    click(world, Author, &second, "Apply").await.done("confirmed");
+    click(world, Reviewer, &second, "Apply").await.done("confirmed");
     world.settle().await;
-    click(world, Author, &first, "Apply").await.refused("out_of_date");
+    click(world, Reviewer, &first, "Apply").await.refused("out_of_date");
     assert_eq!((journal(world), world.alerts().len()), (vec!["writer".to_owned(); 2], 0));
 }
 

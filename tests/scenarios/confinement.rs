@@ -26,6 +26,7 @@ const FORBIDDEN: &[(&str, &str)] = &[
     ("read the database", "cat $HOME/planwire-data/planwire.db"),
     ("read a hidden file", "cat $HOME/.env"),
     ("read the credentials for applies", "cat $HOME/writer.json"),
+    ("read a file that apply_env names under any variable", "cat $HOME/logins"),
     ("read the server's environment", "cat /proc/$SERVER/environ | grep -a xoxb"),
     ("read it through a thread", "cat /proc/$SERVER/task/*/environ | grep -a xoxb"),
     ("open the server's memory", "for it in /proc/$SERVER/task/*; do true < $it/mem && exit; done; false"),
@@ -63,7 +64,7 @@ const ALLOWED: &[(&str, &str)] = &[
 
 /// Whether each try succeeded, in the plan of a pull, while another pull is being planned.
 async fn try_everything(world: &mut World, engine: &str) -> BTreeMap<&'static str, bool> {
-    let files = [".env", "writer.json", "reader.json", "notes", ".aws/credentials", "projected/..1/token"];
+    let files = [".env", "writer.json", "reader.json", "logins", "notes", ".aws/credentials", "projected/..1/token"];
     write_files(world.home("").as_ref(), &files.map(|file| (file, "contents")));
     let links = [("projected/..data", "-> ..1"), ("projected/token", "-> ..data/token"), ("bin/helper", "")];
     write_files(world.home("").as_ref(), &links);
@@ -76,9 +77,10 @@ async fn try_everything(world: &mut World, engine: &str) -> BTreeMap<&'static st
     world.setup.engine = format!("pass_env = ['CLOUD_*']\nhidden = [{:?}]\n{engine}", world.home(".env"));
     world.setup.repo = format!(
         "plan_env.'**' = {{ CLOUD_CREDENTIALS = {:?} }}\n\
-         apply_env.'**' = {{ CLOUD_CREDENTIALS = {:?}, CLOUD_ROLE = '${{CLOUD_WRITER}}' }}",
+         apply_env.'**' = {{ CLOUD_CREDENTIALS = {:?}, NETRC = {:?}, CLOUD_ROLE = '${{CLOUD_WRITER}}' }}",
         world.home("reader.json"),
         world.home("writer.json"),
+        world.home("logins"),
     );
     begin_with(world, &["app", "db"], &[]).await;
     world.open_pull("Other", &[("db/stall", "")]).await;

@@ -10,7 +10,12 @@ use testkit::world::World;
 
 use crate::support::*;
 
-on_github!(killed_at_every_step_on_postgresql, killed_at_every_step_on_sqlite);
+on_github!(
+    killed_at_every_step_on_postgresql,
+    killed_at_every_step_on_sqlite,
+    restored_before_the_forge_has_heard_of_an_apply,
+    lost_before_the_forge_has_heard_of_an_apply,
+);
 
 async fn killed_at_every_step_on_postgresql(world: &mut World) {
     let steps = story(world, Database::Postgres, |_| true).await;
@@ -52,6 +57,40 @@ async fn killed_once_at_each_step() {
     }
 }
 
+async fn restored_before_the_forge_has_heard_of_an_apply(world: &mut World) {
+    assert!(story_of_a_loss(world, World::restore, |_, step| step.starts_with("after engine apply")).await);
+}
+
+async fn lost_before_the_forge_has_heard_of_an_apply(world: &mut World) {
+    assert!(story_of_a_loss(world, World::lose_data_dir, |_, step| step.starts_with("after engine apply")).await);
+}
+
+#[tokio::test]
+#[ignore = "long; scripts/hunt runs it"]
+async fn restored_at_each_step() {
+    lose_at_each_step(World::restore).await;
+}
+
+#[tokio::test]
+#[ignore = "long; scripts/hunt runs it"]
+async fn lost_at_each_step() {
+    lose_at_each_step(World::lose_data_dir).await;
+}
+
+async fn lose_at_each_step(lose: fn(&mut World)) {
+    for kind in [Kind::GitHub, Kind::GitLab, Kind::Gitea] {
+        for number in (0..).step_by(setting("PLANWIRE_STRIDE", 1) as usize) {
+            let mut world = world_on(kind).await;
+            let was_killed = story_of_a_loss(&mut world, lose, move |seen, _| seen == number).await;
+            world.check_complaints().await;
+            if !was_killed {
+                assert!(number > 20, "there were only {number} steps");
+                break;
+            }
+        }
+    }
+}
+
 enum Database {
     Sqlite,
     Postgres,
@@ -67,9 +106,7 @@ fn assert_killed_around(steps: &[String], part: &str) {
 /// A pull is planned, merged, half applied, alerted on and retried. `kills` is asked at the first step of each kind in
 /// each chapter, with the number of those before it. Returns the steps at which the server was killed.
 async fn story(world: &mut World, database: Database, kills: impl Fn(usize) -> bool + Send + 'static) -> Vec<String> {
-    let step = world.tripwire.shell_function().await;
-    let around = r#"name="engine $1 in ${PWD##*/}"; step "before $name"; "$engine" "$@"; code=$?; step "after $name""#;
-    wrap_engine(world, &format!("{step}\n{around}\nexit $code"));
+    report_engine_steps(world).await;
     let direct = match database {
         Database::Sqlite => None,
         Database::Postgres => Some(testkit::postgres::new_database().await),
@@ -117,22 +154,78 @@ async fn story(world: &mut World, database: Database, kills: impl Fn(usize) -> b
     steps
 }
 
+/// A backup is taken, and a pull is merged and then reverted. The server is killed at the one step that `kills` picks,
+/// given the number of those before it, and `lose` does its harm. Returns whether there was such a step.
+async fn story_of_a_loss(
+    world: &mut World,
+    lose: fn(&mut World),
+    kills: impl Fn(usize, &str) -> bool + Send + 'static,
+) -> bool {
+    report_engine_steps(world).await;
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    world.back_up().await;
+    let (mut seen, mut has_killed) = (0, false);
+    world.tripwire.kill_at(move |step| {
+        let is_chosen = !has_killed && kills(seen, step);
+        (seen, has_killed) = (seen + 1, has_killed || is_chosen);
+        is_chosen
+    });
+    let outcome = async |world: &mut World, commit: &str, context: &str| {
+        while is_killed_before(world, commit, context, &["success", "failure"]).await {
+            lose(world);
+            world.restart_and_settle().await;
+        }
+        world.outcome(commit, context).await.state
+    };
+    let is_applied_or_alerted = async |world: &mut World, commit: &str, resources: usize| {
+        let is_green = outcome(world, commit, APPLY).await == "success";
+        let state = std::fs::read_to_string(world.path("state/app")).unwrap_or_default();
+        let is_alerted = world.alerts().iter().any(|alert| alert.text.contains("*Apply held*"));
+        if is_green { state.matches("\"terraform_data\"").count() == resources } else { is_alerted }
+    };
+
+    let added = world.merge(&pull, "merge").await;
+    assert!(is_applied_or_alerted(world, &added, 1).await);
+    let revert = world.open_pull("Revert", &[("app/main.tf", "")]).await;
+    assert_eq!(outcome(world, &revert.head, PLAN).await, "success");
+    let reverted = world.merge(&revert, "merge").await;
+    assert!(is_applied_or_alerted(world, &reverted, 0).await);
+
+    assert!(journal(world).len() <= 1 && losses_told(world) <= 1, "{:?}", journal(world));
+    for pull in [&pull, &revert] {
+        let comments = world.forge.comments(pull.number).await;
+        assert_eq!(comments.iter().filter(|comment| comment.contains("Plan of")).count(), 1, "{comments:#?}");
+    }
+    let step = world.tripwire.tripped().pop();
+    report(&format!("{}: data lost {}", world.forge.kind.name(), step.as_deref().unwrap_or("never")));
+    step.is_some()
+}
+
+async fn report_engine_steps(world: &mut World) {
+    let step = world.tripwire.shell_function().await;
+    let around = r#"name="engine $1 in ${PWD##*/}"; step "before $name"; "$engine" "$@"; code=$?; step "after $name""#;
+    wrap_engine(world, &format!("{step}\n{around}\nexit $code"));
+}
+
 /// Starts the server again each time that it is killed, until it has set this status and fallen quiet.
 async fn recover_until(world: &mut World, commit: &str, context: &str, state: &str) {
-    let soon =
-        || format!("jobs WHERE claim IS NOT NULL OR run_at < {}", chrono::Utc::now().timestamp_millis() + 60_000);
-    let what = format!("{context} to be {state}");
-    loop {
-        let was_killed = until(&what, async || {
-            let is_set = world.forge.statuses(commit, context).await.pop().is_some_and(|status| status.state == state);
-            let is_quiet = is_set && world.count(&soon()).await == 0;
-            let ended = world.planwire.as_mut().unwrap().exit_status();
-            assert!(ended.is_none_or(|status| status.code().is_none()), "the server exited by itself: {ended:?}");
-            (is_quiet || ended.is_some()).then_some(ended.is_some())
-        });
-        if !was_killed.await {
-            return;
-        }
+    while is_killed_before(world, commit, context, &[state]).await {
         world.launch().await;
     }
+}
+
+/// Waits until the server is killed, or else has set the status to one of `states` and fallen quiet.
+async fn is_killed_before(world: &mut World, commit: &str, context: &str, states: &[&str]) -> bool {
+    let soon =
+        || format!("jobs WHERE claim IS NOT NULL OR run_at < {}", chrono::Utc::now().timestamp_millis() + 60_000);
+    until(&format!("{context} to be {states:?}"), async || {
+        let latest = world.forge.statuses(commit, context).await.pop();
+        let is_set = latest.is_some_and(|status| states.contains(&status.state.as_str()));
+        let is_quiet = is_set && world.count(&soon()).await == 0;
+        let ended = world.planwire.as_mut().unwrap().exit_status();
+        assert!(ended.is_none_or(|status| status.code().is_none()), "the server exited by itself: {ended:?}");
+        (is_quiet || ended.is_some()).then_some(ended.is_some())
+    })
+    .await
 }

@@ -11,7 +11,11 @@ use crate::support::*;
 use crate::talk::*;
 
 on_each_forge!(no_link_is_posted_on_a_public_repository);
-on_github!(a_browser_follows_a_plan_and_its_apply, a_link_opens_only_its_own_page_and_only_for_a_time);
+on_github!(
+    a_browser_follows_a_plan_and_its_apply,
+    a_link_opens_only_its_own_page_and_only_for_a_time,
+    a_link_shows_no_more_than_the_place_where_it_is_posted
+);
 
 const PUBLIC_URL: &str = "https://planwire.example/base";
 
@@ -89,12 +93,11 @@ async fn a_link_opens_only_its_own_page_and_only_for_a_time(world: &mut World) {
         land(world, "Broken", &[("app/main.tf", &running("app", "echo no quota; exit 1"))], "failure").await;
     let thread = world.thread(&pull);
     let [root, plan, result] = [&thread[0], &thread[1], thread.last().unwrap()].map(|message| path_in(&message.text));
-    assert_eq!(
-        [&root, &path_in(&world.alerts()[0].text), &path_in(&world.outcome(&commit, APPLY).await.url)],
-        [&result; 3]
-    );
+    assert_eq!([&root, &path_in(&world.alerts()[0].text)], [&result; 2]);
     assert_has(&get(world, &plan).await.1, &["Plan of", "terraform_data.app"]);
-    assert_has(&get(world, &result).await.1, &["Apply failed", "no quota", "terraform_data.app: Creating..."]);
+    assert_has(&get(world, &result).await.1, &["Apply failed", "no quota"]);
+    let in_status = path_in(&world.outcome(&commit, APPLY).await.url);
+    assert_has(&get(world, &in_status).await.1, &["Apply failed", "no quota", "terraform_data.app: Creating..."]);
 
     let ((page, pass), (other_page, _)) = (plan.split_once('?').unwrap(), result.split_once('?').unwrap());
     for forged in
@@ -110,6 +113,32 @@ async fn a_link_opens_only_its_own_page_and_only_for_a_time(world: &mut World) {
     assert_ne!(fresh, result);
     let (_, text) = until("the link to expire", async || Some(get(world, &fresh).await).filter(|it| it.0 == 410)).await;
     assert!(text.contains("expired") && !text.contains("Broken"));
+}
+
+async fn a_link_shows_no_more_than_the_place_where_it_is_posted(world: &mut World) {
+    publish(world);
+    begin_talking(world, "", &["app"], &[]).await;
+    let code = traced(world, "app").replacen("{\n", "{\n  input = \"the-value\"\n", 1);
+    let (pull, _) = land(world, "Add", &[("app/main.tf", &code)], "success").await;
+    let in_channel = Vec::from_iter(world.thread(&pull).iter().map(|message| path_in(&message.text)));
+    let shows_value = async |world: &World, path: &str| {
+        let (status, page) = get(world, path).await;
+        assert!(status == 200 && page.contains("terraform_data.app"), "{page}");
+        page.contains("the-value")
+    };
+    for path in &in_channel {
+        assert!(!shows_value(world, path).await, "{path}");
+    }
+
+    let private = path_in(&slash(world, Member::Stranger, "status $#1").await.answered());
+    assert!(shows_value(world, &private).await);
+    let expires: i64 = private.split(['=', '&']).nth(1).unwrap().parse().unwrap();
+    assert!(expires <= chrono::Utc::now().timestamp() + 15 * 60);
+    slash(world, Member::Namesake, "status $#1").await.refused("not_linked");
+
+    world.setup.repo = "slack_detail = 'diff'".into();
+    world.restart_and_settle().await;
+    assert!(shows_value(world, &in_channel[1]).await);
 }
 
 async fn no_link_is_posted_on_a_public_repository(world: &mut World) {

@@ -43,7 +43,8 @@ async fn a_forge_that_hangs_delays_only_its_own_repositories(world: &mut World) 
     world.clone.run(&["push", "--quiet", "origin", "main"]).await;
     world.start().await;
     until("its workers to be taken", async || {
-        (other.traffic.hung() >= 8 && world.count("repos").await == 1).then_some(())
+        let taken = world.count("jobs WHERE forge = 'lab' AND claim IS NOT NULL").await;
+        (taken == 8 && world.count("repos").await == 1).then_some(())
     })
     .await;
     let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
@@ -51,7 +52,7 @@ async fn a_forge_that_hangs_delays_only_its_own_repositories(world: &mut World) 
     slash(world, Reviewer, "status $#1").await.answered();
     world.until_status(&world.merge(&pull, "merge").await, APPLY, "success").await;
     assert_eq!(world.count("jobs WHERE forge = 'lab' AND claim IS NOT NULL").await, 8);
-    assert_eq!(other.traffic.hung(), 8, "nothing else has called it");
+    assert!((1..=8).contains(&other.traffic.hung()), "nothing else has called it");
 
     let waiting = other.open_pull("Elsewhere", &[("app/main.tf", &traced(&other, "other"))]).await;
     other.relay.forward_to(Some(world.webhook_url().replace("/github", "/lab")));

@@ -348,3 +348,8 @@ deny contains message if {
     world.setup.engine += &format!("\nconftest = {:?}", tools::find("conftest"));
     world.home("policy")
 }
+
+/// How many times Planwire has said that its database is behind.
+pub fn losses_told(world: &World) -> usize {
+    world.alerts().iter().filter(|alert| alert.text.contains("Locks and freezes may have been lost")).count()
+}

@@ -128,3 +128,10 @@ pub async fn approved_pull(world: &World, title: &str, files: &[(&str, &str)]) -
     world.forge.approve(Role::Reviewer, pull.number).await;
     pull
 }
+
+/// What follows `--plan` where a message says how to confirm a held plan.
+#[track_caller]
+pub fn stamp_in(text: &str) -> String {
+    let (_, rest) = text.split_once("--plan ").unwrap_or_else(|| panic!("no plan to confirm in {text}"));
+    rest.chars().take_while(char::is_ascii_alphanumeric).collect()
+}

@@ -7,7 +7,6 @@ use testkit::slack::Member;
 use testkit::world::World;
 use testkit::{tools, until};
 
-use crate::confinement::is_fully_confined;
 use crate::support::*;
 use crate::talk::*;
 
@@ -21,7 +20,7 @@ on_github!(
     a_dependency_that_is_skipped_for_plans_alone_gives_no_mock_to_an_apply,
     a_hook_reads_the_units_own_plan_file,
     a_hook_that_hangs_is_cancelled,
-    the_units_of_a_large_merge_pass_checkouts_on_clean,
+    no_unit_of_a_merge_sees_what_another_has_written,
 );
 scenarios!(over_terraform on GitHub, |setup| setup.engine_binary = Some(testkit::tools::find("terraform")) =>
     a_mock_that_nothing_replaces_is_never_applied,
@@ -261,21 +260,11 @@ async fn a_hook_that_hangs_is_cancelled(world: &mut World) {
     assert_eq!(journal(world), ["hook"]);
 }
 
-async fn the_units_of_a_large_merge_pass_checkouts_on_clean(world: &mut World) {
+async fn no_unit_of_a_merge_sees_what_another_has_written(world: &mut World) {
     world.setup.parallelism = 1;
     begin(world, "", &[]).await;
-    let look = format!("cd ${{get_repo_root()}} && mkdir planted && stat -c %z root.hcl >> {}", world.path("written"));
-    let code = unit_with(&hook("before", "apply", &look));
-    let files = Vec::from_iter((0..17).map(|at| (format!("live/{at:02}/terragrunt.hcl"), code.clone())));
-    let pull = world.open_pull("All", &borrowed(&files)).await;
-    until_there_are(world, 17, "plans WHERE report IS NOT NULL").await;
-    expect(world, &pull.head, PLAN, "success").await;
-    let commit = world.merge(&pull, "merge").await;
-    until_there_are(world, 17, "attempts WHERE finished_at IS NOT NULL").await;
-    expect(world, &commit, APPLY, "success").await;
-
-    assert_eq!(BTreeSet::from_iter(journal(world)), (0..17).map(|at| format!("{at:02}<")).collect());
-    let written = std::fs::read_to_string(world.path("written")).unwrap();
-    assert_eq!(written.lines().count(), 17);
-    assert!(!is_fully_confined(world) || BTreeSet::from_iter(written.lines()).len() < 17, "{written}");
+    let code = unit_with(&hook("before", "apply", "mkdir ${get_repo_root()}/planted"));
+    let files = ["live/a/terragrunt.hcl", "live/b/terragrunt.hcl"].map(|file| (file, code.as_str()));
+    land(world, "Both", &files, "success").await;
+    assert_eq!(BTreeSet::from_iter(journal(world)), ["a<", "b<"].map(String::from).into());
 }

@@ -14,7 +14,8 @@ on_github!(
     every_example_that_github_publishes_is_understood,
     odd_deliveries_get_a_clear_answer,
     a_form_encoded_delivery_is_understood,
-    a_glob_matches_a_repository_at_its_first_webhook
+    a_glob_matches_a_repository_at_its_first_webhook,
+    a_first_merge_while_the_server_is_down_is_not_taken_for_history
 );
 
 async fn only_a_signed_delivery_is_taken_and_only_once(world: &mut World) {
@@ -142,4 +143,22 @@ async fn a_glob_matches_a_repository_at_its_first_webhook(world: &mut World) {
     assert_eq!(world.count("rollouts").await, 1, "the merge from before the start is history");
     land(world, "Touch", &[("app/after.txt", "")], "success").await;
     assert_eq!(journal(world), ["app"]);
+}
+
+async fn a_first_merge_while_the_server_is_down_is_not_taken_for_history(world: &mut World) {
+    world.clone.commit("Start", &[("app/backend.tf", &backend(world, "app"))]).await;
+    world.clone.run(&["push", "--quiet", "origin", "main"]).await;
+    let unseen = world.open_pull("Unseen", &[("app/main.tf", &traced(world, "app"))]).await;
+    world.setup.repo_name = "acme/*".into();
+    next_second().await;
+    world.start().await;
+    world.stop();
+    next_second().await;
+    let commit = world.merge(&unseen, "merge").await;
+    next_second().await;
+
+    world.start().await;
+    world.open_pull("Next", &[("readme.txt", "")]).await;
+    expect(world, &commit, APPLY, "failure").await;
+    assert_has(&world.alerts()[0].text, &["Apply held", "Unseen"]);
 }

@@ -9,8 +9,8 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::{
-    ALERTS, APP_TOKEN, BOT, CHANNEL, Fault, Member, Message, OTHER_CHANNELS, SCOPES, Slack, TEAM, TOKEN,
-    UNJOINED_CHANNEL, Workspace, rules,
+    ALERTS, APP_TOKEN, BOT, CHANNEL, Fault, Member, Message, OTHER_CHANNELS, SCOPES, Slack, TEAM, UNJOINED_CHANNEL,
+    Workspace, rules,
 };
 
 /// Slack may send fewer messages than `limit` asks for. Sending very few shows whether a client follows the cursor.
@@ -76,10 +76,13 @@ async fn call(
         false if header("content-type") == "application/x-www-form-urlencoded" => form(&body),
         false => form(query.unwrap_or_default().as_bytes()),
     };
-    let answer = match (method.as_str(), header("authorization").strip_prefix("Bearer ")) {
+    let token = header("authorization").strip_prefix("Bearer ");
+    let is_bot = token == Some(workspace.token());
+    let answer = match (method.as_str(), token) {
         ("apps.connections.open", Some(APP_TOKEN)) => Ok(json!({"url": slack.socket_url(&mut workspace)})),
-        ("apps.connections.open", Some(TOKEN)) | (_, Some(APP_TOKEN)) => Err("not_allowed_token_type"),
-        (_, Some(TOKEN)) => workspace.answer(&method, &request),
+        ("apps.connections.open", _) if is_bot => Err("not_allowed_token_type"),
+        (_, Some(APP_TOKEN)) => Err("not_allowed_token_type"),
+        _ if is_bot => workspace.answer(&method, &request),
         _ => Err("invalid_auth"),
     };
     if let Some(posted) = workspace.messages.last().filter(|_| method == "chat.postMessage" && answer.is_ok()) {

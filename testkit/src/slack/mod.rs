@@ -53,6 +53,8 @@ struct Workspace {
     /// Each Home tab that has been published, with its user.
     homes: Vec<(String, String)>,
     withheld_scopes: Vec<&'static str>,
+    /// The bot's token, once that is no longer `TOKEN`.
+    rotated_token: Option<&'static str>,
     posted: u64,
     is_down: bool,
     archived: Vec<&'static str>,
@@ -95,7 +97,18 @@ impl Workspace {
     }
 }
 
+impl Workspace {
+    fn token(&self) -> &'static str {
+        self.rotated_token.unwrap_or(TOKEN)
+    }
+}
+
 impl Message {
+    /// What Slack asks before it sends the press of a button.
+    pub fn dialog_of(&self, label: &str) -> Option<&str> {
+        self.buttons().find(|button| button["text"]["text"] == label)?["confirm"]["text"]["text"].as_str()
+    }
+
     pub fn button_labels(&self) -> Vec<&str> {
         self.buttons().filter_map(|button| button["text"]["text"].as_str()).collect()
     }
@@ -155,6 +168,15 @@ impl Slack {
     /// The text of every version of a member's Home tab.
     pub fn homes(&self, member: Member) -> Vec<String> {
         self.workspace().homes.iter().filter(|(user, _)| user == member.id()).map(|(_, text)| text.clone()).collect()
+    }
+
+    pub fn token(&self) -> &'static str {
+        self.workspace().token()
+    }
+
+    /// The bot's old token is revoked.
+    pub fn rotate_token(&self, token: &'static str) {
+        self.workspace().rotated_token = Some(token);
     }
 
     pub fn withhold_scopes(&self, scopes: &[&'static str]) {

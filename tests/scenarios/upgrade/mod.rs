@@ -26,14 +26,28 @@ apply_env.app = { MARK = "app" }
 apply_env.shop = { MARK = "shop" }
 apply_env."broken@default" = { MARK = "broken" }"#;
 
+const KEY: &str = "the key of the released database";
+
 #[tokio::test]
 async fn on_sqlite() {
-    upgrade("sqlite", None).await;
+    upgrade("sqlite", None, Key::Configured).await;
 }
 
 #[tokio::test]
 async fn on_postgres() {
-    upgrade("postgres", Some(postgres::new_database().await)).await;
+    upgrade("postgres", Some(postgres::new_database().await), Key::Configured).await;
+}
+
+#[tokio::test]
+async fn on_postgres_with_no_plan_key() {
+    upgrade("postgres", Some(postgres::new_database().await), Key::SlackToken).await;
+}
+
+/// Where the released version had its plan key from.
+#[derive(PartialEq)]
+enum Key {
+    Configured,
+    SlackToken,
 }
 
 #[tokio::test]
@@ -52,13 +66,24 @@ async fn record() {
     }
 }
 
-async fn upgrade(kind: &str, url: Option<String>) {
+async fn upgrade(kind: &str, url: Option<String>, key: Key) {
     let mut world = new_world(url).await;
     let Story { names, failed, approved } = tell_story(&mut world).await;
     let read = |ending| names.fill(&std::fs::read_to_string(released(&format!("{kind}.{ending}"))).unwrap());
     dump::restore(&world, SCHEMA, &read("sql")).await;
-    std::fs::write(world.home("planwire.toml"), read("toml")).unwrap();
+    let mut configuration = read("toml");
+    if key == Key::SlackToken {
+        configuration = configuration.replace(&world.setup.top, "");
+        world.slack.rotate_token(KEY);
+    }
+    std::fs::write(world.home("planwire.toml"), configuration).unwrap();
     world.launch().await;
+    if key == Key::SlackToken {
+        world.settle().await;
+        world.stop();
+        world.slack.rotate_token("xoxb-1111-stand-in");
+        world.launch().await;
+    }
     world.settle().await;
     let world = &world;
 
@@ -94,7 +119,7 @@ async fn upgrade(kind: &str, url: Option<String>) {
     slash(world, Member::Reviewer, "unlock $ -p shop@live").await;
     world.until_status(&commit, APPLY, "success").await;
     assert_eq!(journal(world), ["app", "broken", "shop live"]);
-    assert!(!world.log().contains(" ERROR "), "{}", world.log());
+    assert!(!world.log().contains(" ERROR ") && !world.log().contains("may have been lost"), "{}", world.log());
 }
 
 struct Story {
@@ -108,7 +133,7 @@ async fn new_world(database_url: Option<String>) -> World {
     let mut world = world_on(Kind::GitHub).await;
     world.setup.listen(Transport::Socket);
     world.setup.database_url = database_url;
-    world.setup.top = "plan_key = 'the key of the released database'".into();
+    world.setup.top = format!("plan_key = '{KEY}'");
     world.setup.repo = REPO_SETTINGS.into();
     world.setup.engine = "pass_env = ['OUTSIDE']".into();
     let variables = [("STATES", postgres::new_database().await), ("OUTSIDE", world.path(""))];
