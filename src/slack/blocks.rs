@@ -12,6 +12,7 @@ pub fn block_id(key: &str, index: usize) -> String {
 pub fn content(key: &str, message: &SlackMessage) -> Value {
     let mut blocks: Vec<Value> = message.sections.iter().map(|text| section(text)).collect();
     if !message.buttons.is_empty() {
+        blocks.iter_mut().for_each(|block| block["expand"] = json!(true));
         blocks.push(
             json!({"type": "actions", "elements": message.buttons.iter().enumerate().map(button).collect::<Vec<_>>()}),
         );
@@ -32,13 +33,18 @@ pub fn home_view(sections: &[String]) -> Value {
 }
 
 fn with_notification(sections: &[String], blocks: Vec<Value>) -> Value {
-    let notification = sections.first().and_then(|section| section.lines().next());
+    // "Part 1 of 2", in italics, would tell nobody anything.
+    let lines = || sections.iter().flat_map(|section| section.lines());
+    let has_news = |line: &&str| !(line.is_empty() || line.starts_with("```") || line.starts_with('_'));
+    let notification = lines().find(has_news).or(lines().next());
     json!({"text": notification, "blocks": blocks, "parse": "none", "link_names": false})
 }
 
-/// Without `verbatim`, Slack turns a bare `@channel` into a mention and a bare host name into a link.
+/// Without `verbatim`, Slack turns a bare `@channel` into a mention and a bare host name into a link. Without `expand`,
+/// it may put the end behind "Show more", which suits only a diff or an engine's output.
 fn section(text: &str) -> Value {
-    json!({"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": true}})
+    let expand = !text.contains("```");
+    json!({"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": true}, "expand": expand})
 }
 
 /// The first button stands out, if it is one that applies.

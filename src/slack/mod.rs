@@ -115,7 +115,15 @@ impl Slack {
             (request["thread_ts"], request["reply_broadcast"]) = (json!(parent.ts), json!(message.broadcast));
         }
         let answer = self.write("chat.postMessage", &request).await?;
-        serde_json::from_value(answer).map_err(|_| RemoteError::Unavailable("Slack did not say where it posted".into()))
+        let is_loose = parent.is_some() && answer["message"].is_object() && answer["message"]["thread_ts"].is_null();
+        let posted = serde_json::from_value(answer)
+            .map_err(|_| RemoteError::Unavailable("Slack did not say where it posted".into()))?;
+        // Slack puts a reply to a deleted message in the channel, and gives no error.
+        if is_loose {
+            self.delete(&posted).await?;
+            return Err(RemoteError::NotFound("the thread has been deleted".into()));
+        }
+        Ok(posted)
     }
 
     pub async fn update(&self, key: &str, message: &SlackMessage, posted: &Posted) -> RemoteResult<()> {
@@ -222,8 +230,12 @@ async fn answer(method: &str, call: impl Future<Output = Result<Value, SlackClie
 fn refusal(method: &str, code: &str, body: Option<&str>) -> RemoteError {
     let answer = format!("Slack's {method} answered {code}");
     match code {
-        "ratelimited" => RemoteError::RateLimited(DEFAULT_PAUSE),
-        "message_not_found" | "thread_not_found" | "user_not_found" => RemoteError::NotFound(answer),
+        "ratelimited" | "rate_limited" => RemoteError::RateLimited(DEFAULT_PAUSE),
+        "message_not_found"
+        | "thread_not_found"
+        | "cannot_reply_to_message"
+        | "user_not_found"
+        | "user_not_visible" => RemoteError::NotFound(answer),
         "invalid_auth" | "not_authed" | "token_revoked" | "not_allowed_token_type" | "missing_scope"
             if method == socket::OPEN =>
         {
@@ -237,13 +249,22 @@ fn refusal(method: &str, code: &str, body: Option<&str>) -> RemoteError {
         "not_allowed_token_type" => {
             RemoteError::Denied(format!("{answer}; `slack.bot_token` must be the Bot User OAuth Token (xoxb-…)"))
         }
-        "is_archived" => RemoteError::Declined(format!("{answer}; bring the channel back, or configure another")),
+        "is_archived" | "is_inactive" => {
+            RemoteError::Declined(format!("{answer}; bring the channel back, or configure another"))
+        }
         _ if code.starts_with("restricted_action") => {
             RemoteError::Denied(format!("{answer}; let the bot post in the channel, and in its threads"))
         }
         "not_in_channel" | "channel_not_found" => {
             RemoteError::Denied(format!("{answer}; check the channel's id, and invite the bot to it"))
         }
+        "no_permission"
+        | "access_denied"
+        | "accesslimited"
+        | "ekm_access_denied"
+        | "org_login_required"
+        | "team_access_not_granted" => RemoteError::Denied(format!("{answer}; ask an administrator of the workspace")),
+        "messages_tab_disabled" => RemoteError::Denied(format!("{answer}; use a channel, and not a direct message")),
         "not_enabled" => RemoteError::Denied(format!("{answer}; turn on the Home tab in the Slack app's settings")),
         "missing_scope" => {
             let body: Value = serde_json::from_str(body.unwrap_or_default()).unwrap_or_default();

@@ -9,6 +9,7 @@ use crate::domain::request::Member;
 #[derive(Deserialize)]
 pub(super) struct OwnIdentity {
     user_id: String,
+    /// For an app that is installed for a whole Enterprise Grid, that of the Grid.
     team_id: String,
 }
 
@@ -24,7 +25,9 @@ impl Slack {
         let answer = unless_gone(self.read("users.info", &[("user", id)]).await)?.unwrap_or_default();
         let user = &answer["user"];
         // In an Enterprise Grid, `team_id` names only one of a member's workspaces.
-        let mut teams = user["enterprise_user"]["teams"].as_array().into_iter().flatten().chain([&user["team_id"]]);
+        let in_grid = &user["enterprise_user"];
+        let teams = in_grid["teams"].as_array().into_iter().flatten();
+        let mut teams = teams.chain([&user["team_id"], &in_grid["enterprise_id"]]);
         let marks = ["is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted"];
         let email =
             user["profile"]["email"].as_str().filter(|email| !email.is_empty() && user["is_email_confirmed"] == true);

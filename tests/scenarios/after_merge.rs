@@ -84,7 +84,8 @@ async fn reminders_back_off_until_someone_acknowledges(world: &mut World) {
     world.merge(&planned_pull(world, "Break", &[("app/main.tf", &breaking(world, "app"))]).await, "merge").await;
     let reminders = || world.slack.messages().into_iter().filter(|message| message.text.contains("Still open"));
     let second = until("a second reminder", async || reminders().nth(1)).await;
-    assert!(second.is_broadcast);
+    assert_eq!((second.channel.as_str(), &second.thread_ts), (testkit::slack::ALERTS, &None));
+    assert_has(&second.text, &[&format!("{}|the alert>", world.alerts()[0].ts.replace('.', ""))]);
     assert_has(&second.first_text, &["acme/infra#1", "`app` not applied", "<@U0AUTHOR>", "<!subteam^S0ONCALL>"]);
 
     click(world, Reviewer, &second, "Acknowledge").await.done("acknowledged");

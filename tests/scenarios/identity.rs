@@ -10,7 +10,11 @@ use testkit::world::World;
 use crate::support::*;
 use crate::talk::*;
 
-on_github!(a_link_takes_a_code_from_the_named_account, rights_are_checked_when_the_command_runs,);
+on_github!(
+    a_link_takes_a_code_from_the_named_account,
+    rights_are_checked_when_the_command_runs,
+    an_app_for_a_whole_grid_knows_its_members
+);
 on_each_stand_in!(an_address_links_only_if_that_is_asked_for_and_it_is_verified);
 on_gitea!(a_reader_on_gitea_can_look_and_not_act, teams_on_gitea_count_only_where_they_can_be_seen);
 
@@ -119,4 +123,13 @@ async fn teams_on_gitea_count_only_where_they_can_be_seen(world: &mut World) {
     slash(world, Author, "apply $").await.refused("not_allowed");
     slash(world, Reviewer, "apply $").await.done("planning_branch");
     world.settle().await;
+}
+
+async fn an_app_for_a_whole_grid_knows_its_members(world: &mut World) {
+    world.slack.install_for_grid();
+    begin_talking(world, "", &["app"], &[]).await;
+    slash(world, Reviewer, "lock $").await.done("locked");
+    for member in [Guest, Outsider] {
+        slash(world, member, "status").await.refused("outsider");
+    }
 }

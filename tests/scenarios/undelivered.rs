@@ -9,6 +9,8 @@ use crate::talk::{begin_talking, root};
 
 on_github!(
     a_thread_that_is_deleted_starts_again,
+    a_reply_that_went_to_the_channel_without_an_answer_is_taken_back,
+    a_channel_that_stays_archived_is_given_up,
     the_failures_of_one_message_do_not_count_against_the_next,
     a_thread_in_an_archived_channel_moves_to_the_usual_one,
     an_alert_for_an_archived_channel_is_counted_kept_and_said_on_the_pull,
@@ -29,6 +31,30 @@ async fn a_thread_that_is_deleted_starts_again(world: &mut World) {
     let [root, result] = &world.slack.messages()[..] else { panic!("expected a root and a result") };
     assert_has(&result.text, &["*Applied*"]);
     assert_eq!(result.thread_ts.as_ref(), Some(&root.ts));
+}
+
+async fn a_reply_that_went_to_the_channel_without_an_answer_is_taken_back(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    world.slack.delete_thread(&root(world, &pull));
+    world.slack.inject(&[slack::Fault::LostAnswer]);
+    world.forge.comment(testkit::forge::Role::Reviewer, pull.number, "Looks fine").await;
+    until_said(world, "Looks fine", 1).await;
+    assert_eq!((world.thread(&pull).len(), world.slack.messages().len()), (2, 2));
+}
+
+async fn a_channel_that_stays_archived_is_given_up(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    world.slack.set_archived(&[slack::CHANNEL]);
+    world.forge.edit_pull(pull.number, serde_json::json!({"title": "Renamed"})).await;
+    until_rows(world, "messages WHERE last_error LIKE '%is_inactive; bring the channel back%'", 1).await;
+    let is_given_up = async || {
+        world.execute("UPDATE jobs SET failures = 2000, run_at = 0 WHERE queue = 'slack'").await;
+        (world.count("messages WHERE refusal LIKE '%is_inactive%'").await == 1).then_some(())
+    };
+    until("the edit to be given up", is_given_up).await;
+    world.expects_complaints = true;
 }
 
 /// The lane has been through a long outage, and then its second message meets an error that may pass.

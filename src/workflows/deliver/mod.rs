@@ -17,6 +17,8 @@ use crate::store::Due;
 
 /// About a day of them.
 const MANY_TRIES: u32 = 300;
+/// About a week of them.
+const MOST_TRIES: u32 = 2_000;
 /// An alert goes to the pull once Slack has failed this often, which takes some seconds.
 const QUIET_FAILURES: u32 = 3;
 
@@ -61,13 +63,15 @@ pub async fn deliver(scope: Scope<'_>, lane: &str, failures: u32) -> Result<()> 
     }
 }
 
-/// A missing right can still be given, and then all goes on. But each commit has statuses of its own, so theirs would
-/// pile up for ever.
+/// A missing right can still be given, or a channel brought back, and then all goes on. Each commit has statuses of
+/// its own, so those pile up, and are given up sooner.
 fn is_hopeless(error: &anyhow::Error, message: &Message, failures: u32) -> bool {
     match error.downcast_ref() {
         Some(RemoteError::Invalid(_)) => true,
         Some(RemoteError::NotFound(_)) => failures >= MANY_TRIES,
-        Some(RemoteError::Denied(_)) => matches!(message, Message::Status(_)) && failures >= MANY_TRIES,
+        Some(RemoteError::Denied(_) | RemoteError::Declined(_)) => {
+            failures >= if matches!(message, Message::Status(_)) { MANY_TRIES } else { MOST_TRIES }
+        }
         _ => false,
     }
 }

@@ -25,7 +25,8 @@ pub(super) async fn send(
     may_reopen: bool,
 ) -> Result<Option<Sent>> {
     let (slack, settings) = (&scope.app.slack, &scope.app.settings);
-    let is_alert = is_alert(message.parent.as_ref().unwrap_or(&due.key));
+    let linked = message.thread_link.as_ref().map(|link| &link.root);
+    let is_alert = message.parent.iter().chain(linked).chain([&due.key]).any(|key| is_alert(key));
     let usual = if is_alert { &settings.alerts_channel(scope.config).0 } else { &settings.channel(scope.config).0 };
     let mut message = message.clone();
     if let Some(link) = &message.thread_link {
@@ -73,12 +74,21 @@ async fn locate(
         (None, None) => return Ok(None),
     };
     let fallback = Some(usual).filter(|usual| parent.is_none() && *usual != message.channel);
+    let find = async |channel: &str, parent| match scope.app.slack.find(&due.key, channel, parent, since).await {
+        // Without the scope to read history, a rare double is better than a lost message.
+        Err(RemoteError::Denied(_) | RemoteError::Declined(_) | RemoteError::NotFound(_)) => Ok(None),
+        found => found,
+    };
     for channel in [message.channel.as_str()].into_iter().chain(fallback) {
-        match scope.app.slack.find(&due.key, channel, parent, since).await {
-            // Without the scope to read history, a rare double is better than a lost message.
-            Ok(None) | Err(RemoteError::Denied(_) | RemoteError::Declined(_) | RemoteError::NotFound(_)) => {}
-            found => return Ok(found?),
+        if let Some(posted) = find(channel, parent).await? {
+            return Ok(Some(posted));
         }
+    }
+    // If its thread had been deleted, it went to the channel.
+    if let Some(parent) = parent
+        && let Some(loose) = find(&parent.channel, None).await?
+    {
+        unless_lost(scope.app.slack.delete(&loose).await, &loose, usual)?;
     }
     Ok(None)
 }

@@ -36,6 +36,8 @@ pub(super) enum Place<'a> {
     Reply(String),
     /// A reply that is shown in the channel too.
     Broadcast(String),
+    /// A message of its own that links to the alert. The channel's copy of a reply has no buttons.
+    Channel(String),
 }
 
 impl Place<'_> {
@@ -156,7 +158,7 @@ impl Publisher<'_> {
             buttons: self.acknowledge_button(incident),
             ..self.renderer().slack_single(Page::Notice(&notice)).into()
         };
-        self.put_alert(&incident.id, Place::Broadcast(format!("{REMINDER}:{}", incident.reminders)), alert).await
+        self.put_alert(&incident.id, Place::Channel(format!("{REMINDER}:{}", incident.reminders)), alert).await
     }
 
     pub async fn rewrite_incident(&mut self) -> Result<()> {
@@ -206,7 +208,13 @@ impl Publisher<'_> {
         let wanted = if let Place::Alert(wanted) = &place { wanted.clone() } else { BTreeSet::new() };
         for (channel, suffix) in self.copies(incident, wanted).await? {
             let alert_key = format!("{incident}:{ALERT}{suffix}");
+            let mut thread_link = thread_link.clone();
             let (key, parent) = match &place {
+                Place::Channel(name) => {
+                    let fallback_url = self.scope.forge.commit_url(&self.repo.name, &self.repo.cursor);
+                    thread_link = Some(ThreadLink { root: alert_key, fallback_url });
+                    (format!("{incident}:{name}{suffix}"), None)
+                }
                 Place::Alert(_) => (alert_key, None),
                 Place::Reply(name) | Place::Broadcast(name) => (format!("{incident}:{name}{suffix}"), Some(alert_key)),
             };
@@ -215,7 +223,7 @@ impl Publisher<'_> {
                 parent,
                 broadcast: matches!(place, Place::Broadcast(_)),
                 sections: sections.clone(),
-                thread_link: thread_link.clone(),
+                thread_link,
                 buttons: buttons.clone(),
             };
             let lane = slack_lane(&format!("{incident}{suffix}"));

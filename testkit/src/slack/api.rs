@@ -9,8 +9,8 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::{
-    ALERTS, APP_TOKEN, BOT, CHANNEL, Fault, Member, Message, OTHER_CHANNELS, SCOPES, Slack, TEAM, UNJOINED_CHANNEL,
-    Workspace, rules,
+    ALERTS, APP_TOKEN, BOT, CHANNEL, Fault, GRID, Member, Message, OTHER_CHANNELS, SCOPES, Slack, TEAM,
+    UNJOINED_CHANNEL, Workspace, rules,
 };
 
 /// Slack may send fewer messages than `limit` asks for. Sending very few shows whether a client follows the cursor.
@@ -98,7 +98,7 @@ async fn call(
         (Err(error), _) => {
             // No app can know of these beforehand.
             let names = |ts: &String| ["ts", "thread_ts", "message_ts"].iter().any(|field| request[field] == *ts);
-            if error != "is_archived" && !workspace.deleted.iter().any(names) {
+            if !["is_archived", "is_inactive"].contains(&error) && !workspace.deleted.iter().any(names) {
                 workspace.complaints.push(format!("{method}: {error}"));
             }
             Json(json!({"ok": false, "error": error})).into_response()
@@ -109,9 +109,19 @@ async fn call(
 impl Workspace {
     fn answer(&mut self, method: &str, request: &Value) -> Answer {
         match method {
+            "auth.test" if self.is_installed_for_grid => {
+                return Ok(
+                    json!({"user_id": BOT, "team_id": GRID, "enterprise_id": GRID, "is_enterprise_install": true}),
+                );
+            }
             "auth.test" => return Ok(json!({"user": "planwire", "user_id": BOT, "team": "Acme", "team_id": TEAM})),
             "users.info" => {
-                return Ok(json!({"user": Member::with_id(&request["user"]).ok_or("user_not_found")?.profile()}));
+                let mut user = Member::with_id(&request["user"]).ok_or("user_not_found")?.profile();
+                if self.is_installed_for_grid {
+                    let grid = if user["team_id"] == TEAM { GRID } else { "E0OTHER" };
+                    user["enterprise_user"] = json!({"enterprise_id": grid, "teams": [user["team_id"]]});
+                }
+                return Ok(json!({"user": user}));
             }
             "views.publish" => {
                 let user = Member::with_id(&request["user_id"]).ok_or("user_not_found")?.id().to_owned();
@@ -127,9 +137,8 @@ impl Workspace {
             .filter(|id| [CHANNEL, ALERTS].contains(id) || OTHER_CHANNELS.contains(id))
             .ok_or("channel_not_found")?;
         match method {
-            "chat.postMessage" | "chat.update" | "chat.delete" if self.archived.contains(&channel) => {
-                Err("is_archived")
-            }
+            "chat.postMessage" | "chat.delete" if self.archived.contains(&channel) => Err("is_archived"),
+            "chat.update" if self.archived.contains(&channel) => Err("is_inactive"),
             "chat.postMessage" => self.post(channel, request),
             "chat.postEphemeral" => {
                 self.whisper(channel, Member::with_id(&request["user"]).ok_or("user_not_in_channel")?.id(), request)
@@ -158,13 +167,14 @@ impl Workspace {
 
     fn post(&mut self, channel: &str, request: &Value) -> Answer {
         let text = self.content(request, true)?;
-        let thread_ts = match &request["thread_ts"] {
-            Value::Null => None,
-            ts => {
-                let root = &self.messages[self.find(channel, ts).map_err(|_| "thread_not_found")?];
-                Some(root.thread_ts.is_none().then(|| root.ts.clone()).ok_or("cannot_reply_to_message")?)
-            }
-        };
+        // A reply to a message that is not there goes to the channel, with no error.
+        let root = self.find(channel, &request["thread_ts"]).ok().map(|at| &self.messages[at]);
+        if root.is_some_and(|root| root.thread_ts.is_some()) {
+            return Err("cannot_reply_to_message");
+        }
+        let thread_ts = root.map(|root| root.ts.clone());
+        let mut posted = json!({"type": "message", "user": BOT, "blocks": request["blocks"]});
+        thread_ts.iter().for_each(|ts| posted["thread_ts"] = json!(ts));
         let ts = self.next_ts();
         self.messages.push(Message {
             channel: channel.to_owned(),
@@ -176,7 +186,7 @@ impl Workspace {
             text,
             blocks: request["blocks"].clone(),
         });
-        Ok(json!({"channel": channel, "ts": ts}))
+        Ok(json!({"channel": channel, "ts": ts, "message": posted}))
     }
 
     fn whisper(&mut self, channel: &str, user: &str, request: &Value) -> Answer {

@@ -35,6 +35,7 @@ const SCOPES: [&str; 7] = [
     "users:read.email",
 ];
 const TEAM: &str = "T0ACME";
+const GRID: &str = "E0ACME";
 
 #[derive(Clone, Default)]
 pub struct Slack {
@@ -57,6 +58,7 @@ struct Workspace {
     rotated_token: Option<&'static str>,
     posted: u64,
     is_down: bool,
+    is_installed_for_grid: bool,
     archived: Vec<&'static str>,
     /// The `ts` of each message that a person has deleted.
     deleted: Vec<String>,
@@ -181,6 +183,11 @@ impl Slack {
 
     pub fn withhold_scopes(&self, scopes: &[&'static str]) {
         self.workspace().withheld_scopes = scopes.to_vec();
+    }
+
+    /// The app is installed for a whole Enterprise Grid, and not for one of its workspaces.
+    pub fn install_for_grid(&self) {
+        self.workspace().is_installed_for_grid = true;
     }
 
     pub fn set_down(&self, is_down: bool) {

@@ -78,6 +78,10 @@ pub fn hazard_in_blocks(holder: &Value) -> Option<&'static str> {
     if texts.clone().any(|text| text["verbatim"] != true) {
         return Some("without `verbatim`, a bare @channel becomes a mention");
     }
+    let blocks = || holder["blocks"].as_array().into_iter().flatten();
+    if blocks().any(is_actions) && blocks().any(|block| is_section(block) && block["expand"] != true) {
+        return Some("without `expand`, what a button is about can be behind \"Show more\"");
+    }
     let is_unclosed = |text: &Value| text["text"].as_str().unwrap_or_default().matches("```").count() % 2 == 1;
     texts.any(is_unclosed).then_some("a code block is not closed within its section")
 }
