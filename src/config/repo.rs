@@ -66,7 +66,7 @@ pub struct RepoSettings {
     #[serde(default)]
     pub automerge: bool,
     #[serde(default)]
-    pub merge_method: MergeMethod,
+    pub merge_method: Option<MergeMethod>,
     #[serde(default)]
     pub lock_on: LockOn,
     #[serde(default)]
@@ -197,7 +197,11 @@ impl RepoSettings {
 
     pub fn duties(&self) -> Duties {
         let merges_no_ops = self.no_op().is_some_and(|rule| rule.merge);
-        Duties { merges: self.automerge || merges_no_ops, reads_checks: merges_no_ops }
+        Duties {
+            approves: self.no_op().is_some(),
+            merges: self.automerge || merges_no_ops,
+            reads_checks: merges_no_ops,
+        }
     }
 
     pub fn policies_for(&self, project: &ProjectKey) -> impl Iterator<Item = &Policy> {

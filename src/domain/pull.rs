@@ -133,14 +133,24 @@ pub struct TrackedPull {
     pub head_since: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum MergeMethod {
-    #[default]
     Merge,
     Squash,
     Rebase,
+}
+
+impl MergeMethod {
+    /// In the order of preference.
+    pub const ALL: [Self; 3] = [Self::Merge, Self::Squash, Self::Rebase];
+}
+
+impl std::fmt::Display for MergeMethod {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
 #[cfg(test)]

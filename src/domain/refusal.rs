@@ -179,6 +179,11 @@ pub enum Obstacle {
     Checks {
         names: Vec<String>,
     },
+    Conversations,
+    /// Planwire's own status blocks it, and there is no telling whether these rules do too.
+    Unjudged {
+        names: Vec<String>,
+    },
     /// A rule that the forge does not name.
     Rule,
     /// The forge has not finished working it out.

@@ -31,6 +31,7 @@ pub enum Principal {
 /// What Planwire's own account has to do in a repository, beyond comments and statuses.
 #[derive(Clone, Copy)]
 pub struct Duties {
+    pub approves: bool,
     pub merges: bool,
     pub reads_checks: bool,
 }

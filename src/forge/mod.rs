@@ -59,9 +59,11 @@ pub trait Forge: Send + Sync {
     async fn pushes(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>>;
     /// Whether a pull into the branch needs someone's approval.
     async fn requires_approval(&self, repo: &RepoName, branch: &str) -> RemoteResult<bool>;
+    /// Those that are allowed for the branch, in the order of preference.
+    async fn merge_methods(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<MergeMethod>>;
     async fn pull_commits(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullCommit>>;
     /// Oldest first.
-    async fn reviews(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>>;
+    async fn reviews(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<Review>>;
     /// Why the forge would not merge the pull now, Planwire's own statuses aside.
     async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<Obstacle>>;
     /// The checks on the head that have not passed, whether they are required or not. Planwire's own are left out.

@@ -6,8 +6,8 @@ use super::publish::{Audience, Publisher};
 use super::scope::Scope;
 use crate::domain::PullId;
 use crate::domain::job::Job;
-use crate::domain::pull::TrackedPull;
-use crate::domain::remote::RemoteError;
+use crate::domain::pull::{Pull, TrackedPull};
+use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::Merging;
 use crate::render::view::{Deed, Notice};
 
@@ -29,7 +29,7 @@ pub async fn merge(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()>
     }
     drop(tx);
 
-    let notice = match scope.forge.merge(scope.name, &tracked.pull, scope.config.merge_method).await {
+    let notice = match merge_now(scope, &tracked.pull).await {
         Ok(Merging::Done) => Notice::of(Deed::Merged, &repo),
         Ok(Merging::Queued) => Notice::of(Deed::Enqueued, &repo),
         Err(error @ RemoteError::RateLimited(_)) => return Err(error.into()),
@@ -48,6 +48,16 @@ pub async fn merge(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()>
         .await?;
     tx.enqueue(&Job::SyncPull { repo: repo.name, number: tracked.pull.number }).await?;
     tx.commit().await
+}
+
+/// By the configured method, or else by one that the repository allows.
+pub async fn merge_now(scope: Scope<'_>, pull: &Pull) -> RemoteResult<Merging> {
+    let method = match scope.config.merge_method {
+        Some(method) => Some(method),
+        None => scope.forge.merge_methods(scope.name, &pull.base_branch).await?.first().copied(),
+    };
+    let method = method.ok_or_else(|| RemoteError::Declined("it allows no merge, squash or rebase".to_owned()))?;
+    scope.forge.merge(scope.name, pull, method).await
 }
 
 /// It is tried once for each head.

@@ -59,7 +59,7 @@ pub async fn is_among(scope: Scope<'_>, login: &str, principals: &[Principal]) -
 
 /// The last word of each reviewer who may write. Anyone who can read a repository can review its pulls.
 pub async fn writers_reviews(scope: Scope<'_>, pull: &Pull) -> Result<Vec<Review>> {
-    let (reviews, mut kept) = (scope.forge.reviews(scope.name, pull.number).await?, Vec::new());
+    let (reviews, mut kept) = (scope.forge.reviews(scope.name, pull).await?, Vec::new());
     // What Planwire approves as a no-op has been seen by nobody.
     let own = if scope.config.no_op().is_some() { scope.forge.own_login().await? } else { String::new() };
     for review in last_words(pull, &reviews).filter(|review| !review.reviewer.eq_ignore_ascii_case(&own)) {

@@ -95,7 +95,7 @@ impl<'a> Finishing<'a> {
             return self.look_again(Vec::new()).await;
         }
         if self.begin(Task::Merge, Step::Merging).await? {
-            forge.merge(name, pull, config.merge_method).await?;
+            super::automerge::merge_now(self.scope, pull).await?;
             self.record(|no_op, _| NoOp { step: Step::HandedOver, ..no_op }, None).await?;
             self.wake(Job::SyncPull { repo: name.clone(), number: pull.number }, Duration::ZERO).await?;
         }

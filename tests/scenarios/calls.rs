@@ -19,7 +19,11 @@ on_each_stand_in!(
     no_token_follows_a_redirect_to_another_origin,
 );
 on_each_forge!(a_wrong_token_and_a_missing_scope_are_named);
-on_github!(a_redirect_within_the_forge_never_turns_a_write_into_a_read, slack_limits_hold_back_one_channel);
+on_github!(
+    a_redirect_within_the_forge_never_turns_a_write_into_a_read,
+    slack_limits_hold_back_one_channel,
+    a_limit_on_new_content_delays_no_apply
+);
 
 /// Part of the line of a request that reads the first pull, and of one that comments on it.
 fn paths(world: &World) -> (&'static str, &'static str) {
@@ -132,4 +136,16 @@ async fn slack_limits_hold_back_one_channel(world: &mut World) {
     world.merge(&first, "merge").await;
     until("the alert", async || world.alerts().pop()).await;
     assert_eq!(world.slack.roots(slack::CHANNEL), []);
+}
+
+async fn a_limit_on_new_content_delays_no_apply(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    let spam = r#"{"message": "Validation Failed", "errors": [{"resource": "IssueComment", "code": "abuse"}]}"#;
+    world.traffic.inject(paths(world).1, Fault::Answer(422, vec![("retry-after", "3000".to_owned())], spam.to_owned()));
+    world.forge.comment(Role::Author, pull.number, "planwire status").await;
+    until_logged(world, "rate limited for 3000 s").await;
+    world.merge(&pull, "merge").await;
+    until_journal_is(world, &["app"]).await;
+    assert_eq!(world.count("messages WHERE refusal IS NOT NULL").await, 0);
 }

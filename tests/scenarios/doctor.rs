@@ -10,11 +10,15 @@ use testkit::world::World;
 
 use crate::support::*;
 
-on_each_forge!(a_sound_set_up_passes_beside_its_server_and_nothing_is_changed);
+on_each_forge!(
+    a_sound_set_up_passes_beside_its_server_and_nothing_is_changed,
+    a_branch_that_asks_for_no_approval_is_named
+);
 on_github!(
     each_fault_is_named_with_its_remedy,
     a_trial_plan_gets_only_what_the_server_would_give,
     what_an_account_or_an_app_lacks_is_named,
+    what_no_ops_need_is_named,
     a_database_is_looked_at_and_not_set_up,
     a_state_that_no_apply_could_keep_is_a_fault,
 );
@@ -115,6 +119,29 @@ async fn what_an_account_or_an_app_lacks_is_named(world: &mut World) {
         &examine(world, &[], 1).await,
         &["lacks the permission contents=write, and the permission statuses=write"],
     );
+}
+
+async fn what_no_ops_need_is_named(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let no_ops = "[repo.no_op]\nauthors = ['author']\nfiles = ['**/versions.tf']";
+    world.setup.repo = format!("{no_ops}\nmerge = true");
+    world.expects_complaints = true;
+    assert_has(&examine(world, &[], 1).await, &["lacks the right to read checks"]);
+
+    world.setup.repo = no_ops.into();
+    std::fs::write(world.home("app.pem"), world.github.as_ref().unwrap().install_app(3600).await).unwrap();
+    world.setup.credentials = format!("app_id = {APP_ID}\nprivate_key_file = 'app.pem'");
+    assert_has(&examine(world, &[], 1).await, &["lacks the permission contents=write"]);
+}
+
+async fn a_branch_that_asks_for_no_approval_is_named(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    assert_has(&examine(world, &[], 0).await, &["warning review", "main asks for no approval"]);
+    world.protect_main().await;
+    if let Some(gitlab) = &world.gitlab {
+        gitlab.configure(|settings| (settings.is_premium, settings.approvals_required) = (true, 1)).await;
+    }
+    assert_has(&examine(world, &[], 0).await, &["ok      review", "a merge into main needs an approval"]);
 }
 
 async fn a_database_is_looked_at_and_not_set_up(world: &mut World) {

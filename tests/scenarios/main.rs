@@ -24,6 +24,7 @@ mod disk;
 mod doctor;
 mod drift;
 mod estate;
+mod forge_rules;
 mod github_app;
 mod gitlab;
 mod hcp;

@@ -165,11 +165,14 @@ impl Api {
     pub async fn exchange(&self, call: &Call) -> RemoteResult<Reply> {
         let quota = self.transport.quota(call);
         locked(&self.pauses).check(&quota, Instant::now())?;
+        // Forges limit new content by itself, and that must not keep a merge from being read.
+        let narrowest = if call.method == Method::GET { quota.clone() } else { format!("{quota} writes") };
         let mut turn = None;
         if call.method != Method::GET {
+            locked(&self.pauses).check(&narrowest, Instant::now())?;
             let wait = turn.insert(self.writes.lock().await).book(Instant::now());
             tokio::time::sleep(wait).await;
-            locked(&self.pauses).check(&quota, Instant::now())?;
+            [&quota, &narrowest].into_iter().try_for_each(|it| locked(&self.pauses).check(it, Instant::now()))?;
         }
         let known = call.is_polled.then(|| locked(&self.memory).recall(call)).flatten();
         let reply = self.silence.guard(self.follow(call, known.as_ref().and_then(Reply::etag))).await?;
@@ -178,7 +181,9 @@ impl Api {
         }
         match reply.limit() {
             Some(Limit::Hit(asked)) => {
-                return Err(RemoteError::RateLimited(locked(&self.pauses).begin(&quota, asked, Instant::now())));
+                let is_spent = reply.allowance().is_some_and(|(left, _)| left == 0);
+                let paused = if is_spent { &quota } else { &narrowest };
+                return Err(RemoteError::RateLimited(locked(&self.pauses).begin(paused, asked, Instant::now())));
             }
             Some(Limit::Spent(reset)) => drop(locked(&self.pauses).begin(&quota, Some(reset), Instant::now())),
             None => {}

@@ -97,6 +97,11 @@ impl Reply {
         let mut said = ["message", "error_description", "error"].iter().filter_map(|field| body.get(field));
         let text = |said: &Value| said.as_str().map_or_else(|| said.to_string(), str::to_owned);
         let mut text = said.next().map(text).unwrap_or_default();
+        // GitHub's "Validation Failed" has its reasons here.
+        for error in body["errors"].as_array().into_iter().flatten() {
+            let parts = ["field", "code", "message"].map(|part| &error[part]).into_iter().chain([error]);
+            text += &format!(": {}", Vec::from_iter(parts.filter_map(Value::as_str)).join(" "));
+        }
         // Cut between words, as half of a token would not be recognised and masked later.
         if text.len() > LONGEST_MESSAGE {
             text.truncate(text[..text.floor_char_boundary(LONGEST_MESSAGE)].rfind(' ').unwrap_or(0));
@@ -146,6 +151,9 @@ impl Reply {
         match self.status.as_u16() {
             429 => Some(Limit::Hit(asked)),
             403 if asked.is_some() || self.message().contains("rate limit") => Some(Limit::Hit(asked)),
+            422 if ["abuse", "too quickly"].iter().any(|words| self.message().contains(words)) => {
+                Some(Limit::Hit(asked))
+            }
             503 if asked.is_some() => Some(Limit::Hit(asked)),
             _ => until_reset.map(Limit::Spent),
         }
@@ -212,6 +220,15 @@ mod tests {
         assert_eq!(limit(403, &[left], "You have exceeded a secondary rate limit"), Some(Limit::Hit(None)));
         assert_eq!(limit(200, &[spent, reset], ""), Some(Limit::Spent(Duration::from_secs(90))));
         assert_eq!(limit(403, &[left, reset], "No"), None);
+
+        let invalid = |error| reply(422, &[], json!({"message": "Validation Failed", "errors": [error]}));
+        assert_eq!(invalid(json!({"field": "data", "code": "abuse"})).limit(), Some(Limit::Hit(None)));
+        assert_eq!(invalid(json!("was submitted too quickly")).limit(), Some(Limit::Hit(None)));
+        let too_long = invalid(json!({"field": "body", "code": "custom", "message": "is too long"}));
+        assert_eq!(
+            (too_long.limit(), too_long.message().as_str()),
+            (None, "Validation Failed: body custom is too long")
+        );
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub async fn obstacle(
     }
     let branch = protection(&forge.api, repo, &pull.base_branch).await?;
     if branch.required_approvals > 0 {
-        let reviews = forge.reviews(repo, pull.number).await?;
+        let reviews = forge.reviews(repo, pull).await?;
         let official = standing_approvals(pull, &reviews).into_iter().filter(|review| review.by_writer == Some(true));
         if official.count() < branch.required_approvals {
             return Ok(Some(Obstacle::Reviews));

@@ -1,9 +1,12 @@
 //! GitHub and GitHub Enterprise Server, through octocrab.
 
 mod app;
+mod checks;
+mod graphql;
 mod merge;
 mod rights;
 mod rules;
+mod rulesets;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -20,6 +23,7 @@ use super::Merging;
 use super::api::{Advice, Api, Call, Habits, encoded};
 use super::rest::{self, Dialect, RestForge, remarks, webhook, wire};
 use crate::config::{ForgeSettings, Secret};
+use crate::domain::Timestamp;
 use crate::domain::approval::Check;
 use crate::domain::commit::CommitId;
 use crate::domain::destruction::Push;
@@ -62,6 +66,12 @@ fn api_of(web: &str) -> String {
     }
 }
 
+/// The latest moves of a branch, newest first.
+async fn activity(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Value>> {
+    let reference = encoded(&format!("refs/heads/{branch}"));
+    api.call(Call::get(format!("/repos/{}/activity?ref={reference}&per_page=100", repo.path)).polled()).await?.json()
+}
+
 #[async_trait]
 impl Dialect for GitHub {
     const WEBHOOKS: webhook::Format = webhook::Format {
@@ -90,8 +100,27 @@ impl Dialect for GitHub {
         Call::new(http::Method::PUT, format!("{review_path}/dismissals")).json(&serde_json::json!({"message": why}))
     }
 
-    async fn other_checks(api: &Api, commit_path: &str) -> RemoteResult<Vec<Check>> {
-        rules::check_runs(api, Call::get(format!("{commit_path}/check-runs")).polled()).await
+    async fn other_checks(api: &Api, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Check>> {
+        checks::latest(api, repo, commit, None).await
+    }
+
+    async fn was_edited(api: &Api, repo: &RepoName, comment: &str) -> RemoteResult<bool> {
+        graphql::was_edited(api, repo, comment).await
+    }
+
+    async fn pushed_at(api: &Api, repo: &RepoName, pull: &Pull) -> RemoteResult<Option<Timestamp>> {
+        if pull.is_fork {
+            return Ok(None);
+        }
+        let moves = unless_gone(activity(api, repo, &pull.head_branch).await)?.unwrap_or_default();
+        let first = moves.iter().rfind(|it| it["after"] == pull.head.as_str());
+        let time = first.and_then(|it| chrono::DateTime::parse_from_rfc3339(it["timestamp"].as_str()?).ok());
+        Ok(time.map(|time| time.timestamp_millis()))
+    }
+
+    async fn allowed_by_rules(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<MergeMethod>> {
+        let rules = rulesets::Rules::of(api, repo, branch).await?;
+        Ok(MergeMethod::ALL.into_iter().filter(|method| rules.allow(*method)).collect())
     }
 
     fn minted_secrets(&self) -> Secrets {
@@ -131,12 +160,10 @@ impl Dialect for GitHub {
     }
 
     async fn pushes(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>> {
-        let path =
-            format!("/repos/{}/activity?ref={}&per_page=100", repo.path, encoded(&format!("refs/heads/{branch}")));
         let push = |activity: &Value| {
             Push::new(activity["before"].as_str()?, activity["after"].as_str()?, activity["actor"]["login"].as_str()?)
         };
-        Ok(api.get::<Vec<Value>>(&path).await?.iter().filter_map(push).collect())
+        Ok(activity(api, repo, branch).await?.iter().filter_map(push).collect())
     }
 
     async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
@@ -151,7 +178,7 @@ impl Dialect for GitHub {
 
     async fn lacking_rights(&self, api: &Api, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>> {
         match self {
-            Self::Account(_) => rights::lacking_in_token(api, repo).await,
+            Self::Account(_) => rights::lacking_in_token(api, repo, duties).await,
             Self::App(app) => Ok(rights::lacking_in_app(&app.permissions_on(repo).await?, duties)),
         }
     }

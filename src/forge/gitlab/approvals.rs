@@ -10,7 +10,7 @@ use gitlab::api::projects::merge_requests::approvals::MergeRequestApprovals;
 use serde::Deserialize;
 
 use super::client::{Client, below_merge_request, below_project, call};
-use super::notes;
+use super::notes::{self, Note};
 use super::wire::User;
 use crate::domain::commit::CommitId;
 use crate::domain::glob::Glob;
@@ -89,33 +89,32 @@ pub async fn read(client: &Client, repo: &RepoName, number: u64) -> RemoteResult
 
 /// Oldest first.
 pub async fn reviews(client: &Client, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>> {
-    let mut reviews = approvals(client, repo, number).await?;
+    let notes = notes::list(client, repo, number).await?;
+    let mut reviews = approvals(client, repo, number, &notes).await?;
+    // The author can reset a reviewer's state, or remove the reviewer. Nobody can take a note away.
+    reviews.extend(notes::standing_objections(&notes).map(|note| objection(&note.author, note.created_at)));
+    reviews.sort_by_key(|review| review.at);
+
+    // Older versions have only the state, which an approval would have ended. So it is the reviewer's last word.
     let endpoint = MergeRequestReviewers::builder().project(&repo.path).merge_request(number).build();
     let reviewers: Vec<Reviewer> = client.all(call(endpoint)?).await?;
-    reviews.sort_by_key(|review| review.at);
-    // A request for changes is a state, which an approval would have ended. So it is the reviewer's last word.
-    reviews.extend(reviewers.into_iter().filter(|reviewer| reviewer.state == "requested_changes").map(|reviewer| {
-        Review {
-            reviewer: reviewer.user.username,
-            approves: false,
-            objects: true,
-            commit: None,
-            at: reviewer.created_at.timestamp_millis(),
-            by_writer: None,
-        }
-    }));
+    let objectors = reviewers.iter().filter(|reviewer| reviewer.state == "requested_changes");
+    reviews.extend(objectors.map(|reviewer| objection(&reviewer.user, reviewer.created_at)));
     Ok(reviews)
 }
 
-async fn approvals(client: &Client, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>> {
+fn objection(by: &User, at: DateTime<Utc>) -> Review {
+    let (reviewer, at) = (by.username.clone(), at.timestamp_millis());
+    Review { reviewer, approves: false, objects: true, commit: None, at, by_writer: None }
+}
+
+async fn approvals(client: &Client, repo: &RepoName, number: u64, notes: &[Note]) -> RemoteResult<Vec<Review>> {
     let given = read(client, repo, number).await?.approved_by;
     if given.is_empty() {
         return Ok(Vec::new());
     }
     let versions: Vec<Version> =
         client.all(below_merge_request(http::Method::GET, &repo.path, number, "versions")).await?;
-    let needs_notes = given.iter().any(|approval| approval.approved_at.is_none());
-    let notes = if needs_notes { notes::list(client, repo, number).await? } else { Vec::new() };
     let review = |Approval { user, approved_at }| {
         // Until its note is there, an approval does not count.
         let noted = || notes.iter().rfind(|note| note.records(notes::APPROVED, &user)).map(|note| note.created_at);

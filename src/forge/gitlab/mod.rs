@@ -1,6 +1,7 @@
 //! GitLab.com and self-managed GitLab, in every tier.
 
 mod approvals;
+mod ci;
 mod client;
 mod members;
 mod notes;
@@ -182,8 +183,8 @@ impl Forge for GitLab {
         Ok(self.client.all::<wire::Commit>(call(endpoint)?).await?.into_iter().map(PullCommit::from).collect())
     }
 
-    async fn reviews(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>> {
-        let (mut reviews, own) = (approvals::reviews(&self.client, repo, number).await?, self.own_login().await?);
+    async fn reviews(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<Review>> {
+        let (mut reviews, own) = (approvals::reviews(&self.client, repo, pull.number).await?, self.own_login().await?);
         reviews.retain(|review| !review.reviewer.eq_ignore_ascii_case(&own));
         Ok(reviews)
     }
@@ -193,7 +194,7 @@ impl Forge for GitLab {
     }
 
     async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Vec<String>> {
-        rules::unpassed_checks(self, &self.merge_request(repo, pull.number).await?, &pull.head, own).await
+        rules::unpassed_checks(self, repo, &self.merge_request(repo, pull.number).await?, &pull.head, own).await
     }
 
     async fn is_approving(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<bool> {
@@ -202,15 +203,28 @@ impl Forge for GitLab {
 
     async fn approve(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<()> {
         let mut endpoint = merge_requests::ApproveMergeRequest::builder();
-        self.client
-            .send(call(endpoint.project(&repo.path).merge_request(pull.number).sha(pull.head.as_str()).build())?)
-            .await
+        endpoint.project(&repo.path).merge_request(pull.number).sha(pull.head.as_str());
+        match self.client.send(call(endpoint.build())?).await {
+            // A refused approval is a 401 too.
+            Err(RemoteError::Denied(why)) => {
+                Err(RemoteError::Denied(format!("{why}, or its account may not approve this")))
+            }
+            approved => approved,
+        }
     }
 
     /// GitLab answers 404 if there is none.
     async fn withdraw_approval(&self, repo: &RepoName, pull: u64, _: &str) -> RemoteResult<()> {
         let endpoint = merge_requests::UnapproveMergeRequest::builder().project(&repo.path).merge_request(pull).build();
         unless_gone(self.client.send(call(endpoint)?).await).map(drop)
+    }
+
+    async fn merge_methods(&self, repo: &RepoName, _: &str) -> RemoteResult<Vec<MergeMethod>> {
+        Ok(match self.project(repo).await?.squash_option.as_deref() {
+            Some("always") => vec![MergeMethod::Squash],
+            Some("never") => vec![MergeMethod::Merge, MergeMethod::Rebase],
+            _ => MergeMethod::ALL.to_vec(),
+        })
     }
 
     /// The project's own setting decides between a merge commit and a fast-forward.

@@ -66,6 +66,15 @@ pub async fn list(client: &Client, repo: &RepoName, number: u64) -> RemoteResult
     client.all(call(endpoint.project(&repo.path).merge_request(number).sort(SortOrder::Ascending).build())?).await
 }
 
+/// The requests for changes whose authors have not approved since.
+pub fn standing_objections(notes: &[Note]) -> impl Iterator<Item = &Note> {
+    let stands = |(at, note): &(usize, &Note)| {
+        note.records(CHANGES_REQUESTED, &note.author)
+            && !notes[*at..].iter().any(|later| later.records(APPROVED, &note.author))
+    };
+    notes.iter().enumerate().filter(stands).map(|(_, note)| note)
+}
+
 pub fn remarks(notes: &[Note], own: &str, pull_url: &str) -> Vec<Remark> {
     let remark = |(at, note): (usize, &Note)| {
         let is_withdrawn = || notes[at..].iter().any(|later| later.records(UNAPPROVED, &note.author));

@@ -1,16 +1,18 @@
 //! Whether GitLab would merge a merge request. It names one blocker only, and that may be Planwire's own status.
 
 use gitlab::api::projects::merge_requests;
-use gitlab::api::projects::repository::commits::CommitStatuses;
 
 use super::client::call;
 use super::wire::{Job, MergeRequest, Pipeline};
-use super::{GitLab, approvals, statuses};
+use super::{GitLab, approvals, ci, statuses};
 use crate::domain::commit::CommitId;
 use crate::domain::message::StatusNames;
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::refusal::Obstacle;
 use crate::domain::remote::{RemoteError, RemoteResult};
+
+/// What is named as unmet where there is no job to name.
+const PIPELINE: &str = "pipeline";
 
 pub async fn obstacle(
     gitlab: &GitLab,
@@ -47,7 +49,7 @@ async fn behind_pipeline(
     if !statuses::tests(gitlab, pipeline, head).await? {
         return Ok(Some(Obstacle::Undecided));
     }
-    let unmet = match unmet_jobs(gitlab, pipeline).await {
+    let unmet = match unmet_jobs(gitlab, repo, found, pipeline, own).await {
         Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) if found.is_fork() => return Ok(Some(Obstacle::Rule)),
         unmet => unmet?.into_iter(),
     };
@@ -65,25 +67,34 @@ async fn behind_pipeline(
 
 pub async fn unpassed_checks(
     gitlab: &GitLab,
+    repo: &RepoName,
     found: &MergeRequest,
     head: &CommitId,
     own: &StatusNames,
 ) -> RemoteResult<Vec<String>> {
     match &found.head_pipeline {
         Some(pipeline) if statuses::tests(gitlab, pipeline, head).await? => {
-            Ok(unmet_jobs(gitlab, pipeline).await?.into_iter().filter(|name| !own.include(name)).collect())
+            Ok(unmet_jobs(gitlab, repo, found, pipeline, own)
+                .await?
+                .into_iter()
+                .filter(|name| !own.include(name))
+                .collect())
         }
-        // Planwire's own status makes one, if nothing else does.
-        _ => Ok(vec!["pipeline".to_owned()]),
+        _ => Ok(vec![PIPELINE.to_owned()]),
     }
 }
 
-async fn unmet_jobs(gitlab: &GitLab, pipeline: &Pipeline) -> RemoteResult<Vec<String>> {
-    let mut endpoint = CommitStatuses::builder();
-    endpoint.project(pipeline.project_id).commit(pipeline.sha.as_str());
-    let mut jobs: Vec<Job> = gitlab.client.all(call(endpoint.build())?).await?;
-    // Older versions cannot be asked for one pipeline's.
-    jobs.retain(|job| job.pipeline_id.is_none_or(|id| id == pipeline.id));
+async fn unmet_jobs(
+    gitlab: &GitLab,
+    repo: &RepoName,
+    found: &MergeRequest,
+    pipeline: &Pipeline,
+    own: &StatusNames,
+) -> RemoteResult<Vec<String>> {
+    if ci::is_missing(gitlab, repo, found, Some(pipeline), |name| own.include(name)).await? {
+        return Ok(vec![PIPELINE.to_owned()]);
+    }
+    let jobs = ci::jobs(gitlab, pipeline).await?;
     let is_in_the_way = |job: &Job| match job.status.as_str() {
         "success" | "skipped" => false,
         "failed" | "canceled" | "manual" => !job.allow_failure,

@@ -7,9 +7,9 @@ use gitlab::api::common::NameOrId;
 use gitlab::api::projects::merge_requests::pipelines::MergeRequestPipelines;
 use gitlab::api::projects::repository::commits::{self, CommitStatusState, CommitStatuses, CreateCommitStatus};
 
-use super::GitLab;
 use super::client::call;
 use super::wire::{Commit, Job, MergeRequest, Pipeline};
+use super::{GitLab, ci};
 use crate::domain::commit::CommitId;
 use crate::domain::message::{Status, StatusState};
 use crate::domain::pull::RepoName;
@@ -67,7 +67,20 @@ pub async fn own(gitlab: &GitLab, repo: &RepoName, commit: &CommitId, name: &str
 
 async fn set_on_merge_request(gitlab: &GitLab, repo: &RepoName, number: u64, status: &Status) -> RemoteResult<()> {
     let Some(found) = unless_gone(gitlab.merge_request(repo, number).await)? else { return Ok(()) };
-    match pipeline_of(gitlab, repo, &found, &status.commit).await? {
+    let pipeline = pipeline_of(gitlab, repo, &found, &status.commit).await?;
+    let prefix = status.context.trim_end_matches(|c| c != '/');
+    let is_own = |name: &str| name.starts_with(prefix);
+    let lacks_ci = match ci::is_missing(gitlab, repo, &found, pipeline.as_ref(), is_own).await {
+        Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) if found.is_fork() => true,
+        lacks_ci => lacks_ci?,
+    };
+    // A failure opens no way, and where skipped pipelines count as passed, it is all that blocks.
+    if lacks_ci && (pipeline.is_none() || status.state != StatusState::Failure) {
+        let is_awaited = found.is_open() && found.sha.as_ref() == Some(&status.commit);
+        let waits = RemoteError::Declined(format!("the status waits for a pipeline of !{number} that runs its CI"));
+        return if is_awaited { Err(waits) } else { Ok(()) };
+    }
+    match pipeline {
         Some(pipeline) => {
             let is_in_fork = pipeline.project_id != found.target_project_id;
             let (project, commit) = (pipeline.project_id.into(), pipeline.sha);

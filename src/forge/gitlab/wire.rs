@@ -25,6 +25,10 @@ pub struct Project {
     pub repository_access_level: Option<String>,
     pub merge_requests_access_level: Option<String>,
     pub merge_method: Option<String>,
+    pub squash_option: Option<String>,
+    pub only_allow_merge_if_pipeline_succeeds: Option<bool>,
+    pub builds_access_level: Option<String>,
+    pub ci_config_path: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -39,7 +43,7 @@ pub struct MergeRequest {
     /// Absent until GitLab has prepared the merge request, and for ever if its branch does not exist.
     pub sha: Option<CommitId>,
     pub source_branch: String,
-    target_branch: String,
+    pub target_branch: String,
     /// Absent once a fork is deleted.
     source_project_id: Option<u64>,
     pub target_project_id: u64,
@@ -67,6 +71,8 @@ pub struct Pipeline {
     pub reference: String,
     #[serde(default)]
     pub source: String,
+    #[serde(default)]
+    pub status: String,
 }
 
 /// A commit status, or a job of GitLab's own CI.

@@ -78,8 +78,23 @@ pub trait Dialect: Send + Sync + Sized {
     }
 
     /// Those that are not statuses.
-    async fn other_checks(_: &Api, _commit_path: &str) -> RemoteResult<Vec<Check>> {
+    async fn other_checks(_: &Api, _: &RepoName, _: &CommitId) -> RemoteResult<Vec<Check>> {
         Ok(Vec::new())
+    }
+
+    /// For a comment whose two times are all but the same.
+    async fn was_edited(_: &Api, _: &RepoName, _node_id: &str) -> RemoteResult<bool> {
+        Ok(true)
+    }
+
+    /// When the head first came to its branch, for a forge that moves approvals on to a new head.
+    async fn pushed_at(_: &Api, _: &RepoName, _: &Pull) -> RemoteResult<Option<Timestamp>> {
+        Ok(None)
+    }
+
+    /// The repository's own settings may rule out more.
+    async fn allowed_by_rules(_: &Api, _: &RepoName, _branch: &str) -> RemoteResult<Vec<MergeMethod>> {
+        Ok(MergeMethod::ALL.to_vec())
     }
 
     /// The head at which a pull was merged, where the pull itself does not say.
@@ -220,9 +235,18 @@ impl<D: Dialect> Forge for RestForge<D> {
         Ok(commits.into_iter().map(PullCommit::from).collect())
     }
 
-    async fn reviews(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>> {
-        let reviews = self.api.list::<wire::Review>(&format!("/repos/{}/pulls/{number}/reviews", repo.path)).await?;
-        Ok(reviews.into_iter().filter_map(wire::Review::decisive).collect())
+    async fn reviews(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<Review>> {
+        let listed =
+            self.api.list::<wire::Review>(&format!("/repos/{}/pulls/{}/reviews", repo.path, pull.number)).await?;
+        let mut reviews = Vec::from_iter(listed.into_iter().filter_map(wire::Review::decisive));
+        let approves_head = |review: &Review| review.approves && review.commit.as_ref() == Some(&pull.head);
+        if reviews.iter().any(approves_head)
+            && let Some(pushed_at) = D::pushed_at(&self.api, repo, pull).await?
+        {
+            let moved = reviews.iter_mut().filter(|review| approves_head(review) && review.at < pushed_at);
+            moved.for_each(|review| review.commit = None);
+        }
+        Ok(reviews)
     }
 
     async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<Obstacle>> {
@@ -233,7 +257,7 @@ impl<D: Dialect> Forge for RestForge<D> {
         let commit = format!("/repos/{}/commits/{}", repo.path, pull.head);
         let statuses = self.api.listing(Call::get(format!("{commit}/statuses")).polled(), Reply::json).await?.items;
         let statuses = wire::latest_checks(statuses);
-        let checks = statuses.into_iter().chain(D::other_checks(&self.api, &commit).await?);
+        let checks = statuses.into_iter().chain(D::other_checks(&self.api, repo, &pull.head).await?);
         Ok(checks.filter(|check| !check.has_passed && !own.include(&check.name)).map(|check| check.name).collect())
     }
 
@@ -252,6 +276,14 @@ impl<D: Dialect> Forge for RestForge<D> {
             self.api.call(D::withdrawal(format!("/repos/{}/pulls/{pull}/reviews/{id}", repo.path), why)).await?;
         }
         Ok(())
+    }
+
+    async fn merge_methods(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<MergeMethod>> {
+        let settings: wire::Repository =
+            self.api.call(Call::get(format!("/repos/{}", repo.path)).polled()).await?.json()?;
+        let mut methods = D::allowed_by_rules(&self.api, repo, branch).await?;
+        methods.retain(|method| settings.allows(*method));
+        Ok(methods)
     }
 
     async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
@@ -280,13 +312,20 @@ impl<D: Dialect> Forge for RestForge<D> {
 
     async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Remark>> {
         let pull_path = format!("/repos/{}/pulls/{number}", repo.path);
-        let comments = self.api.list(&format!("/repos/{}/issues/{number}/comments", repo.path)).await?;
+        let mut comments: Vec<remarks::Comment> =
+            self.api.list(&format!("/repos/{}/issues/{number}/comments", repo.path)).await?;
+        let own = self.own_login().await?;
+        for comment in comments.iter_mut().filter(|comment| comment.may_only_look_edited(&own)) {
+            if !D::was_edited(&self.api, repo, &comment.node_id).await? {
+                comment.updated_at = comment.created_at;
+            }
+        }
         let reviews = self.api.list(&format!("{pull_path}/reviews")).await?;
         let mut on_code = Vec::new();
         for path in D::code_comment_paths(&pull_path, &reviews) {
             on_code.extend(self.api.list(&path).await?);
         }
-        Ok(remarks::by_people(&self.own_login().await?, comments, reviews, on_code))
+        Ok(remarks::by_people(&own, comments, reviews, on_code))
     }
 
     async fn comments_since(&self, repo: &RepoName, since: Timestamp) -> RemoteResult<Vec<CommentVersion>> {

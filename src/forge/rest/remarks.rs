@@ -11,12 +11,15 @@ use crate::forge::CommentVersion;
 #[derive(Deserialize)]
 pub struct Comment {
     id: u64,
+    /// Only GitHub has one.
+    #[serde(default)]
+    pub node_id: String,
     user: Option<User>,
     body: Option<String>,
     html_url: String,
     path: Option<String>,
-    created_at: DateTime<Utc>,
-    updated_at: DateTime<Utc>,
+    pub created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
 }
 
 #[derive(Deserialize)]
@@ -50,6 +53,12 @@ fn person<'a>(user: Option<&'a User>, own: &str) -> Option<&'a User> {
 }
 
 impl Comment {
+    /// The two times of a person's new comment can be a moment apart.
+    pub fn may_only_look_edited(&self, own: &str) -> bool {
+        person(self.user.as_ref(), own).is_some()
+            && (1..=2).contains(&(self.updated_at - self.created_at).num_seconds())
+    }
+
     /// `None` if it is on an issue, or not by a person.
     pub fn version(&self, own: &str) -> Option<CommentVersion> {
         person(self.user.as_ref(), own)?;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::domain::approval::Check;
 use crate::domain::commit::{Authorship, CommitId, PullCommit};
 use crate::domain::message;
-use crate::domain::pull::{self, Merge, PullState};
+use crate::domain::pull::{self, Merge, MergeMethod, PullState};
 use crate::domain::review;
 use crate::domain::rights::Access;
 use crate::forge::PostedComment;
@@ -30,9 +30,24 @@ pub struct Repository {
     #[serde(default)]
     pub private: bool,
     permissions: Option<RepositoryPermissions>,
+    /// GitHub shows these only to those who may merge. The aliases are Gitea's.
+    #[serde(alias = "allow_merge_commits")]
+    allow_merge_commit: Option<bool>,
+    allow_squash_merge: Option<bool>,
+    #[serde(alias = "allow_rebase")]
+    allow_rebase_merge: Option<bool>,
 }
 
 impl Repository {
+    pub fn allows(&self, method: MergeMethod) -> bool {
+        let setting = match method {
+            MergeMethod::Merge => self.allow_merge_commit,
+            MergeMethod::Squash => self.allow_squash_merge,
+            MergeMethod::Rebase => self.allow_rebase_merge,
+        };
+        setting != Some(false)
+    }
+
     pub fn lacking_access(&self) -> Option<String> {
         let is_reader = self.permissions.as_ref().is_some_and(|permissions| !permissions.push);
         is_reader.then(|| "write access for its account".to_owned())

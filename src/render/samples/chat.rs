@@ -215,6 +215,8 @@ fn refusals() -> Vec<Refusal> {
         Obstacle::Behind,
         Obstacle::Reviews,
         checks,
+        Obstacle::Conversations,
+        Obstacle::Unjudged { names: vec![text("workflows")] },
         Obstacle::Rule,
         Obstacle::Undecided,
     ];

@@ -97,6 +97,13 @@ async fn check_repo(client: &dyn Forge, mirrors: &Mirrors, name: &RepoName, conf
     let branches = mirror.list_branches(&branch).await;
     let has_branch = branches.context("git cannot read it")?.iter().any(|(name, _)| *name == branch);
     ensure!(has_branch, "it has no branch {branch}; push that, or set `apply_branch`");
+    if config.duties().merges {
+        let allowed = client.merge_methods(name, &branch).await?;
+        ensure!(!allowed.is_empty(), "it allows no merge, squash or rebase into {branch}; allow one of those");
+        if let Some(method) = config.merge_method.filter(|method| !allowed.contains(method)) {
+            bail!("it does not allow the `merge_method` \"{method}\"; leave that key out, or use \"{}\"", allowed[0]);
+        }
+    }
     if let Err(lacking) = lfs_version().await {
         ensure!(!mirror.has_lfs_files(&branch).await?, "it has LFS files, and {lacking}");
     }

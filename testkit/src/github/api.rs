@@ -127,7 +127,7 @@ fn page(body: &mut Value, query: &HashMap<String, String>, url: &str) -> Option<
 }
 
 impl Site {
-    /// It understands two queries.
+    /// It understands three queries.
     fn graphql(&self, request: &Request) -> Answer {
         let (query, variables) = (request.body["query"].as_str().unwrap_or_default(), &request.body["variables"]);
         let name = format!(
@@ -135,16 +135,24 @@ impl Site {
             variables["owner"].as_str().unwrap_or_default(),
             variables["name"].as_str().unwrap_or_default()
         );
-        if let Some(repo) = self.repos.get(&name).filter(|_| query.contains("refUpdateRule")) {
+        if let Some(repo) = self.repos.get(&name).filter(|_| query.contains("qualifiedName")) {
             let approvals = repo.protection.approvals;
             let rule = json!({"requiredApprovingReviewCount": approvals, "requiresCodeOwnerReviews": false});
             let rule = (approvals > 0 && variables["ref"] == "refs/heads/main").then_some(rule);
             return Ok((200, json!({"data": {"repository": {"ref": {"refUpdateRule": rule}}}})));
         }
+        if query.contains("lastEditedAt") {
+            let id = variables["id"].as_str().and_then(|id| id.strip_prefix("IC_")?.parse().ok()).ok_or(NOT_FOUND)?;
+            let comment = self.repos[super::REPO].comments.get(&id).ok_or(NOT_FOUND)?;
+            return Ok((
+                200,
+                json!({"data": {"node": {"lastEditedAt": comment.is_edited.then_some(&comment.updated_at)}}}),
+            ));
+        }
         let repo = self.repos.get(&name).filter(|_| query.contains("reviewDecision")).ok_or((422, "Unknown query"))?;
         let pull =
             variables["number"].as_u64().and_then(|number| repo.pulls.get(number as usize - 1)).ok_or(NOT_FOUND)?;
-        Ok((200, json!({"data": {"repository": {"pullRequest": {"reviewDecision": repo.review_decision(pull)}}}})))
+        Ok((200, json!({"data": {"repository": {"pullRequest": repo.pull_node(pull)}}})))
     }
 
     async fn answer(&mut self, request: &Request<'_>, path: &[&str]) -> Answer {

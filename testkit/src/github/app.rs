@@ -37,6 +37,7 @@ pub fn permission_for(method: &str, path: &[&str]) -> Option<&'static str> {
         ("GET", ["activity" | "branches", ..]) => "contents=read",
         ("GET", ["commits", _, "statuses"]) => "statuses=read",
         ("GET", ["commits", _, "check-runs"]) => "checks=read",
+        ("GET", ["actions", ..]) => "actions=read",
         // GitHub's documentation says that `pull_requests` will do, and it does not.
         ("POST", ["labels"]) => "issues=write",
         (_, ["statuses", _]) => "statuses=write",

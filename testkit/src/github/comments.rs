@@ -1,5 +1,6 @@
 //! Comments and reviews.
 
+use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use serde_json::{Value, json};
 
 use super::api::{Answer, NOT_FOUND, Request};
@@ -17,7 +18,10 @@ impl Repo {
     pub fn add_comment(&mut self, request: &Request, pull: usize, fields: &Value) -> Answer {
         let (author, path, at) = (request.account.login.clone(), fields["path"].as_str().map(str::to_owned), now());
         self.comments_made += 1;
-        let comment = Comment { pull, author, body: body_of(fields)?, path, created_at: at.clone(), updated_at: at };
+        let saved = at.parse::<DateTime<Utc>>().unwrap() + TimeDelta::seconds(self.saves_comments_slowly.into());
+        let updated_at = saved.to_rfc3339_opts(SecondsFormat::Secs, true);
+        let comment =
+            Comment { pull, author, body: body_of(fields)?, path, created_at: at, updated_at, is_edited: false };
         self.comments.insert(self.comments_made, comment);
         Ok((201, self.announce_comment(request, "created", self.comments_made)))
     }
@@ -32,7 +36,8 @@ impl Repo {
             "PATCH" => {
                 let body = body_of(&request.body)?;
                 if body != comment.body {
-                    (comment.body, comment.updated_at) = (body, now());
+                    (comment.body, comment.is_edited) = (body, true);
+                    comment.updated_at = now().max(comment.updated_at.clone());
                 }
                 Ok((200, self.announce_comment(request, "edited", id)))
             }
@@ -81,9 +86,10 @@ impl Repo {
     }
 
     fn comment_json(&self, site_url: &str, id: u64) -> Value {
-        let Comment { pull, author, body, path, created_at, updated_at } = &self.comments[&id];
+        let Comment { pull, author, body, path, created_at, updated_at, .. } = &self.comments[&id];
         let fields = json!({
-            "id": id, "user": user(author), "body": body, "created_at": created_at, "updated_at": updated_at,
+            "id": id, "node_id": format!("IC_{id}"),
+            "user": user(author), "body": body, "created_at": created_at, "updated_at": updated_at,
             "html_url": format!("{site_url}/{}/pull/{pull}#issuecomment-{id}", self.name),
         });
         let Some(path) = path else { return node(fields, "url issue_url") };

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::routing::any;
 use chrono::TimeDelta;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use self::app::{App, permissions};
@@ -41,7 +42,8 @@ pub const APP_ID: u64 = 4242;
 pub const APP_LOGIN: &str = "planwire[bot]";
 /// What the manual asks for, and so all that Planwire's token and its App get.
 pub const LEAST_PERMISSIONS: &str = "contents=read,issues=write,pull_requests=write,statuses=write";
-pub const MERGING_PERMISSIONS: &str = "contents=write,issues=write,pull_requests=write,statuses=write,checks=read";
+pub const MERGING_PERMISSIONS: &str =
+    "contents=write,issues=write,pull_requests=write,statuses=write,checks=read,actions=read";
 
 #[derive(Clone)]
 pub struct GitHub(Arc<Mutex<Site>>);
@@ -114,7 +116,7 @@ impl GitHub {
 
     /// As when it has grown too old to be listed.
     pub async fn forget_activity(&self) {
-        self.0.lock().await.repos.get_mut(REPO).unwrap().activity.clear();
+        self.change_repo(|repo| repo.activity.clear()).await;
     }
 
     pub async fn make_public(&self) {
@@ -127,7 +129,7 @@ impl GitHub {
 
     /// From here on, `main` takes merges only through its queue.
     pub async fn require_merge_queue(&self) {
-        self.0.lock().await.repos.get_mut(REPO).unwrap().protection.needs_queue = true;
+        self.change_repo(|repo| repo.protection.needs_queue = true).await;
     }
 
     /// The pulls in the queue, each with the commit of its group.
@@ -138,7 +140,44 @@ impl GitHub {
     pub async fn protect_main(&self, approvals: usize, checks: &[&str]) {
         let checks = checks.iter().map(ToString::to_string).collect();
         self.0.lock().await.repos.get_mut(REPO).unwrap().protection =
-            Protection { approvals, checks, needs_queue: false };
+            Protection { approvals, checks, ..Protection::default() };
+    }
+
+    /// Gives `main` a ruleset with this rule, in place of any other that was given this way.
+    pub async fn set_rule(&self, kind: &str, parameters: Value, is_met: bool) {
+        let rule = json!({"type": kind, "parameters": parameters});
+        self.change_repo(|repo| repo.protection.rules = vec![(rule, is_met)]).await;
+    }
+
+    pub async fn set_open_thread(&self, pull: u64, is_open: bool) {
+        self.change_repo(|repo| repo.pulls[pull as usize - 1].has_open_thread = is_open).await;
+    }
+
+    pub async fn forbid_merge_methods(&self, methods: &[&'static str]) {
+        self.change_repo(|repo| repo.forbidden_merge_methods = methods.to_vec()).await;
+    }
+
+    /// From here on, a new comment's `updated_at` is a second after its `created_at`.
+    pub async fn save_comments_slowly(&self) {
+        self.change_repo(|repo| repo.saves_comments_slowly = true).await;
+    }
+
+    /// As it does after **Update branch**, or a rebase that leaves the diff as it was.
+    pub async fn move_reviews_to_head(&self, pull: u64) {
+        self.change_repo(|repo| {
+            let pull = &mut repo.pulls[pull as usize - 1];
+            pull.reviews.iter_mut().for_each(|review| review["commit_id"] = json!(pull.head));
+        })
+        .await;
+    }
+
+    /// One more run of a workflow that has one job.
+    pub async fn run_workflow(&self, workflow: u64, commit: &str, job: &str, conclusion: &str) {
+        self.0.lock().await.repos.get_mut(REPO).unwrap().run_workflow(workflow, commit, job, conclusion).await;
+    }
+
+    async fn change_repo(&self, change: impl FnOnce(&mut Repo)) {
+        change(self.0.lock().await.repos.get_mut(REPO).unwrap());
     }
 
     pub async fn set_team(&self, team: &str, members: &[Role]) {

@@ -55,6 +55,12 @@ pub struct Repo {
     /// The moves of its branches, newest first.
     pub activity: Vec<Value>,
     pub check_runs: Vec<Value>,
+    /// Each has a check suite of its own, with the same id.
+    pub workflow_runs: Vec<Value>,
+    /// Those that its settings have turned off.
+    pub forbidden_merge_methods: Vec<&'static str>,
+    /// Now and then, a new comment's two times are a second apart.
+    pub saves_comments_slowly: bool,
     pub labels: Vec<Value>,
     pub queue: Vec<Group>,
     /// Webhooks that are yet to be sent: the event's name and its payload.
@@ -69,6 +75,8 @@ pub struct Protection {
     pub approvals: usize,
     pub checks: Vec<String>,
     pub needs_queue: bool,
+    /// More rules of a ruleset, each with whether it is met. GitHub's decision on the reviews leaves them out.
+    pub rules: Vec<(Value, bool)>,
 }
 
 #[derive(Default)]
@@ -84,6 +92,7 @@ pub struct Pull {
     pub merge: Option<Merge>,
     pub reviews: Vec<Value>,
     pub labels: Vec<Value>,
+    pub has_open_thread: bool,
     pub updated_at: String,
 }
 
@@ -103,6 +112,7 @@ pub struct Comment {
     pub path: Option<String>,
     pub created_at: String,
     pub updated_at: String,
+    pub is_edited: bool,
 }
 
 /// GitHub counts whole seconds.
@@ -167,6 +177,9 @@ impl Repo {
             statuses,
             activity: Vec::new(),
             check_runs,
+            workflow_runs: Vec::new(),
+            forbidden_merge_methods: Vec::new(),
+            saves_comments_slowly: false,
             labels,
             queue,
             events,

@@ -14,7 +14,14 @@ impl Repo {
         };
         match (request.method, path) {
             ("GET", []) => {
-                Ok((200, filled(shapes::repository(1, &self.name), &[("network_count subscribers_count", json!(0))])))
+                let mut fields =
+                    filled(shapes::repository(1, &self.name), &[("network_count subscribers_count", json!(0))]);
+                for (method, setting) in
+                    [("merge", "merge_commit"), ("squash", "squash_merge"), ("rebase", "rebase_merge")]
+                {
+                    fields[format!("allow_{setting}")] = json!(!self.forbidden_merge_methods.contains(&method));
+                }
+                Ok((200, fields))
             }
             ("GET", ["pulls"]) => listed(self, &|pull| {
                 pull.is_closed == (request.query.get("state").is_some_and(|state| state == "closed"))
@@ -28,12 +35,18 @@ impl Repo {
                         && request.query.get("check_name").is_none_or(|name| run["name"] == *name)
                 };
                 let mut runs: Vec<&Value> = self.check_runs.iter().rev().filter(is_wanted).collect();
-                // Of several runs of one check, only the latest is listed.
-                runs.sort_by_key(|run| run["name"].as_str());
-                runs.dedup_by_key(|run| run["name"].clone());
+                // Of several runs of one check in one suite, only the latest is listed.
+                let place = |run: &Value| format!("{} {}", run["name"], run["check_suite"]);
+                runs.sort_by_key(|run| place(run));
+                runs.dedup_by_key(|run| place(run));
                 Ok((200, json!({"total_count": runs.len(), "check_runs": runs})))
             }
             ("POST", ["check-runs"]) => self.add_check_run(&request.body).await,
+            ("GET", ["actions", "runs"]) => {
+                let is_wanted = |run: &&Value| request.query.get("head_sha").is_none_or(|sha| run["head_sha"] == *sha);
+                let runs = Vec::from_iter(self.workflow_runs.iter().rev().filter(is_wanted));
+                Ok((200, json!({"total_count": runs.len(), "workflow_runs": runs})))
+            }
             ("GET", ["activity"]) => {
                 let is_wanted = |it: &&Value| request.query.get("ref").is_none_or(|wanted| it["ref"] == *wanted);
                 Ok((200, self.activity.iter().filter(is_wanted).cloned().collect()))
@@ -94,6 +107,9 @@ impl Repo {
                 let method = request.body["merge_method"].as_str().unwrap_or_default();
                 if request.body["sha"].as_str().is_some_and(|sha| sha != pull.head) {
                     return Err((409, "Head branch was modified. Review and try the merge again."));
+                }
+                if self.forbidden_merge_methods.contains(&method) {
+                    return Err((405, "Merge commits are not allowed on this repository."));
                 }
                 if self.protection.needs_queue {
                     return Err((
@@ -176,6 +192,20 @@ impl Repo {
         });
         self.notice_pushes(&request.account.login, "push").await;
         Ok((201, self.pull_json(&request.site_url, self.pulls.len(), true)))
+    }
+
+    pub async fn run_workflow(&mut self, workflow: u64, commit: &str, job: &str, conclusion: &str) {
+        let (id, repository) = (self.workflow_runs.len() + 1, shapes::repository(1, &self.name));
+        let fields = json!({
+            "id": id, "run_number": id, "check_suite_id": id, "workflow_id": workflow, "event": "pull_request",
+            "head_sha": commit, "status": "completed", "conclusion": conclusion, "display_title": job,
+            "path": format!(".github/workflows/{workflow}.yml"), "repository": repository, "head_repository": repository,
+        });
+        let more = [("head_branch head_commit", Value::Null), ("pull_requests", json!([]))];
+        let links = "url html_url jobs_url logs_url check_suite_url cancel_url rerun_url artifacts_url workflow_url";
+        self.workflow_runs.push(node(dated(filled(fields, &more)), links));
+        let run = json!({"name": job, "head_sha": commit, "conclusion": conclusion, "check_suite": {"id": id}});
+        self.add_check_run(&run).await.unwrap();
     }
 
     async fn add_check_run(&mut self, asked: &Value) -> Answer {

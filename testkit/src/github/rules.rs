@@ -24,7 +24,8 @@ impl Repo {
     pub fn rules_json(&self) -> Value {
         let checks: Vec<Value> = self.protection.checks.iter().skip(1).map(|name| json!({"context": name})).collect();
         let parameters = json!({"required_status_checks": checks, "strict_required_status_checks_policy": false});
-        json!([{"type": "deletion"}, {"type": "required_status_checks", "parameters": parameters}])
+        let usual = [json!({"type": "deletion"}), json!({"type": "required_status_checks", "parameters": parameters})];
+        usual.into_iter().chain(self.protection.rules.iter().map(|(rule, _)| rule.clone())).collect()
     }
 
     /// That of the latest status or check run of this name. Empty if there is none.
@@ -38,12 +39,21 @@ impl Repo {
             .unwrap_or_default()
     }
 
-    /// Null where no review is required.
-    pub fn review_decision(&self, pull: &Pull) -> Option<&'static str> {
-        let decisive = pull.reviews.iter().filter(|review| review["state"] != "COMMENTED");
-        let last: BTreeMap<String, &Value> =
-            decisive.map(|review| (review["user"].to_string(), &review["state"])).collect();
-        let count = |state: &str| last.values().filter(|last| **last == state).count();
+    /// A pull as GraphQL has it.
+    pub fn pull_node(&self, pull: &Pull) -> Value {
+        let reviews = Vec::from_iter(last_words(pull).into_iter().map(|state| json!({"state": state})));
+        let threads = Vec::from_iter(pull.has_open_thread.then(|| json!({"isResolved": false})));
+        json!({
+            "reviewDecision": self.review_decision(pull),
+            "latestOpinionatedReviews": {"nodes": reviews},
+            "reviewThreads": {"nodes": threads, "pageInfo": {"hasNextPage": false}},
+            "baseRef": {"refUpdateRule": {"requiresConversationResolution": false}},
+        })
+    }
+
+    /// Null unless the branch's own protection requires a review.
+    fn review_decision(&self, pull: &Pull) -> Option<&'static str> {
+        let count = |state: &str| last_words(pull).into_iter().filter(|last| *last == state).count();
         (self.protection.approvals > 0).then(|| match () {
             () if count("CHANGES_REQUESTED") > 0 => "CHANGES_REQUESTED",
             () if count("APPROVED") < self.protection.approvals => "REVIEW_REQUIRED",
@@ -60,7 +70,15 @@ impl Repo {
             () if !self.git.merges_cleanly(&pull.base, &pull.head).await => "dirty",
             () if pull.is_draft => "draft",
             () if !is_reviewed || !self.protection.checks.iter().all(has_passed) => "blocked",
+            () if self.protection.rules.iter().any(|(_, is_met)| !is_met) => "blocked",
             () => "clean",
         }
     }
+}
+
+/// The state of each reviewer's last review that takes a side.
+fn last_words(pull: &Pull) -> Vec<&Value> {
+    let counts = |review: &&Value| review["state"] != "COMMENTED";
+    let by_user = pull.reviews.iter().filter(counts).map(|review| (review["user"].to_string(), &review["state"]));
+    BTreeMap::from_iter(by_user).into_values().collect()
 }

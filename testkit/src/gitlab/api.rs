@@ -185,6 +185,12 @@ impl Site {
                 member(self.members.get(&(REPO.to_owned(), id(user)?)).copied())
             }
             (_, ["projects", _, "merge_requests", rest @ ..]) => self.answer_on_requests(request, rest).await,
+            ("GET", ["projects", _, "repository", "files", file]) => {
+                let reference = request.get("ref").ok_or((400, "ref is missing"))?;
+                let is_there =
+                    self.git.output(&["cat-file", "-e", &format!("{reference}:{file}")]).await.status.success();
+                is_there.then(|| (200, json!({"file_path": file, "ref": reference}))).ok_or((404, "404 File Not Found"))
+            }
             ("POST", ["projects", _, "statuses", commit]) => self.add_status(request, commit).await,
             ("GET", ["projects", _, "repository", "commits", commit, rest @ ..]) => {
                 let commit = self.git.resolve(commit).await.ok_or((404, "404 Commit Not Found"))?;
@@ -207,6 +213,10 @@ impl Site {
             "visibility": if self.settings.is_public { "public" } else { "private" },
             "repository_access_level": "enabled",
             "merge_requests_access_level": "enabled",
+            "only_allow_merge_if_pipeline_succeeds": self.settings.pipeline_must_succeed,
+            "builds_access_level": "enabled",
+            "ci_config_path": "",
+            "squash_option": if self.settings.requires_squash { "always" } else { "default_off" },
             "merge_method": if self.settings.fast_forwards { "ff" } else { "merge" },
         })
     }

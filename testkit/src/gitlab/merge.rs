@@ -74,6 +74,7 @@ impl Site {
             () if request.level < level_to_write(&found.base) => return Err((401, "401 Unauthorized")),
             () if self.merge_status(found).await != "mergeable" => return Err((405, "405 Method Not Allowed")),
             () if !request.admits("sha", head) => return Err((409, "SHA does not match HEAD of source branch")),
+            () if self.settings.requires_squash && !squashes => return Err((422, "Branch cannot be merged")),
             () => {}
         }
         let (onto, conflict) = (self.git.resolve(&base).await.unwrap(), (422, "Branch cannot be merged"));

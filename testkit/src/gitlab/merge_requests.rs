@@ -118,7 +118,9 @@ impl Site {
             let action = if found.versions.is_empty() { "open" } else { "update" };
             found.versions.push((tip.clone(), Utc::now()));
             self.git.run(&["update-ref", &format!("refs/merge-requests/{iid}/head"), tip]).await;
-            if self.settings.has_ci {
+            if let Some(status) = self.settings.jobless_pipelines {
+                self.store_jobless_pipeline(iid, status);
+            } else if self.settings.has_ci {
                 self.start_pipeline(iid, if self.settings.is_premium { "merge" } else { "head" }).await;
             }
             self.changed(iid, action);

@@ -71,6 +71,11 @@ impl GitLab {
         self.site().await.start_pipeline(number as usize, kind).await;
     }
 
+    /// As the author can, by asking for a new review or by removing the reviewers. Their notes stay.
+    pub async fn reset_reviewers(&self, number: u64) {
+        self.site().await.requests[number as usize - 1].objectors.clear();
+    }
+
     /// Ends the job `ci` in every pipeline.
     pub async fn finish_ci(&self, status: &'static str) {
         let mut site = self.site().await;

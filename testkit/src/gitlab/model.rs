@@ -54,6 +54,9 @@ pub struct Settings {
     pub pipeline_must_succeed: bool,
     /// Each push to a merge request starts a pipeline.
     pub has_ci: bool,
+    /// Each push gets a pipeline in this state, with no jobs.
+    pub jobless_pipelines: Option<&'static str>,
+    pub requires_squash: bool,
     pub fast_forwards: bool,
     pub is_public: bool,
     pub signs_webhooks: bool,

@@ -10,6 +10,8 @@ pub struct Pipeline {
     pub source: &'static str,
     commit: String,
     reference: String,
+    /// Its status until it has a job.
+    jobless_status: &'static str,
 }
 
 pub struct Job {
@@ -36,7 +38,7 @@ impl Site {
             let merge = ["merge", "--no-ff", "--message", kind, &commit];
             commit = self.git.build(&self.branches[&found.base], &[&merge], &reference).await.unwrap();
         }
-        self.pipelines.push(Pipeline { source: "merge_request_event", commit, reference });
+        self.pipelines.push(Pipeline { source: "merge_request_event", commit, reference, jobless_status: "created" });
         let (pipeline, name) = (self.pipelines.len() as u64, "ci".to_owned());
         self.jobs.push(Job {
             pipeline,
@@ -50,9 +52,24 @@ impl Site {
         self.requests[iid - 1].head_pipeline = Some(pipeline);
     }
 
+    /// `failed` is for a `.gitlab-ci.yml` that is invalid, and `skipped` for `[skip ci]`.
+    pub fn store_jobless_pipeline(&mut self, iid: usize, jobless_status: &'static str) {
+        let (commit, reference) = (self.requests[iid - 1].head().to_owned(), format!("refs/merge-requests/{iid}/head"));
+        self.pipelines.push(Pipeline { source: "merge_request_event", commit, reference, jobless_status });
+        self.requests[iid - 1].head_pipeline = Some(self.pipelines.len() as u64);
+    }
+
+    /// It is worked out anew from the jobs, whatever it was before there were any.
+    pub fn pipeline_status(&self, id: u64) -> &'static str {
+        let has = |wanted: &&str| self.jobs_of(id).any(|job| job.status == *wanted);
+        let worst = ["running", "pending", "failed", "canceled", "success"].into_iter().find(has);
+        worst.unwrap_or(self.pipelines[id as usize - 1].jobless_status)
+    }
+
     pub fn pipeline_json(&self, id: u64) -> Value {
-        let Pipeline { source, commit, reference } = &self.pipelines[id as usize - 1];
-        json!({"id": id, "project_id": 1, "sha": commit, "ref": reference, "source": source})
+        let Pipeline { source, commit, reference, .. } = &self.pipelines[id as usize - 1];
+        let status = self.pipeline_status(id);
+        json!({"id": id, "project_id": 1, "sha": commit, "ref": reference, "source": source, "status": status})
     }
 
     /// A merge request's own and its branch's, newest first.
@@ -151,7 +168,12 @@ impl Site {
             .iter_mut()
             .filter(|found| found.branch == reference && found.head() == commit && !found.is_fork);
         at_tip.for_each(|found| found.head_pipeline = Some(id));
-        self.pipelines.push(Pipeline { source: "external", commit: commit.to_owned(), reference });
+        self.pipelines.push(Pipeline {
+            source: "external",
+            commit: commit.to_owned(),
+            reference,
+            jobless_status: "created",
+        });
         Ok(id)
     }
 

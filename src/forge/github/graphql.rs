@@ -1,0 +1,79 @@
+//! What only GitHub's GraphQL API can tell.
+
+use serde_json::{Value, json};
+
+use crate::domain::pull::RepoName;
+use crate::domain::remote::RemoteResult;
+use crate::forge::api::{Api, Call};
+
+const REVIEWS: &str = "query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) {
+    pullRequest(number: $number) {
+      reviewDecision
+      latestOpinionatedReviews(first: 100, writersOnly: true) { nodes { state } }
+      reviewThreads(first: 100) { nodes { isResolved } pageInfo { hasNextPage } }
+      baseRef { refUpdateRule { requiresConversationResolution } }
+    }
+  }
+}";
+
+const BRANCH_RULE: &str = "query($owner: String!, $name: String!, $ref: String!) {
+  repository(owner: $owner, name: $name) {
+    ref(qualifiedName: $ref) { refUpdateRule { requiredApprovingReviewCount requiresCodeOwnerReviews } }
+  }
+}";
+
+const LAST_EDIT: &str = "query($id: ID!) { node(id: $id) { ... on IssueComment { lastEditedAt } } }";
+
+/// How the reviews of a pull stand.
+#[derive(Default)]
+pub struct Reviews {
+    /// `None` where no review is required, but also where only a ruleset requires one.
+    pub decision: Option<String>,
+    /// By writers.
+    pub approvals: u64,
+    pub may_have_open_thread: bool,
+    /// The branch's own protection asks for that, as opposed to a ruleset.
+    pub must_resolve_threads: bool,
+}
+
+/// `None` if GitHub does not say.
+pub async fn reviews(api: &Api, repo: &RepoName, number: u64) -> RemoteResult<Option<Reviews>> {
+    let answer = ask_of_repository(api, repo, REVIEWS, json!({"number": number})).await?;
+    let pull = &answer["pullRequest"];
+    let nodes = |list: &str| pull[list]["nodes"].as_array().into_iter().flatten();
+    Ok(pull.get("reviewDecision").map(|decision| Reviews {
+        decision: decision.as_str().map(str::to_owned),
+        approvals: nodes("latestOpinionatedReviews").filter(|review| review["state"] == "APPROVED").count() as u64,
+        may_have_open_thread: nodes("reviewThreads").any(|thread| thread["isResolved"] != true)
+            || pull["reviewThreads"]["pageInfo"]["hasNextPage"] != false,
+        must_resolve_threads: pull["baseRef"]["refUpdateRule"]["requiresConversationResolution"] == true,
+    }))
+}
+
+/// This is as much of a branch's protection as GitHub shows to those who do not administer it.
+pub async fn protection_requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
+    let answer = ask_of_repository(api, repo, BRANCH_RULE, json!({"ref": format!("refs/heads/{branch}")})).await?;
+    let rule = &answer["ref"]["refUpdateRule"];
+    Ok(rule["requiredApprovingReviewCount"].as_u64() > Some(0) || rule["requiresCodeOwnerReviews"] == true)
+}
+
+/// Also true if GitHub does not say.
+pub async fn was_edited(api: &Api, repo: &RepoName, comment: &str) -> RemoteResult<bool> {
+    let answer = ask(api, repo, LAST_EDIT, json!({"id": comment})).await?;
+    Ok(answer["node"].get("lastEditedAt") != Some(&Value::Null))
+}
+
+async fn ask_of_repository(api: &Api, repo: &RepoName, query: &str, mut variables: Value) -> RemoteResult<Value> {
+    let (owner, name) = repo.path.split_once('/').unwrap_or_default();
+    (variables["owner"], variables["name"]) = (owner.into(), name.into());
+    Ok(ask(api, repo, query, variables).await?["repository"].clone())
+}
+
+async fn ask(api: &Api, repo: &RepoName, query: &str, variables: Value) -> RemoteResult<Value> {
+    // On Enterprise Server, GraphQL is beside the REST API.
+    let path = if api.root().ends_with("/v3") { "/../graphql" } else { "/graphql" };
+    let query = json!({"query": query, "variables": variables});
+    let call = Call::new(http::Method::POST, path).json(&query).on_behalf_of(format!("/repos/{}", repo.path));
+    Ok(api.call(call).await?.json::<Value>()?["data"].clone())
+}
