@@ -235,6 +235,13 @@ impl RepoSettings {
         }
     }
 
+    /// Everyone who is on a list, or owns a policy.
+    pub fn principals(&self) -> impl Iterator<Item = &Principal> {
+        let lists = [&self.allow_apply, &self.allow_force_unlock, &self.allow_emergency];
+        let listed = lists.into_iter().flat_map(|list| list.0.values().flatten());
+        listed.chain(self.policies.iter().flat_map(|policy| &policy.owners))
+    }
+
     /// A setting of the longest route that has it and matches the project.
     pub fn routed<T>(&self, project: &ProjectKey, setting: fn(&Route) -> &Option<T>) -> Option<&T> {
         let matching = self.route.iter().rev().filter(|(glob, _)| glob.matches_project(project));

@@ -81,6 +81,8 @@ pub trait Forge: Send + Sync {
     async fn lacking_rights(&self, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>>;
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
     async fn is_in_team(&self, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
+    /// A team that is hidden from Planwire, or misspelt, seems to have nobody in it.
+    async fn sees_team(&self, org: &str, team: &str) -> RemoteResult<bool>;
     /// The one account that has verified this address.
     async fn login_by_email(&self, email: &str) -> RemoteResult<Option<String>>;
 

@@ -12,6 +12,7 @@ use super::tree::Tree;
 use super::yaml::{or_default, read_yaml};
 use crate::domain::glob::Glob;
 use crate::domain::project::ProjectKey;
+use crate::domain::pull::MergeMethod;
 use crate::domain::run::Problem;
 use crate::domain::wishes::{Tools, Wishes};
 use crate::domain::workflow::Workflow;
@@ -47,6 +48,7 @@ pub struct Manifest {
     #[serde(default, deserialize_with = "or_default")]
     #[cfg_attr(test, schemars(with = "Option<BTreeMap<String, Workflow>>"))]
     pub workflows: BTreeMap<String, Workflow>,
+    pub merge_method: Option<MergeMethod>,
     /// There are no projects but those that it declares.
     #[serde(skip)]
     pub is_complete: bool,

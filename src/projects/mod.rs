@@ -34,9 +34,7 @@ mod yaml;
 
 pub use catalog::Catalog;
 pub use impact::{Impact, Trees};
-#[cfg(test)]
-pub use manifest::Manifest;
-pub use manifest::{ManifestError, file_names as manifest_names};
+pub use manifest::{Manifest, ManifestError, file_names as manifest_names};
 pub use module::is_configuration;
 pub use path::{join, relative};
 pub use tree::{Entry, Outlook, Tree};

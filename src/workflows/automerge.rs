@@ -6,7 +6,8 @@ use super::publish::{Audience, Publisher};
 use super::scope::Scope;
 use crate::domain::PullId;
 use crate::domain::job::Job;
-use crate::domain::pull::{Pull, TrackedPull};
+use crate::domain::occasion::Occasion;
+use crate::domain::pull::{MergeMethod, Pull, Repo, TrackedPull};
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::Merging;
 use crate::render::view::{Deed, Notice};
@@ -29,7 +30,7 @@ pub async fn merge(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()>
     }
     drop(tx);
 
-    let notice = match merge_now(scope, &tracked.pull).await {
+    let notice = match merge_now(scope, &tracked.pull, chosen_method(scope, &repo).await?).await {
         Ok(Merging::Done) => Notice::of(Deed::Merged, &repo),
         Ok(Merging::Queued) => Notice::of(Deed::Enqueued, &repo),
         Err(error @ RemoteError::RateLimited(_)) => return Err(error.into()),
@@ -50,9 +51,15 @@ pub async fn merge(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()>
     tx.commit().await
 }
 
-/// By the configured method, or else by one that the repository allows.
-pub async fn merge_now(scope: Scope<'_>, pull: &Pull) -> RemoteResult<Merging> {
-    let method = match scope.config.merge_method {
+/// The one that is asked for on the apply branch, or else on the server.
+pub async fn chosen_method(scope: Scope<'_>, repo: &Repo) -> Result<Option<MergeMethod>> {
+    let manifest = scope.manifest_at(&Occasion::of(scope.name, &repo.apply_branch, &repo.cursor, None)).await?;
+    Ok(manifest.ok().and_then(|manifest| manifest.merge_method).or(scope.config.merge_method))
+}
+
+/// With none `chosen`, by a method that the repository allows.
+pub async fn merge_now(scope: Scope<'_>, pull: &Pull, chosen: Option<MergeMethod>) -> RemoteResult<Merging> {
+    let method = match chosen {
         Some(method) => Some(method),
         None => scope.forge.merge_methods(scope.name, &pull.base_branch).await?.first().copied(),
     };

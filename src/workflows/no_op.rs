@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::automerge;
 use super::clearance;
 use super::publish::{Audience, Publisher};
 use super::scope::Scope;
@@ -94,8 +95,9 @@ impl<'a> Finishing<'a> {
         if forge.obstacle(name, pull, &config.status_names()).await?.is_some() {
             return self.look_again(Vec::new()).await;
         }
+        let method = automerge::chosen_method(self.scope, &self.repo).await?;
         if self.begin(Task::Merge, Step::Merging).await? {
-            super::automerge::merge_now(self.scope, pull).await?;
+            automerge::merge_now(self.scope, pull, method).await?;
             self.record(|no_op, _| NoOp { step: Step::HandedOver, ..no_op }, None).await?;
             self.wake(Job::SyncPull { repo: name.clone(), number: pull.number }, Duration::ZERO).await?;
         }

@@ -18,7 +18,7 @@ use crate::domain::occasion::Occasion;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::{RepoName, TrackedPull};
 use crate::git::{Assessment, Checkout, Contents, Difference, Missing, Needs, explain};
-use crate::projects::{Catalog, Impact, ManifestError, Outlook, Tree, Trees};
+use crate::projects::{Catalog, Impact, Manifest, ManifestError, Outlook, Tree, Trees};
 
 const MOST_REMEMBERED: usize = 8;
 
@@ -83,6 +83,12 @@ impl Scope<'_> {
         let generated = self.generated_at(occasion, occasion.pull.as_ref()).await?;
         let catalog = self.discover(tree, generated, occasion, Afresh::None).await?;
         Ok(catalog.map_err(|error| explain(error, &contents.missing)))
+    }
+
+    /// The one that is in the repository, whatever the hooks would generate.
+    pub async fn manifest_at(self, occasion: &Occasion) -> Surveyed<Manifest> {
+        let contents = self.contents_at(&occasion.commit, occasion.pull.as_ref()).await?;
+        Ok(contents.tree(&self.outlook(occasion)).await?.and_then(|tree| Manifest::read(&tree)))
     }
 
     /// From `since` to the occasion's commit, with `more` projects counted as affected.

@@ -22,6 +22,7 @@ on_github!(
     a_database_is_looked_at_and_not_set_up,
     a_state_that_no_apply_could_keep_is_a_fault,
 );
+on_each_stand_in!(a_team_that_cannot_be_seen_is_named);
 on_gitea!(a_lacking_scope_is_named_on_gitea);
 on_gitlab!(a_lacking_scope_and_role_are_named_on_gitlab);
 
@@ -142,6 +143,18 @@ async fn a_branch_that_asks_for_no_approval_is_named(world: &mut World) {
         gitlab.configure(|settings| (settings.is_premium, settings.approvals_required) = (true, 1)).await;
     }
     assert_has(&examine(world, &[], 0).await, &["ok      review", "a merge into main needs an approval"]);
+}
+
+async fn a_team_that_cannot_be_seen_is_named(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    if let Some(github) = &world.github {
+        github.permit(&format!("{},members=read", testkit::github::LEAST_PERMISSIONS)).await;
+        github.set_team("acme/platform", &[]).await;
+    }
+    world.setup.repo = "allow_apply = ['acme/platform']".into();
+    examine(world, &[], 0).await;
+    world.setup.repo = "allow_apply = ['acme/platform', 'acme/private']".into();
+    assert_has(&examine(world, &[], 1).await, &["FAULT   repo", "there is no team acme/private that Planwire can see"]);
 }
 
 async fn a_database_is_looked_at_and_not_set_up(world: &mut World) {

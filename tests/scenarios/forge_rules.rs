@@ -15,11 +15,13 @@ on_github!(
     only_a_later_run_of_the_same_workflow_makes_up_for_a_failed_check,
     an_approval_that_github_has_moved_is_not_one_of_the_head,
     a_comment_that_only_looks_edited_is_obeyed,
+    the_repositorys_own_file_chooses_the_merge_method,
 );
 on_gitlab!(
     no_status_turns_a_pipeline_without_jobs_green,
     no_status_stands_in_for_a_pipeline_that_is_required,
     an_author_cannot_clear_a_request_for_changes,
+    automerge_joins_the_merge_train,
 );
 on_each_forge!(a_pull_is_merged_by_a_method_that_is_allowed);
 
@@ -195,4 +197,24 @@ async fn a_pull_is_merged_by_a_method_that_is_allowed(world: &mut World) {
         &said,
         &["FAULT   repo", r#"does not allow the `merge_method` "merge"; leave that key out, or use "squash""#],
     );
+}
+
+async fn the_repositorys_own_file_chooses_the_merge_method(world: &mut World) {
+    let settings = format!("{BEFORE_MERGE}\nautomerge = true\nmerge_method = 'merge'");
+    let pull = pull_to_apply(world, &settings, &[("planwire.yaml", "merge_method: squash")]).await;
+    world.github.as_ref().unwrap().permit(testkit::github::MERGING_PERMISSIONS).await;
+    comment(world, Role::Author, &pull, "apply").await.done("applying");
+    until_said(world, "has merged the", 1).await;
+    world.clone.run(&["fetch", "--quiet", "origin", "main"]).await;
+    assert_eq!(world.clone.run(&["log", "-1", "--format=%s", "FETCH_HEAD"]).await, "Add (#1)");
+}
+
+async fn automerge_joins_the_merge_train(world: &mut World) {
+    let gitlab = world.gitlab.clone().unwrap();
+    gitlab.configure(|settings| (settings.is_premium, settings.has_merge_trains) = (true, true)).await;
+    let pull = pull_to_apply(world, &format!("{BEFORE_MERGE}\nautomerge = true"), &[]).await;
+    comment(world, Role::Author, &pull, "apply").await.done("applying");
+    assert_has(&until_said(world, "Every project is applied", 1).await.text, &["in the merge queue"]);
+    assert_eq!(gitlab.pipelines().await.pop().unwrap(), "merge_request_event: ci running");
+    assert!(!world.forge.is_merged(pull.number).await);
 }

@@ -58,6 +58,7 @@ mod scale;
 mod second_person;
 mod set_up;
 mod several;
+mod slack_types;
 mod stages;
 mod start_up;
 mod talk;

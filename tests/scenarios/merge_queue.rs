@@ -1,7 +1,5 @@
 //! GitHub's merge queue.
 
-use reqwest::Method;
-use serde_json::json;
 use testkit::forge::Role;
 use testkit::github::GitHub;
 use testkit::setup::Setup;
@@ -31,7 +29,7 @@ async fn begin_with_queue(world: &mut World, projects: &[&str]) -> GitHub {
 /// Returns the commit of its group.
 async fn enqueue(world: &World, pull: &Pull) -> String {
     world.pass_ci(&pull.head).await;
-    world.forge.call(Role::Reviewer, Method::PUT, &format!("pulls/{}/merge-async", pull.number), json!({})).await;
+    world.github.as_ref().unwrap().enqueue(pull.number, Role::Reviewer).await;
     let (number, commit) = world.github.as_ref().unwrap().merge_queue().await.pop().unwrap();
     assert_eq!(number, pull.number);
     commit

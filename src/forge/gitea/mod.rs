@@ -70,9 +70,9 @@ impl Dialect for Gitea {
         Ok(self.token.clone())
     }
 
-    async fn merge(api: &Api, pull_path: &str, head: &CommitId, method: MergeMethod) -> RemoteResult<Merging> {
-        let call = Call::new(Method::POST, format!("{pull_path}/merge"));
-        api.call(call.json(&json!({"Do": method, "head_commit_id": head}))).await.map(|_| Merging::Done)
+    async fn merge(api: &Api, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
+        let call = Call::new(Method::POST, format!("/repos/{}/pulls/{}/merge", repo.path, pull.number));
+        api.call(call.json(&json!({"Do": method, "head_commit_id": pull.head}))).await.map(|_| Merging::Done)
     }
 
     async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>> {
@@ -102,6 +102,10 @@ impl Dialect for Gitea {
 
     async fn lacking_rights(&self, api: &Api, repo: &RepoName, _: Duties) -> RemoteResult<Vec<String>> {
         rights::lacking(api, repo).await
+    }
+
+    async fn sees_team(api: &Api, org: &str, team: &str) -> RemoteResult<bool> {
+        Ok(rights::team(api, org, team).await?.is_some())
     }
 
     async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool> {

@@ -19,7 +19,7 @@ use crate::forge::rest::wire::{Permission, Repository, User, grants};
 const TEAM_ADVICE: &str = "add Planwire's account to it, and give its token the scope read:organization";
 
 #[derive(Deserialize)]
-struct Team {
+pub struct Team {
     id: u64,
     name: String,
     permission: String,
@@ -84,14 +84,18 @@ pub async fn lacking(api: &Api, repo: &RepoName) -> RemoteResult<Vec<String>> {
 }
 
 pub async fn is_in_team(api: &Api, org: &str, name: &str, login: &str) -> RemoteResult<bool> {
+    match team(api, org, name).await? {
+        Some(team) => is_member(api, &team, login).await,
+        None => Ok(false),
+    }
+}
+
+pub async fn team(api: &Api, org: &str, name: &str) -> RemoteResult<Option<Team>> {
     let teams = match unless_gone(api.list::<Team>(&format!("/orgs/{}/teams", encoded(org))).await) {
         Err(RemoteError::Denied(_)) => return Err(hidden(name)),
         teams => teams?.unwrap_or_default(),
     };
-    match teams.iter().find(|team| team.name.eq_ignore_ascii_case(name)) {
-        Some(team) => is_member(api, team, login).await,
-        None => Ok(false),
-    }
+    Ok(teams.into_iter().find(|team| team.name.eq_ignore_ascii_case(name)))
 }
 
 /// To an account outside the organisation, a team has no members at all, so the team itself is asked for first.

@@ -1,9 +1,9 @@
-//! What only GitHub's GraphQL API can tell.
+//! What only GitHub's GraphQL API can tell or do.
 
 use serde_json::{Value, json};
 
-use crate::domain::pull::RepoName;
-use crate::domain::remote::RemoteResult;
+use crate::domain::pull::{Pull, RepoName};
+use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::api::{Api, Call};
 
 const REVIEWS: &str = "query($owner: String!, $name: String!, $number: Int!) {
@@ -24,6 +24,14 @@ const BRANCH_RULE: &str = "query($owner: String!, $name: String!, $ref: String!)
 }";
 
 const LAST_EDIT: &str = "query($id: ID!) { node(id: $id) { ... on IssueComment { lastEditedAt } } }";
+
+const PLACE_IN_QUEUE: &str = "query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) { id isInMergeQueue } }
+}";
+
+const ENQUEUE: &str = "mutation($id: ID!, $head: GitObjectID!) {
+  enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) { mergeQueueEntry { id } }
+}";
 
 /// How the reviews of a pull stand.
 #[derive(Default)]
@@ -61,13 +69,27 @@ pub async fn protection_requires_approval(api: &Api, repo: &RepoName, branch: &s
 /// Also true if GitHub does not say.
 pub async fn was_edited(api: &Api, repo: &RepoName, comment: &str) -> RemoteResult<bool> {
     let answer = ask(api, repo, LAST_EDIT, json!({"id": comment})).await?;
-    Ok(answer["node"].get("lastEditedAt") != Some(&Value::Null))
+    Ok(answer["data"]["node"].get("lastEditedAt") != Some(&Value::Null))
+}
+
+/// Asking twice is safe.
+pub async fn enqueue(api: &Api, repo: &RepoName, pull: &Pull) -> RemoteResult<()> {
+    let found = ask_of_repository(api, repo, PLACE_IN_QUEUE, json!({"number": pull.number})).await?;
+    if found["pullRequest"]["isInMergeQueue"] == true {
+        return Ok(());
+    }
+    let answer = ask(api, repo, ENQUEUE, json!({"id": found["pullRequest"]["id"], "head": pull.head})).await?;
+    if answer["data"]["enqueuePullRequest"]["mergeQueueEntry"].is_null() {
+        let why = answer["errors"][0]["message"].as_str().unwrap_or_default();
+        return Err(RemoteError::Declined(format!("the merge queue has not taken it: {why}")));
+    }
+    Ok(())
 }
 
 async fn ask_of_repository(api: &Api, repo: &RepoName, query: &str, mut variables: Value) -> RemoteResult<Value> {
     let (owner, name) = repo.path.split_once('/').unwrap_or_default();
     (variables["owner"], variables["name"]) = (owner.into(), name.into());
-    Ok(ask(api, repo, query, variables).await?["repository"].clone())
+    Ok(ask(api, repo, query, variables).await?["data"]["repository"].clone())
 }
 
 async fn ask(api: &Api, repo: &RepoName, query: &str, variables: Value) -> RemoteResult<Value> {
@@ -75,5 +97,5 @@ async fn ask(api: &Api, repo: &RepoName, query: &str, variables: Value) -> Remot
     let path = if api.root().ends_with("/v3") { "/../graphql" } else { "/graphql" };
     let query = json!({"query": query, "variables": variables});
     let call = Call::new(http::Method::POST, path).json(&query).on_behalf_of(format!("/repos/{}", repo.path));
-    Ok(api.call(call).await?.json::<Value>()?["data"].clone())
+    api.call(call).await?.json()
 }

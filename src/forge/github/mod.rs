@@ -151,8 +151,8 @@ impl Dialect for GitHub {
         }
     }
 
-    async fn merge(api: &Api, pull_path: &str, head: &CommitId, method: MergeMethod) -> RemoteResult<Merging> {
-        merge::merge(api, pull_path, head, method).await
+    async fn merge(api: &Api, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
+        merge::merge(api, repo, pull, method).await
     }
 
     async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>> {
@@ -188,6 +188,11 @@ impl Dialect for GitHub {
             api.get::<Value>(&format!("/orgs/{}/teams/{team}/memberships/{}", encoded(org), encoded(login))).await;
         // Someone who has only been invited is `pending`.
         Ok(unless_gone(membership)?.is_some_and(|membership| membership["state"] == "active"))
+    }
+
+    async fn sees_team(api: &Api, org: &str, team: &str) -> RemoteResult<bool> {
+        let members = api.get::<Value>(&format!("/orgs/{}/teams/{team}/members?per_page=1", encoded(org))).await;
+        Ok(unless_gone(members)?.is_some())
     }
 
     /// GitHub lets an account show only an address that it has verified. The search also finds near misses.

@@ -78,6 +78,11 @@ pub async fn is_in_group(client: &Client, group: &str, login: &str) -> RemoteRes
     Ok(unless_gone(client.one(call(endpoint)?).await)?.map_or(0, Member::level) >= GUEST)
 }
 
+pub async fn sees_group(client: &Client, group: &str) -> RemoteResult<bool> {
+    let members = call(groups::members::GroupMembers::builder().group(group).build())?;
+    Ok(unless_gone(client.one::<Vec<Member>>(members).await)?.is_some())
+}
+
 /// The search also finds names that look like the address.
 pub async fn login_by_email(client: &Client, email: &str) -> RemoteResult<Option<String>> {
     let mut owners = Vec::new();

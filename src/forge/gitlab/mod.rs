@@ -229,6 +229,16 @@ impl Forge for GitLab {
 
     /// The project's own setting decides between a merge commit and a fast-forward.
     async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
+        // A plain merge would skip the train, and start each pipeline on it anew.
+        if self.project(repo).await?.merge_trains_enabled == Some(true) {
+            let path = format!("merge_trains/merge_requests/{}", pull.number);
+            let mut fields = serde_json::json!({"sha": pull.head});
+            if method == MergeMethod::Squash {
+                fields["squash"] = true.into();
+            }
+            let call = below_project(http::Method::POST, &repo.path, &path).json(&fields);
+            return self.client.send(call).await.map(|()| Merging::Queued);
+        }
         let mut endpoint = merge_requests::MergeMergeRequest::builder();
         endpoint.project(&repo.path).merge_request(pull.number).sha(pull.head.as_str());
         if method == MergeMethod::Squash {
@@ -259,6 +269,10 @@ impl Forge for GitLab {
 
     async fn is_in_team(&self, org: &str, team: &str, login: &str) -> RemoteResult<bool> {
         members::is_in_group(&self.client, &format!("{org}/{team}"), login).await
+    }
+
+    async fn sees_team(&self, org: &str, team: &str) -> RemoteResult<bool> {
+        members::sees_group(&self.client, &format!("{org}/{team}")).await
     }
 
     async fn login_by_email(&self, email: &str) -> RemoteResult<Option<String>> {

@@ -25,6 +25,7 @@ pub struct Project {
     pub repository_access_level: Option<String>,
     pub merge_requests_access_level: Option<String>,
     pub merge_method: Option<String>,
+    pub merge_trains_enabled: Option<bool>,
     pub squash_option: Option<String>,
     pub only_allow_merge_if_pipeline_succeeds: Option<bool>,
     pub builds_access_level: Option<String>,

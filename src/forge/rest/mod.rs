@@ -45,13 +45,14 @@ pub trait Dialect: Send + Sync + Sized {
     fn label_key(label: &labels::Known) -> Value;
     fn withdrawal(review_path: String, why: &str) -> Call;
     async fn git_token(&self, repo: &RepoName) -> RemoteResult<Secret>;
-    async fn merge(api: &Api, pull_path: &str, head: &CommitId, method: MergeMethod) -> RemoteResult<Merging>;
+    async fn merge(api: &Api, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging>;
     async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>>;
     async fn pushes(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>>;
     async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool>;
     async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
     async fn lacking_rights(&self, api: &Api, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>>;
     async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
+    async fn sees_team(api: &Api, org: &str, team: &str) -> RemoteResult<bool>;
     async fn obstacle(
         forge: &RestForge<Self>,
         repo: &RepoName,
@@ -287,7 +288,7 @@ impl<D: Dialect> Forge for RestForge<D> {
     }
 
     async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
-        D::merge(&self.api, &format!("/repos/{}/pulls/{}", repo.path, pull.number), &pull.head, method).await
+        D::merge(&self.api, repo, pull, method).await
     }
 
     async fn own_login(&self) -> RemoteResult<String> {
@@ -304,6 +305,10 @@ impl<D: Dialect> Forge for RestForge<D> {
 
     async fn is_in_team(&self, org: &str, team: &str, login: &str) -> RemoteResult<bool> {
         D::is_in_team(&self.api, org, team, login).await
+    }
+
+    async fn sees_team(&self, org: &str, team: &str) -> RemoteResult<bool> {
+        D::sees_team(&self.api, org, team).await
     }
 
     async fn login_by_email(&self, email: &str) -> RemoteResult<Option<String>> {

@@ -9,6 +9,7 @@ use super::{Finding, Report};
 use crate::config::{ForgeSettings, HttpUrl, RepoSettings, Settings};
 use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteError, RemoteResult};
+use crate::domain::rights::Principal;
 use crate::domain::text::{causes, in_full};
 use crate::forge::{self, Forge};
 use crate::git::{Mirrors, lfs_version};
@@ -97,6 +98,12 @@ async fn check_repo(client: &dyn Forge, mirrors: &Mirrors, name: &RepoName, conf
     let branches = mirror.list_branches(&branch).await;
     let has_branch = branches.context("git cannot read it")?.iter().any(|(name, _)| *name == branch);
     ensure!(has_branch, "it has no branch {branch}; push that, or set `apply_branch`");
+    for principal in config.principals() {
+        if let Principal::Team { org, name } = principal {
+            let advice = "check its name, and let the bot see its members";
+            ensure!(client.sees_team(org, name).await?, "there is no team {principal} that Planwire can see; {advice}");
+        }
+    }
     if config.duties().merges {
         let allowed = client.merge_methods(name, &branch).await?;
         ensure!(!allowed.is_empty(), "it allows no merge, squash or rebase into {branch}; allow one of those");

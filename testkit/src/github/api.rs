@@ -58,7 +58,7 @@ pub async fn handle(
         _ if !is_known => Err((401, "Bad credentials")),
         _ if needed.is_some_and(|needed| !request.account.is_permitted(needed)) => Err(NOT_PERMITTED),
         ["v3", rest @ ..] => site.answer(&request, rest).await,
-        ["graphql"] => site.graphql(&request),
+        ["graphql"] => site.graphql(&request).await,
         _ => Err(NOT_FOUND),
     };
     site.send_webhooks().await;
@@ -127,34 +127,6 @@ fn page(body: &mut Value, query: &HashMap<String, String>, url: &str) -> Option<
 }
 
 impl Site {
-    /// It understands three queries.
-    fn graphql(&self, request: &Request) -> Answer {
-        let (query, variables) = (request.body["query"].as_str().unwrap_or_default(), &request.body["variables"]);
-        let name = format!(
-            "{}/{}",
-            variables["owner"].as_str().unwrap_or_default(),
-            variables["name"].as_str().unwrap_or_default()
-        );
-        if let Some(repo) = self.repos.get(&name).filter(|_| query.contains("qualifiedName")) {
-            let approvals = repo.protection.approvals;
-            let rule = json!({"requiredApprovingReviewCount": approvals, "requiresCodeOwnerReviews": false});
-            let rule = (approvals > 0 && variables["ref"] == "refs/heads/main").then_some(rule);
-            return Ok((200, json!({"data": {"repository": {"ref": {"refUpdateRule": rule}}}})));
-        }
-        if query.contains("lastEditedAt") {
-            let id = variables["id"].as_str().and_then(|id| id.strip_prefix("IC_")?.parse().ok()).ok_or(NOT_FOUND)?;
-            let comment = self.repos[super::REPO].comments.get(&id).ok_or(NOT_FOUND)?;
-            return Ok((
-                200,
-                json!({"data": {"node": {"lastEditedAt": comment.is_edited.then_some(&comment.updated_at)}}}),
-            ));
-        }
-        let repo = self.repos.get(&name).filter(|_| query.contains("reviewDecision")).ok_or((422, "Unknown query"))?;
-        let pull =
-            variables["number"].as_u64().and_then(|number| repo.pulls.get(number as usize - 1)).ok_or(NOT_FOUND)?;
-        Ok((200, json!({"data": {"repository": {"pullRequest": repo.pull_node(pull)}}})))
-    }
-
     async fn answer(&mut self, request: &Request<'_>, path: &[&str]) -> Answer {
         let is_installation = request.account.expires_at.is_some();
         let permissions_with = |access: Access| json!({"admin": false, "pull": !is_installation, "push": !is_installation && access == Access::Write});
@@ -182,6 +154,10 @@ impl Site {
                 let items: Vec<Value> =
                     found.map(|account| filled(user(&account.login), &[("score", json!(1))])).collect();
                 return Ok((200, json!({"total_count": items.len(), "incomplete_results": false, "items": items})));
+            }
+            ["orgs", org, "teams", team, "members"] => {
+                let members = self.teams.get(&format!("{org}/{team}")).ok_or(NOT_FOUND)?;
+                return Ok((200, members.iter().map(|login| user(login)).collect()));
             }
             ["orgs", org, "teams", team, "memberships", login] => {
                 let members = self.teams.get(&format!("{org}/{team}")).ok_or(NOT_FOUND)?;

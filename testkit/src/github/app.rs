@@ -41,7 +41,7 @@ pub fn permission_for(method: &str, path: &[&str]) -> Option<&'static str> {
         // GitHub's documentation says that `pull_requests` will do, and it does not.
         ("POST", ["labels"]) => "issues=write",
         (_, ["statuses", _]) => "statuses=write",
-        (_, ["pulls", _, "merge" | "merge-async", ..]) => "contents=write",
+        (_, ["pulls", _, "merge"]) => "contents=write",
         ("GET", _) => "pull_requests=read",
         _ => "pull_requests=write",
     })

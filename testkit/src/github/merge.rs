@@ -23,6 +23,10 @@ impl Repo {
         true
     }
 
+    pub fn is_queued(&self, number: usize) -> bool {
+        self.queue.iter().any(|group| group.pull == number)
+    }
+
     pub async fn enqueue(&mut self, number: usize, by: &str) {
         let tip = self.git.resolve("refs/heads/main").await.unwrap();
         let onto = self.queue.last().map_or(tip, |ahead| ahead.commit.clone());

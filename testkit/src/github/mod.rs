@@ -3,6 +3,7 @@
 mod api;
 mod app;
 mod comments;
+mod graphql;
 mod labels;
 mod merge;
 mod model;
@@ -130,6 +131,12 @@ impl GitHub {
     /// From here on, `main` takes merges only through its queue.
     pub async fn require_merge_queue(&self) {
         self.change_repo(|repo| repo.protection.needs_queue = true).await;
+    }
+
+    pub async fn enqueue(&self, pull: u64, by: Role) {
+        let mut site = self.0.lock().await;
+        site.repos.get_mut(REPO).unwrap().enqueue(pull as usize, by.login()).await;
+        site.send_webhooks().await;
     }
 
     /// The pulls in the queue, each with the commit of its group.

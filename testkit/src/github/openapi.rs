@@ -1,4 +1,5 @@
 //! Holds each of Planwire's requests, and the stand-in's reply to it, against GitHub's published OpenAPI description.
+//! The oldest Enterprise Server that is supported has to know the request too.
 
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex};
@@ -11,13 +12,17 @@ use super::api::Request;
 /// Any call can get these, whether or not its description says so.
 const COMMON_ERRORS: [u16; 3] = [401, 403, 404];
 
-static DESCRIPTION: LazyLock<Value> = LazyLock::new(|| {
-    serde_json::from_slice(&std::fs::read(crate::tools::outside("github-openapi.json")).unwrap()).unwrap()
-});
+static DESCRIPTION: LazyLock<Value> = LazyLock::new(|| read("github-openapi.json"));
+static OLDEST_SERVER: LazyLock<Value> = LazyLock::new(|| read("ghes-openapi.json"));
+
+fn read(file: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(crate::tools::outside(file)).unwrap()).unwrap()
+}
 
 /// `path` is below the root of the API.
 pub fn check(request: &Request, path: &str, status: u16, reply: &Value) -> Result<(), String> {
     let (template, operation) = operation(request.method, path).ok_or("GitHub has no such operation")?;
+    check_on_oldest_server(request, template)?;
     let name = format!("{} {template}", request.method);
     let parameters: Vec<&Value> = operation["parameters"].as_array().into_iter().flatten().map(resolved).collect();
     for (key, text) in request.query {
@@ -37,6 +42,21 @@ pub fn check(request: &Request, path: &str, status: u16, reply: &Value) -> Resul
     match &resolved(response)["content"]["application/json"]["schema"] {
         schema if schema.is_null() || status >= 400 => Ok(()),
         schema => validate(&format!("{name} {status}"), schema, reply),
+    }
+}
+
+fn check_on_oldest_server(request: &Request, template: &str) -> Result<(), String> {
+    let resolved =
+        |value: &'static Value| value["$ref"].as_str().map_or(value, |to| OLDEST_SERVER.pointer(&to[1..]).unwrap());
+    let operation = OLDEST_SERVER["paths"][template].get(request.method.to_lowercase());
+    let operation = operation.ok_or("Enterprise Server has no such operation")?;
+    let parameters = Vec::from_iter(operation["parameters"].as_array().into_iter().flatten().map(resolved));
+    let fields = &resolved(&resolved(&operation["requestBody"])["content"]["application/json"]["schema"])["properties"];
+    let in_query = request.query.keys().filter(|key| parameters.iter().all(|parameter| parameter["name"] != **key));
+    let in_body = request.body.as_object().into_iter().flat_map(|body| body.keys());
+    match in_query.chain(in_body.filter(|key| fields.is_object() && fields.get(key).is_none())).next() {
+        Some(unknown) => Err(format!("Enterprise Server does not know {unknown}")),
+        None => Ok(()),
     }
 }
 
@@ -111,13 +131,14 @@ mod tests {
         assert_eq!(fault("GET", "/users/a", &[], none(), 200, profile("a")), "");
         let cases = [
             (fault("GET", "/repos/a/b/pullz", &[], none(), 200, json!([])), "no such operation"),
-            (fault("GET", pulls, &[("limit", "50")], none(), 200, json!([])), "no parameter limit"),
+            (fault("PUT", "/repos/a/b/pulls/1/merge-async", &[], json!({}), 404, none()), "Enterprise Server has no"),
+            (fault("GET", pulls, &[("limit", "50")], none(), 200, json!([])), "limit"),
             (fault("GET", pulls, &[("state", "opened")], none(), 200, json!([])), "?state"),
             (fault("GET", pulls, &[], none(), 200, json!([{"number": 1}])), "missing properties"),
             (fault("GET", pulls, &[], none(), 202, json!([])), "never answers 202"),
             (fault("GET", "/users/a", &[], none(), 200, filled(profile("a"), &[("invented", none())])), "invented"),
             (fault("POST", statuses, &[], json!({"state": "failed"}), 404, none()), "request"),
-            (fault("POST", statuses, &[], json!({"state": "error", "name": "a"}), 404, none()), "'name'"),
+            (fault("POST", statuses, &[], json!({"state": "error", "name": "a"}), 404, none()), "name"),
         ];
         for (fault, expected) in cases {
             assert!(fault.contains(expected), "{fault:?} lacks {expected:?}");

@@ -77,7 +77,7 @@ impl Repo {
 
     async fn answer_on_pull(&mut self, request: &Request<'_>, number: usize, path: &[&str]) -> Answer {
         let state = match path {
-            ["pulls", _] | ["pulls", _, "merge" | "merge-async"] => self.mergeable_state(&self.pulls[number - 1]).await,
+            ["pulls", _] | ["pulls", _, "merge"] => self.mergeable_state(&self.pulls[number - 1]).await,
             _ => "unknown",
         };
         let (pull, login) = (&mut self.pulls[number - 1], &request.account.login);
@@ -125,21 +125,6 @@ impl Repo {
                     200,
                     json!({"merged": true, "sha": commit, "message": "Pull Request successfully merged"}),
                 ));
-            }
-            ("PUT", ["pulls", _, "merge-async"]) => {
-                let details = json!({
-                    "message": "Merge request enqueued.", "uuid": number.to_string(), "merge_method": "default",
-                    "merge_action": "merge_queue", "expected_head_sha": pull.head,
-                });
-                if state == "clean" && request.body["sha"].as_str().is_none_or(|sha| sha == pull.head) {
-                    self.enqueue(number, login).await;
-                }
-                return Ok((202, json!({"status": "pending", "details": details})));
-            }
-            ("GET", ["pulls", _, "merge-async", _]) => {
-                let was_taken = pull.merge.is_some() || self.queue.iter().any(|group| group.pull == number);
-                let status = if was_taken { "enqueued" } else { "failed" };
-                return Ok((200, json!({"status": status, "details": {"message": status}})));
             }
             ("GET", ["pulls", _, "reviews"]) => return Ok((200, pull.reviews.clone().into())),
             ("POST", ["pulls", _, "reviews"]) => return self.add_review(request, number),

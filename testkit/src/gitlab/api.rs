@@ -161,6 +161,11 @@ impl Site {
             ("GET", ["groups", group, "members", user]) => {
                 member(self.members.get(&(group.to_string(), id(user)?)).copied())
             }
+            // Only the groups above the project are open to its bot.
+            ("GET", ["groups", group, "members"]) if REPO.starts_with(&format!("{group}/")) => {
+                let members = self.members.iter().filter(|((place, _), _)| place == group);
+                Ok((200, members.map(|((_, id), level)| json!({"id": id, "access_level": level})).collect()))
+            }
             ("GET", ["projects"]) => {
                 Ok((200, (request.level >= DEVELOPER).then(|| self.project()).into_iter().collect()))
             }
@@ -191,6 +196,14 @@ impl Site {
                     self.git.output(&["cat-file", "-e", &format!("{reference}:{file}")]).await.status.success();
                 is_there.then(|| (200, json!({"file_path": file, "ref": reference}))).ok_or((404, "404 File Not Found"))
             }
+            ("POST", ["projects", _, "merge_trains", "merge_requests", iid]) if self.settings.has_merge_trains => {
+                let iid = id(iid)? as usize;
+                if !request.admits("sha", self.requests.get(iid - 1).ok_or(NOT_FOUND)?.head()) {
+                    return Err((409, "SHA does not match HEAD of source branch"));
+                }
+                self.start_pipeline(iid, "train").await;
+                Ok((201, json!([{"merge_request": {"iid": iid}, "status": "idle"}])))
+            }
             ("POST", ["projects", _, "statuses", commit]) => self.add_status(request, commit).await,
             ("GET", ["projects", _, "repository", "commits", commit, rest @ ..]) => {
                 let commit = self.git.resolve(commit).await.ok_or((404, "404 Commit Not Found"))?;
@@ -216,6 +229,7 @@ impl Site {
             "only_allow_merge_if_pipeline_succeeds": self.settings.pipeline_must_succeed,
             "builds_access_level": "enabled",
             "ci_config_path": "",
+            "merge_trains_enabled": self.settings.has_merge_trains,
             "squash_option": if self.settings.requires_squash { "always" } else { "default_off" },
             "merge_method": if self.settings.fast_forwards { "ff" } else { "merge" },
         })

@@ -57,6 +57,7 @@ pub struct Settings {
     /// Each push gets a pipeline in this state, with no jobs.
     pub jobless_pipelines: Option<&'static str>,
     pub requires_squash: bool,
+    pub has_merge_trains: bool,
     pub fast_forwards: bool,
     pub is_public: bool,
     pub signs_webhooks: bool,

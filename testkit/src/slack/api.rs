@@ -76,6 +76,7 @@ async fn call(
         false if header("content-type") == "application/x-www-form-urlencoded" => form(&body),
         false => form(query.unwrap_or_default().as_bytes()),
     };
+    workspace.calls.push((method.clone(), Value::clone(&request)));
     let token = header("authorization").strip_prefix("Bearer ");
     let is_bot = token == Some(workspace.token());
     let answer = match (method.as_str(), token) {

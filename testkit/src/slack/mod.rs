@@ -7,6 +7,7 @@ mod page;
 mod people;
 mod rules;
 mod socket;
+mod types;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -65,6 +66,8 @@ struct Workspace {
     hands_out_tls_urls: bool,
     faults: Vec<Fault>,
     complaints: Vec<String>,
+    /// Each method that the bot has called, with its arguments.
+    calls: Vec<(String, Value)>,
     response_urls: Vec<people::ResponseUrl>,
     link: delivery::Link,
 }
