@@ -3,6 +3,7 @@
 //! No ordinary merge may be held, each tampering has to be held and named, and after every merge the bare engine has to
 //! find nothing to do in a full clone.
 
+mod mishaps;
 mod story;
 
 use std::fs::Permissions;
