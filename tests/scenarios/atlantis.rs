@@ -193,7 +193,7 @@ async fn a_file_has_projects_locked_by_their_plans_and_run_one_at_a_time(world: 
     let code = "resource \"terraform_data\" \"it\" {}";
     let pull = planned_pull(world, "Both", &[("app/main.tf", code), ("db/main.tf", code)]).await;
     let locks = comment(world, Role::Author, &pull, "locks").await.answered();
-    assert!(locks.contains("app") && !locks.contains("db"), "{locks}");
+    assert!(locks.contains("`app`") && !locks.contains("`db`"), "{locks}");
     expect(world, &world.merge(&pull, "squash").await, APPLY, "success").await;
     assert_eq!(journal(world), ["in", "out"].repeat(6));
 }
