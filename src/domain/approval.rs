@@ -1,7 +1,7 @@
 //! When an open pull may be applied, going by its reviews and its forge's rules.
 
 use super::Timestamp;
-use super::glob::Glob;
+use super::glob::matches_across_slashes;
 use super::message::StatusNames;
 use super::pull::Pull;
 use super::refusal::Refusal;
@@ -32,10 +32,7 @@ pub struct Check {
 /// The required checks that are missing or have not passed, Planwire's own aside. Gitea requires them by pattern.
 pub fn unmet_checks(required: &[String], checks: &[Check], own: &StatusNames) -> Vec<String> {
     let is_met = |pattern: &String| {
-        // On a forge, `*` crosses slashes.
-        let glob = Glob::try_from(pattern.replace('/', "\u{1}")).ok();
-        let matches =
-            |name: &str| name == pattern || glob.as_ref().is_some_and(|glob| glob.matches(&name.replace('/', "\u{1}")));
+        let matches = |name: &str| name == pattern || matches_across_slashes(pattern, name);
         let mut others = checks.iter().filter(|check| matches(&check.name) && !own.include(&check.name)).peekable();
         let is_present = others.peek().is_some() || own.all().into_iter().any(matches);
         is_present && others.all(|check| check.has_passed)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::commit::CommitId;
-use super::plan::{Action, Report};
+use super::plan::Report;
 
 /// Enough to fill Slack's dialog.
 const ADDRESSES_KEPT: usize = 10;
@@ -59,9 +59,7 @@ impl Push {
 
 impl Destruction {
     pub fn of(report: &Report, causers: Option<Causers>) -> Self {
-        let destructive = report.changes.iter().filter(|change| change.action <= Action::Replace);
-        let addresses = destructive.map(|change| change.address.clone()).take(ADDRESSES_KEPT).collect();
-        Self { addresses, causers, confirmed_by: None }
+        Self { addresses: report.destroyed().take(ADDRESSES_KEPT).collect(), causers, confirmed_by: None }
     }
 
     pub fn is_empty(&self) -> bool {

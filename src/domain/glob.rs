@@ -37,6 +37,12 @@ impl Glob {
     }
 }
 
+/// For the patterns of a forge, in which `*` crosses slashes. One that is not a valid glob matches nothing.
+pub fn matches_across_slashes(pattern: &str, text: &str) -> bool {
+    let flat = |text: &str| text.replace('/', "\u{1}");
+    Glob::try_from(flat(pattern)).is_ok_and(|glob| glob.matches(&flat(text)))
+}
+
 impl TryFrom<String> for Glob {
     type Error = anyhow::Error;
 

@@ -49,6 +49,11 @@ impl Repo {
         self.recovering_to.as_ref().unwrap_or(&self.cursor)
     }
 
+    /// Whether no landing and no recovery has come between the two.
+    pub fn is_as_far_as(&self, other: &Self) -> bool {
+        self.cursor == other.cursor && self.recovering_to == other.recovering_to
+    }
+
     /// How many commits at the start of `history` are from before a loss of data was noticed.
     pub fn to_recover(&self, history: &[Commit]) -> usize {
         let through =

@@ -1,8 +1,14 @@
 //! Reading text that people wrote, and helping them when it is slightly off.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use regex::Regex;
 use serde_json::Value;
+
+/// A string as HCL and JSON write it, with its quotes.
+pub static QUOTED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*""#).expect("the pattern is valid"));
 
 #[derive(Debug, thiserror::Error)]
 #[error("line {line} is not valid UTF-8; save the file as UTF-8")]

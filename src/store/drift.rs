@@ -32,6 +32,6 @@ impl Tx {
                    JOIN targets ON targets.id = target_id JOIN projects ON projects.id = project_id
                    WHERE repo_id = $1 AND dir = $2 AND workspace = $3 AND COALESCE(finished_at, $4) >= $4 LIMIT 1";
         let select = query(sql).bind(&repo.0).bind(&project.dir).bind(&project.workspace).bind(time);
-        Ok(self.optional(select, |_| Ok(())).await?.is_some())
+        self.exists(select).await
     }
 }

@@ -18,7 +18,7 @@ impl Tx {
     pub async fn has_event(&mut self, forge: &str, delivery_id: &str) -> Result<bool> {
         let select =
             query("SELECT source FROM events WHERE source = $1 AND delivery_id = $2").bind(forge).bind(delivery_id);
-        Ok(self.optional(select, |_| Ok(())).await?.is_some())
+        self.exists(select).await
     }
 
     /// The comments that have been read are here too, under the paths of their repositories.

@@ -136,7 +136,7 @@ impl Tx {
 
     pub async fn holds(&mut self, claim: &Claim) -> Result<bool> {
         let select = query("SELECT queue FROM jobs WHERE job = $1 AND claim = $2").bind(json(&claim.job)?);
-        Ok(self.optional(select.bind(&claim.token), |_| Ok(())).await?.is_some())
+        self.exists(select.bind(&claim.token)).await
     }
 
     pub async fn finish_job(&mut self, claim: &Claim) -> Result<()> {

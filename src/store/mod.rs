@@ -194,6 +194,10 @@ impl Tx {
         Ok(self.all(query, read).await?.into_iter().next())
     }
 
+    async fn exists(&mut self, query: Query<'_>) -> Result<bool> {
+        Ok(self.optional(query, |_| Ok(())).await?.is_some())
+    }
+
     async fn one<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<T> {
         self.optional(query, read).await?.context("a row that should exist is missing from the database")
     }

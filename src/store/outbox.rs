@@ -63,13 +63,13 @@ impl Tx {
 
     pub async fn has_message(&mut self, key: &str) -> Result<bool> {
         let sql = "SELECT version FROM messages WHERE message_key = $1 AND retracted = 0";
-        Ok(self.optional(query(sql).bind(key), |_| Ok(())).await?.is_some())
+        self.exists(query(sql).bind(key)).await
     }
 
     /// One that has been retracted counts too.
     pub async fn has_ever_had_message(&mut self, key: &str) -> Result<bool> {
         let select = query("SELECT version FROM messages WHERE message_key = $1").bind(key);
-        Ok(self.optional(select, |_| Ok(())).await?.is_some())
+        self.exists(select).await
     }
 
     /// `None` if no status has been put under this key.

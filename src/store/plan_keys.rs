@@ -38,11 +38,11 @@ impl Tx {
 
     pub async fn has_server_with_key(&mut self, key_id: &str) -> Result<bool> {
         let select = query("SELECT host FROM servers WHERE key_id = $1").bind(key_id);
-        Ok(self.optional(select, |_| Ok(())).await?.is_some())
+        self.exists(select).await
     }
 
     pub async fn has_plan_with_key(&mut self, key_id: &str) -> Result<bool> {
         let sql = "SELECT id FROM plans WHERE SUBSTR(effects, 1, 100) LIKE '%' || $1 || '%' LIMIT 1";
-        Ok(self.optional(query(sql).bind(key_id), |_| Ok(())).await?.is_some())
+        self.exists(query(sql).bind(key_id)).await
     }
 }

@@ -37,7 +37,7 @@ impl Tx {
         let (old_json, new_json) = (json(old)?, json(new)?);
         let running =
             "SELECT job FROM jobs WHERE REPLACE(job, $1, '') <> job AND claim IS NOT NULL AND queue <> 'sync'";
-        if self.optional(query(running).bind(&old_json), |_| Ok(())).await?.is_some() {
+        if self.exists(query(running).bind(&old_json)).await? {
             return Ok(false);
         }
         let doubles =

@@ -26,19 +26,19 @@ impl Tx {
             Dialect::Sqlite => "SELECT 1 FROM sqlite_master WHERE name = '_sqlx_migrations'",
             Dialect::Postgres { .. } => "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL",
         };
-        Ok(self.optional(query(sql), |_| Ok(())).await?.is_some())
+        self.exists(query(sql)).await
     }
 
     /// Whether a newer Planwire has changed the schema.
     pub async fn has_newer_schema(&mut self) -> Result<bool> {
         let known = MIGRATIONS.iter().map(|migration| migration.version).max();
         let select = query("SELECT version FROM _sqlx_migrations WHERE version > $1").bind(known);
-        Ok(self.optional(select, |_| Ok(())).await?.is_some())
+        self.exists(select).await
     }
 
     /// Since PostgreSQL 15, only a database's owner may by default.
     pub async fn may_create_tables(&mut self) -> Result<bool> {
         let sql = "SELECT 1 WHERE has_schema_privilege(current_schema(), 'CREATE')";
-        Ok(self.store.dialect == Dialect::Sqlite || self.optional(query(sql), |_| Ok(())).await?.is_some())
+        Ok(self.store.dialect == Dialect::Sqlite || self.exists(query(sql)).await?)
     }
 }

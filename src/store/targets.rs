@@ -133,7 +133,7 @@ impl Tx {
         let sql = "SELECT targets.id FROM targets JOIN rollouts ON rollouts.id = rollout_id
                    WHERE repo_id = $1 AND resolved = 0 AND state = $2 AND REPLACE(project, $3, '') <> project LIMIT 1";
         let select = query(sql).bind(&repo.0).bind(json(&TargetState::Queued)?).bind(json(project)?);
-        Ok(self.optional(select, |_| Ok(())).await?.is_some())
+        self.exists(select).await
     }
 
     /// Those that are held.

@@ -11,8 +11,8 @@ use regex::Regex;
 
 use super::configuration::{Sources, locate};
 use super::json::PlanJson;
+use crate::domain::text::QUOTED;
 
-static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*""#).expect("the pattern is valid"));
 /// The indentation with the sign of the change, and the name if the line has one.
 static LINE_START: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"^( *(?:[-+~] )?)(?:"?([^\s"]+)"? +=)?"#).expect("the pattern is valid"));

@@ -103,6 +103,11 @@ pub struct Totals {
 }
 
 impl Report {
+    /// The addresses of what it destroys or replaces.
+    pub fn destroyed(&self) -> impl Iterator<Item = String> {
+        self.changes.iter().filter(|change| change.action <= Action::Replace).map(|change| change.address.clone())
+    }
+
     pub fn of(plan: &PlanJson, text: &str, redactor: &Redactor) -> Self {
         let plain = |address: &str, action| Change::new(redactor.redact_address(address), action);
         let checkout = plan.checkout.as_ref();

@@ -13,11 +13,11 @@ use super::secrets::is_sensitive;
 use super::{code_in, labels, text_of};
 use crate::domain::plan::ModuleSource;
 use crate::domain::redact::Secrets;
+use crate::domain::text::QUOTED;
 use crate::projects::syntax;
 
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bvar\.([\w-]+)").expect("the pattern is valid"));
 static SENSITIVE_CALL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bsensitive\(").expect("the pattern is valid"));
-static STRING: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*""#).expect("the pattern is valid"));
 
 pub struct Search<'a> {
     /// The folders of the modules that `init` has installed, by the path of their calls, as in `db.user`.
@@ -72,7 +72,7 @@ impl<'a> Search<'a> {
     }
 
     fn add_strings(&mut self, code: &str) {
-        for string in STRING.find_iter(code) {
+        for string in QUOTED.find_iter(code) {
             let is_key = code[string.end()..].starts_with(" = ");
             if let (Ok::<String, _>(text), false) = (serde_json::from_str(string.as_str()), is_key) {
                 self.secrets.add(&text);
@@ -97,7 +97,7 @@ fn marked_in(body: &Body) -> Vec<String> {
 
 /// Up to the bracket that closes the call.
 fn argument(code: &str) -> &str {
-    let blanked = STRING.replace_all(code, |found: &regex::Captures| " ".repeat(found[0].len()));
+    let blanked = QUOTED.replace_all(code, |found: &regex::Captures| " ".repeat(found[0].len()));
     let mut depth = 0;
     let end = blanked.find(|c| {
         depth += i32::from(c == '(') - i32::from(c == ')');

@@ -34,7 +34,6 @@ const ENQUEUE: &str = "mutation($id: ID!, $head: GitObjectID!) {
 }";
 
 /// How the reviews of a pull stand.
-#[derive(Default)]
 pub struct Reviews {
     /// `None` where no review is required, but also where only a ruleset requires one.
     pub decision: Option<String>,

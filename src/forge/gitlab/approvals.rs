@@ -13,7 +13,7 @@ use super::client::{Client, below_merge_request, below_project, call};
 use super::notes::{self, Note};
 use super::wire::User;
 use crate::domain::commit::CommitId;
-use crate::domain::glob::Glob;
+use crate::domain::glob::matches_across_slashes;
 use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::domain::review::Review;
@@ -60,7 +60,7 @@ struct Rule {
 
 #[derive(Deserialize)]
 struct ProtectedBranch {
-    /// A `*` in it crosses slashes.
+    /// It may be a pattern.
     name: String,
 }
 
@@ -70,9 +70,7 @@ pub async fn are_required(client: &Client, repo: &RepoName, branch: &str) -> Rem
         Err(RemoteError::NotFound(_) | RemoteError::Denied(_)) => Vec::new(),
         rules => rules?,
     };
-    let is_it = |it: &ProtectedBranch| {
-        Glob::try_from(it.name.replace('/', " ")).is_ok_and(|glob| glob.matches(&branch.replace('/', " ")))
-    };
+    let is_it = |it: &ProtectedBranch| matches_across_slashes(&it.name, branch);
     let covers = |rule: &Rule| rule.protected_branches.is_empty() || rule.protected_branches.iter().any(is_it);
     Ok(rules.iter().any(|rule| rule.approvals_required > 0 && covers(rule)))
 }

@@ -305,8 +305,7 @@ fn chart(plans: &[ProjectPlan]) -> Option<String> {
 
 /// The addresses of all that the plans destroy or replace.
 pub fn destroyed<'a>(reports: impl Iterator<Item = &'a Report>) -> Names {
-    let destructive = reports.flat_map(|report| &report.changes).filter(|change| change.action <= Action::Replace);
-    destructive.map(|change| change.address.clone()).collect()
+    reports.flat_map(Report::destroyed).collect()
 }
 
 /// The first error, past any warnings that come before it.

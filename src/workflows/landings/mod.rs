@@ -163,8 +163,7 @@ async fn pull_landed_at(scope: Scope<'_>, repo: &Repo, commit: &Commit) -> Resul
 /// Writes a landing and its targets in the transaction that moves the cursor past it.
 async fn land(scope: Scope<'_>, repo: &Repo, next: Repo, step: Step) -> Result<Repo> {
     let (mut tx, locked) = scope.lock().await?;
-    let is_as_seen = (&locked.cursor, &locked.recovering_to) == (&repo.cursor, &repo.recovering_to);
-    ensure!(is_as_seen, "another server has moved the cursor");
+    ensure!(locked.is_as_far_as(repo), "another server has moved the cursor");
     let repo = Repo { cursor: next.cursor, recovering_to: next.recovering_to, ..locked };
     let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
     let touched = step.record(&mut publisher).await?;

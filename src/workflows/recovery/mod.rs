@@ -110,9 +110,8 @@ async fn recover(scope: Scope<'_>, seen: &Repo, tip: &CommitId) -> Result<Repo> 
     }
 
     let (mut tx, repo) = scope.lock().await?;
-    let is_as_seen = (&repo.cursor, &repo.recovering_to) == (&seen.cursor, &seen.recovering_to);
     anyhow::ensure!(
-        is_as_seen && tx.changed_at(&repo.id).await? == changed_at,
+        repo.is_as_far_as(seen) && tx.changed_at(&repo.id).await? == changed_at,
         "another worker has moved on meanwhile"
     );
     let repo = Repo { recovering_to: Some(tip.clone()).filter(|tip| *tip != repo.cursor), ..repo };
