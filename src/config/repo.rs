@@ -201,6 +201,8 @@ impl RepoSettings {
             approves: self.no_op().is_some(),
             merges: self.automerge || merges_no_ops,
             reads_checks: merges_no_ops,
+            applies_open_pulls: self.apply_before_merge,
+            sets_labels: self.labels,
         }
     }
 

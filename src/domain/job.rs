@@ -131,8 +131,6 @@ impl Job {
             | Self::Reconcile { .. }
             | Self::SyncRemarks { .. }
             | Self::SyncReplies { .. }
-            | Self::Merge { .. }
-            | Self::FinishNoOp { .. }
             | Self::Report { .. }
             | Self::Sweep { .. } => Queue::Sync,
             Self::Attend { .. } | Self::Home { .. } => Queue::Command,
@@ -140,8 +138,14 @@ impl Job {
             Self::Plan { .. } | Self::PlanAside { .. } | Self::Drift { .. } | Self::AfterApply { .. } => Queue::Plan,
             Self::Apply { .. } => Queue::Apply,
             Self::Deliver { lane, .. } if lane.starts_with(SLACK_LANES) => Queue::Slack,
-            Self::Deliver { .. } => Queue::Forge,
+            // These wait their turn to write, which must keep no worker from reading.
+            Self::Deliver { .. } | Self::Merge { .. } | Self::FinishNoOp { .. } => Queue::Forge,
         }
+    }
+
+    /// A merge is read before any number of pulls that are waiting to be.
+    pub fn goes_first(&self) -> bool {
+        matches!(self, Self::Reconcile { .. })
     }
 
     pub fn repo(&self) -> Option<&RepoName> {

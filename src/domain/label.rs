@@ -36,6 +36,11 @@ impl Label {
         }
     }
 
+    /// Such a label lets nothing through, so it can stay on while the next plan is made.
+    pub fn is_warning(self) -> bool {
+        matches!(self, Self::Changes | Self::Destroys)
+    }
+
     /// Whether a label of this name is one of Planwire's that should not be on the pull.
     pub fn is_outdated(name: &str, wanted: Option<Self>) -> bool {
         Self::ALL.into_iter().any(|label| label.name().eq_ignore_ascii_case(name) && Some(label) != wanted)

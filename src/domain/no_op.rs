@@ -85,7 +85,7 @@ impl Rule {
 
     /// `current` is the run of the pull's head.
     pub fn judge(&self, pull: &Pull, apply_branch: &str, current: Option<&RunResults>) -> Verdict {
-        let is_ordinary = !pull.is_fork && !pull.is_draft && pull.base_branch == apply_branch;
+        let is_ordinary = !pull.is_fork && !pull.is_draft && pull.parent_branch() == apply_branch;
         let Some(results @ RunResults { run, plans }) = current.filter(|_| self.lists_author_of(pull) && is_ordinary)
         else {
             return Verdict::No;

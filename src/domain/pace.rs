@@ -1,6 +1,6 @@
 //! How soon a service may be called again. Every job shares this, so one that hears of a limit holds back the rest.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::remote::{RemoteError, RemoteResult};
@@ -69,6 +69,39 @@ impl Throttle {
     }
 }
 
+/// A sliding window, which lets so many through in any period. Whoever has to wait is given a turn, in order.
+pub struct Window {
+    most: usize,
+    period: Duration,
+    /// The last `most` turns that were given, oldest first.
+    given: VecDeque<Instant>,
+    waiting: HashMap<String, Instant>,
+}
+
+impl Window {
+    pub fn new(most: usize, period: Duration) -> Self {
+        Self { most, period, given: VecDeque::new(), waiting: HashMap::new() }
+    }
+
+    /// How long `asker` has to wait. Zero uses up its turn. Until then, asking again keeps its place.
+    pub fn wait(&mut self, asker: &str, now: Instant) -> Duration {
+        let turn = self.waiting.remove(asker).filter(|turn| *turn + self.period > now);
+        let turn = turn.unwrap_or_else(|| self.next_turn(now));
+        if turn > now {
+            self.waiting.insert(asker.to_owned(), turn);
+        }
+        turn.saturating_duration_since(now)
+    }
+
+    fn next_turn(&mut self, now: Instant) -> Instant {
+        self.waiting.retain(|_, turn| *turn + self.period > now);
+        let oldest = if self.given.len() < self.most { None } else { self.given.pop_front() };
+        let turn = oldest.map_or(now, |oldest| now.max(oldest + self.period));
+        self.given.push_back(turn);
+        turn
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -86,6 +119,14 @@ mod tests {
         let lengths = [10, 20, 70, 190, 9000].map(|at| pauses.begin("other", None, start + SECOND * at).as_secs());
         assert_eq!(lengths, [60, 50, 120, 240, 60]);
         assert_eq!(pauses.begin("other", Some(Duration::MAX), start + SECOND * 9000), LONGEST_PAUSE);
+    }
+
+    #[test]
+    fn a_window_gives_turns_in_order_and_keeps_each_askers_place() {
+        let (mut window, start) = (Window::new(2, SECOND * 10), Instant::now());
+        let asked = [("a", 0), ("a", 1), ("a", 2), ("b", 2), ("c", 2), ("b", 5), ("a", 10), ("a", 10), ("b", 11)];
+        let waits = asked.map(|(asker, at)| window.wait(asker, start + SECOND * at).as_secs());
+        assert_eq!(waits, [0, 0, 8, 9, 18, 6, 0, 11, 0]);
     }
 
     #[test]

@@ -84,11 +84,25 @@ pub struct Pull {
     pub head_branch: String,
     #[serde(default)]
     pub head_repo: String,
+    /// Where it lands. For a pull in a stack, that is the base of the whole stack.
     pub base_branch: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack: Option<Stack>,
+    /// The id of its head pipeline on GitLab, which statuses have to follow. Lists of pulls do not have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<u64>,
     pub is_draft: bool,
     /// Its head is not a branch of the repository, so its author need not be a writer.
     pub is_fork: bool,
     pub state: PullState,
+}
+
+/// A pull's place in one of GitHub's stacks. Merging it merges the pulls below it too.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stack {
+    pub number: u64,
+    /// The branch of the pull below, unless this one is at the bottom.
+    pub branch_below: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +131,15 @@ impl Pull {
             PullState::Merged(merge) => Some(merge),
             PullState::Open | PullState::Closed => None,
         }
+    }
+
+    /// The branch that it was opened against. Only a pull whose parent is the apply branch can lock, or be applied.
+    pub fn parent_branch(&self) -> &str {
+        self.stack.as_ref().and_then(|stack| stack.branch_below.as_deref()).unwrap_or(&self.base_branch)
+    }
+
+    pub fn shares_stack_with(&self, other: &Self) -> bool {
+        self.stack.as_ref().zip(other.stack.as_ref()).is_some_and(|(own, other)| own.number == other.number)
     }
 
     /// The commit at which this pull landed on `branch`, if it did.
@@ -170,6 +193,8 @@ impl Pull {
             head_branch: "queue".to_owned(),
             head_repo: "acme/infra".to_owned(),
             base_branch: "main".to_owned(),
+            stack: None,
+            pipeline: None,
             is_draft: false,
             is_fork: false,
             state: PullState::Open,

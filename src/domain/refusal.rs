@@ -82,6 +82,8 @@ pub enum Refusal {
     },
     Stacked {
         base_branch: String,
+        /// It is in one of GitHub's stacks, and will come to the bottom by itself.
+        is_in_stack: bool,
     },
     NothingToApply,
     AlreadyApplying,
@@ -177,6 +179,10 @@ pub enum Obstacle {
     Behind,
     Reviews,
     Checks {
+        names: Vec<String>,
+    },
+    /// A ruleset requires their approval.
+    Teams {
         names: Vec<String>,
     },
     Conversations,

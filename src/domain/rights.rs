@@ -34,6 +34,8 @@ pub struct Duties {
     pub approves: bool,
     pub merges: bool,
     pub reads_checks: bool,
+    pub applies_open_pulls: bool,
+    pub sets_labels: bool,
 }
 
 impl Access {

@@ -57,7 +57,8 @@ pub fn compare(
         // It has no thread yet to show its comments in.
         let is_history = is_unknown_and_older(oldest_command);
         let list = if is_history { &mut findings.old } else { &mut findings.changed };
-        list.extend((is_touched || before != Some(pull)).then_some(number));
+        let as_listed = before.map(|before| Pull { pipeline: None, ..before.clone() });
+        list.extend((is_touched || as_listed.as_ref() != Some(pull)).then_some(number));
         findings.discussed.extend((is_touched && !is_history).then_some(number));
         findings.quiet.extend(quiet_since.map(|since| (number, since)));
     }

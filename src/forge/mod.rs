@@ -55,6 +55,8 @@ pub trait Forge: Send + Sync {
     async fn open_pulls(&self, repo: &RepoName) -> RemoteResult<Vec<OpenPull>>;
     /// The merged pulls that may have landed at `commit`.
     async fn merged_pulls_of(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Pull>>;
+    /// The numbers of the merged pulls in a stack.
+    async fn merged_in_stack(&self, repo: &RepoName, stack: u64) -> RemoteResult<Vec<u64>>;
     /// The latest of those to a branch.
     async fn pushes(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>>;
     /// Whether a pull into the branch needs someone's approval.
@@ -79,6 +81,9 @@ pub trait Forge: Send + Sync {
     async fn own_login(&self) -> RemoteResult<String>;
     /// What Planwire's own account or token is still to be given, as far as the forge shows. It changes nothing.
     async fn lacking_rights(&self, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>>;
+    /// The same for rights that only some pulls will call for, each with what it is needed for.
+    async fn lacking_optional_rights(&self, repo: &RepoName, branch: &str, duties: Duties)
+    -> RemoteResult<Vec<String>>;
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
     async fn is_in_team(&self, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
     /// A team that is hidden from Planwire, or misspelt, seems to have nobody in it.

@@ -120,7 +120,11 @@ impl Slack {
             .map_err(|_| RemoteError::Unavailable("Slack did not say where it posted".into()))?;
         // Slack puts a reply to a deleted message in the channel, and gives no error.
         if is_loose {
-            self.delete(&posted).await?;
+            // Whatever stops this, the message has been posted, and has to be looked for.
+            self.delete(&posted).await.map_err(|error| match error {
+                RemoteError::RateLimited(_) => RemoteError::Unavailable(error.to_string()),
+                error => error,
+            })?;
             return Err(RemoteError::NotFound("the thread has been deleted".into()));
         }
         Ok(posted)

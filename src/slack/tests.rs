@@ -66,3 +66,16 @@ async fn every_call_works_on_the_emulator() {
     let refusal = client(&emulator, "xoxb-lacking").member(&author).await.err().unwrap().to_string();
     assert!(refusal.contains("add the scope users:read to the Slack app"), "{refusal}");
 }
+
+#[test]
+fn an_error_that_will_last_is_not_taken_for_an_outage() {
+    let refused = |code| refusal("chat.postMessage", code, None);
+    for code in ["no_permission", "access_denied", "ekm_access_denied", "org_login_required", "messages_tab_disabled"] {
+        assert!(matches!(refused(code), RemoteError::Denied(_)), "{code}");
+    }
+    for code in ["cannot_reply_to_message", "user_not_visible"] {
+        assert!(matches!(refused(code), RemoteError::NotFound(_)), "{code}");
+    }
+    assert!(matches!(refused("rate_limited"), RemoteError::RateLimited(_)));
+    assert!(matches!(refused("internal_error"), RemoteError::Unavailable(_)));
+}

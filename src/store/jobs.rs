@@ -74,7 +74,8 @@ impl Tx {
                        run_at = CASE WHEN jobs.run_at < $4 THEN jobs.run_at ELSE $4 END,
                        again_at = CASE WHEN jobs.again_at < $4 THEN jobs.again_at ELSE $4 END";
         self.to_wake.push(job.queue());
-        let insert = query(sql).bind(json(job)?).bind(job.queue().name()).bind(priority as i64).bind(self.after(delay));
+        let rank = if job.goes_first() { -1 } else { priority as i64 };
+        let insert = query(sql).bind(json(job)?).bind(job.queue().name()).bind(rank).bind(self.after(delay));
         self.execute(insert.bind(job.forge())).await.map(drop)
     }
 
@@ -102,7 +103,7 @@ impl Tx {
             .bind(self.store.first_id.to_string());
         self.optional(busy.iter().fold(claim, |claim, forge| claim.bind(forge)), |row| {
             let failures = row.try_get::<i64, _>("failures")?.try_into()?;
-            let priority = if row.flag("priority")? { Priority::Low } else { Priority::Normal };
+            let priority = if row.try_get::<i64, _>("priority")? > 0 { Priority::Low } else { Priority::Normal };
             Ok(Claim {
                 job: row.json("job")?,
                 forge: row.text("forge")?,

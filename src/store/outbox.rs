@@ -2,11 +2,13 @@
 //!
 //! Messages in one lane are delivered one at a time, in the order in which they were first put.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use sqlx::{Row, query};
 
-use super::Tx;
 use super::columns::{Columns, json, storable};
+use super::{Priority, Tx};
 use crate::domain::job::Job;
 use crate::domain::message::Message;
 use crate::domain::pull::RepoName;
@@ -40,6 +42,18 @@ pub struct Undelivered {
 impl Tx {
     /// Posts the message called `key`, or edits it. Putting the same content again does nothing.
     pub async fn put_message(&mut self, repo: &RepoName, lane: &str, key: &str, message: &Message) -> Result<()> {
+        self.put_message_within(Duration::ZERO, repo, lane, key, message).await
+    }
+
+    /// The same for a message that can wait, and may be out of date by then. It goes sooner if its lane does.
+    pub async fn put_message_within(
+        &mut self,
+        delay: Duration,
+        repo: &RepoName,
+        lane: &str,
+        key: &str,
+        message: &Message,
+    ) -> Result<()> {
         let sql = "INSERT INTO messages (message_key, lane, lane_order, body, created_at, changed_at, repo_id)
                    VALUES ($1, $2, (SELECT COALESCE(MAX(lane_order), 0) + 1 FROM messages WHERE lane = $2), $3, $4, $4,
                            (SELECT id FROM repos WHERE forge = $5 AND path = $6))
@@ -48,7 +62,7 @@ impl Tx {
                        WHERE messages.body <> $3 OR messages.retracted = 1";
         let upsert = query(sql).bind(key).bind(lane).bind(json(message)?).bind(self.now);
         if self.execute(upsert.bind(&repo.forge).bind(&repo.path)).await? {
-            self.enqueue(&Job::Deliver { repo: repo.clone(), lane: lane.to_owned() }).await?;
+            self.schedule(&Job::Deliver { repo: repo.clone(), lane: lane.to_owned() }, delay, Priority::Normal).await?;
         }
         Ok(())
     }
@@ -101,10 +115,11 @@ impl Tx {
         Ok(self.optional(query(sql).bind(key), |row| row.text("remote_id")).await?.flatten())
     }
 
-    pub async fn next_due(&mut self, lane: &str) -> Result<Option<Due>> {
+    pub async fn next_due(&mut self, lane: &str, with_edits: bool) -> Result<Option<Due>> {
         let sql = "SELECT * FROM messages WHERE lane = $1 AND sent_version < version AND refusal IS NULL
+                     AND (remote_id IS NULL OR $2 = 1)
                    ORDER BY lane_order LIMIT 1";
-        self.optional(query(sql).bind(lane), |row| {
+        self.optional(query(sql).bind(lane).bind(i64::from(with_edits)), |row| {
             Ok(Due {
                 key: row.text("message_key")?,
                 message: row.json("body")?,
@@ -122,6 +137,12 @@ impl Tx {
     pub async fn mark_tried(&mut self, due: &Due) -> Result<()> {
         let sql = "UPDATE messages SET remote_id = NULL, tried_at = COALESCE(tried_at, $2) WHERE message_key = $1";
         self.execute(query(sql).bind(&due.key).bind(self.now)).await.map(drop)
+    }
+
+    /// Takes back the last `mark_tried`.
+    pub async fn unmark_tried(&mut self, due: &Due) -> Result<()> {
+        let sql = "UPDATE messages SET tried_at = $2 WHERE message_key = $1";
+        self.execute(query(sql).bind(&due.key).bind(due.tried_at)).await.map(drop)
     }
 
     /// `remote_id` is `None` for what cannot be edited, or has been deleted. Returns false, and records nothing, if

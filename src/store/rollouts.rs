@@ -6,6 +6,7 @@ use sqlx::{Row, query};
 
 use super::Tx;
 use super::columns::{Columns, optional_json, storable, word};
+use crate::domain::commit::CommitId;
 use crate::domain::rollout::Rollout;
 use crate::domain::{PullId, RepoId, RolloutId};
 
@@ -51,6 +52,12 @@ impl Tx {
     pub async fn last_landing(&mut self, repo: &RepoId) -> Result<Option<Rollout>> {
         let sql = "SELECT * FROM rollouts WHERE repo_id = $1 AND cause = 'landing' ORDER BY number DESC LIMIT 1";
         self.optional(query(sql).bind(&repo.0), read).await
+    }
+
+    pub async fn landing_at(&mut self, repo: &RepoId, commit: &CommitId) -> Result<Option<Rollout>> {
+        let sql = "SELECT * FROM rollouts WHERE repo_id = $1 AND cause = 'landing' AND landed_commit = $2
+                   ORDER BY number DESC LIMIT 1";
+        self.optional(query(sql).bind(&repo.0).bind(commit.as_str()), read).await
     }
 
     /// Oldest first.

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::apply::KeptPlans;
 use super::data_dir::DataDir;
 use super::metrics::RunTimes;
+use super::pacing::Pacer;
 use super::scope::Scope;
 use super::slots::Slots;
 use super::survey::Surveys;
@@ -46,6 +47,7 @@ pub struct App {
     pub(super) providers: Arc<Providers>,
     pub(super) own_secrets: Secrets,
     pub(super) kept_plans: KeptPlans,
+    pub(super) pacer: Pacer,
     pub(super) surveys: Surveys,
     pub(super) conftest: Option<PathBuf>,
     pub(super) run_times: RunTimes,
@@ -161,6 +163,7 @@ impl App {
             environment,
             own_secrets,
             kept_plans: KeptPlans::default(),
+            pacer: Pacer::default(),
             surveys: Surveys::default(),
             run_times: RunTimes::default(),
             conftest,

@@ -5,6 +5,7 @@
 
 use anyhow::Result;
 
+use super::landings::merged_with;
 use super::scope::Scope;
 use super::stored_plans;
 use crate::domain::destruction::Causers;
@@ -35,10 +36,16 @@ pub async fn of(scope: Scope<'_>, target: &Target, plan: &Effects) -> Result<Cau
         rollouts.push(tx.rollout(&other.rollout).await?);
     }
     let (mut authors, mut approved) = (Vec::new(), Vec::new());
-    for pull in rollouts.iter().filter_map(|rollout| rollout.pull.as_ref()) {
-        let tracked = tx.pull(pull).await?;
-        approved.extend(approved_plan(&mut tx, &tracked, target).await?);
-        authors.push(tracked.pull.author);
+    for rollout in &rollouts {
+        let Some(pull) = &rollout.pull else { continue };
+        let own = tx.pull(pull).await?;
+        let others = merged_with(&mut tx, &repo, rollout).await?;
+        // The plan of a pull in a stack has the changes of those below it, whose authors may have approved it.
+        let has_own_plan = own.pull.parent_branch() == own.pull.base_branch;
+        for tracked in others.iter().chain(has_own_plan.then_some(&own)) {
+            approved.extend(approved_plan(&mut tx, tracked, target).await?);
+        }
+        authors.extend(others.into_iter().chain([own]).map(|tracked| tracked.pull.author));
     }
     drop(tx);
     if !approved.is_empty() && uncovered(&approved, plan).is_empty() {

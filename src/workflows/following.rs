@@ -48,7 +48,11 @@ pub async fn discover(app: &App, forge: &str) -> Result<()> {
 
 /// Starts to follow a repository that was discovered, once it has the apply branch.
 pub async fn adopt(scope: Scope<'_>) -> Result<()> {
-    let branch = scope.apply_branch(scope.forge.repository(scope.name).await?)?;
+    let details = scope.forge.repository(scope.name).await?;
+    if details.default_branch.is_none() {
+        return Ok(());
+    }
+    let branch = scope.apply_branch(details)?;
     if scope.mirror().list_branches(&branch).await?.iter().all(|(name, _)| *name != branch) {
         return Ok(());
     }

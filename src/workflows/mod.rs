@@ -23,6 +23,7 @@ mod merge_queue;
 mod metrics;
 mod mirror;
 mod no_op;
+mod pacing;
 mod plan;
 mod plan_folders;
 mod policies;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::mirror::{self, OLDEST_COMMAND};
+use super::pacing::Limit;
 use super::scope::Scope;
 use crate::domain::job::Job;
 use crate::domain::pull::Pull;
@@ -39,8 +40,13 @@ async fn pulls(scope: Scope<'_>, oldest_command: Timestamp) -> Result<()> {
     for number in changed {
         tx.enqueue(&Job::SyncPull { repo: repo.name.clone(), number }).await?;
     }
+    // One whose turn has not come is found again by a later poll.
     for number in old {
-        tx.schedule(&Job::SyncPull { repo: repo.name.clone(), number }, Duration::ZERO, Priority::Low).await?;
+        let limit = Limit::OldPulls { forge: repo.name.forge.clone() };
+        let wait = scope.wait_under(limit, &format!("{}#{number}", repo.name));
+        if wait.is_zero() {
+            tx.schedule(&Job::SyncPull { repo: repo.name.clone(), number }, Duration::ZERO, Priority::Low).await?;
+        }
     }
     for number in discussed {
         tx.enqueue(&Job::SyncRemarks { repo: repo.name.clone(), number }).await?;

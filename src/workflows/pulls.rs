@@ -103,10 +103,9 @@ pub async fn record(scope: Scope<'_>, mut pull: Pull) -> Result<TrackedPull> {
         let plan = Job::Plan { repo: repo.name.clone(), pull: tracked.id.clone() };
         publisher.tx.schedule(&plan, Duration::ZERO, scope.priority()).await?;
     }
-    let has_moved = |before: &TrackedPull| {
-        before.pull.is_open()
-            && (!pull.is_open() || (&before.pull.head, &before.pull.base_branch) != (&pull.head, &pull.base_branch))
-    };
+    let place_of = |pull: &Pull| (pull.head.clone(), pull.base_branch.clone(), pull.parent_branch().to_owned());
+    let has_moved =
+        |before: &TrackedPull| before.pull.is_open() && (!pull.is_open() || place_of(&before.pull) != place_of(&pull));
     if before.as_ref().is_some_and(has_moved) {
         wind_down(&mut publisher, &tracked).await?;
     }
@@ -143,11 +142,10 @@ async fn wind_down(publisher: &mut Publisher<'_>, tracked: &TrackedPull) -> Resu
         publisher.tx.forget_inputs_of(id, None).await?;
     }
     // A merged pull keeps its locks until its landing is recorded, or an earlier merge could undo what it applied.
-    let is_stacked = pull.base_branch != repo.apply_branch;
-    if !pull.is_open() && (is_stacked || pull.merge().is_none()) {
+    if !pull.is_open() && (pull.base_branch != repo.apply_branch || pull.merge().is_none()) {
         locks::release_of(publisher, id, |_| true, &mut touched).await?;
         abandon(publisher, tracked, &mut touched).await?;
-    } else if is_stacked {
+    } else if pull.is_open() && pull.parent_branch() != repo.apply_branch {
         locks::release_of(publisher, id, |lock| lock.holder.kind != LockKind::Applied, &mut touched).await?;
     }
     progress::advance(publisher, touched).await

@@ -19,12 +19,14 @@ on_github!(
     a_trial_plan_gets_only_what_the_server_would_give,
     what_an_account_or_an_app_lacks_is_named,
     what_no_ops_need_is_named,
+    what_may_fail_later_is_warned_of,
+    a_merge_method_in_the_repositorys_file_is_checked,
     a_database_is_looked_at_and_not_set_up,
     a_state_that_no_apply_could_keep_is_a_fault,
 );
 on_each_stand_in!(a_team_that_cannot_be_seen_is_named);
 on_gitea!(a_lacking_scope_is_named_on_gitea);
-on_gitlab!(a_lacking_scope_and_role_are_named_on_gitlab);
+on_gitlab!(a_lacking_scope_and_role_are_named_on_gitlab, an_empty_project_is_named);
 
 async fn examine(world: &World, args: &[&str], status: i32) -> String {
     world.write_configuration();
@@ -133,6 +135,35 @@ async fn what_no_ops_need_is_named(world: &mut World) {
     std::fs::write(world.home("app.pem"), world.github.as_ref().unwrap().install_app(3600).await).unwrap();
     world.setup.credentials = format!("app_id = {APP_ID}\nprivate_key_file = 'app.pem'");
     assert_has(&examine(world, &[], 1).await, &["lacks the permission contents=write"]);
+}
+
+async fn what_may_fail_later_is_warned_of(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    let github = world.github.clone().unwrap();
+    world.setup.repo = "apply_before_merge = true".into();
+    world.expects_complaints = true;
+    assert_has(&examine(world, &[], 0).await, &["warning rights", "the right to read checks"]);
+
+    std::fs::write(world.home("app.pem"), github.install_app(3600).await).unwrap();
+    world.setup.credentials = format!("app_id = {APP_ID}\nprivate_key_file = 'app.pem'");
+    github.permit(testkit::github::MERGING_PERMISSIONS).await;
+    assert!(!examine(world, &[], 0).await.contains("warning rights"));
+    github.permit("contents=read,pull_requests=write,statuses=write").await;
+    github.restrict_pushes().await;
+    assert_has(&examine(world, &[], 0).await, &["checks=read", "issues=write", "those who may push to main"]);
+}
+
+async fn a_merge_method_in_the_repositorys_file_is_checked(world: &mut World) {
+    world.setup.repo = "apply_before_merge = true\nautomerge = true\nmerge_method = 'squash'".into();
+    begin_with(world, &["app"], &[("planwire.yaml", "merge_method: rebase")]).await;
+    let github = world.github.clone().unwrap();
+    github.permit(testkit::github::MERGING_PERMISSIONS).await;
+    github.forbid_merge_methods(&["rebase"]).await;
+    assert_has(&examine(world, &["--plan"], 1).await, &["FAULT   merge", "planwire.yaml", "\"rebase\""]);
+}
+
+async fn an_empty_project_is_named(world: &mut World) {
+    assert_has(&examine(world, &[], 1).await, &["it is empty; push a first commit"]);
 }
 
 async fn a_branch_that_asks_for_no_approval_is_named(world: &mut World) {

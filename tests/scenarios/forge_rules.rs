@@ -12,6 +12,9 @@ use crate::talk::*;
 
 on_github!(
     a_rulesets_reviews_are_counted_and_what_cannot_be_judged_is_named,
+    a_required_team_must_approve_changes_to_its_files,
+    a_required_workflow_must_pass,
+    a_plan_waits_for_github_to_work_out_whether_the_pull_can_merge,
     only_a_later_run_of_the_same_workflow_makes_up_for_a_failed_check,
     an_approval_that_github_has_moved_is_not_one_of_the_head,
     a_comment_that_only_looks_edited_is_obeyed,
@@ -22,7 +25,11 @@ on_gitlab!(
     no_status_stands_in_for_a_pipeline_that_is_required,
     an_author_cannot_clear_a_request_for_changes,
     automerge_joins_the_merge_train,
+    a_status_follows_the_head_pipeline,
+    a_branch_that_gitlab_would_rebase_is_not_behind,
+    a_service_account_is_no_person_whatever_it_is_called,
 );
+scenarios!(polled on GitLab, |setup| setup.poll_only() => a_status_follows_the_head_pipeline);
 on_each_forge!(a_pull_is_merged_by_a_method_that_is_allowed);
 
 const BEFORE_MERGE: &str = "apply_before_merge = true\napply_on_merge = false\nrequired_approvals = 0";
@@ -64,11 +71,8 @@ async fn a_rulesets_reviews_are_counted_and_what_cannot_be_judged_is_named(world
     assert_has(&obstacle(world, &pull).await, &["conversations must be resolved"]);
     github.set_open_thread(pull.number, false).await;
 
-    let team = json!([{"file_patterns": ["**"], "minimum_approvals": 1, "reviewer": {"id": 7, "type": "Team"}}]);
     let unjudged = [
-        ("required_reviewers", "pull_request", review_rule("required_reviewers", team)),
         ("require_code_owner_review", "pull_request", review_rule("require_code_owner_review", json!(true))),
-        ("workflows", "workflows", json!({"workflows": [{"path": "scan.yml", "repository_id": 2}]})),
         ("required_deployments", "required_deployments", json!({"required_deployment_environments": ["stage"]})),
     ];
     for (name, kind, parameters) in unjudged {
@@ -79,6 +83,47 @@ async fn a_rulesets_reviews_are_counted_and_what_cannot_be_judged_is_named(world
     github.set_rule("pull_request", usual, true).await;
     comment(world, Role::Author, &pull, "apply").await.done("applying");
     until_journal_is(world, &["app"]).await;
+}
+
+async fn a_required_team_must_approve_changes_to_its_files(world: &mut World) {
+    let (github, pull) = blocked_pull(world, &[]).await;
+    let team = |id: u64, pattern: &str| json!({"file_patterns": [pattern], "minimum_approvals": 1, "reviewer": {"id": id, "type": "Team"}});
+    let teams = json!([team(1, "app/"), team(2, "network/**")]);
+    github.set_rule("pull_request", review_rule("required_reviewers", teams), false).await;
+    github.set_team("acme/apps", &[]).await;
+    github.set_team("acme/network", &[]).await;
+    world.forge.approve(Role::Reviewer, pull.number).await;
+    world.expects_complaints = true;
+    assert_has(&obstacle(world, &pull).await, &["a ruleset asks for `required_reviewers`"]);
+
+    github.permit(&format!("{},members=read", testkit::github::MERGING_PERMISSIONS)).await;
+    assert_has(&obstacle(world, &pull).await, &["`acme/apps` must approve"]);
+    github.set_team("acme/apps", &[Role::Reviewer]).await;
+    comment(world, Role::Author, &pull, "apply").await.done("applying");
+    until_journal_is(world, &["app"]).await;
+    let complaints = world.traffic.complaints();
+    assert!(complaints.iter().all(|it| it.contains("teams: 403")), "{complaints:#?}");
+}
+
+async fn a_required_workflow_must_pass(world: &mut World) {
+    let (github, pull) = blocked_pull(world, &[]).await;
+    let workflows = json!({"workflows": [{"path": ".github/workflows/7.yml", "repository_id": 2}]});
+    github.set_rule("workflows", workflows, false).await;
+    // The pull can bring a workflow of that name itself.
+    github.run_workflow(7, &pull.head, "scan", "success").await;
+    assert_has(&obstacle(world, &pull).await, &["7.yml` must pass"]);
+    github.run_required_workflow(7, &pull.head, "failure").await;
+    assert_has(&obstacle(world, &pull).await, &["7.yml` must pass"]);
+    github.run_required_workflow(7, &pull.head, "success").await;
+    comment(world, Role::Author, &pull, "apply").await.done("applying");
+    until_journal_is(world, &["app"]).await;
+}
+
+async fn a_plan_waits_for_github_to_work_out_whether_the_pull_can_merge(world: &mut World) {
+    world.setup.repo = "plan_requirements = ['mergeable']".into();
+    begin_with(world, &["app"], &[]).await;
+    world.github.as_ref().unwrap().stay_undecided(8).await;
+    planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
 }
 
 async fn only_a_later_run_of_the_same_workflow_makes_up_for_a_failed_check(world: &mut World) {
@@ -217,4 +262,38 @@ async fn automerge_joins_the_merge_train(world: &mut World) {
     assert_has(&until_said(world, "Every project is applied", 1).await.text, &["in the merge queue"]);
     assert_eq!(gitlab.pipelines().await.pop().unwrap(), "merge_request_event: ci running");
     assert!(!world.forge.is_merged(pull.number).await);
+}
+
+async fn a_status_follows_the_head_pipeline(world: &mut World) {
+    let gitlab = world.gitlab.clone().unwrap();
+    begin_with(world, &["app"], &[]).await;
+    let pull = world.open_pull("Broken", &[("app/main.tf", "resource {")]).await;
+    expect(world, &pull.head, PLAN, "failure").await;
+    gitlab.let_time_pass(600).await;
+    world.restart_and_settle().await;
+
+    gitlab.start_pipeline(pull.number, "head").await;
+    let has_followed = async || gitlab.pipelines().await.pop().filter(|jobs| jobs.contains(PLAN));
+    assert_eq!(until("the status", has_followed).await, "merge_request_event: ci running, planwire/plan failed");
+}
+
+async fn a_branch_that_gitlab_would_rebase_is_not_behind(world: &mut World) {
+    let gitlab = world.gitlab.clone().unwrap();
+    gitlab.configure(|settings| (settings.fast_forwards, settings.pipeline_must_succeed) = (true, true)).await;
+    let pull = pull_to_apply(world, BEFORE_MERGE, &[]).await;
+    world.push("main", "main", "Ahead", &[("readme.txt", "")]).await;
+    assert_has(&obstacle(world, &pull).await, &["behind its base"]);
+    gitlab.configure(|settings| settings.rebases_at_merge = true).await;
+    comment(world, Role::Author, &pull, "apply").await.done("applying");
+    until_journal_is(world, &["app"]).await;
+}
+
+async fn a_service_account_is_no_person_whatever_it_is_called(world: &mut World) {
+    let pull = pull_to_apply(world, "", &[]).await;
+    let gitlab = world.gitlab.clone().unwrap();
+    gitlab.configure(|settings| settings.service_accounts = vec![Role::Reviewer.login()]).await;
+    world.forge.comment(Role::Reviewer, pull.number, "The scan found nothing").await;
+    world.forge.comment(Role::Author, pull.number, "Good").await;
+    until_said(world, "Good", 1).await;
+    assert!(world.thread(&pull).iter().all(|message| !message.text.contains("The scan")));
 }

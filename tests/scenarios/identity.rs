@@ -47,6 +47,9 @@ async fn an_address_links_only_if_that_is_asked_for_and_it_is_verified(world: &m
     begin_with(world, &["app"], &[]).await;
     slash(world, Reviewer, "status").await.refused("not_linked");
     world.setup.forge = "link_by_email = true".into();
+    if let Some(github) = &world.github {
+        github.manage_users().await;
+    }
     world.start().await;
     assert_has(&slash(world, Reviewer, "lock $").await.done("locked"), &["reviewer, in Slack, froze"]);
     slash(world, Namesake, "unlock $").await.refused("not_linked");

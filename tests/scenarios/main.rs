@@ -43,6 +43,7 @@ mod monitoring;
 mod network;
 mod no_ops;
 mod outages;
+mod pacing;
 mod plan_cases;
 mod policies;
 #[cfg(target_os = "linux")]
@@ -59,6 +60,7 @@ mod second_person;
 mod set_up;
 mod several;
 mod slack_types;
+mod stacks;
 mod stages;
 mod start_up;
 mod talk;

@@ -59,6 +59,7 @@ pub struct Call {
     pub body: Option<(&'static str, Vec<u8>)>,
     on_behalf_of: Option<String>,
     is_polled: bool,
+    is_write: bool,
 }
 
 pub struct Listing<T> {
@@ -69,7 +70,8 @@ pub struct Listing<T> {
 
 impl Call {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
-        Self { method, path: path.into(), body: None, on_behalf_of: None, is_polled: false }
+        let is_write = method != Method::GET;
+        Self { method, path: path.into(), body: None, on_behalf_of: None, is_polled: false, is_write }
     }
 
     pub fn get(path: impl Into<String>) -> Self {
@@ -83,6 +85,11 @@ impl Call {
     /// For a call that needs the credentials of another path than its own.
     pub fn on_behalf_of(self, path: String) -> Self {
         Self { on_behalf_of: Some(path), ..self }
+    }
+
+    /// For a call that changes nothing, whatever its method.
+    pub fn read_only(self) -> Self {
+        Self { is_write: false, ..self }
     }
 
     pub fn subject(&self) -> &str {
@@ -166,9 +173,9 @@ impl Api {
         let quota = self.transport.quota(call);
         locked(&self.pauses).check(&quota, Instant::now())?;
         // Forges limit new content by itself, and that must not keep a merge from being read.
-        let narrowest = if call.method == Method::GET { quota.clone() } else { format!("{quota} writes") };
+        let narrowest = if call.is_write { format!("{quota} writes") } else { quota.clone() };
         let mut turn = None;
-        if call.method != Method::GET {
+        if call.is_write {
             locked(&self.pauses).check(&narrowest, Instant::now())?;
             let wait = turn.insert(self.writes.lock().await).book(Instant::now());
             tokio::time::sleep(wait).await;

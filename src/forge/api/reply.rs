@@ -140,7 +140,7 @@ impl Reply {
         Some((of_limit("remaining")?, Duration::from_secs(until_reset)))
     }
 
-    /// GitHub's searches have a quota of thirty calls, which says nothing of how much work can be done.
+    /// GitHub has others, as for GraphQL, which say little of how much work can be done.
     pub(super) fn is_of_main_quota(&self) -> bool {
         self.header("x-ratelimit-resource").is_none_or(|resource| resource == "core")
     }

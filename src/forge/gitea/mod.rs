@@ -66,7 +66,7 @@ impl Dialect for Gitea {
         Call::new(Method::DELETE, review_path)
     }
 
-    async fn git_token(&self, _: &RepoName) -> RemoteResult<Secret> {
+    async fn git_token(&self, _: &Api, _: &RepoName) -> RemoteResult<Secret> {
         Ok(self.token.clone())
     }
 

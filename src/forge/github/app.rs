@@ -18,7 +18,7 @@ use crate::domain::pull::RepoName;
 use crate::domain::redact::Secrets;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::forge::api::{Advice, Api, Call, Reply};
-use crate::forge::rest::wire::ListedRepository;
+use crate::forge::rest::wire::{ListedRepository, Repository};
 
 pub const ADVICE: Advice = Advice {
     credential: "the App",
@@ -35,6 +35,8 @@ pub struct App {
     supply: tokio::sync::Mutex<Supply>,
     /// Every token that may still work.
     minted: Mutex<Vec<Minted>>,
+    /// By path. GitHub follows a renamed repository's old path, but makes no token for its old name.
+    repository_ids: Mutex<HashMap<String, i64>>,
 }
 
 #[derive(Clone)]
@@ -65,7 +67,7 @@ pub enum Place {
 struct Grant {
     installation: u64,
     /// If set, the token can read the code of this repository, and do nothing else.
-    only_reads: Option<String>,
+    only_reads: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -106,7 +108,7 @@ impl Place {
 impl App {
     pub fn new(root: &str, id: u64, key: &PrivateKey) -> anyhow::Result<Self> {
         let api = Api::new(root, Arc::new(Octo::as_app(root, id, key)?), habits(ADVICE));
-        Ok(Self { api, supply: Default::default(), minted: Mutex::default() })
+        Ok(Self { api, supply: Default::default(), minted: Mutex::default(), repository_ids: Mutex::default() })
     }
 
     pub async fn login(&self) -> RemoteResult<String> {
@@ -143,8 +145,20 @@ impl App {
         self.token(place, None).await
     }
 
-    pub async fn git_token(&self, repo: &RepoName) -> RemoteResult<Secret> {
-        self.token(&Place::Repo(repo.path.clone()), repo.path.rsplit('/').next()).await
+    /// `api` is the one that calls with installations' tokens.
+    pub async fn git_token(&self, api: &Api, repo: &RepoName) -> RemoteResult<Secret> {
+        let known = locked(&self.repository_ids).get(&repo.path).copied();
+        let id = match known {
+            Some(id) => id,
+            None => api.get::<Repository>(&format!("/repos/{}", repo.path)).await?.id,
+        };
+        let token = self.token(&Place::Repo(repo.path.clone()), Some(id)).await;
+        match token {
+            Ok(_) => locked(&self.repository_ids).insert(repo.path.clone(), id),
+            // It may have been deleted and made again.
+            Err(_) => locked(&self.repository_ids).remove(&repo.path),
+        };
+        token
     }
 
     /// Forgets the tokens of this one's installation, unless this one is younger than `age`. Whatever is wrong with it
@@ -168,14 +182,14 @@ impl App {
         secrets
     }
 
-    async fn token(&self, place: &Place, only_reads: Option<&str>) -> RemoteResult<Secret> {
+    async fn token(&self, place: &Place, only_reads: Option<i64>) -> RemoteResult<Secret> {
         let mut supply = self.supply.lock().await;
         let installation = match supply.installations.get(place) {
             Some(known) => *known,
             None => self.find_installation(place).await?,
         };
         supply.installations.insert(place.clone(), installation);
-        let grant = Grant { installation, only_reads: only_reads.map(str::to_owned) };
+        let grant = Grant { installation, only_reads };
         if let Some(held) = supply.tokens.get(&grant).filter(|held| held.ends > Instant::now() + MARGIN) {
             return Ok(held.token.clone());
         }
@@ -190,7 +204,7 @@ impl App {
 
     /// Never `NotFound` or `Invalid`, which a caller would take to be about its own call.
     async fn mint(&self, grant: &Grant) -> RemoteResult<Minted> {
-        let narrowed = |name| json!({"repositories": [name], "permissions": {"contents": "read"}});
+        let narrowed = |id| json!({"repository_ids": [id], "permissions": {"contents": "read"}});
         let call = Call::new(Method::POST, format!("/app/installations/{}/access_tokens", grant.installation));
         let reply = match self.api.call(call.json(&grant.only_reads.as_ref().map_or(json!({}), narrowed))).await {
             Err(RemoteError::NotFound(why) | RemoteError::Invalid(why)) => {

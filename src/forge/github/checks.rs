@@ -26,6 +26,10 @@ struct WorkflowRun {
     workflow_id: u64,
     event: String,
     check_suite_id: Option<u64>,
+    conclusion: Option<String>,
+    /// It can start with a repository, and end in `@` and a reference.
+    path: String,
+    workflow_url: String,
 }
 
 /// All of them, or those of one name, without any that a later run of the same workflow has superseded.
@@ -35,23 +39,50 @@ pub async fn latest(api: &Api, repo: &RepoName, commit: &CommitId, name: Option<
     let runs = api.listing(call, |reply| reply.list_in::<CheckRun>("check_runs")).await?.items;
     let has_namesake = |run: &CheckRun| runs.iter().filter(|other| other.name == run.name).count() > 1;
     let workflows = match runs.iter().any(|run| !run.has_passed() && has_namesake(run)) {
-        true => workflow_runs(api, repo, commit).await?,
+        true => visible_workflow_runs(api, repo, commit).await?,
         false => Vec::new(),
     };
     let current = runs.iter().filter(|run| !runs.iter().any(|other| other.supersedes(run, &workflows)));
     Ok(current.map(|run| Check { name: run.name.clone(), has_passed: run.has_passed() }).collect())
 }
 
+/// Those of the workflows that rulesets require whose latest run has not passed.
+pub async fn unpassed_workflows(
+    api: &Api,
+    repo: &RepoName,
+    commit: &CommitId,
+    required: &[&str],
+) -> RemoteResult<Vec<String>> {
+    if required.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut runs = workflow_runs(api, repo, commit).await?;
+    // The pull can bring a workflow of the same name, but only a ruleset starts one of these.
+    runs.retain(|run| run.workflow_url.contains("/actions/required_workflows/"));
+    runs.sort_by_key(|run| (run.workflow_id, std::cmp::Reverse(run.id)));
+    runs.dedup_by_key(|run| run.workflow_id);
+    let has_passed = |path: &str| {
+        let mut own = runs.iter().filter(|run| run.path.split('@').next().is_some_and(|file| file.ends_with(path)));
+        own.clone().count() >= required.iter().filter(|other| **other == path).count()
+            && own.all(|run| run.conclusion.as_deref() == Some("success"))
+    };
+    Ok(required.iter().filter(|path| !has_passed(path)).map(|path| (*path).to_owned()).collect())
+}
+
 /// Without the right to read them, no check counts as superseded.
-async fn workflow_runs(api: &Api, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<WorkflowRun>> {
-    let call = Call::get(format!("/repos/{}/actions/runs?head_sha={commit}", repo.path)).polled();
-    match api.listing(call, |reply| reply.list_in("workflow_runs")).await {
+async fn visible_workflow_runs(api: &Api, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<WorkflowRun>> {
+    match workflow_runs(api, repo, commit).await {
         Err(error @ (RemoteError::Denied(_) | RemoteError::NotFound(_))) => {
             tracing::warn!(%error, "cannot tell whether a failed check has been run again");
             Ok(Vec::new())
         }
-        listing => Ok(listing?.items),
+        runs => runs,
     }
+}
+
+async fn workflow_runs(api: &Api, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<WorkflowRun>> {
+    let call = Call::get(format!("/repos/{}/actions/runs?head_sha={commit}", repo.path)).polled();
+    Ok(api.listing(call, |reply| reply.list_in("workflow_runs")).await?.items)
 }
 
 impl CheckRun {

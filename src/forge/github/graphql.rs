@@ -10,7 +10,7 @@ const REVIEWS: &str = "query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) {
     pullRequest(number: $number) {
       reviewDecision
-      latestOpinionatedReviews(first: 100, writersOnly: true) { nodes { state } }
+      latestOpinionatedReviews(first: 100, writersOnly: true) { nodes { state author { login } } }
       reviewThreads(first: 100) { nodes { isResolved } pageInfo { hasNextPage } }
       baseRef { refUpdateRule { requiresConversationResolution } }
     }
@@ -19,8 +19,12 @@ const REVIEWS: &str = "query($owner: String!, $name: String!, $number: Int!) {
 
 const BRANCH_RULE: &str = "query($owner: String!, $name: String!, $ref: String!) {
   repository(owner: $owner, name: $name) {
-    ref(qualifiedName: $ref) { refUpdateRule { requiredApprovingReviewCount requiresCodeOwnerReviews } }
+    ref(qualifiedName: $ref) { refUpdateRule { requiredApprovingReviewCount requiresCodeOwnerReviews viewerCanPush } }
   }
+}";
+
+const USERS: &str = "query($query: String!) {
+  search(query: $query, type: USER, first: 100) { nodes { ... on User { login } } pageInfo { hasNextPage } }
 }";
 
 const LAST_EDIT: &str = "query($id: ID!) { node(id: $id) { ... on IssueComment { lastEditedAt } } }";
@@ -37,8 +41,8 @@ const ENQUEUE: &str = "mutation($id: ID!, $head: GitObjectID!) {
 pub struct Reviews {
     /// `None` where no review is required, but also where only a ruleset requires one.
     pub decision: Option<String>,
-    /// By writers.
-    pub approvals: u64,
+    /// The logins of the writers whose approvals stand.
+    pub approvers: Vec<String>,
     pub may_have_open_thread: bool,
     /// The branch's own protection asks for that, as opposed to a ruleset.
     pub must_resolve_threads: bool,
@@ -51,18 +55,37 @@ pub async fn reviews(api: &Api, repo: &RepoName, number: u64) -> RemoteResult<Op
     let nodes = |list: &str| pull[list]["nodes"].as_array().into_iter().flatten();
     Ok(pull.get("reviewDecision").map(|decision| Reviews {
         decision: decision.as_str().map(str::to_owned),
-        approvals: nodes("latestOpinionatedReviews").filter(|review| review["state"] == "APPROVED").count() as u64,
+        approvers: nodes("latestOpinionatedReviews")
+            .filter(|review| review["state"] == "APPROVED")
+            .filter_map(|review| review["author"]["login"].as_str().map(str::to_owned))
+            .collect(),
         may_have_open_thread: nodes("reviewThreads").any(|thread| thread["isResolved"] != true)
             || pull["reviewThreads"]["pageInfo"]["hasNextPage"] != false,
         must_resolve_threads: pull["baseRef"]["refUpdateRule"]["requiresConversationResolution"] == true,
     }))
 }
 
-/// This is as much of a branch's protection as GitHub shows to those who do not administer it.
 pub async fn protection_requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
-    let answer = ask_of_repository(api, repo, BRANCH_RULE, json!({"ref": format!("refs/heads/{branch}")})).await?;
-    let rule = &answer["ref"]["refUpdateRule"];
+    let rule = protection(api, repo, branch).await?;
     Ok(rule["requiredApprovingReviewCount"].as_u64() > Some(0) || rule["requiresCodeOwnerReviews"] == true)
+}
+
+pub async fn may_push(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
+    Ok(protection(api, repo, branch).await?["viewerCanPush"] != false)
+}
+
+/// This is as much of a branch's protection as GitHub shows to those who do not administer it.
+async fn protection(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Value> {
+    let answer = ask_of_repository(api, repo, BRANCH_RULE, json!({"ref": format!("refs/heads/{branch}")})).await?;
+    Ok(answer["ref"]["refUpdateRule"].clone())
+}
+
+/// The logins that a search finds, or none if they are too many to read. REST would leave out managed users.
+pub async fn search_users(api: &Api, query: &str) -> RemoteResult<Vec<String>> {
+    let answer: Value = api.call(call(api, USERS, json!({"query": query}))).await?.json()?;
+    let found = &answer["data"]["search"];
+    let users = found["nodes"].as_array().filter(|_| found["pageInfo"]["hasNextPage"] == false).into_iter().flatten();
+    Ok(users.filter_map(|user| user["login"].as_str().map(str::to_owned)).collect())
 }
 
 /// Also true if GitHub does not say.
@@ -92,9 +115,12 @@ async fn ask_of_repository(api: &Api, repo: &RepoName, query: &str, mut variable
 }
 
 async fn ask(api: &Api, repo: &RepoName, query: &str, variables: Value) -> RemoteResult<Value> {
+    api.call(call(api, query, variables).on_behalf_of(format!("/repos/{}", repo.path))).await?.json()
+}
+
+fn call(api: &Api, query: &str, variables: Value) -> Call {
     // On Enterprise Server, GraphQL is beside the REST API.
     let path = if api.root().ends_with("/v3") { "/../graphql" } else { "/graphql" };
-    let query = json!({"query": query, "variables": variables});
-    let call = Call::new(http::Method::POST, path).json(&query).on_behalf_of(format!("/repos/{}", repo.path));
-    api.call(call).await?.json()
+    let call = Call::new(http::Method::POST, path).json(&json!({"query": query, "variables": variables}));
+    if query.starts_with("query") { call.read_only() } else { call }
 }

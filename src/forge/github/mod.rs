@@ -4,6 +4,7 @@ mod app;
 mod checks;
 mod graphql;
 mod merge;
+mod required_reviewers;
 mod rights;
 mod rules;
 mod rulesets;
@@ -81,7 +82,16 @@ impl Dialect for GitHub {
         delivery_headers: &["x-github-delivery"],
         pull_events: &[(
             "pull_request",
-            &["opened", "reopened", "synchronize", "edited", "closed", "ready_for_review", "converted_to_draft"],
+            &[
+                "opened",
+                "reopened",
+                "synchronize",
+                "edited",
+                "closed",
+                "ready_for_review",
+                "converted_to_draft",
+                "stacked",
+            ],
         )],
         review_events: &[("pull_request_review", &["submitted", "edited", "dismissed"])],
         comment_events: &[
@@ -130,10 +140,10 @@ impl Dialect for GitHub {
         }
     }
 
-    async fn git_token(&self, repo: &RepoName) -> RemoteResult<Secret> {
+    async fn git_token(&self, api: &Api, repo: &RepoName) -> RemoteResult<Secret> {
         match self {
             Self::Account(token) => Ok(token.clone()),
-            Self::App(app) => app.git_token(repo).await,
+            Self::App(app) => app.git_token(api, repo).await,
         }
     }
 
@@ -183,6 +193,23 @@ impl Dialect for GitHub {
         }
     }
 
+    async fn lacking_optional_rights(
+        &self,
+        api: &Api,
+        repo: &RepoName,
+        branch: &str,
+        duties: Duties,
+    ) -> RemoteResult<Vec<String>> {
+        let mut lacking = match self {
+            Self::Account(_) => rights::optional_in_token(api, repo, branch, duties).await?,
+            Self::App(app) => rights::optional_in_app(&app.permissions_on(repo).await?, duties),
+        };
+        if (duties.merges || duties.applies_open_pulls) && !graphql::may_push(api, repo, branch).await? {
+            lacking.push(format!("a place among those who may push to {branch}, if its protection lists them"));
+        }
+        Ok(lacking)
+    }
+
     async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool> {
         let membership =
             api.get::<Value>(&format!("/orgs/{}/teams/{team}/memberships/{}", encoded(org), encoded(login))).await;
@@ -197,10 +224,8 @@ impl Dialect for GitHub {
 
     /// GitHub lets an account show only an address that it has verified. The search also finds near misses.
     async fn login_by_email(api: &Api, email: &str) -> RemoteResult<Option<String>> {
-        let search = Call::get(format!("/search/users?q={}", encoded(&format!("\"{email}\" in:email type:user"))));
-        let found = api.listing(search, |reply| reply.list_in::<wire::User>("items")).await?.items;
         let mut owners = Vec::new();
-        for wire::User { login, .. } in found {
+        for login in graphql::search_users(api, &format!("\"{email}\" in:email type:user")).await? {
             let profile: Value = api.get(&format!("/users/{}", encoded(&login))).await?;
             if profile["email"].as_str().is_some_and(|shown| shown.eq_ignore_ascii_case(email)) {
                 owners.push(login);

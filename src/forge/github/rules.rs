@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use super::rulesets::Rules;
-use super::{checks, graphql};
+use super::{checks, graphql, required_reviewers};
 use crate::domain::approval::unmet_checks;
 use crate::domain::message::StatusNames;
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::refusal::Obstacle;
-use crate::domain::remote::RemoteResult;
+use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::api::{Api, encoded};
 use crate::forge::rest::wire::{Mergeable, latest_checks};
 
@@ -37,13 +37,23 @@ async fn blocker(api: &Api, repo: &RepoName, pull: &Pull, own: &StatusNames) -> 
         return Ok(Some(obstacle));
     }
 
+    let mut unjudged = rules.unjudged(&reviews);
+    let teams =
+        async { required_reviewers::unmet(api, repo, pull, rules.required_reviewers()?, &reviews.approvers).await };
+    let teams = unless_hidden(teams.await, "required_reviewers", &mut unjudged)?;
+    if !teams.is_empty() {
+        return Ok(Some(Obstacle::Teams { names: teams }));
+    }
+    let workflows = checks::unpassed_workflows(api, repo, &pull.head, &rules.required_workflows()).await;
+    let workflows = unless_hidden(workflows, "workflows", &mut unjudged)?;
+
     let mut required = checks_of_protection(api, repo, &pull.base_branch).await?;
     required.extend(rules.required_checks().map(str::to_owned));
     let mut checks = latest_checks(api.list(&format!("/repos/{}/commits/{}/statuses", repo.path, pull.head)).await?);
     for name in unmet_checks(&required, &checks, own) {
         checks.extend(checks::latest(api, repo, &pull.head, Some(&name)).await?);
     }
-    let (unmet, unjudged) = (unmet_checks(&required, &checks, own), rules.unjudged(&reviews));
+    let unmet = [unmet_checks(&required, &checks, own), workflows].concat();
     let has_passed = |name: &str| checks.iter().any(|check| check.name.eq_ignore_ascii_case(name) && check.has_passed);
     let is_explained = required.iter().any(|name| own.include(name) && !has_passed(name));
     Ok(match () {
@@ -52,6 +62,22 @@ async fn blocker(api: &Api, repo: &RepoName, pull: &Pull, own: &StatusNames) -> 
         () if !unjudged.is_empty() => Some(Obstacle::Unjudged { names: unjudged }),
         () => None,
     })
+}
+
+/// A rule that Planwire may not look into joins those that it cannot judge.
+fn unless_hidden(
+    unmet: RemoteResult<Vec<String>>,
+    rule: &str,
+    unjudged: &mut Vec<String>,
+) -> RemoteResult<Vec<String>> {
+    match unmet {
+        Err(error @ (RemoteError::Denied(_) | RemoteError::NotFound(_) | RemoteError::Invalid(_))) => {
+            tracing::warn!(%error, rule, "cannot tell whether a ruleset's rule is met");
+            unjudged.push(rule.to_owned());
+            Ok(Vec::new())
+        }
+        unmet => unmet,
+    }
 }
 
 async fn checks_of_protection(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<String>> {

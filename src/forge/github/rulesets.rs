@@ -1,11 +1,15 @@
 //! The rules that rulesets have for a branch.
 
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::graphql::Reviews;
+use super::required_reviewers::RequiredReviewer;
 use crate::domain::pull::{MergeMethod, RepoName};
 use crate::domain::refusal::Obstacle;
-use crate::domain::remote::{RemoteResult, unless_gone};
+use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::forge::api::{Api, encoded};
 
 /// They are about how the branch may move, or about pushes, and hold no pull back.
@@ -37,8 +41,20 @@ impl Rules {
         checks.filter_map(|check| check["context"].as_str())
     }
 
+    /// The path of each, once for each repository that it is taken from.
+    pub fn required_workflows(&self) -> Vec<&str> {
+        let workflows = self.parameters("workflows").flat_map(|it| items(&it["workflows"]));
+        let sources = workflows.map(|it| (it["path"].as_str().unwrap_or_default(), it["repository_id"].as_u64()));
+        BTreeSet::from_iter(sources).into_iter().map(|(path, _)| path).collect()
+    }
+
+    pub fn required_reviewers(&self) -> RemoteResult<Vec<RequiredReviewer>> {
+        let read = self.teams().map(RequiredReviewer::deserialize).collect::<Result<_, _>>();
+        read.map_err(|error| RemoteError::Invalid(format!("cannot read a ruleset's `required_reviewers`: {error}")))
+    }
+
     pub fn require_approval(&self) -> bool {
-        self.approvals() > 0 || self.ask_for("require_code_owner_review") || self.require_teams()
+        self.approvals() > 0 || self.ask_for("require_code_owner_review") || self.teams().next().is_some()
     }
 
     pub fn allow(&self, method: MergeMethod) -> bool {
@@ -53,21 +69,22 @@ impl Rules {
         let must_resolve = reviews.must_resolve_threads || self.ask_for("required_review_thread_resolution");
         match reviews.decision.as_deref() {
             Some(decision) if decision != "APPROVED" => Some(Obstacle::Reviews),
-            _ if reviews.approvals < self.approvals() => Some(Obstacle::Reviews),
+            _ if (reviews.approvers.len() as u64) < self.approvals() => Some(Obstacle::Reviews),
             _ => (must_resolve && reviews.may_have_open_thread).then_some(Obstacle::Conversations),
         }
     }
 
     /// The names of those that may or may not be met, for all that Planwire can see. A new kind of rule is among them.
     pub fn unjudged(&self, reviews: &Reviews) -> Vec<String> {
-        let is_judged =
-            |kind: &&str| NO_OBSTACLES.contains(kind) || ["pull_request", "required_status_checks"].contains(kind);
+        let is_judged = |kind: &&str| {
+            NO_OBSTACLES.contains(kind) || ["pull_request", "required_status_checks", "workflows"].contains(kind)
+        };
         let kinds = self.0.iter().filter_map(|rule| rule["type"].as_str()).filter(|kind| !is_judged(kind));
         let left_to_decision = ["require_code_owner_review", "require_last_push_approval"];
         let undecided =
             left_to_decision.into_iter().filter(|setting| reviews.decision.is_none() && self.ask_for(setting));
-        let names = kinds.chain(undecided).chain(self.require_teams().then_some("required_reviewers"));
-        Vec::from_iter(std::collections::BTreeSet::from_iter(names.map(str::to_owned)))
+        let names = kinds.chain(undecided);
+        Vec::from_iter(BTreeSet::from_iter(names.map(str::to_owned)))
     }
 
     fn approvals(&self) -> u64 {
@@ -75,9 +92,9 @@ impl Rules {
         counts.max().unwrap_or(0)
     }
 
-    fn require_teams(&self) -> bool {
-        let mut teams = self.parameters("pull_request").flat_map(|it| items(&it["required_reviewers"]));
-        teams.any(|team| team["minimum_approvals"].as_u64() > Some(0))
+    fn teams(&self) -> impl Iterator<Item = &Value> {
+        let teams = self.parameters("pull_request").flat_map(|it| items(&it["required_reviewers"]));
+        teams.filter(|team| team["minimum_approvals"].as_u64() > Some(0))
     }
 
     fn ask_for(&self, setting: &str) -> bool {

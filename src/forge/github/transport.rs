@@ -76,10 +76,9 @@ impl Transport for Octo {
         self.execute(request, Some(&app.api_token(&place).await?)).await
     }
 
-    /// Each installation has limits of its own, and searches and GraphQL are counted apart from the rest.
+    /// Each installation has limits of its own, and GraphQL is counted apart from the rest.
     fn quota(&self, call: &Call) -> String {
-        let is_apart = |resource: &&str| call.path.trim_start_matches(['/', '.']).starts_with(resource);
-        let resource = ["search", "graphql"].into_iter().find(is_apart).unwrap_or("core");
+        let resource = if matches!(call.path.as_str(), "/graphql" | "/../graphql") { "graphql" } else { "core" };
         match &self.tokens {
             Some(GitHub::App(_)) => format!("{resource} {}", Place::of(call.subject()).owner()),
             _ => resource.to_owned(),

@@ -10,7 +10,7 @@ use super::GitLab;
 use super::client::{below_project, call};
 use super::wire::{Job, MergeRequest, Pipeline};
 use crate::domain::pull::RepoName;
-use crate::domain::remote::{RemoteResult, unless_gone};
+use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::forge::api::encoded;
 
 /// `pipeline` is that of the head, and `is_own` knows Planwire's jobs by name.
@@ -30,6 +30,14 @@ pub async fn is_missing(
     match pipeline {
         Some(pipeline) if may_be => Ok(jobs(gitlab, pipeline).await?.iter().all(|job| is_own(&job.name))),
         _ => Ok(may_be),
+    }
+}
+
+/// None where CI is turned off, which GitLab answers with a refusal.
+pub async fn latest_pipelines(gitlab: &GitLab, repo: &RepoName) -> RemoteResult<Vec<Pipeline>> {
+    match gitlab.client.one(below_project(http::Method::GET, &repo.path, "pipelines?per_page=100").polled()).await {
+        Err(RemoteError::Denied(_)) => Ok(Vec::new()),
+        pipelines => pipelines,
     }
 }
 

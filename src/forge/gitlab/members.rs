@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::GitLab;
 use super::client::{Client, call};
 use super::wire::User;
+use crate::domain::locked;
 use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteResult, unless_gone};
 use crate::domain::rights::Access;
@@ -23,6 +24,9 @@ struct Account {
     state: String,
     /// GitLab lets an account show only an address that it has verified.
     public_email: Option<String>,
+    /// Lists leave it out.
+    #[serde(default)]
+    bot: bool,
 }
 
 #[derive(Deserialize)]
@@ -81,6 +85,17 @@ pub async fn is_in_group(client: &Client, group: &str, login: &str) -> RemoteRes
 pub async fn sees_group(client: &Client, group: &str) -> RemoteResult<bool> {
     let members = call(groups::members::GroupMembers::builder().group(group).build())?;
     Ok(unless_gone(client.one::<Vec<Member>>(members).await)?.is_some())
+}
+
+/// A service account can have any name, and a note does not say what its author is.
+pub async fn is_bot(gitlab: &GitLab, user: &User) -> RemoteResult<bool> {
+    if let Some(known) = locked(&gitlab.bots).get(&user.id) {
+        return Ok(*known);
+    }
+    let account = gitlab.client.one::<Account>(call(users::User::builder().user(user.id).build())?).await;
+    let is_bot = unless_gone(account)?.is_some_and(|account| account.bot);
+    locked(&gitlab.bots).insert(user.id, is_bot);
+    Ok(is_bot)
 }
 
 /// The search also finds names that look like the address.

@@ -10,6 +10,9 @@ mod statuses;
 mod webhook;
 mod wire;
 
+use std::collections::HashMap;
+use std::sync::Mutex;
+
 use async_trait::async_trait;
 use gitlab::api::common::AccessLevel;
 use gitlab::api::projects::merge_requests::{self, MergeRequestState};
@@ -48,6 +51,8 @@ pub struct GitLab {
     token: Secret,
     webhook_secret: Option<Secret>,
     own_login: OnceCell<String>,
+    /// By id, whether an account is a bot's.
+    bots: Mutex<HashMap<u64, bool>>,
 }
 
 impl GitLab {
@@ -59,6 +64,7 @@ impl GitLab {
             token: settings.token()?.clone(),
             webhook_secret: settings.webhook_secret.clone(),
             own_login: OnceCell::new(),
+            bots: Mutex::default(),
         })
     }
 
@@ -123,7 +129,9 @@ impl Forge for GitLab {
     }
 
     async fn repository(&self, repo: &RepoName) -> RemoteResult<RepoDetails> {
-        let wire::Project { id, path_with_namespace, default_branch, visibility, .. } = self.project(repo).await?;
+        let wire::Project { id, path_with_namespace, default_branch, visibility, empty_repo, .. } =
+            self.project(repo).await?;
+        let default_branch = default_branch.filter(|_| !empty_repo);
         let is_public = !matches!(visibility.as_deref(), Some("private" | "internal"));
         Ok(RepoDetails { id, path: path_with_namespace, default_branch, is_public })
     }
@@ -141,8 +149,9 @@ impl Forge for GitLab {
         let mut endpoint = merge_requests::MergeRequests::builder();
         endpoint.project(&repo.path).state(MergeRequestState::Opened);
         let listing = self.client.listing::<MergeRequest>(call(endpoint.build())?.polled()).await?;
+        let pipelines = if listing.items.is_empty() { Vec::new() } else { ci::latest_pipelines(self, repo).await? };
         let open = |found: MergeRequest| {
-            let touched_at = found.updated_at.timestamp_millis();
+            let touched_at = found.touched_at(&pipelines).timestamp_millis();
             Some(OpenPull::new(found.into_pull()?, touched_at, listing.read_at - SETTLING_MS))
         };
         Ok(listing.items.into_iter().filter_map(open).collect())
@@ -162,6 +171,10 @@ impl Forge for GitLab {
             pulls.extend(found.into_pull().filter(|pull| pull.merge().is_some()));
         }
         Ok(pulls)
+    }
+
+    async fn merged_in_stack(&self, _: &RepoName, _: u64) -> RemoteResult<Vec<u64>> {
+        Ok(Vec::new())
     }
 
     async fn pushes(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>> {
@@ -263,6 +276,10 @@ impl Forge for GitLab {
         members::lacking(self, repo, &self.own_login().await?).await
     }
 
+    async fn lacking_optional_rights(&self, _: &RepoName, _: &str, _: Duties) -> RemoteResult<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
         members::has_access(self, repo, login, need).await
     }
@@ -280,8 +297,14 @@ impl Forge for GitLab {
     }
 
     async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Remark>> {
-        let all = notes::list(&self.client, repo, number).await?;
-        Ok(notes::remarks(&all, &self.own_login().await?, &self.pull_url(repo, number)))
+        let own = self.own_login().await?;
+        let mut by_people = Vec::new();
+        for note in notes::list(&self.client, repo, number).await? {
+            if !note.author.is(&own) && !members::is_bot(self, &note.author).await? {
+                by_people.push(note);
+            }
+        }
+        Ok(notes::remarks(&by_people, &own, &self.pull_url(repo, number)))
     }
 
     async fn comments_since(&self, repo: &RepoName, since: Timestamp) -> RemoteResult<Vec<CommentVersion>> {

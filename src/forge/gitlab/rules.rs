@@ -54,7 +54,10 @@ async fn behind_pipeline(
         unmet => unmet?.into_iter(),
     };
     let (unmet_own, names): (Vec<String>, Vec<String>) = unmet.partition(|name| own.include(name));
-    let must_be_level = async || Ok(gitlab.project(repo).await?.merge_method.is_some_and(|method| method != "merge"));
+    let must_be_level = async || {
+        let project = gitlab.project(repo).await?;
+        Ok(project.merge_method.is_some_and(|it| it != "merge") && project.automatic_rebase_enabled != Some(true))
+    };
     Ok(match () {
         () if !names.is_empty() => Some(Obstacle::Checks { names }),
         () if unmet_own.is_empty() || found.blocking_discussions_resolved == Some(false) => Some(Obstacle::Rule),

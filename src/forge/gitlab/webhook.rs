@@ -49,6 +49,10 @@ pub fn read(forge: &str, headers: &HeaderMap, body: &[u8]) -> Result<Option<Deli
         "note" if is_worth_reading(details) => {
             Event::Commented { repo: repo()?, number: number(&payload["merge_request"]["iid"])? }
         }
+        // A status has to join a new pipeline.
+        "pipeline" if payload["merge_request"].is_object() && is_starting(details) => {
+            Event::PullChanged { repo: repo()?, number: number(&payload["merge_request"]["iid"])? }
+        }
         "push" => match payload["ref"].as_str().and_then(|name| name.strip_prefix("refs/heads/")) {
             Some(branch) => Event::Pushed { repo: repo()?, branch: branch.to_owned() },
             None => return Ok(None),
@@ -63,6 +67,10 @@ fn is_review(payload: &Value) -> bool {
     let action = payload["object_attributes"]["action"].as_str().unwrap_or_default();
     matches!(action, "approval" | "approved" | "unapproval" | "unapproved")
         || !payload["changes"]["reviewers"].is_null()
+}
+
+fn is_starting(pipeline: &Value) -> bool {
+    pipeline["source"] != "external" && matches!(pipeline["status"].as_str(), Some("pending" | "running"))
 }
 
 fn is_worth_reading(note: &Value) -> bool {

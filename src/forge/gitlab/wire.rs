@@ -19,8 +19,12 @@ pub struct User {
 pub struct Project {
     pub id: i64,
     pub path_with_namespace: String,
-    /// Absent while the repository is empty.
+    /// Absent if Planwire may not read the code. An empty repository has one too.
     pub default_branch: Option<String>,
+    /// Lists leave it out.
+    #[serde(default)]
+    pub empty_repo: bool,
+    pub automatic_rebase_enabled: Option<bool>,
     pub visibility: Option<String>,
     pub repository_access_level: Option<String>,
     pub merge_requests_access_level: Option<String>,
@@ -74,6 +78,7 @@ pub struct Pipeline {
     pub source: String,
     #[serde(default)]
     pub status: String,
+    pub created_at: Option<DateTime<Utc>>,
 }
 
 /// A commit status, or a job of GitLab's own CI.
@@ -105,7 +110,7 @@ impl User {
         self.username.eq_ignore_ascii_case(login)
     }
 
-    /// A note does not say so, but GitLab names the accounts of access tokens and services in this way.
+    /// GitLab names the accounts of access tokens in this way, and those of services unless they are given a name.
     pub fn is_bot(&self) -> bool {
         match self.username.split('_').collect::<Vec<_>>()[..] {
             ["project" | "group", id, bot, ..] => id.parse::<u64>().is_ok() && bot.starts_with("bot"),
@@ -123,6 +128,13 @@ impl MergeRequest {
 
     pub fn is_fork(&self) -> bool {
         self.source_project_id != Some(self.target_project_id)
+    }
+
+    /// When it last changed or got a pipeline, which does not move `updated_at`.
+    pub fn touched_at(&self, pipelines: &[Pipeline]) -> DateTime<Utc> {
+        let own_references = format!("refs/merge-requests/{}/", self.iid);
+        let is_own = |it: &&Pipeline| it.reference == self.source_branch || it.reference.starts_with(&own_references);
+        pipelines.iter().filter(is_own).filter_map(|it| it.created_at).fold(self.updated_at, DateTime::max)
     }
 
     pub fn is_being_prepared(&self) -> bool {
@@ -159,6 +171,8 @@ impl MergeRequest {
             head_branch: self.source_branch,
             head_repo: String::new(),
             base_branch: self.target_branch,
+            stack: None,
+            pipeline: self.head_pipeline.filter(|it| it.source != "external").map(|it| it.id),
             is_draft: self.draft,
             is_fork,
             state,

@@ -24,7 +24,7 @@ use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::redact::Secrets;
 use crate::domain::refusal::Obstacle;
 use crate::domain::remark::Remark;
-use crate::domain::remote::RemoteResult;
+use crate::domain::remote::{RemoteResult, unless_gone};
 use crate::domain::review::Review;
 use crate::domain::rights::{Access, Duties};
 use crate::domain::watch::OpenPull;
@@ -44,7 +44,7 @@ pub trait Dialect: Send + Sync + Sized {
     /// What a label goes by in calls.
     fn label_key(label: &labels::Known) -> Value;
     fn withdrawal(review_path: String, why: &str) -> Call;
-    async fn git_token(&self, repo: &RepoName) -> RemoteResult<Secret>;
+    async fn git_token(&self, api: &Api, repo: &RepoName) -> RemoteResult<Secret>;
     async fn merge(api: &Api, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging>;
     async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>>;
     async fn pushes(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>>;
@@ -72,6 +72,16 @@ pub trait Dialect: Send + Sync + Sized {
 
     async fn repositories(&self, api: &Api) -> RemoteResult<Vec<wire::ListedRepository>> {
         account_repositories(api).await
+    }
+
+    async fn lacking_optional_rights(
+        &self,
+        _: &Api,
+        _: &RepoName,
+        _branch: &str,
+        _: Duties,
+    ) -> RemoteResult<Vec<String>> {
+        Ok(Vec::new())
     }
 
     async fn login_by_email(_: &Api, _email: &str) -> RemoteResult<Option<String>> {
@@ -167,7 +177,7 @@ impl<D: Dialect> Forge for RestForge<D> {
     }
 
     async fn git_remote(&self, repo: &RepoName) -> RemoteResult<GitRemote> {
-        let (url, token) = (format!("{}/{}.git", self.url, repo.path), self.dialect.git_token(repo).await?);
+        let (url, token) = (format!("{}/{}.git", self.url, repo.path), self.dialect.git_token(&self.api, repo).await?);
         Ok(GitRemote { url, username: GitRemote::TOKEN_USER.to_owned(), token: token.expose().into() })
     }
 
@@ -221,6 +231,12 @@ impl<D: Dialect> Forge for RestForge<D> {
     async fn merged_pulls_of(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Pull>> {
         let pulls = D::pulls_of_commit(&self.api, &format!("/repos/{}/commits/{commit}", repo.path)).await?;
         Ok(pulls.into_iter().map(Pull::from).filter(|pull| pull.merge().is_some()).collect())
+    }
+
+    async fn merged_in_stack(&self, repo: &RepoName, stack: u64) -> RemoteResult<Vec<u64>> {
+        let stack = unless_gone(self.api.get::<Value>(&format!("/repos/{}/stacks/{stack}", repo.path)).await)?;
+        let pulls = stack.iter().filter_map(|stack| stack["pull_requests"].as_array()).flatten();
+        Ok(pulls.filter(|pull| pull["merged_at"].is_string()).filter_map(|pull| pull["number"].as_u64()).collect())
     }
 
     async fn pushes(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>> {
@@ -297,6 +313,15 @@ impl<D: Dialect> Forge for RestForge<D> {
 
     async fn lacking_rights(&self, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>> {
         self.dialect.lacking_rights(&self.api, repo, duties).await
+    }
+
+    async fn lacking_optional_rights(
+        &self,
+        repo: &RepoName,
+        branch: &str,
+        duties: Duties,
+    ) -> RemoteResult<Vec<String>> {
+        self.dialect.lacking_optional_rights(&self.api, repo, branch, duties).await
     }
 
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {

@@ -84,6 +84,7 @@ pub struct Pull {
     flow: i64,
     head: Head,
     base: Base,
+    stack: Option<Stack>,
     pub updated_at: DateTime<Utc>,
     merged_at: Option<DateTime<Utc>>,
     merged_by: Option<User>,
@@ -107,6 +108,19 @@ struct Base {
     #[serde(rename = "ref")]
     branch: String,
     repo: RepositoryId,
+}
+
+#[derive(Deserialize)]
+struct Stack {
+    #[serde(default)]
+    number: u64,
+    base: StackBase,
+}
+
+#[derive(Deserialize)]
+struct StackBase {
+    #[serde(rename = "ref")]
+    branch: String,
 }
 
 #[derive(Deserialize)]
@@ -251,13 +265,18 @@ impl From<Pull> for pull::Pull {
             None => PullState::Closed,
         };
         let is_elsewhere = pull.head.repo.as_ref().is_none_or(|repo| repo.id != pull.base.repo.id);
+        let parent = pull.base.branch;
+        let base_branch = pull.stack.as_ref().map_or(&parent, |stack| &stack.base.branch).clone();
+        let branch_below = Some(parent).filter(|parent| *parent != base_branch);
         Self {
             number: pull.number,
             title: pull.title,
             url: pull.html_url,
             author: login(pull.user),
             head: pull.head.sha,
-            base_branch: pull.base.branch,
+            base_branch,
+            stack: pull.stack.map(|stack| pull::Stack { number: stack.number, branch_below }),
+            pipeline: None,
             is_draft: pull.draft,
             is_fork: is_elsewhere || pull.head.label.as_deref() == Some("") || pull.flow != 0,
             // Once a branch is deleted, Gitea has its name in the label alone.

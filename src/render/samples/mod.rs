@@ -93,6 +93,8 @@ fn pull() -> Pull {
         head_branch: "move".into(),
         head_repo: "acme/infra".into(),
         base_branch: "main".into(),
+        stack: None,
+        pipeline: None,
         is_draft: false,
         is_fork: false,
         state: PullState::Open,

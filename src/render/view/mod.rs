@@ -91,6 +91,8 @@ pub struct Pull {
     is_fork: bool,
     /// Its base is not the apply branch.
     is_stacked: bool,
+    /// It is in one of GitHub's stacks, and not at the bottom.
+    is_above_others: bool,
 }
 
 #[derive(Clone, Serialize)]
@@ -142,6 +144,7 @@ impl Pull {
             is_draft: pull.is_draft,
             is_fork: pull.is_fork,
             is_stacked: pull.base_branch != repo.apply_branch,
+            is_above_others: pull.parent_branch() != pull.base_branch,
         }
     }
 }

@@ -202,25 +202,29 @@ async fn a_lane_delivers_the_latest_version_in_the_first_order(store: Store) -> 
     for (key, body) in [("a", "old"), ("b", "refused"), ("c", "last"), ("a", "new")] {
         tx.put_message(&name(), "lane", key, &comment(body)).await?;
     }
-    let first = tx.next_due("lane").await?.unwrap();
+    let first = tx.next_due("lane", true).await?.unwrap();
     assert_eq!((first.key.as_str(), &first.message, first.tried_at), ("a", &comment("new"), None));
     tx.mark_tried(&first).await?;
-    assert_eq!(tx.next_due("lane").await?.unwrap().tried_at, Some(tx.now));
+    assert_eq!(tx.next_due("lane", true).await?.unwrap().tried_at, Some(tx.now));
 
     // An edit made while the message is on its way is not lost.
     tx.put_message(&name(), "lane", "a", &comment("newer")).await?;
     tx.mark_sent(&first, Some("17")).await?;
-    let edit = tx.next_due("lane").await?.unwrap();
+    let edit = tx.next_due("lane", true).await?.unwrap();
     assert_eq!((&edit.message, edit.remote_id.as_deref()), (&comment("newer"), Some("17")));
     tx.mark_sent(&edit, Some("17")).await?;
     tx.put_message(&name(), "lane", "a", &comment("newer")).await?;
     assert_eq!((tx.parts_shown("lane", &run).await?, tx.remote_id("a").await?), (1, Some("17".into())));
 
-    let refused = tx.next_due("lane").await?.unwrap();
+    let refused = tx.next_due("lane", true).await?.unwrap();
     tx.mark_refused(&refused, "too long").await?;
-    assert_eq!(tx.next_due("lane").await?.unwrap().key, "c");
+    assert_eq!(tx.next_due("lane", true).await?.unwrap().key, "c");
     assert!(tx.retract_message(&name(), "a").await? && !tx.retract_message(&name(), "a").await?);
-    assert!(tx.next_due("lane").await?.unwrap().retracted && !tx.has_message("a").await? && tx.has_message("b").await?);
+    assert!(
+        tx.next_due("lane", true).await?.unwrap().retracted
+            && !tx.has_message("a").await?
+            && tx.has_message("b").await?
+    );
     Ok(())
 }
 

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 pub use self::follow::{drain, keep_following};
 pub use self::kept::KeptPlans;
 use self::prepare::{Fresh, Prepared};
+use super::landings::{self, merged_with};
 use super::progress::{self, Touched};
 use super::publish::Publisher;
 use super::recovery::{self, witness};
@@ -122,7 +123,7 @@ impl Applying<'_> {
         let case = Case {
             report,
             fresh: &saved.effects,
-            reviewed: &self.reviewed_plans(&mut tx).await?,
+            reviewed: &self.reviewed_plans(&mut tx, &repo).await?,
             authority: if fresh.was_held { Authority::ConfirmedFile } else { self.authority() },
             confirm_destroys: self.scope.config.confirms_destroys(key),
             causers: causers.as_ref(),
@@ -224,8 +225,9 @@ impl Applying<'_> {
         tx.move_project(former, &self.lease.project, &fresh.project.key).await.map(|()| true)
     }
 
-    /// The target's own, and for the last landing on its project, those of the earlier ones that were left to it.
-    async fn reviewed_plans(&self, tx: &mut Tx) -> Result<Vec<Reviewed>> {
+    /// The target's own, and for the last landing on its project, those of the earlier ones that were left to it
+    /// and of the pulls in its stack that landed with it.
+    async fn reviewed_plans(&self, tx: &mut Tx, repo: &Repo) -> Result<Vec<Reviewed>> {
         let mut left = tx.live_targets_on(&self.target.project_id).await?;
         let is_applied_by_merge = self.scope.config.apply_on_merge || self.target.order.is_some();
         let is_heir = self.target.cause == Cause::Landing && is_applied_by_merge && !is_overtaken(&self.target, &left);
@@ -240,6 +242,13 @@ impl Applying<'_> {
             .collect::<Vec<_>>()
         {
             plans.extend(stored_plans::reviewed(tx, plan).await?);
+        }
+        let rollout = tx.rollout(&self.target.rollout).await?;
+        for other in merged_with(tx, repo, &rollout).await?.iter().filter(|it| it.pull.stack.is_some() && is_heir) {
+            let shown = landings::reviewed_plans(tx, Some(other)).await?;
+            if let Some(plan) = shown.iter().find(|plan| plan.project.key == self.target.project.key) {
+                plans.extend(stored_plans::reviewed(tx, &plan.id).await?);
+            }
         }
         Ok(plans)
     }

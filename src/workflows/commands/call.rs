@@ -158,8 +158,9 @@ impl<'a> Call<'a> {
     }
 
     pub fn require_unstacked(&self, tracked: &TrackedPull) -> Result<()> {
-        let base_branch = tracked.pull.base_branch.clone();
-        ensure!(base_branch == self.repo.apply_branch, Refusal::Stacked { base_branch });
+        let base_branch = tracked.pull.parent_branch().to_owned();
+        let is_in_stack = base_branch != tracked.pull.base_branch;
+        ensure!(base_branch == self.repo.apply_branch, Refusal::Stacked { base_branch, is_in_stack });
         Ok(())
     }
 

@@ -101,7 +101,7 @@ async fn confirm_tip<'a>(call: &Call<'a>, reason: String) -> Result<Act<'a>> {
     act.audience.incidents.extend(incident.map(|incident| incident.id));
     (act.repo, act.notice.detail) = (Repo { cursor: tip, rewritten: false, recovering_to: None, ..act.repo }, reason);
     let (mut publisher, touched) = act.parts();
-    *touched = step.record(&mut publisher).await?;
+    step.record(&mut publisher, &[], touched).await?;
     publisher.rewrite_incident().await.map(|()| act)
 }
 

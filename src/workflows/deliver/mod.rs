@@ -3,8 +3,11 @@
 mod forge;
 mod slack;
 
+use std::time::Duration;
+
 use anyhow::Result;
 
+use super::pacing::Limit;
 use super::publish::{Publisher, is_alert};
 use super::recovery;
 use super::scope::Scope;
@@ -13,7 +16,7 @@ use crate::domain::job::Job;
 use crate::domain::message::Message;
 use crate::domain::remote::{RemoteError, unless_gone};
 use crate::domain::run::{Problem, Run};
-use crate::store::Due;
+use crate::store::{Due, Priority};
 
 /// About a day of them.
 const MANY_TRIES: u32 = 300;
@@ -32,13 +35,26 @@ struct Sent {
 pub async fn deliver(scope: Scope<'_>, lane: &str, failures: u32) -> Result<()> {
     let mut may_reopen = true;
     let mut is_checked = false;
+    // While it is set, edits are passed over, so that they hold up no post.
+    let mut wait_for_edits = None;
     loop {
         anyhow::ensure!(!scope.app.stopping.is_cancelled(), "the server is stopping");
-        let Some(due) = scope.read().await?.next_due(lane).await? else { return Ok(()) };
+        let due = scope.read().await?.next_due(lane, wait_for_edits.is_none()).await?;
+        let Some(due) = due else { return come_back(scope, lane, wait_for_edits).await };
         if matches!(&due.message, Message::Status(status) if status.branch.is_some()) && !is_checked {
             // The forge may have a later one, and the check may change this.
             recovery::check_once(scope).await?;
             is_checked = true;
+            continue;
+        }
+        let is_slack_edit = matches!(due.message, Message::Slack(_)) && due.remote_id.is_some();
+        // A message that is being tried again has had its turn.
+        let limit = if failures == 0 { limit_on(scope, &due).await? } else { None };
+        if let Some(wait) = limit.map(|limit| scope.wait_under(limit, lane)).filter(|wait| !wait.is_zero()) {
+            if !is_slack_edit {
+                return come_back(scope, lane, wait_for_edits.into_iter().chain([wait]).min()).await;
+            }
+            wait_for_edits = Some(wait);
             continue;
         }
         let sent = match &due.message {
@@ -53,14 +69,45 @@ pub async fn deliver(scope: Scope<'_>, lane: &str, failures: u32) -> Result<()> 
                 may_reopen = false;
                 continue;
             }
-            Err(error) if error.downcast_ref::<RemoteError>().is_none() => return Err(error),
-            Err(error) => record_failure(scope, &due, error, failures).await?,
+            Err(error) => match error.downcast_ref() {
+                None => return Err(error),
+                Some(RemoteError::RateLimited(wait)) if is_slack_edit => {
+                    tracing::warn!(error = scope.app.describe(&error), "an edit is put off");
+                    wait_for_edits = Some(*wait);
+                }
+                Some(_) => record_failure(scope, &due, error, failures).await?,
+            },
         }
         if failures > 0 {
             // Those were this message's failures. A job that ends starts the count afresh for the next.
-            return scope.app.store.enqueue(&Job::Deliver { repo: scope.name.clone(), lane: lane.to_owned() }).await;
+            return come_back(scope, lane, Some(Duration::ZERO)).await;
         }
     }
+}
+
+/// Has the lane delivered again after `wait`, if there is one.
+async fn come_back(scope: Scope<'_>, lane: &str, wait: Option<Duration>) -> Result<()> {
+    let Some(wait) = wait else { return Ok(()) };
+    let mut tx = scope.app.store.write().await?;
+    tx.schedule(&Job::Deliver { repo: scope.name.clone(), lane: lane.to_owned() }, wait, Priority::Normal).await?;
+    tx.commit().await
+}
+
+/// The limit under which a message has to wait for its turn.
+async fn limit_on(scope: Scope<'_>, due: &Due) -> Result<Option<Limit>> {
+    let is_new = due.remote_id.is_none() && !due.retracted;
+    let forge = scope.name.forge.clone();
+    Ok(match &due.message {
+        Message::Slack(message) if slack::is_of_alert(due, message) => None,
+        Message::Slack(message) if is_new => {
+            let root = slack::parent_of(scope, message).await?;
+            Some(Limit::SlackPosts { channel: root.map_or_else(|| message.channel.clone(), |root| root.channel) })
+        }
+        Message::Slack(_) => Some(Limit::SlackEdits),
+        Message::Comment(comment) if is_new && comment.shows.is_some() => Some(Limit::PlanComments { forge }),
+        Message::Comment(_) if is_new => Some(Limit::OtherComments { forge }),
+        Message::Comment(_) | Message::Status(_) | Message::Label { .. } => None,
+    })
 }
 
 /// A missing right can still be given, or a channel brought back, and then all goes on. Each commit has statuses of
@@ -117,6 +164,10 @@ async fn record_failure(scope: Scope<'_>, due: &Due, error: anyhow::Error, failu
     }
     if !is_hopeless {
         tx.mark_failed(due, &message).await?;
+        // It is certain that this try posted nothing, so the next need not look for it.
+        if matches!(error.downcast_ref(), Some(RemoteError::RateLimited(_))) {
+            tx.unmark_tried(due).await?;
+        }
         return tx.commit().await.and(Err(error));
     }
     tracing::error!(error = message, key = due.key, "a message was refused; it is kept, and the lane goes on");

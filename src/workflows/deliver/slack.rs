@@ -25,8 +25,7 @@ pub(super) async fn send(
     may_reopen: bool,
 ) -> Result<Option<Sent>> {
     let (slack, settings) = (&scope.app.slack, &scope.app.settings);
-    let linked = message.thread_link.as_ref().map(|link| &link.root);
-    let is_alert = message.parent.iter().chain(linked).chain([&due.key]).any(|key| is_alert(key));
+    let is_alert = is_of_alert(due, message);
     let usual = if is_alert { &settings.alerts_channel(scope.config).0 } else { &settings.channel(scope.config).0 };
     let mut message = message.clone();
     if let Some(link) = &message.thread_link {
@@ -34,10 +33,7 @@ pub(super) async fn send(
         let (placeholder, link) = (format!("<{THREAD_LINK}|"), format!("<{}|", thread_url(scope, due, link).await?));
         message.sections.iter_mut().for_each(|section| *section = section.replace(&placeholder, &link));
     }
-    let parent = match &message.parent {
-        Some(key) => place_of(&mut scope.read().await?, key).await?,
-        None => None,
-    };
+    let parent = parent_of(scope, &message).await?;
     let sent = |posted: Posted| Ok(Some(Sent { remote_id: Some(posted.remote_id()), written_at: None }));
     if let Some(posted) = locate(scope, due, &message, parent.as_ref(), usual).await? {
         if due.retracted {
@@ -58,6 +54,19 @@ pub(super) async fn send(
         }
     }
     sent(post_in_channel(scope, &due.key, message, usual).await?)
+}
+
+/// Whether it is an alert, or follows one.
+pub(super) fn is_of_alert(due: &Due, message: &SlackMessage) -> bool {
+    let linked = message.thread_link.as_ref().map(|link| &link.root);
+    message.parent.iter().chain(linked).chain([&due.key]).any(|key| is_alert(key))
+}
+
+pub(super) async fn parent_of(scope: Scope<'_>, message: &SlackMessage) -> Result<Option<Posted>> {
+    match &message.parent {
+        Some(key) => place_of(&mut scope.read().await?, key).await,
+        None => Ok(None),
+    }
 }
 
 /// Where it is known to be, or was posted without an answer.

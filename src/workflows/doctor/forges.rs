@@ -44,6 +44,7 @@ pub async fn check(settings: &Settings, store: Option<&Store>, folder: &Path, re
                     report(finding);
                     if let Some(branch) = branch.filter(|_| repo.has_live_projects()) {
                         report(review(client.as_ref(), name, &branch).await);
+                        optional_rights(client.as_ref(), name, &branch, repo).await.into_iter().for_each(report);
                     }
                 }
             }
@@ -115,6 +116,14 @@ async fn check_repo(client: &dyn Forge, mirrors: &Mirrors, name: &RepoName, conf
         ensure!(!mirror.has_lfs_files(&branch).await?, "it has LFS files, and {lacking}");
     }
     Ok(branch)
+}
+
+async fn optional_rights(client: &dyn Forge, name: &RepoName, branch: &str, config: &RepoSettings) -> Vec<Finding> {
+    let warning = |text| Finding::warning(&format!("rights {}", name.path), text);
+    match client.lacking_optional_rights(name, branch, config.duties()).await {
+        Ok(lacking) => lacking.into_iter().map(|right| warning(format!("Planwire lacks {right}"))).collect(),
+        Err(error) => vec![warning(format!("cannot tell whether Planwire has all that it may need: {error}"))],
+    }
 }
 
 async fn review(client: &dyn Forge, name: &RepoName, branch: &str) -> Finding {

@@ -14,6 +14,7 @@ use crate::domain::text::suggest;
 use crate::git::{Checkout, use_usual_umask};
 use crate::render::{Page, Renderer, view};
 use crate::workflows::app::App;
+use crate::workflows::automerge::chosen_method;
 use crate::workflows::policies;
 use crate::workflows::survey::Untouched;
 
@@ -56,6 +57,13 @@ impl Trial {
         let survey = scope.survey(fresh, &occasion).await??;
         if let Some(missing) = survey.missing.first() {
             report(Finding::warning("checkout", format!("projects that need it will fail: {missing}")));
+        }
+        if let Some(method) = chosen_method(scope, &repo).await?.filter(|_| scope.config.duties().merges)
+            && Some(method) != scope.config.merge_method
+            && !scope.forge.merge_methods(name, &repo.apply_branch).await?.contains(&method)
+        {
+            let text = format!("planwire.yaml has the `merge_method` \"{method}\", which {} does not allow", name.path);
+            report(Finding::fault("merge", text));
         }
         let project = self.choose(survey.all())?;
 

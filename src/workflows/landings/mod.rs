@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-pub use self::record::{Step, reviewed_plans};
+pub use self::record::{Step, merged_with, reviewed_plans};
 use super::branch_rename::follow_rename;
 use super::progress::{self, Touched};
 use super::publish::Publisher;
@@ -70,26 +70,45 @@ async fn catch_up(scope: Scope<'_>, repo: Repo, failures: u32) -> Result<()> {
     let mut recorded = 0;
     let landed_before = statuses.iter().rposition(Option::is_some).map_or(0, |at| at + 1);
     let ripe = landed_before.max(if grace_left.is_zero() { sighted } else { 0 });
+    // The steps of one stack are recorded together, so that none starts to be applied before the last is known.
+    let mut batch: Vec<(Repo, Step)> = Vec::new();
+    let mut last_pull: Option<Pull> = None;
+    let mut taken = 0;
     for step in split_at_statuses(steps(&owners, ripe), &statuses) {
-        let recovered = (recorded < to_recover).then(|| Recovered::of(statuses.get(step.last).copied().flatten()));
-        let next = Repo {
-            cursor: history[step.last].id.clone(),
-            recovering_to: repo.recovering_to.clone().filter(|_| step.last + 1 < to_recover),
-            ..repo.clone()
-        };
-        let pull = track(scope, &repo, step.pull, recovered).await?;
+        let recovered = (taken < to_recover).then(|| Recovered::of(statuses.get(step.last).copied().flatten()));
+        let tracked = track(scope, &repo, step.pull, recovered).await?;
+        let pull = tracked.as_ref().map(|tracked| tracked.pull.clone());
+        if !pull.as_ref().zip(last_pull.as_ref()).is_some_and(|(pull, last)| pull.shares_stack_with(last)) {
+            repo = land(scope, repo, std::mem::take(&mut batch)).await?;
+            recorded = taken;
+        }
+
+        let before = batch.last().map_or(&repo, |(next, _)| next);
+        let commit = &history[step.last];
         let landing = match recovered {
-            Some(Recovered::Settled) => Step::settled(scope, &repo, &history[step.last], pull).await?,
-            _ => Step::of_commit(scope, &repo, &history[step.last], pull, failures).await?.recovered_as(recovered),
+            Some(Recovered::Settled) => Step::settled(scope, before, commit, tracked).await?,
+            _ => Step::of_commit(scope, before, commit, tracked, failures).await?.recovered_as(recovered),
         };
-        repo = land(scope, &repo, next, landing).await?;
-        tracing::info!(commit = repo.cursor.short(), pull = step.pull, "landed");
-        recorded = step.last + 1;
+        let next = Repo {
+            cursor: commit.id.clone(),
+            recovering_to: before.recovering_to.clone().filter(|_| step.last + 1 < to_recover),
+            ..before.clone()
+        };
+        batch.push((next, landing));
+        taken = step.last + 1;
+        last_pull = pull;
+
+        // While a later commit has no pull yet, it may turn out to be one more of the stack.
+        let may_go_on = last_pull.as_ref().is_some_and(|pull| pull.stack.is_some()) && taken < history.len();
+        if !may_go_on {
+            repo = land(scope, repo, std::mem::take(&mut batch)).await?;
+            recorded = taken;
+        }
     }
 
     if recorded < history.len() {
         let (mut tx, _) = scope.lock().await?;
-        let is_new = sighted <= recorded;
+        let is_new = sighted <= taken;
         if is_new {
             tx.record_sighting(&repo.id, &tip).await?;
         }
@@ -150,25 +169,57 @@ async fn find_owners(scope: Scope<'_>, repo: &Repo, history: &[Commit]) -> Resul
 async fn pull_landed_at(scope: Scope<'_>, repo: &Repo, commit: &Commit) -> Result<Option<u64>> {
     let has_landed = |pull: &&Pull| pull.landed_at(&repo.apply_branch) == Some(&commit.id);
     let is_meant = |pull: &&Pull| commit.merged.as_ref().is_none_or(|merged| *merged == pull.head);
-    let known = scope.read().await?.pulls_merged_at(&repo.id, &commit.id).await?;
-    let mut pulls: Vec<Pull> = known.into_iter().map(|tracked| tracked.pull).collect();
+    let stored = async || {
+        let known = scope.read().await?.pulls_merged_at(&repo.id, &commit.id).await?;
+        anyhow::Ok(known.into_iter().map(|tracked| tracked.pull))
+    };
+    let mut pulls: Vec<Pull> = stored().await?.collect();
     if !pulls.iter().filter(has_landed).any(|pull| is_meant(&pull)) {
         pulls.extend(scope.forge.merged_pulls_of(scope.name, &commit.id).await?);
+    }
+    if let Some(stack) = pulls.iter().filter(has_landed).find_map(|pull| pull.stack.clone()) {
+        track_stack(scope, repo, stack.number).await?;
+        pulls.extend(stored().await?);
     }
     // A squash that is then merged has a parent that is no pull's head.
     let mut landed = pulls.iter().filter(has_landed);
     Ok(landed.clone().find(is_meant).or(landed.next()).map(|pull| pull.number))
 }
 
-/// Writes a landing and its targets in the transaction that moves the cursor past it.
-async fn land(scope: Scope<'_>, repo: &Repo, next: Repo, step: Step) -> Result<Repo> {
-    let (mut tx, locked) = scope.lock().await?;
-    ensure!(locked.is_as_far_as(repo), "another server has moved the cursor");
-    let repo = Repo { cursor: next.cursor, recovering_to: next.recovering_to, ..locked };
-    let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
-    let touched = step.record(&mut publisher).await?;
-    progress::advance(&mut publisher, touched).await?;
-    tx.commit().await.map(|()| repo)
+/// Stores a stack's merged pulls, as GitHub finds only the one at the bottom by its commit.
+async fn track_stack(scope: Scope<'_>, repo: &Repo, stack: u64) -> Result<()> {
+    for number in scope.forge.merged_in_stack(scope.name, stack).await? {
+        let stored = scope.read().await?.pull_numbered(&repo.id, number).await?;
+        if stored.is_none_or(|stored| stored.pull.merge().is_none()) {
+            pulls::track(scope, scope.forge.pull(scope.name, number).await?).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes landings and their targets in the transaction that moves the cursor past them. Each comes with the repository
+/// as it is after that landing.
+async fn land(scope: Scope<'_>, repo: Repo, steps: Vec<(Repo, Step)>) -> Result<Repo> {
+    if steps.is_empty() {
+        return Ok(repo);
+    }
+    let (mut tx, mut locked) = scope.lock().await?;
+    ensure!(locked.is_as_far_as(&repo), "another server has moved the cursor");
+    let mut touched = Touched::default();
+    let mut landings = Vec::new();
+    let mut landed = Vec::new();
+    for (next, step) in steps {
+        locked = Repo { cursor: next.cursor, recovering_to: next.recovering_to, ..locked };
+        landed.push((locked.cursor.clone(), step.pull_number()));
+        let mut publisher = Publisher { scope, tx: &mut tx, repo: &locked };
+        landings.push(step.record(&mut publisher, &landings, &mut touched).await?);
+    }
+    progress::advance(&mut Publisher { scope, tx: &mut tx, repo: &locked }, touched).await?;
+    tx.commit().await?;
+    for (commit, pull) in landed {
+        tracing::info!(commit = commit.short(), pull, "landed");
+    }
+    Ok(locked)
 }
 
 /// Those of the first commits, up to the end of a landing.

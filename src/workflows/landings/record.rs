@@ -15,7 +15,7 @@ use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::run::ProjectPlan;
 use crate::domain::takeover::{Arrival, after_landing};
 use crate::domain::target::{Target, TargetState};
-use crate::domain::{ProjectId, PullId};
+use crate::domain::{ProjectId, PullId, RolloutId};
 use crate::git::{Assessment, Objects};
 use crate::projects::{Impact, ManifestError};
 use crate::store::{NewTarget, Tx, new_id};
@@ -86,6 +86,10 @@ impl Step {
             .recovered_as(Some(Recovered::Settled)))
     }
 
+    pub fn pull_number(&self) -> Option<u64> {
+        self.pull.as_ref().map(|tracked| tracked.pull.number)
+    }
+
     pub fn recovered_as(self, recovered: Option<Recovered>) -> Self {
         Self { recovered, ..self }
     }
@@ -135,7 +139,15 @@ impl Step {
     }
 
     /// The publisher's repository has its cursor at the landing's commit, and is saved so.
-    pub async fn record(self, publisher: &mut Publisher<'_>) -> Result<Touched> {
+    ///
+    /// `below` are the landings of the pulls below this one in a stack, which are recorded in the same
+    /// transaction. This one was reviewed with their changes in it, so the projects that they share are left to it.
+    pub async fn record(
+        self,
+        publisher: &mut Publisher<'_>,
+        below: &[RolloutId],
+        touched: &mut Touched,
+    ) -> Result<RolloutId> {
         let (tx, repo, config) = (&mut *publisher.tx, publisher.repo, publisher.scope.config);
         let pull = self.pull.as_ref().map(|pull| pull.id.clone());
         let landing = Rollout {
@@ -176,11 +188,12 @@ impl Step {
         }
         progress::plan_again(publisher, stale).await?;
 
-        let mut touched = Touched::rollout(&landing.id);
-        let was_live = match &pull {
-            Some(pull) => release_pull(publisher, pull, &mut touched).await?,
-            None => Vec::new(),
-        };
+        touched.rollouts.insert(landing.id.clone());
+        let others = merged_with(publisher.tx, repo, &landing).await?;
+        let mut was_live = Vec::new();
+        for pull in pull.iter().chain(others.iter().map(|other| &other.id)) {
+            was_live.extend(release_pull(publisher, pull, touched).await?);
+        }
         let live = publisher.tx.live_targets(&repo.id).await?;
         for target in live.iter().filter(|target| target.rollout == landing.id && !target.is_dependent) {
             let mut must_not_run = self.follows_rewrite || was_live.contains(&target.project_id);
@@ -188,12 +201,13 @@ impl Step {
                 live.iter().filter(|other| other.project_id == target.project_id && other.id != target.id).collect();
             earlier.sort_by_key(|earlier| earlier.rollout_number);
             for earlier in earlier {
+                must_not_run |= below.contains(&earlier.rollout);
                 let arrival = Arrival { must_not_run, may_undo: may_undo(publisher.tx, earlier, target).await? };
                 let state = after_landing(earlier, arrival);
                 // Every commit after one that is left to this landing has that one's changes in it.
                 must_not_run |= *state.as_ref().unwrap_or(&earlier.state) == TargetState::Deferred;
                 if let Some(state) = state {
-                    progress::set_state(publisher, earlier, &state, &mut touched).await?;
+                    progress::set_state(publisher, earlier, &state, touched).await?;
                 }
             }
         }
@@ -203,8 +217,16 @@ impl Step {
             let failed_with_it = publisher.tx.mark_problems_stale(&repo.id).await?;
             progress::plan_again(publisher, failed_with_it).await?;
         }
-        Ok(touched)
+        Ok(landing.id)
     }
+}
+
+/// The pulls other than its own that a landing's commit has merged, as when a stack lands as one merge commit.
+pub async fn merged_with(tx: &mut Tx, repo: &Repo, landing: &Rollout) -> Result<Vec<TrackedPull>> {
+    let Some(own) = landing.pull.as_ref().filter(|_| landing.cause == Cause::Landing) else { return Ok(Vec::new()) };
+    let mut pulls = tx.pulls_merged_at(&repo.id, &landing.commit).await?;
+    pulls.retain(|other| other.id != *own && other.pull.base_branch == repo.apply_branch);
+    Ok(pulls)
 }
 
 /// Frees a merged pull's locks. Returns the projects in which its code was live.

@@ -4,7 +4,7 @@ mod expected;
 mod omissions;
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 
 use anyhow::{Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
@@ -54,6 +54,8 @@ struct Planning<'a> {
     may_reuse: bool,
     cancel: CancellationToken,
     last_progress: AtomicI64,
+    /// How many projects are still to be planned.
+    unplanned: AtomicUsize,
 }
 
 /// Plans the pull's latest run, or else the run `aside`.
@@ -76,7 +78,8 @@ pub async fn plan(scope: Scope<'_>, pull: &PullId, aside: Option<&RunId>, failur
         args: engine_args::opened(run.args(), keys)?,
         ..Occasion::of(scope.name, &run.base_branch, &run.head, Some(tracked))
     };
-    let planning = Planning { scope, pull, run, occasion, key, may_reuse, cancel, last_progress };
+    let planning =
+        Planning { scope, pull, run, occasion, key, may_reuse, cancel, last_progress, unplanned: AtomicUsize::new(0) };
     match watching(planning.run(current.number, failures), || planning.cancel_if_stopped()).await {
         Err(_) if planning.cancel.is_cancelled() && !scope.app.stopping.is_cancelled() => Ok(()),
         Err(error) if !planning.cancel.is_cancelled() && failures >= QUIET_FAILURES => {
@@ -134,6 +137,7 @@ impl Planning<'_> {
             cancel: &self.cancel,
         };
         let (first, to_make) = (SharedFolder::new(folder.into()), plans.iter().filter(|plan| plan.report.is_none()));
+        self.unplanned.store(to_make.clone().count(), Ordering::Relaxed);
         let folders = source.share_out(&first, &Vec::from_iter(to_make.clone().map(|plan| &plan.project.key)));
         let work = to_make.zip(folders).map(|(plan, folder)| {
             (plan.project.key.dir.as_str(), self.plan_project(plan, plans.len(), &source, folder))
@@ -146,7 +150,8 @@ impl Planning<'_> {
         tracing::info!(commit = run.head.short(), projects = plans.len(), "planned");
 
         // A plan can change under an approval whose webhook was lost.
-        if run.number > 1 {
+        let runs = self.scope.read().await?.runs(self.pull).await?;
+        if runs.iter().any(|other| other.head == run.head && other.id != run.id) {
             app.store.enqueue(&Job::SyncPull { repo: name.clone(), number }).await?;
         }
         if plans.is_empty() { Ok(()) } else { self.run_hooks_after(source.open(&first).await?).await }
@@ -203,7 +208,9 @@ impl Planning<'_> {
         let is_news = tx.now >= later(self.last_progress.load(Ordering::Relaxed), progress_interval(among));
         let locks_project = self.may_lock(&repo) && self.scope.config.locks_on_plan(&plan.project);
         let frees_lock = locks_project && planned.report.class == Class::Clean;
-        if run.state == RunState::Planning && (is_news || (frees_lock && among <= MOST_FREED_SINGLY)) {
+        // The end of the run is shown in a moment anyway.
+        let is_last = self.unplanned.fetch_sub(1, Ordering::Relaxed) == 1;
+        if run.state == RunState::Planning && !is_last && (is_news || (frees_lock && among <= MOST_FREED_SINGLY)) {
             self.last_progress.store(tx.now, Ordering::Relaxed);
             self.publish(Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &run, locks_project).await?;
         }
@@ -231,7 +238,8 @@ impl Planning<'_> {
     }
 
     fn may_lock(&self, repo: &Repo) -> bool {
-        !self.run.is_aside() && self.run.base_branch == repo.apply_branch
+        let is_next = self.occasion.pull.as_ref().is_some_and(|it| it.pull.parent_branch() == repo.apply_branch);
+        is_next && !self.run.is_aside() && self.run.base_branch == repo.apply_branch
     }
 
     /// With `moves_locks`, the pull also queues for each project that is not known to be clean, and frees the others.

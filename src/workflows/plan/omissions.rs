@@ -1,11 +1,18 @@
 //! Sets aside the affected projects that a run is not to plan.
 
-use anyhow::Result;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
 
 use super::Planning;
 use crate::domain::project::Project;
+use crate::domain::pull::Pull;
+use crate::domain::refusal::Obstacle;
 use crate::domain::run::{Omissions, RunScope};
 use crate::domain::wishes::{Requirement, Rules};
+
+const MERGEABLE_PATIENCE: Duration = Duration::from_secs(60);
+const MERGEABLE_PAUSE: Duration = Duration::from_secs(2);
 
 impl Planning<'_> {
     /// Once a project has been asked for, later pushes plan it too.
@@ -39,13 +46,25 @@ impl Planning<'_> {
         if let Some(tracked) = &self.occasion.pull {
             unmet.extend((!tracked.is_approved || tracked.approved_at.is_none()).then_some(Requirement::Approved));
             if affected.iter().any(|project| config.plan_needs(project, Requirement::Mergeable)) {
-                let obstacle = scope.forge.obstacle(scope.name, &tracked.pull, &config.status_names()).await?;
-                unmet.extend(obstacle.map(|_| Requirement::Mergeable));
+                unmet.extend(self.obstacle(&tracked.pull).await?.map(|_| Requirement::Mergeable));
             }
         }
         let is_unready =
             |project: &mut Project| unmet.iter().any(|&requirement| config.plan_needs(project, requirement));
         let unready = affected.extract_if(.., is_unready).map(|project| project.name).collect();
         Ok((affected, Omissions { unasked, unready, unhonoured }))
+    }
+
+    /// A plan starts just after a push, when the forge is least likely to know yet.
+    async fn obstacle(&self, pull: &Pull) -> Result<Option<Obstacle>> {
+        let started = Instant::now();
+        loop {
+            let obstacle = self.scope.forge.obstacle(self.scope.name, pull, &self.scope.config.status_names()).await?;
+            if obstacle != Some(Obstacle::Undecided) || started.elapsed() > MERGEABLE_PATIENCE {
+                return Ok(obstacle);
+            }
+            let pause = self.cancel.run_until_cancelled(tokio::time::sleep(MERGEABLE_PAUSE));
+            pause.await.context("the run was cancelled")?;
+        }
     }
 }

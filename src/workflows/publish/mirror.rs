@@ -1,11 +1,18 @@
 //! People's words, copied from the pull to its thread and back.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::{Publisher, slack_lane};
+use crate::domain::later;
 use crate::domain::pull::TrackedPull;
 use crate::domain::remark::Remark;
 use crate::render::{Page, view};
+
+/// A thread that starts on an old pull gets only the end of its conversation.
+const OLD: Duration = Duration::from_secs(24 * 3600);
+const OLD_ONES_SHOWN: usize = 5;
 
 impl Publisher<'_> {
     /// Makes the thread show these remarks and no others. A remark is no reason to start one.
@@ -16,8 +23,12 @@ impl Publisher<'_> {
         let prefix = format!("{}:remark:", tracked.id);
         let mut gone = self.tx.keys_in(&slack_lane(&tracked.id)).await?;
         gone.retain(|key| key.starts_with(&prefix));
-        for remark in remarks {
+        for (at, remark) in remarks.iter().enumerate() {
             let (key, view) = (format!("{prefix}{}", remark.id), view::Remark::of(remark, &tracked.pull.url));
+            let is_history = at + OLD_ONES_SHOWN < remarks.len() && later(remark.written_at, OLD) < self.tx.now;
+            if is_history && !gone.contains(&key) {
+                continue;
+            }
             self.put_in_thread(&tracked.id, &key, self.renderer().slack_single(Page::Remark(&view)), Vec::new())
                 .await?;
             gone.retain(|other| *other != key);

@@ -16,6 +16,7 @@ mod standing;
 mod status;
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -35,6 +36,8 @@ use crate::domain::pull::{Pull, Repo, TrackedPull};
 use crate::render::{Renderer, Sections, view};
 use crate::slack::Posted;
 use crate::store::Tx;
+
+const PROGRESS_DELAY: Duration = Duration::from_secs(10);
 
 pub struct Publisher<'a> {
     pub scope: Scope<'a>,
@@ -125,6 +128,12 @@ impl Publisher<'_> {
     ) -> Result<()> {
         let message = SlackMessage { parent: Some(root_key(owner)), ..self.in_channel(sections, buttons) };
         self.tx.put_message(&self.repo.name, &slack_lane(owner), key, &Message::Slack(message)).await
+    }
+
+    /// For a message that says how far a plan has got. A short plan ends before an edit of it is made.
+    async fn put_progress(&mut self, owner: &(impl Display + Sync), key: &str, message: SlackMessage) -> Result<()> {
+        let delay = if self.tx.has_message(key).await? { PROGRESS_DELAY } else { Duration::ZERO };
+        self.tx.put_message_within(delay, &self.repo.name, &slack_lane(owner), key, &Message::Slack(message)).await
     }
 
     /// The buttons go under the last part.

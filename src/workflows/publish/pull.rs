@@ -8,7 +8,7 @@ use crate::config::{MirrorMode, Notify};
 use crate::domain::button::About;
 use crate::domain::job::Job;
 use crate::domain::label::Label;
-use crate::domain::message::{Message, Shown};
+use crate::domain::message::{Message, Shown, SlackMessage};
 use crate::domain::no_op::Verdict;
 use crate::domain::pull::TrackedPull;
 use crate::domain::run::{Run, RunResults, RunState, SummarySlot, summary_slot};
@@ -37,15 +37,20 @@ impl Publisher<'_> {
             self.waiting(tracked, &standing).await?;
         }
         if tracked.pull.is_open() {
-            self.put_label(tracked, standing.current.as_ref().and_then(Label::of)).await?;
+            self.put_label(tracked, &standing).await?;
             self.consider_no_op(tracked, &standing).await?;
         }
         self.put_head_statuses(tracked, &standing).await
     }
 
-    async fn put_label(&mut self, tracked: &TrackedPull, label: Option<Label>) -> Result<()> {
-        let (key, label) = (format!("label:{}", tracked.id), label.filter(|_| self.scope.config.labels));
-        if label.is_none() && !self.tx.has_message(&key).await? {
+    async fn put_label(&mut self, tracked: &TrackedPull, standing: &Standing) -> Result<()> {
+        let key = format!("label:{}", tracked.id);
+        let label = standing.current.as_ref().and_then(Label::of).filter(|_| self.scope.config.labels);
+        let may_stay = |(_, put): &(String, Message)| match put {
+            Message::Label { label: Some(label), .. } => standing.is_planning() && label.is_warning(),
+            _ => true,
+        };
+        if label.is_none() && self.tx.messages_in(&key).await?.iter().all(may_stay) {
             return Ok(());
         }
         self.tx.put_message(&self.repo.name, &key, &key, &Message::Label { pull: tracked.pull.number, label }).await
@@ -93,7 +98,7 @@ impl Publisher<'_> {
                 self.rollout_buttons(rollout, targets)
             }
             _ if pull.is_open() => {
-                let can_lock = pull.base_branch == self.repo.apply_branch && config.has_live_projects();
+                let can_lock = pull.parent_branch() == self.repo.apply_branch && config.has_live_projects();
                 let actions = standing.actions(config.apply_before_merge, can_lock);
                 let question = view::Question::of_plans(
                     standing.current.iter().flat_map(|run| run.left_to_apply(&standing.applied)),
@@ -105,7 +110,13 @@ impl Publisher<'_> {
         let planned = standing.current.iter().flat_map(|current| &current.plans).map(|plan| &plan.project);
         let applied = standing.targets().iter().map(|target| &target.project);
         let channel = self.thread_channel(planned.chain(applied));
-        self.put_thread_root(id, channel, self.renderer().slack_single(Page::Root(&standing.view)), buttons).await?;
+        let sections = self.renderer().slack_single(Page::Root(&standing.view));
+        if standing.is_planning() {
+            let message = SlackMessage { channel: channel.0.clone(), ..self.in_channel(sections, buttons) };
+            self.put_progress(id, &root_key(id), message).await?;
+        } else {
+            self.put_thread_root(id, channel, sections, buttons).await?;
+        }
         self.put_pointers(tracked, standing, channel).await
     }
 
@@ -142,6 +153,12 @@ impl Publisher<'_> {
     async fn put_summary(&mut self, tracked: &TrackedPull, results: &RunResults) -> Result<()> {
         let key = summary_key(tracked, results.run.summary.unwrap_or(results.run.number));
         let thread = self.thread_view(tracked, Some(results)).await?;
+        if results.run.state == RunState::Planning {
+            let message = self.in_channel(self.renderer().slack_single(Page::Plan(&thread)), Vec::new());
+            let message = SlackMessage { parent: Some(root_key(&tracked.id)), ..message };
+            self.put_progress(&tracked.id, &part_key(&key, 1), message).await?;
+            return self.retract_parts_after(&key, 1).await;
+        }
         if results.run.state != RunState::Planned {
             return self
                 .put_replies(&tracked.id, &key, vec![self.renderer().slack_single(Page::Plan(&thread))], Vec::new())

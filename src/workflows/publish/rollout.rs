@@ -17,6 +17,7 @@ use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::status::apply_status;
 use crate::domain::target::{Stop, Target, TargetState};
 use crate::render::{Page, view};
+use crate::workflows::landings::merged_with;
 
 impl Publisher<'_> {
     pub async fn rollout(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<()> {
@@ -38,6 +39,7 @@ impl Publisher<'_> {
                 url: tracked.as_ref().map(|tracked| tracked.pull.url.clone()),
                 page_url: self.rollout_url(rollout, Detail::Full),
                 pulls: Vec::new(),
+                pipelines: Vec::new(),
                 branch: Some(self.repo.apply_branch.clone()),
             })
             .await?;
@@ -61,6 +63,11 @@ impl Publisher<'_> {
             }
             None => self.own_root(rollout, targets).await?.then_some(&rollout.id.0),
         };
+        for other in merged_with(self.tx, self.repo, rollout).await? {
+            if self.has_thread(&other).await? {
+                self.ensure_root(&other).await?;
+            }
+        }
         if let (Some(key), Some(thread)) = (&result, thread) {
             let (parts, buttons) = (self.renderer().slack(Page::Result(&view)), self.rollout_buttons(rollout, targets));
             self.put_replies(thread, &format!("{key}:slack"), parts, buttons).await?;

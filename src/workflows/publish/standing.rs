@@ -55,6 +55,10 @@ impl Publisher<'_> {
             Cause::Pull => pull.is_open() && rollout.commit == pull.head,
             Cause::Branch => false,
         });
+        // A stack can land as one commit, whose landing is that of the pull at the top.
+        if let Some(commit) = pull.landed_at(&self.repo.apply_branch).filter(|_| rollouts.is_empty()) {
+            rollouts.extend(self.tx.landing_at(&self.repo.id, commit).await?.filter(|it| it.pull.is_some()));
+        }
         let mut view = self.thread_view(tracked, current.as_ref()).await?;
         let mut rollout = None;
         if let Some(last) = rollouts.pop() {
@@ -131,7 +135,7 @@ impl Publisher<'_> {
     fn next_step(&self, tracked: &TrackedPull, standing: &Standing) -> Option<view::NextStep> {
         let (config, pull) = (self.scope.config, &tracked.pull);
         let current = standing.current.as_ref().filter(|current| current.run.is_settled())?;
-        if !pull.is_open() || pull.base_branch != self.repo.apply_branch || standing.is_applying() {
+        if !pull.is_open() || pull.parent_branch() != self.repo.apply_branch || standing.is_applying() {
             return None;
         }
         let has_applied =
@@ -159,6 +163,10 @@ impl Publisher<'_> {
 }
 
 impl Standing {
+    pub fn is_planning(&self) -> bool {
+        self.current.as_ref().is_some_and(|it| it.run.state == RunState::Planning && it.run.problem.is_none())
+    }
+
     pub(super) fn targets(&self) -> &[Target] {
         self.rollout.as_ref().map_or(&[], |(_, targets)| targets)
     }

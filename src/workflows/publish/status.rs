@@ -71,7 +71,8 @@ impl Publisher<'_> {
             let named = statuses.iter().filter(|status| status.context == context);
             if let Some(worst) = named.clone().min_by_key(|status| status.state) {
                 self.put_status(Status {
-                    pulls: named.flat_map(|status| status.pulls.clone()).collect(),
+                    pulls: named.clone().flat_map(|status| status.pulls.clone()).collect(),
+                    pipelines: named.flat_map(|status| status.pipelines.clone()).collect(),
                     ..worst.clone()
                 })
                 .await?;
@@ -94,6 +95,7 @@ impl Publisher<'_> {
             url: Some(pull.url.clone()),
             page_url: standing.current.as_ref().and_then(|current| self.plan_url(&current.run, Detail::Full)),
             pulls: vec![pull.number],
+            pipelines: Vec::from_iter(pull.pipeline),
             branch: None,
         };
         // With green beside Planwire's stale approval, the forge could merge what nobody has seen.
@@ -107,7 +109,7 @@ impl Publisher<'_> {
         }
         // Where an open pull cannot be applied either, this one could never pass.
         let is_applied_open = config.apply_before_merge && !config.apply_on_merge && !config.is_shadow();
-        if is_applied_open && pull.is_open() && pull.base_branch == self.repo.apply_branch {
+        if is_applied_open && pull.is_open() && pull.parent_branch() == self.repo.apply_branch {
             let status = status(&names.apply, standing.head_apply_status(), Page::HeadApply(&standing.view));
             let page_url = standing.latest().and_then(|(run, from)| self.scope.app.run_url(&run, Detail::Full, from));
             statuses.push(Status { page_url, ..status });

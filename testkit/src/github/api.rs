@@ -127,6 +127,12 @@ fn page(body: &mut Value, query: &HashMap<String, String>, url: &str) -> Option<
 }
 
 impl Site {
+    /// It finds every address that has the words in it.
+    pub fn search_users<'a>(&'a self, query: &'a str) -> impl Iterator<Item = &'a str> {
+        let local_part = query.trim_start_matches('"').split('@').next().unwrap_or_default();
+        self.accounts.values().map(|account| account.login.as_str()).filter(move |login| login.contains(local_part))
+    }
+
     async fn answer(&mut self, request: &Request<'_>, path: &[&str]) -> Answer {
         let is_installation = request.account.expires_at.is_some();
         let permissions_with = |access: Access| json!({"admin": false, "pull": !is_installation, "push": !is_installation && access == Access::Write});
@@ -143,17 +149,15 @@ impl Site {
                 return Ok((200, json!({"total_count": all.len(), "repositories": all})));
             }
             ["users", login] => return Ok((200, shapes::profile(login))),
-            // It finds every address that has the words in it.
             ["search", "users"] => {
-                let local_part = request
-                    .query
-                    .get("q")
-                    .and_then(|q| q.trim_start_matches('"').split('@').next())
-                    .ok_or(NOT_FOUND)?;
-                let found = self.accounts.values().filter(|account| account.login.contains(local_part));
-                let items: Vec<Value> =
-                    found.map(|account| filled(user(&account.login), &[("score", json!(1))])).collect();
+                let found = self.search_users(request.query.get("q").ok_or(NOT_FOUND)?);
+                let found = found.filter(|_| !self.has_managed_users);
+                let items: Vec<Value> = found.map(|login| filled(user(login), &[("score", json!(1))])).collect();
                 return Ok((200, json!({"total_count": items.len(), "incomplete_results": false, "items": items})));
+            }
+            ["orgs", _, "teams"] => {
+                let slugs = self.teams.keys().map(|team| team.split_once('/').unwrap().1);
+                return Ok((200, slugs.zip(1..).map(|(slug, id)| shapes::team(id, slug)).collect()));
             }
             ["orgs", org, "teams", team, "members"] => {
                 let members = self.teams.get(&format!("{org}/{team}")).ok_or(NOT_FOUND)?;

@@ -41,7 +41,7 @@ pub fn permission_for(method: &str, path: &[&str]) -> Option<&'static str> {
         // GitHub's documentation says that `pull_requests` will do, and it does not.
         ("POST", ["labels"]) => "issues=write",
         (_, ["statuses", _]) => "statuses=write",
-        (_, ["pulls", _, "merge"]) => "contents=write",
+        (_, ["pulls", _, "merge" | "merge-async", ..]) => "contents=write",
         ("GET", _) => "pull_requests=read",
         _ => "pull_requests=write",
     })
@@ -107,7 +107,9 @@ impl Site {
         if narrowed.iter().flatten().any(|(name, level)| app.permissions.get(name) < Some(level)) {
             return Err((422, "The permissions requested are not granted to this installation."));
         }
-        if asked["repositories"].as_array().into_iter().flatten().any(|name| *name != REPO.split_once('/').unwrap().1) {
+        let listed = |field: &str| asked[field].as_array().into_iter().flatten();
+        let name = REPO.split_once('/').unwrap().1;
+        if listed("repositories").any(|it| it != name) || listed("repository_ids").any(|id| id != 1) {
             return Err((422, "There is at least one repository that does not exist or is not accessible."));
         }
         app.minted += 1;

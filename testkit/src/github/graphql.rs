@@ -27,6 +27,11 @@ impl Site {
         if let Err(fault) = check(query) {
             self.traffic.complain(fault);
         }
+        if query.contains("search(") {
+            let found = self.search_users(variables["query"].as_str().unwrap_or_default());
+            let nodes = Vec::from_iter(found.map(|login| json!({"login": login})));
+            return Ok((200, json!({"data": {"search": {"nodes": nodes, "pageInfo": {"hasNextPage": false}}}})));
+        }
         let repo = self.repos.get_mut(REPO).unwrap();
         let id_after = |prefix: &str| variables["id"].as_str()?.strip_prefix(prefix)?.parse::<usize>().ok();
         let data = if query.contains("lastEditedAt") {
@@ -44,8 +49,11 @@ impl Site {
             json!({"enqueuePullRequest": {"mergeQueueEntry": {"id": "MQE_1"}}})
         } else if query.contains("qualifiedName") {
             let approvals = repo.protection.approvals;
-            let rule = json!({"requiredApprovingReviewCount": approvals, "requiresCodeOwnerReviews": false});
-            let rule = (approvals > 0 && variables["ref"] == "refs/heads/main").then_some(rule);
+            let may_push = !repo.protection.restricts_pushes;
+            let rule = json!({
+                "requiredApprovingReviewCount": approvals, "requiresCodeOwnerReviews": false, "viewerCanPush": may_push,
+            });
+            let rule = ((approvals > 0 || !may_push) && variables["ref"] == "refs/heads/main").then_some(rule);
             json!({"repository": {"ref": {"refUpdateRule": rule}}})
         } else {
             let number = variables["number"].as_u64().ok_or((422, "Unknown query"))? as usize;

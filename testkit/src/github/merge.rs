@@ -75,7 +75,7 @@ impl Repo {
         self.git.build(onto, steps, reference).await
     }
 
-    async fn close_as_merged(&mut self, number: usize, merge: Merge) {
+    pub async fn close_as_merged(&mut self, number: usize, merge: Merge) {
         let pull = &mut self.pulls[number - 1];
         let by = merge.by.clone();
         (pull.is_closed, pull.merge) = (true, Some(merge));

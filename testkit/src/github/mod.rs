@@ -11,6 +11,7 @@ mod openapi;
 mod repos;
 mod rules;
 mod shapes;
+mod stacks;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -111,8 +112,14 @@ impl GitHub {
     /// As if nobody had touched it since.
     pub async fn backdate(&self, pull: u64, days: i64) {
         let then = chrono::Utc::now() - chrono::TimeDelta::days(days);
-        self.0.lock().await.repos.get_mut(REPO).unwrap().pulls[pull as usize - 1].updated_at =
-            then.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+        let then = then.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+        self.change_repo(|repo| {
+            for comment in repo.comments.values_mut().filter(|comment| comment.pull == pull as usize) {
+                (comment.created_at, comment.updated_at) = (then.clone(), then.clone());
+            }
+            repo.pulls[pull as usize - 1].updated_at = then;
+        })
+        .await;
     }
 
     /// As when it has grown too old to be listed.
@@ -139,6 +146,20 @@ impl GitHub {
         site.send_webhooks().await;
     }
 
+    /// `pulls` go from the bottom up.
+    pub async fn make_stack(&self, pulls: &[u64]) {
+        self.change_repo(|repo| repo.make_stack(pulls.iter().map(|pull| *pull as usize).collect())).await;
+        self.0.lock().await.send_webhooks().await;
+    }
+
+    /// Merges `top` and the pulls below it. Returns the commit that `main` moves to.
+    pub async fn merge_stack(&self, top: u64, method: &str) -> String {
+        let mut site = self.0.lock().await;
+        let commit = site.repos.get_mut(REPO).unwrap().merge_stack(top as usize, method, Role::Reviewer.login()).await;
+        site.send_webhooks().await;
+        commit
+    }
+
     /// The pulls in the queue, each with the commit of its group.
     pub async fn merge_queue(&self) -> Vec<(u64, String)> {
         self.0.lock().await.repos[REPO].queue.iter().map(|group| (group.pull as u64, group.commit.clone())).collect()
@@ -154,6 +175,19 @@ impl GitHub {
     pub async fn set_rule(&self, kind: &str, parameters: Value, is_met: bool) {
         let rule = json!({"type": kind, "parameters": parameters});
         self.change_repo(|repo| repo.protection.rules = vec![(rule, is_met)]).await;
+    }
+
+    pub async fn restrict_pushes(&self) {
+        self.change_repo(|repo| repo.protection.restricts_pushes = true).await;
+    }
+
+    pub async fn manage_users(&self) {
+        self.0.lock().await.has_managed_users = true;
+    }
+
+    /// In this many more answers, `mergeable` is null.
+    pub async fn stay_undecided(&self, answers: usize) {
+        self.change_repo(|repo| repo.undecided_answers = answers).await;
     }
 
     pub async fn set_open_thread(&self, pull: u64, is_open: bool) {
@@ -183,10 +217,18 @@ impl GitHub {
         self.0.lock().await.repos.get_mut(REPO).unwrap().run_workflow(workflow, commit, job, conclusion).await;
     }
 
+    /// The same for a workflow that a ruleset starts.
+    pub async fn run_required_workflow(&self, workflow: u64, commit: &str, conclusion: &str) {
+        self.run_workflow(workflow, commit, "required", conclusion).await;
+        let url = format!("https://github.example/api/v3/repos/{REPO}/actions/required_workflows/{workflow}");
+        self.change_repo(|repo| repo.workflow_runs.last_mut().unwrap()["workflow_url"] = json!(url)).await;
+    }
+
     async fn change_repo(&self, change: impl FnOnce(&mut Repo)) {
         change(self.0.lock().await.repos.get_mut(REPO).unwrap());
     }
 
+    /// A team's id is its place among the names in their order, from 1.
     pub async fn set_team(&self, team: &str, members: &[Role]) {
         self.0.lock().await.teams.insert(team.to_owned(), members.iter().map(|role| role.login().to_owned()).collect());
     }

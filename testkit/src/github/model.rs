@@ -20,6 +20,8 @@ pub struct Site {
     pub accounts: BTreeMap<String, Account>,
     pub app: Option<App>,
     pub is_public: bool,
+    /// Its accounts are Enterprise Managed Users, which a search through REST leaves out.
+    pub has_managed_users: bool,
     pub traffic: Traffic,
     /// The logins in each team, by `org/team`.
     pub teams: BTreeMap<String, Vec<String>>,
@@ -61,8 +63,12 @@ pub struct Repo {
     pub forbidden_merge_methods: Vec<&'static str>,
     /// Now and then, a new comment's two times are a second apart.
     pub saves_comments_slowly: bool,
+    /// For this many more answers, it has not worked out whether a pull can merge.
+    pub undecided_answers: usize,
     pub labels: Vec<Value>,
     pub queue: Vec<Group>,
+    /// Each has its pulls from the bottom up. A stack's number is its place here, plus one.
+    pub stacks: Vec<Vec<usize>>,
     /// Webhooks that are yet to be sent: the event's name and its payload.
     pub events: Vec<(&'static str, Value)>,
     pub protection: Protection,
@@ -75,6 +81,8 @@ pub struct Protection {
     pub approvals: usize,
     pub checks: Vec<String>,
     pub needs_queue: bool,
+    /// It lists who may push, and Planwire is not among them.
+    pub restricts_pushes: bool,
     /// More rules of a ruleset, each with whether it is met. GitHub's decision on the reviews leaves them out.
     pub rules: Vec<(Value, bool)>,
 }
@@ -93,6 +101,8 @@ pub struct Pull {
     pub reviews: Vec<Value>,
     pub labels: Vec<Value>,
     pub has_open_thread: bool,
+    /// The method of a merge that is to be done in the background.
+    pub asked_merge: Option<String>,
     pub updated_at: String,
 }
 
@@ -182,6 +192,8 @@ impl Repo {
             saves_comments_slowly: false,
             labels,
             queue,
+            stacks: Vec::new(),
+            undecided_answers: 0,
             events,
             protection,
             branches,
@@ -234,6 +246,7 @@ impl Repo {
             "user": user(&pull.author),
             "state": if pull.is_closed { "closed" } else { "open" },
             "draft": pull.is_draft,
+            "stack": self.place_in_stack(number),
             "head": side(&pull.branch, &pull.head, if pull.is_fork { 2 } else { 1 }),
             "base": side(&pull.base, self.branches.get(&pull.base).map_or("", String::as_str), 1),
             "updated_at": pull.updated_at,

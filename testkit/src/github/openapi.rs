@@ -22,7 +22,11 @@ fn read(file: &str) -> Value {
 /// `path` is below the root of the API.
 pub fn check(request: &Request, path: &str, status: u16, reply: &Value) -> Result<(), String> {
     let (template, operation) = operation(request.method, path).ok_or("GitHub has no such operation")?;
-    check_on_oldest_server(request, template)?;
+    // The stand-in answers these only for a pull that is in a stack, and Enterprise Server has none.
+    let is_on_stack = status != 404 && (template.contains("/stacks") || template.contains("/merge-async"));
+    if !is_on_stack {
+        check_on_oldest_server(request, template)?;
+    }
     let name = format!("{} {template}", request.method);
     let parameters: Vec<&Value> = operation["parameters"].as_array().into_iter().flatten().map(resolved).collect();
     for (key, text) in request.query {

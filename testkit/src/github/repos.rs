@@ -51,6 +51,7 @@ impl Repo {
                 let is_wanted = |it: &&Value| request.query.get("ref").is_none_or(|wanted| it["ref"] == *wanted);
                 Ok((200, self.activity.iter().filter(is_wanted).cloned().collect()))
             }
+            ("GET", ["stacks", number]) => self.show_stack(number),
             ("GET", ["labels"]) => Ok((200, self.labels.clone().into())),
             ("POST", ["labels"]) => self.create_label(&request.body),
             ("GET", ["issues", "comments"]) => self.list_comments(request, |comment| comment.path.is_none()),
@@ -62,8 +63,10 @@ impl Repo {
             }
             ("GET", ["commits", commit, "pulls"]) => {
                 self.git.resolve(commit).await.ok_or((422, "No commit found for SHA"))?;
-                listed(self, &|pull| {
-                    pull.head == *commit || pull.merge.as_ref().is_some_and(|merge| merge.commit == *commit)
+                // Of a stack, it finds only the pull at the bottom.
+                listed(self, &|pull| match &pull.merge {
+                    Some(merge) => pull.base == "main" && (pull.head == *commit || merge.commit == *commit),
+                    None => pull.head == *commit,
                 })
             }
             ("GET", ["commits", commit, "statuses"]) => Ok((
@@ -76,7 +79,12 @@ impl Repo {
     }
 
     async fn answer_on_pull(&mut self, request: &Request<'_>, number: usize, path: &[&str]) -> Answer {
+        let is_stacked = self.place_in_stack(number).is_some();
         let state = match path {
+            ["pulls", _] if self.undecided_answers > 0 => {
+                self.undecided_answers -= 1;
+                "unknown"
+            }
             ["pulls", _] | ["pulls", _, "merge"] => self.mergeable_state(&self.pulls[number - 1]).await,
             _ => "unknown",
         };
@@ -102,6 +110,21 @@ impl Repo {
                 // The real GitHub takes this through GraphQL only.
                 pull.is_draft = request.body["draft"].as_bool().unwrap_or(pull.is_draft);
                 self.announce("pull_request", action, number);
+            }
+            (_, ["pulls", _, "merge-async", rest @ ..]) if is_stacked => {
+                return self.answer_on_async_merge(request, number, rest).await;
+            }
+            ("PUT", ["pulls", _, "merge"]) if is_stacked => {
+                return Err((405, "It is part of a stack and must be merged using the asynchronous merge REST API."));
+            }
+            ("GET", ["pulls", _, "files"]) => {
+                let range = format!("{}...{}", pull.base, pull.head);
+                let file = |name: &str| {
+                    let fields = json!({"sha": "0".repeat(40), "filename": name, "status": "modified"});
+                    let fields = filled(fields, &[("additions deletions changes", json!(1))]);
+                    shapes::linked(fields, "blob_url raw_url contents_url")
+                };
+                return Ok((200, self.git.run(&["diff", "--name-only", &range]).await.lines().map(file).collect()));
             }
             ("PUT", ["pulls", _, "merge"]) => {
                 let method = request.body["merge_method"].as_str().unwrap_or_default();

@@ -41,7 +41,8 @@ impl Repo {
 
     /// A pull as GraphQL has it.
     pub fn pull_node(&self, pull: &Pull) -> Value {
-        let reviews = Vec::from_iter(last_words(pull).into_iter().map(|state| json!({"state": state})));
+        let review = |it: &Value| json!({"state": it["state"], "author": {"login": it["user"]["login"]}});
+        let reviews = Vec::from_iter(last_words(pull).into_iter().map(review));
         let threads = Vec::from_iter(pull.has_open_thread.then(|| json!({"isResolved": false})));
         json!({
             "reviewDecision": self.review_decision(pull),
@@ -53,7 +54,7 @@ impl Repo {
 
     /// Null unless the branch's own protection requires a review.
     fn review_decision(&self, pull: &Pull) -> Option<&'static str> {
-        let count = |state: &str| last_words(pull).into_iter().filter(|last| *last == state).count();
+        let count = |state: &str| last_words(pull).into_iter().filter(|last| last["state"] == state).count();
         (self.protection.approvals > 0).then(|| match () {
             () if count("CHANGES_REQUESTED") > 0 => "CHANGES_REQUESTED",
             () if count("APPROVED") < self.protection.approvals => "REVIEW_REQUIRED",
@@ -76,9 +77,9 @@ impl Repo {
     }
 }
 
-/// The state of each reviewer's last review that takes a side.
+/// Each reviewer's last review that takes a side.
 fn last_words(pull: &Pull) -> Vec<&Value> {
     let counts = |review: &&Value| review["state"] != "COMMENTED";
-    let by_user = pull.reviews.iter().filter(counts).map(|review| (review["user"].to_string(), &review["state"]));
+    let by_user = pull.reviews.iter().filter(counts).map(|review| (review["user"].to_string(), review));
     BTreeMap::from_iter(by_user).into_values().collect()
 }

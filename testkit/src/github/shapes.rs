@@ -52,6 +52,14 @@ pub fn profile(login: &str) -> Value {
     dated(filled(user(login), &more))
 }
 
+pub fn team(id: u64, slug: &str) -> Value {
+    let fields = json!({
+        "id": id, "name": slug, "slug": slug, "description": null, "parent": null, "permission": "push",
+        "type": "organization",
+    });
+    node(fields, "url html_url members_url repositories_url")
+}
+
 pub fn repository(id: u64, full_name: &str) -> Value {
     let (owner, name) = full_name.split_once('/').unwrap();
     let fields =

@@ -156,6 +156,7 @@ impl Site {
                 let login = logins.into_iter().find(|login| user_id(login).to_string() == *user).ok_or(NOT_FOUND)?;
                 let mut fields = self.user(login);
                 fields["public_email"] = json!(format!("{login}@example.com"));
+                fields["bot"] = json!(login.contains("_bot_") || self.settings.service_accounts.contains(&login));
                 Ok((200, fields))
             }
             ("GET", ["groups", group, "members", user]) => {
@@ -181,6 +182,9 @@ impl Site {
             }
             ("GET", ["projects", _, "events"]) if request.get("action") == Some("pushed") => {
                 Ok((200, self.pushes.clone().into()))
+            }
+            ("GET", ["projects", _, "pipelines"]) => {
+                Ok((200, (1..=self.pipelines.len() as u64).rev().map(|id| self.pipeline_json(id)).collect()))
             }
             ("GET", ["projects", _, "approval_rules"]) if self.settings.is_premium => {
                 Ok((200, json!([{"approvals_required": self.settings.approvals_required, "protected_branches": []}])))
@@ -222,7 +226,9 @@ impl Site {
         json!({
             "id": 1,
             "path_with_namespace": REPO,
-            "default_branch": self.branches.contains_key("main").then_some("main"),
+            "default_branch": "main",
+            "empty_repo": self.branches.is_empty(),
+            "automatic_rebase_enabled": self.settings.rebases_at_merge,
             "visibility": if self.settings.is_public { "public" } else { "private" },
             "repository_access_level": "enabled",
             "merge_requests_access_level": "enabled",

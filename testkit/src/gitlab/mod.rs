@@ -68,7 +68,9 @@ impl GitLab {
 
     /// Starts CI for a merge request, with one running job called `ci`. `kind` is `head`, `merge` or `train`.
     pub async fn start_pipeline(&self, number: u64, kind: &str) {
-        self.site().await.start_pipeline(number as usize, kind).await;
+        let mut site = self.site().await;
+        site.start_pipeline(number as usize, kind).await;
+        site.send_webhooks().await;
     }
 
     /// As the author can, by asking for a new review or by removing the reviewers. Their notes stay.
@@ -92,9 +94,11 @@ impl GitLab {
         site.pipelines.iter().zip(1..).map(describe).collect()
     }
 
-    /// As if each merge request had last changed this many seconds earlier.
+    /// As if each merge request and pipeline had last changed this many seconds earlier.
     pub async fn let_time_pass(&self, seconds: i64) {
-        for request in &mut self.site().await.requests {
+        let mut site = self.site().await;
+        site.pipelines.iter_mut().for_each(|pipeline| pipeline.created_at -= chrono::TimeDelta::seconds(seconds));
+        for request in &mut site.requests {
             let times = request.versions.iter_mut().map(|(_, at)| at).chain([&mut request.updated_at]);
             times.for_each(|at| *at -= chrono::TimeDelta::seconds(seconds));
         }

@@ -59,9 +59,13 @@ pub struct Settings {
     pub requires_squash: bool,
     pub has_merge_trains: bool,
     pub fast_forwards: bool,
+    /// It rebases a branch that is behind as it merges it.
+    pub rebases_at_merge: bool,
     pub is_public: bool,
     pub signs_webhooks: bool,
     pub blocked: Vec<&'static str>,
+    /// Only an account's own page says that it is one.
+    pub service_accounts: Vec<&'static str>,
 }
 
 /// GitLab counts milliseconds.

@@ -1,10 +1,11 @@
 //! Pipelines, and the commit statuses that are jobs in them.
 
+use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
 use super::api::{Answer, FORBIDDEN, Request};
 use super::merge::level_to_write;
-use super::model::Site;
+use super::model::{Site, stamp};
 
 pub struct Pipeline {
     pub source: &'static str,
@@ -12,6 +13,13 @@ pub struct Pipeline {
     reference: String,
     /// Its status until it has a job.
     jobless_status: &'static str,
+    pub created_at: DateTime<Utc>,
+}
+
+impl Pipeline {
+    fn new(source: &'static str, commit: String, reference: String) -> Self {
+        Self { source, commit, reference, jobless_status: "created", created_at: Utc::now() }
+    }
 }
 
 pub struct Job {
@@ -38,7 +46,7 @@ impl Site {
             let merge = ["merge", "--no-ff", "--message", kind, &commit];
             commit = self.git.build(&self.branches[&found.base], &[&merge], &reference).await.unwrap();
         }
-        self.pipelines.push(Pipeline { source: "merge_request_event", commit, reference, jobless_status: "created" });
+        self.pipelines.push(Pipeline::new("merge_request_event", commit, reference));
         let (pipeline, name) = (self.pipelines.len() as u64, "ci".to_owned());
         self.jobs.push(Job {
             pipeline,
@@ -50,12 +58,15 @@ impl Site {
             is_retried: false,
         });
         self.requests[iid - 1].head_pipeline = Some(pipeline);
+        let details = self.pipeline_json(pipeline);
+        let event = json!({"object_kind": "pipeline", "object_attributes": details, "merge_request": {"iid": iid}});
+        self.announce("Pipeline Hook", event);
     }
 
     /// `failed` is for a `.gitlab-ci.yml` that is invalid, and `skipped` for `[skip ci]`.
     pub fn store_jobless_pipeline(&mut self, iid: usize, jobless_status: &'static str) {
         let (commit, reference) = (self.requests[iid - 1].head().to_owned(), format!("refs/merge-requests/{iid}/head"));
-        self.pipelines.push(Pipeline { source: "merge_request_event", commit, reference, jobless_status });
+        self.pipelines.push(Pipeline { jobless_status, ..Pipeline::new("merge_request_event", commit, reference) });
         self.requests[iid - 1].head_pipeline = Some(self.pipelines.len() as u64);
     }
 
@@ -67,9 +78,12 @@ impl Site {
     }
 
     pub fn pipeline_json(&self, id: u64) -> Value {
-        let Pipeline { source, commit, reference, .. } = &self.pipelines[id as usize - 1];
+        let Pipeline { source, commit, reference, created_at, .. } = &self.pipelines[id as usize - 1];
         let status = self.pipeline_status(id);
-        json!({"id": id, "project_id": 1, "sha": commit, "ref": reference, "source": source, "status": status})
+        json!({
+            "id": id, "project_id": 1, "sha": commit, "ref": reference, "source": source, "status": status,
+            "created_at": stamp(*created_at),
+        })
     }
 
     /// A merge request's own and its branch's, newest first.
@@ -168,12 +182,7 @@ impl Site {
             .iter_mut()
             .filter(|found| found.branch == reference && found.head() == commit && !found.is_fork);
         at_tip.for_each(|found| found.head_pipeline = Some(id));
-        self.pipelines.push(Pipeline {
-            source: "external",
-            commit: commit.to_owned(),
-            reference,
-            jobless_status: "created",
-        });
+        self.pipelines.push(Pipeline::new("external", commit.to_owned(), reference));
         Ok(id)
     }
 

@@ -57,7 +57,11 @@ async fn call(
     if workspace.is_down {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }
-    let fault = if method == "chat.postMessage" { workspace.faults.pop() } else { None };
+    let fault = match method.as_str() {
+        "chat.postMessage" => workspace.faults.pop(),
+        "chat.update" if workspace.limits_edits => Some(Fault::RateLimit(3000)),
+        _ => None,
+    };
     if let Some(Fault::RateLimit(seconds)) = fault {
         return (
             StatusCode::TOO_MANY_REQUESTS,
@@ -77,6 +81,8 @@ async fn call(
         false => form(query.unwrap_or_default().as_bytes()),
     };
     workspace.calls.push((method.clone(), Value::clone(&request)));
+    let channel = request["channel"].as_str().filter(|_| method == "chat.postMessage").unwrap_or_default();
+    workspace.writes.entry(format!("{method} {channel}")).or_default().push(std::time::Instant::now());
     let token = header("authorization").strip_prefix("Bearer ");
     let is_bot = token == Some(workspace.token());
     let answer = match (method.as_str(), token) {

@@ -9,7 +9,9 @@ mod rules;
 mod socket;
 mod types;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 use serde_json::Value;
 
@@ -68,6 +70,10 @@ struct Workspace {
     complaints: Vec<String>,
     /// Each method that the bot has called, with its arguments.
     calls: Vec<(String, Value)>,
+    /// When each message was posted, by channel, and when each was edited.
+    writes: BTreeMap<String, Vec<Instant>>,
+    /// Every edit is refused with a rate limit.
+    limits_edits: bool,
     response_urls: Vec<people::ResponseUrl>,
     link: delivery::Link,
 }
@@ -217,6 +223,26 @@ impl Slack {
     /// Each fault meets one post, in this order.
     pub fn inject(&self, faults: &[Fault]) {
         self.workspace().faults = faults.iter().rev().copied().collect();
+    }
+
+    pub fn limit_edits(&self) {
+        self.workspace().limits_edits = true;
+    }
+
+    /// How often the bot has called this method.
+    pub fn calls_of(&self, method: &str) -> usize {
+        self.workspace().calls.iter().filter(|(called, _)| called == method).count()
+    }
+
+    /// The most posts in one channel, and the most edits, that any minute has had.
+    pub fn busiest_minute(&self) -> (usize, usize) {
+        let workspace = self.workspace();
+        let most = |method: &str| {
+            let series = workspace.writes.iter().filter(|(key, _)| key.starts_with(method)).map(|(_, times)| times);
+            let in_minute_from = |times: &[Instant]| times.iter().filter(|it| (**it - times[0]).as_secs() < 60).count();
+            series.flat_map(|times| (0..times.len()).map(move |at| in_minute_from(&times[at..]))).max().unwrap_or(0)
+        };
+        (most("chat.postMessage"), most("chat.update"))
     }
 
     /// Requests that Slack would have refused, or that would have done harm there.

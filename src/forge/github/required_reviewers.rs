@@ -1,0 +1,103 @@
+//! The teams that a ruleset requires to approve changes to certain files.
+
+use serde::Deserialize;
+
+use super::GitHub;
+use crate::domain::glob::matches_across_slashes;
+use crate::domain::pull::{Pull, RepoName};
+use crate::domain::remote::{RemoteError, RemoteResult};
+use crate::forge::api::{Api, encoded};
+use crate::forge::rest::Dialect;
+
+/// GitHub lists no more of a pull's files than this.
+const MOST_FILES_LISTED: usize = 3_000;
+
+#[derive(Deserialize)]
+pub struct RequiredReviewer {
+    file_patterns: Vec<String>,
+    minimum_approvals: usize,
+    reviewer: Reviewer,
+}
+
+#[derive(Deserialize)]
+struct Reviewer {
+    id: u64,
+}
+
+#[derive(Deserialize)]
+struct Team {
+    id: u64,
+    slug: String,
+}
+
+#[derive(Deserialize)]
+struct File {
+    filename: String,
+    previous_filename: Option<String>,
+}
+
+/// The teams whose approvals the pull lacks, each as `org/team`. A team that Planwire cannot see is `NotFound`.
+pub async fn unmet(
+    api: &Api,
+    repo: &RepoName,
+    pull: &Pull,
+    mut required: Vec<RequiredReviewer>,
+    approvers: &[String],
+) -> RemoteResult<Vec<String>> {
+    if required.is_empty() {
+        return Ok(Vec::new());
+    }
+    let files: Vec<File> = api.list(&format!("/repos/{}/pulls/{}/files", repo.path, pull.number)).await?;
+    if files.len() < MOST_FILES_LISTED {
+        let paths = files.iter().flat_map(|file| file.previous_filename.iter().chain([&file.filename]));
+        required.retain(|it| paths.clone().any(|path| it.file_patterns.iter().any(|pattern| may_match(pattern, path))));
+    }
+
+    let org = repo.path.split('/').next().unwrap_or_default();
+    let teams: Vec<Team> =
+        if required.is_empty() { Vec::new() } else { api.list(&format!("/orgs/{}/teams", encoded(org))).await? };
+    let mut unmet = Vec::new();
+    for RequiredReviewer { reviewer, minimum_approvals, .. } in required {
+        let team = teams.iter().find(|team| team.id == reviewer.id);
+        let team =
+            team.ok_or_else(|| RemoteError::NotFound(format!("Planwire cannot see the team {}", reviewer.id)))?;
+        let mut approvals = 0;
+        for login in approvers {
+            approvals += usize::from(GitHub::is_in_team(api, org, &team.slug, login).await?);
+        }
+        if approvals < minimum_approvals {
+            unmet.push(format!("{org}/{}", team.slug));
+        }
+    }
+    Ok(unmet)
+}
+
+/// GitHub describes these patterns both as `fnmatch` and as those of `.gitignore`. This is true if either would match.
+/// One that starts with `!` exempts nothing here.
+fn may_match(pattern: &str, path: &str) -> bool {
+    if pattern.contains(['[', '{', '\\']) {
+        return true;
+    }
+    let is_rooted = pattern.starts_with('/');
+    let pattern = pattern.trim_matches('/').replace("**/", "*").replace("**", "*");
+    let start = if is_rooted { "/" } else { "*/" };
+    let whole = format!("{start}{pattern}/*").to_lowercase();
+    matches_across_slashes(&whole, &format!("/{path}/").to_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_matches_wherever_github_might_take_it_to() {
+        let path = "envs/prod/db/main.tf";
+        for pattern in ["*", "**", "**/*", "*.tf", "envs/", "/envs", "prod/**", "envs/**/db/*", "**/envs/**", "[e]nvs"]
+        {
+            assert!(may_match(pattern, path), "{pattern}");
+        }
+        for pattern in ["*.md", "/prod", "rod/**", "envs/dev/**", "!envs/**", "main.t"] {
+            assert!(!may_match(pattern, path), "{pattern}");
+        }
+    }
+}
