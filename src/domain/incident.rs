@@ -5,6 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::project::ProjectKey;
+use super::rollout::Rollout;
+use super::run::ProjectPlan;
+use super::target::Target;
 use super::{IncidentId, PlanId, RolloutId, Timestamp, later};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(24 * 3600);
@@ -33,6 +36,51 @@ pub enum Subject {
     /// The apply branch cannot be read.
     Stalled,
     Drift(ProjectKey),
+}
+
+/// Something that has happened to an incident, for whoever tells people of it.
+pub struct IncidentEvent {
+    pub incident: Incident,
+    pub change: Change,
+    pub detail: Detail,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Opened,
+    /// It is still open, and what there is to show of it may have changed.
+    Updated,
+    /// There is new trouble, of which people should be told again.
+    Recurred,
+    /// Nobody has acknowledged it, and a reminder is due.
+    Reminded,
+    Closed,
+}
+
+/// What an event says that is not on record, or no longer will be.
+pub enum Detail {
+    None,
+    /// Why the apply branch cannot be read.
+    Error(String),
+    /// The plan that shows a drift.
+    Plan(Box<ProjectPlan>),
+}
+
+/// What the state of a rollout means for its incident. `current` is the one that is open.
+pub fn rollout_change(
+    current: Option<&Incident>,
+    rollout: &Rollout,
+    targets: &[Target],
+    is_overdue: bool,
+) -> Option<Change> {
+    let has_trouble = targets.iter().any(Target::is_alarming);
+    match current {
+        None if rollout.resolved => None,
+        None => (has_trouble || rollout.problem.is_some() || is_overdue).then_some(Change::Opened),
+        Some(_) if rollout.resolved => Some(Change::Closed),
+        Some(incident) if has_trouble && incident.recovering => Some(Change::Recurred),
+        Some(_) => Some(Change::Updated),
+    }
 }
 
 impl Incident {

@@ -46,6 +46,7 @@ pub mod selector;
 #[cfg(test)]
 mod simulation;
 pub mod status;
+pub mod summary;
 pub mod takeover;
 pub mod target;
 pub mod text;

@@ -10,7 +10,7 @@ use crate::domain::event::Event;
 use crate::domain::job::Job;
 use crate::domain::text::in_full;
 use crate::forge::Delivery;
-use crate::store::Tx;
+use crate::store::ReadTx;
 use crate::workflows::App;
 
 const LARGEST_BATCH: usize = 256;
@@ -71,7 +71,7 @@ async fn store(app: &App, deliveries: &[&Delivery]) -> Result<Vec<bool>> {
     tx.commit().await.map(|()| are_new)
 }
 
-async fn jobs_for(tx: &mut Tx, event: Event) -> Result<Vec<Job>> {
+async fn jobs_for(tx: &mut ReadTx, event: Event) -> Result<Vec<Job>> {
     Ok(match event {
         Event::PullChanged { repo, number } => vec![Job::SyncPull { repo, number }],
         Event::Reviewed { repo, number } => {

@@ -6,8 +6,8 @@ use anyhow::Result;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
-use super::Tx;
 use super::columns::{Columns, json};
+use super::{ReadTx, Tx};
 use crate::domain::commit::CommitId;
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::RepoName;
@@ -32,30 +32,7 @@ pub struct AttemptEnd {
     pub state: TargetState,
 }
 
-impl Tx {
-    pub async fn add_attempt(&mut self, attempt: &Attempt) -> Result<()> {
-        let sql =
-            "INSERT INTO attempts (id, target_id, plan_id, applied_commit, host, folder, started_at, reviewed_plan_id)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, (SELECT reviewed_plan_id FROM targets WHERE id = $2))";
-        let Attempt { id, target, plan, commit, host, folder } = attempt;
-        let insert = query(sql).bind(&id.0).bind(&target.0).bind(&plan.0).bind(commit.as_str()).bind(host).bind(folder);
-        self.execute(insert.bind(self.now)).await.map(drop)
-    }
-
-    pub async fn set_attempt_pid(&mut self, id: &AttemptId, pid: u32) -> Result<()> {
-        self.execute(query("UPDATE attempts SET pid = $2 WHERE id = $1").bind(&id.0).bind(i64::from(pid)))
-            .await
-            .map(drop)
-    }
-
-    /// `Queued` means that its engine was never started. Returns how long it took, unless it was finished already.
-    pub async fn finish_attempt(&mut self, id: &AttemptId, outcome: &TargetState) -> Result<Option<Duration>> {
-        let sql = "UPDATE attempts SET finished_at = $2, outcome = $3 WHERE id = $1 AND finished_at IS NULL
-                   RETURNING finished_at - started_at AS time";
-        let time = |row: &AnyRow| Ok(Duration::from_millis(row.try_get::<i64, _>("time")?.try_into().unwrap_or(0)));
-        self.optional(query(sql).bind(&id.0).bind(self.now).bind(json(outcome)?), time).await
-    }
-
+impl ReadTx {
     /// How many of a target's attempts have ended without the engine being started.
     pub async fn false_starts(&mut self, target: &TargetId) -> Result<usize> {
         let select = query("SELECT id FROM attempts WHERE target_id = $1 AND outcome = $2").bind(&target.0);
@@ -100,6 +77,32 @@ impl Tx {
             Ok(AttemptEnd { outcome, state: row.json("state")? })
         })
         .await
+    }
+}
+
+impl Tx {
+    pub async fn add_attempt(&mut self, attempt: &Attempt) -> Result<()> {
+        let sql =
+            "INSERT INTO attempts (id, target_id, plan_id, applied_commit, host, folder, started_at, reviewed_plan_id)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, (SELECT reviewed_plan_id FROM targets WHERE id = $2))";
+        let Attempt { id, target, plan, commit, host, folder } = attempt;
+        let insert = query(sql).bind(&id.0).bind(&target.0).bind(&plan.0).bind(commit.as_str()).bind(host).bind(folder);
+        self.execute(insert.bind(self.now)).await.map(drop)
+    }
+
+    pub async fn set_attempt_pid(&mut self, id: &AttemptId, pid: u32) -> Result<()> {
+        self.execute(query("UPDATE attempts SET pid = $2 WHERE id = $1").bind(&id.0).bind(i64::from(pid)))
+            .await
+            .map(drop)
+    }
+
+    /// `Queued` means that its engine was never started. Returns how long it took, unless it was finished already.
+    pub async fn finish_attempt(&mut self, id: &AttemptId, outcome: &TargetState) -> Result<Option<Duration>> {
+        let sql = "UPDATE attempts SET finished_at = $2, outcome = $3 WHERE id = $1 AND finished_at IS NULL
+                   RETURNING finished_at - started_at AS time";
+        let time = |row: &AnyRow| Ok(Duration::from_millis(row.try_get::<i64, _>("time")?.try_into().unwrap_or(0)));
+        let update = query(sql).bind(&id.0).bind(self.now).bind(json(outcome)?);
+        self.optional(update, time).await
     }
 }
 

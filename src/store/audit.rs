@@ -5,7 +5,7 @@ use serde::Serialize;
 use sqlx::{Row, query};
 
 use super::columns::{Columns, json, word};
-use super::{Tx, new_id};
+use super::{ReadTx, Tx, new_id};
 use crate::domain::command::Verb;
 use crate::domain::job::Job;
 use crate::domain::pull::RepoName;
@@ -54,20 +54,7 @@ pub enum Outcome {
     Refused,
 }
 
-impl Tx {
-    /// Stores a request with the job that attends to it. Returns false for a repeat.
-    pub async fn add_request(&mut self, delivery_id: &str, request: &Request) -> Result<bool> {
-        let sql = "INSERT INTO audit (id, delivery_id, asker, request, received_at) VALUES ($1, $2, $3, $4, $5)
-                   ON CONFLICT DO NOTHING";
-        let asker = request.asker();
-        let insert = query(sql).bind(new_id()).bind(delivery_id).bind(&asker).bind(json(request)?).bind(self.now);
-        let is_new = self.execute(insert).await?;
-        if is_new {
-            self.enqueue(&Job::Attend { asker }).await?;
-        }
-        Ok(is_new)
-    }
-
+impl ReadTx {
     pub async fn last_request(&mut self, asker: &str) -> Result<Option<Request>> {
         let sql = "SELECT request FROM audit WHERE asker = $1 ORDER BY received_at DESC, id DESC LIMIT 1";
         self.optional(query(sql).bind(asker), |row| row.json("request")).await
@@ -86,6 +73,51 @@ impl Tx {
             "SELECT id, request FROM audit WHERE asker = $1 AND finished_at IS NULL ORDER BY received_at, id LIMIT 1";
         self.optional(query(sql).bind(asker), |row| Ok(Pending { id: row.text("id")?, request: row.json("request")? }))
             .await
+    }
+
+    /// The next page of the trail.
+    pub async fn audit_after(&mut self, time: Timestamp, id: &RequestId) -> Result<Vec<Audited>> {
+        let sql = "SELECT * FROM audit WHERE received_at >= $1 AND (received_at > $1 OR id > $2)
+                   ORDER BY received_at, id LIMIT $3";
+        self.all(query(sql).bind(time).bind(&id.0).bind(PAGE), |row| {
+            Ok(Audited {
+                id: row.text("id")?,
+                request: row.json("request")?,
+                received_at: row.try_get("received_at")?,
+                finished_at: row.try_get("finished_at")?,
+                verb: row.text("verb")?,
+                login: row.text("login")?,
+                repo: row.text("repo")?,
+                pull: row.try_get("pull")?,
+                outcome: row.text("outcome")?,
+                detail: row.json("detail")?,
+                rollout: row.text("rollout_id")?,
+            })
+        })
+        .await
+    }
+
+    pub async fn answer(&mut self, id: &RequestId) -> Result<Option<(Pending, Vec<Vec<String>>)>> {
+        let select = query("SELECT request, answer FROM audit WHERE id = $1 AND answer IS NOT NULL").bind(&id.0);
+        self.optional(select, |row| {
+            Ok((Pending { id: id.clone(), request: row.json("request")? }, row.json("answer")?))
+        })
+        .await
+    }
+}
+
+impl Tx {
+    /// Stores a request with the job that attends to it. Returns false for a repeat.
+    pub async fn add_request(&mut self, delivery_id: &str, request: &Request) -> Result<bool> {
+        let sql = "INSERT INTO audit (id, delivery_id, asker, request, received_at) VALUES ($1, $2, $3, $4, $5)
+                   ON CONFLICT DO NOTHING";
+        let asker = request.asker();
+        let insert = query(sql).bind(new_id()).bind(delivery_id).bind(&asker).bind(json(request)?).bind(self.now);
+        let is_new = self.execute(insert).await?;
+        if is_new {
+            self.enqueue(&Job::Attend { asker }).await?;
+        }
+        Ok(is_new)
     }
 
     /// For text that turned out not to be a command.
@@ -117,28 +149,6 @@ impl Tx {
         self.execute(update).await
     }
 
-    /// The next page of the trail.
-    pub async fn audit_after(&mut self, time: Timestamp, id: &RequestId) -> Result<Vec<Audited>> {
-        let sql = "SELECT * FROM audit WHERE received_at >= $1 AND (received_at > $1 OR id > $2)
-                   ORDER BY received_at, id LIMIT $3";
-        self.all(query(sql).bind(time).bind(&id.0).bind(PAGE), |row| {
-            Ok(Audited {
-                id: row.text("id")?,
-                request: row.json("request")?,
-                received_at: row.try_get("received_at")?,
-                finished_at: row.try_get("finished_at")?,
-                verb: row.text("verb")?,
-                login: row.text("login")?,
-                repo: row.text("repo")?,
-                pull: row.try_get("pull")?,
-                outcome: row.text("outcome")?,
-                detail: row.json("detail")?,
-                rollout: row.text("rollout_id")?,
-            })
-        })
-        .await
-    }
-
     /// Sets the private messages that are still to be sent. With none left, the way to send them is forgotten.
     pub async fn set_answer(&mut self, pending: &Pending, messages: &[Vec<String>]) -> Result<()> {
         let mut request = pending.request.clone();
@@ -148,13 +158,5 @@ impl Tx {
         let answer = (!messages.is_empty()).then(|| json(&messages)).transpose()?;
         let sql = "UPDATE audit SET request = $2, answer = $3 WHERE id = $1";
         self.execute(query(sql).bind(&pending.id.0).bind(json(&request)?).bind(answer)).await.map(drop)
-    }
-
-    pub async fn answer(&mut self, id: &RequestId) -> Result<Option<(Pending, Vec<Vec<String>>)>> {
-        let select = query("SELECT request, answer FROM audit WHERE id = $1 AND answer IS NOT NULL").bind(&id.0);
-        self.optional(select, |row| {
-            Ok((Pending { id: id.clone(), request: row.json("request")? }, row.json("answer")?))
-        })
-        .await
     }
 }

@@ -3,18 +3,12 @@
 use anyhow::Result;
 use sqlx::{Row, query};
 
-use super::Tx;
 use super::columns::json;
+use super::{ReadTx, Tx};
 use crate::domain::Timestamp;
 use crate::domain::event::Event;
 
-impl Tx {
-    /// Returns false if the delivery was already there.
-    pub async fn record_event(&mut self, delivery_id: &str, event: &Event) -> Result<bool> {
-        let sql = "INSERT INTO events (source, delivery_id, event, received_at) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-        self.execute(query(sql).bind(&event.repo().forge).bind(delivery_id).bind(json(event)?).bind(self.now)).await
-    }
-
+impl ReadTx {
     pub async fn has_event(&mut self, forge: &str, delivery_id: &str) -> Result<bool> {
         let select =
             query("SELECT source FROM events WHERE source = $1 AND delivery_id = $2").bind(forge).bind(delivery_id);
@@ -26,5 +20,13 @@ impl Tx {
         let sql = "SELECT received_at FROM events WHERE source = $1 AND delivery_id NOT LIKE '%/%/%'
                    ORDER BY received_at DESC LIMIT 1";
         self.optional(query(sql).bind(forge), |row| Ok(row.try_get("received_at")?)).await
+    }
+}
+
+impl Tx {
+    /// Returns false if the delivery was already there.
+    pub async fn record_event(&mut self, delivery_id: &str, event: &Event) -> Result<bool> {
+        let sql = "INSERT INTO events (source, delivery_id, event, received_at) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+        self.execute(query(sql).bind(&event.repo().forge).bind(delivery_id).bind(json(event)?).bind(self.now)).await
     }
 }

@@ -3,12 +3,19 @@
 use anyhow::Result;
 use sqlx::query;
 
-use super::Tx;
 use super::columns::Columns;
+use super::{ReadTx, Tx};
 use crate::domain::{PullId, RepoId, RolloutId, Timestamp};
 
 /// For one transaction, which keeps the repository waiting.
 const BATCH: usize = 20;
+
+impl ReadTx {
+    async fn old<T: From<String>>(&mut self, sql: &'static str, repo: &RepoId, before: Timestamp) -> Result<Vec<T>> {
+        let select = query(sql).bind(&repo.0).bind(before).bind(BATCH as i64);
+        self.all(select, |row| Ok(row.text::<String>("id")?.into())).await
+    }
+}
 
 impl Tx {
     /// Returns whether there may be more.
@@ -57,11 +64,6 @@ impl Tx {
     pub async fn forget_audit(&mut self, before: Timestamp) -> Result<()> {
         let sql = "DELETE FROM audit WHERE received_at < $1 AND finished_at IS NOT NULL";
         self.execute(query(sql).bind(before)).await.map(drop)
-    }
-
-    async fn old<T: From<String>>(&mut self, sql: &'static str, repo: &RepoId, before: Timestamp) -> Result<Vec<T>> {
-        let select = query(sql).bind(&repo.0).bind(before).bind(BATCH as i64);
-        self.all(select, |row| Ok(row.text::<String>("id")?.into())).await
     }
 
     /// Runs each statement with the id, and removes the messages in the lanes that are named after it.

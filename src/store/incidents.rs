@@ -5,16 +5,11 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::columns::{Columns, json};
-use super::{Tx, new_id};
+use super::{ReadTx, Tx, new_id};
 use crate::domain::incident::{Incident, Subject};
 use crate::domain::{IncidentId, RepoId};
 
-impl Tx {
-    pub async fn open_incident(&mut self, repo: &RepoId, subject: &Subject) -> Result<Incident> {
-        let sql = "INSERT INTO incidents (id, repo_id, subject, opened_at) VALUES ($1, $2, $3, $4) RETURNING *";
-        self.one(query(sql).bind(new_id()).bind(&repo.0).bind(json(subject)?).bind(self.now), read).await
-    }
-
+impl ReadTx {
     pub async fn current_incident(&mut self, repo: &RepoId, subject: &Subject) -> Result<Option<Incident>> {
         let sql = "SELECT * FROM incidents WHERE repo_id = $1 AND closed_at IS NULL AND subject = $2";
         self.optional(query(sql).bind(&repo.0).bind(json(subject)?), read).await
@@ -29,6 +24,14 @@ impl Tx {
     pub async fn incident(&mut self, repo: &RepoId, id: &IncidentId) -> Result<Option<Incident>> {
         self.optional(query("SELECT * FROM incidents WHERE repo_id = $1 AND id = $2").bind(&repo.0).bind(&id.0), read)
             .await
+    }
+}
+
+impl Tx {
+    pub async fn open_incident(&mut self, repo: &RepoId, subject: &Subject) -> Result<Incident> {
+        let sql = "INSERT INTO incidents (id, repo_id, subject, opened_at) VALUES ($1, $2, $3, $4) RETURNING *";
+        let insert = query(sql).bind(new_id()).bind(&repo.0).bind(json(subject)?).bind(self.now);
+        self.one(insert, read).await
     }
 
     pub async fn save_incident(&mut self, incident: &Incident) -> Result<()> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use sqlx::{AssertSqlSafe, Row, query};
 
 use super::columns::{Columns, json, storable};
-use super::{Dialect, Store, Tx, new_id};
+use super::{Dialect, ReadTx, Store, Tx, new_id};
 use crate::domain::job::{Job, Queue};
 use crate::domain::{Timestamp, later};
 
@@ -57,6 +57,32 @@ impl Store {
         let mut tx = self.write().await?;
         tx.execute(query("UPDATE jobs SET run_at = $1 WHERE run_at = $2").bind(tx.now).bind(NEVER)).await?;
         tx.commit().await
+    }
+}
+
+impl ReadTx {
+    /// How long a worker that got no job should wait before it tries again.
+    pub async fn next_job_in(&mut self, queue: Queue, busy: &[String]) -> Result<Option<Duration>> {
+        let sql = format!(
+            "SELECT CASE WHEN run_at > not_before THEN run_at ELSE not_before END AS due
+             FROM jobs WHERE queue = $1 AND claim IS NULL {} ORDER BY due LIMIT 1",
+            not_among(busy, 2)
+        );
+        let select = busy.iter().fold(query(AssertSqlSafe(sql)).bind(queue.name()), |select, forge| select.bind(forge));
+        let due = self.optional(select, |row| Ok(row.try_get::<i64, _>("due")?)).await?;
+        Ok(due.map(|due| match u64::try_from(due - self.now) {
+            Ok(wait @ 1..) => Duration::from_millis(wait),
+            _ => PAUSE_FOR_A_LOCKED_JOB,
+        }))
+    }
+
+    pub async fn holds(&mut self, claim: &Claim) -> Result<bool> {
+        let select = query("SELECT queue FROM jobs WHERE job = $1 AND claim = $2").bind(json(&claim.job)?);
+        self.exists(select.bind(&claim.token)).await
+    }
+
+    fn after(&self, delay: Duration) -> Timestamp {
+        later(self.now, delay)
     }
 }
 
@@ -115,29 +141,9 @@ impl Tx {
         .await
     }
 
-    /// How long a worker that got no job should wait before it tries again.
-    pub async fn next_job_in(&mut self, queue: Queue, busy: &[String]) -> Result<Option<Duration>> {
-        let sql = format!(
-            "SELECT CASE WHEN run_at > not_before THEN run_at ELSE not_before END AS due
-             FROM jobs WHERE queue = $1 AND claim IS NULL {} ORDER BY due LIMIT 1",
-            not_among(busy, 2)
-        );
-        let select = busy.iter().fold(query(AssertSqlSafe(sql)).bind(queue.name()), |select, forge| select.bind(forge));
-        let due = self.optional(select, |row| Ok(row.try_get::<i64, _>("due")?)).await?;
-        Ok(due.map(|due| match u64::try_from(due - self.now) {
-            Ok(wait @ 1..) => Duration::from_millis(wait),
-            _ => PAUSE_FOR_A_LOCKED_JOB,
-        }))
-    }
-
     pub async fn extend_claim(&mut self, claim: &Claim, term: Duration) -> Result<()> {
         let sql = "UPDATE jobs SET claimed_until = $3 WHERE job = $1 AND claim = $2";
         self.execute(query(sql).bind(json(&claim.job)?).bind(&claim.token).bind(self.after(term))).await.map(drop)
-    }
-
-    pub async fn holds(&mut self, claim: &Claim) -> Result<bool> {
-        let select = query("SELECT queue FROM jobs WHERE job = $1 AND claim = $2").bind(json(&claim.job)?);
-        self.exists(select.bind(&claim.token)).await
     }
 
     pub async fn finish_job(&mut self, claim: &Claim) -> Result<()> {
@@ -168,10 +174,6 @@ impl Tx {
         let update = query(sql).bind(json(&claim.job)?).bind(&claim.token).bind(run_at);
         self.to_wake.push(claim.job.queue());
         self.execute(update.bind(if retry.is_strict { run_at } else { 0 }).bind(storable(&retry.error))).await.map(drop)
-    }
-
-    fn after(&self, delay: Duration) -> Timestamp {
-        later(self.now, delay)
     }
 }
 

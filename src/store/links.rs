@@ -4,8 +4,8 @@ use anyhow::Result;
 use sha2::{Digest, Sha256};
 use sqlx::query;
 
-use super::Tx;
 use super::columns::{Columns, storable};
+use super::{ReadTx, Tx};
 use crate::domain::Timestamp;
 
 /// A Slack user's claim to be a forge account.
@@ -15,6 +15,18 @@ pub struct LinkRequest {
     pub slack_name: String,
     pub forge: String,
     pub login: String,
+}
+
+impl ReadTx {
+    pub async fn linked_login(&mut self, forge: &str, slack_user: &str) -> Result<Option<String>> {
+        let sql = "SELECT login FROM links WHERE forge = $1 AND slack_user = $2";
+        self.optional(query(sql).bind(forge).bind(slack_user), |row| row.text("login")).await
+    }
+
+    pub async fn linked_slack_user(&mut self, forge: &str, login: &str) -> Result<Option<String>> {
+        let sql = "SELECT slack_user FROM links WHERE forge = $1 AND login = $2";
+        self.optional(query(sql).bind(forge).bind(login.to_lowercase()), |row| row.text("slack_user")).await
+    }
 }
 
 impl Tx {
@@ -56,16 +68,6 @@ impl Tx {
     /// Returns whether there was one.
     pub async fn remove_link(&mut self, forge: &str, slack_user: &str) -> Result<bool> {
         self.execute(query("DELETE FROM links WHERE forge = $1 AND slack_user = $2").bind(forge).bind(slack_user)).await
-    }
-
-    pub async fn linked_login(&mut self, forge: &str, slack_user: &str) -> Result<Option<String>> {
-        let sql = "SELECT login FROM links WHERE forge = $1 AND slack_user = $2";
-        self.optional(query(sql).bind(forge).bind(slack_user), |row| row.text("login")).await
-    }
-
-    pub async fn linked_slack_user(&mut self, forge: &str, login: &str) -> Result<Option<String>> {
-        let sql = "SELECT slack_user FROM links WHERE forge = $1 AND login = $2";
-        self.optional(query(sql).bind(forge).bind(login.to_lowercase()), |row| row.text("slack_user")).await
     }
 }
 

@@ -3,10 +3,26 @@
 use anyhow::Result;
 use sqlx::query;
 
-use super::Tx;
 use super::columns::{Columns, json};
+use super::{ReadTx, Tx};
 use crate::domain::lock::Lock;
 use crate::domain::{LockId, RepoId};
+
+impl ReadTx {
+    /// In the order in which they were asked for.
+    pub async fn locks(&mut self, repo: &RepoId) -> Result<Vec<Lock>> {
+        self.all(query("SELECT * FROM locks WHERE repo_id = $1 ORDER BY lock_order").bind(&repo.0), |row| {
+            Ok(Lock {
+                id: row.text("id")?,
+                project: row.text("project_id")?,
+                pull: row.text("pull_id")?,
+                is_held: row.flag("is_held")?,
+                holder: row.json("holder")?,
+            })
+        })
+        .await
+    }
+}
 
 impl Tx {
     /// A new lock goes to the back of the queue, and a known one keeps its place.
@@ -21,24 +37,12 @@ impl Tx {
             .bind(lock.pull.as_ref().map(|pull| pull.0.as_str()))
             .bind(i64::from(lock.is_held))
             .bind(json(&lock.holder)?);
+        self.changes.locks_or_repo = true;
         self.execute(upsert).await.map(drop)
     }
 
     pub async fn remove_lock(&mut self, id: &LockId) -> Result<()> {
+        self.changes.locks_or_repo = true;
         self.execute(query("DELETE FROM locks WHERE id = $1").bind(&id.0)).await.map(drop)
-    }
-
-    /// In the order in which they were asked for.
-    pub async fn locks(&mut self, repo: &RepoId) -> Result<Vec<Lock>> {
-        self.all(query("SELECT * FROM locks WHERE repo_id = $1 ORDER BY lock_order").bind(&repo.0), |row| {
-            Ok(Lock {
-                id: row.text("id")?,
-                project: row.text("project_id")?,
-                pull: row.text("pull_id")?,
-                is_held: row.flag("is_held")?,
-                holder: row.json("holder")?,
-            })
-        })
-        .await
     }
 }

@@ -1,6 +1,6 @@
 //! Everything that Planwire remembers, in SQLite or PostgreSQL. One set of queries serves both.
 //!
-//! Queries are methods of `Tx`, in one file per entity. A workflow changes state, queues jobs and writes messages in
+//! Queries are methods of `ReadTx` and `Tx`, in one file per entity. A job changes state, queues jobs and writes messages in
 //! the same transaction, so either all of it happens or none.
 
 mod attempts;
@@ -35,6 +35,7 @@ mod targets;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod transaction;
 mod waivers;
 
 use std::path::Path;
@@ -42,13 +43,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use sqlx::any::{AnyPoolOptions, AnyRow};
-use sqlx::{Any, AnyPool, Executor, Transaction};
-use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
+use sqlx::any::AnyPoolOptions;
+use sqlx::{AnyPool, Executor};
+use tokio::sync::{Mutex, Notify};
 
 pub use self::attempts::{Attempt, AttemptEnd};
 pub use self::audit::{Audited, Entry, Outcome, Pending};
-use self::columns::Query;
 pub use self::jobs::{Claim, Claimant, Priority, Retry};
 pub use self::links::LinkRequest;
 pub use self::outbox::{Due, Undelivered};
@@ -57,8 +57,8 @@ pub use self::projects::Lease;
 pub use self::schema::NEWER_SCHEMA;
 pub use self::targets::NewTarget;
 pub use self::threads::ThreadOwner;
+pub use self::transaction::{ReadTx, Tx};
 pub use self::waivers::Waived;
-use crate::domain::Timestamp;
 use crate::domain::job::Queue;
 
 #[derive(Clone)]
@@ -78,15 +78,6 @@ pub struct Store {
 enum Dialect {
     Sqlite,
     Postgres { lease: Duration },
-}
-
-pub struct Tx {
-    inner: Transaction<'static, Any>,
-    store: Store,
-    /// The database's time when the transaction began, so that replicas need not agree on the time.
-    pub now: Timestamp,
-    to_wake: Vec<Queue>,
-    _turn: Option<OwnedMutexGuard<()>>,
 }
 
 impl Store {
@@ -139,17 +130,17 @@ impl Store {
     }
 
     /// A transaction for reading only, which waits for no writer.
-    pub async fn read(&self) -> Result<Tx> {
+    pub async fn read(&self) -> Result<ReadTx> {
         self.begin("BEGIN").await
     }
 
     pub async fn write(&self) -> Result<Tx> {
         if self.dialect != Dialect::Sqlite {
-            return self.begin("BEGIN").await;
+            return Ok(Tx::new(self.begin("BEGIN").await?, None));
         }
         let turn = self.in_time(async { Ok(self.sqlite_writer.clone().lock_owned().await) }).await?;
         // SQLite fails a transaction that reads and then writes while another writes, unless it locks from the start.
-        Ok(Tx { _turn: Some(turn), ..self.begin("BEGIN IMMEDIATE").await? })
+        Ok(Tx::new(self.begin("BEGIN IMMEDIATE").await?, Some(turn)))
     }
 
     /// Returns once this process has queued a job there.
@@ -157,7 +148,7 @@ impl Store {
         self.wakers[queue as usize].notified().await;
     }
 
-    async fn begin(&self, statement: &'static str) -> Result<Tx> {
+    async fn begin(&self, statement: &'static str) -> Result<ReadTx> {
         let mut inner = self.in_time(self.pool.begin_with(statement)).await?;
         let now = match self.dialect {
             Dialect::Sqlite => chrono::Utc::now().timestamp_millis(),
@@ -170,36 +161,7 @@ impl Store {
                 self.in_time(sqlx::query_scalar(clock).bind(longest_idle).fetch_one(&mut *inner)).await?
             }
         };
-        Ok(Tx { inner, store: self.clone(), now, to_wake: Vec::new(), _turn: None })
-    }
-}
-
-impl Tx {
-    pub async fn commit(self) -> Result<()> {
-        self.store.in_time(self.inner.commit()).await?;
-        self.to_wake.into_iter().for_each(|queue| self.store.wakers[queue as usize].notify_one());
-        Ok(())
-    }
-
-    /// Returns whether it changed any row.
-    async fn execute(&mut self, query: Query<'_>) -> Result<bool> {
-        Ok(self.store.in_time(query.execute(&mut *self.inner)).await?.rows_affected() > 0)
-    }
-
-    async fn all<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<Vec<T>> {
-        self.store.in_time(query.fetch_all(&mut *self.inner)).await?.iter().map(read).collect()
-    }
-
-    async fn optional<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<Option<T>> {
-        Ok(self.all(query, read).await?.into_iter().next())
-    }
-
-    async fn exists(&mut self, query: Query<'_>) -> Result<bool> {
-        Ok(self.optional(query, |_| Ok(())).await?.is_some())
-    }
-
-    async fn one<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<T> {
-        self.optional(query, read).await?.context("a row that should exist is missing from the database")
+        Ok(ReadTx { inner, store: self.clone(), now })
     }
 }
 

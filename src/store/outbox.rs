@@ -8,7 +8,7 @@ use anyhow::Result;
 use sqlx::{Row, query};
 
 use super::columns::{Columns, json, storable};
-use super::{Priority, Tx};
+use super::{Priority, ReadTx, Tx};
 use crate::domain::job::Job;
 use crate::domain::message::Message;
 use crate::domain::pull::RepoName;
@@ -39,42 +39,7 @@ pub struct Undelivered {
     pub is_refused: bool,
 }
 
-impl Tx {
-    /// Posts the message called `key`, or edits it. Putting the same content again does nothing.
-    pub async fn put_message(&mut self, repo: &RepoName, lane: &str, key: &str, message: &Message) -> Result<()> {
-        self.put_message_within(Duration::ZERO, repo, lane, key, message).await
-    }
-
-    /// The same for a message that can wait, and may be out of date by then. It goes sooner if its lane does.
-    pub async fn put_message_within(
-        &mut self,
-        delay: Duration,
-        repo: &RepoName,
-        lane: &str,
-        key: &str,
-        message: &Message,
-    ) -> Result<()> {
-        let sql = "INSERT INTO messages (message_key, lane, lane_order, body, created_at, changed_at, repo_id)
-                   VALUES ($1, $2, (SELECT COALESCE(MAX(lane_order), 0) + 1 FROM messages WHERE lane = $2), $3, $4, $4,
-                           (SELECT id FROM repos WHERE forge = $5 AND path = $6))
-                   ON CONFLICT (message_key) DO UPDATE
-                       SET body = $3, retracted = 0, refusal = NULL, version = messages.version + 1, changed_at = $4
-                       WHERE messages.body <> $3 OR messages.retracted = 1";
-        let upsert = query(sql).bind(key).bind(lane).bind(json(message)?).bind(self.now);
-        if self.execute(upsert.bind(&repo.forge).bind(&repo.path)).await? {
-            self.schedule(&Job::Deliver { repo: repo.clone(), lane: lane.to_owned() }, delay, Priority::Normal).await?;
-        }
-        Ok(())
-    }
-
-    /// Has the message deleted. Returns whether there was one.
-    pub async fn retract_message(&mut self, repo: &RepoName, key: &str) -> Result<bool> {
-        let sql = "UPDATE messages SET retracted = 1, refusal = NULL, version = version + 1
-                   WHERE message_key = $1 AND retracted = 0 RETURNING lane";
-        let Some(lane) = self.optional(query(sql).bind(key), |row| row.text("lane")).await? else { return Ok(false) };
-        self.enqueue(&Job::Deliver { repo: repo.clone(), lane }).await.map(|()| true)
-    }
-
+impl ReadTx {
     pub async fn has_message(&mut self, key: &str) -> Result<bool> {
         let sql = "SELECT version FROM messages WHERE message_key = $1 AND retracted = 0";
         self.exists(query(sql).bind(key)).await
@@ -134,6 +99,66 @@ impl Tx {
         .await
     }
 
+    /// A message that waits behind one that has failed is counted with it. The most common reason comes first.
+    pub async fn undelivered(&mut self, repo: &RepoId) -> Result<Vec<Undelivered>> {
+        let sql = "WITH due AS (SELECT lane, refusal, last_error FROM messages WHERE repo_id = $1 AND sent_version < version)
+                   SELECT COUNT(*) AS count, refusal AS error, CAST(1 AS BIGINT) AS is_refused
+                   FROM due WHERE refusal IS NOT NULL GROUP BY refusal
+                   UNION ALL
+                   SELECT CAST(SUM(waiting) AS BIGINT), error, 0
+                   FROM (SELECT COUNT(*) AS waiting, MAX(last_error) AS error FROM due WHERE refusal IS NULL GROUP BY lane) AS lanes
+                   WHERE error IS NOT NULL GROUP BY error
+                   ORDER BY count DESC, error";
+        self.all(query(sql).bind(&repo.0), |row| {
+            let count = row.try_get::<i64, _>("count")?.try_into()?;
+            Ok(Undelivered { count, error: row.text("error")?, is_refused: row.flag("is_refused")? })
+        })
+        .await
+    }
+
+    /// How many comments in a lane show `run` on the forge right now.
+    pub async fn parts_shown(&mut self, lane: &str, run: &RunId) -> Result<usize> {
+        let sql = "SELECT version FROM messages WHERE lane = $1 AND shown_run = $2";
+        Ok(self.all(query(sql).bind(lane).bind(&run.0), |_| Ok(())).await?.len())
+    }
+}
+
+impl Tx {
+    /// Posts the message called `key`, or edits it. Putting the same content again does nothing.
+    pub async fn put_message(&mut self, repo: &RepoName, lane: &str, key: &str, message: &Message) -> Result<()> {
+        self.put_message_within(Duration::ZERO, repo, lane, key, message).await
+    }
+
+    /// The same for a message that can wait, and may be out of date by then. It goes sooner if its lane does.
+    pub async fn put_message_within(
+        &mut self,
+        delay: Duration,
+        repo: &RepoName,
+        lane: &str,
+        key: &str,
+        message: &Message,
+    ) -> Result<()> {
+        let sql = "INSERT INTO messages (message_key, lane, lane_order, body, created_at, changed_at, repo_id)
+                   VALUES ($1, $2, (SELECT COALESCE(MAX(lane_order), 0) + 1 FROM messages WHERE lane = $2), $3, $4, $4,
+                           (SELECT id FROM repos WHERE forge = $5 AND path = $6))
+                   ON CONFLICT (message_key) DO UPDATE
+                       SET body = $3, retracted = 0, refusal = NULL, version = messages.version + 1, changed_at = $4
+                       WHERE messages.body <> $3 OR messages.retracted = 1";
+        let upsert = query(sql).bind(key).bind(lane).bind(json(message)?).bind(self.now);
+        if self.execute(upsert.bind(&repo.forge).bind(&repo.path)).await? {
+            self.schedule(&Job::Deliver { repo: repo.clone(), lane: lane.to_owned() }, delay, Priority::Normal).await?;
+        }
+        Ok(())
+    }
+
+    /// Has the message deleted. Returns whether there was one.
+    pub async fn retract_message(&mut self, repo: &RepoName, key: &str) -> Result<bool> {
+        let sql = "UPDATE messages SET retracted = 1, refusal = NULL, version = version + 1
+                   WHERE message_key = $1 AND retracted = 0 RETURNING lane";
+        let Some(lane) = self.optional(query(sql).bind(key), |row| row.text("lane")).await? else { return Ok(false) };
+        self.enqueue(&Job::Deliver { repo: repo.clone(), lane }).await.map(|()| true)
+    }
+
     pub async fn mark_tried(&mut self, due: &Due) -> Result<()> {
         let sql = "UPDATE messages SET remote_id = NULL, tried_at = COALESCE(tried_at, $2) WHERE message_key = $1";
         self.execute(query(sql).bind(&due.key).bind(self.now)).await.map(drop)
@@ -171,32 +196,9 @@ impl Tx {
         self.execute(query(sql).bind(&due.key).bind(storable(error))).await.map(drop)
     }
 
-    /// A message that waits behind one that has failed is counted with it. The most common reason comes first.
-    pub async fn undelivered(&mut self, repo: &RepoId) -> Result<Vec<Undelivered>> {
-        let sql = "WITH due AS (SELECT lane, refusal, last_error FROM messages WHERE repo_id = $1 AND sent_version < version)
-                   SELECT COUNT(*) AS count, refusal AS error, CAST(1 AS BIGINT) AS is_refused
-                   FROM due WHERE refusal IS NOT NULL GROUP BY refusal
-                   UNION ALL
-                   SELECT CAST(SUM(waiting) AS BIGINT), error, 0
-                   FROM (SELECT COUNT(*) AS waiting, MAX(last_error) AS error FROM due WHERE refusal IS NULL GROUP BY lane) AS lanes
-                   WHERE error IS NOT NULL GROUP BY error
-                   ORDER BY count DESC, error";
-        self.all(query(sql).bind(&repo.0), |row| {
-            let count = row.try_get::<i64, _>("count")?.try_into()?;
-            Ok(Undelivered { count, error: row.text("error")?, is_refused: row.flag("is_refused")? })
-        })
-        .await
-    }
-
     /// Keeps a message that can never be delivered out of the way of those behind it.
     pub async fn mark_refused(&mut self, due: &Due, refusal: &str) -> Result<()> {
         let sql = "UPDATE messages SET refusal = $3, last_error = NULL WHERE message_key = $1 AND version = $2";
         self.execute(query(sql).bind(&due.key).bind(due.version).bind(storable(refusal))).await.map(drop)
-    }
-
-    /// How many comments in a lane show `run` on the forge right now.
-    pub async fn parts_shown(&mut self, lane: &str, run: &RunId) -> Result<usize> {
-        let sql = "SELECT version FROM messages WHERE lane = $1 AND shown_run = $2";
-        Ok(self.all(query(sql).bind(lane).bind(&run.0), |_| Ok(())).await?.len())
     }
 }

@@ -5,14 +5,26 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use sqlx::{Row, query};
 
-use super::Tx;
 use super::columns::{Columns, json};
+use super::{ReadTx, Tx};
 
 pub struct StoredKey {
     pub generation: i64,
     pub key_id: String,
     /// By the name of the secret that each was sealed with.
     pub sealed: BTreeMap<String, String>,
+}
+
+impl ReadTx {
+    pub async fn has_server_with_key(&mut self, key_id: &str) -> Result<bool> {
+        let select = query("SELECT host FROM servers WHERE key_id = $1").bind(key_id);
+        self.exists(select).await
+    }
+
+    pub async fn has_plan_with_key(&mut self, key_id: &str) -> Result<bool> {
+        let sql = "SELECT id FROM plans WHERE SUBSTR(effects, 1, 100) LIKE '%' || $1 || '%' LIMIT 1";
+        self.exists(query(sql).bind(key_id)).await
+    }
 }
 
 impl Tx {
@@ -34,15 +46,5 @@ impl Tx {
 
     pub async fn forget_plan_key(&mut self, key: &StoredKey) -> Result<()> {
         self.execute(query("DELETE FROM plan_keys WHERE generation = $1").bind(key.generation)).await.map(drop)
-    }
-
-    pub async fn has_server_with_key(&mut self, key_id: &str) -> Result<bool> {
-        let select = query("SELECT host FROM servers WHERE key_id = $1").bind(key_id);
-        self.exists(select).await
-    }
-
-    pub async fn has_plan_with_key(&mut self, key_id: &str) -> Result<bool> {
-        let sql = "SELECT id FROM plans WHERE SUBSTR(effects, 1, 100) LIKE '%' || $1 || '%' LIMIT 1";
-        self.exists(query(sql).bind(key_id)).await
     }
 }

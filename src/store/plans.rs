@@ -7,43 +7,13 @@ use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row, query};
 
 use super::columns::{Columns, json, optional_json};
-use super::{Tx, new_id};
+use super::{ReadTx, Tx, new_id};
 use crate::domain::plan::{Effects, Report};
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::run::{ProjectPlan, Run, RunResults};
 use crate::domain::{PlanId, PullId, RunId, Timestamp};
 
-impl Tx {
-    /// A plan that is expected, and has no result yet. The fresh plan of an apply belongs to no run.
-    pub async fn add_plan(&mut self, run: Option<&RunId>, project: &Project) -> Result<PlanId> {
-        let id = new_id();
-        let sql = "INSERT INTO plans (id, run_id, dir, workspace, project, created_at) VALUES ($1, $2, $3, $4, $5, $6)";
-        let insert = query(sql)
-            .bind(&id)
-            .bind(run.map(|run| run.0.as_str()))
-            .bind(&project.key.dir)
-            .bind(&project.key.workspace);
-        self.execute(insert.bind(json(project)?).bind(self.now)).await?;
-        Ok(id.into())
-    }
-
-    pub async fn finish_plan(&mut self, id: &PlanId, report: &Report, effects: Option<&Effects>) -> Result<()> {
-        let sql = "UPDATE plans SET report = $2, effects = $3 WHERE id = $1 AND report IS NULL";
-        self.execute(query(sql).bind(&id.0).bind(json(report)?).bind(optional_json(effects)?)).await.map(drop)
-    }
-
-    pub async fn copy_plan(&mut self, from: &PlanId, to: &PlanId) -> Result<()> {
-        let sql = "UPDATE plans SET (report, effects, inputs, first_made_at) =
-                       (SELECT report, effects, inputs, COALESCE(first_made_at, created_at) FROM plans WHERE id = $1)
-                   WHERE id = $2";
-        self.execute(query(sql).bind(&from.0).bind(&to.0)).await.map(drop)
-    }
-
-    /// Forgets what an interrupted try at an unfinished run had found.
-    pub async fn clear_plans(&mut self, run: &RunId) -> Result<()> {
-        self.execute(query("DELETE FROM plans WHERE run_id = $1").bind(&run.0)).await.map(drop)
-    }
-
+impl ReadTx {
     /// A run with its plans, layer by layer and then by name.
     pub async fn results(&mut self, run: &Run) -> Result<RunResults> {
         let select = query("SELECT id, project, report, first_made_at FROM plans WHERE run_id = $1").bind(&run.id.0);
@@ -105,6 +75,38 @@ impl Tx {
         let sql = "SELECT effects FROM plans JOIN runs ON runs.id = run_id
                    WHERE pull_id = $1 AND effects IS NOT NULL ORDER BY plans.id DESC LIMIT 1";
         self.optional(query(sql).bind(&pull.0), |row| row.json("effects")).await
+    }
+}
+
+impl Tx {
+    /// A plan that is expected, and has no result yet. The fresh plan of an apply belongs to no run.
+    pub async fn add_plan(&mut self, run: Option<&RunId>, project: &Project) -> Result<PlanId> {
+        let id = new_id();
+        let sql = "INSERT INTO plans (id, run_id, dir, workspace, project, created_at) VALUES ($1, $2, $3, $4, $5, $6)";
+        let insert = query(sql)
+            .bind(&id)
+            .bind(run.map(|run| run.0.as_str()))
+            .bind(&project.key.dir)
+            .bind(&project.key.workspace);
+        self.execute(insert.bind(json(project)?).bind(self.now)).await?;
+        Ok(id.into())
+    }
+
+    pub async fn finish_plan(&mut self, id: &PlanId, report: &Report, effects: Option<&Effects>) -> Result<()> {
+        let sql = "UPDATE plans SET report = $2, effects = $3 WHERE id = $1 AND report IS NULL";
+        self.execute(query(sql).bind(&id.0).bind(json(report)?).bind(optional_json(effects)?)).await.map(drop)
+    }
+
+    pub async fn copy_plan(&mut self, from: &PlanId, to: &PlanId) -> Result<()> {
+        let sql = "UPDATE plans SET (report, effects, inputs, first_made_at) =
+                       (SELECT report, effects, inputs, COALESCE(first_made_at, created_at) FROM plans WHERE id = $1)
+                   WHERE id = $2";
+        self.execute(query(sql).bind(&from.0).bind(&to.0)).await.map(drop)
+    }
+
+    /// Forgets what an interrupted try at an unfinished run had found.
+    pub async fn clear_plans(&mut self, run: &RunId) -> Result<()> {
+        self.execute(query("DELETE FROM plans WHERE run_id = $1").bind(&run.0)).await.map(drop)
     }
 }
 

@@ -5,7 +5,7 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::columns::Columns;
-use super::{Tx, new_id};
+use super::{ReadTx, Tx, new_id};
 use crate::domain::commit::CommitId;
 use crate::domain::project::ProjectKey;
 use crate::domain::target::Target;
@@ -20,15 +20,7 @@ pub struct Lease {
     fence: i64,
 }
 
-impl Tx {
-    /// The id of the project at `key`, which is made on first use.
-    pub async fn project_id(&mut self, repo: &RepoId, key: &ProjectKey) -> Result<ProjectId> {
-        let sql = "INSERT INTO projects (id, repo_id, dir, workspace) VALUES ($1, $2, $3, $4)
-                   ON CONFLICT (repo_id, dir, workspace) DO UPDATE SET dir = $3 RETURNING id";
-        self.one(query(sql).bind(new_id()).bind(&repo.0).bind(&key.dir).bind(&key.workspace), |row| row.text("id"))
-            .await
-    }
-
+impl ReadTx {
     /// The identity of the state that the project at `key` was last applied to.
     pub async fn bound_backend(&mut self, repo: &RepoId, key: &ProjectKey) -> Result<Option<String>> {
         let sql = "SELECT backend FROM projects WHERE repo_id = $1 AND dir = $2 AND workspace = $3";
@@ -52,6 +44,22 @@ impl Tx {
         Ok(self.optional(select, |row| row.text("live_pull_id")).await?.flatten())
     }
 
+    /// Whether the project's last commit is still the one that the lease was taken with.
+    pub async fn is_as_leased(&mut self, lease: &Lease) -> Result<bool> {
+        let select = query("SELECT last_commit FROM projects WHERE id = $1").bind(&lease.project.0);
+        Ok(self.one(select, |row| row.text::<Option<CommitId>>("last_commit")).await? == lease.last_commit)
+    }
+}
+
+impl Tx {
+    /// The id of the project at `key`, which is made on first use.
+    pub async fn project_id(&mut self, repo: &RepoId, key: &ProjectKey) -> Result<ProjectId> {
+        let sql = "INSERT INTO projects (id, repo_id, dir, workspace) VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (repo_id, dir, workspace) DO UPDATE SET dir = $3 RETURNING id";
+        self.one(query(sql).bind(new_id()).bind(&repo.0).bind(&key.dir).bind(&key.workspace), |row| row.text("id"))
+            .await
+    }
+
     pub async fn set_live_pull(&mut self, project: &ProjectId, pull: Option<&PullId>) -> Result<()> {
         let sql = "UPDATE projects SET live_pull_id = $2 WHERE id = $1";
         self.execute(query(sql).bind(&project.0).bind(pull.map(|pull| pull.0.as_str()))).await.map(drop)
@@ -73,12 +81,6 @@ impl Tx {
     pub async fn start_projects_at(&mut self, repo: &RepoId, tip: &CommitId) -> Result<()> {
         let sql = "UPDATE projects SET last_commit = $2 WHERE repo_id = $1 AND last_commit IS NULL";
         self.execute(query(sql).bind(&repo.0).bind(tip.as_str())).await.map(drop)
-    }
-
-    /// Whether the project's last commit is still the one that the lease was taken with.
-    pub async fn is_as_leased(&mut self, lease: &Lease) -> Result<bool> {
-        let select = query("SELECT last_commit FROM projects WHERE id = $1").bind(&lease.project.0);
-        Ok(self.one(select, |row| row.text::<Option<CommitId>>("last_commit")).await? == lease.last_commit)
     }
 
     /// Makes `former` the project at `key`, in place of `newcomer`, which turned out to be the same state.

@@ -5,10 +5,65 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::columns::{Columns, json};
-use super::{Tx, new_id};
+use super::{ReadTx, Tx, new_id};
 use crate::domain::commit::CommitId;
-use crate::domain::pull::{Pull, TrackedPull};
+use crate::domain::pull::{Pull, Repo, TrackedPull};
+use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::{PullId, RepoId, Timestamp};
+
+impl ReadTx {
+    pub async fn pull(&mut self, id: &PullId) -> Result<TrackedPull> {
+        self.one(query("SELECT * FROM pulls WHERE id = $1").bind(&id.0), read).await
+    }
+
+    /// The pull that a rollout is for, if it is for one.
+    pub async fn pull_of(&mut self, rollout: &Rollout) -> Result<Option<TrackedPull>> {
+        match &rollout.pull {
+            Some(id) => self.pull(id).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The pulls other than its own that a landing's commit has merged, as when a stack lands as one merge commit.
+    pub async fn merged_with(&mut self, repo: &Repo, landing: &Rollout) -> Result<Vec<TrackedPull>> {
+        let Some(own) = landing.pull.as_ref().filter(|_| landing.cause == Cause::Landing) else {
+            return Ok(Vec::new());
+        };
+        let mut pulls = self.pulls_merged_at(&repo.id, &landing.commit).await?;
+        pulls.retain(|other| other.id != *own && other.pull.base_branch == repo.apply_branch);
+        Ok(pulls)
+    }
+
+    /// Whether Planwire has merged the pull at its present head, or has given that up.
+    pub async fn has_tried_to_merge(&mut self, tracked: &TrackedPull) -> Result<bool> {
+        let sql = "SELECT id FROM pulls WHERE id = $1 AND merge_tried_at_head = $2";
+        self.exists(query(sql).bind(&tracked.id.0).bind(tracked.pull.head.as_str())).await
+    }
+
+    pub async fn pull_numbered(&mut self, repo: &RepoId, number: u64) -> Result<Option<TrackedPull>> {
+        let sql = "SELECT * FROM pulls WHERE repo_id = $1 AND number = $2";
+        self.optional(query(sql).bind(&repo.0).bind(i64::try_from(number)?), read).await
+    }
+
+    pub async fn open_pulls(&mut self, repo: &RepoId) -> Result<Vec<TrackedPull>> {
+        self.all(query("SELECT * FROM pulls WHERE repo_id = $1 AND is_open = 1").bind(&repo.0), read).await
+    }
+
+    pub async fn open_pulls_at(&mut self, repo: &RepoId, head: &CommitId) -> Result<Vec<TrackedPull>> {
+        let sql = "SELECT * FROM pulls WHERE repo_id = $1 AND head = $2 AND is_open = 1 ORDER BY number";
+        self.all(query(sql).bind(&repo.0).bind(head.as_str()), read).await
+    }
+
+    pub async fn ended_pulls_with_locks(&mut self, repo: &RepoId) -> Result<Vec<TrackedPull>> {
+        let sql = "SELECT * FROM pulls WHERE is_open = 0 AND id IN (SELECT pull_id FROM locks WHERE repo_id = $1)";
+        self.all(query(sql).bind(&repo.0), read).await
+    }
+
+    pub async fn pulls_merged_at(&mut self, repo: &RepoId, commit: &CommitId) -> Result<Vec<TrackedPull>> {
+        let sql = "SELECT * FROM pulls WHERE repo_id = $1 AND merge_commit = $2 ORDER BY number";
+        self.all(query(sql).bind(&repo.0).bind(commit.as_str()), read).await
+    }
+}
 
 impl Tx {
     pub async fn save_pull(
@@ -37,6 +92,11 @@ impl Tx {
         self.one(upsert, read).await
     }
 
+    pub async fn mark_merge_tried(&mut self, tracked: &TrackedPull) -> Result<()> {
+        let sql = "UPDATE pulls SET merge_tried_at_head = $2 WHERE id = $1";
+        self.execute(query(sql).bind(&tracked.id.0).bind(tracked.pull.head.as_str())).await.map(drop)
+    }
+
     pub async fn set_approved(&mut self, tracked: TrackedPull, is_approved: bool) -> Result<TrackedPull> {
         let update =
             query("UPDATE pulls SET is_approved = $2 WHERE id = $1").bind(&tracked.id.0).bind(i64::from(is_approved));
@@ -51,34 +111,6 @@ impl Tx {
             self.save_pull(repo, &renamed, tracked.approved_at).await?;
         }
         Ok(())
-    }
-
-    pub async fn pull(&mut self, id: &PullId) -> Result<TrackedPull> {
-        self.one(query("SELECT * FROM pulls WHERE id = $1").bind(&id.0), read).await
-    }
-
-    pub async fn pull_numbered(&mut self, repo: &RepoId, number: u64) -> Result<Option<TrackedPull>> {
-        let sql = "SELECT * FROM pulls WHERE repo_id = $1 AND number = $2";
-        self.optional(query(sql).bind(&repo.0).bind(i64::try_from(number)?), read).await
-    }
-
-    pub async fn open_pulls(&mut self, repo: &RepoId) -> Result<Vec<TrackedPull>> {
-        self.all(query("SELECT * FROM pulls WHERE repo_id = $1 AND is_open = 1").bind(&repo.0), read).await
-    }
-
-    pub async fn open_pulls_at(&mut self, repo: &RepoId, head: &CommitId) -> Result<Vec<TrackedPull>> {
-        let sql = "SELECT * FROM pulls WHERE repo_id = $1 AND head = $2 AND is_open = 1 ORDER BY number";
-        self.all(query(sql).bind(&repo.0).bind(head.as_str()), read).await
-    }
-
-    pub async fn ended_pulls_with_locks(&mut self, repo: &RepoId) -> Result<Vec<TrackedPull>> {
-        let sql = "SELECT * FROM pulls WHERE is_open = 0 AND id IN (SELECT pull_id FROM locks WHERE repo_id = $1)";
-        self.all(query(sql).bind(&repo.0), read).await
-    }
-
-    pub async fn pulls_merged_at(&mut self, repo: &RepoId, commit: &CommitId) -> Result<Vec<TrackedPull>> {
-        let sql = "SELECT * FROM pulls WHERE repo_id = $1 AND merge_commit = $2 ORDER BY number";
-        self.all(query(sql).bind(&repo.0).bind(commit.as_str()), read).await
     }
 }
 

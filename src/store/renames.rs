@@ -3,14 +3,14 @@
 use anyhow::Result;
 use sqlx::query;
 
-use super::Tx;
 use super::columns::{Columns, json};
 use super::repos::read;
+use super::{ReadTx, Tx};
 use crate::domain::RepoId;
 use crate::domain::job::{Job, Queue};
 use crate::domain::pull::{Repo, RepoName};
 
-impl Tx {
+impl ReadTx {
     /// Each with the address of its forge, if that is on record.
     pub async fn repos_with_addresses(&mut self) -> Result<Vec<(Repo, Option<String>)>> {
         self.all(query("SELECT * FROM repos"), |row| Ok((read(row)?, row.text("forge_url")?))).await
@@ -22,7 +22,9 @@ impl Tx {
                    ORDER BY forge <> $4";
         self.optional(query(sql).bind(id).bind(forge_url).bind(&name.path).bind(&name.forge), read).await
     }
+}
 
+impl Tx {
     pub async fn set_remote_id(&mut self, repo: &RepoId, id: i64) -> Result<()> {
         self.execute(query("UPDATE repos SET remote_id = $2 WHERE id = $1").bind(&repo.0).bind(id)).await.map(drop)
     }

@@ -3,10 +3,18 @@
 use anyhow::Result;
 use sqlx::query;
 
-use super::Tx;
 use super::columns::{Columns, json};
+use super::{ReadTx, Tx};
 use crate::domain::PullId;
 use crate::domain::remark::ThreadReply;
+
+impl ReadTx {
+    /// The oldest that has not been mirrored.
+    pub async fn next_reply(&mut self, pull: &PullId) -> Result<Option<ThreadReply>> {
+        let sql = "SELECT reply FROM thread_replies WHERE pull_id = $1 AND reply IS NOT NULL ORDER BY ts LIMIT 1";
+        self.optional(query(sql).bind(&pull.0), |row| row.json("reply")).await
+    }
+}
 
 impl Tx {
     /// Returns false if this version, or a later one, has been here already.
@@ -14,12 +22,6 @@ impl Tx {
         let sql = "INSERT INTO thread_replies (pull_id, ts, version, reply) VALUES ($1, $2, $3, $4)
                    ON CONFLICT (pull_id, ts) DO UPDATE SET version = $3, reply = $4 WHERE thread_replies.version < $3";
         self.execute(query(sql).bind(&pull.0).bind(&reply.ts).bind(reply.version).bind(json(reply)?)).await
-    }
-
-    /// The oldest that has not been mirrored.
-    pub async fn next_reply(&mut self, pull: &PullId) -> Result<Option<ThreadReply>> {
-        let sql = "SELECT reply FROM thread_replies WHERE pull_id = $1 AND reply IS NOT NULL ORDER BY ts LIMIT 1";
-        self.optional(query(sql).bind(&pull.0), |row| row.json("reply")).await
     }
 
     pub async fn finish_reply(&mut self, pull: &PullId, reply: &ThreadReply) -> Result<()> {

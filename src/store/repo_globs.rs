@@ -3,9 +3,16 @@
 use anyhow::Result;
 use sqlx::{Row, query};
 
-use super::Tx;
 use super::columns::Columns;
+use super::{ReadTx, Tx};
 use crate::domain::Timestamp;
+
+impl ReadTx {
+    pub async fn repo_glob_since(&mut self, forge_url: &str, pattern: &str) -> Result<Option<Timestamp>> {
+        let select = query("SELECT since FROM repo_globs WHERE forge_url = $1 AND pattern = $2");
+        self.optional(select.bind(forge_url).bind(pattern), |row| Ok(row.try_get("since")?)).await
+    }
+}
 
 impl Tx {
     /// Each is a forge's address and a pattern. Any other is forgotten.
@@ -21,10 +28,5 @@ impl Tx {
             self.execute(query(sql).bind(url).bind(pattern).bind(self.now)).await?;
         }
         Ok(())
-    }
-
-    pub async fn repo_glob_since(&mut self, forge_url: &str, pattern: &str) -> Result<Option<Timestamp>> {
-        let select = query("SELECT since FROM repo_globs WHERE forge_url = $1 AND pattern = $2");
-        self.optional(select.bind(forge_url).bind(pattern), |row| Ok(row.try_get("since")?)).await
     }
 }

@@ -5,7 +5,7 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::columns::{Columns, json};
-use super::{Store, Tx, new_id};
+use super::{ReadTx, Store, Tx, new_id};
 use crate::domain::commit::CommitId;
 use crate::domain::merge_queue::Group;
 use crate::domain::pull::{Repo, RepoName};
@@ -29,7 +29,7 @@ impl Store {
     }
 }
 
-impl Tx {
+impl ReadTx {
     pub async fn repo(&mut self, name: &RepoName) -> Result<Option<Repo>> {
         self.optional(
             query("SELECT * FROM repos WHERE forge = $1 AND path = $2").bind(&name.forge).bind(&name.path),
@@ -42,6 +42,37 @@ impl Tx {
         self.all(query("SELECT * FROM repos"), read).await
     }
 
+    pub async fn changed_at(&mut self, repo: &RepoId) -> Result<Timestamp> {
+        self.one(
+            query("SELECT changed_at FROM repos WHERE id = $1").bind(&repo.0),
+            |row| Ok(row.try_get("changed_at")?),
+        )
+        .await
+    }
+
+    pub async fn comments_polled_at(&mut self, repo: &RepoId) -> Result<Option<Timestamp>> {
+        let select = query("SELECT comments_polled_at FROM repos WHERE id = $1").bind(&repo.0);
+        self.one(select, |row| Ok(row.try_get("comments_polled_at")?)).await
+    }
+
+    pub async fn quiet_pulls(&mut self, repo: &RepoId) -> Result<QuietPulls> {
+        self.one(query("SELECT quiet_pulls FROM repos WHERE id = $1").bind(&repo.0), |row| row.json("quiet_pulls"))
+            .await
+    }
+
+    pub async fn merge_queue(&mut self, repo: &RepoId) -> Result<Vec<Group>> {
+        self.one(query("SELECT merge_queue FROM repos WHERE id = $1").bind(&repo.0), |row| row.json("merge_queue"))
+            .await
+    }
+
+    pub async fn sighting(&mut self, repo: &RepoId) -> Result<Option<Sighting>> {
+        let sql = "SELECT sighted_tip, sighted_at FROM repos WHERE id = $1 AND sighted_tip IS NOT NULL";
+        let read = |row: &AnyRow| Ok(Sighting { tip: row.text("sighted_tip")?, at: row.try_get("sighted_at")? });
+        self.optional(query(sql).bind(&repo.0), read).await
+    }
+}
+
+impl Tx {
     /// Does nothing, and returns false, if the repository is there already.
     pub async fn add_repo(&mut self, name: &RepoName, apply_branch: &str, cursor: &CommitId) -> Result<bool> {
         let sql = "INSERT INTO repos (id, forge, path, apply_branch, cursor_commit) VALUES ($1, $2, $3, $4, $5)
@@ -51,7 +82,8 @@ impl Tx {
         self.execute(insert).await
     }
 
-    pub async fn save_repo(&mut self, repo: &Repo) -> Result<()> {
+    pub async fn update_repo(&mut self, repo: &Repo) -> Result<()> {
+        self.changes.locks_or_repo = true;
         let sql =
             "UPDATE repos SET apply_branch = $2, cursor_commit = $3, rewritten = $4, recovering_to = $5 WHERE id = $1";
         let update = query(sql).bind(&repo.id.0).bind(&repo.apply_branch).bind(repo.cursor.as_str());
@@ -59,21 +91,8 @@ impl Tx {
         self.execute(update.bind(i64::from(repo.rewritten)).bind(recovering_to)).await.map(drop)
     }
 
-    pub async fn changed_at(&mut self, repo: &RepoId) -> Result<Timestamp> {
-        self.one(
-            query("SELECT changed_at FROM repos WHERE id = $1").bind(&repo.0),
-            |row| Ok(row.try_get("changed_at")?),
-        )
-        .await
-    }
-
     pub async fn set_changed_at(&mut self, repo: &RepoId, at: Timestamp) -> Result<()> {
         self.execute(query("UPDATE repos SET changed_at = $2 WHERE id = $1").bind(&repo.0).bind(at)).await.map(drop)
-    }
-
-    pub async fn comments_polled_at(&mut self, repo: &RepoId) -> Result<Option<Timestamp>> {
-        let select = query("SELECT comments_polled_at FROM repos WHERE id = $1").bind(&repo.0);
-        self.one(select, |row| Ok(row.try_get("comments_polled_at")?)).await
     }
 
     pub async fn set_comments_polled_at(&mut self, repo: &RepoId, at: Timestamp) -> Result<()> {
@@ -82,31 +101,15 @@ impl Tx {
             .map(drop)
     }
 
-    pub async fn quiet_pulls(&mut self, repo: &RepoId) -> Result<QuietPulls> {
-        self.one(query("SELECT quiet_pulls FROM repos WHERE id = $1").bind(&repo.0), |row| row.json("quiet_pulls"))
-            .await
-    }
-
     pub async fn set_quiet_pulls(&mut self, repo: &RepoId, pulls: &QuietPulls) -> Result<()> {
         self.execute(query("UPDATE repos SET quiet_pulls = $2 WHERE id = $1").bind(&repo.0).bind(json(pulls)?))
             .await
             .map(drop)
     }
 
-    pub async fn merge_queue(&mut self, repo: &RepoId) -> Result<Vec<Group>> {
-        self.one(query("SELECT merge_queue FROM repos WHERE id = $1").bind(&repo.0), |row| row.json("merge_queue"))
-            .await
-    }
-
     pub async fn set_merge_queue(&mut self, repo: &RepoId, groups: &[Group]) -> Result<()> {
         let update = query("UPDATE repos SET merge_queue = $2 WHERE id = $1").bind(&repo.0).bind(json(&groups)?);
         self.execute(update).await.map(drop)
-    }
-
-    pub async fn sighting(&mut self, repo: &RepoId) -> Result<Option<Sighting>> {
-        let sql = "SELECT sighted_tip, sighted_at FROM repos WHERE id = $1 AND sighted_tip IS NOT NULL";
-        let read = |row: &AnyRow| Ok(Sighting { tip: row.text("sighted_tip")?, at: row.try_get("sighted_at")? });
-        self.optional(query(sql).bind(&repo.0), read).await
     }
 
     pub async fn record_sighting(&mut self, repo: &RepoId, tip: &CommitId) -> Result<()> {

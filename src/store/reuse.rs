@@ -4,17 +4,13 @@
 use anyhow::Result;
 use sqlx::{Row, query};
 
-use super::Tx;
 use super::columns::{Columns, json};
+use super::{ReadTx, Tx};
 use crate::domain::project::ProjectKey;
 use crate::domain::reuse::Candidate;
 use crate::domain::{PlanId, PullId, RepoId, RunId};
 
-impl Tx {
-    pub async fn set_inputs(&mut self, plan: &PlanId, inputs: &str) -> Result<()> {
-        self.execute(query("UPDATE plans SET inputs = $2 WHERE id = $1").bind(&plan.0).bind(inputs)).await.map(drop)
-    }
-
+impl ReadTx {
     pub async fn reusable_plans(&mut self, pull: &PullId) -> Result<Vec<Candidate>> {
         let sql = "SELECT id, project, report, first_made_at, inputs, COALESCE(first_made_at, created_at) AS made_at
                    FROM plans WHERE inputs IS NOT NULL AND run_id IN (SELECT id FROM runs WHERE pull_id = $1)";
@@ -26,6 +22,12 @@ impl Tx {
             })
         })
         .await
+    }
+}
+
+impl Tx {
+    pub async fn set_inputs(&mut self, plan: &PlanId, inputs: &str) -> Result<()> {
+        self.execute(query("UPDATE plans SET inputs = $2 WHERE id = $1").bind(&plan.0).bind(inputs)).await.map(drop)
     }
 
     /// For all the plans of a pull, but for those of one run.

@@ -4,41 +4,13 @@ use anyhow::Result;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
-use super::Tx;
 use super::columns::{Columns, optional_json, storable, word};
+use super::{ReadTx, Tx};
 use crate::domain::commit::CommitId;
 use crate::domain::rollout::Rollout;
 use crate::domain::{PullId, RepoId, RolloutId};
 
-impl Tx {
-    pub async fn add_rollout(&mut self, repo: &RepoId, rollout: &Rollout) -> Result<()> {
-        let sql =
-            "INSERT INTO rollouts (id, repo_id, number, cause, since_commit, landed_commit, pull_id, commit_author,
-                                         problem, asked_by, created_at, recovered)
-                   VALUES ($1, $2, (SELECT COALESCE(MAX(number), 0) + 1 FROM rollouts WHERE repo_id = $2),
-                           $3, $4, $5, $6, $7, $8, $9, $10, $11)";
-        let insert = query(sql)
-            .bind(&rollout.id.0)
-            .bind(&repo.0)
-            .bind(word(&rollout.cause)?)
-            .bind(rollout.since.as_str())
-            .bind(rollout.commit.as_str())
-            .bind(rollout.pull.as_ref().map(|pull| pull.0.as_str()))
-            .bind(&rollout.commit_author)
-            .bind(rollout.problem.as_deref().map(storable))
-            .bind(optional_json(rollout.asked_by.as_ref())?)
-            .bind(rollout.created_at)
-            .bind(rollout.recovered.as_ref().map(word).transpose()?);
-        self.execute(insert).await.map(drop)
-    }
-
-    pub async fn save_rollout(&mut self, rollout: &Rollout) -> Result<()> {
-        let sql = "UPDATE rollouts SET resolved = $2, round = $3, asked_by = $4, recovered = $5 WHERE id = $1";
-        let update = query(sql).bind(&rollout.id.0).bind(i64::from(rollout.resolved)).bind(rollout.round);
-        let update = update.bind(optional_json(rollout.asked_by.as_ref())?);
-        self.execute(update.bind(rollout.recovered.as_ref().map(word).transpose()?)).await.map(drop)
-    }
-
+impl ReadTx {
     pub async fn rollout(&mut self, id: &RolloutId) -> Result<Rollout> {
         self.one(query("SELECT * FROM rollouts WHERE id = $1").bind(&id.0), read).await
     }
@@ -78,6 +50,38 @@ impl Tx {
             read,
         )
         .await
+    }
+}
+
+impl Tx {
+    pub async fn add_rollout(&mut self, repo: &RepoId, rollout: &Rollout) -> Result<()> {
+        let sql =
+            "INSERT INTO rollouts (id, repo_id, number, cause, since_commit, landed_commit, pull_id, commit_author,
+                                         problem, asked_by, created_at, recovered)
+                   VALUES ($1, $2, (SELECT COALESCE(MAX(number), 0) + 1 FROM rollouts WHERE repo_id = $2),
+                           $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+        let insert = query(sql)
+            .bind(&rollout.id.0)
+            .bind(&repo.0)
+            .bind(word(&rollout.cause)?)
+            .bind(rollout.since.as_str())
+            .bind(rollout.commit.as_str())
+            .bind(rollout.pull.as_ref().map(|pull| pull.0.as_str()))
+            .bind(&rollout.commit_author)
+            .bind(rollout.problem.as_deref().map(storable))
+            .bind(optional_json(rollout.asked_by.as_ref())?)
+            .bind(rollout.created_at)
+            .bind(rollout.recovered.as_ref().map(word).transpose()?);
+        self.changes.rollouts.insert(rollout.id.clone());
+        self.execute(insert).await.map(drop)
+    }
+
+    pub async fn save_rollout(&mut self, rollout: &Rollout) -> Result<()> {
+        self.changes.rollouts.insert(rollout.id.clone());
+        let sql = "UPDATE rollouts SET resolved = $2, round = $3, asked_by = $4, recovered = $5 WHERE id = $1";
+        let update = query(sql).bind(&rollout.id.0).bind(i64::from(rollout.resolved)).bind(rollout.round);
+        let update = update.bind(optional_json(rollout.asked_by.as_ref())?);
+        self.execute(update.bind(rollout.recovered.as_ref().map(word).transpose()?)).await.map(drop)
     }
 }
 

@@ -7,7 +7,7 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::columns::{Columns, json, optional_json, word};
-use super::{Tx, new_id};
+use super::{ReadTx, Tx, new_id};
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::TrackedPull;
 use crate::domain::run::{Run, RunScope, RunState};
@@ -27,41 +27,7 @@ macro_rules! mark_stale_where {
     };
 }
 
-impl Tx {
-    pub async fn add_run(&mut self, tracked: &TrackedPull, scope: &RunScope) -> Result<Run> {
-        let sql = "INSERT INTO runs (id, pull_id, number, head, base_branch, state, created_at, scope, is_aside)
-                   VALUES ($1, $2, (SELECT COALESCE(MAX(number), 0) + 1 FROM runs WHERE pull_id = $2),
-                           $3, $4, $5, $6, $7, $8)
-                   RETURNING *";
-        let TrackedPull { id, pull, .. } = tracked;
-        let insert = query(sql).bind(new_id()).bind(&id.0).bind(pull.head.as_str()).bind(&pull.base_branch);
-        let insert = insert.bind(word(&RunState::Planning)?).bind(self.now).bind(json(scope)?);
-        self.one(insert.bind(i64::from(matches!(scope, RunScope::Aside { .. }))), read).await
-    }
-
-    pub async fn save_run(&mut self, run: &Run) -> Result<()> {
-        let sql = "UPDATE runs SET state = $2, problem = $3, removed = $4, stale = $5, visible_at = $6, summary = $7,
-                                   changed_files = $8, omissions = $9
-                   WHERE id = $1";
-        let update = query(sql)
-            .bind(&run.id.0)
-            .bind(word(&run.state)?)
-            .bind(optional_json(run.problem.as_ref())?)
-            .bind(json(&run.removed)?)
-            .bind(i64::from(run.stale))
-            .bind(run.visible_at)
-            .bind(run.summary)
-            .bind(optional_json(run.changed_files.as_ref())?)
-            .bind(json(&run.omissions)?);
-        self.execute(update).await.map(drop)
-    }
-
-    pub async fn rename_base_of_runs(&mut self, repo: &RepoId, from: &str, to: &str) -> Result<()> {
-        let sql = "UPDATE runs SET base_branch = $3
-                   WHERE base_branch = $2 AND pull_id IN (SELECT id FROM pulls WHERE repo_id = $1)";
-        self.execute(query(sql).bind(&repo.0).bind(from).bind(to)).await.map(drop)
-    }
-
+impl ReadTx {
     pub async fn run(&mut self, id: &RunId) -> Result<Run> {
         self.one(query("SELECT * FROM runs WHERE id = $1").bind(&id.0), read).await
     }
@@ -120,6 +86,42 @@ impl Tx {
     /// Marks as stale the runs that could plan nothing.
     pub async fn mark_problems_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
         self.all(mark_stale_where!("problem IS NOT NULL").bind(&repo.0), |row| row.text("pull_id")).await
+    }
+}
+
+impl Tx {
+    pub async fn add_run(&mut self, tracked: &TrackedPull, scope: &RunScope) -> Result<Run> {
+        let sql = "INSERT INTO runs (id, pull_id, number, head, base_branch, state, created_at, scope, is_aside)
+                   VALUES ($1, $2, (SELECT COALESCE(MAX(number), 0) + 1 FROM runs WHERE pull_id = $2),
+                           $3, $4, $5, $6, $7, $8)
+                   RETURNING *";
+        let TrackedPull { id, pull, .. } = tracked;
+        let insert = query(sql).bind(new_id()).bind(&id.0).bind(pull.head.as_str()).bind(&pull.base_branch);
+        let insert = insert.bind(word(&RunState::Planning)?).bind(self.now).bind(json(scope)?);
+        self.one(insert.bind(i64::from(matches!(scope, RunScope::Aside { .. }))), read).await
+    }
+
+    pub async fn save_run(&mut self, run: &Run) -> Result<()> {
+        let sql = "UPDATE runs SET state = $2, problem = $3, removed = $4, stale = $5, visible_at = $6, summary = $7,
+                                   changed_files = $8, omissions = $9
+                   WHERE id = $1";
+        let update = query(sql)
+            .bind(&run.id.0)
+            .bind(word(&run.state)?)
+            .bind(optional_json(run.problem.as_ref())?)
+            .bind(json(&run.removed)?)
+            .bind(i64::from(run.stale))
+            .bind(run.visible_at)
+            .bind(run.summary)
+            .bind(optional_json(run.changed_files.as_ref())?)
+            .bind(json(&run.omissions)?);
+        self.execute(update).await.map(drop)
+    }
+
+    pub async fn rename_base_of_runs(&mut self, repo: &RepoId, from: &str, to: &str) -> Result<()> {
+        let sql = "UPDATE runs SET base_branch = $3
+                   WHERE base_branch = $2 AND pull_id IN (SELECT id FROM pulls WHERE repo_id = $1)";
+        self.execute(query(sql).bind(&repo.0).bind(from).bind(to)).await.map(drop)
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::query;
 
-use super::{Dialect, Store, Tx};
+use super::{Dialect, ReadTx, Store};
 
 pub const NEWER_SCHEMA: &str = "a newer Planwire has written to it; run that version";
 
@@ -19,7 +19,7 @@ impl Store {
     }
 }
 
-impl Tx {
+impl ReadTx {
     /// Whether any server has started on it.
     pub async fn has_schema(&mut self) -> Result<bool> {
         let sql = match self.store.dialect {

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use sqlx::{Row, query};
 
-use super::Tx;
 use super::columns::Columns;
+use super::{ReadTx, Tx};
 use crate::domain::Timestamp;
 use crate::domain::presence::Presence;
 
-impl Tx {
+impl ReadTx {
     pub async fn presence(&mut self, host: &str) -> Result<Option<Presence>> {
         self.optional(query("SELECT * FROM servers WHERE host = $1").bind(host), |row| {
             Ok(Presence {
@@ -20,13 +20,6 @@ impl Tx {
         .await
     }
 
-    pub async fn save_presence(&mut self, host: &str, key_id: &str, presence: &Presence) -> Result<()> {
-        let sql = "INSERT INTO servers (host, name, key_id, seen_at, steady_since) VALUES ($1, $2, $3, $4, $5)
-                   ON CONFLICT (host) DO UPDATE SET name = $2, key_id = $3, seen_at = $4, steady_since = $5";
-        let upsert = query(sql).bind(host).bind(&presence.name).bind(key_id);
-        self.execute(upsert.bind(presence.seen_at).bind(presence.steady_since)).await.map(drop)
-    }
-
     /// When any server was last there.
     pub async fn last_presence(&mut self) -> Result<Option<Timestamp>> {
         self.one(query("SELECT MAX(seen_at) AS seen_at FROM servers"), |row| Ok(row.try_get("seen_at")?)).await
@@ -36,5 +29,14 @@ impl Tx {
     pub async fn servers_with_other_key(&mut self, key_id: &str, since: Timestamp) -> Result<Vec<String>> {
         let sql = "SELECT name FROM servers WHERE key_id <> $1 AND seen_at > $2 ORDER BY name";
         self.all(query(sql).bind(key_id).bind(since), |row| row.text("name")).await
+    }
+}
+
+impl Tx {
+    pub async fn save_presence(&mut self, host: &str, key_id: &str, presence: &Presence) -> Result<()> {
+        let sql = "INSERT INTO servers (host, name, key_id, seen_at, steady_since) VALUES ($1, $2, $3, $4, $5)
+                   ON CONFLICT (host) DO UPDATE SET name = $2, key_id = $3, seen_at = $4, steady_since = $5";
+        let upsert = query(sql).bind(host).bind(&presence.name).bind(key_id);
+        self.execute(upsert.bind(presence.seen_at).bind(presence.steady_since)).await.map(drop)
     }
 }

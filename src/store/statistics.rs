@@ -3,7 +3,7 @@
 use anyhow::Result;
 use sqlx::{Row, query};
 
-use super::Tx;
+use super::ReadTx;
 use crate::domain::job::Queue;
 
 /// The jobs of a queue that are due, and that no worker has.
@@ -12,7 +12,7 @@ pub struct Backlog {
     pub longest_wait_ms: i64,
 }
 
-impl Tx {
+impl ReadTx {
     pub async fn backlog(&mut self, queue: Queue) -> Result<Backlog> {
         // A job that was brought forward to the very front has no time.
         let sql = "SELECT COUNT(*) AS jobs, COALESCE(MIN(NULLIF(run_at, 0)), $2) AS since

@@ -4,8 +4,8 @@ use anyhow::Result;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
-use super::columns::{Columns, json, optional_json};
-use super::{Tx, new_id};
+use super::columns::{Columns, Query, json, optional_json};
+use super::{ReadTx, Tx, new_id};
 use crate::domain::plan::Class;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::recovery::Recovered;
@@ -45,56 +45,7 @@ pub struct RolloutSize {
     pub running: usize,
 }
 
-impl Tx {
-    pub async fn add_target(&mut self, repo: &RepoId, rollout: &RolloutId, target: NewTarget<'_>) -> Result<()> {
-        let sql = "INSERT INTO targets (id, rollout_id, project_id, project, reviewed_plan_id, expected_clean,
-                                        is_dependent, given_order, state)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
-        let NewTarget { project, reviewed, order, is_dependent } = target;
-        let insert = query(sql)
-            .bind(new_id())
-            .bind(&rollout.0)
-            .bind(self.project_id(repo, &project.key).await?.0)
-            .bind(json(project)?)
-            .bind(reviewed.map(|plan| plan.id.0.as_str()))
-            .bind(i64::from(reviewed.and_then(ProjectPlan::class) == Some(Class::Clean)))
-            .bind(i64::from(is_dependent))
-            .bind(optional_json(order)?)
-            .bind(json(&TargetState::Queued)?);
-        self.execute(insert).await.map(drop)
-    }
-
-    /// Queues a target again.
-    pub async fn reorder_target(
-        &mut self,
-        id: &TargetId,
-        order: Option<&Order>,
-        reviewed: Option<&PlanId>,
-    ) -> Result<()> {
-        let sql =
-            "UPDATE targets SET given_order = $2, reviewed_plan_id = $3, state = $4, stop = NULL, expected_clean = 0
-                   WHERE id = $1";
-        let update = query(sql).bind(&id.0).bind(optional_json(order)?).bind(reviewed.map(|plan| plan.0.as_str()));
-        self.execute(update.bind(json(&TargetState::Queued)?)).await.map(drop)
-    }
-
-    pub async fn set_target_state(&mut self, id: &TargetId, state: &TargetState) -> Result<()> {
-        self.execute(query("UPDATE targets SET state = $2 WHERE id = $1").bind(&id.0).bind(json(state)?))
-            .await
-            .map(drop)
-    }
-
-    /// Leaves word for the worker that is running the target.
-    pub async fn ask_to_stop(&mut self, id: &TargetId, stop: &Stop) -> Result<()> {
-        self.execute(query("UPDATE targets SET stop = $2 WHERE id = $1").bind(&id.0).bind(json(stop)?)).await.map(drop)
-    }
-
-    pub async fn set_fresh_plan(&mut self, id: &TargetId, plan: &PlanId) -> Result<()> {
-        self.execute(query("UPDATE targets SET fresh_plan_id = $2 WHERE id = $1").bind(&id.0).bind(&plan.0))
-            .await
-            .map(drop)
-    }
-
+impl ReadTx {
     pub async fn target(&mut self, id: &TargetId) -> Result<Target> {
         self.one(select_targets!("targets.id = $1").bind(&id.0), read).await
     }
@@ -166,6 +117,64 @@ impl Tx {
         let targets = self.all(select.bind(&run.0), read).await?.into_iter();
         let applied = targets.filter(|target| target.state.has_run_through() && !target.is_refresh());
         Ok(applied.map(|target| target.project.key).collect())
+    }
+}
+
+impl Tx {
+    pub async fn add_target(&mut self, repo: &RepoId, rollout: &RolloutId, target: NewTarget<'_>) -> Result<()> {
+        let sql = "INSERT INTO targets (id, rollout_id, project_id, project, reviewed_plan_id, expected_clean,
+                                        is_dependent, given_order, state)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+        let NewTarget { project, reviewed, order, is_dependent } = target;
+        let insert = query(sql)
+            .bind(new_id())
+            .bind(&rollout.0)
+            .bind(self.project_id(repo, &project.key).await?.0)
+            .bind(json(project)?)
+            .bind(reviewed.map(|plan| plan.id.0.as_str()))
+            .bind(i64::from(reviewed.and_then(ProjectPlan::class) == Some(Class::Clean)))
+            .bind(i64::from(is_dependent))
+            .bind(optional_json(order)?)
+            .bind(json(&TargetState::Queued)?);
+        self.changes.rollouts.insert(rollout.clone());
+        self.execute(insert).await.map(drop)
+    }
+
+    /// Queues a target again.
+    pub async fn reorder_target(
+        &mut self,
+        id: &TargetId,
+        order: Option<&Order>,
+        reviewed: Option<&PlanId>,
+    ) -> Result<()> {
+        let sql =
+            "UPDATE targets SET given_order = $2, reviewed_plan_id = $3, state = $4, stop = NULL, expected_clean = 0
+                   WHERE id = $1 RETURNING rollout_id";
+        let update = query(sql).bind(&id.0).bind(optional_json(order)?).bind(reviewed.map(|plan| plan.0.as_str()));
+        self.update_target(update.bind(json(&TargetState::Queued)?)).await
+    }
+
+    pub async fn set_target_state(&mut self, id: &TargetId, state: &TargetState) -> Result<()> {
+        let sql = "UPDATE targets SET state = $2 WHERE id = $1 RETURNING rollout_id";
+        self.update_target(query(sql).bind(&id.0).bind(json(state)?)).await
+    }
+
+    /// Runs an update that returns the target's rollout, and notes that rollout as changed.
+    async fn update_target(&mut self, update: Query<'_>) -> Result<()> {
+        let rollout: Option<RolloutId> = self.optional(update, |row| row.text("rollout_id")).await?;
+        self.changes.rollouts.extend(rollout);
+        Ok(())
+    }
+
+    /// Leaves word for the worker that is running the target.
+    pub async fn ask_to_stop(&mut self, id: &TargetId, stop: &Stop) -> Result<()> {
+        self.execute(query("UPDATE targets SET stop = $2 WHERE id = $1").bind(&id.0).bind(json(stop)?)).await.map(drop)
+    }
+
+    pub async fn set_fresh_plan(&mut self, id: &TargetId, plan: &PlanId) -> Result<()> {
+        self.execute(query("UPDATE targets SET fresh_plan_id = $2 WHERE id = $1").bind(&id.0).bind(&plan.0))
+            .await
+            .map(drop)
     }
 }
 

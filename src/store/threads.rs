@@ -3,7 +3,7 @@
 use anyhow::Result;
 use sqlx::{Row, query};
 
-use super::Tx;
+use super::ReadTx;
 use super::columns::Columns;
 use crate::domain::button::About;
 use crate::domain::pull::RepoName;
@@ -14,7 +14,7 @@ pub struct ThreadOwner {
     pub about: About,
 }
 
-impl Tx {
+impl ReadTx {
     /// `remote_id` is that of the thread's root, whose key starts with the id of a pull, a rollout or an incident.
     pub async fn thread_owner(&mut self, remote_id: &str) -> Result<Option<ThreadOwner>> {
         let select = query("SELECT message_key FROM messages WHERE remote_id = $1").bind(remote_id);

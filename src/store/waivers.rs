@@ -4,7 +4,7 @@ use anyhow::Result;
 use sqlx::query;
 
 use super::columns::{Columns, json};
-use super::{Tx, new_id};
+use super::{ReadTx, Tx, new_id};
 use crate::domain::plan::Reviewed;
 use crate::domain::policy::{Finding, Waiver};
 use crate::domain::pull::TrackedPull;
@@ -27,13 +27,7 @@ impl Waived<'_> {
     }
 }
 
-impl Tx {
-    pub async fn add_waiver(&mut self, at: Waived<'_>, plan: &PlanId, finding: &Finding, login: &str) -> Result<()> {
-        let sql = "INSERT INTO waivers (id, place, plan_id, finding, login, waived_at) VALUES ($1, $2, $3, $4, $5, $6)";
-        let insert = query(sql).bind(new_id()).bind(at.place()).bind(&plan.0).bind(json(finding)?);
-        self.execute(insert.bind(login).bind(self.now)).await.map(drop)
-    }
-
+impl ReadTx {
     pub async fn waivers(&mut self, at: Waived<'_>) -> Result<Vec<Waiver>> {
         let sql = "SELECT dir, workspace, effects, finding, login FROM waivers JOIN plans ON plans.id = plan_id
                    WHERE place = $1 AND effects IS NOT NULL ORDER BY waivers.id";
@@ -46,5 +40,13 @@ impl Tx {
             })
         })
         .await
+    }
+}
+
+impl Tx {
+    pub async fn add_waiver(&mut self, at: Waived<'_>, plan: &PlanId, finding: &Finding, login: &str) -> Result<()> {
+        let sql = "INSERT INTO waivers (id, place, plan_id, finding, login, waived_at) VALUES ($1, $2, $3, $4, $5, $6)";
+        let insert = query(sql).bind(new_id()).bind(at.place()).bind(&plan.0).bind(json(finding)?);
+        self.execute(insert.bind(login).bind(self.now)).await.map(drop)
     }
 }

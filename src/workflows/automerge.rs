@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use super::publish::{Audience, Publisher};
+use super::notify::Audience;
 use super::scope::Scope;
 use crate::domain::PullId;
 use crate::domain::job::Job;
 use crate::domain::occasion::Occasion;
-use crate::domain::pull::{MergeMethod, Pull, Repo, TrackedPull};
+use crate::domain::pull::{MergeMethod, Pull, Repo};
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::Merging;
 use crate::render::view::{Deed, Notice};
@@ -15,17 +15,11 @@ use crate::render::view::{Deed, Notice};
 /// A forge declines until it has taken in the status that the last apply turned green.
 const QUIET_FAILURES: u32 = 4;
 
-pub async fn consider(publisher: &mut Publisher<'_>, tracked: &TrackedPull) -> Result<()> {
-    if is_due(publisher, tracked).await? {
-        publisher.tx.enqueue(&Job::Merge { repo: publisher.repo.name.clone(), pull: tracked.id.clone() }).await?;
-    }
-    Ok(())
-}
-
 pub async fn merge(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()> {
     let (mut tx, repo) = scope.lock().await?;
     let tracked = tx.pull(pull).await?;
-    if !is_due(&mut Publisher { scope, tx: &mut tx, repo: &repo }, &tracked).await? {
+    let summary = tx.queries().pull_summary(&tracked).await?;
+    if !tx.is_merge_due(&tracked, &summary).await? {
         return Ok(());
     }
     drop(tx);
@@ -44,9 +38,8 @@ pub async fn merge(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()>
         Err(error) => Notice { detail: scope.app.describe(&error.into()), ..Notice::of(Deed::NotMerged, &repo) },
     };
     let (mut tx, repo) = scope.lock().await?;
-    Publisher { scope, tx: &mut tx, repo: &repo }
-        .announce(&key(&tracked), &Audience::of_pull(&tracked), &notice)
-        .await?;
+    tx.mark_merge_tried(&tracked).await?;
+    tx.notify().announce(&format!("merge:{}", tracked.pull.head), &Audience::of_pull(&tracked), &notice).await?;
     tx.enqueue(&Job::SyncPull { repo: repo.name, number: tracked.pull.number }).await?;
     tx.commit().await
 }
@@ -65,15 +58,4 @@ pub async fn merge_now(scope: Scope<'_>, pull: &Pull, chosen: Option<MergeMethod
     };
     let method = method.ok_or_else(|| RemoteError::Declined("it allows no merge, squash or rebase".to_owned()))?;
     scope.forge.merge(scope.name, pull, method).await
-}
-
-/// It is tried once for each head.
-async fn is_due(publisher: &mut Publisher<'_>, tracked: &TrackedPull) -> Result<bool> {
-    Ok(publisher.scope.config.may_automerge()
-        && publisher.is_to_be_merged(tracked).await?
-        && !publisher.has_announced(&key(tracked), tracked).await?)
-}
-
-fn key(tracked: &TrackedPull) -> String {
-    format!("merge:{}", tracked.pull.head)
 }

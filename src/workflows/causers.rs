@@ -5,9 +5,8 @@
 
 use anyhow::Result;
 
-use super::landings::merged_with;
+use super::queries::reviewed;
 use super::scope::Scope;
-use super::stored_plans;
 use crate::domain::destruction::Causers;
 use crate::domain::plan::{Effects, Reviewed, uncovered};
 use crate::domain::pull::TrackedPull;
@@ -15,7 +14,7 @@ use crate::domain::remote::RemoteError;
 use crate::domain::review::last_shown_before;
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::target::{Target, TargetState};
-use crate::store::Tx;
+use crate::store::ReadTx;
 
 pub async fn of(scope: Scope<'_>, target: &Target, plan: &Effects) -> Result<Causers> {
     let (repo, mut tx, mut causers) = (scope.follow().await?, scope.read().await?, Causers::default());
@@ -39,7 +38,7 @@ pub async fn of(scope: Scope<'_>, target: &Target, plan: &Effects) -> Result<Cau
     for rollout in &rollouts {
         let Some(pull) = &rollout.pull else { continue };
         let own = tx.pull(pull).await?;
-        let others = merged_with(&mut tx, &repo, rollout).await?;
+        let others = tx.merged_with(&repo, rollout).await?;
         // The plan of a pull in a stack has the changes of those below it, whose authors may have approved it.
         let has_own_plan = own.pull.parent_branch() == own.pull.base_branch;
         for tracked in others.iter().chain(has_own_plan.then_some(&own)) {
@@ -58,13 +57,13 @@ pub async fn of(scope: Scope<'_>, target: &Target, plan: &Effects) -> Result<Cau
 }
 
 /// The plan of the target's project that was on the pull when someone other than its author approved.
-async fn approved_plan(tx: &mut Tx, tracked: &TrackedPull, target: &Target) -> Result<Option<Reviewed>> {
+async fn approved_plan(tx: &mut ReadTx, tracked: &TrackedPull, target: &Target) -> Result<Option<Reviewed>> {
     let runs = tx.runs(&tracked.id).await?;
     let Some(run) = tracked.approved_at.and_then(|at| last_shown_before(&tracked.pull, at, &runs)) else {
         return Ok(None);
     };
     match tx.results(run).await?.plan_of(&target.project.key) {
-        Some(plan) => stored_plans::reviewed(tx, &plan.id).await,
+        Some(plan) => reviewed::effects_of(tx, &plan.id).await,
         None => Ok(None),
     }
 }

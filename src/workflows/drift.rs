@@ -5,10 +5,9 @@ use std::num::NonZeroUsize;
 use anyhow::{Result, ensure};
 
 use super::plan_folders::{SharedFolder, Source};
-use super::publish::Publisher;
+use super::queries::reviewed::annotate;
 use super::recovery;
 use super::scope::Scope;
-use super::stored_plans::annotate;
 use super::survey::Untouched;
 use crate::domain::drift::{News, news};
 use crate::domain::incident::Subject;
@@ -16,12 +15,14 @@ use crate::domain::job::Job;
 use crate::domain::occasion::Occasion;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::Repo;
-use crate::domain::target::{Target, TargetState};
+use crate::domain::target::Target;
 use crate::domain::turns::Urgency;
 use crate::domain::{Timestamp, later};
 use crate::engine::{Planned, in_parallel};
 use crate::git::Checkout;
+use crate::store::ReadTx;
 use crate::store::Tx;
+use crate::workflows::transaction::RepoTx;
 
 struct Check<'a> {
     scope: Scope<'a>,
@@ -30,7 +31,7 @@ struct Check<'a> {
 }
 
 /// `None` if the repository is not checked.
-pub async fn next_check(scope: Scope<'_>, tx: &mut Tx, repo: &Repo) -> Result<Option<Timestamp>> {
+pub async fn next_check(scope: Scope<'_>, tx: &mut ReadTx, repo: &Repo) -> Result<Option<Timestamp>> {
     let Some(every) = scope.config.drift_every.filter(|_| scope.config.has_live_projects()) else { return Ok(None) };
     Ok(Some(later(tx.drift_checked_at(&repo.id).await?, every.0)))
 }
@@ -75,45 +76,16 @@ pub async fn check(scope: Scope<'_>, only: Option<&ProjectKey>) -> Result<()> {
     in_parallel(work.collect(), most.unwrap_or(NonZeroUsize::MIN)).await?;
     if only.is_none() {
         let (mut tx, repo) = scope.lock().await?;
-        let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
-        close_unless(&mut publisher, |key| projects.iter().any(|project| project.key == *key)).await?;
+        tx.close_drift_unless(|key| projects.iter().any(|project| project.key == *key)).await?;
         finish(tx, repo).await?;
     }
     Ok(())
 }
 
-async fn finish(mut tx: Tx, repo: Repo) -> Result<()> {
+async fn finish(mut tx: RepoTx<'_>, repo: Repo) -> Result<()> {
     tx.mark_drift_checked(&repo.id).await?;
     tx.enqueue(&Job::Sweep { repo: repo.name }).await?;
     tx.commit().await
-}
-
-pub async fn close_unless(publisher: &mut Publisher<'_>, is_watched: impl Fn(&ProjectKey) -> bool) -> Result<()> {
-    for incident in publisher.tx.current_incidents(&publisher.repo.id).await? {
-        if matches!(&incident.subject, Subject::Drift(project) if !is_watched(project)) {
-            publisher.close_drift(&incident).await?;
-        }
-    }
-    Ok(())
-}
-
-/// A full apply or a clean plan ends a project's drift. After anything less, it is looked for again.
-pub async fn after_target(publisher: &mut Publisher<'_>, target: &Target, state: &TargetState) -> Result<()> {
-    let (repo, project) = (publisher.repo, &target.project.key);
-    if publisher.scope.config.drift_every.is_none() {
-        return Ok(());
-    }
-    match publisher.tx.current_incident(&repo.id, &Subject::Drift(project.clone())).await? {
-        Some(incident) if state.has_run_through() && target.is_full_branch_run() => {
-            publisher.close_drift(&incident).await
-        }
-        Some(_) if state.is_success() => look_again(publisher.tx, repo, project).await,
-        _ => Ok(()),
-    }
-}
-
-async fn look_again(tx: &mut Tx, repo: &Repo, project: &ProjectKey) -> Result<()> {
-    tx.enqueue(&Job::Drift { repo: repo.name.clone(), project: Some(project.clone()) }).await
 }
 
 impl Check<'_> {
@@ -130,7 +102,7 @@ impl Check<'_> {
         let (mut tx, repo) = scope.lock().await?;
         if !is_explained(&mut tx, &repo, project).await? {
             annotate(&mut tx, &repo, None, checkout, &project.key, &mut planned).await?;
-            self.record(&mut Publisher { scope, tx: &mut tx, repo: &repo }, project, &planned).await?;
+            self.record(&mut tx, &repo, project, &planned).await?;
         }
         tx.commit().await
     }
@@ -139,16 +111,15 @@ impl Check<'_> {
     async fn give_up(&self, error: String) -> Result<()> {
         let (mut tx, repo) = self.scope.lock().await?;
         let root = Project::new(".".to_owned(), ProjectKey::in_default_workspace("."), Vec::new());
-        self.record(&mut Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &root, &Planned::failed(error))
-            .await?;
+        self.record(&mut tx, &repo, &root, &Planned::failed(error)).await?;
         finish(tx, repo).await
     }
 
-    async fn record(&self, publisher: &mut Publisher<'_>, project: &Project, planned: &Planned) -> Result<()> {
-        let (repo, subject) = (publisher.repo, Subject::Drift(project.key.clone()));
-        let incident = publisher.tx.current_incident(&repo.id, &subject).await?;
+    async fn record(&self, tx: &mut RepoTx<'_>, repo: &Repo, project: &Project, planned: &Planned) -> Result<()> {
+        let subject = Subject::Drift(project.key.clone());
+        let incident = tx.current_incident(&repo.id, &subject).await?;
         let known = match incident.as_ref().and_then(|incident| incident.plan.as_ref()) {
-            Some(plan) => Some(publisher.tx.report(plan).await?),
+            Some(plan) => Some(tx.report(plan).await?),
             None => None,
         };
         let news = news(known.as_ref(), &planned.report);
@@ -156,18 +127,15 @@ impl Check<'_> {
             return Ok(());
         }
         let has_moved = repo.cursor != self.occasion.commit;
-        if has_moved || publisher.tx.was_applied_since(&repo.id, &project.key, self.began_at).await? {
-            return look_again(publisher.tx, repo, &project.key).await;
+        if has_moved || tx.was_applied_since(&repo.id, &project.key, self.began_at).await? {
+            return tx.check_drift_again(&project.key).await;
         }
-        let incident = match incident {
-            Some(incident) if news == News::Gone => return publisher.close_drift(&incident).await,
-            Some(incident) => incident,
-            None => publisher.open_incident(&subject).await?,
-        };
-        let plan = publisher.tx.add_plan(None, project).await?;
-        publisher.tx.finish_plan(&plan, &planned.report, planned.saved.as_ref().map(|saved| &saved.effects)).await?;
-        publisher.tx.set_drift_plan(&incident.id, Some(&plan)).await?;
-        publisher.drift(&incident, &plan, known.is_some() && news == News::New).await
+        if let Some(incident) = incident.filter(|_| news == News::Gone) {
+            return tx.close_drift(incident).await;
+        }
+        let plan = tx.add_plan(None, project).await?;
+        tx.finish_plan(&plan, &planned.report, planned.saved.as_ref().map(|saved| &saved.effects)).await?;
+        tx.record_drift(&project.key, &plan, known.is_some() && news == News::New).await
     }
 }
 

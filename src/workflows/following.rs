@@ -3,7 +3,6 @@
 use anyhow::{Context, Result};
 
 use super::app::App;
-use super::publish::Publisher;
 use super::scope::Scope;
 use super::{recovery, renames};
 use crate::domain::commit::CommitId;
@@ -11,6 +10,7 @@ use crate::domain::job::Job;
 use crate::domain::pull::Repo;
 use crate::domain::{Timestamp, earlier};
 use crate::forge::RepoDetails;
+use crate::workflows::transaction::RepoTx;
 
 /// Where a repository is first followed from.
 struct Start {
@@ -93,11 +93,12 @@ impl Scope<'_> {
             return Ok(repo);
         }
         let repo = Repo { recovering_to: Some(in_doubt_to).filter(|tip| *tip != cursor), ..repo };
+        let mut tx = RepoTx::new(self, tx, repo.clone());
         tx.save_repo(&repo).await?;
         tx.set_remote_id(&repo.id, id).await?;
         tx.set_forge_url(&repo.id, self.forge_url()).await?;
         if has_lost_data {
-            recovery::announce(&mut Publisher { scope: self, tx: &mut tx, repo: &repo }).await?;
+            recovery::announce(&mut tx, &repo).await?;
         }
         tx.commit().await?;
         tracing::info!(branch, commit = %repo.cursor, "following the apply branch from here");

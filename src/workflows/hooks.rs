@@ -4,13 +4,11 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::publish::{Audience, Publisher};
+use super::notify::Audience;
 use super::scope::Scope;
 use super::survey::{Surveyed, Untouched};
 use crate::domain::RolloutId;
-use crate::domain::job::Job;
 use crate::domain::occasion::Occasion;
-use crate::domain::target::Target;
 use crate::domain::workflow::Hook;
 use crate::engine::{HookCall, run_hooks};
 use crate::git::Checkout;
@@ -53,30 +51,14 @@ pub async fn after(
     ensure!(!scope.app.stopping.is_cancelled(), "the server is stopping");
     let (mut tx, repo) = scope.lock().await?;
     let notice = Notice { detail, ..Notice::of(Deed::HookFailed, &repo) };
-    Publisher { scope, tx: &mut tx, repo: &repo }.announce(&format!("hook:{name}"), &audience, &notice).await?;
+    tx.notify().announce(&format!("hook:{name}"), &audience, &notice).await?;
     tx.commit().await
-}
-
-/// Asks for the hooks of a rollout that has come to rest, if an engine has applied anything in it.
-pub async fn consider_after_apply(publisher: &mut Publisher<'_>, rollout: &RolloutId) -> Result<()> {
-    if !publisher.scope.config.after.iter().any(|hook| hook.is_for(APPLY)) {
-        return Ok(());
-    }
-    if publisher.tx.rollout_size(rollout).await?.running > 0 {
-        return Ok(());
-    }
-    let targets = publisher.tx.targets(rollout).await?;
-    let has = |wanted: fn(&Target) -> bool| targets.iter().any(wanted);
-    if has(|target| target.state.may_have_changed_project()) && !has(|target| target.state.is_in_progress()) {
-        publisher.tx.enqueue(&Job::AfterApply { repo: publisher.repo.name.clone(), rollout: rollout.clone() }).await?;
-    }
-    Ok(())
 }
 
 pub async fn after_apply(scope: Scope<'_>, id: &RolloutId) -> Result<()> {
     let (repo, mut tx) = (scope.follow().await?, scope.read().await?);
     let (rollout, targets) = (tx.rollout(id).await?, tx.targets(id).await?);
-    let pull = Publisher { scope, tx: &mut tx, repo: &repo }.pull_of(&rollout).await?;
+    let pull = tx.pull_of(&rollout).await?;
     drop(tx);
     let reference = match pull.as_ref().filter(|tracked| tracked.pull.head == rollout.commit) {
         Some(tracked) => scope.forge.head_reference(tracked.pull.number),

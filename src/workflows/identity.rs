@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::app::App;
-use crate::store::Tx;
+use crate::store::ReadTx;
 
 /// `email` is their verified address in Slack, if it is to be looked up.
 pub async fn login_of(app: &App, forge: &str, slack_user: &str, email: Option<&str>) -> Result<Option<String>> {
@@ -19,7 +19,7 @@ pub async fn login_of(app: &App, forge: &str, slack_user: &str, email: Option<&s
 }
 
 /// For mentions, so it makes no call.
-pub async fn slack_user_of(app: &App, tx: &mut Tx, forge: &str, login: &str) -> Result<Option<String>> {
+pub async fn slack_user_of(app: &App, tx: &mut ReadTx, forge: &str, login: &str) -> Result<Option<String>> {
     match app.settings.slack_user(forge, login) {
         Some(user) => Ok(Some(user.0.clone())),
         None => tx.linked_slack_user(forge, login).await,

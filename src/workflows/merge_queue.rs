@@ -4,7 +4,6 @@
 
 use anyhow::Result;
 
-use super::publish::Publisher;
 use super::pulls;
 use super::scope::Scope;
 use crate::domain::merge_queue::{GROUP_BRANCHES, Group};
@@ -23,6 +22,6 @@ pub async fn sync(scope: Scope<'_>) -> Result<()> {
     }
     let (mut tx, repo) = scope.lock().await?;
     tx.set_merge_queue(&repo.id, &groups).await?;
-    Publisher { scope, tx: &mut tx, repo: &repo }.put_group_statuses(&groups).await?;
+    tx.notify().put_group_statuses(&groups).await?;
     tx.commit().await
 }

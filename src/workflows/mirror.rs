@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::publish::Publisher;
 use super::scope::Scope;
 use super::{commands, identity, pulls};
 use crate::command::{mentions_first, plain_text, read_comment};
@@ -31,7 +30,7 @@ pub async fn sync_remarks(scope: Scope<'_>, number: u64) -> Result<()> {
         |remark: &Remark| remark.kind == RemarkKind::Comment && read_comment(&remark.body, &names).is_some();
     let answered_up_to = last_lost_answer(scope, number, remarks.iter().filter(|it| is_command(it)).collect()).await?;
 
-    let (mut tx, repo) = scope.lock().await?;
+    let (mut tx, _) = scope.lock().await?;
     let mut conversation = Vec::new();
     for remark in remarks {
         let is_comment = remark.kind == RemarkKind::Comment;
@@ -50,7 +49,7 @@ pub async fn sync_remarks(scope: Scope<'_>, number: u64) -> Result<()> {
         }
     }
     if scope.config.mirror != MirrorMode::Off {
-        Publisher { scope, tx: &mut tx, repo: &repo }.remarks(&tracked, &conversation).await?;
+        tx.notify().remarks(&tracked, &conversation).await?;
     }
     tx.commit().await
 }
@@ -80,9 +79,9 @@ pub async fn sync_replies(scope: Scope<'_>, pull: &PullId) -> Result<()> {
     loop {
         let Some(reply) = scope.read().await?.next_reply(pull).await? else { return Ok(()) };
         let said = said_by_whom(scope, &reply).await?;
-        let (mut tx, repo) = scope.lock().await?;
+        let (mut tx, _) = scope.lock().await?;
         let tracked = tx.pull(pull).await?;
-        Publisher { scope, tx: &mut tx, repo: &repo }.thread_reply(&tracked, &reply.ts, said).await?;
+        tx.notify().thread_reply(&tracked, &reply.ts, said).await?;
         tx.finish_reply(pull, &reply).await?;
         tx.commit().await?;
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::automerge;
 use super::clearance;
-use super::publish::{Audience, Publisher};
+use super::notify::Audience;
 use super::scope::Scope;
 use crate::domain::job::Job;
 use crate::domain::no_op::{NoOp, Step, Task, is_way_clear};
@@ -16,7 +16,8 @@ use crate::domain::run::ProjectPlan;
 use crate::domain::{PullId, Timestamp, later};
 use crate::render::Page;
 use crate::render::view::{Deed, Notice};
-use crate::store::{Priority, Tx};
+use crate::store::Priority;
+use crate::workflows::transaction::RepoTx;
 
 /// A forge declines until it has taken in the approval, and the status of the plan.
 const QUIET_FAILURES: u32 = 4;
@@ -57,12 +58,11 @@ pub async fn finish(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()
 }
 
 impl<'a> Finishing<'a> {
-    async fn due(scope: Scope<'a>, tx: &mut Tx, repo: Repo, pull: &PullId) -> Result<Option<(Task, Self)>> {
+    async fn due(scope: Scope<'a>, tx: &mut RepoTx<'_>, repo: Repo, pull: &PullId) -> Result<Option<(Task, Self)>> {
         let tracked = tx.pull(pull).await?;
-        let publisher = &mut Publisher { scope, tx, repo: &repo };
-        let standing = publisher.standing(&tracked).await?;
-        let task = publisher.no_op_task(&tracked, &standing).await?;
-        let plans = standing.current.map(|current| current.plans).unwrap_or_default();
+        let summary = tx.queries().pull_summary(&tracked).await?;
+        let task = tx.no_op_task(&tracked, &summary).await?;
+        let plans = summary.current.map(|current| current.plans).unwrap_or_default();
         Ok(task.map(|(task, no_op)| (task, Self { scope, repo, tracked, no_op, plans })))
     }
 
@@ -170,14 +170,13 @@ impl<'a> Finishing<'a> {
         tx.save_no_op(&no_op).await?;
         tx.enqueue(&Job::Sweep { repo: repo.name.clone() }).await?;
         let tracked = tx.pull(&no_op.pull).await?;
-        let mut publisher = Publisher { scope: self.scope, tx: &mut tx, repo: &repo };
         if let Some(notice) = notice {
             let needs_person = matches!(notice.kind, Deed::NoOpStuck | Deed::NoOpOverdue | Deed::NoOpNotWithdrawn);
             let audience = Audience { is_quiet: !needs_person, ..Audience::of_pull(&tracked) };
-            publisher.announce(&format!("no-op:{}:{:?}", self.no_op.run, notice.kind), &audience, &notice).await?;
+            tx.notify().announce(&format!("no-op:{}:{:?}", self.no_op.run, notice.kind), &audience, &notice).await?;
         }
         if no_op != self.no_op {
-            publisher.pull(&tracked).await?;
+            tx.refresh_pull(&tracked.id);
         }
         tx.commit().await
     }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::app::App;
 use crate::domain::earlier;
 use crate::domain::presence::Presence;
-use crate::store::Tx;
+use crate::store::ReadTx;
 
 /// Several go by before a server counts as silent.
 pub const BEATS_IN_A_LEASE: u32 = 6;
@@ -29,7 +29,8 @@ pub async fn announce(app: &App) -> Result<Others> {
     let (last, key_id) = (tx.presence(host).await?, app.keys.current.id());
     let presence = Presence::renewed(last.as_ref(), &name, tx.now, lease);
     tx.save_presence(host, &key_id, &presence).await?;
-    let with_other_key = tx.servers_with_other_key(&key_id, earlier(tx.now, lease)).await?;
+    let since = earlier(tx.now, lease);
+    let with_other_key = tx.servers_with_other_key(&key_id, since).await?;
     tx.commit().await?;
     Ok(Others { with_other_key, twin: last.map(|last| last.name).filter(|last| *last != name) })
 }
@@ -68,6 +69,6 @@ pub async fn keep_announcing(app: &App) -> ! {
 }
 
 /// Whether this server may take over from one that has been silent.
-pub async fn can_judge(app: &App, tx: &mut Tx) -> Result<bool> {
+pub async fn can_judge(app: &App, tx: &mut ReadTx) -> Result<bool> {
     Ok(tx.presence(&app.data_dir.host).await?.is_some_and(|own| own.can_judge(tx.now, app.lease())))
 }

@@ -5,20 +5,19 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::branch_rename::follow_rename;
-use super::progress::{self, Touched};
-use super::publish::Publisher;
+use super::clearance;
 use super::scope::Scope;
-use super::{clearance, locks};
 use crate::domain::approval::approved_since;
 use crate::domain::job::Job;
 use crate::domain::lock::LockKind;
-use crate::domain::pull::{Pull, TrackedPull};
+use crate::domain::pull::{Pull, Repo, TrackedPull};
 use crate::domain::remote::unless_gone;
 use crate::domain::review::standing_approvals;
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::run::{RunScope, RunState, next_run};
 use crate::domain::target::{Stop, TargetState};
 use crate::store::{NewTarget, new_id};
+use crate::workflows::transaction::RepoTx;
 
 pub async fn sync(scope: Scope<'_>, number: u64) -> Result<()> {
     // If it is only late to appear, polling will find it.
@@ -78,41 +77,40 @@ pub async fn record(scope: Scope<'_>, mut pull: Pull) -> Result<TrackedPull> {
         // The forge goes on giving the name that the base had then.
         pull.base_branch = merged.pull.base_branch.clone();
     }
-    let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
     let mut runs = match &before {
-        Some(before) => publisher.tx.runs(&before.id).await?,
+        Some(before) => tx.runs(&before.id).await?,
         None => Vec::new(),
     };
     let next = next_run(&pull, before.as_ref().is_some_and(|before| before.pull.is_open()), runs.last());
     // Reported while the pull still has its old head, so that no status is left pending there.
     if let Some((latest, before)) = runs.last_mut().filter(|_| next.stop_latest).zip(before.as_ref()) {
         latest.state = RunState::Superseded;
-        publisher.tx.save_run(latest).await?;
-        publisher.pull(before).await?;
+        tx.save_run(latest).await?;
+        tx.notify_of_old_head(before).await?;
     }
 
-    let tracked = publisher.tx.save_pull(&repo.id, &pull, approved_at).await?;
+    let tracked = tx.save_pull(&repo.id, &pull, approved_at).await?;
     let is_approved = approved_since(&pull, &reviews, scope.config.required_approvals).is_ok();
-    let tracked = publisher.tx.set_approved(tracked, is_approved).await?;
+    let tracked = tx.set_approved(tracked, is_approved).await?;
     for run in runs.iter_mut().filter(|run| run.base_branch != pull.base_branch) {
         run.state = RunState::Discarded;
-        publisher.tx.save_run(run).await?;
+        tx.save_run(run).await?;
     }
     if next.start {
-        publisher.tx.add_run(&tracked, &RunScope::Whole).await?;
+        tx.add_run(&tracked, &RunScope::Whole).await?;
         let plan = Job::Plan { repo: repo.name.clone(), pull: tracked.id.clone() };
-        publisher.tx.schedule(&plan, Duration::ZERO, scope.priority()).await?;
+        tx.schedule(&plan, Duration::ZERO, scope.priority()).await?;
     }
     let place_of = |pull: &Pull| (pull.head.clone(), pull.base_branch.clone(), pull.parent_branch().to_owned());
     let has_moved =
         |before: &TrackedPull| before.pull.is_open() && (!pull.is_open() || place_of(&before.pull) != place_of(&pull));
     if before.as_ref().is_some_and(has_moved) {
-        wind_down(&mut publisher, &tracked).await?;
+        wind_down(&mut tx, &repo, &tracked).await?;
     }
-    publisher.pull(&tracked).await?;
+    tx.refresh_pull(&tracked.id);
     if let Some(before) = before.filter(|before| before.pull.head != pull.head) {
-        for other in publisher.tx.open_pulls_at(&repo.id, &before.pull.head).await? {
-            publisher.pull(&other).await?;
+        for other in tx.open_pulls_at(&repo.id, &before.pull.head).await? {
+            tx.refresh_pull(&other.id);
         }
     }
     if !was_merged && pull.landed_at(&repo.apply_branch).is_some() {
@@ -123,45 +121,47 @@ pub async fn record(scope: Scope<'_>, mut pull: Pull) -> Result<TrackedPull> {
 }
 
 /// Stops what was asked of a pull that has since moved on or ended.
-async fn wind_down(publisher: &mut Publisher<'_>, tracked: &TrackedPull) -> Result<()> {
-    let (repo, TrackedPull { id, pull, .. }, mut touched) = (publisher.repo, tracked, Touched::default());
-    for mut run in publisher.tx.unfinished_runs(id).await?.into_iter().filter(|run| run.is_aside()) {
+async fn wind_down(tx: &mut RepoTx<'_>, repo: &Repo, tracked: &TrackedPull) -> Result<()> {
+    let TrackedPull { id, pull, .. } = tracked;
+    for mut run in tx.unfinished_runs(id).await?.into_iter().filter(|run| run.is_aside()) {
         run.state = RunState::Superseded;
-        publisher.tx.save_run(&run).await?;
+        tx.save_run(&run).await?;
     }
-    for target in publisher.tx.live_targets(&repo.id).await?.iter().filter(|target| target.applied_pull() == Some(id)) {
+    for target in tx.live_targets(&repo.id).await?.iter().filter(|target| target.applied_pull() == Some(id)) {
         match target.state {
-            TargetState::Held(_) => progress::stop(publisher, target, &Stop::Replaced, &mut touched).await?,
-            _ if target.state.is_under_way() => {
-                progress::stop(publisher, target, &Stop::PullChanged, &mut touched).await?
-            }
+            TargetState::Held(_) => tx.stop_target(target, &Stop::Replaced).await?,
+            _ if target.state.is_under_way() => tx.stop_target(target, &Stop::PullChanged).await?,
             _ => {}
         }
     }
     if !pull.is_open() {
-        publisher.tx.forget_inputs_of(id, None).await?;
+        tx.forget_inputs_of(id, None).await?;
     }
     // A merged pull keeps its locks until its landing is recorded, or an earlier merge could undo what it applied.
     if !pull.is_open() && (pull.base_branch != repo.apply_branch || pull.merge().is_none()) {
-        locks::release_of(publisher, id, |_| true, &mut touched).await?;
-        abandon(publisher, tracked, &mut touched).await?;
+        tx.release_locks_of(id, |_| true).await?;
+        abandon(tx, repo, tracked).await?;
     } else if pull.is_open() && pull.parent_branch() != repo.apply_branch {
-        locks::release_of(publisher, id, |lock| lock.holder.kind != LockKind::Applied, &mut touched).await?;
+        tx.release_locks_of(id, |lock| lock.holder.kind != LockKind::Applied).await?;
     }
-    progress::advance(publisher, touched).await
+    Ok(())
 }
 
 /// Has the projects in which a closed pull's code is live planned from the apply branch, which holds them and alerts.
-async fn abandon(publisher: &mut Publisher<'_>, tracked: &TrackedPull, touched: &mut Touched) -> Result<()> {
-    let (tx, repo, pull) = (&mut *publisher.tx, publisher.repo, Some(tracked.id.clone()));
+async fn abandon(tx: &mut RepoTx<'_>, repo: &Repo, tracked: &TrackedPull) -> Result<()> {
+    let pull = Some(tracked.id.clone());
     let rollout = Rollout::new(new_id().into(), Cause::Abandoned, repo.cursor.clone(), pull.clone(), tx.now);
+    let mut live = Vec::new();
     for project in tx.projects_started_by(&tracked.id).await? {
         if tx.live_pull(&repo.id, &project.key).await? == pull {
-            if touched.rollouts.insert(rollout.id.clone()) {
-                tx.add_rollout(&repo.id, &rollout).await?;
-            }
-            tx.add_target(&repo.id, &rollout.id, NewTarget::of(&project)).await?;
+            live.push(project);
         }
+    }
+    if !live.is_empty() {
+        tx.add_rollout(&repo.id, &rollout).await?;
+    }
+    for project in &live {
+        tx.add_target(&repo.id, &rollout.id, NewTarget::of(project)).await?;
     }
     Ok(())
 }

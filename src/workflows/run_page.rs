@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use super::app::App;
-use super::policies;
-use super::publish::Publisher;
+use super::queries::waivers;
 use crate::config::SlackDetail;
 use crate::domain::link::{Closed, Detail, Pass, RunRef};
 use crate::render::{Page, view};
@@ -29,21 +28,24 @@ async fn draw(app: &App, run: &RunRef, detail: Detail) -> Result<Option<String>>
     let Some((name, pull)) = tx.owner_of(run).await? else { return Ok(None) };
     let (Some(scope), Some(repo)) = (app.scope(&name), tx.repo(&name).await?) else { return Ok(None) };
     let logs = tx.logs(run).await?;
-    let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
     let page = match run {
         RunRef::Plan(id) => {
-            let (tracked, run) =
-                (publisher.tx.pull(&pull.context("a run has a pull")?).await?, publisher.tx.run(id).await?);
-            let results = policies::results(publisher.tx, &tracked, &run).await?;
-            view::RunPage::of_plan(publisher.pull_view(&tracked.pull).await?, &results, &logs)
+            let (tracked, run) = (tx.pull(&pull.context("a run has a pull")?).await?, tx.run(id).await?);
+            let results = waivers::results(&mut tx, &tracked, &run).await?;
+            view::RunPage::of_plan(scope.queries(&mut tx, &repo).pull_view(&tracked.pull).await?, &results, &logs)
         }
         RunRef::Apply(id) => {
-            let (rollout, targets) = (publisher.tx.rollout(id).await?, publisher.tx.targets(id).await?);
+            let (rollout, targets) = (tx.rollout(id).await?, tx.targets(id).await?);
             let mut plans = BTreeMap::new();
             for (target, plan) in targets.iter().filter_map(|target| Some((target, target.fresh_plan.as_ref()?))) {
-                plans.insert(target.id.clone(), publisher.tx.report(plan).await?);
+                plans.insert(target.id.clone(), tx.report(plan).await?);
             }
-            view::RunPage::of_apply(publisher.rollout_view(&rollout, &targets).await?, &targets, &plans, &logs)
+            view::RunPage::of_apply(
+                scope.queries(&mut tx, &repo).rollout_view(&rollout, &targets).await?,
+                &targets,
+                &plans,
+                &logs,
+            )
         }
     };
     drop(tx);

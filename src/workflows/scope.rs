@@ -3,19 +3,19 @@
 use std::fmt::Debug;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::app::App;
 use crate::config::RepoSettings;
 use crate::domain::occasion::Occasion;
 use crate::domain::plan::ServerVariables;
 use crate::domain::project::{Project, ProjectKey};
-use crate::domain::pull::{Repo, RepoName};
+use crate::domain::pull::RepoName;
 use crate::domain::workflow::Workflow;
 use crate::engine::{Bounds, Custom, Environment, Planner, Progress, Site};
 use crate::forge::Forge;
 use crate::git::Mirror;
-use crate::store::{Claim, Priority, Tx};
+use crate::store::{Claim, Priority, ReadTx};
 
 #[derive(Clone, Copy)]
 pub(super) struct Scope<'a> {
@@ -28,17 +28,8 @@ pub(super) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub async fn read(self) -> Result<Tx> {
+    pub async fn read(self) -> Result<ReadTx> {
         self.app.store.read().await
-    }
-
-    /// Every change to a repository's rows is made under this lock.
-    pub async fn lock(self) -> Result<(Tx, Repo)> {
-        let (mut tx, repo) = self.app.store.lock_repo(self.name).await?;
-        if let Some(claim) = self.claim {
-            ensure!(tx.holds(claim).await?, "another server has taken this job over");
-        }
-        Ok((tx, repo))
     }
 
     /// For recording what has happened outside, which is true whoever has the job now.

@@ -14,7 +14,7 @@ use super::app::App;
 use super::scope::Scope;
 use super::{
     apply, automerge, commands, deliver, drift, following, hooks, landings, merge_queue, mirror, no_op, plan, poll,
-    presence, progress, pulls, sweep, tidy,
+    presence, pulls, sweep, tidy,
 };
 use crate::domain::job::{Job, Queue};
 use crate::domain::remote::RemoteError;
@@ -167,7 +167,7 @@ async fn run(app: Arc<App>, claim: Arc<Claim>) -> Result<()> {
         (Job::Apply { target, .. }, Some(scope)) => apply::apply(scope, target, failures).await,
         (Job::Merge { pull, .. }, Some(scope)) => automerge::merge(scope, pull, failures).await,
         (Job::FinishNoOp { pull, .. }, Some(scope)) => no_op::finish(scope, pull, failures).await,
-        (Job::Report { rollout, .. }, Some(scope)) => progress::report_on(scope, rollout).await,
+        (Job::Report { rollout, .. }, Some(scope)) => apply::report_progress(scope, rollout).await,
         (Job::Drift { project, .. }, Some(scope)) => drift::check(scope, project.as_ref()).await,
         (Job::AfterApply { rollout, .. }, Some(scope)) => hooks::after_apply(scope, rollout).await,
         (Job::Sweep { .. }, Some(scope)) => sweep::sweep(scope).await,

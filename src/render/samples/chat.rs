@@ -9,7 +9,8 @@ use crate::domain::refusal::{Obstacle, Refusal};
 use crate::domain::remark::{Remark, RemarkKind};
 use crate::domain::request::Way;
 use crate::domain::rights::{Access, Privilege};
-use crate::render::view::{Deed, NextStep, Notice};
+use crate::domain::summary::NextStep;
+use crate::render::view::{Deed, Notice};
 use crate::render::{Page, view};
 
 pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> Result<(), E> {
@@ -20,7 +21,7 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> R
         visit("slack", Page::Notice(&notice))?;
     }
     for next in [
-        NextStep::Mend,
+        NextStep::Fix,
         NextStep::Waive,
         NextStep::Wait,
         NextStep::Approve,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{chat, from_atlantis, half_planned, layered, pull, pull_view, rollouts, thread};
 use crate::domain::link::Closed;
+use crate::domain::summary::NextStep;
 use crate::render::{Page, view};
 
 pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> Result<(), E> {
@@ -30,7 +31,7 @@ fn busy_home() -> view::Home {
     view::Home {
         is_outsider: false,
         logins: vec!["author".into()],
-        due_pulls: vec![view::Thread { next: Some(view::NextStep::Merge), ..thread(pull(), Some(layered())) }],
+        due_pulls: vec![view::Thread { next: Some(NextStep::Merge), ..thread(pull(), Some(layered())) }],
         due_rollouts: troubled.by_ref().take(1).collect(),
         waiters: locks().skip(2).take(1).collect(),
         pulls: vec![thread(pull(), Some(half_planned()))],

@@ -18,6 +18,7 @@ pub use self::page::RunPage;
 pub use self::plan::{Comparison, Plan, Project, destroyed};
 pub use self::rollout::{Branch, Drift, Origin, Rollout};
 use crate::domain::pull::{self, PullState, Repo};
+use crate::domain::summary::NextStep;
 
 /// Everything about one pull.
 #[derive(Default, Serialize)]
@@ -61,20 +62,6 @@ pub struct Digest {
     /// Those that are still open come first.
     pulls: Vec<Pull>,
     more: usize,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum NextStep {
-    Mend,
-    /// A policy is against its plan.
-    Waive,
-    /// Its plan is provisional.
-    Wait,
-    Approve,
-    Apply,
-    Merge,
-    MergeApplied,
 }
 
 #[derive(Clone, Serialize)]

@@ -13,30 +13,29 @@ use crate::domain::takeover::voided_by;
 use crate::domain::target::{Failure, Intent, Order, Remaining, Stage, TargetState};
 use crate::engine::{Armed, Ending, SavedPlan};
 use crate::store::{Attempt, NewTarget, Tx, new_id};
-use crate::workflows::progress::{self, Touched};
-use crate::workflows::publish::Publisher;
+use crate::workflows::transaction::RepoTx;
 
 impl Applying<'_> {
     pub(super) async fn record_attempt(
         &self,
-        publisher: &mut Publisher<'_>,
+        tx: &mut RepoTx<'_>,
+        repo: &Repo,
         fresh: &Fresh,
         saved: &SavedPlan,
         plan: PlanId,
     ) -> Result<Attempt> {
-        let is_leased = publisher.tx.bind_project(&self.lease, &saved.backend.current, &fresh.commit).await?;
+        let is_leased = tx.bind_project(&self.lease, &saved.backend.current, &fresh.commit).await?;
         ensure!(is_leased, "another worker has taken over the lease");
         if self.target.cause == Cause::Pull {
-            self.mark_live(publisher).await?;
+            self.mark_live(tx, repo).await?;
         } else if fresh.planned.report.totals().output > 0 {
-            self.add_dependents(publisher, fresh).await?;
+            self.add_dependents(tx, repo, fresh).await?;
         }
         if fresh.planned.report.class != Class::Clean {
-            let (live, mut touched) = (publisher.tx.held_targets(&publisher.repo.id).await?, Touched::default());
+            let live = tx.held_targets(&repo.id).await?;
             for held in voided_by(&self.target, &live) {
-                progress::set_state(publisher, held, &held.voided(), &mut touched).await?;
+                tx.set_state(held, &held.voided()).await?;
             }
-            progress::report(publisher, touched).await?;
         }
         let attempt = Attempt {
             id: new_id().into(),
@@ -46,11 +45,11 @@ impl Applying<'_> {
             host: self.scope.app.data_dir.host.clone(),
             folder: fresh.folder.path().to_string_lossy().into_owned(),
         };
-        publisher.tx.add_attempt(&attempt).await.map(|()| attempt)
+        tx.add_attempt(&attempt).await.map(|()| attempt)
     }
 
     /// From now on the pull's lock lasts until the pull ends.
-    async fn mark_live(&self, Publisher { tx, repo, .. }: &mut Publisher<'_>) -> Result<()> {
+    async fn mark_live(&self, tx: &mut Tx, repo: &Repo) -> Result<()> {
         tx.set_live_pull(&self.target.project_id, self.target.pull.as_ref()).await?;
         for lock in tx.locks(&repo.id).await? {
             if lock.pull == self.target.pull && lock.covers(&self.target.project_id) {
@@ -63,7 +62,7 @@ impl Applying<'_> {
 
     /// Those that read a changed output join the rollout now, and wait, so that they are not forgotten if this apply
     /// stops half way.
-    async fn add_dependents(&self, Publisher { tx, repo, .. }: &mut Publisher<'_>, fresh: &Fresh) -> Result<()> {
+    async fn add_dependents(&self, tx: &mut Tx, repo: &Repo, fresh: &Fresh) -> Result<()> {
         let outputs = fresh.planned.report.changed_outputs();
         let mut dependents = fresh.catalog.dependents_reading(&fresh.project.key, &outputs);
         dependents.retain(|dependent| self.scope.config.is_live(&dependent.key));

@@ -10,17 +10,17 @@ use anyhow::Result;
 use crate::domain::job::Job;
 use crate::domain::link::RunRef;
 use crate::domain::plan::Class;
-use crate::domain::pull::{Repo, RepoName};
+use crate::domain::pull::RepoName;
 use crate::domain::rollout::Rollout;
 use crate::domain::target::{Failure, Stage, Stop, Target, TargetState};
 use crate::engine::{ApplyFolder, Ending, RunFolder};
-use crate::store::{Attempt, Priority, Tx};
+use crate::store::ReadTx;
+use crate::store::{Attempt, Priority};
 use crate::workflows::app::App;
 use crate::workflows::logs::Log;
 use crate::workflows::presence::{self, BEATS_IN_A_LEASE};
-use crate::workflows::progress::{self, Touched};
-use crate::workflows::publish::Publisher;
 use crate::workflows::scope::Scope;
+use crate::workflows::transaction::RepoTx;
 use crate::workflows::watch::watching;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
@@ -110,7 +110,7 @@ async fn settle_unconfigured(app: &App, name: &RepoName, attempt: &Attempt, endi
     Ok(())
 }
 
-async fn state_after(tx: &mut Tx, target: &Target, attempt: &Attempt, ending: Ending) -> Result<TargetState> {
+async fn state_after(tx: &mut ReadTx, target: &Target, attempt: &Attempt, ending: Ending) -> Result<TargetState> {
     let report = tx.report(&attempt.plan).await?;
     Ok(match ending {
         Ending::Applied if report.class == Class::Clean => TargetState::Unchanged,
@@ -158,7 +158,7 @@ async fn look_out_for(scope: Scope<'_>, attempt: &Attempt) -> Result<()> {
         return tx.commit().await;
     }
     let state = TargetState::Unknown { folder: attempt.folder.clone(), server: owner.map(|owner| owner.name) };
-    conclude(scope, (tx, repo), &target, &state, attempt).await
+    end_attempt(scope, tx, &target, &state, attempt).await
 }
 
 /// Whoever comes second changes nothing.
@@ -168,7 +168,7 @@ pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) 
         let target = scope.read().await?.target(&attempt.target).await?;
         keep_log(scope.app, &log_of(scope.app, &target), attempt).await;
     }
-    let (mut tx, repo) = scope.unfenced().lock().await?;
+    let (mut tx, _) = scope.unfenced().lock().await?;
     let target = tx.target(&attempt.target).await?;
     let state = state_after(&mut tx, &target, attempt, ending).await?;
     let Some(time) = tx.finish_attempt(&attempt.id, &state).await? else { return Ok(()) };
@@ -184,7 +184,7 @@ pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) 
             let rollout = tx.rollout(&target.rollout).await?;
             tx.save_rollout(&Rollout { resolved: false, ..rollout }).await?;
         }
-        conclude(scope.unfenced(), (tx, repo), &target, &state, attempt).await?;
+        end_attempt(scope.unfenced(), tx, &target, &state, attempt).await?;
     }
     if !state.pauses_project() {
         let folder = attempt.folder.clone();
@@ -193,19 +193,18 @@ pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) 
     Ok(())
 }
 
-async fn conclude(
+/// Frees the project's lease, and records the attempt's outcome. One that never started is queued again.
+async fn end_attempt(
     scope: Scope<'_>,
-    (mut tx, repo): (Tx, Repo),
+    mut tx: RepoTx<'_>,
     target: &Target,
     state: &TargetState,
     attempt: &Attempt,
 ) -> Result<()> {
     tx.release_lease_of(target).await?;
-    if *state != TargetState::Queued {
-        return super::conclude(scope, (tx, repo), target, state, &attempt.commit).await;
+    if *state == TargetState::Queued {
+        tx.set_state(target, state).await?;
+        return tx.commit().await;
     }
-    let (mut publisher, mut touched) = (Publisher { scope, tx: &mut tx, repo: &repo }, Touched::default());
-    progress::set_state(&mut publisher, target, state, &mut touched).await?;
-    progress::advance(&mut publisher, touched).await?;
-    tx.commit().await
+    super::conclude(scope, tx, target, state, &attempt.commit).await
 }

@@ -13,15 +13,12 @@ use anyhow::{Context, Result, ensure};
 pub use self::follow::{drain, keep_following};
 pub use self::kept::KeptPlans;
 use self::prepare::{Fresh, Prepared};
-use super::landings::{self, merged_with};
-use super::progress::{self, Touched};
-use super::publish::Publisher;
+use super::causers;
+use super::queries::reviewed::annotate;
+use super::queries::{reviewed, waivers};
 use super::recovery::{self, witness};
 use super::scope::Scope;
-use super::stored_plans::annotate;
 use super::watch::watching;
-use super::{causers, policies, stored_plans};
-use crate::domain::TargetId;
 use crate::domain::commit::CommitId;
 use crate::domain::destruction::Causers;
 use crate::domain::gate::{Authority, Case, Decision, decide};
@@ -31,8 +28,11 @@ use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
 use crate::domain::schedule::is_overtaken;
 use crate::domain::target::{Failure, Intent, Remaining, Stage, Stop, Target, TargetState};
+use crate::domain::{RolloutId, TargetId};
 use crate::engine::ApplyFolder;
+use crate::store::ReadTx;
 use crate::store::{Lease, Tx};
+use crate::workflows::transaction::RepoTx;
 
 /// A fault before the engine starts becomes a failure once it has outlasted this many retries.
 const QUIET_FAILURES: u32 = 4;
@@ -84,7 +84,14 @@ pub async fn apply(scope: Scope<'_>, id: &TargetId, failures: u32) -> Result<()>
         (Err(error), _) if failures < QUIET_FAILURES || cancel.is_cancelled() => return Err(error),
         (Err(error), _) => TargetState::Failed(Failure::new(Stage::Plan, scope.app.describe(&error))),
     };
-    applying.end(scope.lock().await?, &state, &commit).await
+    applying.end(scope.lock().await?.0, &state, &commit).await
+}
+
+/// Runs the scheduler and writes the messages that a long rollout has put off.
+pub async fn report_progress(scope: Scope<'_>, rollout: &RolloutId) -> Result<()> {
+    let (mut tx, _) = scope.lock().await?;
+    tx.refresh_rollout(rollout);
+    tx.commit().await
 }
 
 impl Applying<'_> {
@@ -97,15 +104,15 @@ impl Applying<'_> {
         let causers = self.causers(&fresh).await?;
         let (mut tx, repo) = self.scope.lock().await?;
         if let Some(stop) = tx.target(&self.target.id).await?.stop {
-            return self.end((tx, repo), &self.target.stopped(stop), &fresh.commit).await;
+            return self.end(tx, &self.target.stopped(stop), &fresh.commit).await;
         }
         self.hand_down_locks(&mut tx, &repo, &fresh.catalog).await?;
         if !self.is_still_its_turn(&mut tx, &repo).await? || self.joins_former_self(&mut tx, &repo, &fresh).await? {
-            return self.requeue(tx, &repo).await;
+            return self.requeue(tx).await;
         }
         let (own_pull, key) = (self.target.applied_pull(), &fresh.project.key);
         annotate(&mut tx, &repo, own_pull, &fresh.folder.checkout(), key, &mut fresh.planned).await?;
-        policies::bring_in_waivers(&mut tx, &self.target, &mut fresh.planned).await?;
+        waivers::bring_in_waivers(&mut tx, &self.target, &mut fresh.planned).await?;
         let (report, saved) = (&fresh.planned.report, fresh.planned.saved.as_ref());
         let plan = tx.add_plan(None, &fresh.project).await?;
         tx.finish_plan(&plan, report, saved.map(|saved| &saved.effects)).await?;
@@ -113,7 +120,7 @@ impl Applying<'_> {
 
         let Some(saved) = saved else {
             let failure = Failure::new(Stage::Plan, report.text.clone());
-            return self.end((tx, repo), &TargetState::Failed(failure), &fresh.commit).await;
+            return self.end(tx, &TargetState::Failed(failure), &fresh.commit).await;
         };
         let stage = self.scope.config.stages.to_confirm(key).filter(|_| !self.target.is_promoted());
         let was_provisional = match &self.target.reviewed_plan {
@@ -149,8 +156,7 @@ impl Applying<'_> {
             }
             Decision::Hold(hold) => TargetState::Held(hold),
             Decision::Apply => {
-                let publisher = &mut Publisher { scope: self.scope, tx: &mut tx, repo: &repo };
-                let attempt = self.record_attempt(publisher, &fresh, saved, plan).await?;
+                let attempt = self.record_attempt(&mut tx, &repo, &fresh, saved, plan).await?;
                 let app = self.scope.app;
                 let armed = ApplyFolder(fresh.folder.path()).arm(saved, report, &app.own_secrets, app.lease())?;
                 witness::note_change(self.scope, &mut tx, &repo).await?;
@@ -166,7 +172,7 @@ impl Applying<'_> {
             fresh.folder.end_processes();
             self.scope.app.kept_plans.keep(self.scope.name, plan, fresh);
         }
-        self.end((tx, repo), &state, &commit).await
+        self.end(tx, &state, &commit).await
     }
 
     fn authority(&self) -> Authority {
@@ -207,7 +213,7 @@ impl Applying<'_> {
     }
 
     /// While the plan was being made, someone may have locked the project, or a pull that is live there may have merged.
-    async fn is_still_its_turn(&self, tx: &mut Tx, repo: &Repo) -> Result<bool> {
+    async fn is_still_its_turn(&self, tx: &mut ReadTx, repo: &Repo) -> Result<bool> {
         let locks = tx.locks(&repo.id).await?;
         let holds_lock =
             |pull| locks.iter().any(|lock| lock.is_of(pull) && lock.is_held && lock.covers(&self.target.project_id));
@@ -227,7 +233,7 @@ impl Applying<'_> {
 
     /// The target's own, and for the last landing on its project, those of the earlier ones that were left to it
     /// and of the pulls in its stack that landed with it.
-    async fn reviewed_plans(&self, tx: &mut Tx, repo: &Repo) -> Result<Vec<Reviewed>> {
+    async fn reviewed_plans(&self, tx: &mut ReadTx, repo: &Repo) -> Result<Vec<Reviewed>> {
         let mut left = tx.live_targets_on(&self.target.project_id).await?;
         let is_applied_by_merge = self.scope.config.apply_on_merge || self.target.order.is_some();
         let is_heir = self.target.cause == Cause::Landing && is_applied_by_merge && !is_overtaken(&self.target, &left);
@@ -241,46 +247,38 @@ impl Applying<'_> {
             .filter_map(|target| target.reviewed_plan.as_ref())
             .collect::<Vec<_>>()
         {
-            plans.extend(stored_plans::reviewed(tx, plan).await?);
+            plans.extend(reviewed::effects_of(tx, plan).await?);
         }
         let rollout = tx.rollout(&self.target.rollout).await?;
-        for other in merged_with(tx, repo, &rollout).await?.iter().filter(|it| it.pull.stack.is_some() && is_heir) {
-            let shown = landings::reviewed_plans(tx, Some(other)).await?;
+        for other in tx.merged_with(repo, &rollout).await?.iter().filter(|it| it.pull.stack.is_some() && is_heir) {
+            let shown = reviewed::reviewed_plans(tx, Some(other)).await?;
             if let Some(plan) = shown.iter().find(|plan| plan.project.key == self.target.project.key) {
-                plans.extend(stored_plans::reviewed(tx, &plan.id).await?);
+                plans.extend(reviewed::effects_of(tx, &plan.id).await?);
             }
         }
         Ok(plans)
     }
 
-    async fn requeue(&self, mut tx: Tx, repo: &Repo) -> Result<()> {
+    async fn requeue(&self, mut tx: RepoTx<'_>) -> Result<()> {
         tx.release_lease(&self.lease).await?;
         tx.set_target_state(&self.target.id, &TargetState::Queued).await?;
-        progress::advance(&mut Publisher { scope: self.scope, tx: &mut tx, repo }, Touched::default()).await?;
         tx.commit().await
     }
 
-    async fn end(&self, (mut tx, repo): (Tx, Repo), state: &TargetState, commit: &CommitId) -> Result<()> {
+    async fn end(&self, mut tx: RepoTx<'_>, state: &TargetState, commit: &CommitId) -> Result<()> {
         ensure!(tx.release_lease(&self.lease).await?, "another worker has taken over the lease");
-        conclude(self.scope, (tx, repo), &self.target, state, commit).await
+        conclude(self.scope, tx, &self.target, state, commit).await
     }
 }
 
 async fn conclude(
     scope: Scope<'_>,
-    (mut tx, repo): (Tx, Repo),
+    mut tx: RepoTx<'_>,
     target: &Target,
     state: &TargetState,
     commit: &CommitId,
 ) -> Result<()> {
-    let (mut publisher, mut touched) = (Publisher { scope, tx: &mut tx, repo: &repo }, Touched::default());
-    progress::conclude(&mut publisher, target, state, commit, &mut touched).await?;
-    // Its outcome may have been unknown until now.
-    touched.maybe_ended.insert(target.rollout.clone());
-    match state.has_run_through() {
-        true => progress::advance_after(&mut publisher, target, touched).await?,
-        false => progress::advance(&mut publisher, touched).await?,
-    }
+    tx.finish_target(target, state, commit).await?;
     tx.commit().await?;
     let (project, commit) = (&target.project.name, commit.short());
     match state {

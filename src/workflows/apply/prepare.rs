@@ -19,8 +19,8 @@ use crate::engine::{Planned, Planner, RunFolder};
 use crate::projects::Catalog;
 use crate::store::Priority;
 use crate::workflows::clearance::unless_refused;
+use crate::workflows::queries::reviewed;
 use crate::workflows::slots::Slot;
-use crate::workflows::stored_plans;
 use crate::workflows::{clearance, logs, policies, pulls};
 
 pub enum Prepared {
@@ -95,7 +95,7 @@ impl<'a> Applying<'a> {
         let since = unless_refused(clearance::require_ready(self.scope, &pull, &[&self.target.project]).await)?;
         let is_ready = match (since, &self.target.reviewed_plan) {
             (Some(since), Some(plan)) if self.target.intent() == Some(Intent::Apply) => {
-                stored_plans::is_after_plan(&mut self.scope.read().await?, since, plan).await?
+                reviewed::is_after_plan(&mut self.scope.read().await?, since, plan).await?
             }
             (since, _) => since.is_some(),
         };

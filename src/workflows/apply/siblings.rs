@@ -10,7 +10,7 @@ use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
 use crate::projects::Catalog;
 use crate::store::{NewTarget, Tx, new_id};
-use crate::workflows::landings::reviewed_plans;
+use crate::workflows::queries::reviewed::reviewed_plans;
 
 impl Applying<'_> {
     /// Adds a target for each project of the directory that the rollout lacks. Returns whether there was any.

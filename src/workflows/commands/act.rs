@@ -11,9 +11,9 @@ use crate::domain::rollout::Rollout;
 use crate::domain::target::Target;
 use crate::render::view::{Deed, Notice, Person};
 use crate::store::{NewTarget, Tx};
-use crate::workflows::progress::Touched;
-use crate::workflows::publish::{Audience, Publisher};
+use crate::workflows::notify::Audience;
 use crate::workflows::scope::Scope;
+use crate::workflows::transaction::RepoTx;
 
 pub enum Done<'a> {
     /// Nothing has changed.
@@ -26,11 +26,10 @@ pub enum Done<'a> {
 /// A change to a repository, under its lock, that is yet to be announced and committed.
 pub struct Act<'a> {
     pub scope: Scope<'a>,
-    pub tx: Tx,
+    pub tx: RepoTx<'a>,
     pub repo: Repo,
     pub notice: Notice,
     pub audience: Audience,
-    pub touched: Touched,
     /// The command named what it is about, so the notice may not appear where the asker is.
     pub is_elsewhere: bool,
 }
@@ -39,19 +38,7 @@ impl<'a> Act<'a> {
     pub async fn begin(scope: Scope<'a>, deed: Deed, actor: &Actor) -> Result<Self> {
         let (tx, repo) = scope.lock().await?;
         let notice = Notice { by: Some(Person::named(&actor.login)), way: Some(actor.way), ..Notice::of(deed, &repo) };
-        Ok(Self {
-            scope,
-            tx,
-            repo,
-            notice,
-            audience: Audience::default(),
-            touched: Touched::default(),
-            is_elsewhere: false,
-        })
-    }
-
-    pub fn parts(&mut self) -> (Publisher<'_>, &mut Touched) {
-        (Publisher { scope: self.scope, tx: &mut self.tx, repo: &self.repo }, &mut self.touched)
+        Ok(Self { scope, tx, repo, notice, audience: Audience::default(), is_elsewhere: false })
     }
 
     pub fn name_projects<'p>(&mut self, projects: impl IntoIterator<Item = &'p Project>) {
@@ -67,7 +54,6 @@ impl<'a> Act<'a> {
             self.tx.add_target(&self.repo.id, &rollout.id, *target).await?;
         }
         self.name_projects(targets.iter().map(|target| target.project));
-        self.touched.rollouts.insert(rollout.id.clone());
         self.tell_rollout(rollout).await
     }
 
@@ -75,7 +61,6 @@ impl<'a> Act<'a> {
     pub async fn take_up(&mut self, rollout: Rollout, asker: Option<&Actor>) -> Result<()> {
         let rollout = Rollout { round: rollout.round + 1, asked_by: asker.cloned().or(rollout.asked_by), ..rollout };
         self.tx.save_rollout(&rollout).await?;
-        self.touched.rollouts.insert(rollout.id.clone());
         self.tell_rollout(rollout).await
     }
 
@@ -87,7 +72,7 @@ impl<'a> Act<'a> {
 
     /// The notice goes wherever the rollout is reported.
     pub async fn tell_rollout(&mut self, rollout: Rollout) -> Result<()> {
-        if let Some(tracked) = self.parts().0.pull_of(&rollout).await? {
+        if let Some(tracked) = self.tx.pull_of(&rollout).await? {
             self.tell_pull(&tracked);
         }
         let incident = self.tx.current_incident(&self.repo.id, &Subject::Rollout(rollout.id.clone())).await?;

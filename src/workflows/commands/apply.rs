@@ -15,9 +15,9 @@ use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::schedule::is_overtaken;
 use crate::domain::target::{Intent, Order, REFRESH_ONLY, Remaining, Target, TargetState};
 use crate::render::view::Deed;
-use crate::store::Tx;
-use crate::workflows::stored_plans;
-use crate::workflows::{clearance, locks};
+use crate::store::ReadTx;
+use crate::workflows::clearance;
+use crate::workflows::queries::reviewed;
 
 pub async fn apply<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     ensure!(!call.command.remaining || call.scope.config.apply_remaining_layers, Refusal::RemainingIsOff);
@@ -128,7 +128,7 @@ fn remaining_after(call: &Call<'_>, targets: &[Target], chosen: &[Target]) -> Ve
     targets.iter().filter(remains).cloned().collect()
 }
 
-async fn choose(call: &Call<'_>, tx: &mut Tx, id: &RolloutId, intent: Intent) -> Result<(Rollout, Vec<Target>)> {
+async fn choose(call: &Call<'_>, tx: &mut ReadTx, id: &RolloutId, intent: Intent) -> Result<(Rollout, Vec<Target>)> {
     let (rollout, targets, live) =
         (tx.rollout(id).await?, tx.targets(id).await?, tx.live_targets(&call.repo.id).await?);
     ensure!(
@@ -181,7 +181,7 @@ async fn require_approval_of_held(call: &Call<'_>, rollout: &Rollout, held: &[Ta
     for target in held {
         let was_reviewed = matches!(&target.state, TargetState::Held(hold) if hold.reason == HoldReason::Destroys);
         if let Some(plan) = target.held_plan().filter(|_| !was_reviewed) {
-            ensure!(stored_plans::is_after_plan(&mut tx, since, plan).await?, Refusal::ApprovedBeforePlan);
+            ensure!(reviewed::is_after_plan(&mut tx, since, plan).await?, Refusal::ApprovedBeforePlan);
         }
     }
     Ok(())
@@ -196,8 +196,7 @@ async fn release_backlog<'a>(call: &Call<'a>, stamp: &str, mut waiting: Vec<Targ
     ensure!(backlog_stamp(&act.tx.live_targets(&act.repo.id).await?) == stamp, Refusal::OutOfDate);
     for lock in act.tx.locks(&act.repo.id).await? {
         if lock.holder.kind == LockKind::Backlog && chosen.iter().any(|target| lock.covers(&target.project_id)) {
-            let (mut publisher, touched) = act.parts();
-            locks::release(&mut publisher, &lock, touched).await?;
+            act.tx.release_lock(&lock).await?;
         }
     }
     act.name_projects(chosen.iter().map(|target| &target.project));

@@ -19,9 +19,10 @@ use crate::domain::target::Target;
 use crate::domain::{IncidentId, Timestamp};
 use crate::projects::Catalog;
 use crate::render::view::Deed;
-use crate::store::Tx;
+use crate::store::ReadTx;
+use crate::workflows::clearance;
+use crate::workflows::queries::waivers;
 use crate::workflows::scope::Scope;
-use crate::workflows::{clearance, policies};
 
 pub struct Call<'a> {
     pub scope: Scope<'a>,
@@ -67,7 +68,7 @@ impl<'a> Call<'a> {
         Ok(act)
     }
 
-    pub async fn check_stamp(&self, tx: &mut Tx) -> Result<()> {
+    pub async fn check_stamp(&self, tx: &mut ReadTx) -> Result<()> {
         let Some(stamp) = &self.stamp else { return Ok(()) };
         let now = match (&self.about, &self.focus.pull) {
             (About::Pull(_), Some(TrackedPull { id, pull, .. })) => {
@@ -107,15 +108,15 @@ impl<'a> Call<'a> {
         }
     }
 
-    pub async fn current_plans(&self, tx: &mut Tx, tracked: &TrackedPull) -> Result<Option<RunResults>> {
+    pub async fn current_plans(&self, tx: &mut ReadTx, tracked: &TrackedPull) -> Result<Option<RunResults>> {
         match current_run(&tracked.pull, &tx.runs(&tracked.id).await?) {
-            Some(run) => policies::results(tx, tracked, run).await.map(Some),
+            Some(run) => waivers::results(tx, tracked, run).await.map(Some),
             None => Ok(None),
         }
     }
 
     /// The targets of unfinished rollouts that the command is about and selects.
-    pub async fn live_targets(&self, tx: &mut Tx) -> Result<Vec<Target>> {
+    pub async fn live_targets(&self, tx: &mut ReadTx) -> Result<Vec<Target>> {
         let mut targets = tx.live_targets(&self.repo.id).await?;
         targets.retain(|target| match (&self.about, &self.focus) {
             (About::Pull(_), Focus { pull: Some(tracked), .. }) => target.pull.as_ref() == Some(&tracked.id),

@@ -8,7 +8,6 @@ use crate::domain::refusal::Refusal;
 use crate::domain::run::RunState;
 use crate::domain::target::Stop;
 use crate::render::view::Deed;
-use crate::workflows::progress;
 
 pub async fn cancel<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     let mut act = call.begin(Deed::Cancelled).await?;
@@ -26,9 +25,9 @@ pub async fn cancel<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         run.state = RunState::Cancelled;
         act.tx.save_run(&run).await?;
     }
-    let (stop, (mut publisher, touched)) = (Stop::Cancelled { login: call.actor.login.clone() }, act.parts());
+    let stop = Stop::Cancelled { login: call.actor.login.clone() };
     for target in &targets {
-        progress::stop(&mut publisher, target, &stop, touched).await?;
+        act.tx.stop_target(target, &stop).await?;
     }
     let running = targets.iter().filter(|target| target.is_applying());
     act.notice.others = running.map(|target| target.project.name.clone()).collect();

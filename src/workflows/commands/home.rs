@@ -5,12 +5,15 @@ use anyhow::Result;
 use super::{QUIET_FAILURES, admit};
 use crate::domain::incident::{Incident, Subject};
 use crate::domain::lock::{Lock, rivals_of};
+use crate::domain::pull::Repo;
 use crate::domain::refusal::Refusal;
 use crate::domain::rollout::Rollout;
+use crate::domain::summary::NextStep;
 use crate::domain::target::TargetState;
-use crate::render::view::{self, Home, NextStep};
+use crate::render::view::{self, Home};
+use crate::store::ReadTx;
 use crate::workflows::app::App;
-use crate::workflows::publish::Publisher;
+use crate::workflows::scope::Scope;
 
 pub async fn show_home(app: &App, user: &str, failures: u32) -> Result<()> {
     match publish(app, user).await {
@@ -31,7 +34,7 @@ async fn publish(app: &App, user: &str) -> Result<()> {
             names = admit::all_readable(app, &asker).await?;
             for scope in names.iter().filter_map(|name| app.scope(name)).collect::<Vec<_>>() {
                 let (repo, login) = (scope.follow().await?, asker.login_on(&scope.name.forge).unwrap_or_default());
-                add_repo(&mut home, &mut Publisher { scope, tx: &mut scope.read().await?, repo: &repo }, login).await?;
+                add_repo(&mut home, scope, &repo, login).await?;
             }
             home.logins = asker.0.into_iter().map(|(_, login)| login).collect();
             home.logins.dedup();
@@ -42,25 +45,26 @@ async fn publish(app: &App, user: &str) -> Result<()> {
     Ok(app.slack.publish_home(user, &renderer.home(&home.shortened())).await?)
 }
 
-async fn add_repo(home: &mut Home, publisher: &mut Publisher<'_>, login: &str) -> Result<()> {
-    let repo = publisher.repo;
-    let mut pulls = publisher.tx.open_pulls(&repo.id).await?;
+async fn add_repo(home: &mut Home, scope: Scope<'_>, repo: &Repo, login: &str) -> Result<()> {
+    let tx = &mut scope.read().await?;
+    let mut pulls = tx.open_pulls(&repo.id).await?;
     pulls.retain(|tracked| tracked.pull.author.eq_ignore_ascii_case(login));
     pulls.sort_by_key(|tracked| std::cmp::Reverse(tracked.pull.number));
     for tracked in pulls {
-        let view = publisher.private_thread_view(&tracked).await?;
-        let is_theirs_to_move = !matches!(view.next, None | Some(NextStep::Approve | NextStep::Wait));
+        let summary = scope.queries(tx, repo).pull_summary(&tracked).await?;
+        let view = scope.queries(tx, repo).private_thread_view(&tracked, &summary).await?;
+        let is_theirs_to_move = !matches!(summary.next_step, None | Some(NextStep::Approve | NextStep::Wait));
         if is_theirs_to_move { &mut home.due_pulls } else { &mut home.pulls }.push(view);
     }
-    for rollout in publisher.tx.live_rollouts(&repo.id).await? {
-        let targets = publisher.tx.targets(&rollout.id).await?;
+    for rollout in tx.live_rollouts(&repo.id).await? {
+        let targets = tx.targets(&rollout.id).await?;
         let is_stuck = rollout.problem.is_some() || targets.iter().any(|target| needs_a_person(&target.state));
-        if is_stuck && had_a_hand_in(publisher, &rollout, login).await? {
-            home.due_rollouts.push(publisher.private_rollout_view(&rollout, &targets).await?);
+        if is_stuck && had_a_hand_in(tx, &rollout, login).await? {
+            home.due_rollouts.push(scope.queries(tx, repo).private_rollout_view(&rollout, &targets).await?);
         }
     }
 
-    let locks = publisher.tx.locks(&repo.id).await?;
+    let locks = tx.locks(&repo.id).await?;
     let is_behind_theirs = |lock: &&Lock| {
         let mut rivals = lock.pull.iter().flat_map(|pull| rivals_of(pull, &locks));
         !lock.is_held && rivals.any(|rival| rival.holder.login.eq_ignore_ascii_case(login))
@@ -71,8 +75,8 @@ async fn add_repo(home: &mut Home, publisher: &mut Publisher<'_>, login: &str) -
     };
     home.waiters.extend(views(locks.iter().filter(is_behind_theirs).collect()));
     home.locks.extend(views(locks.iter().filter(|lock| lock.is_held).collect()));
-    for incident in publisher.tx.current_incidents(&repo.id).await? {
-        home.incidents.push(incident_view(publisher, incident).await?);
+    for incident in tx.current_incidents(&repo.id).await? {
+        home.incidents.push(incident_view(scope, tx, repo, incident).await?);
     }
     Ok(())
 }
@@ -83,8 +87,8 @@ fn needs_a_person(state: &TargetState) -> bool {
 }
 
 /// As the one who asked for it, or wrote or merged its pull.
-async fn had_a_hand_in(publisher: &mut Publisher<'_>, rollout: &Rollout, login: &str) -> Result<bool> {
-    let pull = publisher.pull_of(rollout).await?.map(|tracked| tracked.pull);
+async fn had_a_hand_in(tx: &mut ReadTx, rollout: &Rollout, login: &str) -> Result<bool> {
+    let pull = tx.pull_of(rollout).await?.map(|tracked| tracked.pull);
     let merger = pull.as_ref().and_then(|pull| pull.merge()?.by.as_ref());
     let asker = rollout.asked_by.as_ref().map(|actor| &actor.login);
     Ok([asker, merger, pull.as_ref().map(|pull| &pull.author)]
@@ -93,16 +97,21 @@ async fn had_a_hand_in(publisher: &mut Publisher<'_>, rollout: &Rollout, login: 
         .any(|it| it.eq_ignore_ascii_case(login)))
 }
 
-async fn incident_view(publisher: &mut Publisher<'_>, incident: Incident) -> Result<view::HomeIncident> {
+async fn incident_view(
+    scope: Scope<'_>,
+    tx: &mut ReadTx,
+    repo: &Repo,
+    incident: Incident,
+) -> Result<view::HomeIncident> {
     let (kind, rollout, project) = match incident.subject {
         Subject::Rollout(id) => {
-            let (rollout, targets) = (publisher.tx.rollout(&id).await?, publisher.tx.targets(&id).await?);
-            ("rollout", Some(publisher.private_rollout_view(&rollout, &targets).await?), None)
+            let (rollout, targets) = (tx.rollout(&id).await?, tx.targets(&id).await?);
+            ("rollout", Some(scope.queries(tx, repo).private_rollout_view(&rollout, &targets).await?), None)
         }
         Subject::Drift(project) => ("drift", None, Some(project.to_string())),
         Subject::Rewritten => ("rewritten", None, None),
         Subject::Stalled => ("stalled", None, None),
     };
-    let (repo, acknowledged_by) = (publisher.repo.name.path.clone(), incident.acknowledged_by);
+    let (repo, acknowledged_by) = (repo.name.path.clone(), incident.acknowledged_by);
     Ok(view::HomeIncident { repo, kind, rollout, project, acknowledged_by })
 }

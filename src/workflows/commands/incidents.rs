@@ -12,9 +12,9 @@ use crate::domain::rights::Privilege;
 use crate::domain::rollout::Rollout;
 use crate::domain::target::{Target, TargetState};
 use crate::render::view::Deed;
-use crate::store::Tx;
+use crate::store::ReadTx;
+use crate::workflows::clearance;
 use crate::workflows::landings::Step;
-use crate::workflows::{clearance, progress};
 
 /// What waited behind the resolved projects is then applied, so this takes the right to apply.
 pub async fn resolve<'a>(call: &Call<'a>) -> Result<Act<'a>> {
@@ -43,12 +43,11 @@ pub async fn resolve<'a>(call: &Call<'a>) -> Result<Act<'a>> {
 
     let state = TargetState::Resolved { login: call.actor.login.clone(), reason: reason.clone() };
     for target in &targets {
-        let (commit, (mut publisher, touched)) = (act.tx.rollout(&target.rollout).await?.commit, act.parts());
-        progress::conclude(&mut publisher, target, &state, &commit, touched).await?;
+        let commit = act.tx.rollout(&target.rollout).await?.commit;
+        act.tx.record_outcome(target, &state, &commit).await?;
     }
     if let Some(rollout) = unreadable {
         act.tx.save_rollout(&Rollout { resolved: true, ..rollout.clone() }).await?;
-        act.touched.rollouts.insert(rollout.id.clone());
         act.tell_rollout(rollout).await?;
     }
     act.notice.detail = reason;
@@ -56,7 +55,7 @@ pub async fn resolve<'a>(call: &Call<'a>) -> Result<Act<'a>> {
 }
 
 /// A server that was silent may be back, with the engine still running. Its result is about to come.
-async fn refuse_while_applying(call: &Call<'_>, tx: &mut Tx, targets: &[Target]) -> Result<()> {
+async fn refuse_while_applying(call: &Call<'_>, tx: &mut ReadTx, targets: &[Target]) -> Result<()> {
     let mut projects = Vec::new();
     for target in targets {
         if let Some(attempt) = tx.unfinished_attempt(&target.id).await?
@@ -71,7 +70,7 @@ async fn refuse_while_applying(call: &Call<'_>, tx: &mut Tx, targets: &[Target])
 
 /// With nothing else wrong in a merge, it is also how a layer or a promotion that waits is given up. What comes after
 /// that is then given up with it, as it must not go ahead without.
-async fn troubled(call: &Call<'_>, tx: &mut Tx) -> Result<Vec<Target>> {
+async fn troubled(call: &Call<'_>, tx: &mut ReadTx) -> Result<Vec<Target>> {
     let (alarming, mut waits): (Vec<_>, Vec<_>) =
         call.live_targets(tx).await?.into_iter().partition(Target::is_alarming);
     if !alarming.is_empty() || call.focus.is_repo() {
@@ -100,9 +99,8 @@ async fn confirm_tip<'a>(call: &Call<'a>, reason: String) -> Result<Act<'a>> {
     let incident = act.tx.current_incident(&act.repo.id, &Subject::Rewritten).await?;
     act.audience.incidents.extend(incident.map(|incident| incident.id));
     (act.repo, act.notice.detail) = (Repo { cursor: tip, rewritten: false, recovering_to: None, ..act.repo }, reason);
-    let (mut publisher, touched) = act.parts();
-    step.record(&mut publisher, &[], touched).await?;
-    publisher.rewrite_incident().await.map(|()| act)
+    step.record(scope, &mut act.tx, &act.repo, &[]).await?;
+    act.tx.update_rewrite_incident().await.map(|()| act)
 }
 
 pub async fn acknowledge<'a>(call: &Call<'a>) -> Result<Act<'a>> {
@@ -130,7 +128,7 @@ pub async fn acknowledge<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         count += 1;
         match rollout {
             Some(rollout) => {
-                act.touched.rollouts.insert(rollout.id.clone());
+                act.tx.refresh_rollout(&rollout.id);
                 act.tell_rollout(rollout).await?;
             }
             None => act.audience.incidents.push(incident.id.clone()),

@@ -15,8 +15,8 @@ use crate::domain::refusal::Refusal;
 use crate::domain::rights::Privilege;
 use crate::domain::run::RunState;
 use crate::render::view::{self, Deed};
-use crate::store::Tx;
-use crate::workflows::{clearance, locks};
+use crate::store::ReadTx;
+use crate::workflows::clearance;
 
 /// On an open pull the locks are the pull's, so its own apply and merge go through. Elsewhere they are the person's.
 pub async fn lock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
@@ -34,8 +34,7 @@ pub async fn lock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     let mut act = call.begin(Deed::Locked).await?;
     let (known, mut taken) = (act.tx.locks(&act.repo.id).await?, Vec::new());
     for project in &projects {
-        let mut lock =
-            locks::new_lock(&mut act.parts().0, project.as_ref(), pull, LockKind::Asked, &call.actor.login).await?;
+        let mut lock = act.tx.new_lock(project.as_ref(), pull, LockKind::Asked, &call.actor.login).await?;
         let expires_at = call.command.duration.map(|duration| later(act.tx.now, duration));
         lock.holder = Holder { reason: call.command.reason.clone(), expires_at, ..lock.holder };
         for other in known.iter().filter(|other| other.project == lock.project) {
@@ -48,9 +47,7 @@ pub async fn lock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
                 bail!(Refusal::Locked { holder: other.holder.clone() });
             }
         }
-        act.tx.save_lock(&act.repo.id, &lock).await?;
-        let (mut publisher, touched) = act.parts();
-        locks::tell_others(&mut publisher, &lock, touched).await?;
+        act.tx.take_lock(&lock).await?;
         taken.push(lock);
     }
     let live = act.tx.live_targets(&act.repo.id).await?;
@@ -89,7 +86,7 @@ pub async fn unlock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     let now = act.tx.locks(&act.repo.id).await?;
     ensure!(freed.iter().all(|lock| now.contains(lock)), Refusal::OutOfDate);
     act.name_projects(projects);
-    act.notice.locks = act.parts().0.lock_views(&freed).await?;
+    act.notice.locks = act.tx.queries().lock_views(&freed).await?;
     act.notice.others = left.into_iter().filter_map(|(lock, _)| lock.holder.project).collect();
     for lock in &freed {
         match &lock.pull {
@@ -99,8 +96,7 @@ pub async fn unlock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
             }
             None => act.audience.includes_channel |= call.focus.pull.is_none() || is_forced,
         }
-        let (mut publisher, touched) = act.parts();
-        locks::release(&mut publisher, lock, touched).await?;
+        act.tx.release_lock(lock).await?;
     }
     Ok(act)
 }
@@ -163,7 +159,7 @@ async fn locks_in_question(call: &Call<'_>) -> Result<(Found, Found)> {
     Ok((own, others))
 }
 
-async fn own_projects(call: &Call<'_>, tx: &mut Tx) -> Result<Vec<Project>> {
+async fn own_projects(call: &Call<'_>, tx: &mut ReadTx) -> Result<Vec<Project>> {
     Ok(match (&call.focus.rollout, &call.focus.pull) {
         (Some(rollout), _) => tx.targets(&rollout.id).await?.into_iter().map(|target| target.project).collect(),
         (None, Some(tracked)) => {

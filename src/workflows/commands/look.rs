@@ -13,10 +13,10 @@ use crate::domain::refusal::Refusal;
 use crate::domain::rollout::Rollout;
 use crate::domain::run::RunState;
 use crate::render::view;
-use crate::store::{Tx, Undelivered};
+use crate::store::ReadTx;
+use crate::store::Undelivered;
 use crate::workflows::app::App;
 use crate::workflows::clearance::unless_refused;
-use crate::workflows::publish::Publisher;
 use crate::workflows::scope::Scope;
 
 const REASONS_SHOWN: usize = 10;
@@ -26,7 +26,9 @@ pub async fn status(call: &Call<'_>) -> Result<Reply> {
         return Ok(listing(call.command.verb, vec![overview(call.scope).await?]));
     };
     let mut tx = call.scope.read().await?;
-    let view = Publisher { scope: call.scope, tx: &mut tx, repo: &call.repo }.private_thread_view(tracked).await?;
+    let mut queries = call.scope.queries(&mut tx, &call.repo);
+    let summary = queries.pull_summary(tracked).await?;
+    let view = queries.private_thread_view(tracked, &summary).await?;
     Ok(Reply::PullStatus(Box::new(view)))
 }
 
@@ -49,7 +51,7 @@ async fn overview(scope: Scope<'_>) -> Result<view::RepoOverview> {
     let (mut tx, mut rollouts) = (scope.read().await?, Vec::new());
     for rollout in tx.live_rollouts(&repo.id).await? {
         let targets = tx.targets(&rollout.id).await?;
-        rollouts.push(Publisher { scope, tx: &mut tx, repo: &repo }.private_rollout_view(&rollout, &targets).await?);
+        rollouts.push(scope.queries(&mut tx, &repo).private_rollout_view(&rollout, &targets).await?);
     }
     let locks = tx.locks(&repo.id).await?;
     let those =
@@ -112,7 +114,7 @@ pub async fn show(call: &Call<'_>) -> Result<Reply> {
     }))
 }
 
-async fn plans_of(tx: &mut Tx, rollout: &Rollout) -> Result<Vec<(Project, Report)>> {
+async fn plans_of(tx: &mut ReadTx, rollout: &Rollout) -> Result<Vec<(Project, Report)>> {
     let mut plans = Vec::new();
     for target in tx.targets(&rollout.id).await? {
         if let Some(plan) = target.fresh_plan.or(target.reviewed_plan) {

@@ -35,13 +35,12 @@ use super::app::App;
 use super::recovery::witness;
 use crate::command::{Reading, read_comment, read_mention, read_slash};
 use crate::domain::command::Verb;
-use crate::domain::job::Job;
 use crate::domain::refusal::Refusal;
 use crate::domain::remote::RemoteError;
 use crate::domain::request::{LONGEST_DELAY, Request, Sender, Way};
 use crate::domain::{engine_args, later};
 use crate::render::view;
-use crate::store::{Entry, Outcome, Pending, Tx};
+use crate::store::{Entry, Outcome, Pending};
 
 /// Someone is waiting, and a command that ran minutes after it seemed lost would be a surprise.
 const QUIET_FAILURES: u32 = 2;
@@ -55,17 +54,10 @@ pub async fn attend(app: &App, asker: &str, failures: u32) -> Result<()> {
         true => Err(anyhow!("the command failed every time that it was tried; the server's log says why")),
         false => carry_out(app, &pending, &mut entry).await,
     };
-    let mut tx = match outcome {
-        Ok(tx) => tx,
-        Err(error) => {
-            let refusal = Reply::refusal(refusal_for(app, error, failures)?);
-            reply::conclude(app, &pending, &mut entry, Done::Replied(refusal)).await?
-        }
-    };
-    if tx.next_request(asker).await?.is_some() {
-        tx.enqueue(&Job::Attend { asker: asker.to_owned() }).await?;
+    if let Err(error) = outcome {
+        let refusal = Reply::refusal(refusal_for(app, error, failures)?);
+        reply::conclude(app, &pending, &mut entry, Done::Replied(refusal)).await?;
     }
-    tx.commit().await?;
     if let Some(scope) = entry.repo.as_ref().and_then(|repo| app.scope(repo)) {
         witness::remember(scope).await;
     }
@@ -85,22 +77,25 @@ fn refusal_for(app: &App, error: anyhow::Error, failures: u32) -> Result<Refusal
     }
 }
 
-/// Returns the transaction that finishes the request, uncommitted.
-async fn carry_out(app: &App, pending: &Pending, entry: &mut Entry) -> Result<Tx> {
+async fn carry_out(app: &App, pending: &Pending, entry: &mut Entry) -> Result<()> {
     let request = &pending.request;
     if let Sender::Forge { repo, pull, login } = &request.sender {
         (entry.repo, entry.pull, entry.login) = (Some(repo.clone()), Some(*pull), Some(login.clone()));
     }
     let Some(reading) = read(app, request).await? else {
         let mut tx = app.store.write().await?;
-        return tx.forget_request(&pending.id).await.map(|()| tx);
+        tx.forget_request(&pending.id).await?;
+        reply::queue_next(&mut tx, pending).await?;
+        return tx.commit().await;
     };
     let (earlier, most) =
         (app.store.read().await?.requests_before(&pending.id).await?, app.settings.limits.commands_per_minute.get());
     // On a pull only the first one too many is answered, or a flood would use up the forge's rate limit.
     if earlier > most && request.way == Way::Comment {
         let (mut tx, detail) = (app.store.write().await?, serde_json::to_string(&Refusal::TooMany { most })?);
-        return tx.finish_request(&pending.id, entry, Outcome::Refused, &detail).await.map(|_| tx);
+        tx.finish_request(&pending.id, entry, Outcome::Refused, &detail).await?;
+        reply::queue_next(&mut tx, pending).await?;
+        return tx.commit().await;
     }
     ensure!(earlier < most, Refusal::TooMany { most });
     let mut command = reading.map_err(|mistake| Refusal::Mistake { mistake })?;

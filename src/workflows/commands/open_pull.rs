@@ -15,9 +15,10 @@ use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::run::{ProjectPlan, RunResults, RunState};
 use crate::domain::target::{Intent, Order, Remaining, Stop, Target, TargetState};
 use crate::render::view::Deed;
-use crate::store::{NewTarget, Tx, new_id};
-use crate::workflows::stored_plans;
-use crate::workflows::{clearance, locks, progress};
+use crate::store::ReadTx;
+use crate::store::{NewTarget, new_id};
+use crate::workflows::clearance;
+use crate::workflows::queries::reviewed;
 
 /// With `args` it is a refresh.
 pub async fn apply<'a>(call: &Call<'a>, tracked: &TrackedPull, args: &[String]) -> Result<Act<'a>> {
@@ -42,7 +43,7 @@ pub async fn apply<'a>(call: &Call<'a>, tracked: &TrackedPull, args: &[String]) 
     require_unpaused(&live, &keys(projects.clone()))?;
     replace_earlier(&mut act, tracked, &live).await?;
 
-    locks::queue(&mut act.parts().0, tracked, &projects, LockKind::Automatic, &call.actor.login).await?;
+    act.tx.queue_for_locks(tracked, &projects, LockKind::Automatic, &call.actor.login).await?;
     let order = Order::new(Intent::Apply, &call.actor, args);
     let later = Order { remaining: call.command.remaining.then_some(Remaining::Includes), ..order.clone() };
     let is_later = |project: &Project| chosen.iter().any(|first| project.upstream.contains(&first.project.key));
@@ -70,7 +71,7 @@ pub fn require_applicable(call: &Call<'_>, tracked: &TrackedPull) -> Result<()> 
     Ok(())
 }
 
-async fn finished_plans(call: &Call<'_>, tx: &mut Tx, tracked: &TrackedPull) -> Result<RunResults> {
+async fn finished_plans(call: &Call<'_>, tx: &mut ReadTx, tracked: &TrackedPull) -> Result<RunResults> {
     let current = call.current_plans(tx, tracked).await?.ok_or(Refusal::NoPlan)?;
     let is_planned_unasked = !tracked.pull.is_draft && !tracked.pull.is_fork;
     match current.run.state {
@@ -85,7 +86,7 @@ fn selected(call: &Call<'_>, current: &RunResults) -> Result<Vec<ProjectPlan>, R
     call.only_live(call.select(current.plans.clone(), |plan| &plan.project)?, |plan| &plan.project)
 }
 
-async fn left_to_apply(call: &Call<'_>, tx: &mut Tx, current: &RunResults) -> Result<Vec<ProjectPlan>> {
+async fn left_to_apply(call: &Call<'_>, tx: &mut ReadTx, current: &RunResults) -> Result<Vec<ProjectPlan>> {
     let (mut chosen, applied) = (selected(call, current)?, tx.applied_since(&current.run.id).await?);
     let names =
         |plans: &mut dyn Iterator<Item = &ProjectPlan>| plans.map(|plan| plan.project.name.clone()).collect::<Vec<_>>();
@@ -109,7 +110,7 @@ async fn left_to_apply(call: &Call<'_>, tx: &mut Tx, current: &RunResults) -> Re
 /// The run that was on the pull when it was approved, and when the command was sent. It must cover what is chosen.
 async fn approved_plans(
     call: &Call<'_>,
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     tracked: &TrackedPull,
     since: Timestamp,
     current: &RunResults,
@@ -118,7 +119,7 @@ async fn approved_plans(
     let runs = tx.runs(&tracked.id).await?;
     ensure!(last_shown_before(&tracked.pull, call.sent_at, &runs).is_some(), Refusal::StillPlanning);
     let approved = last_shown_before(&tracked.pull, since, &runs).ok_or(Refusal::ApprovedBeforePlan)?;
-    let mut projects = stored_plans::beyond_approval(tx, approved, current).await?;
+    let mut projects = reviewed::beyond_approval(tx, approved, current).await?;
     projects.retain(|name| chosen.iter().any(|plan| plan.project.name == *name));
     ensure!(projects.is_empty(), Refusal::BeyondApproval { projects });
     tx.results(approved).await
@@ -130,9 +131,8 @@ async fn replace_earlier(act: &mut Act<'_>, tracked: &TrackedPull, live: &[Targe
     let is_moving =
         |target: &&Target| matches!(target.state, TargetState::Queued | TargetState::Locked(_) | TargetState::Running);
     ensure!(!earlier.iter().any(is_moving), Refusal::AlreadyApplying);
-    let (mut publisher, touched) = act.parts();
     for target in earlier.into_iter().filter(|target| target.held_plan().is_some() || target.state.is_pending()) {
-        progress::stop(&mut publisher, target, &Stop::Replaced, touched).await?;
+        act.tx.stop_target(target, &Stop::Replaced).await?;
     }
     Ok(())
 }

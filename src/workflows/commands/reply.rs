@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::act::{Act, Done};
 use crate::domain::job::Job;
+use crate::domain::pull::Repo;
 use crate::domain::refusal::Refusal;
 use crate::domain::remote::RemoteError;
 use crate::domain::request::{LONGEST_DELAY, Request, Sender, Way};
@@ -13,9 +14,8 @@ use crate::domain::{RequestId, later};
 use crate::render::{Page, Renderer, Sections, view};
 use crate::store::{Entry, Outcome, Pending, Tx};
 use crate::workflows::App;
-use crate::workflows::progress;
-use crate::workflows::publish::Publisher;
 use crate::workflows::recovery::witness;
+use crate::workflows::transaction::RepoTx;
 
 /// A response URL can be used five times.
 const MOST_PARTS: usize = 5;
@@ -59,51 +59,91 @@ impl Reply {
     }
 }
 
-pub async fn conclude(app: &App, pending: &Pending, entry: &mut Entry, done: Done<'_>) -> Result<Tx> {
-    let (mut tx, reply, is_shown) = match (done, &pending.request.sender) {
-        (Done::Acted(act), _) => announce(pending, entry, *act).await?,
-        (Done::Changed(tx, reply), _) => (tx, reply, false),
-        (Done::Replied(reply), Sender::Forge { repo, .. }) => (app.store.lock_repo(repo).await?.0, reply, false),
-        (Done::Replied(reply), Sender::Slack(_)) => (app.store.write().await?, reply, false),
-    };
-    let (outcome, detail) = reply.outcome()?;
-    ensure!(tx.finish_request(&pending.id, entry, outcome, &detail).await?, "another worker has attended to it");
-    let renderer = app.renderer_for(entry.repo.as_ref());
-    match &pending.request.sender {
-        _ if is_shown => {}
-        Sender::Slack(_) => {
-            tx.set_answer(pending, &slack_parts(&renderer, &reply)).await?;
-            tx.enqueue(&Job::Answer { request: pending.id.clone() }).await?;
+/// Commits what a command has done, together with its line in the audit trail, its notice and its answer.
+pub async fn conclude(app: &App, pending: &Pending, entry: &mut Entry, done: Done<'_>) -> Result<()> {
+    match (done, &pending.request.sender) {
+        (Done::Acted(act), _) => conclude_act(app, pending, entry, *act).await,
+        (Done::Changed(tx, reply), _) => conclude_in_slack(app, pending, entry, tx, &reply).await,
+        (Done::Replied(reply), Sender::Slack(_)) => {
+            conclude_in_slack(app, pending, entry, app.store.write().await?, &reply).await
         }
-        Sender::Forge { repo, pull, .. } => {
+        (Done::Replied(reply), Sender::Forge { repo, .. }) => {
             let scope = app.scope(repo).context("the repository is no longer in the configuration")?;
-            let repo = tx.repo(repo).await?.context("the repository is not stored")?;
-            let tracked = tx.pull_numbered(&repo.id, *pull).await?.context("the pull is not stored")?;
-            let (key, comments) = (format!("{}:answer", pending.id), renderer.comments(reply.page()));
-            Publisher { scope, tx: &mut tx, repo: &repo }.put_comments(&tracked, &key, comments, None).await?;
+            let (mut tx, repo) = scope.lock().await?;
+            put_answer(app, pending, entry, &mut tx, &repo, &reply).await?;
+            record(pending, entry, &mut tx, &reply).await?;
+            tx.commit().await
         }
     }
-    let detail: serde_json::Value = serde_json::from_str(&detail)?;
-    let (verb, kind) = (entry.verb.map(|verb| verb.word()), detail["kind"].as_str());
-    tracing::info!(verb, login = entry.login, kind, "{outcome:?}");
-    Ok(tx)
 }
 
-/// The notice goes out before whatever follows from the act. Also returns whether it is shown where the asker is.
-async fn announce(pending: &Pending, entry: &mut Entry, act: Act<'_>) -> Result<(Tx, Reply, bool)> {
-    let Act { scope, mut tx, repo, notice, audience, mut touched, is_elsewhere } = act;
+/// The notice is written first, so that it goes out before whatever follows from the act.
+async fn conclude_act(app: &App, pending: &Pending, entry: &mut Entry, act: Act<'_>) -> Result<()> {
+    let Act { scope, mut tx, repo, notice, audience, is_elsewhere } = act;
     entry.rollout = audience.rollouts.first().map(|rollout| rollout.id.clone());
-    touched.pulls.extend(audience.pulls.iter().map(|tracked| tracked.id.clone()));
+    for tracked in &audience.pulls {
+        tx.refresh_pull(&tracked.id);
+    }
     witness::note_change(scope, &mut tx, &repo).await?;
-    let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
-    publisher.announce(&pending.id.0, &audience, &notice).await?;
-    progress::advance(&mut publisher, touched).await?;
+    tx.notify().announce(&pending.id.0, &audience, &notice).await?;
 
-    let is_shown = match &pending.request.sender {
+    let asker_sees_notice = match &pending.request.sender {
         Sender::Forge { pull, .. } => audience.pulls.iter().any(|tracked| tracked.pull.number == *pull),
         Sender::Slack(_) => pending.request.way != Way::Slash && !is_elsewhere,
     };
-    Ok((tx, Reply::Notice(Box::new(notice)), is_shown))
+    let reply = Reply::Notice(Box::new(notice));
+    record(pending, entry, &mut tx, &reply).await?;
+    if !asker_sees_notice {
+        put_answer(app, pending, entry, &mut tx, &repo, &reply).await?;
+    }
+    tx.commit().await
+}
+
+async fn conclude_in_slack(app: &App, pending: &Pending, entry: &Entry, mut tx: Tx, reply: &Reply) -> Result<()> {
+    record(pending, entry, &mut tx, reply).await?;
+    put_private_answer(app, pending, entry, &mut tx, reply).await?;
+    tx.commit().await
+}
+
+/// Writes the command's line in the audit trail, and has the asker's next command attended to.
+async fn record(pending: &Pending, entry: &Entry, tx: &mut Tx, reply: &Reply) -> Result<()> {
+    let (outcome, detail) = reply.outcome()?;
+    ensure!(tx.finish_request(&pending.id, entry, outcome, &detail).await?, "another worker has attended to it");
+    let detail: serde_json::Value = serde_json::from_str(&detail)?;
+    let verb = entry.verb.map(|verb| verb.word());
+    tracing::info!(verb, login = entry.login, kind = detail["kind"].as_str(), "{outcome:?}");
+    queue_next(tx, pending).await
+}
+
+/// Queues the job for the asker's next command, if one is waiting.
+pub async fn queue_next(tx: &mut Tx, finished: &Pending) -> Result<()> {
+    let asker = finished.request.asker();
+    if tx.next_request(&asker).await?.is_some() {
+        tx.enqueue(&Job::Attend { asker }).await?;
+    }
+    Ok(())
+}
+
+/// Answers where the command was given: privately in Slack, or with a comment.
+async fn put_answer(
+    app: &App,
+    pending: &Pending,
+    entry: &Entry,
+    tx: &mut RepoTx<'_>,
+    repo: &Repo,
+    reply: &Reply,
+) -> Result<()> {
+    let Sender::Forge { pull, .. } = &pending.request.sender else {
+        return put_private_answer(app, pending, entry, tx, reply).await;
+    };
+    let tracked = tx.pull_numbered(&repo.id, *pull).await?.context("the pull is not stored")?;
+    let comments = app.renderer_for(entry.repo.as_ref()).comments(reply.page());
+    tx.notify().put_comments(&tracked, &format!("{}:answer", pending.id), comments, None).await
+}
+
+async fn put_private_answer(app: &App, pending: &Pending, entry: &Entry, tx: &mut Tx, reply: &Reply) -> Result<()> {
+    tx.set_answer(pending, &slack_parts(&app.renderer_for(entry.repo.as_ref()), reply)).await?;
+    tx.enqueue(&Job::Answer { request: pending.id.clone() }).await
 }
 
 fn slack_parts(renderer: &Renderer, reply: &Reply) -> Vec<Sections> {

@@ -78,7 +78,6 @@ pub async fn record_first(act: &mut Act<'_>, login: &str, plans: Vec<(TargetId, 
         ensure!(hold.destruction.confirmed_by.is_none(), Refusal::OutOfDate);
         (hold.destruction.causers, hold.destruction.confirmed_by) = (Some(causers), Some(login.to_owned()));
         act.tx.set_target_state(&id, &TargetState::Held(hold)).await?;
-        act.touched.rollouts.insert(target.rollout);
     }
     act.notice.kind = Deed::ConfirmedFirst;
     Ok(())

@@ -1,5 +1,7 @@
 //! `waive`: a policy's owner lets a plan be applied in spite of it.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 
 use super::act::Act;
@@ -13,10 +15,11 @@ use crate::domain::rollout::Cause;
 use crate::domain::run::RunState;
 use crate::domain::target::Target;
 use crate::render::view::Deed;
-use crate::store::{Tx, Waived};
+use crate::store::ReadTx;
+use crate::store::Waived;
 use crate::workflows::clearance;
 use crate::workflows::clearance::unless_refused;
-use crate::workflows::stored_plans;
+use crate::workflows::queries::reviewed;
 
 struct Breach {
     plan: PlanId,
@@ -49,22 +52,23 @@ pub async fn waive<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         };
         act.tx.add_waiver(at, plan, finding, &call.actor.login).await?;
     }
+    let mut rollouts = BTreeSet::new();
     for target in own.iter().flat_map(|it| &it.target) {
         act.tx.reorder_target(&target.id, target.order.as_ref(), target.reviewed_plan.as_ref()).await?;
-        if !act.touched.rollouts.contains(&target.rollout) {
+        if rollouts.insert(&target.rollout) {
             let rollout = act.tx.rollout(&target.rollout).await?;
             act.take_up(rollout, None).await?;
         }
     }
     act.name_projects(own.iter().map(|it| &it.project));
-    let policies: std::collections::BTreeSet<String> = own.into_iter().map(|it| it.finding.policy).collect();
+    let policies: BTreeSet<String> = own.into_iter().map(|it| it.finding.policy).collect();
     (act.notice.others, act.notice.detail) =
         (policies.into_iter().collect(), call.command.reason.clone().unwrap_or_default());
     Ok(act)
 }
 
 /// Those of held plans, if there are any. A plan that came after the command is not one that the asker has seen.
-async fn breaches(call: &Call<'_>, tx: &mut Tx) -> Result<Vec<Breach>> {
+async fn breaches(call: &Call<'_>, tx: &mut ReadTx) -> Result<Vec<Breach>> {
     let mut plans = Vec::new();
     for target in unless_refused(call.live_targets(tx).await)?
         .unwrap_or_default()
@@ -72,7 +76,7 @@ async fn breaches(call: &Call<'_>, tx: &mut Tx) -> Result<Vec<Breach>> {
         .filter(Target::is_blocked_by_policy)
     {
         let Some(id) = target.held_plan().cloned() else { continue };
-        ensure!(call.stamp.is_some() || stored_plans::is_after_plan(tx, call.sent_at, &id).await?, Refusal::OutOfDate);
+        ensure!(call.stamp.is_some() || reviewed::is_after_plan(tx, call.sent_at, &id).await?, Refusal::OutOfDate);
         plans.push((tx.plan(&id).await?, Some(target)));
     }
     if let Some(tracked) = call.open_pull().filter(|_| plans.is_empty()) {

@@ -7,16 +7,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::notify::is_alert;
 use super::pacing::Limit;
-use super::publish::{Publisher, is_alert};
 use super::recovery;
 use super::scope::Scope;
 use crate::domain::Timestamp;
 use crate::domain::job::Job;
 use crate::domain::message::Message;
+use crate::domain::pull::Repo;
 use crate::domain::remote::{RemoteError, unless_gone};
 use crate::domain::run::{Problem, Run};
 use crate::store::{Due, Priority};
+use crate::workflows::transaction::RepoTx;
 
 /// About a day of them.
 const MANY_TRIES: u32 = 300;
@@ -139,8 +141,7 @@ async fn record(scope: Scope<'_>, lane: &str, due: &Due, sent: Sent) -> Result<(
     if let Some((pull, shown)) = due.message.shown_run().filter(|_| !due.retracted) {
         let run = tx.run(&shown.run).await?;
         if run.visible_at.is_none() && tx.parts_shown(lane, &run.id).await? >= shown.parts {
-            update_run(Publisher { scope, tx: &mut tx, repo: &repo }, pull, Run { visible_at: sent.written_at, ..run })
-                .await?;
+            update_run(&mut tx, &repo, pull, Run { visible_at: sent.written_at, ..run }).await?;
         }
     }
     tx.commit().await
@@ -160,7 +161,7 @@ async fn record_failure(scope: Scope<'_>, due: &Due, error: anyhow::Error, failu
     let may_pass = matches!(error.downcast_ref(), Some(RemoteError::Unavailable(_) | RemoteError::RateLimited(_)));
     let (mut tx, repo) = scope.lock().await?;
     if is_alert(&due.key) && due.remote_id.is_none() && (!may_pass || failures >= QUIET_FAILURES) {
-        Publisher { scope, tx: &mut tx, repo: &repo }.alert_on_pull(&due.key, &message).await?;
+        tx.notify().alert_on_pull(&due.key, &message).await?;
     }
     if !is_hopeless {
         tx.mark_failed(due, &message).await?;
@@ -176,18 +177,18 @@ async fn record_failure(scope: Scope<'_>, due: &Due, error: anyhow::Error, failu
         let run = tx.run(&shown.run).await?;
         if run.visible_at.is_none() && run.problem.is_none() {
             let run = Run { problem: Some(Problem::Unposted { message }), ..run };
-            update_run(Publisher { scope, tx: &mut tx, repo: &repo }, pull, run).await?;
+            update_run(&mut tx, &repo, pull, run).await?;
         }
     }
     tx.commit().await
 }
 
-async fn update_run(mut publisher: Publisher<'_>, pull: u64, run: Run) -> Result<()> {
-    publisher.tx.save_run(&run).await?;
-    match publisher.tx.pull_numbered(&publisher.repo.id, pull).await? {
-        Some(tracked) => publisher.pull(&tracked).await,
-        None => Ok(()),
+async fn update_run(tx: &mut RepoTx<'_>, repo: &Repo, pull: u64, run: Run) -> Result<()> {
+    tx.save_run(&run).await?;
+    if let Some(tracked) = tx.pull_numbered(&repo.id, pull).await? {
+        tx.refresh_pull(&tracked.id);
     }
+    Ok(())
 }
 
 async fn mark_tried(scope: Scope<'_>, due: &Due) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::render::slack_url;
 use crate::slack::Posted;
 use crate::store::Due;
-use crate::workflows::publish::{is_alert, is_pointer, place_of};
+use crate::workflows::notify::{is_alert, is_pointer, place_of};
 use crate::workflows::scope::Scope;
 
 /// How long an alert waits for the thread that it links to, before it links to the pull instead.

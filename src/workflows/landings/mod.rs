@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-pub use self::record::{Step, merged_with, reviewed_plans};
+pub use self::record::Step;
 use super::branch_rename::follow_rename;
-use super::progress::{self, Touched};
-use super::publish::Publisher;
 use super::scope::Scope;
 use super::{pulls, recovery};
 use crate::domain::commit::{Commit, CommitId};
@@ -30,9 +28,9 @@ const RECOVERED_AT_ONCE: usize = 200;
 pub async fn reconcile(scope: Scope<'_>, failures: u32) -> Result<()> {
     let outcome = catch_up(scope, scope.follow().await?, failures).await;
     if outcome.is_ok() || failures >= QUIET_FAILURES {
-        let (mut tx, repo) = scope.lock().await?;
+        let (mut tx, _) = scope.lock().await?;
         let error = outcome.as_ref().err().map(|error| scope.app.describe(error));
-        Publisher { scope, tx: &mut tx, repo: &repo }.stall_incident(error).await?;
+        tx.update_stall_incident(error).await?;
         tx.commit().await?;
     }
     outcome
@@ -130,9 +128,7 @@ async fn set_branch(scope: Scope<'_>, apply_branch: String, rewritten: bool) -> 
     let (mut tx, repo) = scope.lock().await?;
     let repo = Repo { apply_branch, rewritten, ..repo };
     tx.save_repo(&repo).await?;
-    let mut publisher = Publisher { scope, tx: &mut tx, repo: &repo };
-    publisher.rewrite_incident().await?;
-    progress::advance(&mut publisher, Touched::default()).await?;
+    tx.update_rewrite_incident().await?;
     tx.commit().await?;
     Ok(repo)
 }
@@ -205,16 +201,13 @@ async fn land(scope: Scope<'_>, repo: Repo, steps: Vec<(Repo, Step)>) -> Result<
     }
     let (mut tx, mut locked) = scope.lock().await?;
     ensure!(locked.is_as_far_as(&repo), "another server has moved the cursor");
-    let mut touched = Touched::default();
     let mut landings = Vec::new();
     let mut landed = Vec::new();
     for (next, step) in steps {
         locked = Repo { cursor: next.cursor, recovering_to: next.recovering_to, ..locked };
         landed.push((locked.cursor.clone(), step.pull_number()));
-        let mut publisher = Publisher { scope, tx: &mut tx, repo: &locked };
-        landings.push(step.record(&mut publisher, &landings, &mut touched).await?);
+        landings.push(step.record(scope, &mut tx, &locked, &landings).await?);
     }
-    progress::advance(&mut Publisher { scope, tx: &mut tx, repo: &locked }, touched).await?;
     tx.commit().await?;
     for (commit, pull) in landed {
         tracing::info!(commit = commit.short(), pull, "landed");
@@ -254,10 +247,8 @@ async fn free_landed_pulls(scope: Scope<'_>, repo: &Repo, objects: &Objects) -> 
     for TrackedPull { id, pull, .. } in merged {
         let Some(commit) = pull.landed_at(&repo.apply_branch) else { continue };
         if objects.contains(&repo.cursor, commit).await? {
-            let (mut tx, repo) = scope.lock().await?;
-            let (mut publisher, mut touched) = (Publisher { scope, tx: &mut tx, repo: &repo }, Touched::default());
-            record::release_pull(&mut publisher, &id, &mut touched).await?;
-            progress::advance(&mut publisher, touched).await?;
+            let (mut tx, _) = scope.lock().await?;
+            tx.release_landed_pull(&id).await?;
             tx.commit().await?;
         }
     }

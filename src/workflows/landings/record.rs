@@ -4,26 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 
+use crate::domain::RolloutId;
 use crate::domain::commit::{Commit, CommitId};
 use crate::domain::occasion::Occasion;
 use crate::domain::plan::{Report, uncovered};
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::{Repo, TrackedPull};
 use crate::domain::recovery::Recovered;
-use crate::domain::review::{last_shown_before, reviewed_run};
 use crate::domain::rollout::{Cause, Rollout};
-use crate::domain::run::ProjectPlan;
 use crate::domain::takeover::{Arrival, after_landing};
 use crate::domain::target::{Target, TargetState};
-use crate::domain::{ProjectId, PullId, RolloutId};
 use crate::git::{Assessment, Objects};
 use crate::projects::{Impact, ManifestError};
-use crate::store::{NewTarget, Tx, new_id};
-use crate::workflows::locks;
-use crate::workflows::progress::{self, Touched};
-use crate::workflows::publish::Publisher;
+use crate::store::ReadTx;
+use crate::store::{NewTarget, new_id};
+use crate::workflows::queries::reviewed;
+use crate::workflows::queries::reviewed::reviewed_plans;
 use crate::workflows::scope::Scope;
-use crate::workflows::stored_plans;
+use crate::workflows::transaction::RepoTx;
 
 /// About a minute of retries. Then a landing goes on without a submodule, and takes in each project that needs it.
 const FETCH_RETRIES: u32 = 6;
@@ -138,17 +136,18 @@ impl Step {
         Ok(Self { follows_rewrite: true, ..Self::new(since, taken_over, login, None, impact) })
     }
 
-    /// The publisher's repository has its cursor at the landing's commit, and is saved so.
+    /// Stores the landing and its targets. `repo` has its cursor at the landing's commit, and is saved so.
     ///
     /// `below` are the landings of the pulls below this one in a stack, which are recorded in the same
     /// transaction. This one was reviewed with their changes in it, so the projects that they share are left to it.
     pub async fn record(
         self,
-        publisher: &mut Publisher<'_>,
+        scope: Scope<'_>,
+        tx: &mut RepoTx<'_>,
+        repo: &Repo,
         below: &[RolloutId],
-        touched: &mut Touched,
     ) -> Result<RolloutId> {
-        let (tx, repo, config) = (&mut *publisher.tx, publisher.repo, publisher.scope.config);
+        let config = scope.config;
         let pull = self.pull.as_ref().map(|pull| pull.id.clone());
         let landing = Rollout {
             since: self.since,
@@ -186,15 +185,14 @@ impl Step {
         if let Some(tip) = &repo.recovering_to {
             tx.start_projects_at(&repo.id, tip).await?;
         }
-        progress::plan_again(publisher, stale).await?;
+        tx.plan_again(stale).await?;
 
-        touched.rollouts.insert(landing.id.clone());
-        let others = merged_with(publisher.tx, repo, &landing).await?;
+        let others = tx.merged_with(repo, &landing).await?;
         let mut was_live = Vec::new();
         for pull in pull.iter().chain(others.iter().map(|other| &other.id)) {
-            was_live.extend(release_pull(publisher, pull, touched).await?);
+            was_live.extend(tx.release_landed_pull(pull).await?);
         }
-        let live = publisher.tx.live_targets(&repo.id).await?;
+        let live = tx.live_targets(&repo.id).await?;
         for target in live.iter().filter(|target| target.rollout == landing.id && !target.is_dependent) {
             let mut must_not_run = self.follows_rewrite || was_live.contains(&target.project_id);
             let mut earlier: Vec<&Target> =
@@ -202,41 +200,22 @@ impl Step {
             earlier.sort_by_key(|earlier| earlier.rollout_number);
             for earlier in earlier {
                 must_not_run |= below.contains(&earlier.rollout);
-                let arrival = Arrival { must_not_run, may_undo: may_undo(publisher.tx, earlier, target).await? };
+                let arrival = Arrival { must_not_run, may_undo: may_undo(tx, earlier, target).await? };
                 let state = after_landing(earlier, arrival);
                 // Every commit after one that is left to this landing has that one's changes in it.
                 must_not_run |= *state.as_ref().unwrap_or(&earlier.state) == TargetState::Deferred;
                 if let Some(state) = state {
-                    progress::set_state(publisher, earlier, &state, touched).await?;
+                    tx.set_state(earlier, &state).await?;
                 }
             }
         }
         if let Some(previous) = self.taken_over {
-            publisher.tx.save_rollout(&Rollout { resolved: true, ..previous.clone() }).await?;
-            touched.rollouts.insert(previous.id);
-            let failed_with_it = publisher.tx.mark_problems_stale(&repo.id).await?;
-            progress::plan_again(publisher, failed_with_it).await?;
+            tx.save_rollout(&Rollout { resolved: true, ..previous }).await?;
+            let failed_with_it = tx.mark_problems_stale(&repo.id).await?;
+            tx.plan_again(failed_with_it).await?;
         }
         Ok(landing.id)
     }
-}
-
-/// The pulls other than its own that a landing's commit has merged, as when a stack lands as one merge commit.
-pub async fn merged_with(tx: &mut Tx, repo: &Repo, landing: &Rollout) -> Result<Vec<TrackedPull>> {
-    let Some(own) = landing.pull.as_ref().filter(|_| landing.cause == Cause::Landing) else { return Ok(Vec::new()) };
-    let mut pulls = tx.pulls_merged_at(&repo.id, &landing.commit).await?;
-    pulls.retain(|other| other.id != *own && other.pull.base_branch == repo.apply_branch);
-    Ok(pulls)
-}
-
-/// Frees a merged pull's locks. Returns the projects in which its code was live.
-pub async fn release_pull(
-    publisher: &mut Publisher<'_>,
-    pull: &PullId,
-    touched: &mut Touched,
-) -> Result<Vec<ProjectId>> {
-    locks::release_of(publisher, pull, |_| true, touched).await?;
-    publisher.tx.land_live_pull(pull, &publisher.repo.cursor).await
 }
 
 async fn start_of(scope: Scope<'_>, repo: &Repo) -> Result<(CommitId, Option<Rollout>)> {
@@ -244,28 +223,8 @@ async fn start_of(scope: Scope<'_>, repo: &Repo) -> Result<(CommitId, Option<Rol
     Ok((taken_over.as_ref().map_or(&repo.cursor, |previous| &previous.since).clone(), taken_over))
 }
 
-pub async fn reviewed_plans(tx: &mut Tx, tracked: Option<&TrackedPull>) -> Result<Vec<ProjectPlan>> {
-    let Some(TrackedPull { id, pull, approved_at, .. }) = tracked else { return Ok(Vec::new()) };
-    let (runs, no_op) = (tx.runs(id).await?, tx.no_op(id).await?.filter(|no_op| no_op.may_have_let_in(&pull.head)));
-    let reviewed = match no_op {
-        // No person need have merged it, so a plan that was merely on the pull by then counts for nothing.
-        Some(no_op) => {
-            let approved = approved_at.and_then(|at| last_shown_before(pull, at, &runs));
-            approved
-                .into_iter()
-                .chain(runs.iter().find(|run| run.id == no_op.run && run.is_of(pull)))
-                .max_by_key(|run| run.number)
-        }
-        None => reviewed_run(pull, *approved_at, &runs),
-    };
-    match reviewed {
-        Some(run) => Ok(tx.results(run).await?.plans),
-        None => Ok(Vec::new()),
-    }
-}
-
 /// A plan made on top of a merge that still waits shows that merge's changes too, unless it takes them back.
-async fn may_undo(tx: &mut Tx, earlier: &Target, later: &Target) -> Result<bool> {
+async fn may_undo(tx: &mut ReadTx, earlier: &Target, later: &Target) -> Result<bool> {
     let (TargetState::Locked(_), Some(plan), Some(pull)) = (&earlier.state, &earlier.reviewed_plan, &earlier.pull)
     else {
         return Ok(false);
@@ -275,6 +234,6 @@ async fn may_undo(tx: &mut Tx, earlier: &Target, later: &Target) -> Result<bool>
     if Some(tx.planned_at(later_plan).await?) < merged_at {
         return Ok(false);
     }
-    let both = stored_plans::reviewed(tx, later_plan).await?.zip(tx.effects(plan).await?);
+    let both = reviewed::effects_of(tx, later_plan).await?.zip(tx.effects(plan).await?);
     Ok(both.is_none_or(|(later, earlier)| !uncovered(&[later], &earlier).is_empty()))
 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use crate::domain::PullId;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::run::{ProjectPlan, Run, RunScope};
+use crate::store::ReadTx;
 use crate::store::Tx;
 use crate::workflows::policies;
 use crate::workflows::scope::Scope;
@@ -52,7 +53,7 @@ pub async fn lay_out(tx: &mut Tx, pull: &PullId, run: &Run, expected: &[Expected
 }
 
 /// When only some projects are planned again: the other plans of the run before, as far as they still hold.
-async fn plans_to_keep(tx: &mut Tx, pull: &PullId, run: &Run) -> Result<Vec<ProjectPlan>> {
+async fn plans_to_keep(tx: &mut ReadTx, pull: &PullId, run: &Run) -> Result<Vec<ProjectPlan>> {
     let RunScope::Again { projects } = &run.scope else { return Ok(Vec::new()) };
     let earlier = tx.runs(pull).await?.into_iter().rfind(|earlier| earlier.number < run.number);
     let holds = |earlier: &Run| earlier.head == run.head && earlier.is_settled();

@@ -10,14 +10,13 @@ use anyhow::{Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
 use self::expected::Expected;
+use super::notify::Audience;
 use super::plan_folders::{SharedFolder, Source};
-use super::progress::{self, Touched};
-use super::publish::{Audience, Publisher};
+use super::queries::reviewed::annotate;
 use super::scope::Scope;
-use super::stored_plans::annotate;
 use super::survey::{Surveyed, Untouched};
 use super::watch::watching;
-use super::{hooks, locks, logs, policies};
+use super::{hooks, logs, policies};
 use crate::domain::engine_args;
 use crate::domain::job::Job;
 use crate::domain::link::RunRef;
@@ -34,6 +33,7 @@ use crate::engine::{Planner, RunFolder, in_parallel};
 use crate::git::{Assessment, Checkout, Difference, Merged};
 use crate::projects::Impact;
 use crate::store::Priority;
+use crate::workflows::transaction::RepoTx;
 
 /// A fault is shown on the pull once it has outlasted this many retries.
 const QUIET_FAILURES: u32 = 2;
@@ -212,7 +212,7 @@ impl Planning<'_> {
         let is_last = self.unplanned.fetch_sub(1, Ordering::Relaxed) == 1;
         if run.state == RunState::Planning && !is_last && (is_news || (frees_lock && among <= MOST_FREED_SINGLY)) {
             self.last_progress.store(tx.now, Ordering::Relaxed);
-            self.publish(Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &run, locks_project).await?;
+            self.publish(&mut tx, &run, locks_project).await?;
         }
         tx.commit().await
     }
@@ -232,7 +232,7 @@ impl Planning<'_> {
             plans = tx.results(&run).await?.plans;
         }
         let moves_locks = (expected.is_some() || run.state == RunState::Planned) && self.may_lock(&repo);
-        self.publish(Publisher { scope: self.scope, tx: &mut tx, repo: &repo }, &run, moves_locks).await?;
+        self.publish(&mut tx, &run, moves_locks).await?;
         tx.commit().await?;
         Ok(plans)
     }
@@ -243,26 +243,22 @@ impl Planning<'_> {
     }
 
     /// With `moves_locks`, the pull also queues for each project that is not known to be clean, and frees the others.
-    async fn publish(&self, mut publisher: Publisher<'_>, run: &Run, moves_locks: bool) -> Result<()> {
-        let tracked = publisher.tx.pull(self.pull).await?;
+    async fn publish(&self, tx: &mut RepoTx<'_>, run: &Run, moves_locks: bool) -> Result<()> {
+        let tracked = tx.pull(self.pull).await?;
         if run.is_aside() {
-            return publisher.aside(&tracked, run).await;
+            return tx.notify().aside(&tracked, run).await;
         }
-        let mut touched = Touched { pulls: [tracked.id.clone()].into(), ..Touched::default() };
+        tx.refresh_pull(&tracked.id);
         if !moves_locks {
-            return progress::report(&mut publisher, touched).await;
+            return Ok(());
         }
-        let plans = publisher.tx.results(run).await?.plans;
+        let plans = tx.results(run).await?.plans;
         let unsettled = plans.iter().filter(|plan| plan.class() != Some(Class::Clean)).map(|plan| &plan.project);
         let wanted: Vec<&Project> = unsettled.filter(|project| self.scope.config.locks_on_plan(project)).collect();
         let is_for_a_plan = |lock: &Lock| lock.is_of(&tracked.id) && lock.holder.kind == LockKind::Planned;
-        if wanted.is_empty() && !publisher.tx.locks(&publisher.repo.id).await?.iter().any(is_for_a_plan) {
-            return progress::report(&mut publisher, touched).await;
-        }
-        let wanted = locks::queue(&mut publisher, &tracked, &wanted, LockKind::Planned, &tracked.pull.author).await?;
+        let wanted = tx.queue_for_locks(&tracked, &wanted, LockKind::Planned, &tracked.pull.author).await?;
         let is_done = |lock: &Lock| is_for_a_plan(lock) && !wanted.iter().any(|project| lock.covers(project));
-        locks::release_of(&mut publisher, &tracked.id, is_done, &mut touched).await?;
-        progress::advance(&mut publisher, touched).await
+        tx.release_locks_of(&tracked.id, is_done).await
     }
 
     async fn cancel_if_stopped(&self) {

@@ -9,8 +9,7 @@ pub mod witness;
 use anyhow::Result;
 
 pub use self::first_start::earlier_work;
-use super::progress::{self, Touched};
-use super::publish::{Publisher, status_key};
+use super::notify::status_key;
 use super::scope::Scope;
 use crate::domain::RolloutId;
 use crate::domain::commit::{Commit, CommitId};
@@ -21,7 +20,9 @@ use crate::domain::recovery::Recovered;
 use crate::domain::remote::RemoteError;
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::target::{Stop, Target, TargetState};
+use crate::store::ReadTx;
 use crate::store::Tx;
+use crate::workflows::transaction::RepoTx;
 
 /// Has to pass before this process applies anything in the repository, or overwrites the status of a landing.
 pub async fn check_once(scope: Scope<'_>) -> Result<()> {
@@ -95,7 +96,7 @@ async fn has_lost_progress(scope: Scope<'_>, repo: &Repo) -> Result<bool> {
     Ok(false)
 }
 
-async fn live_landings(tx: &mut Tx, repo: &Repo) -> Result<Vec<Rollout>> {
+async fn live_landings(tx: &mut ReadTx, repo: &Repo) -> Result<Vec<Rollout>> {
     Ok(tx.live_rollouts(&repo.id).await?.into_iter().filter(|rollout| rollout.cause == Cause::Landing).collect())
 }
 
@@ -119,24 +120,21 @@ async fn recover(scope: Scope<'_>, seen: &Repo, tip: &CommitId) -> Result<Repo> 
     tx.restart_projects_at(&repo.id, tip).await?;
     witness::catch_up(scope, &mut tx, &repo).await?;
 
-    let (mut publisher, mut touched) = (Publisher { scope, tx: &mut tx, repo: &repo }, Touched::default());
-    for rollout in publisher.tx.live_rollouts(&repo.id).await? {
+    for rollout in tx.live_rollouts(&repo.id).await? {
         let recovered = if settled.contains(&rollout.id) { Recovered::Settled } else { Recovered::InDoubt };
         let recovered = (rollout.cause == Cause::Landing).then_some(recovered);
         let rollout = Rollout { recovered, resolved: recovered == Some(Recovered::Settled), ..rollout };
-        publisher.tx.save_rollout(&rollout).await?;
-        touched.rollouts.insert(rollout.id.clone());
-        for target in publisher.tx.targets(&rollout.id).await?.iter().filter(|target| !target.is_over()) {
-            recover_target(publisher.tx, &rollout, target).await?;
+        tx.save_rollout(&rollout).await?;
+        for target in tx.targets(&rollout.id).await?.iter().filter(|target| !target.is_over()) {
+            recover_target(&mut tx, &rollout, target).await?;
         }
     }
-    let stale = publisher.tx.mark_all_stale(&repo.id).await?;
+    let stale = tx.mark_all_stale(&repo.id).await?;
     for pull in &stale {
-        publisher.tx.forget_inputs_of(pull, None).await?;
+        tx.forget_inputs_of(pull, None).await?;
     }
-    progress::plan_again(&mut publisher, stale).await?;
-    announce(&mut publisher).await?;
-    progress::advance(&mut publisher, touched).await?;
+    tx.plan_again(stale).await?;
+    announce(&mut tx, &repo).await?;
     tx.commit().await.map(|()| repo)
 }
 
@@ -163,8 +161,8 @@ async fn recover_target(tx: &mut Tx, rollout: &Rollout, target: &Target) -> Resu
     tx.release_lease_of(target).await
 }
 
-pub async fn announce(publisher: &mut Publisher<'_>) -> Result<()> {
+pub async fn announce(tx: &mut RepoTx<'_>, repo: &Repo) -> Result<()> {
     tracing::warn!("the database lacks some of what has happened; locks and freezes may have been lost");
-    publisher.tx.enqueue(&Job::Reconcile { repo: publisher.repo.name.clone() }).await?;
-    publisher.data_lost().await
+    tx.enqueue(&Job::Reconcile { repo: repo.name.clone() }).await?;
+    tx.notify().data_lost().await
 }

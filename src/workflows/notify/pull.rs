@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 
-use super::standing::Standing;
-use super::{Publisher, part_key, root_key};
+use super::{Notifier, part_key, root_key};
 use crate::config::{MirrorMode, Notify};
 use crate::domain::button::About;
 use crate::domain::job::Job;
@@ -12,42 +11,43 @@ use crate::domain::message::{Message, Shown, SlackMessage};
 use crate::domain::no_op::Verdict;
 use crate::domain::pull::TrackedPull;
 use crate::domain::run::{Run, RunResults, RunState, SummarySlot, summary_slot};
+use crate::domain::summary::PullSummary;
 use crate::render::{Page, view};
 
-impl Publisher<'_> {
-    pub async fn pull(&mut self, tracked: &TrackedPull) -> Result<()> {
-        let standing = self.standing(tracked).await?;
-        let is_left_to_digest = standing.no_op != Verdict::No && self.digest_speaks_for(tracked).await?;
-        let summary = if is_left_to_digest { None } else { self.place_summary(tracked, &standing).await? };
-        if summary.is_some() || self.has_thread(tracked).await? {
-            self.put_root(tracked, &standing).await?;
+impl Notifier<'_> {
+    /// Brings all messages of a pull up to date.
+    pub async fn pull(&mut self, tracked: &TrackedPull, summary: &PullSummary) -> Result<()> {
+        let view = self.queries().thread_view(tracked, summary).await?;
+        let is_left_to_digest = summary.no_op != Verdict::No && self.digest_speaks_for(tracked).await?;
+        let shown = if is_left_to_digest { None } else { self.place_summary(tracked, summary).await? };
+        if shown.is_some() || self.has_thread(tracked).await? {
+            self.put_root(tracked, summary, &view).await?;
         }
-        if let Some(results) = summary {
+        if let Some(results) = shown {
             self.put_summary(tracked, &results).await?;
         }
         if let Some(current) =
-            standing.current.as_ref().filter(|current| current.run.state == RunState::Planned && tracked.pull.is_open())
+            summary.current.as_ref().filter(|current| current.run.state == RunState::Planned && tracked.pull.is_open())
         {
-            self.put_plan_comment(tracked, current, &standing.view).await?;
-            if standing.needs_approval {
-                let sections = self.renderer().slack_single(Page::ApproveAgain(&standing.view));
+            self.put_plan_comment(tracked, current, &view).await?;
+            if summary.needs_approval() {
+                let sections = self.renderer().slack_single(Page::ApproveAgain(&view));
                 let key = format!("{}:approve:{}", tracked.id, tracked.approved_at.unwrap_or_default());
                 self.put_in_thread(&tracked.id, &key, sections, Vec::new()).await?;
             }
-            self.waiting(tracked, &standing).await?;
+            self.waiting(tracked, summary).await?;
         }
         if tracked.pull.is_open() {
-            self.put_label(tracked, &standing).await?;
-            self.consider_no_op(tracked, &standing).await?;
+            self.put_label(tracked, summary).await?;
         }
-        self.put_head_statuses(tracked, &standing).await
+        self.put_head_statuses(tracked, summary, &view).await
     }
 
-    async fn put_label(&mut self, tracked: &TrackedPull, standing: &Standing) -> Result<()> {
+    async fn put_label(&mut self, tracked: &TrackedPull, summary: &PullSummary) -> Result<()> {
         let key = format!("label:{}", tracked.id);
-        let label = standing.current.as_ref().and_then(Label::of).filter(|_| self.scope.config.labels);
+        let label = summary.current.as_ref().and_then(Label::of).filter(|_| self.scope.config.labels);
         let may_stay = |(_, put): &(String, Message)| match put {
-            Message::Label { label: Some(label), .. } => standing.is_planning() && label.is_warning(),
+            Message::Label { label: Some(label), .. } => summary.is_planning() && label.is_warning(),
             _ => true,
         };
         if label.is_none() && self.tx.messages_in(&key).await?.iter().all(may_stay) {
@@ -62,7 +62,7 @@ impl Publisher<'_> {
             return Ok(());
         }
         let results = self.tx.results(run).await?;
-        let view = self.thread_view(tracked, Some(&results)).await?;
+        let view = self.queries().run_view(tracked, Some(&results)).await?;
         self.ensure_root(tracked).await?;
         self.put_replies(
             &tracked.id,
@@ -81,16 +81,17 @@ impl Publisher<'_> {
 
     /// Starts the pull's thread if it has none.
     pub(super) async fn ensure_root(&mut self, tracked: &TrackedPull) -> Result<()> {
-        let standing = self.standing(tracked).await?;
-        self.put_root(tracked, &standing).await
+        let summary = self.queries().pull_summary(tracked).await?;
+        let view = self.queries().thread_view(tracked, &summary).await?;
+        self.put_root(tracked, &summary, &view).await
     }
 
-    async fn put_root(&mut self, tracked: &TrackedPull, standing: &Standing) -> Result<()> {
+    async fn put_root(&mut self, tracked: &TrackedPull, summary: &PullSummary, view: &view::Thread) -> Result<()> {
         let (TrackedPull { id, pull, .. }, config) = (tracked, self.scope.config);
         if config.mirror != MirrorMode::Off && !self.has_thread(tracked).await? {
             self.tx.enqueue(&Job::SyncRemarks { repo: self.repo.name.clone(), number: pull.number }).await?;
         }
-        let buttons = match &standing.rollout {
+        let buttons = match &summary.rollout {
             Some((rollout, targets))
                 if !pull.is_open()
                     || targets.iter().any(|target| target.held_plan().is_some() || target.state.is_unpromoted()) =>
@@ -99,31 +100,28 @@ impl Publisher<'_> {
             }
             _ if pull.is_open() => {
                 let can_lock = pull.parent_branch() == self.repo.apply_branch && config.has_live_projects();
-                let actions = standing.actions(config.apply_before_merge, can_lock);
-                let question = view::Question::of_plans(
-                    standing.current.iter().flat_map(|run| run.left_to_apply(&standing.applied)),
-                );
-                self.buttons(&actions, About::Pull(pull.number), &standing.stamp, &question)
+                let actions = summary.actions(config.apply_before_merge, can_lock);
+                let question = view::Question::of_plans(summary.left_to_apply());
+                self.buttons(&actions, About::Pull(pull.number), &summary.stamp, &question)
             }
             _ => Vec::new(),
         };
-        let planned = standing.current.iter().flat_map(|current| &current.plans).map(|plan| &plan.project);
-        let applied = standing.targets().iter().map(|target| &target.project);
-        let channel = self.thread_channel(planned.chain(applied));
-        let sections = self.renderer().slack_single(Page::Root(&standing.view));
-        if standing.is_planning() {
+        let applied = summary.targets().iter().map(|target| &target.project);
+        let channel = self.scope.thread_channel(summary.projects().chain(applied));
+        let sections = self.renderer().slack_single(Page::Root(view));
+        if summary.is_planning() {
             let message = SlackMessage { channel: channel.0.clone(), ..self.in_channel(sections, buttons) };
             self.put_progress(id, &root_key(id), message).await?;
         } else {
             self.put_thread_root(id, channel, sections, buttons).await?;
         }
-        self.put_pointers(tracked, standing, channel).await
+        self.put_pointers(tracked, summary, channel).await
     }
 
     /// The latest run, if the thread shows it or is now to. It may be of an earlier head, and just superseded.
-    async fn place_summary(&mut self, tracked: &TrackedPull, standing: &Standing) -> Result<Option<RunResults>> {
-        let Some((latest, earlier)) = standing.runs.split_last() else { return Ok(None) };
-        let mut results = match &standing.current {
+    async fn place_summary(&mut self, tracked: &TrackedPull, summary: &PullSummary) -> Result<Option<RunResults>> {
+        let Some((latest, earlier)) = summary.runs.split_last() else { return Ok(None) };
+        let mut results = match &summary.current {
             Some(current) if current.run.id == latest.id => current.clone(),
             _ => self.tx.results(latest).await?,
         };
@@ -139,7 +137,7 @@ impl Publisher<'_> {
                     SummarySlot::Last => {
                         // An extra part would land at the end of the thread, away from the others.
                         let last = last_shown.and_then(|last| last.run.summary).unwrap_or(latest.number);
-                        let view = self.thread_view(tracked, Some(&results)).await?;
+                        let view = self.queries().run_view(tracked, Some(&results)).await?;
                         let parts = self.renderer().slack(Page::Plan(&view)).len();
                         let fits = self.tx.has_message(&part_key(&summary_key(tracked, last), parts)).await?;
                         Some(if fits { last } else { latest.number })
@@ -152,7 +150,7 @@ impl Publisher<'_> {
 
     async fn put_summary(&mut self, tracked: &TrackedPull, results: &RunResults) -> Result<()> {
         let key = summary_key(tracked, results.run.summary.unwrap_or(results.run.number));
-        let thread = self.thread_view(tracked, Some(results)).await?;
+        let thread = self.queries().run_view(tracked, Some(results)).await?;
         if results.run.state == RunState::Planning {
             let message = self.in_channel(self.renderer().slack_single(Page::Plan(&thread)), Vec::new());
             let message = SlackMessage { parent: Some(root_key(&tracked.id)), ..message };

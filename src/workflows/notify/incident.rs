@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{Publisher, part_key, root_key, slack_lane};
+use super::rollout::result_key;
+use super::{Notifier, part_key, root_key, slack_lane};
 use crate::config::ChannelId;
 use crate::domain::IncidentId;
+use crate::domain::RolloutId;
 use crate::domain::button::{About, Action};
-use crate::domain::incident::{Incident, Subject};
-use crate::domain::job::Job;
+use crate::domain::incident::{Change, Detail, Incident, IncidentEvent, Subject};
 use crate::domain::message::{Button, Message, SlackMessage, ThreadLink};
-use crate::domain::pull::TrackedPull;
-use crate::domain::rollout::{Cause, Rollout};
-use crate::domain::target::Target;
+use crate::domain::recovery::Recovered;
+use crate::domain::rollout::Cause;
 use crate::render::view::{Deed, Notice};
 use crate::render::{Page, Sections, view};
 
@@ -47,7 +47,7 @@ impl Place<'_> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Alert {
     pub sections: Sections,
     pub buttons: Vec<Button>,
@@ -60,69 +60,69 @@ impl From<Sections> for Alert {
     }
 }
 
-impl Publisher<'_> {
-    /// The sweep that is asked for here sees to its reminders.
-    pub async fn open_incident(&mut self, subject: &Subject) -> Result<Incident> {
-        self.tx.enqueue(&Job::Sweep { repo: self.repo.name.clone() }).await?;
-        self.tx.open_incident(&self.repo.id, subject).await
+impl Notifier<'_> {
+    /// Tells Slack what has happened to an incident.
+    pub async fn incident(&mut self, event: &IncidentEvent) -> Result<()> {
+        let IncidentEvent { incident, change, detail } = event;
+        if *change == Change::Reminded {
+            return self.reminder(incident).await;
+        }
+        match (&incident.subject, detail) {
+            (Subject::Rollout(rollout), _) => self.rollout_alert(incident, *change, rollout).await,
+            (Subject::Rewritten | Subject::Stalled, _) => self.branch_alert(event).await,
+            (Subject::Drift(_), Detail::Plan(plan)) => self.drift_alert(&incident.id, *change, plan).await,
+            (Subject::Drift(_), _) => self.retire_repeats(&incident.id, None).await,
+        }
     }
 
-    /// Repeats of the alert stand in the channel too, where they would go on looking open. They become `resolved`.
-    pub(super) async fn close_incident(&mut self, incident: &IncidentId, resolved: Option<&Sections>) -> Result<()> {
+    /// Takes the buttons off the repeats and reminders of a closed incident, which would go on looking open. The
+    /// repeats get the text `resolved`.
+    pub(super) async fn retire_repeats(&mut self, incident: &IncidentId, resolved: Option<&Sections>) -> Result<()> {
         for (_, suffix) in self.copies(incident, BTreeSet::new()).await? {
             let lane = slack_lane(&format!("{incident}{suffix}"));
             self.retire(&lane, |key| kind_of(key) == Some(AGAIN), resolved).await?;
             self.retire(&lane, |key| kind_of(key) == Some(REMINDER), None).await?;
         }
-        self.tx.close_incident(incident).await
+        Ok(())
     }
 
-    /// `result` is the key of the rollout's result, if it has come to rest and has no thread to show that in.
-    pub(super) async fn rollout_incident(
-        &mut self,
-        rollout: &Rollout,
-        targets: &[Target],
-        tracked: Option<&TrackedPull>,
-        view: &view::Rollout,
-        result: Option<String>,
-    ) -> Result<()> {
-        let (subject, trouble) =
-            (Subject::Rollout(rollout.id.clone()), targets.iter().find(|target| target.is_alarming()));
-        let incident = match self.tx.current_incident(&self.repo.id, &subject).await? {
-            Some(incident) => incident,
-            None if rollout.resolved || (trouble.is_none() && rollout.problem.is_none()) => return Ok(()),
-            None => self.open_incident(&subject).await?,
+    async fn rollout_alert(&mut self, incident: &Incident, change: Change, rollout: &RolloutId) -> Result<()> {
+        let rollout = &self.tx.rollout(rollout).await?;
+        let targets = &self.tx.targets(&rollout.id).await?;
+        let view = &self.queries().rollout_view_with(rollout, targets, Some(incident)).await?;
+        let thread_link = match self.tx.pull_of(rollout).await? {
+            Some(tracked) => Some(ThreadLink { root: root_key(&tracked.id), fallback_url: tracked.pull.url }),
+            None if rollout.cause == Cause::Branch => {
+                let fallback_url = self.scope.forge.commit_url(&self.repo.name, &rollout.commit);
+                Some(ThreadLink { root: root_key(&rollout.id), fallback_url })
+            }
+            None => None,
         };
-        let link = |root: String, fallback_url: String| ThreadLink { root, fallback_url };
-        let thread_link = match tracked {
-            Some(tracked) => Some(link(root_key(&tracked.id), tracked.pull.url.clone())),
-            None => (rollout.cause == Cause::Branch)
-                .then(|| link(root_key(&rollout.id), self.scope.forge.commit_url(&self.repo.name, &rollout.commit))),
-        };
-        let acknowledge = if rollout.resolved { Vec::new() } else { self.acknowledge_button(&incident) };
-        let (sections, buttons) =
-            (self.renderer().slack_single(Page::Alert(view)), self.rollout_buttons(rollout, targets));
-        let alert = || Alert {
-            sections: sections.clone(),
-            buttons: [&buttons[..], &acknowledge].concat(),
-            thread_link: thread_link.clone(),
-        };
-        self.put_alert(&incident.id, Place::Alert(self.alerts_channels(targets)), alert()).await?;
+        let mut buttons = self.rollout_buttons(rollout, targets);
+        if change != Change::Closed {
+            buttons.extend(self.acknowledge_button(incident));
+        }
+        let alert = Alert { sections: self.renderer().slack_single(Page::Alert(view)), buttons, thread_link };
+        self.put_alert(&incident.id, Place::Alert(self.scope.alerts_channels(targets)), alert.clone()).await?;
 
-        if rollout.resolved {
-            self.close_incident(&incident.id, Some(&sections)).await?;
+        if change == Change::Closed {
+            self.retire_repeats(&incident.id, Some(&alert.sections)).await?;
             let closed = self.renderer().slack_single(Page::AlertClosed(view));
             return self.put_alert(&incident.id, Place::Reply("closed".to_owned()), closed.into()).await;
         }
-        if let Some(target) = trouble.filter(|_| incident.recovering) {
-            self.put_alert(&incident.id, Place::repeat(&format!("{}:{}", target.id, rollout.round)), alert()).await?;
+        if let Some(target) = targets.iter().find(|target| target.is_alarming()).filter(|_| change == Change::Recurred)
+        {
+            let repeat = Place::repeat(&format!("{}:{}", target.id, rollout.round));
+            self.put_alert(&incident.id, repeat, alert.clone()).await?;
         }
-        if let Some(key) = result {
+        // A direct push has no thread to show its result in.
+        let shows_result = alert.thread_link.is_none() && rollout.recovered != Some(Recovered::Settled);
+        if let Some(key) = result_key(rollout, targets, false).filter(|_| shows_result) {
             for (sections, number) in self.renderer().slack(Page::Result(view)).into_iter().zip(1..) {
                 self.put_alert(&incident.id, Place::Reply(part_key(&key, number)), sections.into()).await?;
             }
         }
-        self.tx.save_incident(&Incident { recovering: trouble.is_none(), ..incident }).await
+        Ok(())
     }
 
     /// Says on the pull what Slack would not take as an alert. The alert itself goes on being tried.
@@ -131,27 +131,29 @@ impl Publisher<'_> {
         let (incident, key) = (self.tx.incident(&self.repo.id, &id).await?, format!("{id}:unheard"));
         let Some(Subject::Rollout(rollout)) = incident.map(|incident| incident.subject) else { return Ok(()) };
         let (rollout, is_said) = (self.tx.rollout(&rollout).await?, self.tx.has_message(&part_key(&key, 1)).await?);
-        let Some(tracked) = self.pull_of(&rollout).await?.filter(|_| !is_said && !rollout.resolved) else {
+        let Some(tracked) = self.tx.pull_of(&rollout).await?.filter(|_| !is_said && !rollout.resolved) else {
             return Ok(());
         };
         let targets = self.tx.targets(&rollout.id).await?;
-        let page = Page::Unheard { slack_error: error, rollout: &self.rollout_view(&rollout, &targets).await? };
+        let page =
+            Page::Unheard { slack_error: error, rollout: &self.queries().rollout_view(&rollout, &targets).await? };
         self.put_comments(&tracked, &key, self.renderer().comments(page), None).await
     }
 
-    pub async fn reminder(&mut self, incident: &Incident) -> Result<()> {
-        let mut notice = Notice { alerts_mention: self.alerts_mention(&[]), ..Notice::of(Deed::Reminder, self.repo) };
+    async fn reminder(&mut self, incident: &Incident) -> Result<()> {
+        let mut notice =
+            Notice { alerts_mention: self.scope.alerts_mention(&[]), ..Notice::of(Deed::Reminder, self.repo) };
         if let Subject::Rollout(id) = &incident.subject {
             let (rollout, targets) = (self.tx.rollout(id).await?, self.tx.targets(id).await?);
-            let tracked = self.pull_of(&rollout).await?;
-            notice.alerts_mention = self.alerts_mention(&targets);
+            let tracked = self.tx.pull_of(&rollout).await?;
+            notice.alerts_mention = self.scope.alerts_mention(&targets);
             notice.projects =
                 targets.into_iter().filter(|target| !target.is_over()).map(|target| target.project.name).collect();
             notice.pull = tracked.as_ref().map(|tracked| tracked.pull.number);
             if let Some(login) =
                 rollout.asked_by.map(|actor| actor.login).or(tracked.map(|tracked| tracked.pull.author))
             {
-                notice.by = Some(self.person(&login).await?);
+                notice.by = Some(self.queries().person(&login).await?);
             }
         }
         let alert = Alert {
@@ -161,41 +163,23 @@ impl Publisher<'_> {
         self.put_alert(&incident.id, Place::Channel(format!("{REMINDER}:{}", incident.reminders)), alert).await
     }
 
-    pub async fn rewrite_incident(&mut self) -> Result<()> {
-        let view = self.branch_view(!self.repo.rewritten, None);
-        self.branch_incident(&Subject::Rewritten, Page::Rewritten(&view), view.is_resolved).await
-    }
-
-    /// With an error it opens, and without one it closes.
-    pub async fn stall_incident(&mut self, error: Option<String>) -> Result<()> {
-        let view = self.branch_view(error.is_none(), error);
-        self.branch_incident(&Subject::Stalled, Page::Stalled(&view), view.is_resolved).await
-    }
-
-    fn branch_view(&self, is_resolved: bool, error: Option<String>) -> view::Branch {
-        view::Branch {
+    async fn branch_alert(&mut self, IncidentEvent { incident, change, detail }: &IncidentEvent) -> Result<()> {
+        let view = view::Branch {
             repo: self.repo.name.path.clone(),
             branch: self.repo.apply_branch.clone(),
             last_commit: self.repo.cursor.to_string(),
-            alerts_mention: self.alerts_mention(&[]),
-            is_resolved,
-            error,
-        }
-    }
-
-    async fn branch_incident(&mut self, subject: &Subject, page: Page<'_>, is_resolved: bool) -> Result<()> {
-        let incident = match (self.tx.current_incident(&self.repo.id, subject).await?, is_resolved) {
-            (None, false) if self.scope.config.has_live_projects() => self.open_incident(subject).await?,
-            (Some(incident), true) => self.close_incident(&incident.id, None).await.map(|()| incident)?,
-            _ => return Ok(()),
+            alerts_mention: self.scope.alerts_mention(&[]),
+            is_resolved: *change == Change::Closed,
+            error: if let Detail::Error(error) = detail { Some(error.clone()) } else { None },
         };
-        let buttons = if is_resolved { Vec::new() } else { self.acknowledge_button(&incident) };
-        self.put_alert(
-            &incident.id,
-            Place::Alert(BTreeSet::new()),
-            Alert { buttons, ..self.renderer().slack_single(page).into() },
-        )
-        .await
+        let page = if incident.subject == Subject::Rewritten { Page::Rewritten(&view) } else { Page::Stalled(&view) };
+        let mut alert = Alert::from(self.renderer().slack_single(page));
+        if view.is_resolved {
+            self.retire_repeats(&incident.id, None).await?;
+        } else {
+            alert.buttons = self.acknowledge_button(incident);
+        }
+        self.put_alert(&incident.id, Place::Alert(BTreeSet::new()), alert).await
     }
 
     fn acknowledge_button(&self, incident: &Incident) -> Vec<Button> {

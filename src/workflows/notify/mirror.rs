@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Publisher, slack_lane};
+use super::{Notifier, slack_lane};
 use crate::domain::later;
 use crate::domain::pull::TrackedPull;
 use crate::domain::remark::Remark;
@@ -14,7 +14,7 @@ use crate::render::{Page, view};
 const OLD: Duration = Duration::from_secs(24 * 3600);
 const OLD_ONES_SHOWN: usize = 5;
 
-impl Publisher<'_> {
+impl Notifier<'_> {
     /// Makes the thread show these remarks and no others. A remark is no reason to start one.
     pub async fn remarks(&mut self, tracked: &TrackedPull, remarks: &[Remark]) -> Result<()> {
         if !self.has_thread(tracked).await? {

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::incident::Place;
-use super::standing::Standing;
-use super::{Publisher, part_key, slack_lane};
+use super::{Notifier, part_key, slack_lane};
 use crate::config::ChannelId;
 use crate::domain::button::{About, Action, backlog_stamp};
 use crate::domain::lock::{Lock, LockKind, wanted_by};
@@ -14,6 +13,7 @@ use crate::domain::message::{Message, SlackMessage};
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::TrackedPull;
 use crate::domain::rollout::Rollout;
+use crate::domain::summary::PullSummary;
 use crate::domain::{IncidentId, PullId};
 use crate::render::view::{Deed, Notice};
 use crate::render::{Page, view};
@@ -39,7 +39,7 @@ impl Audience {
     }
 }
 
-impl Publisher<'_> {
+impl Notifier<'_> {
     /// `name` tells the notice from all others in the repository.
     pub async fn announce(&mut self, name: &str, audience: &Audience, notice: &Notice) -> Result<()> {
         let sections = self.renderer().slack_single(Page::Notice(notice));
@@ -70,9 +70,7 @@ impl Publisher<'_> {
             self.put_alert(incident, Place::Reply(name.to_owned()), sections.clone().into()).await?;
         }
         let (settings, config) = (&self.scope.app.settings, self.scope.config);
-        let routed =
-            |project| config.routed(project, |route| &route.alerts_channel).unwrap_or(settings.alerts_channel(config));
-        for channel in audience.alerted.iter().map(routed).collect::<BTreeSet<_>>() {
+        for channel in audience.alerted.iter().map(|it| self.scope.alerts_channel_of(it)).collect::<BTreeSet<_>>() {
             if channel != settings.channel(config) || !audience.includes_channel {
                 self.put_in_alerts_channel(name, channel, notice).await?;
             }
@@ -86,7 +84,7 @@ impl Publisher<'_> {
 
     pub async fn data_lost(&mut self) -> Result<()> {
         let channel = self.scope.app.settings.alerts_channel(self.scope.config);
-        let notice = Notice { alerts_mention: self.alerts_mention(&[]), ..Notice::of(Deed::DataLost, self.repo) };
+        let notice = Notice { alerts_mention: self.scope.alerts_mention(&[]), ..Notice::of(Deed::DataLost, self.repo) };
         self.put_in_alerts_channel(&format!("data-lost-{}", self.tx.now), channel, &notice).await
     }
 
@@ -99,18 +97,21 @@ impl Publisher<'_> {
         self.tx.put_message(&self.repo.name, &lane, &key, &message).await
     }
 
-    pub async fn has_announced(&mut self, name: &str, tracked: &TrackedPull) -> Result<bool> {
+    async fn has_announced(&mut self, name: &str, tracked: &TrackedPull) -> Result<bool> {
         self.tx.has_message(&part_key(&comment_key(name, tracked), 1)).await
     }
 
     /// Tells a pull whose locks it is waiting for. An apply that waits says so in its own result.
-    pub(super) async fn waiting(&mut self, tracked: &TrackedPull, standing: &Standing) -> Result<()> {
-        let is_applying = standing.targets().iter().any(|target| target.state.is_pending());
-        let Some(first) = wanted_by(&tracked.id, &standing.locks).next() else { return Ok(()) };
-        if is_applying || standing.view.waits_for.is_empty() {
+    pub(super) async fn waiting(&mut self, tracked: &TrackedPull, summary: &PullSummary) -> Result<()> {
+        let is_applying = summary.targets().iter().any(|target| target.state.is_pending());
+        let Some(first) = wanted_by(&tracked.id, &summary.locks).next() else { return Ok(()) };
+        if is_applying || summary.waits_for.is_empty() {
             return Ok(());
         }
-        let notice = Notice { locks: standing.view.waits_for.clone(), ..Notice::of(Deed::Waiting, self.repo) };
+        let notice = Notice {
+            locks: view::Lock::grouped(summary.waits_for.iter().map(|lock| &lock.holder)),
+            ..Notice::of(Deed::Waiting, self.repo)
+        };
         self.announce(&waiting_name(first), &Audience::of_pull(tracked), &notice).await
     }
 
@@ -122,7 +123,7 @@ impl Publisher<'_> {
             return Ok(());
         }
         let notice = Notice {
-            by: Some(self.person(&tracked.pull.author).await?),
+            by: Some(self.queries().person(&tracked.pull.author).await?),
             projects: wanted.iter().filter_map(|lock| lock.holder.project.clone()).collect(),
             ..Notice::of(Deed::Granted, self.repo)
         };
@@ -140,13 +141,15 @@ impl Publisher<'_> {
             for plan in together.iter().flat_map(|target| &target.reviewed_plan).collect::<Vec<_>>() {
                 all_reviewed.push(self.tx.report(plan).await?);
             }
-            entries
-                .push(view::BacklogEntry::of(self.rollout_view(&rollout, together).await?, &all_reviewed[earlier..]));
+            entries.push(view::BacklogEntry::of(
+                self.queries().rollout_view(&rollout, together).await?,
+                &all_reviewed[earlier..],
+            ));
         }
         if entries.is_empty() {
             return Ok(());
         }
-        let (stamp, lifted_by) = (backlog_stamp(&targets), self.person(&lock.holder.login).await?);
+        let (stamp, lifted_by) = (backlog_stamp(&targets), self.queries().person(&lock.holder.login).await?);
         let view = view::Backlog { repo: self.repo.name.path.clone(), stamp: stamp.clone(), lifted_by, entries };
         let buttons =
             self.buttons(&[Action::Confirm], About::Repo, &stamp, &view::Question::of_backlog(&targets, &all_reviewed));

@@ -3,16 +3,14 @@
 //! It runs inside the transaction that changed the state. Doing it again changes nothing, so callers need not know
 //! which messages are affected.
 
+mod cross_posts;
 mod digest;
 mod drift;
 mod incident;
 mod mirror;
-mod no_op;
 mod notice;
 mod pull;
 mod rollout;
-mod routes;
-mod standing;
 mod status;
 
 use std::fmt::Display;
@@ -20,29 +18,28 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use self::cross_posts::is_pointer;
 pub use self::incident::is_alert;
 pub use self::notice::Audience;
-pub use self::routes::is_pointer;
-pub use self::standing::Standing;
 pub use self::status::status_key;
-use super::identity;
+use super::queries::Queries;
 use super::scope::Scope;
-use crate::config::{ChannelId, SlackDetail};
+use crate::config::ChannelId;
 use crate::domain::button::{About, Action, Binding};
 use crate::domain::job::SLACK_LANES;
-use crate::domain::lock::Lock;
 use crate::domain::message::{Button, Comment, Message, Shown, SlackMessage};
-use crate::domain::pull::{Pull, Repo, TrackedPull};
+use crate::domain::pull::{Repo, TrackedPull};
 use crate::render::{Renderer, Sections, view};
 use crate::slack::Posted;
-use crate::store::Tx;
+use crate::store::{ReadTx, Tx};
 
 const PROGRESS_DELAY: Duration = Duration::from_secs(10);
 
-pub struct Publisher<'a> {
-    pub scope: Scope<'a>,
-    pub tx: &'a mut Tx,
-    pub repo: &'a Repo,
+/// Writes the messages of one repository to the outbox, within a transaction.
+pub struct Notifier<'a> {
+    scope: Scope<'a>,
+    tx: &'a mut Tx,
+    repo: &'a Repo,
 }
 
 /// A thread belongs to a pull, or to a rollout that was asked of the repository. `owner` is its id.
@@ -59,39 +56,21 @@ fn part_key(key: &str, number: usize) -> String {
 }
 
 /// Where a Slack message is, once it has been posted.
-pub async fn place_of(tx: &mut Tx, key: &str) -> Result<Option<Posted>> {
+pub async fn place_of(tx: &mut ReadTx, key: &str) -> Result<Option<Posted>> {
     Ok(tx.remote_id(key).await?.as_deref().map(serde_json::from_str).transpose()?)
 }
 
-impl Publisher<'_> {
+impl<'a> Notifier<'a> {
+    pub fn new(scope: Scope<'a>, tx: &'a mut Tx, repo: &'a Repo) -> Self {
+        Self { scope, tx, repo }
+    }
+
     fn renderer(&self) -> Renderer {
         self.scope.app.renderer_for(Some(self.scope.name))
     }
 
-    fn shows_diff(&self) -> bool {
-        self.scope.config.slack_detail == SlackDetail::Diff
-    }
-
-    pub async fn person(&mut self, login: &str) -> Result<view::Person> {
-        let slack_id = identity::slack_user_of(self.scope.app, self.tx, &self.repo.name.forge, login).await?;
-        Ok(view::Person { login: login.to_owned(), slack_id })
-    }
-
-    pub async fn pull_view(&mut self, pull: &Pull) -> Result<view::Pull> {
-        let merged_by = match pull.merge().and_then(|merge| merge.by.as_ref()) {
-            Some(login) => Some(self.person(login).await?),
-            None => None,
-        };
-        Ok(view::Pull::of(self.repo, pull, self.person(&pull.author).await?, merged_by))
-    }
-
-    /// With their holders' Slack ids, for a message that mentions them.
-    pub async fn lock_views(&mut self, locks: &[Lock]) -> Result<Vec<view::Lock>> {
-        let mut views = view::Lock::grouped(locks.iter().map(|lock| &lock.holder));
-        for view in &mut views {
-            view.holder = self.person(&view.holder.login.clone()).await?;
-        }
-        Ok(views)
+    fn queries(&mut self) -> Queries<'_> {
+        self.scope.queries(self.tx, self.repo)
     }
 
     /// None, unless a click can reach Planwire.

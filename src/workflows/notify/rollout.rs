@@ -1,27 +1,24 @@
 //! The messages of a rollout: its result in a thread and on the pull, and a landing's `planwire/apply`.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use super::{Publisher, slack_lane};
+use super::{Notifier, slack_lane};
 use crate::domain::button::{About, Action, rollout_actions, rollout_stamp};
-use crate::domain::incident::Subject;
-use crate::domain::link::{Detail, RunRef};
+use crate::domain::incident::Incident;
+use crate::domain::link::Detail;
 use crate::domain::message::{Button, Status, StatusState};
-use crate::domain::pull::TrackedPull;
 use crate::domain::recovery::Recovered;
-use crate::domain::rights::{Principal, Privilege};
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::status::apply_status;
 use crate::domain::target::{Stop, Target, TargetState};
 use crate::render::{Page, view};
-use crate::workflows::landings::merged_with;
 
-impl Publisher<'_> {
-    pub async fn rollout(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<()> {
-        let (tracked, view) = (self.pull_of(rollout).await?, self.rollout_view(rollout, targets).await?);
+impl Notifier<'_> {
+    /// Brings the messages of a rollout up to date, other than its alert.
+    pub async fn rollout(&mut self, rollout: &Rollout, targets: &[Target], incident: Option<&Incident>) -> Result<()> {
+        let tracked = self.tx.pull_of(rollout).await?;
+        let view = self.queries().rollout_view_with(rollout, targets, incident).await?;
         // The forge and the thread have had its result. Only a status that was still in the outbox has to be put right.
         let is_settled = rollout.recovered == Some(Recovered::Settled);
         if is_settled && targets.is_empty() && rollout.problem.is_none() {
@@ -30,14 +27,14 @@ impl Publisher<'_> {
                 _ => Ok(()),
             };
         }
-        if rollout.cause == Cause::Landing && !self.is_left_to_other_tool(rollout, targets) {
+        if rollout.cause == Cause::Landing && !self.scope.leaves_to_other_tool(rollout, targets) {
             self.put_status(Status {
                 commit: rollout.commit.clone(),
                 context: self.scope.config.status_names().apply,
                 state: if is_settled { StatusState::Success } else { apply_status(rollout, targets) },
                 description: self.renderer().status(Page::Result(&view)),
                 url: tracked.as_ref().map(|tracked| tracked.pull.url.clone()),
-                page_url: self.rollout_url(rollout, Detail::Full),
+                page_url: self.scope.rollout_url(rollout, Detail::Full),
                 pulls: Vec::new(),
                 pipelines: Vec::new(),
                 branch: Some(self.repo.apply_branch.clone()),
@@ -63,7 +60,7 @@ impl Publisher<'_> {
             }
             None => self.own_root(rollout, targets).await?.then_some(&rollout.id.0),
         };
-        for other in merged_with(self.tx, self.repo, rollout).await? {
+        for other in self.tx.merged_with(self.repo, rollout).await? {
             if self.has_thread(&other).await? {
                 self.ensure_root(&other).await?;
             }
@@ -80,22 +77,17 @@ impl Publisher<'_> {
             self.put_comments(tracked, &format!("{key}:forge"), self.renderer().comments(Page::Result(&view)), None)
                 .await?;
         }
-        self.rollout_incident(rollout, targets, tracked.as_ref(), &view, result.filter(|_| thread.is_none())).await
-    }
-
-    /// In shadow mode, a landing with nothing to apply says nothing of whether it has been applied.
-    pub(super) fn is_left_to_other_tool(&self, rollout: &Rollout, targets: &[Target]) -> bool {
-        self.scope.config.is_shadow() && targets.is_empty() && rollout.problem.is_none()
+        Ok(())
     }
 
     /// What is asked of the repository gets a thread of its own. Returns whether this is such a rollout.
     pub(super) async fn own_root(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<bool> {
         let has_own_thread = rollout.cause == Cause::Branch && rollout.pull.is_none();
         if has_own_thread {
-            let view = self.rollout_view(rollout, targets).await?;
+            let view = self.queries().rollout_view(rollout, targets).await?;
             let (sections, buttons) =
                 (self.renderer().slack_single(Page::Request(&view)), self.rollout_buttons(rollout, targets));
-            let channel = self.thread_channel(targets.iter().map(|target| &target.project));
+            let channel = self.scope.thread_channel(targets.iter().map(|target| &target.project));
             self.put_thread_root(&rollout.id, channel, sections, buttons).await?;
         }
         Ok(has_own_thread)
@@ -110,64 +102,11 @@ impl Publisher<'_> {
         };
         rollout_actions(targets, self.scope.config.apply_remaining_layers).into_iter().flat_map(buttons).collect()
     }
-
-    pub async fn rollout_view(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<view::Rollout> {
-        let mut plans = BTreeMap::new();
-        for target in targets {
-            let is_refreshed = target.is_refresh() && matches!(target.state, TargetState::Applied { .. });
-            let is_shown = is_refreshed || matches!(target.state, TargetState::Held(_));
-            let may_be_unchecked = self.scope.config.allow_unchecked_apply && target.state.may_have_changed_project();
-            if let Some(plan) = target.fresh_plan.as_ref().filter(|_| is_shown || may_be_unchecked) {
-                plans.insert(target.id.clone(), self.tx.report(plan).await?);
-            }
-        }
-        let incident = self.tx.current_incident(&self.repo.id, &Subject::Rollout(rollout.id.clone())).await?;
-        let origin = view::Origin {
-            repo: self.repo.name.path.clone(),
-            branch: self.repo.apply_branch.clone(),
-            commit_url: self.scope.forge.commit_url(&self.repo.name, &rollout.commit),
-            pull: match self.pull_of(rollout).await? {
-                Some(tracked) => Some(self.pull_view(&tracked.pull).await?),
-                None => None,
-            },
-            asked_by: match &rollout.asked_by {
-                Some(actor) => Some(self.person(&actor.login).await?),
-                None => None,
-            },
-            run_url: self.rollout_url(rollout, Detail::AsInSlack),
-            allows_remaining: self.scope.config.apply_remaining_layers,
-            may_confirm: Vec::from_iter(self.allowed_to_confirm(targets).iter().map(ToString::to_string)),
-            acknowledged_by: incident.and_then(|incident| incident.acknowledged_by),
-            // With routes, a resolved alert no longer shows whose trouble it was.
-            alerts_mention: self
-                .alerts_mention(targets)
-                .filter(|_| !rollout.resolved || self.scope.config.routes().next().is_none()),
-        };
-        Ok(view::Rollout::of(origin, rollout, targets, &plans, self.shows_diff()))
-    }
-
-    /// The narrowest `allow_apply` over the first held plan that destroys something. Empty for every writer.
-    fn allowed_to_confirm(&self, targets: &[Target]) -> &[Principal] {
-        let Some(target) = targets.iter().find(|target| target.destructive_hold().is_some()) else { return &[] };
-        let mut lists = self.scope.config.allowed(Privilege::Apply).iter();
-        lists.rfind(|(glob, _)| glob.matches_project(&target.project.key)).map_or(&[], |(_, allowed)| allowed)
-    }
-
-    pub(super) fn rollout_url(&self, rollout: &Rollout, detail: Detail) -> Option<String> {
-        self.scope.app.run_url(&RunRef::Apply(rollout.id.clone()), detail, rollout.created_at)
-    }
-
-    pub async fn pull_of(&mut self, rollout: &Rollout) -> Result<Option<TrackedPull>> {
-        match &rollout.pull {
-            Some(id) => self.tx.pull(id).await.map(Some),
-            None => Ok(None),
-        }
-    }
 }
 
 /// A rollout reports each time that it comes to rest in a new state. A merge that changed nothing stays silent,
 /// unless it has said that it is waiting.
-fn result_key(rollout: &Rollout, targets: &[Target], has_reported: bool) -> Option<String> {
+pub(super) fn result_key(rollout: &Rollout, targets: &[Target], has_reported: bool) -> Option<String> {
     let states = || targets.iter().map(|target| &target.state);
     let is_wanted = rollout.asked_by.is_some() || rollout.cause == Cause::Abandoned || rollout.problem.is_some();
     let has_news = is_wanted || has_reported || states().any(|state| *state != TargetState::Unchanged);

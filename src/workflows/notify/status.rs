@@ -4,35 +4,41 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::Publisher;
-use super::standing::Standing;
+use super::Notifier;
 use crate::domain::commit::CommitId;
 use crate::domain::link::Detail;
 use crate::domain::merge_queue::Group;
 use crate::domain::message::{Message, Status, StatusState};
 use crate::domain::pull::{Repo, TrackedPull};
 use crate::domain::status::{group_status, plan_status, policy_status};
-use crate::render::Page;
+use crate::domain::summary::PullSummary;
+use crate::render::{Page, view};
 
 /// It names its lane too.
 pub fn status_key(repo: &Repo, commit: &CommitId, context: &str) -> String {
     format!("status:{}:{commit}:{context}", repo.id)
 }
 
-impl Publisher<'_> {
-    pub(super) async fn put_head_statuses(&mut self, tracked: &TrackedPull, standing: &Standing) -> Result<()> {
+impl Notifier<'_> {
+    pub(super) async fn put_head_statuses(
+        &mut self,
+        tracked: &TrackedPull,
+        summary: &PullSummary,
+        view: &view::Thread,
+    ) -> Result<()> {
         let mut statuses = Vec::new();
         for other in self.tx.open_pulls_at(&self.repo.id, &tracked.pull.head).await? {
             statuses.extend(match other.id == tracked.id {
-                true => self.head_statuses(tracked, standing),
+                true => self.head_statuses(tracked, summary, view),
                 false => {
-                    let standing = self.standing(&other).await?;
-                    self.head_statuses(&other, &standing)
+                    let summary = self.queries().pull_summary(&other).await?;
+                    let view = self.queries().thread_view(&other, &summary).await?;
+                    self.head_statuses(&other, &summary, &view)
                 }
             });
         }
-        if statuses.is_empty() && standing.current.is_some() {
-            statuses = self.head_statuses(tracked, standing);
+        if statuses.is_empty() && summary.current.is_some() {
+            statuses = self.head_statuses(tracked, summary, view);
         }
         self.put_worst(statuses).await?;
         let queue = self.tx.merge_queue(&self.repo.id).await?;
@@ -49,9 +55,10 @@ impl Publisher<'_> {
             // Once a pull has merged, its group's commit is on the branch, and its landing speaks for that.
             let tracked = self.tx.pull_numbered(&self.repo.id, group.pull).await?;
             let Some(tracked) = tracked.filter(|tracked| tracked.pull.is_open()) else { continue };
-            let standing = self.standing(&tracked).await?;
-            let is_at_work = standing.is_at_work(&tracked.pull);
-            let statuses = self.head_statuses(&tracked, &standing).into_iter();
+            let summary = self.queries().pull_summary(&tracked).await?;
+            let view = self.queries().thread_view(&tracked, &summary).await?;
+            let is_at_work = summary.is_at_work(&tracked.pull);
+            let statuses = self.head_statuses(&tracked, &summary, &view).into_iter();
             let for_group = |status: Status| Status { state: group_status(status.state, is_at_work), ..status };
             by_pull.insert(group.pull, statuses.map(for_group).collect::<Vec<_>>());
         }
@@ -86,32 +93,37 @@ impl Publisher<'_> {
         self.tx.put_message(&self.repo.name, &key, &key, &Message::Status(status)).await
     }
 
-    fn head_statuses(&self, TrackedPull { pull, .. }: &TrackedPull, standing: &Standing) -> Vec<Status> {
+    fn head_statuses(
+        &self,
+        TrackedPull { pull, .. }: &TrackedPull,
+        summary: &PullSummary,
+        view: &view::Thread,
+    ) -> Vec<Status> {
         let status = |context: &str, state, page| Status {
             commit: pull.head.clone(),
             context: context.to_owned(),
             state,
             description: self.renderer().status(page),
             url: Some(pull.url.clone()),
-            page_url: standing.current.as_ref().and_then(|current| self.plan_url(&current.run, Detail::Full)),
+            page_url: summary.current.as_ref().and_then(|current| self.scope.plan_url(&current.run, Detail::Full)),
             pulls: vec![pull.number],
             pipelines: Vec::from_iter(pull.pipeline),
             branch: None,
         };
         // With green beside Planwire's stale approval, the forge could merge what nobody has seen.
-        let best = if standing.view.is_withdrawing { StatusState::Pending } else { StatusState::Success };
-        let state = plan_status(pull, standing.current.as_ref()).min(best);
+        let best = if summary.is_withdrawing { StatusState::Pending } else { StatusState::Success };
+        let state = plan_status(pull, summary.current.as_ref()).min(best);
         let (config, names) = (self.scope.config, self.scope.config.status_names());
-        let mut statuses = vec![status(&names.plan, state, Page::Plan(&standing.view))];
+        let mut statuses = vec![status(&names.plan, state, Page::Plan(view))];
         if !config.policies.is_empty() {
-            let state = policy_status(state, standing.current.as_ref(), &config.policies);
-            statuses.push(status(&names.policy, state, Page::Policy { state, thread: &standing.view }));
+            let state = policy_status(state, summary.current.as_ref(), &config.policies);
+            statuses.push(status(&names.policy, state, Page::Policy { state, thread: view }));
         }
         // Where an open pull cannot be applied either, this one could never pass.
         let is_applied_open = config.apply_before_merge && !config.apply_on_merge && !config.is_shadow();
         if is_applied_open && pull.is_open() && pull.parent_branch() == self.repo.apply_branch {
-            let status = status(&names.apply, standing.head_apply_status(), Page::HeadApply(&standing.view));
-            let page_url = standing.latest().and_then(|(run, from)| self.scope.app.run_url(&run, Detail::Full, from));
+            let status = status(&names.apply, summary.head_apply_status(), Page::HeadApply(view));
+            let page_url = summary.shown_run().and_then(|(run, from)| self.scope.app.run_url(&run, Detail::Full, from));
             statuses.push(Status { page_url, ..status });
         }
         statuses
