@@ -4,9 +4,12 @@ use std::iter::Peekable;
 use std::time::Duration;
 use std::vec::IntoIter;
 
+use strum::VariantArray;
+
 use super::words::{Word, split};
 use super::{address, masking};
-use crate::domain::command::{Command, Mistake, Verb};
+use crate::domain::command::{Address, ApplyOptions, Command, Mistake, RepoAction, RepoCommand, Verb};
+use crate::domain::selector::Selector;
 use crate::domain::text::{self, nearest};
 
 /// The engine's arguments that `plan` passes on. Others could read files or write state.
@@ -18,49 +21,89 @@ const SELECTORS: [&str; 6] = ["p", "project", "d", "dir", "w", "workspace"];
 
 type Words = Peekable<IntoIter<Word>>;
 
+/// What follows the verb. `options_of` says which options a verb takes.
+#[derive(Default)]
+struct Arguments {
+    address: Option<Address>,
+    selector: Selector,
+    engine_args: Vec<String>,
+    reason: Option<String>,
+    duration: Option<Duration>,
+    force: bool,
+    remaining: bool,
+    plan: Option<String>,
+    policy: Option<String>,
+    /// The one word after `link`.
+    word: Option<String>,
+}
+
 pub fn parse(text: &str) -> Result<Command, Mistake> {
     read(text).map_err(|mistake| masking::without_value(mistake, text))
 }
 
 fn read(text: &str) -> Result<Command, Mistake> {
     let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    let mut command = Command::bare(verb(first)?);
-    if command.verb == Verb::Help {
-        return Ok(command);
+    let verb = verb(first)?;
+    if verb == Verb::Help {
+        return Ok(Command::Help);
     }
     if text.chars().nth(LONGEST).is_some() {
         return Err(Mistake::TooLong { most: LONGEST });
     }
+    let mut given = Arguments::default();
     let mut words = split(rest)?.into_iter().peekable();
     while let Some(word) = words.next() {
         let Some(option) = word.option() else {
-            read_bare_word(&mut command, word.text)?;
+            read_bare_word(verb, &mut given, word.text)?;
             continue;
         };
         let (name, _) = name_and_value(option);
         match name.as_str() {
-            "h" | "help" => return Ok(Command::bare(Verb::Help)),
+            "h" | "help" => return Ok(Command::Help),
             // Atlantis's, which adds its log to the answer.
             "verbose" => {}
-            "" if command.verb == Verb::Plan => {
+            "" if verb == Verb::Plan => {
                 while let Some(word) = words.next() {
-                    command.args.push(engine_arg(&word, &mut words)?);
+                    given.engine_args.push(engine_arg(&word, &mut words)?);
                 }
             }
-            name if command.verb == Verb::Plan && ENGINE_ARGS.contains(&name) => {
-                command.args.push(engine_arg(&word, &mut words)?);
+            name if verb == Verb::Plan && ENGINE_ARGS.contains(&name) => {
+                given.engine_args.push(engine_arg(&word, &mut words)?);
             }
-            name if options_of(command.verb).contains(&name) => {
-                read_option(&mut command, &word, &mut words)?;
+            name if options_of(verb).contains(&name) => {
+                read_option(verb, &mut given, &word, &mut words)?;
             }
-            _ => return Err(unknown_option(command.verb, &word, &name)),
+            _ => return Err(unknown_option(verb, &word, &name)),
         }
     }
-    if command.verb == Verb::Resolve && command.reason.is_none() { Err(Mistake::MissingReason) } else { Ok(command) }
+    command(verb, given)
+}
+
+fn command(verb: Verb, given: Arguments) -> Result<Command, Mistake> {
+    let reason = given.reason;
+    let action = match verb {
+        Verb::Help => return Ok(Command::Help),
+        Verb::Link => return Ok(Command::Link { word: given.word }),
+        Verb::Unlink => return Ok(Command::Unlink),
+        Verb::Plan => RepoAction::Plan { args: given.engine_args },
+        Verb::Apply => RepoAction::Apply(ApplyOptions { plan: given.plan, remaining: given.remaining, reason }),
+        Verb::Promote => RepoAction::Promote,
+        Verb::Refresh => RepoAction::Refresh,
+        Verb::Lock => RepoAction::Lock { reason, duration: given.duration },
+        Verb::Unlock => RepoAction::Unlock { force: given.force },
+        Verb::Locks => RepoAction::Locks,
+        Verb::Status => RepoAction::Status,
+        Verb::Show => RepoAction::Show,
+        Verb::Cancel => RepoAction::Cancel,
+        Verb::Resolve => RepoAction::Resolve { reason: reason.ok_or(Mistake::MissingReason)? },
+        Verb::Acknowledge => RepoAction::Acknowledge,
+        Verb::Waive => RepoAction::Waive { policy: given.policy, reason },
+    };
+    Ok(Command::Repo(RepoCommand { address: given.address, selector: given.selector, action }))
 }
 
 fn verb(word: &str) -> Result<Verb, Mistake> {
-    let named = |name: &str| Verb::ALL.into_iter().find(|verb| verb.word() == name);
+    let named = |name: &str| name.parse::<Verb>().ok();
     match word.trim_matches(['`', '*', '_']).to_lowercase().as_str() {
         "" | "-h" | "--help" | "—help" => Ok(Verb::Help),
         "approve_policies" => Ok(Verb::Waive),
@@ -74,7 +117,7 @@ fn verb(word: &str) -> Result<Verb, Mistake> {
             let asked = named(name.trim_end_matches(['?', '.', '!'])).filter(|verb| verb.only_reads());
             let unknown = || Mistake::UnknownVerb {
                 word: word.to_owned(),
-                nearest: nearest(name, Verb::ALL.map(Verb::word)).and_then(named),
+                nearest: nearest(name, Verb::VARIANTS.iter().map(|verb| verb.word())).and_then(named),
             };
             named(name).or(asked).ok_or_else(unknown)
         }
@@ -96,34 +139,34 @@ fn options_of(verb: Verb) -> Vec<&'static str> {
     [&SELECTORS, own].concat()
 }
 
-fn read_bare_word(command: &mut Command, word: String) -> Result<(), Mistake> {
-    let address = address::parse(&word).filter(|_| command.verb.takes_address() && command.address.is_none());
+fn read_bare_word(verb: Verb, given: &mut Arguments, word: String) -> Result<(), Mistake> {
+    let address = address::parse(&word).filter(|_| verb.takes_address() && given.address.is_none());
     match address {
-        Some(address) => command.address = Some(address),
-        None if command.verb == Verb::Link && command.word.is_none() => command.word = Some(word),
-        None => return Err(Mistake::StrayWord { word, verb: command.verb }),
+        Some(address) => given.address = Some(address),
+        None if verb == Verb::Link && given.word.is_none() => given.word = Some(word),
+        None => return Err(Mistake::StrayWord { word, verb }),
     }
     Ok(())
 }
 
-fn read_option(command: &mut Command, option: &Word, words: &mut Words) -> Result<(), Mistake> {
+fn read_option(verb: Verb, given: &mut Arguments, option: &Word, words: &mut Words) -> Result<(), Mistake> {
     let (name, attached) = name_and_value(option.without_dashes());
     let name = name.as_str();
     if name == "force" || name == "remaining" {
-        let switch = if name == "force" { &mut command.force } else { &mut command.remaining };
+        let switch = if name == "force" { &mut given.force } else { &mut given.remaining };
         *switch = true;
-        let refused = |value: &str| Mistake::StrayWord { word: value.to_owned(), verb: command.verb };
+        let refused = |value: &str| Mistake::StrayWord { word: value.to_owned(), verb };
         return attached.map_or(Ok(()), |value| Err(refused(value)));
     }
     let is_quoted =
         if attached.is_some() { option.has_quotes } else { words.peek().is_some_and(|word| word.has_quotes) };
     let mut value = value_of(&spelled(name), attached, words)?;
     match name {
-        "p" | "project" => command.selector.names.push(value),
-        "d" | "dir" => command.selector.dirs.push(value),
-        "w" | "workspace" => command.selector.workspaces.push(value),
-        "policy" | "policy-set" => command.policy = Some(value),
-        "plan" => command.plan = Some(value.to_lowercase()),
+        "p" | "project" => given.selector.names.push(value),
+        "d" | "dir" => given.selector.dirs.push(value),
+        "w" | "workspace" => given.selector.workspaces.push(value),
+        "policy" | "policy-set" => given.policy = Some(value),
+        "plan" => given.plan = Some(value.to_lowercase()),
         _ => {
             // A reason or a time needs no quotes: it runs to the next option. A lone dash is part of the sentence.
             let is_more = |word: &Word| match name {
@@ -137,14 +180,14 @@ fn read_option(command: &mut Command, option: &Word, words: &mut Words) -> Resul
             // It could be the end of the sentence, or what the command is about.
             let last = value.rsplit(' ').next().unwrap_or_default();
             if !is_quoted
-                && command.address.is_none()
+                && given.address.is_none()
                 && address::parse(last).is_some_and(|address| address.pull.is_some())
             {
                 return Err(Mistake::ReasonEndsInPull { word: last.to_owned() });
             }
             match name {
-                "for" => command.duration = Some(duration(value)?),
-                _ => command.reason = Some(value),
+                "for" => given.duration = Some(duration(value)?),
+                _ => given.reason = Some(value),
             }
         }
     }

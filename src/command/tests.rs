@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::domain::command::{Address, Place};
+use crate::domain::command::{Address, ApplyOptions, Place, RepoAction, RepoCommand};
 use crate::domain::selector::Selector;
 
 const BOT: &str = "U0BOT";
@@ -14,10 +14,21 @@ fn comment(body: &str) -> Reading {
 }
 
 fn plan_of(project: &str, args: &[&str]) -> Command {
-    Command {
+    Command::Repo(RepoCommand {
+        address: None,
         selector: Selector { names: vec![project.to_owned()], ..Selector::default() },
-        args: args.iter().map(ToString::to_string).collect(),
-        ..Command::bare(Verb::Plan)
+        action: RepoAction::Plan { args: args.iter().map(ToString::to_string).collect() },
+    })
+}
+
+fn bare(action: RepoAction) -> Command {
+    Command::Repo(RepoCommand { address: None, selector: Selector::default(), action })
+}
+
+fn repo_command(text: &str) -> RepoCommand {
+    match read_slash(text) {
+        Ok(Command::Repo(command)) => command,
+        other => panic!("{text:?} reads as {other:?}"),
     }
 }
 
@@ -44,14 +55,17 @@ fn a_resource_address_survives_every_way_of_quoting_it() {
 
 #[test]
 fn a_reason_and_a_time_need_no_quotes() {
-    let lock = read_slash("lock —for 2 hours acme/infra —reason don’t touch — moving [the] state -p db").unwrap();
-    assert_eq!(lock.reason.as_deref(), Some("don't touch — moving [the] state"));
-    assert_eq!((lock.duration, lock.selector.names), (Some(Duration::from_secs(7200)), vec!["db".to_owned()]));
+    let lock = repo_command("lock —for 2 hours acme/infra —reason don’t touch — moving [the] state -p db");
+    let reason = Some("don't touch — moving [the] state".to_owned());
+    assert_eq!(lock.action, RepoAction::Lock { reason, duration: Some(Duration::from_secs(7200)) });
+    assert_eq!(lock.selector.names, ["db"]);
     assert!(lock.address.is_some());
-    assert_eq!(read_slash("resolve --reason 'it's -fine'").unwrap().reason.as_deref(), Some("it's -fine"));
+    let resolved = |reason: &str| RepoAction::Resolve { reason: reason.to_owned() };
+    assert_eq!(repo_command("resolve --reason 'it's -fine'").action, resolved("it's -fine"));
     for typed in ["resolve --reason 'by hand' a/b#14", "resolve --reason='by hand' a/b#14"] {
-        let resolve = read_slash(typed).unwrap();
-        assert_eq!((resolve.reason.as_deref(), resolve.address.unwrap().pull), (Some("by hand"), Some(14)));
+        let resolve = repo_command(typed);
+        assert_eq!(resolve.action, resolved("by hand"));
+        assert_eq!(resolve.address.unwrap().pull, Some(14));
     }
 }
 
@@ -72,7 +86,7 @@ fn a_pull_can_be_named_or_linked() {
         ("https://f.example/a/pull.git", url("https://f.example/a/pull"), None),
     ];
     for (typed, place, pull) in cases {
-        assert_eq!(read_slash(&format!("status {typed}")).unwrap().address, Some(Address { place, pull }), "{typed}");
+        assert_eq!(repo_command(&format!("status {typed}")).address, Some(Address { place, pull }), "{typed}");
     }
 }
 
@@ -111,7 +125,7 @@ fn each_mistake_is_named() {
 
 #[test]
 fn a_comment_is_a_command_only_if_it_says_nothing_else() {
-    let apply = Some(Ok(Command::bare(Verb::Apply)));
+    let apply = Some(Ok(bare(RepoAction::Apply(ApplyOptions::default()))));
     for body in [
         "planwire apply",
         "\r\n  Planwire\u{a0}APPLY \r\n",
@@ -162,7 +176,7 @@ fn a_comment_is_a_command_only_if_it_says_nothing_else() {
 #[test]
 fn a_mention_is_a_command_only_at_the_start() {
     for text in ["<@U0BOT> apply", "<@U0BOT|planwire>:\u{a0}Apply", "&gt; Shall I?\n<@U0BOT> `apply`"] {
-        assert_eq!(read_mention(text, BOT), Some(Ok(Command::bare(Verb::Apply))), "{text:?}");
+        assert_eq!(read_mention(text, BOT), Some(Ok(bare(RepoAction::Apply(ApplyOptions::default())))), "{text:?}");
     }
     for text in [
         "ask <@U0BOT> apply",
@@ -174,8 +188,8 @@ fn a_mention_is_a_command_only_at_the_start() {
         assert_eq!(read_mention(text, BOT), None, "{text:?}");
     }
     assert_eq!(read_mention("<@U0BOT> apply ```-p staging```", BOT), Some(Err(Mistake::NotAlone)));
-    assert_eq!(read_mention("<@U0BOT> Status?", BOT), Some(Ok(Command::bare(Verb::Status))));
-    assert_eq!(read_mention("<@U0BOT>", BOT), Some(Ok(Command::bare(Verb::Help))));
+    assert_eq!(read_mention("<@U0BOT> Status?", BOT), Some(Ok(bare(RepoAction::Status))));
+    assert_eq!(read_mention("<@U0BOT>", BOT), Some(Ok(Command::Help)));
 }
 
 /// As a phone and then Slack would change it.
@@ -216,7 +230,7 @@ proptest! {
     #[test]
     fn no_text_panics_or_gets_another_argument_to_the_engine(text in SYNTAX) {
         let readings = [Some(read_slash(&format!("plan {text}"))), read_mention(&text, BOT), comment(&text)];
-        for arg in readings.into_iter().flatten().flatten().flat_map(|command| command.args) {
+        for arg in readings.into_iter().flatten().flatten().flat_map(|command| command.engine_args().to_vec()) {
             let is_allowed = ["-target=", "-replace=", "-var="].iter().any(|start| arg.starts_with(start));
             prop_assert!((is_allowed || arg == "-destroy") && !arg.contains('\0'), "{:?}", arg);
         }

@@ -3,33 +3,78 @@
 use std::time::Duration;
 
 use serde::Serialize;
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use super::selector::Selector;
 
 pub const DEFAULT_NAME: &str = "planwire";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Command {
-    pub verb: Verb,
-    pub address: Option<Address>,
-    pub selector: Selector,
-    /// For the engine, each as `-name` or `-name=value`.
-    pub args: Vec<String>,
-    pub reason: Option<String>,
-    pub duration: Option<Duration>,
-    pub force: bool,
-    /// `apply` is also for the later layers, as long as their plans only create.
-    pub remaining: bool,
-    /// The stamp of the held plans that `apply` confirms.
-    pub plan: Option<String>,
-    /// The account that `link` names, or the code that it hands in.
-    pub word: Option<String>,
-    /// The one policy that `waive` is for.
-    pub policy: Option<String>,
+pub enum Command {
+    Help,
+    Link {
+        /// In Slack, the account to link. In a comment, the code that Slack gave.
+        word: Option<String>,
+    },
+    Unlink,
+    Repo(RepoCommand),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(into = "&str")]
+/// A command about a repository or one of its pulls.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RepoCommand {
+    /// `None` if the place where the command was given says what it is about.
+    pub address: Option<Address>,
+    pub selector: Selector,
+    pub action: RepoAction,
+}
+
+/// A verb, with the options that it takes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RepoAction {
+    Plan {
+        /// Arguments for the engine, each as `-name` or `-name=value`.
+        args: Vec<String>,
+    },
+    Apply(ApplyOptions),
+    Promote,
+    Refresh,
+    Lock {
+        reason: Option<String>,
+        duration: Option<Duration>,
+    },
+    Unlock {
+        force: bool,
+    },
+    Locks,
+    Status,
+    Show,
+    Cancel,
+    Resolve {
+        reason: String,
+    },
+    Acknowledge,
+    Waive {
+        /// `None` for every policy that the asker owns.
+        policy: Option<String>,
+        reason: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ApplyOptions {
+    /// The stamp of the held plans to confirm.
+    pub plan: Option<String>,
+    /// Apply the later layers too, as long as their plans only create.
+    pub remaining: bool,
+    /// Why one person confirms alone what takes two.
+    pub reason: Option<String>,
+}
+
+/// The first word of a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, EnumString, IntoStaticStr, VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Verb {
     Plan,
     Apply,
@@ -109,76 +154,70 @@ pub enum Mistake {
 }
 
 impl Command {
-    pub fn bare(verb: Verb) -> Self {
-        Self {
-            verb,
-            address: None,
-            selector: Selector::default(),
-            args: Vec::new(),
-            reason: None,
-            duration: None,
-            force: false,
-            remaining: false,
-            plan: None,
-            word: None,
-            policy: None,
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Help => Verb::Help,
+            Self::Link { .. } => Verb::Link,
+            Self::Unlink => Verb::Unlink,
+            Self::Repo(command) => command.action.verb(),
+        }
+    }
+
+    /// Returns the arguments that the command passes to the engine.
+    pub fn engine_args(&self) -> &[String] {
+        match self {
+            Self::Repo(RepoCommand { action: RepoAction::Plan { args }, .. }) => args,
+            Self::Help | Self::Link { .. } | Self::Unlink | Self::Repo(_) => &[],
+        }
+    }
+}
+
+impl RepoAction {
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Plan { .. } => Verb::Plan,
+            Self::Apply(_) => Verb::Apply,
+            Self::Promote => Verb::Promote,
+            Self::Refresh => Verb::Refresh,
+            Self::Lock { .. } => Verb::Lock,
+            Self::Unlock { .. } => Verb::Unlock,
+            Self::Locks => Verb::Locks,
+            Self::Status => Verb::Status,
+            Self::Show => Verb::Show,
+            Self::Cancel => Verb::Cancel,
+            Self::Resolve { .. } => Verb::Resolve,
+            Self::Acknowledge => Verb::Acknowledge,
+            Self::Waive { .. } => Verb::Waive,
         }
     }
 }
 
 impl Verb {
-    pub const ALL: [Self; 16] = [
-        Self::Plan,
-        Self::Apply,
-        Self::Promote,
-        Self::Refresh,
-        Self::Lock,
-        Self::Unlock,
-        Self::Locks,
-        Self::Status,
-        Self::Show,
-        Self::Cancel,
-        Self::Resolve,
-        Self::Acknowledge,
-        Self::Waive,
-        Self::Link,
-        Self::Unlink,
-        Self::Help,
-    ];
-
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Plan => "plan",
-            Self::Apply => "apply",
-            Self::Promote => "promote",
-            Self::Refresh => "refresh",
-            Self::Lock => "lock",
-            Self::Unlock => "unlock",
-            Self::Locks => "locks",
-            Self::Status => "status",
-            Self::Show => "show",
-            Self::Cancel => "cancel",
-            Self::Resolve => "resolve",
-            Self::Acknowledge => "acknowledge",
-            Self::Waive => "waive",
-            Self::Link => "link",
-            Self::Unlink => "unlink",
-            Self::Help => "help",
-        }
+        self.into()
     }
 
+    /// Whether it changes nothing, and so does no harm if it is late or was not meant.
     pub fn only_reads(self) -> bool {
-        matches!(self, Self::Locks | Self::Status | Self::Show | Self::Help)
+        match self {
+            Self::Locks | Self::Status | Self::Show | Self::Help => true,
+            Self::Plan
+            | Self::Apply
+            | Self::Promote
+            | Self::Refresh
+            | Self::Lock
+            | Self::Unlock
+            | Self::Cancel
+            | Self::Resolve
+            | Self::Acknowledge
+            | Self::Waive
+            | Self::Link
+            | Self::Unlink => false,
+        }
     }
 
     /// Whether it is about a repository or a pull, rather than about the asker.
     pub fn takes_address(self) -> bool {
         !matches!(self, Self::Link | Self::Unlink | Self::Help)
-    }
-}
-
-impl From<Verb> for &str {
-    fn from(verb: Verb) -> Self {
-        verb.word()
     }
 }

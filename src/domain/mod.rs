@@ -23,6 +23,7 @@ pub mod merge_queue;
 pub mod message;
 pub mod no_op;
 pub mod occasion;
+pub mod operation;
 pub mod pace;
 pub mod plan;
 pub mod policy;

@@ -143,6 +143,7 @@ fn must_queue(target: &Target, ahead: &[Ahead], targets: &[Target]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::domain::operation::Operation;
     use crate::domain::request::{Actor, Way};
     use crate::domain::rollout::Cause;
     use crate::domain::target::{Failure, Intent, Order, Stage};
@@ -187,7 +188,7 @@ mod tests {
             Target {
                 cause,
                 pull: Some(number.to_string().into()),
-                order: intent.map(|intent| Order::new(intent, &ann, &[])),
+                order: intent.map(|intent| Order::new(intent, &ann, Operation::APPLY)),
                 is_dependent: now == "dependent",
                 state: state(now),
                 ..Target::sample(number, name, upstream)

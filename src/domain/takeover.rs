@@ -88,7 +88,8 @@ mod tests {
         let earlier = [Target { state: TargetState::Deferred, ..Target::sample(1, "net", &[]) }];
         let settles = |cause, args: &[&str]| {
             let args: Vec<String> = args.iter().map(ToString::to_string).collect();
-            let order = Order::new(Intent::Confirm, &Actor { login: "ann".into(), way: Way::Slash }, &args);
+            let order =
+                Order::new(Intent::Confirm, &Actor { login: "ann".into(), way: Way::Slash }, Vec::from(args).into());
             !superseded_by(&Target { cause, order: Some(order), ..Target::sample(2, "net", &[]) }, &earlier).is_empty()
         };
         assert!(settles(Cause::Branch, &[]) && settles(Cause::Branch, &["-replace=a.b"]));

@@ -6,13 +6,12 @@ use super::commit::CommitId;
 use super::engine_args::may_destroy;
 use super::gate::{Hold, HoldReason};
 use super::lock::{Holder, LockKind};
+use super::operation::Operation;
 use super::plan::Totals;
 use super::project::Project;
 use super::request::Actor;
 use super::rollout::Cause;
 use super::{PlanId, ProjectId, PullId, RolloutId, TargetId};
-
-pub const REFRESH_ONLY: &str = "-refresh-only";
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -46,8 +45,8 @@ pub struct Target {
 pub struct Order {
     pub intent: Intent,
     pub by: Actor,
-    /// For the engine's `plan`.
-    pub args: Vec<String>,
+    #[serde(rename = "args")]
+    pub operation: Operation,
     /// It takes up an apply that was left half done, so it cannot be dropped as other requests can.
     pub is_owed: bool,
     /// Its stage has been given the word to go ahead.
@@ -195,14 +194,22 @@ pub enum Stage {
 }
 
 impl Order {
-    pub fn new(intent: Intent, by: &Actor, args: &[String]) -> Self {
-        let (is_owed, is_promoted, remaining, is_indirect, caused_by) = Default::default();
-        Self { intent, by: by.clone(), args: args.to_vec(), is_owed, is_promoted, remaining, is_indirect, caused_by }
+    pub fn new(intent: Intent, by: &Actor, operation: Operation) -> Self {
+        Self {
+            intent,
+            by: by.clone(),
+            operation,
+            is_owed: false,
+            is_promoted: false,
+            remaining: None,
+            is_indirect: false,
+            caused_by: None,
+        }
     }
 
     /// Who asked for a `-destroy`, a `-replace` or a `-var`.
     pub fn causer(&self) -> Option<String> {
-        self.caused_by.clone().or_else(|| may_destroy(&self.args).then(|| self.by.login.clone()))
+        self.caused_by.clone().or_else(|| may_destroy(self.operation.given_args()).then(|| self.by.login.clone()))
     }
 
     /// What has been asked so far, if anything, now on the word of someone who did not name its project.
@@ -212,7 +219,7 @@ impl Order {
             by: by.clone(),
             is_indirect,
             caused_by: so_far.and_then(Self::causer),
-            ..so_far.cloned().unwrap_or_else(|| Self::new(Intent::Apply, by, &[]))
+            ..so_far.cloned().unwrap_or_else(|| Self::new(Intent::Apply, by, Operation::APPLY))
         }
     }
 }
@@ -235,8 +242,9 @@ impl Target {
         self.order.as_ref().map(|order| order.intent)
     }
 
-    pub fn args(&self) -> &[String] {
-        self.order.as_ref().map_or(&[], |order| &order.args)
+    pub fn operation(&self) -> &Operation {
+        static APPLY: Operation = Operation::APPLY;
+        self.order.as_ref().map_or(&APPLY, |order| &order.operation)
     }
 
     pub fn is_promoted(&self) -> bool {
@@ -268,7 +276,7 @@ impl Target {
     }
 
     pub fn is_refresh(&self) -> bool {
-        self.args().iter().any(|arg| arg == REFRESH_ONLY)
+        *self.operation() == Operation::Refresh
     }
 
     /// The open pull whose code it runs.
@@ -278,7 +286,7 @@ impl Target {
 
     /// Whether its success brings the whole project in line with the apply branch.
     pub fn is_full_branch_run(&self) -> bool {
-        self.cause != Cause::Pull && self.args().iter().all(|arg| arg.starts_with("-replace="))
+        self.cause != Cause::Pull && self.operation().applies_all_code()
     }
 
     /// The plan that waits for a person.

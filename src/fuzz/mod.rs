@@ -34,7 +34,7 @@ fn command(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     plain_text(&text, |_| None);
     let readings = [Some(read_slash(&text)), read_mention(&text, "U0BOT"), read_comment(&text, &["planwire"])];
-    for arg in readings.into_iter().flatten().flatten().flat_map(|command| command.args) {
+    for arg in readings.into_iter().flatten().flatten().flat_map(|command| command.engine_args().to_vec()) {
         let is_allowed = ["-target=", "-replace=", "-var="].iter().any(|start| arg.starts_with(start));
         assert!(is_allowed || arg == "-destroy", "{arg:?} would reach the engine");
     }

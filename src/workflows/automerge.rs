@@ -10,7 +10,7 @@ use crate::domain::occasion::Occasion;
 use crate::domain::pull::{MergeMethod, Pull, Repo};
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::Merging;
-use crate::render::view::{Deed, Notice};
+use crate::render::view::{Notice, NoticeKind};
 
 /// A forge declines until it has taken in the status that the last apply turned green.
 const QUIET_FAILURES: u32 = 4;
@@ -25,8 +25,8 @@ pub async fn merge(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()>
     drop(tx);
 
     let notice = match merge_now(scope, &tracked.pull, chosen_method(scope, &repo).await?).await {
-        Ok(Merging::Done) => Notice::of(Deed::Merged, &repo),
-        Ok(Merging::Queued) => Notice::of(Deed::Enqueued, &repo),
+        Ok(Merging::Done) => Notice::of(NoticeKind::Merged, &repo),
+        Ok(Merging::Queued) => Notice::of(NoticeKind::Enqueued, &repo),
         Err(error @ RemoteError::RateLimited(_)) => return Err(error.into()),
         // The head that was applied is no longer the pull's, or an answer to an earlier try was lost.
         Err(_) if scope.forge.pull(scope.name, tracked.pull.number).await? != tracked.pull => {
@@ -35,7 +35,7 @@ pub async fn merge(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()>
             return Ok(());
         }
         Err(error) if failures < QUIET_FAILURES => return Err(error.into()),
-        Err(error) => Notice { detail: scope.app.describe(&error.into()), ..Notice::of(Deed::NotMerged, &repo) },
+        Err(error) => Notice::of(NoticeKind::NotMerged { error: scope.app.describe(&error.into()) }, &repo),
     };
     let (mut tx, repo) = scope.lock().await?;
     tx.mark_merge_tried(&tracked).await?;

@@ -13,7 +13,7 @@ use crate::domain::workflow::Hook;
 use crate::engine::{HookCall, run_hooks};
 use crate::git::Checkout;
 use crate::projects::{ManifestError, manifest_names};
-use crate::render::view::{Deed, Notice};
+use crate::render::view::{Notice, NoticeKind};
 
 /// The manifests that are in a checkout once the hooks have run, by path.
 pub type Generated = Vec<(String, Vec<u8>)>;
@@ -50,7 +50,7 @@ pub async fn after(
     let Err(detail) = ran else { return Ok(()) };
     ensure!(!scope.app.stopping.is_cancelled(), "the server is stopping");
     let (mut tx, repo) = scope.lock().await?;
-    let notice = Notice { detail, ..Notice::of(Deed::HookFailed, &repo) };
+    let notice = Notice::of(NoticeKind::HookFailed { error: detail }, &repo);
     tx.notify().announce(&format!("hook:{name}"), &audience, &notice).await?;
     tx.commit().await
 }

@@ -15,7 +15,7 @@ use crate::domain::remote::{RemoteError, unless_gone};
 use crate::domain::run::ProjectPlan;
 use crate::domain::{PullId, Timestamp, later};
 use crate::render::Page;
-use crate::render::view::{Deed, Notice};
+use crate::render::view::{Notice, NoticeKind};
 use crate::store::Priority;
 use crate::workflows::transaction::RepoTx;
 
@@ -50,11 +50,19 @@ pub async fn finish(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()
     if !is_refusal || failures < QUIET_FAILURES {
         return Err(error);
     }
-    let notice = |deed| Some(Notice { detail: scope.app.describe(&error), ..finishing.notice(deed) });
-    match task {
-        Task::Withdraw => finishing.record(|no_op, _| no_op, notice(Deed::NoOpNotWithdrawn)).await.and(Err(error)),
-        _ => finishing.record(|no_op, _| NoOp { step: Step::GivenUp, ..no_op }, notice(Deed::NoOpStuck)).await,
+    let description = scope.app.describe(&error);
+    if task == Task::Withdraw {
+        finishing
+            .record(|no_op, _| no_op, Some(("NoOpNotWithdrawn", NoticeKind::NoOpNotWithdrawn { error: description })))
+            .await?;
+        return Err(error);
     }
+    finishing
+        .record(
+            |no_op, _| NoOp { step: Step::GivenUp, ..no_op },
+            Some(("NoOpStuck", NoticeKind::NoOpStuck { error: description })),
+        )
+        .await
 }
 
 impl<'a> Finishing<'a> {
@@ -75,7 +83,12 @@ impl<'a> Finishing<'a> {
             forge.approve(name, pull).await?;
         }
         let merges = config.no_op().is_some_and(|rule| rule.merge);
-        let notice = self.notice(if merges { Deed::NoOpToMerge } else { Deed::NoOpApproved });
+        let commit = self.commit();
+        let notice = if merges {
+            ("NoOpToMerge", NoticeKind::NoOpToMerge { commit })
+        } else {
+            ("NoOpApproved", NoticeKind::NoOpApproved { commit })
+        };
         self.record(|no_op, now| NoOp { step: Step::Approved, approved_at: Some(now), ..no_op }, Some(notice)).await
     }
 
@@ -110,14 +123,15 @@ impl<'a> Finishing<'a> {
         if self.no_op.step == Step::Approved && self.no_op.head == pull.head && !forge.is_approving(name, pull).await? {
             return self.leave_to_people().await;
         }
-        let notice = self.notice(Deed::NoOpWithdrawn);
-        let why = app.renderer_for(Some(name)).terminal(Page::Notice(&notice));
+        let kind = || NoticeKind::NoOpWithdrawn { commit: self.commit() };
+        let why = app.renderer_for(Some(name)).terminal(Page::Notice(&self.notice(kind())));
         unless_gone(forge.withdraw_approval(name, pull.number, &why).await)?;
-        self.record(|no_op, _| no_op.withdrawn(), self.no_op.approved_at.and(Some(notice))).await
+        self.record(|no_op, _| no_op.withdrawn(), self.no_op.approved_at.map(|_| ("NoOpWithdrawn", kind()))).await
     }
 
     async fn leave_to_people(&self) -> Result<()> {
-        self.record(|no_op, _| NoOp { step: Step::Dismissed, ..no_op }, Some(self.notice(Deed::NoOpDismissed))).await
+        let notice = ("NoOpDismissed", NoticeKind::NoOpDismissed { commit: self.commit() });
+        self.record(|no_op, _| NoOp { step: Step::Dismissed, ..no_op }, Some(notice)).await
     }
 
     /// Whatever makes this false also has the pull looked at again once it is over.
@@ -163,17 +177,25 @@ impl<'a> Finishing<'a> {
         }
     }
 
-    async fn record(&self, change: impl FnOnce(NoOp, Timestamp) -> NoOp, notice: Option<Notice>) -> Result<()> {
+    /// Stores a change, and posts its notice. A notice of one name is posted once for a run, so the names are stored.
+    async fn record(
+        &self,
+        change: impl FnOnce(NoOp, Timestamp) -> NoOp,
+        notice: Option<(&str, NoticeKind)>,
+    ) -> Result<()> {
         let (mut tx, repo) = self.scope.lock().await?;
         let stored = tx.no_op(&self.tracked.id).await?.filter(|stored| stored.head == self.no_op.head);
         let no_op = change(stored.unwrap_or_else(|| self.no_op.clone()), tx.now);
         tx.save_no_op(&no_op).await?;
         tx.enqueue(&Job::Sweep { repo: repo.name.clone() }).await?;
         let tracked = tx.pull(&no_op.pull).await?;
-        if let Some(notice) = notice {
-            let needs_person = matches!(notice.kind, Deed::NoOpStuck | Deed::NoOpOverdue | Deed::NoOpNotWithdrawn);
+        if let Some((name, kind)) = notice {
+            let needs_person = matches!(
+                kind,
+                NoticeKind::NoOpStuck { .. } | NoticeKind::NoOpOverdue { .. } | NoticeKind::NoOpNotWithdrawn { .. }
+            );
             let audience = Audience { is_quiet: !needs_person, ..Audience::of_pull(&tracked) };
-            tx.notify().announce(&format!("no-op:{}:{:?}", self.no_op.run, notice.kind), &audience, &notice).await?;
+            tx.notify().announce(&format!("no-op:{}:{name}", self.no_op.run), &audience, &self.notice(kind)).await?;
         }
         if no_op != self.no_op {
             tx.refresh_pull(&tracked.id);
@@ -181,16 +203,21 @@ impl<'a> Finishing<'a> {
         tx.commit().await
     }
 
-    fn notice(&self, deed: Deed) -> Notice {
+    fn notice(&self, kind: NoticeKind) -> Notice {
         let projects = self.plans.iter().map(|plan| plan.project.name.clone()).collect();
-        Notice { projects, detail: self.no_op.head.short().to_owned(), ..Notice::of(deed, &self.repo) }
+        Notice { projects, ..Notice::of(kind, &self.repo) }
+    }
+
+    fn commit(&self) -> String {
+        self.no_op.head.short().to_owned()
     }
 
     async fn look_again(&self, checks: Vec<String>) -> Result<()> {
         let (since, now) = (self.no_op.approved_at.unwrap_or_default(), self.scope.read().await?.now);
         if later(since, self.scope.app.settings.overdue_after.0) <= now {
-            let notice = Notice { others: checks.into_iter().collect(), ..self.notice(Deed::NoOpOverdue) };
-            self.record(|no_op, _| no_op, Some(notice)).await?;
+            let notice =
+                NoticeKind::NoOpOverdue { commit: self.commit(), unpassed_checks: checks.into_iter().collect() };
+            self.record(|no_op, _| no_op, Some(("NoOpOverdue", notice))).await?;
         }
         let pause = Duration::from_millis(now.abs_diff(since) / 2).clamp(PAUSES.0, PAUSES.1);
         self.wake(Job::FinishNoOp { repo: self.scope.name.clone(), pull: self.tracked.id.clone() }, pause).await

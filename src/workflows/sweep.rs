@@ -14,7 +14,7 @@ use crate::domain::no_op::NoOp;
 use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
 use crate::domain::{Timestamp, later};
-use crate::render::view::{Deed, Notice};
+use crate::render::view::{Notice, NoticeKind};
 use crate::store::Priority;
 use crate::workflows::transaction::RepoTx;
 
@@ -63,7 +63,7 @@ impl Sweep<'_> {
                 None => Audience::default(),
             };
             let locks = self.tx.queries().lock_views(together).await?;
-            let notice = Notice { locks, ..Notice::of(Deed::Expired, self.repo) };
+            let notice = Notice::of(NoticeKind::Expired { locks }, self.repo);
             self.tx.notify().announce(&format!("expired:{}", together[0].id), &audience, &notice).await?;
         }
         for lock in &expired {

@@ -10,6 +10,7 @@ use crate::domain::commit::CommitId;
 use crate::domain::gate::{Authority, Case, Decision, decide};
 use crate::domain::lock::{Holder, Lock, LockKind, in_the_way};
 use crate::domain::message::StatusState;
+use crate::domain::operation::Operation;
 use crate::domain::plan::testing::{change, effects_of, report_of};
 use crate::domain::plan::{Effects, Report, Reviewed};
 use crate::domain::project::Project;
@@ -238,7 +239,7 @@ impl Server {
             outside.confirmed.insert(self.plans[index(&held)].0);
             (intent, target.reviewed_plan) = (Intent::Confirm, Some(held));
         }
-        target.order = Some(Order::new(intent, &Actor { login: "author".into(), way: Way::Slash }, &[]));
+        target.order = Some(Order::new(intent, &Actor { login: "author".into(), way: Way::Slash }, Operation::APPLY));
         self.conclude(at, TargetState::Queued);
     }
 

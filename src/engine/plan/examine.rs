@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use regex::Regex;
 
 use super::{PLAN_FILE, Planned, Planner, SavedPlan, has_plan_file, secrets_for_errors};
+use crate::domain::operation::Operation;
 use crate::domain::plan::{CheckoutPaths, Class, Effects, Literals, PlanJson, Report, Setting};
 use crate::domain::project::Project;
 use crate::domain::redact::Secrets;
-use crate::domain::target::REFRESH_ONLY;
 use crate::domain::version::{Distribution, Version};
 use crate::engine::home::HOME;
 use crate::engine::new_workspace::EmptyState;
@@ -61,7 +61,7 @@ impl Planner {
         }
         let (mut json, bytes) = shown?;
         json.exit_code_says_changes = planning.code == Some(2);
-        if self.args.iter().any(|arg| arg == REFRESH_ONLY) {
+        if Operation::from(self.args.to_vec()) == Operation::Refresh {
             json.treat_drift_as_changes();
         }
 

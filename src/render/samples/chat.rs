@@ -10,7 +10,7 @@ use crate::domain::remark::{Remark, RemarkKind};
 use crate::domain::request::Way;
 use crate::domain::rights::{Access, Privilege};
 use crate::domain::summary::NextStep;
-use crate::render::view::{Deed, Notice};
+use crate::render::view::{Notice, NoticeKind};
 use crate::render::{Page, view};
 
 pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> Result<(), E> {
@@ -158,36 +158,57 @@ fn overview() -> view::Overview {
 }
 
 fn notices() -> Vec<Notice> {
-    use Deed::*;
-    let of_people = [
-        Planning,
-        PlanningBranch,
-        Applying,
+    use NoticeKind::*;
+    let detail = || "(detail)".to_owned();
+    let held = || locks().drain(..3).collect();
+    let mention = || Some("<!subteam^S0123456789>".to_owned());
+    let confirmation = |with_remaining| view::Confirmation { pull: Some(12), destroyed: names(), with_remaining };
+    let kinds = [
+        Planning { args: detail() },
+        PlanningBranch { args: detail() },
+        Applying { with_remaining: false },
         Refreshing,
-        Confirmed,
-        Promoted,
-        Retrying,
+        Confirmed(confirmation(true)),
+        Promoted { stage: detail() },
+        Retrying { with_remaining: false },
         Rechecking,
-        Cancelled,
+        Cancelled { still_applying: names() },
         Acknowledged,
+        ConfirmedFirst { with_remaining: false },
+        ConfirmedAlone { confirmation: confirmation(false), reason: detail() },
+        DataLost { alerts_mention: mention() },
+        Locked { locks: held(), still_applying: names() },
+        Unlocked { locks: held(), still_locked: names() },
+        ForceUnlocked { locks: held() },
+        Expired { locks: held() },
+        Waiting { locks: held() },
+        Granted,
+        BacklogConfirmed { with_remaining: false },
+        Resolved { reason: detail() },
+        TipConfirmed { reason: detail() },
+        Reminder { pull: Some(12), alerts_mention: mention() },
+        Merged,
+        Enqueued,
+        NotMerged { error: detail() },
+        Linked { slack_name: detail() },
+        Unlinked,
+        Waived { policies: names(), reason: detail() },
+        HookFailed { error: detail() },
+        NoOpApproved { commit: detail() },
+        NoOpToMerge { commit: detail() },
+        NoOpWithdrawn { commit: detail() },
+        NoOpNotWithdrawn { error: detail() },
+        NoOpDismissed { commit: detail() },
+        NoOpOverdue { commit: detail(), unpassed_checks: names() },
+        NoOpStuck { error: detail() },
     ];
-    let of_locks = [Locked, Unlocked, ForceUnlocked, Expired, Waiting, Granted, BacklogConfirmed];
-    let others = [Resolved, TipConfirmed, Reminder, Merged, Enqueued, NotMerged, Linked, Unlinked, Waived, HookFailed];
-    let of_no_ops = [NoOpApproved, NoOpToMerge, NoOpWithdrawn, NoOpNotWithdrawn, NoOpDismissed, NoOpOverdue, NoOpStuck];
-    let notice = |deed| Notice {
-        pull: Some(12),
+    let notice = |kind| Notice {
         by: Some(author()),
-        way: Some(if deed == Planning { Way::Comment } else { Way::Button }),
+        way: Some(if matches!(kind, Planning { .. }) { Way::Comment } else { Way::Button }),
         projects: names(),
-        detail: "(detail)".into(),
-        locks: locks().drain(..3).collect(),
-        others: names(),
-        with_remaining: deed == Confirmed,
-        alerts_mention: Some("<!subteam^S0123456789>".into()),
-        ..Notice::of(deed, &repo())
+        ..Notice::of(kind, &repo())
     };
-    let of_dangers = [ConfirmedFirst, ConfirmedAlone, DataLost];
-    of_people.into_iter().chain(of_dangers).chain(of_locks).chain(others).chain(of_no_ops).map(notice).collect()
+    kinds.into_iter().map(notice).collect()
 }
 
 fn refusals() -> Vec<Refusal> {

@@ -9,7 +9,7 @@ use crate::domain::gate::{Hold, HoldReason};
 use crate::domain::plan::{Action, Class, Difference};
 use crate::domain::request::{Actor, Way};
 use crate::domain::rollout::{Cause, Rollout};
-use crate::domain::target::{Failure, Intent, Order, REFRESH_ONLY, Stage, Stop, Target, TargetState};
+use crate::domain::target::{Failure, Intent, Order, Stage, Stop, Target, TargetState};
 use crate::render::view;
 
 const ERROR: &str = "Error: Error acquiring the state lock\n\nLock Info:\n  ID: 9db590f1";
@@ -124,7 +124,7 @@ pub fn all() -> Vec<view::Rollout> {
             vec![caused_by(HoldReason::Requested, &["reviewer"], None)],
         ),
         view(Cause::Branch, asked(Intent::Plan, ""), vec![TargetState::Unchanged]),
-        view(Cause::Branch, asked(Intent::Apply, REFRESH_ONLY), vec![TargetState::Applied { totals }]),
+        view(Cause::Branch, asked(Intent::Apply, "-refresh-only"), vec![TargetState::Applied { totals }]),
         view(Cause::Pull, asked(Intent::Apply, ""), stops.map(|stop| TargetState::Dropped { stop }).into()),
     ]
 }
@@ -143,7 +143,7 @@ pub fn page(logs: &BTreeMap<String, String>) -> view::RunPage {
 
 fn asked(intent: Intent, args: &str) -> Option<Order> {
     let args: Vec<String> = args.split_whitespace().map(str::to_owned).collect();
-    Some(Order::new(intent, &Actor { login: "reviewer".into(), way: Way::Slash }, &args))
+    Some(Order::new(intent, &Actor { login: "reviewer".into(), way: Way::Slash }, Vec::from(args).into()))
 }
 
 fn landing(has_pull: bool, problem: Option<&str>, states: Vec<TargetState>) -> view::Rollout {

@@ -7,75 +7,10 @@ use super::{Names, Person, Project, Rollout};
 use crate::domain::Timestamp;
 use crate::domain::lock::{Holder, LockKind};
 use crate::domain::plan::{Report, Totals};
-use crate::domain::pull::Repo;
 use crate::domain::refusal::Refusal;
 use crate::domain::remark::{self, RemarkKind};
-use crate::domain::request::Way;
 use crate::domain::run::ProjectPlan;
 use crate::domain::target::{Target, TargetState};
-
-/// Something that was done. Which fields say anything depends on its kind.
-#[derive(Serialize)]
-pub struct Notice {
-    pub kind: Deed,
-    pub repo: String,
-    pub branch: String,
-    pub pull: Option<u64>,
-    pub by: Option<Person>,
-    pub way: Option<Way>,
-    pub projects: Names,
-    /// A reason, arguments, an error, a commit, or a name in Slack.
-    pub detail: String,
-    pub locks: Vec<Lock>,
-    /// Projects that it does not reach: those still being applied, or still locked. For a waiver, the policies.
-    /// For a confirmation, the addresses of what it destroys.
-    pub others: Names,
-    /// The later layers are to be applied too, as long as their plans only create.
-    pub with_remaining: bool,
-    pub alerts_mention: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Deed {
-    Planning,
-    PlanningBranch,
-    Applying,
-    Refreshing,
-    Confirmed,
-    ConfirmedFirst,
-    ConfirmedAlone,
-    Promoted,
-    Retrying,
-    Rechecking,
-    Cancelled,
-    Locked,
-    Unlocked,
-    ForceUnlocked,
-    Expired,
-    Waiting,
-    Granted,
-    BacklogConfirmed,
-    Resolved,
-    TipConfirmed,
-    Acknowledged,
-    Waived,
-    HookFailed,
-    DataLost,
-    Reminder,
-    Merged,
-    Enqueued,
-    NotMerged,
-    NoOpApproved,
-    NoOpToMerge,
-    NoOpWithdrawn,
-    NoOpNotWithdrawn,
-    NoOpDismissed,
-    NoOpOverdue,
-    NoOpStuck,
-    Linked,
-    Unlinked,
-}
 
 /// The locks that one holder has for one reason.
 #[derive(Clone, Serialize)]
@@ -186,31 +121,6 @@ pub struct Remark {
 pub struct ThreadReply {
     pub author: String,
     pub text: String,
-}
-
-impl Notice {
-    pub fn of(kind: Deed, repo: &Repo) -> Self {
-        Self { repo: repo.name.path.clone(), branch: repo.apply_branch.clone(), ..Self::bare(kind) }
-    }
-
-    /// One that is about no repository.
-    pub fn bare(kind: Deed) -> Self {
-        let (repo, branch, projects, detail, others) = Default::default();
-        Self {
-            kind,
-            repo,
-            branch,
-            pull: None,
-            by: None,
-            way: None,
-            projects,
-            detail,
-            with_remaining: false,
-            locks: Vec::new(),
-            others,
-            alerts_mention: None,
-        }
-    }
 }
 
 impl Lock {

@@ -2,6 +2,7 @@
 
 mod chat;
 mod home;
+mod notice;
 mod page;
 mod picture;
 mod plan;
@@ -10,10 +11,11 @@ mod rollout;
 use serde::Serialize;
 
 pub use self::chat::{
-    Backlog, BacklogEntry, Deed, Help, LinkCode, Lock, Notice, Overview, Question, Refused, Remark, RepoOverview,
-    Shown, ThreadReply, Undelivered,
+    Backlog, BacklogEntry, Help, LinkCode, Lock, Overview, Question, Refused, Remark, RepoOverview, Shown, ThreadReply,
+    Undelivered,
 };
 pub use self::home::{Home, HomeIncident, HomeLock};
+pub use self::notice::{Confirmation, Notice, NoticeKind};
 pub use self::page::RunPage;
 pub use self::plan::{Comparison, Plan, Project, destroyed};
 pub use self::rollout::{Branch, Drift, Origin, Rollout};

@@ -13,7 +13,7 @@ use crate::domain::plan::{Difference, Report, Totals};
 use crate::domain::project::in_layers;
 use crate::domain::recovery::Recovered;
 use crate::domain::rollout::{self, Cause};
-use crate::domain::target::{self, REFRESH_ONLY, Stage, Stop, TargetState};
+use crate::domain::target::{self, Stage, Stop, TargetState};
 use crate::domain::{TargetId, engine_args};
 
 const TROUBLES_SHOWN: usize = 5;
@@ -213,7 +213,7 @@ impl Rollout {
         let held_plans =
             targets.iter().filter(|target| target.can_be_confirmed()).filter_map(|target| plans.get(&target.id));
         let asked = targets.iter().find(|target| !target.is_dependent);
-        let args = asked.iter().flat_map(|target| target.args()).filter(|arg| *arg != REFRESH_ONLY);
+        let args = asked.iter().flat_map(|target| target.operation().given_args());
         let holders = targets.iter().filter_map(|target| target.state.lock());
         let mut troubles = group(all.iter().filter(|target| ["held", "failed", "unknown"].contains(&target.state)));
         let more_troubles =

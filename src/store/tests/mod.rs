@@ -185,7 +185,7 @@ async fn the_repository_lock_loses_no_update(store: Store) -> Result<()> {
     let append = |store: Store| async move {
         let (mut tx, repo) = store.lock_repo(&name()).await?;
         tokio::task::yield_now().await;
-        tx.save_repo(&Repo { apply_branch: format!("{}+", repo.apply_branch), ..repo }).await?;
+        tx.update_repo(&Repo { apply_branch: format!("{}+", repo.apply_branch), ..repo }).await?;
         tx.commit().await
     };
     let writers: tokio::task::JoinSet<_> = (0..12).map(|_| append(store.clone())).collect();

@@ -6,6 +6,7 @@ use super::prepare::Fresh;
 use super::{Applying, follow};
 use crate::domain::PlanId;
 use crate::domain::lock::{Holder, Lock, LockKind};
+use crate::domain::operation::Operation;
 use crate::domain::plan::Class;
 use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
@@ -72,7 +73,7 @@ impl Applying<'_> {
         let present = tx.targets(&self.target.rollout).await?;
         let order = self.target.asker().and_then(|asker| match self.target.remaining() {
             Some(_) => Some(Order { remaining: Some(Remaining::Includes), ..Order::swept_in(None, asker) }),
-            None => (self.target.cause == Cause::Branch).then(|| Order::new(Intent::Plan, asker, &[])),
+            None => (self.target.cause == Cause::Branch).then(|| Order::new(Intent::Plan, asker, Operation::APPLY)),
         });
         let order = order.map(|order| Order { caused_by: self.target.causer(), ..order });
         for dependent in dependents {

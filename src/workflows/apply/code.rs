@@ -94,7 +94,7 @@ impl Applying<'_> {
         };
         Ok(Occasion {
             asker: self.target.asker().map(|asker| asker.login.clone()),
-            args: engine_args::opened(self.target.args(), &self.scope.app.keys)?,
+            args: engine_args::opened(&self.target.operation().plan_args(), &self.scope.app.keys)?,
             is_apply: self.may_apply(),
             ..Occasion::of(&repo.name, &repo.apply_branch, commit, pull)
         })

@@ -23,6 +23,7 @@ use crate::domain::commit::CommitId;
 use crate::domain::destruction::Causers;
 use crate::domain::gate::{Authority, Case, Decision, decide};
 use crate::domain::lock::in_the_way;
+use crate::domain::operation::Operation;
 use crate::domain::plan::{Class, Reviewed};
 use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
@@ -140,7 +141,7 @@ impl Applying<'_> {
             may_create: self.scope.config.apply_remaining_layers
                 && self.target.remaining() == Some(Remaining::Includes),
             needs_promotion: stage.is_some(),
-            is_partial: !self.target.args().is_empty(),
+            is_partial: *self.target.operation() != Operation::APPLY,
         };
         let state = match decide(&case) {
             Decision::NothingToDo if self.target.is_in_doubt => {

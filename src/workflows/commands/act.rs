@@ -6,10 +6,10 @@ use super::reply::Reply;
 use crate::domain::incident::Subject;
 use crate::domain::project::Project;
 use crate::domain::pull::{Repo, TrackedPull};
-use crate::domain::request::Actor;
+use crate::domain::request::{Actor, Way};
 use crate::domain::rollout::Rollout;
 use crate::domain::target::Target;
-use crate::render::view::{Deed, Notice, Person};
+use crate::render::view::{Names, Notice, NoticeKind, Person};
 use crate::store::{NewTarget, Tx};
 use crate::workflows::notify::Audience;
 use crate::workflows::scope::Scope;
@@ -20,7 +20,8 @@ pub enum Done<'a> {
     Replied(Reply),
     /// Something has changed that is in no repository.
     Changed(Tx, Reply),
-    Acted(Box<Act<'a>>),
+    /// A repository has changed, which this notice is to announce.
+    Acted(Box<Act<'a>>, Box<Notice>),
 }
 
 /// A change to a repository, under its lock, that is yet to be announced and committed.
@@ -28,24 +29,46 @@ pub struct Act<'a> {
     pub scope: Scope<'a>,
     pub tx: RepoTx<'a>,
     pub repo: Repo,
-    pub notice: Notice,
+    pub by: Person,
+    way: Way,
+    /// The projects that the notice names.
+    projects: Names,
     pub audience: Audience,
     /// The command named what it is about, so the notice may not appear where the asker is.
     pub is_elsewhere: bool,
 }
 
 impl<'a> Act<'a> {
-    pub async fn begin(scope: Scope<'a>, deed: Deed, actor: &Actor) -> Result<Self> {
+    pub async fn begin(scope: Scope<'a>, actor: &Actor) -> Result<Self> {
         let (tx, repo) = scope.lock().await?;
-        let notice = Notice { by: Some(Person::named(&actor.login)), way: Some(actor.way), ..Notice::of(deed, &repo) };
-        Ok(Self { scope, tx, repo, notice, audience: Audience::default(), is_elsewhere: false })
+        Ok(Self {
+            scope,
+            tx,
+            repo,
+            by: Person::named(&actor.login),
+            way: actor.way,
+            projects: Names::default(),
+            audience: Audience::default(),
+            is_elsewhere: false,
+        })
+    }
+
+    /// Ends the verb's work, and says what it has done.
+    pub fn finish(self, kind: NoticeKind) -> Done<'a> {
+        let notice = Notice {
+            by: Some(self.by.clone()),
+            way: Some(self.way),
+            projects: self.projects.clone(),
+            ..Notice::of(kind, &self.repo)
+        };
+        Done::Acted(Box::new(self), Box::new(notice))
     }
 
     pub fn name_projects<'p>(&mut self, projects: impl IntoIterator<Item = &'p Project>) {
         let mut names: Vec<String> = projects.into_iter().map(|project| project.name.clone()).collect();
         names.sort();
         names.dedup();
-        self.notice.projects = names.into_iter().collect();
+        self.projects = names.into_iter().collect();
     }
 
     pub async fn start(&mut self, rollout: Rollout, targets: &[NewTarget<'_>]) -> Result<()> {

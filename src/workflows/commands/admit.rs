@@ -5,7 +5,7 @@ use anyhow::{Result, bail, ensure};
 use super::call::{Call, Focus};
 use crate::config::{ForgeSettings, Settings};
 use crate::domain::button::About;
-use crate::domain::command::{Address, Command, Place, Verb};
+use crate::domain::command::{Address, Place, RepoCommand, Verb};
 use crate::domain::incident::Subject;
 use crate::domain::pull::RepoName;
 use crate::domain::refusal::Refusal;
@@ -36,12 +36,12 @@ impl Asker {
     }
 }
 
-pub async fn asker(app: &App, request: &Request, command: &Command) -> Result<Asker> {
+pub async fn asker(app: &App, request: &Request, address: Option<&Address>) -> Result<Asker> {
     let user = match &request.sender {
         Sender::Forge { repo, login, .. } => return Ok(Asker(vec![(repo.forge.clone(), login.clone())])),
         Sender::Slack(sender) => &sender.user,
     };
-    let concerned: Vec<RepoName> = match &command.address {
+    let concerned: Vec<RepoName> = match address {
         Some(address) => {
             candidates(&app.settings, &address.place).into_iter().filter(|repo| app.scope(repo).is_some()).collect()
         }
@@ -72,9 +72,14 @@ pub async fn member(app: &App, user: &str, concerned: &[RepoName]) -> Result<Ask
 }
 
 /// What the command is about. `None` if neither its words nor its surroundings say.
-pub async fn subject(app: &App, request: &Request, command: &Command, asker: &Asker) -> Result<Option<ThreadOwner>> {
+pub async fn subject(
+    app: &App,
+    request: &Request,
+    address: Option<&Address>,
+    asker: &Asker,
+) -> Result<Option<ThreadOwner>> {
     let here = surroundings(app, request).await?;
-    let Some(address) = &command.address else { return Ok(here) };
+    let Some(address) = address else { return Ok(here) };
     let within = here.filter(|_| request.slack_sender().is_none()).map(|here| here.repo);
     let repo = find_repo(app, address, within, asker).await?;
     Ok(Some(ThreadOwner { repo, about: address.pull.map_or(About::Repo, About::Pull) }))
@@ -83,7 +88,7 @@ pub async fn subject(app: &App, request: &Request, command: &Command, asker: &As
 pub async fn call<'a>(
     app: &'a App,
     request: &Request,
-    mut command: Command,
+    command: &RepoCommand,
     asker: &Asker,
     ThreadOwner { repo, about }: &'a ThreadOwner,
     entry: &mut Entry,
@@ -91,19 +96,23 @@ pub async fn call<'a>(
     let scope = app.scope(repo).ok_or_else(|| Refusal::UnknownRepo { given: repo.path.clone(), nearest: None })?;
     let login = asker.login_on(&repo.forge).ok_or(Refusal::NotLinked)?.to_owned();
     (entry.repo, entry.login) = (Some(repo.clone()), Some(login.clone()));
-    clearance::require_access(scope, &login, Access::needed_for(command.verb)).await?;
+    let verb = command.action.verb();
+    clearance::require_access(scope, &login, Access::needed_for(verb)).await?;
 
-    let focus = focus(scope, about, command.verb).await?;
-    if let Some((_, plan)) = &focus.drift {
-        command.selector = Selector { names: vec![plan.project.name.clone()], ..Selector::default() };
-    }
+    let focus = focus(scope, about, verb).await?;
+    let selector = match &focus.drift {
+        Some((_, plan)) => Selector { names: vec![plan.project.name.clone()], ..Selector::default() },
+        None => command.selector.clone(),
+    };
     entry.pull = focus.pull.as_ref().map(|tracked| tracked.pull.number);
     let (actor, stamp) =
         (Actor { login, way: request.way }, request.binding.as_ref().map(|binding| binding.stamp.clone()));
     let call = Call {
         scope,
         repo: scope.follow().await?,
-        command,
+        verb,
+        selector,
+        has_address: command.address.is_some(),
         actor,
         sent_at: request.sent_at,
         about: about.clone(),

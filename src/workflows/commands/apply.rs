@@ -2,63 +2,66 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::act::Act;
+use super::act::Done;
 use super::call::{Call, keys, require_unpaused};
 use super::second_person::{self, Weight};
 use super::{branch, open_pull};
 use crate::domain::RolloutId;
 use crate::domain::button::{backlog_stamp, rollout_stamp};
+use crate::domain::command::ApplyOptions;
 use crate::domain::gate::HoldReason;
 use crate::domain::lock::LockKind;
+use crate::domain::operation::Operation;
 use crate::domain::refusal::Refusal;
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::schedule::is_overtaken;
-use crate::domain::target::{Intent, Order, REFRESH_ONLY, Remaining, Target, TargetState};
-use crate::render::view::Deed;
+use crate::domain::target::{Intent, Order, Remaining, Target, TargetState};
+use crate::render::view::NoticeKind;
 use crate::store::ReadTx;
 use crate::workflows::clearance;
 use crate::workflows::queries::reviewed;
 
-pub async fn apply<'a>(call: &Call<'a>) -> Result<Act<'a>> {
-    ensure!(!call.command.remaining || call.scope.config.apply_remaining_layers, Refusal::RemainingIsOff);
-    match (&call.command.plan, call.open_pull()) {
-        (Some(stamp), _) => confirm(call, stamp).await,
-        (None, Some(tracked)) => open_pull::apply(call, tracked, &[]).await,
+pub async fn apply<'a>(call: &Call<'a>, options: &ApplyOptions) -> Result<Done<'a>> {
+    ensure!(!options.remaining || call.scope.config.apply_remaining_layers, Refusal::RemainingIsOff);
+    match (&options.plan, call.open_pull()) {
+        (Some(stamp), _) => confirm(call, options, stamp).await,
+        (None, Some(tracked)) => open_pull::apply(call, tracked, Operation::APPLY, options.remaining).await,
         (None, None) => match call.branch_rollout()? {
-            Some(rollout) => take_up(call, &rollout.id, Intent::Apply).await,
-            None => branch::request(call, Intent::Apply, &[]).await,
+            Some(rollout) => take_up(call, options, &rollout.id, Intent::Apply).await,
+            // Nothing would have been seen by anyone, not even a first layer.
+            None if options.remaining => bail!(Refusal::RemainingNeedsPlan),
+            None => branch::request(call, Intent::Apply, Operation::APPLY).await,
         },
     }
 }
 
-pub async fn refresh<'a>(call: &Call<'a>) -> Result<Act<'a>> {
-    let args = [REFRESH_ONLY.to_owned()];
+pub async fn refresh<'a>(call: &Call<'a>) -> Result<Done<'a>> {
     match call.open_pull() {
-        Some(tracked) => open_pull::apply(call, tracked, &args).await,
-        None => branch::request(call, Intent::Apply, &args).await,
+        Some(tracked) => open_pull::apply(call, tracked, Operation::Refresh, false).await,
+        None => branch::request(call, Intent::Apply, Operation::Refresh).await,
     }
 }
 
 /// The stamp alone says which plans are meant, so no other can be confirmed by accident.
-async fn confirm<'a>(call: &Call<'a>, stamp: &str) -> Result<Act<'a>> {
+async fn confirm<'a>(call: &Call<'a>, options: &ApplyOptions, stamp: &str) -> Result<Done<'a>> {
     let mut tx = call.scope.read().await?;
     let (live, rollouts) = (tx.live_targets(&call.repo.id).await?, tx.live_rollouts(&call.repo.id).await?);
     drop(tx);
     let has_stamp = |rollout: &&Rollout| rollout_stamp(rollout, &targets_of(&live, &rollout.id)) == stamp;
     match rollouts.iter().find(has_stamp) {
-        Some(rollout) => take_up(call, &rollout.id, Intent::Confirm).await,
+        Some(rollout) => take_up(call, options, &rollout.id, Intent::Confirm).await,
         None if live.iter().any(Target::is_in_backlog) && backlog_stamp(&live) == stamp => {
-            release_backlog(call, stamp, live).await
+            release_backlog(call, options, stamp, live).await
         }
         None => bail!(Refusal::OutOfDate),
     }
 }
 
 /// Has the failed and held targets of a rollout planned again, retried, or applied as they were held.
-pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Result<Act<'a>> {
+pub async fn take_up<'a>(call: &Call<'a>, options: &ApplyOptions, id: &RolloutId, intent: Intent) -> Result<Done<'a>> {
     let mut tx = call.scope.read().await?;
-    let (rollout, chosen) = choose(call, &mut tx, id, intent).await?;
-    let later = remaining_after(call, &tx.targets(id).await?, &chosen);
+    let (rollout, chosen) = choose(call, options, &mut tx, id, intent).await?;
+    let later = remaining_after(options, &tx.targets(id).await?, &chosen);
     drop(tx);
     let projects = keys(chosen.iter().chain(&later).map(|target| &target.project));
     if intent != Intent::Plan {
@@ -69,16 +72,12 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
         _ => call.require_branch_unmoved(&projects).await?,
     }
 
-    let weight = if intent == Intent::Confirm { second_person::weigh(call, &chosen).await? } else { Weight::Enough };
+    let weight =
+        if intent == Intent::Confirm { second_person::weigh(call, options, &chosen).await? } else { Weight::Enough };
 
-    let deed = match intent {
-        Intent::Plan => Deed::Rechecking,
-        Intent::Apply if chosen.iter().all(|target| target.state.is_pending()) => Deed::Applying,
-        Intent::Apply => Deed::Retrying,
-        Intent::Confirm => Deed::Confirmed,
-    };
-    let mut act = call.begin(deed).await?;
-    let (now, still_chosen) = choose(call, &mut act.tx, id, intent).await?;
+    let with_remaining = options.remaining;
+    let mut act = call.begin().await?;
+    let (now, still_chosen) = choose(call, options, &mut act.tx, id, intent).await?;
     let plans = |targets: &[Target]| {
         targets.iter().map(|target| (target.id.clone(), target.fresh_plan.clone())).collect::<Vec<_>>()
     };
@@ -86,11 +85,17 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
     act.name_projects(chosen.iter().map(|target| &target.project));
     if let Weight::FirstOfTwo(plans) = weight {
         second_person::record_first(&mut act, &call.actor.login, plans).await?;
-        return act.tell_rollout(now).await.map(|()| act);
+        act.tell_rollout(now).await?;
+        return Ok(act.finish(NoticeKind::ConfirmedFirst { with_remaining }));
     }
-    if intent == Intent::Confirm {
-        second_person::tell(call, &mut act, &chosen, &weight).await?;
-    }
+    let notice = match intent {
+        Intent::Plan => NoticeKind::Rechecking,
+        Intent::Apply if chosen.iter().all(|target| target.state.is_pending()) => {
+            NoticeKind::Applying { with_remaining }
+        }
+        Intent::Apply => NoticeKind::Retrying { with_remaining },
+        Intent::Confirm => second_person::notice(call, options, &mut act, &chosen, &weight).await?,
+    };
     let (live, stages) = (act.tx.live_targets(&act.repo.id).await?, &call.scope.config.stages);
     for target in &chosen {
         // Confirming a stage's own plans is promoting it, but not while an earlier stage is still to be applied.
@@ -104,37 +109,41 @@ pub async fn take_up<'a>(call: &Call<'a>, id: &RolloutId, intent: Intent) -> Res
             (Intent::Plan, _) => (Intent::Plan, target.reviewed_plan.as_ref()),
             _ => (Intent::Apply, target.reviewed_plan.as_ref()),
         };
-        let remaining = call.command.remaining.then_some(Remaining::Follow);
+        let remaining = options.remaining.then_some(Remaining::Follow);
         let order = Order {
             is_owed: target.is_alarming(),
             is_promoted,
             remaining,
             caused_by: target.causer(),
-            ..Order::new(intent, &call.actor, target.args())
+            ..Order::new(intent, &call.actor, target.operation().clone())
         };
         act.tx.reorder_target(&target.id, Some(&order), reviewed).await?;
     }
-    for target in remaining_after(call, &targets_of(&live, id), &chosen) {
+    for target in remaining_after(options, &targets_of(&live, id), &chosen) {
         let order =
             Order { remaining: Some(Remaining::Includes), ..Order::swept_in(target.order.as_ref(), &call.actor) };
         act.tx.reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref()).await?;
     }
-    act.take_up(now, Some(&call.actor)).await.map(|()| act)
+    act.take_up(now, Some(&call.actor)).await?;
+    Ok(act.finish(notice))
 }
 
 /// The later layers, if the command is for those too.
-fn remaining_after(call: &Call<'_>, targets: &[Target], chosen: &[Target]) -> Vec<Target> {
-    let remains = |target: &&Target| call.command.remaining && chosen.iter().any(|first| target.remains_after(first));
+fn remaining_after(options: &ApplyOptions, targets: &[Target], chosen: &[Target]) -> Vec<Target> {
+    let remains = |target: &&Target| options.remaining && chosen.iter().any(|first| target.remains_after(first));
     targets.iter().filter(remains).cloned().collect()
 }
 
-async fn choose(call: &Call<'_>, tx: &mut ReadTx, id: &RolloutId, intent: Intent) -> Result<(Rollout, Vec<Target>)> {
+async fn choose(
+    call: &Call<'_>,
+    options: &ApplyOptions,
+    tx: &mut ReadTx,
+    id: &RolloutId,
+    intent: Intent,
+) -> Result<(Rollout, Vec<Target>)> {
     let (rollout, targets, live) =
         (tx.rollout(id).await?, tx.targets(id).await?, tx.live_targets(&call.repo.id).await?);
-    ensure!(
-        call.command.plan.as_ref().is_none_or(|stamp| *stamp == rollout_stamp(&rollout, &targets)),
-        Refusal::OutOfDate
-    );
+    ensure!(options.plan.as_ref().is_none_or(|stamp| *stamp == rollout_stamp(&rollout, &targets)), Refusal::OutOfDate);
     let selected = call.select(targets, |target| &target.project)?;
     let is_open = |target: &&Target| match (intent, &target.state) {
         (Intent::Confirm, _) => target.can_be_confirmed(),
@@ -187,12 +196,17 @@ async fn require_approval_of_held(call: &Call<'_>, rollout: &Rollout, held: &[Ta
     Ok(())
 }
 
-async fn release_backlog<'a>(call: &Call<'a>, stamp: &str, mut waiting: Vec<Target>) -> Result<Act<'a>> {
+async fn release_backlog<'a>(
+    call: &Call<'a>,
+    options: &ApplyOptions,
+    stamp: &str,
+    mut waiting: Vec<Target>,
+) -> Result<Done<'a>> {
     waiting.retain(Target::is_in_backlog);
     let chosen = call.select(waiting, |target| &target.project)?;
     call.require_right_to_apply(&keys(chosen.iter().map(|target| &target.project))).await?;
 
-    let mut act = call.begin(Deed::BacklogConfirmed).await?;
+    let mut act = call.begin().await?;
     ensure!(backlog_stamp(&act.tx.live_targets(&act.repo.id).await?) == stamp, Refusal::OutOfDate);
     for lock in act.tx.locks(&act.repo.id).await? {
         if lock.holder.kind == LockKind::Backlog && chosen.iter().any(|target| lock.covers(&target.project_id)) {
@@ -201,7 +215,8 @@ async fn release_backlog<'a>(call: &Call<'a>, stamp: &str, mut waiting: Vec<Targ
     }
     act.name_projects(chosen.iter().map(|target| &target.project));
     act.audience.includes_channel = true;
-    act.tell_rollouts_of(&chosen).await.map(|()| act)
+    act.tell_rollouts_of(&chosen).await?;
+    Ok(act.finish(NoticeKind::BacklogConfirmed { with_remaining: options.remaining }))
 }
 
 fn targets_of(live: &[Target], rollout: &RolloutId) -> Vec<Target> {

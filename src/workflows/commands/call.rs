@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::act::Act;
 use crate::domain::button::{About, backlog_stamp, pull_stamp, rollout_stamp};
-use crate::domain::command::Command;
+use crate::domain::command::Verb;
 use crate::domain::commit::CommitId;
 use crate::domain::job::Job;
 use crate::domain::occasion::Occasion;
@@ -15,10 +15,10 @@ use crate::domain::request::Actor;
 use crate::domain::rights::Privilege;
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::run::{ProjectPlan, RunResults, current_run};
+use crate::domain::selector::Selector;
 use crate::domain::target::Target;
 use crate::domain::{IncidentId, Timestamp};
 use crate::projects::Catalog;
-use crate::render::view::Deed;
 use crate::store::ReadTx;
 use crate::workflows::clearance;
 use crate::workflows::queries::waivers;
@@ -28,7 +28,10 @@ pub struct Call<'a> {
     pub scope: Scope<'a>,
     /// As it was when the command was admitted.
     pub repo: Repo,
-    pub command: Command,
+    pub verb: Verb,
+    pub selector: Selector,
+    /// The command names its repository or pull.
+    pub has_address: bool,
     pub actor: Actor,
     pub sent_at: Timestamp,
     pub about: About,
@@ -54,11 +57,10 @@ impl Focus {
 
 impl<'a> Call<'a> {
     /// Takes the repository's lock. Of two clicks on one button, the second finds here that it is out of date.
-    pub async fn begin(&self, deed: Deed) -> Result<Act<'a>> {
-        let mut act = Act::begin(self.scope, deed, &self.actor).await?;
+    pub async fn begin(&self) -> Result<Act<'a>> {
+        let mut act = Act::begin(self.scope, &self.actor).await?;
         self.check_stamp(&mut act.tx).await?;
-        act.notice.with_remaining = self.command.remaining;
-        act.is_elsewhere = self.command.address.is_some();
+        act.is_elsewhere = self.has_address;
         act.audience.incidents.extend(self.focus.drift.iter().map(|(incident, _)| incident.clone()));
         if let Some(seen) = &self.focus.pull {
             let now = act.tx.pull(&seen.id).await?;
@@ -127,7 +129,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn select<T>(&self, items: Vec<T>, project: impl Fn(&T) -> &Project) -> Result<Vec<T>, Refusal> {
-        self.command.selector.select(items, project)
+        self.selector.select(items, project)
     }
 
     /// With no selector, those that are live. What was named has to be.
@@ -135,7 +137,7 @@ impl<'a> Call<'a> {
         let (live, others): (Vec<T>, Vec<T>) =
             items.into_iter().partition(|it| self.scope.config.is_live(&project(it).key));
         let projects: Vec<String> = others.iter().map(|it| project(it).name.clone()).collect();
-        let is_fine = projects.is_empty() || (self.command.selector.is_empty() && !live.is_empty());
+        let is_fine = projects.is_empty() || (self.selector.is_empty() && !live.is_empty());
         if is_fine { Ok(live) } else { Err(Refusal::Shadow { projects }) }
     }
 

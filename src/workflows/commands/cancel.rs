@@ -2,16 +2,16 @@
 
 use anyhow::{Result, ensure};
 
-use super::act::Act;
+use super::act::Done;
 use super::call::Call;
 use crate::domain::refusal::Refusal;
 use crate::domain::run::RunState;
 use crate::domain::target::Stop;
-use crate::render::view::Deed;
+use crate::render::view::NoticeKind;
 
-pub async fn cancel<'a>(call: &Call<'a>) -> Result<Act<'a>> {
-    let mut act = call.begin(Deed::Cancelled).await?;
-    let runs = match call.open_pull().filter(|_| call.command.selector.is_empty()) {
+pub async fn cancel<'a>(call: &Call<'a>) -> Result<Done<'a>> {
+    let mut act = call.begin().await?;
+    let runs = match call.open_pull().filter(|_| call.selector.is_empty()) {
         Some(tracked) => act.tx.unfinished_runs(&tracked.id).await?,
         None => Vec::new(),
     };
@@ -30,7 +30,8 @@ pub async fn cancel<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         act.tx.stop_target(target, &stop).await?;
     }
     let running = targets.iter().filter(|target| target.is_applying());
-    act.notice.others = running.map(|target| target.project.name.clone()).collect();
+    let still_applying = running.map(|target| target.project.name.clone()).collect();
     act.name_projects(targets.iter().map(|target| &target.project));
-    act.tell_rollouts_of(&targets).await.map(|()| act)
+    act.tell_rollouts_of(&targets).await?;
+    Ok(act.finish(NoticeKind::Cancelled { still_applying }))
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::act::Act;
+use super::act::Done;
 use super::call::{Call, keys};
 use crate::domain::button::About;
 use crate::domain::incident::{Incident, Subject};
@@ -11,15 +11,14 @@ use crate::domain::refusal::Refusal;
 use crate::domain::rights::Privilege;
 use crate::domain::rollout::Rollout;
 use crate::domain::target::{Target, TargetState};
-use crate::render::view::Deed;
+use crate::render::view::NoticeKind;
 use crate::store::ReadTx;
 use crate::workflows::clearance;
 use crate::workflows::landings::Step;
 
 /// What waited behind the resolved projects is then applied, so this takes the right to apply.
-pub async fn resolve<'a>(call: &Call<'a>) -> Result<Act<'a>> {
-    let reason = call.command.reason.clone().unwrap_or_default();
-    let is_whole = call.command.selector.is_empty();
+pub async fn resolve<'a>(call: &Call<'a>, reason: String) -> Result<Done<'a>> {
+    let is_whole = call.selector.is_empty();
     if call.repo.rewritten && is_whole && call.focus.is_repo() {
         return confirm_tip(call, reason).await;
     }
@@ -27,7 +26,7 @@ pub async fn resolve<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     let projects = keys(chosen.iter().map(|target| &target.project));
     clearance::require_privilege(call.scope, &call.actor.login, Privilege::Apply, Some(&projects)).await?;
 
-    let mut act = call.begin(Deed::Resolved).await?;
+    let mut act = call.begin().await?;
     let mut targets = troubled(call, &mut act.tx).await?;
     targets.retain(|target| chosen.iter().any(|seen| (&seen.id, &seen.state) == (&target.id, &target.state)));
     let unreadable = match &call.focus.rollout {
@@ -50,8 +49,7 @@ pub async fn resolve<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         act.tx.save_rollout(&Rollout { resolved: true, ..rollout.clone() }).await?;
         act.tell_rollout(rollout).await?;
     }
-    act.notice.detail = reason;
-    Ok(act)
+    Ok(act.finish(NoticeKind::Resolved { reason }))
 }
 
 /// A server that was silent may be back, with the engine still running. Its result is about to come.
@@ -87,24 +85,25 @@ async fn troubled(call: &Call<'_>, tx: &mut ReadTx) -> Result<Vec<Target>> {
 }
 
 /// Goes on from the new tip of a rewritten branch, as if that had been pushed directly.
-async fn confirm_tip<'a>(call: &Call<'a>, reason: String) -> Result<Act<'a>> {
+async fn confirm_tip<'a>(call: &Call<'a>, reason: String) -> Result<Done<'a>> {
     let (scope, login) = (call.scope, &call.actor.login);
     clearance::require_privilege(scope, login, Privilege::Apply, None).await?;
     let mirror = scope.mirror();
     let tip = mirror.fetch_branch(&call.repo.apply_branch).await?;
     let step = Step::of_rewrite(scope, &call.repo, &mirror.objects, &tip, login).await?;
 
-    let mut act = call.begin(Deed::TipConfirmed).await?;
+    let mut act = call.begin().await?;
     ensure!(act.repo.rewritten && act.repo.cursor == call.repo.cursor, Refusal::OutOfDate);
     let incident = act.tx.current_incident(&act.repo.id, &Subject::Rewritten).await?;
     act.audience.incidents.extend(incident.map(|incident| incident.id));
-    (act.repo, act.notice.detail) = (Repo { cursor: tip, rewritten: false, recovering_to: None, ..act.repo }, reason);
+    act.repo = Repo { cursor: tip, rewritten: false, recovering_to: None, ..act.repo };
     step.record(scope, &mut act.tx, &act.repo, &[]).await?;
-    act.tx.update_rewrite_incident().await.map(|()| act)
+    act.tx.update_rewrite_incident().await?;
+    Ok(act.finish(NoticeKind::TipConfirmed { reason }))
 }
 
-pub async fn acknowledge<'a>(call: &Call<'a>) -> Result<Act<'a>> {
-    let mut act = call.begin(Deed::Acknowledged).await?;
+pub async fn acknowledge<'a>(call: &Call<'a>) -> Result<Done<'a>> {
+    let mut act = call.begin().await?;
     let mut count = 0;
     for incident in act.tx.current_incidents(&act.repo.id).await? {
         let rollout = match &incident.subject {
@@ -136,5 +135,5 @@ pub async fn acknowledge<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         act.tx.save_incident(&Incident { acknowledged_by: Some(call.actor.login.clone()), ..incident }).await?;
     }
     ensure!(count > 0, Refusal::NothingToAcknowledge);
-    Ok(act)
+    Ok(act.finish(NoticeKind::Acknowledged))
 }

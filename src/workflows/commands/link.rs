@@ -8,20 +8,19 @@ use super::act::{Act, Done};
 use super::admit::Asker;
 use super::reply::Reply;
 use crate::config::Settings;
-use crate::domain::command::Command;
 use crate::domain::later;
 use crate::domain::pull::RepoName;
 use crate::domain::refusal::Refusal;
 use crate::domain::request::{Actor, Request, Sender, Way};
 use crate::domain::rights::is_login;
-use crate::render::view::{self, Deed, Notice, Person};
+use crate::render::view::{self, Notice, NoticeKind, Person};
 use crate::store::LinkRequest;
 use crate::workflows::App;
 
 const CODE_LIFE: Duration = Duration::from_secs(10 * 60);
 
-pub async fn link<'a>(app: &'a App, request: &'a Request, command: &Command) -> Result<Done<'a>> {
-    match (&request.sender, command.word.as_deref()) {
+pub async fn link<'a>(app: &'a App, request: &'a Request, word: Option<&str>) -> Result<Done<'a>> {
+    match (&request.sender, word) {
         (Sender::Slack(sender), account) => issue_code(app, &sender.user, account.unwrap_or_default()).await,
         (Sender::Forge { repo, pull, login }, Some(code)) => redeem(app, repo, *pull, login, code).await,
         (Sender::Forge { .. }, None) => bail!(Refusal::LinkFromSlack),
@@ -51,13 +50,12 @@ async fn issue_code<'a>(app: &App, slack_user: &str, account: &str) -> Result<Do
 }
 
 async fn redeem<'a>(app: &'a App, repo: &'a RepoName, pull: u64, login: &str, code: &str) -> Result<Done<'a>> {
-    let mut act = on_pull(app, repo, pull, login, Deed::Linked).await?;
+    let mut act = on_pull(app, repo, pull, login).await?;
     let request = act.tx.take_link_code(&repo.forge, login, code).await?.ok_or(Refusal::BadCode)?;
     require_unfixed(&app.settings, &request)?;
     act.tx.add_link(&request).await?;
-    act.notice.by = Some(Person { login: login.to_owned(), slack_id: Some(request.slack_user) });
-    act.notice.detail = request.slack_name;
-    Ok(Done::Acted(Box::new(act)))
+    act.by.slack_id = Some(request.slack_user);
+    Ok(act.finish(NoticeKind::Linked { slack_name: request.slack_name }))
 }
 
 pub async fn unlink<'a>(app: &'a App, request: &'a Request, asker: &Asker) -> Result<Done<'a>> {
@@ -65,9 +63,10 @@ pub async fn unlink<'a>(app: &'a App, request: &'a Request, asker: &Asker) -> Re
     let refusal = if is_fixed { Refusal::LinkIsFixed } else { Refusal::NothingToUnlink };
     match &request.sender {
         Sender::Forge { repo, pull, login } => {
-            let mut act = on_pull(app, repo, *pull, login, Deed::Unlinked).await?;
+            let mut act = on_pull(app, repo, *pull, login).await?;
             let slack_user = act.tx.linked_slack_user(&repo.forge, login).await?.ok_or(refusal)?;
-            act.tx.remove_link(&repo.forge, &slack_user).await.map(|_| Done::Acted(Box::new(act)))
+            act.tx.remove_link(&repo.forge, &slack_user).await?;
+            Ok(act.finish(NoticeKind::Unlinked))
         }
         Sender::Slack(sender) => {
             let (mut tx, mut logins) = (app.store.write().await?, Vec::new());
@@ -75,15 +74,16 @@ pub async fn unlink<'a>(app: &'a App, request: &'a Request, asker: &Asker) -> Re
                 logins.extend(tx.remove_link(forge, &sender.user).await?.then_some(login.as_str()));
             }
             ensure!(!logins.is_empty(), refusal);
-            let notice = Notice { by: Some(Person::named(&logins.join(", "))), ..Notice::bare(Deed::Unlinked) };
+            let notice =
+                Notice { by: Some(Person::named(&logins.join(", "))), ..Notice::without_repo(NoticeKind::Unlinked) };
             Ok(Done::Changed(tx, Reply::Notice(Box::new(notice))))
         }
     }
 }
 
-async fn on_pull<'a>(app: &'a App, repo: &'a RepoName, pull: u64, login: &str, deed: Deed) -> Result<Act<'a>> {
+async fn on_pull<'a>(app: &'a App, repo: &'a RepoName, pull: u64, login: &str) -> Result<Act<'a>> {
     let scope = app.scope(repo).context("the repository is no longer in the configuration")?;
-    let mut act = Act::begin(scope, deed, &Actor { login: login.to_owned(), way: Way::Comment }).await?;
+    let mut act = Act::begin(scope, &Actor { login: login.to_owned(), way: Way::Comment }).await?;
     let tracked = act.tx.pull_numbered(&act.repo.id, pull).await?.context("the pull is not stored")?;
     act.tell_pull(&tracked);
     act.audience.is_quiet = true;

@@ -1,8 +1,10 @@
 //! `lock` and `unlock`.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail, ensure};
 
-use super::act::Act;
+use super::act::Done;
 use super::branch;
 use super::call::{Call, keys};
 use crate::domain::job::Job;
@@ -14,12 +16,12 @@ use crate::domain::pull::TrackedPull;
 use crate::domain::refusal::Refusal;
 use crate::domain::rights::Privilege;
 use crate::domain::run::RunState;
-use crate::render::view::{self, Deed};
+use crate::render::view::{self, NoticeKind};
 use crate::store::ReadTx;
 use crate::workflows::clearance;
 
 /// On an open pull the locks are the pull's, so its own apply and merge go through. Elsewhere they are the person's.
-pub async fn lock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
+pub async fn lock<'a>(call: &Call<'a>, reason: Option<String>, duration: Option<Duration>) -> Result<Done<'a>> {
     let pull = call.open_pull();
     let live =
         |projects: Vec<Project>| call.only_live(projects, |it| it).map(|live| live.into_iter().map(Some).collect());
@@ -31,12 +33,12 @@ pub async fn lock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     };
     ensure!(!projects.is_empty(), Refusal::NoProjects);
 
-    let mut act = call.begin(Deed::Locked).await?;
+    let mut act = call.begin().await?;
     let (known, mut taken) = (act.tx.locks(&act.repo.id).await?, Vec::new());
     for project in &projects {
         let mut lock = act.tx.new_lock(project.as_ref(), pull, LockKind::Asked, &call.actor.login).await?;
-        let expires_at = call.command.duration.map(|duration| later(act.tx.now, duration));
-        lock.holder = Holder { reason: call.command.reason.clone(), expires_at, ..lock.holder };
+        let expires_at = duration.map(|duration| later(act.tx.now, duration));
+        lock.holder = Holder { reason: reason.clone(), expires_at, ..lock.holder };
         for other in known.iter().filter(|other| other.project == lock.project) {
             if other.pull == lock.pull && (other.pull.is_some() || other.holder.is_person(&call.actor.login)) {
                 lock.id = other.id.clone();
@@ -53,15 +55,16 @@ pub async fn lock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     let live = act.tx.live_targets(&act.repo.id).await?;
     let running = live.iter().filter(|target| target.is_applying());
     let running = running.filter(|target| taken.iter().any(|lock| lock.covers(&target.project_id)));
-    act.notice.others = running.map(|target| target.project.name.clone()).collect();
-    act.notice.locks = view::Lock::grouped(taken.iter().map(|lock| &lock.holder));
-    act.tx.enqueue(&Job::Sweep { repo: act.repo.name.clone() }).await.map(|()| act)
+    let still_applying = running.map(|target| target.project.name.clone()).collect();
+    let locks = view::Lock::grouped(taken.iter().map(|lock| &lock.holder));
+    act.tx.enqueue(&Job::Sweep { repo: act.repo.name.clone() }).await?;
+    Ok(act.finish(NoticeKind::Locked { locks, still_applying }))
 }
 
 /// Without `--force` it frees what is the asker's. With it, what is in their way.
-pub async fn unlock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
+pub async fn unlock<'a>(call: &Call<'a>, force: bool) -> Result<Done<'a>> {
     let (own, others) = locks_in_question(call).await?;
-    let is_forced = call.command.force && !others.is_empty();
+    let is_forced = force && !others.is_empty();
     // Someone who is only in the queue means the lock that is in their way. `cancel` is for leaving the queue.
     let is_only_waiting = own.iter().all(|(lock, _)| !lock.is_held) && !others.is_empty();
     let (chosen, left) = match is_forced {
@@ -81,13 +84,13 @@ pub async fn unlock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         clearance::require_privilege(call.scope, &call.actor.login, Privilege::ForceUnlock, keys.as_deref()).await?;
     }
 
-    let mut act = call.begin(if is_forced { Deed::ForceUnlocked } else { Deed::Unlocked }).await?;
+    let mut act = call.begin().await?;
     let freed: Vec<Lock> = chosen.iter().map(|(lock, _)| lock.clone()).collect();
     let now = act.tx.locks(&act.repo.id).await?;
     ensure!(freed.iter().all(|lock| now.contains(lock)), Refusal::OutOfDate);
     act.name_projects(projects);
-    act.notice.locks = act.tx.queries().lock_views(&freed).await?;
-    act.notice.others = left.into_iter().filter_map(|(lock, _)| lock.holder.project).collect();
+    let locks = act.tx.queries().lock_views(&freed).await?;
+    let still_locked = left.into_iter().filter_map(|(lock, _)| lock.holder.project).collect();
     for lock in &freed {
         match &lock.pull {
             Some(pull) => {
@@ -98,11 +101,15 @@ pub async fn unlock<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         }
         act.tx.release_lock(lock).await?;
     }
-    Ok(act)
+    Ok(act.finish(if is_forced {
+        NoticeKind::ForceUnlocked { locks }
+    } else {
+        NoticeKind::Unlocked { locks, still_locked }
+    }))
 }
 
 fn means_freeze(call: &Call<'_>) -> bool {
-    call.focus.is_repo() && call.command.selector.is_empty()
+    call.focus.is_repo() && call.selector.is_empty()
 }
 
 /// With no selector, clean projects are left alone, unless there are no others.
@@ -111,7 +118,7 @@ async fn projects_to_lock(call: &Call<'_>, tracked: &TrackedPull) -> Result<Vec<
     let current = call.current_plans(&mut call.scope.read().await?, tracked).await?.ok_or(Refusal::NoPlan)?;
     ensure!(!current.plans.is_empty() || current.run.state != RunState::Planning, Refusal::StillPlanning);
     let mut plans = call.select(current.plans, |plan| &plan.project)?;
-    if call.command.selector.is_empty() && plans.iter().any(|plan| plan.class() != Some(Class::Clean)) {
+    if call.selector.is_empty() && plans.iter().any(|plan| plan.class() != Some(Class::Clean)) {
         plans.retain(|plan| plan.class() != Some(Class::Clean));
     }
     Ok(plans.into_iter().map(|plan| plan.project).collect())

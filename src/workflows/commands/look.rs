@@ -22,14 +22,18 @@ use crate::workflows::scope::Scope;
 const REASONS_SHOWN: usize = 10;
 
 pub async fn status(call: &Call<'_>) -> Result<Reply> {
-    let Some(tracked) = call.focus.pull.as_ref().filter(|_| call.command.verb == Verb::Status) else {
-        return Ok(listing(call.command.verb, vec![overview(call.scope).await?]));
+    let Some(tracked) = call.focus.pull.as_ref() else {
+        return Ok(Reply::Status(view::Overview { repos: vec![overview(call.scope).await?] }));
     };
     let mut tx = call.scope.read().await?;
     let mut queries = call.scope.queries(&mut tx, &call.repo);
     let summary = queries.pull_summary(tracked).await?;
     let view = queries.private_thread_view(tracked, &summary).await?;
     Ok(Reply::PullStatus(Box::new(view)))
+}
+
+pub async fn locks(call: &Call<'_>) -> Result<Reply> {
+    Ok(Reply::Locks(view::Overview { repos: vec![overview(call.scope).await?] }))
 }
 
 /// For a command that names nothing: every repository that the asker can read.
@@ -39,11 +43,8 @@ pub async fn everywhere(app: &App, verb: Verb, asker: &Asker) -> Result<Reply> {
     for scope in names.iter().filter_map(|name| app.scope(name)).collect::<Vec<_>>() {
         repos.push(overview(scope).await?);
     }
-    Ok(listing(verb, repos))
-}
-
-fn listing(verb: Verb, repos: Vec<view::RepoOverview>) -> Reply {
-    if verb == Verb::Locks { Reply::Locks(view::Overview { repos }) } else { Reply::Status(view::Overview { repos }) }
+    let overview = view::Overview { repos };
+    Ok(if verb == Verb::Locks { Reply::Locks(overview) } else { Reply::Status(overview) })
 }
 
 async fn overview(scope: Scope<'_>) -> Result<view::RepoOverview> {

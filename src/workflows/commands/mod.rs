@@ -34,7 +34,7 @@ pub use self::reply::{answer, apologize};
 use super::app::App;
 use super::recovery::witness;
 use crate::command::{Reading, read_comment, read_mention, read_slash};
-use crate::domain::command::Verb;
+use crate::domain::command::{Command, RepoAction, RepoCommand};
 use crate::domain::refusal::Refusal;
 use crate::domain::remote::RemoteError;
 use crate::domain::request::{LONGEST_DELAY, Request, Sender, Way};
@@ -98,23 +98,24 @@ async fn carry_out(app: &App, pending: &Pending, entry: &mut Entry) -> Result<()
         return tx.commit().await;
     }
     ensure!(earlier < most, Refusal::TooMany { most });
-    let mut command = reading.map_err(|mistake| Refusal::Mistake { mistake })?;
-    command.args = engine_args::sealed(&command.args, &app.keys.current);
-    let (verb, now) = (command.verb, app.store.read().await?.now);
+    let command = reading.map_err(|mistake| Refusal::Mistake { mistake })?;
+    let (verb, now) = (command.verb(), app.store.read().await?.now);
     entry.verb = Some(verb);
     ensure!(verb.only_reads() || later(request.sent_at, LONGEST_DELAY) >= now, Refusal::TooOld);
     ensure!(!request.is_edited, Refusal::Edited);
 
     let subject;
-    let done = match verb {
-        Verb::Help => Done::Replied(Reply::Help(view::Help { is_in_slack: request.way != Way::Comment })),
-        Verb::Link => link::link(app, request, &command).await?,
-        Verb::Unlink => link::unlink(app, request, &admit::asker(app, request, &command).await?).await?,
-        _ => {
-            let asker = admit::asker(app, request, &command).await?;
-            subject = admit::subject(app, request, &command, &asker).await?;
+    let done = match command {
+        Command::Help => Done::Replied(Reply::Help(view::Help { is_in_slack: request.way != Way::Comment })),
+        Command::Link { word } => link::link(app, request, word.as_deref()).await?,
+        Command::Unlink => link::unlink(app, request, &admit::asker(app, request, None).await?).await?,
+        Command::Repo(command) => {
+            let asker = admit::asker(app, request, command.address.as_ref()).await?;
+            subject = admit::subject(app, request, command.address.as_ref(), &asker).await?;
             match &subject {
-                Some(subject) => dispatch(admit::call(app, request, command, &asker, subject, entry).await?).await?,
+                Some(subject) => {
+                    dispatch(&admit::call(app, request, &command, &asker, subject, entry).await?, command).await?
+                }
                 None => Done::Replied(look::everywhere(app, verb, &asker).await?),
             }
         }
@@ -137,20 +138,20 @@ async fn read(app: &App, request: &Request) -> Result<Reading> {
     })
 }
 
-async fn dispatch(call: Call<'_>) -> Result<Done<'_>> {
-    let act = match call.command.verb {
-        Verb::Plan => plan::plan(&call).await?,
-        Verb::Apply => apply::apply(&call).await?,
-        Verb::Promote => promote::promote(&call).await?,
-        Verb::Refresh => apply::refresh(&call).await?,
-        Verb::Lock => locks::lock(&call).await?,
-        Verb::Unlock => locks::unlock(&call).await?,
-        Verb::Cancel => cancel::cancel(&call).await?,
-        Verb::Resolve => incidents::resolve(&call).await?,
-        Verb::Acknowledge => incidents::acknowledge(&call).await?,
-        Verb::Waive => waive::waive(&call).await?,
-        Verb::Show => return look::show(&call).await.map(Done::Replied),
-        _ => return look::status(&call).await.map(Done::Replied),
-    };
-    Ok(Done::Acted(Box::new(act)))
+async fn dispatch<'a>(call: &Call<'a>, command: RepoCommand) -> Result<Done<'a>> {
+    match command.action {
+        RepoAction::Plan { args } => plan::plan(call, engine_args::sealed(&args, &call.scope.app.keys.current)).await,
+        RepoAction::Apply(options) => apply::apply(call, &options).await,
+        RepoAction::Promote => promote::promote(call).await,
+        RepoAction::Refresh => apply::refresh(call).await,
+        RepoAction::Lock { reason, duration } => locks::lock(call, reason, duration).await,
+        RepoAction::Unlock { force } => locks::unlock(call, force).await,
+        RepoAction::Cancel => cancel::cancel(call).await,
+        RepoAction::Resolve { reason } => incidents::resolve(call, reason).await,
+        RepoAction::Acknowledge => incidents::acknowledge(call).await,
+        RepoAction::Waive { policy, reason } => waive::waive(call, policy.as_deref(), reason).await,
+        RepoAction::Show => look::show(call).await.map(Done::Replied),
+        RepoAction::Status => look::status(call).await.map(Done::Replied),
+        RepoAction::Locks => look::locks(call).await.map(Done::Replied),
+    }
 }

@@ -2,10 +2,11 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::act::Act;
+use super::act::{Act, Done};
 use super::call::{Call, keys, require_unpaused};
 use crate::domain::Timestamp;
 use crate::domain::lock::LockKind;
+use crate::domain::operation::Operation;
 use crate::domain::plan::Class;
 use crate::domain::project::Project;
 use crate::domain::pull::TrackedPull;
@@ -14,20 +15,25 @@ use crate::domain::review::last_shown_before;
 use crate::domain::rollout::{Cause, Rollout};
 use crate::domain::run::{ProjectPlan, RunResults, RunState};
 use crate::domain::target::{Intent, Order, Remaining, Stop, Target, TargetState};
-use crate::render::view::Deed;
+use crate::render::view::NoticeKind;
 use crate::store::ReadTx;
 use crate::store::{NewTarget, new_id};
 use crate::workflows::clearance;
 use crate::workflows::queries::reviewed;
 
-/// With `args` it is a refresh.
-pub async fn apply<'a>(call: &Call<'a>, tracked: &TrackedPull, args: &[String]) -> Result<Act<'a>> {
+/// Applies or refreshes the selected projects. `with_remaining` includes later layers whose plans only create.
+pub async fn apply<'a>(
+    call: &Call<'a>,
+    tracked: &TrackedPull,
+    operation: Operation,
+    with_remaining: bool,
+) -> Result<Done<'a>> {
     require_applicable(call, tracked)?;
     let mut tx = call.scope.read().await?;
     let current = finished_plans(call, &mut tx, tracked).await?;
-    let chosen = match args {
-        [] => left_to_apply(call, &mut tx, &current).await?,
-        _ => selected(call, &current)?,
+    let chosen = match operation {
+        Operation::Apply { .. } => left_to_apply(call, &mut tx, &current).await?,
+        Operation::Refresh => selected(call, &current)?,
     };
     ensure!(!chosen.is_empty(), Refusal::NothingToApply);
     drop(tx);
@@ -35,7 +41,7 @@ pub async fn apply<'a>(call: &Call<'a>, tracked: &TrackedPull, args: &[String]) 
     call.require_right_to_apply(&keys(projects.clone())).await?;
     let since = clearance::require_ready(call.scope, &tracked.pull, &projects).await?;
 
-    let mut act = call.begin(if args.is_empty() { Deed::Applying } else { Deed::Refreshing }).await?;
+    let mut act = call.begin().await?;
     ensure!(!act.repo.rewritten, Refusal::Rewritten);
     ensure!(finished_plans(call, &mut act.tx, tracked).await?.run.id == current.run.id, Refusal::OutOfDate);
     let approved = approved_plans(call, &mut act.tx, tracked, since, &current, &chosen).await?;
@@ -44,8 +50,12 @@ pub async fn apply<'a>(call: &Call<'a>, tracked: &TrackedPull, args: &[String]) 
     replace_earlier(&mut act, tracked, &live).await?;
 
     act.tx.queue_for_locks(tracked, &projects, LockKind::Automatic, &call.actor.login).await?;
-    let order = Order::new(Intent::Apply, &call.actor, args);
-    let later = Order { remaining: call.command.remaining.then_some(Remaining::Includes), ..order.clone() };
+    let notice = match operation {
+        Operation::Apply { .. } => NoticeKind::Applying { with_remaining },
+        Operation::Refresh => NoticeKind::Refreshing,
+    };
+    let order = Order::new(Intent::Apply, &call.actor, operation);
+    let later = Order { remaining: with_remaining.then_some(Remaining::Includes), ..order.clone() };
     let is_later = |project: &Project| chosen.iter().any(|first| project.upstream.contains(&first.project.key));
     let rollout =
         Rollout::new(new_id().into(), Cause::Pull, tracked.pull.head.clone(), Some(tracked.id.clone()), act.tx.now);
@@ -57,7 +67,8 @@ pub async fn apply<'a>(call: &Call<'a>, tracked: &TrackedPull, args: &[String]) 
             ..NewTarget::of(project)
         })
         .collect();
-    act.start(Rollout { asked_by: Some(call.actor.clone()), ..rollout }, &targets).await.map(|()| act)
+    act.start(Rollout { asked_by: Some(call.actor.clone()), ..rollout }, &targets).await?;
+    Ok(act.finish(notice))
 }
 
 pub fn require_applicable(call: &Call<'_>, tracked: &TrackedPull) -> Result<()> {
@@ -66,7 +77,7 @@ pub fn require_applicable(call: &Call<'_>, tracked: &TrackedPull) -> Result<()> 
     ensure!(config.has_live_projects(), Refusal::Shadow { projects: Vec::new() });
     ensure!(
         config.apply_before_merge,
-        Refusal::MergeApplies { verb: call.command.verb, apply_on_merge: config.apply_on_merge }
+        Refusal::MergeApplies { verb: call.verb, apply_on_merge: config.apply_on_merge }
     );
     Ok(())
 }

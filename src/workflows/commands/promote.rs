@@ -2,16 +2,16 @@
 
 use anyhow::{Result, ensure};
 
-use super::act::Act;
+use super::act::Done;
 use super::call::{Call, keys};
 use crate::domain::promotion::Stages;
 use crate::domain::refusal::Refusal;
 use crate::domain::rollout::Cause;
 use crate::domain::target::{Order, Target, TargetState};
-use crate::render::view::Deed;
+use crate::render::view::NoticeKind;
 use crate::workflows::clearance;
 
-pub async fn promote<'a>(call: &Call<'a>) -> Result<Act<'a>> {
+pub async fn promote<'a>(call: &Call<'a>) -> Result<Done<'a>> {
     let stages = &call.scope.config.stages;
     let chosen = waiting(stages, &call.live_targets(&mut call.scope.read().await?).await?)?;
     let projects = keys(chosen.iter().map(|target| &target.project));
@@ -24,19 +24,21 @@ pub async fn promote<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         None => call.require_branch_unmoved(&projects).await?,
     }
 
-    let mut act = call.begin(Deed::Promoted).await?;
+    let mut act = call.begin().await?;
     let still_chosen = waiting(stages, &call.live_targets(&mut act.tx).await?)?;
     ensure!(still_chosen.iter().map(|it| &it.id).eq(chosen.iter().map(|it| &it.id)), Refusal::OutOfDate);
+    let mut promoted = String::new();
     for target in &still_chosen {
         let order = Order { is_promoted: true, ..Order::swept_in(target.order.as_ref(), &call.actor) };
         act.tx.reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref()).await?;
         if let TargetState::Unpromoted { stage, .. } = &target.state {
-            act.notice.detail.clone_from(stage);
+            promoted.clone_from(stage);
         }
     }
     let rollout = act.tx.rollout(&chosen[0].rollout).await?;
     act.name_projects(chosen.iter().map(|target| &target.project));
-    act.take_up(rollout, Some(&call.actor)).await.map(|()| act)
+    act.take_up(rollout, Some(&call.actor)).await?;
+    Ok(act.finish(NoticeKind::Promoted { stage: promoted }))
 }
 
 /// The oldest stage that waits, with its later layers. One word promotes one change by one stage.

@@ -62,7 +62,7 @@ impl Reply {
 /// Commits what a command has done, together with its line in the audit trail, its notice and its answer.
 pub async fn conclude(app: &App, pending: &Pending, entry: &mut Entry, done: Done<'_>) -> Result<()> {
     match (done, &pending.request.sender) {
-        (Done::Acted(act), _) => conclude_act(app, pending, entry, *act).await,
+        (Done::Acted(act, notice), _) => conclude_act(app, pending, entry, *act, notice).await,
         (Done::Changed(tx, reply), _) => conclude_in_slack(app, pending, entry, tx, &reply).await,
         (Done::Replied(reply), Sender::Slack(_)) => {
             conclude_in_slack(app, pending, entry, app.store.write().await?, &reply).await
@@ -78,8 +78,14 @@ pub async fn conclude(app: &App, pending: &Pending, entry: &mut Entry, done: Don
 }
 
 /// The notice is written first, so that it goes out before whatever follows from the act.
-async fn conclude_act(app: &App, pending: &Pending, entry: &mut Entry, act: Act<'_>) -> Result<()> {
-    let Act { scope, mut tx, repo, notice, audience, is_elsewhere } = act;
+async fn conclude_act(
+    app: &App,
+    pending: &Pending,
+    entry: &mut Entry,
+    act: Act<'_>,
+    notice: Box<view::Notice>,
+) -> Result<()> {
+    let Act { scope, mut tx, repo, audience, is_elsewhere, .. } = act;
     entry.rollout = audience.rollouts.first().map(|rollout| rollout.id.clone());
     for tracked in &audience.pulls {
         tx.refresh_pull(&tracked.id);
@@ -91,7 +97,7 @@ async fn conclude_act(app: &App, pending: &Pending, entry: &mut Entry, act: Act<
         Sender::Forge { pull, .. } => audience.pulls.iter().any(|tracked| tracked.pull.number == *pull),
         Sender::Slack(_) => pending.request.way != Way::Slash && !is_elsewhere,
     };
-    let reply = Reply::Notice(Box::new(notice));
+    let reply = Reply::Notice(notice);
     record(pending, entry, &mut tx, &reply).await?;
     if !asker_sees_notice {
         put_answer(app, pending, entry, &mut tx, &repo, &reply).await?;

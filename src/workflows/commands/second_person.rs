@@ -5,12 +5,13 @@ use anyhow::{Context, Result, bail, ensure};
 use super::act::Act;
 use super::call::{Call, keys};
 use crate::domain::TargetId;
+use crate::domain::command::ApplyOptions;
 use crate::domain::destruction::{Causers, Confirmation, Destruction};
 use crate::domain::gate::Hold;
 use crate::domain::refusal::Refusal;
 use crate::domain::rights::Privilege;
 use crate::domain::target::{Target, TargetState};
-use crate::render::view::{Deed, destroyed};
+use crate::render::view::{self, NoticeKind, destroyed};
 use crate::workflows::causers;
 use crate::workflows::clearance::{self, unless_refused};
 
@@ -23,7 +24,7 @@ pub enum Weight {
     FirstOfTwo(Vec<(TargetId, Causers)>),
 }
 
-pub async fn weigh(call: &Call<'_>, chosen: &[Target]) -> Result<Weight> {
+pub async fn weigh(call: &Call<'_>, options: &ApplyOptions, chosen: &[Target]) -> Result<Weight> {
     let login = &call.actor.login;
     let mut short = Vec::new();
     for target in chosen.iter().filter(|target| !call.scope.config.lets_one_confirm(&target.project.key)) {
@@ -38,13 +39,13 @@ pub async fn weigh(call: &Call<'_>, chosen: &[Target]) -> Result<Weight> {
         return Ok(Weight::Enough);
     }
     let may_act_alone = may_act_alone(call, short.iter().map(|(target, ..)| *target).collect()).await?;
-    if may_act_alone && call.command.reason.is_some() {
+    if may_act_alone && options.reason.is_some() {
         return Ok(Weight::Emergency);
     }
     let refused = short.iter().filter(|(.., confirmation)| *confirmation == Confirmation::Refused);
     let projects = Vec::from_iter(refused.map(|(target, ..)| target.project.name.clone()));
     if !projects.is_empty() {
-        let stamp = call.command.plan.clone().unwrap_or_default();
+        let stamp = options.plan.clone().unwrap_or_default();
         bail!(Refusal::NeedsSecondPerson { login: login.clone(), projects, may_act_alone, stamp });
     }
     Ok(Weight::FirstOfTwo(short.into_iter().map(|(target, causers, _)| (target.id.clone(), causers)).collect()))
@@ -79,23 +80,32 @@ pub async fn record_first(act: &mut Act<'_>, login: &str, plans: Vec<(TargetId, 
         (hold.destruction.causers, hold.destruction.confirmed_by) = (Some(causers), Some(login.to_owned()));
         act.tx.set_target_state(&id, &TargetState::Held(hold)).await?;
     }
-    act.notice.kind = Deed::ConfirmedFirst;
     Ok(())
 }
 
-/// Has the channel told what is about to be destroyed, and in an emergency the alerts channel too.
-pub async fn tell(call: &Call<'_>, act: &mut Act<'_>, chosen: &[Target], weight: &Weight) -> Result<()> {
+/// Returns the notice of a confirmation. If that destroys something the channel is told, and in an emergency the alerts
+/// channel too.
+pub async fn notice(
+    call: &Call<'_>,
+    options: &ApplyOptions,
+    act: &mut Act<'_>,
+    chosen: &[Target],
+    weight: &Weight,
+) -> Result<NoticeKind> {
     let destructive = Vec::from_iter(chosen.iter().filter(|target| target.destructive_hold().is_some()));
     let mut reports = Vec::new();
     for plan in destructive.iter().filter_map(|target| target.held_plan()) {
         reports.push(act.tx.report(plan).await?);
     }
-    act.notice.others = destroyed(reports.iter());
-    act.notice.pull = call.focus.pull.as_ref().map(|tracked| tracked.pull.number);
+    let confirmation = view::Confirmation {
+        pull: call.focus.pull.as_ref().map(|tracked| tracked.pull.number),
+        destroyed: destroyed(reports.iter()),
+        with_remaining: options.remaining,
+    };
     act.audience.includes_channel = !destructive.is_empty();
     if matches!(weight, Weight::Emergency) {
-        (act.notice.kind, act.notice.detail) = (Deed::ConfirmedAlone, call.command.reason.clone().unwrap_or_default());
         act.audience.alerted = keys(destructive.iter().map(|target| &target.project));
+        return Ok(NoticeKind::ConfirmedAlone { confirmation, reason: options.reason.clone().unwrap_or_default() });
     }
-    Ok(())
+    Ok(NoticeKind::Confirmed(confirmation))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
-use super::act::Act;
+use super::act::Done;
 use super::call::{Call, keys};
 use crate::domain::PlanId;
 use crate::domain::policy::Finding;
@@ -14,7 +14,7 @@ use crate::domain::review::last_shown_before;
 use crate::domain::rollout::Cause;
 use crate::domain::run::RunState;
 use crate::domain::target::Target;
-use crate::render::view::Deed;
+use crate::render::view::NoticeKind;
 use crate::store::ReadTx;
 use crate::store::Waived;
 use crate::workflows::clearance;
@@ -30,8 +30,8 @@ struct Breach {
 }
 
 /// It waives whatever the asker owns of what is in the way. A held apply then goes on, on the authority that it had.
-pub async fn waive<'a>(call: &Call<'a>) -> Result<Act<'a>> {
-    let found = breaches(call, &mut call.scope.read().await?).await?;
+pub async fn waive<'a>(call: &Call<'a>, policy: Option<&str>, reason: Option<String>) -> Result<Done<'a>> {
+    let found = breaches(call, policy, &mut call.scope.read().await?).await?;
     let own = own_among(call, found).await?;
     let of_branch = own.iter().flat_map(|it| &it.target).filter(|target| target.cause != Cause::Pull);
     let of_branch = keys(of_branch.map(|target| &target.project));
@@ -39,8 +39,8 @@ pub async fn waive<'a>(call: &Call<'a>) -> Result<Act<'a>> {
         call.require_branch_unmoved(&of_branch).await?;
     }
 
-    let mut act = call.begin(Deed::Waived).await?;
-    let now = breaches(call, &mut act.tx).await?;
+    let mut act = call.begin().await?;
+    let now = breaches(call, policy, &mut act.tx).await?;
     let still_stands = |old: &Breach| now.iter().any(|it| (&it.plan, &it.finding) == (&old.plan, &old.finding));
     ensure!(own.iter().all(still_stands), Refusal::OutOfDate);
     for Breach { plan, finding, target, .. } in &own {
@@ -62,13 +62,11 @@ pub async fn waive<'a>(call: &Call<'a>) -> Result<Act<'a>> {
     }
     act.name_projects(own.iter().map(|it| &it.project));
     let policies: BTreeSet<String> = own.into_iter().map(|it| it.finding.policy).collect();
-    (act.notice.others, act.notice.detail) =
-        (policies.into_iter().collect(), call.command.reason.clone().unwrap_or_default());
-    Ok(act)
+    Ok(act.finish(NoticeKind::Waived { policies: policies.into_iter().collect(), reason: reason.unwrap_or_default() }))
 }
 
 /// Those of held plans, if there are any. A plan that came after the command is not one that the asker has seen.
-async fn breaches(call: &Call<'_>, tx: &mut ReadTx) -> Result<Vec<Breach>> {
+async fn breaches(call: &Call<'_>, policy: Option<&str>, tx: &mut ReadTx) -> Result<Vec<Breach>> {
     let mut plans = Vec::new();
     for target in unless_refused(call.live_targets(tx).await)?
         .unwrap_or_default()
@@ -86,8 +84,7 @@ async fn breaches(call: &Call<'_>, tx: &mut ReadTx) -> Result<Vec<Breach>> {
         ensure!(call.stamp.is_some() || was_shown, Refusal::OutOfDate);
         plans.extend(call.select(current.plans, |plan| &plan.project)?.into_iter().map(|plan| (plan, None)));
     }
-    let is_meant =
-        |finding: &Finding| finding.blocks() && call.command.policy.as_ref().is_none_or(|it| *it == finding.policy);
+    let is_meant = |finding: &Finding| finding.blocks() && policy.is_none_or(|it| it == finding.policy);
     let mut found = Vec::new();
     for (plan, target) in plans {
         for finding in plan.report.into_iter().flat_map(|report| report.findings).filter(is_meant) {

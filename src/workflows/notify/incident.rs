@@ -14,7 +14,7 @@ use crate::domain::incident::{Change, Detail, Incident, IncidentEvent, Subject};
 use crate::domain::message::{Button, Message, SlackMessage, ThreadLink};
 use crate::domain::recovery::Recovered;
 use crate::domain::rollout::Cause;
-use crate::render::view::{Deed, Notice};
+use crate::render::view::{Notice, NoticeKind};
 use crate::render::{Page, Sections, view};
 
 const ALERT: &str = "alert";
@@ -141,15 +141,17 @@ impl Notifier<'_> {
     }
 
     async fn reminder(&mut self, incident: &Incident) -> Result<()> {
-        let mut notice =
-            Notice { alerts_mention: self.scope.alerts_mention(&[]), ..Notice::of(Deed::Reminder, self.repo) };
+        let kind = NoticeKind::Reminder { pull: None, alerts_mention: self.scope.alerts_mention(&[]) };
+        let mut notice = Notice::of(kind, self.repo);
         if let Subject::Rollout(id) = &incident.subject {
             let (rollout, targets) = (self.tx.rollout(id).await?, self.tx.targets(id).await?);
             let tracked = self.tx.pull_of(&rollout).await?;
-            notice.alerts_mention = self.scope.alerts_mention(&targets);
+            notice.kind = NoticeKind::Reminder {
+                pull: tracked.as_ref().map(|tracked| tracked.pull.number),
+                alerts_mention: self.scope.alerts_mention(&targets),
+            };
             notice.projects =
                 targets.into_iter().filter(|target| !target.is_over()).map(|target| target.project.name).collect();
-            notice.pull = tracked.as_ref().map(|tracked| tracked.pull.number);
             if let Some(login) =
                 rollout.asked_by.map(|actor| actor.login).or(tracked.map(|tracked| tracked.pull.author))
             {

@@ -15,7 +15,7 @@ use crate::domain::pull::TrackedPull;
 use crate::domain::rollout::Rollout;
 use crate::domain::summary::PullSummary;
 use crate::domain::{IncidentId, PullId};
-use crate::render::view::{Deed, Notice};
+use crate::render::view::{Notice, NoticeKind};
 use crate::render::{Page, view};
 
 /// With no thread among these, the repository's channel is told.
@@ -84,7 +84,7 @@ impl Notifier<'_> {
 
     pub async fn data_lost(&mut self) -> Result<()> {
         let channel = self.scope.app.settings.alerts_channel(self.scope.config);
-        let notice = Notice { alerts_mention: self.scope.alerts_mention(&[]), ..Notice::of(Deed::DataLost, self.repo) };
+        let notice = Notice::of(NoticeKind::DataLost { alerts_mention: self.scope.alerts_mention(&[]) }, self.repo);
         self.put_in_alerts_channel(&format!("data-lost-{}", self.tx.now), channel, &notice).await
     }
 
@@ -108,10 +108,8 @@ impl Notifier<'_> {
         if is_applying || summary.waits_for.is_empty() {
             return Ok(());
         }
-        let notice = Notice {
-            locks: view::Lock::grouped(summary.waits_for.iter().map(|lock| &lock.holder)),
-            ..Notice::of(Deed::Waiting, self.repo)
-        };
+        let locks = view::Lock::grouped(summary.waits_for.iter().map(|lock| &lock.holder));
+        let notice = Notice::of(NoticeKind::Waiting { locks }, self.repo);
         self.announce(&waiting_name(first), &Audience::of_pull(tracked), &notice).await
     }
 
@@ -125,7 +123,7 @@ impl Notifier<'_> {
         let notice = Notice {
             by: Some(self.queries().person(&tracked.pull.author).await?),
             projects: wanted.iter().filter_map(|lock| lock.holder.project.clone()).collect(),
-            ..Notice::of(Deed::Granted, self.repo)
+            ..Notice::of(NoticeKind::Granted, self.repo)
         };
         self.announce(&format!("granted:{}", first.id), &Audience::of_pull(&tracked), &notice).await
     }
