@@ -5,6 +5,7 @@
 mod cli;
 mod command;
 mod config;
+mod data_dir;
 mod domain;
 mod engine;
 mod forge;
@@ -15,6 +16,7 @@ mod git;
 mod ingress;
 mod projects;
 mod render;
+mod runner;
 mod slack;
 mod store;
 mod workflows;

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
@@ -14,14 +14,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::{StopSignals, process_variables, terminal};
 use crate::domain::occasion::Occasion;
-use crate::domain::plan::{PlanKey, Report};
+use crate::domain::plan::Report;
 use crate::domain::project::{Project, in_layers};
 use crate::domain::pull::RepoName;
 use crate::domain::run::{Problem, ProjectPlan, Run, RunResults};
-use crate::engine::{self, Bounds, Custom, Engines, Environment, Planner};
-use crate::git::{Checkout, Contents, Difference, LocalRepository, LocalSources, Merged, use_usual_umask};
+use crate::engine::{self, Bounds, Engines, Environment};
+use crate::git::{Contents, Difference, LocalRepository, LocalSources, use_usual_umask};
 use crate::projects::{Impact, Outlook};
 use crate::render::{Page, Renderer, view};
+use crate::runner::{CleanWorkdir, Conflicts, Pipeline, PlanRequest, ProjectSetup, Source, Workdir};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,20 +61,22 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let folder = tempfile::Builder::new().prefix("planwire-").permissions(Permissions::from_mode(0o700)).tempdir()?;
     let scratch = folder.path().canonicalize()?;
     let (objects, head) = local.snapshot(&scratch.join("snapshot")).await?;
-    let checkout = Checkout::create(&scratch.join("checkout"), &objects, &base).await?;
+    let source = Source { base: base.clone(), head: Some(head.clone()) };
+    let mut workdir = None;
     let mut run = Run::unstored(head, base_name);
-    let mut impact = match checkout.merge(&run.head).await? {
-        Merged::Cleanly(merged) => {
+    let mut impact = match CleanWorkdir::below(&scratch, &objects, &source).await? {
+        Ok(clean) => {
             let outlook = Outlook {
                 branch: Some(run.base_branch.trim_start_matches("origin/").to_owned()),
                 ..Outlook::default()
             };
             let sources = LocalSources { clone: &local, snapshot: &objects };
             let before = Contents::for_discovery(&objects, &base, &sources).await?;
-            let after = checkout.complete(&merged, &sources).await?;
+            let (completed, after) = clean.complete(&sources).await?;
+            workdir = Some(completed);
             Difference::between(&before, &after, &outlook).await?.impact(Vec::new()).impact?
         }
-        Merged::Conflicts(files) => {
+        Err(Conflicts(files)) => {
             run.problem = Some(Problem::Conflict { files });
             Impact::default()
         }
@@ -92,33 +95,20 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let engines = Engines::open(binary, downloads, None, [environment.clone(), environment.clone()], Bounds::NONE)?;
     let occasion =
         Occasion::of(&RepoName { forge: String::new(), path: String::new() }, &run.base_branch, &run.head, None);
-    let planner = Planner {
-        engines: Arc::new(engines),
-        custom: Ok(None),
-        keeps_json: false,
-        terragrunt: None,
-        environment,
-        key: PlanKey::new(&[]),
-        server_variables: Default::default(),
-        volatile: Vec::new(),
-        checkout: checkout.root,
-        scratch,
-        lock_timeout: None,
-        args: Vec::new(),
-        providers: None,
-        last_init: None,
-        progress: None,
-        bounds: Bounds::NONE,
-        cancel: cancel.clone(),
+    let parallelism = args.parallelism.unwrap_or_else(engine::default_parallelism);
+    let pipeline = Pipeline::new(engines, parallelism);
+    let plan = async |workdir: &Workdir, project: &Project| {
+        let request = PlanRequest::new(project, &occasion);
+        let planned = pipeline.plan(workdir, &request, &ProjectSetup::local(&request, &environment), &cancel).await;
+        ensure!(!cancel.is_cancelled(), "interrupted");
+        Ok(planned?.outcome.report)
     };
-    let plans = plan_all(
-        &planner,
-        &occasion,
-        impact.affected,
-        args.parallelism.unwrap_or_else(engine::default_parallelism),
-        &progress,
-    )
-    .await?;
+    let plans = match &workdir {
+        Some(workdir) => {
+            plan_all(impact.affected, async |project| plan(workdir, project).await, parallelism, &progress).await?
+        }
+        None => Vec::new(),
+    };
     drop(progress);
     ensure!(!cancel.is_cancelled(), "interrupted");
 
@@ -129,9 +119,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn plan_all(
-    planner: &Planner,
-    occasion: &Occasion,
     projects: Vec<Project>,
+    plan_one: impl AsyncFn(&Project) -> Result<Report>,
     parallelism: NonZeroUsize,
     progress: &ProgressBar,
 ) -> Result<Vec<ProjectPlan>> {
@@ -140,11 +129,9 @@ async fn plan_all(
         in_layers(projects, |project| project).into_iter().map(|(_, project)| (project, OnceLock::new())).collect();
     let plan = async |project: &Project, slot: &OnceLock<Report>| {
         progress.set_message(format!("planning {}", project.name.escape_debug()));
-        let custom = |workflow| Custom { workflow, variables: occasion.variables(), allows_unchecked_apply: false };
-        let custom = Ok(project.wishes.tools.own_workflow.clone().map(custom));
-        let planned = Planner { custom, ..planner.clone() }.plan(project).await;
+        let report = plan_one(project).await?;
         progress.inc(1);
-        slot.set(planned.report).ok().context("a project was planned twice")
+        slot.set(report).ok().context("a project was planned twice")
     };
     engine::in_parallel(
         slots.iter().map(|(project, slot)| (project.key.dir.as_str(), plan(project, slot))).collect(),

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
@@ -54,7 +54,7 @@ const LOCATION_VARIABLES: &[(&str, &str, &str)] = &[
 ];
 
 /// Says which state is meant.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StateId {
     pub current: String,
     /// The one that is on record from before the environment counted, if that is another.

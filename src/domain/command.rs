@@ -164,6 +164,7 @@ impl Command {
     }
 
     /// Returns the arguments that the command passes to the engine.
+    #[cfg(any(test, feature = "fuzz"))]
     pub fn engine_args(&self) -> &[String] {
         match self {
             Self::Repo(RepoCommand { action: RepoAction::Plan { args }, .. }) => args,

@@ -12,7 +12,7 @@ use super::{RolloutId, RunId, Timestamp};
 static SIGNATURE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("(runs[!-~]*?signature(?:=|%3[Dd]))[0-9a-f]{32}").expect("the pattern is valid"));
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum RunRef {
     Plan(RunId),
     Apply(RolloutId),

@@ -2,10 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::commit::CommitId;
 use super::pull::{RepoName, TrackedPull};
 
-#[derive(Clone)]
+/// Why a plan is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// Only to be shown. It gets `plan_env`, takes no state lock, may use mocks, and its file is deleted at once.
+    Speculative,
+    /// To be applied if the gate allows. It gets `apply_env`, and takes the state lock.
+    ForApply,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Occasion {
     pub repo: RepoName,
     /// The one that the code is on, or is to be merged into.
@@ -15,13 +27,13 @@ pub struct Occasion {
     /// Who asked. Without them, the pull's author stands in.
     pub asker: Option<String>,
     pub args: Vec<String>,
-    pub is_apply: bool,
+    pub purpose: Purpose,
 }
 
 impl Occasion {
     pub fn of(repo: &RepoName, branch: &str, commit: &CommitId, pull: Option<TrackedPull>) -> Self {
         let (repo, branch, commit) = (repo.clone(), branch.to_owned(), commit.clone());
-        Self { repo, branch, commit, pull, asker: None, args: Vec::new(), is_apply: false }
+        Self { repo, branch, commit, pull, asker: None, args: Vec::new(), purpose: Purpose::Speculative }
     }
 
     /// After a merge they are still those of the pull, so that a plan which uses them matches the reviewed one.
@@ -50,7 +62,7 @@ impl Occasion {
             ("COMMENT_ARGS", &self.args.iter().map(escaped).collect::<Vec<_>>().join(",")),
             ("ATLANTIS_PR_APPROVED", &is_approved.to_string()),
             // Nothing is applied that the forge has not merged, or would not. For a plan it is not asked.
-            ("ATLANTIS_PR_MERGEABLE", &self.is_apply.to_string()),
+            ("ATLANTIS_PR_MERGEABLE", &(self.purpose == Purpose::ForApply).to_string()),
         ];
         all.into_iter().map(|(name, value)| (name.to_owned(), value.replace('\0', ""))).collect()
     }

@@ -149,7 +149,7 @@ impl Pull {
 }
 
 /// A pull as it was last read, with what Planwire keeps about it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TrackedPull {
     pub id: PullId,
     pub pull: Pull,

@@ -1,7 +1,9 @@
 //! Whose engine runs next, when there are more that want to than may.
 
+use serde::{Deserialize, Serialize};
+
 /// The more urgent comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Urgency {
     /// An apply that someone is waiting for.
     High,
@@ -10,7 +12,7 @@ pub enum Urgency {
     Low,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn {
     /// A pull or a rollout.
     pub owner: String,

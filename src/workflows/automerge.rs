@@ -46,7 +46,8 @@ pub async fn merge(scope: Scope<'_>, pull: &PullId, failures: u32) -> Result<()>
 
 /// The one that is asked for on the apply branch, or else on the server.
 pub async fn chosen_method(scope: Scope<'_>, repo: &Repo) -> Result<Option<MergeMethod>> {
-    let manifest = scope.manifest_at(&Occasion::of(scope.name, &repo.apply_branch, &repo.cursor, None)).await?;
+    let manifest =
+        scope.runner().manifest_at(&Occasion::of(scope.name, &repo.apply_branch, &repo.cursor, None)).await?;
     Ok(manifest.ok().and_then(|manifest| manifest.merge_method).or(scope.config.merge_method))
 }
 

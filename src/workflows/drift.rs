@@ -2,24 +2,23 @@
 
 use std::num::NonZeroUsize;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::plan_folders::{SharedFolder, Source};
 use super::queries::reviewed::annotate;
 use super::recovery;
 use super::scope::Scope;
-use super::survey::Untouched;
 use crate::domain::drift::{News, news};
 use crate::domain::incident::Subject;
 use crate::domain::job::Job;
 use crate::domain::occasion::Occasion;
+use crate::domain::plan::PlanOutcome;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::Repo;
 use crate::domain::target::Target;
-use crate::domain::turns::Urgency;
+use crate::domain::turns::{Turn, Urgency};
 use crate::domain::{Timestamp, later};
-use crate::engine::{Planned, in_parallel};
-use crate::git::Checkout;
+use crate::engine::in_parallel;
+use crate::runner::{PlanRequest, SharedWorkdir, SharedWorkdirs, Source};
 use crate::store::ReadTx;
 use crate::store::Tx;
 use crate::workflows::transaction::RepoTx;
@@ -46,33 +45,26 @@ pub async fn check(scope: Scope<'_>, only: Option<&ProjectKey>) -> Result<()> {
     if repo.rewritten || repo.recovering_to.is_some() || next.is_none_or(|next| next > began_at && only.is_none()) {
         return Ok(());
     }
-    let (mirror, folder, commit) = (scope.mirror(), app.data_dir.new_plan_folder()?, &repo.cursor);
-    mirror.require(commit, &repo.branch_reference()).await?;
-    let checkout = Checkout::create(&folder.checkout(), &mirror.objects, commit).await?;
-    let check = Check { scope, occasion: Occasion::of(scope.name, &repo.apply_branch, commit, None), began_at };
-    let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit, cancel: &app.stopping };
-    let survey = match scope.survey(fresh, &check.occasion).await? {
+    scope.mirror().require(&repo.cursor, &repo.branch_reference()).await?;
+    let runner = scope.runner();
+    let source = Source::commit(&repo.cursor);
+    let clean = runner.check_out_cleanly(&source).await?;
+    let check = Check { scope, occasion: Occasion::of(scope.name, &repo.apply_branch, &repo.cursor, None), began_at };
+    let survey = match runner.survey(clean, &check.occasion, None).await? {
         Ok(survey) => survey,
         Err(error) => return check.give_up(error.to_string()).await,
     };
     let mut projects = survey.all();
     projects.retain(|it| scope.config.watches_for_drift(&it.key) && only.is_none_or(|only| *only == it.key));
 
-    let source = Source {
-        scope,
-        occasion: &check.occasion,
-        base: commit,
-        head: None,
-        missing: &survey.missing,
-        cancel: &app.stopping,
-    };
+    let workdirs = SharedWorkdirs { runner, source: &source, occasion: &check.occasion, missing: &survey.missing };
     let keys = Vec::from_iter(projects.iter().map(|project| &project.key));
-    let folders = source.share_out(&SharedFolder::new(folder.into()), &keys);
+    let shared = workdirs.share_out(&SharedWorkdir::new(survey.workdir.into()), &keys);
     let work =
-        projects.iter().zip(folders).map(|(it, folder)| (it.key.dir.as_str(), check.project(it, &source, folder)));
+        projects.iter().zip(shared).map(|(it, shared)| (it.key.dir.as_str(), check.project(it, &workdirs, shared)));
     // A plan is never interrupted, so half the engines are left for what people are waiting for.
-    let most =
-        NonZeroUsize::new(app.parallelism.get() / 2).filter(|_| !projects.iter().any(|it| it.wishes.plans_alone));
+    let most = NonZeroUsize::new(app.runner.parallelism().get() / 2)
+        .filter(|_| !projects.iter().any(|it| it.wishes.plans_alone));
     in_parallel(work.collect(), most.unwrap_or(NonZeroUsize::MIN)).await?;
     if only.is_none() {
         let (mut tx, repo) = scope.lock().await?;
@@ -89,20 +81,19 @@ async fn finish(mut tx: RepoTx<'_>, repo: Repo) -> Result<()> {
 }
 
 impl Check<'_> {
-    async fn project(&self, project: &Project, source: &Source<'_>, folder: SharedFolder) -> Result<()> {
-        let folder = source.open(&folder).await?;
-        let (checkout, scratch) = (&folder.checkout(), folder.path());
-        let (scope, stopping) = (self.scope, &self.scope.app.stopping);
-        let slot =
-            stopping.run_until_cancelled(scope.app.engine_slots.take(scope.name.to_string(), Urgency::Low)).await;
-        let mut planned = scope.planner(project, &self.occasion, checkout, scratch).plan(project).await;
-        drop(slot);
-        ensure!(!stopping.is_cancelled(), "the server is stopping");
+    async fn project(&self, project: &Project, workdirs: &SharedWorkdirs<'_>, shared: SharedWorkdir) -> Result<()> {
+        let workdir = workdirs.open(&shared).await?;
+        let request = PlanRequest {
+            turn: Some(Turn { owner: self.scope.name.to_string(), urgency: Urgency::Low }),
+            checks_policies: false,
+            ..PlanRequest::new(project, &self.occasion)
+        };
+        let mut outcome = self.scope.runner().plan(workdir, &request).await?.outcome;
 
-        let (mut tx, repo) = scope.lock().await?;
+        let (mut tx, repo) = self.scope.lock().await?;
         if !is_explained(&mut tx, &repo, project).await? {
-            annotate(&mut tx, &repo, None, checkout, &project.key, &mut planned).await?;
-            self.record(&mut tx, &repo, project, &planned).await?;
+            annotate(&mut tx, &repo, None, workdir, &project.key, &mut outcome).await?;
+            self.record(&mut tx, &repo, project, &outcome).await?;
         }
         tx.commit().await
     }
@@ -111,18 +102,18 @@ impl Check<'_> {
     async fn give_up(&self, error: String) -> Result<()> {
         let (mut tx, repo) = self.scope.lock().await?;
         let root = Project::new(".".to_owned(), ProjectKey::in_default_workspace("."), Vec::new());
-        self.record(&mut tx, &repo, &root, &Planned::failed(error)).await?;
+        self.record(&mut tx, &repo, &root, &PlanOutcome::failed(error)).await?;
         finish(tx, repo).await
     }
 
-    async fn record(&self, tx: &mut RepoTx<'_>, repo: &Repo, project: &Project, planned: &Planned) -> Result<()> {
+    async fn record(&self, tx: &mut RepoTx<'_>, repo: &Repo, project: &Project, outcome: &PlanOutcome) -> Result<()> {
         let subject = Subject::Drift(project.key.clone());
         let incident = tx.current_incident(&repo.id, &subject).await?;
         let known = match incident.as_ref().and_then(|incident| incident.plan.as_ref()) {
             Some(plan) => Some(tx.report(plan).await?),
             None => None,
         };
-        let news = news(known.as_ref(), &planned.report);
+        let news = news(known.as_ref(), &outcome.report);
         if news == News::None || (news == News::Gone && incident.is_none()) {
             return Ok(());
         }
@@ -134,7 +125,7 @@ impl Check<'_> {
             return tx.close_drift(incident).await;
         }
         let plan = tx.add_plan(None, project).await?;
-        tx.finish_plan(&plan, &planned.report, planned.saved.as_ref().map(|saved| &saved.effects)).await?;
+        tx.finish_plan(&plan, &outcome.report, outcome.effects()).await?;
         tx.record_drift(&project.key, &plan, known.is_some() && news == News::New).await
     }
 }

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::data_dir::{DataDir, random_text};
 use crate::config::Settings;
+use crate::data_dir::{DataDir, random_text};
 use crate::domain::plan::{Keys, PlanKey};
 use crate::store::{Store, StoredKey};
 

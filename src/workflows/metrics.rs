@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
-use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::app::App;
@@ -14,32 +13,8 @@ use crate::domain::job::Queue;
 
 /// Probes and scrapes give up after a few seconds.
 const PATIENCE: Duration = Duration::from_secs(2);
-const SECONDS: [f64; 12] = [0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 1800.0, 3600.0];
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
-
-pub struct RunTimes(Family<Labels<2>, Histogram, fn() -> Histogram>);
-
-impl Default for RunTimes {
-    fn default() -> Self {
-        let times = Self(Family::new_with_constructor(|| Histogram::new(SECONDS)));
-        // A series that begins only with its first value has no increase to alert on.
-        for (kind, has_failed) in [("plan", false), ("plan", true), ("apply", false), ("apply", true)] {
-            drop(times.0.get_or_create(&labels(kind, has_failed)));
-        }
-        times
-    }
-}
-
-impl RunTimes {
-    pub fn observe(&self, kind: &'static str, has_failed: bool, time: Duration) {
-        self.0.get_or_create(&labels(kind, has_failed)).observe(time.as_secs_f64());
-    }
-}
-
-fn labels(kind: &'static str, has_failed: bool) -> Labels<2> {
-    [("kind", kind), ("outcome", if has_failed { "failure" } else { "success" })]
-}
 
 /// Why the server should be sent no requests, if there is a reason.
 pub async fn unready(app: &App) -> Option<&'static str> {
@@ -55,7 +30,7 @@ pub async fn metrics(app: &App) -> Result<String> {
     let mut registry = Registry::with_prefix("planwire");
     let is_up = in_time(register_stored(app, &mut registry)).await.is_ok();
     registry.register("database_up", "Whether the database answered", ConstGauge::new(i64::from(is_up)));
-    registry.register("run_seconds", "How long one project's plan or apply took", app.run_times.0.clone());
+    registry.register("run_seconds", "How long one project's plan or apply took", app.runner.run_times());
     let calls = Family::<[(&'static str, String); 1], Gauge>::default();
     for (name, left) in app.forges.iter().filter_map(|(name, forge)| Some((name, forge.calls_left()?))) {
         calls.get_or_create(&[("forge", name.clone())]).set(left.try_into().unwrap_or(i64::MAX));

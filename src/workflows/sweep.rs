@@ -43,7 +43,7 @@ pub async fn sweep(scope: Scope<'_>) -> Result<()> {
         tx.schedule(&Job::Sweep { repo: repo.name.clone() }, delay, Priority::Normal).await?;
     }
     tx.commit().await?;
-    scope.app.kept_plans.discard_unwanted(scope).await
+    scope.discard_held_plans().await
 }
 
 impl Sweep<'_> {

@@ -7,13 +7,11 @@ use anyhow::Result;
 use super::app::App;
 use crate::domain::target::TargetState;
 use crate::domain::{Timestamp, earlier, later};
-use crate::engine::{ApplyFolder, RunFolder};
 use crate::store::AttemptEnd;
 
 const INTERVAL: Duration = Duration::from_secs(3600);
 /// For events, which are kept to know a repeat, and for the files of an apply that someone had to resolve.
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
-const MONTH: Duration = Duration::from_secs(30 * 24 * 3600);
 
 pub async fn keep_tidy(app: &App) -> ! {
     loop {
@@ -42,8 +40,7 @@ async fn rows(app: &App) -> Result<()> {
             tx.commit().await?;
         }
         if let Some(scope) = app.scope(&name) {
-            scope.mirror().forget_unused(limits.keep_history.0).await?;
-            app.mirrors.forget_unused_caches(&name, limits.keep_history.0).await?;
+            scope.runner().delete_unused_objects(limits.keep_history.0).await?;
         }
     }
     let mut tx = app.store.write().await?;
@@ -52,18 +49,17 @@ async fn rows(app: &App) -> Result<()> {
 }
 
 async fn folders(app: &App) -> Result<()> {
-    let providers = app.providers.clone();
-    tokio::task::spawn_blocking(move || providers.forget_unused(MONTH)).await?;
-    for folder in app.data_dir.armed_folders()? {
+    app.runner.delete_unused_providers().await?;
+    for folder in app.runner.attempts()? {
         // Asked first: once nothing runs there, no attempt can come to be recorded for it.
-        let (is_running, never_started) = (ApplyFolder(&folder).is_running(), ApplyFolder(&folder).never_started());
+        let (is_running, never_started) = (folder.is_running(), folder.never_started());
         let mut tx = app.store.read().await?;
-        let attempt = tx.attempt_in(&app.data_dir.host, &folder.to_string_lossy()).await?;
+        let attempt = tx.attempt_in(&app.data_dir.host, &folder.name()).await?;
         let now = tx.now;
         drop(tx);
         // An apply that the database does not know of was made after the backup that it was restored from.
         if !is_running && attempt.map_or(never_started, |attempt| is_done_with(&attempt, now)) {
-            tokio::task::spawn_blocking(move || RunFolder::remove(&folder)).await?;
+            folder.delete().await?;
         }
     }
     Ok(())

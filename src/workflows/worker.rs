@@ -58,7 +58,7 @@ pub async fn work(app: Arc<App>) -> Result<()> {
 async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
     let workers = match queue {
         // No more than can run, so that priority decides which apply is next.
-        Queue::Apply => app.parallelism.get(),
+        Queue::Apply => app.runner.parallelism().get(),
         Queue::Plan => PLAN_WORKERS,
         _ => WORKERS,
     };

@@ -12,7 +12,7 @@ pub(super) const FORMAT_VERSION: u32 = 2;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Effects {
     pub(super) version: u32,
-    pub(super) key_id: String,
+    pub key_id: String,
     pub(super) backend: Option<String>,
     /// The backend's identity as format 1 has it, where that is another.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -4,8 +4,6 @@ use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use super::Effects;
-
 /// With AES-GCM-SIV, a nonce that is used again shows only whether two texts are the same.
 const NONCE: [u8; 12] = [0; 12];
 
@@ -56,10 +54,9 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// The one for a plan that will be compared with `earlier`.
-    pub fn for_comparing_with(&self, earlier: Option<&Effects>) -> PlanKey {
-        let is_its = |key: &&PlanKey| earlier.is_some_and(|effects| effects.key_id == key.id());
-        self.former.iter().find(is_its).unwrap_or(&self.current).clone()
+    /// Returns the former key with this id, or else the current one.
+    pub fn with_id(&self, id: Option<&str>) -> &PlanKey {
+        self.former.iter().find(|key| id == Some(&key.id())).unwrap_or(&self.current)
     }
 
     pub fn open(&self, sealed: &str) -> Option<String> {

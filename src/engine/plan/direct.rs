@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::{Planner, has_plan_file};
 use crate::domain::backend::local_execution_flag;
+use crate::domain::occasion::Purpose;
 use crate::domain::project::Project;
 use crate::engine::init::Init;
 use crate::engine::new_workspace::EmptyState;
@@ -40,9 +41,11 @@ impl Planner {
         args: &[&str],
         variables: &VariableArgs,
     ) -> Result<(Finished, Option<EmptyState>)> {
-        let empty_state = match self.lock_timeout {
-            None => EmptyState::if_missing(engine, project.workspace(), variables, &self.cancel).await?,
-            Some(_) => None,
+        let empty_state = match self.purpose {
+            Purpose::Speculative => {
+                EmptyState::if_missing(engine, project.workspace(), variables, &self.cancel).await?
+            }
+            Purpose::ForApply => None,
         };
         let from_environment =
             ["TF_CLI_ARGS", "TF_CLI_ARGS_plan"].map(|it| engine.environment.get(it).unwrap_or_default());

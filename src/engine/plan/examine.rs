@@ -7,8 +7,10 @@ use anyhow::{Context, Result};
 use regex::Regex;
 
 use super::{PLAN_FILE, Planned, Planner, SavedPlan, has_plan_file, secrets_for_errors};
+use crate::domain::occasion::Purpose;
 use crate::domain::operation::Operation;
 use crate::domain::plan::{CheckoutPaths, Class, Effects, Literals, PlanJson, Report, Setting};
+use crate::domain::plan::{PlanDetails, PlanOutcome};
 use crate::domain::project::Project;
 use crate::domain::redact::Secrets;
 use crate::domain::version::{Distribution, Version};
@@ -38,7 +40,7 @@ impl Planner {
         // A refresh can move an object under status 0, an apply's errors need the secrets in the JSON, and a later step
         // can have replaced the file.
         let needs_json =
-            !self.args.is_empty() || self.lock_timeout.is_some() || self.keeps_json || self.workflow().is_some();
+            !self.args.is_empty() || self.purpose == Purpose::ForApply || self.keeps_json || self.workflow().is_some();
         let mut shown = match planning.code {
             Some(0) if !needs_json && has_plan_file(&engine) => Ok((PlanJson::default(), Vec::new())),
             _ => self.show(&engine, workspace, &variables).await,
@@ -54,10 +56,8 @@ impl Planner {
         }
         if !has_succeeded {
             secrets.extend(&secrets_for_errors(&engine, project));
-            return Ok(Planned {
-                report: Report { used_mocks, ..Report::failed(secrets.redactor().redact(&text)) },
-                saved: None,
-            });
+            let report = Report { used_mocks, ..Report::failed(secrets.redactor().redact(&text)) };
+            return Ok(Planned { outcome: PlanOutcome { report, details: None }, saved: None });
         }
         let (mut json, bytes) = shown?;
         json.exit_code_says_changes = planning.code == Some(2);
@@ -87,25 +87,25 @@ impl Planner {
             unchecked_apply: self.workflow().and_then(Custom::unchecked_apply),
             ..Report::of(&json, &text, &redactor)
         };
-        if let Some(wrapper) = wrapper.as_mut().filter(|_| self.lock_timeout.is_some()) {
+        if let Some(wrapper) = wrapper.as_mut().filter(|_| self.purpose == Purpose::ForApply) {
             wrapper.turn_to_apply(project, &variables)?;
         }
-        if self.lock_timeout.is_some() {
+        if self.purpose == Purpose::ForApply {
             secrets.extend(&secrets_for_errors(&engine, project));
         }
+        let local_state = backend.local_path(workspace).map(Path::to_owned);
+        let details = PlanDetails { effects, backend: state, local_state };
         let saved = SavedPlan {
             masks: self.masks(),
-            effects,
-            backend: state,
             variables,
-            local_state: backend.local_path(workspace).map(Path::to_owned),
             engine,
             wrapper,
             json: Arc::new(bytes),
             workspace: workspace.to_owned(),
             secrets: secrets.clone(),
         };
-        Ok(Planned { saved: (report.class != Class::Failed).then_some(saved), report })
+        let (details, saved) = (report.class != Class::Failed).then_some((details, saved)).unzip();
+        Ok(Planned { outcome: PlanOutcome { report, details }, saved })
     }
 
     fn checkout_paths(&self, engine: &Engine) -> Result<CheckoutPaths> {

@@ -25,9 +25,9 @@ use super::variable_args::VariableArgs;
 use super::working_data::installed_modules;
 use super::wrapper::{self, Custom, EnginePlan, Wrapper, masked};
 use super::{binary, confinement, hints, reaper, run_folder, workspaces};
-use crate::domain::backend::StateId;
 use crate::domain::engine_args;
-use crate::domain::plan::{Class, Effects, PlanKey, Report, ServerVariables, VolatilePath};
+use crate::domain::occasion::Purpose;
+use crate::domain::plan::{Class, PlanKey, PlanOutcome, ServerVariables, VolatilePath};
 use crate::domain::project::{Project, Workspaces};
 use crate::domain::redact::Secrets;
 use crate::domain::version::{Distribution, Version};
@@ -52,8 +52,9 @@ pub struct Planner {
     pub checkout: PathBuf,
     /// The run's own folder, which is deleted afterwards.
     pub scratch: PathBuf,
-    /// How long to wait for the state lock. `None` takes no lock, and makes a plan that cannot be applied.
-    pub lock_timeout: Option<Duration>,
+    pub purpose: Purpose,
+    /// How long a plan for an apply waits for the state lock.
+    pub lock_timeout: Duration,
     /// For `plan`. They come from the allow list of the command grammar.
     pub args: Vec<String>,
     /// `None` leaves the installing of providers to the engine's own settings.
@@ -67,18 +68,13 @@ pub struct Planner {
 }
 
 pub struct Planned {
-    pub report: Report,
+    pub outcome: PlanOutcome,
     /// `None` if the plan failed.
     pub saved: Option<SavedPlan>,
 }
 
 /// A plan file that can be applied for as long as the run's folder exists.
 pub struct SavedPlan {
-    pub effects: Effects,
-    /// The identity of the state that it was made against.
-    pub backend: StateId,
-    /// Where an apply would write that, if it is on this machine.
-    pub local_state: Option<PathBuf>,
     pub(super) engine: Engine,
     pub(super) wrapper: Option<Wrapper>,
     /// Empty unless the planner was to keep it.
@@ -98,7 +94,7 @@ impl SavedPlan {
 
 impl Planned {
     pub fn failed(why: String) -> Self {
-        Self { report: Report::failed(why), saved: None }
+        Self { outcome: PlanOutcome::failed(why), saved: None }
     }
 }
 
@@ -154,10 +150,10 @@ impl Planner {
             planned = self.plan_in(project, &dir, home, &mut secrets, false).await;
         }
         let mut planned = planned.unwrap_or_else(|it| Planned::failed(secrets.redactor().redact(&format!("{it:#}"))));
-        let report = &mut planned.report;
+        let report = &mut planned.outcome.report;
         [&mut report.text, &mut report.step_output].into_iter().for_each(|text| *text = self.tidied(project, text));
         if report.class == Class::Failed {
-            report.text = hints::explained(std::mem::take(&mut report.text), self.lock_timeout.is_none());
+            report.text = hints::explained(std::mem::take(&mut report.text), self.purpose == Purpose::Speculative);
             self.bounds.walls.iter().for_each(|_| hints::explain_denial(&mut report.text));
         }
         planned
@@ -217,7 +213,7 @@ impl Planner {
             secrets.extend(&secrets_for_errors(&engine, project));
         }
         self.providers.iter().for_each(|providers| providers.learn_from(&engine, &cache));
-        if self.lock_timeout.is_none() {
+        if self.purpose == Purpose::Speculative {
             discard_files(&engine);
         }
         planned
@@ -268,7 +264,10 @@ impl Planner {
 
     fn plan_flags(&self, engine: &Engine) -> Vec<String> {
         let mut flags = Vec::from(["-input=false", "-no-color", "-detailed-exitcode"].map(String::from));
-        flags.push(self.lock_timeout.map_or("-lock=false".to_owned(), lock_flag));
+        flags.push(match self.purpose {
+            Purpose::Speculative => "-lock=false".to_owned(),
+            Purpose::ForApply => lock_flag(self.lock_timeout),
+        });
         flags.push(format!("-out={}", engine.scratch.join(PLAN_FILE).display()));
         flags
     }

@@ -25,6 +25,7 @@ use super::output;
 use super::plan::Planner;
 use super::process::{Engine, own_executable, remove_if_present};
 use super::record::{Finished, Record, WRAPPER};
+use crate::domain::occasion::Purpose;
 use crate::domain::project::Project;
 use crate::domain::redact::Secrets;
 
@@ -107,7 +108,7 @@ impl Wrapper {
         let merges_mocks = mocks::put_behind_switch(&planner.checkout, &planner.scratch)?;
         let (outputs, first) = self.try_plan(planner, project, args, secrets).await?;
         let has_succeeded = |plan: &Result<EnginePlan>| plan.as_ref().is_ok_and(|it| it.planning.has_planned());
-        if has_succeeded(&first) || !(merges_mocks && outputs.were_read() && planner.lock_timeout.is_none()) {
+        if has_succeeded(&first) || !(merges_mocks && outputs.were_read() && planner.purpose == Purpose::Speculative) {
             return first;
         }
         let mut mocking = self.clone();

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 
-use super::prepare::Fresh;
 use super::{Applying, follow};
 use crate::domain::PlanId;
+use crate::domain::backend::StateId;
 use crate::domain::lock::{Holder, Lock, LockKind};
 use crate::domain::operation::Operation;
 use crate::domain::plan::Class;
@@ -12,7 +12,8 @@ use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
 use crate::domain::takeover::voided_by;
 use crate::domain::target::{Failure, Intent, Order, Remaining, Stage, TargetState};
-use crate::engine::{Armed, Ending, SavedPlan};
+use crate::engine::{Armed, Ending};
+use crate::runner::FreshPlan;
 use crate::store::{Attempt, NewTarget, Tx, new_id};
 use crate::workflows::transaction::RepoTx;
 
@@ -21,18 +22,18 @@ impl Applying<'_> {
         &self,
         tx: &mut RepoTx<'_>,
         repo: &Repo,
-        fresh: &Fresh,
-        saved: &SavedPlan,
+        fresh: &FreshPlan,
+        backend: &StateId,
         plan: PlanId,
     ) -> Result<Attempt> {
-        let is_leased = tx.bind_project(&self.lease, &saved.backend.current, &fresh.commit).await?;
+        let is_leased = tx.bind_project(&self.lease, &backend.current, &fresh.commit).await?;
         ensure!(is_leased, "another worker has taken over the lease");
         if self.target.cause == Cause::Pull {
             self.mark_live(tx, repo).await?;
-        } else if fresh.planned.report.totals().output > 0 {
+        } else if fresh.planned.outcome.report.totals().output > 0 {
             self.add_dependents(tx, repo, fresh).await?;
         }
-        if fresh.planned.report.class != Class::Clean {
+        if fresh.planned.outcome.report.class != Class::Clean {
             let live = tx.held_targets(&repo.id).await?;
             for held in voided_by(&self.target, &live) {
                 tx.set_state(held, &held.voided()).await?;
@@ -44,7 +45,7 @@ impl Applying<'_> {
             plan,
             commit: fresh.commit.clone(),
             host: self.scope.app.data_dir.host.clone(),
-            folder: fresh.folder.path().to_string_lossy().into_owned(),
+            folder: fresh.folder_name(),
         };
         tx.add_attempt(&attempt).await.map(|()| attempt)
     }
@@ -63,8 +64,8 @@ impl Applying<'_> {
 
     /// Those that read a changed output join the rollout now, and wait, so that they are not forgotten if this apply
     /// stops half way.
-    async fn add_dependents(&self, tx: &mut Tx, repo: &Repo, fresh: &Fresh) -> Result<()> {
-        let outputs = fresh.planned.report.changed_outputs();
+    async fn add_dependents(&self, tx: &mut Tx, repo: &Repo, fresh: &FreshPlan) -> Result<()> {
+        let outputs = fresh.planned.outcome.report.changed_outputs();
         let mut dependents = fresh.catalog.dependents_reading(&fresh.project.key, &outputs);
         dependents.retain(|dependent| self.scope.config.is_live(&dependent.key));
         if dependents.is_empty() {
@@ -93,7 +94,7 @@ impl Applying<'_> {
     }
 
     /// For a landing in doubt whose project is clean. There is no telling which outputs it has changed.
-    pub(super) async fn add_all_dependents(&self, tx: &mut Tx, repo: &Repo, fresh: &Fresh) -> Result<()> {
+    pub(super) async fn add_all_dependents(&self, tx: &mut Tx, repo: &Repo, fresh: &FreshPlan) -> Result<()> {
         let present = tx.targets(&self.target.rollout).await?;
         let mut dependents = fresh.catalog.all();
         dependents.retain(|it| it.upstream.contains(&fresh.project.key) && self.scope.config.is_live(&it.key));
@@ -104,9 +105,9 @@ impl Applying<'_> {
         tx.start_projects_at(&repo.id, &fresh.commit).await
     }
 
-    pub(super) async fn start(&self, attempt: &Attempt, armed: Armed, saved: &SavedPlan) -> Result<()> {
-        let (app, settings) = (self.scope.app, &self.scope.app.settings);
-        let pid = match armed.start(saved, settings.engine.lock_timeout.0, settings.limits.apply_time.0).await {
+    pub(super) async fn start(&self, attempt: &Attempt, armed: Armed, fresh: &FreshPlan) -> Result<()> {
+        let app = self.scope.app;
+        let pid = match app.runner.start(armed, fresh).await {
             Ok(pid) => pid,
             Err(error) => {
                 let failure = Failure::new(Stage::Apply, app.describe(&error));

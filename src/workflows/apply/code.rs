@@ -8,16 +8,14 @@ use tokio_util::sync::CancellationToken;
 use super::Applying;
 use crate::domain::commit::CommitId;
 use crate::domain::engine_args;
-use crate::domain::occasion::Occasion;
+use crate::domain::occasion::{Occasion, Purpose};
 use crate::domain::project::Project;
 use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
 use crate::domain::target::{Failure, Stage, Stop, TargetState};
-use crate::engine::RunFolder;
-use crate::git::{Checkout, Merged};
 use crate::projects::{Catalog, ManifestError};
+use crate::runner::{Source, Workdir};
 use crate::workflows::scope::Scope;
-use crate::workflows::survey::Untouched;
 
 /// What is to be planned.
 pub(super) struct Code {
@@ -25,7 +23,7 @@ pub(super) struct Code {
     pub occasion: Occasion,
     pub catalog: Arc<Catalog>,
     pub project: Project,
-    pub folder: RunFolder,
+    pub workdir: Workdir,
 }
 
 impl Applying<'_> {
@@ -36,7 +34,7 @@ impl Applying<'_> {
         commit: &CommitId,
         cancel: &CancellationToken,
     ) -> Result<Result<Code, TargetState>> {
-        let (Scope { app, forge, .. }, mirror) = (self.scope, self.scope.mirror());
+        let (Scope { forge, .. }, mirror) = (self.scope, self.scope.mirror());
         let (base, head) = match self.target.applied_pull() {
             Some(pull) => {
                 let number = self.scope.read().await?.pull(pull).await?.pull.number;
@@ -49,16 +47,13 @@ impl Applying<'_> {
         };
         let base = self.not_backwards(repo, &base).await?;
         let occasion = self.occasion(repo, &base).await?;
-        let folder = app.data_dir.new_apply_folder()?;
-        let checkout = Checkout::create(&folder.checkout(), &mirror.objects, &base).await?;
-        let code = match head {
-            Some(head) => checkout.merge(head).await?,
-            None => Merged::Cleanly(base.clone()),
+        let runner = self.scope.runner().cancelled_by(cancel);
+        let source = Source { base: base.clone(), head: head.cloned() };
+        let Ok(clean) = runner.check_out_for_apply(&source).await? else {
+            return Ok(Err(self.target.stopped(Stop::NotReady)));
         };
-        let Merged::Cleanly(code) = code else { return Ok(Err(self.target.stopped(Stop::NotReady))) };
-        let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit: &code, cancel };
         let key = &self.target.project.key;
-        let survey = match self.scope.survey_for(Some(key), fresh, &occasion).await? {
+        let survey = match runner.survey(clean, &occasion, Some(key)).await? {
             Err(ManifestError::Hook(error)) => return Ok(Err(TargetState::Failed(Failure::new(Stage::Plan, error)))),
             survey => survey?,
         };
@@ -74,7 +69,7 @@ impl Applying<'_> {
                 return Ok(Err(TargetState::Dropped { stop: Stop::Replaced }));
             }
             // What makes a directory a project may be in a submodule, so only one that has gone is sure to be removed.
-            let has_dir = checkout.root.join(&key.dir).exists();
+            let has_dir = survey.workdir.has(&key.dir);
             if let Some(missing) = survey.missing.iter().find(|missing| has_dir || missing.contains(&key.dir)) {
                 bail!("{missing}");
             }
@@ -83,7 +78,7 @@ impl Applying<'_> {
                 _ => TargetState::Removed,
             }));
         };
-        Ok(Ok(Code { commit: base, occasion, catalog: survey.catalog, project, folder }))
+        Ok(Ok(Code { commit: base, occasion, catalog: survey.catalog, project, workdir: survey.workdir }))
     }
 
     async fn occasion(&self, repo: &Repo, commit: &CommitId) -> Result<Occasion> {
@@ -95,7 +90,7 @@ impl Applying<'_> {
         Ok(Occasion {
             asker: self.target.asker().map(|asker| asker.login.clone()),
             args: engine_args::opened(&self.target.operation().plan_args(), &self.scope.app.keys)?,
-            is_apply: self.may_apply(),
+            purpose: if self.may_apply() { Purpose::ForApply } else { Purpose::Speculative },
             ..Occasion::of(&repo.name, &repo.apply_branch, commit, pull)
         })
     }

@@ -13,15 +13,14 @@ use crate::domain::plan::Class;
 use crate::domain::pull::RepoName;
 use crate::domain::rollout::Rollout;
 use crate::domain::target::{Failure, Stage, Stop, Target, TargetState};
-use crate::engine::{ApplyFolder, Ending, RunFolder};
+use crate::engine::Ending;
+use crate::runner::{Log, watching};
 use crate::store::ReadTx;
 use crate::store::{Attempt, Priority};
 use crate::workflows::app::App;
-use crate::workflows::logs::Log;
 use crate::workflows::presence::{self, BEATS_IN_A_LEASE};
 use crate::workflows::scope::Scope;
 use crate::workflows::transaction::RepoTx;
-use crate::workflows::watch::watching;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 const DRAIN_INTERVAL: Duration = Duration::from_millis(250);
@@ -36,23 +35,28 @@ pub(super) async fn follow(scope: Scope<'_>, target: &Target, attempt: &Attempt)
     }
     let ending = async {
         loop {
-            match ApplyFolder(attempt.folder.as_ref()).ending(&scope.app.own_secrets) {
+            match scope.app.runner.attempt(&attempt.folder).ending() {
                 Some(ending) => return ending,
                 None => tokio::time::sleep(CHECK_INTERVAL).await,
             }
         }
     };
-    let log = log_of(scope.app, target);
-    let look_after = || async { tokio::join!(pass_on_stop(scope, attempt), keep_log(scope.app, &log, attempt)) };
+    let log = log_of(scope, target);
+    let look_after =
+        || async { tokio::join!(pass_on_stop(scope, attempt), keep_log(scope.app, log.as_ref(), attempt)) };
     settle(scope, attempt, watching(ending, look_after).await).await
 }
 
-fn log_of<'a>(app: &'a App, target: &'a Target) -> Log<'a> {
-    Log::of(app, RunRef::Apply(target.rollout.clone()), &target.project.key)
+fn log_of<'a>(scope: Scope<'a>, target: &Target) -> Option<Log<'a>> {
+    scope.runner().log(RunRef::Apply(target.rollout.clone()), &target.project.key)
 }
 
-async fn keep_log(app: &App, log: &Log<'_>, attempt: &Attempt) {
-    log.keep(|| ApplyFolder(attempt.folder.as_ref()).progress(&app.own_secrets)).await;
+async fn keep_log(app: &App, log: Option<&Log<'_>>, attempt: &Attempt) {
+    if let Some(log) = log
+        && let Some(text) = app.runner.attempt(&attempt.folder).progress()
+    {
+        log.save(text).await;
+    }
 }
 
 /// Sees to this server's attempts even when another server has their jobs, or has given them up.
@@ -69,7 +73,7 @@ pub async fn keep_following(app: &App) -> ! {
 pub async fn drain(app: &App) -> Result<()> {
     let mut tries = 0;
     while tries < LAST_TRIES {
-        if app.data_dir.armed_folders()?.iter().all(|folder| !ApplyFolder(folder).is_running()) {
+        if app.runner.attempts()?.iter().all(|folder| !folder.is_running()) {
             match visit_own(app).await {
                 Ok(()) => break,
                 Err(_) => tries += 1,
@@ -83,7 +87,7 @@ pub async fn drain(app: &App) -> Result<()> {
 async fn visit_own(app: &App) -> Result<()> {
     let attempts = app.store.read().await?.unfinished_attempts_on(&app.data_dir.host).await?;
     for (repo, attempt) in &attempts {
-        match (app.scope(repo), ApplyFolder(attempt.folder.as_ref()).ending(&app.own_secrets)) {
+        match (app.scope(repo), app.runner.attempt(&attempt.folder).ending()) {
             (Some(scope), Some(ending)) => settle(scope, attempt, ending).await?,
             (Some(scope), None) => pass_on_stop(scope, attempt).await.unwrap_or_default(),
             (None, Some(ending)) => settle_unconfigured(app, repo, attempt, ending).await?,
@@ -136,7 +140,7 @@ fn cancellation(target: &Target) -> Option<Stop> {
 async fn pass_on_stop(scope: Scope<'_>, attempt: &Attempt) -> Result<()> {
     let target = scope.read().await?.target(&attempt.target).await?;
     if cancellation(&target).is_some() {
-        let cancelled = ApplyFolder(attempt.folder.as_ref()).cancel();
+        let cancelled = scope.app.runner.attempt(&attempt.folder).cancel();
         cancelled.inspect_err(|error| tracing::warn!(error = scope.app.describe(error), "cannot cancel yet"))?;
     }
     Ok(())
@@ -166,14 +170,14 @@ pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) 
     // First, as the page of a run that has ended is not loaded again.
     if scope.app.settings.public_url.is_some() {
         let target = scope.read().await?.target(&attempt.target).await?;
-        keep_log(scope.app, &log_of(scope.app, &target), attempt).await;
+        keep_log(scope.app, log_of(scope, &target).as_ref(), attempt).await;
     }
     let (mut tx, _) = scope.unfenced().lock().await?;
     let target = tx.target(&attempt.target).await?;
     let state = state_after(&mut tx, &target, attempt, ending).await?;
     let Some(time) = tx.finish_attempt(&attempt.id, &state).await? else { return Ok(()) };
     if state != TargetState::Queued {
-        scope.app.run_times.observe("apply", !state.has_run_through(), time);
+        scope.app.runner.observe_apply(!state.has_run_through(), time);
     }
     let was_resolved = !matches!(target.state, TargetState::Running | TargetState::Unknown { .. });
     if was_resolved && matches!(state, TargetState::Queued | TargetState::Unknown { .. }) {
@@ -187,8 +191,7 @@ pub(super) async fn settle(scope: Scope<'_>, attempt: &Attempt, ending: Ending) 
         end_attempt(scope.unfenced(), tx, &target, &state, attempt).await?;
     }
     if !state.pauses_project() {
-        let folder = attempt.folder.clone();
-        tokio::task::spawn_blocking(move || RunFolder::remove(folder.as_ref())).await?;
+        scope.app.runner.attempt(&attempt.folder).delete().await?;
     }
     Ok(())
 }

@@ -4,33 +4,30 @@
 mod attempt;
 mod code;
 mod follow;
-mod kept;
 mod prepare;
 mod siblings;
 
 use anyhow::{Context, Result, ensure};
 
 pub use self::follow::{drain, keep_following};
-pub use self::kept::KeptPlans;
-use self::prepare::{Fresh, Prepared};
+use self::prepare::Prepared;
 use super::causers;
 use super::queries::reviewed::annotate;
 use super::queries::{reviewed, waivers};
 use super::recovery::{self, witness};
 use super::scope::Scope;
-use super::watch::watching;
 use crate::domain::commit::CommitId;
 use crate::domain::destruction::Causers;
 use crate::domain::gate::{Authority, Case, Decision, decide};
 use crate::domain::lock::in_the_way;
 use crate::domain::operation::Operation;
-use crate::domain::plan::{Class, Reviewed};
+use crate::domain::plan::{Class, PlanOutcome, Reviewed};
 use crate::domain::pull::Repo;
 use crate::domain::rollout::Cause;
 use crate::domain::schedule::is_overtaken;
 use crate::domain::target::{Failure, Intent, Remaining, Stage, Stop, Target, TargetState};
 use crate::domain::{RolloutId, TargetId};
-use crate::engine::ApplyFolder;
+use crate::runner::{FreshPlan, watching};
 use crate::store::ReadTx;
 use crate::store::{Lease, Tx};
 use crate::workflows::transaction::RepoTx;
@@ -101,7 +98,7 @@ impl Applying<'_> {
         self.scope.read().await.ok()?.target(&self.target.id).await.ok()?.stop
     }
 
-    async fn decide_and_start(&self, mut fresh: Fresh) -> Result<()> {
+    async fn decide_and_start(&self, mut fresh: FreshPlan) -> Result<()> {
         let causers = self.causers(&fresh).await?;
         let (mut tx, repo) = self.scope.lock().await?;
         if let Some(stop) = tx.target(&self.target.id).await?.stop {
@@ -112,14 +109,14 @@ impl Applying<'_> {
             return self.requeue(tx).await;
         }
         let (own_pull, key) = (self.target.applied_pull(), &fresh.project.key);
-        annotate(&mut tx, &repo, own_pull, &fresh.folder.checkout(), key, &mut fresh.planned).await?;
-        waivers::bring_in_waivers(&mut tx, &self.target, &mut fresh.planned).await?;
-        let (report, saved) = (&fresh.planned.report, fresh.planned.saved.as_ref());
+        annotate(&mut tx, &repo, own_pull, &fresh.workdir, key, &mut fresh.planned.outcome).await?;
+        waivers::bring_in_waivers(&mut tx, &self.target, &mut fresh.planned.outcome).await?;
+        let PlanOutcome { report, details } = &fresh.planned.outcome;
         let plan = tx.add_plan(None, &fresh.project).await?;
-        tx.finish_plan(&plan, report, saved.map(|saved| &saved.effects)).await?;
+        tx.finish_plan(&plan, report, fresh.planned.outcome.effects()).await?;
         tx.set_fresh_plan(&self.target.id, &plan).await?;
 
-        let Some(saved) = saved else {
+        let Some(details) = details else {
             let failure = Failure::new(Stage::Plan, report.text.clone());
             return self.end(tx, &TargetState::Failed(failure), &fresh.commit).await;
         };
@@ -130,7 +127,7 @@ impl Applying<'_> {
         };
         let case = Case {
             report,
-            fresh: &saved.effects,
+            fresh: &details.effects,
             reviewed: &self.reviewed_plans(&mut tx, &repo).await?,
             authority: if fresh.was_held { Authority::ConfirmedFile } else { self.authority() },
             confirm_destroys: self.scope.config.confirms_destroys(key),
@@ -157,21 +154,19 @@ impl Applying<'_> {
             }
             Decision::Hold(hold) => TargetState::Held(hold),
             Decision::Apply => {
-                let attempt = self.record_attempt(&mut tx, &repo, &fresh, saved, plan).await?;
-                let app = self.scope.app;
-                let armed = ApplyFolder(fresh.folder.path()).arm(saved, report, &app.own_secrets, app.lease())?;
+                let attempt = self.record_attempt(&mut tx, &repo, &fresh, &details.backend, plan).await?;
+                let armed = self.scope.app.runner.arm(&fresh)?;
                 witness::note_change(self.scope, &mut tx, &repo).await?;
                 // From here the folder is the only witness of the apply, so it must outlive an error or a restart.
-                fresh.folder.keep();
+                fresh.keep_folder();
                 tx.commit().await?;
                 witness::remember(self.scope).await;
-                return self.start(&attempt, armed, saved).await;
+                return self.start(&attempt, armed, &fresh).await;
             }
         };
         let commit = fresh.commit.clone();
         if matches!(state, TargetState::Held(_)) && self.may_apply() {
-            fresh.folder.end_processes();
-            self.scope.app.kept_plans.keep(self.scope.name, plan, fresh);
+            self.scope.app.runner.held_plans.keep(self.scope.name, plan, fresh);
         }
         self.end(tx, &state, &commit).await
     }
@@ -194,11 +189,12 @@ impl Applying<'_> {
     }
 
     /// `None` unless the plan destroys something and that may take a second person.
-    async fn causers(&self, Fresh { planned, .. }: &Fresh) -> Result<Option<Causers>> {
-        let destroys = planned.report.totals().destructive() > 0 && !self.target.is_refresh();
+    async fn causers(&self, fresh: &FreshPlan) -> Result<Option<Causers>> {
+        let outcome = &fresh.planned.outcome;
+        let destroys = outcome.report.totals().destructive() > 0 && !self.target.is_refresh();
         let is_ruled = destroys && !self.scope.config.lets_one_confirm(&self.target.project.key);
-        match planned.saved.as_ref().filter(|_| is_ruled) {
-            Some(saved) => causers::of(self.scope, &self.target, &saved.effects).await.map(Some),
+        match outcome.effects().filter(|_| is_ruled) {
+            Some(effects) => causers::of(self.scope, &self.target, effects).await.map(Some),
             None => Ok(None),
         }
     }
@@ -223,9 +219,9 @@ impl Applying<'_> {
     }
 
     /// A project whose directory was renamed turns up as a newcomer on a known state. It takes over that history.
-    async fn joins_former_self(&self, tx: &mut Tx, repo: &Repo, fresh: &Fresh) -> Result<bool> {
-        let (Some(saved), None) = (&fresh.planned.saved, &self.lease.last_commit) else { return Ok(false) };
-        let bound = tx.projects_bound_to(&repo.id, &saved.backend.current).await?;
+    async fn joins_former_self(&self, tx: &mut Tx, repo: &Repo, fresh: &FreshPlan) -> Result<bool> {
+        let (Some(details), None) = (&fresh.planned.outcome.details, &self.lease.last_commit) else { return Ok(false) };
+        let bound = tx.projects_bound_to(&repo.id, &details.backend.current).await?;
         let Some((former, _)) = bound.iter().find(|(_, key)| fresh.catalog.project(key).is_none()) else {
             return Ok(false);
         };
@@ -290,5 +286,5 @@ async fn conclude(
         TargetState::Unknown { .. } => tracing::warn!(project, commit, "{}", state.word()),
         _ => tracing::info!(project, commit, "{}", state.word()),
     }
-    scope.app.kept_plans.discard_unwanted(scope).await
+    scope.discard_held_plans().await
 }

@@ -1,8 +1,6 @@
 //! Gets a target its plan: a fresh one, or the very one that a person has confirmed.
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::Applying;
@@ -10,34 +8,20 @@ use super::code::Code;
 use crate::domain::PullId;
 use crate::domain::commit::CommitId;
 use crate::domain::link::RunRef;
-use crate::domain::project::Project;
 use crate::domain::pull::Repo;
 use crate::domain::rights::{Access, Privilege};
 use crate::domain::target::{Intent, Stop, TargetState};
-use crate::domain::turns::Urgency;
-use crate::engine::{Planned, Planner, RunFolder};
-use crate::projects::Catalog;
+use crate::domain::turns::{Turn, Urgency};
+use crate::runner::{FreshPlan, PlanRequest, Slot};
 use crate::store::Priority;
 use crate::workflows::clearance::unless_refused;
 use crate::workflows::queries::reviewed;
-use crate::workflows::slots::Slot;
-use crate::workflows::{clearance, logs, policies, pulls};
+use crate::workflows::{clearance, pulls};
 
 pub enum Prepared {
-    Fresh(Box<Fresh>),
+    Fresh(Box<FreshPlan>),
     /// There is nothing to plan.
     Ended(TargetState),
-}
-
-/// A plan, with the folder that it lives in.
-pub struct Fresh {
-    /// On the apply branch. An open pull's head is merged into it.
-    pub commit: CommitId,
-    pub catalog: Arc<Catalog>,
-    pub project: Project,
-    pub planned: Planned,
-    pub folder: RunFolder,
-    pub was_held: bool,
 }
 
 impl<'a> Applying<'a> {
@@ -57,7 +41,7 @@ impl<'a> Applying<'a> {
             Err(state) => return Ok(Prepared::Ended(state)),
         };
         let urgency = if self.scope.priority() == Priority::Low { Urgency::Usual } else { Urgency::High };
-        let slot = slot.insert(self.scope.app.engine_slots.join(self.target.rollout.0.clone(), urgency));
+        let slot = slot.insert(self.scope.app.runner.queue(Turn { owner: self.target.rollout.0.clone(), urgency }));
         if !slot.is_granted() {
             cancel.run_until_cancelled(slot.until_granted()).await.context("the plan was stopped")?;
             // That may have taken long enough for a right or an approval to go.
@@ -66,7 +50,7 @@ impl<'a> Applying<'a> {
             }
         }
         Ok(Prepared::Fresh(Box::new(match self.confirmed_file(repo).await? {
-            Some(fresh) => Fresh { was_held: true, ..fresh },
+            Some(fresh) => fresh,
             None => self.plan(code, cancel).await?,
         })))
     }
@@ -103,9 +87,10 @@ impl<'a> Applying<'a> {
     }
 
     /// With its file, a value that is new in every plan cannot keep a confirmed plan held for ever.
-    async fn confirmed_file(&self, repo: &Repo) -> Result<Option<Fresh>> {
+    async fn confirmed_file(&self, repo: &Repo) -> Result<Option<FreshPlan>> {
         let confirmed = self.target.reviewed_plan.as_ref().filter(|_| self.target.intent() == Some(Intent::Confirm));
-        let Some((plan, fresh)) = confirmed.and_then(|plan| Some((plan, self.scope.app.kept_plans.take(plan)?))) else {
+        let Some((plan, fresh)) = confirmed.and_then(|plan| Some((plan, self.scope.app.runner.held_plans.take(plan)?)))
+        else {
             return Ok(None);
         };
         let started = self.scope.read().await?.started_since(&repo.id, plan).await?;
@@ -114,24 +99,22 @@ impl<'a> Applying<'a> {
         Ok((!is_void && is_latest).then_some(fresh))
     }
 
-    async fn plan(&self, code: Code, cancel: &CancellationToken) -> Result<Fresh> {
-        let Code { commit, occasion, catalog, mut project, folder } = code;
+    async fn plan(&self, code: Code, cancel: &CancellationToken) -> Result<FreshPlan> {
+        let Code { commit, occasion, catalog, mut project, workdir } = code;
         // The target has the list as it was before its landing. The commit's own would let a pull excuse its values.
         project.wishes.volatile.clone_from(&self.target.project.wishes.volatile);
-        let usual = self.scope.planner(&project, &occasion, &folder.checkout(), folder.path());
         let keys = &self.scope.app.keys;
         let reviewed = match self.target.reviewed_plan.as_ref().filter(|_| !keys.former.is_empty()) {
             Some(plan) => self.scope.read().await?.effects(plan).await?,
             None => None,
         };
-        let key = keys.for_comparing_with(reviewed.as_ref());
-        let (planner, run) =
-            (Planner { key, cancel: cancel.clone(), ..usual }, RunRef::Apply(self.target.rollout.clone()));
-        let mut planned = logs::plan(self.scope.app, run, &planner, &project).await;
-        if !self.target.is_refresh() {
-            policies::check(self.scope, &project.key, &mut planned, cancel).await?;
-        }
-        ensure!(!cancel.is_cancelled(), "the plan was stopped");
-        Ok(Fresh { commit, catalog, project, planned, folder, was_held: false })
+        let request = PlanRequest {
+            run: Some(RunRef::Apply(self.target.rollout.clone())),
+            key_id: reviewed.map(|effects| effects.key_id),
+            checks_policies: !self.target.is_refresh(),
+            ..PlanRequest::new(&project, &occasion)
+        };
+        let planned = self.scope.runner().cancelled_by(cancel).plan(&workdir, &request).await?;
+        Ok(FreshPlan { commit, catalog, project, planned, workdir, was_held: false })
     }
 }

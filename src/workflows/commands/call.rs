@@ -157,7 +157,12 @@ impl<'a> Call<'a> {
 
     async fn catalog(&self, occasion: &Occasion, reference: &str) -> Result<Catalog> {
         self.scope.mirror().require(&occasion.commit, reference).await?;
-        Ok(self.scope.catalog_at(occasion).await?.map_err(|error| Refusal::BadManifest { error: error.to_string() })?)
+        Ok(self
+            .scope
+            .runner()
+            .catalog_at(occasion)
+            .await?
+            .map_err(|error| Refusal::BadManifest { error: error.to_string() })?)
     }
 
     pub fn require_unstacked(&self, tracked: &TrackedPull) -> Result<()> {
@@ -184,7 +189,7 @@ impl<'a> Call<'a> {
         }
         self.scope.app.store.enqueue(&Job::Reconcile { repo: self.repo.name.clone() }).await?;
         ensure!(mirror.objects.contains(&tip, cursor).await?, Refusal::Rewritten);
-        let impact = self.scope.impact_since(cursor, &self.on_branch(&tip), Vec::new()).await?;
+        let impact = self.scope.runner().impact_since(cursor, &self.on_branch(&tip), Vec::new()).await?;
         let is_clear = impact.is_ok_and(|impact| {
             !impact.affected.iter().chain(&impact.removed).any(|moved| projects.contains(&moved.key))
         });

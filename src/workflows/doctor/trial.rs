@@ -11,12 +11,11 @@ use crate::domain::plan::Class;
 use crate::domain::project::{Project, in_layers};
 use crate::domain::pull::RepoName;
 use crate::domain::text::suggest;
-use crate::git::{Checkout, use_usual_umask};
+use crate::git::use_usual_umask;
 use crate::render::{Page, Renderer, view};
+use crate::runner::{PlanRequest, Source};
 use crate::workflows::app::App;
 use crate::workflows::automerge::chosen_method;
-use crate::workflows::policies;
-use crate::workflows::survey::Untouched;
 
 /// Each is the first, unless it is named.
 pub struct Trial {
@@ -49,12 +48,11 @@ impl Trial {
 
     async fn plan(&self, app: &App, name: &RepoName, variables: &Variables, report: Report<'_>) -> Result<String> {
         let scope = app.scope(name).context("no [[repo]] matches it")?;
-        let (repo, folder) = (scope.follow().await?, app.data_dir.new_plan_folder()?);
-        let checkout = Checkout::create(&folder.checkout(), &scope.mirror().objects, &repo.cursor).await?;
+        let repo = scope.follow().await?;
+        let runner = scope.runner();
+        let clean = runner.check_out_cleanly(&Source::commit(&repo.cursor)).await?;
         let occasion = Occasion::of(name, &repo.apply_branch, &repo.cursor, None);
-        let fresh =
-            Untouched { checkout: &checkout, folder: folder.path(), commit: &repo.cursor, cancel: &app.stopping };
-        let survey = scope.survey(fresh, &occasion).await??;
+        let survey = runner.survey(clean, &occasion, None).await??;
         if let Some(missing) = survey.missing.first() {
             report(Finding::warning("checkout", format!("projects that need it will fail: {missing}")));
         }
@@ -67,8 +65,8 @@ impl Trial {
         }
         let project = self.choose(survey.all())?;
 
-        let planner = scope.planner(&project, &occasion, &checkout.root, folder.path());
-        let is_withheld = |name: &&str| planner.environment.variables().all(|(given, _)| given != *name);
+        let environment = runner.plan_environment(&project.key);
+        let is_withheld = |name: &&str| environment.variables().all(|(given, _)| given != *name);
         let withheld: Vec<&str> = variables.keys().map(String::as_str).filter(is_withheld).collect();
         report(Finding::ok(
             "variables",
@@ -77,8 +75,7 @@ impl Trial {
                 withheld.join(", ")
             ),
         ));
-        let mut planned = planner.plan(&project).await;
-        policies::check(scope, &project.key, &mut planned, &app.stopping).await?;
+        let planned = runner.plan(&survey.workdir, &PlanRequest::new(&project, &occasion)).await?.outcome;
         let (outcome, place) =
             (&planned.report, format!("{} {} at {}", name.path, repo.apply_branch, repo.cursor.short()));
         let summary = app.renderer_for(Some(name)).terminal(Page::Project(&view::Project::of(
@@ -89,9 +86,8 @@ impl Trial {
         ensure!(outcome.class != Class::Failed, "{} of {place} failed:\n{}", project.name, outcome.text);
         ensure!(outcome.findings.iter().all(|finding| finding.error.is_none()), "{place}\n{summary}");
         ensure!(!outcome.throwaway_state, "{place}\n{summary}");
-        let state = planned.saved.and_then(|saved| saved.local_state);
-        if let Some(state) = state.filter(|state| planner.bounds.walls.as_ref().is_some_and(|it| !it.lets_write(state)))
-        {
+        let state = planned.details.and_then(|details| details.local_state);
+        if let Some(state) = state.filter(|state| !runner.may_write(&project.key, state)) {
             let advice = "so its applies would fail; add that folder to `engine.writable`";
             let text = format!("the engine cannot write the state of {}, {}, {advice}", project.name, state.display());
             report(Finding::fault("state", text));

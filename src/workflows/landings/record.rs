@@ -55,7 +55,7 @@ impl Step {
         let (occasion, mut dependents) =
             (Occasion::of(scope.name, &repo.apply_branch, &commit.id, pull.clone()), Vec::new());
         if let Some(pull) = pull.as_ref().filter(|_| !started.is_empty())
-            && let Ok(catalog) = scope.catalog_at(&occasion).await?
+            && let Ok(catalog) = scope.runner().catalog_at(&occasion).await?
         {
             for plan in scope.read().await?.plans_started_by(&pull.id).await? {
                 let outputs = plan.report.as_ref().map(Report::changed_outputs).unwrap_or_default();
@@ -63,12 +63,12 @@ impl Step {
             }
         }
         let (since, taken_over) = start_of(scope, repo).await?;
-        let mut assessment = scope.assess_since(&since, &occasion, started.clone()).await?;
+        let mut assessment = scope.runner().assess_since(&since, &occasion, started.clone()).await?;
         if assessment.is_partial {
             // The pull's plan may have seen what a missing module reads, so its projects count too.
             let reviewed = reviewed_plans(&mut scope.read().await?, pull.as_ref()).await?;
             let more = started.into_iter().chain(reviewed.into_iter().map(|plan| plan.project)).collect();
-            assessment = scope.assess_since(&since, &occasion, more).await?;
+            assessment = scope.runner().assess_since(&since, &occasion, more).await?;
         }
         let Assessment { impact, transient, .. } = assessment;
         if let Some(missing) = transient.filter(|_| failures < FETCH_RETRIES) {
@@ -126,8 +126,8 @@ impl Step {
         let (since, taken_over) = start_of(scope, repo).await?;
         let occasion = Occasion::of(scope.name, &repo.apply_branch, tip, None);
         let impact = match objects.has(&since).await? {
-            true => scope.impact_since(&since, &occasion, unsettled.collect()).await?,
-            false => scope.catalog_at(&occasion).await?.map(|catalog| Impact {
+            true => scope.runner().impact_since(&since, &occasion, unsettled.collect()).await?,
+            false => scope.runner().catalog_at(&occasion).await?.map(|catalog| Impact {
                 removed: unsettled.filter(|project| catalog.project(&project.key).is_none()).collect(),
                 affected: catalog.all(),
                 ..Impact::default()

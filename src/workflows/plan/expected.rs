@@ -10,7 +10,6 @@ use crate::domain::project::{Project, ProjectKey};
 use crate::domain::run::{ProjectPlan, Run, RunScope};
 use crate::store::ReadTx;
 use crate::store::Tx;
-use crate::workflows::policies;
 use crate::workflows::scope::Scope;
 
 pub struct Expected {
@@ -21,13 +20,14 @@ pub struct Expected {
 
 impl Expected {
     pub fn of(scope: Scope<'_>, projects: Vec<Project>, digests: &BTreeMap<ProjectKey, String>) -> Vec<Self> {
-        let (config, engines) = (scope.config, scope.app.engines_stamp() + &policies::stamp(scope));
+        let config = scope.config;
+        let tools = scope.runner().tools_fingerprint();
         let expected = |project: Project| {
             // There is no telling what a script reads, or when another tool has applied the project.
             let is_scripted =
                 !config.before.is_empty() || config.workflow_for(&project, &scope.app.settings.workflows) != Ok(None);
             let files = digests.get(&project.key).filter(|_| !is_scripted && config.is_live(&project.key));
-            Self { inputs: files.map(|files| scope.inputs_of(&project, files, &engines)), project }
+            Self { inputs: files.map(|files| scope.runner().inputs_digest(&project, files, &tools)), project }
         };
         projects.into_iter().map(expected).collect()
     }

@@ -6,32 +6,32 @@ mod omissions;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
 use self::expected::Expected;
+use super::hooks;
 use super::notify::Audience;
-use super::plan_folders::{SharedFolder, Source};
 use super::queries::reviewed::annotate;
 use super::scope::Scope;
-use super::survey::{Surveyed, Untouched};
-use super::watch::watching;
-use super::{hooks, logs, policies};
 use crate::domain::engine_args;
 use crate::domain::job::Job;
 use crate::domain::link::RunRef;
 use crate::domain::lock::{Lock, LockKind};
 use crate::domain::occasion::Occasion;
 use crate::domain::pace::progress_interval;
-use crate::domain::plan::{Class, PlanKey};
+use crate::domain::plan::Class;
 use crate::domain::project::Project;
 use crate::domain::pull::Repo;
 use crate::domain::run::{Problem, ProjectPlan, Run, RunScope, RunState};
-use crate::domain::turns::Urgency;
+use crate::domain::turns::{Turn, Urgency};
 use crate::domain::{PullId, RunId, later};
-use crate::engine::{Planner, RunFolder, in_parallel};
-use crate::git::{Assessment, Checkout, Difference, Merged};
+use crate::engine::in_parallel;
+use crate::git::{Assessment, Difference};
 use crate::projects::Impact;
+use crate::runner::{
+    Conflicts, PlanRequest, RepoRunner, SharedWorkdir, SharedWorkdirs, Source, Surveyed, Workdir, watching,
+};
 use crate::store::Priority;
 use crate::workflows::transaction::RepoTx;
 
@@ -49,7 +49,8 @@ struct Planning<'a> {
     pull: &'a PullId,
     run: Run,
     occasion: Occasion,
-    key: PlanKey,
+    /// The key that the pull's last plans were hashed with.
+    key_id: Option<String>,
     /// False where Planwire itself may approve the pull, as an earlier head's code could have forged its plan.
     may_reuse: bool,
     cancel: CancellationToken,
@@ -69,7 +70,7 @@ pub async fn plan(scope: Scope<'_>, pull: &PullId, aside: Option<&RunId>, failur
     // Its plans are compared with the one that was approved.
     let keys = &scope.app.keys;
     let earlier = if keys.former.is_empty() { None } else { tx.latest_effects(pull).await? };
-    let key = keys.for_comparing_with(earlier.as_ref());
+    let key_id = earlier.map(|effects| effects.key_id);
     let (cancel, last_progress) = (scope.app.stopping.child_token(), AtomicI64::new(tx.now));
     drop(tx);
     tracing::Span::current().record("pull", current.number).record("run", &run.id.0);
@@ -78,8 +79,17 @@ pub async fn plan(scope: Scope<'_>, pull: &PullId, aside: Option<&RunId>, failur
         args: engine_args::opened(run.args(), keys)?,
         ..Occasion::of(scope.name, &run.base_branch, &run.head, Some(tracked))
     };
-    let planning =
-        Planning { scope, pull, run, occasion, key, may_reuse, cancel, last_progress, unplanned: AtomicUsize::new(0) };
+    let planning = Planning {
+        scope,
+        pull,
+        run,
+        occasion,
+        key_id,
+        may_reuse,
+        cancel,
+        last_progress,
+        unplanned: AtomicUsize::new(0),
+    };
     match watching(planning.run(current.number, failures), || planning.cancel_if_stopped()).await {
         Err(_) if planning.cancel.is_cancelled() && !scope.app.stopping.is_cancelled() => Ok(()),
         Err(error) if !planning.cancel.is_cancelled() && failures >= QUIET_FAILURES => {
@@ -95,15 +105,14 @@ impl Planning<'_> {
         let (Scope { app, forge, name, .. }, run) = (self.scope, &self.run);
         let mirror = self.scope.mirror();
         let base = mirror.fetch_branch_with(&run.base_branch, &run.head, &forge.head_reference(number)).await?;
-        let folder = app.data_dir.new_plan_folder()?;
-        let checkout = Checkout::create(&folder.checkout(), &mirror.objects, &base).await?;
+        let source = Source { base, head: Some(run.head.clone()) };
+        let mut first = SharedWorkdir::default();
         let mut missing = Vec::new();
-        let found = match checkout.merge(&run.head).await? {
-            Merged::Conflicts(files) => Err(Problem::Conflict { files }),
-            Merged::Cleanly(commit) => {
-                let fresh =
-                    Untouched { checkout: &checkout, folder: folder.path(), commit: &commit, cancel: &self.cancel };
-                let difference = self.scope.difference_in(fresh, &base, &self.occasion).await?;
+        let found = match self.runner().check_out(&source).await? {
+            Err(Conflicts(files)) => Err(Problem::Conflict { files }),
+            Ok(clean) => {
+                let (workdir, difference) = self.runner().difference_in(clean, &source.base, &self.occasion).await?;
+                first = SharedWorkdir::new(workdir.into());
                 missing.clone_from(&difference.missing);
                 self.impact(difference, failures).await?.map_err(Problem::from)
             }
@@ -128,24 +137,21 @@ impl Planning<'_> {
         let digests = if self.may_reuse && !run.is_aside() { digests } else { Default::default() };
         let expected = Expected::of(self.scope, affected, &digests);
         let plans = self.update(record, Some(&expected)).await?;
-        let source = Source {
-            scope: self.scope,
-            occasion: &self.occasion,
-            base: &base,
-            head: Some(&run.head),
-            missing: &missing,
-            cancel: &self.cancel,
-        };
-        let (first, to_make) = (SharedFolder::new(folder.into()), plans.iter().filter(|plan| plan.report.is_none()));
+        let workdirs =
+            SharedWorkdirs { runner: self.runner(), source: &source, occasion: &self.occasion, missing: &missing };
+        let to_make = plans.iter().filter(|plan| plan.report.is_none());
         self.unplanned.store(to_make.clone().count(), Ordering::Relaxed);
-        let folders = source.share_out(&first, &Vec::from_iter(to_make.clone().map(|plan| &plan.project.key)));
-        let work = to_make.zip(folders).map(|(plan, folder)| {
-            (plan.project.key.dir.as_str(), self.plan_project(plan, plans.len(), &source, folder))
+        let shared = workdirs.share_out(&first, &Vec::from_iter(to_make.clone().map(|plan| &plan.project.key)));
+        let work = to_make.zip(shared).map(|(plan, shared)| {
+            (plan.project.key.dir.as_str(), self.plan_project(plan, plans.len(), &workdirs, shared))
         });
         // One more than can run, so that a slot is never idle while a result is being stored.
         let is_serial = plans.iter().any(|plan| plan.project.wishes.plans_alone);
-        in_parallel(work.collect(), if is_serial { NonZeroUsize::MIN } else { app.parallelism.saturating_add(1) })
-            .await?;
+        in_parallel(
+            work.collect(),
+            if is_serial { NonZeroUsize::MIN } else { app.runner.parallelism().saturating_add(1) },
+        )
+        .await?;
         self.update(|run| run.state = RunState::Planned, None).await?;
         tracing::info!(commit = run.head.short(), projects = plans.len(), "planned");
 
@@ -154,17 +160,23 @@ impl Planning<'_> {
         if runs.iter().any(|other| other.head == run.head && other.id != run.id) {
             app.store.enqueue(&Job::SyncPull { repo: name.clone(), number }).await?;
         }
-        if plans.is_empty() { Ok(()) } else { self.run_hooks_after(source.open(&first).await?).await }
+        if plans.is_empty() { Ok(()) } else { self.run_hooks_after(workdirs.open(&first).await?).await }
     }
 
-    async fn run_hooks_after(&self, folder: &RunFolder) -> Result<()> {
+    async fn run_hooks_after(&self, workdir: &Workdir) -> Result<()> {
         if self.scope.config.after.is_empty() {
             return Ok(());
         }
         let has_errors = self.scope.read().await?.results(&self.run).await?.has_failed();
         let audience = Audience { pulls: Vec::from_iter(self.occasion.pull.clone()), ..Audience::default() };
-        let place = [&folder.checkout(), folder.path()];
-        hooks::after(self.scope, place, &self.occasion, has_errors, (self.run.id.to_string(), audience)).await
+        match self.scope.runner().run_after_hooks(workdir, &self.occasion, has_errors).await? {
+            Some(error) => hooks::announce_failure(self.scope, &self.run.id.0, &audience, error).await,
+            None => Ok(()),
+        }
+    }
+
+    fn runner(&self) -> RepoRunner<'_> {
+        self.scope.runner().cancelled_by(&self.cancel)
     }
 
     /// A pull's projects include every one that it ever started to apply, even if it no longer changes it.
@@ -185,29 +197,27 @@ impl Planning<'_> {
         &self,
         plan: &ProjectPlan,
         among: usize,
-        source: &Source<'_>,
-        folder: SharedFolder,
+        workdirs: &SharedWorkdirs<'_>,
+        shared: SharedWorkdir,
     ) -> Result<()> {
-        let (key, folder) = (&plan.project.key, source.open(&folder).await?);
-        let (checkout, scratch) = (&folder.checkout(), folder.path());
+        let workdir = workdirs.open(&shared).await?;
         let urgency = if self.scope.priority() == Priority::Low { Urgency::Low } else { Urgency::Usual };
-        let slot =
-            self.cancel.run_until_cancelled(self.scope.app.engine_slots.take(self.pull.0.clone(), urgency)).await;
-        let last_init = self.may_reuse.then(|| self.scope.app.last_inits.of(self.pull, key));
-        let usual = self.scope.planner(&plan.project, &self.occasion, checkout, scratch);
-        let planner = Planner { key: self.key.clone(), cancel: self.cancel.clone(), last_init, ..usual };
-        let mut planned = logs::plan(self.scope.app, RunRef::Plan(self.run.id.clone()), &planner, &plan.project).await;
-        policies::check(self.scope, key, &mut planned, &self.cancel).await?;
-        drop(slot);
-        ensure!(!self.cancel.is_cancelled(), "the run was cancelled");
+        let request = PlanRequest {
+            turn: Some(Turn { owner: self.pull.0.clone(), urgency }),
+            run: Some(RunRef::Plan(self.run.id.clone())),
+            key_id: self.key_id.clone(),
+            reuses_init_of: self.may_reuse.then(|| self.pull.clone()),
+            ..PlanRequest::new(&plan.project, &self.occasion)
+        };
+        let mut outcome = self.runner().plan(workdir, &request).await?.outcome;
 
         let (mut tx, repo) = self.scope.lock().await?;
-        annotate(&mut tx, &repo, Some(self.pull), checkout, key, &mut planned).await?;
-        tx.finish_plan(&plan.id, &planned.report, planned.saved.as_ref().map(|saved| &saved.effects)).await?;
+        annotate(&mut tx, &repo, Some(self.pull), workdir, &plan.project.key, &mut outcome).await?;
+        tx.finish_plan(&plan.id, &outcome.report, outcome.effects()).await?;
         let run = tx.run(&self.run.id).await?;
         let is_news = tx.now >= later(self.last_progress.load(Ordering::Relaxed), progress_interval(among));
         let locks_project = self.may_lock(&repo) && self.scope.config.locks_on_plan(&plan.project);
-        let frees_lock = locks_project && planned.report.class == Class::Clean;
+        let frees_lock = locks_project && outcome.report.class == Class::Clean;
         // The end of the run is shown in a moment anyway.
         let is_last = self.unplanned.fetch_sub(1, Ordering::Relaxed) == 1;
         if run.state == RunState::Planning && !is_last && (is_news || (frees_lock && among <= MOST_FREED_SINGLY)) {

@@ -1,16 +1,14 @@
 //! What a plan has to do with those that are on record: which cover it, and what earlier applies say of its project.
 
-use std::path::Path;
-
 use anyhow::Result;
 
-use crate::domain::plan::{Class, Reviewed, uncovered};
+use crate::domain::plan::{Class, PlanOutcome, Reviewed, uncovered};
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::{Repo, TrackedPull};
 use crate::domain::review::{last_shown_before, reviewed_run};
 use crate::domain::run::{ProjectPlan, Run, RunResults, RunState};
 use crate::domain::{PlanId, PullId, Timestamp};
-use crate::engine::Planned;
+use crate::runner::Workdir;
 use crate::store::ReadTx;
 
 /// Whether an approval at `since` can have been of `plan`. Forges count whole seconds.
@@ -49,15 +47,15 @@ pub async fn annotate(
     tx: &mut ReadTx,
     repo: &Repo,
     own_pull: Option<&PullId>,
-    checkout: &Path,
+    workdir: &Workdir,
     project: &ProjectKey,
-    Planned { report, saved }: &mut Planned,
+    PlanOutcome { report, details }: &mut PlanOutcome,
 ) -> Result<()> {
-    let Some(saved) = saved.as_ref().filter(|_| report.class != Class::Clean) else { return Ok(()) };
-    report.backend_changed = tx.bound_backend(&repo.id, project).await?.is_some_and(|bound| !saved.backend.is(&bound));
-    let mut sharers = tx.projects_bound_to(&repo.id, &saved.backend.current).await?.into_iter().map(|(_, key)| key);
-    report.shares_state_with =
-        sharers.find(|key| key != project && checkout.join(&key.dir).exists()).map(|key| key.to_string());
+    let Some(details) = details.as_ref().filter(|_| report.class != Class::Clean) else { return Ok(()) };
+    report.backend_changed =
+        tx.bound_backend(&repo.id, project).await?.is_some_and(|bound| !details.backend.is(&bound));
+    let mut sharers = tx.projects_bound_to(&repo.id, &details.backend.current).await?.into_iter().map(|(_, key)| key);
+    report.shares_state_with = sharers.find(|key| key != project && workdir.has(&key.dir)).map(|key| key.to_string());
     if let Some(live) = tx.live_pull(&repo.id, project).await?.filter(|live| Some(live) != own_pull) {
         report.live_pull = Some(tx.pull(&live).await?.pull.number);
     }

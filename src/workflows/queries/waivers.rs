@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
+use crate::domain::plan::PlanOutcome;
 use crate::domain::policy::apply_waivers;
 use crate::domain::pull::TrackedPull;
 use crate::domain::rollout::Cause;
 use crate::domain::run::{Run, RunResults};
 use crate::domain::target::Target;
-use crate::engine::Planned;
 use crate::store::ReadTx;
 use crate::store::Waived;
 
@@ -27,13 +27,17 @@ pub async fn results(tx: &mut ReadTx, tracked: &TrackedPull, run: &Run) -> Resul
 }
 
 /// For the fresh plan of an apply. A pull's waivers are for its own code, and not for what is asked after its merge.
-pub async fn bring_in_waivers(tx: &mut ReadTx, target: &Target, Planned { report, saved }: &mut Planned) -> Result<()> {
-    let Some(saved) = saved.as_ref().filter(|_| report.is_blocked()) else { return Ok(()) };
+pub async fn bring_in_waivers(
+    tx: &mut ReadTx,
+    target: &Target,
+    PlanOutcome { report, details }: &mut PlanOutcome,
+) -> Result<()> {
+    let Some(details) = details.as_ref().filter(|_| report.is_blocked()) else { return Ok(()) };
     let mut waivers = tx.waivers(Waived::InRollout(&target.rollout)).await?;
     if let Some(pull) = target.pull.as_ref().filter(|_| matches!(target.cause, Cause::Landing | Cause::Pull)) {
         let tracked = tx.pull(pull).await?;
         waivers.extend(tx.waivers(Waived::OnPull(&tracked)).await?);
     }
-    apply_waivers(&mut report.findings, &target.project.key, &saved.effects, &waivers);
+    apply_waivers(&mut report.findings, &target.project.key, &details.effects, &waivers);
     Ok(())
 }

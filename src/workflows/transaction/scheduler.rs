@@ -133,7 +133,7 @@ impl RepoTx<'_> {
     pub(super) async fn put_off_scheduler(&mut self) -> Result<bool> {
         let Some(done) = self.dirty.succeeded.take() else { return Ok(false) };
         let size = self.tx.rollout_size(&done.rollout).await?;
-        let is_far_from_done = size.running > BATCH_THRESHOLD + self.scope.app.parallelism.get();
+        let is_far_from_done = size.running > BATCH_THRESHOLD + self.scope.app.runner.parallelism().get();
         let is_routine = self.dirty.pulls.is_empty() && self.tx.changes.rollouts.len() == 1;
         if !is_far_from_done || !is_routine || self.tx.has_queued_behind(&self.repo.id, &done.project.key).await? {
             return Ok(false);

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
-use super::scope::Scope;
+use super::context::RepoRunner;
 use crate::config::ForgeKind;
 use crate::domain::commit::CommitId;
 use crate::domain::git_remote::GitRemote;
@@ -23,7 +23,7 @@ use crate::git::{
 };
 
 pub struct Fetcher<'a> {
-    scope: Scope<'a>,
+    repo: RepoRunner<'a>,
     commit: &'a CommitId,
     pull: Option<&'a Pull>,
     /// Worked out on first use, as most repositories never need it.
@@ -57,10 +57,10 @@ enum Login {
     Anonymous,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> RepoRunner<'a> {
     /// `pull` is the one for which the commit is read.
-    pub fn fetcher(self, commit: &'a CommitId, pull: Option<&'a TrackedPull>) -> Fetcher<'a> {
-        Fetcher { scope: self, commit, pull: pull.map(|tracked| &tracked.pull), trust: OnceCell::new() }
+    pub(super) fn fetcher(self, commit: &'a CommitId, pull: Option<&'a TrackedPull>) -> Fetcher<'a> {
+        Fetcher { repo: self, commit, pull: pull.map(|tracked| &tracked.pull), trust: OnceCell::new() }
     }
 }
 
@@ -130,8 +130,8 @@ impl Fetcher<'_> {
         let mut routes = self.routes(&location, is_trusted, Some(url)).await?;
 
         // Until a pull from a fork is merged, the objects that it adds may be in the fork alone.
-        let fork = self.pull.filter(|pull| pull.is_fork && location.repo.as_ref() == Some(self.scope.name));
-        if let Some(fork) = fork.and_then(|pull| RepoName::new(&self.scope.name.forge, &pull.head_repo)) {
+        let fork = self.pull.filter(|pull| pull.is_fork && location.repo.as_ref() == Some(self.repo.name));
+        if let Some(fork) = fork.and_then(|pull| RepoName::new(&self.repo.name.forge, &pull.head_repo)) {
             let fork = origin.on_forge(fork);
             routes.routes.extend(self.routes(&fork, false, Some(fork.usual_lfs_url())).await?.routes);
         }
@@ -173,7 +173,7 @@ impl Fetcher<'_> {
     fn git_credential(&self, url: &str) -> Option<GitRemote> {
         let url = url.to_ascii_lowercase();
         let forms = [format!("{url}/"), format!("{}/", url.trim_end_matches(".git"))];
-        let remotes = self.scope.app.settings.engine.git_credentials.iter().map(|credential| credential.remote());
+        let remotes = self.repo.runner.settings.engine.git_credentials.iter().map(|credential| credential.remote());
         let fits = |remote: &GitRemote| forms.iter().any(|form| form.starts_with(&remote.url.to_ascii_lowercase()));
         remotes.filter(fits).max_by_key(|remote| remote.url.len())
     }
@@ -181,12 +181,12 @@ impl Fetcher<'_> {
     async fn author_can_read(&self, repo: &RepoName) -> Result<bool> {
         let Some(pull) = self.pull else { return Ok(false) };
         let Some(repo) = self.current_name(repo).await? else { return Ok(false) };
-        Ok(unless_refused(self.scope.forge.has_access(&repo, &pull.author, Access::Read).await)? == Some(true))
+        Ok(unless_refused(self.repo.forge.has_access(&repo, &pull.author, Access::Read).await)? == Some(true))
     }
 
     /// A forge redirects from a repository's former name, and a token follows no redirect.
     async fn current_name(&self, repo: &RepoName) -> Result<Option<RepoName>> {
-        let details = unless_refused(self.scope.forge.repository(repo).await)?;
+        let details = unless_refused(self.repo.forge.repository(repo).await)?;
         Ok(details.and_then(|details| RepoName::new(&repo.forge, &details.path)))
     }
 
@@ -202,7 +202,7 @@ impl Fetcher<'_> {
                     FetchError::permanent(format!("Planwire cannot read {}; give its account or App access", repo.path))
                 };
                 let repo = self.current_name(repo).await?.ok_or_else(unreadable)?;
-                let mut remote = unless_refused(self.scope.forge.git_remote(&repo).await)?.ok_or_else(unreadable)?;
+                let mut remote = unless_refused(self.repo.forge.git_remote(&repo).await)?.ok_or_else(unreadable)?;
                 if route.is_lfs {
                     remote.url = usual_lfs_url(&remote.url);
                 }
@@ -218,7 +218,7 @@ impl Fetcher<'_> {
             Login::GitCredential(_) => "git_credential",
             Login::Anonymous => "anonymous",
         };
-        self.scope.app.mirrors.cache(self.scope.name, &format!("{login} {}", route.url))
+        self.repo.runner.mirrors.cache(self.repo.name, &format!("{login} {}", route.url))
     }
 
     /// The first route is the one that was meant to work, so its error is the cause.
@@ -228,13 +228,13 @@ impl Fetcher<'_> {
         let said = error.map_or("", |error| &error.cause);
         let cause = match withheld {
             Some(withheld) if !is_transient => format!("{withheld}, and it is not public"),
-            _ => self.scope.app.describe(&anyhow::anyhow!("{said}")),
+            _ => self.repo.server.describe(&anyhow::anyhow!("{said}")),
         };
         FetchError { cause, is_transient }
     }
 
     async fn trusts(&self, location: &Location, is_from_lfsconfig: bool) -> Result<bool> {
-        if location.repo.as_ref() == Some(self.scope.name) {
+        if location.repo.as_ref() == Some(self.repo.name) {
             return Ok(true);
         }
         Ok(match self.trust.get_or_try_init(|| self.read_trust()).await? {
@@ -245,8 +245,8 @@ impl Fetcher<'_> {
     }
 
     async fn read_trust(&self) -> Result<Trust> {
-        let repo = self.scope.follow().await?;
-        let mirror = self.scope.mirror();
+        let repo = self.repo.server.repo(self.repo.name).await?;
+        let mirror = self.repo.mirror();
         let objects = &mirror.objects;
         if objects.has(&repo.cursor).await? && objects.contains(&repo.cursor, self.commit).await? {
             return Ok(Trust::All);
@@ -255,7 +255,7 @@ impl Fetcher<'_> {
         if objects.contains(&tip, self.commit).await? {
             return Ok(Trust::All);
         }
-        let of_tip = Fetcher { scope: self.scope, commit: &tip, pull: None, trust: OnceCell::from(Trust::All) };
+        let of_tip = Fetcher { repo: self.repo, commit: &tip, pull: None, trust: OnceCell::from(Trust::All) };
         let contents = Contents::read(objects, &tip, &of_tip).await?;
         let origin = self.origin()?;
         Ok(Trust::Only {
@@ -265,8 +265,8 @@ impl Fetcher<'_> {
     }
 
     fn origin(&self) -> Result<Origin<'_>> {
-        let repo = self.scope.name;
-        let forge = self.scope.app.settings.forge(&repo.forge).context("the forge is not configured")?;
+        let repo = self.repo.name;
+        let forge = self.repo.runner.settings.forge(&repo.forge).context("the forge is not configured")?;
         Ok(Origin { repo, forge_url: forge.url().parse()?, has_subgroups: forge.kind == ForgeKind::Gitlab })
     }
 }

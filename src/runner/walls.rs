@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::data_dir::DataDir;
 use crate::config::{Settings, Variables};
-use crate::engine::{Environment, Walls};
+use crate::data_dir::DataDir;
+use crate::engine::{Bounds, Environment, Walls};
 
 /// Those that stand around every run. `None` if the engine is not confined.
 pub fn raise(settings: &Settings, variables: &Variables, data_dir: &DataDir) -> Result<Option<Walls>> {
@@ -33,7 +33,16 @@ fn dot_files(home: &Path) -> Vec<PathBuf> {
 }
 
 /// The files of credentials that any `apply_env` names. A run reads only those that its own environment does.
-pub fn apply_files(settings: &Settings) -> BTreeSet<PathBuf> {
+fn apply_files(settings: &Settings) -> BTreeSet<PathBuf> {
     let tables = settings.repos.iter().flat_map(|repo| repo.apply_tables());
     tables.flat_map(|table| Environment::for_person(&Variables::new()).with(table).credential_files()).collect()
+}
+
+/// A run reads only those files of `apply_env` that its own environment names.
+pub fn bounds(settings: &Settings, walls: Option<Walls>, own: &Environment) -> Bounds {
+    let walls = walls.map(|mut walls| {
+        walls.hidden.extend(&apply_files(settings) - &own.credential_files());
+        walls
+    });
+    Bounds { walls, plan_time: settings.limits.plan_time.0, most_output: settings.limits.engine_output_bytes() }
 }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use tokio::sync::Notify;
 
 use crate::domain::locked;
-use crate::domain::turns::{Turn, Urgency, next};
+use crate::domain::turns::{Turn, next};
 
 pub struct Slots {
     most: NonZeroUsize,
@@ -33,17 +33,15 @@ impl Slots {
         Self { most, line: Mutex::default(), moved: Notify::new() }
     }
 
-    pub async fn take(&self, owner: String, urgency: Urgency) -> Slot<'_> {
-        let slot = self.join(owner, urgency);
-        slot.until_granted().await;
-        slot
+    pub fn capacity(&self) -> NonZeroUsize {
+        self.most
     }
 
-    pub fn join(&self, owner: String, urgency: Urgency) -> Slot<'_> {
+    pub fn join(&self, turn: Turn) -> Slot<'_> {
         let mut line = locked(&self.line);
         line.tickets += 1;
         let ticket = line.tickets;
-        line.waiting.push((ticket, Turn { owner, urgency }));
+        line.waiting.push((ticket, turn));
         self.hand_out(&mut line);
         Slot { slots: self, ticket }
     }

@@ -8,12 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::NamedTempFile;
 
-use crate::config::Settings;
 use crate::domain::{RepoId, Timestamp};
-use crate::engine::{ApplyFolder, RunFolder, free_mib};
-use crate::store::{NEWER_SCHEMA, Store};
 
-const DATABASE: &str = "planwire.db";
+pub const DATABASE: &str = "planwire.db";
 const PLAN_KEY: &str = "plan.key";
 const SERVER_KEY: &str = "server.key";
 const PLANS: &str = "plans";
@@ -27,13 +24,11 @@ pub struct DataDir {
     root: PathBuf,
     /// Names this folder in the database. Unlike a host name, it survives a new container.
     pub host: String,
-    /// In MiB. A run starts only while this much of the disk is free.
-    reserve: usize,
     _locks: Vec<File>,
 }
 
 impl DataDir {
-    pub fn open(path: &Path, reserve: usize) -> Result<Self> {
+    pub fn open(path: &Path) -> Result<Self> {
         let private = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
         private(path).with_context(|| format!("cannot create `data_dir` {}", path.display()))?;
         let root = path.canonicalize()?;
@@ -45,9 +40,7 @@ impl DataDir {
         [PLANS, APPLIES, MIRRORS, PROVIDERS, ENGINES, CHANGES]
             .iter()
             .try_for_each(|folder| private(&root.join(folder)))?;
-        let data_dir = Self { host: random_once(&root, "host")?, root, reserve, _locks: locks };
-        data_dir.remove_leftovers()?;
-        Ok(data_dir)
+        Ok(Self { host: random_once(&root, "host")?, root, _locks: locks })
     }
 
     pub fn root(&self) -> &Path {
@@ -116,62 +109,14 @@ impl DataDir {
         Ok(())
     }
 
-    pub fn new_plan_folder(&self) -> Result<RunFolder> {
-        self.new_folder(PLANS)
+    /// Returns the folder for the runs that are never applied.
+    pub fn plans(&self) -> PathBuf {
+        self.root.join(PLANS)
     }
 
-    pub fn new_apply_folder(&self) -> Result<RunFolder> {
-        self.new_folder(APPLIES)
+    pub fn applies(&self) -> PathBuf {
+        self.root.join(APPLIES)
     }
-
-    /// The folders for which an attempt may have been recorded.
-    pub fn armed_folders(&self) -> Result<Vec<PathBuf>> {
-        Ok(self.folders(APPLIES)?.into_iter().filter(|folder| ApplyFolder(folder).was_armed()).collect())
-    }
-
-    /// An engine that fills the disk can lose its state, and the database would have no room to say so.
-    fn new_folder(&self, kind: &str) -> Result<RunFolder> {
-        let parent = self.root.join(kind).canonicalize()?;
-        let has_room = free_mib(&parent)?.is_none_or(|free| free >= self.reserve as u64);
-        ensure!(has_room, "the server's disk is full: `data_dir` has less than {} MiB free", self.reserve);
-        RunFolder::create_in(&parent)
-    }
-
-    fn folders(&self, kind: &str) -> Result<Vec<PathBuf>> {
-        std::fs::read_dir(self.root.join(kind).canonicalize()?)?.map(|entry| Ok(entry?.path())).collect()
-    }
-
-    /// Clears away what a killed server left, except where an apply may have been started: it may still be running.
-    fn remove_leftovers(&self) -> Result<()> {
-        let unarmed = self.folders(APPLIES)?.into_iter().filter(|folder| !ApplyFolder(folder).was_armed());
-        self.folders(PLANS)?.into_iter().chain(unarmed).for_each(|folder| RunFolder::remove(&folder));
-        Ok(())
-    }
-}
-
-/// The server's database, for a command that runs beside it. `None` if no server has started on it yet.
-pub async fn existing_store(settings: &Settings) -> Result<Option<Store>> {
-    let file = settings.data_dir.join(DATABASE);
-    let opened = async {
-        let store = match &settings.database_url {
-            Some(url) => Store::connect_postgres(url.expose(), settings.lease_time.0).await?,
-            None if file.try_exists()? => Store::connect_sqlite(&file).await?,
-            None => return Ok(None),
-        };
-        let mut tx = store.read().await?;
-        if !tx.has_schema().await? {
-            ensure!(
-                tx.may_create_tables().await?,
-                "its user may not create tables; make that user the database's owner"
-            );
-            return Ok(None);
-        }
-        ensure!(!tx.has_newer_schema().await?, NEWER_SCHEMA);
-        Ok(Some(store))
-    };
-    let name =
-        if settings.database_url.is_some() { "the database at `database_url`".into() } else { file.to_string_lossy() };
-    opened.await.with_context(|| format!("cannot use {name}"))
 }
 
 fn lock(file: &Path, of: &Path) -> Result<File> {

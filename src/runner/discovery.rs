@@ -1,60 +1,28 @@
 //! Works out the projects of a commit, with the manifest that the server's hooks generate for it, if they do.
 
-use std::collections::VecDeque;
-use std::path::Path;
-use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::task::spawn_blocking;
-use tokio_util::sync::CancellationToken;
 
-use super::hooks::{self, Generated};
-use super::scope::Scope;
-use super::workspaces::{Afresh, KEPT_FOR, Listings};
+use super::cache::{CatalogKey, CommitKey, Generated};
+use super::context::RepoRunner;
+use super::request::Source;
+use super::workdir::{CleanWorkdir, Workdir};
+use super::workspaces::Afresh;
 use crate::domain::commit::CommitId;
-use crate::domain::locked;
 use crate::domain::occasion::Occasion;
 use crate::domain::project::{Project, ProjectKey};
-use crate::domain::pull::{RepoName, TrackedPull};
-use crate::git::{Assessment, Checkout, Contents, Difference, Missing, Needs, explain};
+use crate::domain::pull::TrackedPull;
+use crate::git::{Assessment, Contents, Difference, Missing, Needs, explain};
 use crate::projects::{Catalog, Impact, Manifest, ManifestError, Outlook, Tree, Trees};
-
-const MOST_REMEMBERED: usize = 8;
 
 /// The inner error is the repository's fault, and trying again would not mend it.
 pub type Surveyed<T> = Result<Result<T, ManifestError>>;
 
-#[derive(Default)]
-pub struct Surveys {
-    /// The targets of a rollout share a commit, and each would otherwise work out every project again.
-    last_catalog: Mutex<Option<(CatalogKey, Instant, Arc<Catalog>)>>,
-    /// Every pull asks about the tip of its base.
-    generated: Mutex<VecDeque<(Key, Generated)>>,
-    pub(super) listings: Listings,
-}
-
-type Key = (RepoName, CommitId, String, Option<u64>);
-
-/// With the paths that were missing.
-type CatalogKey = (Key, Vec<String>);
-
-fn key(occasion: &Occasion, commit: &CommitId) -> Key {
-    let pull = occasion.pull.as_ref().map(|tracked| tracked.pull.number);
-    (occasion.repo.clone(), commit.clone(), occasion.branch.clone(), pull)
-}
-
-/// A checkout that nothing has run in yet. Once a hook has, git is not run there again: the hook could have set it up to
-/// run anything, outside the walls.
-pub struct Untouched<'a> {
-    pub checkout: &'a Checkout,
-    pub folder: &'a Path,
-    pub commit: &'a CommitId,
-    pub cancel: &'a CancellationToken,
-}
-
 /// The projects of a checkout, and what it lacks.
 pub struct Survey {
+    pub workdir: Workdir,
     pub catalog: Arc<Catalog>,
     pub missing: Vec<Missing>,
     pub needs: Needs,
@@ -75,7 +43,7 @@ impl Survey {
     }
 }
 
-impl Scope<'_> {
+impl RepoRunner<'_> {
     /// That of the occasion's commit, which is in the mirror.
     pub async fn catalog_at(self, occasion: &Occasion) -> Surveyed<Catalog> {
         let contents = self.contents_at(&occasion.commit, occasion.pull.as_ref()).await?;
@@ -105,53 +73,51 @@ impl Scope<'_> {
         Ok(spawn_blocking(move || difference.impact(more)).await?)
     }
 
-    /// It completes the checkout and runs the hooks in it, which is then ready to be planned.
-    pub async fn survey(self, fresh: Untouched<'_>, occasion: &Occasion) -> Surveyed<Survey> {
-        self.survey_for(None, fresh, occasion).await
-    }
-
-    /// Only a backend that has just been asked can show that the `wanted` project is not among its workspaces.
-    pub async fn survey_for(
+    /// Completes a checkout, runs the hooks in it, and finds its projects.
+    ///
+    /// With `wanted`, that project's backend is asked again, as only then can it show that a workspace has gone.
+    pub async fn survey(
         self,
-        wanted: Option<&ProjectKey>,
-        fresh: Untouched<'_>,
+        clean: CleanWorkdir,
         occasion: &Occasion,
+        wanted: Option<&ProjectKey>,
     ) -> Surveyed<Survey> {
-        let contents = self.complete(&fresh, occasion.pull.as_ref()).await?;
-        let last = &self.app.surveys.last_catalog;
-        let key = (key(occasion, fresh.commit), contents.missing.iter().map(|it| it.path.clone()).collect());
-        let known = locked(last).clone().filter(|(of, at, _)| *of == key && at.elapsed() < KEPT_FOR);
+        let commit = CommitKey::of(occasion, &clean.commit);
+        let (workdir, contents) = self.complete(clean, occasion.pull.as_ref()).await?;
+        let missing_paths = contents.missing.iter().map(|missing| missing.path.clone()).collect();
+        let key = CatalogKey { commit, missing_paths };
         let has_wanted = |catalog: &Arc<Catalog>| {
             wanted.and_then(|key| catalog.project(key)).is_some_and(|project| project.problem.is_none())
         };
-        let catalog = match known.map(|(_, _, catalog)| catalog).filter(has_wanted) {
-            Some(catalog) => hooks::before(self, &fresh, occasion).await?.map(|_| catalog),
+        let catalog = match self.runner.discovered.catalog(&key).filter(has_wanted) {
+            Some(catalog) => self.run_before_hooks(&workdir, occasion).await?.map(|_| catalog),
             None => {
                 let tree = contents.tree(&self.outlook(occasion)).await?;
-                let generated = hooks::before(self, &fresh, occasion).await?;
+                let generated = self.run_before_hooks(&workdir, occasion).await?;
                 let afresh = wanted.map_or(Afresh::None, |key| Afresh::In(key.dir.clone()));
                 let catalog = self.discover(tree, generated, occasion, afresh).await?.map(Arc::new);
-                catalog.inspect(|catalog| *locked(last) = Some((key, Instant::now(), catalog.clone())))
+                catalog.inspect(|catalog| self.runner.discovered.set_catalog(key, catalog.clone()))
             }
         };
         let missing = contents.missing;
         let survey = move || match catalog {
-            Ok(catalog) => Ok(Survey { needs: Needs::of(&missing, &catalog), catalog, missing }),
+            Ok(catalog) => Ok(Survey { needs: Needs::of(&missing, &catalog), workdir, catalog, missing }),
             Err(error) => Err(explain(error, &missing)),
         };
         Ok(spawn_blocking(survey).await?)
     }
 
-    /// It too completes the checkout and runs the hooks in it. `since` is in the mirror.
+    /// Completes a checkout, runs the hooks in it, and compares it with `since`, which is in the mirror.
     pub async fn difference_in(
         self,
-        fresh: Untouched<'_>,
+        clean: CleanWorkdir,
         since: &CommitId,
         occasion: &Occasion,
-    ) -> Result<Difference> {
-        let later = self.complete(&fresh, occasion.pull.as_ref()).await?;
+    ) -> Result<(Workdir, Difference)> {
+        let (workdir, later) = self.complete(clean, occasion.pull.as_ref()).await?;
         let difference = self.difference(since, &later, occasion).await?;
-        self.with_generated(difference, since, occasion, hooks::before(self, &fresh, occasion).await?).await
+        let generated = self.run_before_hooks(&workdir, occasion).await?;
+        Ok((workdir, self.with_generated(difference, since, occasion, generated).await?))
     }
 
     async fn discover(
@@ -177,8 +143,10 @@ impl Scope<'_> {
         Ok(Trees { before, after, changed })
     }
 
-    pub(super) async fn complete(self, fresh: &Untouched<'_>, pull: Option<&TrackedPull>) -> Result<Contents> {
-        fresh.checkout.complete(fresh.commit, &self.fetcher(fresh.commit, pull)).await
+    /// Adds a checkout's submodules and LFS files. `pull` is the one that it is for.
+    pub async fn complete(self, clean: CleanWorkdir, pull: Option<&TrackedPull>) -> Result<(Workdir, Contents)> {
+        let commit = clean.commit.clone();
+        clean.complete(&self.fetcher(&commit, pull)).await
     }
 
     async fn contents_at(self, commit: &CommitId, pull: Option<&TrackedPull>) -> Result<Contents> {
@@ -215,20 +183,17 @@ impl Scope<'_> {
         if self.config.before.is_empty() {
             return Ok(Ok(Generated::new()));
         }
-        let (known, commit) = (&self.app.surveys.generated, &occasion.commit);
-        let key = key(occasion, commit);
-        if let Some((_, generated)) = locked(known).iter().find(|(of, _)| *of == key) {
-            return Ok(Ok(generated.clone()));
+        let key = CommitKey::of(occasion, &occasion.commit);
+        if let Some(generated) = self.runner.discovered.generated(&key) {
+            return Ok(Ok(generated));
         }
-        let folder = self.app.data_dir.new_plan_folder()?;
-        let checkout = Checkout::create(&folder.checkout(), &self.mirror().objects, commit).await?;
-        let fresh = Untouched { checkout: &checkout, folder: folder.path(), commit, cancel: &self.app.stopping };
-        let is_whole = self.complete(&fresh, pull).await?.missing.is_empty();
-        let generated = hooks::before(self, &fresh, occasion).await?;
-        if is_whole && let Ok(generated) = &generated {
-            let mut known = locked(known);
-            known.push_front((key, generated.clone()));
-            known.truncate(MOST_REMEMBERED);
+        let clean = self.check_out_cleanly(&Source::commit(&occasion.commit)).await?;
+        let (workdir, contents) = self.complete(clean, pull).await?;
+        let generated = self.run_before_hooks(&workdir, occasion).await?;
+        if contents.missing.is_empty()
+            && let Ok(generated) = &generated
+        {
+            self.runner.discovered.set_generated(key, generated.clone());
         }
         Ok(generated)
     }

@@ -1,0 +1,95 @@
+//! Starts the engine on a plan's file, and reads from the run's folder how that goes.
+//!
+//! The folder is the only witness of an apply, so it outlives an error and a restart.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::context::Runner;
+use super::held_plans::FreshPlan;
+use crate::domain::redact::Secrets;
+use crate::engine::{ApplyFolder, Armed, Ending, RunFolder, SavedPlan};
+
+/// The folder of an apply that may have started.
+pub struct AttemptFolder<'a> {
+    path: PathBuf,
+    own_secrets: &'a Secrets,
+}
+
+impl FreshPlan {
+    /// Returns the name by which `Runner::attempt` finds the folder again.
+    pub fn folder_name(&self) -> String {
+        self.workdir.folder.path().to_string_lossy().into_owned()
+    }
+
+    /// Has the folder stay when the plan is dropped. Call it just before the attempt commits.
+    pub fn keep_folder(&mut self) {
+        self.workdir.folder.keep();
+    }
+
+    fn file(&self) -> Result<&SavedPlan> {
+        self.planned.saved.as_ref().context("a plan that has failed cannot be applied")
+    }
+}
+
+impl Runner {
+    /// Writes into the folder all that is needed to report on the apply. Nothing is started yet.
+    pub fn arm(&self, fresh: &FreshPlan) -> Result<Armed> {
+        let folder = ApplyFolder(fresh.workdir.folder.path());
+        folder.arm(fresh.file()?, &fresh.planned.outcome.report, &self.own_secrets, self.settings.lease_time.0)
+    }
+
+    /// Starts the engine, once the attempt is on record. Returns the id of its supervisor's process.
+    pub async fn start(&self, armed: Armed, fresh: &FreshPlan) -> Result<u32> {
+        armed.start(fresh.file()?, self.settings.engine.lock_timeout.0, self.settings.limits.apply_time.0).await
+    }
+
+    pub fn attempt(&self, folder: impl Into<PathBuf>) -> AttemptFolder<'_> {
+        AttemptFolder { path: folder.into(), own_secrets: &self.own_secrets }
+    }
+
+    /// Lists the folders on this machine for which an attempt may have been recorded.
+    pub fn attempts(&self) -> Result<Vec<AttemptFolder<'_>>> {
+        Ok(self.folders.armed()?.into_iter().map(|folder| self.attempt(folder)).collect())
+    }
+
+    pub fn observe_apply(&self, has_failed: bool, time: Duration) {
+        self.pipeline.run_times.observe("apply", has_failed, time);
+    }
+}
+
+impl AttemptFolder<'_> {
+    pub fn name(&self) -> String {
+        self.path.to_string_lossy().into_owned()
+    }
+
+    /// Returns how the apply has ended. `None` while it runs, or may yet start.
+    pub fn ending(&self) -> Option<Ending> {
+        ApplyFolder(&self.path).ending(self.own_secrets)
+    }
+
+    /// Returns what the engine has printed so far, with the secrets taken out.
+    pub fn progress(&self) -> Option<String> {
+        ApplyFolder(&self.path).progress(self.own_secrets)
+    }
+
+    pub fn is_running(&self) -> bool {
+        ApplyFolder(&self.path).is_running()
+    }
+
+    pub fn never_started(&self) -> bool {
+        ApplyFolder(&self.path).never_started()
+    }
+
+    /// Asks the engine to finish its current step, save its state and stop.
+    pub fn cancel(&self) -> Result<()> {
+        ApplyFolder(&self.path).cancel()
+    }
+
+    pub async fn delete(self) -> Result<()> {
+        let path = self.path;
+        Ok(tokio::task::spawn_blocking(move || RunFolder::remove(&path)).await?)
+    }
+}

@@ -1,0 +1,89 @@
+//! What discovery remembers, so that many questions about one commit do not each repeat its work.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::domain::commit::CommitId;
+use crate::domain::locked;
+use crate::domain::occasion::Occasion;
+use crate::domain::project::Workspaces;
+use crate::domain::pull::RepoName;
+use crate::projects::Catalog;
+
+/// How long a backend's list of workspaces is believed, for a root that nothing is about to be done to. Its workspaces
+/// then only bear on the order of others.
+const LIFETIME: Duration = Duration::from_secs(600);
+const MAX_GENERATED: usize = 8;
+
+/// The manifests that are in a checkout once the hooks have run, by path.
+pub type Generated = Vec<(String, Vec<u8>)>;
+
+/// All that the hooks of a commit can tell apart.
+#[derive(Clone, PartialEq)]
+pub struct CommitKey {
+    repo: RepoName,
+    commit: CommitId,
+    branch: String,
+    pull: Option<u64>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct CatalogKey {
+    pub commit: CommitKey,
+    pub missing_paths: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct DiscoveryCache {
+    /// The projects of a rollout share a commit.
+    last_catalog: Mutex<Option<(CatalogKey, Instant, Arc<Catalog>)>>,
+    /// Every pull asks about the tip of its base.
+    generated: Mutex<VecDeque<(CommitKey, Generated)>>,
+    /// By a digest of all that the engine was given, so that no pull can change what another commit is told.
+    workspaces: Mutex<HashMap<String, (Instant, Workspaces)>>,
+}
+
+impl CommitKey {
+    pub fn of(occasion: &Occasion, commit: &CommitId) -> Self {
+        Self {
+            repo: occasion.repo.clone(),
+            commit: commit.clone(),
+            branch: occasion.branch.clone(),
+            pull: occasion.pull.as_ref().map(|tracked| tracked.pull.number),
+        }
+    }
+}
+
+impl DiscoveryCache {
+    pub fn catalog(&self, key: &CatalogKey) -> Option<Arc<Catalog>> {
+        let (known, since, catalog) = locked(&self.last_catalog).clone()?;
+        (known == *key && since.elapsed() < LIFETIME).then_some(catalog)
+    }
+
+    pub fn set_catalog(&self, key: CatalogKey, catalog: Arc<Catalog>) {
+        *locked(&self.last_catalog) = Some((key, Instant::now(), catalog));
+    }
+
+    pub fn generated(&self, key: &CommitKey) -> Option<Generated> {
+        locked(&self.generated).iter().find(|(known, _)| known == key).map(|(_, generated)| generated.clone())
+    }
+
+    pub fn set_generated(&self, key: CommitKey, generated: Generated) {
+        let mut all = locked(&self.generated);
+        all.push_front((key, generated));
+        all.truncate(MAX_GENERATED);
+    }
+
+    pub fn workspaces(&self, digest: &str) -> Option<Workspaces> {
+        let (since, workspaces) = locked(&self.workspaces).get(digest)?.clone();
+        (since.elapsed() < LIFETIME).then_some(workspaces)
+    }
+
+    /// Replaces what is known. `None` is for a backend that could not be listed.
+    pub fn set_workspaces(&self, digest: String, workspaces: Option<Workspaces>) {
+        let mut all = locked(&self.workspaces);
+        all.retain(|known, (since, _)| *known != digest && since.elapsed() < LIFETIME);
+        all.extend(workspaces.map(|workspaces| (digest, (Instant::now(), workspaces))));
+    }
+}

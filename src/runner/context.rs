@@ -1,0 +1,161 @@
+//! The state of the runner, and the runner as it applies to one repository.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+
+use super::cache::DiscoveryCache;
+use super::folders::RunFolders;
+use super::held_plans::HeldPlans;
+use super::pipeline::Pipeline;
+use super::programs::Programs;
+use super::run_times::Histograms;
+use super::slots::Slot;
+use super::walls;
+use crate::config::{RepoSettings, Settings, Variables};
+use crate::data_dir::DataDir;
+use crate::domain::link::RunRef;
+use crate::domain::plan::Keys;
+use crate::domain::project::ProjectKey;
+use crate::domain::pull::{Repo, RepoName};
+use crate::domain::redact::Secrets;
+use crate::domain::turns::Turn;
+use crate::engine::{self, Engines, Environment, LastInits, Providers, Releases, Walls};
+use crate::forge::Forge;
+use crate::git::{Mirror, Mirrors};
+
+/// A provider that no run has used for this long is deleted.
+const PROVIDER_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// What a run needs from the rest of the server.
+#[async_trait]
+pub trait Server: Sync {
+    /// Returns the repository's apply branch, and how far that has been read.
+    async fn repo(&self, name: &RepoName) -> Result<Repo>;
+
+    /// Stores what an engine has printed so far, for the page of its run.
+    async fn save_log(&self, run: &RunRef, project: &ProjectKey, text: &str) -> Result<()>;
+
+    /// Returns an error with its causes, and without the server's secrets.
+    fn describe(&self, error: &anyhow::Error) -> String;
+}
+
+/// The programs, caches and folders with which this machine runs engines.
+pub struct Runner {
+    pub held_plans: HeldPlans,
+    pub(super) settings: Arc<Settings>,
+    pub(super) keys: Arc<Keys>,
+    pub(super) own_secrets: Secrets,
+    /// What every run gets, before `plan_env` or `apply_env`.
+    pub(super) environment: Environment,
+    /// `None` if runs are not confined.
+    pub(super) walls: Option<Walls>,
+    pub(super) pipeline: Pipeline,
+    pub(super) providers: Arc<Providers>,
+    pub(super) folders: RunFolders,
+    pub(super) mirrors: Mirrors,
+    pub(super) discovered: DiscoveryCache,
+}
+
+/// The runner, with the settings and the forge of one repository.
+#[derive(Clone, Copy)]
+pub struct RepoRunner<'a> {
+    pub runner: &'a Runner,
+    pub server: &'a dyn Server,
+    pub name: &'a RepoName,
+    pub config: &'a RepoSettings,
+    pub forge: &'a dyn Forge,
+    /// Stops whatever is run through this value, except an apply.
+    pub cancel: &'a CancellationToken,
+}
+
+impl Runner {
+    /// Sets up the sandbox and the caches, and deletes what a killed server has left.
+    pub fn open(
+        settings: Arc<Settings>,
+        keys: Arc<Keys>,
+        variables: &Variables,
+        programs: Programs,
+        data_dir: &DataDir,
+    ) -> Result<Self> {
+        let folders = RunFolders::open(data_dir, settings.limits.free_disk_mib)?;
+        let own_secrets = settings.own_secrets();
+        let environment = Environment::for_server(variables, &settings, &own_secrets);
+        let mut walls = walls::raise(&settings, variables, data_dir)?;
+        if let Some(walls) = &mut walls {
+            walls.readable.push(data_dir.engines()?);
+        }
+        let bounds = walls::bounds(&settings, walls.clone(), &environment);
+        let releases = settings.engine.download.then(|| Releases {
+            terraform: settings.engine.terraform_releases.to_string(),
+            opentofu: settings.engine.opentofu_releases.to_string(),
+        });
+        let environments = [Environment::for_person(variables), environment.clone()];
+        let engines = Engines::open(programs.engine, data_dir.engines()?, releases, environments, bounds.clone())?;
+        let providers = Arc::new(Providers::open(data_dir.providers()?, environment.clone(), bounds)?);
+        let parallelism = settings.engine.parallelism.unwrap_or_else(engine::default_parallelism);
+        let pipeline = Pipeline {
+            terragrunt: programs.terragrunt,
+            conftest: programs.conftest,
+            providers: Some(providers.clone()),
+            last_inits: LastInits::lasting(settings.engine.reuse_for.0),
+            ..Pipeline::new(engines, parallelism)
+        };
+        Ok(Self {
+            held_plans: HeldPlans::default(),
+            mirrors: Mirrors::new(data_dir.mirrors()),
+            discovered: DiscoveryCache::default(),
+            settings,
+            keys,
+            own_secrets,
+            environment,
+            walls,
+            pipeline,
+            providers,
+            folders,
+        })
+    }
+
+    /// Returns how many engines may run at a time.
+    pub fn parallelism(&self) -> NonZeroUsize {
+        self.pipeline.slots.capacity()
+    }
+
+    /// Joins the queue for an engine, for a caller that needs one for longer than a plan.
+    pub fn queue(&self, turn: Turn) -> Slot<'_> {
+        self.pipeline.slots.join(turn)
+    }
+
+    pub fn run_times(&self) -> Histograms {
+        self.pipeline.run_times.0.clone()
+    }
+
+    pub fn mirror<'a>(&self, name: &'a RepoName, forge: &'a dyn Forge) -> Mirror<'a> {
+        self.mirrors.of(name, Box::new(move || forge.git_remote(name)))
+    }
+
+    pub async fn delete_unused_providers(&self) -> Result<()> {
+        let providers = self.providers.clone();
+        Ok(tokio::task::spawn_blocking(move || providers.forget_unused(PROVIDER_LIFETIME)).await?)
+    }
+}
+
+impl<'a> RepoRunner<'a> {
+    pub fn cancelled_by(self, cancel: &'a CancellationToken) -> Self {
+        Self { cancel, ..self }
+    }
+
+    pub fn mirror(self) -> Mirror<'a> {
+        self.runner.mirror(self.name, self.forge)
+    }
+
+    /// Deletes the commits, submodules and LFS objects that nothing has used for `age`.
+    pub async fn delete_unused_objects(self, age: Duration) -> Result<()> {
+        self.mirror().forget_unused(age).await?;
+        self.runner.mirrors.forget_unused_caches(self.name, age).await
+    }
+}

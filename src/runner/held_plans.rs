@@ -1,0 +1,70 @@
+//! The files of held plans, kept for a while on the server that made them. They hold secrets, so they end with it.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::workdir::Workdir;
+use crate::domain::commit::CommitId;
+use crate::domain::project::Project;
+use crate::domain::pull::RepoName;
+use crate::domain::{PlanId, locked};
+use crate::engine::Planned;
+use crate::projects::Catalog;
+
+const LIFETIME: Duration = Duration::from_secs(3600);
+/// Each has a checkout, with its providers.
+const MAX_PLANS: usize = 16;
+
+/// A plan that was made for an apply, with the checkout that it lives in.
+pub struct FreshPlan {
+    /// The commit of the apply branch. An open pull's head is merged into it.
+    pub commit: CommitId,
+    pub catalog: Arc<Catalog>,
+    pub project: Project,
+    pub planned: Planned,
+    pub workdir: Workdir,
+    pub was_held: bool,
+}
+
+#[derive(Default)]
+pub struct HeldPlans(Mutex<Vec<Held>>);
+
+struct Held {
+    repo: RepoName,
+    plan: PlanId,
+    since: Instant,
+    fresh: FreshPlan,
+}
+
+impl HeldPlans {
+    /// Keeps a plan's files, and ends whatever its run has left running.
+    pub fn keep(&self, repo: &RepoName, plan: PlanId, fresh: FreshPlan) {
+        fresh.workdir.folder.end_processes();
+        let mut all = locked(&self.0);
+        all.push(Held { repo: repo.clone(), plan, since: Instant::now(), fresh });
+        if all.len() > MAX_PLANS {
+            // Its checkout takes a while to delete, and the caller has the repository locked.
+            let oldest = all.remove(0);
+            tokio::task::spawn_blocking(|| drop(oldest));
+        }
+    }
+
+    pub fn take(&self, plan: &PlanId) -> Option<FreshPlan> {
+        let held = locked(&self.0).extract_if(.., |held| held.plan == *plan).next()?;
+        (held.since.elapsed() < LIFETIME).then_some(FreshPlan { was_held: true, ..held.fresh })
+    }
+
+    pub fn has_any_of(&self, repo: &RepoName) -> bool {
+        locked(&self.0).iter().any(|held| held.repo == *repo)
+    }
+
+    /// Gives up the repository's plans that are too old or not `wanted`, at once. The future deletes their files.
+    pub fn retain(&self, repo: &RepoName, wanted: &[&PlanId]) -> impl Future<Output = Result<()>> + use<> {
+        let is_unwanted =
+            |held: &mut Held| held.repo == *repo && (held.since.elapsed() >= LIFETIME || !wanted.contains(&&held.plan));
+        let unwanted: Vec<Held> = locked(&self.0).extract_if(.., is_unwanted).collect();
+        async move { Ok(tokio::task::spawn_blocking(|| drop(unwanted)).await?) }
+    }
+}

@@ -1,0 +1,173 @@
+//! The one way in which a project is planned: wait for an engine, plan, keep the log, and check the policies.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use tokio_util::sync::CancellationToken;
+
+use super::folders::RunFolders;
+use super::log::Log;
+use super::request::PlanRequest;
+use super::run_times::RunTimes;
+use super::slots::Slots;
+use super::watch::watching;
+use super::workdir::Workdir;
+use crate::domain::plan::{PlanKey, ServerVariables, VolatilePath};
+use crate::domain::policy::Policy;
+use crate::engine::{
+    self, Bounds, Custom, Engines, Environment, LastInits, Planned, Planner, Progress, Providers, Site,
+};
+
+/// The programs and caches that all plans share.
+pub struct Pipeline {
+    pub(super) engines: Arc<Engines>,
+    /// `None` for the one on the `PATH`.
+    pub(super) terragrunt: Option<PathBuf>,
+    pub(super) conftest: Option<PathBuf>,
+    /// `None` leaves the installing of providers to the engine's own settings.
+    pub(super) providers: Option<Arc<Providers>>,
+    pub(super) last_inits: LastInits,
+    pub(super) slots: Slots,
+    pub(super) run_times: RunTimes,
+}
+
+/// What the settings add to a request: credentials, limits, the workflow and the policies.
+pub struct ProjectSetup<'a> {
+    /// `None` runs the engine's own commands. The error says why the project cannot have its workflow.
+    pub(super) workflow: Result<Option<Custom>, String>,
+    pub(super) environment: Environment,
+    pub(super) bounds: Bounds,
+    pub(super) key: PlanKey,
+    pub(super) server_variables: ServerVariables,
+    pub(super) volatile: Vec<VolatilePath>,
+    pub(super) lock_timeout: Duration,
+    pub(super) policies: Option<PolicyChecks<'a>>,
+    pub(super) log: Option<Log<'a>>,
+}
+
+/// The policies of a project. Each is checked in a folder of its own, with none of the project's credentials.
+pub(super) struct PolicyChecks<'a> {
+    pub policies: Vec<&'a Policy>,
+    pub folders: &'a RunFolders,
+    pub environment: Environment,
+    pub bounds: Bounds,
+}
+
+impl ProjectSetup<'_> {
+    /// Returns the setup for a person's own machine: their environment, and no sandbox or policies.
+    pub fn local(request: &PlanRequest, environment: &Environment) -> Self {
+        let variables = request.occasion.variables();
+        let workflow = request.project.wishes.tools.own_workflow.clone();
+        Self {
+            workflow: Ok(workflow.map(|workflow| Custom { workflow, variables, allows_unchecked_apply: false })),
+            environment: environment.clone(),
+            bounds: Bounds::NONE,
+            key: PlanKey::new(&[]),
+            server_variables: ServerVariables::default(),
+            volatile: Vec::new(),
+            lock_timeout: Duration::ZERO,
+            policies: None,
+            log: None,
+        }
+    }
+}
+
+impl Pipeline {
+    /// Returns a pipeline with no caches.
+    pub fn new(engines: Engines, parallelism: NonZeroUsize) -> Self {
+        Self {
+            engines: Arc::new(engines),
+            terragrunt: None,
+            conftest: None,
+            providers: None,
+            last_inits: LastInits::lasting(Duration::ZERO),
+            slots: Slots::new(parallelism),
+            run_times: RunTimes::default(),
+        }
+    }
+
+    /// Plans a project. A plan that fails is an answer too: an error means that there is none, as when it is cancelled.
+    pub async fn plan(
+        &self,
+        workdir: &Workdir,
+        request: &PlanRequest,
+        setup: &ProjectSetup<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Planned> {
+        let slot = request.turn.clone().map(|turn| self.slots.join(turn));
+        if let Some(slot) = &slot {
+            cancel.run_until_cancelled(slot.until_granted()).await;
+        }
+        let began = Instant::now();
+        let planner = self.planner(workdir, request, setup, cancel);
+        let save_log = || async {
+            if let (Some(log), Some(progress)) = (&setup.log, &planner.progress) {
+                log.save(progress.text()).await;
+            }
+        };
+        let mut planned = watching(planner.plan(&request.project), save_log).await;
+        if request.run.is_some() && !cancel.is_cancelled() {
+            self.run_times.observe("plan", planned.saved.is_none(), began.elapsed());
+        }
+        save_log().await;
+        if let Some(checks) = &setup.policies {
+            self.check_policies(checks, &mut planned, cancel).await?;
+        }
+        ensure!(!cancel.is_cancelled(), "the run was cancelled");
+        Ok(planned)
+    }
+
+    pub(super) fn planner(
+        &self,
+        workdir: &Workdir,
+        request: &PlanRequest,
+        setup: &ProjectSetup<'_>,
+        cancel: &CancellationToken,
+    ) -> Planner {
+        Planner {
+            engines: self.engines.clone(),
+            terragrunt: self.terragrunt.clone(),
+            providers: self.providers.clone(),
+            last_init: request.reuses_init_of.as_ref().map(|pull| self.last_inits.of(pull, &request.project.key)),
+            purpose: request.occasion.purpose,
+            args: request.occasion.args.clone(),
+            checkout: workdir.checkout(),
+            scratch: workdir.folder.path().to_owned(),
+            custom: setup.workflow.clone(),
+            environment: setup.environment.clone(),
+            bounds: setup.bounds.clone(),
+            key: setup.key.clone(),
+            server_variables: setup.server_variables.clone(),
+            volatile: setup.volatile.clone(),
+            lock_timeout: setup.lock_timeout,
+            keeps_json: setup.policies.is_some(),
+            progress: setup.log.as_ref().map(|_| Progress::default()),
+            cancel: cancel.clone(),
+        }
+    }
+
+    async fn check_policies(
+        &self,
+        checks: &PolicyChecks<'_>,
+        planned: &mut Planned,
+        cancel: &CancellationToken,
+    ) -> Result<()> {
+        let Some(saved) = &mut planned.saved else { return Ok(()) };
+        for policy in &checks.policies {
+            let folder = checks.folders.create_for_plan()?;
+            let site = Site {
+                dir: folder.path().to_owned(),
+                folder: folder.path().to_owned(),
+                environment: checks.environment.clone(),
+                bounds: checks.bounds.clone(),
+            };
+            let finding = engine::check_policy(site, self.conftest.clone(), policy, saved, cancel.clone()).await;
+            planned.outcome.report.findings.push(finding);
+        }
+        saved.forget_json();
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! What is asked of the runner. A request holds no handle and no credential: the runner looks those up by project.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::PullId;
+use crate::domain::commit::CommitId;
+use crate::domain::link::RunRef;
+use crate::domain::occasion::Occasion;
+use crate::domain::project::Project;
+use crate::domain::turns::Turn;
+
+/// The code to check out.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Source {
+    pub base: CommitId,
+    /// The head of a pull, which is merged into `base`.
+    pub head: Option<CommitId>,
+}
+
+/// A request to plan one project. The answer is a `PlanOutcome`.
+#[derive(Serialize, Deserialize)]
+pub struct PlanRequest {
+    pub project: Project,
+    pub occasion: Occasion,
+    /// Its place in the queue for an engine. `None` if the caller has an engine already, or limits itself.
+    pub turn: Option<Turn>,
+    /// The run that it is a part of, whose page shows its log. Only such a plan counts in the metrics.
+    pub run: Option<RunRef>,
+    /// The id of the key that an earlier plan was hashed with, if this one is to be compared with that.
+    pub key_id: Option<String>,
+    /// The pull whose last `init` of the project may be used again.
+    pub reuses_init_of: Option<PullId>,
+    pub checks_policies: bool,
+}
+
+impl Source {
+    pub fn commit(commit: &CommitId) -> Self {
+        Self { base: commit.clone(), head: None }
+    }
+}
+
+impl PlanRequest {
+    /// Returns a request for a plan that stands alone, starts at once, and is checked against the policies.
+    pub fn new(project: &Project, occasion: &Occasion) -> Self {
+        Self {
+            project: project.clone(),
+            occasion: occasion.clone(),
+            turn: None,
+            run: None,
+            key_id: None,
+            reuses_init_of: None,
+            checks_policies: true,
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Looks up in the settings what a project's runs get: credentials, limits, the workflow and the policies.
+
+use std::fmt::Debug;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::context::RepoRunner;
+use super::pipeline::{PolicyChecks, ProjectSetup};
+use super::request::PlanRequest;
+use super::walls;
+use super::workdir::Workdir;
+use crate::domain::occasion::Purpose;
+use crate::domain::plan::ServerVariables;
+use crate::domain::project::{Project, ProjectKey};
+use crate::domain::workflow::Workflow;
+use crate::engine::{self, Bounds, Custom, Environment, Planned};
+
+impl<'a> RepoRunner<'a> {
+    /// Plans a project of this repository.
+    pub async fn plan(self, workdir: &Workdir, request: &PlanRequest) -> Result<Planned> {
+        self.runner.pipeline.plan(workdir, request, &self.setup(request), self.cancel).await
+    }
+
+    pub(super) fn setup(self, request: &PlanRequest) -> ProjectSetup<'a> {
+        let settings = &self.runner.settings;
+        let key = &request.project.key;
+        let custom = |workflow: &Workflow| Custom {
+            workflow: workflow.clone(),
+            variables: request.occasion.variables(),
+            allows_unchecked_apply: self.config.allow_unchecked_apply,
+        };
+        let workflow = self.config.workflow_for(&request.project, &settings.workflows);
+        let environment = match request.occasion.purpose {
+            Purpose::Speculative => self.plan_environment(key),
+            Purpose::ForApply => self.apply_environment(key),
+        };
+        ProjectSetup {
+            workflow: workflow.map(|workflow| workflow.map(custom)),
+            bounds: self.bounds_in_checkout(&environment),
+            environment,
+            key: self.runner.keys.with_id(request.key_id.as_deref()).clone(),
+            server_variables: ServerVariables::new(
+                self.plan_environment(key).variables(),
+                self.apply_environment(key).variables(),
+            ),
+            volatile: self.config.volatile(&request.project),
+            lock_timeout: settings.engine.lock_timeout.0,
+            policies: self.policy_checks(key).filter(|_| request.checks_policies),
+            log: request.run.clone().and_then(|run| self.log(run, key)),
+        }
+    }
+
+    fn policy_checks(self, project: &ProjectKey) -> Option<PolicyChecks<'a>> {
+        let policies: Vec<_> = self.config.policies_for(project).collect();
+        (!policies.is_empty()).then(|| PolicyChecks {
+            policies,
+            folders: &self.runner.folders,
+            environment: self.runner.environment.clone(),
+            bounds: self.bounds(&self.runner.environment),
+        })
+    }
+
+    pub fn plan_environment(self, project: &ProjectKey) -> Environment {
+        self.runner.environment.with(&self.config.plan_env(project))
+    }
+
+    fn apply_environment(self, project: &ProjectKey) -> Environment {
+        self.runner.environment.with(&self.config.apply_env(project))
+    }
+
+    fn bounds(self, environment: &Environment) -> Bounds {
+        walls::bounds(&self.runner.settings, self.runner.walls.clone(), environment)
+    }
+
+    pub(super) fn bounds_in_checkout(self, environment: &Environment) -> Bounds {
+        let mut bounds = self.bounds(environment);
+        if let Some(walls) = &mut bounds.walls {
+            // The checkout borrows the mirror's objects, and modules and hooks run git in it.
+            walls.readable.extend([self.mirror().objects.folder(), self.runner.providers.folder().to_owned()]);
+        }
+        bounds
+    }
+
+    /// Whether the sandbox lets a project's engine write to `path`.
+    pub fn may_write(self, project: &ProjectKey, path: &Path) -> bool {
+        self.bounds_in_checkout(&self.plan_environment(project)).walls.is_none_or(|walls| walls.lets_write(path))
+    }
+
+    /// Returns a digest that two projects share only if their plans get the same variables.
+    pub(super) fn plan_env_digest(self, project: &ProjectKey) -> String {
+        self.digest((), &self.plan_environment(project))
+    }
+
+    /// Returns a digest of all that decides what a plan of the project can reach.
+    pub(super) fn credentials_digest(self, project: &Project) -> String {
+        let workflow = self.config.workflow_for(project, &self.runner.settings.workflows);
+        self.digest(workflow, &self.plan_environment(&project.key))
+    }
+
+    /// Returns a text that changes when an installed program or one of the repository's policies does.
+    pub fn tools_fingerprint(self) -> String {
+        let pipeline = &self.runner.pipeline;
+        let mut fingerprint = pipeline.engines.stamp();
+        fingerprint += &engine::stamp_of_installed([&pipeline.terragrunt, &pipeline.conftest].into_iter().flatten());
+        for policy in &self.config.policies {
+            fingerprint += &format!("{:?}{}", policy.identity(), engine::stamp_of_policy(&policy.path));
+        }
+        fingerprint
+    }
+
+    /// Returns a digest of all that a pull's plan of the project is made from.
+    pub fn inputs_digest(self, project: &Project, files: &str, tools: &str) -> String {
+        let for_applies = self.digest((), &self.apply_environment(&project.key));
+        let inputs = (env!("CARGO_PKG_VERSION"), files, tools, for_applies, self.config.volatile(project));
+        self.digest(inputs, &self.plan_environment(&project.key))
+    }
+
+    /// Hashes under the plan key, as the environment has secrets.
+    fn digest(self, facts: impl Debug, environment: &Environment) -> String {
+        self.runner.keys.current.hash(&format!("{facts:?}{:?}", Vec::from_iter(environment.variables())))
+    }
+}

@@ -1,0 +1,58 @@
+//! Gives the projects of one pull, or of one check for drift, a checkout for each `plan_env` among them.
+//!
+//! A run can read and write all of its folder. In a shared one, a project could read what another's credentials have
+//! left there, or put code where those credentials will run it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use tokio::sync::OnceCell;
+
+use super::context::RepoRunner;
+use super::request::Source;
+use super::workdir::Workdir;
+use crate::domain::occasion::Occasion;
+use crate::domain::project::ProjectKey;
+use crate::git::Missing;
+
+/// A checkout that is made when the first of its projects needs it, and deleted once the last has dropped it.
+pub type SharedWorkdir = Arc<OnceCell<Workdir>>;
+
+/// Makes more checkouts like the one that the projects were found in.
+pub struct SharedWorkdirs<'a> {
+    pub runner: RepoRunner<'a>,
+    pub source: &'a Source,
+    pub occasion: &'a Occasion,
+    /// What the first checkout lacks. The projects that need any of it are not planned.
+    pub missing: &'a [Missing],
+}
+
+impl SharedWorkdirs<'_> {
+    /// Returns a checkout for each project in turn. `first` is the one that they were found in.
+    pub fn share_out(&self, first: &SharedWorkdir, projects: &[&ProjectKey]) -> Vec<SharedWorkdir> {
+        // The hooks that follow a plan run in the first, with the `plan_env` of the repository's root.
+        let root = ProjectKey::in_default_workspace(".");
+        let owner = projects.first().copied().filter(|_| self.runner.config.after.is_empty()).unwrap_or(&root);
+        let mut workdirs = HashMap::from([(self.runner.plan_env_digest(owner), first.clone())]);
+        projects
+            .iter()
+            .map(|project| workdirs.entry(self.runner.plan_env_digest(project)).or_default().clone())
+            .collect()
+    }
+
+    pub async fn open<'w>(&self, shared: &'w SharedWorkdir) -> Result<&'w Workdir> {
+        shared.get_or_try_init(|| self.check_out()).await
+    }
+
+    async fn check_out(&self) -> Result<Workdir> {
+        let clean = self.runner.check_out_cleanly(self.source).await?;
+        let (workdir, contents) = self.runner.complete(clean, self.occasion.pull.as_ref()).await?;
+        let is_new = |now: &&Missing| self.missing.iter().all(|known| known.path != now.path);
+        if let Some(missing) = contents.missing.iter().find(is_new) {
+            bail!("{missing}");
+        }
+        self.runner.run_before_hooks(&workdir, self.occasion).await??;
+        Ok(workdir)
+    }
+}
