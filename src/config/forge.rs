@@ -31,8 +31,9 @@ pub struct ForgeSettings {
     pub link_by_email: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum ForgeKind {
     Github,
     Gitlab,
@@ -52,11 +53,15 @@ impl ForgeKind {
     pub const ALL: [Self; 3] = [Self::Github, Self::Gitlab, Self::Gitea];
 
     pub fn name(self) -> &'static str {
-        ["github", "gitlab", "gitea"][self as usize]
+        self.into()
     }
 
     pub fn usual_url(self) -> Option<&'static str> {
-        [Some("https://github.com"), Some("https://gitlab.com"), None][self as usize]
+        match self {
+            Self::Github => Some("https://github.com"),
+            Self::Gitlab => Some("https://gitlab.com"),
+            Self::Gitea => None,
+        }
     }
 }
 

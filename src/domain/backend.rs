@@ -1,6 +1,6 @@
 //! Where a project's state lives.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -133,7 +133,7 @@ impl Backend {
     pub fn is_throwaway(&self, workspace: &str, dir: &Path, scratch: &Path) -> bool {
         match self.local_path(workspace) {
             // A relative path depends on where the checkout happens to be, even if it climbs out of it.
-            Some(path) => path.is_relative() || without_dots(&dir.join(path)).starts_with(scratch),
+            Some(path) => path.is_relative() || path_clean::clean(&dir.join(path)).starts_with(scratch),
             None => self.kind == "inmem",
         }
     }
@@ -177,17 +177,6 @@ fn without_login_in_query(location: &str) -> String {
 
 fn is_credential(setting: &str) -> bool {
     setting.starts_with("user=") || setting.starts_with("password=")
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => drop(resolved.pop()),
-            other => resolved.push(other),
-        }
-    }
-    resolved
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::lane::Lane;
 use super::project::ProjectKey;
 use super::pull::RepoName;
 use super::{PullId, RequestId, RolloutId, RunId, TargetId};
@@ -107,7 +108,8 @@ pub enum Job {
 }
 
 /// Each queue has workers of its own, so that a slow Slack delays no plan, and a long plan no apply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Queue {
     Sync,
     Plan,
@@ -116,9 +118,6 @@ pub enum Queue {
     Forge,
     Command,
 }
-
-/// The lanes that deliver to Slack have names that start with this.
-pub const SLACK_LANES: &str = "slack:";
 
 impl Job {
     pub fn queue(&self) -> Queue {
@@ -137,7 +136,7 @@ impl Job {
             Self::Answer { .. } => Queue::Slack,
             Self::Plan { .. } | Self::PlanAside { .. } | Self::Drift { .. } | Self::AfterApply { .. } => Queue::Plan,
             Self::Apply { .. } => Queue::Apply,
-            Self::Deliver { lane, .. } if lane.starts_with(SLACK_LANES) => Queue::Slack,
+            Self::Deliver { lane, .. } if Lane::is_for_slack(lane) => Queue::Slack,
             // These wait their turn to write, which must keep no worker from reading.
             Self::Deliver { .. } | Self::Merge { .. } | Self::FinishNoOp { .. } => Queue::Forge,
         }
@@ -171,6 +170,43 @@ impl Job {
         }
     }
 
+    /// Returns the same job for a repository that has a new name.
+    pub fn renamed(mut self, name: &RepoName) -> Self {
+        match &mut self {
+            Self::Poll { repo }
+            | Self::Adopt { repo }
+            | Self::SyncQueue { repo }
+            | Self::SyncPull { repo, .. }
+            | Self::Reconcile { repo }
+            | Self::Plan { repo, .. }
+            | Self::Apply { repo, .. }
+            | Self::Deliver { repo, .. }
+            | Self::PlanAside { repo, .. }
+            | Self::SyncRemarks { repo, .. }
+            | Self::SyncReplies { repo, .. }
+            | Self::Merge { repo, .. }
+            | Self::FinishNoOp { repo, .. }
+            | Self::Report { repo, .. }
+            | Self::Drift { repo, .. }
+            | Self::AfterApply { repo, .. }
+            | Self::Sweep { repo } => repo.clone_from(name),
+            Self::Discover { .. } | Self::Attend { .. } | Self::Answer { .. } | Self::Home { .. } => {}
+        }
+        self
+    }
+
+    /// Returns the stored pull that it cannot run without.
+    pub fn pull(&self) -> Option<&PullId> {
+        match self {
+            Self::Plan { pull, .. }
+            | Self::PlanAside { pull, .. }
+            | Self::SyncReplies { pull, .. }
+            | Self::Merge { pull, .. }
+            | Self::FinishNoOp { pull, .. } => Some(pull),
+            _ => None,
+        }
+    }
+
     /// The forge that it may have to wait for. Empty if there is none, or if that is not known yet.
     pub fn forge(&self) -> &str {
         match self {
@@ -185,7 +221,7 @@ impl Queue {
     pub const ALL: [Self; 6] = [Self::Sync, Self::Plan, Self::Apply, Self::Slack, Self::Forge, Self::Command];
 
     pub fn name(self) -> &'static str {
-        ["sync", "plan", "apply", "slack", "forge", "command"][self as usize]
+        self.into()
     }
 }
 

@@ -16,6 +16,7 @@ pub mod history;
 pub mod incident;
 pub mod job;
 pub mod label;
+pub mod lane;
 pub mod layering;
 pub mod link;
 pub mod lock;
@@ -89,8 +90,3 @@ macro_rules! ids {
 }
 
 ids!(RepoId, PullId, RunId, PlanId, ProjectId, RolloutId, TargetId, AttemptId, IncidentId, LockId, RequestId);
-
-/// A job that panics is tried again, so a lock that it held must go on working.
-pub fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -109,8 +109,9 @@ pub enum Stop {
     Restored,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "state", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum TargetState {
     /// Its turn will come without anyone's help.
     Queued,
@@ -385,19 +386,8 @@ impl TargetState {
     /// Its name in logs and templates.
     pub fn word(&self) -> &'static str {
         match self {
-            Self::Queued => "queued",
-            Self::Waiting { .. } | Self::Locked(_) | Self::Unpromoted { .. } => "waiting",
-            Self::Deferred => "deferred",
-            Self::Running => "running",
-            Self::Applied { .. } => "applied",
-            Self::Unchanged => "unchanged",
-            Self::Removed => "removed",
-            Self::Superseded { .. } => "superseded",
-            Self::Resolved { .. } => "resolved",
-            Self::Dropped { .. } => "dropped",
-            Self::Held(_) => "held",
-            Self::Failed(_) => "failed",
-            Self::Unknown { .. } => "unknown",
+            Self::Locked(_) | Self::Unpromoted { .. } => "waiting",
+            other => other.into(),
         }
     }
 

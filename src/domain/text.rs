@@ -16,19 +16,23 @@ pub struct NotText {
     line: usize,
 }
 
-/// Decodes a file however an editor or a Windows shell saved it: byte-order marks, UTF-16 and CRLF all disappear.
+/// Decodes a file as UTF-8, or as its byte order mark says, and ends its lines in `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&units.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => {
-            str::from_utf8(rest).map_err(|error| NotText { line: line_at(rest, error.valid_up_to()) })?.to_owned()
-        }
-    };
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+        return Err(NotText { line: line_at(text.as_bytes(), offset) });
+    }
+    Ok(with_line_feeds(&text))
+}
+
+/// Decodes a file as `decode` does, with `\u{fffd}` for the bytes that are not text.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    with_line_feeds(&encoding_rs::UTF_8.decode(bytes).0)
+}
+
+fn with_line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// The line, counted from 1, that holds a byte offset.

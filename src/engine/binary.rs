@@ -36,12 +36,9 @@ pub fn find_conftest(binary: Option<&Path>) -> Result<PathBuf> {
 
 fn find(binary: &Path) -> Result<PathBuf> {
     let is_path = binary.components().count() > 1;
-    let found = if is_path { Some(binary.to_owned()).filter(|file| is_executable(file)) } else { on_path(binary) };
     let place = if is_path { "is not an executable file" } else { "is not on PATH" };
-    Ok(std::path::absolute(
-        found
-            .with_context(|| format!("the engine `{}` {place}; install it, or give its full path", binary.display()))?,
-    )?)
+    on_path(binary)
+        .with_context(|| format!("the engine `{}` {place}; install it, or give its full path", binary.display()))
 }
 
 /// Those of the two that are on the `PATH`.
@@ -79,7 +76,7 @@ pub fn named_by_files(checkout: &Path, dir: &Path, unit: Option<&Terragrunt>) ->
 
 pub fn only_one_installed() -> Result<PathBuf> {
     match (on_path(TOFU.as_ref()), on_path(TERRAFORM.as_ref())) {
-        (Some(only), None) | (None, Some(only)) => Ok(std::path::absolute(only)?),
+        (Some(only), None) | (None, Some(only)) => Ok(only),
         (None, None) => bail!("neither tofu nor terraform is on PATH; install one, or set `engine.binary` to its path"),
         (Some(_), Some(_)) => bail!(
             "both tofu and terraform are installed, and nothing says which this project uses; set `engine.binary` \
@@ -115,7 +112,7 @@ fn by_lock_file(dir: &Path) -> Option<(&'static str, &'static str)> {
 }
 
 fn on_path(name: &Path) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(name)).find(|file| is_executable(file))
+    std::path::absolute(which::which(name).ok()?).ok()
 }
 
 pub(super) fn is_executable(file: &Path) -> bool {

@@ -1,8 +1,9 @@
 //! Chooses the binary for a project: of the engine that it asks for, in a version that it allows.
 
+use parking_lot::Mutex;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,7 +17,6 @@ use super::process::{Bounds, Engine};
 use super::run_folder::{RunFolder, free_mib, temp_of};
 use super::source::required_versions;
 use super::{binary, confinement, files, output, tool_versions};
-use crate::domain::locked;
 use crate::domain::project::Project;
 use crate::domain::version::{self, Constraint, Distribution, Version};
 
@@ -172,12 +172,12 @@ impl Engines {
 
     async fn identify(self: &Arc<Self>, binary: &Path) -> Option<(Distribution, Version)> {
         let stamp = binary::stamp(binary);
-        if let Some(known) = locked(&self.identities).get(&stamp) {
+        if let Some(known) = self.identities.lock().get(&stamp) {
             return Some(known.clone());
         }
         let (engines, binary) = (self.clone(), binary.to_owned());
         let said = self.runtime.spawn(async move { engines.ask_version(binary).await }).await.ok()?.ok()?;
-        version::announced(&said).inspect(|identity| drop(locked(&self.identities).insert(stamp, identity.clone())))
+        version::announced(&said).inspect(|identity| drop(self.identities.lock().insert(stamp, identity.clone())))
     }
 
     /// Away from every checkout, as the answer is for all runs, and a version manager's shim reads the files around it.

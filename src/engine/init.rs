@@ -4,9 +4,10 @@
 //! providers, and modules. The first two are kept in memory, for that pull alone. The modules are fetched anew, as a
 //! branch that one names may have moved.
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -19,9 +20,9 @@ use super::record::Finished;
 use super::source::{backend_kind, init_settings};
 use super::variable_args::{VariableArgs, appended};
 use super::{binary, files};
+use crate::domain::PullId;
 use crate::domain::backend::is_hcp;
 use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey};
-use crate::domain::{PullId, locked};
 
 const MOST_KEPT: usize = 2_000;
 const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";
@@ -53,7 +54,7 @@ impl LastInits {
     }
 
     pub fn of(&self, pull: &PullId, project: &ProjectKey) -> LastInit {
-        let (mut all, key) = (locked(&self.all), (pull.clone(), project.clone()));
+        let (mut all, key) = (self.all.lock(), (pull.clone(), project.clone()));
         let is_over = |(since, _): &(Instant, LastInit)| since.elapsed() >= self.life;
         if all.len() >= MOST_KEPT || all.get(&key).is_some_and(is_over) {
             all.retain(|_, kept| !is_over(kept));
@@ -110,7 +111,7 @@ impl<'a> Init<'a> {
             _ => self.run_in(DEFAULT_WORKSPACE).await?,
         };
         ensure!(finished.succeeded(), finished.errors());
-        *locked(&self.last.0) = self.traces();
+        *self.last.0.lock() = self.traces();
         Ok(())
     }
 
@@ -126,7 +127,7 @@ impl<'a> Init<'a> {
     /// Returns whether the project is now as its last `init` left it. The engine notices what the digest does not, such
     /// as a new provider, and then `run` is called for.
     pub async fn restore(&self) -> Result<bool> {
-        let Some(traces) = locked(&self.last.0).clone().filter(|traces| traces.digest == self.digest) else {
+        let Some(traces) = self.last.0.lock().clone().filter(|traces| traces.digest == self.digest) else {
             return Ok(false);
         };
         remove_if_present(&self.engine.dir.join(".terraform")).await?;

@@ -3,16 +3,16 @@
 //! What is secret in a run is known only once it has ended. So only what cannot hold a value is kept: addresses, what
 //! is being done to them, and times. Ids and the output of provisioners are left out.
 
+use parking_lot::Mutex;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use regex::Regex;
 
 use super::files;
 use super::wrapper::{PLAN, masked};
-use crate::domain::locked;
 use crate::domain::redact::Secrets;
 
 const LINES_KEPT: usize = 300;
@@ -36,7 +36,7 @@ pub struct Progress(Arc<Mutex<String>>);
 
 impl Progress {
     pub fn text(&self) -> String {
-        locked(&self.0).clone()
+        self.0.lock().clone()
     }
 
     /// Keeps up with the records in `folder` for as long as `work` takes.
@@ -44,7 +44,7 @@ impl Progress {
         let mut work = std::pin::pin!(work);
         loop {
             let outcome = tokio::time::timeout(INTERVAL, &mut work).await;
-            *locked(&self.0) = cover.progress_in(&records_of_plan(folder));
+            *self.0.lock() = cover.progress_in(&records_of_plan(folder));
             if let Ok(outcome) = outcome {
                 return outcome;
             }

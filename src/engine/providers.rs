@@ -3,11 +3,12 @@
 //! Nothing that a run has touched gets in: the server has the engine install a release by its name, from a module with
 //! nothing else in it. Each project then gets a plugin cache of its own, with links to what is here.
 
+use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::fs::{DirEntry, File};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
@@ -21,7 +22,6 @@ use super::lock_file::{Pin, Release, pins_in};
 use super::process::{Bounds, Engine};
 use super::run_folder::{RunFolder, free_mib, temp_of};
 use super::{confinement, files};
-use crate::domain::locked;
 
 /// Its time is that of the release's last use.
 const RECORD: &str = "release.json";
@@ -76,7 +76,7 @@ impl Providers {
             let used_at = folder.join(RECORD).metadata().and_then(|it| it.modified());
             used_at.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > longest))
         };
-        let old: Vec<_> = locked(&self.installed).extract_if(.., |_, (_, folder)| is_old(folder)).collect();
+        let old: Vec<_> = self.installed.lock().extract_if(.., |_, (_, folder)| is_old(folder)).collect();
         old.iter().for_each(|(_, (_, folder))| RunFolder::remove(folder));
     }
 
@@ -107,7 +107,7 @@ impl Providers {
                 .run_until_cancelled(self.runtime.spawn(async move { providers.ensure(release, binary).await }))
                 .await;
         }
-        let installed: Vec<_> = locked(&self.installed).values().cloned().collect();
+        let installed: Vec<_> = self.installed.lock().values().cloned().collect();
         for (Package { pin, platform }, folder) in installed.iter().filter(|(it, _)| fits(&it.pin, &pins)) {
             let place = pin.release.place_in(cache);
             std::fs::create_dir_all(&place)?;
@@ -118,9 +118,8 @@ impl Providers {
 
     /// With no lock file, only `init` says what a project uses. That is installed now, for those that follow.
     pub(super) fn learn_from(self: &Arc<Self>, engine: &Engine, cache: &Path) {
-        let is_of_use = |pin: &Pin| {
-            locked(&self.installed).contains_key(&pin.release) || unpacked_in(cache, &pin.release).is_some()
-        };
+        let is_of_use =
+            |pin: &Pin| self.installed.lock().contains_key(&pin.release) || unpacked_in(cache, &pin.release).is_some();
         for Pin { release, .. } in pins_in(&engine.dir).into_iter().filter(|pin| self.serves(engine) && is_of_use(pin))
         {
             let (providers, binary) = (self.clone(), engine.binary.clone());
@@ -132,15 +131,15 @@ impl Providers {
     }
 
     async fn ensure(&self, release: Release, binary: PathBuf) {
-        let last_try = locked(&self.tries).entry(release.clone()).or_default().clone();
+        let last_try = self.tries.lock().entry(release.clone()).or_default().clone();
         let mut tried_at = last_try.lock().await;
-        let known = locked(&self.installed).get(&release).map(|(_, folder)| folder.clone());
+        let known = self.installed.lock().get(&release).map(|(_, folder)| folder.clone());
         if let Some(folder) = known {
             if is_intact(&folder) {
                 let _ = File::open(folder.join(RECORD)).and_then(|record| record.set_modified(SystemTime::now()));
                 return;
             }
-            locked(&self.installed).remove(&release);
+            self.installed.lock().remove(&release);
             RunFolder::remove(&folder);
             *tried_at = None;
         }
@@ -150,7 +149,7 @@ impl Providers {
         let Release { address, version } = &release;
         match self.install(&release, binary).await {
             Ok(Some(entry)) => {
-                locked(&self.installed).insert(release.clone(), entry);
+                self.installed.lock().insert(release.clone(), entry);
                 tracing::info!(address, version, "installed a provider for all runs");
             }
             Ok(None) => {}
@@ -162,7 +161,7 @@ impl Providers {
     /// `None` if the engine only links to it, as it does to an unpacked mirror.
     async fn install(&self, release: &Release, binary: PathBuf) -> Result<Option<(Package, PathBuf)>> {
         // Any pull can name any number of releases, and they outlast it.
-        ensure!(locked(&self.installed).len() < MOST_RELEASES, "{MOST_RELEASES} releases are shared already");
+        ensure!(self.installed.lock().len() < MOST_RELEASES, "{MOST_RELEASES} releases are shared already");
         ensure!(free_mib(&self.root)?.is_none_or(|free| free >> 10 >= FREE_GIB), "less than {FREE_GIB} GiB is free");
         let (staging, mut entry) = (RunFolder::create_in(&self.root)?, RunFolder::create_in(&self.root)?);
         let (dir, cache) = (staging.path().to_owned(), staging.path().join("cache"));

@@ -4,13 +4,13 @@
 //! anything stays, on a lifeline that the server holds. It is a process of its own so that it can stand outside the
 //! supervisor's walls, where the command cannot signal it.
 
+use parking_lot::Mutex;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -21,7 +21,6 @@ use super::apply::ApplyFolder;
 use super::confinement;
 use super::process::own_executable;
 use super::supervisor::{Orders, SUPERVISE_COMMAND};
-use crate::domain::locked;
 
 pub const REAP_COMMAND: &str = "reap";
 
@@ -43,11 +42,11 @@ pub(super) struct Lifeline {
 
 impl Lifeline {
     pub fn keep(self) {
-        locked(&LIFELINES).push(self);
+        LIFELINES.lock().push(self);
     }
 
     fn take_all_in(folder: &Path) -> Vec<Self> {
-        locked(&LIFELINES).extract_if(.., |lifeline| lifeline.folder.starts_with(folder)).collect()
+        LIFELINES.lock().extract_if(.., |lifeline| lifeline.folder.starts_with(folder)).collect()
     }
 }
 

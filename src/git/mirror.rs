@@ -1,8 +1,9 @@
 //! The bare copy of a repository, and the place of its caches.
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +15,6 @@ use super::contents::Contents;
 use super::objects::Objects;
 use crate::domain::commit::CommitId;
 use crate::domain::git_remote::GitRemote;
-use crate::domain::locked;
 use crate::domain::pull::RepoName;
 use crate::domain::remote::RemoteResult;
 
@@ -73,7 +73,7 @@ impl Mirrors {
     }
 
     fn fetch_lock(&self, git_dir: &Path) -> Arc<tokio::sync::Mutex<()>> {
-        locked(&self.fetch_locks).entry(git_dir.to_owned()).or_default().clone()
+        self.fetch_locks.lock().entry(git_dir.to_owned()).or_default().clone()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Serves HTTP on a limited number of connections, so that no client can use up the files that applies need.
 
-use std::sync::{Arc, Mutex};
+use parking_lot::Mutex;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -12,8 +13,6 @@ use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tower_service::Service;
-
-use crate::domain::locked;
 
 const MOST: u64 = 512;
 /// For the headers of a connection's first request.
@@ -53,7 +52,7 @@ impl Connection {
     }
 
     fn of_use_until(&self) -> Instant {
-        locked(&self.last_request).map_or(self.opened_at, |at| at + ANSWER)
+        self.last_request.lock().map_or(self.opened_at, |at| at + ANSWER)
     }
 
     /// Returns once its file is free.
@@ -65,14 +64,14 @@ impl Connection {
 
 async fn answer_requests(stream: TcpStream, router: Router, last_request: Arc<Mutex<Option<Instant>>>) {
     let service = service_fn(|request| {
-        *locked(&last_request) = Some(Instant::now());
+        *last_request.lock() = Some(Instant::now());
         router.clone().call(request)
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(NEXT_REQUEST);
     let mut serving = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
     let is_open = tokio::time::timeout(FIRST_REQUEST, &mut serving).await.is_err();
-    if is_open && locked(&last_request).is_some() {
+    if is_open && last_request.lock().is_some() {
         // Whatever went wrong was the client's doing.
         let _ = serving.await;
     }

@@ -171,8 +171,7 @@ impl Tree {
     }
 
     pub(super) fn text(&self, file: &str) -> Option<String> {
-        let bytes = self.contents(file)?;
-        Some(text::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned()))
+        Some(text::decode_lossy(self.contents(file)?))
     }
 
     /// What YAML or JSON text holds.

@@ -41,8 +41,9 @@ const BUTTON_LABEL: usize = 30;
 const BUTTON_QUESTION: usize = 300;
 
 /// Each message that has a template, with the view that it takes.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, strum::IntoStaticStr)]
 #[serde(untagged)]
+#[strum(serialize_all = "snake_case")]
 pub enum Page<'a> {
     Root(&'a view::Thread),
     Pointer(&'a view::Pointer),
@@ -105,44 +106,7 @@ pub enum Page<'a> {
 
 impl Page<'_> {
     fn name(self) -> &'static str {
-        match self {
-            Self::Root(_) => "root",
-            Self::Pointer(_) => "pointer",
-            Self::Plan(_) => "plan",
-            Self::PlanFailed(_) => "plan_failed",
-            Self::ApproveAgain(_) => "approve_again",
-            Self::Result(_) => "result",
-            Self::Alert(_) => "alert",
-            Self::AlertClosed(_) => "alert_closed",
-            Self::Unheard { .. } => "unheard",
-            Self::Rewritten(_) => "rewritten",
-            Self::Stalled(_) => "stalled",
-            Self::Drift(_) => "drift",
-            Self::Policy { .. } => "policy",
-            Self::Project(_) => "project",
-            Self::Comparison(_) => "comparison",
-            Self::HeadApply(_) => "head_apply",
-            Self::Request(_) => "request",
-            Self::Backlog(_) => "backlog",
-            Self::Digest(_) => "digest",
-            Self::Remark(_) => "remark",
-            Self::ThreadReply(_) => "thread_reply",
-            Self::Show(_) => "show",
-            Self::TooLong {} => "too_long",
-            Self::Busy {} => "busy",
-            Self::LinkCode(_) => "link_code",
-            Self::Button { .. } => "button",
-            Self::Question { .. } => "question",
-            Self::Notice(_) => "notice",
-            Self::Refusal(_) => "refusal",
-            Self::Help(_) => "help",
-            Self::PullStatus(_) => "pull_status",
-            Self::Status(_) => "status",
-            Self::Locks(_) => "locks",
-            Self::Home(_) => "home",
-            Self::Run(_) => "run",
-            Self::Closed { .. } => "closed",
-        }
+        self.into()
     }
 
     /// A reply reads the same in Slack and on a pull, so it has one template for both.

@@ -1,11 +1,11 @@
 //! What discovery remembers, so that many questions about one commit do not each repeat its work.
 
+use parking_lot::Mutex;
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::domain::commit::CommitId;
-use crate::domain::locked;
 use crate::domain::occasion::Occasion;
 use crate::domain::project::Workspaces;
 use crate::domain::pull::RepoName;
@@ -57,32 +57,32 @@ impl CommitKey {
 
 impl DiscoveryCache {
     pub fn catalog(&self, key: &CatalogKey) -> Option<Arc<Catalog>> {
-        let (known, since, catalog) = locked(&self.last_catalog).clone()?;
+        let (known, since, catalog) = self.last_catalog.lock().clone()?;
         (known == *key && since.elapsed() < LIFETIME).then_some(catalog)
     }
 
     pub fn set_catalog(&self, key: CatalogKey, catalog: Arc<Catalog>) {
-        *locked(&self.last_catalog) = Some((key, Instant::now(), catalog));
+        *self.last_catalog.lock() = Some((key, Instant::now(), catalog));
     }
 
     pub fn generated(&self, key: &CommitKey) -> Option<Generated> {
-        locked(&self.generated).iter().find(|(known, _)| known == key).map(|(_, generated)| generated.clone())
+        self.generated.lock().iter().find(|(known, _)| known == key).map(|(_, generated)| generated.clone())
     }
 
     pub fn set_generated(&self, key: CommitKey, generated: Generated) {
-        let mut all = locked(&self.generated);
+        let mut all = self.generated.lock();
         all.push_front((key, generated));
         all.truncate(MAX_GENERATED);
     }
 
     pub fn workspaces(&self, digest: &str) -> Option<Workspaces> {
-        let (since, workspaces) = locked(&self.workspaces).get(digest)?.clone();
+        let (since, workspaces) = self.workspaces.lock().get(digest)?.clone();
         (since.elapsed() < LIFETIME).then_some(workspaces)
     }
 
     /// Replaces what is known. `None` is for a backend that could not be listed.
     pub fn set_workspaces(&self, digest: String, workspaces: Option<Workspaces>) {
-        let mut all = locked(&self.workspaces);
+        let mut all = self.workspaces.lock();
         all.retain(|known, (since, _)| *known != digest && since.elapsed() < LIFETIME);
         all.extend(workspaces.map(|workspaces| (digest, (Instant::now(), workspaces))));
     }

@@ -1,15 +1,16 @@
 //! The files of held plans, kept for a while on the server that made them. They hold secrets, so they end with it.
 
-use std::sync::{Arc, Mutex};
+use parking_lot::Mutex;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::workdir::Workdir;
+use crate::domain::PlanId;
 use crate::domain::commit::CommitId;
 use crate::domain::project::Project;
 use crate::domain::pull::RepoName;
-use crate::domain::{PlanId, locked};
 use crate::engine::Planned;
 use crate::projects::Catalog;
 
@@ -42,7 +43,7 @@ impl HeldPlans {
     /// Keeps a plan's files, and ends whatever its run has left running.
     pub fn keep(&self, repo: &RepoName, plan: PlanId, fresh: FreshPlan) {
         fresh.workdir.folder.end_processes();
-        let mut all = locked(&self.0);
+        let mut all = self.0.lock();
         all.push(Held { repo: repo.clone(), plan, since: Instant::now(), fresh });
         if all.len() > MAX_PLANS {
             // Its checkout takes a while to delete, and the caller has the repository locked.
@@ -52,19 +53,19 @@ impl HeldPlans {
     }
 
     pub fn take(&self, plan: &PlanId) -> Option<FreshPlan> {
-        let held = locked(&self.0).extract_if(.., |held| held.plan == *plan).next()?;
+        let held = self.0.lock().extract_if(.., |held| held.plan == *plan).next()?;
         (held.since.elapsed() < LIFETIME).then_some(FreshPlan { was_held: true, ..held.fresh })
     }
 
     pub fn has_any_of(&self, repo: &RepoName) -> bool {
-        locked(&self.0).iter().any(|held| held.repo == *repo)
+        self.0.lock().iter().any(|held| held.repo == *repo)
     }
 
     /// Gives up the repository's plans that are too old or not `wanted`, at once. The future deletes their files.
     pub fn retain(&self, repo: &RepoName, wanted: &[&PlanId]) -> impl Future<Output = Result<()>> + use<> {
         let is_unwanted =
             |held: &mut Held| held.repo == *repo && (held.since.elapsed() >= LIFETIME || !wanted.contains(&&held.plan));
-        let unwanted: Vec<Held> = locked(&self.0).extract_if(.., is_unwanted).collect();
+        let unwanted: Vec<Held> = self.0.lock().extract_if(.., is_unwanted).collect();
         async move { Ok(tokio::task::spawn_blocking(|| drop(unwanted)).await?) }
     }
 }

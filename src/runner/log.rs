@@ -1,10 +1,9 @@
 //! Passes an engine's output on to the server while it runs, so that any replica can show it.
 
-use std::sync::Mutex;
+use parking_lot::Mutex;
 
 use super::context::{RepoRunner, Server};
 use crate::domain::link::RunRef;
-use crate::domain::locked;
 use crate::domain::project::ProjectKey;
 
 /// The log of one project in a run.
@@ -26,11 +25,11 @@ impl<'a> RepoRunner<'a> {
 impl Log<'_> {
     /// Saves the text if it is new. A log is a convenience, so a run goes on without one.
     pub async fn save(&self, text: String) {
-        if text.is_empty() || text == *locked(&self.saved) {
+        if text.is_empty() || text == *self.saved.lock() {
             return;
         }
         match self.server.save_log(&self.run, &self.project, &text).await {
-            Ok(()) => *locked(&self.saved) = text,
+            Ok(()) => *self.saved.lock() = text,
             Err(error) => tracing::debug!(error = self.server.describe(&error), "cannot store an engine's progress"),
         }
     }

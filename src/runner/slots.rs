@@ -1,11 +1,10 @@
 //! One slot for each engine that may run at a time, handed out as `domain::turns` says.
 
+use parking_lot::Mutex;
 use std::num::NonZeroUsize;
-use std::sync::Mutex;
 
 use tokio::sync::Notify;
 
-use crate::domain::locked;
 use crate::domain::turns::{Turn, next};
 
 pub struct Slots {
@@ -38,7 +37,7 @@ impl Slots {
     }
 
     pub fn join(&self, turn: Turn) -> Slot<'_> {
-        let mut line = locked(&self.line);
+        let mut line = self.line.lock();
         line.tickets += 1;
         let ticket = line.tickets;
         line.waiting.push((ticket, turn));
@@ -59,7 +58,7 @@ impl Slots {
 
 impl Slot<'_> {
     pub fn is_granted(&self) -> bool {
-        locked(&self.slots.line).running.iter().any(|(ticket, _)| *ticket == self.ticket)
+        self.slots.line.lock().running.iter().any(|(ticket, _)| *ticket == self.ticket)
     }
 
     pub async fn until_granted(&self) {
@@ -75,7 +74,7 @@ impl Slot<'_> {
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        let mut line = locked(&self.slots.line);
+        let mut line = self.slots.line.lock();
         line.waiting.retain(|(ticket, _)| *ticket != self.ticket);
         line.running.retain(|(ticket, _)| *ticket != self.ticket);
         self.slots.hand_out(&mut line);

@@ -10,7 +10,7 @@ pub mod socket;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Mutex;
+use parking_lot::Mutex;
 use std::time::{Duration, Instant};
 
 use hyper_rustls::HttpsConnector;
@@ -24,12 +24,12 @@ use self::blocks::{block_id, content, home_view, plain_content};
 use self::dialer::Dialer;
 use self::people::OwnIdentity;
 use crate::config::SlackSettings;
+use crate::domain::Timestamp;
 use crate::domain::message::SlackMessage;
 use crate::domain::pace::Pauses;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::domain::request::{SlackSender, Way};
 use crate::domain::text::causes;
-use crate::domain::{Timestamp, locked};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_PAUSE: Duration = Duration::from_secs(30);
@@ -201,10 +201,10 @@ impl Slack {
         call: impl Future<Output = Result<Value, SlackClientError>>,
     ) -> RemoteResult<Value> {
         let quota = format!("{method} {channel}");
-        locked(&self.pauses).check(&quota, Instant::now())?;
+        self.pauses.lock().check(&quota, Instant::now())?;
         answer(method, call).await.map_err(|error| match error {
             RemoteError::RateLimited(asked) => {
-                RemoteError::RateLimited(locked(&self.pauses).begin(&quota, Some(asked), Instant::now()))
+                RemoteError::RateLimited(self.pauses.lock().begin(&quota, Some(asked), Instant::now()))
             }
             error => error,
         })

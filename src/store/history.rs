@@ -37,8 +37,7 @@ impl Tx {
         for id in &pulls {
             self.forget(repo, &id.0, &FORGET_PULL).await?;
         }
-        let of_repo = "DELETE FROM messages WHERE repo_id = $1 AND changed_at < $2
-                                              AND $1 IN (SUBSTR(lane, 7, 32), SUBSTR(lane, 8, 32))";
+        let of_repo = "DELETE FROM messages WHERE owner_id = $1 AND changed_at < $2";
         self.execute(query(of_repo).bind(&repo.0).bind(before)).await?;
         Ok([incidents.len(), rollouts.len(), pulls.len()].contains(&BATCH))
     }
@@ -55,6 +54,7 @@ impl Tx {
 
     pub async fn forget_events(&mut self, before: Timestamp) -> Result<()> {
         self.execute(query("DELETE FROM events WHERE received_at < $1").bind(before)).await?;
+        self.execute(query("DELETE FROM seen_comments WHERE seen_at < $1").bind(before)).await?;
         self.execute(query("DELETE FROM link_codes WHERE expires_at < $1").bind(before)).await?;
         let gone = "DELETE FROM servers WHERE seen_at < $1
                                           AND host NOT IN (SELECT host FROM attempts WHERE finished_at IS NULL)";
@@ -66,12 +66,12 @@ impl Tx {
         self.execute(query(sql).bind(before)).await.map(drop)
     }
 
-    /// Runs each statement with the id, and removes the messages in the lanes that are named after it.
+    /// Runs each statement with the id, and removes the messages that it owns.
     async fn forget(&mut self, repo: &RepoId, id: &str, statements: &[&'static str]) -> Result<()> {
         for sql in statements {
             self.execute(query(*sql).bind(id)).await?;
         }
-        let sql = "DELETE FROM messages WHERE repo_id = $1 AND SUBSTR(lane, 7, 32) = $2";
+        let sql = "DELETE FROM messages WHERE repo_id = $1 AND owner_id = $2";
         self.execute(query(sql).bind(&repo.0).bind(id)).await.map(drop)
     }
 }
@@ -82,7 +82,7 @@ const OLD_ROLLOUTS: &str = "
       AND number < (SELECT MAX(number) FROM rollouts WHERE repo_id = $1)
       AND number <> (SELECT COALESCE(MAX(number), 0) FROM rollouts WHERE repo_id = $1 AND cause = 'landing')
       AND NOT EXISTS (SELECT 1 FROM pulls WHERE id = rollouts.pull_id AND (ended_at IS NULL OR ended_at >= $2))
-      AND NOT EXISTS (SELECT 1 FROM incidents WHERE repo_id = $1 AND subject LIKE '%' || rollouts.id || '%')
+      AND NOT EXISTS (SELECT 1 FROM incidents WHERE rollout_id = rollouts.id)
       AND NOT EXISTS (SELECT 1 FROM targets JOIN attempts ON target_id = targets.id
                       WHERE rollout_id = rollouts.id AND COALESCE(finished_at, started_at) >= $2)
     LIMIT $3";
@@ -103,7 +103,7 @@ const OLD_PULLS: &str = "
     LIMIT $3";
 
 const FORGET_PULL: [&str; 6] = [
-    "DELETE FROM jobs WHERE claim IS NULL AND job LIKE '%' || $1 || '%'",
+    "DELETE FROM jobs WHERE claim IS NULL AND pull_id = $1",
     "DELETE FROM no_ops WHERE pull_id = $1",
     "DELETE FROM thread_replies WHERE pull_id = $1",
     "DELETE FROM plans WHERE run_id IN (SELECT id FROM runs WHERE pull_id = $1)",

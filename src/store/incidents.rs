@@ -29,9 +29,14 @@ impl ReadTx {
 
 impl Tx {
     pub async fn open_incident(&mut self, repo: &RepoId, subject: &Subject) -> Result<Incident> {
-        let sql = "INSERT INTO incidents (id, repo_id, subject, opened_at) VALUES ($1, $2, $3, $4) RETURNING *";
+        let sql = "INSERT INTO incidents (id, repo_id, subject, opened_at, rollout_id)
+                   VALUES ($1, $2, $3, $4, $5) RETURNING *";
+        let rollout = match subject {
+            Subject::Rollout(id) => Some(id.0.as_str()),
+            Subject::Rewritten | Subject::Stalled | Subject::Drift(_) => None,
+        };
         let insert = query(sql).bind(new_id()).bind(&repo.0).bind(json(subject)?).bind(self.now);
-        self.one(insert, read).await
+        self.one(insert.bind(rollout), read).await
     }
 
     pub async fn save_incident(&mut self, incident: &Incident) -> Result<()> {

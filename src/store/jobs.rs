@@ -45,6 +45,12 @@ pub struct Retry {
     pub error: String,
 }
 
+impl Priority {
+    pub(super) fn of_rank(rank: i64) -> Self {
+        if rank > 0 { Self::Low } else { Self::Normal }
+    }
+}
+
 impl Store {
     /// For a job that follows from no change to the database.
     pub async fn enqueue(&self, job: &Job) -> Result<()> {
@@ -93,16 +99,22 @@ impl Tx {
 
     /// Makes sure that `job` starts after this transaction commits, and is due within `delay`.
     pub async fn schedule(&mut self, job: &Job, delay: Duration, priority: Priority) -> Result<()> {
-        let sql = "INSERT INTO jobs (job, queue, priority, run_at, forge) VALUES ($1, $2, $3, $4, $5)
+        let sql = "INSERT INTO jobs (job, queue, priority, run_at, forge, repo_forge, repo_path, pull_id)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
                    ON CONFLICT (job) DO UPDATE SET
-                       forge = $5,
+                       forge = $5, repo_forge = $6, repo_path = $7,
                        priority = CASE WHEN jobs.priority < $3 THEN jobs.priority ELSE $3 END,
                        run_at = CASE WHEN jobs.run_at < $4 THEN jobs.run_at ELSE $4 END,
                        again_at = CASE WHEN jobs.again_at < $4 THEN jobs.again_at ELSE $4 END";
         self.to_wake.push(job.queue());
         let rank = if job.goes_first() { -1 } else { priority as i64 };
         let insert = query(sql).bind(json(job)?).bind(job.queue().name()).bind(rank).bind(self.after(delay));
-        self.execute(insert.bind(job.forge())).await.map(drop)
+        let insert = insert
+            .bind(job.forge())
+            .bind(job.repo().map(|repo| repo.forge.as_str()))
+            .bind(job.repo().map(|repo| repo.path.as_str()))
+            .bind(job.pull().map(|pull| pull.0.as_str()));
+        self.execute(insert).await.map(drop)
     }
 
     /// It passes over the jobs of `busy` forges. What an earlier process on this host claimed is free at once, however
@@ -129,7 +141,7 @@ impl Tx {
             .bind(self.store.first_id.to_string());
         self.optional(busy.iter().fold(claim, |claim, forge| claim.bind(forge)), |row| {
             let failures = row.try_get::<i64, _>("failures")?.try_into()?;
-            let priority = if row.try_get::<i64, _>("priority")? > 0 { Priority::Low } else { Priority::Normal };
+            let priority = Priority::of_rank(row.try_get("priority")?);
             Ok(Claim {
                 job: row.json("job")?,
                 forge: row.text("forge")?,

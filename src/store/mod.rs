@@ -6,6 +6,7 @@
 mod attempts;
 mod audit;
 mod columns;
+mod dependencies;
 mod drift;
 mod events;
 mod history;

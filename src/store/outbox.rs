@@ -10,6 +10,7 @@ use sqlx::{Row, query};
 use super::columns::{Columns, json, storable};
 use super::{Priority, ReadTx, Tx};
 use crate::domain::job::Job;
+use crate::domain::lane::Lane;
 use crate::domain::message::Message;
 use crate::domain::pull::RepoName;
 use crate::domain::recovery::Recorded;
@@ -64,15 +65,15 @@ impl ReadTx {
     }
 
     /// The keys of a lane's messages that have not been retracted.
-    pub async fn keys_in(&mut self, lane: &str) -> Result<Vec<String>> {
+    pub async fn keys_in(&mut self, lane: &Lane) -> Result<Vec<String>> {
         let sql = "SELECT message_key FROM messages WHERE lane = $1 AND retracted = 0";
-        self.all(query(sql).bind(lane), |row| row.text("message_key")).await
+        self.all(query(sql).bind(&lane.name), |row| row.text("message_key")).await
     }
 
     /// A lane's messages that have not been retracted, with their keys.
-    pub async fn messages_in(&mut self, lane: &str) -> Result<Vec<(String, Message)>> {
+    pub async fn messages_in(&mut self, lane: &Lane) -> Result<Vec<(String, Message)>> {
         let sql = "SELECT message_key, body FROM messages WHERE lane = $1 AND retracted = 0";
-        self.all(query(sql).bind(lane), |row| Ok((row.text("message_key")?, row.json("body")?))).await
+        self.all(query(sql).bind(&lane.name), |row| Ok((row.text("message_key")?, row.json("body")?))).await
     }
 
     pub async fn remote_id(&mut self, key: &str) -> Result<Option<String>> {
@@ -125,7 +126,7 @@ impl ReadTx {
 
 impl Tx {
     /// Posts the message called `key`, or edits it. Putting the same content again does nothing.
-    pub async fn put_message(&mut self, repo: &RepoName, lane: &str, key: &str, message: &Message) -> Result<()> {
+    pub async fn put_message(&mut self, repo: &RepoName, lane: &Lane, key: &str, message: &Message) -> Result<()> {
         self.put_message_within(Duration::ZERO, repo, lane, key, message).await
     }
 
@@ -134,19 +135,21 @@ impl Tx {
         &mut self,
         delay: Duration,
         repo: &RepoName,
-        lane: &str,
+        lane: &Lane,
         key: &str,
         message: &Message,
     ) -> Result<()> {
-        let sql = "INSERT INTO messages (message_key, lane, lane_order, body, created_at, changed_at, repo_id)
+        let sql =
+            "INSERT INTO messages (message_key, lane, lane_order, body, created_at, changed_at, repo_id, owner_id)
                    VALUES ($1, $2, (SELECT COALESCE(MAX(lane_order), 0) + 1 FROM messages WHERE lane = $2), $3, $4, $4,
-                           (SELECT id FROM repos WHERE forge = $5 AND path = $6))
+                           (SELECT id FROM repos WHERE forge = $5 AND path = $6), $7)
                    ON CONFLICT (message_key) DO UPDATE
                        SET body = $3, retracted = 0, refusal = NULL, version = messages.version + 1, changed_at = $4
                        WHERE messages.body <> $3 OR messages.retracted = 1";
-        let upsert = query(sql).bind(key).bind(lane).bind(json(message)?).bind(self.now);
-        if self.execute(upsert.bind(&repo.forge).bind(&repo.path)).await? {
-            self.schedule(&Job::Deliver { repo: repo.clone(), lane: lane.to_owned() }, delay, Priority::Normal).await?;
+        let upsert = query(sql).bind(key).bind(&lane.name).bind(json(message)?).bind(self.now);
+        if self.execute(upsert.bind(&repo.forge).bind(&repo.path).bind(&lane.owner)).await? {
+            self.schedule(&Job::Deliver { repo: repo.clone(), lane: lane.name.clone() }, delay, Priority::Normal)
+                .await?;
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ impl ReadTx {
     }
 
     pub async fn has_plan_with_key(&mut self, key_id: &str) -> Result<bool> {
-        let sql = "SELECT id FROM plans WHERE SUBSTR(effects, 1, 100) LIKE '%' || $1 || '%' LIMIT 1";
+        let sql = "SELECT id FROM plans WHERE key_id = $1 LIMIT 1";
         self.exists(query(sql).bind(key_id)).await
     }
 }

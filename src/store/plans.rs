@@ -93,14 +93,18 @@ impl Tx {
     }
 
     pub async fn finish_plan(&mut self, id: &PlanId, report: &Report, effects: Option<&Effects>) -> Result<()> {
-        let sql = "UPDATE plans SET report = $2, effects = $3 WHERE id = $1 AND report IS NULL";
-        self.execute(query(sql).bind(&id.0).bind(json(report)?).bind(optional_json(effects)?)).await.map(drop)
+        let sql = "UPDATE plans SET report = $2, effects = $3, key_id = $4 WHERE id = $1 AND report IS NULL";
+        let update = query(sql).bind(&id.0).bind(json(report)?).bind(optional_json(effects)?);
+        self.execute(update.bind(effects.map(|effects| effects.key_id.as_str()))).await.map(drop)
     }
 
     pub async fn copy_plan(&mut self, from: &PlanId, to: &PlanId) -> Result<()> {
-        let sql = "UPDATE plans SET (report, effects, inputs, first_made_at) =
-                       (SELECT report, effects, inputs, COALESCE(first_made_at, created_at) FROM plans WHERE id = $1)
+        let sql = "UPDATE plans SET (report, effects, key_id, inputs, first_made_at) =
+                       (SELECT report, effects, key_id, inputs, COALESCE(first_made_at, created_at) FROM plans WHERE id = $1)
                    WHERE id = $2";
+        self.execute(query(sql).bind(&from.0).bind(&to.0)).await?;
+        let sql = "INSERT INTO plan_dependencies (plan_id, dir, workspace)
+                   SELECT $2, dir, workspace FROM plan_dependencies WHERE plan_id = $1";
         self.execute(query(sql).bind(&from.0).bind(&to.0)).await.map(drop)
     }
 

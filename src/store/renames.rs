@@ -1,13 +1,16 @@
 //! How a repository is known again under another name, its own or its forge's.
 
+use std::time::Duration;
+
 use anyhow::Result;
-use sqlx::query;
+use sqlx::{Row, query};
 
 use super::columns::{Columns, json};
 use super::repos::read;
-use super::{ReadTx, Tx};
+use super::{Priority, ReadTx, Tx};
 use crate::domain::RepoId;
-use crate::domain::job::{Job, Queue};
+use crate::domain::job::Job;
+use crate::domain::message::Message;
 use crate::domain::pull::{Repo, RepoName};
 
 impl ReadTx {
@@ -33,39 +36,50 @@ impl Tx {
         self.execute(query("UPDATE repos SET forge_url = $2 WHERE id = $1").bind(&repo.0).bind(url)).await.map(drop)
     }
 
-    /// Also renames what else goes by the name: its jobs, its buttons, and the record of which comments have been read.
+    /// Renames a repository, and what else goes by its name: its jobs and its buttons.
     /// Does nothing and returns false while a plan, an apply or a delivery is running under the old name.
     pub async fn rename_repo(&mut self, old: &RepoName, new: &RepoName) -> Result<bool> {
-        let (old_json, new_json) = (json(old)?, json(new)?);
-        let running =
-            "SELECT job FROM jobs WHERE REPLACE(job, $1, '') <> job AND claim IS NOT NULL AND queue <> 'sync'";
-        if self.exists(query(running).bind(&old_json)).await? {
+        let running = "SELECT job FROM jobs
+                       WHERE repo_forge = $1 AND repo_path = $2 AND claim IS NOT NULL AND queue <> 'sync'";
+        if self.exists(query(running).bind(&old.forge).bind(&old.path)).await? {
             return Ok(false);
         }
-        let doubles =
-            "DELETE FROM jobs WHERE REPLACE(job, $1, $2) <> job AND REPLACE(job, $1, $2) IN (SELECT job FROM jobs)";
-        self.execute(query(doubles).bind(&old_json).bind(&new_json)).await?;
-        let jobs = "UPDATE jobs SET job = REPLACE(job, $1, $2), forge = CASE WHEN forge = '' THEN '' ELSE $3 END,
-                                    run_at = 0, claim = NULL, claimed_by = NULL, claimed_until = 0
-                    WHERE REPLACE(job, $1, $2) <> job";
-        self.execute(query(jobs).bind(&old_json).bind(&new_json).bind(&new.forge)).await?;
-
-        let buttons = "UPDATE messages SET body = REPLACE(body, $1, $2), version = version + 1
-                       WHERE REPLACE(body, $1, $2) <> body AND retracted = 0 RETURNING lane";
-        for lane in self.all(query(buttons).bind(&old_json).bind(&new_json), |row| row.text("lane")).await? {
-            self.enqueue(&Job::Deliver { repo: new.clone(), lane }).await?;
-        }
-        let on_paths = [
-            "INSERT INTO events (source, delivery_id, event, received_at)
-             SELECT $4, $3 || SUBSTR(delivery_id, LENGTH($2) + 1), event, received_at FROM events
-             WHERE source = $1 AND SUBSTR(delivery_id, 1, LENGTH($2) + 1) = $2 || '/' ON CONFLICT DO NOTHING",
-            "UPDATE repos SET path = $3, forge = $4 WHERE forge = $1 AND path = $2",
-        ];
-        for sql in on_paths {
-            self.execute(query(sql).bind(&old.forge).bind(&old.path).bind(&new.path).bind(&new.forge)).await?;
-        }
-        self.to_wake.extend(Queue::ALL);
+        let sql = "UPDATE repos SET forge = $3, path = $4 WHERE forge = $1 AND path = $2";
+        self.execute(query(sql).bind(&old.forge).bind(&old.path).bind(&new.forge).bind(&new.path)).await?;
+        self.rename_in_jobs(old, new).await?;
+        self.rename_in_buttons(new).await?;
         Ok(true)
+    }
+
+    async fn rename_in_jobs(&mut self, old: &RepoName, new: &RepoName) -> Result<()> {
+        let sql = "DELETE FROM jobs WHERE repo_forge = $1 AND repo_path = $2 RETURNING job, priority";
+        let delete = query(sql).bind(&old.forge).bind(&old.path);
+        let jobs = self.all(delete, |row| Ok((row.json::<Job>("job")?, row.try_get::<i64, _>("priority")?))).await?;
+        for (job, rank) in jobs {
+            self.schedule(&job.renamed(new), Duration::ZERO, Priority::of_rank(rank)).await?;
+        }
+        Ok(())
+    }
+
+    async fn rename_in_buttons(&mut self, name: &RepoName) -> Result<()> {
+        let sql = "SELECT message_key, lane, body FROM messages
+                   WHERE retracted = 0 AND repo_id = (SELECT id FROM repos WHERE forge = $1 AND path = $2)";
+        let select = query(sql).bind(&name.forge).bind(&name.path);
+        let messages: Vec<(String, String, Message)> =
+            self.all(select, |row| Ok((row.text("message_key")?, row.text("lane")?, row.json("body")?))).await?;
+        for (key, lane, message) in messages {
+            let Message::Slack(mut message) = message else { continue };
+            if message.buttons.is_empty() {
+                continue;
+            }
+            for button in &mut message.buttons {
+                button.binding.repo = name.clone();
+            }
+            let sql = "UPDATE messages SET body = $2, version = version + 1 WHERE message_key = $1";
+            self.execute(query(sql).bind(key).bind(json(&Message::Slack(message))?)).await?;
+            self.enqueue(&Job::Deliver { repo: name.clone(), lane }).await?;
+        }
+        Ok(())
     }
 
     /// Moves people's links to a forge's new name.

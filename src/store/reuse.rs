@@ -4,9 +4,9 @@
 use anyhow::Result;
 use sqlx::{Row, query};
 
-use super::columns::{Columns, json};
+use super::columns::Columns;
 use super::{ReadTx, Tx};
-use crate::domain::project::ProjectKey;
+use crate::domain::project::{Project, ProjectKey};
 use crate::domain::reuse::Candidate;
 use crate::domain::{PlanId, PullId, RepoId, RunId};
 
@@ -26,8 +26,9 @@ impl ReadTx {
 }
 
 impl Tx {
-    pub async fn set_inputs(&mut self, plan: &PlanId, inputs: &str) -> Result<()> {
-        self.execute(query("UPDATE plans SET inputs = $2 WHERE id = $1").bind(&plan.0).bind(inputs)).await.map(drop)
+    pub async fn set_inputs(&mut self, plan: &PlanId, project: &Project, inputs: &str) -> Result<()> {
+        self.execute(query("UPDATE plans SET inputs = $2 WHERE id = $1").bind(&plan.0).bind(inputs)).await?;
+        self.add_plan_dependencies(plan, project).await
     }
 
     /// For all the plans of a pull, but for those of one run.
@@ -40,8 +41,9 @@ impl Tx {
     /// For every pull's plans of a project, and of whatever has it among its upstream.
     pub async fn forget_inputs_from(&mut self, repo: &RepoId, project: &ProjectKey) -> Result<()> {
         let sql = "UPDATE plans SET inputs = NULL
-                   WHERE inputs IS NOT NULL AND REPLACE(project, $2, '') <> project
+                   WHERE inputs IS NOT NULL
+                     AND EXISTS (SELECT 1 FROM plan_dependencies AS it WHERE plan_id = plans.id AND it.dir = $2 AND it.workspace = $3)
                      AND (SELECT repo_id FROM runs JOIN pulls ON pulls.id = pull_id WHERE runs.id = run_id) = $1";
-        self.execute(query(sql).bind(&repo.0).bind(json(project)?)).await.map(drop)
+        self.execute(query(sql).bind(&repo.0).bind(&project.dir).bind(&project.workspace)).await.map(drop)
     }
 }

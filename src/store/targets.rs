@@ -70,9 +70,9 @@ impl ReadTx {
     }
 
     pub async fn rollout_size(&mut self, rollout: &RolloutId) -> Result<RolloutSize> {
-        let sql = "SELECT COUNT(*) AS total, COUNT(CASE WHEN state = $2 THEN 1 END) AS running
+        let sql = "SELECT COUNT(*) AS total, COUNT(CASE WHEN state_kind = 'running' THEN 1 END) AS running
                    FROM targets WHERE rollout_id = $1";
-        self.one(query(sql).bind(&rollout.0).bind(json(&TargetState::Running)?), |row| {
+        self.one(query(sql).bind(&rollout.0), |row| {
             let count = |column| anyhow::Ok(row.try_get::<i64, _>(column)?.try_into()?);
             Ok(RolloutSize { all: count("total")?, running: count("running")? })
         })
@@ -82,15 +82,15 @@ impl ReadTx {
     /// Whether a target is queued on this project, or on one that has it among its upstream.
     pub async fn has_queued_behind(&mut self, repo: &RepoId, project: &ProjectKey) -> Result<bool> {
         let sql = "SELECT targets.id FROM targets JOIN rollouts ON rollouts.id = rollout_id
-                   WHERE repo_id = $1 AND resolved = 0 AND state = $2 AND REPLACE(project, $3, '') <> project LIMIT 1";
-        let select = query(sql).bind(&repo.0).bind(json(&TargetState::Queued)?).bind(json(project)?);
+                   JOIN target_dependencies ON target_id = targets.id
+                   WHERE repo_id = $1 AND resolved = 0 AND state_kind = 'queued' AND dir = $2 AND workspace = $3 LIMIT 1";
+        let select = query(sql).bind(&repo.0).bind(&project.dir).bind(&project.workspace);
         self.exists(select).await
     }
 
     /// Those that are held.
     pub async fn held_targets(&mut self, repo: &RepoId) -> Result<Vec<Target>> {
-        let select =
-            select_targets!(r#"rollouts.repo_id = $1 AND rollouts.resolved = 0 AND state LIKE '{"state":"held"%'"#);
+        let select = select_targets!("rollouts.repo_id = $1 AND rollouts.resolved = 0 AND state_kind = 'held'");
         self.all(select.bind(&repo.0), read).await
     }
 
@@ -123,11 +123,12 @@ impl ReadTx {
 impl Tx {
     pub async fn add_target(&mut self, repo: &RepoId, rollout: &RolloutId, target: NewTarget<'_>) -> Result<()> {
         let sql = "INSERT INTO targets (id, rollout_id, project_id, project, reviewed_plan_id, expected_clean,
-                                        is_dependent, given_order, state)
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+                                        is_dependent, given_order, state, state_kind)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'queued')";
         let NewTarget { project, reviewed, order, is_dependent } = target;
+        let id = TargetId(new_id());
         let insert = query(sql)
-            .bind(new_id())
+            .bind(&id.0)
             .bind(&rollout.0)
             .bind(self.project_id(repo, &project.key).await?.0)
             .bind(json(project)?)
@@ -137,7 +138,8 @@ impl Tx {
             .bind(optional_json(order)?)
             .bind(json(&TargetState::Queued)?);
         self.changes.rollouts.insert(rollout.clone());
-        self.execute(insert).await.map(drop)
+        self.execute(insert).await?;
+        self.add_target_dependencies(&id, project).await
     }
 
     /// Queues a target again.
@@ -147,16 +149,16 @@ impl Tx {
         order: Option<&Order>,
         reviewed: Option<&PlanId>,
     ) -> Result<()> {
-        let sql =
-            "UPDATE targets SET given_order = $2, reviewed_plan_id = $3, state = $4, stop = NULL, expected_clean = 0
+        let sql = "UPDATE targets SET given_order = $2, reviewed_plan_id = $3, state = $4, state_kind = 'queued',
+                                      stop = NULL, expected_clean = 0
                    WHERE id = $1 RETURNING rollout_id";
         let update = query(sql).bind(&id.0).bind(optional_json(order)?).bind(reviewed.map(|plan| plan.0.as_str()));
         self.update_target(update.bind(json(&TargetState::Queued)?)).await
     }
 
     pub async fn set_target_state(&mut self, id: &TargetId, state: &TargetState) -> Result<()> {
-        let sql = "UPDATE targets SET state = $2 WHERE id = $1 RETURNING rollout_id";
-        self.update_target(query(sql).bind(&id.0).bind(json(state)?)).await
+        let sql = "UPDATE targets SET state = $2, state_kind = $3 WHERE id = $1 RETURNING rollout_id";
+        self.update_target(query(sql).bind(&id.0).bind(json(state)?).bind(<&'static str>::from(state))).await
     }
 
     /// Runs an update that returns the target's rollout, and notes that rollout as changed.

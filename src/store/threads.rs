@@ -15,11 +15,12 @@ pub struct ThreadOwner {
 }
 
 impl ReadTx {
-    /// `remote_id` is that of the thread's root, whose key starts with the id of a pull, a rollout or an incident.
+    /// `remote_id` is that of the thread's root.
     pub async fn thread_owner(&mut self, remote_id: &str) -> Result<Option<ThreadOwner>> {
-        let select = query("SELECT message_key FROM messages WHERE remote_id = $1").bind(remote_id);
-        let Some(key) = self.optional(select, |row| row.text::<String>("message_key")).await? else { return Ok(None) };
-        let id = key.split(':').next().unwrap_or_default().to_owned();
+        let select = query("SELECT owner_id FROM messages WHERE remote_id = $1").bind(remote_id);
+        let Some(id) = self.optional(select, |row| row.text::<Option<String>>("owner_id")).await?.flatten() else {
+            return Ok(None);
+        };
         let sql = "SELECT forge, path, kind, number FROM repos JOIN (
                        SELECT repo_id, 'pull' AS kind, number FROM pulls WHERE id = $1
                        UNION ALL SELECT repo_id, 'rollout', number FROM rollouts WHERE id = $1

@@ -1,8 +1,9 @@
 //! What every workflow works with.
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -18,7 +19,7 @@ use crate::domain::plan::Keys;
 use crate::domain::pull::RepoName;
 use crate::domain::redact::Secrets;
 use crate::domain::text::in_full;
-use crate::domain::{Timestamp, later, locked};
+use crate::domain::{Timestamp, later};
 use crate::forge::{self, Forge};
 use crate::render::{Renderer, Terms};
 use crate::runner::{Programs, Runner};
@@ -127,7 +128,7 @@ impl App {
     }
 
     pub(super) fn per_repo(&self, name: &RepoName) -> Arc<PerRepo> {
-        locked(&self.per_repo).entry(name.clone()).or_default().clone()
+        self.per_repo.lock().entry(name.clone()).or_default().clone()
     }
 
     /// A message that is made again must come out the same, so its link's time runs from a moment that stays put.

@@ -10,14 +10,12 @@ use super::scope::Scope;
 use super::{commands, identity, pulls};
 use crate::command::{mentions_first, plain_text, read_comment};
 use crate::config::MirrorMode;
-use crate::domain::event::Event;
 use crate::domain::message::plan_part;
 use crate::domain::remark::{Remark, RemarkKind, ThreadReply};
 use crate::domain::remote::RemoteError;
 use crate::domain::request::{Request, Sender, Way};
 use crate::domain::rights::Access;
 use crate::domain::{PullId, later};
-use crate::store::Tx;
 
 /// A command that is older when it is first seen is history, and gets no answer at all.
 pub const OLDEST_COMMAND: Duration = Duration::from_secs(24 * 3600);
@@ -30,14 +28,14 @@ pub async fn sync_remarks(scope: Scope<'_>, number: u64) -> Result<()> {
         |remark: &Remark| remark.kind == RemarkKind::Comment && read_comment(&remark.body, &names).is_some();
     let answered_up_to = last_lost_answer(scope, number, remarks.iter().filter(|it| is_command(it)).collect()).await?;
 
-    let (mut tx, _) = scope.lock().await?;
+    let (mut tx, repo) = scope.lock().await?;
     let mut conversation = Vec::new();
     for remark in remarks {
         let is_comment = remark.kind == RemarkKind::Comment;
         // Only the first sight of a comment counts, so that no edit makes a command of it.
         let is_first_sight = is_comment
             && later(remark.written_at, OLDEST_COMMAND) > tx.now
-            && is_new(&mut tx, scope, number, &remark.id).await?;
+            && tx.mark_comment_seen(&repo.id, &remark.id).await?;
         if !is_command(&remark) {
             conversation.push(remark);
         } else if is_first_sight && remark.number() >= answered_up_to {
@@ -56,11 +54,12 @@ pub async fn sync_remarks(scope: Scope<'_>, number: u64) -> Result<()> {
 
 /// The id of Planwire's last comment that the database does not know of. The commands before it have had their answers.
 async fn last_lost_answer(scope: Scope<'_>, number: u64, commands: Vec<&Remark>) -> Result<Option<u64>> {
+    let repo = scope.follow().await?;
     let (mut tx, mut has_new) = (scope.read().await?, false);
     for command in
         commands.iter().filter(|command| later(command.written_at, OLDEST_COMMAND) > tx.now).collect::<Vec<_>>()
     {
-        has_new |= !tx.has_event(&scope.name.forge, &event_id(scope, &command.id)).await?;
+        has_new |= !tx.has_seen_comment(&repo.id, &command.id).await?;
     }
     drop(tx);
     if !has_new {
@@ -109,15 +108,6 @@ async fn said_by_whom(scope: Scope<'_>, reply: &ThreadReply) -> Result<Option<(S
         }
         may_read => Ok(may_read?.then_some((login, text))),
     }
-}
-
-/// True only the first time that it is asked.
-pub async fn is_new(tx: &mut Tx, scope: Scope<'_>, number: u64, id: &str) -> Result<bool> {
-    tx.record_event(&event_id(scope, id), &Event::Commented { repo: scope.name.clone(), number }).await
-}
-
-fn event_id(scope: Scope<'_>, id: &str) -> String {
-    format!("{}/{id}", scope.name.path)
 }
 
 fn request_of(scope: Scope<'_>, pull: u64, remark: Remark) -> Request {

@@ -1,12 +1,11 @@
 //! Keeps under the limits that Slack and GitHub publish. Work that has to wait is put off, and holds no worker.
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::scope::Scope;
 use crate::config::ForgeKind;
-use crate::domain::locked;
 use crate::domain::pace::Window;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -54,6 +53,6 @@ impl Scope<'_> {
         if !is_github && !matches!(limit, Limit::SlackPosts { .. } | Limit::SlackEdits) {
             return Duration::ZERO;
         }
-        locked(&self.app.pacer.0).entry(limit).or_insert_with_key(Limit::window).wait(asker, Instant::now())
+        self.app.pacer.0.lock().entry(limit).or_insert_with_key(Limit::window).wait(asker, Instant::now())
     }
 }

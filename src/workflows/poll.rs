@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::mirror::{self, OLDEST_COMMAND};
+use super::mirror::OLDEST_COMMAND;
 use super::pacing::Limit;
 use super::scope::Scope;
 use crate::domain::job::Job;
@@ -64,7 +64,7 @@ async fn comments(scope: Scope<'_>, repo: &RepoId, since: Timestamp, polled_at: 
     let (mut tx, _) = scope.lock().await?;
     tx.set_comments_polled_at(repo, polled_at).await?;
     for comment in comments {
-        if mirror::is_new(&mut tx, scope, comment.pull, &comment.id).await? {
+        if tx.mark_comment_seen(repo, &comment.id).await? {
             tx.enqueue(&Job::SyncRemarks { repo: scope.name.clone(), number: comment.pull }).await?;
         }
     }

@@ -84,8 +84,6 @@ pub enum NotAPlan {
     OtherJson,
     #[error("its format version is {0}, and only version 1 is understood")]
     Version(String),
-    #[error(transparent)]
-    Encoding(#[from] crate::domain::text::NotText),
 }
 
 impl PlanJson {
@@ -93,7 +91,8 @@ impl PlanJson {
         if bytes.starts_with(b"PK\x03\x04") {
             return Err(NotAPlan::Binary);
         }
-        let text = crate::domain::text::decode(bytes)?;
+        // PowerShell saves it as UTF-16.
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         if text.starts_with(r#"{"@level""#) {
             return Err(NotAPlan::Log);
         }

@@ -7,8 +7,9 @@ mod reply;
 mod silence;
 mod transport;
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::{HeaderValue, Method, header};
@@ -21,9 +22,9 @@ use self::reply::Limit;
 pub use self::reply::{Advice, Reply};
 use self::silence::Silence;
 pub use self::transport::{Bearer, Transport, client, unreachable};
+use crate::domain::Timestamp;
 use crate::domain::pace::{Pauses, Throttle};
 use crate::domain::remote::{RemoteError, RemoteResult};
-use crate::domain::{Timestamp, locked};
 
 const MOST_REDIRECTS: usize = 3;
 const LONGEST_WINDOW: Duration = Duration::from_secs(24 * 3600);
@@ -124,7 +125,7 @@ impl Api {
     }
 
     pub fn calls_left(&self) -> Option<u64> {
-        locked(&self.allowances).values().filter(|(_, until)| Instant::now() < *until).map(|(left, _)| *left).min()
+        self.allowances.lock().values().filter(|(_, until)| Instant::now() < *until).map(|(left, _)| *left).min()
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> RemoteResult<T> {
@@ -171,31 +172,31 @@ impl Api {
     /// Any answer but a rate limit is returned as it is.
     pub async fn exchange(&self, call: &Call) -> RemoteResult<Reply> {
         let quota = self.transport.quota(call);
-        locked(&self.pauses).check(&quota, Instant::now())?;
+        self.pauses.lock().check(&quota, Instant::now())?;
         // Forges limit new content by itself, and that must not keep a merge from being read.
         let narrowest = if call.is_write { format!("{quota} writes") } else { quota.clone() };
         let mut turn = None;
         if call.is_write {
-            locked(&self.pauses).check(&narrowest, Instant::now())?;
+            self.pauses.lock().check(&narrowest, Instant::now())?;
             let wait = turn.insert(self.writes.lock().await).book(Instant::now());
             tokio::time::sleep(wait).await;
-            [&quota, &narrowest].into_iter().try_for_each(|it| locked(&self.pauses).check(it, Instant::now()))?;
+            [&quota, &narrowest].into_iter().try_for_each(|it| self.pauses.lock().check(it, Instant::now()))?;
         }
-        let known = call.is_polled.then(|| locked(&self.memory).recall(call)).flatten();
+        let known = call.is_polled.then(|| self.memory.lock().recall(call)).flatten();
         let reply = self.silence.guard(self.follow(call, known.as_ref().and_then(Reply::etag))).await?;
         if let Some((left, until_reset)) = reply.allowance().filter(|_| reply.is_of_main_quota()) {
-            locked(&self.allowances).insert(quota.clone(), (left, Instant::now() + until_reset.min(LONGEST_WINDOW)));
+            self.allowances.lock().insert(quota.clone(), (left, Instant::now() + until_reset.min(LONGEST_WINDOW)));
         }
         match reply.limit() {
             Some(Limit::Hit(asked)) => {
                 let is_spent = reply.allowance().is_some_and(|(left, _)| left == 0);
                 let paused = if is_spent { &quota } else { &narrowest };
-                return Err(RemoteError::RateLimited(locked(&self.pauses).begin(paused, asked, Instant::now())));
+                return Err(RemoteError::RateLimited(self.pauses.lock().begin(paused, asked, Instant::now())));
             }
-            Some(Limit::Spent(reset)) => drop(locked(&self.pauses).begin(&quota, Some(reset), Instant::now())),
+            Some(Limit::Spent(reset)) => drop(self.pauses.lock().begin(&quota, Some(reset), Instant::now())),
             None => {}
         }
-        Ok(if call.is_polled { locked(&self.memory).complete(call, reply, known) } else { reply })
+        Ok(if call.is_polled { self.memory.lock().complete(call, reply, known) } else { reply })
     }
 
     async fn follow(&self, call: &Call, etag: Option<&HeaderValue>) -> RemoteResult<Reply> {

@@ -1,9 +1,8 @@
 //! While a forge gives no answer, one call at a time waits for it, and the others fail at once. Otherwise each would
 //! keep a worker, and perhaps a person, waiting for the whole of its timeout.
 
-use std::sync::Mutex;
+use parking_lot::Mutex;
 
-use crate::domain::locked;
 use crate::domain::remote::{RemoteError, RemoteResult};
 
 #[derive(Default)]
@@ -16,11 +15,11 @@ pub struct Silence {
 impl Silence {
     /// `call` is to fail as `Unavailable` only if there was no answer at all.
     pub async fn guard<T>(&self, call: impl Future<Output = RemoteResult<T>>) -> RemoteResult<T> {
-        let cause = locked(&self.cause).clone();
+        let cause = self.cause.lock().clone();
         let _probing =
             cause.map(|cause| self.probe.try_lock().map_err(|_| RemoteError::Unavailable(cause))).transpose()?;
         let outcome = call.await;
-        *locked(&self.cause) = match &outcome {
+        *self.cause.lock() = match &outcome {
             Err(RemoteError::Unavailable(cause)) => Some(cause.clone()),
             _ => None,
         };

@@ -1,7 +1,8 @@
 //! A GitHub App: finds its installations, and keeps a supply of their short-lived tokens.
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
@@ -13,7 +14,6 @@ use super::habits;
 use super::transport::Octo;
 use crate::config::{PrivateKey, Secret};
 use crate::domain::git_remote::GitRemote;
-use crate::domain::locked;
 use crate::domain::pull::RepoName;
 use crate::domain::redact::Secrets;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
@@ -147,16 +147,16 @@ impl App {
 
     /// `api` is the one that calls with installations' tokens.
     pub async fn git_token(&self, api: &Api, repo: &RepoName) -> RemoteResult<Secret> {
-        let known = locked(&self.repository_ids).get(&repo.path).copied();
+        let known = self.repository_ids.lock().get(&repo.path).copied();
         let id = match known {
             Some(id) => id,
             None => api.get::<Repository>(&format!("/repos/{}", repo.path)).await?.id,
         };
         let token = self.token(&Place::Repo(repo.path.clone()), Some(id)).await;
         match token {
-            Ok(_) => locked(&self.repository_ids).insert(repo.path.clone(), id),
+            Ok(_) => self.repository_ids.lock().insert(repo.path.clone(), id),
             // It may have been deleted and made again.
-            Err(_) => locked(&self.repository_ids).remove(&repo.path),
+            Err(_) => self.repository_ids.lock().remove(&repo.path),
         };
         token
     }
@@ -175,7 +175,7 @@ impl App {
 
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
-        for Minted { token, .. } in locked(&self.minted).iter() {
+        for Minted { token, .. } in self.minted.lock().iter() {
             secrets.add(token.expose());
             secrets.add(&GitRemote::basic(GitRemote::TOKEN_USER, token.expose()));
         }
@@ -217,7 +217,7 @@ impl App {
         let Token { token, expires_at } = reply.json()?;
         let life_ms = (expires_at.timestamp_millis() - reply.time()).clamp(0, 24 * 3_600_000).unsigned_abs();
         let minted = Minted { token, at: Instant::now(), ends: Instant::now() + Duration::from_millis(life_ms) };
-        let mut all = locked(&self.minted);
+        let mut all = self.minted.lock();
         all.retain(|held| held.ends > Instant::now());
         all.push(minted.clone());
         Ok(minted)

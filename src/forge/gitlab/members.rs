@@ -6,7 +6,6 @@ use serde::Deserialize;
 use super::GitLab;
 use super::client::{Client, call};
 use super::wire::User;
-use crate::domain::locked;
 use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteResult, unless_gone};
 use crate::domain::rights::Access;
@@ -89,12 +88,12 @@ pub async fn sees_group(client: &Client, group: &str) -> RemoteResult<bool> {
 
 /// A service account can have any name, and a note does not say what its author is.
 pub async fn is_bot(gitlab: &GitLab, user: &User) -> RemoteResult<bool> {
-    if let Some(known) = locked(&gitlab.bots).get(&user.id) {
+    if let Some(known) = gitlab.bots.lock().get(&user.id) {
         return Ok(*known);
     }
     let account = gitlab.client.one::<Account>(call(users::User::builder().user(user.id).build())?).await;
     let is_bot = unless_gone(account)?.is_some_and(|account| account.bot);
-    locked(&gitlab.bots).insert(user.id, is_bot);
+    gitlab.bots.lock().insert(user.id, is_bot);
     Ok(is_bot)
 }
 

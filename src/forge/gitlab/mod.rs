@@ -10,8 +10,8 @@ mod statuses;
 mod webhook;
 mod wire;
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::Mutex;
 
 use async_trait::async_trait;
 use gitlab::api::common::AccessLevel;

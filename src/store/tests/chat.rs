@@ -120,7 +120,7 @@ async fn a_thread_leads_to_its_owner(store: Store) -> Result<()> {
     ];
     for (id, about) in owners {
         let message = Message::Comment(Comment { pull: 1, body: String::new(), shows: None });
-        tx.put_message(&name(), &id, &format!("{id}:root"), &message).await?;
+        tx.put_message(&name(), &Lane { name: id.clone(), owner: id.clone() }, &format!("{id}:root"), &message).await?;
         let due = tx.next_due(&id, true).await?.unwrap();
         tx.mark_sent(&due, Some(&id)).await?;
         assert_eq!(tx.thread_owner(&id).await?, about.map(|about| ThreadOwner { repo: name(), about }));

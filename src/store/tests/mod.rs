@@ -8,6 +8,7 @@ use crate::domain::commit::CommitId;
 use crate::domain::event::Event;
 use crate::domain::incident::{Incident, Subject};
 use crate::domain::job::Job;
+use crate::domain::lane::Lane;
 use crate::domain::message::{Comment, Message, Shown};
 use crate::domain::no_op::{NoOp, Step};
 use crate::domain::plan::testing::{effects_of, report_of};
@@ -200,7 +201,7 @@ async fn a_lane_delivers_the_latest_version_in_the_first_order(store: Store) -> 
         Message::Comment(Comment { pull: 1, body: body.into(), shows: Some(Shown { run: run.clone(), parts: 2 }) })
     };
     for (key, body) in [("a", "old"), ("b", "refused"), ("c", "last"), ("a", "new")] {
-        tx.put_message(&name(), "lane", key, &comment(body)).await?;
+        tx.put_message(&name(), &Lane { name: "lane".into(), owner: "owner".into() }, key, &comment(body)).await?;
     }
     let first = tx.next_due("lane", true).await?.unwrap();
     assert_eq!((first.key.as_str(), &first.message, first.tried_at), ("a", &comment("new"), None));
@@ -208,12 +209,12 @@ async fn a_lane_delivers_the_latest_version_in_the_first_order(store: Store) -> 
     assert_eq!(tx.next_due("lane", true).await?.unwrap().tried_at, Some(tx.now));
 
     // An edit made while the message is on its way is not lost.
-    tx.put_message(&name(), "lane", "a", &comment("newer")).await?;
+    tx.put_message(&name(), &Lane { name: "lane".into(), owner: "owner".into() }, "a", &comment("newer")).await?;
     tx.mark_sent(&first, Some("17")).await?;
     let edit = tx.next_due("lane", true).await?.unwrap();
     assert_eq!((&edit.message, edit.remote_id.as_deref()), (&comment("newer"), Some("17")));
     tx.mark_sent(&edit, Some("17")).await?;
-    tx.put_message(&name(), "lane", "a", &comment("newer")).await?;
+    tx.put_message(&name(), &Lane { name: "lane".into(), owner: "owner".into() }, "a", &comment("newer")).await?;
     assert_eq!((tx.parts_shown("lane", &run).await?, tx.remote_id("a").await?), (1, Some("17".into())));
 
     let refused = tx.next_due("lane", true).await?.unwrap();
@@ -393,12 +394,11 @@ async fn a_busy_forge_is_passed_over(store: Store) -> Result<()> {
 
 async fn a_new_name_takes_jobs_and_read_comments_along(store: Store) -> Result<()> {
     let ((mut tx, repo), new) = (with_repo(&store).await?, RepoName::new("github", "acme/new_name").unwrap());
-    let (lane, event) = (|repo| Job::Deliver { repo, lane: "a".into() }, Event::QueueChanged { repo: name() });
+    let lane = |repo| Job::Deliver { repo, lane: "a".into() };
     for job in [job(1), Job::SyncPull { repo: new.clone(), number: 1 }, lane(name())] {
         tx.enqueue(&job).await?;
     }
-    tx.record_event("acme/infra/comment-1", &event).await?;
-    tx.record_event("acme/infra2/comment-2", &event).await?;
+    tx.mark_comment_seen(&repo.id, "comment-1").await?;
     tx.set_remote_id(&repo.id, 7).await?;
     tx.set_forge_url(&repo.id, "https://github.com").await?;
     let delivery = tx.claim_job(Queue::Forge, &[], &HERE).await?.unwrap();
@@ -408,11 +408,10 @@ async fn a_new_name_takes_jobs_and_read_comments_along(store: Store) -> Result<(
 
     assert_eq!(
         tx.repo_with_remote_id(&name(), "https://github.com", 7).await?.map(|found| (found.id, found.name)),
-        Some((repo.id, new.clone()))
+        Some((repo.id.clone(), new.clone()))
     );
     assert_eq!(tx.claim_job(Queue::Forge, &[], &HERE).await?.unwrap().job, lane(new.clone()));
     assert_eq!((claim(&mut tx).await?.unwrap().job.repo(), claim(&mut tx).await?.is_none()), (Some(&new), true));
-    assert!(!tx.record_event("acme/new_name/comment-1", &event).await?);
-    assert!(tx.record_event("acme/new_name2/comment-2", &event).await?);
+    assert!(!tx.mark_comment_seen(&repo.id, "comment-1").await?);
     Ok(())
 }

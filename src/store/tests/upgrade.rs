@@ -73,6 +73,38 @@ async fn messages_that_the_fourth_format_gave_up_on_are_counted() -> Result<()> 
     Ok(())
 }
 
+#[tokio::test]
+async fn relations_that_the_eighth_format_had_in_keys_and_json_get_columns() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let file = dir.path().join("old.db");
+    let postgres = testkit::postgres::new_database().await;
+    for url in [&format!("sqlite://{}?mode=rwc", file.display()), &postgres] {
+        write_format(url, 8, include_str!("format_8.sql")).await?;
+    }
+    let id = |number: u32| format!("{number:032}");
+    let expected = [
+        ("SELECT owner_id AS value FROM messages ORDER BY message_key", vec![id(2), id(2), id(1)]),
+        ("SELECT rollout_id AS value FROM incidents WHERE rollout_id IS NOT NULL", vec![id(3)]),
+        (
+            "SELECT repo_forge || ':' || repo_path AS value FROM jobs WHERE queue <> 'command'",
+            vec!["github:acme/infra".into(); 2],
+        ),
+        ("SELECT pull_id AS value FROM jobs WHERE pull_id IS NOT NULL", vec![id(2)]),
+        ("SELECT state_kind AS value FROM targets ORDER BY id", vec!["held".into(), "queued".into()]),
+        ("SELECT key_id AS value FROM plans", vec![id(9)]),
+        ("SELECT repo_id || comment_id AS value FROM seen_comments", vec![id(1) + "comment-17"]),
+        ("SELECT delivery_id AS value FROM events", vec!["a-webhook".into()]),
+        ("SELECT merge_tried_at_head AS value FROM pulls", vec!["abc".into()]),
+    ];
+    for store in [Store::sqlite(&file).await?, Store::postgres(&postgres, MINUTE).await?] {
+        let mut tx = store.read().await?;
+        for (sql, values) in &expected {
+            assert_eq!(&tx.all(sqlx::query(*sql), |row| row.text::<String>("value")).await?, values, "{sql}");
+        }
+    }
+    Ok(())
+}
+
 /// Every row of every table.
 async fn values_by_row(pool: &AnyPool) -> Result<Vec<Vec<String>>> {
     let tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> '_sqlx_migrations'";

@@ -78,6 +78,10 @@ impl Finding {
 
 impl Level {
     pub fn word(self) -> &'static str {
-        ["ok", "warning", "FAULT"][self as usize]
+        match self {
+            Self::Ok => "ok",
+            Self::Warning => "warning",
+            Self::Fault => "FAULT",
+        }
     }
 }

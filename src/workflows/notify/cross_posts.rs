@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Notifier, place_of, root_key, slack_lane};
+use super::{Notifier, place_of, root_key};
 use crate::config::ChannelId;
+use crate::domain::lane::Lane;
 use crate::domain::message::{Message, SlackMessage, ThreadLink};
 use crate::domain::pull::TrackedPull;
 use crate::domain::run::RunState;
@@ -50,7 +51,14 @@ impl Notifier<'_> {
             };
             // In a lane of its own, so that a channel that refuses it does not hold up the thread.
             let key = format!("{}{POINTER}{channel}", tracked.id);
-            self.tx.put_message(&self.repo.name, &slack_lane(&key), &key, &Message::Slack(message)).await?;
+            self.tx
+                .put_message(
+                    &self.repo.name,
+                    &Lane::slack_aside(&tracked.id, &format!("{POINTER}{channel}")),
+                    &key,
+                    &Message::Slack(message),
+                )
+                .await?;
         }
         Ok(())
     }

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::rollout::result_key;
-use super::{Notifier, part_key, root_key, slack_lane};
+use super::{Notifier, part_key, root_key};
 use crate::config::ChannelId;
 use crate::domain::IncidentId;
 use crate::domain::RolloutId;
 use crate::domain::button::{About, Action};
 use crate::domain::incident::{Change, Detail, Incident, IncidentEvent, Subject};
+use crate::domain::lane::Lane;
 use crate::domain::message::{Button, Message, SlackMessage, ThreadLink};
 use crate::domain::recovery::Recovered;
 use crate::domain::rollout::Cause;
@@ -79,7 +80,7 @@ impl Notifier<'_> {
     /// repeats get the text `resolved`.
     pub(super) async fn retire_repeats(&mut self, incident: &IncidentId, resolved: Option<&Sections>) -> Result<()> {
         for (_, suffix) in self.copies(incident, BTreeSet::new()).await? {
-            let lane = slack_lane(&format!("{incident}{suffix}"));
+            let lane = Lane::slack_aside(incident, &suffix);
             self.retire(&lane, |key| kind_of(key) == Some(AGAIN), resolved).await?;
             self.retire(&lane, |key| kind_of(key) == Some(REMINDER), None).await?;
         }
@@ -212,7 +213,7 @@ impl Notifier<'_> {
                 thread_link,
                 buttons: buttons.clone(),
             };
-            let lane = slack_lane(&format!("{incident}{suffix}"));
+            let lane = Lane::slack_aside(incident, &suffix);
             self.tx.put_message(&self.repo.name, &lane, &key, &Message::Slack(message)).await?;
         }
         Ok(())

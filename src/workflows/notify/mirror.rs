@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Notifier, slack_lane};
+use super::Notifier;
+use crate::domain::lane::Lane;
 use crate::domain::later;
 use crate::domain::pull::TrackedPull;
 use crate::domain::remark::Remark;
@@ -21,7 +22,7 @@ impl Notifier<'_> {
             return Ok(());
         }
         let prefix = format!("{}:remark:", tracked.id);
-        let mut gone = self.tx.keys_in(&slack_lane(&tracked.id)).await?;
+        let mut gone = self.tx.keys_in(&Lane::slack(&tracked.id)).await?;
         gone.retain(|key| key.starts_with(&prefix));
         for (at, remark) in remarks.iter().enumerate() {
             let (key, view) = (format!("{prefix}{}", remark.id), view::Remark::of(remark, &tracked.pull.url));

@@ -21,12 +21,11 @@ use anyhow::Result;
 pub use self::cross_posts::is_pointer;
 pub use self::incident::is_alert;
 pub use self::notice::Audience;
-pub use self::status::status_key;
 use super::queries::Queries;
 use super::scope::Scope;
 use crate::config::ChannelId;
 use crate::domain::button::{About, Action, Binding};
-use crate::domain::job::SLACK_LANES;
+use crate::domain::lane::Lane;
 use crate::domain::message::{Button, Comment, Message, Shown, SlackMessage};
 use crate::domain::pull::{Repo, TrackedPull};
 use crate::render::{Renderer, Sections, view};
@@ -45,10 +44,6 @@ pub struct Notifier<'a> {
 /// A thread belongs to a pull, or to a rollout that was asked of the repository. `owner` is its id.
 fn root_key(owner: &impl Display) -> String {
     format!("{owner}:root")
-}
-
-fn slack_lane(owner: &impl Display) -> String {
-    format!("{SLACK_LANES}{owner}")
 }
 
 fn part_key(key: &str, number: usize) -> String {
@@ -94,7 +89,7 @@ impl<'a> Notifier<'a> {
         buttons: Vec<Button>,
     ) -> Result<()> {
         let message = SlackMessage { channel: channel.0.clone(), ..self.in_channel(sections, buttons) };
-        self.tx.put_message(&self.repo.name, &slack_lane(owner), &root_key(owner), &Message::Slack(message)).await
+        self.tx.put_message(&self.repo.name, &Lane::slack(owner), &root_key(owner), &Message::Slack(message)).await
     }
 
     /// It goes wherever the root is.
@@ -106,13 +101,13 @@ impl<'a> Notifier<'a> {
         buttons: Vec<Button>,
     ) -> Result<()> {
         let message = SlackMessage { parent: Some(root_key(owner)), ..self.in_channel(sections, buttons) };
-        self.tx.put_message(&self.repo.name, &slack_lane(owner), key, &Message::Slack(message)).await
+        self.tx.put_message(&self.repo.name, &Lane::slack(owner), key, &Message::Slack(message)).await
     }
 
     /// For a message that says how far a plan has got. A short plan ends before an edit of it is made.
     async fn put_progress(&mut self, owner: &(impl Display + Sync), key: &str, message: SlackMessage) -> Result<()> {
         let delay = if self.tx.has_message(key).await? { PROGRESS_DELAY } else { Duration::ZERO };
-        self.tx.put_message_within(delay, &self.repo.name, &slack_lane(owner), key, &Message::Slack(message)).await
+        self.tx.put_message_within(delay, &self.repo.name, &Lane::slack(owner), key, &Message::Slack(message)).await
     }
 
     /// The buttons go under the last part.
@@ -132,7 +127,7 @@ impl<'a> Notifier<'a> {
     }
 
     /// Takes the buttons off the messages that `is_past` picks by their keys, and gives them any new text.
-    async fn retire(&mut self, lane: &str, is_past: impl Fn(&str) -> bool, text: Option<&Sections>) -> Result<()> {
+    async fn retire(&mut self, lane: &Lane, is_past: impl Fn(&str) -> bool, text: Option<&Sections>) -> Result<()> {
         for (key, message) in self.tx.messages_in(lane).await? {
             if let (Message::Slack(message), true) = (message, is_past(&key)) {
                 let sections = text.cloned().unwrap_or(message.sections);
@@ -150,7 +145,7 @@ impl<'a> Notifier<'a> {
         parts: Vec<String>,
         shows: Option<Shown>,
     ) -> Result<()> {
-        let (lane, count) = (format!("forge:{}", tracked.id), parts.len());
+        let (lane, count) = (Lane::comments(&tracked.id), parts.len());
         for (body, number) in parts.into_iter().zip(1..) {
             let comment = Message::Comment(Comment { pull: tracked.pull.number, body, shows: shows.clone() });
             self.tx.put_message(&self.repo.name, &lane, &part_key(key, number), &comment).await?;

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::incident::Place;
-use super::{Notifier, part_key, slack_lane};
+use super::{Notifier, part_key};
 use crate::config::ChannelId;
 use crate::domain::button::{About, Action, backlog_stamp};
+use crate::domain::lane::Lane;
 use crate::domain::lock::{Lock, LockKind, wanted_by};
 use crate::domain::message::{Message, SlackMessage};
 use crate::domain::project::ProjectKey;
@@ -93,7 +94,7 @@ impl Notifier<'_> {
         let message = self.in_channel(self.renderer().slack_single(Page::Notice(notice)), Vec::new());
         let message = Message::Slack(SlackMessage { channel: channel.0.clone(), ..message });
         let (repo, channel) = (&self.repo.id, &channel.0);
-        let (lane, key) = (slack_lane(&format!("{repo}@{channel}")), format!("{repo}:{name}@{channel}"));
+        let (lane, key) = (Lane::slack_aside(repo, &format!("@{channel}")), format!("{repo}:{name}@{channel}"));
         self.tx.put_message(&self.repo.name, &lane, &key, &message).await
     }
 
@@ -157,7 +158,7 @@ impl Notifier<'_> {
 
     pub(super) async fn put_in_channel(&mut self, name: &str, message: Message) -> Result<()> {
         self.tx
-            .put_message(&self.repo.name, &slack_lane(&self.repo.id), &format!("{}:{name}", self.repo.id), &message)
+            .put_message(&self.repo.name, &Lane::slack(&self.repo.id), &format!("{}:{name}", self.repo.id), &message)
             .await
     }
 }

@@ -7,6 +7,7 @@ use crate::config::{MirrorMode, Notify};
 use crate::domain::button::About;
 use crate::domain::job::Job;
 use crate::domain::label::Label;
+use crate::domain::lane::Lane;
 use crate::domain::message::{Message, Shown, SlackMessage};
 use crate::domain::no_op::Verdict;
 use crate::domain::pull::TrackedPull;
@@ -44,16 +45,18 @@ impl Notifier<'_> {
     }
 
     async fn put_label(&mut self, tracked: &TrackedPull, summary: &PullSummary) -> Result<()> {
-        let key = format!("label:{}", tracked.id);
+        let lane = Lane::label(&tracked.id);
         let label = summary.current.as_ref().and_then(Label::of).filter(|_| self.scope.config.labels);
         let may_stay = |(_, put): &(String, Message)| match put {
             Message::Label { label: Some(label), .. } => summary.is_planning() && label.is_warning(),
             _ => true,
         };
-        if label.is_none() && self.tx.messages_in(&key).await?.iter().all(may_stay) {
+        if label.is_none() && self.tx.messages_in(&lane).await?.iter().all(may_stay) {
             return Ok(());
         }
-        self.tx.put_message(&self.repo.name, &key, &key, &Message::Label { pull: tracked.pull.number, label }).await
+        self.tx
+            .put_message(&self.repo.name, &lane, &lane.name, &Message::Label { pull: tracked.pull.number, label })
+            .await
     }
 
     /// A run that is for information gets messages of its own, once it has ended.

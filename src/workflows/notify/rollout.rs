@@ -3,9 +3,10 @@
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use super::{Notifier, slack_lane};
+use super::Notifier;
 use crate::domain::button::{About, Action, rollout_actions, rollout_stamp};
 use crate::domain::incident::Incident;
+use crate::domain::lane::Lane;
 use crate::domain::link::Detail;
 use crate::domain::message::{Button, Status, StatusState};
 use crate::domain::recovery::Recovered;
@@ -42,7 +43,7 @@ impl Notifier<'_> {
             .await?;
         }
 
-        let lane = slack_lane(tracked.as_ref().map_or(&rollout.id.0, |tracked| &tracked.id.0));
+        let lane = Lane::slack(tracked.as_ref().map_or(&rollout.id.0, |tracked| &tracked.id.0));
         let mut said = self.tx.keys_in(&lane).await?;
         said.retain(|key| key.starts_with(&format!("{}:result:", rollout.id)));
         let result = result_key(rollout, targets, !said.is_empty()).filter(|_| !is_settled);

@@ -5,19 +5,14 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::Notifier;
-use crate::domain::commit::CommitId;
+use crate::domain::lane::Lane;
 use crate::domain::link::Detail;
 use crate::domain::merge_queue::Group;
 use crate::domain::message::{Message, Status, StatusState};
-use crate::domain::pull::{Repo, TrackedPull};
+use crate::domain::pull::TrackedPull;
 use crate::domain::status::{group_status, plan_status, policy_status};
 use crate::domain::summary::PullSummary;
 use crate::render::{Page, view};
-
-/// It names its lane too.
-pub fn status_key(repo: &Repo, commit: &CommitId, context: &str) -> String {
-    format!("status:{}:{commit}:{context}", repo.id)
-}
 
 impl Notifier<'_> {
     pub(super) async fn put_head_statuses(
@@ -89,8 +84,8 @@ impl Notifier<'_> {
     }
 
     pub(super) async fn put_status(&mut self, status: Status) -> Result<()> {
-        let key = status_key(self.repo, &status.commit, &status.context);
-        self.tx.put_message(&self.repo.name, &key, &key, &Message::Status(status)).await
+        let lane = Lane::status(&self.repo.id, &status.commit, &status.context);
+        self.tx.put_message(&self.repo.name, &lane, &lane.name, &Message::Status(status)).await
     }
 
     fn head_statuses(

@@ -45,7 +45,7 @@ pub async fn lay_out(tx: &mut Tx, pull: &PullId, run: &Run, expected: &[Expected
         let id = tx.add_plan(Some(&run.id), project).await?;
         match (kept.get(&project.key).copied().or(reused).filter(|earlier| earlier.project == *project), inputs) {
             (Some(earlier), _) => tx.copy_plan(&earlier.id, &id).await?,
-            (None, Some(inputs)) => tx.set_inputs(&id, inputs).await?,
+            (None, Some(inputs)) => tx.set_inputs(&id, project, inputs).await?,
             (None, None) => {}
         }
     }

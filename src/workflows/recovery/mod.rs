@@ -9,11 +9,11 @@ pub mod witness;
 use anyhow::Result;
 
 pub use self::first_start::earlier_work;
-use super::notify::status_key;
 use super::scope::Scope;
 use crate::domain::RolloutId;
 use crate::domain::commit::{Commit, CommitId};
 use crate::domain::job::Job;
+use crate::domain::lane::Lane;
 use crate::domain::message::StatusState;
 use crate::domain::pull::Repo;
 use crate::domain::recovery::Recovered;
@@ -73,7 +73,7 @@ async fn has_lost_landings(scope: Scope<'_>, repo: &Repo, new: &[Commit]) -> Res
     for commit in new.iter().filter(|_| scope.config.has_live_projects()) {
         // In this order, as another server may be recording it just now.
         if landing_status(scope, &commit.id).await?.is_some()
-            && !scope.read().await?.has_message(&status_key(repo, &commit.id, &context)).await?
+            && !scope.read().await?.has_message(&Lane::status(&repo.id, &commit.id, &context).name).await?
         {
             return Ok(true);
         }
@@ -84,7 +84,7 @@ async fn has_lost_landings(scope: Scope<'_>, repo: &Repo, new: &[Commit]) -> Res
 /// Whether the forge has heard more of a landing that the database takes for unfinished.
 async fn has_lost_progress(scope: Scope<'_>, repo: &Repo) -> Result<bool> {
     for landing in live_landings(&mut scope.read().await?, repo).await? {
-        let key = status_key(repo, &landing.commit, &scope.config.status_names().apply);
+        let key = Lane::status(&repo.id, &landing.commit, &scope.config.status_names().apply).name;
         let recorded = async || scope.read().await?.recorded_status(&key).await;
         let (before, on_forge) = (recorded().await?, landing_status(scope, &landing.commit).await?);
         if before.zip(on_forge).is_some_and(|(before, on_forge)| before.is_behind(on_forge))
