@@ -2,10 +2,12 @@
 //!
 //! Its interface is the `planwire` command, not this library. `ARCHITECTURE.md` has the map of the code.
 
+mod app;
 mod cli;
-mod command;
+mod commands;
 mod config;
 mod data_dir;
+mod doctor;
 mod domain;
 mod engine;
 mod forge;
@@ -13,13 +15,19 @@ mod forge;
 #[doc(hidden)]
 pub mod fuzz;
 mod git;
-mod ingress;
+mod grammar;
+mod jobs;
+mod notify;
 mod projects;
+mod queries;
 mod render;
 mod runner;
+mod server;
+mod services;
 mod slack;
 mod store;
-mod workflows;
+mod transaction;
+mod util;
 
 #[doc(hidden)]
-pub use cli::run;
+pub use crate::cli::run;

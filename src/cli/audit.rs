@@ -7,10 +7,11 @@ use chrono::{DateTime, NaiveDate, NaiveTime, SecondsFormat, Utc};
 use serde_json::{Value, json};
 
 use super::{ConfigFile, Loaded, terminal};
-use crate::domain::request::Sender;
-use crate::domain::{Timestamp, earlier, text};
+use crate::app::database::existing_store;
+use crate::domain::command::request::Sender;
+use crate::domain::{Timestamp, earlier};
 use crate::store::Audited;
-use crate::workflows::existing_store;
+use crate::util::text;
 
 #[derive(clap::Args)]
 pub struct Args {

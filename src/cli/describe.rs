@@ -8,7 +8,8 @@ use clap_complete::Shell;
 
 use super::{Cli, ConfigFile, process_variables, terminal};
 use crate::config::SlackApp;
-use crate::slack::manifest::{self, UNKNOWN_URL};
+use crate::slack::manifest;
+use crate::slack::manifest::UNKNOWN_URL;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Schema {
@@ -35,7 +36,8 @@ pub fn schema(file: Schema) -> Result<ExitCode> {
 
 pub fn completions(shell: Shell) -> Result<ExitCode> {
     // Hidden commands would be offered too.
-    let (all, mut script) = (Cli::command(), Vec::new());
+    let all = Cli::command();
+    let mut script = Vec::new();
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut command = clap::Command::new("planwire").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
     clap_complete::generate(shell, &mut command, "planwire", &mut script);

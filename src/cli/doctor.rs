@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use super::{ConfigFile, Loaded, StopSignals, terminal};
-use crate::domain::text::in_full;
-use crate::workflows::doctor::{self, Finding, Level, Trial};
+use crate::doctor;
+use crate::doctor::{Finding, Level, TestPlan};
+use crate::util::text::in_full;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +24,8 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let (redactor, loaded) = args.config.load_for_server();
-    let (faults, warnings) = (Cell::new(0), Cell::new(0));
+    let faults = Cell::new(0);
+    let warnings = Cell::new(0);
     let report = |Finding { level, subject, text }| {
         faults.update(|count| count + usize::from(level == Level::Fault));
         warnings.update(|count| count + usize::from(level == Level::Warning));
@@ -36,7 +38,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         Err(error) => report(Finding::fault("settings", in_full(&error))),
         Ok((Loaded { settings, variables, .. }, renderer)) => {
             report(Finding::ok("settings", "they are valid"));
-            let trial = args.plan.map(|project| Trial { repo: args.repo, project });
+            let trial = args.plan.map(|project| TestPlan { repo: args.repo, project });
             let mut signals = StopSignals::catch()?;
             // Dropping the checks stops the engine, and removes the folder that has its plan.
             tokio::select! {

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 
 use super::terminal;
-use crate::config::{ChannelId, DEFAULT_FILE, ForgeKind, HttpUrl, Starter};
-use crate::domain::text::explain_serde;
+use crate::config::{ChannelId, ConfigTemplate, DEFAULT_FILE, ForgeKind, HttpUrl};
 use crate::engine;
+use crate::util::text::explain_serde;
 
 #[derive(clap::Args)]
 #[command(after_help = "It asks for what it needs and was not given. With --repo and --channel, it asks for no more.")]
@@ -52,7 +52,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (file, name) = (args.output.clone(), args.output.display().to_string());
+    let file = args.output.clone();
+    let name = args.output.display().to_string();
     if name == "-" {
         return terminal::print(starter(args)?.toml()?.trim_end()).map(|()| ExitCode::SUCCESS);
     }
@@ -64,7 +65,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .with_context(|| format!("cannot write {name}"))?;
 
     let flag = if name == DEFAULT_FILE { String::new() } else { format!(" --config {name}") };
-    let ([bot_token, app_token, forge_token], kind) = (Starter::SECRETS, starter.forge.name());
+    let [bot_token, app_token, forge_token] = ConfigTemplate::SECRETS;
+    let kind = starter.forge.name();
     terminal::print(&format!(
         "
 Wrote {name}. Next:
@@ -81,7 +83,7 @@ Wrote {name}. Next:
     Ok(ExitCode::SUCCESS)
 }
 
-fn starter(mut args: Args) -> Result<Starter> {
+fn starter(mut args: Args) -> Result<ConfigTemplate> {
     let asks_all = args.repo.is_none() || args.channel.is_none();
     let given = match args.repo.take() {
         Some(repo) => repo,
@@ -109,7 +111,7 @@ fn starter(mut args: Args) -> Result<Starter> {
     let Args { alerts_channel, engine, pass_env, writable, public_url, slack_api_url, .. } = args;
     let absolute = |path: &String| Ok(std::path::absolute(path)?.to_string_lossy().into_owned());
     let writable = writable.iter().map(absolute).collect::<Result<_>>()?;
-    Ok(Starter {
+    Ok(ConfigTemplate {
         forge,
         forge_url,
         repo,

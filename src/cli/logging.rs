@@ -1,12 +1,13 @@
 //! The server's log. Every line of it passes the redactor, panics included.
 
-use std::io::{self, IsTerminal, Write};
+use std::io;
+use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use tracing_subscriber::EnvFilter;
 
-use crate::domain::redact::Redactor;
+use crate::util::redact::Redactor;
 
 /// Only Planwire's own logging can be turned up: that of its libraries may print tokens.
 pub fn start(redactor: Arc<Redactor>) -> Result<()> {

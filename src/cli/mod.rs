@@ -23,8 +23,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::settings::{ConfigFile, Loaded};
 use crate::config::Variables;
-use crate::domain::text::in_full;
-use crate::engine::{REAP_COMMAND, STEPS_COMMAND, SUPERVISE_COMMAND, is_relay, reap, relay, run_steps, supervise};
+use crate::engine::{REAP_COMMAND, STEPS_COMMAND, SUPERVISE_COMMAND, is_shim, reap, run_shim, run_steps, supervise};
+use crate::util::text::in_full;
 
 /// Status 1 is an answer, such as "the plans differ". This one means that there is no answer.
 const BAD_INPUT: u8 = 2;
@@ -88,9 +88,9 @@ enum Command {
 
 pub fn run() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().collect();
-    if args.first().is_some_and(|name| is_relay(Path::new(name))) {
+    if args.first().is_some_and(|name| is_shim(Path::new(name))) {
         // From an engine, status 2 means a plan with changes.
-        return relay(&args[1..]).unwrap_or_else(|error| {
+        return run_shim(&args[1..]).unwrap_or_else(|error| {
             eprintln!("Error: {error:#}");
             ExitCode::FAILURE
         });

@@ -8,8 +8,10 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::terminal;
-use crate::domain::plan::{self, Effects, PlanJson, Report, Verdict, VolatilePath};
-use crate::render::{Page, Renderer, view};
+use crate::domain::plan;
+use crate::domain::plan::{Effects, PlanJson, Report, Verdict};
+use crate::domain::project::volatile::VolatilePath;
+use crate::render::{Renderer, Template, view};
 
 #[derive(clap::Args)]
 pub struct SummarizeArgs {
@@ -41,7 +43,7 @@ pub fn summarize(args: SummarizeArgs) -> Result<ExitCode> {
         )?
     } else {
         let project = view::Project::in_full(&args.plan.to_string_lossy(), &report);
-        Renderer::built_in()?.terminal(Page::Project(&project))
+        Renderer::built_in()?.terminal(Template::Project(&project))
     };
     terminal::print(&text).map(|()| ExitCode::SUCCESS)
 }
@@ -50,7 +52,7 @@ pub fn compare(args: CompareArgs) -> Result<ExitCode> {
     let effects = |file| read(file).map(|plan| Effects::unkeyed(&plan, &plan.secrets().redactor(), &args.volatile));
     let verdict = plan::compare(&effects(&args.reviewed)?, &effects(&args.fresh)?);
     let status = if matches!(verdict, Verdict::Differs(_)) { ExitCode::FAILURE } else { ExitCode::SUCCESS };
-    terminal::print(&Renderer::built_in()?.terminal(Page::Comparison(&verdict.into()))).map(|()| status)
+    terminal::print(&Renderer::built_in()?.terminal(Template::Comparison(&verdict.into()))).map(|()| status)
 }
 
 fn read(file: &Path) -> Result<PlanJson> {

@@ -13,15 +13,16 @@ use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 
 use super::{StopSignals, process_variables, terminal};
-use crate::domain::occasion::Occasion;
 use crate::domain::plan::Report;
 use crate::domain::project::{Project, in_layers};
 use crate::domain::pull::RepoName;
-use crate::domain::run::{Problem, ProjectPlan, Run, RunResults};
-use crate::engine::{self, Bounds, Engines, Environment};
+use crate::domain::pull::run::{Problem, ProjectPlan, Run, RunResults};
+use crate::domain::pull::run_context::RunContext;
+use crate::engine;
+use crate::engine::{Engines, Environment, RunLimits};
 use crate::git::{Contents, Difference, LocalRepository, LocalSources, use_usual_umask};
-use crate::projects::{Impact, Outlook};
-use crate::render::{Page, Renderer, view};
+use crate::projects::{DiscoveryOptions, Impact};
+use crate::render::{Renderer, Template, view};
 use crate::runner::{CleanWorkdir, Conflicts, Pipeline, PlanRequest, ProjectSetup, Source, Workdir};
 
 #[derive(clap::Args)]
@@ -48,7 +49,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let binary = args.engine.as_deref().map(engine::find_configured).transpose()?;
     // On an interrupt the engines are stopped and the copy removed, as its plan files hold secrets.
     let cancel = CancellationToken::new();
-    let (interrupt, mut signals) = (cancel.clone(), StopSignals::catch()?);
+    let interrupt = cancel.clone();
+    let mut signals = StopSignals::catch()?;
     tokio::spawn(async move {
         signals.next().await;
         interrupt.cancel();
@@ -66,15 +68,15 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut run = Run::unstored(head, base_name);
     let mut impact = match CleanWorkdir::below(&scratch, &objects, &source).await? {
         Ok(clean) => {
-            let outlook = Outlook {
+            let options = DiscoveryOptions {
                 branch: Some(run.base_branch.trim_start_matches("origin/").to_owned()),
-                ..Outlook::default()
+                ..DiscoveryOptions::default()
             };
             let sources = LocalSources { clone: &local, snapshot: &objects };
             let before = Contents::for_discovery(&objects, &base, &sources).await?;
             let (completed, after) = clean.complete(&sources).await?;
             workdir = Some(completed);
-            Difference::between(&before, &after, &outlook).await?.impact(Vec::new()).impact?
+            Difference::between(&before, &after, &options).await?.impact(Vec::new()).impact?
         }
         Err(Conflicts(files)) => {
             run.problem = Some(Problem::Conflict { files });
@@ -85,20 +87,21 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     impact.affected.retain(is_asked_for);
     run.removed = impact.removed.into_iter().filter(is_asked_for).map(|project| project.name).collect();
     run.omissions.unhonoured = impact.unhonoured;
-    let elsewhere = impact.affected.iter().map(|project| &project.wishes.tools).filter(|it| it.own_workflow.is_none());
+    let elsewhere = impact.affected.iter().map(|project| &project.config.tools).filter(|it| it.own_workflow.is_none());
     let elsewhere: BTreeSet<&String> = elsewhere.flat_map(|tools| &tools.workflow).collect();
     let note = |name| format!("the workflow `{name}` is not in the repository, so the engine's own commands are run");
     run.omissions.unhonoured.extend(elsewhere.into_iter().map(note));
 
-    let (environment, downloads) = (Environment::for_person(&process_variables()), scratch.join("engines"));
+    let environment = Environment::for_person(&process_variables());
+    let downloads = scratch.join("engines");
     std::fs::create_dir(&downloads)?;
-    let engines = Engines::open(binary, downloads, None, [environment.clone(), environment.clone()], Bounds::NONE)?;
-    let occasion =
-        Occasion::of(&RepoName { forge: String::new(), path: String::new() }, &run.base_branch, &run.head, None);
+    let engines = Engines::open(binary, downloads, None, [environment.clone(), environment.clone()], RunLimits::NONE)?;
+    let run_context =
+        RunContext::of(&RepoName { forge: String::new(), path: String::new() }, &run.base_branch, &run.head, None);
     let parallelism = args.parallelism.unwrap_or_else(engine::default_parallelism);
     let pipeline = Pipeline::new(engines, parallelism);
     let plan = async |workdir: &Workdir, project: &Project| {
-        let request = PlanRequest::new(project, &occasion);
+        let request = PlanRequest::new(project, &run_context);
         let planned = pipeline.plan(workdir, &request, &ProjectSetup::local(&request, &environment), &cancel).await;
         ensure!(!cancel.is_cancelled(), "interrupted");
         Ok(planned?.outcome.report)
@@ -114,7 +117,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
     let results = RunResults::new(run, plans);
     let thread = view::Thread::of(None, Some(view::Plan::of(&results, args.diff)));
-    terminal::print(&Renderer::built_in()?.terminal(Page::Plan(&thread)))?;
+    terminal::print(&Renderer::built_in()?.terminal(Template::Plan(&thread)))?;
     Ok(if results.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

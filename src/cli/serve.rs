@@ -7,11 +7,13 @@ use anyhow::{Context, Result, ensure};
 use tokio::net::TcpListener;
 
 use super::{BAD_INPUT, ConfigFile, Loaded, StopSignals, logging};
+use crate::app::App;
 use crate::config::{Settings, Variables};
-use crate::domain::text::in_full;
+use crate::jobs::worker::work;
 use crate::render::Renderer;
-use crate::workflows::{App, work};
-use crate::{engine, git, ingress};
+use crate::services::repos;
+use crate::util::text::in_full;
+use crate::{engine, git, server};
 
 pub async fn run(config: ConfigFile) -> Result<ExitCode> {
     let (redactor, loaded) = config.load_for_server();
@@ -36,18 +38,20 @@ async fn serve(settings: Settings, variables: &Variables, renderer: Renderer) ->
         );
     }
     let app = Arc::new(App::open(settings, variables, renderer).await?);
+    repos::note_settings(&app).await.context("cannot record this server's start in the database")?;
     git::use_usual_umask();
-    let (listen, signals) = (app.settings.listen, StopSignals::catch()?);
+    let listen = app.settings.listen;
+    let signals = StopSignals::catch()?;
     let listener =
         TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}; change `listen`"))?;
     tracing::info!("listening on http://{}", listener.local_addr()?);
 
     // Webhooks are taken for as long as the process lives: they are stored, and the next server acts on them.
-    let server = ingress::serve(listener, ingress::router(app.clone()));
+    let server = server::serve(listener, server::router(app.clone()));
     tokio::select! {
         never = server => never,
-        () = ingress::listen(&app) => {}
-        never = ingress::poll(&app) => never,
+        () = server::listen(&app) => {}
+        never = server::poll(&app) => never,
         drained = work(app.clone()) => drained?,
         () = stop_on_signal(&app, signals) => {}
     }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::process_variables;
-use crate::config::{self, Settings, Variables};
-use crate::domain::redact::{Redactor, Secrets};
-use crate::domain::text;
+use crate::config;
+use crate::config::{Settings, Variables};
 use crate::engine::Environment;
-use crate::render::{Overrides, Renderer, Voice};
+use crate::render::{BotName, Overrides, Renderer};
+use crate::util::redact::{Redactor, Secrets};
+use crate::util::text;
 
 #[derive(clap::Args)]
 pub struct ConfigFile {
@@ -30,7 +31,7 @@ impl ConfigFile {
     pub fn load(&self) -> Result<Loaded> {
         let variables = process_variables();
         let settings = config::load(self.file.as_deref(), &variables)?;
-        let redactor = Arc::new(Environment::all_secrets(&variables, &settings).unmistakable().redactor());
+        let redactor = Arc::new(Environment::all_secrets(&variables, &settings).long_only().redactor());
         Ok(Loaded { settings, variables, redactor })
     }
 
@@ -46,7 +47,7 @@ impl Loaded {
     fn renderer(&self) -> Result<Renderer> {
         let Self { settings, redactor, .. } = self;
         let overrides = settings.templates_dir.as_deref().map(read_overrides).transpose().context("templates_dir")?;
-        let voice = Voice { name: settings.command_name.clone(), listens_to_slack: settings.slack.listens() };
+        let voice = BotName { name: settings.command_name.clone(), listens_to_slack: settings.slack.listens() };
         Ok(Renderer::new(&overrides.unwrap_or_default(), &voice)?.keeping_in(redactor.clone()))
     }
 }

@@ -8,7 +8,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::domain::glob::Glob;
+use crate::domain::project::glob::Glob;
 
 #[derive(Debug)]
 pub struct ByProject<T>(pub BTreeMap<Glob, Vec<T>>);

@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 
 use super::{ForgeKind, ForgeSettings, MirrorMode, RepoSettings, Secret, Settings};
+use crate::domain::project::workflow::DEFAULT_WORKFLOW;
 use crate::domain::pull::RepoName;
 use crate::domain::rights::is_login;
-use crate::domain::text::suggest;
-use crate::domain::workflow::DEFAULT_WORKFLOW;
+use crate::util::text::suggest;
 
-pub struct Mistake {
+pub struct ConfigError {
     /// Table keys and array indices, from the top of the file.
     pub path: Vec<String>,
     pub message: String,
 }
 
-pub fn check(settings: &Settings) -> Result<(), Mistake> {
+pub fn check(settings: &Settings) -> Result<(), ConfigError> {
     check_server(settings)?;
     check_forges(settings)?;
     check_repos(settings)?;
@@ -31,7 +31,7 @@ pub fn check(settings: &Settings) -> Result<(), Mistake> {
     Ok(())
 }
 
-fn check_server(settings: &Settings) -> Result<(), Mistake> {
+fn check_server(settings: &Settings) -> Result<(), ConfigError> {
     let is_postgres = |url: &str| url.starts_with("postgres://") || url.starts_with("postgresql://");
     require(
         settings.database_url.as_ref().is_none_or(|url| is_postgres(url.expose())),
@@ -75,7 +75,7 @@ fn check_server(settings: &Settings) -> Result<(), Mistake> {
     Ok(())
 }
 
-fn check_forges(settings: &Settings) -> Result<(), Mistake> {
+fn check_forges(settings: &Settings) -> Result<(), ConfigError> {
     for (at, forge) in settings.forges.iter().enumerate() {
         let index = &at.to_string();
         require(
@@ -97,7 +97,7 @@ fn check_forges(settings: &Settings) -> Result<(), Mistake> {
     Ok(())
 }
 
-fn check_credentials(forge: &ForgeSettings, index: &str) -> Result<(), Mistake> {
+fn check_credentials(forge: &ForgeSettings, index: &str) -> Result<(), ConfigError> {
     let at = |key| ["forge", index, key];
     let is_broken = |secret: &Secret| secret.is_signing_token() && secret.signing_key().is_none();
     require(
@@ -118,7 +118,7 @@ fn check_credentials(forge: &ForgeSettings, index: &str) -> Result<(), Mistake> 
     require(!has_both, &at("private_key"), "the App's key is given both as text and as a file; keep one")
 }
 
-fn check_repos(settings: &Settings) -> Result<(), Mistake> {
+fn check_repos(settings: &Settings) -> Result<(), ConfigError> {
     require(!settings.repos.is_empty(), &["repo"], "add a [[repo]]; repositories that are not listed are ignored")?;
     for (at, repo) in settings.repos.iter().enumerate() {
         let index = &at.to_string();
@@ -184,7 +184,7 @@ fn check_repos(settings: &Settings) -> Result<(), Mistake> {
 }
 
 /// The keys that are there for those who come from Atlantis.
-fn check_takeover(settings: &Settings, repo: &RepoSettings, index: &str) -> Result<(), Mistake> {
+fn check_takeover(settings: &Settings, repo: &RepoSettings, index: &str) -> Result<(), ConfigError> {
     let at = |key| ["repo", index, key];
     require(repo.is_shadow() || repo.live.is_empty(), &at("live"), r#"it is for `mode = "shadow"`; remove it"#)?;
     let one_word = "use one word of letters, digits, `-` and `_`, with no slash";
@@ -203,7 +203,7 @@ fn check_takeover(settings: &Settings, repo: &RepoSettings, index: &str) -> Resu
     require(repo.drift_every.is_none_or(|time| !time.0.is_zero()), &at("drift_every"), "it must be longer than zero")
 }
 
-fn check_policies(settings: &Settings, repo: &RepoSettings, index: &str) -> Result<(), Mistake> {
+fn check_policies(settings: &Settings, repo: &RepoSettings, index: &str) -> Result<(), ConfigError> {
     for (number, policy) in repo.policies.iter().enumerate() {
         let place = number.to_string();
         let at = |key| ["repo", index, "policy", &place, key];
@@ -217,12 +217,12 @@ fn check_policies(settings: &Settings, repo: &RepoSettings, index: &str) -> Resu
     Ok(())
 }
 
-fn known_forge(settings: &Settings, name: &str, path: &[&str]) -> Result<(), Mistake> {
+fn known_forge(settings: &Settings, name: &str, path: &[&str]) -> Result<(), ConfigError> {
     let names: Vec<&str> = settings.forges.iter().map(|forge| forge.name.as_str()).collect();
     require(names.contains(&name), path, &format!("no [[forge]] is named `{name}`; {}", suggest(name, &names)))
 }
 
-fn require(holds: bool, path: &[&str], message: &str) -> Result<(), Mistake> {
-    let mistake = || Mistake { path: path.iter().map(ToString::to_string).collect(), message: message.to_owned() };
+fn require(holds: bool, path: &[&str], message: &str) -> Result<(), ConfigError> {
+    let mistake = || ConfigError { path: path.iter().map(ToString::to_string).collect(), message: message.to_owned() };
     if holds { Ok(()) } else { Err(mistake()) }
 }

@@ -2,22 +2,20 @@
 
 mod by_project;
 mod check;
-mod environment;
-mod expand;
 mod forge;
 pub mod from_atlantis;
 mod limits;
 mod load;
+mod project_config;
 mod repo;
 #[cfg(test)]
 mod schema;
 mod slack_app;
 mod stages;
-mod starter;
+mod template;
 #[cfg(test)]
 mod tests;
 mod values;
-mod wishes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -26,22 +24,22 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-pub use self::expand::Variables;
 pub use self::forge::{ForgeKind, ForgeSettings, PrivateKey};
 pub use self::limits::Limits;
+pub use self::load::expand::Variables;
 #[cfg(any(test, feature = "fuzz"))]
 pub use self::load::parse;
 pub use self::load::{DEFAULT_FILE, load};
 pub use self::repo::{MirrorMode, Notify, RepoSettings, SlackDetail};
 pub use self::slack_app::SlackApp;
-pub use self::starter::Starter;
+pub use self::template::ConfigTemplate;
 pub use self::values::{ChannelId, HttpUrl, Interval, Secret, SlackUserId};
 use crate::domain::command::DEFAULT_NAME;
-use crate::domain::git_remote::GitRemote;
-use crate::domain::glob::Glob;
+use crate::domain::project::glob::Glob;
+use crate::domain::project::workflow::Workflow;
 use crate::domain::pull::RepoName;
-use crate::domain::redact::Secrets;
-use crate::domain::workflow::Workflow;
+use crate::domain::remote::git_remote::GitRemote;
+use crate::util::redact::Secrets;
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

@@ -6,18 +6,19 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 use super::by_project::ByProject;
-use super::values::{self, ChannelId, Interval, Mention};
-use crate::domain::glob::Glob;
-use crate::domain::message::{DEFAULT_STATUS_PREFIX, StatusNames};
+use super::values;
+use super::values::{ChannelId, Interval, Mention};
+use crate::domain::commit_status::{DEFAULT_STATUS_PREFIX, StatusNames};
 use crate::domain::no_op;
-use crate::domain::plan::VolatilePath;
-use crate::domain::policy::Policy;
+use crate::domain::plan::policy::Policy;
 use crate::domain::project::ProjectKey;
-use crate::domain::promotion::Stages;
+use crate::domain::project::config::{Override, Requirement};
+use crate::domain::project::glob::Glob;
+use crate::domain::project::volatile::VolatilePath;
+use crate::domain::project::workflow::Hook;
 use crate::domain::pull::MergeMethod;
-use crate::domain::rights::{Duties, Principal, Privilege};
-use crate::domain::wishes::{Override, Requirement};
-use crate::domain::workflow::Hook;
+use crate::domain::rights::{Principal, Privilege, RequiredPermissions};
+use crate::domain::rollout::stages::Stages;
 
 /// Variables by project glob.
 type ProjectEnv = BTreeMap<Glob, BTreeMap<String, SecretString>>;
@@ -98,7 +99,7 @@ pub struct RepoSettings {
     pub stages: Stages,
     #[serde(default = "yes")]
     pub labels: bool,
-    pub(super) no_op: Option<no_op::Rule>,
+    pub(super) no_op: Option<no_op::NoOpRule>,
     #[serde(default)]
     #[cfg_attr(test, schemars(with = "BTreeMap<String, BTreeMap<String, String>>"))]
     pub(super) plan_env: ProjectEnv,
@@ -191,13 +192,13 @@ impl RepoSettings {
         if self.is_shadow() { &[] } else { &self.answers_to }
     }
 
-    pub fn no_op(&self) -> Option<&no_op::Rule> {
+    pub fn no_op(&self) -> Option<&no_op::NoOpRule> {
         self.no_op.as_ref().filter(|_| !self.is_shadow())
     }
 
-    pub fn duties(&self) -> Duties {
+    pub fn duties(&self) -> RequiredPermissions {
         let merges_no_ops = self.no_op().is_some_and(|rule| rule.merge);
-        Duties {
+        RequiredPermissions {
             approves: self.no_op().is_some(),
             merges: self.automerge || merges_no_ops,
             reads_checks: merges_no_ops,

@@ -14,12 +14,12 @@ use serde_json::{Value, json};
 use super::by_project::ByProject;
 use super::values::Mention;
 use super::{ChannelId, ForgeKind, HttpUrl, Interval, PrivateKey, Secret, Settings, SlackUserId};
-use crate::domain::glob::Glob;
 use crate::domain::no_op::TimeOfDay;
-use crate::domain::plan::VolatilePath;
-use crate::domain::promotion::Stages;
+use crate::domain::project::glob::Glob;
+use crate::domain::project::volatile::VolatilePath;
+use crate::domain::project::workflow::{Hook, Workflow};
 use crate::domain::rights::Principal;
-use crate::domain::workflow::{Hook, Workflow};
+use crate::domain::rollout::stages::Stages;
 use crate::projects::Manifest;
 
 /// Each type, with the page of the manual and the heading under which its keys are.
@@ -96,7 +96,8 @@ fn or_null(mut schema: Value) -> Value {
 }
 
 fn with_script(mut keys: Value, required: &[&str]) -> Value {
-    (keys["shell"], keys["shellArgs"]) = (scalar(), one_or_more(scalar()));
+    keys["shell"] = scalar();
+    keys["shellArgs"] = one_or_more(scalar());
     table(keys, required)
 }
 
@@ -105,8 +106,8 @@ fn workflow() -> Value {
         {"enum": ["show", "hide", "strip_refreshing"]}, table(json!({"filter_regex": text()}), &["filter_regex"]),
     ]});
     let script = with_script(json!({"command": scalar(), "output": one_or_more(output)}), &["command"]);
-    let (script, engine) =
-        (json!({"anyOf": [scalar(), script]}), or_null(table(json!({"extra_args": one_or_more(scalar())}), &[])));
+    let script = json!({"anyOf": [scalar(), script]});
+    let engine = or_null(table(json!({"extra_args": one_or_more(scalar())}), &[]));
     let env = with_script(json!({"name": scalar(), "value": scalar(), "command": scalar()}), &["name"]);
     let step = json!({"anyOf": [{"enum": ["init", "plan", "apply", "show"]}, {
         "type": "object", "minProperties": 1, "maxProperties": 1, "additionalProperties": false,
@@ -123,7 +124,10 @@ fn file(path: &str) -> std::path::PathBuf {
 /// What the tables under a heading say of each key that is in their first column.
 fn described(page: &str, heading: &str) -> BTreeMap<String, String> {
     let markdown = std::fs::read_to_string(file(&format!("docs/{page}.md"))).unwrap();
-    let (mut found, mut current, mut cells, mut text) = (BTreeMap::new(), String::new(), Vec::new(), String::new());
+    let mut found = BTreeMap::new();
+    let mut current = String::new();
+    let mut cells = Vec::new();
+    let mut text = String::new();
     for event in Parser::new_ext(&markdown, Options::ENABLE_TABLES) {
         match event {
             Event::Start(Tag::Heading { .. } | Tag::TableCell) => text.clear(),
@@ -181,7 +185,8 @@ fn published() -> [(&'static str, Value); 2] {
 #[test]
 fn the_published_schemas_follow_the_code_and_the_manual_has_every_key() {
     for (name, schema) in published() {
-        let (path, text) = (file(&format!("schemas/{name}.json")), format!("{schema:#}\n"));
+        let path = file(&format!("schemas/{name}.json"));
+        let text = format!("{schema:#}\n");
         if std::env::var_os("UPDATE_SCHEMAS").is_some() {
             std::fs::write(&path, &text).unwrap();
         }
@@ -191,7 +196,8 @@ fn the_published_schemas_follow_the_code_and_the_manual_has_every_key() {
 }
 
 fn accepts(schema: &Value, instance: &Value) -> bool {
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    let mut compiler = boon::Compiler::new();
+    let mut schemas = boon::Schemas::new();
     compiler.add_resource("urn:schema", schema.clone()).unwrap();
     let compiled = compiler.compile("urn:schema", &mut schemas).unwrap();
     schemas.validate(instance, compiled).is_ok()

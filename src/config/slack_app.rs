@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::expand::{Expansion, Variables};
+use super::load::expand::{Expansion, Variables};
 use super::{HttpUrl, MirrorMode, Settings, load};
 use crate::domain::command::DEFAULT_NAME;
 

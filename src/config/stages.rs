@@ -6,8 +6,8 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::domain::glob::Glob;
-use crate::domain::promotion::{StageRule, Stages};
+use crate::domain::project::glob::Glob;
+use crate::domain::rollout::stages::{StageRule, Stages};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,5 +1,6 @@
 use secrecy::ExposeSecret;
 
+use super::load::environment;
 use super::values::Mention;
 use super::*;
 use crate::domain::project::ProjectKey;
@@ -104,7 +105,8 @@ fn the_longer_glob_wins_and_apply_env_lies_over_plan_env() {
     "#;
     let settings = load::parse(&format!("{FILE}{env}"), &variables(&[])).unwrap();
     let repo = settings.repo(&RepoName::new("github", "ACME/Infra").unwrap()).unwrap();
-    let (dev, prod) = (ProjectKey::in_default_workspace("dev"), ProjectKey::in_default_workspace("prod/db"));
+    let dev = ProjectKey::in_default_workspace("dev");
+    let prod = ProjectKey::in_default_workspace("prod/db");
     assert_eq!(repo.plan_env(&dev)["ROLE"].expose_secret(), "reader");
     assert_eq!(repo.plan_env(&prod)["ROLE"].expose_secret(), "prod-reader");
     assert_eq!(repo.apply_env(&prod)["ROLE"].expose_secret(), "prod-writer");

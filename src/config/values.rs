@@ -9,8 +9,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use crate::domain::glob::Glob;
-use crate::domain::text;
+use crate::domain::project::glob::Glob;
+use crate::util::text;
 
 const SIGNING_TOKEN: &str = "whsec_";
 

@@ -1,62 +1,23 @@
 //! Plain data and the decisions made over it. Nothing here does I/O or reads a clock.
 
-pub mod approval;
-pub mod backend;
-pub mod button;
+pub mod actor;
 pub mod command;
 pub mod commit;
-pub mod destruction;
-pub mod drift;
-pub mod engine_args;
-pub mod event;
-pub mod gate;
-pub mod git_remote;
-pub mod glob;
-pub mod history;
-pub mod incident;
-pub mod job;
-pub mod label;
-pub mod lane;
-pub mod layering;
-pub mod link;
-pub mod lock;
-pub mod merge_queue;
-pub mod message;
+pub mod commit_status;
 pub mod no_op;
-pub mod occasion;
-pub mod operation;
-pub mod pace;
+pub mod outbox;
 pub mod plan;
-pub mod policy;
-pub mod presence;
 pub mod project;
-pub mod promotion;
 pub mod pull;
-pub mod recovery;
-pub mod redact;
-pub mod refusal;
-pub mod remark;
+pub mod queue;
 pub mod remote;
-pub mod request;
-pub mod reuse;
-pub mod review;
 pub mod rights;
 pub mod rollout;
-pub mod run;
-pub mod schedule;
-pub mod selector;
+pub mod signed_url;
 #[cfg(test)]
 mod simulation;
 pub mod status;
 pub mod summary;
-pub mod takeover;
-pub mod target;
-pub mod text;
-pub mod turns;
-pub mod version;
-pub mod watch;
-pub mod wishes;
-pub mod workflow;
 
 /// Milliseconds since the Unix epoch.
 pub type Timestamp = i64;

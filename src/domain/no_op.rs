@@ -4,13 +4,13 @@ use chrono::{NaiveTime, Timelike};
 use serde::{Deserialize, Serialize};
 
 use super::commit::CommitId;
-use super::glob::Glob;
-use super::lock::Lock;
 use super::plan::{Action, Class, Report};
 use super::project::ProjectKey;
+use super::project::glob::Glob;
 use super::pull::Pull;
-use super::run::{ProjectPlan, RunResults, RunState};
-use super::target::Target;
+use super::pull::run::{ProjectPlan, RunResults, RunState};
+use super::rollout::lock::Lock;
+use super::rollout::target::Target;
 use super::{PullId, RunId, Timestamp};
 
 const DAY_MS: i64 = 86_400_000;
@@ -18,7 +18,7 @@ const DAY_MS: i64 = 86_400_000;
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
-pub struct Rule {
+pub struct NoOpRule {
     pub authors: Vec<String>,
     pub files: Vec<Glob>,
     #[serde(default)]
@@ -34,7 +34,7 @@ pub struct Rule {
 pub struct TimeOfDay(NaiveTime);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum NoOpVerdict {
     No,
     /// Nothing speaks against it so far, but its plans are not all there, up to date and on the pull.
     NotYet,
@@ -48,7 +48,7 @@ pub struct NoOp {
     pub head: CommitId,
     /// The last run that met the rule.
     pub run: RunId,
-    pub step: Step,
+    pub step: NoOpState,
     pub approved_at: Option<Timestamp>,
     pub is_digested: bool,
 }
@@ -56,7 +56,7 @@ pub struct NoOp {
 /// `Approving` and `Merging` are recorded before the forge is called, whose answer may be lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Step {
+pub enum NoOpState {
     Approving,
     Approved,
     Merging,
@@ -72,23 +72,23 @@ pub enum Step {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Task {
+pub enum NoOpTask {
     Approve,
     Merge,
     Withdraw,
 }
 
-impl Rule {
+impl NoOpRule {
     pub fn lists_author_of(&self, pull: &Pull) -> bool {
         self.authors.iter().any(|author| author.eq_ignore_ascii_case(&pull.author))
     }
 
     /// `current` is the run of the pull's head.
-    pub fn judge(&self, pull: &Pull, apply_branch: &str, current: Option<&RunResults>) -> Verdict {
+    pub fn judge(&self, pull: &Pull, apply_branch: &str, current: Option<&RunResults>) -> NoOpVerdict {
         let is_ordinary = !pull.is_fork && !pull.is_draft && pull.parent_branch() == apply_branch;
         let Some(results @ RunResults { run, plans }) = current.filter(|_| self.lists_author_of(pull) && is_ordinary)
         else {
-            return Verdict::No;
+            return NoOpVerdict::No;
         };
         let is_allowed = |file: &String| self.files.iter().any(|glob| glob.matches(file));
         let is_harmless = run.problem.is_none()
@@ -97,12 +97,14 @@ impl Rule {
             && run.changed_files.iter().flatten().all(is_allowed)
             && plans.iter().flat_map(|plan| &plan.report).all(|report| self.allows(report));
         match run.state {
-            _ if !is_harmless => Verdict::No,
-            RunState::Planning => Verdict::NotYet,
-            RunState::Planned if plans.is_empty() || results.has_failed() || run.changed_files.is_none() => Verdict::No,
-            RunState::Planned if run.stale || run.visible_at.is_none() => Verdict::NotYet,
-            RunState::Planned => Verdict::Yes,
-            RunState::Superseded | RunState::Discarded | RunState::Cancelled => Verdict::No,
+            _ if !is_harmless => NoOpVerdict::No,
+            RunState::Planning => NoOpVerdict::NotYet,
+            RunState::Planned if plans.is_empty() || results.has_failed() || run.changed_files.is_none() => {
+                NoOpVerdict::No
+            }
+            RunState::Planned if run.stale || run.visible_at.is_none() => NoOpVerdict::NotYet,
+            RunState::Planned => NoOpVerdict::Yes,
+            RunState::Superseded | RunState::Discarded | RunState::Cancelled => NoOpVerdict::No,
         }
     }
 
@@ -117,15 +119,15 @@ impl Rule {
 }
 
 /// What is to be done next for an open pull.
-pub fn next_task(verdict: Verdict, merges: bool, head: &CommitId, so_far: Option<&NoOp>) -> Option<Task> {
+pub fn next_task(verdict: NoOpVerdict, merges: bool, head: &CommitId, so_far: Option<&NoOp>) -> Option<NoOpTask> {
     let standing = so_far.filter(|no_op| no_op.may_be_approving());
     match (verdict, standing.map(|no_op| no_op.step)) {
-        _ if so_far.is_some_and(|no_op| no_op.step == Step::Dismissed) => None,
-        (_, Some(_)) if verdict == Verdict::No || standing.is_some_and(|no_op| no_op.head != *head) => {
-            Some(Task::Withdraw)
+        _ if so_far.is_some_and(|no_op| no_op.step == NoOpState::Dismissed) => None,
+        (_, Some(_)) if verdict == NoOpVerdict::No || standing.is_some_and(|no_op| no_op.head != *head) => {
+            Some(NoOpTask::Withdraw)
         }
-        (Verdict::Yes, None | Some(Step::Approving)) => Some(Task::Approve),
-        (Verdict::Yes, Some(Step::Approved | Step::Merging)) if merges => Some(Task::Merge),
+        (NoOpVerdict::Yes, None | Some(NoOpState::Approving)) => Some(NoOpTask::Approve),
+        (NoOpVerdict::Yes, Some(NoOpState::Approved | NoOpState::Merging)) if merges => Some(NoOpTask::Merge),
         _ => None,
     }
 }
@@ -153,21 +155,21 @@ impl NoOp {
             pull: pull.clone(),
             head: head.clone(),
             run,
-            step: Step::Approving,
+            step: NoOpState::Approving,
             approved_at: None,
             is_digested: false,
         }
     }
 
     fn may_be_approving(&self) -> bool {
-        !matches!(self.step, Step::Withdrawn | Step::Recalled | Step::Dismissed)
+        !matches!(self.step, NoOpState::Withdrawn | NoOpState::Recalled | NoOpState::Dismissed)
     }
 
     /// Whether a merge of `head` may have come about on Planwire's word alone, with no person's.
     ///
     /// Unless it is told otherwise, a forge goes on counting an approval of an earlier head.
     pub fn may_have_let_in(&self, head: &CommitId) -> bool {
-        self.may_be_approving() || (self.step == Step::Recalled && self.head == *head)
+        self.may_be_approving() || (self.step == NoOpState::Recalled && self.head == *head)
     }
 
     pub fn stands_behind(&self, head: &CommitId) -> bool {
@@ -175,8 +177,8 @@ impl NoOp {
     }
 
     pub fn withdrawn(self) -> Self {
-        let may_still_merge = matches!(self.step, Step::Merging | Step::HandedOver);
-        Self { step: if may_still_merge { Step::Recalled } else { Step::Withdrawn }, ..self }
+        let may_still_merge = matches!(self.step, NoOpState::Merging | NoOpState::HandedOver);
+        Self { step: if may_still_merge { NoOpState::Recalled } else { NoOpState::Withdrawn }, ..self }
     }
 }
 
@@ -207,40 +209,42 @@ mod tests {
 
     use super::*;
     use crate::domain::plan::testing::{change, report_of};
-    use crate::domain::run::Problem;
+    use crate::domain::pull::run::Problem;
 
-    fn rule(allow_moves: bool) -> Rule {
+    fn rule(allow_moves: bool) -> NoOpRule {
         let files = vec!["**/.terraform.lock.hcl".to_owned().try_into().unwrap()];
-        Rule { authors: vec!["Author".into()], files, allow_moves, merge: true, digest_at: None }
+        NoOpRule { authors: vec!["Author".into()], files, allow_moves, merge: true, digest_at: None }
     }
 
     fn bump(report: Report) -> RunResults {
         let mut results = RunResults::sample(&[report_of(&[]), report]);
-        (results.run.visible_at, results.run.changed_files) = (Some(1), Some(vec!["a/.terraform.lock.hcl".into()]));
+        results.run.visible_at = Some(1);
+        results.run.changed_files = Some(vec!["a/.terraform.lock.hcl".into()]);
         results
     }
 
     #[test]
     fn every_condition_of_the_rule_is_needed() {
         type Spoil = fn(&mut Pull, &mut RunResults);
-        let table: [(&str, Spoil, Verdict); 14] = [
-            ("nothing", |_, _| (), Verdict::Yes),
-            ("author", |pull, _| pull.author = "other".into(), Verdict::No),
-            ("fork", |pull, _| pull.is_fork = true, Verdict::No),
-            ("draft", |pull, _| pull.is_draft = true, Verdict::No),
-            ("stacked", |pull, _| pull.base_branch = "other".into(), Verdict::No),
-            ("file", |_, it| it.run.changed_files = Some(vec!["ci.yaml".into()]), Verdict::No),
-            ("files unknown", |_, it| it.run.changed_files = None, Verdict::No),
-            ("no project", |_, it| it.plans.clear(), Verdict::No),
-            ("unplanned project", |_, it| it.plans[1].report = None, Verdict::No),
-            ("removed project", |_, it| it.run.removed.push("a".into()), Verdict::No),
-            ("conflict", |_, it| it.run.problem = Some(Problem::Conflict { files: vec![] }), Verdict::No),
-            ("mocks", |_, it| it.plans[1].report.as_mut().unwrap().used_mocks = true, Verdict::No),
-            ("stale", |_, it| it.run.stale = true, Verdict::NotYet),
-            ("not on the pull", |_, it| it.run.visible_at = None, Verdict::NotYet),
+        let table: [(&str, Spoil, NoOpVerdict); 14] = [
+            ("nothing", |_, _| (), NoOpVerdict::Yes),
+            ("author", |pull, _| pull.author = "other".into(), NoOpVerdict::No),
+            ("fork", |pull, _| pull.is_fork = true, NoOpVerdict::No),
+            ("draft", |pull, _| pull.is_draft = true, NoOpVerdict::No),
+            ("stacked", |pull, _| pull.base_branch = "other".into(), NoOpVerdict::No),
+            ("file", |_, it| it.run.changed_files = Some(vec!["ci.yaml".into()]), NoOpVerdict::No),
+            ("files unknown", |_, it| it.run.changed_files = None, NoOpVerdict::No),
+            ("no project", |_, it| it.plans.clear(), NoOpVerdict::No),
+            ("unplanned project", |_, it| it.plans[1].report = None, NoOpVerdict::No),
+            ("removed project", |_, it| it.run.removed.push("a".into()), NoOpVerdict::No),
+            ("conflict", |_, it| it.run.problem = Some(Problem::Conflict { files: vec![] }), NoOpVerdict::No),
+            ("mocks", |_, it| it.plans[1].report.as_mut().unwrap().used_mocks = true, NoOpVerdict::No),
+            ("stale", |_, it| it.run.stale = true, NoOpVerdict::NotYet),
+            ("not on the pull", |_, it| it.run.visible_at = None, NoOpVerdict::NotYet),
         ];
         for (case, spoil, expected) in table {
-            let (mut pull, mut results) = (Pull::opened(1), bump(report_of(&[])));
+            let mut pull = Pull::opened(1);
+            let mut results = bump(report_of(&[]));
             spoil(&mut pull, &mut results);
             assert_eq!(rule(true).judge(&pull, "main", Some(&results)), expected, "{case}");
         }
@@ -252,7 +256,7 @@ mod tests {
             let mut resource = change("a.x", &[verb], json!(1), json!(1));
             resource["previous_address"] = json!(moved.then_some("a.old"));
             resource["change"]["importing"] = json!(imported.then_some("id"));
-            rule(allow_moves).judge(&Pull::opened(1), "main", Some(&bump(report_of(&[resource])))) == Verdict::Yes
+            rule(allow_moves).judge(&Pull::opened(1), "main", Some(&bump(report_of(&[resource])))) == NoOpVerdict::Yes
         };
         assert!(judge(true, "no-op", true, false) && !judge(false, "no-op", true, false));
         assert!(
@@ -265,22 +269,24 @@ mod tests {
     #[test]
     fn an_approval_outlasts_a_new_plan_of_the_same_head_and_nothing_else() {
         let next = |verdict, head, step| {
-            let (pull, run) = (String::new().into(), String::new().into());
+            let pull = String::new().into();
+            let run = String::new().into();
             let so_far = NoOp { pull, head: CommitId::numbered(1), run, step, approved_at: None, is_digested: false };
             next_task(verdict, true, &CommitId::numbered(head), Some(&so_far))
         };
-        assert_eq!(next(Verdict::NotYet, 1, Step::Approved), None);
-        assert_eq!(next(Verdict::Yes, 1, Step::Approved), Some(Task::Merge));
-        assert_eq!(next(Verdict::No, 1, Step::HandedOver), Some(Task::Withdraw));
-        assert_eq!(next(Verdict::Yes, 2, Step::GivenUp), Some(Task::Withdraw));
-        assert_eq!(next(Verdict::Yes, 2, Step::Withdrawn), Some(Task::Approve));
-        assert_eq!(next(Verdict::Yes, 1, Step::GivenUp), None);
-        assert_eq!(next(Verdict::Yes, 2, Step::Dismissed), None);
+        assert_eq!(next(NoOpVerdict::NotYet, 1, NoOpState::Approved), None);
+        assert_eq!(next(NoOpVerdict::Yes, 1, NoOpState::Approved), Some(NoOpTask::Merge));
+        assert_eq!(next(NoOpVerdict::No, 1, NoOpState::HandedOver), Some(NoOpTask::Withdraw));
+        assert_eq!(next(NoOpVerdict::Yes, 2, NoOpState::GivenUp), Some(NoOpTask::Withdraw));
+        assert_eq!(next(NoOpVerdict::Yes, 2, NoOpState::Withdrawn), Some(NoOpTask::Approve));
+        assert_eq!(next(NoOpVerdict::Yes, 1, NoOpState::GivenUp), None);
+        assert_eq!(next(NoOpVerdict::Yes, 2, NoOpState::Dismissed), None);
     }
 
     #[test]
     fn a_merge_waits_for_earlier_merges_and_locks_on_its_own_projects() {
-        let (pull, plans) = ("7".to_owned().into(), bump(report_of(&[])).plans);
+        let pull = "7".to_owned().into();
+        let plans = bump(report_of(&[])).plans;
         let is_clear = |merging: &str, locked: &str| {
             let lock = (Lock::sample("its former name", "ann", true), Some(ProjectKey::in_default_workspace(locked)));
             is_way_clear(&pull, &plans, &[Target::sample(1, merging, &[])], &[lock])
@@ -290,7 +296,8 @@ mod tests {
 
     #[test]
     fn a_digest_falls_due_once_a_day() {
-        let (nine, hour) = (TimeOfDay::try_from("09:00".to_owned()).unwrap(), 3_600_000);
+        let nine = TimeOfDay::try_from("09:00".to_owned()).unwrap();
+        let hour = 3_600_000;
         assert_eq!([8, 9, 32].map(|at| nine.first_after(at * hour) / hour), [9, 33, 33]);
         assert_eq!([9, 32, 33].map(|at| nine.last_before(at * hour) / hour), [9, 9, 33]);
     }

@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::command::Verb;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
@@ -30,19 +28,12 @@ pub enum Principal {
 
 /// What Planwire's own account has to do in a repository, beyond comments and statuses.
 #[derive(Clone, Copy)]
-pub struct Duties {
+pub struct RequiredPermissions {
     pub approves: bool,
     pub merges: bool,
     pub reads_checks: bool,
     pub applies_open_pulls: bool,
     pub sets_labels: bool,
-}
-
-impl Access {
-    pub fn needed_for(verb: Verb) -> Self {
-        // A waiver takes a place among the policy's owners, who need not be writers.
-        if verb.only_reads() || verb == Verb::Waive { Self::Read } else { Self::Write }
-    }
 }
 
 impl TryFrom<String> for Principal {

@@ -1,13 +1,13 @@
 //! What commit statuses say. Each is derived from every project that is expected, so none is green by default.
 
-use super::message::StatusState;
+use super::commit_status::StatusState;
 use super::plan::Class;
-use super::policy::Policy;
+use super::plan::policy::Policy;
 use super::project::ProjectKey;
 use super::pull::Pull;
+use super::pull::run::{Problem, ProjectPlan, RunResults, RunState};
 use super::rollout::Rollout;
-use super::run::{Problem, ProjectPlan, RunResults, RunState};
-use super::target::{Target, TargetState};
+use super::rollout::target::{Target, TargetState};
 
 /// `current` is the run of the pull's head, if it has one.
 pub fn plan_status(pull: &Pull, current: Option<&RunResults>) -> StatusState {
@@ -85,7 +85,7 @@ mod tests {
     use crate::domain::PlanId;
     use crate::domain::plan::{Class, Report};
     use crate::domain::project::Project;
-    use crate::domain::run::{ProjectPlan, Run};
+    use crate::domain::pull::run::{ProjectPlan, Run};
 
     #[test]
     fn green_takes_a_visible_current_plan_of_every_project() {
@@ -100,7 +100,8 @@ mod tests {
         };
         let unseen = Run::numbered(1, RunState::Planned);
         let seen = || Run { visible_at: Some(1), ..unseen.clone() };
-        let (changes, conflict) = (Some(Class::Changes), Some(Problem::Conflict { files: Vec::new() }));
+        let changes = Some(Class::Changes);
+        let conflict = Some(Problem::Conflict { files: Vec::new() });
 
         assert_eq!(status(seen(), &[changes]), StatusState::Success);
         assert_eq!(status(unseen.clone(), &[]), StatusState::Success);

@@ -3,17 +3,18 @@
 use serde::Serialize;
 
 use super::Timestamp;
-use super::button::Action;
-use super::link::RunRef;
-use super::lock::{Lock, LockKind};
-use super::message::StatusState;
-use super::no_op::Verdict;
+use super::command::button::Action;
+use super::commit_status::StatusState;
+use super::no_op::NoOpVerdict;
 use super::project::{Project, ProjectKey};
+use super::pull::run::{ProjectPlan, Run, RunResults, RunState, next_run};
 use super::pull::{Pull, TrackedPull};
 use super::rollout::Rollout;
-use super::run::{ProjectPlan, Run, RunResults, RunState, next_run};
+use super::rollout::holder::LockKind;
+use super::rollout::lock::Lock;
+use super::rollout::target::Target;
+use super::signed_url::RunRef;
 use super::status::head_apply_status;
-use super::target::Target;
 
 /// All that is on record about one pull at one moment.
 pub struct PullSummary {
@@ -34,7 +35,7 @@ pub struct PullSummary {
     pub locked_by_others: Vec<Lock>,
     /// The names of the projects whose plans go beyond what was approved.
     pub beyond_approval: Vec<String>,
-    pub no_op: Verdict,
+    pub no_op: NoOpVerdict,
     /// Planwire's own approval is out of date, and is still on the pull.
     pub is_withdrawing: bool,
     /// What its buttons are bound to.
@@ -142,7 +143,7 @@ impl PullSummary {
         if has_applied && self.head_apply_status() == StatusState::Success {
             return Some(NextStep::MergeApplied);
         }
-        if self.left_to_apply().next().is_none() || self.no_op != Verdict::No {
+        if self.left_to_apply().next().is_none() || self.no_op != NoOpVerdict::No {
             return None;
         }
 

@@ -8,34 +8,36 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 
-use super::extent::{Extent, Replacements};
-use super::plan::{PLAN_FILE, SavedPlan, lock_flag};
-use super::process::Engine;
-use super::progress::Cover;
-use super::record::{APPLY, COULD_NOT_START, Finished, PENDING_FILE, Record, WRAPPER};
-use super::stop::{self, Excess};
-use super::supervisor::{SHOW_TAKES_VARIABLES, STATE_FILE, is_applying};
-use super::wrapper::{masked, ran_nothing, secrets_set_in, tidied};
-use super::{confinement, files, hints, output};
+use super::files::PLAN_FILE;
+use super::output::hints;
+use super::output::partial_apply::{PartialApply, Replacements};
+use super::plan::{SavedPlan, lock_flag};
+use super::process::record::{APPLY, COULD_NOT_START, CommandRecord, Finished, PENDING_FILE, WRAPPER};
+use super::process::stop::LimitExceeded;
+use super::process::{Engine, stop};
+use super::progress::Redaction;
+use super::supervised::{SHOW_TAKES_VARIABLES, STATE_FILE};
+use super::wrapper::{is_applying, masked, ran_nothing, secrets_set_in, tidied};
+use super::{files, output, sandbox};
 use crate::domain::plan::{PlanJson, Report};
-use crate::domain::redact::Secrets;
-use crate::domain::target::{Failure, Stage};
+use crate::domain::rollout::target::{Failure, FailureKind};
+use crate::util::redact::Secrets;
 
 /// Locked from before the attempt is recorded, and then for as long as the supervisor or its reaper lives.
 const ALIVE_FILE: &str = "apply.alive";
 const NOTES_FILE: &str = "apply.json";
-const LARGEST_NOTES: u64 = 256 << 20;
+const MAX_METADATA_BYTES: u64 = 256 << 20;
 
 /// The folder of one run, as the record of its apply.
 pub struct ApplyFolder<'a>(pub &'a Path);
 
 /// An apply that counts as running, and has yet to be started.
-pub struct Armed {
+pub struct PreparedApply {
     folder: PathBuf,
     alive: File,
 }
 
-pub enum Ending {
+pub enum ApplyOutcome {
     Applied,
     Failed(Failure),
     /// The engine died without a word, so it may have made things that no state records.
@@ -46,19 +48,19 @@ pub enum Ending {
 
 /// What a restarted server needs in order to report on an apply.
 #[derive(serde::Serialize, serde::Deserialize)]
-struct Notes {
+struct ApplyMetadata {
     secrets: Secrets,
     project_dir: PathBuf,
     #[serde(default)]
     is_confined: bool,
     #[serde(default)]
-    workflow: Option<WorkflowNotes>,
+    workflow: Option<WorkflowMetadata>,
     #[serde(default)]
     replacements: Replacements,
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
-struct WorkflowNotes {
+struct WorkflowMetadata {
     masks: Vec<String>,
     /// Its steps need not run the engine to change things.
     is_unchecked: bool,
@@ -72,26 +74,25 @@ impl ApplyFolder<'_> {
         report: &Report,
         own_secrets: &Secrets,
         start_within: Duration,
-    ) -> Result<Armed> {
+    ) -> Result<PreparedApply> {
         let write = |name: &str, contents: &[u8]| {
             let mut file = File::create_new(self.0.join(name))?;
             file.lock().and_then(|()| file.write_all(contents)).map(|()| file)
         };
-        let notes = Notes {
+        let notes = ApplyMetadata {
             replacements: Replacements::among(&report.changes),
             secrets: plan.secrets.without(own_secrets),
             project_dir: plan.engine.dir.clone(),
-            is_confined: plan.engine.bounds.walls.is_some(),
-            workflow: plan.wrapper.as_ref().and_then(|wrapper| wrapper.custom.as_ref()).map(|custom| WorkflowNotes {
-                masks: custom.workflow.masks(),
-                is_unchecked: custom.unchecked_apply().is_some(),
+            is_confined: plan.engine.limits.sandbox.is_some(),
+            workflow: plan.wrapper.as_ref().and_then(|wrapper| wrapper.custom.as_ref()).map(|custom| {
+                WorkflowMetadata { masks: custom.workflow.masks(), is_unchecked: custom.unchecked_apply().is_some() }
             }),
         };
         let latest = (SystemTime::now() + start_within).duration_since(UNIX_EPOCH)?.as_millis();
         let alive = write(ALIVE_FILE, b"")?;
         write(PENDING_FILE, latest.to_string().as_bytes())?;
         write(NOTES_FILE, &serde_json::to_vec(&notes)?)?;
-        Ok(Armed { folder: self.0.to_owned(), alive })
+        Ok(PreparedApply { folder: self.0.to_owned(), alive })
     }
 
     pub fn cancel(&self) -> Result<()> {
@@ -112,7 +113,7 @@ impl ApplyFolder<'_> {
     }
 
     pub(super) fn is_engine_running(&self) -> bool {
-        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| Record { folder: self.0, name });
+        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| CommandRecord { folder: self.0, name });
         engine.is_running() || (wrapper.has_begun() && is_applying(self.0))
     }
 
@@ -121,23 +122,24 @@ impl ApplyFolder<'_> {
     }
 
     /// How the apply ended, whichever server started it. `None` while it runs.
-    pub fn ending(&self, own_secrets: &Secrets) -> Option<Ending> {
+    pub fn ending(&self, own_secrets: &Secrets) -> Option<ApplyOutcome> {
         if self.is_running() {
             return None;
         }
-        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| Record { folder: self.0, name });
-        let (applying, wrapping) = (engine.finished(), wrapper.finished());
+        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| CommandRecord { folder: self.0, name });
+        let applying = engine.finished();
+        let wrapping = wrapper.finished();
         let workflow = || self.notes().ok().and_then(|notes| notes.workflow);
         let is_unchecked = || workflow().is_some_and(|workflow| workflow.is_unchecked);
         let errors = match (applying.code, wrapping.code) {
-            (None, None) if self.never_started() => return Some(Ending::NotStarted),
-            (None, Some(0)) if !engine.has_begun() && is_unchecked() => return Some(Ending::Applied),
-            (_, None) if is_unchecked() => return Some(Ending::Unknown),
-            (Some(0), _) if !wrapper.has_begun() || wrapping.succeeded() => return Some(Ending::Applied),
+            (None, None) if self.never_started() => return Some(ApplyOutcome::NotStarted),
+            (None, Some(0)) if !engine.has_begun() && is_unchecked() => return Some(ApplyOutcome::Applied),
+            (_, None) if is_unchecked() => return Some(ApplyOutcome::Unknown),
+            (Some(0), _) if !wrapper.has_begun() || wrapping.succeeded() => return Some(ApplyOutcome::Applied),
             (Some(1 | COULD_NOT_START), _) => applying.errors(),
             // Any other status is a crash, which saves no state.
             _ if !wrapper.has_begun() || (engine.has_begun() && !applying.succeeded()) => {
-                return Some(Ending::Unknown);
+                return Some(ApplyOutcome::Unknown);
             }
             // A hook failed after the engine, or something did before it.
             (_, Some(0)) => ran_nothing(workflow().is_some()).to_owned(),
@@ -146,48 +148,49 @@ impl ApplyFolder<'_> {
             (_, None) => "Terragrunt was stopped before it had finished.".to_owned(),
         };
         // Without the notes, there is no telling what in the errors is secret.
-        Some(self.failure(&errors, &applying, own_secrets).map_or(Ending::Unknown, Ending::Failed))
+        Some(self.failure(&errors, &applying, own_secrets).map_or(ApplyOutcome::Unknown, ApplyOutcome::Failed))
     }
 
     /// `None` if there is no telling what in it is secret.
     pub fn progress(&self, own_secrets: &Secrets) -> Option<String> {
-        let Notes { mut secrets, workflow, .. } = self.notes().ok()?;
+        let ApplyMetadata { mut secrets, workflow, .. } = self.notes().ok()?;
         secrets.extend(own_secrets);
-        let cover = Cover { secrets, masks: workflow.map(|workflow| workflow.masks).unwrap_or_default() };
-        Some(cover.progress_in(&[Record { folder: self.0, name: APPLY }.finished().stdout]))
+        let cover = Redaction { secrets, masks: workflow.map(|workflow| workflow.masks).unwrap_or_default() };
+        Some(cover.progress_in(&[CommandRecord { folder: self.0, name: APPLY }.finished().stdout]))
     }
 
-    fn notes(&self) -> Result<Notes> {
-        Ok(serde_json::from_slice(&files::read_record(&self.0.join(NOTES_FILE), LARGEST_NOTES)?)?)
+    fn notes(&self) -> Result<ApplyMetadata> {
+        Ok(serde_json::from_slice(&files::read_record(&self.0.join(NOTES_FILE), MAX_METADATA_BYTES)?)?)
     }
 
     fn failure(&self, errors: &str, engine: &Finished, own_secrets: &Secrets) -> Result<Failure> {
-        let Notes { mut secrets, project_dir, is_confined, workflow, replacements } = self.notes()?;
-        let state = files::read_record(&self.0.join(STATE_FILE), LARGEST_NOTES).unwrap_or_default();
+        let ApplyMetadata { mut secrets, project_dir, is_confined, workflow, replacements } = self.notes()?;
+        let state = files::read_record(&self.0.join(STATE_FILE), MAX_METADATA_BYTES).unwrap_or_default();
         [own_secrets, &PlanJson::secrets_of_state(&state), &secrets_set_in(self.0)]
             .iter()
             .for_each(|more| secrets.extend(more));
         let masks = workflow.map(|workflow| workflow.masks).unwrap_or_default();
-        let (redactor, progress) = (secrets.redactor(), output::read(&engine.stdout));
+        let redactor = secrets.redactor();
+        let progress = output::read(&engine.stdout);
         let mut errors = output::without_sensitive_commands(errors, &progress);
-        if let Some(excess) = Excess::found_in(self.0) {
+        if let Some(excess) = LimitExceeded::found_in(self.0) {
             errors = format!("Error: {}\n\n{errors}", excess.explanation());
         }
         if is_confined {
             hints::explain_denial(&mut errors);
         }
         let unsaved_state = project_dir.join("errored.tfstate");
-        let Extent { completed, unreplaced } = Extent::of(&progress, &replacements, &redactor);
+        let PartialApply { completed, unreplaced } = PartialApply::of(&progress, &replacements, &redactor);
         Ok(Failure {
             completed,
             unreplaced,
             unsaved_state: unsaved_state.exists().then(|| unsaved_state.display().to_string()),
-            ..Failure::new(Stage::Apply, masked(&redactor.redact(&errors), &masks))
+            ..Failure::new(FailureKind::Apply, masked(&redactor.redact(&errors), &masks))
         })
     }
 }
 
-impl Armed {
+impl PreparedApply {
     /// Returns the reaper's process id. After an error, nothing has been started.
     pub async fn start(self, plan: &SavedPlan, lock_timeout: Duration, time_limit: Duration) -> Result<u32> {
         let SavedPlan { engine, wrapper, workspace, variables, .. } = plan;
@@ -209,6 +212,6 @@ impl Armed {
         command.envs((!variables.read.is_empty()).then_some((SHOW_TAKES_VARIABLES, "1")));
         command.arg(engine.scratch.join(PLAN_FILE)).stdin(alive).stderr(Stdio::null());
         let spawn = async move || command.spawn().map(|supervisor| supervisor.id().unwrap_or_default());
-        confinement::within(engine.bounds.walls.as_ref(), &folder, spawn).await?.context("cannot start the apply")
+        sandbox::within(engine.limits.sandbox.as_ref(), &folder, spawn).await?.context("cannot start the apply")
     }
 }

@@ -33,7 +33,8 @@ fn parallelism_for(cores: NonZeroUsize, meminfo: &str, limits: &[String]) -> Non
 /// Runs each project's work, given with its directory, starting in the order given. The workspaces of one directory
 /// share its `.terraform`, so they take turns. An error is returned only once all the work has ended.
 pub async fn in_parallel(work: Vec<(&str, impl Future<Output = Result<()>>)>, limit: NonZeroUsize) -> Result<()> {
-    let (mut directories, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
+    let mut directories = Vec::<Vec<_>>::new();
+    let mut places = HashMap::new();
     for (dir, future) in work {
         let place = *places.entry(dir).or_insert(directories.len());
         directories.resize_with(places.len(), Vec::new);

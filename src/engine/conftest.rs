@@ -6,15 +6,16 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::files;
 use super::plan::SavedPlan;
-use super::site::Site;
+use super::process::command_env::CommandEnv;
+use super::toolchain::binary;
 use super::wrapper::masked;
-use super::{binary, files};
-use crate::domain::policy::{Finding, Policy, RegoVersion};
-use crate::domain::text::shorten;
+use crate::domain::plan::policy::{Policy, PolicyFinding, RegoVersion};
+use crate::util::text::shorten;
 
 const INPUT: &str = "plan.json";
-const LONGEST_MESSAGE: usize = 1_000;
+const MAX_MESSAGE: usize = 1_000;
 
 /// Conftest prints one for each namespace.
 #[derive(Deserialize)]
@@ -35,33 +36,34 @@ struct Message {
 
 /// Whatever keeps the policy from passing judgement is a finding too.
 pub async fn check_policy(
-    site: Site,
+    site: CommandEnv,
     conftest: Option<PathBuf>,
     policy: &Policy,
     plan: &SavedPlan,
     cancel: CancellationToken,
-) -> Finding {
-    let (args, json) = (arguments(policy), plan.json.clone());
-    let test = async move |site: &Site| {
+) -> PolicyFinding {
+    let args = arguments(policy);
+    let json = plan.json.clone();
+    let test = async move |site: &CommandEnv| {
         std::fs::write(site.dir.join(INPUT), json.as_slice())?;
         let conftest = site.engine(binary::find_conftest(conftest.as_deref())?)?;
         let finished = conftest.run(&args.iter().map(String::as_str).collect::<Vec<_>>(), None, &cancel).await?;
-        let printed = files::read_record(&finished.stdout, site.bounds.most_output)?;
+        let printed = files::read_record(&finished.stdout, site.limits.most_output)?;
         let outcomes: Vec<Outcome> = serde_json::from_slice(&printed).ok().with_context(|| finished.errors())?;
         ensure!(finished.succeeded() || outcomes.iter().any(|it| !it.failures.is_empty()), finished.errors());
         let has_judged = |it: &Outcome| it.successes + it.failures.len() + it.warnings.len() + it.exceptions.len() > 0;
         ensure!(outcomes.iter().any(has_judged), "it has no `deny`, `violation` or `warn` rule in its namespaces");
         Ok(outcomes)
     };
-    let (outcomes, redactor) = (site.confined(test).await, plan.secrets.redactor());
-    let shown =
-        |text: &str| shorten(masked(&redactor.redact(text), &plan.masks).replace('\0', "").trim(), LONGEST_MESSAGE);
+    let outcomes = site.confined(test).await;
+    let redactor = plan.secrets.redactor();
+    let shown = |text: &str| shorten(masked(&redactor.redact(text), &plan.masks).replace('\0', "").trim(), MAX_MESSAGE);
     let messages = |kind: fn(&Outcome) -> &[Message]| {
         let mut all: Vec<String> = outcomes.iter().flatten().flat_map(kind).map(|it| shown(&it.msg)).collect();
         all.sort();
         all
     };
-    Finding {
+    PolicyFinding {
         policy: policy.name.clone(),
         failures: messages(|outcome| &outcome.failures),
         warnings: messages(|outcome| &outcome.warnings),
@@ -83,7 +85,7 @@ fn arguments(policy: &Policy) -> Vec<String> {
 }
 
 /// Changes when any file of a policy does.
-pub fn stamp_of_policy(path: &Path) -> String {
+pub fn fingerprint_of_policy(path: &Path) -> String {
     let entries = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
-    entries.map(|entry| binary::stamp(entry.path())).collect()
+    entries.map(|entry| binary::fingerprint(entry.path())).collect()
 }

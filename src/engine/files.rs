@@ -1,13 +1,14 @@
 //! Reads files that an engine could have swapped for a pipe that never ends, or for something huge.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
+use std::io::Read;
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 
 /// For what is not output: lock files, records of `init`, a list of outputs.
-const LARGEST: u64 = 64 << 20;
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// Opens one of a run's records, none of which is a link.
 pub fn open_record(path: &Path) -> io::Result<File> {
@@ -20,7 +21,7 @@ pub fn read_record(path: &Path, most: u64) -> io::Result<Vec<u8>> {
 
 /// It follows links, so it is for a confined thread.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    read_whole(open(path, OFlags::empty())?, LARGEST)
+    read_whole(open(path, OFlags::empty())?, MAX_FILE_BYTES)
 }
 
 pub fn read_text(path: &Path) -> io::Result<String> {
@@ -49,3 +50,5 @@ fn read_whole(file: File, most: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(size as usize);
     file.take(most).read_to_end(&mut bytes).map(|_| bytes)
 }
+
+pub const PLAN_FILE: &str = "plan.tfplan";

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::ensure;
 use tokio_util::sync::CancellationToken;
 
-use super::record::HOOK;
-use super::site::Site;
+use super::process::command_env::CommandEnv;
+use super::process::record::HOOK;
 use super::{files, output};
-use crate::domain::workflow::Script;
+use crate::domain::project::workflow::Script;
 
 pub struct HookCall {
     pub name: String,
@@ -18,12 +18,12 @@ pub struct HookCall {
 
 /// The first hook that fails ends it. Returns those of the `wanted` files that are there afterwards.
 pub async fn run_hooks(
-    site: Site,
+    site: CommandEnv,
     hooks: Vec<HookCall>,
     wanted: Vec<String>,
     cancel: CancellationToken,
 ) -> Result<Vec<(String, Vec<u8>)>, String> {
-    let run_all = async move |site: &Site| {
+    let run_all = async move |site: &CommandEnv| {
         for HookCall { name, script, variables } in hooks {
             let mut shell = site.engine(script.shell.into())?;
             variables.iter().for_each(|(name, value)| shell.environment.set(name, value));

@@ -2,60 +2,45 @@
 
 mod apply;
 mod batch;
-mod binary;
-mod confinement;
 mod conftest;
-mod credential_files;
-mod download;
-mod engines;
 mod environment;
-pub mod extent;
 mod files;
-mod hints;
-mod home;
 mod hooks;
 mod init;
-mod installed;
-mod lock_file;
-mod new_workspace;
 pub mod output;
 mod plan;
 mod process;
 mod progress;
 mod providers;
-mod reaper;
-mod record;
-mod remote_state;
-mod run_folder;
-mod site;
+mod sandbox;
 mod source;
-mod stop;
+pub mod supervised;
 mod supervisor;
-mod tool_versions;
+mod toolchain;
 mod variable_args;
-mod working_data;
-mod workload_identity;
-mod workspaces;
 mod wrapper;
 
-pub use apply::{ApplyFolder, Armed, Ending};
-pub use batch::{default_parallelism, in_parallel};
-pub use binary::{
-    find_configured, find_conftest, find_terragrunt, installed, only_one_installed, stamp_of_installed, version_of,
+pub use self::apply::{ApplyFolder, ApplyOutcome, PreparedApply};
+pub use self::batch::{default_parallelism, in_parallel};
+pub use self::conftest::{check_policy, fingerprint_of_policy};
+pub use self::environment::Environment;
+pub use self::hooks::{HookCall, run_hooks};
+pub use self::init::LastInits;
+pub use self::plan::{Planned, Planner, SavedPlan};
+pub use self::process::RunLimits;
+pub use self::process::command_env::CommandEnv;
+pub use self::process::lifeline::REAP_COMMAND;
+pub use self::process::run_folder::{RunFolder, free_mib};
+pub use self::process::supervisor_args::SUPERVISE_COMMAND;
+pub use self::progress::Progress;
+pub use self::providers::Providers;
+pub use self::sandbox::{HOW_TO_CONFINE, Sandbox, confinement_gaps};
+pub use self::supervisor::reaper::reap;
+pub use self::supervisor::supervise;
+pub use self::toolchain::Engines;
+pub use self::toolchain::binary::{
+    find_configured, find_conftest, find_terragrunt, fingerprint_of_installed, installed, only_one_installed,
+    version_of,
 };
-pub use confinement::{HOW_TO_CONFINE, Walls, confinement_gaps};
-pub use conftest::{check_policy, stamp_of_policy};
-pub use download::Releases;
-pub use engines::Engines;
-pub use environment::Environment;
-pub use hooks::{HookCall, run_hooks};
-pub use init::LastInits;
-pub use plan::{Planned, Planner, SavedPlan};
-pub use process::Bounds;
-pub use progress::Progress;
-pub use providers::Providers;
-pub use reaper::{REAP_COMMAND, reap};
-pub use run_folder::{RunFolder, free_mib};
-pub use site::Site;
-pub use supervisor::{SUPERVISE_COMMAND, supervise};
-pub use wrapper::{Custom, STEPS_COMMAND, is_relay, relay, run_steps};
+pub use self::toolchain::download::Releases;
+pub use self::wrapper::{CustomWorkflow, STEPS_COMMAND, is_shim, run_shim, run_steps};

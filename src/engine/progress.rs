@@ -3,17 +3,17 @@
 //! What is secret in a run is known only once it has ended. So only what cannot hold a value is kept: addresses, what
 //! is being done to them, and times. Ids and the output of provisioners are left out.
 
-use parking_lot::Mutex;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use regex::Regex;
 
 use super::files;
 use super::wrapper::{PLAN, masked};
-use crate::domain::redact::Secrets;
+use crate::util::redact::Secrets;
 
 const LINES_KEPT: usize = 300;
 const BYTES_READ: u64 = 256 << 10;
@@ -40,7 +40,7 @@ impl Progress {
     }
 
     /// Keeps up with the records in `folder` for as long as `work` takes.
-    pub(super) async fn follow<T>(&self, folder: &Path, cover: Cover, work: impl Future<Output = T>) -> T {
+    pub(super) async fn follow<T>(&self, folder: &Path, cover: Redaction, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
         loop {
             let outcome = tokio::time::timeout(INTERVAL, &mut work).await;
@@ -53,12 +53,12 @@ impl Progress {
 }
 
 /// An address can have a secret for its key.
-pub(super) struct Cover {
+pub(super) struct Redaction {
     pub secrets: Secrets,
     pub masks: Vec<String>,
 }
 
-impl Cover {
+impl Redaction {
     pub fn progress_in(&self, records: &[PathBuf]) -> String {
         let output: String = records.iter().filter_map(|record| tail(record).ok()).collect();
         masked(&self.secrets.redactor().redact(&harmless(&output)), &self.masks)
@@ -74,7 +74,8 @@ fn records_of_plan(folder: &Path) -> Vec<PathBuf> {
 
 /// From the start of a line.
 fn tail(record: &Path) -> std::io::Result<String> {
-    let (mut file, mut bytes) = (files::open_record(record)?, Vec::new());
+    let mut file = files::open_record(record)?;
+    let mut bytes = Vec::new();
     let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(BYTES_READ)))?;
     file.take(BYTES_READ).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).lines().skip(usize::from(start > 0)).flat_map(|line| [line, "\n"]).collect())

@@ -2,7 +2,7 @@
 
 use super::process::Engine;
 use super::source::{has_encryption, has_ephemeral_variable};
-use crate::domain::version::{Distribution, Version};
+use crate::domain::project::version::{Distribution, Version};
 
 #[derive(Clone, Default)]
 pub struct VariableArgs {
@@ -73,7 +73,7 @@ pub(super) fn among(args: &[impl AsRef<str>]) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::version::announced;
+    use crate::domain::project::version::announced;
 
     #[test]
     fn only_the_arguments_that_set_variables_are_picked() {

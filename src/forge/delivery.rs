@@ -3,7 +3,7 @@
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 
-use crate::domain::event::Event;
+use crate::domain::pull::event::Event;
 
 pub struct Delivery {
     /// Stays the same when the forge sends the event again.

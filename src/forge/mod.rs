@@ -16,18 +16,19 @@ pub use self::delivery::{Delivery, Rejection};
 use crate::config::{ForgeKind, ForgeSettings};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
-use crate::domain::destruction::Push;
-use crate::domain::git_remote::GitRemote;
-use crate::domain::label::Label;
-use crate::domain::message::{OwnComment, Status, StatusNames, StatusState};
+use crate::domain::commit_status::{Status, StatusNames, StatusState};
+use crate::domain::outbox::message::OwnComment;
+use crate::domain::pull::approval::MergeBlocker;
+use crate::domain::pull::comment::PullComment;
+use crate::domain::pull::label::Label;
+use crate::domain::pull::polling::OpenPull;
+use crate::domain::pull::review::Review;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
-use crate::domain::redact::Secrets;
-use crate::domain::refusal::Obstacle;
-use crate::domain::remark::Remark;
 use crate::domain::remote::RemoteResult;
-use crate::domain::review::Review;
-use crate::domain::rights::{Access, Duties};
-use crate::domain::watch::OpenPull;
+use crate::domain::remote::git_remote::GitRemote;
+use crate::domain::rights::{Access, RequiredPermissions};
+use crate::domain::rollout::destruction::Push;
+use crate::util::redact::Secrets;
 
 /// After a push to either branch, a forge takes a moment to work out whether a pull can be merged.
 const MERGEABLE_CHECKS: u32 = 4;
@@ -67,7 +68,7 @@ pub trait Forge: Send + Sync {
     /// Oldest first.
     async fn reviews(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<Review>>;
     /// Why the forge would not merge the pull now, Planwire's own statuses aside.
-    async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<Obstacle>>;
+    async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<MergeBlocker>>;
     /// The checks on the head that have not passed, whether they are required or not. Planwire's own are left out.
     async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Vec<String>>;
     /// Whether Planwire's own approval of the pull stands.
@@ -80,10 +81,14 @@ pub trait Forge: Send + Sync {
 
     async fn own_login(&self) -> RemoteResult<String>;
     /// What Planwire's own account or token is still to be given, as far as the forge shows. It changes nothing.
-    async fn lacking_rights(&self, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>>;
+    async fn lacking_rights(&self, repo: &RepoName, duties: RequiredPermissions) -> RemoteResult<Vec<String>>;
     /// The same for rights that only some pulls will call for, each with what it is needed for.
-    async fn lacking_optional_rights(&self, repo: &RepoName, branch: &str, duties: Duties)
-    -> RemoteResult<Vec<String>>;
+    async fn lacking_optional_rights(
+        &self,
+        repo: &RepoName,
+        branch: &str,
+        duties: RequiredPermissions,
+    ) -> RemoteResult<Vec<String>>;
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
     async fn is_in_team(&self, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
     /// A team that is hidden from Planwire, or misspelt, seems to have nobody in it.
@@ -92,7 +97,7 @@ pub trait Forge: Send + Sync {
     async fn login_by_email(&self, email: &str) -> RemoteResult<Option<String>>;
 
     /// What people have said on a pull, oldest first. Bots, Planwire among them, are left out.
-    async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Remark>>;
+    async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullComment>>;
     /// At least the comments that people have written or edited since a time on pulls that are no longer open.
     async fn comments_since(&self, repo: &RepoName, since: Timestamp) -> RemoteResult<Vec<CommentVersion>>;
 
@@ -147,16 +152,16 @@ pub fn connect(settings: &ForgeSettings) -> Result<Box<dyn Forge>> {
 }
 
 /// Asks again while the answer may be one that the forge gives until it has made up its mind.
-async fn settled_obstacle<Asking>(pull: &Pull, ask: impl Fn() -> Asking) -> RemoteResult<Option<Obstacle>>
+async fn settled_obstacle<Asking>(pull: &Pull, ask: impl Fn() -> Asking) -> RemoteResult<Option<MergeBlocker>>
 where
-    Asking: Future<Output = RemoteResult<Option<Obstacle>>>,
+    Asking: Future<Output = RemoteResult<Option<MergeBlocker>>>,
 {
     if pull.is_draft {
-        return Ok(Some(Obstacle::Draft));
+        return Ok(Some(MergeBlocker::Draft));
     }
     for _ in 1..MERGEABLE_CHECKS {
         match ask().await? {
-            Some(Obstacle::Undecided | Obstacle::Conflict | Obstacle::Rule) => {
+            Some(MergeBlocker::Undecided | MergeBlocker::Conflict | MergeBlocker::Rule) => {
                 tokio::time::sleep(MERGEABLE_PAUSE).await
             }
             settled => return Ok(settled),

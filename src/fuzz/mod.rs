@@ -4,15 +4,15 @@
 
 mod seeds;
 
-use crate::command::{plain_text, read_comment, read_mention, read_slash};
+use crate::domain::command::refusal::Refusal;
 use crate::domain::plan::{Action, Change, Effects, PlanJson, Report, Verdict, compare};
-use crate::domain::redact::Secrets;
-use crate::domain::refusal::Refusal;
-use crate::domain::remark::{Remark, RemarkKind};
-use crate::domain::target::{Failure, Stage};
+use crate::domain::pull::comment::{CommentKind, PullComment};
+use crate::domain::rollout::target::{Failure, FailureKind};
+use crate::grammar::{plain_text, read_comment, read_mention, read_slash};
 use crate::projects::{Catalog, Entry, Tree};
-use crate::render::{Page, Renderer, view};
+use crate::render::{Renderer, Template, view};
 use crate::slack::inbound::Kind;
+use crate::util::redact::Secrets;
 
 pub struct Target {
     pub name: &'static str,
@@ -44,7 +44,7 @@ fn configuration(bytes: &[u8]) {
     // These two keys reach out, to a name server and to a file, and an escape could spell either.
     let reaches_out =
         |text: &String| ["listen", "private_key_file", "\\u", "\\U", "\\x"].iter().any(|it| text.contains(it));
-    let Some(text) = crate::domain::text::decode(bytes).ok().filter(|text| !reaches_out(text)) else { return };
+    let Some(text) = crate::util::text::decode(bytes).ok().filter(|text| !reaches_out(text)) else { return };
     let variables = [("TOKEN".to_owned(), "value-of-the-token".to_owned())].into();
     if let Err(mistake) = crate::config::parse(&text, &variables) {
         assert!(text.contains("value-of") || !mistake.message.contains("value-of-the-token"), "{mistake:?}");
@@ -53,37 +53,53 @@ fn configuration(bytes: &[u8]) {
 
 /// Its first line is a secret.
 fn engine_output(bytes: &[u8]) {
-    use crate::engine::extent::{Extent, Replacements};
     use crate::engine::output;
+    use crate::engine::output::partial_apply::{PartialApply, Replacements};
     let text = String::from_utf8_lossy(bytes);
     let address = text.split(':').next().unwrap_or_default().to_owned();
     let change = Change::new(address, Action::Replace);
-    Extent::of(&text, &Replacements::among(&[change]), &Secrets::default().redactor());
-    Failure::new(Stage::Apply, output::without_sensitive_commands(&output::diff(&text), &text));
-    let (secret, mut secrets) = (text.lines().next().unwrap_or_default().trim(), Secrets::default());
+    PartialApply::of(&text, &Replacements::among(&[change]), &Secrets::default().redactor());
+    Failure::new(FailureKind::Apply, output::without_sensitive_commands(&output::diff(&text), &text));
+    let secret = text.lines().next().unwrap_or_default().trim();
+    let mut secrets = Secrets::default();
     secrets.add(secret);
     let redactor = secrets.redactor();
     redactor.redact_diff(&text, &[]);
-    let is_telling = secret.split_whitespace().map(str::len).sum::<usize>() >= 6;
+    let has_references = secret.split_whitespace().map(str::len).sum::<usize>() >= 6;
     let redacted = redactor.redact(&text);
-    assert!(!is_telling || redacted.split("(sensitive value)").all(|piece| !piece.contains(secret)), "{redacted:?}");
+    assert!(
+        !has_references || redacted.split("(sensitive value)").all(|piece| !piece.contains(secret)),
+        "{redacted:?}"
+    );
 }
 
 fn message(bytes: &[u8]) {
     static RENDERER: std::sync::LazyLock<Renderer> = std::sync::LazyLock::new(|| Renderer::built_in().unwrap());
-    let (text, (id, url, written_at, is_edited)) = (String::from_utf8_lossy(bytes).into_owned(), Default::default());
-    let (author, path, body) = (text.clone(), Some(text.clone()), text.clone());
-    let remark = Remark { kind: RemarkKind::OnCode, id, author, body, url, path, written_at, is_edited };
+    let text = String::from_utf8_lossy(bytes).into_owned();
+    let author = text.clone();
+    let path = Some(text.clone());
+    let body = text.clone();
+    let remark = PullComment {
+        kind: CommentKind::OnCode,
+        id: Default::default(),
+        author,
+        body,
+        url: Default::default(),
+        path,
+        written_at: Default::default(),
+        is_edited: Default::default(),
+    };
     let remark = view::Remark::of(&remark, "https://forge.example/1");
     // Long enough to be split.
     let fault = Refusal::Fault { error: text.repeat(8_000 / text.len().max(50)) }.into();
-    for section in [Page::Remark(&remark), Page::Refusal(&fault)].into_iter().flat_map(|it| RENDERER.slack(it).concat())
+    for section in
+        [Template::Remark(&remark), Template::Refusal(&fault)].into_iter().flat_map(|it| RENDERER.slack(it).concat())
     {
         assert!(section.chars().count() <= 3_000, "Slack would refuse it");
         assert!(["<!", "<@", "<#"].iter().all(|mention| !section.contains(mention)), "{section:?}");
     }
-    for comment in RENDERER.comments(Page::ThreadReply(&view::ThreadReply { author: text.clone(), text })) {
-        assert!(crate::command::read_comment(&comment, &["planwire"]).is_none(), "{comment:?} is a command");
+    for comment in RENDERER.comments(Template::ThreadReply(&view::ThreadReply { author: text.clone(), text })) {
+        assert!(crate::grammar::read_comment(&comment, &["planwire"]).is_none(), "{comment:?} is a command");
     }
 }
 

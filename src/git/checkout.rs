@@ -11,7 +11,7 @@ use super::missing::{Kind, Missing};
 use super::objects::Objects;
 use super::sources::{FetchError, Sources};
 use crate::domain::commit::CommitId;
-use crate::domain::text::in_full;
+use crate::util::text::in_full;
 
 pub struct Checkout {
     pub root: PathBuf,

@@ -9,7 +9,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use crate::domain::commit::CommitId;
-use crate::domain::git_remote::{GitRemote, git_settings_env};
+use crate::domain::remote::git_remote::{GitRemote, git_settings_env};
 
 const SETTINGS: &[(&str, &str)] = &[
     ("core.hooksPath", "/dev/null"),

@@ -10,12 +10,12 @@ use super::missing::{Kind, Missing};
 use super::objects::{Listed, Objects};
 use super::sources::{FetchError, LfsServer, Sources, Submodule};
 use crate::domain::commit::CommitId;
-use crate::projects::{Entry, ManifestError, Outlook, Tree};
+use crate::projects::{DiscoveryOptions, Entry, ManifestError, Tree};
 
 /// At any depth. Submodules that each name the next twice would otherwise fill the disk.
-const MOST_SUBMODULES: usize = 256;
+const MAX_SUBMODULES: usize = 256;
 /// In bytes, for `.gitmodules`, `.lfsconfig` and `.gitattributes`.
-const LARGEST_SETTINGS: u64 = 1 << 20;
+const MAX_SETTINGS_SIZE: u64 = 1 << 20;
 /// An engine clones modules into these, and a careless `git add` then records each as a submodule.
 const ENGINE_FOLDERS: [&str; 2] = [".terraform", ".terragrunt-cache"];
 
@@ -50,11 +50,11 @@ impl Contents {
         let mut unread = VecDeque::from([Repository::read(objects.clone(), commit, None).await?]);
         while let Some(parent) = unread.pop_front() {
             for submodule in parent.submodules(&mut contents.missing).await? {
-                let fetched = if contents.submodules.len() < MOST_SUBMODULES {
+                let fetched = if contents.submodules.len() < MAX_SUBMODULES {
                     contents.submodules.push(submodule.clone());
                     sources.submodule(&submodule).await
                 } else {
-                    Err(FetchError::permanent(format!("there are over {MOST_SUBMODULES} submodules")))
+                    Err(FetchError::permanent(format!("there are over {MAX_SUBMODULES} submodules")))
                 };
                 let read = async {
                     let repository = Repository::read(fetched?, &submodule.commit, Some(submodule.clone()));
@@ -120,7 +120,7 @@ impl Contents {
         changed.into_iter().cloned().collect()
     }
 
-    pub async fn tree(&self, outlook: &Outlook) -> Result<Result<Tree, ManifestError>> {
+    pub async fn tree(&self, options: &DiscoveryOptions) -> Result<Result<Tree, ManifestError>> {
         let mut entries = Vec::new();
         let mut size = 0_u64;
         for repository in &self.repositories {
@@ -130,12 +130,12 @@ impl Contents {
                 let path = format!("{prefix}{}", file.path);
                 let lfs_file = repository.lfs_files.get(&file.path);
                 let file_size = lfs_file.map_or(file.size, |it| it.pointer.size);
-                if !(file.is_link() || Tree::wants(&path, file_size) || outlook.atlantis_file.as_ref() == Some(&path)) {
+                if !(file.is_link() || Tree::wants(&path, file_size) || options.atlantis_file.as_ref() == Some(&path)) {
                     entries.push((path, Entry::Unread));
                     continue;
                 }
                 size = size.saturating_add(file_size);
-                if size > Tree::LARGEST {
+                if size > Tree::MAX_BYTES {
                     return Ok(Err(ManifestError::TooLarge));
                 }
                 match lfs_file.map(|it| &it.object) {
@@ -154,7 +154,7 @@ impl Contents {
         let files = self.files().filter(|(_, file)| !file.is_submodule());
         tree.versions = files.map(|(path, file)| (path, file.version())).collect();
         tree.submodules = self.submodules.iter().map(|submodule| submodule.path.clone()).collect();
-        tree.outlook = outlook.clone();
+        tree.options = options.clone();
         Ok(Ok(tree))
     }
 
@@ -188,7 +188,7 @@ impl Repository {
         let is_attributes =
             |file: &&Listed| file.is_regular() && file.path.rsplit('/').next() == Some(".gitattributes");
         let attributes = Vec::from_iter(self.files.iter().filter(is_attributes));
-        if attributes.iter().map(|file| file.size).sum::<u64>() > LARGEST_SETTINGS {
+        if attributes.iter().map(|file| file.size).sum::<u64>() > MAX_SETTINGS_SIZE {
             return Ok(true);
         }
         let blobs = self.objects.blobs(&attributes).await?;
@@ -238,7 +238,7 @@ impl Repository {
     }
 
     async fn settings(&self, path: &str) -> Result<BTreeMap<String, String>> {
-        match self.files.iter().find(|file| file.path == path && file.is_regular() && file.size <= LARGEST_SETTINGS) {
+        match self.files.iter().find(|file| file.path == path && file.is_regular() && file.size <= MAX_SETTINGS_SIZE) {
             Some(file) => self.objects.settings(file).await,
             None => Ok(BTreeMap::new()),
         }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::contents::Contents;
 use super::missing::{Kind, Missing, Needs, explain};
 use crate::domain::project::{Project, ProjectKey};
-use crate::projects::{Catalog, Impact, ManifestError, Outlook, Trees};
+use crate::projects::{Catalog, DiscoveryOptions, Impact, ManifestError, Trees};
 
 pub struct Difference {
     pub trees: Result<Trees, ManifestError>,
@@ -23,8 +23,8 @@ pub struct Assessment {
 }
 
 impl Difference {
-    pub async fn between(earlier: &Contents, later: &Contents, outlook: &Outlook) -> Result<Self> {
-        let (before, after) = tokio::try_join!(earlier.tree(outlook), later.tree(outlook))?;
+    pub async fn between(earlier: &Contents, later: &Contents, options: &DiscoveryOptions) -> Result<Self> {
+        let (before, after) = tokio::try_join!(earlier.tree(options), later.tree(options))?;
         let changed = later.changed_since(earlier);
         // A pull that brings the repository back under the limit counts as adding every project.
         let trees = after.map(|after| Trees { before: before.unwrap_or_default(), after, changed });

@@ -1,6 +1,5 @@
 //! Git, through its command line: one bare mirror per repository, and throwaway checkouts that borrow its objects.
 
-mod cache;
 mod checkout;
 mod command;
 mod contents;
@@ -13,15 +12,15 @@ mod missing;
 mod objects;
 mod sources;
 
-pub use cache::{Cache, Download};
-pub use checkout::{Checkout, Merged, use_usual_umask};
-pub use command::version;
-pub use contents::Contents;
-pub use difference::{Assessment, Difference};
-pub use lfs::{Pointer, lfs_version};
-pub use local::{LocalRepository, LocalSources};
-pub use location::{Location, Origin, usual_lfs_url};
-pub use mirror::{Mirror, Mirrors};
-pub use missing::{Missing, Needs, explain};
-pub use objects::Objects;
-pub use sources::{FetchError, LfsServer, Sources, Submodule};
+pub use self::checkout::{Checkout, Merged, use_usual_umask};
+pub use self::command::version;
+pub use self::contents::Contents;
+pub use self::difference::{Assessment, Difference};
+pub use self::lfs::{Pointer, lfs_version};
+pub use self::local::{LocalRepository, LocalSources};
+pub use self::location::{Location, Origin, usual_lfs_url};
+pub use self::mirror::cache::{Cache, Download};
+pub use self::mirror::{Mirror, Mirrors};
+pub use self::missing::{Missing, Needs, explain};
+pub use self::objects::Objects;
+pub use self::sources::{FetchError, LfsServer, Sources, Submodule};

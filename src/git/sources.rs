@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::lfs::Pointer;
 use super::objects::Objects;
 use crate::domain::commit::CommitId;
-use crate::domain::text::in_full;
+use crate::util::text::in_full;
 
 #[async_trait]
 pub trait Sources: Sync {

@@ -4,76 +4,33 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sha2::{Digest, Sha256};
 
-use super::atlantis::Patterns;
-use super::change::{Layout, Reason, Way};
-use super::discover::discover;
-use super::manifest::{Manifest, ManifestError};
-use super::order::Order;
+use super::change::input_index::InputIndex;
+use super::change::{AffectedBy, Layout, Reason};
+use super::discovered::DiscoveredProject;
+use super::inputs::path_pattern::PathPattern;
+use super::order::DependencyOrder;
 use super::path;
-use super::place::Place;
-use super::reach::Reach;
-use super::readers::Readers;
-use super::tree::Tree;
+use crate::domain::project::config::ProjectRules;
 use crate::domain::project::{Project, ProjectKey};
-use crate::domain::wishes::Rules;
 
 #[derive(Debug)]
 pub struct Catalog {
     /// Declared projects come first, in the order of the manifest.
-    pub(super) found: Vec<Found>,
+    pub(super) found: Vec<DiscoveredProject>,
     pub(super) places: BTreeMap<ProjectKey, usize>,
     pub(super) declared: usize,
-    pub(super) order: Order,
+    pub(super) order: DependencyOrder,
     pub(super) layout: Layout,
     pub(super) manifest_file: String,
     /// Those that the manifest sets for all its projects.
-    pub(super) shared_rules: Rules,
+    pub(super) shared_rules: ProjectRules,
     /// What the manifest says, and is not honoured.
     pub(super) unhonoured: Vec<String>,
     /// By directory, each with a note that says why it is no project.
     pub(super) excluded_units: BTreeMap<String, String>,
 }
 
-#[derive(Debug)]
-pub(super) struct Found {
-    /// Its `upstream` is filled in on the way out.
-    pub project: Project,
-    /// Why it is a project.
-    pub evidence: String,
-    pub reach: Reach,
-    pub patterns: Patterns,
-    /// It comes after those of lower groups that are run with it. Unlike a dependency, that draws in no others.
-    pub group: i64,
-    /// What a pull that affects it is told.
-    pub notes: Vec<String>,
-    /// Its workspace is a guess, where the server would take its root's workspaces from the backend.
-    pub awaits_workspaces: bool,
-}
-
-impl Found {
-    pub fn new(project: Project, evidence: String) -> Self {
-        Self {
-            project,
-            evidence,
-            reach: Reach::default(),
-            patterns: Patterns::default(),
-            group: 0,
-            notes: Vec::new(),
-            awaits_workspaces: false,
-        }
-    }
-
-    pub fn settings_files(&self) -> impl Iterator<Item = String> {
-        let Project { key, var_files, backend_files, .. } = &self.project;
-        var_files.iter().chain(backend_files).filter_map(|file| path::join(&key.dir, file))
-    }
-}
-
 impl Catalog {
-    pub fn discover(tree: &Tree) -> Result<Self, ManifestError> {
-        discover(tree, &Manifest::read(tree)?)
-    }
-
     pub fn all(&self) -> Vec<Project> {
         self.complete(0..self.found.len())
     }
@@ -83,7 +40,11 @@ impl Catalog {
         let mut reasons = self.reasons(changed);
         for file in changed.iter().filter(|file| **file == self.manifest_file) {
             for at in 0..self.declared {
-                reasons.entry(at).or_default().push(Reason { file: file.clone(), way: Way::Manifest, link: None });
+                reasons.entry(at).or_default().push(Reason {
+                    file: file.clone(),
+                    way: AffectedBy::Manifest,
+                    link: None,
+                });
             }
         }
         self.complete(reasons.keys().copied()).into_iter().zip(reasons.into_values()).collect()
@@ -168,7 +129,8 @@ impl Catalog {
     fn earlier_groups(&self, chosen: &BTreeSet<usize>) -> BTreeMap<i64, BTreeSet<usize>> {
         let mut members = BTreeMap::<i64, Vec<usize>>::new();
         chosen.iter().for_each(|&at| members.entry(self.found[at].group).or_default().push(at));
-        let (mut so_far, mut earlier) = (BTreeSet::new(), BTreeMap::new());
+        let mut so_far = BTreeSet::new();
+        let mut earlier = BTreeMap::new();
         while let Some((group, own)) = members.pop_first() {
             earlier.insert(group, so_far.clone());
             let own = own.into_iter().filter(|_| !members.is_empty());
@@ -179,7 +141,8 @@ impl Catalog {
 
     pub(super) fn reasons(&self, changed: &[String]) -> BTreeMap<usize, Vec<Reason>> {
         let inferred = (0..self.found.len()).filter(|&at| !self.found[at].patterns.are_exclusive);
-        let (readers, mut reasons) = (Readers::among(&self.found, inferred), BTreeMap::<_, Vec<Reason>>::new());
+        let readers = InputIndex::among(&self.found, inferred);
+        let mut reasons = BTreeMap::<_, Vec<Reason>>::new();
         for (at, reason) in changed.iter().flat_map(|file| readers.of(&self.layout, file)) {
             reasons.entry(at).or_default().push(reason);
         }
@@ -187,7 +150,7 @@ impl Catalog {
             for file in changed.iter().filter(|file| found.patterns.matches(file)) {
                 let known = reasons.entry(at).or_default();
                 if found.patterns.are_exclusive || known.iter().all(|reason| reason.file != *file) {
-                    known.push(Reason { file: file.clone(), way: Way::Pattern, link: None });
+                    known.push(Reason { file: file.clone(), way: AffectedBy::Pattern, link: None });
                 }
             }
         }
@@ -200,7 +163,8 @@ impl Catalog {
         chosen: &BTreeSet<usize>,
         versions: &BTreeMap<String, String>,
     ) -> BTreeMap<ProjectKey, String> {
-        let (readers, mut digests) = (Readers::among(&self.found, chosen.iter().copied()), BTreeMap::new());
+        let readers = InputIndex::among(&self.found, chosen.iter().copied());
+        let mut digests = BTreeMap::new();
         let mut add = |at: usize, file: &str, version: &str| {
             digests.entry(at).or_insert_with(Sha256::new).update([file, "\0", version, "\0"].concat());
         };
@@ -216,9 +180,9 @@ impl Catalog {
         // A unit finds the states of its dependencies by way of their files.
         for &at in chosen.iter().filter(|&&at| self.found[at].project.terragrunt.is_some()) {
             for upstream in self.order.graph.upstream(at) {
-                let Found { project, reach, .. } = &self.found[upstream];
+                let DiscoveredProject { project, reach, .. } = &self.found[upstream];
                 let own = path::child(&project.key.dir, "terragrunt.hcl");
-                for file in reach.reads.keys().filter_map(Place::exact).chain([own.as_str()]) {
+                for file in reach.reads.keys().filter_map(PathPattern::exact).chain([own.as_str()]) {
                     versions.get(file).into_iter().for_each(|version| add(at, file, version));
                 }
             }

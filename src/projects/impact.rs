@@ -29,15 +29,17 @@ pub struct Impact {
 impl Trees {
     /// `more` count as affected too, or as removed if the later commit no longer has them.
     pub fn impact(self, more: Vec<Project>) -> Result<Impact, ManifestError> {
-        let ((before, after), changed) = (self.catalogs()?, &self.changed);
+        let (before, after) = self.catalogs()?;
+        let changed = &self.changed;
         let mut affected: BTreeSet<usize> = after.reasons(changed).into_keys().collect();
         // What a project read before may be gone, and so no longer named.
         affected.extend(before.reasons(changed).into_keys().filter_map(|at| after.find(&before.found[at].project.key)));
         let is_redefined = |at: &usize| {
             before.find(&after.found[*at].project.key).is_none_or(|was| {
-                let (old, new) = (&before.found[was].project, &after.found[*at].project);
+                let old = &before.found[was].project;
+                let new = &after.found[*at].project;
                 (&old.var_files, &old.backend_files, &old.problem) != (&new.var_files, &new.backend_files, &new.problem)
-                    || (&old.wishes.tools, old.workspace()) != (&new.wishes.tools, new.workspace())
+                    || (&old.config.tools, old.workspace()) != (&new.config.tools, new.workspace())
             })
         };
         affected.extend((0..after.found.len()).filter(is_redefined));
@@ -71,16 +73,16 @@ impl Trees {
         let mut after = Catalog::discover(&self.after)?;
         // A project with a new key is held to the rules of its directory, or a new name would shed them.
         let mut rules_in = BTreeMap::new();
-        for Project { key, wishes, .. } in before.found.iter().map(|found| &found.project) {
-            let rules = rules_in.entry(&key.dir).or_insert(wishes.rules);
-            *rules = wishes.rules.no_looser_than(*rules);
+        for Project { key, config, .. } in before.found.iter().map(|found| &found.project) {
+            let rules = rules_in.entry(&key.dir).or_insert(config.rules);
+            *rules = config.rules.no_looser_than(*rules);
         }
-        for Project { key, wishes, .. } in after.found.iter_mut().map(|found| &mut found.project) {
-            let earlier = before.find(key).map(|at| &before.found[at].project.wishes);
-            wishes.volatile = earlier.map(|earlier| earlier.volatile.clone()).unwrap_or_default();
+        for Project { key, config, .. } in after.found.iter_mut().map(|found| &mut found.project) {
+            let earlier = before.find(key).map(|at| &before.found[at].project.config);
+            config.volatile = earlier.map(|earlier| earlier.volatile.clone()).unwrap_or_default();
             let own = earlier.map(|earlier| earlier.rules);
-            wishes.rules =
-                wishes.rules.no_looser_than(own.or(rules_in.get(&key.dir).copied()).unwrap_or(before.shared_rules));
+            config.rules =
+                config.rules.no_looser_than(own.or(rules_in.get(&key.dir).copied()).unwrap_or(before.shared_rules));
         }
         Ok((before, after))
     }

@@ -1,42 +1,28 @@
 //! Finds a repository's projects, their order, and which of them a change affects. It parses files and runs nothing.
 
-mod atlantis;
 mod catalog;
 mod change;
-mod declared;
 mod discover;
+pub mod discovered;
 mod eval;
-mod graph;
+pub mod file_kinds;
 mod impact;
-mod init_files;
+mod inputs;
 mod manifest;
-mod module;
-mod naming;
-mod notes;
 mod order;
-mod outputs;
 mod path;
-mod place;
-mod reach;
-mod readers;
-mod references;
-mod roots;
-mod state;
 pub mod syntax;
 mod terragrunt;
 #[cfg(test)]
 mod tests;
 mod tree;
-mod variants;
-mod walk;
-mod workspaces;
 mod yaml;
 
-pub use catalog::Catalog;
-pub use impact::{Impact, Trees};
-pub use manifest::{Manifest, ManifestError, file_names as manifest_names};
-pub use module::is_configuration;
-pub use path::{join, relative};
-pub use tree::{Entry, Outlook, Tree};
-pub use workspaces::roots_to_list;
-pub use yaml::{or_default, read_yaml};
+pub use self::catalog::Catalog;
+pub use self::discover::workspaces::roots_to_list;
+pub use self::file_kinds::{is_configuration, manifest_names};
+pub use self::impact::{Impact, Trees};
+pub use self::manifest::{Manifest, ManifestError};
+pub use self::path::{join, relative};
+pub use self::tree::{DiscoveryOptions, Entry, Tree};
+pub use self::yaml::{or_default, read_yaml};

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
-use crate::domain::text;
+use crate::util::text;
 
 /// The parser's limits on depth and on what aliases expand to hold. Its guess that many aliases of one anchor are an
 /// attack does not: that is how hundreds of projects share their settings.

@@ -4,29 +4,29 @@ use std::fmt::Write;
 
 use handlebars::html_escape;
 
-use crate::domain::text::shorten;
+use crate::util::text::shorten;
 
 /// Invisible, and enough to stop a service from recognising what it interrupts.
 pub(super) const BREAK: char = '\u{200b}';
 /// Slack has no way to escape a backtick, so one is shown as this.
 const BACKTICK_LOOKALIKE: char = 'ˋ';
 /// With these limits, no line of a built-in template outgrows a Slack section or a comment, even once escaped.
-const LONGEST_INLINE: usize = 260;
-const LONGEST_SLACK_LINE: usize = 500;
-const LONGEST_MARKDOWN_LINE: usize = 10_000;
+const MAX_INLINE: usize = 260;
+const MAX_SLACK_LINE: usize = 500;
+const MAX_MARKDOWN_LINE: usize = 10_000;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Dialect {
+pub enum Markup {
     Slack,
     Markdown,
     Plain,
     Html,
 }
 
-impl Dialect {
+impl Markup {
     /// Text within a sentence.
     pub fn inline(self, text: &str) -> String {
-        self.line(&shorten(text, LONGEST_INLINE))
+        self.line(&shorten(text, MAX_INLINE))
     }
 
     /// The same, however long.
@@ -83,8 +83,8 @@ impl Dialect {
             Self::Slack => format!("`{}`", slack_literal(&line)),
             Self::Markdown => {
                 let longest_run = line.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-                let (ticks, pad) =
-                    ("`".repeat(longest_run + 1), if longest_run > 0 || line.is_empty() { " " } else { "" });
+                let ticks = "`".repeat(longest_run + 1);
+                let pad = if longest_run > 0 || line.is_empty() { " " } else { "" };
                 format!("{ticks}{pad}{line}{pad}{ticks}")
             }
             Self::Plain => line,
@@ -97,8 +97,8 @@ impl Dialect {
         let text: String =
             text.chars().filter(|&c| c != '\r').map(|c| if matches!(c, '\n' | '\t') { c } else { tame(c) }).collect();
         let lines: Vec<String> = match self {
-            Self::Slack => wrapped(&text, LONGEST_SLACK_LINE).map(|line| slack_literal(&line)).collect(),
-            Self::Markdown => wrapped(&text, LONGEST_MARKDOWN_LINE).map(markdown_block_line).collect(),
+            Self::Slack => wrapped(&text, MAX_SLACK_LINE).map(|line| slack_literal(&line)).collect(),
+            Self::Markdown => wrapped(&text, MAX_MARKDOWN_LINE).map(markdown_block_line).collect(),
             Self::Plain => return text,
             Self::Html => return html_escape(&text),
         };
@@ -148,7 +148,7 @@ fn tame(c: char) -> char {
 }
 
 fn one_line(text: &str) -> String {
-    shorten(text, LONGEST_INLINE).chars().map(tame).collect()
+    shorten(text, MAX_INLINE).chars().map(tame).collect()
 }
 
 fn wrapped(text: &str, width: usize) -> impl Iterator<Item = String> {
@@ -282,7 +282,8 @@ mod tests {
 
     /// Parses Markdown as a forge would. Returns its text, and every piece of structure that it has.
     fn parse(markdown: &str) -> (String, Vec<Event<'_>>) {
-        let (mut text, mut structure) = (String::new(), Vec::new());
+        let mut text = String::new();
+        let mut structure = Vec::new();
         for event in
             Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_MATH)
         {
@@ -302,46 +303,46 @@ mod tests {
     proptest! {
         #[test]
         fn slack_finds_nothing_to_act_on(text in hostile()) {
-            let code = Dialect::Slack.code(&text);
-            for escaped in [&Dialect::Slack.inline(&text), &code[1..code.len() - 1], &Dialect::Slack.block(&text)] {
+            let code = Markup::Slack.code(&text);
+            for escaped in [&Markup::Slack.inline(&text), &code[1..code.len() - 1], &Markup::Slack.block(&text)] {
                 prop_assert!(!escaped.contains(['<', '>', '`', '\r', '\u{1b}', '\u{202e}']), "{escaped}");
                 prop_assert!(!escaped.contains("@here"));
                 prop_assert!(escaped.split('&').skip(1).all(|rest| ["amp;", "lt;", "gt;"].iter().any(|entity| rest.starts_with(entity))));
             }
-            prop_assert!(!Dialect::Slack.inline(&text).contains("://"));
+            prop_assert!(!Markup::Slack.inline(&text).contains("://"));
         }
 
         #[test]
         fn slack_shows_what_was_written(text in "[ -_a-~\n]{0,80}") {
-            let shown = Dialect::Slack.block(&text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
+            let shown = Markup::Slack.block(&text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
             prop_assert_eq!(shown.replace(BREAK, ""), text);
         }
 
         #[test]
         fn markdown_inline_is_read_back_as_bare_text(text in hostile()) {
-            let markdown = format!("x {} x", Dialect::Markdown.inline(&text));
+            let markdown = format!("x {} x", Markup::Markdown.inline(&text));
             prop_assert_eq!(parse(&markdown), (format!("x{}x", readable(&one_line(&text))), vec![]));
             prop_assert!(!markdown.contains("://") && markdown.split('@').skip(1).all(|rest| rest.starts_with(BREAK)));
         }
 
         #[test]
         fn markdown_code_is_read_back_as_one_span(text in hostile()) {
-            let markdown = format!("x {} x", Dialect::Markdown.code(&text));
+            let markdown = format!("x {} x", Markup::Markdown.code(&text));
             prop_assert_eq!(parse(&markdown), (format!("x{}x", readable(&one_line(&text))), vec![Event::Code("".into())]));
         }
 
         #[test]
         fn a_markdown_block_cannot_close_its_fence(text in hostile()) {
-            let markdown = format!("```\n{}\n```", Dialect::Markdown.block(&text));
+            let markdown = format!("```\n{}\n```", Markup::Markdown.block(&text));
             let block = vec![Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced("".into()))), Event::End(TagEnd::CodeBlock)];
-            prop_assert_eq!(parse(&markdown), (readable(&Dialect::Plain.block(&text)), block));
+            prop_assert_eq!(parse(&markdown), (readable(&Markup::Plain.block(&text)), block));
             prop_assert!(!markdown.contains("\n/") && !markdown.contains('\r'));
         }
     }
 
     #[test]
     fn slack_styles_are_disarmed_and_names_are_not() {
-        assert_eq!(Dialect::Slack.inline("*now* for my_app_db, 2 * 3"), "∗now* for my_app_db, 2 * 3");
+        assert_eq!(Markup::Slack.inline("*now* for my_app_db, 2 * 3"), "∗now* for my_app_db, 2 * 3");
     }
 
     #[test]

@@ -7,7 +7,7 @@ use handlebars::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::escape::Dialect;
+use super::escape::Markup;
 use super::prose;
 use crate::domain::command::DEFAULT_NAME;
 
@@ -15,12 +15,12 @@ const TERMS: &str = "forge_terms";
 
 /// How people address Planwire, for the hints that it gives them.
 #[derive(Clone)]
-pub struct Voice {
+pub struct BotName {
     pub name: String,
     pub listens_to_slack: bool,
 }
 
-impl Default for Voice {
+impl Default for BotName {
     fn default() -> Self {
         Self { name: DEFAULT_NAME.to_owned(), listens_to_slack: true }
     }
@@ -28,12 +28,12 @@ impl Default for Voice {
 
 /// How a forge speaks of a pull. Any template can ask, however deep in its view it is.
 #[derive(Clone, Copy, Serialize)]
-pub struct Terms {
+pub struct ForgeTerms {
     pull_word: &'static str,
     pull_mark: &'static str,
 }
 
-impl Terms {
+impl ForgeTerms {
     pub const GITLAB: Self = Self { pull_word: "merge request", pull_mark: "!" };
 
     /// The view, with these terms where their helpers find them.
@@ -46,13 +46,13 @@ impl Terms {
     }
 }
 
-impl Default for Terms {
+impl Default for ForgeTerms {
     fn default() -> Self {
         Self { pull_word: "pull", pull_mark: "#" }
     }
 }
 
-pub fn register(registry: &mut Handlebars, dialect: Dialect, voice: &Voice) {
+pub fn register(registry: &mut Handlebars, dialect: Markup, voice: &BotName) {
     let helpers: [(&str, Format); 10] = [
         ("code", |dialect, text, more| dialect.code(format!("{text} {more}").trim_end())),
         ("url", |dialect, text, _| dialect.url(text)),
@@ -61,8 +61,8 @@ pub fn register(registry: &mut Handlebars, dialect: Dialect, voice: &Voice) {
         ("counted", |dialect, number, noun| {
             dialect.inline(&format!("{number} {noun}{}", if number == "1" { "" } else { "s" }))
         }),
-        ("link", Dialect::link),
-        ("mention", Dialect::mention),
+        ("link", Markup::link),
+        ("mention", Markup::mention),
         ("ping", |dialect, login, _| dialect.ping(login)),
         ("from_markdown", |_, text, _| prose::markdown_to_slack(text)),
         ("from_slack", |_, text, _| prose::slack_to_markdown(text)),
@@ -71,7 +71,7 @@ pub fn register(registry: &mut Handlebars, dialect: Dialect, voice: &Voice) {
         registry.register_helper(name, Box::new(Escaping(move |text: &str, more: &str| format(dialect, text, more))));
     }
     registry.register_helper("bold", Box::new(Bold(dialect)));
-    let is_slack = matches!(dialect, Dialect::Slack);
+    let is_slack = matches!(dialect, Markup::Slack);
     handlebars_helper!(always: | | true);
     handlebars_helper!(never: | | false);
     registry.register_helper("is_slack", if is_slack { Box::new(always) } else { Box::new(never) });
@@ -87,7 +87,7 @@ pub fn register(registry: &mut Handlebars, dialect: Dialect, voice: &Voice) {
 }
 
 /// Takes a helper's first argument and all its others as text, and returns text that is already escaped.
-type Format = fn(Dialect, &str, &str) -> String;
+type Format = fn(Markup, &str, &str) -> String;
 
 struct Escaping<F>(F);
 
@@ -119,13 +119,13 @@ impl HelperDef for Term {
         _: &mut RenderContext<'reg, 'rc>,
         out: &mut dyn Output,
     ) -> HelperResult {
-        let terms = context.data().get(TERMS).cloned().unwrap_or_else(|| json!(Terms::default()));
+        let terms = context.data().get(TERMS).cloned().unwrap_or_else(|| json!(ForgeTerms::default()));
         Ok(out.write(&terms[self.0].render())?)
     }
 }
 
 /// `{{bold value}}`, or `{{#bold}}…{{/bold}}`.
-struct Bold(Dialect);
+struct Bold(Markup);
 
 impl HelperDef for Bold {
     fn call<'reg: 'rc, 'rc>(

@@ -16,17 +16,18 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::json;
 
-use self::escape::Dialect;
+use self::escape::Markup;
 pub use self::flowchart::flowchart;
-pub use self::helpers::{Terms, Voice};
+pub use self::helpers::{BotName, ForgeTerms};
 use self::split::split;
 use self::templates::Templates;
 pub use self::templates::{Overrides, TemplateError};
-use crate::domain::button::{Action, Binding};
-use crate::domain::link::{Closed, without_signatures};
-use crate::domain::message::{Button, StatusState};
-use crate::domain::redact::{Redactor, Secrets};
-use crate::domain::text::{each_text, shorten};
+use crate::domain::command::button::{Action, Binding};
+use crate::domain::commit_status::StatusState;
+use crate::domain::outbox::message::Button;
+use crate::domain::signed_url::{PageError, without_signatures};
+use crate::util::redact::{Redactor, Secrets};
+use crate::util::text::{each_text, shorten};
 
 /// Slack refuses a section over 3,000 characters, and messages from about 11,000. Sizes here are in bytes, which
 /// are never fewer.
@@ -44,9 +45,9 @@ const BUTTON_QUESTION: usize = 300;
 #[derive(Clone, Copy, Serialize, strum::IntoStaticStr)]
 #[serde(untagged)]
 #[strum(serialize_all = "snake_case")]
-pub enum Page<'a> {
+pub enum Template<'a> {
     Root(&'a view::Thread),
-    Pointer(&'a view::Pointer),
+    Pointer(&'a view::CrossPost),
     Plan(&'a view::Thread),
     PlanFailed(&'a view::Thread),
     ApproveAgain(&'a view::Thread),
@@ -100,11 +101,11 @@ pub enum Page<'a> {
     Run(&'a view::RunPage),
     /// Stands in for the page of a run.
     Closed {
-        reason: Closed,
+        reason: PageError,
     },
 }
 
-impl Page<'_> {
+impl Template<'_> {
     fn name(self) -> &'static str {
         self.into()
     }
@@ -122,7 +123,7 @@ impl Page<'_> {
 #[derive(Clone)]
 pub struct Renderer {
     templates: Arc<Templates>,
-    terms: Terms,
+    terms: ForgeTerms,
     redactor: Arc<Redactor>,
 }
 
@@ -131,7 +132,7 @@ pub type Sections = Vec<String>;
 
 impl Renderer {
     /// Tries every template on sample views, so that a mistake in an override stops the start, not a later message.
-    pub fn new(overrides: &Overrides, voice: &Voice) -> Result<Self, TemplateError> {
+    pub fn new(overrides: &Overrides, voice: &BotName) -> Result<Self, TemplateError> {
         let templates = Templates::new(overrides, voice)?;
         if !overrides.is_empty() {
             samples::each(|folder, page| templates.check(&page.template(folder), &page))?;
@@ -141,13 +142,13 @@ impl Renderer {
         }
         Ok(Self {
             templates: Arc::new(templates),
-            terms: Terms::default(),
+            terms: ForgeTerms::default(),
             redactor: Arc::new(Secrets::default().redactor()),
         })
     }
 
     pub fn built_in() -> Result<Self, TemplateError> {
-        Self::new(&Overrides::new(), &Voice::default())
+        Self::new(&Overrides::new(), &BotName::default())
     }
 
     /// Every message is made here, so none of these can be in one.
@@ -155,44 +156,44 @@ impl Renderer {
         Self { redactor, ..self }
     }
 
-    pub fn with_terms(&self, terms: Terms) -> Self {
+    pub fn with_terms(&self, terms: ForgeTerms) -> Self {
         Self { terms, ..self.clone() }
     }
 
     /// One message or several, in reading order.
-    pub fn slack(&self, page: Page) -> Vec<Sections> {
-        let text = self.render(Dialect::Slack, &page.template("slack"), &page);
-        let messages = self.numbered(Dialect::Slack, "slack", &text, SLACK_MESSAGE);
+    pub fn slack(&self, page: Template) -> Vec<Sections> {
+        let text = self.render(Markup::Slack, &page.template("slack"), &page);
+        let messages = self.numbered(Markup::Slack, "slack", &text, SLACK_MESSAGE);
         messages.iter().map(|message| pieces(message, SLACK_SECTION)).collect()
     }
 
     /// For a message that must stay one. Its template puts what matters first.
-    pub fn slack_single(&self, page: Page) -> Sections {
-        let text = self.render(Dialect::Slack, &page.template("slack"), &page);
+    pub fn slack_single(&self, page: Template) -> Sections {
+        let text = self.render(Markup::Slack, &page.template("slack"), &page);
         pieces(pieces(&text, SLACK_MESSAGE).first().map_or("", String::as_str), SLACK_SECTION)
     }
 
     pub fn home(&self, view: &view::Home) -> Sections {
-        let text = self.render(Dialect::Slack, &Page::Home(view).template("slack"), view);
+        let text = self.render(Markup::Slack, &Template::Home(view).template("slack"), view);
         text.split("\n\n").flat_map(|list| pieces(list, SLACK_SECTION)).take(HOME_SECTIONS).collect()
     }
 
-    pub fn html(&self, page: Page) -> String {
-        self.render(Dialect::Html, &page.template("page"), &page)
+    pub fn html(&self, page: Template) -> String {
+        self.render(Markup::Html, &page.template("page"), &page)
     }
 
     /// One comment or several, in reading order.
-    pub fn comments(&self, page: Page) -> Vec<String> {
+    pub fn comments(&self, page: Template) -> Vec<String> {
         self.numbered(
-            Dialect::Markdown,
+            Markup::Markdown,
             "forge",
-            &self.render(Dialect::Markdown, &page.template("forge"), &page),
+            &self.render(Markup::Markdown, &page.template("forge"), &page),
             COMMENT,
         )
     }
 
-    pub fn status(&self, page: Page) -> String {
-        let text = self.render(Dialect::Plain, &page.template("status"), &page);
+    pub fn status(&self, page: Template) -> String {
+        let text = self.render(Markup::Plain, &page.template("status"), &page);
         let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
         // GitHub refuses a description with a character beyond the Basic Multilingual Plane.
         shorten(&line.replace(|c: char| c.len_utf16() > 1, "?"), STATUS_DESCRIPTION)
@@ -200,28 +201,28 @@ impl Renderer {
 
     /// A button whose question is empty acts at once.
     pub fn button(&self, action: Action, binding: Binding, view: &view::Question) -> Button {
-        let question = Some(shorten(&self.terminal(Page::Question { action, view }), BUTTON_QUESTION));
-        let label = shorten(&self.terminal(Page::Button { action }), BUTTON_LABEL);
+        let question = Some(shorten(&self.terminal(Template::Question { action, view }), BUTTON_QUESTION));
+        let label = shorten(&self.terminal(Template::Button { action }), BUTTON_LABEL);
         Button { action, binding, label, question: question.filter(|question| !question.is_empty()) }
     }
 
     /// What Slack would be told, without its escapes.
-    pub fn terminal(&self, page: Page) -> String {
-        self.render(Dialect::Plain, &page.template("slack"), &page)
+    pub fn terminal(&self, page: Template) -> String {
+        self.render(Markup::Plain, &page.template("slack"), &page)
     }
 
-    fn render(&self, dialect: Dialect, name: &str, view: &impl Serialize) -> String {
+    fn render(&self, dialect: Markup, name: &str, view: &impl Serialize) -> String {
         // Before escaping, which would change how a secret is spelt.
         let mut data = self.terms.beside(view);
         self.redactor.redact_json(&mut data);
-        if matches!(dialect, Dialect::Markdown) {
+        if matches!(dialect, Markup::Markdown) {
             // An override could show a link to a run, and a reply that is mirrored could hold one.
             each_text(&mut data, &|text| *text = without_signatures(text));
         }
         self.templates.render(dialect, name, &data)
     }
 
-    fn numbered(&self, dialect: Dialect, folder: &str, text: &str, limit: usize) -> Vec<String> {
+    fn numbered(&self, dialect: Markup, folder: &str, text: &str, limit: usize) -> Vec<String> {
         let parts = pieces(text, limit);
         let count = parts.len();
         let label =
@@ -233,7 +234,7 @@ impl Renderer {
 
 /// A URL as the target of a Slack link.
 pub fn slack_url(url: &str) -> String {
-    Dialect::Slack.url(url)
+    Markup::Slack.url(url)
 }
 
 fn pieces(text: &str, limit: usize) -> Vec<String> {

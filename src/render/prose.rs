@@ -3,18 +3,18 @@
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, TextMergeStream};
 
-use super::escape::{BREAK, Dialect};
-use crate::domain::text::shorten;
+use super::escape::{BREAK, Markup};
+use crate::util::text::shorten;
 
 /// This much fits one Slack message. The rest is behind the link to the comment.
-const LONGEST_REMARK: usize = 3_000;
+const MAX_REMARK: usize = 3_000;
 /// This much fits one comment, even as entities.
-const LONGEST_REPLY: usize = 6_000;
+const MAX_REPLY: usize = 6_000;
 const FENCE: &str = "```";
 
 /// All of it is set as a quote, so that it cannot pass for Planwire's own words.
 pub fn markdown_to_slack(markdown: &str) -> String {
-    let markdown = shorten(markdown, LONGEST_REMARK);
+    let markdown = shorten(markdown, MAX_REMARK);
     let options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS | Options::ENABLE_TABLES;
     let mut writer = SlackWriter::default();
     TextMergeStream::new(Parser::new_ext(&markdown, options)).for_each(|event| writer.write(event));
@@ -44,7 +44,7 @@ impl SlackWriter {
                 Some(block) => block.push_str(&text),
                 None => self.push_text(&text),
             },
-            Event::Code(code) => self.line += &Dialect::Slack.code(&code),
+            Event::Code(code) => self.line += &Markup::Slack.code(&code),
             Event::SoftBreak | Event::HardBreak | Event::Rule => self.end_line(),
             Event::TaskListMarker(is_done) => self.line += if is_done { "☑ " } else { "☐ " },
             Event::Start(tag) => self.start(tag),
@@ -93,7 +93,7 @@ impl SlackWriter {
             // A label can lie about where it leads, so the target is shown, and not linked.
             TagEnd::Link | TagEnd::Image => {
                 let (url, start) = self.links.pop().unwrap_or_default();
-                let target = Dialect::Slack.code(&url);
+                let target = Markup::Slack.code(&url);
                 if self.line.get(start..).is_some_and(|label| !label.is_empty() && label != target) {
                     self.line += &format!(" ({target})");
                 } else if !self.line.ends_with(&target) {
@@ -101,7 +101,7 @@ impl SlackWriter {
                 }
             }
             TagEnd::CodeBlock => {
-                let code = Dialect::Slack.block(self.block.take().unwrap_or_default().trim_end());
+                let code = Markup::Slack.block(self.block.take().unwrap_or_default().trim_end());
                 self.lines.push(format!("{FENCE}\n{code}\n{FENCE}"));
             }
             TagEnd::HtmlBlock => {
@@ -126,7 +126,7 @@ impl SlackWriter {
     }
 
     fn push_text(&mut self, text: &str) {
-        self.line += &with_urls_as_code(text, |url| Dialect::Slack.code(url), |words| Dialect::Slack.line(words));
+        self.line += &with_urls_as_code(text, |url| Markup::Slack.code(url), |words| Markup::Slack.line(words));
     }
 
     fn end_line(&mut self) {
@@ -140,7 +140,7 @@ impl SlackWriter {
 /// Bots read a comment's source. Here that has every line quoted, and spaces and marks as entities, so it holds no
 /// command of theirs, while people see, and can copy, what was typed.
 pub fn slack_to_markdown(text: &str) -> String {
-    let text = shorten(text, LONGEST_REPLY);
+    let text = shorten(text, MAX_REPLY);
     let piece = |(piece, is_code): (&str, bool)| match is_code {
         true => vec![format!("<pre>{}</pre>", entities(piece.trim_matches('\n')))],
         false => piece.trim_matches('\n').lines().map(markdown_line).collect(),
@@ -151,7 +151,7 @@ pub fn slack_to_markdown(text: &str) -> String {
 
 fn markdown_line(line: &str) -> String {
     let code = |text: &str| format!("<code>{}</code>", entities(text));
-    let prose = |text: &str| Dialect::Markdown.line(text).replace(' ', "&#32;").replace('.', "&#46;");
+    let prose = |text: &str| Markup::Markdown.line(text).replace(' ', "&#32;").replace('.', "&#46;");
     let span = |(span, is_code)| if is_code { code(span) } else { with_urls_as_code(span, code, prose) };
     // The first character keeps the line from being a list, or a block of HTML.
     format!("{BREAK}{}", between_marks(line.trim(), "`").map(span).collect::<String>())
@@ -164,7 +164,7 @@ fn between_marks<'a>(text: &'a str, mark: &'a str) -> impl Iterator<Item = (&'a 
 }
 
 fn entities(text: &str) -> String {
-    let tamed = Dialect::Plain.block(text);
+    let tamed = Markup::Plain.block(text);
     tamed
         .chars()
         .map(|c| if c.is_alphanumeric() || !c.is_ascii() { c.into() } else { format!("&#{};", u32::from(c)) })
@@ -184,7 +184,8 @@ fn with_urls_as_code(mut text: &str, code: impl Fn(&str) -> String, prose: impl 
 
 /// What a reader of the page would see, roughly.
 fn without_tags(html: &str) -> String {
-    let (mut text, mut rest) = (String::new(), html);
+    let mut text = String::new();
+    let mut rest = html;
     while let Some((before, tag)) = rest.split_once('<') {
         text.extend([before, if before.is_empty() || before.ends_with(char::is_whitespace) { "" } else { " " }]);
         rest = tag.split_once(if tag.starts_with("!--") { "-->" } else { ">" }).map_or("", |(_, after)| after);
@@ -197,7 +198,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::command::read_comment;
+    use crate::grammar::read_comment;
 
     #[test]
     fn markdown_keeps_its_styles_in_slack() {
@@ -223,27 +224,28 @@ mod tests {
     const HOSTILE: &str = r"(@here|@channel|<!here>|<@U1>|@bors r\+|/lgtm|planwire apply|https://x\.example|```|[`*_~<>\[\]()&#!\\| \n\r-]|\PC){0,30}";
 
     proptest! {
-        #[test]
-        fn nothing_in_a_comment_acts_in_slack(text in HOSTILE) {
-            let slack = markdown_to_slack(&text);
-            prop_assert!(!slack.contains('<') && !slack.contains("@here") && !slack.contains("@channel"), "{}", slack);
-            let (fences, mut is_code) = (slack.matches(FENCE).count(), false);
-            prop_assert_eq!(fences, slack.lines().filter(|line| *line == FENCE).count());
-            for line in slack.lines() {
-                is_code ^= line == FENCE;
-                prop_assert!(is_code || line == FENCE || line.starts_with("> "), "{}", slack);
+            #[test]
+            fn nothing_in_a_comment_acts_in_slack(text in HOSTILE) {
+                let slack = markdown_to_slack(&text);
+                prop_assert!(!slack.contains('<') && !slack.contains("@here") && !slack.contains("@channel"), "{}", slack);
+    let fences = slack.matches(FENCE).count();
+    let mut is_code = false;
+                prop_assert_eq!(fences, slack.lines().filter(|line| *line == FENCE).count());
+                for line in slack.lines() {
+                    is_code ^= line == FENCE;
+                    prop_assert!(is_code || line == FENCE || line.starts_with("> "), "{}", slack);
+                }
+            }
+
+            #[test]
+            fn nothing_in_a_reply_acts_on_the_pull(text in HOSTILE) {
+                let markdown = slack_to_markdown(&text);
+                prop_assert!(markdown.is_empty() || markdown.split(['\n', '\r']).all(|line| line.starts_with("> ")), "{}", markdown);
+                prop_assert!(markdown.lines().all(|line| !line[2..].contains(' ') && !line.contains("@bors")), "{}", markdown);
+                prop_assert_eq!(read_comment(&markdown, &["planwire"]), None);
+                let without_own_tags = ["<pre>", "</pre>", "<code>", "</code>"].iter().fold(markdown.clone(), |text, tag| text.replace(tag, ""));
+                let is_link = |event: Event| matches!(event, Event::Start(Tag::Link { .. } | Tag::Image { .. }));
+                prop_assert!(!without_own_tags.contains('<') && !Parser::new(&markdown).any(is_link), "{}", markdown);
             }
         }
-
-        #[test]
-        fn nothing_in_a_reply_acts_on_the_pull(text in HOSTILE) {
-            let markdown = slack_to_markdown(&text);
-            prop_assert!(markdown.is_empty() || markdown.split(['\n', '\r']).all(|line| line.starts_with("> ")), "{}", markdown);
-            prop_assert!(markdown.lines().all(|line| !line[2..].contains(' ') && !line.contains("@bors")), "{}", markdown);
-            prop_assert_eq!(read_comment(&markdown, &["planwire"]), None);
-            let without_own_tags = ["<pre>", "</pre>", "<code>", "</code>"].iter().fold(markdown.clone(), |text, tag| text.replace(tag, ""));
-            let is_link = |event: Event| matches!(event, Event::Start(Tag::Link { .. } | Tag::Image { .. }));
-            prop_assert!(!without_own_tags.contains('<') && !Parser::new(&markdown).any(is_link), "{}", markdown);
-        }
-    }
 }

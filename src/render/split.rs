@@ -25,12 +25,15 @@ struct Open<'a> {
 
 /// Each part, as displayed, is at most `limit` bytes long. The limit must be 128 or more.
 pub fn split(text: &str, limit: usize) -> Vec<Part<'_>> {
-    let (mut parts, mut start, mut open) = (Vec::new(), 0, Open::default());
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut open = Open::default();
     while start < text.len() {
         let starts_a_line = start == 0 || text[..start].ends_with('\n');
         let (length, after) = next_cut(&text[start..], starts_a_line, open, limit);
         parts.push(Part { text: &text[start..start + length], before: open, after });
-        (start, open) = (start + length, after);
+        start = start + length;
+        open = after;
     }
     parts
 }
@@ -38,8 +41,10 @@ pub fn split(text: &str, limit: usize) -> Vec<Part<'_>> {
 /// How much of `rest` the next part takes, and what is open there.
 fn next_cut<'a>(rest: &'a str, starts_a_line: bool, before: Open<'a>, limit: usize) -> (usize, Open<'a>) {
     let room = limit - before.opening().len();
-    let (mut taken, mut open) = (0, before);
-    let (mut between_lines, mut between_paragraphs) = (None, None);
+    let mut taken = 0;
+    let mut open = before;
+    let mut between_lines = None;
+    let mut between_paragraphs = None;
     for line in rest.split_inclusive('\n') {
         let next = if taken > 0 || starts_a_line { open.after(line.trim_end(), limit / 8) } else { open };
         if taken + line.len() + next.closing().len() > room {
@@ -52,7 +57,8 @@ fn next_cut<'a>(rest: &'a str, starts_a_line: bool, before: Open<'a>, limit: usi
             });
         }
         let is_opening = next.depth() > open.depth();
-        (taken, open) = (taken + line.len(), next);
+        taken = taken + line.len();
+        open = next;
         if line.trim().is_empty() && open == Open::default() {
             between_paragraphs = Some((taken, open));
         }

@@ -6,12 +6,13 @@ use handlebars::{Handlebars, Template};
 use include_dir::{Dir, include_dir};
 use serde::Serialize;
 
-use super::escape::Dialect;
-use super::helpers::{self, Voice};
-use crate::domain::text::suggest;
+use super::escape::Markup;
+use super::helpers;
+use super::helpers::BotName;
+use crate::util::text::suggest;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
-const DIALECTS: [Dialect; 4] = [Dialect::Slack, Dialect::Markdown, Dialect::Plain, Dialect::Html];
+const DIALECTS: [Markup; 4] = [Markup::Slack, Markup::Markdown, Markup::Plain, Markup::Html];
 
 /// Template sources by file name, such as `slack/root.hbs`.
 pub type Overrides = BTreeMap<String, String>;
@@ -30,10 +31,11 @@ pub struct Templates {
 }
 
 impl Templates {
-    pub fn new(overrides: &Overrides, voice: &Voice) -> Result<Self, TemplateError> {
+    pub fn new(overrides: &Overrides, voice: &BotName) -> Result<Self, TemplateError> {
         let files = BUILT_IN.dirs().flat_map(Dir::files);
         let mut templates = parse(files.filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?))))?;
-        let (built_in, known): (_, Vec<&str>) = (registries(&templates, voice), templates.keys().copied().collect());
+        let built_in: _ = registries(&templates, voice);
+        let known: Vec<&str> = templates.keys().copied().collect();
         if let Some(file) = overrides.keys().find(|file| !known.contains(&file.as_str())) {
             let message = format!("there is no such template to override; {}", suggest(file, &known));
             return Err(TemplateError { file: file.clone(), message });
@@ -43,7 +45,7 @@ impl Templates {
     }
 
     pub fn check(&self, name: &str, view: &impl Serialize) -> Result<(), TemplateError> {
-        let dialect = if name.starts_with("page/") { Dialect::Html } else { Dialect::Slack } as usize;
+        let dialect = if name.starts_with("page/") { Markup::Html } else { Markup::Slack } as usize;
         let registry = self.overridden.get(dialect).unwrap_or(&self.built_in[dialect]);
         registry.render(name, view).map(drop).map_err(|error| TemplateError {
             file: format!("{}.hbs", error.template_name.as_deref().unwrap_or(name)),
@@ -52,7 +54,7 @@ impl Templates {
     }
 
     /// An override that fails gives way to the built-in wording, as a lost alert is worse than a plain one.
-    pub fn render(&self, dialect: Dialect, name: &str, view: &impl Serialize) -> String {
+    pub fn render(&self, dialect: Markup, name: &str, view: &impl Serialize) -> String {
         let registries = [&self.overridden, &self.built_in].into_iter().filter_map(|set| set.get(dialect as usize));
         let mut attempts = registries.map(|registry| registry.render(name, view));
         let rendered =
@@ -78,14 +80,14 @@ fn parse<'a>(sources: impl Iterator<Item = (&'a str, &'a str)>) -> Result<BTreeM
     sources.map(parse).collect()
 }
 
-fn registries(templates: &BTreeMap<&str, Template>, voice: &Voice) -> Vec<Handlebars<'static>> {
-    let registry = |dialect: Dialect| {
+fn registries(templates: &BTreeMap<&str, Template>, voice: &BotName) -> Vec<Handlebars<'static>> {
+    let registry = |dialect: Markup| {
         let mut registry = Handlebars::new();
         registry.set_strict_mode(true);
         registry.register_escape_fn(move |text| dialect.inline(text));
         helpers::register(&mut registry, dialect, voice);
         let is_used =
-            |file: &str| file.starts_with("common/") || file.starts_with("page/") == matches!(dialect, Dialect::Html);
+            |file: &str| file.starts_with("common/") || file.starts_with("page/") == matches!(dialect, Markup::Html);
         for (file, template) in templates.iter().filter(|(file, _)| is_used(file)) {
             registry.register_template(file.trim_end_matches(".hbs"), template.clone());
         }

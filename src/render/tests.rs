@@ -26,7 +26,8 @@ fn every_template_has_a_snapshot() {
 }
 
 fn overriding(file: &str, source: &str) -> Result<Renderer, String> {
-    Renderer::new(&[(file.to_owned(), source.to_owned())].into(), &Voice::default()).map_err(|error| error.to_string())
+    Renderer::new(&[(file.to_owned(), source.to_owned())].into(), &BotName::default())
+        .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -53,7 +54,7 @@ fn an_override_that_fails_later_gives_way_to_the_built_in_wording() {
     let renderer =
         overriding("slack/rewritten.hbs", r#"{{#if (eq branch "main")}}Own {{branch}}{{else}}{{oops}}{{/if}}"#)
             .unwrap();
-    let render = |branch| renderer.slack_single(Page::Rewritten(&samples::branch(branch, false))).concat();
+    let render = |branch| renderer.slack_single(Template::Rewritten(&samples::branch(branch, false))).concat();
     assert_eq!(render("main"), "Own main");
     assert!(render("trunk").contains("was rewritten"));
 }

@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 
 use super::context::Runner;
 use super::held_plans::FreshPlan;
-use crate::domain::redact::Secrets;
-use crate::engine::{ApplyFolder, Armed, Ending, RunFolder, SavedPlan};
+use crate::engine::{ApplyFolder, ApplyOutcome, PreparedApply, RunFolder, SavedPlan};
+use crate::util::redact::Secrets;
 
 /// The folder of an apply that may have started.
 pub struct AttemptFolder<'a> {
@@ -36,13 +36,13 @@ impl FreshPlan {
 
 impl Runner {
     /// Writes into the folder all that is needed to report on the apply. Nothing is started yet.
-    pub fn arm(&self, fresh: &FreshPlan) -> Result<Armed> {
+    pub fn arm(&self, fresh: &FreshPlan) -> Result<PreparedApply> {
         let folder = ApplyFolder(fresh.workdir.folder.path());
         folder.arm(fresh.file()?, &fresh.planned.outcome.report, &self.own_secrets, self.settings.lease_time.0)
     }
 
     /// Starts the engine, once the attempt is on record. Returns the id of its supervisor's process.
-    pub async fn start(&self, armed: Armed, fresh: &FreshPlan) -> Result<u32> {
+    pub async fn start(&self, armed: PreparedApply, fresh: &FreshPlan) -> Result<u32> {
         armed.start(fresh.file()?, self.settings.engine.lock_timeout.0, self.settings.limits.apply_time.0).await
     }
 
@@ -66,7 +66,7 @@ impl AttemptFolder<'_> {
     }
 
     /// Returns how the apply has ended. `None` while it runs, or may yet start.
-    pub fn ending(&self) -> Option<Ending> {
+    pub fn ending(&self) -> Option<ApplyOutcome> {
         ApplyFolder(&self.path).ending(self.own_secrets)
     }
 

@@ -1,14 +1,15 @@
 //! What discovery remembers, so that many questions about one commit do not each repeat its work.
 
-use parking_lot::Mutex;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use crate::domain::commit::CommitId;
-use crate::domain::occasion::Occasion;
 use crate::domain::project::Workspaces;
 use crate::domain::pull::RepoName;
+use crate::domain::pull::run_context::RunContext;
 use crate::projects::Catalog;
 
 /// How long a backend's list of workspaces is believed, for a root that nothing is about to be done to. Its workspaces
@@ -45,12 +46,12 @@ pub struct DiscoveryCache {
 }
 
 impl CommitKey {
-    pub fn of(occasion: &Occasion, commit: &CommitId) -> Self {
+    pub fn of(run_context: &RunContext, commit: &CommitId) -> Self {
         Self {
-            repo: occasion.repo.clone(),
+            repo: run_context.repo.clone(),
             commit: commit.clone(),
-            branch: occasion.branch.clone(),
-            pull: occasion.pull.as_ref().map(|tracked| tracked.pull.number),
+            branch: run_context.branch.clone(),
+            pull: run_context.pull.as_ref().map(|tracked| tracked.pull.number),
         }
     }
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use super::cache::DiscoveryCache;
@@ -14,35 +13,22 @@ use super::held_plans::HeldPlans;
 use super::pipeline::Pipeline;
 use super::programs::Programs;
 use super::run_times::Histograms;
+use super::sandbox;
+use super::server::Server;
 use super::slots::Slot;
-use super::walls;
 use crate::config::{RepoSettings, Settings, Variables};
 use crate::data_dir::DataDir;
-use crate::domain::link::RunRef;
 use crate::domain::plan::Keys;
-use crate::domain::project::ProjectKey;
-use crate::domain::pull::{Repo, RepoName};
-use crate::domain::redact::Secrets;
-use crate::domain::turns::Turn;
-use crate::engine::{self, Engines, Environment, LastInits, Providers, Releases, Walls};
+use crate::domain::pull::RepoName;
+use crate::domain::queue::fair_queue::Waiter;
+use crate::engine;
+use crate::engine::{Engines, Environment, LastInits, Providers, Releases, Sandbox};
 use crate::forge::Forge;
 use crate::git::{Mirror, Mirrors};
+use crate::util::redact::Secrets;
 
 /// A provider that no run has used for this long is deleted.
 const PROVIDER_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
-
-/// What a run needs from the rest of the server.
-#[async_trait]
-pub trait Server: Sync {
-    /// Returns the repository's apply branch, and how far that has been read.
-    async fn repo(&self, name: &RepoName) -> Result<Repo>;
-
-    /// Stores what an engine has printed so far, for the page of its run.
-    async fn save_log(&self, run: &RunRef, project: &ProjectKey, text: &str) -> Result<()>;
-
-    /// Returns an error with its causes, and without the server's secrets.
-    fn describe(&self, error: &anyhow::Error) -> String;
-}
 
 /// The programs, caches and folders with which this machine runs engines.
 pub struct Runner {
@@ -53,7 +39,7 @@ pub struct Runner {
     /// What every run gets, before `plan_env` or `apply_env`.
     pub(super) environment: Environment,
     /// `None` if runs are not confined.
-    pub(super) walls: Option<Walls>,
+    pub(super) sandbox: Option<Sandbox>,
     pub(super) pipeline: Pipeline,
     pub(super) providers: Arc<Providers>,
     pub(super) folders: RunFolders,
@@ -85,18 +71,18 @@ impl Runner {
         let folders = RunFolders::open(data_dir, settings.limits.free_disk_mib)?;
         let own_secrets = settings.own_secrets();
         let environment = Environment::for_server(variables, &settings, &own_secrets);
-        let mut walls = walls::raise(&settings, variables, data_dir)?;
-        if let Some(walls) = &mut walls {
-            walls.readable.push(data_dir.engines()?);
+        let mut sandbox = sandbox::configure(&settings, variables, data_dir)?;
+        if let Some(sandbox) = &mut sandbox {
+            sandbox.readable.push(data_dir.engines()?);
         }
-        let bounds = walls::bounds(&settings, walls.clone(), &environment);
+        let limits = sandbox::run_limits(&settings, sandbox.clone(), &environment);
         let releases = settings.engine.download.then(|| Releases {
             terraform: settings.engine.terraform_releases.to_string(),
             opentofu: settings.engine.opentofu_releases.to_string(),
         });
         let environments = [Environment::for_person(variables), environment.clone()];
-        let engines = Engines::open(programs.engine, data_dir.engines()?, releases, environments, bounds.clone())?;
-        let providers = Arc::new(Providers::open(data_dir.providers()?, environment.clone(), bounds)?);
+        let engines = Engines::open(programs.engine, data_dir.engines()?, releases, environments, limits.clone())?;
+        let providers = Arc::new(Providers::open(data_dir.providers()?, environment.clone(), limits)?);
         let parallelism = settings.engine.parallelism.unwrap_or_else(engine::default_parallelism);
         let pipeline = Pipeline {
             terragrunt: programs.terragrunt,
@@ -113,7 +99,7 @@ impl Runner {
             keys,
             own_secrets,
             environment,
-            walls,
+            sandbox,
             pipeline,
             providers,
             folders,
@@ -126,7 +112,7 @@ impl Runner {
     }
 
     /// Joins the queue for an engine, for a caller that needs one for longer than a plan.
-    pub fn queue(&self, turn: Turn) -> Slot<'_> {
+    pub fn queue(&self, turn: Waiter) -> Slot<'_> {
         self.pipeline.slots.join(turn)
     }
 
@@ -140,7 +126,7 @@ impl Runner {
 
     pub async fn delete_unused_providers(&self) -> Result<()> {
         let providers = self.providers.clone();
-        Ok(tokio::task::spawn_blocking(move || providers.forget_unused(PROVIDER_LIFETIME)).await?)
+        Ok(tokio::task::spawn_blocking(move || providers.delete_unused(PROVIDER_LIFETIME)).await?)
     }
 }
 
@@ -155,7 +141,7 @@ impl<'a> RepoRunner<'a> {
 
     /// Deletes the commits, submodules and LFS objects that nothing has used for `age`.
     pub async fn delete_unused_objects(self, age: Duration) -> Result<()> {
-        self.mirror().forget_unused(age).await?;
-        self.runner.mirrors.forget_unused_caches(self.name, age).await
+        self.mirror().delete_unused(age).await?;
+        self.runner.mirrors.delete_unused_caches(self.name, age).await
     }
 }

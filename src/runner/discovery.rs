@@ -9,26 +9,26 @@ use super::cache::{CatalogKey, CommitKey, Generated};
 use super::context::RepoRunner;
 use super::request::Source;
 use super::workdir::{CleanWorkdir, Workdir};
-use super::workspaces::Afresh;
+use super::workspaces::Relist;
 use crate::domain::commit::CommitId;
-use crate::domain::occasion::Occasion;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::TrackedPull;
+use crate::domain::pull::run_context::RunContext;
 use crate::git::{Assessment, Contents, Difference, Missing, Needs, explain};
-use crate::projects::{Catalog, Impact, Manifest, ManifestError, Outlook, Tree, Trees};
+use crate::projects::{Catalog, DiscoveryOptions, Impact, Manifest, ManifestError, Tree, Trees};
 
 /// The inner error is the repository's fault, and trying again would not mend it.
-pub type Surveyed<T> = Result<Result<T, ManifestError>>;
+pub type RepoResult<T> = Result<Result<T, ManifestError>>;
 
 /// The projects of a checkout, and what it lacks.
-pub struct Survey {
+pub struct Discovery {
     pub workdir: Workdir,
     pub catalog: Arc<Catalog>,
     pub missing: Vec<Missing>,
     pub needs: Needs,
 }
 
-impl Survey {
+impl Discovery {
     /// One that needs something missing has that as its problem.
     pub fn all(&self) -> Vec<Project> {
         let mut projects = self.catalog.all();
@@ -45,63 +45,73 @@ impl Survey {
 
 impl RepoRunner<'_> {
     /// That of the occasion's commit, which is in the mirror.
-    pub async fn catalog_at(self, occasion: &Occasion) -> Surveyed<Catalog> {
-        let contents = self.contents_at(&occasion.commit, occasion.pull.as_ref()).await?;
-        let tree = contents.tree(&self.outlook(occasion)).await?;
-        let generated = self.generated_at(occasion, occasion.pull.as_ref()).await?;
-        let catalog = self.discover(tree, generated, occasion, Afresh::None).await?;
+    pub async fn catalog_at(self, run_context: &RunContext) -> RepoResult<Catalog> {
+        let contents = self.contents_at(&run_context.commit, run_context.pull.as_ref()).await?;
+        let tree = contents.tree(&self.options(run_context)).await?;
+        let generated = self.generated_at(run_context, run_context.pull.as_ref()).await?;
+        let catalog = self.discover(tree, generated, run_context, Relist::None).await?;
         Ok(catalog.map_err(|error| explain(error, &contents.missing)))
     }
 
     /// The one that is in the repository, whatever the hooks would generate.
-    pub async fn manifest_at(self, occasion: &Occasion) -> Surveyed<Manifest> {
-        let contents = self.contents_at(&occasion.commit, occasion.pull.as_ref()).await?;
-        Ok(contents.tree(&self.outlook(occasion)).await?.and_then(|tree| Manifest::read(&tree)))
+    pub async fn manifest_at(self, run_context: &RunContext) -> RepoResult<Manifest> {
+        let contents = self.contents_at(&run_context.commit, run_context.pull.as_ref()).await?;
+        Ok(contents.tree(&self.options(run_context)).await?.and_then(|tree| Manifest::read(&tree)))
     }
 
     /// From `since` to the occasion's commit, with `more` projects counted as affected.
-    pub async fn impact_since(self, since: &CommitId, occasion: &Occasion, more: Vec<Project>) -> Surveyed<Impact> {
-        Ok(self.assess_since(since, occasion, more).await?.impact)
+    pub async fn impact_since(
+        self,
+        since: &CommitId,
+        run_context: &RunContext,
+        more: Vec<Project>,
+    ) -> RepoResult<Impact> {
+        Ok(self.assess_since(since, run_context, more).await?.impact)
     }
 
     /// `impact_since`, for a caller that can try again.
-    pub async fn assess_since(self, since: &CommitId, occasion: &Occasion, more: Vec<Project>) -> Result<Assessment> {
-        let later = self.contents_at(&occasion.commit, occasion.pull.as_ref()).await?;
-        let difference = self.difference(since, &later, occasion).await?;
-        let generated = self.generated_at(occasion, occasion.pull.as_ref()).await?;
-        let difference = self.with_generated(difference, since, occasion, generated).await?;
+    pub async fn assess_since(
+        self,
+        since: &CommitId,
+        run_context: &RunContext,
+        more: Vec<Project>,
+    ) -> Result<Assessment> {
+        let later = self.contents_at(&run_context.commit, run_context.pull.as_ref()).await?;
+        let difference = self.difference(since, &later, run_context).await?;
+        let generated = self.generated_at(run_context, run_context.pull.as_ref()).await?;
+        let difference = self.with_generated(difference, since, run_context, generated).await?;
         Ok(spawn_blocking(move || difference.impact(more)).await?)
     }
 
     /// Completes a checkout, runs the hooks in it, and finds its projects.
     ///
     /// With `wanted`, that project's backend is asked again, as only then can it show that a workspace has gone.
-    pub async fn survey(
+    pub async fn discover_in(
         self,
         clean: CleanWorkdir,
-        occasion: &Occasion,
+        run_context: &RunContext,
         wanted: Option<&ProjectKey>,
-    ) -> Surveyed<Survey> {
-        let commit = CommitKey::of(occasion, &clean.commit);
-        let (workdir, contents) = self.complete(clean, occasion.pull.as_ref()).await?;
+    ) -> RepoResult<Discovery> {
+        let commit = CommitKey::of(run_context, &clean.commit);
+        let (workdir, contents) = self.complete(clean, run_context.pull.as_ref()).await?;
         let missing_paths = contents.missing.iter().map(|missing| missing.path.clone()).collect();
         let key = CatalogKey { commit, missing_paths };
         let has_wanted = |catalog: &Arc<Catalog>| {
             wanted.and_then(|key| catalog.project(key)).is_some_and(|project| project.problem.is_none())
         };
         let catalog = match self.runner.discovered.catalog(&key).filter(has_wanted) {
-            Some(catalog) => self.run_before_hooks(&workdir, occasion).await?.map(|_| catalog),
+            Some(catalog) => self.run_before_hooks(&workdir, run_context).await?.map(|_| catalog),
             None => {
-                let tree = contents.tree(&self.outlook(occasion)).await?;
-                let generated = self.run_before_hooks(&workdir, occasion).await?;
-                let afresh = wanted.map_or(Afresh::None, |key| Afresh::In(key.dir.clone()));
-                let catalog = self.discover(tree, generated, occasion, afresh).await?.map(Arc::new);
+                let tree = contents.tree(&self.options(run_context)).await?;
+                let generated = self.run_before_hooks(&workdir, run_context).await?;
+                let afresh = wanted.map_or(Relist::None, |key| Relist::In(key.dir.clone()));
+                let catalog = self.discover(tree, generated, run_context, afresh).await?.map(Arc::new);
                 catalog.inspect(|catalog| self.runner.discovered.set_catalog(key, catalog.clone()))
             }
         };
         let missing = contents.missing;
         let survey = move || match catalog {
-            Ok(catalog) => Ok(Survey { needs: Needs::of(&missing, &catalog), workdir, catalog, missing }),
+            Ok(catalog) => Ok(Discovery { needs: Needs::of(&missing, &catalog), workdir, catalog, missing }),
             Err(error) => Err(explain(error, &missing)),
         };
         Ok(spawn_blocking(survey).await?)
@@ -112,34 +122,34 @@ impl RepoRunner<'_> {
         self,
         clean: CleanWorkdir,
         since: &CommitId,
-        occasion: &Occasion,
+        run_context: &RunContext,
     ) -> Result<(Workdir, Difference)> {
-        let (workdir, later) = self.complete(clean, occasion.pull.as_ref()).await?;
-        let difference = self.difference(since, &later, occasion).await?;
-        let generated = self.run_before_hooks(&workdir, occasion).await?;
-        Ok((workdir, self.with_generated(difference, since, occasion, generated).await?))
+        let (workdir, later) = self.complete(clean, run_context.pull.as_ref()).await?;
+        let difference = self.difference(since, &later, run_context).await?;
+        let generated = self.run_before_hooks(&workdir, run_context).await?;
+        Ok((workdir, self.with_generated(difference, since, run_context, generated).await?))
     }
 
     async fn discover(
         self,
         tree: Result<Tree, ManifestError>,
         generated: Result<Generated, ManifestError>,
-        occasion: &Occasion,
-        afresh: Afresh,
-    ) -> Surveyed<Catalog> {
+        run_context: &RunContext,
+        afresh: Relist,
+    ) -> RepoResult<Catalog> {
         let tree = match tree.and_then(|tree| Ok(tree.overlaid(&generated?))) {
-            Ok(tree) => self.with_workspaces(tree, occasion, afresh).await?,
+            Ok(tree) => self.with_workspaces(tree, run_context, afresh).await?,
             Err(error) => return Ok(Err(error)),
         };
         Ok(spawn_blocking(move || Catalog::discover(&tree)).await?)
     }
 
     /// Both commits go by one answer, so that a workspace is never taken for one that the change adds or removes.
-    async fn with_workspaces_in_both(self, trees: Trees, occasion: &Occasion) -> Result<Trees> {
+    async fn with_workspaces_in_both(self, trees: Trees, run_context: &RunContext) -> Result<Trees> {
         let Trees { mut before, after, changed } = trees;
-        let after = self.with_workspaces(after, occasion, Afresh::AffectedBy(changed.clone())).await?;
-        before.outlook.workspaces.clone_from(&after.outlook.workspaces);
-        let before = self.with_workspaces(before, occasion, Afresh::None).await?;
+        let after = self.with_workspaces(after, run_context, Relist::AffectedBy(changed.clone())).await?;
+        before.options.workspaces.clone_from(&after.options.workspaces);
+        let before = self.with_workspaces(before, run_context, Relist::None).await?;
         Ok(Trees { before, after, changed })
     }
 
@@ -153,9 +163,9 @@ impl RepoRunner<'_> {
         Contents::for_discovery(&self.mirror().objects, commit, &self.fetcher(commit, pull)).await
     }
 
-    async fn difference(self, since: &CommitId, later: &Contents, occasion: &Occasion) -> Result<Difference> {
-        let earlier = self.contents_at(since, occasion.pull.as_ref()).await?;
-        Difference::between(&earlier, later, &self.outlook(occasion)).await
+    async fn difference(self, since: &CommitId, later: &Contents, run_context: &RunContext) -> Result<Difference> {
+        let earlier = self.contents_at(since, run_context.pull.as_ref()).await?;
+        Difference::between(&earlier, later, &self.options(run_context)).await
     }
 
     /// A hook that fails on the earlier commit is no obstacle, or it could never be mended.
@@ -163,33 +173,33 @@ impl RepoRunner<'_> {
         self,
         mut difference: Difference,
         since: &CommitId,
-        occasion: &Occasion,
+        run_context: &RunContext,
         later: Result<Generated, ManifestError>,
     ) -> Result<Difference> {
-        let earlier = Occasion::of(self.name, &occasion.branch, since, None);
-        let earlier = self.generated_at(&earlier, occasion.pull.as_ref()).await?.unwrap_or_default();
+        let earlier = RunContext::of(self.name, &run_context.branch, since, None);
+        let earlier = self.generated_at(&earlier, run_context.pull.as_ref()).await?.unwrap_or_default();
         let trees = difference.trees.and_then(|Trees { before, after, changed }| {
             Ok(Trees { before: before.overlaid(&earlier), after: after.overlaid(&later?), changed })
         });
         difference.trees = match trees {
-            Ok(trees) => Ok(self.with_workspaces_in_both(trees, occasion).await?),
+            Ok(trees) => Ok(self.with_workspaces_in_both(trees, run_context).await?),
             Err(error) => Err(error),
         };
         Ok(difference)
     }
 
     /// `pull` is the one that wants to know, which the hooks need not be told of.
-    async fn generated_at(self, occasion: &Occasion, pull: Option<&TrackedPull>) -> Surveyed<Generated> {
+    async fn generated_at(self, run_context: &RunContext, pull: Option<&TrackedPull>) -> RepoResult<Generated> {
         if self.config.before.is_empty() {
             return Ok(Ok(Generated::new()));
         }
-        let key = CommitKey::of(occasion, &occasion.commit);
+        let key = CommitKey::of(run_context, &run_context.commit);
         if let Some(generated) = self.runner.discovered.generated(&key) {
             return Ok(Ok(generated));
         }
-        let clean = self.check_out_cleanly(&Source::commit(&occasion.commit)).await?;
+        let clean = self.check_out_cleanly(&Source::commit(&run_context.commit)).await?;
         let (workdir, contents) = self.complete(clean, pull).await?;
-        let generated = self.run_before_hooks(&workdir, occasion).await?;
+        let generated = self.run_before_hooks(&workdir, run_context).await?;
         if contents.missing.is_empty()
             && let Ok(generated) = &generated
         {
@@ -198,11 +208,11 @@ impl RepoRunner<'_> {
         Ok(generated)
     }
 
-    fn outlook(self, occasion: &Occasion) -> Outlook {
-        Outlook {
-            branch: Some(occasion.branch.clone()),
+    fn options(self, run_context: &RunContext) -> DiscoveryOptions {
+        DiscoveryOptions {
+            branch: Some(run_context.branch.clone()),
             atlantis_file: self.config.atlantis_file.clone(),
-            ..Outlook::default()
+            ..DiscoveryOptions::default()
         }
     }
 }

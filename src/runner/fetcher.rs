@@ -13,8 +13,8 @@ use tokio::sync::OnceCell;
 use super::context::RepoRunner;
 use crate::config::ForgeKind;
 use crate::domain::commit::CommitId;
-use crate::domain::git_remote::GitRemote;
 use crate::domain::pull::{Pull, RepoName, TrackedPull};
+use crate::domain::remote::git_remote::GitRemote;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::domain::rights::Access;
 use crate::git::{

@@ -1,10 +1,10 @@
 //! The files of held plans, kept for a while on the server that made them. They hold secrets, so they end with it.
 
-use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use super::workdir::Workdir;
 use crate::domain::PlanId;

@@ -2,9 +2,9 @@
 
 use parking_lot::Mutex;
 
-use super::context::{RepoRunner, Server};
-use crate::domain::link::RunRef;
+use super::server::Server;
 use crate::domain::project::ProjectKey;
+use crate::domain::signed_url::RunRef;
 
 /// The log of one project in a run.
 pub struct Log<'a> {
@@ -14,15 +14,11 @@ pub struct Log<'a> {
     saved: Mutex<String>,
 }
 
-impl<'a> RepoRunner<'a> {
-    /// Returns a project's log. `None` if the server has no pages that would show it.
-    pub fn log(self, run: RunRef, project: &ProjectKey) -> Option<Log<'a>> {
-        self.runner.settings.public_url.as_ref()?;
-        Some(Log { server: self.server, run, project: project.clone(), saved: Mutex::default() })
+impl<'a> Log<'a> {
+    pub(super) fn new(server: &'a dyn Server, run: RunRef, project: ProjectKey) -> Self {
+        Self { server, run, project, saved: Mutex::default() }
     }
-}
 
-impl Log<'_> {
     /// Saves the text if it is new. A log is a convenience, so a run goes on without one.
     pub async fn save(&self, text: String) {
         if text.is_empty() || text == *self.saved.lock() {

@@ -15,10 +15,12 @@ use super::run_times::RunTimes;
 use super::slots::Slots;
 use super::watch::watching;
 use super::workdir::Workdir;
-use crate::domain::plan::{PlanKey, ServerVariables, VolatilePath};
-use crate::domain::policy::Policy;
+use crate::domain::plan::policy::Policy;
+use crate::domain::plan::{PlanKey, ServerVariables};
+use crate::domain::project::volatile::VolatilePath;
+use crate::engine;
 use crate::engine::{
-    self, Bounds, Custom, Engines, Environment, LastInits, Planned, Planner, Progress, Providers, Site,
+    CommandEnv, CustomWorkflow, Engines, Environment, LastInits, Planned, Planner, Progress, Providers, RunLimits,
 };
 
 /// The programs and caches that all plans share.
@@ -37,9 +39,9 @@ pub struct Pipeline {
 /// What the settings add to a request: credentials, limits, the workflow and the policies.
 pub struct ProjectSetup<'a> {
     /// `None` runs the engine's own commands. The error says why the project cannot have its workflow.
-    pub(super) workflow: Result<Option<Custom>, String>,
+    pub(super) workflow: Result<Option<CustomWorkflow>, String>,
     pub(super) environment: Environment,
-    pub(super) bounds: Bounds,
+    pub(super) limits: RunLimits,
     pub(super) key: PlanKey,
     pub(super) server_variables: ServerVariables,
     pub(super) volatile: Vec<VolatilePath>,
@@ -53,18 +55,22 @@ pub(super) struct PolicyChecks<'a> {
     pub policies: Vec<&'a Policy>,
     pub folders: &'a RunFolders,
     pub environment: Environment,
-    pub bounds: Bounds,
+    pub limits: RunLimits,
 }
 
 impl ProjectSetup<'_> {
     /// Returns the setup for a person's own machine: their environment, and no sandbox or policies.
     pub fn local(request: &PlanRequest, environment: &Environment) -> Self {
-        let variables = request.occasion.variables();
-        let workflow = request.project.wishes.tools.own_workflow.clone();
+        let variables = request.run_context.variables();
+        let workflow = request.project.config.tools.own_workflow.clone();
         Self {
-            workflow: Ok(workflow.map(|workflow| Custom { workflow, variables, allows_unchecked_apply: false })),
+            workflow: Ok(workflow.map(|workflow| CustomWorkflow {
+                workflow,
+                variables,
+                allows_unchecked_apply: false,
+            })),
             environment: environment.clone(),
-            bounds: Bounds::NONE,
+            limits: RunLimits::NONE,
             key: PlanKey::new(&[]),
             server_variables: ServerVariables::default(),
             volatile: Vec::new(),
@@ -132,13 +138,13 @@ impl Pipeline {
             terragrunt: self.terragrunt.clone(),
             providers: self.providers.clone(),
             last_init: request.reuses_init_of.as_ref().map(|pull| self.last_inits.of(pull, &request.project.key)),
-            purpose: request.occasion.purpose,
-            args: request.occasion.args.clone(),
+            purpose: request.run_context.purpose,
+            args: request.run_context.args.clone(),
             checkout: workdir.checkout(),
             scratch: workdir.folder.path().to_owned(),
             custom: setup.workflow.clone(),
             environment: setup.environment.clone(),
-            bounds: setup.bounds.clone(),
+            limits: setup.limits.clone(),
             key: setup.key.clone(),
             server_variables: setup.server_variables.clone(),
             volatile: setup.volatile.clone(),
@@ -158,16 +164,16 @@ impl Pipeline {
         let Some(saved) = &mut planned.saved else { return Ok(()) };
         for policy in &checks.policies {
             let folder = checks.folders.create_for_plan()?;
-            let site = Site {
+            let site = CommandEnv {
                 dir: folder.path().to_owned(),
                 folder: folder.path().to_owned(),
                 environment: checks.environment.clone(),
-                bounds: checks.bounds.clone(),
+                limits: checks.limits.clone(),
             };
             let finding = engine::check_policy(site, self.conftest.clone(), policy, saved, cancel.clone()).await;
             planned.outcome.report.findings.push(finding);
         }
-        saved.forget_json();
+        saved.drop_json();
         Ok(())
     }
 }

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::PullId;
 use crate::domain::commit::CommitId;
-use crate::domain::link::RunRef;
-use crate::domain::occasion::Occasion;
 use crate::domain::project::Project;
-use crate::domain::turns::Turn;
+use crate::domain::pull::run_context::RunContext;
+use crate::domain::queue::fair_queue::Waiter;
+use crate::domain::signed_url::RunRef;
 
 /// The code to check out.
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,9 +21,9 @@ pub struct Source {
 #[derive(Serialize, Deserialize)]
 pub struct PlanRequest {
     pub project: Project,
-    pub occasion: Occasion,
+    pub run_context: RunContext,
     /// Its place in the queue for an engine. `None` if the caller has an engine already, or limits itself.
-    pub turn: Option<Turn>,
+    pub turn: Option<Waiter>,
     /// The run that it is a part of, whose page shows its log. Only such a plan counts in the metrics.
     pub run: Option<RunRef>,
     /// The id of the key that an earlier plan was hashed with, if this one is to be compared with that.
@@ -41,10 +41,10 @@ impl Source {
 
 impl PlanRequest {
     /// Returns a request for a plan that stands alone, starts at once, and is checked against the policies.
-    pub fn new(project: &Project, occasion: &Occasion) -> Self {
+    pub fn new(project: &Project, run_context: &RunContext) -> Self {
         Self {
             project: project.clone(),
-            occasion: occasion.clone(),
+            run_context: run_context.clone(),
             turn: None,
             run: None,
             key_id: None,

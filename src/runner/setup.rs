@@ -6,15 +6,18 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::context::RepoRunner;
+use super::log::Log;
 use super::pipeline::{PolicyChecks, ProjectSetup};
 use super::request::PlanRequest;
-use super::walls;
+use super::sandbox;
 use super::workdir::Workdir;
-use crate::domain::occasion::Purpose;
 use crate::domain::plan::ServerVariables;
+use crate::domain::project::workflow::Workflow;
 use crate::domain::project::{Project, ProjectKey};
-use crate::domain::workflow::Workflow;
-use crate::engine::{self, Bounds, Custom, Environment, Planned};
+use crate::domain::pull::run_context::Purpose;
+use crate::domain::signed_url::RunRef;
+use crate::engine;
+use crate::engine::{CustomWorkflow, Environment, Planned, RunLimits};
 
 impl<'a> RepoRunner<'a> {
     /// Plans a project of this repository.
@@ -25,19 +28,19 @@ impl<'a> RepoRunner<'a> {
     pub(super) fn setup(self, request: &PlanRequest) -> ProjectSetup<'a> {
         let settings = &self.runner.settings;
         let key = &request.project.key;
-        let custom = |workflow: &Workflow| Custom {
+        let custom = |workflow: &Workflow| CustomWorkflow {
             workflow: workflow.clone(),
-            variables: request.occasion.variables(),
+            variables: request.run_context.variables(),
             allows_unchecked_apply: self.config.allow_unchecked_apply,
         };
         let workflow = self.config.workflow_for(&request.project, &settings.workflows);
-        let environment = match request.occasion.purpose {
+        let environment = match request.run_context.purpose {
             Purpose::Speculative => self.plan_environment(key),
             Purpose::ForApply => self.apply_environment(key),
         };
         ProjectSetup {
             workflow: workflow.map(|workflow| workflow.map(custom)),
-            bounds: self.bounds_in_checkout(&environment),
+            limits: self.limits_in_checkout(&environment),
             environment,
             key: self.runner.keys.with_id(request.key_id.as_deref()).clone(),
             server_variables: ServerVariables::new(
@@ -57,7 +60,7 @@ impl<'a> RepoRunner<'a> {
             policies,
             folders: &self.runner.folders,
             environment: self.runner.environment.clone(),
-            bounds: self.bounds(&self.runner.environment),
+            limits: self.limits(&self.runner.environment),
         })
     }
 
@@ -69,22 +72,22 @@ impl<'a> RepoRunner<'a> {
         self.runner.environment.with(&self.config.apply_env(project))
     }
 
-    fn bounds(self, environment: &Environment) -> Bounds {
-        walls::bounds(&self.runner.settings, self.runner.walls.clone(), environment)
+    fn limits(self, environment: &Environment) -> RunLimits {
+        sandbox::run_limits(&self.runner.settings, self.runner.sandbox.clone(), environment)
     }
 
-    pub(super) fn bounds_in_checkout(self, environment: &Environment) -> Bounds {
-        let mut bounds = self.bounds(environment);
-        if let Some(walls) = &mut bounds.walls {
+    pub(super) fn limits_in_checkout(self, environment: &Environment) -> RunLimits {
+        let mut limits = self.limits(environment);
+        if let Some(sandbox) = &mut limits.sandbox {
             // The checkout borrows the mirror's objects, and modules and hooks run git in it.
-            walls.readable.extend([self.mirror().objects.folder(), self.runner.providers.folder().to_owned()]);
+            sandbox.readable.extend([self.mirror().objects.folder(), self.runner.providers.folder().to_owned()]);
         }
-        bounds
+        limits
     }
 
     /// Whether the sandbox lets a project's engine write to `path`.
     pub fn may_write(self, project: &ProjectKey, path: &Path) -> bool {
-        self.bounds_in_checkout(&self.plan_environment(project)).walls.is_none_or(|walls| walls.lets_write(path))
+        self.limits_in_checkout(&self.plan_environment(project)).sandbox.is_none_or(|sandbox| sandbox.lets_write(path))
     }
 
     /// Returns a digest that two projects share only if their plans get the same variables.
@@ -102,9 +105,10 @@ impl<'a> RepoRunner<'a> {
     pub fn tools_fingerprint(self) -> String {
         let pipeline = &self.runner.pipeline;
         let mut fingerprint = pipeline.engines.stamp();
-        fingerprint += &engine::stamp_of_installed([&pipeline.terragrunt, &pipeline.conftest].into_iter().flatten());
+        fingerprint +=
+            &engine::fingerprint_of_installed([&pipeline.terragrunt, &pipeline.conftest].into_iter().flatten());
         for policy in &self.config.policies {
-            fingerprint += &format!("{:?}{}", policy.identity(), engine::stamp_of_policy(&policy.path));
+            fingerprint += &format!("{:?}{}", policy.identity(), engine::fingerprint_of_policy(&policy.path));
         }
         fingerprint
     }
@@ -119,5 +123,13 @@ impl<'a> RepoRunner<'a> {
     /// Hashes under the plan key, as the environment has secrets.
     fn digest(self, facts: impl Debug, environment: &Environment) -> String {
         self.runner.keys.current.hash(&format!("{facts:?}{:?}", Vec::from_iter(environment.variables())))
+    }
+}
+
+impl<'a> RepoRunner<'a> {
+    /// Returns a project's log. `None` if the server has no pages that would show it.
+    pub fn log(self, run: RunRef, project: &ProjectKey) -> Option<Log<'a>> {
+        self.runner.settings.public_url.as_ref()?;
+        Some(Log::new(self.server, run, project.clone()))
     }
 }

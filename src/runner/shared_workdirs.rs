@@ -12,8 +12,8 @@ use tokio::sync::OnceCell;
 use super::context::RepoRunner;
 use super::request::Source;
 use super::workdir::Workdir;
-use crate::domain::occasion::Occasion;
 use crate::domain::project::ProjectKey;
+use crate::domain::pull::run_context::RunContext;
 use crate::git::Missing;
 
 /// A checkout that is made when the first of its projects needs it, and deleted once the last has dropped it.
@@ -23,7 +23,7 @@ pub type SharedWorkdir = Arc<OnceCell<Workdir>>;
 pub struct SharedWorkdirs<'a> {
     pub runner: RepoRunner<'a>,
     pub source: &'a Source,
-    pub occasion: &'a Occasion,
+    pub run_context: &'a RunContext,
     /// What the first checkout lacks. The projects that need any of it are not planned.
     pub missing: &'a [Missing],
 }
@@ -47,12 +47,12 @@ impl SharedWorkdirs<'_> {
 
     async fn check_out(&self) -> Result<Workdir> {
         let clean = self.runner.check_out_cleanly(self.source).await?;
-        let (workdir, contents) = self.runner.complete(clean, self.occasion.pull.as_ref()).await?;
+        let (workdir, contents) = self.runner.complete(clean, self.run_context.pull.as_ref()).await?;
         let is_new = |now: &&Missing| self.missing.iter().all(|known| known.path != now.path);
         if let Some(missing) = contents.missing.iter().find(is_new) {
             bail!("{missing}");
         }
-        self.runner.run_before_hooks(&workdir, self.occasion).await??;
+        self.runner.run_before_hooks(&workdir, self.run_context).await??;
         Ok(workdir)
     }
 }

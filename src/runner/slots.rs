@@ -1,22 +1,22 @@
 //! One slot for each engine that may run at a time, handed out as `domain::turns` says.
 
-use parking_lot::Mutex;
 use std::num::NonZeroUsize;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::domain::turns::{Turn, next};
+use crate::domain::queue::fair_queue::{Waiter, next};
 
 pub struct Slots {
     most: NonZeroUsize,
-    line: Mutex<Line>,
+    line: Mutex<WaitList>,
     moved: Notify,
 }
 
 #[derive(Default)]
-struct Line {
+struct WaitList {
     tickets: u64,
-    waiting: Vec<(u64, Turn)>,
+    waiting: Vec<(u64, Waiter)>,
     /// Each ticket with its owner.
     running: Vec<(u64, String)>,
 }
@@ -36,7 +36,7 @@ impl Slots {
         self.most
     }
 
-    pub fn join(&self, turn: Turn) -> Slot<'_> {
+    pub fn join(&self, turn: Waiter) -> Slot<'_> {
         let mut line = self.line.lock();
         line.tickets += 1;
         let ticket = line.tickets;
@@ -45,7 +45,7 @@ impl Slots {
         Slot { slots: self, ticket }
     }
 
-    fn hand_out(&self, line: &mut Line) {
+    fn hand_out(&self, line: &mut WaitList) {
         while line.running.len() < self.most.get() {
             let owners: Vec<String> = line.running.iter().map(|(_, owner)| owner.clone()).collect();
             let Some(at) = next(line.waiting.iter().map(|(_, turn)| turn), &owners) else { return };

@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use super::context::RepoRunner;
 use super::request::Source;
 use crate::domain::commit::CommitId;
 use crate::engine::RunFolder;
@@ -35,7 +34,11 @@ impl CleanWorkdir {
         Self::create(RunFolder::create_in(parent)?, objects, source).await
     }
 
-    async fn create(folder: RunFolder, objects: &Objects, source: &Source) -> Result<Result<Self, Conflicts>> {
+    pub(super) async fn create(
+        folder: RunFolder,
+        objects: &Objects,
+        source: &Source,
+    ) -> Result<Result<Self, Conflicts>> {
         let checkout = Checkout::create(&folder.checkout(), objects, &source.base).await?;
         let merged = match &source.head {
             Some(head) => checkout.merge(head).await?,
@@ -62,25 +65,5 @@ impl Workdir {
 
     pub(super) fn checkout(&self) -> PathBuf {
         self.folder.checkout()
-    }
-}
-
-impl RepoRunner<'_> {
-    /// Checks out code that is in the mirror, for plans that are never applied.
-    pub async fn check_out(self, source: &Source) -> Result<Result<CleanWorkdir, Conflicts>> {
-        CleanWorkdir::create(self.runner.folders.create_for_plan()?, &self.mirror().objects, source).await
-    }
-
-    /// Checks out code that is in the mirror, in a folder that can outlive the server.
-    pub async fn check_out_for_apply(self, source: &Source) -> Result<Result<CleanWorkdir, Conflicts>> {
-        CleanWorkdir::create(self.runner.folders.create_for_apply()?, &self.mirror().objects, source).await
-    }
-
-    /// Checks out one commit, or a merge that is known to have no conflicts.
-    pub async fn check_out_cleanly(self, source: &Source) -> Result<CleanWorkdir> {
-        match self.check_out(source).await? {
-            Ok(clean) => Ok(clean),
-            Err(_) => bail!("the head no longer merges into its base"),
-        }
     }
 }

@@ -9,12 +9,12 @@ use tokio::task::spawn_blocking;
 use super::context::RepoRunner;
 use super::request::PlanRequest;
 use super::workdir::Workdir;
-use crate::domain::occasion::{Occasion, Purpose};
 use crate::domain::project::{Project, Workspaces};
+use crate::domain::pull::run_context::{Purpose, RunContext};
 use crate::projects::{Catalog, Tree, roots_to_list};
 
 /// The roots whose backends are asked again, however lately they have answered.
-pub enum Afresh {
+pub enum Relist {
     None,
     In(String),
     AffectedBy(Vec<String>),
@@ -28,7 +28,7 @@ struct Root {
 
 impl RepoRunner<'_> {
     /// It passes over the roots that the tree's outlook has an answer for already.
-    pub(super) async fn with_workspaces(self, tree: Tree, occasion: &Occasion, afresh: Afresh) -> Result<Tree> {
+    pub(super) async fn with_workspaces(self, tree: Tree, run_context: &RunContext, afresh: Relist) -> Result<Tree> {
         let (mut tree, mut roots) = spawn_blocking(move || {
             let roots = roots_of(&tree, afresh);
             (tree, roots)
@@ -36,13 +36,13 @@ impl RepoRunner<'_> {
         .await?;
         // Only its steps know how a workflow reaches the backend, and which workspace it selects.
         roots.retain(|root| self.config.workflow_for(&root.project, &self.runner.settings.workflows) == Ok(None));
-        let listings = Vec::from_iter(roots.into_iter().map(|root| self.list(root, occasion)));
+        let listings = Vec::from_iter(roots.into_iter().map(|root| self.list(root, run_context)));
         let listings: Vec<_> = stream::iter(listings).buffered(self.runner.parallelism().get()).try_collect().await?;
-        tree.outlook.workspaces.extend(listings);
+        tree.options.workspaces.extend(listings);
         Ok(tree)
     }
 
-    async fn list(self, root: Root, occasion: &Occasion) -> Result<(String, Result<Workspaces, String>)> {
+    async fn list(self, root: Root, run_context: &RunContext) -> Result<(String, Result<Workspaces, String>)> {
         let Root { project, files, is_asked_afresh } = root;
         let cache = &self.runner.discovered;
         let digest =
@@ -57,7 +57,7 @@ impl RepoRunner<'_> {
             tokio::fs::create_dir_all(file.parent().unwrap_or(&file)).await?;
             tokio::fs::write(file, contents).await?;
         }
-        let request = PlanRequest::new(&project, &Occasion { purpose: Purpose::Speculative, ..occasion.clone() });
+        let request = PlanRequest::new(&project, &RunContext { purpose: Purpose::Speculative, ..run_context.clone() });
         let planner = self.runner.pipeline.planner(&workdir, &request, &self.setup(&request), self.cancel);
         let listed = planner.workspaces(&project).await;
         ensure!(!self.cancel.is_cancelled(), "the run was cancelled");
@@ -66,16 +66,16 @@ impl RepoRunner<'_> {
     }
 }
 
-fn roots_of(tree: &Tree, afresh: Afresh) -> Vec<Root> {
+fn roots_of(tree: &Tree, afresh: Relist) -> Vec<Root> {
     let mut projects = roots_to_list(tree);
-    projects.retain(|project| !tree.outlook.workspaces.contains_key(&project.key.dir));
+    projects.retain(|project| !tree.options.workspaces.contains_key(&project.key.dir));
     let dirs: BTreeSet<String> = match afresh {
-        Afresh::In(dir) => [dir].into(),
-        Afresh::AffectedBy(changed) if !projects.is_empty() => {
+        Relist::In(dir) => [dir].into(),
+        Relist::AffectedBy(changed) if !projects.is_empty() => {
             let affected = Catalog::discover(tree).map(|catalog| catalog.affected_by(&changed));
             affected.into_iter().flatten().map(|(project, _)| project.key.dir).collect()
         }
-        Afresh::AffectedBy(_) | Afresh::None => BTreeSet::new(),
+        Relist::AffectedBy(_) | Relist::None => BTreeSet::new(),
     };
     let root = |project: Project| Root {
         files: tree.files_for_init(&project),

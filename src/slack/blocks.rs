@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::domain::button::Action;
-use crate::domain::message::{Button, SlackMessage};
+use crate::domain::command::button::Action;
+use crate::domain::outbox::message::{Button, SlackMessage};
 
 pub fn block_id(key: &str, index: usize) -> String {
     format!("{key}/{index}")

@@ -6,9 +6,10 @@ use slack_morphism::signature_verifier::SlackEventSignatureVerifier;
 
 use crate::config::Secret;
 use crate::domain::Timestamp;
-use crate::domain::button::{Action, Binding};
-use crate::domain::remark::ThreadReply;
-use crate::domain::request::{Request, Sender, SlackSender, Way};
+use crate::domain::actor::CommandSource;
+use crate::domain::command::button::{Action, Binding};
+use crate::domain::command::request::{Request, Sender, SlackSender};
+use crate::domain::pull::comment::ThreadReply;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -72,7 +73,7 @@ fn slash_command(payload: &Value, now: Timestamp) -> Option<Inbound> {
     };
     let text = text(&payload["text"]).unwrap_or_default();
     let request = Request {
-        way: Way::Slash,
+        way: CommandSource::Slash,
         sealed_text: None,
         sender: Sender::Slack(sender),
         text,
@@ -84,7 +85,8 @@ fn slash_command(payload: &Value, now: Timestamp) -> Option<Inbound> {
 }
 
 fn click(payload: &Value) -> Option<Inbound> {
-    let (button, container) = (&payload["actions"][0], &payload["container"]);
+    let button = &payload["actions"][0];
+    let container = &payload["container"];
     let action: Action = serde_json::from_value(button["action_id"].clone()).ok()?;
     let binding: Binding = serde_json::from_str(button["value"].as_str()?).ok()?;
     // A root's button may have been clicked in the channel, where an answer in its thread would go unseen.
@@ -96,9 +98,10 @@ fn click(payload: &Value) -> Option<Inbound> {
         response_url: None,
     };
     let delivery_id = format!("click/{}/{}", sender.user, id(&button["action_ts"])?);
-    let (text, sent_at) = (action.command(&binding.stamp), microseconds(&button["action_ts"])? / 1000);
+    let text = action.command(&binding.stamp);
+    let sent_at = microseconds(&button["action_ts"])? / 1000;
     let request = Request {
-        way: Way::Button,
+        way: CommandSource::Button,
         sealed_text: None,
         sender: Sender::Slack(sender),
         text,
@@ -120,9 +123,10 @@ fn mention(event: &Value) -> Option<Inbound> {
         response_url: None,
     };
     let delivery_id = format!("mention/{}/{}", sender.channel, id(&event["ts"])?);
-    let (text, sent_at) = (text(&event["text"])?, microseconds(&event["ts"])? / 1000);
+    let text = text(&event["text"])?;
+    let sent_at = microseconds(&event["ts"])? / 1000;
     let request = Request {
-        way: Way::Mention,
+        way: CommandSource::Mention,
         sealed_text: None,
         sender: Sender::Slack(sender),
         text,

@@ -46,7 +46,8 @@ pub fn manifest(app: &SlackApp) -> Value {
         "usage_hint": "plan owner/repo#12",
         "should_escape": false,
     });
-    let (mut interactivity, mut subscriptions) = (json!({"is_enabled": true}), json!({"bot_events": events}));
+    let mut interactivity = json!({"is_enabled": true});
+    let mut subscriptions = json!({"bot_events": events});
     if !app.uses_socket {
         let base = app.public_url.as_ref().map_or(UNKNOWN_URL, |url| url.as_str());
         command["url"] = json!(format!("{base}/slack/commands"));

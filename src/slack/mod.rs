@@ -10,10 +10,10 @@ pub mod socket;
 #[cfg(test)]
 mod tests;
 
-use parking_lot::Mutex;
 use std::time::{Duration, Instant};
 
 use hyper_rustls::HttpsConnector;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use slack_morphism::errors::{SlackClientError, SlackClientHttpProtocolError};
@@ -25,11 +25,12 @@ use self::dialer::Dialer;
 use self::people::OwnIdentity;
 use crate::config::SlackSettings;
 use crate::domain::Timestamp;
-use crate::domain::message::SlackMessage;
-use crate::domain::pace::Pauses;
+use crate::domain::actor::CommandSource;
+use crate::domain::command::request::SlackSender;
+use crate::domain::outbox::message::SlackMessage;
+use crate::domain::remote::rate_limit::Pauses;
 use crate::domain::remote::{RemoteError, RemoteResult};
-use crate::domain::request::{SlackSender, Way};
-use crate::domain::text::causes;
+use crate::util::text::causes;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_PAUSE: Duration = Duration::from_secs(30);
@@ -81,17 +82,19 @@ impl Slack {
     }
 
     /// Shows a message to one person alone, where they asked.
-    pub async fn whisper(&self, way: Way, to: &SlackSender, sections: &[String]) -> RemoteResult<()> {
+    pub async fn post_ephemeral(&self, way: CommandSource, to: &SlackSender, sections: &[String]) -> RemoteResult<()> {
         let mut request = plain_content(sections);
         // A slash command can come from a channel that the bot is not in.
-        let Some(url) = to.response_url.as_ref().filter(|_| way == Way::Slash) else {
-            (request["channel"], request["user"]) = (json!(to.channel), json!(to.user));
+        let Some(url) = to.response_url.as_ref().filter(|_| way == CommandSource::Slash) else {
+            request["channel"] = json!(to.channel);
+            request["user"] = json!(to.user);
             if let Some(thread) = &to.thread_ts {
                 request["thread_ts"] = json!(thread);
             }
             return self.write("chat.postEphemeral", &request).await.map(drop);
         };
-        (request["response_type"], request["replace_original"]) = (json!("ephemeral"), json!(false));
+        request["response_type"] = json!("ephemeral");
+        request["replace_original"] = json!(false);
         let sent = self.responder.post(url).json(&request).send().await;
         match sent
             .map_err(|error| RemoteError::Unavailable(format!("cannot reach Slack: {}", causes(&error.without_url()))))?
@@ -110,9 +113,11 @@ impl Slack {
     pub async fn post(&self, key: &str, message: &SlackMessage, parent: Option<&Posted>) -> RemoteResult<Posted> {
         let mut request = content(key, message);
         request["channel"] = json!(parent.map_or(&message.channel, |parent| &parent.channel));
-        (request["unfurl_links"], request["unfurl_media"]) = (json!(false), json!(false));
+        request["unfurl_links"] = json!(false);
+        request["unfurl_media"] = json!(false);
         if let Some(parent) = parent {
-            (request["thread_ts"], request["reply_broadcast"]) = (json!(parent.ts), json!(message.broadcast));
+            request["thread_ts"] = json!(parent.ts);
+            request["reply_broadcast"] = json!(message.broadcast);
         }
         let answer = self.write("chat.postMessage", &request).await?;
         let is_loose = parent.is_some() && answer["message"].is_object() && answer["message"]["thread_ts"].is_null();
@@ -132,7 +137,8 @@ impl Slack {
 
     pub async fn update(&self, key: &str, message: &SlackMessage, posted: &Posted) -> RemoteResult<()> {
         let mut request = content(key, message);
-        (request["channel"], request["ts"]) = (json!(posted.channel), json!(posted.ts));
+        request["channel"] = json!(posted.channel);
+        request["ts"] = json!(posted.ts);
         self.write("chat.update", &request).await.map(drop)
     }
 
@@ -160,7 +166,8 @@ impl Slack {
     ) -> RemoteResult<Option<Posted>> {
         let channel = parent.map_or(channel, |parent| &parent.channel);
         let method = if parent.is_some() { "conversations.replies" } else { "conversations.history" };
-        let (oldest, mut cursor) = ((since / 1000 - CLOCK_SLACK_SECONDS).to_string(), String::new());
+        let oldest = (since / 1000 - CLOCK_SLACK_SECONDS).to_string();
+        let mut cursor = String::new();
         loop {
             let thread = parent.map_or("", |parent| &parent.ts);
             let query =
@@ -189,7 +196,8 @@ impl Slack {
         let filled = query.iter().filter(|(_, value)| !value.is_empty());
         let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(filled).finish();
         let url = format!("{}/{method}", self.api_url).parse().map_err(|_| RemoteError::Invalid(method.to_owned()))?;
-        let (session, kind) = (self.client.open_session(&self.token), "application/x-www-form-urlencoded".to_owned());
+        let session = self.client.open_session(&self.token);
+        let kind = "application/x-www-form-urlencoded".to_owned();
         self.unless_paused(method, "", session.http_session_api.http_post_uri_binary(url, kind, form.as_bytes(), None))
             .await
     }

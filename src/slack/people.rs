@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use super::Slack;
+use crate::domain::command::request::Member;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
-use crate::domain::request::Member;
 
 #[derive(Deserialize)]
 pub(super) struct OwnIdentity {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Slack, refusal};
 use crate::config::Secret;
 use crate::domain::remote::{RemoteError, RemoteResult};
-use crate::domain::text::causes;
+use crate::util::text::causes;
 
 pub struct Installation {
     pub bot: String,
@@ -22,7 +22,8 @@ impl Slack {
         let response = request.send().await.map_err(unreachable)?;
         let scopes = response.headers().get("x-oauth-scopes").and_then(|list| list.to_str().ok());
         let scopes = scopes.map(|list| list.split(',').map(|scope| scope.trim().to_owned()).collect());
-        let (status, answer): (_, Value) = (response.status(), response.json().await.unwrap_or_default());
+        let status: _ = response.status();
+        let answer: Value = response.json().await.unwrap_or_default();
         let name = |fields: [&str; 2]| fields.iter().find_map(|field| answer[field].as_str()).unwrap_or("?").to_owned();
         match answer["error"].as_str() {
             _ if answer["ok"] == true => {

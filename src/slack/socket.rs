@@ -18,11 +18,11 @@ use super::inbound::Kind;
 use super::{Slack, TIMEOUT, answer};
 use crate::config::Secret;
 use crate::domain::remote::{RemoteError, RemoteResult};
-use crate::domain::text::causes;
+use crate::util::text::causes;
 
 pub(super) const OPEN: &str = "apps.connections.open";
 /// Slack pings far more often than this. A connection that a firewall has dropped gives no other sign.
-const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+const MAX_SILENCE: Duration = Duration::from_secs(30);
 
 type Socket = WebSocketStream<MaybeTlsStream<TokioIo<Line>>>;
 
@@ -76,7 +76,7 @@ impl Connection {
     /// `None` once the connection is closed or dead. It can be cancelled without losing a frame.
     pub async fn next(&mut self) -> Option<Frame> {
         loop {
-            let deadline = self.last_heard + LONGEST_SILENCE * (1 + u32::from(self.has_pinged));
+            let deadline = self.last_heard + MAX_SILENCE * (1 + u32::from(self.has_pinged));
             let Ok(heard) = tokio::time::timeout_at(deadline, self.socket.next()).await else {
                 if std::mem::replace(&mut self.has_pinged, true) {
                     return None;
@@ -84,7 +84,8 @@ impl Connection {
                 self.socket.send(Message::Ping(Vec::new().into())).await.ok()?;
                 continue;
             };
-            (self.last_heard, self.has_pinged) = (tokio::time::Instant::now(), false);
+            self.last_heard = tokio::time::Instant::now();
+            self.has_pinged = false;
             if let Message::Text(text) = heard?.ok()?
                 && let Some(frame) = read_frame(&text)
             {

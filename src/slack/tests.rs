@@ -28,7 +28,8 @@ async fn every_call_works_on_the_emulator() {
     };
     let channel = id_of(&ask("conversations.list", json!({})).await["channels"], "plans");
     let members = ask("users.list", json!({})).await["members"].take();
-    let (slack, author) = (client(&emulator, TOKEN), id_of(&members, "author"));
+    let slack = client(&emulator, TOKEN);
+    let author = id_of(&members, "author");
     // The emulator takes any token it does not know for someone else's.
     assert_eq!(slack.own_user().await.unwrap(), id_of(&members, "planwire"));
     let member = slack.member(&author).await.unwrap();
@@ -62,7 +63,7 @@ async fn every_call_works_on_the_emulator() {
 
     let sender =
         SlackSender { user: author.clone(), channel: channel.clone(), thread_ts: Some(root.ts), response_url: None };
-    slack.whisper(Way::Button, &sender, &["For you".to_owned()]).await.unwrap();
+    slack.post_ephemeral(CommandSource::Button, &sender, &["For you".to_owned()]).await.unwrap();
     let refusal = client(&emulator, "xoxb-lacking").member(&author).await.err().unwrap().to_string();
     assert!(refusal.contains("add the scope users:read to the Slack app"), "{refusal}");
 }

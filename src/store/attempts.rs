@@ -11,7 +11,7 @@ use super::{ReadTx, Tx};
 use crate::domain::commit::CommitId;
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::RepoName;
-use crate::domain::target::TargetState;
+use crate::domain::rollout::target::TargetState;
 use crate::domain::{AttemptId, PlanId, RepoId, TargetId, Timestamp};
 
 #[derive(Debug, PartialEq, Eq)]

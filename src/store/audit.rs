@@ -7,22 +7,22 @@ use sqlx::{Row, query};
 use super::columns::{Columns, json, word};
 use super::{ReadTx, Tx, new_id};
 use crate::domain::command::Verb;
-use crate::domain::job::Job;
+use crate::domain::command::request::{Request, Sender};
 use crate::domain::pull::RepoName;
-use crate::domain::request::{Request, Sender};
+use crate::domain::queue::job::Job;
 use crate::domain::{RequestId, RolloutId, Timestamp};
 
 const PAGE: i64 = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pending {
+pub struct PendingRequest {
     pub id: RequestId,
     pub request: Request,
 }
 
 /// What has been worked out about a command.
 #[derive(Default)]
-pub struct Entry {
+pub struct AuditEntry {
     pub verb: Option<Verb>,
     pub login: Option<String>,
     pub repo: Option<RepoName>,
@@ -68,11 +68,13 @@ impl ReadTx {
         self.one(query(sql).bind(&id.0), |row| Ok(row.try_get::<i64, _>("count")?.try_into()?)).await
     }
 
-    pub async fn next_request(&mut self, asker: &str) -> Result<Option<Pending>> {
+    pub async fn next_request(&mut self, asker: &str) -> Result<Option<PendingRequest>> {
         let sql =
             "SELECT id, request FROM audit WHERE asker = $1 AND finished_at IS NULL ORDER BY received_at, id LIMIT 1";
-        self.optional(query(sql).bind(asker), |row| Ok(Pending { id: row.text("id")?, request: row.json("request")? }))
-            .await
+        self.optional(query(sql).bind(asker), |row| {
+            Ok(PendingRequest { id: row.text("id")?, request: row.json("request")? })
+        })
+        .await
     }
 
     /// The next page of the trail.
@@ -97,10 +99,10 @@ impl ReadTx {
         .await
     }
 
-    pub async fn answer(&mut self, id: &RequestId) -> Result<Option<(Pending, Vec<Vec<String>>)>> {
+    pub async fn answer(&mut self, id: &RequestId) -> Result<Option<(PendingRequest, Vec<Vec<String>>)>> {
         let select = query("SELECT request, answer FROM audit WHERE id = $1 AND answer IS NOT NULL").bind(&id.0);
         self.optional(select, |row| {
-            Ok((Pending { id: id.clone(), request: row.json("request")? }, row.json("answer")?))
+            Ok((PendingRequest { id: id.clone(), request: row.json("request")? }, row.json("answer")?))
         })
         .await
     }
@@ -121,7 +123,7 @@ impl Tx {
     }
 
     /// For text that turned out not to be a command.
-    pub async fn forget_request(&mut self, id: &RequestId) -> Result<()> {
+    pub async fn delete_request(&mut self, id: &RequestId) -> Result<()> {
         self.execute(query("DELETE FROM audit WHERE id = $1").bind(&id.0)).await.map(drop)
     }
 
@@ -129,7 +131,7 @@ impl Tx {
     pub async fn finish_request(
         &mut self,
         id: &RequestId,
-        entry: &Entry,
+        entry: &AuditEntry,
         outcome: Outcome,
         detail: &str,
     ) -> Result<bool> {
@@ -150,7 +152,7 @@ impl Tx {
     }
 
     /// Sets the private messages that are still to be sent. With none left, the way to send them is forgotten.
-    pub async fn set_answer(&mut self, pending: &Pending, messages: &[Vec<String>]) -> Result<()> {
+    pub async fn set_answer(&mut self, pending: &PendingRequest, messages: &[Vec<String>]) -> Result<()> {
         let mut request = pending.request.clone();
         if let (Sender::Slack(sender), []) = (&mut request.sender, messages) {
             sender.response_url = None;

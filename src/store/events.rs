@@ -5,7 +5,7 @@ use sqlx::{Row, query};
 
 use super::columns::json;
 use super::{ReadTx, Tx};
-use crate::domain::event::Event;
+use crate::domain::pull::event::Event;
 use crate::domain::{RepoId, Timestamp};
 
 impl ReadTx {

@@ -8,18 +8,18 @@ use super::{ReadTx, Tx};
 use crate::domain::{PullId, RepoId, RolloutId, Timestamp};
 
 /// For one transaction, which keeps the repository waiting.
-const BATCH: usize = 20;
+const BATCH_SIZE: usize = 20;
 
 impl ReadTx {
     async fn old<T: From<String>>(&mut self, sql: &'static str, repo: &RepoId, before: Timestamp) -> Result<Vec<T>> {
-        let select = query(sql).bind(&repo.0).bind(before).bind(BATCH as i64);
+        let select = query(sql).bind(&repo.0).bind(before).bind(BATCH_SIZE as i64);
         self.all(select, |row| Ok(row.text::<String>("id")?.into())).await
     }
 }
 
 impl Tx {
     /// Returns whether there may be more.
-    pub async fn forget_history(&mut self, repo: &RepoId, before: Timestamp) -> Result<bool> {
+    pub async fn delete_history(&mut self, repo: &RepoId, before: Timestamp) -> Result<bool> {
         let stamp = "UPDATE pulls SET ended_at = CASE WHEN is_open = 0 THEN $2 END
                      WHERE repo_id = $1 AND (is_open = 0) = (ended_at IS NULL)";
         self.execute(query(stamp).bind(&repo.0).bind(self.now)).await?;
@@ -31,19 +31,19 @@ impl Tx {
         }
         let rollouts: Vec<RolloutId> = self.old(OLD_ROLLOUTS, repo, before).await?;
         for id in &rollouts {
-            self.forget(repo, &id.0, &FORGET_ROLLOUT).await?;
+            self.forget(repo, &id.0, &DELETE_ROLLOUT).await?;
         }
         let pulls: Vec<PullId> = self.old(OLD_PULLS, repo, before).await?;
         for id in &pulls {
-            self.forget(repo, &id.0, &FORGET_PULL).await?;
+            self.forget(repo, &id.0, &DELETE_PULL).await?;
         }
         let of_repo = "DELETE FROM messages WHERE owner_id = $1 AND changed_at < $2";
         self.execute(query(of_repo).bind(&repo.0).bind(before)).await?;
-        Ok([incidents.len(), rollouts.len(), pulls.len()].contains(&BATCH))
+        Ok([incidents.len(), rollouts.len(), pulls.len()].contains(&BATCH_SIZE))
     }
 
     /// The fresh plans that nothing refers to: their rollout is gone, or a recheck has put another in their place.
-    pub async fn forget_fresh_plans(&mut self, before: Timestamp) -> Result<()> {
+    pub async fn delete_fresh_plans(&mut self, before: Timestamp) -> Result<()> {
         let sql = "DELETE FROM plans WHERE run_id IS NULL AND created_at < $1 AND id NOT IN (
                        SELECT fresh_plan_id FROM targets WHERE fresh_plan_id IS NOT NULL
                        UNION SELECT reviewed_plan_id FROM targets WHERE reviewed_plan_id IS NOT NULL
@@ -52,7 +52,7 @@ impl Tx {
         self.execute(query(sql).bind(before)).await.map(drop)
     }
 
-    pub async fn forget_events(&mut self, before: Timestamp) -> Result<()> {
+    pub async fn delete_events(&mut self, before: Timestamp) -> Result<()> {
         self.execute(query("DELETE FROM events WHERE received_at < $1").bind(before)).await?;
         self.execute(query("DELETE FROM seen_comments WHERE seen_at < $1").bind(before)).await?;
         self.execute(query("DELETE FROM link_codes WHERE expires_at < $1").bind(before)).await?;
@@ -61,7 +61,7 @@ impl Tx {
         self.execute(query(gone).bind(before)).await.map(drop)
     }
 
-    pub async fn forget_audit(&mut self, before: Timestamp) -> Result<()> {
+    pub async fn delete_audit(&mut self, before: Timestamp) -> Result<()> {
         let sql = "DELETE FROM audit WHERE received_at < $1 AND finished_at IS NOT NULL";
         self.execute(query(sql).bind(before)).await.map(drop)
     }
@@ -87,7 +87,7 @@ const OLD_ROLLOUTS: &str = "
                       WHERE rollout_id = rollouts.id AND COALESCE(finished_at, started_at) >= $2)
     LIMIT $3";
 
-const FORGET_ROLLOUT: [&str; 3] = [
+const DELETE_ROLLOUT: [&str; 3] = [
     "DELETE FROM attempts WHERE target_id IN (SELECT id FROM targets WHERE rollout_id = $1)",
     "DELETE FROM targets WHERE rollout_id = $1",
     "DELETE FROM rollouts WHERE id = $1",
@@ -102,7 +102,7 @@ const OLD_PULLS: &str = "
                       WHERE pull_id = pulls.id)
     LIMIT $3";
 
-const FORGET_PULL: [&str; 6] = [
+const DELETE_PULL: [&str; 6] = [
     "DELETE FROM jobs WHERE claim IS NULL AND pull_id = $1",
     "DELETE FROM no_ops WHERE pull_id = $1",
     "DELETE FROM thread_replies WHERE pull_id = $1",

@@ -6,7 +6,7 @@ use sqlx::{Row, query};
 
 use super::columns::{Columns, json};
 use super::{ReadTx, Tx, new_id};
-use crate::domain::incident::{Incident, Subject};
+use crate::domain::rollout::incident::{Incident, Subject};
 use crate::domain::{IncidentId, RepoId};
 
 impl ReadTx {

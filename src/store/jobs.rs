@@ -6,8 +6,8 @@ use anyhow::Result;
 use sqlx::{AssertSqlSafe, Row, query};
 
 use super::columns::{Columns, json, storable};
-use super::{Dialect, ReadTx, Store, Tx, new_id};
-use crate::domain::job::{Job, Queue};
+use super::{Database, ReadTx, Store, Tx, new_id};
+use crate::domain::queue::job::{Job, Queue};
 use crate::domain::{Timestamp, later};
 
 /// A job that is due and could not be claimed has its row locked, and a frozen server can keep it so for a lease.
@@ -123,7 +123,7 @@ impl Tx {
         let Claimant { host, term, takes_over } = *claimant;
         let is_free = if takes_over { "claimed_until <= $5" } else { "claim IS NULL" };
         let has_workers = not_among(busy, 7);
-        let skip_locked = if self.store.dialect == Dialect::Sqlite { "" } else { "FOR UPDATE SKIP LOCKED" };
+        let skip_locked = if self.store.dialect == Database::Sqlite { "" } else { "FOR UPDATE SKIP LOCKED" };
         let sql = format!(
             "UPDATE jobs SET claim = $1, claimed_by = $2, claimed_until = $3, again_at = NULL
              WHERE job = (SELECT job FROM jobs

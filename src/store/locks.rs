@@ -5,7 +5,7 @@ use sqlx::query;
 
 use super::columns::{Columns, json};
 use super::{ReadTx, Tx};
-use crate::domain::lock::Lock;
+use crate::domain::rollout::lock::Lock;
 use crate::domain::{LockId, RepoId};
 
 impl ReadTx {

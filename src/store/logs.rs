@@ -7,9 +7,9 @@ use sqlx::query;
 
 use super::columns::Columns;
 use super::{ReadTx, Tx};
-use crate::domain::link::RunRef;
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::RepoName;
+use crate::domain::signed_url::RunRef;
 use crate::domain::{PullId, Timestamp};
 
 impl ReadTx {
@@ -44,7 +44,7 @@ impl Tx {
         self.execute(query(sql).bind(run.id()).bind(project.to_string()).bind(progress).bind(self.now)).await.map(drop)
     }
 
-    pub async fn forget_logs(&mut self, before: Timestamp) -> Result<()> {
+    pub async fn delete_logs(&mut self, before: Timestamp) -> Result<()> {
         self.execute(query("DELETE FROM logs WHERE changed_at < $1").bind(before)).await.map(drop)
     }
 }

@@ -17,7 +17,6 @@ mod locks;
 mod logs;
 mod no_ops;
 mod outbox;
-mod patience;
 mod plan_keys;
 mod plans;
 mod projects;
@@ -36,6 +35,7 @@ mod targets;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod timeouts;
 mod transaction;
 mod waivers;
 
@@ -49,7 +49,7 @@ use sqlx::{AnyPool, Executor};
 use tokio::sync::{Mutex, Notify};
 
 pub use self::attempts::{Attempt, AttemptEnd};
-pub use self::audit::{Audited, Entry, Outcome, Pending};
+pub use self::audit::{AuditEntry, Audited, Outcome, PendingRequest};
 pub use self::jobs::{Claim, Claimant, Priority, Retry};
 pub use self::links::LinkRequest;
 pub use self::outbox::{Due, Undelivered};
@@ -60,12 +60,12 @@ pub use self::targets::NewTarget;
 pub use self::threads::ThreadOwner;
 pub use self::transaction::{ReadTx, Tx};
 pub use self::waivers::Waived;
-use crate::domain::job::Queue;
+use crate::domain::queue::job::Queue;
 
 #[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
-    dialect: Dialect,
+    dialect: Database,
     wakers: Arc<[Notify; Queue::ALL.len()]>,
     /// SQLite's own way to wait for a writer is to sleep and try again, which is slow and lets anyone push in.
     sqlite_writer: Arc<Mutex<()>>,
@@ -76,7 +76,7 @@ pub struct Store {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Dialect {
+enum Database {
     Sqlite,
     Postgres { lease: Duration },
 }
@@ -104,16 +104,16 @@ impl Store {
                     connection.execute("PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL").await.map(drop)
                 })
             });
-        Self::connect(options, &url, Dialect::Sqlite).await
+        Self::connect(options, &url, Database::Sqlite).await
     }
 
     /// A transaction that is idle for as long as a `lease` is ended, so that a frozen server keeps no row locked.
     pub async fn connect_postgres(url: &str, lease: Duration) -> Result<Self> {
-        let options = patience::closing_silent_connections(AnyPoolOptions::new().max_connections(10), lease);
-        Self::connect(options, url, Dialect::Postgres { lease }).await
+        let options = timeouts::closing_silent_connections(AnyPoolOptions::new().max_connections(10), lease);
+        Self::connect(options, url, Database::Postgres { lease }).await
     }
 
-    async fn connect(options: AnyPoolOptions, url: &str, dialect: Dialect) -> Result<Self> {
+    async fn connect(options: AnyPoolOptions, url: &str, dialect: Database) -> Result<Self> {
         sqlx::any::install_default_drivers();
         Ok(Self {
             pool: options.connect(url).await?,
@@ -127,7 +127,7 @@ impl Store {
 
     /// Whether other servers may be using it too.
     pub fn is_shared(&self) -> bool {
-        self.dialect != Dialect::Sqlite
+        self.dialect != Database::Sqlite
     }
 
     /// A transaction for reading only, which waits for no writer.
@@ -136,7 +136,7 @@ impl Store {
     }
 
     pub async fn write(&self) -> Result<Tx> {
-        if self.dialect != Dialect::Sqlite {
+        if self.dialect != Database::Sqlite {
             return Ok(Tx::new(self.begin("BEGIN").await?, None));
         }
         let turn = self.in_time(async { Ok(self.sqlite_writer.clone().lock_owned().await) }).await?;
@@ -152,13 +152,13 @@ impl Store {
     async fn begin(&self, statement: &'static str) -> Result<ReadTx> {
         let mut inner = self.in_time(self.pool.begin_with(statement)).await?;
         let now = match self.dialect {
-            Dialect::Sqlite => chrono::Utc::now().timestamp_millis(),
+            Database::Sqlite => chrono::Utc::now().timestamp_millis(),
             // The settings are the transaction's own, as a pooler may hand the session to others.
-            Dialect::Postgres { lease } => {
+            Database::Postgres { lease } => {
                 let clock = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)
                              FROM set_config('idle_in_transaction_session_timeout', $1, true) AS patience,
                                   set_config('application_name', 'planwire', true) AS name";
-                let longest_idle = patience::longest_silence(lease).as_millis().to_string();
+                let longest_idle = timeouts::longest_silence(lease).as_millis().to_string();
                 self.in_time(sqlx::query_scalar(clock).bind(longest_idle).fetch_one(&mut *inner)).await?
             }
         };

@@ -9,11 +9,11 @@ use sqlx::{Row, query};
 
 use super::columns::{Columns, json, storable};
 use super::{Priority, ReadTx, Tx};
-use crate::domain::job::Job;
-use crate::domain::lane::Lane;
-use crate::domain::message::Message;
+use crate::domain::outbox::lane::Lane;
+use crate::domain::outbox::message::Message;
 use crate::domain::pull::RepoName;
-use crate::domain::recovery::Recorded;
+use crate::domain::queue::job::Job;
+use crate::domain::rollout::recovery::RecordedStatus;
 use crate::domain::{RepoId, RunId, Timestamp};
 
 /// A message that its service does not have yet, in this version.
@@ -53,12 +53,12 @@ impl ReadTx {
     }
 
     /// `None` if no status has been put under this key.
-    pub async fn recorded_status(&mut self, key: &str) -> Result<Option<Recorded>> {
+    pub async fn recorded_status(&mut self, key: &str) -> Result<Option<RecordedStatus>> {
         let sql = "SELECT body, version - sent_version AS unsent FROM messages WHERE message_key = $1";
         let found = self.optional(query(sql).bind(key), |row| Ok((row.json("body")?, row.flag("unsent")?))).await?;
         Ok(match found {
             Some((Message::Status(status), is_unsent)) => {
-                Some(Recorded { state: status.state, is_delivered: !is_unsent })
+                Some(RecordedStatus { state: status.state, is_delivered: !is_unsent })
             }
             _ => None,
         })

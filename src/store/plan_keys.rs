@@ -44,7 +44,7 @@ impl Tx {
         self.execute(query(sql).bind(key.generation).bind(&key.key_id).bind(json(&key.sealed)?)).await.map(drop)
     }
 
-    pub async fn forget_plan_key(&mut self, key: &StoredKey) -> Result<()> {
+    pub async fn delete_plan_key(&mut self, key: &StoredKey) -> Result<()> {
         self.execute(query("DELETE FROM plan_keys WHERE generation = $1").bind(key.generation)).await.map(drop)
     }
 }

@@ -10,7 +10,7 @@ use super::columns::{Columns, json, optional_json};
 use super::{ReadTx, Tx, new_id};
 use crate::domain::plan::{Effects, Report};
 use crate::domain::project::{Project, ProjectKey};
-use crate::domain::run::{ProjectPlan, Run, RunResults};
+use crate::domain::pull::run::{ProjectPlan, Run, RunResults};
 use crate::domain::{PlanId, PullId, RunId, Timestamp};
 
 impl ReadTx {

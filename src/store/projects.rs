@@ -8,7 +8,7 @@ use super::columns::Columns;
 use super::{ReadTx, Tx, new_id};
 use crate::domain::commit::CommitId;
 use crate::domain::project::ProjectKey;
-use crate::domain::target::Target;
+use crate::domain::rollout::target::Target;
 use crate::domain::{ProjectId, PullId, RepoId, TargetId};
 
 /// The right to run one apply on one project.

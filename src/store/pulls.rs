@@ -8,7 +8,7 @@ use super::columns::{Columns, json};
 use super::{ReadTx, Tx, new_id};
 use crate::domain::commit::CommitId;
 use crate::domain::pull::{Pull, Repo, TrackedPull};
-use crate::domain::rollout::{Cause, Rollout};
+use crate::domain::rollout::{Rollout, Trigger};
 use crate::domain::{PullId, RepoId, Timestamp};
 
 impl ReadTx {
@@ -26,7 +26,7 @@ impl ReadTx {
 
     /// The pulls other than its own that a landing's commit has merged, as when a stack lands as one merge commit.
     pub async fn merged_with(&mut self, repo: &Repo, landing: &Rollout) -> Result<Vec<TrackedPull>> {
-        let Some(own) = landing.pull.as_ref().filter(|_| landing.cause == Cause::Landing) else {
+        let Some(own) = landing.pull.as_ref().filter(|_| landing.cause == Trigger::Landing) else {
             return Ok(Vec::new());
         };
         let mut pulls = self.pulls_merged_at(&repo.id, &landing.commit).await?;

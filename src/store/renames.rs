@@ -9,9 +9,9 @@ use super::columns::{Columns, json};
 use super::repos::read;
 use super::{Priority, ReadTx, Tx};
 use crate::domain::RepoId;
-use crate::domain::job::Job;
-use crate::domain::message::Message;
+use crate::domain::outbox::message::Message;
 use crate::domain::pull::{Repo, RepoName};
+use crate::domain::queue::job::Job;
 
 impl ReadTx {
     /// Each with the address of its forge, if that is on record.

@@ -6,7 +6,7 @@ use sqlx::query;
 use super::columns::{Columns, json};
 use super::{ReadTx, Tx};
 use crate::domain::PullId;
-use crate::domain::remark::ThreadReply;
+use crate::domain::pull::comment::ThreadReply;
 
 impl ReadTx {
     /// The oldest that has not been mirrored.

@@ -7,14 +7,14 @@ use sqlx::{Row, query};
 use super::columns::{Columns, json};
 use super::{ReadTx, Store, Tx, new_id};
 use crate::domain::commit::CommitId;
-use crate::domain::merge_queue::Group;
+use crate::domain::pull::merge_queue::Group;
+use crate::domain::pull::polling::QuietPulls;
 use crate::domain::pull::{Repo, RepoName};
-use crate::domain::watch::QuietPulls;
 use crate::domain::{RepoId, Timestamp};
 
 /// The apply branch was seen at `tip` at this time.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Sighting {
+pub struct FirstSeen {
     pub tip: CommitId,
     pub at: Timestamp,
 }
@@ -65,9 +65,9 @@ impl ReadTx {
             .await
     }
 
-    pub async fn sighting(&mut self, repo: &RepoId) -> Result<Option<Sighting>> {
+    pub async fn sighting(&mut self, repo: &RepoId) -> Result<Option<FirstSeen>> {
         let sql = "SELECT sighted_tip, sighted_at FROM repos WHERE id = $1 AND sighted_tip IS NOT NULL";
-        let read = |row: &AnyRow| Ok(Sighting { tip: row.text("sighted_tip")?, at: row.try_get("sighted_at")? });
+        let read = |row: &AnyRow| Ok(FirstSeen { tip: row.text("sighted_tip")?, at: row.try_get("sighted_at")? });
         self.optional(query(sql).bind(&repo.0), read).await
     }
 }

@@ -7,7 +7,7 @@ use sqlx::{Row, query};
 use super::columns::Columns;
 use super::{ReadTx, Tx};
 use crate::domain::project::{Project, ProjectKey};
-use crate::domain::reuse::Candidate;
+use crate::domain::pull::reuse::Candidate;
 use crate::domain::{PlanId, PullId, RepoId, RunId};
 
 impl ReadTx {
@@ -32,14 +32,14 @@ impl Tx {
     }
 
     /// For all the plans of a pull, but for those of one run.
-    pub async fn forget_inputs_of(&mut self, pull: &PullId, except: Option<&RunId>) -> Result<()> {
+    pub async fn invalidate_plans_of(&mut self, pull: &PullId, except: Option<&RunId>) -> Result<()> {
         let sql = "UPDATE plans SET inputs = NULL
                    WHERE inputs IS NOT NULL AND run_id IN (SELECT id FROM runs WHERE pull_id = $1 AND id <> $2)";
         self.execute(query(sql).bind(&pull.0).bind(except.map_or("", |run| &run.0))).await.map(drop)
     }
 
     /// For every pull's plans of a project, and of whatever has it among its upstream.
-    pub async fn forget_inputs_from(&mut self, repo: &RepoId, project: &ProjectKey) -> Result<()> {
+    pub async fn invalidate_plans_downstream_of(&mut self, repo: &RepoId, project: &ProjectKey) -> Result<()> {
         let sql = "UPDATE plans SET inputs = NULL
                    WHERE inputs IS NOT NULL
                      AND EXISTS (SELECT 1 FROM plan_dependencies AS it WHERE plan_id = plans.id AND it.dir = $2 AND it.workspace = $3)

@@ -10,7 +10,7 @@ use super::columns::{Columns, json, optional_json, word};
 use super::{ReadTx, Tx, new_id};
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::TrackedPull;
-use crate::domain::run::{Run, RunScope, RunState};
+use crate::domain::pull::run::{Run, RunScope, RunState};
 use crate::domain::{ProjectId, PullId, RepoId, RunId};
 
 macro_rules! mark_stale_where {

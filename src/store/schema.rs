@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::query;
 
-use super::{Dialect, ReadTx, Store};
+use super::{Database, ReadTx, Store};
 
 pub const NEWER_SCHEMA: &str = "a newer Planwire has written to it; run that version";
 
@@ -23,8 +23,8 @@ impl ReadTx {
     /// Whether any server has started on it.
     pub async fn has_schema(&mut self) -> Result<bool> {
         let sql = match self.store.dialect {
-            Dialect::Sqlite => "SELECT 1 FROM sqlite_master WHERE name = '_sqlx_migrations'",
-            Dialect::Postgres { .. } => "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL",
+            Database::Sqlite => "SELECT 1 FROM sqlite_master WHERE name = '_sqlx_migrations'",
+            Database::Postgres { .. } => "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL",
         };
         self.exists(query(sql)).await
     }
@@ -39,6 +39,6 @@ impl ReadTx {
     /// Since PostgreSQL 15, only a database's owner may by default.
     pub async fn may_create_tables(&mut self) -> Result<bool> {
         let sql = "SELECT 1 WHERE has_schema_privilege(current_schema(), 'CREATE')";
-        Ok(self.store.dialect == Dialect::Sqlite || self.exists(query(sql)).await?)
+        Ok(self.store.dialect == Database::Sqlite || self.exists(query(sql)).await?)
     }
 }

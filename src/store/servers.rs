@@ -6,12 +6,12 @@ use sqlx::{Row, query};
 use super::columns::Columns;
 use super::{ReadTx, Tx};
 use crate::domain::Timestamp;
-use crate::domain::presence::Presence;
+use crate::domain::queue::heartbeat::Heartbeat;
 
 impl ReadTx {
-    pub async fn presence(&mut self, host: &str) -> Result<Option<Presence>> {
+    pub async fn heartbeat(&mut self, host: &str) -> Result<Option<Heartbeat>> {
         self.optional(query("SELECT * FROM servers WHERE host = $1").bind(host), |row| {
-            Ok(Presence {
+            Ok(Heartbeat {
                 name: row.text("name")?,
                 seen_at: row.try_get("seen_at")?,
                 steady_since: row.try_get("steady_since")?,
@@ -21,7 +21,7 @@ impl ReadTx {
     }
 
     /// When any server was last there.
-    pub async fn last_presence(&mut self) -> Result<Option<Timestamp>> {
+    pub async fn last_heartbeat(&mut self) -> Result<Option<Timestamp>> {
         self.one(query("SELECT MAX(seen_at) AS seen_at FROM servers"), |row| Ok(row.try_get("seen_at")?)).await
     }
 
@@ -33,10 +33,10 @@ impl ReadTx {
 }
 
 impl Tx {
-    pub async fn save_presence(&mut self, host: &str, key_id: &str, presence: &Presence) -> Result<()> {
+    pub async fn save_presence(&mut self, host: &str, key_id: &str, heartbeat: &Heartbeat) -> Result<()> {
         let sql = "INSERT INTO servers (host, name, key_id, seen_at, steady_since) VALUES ($1, $2, $3, $4, $5)
                    ON CONFLICT (host) DO UPDATE SET name = $2, key_id = $3, seen_at = $4, steady_since = $5";
-        let upsert = query(sql).bind(host).bind(&presence.name).bind(key_id);
-        self.execute(upsert.bind(presence.seen_at).bind(presence.steady_since)).await.map(drop)
+        let upsert = query(sql).bind(host).bind(&heartbeat.name).bind(key_id);
+        self.execute(upsert.bind(heartbeat.seen_at).bind(heartbeat.steady_since)).await.map(drop)
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use sqlx::{Row, query};
 
 use super::ReadTx;
-use crate::domain::job::Queue;
+use crate::domain::queue::job::Queue;
 
 /// The jobs of a queue that are due, and that no worker has.
 pub struct Backlog {

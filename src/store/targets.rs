@@ -8,9 +8,9 @@ use super::columns::{Columns, Query, json, optional_json};
 use super::{ReadTx, Tx, new_id};
 use crate::domain::plan::Class;
 use crate::domain::project::{Project, ProjectKey};
-use crate::domain::recovery::Recovered;
-use crate::domain::run::ProjectPlan;
-use crate::domain::target::{Order, Stop, Target, TargetState};
+use crate::domain::pull::run::ProjectPlan;
+use crate::domain::rollout::recovery::Recovered;
+use crate::domain::rollout::target::{ApplyRequest, Stop, Target, TargetState};
 use crate::domain::{PlanId, ProjectId, PullId, RepoId, RolloutId, RunId, TargetId};
 
 macro_rules! select_targets {
@@ -28,7 +28,7 @@ macro_rules! select_targets {
 pub struct NewTarget<'a> {
     pub project: &'a Project,
     pub reviewed: Option<&'a ProjectPlan>,
-    pub order: Option<&'a Order>,
+    pub order: Option<&'a ApplyRequest>,
     pub is_dependent: bool,
 }
 
@@ -146,7 +146,7 @@ impl Tx {
     pub async fn reorder_target(
         &mut self,
         id: &TargetId,
-        order: Option<&Order>,
+        order: Option<&ApplyRequest>,
         reviewed: Option<&PlanId>,
     ) -> Result<()> {
         let sql = "UPDATE targets SET given_order = $2, reviewed_plan_id = $3, state = $4, state_kind = 'queued',

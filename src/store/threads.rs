@@ -5,7 +5,7 @@ use sqlx::{Row, query};
 
 use super::ReadTx;
 use super::columns::Columns;
-use crate::domain::button::About;
+use crate::domain::command::button::About;
 use crate::domain::pull::RepoName;
 
 #[derive(Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::Store;
 use super::columns::Query;
-use crate::domain::job::Queue;
+use crate::domain::queue::job::Queue;
 use crate::domain::{RolloutId, Timestamp};
 
 /// A transaction that only reads. It waits for no writer.

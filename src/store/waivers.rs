@@ -6,7 +6,7 @@ use sqlx::query;
 use super::columns::{Columns, json};
 use super::{ReadTx, Tx, new_id};
 use crate::domain::plan::Reviewed;
-use crate::domain::policy::{Finding, Waiver};
+use crate::domain::plan::policy::{PolicyFinding, Waiver};
 use crate::domain::pull::TrackedPull;
 use crate::domain::{PlanId, RolloutId};
 
@@ -44,7 +44,13 @@ impl ReadTx {
 }
 
 impl Tx {
-    pub async fn add_waiver(&mut self, at: Waived<'_>, plan: &PlanId, finding: &Finding, login: &str) -> Result<()> {
+    pub async fn add_waiver(
+        &mut self,
+        at: Waived<'_>,
+        plan: &PlanId,
+        finding: &PolicyFinding,
+        login: &str,
+    ) -> Result<()> {
         let sql = "INSERT INTO waivers (id, place, plan_id, finding, login, waived_at) VALUES ($1, $2, $3, $4, $5, $6)";
         let insert = query(sql).bind(new_id()).bind(at.place()).bind(&plan.0).bind(json(finding)?);
         self.execute(insert.bind(login).bind(self.now)).await.map(drop)

@@ -19,8 +19,9 @@ pub struct Browser {
 
 impl Browser {
     pub async fn start() -> Self {
-        let (home, port, installed) =
-            (tempfile::tempdir().unwrap(), free_port(26000), tools::installed().with_file_name("browser"));
+        let home = tempfile::tempdir().unwrap();
+        let port = free_port(26000);
+        let installed = tools::installed().with_file_name("browser");
         let program = |pinned: &str, name: &str| {
             Some(installed.join(pinned)).filter(|it| it.exists()).unwrap_or_else(|| tools::find(name))
         };
@@ -60,7 +61,8 @@ impl Browser {
 
     async fn call(&self, path: &str, body: Value) -> Result<Value, Value> {
         let response = http().post(format!("{}/{path}", self.session)).json(&body).send().await.unwrap();
-        let (is_success, mut answer) = (response.status().is_success(), response.json::<Value>().await.unwrap());
+        let is_success = response.status().is_success();
+        let mut answer = response.json::<Value>().await.unwrap();
         if is_success { Ok(answer["value"].take()) } else { Err(answer) }
     }
 }

@@ -27,11 +27,13 @@ pub enum Link {
 
 impl Cable {
     pub async fn to(database_url: &str, tripwire: &Tripwire) -> Self {
-        let (listener, mut url) = (crate::server::bind().await, url::Url::parse(database_url).unwrap());
+        let listener = crate::server::bind().await;
+        let mut url = url::Url::parse(database_url).unwrap();
         let port = url.port().unwrap();
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
         let cable = Self { url: url.into(), state: Arc::new(watch::Sender::new(Link::Whole)) };
-        let (own, tripwire) = (cable.clone(), tripwire.clone());
+        let own = cable.clone();
+        let tripwire = tripwire.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(own.clone().carry(client, port, tripwire.clone()));
@@ -51,14 +53,15 @@ impl Cable {
     async fn carry(self, client: TcpStream, port: u16, tripwire: Tripwire) -> Option<()> {
         let server = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
         [&client, &server].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
-        let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-            (client.into_split(), server.into_split());
+        let (mut from_client, mut to_client) = client.into_split();
+        let (mut from_server, mut to_server) = server.into_split();
         let committing = Mutex::new(None);
         let questions = async {
             to_server.write_all(&sized(&mut from_client).await?).await.ok()?;
             let mut transaction = Transaction::default();
             loop {
-                let (kind, body) = (from_client.read_u8().await.ok()?, sized(&mut from_client).await?);
+                let kind = from_client.read_u8().await.ok()?;
+                let body = sized(&mut from_client).await?;
                 self.until(Link::Whole).await;
                 if let Some(name) = transaction.note(kind, &body[4..]) {
                     tripwire.step(format!("before {name}")).await.then_some(())?;

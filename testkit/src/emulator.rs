@@ -19,7 +19,8 @@ pub struct Emulator {
 impl Emulator {
     /// `service` is `slack` or `github`, and one of each can run at a time.
     pub async fn start(service: &str, seed: &Value) -> Self {
-        let (dir, port) = (tempfile::tempdir().unwrap(), free_port(if service == "slack" { 14000 } else { 17000 }));
+        let dir = tempfile::tempdir().unwrap();
+        let port = free_port(if service == "slack" { 14000 } else { 17000 });
         std::fs::write(dir.path().join("seed.json"), seed.to_string()).unwrap();
         let mut command = Command::new(tools::find("node"));
         command.arg(tools::outside("node_modules/emulate/dist/index.js")).current_dir(&dir).stdin(Stdio::null());

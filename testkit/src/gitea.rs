@@ -29,7 +29,8 @@ impl Gitea {
     }
 
     pub async fn start() -> Arc<Self> {
-        let (mut daemon, port) = (Daemon::prepare("gitea"), free_port(20000));
+        let mut daemon = Daemon::prepare("gitea");
+        let port = free_port(20000);
         let url = format!("http://127.0.0.1:{port}");
         let settings =
             include_str!("gitea.ini").replace("@PORT@", &port.to_string()).replace("@USER@", &Daemon::user());
@@ -70,7 +71,8 @@ impl Gitea {
             0 => "infra".to_owned(),
             number => format!("infra-{number}"),
         };
-        let (url, repo) = (self.url.clone(), format!("{}/{name}", Role::Author.login()));
+        let url = self.url.clone();
+        let repo = format!("{}/{name}", Role::Author.login());
         let forge = Forge {
             kind: Kind::Gitea,
             api: format!("{url}/api/v1"),

@@ -9,7 +9,8 @@ use crate::server::{Daemon, free_port};
 use crate::until;
 
 static SERVER: LazyLock<(Daemon, u16)> = LazyLock::new(|| {
-    let (mut daemon, port) = (Daemon::prepare("initdb"), free_port(24000));
+    let mut daemon = Daemon::prepare("initdb");
+    let port = free_port(24000);
     daemon.run("initdb", &["--pgdata=data", "--username=planwire", "--auth=trust", "--encoding=UTF8", "--no-sync"]);
     // A benchmark has to wait for the disk, as users do.
     let fsync = if std::env::var_os("PLANWIRE_BINARY").is_some() { "fsync=on" } else { "fsync=off" };

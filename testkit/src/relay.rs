@@ -79,7 +79,8 @@ async fn receive(State(state): State<Arc<Mutex<Log>>>, mut headers: HeaderMap, b
     for name in ["host", "content-length"] {
         headers.remove(name);
     }
-    let (webhook, target) = (Webhook { headers, body, at: SystemTime::now() }, state.lock().unwrap().target.clone());
+    let webhook = Webhook { headers, body, at: SystemTime::now() };
+    let target = state.lock().unwrap().target.clone();
     // A task of its own, as a forge that has waited long enough hangs up, and that would cancel this handler.
     let forward = async move {
         if let Some(target) = target {

@@ -73,7 +73,8 @@ impl Setup {
 
     /// A poll has to end before the next begins, even on a busy machine, or Planwire never falls quiet.
     pub fn poll_only(&mut self) {
-        (self.webhook_secret, self.poll_interval) = (None, "1500ms");
+        self.webhook_secret = None;
+        self.poll_interval = "1500ms";
     }
 
     /// Planwire hears from Slack, and everyone there but the namesake has an account on the forge.
@@ -106,11 +107,15 @@ impl Setup {
         } = self;
         let database = self.database_url.as_ref().map(|url| format!("database_url = {url:?}")).unwrap_or_default();
         let binary = self.engine_binary.as_ref().map(|binary| format!("binary = {binary:?}")).unwrap_or_default();
-        let (kind, url, name, api_url) = (forge.kind.name(), &forge.url, &self.repo_name, slack.api_url());
+        let kind = forge.kind.name();
+        let url = &forge.url;
+        let name = &self.repo_name;
+        let api_url = slack.api_url();
         let secret = self.webhook_secret.map(|secret| format!("webhook_secret = {secret:?}")).unwrap_or_default();
         // The tests also run where the kernel cannot confine.
         let confinement = if engine.contains("confinement") { "" } else { "confinement = 'auto'" };
-        let (channel, alerts) = (slack::CHANNEL, slack::ALERTS);
+        let channel = slack::CHANNEL;
+        let alerts = slack::ALERTS;
         let inbound = match self.transport {
             Some(Transport::Http) => format!("signing_secret = {:?}", slack::SIGNING_SECRET),
             Some(Transport::Socket) => format!("app_token = {:?}", slack::APP_TOKEN),
@@ -119,7 +124,8 @@ impl Setup {
         let user = |(member, role): &(Member, Role)| {
             format!("[[user]]\nslack = {:?}\nlogins = {{ {kind} = {:?} }}\n", member.id(), role.login())
         };
-        let (users, more_of_forge) = (self.links.iter().map(user).collect::<String>(), &self.forge);
+        let users = self.links.iter().map(user).collect::<String>();
+        let more_of_forge = &self.forge;
         format!(
             r#"listen = "127.0.0.1:{port}"
 poll_interval = "{poll_interval}"

@@ -98,13 +98,15 @@ pub(crate) fn is_planwire(headers: &HeaderMap) -> bool {
 }
 
 async fn pass(State(traffic): State<Traffic>, request: Request, next: Next) -> Response {
-    let (line, headers) = (format!("{} {}", request.method(), request.uri()), request.headers());
+    let line = format!("{} {}", request.method(), request.uri());
+    let headers = request.headers();
     // People sign in to git under their own names.
     let of_git = basic_credentials(headers).filter(|(user, _)| ["x-access-token", "oauth2"].contains(&user.as_str()));
     if of_git.is_none() && !is_planwire(headers) {
         return next.run(request).await;
     }
-    let (is_git, bearer) = (of_git.is_some(), header(headers, "authorization").trim_start_matches("Bearer "));
+    let is_git = of_git.is_some();
+    let bearer = header(headers, "authorization").trim_start_matches("Bearer ");
     let token = of_git.map_or(bearer.to_owned(), |(_, token)| token);
     traffic.log().hung += usize::from(*traffic.is_hanging.borrow());
     traffic.is_hanging.subscribe().wait_for(|is_hanging| !is_hanging).await.unwrap();

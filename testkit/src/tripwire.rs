@@ -68,7 +68,8 @@ impl Tripwire {
         let mut changes = self.victim.subscribe();
         changes.wait_for(|victim| *victim != Victim::Starting).await.unwrap();
         let signal = {
-            let (mut armed, victim) = (self.rule.lock().unwrap(), *self.victim.borrow());
+            let mut armed = self.rule.lock().unwrap();
+            let victim = *self.victim.borrow();
             let (Some((signal, rule)), Victim::Running(pid)) = (armed.as_mut(), victim) else { return true };
             if !rule(&name) {
                 return true;
@@ -86,11 +87,13 @@ impl Tripwire {
 
     /// A line of bash that defines `step NAME`, for a script that stands around an engine.
     pub async fn shell_function(&self) -> String {
-        let (listener, tripwire) = (crate::server::bind().await, self.clone());
+        let listener = crate::server::bind().await;
+        let tripwire = self.clone();
         let port = listener.local_addr().unwrap().port();
         tokio::spawn(async move {
             while let Ok((script, _)) = listener.accept().await {
-                let (mut lines, tripwire) = (BufReader::new(script).lines(), tripwire.clone());
+                let mut lines = BufReader::new(script).lines();
+                let tripwire = tripwire.clone();
                 tokio::spawn(async move { Some(tripwire.step(lines.next_line().await.ok()??).await) });
             }
         });

@@ -65,7 +65,8 @@ impl World {
         let dir = tempfile::Builder::new().prefix("planwire-world-").tempdir_in(temp).unwrap();
         ["outside", "server"].iter().for_each(|name| std::fs::create_dir(dir.path().join(name)).unwrap());
         let relay = Relay::start().await;
-        let (traffic, home) = (Traffic::default(), dir.path().join("forge"));
+        let traffic = Traffic::default();
+        let home = dir.path().join("forge");
         let (github, gitlab, forge) = match &host {
             Host::GitHub => {
                 let (github, forge) = GitHub::start(&home, &relay.url, &traffic).await;
@@ -177,7 +178,8 @@ impl World {
             }
             Kind::GitLab => {
                 let protect = |settings: &mut crate::gitlab::Settings| {
-                    (settings.has_ci, settings.pipeline_must_succeed) = (true, true);
+                    settings.has_ci = true;
+                    settings.pipeline_must_succeed = true;
                 };
                 self.gitlab.as_ref().unwrap().configure(protect).await;
             }

@@ -221,7 +221,8 @@ async fn the_default_branch_needs_no_dummy_pull(world: &mut World) {
         world.settle().await;
         latest(world, "Destroys or replaces `terraform_data.app`")
     };
-    let (first, second) = (replace().await, replace().await);
+    let first = replace().await;
+    let second = replace().await;
     click(world, Reviewer, &second, "Apply").await.done("confirmed");
     world.settle().await;
     click(world, Reviewer, &first, "Apply").await.refused("out_of_date");

@@ -5,10 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use testkit::forge::{Kind, Role};
 use testkit::gitlab::READ_ONLY_TOKEN;
-use testkit::slack;
 use testkit::traffic::Fault;
-use testkit::until;
 use testkit::world::World;
+use testkit::{slack, until};
 
 use crate::support::*;
 use crate::talk::*;

@@ -69,7 +69,8 @@ async fn try_everything(world: &mut World, engine: &str) -> BTreeMap<&'static st
     let links = [("projected/..data", "-> ..1"), ("projected/token", "-> ..data/token"), ("bin/helper", "")];
     write_files(world.home("").as_ref(), &links);
     write_script(world.home("bin/helper").as_ref(), "#!/bin/sh\ntrue\n");
-    let (outside, wait) = (world.path(""), wait_for_release(world));
+    let outside = world.path("");
+    let wait = wait_for_release(world);
     let stall = format!("if [ $1 = plan -a -e stall ]; then pwd > {outside}other; {wait}; fi");
     let tries = format!("if [ $1 = plan -a -e tries.sh ]; then . ./tries.sh > {outside}tried; fi");
     wrap_engine(world, &format!("{stall}\n{tries}\nexec $engine \"$@\""));

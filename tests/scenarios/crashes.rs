@@ -165,10 +165,12 @@ async fn story_of_a_loss(
     begin_with(world, &["app"], &[]).await;
     let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
     world.back_up().await;
-    let (mut seen, mut has_killed) = (0, false);
+    let mut seen = 0;
+    let mut has_killed = false;
     world.tripwire.kill_at(move |step| {
         let is_chosen = !has_killed && kills(seen, step);
-        (seen, has_killed) = (seen + 1, has_killed || is_chosen);
+        seen = seen + 1;
+        has_killed = has_killed || is_chosen;
         is_chosen
     });
     let outcome = async |world: &mut World, commit: &str, context: &str| {

@@ -4,9 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::{HeaderMap, StatusCode, Uri};
 use testkit::forge::Role;
+use testkit::git::Git;
 use testkit::github::{MODULES_REPO, MODULES_TOKEN};
+use testkit::tools;
 use testkit::world::World;
-use testkit::{git::Git, tools};
 
 use crate::support::*;
 

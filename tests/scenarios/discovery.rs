@@ -11,8 +11,8 @@ use testkit::tools;
 use crate::support::*;
 
 fn copy_of(name: &str) -> TempDir {
-    let (copy, original) =
-        (tempfile::tempdir().unwrap(), format!("{}/tests/repositories/{name}/.", env!("CARGO_MANIFEST_DIR")));
+    let copy = tempfile::tempdir().unwrap();
+    let original = format!("{}/tests/repositories/{name}/.", env!("CARGO_MANIFEST_DIR"));
     succeed(bare("cp", copy.path()).args(["-R", &original, "."]));
     copy
 }

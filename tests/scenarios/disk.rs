@@ -47,7 +47,8 @@ async fn an_apply_rides_out_a_disk_that_is_full(world: &mut World) {
     let Some(disk) = SmallDisk::mount(world.home("planwire-data")) else {
         return report("skipped: this user cannot mount a small disk");
     };
-    (world.setup.limits, world.forgives_errors) = ("free_disk_mib = 4".into(), true);
+    world.setup.limits = "free_disk_mib = 4".into();
+    world.forgives_errors = true;
     begin_with(world, &["app", "db"], &[]).await;
     let (slow, commit) = start_slow_apply(world).await;
     // With an empty write-ahead log, the database needs more room for every commit.

@@ -42,7 +42,8 @@ async fn pull_to_apply(world: &mut World, settings: &str, files: &[(&str, &str)]
 
 /// Planwire's own status is required, so GitHub says `blocked` whatever else is met.
 async fn blocked_pull(world: &mut World, checks: &[&str]) -> (GitHub, Pull) {
-    let (pull, github) = (pull_to_apply(world, BEFORE_MERGE, &[]).await, world.github.clone().unwrap());
+    let pull = pull_to_apply(world, BEFORE_MERGE, &[]).await;
+    let github = world.github.clone().unwrap();
     github.permit(testkit::github::MERGING_PERMISSIONS).await;
     github.protect_main(0, &[&[APPLY], checks].concat()).await;
     (github, pull)

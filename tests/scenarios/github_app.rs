@@ -44,7 +44,8 @@ async fn an_app_does_the_whole_job_on_two_tokens(world: &mut World) {
     comment(world, Role::Reviewer, &pull, "status").await.answered();
     expect(world, &world.merge(&pull, "squash").await, APPLY, "success").await;
 
-    let (of_api, mut of_git) = (tokens(world, false), tokens(world, true));
+    let of_api = tokens(world, false);
+    let mut of_git = tokens(world, true);
     assert_eq!((of_api.len(), of_git.len(), of_api.is_disjoint(&of_git)), (1, 1, true));
     let with_git_token = |method, path: &str| {
         let request = testkit::forge::http().request(method, format!("{}/repos/acme/infra/{path}", world.forge.api));

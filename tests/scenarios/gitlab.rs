@@ -72,7 +72,8 @@ async fn a_signing_token_must_have_signed_the_body_just_now(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
 
-    let (body, now) = (push_to("a"), std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64);
+    let body = push_to("a");
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
     assert_has(&post(world, &[("x-gitlab-token", SIGNING_TOKEN)], &body).await, &["401 the signature is missing"]);
     let cases = [
         (now, sign("id", now, b"another body"), "401 the signature is missing or wrong"),

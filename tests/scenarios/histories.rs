@@ -55,7 +55,8 @@ async fn two_merges_apply_in_order_though_their_webhooks_come_in_reverse(world: 
 
 pub async fn a_failed_merge_raises_one_alert_which_its_fix_closes(world: &mut World) {
     begin_with(world, &["app", "dns", "net"], &[("planwire.yaml", "projects: [{dir: app, depends_on: [net]}]")]).await;
-    let (app, dns) = (traced(world, "app"), traced(world, "dns"));
+    let app = traced(world, "app");
+    let dns = traced(world, "dns");
     let net = running("fine", "true")
         + &running("net", "echo out of addresses; exit 1")
             .replace("{\n  prov", "{\n  depends_on = [terraform_data.fine]\n  prov");
@@ -69,7 +70,8 @@ pub async fn a_failed_merge_raises_one_alert_which_its_fix_closes(world: &mut Wo
     );
     let [alert] = &world.alerts()[..] else { panic!("expected one alert") };
     let thread = format!("/p{}|Thread>", world.thread(&pull)[0].ts.replace('.', ""));
-    let (on_call, author) = (format!("<!subteam^{ON_CALL}>"), format!("<@{}>", Member::Author.id()));
+    let on_call = format!("<!subteam^{ON_CALL}>");
+    let author = format!("<@{}>", Member::Author.id());
     assert_has(
         &alert.first_text,
         &[

@@ -94,7 +94,8 @@ async fn a_reader_on_gitea_can_look_and_not_act(world: &mut World) {
 
 /// In an organisation, Gitea lists a reader among the assignees, and gives a writer the permission `none`.
 async fn teams_on_gitea_count_only_where_they_can_be_seen(world: &mut World) {
-    let (api, token) = (world.forge.api.clone(), world.forge.token(Role::Author).to_owned());
+    let api = world.forge.api.clone();
+    let token = world.forge.token(Role::Author).to_owned();
     let call = async |method: Method, path: String, body: Value| {
         let response =
             http().request(method, format!("{api}/{path}")).bearer_auth(&token).json(&body).send().await.unwrap();

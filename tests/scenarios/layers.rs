@@ -71,7 +71,8 @@ async fn a_project_that_needs_its_upstream_waits_and_is_confirmed_after_it(world
 async fn a_mistake_is_a_failure_even_behind_an_upstream_that_changes(world: &mut World) {
     begin_with(world, &["net", "typo", "app"], &[]).await;
     land(world, "Net", &[("net/main.tf", &output("name", "net"))], "success").await;
-    let (typo, app) = (reading(world, "net", "idd"), link(world, "app", "net"));
+    let typo = reading(world, "net", "idd");
+    let app = link(world, "app", "net");
     let pull = world
         .open_pull("Typo", &[("net/id.tf", &output("id", "1")), ("typo/main.tf", &typo), ("app/main.tf", &app)])
         .await;

@@ -149,7 +149,8 @@ async fn the_stalest_connection_makes_way_at_the_limit(world: &mut World) {
 async fn a_repositorys_files_have_a_size_and_a_depth(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     let anchor = format!("projects:\n- {{dir: app, var_files: &a [{}]}}\n", "x,".repeat(5_000));
-    let (padding, limit) = (" ".repeat(1 << 20), "nested over 64 deep, or has over 250,000 values");
+    let padding = " ".repeat(1 << 20);
+    let limit = "nested over 64 deep, or has over 250,000 values";
     let cases = [
         ("planwire.yaml", anchor + &"- {dir: app, var_files: *a}\n".repeat(5_000), limit),
         ("planwire.yaml", format!("ignore: {}", "[".repeat(100_000)), limit),

@@ -15,7 +15,9 @@ pub async fn a_pull_is_planned_in_order_and_applied_on_merge(world: &mut World) 
     let files = [("planwire.yaml", ORDER), ("app/main.tf", call), ("lib/service/main.tf", "")];
     begin_with(world, &["app", "db", "dns", "net", "untouched"], &files).await;
 
-    let (net, db, web) = (traced(world, "net"), traced(world, "db"), traced(world, "web"));
+    let net = traced(world, "net");
+    let db = traced(world, "db");
+    let web = traced(world, "web");
     let files =
         [("net/main.tf", &*net), ("db/main.tf", &db), ("lib/service/main.tf", &web), ("dns/main.tf", "# Nothing")];
     let pull = planned_pull(world, "Add three layers", &files).await;
@@ -73,7 +75,8 @@ pub async fn each_way_of_merging_is_one_landing(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     for (method, landings) in ["rebase", "squash", "merge"].into_iter().zip(1..) {
         // The first commit alone would be neither reviewed nor valid.
-        let (file, branch) = (format!("app/{method}.tf"), method.to_owned());
+        let file = format!("app/{method}.tf");
+        let branch = method.to_owned();
         world.push("main", &branch, "Start on it", &[(&file, "resource {")]).await;
         let head = world.push(&branch, &branch, "Finish it", &[(&file, &traced(world, method))]).await;
         let number = world.forge.open_pull(Role::Author, method, &branch, "main").await;

@@ -12,8 +12,10 @@ on_github!(notify_all_gives_a_clean_pull_a_thread, wording_can_be_overridden);
 async fn outside_text_stays_text(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     // The world's folder is Planwire's home, so that is where a shell would put the file.
-    let (title, pwned) = ("<!channel> @here <https://evil.example|click> & ```", world.path("pwned"));
-    let (branch, dir) = ("--upload-pack=x;$(false)@reviewer".to_owned(), "-x $(touch $HOME/pwned) <@U0EVIL> @reviewer");
+    let title = "<!channel> @here <https://evil.example|click> & ```";
+    let pwned = world.path("pwned");
+    let branch = "--upload-pack=x;$(false)@reviewer".to_owned();
+    let dir = "-x $(touch $HOME/pwned) <@U0EVIL> @reviewer";
     let resource = r#"resource "terraform_data" "a" {
   for_each = toset(["<!everyone>`"])
   input    = "```\n</details>\n/merge\n@reviewer <!here>\n"

@@ -83,7 +83,8 @@ async fn replies_appear_on_the_pull_and_never_act_there(world: &mut World) {
     assert_eq!((world.count("locks").await, remarks(world, &pull).len()), (0, 1));
 
     // An edit that arrives late must not undo the one after it.
-    let (second, third) = (world.slack.amend(&reply, Some("Second")), world.slack.amend(&reply, Some("Third")));
+    let second = world.slack.amend(&reply, Some("Second"));
+    let third = world.slack.amend(&reply, Some("Third"));
     deliver(world, [third, second].concat()).await;
     assert_has(&mirrored().await[0], &["Third"]);
     deliver(world, world.slack.amend(&reply, None)).await;

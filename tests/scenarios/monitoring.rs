@@ -63,7 +63,8 @@ async fn metrics_count_runs_incidents_and_what_waits(world: &mut World) {
 async fn without_its_database_or_while_stopping_a_server_is_not_ready(world: &mut World) {
     let database = testkit::postgres::new_database().await;
     let cable = Cable::to(&database, &world.tripwire).await;
-    (world.setup.database_url, world.forgives_errors) = (Some(cable.url.clone()), true);
+    world.setup.database_url = Some(cable.url.clone());
+    world.forgives_errors = true;
     begin_with(world, &["app"], &[]).await;
     world.setup.database_url = Some(database);
     let until_readiness_is = async |status: u16, text: &str| {

@@ -40,7 +40,8 @@ async fn every_client_uses_the_proxy_and_its_authority(world: &mut World) {
 
 async fn a_refusing_proxy_or_an_unknown_authority_is_named(world: &mut World) {
     let proxy = go_behind_proxy(world).await;
-    let (wrong, trusted) = (proxy.url.replace(PASSWORD, "wrong-password"), ("SSL_CERT_FILE", "authority.pem"));
+    let wrong = proxy.url.replace(PASSWORD, "wrong-password");
+    let trusted = ("SSL_CERT_FILE", "authority.pem");
     let cases: [(&[_], _); 3] = [
         (&[("HTTPS_PROXY", wrong.as_str()), trusted], "proxy authorization required"),
         (&[("https_proxy", proxy.url.as_str())], "UnknownIssuer"),

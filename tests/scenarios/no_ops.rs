@@ -128,8 +128,8 @@ async fn a_pull_that_does_not_meet_the_rule_is_left_to_people(world: &mut World)
     world.setup.repo = rule("merge = true");
     begin_with(world, &["app"], &[]).await;
     land(world, "Start", &[(VERSIONS, KEPT)], "success").await;
-    let (forgets, bumped) =
-        ("removed {\n  from = terraform_data.old\n  lifecycle { destroy = false }\n}", format!("{KEPT}\n{BUMP}"));
+    let forgets = "removed {\n  from = terraform_data.old\n  lifecycle { destroy = false }\n}";
+    let bumped = format!("{KEPT}\n{BUMP}");
     let cases: [(&str, &[(&str, &str)]); 4] = [
         ("Another file", &[(VERSIONS, &bumped), (".github/workflows/ci.yaml", "")]),
         ("No project", &[("docs/versions.tf.md", "")]),

@@ -249,7 +249,8 @@ async fn slack_being_slow_delays_nothing_but_its_messages(world: &mut World) {
 async fn an_apply_rides_out_an_outage_of_the_database(world: &mut World) {
     let database = testkit::postgres::new_database().await;
     let cable = Cable::to(&database, &world.tripwire).await;
-    (world.setup.database_url, world.forgives_errors) = (Some(cable.url.clone()), true);
+    world.setup.database_url = Some(cable.url.clone());
+    world.forgives_errors = true;
     begin_with(world, &["app", "db"], &[]).await;
     world.setup.database_url = Some(database);
     let (slow, commit) = start_slow_apply(world).await;

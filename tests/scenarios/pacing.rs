@@ -21,7 +21,8 @@ async fn a_push_to_a_small_pull_takes_five_calls_and_one_edit(world: &mut World)
     begin_with(world, &["app"], &[]).await;
     let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
     let slack_calls = || ["chat.update", "chat.postMessage"].map(|method| world.slack.calls_of(method));
-    let (earlier_calls, [earlier_edits, earlier_posts]) = (world.traffic.seen().len(), slack_calls());
+    let earlier_calls = world.traffic.seen().len();
+    let [earlier_edits, earlier_posts] = slack_calls();
 
     let pushed_at = Instant::now();
     let head = world.push(&pull.branch, &pull.branch, "More", &[("app/more.tf", &traced(world, "more"))]).await;

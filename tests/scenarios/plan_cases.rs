@@ -48,8 +48,10 @@ async fn terraform() {
 /// Each case is classed twice: from its JSON alone by `summarize`, and by `preview`, which runs the engine as the
 /// server does and so also sees its exit status.
 async fn check(engine: &str, registry: &str) {
-    let (root, cases) = (tempfile::tempdir().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/plan-cases"));
-    let (engine, cli_config) = (tools::find(engine), offline_providers(root.path(), registry));
+    let root = tempfile::tempdir().unwrap();
+    let cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/plan-cases");
+    let engine = tools::find(engine);
+    let cli_config = offline_providers(root.path(), registry);
     let command = |program: &Path, dir: &Path| {
         let mut command = bare(program, dir);
         command.env("TF_CLI_CONFIG_FILE", &cli_config).env("HOME", root.path());

@@ -17,7 +17,8 @@ on_github!(
 
 /// A command that starts a process in a session of its own, with no parent. That writes its id to the file `name`.
 fn detach(world: &World, name: &str) -> String {
-    let (file, script) = (world.path(name), world.path("daemon"));
+    let file = world.path(name);
+    let script = world.path("daemon");
     let wait = format!("while [ -d {} ]; do sleep 0.1; done", world.path(""));
     write_script(
         script.as_ref(),
@@ -28,7 +29,8 @@ fn detach(world: &World, name: &str) -> String {
 
 /// A command that writes to the journal whether that process is running.
 fn look_for(world: &World, name: &str) -> String {
-    let (file, journal) = (world.path(name), world.path("journal"));
+    let file = world.path(name);
+    let journal = world.path("journal");
     format!("if [ -d /proc/$(cat {file}) ]; then echo running; else echo gone; fi >> {journal}")
 }
 

@@ -22,8 +22,10 @@ const INSTALLED: &str = "installed a provider for all runs";
 
 /// After each plan, the engine says where its provider is, and tries to spoil it. Returns a lock file for `RANDOM`.
 async fn prepare(world: &mut World, engine: &str, registry: &str) -> String {
-    let (provider, mirror) = (tools::provider("random"), world.home(&format!("mirror/{registry}/hashicorp/random")));
-    let (packer, platform) = (Git::init(world.home("packer").as_ref(), &[]).await, provider.parent().unwrap());
+    let provider = tools::provider("random");
+    let mirror = world.home(&format!("mirror/{registry}/hashicorp/random"));
+    let packer = Git::init(world.home("packer").as_ref(), &[]).await;
+    let platform = provider.parent().unwrap();
     std::fs::create_dir_all(&mirror).unwrap();
     std::fs::copy(&provider, packer.0.join("terraform-provider-random_v3.9.0")).unwrap();
     packer.run(&["-c", "core.compression=0", "add", "--all"]).await;
@@ -87,7 +89,8 @@ async fn a_unit_and_its_dependency_install_from_a_lock_file_of_another_platform(
     let archive = std::fs::read_dir(world.home("mirror/registry.terraform.io/hashicorp/random")).unwrap().next();
     let digest = hex::encode(Sha256::digest(std::fs::read(archive.unwrap().unwrap().path()).unwrap()));
     let hash = lock.split('"').find(|word| word.starts_with("h1:")).unwrap();
-    let (foreign, output) = (lock.replace(hash, &format!("zh:{digest}")), "output \"id\" { value = \"it\" }");
+    let foreign = lock.replace(hash, &format!("zh:{digest}"));
+    let output = "output \"id\" { value = \"it\" }";
     world.setup.engine = format!("terragrunt = {:?}", tools::find("terragrunt"));
     let units = [
         ("net/terragrunt.hcl", ""),

@@ -140,7 +140,8 @@ async fn an_engine_that_cannot_be_chosen_fails_the_plan_clearly(world: &mut Worl
     std::fs::create_dir(&programs).unwrap();
     let install = |name: &str| std::os::unix::fs::symlink(testkit::tools::find(name), programs.join(name)).unwrap();
     install("git");
-    (world.setup.engine_binary, world.setup.variables) = (None, vec![("PATH".into(), world.path("bin"))]);
+    world.setup.engine_binary = None;
+    world.setup.variables = vec![("PATH".into(), world.path("bin"))];
     begin_with(world, &["plain", "pinned"], &[("pinned/.terraform-version", "1.15.5")]).await;
     assert_has(&world.log(), &["neither tofu nor terraform is on PATH"]);
 

@@ -21,7 +21,9 @@ const LOGIN: &str = "hush&up<it's \\\"1\\\"";
 /// The text of each place that Planwire writes to.
 async fn outlets(world: &World, pulls: u64, commits: &[&str]) -> Vec<(&'static str, String)> {
     world.settle().await;
-    let (mut comments, mut statuses, mut pages) = (String::new(), String::new(), String::new());
+    let mut comments = String::new();
+    let mut statuses = String::new();
+    let mut pages = String::new();
     for pull in 1..=pulls {
         comments += &world.forge.comments(pull).await.concat();
     }

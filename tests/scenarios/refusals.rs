@@ -103,7 +103,8 @@ async fn a_name_on_two_forges_and_a_merge_from_before(world: &mut World) {
     world.clone.commit("Start", &[("README.md", "")]).await;
     world.clone.run(&["push", "--quiet", "origin", "main"]).await;
     world.merge(&world.open_pull("Before", &[("app/main.tf", "")]).await, "merge").await;
-    let (url, token) = (&world.forge.url, world.forge.token(Role::Bot));
+    let url = &world.forge.url;
+    let token = world.forge.token(Role::Bot);
     world.setup.repo = format!(
         "[[repo]]\nforge = 'twin'\nname = 'acme/infra'\n[[forge]]\nname = 'twin'\nkind = 'github'\nurl = '{url}'\ntoken = '{token}'\n\
          [[user]]\nslack = 'U0AUTHOR'\nlogins = {{ twin = 'author' }}"

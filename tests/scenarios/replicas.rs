@@ -30,14 +30,18 @@ on_github!(
 
 /// Starts the first replica, behind a cable. An apply that runs beside another of its project says so in the journal.
 async fn begin(world: &mut World, projects: &[&str]) -> Cable {
-    let (step, journal, busy) = (world.tripwire.shell_function().await, world.path("journal"), world.path("busy-"));
+    let step = world.tripwire.shell_function().await;
+    let journal = world.path("journal");
+    let busy = world.path("busy-");
     let alone = format!(r#"busy={busy}${{PWD##*/}}; exec 9>"$busy"; flock -n 9 || echo OVERLAP >> {journal}"#);
     let script = format!("{step}\nstep \"before engine $1\"\nif [ $1 = apply ]; then {alone}; fi\nexec $engine \"$@\"");
     wrap_engine(world, &script);
     let database = testkit::postgres::new_database().await;
     let cable = Cable::to(&database, &world.tripwire).await;
-    (world.setup.database_url, world.forgives_errors) = (Some(cable.url.clone()), true);
-    (world.setup.top, world.setup.poll_interval) = (r#"lease_time = "5s""#.into(), "3s");
+    world.setup.database_url = Some(cable.url.clone());
+    world.forgives_errors = true;
+    world.setup.top = r#"lease_time = "5s""#.into();
+    world.setup.poll_interval = "3s";
     // A server that thaws may find that another has made the label, which the forge would count against it.
     world.setup.repo = "labels = false".into();
     begin_with(world, projects, &[]).await;
@@ -224,7 +228,8 @@ async fn a_replica_frozen_while_posting_takes_its_double_back(world: &mut World)
     world.until_status(&pull.head, PLAN, "success").await;
     until_delivered(world).await;
 
-    let (thread, root) = (world.thread(&pull), "FROM messages WHERE message_key LIKE '%:root'");
+    let thread = world.thread(&pull);
+    let root = "FROM messages WHERE message_key LIKE '%:root'";
     let sent_again =
         format!("{} AND sent_version > {}", &root[5..], world.text(&format!("CAST(version AS TEXT) {root}")).await);
     world.tripwire.thaw();
@@ -258,7 +263,8 @@ async fn three_replicas_apply_every_merge_once_through_kills_and_pauses(world: &
     let mut random = move |below| seeded.usize(..below);
     let mut merges = Vec::new();
     for number in 0..setting("PLANWIRE_MERGES", 5) {
-        let (name, project) = (format!("r{number}"), PROJECTS[random(2)]);
+        let name = format!("r{number}");
+        let project = PROJECTS[random(2)];
         let resource = running(&name, &format!("sleep 1; echo {name} >> {}", world.path("journal")));
         world.send_webhooks_to(replicas[random(3)].as_ref().unwrap());
         let pull = world.open_pull(&name, &[(&format!("{project}/{name}.tf"), &resource)]).await;
@@ -289,7 +295,8 @@ async fn three_replicas_apply_every_merge_once_through_kills_and_pauses(world: &
         world.until_status(commit, APPLY, "success").await;
     }
     world.settle().await;
-    let (mut applied, mut names) = (journal(world), Vec::from_iter(merges.iter().map(|(name, ..)| name.clone())));
+    let mut applied = journal(world);
+    let mut names = Vec::from_iter(merges.iter().map(|(name, ..)| name.clone()));
     applied.sort();
     names.sort();
     assert_eq!(applied, names);
@@ -300,7 +307,8 @@ async fn three_replicas_apply_every_merge_once_through_kills_and_pauses(world: &
                      attempts AS b JOIN targets AS tb ON tb.id = b.target_id JOIN rollouts AS rb ON rb.id = tb.rollout_id
                      WHERE ta.project_id = tb.project_id AND ra.number < rb.number AND a.finished_at > b.started_at";
     assert_eq!((world.count(backwards).await, world.count("incidents WHERE closed_at IS NULL").await), (0, 0));
-    let (merges, unknown) = (merges.len(), world.count("incidents").await);
+    let merges = merges.len();
+    let unknown = world.count("incidents").await;
     report(&format!("{merges} merges were applied once each; {unknown} were unknown for a while"));
 }
 

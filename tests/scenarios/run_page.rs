@@ -43,7 +43,8 @@ async fn a_browser_follows_a_plan_and_its_apply(world: &mut World) {
     let order = "projects:\n  - dir: app\n    depends_on: [network]\n";
     begin_with(world, &["app", "network"], &[("planwire.yaml", order)]).await;
     land(world, "Old", &[("network/main.tf", &traced(world, "old"))], "success").await;
-    let (server, browser) = (world.replica("b").await, Browser::start().await);
+    let server = world.replica("b").await;
+    let browser = Browser::start().await;
     let evaluate = async |expression: &str| browser.evaluate(expression).await.unwrap();
 
     let markup = "</pre><img src=x onerror=alert(1)>";
@@ -99,7 +100,8 @@ async fn a_link_opens_only_its_own_page_and_only_for_a_time(world: &mut World) {
     let in_status = path_in(&world.outcome(&commit, APPLY).await.url);
     assert_has(&get(world, &in_status).await.1, &["Apply failed", "no quota", "terraform_data.app: Creating..."]);
 
-    let ((page, pass), (other_page, _)) = (plan.split_once('?').unwrap(), result.split_once('?').unwrap());
+    let (page, pass) = plan.split_once('?').unwrap();
+    let (other_page, _) = result.split_once('?').unwrap();
     for forged in
         [page.to_owned(), format!("{other_page}?{pass}"), plan.replace("expires=", "expires=1"), format!("{plan}0")]
     {

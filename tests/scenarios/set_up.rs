@@ -23,7 +23,8 @@ fn manifest(dir: &Path, config: Option<&str>) -> Value {
 }
 
 async fn the_file_from_init_is_enough_for_a_first_plan(world: &mut World) {
-    let (home, tofu) = (world.home(""), testkit::tools::find("tofu"));
+    let home = world.home("");
+    let tofu = testkit::tools::find("tofu");
     let address = format!("{}/{}.git", world.forge.url, world.forge.repo);
     let answers = [&address, "forgejo", "#plans", slack::CHANNEL, slack::ALERTS, "AWS_*, TF_LOG", &world.path("")];
     let flags = ["--slack-api-url", &world.slack.api_url(), "--engine", tofu.to_str().unwrap()];
@@ -88,7 +89,8 @@ fn the_manifest_has_only_what_the_settings_need() {
     let config = "public_url = 'https://tf.example/'\ncommand_name = 'tf'\n[slack]\nsigning_secret = '${LATER}'\n\
                   [[forge]]\nlink_by_email = true\n[[repo]]\nmirror = 'both'";
     let full = manifest(dir.path(), Some(config));
-    let (command, events) = (&full["features"]["slash_commands"][0], &full["settings"]["event_subscriptions"]);
+    let command = &full["features"]["slash_commands"][0];
+    let events = &full["settings"]["event_subscriptions"];
     assert_eq!([&command["command"], &command["url"]], ["/tf", "https://tf.example/slack/commands"]);
     assert_eq!(
         [&events["request_url"], &events["bot_events"][2]],
@@ -118,7 +120,8 @@ async fn secrets_are_read_from_files_that_no_plan_can_read(world: &mut World) {
     let [token, key] = ["token", "key"].map(|name| world.home(name));
     std::fs::write(&token, format!("{}\r\n", world.forge.token(Role::Bot))).unwrap();
     std::fs::write(&key, "k".repeat(32)).unwrap();
-    (world.setup.credentials, world.setup.top) = (format!("token = '${{file:{token}}}'"), "plan_key = '${KEY}'".into());
+    world.setup.credentials = format!("token = '${{file:{token}}}'");
+    world.setup.top = "plan_key = '${KEY}'".into();
     world.setup.variables = vec![("KEY_FILE".into(), key.clone())];
     begin_with(world, &["app"], &[]).await;
     let reading = |file: &str| format!("output \"o\" {{\n  value = length(file({file:?}))\n}}\n");

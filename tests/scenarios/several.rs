@@ -25,7 +25,9 @@ async fn a_forge_that_hangs_delays_only_its_own_repositories(world: &mut World) 
     let other = world_on(Kind::GitLab).await;
     other.clone.commit("Start", &[("app/backend.tf", &backend(&other, "app"))]).await;
     other.clone.run(&["push", "--quiet", "origin", "main"]).await;
-    let (url, token, repo) = (&other.forge.url, other.forge.token(Role::Bot), &other.forge.repo);
+    let url = &other.forge.url;
+    let token = other.forge.token(Role::Bot);
+    let repo = &other.forge.repo;
     let forge =
         format!("name = 'lab'\nkind = 'gitlab'\nurl = '{url}'\ntoken = '{token}'\nwebhook_secret = '{WEBHOOK_SECRET}'");
     let more_repos: String =
@@ -80,7 +82,8 @@ async fn projects_have_channels_of_their_own(world: &mut World) {
         .push(&pull.branch, &pull.branch, "Spread", &[("prod/other/main.tf", &broken), ("dev/clean.tf", "")])
         .await;
     expect(world, &head, PLAN, "success").await;
-    let (thread, pointer) = (world.thread_in(PROD, &pull), world.thread_in(OTHER, &pull));
+    let thread = world.thread_in(PROD, &pull);
+    let pointer = world.thread_in(OTHER, &pull);
     assert_eq!(
         (thread.len(), pointer.len(), world.thread(&pull).len()),
         (3, 1, 0),

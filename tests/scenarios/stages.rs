@@ -114,7 +114,8 @@ async fn an_open_pull_goes_through_the_stages_too(world: &mut World) {
 }
 
 async fn confirming_every_stage_at_once_promotes_none(world: &mut World) {
-    let (shared, call) = (resource(world, "a", ""), "module \"app\" {\n  source = \"../../modules/app\"\n}");
+    let shared = resource(world, "a", "");
+    let call = "module \"app\" {\n  source = \"../../modules/app\"\n}";
     let files = [(SHARED, &shared[..]), ("test/app/main.tf", call), ("prod/app/main.tf", call)];
     begin_talking(world, STAGES, &["test/app", "prod/app"], &files).await;
     slash(world, Member::Reviewer, "plan $").await.done("planning_branch");

@@ -112,7 +112,8 @@ pub fn traced(world: &World, name: &str) -> String {
 
 /// A resource whose creation writes its name to the journal, and then waits for `release`.
 pub fn slow(world: &World, name: &str) -> String {
-    let (journal, home) = (world.path("journal"), world.path(""));
+    let journal = world.path("journal");
+    let home = world.path("");
     running(name, &format!("echo $PPID > {home}engine.pid; echo {name} >> {journal}; {}", wait_for_release(world)))
 }
 
@@ -127,7 +128,9 @@ pub fn release(world: &World) {
 
 /// Makes `plan` wait for `release` in a directory that has a file called `stall`. It says so in the journal.
 pub fn use_stalling_engine(world: &mut World) {
-    let (tofu, journal, wait) = (tools::find("tofu"), world.path("journal"), wait_for_release(world));
+    let tofu = tools::find("tofu");
+    let journal = world.path("journal");
+    let wait = wait_for_release(world);
     let stall = format!("trap 'echo interrupted >> {journal}; exit 1' INT; echo stalled >> {journal}; {wait}");
     let script = format!("#!/bin/sh\nif [ \"$1\" = plan ] && [ -e stall ]; then {stall}; fi\nexec {tofu:?} \"$@\"\n");
     write_script(world.path("engine").as_ref(), &script);
@@ -159,7 +162,8 @@ pub async fn until_rows(world: &World, rows: &str, wanted: i64) {
 pub async fn until_there_are(world: &World, wanted: i64, rows: &str) {
     let mut found = 0;
     while found < wanted {
-        let (before, what) = (found, format!("more than {found} of {rows}"));
+        let before = found;
+        let what = format!("more than {found} of {rows}");
         tokio::time::sleep(std::time::Duration::from_millis(200)).await;
         found = until(&what, async || Some(world.count(rows).await).filter(|now| *now > before)).await;
     }

@@ -68,14 +68,16 @@ pub async fn comment(world: &World, role: Role, pull: &Pull, text: &str) -> Answ
 }
 
 pub async fn comment_in_full(world: &World, role: Role, pull: &Pull, text: &str) -> Answer {
-    let (commands, earlier) = (world.count("audit").await, world.forge.comments(pull.number).await.len());
+    let commands = world.count("audit").await;
+    let earlier = world.forge.comments(pull.number).await.len();
     world.forge.comment(role, pull.number, text).await;
     let outcome = outcome_after(world, commands).await;
     Answer { outcome, text: world.forge.comments(pull.number).await.split_off(earlier).join("\n") }
 }
 
 pub async fn send(world: &World, member: Member, envelopes: Vec<Envelope>) -> Answer {
-    let (commands, earlier) = (world.count("audit").await, world.slack.whispers(member).len());
+    let commands = world.count("audit").await;
+    let earlier = world.slack.whispers(member).len();
     deliver(world, envelopes).await;
     let outcome = outcome_after(world, commands).await;
     let texts: Vec<String> =

@@ -33,7 +33,8 @@ const MERGE: &str = r#"mock_outputs_merge_strategy_with_state = "shallow""#;
 
 /// Each unit writes its name and what it was given to the journal, and passes both on as its `id`.
 async fn begin(world: &mut World, repo: &str, more: &[(&str, &str)]) {
-    let (state, journal) = (world.path("state"), world.path("journal"));
+    let state = world.path("state");
+    let journal = world.path("journal");
     let root = format!(
         r#"remote_state {{
   backend  = "local"
@@ -128,7 +129,8 @@ async fn a_tree_six_layers_deep_is_applied_layer_by_layer_with_real_values(world
 
 async fn a_mock_that_nothing_replaces_is_never_applied(world: &mut World) {
     begin(world, "", &[("live/never/terragrunt.hcl", &unit(""))]).await;
-    let (empty, gap) = (after("never", MOCKS, "id"), after("real", &format!("{MOCKS}\n{MERGE}"), "more"));
+    let empty = after("never", MOCKS, "id");
+    let gap = after("real", &format!("{MOCKS}\n{MERGE}"), "more");
     land(world, "Real", &[("live/real/terragrunt.hcl", &unit(""))], "success").await;
     let (pull, _) =
         land(world, "Mocked", &[("live/empty/terragrunt.hcl", &empty), ("live/gap/terragrunt.hcl", &gap)], "failure")

@@ -80,8 +80,8 @@ async fn a_command_is_acknowledged_while_the_database_is_busy(world: &mut World)
     begin_with(world, &["app"], &[]).await;
     let mut database = world.database().await;
     database.execute("BEGIN IMMEDIATE").await.unwrap();
-    let (command, event) =
-        (world.slack.slash(Author, "lock acme/infra"), world.slack.say(Reviewer, None, "@planwire help").1);
+    let command = world.slack.slash(Author, "lock acme/infra");
+    let event = world.slack.say(Reviewer, None, "@planwire help").1;
     // Slack sends an event again, and never a command.
     assert_eq!(tokio::join!(world.slack.deliver(&command), world.slack.deliver(&event[0])), (true, false));
     assert_has(&until("a word", async || world.slack.whispers(Author).pop()).await.text, &["could not store"]);
@@ -140,7 +140,8 @@ async fn recorded_payloads_are_understood(world: &mut World) {
         changes.iter().for_each(|(pointer, value)| *payload.pointer_mut(pointer).unwrap() = value.clone());
         vec![Envelope { kind, payload }]
     };
-    let (user, channel) = (json!(Reviewer.id()), json!(root.channel));
+    let user = json!(Reviewer.id());
+    let channel = json!(root.channel);
 
     for name in ["block_actions", "block_actions_ephemeral", "view_submission"] {
         deliver(world, recorded(name, Kind::Interaction, &[])).await;

@@ -9,7 +9,8 @@ on_github!(a_large_pull_starves_neither_a_small_one_nor_an_apply);
 
 /// Each project of the large pull plans only once it is let through, so the test decides when a slot comes free.
 async fn a_large_pull_starves_neither_a_small_one_nor_an_apply(world: &mut World) {
-    let (journal_file, outside) = (world.path("journal"), world.path(""));
+    let journal_file = world.path("journal");
+    let outside = world.path("");
     let gate =
         format!("while [ -d {outside} -a ! -e {outside}released -a ! -e {outside}go-$name ]; do sleep 0.05; done");
     let script = format!("name=${{PWD##*/}}; [ $1 = plan ] && echo $name >> {journal_file} && [ -e stall ] && {gate}");

@@ -76,7 +76,8 @@ async fn button_and_comment_over_a_socket(world: &mut World) {
 }
 
 async fn live(world: &mut World, transport: Transport, ways: [Way; 2]) {
-    (world.setup.transport, world.setup.repo) = (Some(transport), "apply_before_merge = true".into());
+    world.setup.transport = Some(transport);
+    world.setup.repo = "apply_before_merge = true".into();
     let names = ways.map(|way| format!("{way:?}").to_lowercase());
     begin_with(world, &[&names[0], &names[1]], &[]).await;
     for (way, name) in ways.into_iter().zip(names) {

@@ -11,7 +11,8 @@ use crate::support::*;
 on_github!(each_project_gets_the_version_that_it_asks_for, a_missing_version_is_fetched_if_its_checksum_is_right);
 
 fn engine_of(world: &World, version: &str) -> String {
-    let (journal, tofu) = (world.path("journal"), tools::find("tofu"));
+    let journal = world.path("journal");
+    let tofu = tools::find("tofu");
     format!("#!/bin/sh\n[ \"$1\" != plan ] || echo ${{PWD##*/}} {version} >> {journal}\nexec {tofu:?} \"$@\"\n")
 }
 

@@ -53,7 +53,8 @@ async fn a_dormant_pull_is_left_alone_until_it_is_touched(world: &mut World) {
 
 async fn a_new_pull_goes_before_those_that_were_there_at_the_first_start(world: &mut World) {
     world.setup.parallelism = 1;
-    let (journal_file, wait) = (world.path("journal"), wait_for_release(world));
+    let journal_file = world.path("journal");
+    let wait = wait_for_release(world);
     wrap_engine(world, &format!("if [ $1 = plan ]; then cat age >> {journal_file}; {wait}; fi\nexec $engine \"$@\""));
     begin_with(world, &["app"], &[]).await;
     world.planwire = None;
@@ -87,8 +88,10 @@ async fn a_repository_that_leaves_the_configuration_has_its_apply_recorded_and_i
 
 async fn a_repository_that_is_found_late_brings_no_history(world: &mut World) {
     let github = world.github.clone().unwrap();
-    (world.setup.poll_interval, world.setup.repo_name) = ("1s", "acme/*".into());
-    (world.setup.forge, world.setup.direct_push_grace) = ("list_repositories = true".into(), "0s");
+    world.setup.poll_interval = "1s";
+    world.setup.repo_name = "acme/*".into();
+    world.setup.forge = "list_repositories = true".into();
+    world.setup.direct_push_grace = "0s";
     world.start().await;
     world.relay.forward_to(None);
     let listings = || world.traffic.seen().iter().filter(|seen| seen.line.contains("/user/repos")).count();

@@ -22,8 +22,9 @@ async fn only_a_signed_delivery_is_taken_and_only_once(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     world.relay.forward_to(None);
     let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
-    let (opened, url, stored) =
-        (world.relay.wait_for("opened", pull.number).await, world.webhook_url(), world.count("events").await);
+    let opened = world.relay.wait_for("opened", pull.number).await;
+    let url = world.webhook_url();
+    let stored = world.count("events").await;
 
     let mut tampered = opened.clone();
     tampered.body = [&opened.body[..], b" "].concat().into();

@@ -20,13 +20,15 @@ pub fn list(rows: &[Row]) -> String {
     for layer in rows.chunk_by(|a, b| a.layer == b.layer) {
         lines.push(format!("Layer {}", layer[0].layer + 1));
         for Row { project, depends_on, awaits_workspaces, why, .. } in layer {
-            let (name, dir, workspace) = (&project.name, &project.key.dir, project.workspace());
+            let name = &project.name;
+            let dir = &project.key.dir;
+            let workspace = project.workspace();
             let after = || format!("after {}", Vec::from_iter(depends_on.keys().copied()).join(", "));
             let notes = [
                 (name != dir).then(|| format!("in {dir}")),
                 (workspace != DEFAULT_WORKSPACE).then(|| format!("workspace {workspace}")),
                 awaits_workspaces.then(|| "the server takes its workspaces from its backend".to_owned()),
-                project.wishes.tools.workflow.as_ref().map(|name| format!("workflow {name}")),
+                project.config.tools.workflow.as_ref().map(|name| format!("workflow {name}")),
                 (!depends_on.is_empty() && why.is_empty()).then(after),
             ];
             let notes = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
@@ -64,7 +66,7 @@ pub fn json(rows: &[Row]) -> Result<String> {
         depends_on: depends_on.keys().copied().collect(),
         var_files: &project.var_files,
         backend_config: &project.backend_files,
-        workflow: project.wishes.tools.workflow.as_deref(),
+        workflow: project.config.tools.workflow.as_deref(),
         workspaces_from_backend: *awaits_workspaces,
         why,
     });
@@ -80,7 +82,8 @@ pub fn tree(rows: &[Row]) -> String {
     let upstream = nearest_upstream(&rows.iter().map(|row| &row.project).collect::<Vec<_>>());
     let roots = (0..rows.len()).rev().filter(|&at| upstream[at].is_empty());
     let mut pending: Vec<(usize, String, String)> = roots.map(|at| (at, String::new(), String::new())).collect();
-    let (mut lines, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut lines = Vec::new();
+    let mut seen = BTreeSet::new();
     while let Some((at, branch, indent)) = pending.pop() {
         let is_new = seen.insert(at);
         lines.push(printable(&format!("{branch}{}{}", rows[at].project.name, if is_new { "" } else { " (as above)" })));

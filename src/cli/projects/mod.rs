@@ -64,7 +64,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let spinner = terminal::spinner("Looking for projects");
     let tree = Tree::read(&args.dir).with_context(|| format!("cannot read {}", args.dir.display()))?;
     let in_folders = named.iter().flat_map(|folder| tree.paths_under(folder)).map(str::to_owned);
-    let (changed, catalog): (Vec<String>, _) = (in_folders.chain(named.clone()).collect(), Catalog::discover(&tree)?);
+    let changed: Vec<String> = in_folders.chain(named.clone()).collect();
+    let catalog: _ = Catalog::discover(&tree)?;
     let rows = rows(&catalog, &changed, args.why);
     drop(spinner);
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::domain::wishes::Requirement;
-use crate::domain::workflow::{Hook, Workflow};
+use crate::domain::project::config::Requirement;
+use crate::domain::project::workflow::{Hook, Workflow};
 use crate::projects::or_default;
 
 type Others = BTreeMap<String, Value>;

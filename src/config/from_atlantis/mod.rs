@@ -8,15 +8,16 @@ use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use self::file::{File, Policies, Repo};
 use self::ids::Repos;
 use super::load::parse;
-use crate::domain::version;
-use crate::domain::wishes::{Override, Requirement};
+use crate::domain::project::config::{Override, Requirement};
+use crate::domain::project::version;
 use crate::projects::read_yaml;
+use serde::Deserialize;
 
 const HEAD: &str = r#"# It starts in shadow mode, beside Atlantis. To take over, remove each `mode`.
 
@@ -93,7 +94,8 @@ pub fn convert(path: &Path, bytes: &[u8], allowlist: &[String]) -> Result<Conver
 
 impl Writer<'_> {
     fn repositories(&mut self, entries: &[(String, Map<String, Value>)], allowlist: &[String]) -> Result<Vec<Repos>> {
-        let (mut allowed, mut found) = (Vec::new(), Vec::new());
+        let mut allowed = Vec::new();
+        let mut found = Vec::new();
         for glob in allowlist {
             allowed.push(Repos::of_glob(glob).with_context(|| {
                 format!("--repo-allowlist: write `{glob}` as HOST/OWNER/NAME, with `*` for any part and no `!`")

@@ -70,7 +70,8 @@ mod tests {
 
     #[test]
     fn only_the_key_that_sealed_a_text_opens_it() {
-        let (key, other) = (PlanKey::new(b"key"), PlanKey::new(b"other"));
+        let key = PlanKey::new(b"key");
+        let other = PlanKey::new(b"other");
         let sealed = key.seal("pässword");
         assert!(!sealed.contains(&hex::encode("word")));
         assert_eq!(key.open(&sealed).as_deref(), Some("pässword"));

@@ -1,16 +1,17 @@
 //! Plans: what they do, whether two of them do the same, and what in them is secret.
 
-mod checkout;
 mod compare;
-mod configuration;
+pub mod drift;
 mod effects;
+pub mod engine_args;
 mod identity;
 mod json;
 mod key;
-mod literals;
+pub mod operation;
 mod outcome;
 mod outside;
 mod paths;
+pub mod policy;
 mod reduce;
 mod references;
 mod report;
@@ -19,18 +20,16 @@ mod server_variables;
 mod shape;
 #[cfg(test)]
 pub mod testing;
-mod volatile;
 
-pub use checkout::CheckoutPaths;
-pub use compare::{Difference, Reviewed, Verdict, compare, uncovered};
-pub use configuration::{ModuleSource, Sources};
-pub use effects::Effects;
-pub use json::PlanJson;
-pub use key::{Keys, PlanKey};
-pub use literals::Literals;
-pub use outcome::{PlanDetails, PlanOutcome};
-pub use reduce::Setting;
-pub use report::{Action, Change, Class, Report, Totals, UncheckedApply};
-pub use sensitive::RemoteState;
-pub use server_variables::ServerVariables;
-pub use volatile::VolatilePath;
+pub use self::compare::{Difference, Reviewed, Verdict, compare, uncovered};
+pub use self::effects::Effects;
+pub use self::json::PlanJson;
+pub use self::json::checkout::CheckoutPaths;
+pub use self::json::configuration::{ModuleSource, Sources};
+pub use self::json::literals::Literals;
+pub use self::key::{Keys, PlanKey};
+pub use self::outcome::{PlanDetails, PlanOutcome};
+pub use self::reduce::PlanContext;
+pub use self::report::{Action, Change, Class, Report, Totals, UncheckedApply};
+pub use self::sensitive::RemoteState;
+pub use self::server_variables::ServerVariables;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Effects, Report};
-use crate::domain::backend::StateId;
+use crate::domain::project::backend::StateId;
 
 /// The answer to a request for a plan. Its secrets are taken out.
 #[derive(Serialize, Deserialize)]

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::shape::{Path, Shape, Step};
+use super::shape::{Path, Shape};
+use crate::domain::project::volatile::PathStep;
 
 /// What one plan has at one path. `None` is a key that is not there.
 #[derive(Clone, Copy)]
@@ -37,16 +38,20 @@ pub(super) fn unreviewed<'a>(reviewed: Update<'a>, fresh: Update<'a>, null: &str
 
 /// The paths that the reviewed plan left to the provider, and to which the code now gives a new value.
 pub(super) fn newly_set<'a>(reviewed: &'a Shape, fresh: Update<'a>, is_new: &dyn Fn(&str) -> bool) -> Vec<Path<'a>> {
-    let parts: Vec<(Step, &Shape)> = match reviewed {
-        Shape::Map(fields) => fields.iter().map(|(key, field)| (Step::Key(key), field)).collect(),
-        Shape::List(items) => items.iter().enumerate().map(|(at, item)| (Step::Index(at), item)).collect(),
+    let parts: Vec<(PathStep, &Shape)> = match reviewed {
+        Shape::Map(fields) => fields.iter().map(|(key, field)| (PathStep::Key(key), field)).collect(),
+        Shape::List(items) => items.iter().enumerate().map(|(at, item)| (PathStep::Index(at), item)).collect(),
         _ => Vec::new(),
     };
     let mut found = Vec::new();
     for (step, part) in parts {
         let fresh = fresh.at(step);
         let has_value = fresh.after.is_some_and(|after| !after.is_unknown() && *after != Shape::Volatile);
-        if *part == Shape::Computed && has_value && fresh.is_change() && matches!(step, Step::Key(key) if is_new(key)) {
+        if *part == Shape::Computed
+            && has_value
+            && fresh.is_change()
+            && matches!(step, PathStep::Key(key) if is_new(key))
+        {
             found.push(vec![step]);
         }
         found.extend(newly_set(part, fresh, is_new).into_iter().map(|rest| [vec![step], rest].concat()));
@@ -75,12 +80,12 @@ fn find_unequal<'a>(
         (Some(Shape::Unknown | Shape::Computed), _) | (_, Some(Shape::Volatile)) => {}
         (Some(Shape::List(reviewed)), Some(Shape::List(fresh))) if reviewed.len() == fresh.len() => {
             for (at, item) in fresh.iter().enumerate() {
-                descend(Step::Index(at), reviewed.get(at), Some(item));
+                descend(PathStep::Index(at), reviewed.get(at), Some(item));
             }
         }
         (Some(Shape::Map(reviewed)), Some(Shape::Map(fresh))) => {
             for key in reviewed.keys().chain(fresh.keys()).collect::<BTreeSet<_>>() {
-                descend(Step::Key(key), reviewed.get(key), fresh.get(key));
+                descend(PathStep::Key(key), reviewed.get(key), fresh.get(key));
             }
         }
         _ if reviewed == fresh => {}
@@ -120,18 +125,18 @@ impl<'a> Walk<'a, '_> {
     }
 
     /// The keys or places that the fresh plan changes. Empty where the values cannot be compared part by part.
-    fn changed_parts(&self, reviewed: Update<'a>, fresh: Update<'a>) -> Vec<Step<'a>> {
+    fn changed_parts(&self, reviewed: Update<'a>, fresh: Update<'a>) -> Vec<PathStep<'a>> {
         let known_after = Some(reviewed.after).filter(|after| !after.is_some_and(Shape::is_unknown));
         let mut sides = [reviewed.before, fresh.before, fresh.after].into_iter().chain(known_after);
-        let mut steps: BTreeSet<Step> = BTreeSet::new();
+        let mut steps: BTreeSet<PathStep> = BTreeSet::new();
         if let Some(Shape::List(items)) = fresh.after {
             if sides.all(|side| matches!(side, Some(Shape::List(others)) if others.len() == items.len())) {
-                steps.extend((0..items.len()).map(Step::Index));
+                steps.extend((0..items.len()).map(PathStep::Index));
             }
         } else if sides.all(|side| self.is_map_or_nothing(side)) {
             for side in [fresh.before, fresh.after] {
                 if let Some(Shape::Map(fields)) = side {
-                    steps.extend(fields.keys().map(|key| Step::Key(key)));
+                    steps.extend(fields.keys().map(|key| PathStep::Key(key)));
                 }
             }
         }
@@ -152,10 +157,10 @@ impl<'a> Update<'a> {
         self.before != self.after
     }
 
-    fn at(self, step: Step) -> Self {
+    fn at(self, step: PathStep) -> Self {
         let part = |shape: Option<&'a Shape>| match (shape?, step) {
-            (Shape::Map(fields), Step::Key(key)) => fields.get(key),
-            (Shape::List(items), Step::Index(at)) => items.get(at),
+            (Shape::Map(fields), PathStep::Key(key)) => fields.get(key),
+            (Shape::List(items), PathStep::Index(at)) => items.get(at),
             (whole, _) => whole.is_unknown().then_some(whole),
         };
         Self { before: part(self.before), after: part(self.after) }

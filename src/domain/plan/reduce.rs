@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::configuration::{Block, Configuration, Sources};
 use super::effects::{Details, Effect, Effects, FORMAT_VERSION, Format1, Object};
 use super::identity::{identity, safeguards};
+use super::json::configuration::{Block, Configuration, Sources};
 use super::json::{PlanJson, ResourceChange, ValueChange};
 use super::key::PlanKey;
 use super::references::Referents;
 use super::server_variables::ServerVariables;
-use super::shape::{Names, Path, Shape, Step};
-use super::volatile::{Segment, VolatilePath, segments};
-use crate::domain::backend::StateId;
-use crate::domain::redact::Redactor;
+use super::shape::{Names, Path, Shape};
+use crate::domain::project::backend::StateId;
+use crate::domain::project::volatile::{PathStep, Segment, VolatilePath, segments};
+use crate::util::redact::Redactor;
 
 /// What reducing a plan needs to know besides its JSON.
-pub struct Setting<'a> {
+pub struct PlanContext<'a> {
     pub key: &'a PlanKey,
     pub redactor: &'a Redactor,
     pub backend: Option<&'a StateId>,
@@ -27,7 +27,7 @@ pub struct Setting<'a> {
 }
 
 impl Effects {
-    pub fn of(plan: &PlanJson, setting: &Setting) -> Self {
+    pub fn of(plan: &PlanJson, setting: &PlanContext) -> Self {
         let configuration =
             Configuration { plan, sources: setting.sources, server_inputs: &setting.server_variables.inputs };
         let reducer = Reducer { plan, setting, configuration, referents: Referents::of(plan) };
@@ -47,7 +47,7 @@ impl Effects {
 
     /// The effects of a plan that was never stored, under a key that hides nothing.
     pub fn unkeyed(plan: &PlanJson, redactor: &Redactor, volatile: &[VolatilePath]) -> Self {
-        let setting = Setting {
+        let setting = PlanContext {
             key: &PlanKey::new(&[]),
             redactor,
             backend: None,
@@ -61,7 +61,7 @@ impl Effects {
 
 struct Reducer<'a> {
     plan: &'a PlanJson,
-    setting: &'a Setting<'a>,
+    setting: &'a PlanContext<'a>,
     configuration: Configuration<'a>,
     referents: Referents<'a>,
 }
@@ -73,7 +73,7 @@ struct Shaper<'a> {
     /// Its outermost keys are attribute names, and not data.
     has_schema: bool,
     volatile: &'a [VolatilePath],
-    is_computed: &'a dyn Fn(&[Step]) -> bool,
+    is_computed: &'a dyn Fn(&[PathStep]) -> bool,
     names: Names,
 }
 
@@ -90,7 +90,7 @@ impl Reducer<'_> {
         let ResourceChange { address, change, provider_name, .. } = resource;
         let configured = self.configuration.resource(address);
         let is_computed =
-            |path: &[Step]| !configured.sets(path) || self.referents.is_passed_on(resource, &configured, path);
+            |path: &[PathStep]| !configured.sets(path) || self.referents.is_passed_on(resource, &configured, path);
         let mut shaper = self.shaper(address, true, &is_computed);
         let before = shaper.before(change);
         let after = shaper.after(change);
@@ -218,7 +218,12 @@ impl Reducer<'_> {
         }
     }
 
-    fn shaper<'a>(&'a self, address: &str, has_schema: bool, is_computed: &'a dyn Fn(&[Step]) -> bool) -> Shaper<'a> {
+    fn shaper<'a>(
+        &'a self,
+        address: &str,
+        has_schema: bool,
+        is_computed: &'a dyn Fn(&[PathStep]) -> bool,
+    ) -> Shaper<'a> {
         let volatile = self.setting.volatile;
         let address = if volatile.is_empty() { Vec::new() } else { segments(address).unwrap_or_default() };
         Shaper { reducer: self, address, has_schema, volatile, is_computed, names: Names::new() }
@@ -255,20 +260,21 @@ impl Shaper<'_> {
             _ if *marked.unknown == true && (self.is_computed)(path) => Shape::Computed,
             _ if *marked.unknown == true => Shape::Unknown,
             Value::Array(items) => {
-                Shape::List((0..items.len()).map(|at| self.part(marked, Step::Index(at), path)).collect())
+                Shape::List((0..items.len()).map(|at| self.part(marked, PathStep::Index(at), path)).collect())
             }
             Value::Object(fields) => {
                 // An unknown attribute is absent from the value.
                 let marks = marked.unknown.as_object().into_iter().flatten();
                 let unknown_names = marks.filter(|(_, mark)| **mark == true).map(|(name, _)| name);
-                let entry = |name: &'v String| (self.key(name, marked, path), self.part(marked, Step::Key(name), path));
+                let entry =
+                    |name: &'v String| (self.key(name, marked, path), self.part(marked, PathStep::Key(name), path));
                 Shape::Map(fields.keys().chain(unknown_names).map(entry).collect())
             }
             value => Shape::Known(self.reducer.hash(value)),
         }
     }
 
-    fn part<'v>(&mut self, marked: Marked<'v>, step: Step<'v>, path: &mut Path<'v>) -> Shape {
+    fn part<'v>(&mut self, marked: Marked<'v>, step: PathStep<'v>, path: &mut Path<'v>) -> Shape {
         path.push(step);
         let shape = self.shape(marked.at(step), path);
         path.pop();
@@ -293,7 +299,7 @@ impl<'a> Marked<'a> {
         Self { value, unknown: &Value::Null, sensitive: &Value::Null }
     }
 
-    fn at(self, step: Step) -> Self {
+    fn at(self, step: PathStep) -> Self {
         let part = |whole: &'a Value| step.within(whole);
         let sensitive = if *self.sensitive == true { self.sensitive } else { part(self.sensitive) };
         Self { value: part(self.value), unknown: part(self.unknown), sensitive }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::configuration::Block;
+use super::json::configuration::Block;
 use super::json::{PlanJson, ResourceChange};
-use super::shape::Step;
+use crate::domain::project::volatile::PathStep;
 
 /// The changes of a plan, by address.
 pub(super) struct Referents<'a>(HashMap<&'a str, &'a ResourceChange>);
@@ -19,7 +19,7 @@ impl<'a> Referents<'a> {
 
     /// Whether the old value at `path` is that of an attribute which the code refers to there, and which is about to
     /// change. Then an apply has put it there, and nobody has set it by hand.
-    pub fn is_passed_on(&self, resource: &ResourceChange, block: &Block, path: &[Step]) -> bool {
+    pub fn is_passed_on(&self, resource: &ResourceChange, block: &Block, path: &[PathStep]) -> bool {
         let old = path.iter().fold(&resource.change.before, |value, step| step.within(value));
         let module = resource.module_address.as_ref().map(|address| format!("{address}.")).unwrap_or_default();
         let has_old_value = |reference: &str| {

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::json::{PlanJson, ResourceChange, ValueChange};
 use super::outside::undoes;
-use crate::domain::policy::Finding;
-use crate::domain::redact::Redactor;
+use super::policy::PolicyFinding;
+use crate::util::redact::Redactor;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
@@ -31,7 +31,7 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unchecked_apply: Option<UncheckedApply>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub findings: Vec<Finding>,
+    pub findings: Vec<PolicyFinding>,
     /// The projects of its run whose applies may change it. It is worked out from their plans, and not stored.
     #[serde(skip)]
     pub awaits: Vec<String>,
@@ -187,7 +187,7 @@ impl Report {
 
     /// By a policy that has not been waived.
     pub fn is_blocked(&self) -> bool {
-        self.findings.iter().any(Finding::blocks)
+        self.findings.iter().any(PolicyFinding::blocks)
     }
 
     pub fn totals(&self) -> Totals {
@@ -271,7 +271,7 @@ mod tests {
 
     use super::*;
     use crate::domain::plan::testing::{change, checkout_at, plan_of, report_of};
-    use crate::domain::redact::Secrets;
+    use crate::util::redact::Secrets;
 
     fn report(plan: &PlanJson) -> Report {
         Report::of(plan, "", &Secrets::default().redactor())

@@ -3,9 +3,9 @@
 use serde_json::{Map, Value};
 
 use super::json::{PlanJson, ValueChange};
-use crate::domain::backend::Backend;
 use crate::domain::project::DEFAULT_WORKSPACE;
-use crate::domain::redact::{Redactor, Secrets};
+use crate::domain::project::backend::Backend;
+use crate::util::redact::{Redactor, Secrets};
 
 /// What a `terraform_remote_state` read. Its outputs arrive without their sensitive marks.
 pub struct RemoteState<'a> {
@@ -74,7 +74,8 @@ impl PlanJson {
     }
 
     fn prior_resources(&self) -> Vec<&Value> {
-        let (mut resources, mut modules) = (Vec::new(), vec![&self.prior_state["values"]["root_module"]]);
+        let mut resources = Vec::new();
+        let mut modules = vec![&self.prior_state["values"]["root_module"]];
         while let Some(module) = modules.pop() {
             resources.extend(module["resources"].as_array().into_iter().flatten());
             modules.extend(module["child_modules"].as_array().into_iter().flatten());

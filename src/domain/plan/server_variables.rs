@@ -23,7 +23,8 @@ impl ServerVariables {
         for_plans: impl Iterator<Item = (&'a str, &'a str)>,
         for_applies: impl Iterator<Item = (&'a str, &'a str)>,
     ) -> Self {
-        let (for_plans, for_applies) = (BTreeMap::from_iter(for_plans), BTreeMap::from_iter(for_applies));
+        let for_plans = BTreeMap::from_iter(for_plans);
+        let for_applies = BTreeMap::from_iter(for_applies);
         let only_in = |side: &BTreeMap<&str, &str>, other: &BTreeMap<&str, &str>| {
             let own = side.iter().filter(|(name, value)| !other.contains_key(*name) && value.len() >= SHORTEST_TELLING);
             own.map(|(_, value)| (*value).to_owned()).collect()

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
+use crate::domain::project::volatile::PathStep;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -25,26 +26,11 @@ pub(super) enum Shape {
     Map(BTreeMap<String, Shape>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Step<'a> {
-    Key(&'a str),
-    Index(usize),
-}
-
 /// The way from a value to a part of it.
-pub(super) type Path<'a> = Vec<Step<'a>>;
+pub(super) type Path<'a> = Vec<PathStep<'a>>;
 
 /// What the hashed keys of a `Shape` are called. A key that is sensitive has no entry.
 pub(super) type Names = BTreeMap<String, String>;
-
-impl Step<'_> {
-    pub fn within(self, whole: &Value) -> &Value {
-        match self {
-            Self::Key(name) => &whole[name],
-            Self::Index(at) => &whole[at],
-        }
-    }
-}
 
 impl Shape {
     pub fn is_unknown(&self) -> bool {
@@ -53,13 +39,13 @@ impl Shape {
 }
 
 /// As in `ingress[0].cidr_blocks`. It ends before the first key that has no name.
-pub(super) fn spell(path: &[Step], names: &Names, has_schema: bool) -> String {
+pub(super) fn spell(path: &[PathStep], names: &Names, has_schema: bool) -> String {
     let is_plain = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
     let mut text = String::new();
     for (depth, step) in path.iter().enumerate() {
         match step {
-            Step::Index(at) => text += &format!("[{at}]"),
-            Step::Key(key) => {
+            PathStep::Index(at) => text += &format!("[{at}]"),
+            PathStep::Key(key) => {
                 match names.get(*key).map(String::as_str).or((has_schema && depth == 0).then_some(*key)) {
                     Some(name) if is_plain(name) => text += &format!(".{name}"),
                     Some(name) => text += &format!("[{name:?}]"),

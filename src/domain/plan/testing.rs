@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{CheckoutPaths, Effects, PlanJson, Report};
-use crate::domain::redact::Secrets;
+use crate::util::redact::Secrets;
 
 pub fn change(address: &str, actions: &[&str], before: Value, after: Value) -> Value {
     json!({

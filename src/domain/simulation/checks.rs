@@ -2,7 +2,7 @@
 
 use super::outside::{Engine, Outside, PROJECTS};
 use super::server::Server;
-use crate::domain::message::StatusState;
+use crate::domain::commit_status::StatusState;
 
 pub fn before_starting(outside: &Outside, &Engine { commit, change, .. }: &Engine) {
     let project = change.project;

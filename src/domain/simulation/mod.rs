@@ -12,7 +12,7 @@ use fastrand::Rng;
 
 use self::outside::{Outside, PROJECTS};
 use self::server::{Ending, Server};
-use super::target::TargetState;
+use super::rollout::target::TargetState;
 
 const STEPS: usize = 120;
 
@@ -54,7 +54,8 @@ struct History {
 
 impl Event {
     fn random(random: &mut Rng) -> Self {
-        let (any, project) = (random.usize(..), random.usize(0..PROJECTS.len()));
+        let any = random.usize(..);
+        let project = random.usize(0..PROJECTS.len());
         match random.usize(0..100) {
             0..5 => Self::Open { project, also: any % PROJECTS.len() },
             5..8 => Self::Push { pull: any, project, reverts: random.bool() },
@@ -128,7 +129,8 @@ impl History {
 /// Returns how many changes were applied, and every state that a target was in.
 fn play_history(seed: u64) -> (usize, Vec<&'static str>) {
     let mut random = Rng::with_seed(seed);
-    let (mut history, mut states) = (History { outside: Outside::new(), server: Server::default() }, Vec::new());
+    let mut history = History { outside: Outside::new(), server: Server::default() };
+    let mut states = Vec::new();
     for _ in 0..STEPS {
         let event = Event::random(&mut random);
         history.play(event);
@@ -144,8 +146,10 @@ fn play_history(seed: u64) -> (usize, Vec<&'static str>) {
 #[test]
 fn the_promises_hold_in_random_histories() {
     let setting = |name, usual| std::env::var(name).map_or(usual, |number| number.parse().unwrap());
-    let (first, count): (u64, u64) = (setting("PLANWIRE_SEED", 0), setting("PLANWIRE_HISTORIES", 2_000));
-    let (mut applies, mut reached) = (0, std::collections::BTreeSet::new());
+    let first: u64 = setting("PLANWIRE_SEED", 0);
+    let count: u64 = setting("PLANWIRE_HISTORIES", 2_000);
+    let mut applies = 0;
+    let mut reached = std::collections::BTreeSet::new();
     for seed in first..first + count {
         let played = std::panic::catch_unwind(|| play_history(seed));
         let (applied, states) =

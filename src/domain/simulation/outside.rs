@@ -95,18 +95,24 @@ impl Outside {
         let head = self.new_commit();
         let Some(proposal) = self.open_pull(any) else { return };
         proposal.edits.insert(project, value);
-        (proposal.pull.head, proposal.approved_at, proposal.on_show, proposal.approved) = (head, None, None, None);
+        proposal.pull.head = head;
+        proposal.approved_at = None;
+        proposal.on_show = None;
+        proposal.approved = None;
     }
 
     pub fn approve(&mut self, any: usize) {
         let now = self.now;
         if let Some(proposal) = self.open_pull(any) {
-            (proposal.approved_at, proposal.approved) = (Some(now), proposal.on_show.clone());
+            proposal.approved_at = Some(now);
+            proposal.approved = proposal.on_show.clone();
         }
     }
 
     pub fn merge(&mut self, any: usize) {
-        let (mut code, at, commit) = (self.tip(), self.now, Some(self.new_commit()));
+        let mut code = self.tip();
+        let at = self.now;
+        let commit = Some(self.new_commit());
         let Some(proposal) = self.open_pull(any) else { return };
         proposal.pull.state = PullState::Merged(Merge { commit, at, by: None });
         proposal.edits.iter().for_each(|(project, value)| code[*project] = *value);

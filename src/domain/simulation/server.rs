@@ -6,24 +6,25 @@ use serde_json::json;
 
 use super::checks;
 use super::outside::{Change, Engine, GRACE, Outside, PROJECTS, pick};
+use crate::domain::actor::{Actor, CommandSource};
 use crate::domain::commit::CommitId;
-use crate::domain::gate::{Authority, Case, Decision, decide};
-use crate::domain::lock::{Holder, Lock, LockKind, in_the_way};
-use crate::domain::message::StatusState;
-use crate::domain::operation::Operation;
+use crate::domain::commit_status::StatusState;
+use crate::domain::plan::operation::Operation;
 use crate::domain::plan::testing::{change, effects_of, report_of};
 use crate::domain::plan::{Effects, Report, Reviewed};
 use crate::domain::project::Project;
-use crate::domain::promotion::Stages;
 use crate::domain::pull::Pull;
-use crate::domain::request::{Actor, Way};
-use crate::domain::review::reviewed_run;
-use crate::domain::rollout::{Cause, Rollout};
-use crate::domain::run::{ProjectPlan, Run, RunResults, RunState, current_run, next_run};
-use crate::domain::schedule::{is_overtaken, next_states};
-use crate::domain::takeover::{Arrival, after_landing, superseded_by, voided_by};
-use crate::domain::target::{Failure, Intent, Order, Stage, Target, TargetState};
-use crate::domain::{PlanId, history, status};
+use crate::domain::pull::review::reviewed_run;
+use crate::domain::pull::run::{ProjectPlan, Run, RunResults, RunState, current_run, next_run};
+use crate::domain::rollout::gate::{Authority, Decision, GateInput, decide};
+use crate::domain::rollout::holder::{Holder, LockKind};
+use crate::domain::rollout::lock::{Lock, in_the_way};
+use crate::domain::rollout::schedule::{is_overtaken, next_states};
+use crate::domain::rollout::stages::Stages;
+use crate::domain::rollout::supersede::{LandingContext, after_landing, superseded_by, voided_by};
+use crate::domain::rollout::target::{ApplyRequest, Failure, FailureKind, Intent, Target, TargetState};
+use crate::domain::rollout::{Rollout, Trigger, history};
+use crate::domain::{PlanId, status};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Ending {
@@ -68,7 +69,7 @@ impl Server {
     /// `None` for a commit in the middle of a push.
     pub fn apply_status(&self, commit: usize) -> Option<StatusState> {
         let own: Vec<Target> = self.targets.iter().filter(|it| it.rollout_number == commit as i64).cloned().collect();
-        let rollout = Rollout::new(String::new().into(), Cause::Landing, CommitId::numbered(0), None, 0);
+        let rollout = Rollout::new(String::new().into(), Trigger::Landing, CommitId::numbered(0), None, 0);
         (!own.is_empty()).then(|| status::apply_status(&rollout, &own))
     }
 
@@ -85,7 +86,8 @@ impl Server {
 
     pub fn hear_of(&mut self, outside: &Outside, any: usize) {
         let Some(number) = pick(0..outside.pulls.len(), any) else { return };
-        let (pull, edits) = (outside.pulls[number].pull.clone(), outside.pulls[number].edits.clone());
+        let pull = outside.pulls[number].pull.clone();
+        let edits = outside.pulls[number].edits.clone();
         let before = self.pulls.remove(&number);
         let was_open = before.as_ref().is_some_and(|before| before.pull.is_open());
         let (mut runs, mut plans) = before.map(|before| (before.runs, before.plans)).unwrap_or_default();
@@ -103,7 +105,8 @@ impl Server {
 
     pub fn poll(&mut self, outside: &Outside) {
         (0..outside.pulls.len()).for_each(|number| self.hear_of(outside, number));
-        let (first, new) = (self.cursor + 1, &outside.branch[self.cursor + 1..]);
+        let first = self.cursor + 1;
+        let new = &outside.branch[self.cursor + 1..];
         // A forge owns up to a merge a little after the branch has moved.
         let owners = new.iter().map(|commit| commit.pull.filter(|_| commit.at + 3 <= outside.now).map(|it| it as u64));
         let ripe = new.iter().take_while(|commit| commit.at + GRACE <= outside.now).count();
@@ -118,7 +121,8 @@ impl Server {
         let edits = self.pulls[&number].edits.clone();
         let plans = edits.into_iter().map(|(project, to)| self.add_plan(outside, project, to)).collect();
         let tracked = self.pulls.get_mut(&number).unwrap();
-        (tracked.runs.last_mut().unwrap().state, *tracked.plans.last_mut().unwrap()) = (RunState::Planned, plans);
+        tracked.runs.last_mut().unwrap().state = RunState::Planned;
+        *tracked.plans.last_mut().unwrap() = plans;
     }
 
     /// The comment reaches the pull, which may have moved on or been merged by then.
@@ -126,7 +130,8 @@ impl Server {
         let is_due = |run: &Run| run.state == RunState::Planned && run.visible_at.is_none();
         let Some(number) = self.pull_with(any, is_due) else { return };
         let Tracked { runs, plans, .. } = self.pulls.get_mut(&number).unwrap();
-        let (run, proposal) = (runs.last_mut().unwrap(), &mut outside.pulls[number]);
+        let run = runs.last_mut().unwrap();
+        let proposal = &mut outside.pulls[number];
         run.visible_at = Some(outside.now);
         if run.head == proposal.pull.head {
             proposal.on_show = Some(plans[run.number as usize].iter().map(|at| self.plans[*at].0).collect());
@@ -146,12 +151,13 @@ impl Server {
         let Some(at) = pick(self.prepared.keys().copied(), any) else { return };
         let (plan, commit) = self.prepared.remove(&at).unwrap();
         self.targets[at].fresh_plan = Some(plan.to_string().into());
-        let (target, (change, report, fresh)) = (&self.targets[at], &self.plans[plan]);
+        let target = &self.targets[at];
+        let (change, report, fresh) = &self.plans[plan];
         if in_the_way(target, &self.locks).is_some() {
             return self.conclude(at, TargetState::Queued);
         }
         let is_confirmed = target.intent() == Some(Intent::Confirm);
-        let case = Case {
+        let case = GateInput {
             report,
             fresh,
             reviewed: &self.reviewed_plans(target),
@@ -170,7 +176,8 @@ impl Server {
         }
         let engine = Engine { target: at, commit, change: *change };
         checks::before_starting(outside, &engine);
-        (self.last_commit[change.project], outside.started[change.project]) = (commit, commit);
+        self.last_commit[change.project] = commit;
+        outside.started[change.project] = commit;
         let voided = voided_by(target, &self.targets).into_iter().map(|held| (held.id.clone(), held.voided()));
         self.set_states(voided.filter(|_| change.from != change.to).collect());
         outside.engines.push(engine);
@@ -180,13 +187,14 @@ impl Server {
         let Some(at) = pick(0..outside.engines.len(), any) else { return };
         let Engine { target, commit, change: Change { project, from, to } } = outside.engines.remove(at);
         let state = match ending {
-            Ending::Failed => TargetState::Failed(Failure::new(Stage::Apply, String::new())),
+            Ending::Failed => TargetState::Failed(Failure::new(FailureKind::Apply, String::new())),
             Ending::Died => {
                 outside.in_doubt.insert(project);
                 TargetState::Unknown { folder: String::new(), server: None }
             }
             Ending::Applied => {
-                (outside.infrastructure[project], outside.reached[project]) = (to, commit);
+                outside.infrastructure[project] = to;
+                outside.reached[project] = commit;
                 outside.applies += usize::from(from != to);
                 outside.by_hand.remove(&project);
                 if from == to { TargetState::Unchanged } else { TargetState::Applied { totals: Default::default() } }
@@ -210,7 +218,9 @@ impl Server {
     }
 
     pub fn lock(&mut self, outside: &mut Outside, project: usize) {
-        let (login, kind, name) = ("locker".to_owned(), LockKind::Asked, PROJECTS[project].0.to_owned());
+        let login = "locker".to_owned();
+        let kind = LockKind::Asked;
+        let name = PROJECTS[project].0.to_owned();
         let holder = Holder { kind, project: None, pull: None, login, reason: None, expires_at: None };
         self.locks.push(Lock {
             id: name.clone().into(),
@@ -231,15 +241,20 @@ impl Server {
 
     /// Confirms a held plan, or else tries again.
     pub fn retry(&mut self, outside: &mut Outside, any: usize) {
-        let can_go = |_, target: &Target| target.can_be_taken_up() && !is_overtaken(target, &self.targets);
+        let can_go = |_, target: &Target| target.can_be_retried() && !is_overtaken(target, &self.targets);
         let Some(at) = self.target_with(any, can_go) else { return };
         let target = &mut self.targets[at];
         let mut intent = target.intent().unwrap_or(Intent::Apply);
         if let Some(held) = target.held_plan().cloned() {
             outside.confirmed.insert(self.plans[index(&held)].0);
-            (intent, target.reviewed_plan) = (Intent::Confirm, Some(held));
+            intent = Intent::Confirm;
+            target.reviewed_plan = Some(held);
         }
-        target.order = Some(Order::new(intent, &Actor { login: "author".into(), way: Way::Slash }, Operation::APPLY));
+        target.order = Some(ApplyRequest::new(
+            intent,
+            &Actor { login: "author".into(), way: CommandSource::Slash },
+            Operation::APPLY,
+        ));
         self.conclude(at, TargetState::Queued);
     }
 
@@ -263,7 +278,7 @@ impl Server {
         for project in Vec::from_iter((0..PROJECTS.len()).filter(is_touched)) {
             let own = reviewed.iter().flatten().find(|at| self.plans[**at].0.project == project);
             let target = Target::sample(commit as i64, PROJECTS[project].0, PROJECTS[project].1);
-            let mut arrival = Arrival { must_not_run: false, may_undo: commit.is_multiple_of(2) };
+            let mut arrival = LandingContext { must_not_run: false, may_undo: commit.is_multiple_of(2) };
             for earlier in self.targets.iter_mut().filter(|earlier| earlier.project_id == target.project_id) {
                 earlier.state = after_landing(earlier, arrival).unwrap_or(earlier.state.clone());
                 arrival.must_not_run |= earlier.state == TargetState::Deferred;

@@ -3,15 +3,15 @@
 use anyhow::Result;
 
 use super::{Planner, has_plan_file};
-use crate::domain::backend::local_execution_flag;
-use crate::domain::occasion::Purpose;
 use crate::domain::project::Project;
+use crate::domain::project::backend::local_execution_flag;
+use crate::domain::pull::run_context::Purpose;
 use crate::engine::init::Init;
-use crate::engine::new_workspace::EmptyState;
+use crate::engine::init::new_workspace::EmptyState;
+use crate::engine::init::working_data::read_backend;
 use crate::engine::process::Engine;
-use crate::engine::record::Finished;
+use crate::engine::process::record::Finished;
 use crate::engine::variable_args::VariableArgs;
-use crate::engine::working_data::read_backend;
 
 impl Planner {
     pub(super) async fn initialize_and_plan(

@@ -6,22 +6,24 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use regex::Regex;
 
-use super::{PLAN_FILE, Planned, Planner, SavedPlan, has_plan_file, secrets_for_errors};
-use crate::domain::occasion::Purpose;
-use crate::domain::operation::Operation;
-use crate::domain::plan::{CheckoutPaths, Class, Effects, Literals, PlanJson, Report, Setting};
-use crate::domain::plan::{PlanDetails, PlanOutcome};
+use super::{Planned, Planner, SavedPlan, has_plan_file, remote_state, secrets_for_errors};
+use crate::domain::plan::operation::Operation;
+use crate::domain::plan::{
+    CheckoutPaths, Class, Effects, Literals, PlanContext, PlanDetails, PlanJson, PlanOutcome, Report,
+};
 use crate::domain::project::Project;
-use crate::domain::redact::Secrets;
-use crate::domain::version::{Distribution, Version};
-use crate::engine::home::HOME;
-use crate::engine::new_workspace::EmptyState;
+use crate::domain::project::version::{Distribution, Version};
+use crate::domain::pull::run_context::Purpose;
+use crate::engine::environment::home::HOME;
+use crate::engine::files::PLAN_FILE;
+use crate::engine::init::new_workspace::EmptyState;
+use crate::engine::init::working_data::{read_backend, read_sources, selected_workspace};
 use crate::engine::process::Engine;
-use crate::engine::record::Finished;
+use crate::engine::process::record::Finished;
 use crate::engine::variable_args::{VariableArgs, appended};
-use crate::engine::working_data::{read_backend, read_sources, selected_workspace};
-use crate::engine::wrapper::{self, Custom, EnginePlan};
-use crate::engine::{files, output, remote_state};
+use crate::engine::wrapper::{CustomWorkflow, EnginePlan};
+use crate::engine::{files, output, wrapper};
+use crate::util::redact::Secrets;
 
 impl Planner {
     pub(super) async fn examine(
@@ -70,7 +72,7 @@ impl Planner {
         let redactor = secrets.redactor();
         let backend = empty_state.as_ref().map_or_else(|| read_backend(&engine), |it| Ok(it.backend.clone()))?;
         let state = backend.state_id(workspace, |name| engine.environment.get(name));
-        let setting = Setting {
+        let setting = PlanContext {
             key: &self.key,
             redactor: &redactor,
             backend: Some(&state),
@@ -84,7 +86,7 @@ impl Planner {
             throwaway_state,
             used_mocks,
             step_output: redactor.redact(step_output.trim()),
-            unchecked_apply: self.workflow().and_then(Custom::unchecked_apply),
+            unchecked_apply: self.workflow().and_then(CustomWorkflow::unchecked_apply),
             ..Report::of(&json, &text, &redactor)
         };
         if let Some(wrapper) = wrapper.as_mut().filter(|_| self.purpose == Purpose::ForApply) {
@@ -134,7 +136,7 @@ impl Planner {
         if !shown.succeeded() {
             anyhow::bail!("`show -json` failed: {}", Finished { stdout: shown.stderr.clone(), ..shown }.errors());
         }
-        let json = files::read_record(&shown.stdout, self.bounds.most_output)?;
+        let json = files::read_record(&shown.stdout, self.limits.most_output)?;
         let parsed = PlanJson::parse(&json).context("cannot read what `show -json` printed")?;
         Ok((parsed, if self.keeps_json { json } else { Vec::new() }))
     }

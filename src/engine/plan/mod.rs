@@ -2,6 +2,7 @@
 
 mod direct;
 mod examine;
+pub mod remote_state;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,36 +11,37 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
-use super::engines::{Chosen, Engines};
 use super::environment::Environment;
-use super::home::{HOME, Home};
-use super::init::LastInit;
-use super::new_workspace::EmptyState;
-use super::process::{Bounds, Engine};
-use super::progress::{Cover, Progress};
+use super::environment::home::{HOME, Home};
+use super::files::PLAN_FILE;
+use super::init::new_workspace::EmptyState;
+use super::init::working_data::installed_modules;
+use super::init::{LastInit, workspaces};
+use super::output::hints;
+use super::process::command_env::CommandEnv;
+use super::process::supervisor_args::INTERRUPT_TIMEOUT;
+use super::process::{Engine, RunLimits, lifeline, run_folder};
+use super::progress::{Progress, Redaction};
 use super::providers::Providers;
-use super::site::Site;
 use super::source::{declared_secrets, secrets_in_code};
-use super::supervisor::PATIENCE_AFTER_INTERRUPT;
+use super::toolchain::{Chosen, Engines, binary};
 use super::variable_args::VariableArgs;
-use super::working_data::installed_modules;
-use super::wrapper::{self, Custom, EnginePlan, Wrapper, masked};
-use super::{binary, confinement, hints, reaper, run_folder, workspaces};
-use crate::domain::engine_args;
-use crate::domain::occasion::Purpose;
-use crate::domain::plan::{Class, PlanKey, PlanOutcome, ServerVariables, VolatilePath};
+use super::wrapper::{CustomWorkflow, EnginePlan, PlanRun, Wrapper, masked};
+use super::{sandbox, wrapper};
+use crate::domain::plan::{Class, PlanKey, PlanOutcome, ServerVariables, engine_args};
+use crate::domain::project::version::{Distribution, Version};
+use crate::domain::project::volatile::VolatilePath;
 use crate::domain::project::{Project, Workspaces};
-use crate::domain::redact::Secrets;
-use crate::domain::version::{Distribution, Version};
+use crate::domain::pull::run_context::Purpose;
+use crate::util::redact::Secrets;
 
-pub(super) const PLAN_FILE: &str = "plan.tfplan";
 const NOT_INSTALLED: &str = "Failed to install provider";
 
 #[derive(Clone)]
 pub struct Planner {
     pub engines: Arc<Engines>,
     /// `None` runs the engine's own commands, or Terragrunt's. The error says why the project cannot have its workflow.
-    pub custom: Result<Option<Custom>, String>,
+    pub custom: Result<Option<CustomWorkflow>, String>,
     /// For policies.
     pub keeps_json: bool,
     /// `None` for the one on the `PATH`.
@@ -63,7 +65,7 @@ pub struct Planner {
     pub last_init: Option<LastInit>,
     /// `None` if nobody is watching.
     pub progress: Option<Progress>,
-    pub bounds: Bounds,
+    pub limits: RunLimits,
     pub cancel: CancellationToken,
 }
 
@@ -87,7 +89,7 @@ pub struct SavedPlan {
 }
 
 impl SavedPlan {
-    pub fn forget_json(&mut self) {
+    pub fn drop_json(&mut self) {
         self.json = Arc::default();
     }
 }
@@ -104,31 +106,34 @@ impl Planner {
         if let Some(problem) = project.problem.as_ref().or(self.custom.as_ref().err()) {
             return Planned::failed(problem.clone());
         }
-        let (stop, project) = (self.cancel.child_token(), project.clone());
-        let (_stop_if_dropped, planner) = (stop.drop_guard_ref(), Self { cancel: stop.clone(), ..self.clone() });
+        let stop = self.cancel.child_token();
+        let project = project.clone();
+        let _stop_if_dropped = stop.drop_guard_ref();
+        let planner = Self { cancel: stop.clone(), ..self.clone() };
         let home = Home::survey(&self.environment);
         let work = async move || planner.plan_confined(&project, &home).await;
-        let mut planning = std::pin::pin!(confinement::within(self.bounds.walls.as_ref(), &self.scratch, work));
-        let why = match tokio::time::timeout(self.bounds.plan_time, stop.run_until_cancelled(&mut planning)).await {
+        let mut planning = std::pin::pin!(sandbox::within(self.limits.sandbox.as_ref(), &self.scratch, work));
+        let why = match tokio::time::timeout(self.limits.plan_time, stop.run_until_cancelled(&mut planning)).await {
             Ok(Some(planned)) => return planned.unwrap_or_else(|error| Planned::failed(format!("{error:#}"))),
             Ok(None) => "The run was cancelled.",
             Err(_) => "The engine was stopped, as it ran for longer than limits.plan_time allows.",
         };
         stop.cancel();
-        let _ = tokio::time::timeout(2 * PATIENCE_AFTER_INTERRUPT, planning).await;
+        let _ = tokio::time::timeout(2 * INTERRUPT_TIMEOUT, planning).await;
         Planned::failed(why.to_owned())
     }
 
     /// Those of the project's backend. It spoils the checkout, which has to be one for this alone.
     pub async fn workspaces(&self, project: &Project) -> Result<Workspaces, String> {
-        let (planner, project) = (self.clone(), project.clone());
-        let site = Site {
+        let planner = self.clone();
+        let project = project.clone();
+        let site = CommandEnv {
             dir: self.checkout.join(&project.key.dir),
             folder: self.scratch.clone(),
             environment: self.environment.clone(),
-            bounds: self.bounds.clone(),
+            limits: self.limits.clone(),
         };
-        let list = async move |site: &Site| {
+        let list = async move |site: &CommandEnv| {
             let secrets = declared_secrets(&site.dir, &project.var_files, |name| site.environment.input(name));
             let chosen = planner.engines.choose(&planner.checkout, &site.dir, &project, true).await?;
             let engine = site.engine(chosen.binary)?;
@@ -154,12 +159,12 @@ impl Planner {
         [&mut report.text, &mut report.step_output].into_iter().for_each(|text| *text = self.tidied(project, text));
         if report.class == Class::Failed {
             report.text = hints::explained(std::mem::take(&mut report.text), self.purpose == Purpose::Speculative);
-            self.bounds.walls.iter().for_each(|_| hints::explain_denial(&mut report.text));
+            self.limits.sandbox.iter().for_each(|_| hints::explain_denial(&mut report.text));
         }
         planned
     }
 
-    fn workflow(&self) -> Option<&Custom> {
+    fn workflow(&self) -> Option<&CustomWorkflow> {
         self.custom.as_ref().ok()?.as_ref()
     }
 
@@ -196,10 +201,10 @@ impl Planner {
             std::fs::create_dir(&cache)?;
             engine.environment = engine.environment.with_provider_cache(&cache);
             if shares {
-                providers.lend(&mut engine, &cache, &self.cancel).await?;
+                providers.link_cached(&mut engine, &cache, &self.cancel).await?;
             }
         }
-        let cover = self.progress.as_ref().map(|it| (it, Cover { secrets: secrets.clone(), masks: self.masks() }));
+        let cover = self.progress.as_ref().map(|it| (it, Redaction { secrets: secrets.clone(), masks: self.masks() }));
         let planning = Box::pin(self.run_plan(project, engine.clone(), identity.clone(), secrets));
         let ran = match cover {
             Some((progress, cover)) => progress.follow(&engine.scratch, cover, planning).await,
@@ -212,7 +217,7 @@ impl Planner {
         if planned.is_err() {
             secrets.extend(&secrets_for_errors(&engine, project));
         }
-        self.providers.iter().for_each(|providers| providers.learn_from(&engine, &cache));
+        self.providers.iter().for_each(|providers| providers.cache_installed(&engine, &cache));
         if self.purpose == Purpose::Speculative {
             discard_files(&engine);
         }
@@ -248,18 +253,20 @@ impl Planner {
                 return Ok((plan, empty_state));
             }
         };
-        let plan = wrapper.plan(self, project, &args, secrets).await?;
+        let run =
+            PlanRun { checkout: &self.checkout, scratch: &self.scratch, purpose: self.purpose, cancel: &self.cancel };
+        let plan = wrapper.plan(&run, project, &args, secrets).await?;
         secrets.extend(&declared_secrets(&plan.engine.dir, &[], |name| plan.engine.environment.input(name)));
         Ok((plan, None))
     }
 
     fn engine_for(&self, binary: PathBuf, dir: PathBuf) -> Result<Engine> {
         let scratch = tempfile::tempdir_in(&self.scratch)?.keep();
-        let environment = match self.bounds.walls {
+        let environment = match self.limits.sandbox {
             Some(_) => self.environment.kept_to(&run_folder::temp_of(&self.scratch)),
             None => self.environment.clone(),
         };
-        Ok(Engine { binary, dir, environment, scratch, bounds: self.bounds.clone() })
+        Ok(Engine { binary, dir, environment, scratch, limits: self.limits.clone() })
     }
 
     fn plan_flags(&self, engine: &Engine) -> Vec<String> {
@@ -280,7 +287,7 @@ fn secrets_for_errors(engine: &Engine, project: &Project) -> Secrets {
 
 /// A pull's projects share a checkout, and each may have its own copy of its providers, which can take a gigabyte.
 fn discard_files(engine: &Engine) {
-    reaper::end_processes_in(&engine.scratch);
+    lifeline::end_processes_in(&engine.scratch);
     for folder in [&engine.scratch, &engine.dir.join(".terraform/providers"), &engine.dir.join(wrapper::CACHE)] {
         // What is left goes with the run's folder.
         let _ = std::fs::remove_dir_all(folder);

@@ -1,7 +1,6 @@
 //! Reads from a checked-out module what a plan's JSON leaves out.
 
 mod literals;
-mod modules;
 mod secrets;
 mod settings;
 
@@ -18,8 +17,8 @@ pub use self::settings::{
 };
 use super::files;
 use crate::domain::plan::ModuleSource;
-use crate::domain::text;
 use crate::projects::{is_configuration, syntax};
+use crate::util::text;
 
 /// The providers, provisioners and module arguments of a module, without comments or layout.
 pub fn module_source(dir: &Path) -> ModuleSource {

@@ -6,7 +6,7 @@ use std::path::Path;
 use hcl::{Block, Body, Structure};
 
 use super::{attributes, code_in, labels, names_in, text_of};
-use crate::domain::version::Distribution;
+use crate::domain::project::version::Distribution;
 use crate::projects::syntax;
 
 /// The type of a root module's backend, which is `cloud` for a `cloud` block.

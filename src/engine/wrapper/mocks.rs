@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use regex::bytes::Regex;
 
 pub const SWITCH: &str = "PLANWIRE_MERGE_MOCKS";
-const LARGEST_FILE: u64 = 1 << 20;
+const MAX_FILE_SIZE: u64 = 1 << 20;
 /// Each setting, and the value that turns it off.
 const SETTINGS: [(&str, &str); 2] =
     [("mock_outputs_merge_strategy_with_state", "\"no_merge\""), ("mock_outputs_merge_with_state", "false")];
@@ -34,11 +34,13 @@ fn rewrite_all(checkout: &Path) -> Result<bool> {
         !entry.file_type().is_dir()
             || !(name == ".git" || name == ".terraform" || name.starts_with(".terragrunt-cache"))
     };
-    let is_code = |entry: &walkdir::DirEntry| entry.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_FILE);
+    let is_code =
+        |entry: &walkdir::DirEntry| entry.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_SIZE);
     let mut has_any = false;
     // Engines at work on other projects make and remove files meanwhile.
     for entry in walkdir::WalkDir::new(checkout).into_iter().filter_entry(is_own).flatten().filter(is_code) {
-        let (file, code) = (entry.path(), std::fs::read(entry.path()).unwrap_or_default());
+        let file = entry.path();
+        let code = std::fs::read(entry.path()).unwrap_or_default();
         let ending = file.extension().and_then(|ending| ending.to_str());
         if let Cow::Owned(switched) = rewrite(&code, ending == Some("json"))?
             && ending != Some("md")

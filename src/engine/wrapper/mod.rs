@@ -4,7 +4,7 @@
 mod mocks;
 mod outputs;
 mod own_files;
-mod relay;
+mod shim;
 mod steps;
 mod workflow;
 
@@ -12,22 +12,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use regex::Regex;
+use tokio_util::sync::CancellationToken;
 
 use self::outputs::Outputs;
-use self::relay::{ENGINE_VARIABLE, FOLDER_VARIABLE, Invocation, OUTPUTS_VARIABLE, RELAY_NAME};
-pub(super) use self::relay::{PLAN, STARTED_FILE};
-pub use self::relay::{is_relay, relay};
+use self::shim::{ENGINE_VARIABLE, FOLDER_VARIABLE, Invocation, OUTPUTS_VARIABLE, SHIM_NAME};
+pub(super) use self::shim::{PLAN, is_applying};
+pub use self::shim::{is_shim, run_shim};
 pub(super) use self::steps::secrets_set_in;
 pub use self::steps::{STEPS_COMMAND, run_steps};
-pub use self::workflow::Custom;
+pub use self::workflow::CustomWorkflow;
 pub(super) use self::workflow::masked;
 use super::output;
-use super::plan::Planner;
+use super::process::record::{CommandRecord, Finished, WRAPPER};
 use super::process::{Engine, own_executable, remove_if_present};
-use super::record::{Finished, Record, WRAPPER};
-use crate::domain::occasion::Purpose;
 use crate::domain::project::Project;
-use crate::domain::redact::Secrets;
+use crate::domain::pull::run_context::Purpose;
+use crate::util::redact::Secrets;
 
 const MOCK_WARNING: &str = " that has no outputs, but mock outputs provided";
 
@@ -52,7 +52,7 @@ const FIXED: [(&str, &str); 9] = [
 pub struct Wrapper {
     engine: Engine,
     /// `None` for Terragrunt.
-    pub(super) custom: Option<Custom>,
+    pub(super) custom: Option<CustomWorkflow>,
 }
 
 /// An engine's `plan`, which may have failed.
@@ -66,6 +66,14 @@ pub struct EnginePlan {
     pub step_output: String,
     /// Set up to apply this plan.
     pub wrapper: Option<Wrapper>,
+}
+
+/// What a wrapper needs to know of the run that it plans for.
+pub struct PlanRun<'a> {
+    pub checkout: &'a Path,
+    pub scratch: &'a Path,
+    pub purpose: Purpose,
+    pub cancel: &'a CancellationToken,
 }
 
 impl Wrapper {
@@ -92,7 +100,7 @@ impl Wrapper {
     /// The same, with the relay reporting to `folder`. The supervisor makes the relay's link there.
     pub(super) fn reporting_to(&self, folder: &Path) -> Engine {
         let mut environment = self.engine.environment.clone();
-        environment.set("TG_TF_PATH", &folder.join(RELAY_NAME).to_string_lossy());
+        environment.set("TG_TF_PATH", &folder.join(SHIM_NAME).to_string_lossy());
         environment.set(FOLDER_VARIABLE, &folder.to_string_lossy());
         Engine { environment, scratch: folder.to_owned(), ..self.engine.clone() }
     }
@@ -100,20 +108,20 @@ impl Wrapper {
     /// Mocks that fill gaps in real outputs are tried only if the plan fails without them, and is not for applying.
     pub async fn plan(
         &self,
-        planner: &Planner,
+        run: &PlanRun<'_>,
         project: &Project,
         args: &[&str],
         secrets: &mut Secrets,
     ) -> Result<EnginePlan> {
-        let merges_mocks = mocks::put_behind_switch(&planner.checkout, &planner.scratch)?;
-        let (outputs, first) = self.try_plan(planner, project, args, secrets).await?;
+        let merges_mocks = mocks::put_behind_switch(run.checkout, run.scratch)?;
+        let (outputs, first) = self.try_plan(run, project, args, secrets).await?;
         let has_succeeded = |plan: &Result<EnginePlan>| plan.as_ref().is_ok_and(|it| it.planning.has_planned());
-        if has_succeeded(&first) || !(merges_mocks && outputs.were_read() && planner.purpose == Purpose::Speculative) {
+        if has_succeeded(&first) || !(merges_mocks && outputs.were_read() && run.purpose == Purpose::Speculative) {
             return first;
         }
         let mut mocking = self.clone();
         mocking.engine.environment.set(mocks::SWITCH, "1");
-        let (_, second) = mocking.try_plan(planner, project, args, secrets).await?;
+        let (_, second) = mocking.try_plan(run, project, args, secrets).await?;
         // If the first got as far as the engine and this does no better, no mock was needed.
         if first.is_ok() && !has_succeeded(&second) {
             second
@@ -125,14 +133,14 @@ impl Wrapper {
     /// The inner error is the wrapper's own, from before it came to the engine.
     async fn try_plan(
         &self,
-        planner: &Planner,
+        run: &PlanRun<'_>,
         project: &Project,
         args: &[&str],
         secrets: &mut Secrets,
     ) -> Result<(Outputs, Result<EnginePlan>)> {
         let folder = tempfile::tempdir_in(&self.engine.scratch)?.keep();
         let args = [self.lead(false), args].concat();
-        let ran = self.reporting_to(&folder).run_as(WRAPPER, &args, None, &planner.cancel).await?;
+        let ran = self.reporting_to(&folder).run_as(WRAPPER, &args, None, run.cancel).await?;
         let outputs = Outputs::read(&folder)?;
         secrets.extend(&outputs.secrets());
         secrets.extend(&secrets_set_in(&folder));
@@ -145,11 +153,10 @@ impl Wrapper {
             Engine { binary, dir, environment: self.engine.environment.grown_to(variables), ..self.engine.clone() };
         secrets.extend(engine.environment.secrets());
 
-        let used_mocks =
-            outputs.lack_any() && !mocks_are_upstreams(&output::read(&ran.stderr), &planner.checkout, project);
+        let used_mocks = outputs.lack_any() && !mocks_are_upstreams(&output::read(&ran.stderr), run.checkout, project);
         let mut wrapper = self.clone();
         wrapper.engine.environment.set(OUTPUTS_VARIABLE, &Vec::from_iter(outputs.digests()?).join(" "));
-        let planning = Record { folder: &folder, name: PLAN }.finished();
+        let planning = CommandRecord { folder: &folder, name: PLAN }.finished();
         let step_output = if self.custom.is_some() { output::read(&ran.stdout) } else { String::new() };
         let has_hook_failed = planning.has_planned() && !ran.succeeded();
         let planning = if has_hook_failed { Finished { code: Some(1), ..ran } } else { planning };
@@ -190,7 +197,7 @@ pub(super) fn tidied(text: &str, scratch: &Path) -> String {
     let scratch = regex::escape(&scratch.to_string_lossy());
     let paths = [
         (format!(r#"{scratch}[^"\s]*/{}/[\w-]+(/[\w-]{{27}})?"#, regex::escape(CACHE)), "(cache)"),
-        (format!(r"{scratch}[\w./]*/{RELAY_NAME}"), "(engine)"),
+        (format!(r"{scratch}[\w./]*/{SHIM_NAME}"), "(engine)"),
     ];
     let kept = text.lines().filter(|line| !line.contains(MOCK_WARNING)).collect::<Vec<_>>().join("\n");
     let compiled = paths.iter().filter_map(|(pattern, name)| Some((Regex::new(pattern).ok()?, *name)));
@@ -198,7 +205,7 @@ pub(super) fn tidied(text: &str, scratch: &Path) -> String {
 }
 
 /// The link leads to the binary of the process that makes it, and works for as long as that lives.
-pub(super) fn link_relay(folder: &Path) -> Result<()> {
-    std::os::unix::fs::symlink(own_executable(std::process::id())?, folder.join(RELAY_NAME))
+pub(super) fn link_shim(folder: &Path) -> Result<()> {
+    std::os::unix::fs::symlink(own_executable(std::process::id())?, folder.join(SHIM_NAME))
         .context("cannot link the wrapper to the engine")
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::domain::redact::Secrets;
+use crate::util::redact::Secrets;
 
 /// They are in files whose names start with this.
 pub const RECORD: &str = "outputs-";

@@ -12,13 +12,14 @@ use anyhow::{Context, Result, bail, ensure};
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
-use super::relay::{ECHO_FILE, FOLDER_VARIABLE, LINKS, RELAY_NAME};
+use super::shim::{ECHO_FILE, FOLDER_VARIABLE, LINKS, SHIM_NAME};
 use crate::domain::project::DEFAULT_WORKSPACE;
-use crate::domain::redact::Secrets;
-use crate::domain::version::Distribution;
-use crate::domain::workflow::{EngineVerb, Script, Step};
-use crate::engine::working_data::read_backend_in;
-use crate::engine::{Environment, files, output, stop};
+use crate::domain::project::version::Distribution;
+use crate::domain::project::workflow::{EngineVerb, Script, Step};
+use crate::engine::init::working_data::read_backend_in;
+use crate::engine::process::stop;
+use crate::engine::{Environment, files, output};
+use crate::util::redact::Secrets;
 
 pub const STEPS_COMMAND: &str = "steps";
 pub(super) const ORDERS_VARIABLE: &str = "PLANWIRE_STEPS";
@@ -26,14 +27,14 @@ pub(super) const ORDERS_VARIABLE: &str = "PLANWIRE_STEPS";
 const VARIABLES_FILE: &str = "variables.json";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Orders {
+pub(super) struct StepsArgs {
     pub steps: Vec<Step>,
     /// For the step `init`: the project's backend files, and its variable files where the engine takes them.
     pub init_args: Vec<String>,
     pub show_args: Vec<String>,
 }
 
-struct Stage<'a> {
+struct StepRunner<'a> {
     folder: PathBuf,
     /// The engine's `plan` or `apply`, as it is run with no workflow.
     usual: &'a [OsString],
@@ -47,9 +48,17 @@ struct Stage<'a> {
 
 pub fn run_steps(usual: &[OsString]) -> ExitCode {
     let run = || {
-        let Orders { steps, init_args, show_args } = serde_json::from_str(&inherited(ORDERS_VARIABLE))?;
-        let (folder, (set, ever_set, number)) = (inherited(FOLDER_VARIABLE).into(), Default::default());
-        let mut stage = Stage { folder, usual, init_args, show_args, set, ever_set, number };
+        let StepsArgs { steps, init_args, show_args } = serde_json::from_str(&inherited(ORDERS_VARIABLE))?;
+        let folder = inherited(FOLDER_VARIABLE).into();
+        let mut stage = StepRunner {
+            folder,
+            usual,
+            init_args,
+            show_args,
+            set: Default::default(),
+            ever_set: Default::default(),
+            number: Default::default(),
+        };
         stage.link_engine()?;
         steps.iter().try_for_each(|step| stage.take(step))
     };
@@ -69,7 +78,7 @@ fn inherited(name: &str) -> String {
     std::env::var(name).unwrap_or_default()
 }
 
-impl Stage<'_> {
+impl StepRunner<'_> {
     /// The usual Terragrunt recipe makes the engine's name from its version.
     fn link_engine(&mut self) -> Result<()> {
         let links = self.folder.join(LINKS);
@@ -78,7 +87,7 @@ impl Stage<'_> {
         let mut endings = vec![String::new(), inherited("ATLANTIS_TERRAFORM_VERSION")];
         endings.dedup();
         for (engine, ending) in Distribution::ALL.iter().flat_map(|engine| endings.iter().map(move |it| (engine, it))) {
-            std::os::unix::fs::symlink(self.folder.join(RELAY_NAME), links.join([engine.program(), ending].concat()))?;
+            std::os::unix::fs::symlink(self.folder.join(SHIM_NAME), links.join([engine.program(), ending].concat()))?;
         }
         self.set([("PATH".to_owned(), format!("{}:{}", links.display(), inherited("PATH")))])
     }
@@ -128,7 +137,7 @@ impl Stage<'_> {
         let variable = Regex::new(r"\$(?:\{(\w+)\}|(\w+))")?;
         let value = |found: &Captures| self.value_of(found.get(1).or(found.get(2)).map_or("", |name| name.as_str()));
         let extra: Vec<String> = extra_args.iter().map(|arg| variable.replace_all(arg, value).into_owned()).collect();
-        let mut engine = Command::new(self.folder.join(RELAY_NAME));
+        let mut engine = Command::new(self.folder.join(SHIM_NAME));
         match (verb, self.usual) {
             (EngineVerb::Init, _) => {
                 engine.args(["init", "-input=false", "-no-color"]).args(&self.init_args).args(extra)
@@ -175,7 +184,8 @@ impl Stage<'_> {
 
 /// `A=1,B="x,y"`. `None` for anything else.
 fn pairs(printed: &str) -> Option<Vec<(String, String)>> {
-    let (mut pairs, mut rest) = (Vec::new(), printed.trim());
+    let mut pairs = Vec::new();
+    let mut rest = printed.trim();
     while !rest.is_empty() {
         let (name, after) = rest.split_once('=')?;
         let (value, after) = match after.chars().next().filter(|c| "\"'".contains(*c)) {

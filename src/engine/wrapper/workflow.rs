@@ -6,25 +6,25 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::Wrapper;
-use super::relay::{RULES_VARIABLE, Rules, Task, digest_of};
-use super::steps::{ORDERS_VARIABLE, Orders};
+use super::shim::{RULES_VARIABLE, ShimRules, ShimTask, digest_of};
+use super::steps::{ORDERS_VARIABLE, StepsArgs};
 use crate::domain::plan::UncheckedApply;
 use crate::domain::project::Project;
-use crate::domain::version::{Distribution, Version};
-use crate::domain::workflow::{Step, Workflow};
-use crate::engine::plan::PLAN_FILE;
+use crate::domain::project::version::{Distribution, Version};
+use crate::domain::project::workflow::{Step, Workflow};
+use crate::engine::files::PLAN_FILE;
 use crate::engine::process::{Engine, own_executable};
 use crate::engine::variable_args::VariableArgs;
 
 /// A workflow, with all that the server adds to it for one run.
 #[derive(Clone)]
-pub struct Custom {
+pub struct CustomWorkflow {
     pub workflow: Workflow,
     pub variables: BTreeMap<String, String>,
     pub allows_unchecked_apply: bool,
 }
 
-impl Custom {
+impl CustomWorkflow {
     pub fn unchecked_apply(&self) -> Option<UncheckedApply> {
         let rule = if self.allows_unchecked_apply { UncheckedApply::Allowed } else { UncheckedApply::Refused };
         self.workflow.ignores_plan_file().then_some(rule)
@@ -35,7 +35,7 @@ impl Wrapper {
     /// Every `plan` of its steps gets `plan_args`, whatever else they give it.
     pub async fn of_workflow(
         mut engine: Engine,
-        custom: &Custom,
+        custom: &CustomWorkflow,
         project: &Project,
         identity: Option<(Distribution, Version)>,
         variables: &VariableArgs,
@@ -57,7 +57,7 @@ impl Wrapper {
         let shared = custom.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         shared.chain(own).for_each(|(name, value)| engine.environment.set(name, value));
         let mut wrapper = Self { custom: Some(custom.clone()), ..Self::around(engine, own_executable("self")?).await? };
-        wrapper.order(project, variables, custom.workflow.plan_steps(), Task::Plan { args: plan_args })?;
+        wrapper.order(project, variables, custom.workflow.plan_steps(), ShimTask::Plan { args: plan_args })?;
         Ok(wrapper)
     }
 
@@ -66,17 +66,17 @@ impl Wrapper {
         let Some(custom) = &self.custom else { return Ok(()) };
         let digest = digest_of(&self.engine.scratch.join(PLAN_FILE))?;
         let is_unchecked = custom.unchecked_apply() == Some(UncheckedApply::Allowed);
-        self.order(project, variables, custom.workflow.apply_steps(), Task::Apply { digest, is_unchecked })
+        self.order(project, variables, custom.workflow.apply_steps(), ShimTask::Apply { digest, is_unchecked })
     }
 
     /// They go in the environment, which the code of a plan cannot change for the apply as it could a file.
-    fn order(&mut self, project: &Project, variables: &VariableArgs, steps: Vec<Step>, task: Task) -> Result<()> {
+    fn order(&mut self, project: &Project, variables: &VariableArgs, steps: Vec<Step>, task: ShimTask) -> Result<()> {
         let settings = project.backend_files.iter().map(|file| format!("-backend-config={file}"));
         let init_args = settings.chain(variables.init.iter().cloned()).collect();
-        let orders = Orders { steps, init_args, show_args: variables.read.clone() };
+        let orders = StepsArgs { steps, init_args, show_args: variables.read.clone() };
         let is_unit = project.terragrunt.is_some() || self.engine.dir.join("terragrunt.hcl").exists();
         self.engine.environment.set(ORDERS_VARIABLE, &serde_json::to_string(&orders)?);
-        self.engine.environment.set(RULES_VARIABLE, &serde_json::to_string(&Rules { task, is_unit })?);
+        self.engine.environment.set(RULES_VARIABLE, &serde_json::to_string(&ShimRules { task, is_unit })?);
         Ok(())
     }
 }

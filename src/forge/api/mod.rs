@@ -2,53 +2,53 @@
 //!
 //! Nothing here sends a write twice. A call that fails is left to its job, which first looks at what became of it.
 
-mod memory;
+mod circuit_breaker;
+mod etag_cache;
 mod reply;
-mod silence;
 mod transport;
 
-use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::{HeaderValue, Method, header};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use self::memory::Memory;
+use self::circuit_breaker::CircuitBreaker;
+use self::etag_cache::EtagCache;
 use self::reply::Limit;
-pub use self::reply::{Advice, Reply};
-use self::silence::Silence;
+pub use self::reply::{ErrorHints, Reply};
 pub use self::transport::{Bearer, Transport, client, unreachable};
 use crate::domain::Timestamp;
-use crate::domain::pace::{Pauses, Throttle};
+use crate::domain::remote::rate_limit::{Pauses, Throttle};
 use crate::domain::remote::{RemoteError, RemoteResult};
 
-const MOST_REDIRECTS: usize = 3;
-const LONGEST_WINDOW: Duration = Duration::from_secs(24 * 3600);
+const MAX_REDIRECTS: usize = 3;
+const MAX_WINDOW: Duration = Duration::from_secs(24 * 3600);
 
 /// What differs between one forge's API and another's.
-pub struct Habits {
+pub struct ApiOptions {
     /// The name of the parameter, and the most that it takes.
     pub page_size: (&'static str, usize),
     pub writes: Throttle,
-    pub advice: Advice,
+    pub advice: ErrorHints,
 }
 
 pub struct Api {
     root: String,
     transport: Arc<dyn Transport>,
     page_size: (&'static str, usize),
-    advice: Advice,
+    advice: ErrorHints,
     /// Held for the length of a write, so that they go one at a time.
     writes: tokio::sync::Mutex<Throttle>,
     pauses: Mutex<Pauses>,
     /// By quota, the calls that are left, and until when.
     allowances: Mutex<HashMap<String, (u64, Instant)>>,
-    memory: Mutex<Memory>,
-    silence: Silence,
+    memory: Mutex<EtagCache>,
+    silence: CircuitBreaker,
 }
 
 #[derive(Clone)]
@@ -104,19 +104,18 @@ impl Call {
 }
 
 impl Api {
-    pub fn new(root: &str, transport: Arc<dyn Transport>, habits: Habits) -> Self {
-        let Habits { page_size, writes, advice } = habits;
-        let (pauses, allowances, memory, silence) = Default::default();
+    pub fn new(root: &str, transport: Arc<dyn Transport>, options: ApiOptions) -> Self {
+        let ApiOptions { page_size, writes, advice } = options;
         Self {
             root: root.to_owned(),
             transport,
             page_size,
             advice,
             writes: writes.into(),
-            pauses,
-            allowances,
-            memory,
-            silence,
+            pauses: Default::default(),
+            allowances: Default::default(),
+            memory: Default::default(),
+            silence: Default::default(),
         }
     }
 
@@ -142,8 +141,10 @@ impl Api {
         call: Call,
         items_of: impl Fn(&Reply) -> RemoteResult<Vec<T>>,
     ) -> RemoteResult<Listing<T>> {
-        let ((size_name, size), separator) = (self.page_size, if call.path.contains('?') { '&' } else { '?' });
-        let (mut items, mut read_at) = (Vec::new(), None);
+        let (size_name, size) = self.page_size;
+        let separator = if call.path.contains('?') { '&' } else { '?' };
+        let mut items = Vec::new();
+        let mut read_at = None;
         for page in 1.. {
             let path = format!("{}{separator}{size_name}={size}&page={page}", call.path);
             let reply = self.call(Call { path, ..call.clone() }).await?;
@@ -185,7 +186,7 @@ impl Api {
         let known = call.is_polled.then(|| self.memory.lock().recall(call)).flatten();
         let reply = self.silence.guard(self.follow(call, known.as_ref().and_then(Reply::etag))).await?;
         if let Some((left, until_reset)) = reply.allowance().filter(|_| reply.is_of_main_quota()) {
-            self.allowances.lock().insert(quota.clone(), (left, Instant::now() + until_reset.min(LONGEST_WINDOW)));
+            self.allowances.lock().insert(quota.clone(), (left, Instant::now() + until_reset.min(MAX_WINDOW)));
         }
         match reply.limit() {
             Some(Limit::Hit(asked)) => {
@@ -202,7 +203,7 @@ impl Api {
     async fn follow(&self, call: &Call, etag: Option<&HeaderValue>) -> RemoteResult<Reply> {
         let unusable = |error: &dyn std::fmt::Display| RemoteError::Invalid(format!("{}: {error}", call.path));
         let mut url = Url::parse(&format!("{}{}", self.root, call.path)).map_err(|error| unusable(&error))?;
-        let mut redirects_left = MOST_REDIRECTS;
+        let mut redirects_left = MAX_REDIRECTS;
         loop {
             let mut request = http::Request::builder().method(&call.method).uri(url.as_str());
             if let Some(etag) = etag {

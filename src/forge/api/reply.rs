@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -13,9 +12,10 @@ use url::Url;
 use super::Call;
 use crate::domain::Timestamp;
 use crate::domain::remote::{RemoteError, RemoteResult};
-use crate::domain::text::shorten;
+use crate::util::text::shorten;
+use serde::Deserialize;
 
-const LONGEST_MESSAGE: usize = 300;
+const MAX_MESSAGE: usize = 300;
 
 #[derive(Clone)]
 pub struct Reply {
@@ -27,7 +27,7 @@ pub struct Reply {
 }
 
 /// What to tell an administrator when the forge refuses a call.
-pub struct Advice {
+pub struct ErrorHints {
     /// What Planwire signs in with, as the subject of a sentence.
     pub credential: &'static str,
     pub on_401: &'static str,
@@ -35,7 +35,7 @@ pub struct Advice {
     pub on_403: &'static str,
 }
 
-impl Advice {
+impl ErrorHints {
     pub const fn of_token(on_403: &'static str) -> Self {
         Self { credential: "the forge's `token`", on_401: "the forge's `token` is wrong or has expired", on_403 }
     }
@@ -54,12 +54,13 @@ impl Reply {
         Self { status, headers, body: body.into(), is_remembered: false }
     }
 
-    pub(super) fn checked(self, call: &Call, advice: &Advice) -> RemoteResult<Self> {
+    pub(super) fn checked(self, call: &Call, advice: &ErrorHints) -> RemoteResult<Self> {
         if self.status.is_success() {
             return Ok(self);
         }
         let answer = format!("{} {} got {} {}", call.method, call.path, self.status, self.message());
-        let (answer, credential) = (answer.trim_end().to_owned(), advice.credential);
+        let answer = answer.trim_end().to_owned();
+        let credential = advice.credential;
         let needs = self.missing_right().map(|right| format!("{credential} needs {right}"));
         let advised = |advice: &str| format!("{answer}; {advice}");
         Err(match self.status.as_u16() {
@@ -103,8 +104,8 @@ impl Reply {
             text += &format!(": {}", Vec::from_iter(parts.filter_map(Value::as_str)).join(" "));
         }
         // Cut between words, as half of a token would not be recognised and masked later.
-        if text.len() > LONGEST_MESSAGE {
-            text.truncate(text[..text.floor_char_boundary(LONGEST_MESSAGE)].rfind(' ').unwrap_or(0));
+        if text.len() > MAX_MESSAGE {
+            text.truncate(text[..text.floor_char_boundary(MAX_MESSAGE)].rfind(' ').unwrap_or(0));
             text.push('…');
         }
         text
@@ -162,9 +163,11 @@ impl Reply {
     /// Gitea names a missing scope in its message. The others have places of their own for it.
     fn missing_right(&self) -> Option<String> {
         let scopes = |name| self.header(name).map(|list| list.split([',', ' ']).filter(|scope| !scope.is_empty()));
-        let (held, accepted) = (scopes("x-oauth-scopes"), scopes("x-accepted-oauth-scopes"));
+        let held = scopes("x-oauth-scopes");
+        let accepted = scopes("x-accepted-oauth-scopes");
         let lacking = held.zip(accepted).and_then(|(held, accepted)| {
-            let (held, accepted): (Vec<_>, Vec<_>) = (held.collect(), accepted.collect());
+            let held: Vec<_> = held.collect();
+            let accepted: Vec<_> = accepted.collect();
             (!accepted.is_empty() && !accepted.iter().any(|scope| held.contains(scope))).then(|| accepted.join(" or "))
         });
         let body: Value = self.json().unwrap_or_default();
@@ -211,9 +214,10 @@ mod tests {
     #[test]
     fn a_rate_limit_is_told_from_a_refusal() {
         let limit = |status, headers: &[_], message| reply(status, headers, json!({"message": message})).limit();
-        let (spent, left) = (("x-ratelimit-remaining", "0"), ("x-ratelimit-remaining", "9"));
-        let (reset, hit) =
-            (("x-ratelimit-reset", "1090"), |seconds| Some(Limit::Hit(Some(Duration::from_secs(seconds)))));
+        let spent = ("x-ratelimit-remaining", "0");
+        let left = ("x-ratelimit-remaining", "9");
+        let reset = ("x-ratelimit-reset", "1090");
+        let hit = |seconds| Some(Limit::Hit(Some(Duration::from_secs(seconds))));
         assert_eq!(limit(429, &[("retry-after", "7"), spent, reset], ""), hit(7));
         assert_eq!(limit(403, &[spent, reset], ""), hit(90));
         assert_eq!(limit(429, &[("ratelimit-remaining", "0"), ("ratelimit-reset", "1030")], ""), hit(30));
@@ -233,7 +237,7 @@ mod tests {
 
     #[test]
     fn a_refusal_names_what_is_missing() {
-        let advice = Advice { credential: "the token", on_401: "renew it", on_403: "give it more" };
+        let advice = ErrorHints { credential: "the token", on_401: "renew it", on_403: "give it more" };
         let scopes = |held| [("x-oauth-scopes", held), ("x-accepted-oauth-scopes", "repo, read:org")];
         let cases: [(u16, &[_], Value, &str); 8] = [
             (401, &[], json!({"error": "invalid_token", "error_description": "Expired."}), "Expired.; renew it"),

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use super::{Call, Reply};
 use crate::config::Secret;
 use crate::domain::remote::{RemoteError, RemoteResult};
-use crate::domain::text::causes;
+use crate::util::text::causes;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -41,7 +41,8 @@ impl Transport for Bearer {
         let exchange = async {
             let request = reqwest::RequestBuilder::from_parts(self.client.clone(), request.try_into()?);
             let response = request.bearer_auth(self.token.expose()).send().await?;
-            let (status, headers) = (response.status(), response.headers().clone());
+            let status = response.status();
+            let headers = response.headers().clone();
             Ok::<_, reqwest::Error>(Reply::new(status, headers, &response.text().await?))
         };
         exchange.await.map_err(|error| unreachable(&error))

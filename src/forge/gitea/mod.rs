@@ -11,22 +11,22 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::Merging;
-use super::api::{Advice, Api, Bearer, Call, Habits};
-use super::rest::{Dialect, RestForge, labels, remarks, webhook, wire};
+use super::api::{Api, ApiOptions, Bearer, Call, ErrorHints};
+use super::rest::{Dialect, RestForge, comments, labels, webhook, wire};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::commit::CommitId;
-use crate::domain::destruction::Push;
-use crate::domain::message::StatusNames;
-use crate::domain::pace::Throttle;
+use crate::domain::commit_status::StatusNames;
+use crate::domain::pull::approval::MergeBlocker;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
-use crate::domain::refusal::Obstacle;
+use crate::domain::remote::rate_limit::Throttle;
 use crate::domain::remote::{RemoteResult, unless_gone};
-use crate::domain::rights::{Access, Duties};
+use crate::domain::rights::{Access, RequiredPermissions};
+use crate::domain::rollout::destruction::Push;
 
-const HABITS: Habits = Habits {
+const API_OPTIONS: ApiOptions = ApiOptions {
     page_size: ("limit", 50),
     writes: Throttle::new(1, Duration::ZERO),
-    advice: Advice::of_token(
+    advice: ErrorHints::of_token(
         "give its account write access, and the `token` the scopes write:repository, write:issue and read:user",
     ),
 };
@@ -38,7 +38,7 @@ pub struct Gitea {
 pub fn connect(settings: &ForgeSettings) -> anyhow::Result<RestForge<Gitea>> {
     let root = settings.api_url.as_ref().map_or_else(|| format!("{}/api/v1", settings.url()), ToString::to_string);
     let token = settings.token()?.clone();
-    Ok(RestForge::new(settings, Api::new(&root, Arc::new(Bearer::new(&token)?), HABITS), Gitea { token }))
+    Ok(RestForge::new(settings, Api::new(&root, Arc::new(Bearer::new(&token)?), API_OPTIONS), Gitea { token }))
 }
 
 #[async_trait]
@@ -100,7 +100,7 @@ impl Dialect for Gitea {
         rights::has_access(api, repo, login, need).await
     }
 
-    async fn lacking_rights(&self, api: &Api, repo: &RepoName, _: Duties) -> RemoteResult<Vec<String>> {
+    async fn lacking_rights(&self, api: &Api, repo: &RepoName, _: RequiredPermissions) -> RemoteResult<Vec<String>> {
         rights::lacking(api, repo).await
     }
 
@@ -117,11 +117,11 @@ impl Dialect for Gitea {
         repo: &RepoName,
         pull: &Pull,
         own: &StatusNames,
-    ) -> RemoteResult<Option<Obstacle>> {
+    ) -> RemoteResult<Option<MergeBlocker>> {
         rules::obstacle(forge, repo, pull, own).await
     }
 
-    fn code_comment_paths(pull_path: &str, reviews: &[remarks::Review]) -> Vec<String> {
+    fn code_comment_paths(pull_path: &str, reviews: &[comments::Review]) -> Vec<String> {
         let with_comments = reviews.iter().filter(|review| review.has_public_comments());
         with_comments.map(|review| format!("{pull_path}/reviews/{}/comments", review.id)).collect()
     }

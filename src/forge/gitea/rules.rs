@@ -3,12 +3,11 @@
 use serde::Deserialize;
 
 use super::Gitea;
-use crate::domain::approval::unmet_checks;
-use crate::domain::message::StatusNames;
+use crate::domain::commit_status::StatusNames;
+use crate::domain::pull::approval::{MergeBlocker, unmet_checks};
+use crate::domain::pull::review::valid_approvals;
 use crate::domain::pull::{Pull, RepoName};
-use crate::domain::refusal::Obstacle;
 use crate::domain::remote::RemoteResult;
-use crate::domain::review::standing_approvals;
 use crate::forge::Forge;
 use crate::forge::api::{Api, encoded};
 use crate::forge::rest::RestForge;
@@ -31,17 +30,17 @@ pub async fn obstacle(
     repo: &RepoName,
     pull: &Pull,
     own: &StatusNames,
-) -> RemoteResult<Option<Obstacle>> {
+) -> RemoteResult<Option<MergeBlocker>> {
     let path = format!("/repos/{}", repo.path);
     if forge.api.get::<Mergeable>(&format!("{path}/pulls/{}", pull.number)).await?.mergeable != Some(true) {
-        return Ok(Some(Obstacle::Conflict));
+        return Ok(Some(MergeBlocker::Conflict));
     }
     let branch = protection(&forge.api, repo, &pull.base_branch).await?;
     if branch.required_approvals > 0 {
         let reviews = forge.reviews(repo, pull).await?;
-        let official = standing_approvals(pull, &reviews).into_iter().filter(|review| review.by_writer == Some(true));
+        let official = valid_approvals(pull, &reviews).into_iter().filter(|review| review.by_writer == Some(true));
         if official.count() < branch.required_approvals {
-            return Ok(Some(Obstacle::Reviews));
+            return Ok(Some(MergeBlocker::Reviews));
         }
     }
     if !branch.enable_status_check {
@@ -50,5 +49,5 @@ pub async fn obstacle(
     let required = branch.status_check_contexts.filter(|contexts| !contexts.is_empty());
     let checks = latest_checks(forge.api.list(&format!("{path}/commits/{}/statuses", pull.head)).await?);
     let names = unmet_checks(&required.unwrap_or_else(|| vec!["*".to_owned()]), &checks, own);
-    Ok((!names.is_empty()).then_some(Obstacle::Checks { names }))
+    Ok((!names.is_empty()).then_some(MergeBlocker::Checks { names }))
 }

@@ -1,26 +1,27 @@
 //! A GitHub App: finds its installations, and keeps a supply of their short-lived tokens.
 
-use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use http::Method;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::habits;
+use super::installation::TokenScope;
+use super::options;
 use super::transport::Octo;
 use crate::config::{PrivateKey, Secret};
-use crate::domain::git_remote::GitRemote;
 use crate::domain::pull::RepoName;
-use crate::domain::redact::Secrets;
+use crate::domain::remote::git_remote::GitRemote;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
-use crate::forge::api::{Advice, Api, Call, Reply};
+use crate::forge::api::{Api, Call, ErrorHints, Reply};
 use crate::forge::rest::wire::{ListedRepository, Repository};
+use crate::util::redact::Secrets;
 
-pub const ADVICE: Advice = Advice {
+pub const ERROR_HINTS: ErrorHints = ErrorHints {
     credential: "the App",
     on_401: "check `app_id`, the App's private key, and this machine's clock",
     on_403: "see that the App is installed, is not suspended, and may write to pulls and statuses",
@@ -48,19 +49,8 @@ struct Minted {
 
 #[derive(Default)]
 struct Supply {
-    installations: HashMap<Place, u64>,
+    installations: HashMap<TokenScope, u64>,
     tokens: HashMap<Grant, Minted>,
-}
-
-/// What a call is about, which decides the installation that it goes through.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
-    Repo(String),
-    Org(String),
-    /// With its id, and the account that it is on.
-    Installation(u64, String),
-    /// Any installation will do.
-    Anywhere,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -83,31 +73,9 @@ struct Token {
     expires_at: DateTime<Utc>,
 }
 
-impl Place {
-    pub fn of(path: &str) -> Self {
-        match path.split(['/', '?']).collect::<Vec<_>>()[..] {
-            ["", "repos", owner, name, ..] => Self::Repo(format!("{owner}/{name}")),
-            ["", "orgs", org, ..] => Self::Org(org.to_ascii_lowercase()),
-            ["", "installations", id, owner] => {
-                id.parse().map_or(Self::Anywhere, |id| Self::Installation(id, owner.into()))
-            }
-            _ => Self::Anywhere,
-        }
-    }
-
-    pub fn owner(&self) -> &str {
-        match self {
-            Self::Repo(path) | Self::Org(path) | Self::Installation(_, path) => {
-                path.split('/').next().unwrap_or_default()
-            }
-            Self::Anywhere => "",
-        }
-    }
-}
-
 impl App {
     pub fn new(root: &str, id: u64, key: &PrivateKey) -> anyhow::Result<Self> {
-        let api = Api::new(root, Arc::new(Octo::as_app(root, id, key)?), habits(ADVICE));
+        let api = Api::new(root, Arc::new(Octo::as_app(root, id, key)?), options(ERROR_HINTS));
         Ok(Self { api, supply: Default::default(), minted: Mutex::default(), repository_ids: Mutex::default() })
     }
 
@@ -141,7 +109,7 @@ impl App {
         Ok(self.api.get::<Value>(&format!("/repos/{}/installation", repo.path)).await?["permissions"].take())
     }
 
-    pub async fn api_token(&self, place: &Place) -> RemoteResult<Secret> {
+    pub async fn api_token(&self, place: &TokenScope) -> RemoteResult<Secret> {
         self.token(place, None).await
     }
 
@@ -152,7 +120,7 @@ impl App {
             Some(id) => id,
             None => api.get::<Repository>(&format!("/repos/{}", repo.path)).await?.id,
         };
-        let token = self.token(&Place::Repo(repo.path.clone()), Some(id)).await;
+        let token = self.token(&TokenScope::Repo(repo.path.clone()), Some(id)).await;
         match token {
             Ok(_) => self.repository_ids.lock().insert(repo.path.clone(), id),
             // It may have been deleted and made again.
@@ -182,7 +150,7 @@ impl App {
         secrets
     }
 
-    async fn token(&self, place: &Place, only_reads: Option<i64>) -> RemoteResult<Secret> {
+    async fn token(&self, place: &TokenScope, only_reads: Option<i64>) -> RemoteResult<Secret> {
         let mut supply = self.supply.lock().await;
         let installation = match supply.installations.get(place) {
             Some(known) => *known,
@@ -223,13 +191,13 @@ impl App {
         Ok(minted)
     }
 
-    async fn find_installation(&self, place: &Place) -> RemoteResult<u64> {
+    async fn find_installation(&self, place: &TokenScope) -> RemoteResult<u64> {
         let ask = async |path: String| unless_gone(self.api.get::<Installation>(&path).await);
         let (found, wanted) = match place {
-            Place::Repo(path) => (ask(format!("/repos/{path}/installation")).await?, path.as_str()),
-            Place::Org(org) => (ask(format!("/orgs/{org}/installation")).await?, org.as_str()),
-            Place::Installation(id, _) => return Ok(*id),
-            Place::Anywhere => (self.installations().await?.into_iter().next(), "any account"),
+            TokenScope::Repo(path) => (ask(format!("/repos/{path}/installation")).await?, path.as_str()),
+            TokenScope::Org(org) => (ask(format!("/orgs/{org}/installation")).await?, org.as_str()),
+            TokenScope::Installation(id, _) => return Ok(*id),
+            TokenScope::Anywhere => (self.installations().await?.into_iter().next(), "any account"),
         };
         let missing = || RemoteError::Denied(format!("the App is not installed on {wanted}; install it there"));
         found.map(|installation| installation.id).ok_or_else(missing)

@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::domain::approval::Check;
 use crate::domain::commit::CommitId;
 use crate::domain::pull::RepoName;
+use crate::domain::pull::approval::Check;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::api::{Api, Call, encoded};
 

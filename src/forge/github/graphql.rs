@@ -110,7 +110,8 @@ pub async fn enqueue(api: &Api, repo: &RepoName, pull: &Pull) -> RemoteResult<()
 
 async fn ask_of_repository(api: &Api, repo: &RepoName, query: &str, mut variables: Value) -> RemoteResult<Value> {
     let (owner, name) = repo.path.split_once('/').unwrap_or_default();
-    (variables["owner"], variables["name"]) = (owner.into(), name.into());
+    variables["owner"] = owner.into();
+    variables["name"] = name.into();
     Ok(ask(api, repo, query, variables).await?["data"]["repository"].clone())
 }
 

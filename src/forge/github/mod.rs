@@ -3,6 +3,7 @@
 mod app;
 mod checks;
 mod graphql;
+pub mod installation;
 mod merge;
 mod required_reviewers;
 mod rights;
@@ -20,23 +21,22 @@ use serde_json::Value;
 
 use self::app::App;
 use self::transport::Octo;
-use super::Merging;
-use super::api::{Advice, Api, Call, Habits, encoded};
-use super::rest::{self, Dialect, RestForge, remarks, webhook, wire};
+use super::api::{Api, ApiOptions, Call, ErrorHints, encoded};
+use super::rest::{Dialect, RestForge, comments, webhook, wire};
+use super::{Merging, rest};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
-use crate::domain::approval::Check;
 use crate::domain::commit::CommitId;
-use crate::domain::destruction::Push;
-use crate::domain::message::StatusNames;
-use crate::domain::pace::Throttle;
+use crate::domain::commit_status::StatusNames;
+use crate::domain::pull::approval::{Check, MergeBlocker};
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
-use crate::domain::redact::Secrets;
-use crate::domain::refusal::Obstacle;
+use crate::domain::remote::rate_limit::Throttle;
 use crate::domain::remote::{RemoteResult, unless_gone};
-use crate::domain::rights::{Access, Duties};
+use crate::domain::rights::{Access, RequiredPermissions};
+use crate::domain::rollout::destruction::Push;
+use crate::util::redact::Secrets;
 
-const TOKEN_ADVICE: Advice = Advice::of_token("give the forge's `token` write access to pulls and statuses");
+const TOKEN_ADVICE: ErrorHints = ErrorHints::of_token("give the forge's `token` write access to pulls and statuses");
 
 /// What Planwire is to GitHub.
 #[derive(Clone)]
@@ -48,16 +48,16 @@ pub enum GitHub {
 pub fn connect(settings: &ForgeSettings) -> anyhow::Result<RestForge<GitHub>> {
     let root = settings.api_url.as_ref().map_or_else(|| api_of(settings.url()), ToString::to_string);
     let (github, advice) = match settings.app() {
-        Some((id, key)) => (GitHub::App(Arc::new(App::new(&root, id, key)?)), app::ADVICE),
+        Some((id, key)) => (GitHub::App(Arc::new(App::new(&root, id, key)?)), app::ERROR_HINTS),
         None => (GitHub::Account(settings.token()?.clone()), TOKEN_ADVICE),
     };
-    let api = Api::new(&root, Arc::new(Octo::with_tokens(&root, github.clone())?), habits(advice));
+    let api = Api::new(&root, Arc::new(Octo::with_tokens(&root, github.clone())?), options(advice));
     Ok(RestForge::new(settings, api, github))
 }
 
-fn habits(advice: Advice) -> Habits {
+fn options(advice: ErrorHints) -> ApiOptions {
     // GitHub takes 80 writes in a minute.
-    Habits { page_size: ("per_page", 100), writes: Throttle::new(20, Duration::from_secs(1)), advice }
+    ApiOptions { page_size: ("per_page", 100), writes: Throttle::new(20, Duration::from_secs(1)), advice }
 }
 
 fn api_of(web: &str) -> String {
@@ -186,7 +186,12 @@ impl Dialect for GitHub {
         Ok(found.is_some_and(|found| wire::grants(&found.permission, need)))
     }
 
-    async fn lacking_rights(&self, api: &Api, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>> {
+    async fn lacking_rights(
+        &self,
+        api: &Api,
+        repo: &RepoName,
+        duties: RequiredPermissions,
+    ) -> RemoteResult<Vec<String>> {
         match self {
             Self::Account(_) => rights::lacking_in_token(api, repo, duties).await,
             Self::App(app) => Ok(rights::lacking_in_app(&app.permissions_on(repo).await?, duties)),
@@ -198,7 +203,7 @@ impl Dialect for GitHub {
         api: &Api,
         repo: &RepoName,
         branch: &str,
-        duties: Duties,
+        duties: RequiredPermissions,
     ) -> RemoteResult<Vec<String>> {
         let mut lacking = match self {
             Self::Account(_) => rights::optional_in_token(api, repo, branch, duties).await?,
@@ -239,11 +244,11 @@ impl Dialect for GitHub {
         repo: &RepoName,
         pull: &Pull,
         own: &StatusNames,
-    ) -> RemoteResult<Option<Obstacle>> {
+    ) -> RemoteResult<Option<MergeBlocker>> {
         rules::obstacle(&forge.api, repo, pull, own).await
     }
 
-    fn code_comment_paths(pull_path: &str, _: &[remarks::Review]) -> Vec<String> {
+    fn code_comment_paths(pull_path: &str, _: &[comments::Review]) -> Vec<String> {
         vec![format!("{pull_path}/comments")]
     }
 }

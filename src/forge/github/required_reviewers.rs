@@ -3,14 +3,14 @@
 use serde::Deserialize;
 
 use super::GitHub;
-use crate::domain::glob::matches_across_slashes;
+use crate::domain::project::glob::matches_across_slashes;
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::api::{Api, encoded};
 use crate::forge::rest::Dialect;
 
 /// GitHub lists no more of a pull's files than this.
-const MOST_FILES_LISTED: usize = 3_000;
+const MAX_FILES_LISTED: usize = 3_000;
 
 #[derive(Deserialize)]
 pub struct RequiredReviewer {
@@ -48,7 +48,7 @@ pub async fn unmet(
         return Ok(Vec::new());
     }
     let files: Vec<File> = api.list(&format!("/repos/{}/pulls/{}/files", repo.path, pull.number)).await?;
-    if files.len() < MOST_FILES_LISTED {
+    if files.len() < MAX_FILES_LISTED {
         let paths = files.iter().flat_map(|file| file.previous_filename.iter().chain([&file.filename]));
         required.retain(|it| paths.clone().any(|path| it.file_patterns.iter().any(|pattern| may_match(pattern, path))));
     }

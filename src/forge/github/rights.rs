@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::domain::pull::RepoName;
 use crate::domain::remote::RemoteResult;
-use crate::domain::rights::Duties;
+use crate::domain::rights::RequiredPermissions;
 use crate::forge::api::{Api, Call, encoded};
 use crate::forge::rest::wire::Repository;
 
@@ -12,7 +12,7 @@ const CHECKS_FOR_TOKEN: &str = "the right to read checks, which only an App or a
 const FOR_REQUIRED_CHECKS: &str = "to apply an open PR where a required check comes from an app";
 
 /// GitHub names the scopes of a classic token, and not the permissions of a fine-grained one.
-pub async fn lacking_in_token(api: &Api, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>> {
+pub async fn lacking_in_token(api: &Api, repo: &RepoName, duties: RequiredPermissions) -> RemoteResult<Vec<String>> {
     let reply = api.call(Call::get(format!("/repos/{}", repo.path))).await?;
     let details: Repository = reply.json()?;
     let will_do = |scope: &str| scope == "repo" || (scope == "public_repo" && !details.private);
@@ -25,7 +25,12 @@ pub async fn lacking_in_token(api: &Api, repo: &RepoName, duties: Duties) -> Rem
     Ok(lacking)
 }
 
-pub async fn optional_in_token(api: &Api, repo: &RepoName, branch: &str, duties: Duties) -> RemoteResult<Vec<String>> {
+pub async fn optional_in_token(
+    api: &Api,
+    repo: &RepoName,
+    branch: &str,
+    duties: RequiredPermissions,
+) -> RemoteResult<Vec<String>> {
     let lacks_checks = duties.applies_open_pulls && !may_read_checks(api, repo, branch).await?;
     Ok(Vec::from_iter(lacks_checks.then(|| format!("{CHECKS_FOR_TOKEN}, {FOR_REQUIRED_CHECKS}"))))
 }
@@ -35,7 +40,7 @@ async fn may_read_checks(api: &Api, repo: &RepoName, branch: &str) -> RemoteResu
     Ok(api.exchange(&call).await?.status != http::StatusCode::FORBIDDEN)
 }
 
-pub fn lacking_in_app(permissions: &Value, duties: Duties) -> Vec<String> {
+pub fn lacking_in_app(permissions: &Value, duties: RequiredPermissions) -> Vec<String> {
     // Only a writer's approval counts.
     let contents = if duties.merges || duties.approves { "write" } else { "read" };
     let needed = [("contents", contents), ("pull_requests", "write"), ("statuses", "write")];
@@ -44,7 +49,7 @@ pub fn lacking_in_app(permissions: &Value, duties: Duties) -> Vec<String> {
     lacking.map(|(name, level)| format!("the permission {name}={level}")).collect()
 }
 
-pub fn optional_in_app(permissions: &Value, duties: Duties) -> Vec<String> {
+pub fn optional_in_app(permissions: &Value, duties: RequiredPermissions) -> Vec<String> {
     let wanted = [
         (duties.applies_open_pulls, "checks", "read", FOR_REQUIRED_CHECKS),
         (duties.applies_open_pulls || duties.reads_checks, "actions", "read", "to see that a workflow was run again"),

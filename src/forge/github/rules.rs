@@ -4,10 +4,9 @@ use serde_json::Value;
 
 use super::rulesets::Rules;
 use super::{checks, graphql, required_reviewers};
-use crate::domain::approval::unmet_checks;
-use crate::domain::message::StatusNames;
+use crate::domain::commit_status::StatusNames;
+use crate::domain::pull::approval::{MergeBlocker, unmet_checks};
 use crate::domain::pull::{Pull, RepoName};
-use crate::domain::refusal::Obstacle;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::api::{Api, encoded};
 use crate::forge::rest::wire::{Mergeable, latest_checks};
@@ -17,21 +16,26 @@ pub async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> Remo
         || graphql::protection_requires_approval(api, repo, branch).await?)
 }
 
-pub async fn obstacle(api: &Api, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<Obstacle>> {
+pub async fn obstacle(
+    api: &Api,
+    repo: &RepoName,
+    pull: &Pull,
+    own: &StatusNames,
+) -> RemoteResult<Option<MergeBlocker>> {
     let verdict: Mergeable = api.get(&format!("/repos/{}/pulls/{}", repo.path, pull.number)).await?;
     Ok(match (verdict.mergeable, verdict.mergeable_state.as_str()) {
-        (None, _) | (_, "unknown") => Some(Obstacle::Undecided),
-        (Some(false), _) | (_, "dirty") => Some(Obstacle::Conflict),
+        (None, _) | (_, "unknown") => Some(MergeBlocker::Undecided),
+        (Some(false), _) | (_, "dirty") => Some(MergeBlocker::Conflict),
         (_, "clean" | "unstable" | "has_hooks") => None,
-        (_, "behind") => Some(Obstacle::Behind),
+        (_, "behind") => Some(MergeBlocker::Behind),
         (_, "blocked") => blocker(api, repo, pull, own).await?,
-        _ => Some(Obstacle::Rule),
+        _ => Some(MergeBlocker::Rule),
     })
 }
 
 /// `None` only if one of Planwire's own statuses explains the block, and no other rule may be behind it too.
-async fn blocker(api: &Api, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<Obstacle>> {
-    let Some(reviews) = graphql::reviews(api, repo, pull.number).await? else { return Ok(Some(Obstacle::Rule)) };
+async fn blocker(api: &Api, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<MergeBlocker>> {
+    let Some(reviews) = graphql::reviews(api, repo, pull.number).await? else { return Ok(Some(MergeBlocker::Rule)) };
     let rules = Rules::of(api, repo, &pull.base_branch).await?;
     if let Some(obstacle) = rules.unmet_by(&reviews) {
         return Ok(Some(obstacle));
@@ -42,7 +46,7 @@ async fn blocker(api: &Api, repo: &RepoName, pull: &Pull, own: &StatusNames) -> 
         async { required_reviewers::unmet(api, repo, pull, rules.required_reviewers()?, &reviews.approvers).await };
     let teams = unless_hidden(teams.await, "required_reviewers", &mut unjudged)?;
     if !teams.is_empty() {
-        return Ok(Some(Obstacle::Teams { names: teams }));
+        return Ok(Some(MergeBlocker::Teams { names: teams }));
     }
     let workflows = checks::unpassed_workflows(api, repo, &pull.head, &rules.required_workflows()).await;
     let workflows = unless_hidden(workflows, "workflows", &mut unjudged)?;
@@ -57,9 +61,9 @@ async fn blocker(api: &Api, repo: &RepoName, pull: &Pull, own: &StatusNames) -> 
     let has_passed = |name: &str| checks.iter().any(|check| check.name.eq_ignore_ascii_case(name) && check.has_passed);
     let is_explained = required.iter().any(|name| own.include(name) && !has_passed(name));
     Ok(match () {
-        () if !unmet.is_empty() => Some(Obstacle::Checks { names: unmet }),
-        () if !is_explained => Some(Obstacle::Rule),
-        () if !unjudged.is_empty() => Some(Obstacle::Unjudged { names: unjudged }),
+        () if !unmet.is_empty() => Some(MergeBlocker::Checks { names: unmet }),
+        () if !is_explained => Some(MergeBlocker::Rule),
+        () if !unjudged.is_empty() => Some(MergeBlocker::Unjudged { names: unjudged }),
         () => None,
     })
 }

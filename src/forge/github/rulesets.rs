@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::graphql::Reviews;
 use super::required_reviewers::RequiredReviewer;
+use crate::domain::pull::approval::MergeBlocker;
 use crate::domain::pull::{MergeMethod, RepoName};
-use crate::domain::refusal::Obstacle;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::forge::api::{Api, encoded};
+use serde::Deserialize;
 
 /// They are about how the branch may move, or about pushes, and hold no pull back.
 const NO_OBSTACLES: [&str; 12] = [
@@ -65,12 +65,12 @@ impl Rules {
     }
 
     /// What the reviews lack.
-    pub fn unmet_by(&self, reviews: &Reviews) -> Option<Obstacle> {
+    pub fn unmet_by(&self, reviews: &Reviews) -> Option<MergeBlocker> {
         let must_resolve = reviews.must_resolve_threads || self.ask_for("required_review_thread_resolution");
         match reviews.decision.as_deref() {
-            Some(decision) if decision != "APPROVED" => Some(Obstacle::Reviews),
-            _ if (reviews.approvers.len() as u64) < self.approvals() => Some(Obstacle::Reviews),
-            _ => (must_resolve && reviews.may_have_open_thread).then_some(Obstacle::Conversations),
+            Some(decision) if decision != "APPROVED" => Some(MergeBlocker::Reviews),
+            _ if (reviews.approvers.len() as u64) < self.approvals() => Some(MergeBlocker::Reviews),
+            _ => (must_resolve && reviews.may_have_open_thread).then_some(MergeBlocker::Conversations),
         }
     }
 

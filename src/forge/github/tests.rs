@@ -32,7 +32,8 @@ async fn an_app_gets_its_tokens_from_the_emulator() {
             format!("name = 'a'\nkind = 'github'\napi_url = '{}'\napp_id = 12\nprivate_key = {key:?}", emulator.url);
         connect(&toml::from_str(&settings).unwrap()).unwrap()
     };
-    let (forge, repo) = (with_key(&key), RepoName::new("a", "acme/infra").unwrap());
+    let forge = with_key(&key);
+    let repo = RepoName::new("a", "acme/infra").unwrap();
     assert_eq!(forge.own_login().await.unwrap(), "plans[bot]");
     assert_eq!(forge.repository(&repo).await.unwrap().default_branch.unwrap(), "main");
 
@@ -49,5 +50,5 @@ async fn an_app_gets_its_tokens_from_the_emulator() {
     assert_eq!(minted["installation_tokens"].as_array().map(Vec::len), Some(2), "{minted}");
 
     let refusal = with_key(&new_key().serialize_pem()).repository(&repo).await.err().unwrap().to_string();
-    assert!(refusal.contains("got 401") && refusal.ends_with(app::ADVICE.on_401), "{refusal}");
+    assert!(refusal.contains("got 401") && refusal.ends_with(app::ERROR_HINTS.on_401), "{refusal}");
 }

@@ -8,7 +8,7 @@ use http::{HeaderValue, StatusCode, header};
 use octocrab::{Octocrab, OctocrabBuilder};
 
 use super::GitHub;
-use super::app::Place;
+use super::installation::TokenScope;
 use crate::config::{PrivateKey, Secret};
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::api::{Call, Reply, Transport, client, unreachable};
@@ -46,7 +46,8 @@ impl Octo {
         request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static("application/vnd.github+json"));
         let exchange = async {
             let response = self.octocrab.execute(request).await?;
-            let (status, headers) = (response.status(), response.headers().clone());
+            let status = response.status();
+            let headers = response.headers().clone();
             Ok::<_, octocrab::Error>(Reply::new(status, headers, &self.octocrab.body_to_string(response).await?))
         };
         exchange.await.map_err(|error| unreachable(&error))
@@ -61,7 +62,7 @@ impl Transport for Octo {
             Some(GitHub::Account(token)) => return self.execute(request, Some(token)).await,
             Some(GitHub::App(app)) => app,
         };
-        let place = Place::of(call.subject());
+        let place = TokenScope::of(call.subject());
         let token = app.api_token(&place).await?;
         let reply = self.execute(request.clone(), Some(&token)).await?;
         // A token keeps the permissions that it was made with, so only a new one shows that more have been given.
@@ -80,7 +81,7 @@ impl Transport for Octo {
     fn quota(&self, call: &Call) -> String {
         let resource = if matches!(call.path.as_str(), "/graphql" | "/../graphql") { "graphql" } else { "core" };
         match &self.tokens {
-            Some(GitHub::App(_)) => format!("{resource} {}", Place::of(call.subject()).owner()),
+            Some(GitHub::App(_)) => format!("{resource} {}", TokenScope::of(call.subject()).owner()),
             _ => resource.to_owned(),
         }
     }

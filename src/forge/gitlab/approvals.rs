@@ -10,13 +10,14 @@ use gitlab::api::projects::merge_requests::approvals::MergeRequestApprovals;
 use serde::Deserialize;
 
 use super::client::{Client, below_merge_request, below_project, call};
-use super::notes::{self, Note};
+use super::notes;
+use super::notes::Note;
 use super::wire::User;
 use crate::domain::commit::CommitId;
-use crate::domain::glob::matches_across_slashes;
+use crate::domain::project::glob::matches_across_slashes;
 use crate::domain::pull::RepoName;
+use crate::domain::pull::review::Review;
 use crate::domain::remote::{RemoteError, RemoteResult};
-use crate::domain::review::Review;
 
 /// How much later than an approval its note may be written, by a job in the background.
 const NOTE_LAG: TimeDelta = TimeDelta::minutes(2);
@@ -102,7 +103,8 @@ pub async fn reviews(client: &Client, repo: &RepoName, number: u64) -> RemoteRes
 }
 
 fn objection(by: &User, at: DateTime<Utc>) -> Review {
-    let (reviewer, at) = (by.username.clone(), at.timestamp_millis());
+    let reviewer = by.username.clone();
+    let at = at.timestamp_millis();
     Review { reviewer, approves: false, objects: true, commit: None, at, by_writer: None }
 }
 

@@ -12,15 +12,15 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::config::ForgeSettings;
-use crate::domain::pace::Throttle;
+use crate::domain::remote::rate_limit::Throttle;
 use crate::domain::remote::{RemoteError, RemoteResult};
-use crate::forge::api::{Advice, Api, Bearer, Call, Habits, Listing, Reply};
+use crate::forge::api::{Api, ApiOptions, Bearer, Call, ErrorHints, Listing, Reply};
 
-const HABITS: Habits = Habits {
+const API_OPTIONS: ApiOptions = ApiOptions {
     page_size: ("per_page", 100),
     // GitLab.com takes 60 notes in a minute.
     writes: Throttle::new(20, Duration::from_millis(1_500)),
-    advice: Advice::of_token("its account needs the Developer role, and on a protected branch, the right to merge"),
+    advice: ErrorHints::of_token("its account needs the Developer role, and on a protected branch, the right to merge"),
 };
 
 pub struct Client(Api);
@@ -28,7 +28,7 @@ pub struct Client(Api);
 impl Client {
     pub fn new(settings: &ForgeSettings) -> anyhow::Result<Self> {
         let root = settings.api_url.as_ref().map_or_else(|| format!("{}/api/v4", settings.url()), ToString::to_string);
-        Ok(Self(Api::new(&root, Arc::new(Bearer::new(settings.token()?)?), HABITS)))
+        Ok(Self(Api::new(&root, Arc::new(Bearer::new(settings.token()?)?), API_OPTIONS)))
     }
 
     pub fn calls_left(&self) -> Option<u64> {

@@ -10,15 +10,16 @@ mod statuses;
 mod webhook;
 mod wire;
 
-use parking_lot::Mutex;
 use std::collections::HashMap;
 
 use async_trait::async_trait;
 use gitlab::api::common::AccessLevel;
-use gitlab::api::projects::merge_requests::{self, MergeRequestState};
+use gitlab::api::projects::merge_requests;
+use gitlab::api::projects::merge_requests::MergeRequestState;
 use gitlab::api::projects::repository::commits;
 use gitlab::api::{projects, users};
 use http::HeaderMap;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
@@ -28,18 +29,19 @@ use super::{CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, 
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
-use crate::domain::destruction::Push;
-use crate::domain::git_remote::GitRemote;
-use crate::domain::label::Label;
-use crate::domain::message::{OwnComment, Status, StatusNames, StatusState};
+use crate::domain::commit_status::{Status, StatusNames, StatusState};
+use crate::domain::outbox::message::OwnComment;
+use crate::domain::pull::approval::MergeBlocker;
+use crate::domain::pull::comment::PullComment;
+use crate::domain::pull::label::Label;
+use crate::domain::pull::polling::OpenPull;
+use crate::domain::pull::review::Review;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
-use crate::domain::redact::Secrets;
-use crate::domain::refusal::Obstacle;
-use crate::domain::remark::Remark;
+use crate::domain::remote::git_remote::GitRemote;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
-use crate::domain::review::Review;
-use crate::domain::rights::{Access, Duties};
-use crate::domain::watch::OpenPull;
+use crate::domain::rights::{Access, RequiredPermissions};
+use crate::domain::rollout::destruction::Push;
+use crate::util::redact::Secrets;
 
 /// A note or an approval moves a merge request's `updated_at` only if that is over a minute old.
 const SETTLING_MS: i64 = 62_000;
@@ -197,12 +199,13 @@ impl Forge for GitLab {
     }
 
     async fn reviews(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<Review>> {
-        let (mut reviews, own) = (approvals::reviews(&self.client, repo, pull.number).await?, self.own_login().await?);
+        let mut reviews = approvals::reviews(&self.client, repo, pull.number).await?;
+        let own = self.own_login().await?;
         reviews.retain(|review| !review.reviewer.eq_ignore_ascii_case(&own));
         Ok(reviews)
     }
 
-    async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<Obstacle>> {
+    async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<MergeBlocker>> {
         settled_obstacle(pull, || rules::obstacle(self, repo, pull, own)).await
     }
 
@@ -272,11 +275,16 @@ impl Forge for GitLab {
         self.own_login.get_or_try_init(ask).await.cloned()
     }
 
-    async fn lacking_rights(&self, repo: &RepoName, _: Duties) -> RemoteResult<Vec<String>> {
+    async fn lacking_rights(&self, repo: &RepoName, _: RequiredPermissions) -> RemoteResult<Vec<String>> {
         members::lacking(self, repo, &self.own_login().await?).await
     }
 
-    async fn lacking_optional_rights(&self, _: &RepoName, _: &str, _: Duties) -> RemoteResult<Vec<String>> {
+    async fn lacking_optional_rights(
+        &self,
+        _: &RepoName,
+        _: &str,
+        _: RequiredPermissions,
+    ) -> RemoteResult<Vec<String>> {
         Ok(Vec::new())
     }
 
@@ -296,7 +304,7 @@ impl Forge for GitLab {
         members::login_by_email(&self.client, email).await
     }
 
-    async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Remark>> {
+    async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullComment>> {
         let own = self.own_login().await?;
         let mut by_people = Vec::new();
         for note in notes::list(&self.client, repo, number).await? {
@@ -311,7 +319,8 @@ impl Forge for GitLab {
         let touched_after = chrono::DateTime::from_timestamp_millis(since - SETTLING_MS).unwrap_or_default();
         let endpoint =
             merge_requests::MergeRequests::builder().project(&repo.path).updated_after(touched_after).build();
-        let (touched, own) = (self.client.all::<MergeRequest>(call(endpoint)?).await?, self.own_login().await?);
+        let touched = self.client.all::<MergeRequest>(call(endpoint)?).await?;
+        let own = self.own_login().await?;
         let mut versions = Vec::new();
         for ended in touched.iter().filter(|found| !found.is_open()) {
             let all = notes::list(&self.client, repo, ended.iid).await?;
@@ -325,7 +334,8 @@ impl Forge for GitLab {
     }
 
     async fn own_comments(&self, repo: &RepoName, pull: u64) -> RemoteResult<Vec<OwnComment>> {
-        let (all, own) = (notes::list(&self.client, repo, pull).await?, self.own_login().await?);
+        let all = notes::list(&self.client, repo, pull).await?;
+        let own = self.own_login().await?;
         let notes = all.iter().filter(|note| note.author.is(&own));
         Ok(notes.filter_map(|note| OwnComment::of(note.id, &note.body, note.created_at.timestamp_millis())).collect())
     }

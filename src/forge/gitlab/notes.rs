@@ -8,9 +8,9 @@ use serde::Deserialize;
 use super::client::{Client, below_merge_request, call};
 use super::wire::User;
 use crate::domain::Timestamp;
-use crate::domain::message::COMMENT_MARKER;
+use crate::domain::outbox::message::COMMENT_MARKER;
 use crate::domain::pull::RepoName;
-use crate::domain::remark::{Remark, RemarkKind};
+use crate::domain::pull::comment::{CommentKind, PullComment};
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::{CommentVersion, PostedComment};
 
@@ -75,19 +75,19 @@ pub fn standing_objections(notes: &[Note]) -> impl Iterator<Item = &Note> {
     notes.iter().enumerate().filter(stands).map(|(_, note)| note)
 }
 
-pub fn remarks(notes: &[Note], own: &str, pull_url: &str) -> Vec<Remark> {
+pub fn remarks(notes: &[Note], own: &str, pull_url: &str) -> Vec<PullComment> {
     let remark = |(at, note): (usize, &Note)| {
         let is_withdrawn = || notes[at..].iter().any(|later| later.records(UNAPPROVED, &note.author));
         let kind = match (note.system, note.body.trim(), &note.position) {
-            (true, APPROVED, _) if is_withdrawn() => RemarkKind::Dismissed,
-            (true, APPROVED, _) => RemarkKind::Approval,
-            (true, CHANGES_REQUESTED, _) => RemarkKind::ChangesRequested,
+            (true, APPROVED, _) if is_withdrawn() => CommentKind::Dismissed,
+            (true, APPROVED, _) => CommentKind::Approval,
+            (true, CHANGES_REQUESTED, _) => CommentKind::ChangesRequested,
             (true, ..) => return None,
-            (false, _, Some(_)) => RemarkKind::OnCode,
-            (false, _, None) => RemarkKind::Comment,
+            (false, _, Some(_)) => CommentKind::OnCode,
+            (false, _, None) => CommentKind::Comment,
         };
         let written_at = note.created_at.timestamp_millis();
-        note.is_public_and_by_person(own).then(|| Remark {
+        note.is_public_and_by_person(own).then(|| PullComment {
             kind,
             id: format!("note-{}", note.id),
             author: note.author.username.clone(),

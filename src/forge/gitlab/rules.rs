@@ -6,9 +6,9 @@ use super::client::call;
 use super::wire::{Job, MergeRequest, Pipeline};
 use super::{GitLab, approvals, ci, statuses};
 use crate::domain::commit::CommitId;
-use crate::domain::message::StatusNames;
+use crate::domain::commit_status::StatusNames;
+use crate::domain::pull::approval::MergeBlocker;
 use crate::domain::pull::{Pull, RepoName};
-use crate::domain::refusal::Obstacle;
 use crate::domain::remote::{RemoteError, RemoteResult};
 
 /// What is named as unmet where there is no job to name.
@@ -19,20 +19,20 @@ pub async fn obstacle(
     repo: &RepoName,
     pull: &Pull,
     own: &StatusNames,
-) -> RemoteResult<Option<Obstacle>> {
+) -> RemoteResult<Option<MergeBlocker>> {
     let mut endpoint = merge_requests::MergeRequest::builder();
     endpoint.project(&repo.path).merge_request(pull.number).include_diverged_commits_count(true);
     let found: MergeRequest = gitlab.client.one(call(endpoint.build())?).await?;
     Ok(Some(match found.detailed_merge_status.as_str() {
-        _ if found.sha.as_ref() != Some(&pull.head) => Obstacle::Undecided,
+        _ if found.sha.as_ref() != Some(&pull.head) => MergeBlocker::Undecided,
         "mergeable" => return Ok(None),
         "ci_must_pass" | "ci_still_running" => return behind_pipeline(gitlab, repo, &found, &pull.head, own).await,
-        "unchecked" | "checking" | "preparing" | "approvals_syncing" => Obstacle::Undecided,
-        "conflict" => Obstacle::Conflict,
-        "need_rebase" => Obstacle::Behind,
-        "draft_status" => Obstacle::Draft,
-        "not_approved" | "requested_changes" => Obstacle::Reviews,
-        _ => Obstacle::Rule,
+        "unchecked" | "checking" | "preparing" | "approvals_syncing" => MergeBlocker::Undecided,
+        "conflict" => MergeBlocker::Conflict,
+        "need_rebase" => MergeBlocker::Behind,
+        "draft_status" => MergeBlocker::Draft,
+        "not_approved" | "requested_changes" => MergeBlocker::Reviews,
+        _ => MergeBlocker::Rule,
     }))
 }
 
@@ -43,14 +43,16 @@ async fn behind_pipeline(
     found: &MergeRequest,
     head: &CommitId,
     own: &StatusNames,
-) -> RemoteResult<Option<Obstacle>> {
-    let Some(pipeline) = &found.head_pipeline else { return Ok(Some(Obstacle::Rule)) };
+) -> RemoteResult<Option<MergeBlocker>> {
+    let Some(pipeline) = &found.head_pipeline else { return Ok(Some(MergeBlocker::Rule)) };
     // Until a push has a pipeline, that of the push before is shown.
     if !statuses::tests(gitlab, pipeline, head).await? {
-        return Ok(Some(Obstacle::Undecided));
+        return Ok(Some(MergeBlocker::Undecided));
     }
     let unmet = match unmet_jobs(gitlab, repo, found, pipeline, own).await {
-        Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) if found.is_fork() => return Ok(Some(Obstacle::Rule)),
+        Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) if found.is_fork() => {
+            return Ok(Some(MergeBlocker::Rule));
+        }
         unmet => unmet?.into_iter(),
     };
     let (unmet_own, names): (Vec<String>, Vec<String>) = unmet.partition(|name| own.include(name));
@@ -59,11 +61,11 @@ async fn behind_pipeline(
         Ok(project.merge_method.is_some_and(|it| it != "merge") && project.automatic_rebase_enabled != Some(true))
     };
     Ok(match () {
-        () if !names.is_empty() => Some(Obstacle::Checks { names }),
-        () if unmet_own.is_empty() || found.blocking_discussions_resolved == Some(false) => Some(Obstacle::Rule),
-        () if found.has_conflicts => Some(Obstacle::Conflict),
-        () if approvals::read(&gitlab.client, repo, found.iid).await?.approvals_left > 0 => Some(Obstacle::Reviews),
-        () if found.diverged_commits_count > Some(0) && must_be_level().await? => Some(Obstacle::Behind),
+        () if !names.is_empty() => Some(MergeBlocker::Checks { names }),
+        () if unmet_own.is_empty() || found.blocking_discussions_resolved == Some(false) => Some(MergeBlocker::Rule),
+        () if found.has_conflicts => Some(MergeBlocker::Conflict),
+        () if approvals::read(&gitlab.client, repo, found.iid).await?.approvals_left > 0 => Some(MergeBlocker::Reviews),
+        () if found.diverged_commits_count > Some(0) && must_be_level().await? => Some(MergeBlocker::Behind),
         () => None,
     })
 }

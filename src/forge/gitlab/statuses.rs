@@ -5,21 +5,22 @@
 
 use gitlab::api::common::NameOrId;
 use gitlab::api::projects::merge_requests::pipelines::MergeRequestPipelines;
-use gitlab::api::projects::repository::commits::{self, CommitStatusState, CommitStatuses, CreateCommitStatus};
+use gitlab::api::projects::repository::commits;
+use gitlab::api::projects::repository::commits::{CommitStatusState, CommitStatuses, CreateCommitStatus};
 
 use super::client::call;
 use super::wire::{Commit, Job, MergeRequest, Pipeline};
 use super::{GitLab, ci};
 use crate::domain::commit::CommitId;
-use crate::domain::message::{Status, StatusState};
+use crate::domain::commit_status::{Status, StatusState};
 use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::forge::Forge;
 
 /// For a reference, a link and a description alike, in bytes.
-const LONGEST_FIELD: usize = 255;
+const MAX_FIELD: usize = 255;
 /// How long after a push its pipeline is waited for, where an earlier push had one.
-const PIPELINE_PATIENCE: chrono::TimeDelta = chrono::TimeDelta::seconds(30);
+const PIPELINE_TIMEOUT: chrono::TimeDelta = chrono::TimeDelta::seconds(30);
 /// It takes a call to see what a merged results pipeline merges, so only this many are looked into.
 const RECENT_PIPELINES: usize = 10;
 
@@ -55,7 +56,8 @@ pub async fn own(gitlab: &GitLab, repo: &RepoName, commit: &CommitId, name: &str
     let mut endpoint = CommitStatuses::builder();
     // Without `all`, someone else's status of the same name would hide it.
     endpoint.project(&repo.path).commit(commit.as_str()).name(name).all(true);
-    let (jobs, own) = (gitlab.client.all::<Job>(call(endpoint.build())?).await?, gitlab.own_login().await?);
+    let jobs = gitlab.client.all::<Job>(call(endpoint.build())?).await?;
+    let own = gitlab.own_login().await?;
     let own = jobs.into_iter().filter(|job| job.author.as_ref().is_some_and(|author| author.is(&own)));
     Ok(own.max_by_key(|job| job.id).map(|job| match job.status.as_str() {
         "success" => StatusState::Success,
@@ -83,7 +85,8 @@ async fn set_on_merge_request(gitlab: &GitLab, repo: &RepoName, number: u64, sta
     match pipeline {
         Some(pipeline) => {
             let is_in_fork = pipeline.project_id != found.target_project_id;
-            let (project, commit) = (pipeline.project_id.into(), pipeline.sha);
+            let project = pipeline.project_id.into();
+            let commit = pipeline.sha;
             match set_in(gitlab, &Slot { project, commit, pipeline: Some(pipeline.id), reference: None }, status).await
             {
                 Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) if is_in_fork => {}
@@ -137,7 +140,7 @@ pub async fn tests(gitlab: &GitLab, pipeline: &Pipeline, commit: &CommitId) -> R
 
 fn expects_pipeline(found: &MergeRequest, commit: &CommitId) -> bool {
     let has_ci = found.head_pipeline.as_ref().is_some_and(|pipeline| pipeline.source != "external");
-    let is_fresh = (chrono::Utc::now() - found.updated_at).abs() < PIPELINE_PATIENCE;
+    let is_fresh = (chrono::Utc::now() - found.updated_at).abs() < PIPELINE_TIMEOUT;
     found.is_open() && found.sha.as_ref() == Some(commit) && is_fresh && (has_ci || found.is_being_prepared())
 }
 
@@ -145,7 +148,8 @@ fn expects_pipeline(found: &MergeRequest, commit: &CommitId) -> bool {
 async fn set_in(gitlab: &GitLab, slot: &Slot<'_>, status: &Status) -> RemoteResult<()> {
     let mut endpoint = CommitStatuses::builder();
     endpoint.project(slot.project.clone()).commit(slot.commit.as_str()).name(&status.context);
-    let (mut jobs, own) = (gitlab.client.all::<Job>(call(endpoint.build())?).await?, gitlab.own_login().await?);
+    let mut jobs = gitlab.client.all::<Job>(call(endpoint.build())?).await?;
+    let own = gitlab.own_login().await?;
     jobs.retain(|job| job.author.as_ref().is_some_and(|author| author.is(&own)));
     jobs.sort_by_key(|job| std::cmp::Reverse(job.id));
     let latest = jobs.iter().find(|job| {
@@ -195,7 +199,7 @@ fn state_of(status: &Status) -> (CommitStatusState, &'static str) {
 }
 
 fn description(status: &Status) -> &str {
-    &status.description[..status.description.floor_char_boundary(LONGEST_FIELD)]
+    &status.description[..status.description.floor_char_boundary(MAX_FIELD)]
 }
 
 /// Returns the pipeline that it went into.
@@ -208,7 +212,7 @@ async fn write(
     let mut endpoint = CreateCommitStatus::builder();
     endpoint.project(slot.project.clone()).commit(slot.commit.as_str()).name(&status.context);
     endpoint.state(state).description(description(status));
-    let fits = |text: &&String| text.len() <= LONGEST_FIELD;
+    let fits = |text: &&String| text.len() <= MAX_FIELD;
     if let Some(url) = status.url.as_ref().filter(fits) {
         endpoint.target_url(url);
     }

@@ -7,8 +7,8 @@ use serde_json::Value;
 use subtle::ConstantTimeEq;
 
 use crate::config::Secret;
-use crate::domain::event::Event;
-use crate::domain::message::COMMENT_MARKER;
+use crate::domain::outbox::message::COMMENT_MARKER;
+use crate::domain::pull::event::Event;
 use crate::domain::pull::{RepoName, pull_number};
 use crate::forge::delivery::{Delivery, Rejection, is_signed};
 
@@ -21,7 +21,8 @@ pub fn verify(secret: &Secret, headers: &HeaderMap, body: &[u8], now_seconds: i6
         let is_same = header("x-gitlab-token").as_bytes().ct_eq(secret.expose().as_bytes());
         return bool::from(is_same).then_some(()).ok_or(Rejection::BadSignature);
     };
-    let (id, time) = (header("webhook-id"), header("webhook-timestamp"));
+    let id = header("webhook-id");
+    let time = header("webhook-timestamp");
     let signed = [id.as_bytes(), b".", time.as_bytes(), b".", body];
     let mut signatures =
         header("webhook-signature").split(' ').filter_map(|one| STANDARD.decode(one.strip_prefix("v1,")?).ok());

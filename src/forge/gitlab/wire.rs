@@ -152,7 +152,8 @@ impl MergeRequest {
 
     /// `None` while it has no head.
     pub fn into_pull(self) -> Option<Pull> {
-        let (is_fork, head) = (self.is_fork(), self.sha.clone()?);
+        let is_fork = self.is_fork();
+        let head = self.sha.clone()?;
         let state = match self.state.as_str() {
             _ if self.is_open() => PullState::Open,
             "merged" => PullState::Merged(Merge {

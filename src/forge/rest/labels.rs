@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Dialect;
-use crate::domain::label::Label;
 use crate::domain::pull::RepoName;
+use crate::domain::pull::label::Label;
 use crate::domain::remote::{RemoteResult, unless_gone};
 use crate::forge::api::{Api, Call, encoded};
 
@@ -18,8 +18,8 @@ pub struct Known {
 
 /// What is out of date comes off first, so that it does even if the new label cannot be made.
 pub async fn set<D: Dialect>(api: &Api, repo: &RepoName, pull: u64, wanted: Option<Label>) -> RemoteResult<()> {
-    let (of_repo, of_pull) =
-        (format!("/repos/{}/labels", repo.path), format!("/repos/{}/issues/{pull}/labels", repo.path));
+    let of_repo = format!("/repos/{}/labels", repo.path);
+    let of_pull = format!("/repos/{}/issues/{pull}/labels", repo.path);
     let present: Vec<Known> = api.list(&of_pull).await?;
     for key in present.iter().filter(|label| Label::is_outdated(&label.name, wanted)).map(D::label_key) {
         let key = key.as_str().map_or(key.to_string(), |name| encoded(name).to_string());

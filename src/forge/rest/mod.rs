@@ -1,7 +1,7 @@
 //! The REST API that GitHub defined and Gitea follows. A `Dialect` supplies what differs between them.
 
+pub mod comments;
 pub mod labels;
-pub mod remarks;
 pub mod webhook;
 pub mod wire;
 
@@ -14,20 +14,20 @@ use super::api::{Api, Call, Reply};
 use super::{CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, RepoDetails, settled_obstacle};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
-use crate::domain::approval::Check;
 use crate::domain::commit::{CommitId, PullCommit};
-use crate::domain::destruction::Push;
-use crate::domain::git_remote::GitRemote;
-use crate::domain::label::Label;
-use crate::domain::message::{OwnComment, Status, StatusNames, StatusState};
+use crate::domain::commit_status::{Status, StatusNames, StatusState};
+use crate::domain::outbox::message::OwnComment;
+use crate::domain::pull::approval::{Check, MergeBlocker};
+use crate::domain::pull::comment::PullComment;
+use crate::domain::pull::label::Label;
+use crate::domain::pull::polling::OpenPull;
+use crate::domain::pull::review::Review;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
-use crate::domain::redact::Secrets;
-use crate::domain::refusal::Obstacle;
-use crate::domain::remark::Remark;
+use crate::domain::remote::git_remote::GitRemote;
 use crate::domain::remote::{RemoteResult, unless_gone};
-use crate::domain::review::Review;
-use crate::domain::rights::{Access, Duties};
-use crate::domain::watch::OpenPull;
+use crate::domain::rights::{Access, RequiredPermissions};
+use crate::domain::rollout::destruction::Push;
+use crate::util::redact::Secrets;
 
 /// These forges count whole seconds, so a pull can change again with no change in its time.
 const SETTLING_MS: i64 = 2_000;
@@ -50,7 +50,12 @@ pub trait Dialect: Send + Sync + Sized {
     async fn pushes(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>>;
     async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool>;
     async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
-    async fn lacking_rights(&self, api: &Api, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>>;
+    async fn lacking_rights(
+        &self,
+        api: &Api,
+        repo: &RepoName,
+        duties: RequiredPermissions,
+    ) -> RemoteResult<Vec<String>>;
     async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
     async fn sees_team(api: &Api, org: &str, team: &str) -> RemoteResult<bool>;
     async fn obstacle(
@@ -58,9 +63,9 @@ pub trait Dialect: Send + Sync + Sized {
         repo: &RepoName,
         pull: &Pull,
         own: &StatusNames,
-    ) -> RemoteResult<Option<Obstacle>>;
+    ) -> RemoteResult<Option<MergeBlocker>>;
     /// The paths that list a pull's comments on its code.
-    fn code_comment_paths(pull_path: &str, reviews: &[remarks::Review]) -> Vec<String>;
+    fn code_comment_paths(pull_path: &str, reviews: &[comments::Review]) -> Vec<String>;
 
     fn minted_secrets(&self) -> Secrets {
         Secrets::default()
@@ -79,7 +84,7 @@ pub trait Dialect: Send + Sync + Sized {
         _: &Api,
         _: &RepoName,
         _branch: &str,
-        _: Duties,
+        _: RequiredPermissions,
     ) -> RemoteResult<Vec<String>> {
         Ok(Vec::new())
     }
@@ -152,8 +157,8 @@ impl<D: Dialect> RestForge<D> {
     /// Those that have not been dismissed, each with its id.
     async fn own_approvals(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<(u64, Review)>> {
         let reviews = self.api.list::<wire::Review>(&format!("/repos/{}/pulls/{number}/reviews", repo.path)).await?;
-        let (own, reviews) =
-            (self.own_login().await?, reviews.into_iter().filter_map(|it| Some((it.id, it.decisive()?))));
+        let own = self.own_login().await?;
+        let reviews = reviews.into_iter().filter_map(|it| Some((it.id, it.decisive()?)));
         Ok(reviews.filter(|(_, review)| review.approves && review.reviewer.eq_ignore_ascii_case(&own)).collect())
     }
 
@@ -177,7 +182,8 @@ impl<D: Dialect> Forge for RestForge<D> {
     }
 
     async fn git_remote(&self, repo: &RepoName) -> RemoteResult<GitRemote> {
-        let (url, token) = (format!("{}/{}.git", self.url, repo.path), self.dialect.git_token(&self.api, repo).await?);
+        let url = format!("{}/{}.git", self.url, repo.path);
+        let token = self.dialect.git_token(&self.api, repo).await?;
         Ok(GitRemote { url, username: GitRemote::TOKEN_USER.to_owned(), token: token.expose().into() })
     }
 
@@ -266,7 +272,7 @@ impl<D: Dialect> Forge for RestForge<D> {
         Ok(reviews)
     }
 
-    async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<Obstacle>> {
+    async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<MergeBlocker>> {
         settled_obstacle(pull, || D::obstacle(self, repo, pull, own)).await
     }
 
@@ -311,7 +317,7 @@ impl<D: Dialect> Forge for RestForge<D> {
         self.own_login.get_or_try_init(|| self.dialect.own_login(&self.api)).await.cloned()
     }
 
-    async fn lacking_rights(&self, repo: &RepoName, duties: Duties) -> RemoteResult<Vec<String>> {
+    async fn lacking_rights(&self, repo: &RepoName, duties: RequiredPermissions) -> RemoteResult<Vec<String>> {
         self.dialect.lacking_rights(&self.api, repo, duties).await
     }
 
@@ -319,7 +325,7 @@ impl<D: Dialect> Forge for RestForge<D> {
         &self,
         repo: &RepoName,
         branch: &str,
-        duties: Duties,
+        duties: RequiredPermissions,
     ) -> RemoteResult<Vec<String>> {
         self.dialect.lacking_optional_rights(&self.api, repo, branch, duties).await
     }
@@ -340,9 +346,9 @@ impl<D: Dialect> Forge for RestForge<D> {
         D::login_by_email(&self.api, email).await
     }
 
-    async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<Remark>> {
+    async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullComment>> {
         let pull_path = format!("/repos/{}/pulls/{number}", repo.path);
-        let mut comments: Vec<remarks::Comment> =
+        let mut comments: Vec<comments::Comment> =
             self.api.list(&format!("/repos/{}/issues/{number}/comments", repo.path)).await?;
         let own = self.own_login().await?;
         for comment in comments.iter_mut().filter(|comment| comment.may_only_look_edited(&own)) {
@@ -355,19 +361,20 @@ impl<D: Dialect> Forge for RestForge<D> {
         for path in D::code_comment_paths(&pull_path, &reviews) {
             on_code.extend(self.api.list(&path).await?);
         }
-        Ok(remarks::by_people(&own, comments, reviews, on_code))
+        Ok(comments::by_people(&own, comments, reviews, on_code))
     }
 
     async fn comments_since(&self, repo: &RepoName, since: Timestamp) -> RemoteResult<Vec<CommentVersion>> {
         let hour = chrono::DateTime::from_timestamp_millis(since - since % HOUR_MS).unwrap_or_default();
         let path = format!("/repos/{}/issues/comments?since={}", repo.path, hour.format("%Y-%m-%dT%H:%M:%SZ"));
-        let comments: Vec<remarks::Comment> = self.api.listing(Call::get(path).polled(), Reply::json).await?.items;
+        let comments: Vec<comments::Comment> = self.api.listing(Call::get(path).polled(), Reply::json).await?.items;
         let own = self.own_login().await?;
         Ok(comments.iter().filter_map(|comment| comment.version(&own)).collect())
     }
 
     async fn own_status(&self, repo: &RepoName, commit: &CommitId, context: &str) -> RemoteResult<Option<StatusState>> {
-        let (statuses, own) = (self.statuses(repo, commit).await?, self.own_login().await?);
+        let statuses = self.statuses(repo, commit).await?;
+        let own = self.own_login().await?;
         let own = statuses.iter().filter(|status| status.is_by(&own));
         Ok(wire::latest(own, context).and_then(wire::Status::state))
     }

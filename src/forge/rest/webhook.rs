@@ -4,8 +4,8 @@ use http::HeaderMap;
 use serde_json::Value;
 
 use crate::config::Secret;
-use crate::domain::event::Event;
-use crate::domain::message::COMMENT_MARKER;
+use crate::domain::outbox::message::COMMENT_MARKER;
+use crate::domain::pull::event::Event;
 use crate::domain::pull::{RepoName, pull_number};
 use crate::forge::delivery::{Delivery, Rejection, is_signed};
 
@@ -35,7 +35,8 @@ impl Format {
         let header = |names: &[&str]| names.iter().find_map(|name| headers.get(*name)?.to_str().ok());
         let signature =
             header(self.signature_headers).and_then(|signature| signature.strip_prefix(self.signature_prefix));
-        let (key, signature) = (secret.ok_or(Rejection::Closed)?.expose(), hex::decode(signature.unwrap_or_default()));
+        let key = secret.ok_or(Rejection::Closed)?.expose();
+        let signature = hex::decode(signature.unwrap_or_default());
         if !signature.is_ok_and(|signature| is_signed(key.as_bytes(), &[body], &signature)) {
             return Err(Rejection::BadSignature);
         }

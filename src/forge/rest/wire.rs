@@ -3,12 +3,11 @@
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 
-use crate::domain::approval::Check;
 use crate::domain::commit::{Authorship, CommitId, PullCommit};
-use crate::domain::message;
-use crate::domain::pull::{self, Merge, MergeMethod, PullState};
-use crate::domain::review;
+use crate::domain::pull::approval::Check;
+use crate::domain::pull::{Merge, MergeMethod, PullState, review};
 use crate::domain::rights::Access;
+use crate::domain::{commit_status, pull};
 use crate::forge::PostedComment;
 
 /// What GitHub calls a deleted account.
@@ -201,7 +200,7 @@ impl Status {
     }
 
     /// `None` for one that Planwire never sets.
-    pub fn state(&self) -> Option<message::StatusState> {
+    pub fn state(&self) -> Option<commit_status::StatusState> {
         serde_json::from_value(self.state.as_str().into()).ok()
     }
 }
@@ -241,7 +240,7 @@ pub fn latest<'a>(statuses: impl Iterator<Item = &'a Status>, context: &str) -> 
 }
 
 /// Whether the latest status of its name is that of the account `own`, and says just this.
-pub fn shows(statuses: &[Status], wanted: &message::Status, own: &str) -> bool {
+pub fn shows(statuses: &[Status], wanted: &commit_status::Status, own: &str) -> bool {
     latest(statuses.iter(), &wanted.context).is_some_and(|latest| {
         latest.is_by(own)
             && latest.state() == Some(wanted.state)

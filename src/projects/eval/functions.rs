@@ -5,8 +5,8 @@ use regex::{Captures, Regex, RegexBuilder};
 use super::value::{HOLE, Value};
 use crate::projects::path;
 
-const LARGEST_REGEX: usize = 1 << 18;
-const LONGEST_REPLACEMENT: usize = 1 << 20;
+const MAX_REGEX_SIZE: usize = 1 << 18;
+const MAX_REPLACEMENT: usize = 1 << 20;
 
 /// No argument is an `Either`.
 pub fn call(name: &str, args: &[Value]) -> Value {
@@ -96,7 +96,7 @@ fn on_texts(name: &str, args: &[Value]) -> Option<Value> {
         ("split", [separator, text]) if !separator.is_empty() => {
             Value::List(text.split(separator).map(Value::from).collect())
         }
-        ("replace", [text, old, new]) if text.len().saturating_mul(new.len()) <= LONGEST_REPLACEMENT => {
+        ("replace", [text, old, new]) if text.len().saturating_mul(new.len()) <= MAX_REPLACEMENT => {
             Value::Text(match old.strip_prefix('/').and_then(|old| old.strip_suffix('/')) {
                 Some(pattern) => compile(pattern)?.replace_all(text, *new).into_owned(),
                 None => text.replace(old, new),
@@ -111,7 +111,8 @@ fn on_texts(name: &str, args: &[Value]) -> Option<Value> {
             Value::List(pattern.captures_iter(text).map(|found| captured(&pattern, &found)).collect())
         }
         ("substr", [text, offset, length]) => {
-            let (all, offset) = (text.chars().count(), offset.parse::<isize>().ok()?);
+            let all = text.chars().count();
+            let offset = offset.parse::<isize>().ok()?;
             let start = if offset < 0 { all.checked_add_signed(offset)? } else { offset.unsigned_abs() };
             Value::Text(text.chars().skip(start).take(length.parse().unwrap_or(all)).collect())
         }
@@ -126,7 +127,8 @@ fn flattened(list: &[Value]) -> Vec<Value> {
 }
 
 fn format(layout: &str, values: &[Value]) -> Option<Value> {
-    let (mut pieces, mut values) = (layout.split('%'), values.iter());
+    let mut pieces = layout.split('%');
+    let mut values = values.iter();
     let mut parts = vec![Value::from(pieces.next()?)];
     for piece in pieces {
         parts.extend([values.next()?.clone(), piece.strip_prefix(['s', 'd', 'v'])?.into()]);
@@ -135,7 +137,7 @@ fn format(layout: &str, values: &[Value]) -> Option<Value> {
 }
 
 fn compile(pattern: &str) -> Option<Regex> {
-    RegexBuilder::new(pattern).size_limit(LARGEST_REGEX).build().ok()
+    RegexBuilder::new(pattern).size_limit(MAX_REGEX_SIZE).build().ok()
 }
 
 fn captured(pattern: &Regex, found: &Captures) -> Value {

@@ -19,8 +19,8 @@ use hcl::{Body, Expression, ObjectKey, Template};
 
 pub use self::value::{HOLE, Value};
 
-const MOST_STEPS: usize = 5_000_000;
-const MOST_DEPTH: usize = 96;
+const MAX_STEPS: usize = 5_000_000;
+const MAX_DEPTH: usize = 96;
 /// The name under which a template's variables are bound, all in one map.
 const ALL_NAMES: &str = "*";
 
@@ -36,12 +36,12 @@ pub trait Scope {
     fn call(&self, name: &str, args: &[Value]) -> Option<Value>;
     /// Told of the arguments of a function whose result is not known.
     fn lose_sight_of(&self, _: &[Value]) {}
-    fn effort(&self) -> &Effort;
+    fn effort(&self) -> &Budget;
 }
 
 /// Shared by all that is worked out for one project.
 #[derive(Default)]
-pub struct Effort {
+pub struct Budget {
     /// A conditional gives both its arms, even if its condition is known.
     takes_both_arms: bool,
     has_chosen: Cell<bool>,
@@ -50,7 +50,7 @@ pub struct Effort {
     has_given_up: Cell<bool>,
 }
 
-impl Effort {
+impl Budget {
     pub fn with_both_arms() -> Self {
         Self { takes_both_arms: true, ..Self::default() }
     }
@@ -67,7 +67,7 @@ impl Effort {
     /// Runs `work`, unless too much has been done already or it lies too deep.
     pub fn step<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         self.spend(1);
-        if self.steps.get() > MOST_STEPS || self.depth.get() >= MOST_DEPTH {
+        if self.steps.get() > MAX_STEPS || self.depth.get() >= MAX_DEPTH {
             self.has_given_up.set(true);
             return None;
         }
@@ -113,7 +113,7 @@ struct Binding<'a> {
 
 /// For a file of values, in which no name means anything.
 pub fn constants(body: &Body) -> Value {
-    struct Empty(Effort);
+    struct Empty(Budget);
     impl Scope for Empty {
         fn lookup(&self, _: &str, _: &str) -> Value {
             Value::Unknown
@@ -121,11 +121,11 @@ pub fn constants(body: &Body) -> Value {
         fn call(&self, _: &str, _: &[Value]) -> Option<Value> {
             None
         }
-        fn effort(&self) -> &Effort {
+        fn effort(&self) -> &Budget {
             &self.0
         }
     }
-    Evaluator::new(&Empty(Effort::default())).body(body)
+    Evaluator::new(&Empty(Budget::default())).body(body)
 }
 
 pub fn calls_file_function(code: &str) -> bool {
@@ -146,7 +146,8 @@ impl<'a> Evaluator<'a> {
         let mut fields: BTreeMap<String, Value> =
             body.attributes().map(|attribute| (attribute.key().to_owned(), self.value(attribute.expr()))).collect();
         for block in body.blocks() {
-            let (inner, slot) = (self.body(&block.body), fields.entry(block.identifier().to_owned()));
+            let inner = self.body(&block.body);
+            let slot = fields.entry(block.identifier().to_owned());
             match (slot.or_insert_with(|| Value::map([])), block.labels().first()) {
                 (Value::Map(labelled), Some(label)) => {
                     drop(Arc::make_mut(labelled).insert(label.as_str().to_owned(), inner))
@@ -161,7 +162,7 @@ impl<'a> Evaluator<'a> {
         let effort = self.scope.effort();
         let value = effort.step(|| self.unweighed(expression)).unwrap_or(Value::Unknown);
         let weight = value.weight();
-        effort.spend(weight.unwrap_or(MOST_STEPS / 10));
+        effort.spend(weight.unwrap_or(MAX_STEPS / 10));
         if weight.is_some() { value } else { Value::Unknown }
     }
 
@@ -289,7 +290,8 @@ impl<'a> Evaluator<'a> {
 
     /// What a template gives is not worked out, but it may read more files.
     fn follow_template(self, args: &[Value]) -> Value {
-        let (file, variables) = (self.scope.call("file", args), args.get(1).cloned().unwrap_or(Value::Unknown));
+        let file = self.scope.call("file", args);
+        let variables = args.get(1).cloned().unwrap_or(Value::Unknown);
         if let Some(text) = file.as_ref().and_then(Value::text).filter(|text| calls_file_function(text)) {
             self.scope.effort().spend(text.len());
             self.with(ALL_NAMES, variables, |inner| text.parse().map(|template| inner.template(&template))).ok();
@@ -331,7 +333,8 @@ impl<'a> Evaluator<'a> {
                 };
             }
         };
-        let (left, right) = (self.value(&binary.lhs_expr), self.value(&binary.rhs_expr));
+        let left = self.value(&binary.lhs_expr);
+        let right = self.value(&binary.rhs_expr);
         let number = |value: &Value| value.text()?.parse::<usize>().ok();
         let sum = |work: fn(usize, usize) -> Option<usize>| work(number(&left)?, number(&right)?).map(Value::from);
         let order = number(&left).zip(number(&right)).map(|(a, b)| a.cmp(&b));

@@ -6,8 +6,8 @@ use std::sync::Arc;
 /// Stands in text for a part that is not known.
 pub const HOLE: char = '\0';
 /// Past these, a value counts as unknown, so that no file can make one grow without end.
-const MOST_CASES: usize = 16;
-const MOST_WEIGHT: usize = 100_000;
+const MAX_CASES: usize = 16;
+const MAX_WEIGHT: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
@@ -39,7 +39,7 @@ impl Value {
             if case != Self::Absent && !cases.contains(&case) {
                 cases.push(case);
             }
-            if cases.len() > MOST_CASES {
+            if cases.len() > MAX_CASES {
                 return Self::Unknown;
             }
         }
@@ -62,7 +62,7 @@ impl Value {
             };
             combinations = match value.cases() {
                 [only] => combinations.into_iter().map(|start| [start, vec![only.clone()]].concat()).collect(),
-                cases if cases.len() * combinations.len() <= MOST_CASES => {
+                cases if cases.len() * combinations.len() <= MAX_CASES => {
                     combinations.iter().flat_map(extend).collect()
                 }
                 _ => combinations.into_iter().map(|start| [start, vec![Self::Unknown]].concat()).collect(),
@@ -74,7 +74,7 @@ impl Value {
     /// The parts one after another, as in a template.
     pub fn joined(parts: &[Self], separator: &str) -> Self {
         let texts: Option<Vec<String>> = parts.iter().map(Self::pattern).collect();
-        let fits = |texts: &Vec<String>| texts.len() * separator.len() <= MOST_WEIGHT;
+        let fits = |texts: &Vec<String>| texts.len() * separator.len() <= MAX_WEIGHT;
         texts.map_or(Self::Absent, |texts| if fits(&texts) { Self::Text(texts.join(separator)) } else { Self::Unknown })
     }
 
@@ -159,7 +159,7 @@ impl Value {
 
     /// Its size, unless it is too large or too deep to keep.
     pub(super) fn weight(&self) -> Option<usize> {
-        const MOST_DEPTH: usize = 64;
+        const MAX_DEPTH: usize = 64;
         fn weigh(value: &Value, depth: usize) -> Option<usize> {
             let inner = |value| weigh(value, depth.checked_sub(1)?);
             let own: Option<usize> = match value {
@@ -170,7 +170,7 @@ impl Value {
             };
             own.map(|own| own + 1)
         }
-        weigh(self, MOST_DEPTH).filter(|weight| *weight <= MOST_WEIGHT)
+        weigh(self, MAX_DEPTH).filter(|weight| *weight <= MAX_WEIGHT)
     }
 }
 

@@ -2,13 +2,16 @@
 
 mod json;
 mod normalize;
+pub mod references;
 #[cfg(test)]
 mod tests;
+
+use std::collections::BTreeMap;
 
 use hcl::{Attribute, Block, BlockLabel, Body, Expression};
 
 /// hcl-rs takes quadratic time to build a map, so discovery reads a larger one as a `merge` of maps of this size.
-const LARGEST_MAP: usize = 128;
+const MAX_MAP_SIZE: usize = 128;
 
 /// As much of a file as can be read.
 #[derive(Debug, Default)]
@@ -33,7 +36,7 @@ pub fn parse(file: &str, text: &str) -> Option<Body> {
 
 /// For discovery: in linear time, and a block that does not parse takes no other with it.
 pub fn parse_leniently(file: &str, text: &str) -> Parsed {
-    parse_with(file, text, LARGEST_MAP)
+    parse_with(file, text, MAX_MAP_SIZE)
 }
 
 fn parse_with(file: &str, text: &str, largest_map: usize) -> Parsed {
@@ -81,3 +84,6 @@ pub fn attribute<'a>(body: &'a Body, key: &str) -> Option<&'a Expression> {
 pub fn quoted(text: &str) -> impl Iterator<Item = &str> {
     text.lines().flat_map(|line| line.split('"').skip(1).step_by(2))
 }
+
+/// The files that do not parse.
+pub type Unreadable = BTreeMap<String, SyntaxError>;

@@ -2,7 +2,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::projects::eval::{self, Value};
+use crate::projects::eval;
+use crate::projects::eval::Value;
 
 /// OpenTofu accepts each text on the left.
 #[test]

@@ -1,8 +1,8 @@
 //! The locals from which terragrunt-atlantis-config writes a unit's entry in `atlantis.yaml`.
 
 use super::exclude::flag;
-use crate::domain::version;
-use crate::domain::wishes::{Tools, Wishes};
+use crate::domain::project::config::{ProjectConfig, Toolchain};
+use crate::domain::project::version;
 use crate::projects::eval::Value;
 use crate::projects::manifest::Manifest;
 
@@ -26,25 +26,25 @@ impl AtlantisLocals {
     }
 
     /// `wishes` with what the locals ask for. The error says which of them cannot be used.
-    pub fn wishes(&self, mut wishes: Wishes, manifest: &Manifest) -> Result<Wishes, String> {
-        if let Some(workflow) = self.text("atlantis_workflow")?.filter(|_| wishes.tools.workflow.is_none()) {
-            wishes.tools = Tools { version: wishes.tools.version, ..manifest.tools(Some(&workflow)) };
+    pub fn wishes(&self, mut config: ProjectConfig, manifest: &Manifest) -> Result<ProjectConfig, String> {
+        if let Some(workflow) = self.text("atlantis_workflow")?.filter(|_| config.tools.workflow.is_none()) {
+            config.tools = Toolchain { version: config.tools.version, ..manifest.tools(Some(&workflow)) };
         }
         if let Some(version) = self.text("atlantis_terraform_version")? {
             if version::parse(&version).is_none() {
                 return Err("atlantis_terraform_version: write one version, such as v1.9.8".to_owned());
             }
-            wishes.tools.version = Some(version);
+            config.tools.version = Some(version);
         }
         let autoplan = self.get("atlantis_autoplan");
-        wishes.waits_to_be_asked |= autoplan.is_set() && flag(&autoplan) == Some(false);
+        config.waits_to_be_asked |= autoplan.is_set() && flag(&autoplan) == Some(false);
 
         let requirements = self.get("atlantis_apply_requirements");
         if requirements.is_set() {
             let may_be_approved = |(_, name): &(Value, Value)| name.text().is_none_or(|name| name == "approved");
-            wishes.rules.apply_needs_approval = Some(requirements.entries().iter().any(may_be_approved)).into();
+            config.rules.apply_needs_approval = Some(requirements.entries().iter().any(may_be_approved)).into();
         }
-        Ok(wishes)
+        Ok(config)
     }
 
     /// A file that cannot be read says nothing here, and is reported on its own.

@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use hcl::{Block, Body};
 
 use super::files::Files;
-use crate::projects::eval::{self, Effort, Evaluator, HOLE, Memo, Scope, Value};
-use crate::projects::outputs::OutputsByBlock;
-use crate::projects::path;
-use crate::projects::place::{Place, absolute};
-use crate::projects::reach::{Bases, Reach};
-use crate::projects::syntax::{self, attribute, blocks, label};
+use crate::projects::eval::{Budget, Evaluator, HOLE, Memo, Scope, Value};
+use crate::projects::inputs::path_pattern::{PathPattern, absolute};
+use crate::projects::inputs::{Bases, ProjectInputs};
+use crate::projects::syntax::{attribute, blocks, label};
 use crate::projects::tree::Tree;
+use crate::projects::tree::module::outputs::OutputsByBlock;
+use crate::projects::{eval, path, syntax};
 
 /// Opening a file counts as this many steps, so that files which read each other come to an end.
 const STEPS_OF_A_FILE: usize = 2_000;
@@ -23,10 +23,10 @@ pub struct Reading<'a> {
     tree: &'a Tree,
     files: &'a Files,
     unit_dir: &'a str,
-    pub effort: Effort,
+    pub effort: Budget,
     /// `get_env` gives its default, as if the server's environment had nothing to say.
     pub takes_env_defaults: bool,
-    pub reach: RefCell<Reach>,
+    pub reach: RefCell<ProjectInputs>,
     pub included: RefCell<BTreeSet<String>>,
     /// The settings that the unit has merged in, as they were before it overrode any.
     pub inherited: RefCell<Vec<Value>>,
@@ -51,7 +51,7 @@ struct Config<'a> {
 }
 
 impl<'a> Reading<'a> {
-    pub fn new(tree: &'a Tree, files: &'a Files, unit_dir: &'a str, effort: Effort) -> Self {
+    pub fn new(tree: &'a Tree, files: &'a Files, unit_dir: &'a str, effort: Budget) -> Self {
         Self {
             tree,
             files,
@@ -96,12 +96,13 @@ impl<'a> Reading<'a> {
     /// Whatever the file has in quotes may be a path, and it may read any shared settings.
     fn give_up(&self, file: &str) {
         self.is_incomplete.set(true);
-        let (mut reach, text) = (self.reach.borrow_mut(), self.tree.text(file).unwrap_or_default());
+        let mut reach = self.reach.borrow_mut();
+        let text = self.tree.text(file).unwrap_or_default();
         for written in syntax::quoted(&text).filter(|written| written.starts_with("../")) {
-            reach.read(Place::of(self.unit_dir, written), file);
+            reach.read(PathPattern::of(self.unit_dir, written), file);
         }
-        reach.read(Place::of(".", &format!("{HOLE}.hcl")), file);
-        reach.unknown_sources.insert(Place::anywhere(), file.to_owned());
+        reach.read(PathPattern::of(".", &format!("{HOLE}.hcl")), file);
+        reach.unknown_sources.insert(PathPattern::anywhere(), file.to_owned());
     }
 }
 
@@ -134,8 +135,9 @@ impl Config<'_> {
     fn note_paths_in(&self, terraform: &Value) {
         for kind in ["extra_arguments", "before_hook", "after_hook", "error_hook"] {
             for (_, block) in terraform.get(kind).entries() {
-                let working_dir = block.get("working_dir").text().and_then(|written| Place::of(self.dir, written));
-                self.note_command(&block, working_dir.as_ref().and_then(Place::exact).unwrap_or(self.dir));
+                let working_dir =
+                    block.get("working_dir").text().and_then(|written| PathPattern::of(self.dir, written));
+                self.note_command(&block, working_dir.as_ref().and_then(PathPattern::exact).unwrap_or(self.dir));
             }
         }
     }
@@ -144,13 +146,13 @@ impl Config<'_> {
         self.reading.reach.borrow_mut().note_paths(words, self.dir, self.file, Bases::Skipped);
         for word in words.texts().into_iter().flat_map(|text| text.split(' ')).filter(|_| working_dir != self.dir) {
             self.note(
-                Place::of(working_dir, word)
+                PathPattern::of(working_dir, word)
                     .filter(|it| it.exact().is_some_and(|file| self.reading.tree.is_file(file))),
             );
         }
     }
 
-    fn note(&self, place: Option<Place>) {
+    fn note(&self, place: Option<PathPattern>) {
         self.reading.reach.borrow_mut().read(place, self.file);
     }
 
@@ -161,9 +163,9 @@ impl Config<'_> {
 
     fn included(&self, include: &Block) -> Value {
         let open = |written: &String| {
-            let place = Place::of(self.dir, written);
+            let place = PathPattern::of(self.dir, written);
             self.note(place.clone());
-            let Some(file) = place.as_ref().and_then(Place::exact) else {
+            let Some(file) = place.as_ref().and_then(PathPattern::exact) else {
                 self.reading.give_up(self.file);
                 return Value::Unknown;
             };
@@ -183,7 +185,7 @@ impl Config<'_> {
         if self.file == file || !self.reading.tree.is_file(&file) {
             return Value::Unknown;
         }
-        self.note(Some(Place::exactly(&file)));
+        self.note(Some(PathPattern::exactly(&file)));
         self.memo.get(VALUES_FILE, || self.reading.open(&file, self.dir, true))
     }
 
@@ -206,7 +208,7 @@ impl Config<'_> {
         let mut includes = blocks(self.body, "include");
         match includes.find(|include| name.is_none_or(|name| name.text() == Some(label(include)))) {
             Some(include) => {
-                Some(path::parent(Place::of(self.dir, self.include_path(include).text()?)?.exact()?).into())
+                Some(path::parent(PathPattern::of(self.dir, self.include_path(include).text()?)?.exact()?).into())
             }
             None => Some(self.dir.to_owned()),
         }
@@ -221,7 +223,7 @@ impl Config<'_> {
             if self.reading.tree.is_dir(&found) {
                 return absolute(&found);
             }
-            self.note(Some(Place::exactly(&found)).filter(|_| path::file_name(name).contains('.')));
+            self.note(Some(PathPattern::exactly(&found)).filter(|_| path::file_name(name).contains('.')));
             if self.reading.tree.is_file(&found) {
                 return absolute(&found);
             }
@@ -231,7 +233,7 @@ impl Config<'_> {
 
     fn read_config(&self, args: &[Value]) -> Option<Value> {
         let default = args.get(1).cloned().unwrap_or(Value::Absent);
-        let Some(place) = args.first()?.pattern().and_then(|written| Place::of(self.dir, &written)) else {
+        let Some(place) = args.first()?.pattern().and_then(|written| PathPattern::of(self.dir, &written)) else {
             return Some(default);
         };
         self.note(Some(place.clone()));
@@ -254,7 +256,7 @@ impl Config<'_> {
 
     /// Notes a file that a function reads, and returns its path if that is known.
     fn read_named(&self, args: &[Value]) -> Option<String> {
-        let place = Place::of(self.dir, &args.first()?.pattern()?)?;
+        let place = PathPattern::of(self.dir, &args.first()?.pattern()?)?;
         self.note(Some(place.clone()));
         place.exact().map(str::to_owned)
     }
@@ -325,7 +327,8 @@ impl Scope for Config<'_> {
             }
             // Terraform's own functions start from the file that they are written in.
             _ => {
-                let (tree, dir) = (self.reading.tree, path::parent(self.file));
+                let tree = self.reading.tree;
+                let dir = path::parent(self.file);
                 self.reading.reach.borrow_mut().file_function(tree, dir, self.file, name, args)?
             }
         })
@@ -335,7 +338,7 @@ impl Scope for Config<'_> {
         args.iter().for_each(|arg| self.note_command(arg, self.dir));
     }
 
-    fn effort(&self) -> &Effort {
+    fn effort(&self) -> &Budget {
         &self.reading.effort
     }
 }

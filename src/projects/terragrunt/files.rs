@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use hcl::Body;
 
-use crate::projects::outputs::OutputsByBlock;
-use crate::projects::syntax::{self, Parsed, SyntaxError};
+use crate::projects::syntax;
+use crate::projects::syntax::{Parsed, SyntaxError};
 use crate::projects::tree::Tree;
+use crate::projects::tree::module::outputs::OutputsByBlock;
 
 pub type Files = BTreeMap<String, File>;
 

@@ -11,19 +11,19 @@ use self::atlantis_locals::AtlantisLocals;
 use self::config::Reading;
 pub use self::exclude::Exclusion;
 use self::files::Files;
-use super::eval::{self, Effort, HOLE, Value};
-use super::module::Modules;
-use super::outputs::{OutputsByBlock, OutputsRead};
-use super::path;
-use super::place::{self, Place};
-use super::reach::{Bases, Reach, without_wildcards};
-use super::state::Location;
-use super::syntax::{self, blocks, label};
+use super::eval::{Budget, HOLE, Value};
+use super::file_kinds::is_unit_file;
+use super::inputs::path_pattern::PathPattern;
+use super::inputs::state::Location;
+use super::inputs::walk::{Root, local_source};
+use super::inputs::{Bases, ProjectInputs, path_pattern, walk, without_wildcards};
+use super::syntax::{blocks, label};
 use super::tree::Tree;
-use super::walk::{self, Root, local_source};
+use super::tree::module::Modules;
+use super::tree::module::outputs::{OutputsByBlock, OutputsRead};
+use super::{eval, path, syntax};
 use crate::domain::project::{DEFAULT_WORKSPACE, Terragrunt};
 
-const UNIT_FILES: [&str; 2] = ["terragrunt.hcl", "terragrunt.hcl.json"];
 pub const STACK_FILE: &str = "terragrunt.stack.hcl";
 
 #[derive(Debug)]
@@ -37,7 +37,7 @@ pub struct Unit {
     pub atlantis_locals: AtlantisLocals,
     sources: BTreeSet<String>,
     inputs: Value,
-    reach: Reach,
+    reach: ProjectInputs,
     included: BTreeSet<String>,
     has_code: bool,
 }
@@ -47,14 +47,10 @@ pub struct Dependency {
     /// The block, as in `dependency "vpc"`.
     pub block: String,
     /// The directories that it may mean. Empty if it is outside the repository.
-    pub places: Vec<Place>,
+    pub places: Vec<PathPattern>,
     /// It may be off, or come from a file that is written for many units. So it may name this very one, or none.
     pub is_tentative: bool,
     pub outputs: OutputsRead,
-}
-
-pub fn is_unit_file(file: &str) -> bool {
-    UNIT_FILES.contains(&path::file_name(file))
 }
 
 /// By directory. A file of the same name that is there for others to include is no unit.
@@ -69,7 +65,8 @@ pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
     };
     let included = all.iter().flat_map(|unit| unit.included.iter().filter(move |file| !stands_alone(file, unit)));
     let mut shared: BTreeSet<String> = included.cloned().collect();
-    let read: BTreeSet<&str> = all.iter().flat_map(|unit| unit.reach.reads.keys()).filter_map(Place::exact).collect();
+    let read: BTreeSet<&str> =
+        all.iter().flat_map(|unit| unit.reach.reads.keys()).filter_map(PathPattern::exact).collect();
     for Unit { file, .. } in all.iter().filter(|unit| !unit.has_code) {
         let has_units_below = tree.paths_under(path::parent(file)).any(|other| other != file && is_unit_file(other));
         shared.extend((has_units_below || read.contains(file.as_str())).then(|| file.clone()));
@@ -91,7 +88,7 @@ impl Unit {
         self.included.iter().map(String::as_str)
     }
 
-    pub fn reach(&self, tree: &Tree, modules: &Modules, workspace: &str) -> Reach {
+    pub fn reach(&self, tree: &Tree, modules: &Modules, workspace: &str) -> ProjectInputs {
         // Terragrunt copies the unit's own files over those of its source.
         let dirs = self.sources().chain([path::parent(&self.file)]);
         let mut reach = dirs.fold(self.reach.clone(), |reach, dir| {
@@ -105,10 +102,10 @@ impl Unit {
 
     fn read(tree: &Tree, files: &Files, modules: &Modules, file: &str) -> Self {
         let dir = path::parent(file);
-        let exact = Reading::new(tree, files, dir, Effort::default());
+        let exact = Reading::new(tree, files, dir, Budget::default());
         let settings = exact.settings(file);
         // A flag that is false today may be switched by the environment, or by the next pull.
-        let loosely = || Reading::new(tree, files, dir, Effort::with_both_arms()).settings(file);
+        let loosely = || Reading::new(tree, files, dir, Budget::with_both_arms()).settings(file);
         let source =
             exact.effort.has_chosen().then(loosely).as_ref().unwrap_or(&settings).get("terraform").get("source");
 
@@ -119,7 +116,7 @@ impl Unit {
         let mut exclusion = Exclusion::of(&settings, &atlantis_locals.skip());
         let mut assumes_env_default = None;
         if let Exclusion::Unknown { by } = exclusion {
-            let mut with_defaults = Reading::new(tree, files, dir, Effort::default());
+            let mut with_defaults = Reading::new(tree, files, dir, Budget::default());
             with_defaults.takes_env_defaults = true;
             let settings = with_defaults.settings(file);
             exclusion = Exclusion::of(&settings, &locals_of(&with_defaults, &settings).skip());
@@ -128,11 +125,11 @@ impl Unit {
 
         let mut reach = exact.reach.into_inner();
         for glob in atlantis_locals.extra_dependencies() {
-            reach.read(Place::of(dir, &without_wildcards(&glob)), file);
+            reach.read(PathPattern::of(dir, &without_wildcards(&glob)), file);
         }
         let reads_units = exact.read.borrow().keys().any(|file| is_unit_file(file) || file.contains(HOLE));
         let mut sources = local_sources(tree, file, &source, &mut reach);
-        let mut generated = Reach::default();
+        let mut generated = ProjectInputs::default();
         generated.note_paths(&settings.get("generate"), dir, file, Bases::Skipped);
         for place in generated.reads.into_keys() {
             match place.exact().filter(|path| modules.contains_key(*path)) {
@@ -176,17 +173,18 @@ impl Unit {
     }
 }
 
-fn local_sources(tree: &Tree, file: &str, source: &Value, reach: &mut Reach) -> BTreeSet<String> {
-    let (dir, mut found) = (path::parent(file), BTreeSet::new());
+fn local_sources(tree: &Tree, file: &str, source: &Value, reach: &mut ProjectInputs) -> BTreeSet<String> {
+    let dir = path::parent(file);
+    let mut found = BTreeSet::new();
     for written in source.patterns() {
         let written = written.strip_prefix("file://").unwrap_or(&written);
         if written.contains(HOLE) {
             reach.unknown_sources.extend(local_source(dir, written).map(|place| (place, file.to_owned())));
             continue;
         }
-        let is_local = written.starts_with('.') || place::is_in_checkout(written);
-        let place = Place::of(dir, written.split('?').next().unwrap_or_default());
-        if let Some(path) = place.as_ref().and_then(Place::exact).filter(|path| is_local || tree.is_dir(path)) {
+        let is_local = written.starts_with('.') || path_pattern::is_in_checkout(written);
+        let place = PathPattern::of(dir, written.split('?').next().unwrap_or_default());
+        if let Some(path) = place.as_ref().and_then(PathPattern::exact).filter(|path| is_local || tree.is_dir(path)) {
             let resolved = tree.resolve(".", path);
             reach.links.extend(resolved.links);
             found.extend(resolved.path);
@@ -199,18 +197,20 @@ fn local_sources(tree: &Tree, file: &str, source: &Value, reach: &mut Reach) -> 
 fn dependencies_of(settings: &Value, dir: &str, outputs_read: Option<&OutputsByBlock>) -> Vec<Dependency> {
     let is_tentative = outputs_read.is_none();
     let dependency = |block: String, written: &Value| {
-        let mut places: Vec<Place> = written.patterns().iter().filter_map(|written| Place::of(dir, written)).collect();
+        let mut places: Vec<PathPattern> =
+            written.patterns().iter().filter_map(|written| PathPattern::of(dir, written)).collect();
         // As with a default that the environment could override.
         if places.iter().any(|place| place.exact().is_some()) {
             places.retain(|place| place.exact().is_some());
         }
-        let as_dir = |place: Place| match place.exact().filter(|path| path.ends_with(".hcl") || is_unit_file(path)) {
-            Some(file) => Place::exactly(path::parent(file)),
-            None => place,
-        };
-        let mut places: Vec<Place> = places.into_iter().map(as_dir).collect();
+        let as_dir =
+            |place: PathPattern| match place.exact().filter(|path| path.ends_with(".hcl") || is_unit_file(path)) {
+                Some(file) => PathPattern::exactly(path::parent(file)),
+                None => place,
+            };
+        let mut places: Vec<PathPattern> = places.into_iter().map(as_dir).collect();
         if !written.is_set() {
-            places.push(Place::anywhere());
+            places.push(PathPattern::anywhere());
         }
         Dependency { block, places, is_tentative, outputs: OutputsRead::All }
     };
@@ -232,7 +232,8 @@ fn dependencies_of(settings: &Value, dir: &str, outputs_read: Option<&OutputsByB
 }
 
 fn state_of(settings: &Value, dir: &str) -> Option<Location> {
-    let (remote, workspace) = (settings.get("remote_state"), DEFAULT_WORKSPACE.into());
+    let remote = settings.get("remote_state");
+    let workspace = DEFAULT_WORKSPACE.into();
     if let Some(kind) = remote.get("backend").text() {
         return Some(Location::of(kind, &remote.get("config"), &workspace, dir));
     }
@@ -248,7 +249,7 @@ fn state_of(settings: &Value, dir: &str) -> Option<Location> {
 fn exclude_dependencies(units: &mut BTreeMap<String, Unit>) {
     let is_wide = |unit: &&Unit| matches!(unit.exclusion, Exclusion::Excluded { with_dependencies: true, .. });
     let places = units.values().filter(is_wide).flat_map(|unit| &unit.dependencies).flat_map(|it| &it.places);
-    let dirs: Vec<String> = places.filter_map(Place::exact).map(str::to_owned).collect();
+    let dirs: Vec<String> = places.filter_map(PathPattern::exact).map(str::to_owned).collect();
     for dir in dirs {
         if let Some(unit) = units.get_mut(&dir) {
             unit.exclusion = Exclusion::Excluded { by: "exclude_dependencies", with_dependencies: false };

@@ -1,9 +1,10 @@
 use super::*;
-use crate::domain::wishes::Wish;
+use crate::domain::project::config::Toggle;
 
 fn with_file(yaml: &str) -> Tree {
     let yaml = format!("version: 3\n{yaml}");
-    let (a, module) = (s3("a") + &call("../modules/m"), "variable \"size\" {}");
+    let a = s3("a") + &call("../modules/m");
+    let module = "variable \"size\" {}";
     let files = [("a/main.tf", &*a), ("a/env/prod.tfvars", ""), ("b/main.tf", &s3("b")), ("c/main.tf", &s3("c"))];
     tree(&[&files[..], &[("modules/m/main.tf", module), ("atlantis.yaml", &yaml)]].concat())
 }
@@ -37,7 +38,7 @@ fn anchors_and_merge_keys_fill_in_projects_that_may_share_a_directory() {
     )
     .all();
     let described =
-        |it: &Project| format!("{} {} {:?} {:?}", it.key, it.workspace(), it.var_files, it.wishes.tools.version);
+        |it: &Project| format!("{} {} {:?} {:?}", it.key, it.workspace(), it.var_files, it.config.tools.version);
     let expected = [
         r#"a@prod/one prod ["env/prod.tfvars"] Some("1.10")"#,
         r#"a@prod/two prod ["env/prod.tfvars"] Some("1.10")"#,
@@ -45,7 +46,7 @@ fn anchors_and_merge_keys_fill_in_projects_that_may_share_a_directory() {
     ];
     assert_eq!(projects.iter().map(described).collect::<Vec<_>>(), expected);
     let matched = |glob: &str| {
-        let glob = crate::domain::glob::Glob::try_from(glob.to_owned()).unwrap();
+        let glob = crate::domain::project::glob::Glob::try_from(glob.to_owned()).unwrap();
         projects.iter().filter(|it| glob.matches_project(&it.key)).count()
     };
     assert_eq!(["a@prod", "a@one", "a@prod/one"].map(matched), [2, 0, 0]);
@@ -87,7 +88,7 @@ fn groups_order_what_runs_together_and_give_way_to_dependencies() {
 fn a_branch_keeps_a_project_to_pulls_into_it() {
     let mut tree = with_file("projects: [{name: a, dir: a, branch: /^main$/}, {name: b, dir: a, branch: /release/}]");
     let names = [None, Some("main"), Some("release-1")].map(|branch| {
-        tree.outlook.branch = branch.map(str::to_owned);
+        tree.options.branch = branch.map(str::to_owned);
         listed(Catalog::discover(&tree).unwrap().all())
     });
     assert_eq!(names, ["0:a 0:b", "0:a", "0:b"]);
@@ -147,11 +148,12 @@ fn each_mistake_has_its_line() {
 fn a_pull_can_tighten_its_own_rules_and_cannot_loosen_them() {
     let wish = |before: &str, after: &str| {
         let [before, after] = [before, after].map(|keys| with_file(&format!("projects: [{{dir: a, {keys}}}]")));
-        impact(before, after, "a/main.tf").affected[0].wishes.rules.apply_needs_approval
+        impact(before, after, "a/main.tf").affected[0].config.rules.apply_needs_approval
     };
-    let (strict, loose) = ("apply_requirements: [approved]", "apply_requirements: []");
-    assert_eq!([wish("", strict), wish(strict, loose), wish(strict, "workspace: new")], [Wish::On; 3]);
-    assert_eq!([wish("", loose), wish(loose, loose)], [Wish::AsOnServer, Wish::Off]);
+    let strict = "apply_requirements: [approved]";
+    let loose = "apply_requirements: []";
+    assert_eq!([wish("", strict), wish(strict, loose), wish(strict, "workspace: new")], [Toggle::On; 3]);
+    assert_eq!([wish("", loose), wish(loose, loose)], [Toggle::AsOnServer, Toggle::Off]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::domain::project::nearest_upstream;
-use crate::projects::graph::Graph;
+use crate::projects::order::graph::Graph;
 
 fn reading(config: &str) -> String {
     format!("data \"terraform_remote_state\" \"other\" {{\n  backend = \"s3\"\n  {config}\n}}\n")
@@ -82,7 +82,8 @@ fn a_remote_state_is_matched_to_the_backend_that_it_reads() {
 #[test]
 fn states_that_read_each_other_are_an_error_where_their_order_matters() {
     let [a, b] = [("a", "b"), ("b", "a")].map(|(own, other)| s3(own) + &reading_key(other));
-    let (before, mut files) = (s3("a"), vec![("a/main.tf", &a[..]), ("b/main.tf", &b[..])]);
+    let before = s3("a");
+    let mut files = vec![("a/main.tf", &a[..]), ("b/main.tf", &b[..])];
     let cycle = "a → b → a is a cycle, as they read each other's states; say with `depends_on` in planwire.yaml which comes first";
     assert_eq!(problems(catalog(&files).all()), [format!("a: {cycle}"), format!("b: {cycle}")]);
 
@@ -119,7 +120,8 @@ proptest! {
 
     #[test]
     fn every_cycle_is_found_and_shown_by_a_real_path(edges in any_edges()) {
-        let (leads, (graph, cycles)) = (closure(&edges), Graph::new(SIZE, edges.clone()));
+let leads = closure(&edges);
+let (graph, cycles) = Graph::new(SIZE, edges.clone());
         let members: BTreeSet<usize> = cycles.iter().flat_map(|cycle| cycle.members.clone()).collect();
         prop_assert_eq!(members, (0..SIZE).filter(|&at| leads.contains(&(at, at))).collect::<BTreeSet<_>>());
         for cycle in &cycles {
@@ -138,11 +140,14 @@ proptest! {
         chosen in prop::collection::btree_set(0..SIZE, 1..SIZE),
     ) {
         let edges: Vec<_> = edges.into_iter().filter(|(from, to)| from > to).collect();
-        let (name, leads) = (|at: usize| format!("p{}", names[at]), closure(&edges));
-        let (mut files, mut manifest) = (Vec::new(), "projects:\n".to_owned());
+let name = |at: usize| format!("p{}", names[at]);
+let leads = closure(&edges);
+let mut files = Vec::new();
+let mut manifest = "projects:\n".to_owned();
         for at in 0..SIZE {
             let upstream = edges.iter().filter(|(from, _)| *from == at).map(|(_, to)| name(*to));
-            let (mut code, mut unit) = (s3(&name(at)), String::new());
+let mut code = s3(&name(at));
+let mut unit = String::new();
             match at % 3 {
                 0 => manifest += &format!("- {{dir: {}, depends_on: {:?}}}\n", name(at), Vec::from_iter(upstream)),
                 1 => code.extend(upstream.map(|other| reading_key(&other))),

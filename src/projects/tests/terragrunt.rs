@@ -1,5 +1,5 @@
 use super::*;
-use crate::domain::wishes::Wish;
+use crate::domain::project::config::Toggle;
 
 fn unit(source: &str, more: &str) -> String {
     format!("terraform {{\n  source = {source}\n}}\n{more}")
@@ -34,7 +34,9 @@ fn a_unit_is_affected_through_all_that_its_files_read() {
         ("stacks/subnet/main.tf", ""),
         ("modules/by-tag/main.tf", EMPTY_BACKEND),
     ]);
-    let (dev, prod, own) = ("0:live/dev/net", "0:live/prod/eu/net", "0:live/prod/eu/own");
+    let dev = "0:live/dev/net";
+    let prod = "0:live/prod/eu/net";
+    let own = "0:live/prod/eu/own";
     let both = format!("{dev} {prod}");
     assert_eq!(listed(catalog.all()), format!("{both} {own}"));
     let cases = [
@@ -101,7 +103,8 @@ fn a_dependency_that_leads_nowhere_fails_only_its_own_unit() {
 
 #[test]
 fn removing_a_unit_affects_those_that_still_depend_on_it() {
-    let (app, db) = (needing("\"../db\""), unit("\"tfr:///a/b/c\"", ""));
+    let app = needing("\"../db\"");
+    let db = unit("\"tfr:///a/b/c\"", "");
     let files = [("app/terragrunt.hcl", &app[..]), ("db/terragrunt.hcl", &db[..])];
     let impact = impact(tree(&files), tree(&files[..1]), files[1].0);
     assert_eq!((problems(impact.affected).len(), listed(impact.removed)), (1, "0:db".into()));
@@ -283,9 +286,9 @@ fn the_locals_of_terragrunt_atlantis_config_are_honoured() {
           extra_atlantis_dependencies = ["../policies/*.json"]
         }"#;
     let catalog = Catalog::discover(&including(own, root)).unwrap();
-    let wishes = catalog.all().remove(0).wishes;
-    assert_eq!((wishes.tools.workflow.as_deref(), wishes.tools.version.as_deref()), (Some("own"), Some("1.9.8")));
-    assert_eq!((wishes.waits_to_be_asked, wishes.rules.apply_needs_approval), (true, Wish::On));
+    let config = catalog.all().remove(0).config;
+    assert_eq!((config.tools.workflow.as_deref(), config.tools.version.as_deref()), (Some("own"), Some("1.9.8")));
+    assert_eq!((config.waits_to_be_asked, config.rules.apply_needs_approval), (true, Toggle::On));
     assert_affects(&catalog, &[("versions.txt", "0:app"), ("policies/a.json", "0:app"), ("policies/a.txt", "")]);
 
     let mistaken = Catalog::discover(&including("locals { atlantis_terraform_version = \"latest\" }", "")).unwrap();

@@ -13,7 +13,7 @@ fn app(code: &str, more: &[(&str, &str)]) -> Tree {
 fn with_listing(mut tree: Tree, names: &[&str]) -> Tree {
     let named = names.iter().filter(|name| **name != "default").map(ToString::to_string).collect();
     let listed = Workspaces { named, default_has_resources: names.contains(&"default") };
-    tree.outlook.workspaces.insert("app".into(), Ok(listed));
+    tree.options.workspaces.insert("app".into(), Ok(listed));
     tree
 }
 
@@ -114,7 +114,7 @@ fn no_workspace_is_made_on_a_guess_while_default_has_resources() {
 #[test]
 fn a_backend_that_cannot_be_asked_fails_the_root_with_the_cause() {
     let mut tree = app(BY_WORKSPACE, &[]);
-    tree.outlook.workspaces.insert("app".into(), Err("access denied".into()));
+    tree.options.workspaces.insert("app".into(), Err("access denied".into()));
     let expected =
         ["app: the workspaces of app cannot be listed, and planwire.yaml does not declare them: access denied"];
     assert_eq!(problems(Catalog::discover(&tree).unwrap().all()), expected);

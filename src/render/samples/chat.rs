@@ -1,24 +1,28 @@
 //! Every answer, notice and button.
 
+use super::locks::{holders, locks};
 use super::{author, commit, every_kind_of_plan, pull, repo, report, rollouts, thread};
-use crate::domain::button::Action;
-use crate::domain::command::{self, Verb};
-use crate::domain::lock::{Holder, LockKind};
-use crate::domain::plan::{self, Class};
-use crate::domain::refusal::{Obstacle, Refusal};
-use crate::domain::remark::{Remark, RemarkKind};
-use crate::domain::request::Way;
+use crate::domain::actor::CommandSource;
+use crate::domain::command::Verb;
+use crate::domain::command::button::Action;
+use crate::domain::command::refusal::Refusal;
+use crate::domain::plan::Class;
+use crate::domain::pull::approval::MergeBlocker;
+use crate::domain::pull::comment::CommentKind;
+use crate::domain::pull::comment::PullComment;
 use crate::domain::rights::{Access, Privilege};
 use crate::domain::summary::NextStep;
-use crate::render::view::{Notice, NoticeKind};
-use crate::render::{Page, view};
+use crate::domain::{command, plan};
+use crate::render::view::Notice;
+use crate::render::view::NoticeKind;
+use crate::render::{Template, view};
 
-pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> Result<(), E> {
+pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) -> Result<(), E> {
     for refusal in refusals() {
-        visit("slack", Page::Refusal(&refusal.into()))?;
+        visit("slack", Template::Refusal(&refusal.into()))?;
     }
     for notice in notices() {
-        visit("slack", Page::Notice(&notice))?;
+        visit("slack", Template::Notice(&notice))?;
     }
     for next in [
         NextStep::Fix,
@@ -30,7 +34,8 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> R
         NextStep::MergeApplied,
     ] {
         let locked_by_others = if next == NextStep::Merge { locks().drain(1..2).collect() } else { Vec::new() };
-        let (locks, waits_for) = (locks().drain(2..3).collect(), locks().drain(..1).collect());
+        let waits_for = locks().drain(..1).collect();
+        let locks = locks().drain(2..3).collect();
         let view = view::Thread {
             next: Some(next),
             left_to_apply: names(),
@@ -40,26 +45,30 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> R
             locked_by_others,
             ..thread(pull(), Some(every_kind_of_plan()))
         };
-        [("slack", Page::Root(&view)), ("forge", Page::PullStatus(&view)), ("status", Page::HeadApply(&view))]
-            .into_iter()
-            .try_for_each(|(folder, page)| visit(folder, page))?;
+        [
+            ("slack", Template::Root(&view)),
+            ("forge", Template::PullStatus(&view)),
+            ("status", Template::HeadApply(&view)),
+        ]
+        .into_iter()
+        .try_for_each(|(folder, page)| visit(folder, page))?;
     }
     for rollout in rollouts::all().iter().rev().skip(1).take(3) {
-        visit("slack", Page::Request(rollout))?;
+        visit("slack", Template::Request(rollout))?;
     }
     let project = view::Project::of("db", Some(&report(Class::Changes, &[plan::Action::Add])), true);
     let shown = view::Shown { commit: commit().short().into(), run_url: None, projects: vec![project], clean: names() };
     for (folder, overview) in [("slack", overview()), ("forge", view::Overview { repos: Vec::new() })] {
         let help = view::Help { is_in_slack: folder == "slack" };
-        [Page::Status(&overview), Page::Locks(&overview), Page::Help(&help), Page::Show(&shown)]
+        [Template::Status(&overview), Template::Locks(&overview), Template::Help(&help), Template::Show(&shown)]
             .into_iter()
             .try_for_each(|page| visit(folder, page))?;
     }
     each_of_slack_alone(visit)?;
-    visit("forge", Page::ThreadReply(&view::ThreadReply { author: "author".into(), text: "Is `db` safe?".into() }))
+    visit("forge", Template::ThreadReply(&view::ThreadReply { author: "author".into(), text: "Is `db` safe?".into() }))
 }
 
-fn each_of_slack_alone<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> Result<(), E> {
+fn each_of_slack_alone<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) -> Result<(), E> {
     use Action::*;
     let question = view::Question::of_plans(every_kind_of_plan().plans.iter());
     for action in [
@@ -79,57 +88,31 @@ fn each_of_slack_alone<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(
         Waive,
         Refresh,
     ] {
-        visit("slack", Page::Button { action })?;
-        visit("slack", Page::Question { action, view: &question })?;
+        visit("slack", Template::Button { action })?;
+        visit("slack", Template::Question { action, view: &question })?;
     }
-    use RemarkKind::*;
+    use CommentKind::*;
     for kind in [Comment, OnCode, Review, Approval, ChangesRequested, Dismissed] {
-        let (id, url, written_at, is_edited) = Default::default();
         let path = (kind == OnCode).then(|| "db/main.tf".into());
-        let remark = Remark {
+        let remark = PullComment {
             kind,
-            id,
+            id: Default::default(),
             author: "reviewer".into(),
             body: "Looks **good**".into(),
-            url,
+            url: Default::default(),
             path,
-            written_at,
-            is_edited,
+            written_at: Default::default(),
+            is_edited: Default::default(),
         };
-        visit("slack", Page::Remark(&view::Remark::of(&remark, &pull().url)))?;
+        visit("slack", Template::Remark(&view::Remark::of(&remark, &pull().url)))?;
     }
     let reviewed = [report(Class::Changes, &[plan::Action::Destroy])];
     let entries = rollouts::all().drain(4..6).map(|rollout| view::BacklogEntry::of(rollout, &reviewed)).collect();
     let backlog = view::Backlog { repo: "acme/infra".into(), stamp: "0a1b2c3d".into(), lifted_by: author(), entries };
     let code = view::LinkCode { login: "author".into(), forge: "github".into(), code: "0a1b2c3d".into(), minutes: 10 };
-    [Page::Backlog(&backlog), Page::LinkCode(&code), Page::TooLong {}, Page::Busy {}]
+    [Template::Backlog(&backlog), Template::LinkCode(&code), Template::TooLong {}, Template::Busy {}]
         .into_iter()
         .try_for_each(|page| visit("slack", page))
-}
-
-pub fn holders() -> Vec<Holder> {
-    let holder = |kind, project: &str, pull| Holder {
-        kind,
-        project: Some(project.to_owned()).filter(|name| !name.is_empty()),
-        pull,
-        login: "reviewer".into(),
-        reason: None,
-        expires_at: None,
-    };
-    vec![
-        Holder {
-            reason: Some("Moving the state".into()),
-            expires_at: Some(1_800_000_000_000),
-            ..holder(LockKind::Asked, "a", None)
-        },
-        holder(LockKind::Asked, "", None),
-        holder(LockKind::Applied, "c", Some(7)),
-        holder(LockKind::Backlog, "d", None),
-    ]
-}
-
-pub(super) fn locks() -> Vec<view::Lock> {
-    view::Lock::grouped(&holders())
 }
 
 fn names() -> view::Names {
@@ -204,7 +187,7 @@ fn notices() -> Vec<Notice> {
     ];
     let notice = |kind| Notice {
         by: Some(author()),
-        way: Some(if matches!(kind, Planning { .. }) { Way::Comment } else { Way::Button }),
+        way: Some(if matches!(kind, Planning { .. }) { CommandSource::Comment } else { CommandSource::Button }),
         projects: names(),
         ..Notice::of(kind, &repo())
     };
@@ -213,35 +196,38 @@ fn notices() -> Vec<Notice> {
 
 fn refusals() -> Vec<Refusal> {
     use Refusal::*;
-    let (text, list) = (|text: &str| text.to_owned(), || vec!["app".to_owned(), "db".to_owned()]);
-    let (login, verb, holder) = (|| text("author"), Verb::Lock, || holders().remove(0));
+    let text = |text: &str| text.to_owned();
+    let list = || vec!["app".to_owned(), "db".to_owned()];
+    let login = || text("author");
+    let verb = Verb::Lock;
+    let holder = || holders().remove(0);
     let mistakes = [
-        command::Mistake::UnknownVerb { word: text("aply"), nearest: Some(Verb::Apply) },
-        command::Mistake::UnknownVerb { word: text("destroy"), nearest: None },
-        command::Mistake::UnknownOption { word: text("--resaon"), verb, nearest: Some(text("--reason")) },
-        command::Mistake::MissingValue { option: text("-p") },
-        command::Mistake::StrayWord { word: text("network"), verb },
-        command::Mistake::BadDuration { word: text("ever") },
-        command::Mistake::ForbiddenArgument { word: text("-var-file") },
-        command::Mistake::TooLong { most: 4_000 },
-        command::Mistake::ForeignVerb { word: text("import") },
-        command::Mistake::OpenQuote,
-        command::Mistake::MissingReason,
-        command::Mistake::ReasonEndsInPull { word: text("acme/infra#14") },
-        command::Mistake::NotAlone,
+        command::ParseError::UnknownVerb { word: text("aply"), nearest: Some(Verb::Apply) },
+        command::ParseError::UnknownVerb { word: text("destroy"), nearest: None },
+        command::ParseError::UnknownOption { word: text("--resaon"), verb, nearest: Some(text("--reason")) },
+        command::ParseError::MissingValue { option: text("-p") },
+        command::ParseError::StrayWord { word: text("network"), verb },
+        command::ParseError::BadDuration { word: text("ever") },
+        command::ParseError::ForbiddenArgument { word: text("-var-file") },
+        command::ParseError::TooLong { most: 4_000 },
+        command::ParseError::ForeignVerb { word: text("import") },
+        command::ParseError::OpenQuote,
+        command::ParseError::MissingReason,
+        command::ParseError::ReasonEndsInPull { word: text("acme/infra#14") },
+        command::ParseError::NotAlone,
     ];
-    let checks = Obstacle::Checks { names: vec![text("ci/test")] };
+    let checks = MergeBlocker::Checks { names: vec![text("ci/test")] };
     let obstacles = [
-        Obstacle::Draft,
-        Obstacle::Conflict,
-        Obstacle::Behind,
-        Obstacle::Reviews,
+        MergeBlocker::Draft,
+        MergeBlocker::Conflict,
+        MergeBlocker::Behind,
+        MergeBlocker::Reviews,
         checks,
-        Obstacle::Teams { names: vec![text("acme/network")] },
-        Obstacle::Conversations,
-        Obstacle::Unjudged { names: vec![text("workflows")] },
-        Obstacle::Rule,
-        Obstacle::Undecided,
+        MergeBlocker::Teams { names: vec![text("acme/network")] },
+        MergeBlocker::Conversations,
+        MergeBlocker::Unjudged { names: vec![text("workflows")] },
+        MergeBlocker::Rule,
+        MergeBlocker::Undecided,
     ];
     let of_people = [
         Outsider,

@@ -1,71 +1,76 @@
 //! Views in every state, to try templates on.
 
 mod chat;
+pub mod locks;
 mod pages;
 mod rollouts;
 
-use super::{Page, view};
+use super::{Template, view};
 use crate::domain::commit::CommitId;
-use crate::domain::message::StatusState;
+use crate::domain::commit_status::StatusState;
+use crate::domain::plan::policy::PolicyFinding;
 use crate::domain::plan::{Action, Change, Class, Report, UncheckedApply, Verdict};
-use crate::domain::policy::Finding;
 use crate::domain::project::Project;
+use crate::domain::pull::run::{Problem, ProjectPlan, Run, RunResults, RunScope, RunState, Skipped};
 use crate::domain::pull::{Merge, Pull, PullState, Repo, RepoName};
-use crate::domain::run::{Omissions, Problem, ProjectPlan, Run, RunResults, RunScope, RunState};
 
 const RUN_URL: &str = "https://planwire.example/runs/plan/1?expires=1&signature=0";
 
 /// Calls `visit` with each page, and each template folder that has wording for it.
-pub fn each<E>(mut visit: impl FnMut(&'static str, Page) -> Result<(), E>) -> Result<(), E> {
+pub fn each<E>(mut visit: impl FnMut(&'static str, Template) -> Result<(), E>) -> Result<(), E> {
     for (thread, is_finished) in threads() {
-        visit("slack", Page::Root(&thread))?;
-        visit("status", Page::Plan(&thread))?;
-        visit("status", Page::HeadApply(&thread))?;
+        visit("slack", Template::Root(&thread))?;
+        visit("status", Template::Plan(&thread))?;
+        visit("status", Template::HeadApply(&thread))?;
         for state in [StatusState::Success, StatusState::Pending] {
-            visit("status", Page::Policy { state, thread: &thread })?;
+            visit("status", Template::Policy { state, thread: &thread })?;
         }
         if is_finished {
-            ["slack", "forge"].into_iter().try_for_each(|folder| visit(folder, Page::Plan(&thread)))?;
+            ["slack", "forge"].into_iter().try_for_each(|folder| visit(folder, Template::Plan(&thread)))?;
         }
     }
     visit(
         "slack",
-        Page::Pointer(&view::Pointer { pull: pull_view(&pull()), projects: ["db".to_owned()].into_iter().collect() }),
+        Template::Pointer(&view::CrossPost {
+            pull: pull_view(&pull()),
+            projects: ["db".to_owned()].into_iter().collect(),
+        }),
     )?;
     let pulls = vec![pull_view(&merged_pull()), pull_view(&pull())];
-    visit("slack", Page::Digest(&view::Digest::of(&repo(), pulls)))?;
+    visit("slack", Template::Digest(&view::Digest::of(&repo(), pulls)))?;
     let failing = thread(pull(), Some(every_kind_of_plan()));
-    visit("slack", Page::PlanFailed(&failing))?;
+    visit("slack", Template::PlanFailed(&failing))?;
     visit(
         "slack",
-        Page::ApproveAgain(&view::Thread { beyond_approval: ["db".to_owned()].into_iter().collect(), ..failing }),
+        Template::ApproveAgain(&view::Thread { beyond_approval: ["db".to_owned()].into_iter().collect(), ..failing }),
     )?;
-    visit("slack", Page::Plan(&thread(pull(), Some(half_planned()))))?;
-    visit("slack", Page::Plan(&view::Thread::of(None, Some(view::Plan::of(&half_planned(), true)))))?;
+    visit("slack", Template::Plan(&thread(pull(), Some(half_planned()))))?;
+    visit("slack", Template::Plan(&view::Thread::of(None, Some(view::Plan::of(&half_planned(), true)))))?;
     for rollout in rollouts::all() {
-        ["slack", "forge", "status"].into_iter().try_for_each(|folder| visit(folder, Page::Result(&rollout)))?;
-        visit("slack", Page::Alert(&rollout))?;
-        visit("slack", Page::AlertClosed(&rollout))?;
-        visit("slack", Page::Root(&view::Thread { landing: Some(rollout), ..thread(merged_pull(), None) }))?;
+        ["slack", "forge", "status"].into_iter().try_for_each(|folder| visit(folder, Template::Result(&rollout)))?;
+        visit("slack", Template::Alert(&rollout))?;
+        visit("slack", Template::AlertClosed(&rollout))?;
+        visit("slack", Template::Root(&view::Thread { landing: Some(rollout), ..thread(merged_pull(), None) }))?;
     }
     for rollout in &rollouts::all()[1..3] {
-        visit("forge", Page::Unheard { slack_error: "is_archived", rollout })?;
+        visit("forge", Template::Unheard { slack_error: "is_archived", rollout })?;
     }
     for is_resolved in [false, true] {
         let view = branch("main", is_resolved);
-        visit("slack", Page::Rewritten(&view))?;
-        visit("slack", Page::Stalled(&view))?;
+        visit("slack", Template::Rewritten(&view))?;
+        visit("slack", Template::Stalled(&view))?;
     }
-    visit("slack", Page::Project(&view::Project::of("db", Some(&report(Class::Changes, &[Action::Add])), true)))?;
+    visit("slack", Template::Project(&view::Project::of("db", Some(&report(Class::Changes, &[Action::Add])), true)))?;
     for (class, is_resolved) in [(Class::Changes, false), (Class::Failed, false), (Class::Changes, true)] {
         let project = view::Project::of("db", Some(&report(class, &[Action::Change])), false);
-        let (repo, branch) = ("acme/infra".into(), "main".into());
-        visit("slack", Page::Drift(&view::Drift { repo, branch, project, is_resolved, alerts_mention: None }))?;
+        let repo = "acme/infra".into();
+        let branch = "main".into();
+        visit("slack", Template::Drift(&view::Drift { repo, branch, project, is_resolved, alerts_mention: None }))?;
     }
     chat::each(&mut visit)?;
     pages::each(&mut visit)?;
     let verdicts = [Verdict::Same, Verdict::Covered, Verdict::Differs(rollouts::differences())];
-    verdicts.into_iter().try_for_each(|verdict| visit("slack", Page::Comparison(&verdict.into())))
+    verdicts.into_iter().try_for_each(|verdict| visit("slack", Template::Comparison(&verdict.into())))
 }
 
 pub fn branch(name: &str, is_resolved: bool) -> view::Branch {
@@ -211,7 +216,7 @@ fn from_atlantis() -> RunResults {
     let checked = Report { findings: findings(), step_output: "Cost: +4".into(), ..of(UncheckedApply::Allowed) };
     let mut results =
         results(vec![plan("app", &[], Some(of(UncheckedApply::Refused))), plan("db", &[], Some(checked))]);
-    results.run.omissions = Omissions {
+    results.run.omissions = Skipped {
         unasked: vec![Project::named("dns", &[])],
         unready: vec!["network".into()],
         unhonoured: vec!["atlantis.yaml:3: `emoji_reaction` is not honoured".into()],
@@ -219,13 +224,13 @@ fn from_atlantis() -> RunResults {
     results
 }
 
-fn findings() -> Vec<Finding> {
-    let of = |policy: &str| Finding { policy: policy.into(), ..Finding::default() };
+fn findings() -> Vec<PolicyFinding> {
+    let of = |policy: &str| PolicyFinding { policy: policy.into(), ..PolicyFinding::default() };
     let failures = vec!["example.add has no owner".to_owned()];
     vec![
-        Finding { failures: failures.clone(), warnings: vec!["It is large".into()], ..of("tags") },
-        Finding { failures, waived_by: Some("reviewer".into()), ..of("owners") },
-        Finding { error: Some("rego_parse_error".into()), ..of("costs") },
+        PolicyFinding { failures: failures.clone(), warnings: vec!["It is large".into()], ..of("tags") },
+        PolicyFinding { failures, waived_by: Some("reviewer".into()), ..of("owners") },
+        PolicyFinding { error: Some("rego_parse_error".into()), ..of("costs") },
         of("regions"),
     ]
 }

@@ -2,29 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use super::{chat, from_atlantis, half_planned, layered, pull, pull_view, rollouts, thread};
-use crate::domain::link::Closed;
+use super::{from_atlantis, half_planned, layered, locks, pull, pull_view, rollouts, thread};
+use crate::domain::signed_url::PageError;
 use crate::domain::summary::NextStep;
-use crate::render::{Page, view};
+use crate::render::{Template, view};
 
-pub fn each<E>(visit: &mut impl FnMut(&'static str, Page) -> Result<(), E>) -> Result<(), E> {
+pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) -> Result<(), E> {
     let logs = BTreeMap::from([("a".to_owned(), "example.add: Creating...".to_owned())]);
     for results in [layered(), half_planned(), from_atlantis()] {
-        visit("page", Page::Run(&view::RunPage::of_plan(pull_view(&pull()), &results, &logs)))?;
+        visit("page", Template::Run(&view::RunPage::of_plan(pull_view(&pull()), &results, &logs)))?;
     }
-    visit("page", Page::Run(&rollouts::page(&logs)))?;
-    visit("page", Page::Run(&view::RunPage::of_plan(pull_view(&pull()), &layered(), &logs).summarized()))?;
-    for reason in [Closed::Invalid, Closed::Expired, Closed::Gone, Closed::Fault] {
-        visit("page", Page::Closed { reason })?;
+    visit("page", Template::Run(&rollouts::page(&logs)))?;
+    visit("page", Template::Run(&view::RunPage::of_plan(pull_view(&pull()), &layered(), &logs).summarized()))?;
+    for reason in [PageError::Invalid, PageError::Expired, PageError::Gone, PageError::Fault] {
+        visit("page", Template::Closed { reason })?;
     }
     let idle = view::Home { logins: vec!["author".into()], ..view::Home::default() };
     let outsider = view::Home { is_outsider: true, ..view::Home::default() };
-    [busy_home(), idle, view::Home::default(), outsider].iter().try_for_each(|home| visit("slack", Page::Home(home)))
+    [busy_home(), idle, view::Home::default(), outsider]
+        .iter()
+        .try_for_each(|home| visit("slack", Template::Home(home)))
 }
 
 fn busy_home() -> view::Home {
     let repo = || "acme/infra".to_owned();
-    let locks = || chat::locks().into_iter().map(|lock| view::HomeLock { repo: repo(), lock });
+    let locks = || locks::locks().into_iter().map(|lock| view::HomeLock { repo: repo(), lock });
     let incident =
         |kind, rollout, project| view::HomeIncident { repo: repo(), kind, rollout, project, acknowledged_by: None };
     let mut troubled = rollouts::all().into_iter().skip(1);

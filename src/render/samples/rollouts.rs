@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::chat::holders;
+use super::locks::holders;
 use super::{commit, merged_pull, pull, pull_view, report};
-use crate::domain::destruction::{Causers, Destruction};
-use crate::domain::gate::{Hold, HoldReason};
+use crate::domain::actor::{Actor, CommandSource};
 use crate::domain::plan::{Action, Class, Difference};
-use crate::domain::request::{Actor, Way};
-use crate::domain::rollout::{Cause, Rollout};
-use crate::domain::target::{Failure, Intent, Order, Stage, Stop, Target, TargetState};
+use crate::domain::rollout::destruction::{Causers, Destruction};
+use crate::domain::rollout::gate::{Hold, HoldReason};
+use crate::domain::rollout::target::{ApplyRequest, Failure, FailureKind, Intent, Stop, Target, TargetState};
+use crate::domain::rollout::{Rollout, Trigger};
 use crate::render::view;
 
 const ERROR: &str = "Error: Error acquiring the state lock\n\nLock Info:\n  ID: 9db590f1";
@@ -53,15 +53,15 @@ pub fn all() -> Vec<view::Rollout> {
         completed: vec!["example.add".into()],
         unreplaced: vec!["example.replace".into()],
         unsaved_state: Some("/data/applies/1/errored.tfstate".into()),
-        ..Failure::new(Stage::Apply, "Error: quota exceeded".into())
+        ..Failure::new(FailureKind::Apply, "Error: quota exceeded".into())
     };
-    let locked = TargetState::Failed(Failure::new(Stage::Plan, ERROR.into()));
+    let locked = TargetState::Failed(Failure::new(FailureKind::Plan, ERROR.into()));
     let failures = vec![
         TargetState::Applied { totals },
         locked.clone(),
         locked,
         TargetState::Failed(half_done),
-        TargetState::Failed(Failure::new(Stage::Refused, String::new())),
+        TargetState::Failed(Failure::new(FailureKind::Refused, String::new())),
         TargetState::Unknown { folder: "/data/applies/2".into(), server: None },
         TargetState::Waiting { blocker: "b".into() },
     ];
@@ -83,7 +83,7 @@ pub fn all() -> Vec<view::Rollout> {
         |stage| TargetState::Failed(Failure { stop: Some(cancelled.clone()), ..Failure::new(stage, String::new()) });
     let by_hand = TargetState::Resolved { login: "reviewer".into(), reason: "Imported it".into() };
     let void = TargetState::Held(Hold { is_void: true, ..hold(HoldReason::Differs, vec![]) });
-    let orphaned = TargetState::Failed(Failure::new(Stage::Orphaned, String::new()));
+    let orphaned = TargetState::Failed(Failure::new(FailureKind::Orphaned, String::new()));
     let lost_rights = Stop::Rights { login: "author".into() };
     let stops = [
         Stop::Replaced,
@@ -104,62 +104,70 @@ pub fn all() -> Vec<view::Rollout> {
         landing(true, None, vec![TargetState::Waiting { blocker: "network".into() }, TargetState::Deferred]),
         landing(true, Some("planwire.yaml:3: unknown key"), vec![]),
         landing(true, None, holders().into_iter().map(TargetState::Locked).collect()),
-        landing(true, None, vec![by_hand, void, stopped(Stage::Plan), stopped(Stage::Apply)]),
+        landing(true, None, vec![by_hand, void, stopped(FailureKind::Plan), stopped(FailureKind::Apply)]),
         landing(true, None, vec![next_layer, TargetState::Waiting { blocker: "a".into() }]),
         landing(true, None, vec![TargetState::Applied { totals }, unpromoted]),
-        landing(true, None, vec![TargetState::Failed(Failure::new(Stage::Mocked, String::new()))]),
+        landing(true, None, vec![TargetState::Failed(Failure::new(FailureKind::Mocked, String::new()))]),
         landing(true, None, vec![TargetState::Unknown { folder: "/data/applies/3".into(), server: Some("b".into()) }]),
         landing(
             true,
             None,
-            vec![held(HoldReason::Policy, vec![]), TargetState::Failed(Failure::new(Stage::Unchecked, String::new()))],
+            vec![
+                held(HoldReason::Policy, vec![]),
+                TargetState::Failed(Failure::new(FailureKind::Unchecked, String::new())),
+            ],
         ),
         landing(false, None, vec![caused_by(HoldReason::InDoubt, &[], None)]),
         landing(true, None, vec![caused_by(HoldReason::SecondPerson, &["author", "pusher"], None)]),
         landing(true, None, vec![caused_by(HoldReason::NotReviewed, &[], Some("reviewer"))]),
-        view(Cause::Abandoned, None, vec![held(HoldReason::Provisional, vec![]), orphaned]),
+        view(Trigger::Abandoned, None, vec![held(HoldReason::Provisional, vec![]), orphaned]),
         view(
-            Cause::Branch,
+            Trigger::Branch,
             asked(Intent::Plan, "-replace=example.add"),
             vec![caused_by(HoldReason::Requested, &["reviewer"], None)],
         ),
-        view(Cause::Branch, asked(Intent::Plan, ""), vec![TargetState::Unchanged]),
-        view(Cause::Branch, asked(Intent::Apply, "-refresh-only"), vec![TargetState::Applied { totals }]),
-        view(Cause::Pull, asked(Intent::Apply, ""), stops.map(|stop| TargetState::Dropped { stop }).into()),
+        view(Trigger::Branch, asked(Intent::Plan, ""), vec![TargetState::Unchanged]),
+        view(Trigger::Branch, asked(Intent::Apply, "-refresh-only"), vec![TargetState::Applied { totals }]),
+        view(Trigger::Pull, asked(Intent::Apply, ""), stops.map(|stop| TargetState::Dropped { stop }).into()),
     ]
 }
 
 pub fn page(logs: &BTreeMap<String, String>) -> view::RunPage {
     let report = report(Class::Changes, &[Action::Add]);
-    let (totals, differences) = (report.totals(), differences()[..1].to_vec());
+    let totals = report.totals();
+    let differences = differences()[..1].to_vec();
     let hold = Hold::new(HoldReason::Differs, totals, differences);
-    let failure = Failure::new(Stage::Apply, ERROR.into());
+    let failure = Failure::new(FailureKind::Apply, ERROR.into());
     let states =
         vec![TargetState::Running, TargetState::Held(hold), TargetState::Failed(failure), TargetState::Unchanged];
-    let targets = targets_of(Cause::Landing, None, states.clone());
+    let targets = targets_of(Trigger::Landing, None, states.clone());
     let plans = BTreeMap::from([(targets[0].id.clone(), report)]);
     view::RunPage::of_apply(landing(true, None, states), &targets, &plans, logs)
 }
 
-fn asked(intent: Intent, args: &str) -> Option<Order> {
+fn asked(intent: Intent, args: &str) -> Option<ApplyRequest> {
     let args: Vec<String> = args.split_whitespace().map(str::to_owned).collect();
-    Some(Order::new(intent, &Actor { login: "reviewer".into(), way: Way::Slash }, Vec::from(args).into()))
+    Some(ApplyRequest::new(
+        intent,
+        &Actor { login: "reviewer".into(), way: CommandSource::Slash },
+        Vec::from(args).into(),
+    ))
 }
 
 fn landing(has_pull: bool, problem: Option<&str>, states: Vec<TargetState>) -> view::Rollout {
-    let rollout = Rollout { problem: problem.map(str::to_owned), ..bare(Cause::Landing) };
+    let rollout = Rollout { problem: problem.map(str::to_owned), ..bare(Trigger::Landing) };
     view_of(rollout, has_pull.then(|| pull_view(&merged_pull())), None, states)
 }
 
-pub fn view(cause: Cause, order: Option<Order>, states: Vec<TargetState>) -> view::Rollout {
-    view_of(bare(cause), (cause != Cause::Branch).then(|| pull_view(&pull())), order, states)
+pub fn view(cause: Trigger, order: Option<ApplyRequest>, states: Vec<TargetState>) -> view::Rollout {
+    view_of(bare(cause), (cause != Trigger::Branch).then(|| pull_view(&pull())), order, states)
 }
 
-fn bare(cause: Cause) -> Rollout {
+fn bare(cause: Trigger) -> Rollout {
     Rollout { commit_author: "pusher".into(), ..Rollout::new(String::new().into(), cause, commit(), None, 0) }
 }
 
-fn targets_of(cause: Cause, order: Option<Order>, states: Vec<TargetState>) -> Vec<Target> {
+fn targets_of(cause: Trigger, order: Option<ApplyRequest>, states: Vec<TargetState>) -> Vec<Target> {
     let target = |(name, state): (char, TargetState)| Target {
         cause,
         order: order.clone(),
@@ -177,7 +185,7 @@ fn targets_of(cause: Cause, order: Option<Order>, states: Vec<TargetState>) -> V
 fn view_of(
     mut rollout: Rollout,
     pull: Option<view::Pull>,
-    order: Option<Order>,
+    order: Option<ApplyRequest>,
     states: Vec<TargetState>,
 ) -> view::Rollout {
     let targets = targets_of(rollout.cause, order.clone(), states);
@@ -189,9 +197,9 @@ fn view_of(
         pull,
         asked_by: order.map(|order| view::Person::named(&order.by.login)),
         allows_remaining: true,
-        may_confirm: if rollout.cause == Cause::Branch { vec!["acme/platform".into()] } else { Vec::new() },
-        run_url: (rollout.cause == Cause::Abandoned).then(|| super::RUN_URL.into()),
-        acknowledged_by: (rollout.cause == Cause::Abandoned).then(|| "reviewer".into()),
+        may_confirm: if rollout.cause == Trigger::Branch { vec!["acme/platform".into()] } else { Vec::new() },
+        run_url: (rollout.cause == Trigger::Abandoned).then(|| super::RUN_URL.into()),
+        acknowledged_by: (rollout.cause == Trigger::Abandoned).then(|| "reviewer".into()),
         alerts_mention: Some("<!subteam^S0123456789>".into()),
     };
     let shown =

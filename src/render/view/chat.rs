@@ -2,27 +2,15 @@
 
 use serde::Serialize;
 
+use super::lock::Lock;
 use super::plan::{Tally, destroyed};
 use super::{Names, Person, Project, Rollout};
-use crate::domain::Timestamp;
-use crate::domain::lock::{Holder, LockKind};
+use crate::domain::command::refusal::Refusal;
 use crate::domain::plan::{Report, Totals};
-use crate::domain::refusal::Refusal;
-use crate::domain::remark::{self, RemarkKind};
-use crate::domain::run::ProjectPlan;
-use crate::domain::target::{Target, TargetState};
-
-/// The locks that one holder has for one reason.
-#[derive(Clone, Serialize)]
-pub struct Lock {
-    pub holder: Person,
-    kind: LockKind,
-    is_freeze: bool,
-    projects: Names,
-    pull: Option<u64>,
-    reason: Option<String>,
-    until: Option<String>,
-}
+use crate::domain::pull::comment;
+use crate::domain::pull::comment::CommentKind;
+use crate::domain::pull::run::ProjectPlan;
+use crate::domain::rollout::target::{Target, TargetState};
 
 #[derive(Serialize)]
 pub struct Refused {
@@ -110,7 +98,7 @@ pub struct LinkCode {
 
 #[derive(Serialize)]
 pub struct Remark {
-    kind: RemarkKind,
+    kind: CommentKind,
     author: String,
     url: String,
     path: Option<String>,
@@ -121,30 +109,6 @@ pub struct Remark {
 pub struct ThreadReply {
     pub author: String,
     pub text: String,
-}
-
-impl Lock {
-    pub fn grouped<'a>(holders: impl IntoIterator<Item = &'a Holder>) -> Vec<Self> {
-        let mut groups: Vec<(Holder, Vec<String>)> = Vec::new();
-        for holder in holders {
-            // A freeze is no lock on a project without a name.
-            let like = Holder { project: holder.project.as_ref().map(|_| String::new()), ..holder.clone() };
-            match groups.iter_mut().find(|(other, _)| *other == like) {
-                Some((_, projects)) => projects.extend(holder.project.clone().filter(|name| !projects.contains(name))),
-                None => groups.push((like, holder.project.iter().cloned().collect())),
-            }
-        }
-        let view = |(holder, projects): (Holder, Vec<String>)| Self {
-            holder: Person::named(&holder.login),
-            kind: holder.kind,
-            is_freeze: holder.project.is_none(),
-            projects: projects.into_iter().collect(),
-            pull: holder.pull,
-            reason: holder.reason,
-            until: holder.expires_at.map(time),
-        };
-        groups.into_iter().map(view).collect()
-    }
 }
 
 impl BacklogEntry {
@@ -216,8 +180,8 @@ impl Question {
 }
 
 impl Remark {
-    pub fn of(remark: &remark::Remark, pull_url: &str) -> Self {
-        let remark::Remark { kind, author, body, url, path, .. } = remark.clone();
+    pub fn of(remark: &comment::PullComment, pull_url: &str) -> Self {
+        let comment::PullComment { kind, author, body, url, path, .. } = remark.clone();
         Self {
             kind,
             author,
@@ -226,8 +190,4 @@ impl Remark {
             body: body.trim().to_owned(),
         }
     }
-}
-
-fn time(at: Timestamp) -> String {
-    chrono::DateTime::from_timestamp_millis(at).unwrap_or_default().format("%Y-%m-%d %H:%M UTC").to_string()
 }

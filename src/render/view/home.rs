@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Lock, Rollout, Thread};
 
 /// For each list.
-const MOST_SHOWN: usize = 20;
+const MAX_SHOWN: usize = 20;
 
 #[derive(Default, Serialize)]
 pub struct Home {
@@ -47,7 +47,7 @@ pub struct HomeIncident {
 impl Home {
     pub fn shortened(mut self) -> Self {
         fn cut<T>(list: &mut Vec<T>) -> usize {
-            list.drain(MOST_SHOWN.min(list.len())..).count()
+            list.drain(MAX_SHOWN.min(list.len())..).count()
         }
         self.more = cut(&mut self.due_pulls) + cut(&mut self.due_rollouts) + cut(&mut self.waiters);
         self.more += cut(&mut self.pulls) + cut(&mut self.locks) + cut(&mut self.incidents);

@@ -2,6 +2,7 @@
 
 mod chat;
 mod home;
+pub mod lock;
 mod notice;
 mod page;
 mod picture;
@@ -11,16 +12,18 @@ mod rollout;
 use serde::Serialize;
 
 pub use self::chat::{
-    Backlog, BacklogEntry, Help, LinkCode, Lock, Overview, Question, Refused, Remark, RepoOverview, Shown, ThreadReply,
+    Backlog, BacklogEntry, Help, LinkCode, Overview, Question, Refused, Remark, RepoOverview, Shown, ThreadReply,
     Undelivered,
 };
 pub use self::home::{Home, HomeIncident, HomeLock};
+pub use self::lock::Lock;
 pub use self::notice::{Confirmation, Notice, NoticeKind};
 pub use self::page::RunPage;
 pub use self::plan::{Comparison, Plan, Project, destroyed};
 pub use self::rollout::{Branch, Drift, Origin, Rollout};
-use crate::domain::pull::{self, PullState, Repo};
+use crate::domain::pull::{PullState, Repo};
 use crate::domain::summary::NextStep;
+use crate::domain::{Timestamp, pull};
 
 /// Everything about one pull.
 #[derive(Default, Serialize)]
@@ -50,7 +53,7 @@ pub struct Thread {
 
 /// For a channel whose projects a pull changes, when its thread is in another.
 #[derive(Serialize)]
-pub struct Pointer {
+pub struct CrossPost {
     pub pull: Pull,
     pub projects: Names,
 }
@@ -108,7 +111,8 @@ impl Thread {
 impl Digest {
     pub fn of(repo: &Repo, mut pulls: Vec<Pull>) -> Self {
         const SHOWN: usize = 25;
-        let (count, merged) = (pulls.len(), pulls.iter().filter(|pull| pull.state == "merged").count());
+        let count = pulls.len();
+        let merged = pulls.iter().filter(|pull| pull.state == "merged").count();
         pulls.sort_by_key(|pull| (pull.state != "open", pull.number));
         pulls.truncate(SHOWN);
         Self { repo: repo.name.path.clone(), count, merged, pulls, more: count.saturating_sub(SHOWN) }
@@ -166,4 +170,8 @@ impl FromIterator<String> for Names {
             all,
         }
     }
+}
+
+pub fn time(at: Timestamp) -> String {
+    chrono::DateTime::from_timestamp_millis(at).unwrap_or_default().format("%Y-%m-%d %H:%M UTC").to_string()
 }

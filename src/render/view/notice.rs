@@ -4,8 +4,8 @@ use serde::{Serialize, Serializer};
 use strum::IntoStaticStr;
 
 use super::{Lock, Names, Person};
+use crate::domain::actor::CommandSource;
 use crate::domain::pull::Repo;
-use crate::domain::request::Way;
 
 #[derive(Serialize)]
 pub struct Notice {
@@ -14,7 +14,7 @@ pub struct Notice {
     pub repo: String,
     pub branch: String,
     pub by: Option<Person>,
-    pub way: Option<Way>,
+    pub way: Option<CommandSource>,
     /// The projects that it is about.
     pub projects: Names,
 }

@@ -7,14 +7,15 @@ use serde::Serialize;
 use super::picture::Picture;
 use super::rollout::Target;
 use super::{Plan, Project, Pull, Rollout};
-use crate::domain::TargetId;
 use crate::domain::plan::{Class, Report};
-use crate::domain::project::{self, in_layers};
-use crate::domain::run::{ProjectPlan, RunResults, RunState};
-use crate::domain::target::{self, TargetState};
+use crate::domain::project::in_layers;
+use crate::domain::pull::run::{ProjectPlan, RunResults, RunState};
+use crate::domain::rollout::target;
+use crate::domain::rollout::target::TargetState;
+use crate::domain::{TargetId, project};
 
 /// The page is sent again every few seconds while its run lasts.
-const MOST_DIFF: usize = 4 << 20;
+const MAX_DIFF: usize = 4 << 20;
 
 /// By each project's key, written out.
 type Logs = BTreeMap<String, String>;
@@ -99,7 +100,7 @@ impl RunPage {
     fn of(entries: Vec<Entry>, logs: &Logs, is_live: bool) -> Self {
         let entries: Vec<Entry> = in_layers(entries, |entry| entry.project).into_iter().map(|(_, it)| it).collect();
         let picture = Picture::of(&entries.iter().map(|entry| (entry.project, entry.tone)).collect::<Vec<_>>());
-        let mut room = MOST_DIFF;
+        let mut room = MAX_DIFF;
         let section = |Entry { project, tone, report, target }| {
             let room_after = room.checked_sub(report.map_or(0, |report: &Report| report.text.len()));
             room = room_after.unwrap_or(room);

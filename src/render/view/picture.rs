@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use crate::domain::project::{Project, in_layers, nearest_upstream};
 
-const MOST_DRAWN: usize = 200;
+const MAX_DRAWN: usize = 200;
 /// In characters. A name loses its start, as the names in one repository tend to differ at their ends.
-const LONGEST_LABEL: usize = 24;
+const MAX_LABEL: usize = 24;
 const BOX: (usize, usize) = (200, 32);
 const GAP: (usize, usize) = (56, 12);
 const HEADING: usize = 24;
@@ -18,7 +18,7 @@ pub struct Picture {
     box_width: usize,
     box_height: usize,
     layers: Vec<Heading>,
-    boxes: Vec<Place>,
+    boxes: Vec<Position>,
     /// The `d` of each path.
     lines: Vec<String>,
 }
@@ -30,7 +30,7 @@ struct Heading {
 }
 
 #[derive(Serialize)]
-struct Place {
+struct Position {
     x: usize,
     y: usize,
     name: String,
@@ -43,17 +43,19 @@ struct Place {
 impl Picture {
     /// Each project comes with its tone. `None` if there are none, or too many to make out.
     pub fn of(projects: &[(&Project, &'static str)]) -> Option<Self> {
-        if projects.is_empty() || projects.len() > MOST_DRAWN {
+        if projects.is_empty() || projects.len() > MAX_DRAWN {
             return None;
         }
         let layered = in_layers(projects.iter().enumerate().collect(), |(_, (project, _))| project);
-        let (mut layers, mut boxes) = (Vec::new(), Vec::new());
+        let mut layers = Vec::new();
+        let mut boxes = Vec::new();
         for (column, members) in layered.chunk_by(|a, b| a.0 == b.0).enumerate() {
             let x = 1 + column * (BOX.0 + GAP.0);
             layers.push(Heading { number: column + 1, x });
             for (row, (_, (index, (project, tone)))) in members.iter().enumerate() {
-                let (y, name) = (HEADING + row * (BOX.1 + GAP.1), project.name.clone());
-                boxes.push(Place { x, y, label: label(&name), name, index: *index, tone });
+                let y = HEADING + row * (BOX.1 + GAP.1);
+                let name = project.name.clone();
+                boxes.push(Position { x, y, label: label(&name), name, index: *index, tone });
             }
         }
         let upstream = nearest_upstream(&layered.iter().map(|(_, (_, (project, _)))| *project).collect::<Vec<_>>());
@@ -70,14 +72,17 @@ impl Picture {
     }
 }
 
-fn curve(from: &Place, to: &Place) -> String {
-    let ((x1, y1), (x2, y2)) = ((from.x + BOX.0, from.y + BOX.1 / 2), (to.x, to.y + BOX.1 / 2));
+fn curve(from: &Position, to: &Position) -> String {
+    let x1 = from.x + BOX.0;
+    let y1 = from.y + BOX.1 / 2;
+    let x2 = to.x;
+    let y2 = to.y + BOX.1 / 2;
     let bend = x2.saturating_sub(GAP.0 / 2);
     format!("M{x1} {y1} C{bend} {y1} {bend} {y2} {x2} {y2}")
 }
 
 fn label(name: &str) -> String {
-    match name.chars().count().checked_sub(LONGEST_LABEL) {
+    match name.chars().count().checked_sub(MAX_LABEL) {
         None | Some(0) => name.to_owned(),
         Some(excess) => std::iter::once('…').chain(name.chars().skip(excess + 1)).collect(),
     }

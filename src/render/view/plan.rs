@@ -3,18 +3,19 @@
 use serde::Serialize;
 
 use super::Names;
-use crate::domain::plan::{Action, Change, Class, Difference, Report, Totals, UncheckedApply, Verdict};
+use crate::domain::plan::{
+    Action, Change, Class, Difference, Report, Totals, UncheckedApply, Verdict, engine_args, policy,
+};
 use crate::domain::project::in_layers;
-use crate::domain::run::{Problem, ProjectPlan, RunResults, RunState};
-use crate::domain::text::shorten;
-use crate::domain::{engine_args, policy};
+use crate::domain::pull::run::{Problem, ProjectPlan, RunResults, RunState};
 use crate::render::flowchart;
+use crate::util::text::shorten;
 
 /// Past this, Slack points to the pull. The most harmful changes come first, so those are the ones shown.
 const CHANGES_SHOWN: usize = 200;
 const ERROR_EXCERPT: usize = 700;
 const MESSAGES_SHOWN: usize = 20;
-const MOST_CHARTED: usize = 40;
+const MAX_CHARTED: usize = 40;
 
 #[derive(Serialize)]
 pub struct Plan {
@@ -272,10 +273,10 @@ impl Project {
 }
 
 impl Finding {
-    fn of(finding: &policy::Finding) -> Option<Self> {
-        let policy::Finding { policy, failures, warnings, error, waived_by } = finding.clone();
-        let (count, more) =
-            (failures.len() + warnings.len(), [&failures, &warnings].map(|it| it.len().saturating_sub(MESSAGES_SHOWN)));
+    fn of(finding: &policy::PolicyFinding) -> Option<Self> {
+        let policy::PolicyFinding { policy, failures, warnings, error, waived_by } = finding.clone();
+        let count = failures.len() + warnings.len();
+        let more = [&failures, &warnings].map(|it| it.len().saturating_sub(MESSAGES_SHOWN));
         let [failures, warnings] = [failures, warnings].map(|all| all.into_iter().take(MESSAGES_SHOWN).collect());
         let view =
             Self { policy, blocks: finding.blocks(), waived_by, error, failures, warnings, more: more.iter().sum() };
@@ -300,7 +301,7 @@ fn chart(plans: &[ProjectPlan]) -> Option<String> {
         let is_shown = |plan: &&ProjectPlan| plans.iter().any(|other| matters(plan, other));
         plans.iter().filter(is_shown).map(|plan| &plan.project).collect::<Vec<_>>()
     });
-    choices.find(|shown| (2..=MOST_CHARTED).contains(&shown.len())).map(|shown| flowchart(&shown))
+    choices.find(|shown| (2..=MAX_CHARTED).contains(&shown.len())).map(|shown| flowchart(&shown))
 }
 
 /// The addresses of all that the plans destroy or replace.

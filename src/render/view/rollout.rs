@@ -4,17 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::plan::WaysOut;
-use super::plan::{Project, Tally, destroyed, excerpt};
+use super::plan::{Project, Tally, WaysOut, destroyed, excerpt};
 use super::{Lock, Names, Person, Pull};
-use crate::domain::button::{has_remaining_layers, rollout_stamp};
-use crate::domain::gate::HoldReason;
-use crate::domain::plan::{Difference, Report, Totals};
+use crate::domain::command::button::{has_remaining_layers, rollout_stamp};
+use crate::domain::plan::{Difference, Report, Totals, engine_args};
 use crate::domain::project::in_layers;
-use crate::domain::recovery::Recovered;
-use crate::domain::rollout::{self, Cause};
-use crate::domain::target::{self, Stage, Stop, TargetState};
-use crate::domain::{TargetId, engine_args};
+use crate::domain::rollout::gate::HoldReason;
+use crate::domain::rollout::recovery::Recovered;
+use crate::domain::rollout::target::{FailureKind, Stop, TargetState};
+use crate::domain::rollout::{Trigger, target};
+use crate::domain::{TargetId, rollout};
 
 const TROUBLES_SHOWN: usize = 5;
 const DIFFERENCES_SHOWN: usize = 5;
@@ -42,7 +41,7 @@ pub struct Rollout {
     origin: Origin,
     commit: String,
     commit_author: String,
-    cause: Cause,
+    cause: Trigger,
     /// `applying`, `applied`, `waiting`, `held`, `failed` or `stopped`.
     state: &'static str,
     problem: Option<String>,
@@ -108,7 +107,7 @@ pub(super) struct Target {
     ways_out: Option<WaysOut>,
     /// The plan that is held.
     plan: Option<Project>,
-    stage: Option<Stage>,
+    stage: Option<FailureKind>,
     error: String,
     excerpt: String,
     completed: Option<Names>,
@@ -241,7 +240,7 @@ impl Rollout {
             second_person: SecondPerson::of(targets),
             was_settled: rollout.recovered == Some(Recovered::Settled),
             stamp: rollout_stamp(rollout, targets),
-            failed: those(&|target| target.can_be_taken_up() && target.held_plan().is_none()),
+            failed: those(&|target| target.can_be_retried() && target.held_plan().is_none()),
             paused: those(&|target| target.state.pauses_project()),
             by_hand: named(&["resolved"]),
             superseded: named(&["superseded"]),
@@ -275,7 +274,7 @@ impl Rollout {
 
 /// `apply` on a repository has no reviewed plan, so all that it can do by itself is plan.
 fn is_proposal(target: &target::Target) -> bool {
-    target.cause == Cause::Branch && target.reviewed_plan.is_none() && !target.is_refresh()
+    target.cause == Trigger::Branch && target.reviewed_plan.is_none() && !target.is_refresh()
 }
 
 fn group<'a>(troubled: impl Iterator<Item = &'a Target>) -> Vec<Trouble> {

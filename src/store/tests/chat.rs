@@ -1,10 +1,11 @@
 //! What commands keep.
 
 use super::*;
-use crate::domain::button::About;
-use crate::domain::lock::Lock;
-use crate::domain::remark::ThreadReply;
-use crate::domain::request::{Request, Sender, SlackSender, Way};
+use crate::domain::actor::CommandSource;
+use crate::domain::command::button::About;
+use crate::domain::command::request::{Request, Sender, SlackSender};
+use crate::domain::pull::comment::ThreadReply;
+use crate::domain::rollout::lock::Lock;
 
 on_both_databases!(
     a_request_is_stored_and_finished_once,
@@ -15,10 +16,11 @@ on_both_databases!(
 );
 
 async fn a_request_is_stored_and_finished_once(store: Store) -> Result<()> {
-    let (tx, response_url) = (&mut store.write().await?, Some("https://hooks.example/1".into()));
+    let tx = &mut store.write().await?;
+    let response_url = Some("https://hooks.example/1".into());
     let sender = Sender::Slack(SlackSender { user: "U1".into(), channel: "C1".into(), thread_ts: None, response_url });
     let request = |text: &str| Request {
-        way: Way::Slash,
+        way: CommandSource::Slash,
         sealed_text: None,
         sender: sender.clone(),
         text: text.into(),
@@ -32,10 +34,13 @@ async fn a_request_is_stored_and_finished_once(store: Store) -> Result<()> {
 
     let first = tx.next_request("slack/U1").await?.unwrap();
     assert_eq!(first.request, request("nul\0byte"));
-    assert!(tx.finish_request(&first.id, &Entry::default(), Outcome::Refused, "{}").await?);
-    assert!(!tx.finish_request(&first.id, &Entry { pull: Some(1), ..Entry::default() }, Outcome::Done, "{}").await?);
+    assert!(tx.finish_request(&first.id, &AuditEntry::default(), Outcome::Refused, "{}").await?);
+    assert!(
+        !tx.finish_request(&first.id, &AuditEntry { pull: Some(1), ..AuditEntry::default() }, Outcome::Done, "{}")
+            .await?
+    );
     let second = tx.next_request("slack/U1").await?.unwrap();
-    tx.forget_request(&second.id).await?;
+    tx.delete_request(&second.id).await?;
     assert_eq!(tx.next_request("slack/U1").await?, None);
 
     tx.set_answer(&first, &[vec!["No".into()]]).await?;
@@ -79,7 +84,8 @@ async fn a_lock_keeps_its_place_in_the_queue(store: Store) -> Result<()> {
     let (mut tx, repo) = with_repo(&store).await?;
     let project = Some(tx.project_id(&repo.id, &Project::named("net", &[]).key).await?);
     let pull = Some(tx.save_pull(&repo.id, &Pull::opened(1), None).await?.id);
-    let (waiting, freeze) = (Lock { project, pull, ..Lock::sample("net", "#1", false) }, Lock::sample("", "ann", true));
+    let waiting = Lock { project, pull, ..Lock::sample("net", "#1", false) };
+    let freeze = Lock::sample("", "ann", true);
     let held = Lock { is_held: true, ..waiting.clone() };
     for lock in [&waiting, &freeze, &held] {
         tx.save_lock(&repo.id, lock).await?;
@@ -96,8 +102,14 @@ async fn a_lock_keeps_its_place_in_the_queue(store: Store) -> Result<()> {
 async fn an_older_version_of_a_reply_never_wins(store: Store) -> Result<()> {
     let (mut tx, repo) = with_repo(&store).await?;
     let pull = tx.save_pull(&repo.id, &Pull::opened(1), None).await?.id;
-    let (channel, thread_ts, ts, user) = Default::default();
-    let first = ThreadReply { channel, thread_ts, ts, user, version: 1, text: Some("First".into()) };
+    let first = ThreadReply {
+        channel: Default::default(),
+        thread_ts: Default::default(),
+        ts: Default::default(),
+        user: Default::default(),
+        version: 1,
+        text: Some("First".into()),
+    };
     let deleted = ThreadReply { version: 2, text: None, ..first.clone() };
     assert!(tx.add_reply(&pull, &first).await? && tx.add_reply(&pull, &deleted).await?);
     tx.finish_reply(&pull, &first).await?;
@@ -109,8 +121,9 @@ async fn an_older_version_of_a_reply_never_wins(store: Store) -> Result<()> {
 
 async fn a_thread_leads_to_its_owner(store: Store) -> Result<()> {
     let (mut tx, repo) = with_repo(&store).await?;
-    let (pull, rollout) = (tx.save_pull(&repo.id, &Pull::opened(7), None).await?.id, RolloutId("rollout".into()));
-    tx.add_rollout(&repo.id, &Rollout::new(rollout.clone(), Cause::Branch, repo.cursor.clone(), None, 0)).await?;
+    let pull = tx.save_pull(&repo.id, &Pull::opened(7), None).await?.id;
+    let rollout = RolloutId("rollout".into());
+    tx.add_rollout(&repo.id, &Rollout::new(rollout.clone(), Trigger::Branch, repo.cursor.clone(), None, 0)).await?;
     let incident = tx.open_incident(&repo.id, &Subject::Stalled).await?.id;
     let owners = [
         (pull.0, Some(About::Pull(7))),

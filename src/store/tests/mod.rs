@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use super::*;
 use crate::domain::commit::CommitId;
-use crate::domain::event::Event;
-use crate::domain::incident::{Incident, Subject};
-use crate::domain::job::Job;
-use crate::domain::lane::Lane;
-use crate::domain::message::{Comment, Message, Shown};
-use crate::domain::no_op::{NoOp, Step};
+use crate::domain::no_op::{NoOp, NoOpState};
+use crate::domain::outbox::lane::Lane;
+use crate::domain::outbox::message::{Comment, Message, Shown};
 use crate::domain::plan::testing::{effects_of, report_of};
 use crate::domain::plan::{Class, Report};
 use crate::domain::project::Project;
+use crate::domain::pull::event::Event;
+use crate::domain::pull::run::{Problem, RunScope, RunState};
 use crate::domain::pull::{Merge, Pull, PullState, Repo, RepoName};
-use crate::domain::rollout::{Cause, Rollout};
-use crate::domain::run::{Problem, RunScope, RunState};
-use crate::domain::target::TargetState;
+use crate::domain::queue::job::Job;
+use crate::domain::rollout::incident::{Incident, Subject};
+use crate::domain::rollout::target::TargetState;
+use crate::domain::rollout::{Rollout, Trigger};
 use crate::domain::{RolloutId, RunId};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -43,7 +43,7 @@ macro_rules! on_both_databases {
 }
 
 mod chat;
-mod patience;
+mod timeouts;
 mod upgrade;
 
 on_both_databases!(
@@ -155,7 +155,8 @@ async fn a_restarted_server_takes_back_its_own_claims_and_no_others(store: Store
     let successor = Store { first_id: new_id().into(), ..store.clone() };
     last.commit().await?;
 
-    let (tx, newcomer) = (&mut successor.write().await?, Claimant { takes_over: false, ..HERE });
+    let tx = &mut successor.write().await?;
+    let newcomer = Claimant { takes_over: false, ..HERE };
     assert_eq!(tx.claim_job(Queue::Sync, &[], &newcomer).await?.map(|claim| claim.job), Some(job(2)));
     assert!(claim(tx).await?.is_none());
     Ok(())
@@ -196,7 +197,8 @@ async fn the_repository_lock_loses_no_update(store: Store) -> Result<()> {
 }
 
 async fn a_lane_delivers_the_latest_version_in_the_first_order(store: Store) -> Result<()> {
-    let (tx, run) = (&mut store.write().await?, RunId("run".into()));
+    let tx = &mut store.write().await?;
+    let run = RunId("run".into());
     let comment = |body: &str| {
         Message::Comment(Comment { pull: 1, body: body.into(), shows: Some(Shown { run: run.clone(), parts: 2 }) })
     };
@@ -233,9 +235,9 @@ async fn a_fresh_plan_that_nothing_refers_to_goes_once_it_is_old(store: Store) -
     let mut tx = store.write().await?;
     let plan = tx.add_plan(None, &Project::named("app", &[])).await?;
     tx.finish_plan(&plan, &report_of(&[]), None).await?;
-    tx.forget_fresh_plans(tx.now).await?;
+    tx.delete_fresh_plans(tx.now).await?;
     assert!(tx.report(&plan).await.is_ok());
-    tx.forget_fresh_plans(tx.now + 1).await?;
+    tx.delete_fresh_plans(tx.now + 1).await?;
     assert!(tx.report(&plan).await.is_err());
     Ok(())
 }
@@ -248,8 +250,9 @@ async fn runs_and_plans_read_back_whole(store: Store) -> Result<()> {
 
     tx.add_run(&tracked, &RunScope::Whole).await?;
     let mut run = tx.add_run(&tracked, &RunScope::Whole).await?;
-    (run.state, run.visible_at, run.problem) =
-        (RunState::Planned, Some(5), Some(Problem::Conflict { files: vec!["a".into()] }));
+    run.state = RunState::Planned;
+    run.visible_at = Some(5);
+    run.problem = Some(Problem::Conflict { files: vec!["a".into()] });
     run.changed_files = Some(vec!["app/main.tf".into()]);
     tx.save_run(&run).await?;
     assert_eq!(format!("{:?}", tx.runs(&tracked.id).await?[1]), format!("{run:?}"));
@@ -277,7 +280,7 @@ async fn a_no_op_is_in_one_digest_once_it_is_approved(store: Store) -> Result<()
     let (mut tx, repo) = with_repo(&store).await?;
     let tracked = tx.save_pull(&repo.id, &Pull::opened(7), None).await?;
     let begun = NoOp::begun(&tracked.id, &tracked.pull.head, tx.add_run(&tracked, &RunScope::Whole).await?.id);
-    let approved = NoOp { step: Step::Approved, approved_at: Some(5), ..begun.clone() };
+    let approved = NoOp { step: NoOpState::Approved, approved_at: Some(5), ..begun.clone() };
     let digested = NoOp { is_digested: true, ..approved.clone() };
     for (no_op, undigested) in [(begun, 0), (approved, 1), (digested, 0)] {
         tx.save_no_op(&no_op).await?;
@@ -300,7 +303,8 @@ async fn only_the_latest_run_of_an_open_pull_goes_stale(store: Store) -> Result<
             tx.add_plan(Some(&run.id), &Project::named(project, &[])).await?;
         }
     }
-    let (net, first) = (Project::named("net", &[]).key, tx.pull_numbered(&repo.id, 1).await?.unwrap().id);
+    let net = Project::named("net", &[]).key;
+    let first = tx.pull_numbered(&repo.id, 1).await?.unwrap().id;
     assert_eq!(tx.mark_stale(&repo.id, &net, Some(&first)).await?, []);
     let tracked = tx.pull(&first).await?;
     tx.add_run(&tracked, &RunScope::Aside { projects: vec![], args: vec![] }).await?;
@@ -313,8 +317,11 @@ async fn only_the_latest_run_of_an_open_pull_goes_stale(store: Store) -> Result<
 
 async fn a_lease_has_one_holder_and_shuts_out_a_stalled_worker(store: Store) -> Result<()> {
     let (mut tx, repo) = with_repo(&store).await?;
-    let (key, commit) = (Project::named("net", &[]).key, CommitId::numbered(1));
-    let (project, first, second) = (tx.project_id(&repo.id, &key).await?, "1".to_owned().into(), "2".to_owned().into());
+    let key = Project::named("net", &[]).key;
+    let commit = CommitId::numbered(1);
+    let project = tx.project_id(&repo.id, &key).await?;
+    let first = "1".to_owned().into();
+    let second = "2".to_owned().into();
     let stalled = tx.take_lease(&project, &first).await?.unwrap();
     assert!(tx.take_lease(&project, &second).await?.is_none());
 
@@ -337,17 +344,20 @@ async fn a_lease_has_one_holder_and_shuts_out_a_stalled_worker(store: Store) -> 
 
 async fn a_landing_keeps_its_targets_attempts_and_incident(store: Store) -> Result<()> {
     let (mut tx, repo) = with_repo(&store).await?;
-    let (id, commit, project) = (RolloutId("rollout".into()), CommitId::numbered(1), Project::named("net", &[]));
+    let id = RolloutId("rollout".into());
+    let commit = CommitId::numbered(1);
+    let project = Project::named("net", &[]);
     let pull = tx.save_pull(&repo.id, &Pull::opened(1), None).await?.id;
     let rollout = Rollout {
         since: repo.cursor.clone(),
-        ..Rollout::new(id.clone(), Cause::Landing, commit.clone(), Some(pull.clone()), 7)
+        ..Rollout::new(id.clone(), Trigger::Landing, commit.clone(), Some(pull.clone()), 7)
     };
     tx.add_rollout(&repo.id, &rollout).await?;
     tx.add_target(&repo.id, &id, NewTarget::of(&project)).await?;
     assert_eq!(format!("{:?}", tx.rollouts_of(&pull).await?), format!("{:?}", [&rollout]));
 
-    let (target, plan) = (tx.live_targets(&repo.id).await?.remove(0).id, tx.add_plan(None, &project).await?);
+    let target = tx.live_targets(&repo.id).await?.remove(0).id;
+    let plan = tx.add_plan(None, &project).await?;
     let attempt = Attempt {
         id: new_id().into(),
         target: target.clone(),
@@ -381,7 +391,8 @@ async fn a_landing_keeps_its_targets_attempts_and_incident(store: Store) -> Resu
 }
 
 async fn a_busy_forge_is_passed_over(store: Store) -> Result<()> {
-    let (mut tx, elsewhere) = (store.write().await?, Job::Discover { forge: "gitlab".to_owned() });
+    let mut tx = store.write().await?;
+    let elsewhere = Job::Discover { forge: "gitlab".to_owned() };
     tx.enqueue(&job(1)).await?;
     tx.schedule(&elsewhere, Duration::ZERO, Priority::Low).await?;
     let busy = ["other".to_owned(), "github".to_owned()];
@@ -393,7 +404,8 @@ async fn a_busy_forge_is_passed_over(store: Store) -> Result<()> {
 }
 
 async fn a_new_name_takes_jobs_and_read_comments_along(store: Store) -> Result<()> {
-    let ((mut tx, repo), new) = (with_repo(&store).await?, RepoName::new("github", "acme/new_name").unwrap());
+    let (mut tx, repo) = with_repo(&store).await?;
+    let new = RepoName::new("github", "acme/new_name").unwrap();
     let lane = |repo| Job::Deliver { repo, lane: "a".into() };
     for job in [job(1), Job::SyncPull { repo: new.clone(), number: 1 }, lane(name())] {
         tx.enqueue(&job).await?;

@@ -4,9 +4,9 @@ use sqlx::Row;
 use sqlx::migrate::Migrator;
 
 use super::*;
-use crate::domain::button::About;
+use crate::domain::command::button::About;
 use crate::domain::plan::{Verdict, compare};
-use crate::domain::target::{Failure, Stage};
+use crate::domain::rollout::target::{Failure, FailureKind};
 use crate::store::columns::Columns;
 use crate::store::schema::MIGRATIONS;
 
@@ -28,7 +28,8 @@ async fn the_first_format_opens_on_postgres() {
 #[tokio::test]
 async fn work_that_waits_in_the_second_format_is_taken_up() -> Result<()> {
     let dir = tempfile::tempdir()?;
-    let (file, postgres) = (dir.path().join("old.db"), testkit::postgres::new_database().await);
+    let file = dir.path().join("old.db");
+    let postgres = testkit::postgres::new_database().await;
     for url in [&format!("sqlite://{}?mode=rwc", file.display()), &postgres] {
         write_format(url, 2, include_str!("format_2.sql")).await?;
     }
@@ -62,7 +63,8 @@ async fn no_migration_loses_or_changes_a_value_of_the_first_format() -> Result<(
 #[tokio::test]
 async fn messages_that_the_fourth_format_gave_up_on_are_counted() -> Result<()> {
     let dir = tempfile::tempdir()?;
-    let (file, postgres) = (dir.path().join("old.db"), testkit::postgres::new_database().await);
+    let file = dir.path().join("old.db");
+    let postgres = testkit::postgres::new_database().await;
     for url in [&format!("sqlite://{}?mode=rwc", file.display()), &postgres] {
         write_format(url, 4, include_str!("format_4.sql")).await?;
     }
@@ -145,9 +147,10 @@ async fn check_first_format(store: Store) -> Result<()> {
 
     let landing = tx.last_landing(&repo.id).await?.unwrap();
     let [failed, waiting] = &tx.live_targets(&repo.id).await?[..] else { panic!("expected two targets") };
-    assert!(matches!(failed.state, TargetState::Failed(Failure { stage: Stage::Apply, stop: None, .. })));
-    assert_eq!((waiting.cause, &waiting.order, &waiting.rollout), (Cause::Landing, &None, &landing.id));
-    let (reviewed, fresh) = (failed.reviewed_plan.as_ref().unwrap(), failed.fresh_plan.as_ref().unwrap());
+    assert!(matches!(failed.state, TargetState::Failed(Failure { stage: FailureKind::Apply, stop: None, .. })));
+    assert_eq!((waiting.cause, &waiting.order, &waiting.rollout), (Trigger::Landing, &None, &landing.id));
+    let reviewed = failed.reviewed_plan.as_ref().unwrap();
+    let fresh = failed.fresh_plan.as_ref().unwrap();
     assert_eq!(compare(&tx.effects(reviewed).await?.unwrap(), &tx.effects(fresh).await?.unwrap()), Verdict::Same);
     assert!(tx.has_failed_under(reviewed).await?, "a retry must know of the failure");
 

@@ -44,7 +44,8 @@ struct Args {
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
     let args = Args::parse();
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     // Either signal drops the tour, and with it everything that was started.
     tokio::select! {
         toured = tour(&args) => return toured.map(|()| ExitCode::SUCCESS),
@@ -57,7 +58,8 @@ async fn main() -> Result<ExitCode> {
 async fn tour(args: &Args) -> Result<()> {
     step("Starting Gitea, the Slack stand-in and `planwire serve`, all on loopback");
     let mut world = World::new(&args.binary.canonicalize()?, Host::Gitea(Gitea::start().await)).await;
-    (world.setup.poll_interval, world.setup.direct_push_grace) = ("10s", "15s");
+    world.setup.poll_interval = "10s";
+    world.setup.direct_push_grace = "15s";
     world.setup.listen(Transport::Socket);
     world.setup.link_to_runs();
     world.setup.links.retain(|(member, _)| *member != Member::Stranger);
@@ -83,7 +85,8 @@ async fn story(world: &World, printer: &Printer, stay: bool) -> Result<()> {
 
     step("Opening a pull that changes all three layers: network, then database, then app");
     let network = edited("network/main.tf", r#"["a"]"#, r#"["a", "b"]"#)?;
-    let (database, app) = (edited("database/main.tf", "small", "large")?, edited("app/main.tf", "web:1.0", "web:1.1")?);
+    let database = edited("database/main.tf", "small", "large")?;
+    let app = edited("app/main.tf", "web:1.0", "web:1.1")?;
     let files = [("network/main.tf", network.as_str()), ("database/main.tf", &database), ("app/main.tf", &app)];
     let pull = world.open_pull("Grow into a second zone", &files).await;
     plan_and_merge(world, printer, &pull, "success").await?;

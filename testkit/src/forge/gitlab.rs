@@ -36,7 +36,8 @@ pub async fn object_to_code(forge: &Forge, role: Role, number: u64, path: &str, 
 pub async fn merge(forge: &Forge, number: u64, method: &str) -> String {
     let setting = json!({"merge_method": if method.contains("rebase") { "ff" } else { "merge" }});
     forge.call(Role::Reviewer, Method::PUT, "", setting).await;
-    let (path, how) = (format!("merge_requests/{number}/merge"), json!({"squash": method.contains("squash")}));
+    let path = format!("merge_requests/{number}/merge");
+    let how = json!({"squash": method.contains("squash")});
     let base = forge.call(Role::Reviewer, Method::PUT, &path, how).await["target_branch"]
         .as_str()
         .unwrap()

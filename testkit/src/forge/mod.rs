@@ -95,7 +95,8 @@ impl Forge {
     /// `path` is below the repository.
     pub async fn call(&self, role: Role, method: Method, path: &str, body: Value) -> Value {
         let response = self.send(role, method, path, body).await;
-        let (status, text) = (response.status(), response.text().await.unwrap());
+        let status = response.status();
+        let text = response.text().await.unwrap();
         assert!(status.is_success(), "{path} got {status}: {text}");
         serde_json::from_str(&text).unwrap_or_default()
     }

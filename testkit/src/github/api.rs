@@ -42,9 +42,12 @@ pub async fn handle(
 ) -> Response {
     let mut site = site.lock().await;
     let token = header(&headers, "authorization").strip_prefix("Bearer ").unwrap_or_default();
-    let (account, segments) = (site.account(token), path.split('/').collect::<Vec<_>>());
-    let (is_known, is_app) = (account.is_some(), site.app.as_ref().is_some_and(|app| app.has_signed(token)));
-    let (body, site_url) = (serde_json::from_slice(&body).unwrap_or_default(), site.url.clone());
+    let account = site.account(token);
+    let segments = path.split('/').collect::<Vec<_>>();
+    let is_known = account.is_some();
+    let is_app = site.app.as_ref().is_some_and(|app| app.has_signed(token));
+    let body = serde_json::from_slice(&body).unwrap_or_default();
+    let site_url = site.url.clone();
     let request =
         Request { method: method.as_str(), query: &query, body, account: account.unwrap_or_default(), site_url };
     let needed = match &segments[..] {
@@ -74,15 +77,15 @@ pub async fn handle(
         }
     }
     // The same answer has another tag for another token.
-    let (status, body) =
-        (StatusCode::from_u16(code).unwrap(), if code == 204 { String::new() } else { body.to_string() });
+    let status = StatusCode::from_u16(code).unwrap();
+    let body = if code == 204 { String::new() } else { body.to_string() };
     let tag = (method == Method::GET && code == 200)
         .then(|| format!("W/\"{}\"", hex::encode(Sha256::digest(format!("{token}{body}")))));
     if tag.as_deref() == Some(header(&headers, "if-none-match")) {
         return StatusCode::NOT_MODIFIED.into_response();
     }
-    let (tag, needed) =
-        (tag.map(|tag| [("etag", tag)]), needed.map(|needed| [("x-accepted-github-permissions", needed)]));
+    let tag = tag.map(|tag| [("etag", tag)]);
+    let needed = needed.map(|needed| [("x-accepted-github-permissions", needed)]);
     let reset = (chrono::Utc::now().timestamp() + 3600).to_string();
     let limit = [("x-ratelimit-remaining", CALLS_LEFT.to_string()), ("x-ratelimit-reset", reset)];
     (status, tag, limit, link.map(|link| [("link", link)]), needed, [("content-type", "application/json")], body)
@@ -96,7 +99,8 @@ pub async fn handle_git(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let (mut site, request) = (site.lock().await, GitRequest { method, uri, headers, body });
+    let mut site = site.lock().await;
+    let request = GitRequest { method, uri, headers, body };
     let Some(account) = request.token().and_then(|token| site.account(&token)) else { return GitRequest::challenge() };
     let (least, needed) =
         if request.is_push() { (Access::Write, "contents=write") } else { (Access::Read, "contents=read") };
@@ -121,7 +125,9 @@ fn page(body: &mut Value, query: &HashMap<String, String>, url: &str) -> Option<
     let items = body.as_array_mut()?;
     let number =
         |name: &str, default: usize| query.get(name).and_then(|text| text.parse().ok()).unwrap_or(default).max(1);
-    let (page, size, total) = (number("page", 1), number("per_page", 30).min(100), items.len());
+    let page = number("page", 1);
+    let size = number("per_page", 30).min(100);
+    let total = items.len();
     *items = items.drain(..).skip((page - 1) * size).take(size).collect();
     (page * size < total).then(|| format!("<{url}?per_page={size}&page={}>; rel=\"next\"", page + 1))
 }
@@ -188,7 +194,8 @@ impl Site {
         }
         let (code, mut body) = self.repos.get_mut(&name).ok_or(NOT_FOUND)?.answer(request, rest).await?;
         if rest.is_empty() {
-            (body["permissions"], body["private"]) = (permissions_with(access), json!(!self.is_public));
+            body["permissions"] = permissions_with(access);
+            body["private"] = json!(!self.is_public);
         }
         Ok((code, body))
     }

@@ -56,8 +56,8 @@ impl App {
             key.verify(signed.as_bytes(), &URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
             let claims: Value =
                 serde_json::from_slice(&URL_SAFE_NO_PAD.decode(signed.split_once('.')?.1).ok()?).ok()?;
-            let (now, is_own) =
-                (Utc::now().timestamp(), claims["iss"].to_string().trim_matches('"') == APP_ID.to_string());
+            let now = Utc::now().timestamp();
+            let is_own = claims["iss"].to_string().trim_matches('"') == APP_ID.to_string();
             Some(is_own && claims["iat"].as_i64()? <= now && (now..=now + 600).contains(&claims["exp"].as_i64()?))
         };
         check() == Some(true)

@@ -16,7 +16,9 @@ impl Repo {
 
     /// `fields` has its body, and for a comment on the code, its path.
     pub fn add_comment(&mut self, request: &Request, pull: usize, fields: &Value) -> Answer {
-        let (author, path, at) = (request.account.login.clone(), fields["path"].as_str().map(str::to_owned), now());
+        let author = request.account.login.clone();
+        let path = fields["path"].as_str().map(str::to_owned);
+        let at = now();
         self.comments_made += 1;
         let saved = at.parse::<DateTime<Utc>>().unwrap() + TimeDelta::seconds(self.saves_comments_slowly.into());
         let updated_at = saved.to_rfc3339_opts(SecondsFormat::Secs, true);
@@ -36,7 +38,8 @@ impl Repo {
             "PATCH" => {
                 let body = body_of(&request.body)?;
                 if body != comment.body {
-                    (comment.body, comment.is_edited) = (body, true);
+                    comment.body = body;
+                    comment.is_edited = true;
                     comment.updated_at = now().max(comment.updated_at.clone());
                 }
                 Ok((200, self.announce_comment(request, "edited", id)))
@@ -46,7 +49,8 @@ impl Repo {
     }
 
     pub fn add_review(&mut self, request: &Request, number: usize) -> Answer {
-        let (pull, login) = (&mut self.pulls[number - 1], &request.account.login);
+        let pull = &mut self.pulls[number - 1];
+        let login = &request.account.login;
         let state = match request.body["event"].as_str() {
             Some("APPROVE") if *login != pull.author => "APPROVED",
             Some("REQUEST_CHANGES") if *login != pull.author => "CHANGES_REQUESTED",
@@ -54,7 +58,8 @@ impl Repo {
             _ => return Err((422, "Unprocessable Entity")),
         };
         let id = number * 1000 + pull.reviews.len();
-        let (body, commit) = (request.body["body"].as_str().unwrap_or_default(), request.body["commit_id"].as_str());
+        let body = request.body["body"].as_str().unwrap_or_default();
+        let commit = request.body["commit_id"].as_str();
         let review = json!({
             "author_association": "MEMBER", "_links": links("html pull_request"),
             "id": id, "user": user(login), "state": state, "body": body, "commit_id": commit.unwrap_or(&pull.head),
@@ -71,7 +76,8 @@ impl Repo {
 
     fn announce_comment(&mut self, request: &Request, action: &str, id: u64) -> Value {
         self.pulls[self.comments[&id].pull - 1].updated_at = now();
-        let (Comment { pull, path, .. }, comment) = (&self.comments[&id], self.comment_json(&request.site_url, id));
+        let Comment { pull, path, .. } = &self.comments[&id];
+        let comment = self.comment_json(&request.site_url, id);
         self.events.push(match path {
             Some(_) => (
                 "pull_request_review_comment",

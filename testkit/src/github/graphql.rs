@@ -23,7 +23,8 @@ fn check(query: &str) -> Result<(), String> {
 
 impl Site {
     pub async fn graphql(&mut self, request: &Request<'_>) -> Answer {
-        let (query, variables) = (request.body["query"].as_str().unwrap_or_default(), &request.body["variables"]);
+        let query = request.body["query"].as_str().unwrap_or_default();
+        let variables = &request.body["variables"];
         if let Err(fault) = check(query) {
             self.traffic.complain(fault);
         }
@@ -58,7 +59,8 @@ impl Site {
         } else {
             let number = variables["number"].as_u64().ok_or((422, "Unknown query"))? as usize;
             let mut pull = repo.pull_node(repo.pulls.get(number - 1).ok_or(NOT_FOUND)?);
-            (pull["id"], pull["isInMergeQueue"]) = (json!(format!("PR_{number}")), json!(repo.is_queued(number)));
+            pull["id"] = json!(format!("PR_{number}"));
+            pull["isInMergeQueue"] = json!(repo.is_queued(number));
             json!({"repository": {"pullRequest": pull}})
         };
         Ok((200, json!({"data": data})))

@@ -65,7 +65,8 @@ impl Repo {
 
     async fn build(&self, number: usize, method: &str, onto: &str, reference: &str) -> Option<String> {
         let pull = &self.pulls[number - 1];
-        let (merged, squashed) = (format!("Merge pull request #{number}"), format!("{} (#{number})", pull.title));
+        let merged = format!("Merge pull request #{number}");
+        let squashed = format!("{} (#{number})", pull.title);
         let steps: &[&[&str]] = match method {
             "squash" => &[&["merge", "--squash", &pull.head], &["commit", "--allow-empty", "--message", &squashed]],
             // GitHub makes new commits even where it could fast-forward.
@@ -78,7 +79,8 @@ impl Repo {
     pub async fn close_as_merged(&mut self, number: usize, merge: Merge) {
         let pull = &mut self.pulls[number - 1];
         let by = merge.by.clone();
-        (pull.is_closed, pull.merge) = (true, Some(merge));
+        pull.is_closed = true;
+        pull.merge = Some(merge);
         self.notice_pushes(&by, "pr_merge").await;
         self.announce("pull_request", "closed", number);
     }

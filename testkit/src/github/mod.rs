@@ -115,7 +115,8 @@ impl GitHub {
         let then = then.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
         self.change_repo(|repo| {
             for comment in repo.comments.values_mut().filter(|comment| comment.pull == pull as usize) {
-                (comment.created_at, comment.updated_at) = (then.clone(), then.clone());
+                comment.created_at = then.clone();
+                comment.updated_at = then.clone();
             }
             repo.pulls[pull as usize - 1].updated_at = then;
         })

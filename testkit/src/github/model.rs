@@ -176,27 +176,26 @@ impl Site {
 
 impl Repo {
     pub fn new(name: &str, git: Git) -> Self {
-        let (pulls, comments, statuses, check_runs, labels, queue, events, protection, branches) = Default::default();
         let name = name.to_owned();
         Self {
             name,
             git,
-            pulls,
-            comments,
+            pulls: Default::default(),
+            comments: Default::default(),
             comments_made: 0,
-            statuses,
+            statuses: Default::default(),
             activity: Vec::new(),
-            check_runs,
+            check_runs: Default::default(),
             workflow_runs: Vec::new(),
             forbidden_merge_methods: Vec::new(),
             saves_comments_slowly: false,
-            labels,
-            queue,
+            labels: Default::default(),
+            queue: Default::default(),
             stacks: Vec::new(),
             undecided_answers: 0,
-            events,
-            protection,
-            branches,
+            events: Default::default(),
+            protection: Default::default(),
+            branches: Default::default(),
         }
     }
 

@@ -86,7 +86,8 @@ fn validate(name: &str, schema: &'static Value, value: &Value) -> Result<(), Str
     }
     let mut compiled = COMPILED.lock().unwrap();
     let (schemas, index) = compiled.entry(name.to_owned()).or_insert_with(|| {
-        let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+        let mut compiler = Compiler::new();
+        let mut schemas = Schemas::new();
         compiler.enable_format_assertions();
         compiler.add_resource("urn:schema", json_schema(schema, true)).unwrap();
         let index = compiler.compile("urn:schema", &mut schemas).unwrap();
@@ -97,7 +98,8 @@ fn validate(name: &str, schema: &'static Value, value: &Value) -> Result<(), Str
 
 /// OpenAPI's dialect as plain JSON Schema. Where `is_closed`, a field that GitHub does not describe is an error too.
 fn json_schema(schema: &'static Value, is_closed: bool) -> Value {
-    let (schema, mut plain) = (resolved(schema), json!({}));
+    let schema = resolved(schema);
+    let mut plain = json!({});
     for (key, value) in schema.as_object().unwrap() {
         plain[key] = match key.as_str() {
             "properties" => {
@@ -131,7 +133,9 @@ mod tests {
             let request = Request { method, query: &query, body, account: Default::default(), site_url: String::new() };
             check(&request, path, status, &reply).err().unwrap_or_default()
         };
-        let (none, pulls, statuses) = (|| Value::Null, "/repos/a/b/pulls", "/repos/a/b/statuses/c");
+        let none = || Value::Null;
+        let pulls = "/repos/a/b/pulls";
+        let statuses = "/repos/a/b/statuses/c";
         assert_eq!(fault("GET", "/users/a", &[], none(), 200, profile("a")), "");
         let cases = [
             (fault("GET", "/repos/a/b/pullz", &[], none(), 200, json!([])), "no such operation"),

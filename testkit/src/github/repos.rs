@@ -88,12 +88,13 @@ impl Repo {
             ["pulls", _] | ["pulls", _, "merge"] => self.mergeable_state(&self.pulls[number - 1]).await,
             _ => "unknown",
         };
-        let (pull, login) = (&mut self.pulls[number - 1], &request.account.login);
+        let pull = &mut self.pulls[number - 1];
+        let login = &request.account.login;
         match (request.method, path) {
             ("GET", ["pulls", _]) => {
                 let mut fields = self.pull_json(&request.site_url, number, true);
-                (fields["mergeable"], fields["mergeable_state"]) =
-                    (json!((state != "unknown").then_some(state != "dirty")), json!(state));
+                fields["mergeable"] = json!((state != "unknown").then_some(state != "dirty"));
+                fields["mergeable_state"] = json!(state);
                 return Ok((200, fields));
             }
             ("PATCH", ["pulls", _]) => {
@@ -203,7 +204,8 @@ impl Repo {
     }
 
     pub async fn run_workflow(&mut self, workflow: u64, commit: &str, job: &str, conclusion: &str) {
-        let (id, repository) = (self.workflow_runs.len() + 1, shapes::repository(1, &self.name));
+        let id = self.workflow_runs.len() + 1;
+        let repository = shapes::repository(1, &self.name);
         let fields = json!({
             "id": id, "run_number": id, "check_suite_id": id, "workflow_id": workflow, "event": "pull_request",
             "head_sha": commit, "status": "completed", "conclusion": conclusion, "display_title": job,

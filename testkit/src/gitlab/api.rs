@@ -78,7 +78,8 @@ fn parameters(uri: &Uri, headers: &HeaderMap, body: &[u8]) -> HashMap<String, St
 
 fn page(items: Vec<Value>, request: &Request) -> Response {
     let number = |name, default: usize| request.get(name).and_then(|text| text.parse().ok()).unwrap_or(default).max(1);
-    let (page, size) = (number("page", 1), number("per_page", 20).min(100));
+    let page = number("page", 1);
+    let size = number("per_page", 20).min(100);
     let next = if page * size < items.len() { (page + 1).to_string() } else { String::new() };
     ([("x-next-page", next)], Json(Vec::from_iter(items.into_iter().skip((page - 1) * size).take(size))))
         .into_response()

@@ -54,13 +54,15 @@ impl Site {
 
     /// A merge request whose head came in with another is marked as merged by the same merge commit.
     async fn close_included(&mut self, iid: usize) {
-        let (merge, base) = (self.requests[iid - 1].merge.clone().unwrap(), self.requests[iid - 1].base.clone());
+        let merge = self.requests[iid - 1].merge.clone().unwrap();
+        let base = self.requests[iid - 1].base.clone();
         for other in 1..=self.requests.len() {
             let found = &mut self.requests[other - 1];
             let is_included =
                 self.git.output(&["merge-base", "--is-ancestor", found.head(), &merge.landed]).await.status.success();
             if is_included && !found.is_closed && found.base == base {
-                (found.is_closed, found.merge) = (true, Some(merge.clone()));
+                found.is_closed = true;
+                found.merge = Some(merge.clone());
                 self.changed(other, "merge");
             }
         }
@@ -68,8 +70,9 @@ impl Site {
 
     pub async fn merge(&mut self, request: &Request<'_>, iid: usize) -> Result<(), (u16, &'static str)> {
         let found = &self.requests[iid - 1];
-        let (head, base, squashes) =
-            (found.head(), format!("refs/heads/{}", found.base), request.get("squash") == Some("true"));
+        let head = found.head();
+        let base = format!("refs/heads/{}", found.base);
+        let squashes = request.get("squash") == Some("true");
         match () {
             () if request.level < level_to_write(&found.base) => return Err((401, "401 Unauthorized")),
             () if self.merge_status(found).await != "mergeable" => return Err((405, "405 Method Not Allowed")),
@@ -77,14 +80,16 @@ impl Site {
             () if self.settings.requires_squash && !squashes => return Err((422, "Branch cannot be merged")),
             () => {}
         }
-        let (onto, conflict) = (self.git.resolve(&base).await.unwrap(), (422, "Branch cannot be merged"));
+        let onto = self.git.resolve(&base).await.unwrap();
+        let conflict = (422, "Branch cannot be merged");
         let squash: &[&[&str]] =
             &[&["merge", "--squash", head], &["commit", "--allow-empty", "--message", &found.title]];
         let squash_commit = match squashes {
             true => Some(self.git.build(&onto, squash, "refs/keep-around/squash").await.ok_or(conflict)?),
             false => None,
         };
-        let (source, message) = (squash_commit.as_deref().unwrap_or(head), format!("Merge branch '{}'", found.branch));
+        let source = squash_commit.as_deref().unwrap_or(head);
+        let message = format!("Merge branch '{}'", found.branch);
         let is_level = self.git.output(&["merge-base", "--is-ancestor", &onto, source]).await.status.success();
         let step: &[&str] = match (self.settings.fast_forwards, is_level) {
             (false, _) => &["merge", "--no-ff", "--message", &message, source],

@@ -128,7 +128,8 @@ impl Site {
     }
 
     pub fn changed(&mut self, iid: usize, action: &str) {
-        (self.requests[iid - 1].updated_at, self.requests[iid - 1].is_checked) = (Utc::now(), false);
+        self.requests[iid - 1].updated_at = Utc::now();
+        self.requests[iid - 1].is_checked = false;
         self.announce_request(iid, action, json!({}));
     }
 
@@ -165,7 +166,9 @@ impl Site {
     async fn open(&mut self, request: &Request<'_>) -> Answer {
         let text = |name| request.get(name).unwrap_or_default().to_owned();
         let branch = text("source_branch").rsplit(':').next().unwrap_or_default().to_owned();
-        let (title, base, is_fork) = (text("title"), text("target_branch"), branch != text("source_branch"));
+        let title = text("title");
+        let base = text("target_branch");
+        let is_fork = branch != text("source_branch");
         self.requests.push(MergeRequest {
             title,
             author: request.login,
@@ -214,8 +217,8 @@ impl Site {
             true => json!({"user": self.user(login), "approved_at": stamp(*at)}),
             false => json!({"user": self.user(login)}),
         };
-        let (approved_by, left): (Vec<Value>, _) =
-            (found.approvals.iter().map(approval).collect(), self.approvals_left(found));
+        let approved_by: Vec<Value> = found.approvals.iter().map(approval).collect();
+        let left: _ = self.approvals_left(found);
         match self.settings.is_premium {
             true => json!({"approved": left == 0, "approvals_left": left, "approved_by": approved_by}),
             false => json!({"approved": !approved_by.is_empty(), "approved_by": approved_by}),
@@ -223,7 +226,8 @@ impl Site {
     }
 
     async fn show(&mut self, request: &Request<'_>, iid: usize) -> Value {
-        let (mut fields, found) = (self.request_json(iid), &self.requests[iid - 1]);
+        let mut fields = self.request_json(iid);
+        let found = &self.requests[iid - 1];
         fields["head_pipeline"] = json!(found.head_pipeline.map(|id| self.pipeline_json(id)));
         if found.is_checked {
             fields["detailed_merge_status"] = json!(self.merge_status(found).await);
@@ -240,7 +244,8 @@ impl Site {
 
     /// As it is in a list.
     fn request_json(&self, iid: usize) -> Value {
-        let (found, merge) = (&self.requests[iid - 1], self.requests[iid - 1].merge.as_ref());
+        let found = &self.requests[iid - 1];
+        let merge = self.requests[iid - 1].merge.as_ref();
         json!({
             "id": iid + 1000,
             "iid": iid,

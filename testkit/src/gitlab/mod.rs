@@ -51,7 +51,9 @@ impl GitLab {
         let router = Router::new().fallback(api::handle).with_state(gitlab.0.clone());
         let url = format!("{}{PREFIX}", crate::serve(traffic.watch(router)).await);
         gitlab.site().await.url = url.clone();
-        let (api, repo, bot) = (format!("{url}/api/v4"), REPO.to_owned(), Role::Bot.login());
+        let api = format!("{url}/api/v4");
+        let repo = REPO.to_owned();
+        let bot = Role::Bot.login();
         (gitlab, Forge { kind: Kind::GitLab, api, url, repo, bot, tokens: Role::ALL.map(token) })
     }
 

@@ -86,23 +86,24 @@ pub fn sign(id: &str, timestamp: i64, body: &[u8]) -> String {
 
 impl Site {
     pub fn new(git: Git, webhook_url: &str, traffic: Traffic) -> Self {
-        let (url, settings, logins, members, requests, pipelines, jobs, notes, branches, events) = Default::default();
-        let (webhook_url, notes_made, deliveries) = (webhook_url.to_owned(), 0, 0);
+        let webhook_url = webhook_url.to_owned();
+        let notes_made = 0;
+        let deliveries = 0;
         Self {
-            url,
+            url: Default::default(),
             git,
             traffic,
-            settings,
-            logins,
-            members,
-            requests,
-            pipelines,
-            jobs,
-            notes,
+            settings: Default::default(),
+            logins: Default::default(),
+            members: Default::default(),
+            requests: Default::default(),
+            pipelines: Default::default(),
+            jobs: Default::default(),
+            notes: Default::default(),
             notes_made,
-            branches,
+            branches: Default::default(),
             pushes: Vec::new(),
-            events,
+            events: Default::default(),
             webhook_url,
             deliveries,
         }
@@ -127,8 +128,9 @@ impl Site {
     pub async fn send_webhooks(&mut self) {
         for (event, payload) in std::mem::take(&mut self.events) {
             self.deliveries += 1;
-            let (id, now, body) =
-                (format!("delivery-{}", self.deliveries), Utc::now().timestamp(), payload.to_string());
+            let id = format!("delivery-{}", self.deliveries);
+            let now = Utc::now().timestamp();
+            let body = payload.to_string();
             let request = http()
                 .post(&self.webhook_url)
                 .header("content-type", "application/json")

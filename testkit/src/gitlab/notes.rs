@@ -35,7 +35,8 @@ impl Site {
                 Ok((200, notes.into()))
             }
             ("POST", None) => {
-                let (body, is_internal) = (self.body_of(request)?, request.get("internal") == Some("true"));
+                let body = self.body_of(request)?;
+                let is_internal = request.get("internal") == Some("true");
                 let path = request.get("position[new_path]").map(str::to_owned);
                 let id = self.add_note(Note { iid, author: request.login, body, is_internal, path, ..Note::default() });
                 Ok((201, self.announce_note(id, "create")))

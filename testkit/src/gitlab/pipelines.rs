@@ -41,13 +41,15 @@ impl Site {
     /// `kind` is `head`, `merge` or `train`. The last two run on the head merged into the base.
     pub async fn start_pipeline(&mut self, iid: usize, kind: &str) {
         let found = &self.requests[iid - 1];
-        let (reference, mut commit) = (format!("refs/merge-requests/{iid}/{kind}"), found.head().to_owned());
+        let reference = format!("refs/merge-requests/{iid}/{kind}");
+        let mut commit = found.head().to_owned();
         if kind != "head" {
             let merge = ["merge", "--no-ff", "--message", kind, &commit];
             commit = self.git.build(&self.branches[&found.base], &[&merge], &reference).await.unwrap();
         }
         self.pipelines.push(Pipeline::new("merge_request_event", commit, reference));
-        let (pipeline, name) = (self.pipelines.len() as u64, "ci".to_owned());
+        let pipeline = self.pipelines.len() as u64;
+        let name = "ci".to_owned();
         self.jobs.push(Job {
             pipeline,
             name,
@@ -65,7 +67,8 @@ impl Site {
 
     /// `failed` is for a `.gitlab-ci.yml` that is invalid, and `skipped` for `[skip ci]`.
     pub fn store_jobless_pipeline(&mut self, iid: usize, jobless_status: &'static str) {
-        let (commit, reference) = (self.requests[iid - 1].head().to_owned(), format!("refs/merge-requests/{iid}/head"));
+        let commit = self.requests[iid - 1].head().to_owned();
+        let reference = format!("refs/merge-requests/{iid}/head");
         self.pipelines.push(Pipeline { jobless_status, ..Pipeline::new("merge_request_event", commit, reference) });
         self.requests[iid - 1].head_pipeline = Some(self.pipelines.len() as u64);
     }
@@ -88,7 +91,8 @@ impl Site {
 
     /// A merge request's own and its branch's, newest first.
     pub fn list_pipelines(&self, iid: usize) -> Value {
-        let (found, own) = (&self.requests[iid - 1], format!("refs/merge-requests/{iid}/"));
+        let found = &self.requests[iid - 1];
+        let own = format!("refs/merge-requests/{iid}/");
         let is_its = |pipeline: &Pipeline| match pipeline.source {
             "external" => pipeline.reference == found.branch && !found.is_fork,
             _ => pipeline.reference.starts_with(&own),
@@ -123,7 +127,8 @@ impl Site {
         {
             return Err((400, "is too long (maximum is 255 characters)"));
         }
-        let (pipeline, name) = (self.pipeline_for(request, commit).await?, request.get("name").unwrap_or("default"));
+        let pipeline = self.pipeline_for(request, commit).await?;
+        let name = request.get("name").unwrap_or("default");
         let [description, target_url] = ["description", "target_url"].map(|name| request.get(name).map(str::to_owned));
         let latest = self.jobs.iter().rposition(|job| job.pipeline == pipeline && job.name == name);
         let job = Job {

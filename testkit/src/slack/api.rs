@@ -32,7 +32,9 @@ async fn respond(
     let mut workspace = slack.workspace();
     let Some(url) = workspace.response_urls.get_mut(number) else { return StatusCode::NOT_FOUND };
     url.uses += 1;
-    let (uses, user, channel) = (url.uses, url.user.clone(), url.channel.clone());
+    let uses = url.uses;
+    let user = url.user.clone();
+    let channel = url.channel.clone();
     let is_private = request["response_type"] == "ephemeral" && request["replace_original"] == false;
     let answer = match () {
         () if uses > 5 => Err("used_url"),
@@ -151,8 +153,10 @@ impl Workspace {
                 self.whisper(channel, Member::with_id(&request["user"]).ok_or("user_not_in_channel")?.id(), request)
             }
             "chat.update" => {
-                let (at, text) = (self.find(channel, &request["ts"])?, self.content(request, false)?);
-                (self.messages[at].text, self.messages[at].blocks) = (text, request["blocks"].clone());
+                let at = self.find(channel, &request["ts"])?;
+                let text = self.content(request, false)?;
+                self.messages[at].text = text;
+                self.messages[at].blocks = request["blocks"].clone();
                 Ok(json!({"channel": channel, "ts": request["ts"]}))
             }
             "chat.delete" => {
@@ -197,8 +201,9 @@ impl Workspace {
     }
 
     fn whisper(&mut self, channel: &str, user: &str, request: &Value) -> Answer {
-        let (text, ts, thread_ts) =
-            (self.content(request, false)?, self.next_ts(), request["thread_ts"].as_str().map(str::to_owned));
+        let text = self.content(request, false)?;
+        let ts = self.next_ts();
+        let thread_ts = request["thread_ts"].as_str().map(str::to_owned);
         let message = Message { channel: channel.to_owned(), ts: ts.clone(), thread_ts, text, ..Message::default() };
         self.whispers.push((user.to_owned(), message));
         Ok(json!({"message_ts": ts}))
@@ -219,7 +224,8 @@ impl Workspace {
     fn list(&self, channel: &str, thread: Option<&String>, request: &Value) -> Answer {
         let number =
             |name: &str| request[name].as_str().map_or(Ok(0.0), str::parse::<f64>).map_err(|_| "invalid_arguments");
-        let (oldest, skipped) = (number("oldest")?, number("cursor")? as usize);
+        let oldest = number("oldest")?;
+        let skipped = number("cursor")? as usize;
         let mut found: Vec<Value> = self
             .messages
             .iter()

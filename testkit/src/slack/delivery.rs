@@ -80,7 +80,8 @@ impl Slack {
     /// Returns whether the app acknowledged it.
     pub async fn deliver(&self, envelope: &Envelope) -> bool {
         let Some(url) = self.workspace().link.app_url.clone() else { return self.deliver_by_socket(envelope).await };
-        let ((route, content_type, body), now) = (envelope.over_http(), chrono::Utc::now().timestamp());
+        let (route, content_type, body) = envelope.over_http();
+        let now = chrono::Utc::now().timestamp();
         let request = http()
             .post(format!("{url}{route}"))
             .header("content-type", content_type)

@@ -135,9 +135,10 @@ impl Slack {
     }
 
     pub(crate) async fn behind(tripwire: &Tripwire) -> Self {
-        let (web, sockets) = (crate::server::bind().await, crate::server::bind().await);
-        let (url, socket_url) =
-            (format!("http://{}", web.local_addr().unwrap()), format!("ws://{}", sockets.local_addr().unwrap()));
+        let web = crate::server::bind().await;
+        let sockets = crate::server::bind().await;
+        let url = format!("http://{}", web.local_addr().unwrap());
+        let socket_url = format!("ws://{}", sockets.local_addr().unwrap());
         let slack = Self { url, socket_url, ..Self::default() };
         let api = api::router().layer(axum::middleware::from_fn_with_state(tripwire.clone(), guard));
         crate::server::serve_on(web, api.merge(page::router()).with_state(slack.clone()));

@@ -19,7 +19,8 @@ fn line(text: &str) -> String {
 }
 
 fn inline(mut rest: &str) -> String {
-    let (mut html, mut previous) = (String::new(), ' ');
+    let mut html = String::new();
+    let mut previous = ' ';
     while let Some(c) = rest.chars().next() {
         rest = &rest[c.len_utf8()..];
         let style = [('*', "b"), ('_', "i"), ('~', "s")]

@@ -58,7 +58,8 @@ fn address(member: Member, channel: &str, root: Option<&Message>) -> String {
 }
 
 async fn act(State(slack): State<Slack>, Query(place): Query<Place>, Form(deed): Form<Deed>) -> Redirect {
-    let (member, root) = (place.member(), place.root(&slack));
+    let member = place.member();
+    let root = place.root(&slack);
     let clicked = slack.messages().into_iter().find(|message| Some(&message.ts) == deed.ts.as_ref());
     let text = deed.text.unwrap_or_default().replace("\r\n", "\n");
     // Slack has no slash commands of apps in threads.
@@ -76,7 +77,9 @@ async fn act(State(slack): State<Slack>, Query(place): Query<Place>, Form(deed):
 }
 
 async fn draw(State(slack): State<Slack>, Query(place): Query<Place>) -> Html<String> {
-    let (member, channel, root) = (place.member(), place.channel(), place.root(&slack));
+    let member = place.member();
+    let channel = place.channel();
+    let root = place.root(&slack);
     let link = |is_current: bool, to: String, label: &str| {
         format!(r#"<a href="{to}"{}>{label}</a>"#, if is_current { r#" class="current""# } else { "" })
     };
@@ -117,7 +120,8 @@ fn button_form(message: &Message, button: &Value) -> String {
     let text = |value: &Value| {
         value["text"].as_str().unwrap_or_default().replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;")
     };
-    let (label, style) = (text(&button["text"]), button["style"].as_str().unwrap_or_default());
+    let label = text(&button["text"]);
+    let style = button["style"].as_str().unwrap_or_default();
     let form = format!(
         r#"<form method="post"><input type="hidden" name="ts" value="{}"><button class="{style}" name="button" value="{label}">{label}</button></form>"#,
         message.ts

@@ -83,7 +83,8 @@ impl Slack {
 
     /// Posts in a thread, or with no root, in the channel. A mention of `@planwire` is an event of its own.
     pub fn say(&self, member: Member, root: Option<&Message>, text: &str) -> (Message, Vec<Envelope>) {
-        let (mut workspace, text) = (self.workspace(), as_sent(text));
+        let mut workspace = self.workspace();
+        let text = as_sent(text);
         let message = Message {
             channel: root.map_or(CHANNEL, |root| &root.channel).to_owned(),
             ts: workspace.next_ts(),
@@ -105,8 +106,8 @@ impl Slack {
     /// Edits a person's message, or with no text, deletes it.
     pub fn amend(&self, message: &Message, text: Option<&str>) -> Vec<Envelope> {
         let mut workspace = self.workspace();
-        let (ts, at) =
-            (workspace.next_ts(), workspace.messages.iter().position(|other| other.ts == message.ts).unwrap());
+        let ts = workspace.next_ts();
+        let at = workspace.messages.iter().position(|other| other.ts == message.ts).unwrap();
         let mut event = json!({
             "type": "message", "subtype": "message_deleted", "channel": message.channel, "ts": ts, "event_ts": ts,
             "previous_message": as_event(&workspace.messages[at], "message"),
@@ -117,8 +118,10 @@ impl Slack {
                 workspace.messages[at].text = as_sent(text);
                 let [mut edited, mut mention] =
                     ["message", "app_mention"].map(|kind| as_event(&workspace.messages[at], kind));
-                (edited["edited"], mention["edited"]) = (json!({"ts": ts}), json!({"ts": ts}));
-                (event["subtype"], event["message"]) = (json!("message_changed"), edited);
+                edited["edited"] = json!({"ts": ts});
+                mention["edited"] = json!({"ts": ts});
+                event["subtype"] = json!("message_changed");
+                event["message"] = edited;
                 events.extend(text.contains("@planwire").then_some(mention));
             }
             None => drop(workspace.messages.remove(at)),

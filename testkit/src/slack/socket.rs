@@ -39,7 +39,8 @@ async fn serve(slack: Slack, stream: TcpStream) -> Option<()> {
     let hello = json!({"type": "hello", "num_connections": 1, "connection_info": {"app_id": "A0APP"}, "debug_info": {"host": "a"}});
     socket.send(Message::text(hello.to_string())).await.ok()?;
 
-    let ((sender, mut orders), mut waiting) = (mpsc::unbounded_channel(), HashMap::new());
+    let (sender, mut orders) = mpsc::unbounded_channel();
+    let mut waiting = HashMap::new();
     slack.workspace().link.sockets.push(sender);
     loop {
         tokio::select! {

@@ -12,8 +12,11 @@ use crate::support::*;
 #[tokio::test]
 #[ignore = "a benchmark; scripts/bench runs it"]
 async fn four_clean_projects() {
-    let (mut world, moto, dirs) = (measured_world().await, Moto::start().await, dirs(4));
-    let (settings, mirror) = (world.path("cli.tfrc"), tools::installed().join("plugins"));
+    let mut world = measured_world().await;
+    let moto = Moto::start().await;
+    let dirs = dirs(4);
+    let settings = world.path("cli.tfrc");
+    let mirror = tools::installed().join("plugins");
     let installation = format!("provider_installation {{\n  filesystem_mirror {{\n    path = {mirror:?}\n  }}\n}}\n");
     std::fs::write(&settings, installation).unwrap();
     world.setup.variables = vec![("TF_CLI_CONFIG_FILE".into(), settings.clone())];
@@ -38,7 +41,8 @@ async fn four_clean_projects() {
     assert_eq!(journal(&world), ["applied"; 4]);
 
     let pull = planned_pull(&world, "Comment", &borrowed(&in_each("notes.tf", &|_| "# A comment".into()))).await;
-    let (files, mut times) = ([bases, parameters].concat(), Vec::new());
+    let files = [bases, parameters].concat();
+    let mut times = Vec::new();
     for _ in rounds(3) {
         let floor = floor::time(&files, &dirs, floor::PLANNING, Some(&settings)).await;
         let since = SystemTime::now();

@@ -20,7 +20,9 @@ pub async fn time(
 ) -> f64 {
     let folder = tempfile::tempdir().unwrap();
     write_files(folder.path(), &borrowed(files));
-    let (waiting, engine, settings) = (Mutex::new(dirs.to_vec()), tools::find("tofu"), settings.map(str::to_owned));
+    let waiting = Mutex::new(dirs.to_vec());
+    let engine = tools::find("tofu");
+    let settings = settings.map(str::to_owned);
     let work = move || {
         while let Some(dir) = { waiting.lock().unwrap().pop() } {
             for words in commands {

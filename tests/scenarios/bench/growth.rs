@@ -11,9 +11,12 @@ use crate::support::*;
 /// Starts a measurement. What it returns ends that, and reports it.
 fn measuring(world: &World) -> impl Fn(&str) {
     let server = world.planwire.as_ref().unwrap();
-    let (start, used) = (Instant::now(), server.cpu_seconds());
+    let start = Instant::now();
+    let used = server.cpu_seconds();
     move |what| {
-        let (wall, cpu, memory) = (start.elapsed().as_secs_f64(), server.cpu_seconds() - used, server.memory()[1]);
+        let wall = start.elapsed().as_secs_f64();
+        let cpu = server.cpu_seconds() - used;
+        let memory = server.memory()[1];
         report(&format!("{what}: {wall:.1} s in all, {cpu:.1} s of the server's CPU, {memory:.0} MiB at its peak"));
     }
 }
@@ -48,7 +51,8 @@ async fn with_the_number_of_projects() {
 async fn with_the_size_of_a_plan() {
     for megabytes in [10, 100] {
         let mut world = measured_world().await;
-        let (file, count) = (world.path("plan.json"), megabytes * 1_000_000 / large_plan(100).len() * 100);
+        let file = world.path("plan.json");
+        let count = megabytes * 1_000_000 / large_plan(100).len() * 100;
         std::fs::write(&file, large_plan(count)).unwrap();
         wrap_engine(&mut world, &format!("if [ $1 = show ]; then exec cat {file}; fi\nexec $engine \"$@\""));
         begin_with(&mut world, &["app"], &[]).await;
@@ -67,7 +71,8 @@ fn large_plan(count: usize) -> String {
         let tags = (0..38).map(|tag| (format!("attribute_{tag}"), json!(format!("value-{number:08}-{tag}"))));
         Value::from_iter(tags.chain([("size".into(), json!(size)), ("key".into(), json!(format!("key-{number:020}")))]))
     };
-    let (address, marks) = (|number| format!("example.it[{number}]"), json!({"key": true}));
+    let address = |number| format!("example.it[{number}]");
+    let marks = json!({"key": true});
     let state = |size| {
         let resource = |at| json!({"address": address(at), "values": values(at, size), "sensitive_values": marks});
         json!({"root_module": {"resources": Value::from_iter((0..count).map(resource))}})

@@ -24,7 +24,8 @@ async fn of_500_a_second() {
         world.open_pull("All", &[("shared/main.tf", &running("it", "true"))]).await;
         until_there_are(&world, 2, "plans WHERE report IS NOT NULL").await;
 
-        let (webhook, url) = (world.relay.wait_for("opened", pull.number).await, world.webhook_url());
+        let webhook = world.relay.wait_for("opened", pull.number).await;
+        let url = world.webhook_url();
         let earlier = world.count("events").await;
         let mut waits = tokio::task::spawn_blocking(move || send_all(&webhook, &url)).await.unwrap();
         assert!(world.count("plans WHERE report IS NULL").await > 0, "the plans ended first");
@@ -48,7 +49,8 @@ fn send_all(webhook: &Webhook, url: &str) -> Vec<Duration> {
         format!("POST /{path} HTTP/1.1\r\nhost: {address}\r\ncontent-length: {}\r\n{headers}", webhook.body.len());
     let start = Instant::now() + Duration::from_millis(200);
     let send = |first: u32| {
-        let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), [0; 1024]);
+        let mut stream = TcpStream::connect(address).unwrap();
+        let mut answer = [0; 1024];
         let wait = |number: u32| {
             let due = start + Duration::from_secs(1) * number / PER_SECOND;
             let request =

@@ -17,7 +17,8 @@ async fn idle() {
 #[tokio::test]
 #[ignore = "a benchmark; scripts/bench runs it"]
 async fn with_open_pulls() {
-    let (mut world, count) = (measured_world().await, setting("PLANWIRE_PULLS", 1_000));
+    let mut world = measured_world().await;
+    let count = setting("PLANWIRE_PULLS", 1_000);
     begin_with(&mut world, &["app"], &[]).await;
     for number in 0..count {
         world.clone.run(&["checkout", "--quiet", "-b", &format!("pull-{number}"), "main"]).await;

@@ -51,7 +51,8 @@ async fn until_the_engine_starts() {
         wrap_engine(&mut world, &script);
         begin_with(&mut world, &["app"], &[]).await;
         let pull = planned_pull(&world, "Add", &[("app/main.tf", &running("it", "true"))]).await;
-        let (earlier, start) = (journal(&world).len(), merge(&world, &pull).await);
+        let earlier = journal(&world).len();
+        let start = merge(&world, &pull).await;
         until_there_are(&world, 1, APPLIED).await;
         let started = UNIX_EPOCH + Duration::from_secs_f64(journal(&world)[earlier].parse().unwrap());
         times.push(seconds_between(start, started) * 1000.0);

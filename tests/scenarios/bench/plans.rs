@@ -21,7 +21,9 @@ async fn many() {
 
 /// Each round has a new server.
 async fn measure(count: usize, usual_rounds: u64) {
-    let (dirs, mut cold, mut pushed) = (dirs(count), Vec::new(), Vec::new());
+    let dirs = dirs(count);
+    let mut cold = Vec::new();
+    let mut pushed = Vec::new();
     for _ in rounds(usual_rounds) {
         let mut world = measured_world().await;
         let backends: Files = dirs.iter().map(|dir| (format!("{dir}/backend.tf"), backend(&world, dir))).collect();
@@ -33,7 +35,8 @@ async fn measure(count: usize, usual_rounds: u64) {
         let pull = world.open_pull("All", &borrowed(&resources)).await;
         cold.push([time_to_plan(&world, since, &pull.head).await, floor]);
 
-        let (since, more) = (SystemTime::now(), RESOURCE.replace("it", "more"));
+        let since = SystemTime::now();
+        let more = RESOURCE.replace("it", "more");
         let head = world.push(&pull.branch, &pull.branch, "One", &[("apps/0/more.tf", &more)]).await;
         pushed.push([time_to_plan(&world, since, &head).await, floor]);
         assert_has(&world.thread(&pull)[0].text, &[&format!("{} to add", count + 1)]);

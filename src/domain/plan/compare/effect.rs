@@ -6,7 +6,8 @@ use super::Difference;
 use crate::domain::plan::effects::{Details, Effect};
 use crate::domain::plan::identity::is_id;
 use crate::domain::plan::paths::{Unreviewed, Update, newly_set, unequal, unreviewed};
-use crate::domain::plan::shape::{Path, Shape, Step, spell};
+use crate::domain::plan::shape::{Path, Shape, spell};
+use crate::domain::project::volatile::PathStep;
 
 #[derive(Clone, Copy)]
 pub(super) struct Pair<'a> {
@@ -95,7 +96,7 @@ impl<'a> Pair<'a> {
         };
         // A newer provider may know an object by more.
         let mut paths = unequal(&old.identity, &new.identity);
-        paths.retain(|path| matches!(path.first(), Some(Step::Key(key)) if shared.contains(key)));
+        paths.retain(|path| matches!(path.first(), Some(PathStep::Key(key)) if shared.contains(key)));
         let mut found = Vec::from_iter(paths.into_iter().map(|path| Finding::At(Part::Identity, path)));
         found.extend(found_in(Part::Safeguards, &old.safeguards, &new.safeguards));
         found
@@ -158,7 +159,7 @@ fn other_provider_settings(old: &Details, new: &Details) -> Vec<String> {
             continue;
         };
         for path in unequal(reviewed, settings) {
-            if let Some(Step::Key(name)) = path.first() {
+            if let Some(PathStep::Key(name)) = path.first() {
                 names.insert((*name).to_owned());
             }
         }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Difference, Verdict, compare};
 use crate::domain::plan::Effects;
 use crate::domain::plan::testing::{change, effects_of, plan_of};
-use crate::domain::redact::Secrets;
+use crate::util::redact::Secrets;
 
 /// Each with its JSON pointer, and whether the code sets it.
 const PATHS: [(&str, &str, bool); 8] = [

@@ -2,10 +2,10 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::domain::backend::StateId;
 use crate::domain::plan::testing::{change, checkout_at, effects_of, plan_of};
-use crate::domain::plan::{PlanKey, ServerVariables, Setting, Sources};
-use crate::domain::redact::Secrets;
+use crate::domain::plan::{PlanContext, PlanKey, ServerVariables, Sources};
+use crate::domain::project::backend::StateId;
+use crate::util::redact::Secrets;
 
 fn differs(reviewed: &Effects, fresh: &Effects) -> bool {
     matches!(compare(reviewed, fresh), Verdict::Differs(_))
@@ -55,7 +55,8 @@ fn obscure(value: &Value, choices: &mut impl Iterator<Item = bool>) -> (Value, V
 proptest! {
     #[test]
     fn known_values_are_the_same_exactly_when_equal(a in any_value(), b in any_value()) {
-        let (reviewed, fresh) = (effects_of(&[update("a.x", &a)]), effects_of(&[update("a.x", &b)]));
+let reviewed = effects_of(&[update("a.x", &a)]);
+let fresh = effects_of(&[update("a.x", &b)]);
         prop_assert_eq!(compare(&reviewed, &fresh) == Verdict::Same, a == b);
         prop_assert_eq!(differs(&reviewed, &fresh), a != b);
     }
@@ -74,7 +75,8 @@ proptest! {
         let (value, marks) = obscure(&json!([input]), &mut [false].into_iter().chain(choices));
         let mut vague = update("a.x", &value);
         vague["change"]["after_unknown"] = json!({"input": marks});
-        let (vague, exact) = (effects_of(&[vague]), effects_of(&[update("a.x", &json!([input]))]));
+let vague = effects_of(&[vague]);
+let exact = effects_of(&[update("a.x", &json!([input]))]);
         prop_assert!(!differs(&vague, &exact));
         prop_assert_eq!(differs(&exact, &vague), marks.to_string().contains("true"));
     }
@@ -112,7 +114,9 @@ fn each_kind_of_difference_is_named() {
 
 #[test]
 fn only_a_retry_may_finish_what_was_left_half_done() {
-    let (old, new, other) = (json!({"v": "old"}), json!({"v": "new"}), json!({"v": "other"}));
+    let old = json!({"v": "old"});
+    let new = json!({"v": "new"});
+    let other = json!({"v": "other"});
     let with = |mut change: Value, field: &str, value: &str| {
         change[field] = json!(value);
         change
@@ -162,7 +166,7 @@ fn made_with(key: &str, checkout: &str, backend: &str, region: &str, server_vari
         }}}},
     }));
     plan.checkout = Some(checkout_at(checkout));
-    let setting = Setting {
+    let setting = PlanContext {
         key: &PlanKey::new(key.as_bytes()),
         redactor: &Secrets::default().redactor(),
         backend: Some(&StateId { current: backend.to_owned(), without_environment: None }),
@@ -192,7 +196,8 @@ fn what_the_server_gives_plans_and_applies_may_differ_in_a_providers_settings() 
         !differs(&made_with("k", "/w", "b", reviewed, &variables), &made_with("k", "/w", "b", fresh, &variables))
     };
     assert!(passes(&[], &[("TF_VAR_region", "south")], ["north", "south"]));
-    let (read, write) = ([("ROLE", "read")], [("ROLE", "write")]);
+    let read = [("ROLE", "read")];
+    let write = [("ROLE", "write")];
     assert!(passes(&read, &write, ["arn:1:role/read", "arn:1:role/write"]));
     assert!(!passes(&read, &write, ["arn:1:role/read", "arn:2:role/write"]));
     assert!(!passes(&read, &write, ["reader", "writeer"]));
@@ -296,7 +301,7 @@ fn with_code(change: Value, mut block: Value, server_variables: &ServerVariables
     let mut plan =
         plan_of(json!({"resource_changes": [change], "configuration": {"root_module": {"resources": [block]}}}));
     plan.checkout = Some(checkout_at("/work/2"));
-    let setting = Setting {
+    let setting = PlanContext {
         key: &PlanKey::new(b"k"),
         redactor: &Secrets::default().redactor(),
         backend: None,

@@ -1,0 +1,183 @@
+//! What every workflow works with.
+
+pub mod database;
+pub mod identity;
+pub mod keys;
+pub mod pacing;
+pub mod repo_context;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use self::pacing::Pacer;
+use self::repo_context::RepoContext;
+use crate::config::{ForgeKind, Settings, Variables};
+use crate::data_dir::DataDir;
+use crate::domain::plan::Keys;
+use crate::domain::pull::RepoName;
+use crate::domain::signed_url::{Detail, RunRef};
+use crate::domain::{Timestamp, later};
+use crate::forge;
+use crate::forge::Forge;
+use crate::render::{ForgeTerms, Renderer};
+use crate::runner::{Programs, Runner};
+use crate::slack::Slack;
+use crate::store::Store;
+use crate::util::redact::Secrets;
+use crate::util::text::in_full;
+
+const PRIVATE_LINK_LIFETIME: Duration = Duration::from_secs(15 * 60);
+
+pub struct App {
+    pub settings: Arc<Settings>,
+    pub store: Store,
+    pub forges: HashMap<String, Box<dyn Forge>>,
+    /// Cancelled when the server is asked to stop.
+    pub stopping: CancellationToken,
+    pub slack: Slack,
+    pub data_dir: DataDir,
+    pub runner: Runner,
+    own_secrets: Secrets,
+    pub pacer: Pacer,
+    renderer: Renderer,
+    pub started_at: Timestamp,
+    /// When a server was last there before this one started.
+    pub last_heartbeat: Option<Timestamp>,
+    /// It only tries a plan out, beside the real server.
+    pub is_test_plan: bool,
+    per_repo: Mutex<HashMap<RepoName, Arc<PerRepo>>>,
+    pub keys: Arc<Keys>,
+}
+
+/// What this process keeps about a repository.
+#[derive(Default)]
+pub struct PerRepo {
+    /// Held by the job that is finding out where to start.
+    pub adopting: tokio::sync::Mutex<()>,
+    /// Set once the database has been held against the forge's record.
+    pub checked: tokio::sync::OnceCell<()>,
+}
+
+impl App {
+    pub async fn open(settings: Settings, variables: &Variables, renderer: Renderer) -> Result<Self> {
+        // First, so that a server which cannot run does not migrate the database.
+        let programs = Programs::find(&settings)?;
+        let data_dir = DataDir::open(&settings.data_dir)?;
+        let store = match &settings.database_url {
+            Some(url) => Store::postgres(url.expose(), settings.lease_time.0).await?,
+            None => Store::sqlite(&data_dir.private_database()?).await?,
+        };
+        Self::assemble(settings, variables, renderer, programs, data_dir, store).await
+    }
+
+    /// One that keeps all it makes in `folder`, and so can work beside a running server.
+    pub async fn for_test_plan(
+        settings: Settings,
+        variables: &Variables,
+        renderer: Renderer,
+        folder: &Path,
+    ) -> Result<Self> {
+        let programs = Programs::find(&settings)?;
+        let data_dir = DataDir::open(folder)?;
+        let store = Store::sqlite(&data_dir.private_database()?).await?;
+        Ok(Self {
+            is_test_plan: true,
+            ..Self::assemble(settings, variables, renderer, programs, data_dir, store).await?
+        })
+    }
+
+    async fn assemble(
+        settings: Settings,
+        variables: &Variables,
+        renderer: Renderer,
+        programs: Programs,
+        data_dir: DataDir,
+        store: Store,
+    ) -> Result<Self> {
+        let settings = Arc::new(settings);
+        let keys = Arc::new(keys::open(&settings, &data_dir, &store).await?);
+        let mut tx = store.read().await?;
+        let started_at = tx.now;
+        let last_heartbeat = tx.last_heartbeat().await?;
+        drop(tx);
+        Ok(Self {
+            forges: settings
+                .forges
+                .iter()
+                .map(|forge| {
+                    Ok((forge.name.clone(), forge::connect(forge).with_context(|| format!("forge {}", forge.name))?))
+                })
+                .collect::<Result<_>>()?,
+            slack: Slack::new(&settings.slack)?,
+            runner: Runner::open(settings.clone(), keys.clone(), variables, programs, &data_dir)?,
+            own_secrets: settings.own_secrets(),
+            pacer: Pacer::default(),
+            started_at,
+            last_heartbeat,
+            is_test_plan: false,
+            per_repo: Mutex::default(),
+            stopping: CancellationToken::new(),
+            settings,
+            store,
+            renderer,
+            data_dir,
+            keys,
+        })
+    }
+
+    /// How long a server can be silent before the others go on without it.
+    pub fn lease(&self) -> Duration {
+        self.settings.lease_time.0
+    }
+
+    pub fn per_repo(&self, name: &RepoName) -> Arc<PerRepo> {
+        self.per_repo.lock().entry(name.clone()).or_default().clone()
+    }
+
+    /// A message that is made again must come out the same, so its link's time runs from a moment that stays put.
+    pub fn run_url(&self, run: &RunRef, detail: Detail, from: Timestamp) -> Option<String> {
+        self.url_until(run, detail, later(from, self.settings.link_lifetime.0))
+    }
+
+    /// For an answer that only its asker sees, who can read the repository now.
+    pub fn private_run_url(&self, run: &RunRef, now: Timestamp) -> Option<String> {
+        self.url_until(run, Detail::Full, later(now, PRIVATE_LINK_LIFETIME.min(self.settings.link_lifetime.0)))
+    }
+
+    fn url_until(&self, run: &RunRef, detail: Detail, until: Timestamp) -> Option<String> {
+        let base = self.settings.public_url.as_ref()?;
+        Some(format!("{base}{}", run.link(&self.keys.current, detail, until)))
+    }
+
+    /// An error with its causes, fit for a log or a message.
+    pub fn describe(&self, error: &anyhow::Error) -> String {
+        let mut secrets = self.own_secrets.clone();
+        self.forges.values().for_each(|forge| secrets.extend(&forge.minted_secrets()));
+        secrets.redactor().redact(&in_full(error))
+    }
+
+    /// One that speaks of pulls as the repository's forge does.
+    pub fn renderer_for(&self, repo: Option<&RepoName>) -> Renderer {
+        match repo.and_then(|repo| self.settings.forge(&repo.forge)).map(|forge| forge.kind) {
+            Some(ForgeKind::Gitlab) => self.renderer.with_terms(ForgeTerms::GITLAB),
+            _ => self.renderer.clone(),
+        }
+    }
+
+    /// `None` if the repository is not in the configuration.
+    pub fn repo_context<'a>(&'a self, name: &'a RepoName) -> Option<RepoContext<'a>> {
+        Some(RepoContext {
+            app: self,
+            name,
+            config: self.settings.repo(name)?,
+            forge: self.forges.get(&name.forge)?.as_ref(),
+            claim: None,
+        })
+    }
+}

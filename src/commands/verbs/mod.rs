@@ -1,0 +1,14 @@
+//! What each verb does, once its command has been authorised.
+
+pub mod apply;
+pub mod branch;
+pub mod cancel;
+pub mod incidents;
+pub mod link;
+pub mod locks;
+pub mod open_pull;
+pub mod plan;
+pub mod promote;
+pub mod second_person;
+pub mod status;
+pub mod waive;

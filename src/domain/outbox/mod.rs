@@ -1,0 +1,4 @@
+//! What the outbox holds.
+
+pub mod lane;
+pub mod message;

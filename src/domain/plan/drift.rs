@@ -1,0 +1,43 @@
+//! Drift: the apply branch has not moved, and its plan is no longer clean.
+
+use super::{Class, Report};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum DriftChange {
+    /// The plan says nothing about the infrastructure.
+    None,
+    Gone,
+    Same,
+    New,
+}
+
+/// `known` is the plan that the project's open incident shows. A plan that fails is news too, or a project could go
+/// unchecked for ever.
+pub fn drift_change(known: Option<&Report>, found: &Report) -> DriftChange {
+    let is_same = |known: &Report| (known.class, &known.changes) == (found.class, &found.changes);
+    match found.class {
+        _ if found.used_mocks || found.throwaway_state => DriftChange::None,
+        Class::Clean => DriftChange::Gone,
+        _ if found.is_only_from_checkout() => DriftChange::Gone,
+        _ if known.is_some_and(is_same) => DriftChange::Same,
+        _ => DriftChange::New,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::domain::plan::testing::{change, report_of};
+
+    #[test]
+    fn drift_is_news_until_it_is_known() {
+        let [one, other] = ["a.x", "a.y"].map(|it| report_of(&[change(it, &["create"], json!(null), json!({}))]));
+        assert_eq!(drift_change(None, &one), DriftChange::New);
+        assert_eq!(drift_change(Some(&one), &one), DriftChange::Same);
+        assert_eq!(drift_change(Some(&one), &other), DriftChange::New);
+        assert_eq!(drift_change(Some(&one), &report_of(&[])), DriftChange::Gone);
+        assert_eq!(drift_change(Some(&one), &Report { used_mocks: true, ..other }), DriftChange::None);
+    }
+}

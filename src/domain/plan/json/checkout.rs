@@ -1,0 +1,85 @@
+//! Each run has a checkout of its own. So a path into it is new in every plan, and a file written there is soon gone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+use super::configuration::Configuration;
+use super::{PlanJson, ResourceChange, ValueChange};
+
+/// The resources of the `local` provider, and the old form of `archive_file`, with the attribute that has their file.
+const FILES: [(&str, &str); 3] =
+    [("local_file", "filename"), ("local_sensitive_file", "filename"), ("archive_file", "output_path")];
+
+/// Where a plan was made.
+pub struct CheckoutPaths {
+    pub root: String,
+    /// The folder in it where Terragrunt runs the engine, whose name is a hash of that path.
+    pub cache: Option<String>,
+    /// The run's private home folder, and the real one that it stands for.
+    pub homes: Option<(String, String)>,
+    /// Matches any run's checkout, with such a folder after it as the group `cache`, or its home as the group `home`.
+    pub of_any_run: Regex,
+}
+
+impl CheckoutPaths {
+    /// JSON escapes a NUL, so no real value can equal one of these tokens.
+    pub fn replace_in(&self, json: String) -> String {
+        let json = self.cache.as_ref().map(|cache| json.replace(cache, "\0cache")).unwrap_or(json);
+        let json = self.homes.as_ref().map(|(private, real)| json.replace(private, real)).unwrap_or(json);
+        json.replace(&self.root, "\0checkout")
+    }
+
+    /// `before`, as if the run that applied it had had this checkout. What the plan leaves alone stays as it is.
+    pub fn rebase(&self, before: &Value, after: &Value) -> Value {
+        match before {
+            _ if before == after => before.clone(),
+            Value::String(text) => {
+                let own = |found: &Captures| {
+                    let home = found.name("home").and(self.homes.as_ref()).map(|(private, _)| private);
+                    home.or(found.name("cache").and(self.cache.as_ref())).unwrap_or(&self.root).clone()
+                };
+                self.of_any_run.replace_all(text, own).into_owned().into()
+            }
+            Value::Array(items) => items.iter().enumerate().map(|(at, item)| self.rebase(item, &after[at])).collect(),
+            Value::Object(fields) => {
+                fields.iter().map(|(name, field)| (name.clone(), self.rebase(field, &after[name]))).collect()
+            }
+            _ => before.clone(),
+        }
+    }
+
+    /// Whether the plan would not have this change, if it were made in the checkout of the last apply.
+    pub(in crate::domain::plan) fn is_the_cause_of(&self, resource: &ResourceChange, plan: &PlanJson) -> bool {
+        let ResourceChange { address, change, .. } = resource;
+        let has_other_cause = resource.action_reason.as_ref().is_some_and(|it| it != "replace_because_cannot_update")
+            || resource.previous_address.is_some()
+            || change.importing.is_some();
+        let code = Configuration { plan, sources: &BTreeMap::new(), server_inputs: &BTreeSet::new() };
+        !has_other_cause
+            && (self.only_moves(change) || self.only_rewrites(resource, plan))
+            && !code.resource(address).sets_an_unknown(&change.after_unknown)
+    }
+
+    /// Whether it changes nothing that is known, but for the path of the checkout.
+    pub(in crate::domain::plan) fn only_moves(&self, change: &ValueChange) -> bool {
+        let before = self.rebase(&change.before, &change.after);
+        !change.after.is_null() && before != change.before && change.keeps(&before)
+    }
+
+    /// Whether it writes a file into the checkout or the private home again, just as an earlier run did into its own.
+    fn only_rewrites(&self, resource: &ResourceChange, plan: &PlanJson) -> bool {
+        let change = &resource.change;
+        let file = FILES.iter().find(|(kind, _)| *kind == resource.kind).and_then(|(_, it)| change.after[it].as_str());
+        let mut own_folders = self.homes.iter().map(|(private, _)| private).chain([&self.root]);
+        let is_gone_after_run =
+            file.is_some_and(|file| !file.starts_with('/') || own_folders.any(|it| file.starts_with(it)));
+        let was_the_same = |drift: &ResourceChange| {
+            drift.address == resource.address
+                && drift.change.is(&["delete"])
+                && change.keeps(&self.rebase(&drift.change.before, &change.after))
+        };
+        is_gone_after_run && change.is(&["create"]) && plan.resource_drift.iter().any(was_the_same)
+    }
+}

@@ -1,0 +1,194 @@
+//! The output of `show -json` on a plan file. It holds sensitive values in clear, so it is never stored or logged.
+
+pub mod checkout;
+pub mod configuration;
+pub mod literals;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use self::checkout::CheckoutPaths;
+use self::literals::Literals;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PlanJson {
+    format_version: Option<String>,
+    planned_values: Option<IgnoredAny>,
+    /// Only the JSON of a state has this.
+    values: Option<IgnoredAny>,
+    pub(super) errored: bool,
+    pub(super) resource_changes: Vec<ResourceChange>,
+    pub(super) resource_drift: Vec<ResourceChange>,
+    pub(super) output_changes: BTreeMap<String, ValueChange>,
+    pub(super) action_invocations: Vec<Value>,
+    pub(super) deferred_changes: Vec<IgnoredAny>,
+    pub(super) variables: Value,
+    pub(super) configuration: Value,
+    pub(super) prior_state: Value,
+    /// `plan -detailed-exitcode` said that there are changes. The JSON itself does not record this.
+    #[serde(skip)]
+    pub exit_code_says_changes: bool,
+    /// `None` for a plan that was made elsewhere.
+    #[serde(skip)]
+    pub checkout: Option<CheckoutPaths>,
+    #[serde(skip)]
+    pub literals: Literals,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ResourceChange {
+    pub address: String,
+    pub module_address: Option<String>,
+    pub previous_address: Option<String>,
+    pub deposed: Option<String>,
+    pub action_reason: Option<String>,
+    #[serde(default)]
+    pub mode: String,
+    #[serde(default, rename = "type")]
+    pub kind: String,
+    #[serde(default)]
+    pub provider_name: String,
+    pub change: ValueChange,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ValueChange {
+    pub actions: Vec<String>,
+    pub importing: Option<Value>,
+    #[serde(default)]
+    pub before: Value,
+    #[serde(default)]
+    pub before_identity: Value,
+    #[serde(default)]
+    pub after: Value,
+    #[serde(default)]
+    pub after_unknown: Value,
+    #[serde(default)]
+    pub before_sensitive: Value,
+    #[serde(default)]
+    pub after_sensitive: Value,
+}
+
+/// None of these quote the input, which may be secret.
+#[derive(Debug, thiserror::Error)]
+pub enum NotAPlan {
+    #[error("it is a binary plan file; convert it with `tofu show -json FILE` or `terraform show -json FILE`")]
+    Binary,
+    #[error("it is the log of `plan -json`; use `plan -out=FILE`, then `show -json FILE`")]
+    Log,
+    #[error("it is not valid JSON (line {0}, column {1})")]
+    Syntax(usize, usize),
+    #[error("the value at line {0}, column {1} is not what `show -json` writes there")]
+    Shape(usize, usize),
+    #[error("it is JSON, but not a plan; use the output of `show -json` on a plan file")]
+    OtherJson,
+    #[error("its format version is {0}, and only version 1 is understood")]
+    Version(String),
+}
+
+impl PlanJson {
+    pub fn parse(bytes: &[u8]) -> Result<Self, NotAPlan> {
+        if bytes.starts_with(b"PK\x03\x04") {
+            return Err(NotAPlan::Binary);
+        }
+        // PowerShell saves it as UTF-16.
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        if text.starts_with(r#"{"@level""#) {
+            return Err(NotAPlan::Log);
+        }
+        let plan: Self = serde_json::from_str(&text).map_err(|error| match error.is_data() {
+            true => NotAPlan::Shape(error.line(), error.column()),
+            false => NotAPlan::Syntax(error.line(), error.column()),
+        })?;
+        let has_plan_parts = plan.planned_values.is_some()
+            || plan.errored
+            || !plan.resource_changes.is_empty()
+            || !plan.output_changes.is_empty();
+        match &plan.format_version {
+            Some(version) if !matches!(version.split('.').next(), Some("0" | "1")) => {
+                Err(NotAPlan::Version(version.clone()))
+            }
+            Some(_) if has_plan_parts && plan.values.is_none() => Ok(plan),
+            _ => Err(NotAPlan::OtherJson),
+        }
+    }
+
+    /// A refresh-only plan changes no resource. What it does is write their drift to the state.
+    pub fn treat_drift_as_changes(&mut self) {
+        self.resource_changes.append(&mut self.resource_drift);
+    }
+
+    /// A plan that does nothing to this state.
+    pub(super) fn of_state(prior_state: Value) -> Self {
+        Self { prior_state, ..Self::default() }
+    }
+
+    /// Changes to managed resources, leaving out those that do nothing at all.
+    pub(super) fn managed_changes(&self) -> impl Iterator<Item = &ResourceChange> {
+        self.resource_changes.iter().filter(|resource| {
+            let does_something = !resource.change.is(&["no-op"])
+                || resource.previous_address.is_some()
+                || resource.change.importing.is_some();
+            does_something && !matches!(resource.mode.as_str(), "data" | "ephemeral")
+        })
+    }
+
+    pub(super) fn changed_outputs(&self) -> impl Iterator<Item = (String, &ValueChange)> {
+        let changed = self.output_changes.iter().filter(|(_, change)| !change.is(&["no-op"]));
+        changed.map(|(name, change)| (format!("output.{name}"), change))
+    }
+
+    pub(super) fn invocations(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.action_invocations
+            .iter()
+            .map(|invocation| (invocation["address"].as_str().unwrap_or("action"), invocation))
+    }
+
+    /// The plan does something that its JSON does not describe.
+    pub(super) fn has_hidden_changes(&self) -> bool {
+        let explained = self.managed_changes().next().is_some()
+            || self.changed_outputs().next().is_some()
+            || !self.action_invocations.is_empty()
+            // A data source inside a `check` block is read again by every plan.
+            || self.resource_changes.iter().any(|resource| resource.change.is(&["read"]));
+        !self.deferred_changes.is_empty() || (self.exit_code_says_changes && !explained)
+    }
+}
+
+impl ValueChange {
+    pub fn is(&self, actions: &[&str]) -> bool {
+        self.actions == actions
+    }
+
+    /// Whether all that is known of its new value is as in `old`.
+    pub fn keeps(&self, old: &Value) -> bool {
+        keeps(old, &self.after, &self.after_unknown)
+    }
+}
+
+fn keeps(before: &Value, after: &Value, unknown: &Value) -> bool {
+    match (before, after) {
+        _ if *unknown == true => true,
+        (Value::Array(old), Value::Array(new)) => {
+            old.len() == new.len() && (0..new.len()).all(|at| keeps(&old[at], &new[at], &unknown[at]))
+        }
+        (Value::Object(old), Value::Object(new)) => {
+            old.keys().chain(new.keys()).all(|name| keeps(&before[name], &after[name], &unknown[name]))
+        }
+        _ => before == after,
+    }
+}
+
+impl ResourceChange {
+    /// The address, made unique for an object that a replacement left behind.
+    pub fn label(&self) -> String {
+        match &self.deposed {
+            Some(deposed) => format!("{} (deposed {deposed})", self.address),
+            None => self.address.clone(),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What policies say of a plan, and the waivers that overrule them.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Effects, Reviewed, uncovered};
+use crate::domain::project::ProjectKey;
+use crate::domain::project::glob::Glob;
+use crate::domain::rights::Principal;
+
+/// A `[[repo.policy]]`.
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Policy {
+    pub name: String,
+    pub path: PathBuf,
+    #[serde(default)]
+    pub owners: Vec<Principal>,
+    #[serde(default)]
+    pub author_may_waive: bool,
+    projects: Option<Vec<Glob>>,
+    /// Empty for all.
+    #[serde(default)]
+    pub namespaces: Vec<String>,
+    pub rego_version: Option<RegoVersion>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum RegoVersion {
+    V0,
+    V1,
+}
+
+/// What one policy found in one plan.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PolicyFinding {
+    pub policy: String,
+    pub failures: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Why it could not be checked, which counts as failing it.
+    pub error: Option<String>,
+    /// It is worked out from the waivers, and not stored with a pull's plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waived_by: Option<String>,
+}
+
+/// An owner's word that a plan may be applied in spite of a finding.
+pub struct Waiver {
+    pub project: ProjectKey,
+    pub finding: PolicyFinding,
+    pub plan: Reviewed,
+    pub login: String,
+}
+
+impl Policy {
+    /// All of its settings that bear on a finding.
+    pub fn identity(&self) -> impl std::fmt::Debug {
+        let projects = self.projects.as_ref().map(|globs| Vec::from_iter(globs.iter().map(Glob::as_str)));
+        (&self.name, projects, &self.namespaces, self.rego_version)
+    }
+
+    pub fn covers(&self, project: &ProjectKey) -> bool {
+        self.projects.as_ref().is_none_or(|globs| globs.iter().any(|glob| glob.matches_project(project)))
+    }
+}
+
+impl PolicyFinding {
+    pub fn blocks(&self) -> bool {
+        (self.error.is_some() || !self.failures.is_empty()) && self.waived_by.is_none()
+    }
+}
+
+/// A waiver holds for a later plan that does nothing more than the waived one, and fails in no further way.
+pub fn apply_waivers(findings: &mut [PolicyFinding], project: &ProjectKey, effects: &Effects, waivers: &[Waiver]) {
+    for finding in findings.iter_mut().filter(|finding| finding.blocks()) {
+        let holds = |waiver: &&Waiver| {
+            let waived = &waiver.finding;
+            (&waiver.project, &waived.policy) == (project, &finding.policy)
+                && finding.error.is_some() == waived.error.is_some()
+                && finding.failures.iter().all(|failure| waived.failures.contains(failure))
+                && uncovered(std::slice::from_ref(&waiver.plan), effects).is_empty()
+        };
+        finding.waived_by = waivers.iter().find(holds).map(|waiver| waiver.login.clone());
+    }
+}

@@ -1,0 +1,52 @@
+//! What people say on a pull and in its thread.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::Timestamp;
+
+/// A comment or a review, by a person.
+#[derive(Clone, Debug)]
+pub struct PullComment {
+    pub kind: CommentKind,
+    /// Unique among the repository's remarks of all kinds.
+    pub id: String,
+    pub author: String,
+    pub body: String,
+    pub url: String,
+    /// The file that it is about.
+    pub path: Option<String>,
+    pub written_at: Timestamp,
+    pub is_edited: bool,
+}
+
+impl PullComment {
+    /// The forge's own id for it, which ends `id`.
+    pub fn number(&self) -> Option<u64> {
+        self.id.rsplit('-').next()?.parse().ok()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CommentKind {
+    /// In the pull's conversation. Only these can be commands.
+    Comment,
+    OnCode,
+    Review,
+    Approval,
+    ChangesRequested,
+    Dismissed,
+}
+
+/// One version of what a person wrote in a Slack thread.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ThreadReply {
+    pub channel: String,
+    pub thread_ts: String,
+    pub ts: String,
+    /// Slack's time for this version, in microseconds. Edits can arrive in any order.
+    pub version: i64,
+    pub user: String,
+    /// `None` once it is deleted.
+    pub text: Option<String>,
+}

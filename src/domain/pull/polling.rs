@@ -1,0 +1,98 @@
+//! Which pulls a poll has to look into.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Pull;
+use crate::domain::{Timestamp, earlier};
+
+/// A pull that has been left alone for this long when it is first seen gets no plan or thread until it is touched.
+const DORMANT_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// By number, the time of each open pull's last change, as of when it was last looked into.
+pub type QuietPulls = BTreeMap<u64, Timestamp>;
+
+/// A pull in its forge's list of open ones.
+pub struct OpenPull {
+    pub pull: Pull,
+    /// The time of its last review, comment or other change. `None` while more can happen with no change in that time.
+    quiet_since: Option<Timestamp>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct PollChanges {
+    /// Those whose state or approvals may have changed.
+    pub changed: Vec<u64>,
+    /// Those that are seen for the first time, and that nobody has touched for a day. They go last.
+    pub old: Vec<u64>,
+    /// Those on which something may have been said.
+    pub discussed: Vec<u64>,
+    pub quiet: QuietPulls,
+}
+
+impl OpenPull {
+    /// The forge moves a pull's time at each change only if that time is no later than `settled_until`.
+    pub fn new(pull: Pull, touched_at: Timestamp, settled_until: Timestamp) -> Self {
+        Self { pull, quiet_since: (touched_at <= settled_until).then_some(touched_at) }
+    }
+}
+
+/// `stored` are the pulls that were open when last read. A command from before `oldest_command` is not run.
+pub fn compare(
+    open: &[OpenPull],
+    stored: &[Pull],
+    was_quiet: &QuietPulls,
+    oldest_command: Timestamp,
+    now: Timestamp,
+) -> PollChanges {
+    let mut stored: BTreeMap<u64, &Pull> = stored.iter().map(|pull| (pull.number, pull)).collect();
+    let mut findings = PollChanges::default();
+    for OpenPull { pull, quiet_since } in open {
+        let number = pull.number;
+        let before = stored.remove(&pull.number);
+        let is_touched = quiet_since.is_none() || was_quiet.get(&number) != quiet_since.as_ref();
+        let is_unknown_and_older = |than| before.is_none() && quiet_since.is_some_and(|since| since < than);
+        if is_unknown_and_older(earlier(now, DORMANT_AFTER)) {
+            continue;
+        }
+        // It has no thread yet to show its comments in.
+        let is_history = is_unknown_and_older(oldest_command);
+        let list = if is_history { &mut findings.old } else { &mut findings.changed };
+        let as_listed = before.map(|before| Pull { pipeline: None, ..before.clone() });
+        list.extend((is_touched || as_listed.as_ref() != Some(pull)).then_some(number));
+        findings.discussed.extend((is_touched && !is_history).then_some(number));
+        findings.quiet.extend(quiet_since.map(|since| (number, since)));
+    }
+    findings.changed.extend(stored.keys());
+    findings.discussed.extend(stored.keys());
+    findings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pull_is_looked_into_until_it_is_known_and_its_time_has_settled() {
+        let still = 1;
+        let touched = 2;
+        let unsettled = 3;
+        let retitled = 4;
+        let closed = 5;
+        let new = 6;
+        let old = 7;
+        let listed = [(still, 50), (touched, 60), (unsettled, 101), (retitled, 50), (new, 60), (old, 5)];
+        let mut open = listed.map(|(number, at)| OpenPull::new(Pull::opened(number), at, 100));
+        open[3].pull.title.clear();
+        let stored = [still, touched, unsettled, retitled, closed].map(Pull::opened);
+        let was_quiet = [(still, 50), (touched, 50), (unsettled, 101), (retitled, 50), (closed, 50)].into();
+
+        let expected = PollChanges {
+            changed: vec![touched, unsettled, retitled, new, closed],
+            old: vec![old],
+            discussed: vec![touched, unsettled, new, closed],
+            quiet: listed.into_iter().filter(|(number, _)| *number != unsettled).collect(),
+        };
+        assert_eq!(compare(&open, &stored, &was_quiet, 10, 100), expected);
+    }
+}

@@ -1,0 +1,363 @@
+//! A run plans one head of a pull, once.
+
+pub mod provisional;
+
+use serde::{Deserialize, Serialize};
+
+use self::provisional::mark_provisional;
+use super::Pull;
+use crate::domain::commit::CommitId;
+use crate::domain::plan::{Class, Report};
+use crate::domain::project::{Project, ProjectKey, in_layers};
+use crate::domain::{PlanId, RunId, Timestamp};
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub id: RunId,
+    /// Counts the runs of a pull, from 1.
+    pub number: i64,
+    pub head: CommitId,
+    pub base_branch: String,
+    pub state: RunState,
+    pub problem: Option<Problem>,
+    /// Names of the projects whose directories the pull deletes.
+    pub removed: Vec<String>,
+    /// One of its projects has been applied since.
+    pub stale: bool,
+    /// The forge's own time for the comment that showed it.
+    pub visible_at: Option<Timestamp>,
+    /// The number of the run that first posted the Slack summary which shows this one.
+    pub summary: Option<i64>,
+    pub scope: RunScope,
+    /// Kept only where a rule on no-ops needs them.
+    pub changed_files: Option<Vec<String>>,
+    pub omissions: Skipped,
+    pub created_at: Timestamp,
+}
+
+/// What a run leaves out, and says so.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Skipped {
+    /// The affected projects that are planned only on request.
+    pub unasked: Vec<Project>,
+    /// The names of those whose `plan_requirements` the pull does not meet.
+    pub unready: Vec<String>,
+    /// What the repository's file says, and is not honoured.
+    pub unhonoured: Vec<String>,
+}
+
+impl Skipped {
+    pub fn include_projects(&self) -> bool {
+        !self.unasked.is_empty() || !self.unready.is_empty()
+    }
+}
+
+/// What a run plans.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum RunScope {
+    /// Every project that the pull affects.
+    #[default]
+    Whole,
+    /// The same, on a person's word, so with those that wait for one.
+    Asked,
+    /// The same, but only these afresh. The others keep their plans from the run before.
+    Again { projects: Vec<ProjectKey> },
+    /// For information: it is never reviewed, and speaks for no status. No projects means all that are affected.
+    Aside { projects: Vec<ProjectKey>, args: Vec<String> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    Planning,
+    Planned,
+    /// Stopped by a newer head, or because the pull closed.
+    Superseded,
+    /// The pull was retargeted, so this run says nothing about it any more.
+    Discarded,
+    /// Stopped by a person. It is not started again until the pull changes, or someone asks.
+    Cancelled,
+}
+
+/// What is wrong with a run as a whole.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Problem {
+    Conflict {
+        files: Vec<String>,
+    },
+    Configuration {
+        message: String,
+    },
+    /// One of the server's hooks failed.
+    Hook {
+        message: String,
+    },
+    /// It is past one of the server's limits.
+    TooLarge {
+        message: String,
+    },
+    /// The forge will not take the comment, so nobody can review the plan.
+    Unposted {
+        message: String,
+    },
+    /// A fault on Planwire's side. The run is still being tried.
+    Fault {
+        message: String,
+    },
+}
+
+/// One project of a run. It has no report while it is being planned.
+#[derive(Clone, Debug)]
+pub struct ProjectPlan {
+    pub id: PlanId,
+    pub project: Project,
+    pub report: Option<Report>,
+    /// It is a copy of the plan of an earlier run.
+    pub is_reused: bool,
+}
+
+impl ProjectPlan {
+    pub fn class(&self) -> Option<Class> {
+        self.report.as_ref().map(|report| report.class)
+    }
+
+    pub fn has_effect(&self) -> bool {
+        matches!(self.class(), Some(Class::Changes | Class::StateOnly | Class::Waiting))
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.report.as_ref().is_some_and(Report::is_blocked)
+    }
+
+    pub fn is_provisional(&self) -> bool {
+        self.report.as_ref().is_some_and(Report::is_provisional)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct RunResults {
+    pub run: Run,
+    pub plans: Vec<ProjectPlan>,
+}
+
+impl Run {
+    /// A finished run that belongs to no pull, as in a preview.
+    pub fn unstored(head: CommitId, base_branch: String) -> Self {
+        Self {
+            id: RunId(String::new()),
+            number: 1,
+            head,
+            base_branch,
+            state: RunState::Planned,
+            problem: None,
+            removed: Vec::new(),
+            stale: false,
+            visible_at: None,
+            summary: None,
+            scope: RunScope::Whole,
+            changed_files: None,
+            omissions: Skipped::default(),
+            created_at: 0,
+        }
+    }
+
+    /// It has ended, and nothing has happened since to make it untrue.
+    pub fn is_settled(&self) -> bool {
+        self.state == RunState::Planned && !self.stale
+    }
+
+    pub fn is_aside(&self) -> bool {
+        matches!(self.scope, RunScope::Aside { .. })
+    }
+
+    pub fn args(&self) -> &[String] {
+        match &self.scope {
+            RunScope::Aside { args, .. } => args,
+            RunScope::Whole | RunScope::Asked | RunScope::Again { .. } => &[],
+        }
+    }
+
+    /// Whether this run is about the pull as it is now.
+    pub fn is_of(&self, pull: &Pull) -> bool {
+        self.head == pull.head && self.base_branch == pull.base_branch && self.state != RunState::Discarded
+    }
+}
+
+impl RunResults {
+    /// Puts the plans layer by layer and then by name.
+    pub fn new(run: Run, plans: Vec<ProjectPlan>) -> Self {
+        let mut plans: Vec<_> = in_layers(plans, |plan| &plan.project).into_iter().map(|(_, plan)| plan).collect();
+        mark_provisional(&mut plans);
+        Self { run, plans }
+    }
+
+    /// Whether it has found anything besides clean plans, so far.
+    pub fn is_eventful(&self) -> bool {
+        self.run.problem.is_some()
+            || !self.run.removed.is_empty()
+            || self.run.omissions.include_projects()
+            || self.plans.iter().any(ProjectPlan::is_blocked)
+            || self.plans.iter().filter_map(ProjectPlan::class).any(|class| class != Class::Clean)
+    }
+
+    /// For a finished run. A project without a result counts as failed.
+    pub fn has_failed(&self) -> bool {
+        self.run.problem.is_some()
+            || self.plans.iter().any(|plan| plan.class().is_none_or(|class| class == Class::Failed))
+    }
+
+    pub fn plan_of(&self, project: &ProjectKey) -> Option<&ProjectPlan> {
+        self.plans.iter().find(|plan| plan.project.key == *project)
+    }
+
+    pub fn left_to_apply<'a>(&'a self, applied: &'a [ProjectKey]) -> impl Iterator<Item = &'a ProjectPlan> {
+        self.plans.iter().filter(|plan| plan.has_effect() && !applied.contains(&plan.project.key))
+    }
+
+    pub fn concerns_nothing(&self) -> bool {
+        self.plans.is_empty() && !self.is_eventful()
+    }
+
+    /// Whether what it has found so far differs from what `earlier` found.
+    fn departs_from(&self, earlier: &RunResults) -> bool {
+        let differs = |(plan, earlier): (&ProjectPlan, &ProjectPlan)| {
+            plan.project != earlier.project || (plan.report.is_some() && plan.report != earlier.report)
+        };
+        self.run.problem != earlier.run.problem
+            || self.run.removed != earlier.run.removed
+            || self.run.omissions != earlier.run.omissions
+            || self.plans.len() != earlier.plans.len()
+            || self.plans.iter().zip(&earlier.plans).any(differs)
+    }
+}
+
+/// The run that speaks for the pull. Once it is closed, a finished run says more than one that closing cut short.
+pub fn current_run<'a>(pull: &Pull, runs: &'a [Run]) -> Option<&'a Run> {
+    let finished = runs.iter().rfind(|run| !pull.is_open() && run.is_of(pull) && run.state == RunState::Planned);
+    finished.or(runs.last().filter(|run| run.is_of(pull)))
+}
+
+/// What a fresh reading of a pull means for its runs.
+#[derive(Debug, PartialEq, Eq)]
+pub struct NextRun {
+    pub stop_latest: bool,
+    pub start: bool,
+}
+
+pub fn next_run(pull: &Pull, was_open: bool, latest: Option<&Run>) -> NextRun {
+    let is_current = |run: &Run| run.is_of(pull) && run.state != RunState::Superseded && !run.stale;
+    let keep = pull.is_open() && was_open && latest.is_some_and(is_current);
+    NextRun {
+        stop_latest: !keep && latest.is_some_and(|run| run.state == RunState::Planning),
+        // A plan runs the pull's code with the server's credentials, so a stranger's fork is never planned unasked.
+        start: !keep && pull.is_open() && !pull.is_draft && !pull.is_fork,
+    }
+}
+
+/// Where in the Slack thread a run is shown.
+#[derive(Debug, PartialEq, Eq)]
+pub enum SummarySlot {
+    /// Nowhere, or not yet.
+    None,
+    New,
+    Last,
+}
+
+/// Keeps the thread quiet: one summary per head, none for clean plans, and an edit for an identical plan.
+pub fn summary_slot(current: &RunResults, last_shown: Option<&RunResults>, show_clean: bool) -> SummarySlot {
+    let finished = current.run.state == RunState::Planned;
+    let started = finished || current.plans.iter().any(|plan| plan.report.is_some());
+    match last_shown {
+        _ if !started => SummarySlot::None,
+        None if current.is_eventful() || (show_clean && !current.concerns_nothing()) => SummarySlot::New,
+        Some(last) if last.run.head != current.run.head && current.departs_from(last) => SummarySlot::New,
+        Some(_) if finished => SummarySlot::Last,
+        _ => SummarySlot::None,
+    }
+}
+
+#[cfg(test)]
+impl Run {
+    pub fn numbered(number: i64, state: RunState) -> Self {
+        Self { number, state, ..Self::unstored(CommitId::numbered(1), "main".to_owned()) }
+    }
+}
+
+#[cfg(test)]
+impl RunResults {
+    pub fn sample(reports: &[Report]) -> Self {
+        let plan = |(at, report): (usize, &Report)| ProjectPlan {
+            is_reused: false,
+            id: PlanId(at.to_string()),
+            project: Project::named(&at.to_string(), &[]),
+            report: Some(report.clone()),
+        };
+        Self::new(Run::numbered(1, RunState::Planned), reports.iter().enumerate().map(plan).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::pull::PullState;
+
+    #[test]
+    fn runs_follow_the_pull() {
+        let planning = Run::numbered(1, RunState::Planning);
+        let planned = Run::numbered(1, RunState::Planned);
+        let stale = Run { stale: true, ..planned.clone() };
+        let open = Pull::opened(1);
+        let pushed = Pull { head: CommitId::numbered(2), ..open.clone() };
+        let cases = [
+            ("opened", open.clone(), false, None, (false, true)),
+            ("read again", open.clone(), true, Some(&planning), (false, false)),
+            ("pushed in mid-plan", pushed.clone(), true, Some(&planning), (true, true)),
+            ("retargeted", Pull { base_branch: "next".into(), ..open.clone() }, true, Some(&planned), (false, true)),
+            ("stale", open.clone(), true, Some(&stale), (false, true)),
+            ("reopened", open.clone(), false, Some(&planned), (false, true)),
+            ("pushed as a draft", Pull { is_draft: true, ..pushed }, true, Some(&planning), (true, false)),
+            ("fork", Pull { is_fork: true, ..open.clone() }, false, None, (false, false)),
+            ("closed in mid-plan", Pull { state: PullState::Closed, ..open }, true, Some(&planning), (true, false)),
+        ];
+        for (case, pull, was_open, latest, (stop_latest, start)) in cases {
+            assert_eq!(next_run(&pull, was_open, latest), NextRun { stop_latest, start }, "{case}");
+        }
+    }
+
+    fn results(head: usize, state: RunState, classes: &[Option<Class>]) -> RunResults {
+        let plan = |(index, class): (usize, &Option<Class>)| ProjectPlan {
+            is_reused: false,
+            id: PlanId(index.to_string()),
+            project: Project::named(&index.to_string(), &[]),
+            report: class.map(|class| Report { class, ..Report::failed(String::new()) }),
+        };
+        RunResults {
+            run: Run { head: CommitId::numbered(head), ..Run::numbered(1, state) },
+            plans: classes.iter().enumerate().map(plan).collect(),
+        }
+    }
+
+    #[test]
+    fn the_thread_stays_quiet() {
+        use RunState::{Planned, Planning};
+        let clean = Some(Class::Clean);
+        let changes = Some(Class::Changes);
+        let last = results(1, Planned, &[changes, clean]);
+        let cases = [
+            ("all clean", results(1, Planned, &[clean]), None, SummarySlot::None),
+            ("first change found", results(1, Planning, &[changes, None]), None, SummarySlot::New),
+            ("identical so far", results(2, Planning, &[changes, None]), Some(&last), SummarySlot::None),
+            ("identical", results(2, Planned, &[changes, clean]), Some(&last), SummarySlot::Last),
+            ("known to differ", results(2, Planning, &[clean, None]), Some(&last), SummarySlot::New),
+            ("the same head again", results(1, Planned, &[clean, clean]), Some(&last), SummarySlot::Last),
+        ];
+        for (case, current, last, slot) in cases {
+            assert_eq!(summary_slot(&current, last, false), slot, "{case}");
+        }
+        assert_eq!(summary_slot(&results(1, Planned, &[clean]), None, true), SummarySlot::New);
+        assert_eq!(summary_slot(&results(1, Planned, &[]), None, true), SummarySlot::None);
+    }
+}

@@ -1,0 +1,180 @@
+//! `init`, and how a pull's next plan of a project does without it.
+//!
+//! Where a committed lock file names every provider, all that `init` leaves is a record of the backend, links to those
+//! providers, and modules. The first two are kept in memory, for that pull alone. The modules are fetched anew, as a
+//! branch that one names may have moved.
+
+pub mod new_workspace;
+pub mod working_data;
+pub mod workspaces;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
+
+use super::files;
+use super::process::record::Finished;
+use super::process::{Engine, remove_if_present};
+use super::providers::lock_file::LOCK_FILE;
+use super::source::{backend_kind, init_settings};
+use super::toolchain::binary;
+use super::variable_args::{VariableArgs, appended};
+use crate::domain::PullId;
+use crate::domain::project::backend::is_hcp;
+use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey};
+
+const MAX_KEPT: usize = 2_000;
+const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";
+const MAX_RECORD_SIZE: usize = 32 << 10;
+/// Below `providers` come a host, a namespace, a name, a version and a platform.
+const PACKAGE_DEPTH: usize = 5;
+
+pub struct LastInits {
+    life: Duration,
+    all: Mutex<HashMap<(PullId, ProjectKey), (Instant, LastInit)>>,
+}
+
+#[derive(Clone, Default)]
+pub struct LastInit(Arc<Mutex<Option<InitCache>>>);
+
+#[derive(Clone)]
+struct InitCache {
+    /// Of what `init` read.
+    digest: Vec<u8>,
+    backend: Option<Vec<u8>>,
+    /// Each from the project's directory, with the package that it leads to.
+    links: Vec<(PathBuf, PathBuf)>,
+    has_modules: bool,
+}
+
+impl LastInits {
+    pub fn lasting(life: Duration) -> Self {
+        Self { life, all: Mutex::default() }
+    }
+
+    pub fn of(&self, pull: &PullId, project: &ProjectKey) -> LastInit {
+        let mut all = self.all.lock();
+        let key = (pull.clone(), project.clone());
+        let is_over = |(since, _): &(Instant, LastInit)| since.elapsed() >= self.life;
+        if all.len() >= MAX_KEPT || all.get(&key).is_some_and(is_over) {
+            all.retain(|_, kept| !is_over(kept));
+        }
+        if all.len() >= MAX_KEPT && !all.contains_key(&key) {
+            return LastInit::default();
+        }
+        all.entry(key).or_insert_with(|| (Instant::now(), LastInit::default())).1.clone()
+    }
+}
+
+pub(super) struct Init<'a> {
+    engine: &'a Engine,
+    project: &'a Project,
+    variables: &'a VariableArgs,
+    last: LastInit,
+    digest: Vec<u8>,
+    /// The lock file as it was committed.
+    committed: Option<Vec<u8>>,
+    /// The run's folder, which nothing that is kept may lead into.
+    run: &'a Path,
+    cancel: &'a CancellationToken,
+}
+
+impl<'a> Init<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        project: &'a Project,
+        variables: &'a VariableArgs,
+        last: LastInit,
+        run: &'a Path,
+        cancel: &'a CancellationToken,
+    ) -> Self {
+        let read = |file: &str| files::read(&engine.dir.join(file)).ok();
+        let committed = read(LOCK_FILE);
+        let settings = Vec::from_iter(project.backend_files.iter().map(|it| read(it)));
+        let inputs =
+            (binary::fingerprint(&engine.binary), init_settings(&engine.dir), &committed, settings, &variables.init);
+        let digest = Sha256::digest(format!("{inputs:?}")).to_vec();
+        Self { engine, project, variables, last, digest, committed, run, cancel }
+    }
+
+    pub async fn run(&self) -> Result<()> {
+        let kind = backend_kind(&self.engine.dir).unwrap_or_default();
+        let workspace = self.project.workspace();
+        let finished = match kind.as_str() {
+            // These have no `default` workspace.
+            kind if is_hcp(kind) => self.run_in(workspace).await?,
+            // These write a `default` state if there is none, which a project in another workspace has no use for.
+            "gcs" | "azurerm" if workspace != DEFAULT_WORKSPACE => match self.run_in(workspace).await? {
+                finished if finished.succeeded() => finished,
+                _ => self.run_in(DEFAULT_WORKSPACE).await?,
+            },
+            // `init` refuses a workspace that does not exist yet, whereas `plan` creates it.
+            _ => self.run_in(DEFAULT_WORKSPACE).await?,
+        };
+        ensure!(finished.succeeded(), finished.errors());
+        *self.last.0.lock() = self.traces();
+        Ok(())
+    }
+
+    async fn run_in(&self, workspace: &str) -> Result<Finished> {
+        // It may also have been left by another project of this directory.
+        remove_if_present(&self.engine.dir.join(".terraform")).await?;
+        let settings = Vec::from_iter(self.project.backend_files.iter().map(|file| format!("-backend-config={file}")));
+        let mut args = appended(&["init", "-input=false", "-no-color"], &self.variables.init);
+        args.extend(settings.iter().map(String::as_str));
+        self.engine.run(&args, Some(workspace), self.cancel).await
+    }
+
+    /// Returns whether the project is now as its last `init` left it. The engine notices what the digest does not, such
+    /// as a new provider, and then `run` is called for.
+    pub async fn restore(&self) -> Result<bool> {
+        let Some(traces) = self.last.0.lock().clone().filter(|traces| traces.digest == self.digest) else {
+            return Ok(false);
+        };
+        remove_if_present(&self.engine.dir.join(".terraform")).await?;
+        Ok(traces.write(&self.engine.dir).is_ok()
+            && (!traces.has_modules
+                || self
+                    .engine
+                    .run(&appended(&["get", "-no-color"], &self.variables.init), None, self.cancel)
+                    .await?
+                    .succeeded()))
+    }
+
+    /// `None` if `init` chose a provider's version, which it could choose otherwise next time, or made a copy of one.
+    /// So too if it selected a workspace, as it does the one that a `cloud` block names.
+    fn traces(&self) -> Option<InitCache> {
+        let dir = &self.engine.dir;
+        let packages = walkdir::WalkDir::new(dir.join(".terraform/providers")).min_depth(PACKAGE_DEPTH);
+        let packages = packages.max_depth(PACKAGE_DEPTH).into_iter().flatten().filter(|it| !it.file_type().is_file());
+        let link = |entry: walkdir::DirEntry| {
+            let package = entry.path().canonicalize().ok().filter(|package| !package.starts_with(self.run))?;
+            Some((entry.path().strip_prefix(dir).ok()?.to_owned(), package))
+        };
+        let links = packages.map(link).collect::<Option<_>>()?;
+        let backend = files::read(&dir.join(BACKEND_RECORD)).ok();
+        let is_kept = files::read(&dir.join(LOCK_FILE)).ok() == self.committed
+            && !dir.join(".terraform/environment").exists()
+            && backend.as_ref().is_none_or(|record| record.len() <= MAX_RECORD_SIZE);
+        let has_modules = dir.join(".terraform/modules").exists();
+        is_kept.then(|| InitCache { digest: self.digest.clone(), backend, links, has_modules })
+    }
+}
+
+impl InitCache {
+    fn write(&self, dir: &Path) -> std::io::Result<()> {
+        std::fs::create_dir(dir.join(".terraform"))?;
+        self.backend.iter().try_for_each(|record| std::fs::write(dir.join(BACKEND_RECORD), record))?;
+        for (link, package) in &self.links {
+            dir.join(link).parent().into_iter().try_for_each(std::fs::create_dir_all)?;
+            std::os::unix::fs::symlink(package, dir.join(link))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! Picks what matters out of an engine's text.
+
+pub mod hints;
+pub mod partial_apply;
+
+use std::io::Read;
+use std::path::Path;
+
+/// About 35 comments' worth. Nobody reviews more, and the list of changes is complete whatever is cut.
+const MAX_OUTPUT: usize = 2 << 20;
+pub(super) const CUT: &str = "… The rest of the engine's output is left out, as it is over 2 MiB.\n";
+
+const PROGRESS: &[&str] = &[
+    ": Refreshing state...",
+    ": Reading...",
+    ": Still reading...",
+    ": Read complete after ",
+    ": Preparing import...",
+    ": Opening...",
+    ": Opening complete after ",
+    ": Open complete after ",
+    ": Closing...",
+    ": Closing complete after ",
+    ": Close complete after ",
+];
+
+/// A file of output, without progress lines, and without control characters, which terminals obey and PostgreSQL
+/// refuses. An unreadable file reads as empty: the exit status is what decides.
+pub fn read(file: &Path) -> String {
+    let mut bytes = Vec::new();
+    let _ = super::files::open_record(file).and_then(|file| file.take(4 * MAX_OUTPUT as u64).read_to_end(&mut bytes));
+    let is_progress = |line: &&str| !line.starts_with(' ') && PROGRESS.iter().any(|words| line.contains(words));
+    let mut text = String::new();
+    for line in String::from_utf8_lossy(&bytes).lines().filter(|line| !is_progress(line)) {
+        // Cut between lines, so that no secret is cut in two and left unrecognised.
+        if text.len() + line.len() > MAX_OUTPUT {
+            return text + CUT;
+        }
+        // A hook's programs do not know that there is no terminal.
+        text.extend(
+            anstream::adapter::strip_str(line)
+                .flat_map(str::chars)
+                .filter(|&c| c == '\t' || !c.is_control())
+                .chain(['\n']),
+        );
+    }
+    text
+}
+
+/// The text of `plan` without the legend of symbols, which is the same every time.
+pub fn diff(plan_output: &str) -> String {
+    let is_boilerplate = |paragraph: &&str| {
+        paragraph.contains("used the selected providers to generate the following execution")
+            || paragraph.ends_with("will perform the following actions:")
+    };
+    let paragraphs = plan_output.split("\n\n").map(|paragraph| paragraph.trim_matches('\n'));
+    let kept: Vec<&str> = paragraphs.filter(|paragraph| !paragraph.is_empty() && !is_boilerplate(paragraph)).collect();
+    kept.join("\n\n")
+}
+
+/// The engine hides a provisioner that has a sensitive value in it while it runs, and then prints its command and
+/// output in the error.
+pub fn without_sensitive_commands(errors: &str, apply_output: &str) -> String {
+    if !apply_output.contains("(output suppressed due to ") {
+        return errors.to_owned();
+    }
+    let mut pieces = errors.split("Error running command");
+    let mut kept = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        // The command's own output may look like anything, so only an error with a source location ends it.
+        let is_next_error =
+            |&at: &usize| piece[at + 2..].split("\n\n").nth(1).is_some_and(|next| next.starts_with("  with "));
+        let end = piece.match_indices("\n\nError: ").map(|(at, _)| at).find(is_next_error).unwrap_or(piece.len());
+        kept.extend([
+            "A command failed. It and its output are left out, as they may hold a sensitive value.",
+            &piece[end..],
+        ]);
+    }
+    kept
+}

@@ -1,0 +1,48 @@
+//! The server's hold on what its commands leave running. When it lets go, or dies, their reapers kill that.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+pub const REAP_COMMAND: &str = "reap";
+
+pub const KILL_CHECK: Duration = Duration::from_millis(2);
+
+/// A process that is stuck in the kernel dies only once it is free, and nothing should wait for that.
+pub const KILL_TIMEOUT: Duration = Duration::from_secs(10);
+
+static LIFELINES: Mutex<Vec<Lifeline>> = Mutex::new(Vec::new());
+
+/// The server's ends of the pipes to a reaper that has stayed.
+pub struct Lifeline {
+    /// That of the command, which is in that of its run.
+    pub folder: PathBuf,
+    pub stdin: File,
+    pub stdout: File,
+}
+
+impl Lifeline {
+    pub fn keep(self) {
+        LIFELINES.lock().push(self);
+    }
+
+    fn take_all_in(folder: &Path) -> Vec<Self> {
+        LIFELINES.lock().extract_if(.., |lifeline| lifeline.folder.starts_with(folder)).collect()
+    }
+}
+
+/// Returns once all that the commands in `folder` have left running is dead.
+pub fn end_processes_in(folder: &Path) {
+    for mut lifeline in Lifeline::take_all_in(folder) {
+        // An error means that the reaper has gone already.
+        let _ = lifeline.stdin.write_all(b"\n").and_then(|()| lifeline.stdout.read(&mut [0]));
+    }
+}
+
+/// Lets them go on until the apply in `folder` has ended, as the death of the server does.
+pub fn end_processes_after_apply(folder: &Path) {
+    drop(Lifeline::take_all_in(folder));
+}

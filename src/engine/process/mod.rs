@@ -1,0 +1,124 @@
+//! Runs one engine command to its end. These commands change nothing, so they may be stopped at any time.
+
+pub mod command_env;
+pub mod lifeline;
+pub mod record;
+pub mod run_folder;
+pub mod stop;
+pub mod supervisor_args;
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+use tokio_util::sync::CancellationToken;
+
+use self::lifeline::{Lifeline, REAP_COMMAND};
+use self::record::{CommandRecord, Finished};
+use self::stop::LimitExceeded;
+use self::supervisor_args::SupervisorArgs;
+use super::environment::Environment;
+use super::sandbox::Sandbox;
+use crate::domain::project::DEFAULT_WORKSPACE;
+
+/// Where and how a project's engine runs.
+#[derive(Clone)]
+pub struct Engine {
+    pub binary: PathBuf,
+    pub dir: PathBuf,
+    pub environment: Environment,
+    /// A private folder for plan files and raw output, both of which hold secrets.
+    pub scratch: PathBuf,
+    pub limits: RunLimits,
+}
+
+/// What a run is held to.
+#[derive(Clone)]
+pub struct RunLimits {
+    pub sandbox: Option<Sandbox>,
+    /// For all the commands of one project's plan.
+    pub plan_time: Duration,
+    /// In bytes, for each command.
+    pub most_output: u64,
+}
+
+impl RunLimits {
+    /// For a person's own code on their own machine.
+    pub const NONE: Self = Self { sandbox: None, plan_time: Duration::MAX, most_output: u64::MAX };
+}
+
+impl Engine {
+    /// The reaper and its supervisor, about to run the engine in its directory, with its environment and no other.
+    pub fn supervised(&self, record: &str, workspace: Option<&str>, apply_time: Option<Duration>) -> Result<Command> {
+        let orders = SupervisorArgs {
+            folder: self.scratch.clone(),
+            name: record.to_owned(),
+            apply_time,
+            most_output: self.limits.most_output,
+            is_confined: self.limits.sandbox.is_some(),
+        };
+        let mut command = Command::new(own_executable("self")?);
+        command.arg0("planwire").args([REAP_COMMAND, &serde_json::to_string(&orders)?, "--"]).arg(&self.binary);
+        command.current_dir(&self.dir).env_clear().envs(self.environment.variables()).stdout(Stdio::null());
+        // A `cloud` block that names its workspace refuses to be told any other, even `default`.
+        let workspace = workspace.filter(|workspace| *workspace != DEFAULT_WORKSPACE);
+        command.envs(workspace.map(|workspace| ("TF_WORKSPACE", workspace)));
+        Ok(command)
+    }
+
+    pub async fn run(&self, args: &[&str], workspace: Option<&str>, cancel: &CancellationToken) -> Result<Finished> {
+        self.run_as(args[0], args, workspace, cancel).await
+    }
+
+    pub async fn run_as(
+        &self,
+        name: &str,
+        args: &[&str],
+        workspace: Option<&str>,
+        cancel: &CancellationToken,
+    ) -> Result<Finished> {
+        ensure!(!cancel.is_cancelled(), "the run was cancelled");
+        let mut command = self.supervised(name, workspace, None)?;
+        let spawned = command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut reaper = spawned.with_context(|| format!("cannot start {}", self.binary.display()))?;
+        // The end of `stdin` stops the command, whether that comes from a cancellation or from the death of the server.
+        let pipes = reaper.stdin.take().zip(reaper.stdout.take()).zip(reaper.stderr.take());
+        let ((stdin, mut stdout), mut stderr) = pipes.context("the supervisor has no pipes")?;
+        let mut complaint = Vec::new();
+        if cancel.run_until_cancelled(stderr.read_to_end(&mut complaint)).await.transpose()?.is_none() {
+            drop(stdin);
+            reaper.wait().await?;
+            bail!("the run was cancelled");
+        }
+        if stdout.read_u8().await.is_ok() {
+            let stdin = stdin.into_owned_fd()?.into();
+            let stdout = stdout.into_owned_fd()?.into();
+            Lifeline { folder: self.scratch.clone(), stdin, stdout }.keep();
+        } else {
+            reaper.wait().await?;
+        }
+        let complaint = String::from_utf8_lossy(&complaint);
+        ensure!(complaint.is_empty(), "cannot run the engine: {}", complaint.trim().trim_start_matches("error: "));
+        match LimitExceeded::found_in(&self.scratch) {
+            Some(excess) => bail!(excess.explanation()),
+            None => Ok(CommandRecord { folder: &self.scratch, name }.finished()),
+        }
+    }
+}
+
+/// On Linux this names the binary of a process of Planwire's even after an upgrade has replaced its file.
+pub fn own_executable(process: impl std::fmt::Display) -> Result<PathBuf> {
+    let running = PathBuf::from(format!("/proc/{process}/exe"));
+    if running.exists() { Ok(running) } else { std::env::current_exe().context("cannot find Planwire's own binary") }
+}
+
+/// For a folder that an engine is to fill, which a repository may have committed to point it somewhere else.
+pub async fn remove_if_present(folder: &Path) -> Result<()> {
+    match folder.symlink_metadata() {
+        Ok(_) => tokio::fs::remove_dir_all(folder).await.with_context(|| format!("cannot remove {}", folder.display())),
+        Err(_) => Ok(()),
+    }
+}

@@ -1,0 +1,110 @@
+//! The parent of each supervisor. It adopts whatever a command leaves running, and kills that when the run ends.
+//!
+//! A run's later commands may need what an earlier one started, such as a tunnel. So a reaper that has adopted
+//! anything stays, on a lifeline that the server holds. It is a process of its own so that it can stand outside the
+//! supervisor's walls, where the command cannot signal it.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
+
+use crate::engine::apply::ApplyFolder;
+use crate::engine::process::lifeline::{KILL_CHECK, KILL_TIMEOUT};
+use crate::engine::process::own_executable;
+use crate::engine::process::supervisor_args::{SUPERVISE_COMMAND, SupervisorArgs};
+use crate::engine::sandbox;
+
+const PLAN_NICENESS: i32 = 10;
+const APPLY_CHECK: Duration = Duration::from_millis(50);
+
+/// Runs `command` under a supervisor.
+pub fn reap(orders: &str, command: &[OsString]) -> Result<()> {
+    let SupervisorArgs { folder, apply_time, is_confined, .. } = serde_json::from_str(orders)?;
+    leave_server(apply_time.is_none() && is_confined).context("cannot leave the server's process group")?;
+    if is_confined {
+        sandbox::leave_parent_behind()?;
+    }
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(getpid()))?;
+
+    let mut supervisor = Command::new(own_executable("self")?);
+    supervisor.arg0("planwire").args([SUPERVISE_COMMAND, orders, "--"]).args(command);
+    let supervisor = Pid::from_child(&supervisor.process_group(0).stdout(Stdio::null()).spawn()?);
+    while retry_on_intr(|| wait(WaitOptions::empty()))?.is_none_or(|(ended, _)| ended != supervisor) {}
+
+    if apply_time.is_some() {
+        // An engine goes on if its supervisor is killed, and has to be left to save its state.
+        wait_while(|| ApplyFolder(&folder).is_engine_running());
+    } else if has_children() {
+        stay_until_run_ends(&folder);
+    }
+    kill_children();
+    Ok(())
+}
+
+/// A plan gives way to the server, which has webhooks to answer. Linux weighs priorities only within a session, so it
+/// stays in the server's, where the walls keep it from the terminal.
+fn leave_server(gives_way: bool) -> rustix::io::Result<()> {
+    if !gives_way {
+        return rustix::process::setsid().map(drop);
+    }
+    rustix::process::setpgid(None, None)?;
+    rustix::process::nice(PLAN_NICENESS).map(drop)
+}
+
+fn stay_until_run_ends(folder: &Path) {
+    // The server reads the errors to their end, and then a line that says whether this process stays.
+    let said = File::open("/dev/null").and_then(|null| {
+        rustix::stdio::dup2_stderr(null)?;
+        writeln!(std::io::stdout())
+    });
+    if said.and_then(|()| std::io::stdin().read_exact(&mut [0])).is_err() {
+        wait_while(|| folder.ancestors().any(|run| ApplyFolder(run).is_alive()));
+    }
+}
+
+fn wait_while(holds: impl Fn() -> bool) {
+    while holds() {
+        std::thread::sleep(APPLY_CHECK);
+    }
+}
+
+/// It reaps those that have ended.
+fn has_children() -> bool {
+    loop {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => {}
+            running => return running.is_ok(),
+        }
+    }
+}
+
+/// The children of one that is killed are adopted in their turn. A child's id stays its own until it is reaped.
+fn kill_children() {
+    let started = Instant::now();
+    while has_children() && started.elapsed() < KILL_TIMEOUT {
+        for child in children() {
+            // It may have just ended by itself.
+            let _ = kill_process(child, Signal::KILL);
+        }
+        std::thread::sleep(KILL_CHECK);
+    }
+}
+
+fn children() -> impl Iterator<Item = Pid> {
+    let own = getpid().as_raw_nonzero().to_string();
+    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        // The parent's id is the second field after the name, which can have any bytes in it.
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+        (String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)? == own).then_some(pid)
+    })
+}

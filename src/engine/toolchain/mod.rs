@@ -1,0 +1,229 @@
+//! Chooses the binary for a project: of the engine that it asks for, in a version that it allows.
+
+pub mod binary;
+pub mod download;
+pub mod installed;
+pub mod tool_versions;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use self::download::Releases;
+use self::installed::InstallDirs;
+use super::environment::Environment;
+use super::process::run_folder::{RunFolder, free_mib, temp_of};
+use super::process::{Engine, RunLimits};
+use super::source::required_versions;
+use super::{files, output, sandbox};
+use crate::domain::project::version::{Constraint, Distribution, Version};
+use crate::domain::project::{Project, version};
+
+/// Any pull can pin any version, and a download outlasts it.
+const MAX_DOWNLOADS: usize = 50;
+const FREE_MIB: u64 = 1024;
+const MAX_ANSWER: Duration = Duration::from_secs(60);
+
+pub struct Engines {
+    /// The one that the server names.
+    configured: Option<PathBuf>,
+    places: InstallDirs,
+    /// For downloads. Runs can read it, and cannot write to it.
+    folder: PathBuf,
+    releases: Option<Releases>,
+    environment: Environment,
+    limits: RunLimits,
+    /// The server's, as a run's thread would pass its own walls on.
+    runtime: Handle,
+    /// What each binary has said that it is, by its stamp.
+    identities: Mutex<HashMap<String, (Distribution, Version)>>,
+    downloading: tokio::sync::Mutex<()>,
+}
+
+pub(super) struct Chosen {
+    pub binary: PathBuf,
+    /// `None` if that did not matter, or the binary would not say.
+    pub identity: Option<(Distribution, Version)>,
+}
+
+impl Engines {
+    /// `process` says where to look, and `environment` is what an engine is asked its version with.
+    pub fn open(
+        configured: Option<PathBuf>,
+        folder: PathBuf,
+        releases: Option<Releases>,
+        [process, environment]: [Environment; 2],
+        limits: RunLimits,
+    ) -> Result<Self> {
+        for entry in std::fs::read_dir(&folder)? {
+            Some(entry?.path()).iter().filter(|path| path.is_dir()).for_each(|staging| RunFolder::remove(staging));
+        }
+        let places = InstallDirs::of(&process, &folder);
+        let runtime = Handle::current();
+        Ok(Self {
+            configured,
+            places,
+            folder,
+            releases,
+            environment,
+            limits,
+            runtime,
+            identities: Default::default(),
+            downloading: Default::default(),
+        })
+    }
+
+    /// Changes when any engine that could be chosen does.
+    pub fn stamp(&self) -> String {
+        let versions = Distribution::ALL.into_iter().flat_map(|engine| self.places.versions_of(engine));
+        let files: BTreeSet<PathBuf> = versions.map(|(_, file)| file).chain(self.configured.clone()).collect();
+        binary::fingerprint_of_installed(files.iter())
+    }
+
+    /// It reads the checkout, so it is for the run's thread.
+    pub(super) async fn choose(
+        self: &Arc<Self>,
+        checkout: &Path,
+        dir: &Path,
+        project: &Project,
+        must_identify: bool,
+    ) -> Result<Chosen> {
+        let by_files = || binary::named_by_files(checkout, dir, project.terragrunt.as_ref());
+        let named = project.config.tools.distribution.map(|engine| (engine, "`terraform_distribution`"));
+        let named = named.or_else(|| by_files().filter(|_| self.configured.is_none()));
+        let usual = self.usual(named).await;
+        let demand = |engine| demanded(engine, checkout, dir, project);
+        let pin = |engine| tool_versions::pinned(engine, checkout, dir);
+        if !must_identify
+            && Distribution::ALL.into_iter().all(|engine| demand(engine).is_none() && pin(engine).is_none())
+        {
+            return Ok(Chosen { binary: usual?, identity: None });
+        }
+        let identity = match &usual {
+            Ok(binary) => self.identify(binary).await,
+            Err(_) => None,
+        };
+        let engine = named.map(|(engine, _)| engine).or(identity.as_ref().map(|(engine, _)| *engine));
+        // What is pinned for people's own machines is used if the server has it, or may download it.
+        if let Some((engine, pinned)) = engine.and_then(|engine| Some((engine, pin(engine)?)))
+            && !identity.as_ref().is_some_and(|(_, usual)| pinned.allows(usual))
+            && let Ok((version, binary)) = self.other_version(engine, &pinned, None).await
+            && demand(engine).is_none_or(|(wanted, _)| wanted.allows(&version))
+        {
+            return Ok(Chosen { binary, identity: Some((engine, version)) });
+        }
+        let is_unmet =
+            |(_, (wanted, _)): &(_, (Constraint, _))| !identity.as_ref().is_some_and(|(_, it)| wanted.allows(it));
+        let Some((engine, (wanted, source))) = engine.and_then(|it| Some((it, demand(it)?))).filter(is_unmet) else {
+            return Ok(Chosen { binary: usual?, identity });
+        };
+        let (version, binary) = self
+            .other_version(engine, &wanted, identity.map(|(_, version)| version))
+            .await
+            .with_context(|| format!("this project's {source} asks for {} {wanted}", engine.program()))?;
+        Ok(Chosen { binary, identity: Some((engine, version)) })
+    }
+
+    /// The binary that a project gets if any version will do.
+    async fn usual(self: &Arc<Self>, named: Option<(Distribution, &str)>) -> Result<PathBuf> {
+        let Some((engine, evidence)) = named else {
+            return self.configured.clone().map_or_else(binary::only_one_installed, Ok);
+        };
+        if let Some(configured) = &self.configured
+            && self.identify(configured).await.is_some_and(|(it, _)| it == engine)
+        {
+            return Ok(configured.clone());
+        }
+        let name = engine.program();
+        binary::find_configured(name.as_ref()).with_context(|| format!("this project's {evidence} asks for {name}"))
+    }
+
+    async fn other_version(
+        self: &Arc<Self>,
+        engine: Distribution,
+        wanted: &Constraint,
+        usual: Option<Version>,
+    ) -> Result<(Version, PathBuf)> {
+        let installed = self.places.versions_of(engine);
+        let found: BTreeSet<Version> = installed.iter().map(|(version, _)| version.clone()).chain(usual).collect();
+        if let Some(best) = wanted.best(installed) {
+            return Ok(best);
+        }
+        let advice = match (wanted.pinned().filter(|it| wanted.allows(it)).cloned(), &self.releases) {
+            (Some(version), Some(_)) => {
+                let engines = self.clone();
+                return self.runtime.spawn(async move { engines.download(engine, version).await }).await?;
+            }
+            (Some(_), None) => "install it, or set `engine.download = true`",
+            (None, Some(_)) => "install one, or name a single version, which is then downloaded",
+            (None, None) => "install one",
+        };
+        let found = Vec::from_iter(found.iter().map(Version::to_string)).join(", ");
+        bail!("the server has {}; {advice}", if found.is_empty() { "none" } else { &found })
+    }
+
+    async fn download(&self, engine: Distribution, version: Version) -> Result<(Version, PathBuf)> {
+        let _turn = self.downloading.lock().await;
+        if let Some(there) = self.places.versions_of(engine).into_iter().find(|(it, _)| *it == version) {
+            return Ok(there);
+        }
+        let count = std::fs::read_dir(&self.folder)?.count();
+        ensure!(count < MAX_DOWNLOADS, "`data_dir/engines` has {MAX_DOWNLOADS} versions; remove those that are unused");
+        ensure!(free_mib(&self.folder)?.is_none_or(|free| free >= FREE_MIB), "less than {FREE_MIB} MiB is free");
+        let releases = self.releases.as_ref().context("downloads are off")?;
+        let file = releases.fetch(engine, &version, &self.folder).await.context("it cannot be downloaded")?;
+        tracing::info!(engine = engine.program(), %version, "downloaded");
+        Ok((version, file))
+    }
+
+    async fn identify(self: &Arc<Self>, binary: &Path) -> Option<(Distribution, Version)> {
+        let stamp = binary::fingerprint(binary);
+        if let Some(known) = self.identities.lock().get(&stamp) {
+            return Some(known.clone());
+        }
+        let engines = self.clone();
+        let binary = binary.to_owned();
+        let said = self.runtime.spawn(async move { engines.ask_version(binary).await }).await.ok()?.ok()?;
+        version::announced(&said).inspect(|identity| drop(self.identities.lock().insert(stamp, identity.clone())))
+    }
+
+    /// Away from every checkout, as the answer is for all runs, and a version manager's shim reads the files around it.
+    async fn ask_version(&self, binary: PathBuf) -> Result<String> {
+        let folder = RunFolder::create_in(&self.folder)?;
+        let dir = folder.path().to_owned();
+        let environment = self.environment.kept_to(&temp_of(folder.path()));
+        let engine =
+            Engine { binary, dir: dir.clone(), environment, scratch: dir.clone(), limits: self.limits.clone() };
+        let ask = async move || {
+            let never = CancellationToken::new();
+            let finished = tokio::time::timeout(MAX_ANSWER, engine.run(&["version"], None, &never)).await??;
+            Ok(output::read(&finished.stdout))
+        };
+        sandbox::within(self.limits.sandbox.as_ref(), &dir, ask).await?
+    }
+}
+
+/// The versions that a project allows, with what says so. A word such as `latest` in a version file demands nothing.
+fn demanded(
+    engine: Distribution,
+    checkout: &Path,
+    dir: &Path,
+    project: &Project,
+) -> Option<(Constraint, &'static str)> {
+    let by_file = || {
+        let mut folders = dir.ancestors().take_while(|folder| folder.starts_with(checkout));
+        let bytes = folders.find_map(|folder| files::read(&folder.join(engine.version_file())).ok())?;
+        let text = crate::util::text::decode(&bytes).ok()?;
+        let mut lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
+        Some((Constraint::parse(lines.find(|line| !line.is_empty())?)?, engine.version_file()))
+    };
+    let by_manifest = project.config.tools.version.as_deref().and_then(Constraint::parse);
+    (by_manifest.map(|it| (it, "`terraform_version`")).or_else(by_file))
+        .or_else(|| Some((Constraint::parse(&required_versions(dir, engine).join(", "))?, "`required_version`")))
+}

@@ -1,0 +1,109 @@
+//! Turns what people type into a `Command`. There is one grammar; only how it is addressed differs by the way in.
+
+mod address;
+mod masking;
+mod parser;
+mod slack_text;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use pulldown_cmark::{Event, Parser, Tag};
+
+pub use self::masking::without_values;
+pub use self::slack_text::{mentions_first, plain_text};
+use crate::domain::command::{Command, ParseError, Verb};
+
+/// `None` for text that is not meant as a command.
+pub type Reading = Option<Result<Command, ParseError>>;
+
+/// The text after a slash command, or that of a button. It can be nothing but a command.
+pub fn read_slash(text: &str) -> Result<Command, ParseError> {
+    parser::parse(unwrapped(&words::folded(&plain_text(text, |_| None))))
+}
+
+/// A Slack message that mentions the bot somewhere.
+pub fn read_mention(text: &str, bot_user: &str) -> Reading {
+    let (first, rest) = slack_text::first_own_line(text)?;
+    let command = slack_text::after_mention(unwrapped(first), bot_user)?;
+    Some(if rest { Err(ParseError::NotAlone) } else { read_slash(command) })
+}
+
+/// A comment on a pull. `names` are those that Planwire answers to.
+pub fn read_comment(body: &str, names: &[&str]) -> Reading {
+    let body = without_html_comments(&words::folded(body));
+    let own = body[start_of_own_text(&body)?..].trim_end();
+    let (line, after) = own.split_once('\n').unwrap_or((own, ""));
+    let line = unwrapped(line);
+    let (first, rest) = line.split_once(' ').unwrap_or((line, ""));
+    let name = first.trim_start_matches(['@', '/']).trim_end_matches([':', ',']);
+    if !names.iter().any(|own| own.eq_ignore_ascii_case(name)) {
+        return None;
+    }
+    match parser::parse(unwrapped(rest)) {
+        Err(mistake) if is_prose(rest, &mistake) => None,
+        Ok(_) if !after.is_empty() => (!rest.is_empty()).then_some(Err(ParseError::NotAlone)),
+        parsed => Some(parsed),
+    }
+}
+
+/// A sentence about Planwire starts like a command, and would be annoying to answer.
+fn is_prose(text: &str, mistake: &ParseError) -> bool {
+    let bare_words = text.split_whitespace().take_while(|word| !word.starts_with('-')).count();
+    match mistake {
+        ParseError::UnknownVerb { word, nearest } => {
+            let is_past = nearest.is_some() && word.to_lowercase().ends_with("ed");
+            nearest.is_none() || bare_words > 2 || is_past
+        }
+        ParseError::ForeignVerb { word } => word != "import" && bare_words > 1 && !text.contains(" rm "),
+        // Whoever forgets `--reason` must not be left believing that they hold a lock.
+        ParseError::StrayWord { verb, .. } => bare_words > 2 && !matches!(verb, Verb::Lock | Verb::Resolve),
+        _ => false,
+    }
+}
+
+/// What a reader of the page sees. In code a comment is text, and one that is left open hides all that follows.
+fn without_html_comments(markdown: &str) -> String {
+    let mut visible = String::new();
+    let mut copied_to = 0;
+    for (event, source) in Parser::new(markdown).into_offset_iter() {
+        if !matches!(event, Event::Html(_) | Event::InlineHtml(_)) {
+            continue;
+        }
+        loop {
+            let from = source.start.max(copied_to);
+            let Some(offset) = markdown.get(from..source.end).and_then(|html| html.find("<!--")) else { break };
+            visible += &markdown[copied_to..from + offset];
+            // The dashes that open a comment may also close it, as in `<!-->`.
+            let dashes = from + offset + "<!".len();
+            copied_to = markdown[dashes..].find("-->").map_or(markdown.len(), |end| dashes + end + "-->".len());
+        }
+    }
+    visible + &markdown[copied_to..]
+}
+
+/// Past the quotes and code blocks that it opens with.
+fn start_of_own_text(markdown: &str) -> Option<usize> {
+    let mut skipped_to = 0;
+    for (event, source) in Parser::new(markdown).into_offset_iter() {
+        match event {
+            _ if source.start < skipped_to => {}
+            Event::Start(Tag::BlockQuote(_) | Tag::CodeBlock(_)) => skipped_to = source.end,
+            _ => return Some(source.start),
+        }
+    }
+    None
+}
+
+/// Without the backticks, or the marks for bold or italics, that come with pasted text.
+fn unwrapped(mut text: &str) -> &str {
+    loop {
+        text = text.trim();
+        let inner = ['`', '*', '_'].into_iter().find_map(|mark| text.strip_prefix(mark)?.strip_suffix(mark));
+        // In "`plan` -p `app`" the outer backticks are not a pair.
+        match inner.filter(|inner| !inner.trim_matches('`').contains('`')) {
+            Some(inner) => text = inner,
+            None => return text,
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! The one way in which anything is applied: take the lease, plan afresh, compare with the reviewed plan, record the
+//! attempt, and only then start the engine on that fresh plan.
+
+mod attempt;
+mod code;
+mod monitor;
+mod prepare;
+mod siblings;
+
+use anyhow::{Context, Result, ensure};
+
+pub use self::monitor::{drain, keep_monitoring};
+use self::prepare::Prepared;
+use crate::app::repo_context::RepoContext;
+use crate::domain::commit::CommitId;
+use crate::domain::plan::operation::Operation;
+use crate::domain::plan::{Class, PlanOutcome, Reviewed};
+use crate::domain::pull::Repo;
+use crate::domain::rollout::Trigger;
+use crate::domain::rollout::destruction::Causers;
+use crate::domain::rollout::gate::{Authority, Decision, GateInput, decide};
+use crate::domain::rollout::lock::in_the_way;
+use crate::domain::rollout::schedule::is_overtaken;
+use crate::domain::rollout::target::{Failure, FailureKind, Intent, Remaining, Stop, Target, TargetState};
+use crate::domain::{RolloutId, TargetId};
+use crate::queries::reviewed::annotate;
+use crate::queries::{reviewed, waivers};
+use crate::runner::{FreshPlan, watching};
+use crate::services::causers;
+use crate::services::repos::recovery;
+use crate::services::repos::recovery::witness;
+use crate::store::{Lease, ReadTx, Tx};
+use crate::transaction::RepoTx;
+
+/// A fault before the engine starts becomes a failure once it has outlasted this many retries.
+const MAX_RETRIES: u32 = 4;
+
+struct Applying<'a> {
+    ctx: RepoContext<'a>,
+    target: Target,
+    lease: Lease,
+    /// The merge is that of a no-op, whose state is to catch up even where merges apply nothing.
+    is_no_op: bool,
+}
+
+pub async fn apply(ctx: RepoContext<'_>, id: &TargetId, failures: u32) -> Result<()> {
+    // An engine that is running is followed even while the forge is down.
+    if ctx.read().await?.unfinished_attempt(id).await?.is_none() {
+        recovery::check_once(ctx).await?;
+    }
+    let (mut tx, repo) = ctx.lock().await?;
+    let target = tx.target(id).await?;
+    if target.state != TargetState::Running {
+        return Ok(());
+    }
+    let pull = match &target.pull {
+        Some(pull) => Some(tx.pull(pull).await?.pull),
+        None => None,
+    };
+    tracing::Span::current().record("pull", pull.as_ref().map(|pull| pull.number)).record("run", &target.rollout.0);
+    if let Some(attempt) = tx.unfinished_attempt(id).await? {
+        drop(tx);
+        return monitor::monitor(ctx, &target, &attempt).await;
+    }
+    let lease = tx.take_lease(&target.project_id, id).await?.context("another apply holds the project's lease")?;
+    let commit = tx.rollout(&target.rollout).await?.commit;
+    let is_no_op = match target.pull.as_ref().zip(pull).filter(|_| target.expected_clean) {
+        Some((id, pull)) => tx.no_op(id).await?.is_some_and(|no_op| no_op.stands_behind(&pull.head)),
+        None => false,
+    };
+    tx.commit().await?;
+
+    let applying = Applying { ctx, target, lease, is_no_op };
+    let cancel = ctx.app.stopping.child_token();
+    let mut slot = None;
+    let work = applying.prepare(&repo, &commit, &cancel, &mut slot);
+    let prepared = watching(work, || async { applying.stop().await.map(|_| cancel.cancel()) }).await;
+    let state = match (prepared, applying.stop().await) {
+        (_, Some(stop)) => applying.target.stopped(stop),
+        (Ok(Prepared::Fresh(fresh)), _) => return applying.decide_and_start(*fresh).await,
+        (Ok(Prepared::Ended(state)), _) => state,
+        (Err(error), _) if failures < MAX_RETRIES || cancel.is_cancelled() => return Err(error),
+        (Err(error), _) => TargetState::Failed(Failure::new(FailureKind::Plan, ctx.app.describe(&error))),
+    };
+    applying.end(ctx.lock().await?.0, &state, &commit).await
+}
+
+/// Runs the scheduler and writes the messages that a long rollout has put off.
+pub async fn report_progress(ctx: RepoContext<'_>, rollout: &RolloutId) -> Result<()> {
+    let (mut tx, _) = ctx.lock().await?;
+    tx.refresh_rollout(rollout);
+    tx.commit().await
+}
+
+impl Applying<'_> {
+    /// Why the target is to stop, if someone has left word. The last check is made under the repository's lock.
+    async fn stop(&self) -> Option<Stop> {
+        self.ctx.read().await.ok()?.target(&self.target.id).await.ok()?.stop
+    }
+
+    async fn decide_and_start(&self, mut fresh: FreshPlan) -> Result<()> {
+        let causers = self.causers(&fresh).await?;
+        let (mut tx, repo) = self.ctx.lock().await?;
+        if let Some(stop) = tx.target(&self.target.id).await?.stop {
+            return self.end(tx, &self.target.stopped(stop), &fresh.commit).await;
+        }
+        self.hand_down_locks(&mut tx, &repo, &fresh.catalog).await?;
+        if !self.is_still_its_turn(&mut tx, &repo).await? || self.adopt_renamed_project(&mut tx, &repo, &fresh).await? {
+            return self.requeue(tx).await;
+        }
+        let own_pull = self.target.applied_pull();
+        let key = &fresh.project.key;
+        annotate(&mut tx, &repo, own_pull, &fresh.workdir, key, &mut fresh.planned.outcome).await?;
+        waivers::bring_in_waivers(&mut tx, &self.target, &mut fresh.planned.outcome).await?;
+        let PlanOutcome { report, details } = &fresh.planned.outcome;
+        let plan = tx.add_plan(None, &fresh.project).await?;
+        tx.finish_plan(&plan, report, fresh.planned.outcome.effects()).await?;
+        tx.set_fresh_plan(&self.target.id, &plan).await?;
+
+        let Some(details) = details else {
+            let failure = Failure::new(FailureKind::Plan, report.text.clone());
+            return self.end(tx, &TargetState::Failed(failure), &fresh.commit).await;
+        };
+        let stage = self.ctx.config.stages.to_confirm(key).filter(|_| !self.target.is_promoted());
+        let was_provisional = match &self.target.reviewed_plan {
+            Some(reviewed) if report.class != Class::Clean => tx.was_provisional(reviewed).await?,
+            _ => false,
+        };
+        let case = GateInput {
+            report,
+            fresh: &details.effects,
+            reviewed: &self.reviewed_plans(&mut tx, &repo).await?,
+            authority: if fresh.was_held { Authority::ConfirmedFile } else { self.authority() },
+            confirm_destroys: self.ctx.config.confirms_destroys(key),
+            causers: causers.as_ref(),
+            sole_authority: self.sole_authority(),
+            skips_clean: self.target.cause == Trigger::Pull,
+            was_provisional,
+            may_create: self.ctx.config.apply_remaining_layers && self.target.remaining() == Some(Remaining::Includes),
+            needs_promotion: stage.is_some(),
+            is_partial: *self.target.operation() != Operation::APPLY,
+        };
+        let state = match decide(&case) {
+            Decision::NothingToDo if self.target.is_in_doubt => {
+                self.add_all_dependents(&mut tx, &repo, &fresh).await?;
+                TargetState::Unchanged
+            }
+            Decision::NothingToDo => TargetState::Unchanged,
+            Decision::Refuse => TargetState::Failed(Failure::new(FailureKind::Refused, String::new())),
+            Decision::RefuseMocks => TargetState::Failed(Failure::new(FailureKind::Mocked, String::new())),
+            Decision::RefuseUnchecked => TargetState::Failed(Failure::new(FailureKind::Unchecked, String::new())),
+            Decision::AwaitPromotion => {
+                TargetState::Unpromoted { stage: stage.unwrap_or_default().to_owned(), totals: report.totals() }
+            }
+            Decision::Hold(hold) => TargetState::Held(hold),
+            Decision::Apply => {
+                let attempt = self.record_attempt(&mut tx, &repo, &fresh, &details.backend, plan).await?;
+                let armed = self.ctx.app.runner.arm(&fresh)?;
+                witness::note_change(self.ctx, &mut tx, &repo).await?;
+                // From here the folder is the only witness of the apply, so it must outlive an error or a restart.
+                fresh.keep_folder();
+                tx.commit().await?;
+                witness::remember(self.ctx).await;
+                return self.start(&attempt, armed, &fresh).await;
+            }
+        };
+        let commit = fresh.commit.clone();
+        if matches!(state, TargetState::Held(_)) && self.may_apply() {
+            self.ctx.app.runner.held_plans.keep(self.ctx.name, plan, fresh);
+        }
+        self.end(tx, &state, &commit).await
+    }
+
+    fn authority(&self) -> Authority {
+        match self.target.intent() {
+            _ if !self.ctx.config.is_live(&self.target.project.key) => Authority::Look,
+            None if self.target.is_in_doubt => Authority::InDoubt,
+            None if !self.ctx.config.apply_on_merge && !self.is_no_op => Authority::None,
+            Some(Intent::Plan) => Authority::Look,
+            Some(Intent::Confirm) => Authority::Confirmation,
+            Some(Intent::Apply) if self.target.is_refresh() => Authority::Refresh,
+            Some(Intent::Apply) | None => Authority::Review,
+        }
+    }
+
+    /// Only then does the plan get `apply_env` and the state lock, and only then can its file be applied.
+    fn may_apply(&self) -> bool {
+        self.authority().may_apply()
+    }
+
+    /// `None` unless the plan destroys something and that may take a second person.
+    async fn causers(&self, fresh: &FreshPlan) -> Result<Option<Causers>> {
+        let outcome = &fresh.planned.outcome;
+        let destroys = outcome.report.totals().destructive() > 0 && !self.target.is_refresh();
+        let is_ruled = destroys && !self.ctx.config.lets_one_confirm(&self.target.project.key);
+        match outcome.effects().filter(|_| is_ruled) {
+            Some(effects) => causers::of(self.ctx, &self.target, effects).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The asker, where no merge and no approval would have had the plan applied.
+    fn sole_authority(&self) -> Option<&str> {
+        let is_asked_only = match self.target.cause {
+            Trigger::Branch => true,
+            Trigger::Landing => !self.ctx.config.apply_on_merge,
+            Trigger::Abandoned | Trigger::Pull => false,
+        };
+        self.target.asker().filter(|_| is_asked_only).map(|asker| asker.login.as_str())
+    }
+
+    /// While the plan was being made, someone may have locked the project, or a pull that is live there may have merged.
+    async fn is_still_its_turn(&self, tx: &mut ReadTx, repo: &Repo) -> Result<bool> {
+        let locks = tx.locks(&repo.id).await?;
+        let holds_lock =
+            |pull| locks.iter().any(|lock| lock.is_of(pull) && lock.is_held && lock.covers(&self.target.project_id));
+        let is_free = in_the_way(&self.target, &locks).is_none() && self.target.applied_pull().is_none_or(holds_lock);
+        Ok(is_free && !repo.rewritten && tx.is_as_leased(&self.lease).await?)
+    }
+
+    /// A project whose directory was renamed turns up as a newcomer on a known state. It takes over that history.
+    async fn adopt_renamed_project(&self, tx: &mut Tx, repo: &Repo, fresh: &FreshPlan) -> Result<bool> {
+        let (Some(details), None) = (&fresh.planned.outcome.details, &self.lease.last_commit) else { return Ok(false) };
+        let bound = tx.projects_bound_to(&repo.id, &details.backend.current).await?;
+        let Some((former, _)) = bound.iter().find(|(_, key)| fresh.catalog.project(key).is_none()) else {
+            return Ok(false);
+        };
+        tx.move_project(former, &self.lease.project, &fresh.project.key).await.map(|()| true)
+    }
+
+    /// The target's own, and for the last landing on its project, those of the earlier ones that were left to it
+    /// and of the pulls in its stack that landed with it.
+    async fn reviewed_plans(&self, tx: &mut ReadTx, repo: &Repo) -> Result<Vec<Reviewed>> {
+        let mut left = tx.live_targets_on(&self.target.project_id).await?;
+        let is_applied_by_merge = self.ctx.config.apply_on_merge || self.target.order.is_some();
+        let is_heir =
+            self.target.cause == Trigger::Landing && is_applied_by_merge && !is_overtaken(&self.target, &left);
+        left.retain(|other| {
+            other.rollout_number < self.target.rollout_number && other.state == TargetState::Deferred && is_heir
+        });
+        let mut plans = Vec::new();
+        for plan in [&self.target]
+            .into_iter()
+            .chain(&left)
+            .filter_map(|target| target.reviewed_plan.as_ref())
+            .collect::<Vec<_>>()
+        {
+            plans.extend(reviewed::effects_of(tx, plan).await?);
+        }
+        let rollout = tx.rollout(&self.target.rollout).await?;
+        for other in tx.merged_with(repo, &rollout).await?.iter().filter(|it| it.pull.stack.is_some() && is_heir) {
+            let shown = reviewed::reviewed_plans(tx, Some(other)).await?;
+            if let Some(plan) = shown.iter().find(|plan| plan.project.key == self.target.project.key) {
+                plans.extend(reviewed::effects_of(tx, &plan.id).await?);
+            }
+        }
+        Ok(plans)
+    }
+
+    async fn requeue(&self, mut tx: RepoTx<'_>) -> Result<()> {
+        tx.release_lease(&self.lease).await?;
+        tx.set_target_state(&self.target.id, &TargetState::Queued).await?;
+        tx.commit().await
+    }
+
+    async fn end(&self, mut tx: RepoTx<'_>, state: &TargetState, commit: &CommitId) -> Result<()> {
+        ensure!(tx.release_lease(&self.lease).await?, "another worker has taken over the lease");
+        conclude(self.ctx, tx, &self.target, state, commit).await
+    }
+}
+
+async fn conclude(
+    ctx: RepoContext<'_>,
+    mut tx: RepoTx<'_>,
+    target: &Target,
+    state: &TargetState,
+    commit: &CommitId,
+) -> Result<()> {
+    tx.finish_target(target, state, commit).await?;
+    tx.commit().await?;
+    let project = &target.project.name;
+    let commit = commit.short();
+    match state {
+        TargetState::Failed(Failure { stage, error, .. }) => {
+            let error = error.lines().find(|line| !line.trim().is_empty());
+            tracing::warn!(project, commit, ?stage, error, "{}", state.word());
+        }
+        TargetState::Unknown { .. } => tracing::warn!(project, commit, "{}", state.word()),
+        _ => tracing::info!(project, commit, "{}", state.word()),
+    }
+    ctx.discard_held_plans().await
+}

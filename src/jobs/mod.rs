@@ -1,0 +1,15 @@
+//! One module for each kind of job. Each loads what it needs, asks `domain` what to do, and does it.
+
+pub mod apply;
+pub mod auto_approve;
+pub mod automerge;
+pub mod comment_sync;
+pub mod deliver;
+pub mod drift;
+pub mod hooks;
+pub mod merge_queue;
+pub mod plan;
+pub mod poll;
+pub mod retention;
+pub mod timers;
+pub mod worker;

@@ -1,0 +1,55 @@
+//! People's words, copied from the pull to its thread and back.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Notifier;
+use crate::domain::later;
+use crate::domain::outbox::lane::Lane;
+use crate::domain::pull::TrackedPull;
+use crate::domain::pull::comment::PullComment;
+use crate::render::{Template, view};
+
+/// A thread that starts on an old pull gets only the end of its conversation.
+const OLD: Duration = Duration::from_secs(24 * 3600);
+const OLD_ONES_SHOWN: usize = 5;
+
+impl Notifier<'_> {
+    /// Makes the thread show these remarks and no others. A remark is no reason to start one.
+    pub async fn remarks(&mut self, tracked: &TrackedPull, remarks: &[PullComment]) -> Result<()> {
+        if !self.has_thread(tracked).await? {
+            return Ok(());
+        }
+        let prefix = format!("{}:remark:", tracked.id);
+        let mut gone = self.tx.keys_in(&Lane::slack(&tracked.id)).await?;
+        gone.retain(|key| key.starts_with(&prefix));
+        for (at, remark) in remarks.iter().enumerate() {
+            let key = format!("{prefix}{}", remark.id);
+            let view = view::Remark::of(remark, &tracked.pull.url);
+            let is_history = at + OLD_ONES_SHOWN < remarks.len() && later(remark.written_at, OLD) < self.tx.now;
+            if is_history && !gone.contains(&key) {
+                continue;
+            }
+            self.put_in_thread(&tracked.id, &key, self.renderer().slack_single(Template::Remark(&view)), Vec::new())
+                .await?;
+            gone.retain(|other| *other != key);
+        }
+        for key in gone {
+            self.tx.retract_message(&self.repo.name, &key).await?;
+        }
+        Ok(())
+    }
+
+    /// `said` is a login and a text. Without it, the reply is taken off the pull.
+    pub async fn thread_reply(
+        &mut self,
+        tracked: &TrackedPull,
+        ts: &str,
+        said: Option<(String, String)>,
+    ) -> Result<()> {
+        let comments = said
+            .map(|(author, text)| self.renderer().comments(Template::ThreadReply(&view::ThreadReply { author, text })));
+        self.put_comments(tracked, &format!("{}:reply:{ts}", tracked.id), comments.unwrap_or_default(), None).await
+    }
+}

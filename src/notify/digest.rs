@@ -1,0 +1,29 @@
+//! One message a day, in place of a thread for each pull that changes nothing.
+
+use anyhow::Result;
+
+use super::Notifier;
+use crate::domain::Timestamp;
+use crate::domain::outbox::message::Message;
+use crate::domain::pull::{Pull, TrackedPull};
+use crate::render::{Template, view};
+
+impl Notifier<'_> {
+    /// For a no-op. One that has a thread already goes on using it.
+    pub(super) async fn digest_speaks_for(&mut self, tracked: &TrackedPull) -> Result<bool> {
+        Ok(self.ctx.config.digest_at().is_some() && !self.has_thread(tracked).await?)
+    }
+
+    /// Tells of the pulls that were approved before `due`.
+    pub async fn digest(&mut self, due: Timestamp, approved: &[Pull]) -> Result<()> {
+        let mut pulls = Vec::new();
+        for pull in approved {
+            pulls.push(self.queries().pull_view(pull).await?);
+        }
+        if pulls.is_empty() {
+            return Ok(());
+        }
+        let sections = self.renderer().slack_single(Template::Digest(&view::Digest::of(self.repo, pulls)));
+        self.put_in_channel(&format!("digest:{due}"), Message::Slack(self.in_channel(sections, Vec::new()))).await
+    }
+}

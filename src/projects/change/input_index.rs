@@ -1,0 +1,46 @@
+//! Finds the projects that a file bears on, without asking each of thousands about each of thousands.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{Layout, Reason};
+use crate::projects::discovered::DiscoveredProject;
+use crate::projects::file_kinds::is_version_file;
+use crate::projects::inputs::path_pattern::PathPattern;
+use crate::projects::path;
+
+pub struct InputIndex<'a> {
+    found: &'a [DiscoveredProject],
+    all: Vec<usize>,
+    /// By each file or directory that they name in full.
+    by_path: HashMap<String, Vec<usize>>,
+    /// Those with a path that is only partly known, and so could be any.
+    vague: Vec<usize>,
+}
+
+impl<'a> InputIndex<'a> {
+    pub fn among(found: &'a [DiscoveredProject], chosen: impl Iterator<Item = usize>) -> Self {
+        let mut readers = Self { found, all: chosen.collect(), by_path: HashMap::new(), vague: Vec::new() };
+        for &at in &readers.all {
+            let reach = &found[at].reach;
+            let read = reach.reads.keys().filter_map(PathPattern::exact).map(str::to_owned);
+            let named = reach.modules.iter().chain(&reach.links).cloned().chain(found[at].settings_files());
+            named.chain(read).for_each(|path| readers.by_path.entry(path).or_default().push(at));
+            if !reach.unknown_sources.is_empty() || reach.reads.keys().any(|place| place.exact().is_none()) {
+                readers.vague.push(at);
+            }
+        }
+        readers
+    }
+
+    /// The index only narrows down whom to ask. `Layout::reason` decides.
+    pub fn of(&self, layout: &Layout, file: &str) -> Vec<(usize, Reason)> {
+        let changes = layout.changes(file);
+        let mut asked = BTreeSet::<usize>::new();
+        for name in changes.iter().map(|change| change.name.as_str()) {
+            asked.extend(if is_version_file(name) { &self.all } else { &self.vague });
+            asked.extend(path::ancestors(name).chain([name]).filter_map(|path| self.by_path.get(path)).flatten());
+        }
+        let reason = |at: usize| Some((at, changes.iter().find_map(|change| layout.reason(&self.found[at], change))?));
+        asked.into_iter().filter_map(reason).collect()
+    }
+}

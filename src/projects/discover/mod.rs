@@ -1,0 +1,240 @@
+//! Finds the projects of one commit: those that are declared, Terragrunt's units, and the other root modules.
+
+pub mod declared;
+pub mod notes;
+pub mod roots;
+pub mod variants;
+pub mod workspaces;
+
+use std::collections::BTreeMap;
+
+use self::declared::{check_unique, declare, declared_order};
+use self::variants::{automatic_files, read_values};
+use super::catalog::Catalog;
+use super::change::Layout;
+use super::discovered::DiscoveredProject;
+use super::inputs::path_pattern::PathPattern;
+use super::inputs::walk::Root;
+use super::inputs::{ProjectInputs, walk};
+use super::manifest::{Manifest, ManifestError};
+use super::order::DependencyOrder;
+use super::terragrunt::{Exclusion, STACK_FILE, Unit};
+use super::tree::module::Modules;
+use super::tree::{MAX_LINKS, Tree};
+use super::{path, terragrunt};
+use crate::domain::project::{Project, ProjectKey};
+
+/// A repository's code, parsed.
+pub struct Code<'a> {
+    pub tree: &'a Tree,
+    pub modules: &'a Modules,
+    pub units: BTreeMap<String, Unit>,
+}
+
+impl Catalog {
+    /// Finds the projects of a tree.
+    pub fn discover(tree: &Tree) -> Result<Self, ManifestError> {
+        discover(tree, &Manifest::read(tree)?)
+    }
+}
+
+pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestError> {
+    let modules = tree.modules();
+    let code = Code { tree, modules, units: terragrunt::units(tree, modules) };
+
+    let mut found = Vec::new();
+    for declared in &manifest.projects {
+        let mut own =
+            DiscoveredProject::new(declare(declared, manifest, &code)?, format!("{} declares it", manifest.file));
+        if let Some(stated) = &declared.stated {
+            own.patterns = stated.patterns.clone();
+            own.group = stated.group;
+        }
+        found.push(own);
+    }
+    if !manifest.is_complete {
+        let declared_dirs = manifest.declared_dirs();
+        let is_left = |key: &ProjectKey| {
+            !declared_dirs.contains(&key.dir) && !manifest.ignores(key) && !tree.is_in_submodule(&key.dir)
+        };
+        found.extend(code.projects(manifest).into_iter().filter(|found| is_left(&found.project.key)));
+    }
+    for (at, found) in found.iter_mut().enumerate() {
+        let declared = manifest.projects.get(at);
+        found.reach = code.reach(&found.project);
+        found.notes.extend(found.reach.unreadable.iter().map(|(file, error)| notes::on_unreadable(file, error)));
+        // An `atlantis.yaml` that lists the unit was written from its locals, or in their place.
+        if declared.is_none_or(|declared| declared.stated.is_none()) {
+            code.apply_atlantis_locals(&mut found.project, manifest);
+        }
+        if declared.is_none_or(|declared| declared.depends_on.is_empty()) && found.project.problem.is_none() {
+            found.project.problem = notes::lost_order(found);
+        }
+    }
+
+    let listed: Vec<&Project> = found.iter().map(|found| &found.project).collect();
+    check_unique(&listed, manifest)?;
+    let order = DependencyOrder::infer(&found, &code.units, declared_order(&listed, manifest)?, manifest);
+    let layout = code.layout(&found);
+    let escapes: Vec<(&str, &str)> = tree.links().filter(|(link, _)| tree.resolve(".", link).path.is_none()).collect();
+    for (at, found) in found.iter_mut().enumerate() {
+        let escape = escapes.iter().find(|(link, _)| uses_link(found, &layout, tree, link)).map(|(link, target)| {
+            let is_loop = tree.resolve(".", link).links.len() > MAX_LINKS;
+            let why = if is_loop { "leads round in a loop" } else { "is outside the repository" };
+            format!("{link} is a link to {target}, which {why}; commit the file itself, or remove the link")
+        });
+        found.project.problem = found.project.problem.take().or(escape).or_else(|| order.problems.get(&at).cloned());
+        found.notes.extend(order.notes.get(&at).cloned());
+    }
+    put_groups_after_upstream(&mut found, &order);
+    let places = found.iter().enumerate().map(|(at, it)| (it.project.key.clone(), at)).collect();
+    let manifest_file = manifest.file.clone();
+    let unhonoured = manifest.unhonoured.clone();
+    Ok(Catalog {
+        excluded_units: code.excluded_units(&found),
+        places,
+        found,
+        declared: manifest.projects.len(),
+        order,
+        layout,
+        manifest_file,
+        shared_rules: manifest.shared.rules,
+        unhonoured,
+    })
+}
+
+/// A project goes no earlier than what it depends on, whatever its group says.
+fn put_groups_after_upstream(found: &mut [DiscoveredProject], order: &DependencyOrder) {
+    let groups: Vec<i64> = found.iter().map(|found| found.group).collect();
+    if groups.iter().any(|group| *group != groups[0]) {
+        for (at, found) in found.iter_mut().enumerate() {
+            found.group = order.graph.upstream(at).map(|other| groups[other]).fold(found.group, i64::max);
+        }
+    }
+}
+
+impl Code<'_> {
+    /// As if the manifest declared and ignored nothing.
+    fn projects(&self, manifest: &Manifest) -> Vec<DiscoveredProject> {
+        let in_dir = |dir: &str| Project::new(dir.to_owned(), ProjectKey::in_default_workspace(dir), Vec::new());
+        let mut all = Vec::new();
+        for (dir, unit) in &self.units {
+            let problem = match unit.exclusion {
+                Exclusion::Included => None,
+                Exclusion::Excluded { .. } => continue,
+                Exclusion::Unknown { by } => Some(format!(
+                    "{}: `{by}` cannot be worked out without running anything; declare the unit in planwire.yaml to plan it, or list it under `ignore`",
+                    unit.file
+                )),
+            };
+            let project = Project { terragrunt: Some(unit.settings.clone()), problem, ..in_dir(dir) };
+            let mut found = DiscoveredProject::new(project, "it is a Terragrunt unit".to_owned());
+            if let Some(by) = unit.assumes_env_default.filter(|_| unit.exclusion == Exclusion::Included) {
+                found.notes.push(format!("{dir} is planned, as `{by}` is off with the default of its `get_env`"));
+            }
+            all.push(found);
+        }
+        for (dir, evidence) in roots::find(self) {
+            let chosen = workspaces::Root::new(self.tree, self.modules, dir).choose();
+            for project in chosen.projects {
+                let files = [&project.backend_files[..], &project.var_files].concat().join(", ");
+                let evidence = if files.is_empty() { evidence.into() } else { format!("{evidence}, and {files}") };
+                let found = DiscoveredProject::new(project, evidence);
+                all.push(DiscoveredProject {
+                    notes: chosen.notes.clone(),
+                    awaits_workspaces: chosen.awaits_backend,
+                    ..found
+                });
+            }
+        }
+        // Left out, a stack's changes would pass for ones that affect nothing.
+        for file in self.tree.paths().filter(|file| path::file_name(file) == STACK_FILE) {
+            let problem = format!(
+                "{file}: Planwire cannot plan a Terragrunt stack; commit its units, or list its directory under `ignore` in planwire.yaml"
+            );
+            if all.iter().all(|found| found.project.key.dir != path::parent(file)) {
+                let project = Project { problem: Some(problem), ..in_dir(path::parent(file)) };
+                all.push(DiscoveredProject::new(project, "it is a Terragrunt stack".into()));
+            }
+        }
+        all.iter_mut().for_each(|found| found.project.config = manifest.shared.clone());
+        all
+    }
+
+    fn apply_atlantis_locals(&self, project: &mut Project, manifest: &Manifest) {
+        let Some(unit) = self.units.get(&project.key.dir) else { return };
+        match unit.atlantis_locals.wishes(project.config.clone(), manifest) {
+            Ok(config) => project.config = config,
+            Err(mistake) => project.problem = Some(format!("{}: {mistake}", unit.file)),
+        }
+    }
+
+    /// By directory, each with a note that says why.
+    fn excluded_units(&self, found: &[DiscoveredProject]) -> BTreeMap<String, String> {
+        let mut excluded = BTreeMap::new();
+        for (dir, unit) in &self.units {
+            if let Exclusion::Excluded { by, .. } = unit.exclusion {
+                excluded.insert(dir.clone(), format!("{dir} is not planned, as `{by}` leaves it out"));
+            }
+        }
+        for found in found {
+            excluded.remove(&found.project.key.dir);
+        }
+        excluded
+    }
+
+    fn reach(&self, project: &Project) -> ProjectInputs {
+        let Code { tree, modules, units } = self;
+        let dir = project.key.dir.as_str();
+        let workspace = project.workspace();
+        if let Some(unit) = units.get(dir) {
+            return unit.reach(tree, modules, workspace);
+        }
+        let mut reach = ProjectInputs::default();
+        let var_files = [automatic_files(tree, dir), project.var_files.clone()].concat();
+        let inputs = read_values(tree, dir, &var_files, &mut reach.unreadable);
+        let backend_settings = read_values(tree, dir, &project.backend_files, &mut reach.unreadable);
+        walk::extend(
+            reach,
+            tree,
+            modules,
+            &Root { dir, workspace, inputs: &inputs, backend_settings: &backend_settings },
+        )
+    }
+
+    fn layout(&self, found: &[DiscoveredProject]) -> Layout {
+        // A module that was deleted while still in use must go on owning its files, so that its callers are planned.
+        let used = found.iter().flat_map(|found| &found.reach.modules).chain(self.units.keys());
+        let owners = used.map(|dir| (dir.clone(), false));
+        let owners = owners.chain(self.modules.iter().map(|(dir, module)| (dir.clone(), module.names_markdown)));
+        let is_beside_its_project = |found: &DiscoveredProject, file: &String| {
+            path::ancestors(file).find(|dir| self.modules.contains_key(*dir)) == Some(&found.project.key.dir)
+                && !automatic_files(self.tree, path::parent(file))
+                    .iter()
+                    .any(|name| path::child(&found.project.key.dir, name) == *file)
+        };
+        let settings =
+            found.iter().flat_map(|it| it.settings_files().filter(move |file| is_beside_its_project(it, file)));
+        Layout { owners: owners.collect(), settings: settings.collect(), links: Layout::links_of(self.tree) }
+    }
+}
+
+/// Whether the engine could be led through `link`. Hidden folders beside the code belong to other tools.
+fn uses_link(found: &DiscoveredProject, layout: &Layout, tree: &Tree, link: &str) -> bool {
+    let is_beside_code = path::ancestors(link).find(|dir| layout.owners.contains_key(*dir)).is_some_and(|dir| {
+        let is_hidden =
+            path::relative(dir, path::parent(link)).split('/').any(|name| name.len() > 1 && name.starts_with('.'));
+        found.reach.modules.contains(dir) && !is_hidden
+    });
+    let named =
+        found.settings_files().chain(found.reach.reads.keys().filter_map(PathPattern::exact).map(str::to_owned));
+    let is_on_the_way = |path: String| tree.resolve(".", &path).links.iter().any(|other| other == link);
+    let is_read = |name: &str| {
+        found.reach.reads.keys().any(|place| !place.is_above(&found.project.key.dir) && place.covers(name))
+    };
+    let is_behind_a_link = layout.links.iter().any(|(outer, target)| {
+        path::is_within(link, target) && layout.owner(outer).is_some_and(|owner| found.reach.modules.contains(owner))
+    });
+    is_beside_code || is_behind_a_link || found.reach.links.contains(link) || is_read(link) || { named }
+        .any(is_on_the_way)
+}

@@ -1,0 +1,33 @@
+//! Tells by its name what a file is.
+
+use super::path;
+
+pub fn is_configuration(path: &str) -> bool {
+    let name = path::file_name(path);
+    // Engines skip hidden files.
+    !name.starts_with('.') && [".tf", ".tofu", ".tf.json", ".tofu.json"].iter().any(|ending| name.ends_with(ending))
+}
+
+pub const ATLANTIS_FILES: [&str; 2] = ["atlantis.yaml", "atlantis.yml"];
+
+pub const MANIFEST_FILES: [&str; 2] = ["planwire.yaml", "planwire.yml"];
+
+/// Whether a file has one of the usual names of a manifest.
+pub fn is_manifest(file: &str) -> bool {
+    MANIFEST_FILES.contains(&file) || ATLANTIS_FILES.contains(&file)
+}
+
+/// The names that a manifest is looked for under. `atlantis_file` takes the place of Atlantis's usual ones.
+pub fn manifest_names(atlantis_file: Option<&str>) -> Vec<&str> {
+    [&MANIFEST_FILES[..], atlantis_file.as_ref().map_or(&ATLANTIS_FILES[..], std::slice::from_ref)].concat()
+}
+
+const UNIT_FILES: [&str; 2] = ["terragrunt.hcl", "terragrunt.hcl.json"];
+
+pub fn is_unit_file(file: &str) -> bool {
+    UNIT_FILES.contains(&path::file_name(file))
+}
+
+pub fn is_version_file(file: &str) -> bool {
+    [".terraform-version", ".opentofu-version", ".terragrunt-version"].contains(&path::file_name(file))
+}

@@ -1,0 +1,79 @@
+//! Serves HTTP on a limited number of connections, so that no client can use up the files that applies need.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+use tower_service::Service;
+
+const MAX_CONNECTIONS: u64 = 512;
+/// For the headers of a connection's first request.
+const FIRST_REQUEST: Duration = Duration::from_secs(10);
+/// For those of each later one. A load balancer usually gives up an idle connection after a minute, and should be first.
+const NEXT_REQUEST: Duration = Duration::from_secs(75);
+/// A request is usually answered within this time.
+const ANSWER: Duration = Duration::from_secs(5);
+
+struct Connection {
+    opened_at: Instant,
+    last_request: Arc<Mutex<Option<Instant>>>,
+    task: JoinHandle<()>,
+}
+
+/// At the limit, the stalest connection makes way. Refusing the new one would let silent ones shut every webhook out.
+pub async fn serve(mut listener: TcpListener, router: Router) -> ! {
+    let most =
+        getrlimit(Resource::Nofile).current.map_or(MAX_CONNECTIONS, |files| (files / 4).min(MAX_CONNECTIONS)) as usize;
+    let mut open: Vec<Connection> = Vec::new();
+    loop {
+        let (stream, _) = Listener::accept(&mut listener).await;
+        open.retain(|connection| !connection.task.is_finished());
+        if open.len() >= most
+            && let Some(stalest) = (0..open.len()).min_by_key(|at| open[*at].of_use_until())
+        {
+            open.swap_remove(stalest).close().await;
+        }
+        open.push(Connection::open(stream, router.clone()));
+    }
+}
+
+impl Connection {
+    fn open(stream: TcpStream, router: Router) -> Self {
+        let last_request = Arc::new(Mutex::new(None));
+        let task = tokio::spawn(answer_requests(stream, router, last_request.clone()));
+        Self { opened_at: Instant::now(), last_request, task }
+    }
+
+    fn of_use_until(&self) -> Instant {
+        self.last_request.lock().map_or(self.opened_at, |at| at + ANSWER)
+    }
+
+    /// Returns once its file is free.
+    async fn close(self) {
+        self.task.abort();
+        let _ = self.task.await;
+    }
+}
+
+async fn answer_requests(stream: TcpStream, router: Router, last_request: Arc<Mutex<Option<Instant>>>) {
+    let service = service_fn(|request| {
+        *last_request.lock() = Some(Instant::now());
+        router.clone().call(request)
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(NEXT_REQUEST);
+    let mut serving = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
+    let is_open = tokio::time::timeout(FIRST_REQUEST, &mut serving).await.is_err();
+    if is_open && last_request.lock().is_some() {
+        // Whatever went wrong was the client's doing.
+        let _ = serving.await;
+    }
+}

@@ -1,0 +1,9 @@
+//! The work that jobs and commands share: following repositories, tracking pulls, recording landings and checking rights.
+
+pub mod authorization;
+pub mod causers;
+pub mod heartbeat;
+pub mod landings;
+pub mod pulls;
+pub mod repos;
+pub mod runs;

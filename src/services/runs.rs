@@ -1,0 +1,58 @@
+//! Connects the runner to the rest of the server.
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+
+use crate::app::App;
+use crate::app::repo_context::RepoContext;
+use crate::domain::project::ProjectKey;
+use crate::domain::pull::{Repo, RepoName};
+use crate::domain::signed_url::RunRef;
+use crate::runner::{RepoRunner, Server};
+
+impl<'a> RepoContext<'a> {
+    /// Returns the runner for this repository. What it runs is cancelled when the server stops.
+    pub fn runner(self) -> RepoRunner<'a> {
+        RepoRunner {
+            runner: &self.app.runner,
+            server: self.app,
+            name: self.name,
+            config: self.config,
+            forge: self.forge,
+            cancel: &self.app.stopping,
+        }
+    }
+
+    /// Deletes the files of the held plans that are too old, or that nothing can apply any more.
+    pub async fn discard_held_plans(self) -> Result<()> {
+        let held_plans = &self.app.runner.held_plans;
+        if !held_plans.has_any_of(self.name) {
+            return Ok(());
+        }
+        // Under the lock, as a plan is kept just before the transaction that holds it commits.
+        let (mut tx, repo) = self.lock().await?;
+        let mut live = tx.live_targets(&repo.id).await?;
+        live.retain(|target| target.held_plan().is_some() || target.state.is_under_way());
+        let wanted: Vec<_> = live.iter().flat_map(|target| &target.fresh_plan).collect();
+        let deletion = held_plans.retain(self.name, &wanted);
+        drop(tx);
+        deletion.await
+    }
+}
+
+#[async_trait]
+impl Server for App {
+    async fn repo(&self, name: &RepoName) -> Result<Repo> {
+        self.repo_context(name).context("the repository is no longer in the configuration")?.repo().await
+    }
+
+    async fn save_log(&self, run: &RunRef, project: &ProjectKey, text: &str) -> Result<()> {
+        let mut tx = self.store.write().await?;
+        tx.save_log(run, project, text).await?;
+        tx.commit().await
+    }
+
+    fn describe(&self, error: &anyhow::Error) -> String {
+        App::describe(self, error)
+    }
+}
