@@ -8,10 +8,15 @@ use planwire::fuzz::{TARGETS, Target};
 
 static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     let name = std::env::var("PLANWIRE_FUZZ").unwrap_or_default();
-    TARGETS.iter().find(|target| target.name == name).unwrap_or_else(|| {
-        TARGETS.iter().for_each(|target| println!("{}", target.name));
-        std::process::exit(0)
-    })
+    TARGETS
+        .iter()
+        .find(|target| target.name == name)
+        .unwrap_or_else(|| {
+            TARGETS
+                .iter()
+                .for_each(|target| println!("{}", target.name));
+            std::process::exit(0)
+        })
 });
 
 fn plant_seeds() {

@@ -40,7 +40,11 @@ impl DataDir {
         [PLANS, APPLIES, MIRRORS, PROVIDERS, ENGINES, CHANGES]
             .iter()
             .try_for_each(|folder| private(&root.join(folder)))?;
-        Ok(Self { host: random_once(&root, "host")?, root, _locks: locks })
+        Ok(Self {
+            host: random_once(&root, "host")?,
+            root,
+            _locks: locks,
+        })
     }
 
     pub fn root(&self) -> &Path {
@@ -55,7 +59,11 @@ impl DataDir {
     /// its other files the same mode.
     pub fn private_database(&self) -> Result<PathBuf> {
         let path = self.database();
-        let file = File::options().create(true).append(true).mode(0o600).open(&path);
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(&path);
         let file = file.with_context(|| format!("cannot open {}", path.display()))?;
         // Only its owner can do this, and a volume may give access through a group.
         let _ = file.set_permissions(Permissions::from_mode(0o600));
@@ -77,8 +85,12 @@ impl DataDir {
     /// The folder, and those of its parts that could be links to somewhere else.
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let database = self.database().canonicalize().unwrap_or(self.database());
-        let parts = ["", PLAN_KEY, SERVER_KEY, PLANS, APPLIES, MIRRORS].map(|name| self.root.join(name));
-        parts.into_iter().chain(["", "-wal", "-shm"].map(|ending| beside(&database, ending))).collect()
+        let parts =
+            ["", PLAN_KEY, SERVER_KEY, PLANS, APPLIES, MIRRORS].map(|name| self.root.join(name));
+        parts
+            .into_iter()
+            .chain(["", "-wal", "-shm"].map(|ending| beside(&database, ending)))
+            .collect()
     }
 
     pub fn has_plan_key(&self) -> bool {
@@ -120,10 +132,14 @@ impl DataDir {
 }
 
 fn lock(file: &Path, of: &Path) -> Result<File> {
-    let lock = File::create(file).with_context(|| format!("cannot write to `data_dir` {}", of.display()))?;
+    let lock = File::create(file)
+        .with_context(|| format!("cannot write to `data_dir` {}", of.display()))?;
     match lock.try_lock() {
         Err(TryLockError::WouldBlock) => {
-            bail!("another Planwire is using {}; stop it, or choose another `data_dir`", of.display())
+            bail!(
+                "another Planwire is using {}; stop it, or choose another `data_dir`",
+                of.display()
+            )
         }
         locked => Ok(locked.map(|()| lock)?),
     }
@@ -150,7 +166,8 @@ fn random_once(root: &Path, name: &str) -> Result<String> {
         file.as_file().sync_all()?;
         file.persist(&path)?;
     }
-    let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text = std::fs::read_to_string(&path)
+        .with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(
         !text.trim().is_empty(),
         "{} is empty; restore it from a backup, or delete it to get a new one",

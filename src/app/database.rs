@@ -26,7 +26,10 @@ pub async fn existing_store(settings: &Settings) -> Result<Option<Store>> {
         ensure!(!tx.has_newer_schema().await?, NEWER_SCHEMA);
         Ok(Some(store))
     };
-    let name =
-        if settings.database_url.is_some() { "the database at `database_url`".into() } else { file.to_string_lossy() };
+    let name = if settings.database_url.is_some() {
+        "the database at `database_url`".into()
+    } else {
+        file.to_string_lossy()
+    };
     opened.await.with_context(|| format!("cannot use {name}"))
 }

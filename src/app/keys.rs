@@ -26,12 +26,20 @@ pub async fn open(settings: &Settings, data_dir: &DataDir, store: &Store) -> Res
         None => Some(key_of(&data_dir.generated_plan_key()?)),
     };
     match own {
-        Some(current) if !store.is_shared() => Ok(Keys { current, former: Vec::new() }),
+        Some(current) if !store.is_shared() => Ok(Keys {
+            current,
+            former: Vec::new(),
+        }),
         own => open_shared(settings, data_dir, store, own).await,
     }
 }
 
-async fn open_shared(settings: &Settings, data_dir: &DataDir, store: &Store, own: Option<PlanKey>) -> Result<Keys> {
+async fn open_shared(
+    settings: &Settings,
+    data_dir: &DataDir,
+    store: &Store,
+    own: Option<PlanKey>,
+) -> Result<Keys> {
     let openers = openers(settings, data_dir)?;
     let mut tx = store.write().await?;
     let mut stored = tx.lock_plan_keys().await?;
@@ -40,15 +48,23 @@ async fn open_shared(settings: &Settings, data_dir: &DataDir, store: &Store, own
         stored.push(new_key(FROM_SLACK_TOKEN, token, &openers));
     }
 
-    let latest = stored.last().filter(|key| key.generation != FROM_SLACK_TOKEN);
+    let latest = stored
+        .last()
+        .filter(|key| key.generation != FROM_SLACK_TOKEN);
     let current = match own.or_else(|| Some(key_of(&unseal(latest?, &openers)?))) {
         Some(current) => current,
         None => {
             if latest.is_some() {
-                tracing::warn!("every token has changed and `data_dir` is new, so pulls planned earlier will be held");
+                tracing::warn!(
+                    "every token has changed and `data_dir` is new, so pulls planned earlier will be held"
+                );
             }
             let secret = random_text()?;
-            stored.push(new_key(latest.map_or(1, |key| key.generation + 1), &secret, &openers));
+            stored.push(new_key(
+                latest.map_or(1, |key| key.generation + 1),
+                &secret,
+                &openers,
+            ));
             key_of(&secret)
         }
     };
@@ -56,7 +72,10 @@ async fn open_shared(settings: &Settings, data_dir: &DataDir, store: &Store, own
     let mut former = Vec::new();
     for mut key in stored {
         let is_current = key.key_id == current.id();
-        if !is_current && !tx.has_server_with_key(&key.key_id).await? && !tx.has_plan_with_key(&key.key_id).await? {
+        if !is_current
+            && !tx.has_server_with_key(&key.key_id).await?
+            && !tx.has_plan_with_key(&key.key_id).await?
+        {
             tx.delete_plan_key(&key).await?;
         } else if let Some(secret) = unseal(&key, &openers) {
             key.sealed.retain(|name, _| name.starts_with(OF_A_SERVER));
@@ -71,23 +90,40 @@ async fn open_shared(settings: &Settings, data_dir: &DataDir, store: &Store, own
 
 /// The tokens are for a new replica, and the file is for a server whose tokens have all changed at once.
 fn openers(settings: &Settings, data_dir: &DataDir) -> Result<Openers> {
-    let of_forges =
-        settings.forges.iter().filter_map(|forge| Some((format!("forge {}", forge.name), key_of(forge.credential()?))));
-    let of_slack = ("slack".to_owned(), key_of(settings.slack.bot_token.expose()));
-    let of_server = (format!("{OF_A_SERVER}{}", data_dir.host), key_of(&data_dir.server_key()?));
+    let of_forges = settings
+        .forges
+        .iter()
+        .filter_map(|forge| Some((format!("forge {}", forge.name), key_of(forge.credential()?))));
+    let of_slack = (
+        "slack".to_owned(),
+        key_of(settings.slack.bot_token.expose()),
+    );
+    let of_server = (
+        format!("{OF_A_SERVER}{}", data_dir.host),
+        key_of(&data_dir.server_key()?),
+    );
     Ok(of_forges.chain([of_slack, of_server]).collect())
 }
 
 fn new_key(generation: i64, secret: &str, openers: &Openers) -> StoredKey {
-    StoredKey { generation, key_id: key_of(secret).id(), sealed: seal(secret, openers) }
+    StoredKey {
+        generation,
+        key_id: key_of(secret).id(),
+        sealed: seal(secret, openers),
+    }
 }
 
 fn seal(secret: &str, openers: &Openers) -> BTreeMap<String, String> {
-    openers.iter().map(|(name, opener)| (name.clone(), opener.seal(secret))).collect()
+    openers
+        .iter()
+        .map(|(name, opener)| (name.clone(), opener.seal(secret)))
+        .collect()
 }
 
 fn unseal(key: &StoredKey, openers: &Openers) -> Option<String> {
-    key.sealed.values().find_map(|sealed| openers.values().find_map(|opener| opener.open(sealed)))
+    key.sealed
+        .values()
+        .find_map(|sealed| openers.values().find_map(|opener| opener.open(sealed)))
 }
 
 fn key_of(secret: &str) -> PlanKey {

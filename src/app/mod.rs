@@ -65,7 +65,11 @@ pub struct PerRepo {
 }
 
 impl App {
-    pub async fn open(settings: Settings, variables: &Variables, renderer: Renderer) -> Result<Self> {
+    pub async fn open(
+        settings: Settings,
+        variables: &Variables,
+        renderer: Renderer,
+    ) -> Result<Self> {
         // First, so that a server which cannot run does not migrate the database.
         let programs = Programs::find(&settings)?;
         let data_dir = DataDir::open(&settings.data_dir)?;
@@ -111,11 +115,20 @@ impl App {
                 .forges
                 .iter()
                 .map(|forge| {
-                    Ok((forge.name.clone(), forge::connect(forge).with_context(|| format!("forge {}", forge.name))?))
+                    Ok((
+                        forge.name.clone(),
+                        forge::connect(forge).with_context(|| format!("forge {}", forge.name))?,
+                    ))
                 })
                 .collect::<Result<_>>()?,
             slack: Slack::new(&settings.slack)?,
-            runner: Runner::open(settings.clone(), keys.clone(), variables, programs, &data_dir)?,
+            runner: Runner::open(
+                settings.clone(),
+                keys.clone(),
+                variables,
+                programs,
+                &data_dir,
+            )?,
             own_secrets: settings.own_secrets(),
             pacer: Pacer::default(),
             started_at,
@@ -137,7 +150,11 @@ impl App {
     }
 
     pub fn per_repo(&self, name: &RepoName) -> Arc<PerRepo> {
-        self.per_repo.lock().entry(name.clone()).or_default().clone()
+        self.per_repo
+            .lock()
+            .entry(name.clone())
+            .or_default()
+            .clone()
     }
 
     /// A message that is made again must come out the same, so its link's time runs from a moment that stays put.
@@ -147,24 +164,39 @@ impl App {
 
     /// For an answer that only its asker sees, who can read the repository now.
     pub fn private_run_url(&self, run: &RunRef, now: Timestamp) -> Option<String> {
-        self.url_until(run, Detail::Full, later(now, PRIVATE_LINK_LIFETIME.min(self.settings.link_lifetime.0)))
+        self.url_until(
+            run,
+            Detail::Full,
+            later(
+                now,
+                PRIVATE_LINK_LIFETIME.min(self.settings.link_lifetime.0),
+            ),
+        )
     }
 
     fn url_until(&self, run: &RunRef, detail: Detail, until: Timestamp) -> Option<String> {
         let base = self.settings.public_url.as_ref()?;
-        Some(format!("{base}{}", run.link(&self.keys.current, detail, until)))
+        Some(format!(
+            "{base}{}",
+            run.link(&self.keys.current, detail, until)
+        ))
     }
 
     /// An error with its causes, fit for a log or a message.
     pub fn describe(&self, error: &anyhow::Error) -> String {
         let mut secrets = self.own_secrets.clone();
-        self.forges.values().for_each(|forge| secrets.extend(&forge.minted_secrets()));
+        self.forges
+            .values()
+            .for_each(|forge| secrets.extend(&forge.minted_secrets()));
         secrets.redactor().redact(&in_full(error))
     }
 
     /// One that speaks of pulls as the repository's forge does.
     pub fn renderer_for(&self, repo: Option<&RepoName>) -> Renderer {
-        match repo.and_then(|repo| self.settings.forge(&repo.forge)).map(|forge| forge.kind) {
+        match repo
+            .and_then(|repo| self.settings.forge(&repo.forge))
+            .map(|forge| forge.kind)
+        {
             Some(ForgeKind::Gitlab) => self.renderer.with_terms(ForgeTerms::GITLAB),
             _ => self.renderer.clone(),
         }

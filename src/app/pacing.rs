@@ -50,10 +50,20 @@ impl Limit {
 impl RepoContext<'_> {
     /// How long `asker` has to wait. Zero uses up its turn.
     pub fn wait_under(self, limit: Limit, asker: &str) -> Duration {
-        let is_github = self.app.settings.forge(&self.name.forge).is_some_and(|it| it.kind == ForgeKind::Github);
+        let is_github = self
+            .app
+            .settings
+            .forge(&self.name.forge)
+            .is_some_and(|it| it.kind == ForgeKind::Github);
         if !is_github && !matches!(limit, Limit::SlackPosts { .. } | Limit::SlackEdits) {
             return Duration::ZERO;
         }
-        self.app.pacer.0.lock().entry(limit).or_insert_with_key(Limit::window).wait(asker, Instant::now())
+        self.app
+            .pacer
+            .0
+            .lock()
+            .entry(limit)
+            .or_insert_with_key(Limit::window)
+            .wait(asker, Instant::now())
     }
 }

@@ -26,7 +26,10 @@ impl<'a> RepoContext<'a> {
 
     /// For recording what has happened outside, which is true whoever has the job now.
     pub fn unfenced(self) -> Self {
-        Self { claim: None, ..self }
+        Self {
+            claim: None,
+            ..self
+        }
     }
 
     pub fn priority(self) -> Priority {
@@ -39,11 +42,17 @@ impl<'a> RepoContext<'a> {
         'a: 'n,
     {
         let others = self.config.other_names().iter().map(String::as_str);
-        [self.app.settings.command_name.as_str(), own_login].into_iter().chain(others).collect()
+        [self.app.settings.command_name.as_str(), own_login]
+            .into_iter()
+            .chain(others)
+            .collect()
     }
 
     pub fn forge_url(self) -> &'a str {
-        self.app.settings.forge(&self.name.forge).map_or("", |forge| forge.url())
+        self.app
+            .settings
+            .forge(&self.name.forge)
+            .map_or("", |forge| forge.url())
     }
 
     pub fn mirror(self) -> Mirror<'a> {

@@ -26,16 +26,26 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let Loaded { settings, redactor, .. } = args.config.load()?;
+    let Loaded {
+        settings, redactor, ..
+    } = args.config.load()?;
     let store = existing_store(&settings).await?;
-    let store = store.context("there is no database yet; run this with the server's settings, in its directory")?;
+    let store = store.context(
+        "there is no database yet; run this with the server's settings, in its directory",
+    )?;
     let is_wanted = |line: &Value| {
-        args.repo.as_ref().is_none_or(|wanted| line["repo"].as_str().is_some_and(|it| it.eq_ignore_ascii_case(wanted)))
+        args.repo.as_ref().is_none_or(|wanted| {
+            line["repo"]
+                .as_str()
+                .is_some_and(|it| it.eq_ignore_ascii_case(wanted))
+        })
     };
     let mut after = (args.since.unwrap_or(0), String::new().into());
     loop {
         let page = store.read().await?.audit_after(after.0, &after.1).await?;
-        let Some(last) = page.last() else { return Ok(ExitCode::SUCCESS) };
+        let Some(last) = page.last() else {
+            return Ok(ExitCode::SUCCESS);
+        };
         after = (last.received_at, last.id.clone());
         for mut line in page.into_iter().map(line).filter(is_wanted) {
             redactor.redact_json(&mut line);
@@ -46,12 +56,19 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
 /// These keys are public, and the stored form is not.
 fn line(row: Audited) -> Value {
-    let time = |at| DateTime::from_timestamp_millis(at).map(|at| at.to_rfc3339_opts(SecondsFormat::Millis, true));
+    let time = |at| {
+        DateTime::from_timestamp_millis(at)
+            .map(|at| at.to_rfc3339_opts(SecondsFormat::Millis, true))
+    };
     let (slack_user, commenter) = match row.request.sender {
         Sender::Slack(sender) => (Some(sender.user), None),
         Sender::Forge { login, .. } => (None, Some(login)),
     };
-    let (forge, repo) = row.repo.as_ref().and_then(|repo| repo.split_once(':')).unzip();
+    let (forge, repo) = row
+        .repo
+        .as_ref()
+        .and_then(|repo| repo.split_once(':'))
+        .unzip();
     json!({
         "id": row.id,
         "received_at": time(row.received_at),
@@ -71,8 +88,27 @@ fn line(row: Audited) -> Value {
 }
 
 fn moment(given: &str) -> Result<Timestamp, &'static str> {
-    let day = || Some(given.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc());
-    let ago = || Some(earlier(Utc::now().timestamp_millis(), text::duration(given)?));
-    let exact = given.parse::<DateTime<Utc>>().ok().or_else(day).map(|time| time.timestamp_millis());
-    exact.or_else(ago).ok_or("write a date, a time with its zone, or a time ago of up to a year, such as 7d")
+    let day = || {
+        Some(
+            given
+                .parse::<NaiveDate>()
+                .ok()?
+                .and_time(NaiveTime::MIN)
+                .and_utc(),
+        )
+    };
+    let ago = || {
+        Some(earlier(
+            Utc::now().timestamp_millis(),
+            text::duration(given)?,
+        ))
+    };
+    let exact = given
+        .parse::<DateTime<Utc>>()
+        .ok()
+        .or_else(day)
+        .map(|time| time.timestamp_millis());
+    exact
+        .or_else(ago)
+        .ok_or("write a date, a time with its zone, or a time ago of up to a year, such as 7d")
 }

@@ -22,7 +22,9 @@ pub enum Schema {
 pub fn manifest(config: ConfigFile) -> Result<ExitCode> {
     let app = SlackApp::load(config.file.as_deref(), &process_variables())?;
     if app.listens && !app.uses_socket && app.public_url.is_none() {
-        eprintln!("note: `public_url` is not set, so put the server's address in place of {UNKNOWN_URL}");
+        eprintln!(
+            "note: `public_url` is not set, so put the server's address in place of {UNKNOWN_URL}"
+        );
     }
     print(&serde_json::to_string_pretty(&manifest::manifest(&app))?)
 }
@@ -38,8 +40,13 @@ pub fn completions(shell: Shell) -> Result<ExitCode> {
     // Hidden commands would be offered too.
     let all = Cli::command();
     let mut script = Vec::new();
-    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
-    let mut command = clap::Command::new("planwire").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+    let shown = all
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+        .cloned();
+    let mut command = clap::Command::new("planwire")
+        .version(env!("CARGO_PKG_VERSION"))
+        .subcommands(shown);
     clap_complete::generate(shell, &mut command, "planwire", &mut script);
     print(&String::from_utf8_lossy(&script))
 }

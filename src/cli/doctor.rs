@@ -26,19 +26,36 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let (redactor, loaded) = args.config.load_for_server();
     let faults = Cell::new(0);
     let warnings = Cell::new(0);
-    let report = |Finding { level, subject, text }| {
+    let report = |Finding {
+                      level,
+                      subject,
+                      text,
+                  }| {
         faults.update(|count| count + usize::from(level == Level::Fault));
         warnings.update(|count| count + usize::from(level == Level::Warning));
         let line = redactor.redact(&format!("{:8}{subject}: {}", level.word(), text.trim()));
-        let lines: Vec<String> = line.lines().map(|line| line.replace(char::is_control, " ")).collect();
+        let lines: Vec<String> = line
+            .lines()
+            .map(|line| line.replace(char::is_control, " "))
+            .collect();
         // The exit status still tells, if nothing can be printed.
         let _ = terminal::print(&lines.join("\n          "));
     };
     match loaded {
         Err(error) => report(Finding::fault("settings", in_full(&error))),
-        Ok((Loaded { settings, variables, .. }, renderer)) => {
+        Ok((
+            Loaded {
+                settings,
+                variables,
+                ..
+            },
+            renderer,
+        )) => {
             report(Finding::ok("settings", "they are valid"));
-            let trial = args.plan.map(|project| TestPlan { repo: args.repo, project });
+            let trial = args.plan.map(|project| TestPlan {
+                repo: args.repo,
+                project,
+            });
             let mut signals = StopSignals::catch()?;
             // Dropping the checks stops the engine, and removes the folder that has its plan.
             tokio::select! {
@@ -48,6 +65,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         }
     }
     let counted = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    terminal::print(&format!("\n{}, {}.", counted(faults.get(), "fault"), counted(warnings.get(), "warning")))?;
-    Ok(if faults.get() > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    terminal::print(&format!(
+        "\n{}, {}.",
+        counted(faults.get(), "fault"),
+        counted(warnings.get(), "warning")
+    ))?;
+    Ok(if faults.get() > 0 {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }

@@ -14,7 +14,9 @@ use crate::engine;
 use crate::util::text::explain_serde;
 
 #[derive(clap::Args)]
-#[command(after_help = "It asks for what it needs and was not given. With --repo and --channel, it asks for no more.")]
+#[command(
+    after_help = "It asks for what it needs and was not given. With --repo and --channel, it asks for no more."
+)]
 pub struct Args {
     /// The repository's web address, or its owner/name
     #[arg(long)]
@@ -57,14 +59,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if name == "-" {
         return terminal::print(starter(args)?.toml()?.trim_end()).map(|()| ExitCode::SUCCESS);
     }
-    ensure!(!file.exists(), "{name} is there already; edit it, or choose another file with --output");
+    ensure!(
+        !file.exists(),
+        "{name} is there already; edit it, or choose another file with --output"
+    );
     let starter = starter(args)?;
     let text = starter.toml()?;
     File::create_new(&file)
         .and_then(|mut file| file.write_all(text.as_bytes()))
         .with_context(|| format!("cannot write {name}"))?;
 
-    let flag = if name == DEFAULT_FILE { String::new() } else { format!(" --config {name}") };
+    let flag = if name == DEFAULT_FILE {
+        String::new()
+    } else {
+        format!(" --config {name}")
+    };
     let [bot_token, app_token, forge_token] = ConfigTemplate::SECRETS;
     let kind = starter.forge.name();
     terminal::print(&format!(
@@ -90,11 +99,17 @@ fn starter(mut args: Args) -> Result<ConfigTemplate> {
         None => require("--repo", "The repository's web address, or its owner/name")?,
     };
     let (url, repo) = split_address(&given, args.forge_url.take())?;
-    let usual_kind = |url: &HttpUrl| ForgeKind::ALL.into_iter().find(|kind| kind.usual_url() == Some(url.as_str()));
+    let usual_kind = |url: &HttpUrl| {
+        ForgeKind::ALL
+            .into_iter()
+            .find(|kind| kind.usual_url() == Some(url.as_str()))
+    };
     let forge = match args.forge.or(url.as_ref().and_then(usual_kind)) {
         Some(kind) => kind,
         None if url.is_some() => require("--forge", "The kind of forge: github, gitlab or gitea")?,
-        None if asks_all => ask("The kind of forge: github, gitlab or gitea [github]")?.unwrap_or(ForgeKind::Github),
+        None if asks_all => {
+            ask("The kind of forge: github, gitlab or gitea [github]")?.unwrap_or(ForgeKind::Github)
+        }
         None => ForgeKind::Github,
     };
     let forge_url = match url.or(forge.usual_url().and_then(|url| setting(url).ok())) {
@@ -103,12 +118,23 @@ fn starter(mut args: Args) -> Result<ConfigTemplate> {
     };
     let channel = match args.channel.take() {
         Some(channel) => channel,
-        None => require("--channel", "The id of the Slack channel for plans, from the bottom of its details")?,
+        None => require(
+            "--channel",
+            "The id of the Slack channel for plans, from the bottom of its details",
+        )?,
     };
     if asks_all {
         ask_for_the_rest(&mut args)?;
     }
-    let Args { alerts_channel, engine, pass_env, writable, public_url, slack_api_url, .. } = args;
+    let Args {
+        alerts_channel,
+        engine,
+        pass_env,
+        writable,
+        public_url,
+        slack_api_url,
+        ..
+    } = args;
     let absolute = |path: &String| Ok(std::path::absolute(path)?.to_string_lossy().into_owned());
     let writable = writable.iter().map(absolute).collect::<Result<_>>()?;
     Ok(ConfigTemplate {
@@ -130,12 +156,24 @@ fn ask_for_the_rest(args: &mut Args) -> Result<()> {
         args.alerts_channel = ask("The id of the channel for alerts [the same]")?;
     }
     for (list, question) in [
-        (&mut args.pass_env, "The variables that the engine needs, as in AWS_* [none]"),
-        (&mut args.writable, "If states are local files, the folder that holds them [none]"),
+        (
+            &mut args.pass_env,
+            "The variables that the engine needs, as in AWS_* [none]",
+        ),
+        (
+            &mut args.writable,
+            "If states are local files, the folder that holds them [none]",
+        ),
     ] {
         if list.is_empty() {
             let answer: String = ask(question)?.unwrap_or_default();
-            list.extend(answer.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned));
+            list.extend(
+                answer
+                    .split(',')
+                    .map(str::trim)
+                    .filter(|item| !item.is_empty())
+                    .map(str::to_owned),
+            );
         }
     }
     if args.engine.is_none() && engine::installed().len() > 1 {
@@ -152,9 +190,13 @@ fn split_address(given: &str, forge_url: Option<HttpUrl>) -> Result<(Option<Http
     }
     let address = setting::<HttpUrl>(given).map_err(|why| anyhow!("the repository: {why}"))?;
     let origin = || setting(&url::Url::parse(given).ok()?.origin().ascii_serialization()).ok();
-    let forge_url = forge_url.or_else(origin).context("the repository's address has no host")?;
+    let forge_url = forge_url
+        .or_else(origin)
+        .context("the repository's address has no host")?;
     let path = address.as_str().strip_prefix(&format!("{forge_url}/"));
-    let path = path.with_context(|| format!("{address} is not a repository on {forge_url}"))?.to_owned();
+    let path = path
+        .with_context(|| format!("{address} is not a repository on {forge_url}"))?
+        .to_owned();
     Ok((Some(forge_url), path))
 }
 
@@ -175,10 +217,18 @@ fn ask<T: DeserializeOwned>(question: &str) -> Result<Option<T>> {
     loop {
         eprint!("{question}: ");
         let mut line = String::new();
-        if std::io::stdin().read_line(&mut line).context("cannot read the answer")? == 0 {
+        if std::io::stdin()
+            .read_line(&mut line)
+            .context("cannot read the answer")?
+            == 0
+        {
             eprintln!();
         }
-        match Some(line.trim()).filter(|answer| !answer.is_empty()).map(setting).transpose() {
+        match Some(line.trim())
+            .filter(|answer| !answer.is_empty())
+            .map(setting)
+            .transpose()
+        {
             Ok(answer) => return Ok(answer),
             Err(advice) => eprintln!("  {advice}"),
         }

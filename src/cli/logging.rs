@@ -42,7 +42,9 @@ struct Redacting(Arc<Redactor>);
 
 impl Write for Redacting {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        io::stderr().write_all(self.0.redact(&String::from_utf8_lossy(line)).as_bytes()).map(|()| line.len())
+        io::stderr()
+            .write_all(self.0.redact(&String::from_utf8_lossy(line)).as_bytes())
+            .map(|()| line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

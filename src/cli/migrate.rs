@@ -15,15 +15,28 @@ pub enum From {
         #[arg(value_name = "REPOS.yaml", default_value = "repos.yaml")]
         file: PathBuf,
         /// The value of Atlantis's flag of this name, as in github.com/acme/*
-        #[arg(long, value_name = "LIST", value_delimiter = ',', env = "ATLANTIS_REPO_ALLOWLIST")]
+        #[arg(
+            long,
+            value_name = "LIST",
+            value_delimiter = ',',
+            env = "ATLANTIS_REPO_ALLOWLIST"
+        )]
         repo_allowlist: Vec<String>,
     },
 }
 
-pub fn run(From::Atlantis { file, repo_allowlist }: From) -> Result<ExitCode> {
+pub fn run(
+    From::Atlantis {
+        file,
+        repo_allowlist,
+    }: From,
+) -> Result<ExitCode> {
     let bytes = std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
     let converted = from_atlantis::convert(&std::path::absolute(&file)?, &bytes, &repo_allowlist)?;
     terminal::print(converted.toml.trim_end())?;
-    converted.differences.iter().for_each(|note| eprintln!("differs: {}", note.replace(char::is_control, " ")));
+    converted
+        .differences
+        .iter()
+        .for_each(|note| eprintln!("differs: {}", note.replace(char::is_control, " ")));
     Ok(ExitCode::SUCCESS)
 }

@@ -23,7 +23,9 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::settings::{ConfigFile, Loaded};
 use crate::config::Variables;
-use crate::engine::{REAP_COMMAND, STEPS_COMMAND, SUPERVISE_COMMAND, is_shim, reap, run_shim, run_steps, supervise};
+use crate::engine::{
+    REAP_COMMAND, STEPS_COMMAND, SUPERVISE_COMMAND, is_shim, reap, run_shim, run_steps, supervise,
+};
 use crate::util::text::in_full;
 
 /// Status 1 is an answer, such as "the plans differ". This one means that there is no answer.
@@ -105,7 +107,12 @@ pub fn run() -> ExitCode {
 const STACK: usize = 16 << 20;
 
 fn dispatch(command: Command) -> Result<ExitCode> {
-    let runtime = || tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK).build();
+    let runtime = || {
+        tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .thread_stack_size(STACK)
+            .build()
+    };
     // An error means only that a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match command {
@@ -123,7 +130,9 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Migrate(from) => migrate::run(from),
         Command::Steps { usual } => Ok(run_steps(&usual)),
         Command::Reap { orders, command } => reap(&orders, &command).map(|()| ExitCode::SUCCESS),
-        Command::Supervise { orders, command } => supervise(&orders, &command).map(|()| ExitCode::SUCCESS),
+        Command::Supervise { orders, command } => {
+            supervise(&orders, &command).map(|()| ExitCode::SUCCESS)
+        }
     }
 }
 
@@ -139,7 +148,10 @@ struct StopSignals([Signal; 2]);
 
 impl StopSignals {
     fn catch() -> Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        Ok(Self([
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        ]))
     }
 
     async fn next(&mut self) {

@@ -49,10 +49,17 @@ pub fn summarize(args: SummarizeArgs) -> Result<ExitCode> {
 }
 
 pub fn compare(args: CompareArgs) -> Result<ExitCode> {
-    let effects = |file| read(file).map(|plan| Effects::unkeyed(&plan, &plan.secrets().redactor(), &args.volatile));
+    let effects = |file| {
+        read(file).map(|plan| Effects::unkeyed(&plan, &plan.secrets().redactor(), &args.volatile))
+    };
     let verdict = plan::compare(&effects(&args.reviewed)?, &effects(&args.fresh)?);
-    let status = if matches!(verdict, Verdict::Differs(_)) { ExitCode::FAILURE } else { ExitCode::SUCCESS };
-    terminal::print(&Renderer::built_in()?.terminal(Template::Comparison(&verdict.into()))).map(|()| status)
+    let status = if matches!(verdict, Verdict::Differs(_)) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    };
+    terminal::print(&Renderer::built_in()?.terminal(Template::Comparison(&verdict.into())))
+        .map(|()| status)
 }
 
 fn read(file: &Path) -> Result<PlanJson> {

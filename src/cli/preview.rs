@@ -23,7 +23,9 @@ use crate::engine::{Engines, Environment, RunLimits};
 use crate::git::{Contents, Difference, LocalRepository, LocalSources, use_usual_umask};
 use crate::projects::{DiscoveryOptions, Impact};
 use crate::render::{Renderer, Template, view};
-use crate::runner::{CleanWorkdir, Conflicts, Pipeline, PlanRequest, ProjectSetup, Source, Workdir};
+use crate::runner::{
+    CleanWorkdir, Conflicts, Pipeline, PlanRequest, ProjectSetup, Source, Workdir,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,8 +47,16 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    ensure!(args.dir.is_dir(), "{} is not a directory", args.dir.display());
-    let binary = args.engine.as_deref().map(engine::find_configured).transpose()?;
+    ensure!(
+        args.dir.is_dir(),
+        "{} is not a directory",
+        args.dir.display()
+    );
+    let binary = args
+        .engine
+        .as_deref()
+        .map(engine::find_configured)
+        .transpose()?;
     // On an interrupt the engines are stopped and the copy removed, as its plan files hold secrets.
     let cancel = CancellationToken::new();
     let interrupt = cancel.clone();
@@ -60,10 +70,16 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let local = LocalRepository::around(&args.dir).await?;
     let (base_name, base) = local.base(args.base.as_deref()).await?;
     use_usual_umask();
-    let folder = tempfile::Builder::new().prefix("planwire-").permissions(Permissions::from_mode(0o700)).tempdir()?;
+    let folder = tempfile::Builder::new()
+        .prefix("planwire-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()?;
     let scratch = folder.path().canonicalize()?;
     let (objects, head) = local.snapshot(&scratch.join("snapshot")).await?;
-    let source = Source { base: base.clone(), head: Some(head.clone()) };
+    let source = Source {
+        base: base.clone(),
+        head: Some(head.clone()),
+    };
     let mut workdir = None;
     let mut run = Run::unstored(head, base_name);
     let mut impact = match CleanWorkdir::below(&scratch, &objects, &source).await? {
@@ -72,43 +88,91 @@ pub async fn run(args: Args) -> Result<ExitCode> {
                 branch: Some(run.base_branch.trim_start_matches("origin/").to_owned()),
                 ..DiscoveryOptions::default()
             };
-            let sources = LocalSources { clone: &local, snapshot: &objects };
+            let sources = LocalSources {
+                clone: &local,
+                snapshot: &objects,
+            };
             let before = Contents::for_discovery(&objects, &base, &sources).await?;
             let (completed, after) = clean.complete(&sources).await?;
             workdir = Some(completed);
-            Difference::between(&before, &after, &options).await?.impact(Vec::new()).impact?
+            Difference::between(&before, &after, &options)
+                .await?
+                .impact(Vec::new())
+                .impact?
         }
         Err(Conflicts(files)) => {
             run.problem = Some(Problem::Conflict { files });
             Impact::default()
         }
     };
-    let is_asked_for = |project: &Project| format!("{}/", project.key.dir).starts_with(&local.prefix);
+    let is_asked_for =
+        |project: &Project| format!("{}/", project.key.dir).starts_with(&local.prefix);
     impact.affected.retain(is_asked_for);
-    run.removed = impact.removed.into_iter().filter(is_asked_for).map(|project| project.name).collect();
+    run.removed = impact
+        .removed
+        .into_iter()
+        .filter(is_asked_for)
+        .map(|project| project.name)
+        .collect();
     run.omissions.unhonoured = impact.unhonoured;
-    let elsewhere = impact.affected.iter().map(|project| &project.config.tools).filter(|it| it.own_workflow.is_none());
+    let elsewhere = impact
+        .affected
+        .iter()
+        .map(|project| &project.config.tools)
+        .filter(|it| it.own_workflow.is_none());
     let elsewhere: BTreeSet<&String> = elsewhere.flat_map(|tools| &tools.workflow).collect();
-    let note = |name| format!("the workflow `{name}` is not in the repository, so the engine's own commands are run");
-    run.omissions.unhonoured.extend(elsewhere.into_iter().map(note));
+    let note = |name| {
+        format!(
+            "the workflow `{name}` is not in the repository, so the engine's own commands are run"
+        )
+    };
+    run.omissions
+        .unhonoured
+        .extend(elsewhere.into_iter().map(note));
 
     let environment = Environment::for_person(&process_variables());
     let downloads = scratch.join("engines");
     std::fs::create_dir(&downloads)?;
-    let engines = Engines::open(binary, downloads, None, [environment.clone(), environment.clone()], RunLimits::NONE)?;
-    let run_context =
-        RunContext::of(&RepoName { forge: String::new(), path: String::new() }, &run.base_branch, &run.head, None);
+    let engines = Engines::open(
+        binary,
+        downloads,
+        None,
+        [environment.clone(), environment.clone()],
+        RunLimits::NONE,
+    )?;
+    let run_context = RunContext::of(
+        &RepoName {
+            forge: String::new(),
+            path: String::new(),
+        },
+        &run.base_branch,
+        &run.head,
+        None,
+    );
     let parallelism = args.parallelism.unwrap_or_else(engine::default_parallelism);
     let pipeline = Pipeline::new(engines, parallelism);
     let plan = async |workdir: &Workdir, project: &Project| {
         let request = PlanRequest::new(project, &run_context);
-        let planned = pipeline.plan(workdir, &request, &ProjectSetup::local(&request, &environment), &cancel).await;
+        let planned = pipeline
+            .plan(
+                workdir,
+                &request,
+                &ProjectSetup::local(&request, &environment),
+                &cancel,
+            )
+            .await;
         ensure!(!cancel.is_cancelled(), "interrupted");
         Ok(planned?.outcome.report)
     };
     let plans = match &workdir {
         Some(workdir) => {
-            plan_all(impact.affected, async |project| plan(workdir, project).await, parallelism, &progress).await?
+            plan_all(
+                impact.affected,
+                async |project| plan(workdir, project).await,
+                parallelism,
+                &progress,
+            )
+            .await?
         }
         None => Vec::new(),
     };
@@ -118,7 +182,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let results = RunResults::new(run, plans);
     let thread = view::Thread::of(None, Some(view::Plan::of(&results, args.diff)));
     terminal::print(&Renderer::built_in()?.terminal(Template::Plan(&thread)))?;
-    Ok(if results.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if results.has_failed() {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 async fn plan_all(
@@ -128,8 +196,10 @@ async fn plan_all(
     progress: &ProgressBar,
 ) -> Result<Vec<ProjectPlan>> {
     terminal::count_up_to(progress, projects.len())?;
-    let slots: Vec<(Project, OnceLock<Report>)> =
-        in_layers(projects, |project| project).into_iter().map(|(_, project)| (project, OnceLock::new())).collect();
+    let slots: Vec<(Project, OnceLock<Report>)> = in_layers(projects, |project| project)
+        .into_iter()
+        .map(|(_, project)| (project, OnceLock::new()))
+        .collect();
     let plan = async |project: &Project, slot: &OnceLock<Report>| {
         progress.set_message(format!("planning {}", project.name.escape_debug()));
         let report = plan_one(project).await?;
@@ -137,7 +207,10 @@ async fn plan_all(
         slot.set(report).ok().context("a project was planned twice")
     };
     engine::in_parallel(
-        slots.iter().map(|(project, slot)| (project.key.dir.as_str(), plan(project, slot))).collect(),
+        slots
+            .iter()
+            .map(|(project, slot)| (project.key.dir.as_str(), plan(project, slot)))
+            .collect(),
         parallelism,
     )
     .await?;

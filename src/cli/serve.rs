@@ -19,7 +19,14 @@ pub async fn run(config: ConfigFile) -> Result<ExitCode> {
     let (redactor, loaded) = config.load_for_server();
     logging::start(redactor.clone())?;
     let served = async {
-        let (Loaded { settings, variables, .. }, renderer) = loaded?;
+        let (
+            Loaded {
+                settings,
+                variables,
+                ..
+            },
+            renderer,
+        ) = loaded?;
         serve(settings, &variables, renderer).await
     };
     served.await.or_else(|error| {
@@ -38,12 +45,15 @@ async fn serve(settings: Settings, variables: &Variables, renderer: Renderer) ->
         );
     }
     let app = Arc::new(App::open(settings, variables, renderer).await?);
-    repos::note_settings(&app).await.context("cannot record this server's start in the database")?;
+    repos::note_settings(&app)
+        .await
+        .context("cannot record this server's start in the database")?;
     git::use_usual_umask();
     let listen = app.settings.listen;
     let signals = StopSignals::catch()?;
-    let listener =
-        TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}; change `listen`"))?;
+    let listener = TcpListener::bind(listen)
+        .await
+        .with_context(|| format!("cannot listen on {listen}; change `listen`"))?;
     tracing::info!("listening on http://{}", listener.local_addr()?);
 
     // Webhooks are taken for as long as the process lives: they are stored, and the next server acts on them.
@@ -61,7 +71,9 @@ async fn serve(settings: Settings, variables: &Variables, renderer: Renderer) ->
 /// Exits at the second signal.
 async fn stop_on_signal(app: &App, mut signals: StopSignals) {
     signals.next().await;
-    tracing::info!("stopping once running applies have ended; signal again to leave them running and stop now");
+    tracing::info!(
+        "stopping once running applies have ended; signal again to leave them running and stop now"
+    );
     app.stopping.cancel();
     signals.next().await;
     // Unwinding the runtime would wait for the very work that the signal gave up on.

@@ -8,14 +8,18 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// It clears itself away when dropped.
 pub fn spinner(message: &'static str) -> ProgressBar {
-    let spinner = ProgressBar::new_spinner().with_message(message).with_finish(ProgressFinish::AndClear);
+    let spinner = ProgressBar::new_spinner()
+        .with_message(message)
+        .with_finish(ProgressFinish::AndClear);
     spinner.enable_steady_tick(Duration::from_millis(100));
     spinner
 }
 
 pub fn count_up_to(progress: &ProgressBar, total: usize) -> Result<()> {
     progress.set_length(total as u64);
-    progress.set_style(ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} {elapsed} {wide_msg}")?);
+    progress.set_style(ProgressStyle::with_template(
+        "{spinner} {bar:24} {pos}/{len} {elapsed} {wide_msg}",
+    )?);
     Ok(())
 }
 

@@ -26,7 +26,10 @@ pub struct Requester(pub Vec<(String, String)>);
 
 impl Requester {
     pub fn login_on(&self, forge: &str) -> Option<&str> {
-        self.0.iter().find(|(own, _)| own == forge).map(|(_, login)| login.as_str())
+        self.0
+            .iter()
+            .find(|(own, _)| own == forge)
+            .map(|(_, login)| login.as_str())
     }
 
     pub async fn can_read(&self, ctx: RepoContext<'_>) -> Result<bool> {
@@ -39,7 +42,9 @@ impl Requester {
 
 pub async fn asker(app: &App, request: &Request, address: Option<&Address>) -> Result<Requester> {
     let user = match &request.sender {
-        Sender::Forge { repo, login, .. } => return Ok(Requester(vec![(repo.forge.clone(), login.clone())])),
+        Sender::Forge { repo, login, .. } => {
+            return Ok(Requester(vec![(repo.forge.clone(), login.clone())]));
+        }
         Sender::Slack(sender) => &sender.user,
     };
     let concerned: Vec<RepoName> = match address {
@@ -47,7 +52,11 @@ pub async fn asker(app: &App, request: &Request, address: Option<&Address>) -> R
             .into_iter()
             .filter(|repo| app.repo_context(repo).is_some())
             .collect(),
-        None => surroundings(app, request).await?.into_iter().map(|here| here.repo).collect(),
+        None => surroundings(app, request)
+            .await?
+            .into_iter()
+            .map(|here| here.repo)
+            .collect(),
     };
     member(app, user, &concerned).await
 }
@@ -61,7 +70,10 @@ pub async fn member(app: &App, user: &str, concerned: &[RepoName]) -> Result<Req
     for ForgeSettings { name, .. } in &app.settings.forges {
         // An address is looked up on the forge. One that the command is not about may be down, and must not matter.
         let is_named = concerned.iter().any(|repo| repo.forge == *name);
-        let email = member.verified_email.as_deref().filter(|_| is_named || concerned.is_empty());
+        let email = member
+            .verified_email
+            .as_deref()
+            .filter(|_| is_named || concerned.is_empty());
         match identity::login_of(app, name, user, email).await {
             Ok(login) => accounts.extend(login.map(|login| (name.clone(), login))),
             Err(error) if is_named => return Err(error),
@@ -82,10 +94,17 @@ pub async fn subject(
     asker: &Requester,
 ) -> Result<Option<ThreadOwner>> {
     let here = surroundings(app, request).await?;
-    let Some(address) = address else { return Ok(here) };
-    let within = here.filter(|_| request.slack_sender().is_none()).map(|here| here.repo);
+    let Some(address) = address else {
+        return Ok(here);
+    };
+    let within = here
+        .filter(|_| request.slack_sender().is_none())
+        .map(|here| here.repo);
     let repo = find_repo(app, address, within, asker).await?;
-    Ok(Some(ThreadOwner { repo, about: address.pull.map_or(About::Repo, About::Pull) }))
+    Ok(Some(ThreadOwner {
+        repo,
+        about: address.pull.map_or(About::Repo, About::Pull),
+    }))
 }
 
 pub async fn context<'a>(
@@ -96,8 +115,14 @@ pub async fn context<'a>(
     ThreadOwner { repo, about }: &'a ThreadOwner,
     entry: &mut AuditEntry,
 ) -> Result<CommandContext<'a>> {
-    let ctx = app.repo_context(repo).ok_or_else(|| Refusal::UnknownRepo { given: repo.path.clone(), nearest: None })?;
-    let login = asker.login_on(&repo.forge).ok_or(Refusal::NotLinked)?.to_owned();
+    let ctx = app.repo_context(repo).ok_or_else(|| Refusal::UnknownRepo {
+        given: repo.path.clone(),
+        nearest: None,
+    })?;
+    let login = asker
+        .login_on(&repo.forge)
+        .ok_or(Refusal::NotLinked)?
+        .to_owned();
     entry.repo = Some(repo.clone());
     entry.login = Some(login.clone());
     let verb = command.action.verb();
@@ -105,12 +130,21 @@ pub async fn context<'a>(
 
     let focus = focus(ctx, about, verb).await?;
     let selector = match &focus.drift {
-        Some((_, plan)) => Selector { names: vec![plan.project.name.clone()], ..Selector::default() },
+        Some((_, plan)) => Selector {
+            names: vec![plan.project.name.clone()],
+            ..Selector::default()
+        },
         None => command.selector.clone(),
     };
     entry.pull = focus.pull.as_ref().map(|tracked| tracked.pull.number);
-    let actor = Actor { login, way: request.way };
-    let stamp = request.binding.as_ref().map(|binding| binding.stamp.clone());
+    let actor = Actor {
+        login,
+        way: request.way,
+    };
+    let stamp = request
+        .binding
+        .as_ref()
+        .map(|binding| binding.stamp.clone());
     let cmd = CommandContext {
         ctx,
         repo: ctx.repo().await?,
@@ -130,20 +164,38 @@ pub async fn context<'a>(
 /// What the button, the thread or the commented pull is about.
 async fn surroundings(app: &App, request: &Request) -> Result<Option<ThreadOwner>> {
     match (&request.binding, &request.sender) {
-        (Some(binding), _) => Ok(Some(ThreadOwner { repo: binding.repo.clone(), about: binding.about.clone() })),
-        (None, Sender::Forge { repo, pull, .. }) => {
-            Ok(Some(ThreadOwner { repo: repo.clone(), about: About::Pull(*pull) }))
-        }
+        (Some(binding), _) => Ok(Some(ThreadOwner {
+            repo: binding.repo.clone(),
+            about: binding.about.clone(),
+        })),
+        (None, Sender::Forge { repo, pull, .. }) => Ok(Some(ThreadOwner {
+            repo: repo.clone(),
+            about: About::Pull(*pull),
+        })),
         (None, Sender::Slack(sender)) => {
-            let Some(ts) = sender.thread_ts.clone() else { return Ok(None) };
-            let root = Posted { channel: sender.channel.clone(), ts };
-            app.store.read().await?.thread_owner(&root.remote_id()).await
+            let Some(ts) = sender.thread_ts.clone() else {
+                return Ok(None);
+            };
+            let root = Posted {
+                channel: sender.channel.clone(),
+                ts,
+            };
+            app.store
+                .read()
+                .await?
+                .thread_owner(&root.remote_id())
+                .await
         }
     }
 }
 
 /// Whatever the asker cannot read does not exist, as far as they are told.
-async fn find_repo(app: &App, address: &Address, within: Option<RepoName>, asker: &Requester) -> Result<RepoName> {
+async fn find_repo(
+    app: &App,
+    address: &Address,
+    within: Option<RepoName>,
+    asker: &Requester,
+) -> Result<RepoName> {
     let named = candidates(&app.settings, &address.place);
     if let Some(own) = within {
         ensure!(named.contains(&own), Refusal::OtherRepo);
@@ -151,7 +203,9 @@ async fn find_repo(app: &App, address: &Address, within: Option<RepoName>, asker
     }
     let mut found = readable(app, asker, named.clone()).await?;
     if found.len() > 1 {
-        bail!(Refusal::AmbiguousRepo { choices: found.iter().map(ToString::to_string).collect() });
+        bail!(Refusal::AmbiguousRepo {
+            choices: found.iter().map(ToString::to_string).collect()
+        });
     }
     if let Some(repo) = found.pop() {
         return Ok(repo);
@@ -161,15 +215,27 @@ async fn find_repo(app: &App, address: &Address, within: Option<RepoName>, asker
     let wanted = named.first().map_or(given, |named| &named.path);
     let near = nearest(wanted, known.iter().map(|repo| repo.path.as_str())).map(str::to_owned);
     known.retain(|repo| Some(&repo.path) == near.as_ref());
-    let nearest = surely_readable(app, asker, known).await.pop().map(|repo| repo.path);
-    bail!(Refusal::UnknownRepo { given: given.clone(), nearest })
+    let nearest = surely_readable(app, asker, known)
+        .await
+        .pop()
+        .map(|repo| repo.path);
+    bail!(Refusal::UnknownRepo {
+        given: given.clone(),
+        nearest
+    })
 }
 
 fn candidates(settings: &Settings, place: &RepoLocator) -> Vec<RepoName> {
     let on_forge = |settings: &ForgeSettings| match place {
-        RepoLocator::Path { forge, path } => RepoName::new(&settings.name, path)
-            .filter(|_| forge.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&settings.name))),
-        RepoLocator::Url(url) => RepoName::new(&settings.name, url.strip_prefix(settings.url())?.strip_prefix('/')?),
+        RepoLocator::Path { forge, path } => RepoName::new(&settings.name, path).filter(|_| {
+            forge
+                .as_ref()
+                .is_none_or(|name| name.eq_ignore_ascii_case(&settings.name))
+        }),
+        RepoLocator::Url(url) => RepoName::new(
+            &settings.name,
+            url.strip_prefix(settings.url())?.strip_prefix('/')?,
+        ),
     };
     settings.forges.iter().filter_map(on_forge).collect()
 }
@@ -182,7 +248,15 @@ pub async fn all_readable(app: &App, asker: &Requester) -> Result<Vec<RepoName>>
 }
 
 async fn all_repos(app: &App) -> Result<Vec<RepoName>> {
-    Ok(app.store.read().await?.repos().await?.into_iter().map(|repo| repo.name).collect())
+    Ok(app
+        .store
+        .read()
+        .await?
+        .repos()
+        .await?
+        .into_iter()
+        .map(|repo| repo.name)
+        .collect())
 }
 
 /// For repositories that the asker did not name. One that cannot be checked is left out, with no word of it to them.
@@ -197,7 +271,10 @@ async fn surely_readable(app: &App, asker: &Requester, repos: Vec<RepoName>) -> 
             Ok(readable) => found.extend(readable),
             Err(error) => {
                 tracing::warn!(%repo, error = app.describe(&error), "cannot tell who may read it");
-                down.extend(matches!(error.downcast_ref(), Some(RemoteError::Unavailable(_))).then_some(repo.forge));
+                down.extend(
+                    matches!(error.downcast_ref(), Some(RemoteError::Unavailable(_)))
+                        .then_some(repo.forge),
+                );
             }
         }
     }
@@ -228,7 +305,10 @@ async fn focus(ctx: RepoContext<'_>, about: &About, verb: Verb) -> Result<Comman
                 Subject::Rollout(id) => Some(id),
                 Subject::Drift(_) => {
                     let plan = tx.plan(&incident.plan.ok_or(Refusal::OutOfDate)?).await?;
-                    return Ok(CommandSubject { drift: Some((incident.id, plan)), ..CommandSubject::default() });
+                    return Ok(CommandSubject {
+                        drift: Some((incident.id, plan)),
+                        ..CommandSubject::default()
+                    });
                 }
                 Subject::Rewritten | Subject::Stalled => None,
             }
@@ -237,21 +317,42 @@ async fn focus(ctx: RepoContext<'_>, about: &About, verb: Verb) -> Result<Comman
     let mut focus = CommandSubject::default();
     let mut tx = ctx.read().await?;
     if let Some(id) = rollout {
-        focus.rollout = Some(tx.rollout_in(&repo.id, &id).await?.ok_or(Refusal::OutOfDate)?);
+        focus.rollout = Some(
+            tx.rollout_in(&repo.id, &id)
+                .await?
+                .ok_or(Refusal::OutOfDate)?,
+        );
     }
-    let number = match (about, focus.rollout.as_ref().and_then(|rollout| rollout.pull.as_ref())) {
+    let number = match (
+        about,
+        focus
+            .rollout
+            .as_ref()
+            .and_then(|rollout| rollout.pull.as_ref()),
+    ) {
         (About::Pull(number), _) => *number,
         (_, Some(pull)) => tx.pull(pull).await?.pull.number,
         _ => return Ok(focus),
     };
     drop(tx);
     // A command that acts goes by the pull as it is now, not as the last webhook left it.
-    let tracked =
-        if verb.only_reads() { pulls::known(ctx, number).await? } else { pulls::refresh(ctx, number).await? };
+    let tracked = if verb.only_reads() {
+        pulls::known(ctx, number).await?
+    } else {
+        pulls::refresh(ctx, number).await?
+    };
     let tracked = tracked.ok_or(Refusal::UnknownPull { number })?;
     if focus.rollout.is_none() && !tracked.pull.is_open() {
-        focus.rollout =
-            ctx.read().await?.rollouts_of(&tracked.id).await?.into_iter().rfind(|rollout| rollout.cause.is_owed());
+        focus.rollout = ctx
+            .read()
+            .await?
+            .rollouts_of(&tracked.id)
+            .await?
+            .into_iter()
+            .rfind(|rollout| rollout.cause.is_owed());
     }
-    Ok(CommandSubject { pull: Some(tracked), ..focus })
+    Ok(CommandSubject {
+        pull: Some(tracked),
+        ..focus
+    })
 }

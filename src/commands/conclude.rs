@@ -22,13 +22,19 @@ pub async fn conclude(
     done: CommandResult<'_>,
 ) -> Result<()> {
     match (done, &pending.request.sender) {
-        (CommandResult::Acted(change, notice), _) => conclude_act(app, pending, entry, *change, notice).await,
-        (CommandResult::Changed(tx, reply), _) => conclude_in_slack(app, pending, entry, tx, &reply).await,
+        (CommandResult::Acted(change, notice), _) => {
+            conclude_act(app, pending, entry, *change, notice).await
+        }
+        (CommandResult::Changed(tx, reply), _) => {
+            conclude_in_slack(app, pending, entry, tx, &reply).await
+        }
         (CommandResult::Replied(reply), Sender::Slack(_)) => {
             conclude_in_slack(app, pending, entry, app.store.write().await?, &reply).await
         }
         (CommandResult::Replied(reply), Sender::Forge { repo, .. }) => {
-            let ctx = app.repo_context(repo).context("the repository is no longer in the configuration")?;
+            let ctx = app
+                .repo_context(repo)
+                .context("the repository is no longer in the configuration")?;
             let (mut tx, repo) = ctx.lock().await?;
             put_answer(app, pending, entry, &mut tx, &repo, &reply).await?;
             record(pending, entry, &mut tx, &reply).await?;
@@ -45,16 +51,28 @@ async fn conclude_act(
     change: CommandTx<'_>,
     notice: Box<view::Notice>,
 ) -> Result<()> {
-    let CommandTx { ctx, mut tx, repo, audience, is_elsewhere, .. } = change;
+    let CommandTx {
+        ctx,
+        mut tx,
+        repo,
+        audience,
+        is_elsewhere,
+        ..
+    } = change;
     entry.rollout = audience.rollouts.first().map(|rollout| rollout.id.clone());
     for tracked in &audience.pulls {
         tx.refresh_pull(&tracked.id);
     }
     witness::note_change(ctx, &mut tx, &repo).await?;
-    tx.notify().announce(&pending.id.0, &audience, &notice).await?;
+    tx.notify()
+        .announce(&pending.id.0, &audience, &notice)
+        .await?;
 
     let asker_sees_notice = match &pending.request.sender {
-        Sender::Forge { pull, .. } => audience.pulls.iter().any(|tracked| tracked.pull.number == *pull),
+        Sender::Forge { pull, .. } => audience
+            .pulls
+            .iter()
+            .any(|tracked| tracked.pull.number == *pull),
         Sender::Slack(_) => pending.request.way != CommandSource::Slash && !is_elsewhere,
     };
     let reply = Reply::Notice(notice);
@@ -78,12 +96,26 @@ async fn conclude_in_slack(
 }
 
 /// Writes the command's line in the audit trail, and has the asker's next command attended to.
-async fn record(pending: &PendingRequest, entry: &AuditEntry, tx: &mut Tx, reply: &Reply) -> Result<()> {
+async fn record(
+    pending: &PendingRequest,
+    entry: &AuditEntry,
+    tx: &mut Tx,
+    reply: &Reply,
+) -> Result<()> {
     let (outcome, detail) = reply.outcome()?;
-    ensure!(tx.finish_request(&pending.id, entry, outcome, &detail).await?, "another worker has attended to it");
+    ensure!(
+        tx.finish_request(&pending.id, entry, outcome, &detail)
+            .await?,
+        "another worker has attended to it"
+    );
     let detail: serde_json::Value = serde_json::from_str(&detail)?;
     let verb = entry.verb.map(|verb| verb.word());
-    tracing::info!(verb, login = entry.login, kind = detail["kind"].as_str(), "{outcome:?}");
+    tracing::info!(
+        verb,
+        login = entry.login,
+        kind = detail["kind"].as_str(),
+        "{outcome:?}"
+    );
     queue_next(tx, pending).await
 }
 
@@ -108,9 +140,14 @@ async fn put_answer(
     let Sender::Forge { pull, .. } = &pending.request.sender else {
         return put_private_answer(app, pending, entry, tx, reply).await;
     };
-    let tracked = tx.pull_numbered(&repo.id, *pull).await?.context("the pull is not stored")?;
+    let tracked = tx
+        .pull_numbered(&repo.id, *pull)
+        .await?
+        .context("the pull is not stored")?;
     let comments = app.renderer_for(entry.repo.as_ref()).comments(reply.page());
-    tx.notify().put_comments(&tracked, &format!("{}:answer", pending.id), comments, None).await
+    tx.notify()
+        .put_comments(&tracked, &format!("{}:answer", pending.id), comments, None)
+        .await
 }
 
 async fn put_private_answer(
@@ -120,6 +157,13 @@ async fn put_private_answer(
     tx: &mut Tx,
     reply: &Reply,
 ) -> Result<()> {
-    tx.set_answer(pending, &slack_parts(&app.renderer_for(entry.repo.as_ref()), reply)).await?;
-    tx.enqueue(&Job::Answer { request: pending.id.clone() }).await
+    tx.set_answer(
+        pending,
+        &slack_parts(&app.renderer_for(entry.repo.as_ref()), reply),
+    )
+    .await?;
+    tx.enqueue(&Job::Answer {
+        request: pending.id.clone(),
+    })
+    .await
 }

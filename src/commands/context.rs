@@ -61,21 +61,35 @@ impl<'a> CommandContext<'a> {
         let mut change = CommandTx::begin(self.ctx, &self.actor).await?;
         self.check_stamp(&mut change.tx).await?;
         change.is_elsewhere = self.has_address;
-        change.audience.incidents.extend(self.focus.drift.iter().map(|(incident, _)| incident.clone()));
+        change.audience.incidents.extend(
+            self.focus
+                .drift
+                .iter()
+                .map(|(incident, _)| incident.clone()),
+        );
         if let Some(seen) = &self.focus.pull {
             let now = change.tx.pull(&seen.id).await?;
-            ensure!((&now.pull.head, now.pull.is_open()) == (&seen.pull.head, seen.pull.is_open()), Refusal::OutOfDate);
+            ensure!(
+                (&now.pull.head, now.pull.is_open()) == (&seen.pull.head, seen.pull.is_open()),
+                Refusal::OutOfDate
+            );
             change.tell_pull(&now);
         }
         Ok(change)
     }
 
     pub async fn check_stamp(&self, tx: &mut ReadTx) -> Result<()> {
-        let Some(stamp) = &self.stamp else { return Ok(()) };
+        let Some(stamp) = &self.stamp else {
+            return Ok(());
+        };
         let now = match (&self.about, &self.focus.pull) {
             (About::Pull(_), Some(TrackedPull { id, pull, .. })) => {
                 ensure!(pull.is_open(), Refusal::OutOfDate);
-                pull_stamp(pull, tx.runs(id).await?.last(), tx.rollouts_of(id).await?.last())
+                pull_stamp(
+                    pull,
+                    tx.runs(id).await?.last(),
+                    tx.rollouts_of(id).await?.last(),
+                )
             }
             (About::Rollout(id), _) => {
                 let rollout = tx.rollout(id).await?;
@@ -84,7 +98,11 @@ impl<'a> CommandContext<'a> {
             }
             (About::Repo, _) => backlog_stamp(&tx.live_targets(&self.repo.id).await?),
             (About::Incident(id), _) if self.focus.drift.is_some() => {
-                tx.incident(&self.repo.id, id).await?.and_then(|incident| incident.plan).ok_or(Refusal::OutOfDate)?.0
+                tx.incident(&self.repo.id, id)
+                    .await?
+                    .and_then(|incident| incident.plan)
+                    .ok_or(Refusal::OutOfDate)?
+                    .0
             }
             _ => return Ok(()),
         };
@@ -94,23 +112,39 @@ impl<'a> CommandContext<'a> {
 
     /// The pull, if the command is about its own code rather than about the apply branch.
     pub fn open_pull(&self) -> Option<&TrackedPull> {
-        let is_about_code = self.focus.rollout.as_ref().is_none_or(|rollout| rollout.cause == Trigger::Pull);
-        self.focus.pull.as_ref().filter(|tracked| tracked.pull.is_open() && is_about_code)
+        let is_about_code = self
+            .focus
+            .rollout
+            .as_ref()
+            .is_none_or(|rollout| rollout.cause == Trigger::Pull);
+        self.focus
+            .pull
+            .as_ref()
+            .filter(|tracked| tracked.pull.is_open() && is_about_code)
     }
 
     /// The rollout of the apply branch that the command is about. `None` if it is about the repository.
     pub fn branch_rollout(&self) -> Result<Option<&Rollout>> {
-        let awaits_landing = |tracked: &TrackedPull| tracked.pull.landed_at(&self.repo.apply_branch).is_some();
+        let awaits_landing =
+            |tracked: &TrackedPull| tracked.pull.landed_at(&self.repo.apply_branch).is_some();
         match (&self.focus.rollout, &self.focus.pull) {
             (Some(rollout), _) if rollout.cause != Trigger::Pull => Ok(Some(rollout)),
             (_, Some(tracked)) => {
-                bail!(if awaits_landing(tracked) { Refusal::NotLandedYet } else { Refusal::PullEnded })
+                bail!(if awaits_landing(tracked) {
+                    Refusal::NotLandedYet
+                } else {
+                    Refusal::PullEnded
+                })
             }
             _ => Ok(None),
         }
     }
 
-    pub async fn current_plans(&self, tx: &mut ReadTx, tracked: &TrackedPull) -> Result<Option<RunResults>> {
+    pub async fn current_plans(
+        &self,
+        tx: &mut ReadTx,
+        tracked: &TrackedPull,
+    ) -> Result<Option<RunResults>> {
         match current_run(&tracked.pull, &tx.runs(&tracked.id).await?) {
             Some(run) => waivers::results(tx, tracked, run).await.map(Some),
             None => Ok(None),
@@ -121,34 +155,73 @@ impl<'a> CommandContext<'a> {
     pub async fn live_targets(&self, tx: &mut ReadTx) -> Result<Vec<Target>> {
         let mut targets = tx.live_targets(&self.repo.id).await?;
         targets.retain(|target| match (&self.about, &self.focus) {
-            (About::Pull(_), CommandSubject { pull: Some(tracked), .. }) => target.pull.as_ref() == Some(&tracked.id),
-            (_, CommandSubject { rollout: Some(rollout), .. }) => target.rollout == rollout.id,
+            (
+                About::Pull(_),
+                CommandSubject {
+                    pull: Some(tracked),
+                    ..
+                },
+            ) => target.pull.as_ref() == Some(&tracked.id),
+            (
+                _,
+                CommandSubject {
+                    rollout: Some(rollout),
+                    ..
+                },
+            ) => target.rollout == rollout.id,
             (about, _) => *about == About::Repo,
         });
-        Ok(if targets.is_empty() { targets } else { self.select(targets, |target| &target.project)? })
+        Ok(if targets.is_empty() {
+            targets
+        } else {
+            self.select(targets, |target| &target.project)?
+        })
     }
 
-    pub fn select<T>(&self, items: Vec<T>, project: impl Fn(&T) -> &Project) -> Result<Vec<T>, Refusal> {
+    pub fn select<T>(
+        &self,
+        items: Vec<T>,
+        project: impl Fn(&T) -> &Project,
+    ) -> Result<Vec<T>, Refusal> {
         self.selector.select(items, project)
     }
 
     /// With no selector, those that are live. What was named has to be.
-    pub fn only_live<T>(&self, items: Vec<T>, project: impl Fn(&T) -> &Project) -> Result<Vec<T>, Refusal> {
-        let (live, others): (Vec<T>, Vec<T>) =
-            items.into_iter().partition(|it| self.ctx.config.is_live(&project(it).key));
+    pub fn only_live<T>(
+        &self,
+        items: Vec<T>,
+        project: impl Fn(&T) -> &Project,
+    ) -> Result<Vec<T>, Refusal> {
+        let (live, others): (Vec<T>, Vec<T>) = items
+            .into_iter()
+            .partition(|it| self.ctx.config.is_live(&project(it).key));
         let projects: Vec<String> = others.iter().map(|it| project(it).name.clone()).collect();
         let is_fine = projects.is_empty() || (self.selector.is_empty() && !live.is_empty());
-        if is_fine { Ok(live) } else { Err(Refusal::Shadow { projects }) }
+        if is_fine {
+            Ok(live)
+        } else {
+            Err(Refusal::Shadow { projects })
+        }
     }
 
     pub async fn pull_catalog(&self, tracked: &TrackedPull) -> Result<Catalog> {
         let pull = &tracked.pull;
-        let run_context = RunContext::of(self.ctx.name, &pull.base_branch, &pull.head, Some(tracked.clone()));
-        self.catalog(&run_context, &self.ctx.forge.head_reference(pull.number)).await
+        let run_context = RunContext::of(
+            self.ctx.name,
+            &pull.base_branch,
+            &pull.head,
+            Some(tracked.clone()),
+        );
+        self.catalog(&run_context, &self.ctx.forge.head_reference(pull.number))
+            .await
     }
 
     pub async fn branch_catalog(&self) -> Result<Catalog> {
-        self.catalog(&self.on_branch(&self.repo.cursor), &self.repo.branch_reference()).await
+        self.catalog(
+            &self.on_branch(&self.repo.cursor),
+            &self.repo.branch_reference(),
+        )
+        .await
     }
 
     fn on_branch(&self, commit: &CommitId) -> RunContext {
@@ -156,27 +229,47 @@ impl<'a> CommandContext<'a> {
     }
 
     async fn catalog(&self, run_context: &RunContext, reference: &str) -> Result<Catalog> {
-        self.ctx.mirror().require(&run_context.commit, reference).await?;
+        self.ctx
+            .mirror()
+            .require(&run_context.commit, reference)
+            .await?;
         Ok(self
             .ctx
             .runner()
             .catalog_at(run_context)
             .await?
-            .map_err(|error| Refusal::BadManifest { error: error.to_string() })?)
+            .map_err(|error| Refusal::BadManifest {
+                error: error.to_string(),
+            })?)
     }
 
     pub fn require_unstacked(&self, tracked: &TrackedPull) -> Result<()> {
         let base_branch = tracked.pull.parent_branch().to_owned();
         let is_in_stack = base_branch != tracked.pull.base_branch;
-        ensure!(base_branch == self.repo.apply_branch, Refusal::Stacked { base_branch, is_in_stack });
+        ensure!(
+            base_branch == self.repo.apply_branch,
+            Refusal::Stacked {
+                base_branch,
+                is_in_stack
+            }
+        );
         Ok(())
     }
 
     pub async fn require_right_to_apply(&self, projects: &[ProjectKey]) -> Result<()> {
-        let others: Vec<String> =
-            projects.iter().filter(|it| !self.ctx.config.is_live(it)).map(ToString::to_string).collect();
+        let others: Vec<String> = projects
+            .iter()
+            .filter(|it| !self.ctx.config.is_live(it))
+            .map(ToString::to_string)
+            .collect();
         ensure!(others.is_empty(), Refusal::Shadow { projects: others });
-        authorization::require_privilege(self.ctx, &self.actor.login, Privilege::Apply, Some(projects)).await
+        authorization::require_privilege(
+            self.ctx,
+            &self.actor.login,
+            Privilege::Apply,
+            Some(projects),
+        )
+        .await
     }
 
     /// A revert may be on the apply branch before Planwire has heard of it.
@@ -188,11 +281,28 @@ impl<'a> CommandContext<'a> {
         if tip == *cursor {
             return Ok(());
         }
-        self.ctx.app.store.enqueue(&Job::Reconcile { repo: self.repo.name.clone() }).await?;
-        ensure!(mirror.objects.contains(&tip, cursor).await?, Refusal::Rewritten);
-        let impact = self.ctx.runner().impact_since(cursor, &self.on_branch(&tip), Vec::new()).await?;
+        self.ctx
+            .app
+            .store
+            .enqueue(&Job::Reconcile {
+                repo: self.repo.name.clone(),
+            })
+            .await?;
+        ensure!(
+            mirror.objects.contains(&tip, cursor).await?,
+            Refusal::Rewritten
+        );
+        let impact = self
+            .ctx
+            .runner()
+            .impact_since(cursor, &self.on_branch(&tip), Vec::new())
+            .await?;
         let is_clear = impact.is_ok_and(|impact| {
-            !impact.affected.iter().chain(&impact.removed).any(|moved| projects.contains(&moved.key))
+            !impact
+                .affected
+                .iter()
+                .chain(&impact.removed)
+                .any(|moved| projects.contains(&moved.key))
         });
         ensure!(is_clear, Refusal::BranchMoved);
         Ok(())
@@ -200,11 +310,20 @@ impl<'a> CommandContext<'a> {
 }
 
 pub fn require_unpaused(live: &[Target], projects: &[ProjectKey]) -> Result<(), Refusal> {
-    let paused = live.iter().filter(|target| target.state.pauses_project() && projects.contains(&target.project.key));
+    let paused = live
+        .iter()
+        .filter(|target| target.state.pauses_project() && projects.contains(&target.project.key));
     let projects: Vec<String> = paused.map(|target| target.project.name.clone()).collect();
-    if projects.is_empty() { Ok(()) } else { Err(Refusal::Paused { projects }) }
+    if projects.is_empty() {
+        Ok(())
+    } else {
+        Err(Refusal::Paused { projects })
+    }
 }
 
 pub fn keys<'p>(projects: impl IntoIterator<Item = &'p Project>) -> Vec<ProjectKey> {
-    projects.into_iter().map(|project| project.key.clone()).collect()
+    projects
+        .into_iter()
+        .map(|project| project.key.clone())
+        .collect()
 }

@@ -34,7 +34,11 @@ async fn publish(app: &App, user: &str) -> Result<()> {
         Err(error) => home.is_outsider = matches!(error.downcast::<Refusal>()?, Refusal::Outsider),
         Ok(asker) => {
             names = authorize::all_readable(app, &asker).await?;
-            for ctx in names.iter().filter_map(|name| app.repo_context(name)).collect::<Vec<_>>() {
+            for ctx in names
+                .iter()
+                .filter_map(|name| app.repo_context(name))
+                .collect::<Vec<_>>()
+            {
                 let repo = ctx.repo().await?;
                 let login = asker.login_on(&ctx.name.forge).unwrap_or_default();
                 add_repo(&mut home, ctx, &repo, login).await?;
@@ -44,8 +48,15 @@ async fn publish(app: &App, user: &str) -> Result<()> {
         }
     }
     // With several forges, no one's words are right for all.
-    let renderer = app.renderer_for(names.first().filter(|first| names.iter().all(|name| name.forge == first.forge)));
-    Ok(app.slack.publish_home(user, &renderer.home(&home.shortened())).await?)
+    let renderer = app.renderer_for(
+        names
+            .first()
+            .filter(|first| names.iter().all(|name| name.forge == first.forge)),
+    );
+    Ok(app
+        .slack
+        .publish_home(user, &renderer.home(&home.shortened()))
+        .await?)
 }
 
 async fn add_repo(home: &mut Home, ctx: RepoContext<'_>, repo: &Repo, login: &str) -> Result<()> {
@@ -55,15 +66,31 @@ async fn add_repo(home: &mut Home, ctx: RepoContext<'_>, repo: &Repo, login: &st
     pulls.sort_by_key(|tracked| std::cmp::Reverse(tracked.pull.number));
     for tracked in pulls {
         let summary = ctx.queries(tx, repo).pull_summary(&tracked).await?;
-        let view = ctx.queries(tx, repo).private_thread_view(&tracked, &summary).await?;
-        let is_theirs_to_move = !matches!(summary.next_step, None | Some(NextStep::Approve | NextStep::Wait));
-        if is_theirs_to_move { &mut home.due_pulls } else { &mut home.pulls }.push(view);
+        let view = ctx
+            .queries(tx, repo)
+            .private_thread_view(&tracked, &summary)
+            .await?;
+        let is_theirs_to_move = !matches!(
+            summary.next_step,
+            None | Some(NextStep::Approve | NextStep::Wait)
+        );
+        if is_theirs_to_move {
+            &mut home.due_pulls
+        } else {
+            &mut home.pulls
+        }
+        .push(view);
     }
     for rollout in tx.live_rollouts(&repo.id).await? {
         let targets = tx.targets(&rollout.id).await?;
-        let is_stuck = rollout.problem.is_some() || targets.iter().any(|target| needs_a_person(&target.state));
+        let is_stuck =
+            rollout.problem.is_some() || targets.iter().any(|target| needs_a_person(&target.state));
         if is_stuck && had_a_hand_in(tx, &rollout, login).await? {
-            home.due_rollouts.push(ctx.queries(tx, repo).private_rollout_view(&rollout, &targets).await?);
+            home.due_rollouts.push(
+                ctx.queries(tx, repo)
+                    .private_rollout_view(&rollout, &targets)
+                    .await?,
+            );
         }
     }
 
@@ -74,19 +101,28 @@ async fn add_repo(home: &mut Home, ctx: RepoContext<'_>, repo: &Repo, login: &st
     };
     let views = |locks: Vec<&Lock>| {
         let grouped = view::Lock::grouped(locks.into_iter().map(|lock| &lock.holder));
-        grouped.into_iter().map(|lock| view::HomeLock { repo: repo.name.path.clone(), lock })
+        grouped.into_iter().map(|lock| view::HomeLock {
+            repo: repo.name.path.clone(),
+            lock,
+        })
     };
-    home.waiters.extend(views(locks.iter().filter(is_behind_theirs).collect()));
-    home.locks.extend(views(locks.iter().filter(|lock| lock.is_held).collect()));
+    home.waiters
+        .extend(views(locks.iter().filter(is_behind_theirs).collect()));
+    home.locks
+        .extend(views(locks.iter().filter(|lock| lock.is_held).collect()));
     for incident in tx.current_incidents(&repo.id).await? {
-        home.incidents.push(incident_view(ctx, tx, repo, incident).await?);
+        home.incidents
+            .push(incident_view(ctx, tx, repo, incident).await?);
     }
     Ok(())
 }
 
 fn needs_a_person(state: &TargetState) -> bool {
     use TargetState::{Failed, Held, Unknown, Unpromoted};
-    matches!(state, Failed(_) | Held(_) | Unknown { .. } | Unpromoted { .. })
+    matches!(
+        state,
+        Failed(_) | Held(_) | Unknown { .. } | Unpromoted { .. }
+    )
 }
 
 /// As the one who asked for it, or wrote or merged its pull.
@@ -110,7 +146,15 @@ async fn incident_view(
         Subject::Rollout(id) => {
             let rollout = tx.rollout(&id).await?;
             let targets = tx.targets(&id).await?;
-            ("rollout", Some(ctx.queries(tx, repo).private_rollout_view(&rollout, &targets).await?), None)
+            (
+                "rollout",
+                Some(
+                    ctx.queries(tx, repo)
+                        .private_rollout_view(&rollout, &targets)
+                        .await?,
+                ),
+                None,
+            )
         }
         Subject::Drift(project) => ("drift", None, Some(project.to_string())),
         Subject::Rewritten => ("rewritten", None, None),
@@ -118,5 +162,11 @@ async fn incident_view(
     };
     let repo = repo.name.path.clone();
     let acknowledged_by = incident.acknowledged_by;
-    Ok(view::HomeIncident { repo, kind, rollout, project, acknowledged_by })
+    Ok(view::HomeIncident {
+        repo,
+        kind,
+        rollout,
+        project,
+        acknowledged_by,
+    })
 }

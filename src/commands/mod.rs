@@ -40,11 +40,15 @@ const MAX_RETRIES: u32 = 2;
 
 /// Attends to the asker's oldest request, and has itself run again for the next.
 pub async fn run_next(app: &App, asker: &str, failures: u32) -> Result<()> {
-    let Some(pending) = app.store.read().await?.next_request(asker).await? else { return Ok(()) };
+    let Some(pending) = app.store.read().await?.next_request(asker).await? else {
+        return Ok(());
+    };
     let mut entry = AuditEntry::default();
     // Only a panic gets past the last try. The asker's later commands must not wait behind it for ever.
     let outcome = match failures > MAX_RETRIES {
-        true => Err(anyhow!("the command failed every time that it was tried; the server's log says why")),
+        true => Err(anyhow!(
+            "the command failed every time that it was tried; the server's log says why"
+        )),
         false => carry_out(app, &pending, &mut entry).await,
     };
     if let Err(error) = outcome {
@@ -59,13 +63,20 @@ pub async fn run_next(app: &App, asker: &str, failures: u32) -> Result<()> {
 
 /// An error stays one while it is worth trying again.
 fn refusal_for(app: &App, error: anyhow::Error, failures: u32) -> Result<Refusal> {
-    let will_last = matches!(error.downcast_ref(), Some(RemoteError::Denied(_) | RemoteError::RateLimited(_)));
+    let will_last = matches!(
+        error.downcast_ref(),
+        Some(RemoteError::Denied(_) | RemoteError::RateLimited(_))
+    );
     match error.downcast::<Refusal>() {
         Ok(refusal) => Ok(refusal),
-        Err(error) if (failures < MAX_RETRIES && !will_last) || app.stopping.is_cancelled() => Err(error),
+        Err(error) if (failures < MAX_RETRIES && !will_last) || app.stopping.is_cancelled() => {
+            Err(error)
+        }
         Err(error) => {
             tracing::warn!(error = app.describe(&error), "cannot carry out a command");
-            Ok(Refusal::Fault { error: app.describe(&error) })
+            Ok(Refusal::Fault {
+                error: app.describe(&error),
+            })
         }
     }
 }
@@ -89,7 +100,8 @@ async fn carry_out(app: &App, pending: &PendingRequest, entry: &mut AuditEntry) 
     if earlier > most && request.way == CommandSource::Comment {
         let mut tx = app.store.write().await?;
         let detail = serde_json::to_string(&Refusal::TooMany { most })?;
-        tx.finish_request(&pending.id, entry, Outcome::Refused, &detail).await?;
+        tx.finish_request(&pending.id, entry, Outcome::Refused, &detail)
+            .await?;
         conclude::queue_next(&mut tx, pending).await?;
         return tx.commit().await;
     }
@@ -98,23 +110,31 @@ async fn carry_out(app: &App, pending: &PendingRequest, entry: &mut AuditEntry) 
     let verb = command.verb();
     let now = app.store.read().await?.now;
     entry.verb = Some(verb);
-    ensure!(verb.only_reads() || later(request.sent_at, MAX_DELAY) >= now, Refusal::TooOld);
+    ensure!(
+        verb.only_reads() || later(request.sent_at, MAX_DELAY) >= now,
+        Refusal::TooOld
+    );
     ensure!(!request.is_edited, Refusal::Edited);
 
     let subject;
     let done = match command {
-        Command::Help => {
-            CommandResult::Replied(Reply::Help(view::Help { is_in_slack: request.way != CommandSource::Comment }))
-        }
+        Command::Help => CommandResult::Replied(Reply::Help(view::Help {
+            is_in_slack: request.way != CommandSource::Comment,
+        })),
         Command::Link { word } => link::link(app, request, word.as_deref()).await?,
-        Command::Unlink => link::unlink(app, request, &authorize::asker(app, request, None).await?).await?,
+        Command::Unlink => {
+            link::unlink(app, request, &authorize::asker(app, request, None).await?).await?
+        }
         Command::Repo(command) => {
             let asker = authorize::asker(app, request, command.address.as_ref()).await?;
             subject = authorize::subject(app, request, command.address.as_ref(), &asker).await?;
             match &subject {
                 Some(subject) => {
-                    dispatch(&authorize::context(app, request, &command, &asker, subject, entry).await?, command)
-                        .await?
+                    dispatch(
+                        &authorize::context(app, request, &command, &asker, subject, entry).await?,
+                        command,
+                    )
+                    .await?
                 }
                 None => CommandResult::Replied(status::all_repos(app, verb, &asker).await?),
             }
@@ -125,7 +145,10 @@ async fn carry_out(app: &App, pending: &PendingRequest, entry: &mut AuditEntry) 
 
 async fn read(app: &App, request: &Request) -> Result<Reading> {
     let text = match &request.sealed_text {
-        Some(sealed) => &app.keys.open(sealed).context("the plan key has changed since the command was sent")?,
+        Some(sealed) => &app
+            .keys
+            .open(sealed)
+            .context("the plan key has changed since the command was sent")?,
         None => &request.text,
     };
     Ok(match (&request.sender, request.way) {
@@ -140,7 +163,9 @@ async fn read(app: &App, request: &Request) -> Result<Reading> {
 
 async fn dispatch<'a>(cmd: &CommandContext<'a>, command: RepoCommand) -> Result<CommandResult<'a>> {
     match command.action {
-        RepoAction::Plan { args } => plan::plan(cmd, engine_args::sealed(&args, &cmd.ctx.app.keys.current)).await,
+        RepoAction::Plan { args } => {
+            plan::plan(cmd, engine_args::sealed(&args, &cmd.ctx.app.keys.current)).await
+        }
         RepoAction::Apply(options) => apply::apply(cmd, &options).await,
         RepoAction::Promote => promote::promote(cmd).await,
         RepoAction::Refresh => apply::refresh(cmd).await,

@@ -67,12 +67,18 @@ pub fn slack_parts(renderer: &Renderer, reply: &Reply) -> Vec<Sections> {
 pub async fn send_reply(app: &App, id: &RequestId) -> Result<()> {
     loop {
         let mut tx = app.store.read().await?;
-        let Some((pending, parts)) = tx.answer(id).await? else { return Ok(()) };
+        let Some((pending, parts)) = tx.answer(id).await? else {
+            return Ok(());
+        };
         let is_late = later(pending.request.sent_at, MAX_DELAY * 2) < tx.now;
         drop(tx);
         let rest = match (parts.split_first(), pending.request.slack_sender()) {
             (Some((first, rest)), Some(sender)) if !is_late => {
-                match app.slack.post_ephemeral(pending.request.way, sender, first).await {
+                match app
+                    .slack
+                    .post_ephemeral(pending.request.way, sender, first)
+                    .await
+                {
                     Ok(()) => rest,
                     Err(error @ (RemoteError::Unavailable(_) | RemoteError::RateLimited(_))) => {
                         return Err(error.into());
@@ -94,8 +100,14 @@ pub async fn send_reply(app: &App, id: &RequestId) -> Result<()> {
 /// Tells someone that their command is not stored yet. It needs no database, and is tried once.
 pub async fn reply_busy(app: Arc<App>, request: Request) {
     if let Some(sender) = request.slack_sender()
-        && let Err(error) =
-            app.slack.post_ephemeral(request.way, sender, &app.renderer_for(None).slack_single(Template::Busy {})).await
+        && let Err(error) = app
+            .slack
+            .post_ephemeral(
+                request.way,
+                sender,
+                &app.renderer_for(None).slack_single(Template::Busy {}),
+            )
+            .await
     {
         tracing::warn!(%error, "cannot say that a command is not stored yet");
     }

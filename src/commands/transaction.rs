@@ -65,7 +65,10 @@ impl<'a> CommandTx<'a> {
     }
 
     pub fn name_projects<'p>(&mut self, projects: impl IntoIterator<Item = &'p Project>) {
-        let mut names: Vec<String> = projects.into_iter().map(|project| project.name.clone()).collect();
+        let mut names: Vec<String> = projects
+            .into_iter()
+            .map(|project| project.name.clone())
+            .collect();
         names.sort();
         names.dedup();
         self.projects = names.into_iter().collect();
@@ -74,7 +77,9 @@ impl<'a> CommandTx<'a> {
     pub async fn start(&mut self, rollout: Rollout, targets: &[NewTarget<'_>]) -> Result<()> {
         self.tx.add_rollout(&self.repo.id, &rollout).await?;
         for target in targets {
-            self.tx.add_target(&self.repo.id, &rollout.id, *target).await?;
+            self.tx
+                .add_target(&self.repo.id, &rollout.id, *target)
+                .await?;
         }
         self.name_projects(targets.iter().map(|target| target.project));
         self.tell_rollout(rollout).await
@@ -82,7 +87,11 @@ impl<'a> CommandTx<'a> {
 
     /// Begins another round of it, on the word of `asker` if that is to change.
     pub async fn start_round(&mut self, rollout: Rollout, asker: Option<&Actor>) -> Result<()> {
-        let rollout = Rollout { round: rollout.round + 1, asked_by: asker.cloned().or(rollout.asked_by), ..rollout };
+        let rollout = Rollout {
+            round: rollout.round + 1,
+            asked_by: asker.cloned().or(rollout.asked_by),
+            ..rollout
+        };
         self.tx.save_rollout(&rollout).await?;
         self.tell_rollout(rollout).await
     }
@@ -98,9 +107,19 @@ impl<'a> CommandTx<'a> {
         if let Some(tracked) = self.tx.pull_of(&rollout).await? {
             self.tell_pull(&tracked);
         }
-        let incident = self.tx.current_incident(&self.repo.id, &Subject::Rollout(rollout.id.clone())).await?;
-        if self.audience.rollouts.iter().all(|told| told.id != rollout.id) {
-            self.audience.incidents.extend(incident.map(|incident| incident.id));
+        let incident = self
+            .tx
+            .current_incident(&self.repo.id, &Subject::Rollout(rollout.id.clone()))
+            .await?;
+        if self
+            .audience
+            .rollouts
+            .iter()
+            .all(|told| told.id != rollout.id)
+        {
+            self.audience
+                .incidents
+                .extend(incident.map(|incident| incident.id));
             self.audience.rollouts.push(rollout);
         }
         Ok(())

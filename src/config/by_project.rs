@@ -37,7 +37,13 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for EitherForm<T> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
         let everything = Glob::try_from("**".to_owned()).map_err(A::Error::custom)?;
-        Ok(ByProject([(everything, Deserialize::deserialize(SeqAccessDeserializer::new(list))?)].into()))
+        Ok(ByProject(
+            [(
+                everything,
+                Deserialize::deserialize(SeqAccessDeserializer::new(list))?,
+            )]
+            .into(),
+        ))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, lists: A) -> Result<Self::Value, A::Error> {

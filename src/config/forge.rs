@@ -67,7 +67,11 @@ impl ForgeKind {
 
 impl ForgeSettings {
     pub fn url(&self) -> &str {
-        self.url.as_ref().map(HttpUrl::as_str).or(self.kind.usual_url()).unwrap_or_default()
+        self.url
+            .as_ref()
+            .map(HttpUrl::as_str)
+            .or(self.kind.usual_url())
+            .unwrap_or_default()
     }
 
     pub fn token(&self) -> anyhow::Result<&Secret> {
@@ -76,7 +80,10 @@ impl ForgeSettings {
 
     /// Its token, or the key of its App.
     pub fn credential(&self) -> Option<&str> {
-        self.token.as_ref().map(Secret::expose).or(self.key().map(PrivateKey::expose))
+        self.token
+            .as_ref()
+            .map(Secret::expose)
+            .or(self.key().map(PrivateKey::expose))
     }
 
     /// The id and key of a GitHub App, which stands in for a token.
@@ -90,8 +97,16 @@ impl ForgeSettings {
 
     /// A key's first and last lines are those of every key, so they are no secret.
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
-        let key = self.key().into_iter().flat_map(|key| key.expose().lines()).filter(|line| !line.starts_with('-'));
-        self.token.iter().chain(&self.webhook_secret).map(Secret::expose).chain(key)
+        let key = self
+            .key()
+            .into_iter()
+            .flat_map(|key| key.expose().lines())
+            .filter(|line| !line.starts_with('-'));
+        self.token
+            .iter()
+            .chain(&self.webhook_secret)
+            .map(Secret::expose)
+            .chain(key)
     }
 }
 
@@ -108,11 +123,22 @@ impl TryFrom<String> for PrivateKey {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let text = text.replace("\\r", " ").replace("\\n", " ");
         match text.split("-----").collect::<Vec<_>>()[..] {
-            [_, begin @ ("BEGIN RSA PRIVATE KEY" | "BEGIN PRIVATE KEY"), body, end, _] => {
+            [
+                _,
+                begin @ ("BEGIN RSA PRIVATE KEY" | "BEGIN PRIVATE KEY"),
+                body,
+                end,
+                _,
+            ] => {
                 let lines = body.split_whitespace().collect::<Vec<_>>().join("\n");
-                Ok(Self { pem: format!("-----{begin}-----\n{lines}\n-----{end}-----\n").into(), file: None })
+                Ok(Self {
+                    pem: format!("-----{begin}-----\n{lines}\n-----{end}-----\n").into(),
+                    file: None,
+                })
             }
-            _ => Err("this is not the whole of the .pem file that GitHub gave you; a path goes in `private_key_file`"),
+            _ => Err(
+                "this is not the whole of the .pem file that GitHub gave you; a path goes in `private_key_file`",
+            ),
         }
     }
 }
@@ -120,11 +146,15 @@ impl TryFrom<String> for PrivateKey {
 fn key_in_file<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<PrivateKey>, D::Error> {
     let path = String::deserialize(deserializer)?;
     if path.contains("-----") {
-        return Err(D::Error::custom("write the path of the key's file; the key itself goes in `private_key`"));
+        return Err(D::Error::custom(
+            "write the path of the key's file; the key itself goes in `private_key`",
+        ));
     }
-    let bytes =
-        std::fs::read(path.trim()).map_err(|error| D::Error::custom(format!("cannot read the file: {error}")))?;
-    let key = text::decode(&bytes).ok().and_then(|text| text.try_into().ok());
+    let bytes = std::fs::read(path.trim())
+        .map_err(|error| D::Error::custom(format!("cannot read the file: {error}")))?;
+    let key = text::decode(&bytes)
+        .ok()
+        .and_then(|text| text.try_into().ok());
     key.map(|key| Some(PrivateKey { file: Some(path.trim().into()), ..key })).ok_or_else(|| {
         D::Error::custom("the file holds no whole, unencrypted private key; use the .pem file that GitHub gave you")
     })
@@ -133,7 +163,9 @@ fn key_in_file<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Priv
 /// From a variable, it comes as text.
 fn app_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
     let value = serde_json::Value::deserialize(deserializer)?;
-    let id = value.as_u64().or_else(|| value.as_str()?.trim().parse().ok());
+    let id = value
+        .as_u64()
+        .or_else(|| value.as_str()?.trim().parse().ok());
     id.filter(|id| *id > 0)
         .map(Some)
         .ok_or_else(|| D::Error::custom("use the number that the App's page shows as App ID"))

@@ -45,7 +45,10 @@ use crate::util::redact::Secrets;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    #[serde(default = "default_listen", deserialize_with = "values::listen_address")]
+    #[serde(
+        default = "default_listen",
+        deserialize_with = "values::listen_address"
+    )]
     pub listen: SocketAddr,
     #[serde(default = "default_data_dir")]
     pub data_dir: PathBuf,
@@ -156,19 +159,30 @@ pub struct UserSettings {
 impl Settings {
     /// The first `[[repo]]` that matches.
     pub fn repo(&self, name: &RepoName) -> Option<&RepoSettings> {
-        self.repos.iter().find(|repo| repo.forge == name.forge && repo.name.matches(&name.path))
+        self.repos
+            .iter()
+            .find(|repo| repo.forge == name.forge && repo.name.matches(&name.path))
     }
 
     /// The repositories that are named outright, and so are known before any webhook tells of them.
     pub fn named_repos(&self) -> impl Iterator<Item = RepoName> {
-        self.repos.iter().filter_map(|repo| RepoName::new(&repo.forge, repo.name.as_str()))
+        self.repos
+            .iter()
+            .filter_map(|repo| RepoName::new(&repo.forge, repo.name.as_str()))
     }
 
     /// The forges whose repositories are listed, to find those that a glob matches.
     pub fn forges_to_search(&self) -> impl Iterator<Item = &ForgeSettings> {
-        let has_glob = |name: &str| self.repos.iter().any(|repo| repo.forge == name && !repo.name.is_literal());
+        let has_glob = |name: &str| {
+            self.repos
+                .iter()
+                .any(|repo| repo.forge == name && !repo.name.is_literal())
+        };
         self.forges.iter().filter(move |forge| {
-            forge.list_repositories.unwrap_or(forge.webhook_secret.is_none()) && has_glob(&forge.name)
+            forge
+                .list_repositories
+                .unwrap_or(forge.webhook_secret.is_none())
+                && has_glob(&forge.name)
         })
     }
 
@@ -181,19 +195,29 @@ impl Settings {
     }
 
     pub fn alerts_channel<'a>(&'a self, repo: &'a RepoSettings) -> &'a ChannelId {
-        repo.alerts_channel.as_ref().or(self.slack.alerts_channel.as_ref()).unwrap_or(self.channel(repo))
+        repo.alerts_channel
+            .as_ref()
+            .or(self.slack.alerts_channel.as_ref())
+            .unwrap_or(self.channel(repo))
     }
 
     /// Every channel that may be posted in.
     pub fn channels(&self) -> BTreeSet<&ChannelId> {
         let routes = self.repos.iter().flat_map(RepoSettings::routes);
         let routed = routes.flat_map(|route| route.channel.iter().chain(&route.alerts_channel));
-        self.repos.iter().flat_map(|repo| [self.channel(repo), self.alerts_channel(repo)]).chain(routed).collect()
+        self.repos
+            .iter()
+            .flat_map(|repo| [self.channel(repo), self.alerts_channel(repo)])
+            .chain(routed)
+            .collect()
     }
 
     pub fn slack_user(&self, forge: &str, login: &str) -> Option<&SlackUserId> {
-        let is_linked =
-            |user: &&UserSettings| user.logins.get(forge).is_some_and(|own| own.eq_ignore_ascii_case(login));
+        let is_linked = |user: &&UserSettings| {
+            user.logins
+                .get(forge)
+                .is_some_and(|own| own.eq_ignore_ascii_case(login))
+        };
         self.users.iter().find(is_linked).map(|user| &user.slack)
     }
 
@@ -207,17 +231,37 @@ impl Settings {
 
     /// The files that no engine may read, apart from those in `data_dir`.
     pub fn private_files(&self) -> impl Iterator<Item = &PathBuf> {
-        let keys = self.forges.iter().filter_map(|forge| forge.private_key_file.as_ref()?.file.as_ref());
+        let keys = self
+            .forges
+            .iter()
+            .filter_map(|forge| forge.private_key_file.as_ref()?.file.as_ref());
         self.files.iter().chain(keys).chain(&self.engine.hidden)
     }
 
     /// Planwire's own credentials, which no engine should see or print.
     pub fn own_secrets(&self) -> Secrets {
-        let SlackSettings { bot_token, signing_secret, app_token, .. } = &self.slack;
-        let optional = [&self.database_url, &self.plan_key, signing_secret, app_token].into_iter().flatten();
+        let SlackSettings {
+            bot_token,
+            signing_secret,
+            app_token,
+            ..
+        } = &self.slack;
+        let optional = [
+            &self.database_url,
+            &self.plan_key,
+            signing_secret,
+            app_token,
+        ]
+        .into_iter()
+        .flatten();
         let mut secrets = Secrets::default();
-        optional.chain([bot_token]).for_each(|secret| secrets.add(secret.expose()));
-        self.forges.iter().flat_map(ForgeSettings::secrets).for_each(|secret| secrets.add(secret));
+        optional
+            .chain([bot_token])
+            .for_each(|secret| secrets.add(secret.expose()));
+        self.forges
+            .iter()
+            .flat_map(ForgeSettings::secrets)
+            .for_each(|secret| secrets.add(secret));
         secrets
     }
 }
@@ -255,7 +299,10 @@ impl GitCredential {
     pub fn remote(&self) -> GitRemote {
         GitRemote {
             url: format!("{}/", self.url),
-            username: self.username.clone().unwrap_or_else(|| GitRemote::TOKEN_USER.to_owned()),
+            username: self
+                .username
+                .clone()
+                .unwrap_or_else(|| GitRemote::TOKEN_USER.to_owned()),
             token: self.token.expose().into(),
         }
     }

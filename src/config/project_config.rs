@@ -13,15 +13,27 @@ impl RepoSettings {
     /// To apply these from an open pull.
     pub fn approvals_needed<'a>(&self, projects: impl IntoIterator<Item = &'a Project>) -> usize {
         let needs_any = |it: &Project| self.holds(&it.config.rules, Override::ApplyRequirements);
-        let needed = projects.into_iter().map(|it| if needs_any(it) { self.required_approvals.max(1) } else { 0 });
+        let needed = projects.into_iter().map(|it| {
+            if needs_any(it) {
+                self.required_approvals.max(1)
+            } else {
+                0
+            }
+        });
         needed.max().unwrap_or(self.required_approvals)
     }
 
     pub fn plan_needs(&self, project: &Project, requirement: Requirement) -> bool {
         let rules = &project.config.rules;
-        let wish =
-            if requirement == Requirement::Approved { rules.plan_needs_approval } else { rules.plan_needs_mergeable };
-        wish.holds(self.plan_requirements.contains(&requirement), self.allows(Override::PlanRequirements))
+        let wish = if requirement == Requirement::Approved {
+            rules.plan_needs_approval
+        } else {
+            rules.plan_needs_mergeable
+        };
+        wish.holds(
+            self.plan_requirements.contains(&requirement),
+            self.allows(Override::PlanRequirements),
+        )
     }
 
     pub fn locks_on_plan(&self, project: &Project) -> bool {
@@ -30,18 +42,33 @@ impl RepoSettings {
 
     /// The paths whose values need not be the reviewed ones.
     pub fn volatile(&self, project: &Project) -> Vec<VolatilePath> {
-        let on_server = self.volatile.0.iter().filter(|(glob, _)| glob.matches_project(&project.key));
-        let own = project.config.volatile.iter().filter(|_| self.allows(Override::Volatile));
-        on_server.flat_map(|(_, paths)| paths).chain(own).cloned().collect()
+        let on_server = self
+            .volatile
+            .0
+            .iter()
+            .filter(|(glob, _)| glob.matches_project(&project.key));
+        let own = project
+            .config
+            .volatile
+            .iter()
+            .filter(|_| self.allows(Override::Volatile));
+        on_server
+            .flat_map(|(_, paths)| paths)
+            .chain(own)
+            .cloned()
+            .collect()
     }
 
     /// Once all of these are applied.
     pub fn merges_by_itself<'a>(&self, mut projects: impl Iterator<Item = &'a Project>) -> bool {
-        projects.all(|it| !self.holds(&it.config.rules, Override::Automerge)) && self.may_automerge()
+        projects.all(|it| !self.holds(&it.config.rules, Override::Automerge))
+            && self.may_automerge()
     }
 
     pub fn may_automerge(&self) -> bool {
-        !self.is_shadow() && self.apply_before_merge && (self.automerge || self.allows(Override::Automerge))
+        !self.is_shadow()
+            && self.apply_before_merge
+            && (self.automerge || self.allows(Override::Automerge))
     }
 
     /// Names each key with which the file would loosen a rule, and may not.
@@ -53,7 +80,10 @@ impl RepoSettings {
                 (rules.plan_needs_approval, Requirement::Approved),
                 (rules.plan_needs_mergeable, Requirement::Mergeable),
             ];
-            if of_plans.iter().any(|(wish, what)| *wish == Toggle::Off && self.plan_needs(project, *what)) {
+            if of_plans
+                .iter()
+                .any(|(wish, what)| *wish == Toggle::Off && self.plan_needs(project, *what))
+            {
                 keys.insert("plan_requirements");
             }
             if !project.config.volatile.is_empty() && !self.allows(Override::Volatile) {
@@ -64,10 +94,20 @@ impl RepoSettings {
                 ("repo_locks", Override::RepoLocks),
                 ("automerge", Override::Automerge),
             ];
-            let is_overruled = |rule| self.sides(rules, rule).0 == Toggle::Off && self.holds(rules, rule);
-            keys.extend(others.into_iter().filter(|(_, rule)| is_overruled(*rule)).map(|(key, _)| key));
+            let is_overruled =
+                |rule| self.sides(rules, rule).0 == Toggle::Off && self.holds(rules, rule);
+            keys.extend(
+                others
+                    .into_iter()
+                    .filter(|(_, rule)| is_overruled(*rule))
+                    .map(|(key, _)| key),
+            );
         }
-        let note = |key| format!("`{key}` is looser than the server's rule, and is not among its `allowed_overrides`");
+        let note = |key| {
+            format!(
+                "`{key}` is looser than the server's rule, and is not among its `allowed_overrides`"
+            )
+        };
         keys.into_iter().map(note).collect()
     }
 
@@ -80,7 +120,8 @@ impl RepoSettings {
         let tools = &project.config.tools;
         let usual = self.workflow.as_deref().unwrap_or(DEFAULT_WORKFLOW);
         let name = tools.workflow.as_deref().unwrap_or(usual);
-        let is_listed = self.allowed_workflows.is_empty() || self.allowed_workflows.iter().any(|it| it == name);
+        let is_listed =
+            self.allowed_workflows.is_empty() || self.allowed_workflows.iter().any(|it| it == name);
         let refusal = match (&tools.own_workflow, on_server.get(name)) {
             (None, found) if name == usual => return Ok(found),
             _ if !self.allows(Override::Workflow) => {
@@ -88,10 +129,17 @@ impl RepoSettings {
             }
             (Some(own), _) if self.allow_custom_workflows => return Ok(Some(own)),
             (Some(_), _) => {
-                "is defined in the repository, which takes `allow_custom_workflows` on the server".to_owned()
+                "is defined in the repository, which takes `allow_custom_workflows` on the server"
+                    .to_owned()
             }
             (None, None) if name != DEFAULT_WORKFLOW => {
-                format!("is not defined; {}", suggest(name, &on_server.keys().map(String::as_str).collect::<Vec<_>>()))
+                format!(
+                    "is not defined; {}",
+                    suggest(
+                        name,
+                        &on_server.keys().map(String::as_str).collect::<Vec<_>>()
+                    )
+                )
             }
             (None, found) if is_listed => return Ok(found),
             (None, _) => "is not among the server's `allowed_workflows`".to_owned(),
@@ -111,10 +159,14 @@ impl RepoSettings {
     /// The repository's and the server's, for an override that stands for one rule.
     fn sides(&self, rules: &ProjectRules, rule: Override) -> (Toggle, bool) {
         match rule {
-            Override::ApplyRequirements => (rules.apply_needs_approval, self.required_approvals > 0),
+            Override::ApplyRequirements => {
+                (rules.apply_needs_approval, self.required_approvals > 0)
+            }
             Override::RepoLocks => (rules.locks_on_plan, self.lock_on == LockOn::Plan),
             Override::Automerge => (rules.is_merged_by_hand, !self.automerge),
-            Override::Workflow | Override::PlanRequirements | Override::Volatile => (Toggle::AsOnServer, false),
+            Override::Workflow | Override::PlanRequirements | Override::Volatile => {
+                (Toggle::AsOnServer, false)
+            }
         }
     }
 }

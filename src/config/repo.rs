@@ -189,7 +189,11 @@ impl RepoSettings {
     }
 
     pub fn other_names(&self) -> &[String] {
-        if self.is_shadow() { &[] } else { &self.answers_to }
+        if self.is_shadow() {
+            &[]
+        } else {
+            &self.answers_to
+        }
     }
 
     pub fn no_op(&self) -> Option<&no_op::NoOpRule> {
@@ -213,16 +217,22 @@ impl RepoSettings {
 
     pub fn watches_for_drift(&self, project: &ProjectKey) -> bool {
         let is_listed = |globs: &Vec<Glob>| globs.iter().any(|glob| glob.matches_project(project));
-        self.drift_every.is_some() && self.is_live(project) && self.drift_projects.as_ref().is_none_or(is_listed)
+        self.drift_every.is_some()
+            && self.is_live(project)
+            && self.drift_projects.as_ref().is_none_or(is_listed)
     }
 
     pub fn confirms_destroys(&self, project: &ProjectKey) -> bool {
-        self.confirm_destroys.iter().any(|glob| glob.matches_project(project))
+        self.confirm_destroys
+            .iter()
+            .any(|glob| glob.matches_project(project))
     }
 
     /// Whether whoever caused a held destroy may confirm it too.
     pub fn lets_one_confirm(&self, project: &ProjectKey) -> bool {
-        self.self_confirm.iter().any(|glob| glob.matches_project(project))
+        self.self_confirm
+            .iter()
+            .any(|glob| glob.matches_project(project))
     }
 
     pub fn digest_at(&self) -> Option<no_op::TimeOfDay> {
@@ -240,15 +250,25 @@ impl RepoSettings {
 
     /// Everyone who is on a list, or owns a policy.
     pub fn principals(&self) -> impl Iterator<Item = &Principal> {
-        let lists = [&self.allow_apply, &self.allow_force_unlock, &self.allow_emergency];
+        let lists = [
+            &self.allow_apply,
+            &self.allow_force_unlock,
+            &self.allow_emergency,
+        ];
         let listed = lists.into_iter().flat_map(|list| list.0.values().flatten());
         listed.chain(self.policies.iter().flat_map(|policy| &policy.owners))
     }
 
     /// A setting of the longest route that has it and matches the project.
     pub fn routed<T>(&self, project: &ProjectKey, setting: fn(&Route) -> &Option<T>) -> Option<&T> {
-        let matching = self.route.iter().rev().filter(|(glob, _)| glob.matches_project(project));
-        matching.filter_map(|(_, route)| setting(route).as_ref()).next()
+        let matching = self
+            .route
+            .iter()
+            .rev()
+            .filter(|(glob, _)| glob.matches_project(project));
+        matching
+            .filter_map(|(_, route)| setting(route).as_ref())
+            .next()
     }
 
     pub fn routes(&self) -> impl Iterator<Item = &Route> {
@@ -270,12 +290,19 @@ impl RepoSettings {
 
     /// `plan_env` with `apply_env` over it.
     pub fn apply_env(&self, project: &ProjectKey) -> BTreeMap<String, SecretString> {
-        variables_for(&self.plan_env, project).chain(variables_for(&self.apply_env, project)).collect()
+        variables_for(&self.plan_env, project)
+            .chain(variables_for(&self.apply_env, project))
+            .collect()
     }
 }
 
-fn variables_for(env: &ProjectEnv, project: &ProjectKey) -> impl Iterator<Item = (String, SecretString)> {
-    env.iter().filter(|(glob, _)| glob.matches_project(project)).flat_map(|(_, variables)| variables.clone())
+fn variables_for(
+    env: &ProjectEnv,
+    project: &ProjectKey,
+) -> impl Iterator<Item = (String, SecretString)> {
+    env.iter()
+        .filter(|(glob, _)| glob.matches_project(project))
+        .flat_map(|(_, variables)| variables.clone())
 }
 
 fn one() -> usize {

@@ -27,7 +27,11 @@ const REFERENCE: [(&str, &str, &str); 12] = [
     ("Settings", "configuration", "Server"),
     ("SlackSettings", "configuration", "[slack]"),
     ("EngineSettings", "configuration", "[engine]"),
-    ("GitCredential", "configuration", "[[engine.git_credential]]"),
+    (
+        "GitCredential",
+        "configuration",
+        "[[engine.git_credential]]",
+    ),
     ("Limits", "configuration", "[limits]"),
     ("ForgeSettings", "configuration", "[[forge]]"),
     ("RepoSettings", "configuration", "[[repo]]"),
@@ -105,10 +109,16 @@ fn workflow() -> Value {
     let output = json!({"anyOf": [
         {"enum": ["show", "hide", "strip_refreshing"]}, table(json!({"filter_regex": text()}), &["filter_regex"]),
     ]});
-    let script = with_script(json!({"command": scalar(), "output": one_or_more(output)}), &["command"]);
+    let script = with_script(
+        json!({"command": scalar(), "output": one_or_more(output)}),
+        &["command"],
+    );
     let script = json!({"anyOf": [scalar(), script]});
     let engine = or_null(table(json!({"extra_args": one_or_more(scalar())}), &[]));
-    let env = with_script(json!({"name": scalar(), "value": scalar(), "command": scalar()}), &["name"]);
+    let env = with_script(
+        json!({"name": scalar(), "value": scalar(), "command": scalar()}),
+        &["name"],
+    );
     let step = json!({"anyOf": [{"enum": ["init", "plan", "apply", "show"]}, {
         "type": "object", "minProperties": 1, "maxProperties": 1, "additionalProperties": false,
         "patternProperties": {"^(init|plan|apply|show)$": engine, "^(run|multienv)$": script, "^env$": env},
@@ -137,11 +147,21 @@ fn described(page: &str, heading: &str) -> BTreeMap<String, String> {
             Event::End(TagEnd::Heading(_)) => current = text.replace('`', ""),
             Event::End(TagEnd::TableCell) => cells.push(text.clone()),
             Event::End(TagEnd::TableRow) if current == heading => {
-                let [keys, default, meaning] = &cells[..] else { continue };
-                let default =
-                    if default.starts_with("required") { String::new() } else { format!(" Default: {default}.") };
+                let [keys, default, meaning] = &cells[..] else {
+                    continue;
+                };
+                let default = if default.starts_with("required") {
+                    String::new()
+                } else {
+                    format!(" Default: {default}.")
+                };
                 for key in keys.split('`').skip(1).step_by(2) {
-                    let key = key.trim_matches(['[', ']']).trim_end_matches(".NAME").rsplit('.').next().unwrap();
+                    let key = key
+                        .trim_matches(['[', ']'])
+                        .trim_end_matches(".NAME")
+                        .rsplit('.')
+                        .next()
+                        .unwrap();
                     found.insert(key.to_owned(), format!("{meaning}.{default}"));
                 }
             }
@@ -153,25 +173,49 @@ fn described(page: &str, heading: &str) -> BTreeMap<String, String> {
 
 /// Draft 7 is the latest that the editors' plug-ins for both formats know.
 fn generated<T: JsonSchema>(title: &str) -> Value {
-    let mut root = SchemaSettings::draft07().into_generator().into_root_schema_for::<T>().to_value();
+    let mut root = SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value();
     root["title"] = json!(title);
     let mut definitions = root["definitions"].take();
-    let named = definitions.as_object_mut().unwrap().iter_mut().map(|(name, schema)| (name.clone(), schema));
+    let named = definitions
+        .as_object_mut()
+        .unwrap()
+        .iter_mut()
+        .map(|(name, schema)| (name.clone(), schema));
     for (name, schema) in named.chain([(T::schema_name().into_owned(), &mut root)]) {
         // The comments in the code are for its maintainers.
         schema.as_object_mut().unwrap().remove("description");
         if let Some(variants) = schema.get("oneOf").and_then(Value::as_array) {
-            let words =
-                variants.iter().flat_map(|it| it["enum"].as_array().cloned().unwrap_or(vec![it["const"].clone()]));
+            let words = variants.iter().flat_map(|it| {
+                it["enum"]
+                    .as_array()
+                    .cloned()
+                    .unwrap_or(vec![it["const"].clone()])
+            });
             *schema = json!({"enum": words.collect::<Vec<_>>()});
         }
         if schema.get("enum").is_some() {
             *schema = json!({"anyOf": [schema.take(), {"type": "string", "pattern": r"\$\{"}]});
         }
-        let place = REFERENCE.iter().find(|(kind, ..)| *kind == name || (name == "Declared" && *kind == "Manifest"));
-        let words = place.map(|(_, page, heading)| described(page, heading)).unwrap_or_default();
-        for (key, value) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
-            value["description"] = json!(words.get(key).unwrap_or_else(|| panic!("the manual lacks {name}.{key}")));
+        let place = REFERENCE
+            .iter()
+            .find(|(kind, ..)| *kind == name || (name == "Declared" && *kind == "Manifest"));
+        let words = place
+            .map(|(_, page, heading)| described(page, heading))
+            .unwrap_or_default();
+        for (key, value) in schema
+            .get_mut("properties")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flatten()
+        {
+            value["description"] = json!(
+                words
+                    .get(key)
+                    .unwrap_or_else(|| panic!("the manual lacks {name}.{key}"))
+            );
         }
     }
     root["definitions"] = definitions;
@@ -179,7 +223,10 @@ fn generated<T: JsonSchema>(title: &str) -> Value {
 }
 
 fn published() -> [(&'static str, Value); 2] {
-    [("server", generated::<Settings>("planwire.toml")), ("repository", generated::<Manifest>("planwire.yaml"))]
+    [
+        ("server", generated::<Settings>("planwire.toml")),
+        ("repository", generated::<Manifest>("planwire.yaml")),
+    ]
 }
 
 #[test]
@@ -191,7 +238,10 @@ fn the_published_schemas_follow_the_code_and_the_manual_has_every_key() {
             std::fs::write(&path, &text).unwrap();
         }
         let stored: Value = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
-        assert!(stored == schema, "schemas/{name}.json is out of date; run `UPDATE_SCHEMAS=1 scripts/test schema`");
+        assert!(
+            stored == schema,
+            "schemas/{name}.json is out of date; run `UPDATE_SCHEMAS=1 scripts/test schema`"
+        );
     }
 }
 
@@ -209,13 +259,34 @@ fn the_servers_schema_agrees_with_its_parser_on_the_forms_written_by_hand() {
                 [[repo]]\nforge = 'f'\nname = 'a/b'\n";
     let cases = [
         (true, ""),
-        (true, "stages = ['dev/**', { projects = ['prod/**'], confirm = true, name = 'prod' }]"),
-        (true, "allow_apply = ['acme/ops']\nallow_force_unlock.'prod/**' = ['root']"),
-        (true, "before = ['make', { run = 'make', commands = 'plan', shell = 'bash', shellArgs = ['-ec'] }]"),
-        (true, "mode = 'shadow'\nroute.'a' = { channel = 'C2' }\nplan_env.'**' = { A = 'b' }"),
-        (true, "[workflow.w]\nplan.steps = ['init', { plan = { extra_args = ['-x'] } }, { run = 'ls' }]"),
-        (true, "[workflow.w]\napply.steps = [{ env = { name = 'A', value = 1 } }, { multienv = 'ls' }]"),
-        (true, "[workflow.w]\nplan.steps = [{ run = { command = 'ls', output = ['hide', { filter_regex = 'a' }] } }]"),
+        (
+            true,
+            "stages = ['dev/**', { projects = ['prod/**'], confirm = true, name = 'prod' }]",
+        ),
+        (
+            true,
+            "allow_apply = ['acme/ops']\nallow_force_unlock.'prod/**' = ['root']",
+        ),
+        (
+            true,
+            "before = ['make', { run = 'make', commands = 'plan', shell = 'bash', shellArgs = ['-ec'] }]",
+        ),
+        (
+            true,
+            "mode = 'shadow'\nroute.'a' = { channel = 'C2' }\nplan_env.'**' = { A = 'b' }",
+        ),
+        (
+            true,
+            "[workflow.w]\nplan.steps = ['init', { plan = { extra_args = ['-x'] } }, { run = 'ls' }]",
+        ),
+        (
+            true,
+            "[workflow.w]\napply.steps = [{ env = { name = 'A', value = 1 } }, { multienv = 'ls' }]",
+        ),
+        (
+            true,
+            "[workflow.w]\nplan.steps = [{ run = { command = 'ls', output = ['hide', { filter_regex = 'a' }] } }]",
+        ),
         (false, "apply_on_merg = true"),
         (false, "apply_on_merge = 'yes'"),
         (false, "mode = 'shadows'"),
@@ -223,21 +294,35 @@ fn the_servers_schema_agrees_with_its_parser_on_the_forms_written_by_hand() {
         (false, "allow_apply = 'root'"),
         (false, "before = [{ command = 'make' }]"),
         (false, "[workflow.w]\nplan.steps = ['lint']"),
-        (false, "[workflow.w]\nplan.steps = [{ run = 'ls', init = {} }]"),
+        (
+            false,
+            "[workflow.w]\nplan.steps = [{ run = 'ls', init = {} }]",
+        ),
         (false, "[workflow.w]\nimport.steps = ['init']"),
     ];
     let [(_, schema), _] = published();
     for (is_valid, more) in cases {
         let text = format!("{base}{more}");
-        let parses = super::parse(&text, &[("KIND".to_owned(), "github".to_owned())].into()).is_ok();
-        assert_eq!([parses, accepts(&schema, &toml::from_str(&text).unwrap())], [is_valid; 2], "{more}");
+        let parses =
+            super::parse(&text, &[("KIND".to_owned(), "github".to_owned())].into()).is_ok();
+        assert_eq!(
+            [parses, accepts(&schema, &toml::from_str(&text).unwrap())],
+            [is_valid; 2],
+            "{more}"
+        );
     }
 }
 
 #[test]
 fn the_repositorys_schema_takes_the_manuals_example_and_no_unknown_key() {
     let page = std::fs::read_to_string(file("docs/repositories.md")).unwrap();
-    let example = page.split("```yaml").nth(1).unwrap().split("```").next().unwrap();
+    let example = page
+        .split("```yaml")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
     let [_, (_, schema)] = published();
     let cases = [
         (true, example),
@@ -248,6 +333,10 @@ fn the_repositorys_schema_takes_the_manuals_example_and_no_unknown_key() {
         (false, "version: 2"),
     ];
     for (is_valid, text) in cases {
-        assert_eq!(accepts(&schema, &serde_saphyr::from_str(text).unwrap()), is_valid, "{text}");
+        assert_eq!(
+            accepts(&schema, &serde_saphyr::from_str(text).unwrap()),
+            is_valid,
+            "{text}"
+        );
     }
 }

@@ -57,20 +57,40 @@ impl SlackApp {
             public_url: settings.public_url.clone(),
             uses_socket: settings.slack.app_token.is_some(),
             listens: settings.slack.listens(),
-            hears_replies: settings.repos.iter().any(|repo| repo.mirror == MirrorMode::Both),
+            hears_replies: settings
+                .repos
+                .iter()
+                .any(|repo| repo.mirror == MirrorMode::Both),
             reads_emails: settings.forges.iter().any(|forge| forge.link_by_email),
         }
     }
 
     /// With no file, it is the app of a new set-up.
     pub fn load(file: Option<&Path>, variables: &Variables) -> Result<Self> {
-        let Some(file) = load::chosen(file) else { return Ok(Self::default()) };
-        let Outline { command_name, public_url, slack, forge, repo } = load::outline(file)?;
+        let Some(file) = load::chosen(file) else {
+            return Ok(Self::default());
+        };
+        let Outline {
+            command_name,
+            public_url,
+            slack,
+            forge,
+            repo,
+        } = load::outline(file)?;
         let mistake = |key: &str, message: &str| anyhow!("{}: {key}: {message}", file.display());
-        let expand = |key, text: String| Expansion::of(variables).expand(&text, false).map_err(|it| mistake(key, &it));
-        let url = |text| HttpUrl::try_from(expand("public_url", text)?).map_err(|it| mistake("public_url", it));
+        let expand = |key, text: String| {
+            Expansion::of(variables)
+                .expand(&text, false)
+                .map_err(|it| mistake(key, &it))
+        };
+        let url = |text| {
+            HttpUrl::try_from(expand("public_url", text)?).map_err(|it| mistake("public_url", it))
+        };
         Ok(Self {
-            command_name: expand("command_name", command_name.unwrap_or_else(|| DEFAULT_NAME.to_owned()))?,
+            command_name: expand(
+                "command_name",
+                command_name.unwrap_or_else(|| DEFAULT_NAME.to_owned()),
+            )?,
             public_url: public_url.map(url).transpose()?,
             uses_socket: slack.app_token.is_some(),
             listens: slack.app_token.or(slack.signing_secret).is_some(),

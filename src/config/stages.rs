@@ -26,7 +26,12 @@ struct StageForms;
 struct GlobForms;
 
 pub fn stages<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Stages, D::Error> {
-    Ok(Stages(Vec::<Written>::deserialize(deserializer)?.into_iter().map(|written| written.0).collect()))
+    Ok(Stages(
+        Vec::<Written>::deserialize(deserializer)?
+            .into_iter()
+            .map(|written| written.0)
+            .collect(),
+    ))
 }
 
 fn globs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Glob>, D::Error> {
@@ -35,10 +40,19 @@ fn globs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Glob>, D::Err
 
 impl<'de> Deserialize<'de> for Written {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Table { name, projects, confirm } = deserializer.deserialize_any(StageForms)?;
-        let first =
-            projects.first().ok_or_else(|| D::Error::custom("a stage needs at least one glob in `projects`"))?;
-        Ok(Self(StageRule { name: name.unwrap_or_else(|| first.as_str().to_owned()), projects, confirm }))
+        let Table {
+            name,
+            projects,
+            confirm,
+        } = deserializer.deserialize_any(StageForms)?;
+        let first = projects
+            .first()
+            .ok_or_else(|| D::Error::custom("a stage needs at least one glob in `projects`"))?;
+        Ok(Self(StageRule {
+            name: name.unwrap_or_else(|| first.as_str().to_owned()),
+            projects,
+            confirm,
+        }))
     }
 }
 
@@ -46,11 +60,17 @@ impl<'de> Visitor<'de> for StageForms {
     type Value = Table;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(r#"a project glob, or a table such as { projects = "prod/**", confirm = true }"#)
+        f.write_str(
+            r#"a project glob, or a table such as { projects = "prod/**", confirm = true }"#,
+        )
     }
 
     fn visit_str<E: Error>(self, glob: &str) -> Result<Table, E> {
-        Ok(Table { name: None, projects: GlobForms.visit_str(glob)?, confirm: false })
+        Ok(Table {
+            name: None,
+            projects: GlobForms.visit_str(glob)?,
+            confirm: false,
+        })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Table, A::Error> {

@@ -27,21 +27,39 @@ impl ConfigTemplate {
     pub fn toml(&self) -> Result<String> {
         let text = self.unchecked();
         let secrets = Self::SECRETS.map(|name| (name.to_owned(), "unset".to_owned()));
-        parse(&text, &secrets.into()).map_err(|mistake| anyhow!("{}: {}", mistake.key, mistake.message))?;
+        parse(&text, &secrets.into())
+            .map_err(|mistake| anyhow!("{}: {}", mistake.key, mistake.message))?;
         Ok(text)
     }
 
     fn unchecked(&self) -> String {
         let [bot_token, app_token, forge_token] = Self::SECRETS;
         let kind = self.forge.name();
-        let [url, repo, channel] = [self.forge_url.as_str(), &self.repo, &self.channel.0].map(Value::from);
+        let [url, repo, channel] =
+            [self.forge_url.as_str(), &self.repo, &self.channel.0].map(Value::from);
         let list = |items: &[String]| (!items.is_empty()).then(|| items.to_vec());
-        let public_url = key("public_url", self.public_url.as_ref().map(HttpUrl::as_str), "https://planwire.example");
-        let alerts = key("alerts_channel", self.alerts_channel.as_ref().map(|id| id.0.as_str()), "C0987654321");
-        let api_url = key("api_url", self.slack_api_url.as_ref().map(HttpUrl::as_str), "https://slack.com/api");
+        let public_url = key(
+            "public_url",
+            self.public_url.as_ref().map(HttpUrl::as_str),
+            "https://planwire.example",
+        );
+        let alerts = key(
+            "alerts_channel",
+            self.alerts_channel.as_ref().map(|id| id.0.as_str()),
+            "C0987654321",
+        );
+        let api_url = key(
+            "api_url",
+            self.slack_api_url.as_ref().map(HttpUrl::as_str),
+            "https://slack.com/api",
+        );
         let binary = key("binary", self.engine.as_deref(), "tofu");
         let pass_env = key("pass_env", list(&self.pass_env), vec!["AWS_*".to_owned()]);
-        let writable = key("writable", list(&self.writable), vec!["/srv/state".to_owned()]);
+        let writable = key(
+            "writable",
+            list(&self.writable),
+            vec!["/srv/state".to_owned()],
+        );
         format!(
             r#"# Planwire's settings. `planwire doctor` checks them, and docs/configuration.md has every key.
 # "${{NAME}}" reads that variable, or else the file that NAME_FILE names. "${{file:PATH}}" reads a file.
@@ -100,5 +118,9 @@ apply_before_merge = false
 
 /// Without a value, an example that is commented out.
 fn key<T: Into<Value>>(name: &str, value: Option<T>, example: T) -> String {
-    format!("{}{name} = {}", if value.is_some() { "" } else { "# " }, value.unwrap_or(example).into())
+    format!(
+        "{}{name} = {}",
+        if value.is_some() { "" } else { "# " },
+        value.unwrap_or(example).into()
+    )
 }

@@ -21,32 +21,72 @@ name = "Acme/infra"
 
 fn variables(pairs: &[(&str, &str)]) -> Variables {
     let token = [("SLACK_BOT_TOKEN", "xoxb-1234567890\n")];
-    token.iter().chain(pairs).map(|(name, value)| (name.to_string(), value.to_string())).collect()
+    token
+        .iter()
+        .chain(pairs)
+        .map(|(name, value)| (name.to_string(), value.to_string()))
+        .collect()
 }
 
 #[test]
 fn a_mistake_names_its_line_key_and_fix() {
     let cases = [
-        ("channel = ", "chanel = ", "3 slack.chanel: unknown key `chanel`; did you mean `channel`?"),
-        ("\"C1\"", "\"#infra\"", "3 slack.channel: use the channel's id"),
+        (
+            "channel = ",
+            "chanel = ",
+            "3 slack.chanel: unknown key `chanel`; did you mean `channel`?",
+        ),
+        (
+            "\"C1\"",
+            "\"#infra\"",
+            "3 slack.channel: use the channel's id",
+        ),
         ("\"C1\"", "“C1”", "3 : this line has curly quotes"),
         (
             "BOT_TOKEN",
             "BOT_TOKN",
             "2 slack.bot_token: the environment variable SLACK_BOT_TOKN is not set; set it, or did",
         ),
-        ("token = \"t\"\n", "", "5 forge: the key `token` is required"),
-        ("token = \"t\"", "token = \"\"", "8 forge.token: the value is empty"),
-        ("kind = \"github\"", "kind = \"githb\"", "7 forge.kind: unknown value `githb`; did you mean `github`?"),
-        ("kind = \"github\"", "kind = \"gitea\"", "5 forge.url: a Gitea or Forgejo server needs its URL"),
-        ("kind = \"github\"", "kind = \"${SLACK_BOT_TOKEN}\"", "7 forge.kind: unknown value `${SLACK_BOT_TOKEN}"),
+        (
+            "token = \"t\"\n",
+            "",
+            "5 forge: the key `token` is required",
+        ),
+        (
+            "token = \"t\"",
+            "token = \"\"",
+            "8 forge.token: the value is empty",
+        ),
+        (
+            "kind = \"github\"",
+            "kind = \"githb\"",
+            "7 forge.kind: unknown value `githb`; did you mean `github`?",
+        ),
+        (
+            "kind = \"github\"",
+            "kind = \"gitea\"",
+            "5 forge.url: a Gitea or Forgejo server needs its URL",
+        ),
+        (
+            "kind = \"github\"",
+            "kind = \"${SLACK_BOT_TOKEN}\"",
+            "7 forge.kind: unknown value `${SLACK_BOT_TOKEN}",
+        ),
         (
             "forge = \"github\"",
             "forge = \"gthub\"",
             "11 repo.forge: no [[forge]] is named `gthub`; did you mean `github`?",
         ),
-        ("Acme/infra", "https://github.com/acme/infra", "12 repo.name: write it as `owner/name`"),
-        ("Acme/infra", "acme/group/infra", "12 repo.name: write it as `owner/name`"),
+        (
+            "Acme/infra",
+            "https://github.com/acme/infra",
+            "12 repo.name: write it as `owner/name`",
+        ),
+        (
+            "Acme/infra",
+            "acme/group/infra",
+            "12 repo.name: write it as `owner/name`",
+        ),
         (
             "${SLACK_BOT_TOKEN}",
             "$SLACK_BOT_TOKEN",
@@ -57,36 +97,152 @@ fn a_mistake_names_its_line_key_and_fix() {
             "kind = \"gitlab\"\nwebhook_secret = \"whsec_a b\"",
             "8 forge.webhook_secret: a signing token",
         ),
-        ("kind = \"github\"", "kind = \"gitlab\"\napp_id = 1", "8 forge.app_id: only GitHub has Apps"),
-        ("token = \"t\"", "token = \"t\"\napp_id = 1", "8 forge.token: use a token or a GitHub App, not both"),
-        ("token = \"t\"", "app_id = \"1\"", "8 forge.app_id: the App needs its key"),
-        ("token = \"t\"", "app_id = \"Iv1.abc\"", "8 forge.app_id: use the number"),
-        ("token = \"t\"", "private_key = \"app.pem\"", "8 forge.private_key: this is not the whole of the .pem file"),
-        ("token = \"t\"", "private_key_file = \"absent.pem\"", "8 forge.private_key_file: cannot read the file"),
-        ("token = \"t\"", "private_key_file = \"Cargo.toml\"", "8 forge.private_key_file: the file holds no whole"),
-        ("[[repo]]", "[[repo]]\nroute.a = \"C1\"", "11 repo.route.a: expected a table under a project glob"),
-        ("[[repo]]", "[[repo]]\nroute = []", "11 repo.route: write each as route."),
-        ("token = \"t\"", "app_id = 0", "8 forge.app_id: use the number"),
-        ("[[repo]]", "[[repo]]\nroute.a.chanel = \"C1\"", "11 repo.route.a.chanel: unknown key `chanel`; did you"),
-        ("[[repo]]", "[[repo]]\nplan_env = { A = \"b\" }", "11 repo.plan_env.A: put variables under a project glob"),
-        ("[[repo]]", "[[repo]]\nlisten = \"x\"", "11 repo.listen: this key belongs to the server"),
+        (
+            "kind = \"github\"",
+            "kind = \"gitlab\"\napp_id = 1",
+            "8 forge.app_id: only GitHub has Apps",
+        ),
+        (
+            "token = \"t\"",
+            "token = \"t\"\napp_id = 1",
+            "8 forge.token: use a token or a GitHub App, not both",
+        ),
+        (
+            "token = \"t\"",
+            "app_id = \"1\"",
+            "8 forge.app_id: the App needs its key",
+        ),
+        (
+            "token = \"t\"",
+            "app_id = \"Iv1.abc\"",
+            "8 forge.app_id: use the number",
+        ),
+        (
+            "token = \"t\"",
+            "private_key = \"app.pem\"",
+            "8 forge.private_key: this is not the whole of the .pem file",
+        ),
+        (
+            "token = \"t\"",
+            "private_key_file = \"absent.pem\"",
+            "8 forge.private_key_file: cannot read the file",
+        ),
+        (
+            "token = \"t\"",
+            "private_key_file = \"Cargo.toml\"",
+            "8 forge.private_key_file: the file holds no whole",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nroute.a = \"C1\"",
+            "11 repo.route.a: expected a table under a project glob",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nroute = []",
+            "11 repo.route: write each as route.",
+        ),
+        (
+            "token = \"t\"",
+            "app_id = 0",
+            "8 forge.app_id: use the number",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nroute.a.chanel = \"C1\"",
+            "11 repo.route.a.chanel: unknown key `chanel`; did you",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nplan_env = { A = \"b\" }",
+            "11 repo.plan_env.A: put variables under a project glob",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nlisten = \"x\"",
+            "11 repo.listen: this key belongs to the server",
+        ),
         (FILE, "", "1 : the file needs a [slack] table"),
-        ("[slack]", "poll_interval = 60\n[slack]", "1 poll_interval: write a time"),
-        ("[slack]", "listen = 4141\n[slack]", "1 listen: write an address and a port"),
-        ("[[repo]]", "[repo]", "10 repo: this is a list of tables; write its header with double brackets"),
-        ("[[repo]]", "[[repo]]\nautomerge = true", "11 repo.automerge: it merges a pull once that has been applied"),
-        ("[[repo]]", "[[repo]]\nmirror = \"both\"", "11 repo.mirror: to hear of replies, Planwire needs"),
-        ("[[repo]]", "[[repo]]\nlock_on = \"plna\"", "11 repo.lock_on: unknown value `plna`; did you mean `plan`?"),
-        ("[[repo]]", "[[repo]]\nrequired_approvals = -1", "11 repo.required_approvals: write a whole number"),
-        ("[[repo]]", "[[repo]]\nallow_apply = \"ann\"", "11 repo.allow_apply: this is a list"),
-        ("[[repo]]", "[[repo]]\nallow_apply.\"a/**\" = [\"a b\"]", "11 repo.allow_apply.a/**: write a login"),
-        ("[[repo]]", "[[repo]]\nstages = [1]", "11 repo.stages: expected a project glob, or a table"),
-        ("[[repo]]", "[[repo]]\nstages = [{ projects = [] }]", "11 repo.stages: a stage needs at least one glob"),
-        ("[[repo]]", "[[repo]]\nstages = [{ project = \"a\" }]", "11 repo.stages.project: unknown key `project`; did"),
-        ("[[repo]]", "[[repo]]\nno_op.authors = [\"a\"]", "11 repo.no_op: the key `files` is required"),
-        ("[[repo]]", "[[repo]]\nno_op = { authors = [], files = [\"a\"] }", "11 repo.no_op.authors: list whose"),
-        ("[[repo]]", "[[repo]]\nno_op.digest_at = \"9am\"", "11 repo.no_op.digest_at: write a time of day"),
-        ("[slack]", "command_name = \"/tf\"\n[slack]", "1 command_name: use one word"),
+        (
+            "[slack]",
+            "poll_interval = 60\n[slack]",
+            "1 poll_interval: write a time",
+        ),
+        (
+            "[slack]",
+            "listen = 4141\n[slack]",
+            "1 listen: write an address and a port",
+        ),
+        (
+            "[[repo]]",
+            "[repo]",
+            "10 repo: this is a list of tables; write its header with double brackets",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nautomerge = true",
+            "11 repo.automerge: it merges a pull once that has been applied",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nmirror = \"both\"",
+            "11 repo.mirror: to hear of replies, Planwire needs",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nlock_on = \"plna\"",
+            "11 repo.lock_on: unknown value `plna`; did you mean `plan`?",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nrequired_approvals = -1",
+            "11 repo.required_approvals: write a whole number",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nallow_apply = \"ann\"",
+            "11 repo.allow_apply: this is a list",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nallow_apply.\"a/**\" = [\"a b\"]",
+            "11 repo.allow_apply.a/**: write a login",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nstages = [1]",
+            "11 repo.stages: expected a project glob, or a table",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nstages = [{ projects = [] }]",
+            "11 repo.stages: a stage needs at least one glob",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nstages = [{ project = \"a\" }]",
+            "11 repo.stages.project: unknown key `project`; did",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nno_op.authors = [\"a\"]",
+            "11 repo.no_op: the key `files` is required",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nno_op = { authors = [], files = [\"a\"] }",
+            "11 repo.no_op.authors: list whose",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nno_op.digest_at = \"9am\"",
+            "11 repo.no_op.digest_at: write a time of day",
+        ),
+        (
+            "[slack]",
+            "command_name = \"/tf\"\n[slack]",
+            "1 command_name: use one word",
+        ),
         ("[slack]", "[[slack]]", "1 slack: "),
     ];
     for (from, to, expected) in cases {
@@ -104,7 +260,9 @@ fn the_longer_glob_wins_and_apply_env_lies_over_plan_env() {
         apply_env."prod/**" = { ROLE = "prod-writer" }
     "#;
     let settings = load::parse(&format!("{FILE}{env}"), &variables(&[])).unwrap();
-    let repo = settings.repo(&RepoName::new("github", "ACME/Infra").unwrap()).unwrap();
+    let repo = settings
+        .repo(&RepoName::new("github", "ACME/Infra").unwrap())
+        .unwrap();
     let dev = ProjectKey::in_default_workspace("dev");
     let prod = ProjectKey::in_default_workspace("prod/db");
     assert_eq!(repo.plan_env(&dev)["ROLE"].expose_secret(), "reader");
@@ -115,23 +273,52 @@ fn the_longer_glob_wins_and_apply_env_lies_over_plan_env() {
 
 #[test]
 fn the_environment_alone_sets_up_one_repository() {
-    let mut set = variables(&[("PLANWIRE_REPO", "acme/infra"), ("PLANWIRE_PASS_ENV", "AWS_*, TF_VAR_*")]);
+    let mut set = variables(&[
+        ("PLANWIRE_REPO", "acme/infra"),
+        ("PLANWIRE_PASS_ENV", "AWS_*, TF_VAR_*"),
+    ]);
     let error = |set: &Variables| environment::load(set).unwrap_err().to_string();
-    assert!(error(&set).ends_with("or set PLANWIRE_FORGE_TOKEN, PLANWIRE_SLACK_CHANNEL"), "{}", error(&set));
+    assert!(
+        error(&set).ends_with("or set PLANWIRE_FORGE_TOKEN, PLANWIRE_SLACK_CHANNEL"),
+        "{}",
+        error(&set)
+    );
 
-    set.extend(variables(&[("PLANWIRE_FORGE_TOKEN", "t"), ("PLANWIRE_SLACK_CHANNEL", "infra")]));
-    assert!(error(&set).starts_with("PLANWIRE_SLACK_CHANNEL: use the channel's id"), "{}", error(&set));
+    set.extend(variables(&[
+        ("PLANWIRE_FORGE_TOKEN", "t"),
+        ("PLANWIRE_SLACK_CHANNEL", "infra"),
+    ]));
+    assert!(
+        error(&set).starts_with("PLANWIRE_SLACK_CHANNEL: use the channel's id"),
+        "{}",
+        error(&set)
+    );
 
     set.extend(variables(&[("PLANWIRE_SLACK_CHANNEL", "C1")]));
     let settings = environment::load(&set).unwrap();
     assert_eq!(settings.slack.bot_token.expose(), "xoxb-1234567890");
-    assert_eq!(settings.named_repos().collect::<Vec<_>>(), [RepoName::new("github", "acme/infra").unwrap()]);
-    assert_eq!(settings.engine.pass_env.iter().map(Glob::as_str).collect::<Vec<_>>(), ["AWS_*", "TF_VAR_*"]);
+    assert_eq!(
+        settings.named_repos().collect::<Vec<_>>(),
+        [RepoName::new("github", "acme/infra").unwrap()]
+    );
+    assert_eq!(
+        settings
+            .engine
+            .pass_env
+            .iter()
+            .map(Glob::as_str)
+            .collect::<Vec<_>>(),
+        ["AWS_*", "TF_VAR_*"]
+    );
 }
 
 #[test]
 fn a_mention_is_taken_in_any_of_its_usual_forms() {
-    let mention = |text: &str| Mention::try_from(text.to_owned()).map(|mention| mention.0).ok();
+    let mention = |text: &str| {
+        Mention::try_from(text.to_owned())
+            .map(|mention| mention.0)
+            .ok()
+    };
     for form in ["S0AB", "<!subteam^S0AB>", "<!subteam^S0AB|@on-call>"] {
         assert_eq!(mention(form).as_deref(), Some("<!subteam^S0AB>"));
     }
@@ -143,28 +330,67 @@ fn a_mention_is_taken_in_any_of_its_usual_forms() {
 #[test]
 fn the_example_in_the_manual_is_valid() {
     let manual = include_str!("../../docs/configuration.md");
-    let example = manual.split("```toml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
-    let names = example.split("${").skip(1).filter_map(|rest| rest.split('}').next());
-    let set = names.map(|name| (name.to_owned(), "x".repeat(32))).collect();
+    let example = manual
+        .split("```toml\n")
+        .nth(1)
+        .and_then(|rest| rest.split("```").next())
+        .unwrap();
+    let names = example
+        .split("${")
+        .skip(1)
+        .filter_map(|rest| rest.split('}').next());
+    let set = names
+        .map(|name| (name.to_owned(), "x".repeat(32)))
+        .collect();
     assert_eq!(load::parse(example, &set).unwrap().repos.len(), 1);
 }
 
 #[test]
 fn a_key_is_read_however_its_lines_came_and_is_a_secret() {
-    let pem = "-----BEGIN RSA PRIVATE KEY-----\nfirstline\nsecondline\n-----END RSA PRIVATE KEY-----\n";
-    let file = FILE.replace("token = \"t\"", "app_id = \"${ID}\"\nprivate_key = \"${KEY}\"");
+    let pem =
+        "-----BEGIN RSA PRIVATE KEY-----\nfirstline\nsecondline\n-----END RSA PRIVATE KEY-----\n";
+    let file = FILE.replace(
+        "token = \"t\"",
+        "app_id = \"${ID}\"\nprivate_key = \"${KEY}\"",
+    );
     for line_break in ["\n", "\r\n", "\\n", " "] {
-        let settings =
-            load::parse(&file, &variables(&[("ID", "12"), ("KEY", &pem.replace('\n', line_break))])).unwrap();
-        assert_eq!(settings.forges[0].app().map(|(id, key)| (id, key.expose())), Some((12, pem)));
-        assert_eq!(settings.own_secrets().redactor().redact(pem).matches("(sensitive value)").count(), 2);
+        let settings = load::parse(
+            &file,
+            &variables(&[("ID", "12"), ("KEY", &pem.replace('\n', line_break))]),
+        )
+        .unwrap();
+        assert_eq!(
+            settings.forges[0].app().map(|(id, key)| (id, key.expose())),
+            Some((12, pem))
+        );
+        assert_eq!(
+            settings
+                .own_secrets()
+                .redactor()
+                .redact(pem)
+                .matches("(sensitive value)")
+                .count(),
+            2
+        );
     }
 }
 
 #[test]
 fn every_variable_that_is_not_set_is_named_at_once() {
-    let text = FILE.replace("\"t\"", "\"${TOKEN}\"").replace("C1", "${CHANNEL}");
-    let Err(mistake) = parse(&text, &Variables::new()) else { panic!("it was accepted") };
-    assert!(mistake.message.contains("variable TOKEN is not set"), "{mistake:?}");
-    assert!(mistake.message.ends_with("(also not set: CHANNEL, SLACK_BOT_TOKEN)"), "{mistake:?}");
+    let text = FILE
+        .replace("\"t\"", "\"${TOKEN}\"")
+        .replace("C1", "${CHANNEL}");
+    let Err(mistake) = parse(&text, &Variables::new()) else {
+        panic!("it was accepted")
+    };
+    assert!(
+        mistake.message.contains("variable TOKEN is not set"),
+        "{mistake:?}"
+    );
+    assert!(
+        mistake
+            .message
+            .ends_with("(also not set: CHANNEL, SLACK_BOT_TOKEN)"),
+        "{mistake:?}"
+    );
 }

@@ -30,7 +30,9 @@ impl Secret {
 
     /// The key inside one of GitLab's signing tokens.
     pub fn signing_key(&self) -> Option<Vec<u8>> {
-        let key = base64::engine::general_purpose::STANDARD.decode(self.expose().strip_prefix(SIGNING_TOKEN)?).ok();
+        let key = base64::engine::general_purpose::STANDARD
+            .decode(self.expose().strip_prefix(SIGNING_TOKEN)?)
+            .ok();
         key.filter(|key| !key.is_empty())
     }
 }
@@ -41,7 +43,9 @@ impl TryFrom<String> for Secret {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         match text.trim() {
             "" => Err("the value is empty; give one, or leave the key out if it is optional"),
-            secret if secret.contains(char::is_control) => Err("the value has a line break or control character in it"),
+            secret if secret.contains(char::is_control) => {
+                Err("the value has a line break or control character in it")
+            }
             secret => Ok(Self(secret.into())),
         }
     }
@@ -58,8 +62,11 @@ impl Interval {
 
 impl<'de> Deserialize<'de> for Interval {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let parsed = String::deserialize(deserializer).ok().and_then(|text| text::duration(&text));
-        let advice = r#"write a time of up to a year, in quotes and with its unit, such as "30s" or "5m""#;
+        let parsed = String::deserialize(deserializer)
+            .ok()
+            .and_then(|text| text::duration(&text));
+        let advice =
+            r#"write a time of up to a year, in quotes and with its unit, such as "30s" or "5m""#;
         parsed.map(Self).ok_or_else(|| D::Error::custom(advice))
     }
 }
@@ -79,9 +86,15 @@ impl TryFrom<String> for HttpUrl {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let url = url::Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url::Url::parse(&text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("write a URL that starts with https:// or http://")?;
-        if !url.username().is_empty() || url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
+        if !url.username().is_empty()
+            || url.password().is_some()
+            || url.query().is_some()
+            || url.fragment().is_some()
+        {
             return Err("leave credentials, queries and fragments out of the URL");
         }
         Ok(Self(url.as_str().trim_end_matches('/').to_owned()))
@@ -115,7 +128,8 @@ impl TryFrom<String> for SlackUserId {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let advice = "use the member id, such as U0123456789; Slack's profile menu has \"Copy member ID\"";
+        let advice =
+            "use the member id, such as U0123456789; Slack's profile menu has \"Copy member ID\"";
         slack_id(&text, ['U', 'W']).map(Self).ok_or(advice)
     }
 }
@@ -129,7 +143,12 @@ impl TryFrom<String> for Mention {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let inner = text.trim().trim_start_matches(['<', '!', '@']).split(['|', '>']).next().unwrap_or_default();
+        let inner = text
+            .trim()
+            .trim_start_matches(['<', '!', '@'])
+            .split(['|', '>'])
+            .next()
+            .unwrap_or_default();
         let name = inner.strip_prefix("subteam^").unwrap_or(inner);
         let everyone = matches!(name, "here" | "channel").then(|| format!("<!{name}>"));
         everyone
@@ -142,17 +161,26 @@ impl TryFrom<String> for Mention {
 
 fn slack_id<const N: usize>(text: &str, initials: [char; N]) -> Option<String> {
     let id = text.trim();
-    let is_id =
-        id.len() > 1 && id.starts_with(initials) && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
+    let is_id = id.len() > 1
+        && id.starts_with(initials)
+        && id
+            .chars()
+            .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
     is_id.then(|| id.to_owned())
 }
 
 pub fn listen_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
-    let address = String::deserialize(deserializer).ok().and_then(|text| text.trim().to_socket_addrs().ok()?.next());
-    address
-        .ok_or_else(|| D::Error::custom(r#"write an address and a port, such as "127.0.0.1:4141" or "0.0.0.0:4141""#))
+    let address = String::deserialize(deserializer)
+        .ok()
+        .and_then(|text| text.trim().to_socket_addrs().ok()?.next());
+    address.ok_or_else(|| {
+        D::Error::custom(
+            r#"write an address and a port, such as "127.0.0.1:4141" or "0.0.0.0:4141""#,
+        )
+    })
 }
 
 pub fn lowercase_glob<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Glob, D::Error> {
-    Glob::try_from(String::deserialize(deserializer)?.trim().to_lowercase()).map_err(D::Error::custom)
+    Glob::try_from(String::deserialize(deserializer)?.trim().to_lowercase())
+        .map_err(D::Error::custom)
 }

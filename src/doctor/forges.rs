@@ -21,32 +21,55 @@ const MAX_MATCHES_CHECKED: usize = 20;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Returns the repositories in which all is well.
-pub async fn check(settings: &Settings, store: Option<&Store>, folder: &Path, report: Report<'_>) -> Vec<RepoName> {
+pub async fn check(
+    settings: &Settings,
+    store: Option<&Store>,
+    folder: &Path,
+    report: Report<'_>,
+) -> Vec<RepoName> {
     let mirrors = Mirrors::new(folder.join("listings"));
     let mut usable = Vec::new();
     for config in &settings.forges {
         let subject = format!("forge {}", config.name);
         let signed_in = async {
             let client = forge::connect(config)?;
-            let login = advised(client.own_login().await, "check that `url` is its web address, with no /api")?;
-            report(Finding::ok(&subject, format!("signed in to {} as {login}", config.url())));
-            anyhow::Ok((repos_of(settings, config, client.as_ref(), report).await?, client))
+            let login = advised(
+                client.own_login().await,
+                "check that `url` is its web address, with no /api",
+            )?;
+            report(Finding::ok(
+                &subject,
+                format!("signed in to {} as {login}", config.url()),
+            ));
+            anyhow::Ok((
+                repos_of(settings, config, client.as_ref(), report).await?,
+                client,
+            ))
         };
         match signed_in.await {
             Ok((names, client)) => {
-                for (name, repo) in names.iter().filter_map(|name| Some((name, settings.repo(name)?))) {
+                for (name, repo) in names
+                    .iter()
+                    .filter_map(|name| Some((name, settings.repo(name)?)))
+                {
                     let checked = check_repo(client.as_ref(), &mirrors, name, repo).await;
                     usable.extend(checked.is_ok().then(|| name.clone()));
                     let branch = checked.as_ref().ok().cloned();
                     let said = |branch| {
-                        format!("its rights are in order, as far as the forge shows, and git can read {branch}")
+                        format!(
+                            "its rights are in order, as far as the forge shows, and git can read {branch}"
+                        )
                     };
-                    let mut finding = Finding::of(&format!("repo {}", name.path), checked.map(said));
+                    let mut finding =
+                        Finding::of(&format!("repo {}", name.path), checked.map(said));
                     finding.text = client.minted_secrets().redactor().redact(&finding.text);
                     report(finding);
                     if let Some(branch) = branch.filter(|_| repo.has_live_projects()) {
                         report(review(client.as_ref(), name, &branch).await);
-                        optional_rights(client.as_ref(), name, &branch, repo).await.into_iter().for_each(report);
+                        optional_rights(client.as_ref(), name, &branch, repo)
+                            .await
+                            .into_iter()
+                            .for_each(report);
                     }
                 }
             }
@@ -66,30 +89,60 @@ async fn repos_of(
     client: &dyn Forge,
     report: Report<'_>,
 ) -> Result<Vec<RepoName>> {
-    let mut names: Vec<RepoName> = settings.named_repos().filter(|name| name.forge == config.name).collect();
-    let globs = settings.repos.iter().filter(|repo| repo.forge == config.name).map(|repo| &repo.name);
+    let mut names: Vec<RepoName> = settings
+        .named_repos()
+        .filter(|name| name.forge == config.name)
+        .collect();
+    let globs = settings
+        .repos
+        .iter()
+        .filter(|repo| repo.forge == config.name)
+        .map(|repo| &repo.name);
     let globs: Vec<_> = globs.filter(|glob| !glob.is_literal()).collect();
-    let listed = if globs.is_empty() { Vec::new() } else { client.repositories().await? };
+    let listed = if globs.is_empty() {
+        Vec::new()
+    } else {
+        client.repositories().await?
+    };
     for glob in globs {
         let subject = format!("repo {}", glob.as_str());
         let matches = listed.iter().filter(|it| glob.matches(&it.path));
         report(match matches.clone().count() {
-            0 => Finding::fault(&subject, "it matches none that Planwire may write to; mend it, or give that access"),
-            count => {
-                Finding::ok(&subject, format!("it matches {count}, of which up to {MAX_MATCHES_CHECKED} are checked"))
-            }
+            0 => Finding::fault(
+                &subject,
+                "it matches none that Planwire may write to; mend it, or give that access",
+            ),
+            count => Finding::ok(
+                &subject,
+                format!("it matches {count}, of which up to {MAX_MATCHES_CHECKED} are checked"),
+            ),
         });
-        let new: Vec<RepoName> =
-            matches.filter(|name| !names.contains(name)).take(MAX_MATCHES_CHECKED).cloned().collect();
+        let new: Vec<RepoName> = matches
+            .filter(|name| !names.contains(name))
+            .take(MAX_MATCHES_CHECKED)
+            .cloned()
+            .collect();
         names.extend(new);
     }
     Ok(names)
 }
 
 /// Returns its apply branch.
-async fn check_repo(client: &dyn Forge, mirrors: &Mirrors, name: &RepoName, config: &RepoSettings) -> Result<String> {
-    let details = advised(client.repository(name).await, "check its name, and give the bot write access to it")?;
-    ensure!(details.path.eq_ignore_ascii_case(&name.path), "it is now called {}; use that name", details.path);
+async fn check_repo(
+    client: &dyn Forge,
+    mirrors: &Mirrors,
+    name: &RepoName,
+    config: &RepoSettings,
+) -> Result<String> {
+    let details = advised(
+        client.repository(name).await,
+        "check its name, and give the bot write access to it",
+    )?;
+    ensure!(
+        details.path.eq_ignore_ascii_case(&name.path),
+        "it is now called {}; use that name",
+        details.path
+    );
     let lacking = client.lacking_rights(name, config.duties()).await?;
     ensure!(
         lacking.is_empty(),
@@ -97,35 +150,73 @@ async fn check_repo(client: &dyn Forge, mirrors: &Mirrors, name: &RepoName, conf
         lacking.join(", and ")
     );
     client.open_pulls(name).await?;
-    let branch = config.apply_branch.clone().or(details.default_branch).context("it is empty; push a first commit")?;
+    let branch = config
+        .apply_branch
+        .clone()
+        .or(details.default_branch)
+        .context("it is empty; push a first commit")?;
     let mirror = mirrors.of(name, Box::new(|| client.git_remote(name)));
     let branches = mirror.list_branches(&branch).await;
-    let has_branch = branches.context("git cannot read it")?.iter().any(|(name, _)| *name == branch);
-    ensure!(has_branch, "it has no branch {branch}; push that, or set `apply_branch`");
+    let has_branch = branches
+        .context("git cannot read it")?
+        .iter()
+        .any(|(name, _)| *name == branch);
+    ensure!(
+        has_branch,
+        "it has no branch {branch}; push that, or set `apply_branch`"
+    );
     for principal in config.principals() {
         if let Principal::Team { org, name } = principal {
             let advice = "check its name, and let the bot see its members";
-            ensure!(client.sees_team(org, name).await?, "there is no team {principal} that Planwire can see; {advice}");
+            ensure!(
+                client.sees_team(org, name).await?,
+                "there is no team {principal} that Planwire can see; {advice}"
+            );
         }
     }
     if config.duties().merges {
         let allowed = client.merge_methods(name, &branch).await?;
-        ensure!(!allowed.is_empty(), "it allows no merge, squash or rebase into {branch}; allow one of those");
-        if let Some(method) = config.merge_method.filter(|method| !allowed.contains(method)) {
-            bail!("it does not allow the `merge_method` \"{method}\"; leave that key out, or use \"{}\"", allowed[0]);
+        ensure!(
+            !allowed.is_empty(),
+            "it allows no merge, squash or rebase into {branch}; allow one of those"
+        );
+        if let Some(method) = config
+            .merge_method
+            .filter(|method| !allowed.contains(method))
+        {
+            bail!(
+                "it does not allow the `merge_method` \"{method}\"; leave that key out, or use \"{}\"",
+                allowed[0]
+            );
         }
     }
     if let Err(lacking) = lfs_version().await {
-        ensure!(!mirror.has_lfs_files(&branch).await?, "it has LFS files, and {lacking}");
+        ensure!(
+            !mirror.has_lfs_files(&branch).await?,
+            "it has LFS files, and {lacking}"
+        );
     }
     Ok(branch)
 }
 
-async fn optional_rights(client: &dyn Forge, name: &RepoName, branch: &str, config: &RepoSettings) -> Vec<Finding> {
+async fn optional_rights(
+    client: &dyn Forge,
+    name: &RepoName,
+    branch: &str,
+    config: &RepoSettings,
+) -> Vec<Finding> {
     let warning = |text| Finding::warning(&format!("rights {}", name.path), text);
-    match client.lacking_optional_rights(name, branch, config.duties()).await {
-        Ok(lacking) => lacking.into_iter().map(|right| warning(format!("Planwire lacks {right}"))).collect(),
-        Err(error) => vec![warning(format!("cannot tell whether Planwire has all that it may need: {error}"))],
+    match client
+        .lacking_optional_rights(name, branch, config.duties())
+        .await
+    {
+        Ok(lacking) => lacking
+            .into_iter()
+            .map(|right| warning(format!("Planwire lacks {right}")))
+            .collect(),
+        Err(error) => vec![warning(format!(
+            "cannot tell whether Planwire has all that it may need: {error}"
+        ))],
     }
 }
 
@@ -139,7 +230,10 @@ async fn review(client: &dyn Forge, name: &RepoName, branch: &str) -> Finding {
                 "{branch} asks for no approval, so one writer can merge a destroy and have it applied; require one on the forge, or list projects in `confirm_destroys`"
             ),
         ),
-        Err(error) => Finding::warning(&subject, format!("cannot tell whether {branch} asks for an approval: {error}")),
+        Err(error) => Finding::warning(
+            &subject,
+            format!("cannot tell whether {branch} asks for an approval: {error}"),
+        ),
     }
 }
 
@@ -156,16 +250,27 @@ async fn webhooks(settings: &Settings, config: &ForgeSettings, store: Option<&St
     let subject = format!("webhooks {}", config.name);
     let interval = humantime::format_duration(settings.poll_interval.0);
     if config.webhook_secret.is_none() {
-        return Finding::ok(&subject, format!("none are set up, so Planwire polls every {interval}"));
+        return Finding::ok(
+            &subject,
+            format!("none are set up, so Planwire polls every {interval}"),
+        );
     }
     let silence = async {
         let mut tx = store?.read().await.ok()?;
         let last = tx.last_webhook(&config.name).await.ok()??;
-        Some(Duration::from_secs((tx.now - last).max(0).unsigned_abs() / 1000))
+        Some(Duration::from_secs(
+            (tx.now - last).max(0).unsigned_abs() / 1000,
+        ))
     };
-    let base = settings.public_url.as_ref().map_or("https://HOST", HttpUrl::as_str);
+    let base = settings
+        .public_url
+        .as_ref()
+        .map_or("https://HOST", HttpUrl::as_str);
     match silence.await {
-        Some(time) => Finding::ok(&subject, format!("the last one came {} ago", humantime::format_duration(time))),
+        Some(time) => Finding::ok(
+            &subject,
+            format!("the last one came {} ago", humantime::format_duration(time)),
+        ),
         None => Finding::warning(
             &subject,
             format!(
@@ -181,13 +286,20 @@ async fn webhooks(settings: &Settings, config: &ForgeSettings, store: Option<&St
 async fn public_url(url: &HttpUrl) -> Finding {
     let answer = async {
         let client = reqwest::Client::builder().timeout(TIMEOUT).build()?;
-        client.get(format!("{url}/healthz")).send().await?.error_for_status()
+        client
+            .get(format!("{url}/healthz"))
+            .send()
+            .await?
+            .error_for_status()
     };
     match answer.await {
         Ok(_) => Finding::ok("public_url", format!("{url}/healthz answers")),
         Err(error) => Finding::warning(
             "public_url",
-            format!("it does not answer; once the server runs, see that it leads to `listen` ({})", causes(&error)),
+            format!(
+                "it does not answer; once the server runs, see that it leads to `listen` ({})",
+                causes(&error)
+            ),
         ),
     }
 }

@@ -44,12 +44,25 @@ pub async fn examine(
     slack::check(&settings, report).await;
     // Where the server's runs are, if it can be: a temporary folder may be small, or forbid programs.
     let mut folder = tempfile::Builder::new();
-    folder.prefix("doctor-").permissions(Permissions::from_mode(0o700));
-    let folder = folder.tempdir_in(&settings.data_dir).or_else(|_| folder.tempdir());
+    folder
+        .prefix("doctor-")
+        .permissions(Permissions::from_mode(0o700));
+    let folder = folder
+        .tempdir_in(&settings.data_dir)
+        .or_else(|_| folder.tempdir());
     let folder = folder.context("cannot make a temporary folder")?;
     let usable = forges::check(&settings, store.as_ref(), folder.path(), report).await;
     if let Some(trial) = trial {
-        let planned = trial.run(settings, variables, renderer, folder.path(), &usable, report).await;
+        let planned = trial
+            .run(
+                settings,
+                variables,
+                renderer,
+                folder.path(),
+                &usable,
+                report,
+            )
+            .await;
         report(Finding::of("plan", planned));
     }
     Ok(())
@@ -57,15 +70,25 @@ pub async fn examine(
 
 impl Finding {
     pub fn ok(subject: &str, text: impl Into<String>) -> Self {
-        Self { level: Level::Ok, subject: subject.to_owned(), text: text.into() }
+        Self {
+            level: Level::Ok,
+            subject: subject.to_owned(),
+            text: text.into(),
+        }
     }
 
     pub fn fault(subject: &str, text: impl Into<String>) -> Self {
-        Self { level: Level::Fault, ..Self::ok(subject, text) }
+        Self {
+            level: Level::Fault,
+            ..Self::ok(subject, text)
+        }
     }
 
     fn warning(subject: &str, text: impl Into<String>) -> Self {
-        Self { level: Level::Warning, ..Self::ok(subject, text) }
+        Self {
+            level: Level::Warning,
+            ..Self::ok(subject, text)
+        }
     }
 
     fn of(subject: &str, outcome: Result<impl Into<String>, impl Into<anyhow::Error>>) -> Self {

@@ -38,38 +38,71 @@ impl TestPlan {
         let _stop_if_dropped = app.stopping.drop_guard_ref();
         let name = match &self.repo {
             Some(path) => {
-                let mut named = app.settings.forges.iter().filter_map(|forge| RepoName::new(&forge.name, path));
+                let mut named = app
+                    .settings
+                    .forges
+                    .iter()
+                    .filter_map(|forge| RepoName::new(&forge.name, path));
                 named
                     .find(|name| app.repo_context(name).is_some())
                     .with_context(|| format!("no [[repo]] matches {path}"))?
             }
-            None => usable.first().cloned().context("no repository is ready for it; mend the faults above")?,
+            None => usable
+                .first()
+                .cloned()
+                .context("no repository is ready for it; mend the faults above")?,
         };
-        self.plan(&app, &name, variables, report).await.map_err(|error| anyhow::anyhow!(app.describe(&error)))
+        self.plan(&app, &name, variables, report)
+            .await
+            .map_err(|error| anyhow::anyhow!(app.describe(&error)))
     }
 
-    async fn plan(&self, app: &App, name: &RepoName, variables: &Variables, report: Report<'_>) -> Result<String> {
+    async fn plan(
+        &self,
+        app: &App,
+        name: &RepoName,
+        variables: &Variables,
+        report: Report<'_>,
+    ) -> Result<String> {
         let ctx = app.repo_context(name).context("no [[repo]] matches it")?;
         let repo = ctx.repo().await?;
         let runner = ctx.runner();
-        let clean = runner.check_out_cleanly(&Source::commit(&repo.cursor)).await?;
+        let clean = runner
+            .check_out_cleanly(&Source::commit(&repo.cursor))
+            .await?;
         let run_context = RunContext::of(name, &repo.apply_branch, &repo.cursor, None);
         let survey = runner.discover_in(clean, &run_context, None).await??;
         if let Some(missing) = survey.missing.first() {
-            report(Finding::warning("checkout", format!("projects that need it will fail: {missing}")));
+            report(Finding::warning(
+                "checkout",
+                format!("projects that need it will fail: {missing}"),
+            ));
         }
-        if let Some(method) = chosen_method(ctx, &repo).await?.filter(|_| ctx.config.duties().merges)
+        if let Some(method) = chosen_method(ctx, &repo)
+            .await?
+            .filter(|_| ctx.config.duties().merges)
             && Some(method) != ctx.config.merge_method
-            && !ctx.forge.merge_methods(name, &repo.apply_branch).await?.contains(&method)
+            && !ctx
+                .forge
+                .merge_methods(name, &repo.apply_branch)
+                .await?
+                .contains(&method)
         {
-            let text = format!("planwire.yaml has the `merge_method` \"{method}\", which {} does not allow", name.path);
+            let text = format!(
+                "planwire.yaml has the `merge_method` \"{method}\", which {} does not allow",
+                name.path
+            );
             report(Finding::fault("merge", text));
         }
         let project = self.choose(survey.all())?;
 
         let environment = runner.plan_environment(&project.key);
         let is_withheld = |name: &&str| environment.variables().all(|(given, _)| given != *name);
-        let withheld: Vec<&str> = variables.keys().map(String::as_str).filter(is_withheld).collect();
+        let withheld: Vec<&str> = variables
+            .keys()
+            .map(String::as_str)
+            .filter(is_withheld)
+            .collect();
         report(Finding::ok(
             "variables",
             format!(
@@ -77,37 +110,74 @@ impl TestPlan {
                 withheld.join(", ")
             ),
         ));
-        let planned = runner.plan(&survey.workdir, &PlanRequest::new(&project, &run_context)).await?.outcome;
+        let planned = runner
+            .plan(&survey.workdir, &PlanRequest::new(&project, &run_context))
+            .await?
+            .outcome;
         let outcome = &planned.report;
-        let place = format!("{} {} at {}", name.path, repo.apply_branch, repo.cursor.short());
-        let summary = app.renderer_for(Some(name)).terminal(Template::Project(&view::Project::of(
-            &project.name,
-            Some(outcome),
-            false,
-        )));
-        ensure!(outcome.class != Class::Failed, "{} of {place} failed:\n{}", project.name, outcome.text);
-        ensure!(outcome.findings.iter().all(|finding| finding.error.is_none()), "{place}\n{summary}");
+        let place = format!(
+            "{} {} at {}",
+            name.path,
+            repo.apply_branch,
+            repo.cursor.short()
+        );
+        let summary = app
+            .renderer_for(Some(name))
+            .terminal(Template::Project(&view::Project::of(
+                &project.name,
+                Some(outcome),
+                false,
+            )));
+        ensure!(
+            outcome.class != Class::Failed,
+            "{} of {place} failed:\n{}",
+            project.name,
+            outcome.text
+        );
+        ensure!(
+            outcome
+                .findings
+                .iter()
+                .all(|finding| finding.error.is_none()),
+            "{place}\n{summary}"
+        );
         ensure!(!outcome.throwaway_state, "{place}\n{summary}");
         let state = planned.details.and_then(|details| details.local_state);
         if let Some(state) = state.filter(|state| !runner.may_write(&project.key, state)) {
             let advice = "so its applies would fail; add that folder to `engine.writable`";
-            let text = format!("the engine cannot write the state of {}, {}, {advice}", project.name, state.display());
+            let text = format!(
+                "the engine cannot write the state of {}, {}, {advice}",
+                project.name,
+                state.display()
+            );
             report(Finding::fault("state", text));
         }
         Ok(format!("{place}\n{summary}"))
     }
 
     fn choose(&self, projects: Vec<Project>) -> Result<Project> {
-        let projects: Vec<Project> = in_layers(projects, |project| project).into_iter().map(|(_, it)| it).collect();
-        let is_wanted = |project: &&Project| self.project.as_ref().is_none_or(|name| project.name == *name);
+        let projects: Vec<Project> = in_layers(projects, |project| project)
+            .into_iter()
+            .map(|(_, it)| it)
+            .collect();
+        let is_wanted = |project: &&Project| {
+            self.project
+                .as_ref()
+                .is_none_or(|name| project.name == *name)
+        };
         match (projects.iter().find(is_wanted), &self.project) {
             (Some(project), _) => Ok(project.clone()),
             (None, Some(name)) if !projects.is_empty() => {
-                let names: Vec<&str> = projects.iter().map(|project| project.name.as_str()).collect();
+                let names: Vec<&str> = projects
+                    .iter()
+                    .map(|project| project.name.as_str())
+                    .collect();
                 bail!("there is no project {name}; {}", suggest(name, &names))
             }
             (None, _) => {
-                bail!("the branch has no project; `planwire projects --why` shows what is found in a checkout")
+                bail!(
+                    "the branch has no project; `planwire projects --why` shows what is found in a checkout"
+                )
             }
         }
     }

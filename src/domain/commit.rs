@@ -27,8 +27,13 @@ impl TryFrom<String> for CommitId {
     type Error = NotACommit;
 
     fn try_from(text: String) -> Result<Self, NotACommit> {
-        let is_full_name = matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if is_full_name { Ok(Self(text.to_ascii_lowercase())) } else { Err(NotACommit(text)) }
+        let is_full_name =
+            matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_full_name {
+            Ok(Self(text.to_ascii_lowercase()))
+        } else {
+            Err(NotACommit(text))
+        }
     }
 }
 
@@ -63,7 +68,16 @@ pub struct Authorship {
 
 impl Authorship {
     pub fn new(unix_seconds: i64, message: &str) -> Self {
-        Self { unix_seconds, subject: message.trim().lines().next().unwrap_or_default().trim().to_owned() }
+        Self {
+            unix_seconds,
+            subject: message
+                .trim()
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .trim()
+                .to_owned(),
+        }
     }
 }
 

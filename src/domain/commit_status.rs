@@ -36,9 +36,18 @@ pub struct StatusNames {
 impl StatusNames {
     /// Under any other prefix than Planwire's, they stand in for those of Atlantis.
     pub fn with_prefix(prefix: &str) -> Self {
-        let policy = if prefix == DEFAULT_STATUS_PREFIX { "policy" } else { "policy_check" };
-        let [plan, apply, policy] = ["plan", "apply", policy].map(|name| format!("{prefix}/{name}"));
-        Self { plan, apply, policy }
+        let policy = if prefix == DEFAULT_STATUS_PREFIX {
+            "policy"
+        } else {
+            "policy_check"
+        };
+        let [plan, apply, policy] =
+            ["plan", "apply", policy].map(|name| format!("{prefix}/{name}"));
+        Self {
+            plan,
+            apply,
+            policy,
+        }
     }
 
     pub fn all(&self) -> [&str; 3] {

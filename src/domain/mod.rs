@@ -50,4 +50,7 @@ macro_rules! ids {
     )+};
 }
 
-ids!(RepoId, PullId, RunId, PlanId, ProjectId, RolloutId, TargetId, AttemptId, IncidentId, LockId, RequestId);
+ids!(
+    RepoId, PullId, RunId, PlanId, ProjectId, RolloutId, TargetId, AttemptId, IncidentId, LockId,
+    RequestId
+);

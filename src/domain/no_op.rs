@@ -80,13 +80,21 @@ pub enum NoOpTask {
 
 impl NoOpRule {
     pub fn lists_author_of(&self, pull: &Pull) -> bool {
-        self.authors.iter().any(|author| author.eq_ignore_ascii_case(&pull.author))
+        self.authors
+            .iter()
+            .any(|author| author.eq_ignore_ascii_case(&pull.author))
     }
 
     /// `current` is the run of the pull's head.
-    pub fn judge(&self, pull: &Pull, apply_branch: &str, current: Option<&RunResults>) -> NoOpVerdict {
+    pub fn judge(
+        &self,
+        pull: &Pull,
+        apply_branch: &str,
+        current: Option<&RunResults>,
+    ) -> NoOpVerdict {
         let is_ordinary = !pull.is_fork && !pull.is_draft && pull.parent_branch() == apply_branch;
-        let Some(results @ RunResults { run, plans }) = current.filter(|_| self.lists_author_of(pull) && is_ordinary)
+        let Some(results @ RunResults { run, plans }) =
+            current.filter(|_| self.lists_author_of(pull) && is_ordinary)
         else {
             return NoOpVerdict::No;
         };
@@ -95,11 +103,16 @@ impl NoOpRule {
             && run.removed.is_empty()
             && !run.omissions.include_projects()
             && run.changed_files.iter().flatten().all(is_allowed)
-            && plans.iter().flat_map(|plan| &plan.report).all(|report| self.allows(report));
+            && plans
+                .iter()
+                .flat_map(|plan| &plan.report)
+                .all(|report| self.allows(report));
         match run.state {
             _ if !is_harmless => NoOpVerdict::No,
             RunState::Planning => NoOpVerdict::NotYet,
-            RunState::Planned if plans.is_empty() || results.has_failed() || run.changed_files.is_none() => {
+            RunState::Planned
+                if plans.is_empty() || results.has_failed() || run.changed_files.is_none() =>
+            {
                 NoOpVerdict::No
             }
             RunState::Planned if run.stale || run.visible_at.is_none() => NoOpVerdict::NotYet,
@@ -109,8 +122,12 @@ impl NoOpRule {
     }
 
     fn allows(&self, report: &Report) -> bool {
-        let only_moves = report.changes.iter().all(|change| change.action == Action::Move && !change.imported);
-        let is_sound = !report.backend_changed && report.live_pull.is_none() && !report.throwaway_state;
+        let only_moves = report
+            .changes
+            .iter()
+            .all(|change| change.action == Action::Move && !change.imported);
+        let is_sound =
+            !report.backend_changed && report.live_pull.is_none() && !report.throwaway_state;
         !report.is_provisional()
             && !report.is_blocked()
             && (report.class == Class::Clean
@@ -119,15 +136,24 @@ impl NoOpRule {
 }
 
 /// What is to be done next for an open pull.
-pub fn next_task(verdict: NoOpVerdict, merges: bool, head: &CommitId, so_far: Option<&NoOp>) -> Option<NoOpTask> {
+pub fn next_task(
+    verdict: NoOpVerdict,
+    merges: bool,
+    head: &CommitId,
+    so_far: Option<&NoOp>,
+) -> Option<NoOpTask> {
     let standing = so_far.filter(|no_op| no_op.may_be_approving());
     match (verdict, standing.map(|no_op| no_op.step)) {
         _ if so_far.is_some_and(|no_op| no_op.step == NoOpState::Dismissed) => None,
-        (_, Some(_)) if verdict == NoOpVerdict::No || standing.is_some_and(|no_op| no_op.head != *head) => {
+        (_, Some(_))
+            if verdict == NoOpVerdict::No || standing.is_some_and(|no_op| no_op.head != *head) =>
+        {
             Some(NoOpTask::Withdraw)
         }
         (NoOpVerdict::Yes, None | Some(NoOpState::Approving)) => Some(NoOpTask::Approve),
-        (NoOpVerdict::Yes, Some(NoOpState::Approved | NoOpState::Merging)) if merges => Some(NoOpTask::Merge),
+        (NoOpVerdict::Yes, Some(NoOpState::Approved | NoOpState::Merging)) if merges => {
+            Some(NoOpTask::Merge)
+        }
         _ => None,
     }
 }
@@ -142,11 +168,21 @@ pub fn is_way_clear(
     locks: &[(Lock, Option<ProjectKey>)],
 ) -> bool {
     let concerns = |target: &Target| {
-        plans.iter().any(|it| it.project.key == target.project.key || it.project.upstream.contains(&target.project.key))
+        plans.iter().any(|it| {
+            it.project.key == target.project.key
+                || it.project.upstream.contains(&target.project.key)
+        })
     };
-    let stops = |key: &Option<ProjectKey>| key.as_ref().is_none_or(|key| plans.iter().any(|it| it.project.key == *key));
-    !live.iter().any(|target| target.is_owed() && !target.is_over() && concerns(target))
-        && !locks.iter().any(|(lock, key)| lock.is_held && !lock.is_of(pull) && stops(key))
+    let stops = |key: &Option<ProjectKey>| {
+        key.as_ref()
+            .is_none_or(|key| plans.iter().any(|it| it.project.key == *key))
+    };
+    !live
+        .iter()
+        .any(|target| target.is_owed() && !target.is_over() && concerns(target))
+        && !locks
+            .iter()
+            .any(|(lock, key)| lock.is_held && !lock.is_of(pull) && stops(key))
 }
 
 impl NoOp {
@@ -162,7 +198,10 @@ impl NoOp {
     }
 
     fn may_be_approving(&self) -> bool {
-        !matches!(self.step, NoOpState::Withdrawn | NoOpState::Recalled | NoOpState::Dismissed)
+        !matches!(
+            self.step,
+            NoOpState::Withdrawn | NoOpState::Recalled | NoOpState::Dismissed
+        )
     }
 
     /// Whether a merge of `head` may have come about on Planwire's word alone, with no person's.
@@ -178,7 +217,14 @@ impl NoOp {
 
     pub fn withdrawn(self) -> Self {
         let may_still_merge = matches!(self.step, NoOpState::Merging | NoOpState::HandedOver);
-        Self { step: if may_still_merge { NoOpState::Recalled } else { NoOpState::Withdrawn }, ..self }
+        Self {
+            step: if may_still_merge {
+                NoOpState::Recalled
+            } else {
+                NoOpState::Withdrawn
+            },
+            ..self
+        }
     }
 }
 
@@ -213,7 +259,13 @@ mod tests {
 
     fn rule(allow_moves: bool) -> NoOpRule {
         let files = vec!["**/.terraform.lock.hcl".to_owned().try_into().unwrap()];
-        NoOpRule { authors: vec!["Author".into()], files, allow_moves, merge: true, digest_at: None }
+        NoOpRule {
+            authors: vec!["Author".into()],
+            files,
+            allow_moves,
+            merge: true,
+            digest_at: None,
+        }
     }
 
     fn bump(report: Report) -> RunResults {
@@ -228,25 +280,65 @@ mod tests {
         type Spoil = fn(&mut Pull, &mut RunResults);
         let table: [(&str, Spoil, NoOpVerdict); 14] = [
             ("nothing", |_, _| (), NoOpVerdict::Yes),
-            ("author", |pull, _| pull.author = "other".into(), NoOpVerdict::No),
+            (
+                "author",
+                |pull, _| pull.author = "other".into(),
+                NoOpVerdict::No,
+            ),
             ("fork", |pull, _| pull.is_fork = true, NoOpVerdict::No),
             ("draft", |pull, _| pull.is_draft = true, NoOpVerdict::No),
-            ("stacked", |pull, _| pull.base_branch = "other".into(), NoOpVerdict::No),
-            ("file", |_, it| it.run.changed_files = Some(vec!["ci.yaml".into()]), NoOpVerdict::No),
-            ("files unknown", |_, it| it.run.changed_files = None, NoOpVerdict::No),
+            (
+                "stacked",
+                |pull, _| pull.base_branch = "other".into(),
+                NoOpVerdict::No,
+            ),
+            (
+                "file",
+                |_, it| it.run.changed_files = Some(vec!["ci.yaml".into()]),
+                NoOpVerdict::No,
+            ),
+            (
+                "files unknown",
+                |_, it| it.run.changed_files = None,
+                NoOpVerdict::No,
+            ),
             ("no project", |_, it| it.plans.clear(), NoOpVerdict::No),
-            ("unplanned project", |_, it| it.plans[1].report = None, NoOpVerdict::No),
-            ("removed project", |_, it| it.run.removed.push("a".into()), NoOpVerdict::No),
-            ("conflict", |_, it| it.run.problem = Some(Problem::Conflict { files: vec![] }), NoOpVerdict::No),
-            ("mocks", |_, it| it.plans[1].report.as_mut().unwrap().used_mocks = true, NoOpVerdict::No),
+            (
+                "unplanned project",
+                |_, it| it.plans[1].report = None,
+                NoOpVerdict::No,
+            ),
+            (
+                "removed project",
+                |_, it| it.run.removed.push("a".into()),
+                NoOpVerdict::No,
+            ),
+            (
+                "conflict",
+                |_, it| it.run.problem = Some(Problem::Conflict { files: vec![] }),
+                NoOpVerdict::No,
+            ),
+            (
+                "mocks",
+                |_, it| it.plans[1].report.as_mut().unwrap().used_mocks = true,
+                NoOpVerdict::No,
+            ),
             ("stale", |_, it| it.run.stale = true, NoOpVerdict::NotYet),
-            ("not on the pull", |_, it| it.run.visible_at = None, NoOpVerdict::NotYet),
+            (
+                "not on the pull",
+                |_, it| it.run.visible_at = None,
+                NoOpVerdict::NotYet,
+            ),
         ];
         for (case, spoil, expected) in table {
             let mut pull = Pull::opened(1);
             let mut results = bump(report_of(&[]));
             spoil(&mut pull, &mut results);
-            assert_eq!(rule(true).judge(&pull, "main", Some(&results)), expected, "{case}");
+            assert_eq!(
+                rule(true).judge(&pull, "main", Some(&results)),
+                expected,
+                "{case}"
+            );
         }
     }
 
@@ -256,7 +348,11 @@ mod tests {
             let mut resource = change("a.x", &[verb], json!(1), json!(1));
             resource["previous_address"] = json!(moved.then_some("a.old"));
             resource["change"]["importing"] = json!(imported.then_some("id"));
-            rule(allow_moves).judge(&Pull::opened(1), "main", Some(&bump(report_of(&[resource])))) == NoOpVerdict::Yes
+            rule(allow_moves).judge(
+                &Pull::opened(1),
+                "main",
+                Some(&bump(report_of(&[resource]))),
+            ) == NoOpVerdict::Yes
         };
         assert!(judge(true, "no-op", true, false) && !judge(false, "no-op", true, false));
         assert!(
@@ -271,14 +367,33 @@ mod tests {
         let next = |verdict, head, step| {
             let pull = String::new().into();
             let run = String::new().into();
-            let so_far = NoOp { pull, head: CommitId::numbered(1), run, step, approved_at: None, is_digested: false };
+            let so_far = NoOp {
+                pull,
+                head: CommitId::numbered(1),
+                run,
+                step,
+                approved_at: None,
+                is_digested: false,
+            };
             next_task(verdict, true, &CommitId::numbered(head), Some(&so_far))
         };
         assert_eq!(next(NoOpVerdict::NotYet, 1, NoOpState::Approved), None);
-        assert_eq!(next(NoOpVerdict::Yes, 1, NoOpState::Approved), Some(NoOpTask::Merge));
-        assert_eq!(next(NoOpVerdict::No, 1, NoOpState::HandedOver), Some(NoOpTask::Withdraw));
-        assert_eq!(next(NoOpVerdict::Yes, 2, NoOpState::GivenUp), Some(NoOpTask::Withdraw));
-        assert_eq!(next(NoOpVerdict::Yes, 2, NoOpState::Withdrawn), Some(NoOpTask::Approve));
+        assert_eq!(
+            next(NoOpVerdict::Yes, 1, NoOpState::Approved),
+            Some(NoOpTask::Merge)
+        );
+        assert_eq!(
+            next(NoOpVerdict::No, 1, NoOpState::HandedOver),
+            Some(NoOpTask::Withdraw)
+        );
+        assert_eq!(
+            next(NoOpVerdict::Yes, 2, NoOpState::GivenUp),
+            Some(NoOpTask::Withdraw)
+        );
+        assert_eq!(
+            next(NoOpVerdict::Yes, 2, NoOpState::Withdrawn),
+            Some(NoOpTask::Approve)
+        );
         assert_eq!(next(NoOpVerdict::Yes, 1, NoOpState::GivenUp), None);
         assert_eq!(next(NoOpVerdict::Yes, 2, NoOpState::Dismissed), None);
     }
@@ -288,7 +403,10 @@ mod tests {
         let pull = "7".to_owned().into();
         let plans = bump(report_of(&[])).plans;
         let is_clear = |merging: &str, locked: &str| {
-            let lock = (Lock::sample("its former name", "ann", true), Some(ProjectKey::in_default_workspace(locked)));
+            let lock = (
+                Lock::sample("its former name", "ann", true),
+                Some(ProjectKey::in_default_workspace(locked)),
+            );
             is_way_clear(&pull, &plans, &[Target::sample(1, merging, &[])], &[lock])
         };
         assert!(is_clear("other", "other") && !is_clear("0", "other") && !is_clear("other", "1"));
@@ -298,7 +416,13 @@ mod tests {
     fn a_digest_falls_due_once_a_day() {
         let nine = TimeOfDay::try_from("09:00".to_owned()).unwrap();
         let hour = 3_600_000;
-        assert_eq!([8, 9, 32].map(|at| nine.first_after(at * hour) / hour), [9, 33, 33]);
-        assert_eq!([9, 32, 33].map(|at| nine.last_before(at * hour) / hour), [9, 9, 33]);
+        assert_eq!(
+            [8, 9, 32].map(|at| nine.first_after(at * hour) / hour),
+            [9, 33, 33]
+        );
+        assert_eq!(
+            [9, 32, 33].map(|at| nine.last_before(at * hour) / hour),
+            [9, 9, 33]
+        );
     }
 }

@@ -40,11 +40,19 @@ impl TryFrom<String> for Principal {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        match text.trim().trim_start_matches('@').split('/').collect::<Vec<_>>()[..] {
+        match text
+            .trim()
+            .trim_start_matches('@')
+            .split('/')
+            .collect::<Vec<_>>()[..]
+        {
             [login] if is_login(login) => Ok(Self::User(login.to_owned())),
             // GitLab's groups nest.
             [ref org @ .., name] if org.iter().copied().chain([name]).all(is_login) => {
-                Ok(Self::Team { org: org.join("/"), name: name.into() })
+                Ok(Self::Team {
+                    org: org.join("/"),
+                    name: name.into(),
+                })
             }
             _ => Err("write a login, such as \"octocat\", or a team, such as \"acme/platform\""),
         }
@@ -62,5 +70,8 @@ impl std::fmt::Display for Principal {
 
 /// Whether the text could name an account, and so is safe in a URL.
 pub fn is_login(text: &str) -> bool {
-    !matches!(text, "" | "." | "..") && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    !matches!(text, "" | "." | "..")
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }

@@ -9,8 +9,9 @@ use subtle::ConstantTimeEq;
 use super::plan::PlanKey;
 use super::{RolloutId, RunId, Timestamp};
 
-static SIGNATURE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("(runs[!-~]*?signature(?:=|%3[Dd]))[0-9a-f]{32}").expect("the pattern is valid"));
+static SIGNATURE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("(runs[!-~]*?signature(?:=|%3[Dd]))[0-9a-f]{32}").expect("the pattern is valid")
+});
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum RunRef {
@@ -46,7 +47,9 @@ pub enum PageError {
 
 impl RunRef {
     pub fn of(kind: &str, id: String) -> Option<Self> {
-        [Self::Plan(id.clone().into()), Self::Apply(id.into())].into_iter().find(|run| run.kind() == kind)
+        [Self::Plan(id.clone().into()), Self::Apply(id.into())]
+            .into_iter()
+            .find(|run| run.kind() == kind)
     }
 
     pub fn id(&self) -> &str {
@@ -66,11 +69,23 @@ impl RunRef {
         )
     }
 
-    pub fn admit(&self, key: &PlanKey, pass: &SignedQuery, now: Timestamp) -> Result<Detail, PageError> {
+    pub fn admit(
+        &self,
+        key: &PlanKey,
+        pass: &SignedQuery,
+        now: Timestamp,
+    ) -> Result<Detail, PageError> {
         let is_signed = |detail: &Detail| {
-            bool::from(self.signature(key, *detail, pass.expires).as_bytes().ct_eq(pass.signature.as_bytes()))
+            bool::from(
+                self.signature(key, *detail, pass.expires)
+                    .as_bytes()
+                    .ct_eq(pass.signature.as_bytes()),
+            )
         };
-        match [Detail::AsInSlack, Detail::Full].into_iter().find(is_signed) {
+        match [Detail::AsInSlack, Detail::Full]
+            .into_iter()
+            .find(is_signed)
+        {
             None => Err(PageError::Invalid),
             Some(_) if now / 1000 >= pass.expires => Err(PageError::Expired),
             Some(detail) => Ok(detail),
@@ -78,11 +93,19 @@ impl RunRef {
     }
 
     fn kind(&self) -> &'static str {
-        if matches!(self, Self::Plan(_)) { "plan" } else { "apply" }
+        if matches!(self, Self::Plan(_)) {
+            "plan"
+        } else {
+            "apply"
+        }
     }
 
     fn signature(&self, key: &PlanKey, detail: Detail, expires: i64) -> String {
-        let page = if detail == Detail::Full { "full run page" } else { "run page" };
+        let page = if detail == Detail::Full {
+            "full run page"
+        } else {
+            "run page"
+        };
         key.hash(&format!("{page} {expires} {} {}", self.kind(), self.id()))
     }
 }
@@ -101,15 +124,29 @@ mod tests {
         let key = PlanKey::new(b"key");
         let run = RunRef::Plan("a1".to_owned().into());
         let link = run.link(&key, Detail::AsInSlack, 60_000);
-        let pass = |expires| SignedQuery { expires, signature: link.rsplit('=').next().unwrap().to_owned() };
+        let pass = |expires| SignedQuery {
+            expires,
+            signature: link.rsplit('=').next().unwrap().to_owned(),
+        };
         assert_eq!(run.admit(&key, &pass(60), 59_999), Ok(Detail::AsInSlack));
         assert_eq!(run.admit(&key, &pass(60), 60_000), Err(PageError::Expired));
         assert_eq!(run.admit(&key, &pass(61), 0), Err(PageError::Invalid));
-        assert_eq!(run.admit(&PlanKey::new(b"other"), &pass(60), 0), Err(PageError::Invalid));
+        assert_eq!(
+            run.admit(&PlanKey::new(b"other"), &pass(60), 0),
+            Err(PageError::Invalid)
+        );
         for (kind, id) in [("apply", "a1"), ("plan", "a2")] {
-            assert_eq!(RunRef::of(kind, id.into()).unwrap().admit(&key, &pass(60), 0), Err(PageError::Invalid));
+            assert_eq!(
+                RunRef::of(kind, id.into())
+                    .unwrap()
+                    .admit(&key, &pass(60), 0),
+                Err(PageError::Invalid)
+            );
         }
-        assert_eq!(without_signatures(&format!("see {link}.")), "see /runs/plan/a1?expires=60&signature=.");
+        assert_eq!(
+            without_signatures(&format!("see {link}.")),
+            "see /runs/plan/a1?expires=60&signature=."
+        );
         let other = format!("https://files.example/a?signature={}", "0".repeat(32));
         assert_eq!(without_signatures(&other), other);
     }

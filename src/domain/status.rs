@@ -11,34 +11,55 @@ use super::rollout::target::{Target, TargetState};
 
 /// `current` is the run of the pull's head, if it has one.
 pub fn plan_status(pull: &Pull, current: Option<&RunResults>) -> StatusState {
-    let Some(results @ RunResults { run, .. }) = current else { return StatusState::Pending };
+    let Some(results @ RunResults { run, .. }) = current else {
+        return StatusState::Pending;
+    };
     match run.state {
-        RunState::Planning if matches!(run.problem, Some(Problem::Fault { .. })) => StatusState::Error,
+        RunState::Planning if matches!(run.problem, Some(Problem::Fault { .. })) => {
+            StatusState::Error
+        }
         RunState::Planning => StatusState::Pending,
         RunState::Superseded | RunState::Discarded | RunState::Cancelled => StatusState::Error,
         RunState::Planned if run.stale && pull.is_open() => StatusState::Pending,
         RunState::Planned if results.has_failed() => StatusState::Failure,
         RunState::Planned if !run.omissions.unready.is_empty() => StatusState::Pending,
         // Green lets people merge, so it waits until the plan is on the pull for them to read.
-        RunState::Planned if run.visible_at.is_some() || results.concerns_nothing() => StatusState::Success,
+        RunState::Planned if run.visible_at.is_some() || results.concerns_nothing() => {
+            StatusState::Success
+        }
         RunState::Planned => StatusState::Pending,
     }
 }
 
 /// `of_plan` is the status of the plans themselves, without which no policy has had its say. A plan that is still to be
 /// made, in a later layer, is checked before it is applied.
-pub fn policy_status(of_plan: StatusState, current: Option<&RunResults>, policies: &[Policy]) -> StatusState {
+pub fn policy_status(
+    of_plan: StatusState,
+    current: Option<&RunResults>,
+    policies: &[Policy],
+) -> StatusState {
     let mut plans = current.iter().flat_map(|current| &current.plans);
     let is_unchecked = |plan: &ProjectPlan| {
         let findings = plan.report.iter().flat_map(|report| &report.findings);
-        let is_missing = |policy: &Policy| findings.clone().all(|finding| finding.policy != policy.name);
-        plan.class() != Some(Class::Waiting) && policies.iter().any(|it| it.covers(&plan.project.key) && is_missing(it))
+        let is_missing = |policy: &Policy| {
+            findings
+                .clone()
+                .all(|finding| finding.policy != policy.name)
+        };
+        plan.class() != Some(Class::Waiting)
+            && policies
+                .iter()
+                .any(|it| it.covers(&plan.project.key) && is_missing(it))
     };
-    let mut unasked = current.iter().flat_map(|current| &current.run.omissions.unasked);
+    let mut unasked = current
+        .iter()
+        .flat_map(|current| &current.run.omissions.unasked);
     match of_plan {
         StatusState::Success if plans.clone().any(ProjectPlan::is_blocked) => StatusState::Failure,
         StatusState::Success if plans.any(is_unchecked) => StatusState::Pending,
-        StatusState::Success if unasked.any(|project| policies.iter().any(|it| it.covers(&project.key))) => {
+        StatusState::Success
+            if unasked.any(|project| policies.iter().any(|it| it.covers(&project.key))) =>
+        {
             StatusState::Pending
         }
         state => state,
@@ -48,7 +69,11 @@ pub fn policy_status(of_plan: StatusState, current: Option<&RunResults>, policie
 /// What a pull's status means for its group in a merge queue. One that is pending until a person acts would keep every
 /// pull behind it waiting, so it fails, which takes the pull out of the queue.
 pub fn group_status(of_pull: StatusState, is_at_work: bool) -> StatusState {
-    if of_pull == StatusState::Pending && !is_at_work { StatusState::Failure } else { of_pull }
+    if of_pull == StatusState::Pending && !is_at_work {
+        StatusState::Failure
+    } else {
+        of_pull
+    }
 }
 
 pub fn apply_status(rollout: &Rollout, targets: &[Target]) -> StatusState {
@@ -64,19 +89,38 @@ pub fn apply_status(rollout: &Rollout, targets: &[Target]) -> StatusState {
 
 /// For the head of an open pull. `applied` are the projects that have been applied since `current` was planned,
 /// and `latest` the targets of the last rollout of this head.
-pub fn head_apply_status(current: Option<&RunResults>, applied: &[ProjectKey], latest: &[Target]) -> StatusState {
-    let is_left =
-        |key: &ProjectKey| current.is_some_and(|run| run.left_to_apply(applied).any(|plan| plan.project.key == *key));
-    let has_failed = |target: &Target| matches!(target.state, TargetState::Failed(_)) && is_left(&target.project.key);
-    if latest.iter().any(|target| has_failed(target) || target.state.pauses_project()) {
+pub fn head_apply_status(
+    current: Option<&RunResults>,
+    applied: &[ProjectKey],
+    latest: &[Target],
+) -> StatusState {
+    let is_left = |key: &ProjectKey| {
+        current.is_some_and(|run| {
+            run.left_to_apply(applied)
+                .any(|plan| plan.project.key == *key)
+        })
+    };
+    let has_failed = |target: &Target| {
+        matches!(target.state, TargetState::Failed(_)) && is_left(&target.project.key)
+    };
+    if latest
+        .iter()
+        .any(|target| has_failed(target) || target.state.pauses_project())
+    {
         return StatusState::Failure;
     }
     let is_complete = |results: &RunResults| {
         let is_planned = results.run.is_settled() && !results.has_failed();
-        is_planned && !results.run.omissions.include_projects() && results.left_to_apply(applied).next().is_none()
+        is_planned
+            && !results.run.omissions.include_projects()
+            && results.left_to_apply(applied).next().is_none()
     };
     let is_at_rest = latest.iter().all(Target::is_over);
-    if current.is_some_and(is_complete) && is_at_rest { StatusState::Success } else { StatusState::Pending }
+    if current.is_some_and(is_complete) && is_at_rest {
+        StatusState::Success
+    } else {
+        StatusState::Pending
+    }
 }
 
 #[cfg(test)]
@@ -94,22 +138,58 @@ mod tests {
                 is_reused: false,
                 id: PlanId(String::new()),
                 project: Project::named("a", &[]),
-                report: class.map(|class| Report { class, ..Report::failed(String::new()) }),
+                report: class.map(|class| Report {
+                    class,
+                    ..Report::failed(String::new())
+                }),
             };
-            plan_status(&Pull::opened(1), Some(&RunResults { run, plans: classes.iter().map(plan).collect() }))
+            plan_status(
+                &Pull::opened(1),
+                Some(&RunResults {
+                    run,
+                    plans: classes.iter().map(plan).collect(),
+                }),
+            )
         };
         let unseen = Run::numbered(1, RunState::Planned);
-        let seen = || Run { visible_at: Some(1), ..unseen.clone() };
+        let seen = || Run {
+            visible_at: Some(1),
+            ..unseen.clone()
+        };
         let changes = Some(Class::Changes);
         let conflict = Some(Problem::Conflict { files: Vec::new() });
 
         assert_eq!(status(seen(), &[changes]), StatusState::Success);
         assert_eq!(status(unseen.clone(), &[]), StatusState::Success);
         assert_eq!(status(unseen.clone(), &[changes]), StatusState::Pending);
-        assert_eq!(status(Run::numbered(1, RunState::Planning), &[]), StatusState::Pending);
-        assert_eq!(status(Run { stale: true, ..seen() }, &[changes]), StatusState::Pending);
-        assert_eq!(status(seen(), &[changes, Some(Class::Failed)]), StatusState::Failure);
+        assert_eq!(
+            status(Run::numbered(1, RunState::Planning), &[]),
+            StatusState::Pending
+        );
+        assert_eq!(
+            status(
+                Run {
+                    stale: true,
+                    ..seen()
+                },
+                &[changes]
+            ),
+            StatusState::Pending
+        );
+        assert_eq!(
+            status(seen(), &[changes, Some(Class::Failed)]),
+            StatusState::Failure
+        );
         assert_eq!(status(seen(), &[changes, None]), StatusState::Failure);
-        assert_eq!(status(Run { problem: conflict, ..seen() }, &[]), StatusState::Failure);
+        assert_eq!(
+            status(
+                Run {
+                    problem: conflict,
+                    ..seen()
+                },
+                &[]
+            ),
+            StatusState::Failure
+        );
     }
 }

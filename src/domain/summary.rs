@@ -78,11 +78,16 @@ impl PullSummary {
 
     /// The projects of its current run.
     pub fn projects(&self) -> impl Iterator<Item = &Project> + Clone {
-        self.current.iter().flat_map(|current| &current.plans).map(|plan| &plan.project)
+        self.current
+            .iter()
+            .flat_map(|current| &current.plans)
+            .map(|plan| &plan.project)
     }
 
     pub fn left_to_apply(&self) -> impl Iterator<Item = &ProjectPlan> {
-        self.current.iter().flat_map(|current| current.left_to_apply(&self.applied))
+        self.current
+            .iter()
+            .flat_map(|current| current.left_to_apply(&self.applied))
     }
 
     /// Whether it has changed since it was approved.
@@ -91,7 +96,9 @@ impl PullSummary {
     }
 
     pub fn is_planning(&self) -> bool {
-        self.current.as_ref().is_some_and(|it| it.run.state == RunState::Planning && it.run.problem.is_none())
+        self.current
+            .as_ref()
+            .is_some_and(|it| it.run.state == RunState::Planning && it.run.problem.is_none())
     }
 
     /// Whether all its projects have been applied before the merge.
@@ -102,20 +109,30 @@ impl PullSummary {
     /// The apply that its messages show, or else its plan, with when that began.
     pub fn shown_run(&self) -> Option<(RunRef, Timestamp)> {
         let applied = self.rollout.as_ref().filter(|_| self.shows_rollout);
-        let planned = self.current.as_ref().map(|it| (RunRef::Plan(it.run.id.clone()), it.run.created_at));
-        applied.map(|(rollout, _)| (RunRef::Apply(rollout.id.clone()), rollout.created_at)).or(planned)
+        let planned = self
+            .current
+            .as_ref()
+            .map(|it| (RunRef::Plan(it.run.id.clone()), it.run.created_at));
+        applied
+            .map(|(rollout, _)| (RunRef::Apply(rollout.id.clone()), rollout.created_at))
+            .or(planned)
     }
 
     /// Whether its statuses will change with no help from a person.
     pub fn is_at_work(&self, pull: &Pull) -> bool {
         let is_on_its_way = |results: &RunResults| match results.run.state {
             RunState::Planning => true,
-            RunState::Planned if results.run.stale => next_run(pull, true, Some(&results.run)).start,
+            RunState::Planned if results.run.stale => {
+                next_run(pull, true, Some(&results.run)).start
+            }
             RunState::Planned => results.run.visible_at.is_none() && !results.concerns_nothing(),
             RunState::Superseded | RunState::Discarded | RunState::Cancelled => false,
         };
         self.current.as_ref().is_some_and(is_on_its_way)
-            || self.targets().iter().any(|target| target.state.is_in_progress())
+            || self
+                .targets()
+                .iter()
+                .any(|target| target.state.is_in_progress())
     }
 
     pub fn head_apply_status(&self) -> StatusState {
@@ -124,9 +141,15 @@ impl PullSummary {
 
     /// Works out `next_step`. There is none while Planwire is at work, or if nothing is left to do.
     pub fn find_next_step(&self, tracked: &TrackedPull, rules: &ApplyRules) -> Option<NextStep> {
-        let current = self.current.as_ref().filter(|current| current.run.is_settled())?;
+        let current = self
+            .current
+            .as_ref()
+            .filter(|current| current.run.is_settled())?;
         let is_applying = self.targets().iter().any(|target| !target.is_over());
-        if !tracked.pull.is_open() || tracked.pull.parent_branch() != rules.apply_branch || is_applying {
+        if !tracked.pull.is_open()
+            || tracked.pull.parent_branch() != rules.apply_branch
+            || is_applying
+        {
             return None;
         }
         if current.has_failed() {
@@ -139,7 +162,10 @@ impl PullSummary {
             return None;
         }
 
-        let has_applied = self.targets().iter().any(|target| target.state.has_run_through() && !target.is_refresh());
+        let has_applied = self
+            .targets()
+            .iter()
+            .any(|target| target.state.has_run_through() && !target.is_refresh());
         if has_applied && self.head_apply_status() == StatusState::Success {
             return Some(NextStep::MergeApplied);
         }
@@ -166,24 +192,43 @@ impl PullSummary {
 
     /// The buttons of an open pull's root message.
     pub fn actions(&self, offers_apply: bool, can_lock: bool) -> Vec<Action> {
-        let Some(current) = &self.current else { return vec![Action::Plan] };
-        if current.run.state == RunState::Planning || self.targets().iter().any(|target| target.state.is_under_way()) {
+        let Some(current) = &self.current else {
+            return vec![Action::Plan];
+        };
+        if current.run.state == RunState::Planning
+            || self
+                .targets()
+                .iter()
+                .any(|target| target.state.is_under_way())
+        {
             return vec![Action::Cancel];
         }
         let offers_apply = |next| offers_apply && self.next_step == Some(next);
         // Freeing a project in which the pull is live should take more than a tap.
         let is_locked = self.locks.iter().any(|lock| lock.is_held)
-            && self.locks.iter().all(|lock| lock.holder.kind != LockKind::Applied);
+            && self
+                .locks
+                .iter()
+                .all(|lock| lock.holder.kind != LockKind::Applied);
         let offered = [
             (Action::Apply, offers_apply(NextStep::Apply)),
-            (Action::Show, current.run.state == RunState::Planned && current.is_eventful()),
+            (
+                Action::Show,
+                current.run.state == RunState::Planned && current.is_eventful(),
+            ),
             // An approval may have been given that Planwire has not heard of.
             (Action::Apply, offers_apply(NextStep::Approve)),
             (Action::Waive, self.next_step == Some(NextStep::Waive)),
             (Action::Replan, true),
-            (Action::Lock, can_lock && self.locks.is_empty() && !current.plans.is_empty()),
+            (
+                Action::Lock,
+                can_lock && self.locks.is_empty() && !current.plans.is_empty(),
+            ),
             (Action::Unlock, is_locked),
         ];
-        offered.into_iter().filter_map(|(action, is_offered)| is_offered.then_some(action)).collect()
+        offered
+            .into_iter()
+            .filter_map(|(action, is_offered)| is_offered.then_some(action))
+            .collect()
     }
 }

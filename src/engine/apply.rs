@@ -12,7 +12,9 @@ use super::files::PLAN_FILE;
 use super::output::hints;
 use super::output::partial_apply::{PartialApply, Replacements};
 use super::plan::{SavedPlan, lock_flag};
-use super::process::record::{APPLY, COULD_NOT_START, CommandRecord, Finished, PENDING_FILE, WRAPPER};
+use super::process::record::{
+    APPLY, COULD_NOT_START, CommandRecord, Finished, PENDING_FILE, WRAPPER,
+};
 use super::process::stop::LimitExceeded;
 use super::process::{Engine, stop};
 use super::progress::Redaction;
@@ -77,22 +79,34 @@ impl ApplyFolder<'_> {
     ) -> Result<PreparedApply> {
         let write = |name: &str, contents: &[u8]| {
             let mut file = File::create_new(self.0.join(name))?;
-            file.lock().and_then(|()| file.write_all(contents)).map(|()| file)
+            file.lock()
+                .and_then(|()| file.write_all(contents))
+                .map(|()| file)
         };
         let notes = ApplyMetadata {
             replacements: Replacements::among(&report.changes),
             secrets: plan.secrets.without(own_secrets),
             project_dir: plan.engine.dir.clone(),
             is_confined: plan.engine.limits.sandbox.is_some(),
-            workflow: plan.wrapper.as_ref().and_then(|wrapper| wrapper.custom.as_ref()).map(|custom| {
-                WorkflowMetadata { masks: custom.workflow.masks(), is_unchecked: custom.unchecked_apply().is_some() }
-            }),
+            workflow: plan
+                .wrapper
+                .as_ref()
+                .and_then(|wrapper| wrapper.custom.as_ref())
+                .map(|custom| WorkflowMetadata {
+                    masks: custom.workflow.masks(),
+                    is_unchecked: custom.unchecked_apply().is_some(),
+                }),
         };
-        let latest = (SystemTime::now() + start_within).duration_since(UNIX_EPOCH)?.as_millis();
+        let latest = (SystemTime::now() + start_within)
+            .duration_since(UNIX_EPOCH)?
+            .as_millis();
         let alive = write(ALIVE_FILE, b"")?;
         write(PENDING_FILE, latest.to_string().as_bytes())?;
         write(NOTES_FILE, &serde_json::to_vec(&notes)?)?;
-        Ok(PreparedApply { folder: self.0.to_owned(), alive })
+        Ok(PreparedApply {
+            folder: self.0.to_owned(),
+            alive,
+        })
     }
 
     pub fn cancel(&self) -> Result<()> {
@@ -113,7 +127,10 @@ impl ApplyFolder<'_> {
     }
 
     pub(super) fn is_engine_running(&self) -> bool {
-        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| CommandRecord { folder: self.0, name });
+        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| CommandRecord {
+            folder: self.0,
+            name,
+        });
         engine.is_running() || (wrapper.has_begun() && is_applying(self.0))
     }
 
@@ -126,16 +143,23 @@ impl ApplyFolder<'_> {
         if self.is_running() {
             return None;
         }
-        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| CommandRecord { folder: self.0, name });
+        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| CommandRecord {
+            folder: self.0,
+            name,
+        });
         let applying = engine.finished();
         let wrapping = wrapper.finished();
         let workflow = || self.notes().ok().and_then(|notes| notes.workflow);
         let is_unchecked = || workflow().is_some_and(|workflow| workflow.is_unchecked);
         let errors = match (applying.code, wrapping.code) {
             (None, None) if self.never_started() => return Some(ApplyOutcome::NotStarted),
-            (None, Some(0)) if !engine.has_begun() && is_unchecked() => return Some(ApplyOutcome::Applied),
+            (None, Some(0)) if !engine.has_begun() && is_unchecked() => {
+                return Some(ApplyOutcome::Applied);
+            }
             (_, None) if is_unchecked() => return Some(ApplyOutcome::Unknown),
-            (Some(0), _) if !wrapper.has_begun() || wrapping.succeeded() => return Some(ApplyOutcome::Applied),
+            (Some(0), _) if !wrapper.has_begun() || wrapping.succeeded() => {
+                return Some(ApplyOutcome::Applied);
+            }
             (Some(1 | COULD_NOT_START), _) => applying.errors(),
             // Any other status is a crash, which saves no state.
             _ if !wrapper.has_begun() || (engine.has_begun() && !applying.succeeded()) => {
@@ -144,31 +168,64 @@ impl ApplyFolder<'_> {
             // A hook failed after the engine, or something did before it.
             (_, Some(0)) => ran_nothing(workflow().is_some()).to_owned(),
             (_, Some(_)) => tidied(&wrapping.errors(), self.0),
-            (_, None) if workflow().is_some() => "The workflow was stopped before it had finished.".to_owned(),
+            (_, None) if workflow().is_some() => {
+                "The workflow was stopped before it had finished.".to_owned()
+            }
             (_, None) => "Terragrunt was stopped before it had finished.".to_owned(),
         };
         // Without the notes, there is no telling what in the errors is secret.
-        Some(self.failure(&errors, &applying, own_secrets).map_or(ApplyOutcome::Unknown, ApplyOutcome::Failed))
+        Some(
+            self.failure(&errors, &applying, own_secrets)
+                .map_or(ApplyOutcome::Unknown, ApplyOutcome::Failed),
+        )
     }
 
     /// `None` if there is no telling what in it is secret.
     pub fn progress(&self, own_secrets: &Secrets) -> Option<String> {
-        let ApplyMetadata { mut secrets, workflow, .. } = self.notes().ok()?;
+        let ApplyMetadata {
+            mut secrets,
+            workflow,
+            ..
+        } = self.notes().ok()?;
         secrets.extend(own_secrets);
-        let cover = Redaction { secrets, masks: workflow.map(|workflow| workflow.masks).unwrap_or_default() };
-        Some(cover.progress_in(&[CommandRecord { folder: self.0, name: APPLY }.finished().stdout]))
+        let cover = Redaction {
+            secrets,
+            masks: workflow.map(|workflow| workflow.masks).unwrap_or_default(),
+        };
+        Some(
+            cover.progress_in(&[CommandRecord {
+                folder: self.0,
+                name: APPLY,
+            }
+            .finished()
+            .stdout]),
+        )
     }
 
     fn notes(&self) -> Result<ApplyMetadata> {
-        Ok(serde_json::from_slice(&files::read_record(&self.0.join(NOTES_FILE), MAX_METADATA_BYTES)?)?)
+        Ok(serde_json::from_slice(&files::read_record(
+            &self.0.join(NOTES_FILE),
+            MAX_METADATA_BYTES,
+        )?)?)
     }
 
     fn failure(&self, errors: &str, engine: &Finished, own_secrets: &Secrets) -> Result<Failure> {
-        let ApplyMetadata { mut secrets, project_dir, is_confined, workflow, replacements } = self.notes()?;
-        let state = files::read_record(&self.0.join(STATE_FILE), MAX_METADATA_BYTES).unwrap_or_default();
-        [own_secrets, &PlanJson::secrets_of_state(&state), &secrets_set_in(self.0)]
-            .iter()
-            .for_each(|more| secrets.extend(more));
+        let ApplyMetadata {
+            mut secrets,
+            project_dir,
+            is_confined,
+            workflow,
+            replacements,
+        } = self.notes()?;
+        let state =
+            files::read_record(&self.0.join(STATE_FILE), MAX_METADATA_BYTES).unwrap_or_default();
+        [
+            own_secrets,
+            &PlanJson::secrets_of_state(&state),
+            &secrets_set_in(self.0),
+        ]
+        .iter()
+        .for_each(|more| secrets.extend(more));
         let masks = workflow.map(|workflow| workflow.masks).unwrap_or_default();
         let redactor = secrets.redactor();
         let progress = output::read(&engine.stdout);
@@ -180,38 +237,84 @@ impl ApplyFolder<'_> {
             hints::explain_denial(&mut errors);
         }
         let unsaved_state = project_dir.join("errored.tfstate");
-        let PartialApply { completed, unreplaced } = PartialApply::of(&progress, &replacements, &redactor);
+        let PartialApply {
+            completed,
+            unreplaced,
+        } = PartialApply::of(&progress, &replacements, &redactor);
         Ok(Failure {
             completed,
             unreplaced,
-            unsaved_state: unsaved_state.exists().then(|| unsaved_state.display().to_string()),
-            ..Failure::new(FailureKind::Apply, masked(&redactor.redact(&errors), &masks))
+            unsaved_state: unsaved_state
+                .exists()
+                .then(|| unsaved_state.display().to_string()),
+            ..Failure::new(
+                FailureKind::Apply,
+                masked(&redactor.redact(&errors), &masks),
+            )
         })
     }
 }
 
 impl PreparedApply {
     /// Returns the reaper's process id. After an error, nothing has been started.
-    pub async fn start(self, plan: &SavedPlan, lock_timeout: Duration, time_limit: Duration) -> Result<u32> {
-        let SavedPlan { engine, wrapper, workspace, variables, .. } = plan;
+    pub async fn start(
+        self,
+        plan: &SavedPlan,
+        lock_timeout: Duration,
+        time_limit: Duration,
+    ) -> Result<u32> {
+        let SavedPlan {
+            engine,
+            wrapper,
+            workspace,
+            variables,
+            ..
+        } = plan;
         let Self { folder, alive } = self;
         let workspace = Some(workspace.as_str());
         let (runner, record, workspace, verb): (_, _, _, &[&str]) = match wrapper {
             Some(wrapper) => {
                 // Terragrunt would read the outputs of a unit's dependencies in that workspace too.
                 let workspace = workspace.filter(|_| wrapper.custom.is_some());
-                (wrapper.reporting_to(&folder), WRAPPER, workspace, wrapper.lead(true))
+                (
+                    wrapper.reporting_to(&folder),
+                    WRAPPER,
+                    workspace,
+                    wrapper.lead(true),
+                )
             }
-            None => (Engine { scratch: folder.clone(), ..engine.clone() }, APPLY, workspace, &[]),
+            None => (
+                Engine {
+                    scratch: folder.clone(),
+                    ..engine.clone()
+                },
+                APPLY,
+                workspace,
+                &[],
+            ),
         };
         let mut command = runner.supervised(record, workspace, Some(time_limit))?;
         command
             .args(verb)
-            .args(["apply", "-input=false", "-no-color", &lock_flag(lock_timeout)])
+            .args([
+                "apply",
+                "-input=false",
+                "-no-color",
+                &lock_flag(lock_timeout),
+            ])
             .args(&variables.apply);
         command.envs((!variables.read.is_empty()).then_some((SHOW_TAKES_VARIABLES, "1")));
-        command.arg(engine.scratch.join(PLAN_FILE)).stdin(alive).stderr(Stdio::null());
-        let spawn = async move || command.spawn().map(|supervisor| supervisor.id().unwrap_or_default());
-        sandbox::within(engine.limits.sandbox.as_ref(), &folder, spawn).await?.context("cannot start the apply")
+        command
+            .arg(engine.scratch.join(PLAN_FILE))
+            .stdin(alive)
+            .stderr(Stdio::null());
+        let spawn = async move || {
+            command
+                .spawn()
+                .map(|supervisor| supervisor.id().unwrap_or_default())
+        };
+        sandbox::within(engine.limits.sandbox.as_ref(), &folder, spawn)
+            .await?
+            .context("cannot start the apply")
     }
 }

@@ -14,25 +14,42 @@ const MEMORY_OF_A_RUN: u64 = 1536 << 20;
 pub fn default_parallelism() -> NonZeroUsize {
     let read = |file| std::fs::read_to_string(file).unwrap_or_default();
     let group = read("/proc/self/cgroup".to_owned());
-    let own = group.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or("/");
-    let of_groups = Path::new(own).ancestors().map(|path| format!("/sys/fs/cgroup{}/memory.max", path.display()));
-    let limits: Vec<String> =
-        of_groups.chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".into()]).map(read).collect();
+    let own = group
+        .lines()
+        .find_map(|line| line.strip_prefix("0::"))
+        .unwrap_or("/");
+    let of_groups = Path::new(own)
+        .ancestors()
+        .map(|path| format!("/sys/fs/cgroup{}/memory.max", path.display()));
+    let limits: Vec<String> = of_groups
+        .chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".into()])
+        .map(read)
+        .collect();
     let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
     parallelism_for(cores, &read("/proc/meminfo".to_owned()), &limits)
 }
 
 fn parallelism_for(cores: NonZeroUsize, meminfo: &str, limits: &[String]) -> NonZeroUsize {
-    let machine =
-        meminfo.strip_prefix("MemTotal:").and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok());
-    let memory = limits.iter().filter_map(|bytes| bytes.trim().parse().ok()).chain(machine.map(|kib| kib << 10)).min();
-    let runs = memory.and_then(|bytes: u64| usize::try_from(bytes / MEMORY_OF_A_RUN).ok()).unwrap_or(usize::MAX);
+    let machine = meminfo
+        .strip_prefix("MemTotal:")
+        .and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok());
+    let memory = limits
+        .iter()
+        .filter_map(|bytes| bytes.trim().parse().ok())
+        .chain(machine.map(|kib| kib << 10))
+        .min();
+    let runs = memory
+        .and_then(|bytes: u64| usize::try_from(bytes / MEMORY_OF_A_RUN).ok())
+        .unwrap_or(usize::MAX);
     cores.min(NonZeroUsize::new(runs).unwrap_or(NonZeroUsize::MIN))
 }
 
 /// Runs each project's work, given with its directory, starting in the order given. The workspaces of one directory
 /// share its `.terraform`, so they take turns. An error is returned only once all the work has ended.
-pub async fn in_parallel(work: Vec<(&str, impl Future<Output = Result<()>>)>, limit: NonZeroUsize) -> Result<()> {
+pub async fn in_parallel(
+    work: Vec<(&str, impl Future<Output = Result<()>>)>,
+    limit: NonZeroUsize,
+) -> Result<()> {
     let mut directories = Vec::<Vec<_>>::new();
     let mut places = HashMap::new();
     for (dir, future) in work {
@@ -41,7 +58,12 @@ pub async fn in_parallel(work: Vec<(&str, impl Future<Output = Result<()>>)>, li
         directories[place].push(future);
     }
     let turns: Vec<_> = directories.into_iter().map(in_turn).collect();
-    stream::iter(turns).buffer_unordered(limit.get()).collect::<Vec<_>>().await.into_iter().collect()
+    stream::iter(turns)
+        .buffer_unordered(limit.get())
+        .collect::<Vec<_>>()
+        .await
+        .into_iter()
+        .collect()
 }
 
 async fn in_turn(futures: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
@@ -57,8 +79,9 @@ mod tests {
 
     #[test]
     fn the_smallest_of_cores_memory_and_a_containers_limit_decides() {
-        let on_eight_cores =
-            |meminfo, limit: &str| parallelism_for(8.try_into().unwrap(), meminfo, &[limit.into()]).get();
+        let on_eight_cores = |meminfo, limit: &str| {
+            parallelism_for(8.try_into().unwrap(), meminfo, &[limit.into()]).get()
+        };
         assert_eq!(on_eight_cores("", ""), 8);
         assert_eq!(on_eight_cores("MemTotal:  8000000 kB\n", "max\n"), 5);
         assert_eq!(on_eight_cores("MemTotal: 64000000 kB\n", "4294967296\n"), 2);

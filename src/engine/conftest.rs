@@ -47,19 +47,47 @@ pub async fn check_policy(
     let test = async move |site: &CommandEnv| {
         std::fs::write(site.dir.join(INPUT), json.as_slice())?;
         let conftest = site.engine(binary::find_conftest(conftest.as_deref())?)?;
-        let finished = conftest.run(&args.iter().map(String::as_str).collect::<Vec<_>>(), None, &cancel).await?;
+        let finished = conftest
+            .run(
+                &args.iter().map(String::as_str).collect::<Vec<_>>(),
+                None,
+                &cancel,
+            )
+            .await?;
         let printed = files::read_record(&finished.stdout, site.limits.most_output)?;
-        let outcomes: Vec<Outcome> = serde_json::from_slice(&printed).ok().with_context(|| finished.errors())?;
-        ensure!(finished.succeeded() || outcomes.iter().any(|it| !it.failures.is_empty()), finished.errors());
-        let has_judged = |it: &Outcome| it.successes + it.failures.len() + it.warnings.len() + it.exceptions.len() > 0;
-        ensure!(outcomes.iter().any(has_judged), "it has no `deny`, `violation` or `warn` rule in its namespaces");
+        let outcomes: Vec<Outcome> = serde_json::from_slice(&printed)
+            .ok()
+            .with_context(|| finished.errors())?;
+        ensure!(
+            finished.succeeded() || outcomes.iter().any(|it| !it.failures.is_empty()),
+            finished.errors()
+        );
+        let has_judged = |it: &Outcome| {
+            it.successes + it.failures.len() + it.warnings.len() + it.exceptions.len() > 0
+        };
+        ensure!(
+            outcomes.iter().any(has_judged),
+            "it has no `deny`, `violation` or `warn` rule in its namespaces"
+        );
         Ok(outcomes)
     };
     let outcomes = site.confined(test).await;
     let redactor = plan.secrets.redactor();
-    let shown = |text: &str| shorten(masked(&redactor.redact(text), &plan.masks).replace('\0', "").trim(), MAX_MESSAGE);
+    let shown = |text: &str| {
+        shorten(
+            masked(&redactor.redact(text), &plan.masks)
+                .replace('\0', "")
+                .trim(),
+            MAX_MESSAGE,
+        )
+    };
     let messages = |kind: fn(&Outcome) -> &[Message]| {
-        let mut all: Vec<String> = outcomes.iter().flatten().flat_map(kind).map(|it| shown(&it.msg)).collect();
+        let mut all: Vec<String> = outcomes
+            .iter()
+            .flatten()
+            .flat_map(kind)
+            .map(|it| shown(&it.msg))
+            .collect();
         all.sort();
         all
     };
@@ -74,18 +102,44 @@ pub async fn check_policy(
 
 /// Without `--show-builtin-errors`, a rule whose function fails would simply not fire.
 fn arguments(policy: &Policy) -> Vec<String> {
-    let mut args =
-        Vec::from(["test", "--no-color", "--output=json", "--show-builtin-errors", "--policy"].map(String::from));
+    let mut args = Vec::from(
+        [
+            "test",
+            "--no-color",
+            "--output=json",
+            "--show-builtin-errors",
+            "--policy",
+        ]
+        .map(String::from),
+    );
     args.push(policy.path.to_string_lossy().into_owned());
-    args.extend(policy.namespaces.iter().map(|namespace| format!("--namespace={namespace}")));
-    args.extend(policy.namespaces.is_empty().then(|| "--all-namespaces".to_owned()));
-    args.extend((policy.rego_version == Some(RegoVersion::V0)).then(|| "--rego-version=v0".to_owned()));
+    args.extend(
+        policy
+            .namespaces
+            .iter()
+            .map(|namespace| format!("--namespace={namespace}")),
+    );
+    args.extend(
+        policy
+            .namespaces
+            .is_empty()
+            .then(|| "--all-namespaces".to_owned()),
+    );
+    args.extend(
+        (policy.rego_version == Some(RegoVersion::V0)).then(|| "--rego-version=v0".to_owned()),
+    );
     args.push(INPUT.to_owned());
     args
 }
 
 /// Changes when any file of a policy does.
 pub fn fingerprint_of_policy(path: &Path) -> String {
-    let entries = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
-    entries.map(|entry| binary::fingerprint(entry.path())).collect()
+    let entries = walkdir::WalkDir::new(path)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
+    entries
+        .map(|entry| binary::fingerprint(entry.path()))
+        .collect()
 }

@@ -34,12 +34,25 @@ pub fn can_read(path: &Path) -> bool {
 
 /// Whether a process has the file locked. Unlike a process id, a lock cannot be taken over by a stranger.
 pub fn is_locked(path: &Path) -> bool {
-    open_record(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)))
+    open_record(path).is_ok_and(|file| {
+        matches!(
+            file.try_lock_shared(),
+            Err(std::fs::TryLockError::WouldBlock)
+        )
+    })
 }
 
 fn open(path: &Path, flags: OFlags) -> io::Result<File> {
-    let file = File::from(rustix::fs::open(path, flags | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
-    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a plain file")) }
+    let file = File::from(rustix::fs::open(
+        path,
+        flags | OFlags::NONBLOCK | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?);
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(io::Error::other("it is not a plain file"))
+    }
 }
 
 fn read_whole(file: File, most: u64) -> io::Result<Vec<u8>> {

@@ -24,16 +24,39 @@ pub async fn run_hooks(
     cancel: CancellationToken,
 ) -> Result<Vec<(String, Vec<u8>)>, String> {
     let run_all = async move |site: &CommandEnv| {
-        for HookCall { name, script, variables } in hooks {
+        for HookCall {
+            name,
+            script,
+            variables,
+        } in hooks
+        {
             let mut shell = site.engine(script.shell.into())?;
-            variables.iter().for_each(|(name, value)| shell.environment.set(name, value));
+            variables
+                .iter()
+                .for_each(|(name, value)| shell.environment.set(name, value));
             shell.environment.set("DIR", &site.dir.to_string_lossy());
-            shell.environment.set("OUTPUT_STATUS_FILE", &shell.scratch.join("status").to_string_lossy());
-            let args: Vec<&str> = script.shell_args.iter().chain([&script.command]).map(String::as_str).collect();
+            shell.environment.set(
+                "OUTPUT_STATUS_FILE",
+                &shell.scratch.join("status").to_string_lossy(),
+            );
+            let args: Vec<&str> = script
+                .shell_args
+                .iter()
+                .chain([&script.command])
+                .map(String::as_str)
+                .collect();
             let finished = shell.run_as(HOOK, &args, None, &cancel).await?;
-            let said = [&finished.stdout, &finished.stderr].map(|file| output::read(file)).concat();
-            let status = finished.code.map_or("a signal".to_owned(), |code| format!("status {code}"));
-            ensure!(finished.succeeded(), "{name} ended with {status}\n\n{}", said.trim());
+            let said = [&finished.stdout, &finished.stderr]
+                .map(|file| output::read(file))
+                .concat();
+            let status = finished
+                .code
+                .map_or("a signal".to_owned(), |code| format!("status {code}"));
+            ensure!(
+                finished.succeeded(),
+                "{name} ended with {status}\n\n{}",
+                said.trim()
+            );
         }
         Ok(wanted
             .into_iter()

@@ -39,8 +39,8 @@ pub use self::supervisor::reaper::reap;
 pub use self::supervisor::supervise;
 pub use self::toolchain::Engines;
 pub use self::toolchain::binary::{
-    find_configured, find_conftest, find_terragrunt, fingerprint_of_installed, installed, only_one_installed,
-    version_of,
+    find_configured, find_conftest, find_terragrunt, fingerprint_of_installed, installed,
+    only_one_installed, version_of,
 };
 pub use self::toolchain::download::Releases;
 pub use self::wrapper::{CustomWorkflow, STEPS_COMMAND, is_shim, run_shim, run_steps};

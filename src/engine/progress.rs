@@ -23,10 +23,12 @@ static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     let address = r#"(?:[[:word:].-]|\[[0-9]+\]|\["(?:[^"\\]|\\.)*"\])+"#;
     let deed = r"(?:Still )?[A-Za-z]+(?: state| import)?\.\.\.|[A-Za-z]+ complete after [0-9hms]+";
     let provisioner = r"Provisioning with '[a-z-]+'\.\.\.";
-    let of_init = r"Initializing [a-z ]+\.\.\.|- (?:Install(?:ing|ed)|Using) [[:word:]./-]+ v[0-9.]*[0-9]";
+    let of_init =
+        r"Initializing [a-z ]+\.\.\.|- (?:Install(?:ing|ed)|Using) [[:word:]./-]+ v[0-9.]*[0-9]";
     let totals = r"(?:Plan|Apply complete! Resources): [a-z0-9, ]+\.|No changes\.";
-    let line =
-        format!(r"^((?:{address}): (?:{deed}|{provisioner})|{of_init}|{totals})(?:.*[\[ ]([0-9hms]+ elapsed)\])?");
+    let line = format!(
+        r"^((?:{address}): (?:{deed}|{provisioner})|{of_init}|{totals})(?:.*[\[ ]([0-9hms]+ elapsed)\])?"
+    );
     Regex::new(&line).expect("the pattern is valid")
 });
 
@@ -40,7 +42,12 @@ impl Progress {
     }
 
     /// Keeps up with the records in `folder` for as long as `work` takes.
-    pub(super) async fn follow<T>(&self, folder: &Path, cover: Redaction, work: impl Future<Output = T>) -> T {
+    pub(super) async fn follow<T>(
+        &self,
+        folder: &Path,
+        cover: Redaction,
+        work: impl Future<Output = T>,
+    ) -> T {
         let mut work = std::pin::pin!(work);
         loop {
             let outcome = tokio::time::timeout(INTERVAL, &mut work).await;
@@ -60,8 +67,14 @@ pub(super) struct Redaction {
 
 impl Redaction {
     pub fn progress_in(&self, records: &[PathBuf]) -> String {
-        let output: String = records.iter().filter_map(|record| tail(record).ok()).collect();
-        masked(&self.secrets.redactor().redact(&harmless(&output)), &self.masks)
+        let output: String = records
+            .iter()
+            .filter_map(|record| tail(record).ok())
+            .collect();
+        masked(
+            &self.secrets.redactor().redact(&harmless(&output)),
+            &self.masks,
+        )
     }
 }
 
@@ -69,22 +82,35 @@ impl Redaction {
 fn records_of_plan(folder: &Path) -> Vec<PathBuf> {
     let below = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let wrapped = below.map(|entry| entry.path().join(format!("{PLAN}.out")));
-    ["init.out", "plan.out"].iter().map(|name| folder.join(name)).chain(wrapped).collect()
+    ["init.out", "plan.out"]
+        .iter()
+        .map(|name| folder.join(name))
+        .chain(wrapped)
+        .collect()
 }
 
 /// From the start of a line.
 fn tail(record: &Path) -> std::io::Result<String> {
     let mut file = files::open_record(record)?;
     let mut bytes = Vec::new();
-    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(BYTES_READ)))?;
+    let start = file.seek(SeekFrom::Start(
+        file.metadata()?.len().saturating_sub(BYTES_READ),
+    ))?;
     file.take(BYTES_READ).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).lines().skip(usize::from(start > 0)).flat_map(|line| [line, "\n"]).collect())
+    Ok(String::from_utf8_lossy(&bytes)
+        .lines()
+        .skip(usize::from(start > 0))
+        .flat_map(|line| [line, "\n"])
+        .collect())
 }
 
 fn harmless(output: &str) -> String {
     let shown = |line| {
         let found = HARMLESS.captures(line)?;
-        let elapsed = found.get(2).map(|time| format!(" [{}]", time.as_str())).unwrap_or_default();
+        let elapsed = found
+            .get(2)
+            .map(|time| format!(" [{}]", time.as_str()))
+            .unwrap_or_default();
         Some(format!("{}{elapsed}", &found[1]).replace(char::is_control, " "))
     };
     let lines: Vec<String> = output.lines().filter_map(shown).collect();

@@ -28,20 +28,30 @@ pub const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 pub const START_UP: Duration = Duration::from_secs(3);
 
 pub fn apply(folder: &Path, engine: impl Fn() -> Command, args: &[OsString]) -> Result<Finished> {
-    let finished = run(CommandRecord { folder, name: APPLY }, engine().args(args))?;
+    let finished = run(
+        CommandRecord {
+            folder,
+            name: APPLY,
+        },
+        engine().args(args),
+    )?;
     if finished.code == Some(1) {
         let state = File::create(folder.join(STATE_FILE))?;
         let mut show = engine();
         show.args(["show", "-json", "-no-color"]);
         // An encrypted state takes the variables that its apply was given.
         if std::env::var_os(SHOW_TAKES_VARIABLES).is_some() {
-            show.args(variable_args::among(&Vec::from_iter(args.iter().map(|arg| arg.to_string_lossy()))));
+            show.args(variable_args::among(&Vec::from_iter(
+                args.iter().map(|arg| arg.to_string_lossy()),
+            )));
         }
         let show = show.stdin(Stdio::null()).stdout(state).spawn();
         let started = Instant::now();
-        wait(show?, |pid| match started.elapsed() > 10 * INTERRUPT_TIMEOUT {
-            true => Ok(kill_process(pid, Signal::KILL)?),
-            false => Ok(()),
+        wait(show?, |pid| {
+            match started.elapsed() > 10 * INTERRUPT_TIMEOUT {
+                true => Ok(kill_process(pid, Signal::KILL)?),
+                false => Ok(()),
+            }
         })?;
     }
     Ok(finished)
@@ -53,7 +63,11 @@ pub fn run(record: CommandRecord, engine: &mut Command) -> Result<Finished> {
     let is_apply = record.name == APPLY;
     let started = Instant::now();
     let mut interrupted = None::<Instant>;
-    let patience = if record.name == HOOK { START_UP } else { INTERRUPT_TIMEOUT };
+    let patience = if record.name == HOOK {
+        START_UP
+    } else {
+        INTERRUPT_TIMEOUT
+    };
     let check = |pid| {
         let can_take_it = !is_apply || record.has_spoken() || started.elapsed() > START_UP;
         match interrupted {
@@ -80,7 +94,12 @@ pub fn is_to_stop(folder: &Path, is_apply: bool) -> bool {
 pub fn wait(mut child: Child, mut check: impl FnMut(Pid) -> Result<()>) -> Result<ExitStatus> {
     let pid = Pid::from_child(&child);
     let (ended, ending) = mpsc::channel();
-    let exited = move || waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+    let exited = move || {
+        waitid(
+            WaitId::Pid(pid),
+            WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+        )
+    };
     std::thread::spawn(move || ended.send(rustix::io::retry_on_intr(exited).is_ok()));
     while ending.recv_timeout(CHECK_INTERVAL) == Err(RecvTimeoutError::Timeout) {
         check(pid)?;

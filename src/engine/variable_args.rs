@@ -23,9 +23,17 @@ impl VariableArgs {
         identity: Option<&(Distribution, Version)>,
     ) -> Self {
         let args = among(plan_args);
-        let Some(identity) = identity.filter(|_| !args.is_empty()) else { return Self::default() };
-        let is_encrypted = has_encryption(&engine.dir) || engine.environment.get("TF_ENCRYPTION").is_some();
-        Self::for_version(args, identity, is_encrypted, has_ephemeral_variable(&engine.dir))
+        let Some(identity) = identity.filter(|_| !args.is_empty()) else {
+            return Self::default();
+        };
+        let is_encrypted =
+            has_encryption(&engine.dir) || engine.environment.get("TF_ENCRYPTION").is_some();
+        Self::for_version(
+            args,
+            identity,
+            is_encrypted,
+            has_ephemeral_variable(&engine.dir),
+        )
     }
 
     fn for_version(
@@ -39,20 +47,34 @@ impl VariableArgs {
         match distribution {
             Distribution::Terraform => {
                 let apply = given(has_ephemeral && is_from(10));
-                Self { init: given(is_from(15)), read: given(is_from(15)), workspace: Vec::new(), apply }
+                Self {
+                    init: given(is_from(15)),
+                    read: given(is_from(15)),
+                    workspace: Vec::new(),
+                    apply,
+                }
             }
             Distribution::Opentofu => {
                 // Where the apply could not be given the key, it is better to fail before the merge.
                 let takes_them = is_from(11) || (is_from(8) && !is_encrypted);
                 let apply = given(is_from(11) && (has_ephemeral || is_encrypted));
-                Self { init: given(takes_them), read: given(takes_them), workspace: given(takes_them), apply }
+                Self {
+                    init: given(takes_them),
+                    read: given(takes_them),
+                    workspace: given(takes_them),
+                    apply,
+                }
             }
         }
     }
 }
 
 pub(super) fn appended<'a>(command: &[&'a str], args: &'a [String]) -> Vec<&'a str> {
-    command.iter().copied().chain(args.iter().map(String::as_str)).collect()
+    command
+        .iter()
+        .copied()
+        .chain(args.iter().map(String::as_str))
+        .collect()
 }
 
 /// Each as one word, in their order.
@@ -62,8 +84,12 @@ pub(super) fn among(args: &[impl AsRef<str>]) -> Vec<String> {
     while let Some(word) = words.next() {
         let flag = word.split('=').next().unwrap_or(word);
         match flag.trim_start_matches('-') {
-            "var" | "var-file" if word.starts_with('-') && word != flag => found.push(word.to_owned()),
-            "var" | "var-file" if word.starts_with('-') => found.extend(words.next().map(|it| format!("{flag}={it}"))),
+            "var" | "var-file" if word.starts_with('-') && word != flag => {
+                found.push(word.to_owned())
+            }
+            "var" | "var-file" if word.starts_with('-') => {
+                found.extend(words.next().map(|it| format!("{flag}={it}")))
+            }
             _ => {}
         }
     }
@@ -77,8 +103,22 @@ mod tests {
 
     #[test]
     fn only_the_arguments_that_set_variables_are_picked() {
-        let args = ["plan", "-var-file=a", "-target", "var", "-var", "x=1", "--var-file", "b", "-var=y=2", "-out=p"];
-        assert_eq!(among(&args), ["-var-file=a", "-var=x=1", "--var-file=b", "-var=y=2"]);
+        let args = [
+            "plan",
+            "-var-file=a",
+            "-target",
+            "var",
+            "-var",
+            "x=1",
+            "--var-file",
+            "b",
+            "-var=y=2",
+            "-out=p",
+        ];
+        assert_eq!(
+            among(&args),
+            ["-var-file=a", "-var=x=1", "--var-file=b", "-var=y=2"]
+        );
     }
 
     #[test]
@@ -93,9 +133,17 @@ mod tests {
             ("OpenTofu v1.11.5", true, [true, true, true]),
         ];
         for (engine, is_encrypted, expected) in table {
-            let args =
-                VariableArgs::for_version(vec!["-var-file=a".into()], &announced(engine).unwrap(), is_encrypted, true);
-            assert_eq!([args.init, args.read, args.apply].map(|it| !it.is_empty()), expected, "{engine}");
+            let args = VariableArgs::for_version(
+                vec!["-var-file=a".into()],
+                &announced(engine).unwrap(),
+                is_encrypted,
+                true,
+            );
+            assert_eq!(
+                [args.init, args.read, args.apply].map(|it| !it.is_empty()),
+                expected,
+                "{engine}"
+            );
         }
     }
 }

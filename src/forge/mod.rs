@@ -37,7 +37,11 @@ const MERGEABLE_PAUSE: Duration = Duration::from_millis(600);
 #[async_trait]
 pub trait Forge: Send + Sync {
     /// Checks a webhook's signature before reading it. `None` is an event that does not matter to Planwire.
-    fn read_webhook(&self, headers: &http::HeaderMap, body: &[u8]) -> Result<Option<Delivery>, Rejection>;
+    fn read_webhook(
+        &self,
+        headers: &http::HeaderMap,
+        body: &[u8],
+    ) -> Result<Option<Delivery>, Rejection>;
     /// The tokens that the forge has handed out, as opposed to those in the configuration.
     fn minted_secrets(&self) -> Secrets;
 
@@ -68,20 +72,39 @@ pub trait Forge: Send + Sync {
     /// Oldest first.
     async fn reviews(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<Review>>;
     /// Why the forge would not merge the pull now, Planwire's own statuses aside.
-    async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<MergeBlocker>>;
+    async fn obstacle(
+        &self,
+        repo: &RepoName,
+        pull: &Pull,
+        own: &StatusNames,
+    ) -> RemoteResult<Option<MergeBlocker>>;
     /// The checks on the head that have not passed, whether they are required or not. Planwire's own are left out.
-    async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Vec<String>>;
+    async fn unpassed_checks(
+        &self,
+        repo: &RepoName,
+        pull: &Pull,
+        own: &StatusNames,
+    ) -> RemoteResult<Vec<String>>;
     /// Whether Planwire's own approval of the pull stands.
     async fn is_approving(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<bool>;
     async fn approve(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<()>;
     /// It does nothing if there is none.
     async fn withdraw_approval(&self, repo: &RepoName, pull: u64, why: &str) -> RemoteResult<()>;
     /// The forge declines if the pull has another head by now.
-    async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging>;
+    async fn merge(
+        &self,
+        repo: &RepoName,
+        pull: &Pull,
+        method: MergeMethod,
+    ) -> RemoteResult<Merging>;
 
     async fn own_login(&self) -> RemoteResult<String>;
     /// What Planwire's own account or token is still to be given, as far as the forge shows. It changes nothing.
-    async fn lacking_rights(&self, repo: &RepoName, duties: RequiredPermissions) -> RemoteResult<Vec<String>>;
+    async fn lacking_rights(
+        &self,
+        repo: &RepoName,
+        duties: RequiredPermissions,
+    ) -> RemoteResult<Vec<String>>;
     /// The same for rights that only some pulls will call for, each with what it is needed for.
     async fn lacking_optional_rights(
         &self,
@@ -99,19 +122,45 @@ pub trait Forge: Send + Sync {
     /// What people have said on a pull, oldest first. Bots, Planwire among them, are left out.
     async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullComment>>;
     /// At least the comments that people have written or edited since a time on pulls that are no longer open.
-    async fn comments_since(&self, repo: &RepoName, since: Timestamp) -> RemoteResult<Vec<CommentVersion>>;
+    async fn comments_since(
+        &self,
+        repo: &RepoName,
+        since: Timestamp,
+    ) -> RemoteResult<Vec<CommentVersion>>;
 
     /// The latest status of this name that Planwire's own account has set. Any writer can set one.
-    async fn own_status(&self, repo: &RepoName, commit: &CommitId, context: &str) -> RemoteResult<Option<StatusState>>;
+    async fn own_status(
+        &self,
+        repo: &RepoName,
+        commit: &CommitId,
+        context: &str,
+    ) -> RemoteResult<Option<StatusState>>;
     /// Oldest first.
     async fn own_comments(&self, repo: &RepoName, pull: u64) -> RemoteResult<Vec<OwnComment>>;
-    async fn post_comment(&self, repo: &RepoName, pull: u64, body: &str) -> RemoteResult<PostedComment>;
-    async fn edit_comment(&self, repo: &RepoName, pull: u64, id: &str, body: &str) -> RemoteResult<PostedComment>;
+    async fn post_comment(
+        &self,
+        repo: &RepoName,
+        pull: u64,
+        body: &str,
+    ) -> RemoteResult<PostedComment>;
+    async fn edit_comment(
+        &self,
+        repo: &RepoName,
+        pull: u64,
+        id: &str,
+        body: &str,
+    ) -> RemoteResult<PostedComment>;
     async fn delete_comment(&self, repo: &RepoName, pull: u64, id: &str) -> RemoteResult<()>;
     /// Planwire's other labels are taken off, and nobody else's are touched.
-    async fn set_label(&self, repo: &RepoName, pull: u64, label: Option<Label>) -> RemoteResult<()>;
+    async fn set_label(&self, repo: &RepoName, pull: u64, label: Option<Label>)
+    -> RemoteResult<()>;
     /// With `may_be_set`, an earlier try may have got through, so the status is looked for first.
-    async fn set_status(&self, repo: &RepoName, status: &Status, may_be_set: bool) -> RemoteResult<()>;
+    async fn set_status(
+        &self,
+        repo: &RepoName,
+        status: &Status,
+        may_be_set: bool,
+    ) -> RemoteResult<()>;
 }
 
 pub struct RepoDetails {
@@ -152,7 +201,10 @@ pub fn connect(settings: &ForgeSettings) -> Result<Box<dyn Forge>> {
 }
 
 /// Asks again while the answer may be one that the forge gives until it has made up its mind.
-async fn settled_obstacle<Asking>(pull: &Pull, ask: impl Fn() -> Asking) -> RemoteResult<Option<MergeBlocker>>
+async fn settled_obstacle<Asking>(
+    pull: &Pull,
+    ask: impl Fn() -> Asking,
+) -> RemoteResult<Option<MergeBlocker>>
 where
     Asking: Future<Output = RemoteResult<Option<MergeBlocker>>>,
 {

@@ -21,33 +21,86 @@ pub struct Target {
 }
 
 pub const TARGETS: &[Target] = &[
-    Target { name: "command", run: command, seeds: seeds::COMMANDS },
-    Target { name: "configuration", run: configuration, seeds: seeds::CONFIGURATIONS },
-    Target { name: "engine-output", run: engine_output, seeds: seeds::OUTPUTS },
-    Target { name: "message", run: message, seeds: seeds::TEXTS },
-    Target { name: "plan", run: plan, seeds: seeds::PLANS },
-    Target { name: "repository", run: repository, seeds: seeds::REPOSITORIES },
-    Target { name: "slack", run: slack, seeds: seeds::SLACK },
+    Target {
+        name: "command",
+        run: command,
+        seeds: seeds::COMMANDS,
+    },
+    Target {
+        name: "configuration",
+        run: configuration,
+        seeds: seeds::CONFIGURATIONS,
+    },
+    Target {
+        name: "engine-output",
+        run: engine_output,
+        seeds: seeds::OUTPUTS,
+    },
+    Target {
+        name: "message",
+        run: message,
+        seeds: seeds::TEXTS,
+    },
+    Target {
+        name: "plan",
+        run: plan,
+        seeds: seeds::PLANS,
+    },
+    Target {
+        name: "repository",
+        run: repository,
+        seeds: seeds::REPOSITORIES,
+    },
+    Target {
+        name: "slack",
+        run: slack,
+        seeds: seeds::SLACK,
+    },
 ];
 
 fn command(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     plain_text(&text, |_| None);
-    let readings = [Some(read_slash(&text)), read_mention(&text, "U0BOT"), read_comment(&text, &["planwire"])];
-    for arg in readings.into_iter().flatten().flatten().flat_map(|command| command.engine_args().to_vec()) {
-        let is_allowed = ["-target=", "-replace=", "-var="].iter().any(|start| arg.starts_with(start));
-        assert!(is_allowed || arg == "-destroy", "{arg:?} would reach the engine");
+    let readings = [
+        Some(read_slash(&text)),
+        read_mention(&text, "U0BOT"),
+        read_comment(&text, &["planwire"]),
+    ];
+    for arg in readings
+        .into_iter()
+        .flatten()
+        .flatten()
+        .flat_map(|command| command.engine_args().to_vec())
+    {
+        let is_allowed = ["-target=", "-replace=", "-var="]
+            .iter()
+            .any(|start| arg.starts_with(start));
+        assert!(
+            is_allowed || arg == "-destroy",
+            "{arg:?} would reach the engine"
+        );
     }
 }
 
 fn configuration(bytes: &[u8]) {
     // These two keys reach out, to a name server and to a file, and an escape could spell either.
-    let reaches_out =
-        |text: &String| ["listen", "private_key_file", "\\u", "\\U", "\\x"].iter().any(|it| text.contains(it));
-    let Some(text) = crate::util::text::decode(bytes).ok().filter(|text| !reaches_out(text)) else { return };
+    let reaches_out = |text: &String| {
+        ["listen", "private_key_file", "\\u", "\\U", "\\x"]
+            .iter()
+            .any(|it| text.contains(it))
+    };
+    let Some(text) = crate::util::text::decode(bytes)
+        .ok()
+        .filter(|text| !reaches_out(text))
+    else {
+        return;
+    };
     let variables = [("TOKEN".to_owned(), "value-of-the-token".to_owned())].into();
     if let Err(mistake) = crate::config::parse(&text, &variables) {
-        assert!(text.contains("value-of") || !mistake.message.contains("value-of-the-token"), "{mistake:?}");
+        assert!(
+            text.contains("value-of") || !mistake.message.contains("value-of-the-token"),
+            "{mistake:?}"
+        );
     }
 }
 
@@ -58,8 +111,15 @@ fn engine_output(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let address = text.split(':').next().unwrap_or_default().to_owned();
     let change = Change::new(address, Action::Replace);
-    PartialApply::of(&text, &Replacements::among(&[change]), &Secrets::default().redactor());
-    Failure::new(FailureKind::Apply, output::without_sensitive_commands(&output::diff(&text), &text));
+    PartialApply::of(
+        &text,
+        &Replacements::among(&[change]),
+        &Secrets::default().redactor(),
+    );
+    Failure::new(
+        FailureKind::Apply,
+        output::without_sensitive_commands(&output::diff(&text), &text),
+    );
     let secret = text.lines().next().unwrap_or_default().trim();
     let mut secrets = Secrets::default();
     secrets.add(secret);
@@ -68,13 +128,17 @@ fn engine_output(bytes: &[u8]) {
     let has_references = secret.split_whitespace().map(str::len).sum::<usize>() >= 6;
     let redacted = redactor.redact(&text);
     assert!(
-        !has_references || redacted.split("(sensitive value)").all(|piece| !piece.contains(secret)),
+        !has_references
+            || redacted
+                .split("(sensitive value)")
+                .all(|piece| !piece.contains(secret)),
         "{redacted:?}"
     );
 }
 
 fn message(bytes: &[u8]) {
-    static RENDERER: std::sync::LazyLock<Renderer> = std::sync::LazyLock::new(|| Renderer::built_in().unwrap());
+    static RENDERER: std::sync::LazyLock<Renderer> =
+        std::sync::LazyLock::new(|| Renderer::built_in().unwrap());
     let text = String::from_utf8_lossy(bytes).into_owned();
     let author = text.clone();
     let path = Some(text.clone());
@@ -91,51 +155,91 @@ fn message(bytes: &[u8]) {
     };
     let remark = view::Remark::of(&remark, "https://forge.example/1");
     // Long enough to be split.
-    let fault = Refusal::Fault { error: text.repeat(8_000 / text.len().max(50)) }.into();
-    for section in
-        [Template::Remark(&remark), Template::Refusal(&fault)].into_iter().flat_map(|it| RENDERER.slack(it).concat())
+    let fault = Refusal::Fault {
+        error: text.repeat(8_000 / text.len().max(50)),
+    }
+    .into();
+    for section in [Template::Remark(&remark), Template::Refusal(&fault)]
+        .into_iter()
+        .flat_map(|it| RENDERER.slack(it).concat())
     {
         assert!(section.chars().count() <= 3_000, "Slack would refuse it");
-        assert!(["<!", "<@", "<#"].iter().all(|mention| !section.contains(mention)), "{section:?}");
+        assert!(
+            ["<!", "<@", "<#"]
+                .iter()
+                .all(|mention| !section.contains(mention)),
+            "{section:?}"
+        );
     }
-    for comment in RENDERER.comments(Template::ThreadReply(&view::ThreadReply { author: text.clone(), text })) {
-        assert!(crate::grammar::read_comment(&comment, &["planwire"]).is_none(), "{comment:?} is a command");
+    for comment in RENDERER.comments(Template::ThreadReply(&view::ThreadReply {
+        author: text.clone(),
+        text,
+    })) {
+        assert!(
+            crate::grammar::read_comment(&comment, &["planwire"]).is_none(),
+            "{comment:?} is a command"
+        );
     }
 }
 
 fn plan(bytes: &[u8]) {
-    let Ok(plan) = PlanJson::parse(bytes) else { return };
+    let Ok(plan) = PlanJson::parse(bytes) else {
+        return;
+    };
     let mut secrets = plan.secrets();
     secrets.extend(&plan.former_secrets(&secrets.redactor()));
     plan.remote_states();
     Report::of(&plan, "", &secrets.redactor());
     let effects = Effects::unkeyed(&plan, &secrets.redactor(), &[]);
     let stored: Effects = serde_json::from_str(&serde_json::to_string(&effects).unwrap()).unwrap();
-    assert_eq!(serde_json::to_value(&stored).unwrap(), serde_json::to_value(&effects).unwrap());
+    assert_eq!(
+        serde_json::to_value(&stored).unwrap(),
+        serde_json::to_value(&effects).unwrap()
+    );
     assert!(compare(&stored, &effects) != Verdict::Covered);
 }
 
 /// Each file starts with a line of `=== PATH`, and a link has `-> TARGET` for its text.
 fn repository(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let entry =
-        |text: &str| text.strip_prefix("-> ").map_or(Entry::File(text.into()), |to| Entry::Link(to.trim().into()));
+    let entry = |text: &str| {
+        text.strip_prefix("-> ")
+            .map_or(Entry::File(text.into()), |to| Entry::Link(to.trim().into()))
+    };
     let is_in_git = |path: &str| path.split('/').all(|name| !["", ".", ".."].contains(&name));
-    let files = text.split("=== ").filter_map(|file| file.split_once('\n')).filter(|(path, _)| is_in_git(path));
-    let tree: Tree = files.clone().map(|(path, text)| (path.to_owned(), entry(text))).collect();
-    let Ok(catalog) = Catalog::discover(&tree) else { return };
+    let files = text
+        .split("=== ")
+        .filter_map(|file| file.split_once('\n'))
+        .filter(|(path, _)| is_in_git(path));
+    let tree: Tree = files
+        .clone()
+        .map(|(path, text)| (path.to_owned(), entry(text)))
+        .collect();
+    let Ok(catalog) = Catalog::discover(&tree) else {
+        return;
+    };
     catalog.affected_by(&files.map(|(path, _)| path.to_owned()).collect::<Vec<_>>());
     for project in catalog.all() {
         let dir = &project.key.dir;
-        assert!(dir == "." || is_in_git(dir), "{dir:?} may lie outside the checkout");
-        assert!(project.problem.is_some() || !project.upstream.contains(&project.key), "{dir:?} waits for itself");
+        assert!(
+            dir == "." || is_in_git(dir),
+            "{dir:?} may lie outside the checkout"
+        );
+        assert!(
+            project.problem.is_some() || !project.upstream.contains(&project.key),
+            "{dir:?} waits for itself"
+        );
     }
 }
 
 fn slack(bytes: &[u8]) {
     for kind in [Kind::Command, Kind::Interaction, Kind::Event] {
         let text = String::from_utf8_lossy(bytes);
-        for payload in kind.payload(&text).into_iter().chain(serde_json::from_str(&text)) {
+        for payload in kind
+            .payload(&text)
+            .into_iter()
+            .chain(serde_json::from_str(&text))
+        {
             kind.read(&payload, 0);
         }
     }
@@ -145,10 +249,17 @@ fn slack(bytes: &[u8]) {
 #[test]
 fn no_mutation_of_a_seed_breaks_a_parser() {
     let mut random = fastrand::Rng::with_seed(0);
-    for (target, _) in TARGETS.iter().flat_map(|target| (0..1_500).map(move |round| (target, round))) {
+    for (target, _) in TARGETS
+        .iter()
+        .flat_map(|target| (0..1_500).map(move |round| (target, round)))
+    {
         let mut bytes = Vec::from(target.seeds[random.usize(0..target.seeds.len())]);
         for _ in 0..random.usize(0..4) {
-            let from = if random.bool() { target.seeds } else { seeds::ODDITIES };
+            let from = if random.bool() {
+                target.seeds
+            } else {
+                seeds::ODDITIES
+            };
             let donor = from[random.usize(0..from.len())].as_bytes();
             let mut piece_of = |length: usize| {
                 let start = random.usize(0..=length);
@@ -157,6 +268,11 @@ fn no_mutation_of_a_seed_breaks_a_parser() {
             bytes.splice(piece_of(bytes.len()), donor[piece_of(donor.len())].to_vec());
         }
         let has_held = std::panic::catch_unwind(|| (target.run)(&bytes)).is_ok();
-        assert!(has_held, "{} fails on {:?}", target.name, String::from_utf8_lossy(&bytes));
+        assert!(
+            has_held,
+            "{} fails on {:?}",
+            target.name,
+            String::from_utf8_lossy(&bytes)
+        );
     }
 }

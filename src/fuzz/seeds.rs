@@ -48,7 +48,8 @@ pub const TEXTS: &[&str] = &[
     "*bold* _it_ <@U1|a> <https://b.example|c> ```d\n/merge\n``` &lt;!here&gt;\nplanwire apply",
 ];
 
-pub const PLANS: &[&str] = &[r#"{"format_version":"1.2","planned_values":{},"variables":{"v":{"value":"s3cret"}},
+pub const PLANS: &[&str] = &[
+    r#"{"format_version":"1.2","planned_values":{},"variables":{"v":{"value":"s3cret"}},
 "resource_changes":[{"address":"module.m[\"k\"].a.b[0]","previous_address":"a.c","mode":"managed","provider_name":"p",
 "change":{"actions":["delete","create"],"before":{"x":[1,{"y":"s3cret"}]},"after":{"x":[2]},"after_unknown":{"id":true},
 "before_sensitive":{"x":[false,{"y":true}]},"after_sensitive":{}}}],"resource_drift":[],
@@ -57,7 +58,8 @@ pub const PLANS: &[&str] = &[r#"{"format_version":"1.2","planned_values":{},"var
 "root_module":{"variables":{"v":{"sensitive":true}},"module_calls":{"m":{"expressions":{},"module":{"resources":[
 {"address":"a.b","provider_config_key":"p","provisioners":[{"type":"local-exec"}]}]}}}}},
 "prior_state":{"values":{"root_module":{"resources":[{"type":"terraform_remote_state","mode":"data",
-"values":{"backend":"local","config":{},"outputs":{"a":1}},"sensitive_values":{}}]}}}}"#];
+"values":{"backend":"local","config":{},"outputs":{"a":1}},"sensitive_values":{}}]}}}}"#,
+];
 
 pub const REPOSITORIES: &[&str] = &[
     r#"=== atlantis.yaml

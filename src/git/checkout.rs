@@ -32,18 +32,47 @@ pub fn use_usual_umask() {
 impl Checkout {
     /// It has no submodules and no LFS files until it is completed.
     pub async fn create(root: &Path, source: &Objects, commit: &CommitId) -> Result<Self> {
-        let checkout = Self { root: root.to_owned(), objects: Objects::borrowing(root, source).await? };
-        checkout.git("checkout").args(["--quiet", "--detach", commit.as_str()]).run().await?;
+        let checkout = Self {
+            root: root.to_owned(),
+            objects: Objects::borrowing(root, source).await?,
+        };
+        checkout
+            .git("checkout")
+            .args(["--quiet", "--detach", commit.as_str()])
+            .run()
+            .await?;
         Ok(checkout)
     }
 
     pub async fn merge(&self, head: &CommitId) -> Result<Merged> {
-        let options = ["--quiet", "--no-ff", "--no-edit", "--no-verify-signatures", "--allow-unrelated-histories"];
-        let Err(error) = self.git("merge").args(options).args([head.as_str()]).run().await else {
-            return Ok(Merged::Cleanly(self.git("rev-parse").args(["HEAD"]).commit().await?));
+        let options = [
+            "--quiet",
+            "--no-ff",
+            "--no-edit",
+            "--no-verify-signatures",
+            "--allow-unrelated-histories",
+        ];
+        let Err(error) = self
+            .git("merge")
+            .args(options)
+            .args([head.as_str()])
+            .run()
+            .await
+        else {
+            return Ok(Merged::Cleanly(
+                self.git("rev-parse").args(["HEAD"]).commit().await?,
+            ));
         };
-        let conflicts = self.git("diff").args(["-z", "--name-only", "--diff-filter=U"]).records().await?;
-        if conflicts.is_empty() { Err(error) } else { Ok(Merged::Conflicts(conflicts)) }
+        let conflicts = self
+            .git("diff")
+            .args(["-z", "--name-only", "--diff-filter=U"])
+            .records()
+            .await?;
+        if conflicts.is_empty() {
+            Err(error)
+        } else {
+            Ok(Merged::Conflicts(conflicts))
+        }
     }
 
     /// Adds the submodules and LFS files of `commit`, which is the one that is checked out.
@@ -52,20 +81,32 @@ impl Checkout {
     pub async fn complete(&self, commit: &CommitId, sources: &dyn Sources) -> Result<Contents> {
         let mut contents = Contents::read(&self.objects, commit, sources).await?;
         contents.fetch_lfs(sources, |_, _| true).await;
-        let Contents { repositories, missing, .. } = &mut contents;
+        let Contents {
+            repositories,
+            missing,
+            ..
+        } = &mut contents;
         for repository in repositories.iter() {
             if let Some(submodule) = &repository.submodule
-                && let Err(error) = self.add_submodule(&submodule.path, &repository.objects, &submodule.commit).await
+                && let Err(error) = self
+                    .add_submodule(&submodule.path, &repository.objects, &submodule.commit)
+                    .await
             {
                 let error = FetchError::permanent(in_full(&error));
-                missing.push(Missing { kind: Kind::Submodule, path: submodule.path.clone(), error });
+                missing.push(Missing {
+                    kind: Kind::Submodule,
+                    path: submodule.path.clone(),
+                    error,
+                });
                 continue;
             }
             self.add_lfs_files(repository).await?;
         }
         for Missing { kind, path, .. } in missing.iter() {
             match (kind, self.place(path)) {
-                (Kind::Submodule, Ok(folder)) if folder.is_dir() => tokio::fs::remove_dir_all(folder).await?,
+                (Kind::Submodule, Ok(folder)) if folder.is_dir() => {
+                    tokio::fs::remove_dir_all(folder).await?
+                }
                 (Kind::LfsFile, Ok(pointer)) => tokio::fs::remove_file(pointer).await?,
                 _ => {}
             }
@@ -76,12 +117,28 @@ impl Checkout {
     /// It gets a copy of the one commit. The cache has others, which this run may have no right to read.
     async fn add_submodule(&self, path: &str, cache: &Objects, commit: &CommitId) -> Result<()> {
         let folder = self.place(path)?;
-        ensure!(folder.read_dir()?.next().is_none(), "its folder is not empty");
+        ensure!(
+            folder.read_dir()?.next().is_none(),
+            "its folder is not empty"
+        );
         let git = |verb| Git::new(&folder, verb).isolated();
         git("init").args(["--quiet", "--template="]).run().await?;
-        let fetch = git("fetch").args(["--quiet", "--no-tags", "--no-write-fetch-head", "--depth=1", "--"]);
-        fetch.args([&cache.git_dir]).args([commit.as_str()]).run().await?;
-        git("checkout").args(["--quiet", "--detach", commit.as_str()]).run().await
+        let fetch = git("fetch").args([
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--depth=1",
+            "--",
+        ]);
+        fetch
+            .args([&cache.git_dir])
+            .args([commit.as_str()])
+            .run()
+            .await?;
+        git("checkout")
+            .args(["--quiet", "--detach", commit.as_str()])
+            .run()
+            .await
     }
 
     async fn add_lfs_files(&self, repository: &Repository) -> Result<()> {
@@ -99,14 +156,21 @@ impl Checkout {
             return Ok(());
         }
         // Or `git status` would call each of them modified.
-        let update = Git::new(&self.root.join(prefix), "update-index").args(["--assume-unchanged", "-z", "--stdin"]);
+        let update = Git::new(&self.root.join(prefix), "update-index").args([
+            "--assume-unchanged",
+            "-z",
+            "--stdin",
+        ]);
         update.isolated().input(written.into()).run().await
     }
 
     /// Where a path of the commit is. A forged commit can have a link and a folder of the same name.
     fn place(&self, path: &str) -> Result<PathBuf> {
         let place = self.root.canonicalize()?.join(path);
-        ensure!(place.canonicalize().is_ok_and(|real| real == place), "{path} is not a plain path in the checkout");
+        ensure!(
+            place.canonicalize().is_ok_and(|real| real == place),
+            "{path} is not a plain path in the checkout"
+        );
         Ok(place)
     }
 
@@ -119,10 +183,17 @@ impl Objects {
     /// A new repository at `root` that can read everything in `source`, and writes only to itself.
     pub(super) async fn borrowing(root: &Path, source: &Objects) -> Result<Self> {
         tokio::fs::create_dir_all(root).await?;
-        Git::new(root, "init").args(["--quiet", "--template="]).run().await?;
+        Git::new(root, "init")
+            .args(["--quiet", "--template="])
+            .run()
+            .await?;
         let git_dir = root.join(".git");
         let lender = source.git_dir.join("objects");
-        tokio::fs::write(git_dir.join("objects/info/alternates"), lender.as_os_str().as_encoded_bytes()).await?;
+        tokio::fs::write(
+            git_dir.join("objects/info/alternates"),
+            lender.as_os_str().as_encoded_bytes(),
+        )
+        .await?;
         // A shallow repository lacks parents that its commits name.
         if source.git_dir.join("shallow").exists() {
             tokio::fs::copy(source.git_dir.join("shallow"), git_dir.join("shallow")).await?;
@@ -141,13 +212,24 @@ mod tests {
         let outside = folder.path().join("outside/module");
         std::fs::create_dir_all(&outside)?;
         let repo = testkit::git::Git::init(&folder.path().join("repo"), &[]).await;
-        let commit: CommitId = repo.commit("Link", &[("link", "-> ../outside")]).await.try_into()?;
-        let objects = Objects { git_dir: repo.0.join(".git") };
+        let commit: CommitId = repo
+            .commit("Link", &[("link", "-> ../outside")])
+            .await
+            .try_into()?;
+        let objects = Objects {
+            git_dir: repo.0.join(".git"),
+        };
         let checkout = Checkout::create(&folder.path().join("checkout"), &objects, &commit).await?;
 
         for path in ["link/module", "../outside/module"] {
-            let error = checkout.add_submodule(path, &objects, &commit).await.unwrap_err();
-            assert_eq!(error.to_string(), format!("{path} is not a plain path in the checkout"));
+            let error = checkout
+                .add_submodule(path, &objects, &commit)
+                .await
+                .unwrap_err();
+            assert_eq!(
+                error.to_string(),
+                format!("{path} is not a plain path in the checkout")
+            );
         }
         assert_eq!(outside.read_dir()?.count(), 0);
         Ok(())

@@ -28,7 +28,13 @@ const SETTINGS: &[(&str, &str)] = &[
 ];
 
 /// Variables that would point git at another repository.
-const REDIRECTIONS: &[&str] = &["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
+const REDIRECTIONS: &[&str] = &[
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_COMMON_DIR",
+];
 
 pub struct Git {
     command: Command,
@@ -43,10 +49,18 @@ pub async fn version() -> Result<String> {
 
 /// Git does not read the variables in which every other client finds its certificate authorities.
 fn authorities() -> impl Iterator<Item = (String, String)> {
-    [("http.sslCAInfo", "SSL_CERT_FILE"), ("http.sslCAPath", "SSL_CERT_DIR")].into_iter().filter_map(|(key, name)| {
+    [
+        ("http.sslCAInfo", "SSL_CERT_FILE"),
+        ("http.sslCAPath", "SSL_CERT_DIR"),
+    ]
+    .into_iter()
+    .filter_map(|(key, name)| {
         // Git takes one path, and runs in another directory.
         let path = std::env::split_paths(&std::env::var_os(name)?).find(|path| path.exists())?;
-        Some((key.to_owned(), std::path::absolute(path).ok()?.to_str()?.to_owned()))
+        Some((
+            key.to_owned(),
+            std::path::absolute(path).ok()?.to_str()?.to_owned(),
+        ))
     })
 }
 
@@ -54,12 +68,24 @@ impl Git {
     pub fn new(dir: &Path, verb: &'static str) -> Self {
         let mut command = Command::new("git");
         command.current_dir(dir).arg(verb).kill_on_drop(true);
-        command.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_LFS_SKIP_SMUDGE", "1"), ("LC_ALL", "C")]);
+        command.envs([
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("GIT_LFS_SKIP_SMUDGE", "1"),
+            ("LC_ALL", "C"),
+        ]);
         for name in REDIRECTIONS {
             command.env_remove(name);
         }
-        let settings = SETTINGS.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
-        Self { command, verb, settings, input: Vec::new() }
+        let settings = SETTINGS
+            .iter()
+            .map(|(key, value)| (key.to_string(), value.to_string()))
+            .collect();
+        Self {
+            command,
+            verb,
+            settings,
+            input: Vec::new(),
+        }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -86,16 +112,26 @@ impl Git {
     /// Without the settings of this machine. They can name filters and merge drivers, which `.gitattributes` would run.
     pub fn isolated(mut self) -> Self {
         self.command.env_remove("GIT_CONFIG_PARAMETERS");
-        self.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1")
+        self.env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_CONFIG_NOSYSTEM", "1")
     }
 
     /// With nothing of this machine's to log in with, such as `~/.netrc`. That makes a redirect safe to follow.
     pub fn anonymous(mut self) -> Self {
-        for name in ["GIT_ASKPASS", "SSH_ASKPASS", "GIT_SSL_CERT", "GIT_SSL_KEY", "NETRC", "XDG_CONFIG_HOME"] {
+        for name in [
+            "GIT_ASKPASS",
+            "SSH_ASKPASS",
+            "GIT_SSL_CERT",
+            "GIT_SSL_KEY",
+            "NETRC",
+            "XDG_CONFIG_HOME",
+        ] {
             self.command.env_remove(name);
         }
         self.settings.extend(authorities());
-        self.isolated().env("HOME", "/nonexistent").setting("http.followRedirects", "initial")
+        self.isolated()
+            .env("HOME", "/nonexistent")
+            .setting("http.followRedirects", "initial")
     }
 
     pub fn input(mut self, input: Vec<u8>) -> Self {
@@ -105,11 +141,20 @@ impl Git {
 
     pub async fn output(mut self) -> Result<Output> {
         self.command.envs(git_settings_env(self.settings));
-        self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = self.command.spawn().context("cannot run git; is it installed and on PATH?")?;
+        self.command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = self
+            .command
+            .spawn()
+            .context("cannot run git; is it installed and on PATH?")?;
         let mut stdin = child.stdin.take().context("git has no input")?;
         // Written while the output is read, or both pipes could fill. If git stops reading, its status says why.
-        let (_, output) = tokio::join!(async move { stdin.write_all(&self.input).await }, child.wait_with_output());
+        let (_, output) = tokio::join!(
+            async move { stdin.write_all(&self.input).await },
+            child.wait_with_output()
+        );
         Ok(output?)
     }
 
@@ -117,7 +162,10 @@ impl Git {
         let verb = self.verb;
         let output = self.output().await?;
         if !output.status.success() {
-            bail!("git {verb} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+            bail!(
+                "git {verb} failed: {}",
+                String::from_utf8_lossy(&output.stderr).trim()
+            );
         }
         Ok(output.stdout)
     }
@@ -127,7 +175,9 @@ impl Git {
     }
 
     pub async fn text(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes().await?).trim_end_matches('\n').to_owned())
+        Ok(String::from_utf8_lossy(&self.bytes().await?)
+            .trim_end_matches('\n')
+            .to_owned())
     }
 
     pub async fn commit(self) -> Result<CommitId> {
@@ -136,7 +186,10 @@ impl Git {
 
     /// The output of a command that was given `-z`.
     pub async fn records(self) -> Result<Vec<String>> {
-        Ok(String::from_utf8_lossy(&self.bytes().await?).split_terminator('\0').map(str::to_owned).collect())
+        Ok(String::from_utf8_lossy(&self.bytes().await?)
+            .split_terminator('\0')
+            .map(str::to_owned)
+            .collect())
     }
 
     /// For a command that answers a question with status 0 or 1.
@@ -145,7 +198,10 @@ impl Git {
         let output = self.output().await?;
         match output.status.code() {
             Some(code @ (0 | 1)) => Ok(code == 0),
-            _ => bail!("git {verb} failed: {}", String::from_utf8_lossy(&output.stderr).trim()),
+            _ => bail!(
+                "git {verb} failed: {}",
+                String::from_utf8_lossy(&output.stderr).trim()
+            ),
         }
     }
 }

@@ -46,7 +46,11 @@ pub(super) struct LfsFile {
 impl Contents {
     /// It fetches submodules, and no LFS object.
     pub async fn read(objects: &Objects, commit: &CommitId, sources: &dyn Sources) -> Result<Self> {
-        let mut contents = Self { repositories: Vec::new(), submodules: Vec::new(), missing: Vec::new() };
+        let mut contents = Self {
+            repositories: Vec::new(),
+            submodules: Vec::new(),
+            missing: Vec::new(),
+        };
         let mut unread = VecDeque::from([Repository::read(objects.clone(), commit, None).await?]);
         while let Some(parent) = unread.pop_front() {
             for submodule in parent.submodules(&mut contents.missing).await? {
@@ -54,15 +58,22 @@ impl Contents {
                     contents.submodules.push(submodule.clone());
                     sources.submodule(&submodule).await
                 } else {
-                    Err(FetchError::permanent(format!("there are over {MAX_SUBMODULES} submodules")))
+                    Err(FetchError::permanent(format!(
+                        "there are over {MAX_SUBMODULES} submodules"
+                    )))
                 };
                 let read = async {
-                    let repository = Repository::read(fetched?, &submodule.commit, Some(submodule.clone()));
+                    let repository =
+                        Repository::read(fetched?, &submodule.commit, Some(submodule.clone()));
                     Ok::<_, FetchError>(repository.await?)
                 };
                 match read.await {
                     Ok(repository) => unread.push_back(repository),
-                    Err(error) => contents.missing.push(Missing { kind: Kind::Submodule, path: submodule.path, error }),
+                    Err(error) => contents.missing.push(Missing {
+                        kind: Kind::Submodule,
+                        path: submodule.path,
+                        error,
+                    }),
                 }
             }
             contents.repositories.push(parent);
@@ -71,52 +82,79 @@ impl Contents {
     }
 
     /// With the LFS files that discovery reads, and no others.
-    pub async fn for_discovery(objects: &Objects, commit: &CommitId, sources: &dyn Sources) -> Result<Self> {
+    pub async fn for_discovery(
+        objects: &Objects,
+        commit: &CommitId,
+        sources: &dyn Sources,
+    ) -> Result<Self> {
         let mut contents = Self::read(objects, commit, sources).await?;
         contents.fetch_lfs(sources, Tree::wants).await;
         Ok(contents)
     }
 
     /// `is_wanted` is given each file's path and size.
-    pub(super) async fn fetch_lfs(&mut self, sources: &dyn Sources, is_wanted: fn(&str, u64) -> bool) {
+    pub(super) async fn fetch_lfs(
+        &mut self,
+        sources: &dyn Sources,
+        is_wanted: fn(&str, u64) -> bool,
+    ) {
         for repository in &mut self.repositories {
             let prefix = repository.prefix();
-            let server = LfsServer { submodule: repository.submodule.clone(), url: repository.lfs_url.clone() };
+            let server = LfsServer {
+                submodule: repository.submodule.clone(),
+                url: repository.lfs_url.clone(),
+            };
             let mut wanted = Vec::from_iter(&mut repository.lfs_files);
             wanted.retain(|(path, file)| is_wanted(path, file.pointer.size));
             if wanted.is_empty() {
                 continue;
             }
             let pointers = Vec::from_iter(wanted.iter().map(|(_, file)| file.pointer.clone()));
-            for ((path, file), fetched) in wanted.into_iter().zip(sources.lfs_objects(&server, &pointers).await) {
+            for ((path, file), fetched) in wanted
+                .into_iter()
+                .zip(sources.lfs_objects(&server, &pointers).await)
+            {
                 let error = match fetched {
-                    _ if file.pointer.has_extensions => FetchError::permanent("Planwire runs no LFS extension"),
+                    _ if file.pointer.has_extensions => {
+                        FetchError::permanent("Planwire runs no LFS extension")
+                    }
                     Err(error) => error,
                     Ok(object) => {
                         file.object = Some(object);
                         continue;
                     }
                 };
-                self.missing.push(Missing { kind: Kind::LfsFile, path: format!("{prefix}{path}"), error });
+                self.missing.push(Missing {
+                    kind: Kind::LfsFile,
+                    path: format!("{prefix}{path}"),
+                    error,
+                });
             }
         }
     }
 
     /// Its submodules aside.
     pub(super) async fn has_lfs_files(objects: &Objects, commit: &CommitId) -> Result<bool> {
-        Ok(!Repository::read(objects.clone(), commit, None).await?.lfs_files.is_empty())
+        Ok(!Repository::read(objects.clone(), commit, None)
+            .await?
+            .lfs_files
+            .is_empty())
     }
 
     /// Those that a `.lfsconfig` names.
     pub fn lfs_urls(&self) -> impl Iterator<Item = &str> {
-        self.repositories.iter().filter_map(|repository| repository.lfs_url.as_deref())
+        self.repositories
+            .iter()
+            .filter_map(|repository| repository.lfs_url.as_deref())
     }
 
     /// The files that differ from `earlier`, and the submodules that do. A rename counts for both of its paths.
     pub(super) fn changed_since(&self, earlier: &Self) -> Vec<String> {
-        let before = BTreeSet::from_iter(earlier.files().map(|(path, file)| (path, file.version())));
+        let before =
+            BTreeSet::from_iter(earlier.files().map(|(path, file)| (path, file.version())));
         let after = BTreeSet::from_iter(self.files().map(|(path, file)| (path, file.version())));
-        let changed = BTreeSet::from_iter(before.symmetric_difference(&after).map(|(path, _)| path));
+        let changed =
+            BTreeSet::from_iter(before.symmetric_difference(&after).map(|(path, _)| path));
         changed.into_iter().cloned().collect()
     }
 
@@ -130,7 +168,10 @@ impl Contents {
                 let path = format!("{prefix}{}", file.path);
                 let lfs_file = repository.lfs_files.get(&file.path);
                 let file_size = lfs_file.map_or(file.size, |it| it.pointer.size);
-                if !(file.is_link() || Tree::wants(&path, file_size) || options.atlantis_file.as_ref() == Some(&path)) {
+                if !(file.is_link()
+                    || Tree::wants(&path, file_size)
+                    || options.atlantis_file.as_ref() == Some(&path))
+                {
                     entries.push((path, Entry::Unread));
                     continue;
                 }
@@ -139,21 +180,30 @@ impl Contents {
                     return Ok(Err(ManifestError::TooLarge));
                 }
                 match lfs_file.map(|it| &it.object) {
-                    Some(Some(object)) => entries.push((path, Entry::File(tokio::fs::read(object).await?))),
+                    Some(Some(object)) => {
+                        entries.push((path, Entry::File(tokio::fs::read(object).await?)))
+                    }
                     Some(None) => entries.push((path, Entry::Unread)),
                     None => blobs.push(file),
                 }
             }
             for (file, blob) in blobs.iter().zip(repository.objects.blobs(&blobs).await?) {
-                let entry =
-                    if file.is_link() { Entry::Link(String::from_utf8_lossy(&blob).into()) } else { Entry::File(blob) };
+                let entry = if file.is_link() {
+                    Entry::Link(String::from_utf8_lossy(&blob).into())
+                } else {
+                    Entry::File(blob)
+                };
                 entries.push((format!("{prefix}{}", file.path), entry));
             }
         }
         let mut tree = Tree::from_iter(entries);
         let files = self.files().filter(|(_, file)| !file.is_submodule());
         tree.versions = files.map(|(path, file)| (path, file.version())).collect();
-        tree.submodules = self.submodules.iter().map(|submodule| submodule.path.clone()).collect();
+        tree.submodules = self
+            .submodules
+            .iter()
+            .map(|submodule| submodule.path.clone())
+            .collect();
         tree.options = options.clone();
         Ok(Ok(tree))
     }
@@ -162,44 +212,74 @@ impl Contents {
     fn files(&self) -> impl Iterator<Item = (String, &Listed)> {
         self.repositories.iter().flat_map(|repository| {
             let prefix = repository.prefix();
-            repository.files.iter().map(move |file| (format!("{prefix}{}", file.path), file))
+            repository
+                .files
+                .iter()
+                .map(move |file| (format!("{prefix}{}", file.path), file))
         })
     }
 }
 
 impl Repository {
-    async fn read(objects: Objects, commit: &CommitId, submodule: Option<Submodule>) -> Result<Self> {
+    async fn read(
+        objects: Objects,
+        commit: &CommitId,
+        submodule: Option<Submodule>,
+    ) -> Result<Self> {
         let files = objects.list(commit).await?;
-        let mut repository = Self { objects, submodule, files, lfs_url: None, lfs_files: BTreeMap::new() };
+        let mut repository = Self {
+            objects,
+            submodule,
+            files,
+            lfs_url: None,
+            lfs_files: BTreeMap::new(),
+        };
         if repository.uses_lfs().await? {
             repository.lfs_files = repository.find_pointers().await?;
             let mut settings = repository.settings(".lfsconfig").await?;
-            repository.lfs_url = settings.remove("lfs.url").or(settings.remove("remote.origin.lfsurl"));
+            repository.lfs_url = settings
+                .remove("lfs.url")
+                .or(settings.remove("remote.origin.lfsurl"));
         }
         Ok(repository)
     }
 
     /// What the paths of its files start with.
     pub fn prefix(&self) -> String {
-        self.submodule.as_ref().map_or(String::new(), |submodule| format!("{}/", submodule.path))
+        self.submodule
+            .as_ref()
+            .map_or(String::new(), |submodule| format!("{}/", submodule.path))
     }
 
     async fn uses_lfs(&self) -> Result<bool> {
-        let is_attributes =
-            |file: &&Listed| file.is_regular() && file.path.rsplit('/').next() == Some(".gitattributes");
+        let is_attributes = |file: &&Listed| {
+            file.is_regular() && file.path.rsplit('/').next() == Some(".gitattributes")
+        };
         let attributes = Vec::from_iter(self.files.iter().filter(is_attributes));
         if attributes.iter().map(|file| file.size).sum::<u64>() > MAX_SETTINGS_SIZE {
             return Ok(true);
         }
         let blobs = self.objects.blobs(&attributes).await?;
-        Ok(blobs.iter().any(|blob| String::from_utf8_lossy(blob).contains("filter=lfs")))
+        Ok(blobs
+            .iter()
+            .any(|blob| String::from_utf8_lossy(blob).contains("filter=lfs")))
     }
 
     async fn find_pointers(&self) -> Result<BTreeMap<String, LfsFile>> {
-        let small = Vec::from_iter(self.files.iter().filter(|it| it.is_regular() && POINTER_SIZES.contains(&it.size)));
+        let small = Vec::from_iter(
+            self.files
+                .iter()
+                .filter(|it| it.is_regular() && POINTER_SIZES.contains(&it.size)),
+        );
         let blobs = self.objects.blobs(&small).await?;
         let lfs_file = |(file, blob): (&Listed, Vec<u8>)| {
-            Some((file.path.clone(), LfsFile { pointer: Pointer::parse(&blob)?, object: None }))
+            Some((
+                file.path.clone(),
+                LfsFile {
+                    pointer: Pointer::parse(&blob)?,
+                    object: None,
+                },
+            ))
         };
         Ok(small.into_iter().zip(blobs).filter_map(lfs_file).collect())
     }
@@ -213,24 +293,44 @@ impl Repository {
         let settings = self.settings(".gitmodules").await?;
         let mut sections = HashMap::new();
         for (key, path) in &settings {
-            if let Some(section) = key.strip_suffix(".path").filter(|section| section.starts_with("submodule.")) {
+            if let Some(section) = key
+                .strip_suffix(".path")
+                .filter(|section| section.starts_with("submodule."))
+            {
                 sections.insert(path.trim_end_matches('/'), section);
             }
         }
         let mut submodules = Vec::new();
         for file in listed {
             let path = format!("{}{}", self.prefix(), file.path);
-            let setting = |name: &str| settings.get(&format!("{}.{name}", sections.get(file.path.as_str())?));
+            let setting =
+                |name: &str| settings.get(&format!("{}.{name}", sections.get(file.path.as_str())?));
             match setting("url") {
                 Some(_) if setting("update").is_some_and(|update| update == "none") => {}
                 Some(url) => {
-                    let urls = self.submodule.iter().flat_map(|parent| &parent.urls).chain([url]).cloned().collect();
-                    submodules.push(Submodule { path, urls, commit: file.id.clone().try_into()? });
+                    let urls = self
+                        .submodule
+                        .iter()
+                        .flat_map(|parent| &parent.urls)
+                        .chain([url])
+                        .cloned()
+                        .collect();
+                    submodules.push(Submodule {
+                        path,
+                        urls,
+                        commit: file.id.clone().try_into()?,
+                    });
                 }
                 None if path.split('/').any(|name| ENGINE_FOLDERS.contains(&name)) => {}
                 None => {
-                    let error = FetchError::permanent(".gitmodules has no URL for it, or git cannot read that file");
-                    missing.push(Missing { kind: Kind::Submodule, path, error });
+                    let error = FetchError::permanent(
+                        ".gitmodules has no URL for it, or git cannot read that file",
+                    );
+                    missing.push(Missing {
+                        kind: Kind::Submodule,
+                        path,
+                        error,
+                    });
                 }
             }
         }
@@ -238,7 +338,11 @@ impl Repository {
     }
 
     async fn settings(&self, path: &str) -> Result<BTreeMap<String, String>> {
-        match self.files.iter().find(|file| file.path == path && file.is_regular() && file.size <= MAX_SETTINGS_SIZE) {
+        match self
+            .files
+            .iter()
+            .find(|file| file.path == path && file.is_regular() && file.size <= MAX_SETTINGS_SIZE)
+        {
             Some(file) => self.objects.settings(file).await,
             None => Ok(BTreeMap::new()),
         }

@@ -23,12 +23,23 @@ pub struct Assessment {
 }
 
 impl Difference {
-    pub async fn between(earlier: &Contents, later: &Contents, options: &DiscoveryOptions) -> Result<Self> {
+    pub async fn between(
+        earlier: &Contents,
+        later: &Contents,
+        options: &DiscoveryOptions,
+    ) -> Result<Self> {
         let (before, after) = tokio::try_join!(earlier.tree(options), later.tree(options))?;
         let changed = later.changed_since(earlier);
         // A pull that brings the repository back under the limit counts as adding every project.
-        let trees = after.map(|after| Trees { before: before.unwrap_or_default(), after, changed });
-        Ok(Self { trees, missing: later.missing.clone() })
+        let trees = after.map(|after| Trees {
+            before: before.unwrap_or_default(),
+            after,
+            changed,
+        });
+        Ok(Self {
+            trees,
+            missing: later.missing.clone(),
+        })
     }
 
     /// `more` count as affected too. So does whatever needs a missing thing that has changed, as it may have changed
@@ -36,10 +47,20 @@ impl Difference {
     pub fn impact(self, mut more: Vec<Project>) -> Assessment {
         self.assess(|trees, all, needs| {
             let has_changed = |missing: &Missing| {
-                let settings = if missing.kind == Kind::LfsFile { ".lfsconfig" } else { ".gitmodules" };
-                trees.changed.iter().any(|path| *path == missing.path || path == settings)
+                let settings = if missing.kind == Kind::LfsFile {
+                    ".lfsconfig"
+                } else {
+                    ".gitmodules"
+                };
+                trees
+                    .changed
+                    .iter()
+                    .any(|path| *path == missing.path || path == settings)
             };
-            more.extend(all.into_iter().filter(|project| needs.of_project(&project.key).any(has_changed)));
+            more.extend(
+                all.into_iter()
+                    .filter(|project| needs.of_project(&project.key).any(has_changed)),
+            );
             trees.impact(more)
         })
     }
@@ -49,7 +70,10 @@ impl Difference {
         self.assess(|trees, _, _| trees.only(chosen))
     }
 
-    fn assess(self, choose: impl FnOnce(Trees, Vec<Project>, &Needs) -> Result<Impact, ManifestError>) -> Assessment {
+    fn assess(
+        self,
+        choose: impl FnOnce(Trees, Vec<Project>, &Needs) -> Result<Impact, ManifestError>,
+    ) -> Assessment {
         let Self { trees, missing } = self;
         let assessed = trees.and_then(|trees| {
             let (all, needs) = if missing.is_empty() {
@@ -63,13 +87,31 @@ impl Difference {
         let is_partial = !missing.is_empty();
         match assessed {
             Ok((mut impact, needs)) => {
-                impact.affected.iter_mut().for_each(|project| needs.mark(project));
-                let transient = impact.affected.iter().find_map(|project| needs.transient(&project.key)).cloned();
-                Assessment { impact: Ok(impact), transient, is_partial }
+                impact
+                    .affected
+                    .iter_mut()
+                    .for_each(|project| needs.mark(project));
+                let transient = impact
+                    .affected
+                    .iter()
+                    .find_map(|project| needs.transient(&project.key))
+                    .cloned();
+                Assessment {
+                    impact: Ok(impact),
+                    transient,
+                    is_partial,
+                }
             }
             Err(error) => {
-                let transient = missing.iter().find(|missing| missing.error.is_transient).cloned();
-                Assessment { impact: Err(explain(error, &missing)), transient, is_partial }
+                let transient = missing
+                    .iter()
+                    .find(|missing| missing.error.is_transient)
+                    .cloned();
+                Assessment {
+                    impact: Err(explain(error, &missing)),
+                    transient,
+                    is_partial,
+                }
             }
         }
     }

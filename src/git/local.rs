@@ -11,7 +11,13 @@ use super::objects::Objects;
 use super::sources::{FetchError, LfsServer, Sources, Submodule};
 use crate::domain::commit::CommitId;
 
-const USUAL_BASES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
+const USUAL_BASES: [&str; 5] = [
+    "origin/HEAD",
+    "origin/main",
+    "origin/master",
+    "main",
+    "master",
+];
 
 pub struct LocalRepository {
     root: PathBuf,
@@ -23,10 +29,17 @@ pub struct LocalRepository {
 impl LocalRepository {
     pub async fn around(dir: &Path) -> Result<Self> {
         let ask = |flags: &'static [&str]| Git::new(dir, "rev-parse").args(flags).text();
-        let root =
-            ask(&["--show-toplevel"]).await.with_context(|| format!("{} is not in a git checkout", dir.display()))?;
-        let git_dir = ask(&["--path-format=absolute", "--git-common-dir"]).await?.into();
-        Ok(Self { root: root.into(), prefix: ask(&["--show-prefix"]).await?, objects: Objects { git_dir } })
+        let root = ask(&["--show-toplevel"])
+            .await
+            .with_context(|| format!("{} is not in a git checkout", dir.display()))?;
+        let git_dir = ask(&["--path-format=absolute", "--git-common-dir"])
+            .await?
+            .into();
+        Ok(Self {
+            root: root.into(),
+            prefix: ask(&["--show-prefix"]).await?,
+            objects: Objects { git_dir },
+        })
     }
 
     /// The name and commit of `base`, or of the default branch.
@@ -37,30 +50,55 @@ impl LocalRepository {
             }
         }
         match base {
-            Some(base) => bail!("`{base}` is not a branch or commit here; `git branch --all` lists the branches"),
-            None => bail!("there is no main or master branch to compare with; name one with --base"),
+            Some(base) => bail!(
+                "`{base}` is not a branch or commit here; `git branch --all` lists the branches"
+            ),
+            None => {
+                bail!("there is no main or master branch to compare with; name one with --base")
+            }
         }
     }
 
     /// Commits the working tree as it is, uncommitted and untracked files included, into a new repository at `scratch`.
     pub async fn snapshot(&self, scratch: &Path) -> Result<(Objects, CommitId)> {
-        let head = self.resolve("HEAD").await.context("the checkout has no commit yet")?;
+        let head = self
+            .resolve("HEAD")
+            .await
+            .context("the checkout has no commit yet")?;
         let objects = Objects::borrowing(scratch, &self.objects).await?;
-        let git = |verb| Git::new(&self.root, verb).env("GIT_DIR", &objects.git_dir).env("GIT_WORK_TREE", &self.root);
+        let git = |verb| {
+            Git::new(&self.root, verb)
+                .env("GIT_DIR", &objects.git_dir)
+                .env("GIT_WORK_TREE", &self.root)
+        };
         git("read-tree").args([head.as_str()]).run().await?;
         // Sources and engine caches can lie side by side without a .gitignore to tell them apart.
-        git("add").args(["--all", "--", ".", ":(exclude,glob)**/.terraform/**"]).run().await?;
+        git("add")
+            .args(["--all", "--", ".", ":(exclude,glob)**/.terraform/**"])
+            .run()
+            .await?;
         let tree = git("write-tree").text().await?;
-        if tree == git("rev-parse").args([format!("{head}^{{tree}}")]).text().await? {
+        if tree
+            == git("rev-parse")
+                .args([format!("{head}^{{tree}}")])
+                .text()
+                .await?
+        {
             return Ok((objects, head));
         }
-        let commit = git("commit-tree").args([&tree, "-p", head.as_str(), "-m", "Working tree"]).commit().await?;
+        let commit = git("commit-tree")
+            .args([&tree, "-p", head.as_str(), "-m", "Working tree"])
+            .commit()
+            .await?;
         Ok((objects, commit))
     }
 
     async fn resolve(&self, name: &str) -> Result<CommitId> {
         let revision = format!("{name}^{{commit}}");
-        Git::new(&self.root, "rev-parse").args(["--verify", "--end-of-options", &revision]).commit().await
+        Git::new(&self.root, "rev-parse")
+            .args(["--verify", "--end-of-options", &revision])
+            .commit()
+            .await
     }
 }
 
@@ -93,14 +131,22 @@ impl Sources for LocalSources<'_> {
         }
     }
 
-    async fn lfs_objects(&self, server: &LfsServer, pointers: &[Pointer]) -> Vec<Result<PathBuf, FetchError>> {
+    async fn lfs_objects(
+        &self,
+        server: &LfsServer,
+        pointers: &[Pointer],
+    ) -> Vec<Result<PathBuf, FetchError>> {
         let stores = match &server.submodule {
             Some(submodule) => Vec::from_iter(self.objects_of(submodule).await),
             None => vec![self.clone.objects.clone(), self.snapshot.clone()],
         };
         let find = |pointer: &Pointer| {
-            let object = stores.iter().find_map(|store| pointer.object_in(&store.git_dir));
-            object.ok_or_else(|| FetchError::permanent("this clone lacks its contents; run `git lfs pull`"))
+            let object = stores
+                .iter()
+                .find_map(|store| pointer.object_in(&store.git_dir));
+            object.ok_or_else(|| {
+                FetchError::permanent("this clone lacks its contents; run `git lfs pull`")
+            })
         };
         pointers.iter().map(find).collect()
     }

@@ -31,15 +31,29 @@ impl Needs {
         if missing.is_empty() {
             return Self::default();
         }
-        let inputs = Vec::from_iter(catalog.all().into_iter().map(|it| (catalog.inputs(&it.key), it.key)));
+        let inputs = Vec::from_iter(
+            catalog
+                .all()
+                .into_iter()
+                .map(|it| (catalog.inputs(&it.key), it.key)),
+        );
         let modules = BTreeSet::from_iter(inputs.iter().flat_map(|((dirs, _), _)| dirs));
         let needs = |missing: &Missing| {
-            let mut keys = BTreeSet::from_iter(catalog.affected_by(&missing.examples()).into_iter().map(|it| it.0.key));
+            let mut keys = BTreeSet::from_iter(
+                catalog
+                    .affected_by(&missing.examples())
+                    .into_iter()
+                    .map(|it| it.0.key),
+            );
             // `when_modified` can leave out a file that a project reads all the same.
-            let around = modules.iter().filter(|dir| **dir != "." && is_within(&missing.path, dir));
+            let around = modules
+                .iter()
+                .filter(|dir| **dir != "." && is_within(&missing.path, dir));
             let nearest = around.max_by_key(|dir| dir.len());
             for ((dirs, files), key) in &inputs {
-                let calls_it = dirs.iter().any(|dir| is_within(dir, &missing.path) || Some(&dir) == nearest);
+                let calls_it = dirs
+                    .iter()
+                    .any(|dir| is_within(dir, &missing.path) || Some(&dir) == nearest);
                 if calls_it || files.iter().any(|file| missing.is_read_as(file, &key.dir)) {
                     keys.insert(key.clone());
                 }
@@ -58,11 +72,15 @@ impl Needs {
 
     /// What the project lacks that another try may fetch.
     pub fn transient(&self, project: &ProjectKey) -> Option<&Missing> {
-        self.of_project(project).find(|missing| missing.error.is_transient)
+        self.of_project(project)
+            .find(|missing| missing.error.is_transient)
     }
 
     pub(super) fn of_project(&self, project: &ProjectKey) -> impl Iterator<Item = &Missing> {
-        self.0.iter().filter(move |(_, keys)| keys.contains(project)).map(|(missing, _)| missing)
+        self.0
+            .iter()
+            .filter(move |(_, keys)| keys.contains(project))
+            .map(|(missing, _)| missing)
     }
 }
 
@@ -88,7 +106,9 @@ impl Missing {
         match self.kind {
             _ if known == input => is_within(&self.path, input),
             Kind::Submodule => self.path.starts_with(known),
-            Kind::LfsFile => Glob::new(input).is_ok_and(|glob| glob.compile_matcher().is_match(&self.path)),
+            Kind::LfsFile => {
+                Glob::new(input).is_ok_and(|glob| glob.compile_matcher().is_match(&self.path))
+            }
         }
     }
 
@@ -100,10 +120,21 @@ impl Missing {
 /// A manifest that names something in a missing submodule seems to have a mistake, so the likelier cause is added.
 pub fn explain(error: ManifestError, missing: &[Missing]) -> ManifestError {
     match (error, missing.first()) {
-        (ManifestError::Mistake { file, line, message }, Some(missing)) => {
-            ManifestError::Mistake { file, line, message: format!("{message}. Also, {missing}") }
+        (
+            ManifestError::Mistake {
+                file,
+                line,
+                message,
+            },
+            Some(missing),
+        ) => ManifestError::Mistake {
+            file,
+            line,
+            message: format!("{message}. Also, {missing}"),
+        },
+        (ManifestError::Hook(message), Some(missing)) => {
+            ManifestError::Hook(format!("{message}\nAlso, {missing}"))
         }
-        (ManifestError::Hook(message), Some(missing)) => ManifestError::Hook(format!("{message}\nAlso, {missing}")),
         (error, _) => error,
     }
 }
@@ -118,7 +149,11 @@ impl fmt::Display for Missing {
             Kind::Submodule => "submodule",
             Kind::LfsFile => "LFS file",
         };
-        write!(f, "the {kind} {} cannot be fetched: {}", self.path, self.error)
+        write!(
+            f,
+            "the {kind} {} cannot be fetched: {}",
+            self.path, self.error
+        )
     }
 }
 
@@ -131,13 +166,23 @@ mod tests {
     fn only_the_projects_that_read_a_missing_path_need_it() {
         let root = |code: &str| format!("terraform {{\n  backend \"local\" {{}}\n}}\n{code}\n");
         let files = [
-            ("caller/main.tf", root("module \"it\" { source = \"../vendor/modules/vpc\" }")),
-            ("lister/main.tf", root("locals { all = fileset(\"${path.module}/../data\", \"**/*.yaml\") }")),
-            ("reader/main.tf", root("locals { one = file(\"${path.module}/../shared/a/b.txt\") }")),
+            (
+                "caller/main.tf",
+                root("module \"it\" { source = \"../vendor/modules/vpc\" }"),
+            ),
+            (
+                "lister/main.tf",
+                root("locals { all = fileset(\"${path.module}/../data\", \"**/*.yaml\") }"),
+            ),
+            (
+                "reader/main.tf",
+                root("locals { one = file(\"${path.module}/../shared/a/b.txt\") }"),
+            ),
             ("fn/main.tf", root("")),
             ("fn/inner/main.tf", root("")),
         ];
-        let tree = Tree::from_iter(files.map(|(path, code)| (path.to_owned(), Entry::File(code.into()))));
+        let tree =
+            Tree::from_iter(files.map(|(path, code)| (path.to_owned(), Entry::File(code.into()))));
         let catalog = Catalog::discover(&tree).unwrap();
         for (kind, path, expected) in [
             (Kind::Submodule, "vendor/modules", "caller"),
@@ -150,10 +195,20 @@ mod tests {
             (Kind::LfsFile, "shared/a/b.txt", "reader"),
             (Kind::LfsFile, "docs/picture.png", ""),
         ] {
-            let needs = Needs::of(&[Missing { kind, path: path.into(), error: FetchError::permanent("no") }], &catalog);
+            let needs = Needs::of(
+                &[Missing {
+                    kind,
+                    path: path.into(),
+                    error: FetchError::permanent("no"),
+                }],
+                &catalog,
+            );
             let mut projects = catalog.all();
             projects.iter_mut().for_each(|project| needs.mark(project));
-            let failed = projects.into_iter().filter(|it| it.problem.is_some()).map(|it| it.name);
+            let failed = projects
+                .into_iter()
+                .filter(|it| it.problem.is_some())
+                .map(|it| it.name);
             assert_eq!(Vec::from_iter(failed).join(" "), expected, "{path}");
         }
     }

@@ -30,9 +30,21 @@ impl Objects {
     /// A fetch that was cut short can leave a commit without its files, so those are looked for too.
     pub async fn has(&self, commit: &CommitId) -> Result<bool> {
         let is_whole = |known: &[&str]| {
-            let walk = self.git("rev-list").args(["--objects", "--quiet", commit.as_str()]).args(known);
+            let walk = self
+                .git("rev-list")
+                .args(["--objects", "--quiet", commit.as_str()])
+                .args(known);
             // A git that was killed, as for lack of memory, has not said that the commit is missing.
-            async { anyhow::Ok(walk.output().await?.status.code().context("git rev-list was killed")? == 0) }
+            async {
+                anyhow::Ok(
+                    walk.output()
+                        .await?
+                        .status
+                        .code()
+                        .context("git rev-list was killed")?
+                        == 0,
+                )
+            }
         };
         // The short walk also fails if any reference is deleted while it runs, so only the long one can say no.
         Ok(is_whole(&["--not", "--all"]).await? || is_whole(&[]).await?)
@@ -40,7 +52,12 @@ impl Objects {
 
     /// Whether `commit` is `ancestor` or comes after it.
     pub async fn contains(&self, commit: &CommitId, ancestor: &CommitId) -> Result<bool> {
-        match self.git("merge-base").args(["--is-ancestor", ancestor.as_str(), commit.as_str()]).answer().await {
+        match self
+            .git("merge-base")
+            .args(["--is-ancestor", ancestor.as_str(), commit.as_str()])
+            .answer()
+            .await
+        {
             Err(_) if !self.has(ancestor).await? => Ok(false),
             answer => answer,
         }
@@ -51,15 +68,30 @@ impl Objects {
         // A merge made the other way round, as by `git pull`, has `since` behind its second parent. Its first parents
         // do not contain `since`, and landing them would take projects backwards.
         let range = format!("{since}..{tip}");
-        let after_since = self.git("rev-list").args(["--ancestry-path", &range]).text().await?;
-        let log = self.git("log").args(["-z", "--first-parent", "--reverse", "--format=%H%n%P%n%at%n%an%n%B", &range]);
+        let after_since = self
+            .git("rev-list")
+            .args(["--ancestry-path", &range])
+            .text()
+            .await?;
+        let log = self.git("log").args([
+            "-z",
+            "--first-parent",
+            "--reverse",
+            "--format=%H%n%P%n%at%n%an%n%B",
+            &range,
+        ]);
         let parse = |record: &String| {
-            let [id, parents, time, author, message] = record.splitn(5, '\n').collect::<Vec<_>>()[..] else {
+            let [id, parents, time, author, message] =
+                record.splitn(5, '\n').collect::<Vec<_>>()[..]
+            else {
                 return None;
             };
             Some(Commit {
                 id: id.to_owned().try_into().ok()?,
-                merged: parents.split(' ').nth(1).and_then(|parent| parent.to_owned().try_into().ok()),
+                merged: parents
+                    .split(' ')
+                    .nth(1)
+                    .and_then(|parent| parent.to_owned().try_into().ok()),
                 author: author.to_owned(),
                 authorship: Authorship::new(time.parse().unwrap_or_default(), message),
             })
@@ -77,15 +109,31 @@ impl Objects {
 
     /// Where the branch was at `moment`, going by commit times. If it is younger than that, its first commit.
     pub async fn as_of(&self, tip: &CommitId, moment: Timestamp) -> Result<CommitId> {
-        let latest = |limit: &str| self.git("rev-list").args(["--first-parent", "--max-count=1", limit, tip.as_str()]);
-        let found = latest(&format!("--min-age={}", moment.max(0) / 1000)).text().await?;
-        if found.is_empty() { latest("--max-parents=0").commit().await } else { Ok(found.try_into()?) }
+        let latest = |limit: &str| {
+            self.git("rev-list")
+                .args(["--first-parent", "--max-count=1", limit, tip.as_str()])
+        };
+        let found = latest(&format!("--min-age={}", moment.max(0) / 1000))
+            .text()
+            .await?;
+        if found.is_empty() {
+            latest("--max-parents=0").commit().await
+        } else {
+            Ok(found.try_into()?)
+        }
     }
 
     /// Its files, links and submodules, but not what is in those.
     pub(super) async fn list(&self, commit: &CommitId) -> Result<Vec<Listed>> {
-        let listing = self.git("ls-tree").args(["-r", "-z", "--long", "--full-tree", commit.as_str()]);
-        Ok(listing.records().await?.iter().filter_map(|record| Listed::parse(record)).collect())
+        let listing =
+            self.git("ls-tree")
+                .args(["-r", "-z", "--long", "--full-tree", commit.as_str()]);
+        Ok(listing
+            .records()
+            .await?
+            .iter()
+            .filter_map(|record| Listed::parse(record))
+            .collect())
     }
 
     /// The contents of each file in turn.
@@ -94,24 +142,41 @@ impl Objects {
             return Ok(Vec::new());
         }
         let ids: String = files.iter().flat_map(|file| [&file.id, "\n"]).collect();
-        let batch = self.git("cat-file").args(["--batch=%(objectsize)"]).input(ids.into()).bytes().await?;
+        let batch = self
+            .git("cat-file")
+            .args(["--batch=%(objectsize)"])
+            .input(ids.into())
+            .bytes()
+            .await?;
         let mut rest = batch.as_slice();
         let mut blobs = Vec::new();
         for file in files {
-            blobs.push(next_blob(&mut rest).with_context(|| format!("git could not read {}", file.path))?.to_vec());
+            blobs.push(
+                next_blob(&mut rest)
+                    .with_context(|| format!("git could not read {}", file.path))?
+                    .to_vec(),
+            );
         }
         Ok(blobs)
     }
 
     /// What a file in the format of `git config` says. One with a mistake in it says nothing.
     pub(super) async fn settings(&self, file: &Listed) -> Result<BTreeMap<String, String>> {
-        let output = self.git("config").args(["--no-includes", "-z", "--list", "--blob", &file.id]).output().await?;
+        let output = self
+            .git("config")
+            .args(["--no-includes", "-z", "--list", "--blob", &file.id])
+            .output()
+            .await?;
         if output.status.code().context("git config was killed")? != 0 {
             return Ok(BTreeMap::new());
         }
         let listed = String::from_utf8_lossy(&output.stdout);
-        let settings = listed.split('\0').filter_map(|setting| setting.split_once('\n'));
-        Ok(settings.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
+        let settings = listed
+            .split('\0')
+            .filter_map(|setting| setting.split_once('\n'));
+        Ok(settings
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect())
     }
 }
 
@@ -126,8 +191,15 @@ pub(super) struct Listed {
 impl Listed {
     fn parse(record: &str) -> Option<Self> {
         let (details, path) = record.split_once('\t')?;
-        let [mode, _, id, size] = details.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-        Some(Self { path: path.to_owned(), mode: mode.to_owned(), id: id.to_owned(), size: size.parse().unwrap_or(0) })
+        let [mode, _, id, size] = details.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        Some(Self {
+            path: path.to_owned(),
+            mode: mode.to_owned(),
+            id: id.to_owned(),
+            size: size.parse().unwrap_or(0),
+        })
     }
 
     pub fn is_link(&self) -> bool {
@@ -165,13 +237,21 @@ mod tests {
         let first: CommitId = repo.commit("First", &[("a", "1")]).await.try_into()?;
         let second: CommitId = repo.commit("Second", &[("a", "2")]).await.try_into()?;
         let absent: CommitId = "1".repeat(40).try_into()?;
-        let objects = Objects { git_dir: folder.path().join(".git") };
+        let objects = Objects {
+            git_dir: folder.path().join(".git"),
+        };
         // Git fails on it as it does on one that has just been deleted.
         std::fs::write(objects.git_dir.join("refs/heads/gone"), absent.as_str())?;
 
-        assert_eq!([objects.has(&first).await?, objects.has(&absent).await?], [true, false]);
+        assert_eq!(
+            [objects.has(&first).await?, objects.has(&absent).await?],
+            [true, false]
+        );
         assert!(objects.contains(&second, &first).await?);
-        assert!(!objects.contains(&first, &second).await? && !objects.contains(&second, &absent).await?);
+        assert!(
+            !objects.contains(&first, &second).await?
+                && !objects.contains(&second, &absent).await?
+        );
         assert!(objects.contains(&absent, &first).await.is_err());
 
         let file = repo.run(&["rev-parse", "HEAD:a"]).await;

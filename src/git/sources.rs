@@ -14,7 +14,11 @@ pub trait Sources: Sync {
     /// A repository that has the submodule's commit.
     async fn submodule(&self, submodule: &Submodule) -> Result<Objects, FetchError>;
     /// For each pointer in turn, the file that has its contents.
-    async fn lfs_objects(&self, server: &LfsServer, pointers: &[Pointer]) -> Vec<Result<PathBuf, FetchError>>;
+    async fn lfs_objects(
+        &self,
+        server: &LfsServer,
+        pointers: &[Pointer],
+    ) -> Vec<Result<PathBuf, FetchError>>;
 }
 
 #[derive(Clone)]
@@ -45,12 +49,18 @@ pub struct FetchError {
 
 impl FetchError {
     pub fn permanent(cause: impl ToString) -> Self {
-        Self { cause: cause.to_string(), is_transient: false }
+        Self {
+            cause: cause.to_string(),
+            is_transient: false,
+        }
     }
 }
 
 impl From<anyhow::Error> for FetchError {
     fn from(error: anyhow::Error) -> Self {
-        Self { cause: in_full(&error), is_transient: true }
+        Self {
+            cause: in_full(&error),
+            is_transient: true,
+        }
     }
 }

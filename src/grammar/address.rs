@@ -6,7 +6,10 @@ use crate::domain::pull::{RepoName, pull_number};
 pub const PULL_PAGES: [&str; 3] = ["/-/merge_requests/", "/pulls/", "/pull/"];
 
 pub fn parse(word: &str) -> Option<Address> {
-    if let Some(url) = url::Url::parse(word).ok().filter(|url| matches!(url.scheme(), "http" | "https")) {
+    if let Some(url) = url::Url::parse(word)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+    {
         let page = &url[..url::Position::AfterPath];
         let of_pull = PULL_PAGES.iter().find_map(|marker| {
             let (repo, rest) = page.rsplit_once(marker)?;
@@ -14,7 +17,11 @@ pub fn parse(word: &str) -> Option<Address> {
         });
         let (repo, pull) = of_pull.unwrap_or((page, url.fragment().and_then(number)));
         return Some(Address {
-            place: RepoLocator::Url(repo.trim_end_matches('/').trim_end_matches(".git").to_owned()),
+            place: RepoLocator::Url(
+                repo.trim_end_matches('/')
+                    .trim_end_matches(".git")
+                    .to_owned(),
+            ),
             pull,
         });
     }
@@ -22,8 +29,16 @@ pub fn parse(word: &str) -> Option<Address> {
         Some((name, digits)) => (name, Some(number(digits)?)),
         None => (word, None),
     };
-    let (forge, path) = name.split_once(':').map_or((None, name), |(forge, path)| (Some(forge.to_owned()), path));
-    Some(Address { place: RepoLocator::Path { forge, path: RepoName::new("", path)?.path }, pull })
+    let (forge, path) = name
+        .split_once(':')
+        .map_or((None, name), |(forge, path)| (Some(forge.to_owned()), path));
+    Some(Address {
+        place: RepoLocator::Path {
+            forge,
+            path: RepoName::new("", path)?.path,
+        },
+        pull,
+    })
 }
 
 fn number(digits: &str) -> Option<u64> {

@@ -9,14 +9,17 @@ use super::words::{folded, split};
 use crate::domain::command::ParseError;
 use crate::util::redact::MASK;
 
-static VAR: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?i)["'`]?[\p{Pd}−]+var(?:[\s=]|$)"#).expect("the pattern is valid"));
+static VAR: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i)["'`]?[\p{Pd}−]+var(?:[\s=]|$)"#).expect("the pattern is valid")
+});
 
 /// `None` if it has no `-var`. A stray word after one may be the rest of its value, so that goes too.
 pub fn without_values(text: &str) -> Option<String> {
     let text = folded(&plain_text(text, |_| None));
     let (before, rest) = text.split_at(first_var(&text)?);
-    let Ok(words) = split(rest) else { return Some(format!("{before}-var {MASK}")) };
+    let Ok(words) = split(rest) else {
+        return Some(format!("{before}-var {MASK}"));
+    };
     let mut kept = Vec::new();
     let mut last_option = None;
     for word in &words {
@@ -25,7 +28,9 @@ pub fn without_values(text: &str) -> Option<String> {
         let is_var = |name: &str| name.eq_ignore_ascii_case("var");
         kept.push(match (last_option.take(), value) {
             (Some(option), _) if is_var(option) => masked_assignment(&word.text),
-            (_, Some(value)) if is_option && name.is_some_and(is_var) => format!("-var={}", masked_assignment(value)),
+            (_, Some(value)) if is_option && name.is_some_and(is_var) => {
+                format!("-var={}", masked_assignment(value))
+            }
             (_, None) if is_option => {
                 last_option = Some(word.without_dashes());
                 word.text.clone()
@@ -39,7 +44,9 @@ pub fn without_values(text: &str) -> Option<String> {
 
 /// A mistake quotes the word that it is about.
 pub fn without_value(mut mistake: ParseError, text: &str) -> ParseError {
-    let Some(from_var) = first_var(text).map(|at| &text[at..]) else { return mistake };
+    let Some(from_var) = first_var(text).map(|at| &text[at..]) else {
+        return mistake;
+    };
     if let ParseError::UnknownOption { word, .. }
     | ParseError::StrayWord { word, .. }
     | ParseError::ForbiddenArgument { word } = &mut mistake
@@ -55,11 +62,15 @@ pub fn without_value(mut mistake: ParseError, text: &str) -> ParseError {
 
 fn first_var(text: &str) -> Option<usize> {
     let starts_word = |at: &usize| !text[..*at].ends_with(char::is_alphanumeric);
-    VAR.find_iter(text).map(|found| found.start()).find(starts_word)
+    VAR.find_iter(text)
+        .map(|found| found.start())
+        .find(starts_word)
 }
 
 fn masked_assignment(assignment: &str) -> String {
-    assignment.split_once('=').map_or(MASK.to_owned(), |(name, _)| format!("{name}={MASK}"))
+    assignment
+        .split_once('=')
+        .map_or(MASK.to_owned(), |(name, _)| format!("{name}={MASK}"))
 }
 
 #[cfg(test)]
@@ -70,7 +81,10 @@ mod tests {
     #[test]
     fn no_value_is_left_in_the_text_or_in_its_mistake() {
         let cases = [
-            ("plan -p a -- -var pw=secret -target a.b -destroy", "plan -p a -- -var pw=# -target a.b -destroy"),
+            (
+                "plan -p a -- -var pw=secret -target a.b -destroy",
+                "plan -p a -- -var pw=# -target a.b -destroy",
+            ),
             ("plan —var=“pw=top secret” -p a", "plan -var=pw=# -p a"),
             ("plan -- '-var=pw=[\"a\", \"secret\"]'", "plan -- -var=pw=#"),
             ("plan -- -var pw=top secret", "plan -- -var pw=# #"),
@@ -80,7 +94,10 @@ mod tests {
         ];
         for (typed, expected) in cases {
             assert_eq!(without_values(typed).unwrap().replace(MASK, "#"), expected);
-            assert!(!format!("{:?}", read_slash(typed).err()).contains("secret"), "{typed}");
+            assert!(
+                !format!("{:?}", read_slash(typed).err()).contains("secret"),
+                "{typed}"
+            );
         }
         assert_eq!(without_values("plan -p my-var -- -var-file=a"), None);
     }

@@ -26,7 +26,11 @@ pub fn read_slash(text: &str) -> Result<Command, ParseError> {
 pub fn read_mention(text: &str, bot_user: &str) -> Reading {
     let (first, rest) = slack_text::first_own_line(text)?;
     let command = slack_text::after_mention(unwrapped(first), bot_user)?;
-    Some(if rest { Err(ParseError::NotAlone) } else { read_slash(command) })
+    Some(if rest {
+        Err(ParseError::NotAlone)
+    } else {
+        read_slash(command)
+    })
 }
 
 /// A comment on a pull. `names` are those that Planwire answers to.
@@ -36,7 +40,9 @@ pub fn read_comment(body: &str, names: &[&str]) -> Reading {
     let (line, after) = own.split_once('\n').unwrap_or((own, ""));
     let line = unwrapped(line);
     let (first, rest) = line.split_once(' ').unwrap_or((line, ""));
-    let name = first.trim_start_matches(['@', '/']).trim_end_matches([':', ',']);
+    let name = first
+        .trim_start_matches(['@', '/'])
+        .trim_end_matches([':', ',']);
     if !names.iter().any(|own| own.eq_ignore_ascii_case(name)) {
         return None;
     }
@@ -49,15 +55,22 @@ pub fn read_comment(body: &str, names: &[&str]) -> Reading {
 
 /// A sentence about Planwire starts like a command, and would be annoying to answer.
 fn is_prose(text: &str, mistake: &ParseError) -> bool {
-    let bare_words = text.split_whitespace().take_while(|word| !word.starts_with('-')).count();
+    let bare_words = text
+        .split_whitespace()
+        .take_while(|word| !word.starts_with('-'))
+        .count();
     match mistake {
         ParseError::UnknownVerb { word, nearest } => {
             let is_past = nearest.is_some() && word.to_lowercase().ends_with("ed");
             nearest.is_none() || bare_words > 2 || is_past
         }
-        ParseError::ForeignVerb { word } => word != "import" && bare_words > 1 && !text.contains(" rm "),
+        ParseError::ForeignVerb { word } => {
+            word != "import" && bare_words > 1 && !text.contains(" rm ")
+        }
         // Whoever forgets `--reason` must not be left believing that they hold a lock.
-        ParseError::StrayWord { verb, .. } => bare_words > 2 && !matches!(verb, Verb::Lock | Verb::Resolve),
+        ParseError::StrayWord { verb, .. } => {
+            bare_words > 2 && !matches!(verb, Verb::Lock | Verb::Resolve)
+        }
         _ => false,
     }
 }
@@ -72,11 +85,18 @@ fn without_html_comments(markdown: &str) -> String {
         }
         loop {
             let from = source.start.max(copied_to);
-            let Some(offset) = markdown.get(from..source.end).and_then(|html| html.find("<!--")) else { break };
+            let Some(offset) = markdown
+                .get(from..source.end)
+                .and_then(|html| html.find("<!--"))
+            else {
+                break;
+            };
             visible += &markdown[copied_to..from + offset];
             // The dashes that open a comment may also close it, as in `<!-->`.
             let dashes = from + offset + "<!".len();
-            copied_to = markdown[dashes..].find("-->").map_or(markdown.len(), |end| dashes + end + "-->".len());
+            copied_to = markdown[dashes..]
+                .find("-->")
+                .map_or(markdown.len(), |end| dashes + end + "-->".len());
         }
     }
     visible + &markdown[copied_to..]
@@ -99,7 +119,9 @@ fn start_of_own_text(markdown: &str) -> Option<usize> {
 fn unwrapped(mut text: &str) -> &str {
     loop {
         text = text.trim();
-        let inner = ['`', '*', '_'].into_iter().find_map(|mark| text.strip_prefix(mark)?.strip_suffix(mark));
+        let inner = ['`', '*', '_']
+            .into_iter()
+            .find_map(|mark| text.strip_prefix(mark)?.strip_suffix(mark));
         // In "`plan` -p `app`" the outer backticks are not a pair.
         match inner.filter(|inner| !inner.trim_matches('`').contains('`')) {
             Some(inner) => text = inner,

@@ -9,7 +9,9 @@ use strum::VariantArray;
 use super::words::{Word, split};
 use super::{address, masking};
 use crate::domain::command::selector::Selector;
-use crate::domain::command::{Address, ApplyOptions, Command, ParseError, RepoAction, RepoCommand, Verb};
+use crate::domain::command::{
+    Address, ApplyOptions, Command, ParseError, RepoAction, RepoCommand, Verb,
+};
 use crate::util::text;
 use crate::util::text::nearest;
 
@@ -86,21 +88,39 @@ fn command(verb: Verb, given: Arguments) -> Result<Command, ParseError> {
         Verb::Help => return Ok(Command::Help),
         Verb::Link => return Ok(Command::Link { word: given.word }),
         Verb::Unlink => return Ok(Command::Unlink),
-        Verb::Plan => RepoAction::Plan { args: given.engine_args },
-        Verb::Apply => RepoAction::Apply(ApplyOptions { plan: given.plan, remaining: given.remaining, reason }),
+        Verb::Plan => RepoAction::Plan {
+            args: given.engine_args,
+        },
+        Verb::Apply => RepoAction::Apply(ApplyOptions {
+            plan: given.plan,
+            remaining: given.remaining,
+            reason,
+        }),
         Verb::Promote => RepoAction::Promote,
         Verb::Refresh => RepoAction::Refresh,
-        Verb::Lock => RepoAction::Lock { reason, duration: given.duration },
+        Verb::Lock => RepoAction::Lock {
+            reason,
+            duration: given.duration,
+        },
         Verb::Unlock => RepoAction::Unlock { force: given.force },
         Verb::Locks => RepoAction::Locks,
         Verb::Status => RepoAction::Status,
         Verb::Show => RepoAction::Show,
         Verb::Cancel => RepoAction::Cancel,
-        Verb::Resolve => RepoAction::Resolve { reason: reason.ok_or(ParseError::MissingReason)? },
+        Verb::Resolve => RepoAction::Resolve {
+            reason: reason.ok_or(ParseError::MissingReason)?,
+        },
         Verb::Acknowledge => RepoAction::Acknowledge,
-        Verb::Waive => RepoAction::Waive { policy: given.policy, reason },
+        Verb::Waive => RepoAction::Waive {
+            policy: given.policy,
+            reason,
+        },
     };
-    Ok(Command::Repo(RepoCommand { address: given.address, selector: given.selector, action }))
+    Ok(Command::Repo(RepoCommand {
+        address: given.address,
+        selector: given.selector,
+        action,
+    }))
 }
 
 fn verb(word: &str) -> Result<Verb, ParseError> {
@@ -108,17 +128,24 @@ fn verb(word: &str) -> Result<Verb, ParseError> {
     match word.trim_matches(['`', '*', '_']).to_lowercase().as_str() {
         "" | "-h" | "--help" | "—help" => Ok(Verb::Help),
         "approve_policies" => Ok(Verb::Waive),
-        name @ ("import" | "state" | "version") => Err(ParseError::ForeignVerb { word: name.to_owned() }),
+        name @ ("import" | "state" | "version") => Err(ParseError::ForeignVerb {
+            word: name.to_owned(),
+        }),
         "ack" => Ok(Verb::Acknowledge),
         "replan" | "re-plan" | "recheck" => Ok(Verb::Plan),
         // On an open pull `apply` is no retry, so it is only suggested.
-        "retry" => Err(ParseError::UnknownVerb { word: word.to_owned(), nearest: Some(Verb::Apply) }),
+        "retry" => Err(ParseError::UnknownVerb {
+            word: word.to_owned(),
+            nearest: Some(Verb::Apply),
+        }),
         name => {
             // `apply?` is a question, whereas `status?` does no harm.
-            let asked = named(name.trim_end_matches(['?', '.', '!'])).filter(|verb| verb.only_reads());
+            let asked =
+                named(name.trim_end_matches(['?', '.', '!'])).filter(|verb| verb.only_reads());
             let unknown = || ParseError::UnknownVerb {
                 word: word.to_owned(),
-                nearest: nearest(name, Verb::VARIANTS.iter().map(|verb| verb.word())).and_then(named),
+                nearest: nearest(name, Verb::VARIANTS.iter().map(|verb| verb.word()))
+                    .and_then(named),
             };
             named(name).or(asked).ok_or_else(unknown)
         }
@@ -127,7 +154,13 @@ fn verb(word: &str) -> Result<Verb, ParseError> {
 
 fn options_of(verb: Verb) -> Vec<&'static str> {
     let own: &[&str] = match verb {
-        Verb::Link | Verb::Unlink | Verb::Help | Verb::Status | Verb::Locks | Verb::Acknowledge | Verb::Promote => {
+        Verb::Link
+        | Verb::Unlink
+        | Verb::Help
+        | Verb::Status
+        | Verb::Locks
+        | Verb::Acknowledge
+        | Verb::Promote => {
             return Vec::new();
         }
         Verb::Apply => &["plan", "remaining", "reason"],
@@ -150,17 +183,32 @@ fn read_bare_word(verb: Verb, given: &mut Arguments, word: String) -> Result<(),
     Ok(())
 }
 
-fn read_option(verb: Verb, given: &mut Arguments, option: &Word, words: &mut Words) -> Result<(), ParseError> {
+fn read_option(
+    verb: Verb,
+    given: &mut Arguments,
+    option: &Word,
+    words: &mut Words,
+) -> Result<(), ParseError> {
     let (name, attached) = name_and_value(option.without_dashes());
     let name = name.as_str();
     if name == "force" || name == "remaining" {
-        let switch = if name == "force" { &mut given.force } else { &mut given.remaining };
+        let switch = if name == "force" {
+            &mut given.force
+        } else {
+            &mut given.remaining
+        };
         *switch = true;
-        let refused = |value: &str| ParseError::StrayWord { word: value.to_owned(), verb };
+        let refused = |value: &str| ParseError::StrayWord {
+            word: value.to_owned(),
+            verb,
+        };
         return attached.map_or(Ok(()), |value| Err(refused(value)));
     }
-    let is_quoted =
-        if attached.is_some() { option.has_quotes } else { words.peek().is_some_and(|word| word.has_quotes) };
+    let is_quoted = if attached.is_some() {
+        option.has_quotes
+    } else {
+        words.peek().is_some_and(|word| word.has_quotes)
+    };
     let mut value = value_of(&spelled(name), attached, words)?;
     match name {
         "p" | "project" => given.selector.names.push(value),
@@ -184,7 +232,9 @@ fn read_option(verb: Verb, given: &mut Arguments, option: &Word, words: &mut Wor
                 && given.address.is_none()
                 && address::parse(last).is_some_and(|address| address.pull.is_some())
             {
-                return Err(ParseError::ReasonEndsInPull { word: last.to_owned() });
+                return Err(ParseError::ReasonEndsInPull {
+                    word: last.to_owned(),
+                });
             }
             match name {
                 "for" => given.duration = Some(duration(value)?),
@@ -196,33 +246,55 @@ fn read_option(verb: Verb, given: &mut Arguments, option: &Word, words: &mut Wor
 }
 
 fn duration(word: String) -> Result<Duration, ParseError> {
-    text::duration(&word.to_lowercase()).filter(|time| !time.is_zero()).ok_or(ParseError::BadDuration { word })
+    text::duration(&word.to_lowercase())
+        .filter(|time| !time.is_zero())
+        .ok_or(ParseError::BadDuration { word })
 }
 
 fn engine_arg(word: &Word, words: &mut Words) -> Result<String, ParseError> {
     match name_and_value(word.without_dashes()) {
         (name, None) if name == DESTROY => Ok(format!("-{name}")),
-        (name, attached) if name != DESTROY && ENGINE_ARGS.contains(&name.as_str()) => {
-            Ok(format!("-{name}={}", value_of(&format!("-{name}"), attached, words)?))
-        }
-        _ => Err(ParseError::ForbiddenArgument { word: word.text.clone() }),
+        (name, attached) if name != DESTROY && ENGINE_ARGS.contains(&name.as_str()) => Ok(format!(
+            "-{name}={}",
+            value_of(&format!("-{name}"), attached, words)?
+        )),
+        _ => Err(ParseError::ForbiddenArgument {
+            word: word.text.clone(),
+        }),
     }
 }
 
 fn value_of(option: &str, attached: Option<&str>, words: &mut Words) -> Result<String, ParseError> {
-    let next = || words.next_if(|word| word.option().is_none()).map(|word| word.text);
-    let value = attached.map(str::to_owned).or_else(next).filter(|value| !value.trim().is_empty());
-    value.ok_or_else(|| ParseError::MissingValue { option: option.to_owned() })
+    let next = || {
+        words
+            .next_if(|word| word.option().is_none())
+            .map(|word| word.text)
+    };
+    let value = attached
+        .map(str::to_owned)
+        .or_else(next)
+        .filter(|value| !value.trim().is_empty());
+    value.ok_or_else(|| ParseError::MissingValue {
+        option: option.to_owned(),
+    })
 }
 
 fn name_and_value(option: &str) -> (String, Option<&str>) {
-    let (name, value) = option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
+    let (name, value) = option
+        .split_once('=')
+        .map_or((option, None), |(name, value)| (name, Some(value)));
     (name.to_lowercase(), value)
 }
 
 fn unknown_option(verb: Verb, word: &Word, name: &str) -> ParseError {
-    let long_options = options_of(verb).into_iter().filter(|option| option.len() > 1);
-    ParseError::UnknownOption { word: word.text.clone(), verb, nearest: nearest(name, long_options).map(spelled) }
+    let long_options = options_of(verb)
+        .into_iter()
+        .filter(|option| option.len() > 1);
+    ParseError::UnknownOption {
+        word: word.text.clone(),
+        verb,
+        nearest: nearest(name, long_options).map(spelled),
+    }
 }
 
 fn spelled(name: &str) -> String {

@@ -9,11 +9,18 @@ const FENCE: &str = "```";
 pub fn plain_text(text: &str, name_of: impl Fn(&str) -> Option<String>) -> String {
     let mut plain = String::new();
     let mut rest = text;
-    while let Some((before, (inside, after))) =
-        rest.split_once('<').and_then(|(before, rest)| Some((before, rest.split_once('>')?)))
+    while let Some((before, (inside, after))) = rest
+        .split_once('<')
+        .and_then(|(before, rest)| Some((before, rest.split_once('>')?)))
     {
         let (target, label) = inside.split_once('|').unwrap_or((inside, ""));
-        let or_label = |other: &str| if label.is_empty() { other.to_owned() } else { label.to_owned() };
+        let or_label = |other: &str| {
+            if label.is_empty() {
+                other.to_owned()
+            } else {
+                label.to_owned()
+            }
+        };
         let typed = match target.split_at_checked(1) {
             Some(("@", user)) => format!("@{}", name_of(user).unwrap_or_else(|| or_label(user))),
             Some(("#", channel)) => format!("#{}", or_label(channel)),
@@ -34,12 +41,16 @@ pub fn plain_text(text: &str, name_of: impl Fn(&str) -> Option<String>) -> Strin
         plain.extend([before, &typed]);
         rest = after;
     }
-    (plain + rest).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    (plain + rest)
+        .replace("&lt;", "<")
+        .replace("&gt;", ">")
+        .replace("&amp;", "&")
 }
 
 /// Whether the message is addressed to `user`, as a command is.
 pub fn mentions_first(text: &str, user: &str) -> bool {
-    first_own_line(text).is_some_and(|(first, _)| after_mention(super::unwrapped(first), user).is_some())
+    first_own_line(text)
+        .is_some_and(|(first, _)| after_mention(super::unwrapped(first), user).is_some())
 }
 
 /// The first line that is neither quoted nor code, and whether anything at all follows it.
@@ -50,8 +61,13 @@ pub fn first_own_line(text: &str) -> Option<(&str, bool)> {
             Some(code) => (code, FENCE),
             None if rest.starts_with(QUOTE) => (rest, "\n"),
             None => {
-                let (line, after) = rest
-                    .split_at(["\n", "\r", FENCE].iter().filter_map(|end| rest.find(end)).min().unwrap_or(rest.len()));
+                let (line, after) = rest.split_at(
+                    ["\n", "\r", FENCE]
+                        .iter()
+                        .filter_map(|end| rest.find(end))
+                        .min()
+                        .unwrap_or(rest.len()),
+                );
                 return Some((line, !after.trim().is_empty()));
             }
         };

@@ -16,13 +16,22 @@ fn comment(body: &str) -> Reading {
 fn plan_of(project: &str, args: &[&str]) -> Command {
     Command::Repo(RepoCommand {
         address: None,
-        selector: Selector { names: vec![project.to_owned()], ..Selector::default() },
-        action: RepoAction::Plan { args: args.iter().map(ToString::to_string).collect() },
+        selector: Selector {
+            names: vec![project.to_owned()],
+            ..Selector::default()
+        },
+        action: RepoAction::Plan {
+            args: args.iter().map(ToString::to_string).collect(),
+        },
     })
 }
 
 fn bare(action: RepoAction) -> Command {
-    Command::Repo(RepoCommand { address: None, selector: Selector::default(), action })
+    Command::Repo(RepoCommand {
+        address: None,
+        selector: Selector::default(),
+        action,
+    })
 }
 
 fn repo_command(text: &str) -> RepoCommand {
@@ -49,20 +58,47 @@ fn a_resource_address_survives_every_way_of_quoting_it() {
     ] {
         assert_eq!(read_slash(typed), Ok(expected.clone()), "{typed}");
     }
-    let values = read_slash(r#"plan -p app -- -var 'a=b c' -var=list=["x", "y"] -var q=1&amp;2 -destroy"#);
-    assert_eq!(values, Ok(plan_of("app", &["-var=a=b c", r#"-var=list=["x", "y"]"#, "-var=q=1&2", "-destroy"])));
+    let values =
+        read_slash(r#"plan -p app -- -var 'a=b c' -var=list=["x", "y"] -var q=1&amp;2 -destroy"#);
+    assert_eq!(
+        values,
+        Ok(plan_of(
+            "app",
+            &[
+                "-var=a=b c",
+                r#"-var=list=["x", "y"]"#,
+                "-var=q=1&2",
+                "-destroy"
+            ]
+        ))
+    );
 }
 
 #[test]
 fn a_reason_and_a_time_need_no_quotes() {
-    let lock = repo_command("lock —for 2 hours acme/infra —reason don’t touch — moving [the] state -p db");
+    let lock =
+        repo_command("lock —for 2 hours acme/infra —reason don’t touch — moving [the] state -p db");
     let reason = Some("don't touch — moving [the] state".to_owned());
-    assert_eq!(lock.action, RepoAction::Lock { reason, duration: Some(Duration::from_secs(7200)) });
+    assert_eq!(
+        lock.action,
+        RepoAction::Lock {
+            reason,
+            duration: Some(Duration::from_secs(7200))
+        }
+    );
     assert_eq!(lock.selector.names, ["db"]);
     assert!(lock.address.is_some());
-    let resolved = |reason: &str| RepoAction::Resolve { reason: reason.to_owned() };
-    assert_eq!(repo_command("resolve --reason 'it's -fine'").action, resolved("it's -fine"));
-    for typed in ["resolve --reason 'by hand' a/b#14", "resolve --reason='by hand' a/b#14"] {
+    let resolved = |reason: &str| RepoAction::Resolve {
+        reason: reason.to_owned(),
+    };
+    assert_eq!(
+        repo_command("resolve --reason 'it's -fine'").action,
+        resolved("it's -fine")
+    );
+    for typed in [
+        "resolve --reason 'by hand' a/b#14",
+        "resolve --reason='by hand' a/b#14",
+    ] {
         let resolve = repo_command(typed);
         assert_eq!(resolve.action, resolved("by hand"));
         assert_eq!(resolve.address.unwrap().pull, Some(14));
@@ -71,23 +107,61 @@ fn a_reason_and_a_time_need_no_quotes() {
 
 #[test]
 fn a_pull_can_be_named_or_linked() {
-    let path =
-        |forge: Option<&str>, path: &str| RepoLocator::Path { forge: forge.map(str::to_owned), path: path.to_owned() };
+    let path = |forge: Option<&str>, path: &str| RepoLocator::Path {
+        forge: forge.map(str::to_owned),
+        path: path.to_owned(),
+    };
     let url = |url: &str| RepoLocator::Url(url.to_owned());
     let cases = [
         ("Acme/Infra", path(None, "acme/infra"), None),
         ("acme/infra#12", path(None, "acme/infra"), Some(12)),
-        ("lab:group/sub/repo!12", path(Some("lab"), "group/sub/repo"), Some(12)),
-        ("<http://acme.io/infra#12|acme.io/infra#12>", path(None, "acme.io/infra"), Some(12)),
-        ("<https://f.example/a/b/pull/12/files?w=1&amp;x=2#top>", url("https://f.example/a/b"), Some(12)),
-        ("<https://f.example/git/a/b/pulls/12|Add a queue>", url("https://f.example/git/a/b"), Some(12)),
-        ("https://f.example/a/b/-/merge_requests/12", url("https://f.example/a/b"), Some(12)),
-        ("https://f.example/a/b#12", url("https://f.example/a/b"), Some(12)),
-        ("<https://f.example/a/b/pull/12|f.example/a/b/pull/12>", url("https://f.example/a/b"), Some(12)),
-        ("https://f.example/a/pull.git", url("https://f.example/a/pull"), None),
+        (
+            "lab:group/sub/repo!12",
+            path(Some("lab"), "group/sub/repo"),
+            Some(12),
+        ),
+        (
+            "<http://acme.io/infra#12|acme.io/infra#12>",
+            path(None, "acme.io/infra"),
+            Some(12),
+        ),
+        (
+            "<https://f.example/a/b/pull/12/files?w=1&amp;x=2#top>",
+            url("https://f.example/a/b"),
+            Some(12),
+        ),
+        (
+            "<https://f.example/git/a/b/pulls/12|Add a queue>",
+            url("https://f.example/git/a/b"),
+            Some(12),
+        ),
+        (
+            "https://f.example/a/b/-/merge_requests/12",
+            url("https://f.example/a/b"),
+            Some(12),
+        ),
+        (
+            "https://f.example/a/b#12",
+            url("https://f.example/a/b"),
+            Some(12),
+        ),
+        (
+            "<https://f.example/a/b/pull/12|f.example/a/b/pull/12>",
+            url("https://f.example/a/b"),
+            Some(12),
+        ),
+        (
+            "https://f.example/a/pull.git",
+            url("https://f.example/a/pull"),
+            None,
+        ),
     ];
     for (typed, place, pull) in cases {
-        assert_eq!(repo_command(&format!("status {typed}")).address, Some(Address { place, pull }), "{typed}");
+        assert_eq!(
+            repo_command(&format!("status {typed}")).address,
+            Some(Address { place, pull }),
+            "{typed}"
+        );
     }
 }
 
@@ -95,28 +169,102 @@ fn a_pull_can_be_named_or_linked() {
 fn each_mistake_is_named() {
     let word = |word: &str| word.to_owned();
     let cases = [
-        ("aply", ParseError::UnknownVerb { word: word("aply"), nearest: Some(Verb::Apply) }),
-        ("apply?", ParseError::UnknownVerb { word: word("apply?"), nearest: Some(Verb::Apply) }),
-        ("retry", ParseError::UnknownVerb { word: word("retry"), nearest: Some(Verb::Apply) }),
-        ("destroy", ParseError::UnknownVerb { word: word("destroy"), nearest: None }),
+        (
+            "aply",
+            ParseError::UnknownVerb {
+                word: word("aply"),
+                nearest: Some(Verb::Apply),
+            },
+        ),
+        (
+            "apply?",
+            ParseError::UnknownVerb {
+                word: word("apply?"),
+                nearest: Some(Verb::Apply),
+            },
+        ),
+        (
+            "retry",
+            ParseError::UnknownVerb {
+                word: word("retry"),
+                nearest: Some(Verb::Apply),
+            },
+        ),
+        (
+            "destroy",
+            ParseError::UnknownVerb {
+                word: word("destroy"),
+                nearest: None,
+            },
+        ),
         (
             "unlock --forec",
-            ParseError::UnknownOption { word: word("--forec"), verb: Verb::Unlock, nearest: Some(word("--force")) },
+            ParseError::UnknownOption {
+                word: word("--forec"),
+                verb: Verb::Unlock,
+                nearest: Some(word("--force")),
+            },
         ),
-        ("apply -- -target=a.b", ParseError::UnknownOption { word: word("--"), verb: Verb::Apply, nearest: None }),
-        ("unlock --force=false", ParseError::StrayWord { word: word("false"), verb: Verb::Unlock }),
-        ("plan -p -d app", ParseError::MissingValue { option: word("-p") }),
-        ("apply -p ''", ParseError::MissingValue { option: word("-p") }),
-        ("plan network", ParseError::StrayWord { word: word("network"), verb: Verb::Plan }),
-        ("plan a/b#99999999999", ParseError::StrayWord { word: word("a/b#99999999999"), verb: Verb::Plan }),
-        ("lock --for ever", ParseError::BadDuration { word: word("ever") }),
-        ("plan -- -var-file=/etc/passwd", ParseError::ForbiddenArgument { word: word("-var-file=/etc/passwd") }),
+        (
+            "apply -- -target=a.b",
+            ParseError::UnknownOption {
+                word: word("--"),
+                verb: Verb::Apply,
+                nearest: None,
+            },
+        ),
+        (
+            "unlock --force=false",
+            ParseError::StrayWord {
+                word: word("false"),
+                verb: Verb::Unlock,
+            },
+        ),
+        (
+            "plan -p -d app",
+            ParseError::MissingValue { option: word("-p") },
+        ),
+        (
+            "apply -p ''",
+            ParseError::MissingValue { option: word("-p") },
+        ),
+        (
+            "plan network",
+            ParseError::StrayWord {
+                word: word("network"),
+                verb: Verb::Plan,
+            },
+        ),
+        (
+            "plan a/b#99999999999",
+            ParseError::StrayWord {
+                word: word("a/b#99999999999"),
+                verb: Verb::Plan,
+            },
+        ),
+        (
+            "lock --for ever",
+            ParseError::BadDuration { word: word("ever") },
+        ),
+        (
+            "plan -- -var-file=/etc/passwd",
+            ParseError::ForbiddenArgument {
+                word: word("-var-file=/etc/passwd"),
+            },
+        ),
         ("plan -p 'app", ParseError::OpenQuote),
         ("resolve", ParseError::MissingReason),
-        ("resolve --reason see a/b#14", ParseError::ReasonEndsInPull { word: word("a/b#14") }),
+        (
+            "resolve --reason see a/b#14",
+            ParseError::ReasonEndsInPull {
+                word: word("a/b#14"),
+            },
+        ),
         (
             "lock --for 18446744073709551615s 1000ms",
-            ParseError::BadDuration { word: word("18446744073709551615s 1000ms") },
+            ParseError::BadDuration {
+                word: word("18446744073709551615s 1000ms"),
+            },
         ),
     ];
     for (typed, mistake) in cases {
@@ -167,17 +315,34 @@ fn a_comment_is_a_command_only_if_it_says_nothing_else() {
     ] {
         assert_eq!(comment(body), None, "{body:?}");
     }
-    for body in ["planwire plan\r\nplanwire apply", "planwire apply\n```\n-p staging\n```"] {
+    for body in [
+        "planwire plan\r\nplanwire apply",
+        "planwire apply\n```\n-p staging\n```",
+    ] {
         assert_eq!(comment(body), Some(Err(ParseError::NotAlone)));
     }
-    assert!(matches!(comment("planwire aply -p app"), Some(Err(ParseError::UnknownVerb { .. }))));
-    assert!(matches!(comment("planwire lock while I move the state"), Some(Err(ParseError::StrayWord { .. }))));
+    assert!(matches!(
+        comment("planwire aply -p app"),
+        Some(Err(ParseError::UnknownVerb { .. }))
+    ));
+    assert!(matches!(
+        comment("planwire lock while I move the state"),
+        Some(Err(ParseError::StrayWord { .. }))
+    ));
 }
 
 #[test]
 fn a_mention_is_a_command_only_at_the_start() {
-    for text in ["<@U0BOT> apply", "<@U0BOT|planwire>:\u{a0}Apply", "&gt; Shall I?\n<@U0BOT> `apply`"] {
-        assert_eq!(read_mention(text, BOT), Some(Ok(bare(RepoAction::Apply(ApplyOptions::default())))), "{text:?}");
+    for text in [
+        "<@U0BOT> apply",
+        "<@U0BOT|planwire>:\u{a0}Apply",
+        "&gt; Shall I?\n<@U0BOT> `apply`",
+    ] {
+        assert_eq!(
+            read_mention(text, BOT),
+            Some(Ok(bare(RepoAction::Apply(ApplyOptions::default())))),
+            "{text:?}"
+        );
     }
     for text in [
         "ask <@U0BOT> apply",
@@ -188,18 +353,34 @@ fn a_mention_is_a_command_only_at_the_start() {
     ] {
         assert_eq!(read_mention(text, BOT), None, "{text:?}");
     }
-    assert_eq!(read_mention("<@U0BOT> apply ```-p staging```", BOT), Some(Err(ParseError::NotAlone)));
-    assert_eq!(read_mention("<@U0BOT> Status?", BOT), Some(Ok(bare(RepoAction::Status))));
+    assert_eq!(
+        read_mention("<@U0BOT> apply ```-p staging```", BOT),
+        Some(Err(ParseError::NotAlone))
+    );
+    assert_eq!(
+        read_mention("<@U0BOT> Status?", BOT),
+        Some(Ok(bare(RepoAction::Status)))
+    );
     assert_eq!(read_mention("<@U0BOT>", BOT), Some(Ok(Command::Help)));
 }
 
 /// As a phone and then Slack would change it.
 fn mangled(text: &str, [quotes, dashes, spaces, case]: [bool; 4]) -> String {
     let (verb, rest) = text.split_once(' ').unwrap();
-    let mut text = format!("{} {rest}", if case { verb.to_uppercase() } else { verb.to_owned() });
-    for (is_on, from, to) in
-        [(quotes, "[\"", "[“"), (quotes, "\"", "”"), (dashes, " --", " —"), (spaces, " ", "\u{a0}")]
-    {
+    let mut text = format!(
+        "{} {rest}",
+        if case {
+            verb.to_uppercase()
+        } else {
+            verb.to_owned()
+        }
+    );
+    for (is_on, from, to) in [
+        (quotes, "[\"", "[“"),
+        (quotes, "\"", "”"),
+        (dashes, " --", " —"),
+        (spaces, " ", "\u{a0}"),
+    ] {
         if is_on {
             text = text.replace(from, to);
         }

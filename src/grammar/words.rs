@@ -37,7 +37,10 @@ pub fn folded(text: &str) -> String {
         c if c.is_whitespace() || c.is_control() => Some(' '),
         c => Some(c),
     };
-    text.replace("\r\n", "\n").chars().filter_map(fold).collect()
+    text.replace("\r\n", "\n")
+        .chars()
+        .filter_map(fold)
+        .collect()
 }
 
 /// A quote opens only at the start of a word or after an `=`, and closes only at the end of one. So the
@@ -54,15 +57,21 @@ pub fn split(text: &str) -> Result<Vec<Word>, ParseError> {
         let mut quote = None;
         let mut brackets = 0_usize;
         let mut has_quotes = false;
-        while let Some(c) = characters.next_if(|c| quote.is_some() || brackets > 0 || !c.is_whitespace()) {
+        while let Some(c) =
+            characters.next_if(|c| quote.is_some() || brackets > 0 || !c.is_whitespace())
+        {
             let ends_word = characters.peek().is_none_or(|next| next.is_whitespace());
             let opens = QUOTES.contains(&c) && quote.is_none() && brackets == 0;
             match c {
-                '\\' if quote != Some('\'') => {
-                    word.push(characters.next_if(|next| "\"'[]".contains(*next)).unwrap_or(c))
-                }
+                '\\' if quote != Some('\'') => word.push(
+                    characters
+                        .next_if(|next| "\"'[]".contains(*next))
+                        .unwrap_or(c),
+                ),
                 _ if quote == Some(c) && ends_word => (quote, brackets) = (None, 0),
-                _ if opens && (word.is_empty() || word.ends_with('=')) => (quote, has_quotes) = (Some(c), true),
+                _ if opens && (word.is_empty() || word.ends_with('=')) => {
+                    (quote, has_quotes) = (Some(c), true)
+                }
                 // An instance key or a list can have spaces in it.
                 '[' | '{' if word.contains(['=', '.']) => {
                     brackets += 1;
@@ -78,7 +87,11 @@ pub fn split(text: &str) -> Result<Vec<Word>, ParseError> {
         if quote.is_some() || brackets > 0 {
             return Err(ParseError::OpenQuote);
         }
-        words.push(Word { text: word, is_quoted: QUOTES.contains(&first), has_quotes });
+        words.push(Word {
+            text: word,
+            is_quoted: QUOTES.contains(&first),
+            has_quotes,
+        });
     }
     Ok(words)
 }

@@ -36,7 +36,9 @@ pub async fn finish(ctx: RepoContext<'_>, pull: &PullId, failures: u32) -> Resul
     let (mut tx, repo) = ctx.lock().await?;
     let due = AutoApproval::due(ctx, &mut tx, repo, pull).await?;
     tx.commit().await?;
-    let Some((task, finishing)) = due else { return Ok(()) };
+    let Some((task, finishing)) = due else {
+        return Ok(());
+    };
     let done = match task {
         NoOpTask::Approve => finishing.approve().await,
         NoOpTask::Merge => finishing.merge().await,
@@ -53,13 +55,22 @@ pub async fn finish(ctx: RepoContext<'_>, pull: &PullId, failures: u32) -> Resul
     let description = ctx.app.describe(&error);
     if task == NoOpTask::Withdraw {
         finishing
-            .record(|no_op, _| no_op, Some(("NoOpNotWithdrawn", NoticeKind::NoOpNotWithdrawn { error: description })))
+            .record(
+                |no_op, _| no_op,
+                Some((
+                    "NoOpNotWithdrawn",
+                    NoticeKind::NoOpNotWithdrawn { error: description },
+                )),
+            )
             .await?;
         return Err(error);
     }
     finishing
         .record(
-            |no_op, _| NoOp { step: NoOpState::GivenUp, ..no_op },
+            |no_op, _| NoOp {
+                step: NoOpState::GivenUp,
+                ..no_op
+            },
             Some(("NoOpStuck", NoticeKind::NoOpStuck { error: description })),
         )
         .await
@@ -75,14 +86,35 @@ impl<'a> AutoApproval<'a> {
         let tracked = tx.pull(pull).await?;
         let summary = tx.queries().pull_summary(&tracked).await?;
         let task = tx.no_op_task(&tracked, &summary).await?;
-        let plans = summary.current.map(|current| current.plans).unwrap_or_default();
-        Ok(task.map(|(task, no_op)| (task, Self { ctx, repo, tracked, no_op, plans })))
+        let plans = summary
+            .current
+            .map(|current| current.plans)
+            .unwrap_or_default();
+        Ok(task.map(|(task, no_op)| {
+            (
+                task,
+                Self {
+                    ctx,
+                    repo,
+                    tracked,
+                    no_op,
+                    plans,
+                },
+            )
+        }))
     }
 
     async fn approve(&self) -> Result<()> {
-        let RepoContext { forge, name, config, .. } = self.ctx;
+        let RepoContext {
+            forge,
+            name,
+            config,
+            ..
+        } = self.ctx;
         let pull = &self.tracked.pull;
-        if !self.is_unchanged_and_unopposed().await? || !self.begin(NoOpTask::Approve, NoOpState::Approving).await? {
+        if !self.is_unchanged_and_unopposed().await?
+            || !self.begin(NoOpTask::Approve, NoOpState::Approving).await?
+        {
             return Ok(());
         }
         if !forge.is_approving(name, pull).await? {
@@ -95,15 +127,29 @@ impl<'a> AutoApproval<'a> {
         } else {
             ("NoOpApproved", NoticeKind::NoOpApproved { commit })
         };
-        self.record(|no_op, now| NoOp { step: NoOpState::Approved, approved_at: Some(now), ..no_op }, Some(notice))
-            .await
+        self.record(
+            |no_op, now| NoOp {
+                step: NoOpState::Approved,
+                approved_at: Some(now),
+                ..no_op
+            },
+            Some(notice),
+        )
+        .await
     }
 
     /// What is likeliest to be in the way is asked first, as many pulls may be waiting.
     async fn merge(&self) -> Result<()> {
-        let RepoContext { forge, name, config, .. } = self.ctx;
+        let RepoContext {
+            forge,
+            name,
+            config,
+            ..
+        } = self.ctx;
         let pull = &self.tracked.pull;
-        let checks = forge.unpassed_checks(name, pull, &config.status_names()).await?;
+        let checks = forge
+            .unpassed_checks(name, pull, &config.status_names())
+            .await?;
         if !checks.is_empty() || !self.is_way_clear().await? {
             return self.look_again(checks).await;
         }
@@ -113,20 +159,40 @@ impl<'a> AutoApproval<'a> {
         if !forge.is_approving(name, pull).await? {
             return self.leave_to_people().await;
         }
-        if forge.obstacle(name, pull, &config.status_names()).await?.is_some() {
+        if forge
+            .obstacle(name, pull, &config.status_names())
+            .await?
+            .is_some()
+        {
             return self.look_again(Vec::new()).await;
         }
         let method = automerge::chosen_method(self.ctx, &self.repo).await?;
         if self.begin(NoOpTask::Merge, NoOpState::Merging).await? {
             automerge::merge_now(self.ctx, pull, method).await?;
-            self.record(|no_op, _| NoOp { step: NoOpState::HandedOver, ..no_op }, None).await?;
-            self.wake(Job::SyncPull { repo: name.clone(), number: pull.number }, Duration::ZERO).await?;
+            self.record(
+                |no_op, _| NoOp {
+                    step: NoOpState::HandedOver,
+                    ..no_op
+                },
+                None,
+            )
+            .await?;
+            self.wake(
+                Job::SyncPull {
+                    repo: name.clone(),
+                    number: pull.number,
+                },
+                Duration::ZERO,
+            )
+            .await?;
         }
         Ok(())
     }
 
     async fn withdraw(&self) -> Result<()> {
-        let RepoContext { app, forge, name, .. } = self.ctx;
+        let RepoContext {
+            app, forge, name, ..
+        } = self.ctx;
         let pull = &self.tracked.pull;
         // After a push it may have been the forge that took the approval away.
         if self.no_op.step == NoOpState::Approved
@@ -135,15 +201,35 @@ impl<'a> AutoApproval<'a> {
         {
             return self.leave_to_people().await;
         }
-        let kind = || NoticeKind::NoOpWithdrawn { commit: self.commit() };
-        let why = app.renderer_for(Some(name)).terminal(Template::Notice(&self.notice(kind())));
+        let kind = || NoticeKind::NoOpWithdrawn {
+            commit: self.commit(),
+        };
+        let why = app
+            .renderer_for(Some(name))
+            .terminal(Template::Notice(&self.notice(kind())));
         unless_gone(forge.withdraw_approval(name, pull.number, &why).await)?;
-        self.record(|no_op, _| no_op.withdrawn(), self.no_op.approved_at.map(|_| ("NoOpWithdrawn", kind()))).await
+        self.record(
+            |no_op, _| no_op.withdrawn(),
+            self.no_op.approved_at.map(|_| ("NoOpWithdrawn", kind())),
+        )
+        .await
     }
 
     async fn leave_to_people(&self) -> Result<()> {
-        let notice = ("NoOpDismissed", NoticeKind::NoOpDismissed { commit: self.commit() });
-        self.record(|no_op, _| NoOp { step: NoOpState::Dismissed, ..no_op }, Some(notice)).await
+        let notice = (
+            "NoOpDismissed",
+            NoticeKind::NoOpDismissed {
+                commit: self.commit(),
+            },
+        );
+        self.record(
+            |no_op, _| NoOp {
+                step: NoOpState::Dismissed,
+                ..no_op
+            },
+            Some(notice),
+        )
+        .await
     }
 
     /// Whatever makes this false also has the pull looked at again once it is over.
@@ -151,10 +237,20 @@ impl<'a> AutoApproval<'a> {
         let RepoContext { forge, name, .. } = self.ctx;
         let pull = &self.tracked.pull;
         if forge.pull(name, pull.number).await? != *pull {
-            self.wake(Job::SyncPull { repo: name.clone(), number: pull.number }, Duration::ZERO).await?;
+            self.wake(
+                Job::SyncPull {
+                    repo: name.clone(),
+                    number: pull.number,
+                },
+                Duration::ZERO,
+            )
+            .await?;
             return Ok(false);
         }
-        Ok(!authorization::writers_reviews(self.ctx, pull).await?.iter().any(|review| review.objects))
+        Ok(!authorization::writers_reviews(self.ctx, pull)
+            .await?
+            .iter()
+            .any(|review| review.objects))
     }
 
     async fn is_way_clear(&self) -> Result<bool> {
@@ -175,7 +271,13 @@ impl<'a> AutoApproval<'a> {
         }
         let has_moved = self.ctx.mirror().fetch_branch(&repo.apply_branch).await? != repo.cursor;
         if has_moved {
-            self.wake(Job::Reconcile { repo: repo.name.clone() }, Duration::ZERO).await?;
+            self.wake(
+                Job::Reconcile {
+                    repo: repo.name.clone(),
+                },
+                Duration::ZERO,
+            )
+            .await?;
         }
         Ok(!has_moved)
     }
@@ -199,18 +301,35 @@ impl<'a> AutoApproval<'a> {
         notice: Option<(&str, NoticeKind)>,
     ) -> Result<()> {
         let (mut tx, repo) = self.ctx.lock().await?;
-        let stored = tx.no_op(&self.tracked.id).await?.filter(|stored| stored.head == self.no_op.head);
+        let stored = tx
+            .no_op(&self.tracked.id)
+            .await?
+            .filter(|stored| stored.head == self.no_op.head);
         let no_op = change(stored.unwrap_or_else(|| self.no_op.clone()), tx.now);
         tx.save_no_op(&no_op).await?;
-        tx.enqueue(&Job::Sweep { repo: repo.name.clone() }).await?;
+        tx.enqueue(&Job::Sweep {
+            repo: repo.name.clone(),
+        })
+        .await?;
         let tracked = tx.pull(&no_op.pull).await?;
         if let Some((name, kind)) = notice {
             let needs_person = matches!(
                 kind,
-                NoticeKind::NoOpStuck { .. } | NoticeKind::NoOpOverdue { .. } | NoticeKind::NoOpNotWithdrawn { .. }
+                NoticeKind::NoOpStuck { .. }
+                    | NoticeKind::NoOpOverdue { .. }
+                    | NoticeKind::NoOpNotWithdrawn { .. }
             );
-            let audience = Audience { is_quiet: !needs_person, ..Audience::of_pull(&tracked) };
-            tx.notify().announce(&format!("no-op:{}:{name}", self.no_op.run), &audience, &self.notice(kind)).await?;
+            let audience = Audience {
+                is_quiet: !needs_person,
+                ..Audience::of_pull(&tracked)
+            };
+            tx.notify()
+                .announce(
+                    &format!("no-op:{}:{name}", self.no_op.run),
+                    &audience,
+                    &self.notice(kind),
+                )
+                .await?;
         }
         if no_op != self.no_op {
             tx.refresh_pull(&tracked.id);
@@ -219,8 +338,15 @@ impl<'a> AutoApproval<'a> {
     }
 
     fn notice(&self, kind: NoticeKind) -> Notice {
-        let projects = self.plans.iter().map(|plan| plan.project.name.clone()).collect();
-        Notice { projects, ..Notice::of(kind, &self.repo) }
+        let projects = self
+            .plans
+            .iter()
+            .map(|plan| plan.project.name.clone())
+            .collect();
+        Notice {
+            projects,
+            ..Notice::of(kind, &self.repo)
+        }
     }
 
     fn commit(&self) -> String {
@@ -231,12 +357,22 @@ impl<'a> AutoApproval<'a> {
         let since = self.no_op.approved_at.unwrap_or_default();
         let now = self.ctx.read().await?.now;
         if later(since, self.ctx.app.settings.overdue_after.0) <= now {
-            let notice =
-                NoticeKind::NoOpOverdue { commit: self.commit(), unpassed_checks: checks.into_iter().collect() };
-            self.record(|no_op, _| no_op, Some(("NoOpOverdue", notice))).await?;
+            let notice = NoticeKind::NoOpOverdue {
+                commit: self.commit(),
+                unpassed_checks: checks.into_iter().collect(),
+            };
+            self.record(|no_op, _| no_op, Some(("NoOpOverdue", notice)))
+                .await?;
         }
         let pause = Duration::from_millis(now.abs_diff(since) / 2).clamp(PAUSES.0, PAUSES.1);
-        self.wake(Job::FinishNoOp { repo: self.ctx.name.clone(), pull: self.tracked.id.clone() }, pause).await
+        self.wake(
+            Job::FinishNoOp {
+                repo: self.ctx.name.clone(),
+                pull: self.tracked.id.clone(),
+            },
+            pause,
+        )
+        .await
     }
 
     async fn wake(&self, job: Job, delay: Duration) -> Result<()> {

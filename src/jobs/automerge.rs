@@ -30,32 +30,74 @@ pub async fn merge(ctx: RepoContext<'_>, pull: &PullId, failures: u32) -> Result
         Err(error @ RemoteError::RateLimited(_)) => return Err(error.into()),
         // The head that was applied is no longer the pull's, or an answer to an earlier try was lost.
         Err(_) if ctx.forge.pull(ctx.name, tracked.pull.number).await? != tracked.pull => {
-            ctx.app.store.enqueue(&Job::SyncPull { repo: repo.name, number: tracked.pull.number }).await?;
+            ctx.app
+                .store
+                .enqueue(&Job::SyncPull {
+                    repo: repo.name,
+                    number: tracked.pull.number,
+                })
+                .await?;
             anyhow::ensure!(failures >= MAX_RETRIES, "the pull has changed");
             return Ok(());
         }
         Err(error) if failures < MAX_RETRIES => return Err(error.into()),
-        Err(error) => Notice::of(NoticeKind::NotMerged { error: ctx.app.describe(&error.into()) }, &repo),
+        Err(error) => Notice::of(
+            NoticeKind::NotMerged {
+                error: ctx.app.describe(&error.into()),
+            },
+            &repo,
+        ),
     };
     let (mut tx, repo) = ctx.lock().await?;
     tx.mark_merge_tried(&tracked).await?;
-    tx.notify().announce(&format!("merge:{}", tracked.pull.head), &Audience::of_pull(&tracked), &notice).await?;
-    tx.enqueue(&Job::SyncPull { repo: repo.name, number: tracked.pull.number }).await?;
+    tx.notify()
+        .announce(
+            &format!("merge:{}", tracked.pull.head),
+            &Audience::of_pull(&tracked),
+            &notice,
+        )
+        .await?;
+    tx.enqueue(&Job::SyncPull {
+        repo: repo.name,
+        number: tracked.pull.number,
+    })
+    .await?;
     tx.commit().await
 }
 
 /// The one that is asked for on the apply branch, or else on the server.
 pub async fn chosen_method(ctx: RepoContext<'_>, repo: &Repo) -> Result<Option<MergeMethod>> {
-    let manifest = ctx.runner().manifest_at(&RunContext::of(ctx.name, &repo.apply_branch, &repo.cursor, None)).await?;
-    Ok(manifest.ok().and_then(|manifest| manifest.merge_method).or(ctx.config.merge_method))
+    let manifest = ctx
+        .runner()
+        .manifest_at(&RunContext::of(
+            ctx.name,
+            &repo.apply_branch,
+            &repo.cursor,
+            None,
+        ))
+        .await?;
+    Ok(manifest
+        .ok()
+        .and_then(|manifest| manifest.merge_method)
+        .or(ctx.config.merge_method))
 }
 
 /// With none `chosen`, by a method that the repository allows.
-pub async fn merge_now(ctx: RepoContext<'_>, pull: &Pull, chosen: Option<MergeMethod>) -> RemoteResult<Merging> {
+pub async fn merge_now(
+    ctx: RepoContext<'_>,
+    pull: &Pull,
+    chosen: Option<MergeMethod>,
+) -> RemoteResult<Merging> {
     let method = match chosen {
         Some(method) => Some(method),
-        None => ctx.forge.merge_methods(ctx.name, &pull.base_branch).await?.first().copied(),
+        None => ctx
+            .forge
+            .merge_methods(ctx.name, &pull.base_branch)
+            .await?
+            .first()
+            .copied(),
     };
-    let method = method.ok_or_else(|| RemoteError::Declined("it allows no merge, squash or rebase".to_owned()))?;
+    let method = method
+        .ok_or_else(|| RemoteError::Declined("it allows no merge, squash or rebase".to_owned()))?;
     ctx.forge.merge(ctx.name, pull, method).await
 }

@@ -24,13 +24,21 @@ use crate::services::pulls;
 pub const OLDEST_COMMAND: Duration = Duration::from_secs(24 * 3600);
 
 pub async fn sync_remarks(ctx: RepoContext<'_>, number: u64) -> Result<()> {
-    let Some(tracked) = pulls::known(ctx, number).await? else { return Ok(()) };
+    let Some(tracked) = pulls::known(ctx, number).await? else {
+        return Ok(());
+    };
     let remarks = ctx.forge.remarks(ctx.name, number).await?;
     let own_login = ctx.forge.own_login().await?;
     let names = ctx.names(&own_login);
-    let is_command =
-        |remark: &PullComment| remark.kind == CommentKind::Comment && read_comment(&remark.body, &names).is_some();
-    let answered_up_to = last_lost_answer(ctx, number, remarks.iter().filter(|it| is_command(it)).collect()).await?;
+    let is_command = |remark: &PullComment| {
+        remark.kind == CommentKind::Comment && read_comment(&remark.body, &names).is_some()
+    };
+    let answered_up_to = last_lost_answer(
+        ctx,
+        number,
+        remarks.iter().filter(|it| is_command(it)).collect(),
+    )
+    .await?;
 
     let (mut tx, repo) = ctx.lock().await?;
     let mut conversation = Vec::new();
@@ -57,12 +65,18 @@ pub async fn sync_remarks(ctx: RepoContext<'_>, number: u64) -> Result<()> {
 }
 
 /// The id of Planwire's last comment that the database does not know of. The commands before it have had their answers.
-async fn last_lost_answer(ctx: RepoContext<'_>, number: u64, commands: Vec<&PullComment>) -> Result<Option<u64>> {
+async fn last_lost_answer(
+    ctx: RepoContext<'_>,
+    number: u64,
+    commands: Vec<&PullComment>,
+) -> Result<Option<u64>> {
     let repo = ctx.repo().await?;
     let mut tx = ctx.read().await?;
     let mut has_new = false;
-    for command in
-        commands.iter().filter(|command| later(command.written_at, OLDEST_COMMAND) > tx.now).collect::<Vec<_>>()
+    for command in commands
+        .iter()
+        .filter(|command| later(command.written_at, OLDEST_COMMAND) > tx.now)
+        .collect::<Vec<_>>()
     {
         has_new |= !tx.has_seen_comment(&repo.id, &command.id).await?;
     }
@@ -72,7 +86,11 @@ async fn last_lost_answer(ctx: RepoContext<'_>, number: u64, commands: Vec<&Pull
     }
     let own = ctx.forge.own_comments(ctx.name, number).await?;
     let mut tx = ctx.read().await?;
-    for comment in own.iter().rev().filter(|comment| plan_part(&comment.key).is_none()) {
+    for comment in own
+        .iter()
+        .rev()
+        .filter(|comment| plan_part(&comment.key).is_none())
+    {
         if !tx.has_ever_had_message(&comment.key).await? {
             return Ok(Some(comment.id));
         }
@@ -82,7 +100,9 @@ async fn last_lost_answer(ctx: RepoContext<'_>, number: u64, commands: Vec<&Pull
 
 pub async fn sync_replies(ctx: RepoContext<'_>, pull: &PullId) -> Result<()> {
     loop {
-        let Some(reply) = ctx.read().await?.next_reply(pull).await? else { return Ok(()) };
+        let Some(reply) = ctx.read().await?.next_reply(pull).await? else {
+            return Ok(());
+        };
         let said = said_by_whom(ctx, &reply).await?;
         let (mut tx, _) = ctx.lock().await?;
         let tracked = tx.pull(pull).await?;
@@ -93,24 +113,43 @@ pub async fn sync_replies(ctx: RepoContext<'_>, pull: &PullId) -> Result<()> {
 }
 
 /// The login and the text of a reply, if it belongs on the pull. Its author must be able to comment there.
-async fn said_by_whom(ctx: RepoContext<'_>, reply: &ThreadReply) -> Result<Option<(String, String)>> {
+async fn said_by_whom(
+    ctx: RepoContext<'_>,
+    reply: &ThreadReply,
+) -> Result<Option<(String, String)>> {
     let app = ctx.app;
     let forge = &ctx.name.forge;
     let bot = app.slack.own_user().await?;
-    let Some(text) = reply.text.as_ref().filter(|text| !text.trim().is_empty() && !mentions_first(text, bot)) else {
+    let Some(text) = reply
+        .text
+        .as_ref()
+        .filter(|text| !text.trim().is_empty() && !mentions_first(text, bot))
+    else {
         return Ok(None);
     };
     let member = app.slack.member(&reply.user).await?;
     let email = member.verified_email.as_deref();
-    let login = if member.is_outsider { None } else { identity::login_of(app, forge, &reply.user, email).await? };
+    let login = if member.is_outsider {
+        None
+    } else {
+        identity::login_of(app, forge, &reply.user, email).await?
+    };
     let Some(login) = login else { return Ok(None) };
-    let name_of =
-        |user: &str| if user == bot { Some(&*app.settings.command_name) } else { app.settings.login_of(forge, user) };
+    let name_of = |user: &str| {
+        if user == bot {
+            Some(&*app.settings.command_name)
+        } else {
+            app.settings.login_of(forge, user)
+        }
+    };
     let text = plain_text(text, |user| name_of(user).map(str::to_owned));
     match ctx.forge.has_access(ctx.name, &login, Access::Read).await {
         // Trying again would not help, and would keep everyone else's replies waiting.
         Err(error @ RemoteError::Denied(_)) => {
-            tracing::warn!(error = app.describe(&error.into()), "a reply is not mirrored");
+            tracing::warn!(
+                error = app.describe(&error.into()),
+                "a reply is not mirrored"
+            );
             Ok(None)
         }
         may_read => Ok(may_read?.then_some((login, text))),
@@ -118,7 +157,11 @@ async fn said_by_whom(ctx: RepoContext<'_>, reply: &ThreadReply) -> Result<Optio
 }
 
 fn request_of(ctx: RepoContext<'_>, pull: u64, remark: PullComment) -> Request {
-    let sender = Sender::Forge { repo: ctx.name.clone(), pull, login: remark.author };
+    let sender = Sender::Forge {
+        repo: ctx.name.clone(),
+        pull,
+        login: remark.author,
+    };
     Request {
         way: CommandSource::Comment,
         sealed_text: None,

@@ -11,7 +11,10 @@ use crate::services::pulls;
 pub async fn sync(ctx: RepoContext<'_>) -> Result<()> {
     let repo = ctx.repo().await?;
     let branches = ctx.mirror().list_branches(GROUP_BRANCHES).await?;
-    let groups: Vec<Group> = branches.into_iter().filter_map(|(name, tip)| Group::of_branch(&name, tip)).collect();
+    let groups: Vec<Group> = branches
+        .into_iter()
+        .filter_map(|(name, tip)| Group::of_branch(&name, tip))
+        .collect();
     let known = ctx.read().await?.merge_queue(&repo.id).await?;
     if groups == known {
         return Ok(());

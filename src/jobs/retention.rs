@@ -38,11 +38,15 @@ async fn rows(app: &App) -> Result<()> {
         let mut has_more = true;
         while has_more {
             let (mut tx, repo) = app.store.lock_repo(&name).await?;
-            has_more = tx.delete_history(&repo.id, ago(limits.keep_history.0)).await?;
+            has_more = tx
+                .delete_history(&repo.id, ago(limits.keep_history.0))
+                .await?;
             tx.commit().await?;
         }
         if let Some(ctx) = app.repo_context(&name) {
-            ctx.runner().delete_unused_objects(limits.keep_history.0).await?;
+            ctx.runner()
+                .delete_unused_objects(limits.keep_history.0)
+                .await?;
         }
     }
     let mut tx = app.store.write().await?;
@@ -69,6 +73,8 @@ async fn folders(app: &App) -> Result<()> {
 }
 
 fn is_done_with(AttemptEnd { outcome, state }: &AttemptEnd, now: Timestamp) -> bool {
-    let has_served = |(outcome, at): &(_, Timestamp)| !TargetState::pauses_project(outcome) || later(*at, WEEK) < now;
+    let has_served = |(outcome, at): &(_, Timestamp)| {
+        !TargetState::pauses_project(outcome) || later(*at, WEEK) < now
+    };
     !state.pauses_project() && outcome.as_ref().is_some_and(has_served)
 }

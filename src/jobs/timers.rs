@@ -31,7 +31,12 @@ struct Sweep<'a> {
 pub async fn sweep(ctx: RepoContext<'_>) -> Result<()> {
     ctx.repo().await?;
     let (tx, repo) = ctx.lock().await?;
-    let mut sweep = Sweep { ctx, tx, repo: &repo, next: None };
+    let mut sweep = Sweep {
+        ctx,
+        tx,
+        repo: &repo,
+        next: None,
+    };
     sweep.end_locks().await?;
     sweep.look_at_rollouts().await?;
     sweep.remind().await?;
@@ -40,7 +45,14 @@ pub async fn sweep(ctx: RepoContext<'_>) -> Result<()> {
     let Sweep { mut tx, next, .. } = sweep;
     if let Some(next) = next {
         let delay = Duration::from_millis(next.abs_diff(tx.now));
-        tx.schedule(&Job::Sweep { repo: repo.name.clone() }, delay, Priority::Normal).await?;
+        tx.schedule(
+            &Job::Sweep {
+                repo: repo.name.clone(),
+            },
+            delay,
+            Priority::Normal,
+        )
+        .await?;
     }
     tx.commit().await?;
     ctx.discard_held_plans().await
@@ -50,21 +62,30 @@ impl Sweep<'_> {
     /// If the time is yet to come, the next sweep will be no later.
     fn has_come(&mut self, time: Option<Timestamp>) -> bool {
         let now = self.tx.now;
-        self.next = self.next.into_iter().chain(time.filter(|time| *time > now)).min();
+        self.next = self
+            .next
+            .into_iter()
+            .chain(time.filter(|time| *time > now))
+            .min();
         time.is_some_and(|time| time <= now)
     }
 
     async fn end_locks(&mut self) -> Result<()> {
         let mut expired = self.tx.locks(&self.repo.id).await?;
         expired.retain(|lock| self.has_come(lock.holder.expires_at));
-        for together in expired.chunk_by(|a, b| (&a.pull, &a.holder.login) == (&b.pull, &b.holder.login)) {
+        for together in
+            expired.chunk_by(|a, b| (&a.pull, &a.holder.login) == (&b.pull, &b.holder.login))
+        {
             let audience = match &together[0].pull {
                 Some(pull) => Audience::of_pull(&self.tx.pull(pull).await?),
                 None => Audience::default(),
             };
             let locks = self.tx.queries().lock_views(together).await?;
             let notice = Notice::of(NoticeKind::Expired { locks }, self.repo);
-            self.tx.notify().announce(&format!("expired:{}", together[0].id), &audience, &notice).await?;
+            self.tx
+                .notify()
+                .announce(&format!("expired:{}", together[0].id), &audience, &notice)
+                .await?;
         }
         for lock in &expired {
             self.tx.release_lock(lock).await?;
@@ -80,14 +101,26 @@ impl Sweep<'_> {
             let subject = Subject::Rollout(rollout.id.clone());
             if rollout.cause.is_owed()
                 && targets.iter().any(|target| target.state.is_expected_wait())
-                && self.tx.current_incident(&repo.id, &subject).await?.is_none()
+                && self
+                    .tx
+                    .current_incident(&repo.id, &subject)
+                    .await?
+                    .is_none()
                 && self.has_come(Some(later(rollout.created_at, overdue_after)))
             {
                 self.tx.mark_overdue(&rollout.id);
             }
-            for target in targets.iter().filter(|target| target.cause == Trigger::Branch) {
-                let unpromoted = target.fresh_plan.as_ref().filter(|_| target.state.is_unpromoted());
-                let Some(plan) = target.held_plan().or(unpromoted) else { continue };
+            for target in targets
+                .iter()
+                .filter(|target| target.cause == Trigger::Branch)
+            {
+                let unpromoted = target
+                    .fresh_plan
+                    .as_ref()
+                    .filter(|_| target.state.is_unpromoted());
+                let Some(plan) = target.held_plan().or(unpromoted) else {
+                    continue;
+                };
                 let planned_at = self.tx.planned_at(plan).await?;
                 if self.has_come(Some(later(planned_at, REQUESTED_PLAN_LIFE))) {
                     self.tx.set_state(target, &target.voided()).await?;
@@ -98,7 +131,9 @@ impl Sweep<'_> {
     }
 
     async fn digest(&mut self) -> Result<()> {
-        let Some(time) = self.ctx.config.digest_at() else { return Ok(()) };
+        let Some(time) = self.ctx.config.digest_at() else {
+            return Ok(());
+        };
         let mut is_due = false;
         for no_op in self.tx.undigested(&self.repo.id).await? {
             is_due |= self.has_come(no_op.approved_at.map(|at| time.first_after(at)));
@@ -108,12 +143,23 @@ impl Sweep<'_> {
         }
         let due = time.last_before(self.tx.now);
         let mut pulls = Vec::new();
-        for no_op in self.tx.undigested(&self.repo.id).await?.into_iter().filter(|it| it.approved_at < Some(due)) {
+        for no_op in self
+            .tx
+            .undigested(&self.repo.id)
+            .await?
+            .into_iter()
+            .filter(|it| it.approved_at < Some(due))
+        {
             let pull = self.tx.pull(&no_op.pull).await?.pull;
             if no_op.stands_behind(&pull.head) {
                 pulls.push(pull);
             }
-            self.tx.save_no_op(&NoOp { is_digested: true, ..no_op }).await?;
+            self.tx
+                .save_no_op(&NoOp {
+                    is_digested: true,
+                    ..no_op
+                })
+                .await?;
         }
         self.tx.notify().digest(due, &pulls).await
     }
@@ -121,11 +167,18 @@ impl Sweep<'_> {
     async fn look_for_drift(&mut self) -> Result<()> {
         let ctx = self.ctx;
         let repo = self.repo;
-        self.tx.close_drift_unless(|project| ctx.config.watches_for_drift(project)).await?;
+        self.tx
+            .close_drift_unless(|project| ctx.config.watches_for_drift(project))
+            .await?;
         let next = drift::next_check(ctx, &mut self.tx, repo).await?;
         if self.has_come(next) {
-            let job = Job::Drift { repo: repo.name.clone(), project: None };
-            self.tx.schedule(&job, Duration::ZERO, Priority::Low).await?;
+            let job = Job::Drift {
+                repo: repo.name.clone(),
+                project: None,
+            };
+            self.tx
+                .schedule(&job, Duration::ZERO, Priority::Low)
+                .await?;
         }
         Ok(())
     }

@@ -11,7 +11,8 @@ use tokio_util::task::TaskTracker;
 use tracing::{Instrument, Span, field};
 
 use super::{
-    apply, auto_approve, automerge, comment_sync, deliver, drift, hooks, merge_queue, plan, poll, retention, timers,
+    apply, auto_approve, automerge, comment_sync, deliver, drift, hooks, merge_queue, plan, poll,
+    retention, timers,
 };
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
@@ -33,12 +34,15 @@ const PLAN_WORKERS: usize = 32;
 /// Returns once the server is stopping and every job and apply that was running has ended. After an error nothing
 /// takes jobs, so the server has to exit.
 pub async fn work(app: Arc<App>) -> Result<()> {
-    heartbeat::beat(&app).await.context("cannot record this server's start in the database")?;
+    heartbeat::beat(&app)
+        .await
+        .context("cannot record this server's start in the database")?;
     app.store.wake_parked_jobs().await?;
 
     let running = TaskTracker::new();
     let drained = async {
-        futures_util::future::join_all(Queue::ALL.map(|queue| serve_queue(&app, queue, &running))).await;
+        futures_util::future::join_all(Queue::ALL.map(|queue| serve_queue(&app, queue, &running)))
+            .await;
         running.close();
         running.wait().await;
         apply::drain(&app).await
@@ -66,8 +70,11 @@ async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
     let (ended, mut endings) = mpsc::unbounded_channel::<String>();
     let mut at_work: HashMap<String, usize> = HashMap::new();
     while !app.stopping.is_cancelled() {
-        let busy: Vec<String> =
-            at_work.iter().filter(|(_, jobs)| **jobs >= workers).map(|(forge, _)| forge.clone()).collect();
+        let busy: Vec<String> = at_work
+            .iter()
+            .filter(|(_, jobs)| **jobs >= workers)
+            .map(|(forge, _)| forge.clone())
+            .collect();
         let pause = match next_job(app, queue, &busy).await {
             Ok(Next::Run(claim)) => {
                 let forge = claim.forge.clone();
@@ -75,7 +82,9 @@ async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
                 let app = app.clone();
                 let ended = ended.clone();
                 let span = span_of(&claim.job);
-                running.spawn(async move { (attend(app, claim).await, ended.send(forge)) }.instrument(span));
+                running.spawn(
+                    async move { (attend(app, claim).await, ended.send(forge)) }.instrument(span),
+                );
                 continue;
             }
             Ok(Next::Wait(pause)) => pause,
@@ -89,7 +98,10 @@ async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
             _ = tokio::time::timeout(pause, app.store.woken(queue)) => None,
             forge = endings.recv() => forge,
         };
-        for forge in first_ended.into_iter().chain(std::iter::from_fn(|| endings.try_recv().ok())) {
+        for forge in first_ended
+            .into_iter()
+            .chain(std::iter::from_fn(|| endings.try_recv().ok()))
+        {
             at_work.entry(forge).and_modify(|jobs| *jobs -= 1);
         }
     }
@@ -97,8 +109,11 @@ async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
 
 /// A job that has to look up its pull or its run fills those in.
 fn span_of(job: &Job) -> Span {
-    let pull =
-        if let Job::SyncPull { number, .. } | Job::SyncRemarks { number, .. } = job { Some(number) } else { None };
+    let pull = if let Job::SyncPull { number, .. } | Job::SyncRemarks { number, .. } = job {
+        Some(number)
+    } else {
+        None
+    };
     tracing::info_span!("job", repo = job.repo().map(field::display), work = %job, pull, run = field::Empty)
 }
 
@@ -110,10 +125,19 @@ enum Next {
 async fn next_job(app: &App, queue: Queue, busy: &[String]) -> Result<Next> {
     let mut tx = app.store.write().await?;
     let takes_over = heartbeat::may_take_over(app, &mut tx).await?;
-    let claimant = Claimant { host: &app.data_dir.host, term: app.lease(), takes_over };
+    let claimant = Claimant {
+        host: &app.data_dir.host,
+        term: app.lease(),
+        takes_over,
+    };
     let next = match tx.claim_job(queue, busy, &claimant).await? {
         Some(claim) => Next::Run(claim),
-        None => Next::Wait(tx.next_job_in(queue, busy).await?.unwrap_or(Duration::MAX).min(longest_sleep(app))),
+        None => Next::Wait(
+            tx.next_job_in(queue, busy)
+                .await?
+                .unwrap_or(Duration::MAX)
+                .min(longest_sleep(app)),
+        ),
     };
     tx.commit().await?;
     Ok(next)
@@ -133,15 +157,26 @@ async fn attend(app: Arc<App>, claim: Claim) {
             Ok(ended) => break ended.unwrap_or_else(|panic| Err(panic.into())),
             Err(_) => {
                 if let Err(error) = extend(&app, &claim).await {
-                    tracing::warn!(error = app.describe(&error), "cannot extend the claim on a job");
+                    tracing::warn!(
+                        error = app.describe(&error),
+                        "cannot extend the claim on a job"
+                    );
                 }
             }
         }
     };
     // Otherwise the job would stay claimed for a while after the database is back.
     while let Err(error) = record(&app, &claim, &outcome).await {
-        tracing::debug!(error = app.describe(&error), "cannot record the end of a job");
-        if app.stopping.run_until_cancelled(tokio::time::sleep(PAUSE_WITHOUT_DATABASE)).await.is_none() {
+        tracing::debug!(
+            error = app.describe(&error),
+            "cannot record the end of a job"
+        );
+        if app
+            .stopping
+            .run_until_cancelled(tokio::time::sleep(PAUSE_WITHOUT_DATABASE))
+            .await
+            .is_none()
+        {
             return;
         }
     }
@@ -150,7 +185,13 @@ async fn attend(app: Arc<App>, claim: Claim) {
 async fn run(app: Arc<App>, claim: Arc<Claim>) -> Result<()> {
     let job = &claim.job;
     let failures = claim.failures;
-    let ctx = job.repo().and_then(|repo| app.repo_context(repo)).map(|ctx| RepoContext { claim: Some(&claim), ..ctx });
+    let ctx = job
+        .repo()
+        .and_then(|repo| app.repo_context(repo))
+        .map(|ctx| RepoContext {
+            claim: Some(&claim),
+            ..ctx
+        });
     match (job, ctx) {
         (Job::Attend { asker }, _) => commands::run_next(&app, asker, failures).await,
         (Job::Answer { request }, _) => commands::send_reply(&app, request).await,
@@ -163,14 +204,20 @@ async fn run(app: Arc<App>, claim: Arc<Claim>) -> Result<()> {
         (Job::Poll { .. }, Some(ctx)) => poll::poll(ctx).await,
         (Job::SyncQueue { .. }, Some(ctx)) => merge_queue::sync(ctx).await,
         (Job::SyncPull { number, .. }, Some(ctx)) => pulls::sync(ctx, *number).await,
-        (Job::SyncRemarks { number, .. }, Some(ctx)) => comment_sync::sync_remarks(ctx, *number).await,
+        (Job::SyncRemarks { number, .. }, Some(ctx)) => {
+            comment_sync::sync_remarks(ctx, *number).await
+        }
         (Job::SyncReplies { pull, .. }, Some(ctx)) => comment_sync::sync_replies(ctx, pull).await,
         (Job::Reconcile { .. }, Some(ctx)) => landings::reconcile(ctx, failures).await,
         (Job::Plan { pull, .. }, Some(ctx)) => plan::plan(ctx, pull, None, failures).await,
-        (Job::PlanAside { pull, run, .. }, Some(ctx)) => plan::plan(ctx, pull, Some(run), failures).await,
+        (Job::PlanAside { pull, run, .. }, Some(ctx)) => {
+            plan::plan(ctx, pull, Some(run), failures).await
+        }
         (Job::Apply { target, .. }, Some(ctx)) => apply::apply(ctx, target, failures).await,
         (Job::Merge { pull, .. }, Some(ctx)) => automerge::merge(ctx, pull, failures).await,
-        (Job::FinishNoOp { pull, .. }, Some(ctx)) => auto_approve::finish(ctx, pull, failures).await,
+        (Job::FinishNoOp { pull, .. }, Some(ctx)) => {
+            auto_approve::finish(ctx, pull, failures).await
+        }
         (Job::Report { rollout, .. }, Some(ctx)) => apply::report_progress(ctx, rollout).await,
         (Job::Drift { project, .. }, Some(ctx)) => drift::check(ctx, project.as_ref()).await,
         (Job::AfterApply { rollout, .. }, Some(ctx)) => hooks::after_apply(ctx, rollout).await,
@@ -204,9 +251,16 @@ async fn record(app: &App, claim: &Claim, outcome: &Result<()>) -> Result<()> {
         Err(error) => {
             let (delay, is_strict) = match error.downcast_ref() {
                 Some(RemoteError::RateLimited(pause)) => (*pause, true),
-                _ => (Duration::from_secs(2_u64.saturating_pow(claim.failures)).min(MAX_BACKOFF), false),
+                _ => (
+                    Duration::from_secs(2_u64.saturating_pow(claim.failures)).min(MAX_BACKOFF),
+                    false,
+                ),
             };
-            let retry = Retry { delay, is_strict, error: app.describe(error) };
+            let retry = Retry {
+                delay,
+                is_strict,
+                error: app.describe(error),
+            };
             // A webhook or a poll brings a retry forward, unless it waits for a rate limit.
             tracing::warn!(
                 error = retry.error,

@@ -27,12 +27,18 @@ impl Notifier<'_> {
         for (at, remark) in remarks.iter().enumerate() {
             let key = format!("{prefix}{}", remark.id);
             let view = view::Remark::of(remark, &tracked.pull.url);
-            let is_history = at + OLD_ONES_SHOWN < remarks.len() && later(remark.written_at, OLD) < self.tx.now;
+            let is_history =
+                at + OLD_ONES_SHOWN < remarks.len() && later(remark.written_at, OLD) < self.tx.now;
             if is_history && !gone.contains(&key) {
                 continue;
             }
-            self.put_in_thread(&tracked.id, &key, self.renderer().slack_single(Template::Remark(&view)), Vec::new())
-                .await?;
+            self.put_in_thread(
+                &tracked.id,
+                &key,
+                self.renderer().slack_single(Template::Remark(&view)),
+                Vec::new(),
+            )
+            .await?;
             gone.retain(|other| *other != key);
         }
         for key in gone {
@@ -48,8 +54,16 @@ impl Notifier<'_> {
         ts: &str,
         said: Option<(String, String)>,
     ) -> Result<()> {
-        let comments = said
-            .map(|(author, text)| self.renderer().comments(Template::ThreadReply(&view::ThreadReply { author, text })));
-        self.put_comments(tracked, &format!("{}:reply:{ts}", tracked.id), comments.unwrap_or_default(), None).await
+        let comments = said.map(|(author, text)| {
+            self.renderer()
+                .comments(Template::ThreadReply(&view::ThreadReply { author, text }))
+        });
+        self.put_comments(
+            tracked,
+            &format!("{}:reply:{ts}", tracked.id),
+            comments.unwrap_or_default(),
+            None,
+        )
+        .await
     }
 }

@@ -27,7 +27,11 @@ impl Notifier<'_> {
         summary: &PullSummary,
         home: &ChannelId,
     ) -> Result<()> {
-        let Some(current) = summary.current.as_ref().filter(|current| current.run.state == RunState::Planned) else {
+        let Some(current) = summary
+            .current
+            .as_ref()
+            .filter(|current| current.run.state == RunState::Planned)
+        else {
             return Ok(());
         };
         if self.ctx.config.routes().next().is_none() {
@@ -37,17 +41,29 @@ impl Notifier<'_> {
         let home = posted.as_ref().map_or(&home.0, |posted| &posted.channel);
         let mut by_channel: BTreeMap<&ChannelId, Vec<String>> = BTreeMap::new();
         for plan in current.plans.iter().filter(|plan| plan.has_effect()) {
-            by_channel.entry(self.ctx.channel_of(&plan.project)).or_default().push(plan.project.name.clone());
+            by_channel
+                .entry(self.ctx.channel_of(&plan.project))
+                .or_default()
+                .push(plan.project.name.clone());
         }
-        for (ChannelId(channel), names) in by_channel.into_iter().filter(|(channel, _)| channel.0 != *home) {
+        for (ChannelId(channel), names) in by_channel
+            .into_iter()
+            .filter(|(channel, _)| channel.0 != *home)
+        {
             let view = view::CrossPost {
                 pull: self.queries().pull_view(&tracked.pull).await?,
                 projects: names.into_iter().collect(),
             };
             let message = SlackMessage {
                 channel: channel.clone(),
-                thread_link: Some(ThreadLink { root: root_key(&tracked.id), fallback_url: tracked.pull.url.clone() }),
-                ..self.in_channel(self.renderer().slack_single(Template::Pointer(&view)), Vec::new())
+                thread_link: Some(ThreadLink {
+                    root: root_key(&tracked.id),
+                    fallback_url: tracked.pull.url.clone(),
+                }),
+                ..self.in_channel(
+                    self.renderer().slack_single(Template::Pointer(&view)),
+                    Vec::new(),
+                )
             };
             // In a lane of its own, so that a channel that refuses it does not hold up the thread.
             let key = format!("{}{CROSS_POST}{channel}", tracked.id);

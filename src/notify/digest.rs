@@ -23,7 +23,13 @@ impl Notifier<'_> {
         if pulls.is_empty() {
             return Ok(());
         }
-        let sections = self.renderer().slack_single(Template::Digest(&view::Digest::of(self.repo, pulls)));
-        self.put_in_channel(&format!("digest:{due}"), Message::Slack(self.in_channel(sections, Vec::new()))).await
+        let sections = self
+            .renderer()
+            .slack_single(Template::Digest(&view::Digest::of(self.repo, pulls)));
+        self.put_in_channel(
+            &format!("digest:{due}"),
+            Message::Slack(self.in_channel(sections, Vec::new())),
+        )
+        .await
     }
 }

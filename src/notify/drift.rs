@@ -17,30 +17,61 @@ impl Notifier<'_> {
         change: Change,
         plan: &ProjectPlan,
     ) -> Result<()> {
-        let sections = self.renderer().slack_single(Template::Drift(&self.drift_view(plan, change == Change::Closed)));
+        let sections = self.renderer().slack_single(Template::Drift(
+            &self.drift_view(plan, change == Change::Closed),
+        ));
         if change == Change::Closed {
-            for place in [AlertPlace::Alert([].into()), AlertPlace::Reply("closed".to_owned())] {
-                self.put_alert(incident, place, sections.clone().into()).await?;
+            for place in [
+                AlertPlace::Alert([].into()),
+                AlertPlace::Reply("closed".to_owned()),
+            ] {
+                self.put_alert(incident, place, sections.clone().into())
+                    .await?;
             }
             return self.retire_repeats(incident, Some(&sections)).await;
         }
 
-        let actions: &[Action] =
-            if plan.has_effect() { &[Action::Apply, Action::Refresh, Action::Show] } else { &[Action::Recheck] };
+        let actions: &[Action] = if plan.has_effect() {
+            &[Action::Apply, Action::Refresh, Action::Show]
+        } else {
+            &[Action::Recheck]
+        };
         let question = view::Question::of_plans([plan].into_iter());
-        let buttons = self.buttons(actions, About::Incident(incident.clone()), &plan.id.0, &question);
+        let buttons = self.buttons(
+            actions,
+            About::Incident(incident.clone()),
+            &plan.id.0,
+            &question,
+        );
         let channels = [self.ctx.alerts_channel_of(&plan.project.key)].into();
-        self.put_alert(incident, AlertPlace::Alert(channels), Alert { buttons, ..sections.clone().into() }).await?;
+        self.put_alert(
+            incident,
+            AlertPlace::Alert(channels),
+            Alert {
+                buttons,
+                ..sections.clone().into()
+            },
+        )
+        .await?;
         // An edit notifies nobody.
         if change == Change::Recurred {
-            self.put_alert(incident, AlertPlace::repeat(&plan.id.0), sections.into()).await?;
+            self.put_alert(incident, AlertPlace::repeat(&plan.id.0), sections.into())
+                .await?;
         }
         Ok(())
     }
 
-    fn drift_view(&self, ProjectPlan { project, report, .. }: &ProjectPlan, is_resolved: bool) -> view::Drift {
+    fn drift_view(
+        &self,
+        ProjectPlan {
+            project, report, ..
+        }: &ProjectPlan,
+        is_resolved: bool,
+    ) -> view::Drift {
         let config = self.ctx.config;
-        let mention = config.routed(&project.key, |route| &route.alerts_mention).or(config.alerts_mention.as_ref());
+        let mention = config
+            .routed(&project.key, |route| &route.alerts_mention)
+            .or(config.alerts_mention.as_ref());
         view::Drift {
             repo: self.repo.name.path.clone(),
             branch: self.repo.apply_branch.clone(),

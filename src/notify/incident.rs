@@ -56,45 +56,74 @@ pub(super) struct Alert {
 
 impl From<Sections> for Alert {
     fn from(sections: Sections) -> Self {
-        Self { sections, ..Self::default() }
+        Self {
+            sections,
+            ..Self::default()
+        }
     }
 }
 
 impl Notifier<'_> {
     /// Tells Slack what has happened to an incident.
     pub async fn incident(&mut self, event: &IncidentEvent) -> Result<()> {
-        let IncidentEvent { incident, change, detail } = event;
+        let IncidentEvent {
+            incident,
+            change,
+            detail,
+        } = event;
         if *change == Change::Reminded {
             return self.reminder(incident).await;
         }
         match (&incident.subject, detail) {
             (Subject::Rollout(rollout), _) => self.rollout_alert(incident, *change, rollout).await,
             (Subject::Rewritten | Subject::Stalled, _) => self.branch_alert(event).await,
-            (Subject::Drift(_), Detail::Plan(plan)) => self.drift_alert(&incident.id, *change, plan).await,
+            (Subject::Drift(_), Detail::Plan(plan)) => {
+                self.drift_alert(&incident.id, *change, plan).await
+            }
             (Subject::Drift(_), _) => self.retire_repeats(&incident.id, None).await,
         }
     }
 
     /// Takes the buttons off the repeats and reminders of a closed incident, which would go on looking open. The
     /// repeats get the text `resolved`.
-    pub(super) async fn retire_repeats(&mut self, incident: &IncidentId, resolved: Option<&Sections>) -> Result<()> {
+    pub(super) async fn retire_repeats(
+        &mut self,
+        incident: &IncidentId,
+        resolved: Option<&Sections>,
+    ) -> Result<()> {
         for (_, suffix) in self.copies(incident, BTreeSet::new()).await? {
             let lane = Lane::slack_aside(incident, &suffix);
-            self.retire(&lane, |key| kind_of(key) == Some(AGAIN), resolved).await?;
-            self.retire(&lane, |key| kind_of(key) == Some(REMINDER), None).await?;
+            self.retire(&lane, |key| kind_of(key) == Some(AGAIN), resolved)
+                .await?;
+            self.retire(&lane, |key| kind_of(key) == Some(REMINDER), None)
+                .await?;
         }
         Ok(())
     }
 
-    async fn rollout_alert(&mut self, incident: &Incident, change: Change, rollout: &RolloutId) -> Result<()> {
+    async fn rollout_alert(
+        &mut self,
+        incident: &Incident,
+        change: Change,
+        rollout: &RolloutId,
+    ) -> Result<()> {
         let rollout = &self.tx.rollout(rollout).await?;
         let targets = &self.tx.targets(&rollout.id).await?;
-        let view = &self.queries().rollout_view_with(rollout, targets, Some(incident)).await?;
+        let view = &self
+            .queries()
+            .rollout_view_with(rollout, targets, Some(incident))
+            .await?;
         let thread_link = match self.tx.pull_of(rollout).await? {
-            Some(tracked) => Some(ThreadLink { root: root_key(&tracked.id), fallback_url: tracked.pull.url }),
+            Some(tracked) => Some(ThreadLink {
+                root: root_key(&tracked.id),
+                fallback_url: tracked.pull.url,
+            }),
             None if rollout.cause == Trigger::Branch => {
                 let fallback_url = self.ctx.forge.commit_url(&self.repo.name, &rollout.commit);
-                Some(ThreadLink { root: root_key(&rollout.id), fallback_url })
+                Some(ThreadLink {
+                    root: root_key(&rollout.id),
+                    fallback_url,
+                })
             }
             None => None,
         };
@@ -102,24 +131,54 @@ impl Notifier<'_> {
         if change != Change::Closed {
             buttons.extend(self.acknowledge_button(incident));
         }
-        let alert = Alert { sections: self.renderer().slack_single(Template::Alert(view)), buttons, thread_link };
-        self.put_alert(&incident.id, AlertPlace::Alert(self.ctx.alerts_channels(targets)), alert.clone()).await?;
+        let alert = Alert {
+            sections: self.renderer().slack_single(Template::Alert(view)),
+            buttons,
+            thread_link,
+        };
+        self.put_alert(
+            &incident.id,
+            AlertPlace::Alert(self.ctx.alerts_channels(targets)),
+            alert.clone(),
+        )
+        .await?;
 
         if change == Change::Closed {
-            self.retire_repeats(&incident.id, Some(&alert.sections)).await?;
+            self.retire_repeats(&incident.id, Some(&alert.sections))
+                .await?;
             let closed = self.renderer().slack_single(Template::AlertClosed(view));
-            return self.put_alert(&incident.id, AlertPlace::Reply("closed".to_owned()), closed.into()).await;
+            return self
+                .put_alert(
+                    &incident.id,
+                    AlertPlace::Reply("closed".to_owned()),
+                    closed.into(),
+                )
+                .await;
         }
-        if let Some(target) = targets.iter().find(|target| target.is_alarming()).filter(|_| change == Change::Recurred)
+        if let Some(target) = targets
+            .iter()
+            .find(|target| target.is_alarming())
+            .filter(|_| change == Change::Recurred)
         {
             let repeat = AlertPlace::repeat(&format!("{}:{}", target.id, rollout.round));
             self.put_alert(&incident.id, repeat, alert.clone()).await?;
         }
         // A direct push has no thread to show its result in.
-        let shows_result = alert.thread_link.is_none() && rollout.recovered != Some(Recovered::Settled);
+        let shows_result =
+            alert.thread_link.is_none() && rollout.recovered != Some(Recovered::Settled);
         if let Some(key) = result_key(rollout, targets, false).filter(|_| shows_result) {
-            for (sections, number) in self.renderer().slack(Template::Result(view)).into_iter().zip(1..) {
-                self.put_alert(&incident.id, AlertPlace::Reply(part_key(&key, number)), sections.into()).await?;
+            for (sections, number) in self
+                .renderer()
+                .slack(Template::Result(view))
+                .into_iter()
+                .zip(1..)
+            {
+                self.put_alert(
+                    &incident.id,
+                    AlertPlace::Reply(part_key(&key, number)),
+                    sections.into(),
+                )
+                .await?;
             }
         }
         Ok(())
@@ -130,20 +189,33 @@ impl Notifier<'_> {
         let id = IncidentId::from(alert_key.split(':').next().unwrap_or_default().to_owned());
         let incident = self.tx.incident(&self.repo.id, &id).await?;
         let key = format!("{id}:unheard");
-        let Some(Subject::Rollout(rollout)) = incident.map(|incident| incident.subject) else { return Ok(()) };
+        let Some(Subject::Rollout(rollout)) = incident.map(|incident| incident.subject) else {
+            return Ok(());
+        };
         let rollout = self.tx.rollout(&rollout).await?;
         let is_said = self.tx.has_message(&part_key(&key, 1)).await?;
-        let Some(tracked) = self.tx.pull_of(&rollout).await?.filter(|_| !is_said && !rollout.resolved) else {
+        let Some(tracked) = self
+            .tx
+            .pull_of(&rollout)
+            .await?
+            .filter(|_| !is_said && !rollout.resolved)
+        else {
             return Ok(());
         };
         let targets = self.tx.targets(&rollout.id).await?;
-        let page =
-            Template::Unheard { slack_error: error, rollout: &self.queries().rollout_view(&rollout, &targets).await? };
-        self.put_comments(&tracked, &key, self.renderer().comments(page), None).await
+        let page = Template::Unheard {
+            slack_error: error,
+            rollout: &self.queries().rollout_view(&rollout, &targets).await?,
+        };
+        self.put_comments(&tracked, &key, self.renderer().comments(page), None)
+            .await
     }
 
     async fn reminder(&mut self, incident: &Incident) -> Result<()> {
-        let kind = NoticeKind::Reminder { pull: None, alerts_mention: self.ctx.alerts_mention(&[]) };
+        let kind = NoticeKind::Reminder {
+            pull: None,
+            alerts_mention: self.ctx.alerts_mention(&[]),
+        };
         let mut notice = Notice::of(kind, self.repo);
         if let Subject::Rollout(id) = &incident.subject {
             let rollout = self.tx.rollout(id).await?;
@@ -153,56 +225,112 @@ impl Notifier<'_> {
                 pull: tracked.as_ref().map(|tracked| tracked.pull.number),
                 alerts_mention: self.ctx.alerts_mention(&targets),
             };
-            notice.projects =
-                targets.into_iter().filter(|target| !target.is_over()).map(|target| target.project.name).collect();
-            if let Some(login) =
-                rollout.asked_by.map(|actor| actor.login).or(tracked.map(|tracked| tracked.pull.author))
+            notice.projects = targets
+                .into_iter()
+                .filter(|target| !target.is_over())
+                .map(|target| target.project.name)
+                .collect();
+            if let Some(login) = rollout
+                .asked_by
+                .map(|actor| actor.login)
+                .or(tracked.map(|tracked| tracked.pull.author))
             {
                 notice.by = Some(self.queries().person(&login).await?);
             }
         }
         let alert = Alert {
             buttons: self.acknowledge_button(incident),
-            ..self.renderer().slack_single(Template::Notice(&notice)).into()
+            ..self
+                .renderer()
+                .slack_single(Template::Notice(&notice))
+                .into()
         };
-        self.put_alert(&incident.id, AlertPlace::Channel(format!("{REMINDER}:{}", incident.reminders)), alert).await
+        self.put_alert(
+            &incident.id,
+            AlertPlace::Channel(format!("{REMINDER}:{}", incident.reminders)),
+            alert,
+        )
+        .await
     }
 
-    async fn branch_alert(&mut self, IncidentEvent { incident, change, detail }: &IncidentEvent) -> Result<()> {
+    async fn branch_alert(
+        &mut self,
+        IncidentEvent {
+            incident,
+            change,
+            detail,
+        }: &IncidentEvent,
+    ) -> Result<()> {
         let view = view::Branch {
             repo: self.repo.name.path.clone(),
             branch: self.repo.apply_branch.clone(),
             last_commit: self.repo.cursor.to_string(),
             alerts_mention: self.ctx.alerts_mention(&[]),
             is_resolved: *change == Change::Closed,
-            error: if let Detail::Error(error) = detail { Some(error.clone()) } else { None },
+            error: if let Detail::Error(error) = detail {
+                Some(error.clone())
+            } else {
+                None
+            },
         };
-        let page =
-            if incident.subject == Subject::Rewritten { Template::Rewritten(&view) } else { Template::Stalled(&view) };
+        let page = if incident.subject == Subject::Rewritten {
+            Template::Rewritten(&view)
+        } else {
+            Template::Stalled(&view)
+        };
         let mut alert = Alert::from(self.renderer().slack_single(page));
         if view.is_resolved {
             self.retire_repeats(&incident.id, None).await?;
         } else {
             alert.buttons = self.acknowledge_button(incident);
         }
-        self.put_alert(&incident.id, AlertPlace::Alert(BTreeSet::new()), alert).await
+        self.put_alert(&incident.id, AlertPlace::Alert(BTreeSet::new()), alert)
+            .await
     }
 
     fn acknowledge_button(&self, incident: &Incident) -> Vec<Button> {
-        let actions: &[Action] = if incident.acknowledged_by.is_none() { &[Action::Acknowledge] } else { &[] };
-        self.buttons(actions, About::Incident(incident.id.clone()), "", &view::Question::default())
+        let actions: &[Action] = if incident.acknowledged_by.is_none() {
+            &[Action::Acknowledge]
+        } else {
+            &[]
+        };
+        self.buttons(
+            actions,
+            About::Incident(incident.id.clone()),
+            "",
+            &view::Question::default(),
+        )
     }
 
-    pub(super) async fn put_alert(&mut self, incident: &IncidentId, place: AlertPlace<'_>, alert: Alert) -> Result<()> {
-        let Alert { sections, buttons, thread_link } = alert;
-        let wanted = if let AlertPlace::Alert(wanted) = &place { wanted.clone() } else { BTreeSet::new() };
+    pub(super) async fn put_alert(
+        &mut self,
+        incident: &IncidentId,
+        place: AlertPlace<'_>,
+        alert: Alert,
+    ) -> Result<()> {
+        let Alert {
+            sections,
+            buttons,
+            thread_link,
+        } = alert;
+        let wanted = if let AlertPlace::Alert(wanted) = &place {
+            wanted.clone()
+        } else {
+            BTreeSet::new()
+        };
         for (channel, suffix) in self.copies(incident, wanted).await? {
             let alert_key = format!("{incident}:{ALERT}{suffix}");
             let mut thread_link = thread_link.clone();
             let (key, parent) = match &place {
                 AlertPlace::Channel(name) => {
-                    let fallback_url = self.ctx.forge.commit_url(&self.repo.name, &self.repo.cursor);
-                    thread_link = Some(ThreadLink { root: alert_key, fallback_url });
+                    let fallback_url = self
+                        .ctx
+                        .forge
+                        .commit_url(&self.repo.name, &self.repo.cursor);
+                    thread_link = Some(ThreadLink {
+                        root: alert_key,
+                        fallback_url,
+                    });
                     (format!("{incident}:{name}{suffix}"), None)
                 }
                 AlertPlace::Alert(_) => (alert_key, None),
@@ -219,26 +347,49 @@ impl Notifier<'_> {
                 buttons: buttons.clone(),
             };
             let lane = Lane::slack_aside(incident, &suffix);
-            self.tx.put_message(&self.repo.name, &lane, &key, &Message::Slack(message)).await?;
+            self.tx
+                .put_message(&self.repo.name, &lane, &key, &Message::Slack(message))
+                .await?;
         }
         Ok(())
     }
 
     /// Each channel has its own copy of the alert and of all that follows it, in a lane of its own. Returns the
     /// channels, each with what ends its keys and its lane.
-    async fn copies(&mut self, incident: &IncidentId, wanted: BTreeSet<&ChannelId>) -> Result<Vec<(String, String)>> {
+    async fn copies(
+        &mut self,
+        incident: &IncidentId,
+        wanted: BTreeSet<&ChannelId>,
+    ) -> Result<Vec<(String, String)>> {
         let config = self.ctx.config;
         let mut channels = wanted;
         let usual = self.ctx.app.settings.alerts_channel(config);
-        let suffix = |channel: &ChannelId| if channel == usual { String::new() } else { format!("@{}", channel.0) };
-        for channel in config.routes().filter_map(|route| route.alerts_channel.as_ref()).chain([usual]) {
-            if self.tx.has_message(&format!("{incident}:{ALERT}{}", suffix(channel))).await? {
+        let suffix = |channel: &ChannelId| {
+            if channel == usual {
+                String::new()
+            } else {
+                format!("@{}", channel.0)
+            }
+        };
+        for channel in config
+            .routes()
+            .filter_map(|route| route.alerts_channel.as_ref())
+            .chain([usual])
+        {
+            if self
+                .tx
+                .has_message(&format!("{incident}:{ALERT}{}", suffix(channel)))
+                .await?
+            {
                 channels.insert(channel);
             }
         }
         if channels.is_empty() {
             channels.insert(usual);
         }
-        Ok(channels.into_iter().map(|channel| (channel.0.clone(), suffix(channel))).collect())
+        Ok(channels
+            .into_iter()
+            .map(|channel| (channel.0.clone(), suffix(channel)))
+            .collect())
     }
 }

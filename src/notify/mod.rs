@@ -52,7 +52,12 @@ fn part_key(key: &str, number: usize) -> String {
 
 /// Where a Slack message is, once it has been posted.
 pub async fn place_of(tx: &mut ReadTx, key: &str) -> Result<Option<Posted>> {
-    Ok(tx.remote_id(key).await?.as_deref().map(serde_json::from_str).transpose()?)
+    Ok(tx
+        .remote_id(key)
+        .await?
+        .as_deref()
+        .map(serde_json::from_str)
+        .transpose()?)
 }
 
 impl<'a> Notifier<'a> {
@@ -69,15 +74,36 @@ impl<'a> Notifier<'a> {
     }
 
     /// None, unless a click can reach Planwire.
-    fn buttons(&self, actions: &[Action], about: About, stamp: &str, view: &view::Question) -> Vec<Button> {
-        let binding = Binding { repo: self.repo.name.clone(), about, stamp: stamp.to_owned() };
-        let actions = actions.iter().filter(|_| self.ctx.app.settings.slack.listens());
-        actions.map(|&action| self.renderer().button(action, binding.clone(), view)).collect()
+    fn buttons(
+        &self,
+        actions: &[Action],
+        about: About,
+        stamp: &str,
+        view: &view::Question,
+    ) -> Vec<Button> {
+        let binding = Binding {
+            repo: self.repo.name.clone(),
+            about,
+            stamp: stamp.to_owned(),
+        };
+        let actions = actions
+            .iter()
+            .filter(|_| self.ctx.app.settings.slack.listens());
+        actions
+            .map(|&action| self.renderer().button(action, binding.clone(), view))
+            .collect()
     }
 
     fn in_channel(&self, sections: Sections, buttons: Vec<Button>) -> SlackMessage {
         let channel = self.ctx.app.settings.channel(self.ctx.config).0.clone();
-        SlackMessage { channel, parent: None, broadcast: false, sections, thread_link: None, buttons }
+        SlackMessage {
+            channel,
+            parent: None,
+            broadcast: false,
+            sections,
+            thread_link: None,
+            buttons,
+        }
     }
 
     /// Once it is posted, it stays in its channel.
@@ -88,8 +114,18 @@ impl<'a> Notifier<'a> {
         sections: Sections,
         buttons: Vec<Button>,
     ) -> Result<()> {
-        let message = SlackMessage { channel: channel.0.clone(), ..self.in_channel(sections, buttons) };
-        self.tx.put_message(&self.repo.name, &Lane::slack(owner), &root_key(owner), &Message::Slack(message)).await
+        let message = SlackMessage {
+            channel: channel.0.clone(),
+            ..self.in_channel(sections, buttons)
+        };
+        self.tx
+            .put_message(
+                &self.repo.name,
+                &Lane::slack(owner),
+                &root_key(owner),
+                &Message::Slack(message),
+            )
+            .await
     }
 
     /// It goes wherever the root is.
@@ -100,14 +136,41 @@ impl<'a> Notifier<'a> {
         sections: Sections,
         buttons: Vec<Button>,
     ) -> Result<()> {
-        let message = SlackMessage { parent: Some(root_key(owner)), ..self.in_channel(sections, buttons) };
-        self.tx.put_message(&self.repo.name, &Lane::slack(owner), key, &Message::Slack(message)).await
+        let message = SlackMessage {
+            parent: Some(root_key(owner)),
+            ..self.in_channel(sections, buttons)
+        };
+        self.tx
+            .put_message(
+                &self.repo.name,
+                &Lane::slack(owner),
+                key,
+                &Message::Slack(message),
+            )
+            .await
     }
 
     /// For a message that says how far a plan has got. A short plan ends before an edit of it is made.
-    async fn put_progress(&mut self, owner: &(impl Display + Sync), key: &str, message: SlackMessage) -> Result<()> {
-        let delay = if self.tx.has_message(key).await? { PROGRESS_DELAY } else { Duration::ZERO };
-        self.tx.put_message_within(delay, &self.repo.name, &Lane::slack(owner), key, &Message::Slack(message)).await
+    async fn put_progress(
+        &mut self,
+        owner: &(impl Display + Sync),
+        key: &str,
+        message: SlackMessage,
+    ) -> Result<()> {
+        let delay = if self.tx.has_message(key).await? {
+            PROGRESS_DELAY
+        } else {
+            Duration::ZERO
+        };
+        self.tx
+            .put_message_within(
+                delay,
+                &self.repo.name,
+                &Lane::slack(owner),
+                key,
+                &Message::Slack(message),
+            )
+            .await
     }
 
     /// The buttons go under the last part.
@@ -120,19 +183,35 @@ impl<'a> Notifier<'a> {
     ) -> Result<()> {
         let count = parts.len();
         for (sections, number) in parts.into_iter().zip(1..) {
-            let buttons = if number == count { std::mem::take(&mut buttons) } else { Vec::new() };
-            self.put_in_thread(owner, &part_key(key, number), sections, buttons).await?;
+            let buttons = if number == count {
+                std::mem::take(&mut buttons)
+            } else {
+                Vec::new()
+            };
+            self.put_in_thread(owner, &part_key(key, number), sections, buttons)
+                .await?;
         }
         self.retract_parts_after(key, count).await
     }
 
     /// Takes the buttons off the messages that `is_past` picks by their keys, and gives them any new text.
-    async fn retire(&mut self, lane: &Lane, is_past: impl Fn(&str) -> bool, text: Option<&Sections>) -> Result<()> {
+    async fn retire(
+        &mut self,
+        lane: &Lane,
+        is_past: impl Fn(&str) -> bool,
+        text: Option<&Sections>,
+    ) -> Result<()> {
         for (key, message) in self.tx.messages_in(lane).await? {
             if let (Message::Slack(message), true) = (message, is_past(&key)) {
                 let sections = text.cloned().unwrap_or(message.sections);
-                let retired = Message::Slack(SlackMessage { sections, buttons: Vec::new(), ..message });
-                self.tx.put_message(&self.repo.name, lane, &key, &retired).await?;
+                let retired = Message::Slack(SlackMessage {
+                    sections,
+                    buttons: Vec::new(),
+                    ..message
+                });
+                self.tx
+                    .put_message(&self.repo.name, lane, &key, &retired)
+                    .await?;
             }
         }
         Ok(())
@@ -148,15 +227,25 @@ impl<'a> Notifier<'a> {
         let lane = Lane::comments(&tracked.id);
         let count = parts.len();
         for (body, number) in parts.into_iter().zip(1..) {
-            let comment = Message::Comment(Comment { pull: tracked.pull.number, body, shows: shows.clone() });
-            self.tx.put_message(&self.repo.name, &lane, &part_key(key, number), &comment).await?;
+            let comment = Message::Comment(Comment {
+                pull: tracked.pull.number,
+                body,
+                shows: shows.clone(),
+            });
+            self.tx
+                .put_message(&self.repo.name, &lane, &part_key(key, number), &comment)
+                .await?;
         }
         self.retract_parts_after(key, count).await
     }
 
     async fn retract_parts_after(&mut self, key: &str, count: usize) -> Result<()> {
         let mut number = count + 1;
-        while self.tx.retract_message(&self.repo.name, &part_key(key, number)).await? {
+        while self
+            .tx
+            .retract_message(&self.repo.name, &part_key(key, number))
+            .await?
+        {
             number += 1;
         }
         Ok(())

@@ -37,20 +37,33 @@ pub struct Audience {
 
 impl Audience {
     pub fn of_pull(tracked: &TrackedPull) -> Self {
-        Self { pulls: vec![tracked.clone()], ..Self::default() }
+        Self {
+            pulls: vec![tracked.clone()],
+            ..Self::default()
+        }
     }
 }
 
 impl Notifier<'_> {
     /// `name` tells the notice from all others in the repository.
-    pub async fn announce(&mut self, name: &str, audience: &Audience, notice: &Notice) -> Result<()> {
+    pub async fn announce(
+        &mut self,
+        name: &str,
+        audience: &Audience,
+        notice: &Notice,
+    ) -> Result<()> {
         let sections = self.renderer().slack_single(Template::Notice(notice));
         let mut has_place = !audience.pulls.is_empty() || !audience.incidents.is_empty();
         for tracked in &audience.pulls {
             if !audience.is_quiet || self.has_thread(tracked).await? {
                 self.ensure_root(tracked).await?;
-                self.put_in_thread(&tracked.id, &format!("{}:{name}", tracked.id), sections.clone(), Vec::new())
-                    .await?;
+                self.put_in_thread(
+                    &tracked.id,
+                    &format!("{}:{name}", tracked.id),
+                    sections.clone(),
+                    Vec::new(),
+                )
+                .await?;
             }
             self.put_comments(
                 tracked,
@@ -64,16 +77,31 @@ impl Notifier<'_> {
             let targets = self.tx.targets(&rollout.id).await?;
             if self.own_root(rollout, &targets).await? {
                 has_place = true;
-                self.put_in_thread(&rollout.id, &format!("{}:{name}", rollout.id), sections.clone(), Vec::new())
-                    .await?;
+                self.put_in_thread(
+                    &rollout.id,
+                    &format!("{}:{name}", rollout.id),
+                    sections.clone(),
+                    Vec::new(),
+                )
+                .await?;
             }
         }
         for incident in &audience.incidents {
-            self.put_alert(incident, AlertPlace::Reply(name.to_owned()), sections.clone().into()).await?;
+            self.put_alert(
+                incident,
+                AlertPlace::Reply(name.to_owned()),
+                sections.clone().into(),
+            )
+            .await?;
         }
         let settings = &self.ctx.app.settings;
         let config = self.ctx.config;
-        for channel in audience.alerted.iter().map(|it| self.ctx.alerts_channel_of(it)).collect::<BTreeSet<_>>() {
+        for channel in audience
+            .alerted
+            .iter()
+            .map(|it| self.ctx.alerts_channel_of(it))
+            .collect::<BTreeSet<_>>()
+        {
             if channel != settings.channel(config) || !audience.includes_channel {
                 self.put_in_alerts_channel(name, channel, notice).await?;
             }
@@ -81,62 +109,109 @@ impl Notifier<'_> {
         if has_place && !audience.includes_channel {
             Ok(())
         } else {
-            self.put_in_channel(name, Message::Slack(self.in_channel(sections, Vec::new()))).await
+            self.put_in_channel(name, Message::Slack(self.in_channel(sections, Vec::new())))
+                .await
         }
     }
 
     pub async fn data_lost(&mut self) -> Result<()> {
         let channel = self.ctx.app.settings.alerts_channel(self.ctx.config);
-        let notice = Notice::of(NoticeKind::DataLost { alerts_mention: self.ctx.alerts_mention(&[]) }, self.repo);
-        self.put_in_alerts_channel(&format!("data-lost-{}", self.tx.now), channel, &notice).await
+        let notice = Notice::of(
+            NoticeKind::DataLost {
+                alerts_mention: self.ctx.alerts_mention(&[]),
+            },
+            self.repo,
+        );
+        self.put_in_alerts_channel(&format!("data-lost-{}", self.tx.now), channel, &notice)
+            .await
     }
 
     /// In a lane of its own, so that a channel that refuses it holds up nothing else.
-    async fn put_in_alerts_channel(&mut self, name: &str, channel: &ChannelId, notice: &Notice) -> Result<()> {
-        let message = self.in_channel(self.renderer().slack_single(Template::Notice(notice)), Vec::new());
-        let message = Message::Slack(SlackMessage { channel: channel.0.clone(), ..message });
+    async fn put_in_alerts_channel(
+        &mut self,
+        name: &str,
+        channel: &ChannelId,
+        notice: &Notice,
+    ) -> Result<()> {
+        let message = self.in_channel(
+            self.renderer().slack_single(Template::Notice(notice)),
+            Vec::new(),
+        );
+        let message = Message::Slack(SlackMessage {
+            channel: channel.0.clone(),
+            ..message
+        });
         let repo = &self.repo.id;
         let channel = &channel.0;
         let lane = Lane::slack_aside(repo, &format!("@{channel}"));
         let key = format!("{repo}:{name}@{channel}");
-        self.tx.put_message(&self.repo.name, &lane, &key, &message).await
+        self.tx
+            .put_message(&self.repo.name, &lane, &key, &message)
+            .await
     }
 
     async fn has_announced(&mut self, name: &str, tracked: &TrackedPull) -> Result<bool> {
-        self.tx.has_message(&part_key(&comment_key(name, tracked), 1)).await
+        self.tx
+            .has_message(&part_key(&comment_key(name, tracked), 1))
+            .await
     }
 
     /// Tells a pull whose locks it is waiting for. An apply that waits says so in its own result.
-    pub(super) async fn waiting(&mut self, tracked: &TrackedPull, summary: &PullSummary) -> Result<()> {
-        let is_applying = summary.targets().iter().any(|target| target.state.is_pending());
-        let Some(first) = wanted_by(&tracked.id, &summary.locks).next() else { return Ok(()) };
+    pub(super) async fn waiting(
+        &mut self,
+        tracked: &TrackedPull,
+        summary: &PullSummary,
+    ) -> Result<()> {
+        let is_applying = summary
+            .targets()
+            .iter()
+            .any(|target| target.state.is_pending());
+        let Some(first) = wanted_by(&tracked.id, &summary.locks).next() else {
+            return Ok(());
+        };
         if is_applying || summary.waits_for.is_empty() {
             return Ok(());
         }
         let locks = view::Lock::grouped(summary.waits_for.iter().map(|lock| &lock.holder));
         let notice = Notice::of(NoticeKind::Waiting { locks }, self.repo);
-        self.announce(&waiting_name(first), &Audience::of_pull(tracked), &notice).await
+        self.announce(&waiting_name(first), &Audience::of_pull(tracked), &notice)
+            .await
     }
 
     /// Tells a pull that was told to wait that it has its locks now. `before` are all locks until then.
     pub async fn granted(&mut self, pull: &PullId, before: &[Lock]) -> Result<()> {
         let tracked = self.tx.pull(pull).await?;
         let wanted = wanted_by(pull, before).collect::<Vec<_>>();
-        let Some(first) = wanted.first() else { return Ok(()) };
+        let Some(first) = wanted.first() else {
+            return Ok(());
+        };
         if !self.has_announced(&waiting_name(first), &tracked).await? {
             return Ok(());
         }
         let notice = Notice {
             by: Some(self.queries().person(&tracked.pull.author).await?),
-            projects: wanted.iter().filter_map(|lock| lock.holder.project.clone()).collect(),
+            projects: wanted
+                .iter()
+                .filter_map(|lock| lock.holder.project.clone())
+                .collect(),
             ..Notice::of(NoticeKind::Granted, self.repo)
         };
-        self.announce(&format!("granted:{}", first.id), &Audience::of_pull(&tracked), &notice).await
+        self.announce(
+            &format!("granted:{}", first.id),
+            &Audience::of_pull(&tracked),
+            &notice,
+        )
+        .await
     }
 
     /// Lists what waited behind a freeze, and asks before it is applied. It asks anew whenever the list changes.
     pub async fn backlog(&mut self, locks: &[Lock]) -> Result<()> {
-        let Some(lock) = locks.iter().find(|lock| lock.holder.kind == LockKind::Backlog) else { return Ok(()) };
+        let Some(lock) = locks
+            .iter()
+            .find(|lock| lock.holder.kind == LockKind::Backlog)
+        else {
+            return Ok(());
+        };
         let mut targets = self.tx.live_targets(&self.repo.id).await?;
         targets.retain(|target| target.is_in_backlog());
         let mut entries = Vec::new();
@@ -144,7 +219,11 @@ impl Notifier<'_> {
         for together in targets.chunk_by(|a, b| a.rollout == b.rollout) {
             let rollout = self.tx.rollout(&together[0].rollout).await?;
             let earlier = all_reviewed.len();
-            for plan in together.iter().flat_map(|target| &target.reviewed_plan).collect::<Vec<_>>() {
+            for plan in together
+                .iter()
+                .flat_map(|target| &target.reviewed_plan)
+                .collect::<Vec<_>>()
+            {
                 all_reviewed.push(self.tx.report(plan).await?);
             }
             entries.push(view::BacklogEntry::of(
@@ -157,16 +236,37 @@ impl Notifier<'_> {
         }
         let stamp = backlog_stamp(&targets);
         let lifted_by = self.queries().person(&lock.holder.login).await?;
-        let view = view::Backlog { repo: self.repo.name.path.clone(), stamp: stamp.clone(), lifted_by, entries };
-        let buttons =
-            self.buttons(&[Action::Confirm], About::Repo, &stamp, &view::Question::of_backlog(&targets, &all_reviewed));
-        let message = self.in_channel(self.renderer().slack_single(Template::Backlog(&view)), buttons);
-        self.put_in_channel(&format!("backlog:{}:{stamp}", lock.id), Message::Slack(message)).await
+        let view = view::Backlog {
+            repo: self.repo.name.path.clone(),
+            stamp: stamp.clone(),
+            lifted_by,
+            entries,
+        };
+        let buttons = self.buttons(
+            &[Action::Confirm],
+            About::Repo,
+            &stamp,
+            &view::Question::of_backlog(&targets, &all_reviewed),
+        );
+        let message = self.in_channel(
+            self.renderer().slack_single(Template::Backlog(&view)),
+            buttons,
+        );
+        self.put_in_channel(
+            &format!("backlog:{}:{stamp}", lock.id),
+            Message::Slack(message),
+        )
+        .await
     }
 
     pub(super) async fn put_in_channel(&mut self, name: &str, message: Message) -> Result<()> {
         self.tx
-            .put_message(&self.repo.name, &Lane::slack(&self.repo.id), &format!("{}:{name}", self.repo.id), &message)
+            .put_message(
+                &self.repo.name,
+                &Lane::slack(&self.repo.id),
+                &format!("{}:{name}", self.repo.id),
+                &message,
+            )
             .await
     }
 }

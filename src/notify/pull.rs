@@ -19,22 +19,34 @@ impl Notifier<'_> {
     /// Brings all messages of a pull up to date.
     pub async fn pull(&mut self, tracked: &TrackedPull, summary: &PullSummary) -> Result<()> {
         let view = self.queries().thread_view(tracked, summary).await?;
-        let is_left_to_digest = summary.no_op != NoOpVerdict::No && self.digest_speaks_for(tracked).await?;
-        let shown = if is_left_to_digest { None } else { self.place_summary(tracked, summary).await? };
+        let is_left_to_digest =
+            summary.no_op != NoOpVerdict::No && self.digest_speaks_for(tracked).await?;
+        let shown = if is_left_to_digest {
+            None
+        } else {
+            self.place_summary(tracked, summary).await?
+        };
         if shown.is_some() || self.has_thread(tracked).await? {
             self.put_root(tracked, summary, &view).await?;
         }
         if let Some(results) = shown {
             self.put_summary(tracked, &results).await?;
         }
-        if let Some(current) =
-            summary.current.as_ref().filter(|current| current.run.state == RunState::Planned && tracked.pull.is_open())
+        if let Some(current) = summary
+            .current
+            .as_ref()
+            .filter(|current| current.run.state == RunState::Planned && tracked.pull.is_open())
         {
             self.put_plan_comment(tracked, current, &view).await?;
             if summary.needs_approval() {
                 let sections = self.renderer().slack_single(Template::ApproveAgain(&view));
-                let key = format!("{}:approve:{}", tracked.id, tracked.approved_at.unwrap_or_default());
-                self.put_in_thread(&tracked.id, &key, sections, Vec::new()).await?;
+                let key = format!(
+                    "{}:approve:{}",
+                    tracked.id,
+                    tracked.approved_at.unwrap_or_default()
+                );
+                self.put_in_thread(&tracked.id, &key, sections, Vec::new())
+                    .await?;
             }
             self.waiting(tracked, summary).await?;
         }
@@ -46,16 +58,30 @@ impl Notifier<'_> {
 
     async fn put_label(&mut self, tracked: &TrackedPull, summary: &PullSummary) -> Result<()> {
         let lane = Lane::label(&tracked.id);
-        let label = summary.current.as_ref().and_then(Label::of).filter(|_| self.ctx.config.labels);
+        let label = summary
+            .current
+            .as_ref()
+            .and_then(Label::of)
+            .filter(|_| self.ctx.config.labels);
         let may_stay = |(_, put): &(String, Message)| match put {
-            Message::Label { label: Some(label), .. } => summary.is_planning() && label.is_warning(),
+            Message::Label {
+                label: Some(label), ..
+            } => summary.is_planning() && label.is_warning(),
             _ => true,
         };
         if label.is_none() && self.tx.messages_in(&lane).await?.iter().all(may_stay) {
             return Ok(());
         }
         self.tx
-            .put_message(&self.repo.name, &lane, &lane.name, &Message::Label { pull: tracked.pull.number, label })
+            .put_message(
+                &self.repo.name,
+                &lane,
+                &lane.name,
+                &Message::Label {
+                    pull: tracked.pull.number,
+                    label,
+                },
+            )
             .await
     }
 
@@ -74,8 +100,13 @@ impl Notifier<'_> {
             Vec::new(),
         )
         .await?;
-        self.put_comments(tracked, &format!("{}:forge", run.id), self.renderer().comments(Template::Plan(&view)), None)
-            .await
+        self.put_comments(
+            tracked,
+            &format!("{}:forge", run.id),
+            self.renderer().comments(Template::Plan(&view)),
+            None,
+        )
+        .await
     }
 
     pub(super) async fn has_thread(&mut self, tracked: &TrackedPull) -> Result<bool> {
@@ -89,24 +120,42 @@ impl Notifier<'_> {
         self.put_root(tracked, &summary, &view).await
     }
 
-    async fn put_root(&mut self, tracked: &TrackedPull, summary: &PullSummary, view: &view::Thread) -> Result<()> {
+    async fn put_root(
+        &mut self,
+        tracked: &TrackedPull,
+        summary: &PullSummary,
+        view: &view::Thread,
+    ) -> Result<()> {
         let TrackedPull { id, pull, .. } = tracked;
         let config = self.ctx.config;
         if config.mirror != MirrorMode::Off && !self.has_thread(tracked).await? {
-            self.tx.enqueue(&Job::SyncRemarks { repo: self.repo.name.clone(), number: pull.number }).await?;
+            self.tx
+                .enqueue(&Job::SyncRemarks {
+                    repo: self.repo.name.clone(),
+                    number: pull.number,
+                })
+                .await?;
         }
         let buttons = match &summary.rollout {
             Some((rollout, targets))
                 if !pull.is_open()
-                    || targets.iter().any(|target| target.held_plan().is_some() || target.state.is_unpromoted()) =>
+                    || targets.iter().any(|target| {
+                        target.held_plan().is_some() || target.state.is_unpromoted()
+                    }) =>
             {
                 self.rollout_buttons(rollout, targets)
             }
             _ if pull.is_open() => {
-                let can_lock = pull.parent_branch() == self.repo.apply_branch && config.has_live_projects();
+                let can_lock =
+                    pull.parent_branch() == self.repo.apply_branch && config.has_live_projects();
                 let actions = summary.actions(config.apply_before_merge, can_lock);
                 let question = view::Question::of_plans(summary.left_to_apply());
-                self.buttons(&actions, About::Pull(pull.number), &summary.stamp, &question)
+                self.buttons(
+                    &actions,
+                    About::Pull(pull.number),
+                    &summary.stamp,
+                    &question,
+                )
             }
             _ => Vec::new(),
         };
@@ -114,7 +163,10 @@ impl Notifier<'_> {
         let channel = self.ctx.thread_channel(summary.projects().chain(applied));
         let sections = self.renderer().slack_single(Template::Root(view));
         if summary.is_planning() {
-            let message = SlackMessage { channel: channel.0.clone(), ..self.in_channel(sections, buttons) };
+            let message = SlackMessage {
+                channel: channel.0.clone(),
+                ..self.in_channel(sections, buttons)
+            };
             self.put_progress(id, &root_key(id), message).await?;
         } else {
             self.put_thread_root(id, channel, sections, buttons).await?;
@@ -123,50 +175,86 @@ impl Notifier<'_> {
     }
 
     /// The latest run, if the thread shows it or is now to. It may be of an earlier head, and just superseded.
-    async fn place_summary(&mut self, tracked: &TrackedPull, summary: &PullSummary) -> Result<Option<RunResults>> {
-        let Some((latest, earlier)) = summary.runs.split_last() else { return Ok(None) };
+    async fn place_summary(
+        &mut self,
+        tracked: &TrackedPull,
+        summary: &PullSummary,
+    ) -> Result<Option<RunResults>> {
+        let Some((latest, earlier)) = summary.runs.split_last() else {
+            return Ok(None);
+        };
         let mut results = match &summary.current {
             Some(current) if current.run.id == latest.id => current.clone(),
             _ => self.tx.results(latest).await?,
         };
-        if latest.summary.is_none() && matches!(latest.state, RunState::Planning | RunState::Planned) {
+        if latest.summary.is_none()
+            && matches!(latest.state, RunState::Planning | RunState::Planned)
+        {
             let last_shown = match earlier.iter().rfind(|run| run.summary.is_some()) {
                 Some(run) => Some(self.tx.results(run).await?),
                 None => None,
             };
-            results.run.summary =
-                match summary_slot(&results, last_shown.as_ref(), self.ctx.config.notify == Notify::All) {
-                    SummarySlot::None => None,
-                    SummarySlot::New => Some(latest.number),
-                    SummarySlot::Last => {
-                        // An extra part would land at the end of the thread, away from the others.
-                        let last = last_shown.and_then(|last| last.run.summary).unwrap_or(latest.number);
-                        let view = self.queries().run_view(tracked, Some(&results)).await?;
-                        let parts = self.renderer().slack(Template::Plan(&view)).len();
-                        let fits = self.tx.has_message(&part_key(&summary_key(tracked, last), parts)).await?;
-                        Some(if fits { last } else { latest.number })
-                    }
-                };
+            results.run.summary = match summary_slot(
+                &results,
+                last_shown.as_ref(),
+                self.ctx.config.notify == Notify::All,
+            ) {
+                SummarySlot::None => None,
+                SummarySlot::New => Some(latest.number),
+                SummarySlot::Last => {
+                    // An extra part would land at the end of the thread, away from the others.
+                    let last = last_shown
+                        .and_then(|last| last.run.summary)
+                        .unwrap_or(latest.number);
+                    let view = self.queries().run_view(tracked, Some(&results)).await?;
+                    let parts = self.renderer().slack(Template::Plan(&view)).len();
+                    let fits = self
+                        .tx
+                        .has_message(&part_key(&summary_key(tracked, last), parts))
+                        .await?;
+                    Some(if fits { last } else { latest.number })
+                }
+            };
             self.tx.save_run(&results.run).await?;
         }
-        Ok(Some(results).filter(|results| results.run.summary.is_some() && results.run.state != RunState::Discarded))
+        Ok(Some(results).filter(|results| {
+            results.run.summary.is_some() && results.run.state != RunState::Discarded
+        }))
     }
 
     async fn put_summary(&mut self, tracked: &TrackedPull, results: &RunResults) -> Result<()> {
         let key = summary_key(tracked, results.run.summary.unwrap_or(results.run.number));
         let thread = self.queries().run_view(tracked, Some(results)).await?;
         if results.run.state == RunState::Planning {
-            let message = self.in_channel(self.renderer().slack_single(Template::Plan(&thread)), Vec::new());
-            let message = SlackMessage { parent: Some(root_key(&tracked.id)), ..message };
-            self.put_progress(&tracked.id, &part_key(&key, 1), message).await?;
+            let message = self.in_channel(
+                self.renderer().slack_single(Template::Plan(&thread)),
+                Vec::new(),
+            );
+            let message = SlackMessage {
+                parent: Some(root_key(&tracked.id)),
+                ..message
+            };
+            self.put_progress(&tracked.id, &part_key(&key, 1), message)
+                .await?;
             return self.retract_parts_after(&key, 1).await;
         }
         if results.run.state != RunState::Planned {
             return self
-                .put_replies(&tracked.id, &key, vec![self.renderer().slack_single(Template::Plan(&thread))], Vec::new())
+                .put_replies(
+                    &tracked.id,
+                    &key,
+                    vec![self.renderer().slack_single(Template::Plan(&thread))],
+                    Vec::new(),
+                )
                 .await;
         }
-        self.put_replies(&tracked.id, &key, self.renderer().slack(Template::Plan(&thread)), Vec::new()).await?;
+        self.put_replies(
+            &tracked.id,
+            &key,
+            self.renderer().slack(Template::Plan(&thread)),
+            Vec::new(),
+        )
+        .await?;
         // The summary may have been posted before the failure was known, and an edit notifies nobody.
         let failure_key = format!("{key}:failed");
         if results.has_failed() {
@@ -178,7 +266,10 @@ impl Notifier<'_> {
             )
             .await
         } else {
-            self.tx.retract_message(&self.repo.name, &failure_key).await.map(drop)
+            self.tx
+                .retract_message(&self.repo.name, &failure_key)
+                .await
+                .map(drop)
         }
     }
 
@@ -189,12 +280,16 @@ impl Notifier<'_> {
         thread: &view::Thread,
     ) -> Result<()> {
         let key = format!("{}:plan", tracked.id);
-        let has_nothing_to_say = current.concerns_nothing() && current.run.omissions.unhonoured.is_empty();
+        let has_nothing_to_say =
+            current.concerns_nothing() && current.run.omissions.unhonoured.is_empty();
         if has_nothing_to_say && !self.tx.has_message(&part_key(&key, 1)).await? {
             return Ok(());
         }
         let parts = self.renderer().comments(Template::Plan(thread));
-        let shows = Shown { run: current.run.id.clone(), parts: parts.len() };
+        let shows = Shown {
+            run: current.run.id.clone(),
+            parts: parts.len(),
+        };
         self.put_comments(tracked, &key, parts, Some(shows)).await
     }
 }

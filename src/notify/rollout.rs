@@ -18,9 +18,17 @@ use crate::render::{Template, view};
 
 impl Notifier<'_> {
     /// Brings the messages of a rollout up to date, other than its alert.
-    pub async fn rollout(&mut self, rollout: &Rollout, targets: &[Target], incident: Option<&Incident>) -> Result<()> {
+    pub async fn rollout(
+        &mut self,
+        rollout: &Rollout,
+        targets: &[Target],
+        incident: Option<&Incident>,
+    ) -> Result<()> {
         let tracked = self.tx.pull_of(rollout).await?;
-        let view = self.queries().rollout_view_with(rollout, targets, incident).await?;
+        let view = self
+            .queries()
+            .rollout_view_with(rollout, targets, incident)
+            .await?;
         // The forge and the thread have had its result. Only a status that was still in the outbox has to be put right.
         let is_settled = rollout.recovered == Some(Recovered::Settled);
         if is_settled && targets.is_empty() && rollout.problem.is_none() {
@@ -33,7 +41,11 @@ impl Notifier<'_> {
             self.put_status(Status {
                 commit: rollout.commit.clone(),
                 context: self.ctx.config.status_names().apply,
-                state: if is_settled { StatusState::Success } else { apply_status(rollout, targets) },
+                state: if is_settled {
+                    StatusState::Success
+                } else {
+                    apply_status(rollout, targets)
+                },
                 description: self.renderer().status(Template::Result(&view)),
                 url: tracked.as_ref().map(|tracked| tracked.pull.url.clone()),
                 page_url: self.ctx.rollout_url(rollout, Detail::Full),
@@ -44,7 +56,11 @@ impl Notifier<'_> {
             .await?;
         }
 
-        let lane = Lane::slack(tracked.as_ref().map_or(&rollout.id.0, |tracked| &tracked.id.0));
+        let lane = Lane::slack(
+            tracked
+                .as_ref()
+                .map_or(&rollout.id.0, |tracked| &tracked.id.0),
+        );
         let mut said = self.tx.keys_in(&lane).await?;
         said.retain(|key| key.starts_with(&format!("{}:result:", rollout.id)));
         let result = result_key(rollout, targets, !said.is_empty()).filter(|_| !is_settled);
@@ -52,15 +68,23 @@ impl Notifier<'_> {
             Some(tracked) => {
                 let is_left_to_digest = rollout.asked_by.is_none()
                     && targets.iter().all(|target| target.state.has_run_through())
-                    && self.tx.no_op(&tracked.id).await?.is_some_and(|no_op| no_op.stands_behind(&tracked.pull.head))
+                    && self
+                        .tx
+                        .no_op(&tracked.id)
+                        .await?
+                        .is_some_and(|no_op| no_op.stands_behind(&tracked.pull.head))
                     && self.digest_speaks_for(tracked).await?;
-                let has_news = (result.is_some() && !is_left_to_digest) || targets.iter().any(Target::is_alarming);
+                let has_news = (result.is_some() && !is_left_to_digest)
+                    || targets.iter().any(Target::is_alarming);
                 if has_news || self.has_thread(tracked).await? {
                     self.ensure_root(tracked).await?;
                 }
                 Some(&tracked.id.0).filter(|_| !is_left_to_digest)
             }
-            None => self.own_root(rollout, targets).await?.then_some(&rollout.id.0),
+            None => self
+                .own_root(rollout, targets)
+                .await?
+                .then_some(&rollout.id.0),
         };
         for other in self.tx.merged_with(self.repo, rollout).await? {
             if self.has_thread(&other).await? {
@@ -70,10 +94,12 @@ impl Notifier<'_> {
         if let (Some(key), Some(thread)) = (&result, thread) {
             let parts = self.renderer().slack(Template::Result(&view));
             let buttons = self.rollout_buttons(rollout, targets);
-            self.put_replies(thread, &format!("{key}:slack"), parts, buttons).await?;
+            self.put_replies(thread, &format!("{key}:slack"), parts, buttons)
+                .await?;
             said.retain(|earlier| !earlier.starts_with(key));
             if !said.is_empty() {
-                self.retire(&lane, |key| said.iter().any(|earlier| earlier == key), None).await?;
+                self.retire(&lane, |key| said.iter().any(|earlier| earlier == key), None)
+                    .await?;
             }
         }
         if let (Some(key), Some(tracked)) = (&result, &tracked) {
@@ -95,8 +121,11 @@ impl Notifier<'_> {
             let view = self.queries().rollout_view(rollout, targets).await?;
             let sections = self.renderer().slack_single(Template::Request(&view));
             let buttons = self.rollout_buttons(rollout, targets);
-            let channel = self.ctx.thread_channel(targets.iter().map(|target| &target.project));
-            self.put_thread_root(&rollout.id, channel, sections, buttons).await?;
+            let channel = self
+                .ctx
+                .thread_channel(targets.iter().map(|target| &target.project));
+            self.put_thread_root(&rollout.id, channel, sections, buttons)
+                .await?;
         }
         Ok(has_own_thread)
     }
@@ -105,31 +134,60 @@ impl Notifier<'_> {
         let about = About::Rollout(rollout.id.clone());
         let stamp = rollout_stamp(rollout, targets);
         let buttons = |action: Action| {
-            let question =
-                if action == Action::Promote { view::Question::of_unpromoted } else { view::Question::of_held };
+            let question = if action == Action::Promote {
+                view::Question::of_unpromoted
+            } else {
+                view::Question::of_held
+            };
             self.buttons(&[action], about.clone(), &stamp, &question(targets))
         };
-        rollout_actions(targets, self.ctx.config.apply_remaining_layers).into_iter().flat_map(buttons).collect()
+        rollout_actions(targets, self.ctx.config.apply_remaining_layers)
+            .into_iter()
+            .flat_map(buttons)
+            .collect()
     }
 }
 
 /// A rollout reports each time that it comes to rest in a new state. A merge that changed nothing stays silent,
 /// unless it has said that it is waiting.
-pub(super) fn result_key(rollout: &Rollout, targets: &[Target], has_reported: bool) -> Option<String> {
+pub(super) fn result_key(
+    rollout: &Rollout,
+    targets: &[Target],
+    has_reported: bool,
+) -> Option<String> {
     let states = || targets.iter().map(|target| &target.state);
-    let is_wanted = rollout.asked_by.is_some() || rollout.cause == Trigger::Abandoned || rollout.problem.is_some();
-    let has_news = is_wanted || has_reported || states().any(|state| *state != TargetState::Unchanged);
+    let is_wanted = rollout.asked_by.is_some()
+        || rollout.cause == Trigger::Abandoned
+        || rollout.problem.is_some();
+    let has_news =
+        is_wanted || has_reported || states().any(|state| *state != TargetState::Unchanged);
     let mark = |target: &Target| match (&target.state, rollout.cause.is_owed()) {
         (TargetState::Unpromoted { stage, .. }, _) => stage.clone(),
         (state, true) => state.word().to_owned(),
         // A held plan that goes out of date edits its own message.
-        (TargetState::Held(_) | TargetState::Waiting { .. } | TargetState::Dropped { stop: Stop::Replaced }, false) => {
-            target.fresh_plan.as_ref().map(ToString::to_string).unwrap_or_default()
-        }
+        (
+            TargetState::Held(_)
+            | TargetState::Waiting { .. }
+            | TargetState::Dropped {
+                stop: Stop::Replaced,
+            },
+            false,
+        ) => target
+            .fresh_plan
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default(),
         (state, false) => state.word().to_owned(),
     };
     let round = (rollout.round > 0).then(|| rollout.round.to_string());
-    let digest = Sha256::digest(targets.iter().map(mark).chain(round).collect::<Vec<_>>().join(" "));
+    let digest = Sha256::digest(
+        targets
+            .iter()
+            .map(mark)
+            .chain(round)
+            .collect::<Vec<_>>()
+            .join(" "),
+    );
     (has_news && !states().any(TargetState::is_in_progress))
         .then(|| format!("{}:result:{}", rollout.id, hex::encode(&digest[..8])))
 }

@@ -23,7 +23,11 @@ impl Notifier<'_> {
         view: &view::Thread,
     ) -> Result<()> {
         let mut statuses = Vec::new();
-        for other in self.tx.open_pulls_at(&self.repo.id, &tracked.pull.head).await? {
+        for other in self
+            .tx
+            .open_pulls_at(&self.repo.id, &tracked.pull.head)
+            .await?
+        {
             statuses.extend(match other.id == tracked.id {
                 true => self.head_statuses(tracked, summary, view),
                 false => {
@@ -50,19 +54,38 @@ impl Notifier<'_> {
         for group in queue {
             // Once a pull has merged, its group's commit is on the branch, and its landing speaks for that.
             let tracked = self.tx.pull_numbered(&self.repo.id, group.pull).await?;
-            let Some(tracked) = tracked.filter(|tracked| tracked.pull.is_open()) else { continue };
+            let Some(tracked) = tracked.filter(|tracked| tracked.pull.is_open()) else {
+                continue;
+            };
             let summary = self.queries().pull_summary(&tracked).await?;
             let view = self.queries().thread_view(&tracked, &summary).await?;
             let is_at_work = summary.is_at_work(&tracked.pull);
             let statuses = self.head_statuses(&tracked, &summary, &view).into_iter();
-            let for_group = |status: Status| Status { state: group_status(status.state, is_at_work), ..status };
+            let for_group = |status: Status| Status {
+                state: group_status(status.state, is_at_work),
+                ..status
+            };
             by_pull.insert(group.pull, statuses.map(for_group).collect::<Vec<_>>());
         }
-        for group in queue.iter().filter(|group| by_pull.contains_key(&group.pull)) {
+        for group in queue
+            .iter()
+            .filter(|group| by_pull.contains_key(&group.pull))
+        {
             // A branch that only looks like a group's must not lend its statuses to the head of another pull.
-            if self.tx.open_pulls_at(&self.repo.id, &group.commit).await?.is_empty() {
-                let statuses = group.pulls(queue).filter_map(|pull| by_pull.get(&pull)).flatten();
-                let on_group = |status: &Status| Status { commit: group.commit.clone(), ..status.clone() };
+            if self
+                .tx
+                .open_pulls_at(&self.repo.id, &group.commit)
+                .await?
+                .is_empty()
+            {
+                let statuses = group
+                    .pulls(queue)
+                    .filter_map(|pull| by_pull.get(&pull))
+                    .flatten();
+                let on_group = |status: &Status| Status {
+                    commit: group.commit.clone(),
+                    ..status.clone()
+                };
                 self.put_worst(statuses.map(on_group).collect()).await?;
             }
         }
@@ -74,7 +97,10 @@ impl Notifier<'_> {
             let named = statuses.iter().filter(|status| status.context == context);
             if let Some(worst) = named.clone().min_by_key(|status| status.state) {
                 self.put_status(Status {
-                    pulls: named.clone().flat_map(|status| status.pulls.clone()).collect(),
+                    pulls: named
+                        .clone()
+                        .flat_map(|status| status.pulls.clone())
+                        .collect(),
                     pipelines: named.flat_map(|status| status.pipelines.clone()).collect(),
                     ..worst.clone()
                 })
@@ -86,7 +112,9 @@ impl Notifier<'_> {
 
     pub(super) async fn put_status(&mut self, status: Status) -> Result<()> {
         let lane = Lane::status(&self.repo.id, &status.commit, &status.context);
-        self.tx.put_message(&self.repo.name, &lane, &lane.name, &Message::Status(status)).await
+        self.tx
+            .put_message(&self.repo.name, &lane, &lane.name, &Message::Status(status))
+            .await
     }
 
     fn head_statuses(
@@ -101,26 +129,47 @@ impl Notifier<'_> {
             state,
             description: self.renderer().status(page),
             url: Some(pull.url.clone()),
-            page_url: summary.current.as_ref().and_then(|current| self.ctx.plan_url(&current.run, Detail::Full)),
+            page_url: summary
+                .current
+                .as_ref()
+                .and_then(|current| self.ctx.plan_url(&current.run, Detail::Full)),
             pulls: vec![pull.number],
             pipelines: Vec::from_iter(pull.pipeline),
             branch: None,
         };
         // With green beside Planwire's stale approval, the forge could merge what nobody has seen.
-        let best = if summary.is_withdrawing { StatusState::Pending } else { StatusState::Success };
+        let best = if summary.is_withdrawing {
+            StatusState::Pending
+        } else {
+            StatusState::Success
+        };
         let state = plan_status(pull, summary.current.as_ref()).min(best);
         let config = self.ctx.config;
         let names = self.ctx.config.status_names();
         let mut statuses = vec![status(&names.plan, state, Template::Plan(view))];
         if !config.policies.is_empty() {
             let state = policy_status(state, summary.current.as_ref(), &config.policies);
-            statuses.push(status(&names.policy, state, Template::Policy { state, thread: view }));
+            statuses.push(status(
+                &names.policy,
+                state,
+                Template::Policy {
+                    state,
+                    thread: view,
+                },
+            ));
         }
         // Where an open pull cannot be applied either, this one could never pass.
-        let is_applied_open = config.apply_before_merge && !config.apply_on_merge && !config.is_shadow();
+        let is_applied_open =
+            config.apply_before_merge && !config.apply_on_merge && !config.is_shadow();
         if is_applied_open && pull.is_open() && pull.parent_branch() == self.repo.apply_branch {
-            let status = status(&names.apply, summary.head_apply_status(), Template::HeadApply(view));
-            let page_url = summary.shown_run().and_then(|(run, from)| self.ctx.app.run_url(&run, Detail::Full, from));
+            let status = status(
+                &names.apply,
+                summary.head_apply_status(),
+                Template::HeadApply(view),
+            );
+            let page_url = summary
+                .shown_run()
+                .and_then(|(run, from)| self.ctx.app.run_url(&run, Detail::Full, from));
             statuses.push(Status { page_url, ..status });
         }
         statuses

@@ -47,7 +47,10 @@ impl Catalog {
                 });
             }
         }
-        self.complete(reasons.keys().copied()).into_iter().zip(reasons.into_values()).collect()
+        self.complete(reasons.keys().copied())
+            .into_iter()
+            .zip(reasons.into_values())
+            .collect()
     }
 
     pub fn has(&self, key: &ProjectKey) -> bool {
@@ -55,8 +58,16 @@ impl Catalog {
     }
 
     pub fn in_dir(&self, dir: &str) -> Vec<Project> {
-        let first = ProjectKey { dir: dir.to_owned(), workspace: String::new() };
-        self.complete(self.places.range(first..).take_while(|(key, _)| key.dir == dir).map(|(_, at)| *at))
+        let first = ProjectKey {
+            dir: dir.to_owned(),
+            workspace: String::new(),
+        };
+        self.complete(
+            self.places
+                .range(first..)
+                .take_while(|(key, _)| key.dir == dir)
+                .map(|(_, at)| *at),
+        )
     }
 
     pub fn project(&self, key: &ProjectKey) -> Option<Project> {
@@ -70,39 +81,69 @@ impl Catalog {
 
     /// Whether the server takes the workspaces of this project's root from its backend, which has not been asked.
     pub fn awaits_workspaces(&self, key: &ProjectKey) -> bool {
-        self.find(key).is_some_and(|at| self.found[at].awaits_workspaces)
+        self.find(key)
+            .is_some_and(|at| self.found[at].awaits_workspaces)
     }
 
     /// The names of the projects that `key` depends on directly, each with the reason.
     pub fn dependencies(&self, key: &ProjectKey) -> BTreeMap<&str, &str> {
-        let edges = self.find(key).into_iter().flat_map(|at| self.order.edges.range((at, 0)..(at + 1, 0)));
-        edges.map(|((_, to), edge)| (self.found[*to].project.name.as_str(), edge.reason.as_str())).collect()
+        let edges = self
+            .find(key)
+            .into_iter()
+            .flat_map(|at| self.order.edges.range((at, 0)..(at + 1, 0)));
+        edges
+            .map(|((_, to), edge)| (self.found[*to].project.name.as_str(), edge.reason.as_str()))
+            .collect()
     }
 
     /// The files in which `key` reads a state that no project is known to write.
     pub fn unmatched_states(&self, key: &ProjectKey) -> impl Iterator<Item = &str> {
         let at = self.find(key);
-        self.order.unmatched.iter().filter(move |(reader, _)| Some(*reader) == at).map(|(_, file)| file.as_str())
+        self.order
+            .unmatched
+            .iter()
+            .filter(move |(reader, _)| Some(*reader) == at)
+            .map(|(_, file)| file.as_str())
     }
 
     /// Those of its dependents that may read one of these outputs.
     pub fn dependents_reading(&self, key: &ProjectKey, outputs: &[&str]) -> Vec<Project> {
         let upstream = self.find(key);
-        let edges = self.order.edges.iter().filter(|((_, to), _)| Some(*to) == upstream);
-        self.complete(edges.filter(|(_, edge)| edge.outputs.includes_any(outputs)).map(|((from, _), _)| *from))
+        let edges = self
+            .order
+            .edges
+            .iter()
+            .filter(|((_, to), _)| Some(*to) == upstream);
+        self.complete(
+            edges
+                .filter(|(_, edge)| edge.outputs.includes_any(outputs))
+                .map(|((from, _), _)| *from),
+        )
     }
 
     /// The directories and files that are known to bear on a project.
     pub fn inputs(&self, key: &ProjectKey) -> (BTreeSet<String>, BTreeSet<String>) {
-        let Some(found) = self.find(key).map(|at| &self.found[at]) else { return Default::default() };
-        let mut files: BTreeSet<String> =
-            found.settings_files().chain(found.reach.reads.keys().filter_map(|it| it.as_glob())).collect();
+        let Some(found) = self.find(key).map(|at| &self.found[at]) else {
+            return Default::default();
+        };
+        let mut files: BTreeSet<String> = found
+            .settings_files()
+            .chain(found.reach.reads.keys().filter_map(|it| it.as_glob()))
+            .collect();
         let is_used = |link: &String| {
             files.iter().any(|file| path::is_within(link, file))
-                || self.layout.owner(link).is_some_and(|owner| found.reach.modules.contains(owner))
+                || self
+                    .layout
+                    .owner(link)
+                    .is_some_and(|owner| found.reach.modules.contains(owner))
         };
-        let targets: Vec<String> =
-            self.layout.links.iter().filter(|(link, _)| is_used(link)).map(|(_, to)| to.clone()).collect();
+        let targets: Vec<String> = self
+            .layout
+            .links
+            .iter()
+            .filter(|(link, _)| is_used(link))
+            .map(|(_, to)| to.clone())
+            .collect();
         files.extend(targets);
         (found.reach.modules.clone(), files)
     }
@@ -116,11 +157,27 @@ impl Catalog {
         let earlier = self.earlier_groups(&chosen);
         let project = |&at: &usize| {
             let own = self.found[at].project.clone();
-            let mut loops = self.order.loops.iter().filter(|it| it.members.contains(&at));
-            let unordered = loops.find(|it| it.members.intersection(&chosen).count() > 1).map(|it| it.problem.clone());
-            let upstream = self.order.graph.upstream(at).chain(earlier[&self.found[at].group].iter().copied());
-            let upstream = upstream.map(|other| self.found[other].project.key.clone()).collect();
-            Project { upstream, problem: own.problem.clone().or(unordered), ..own }
+            let mut loops = self
+                .order
+                .loops
+                .iter()
+                .filter(|it| it.members.contains(&at));
+            let unordered = loops
+                .find(|it| it.members.intersection(&chosen).count() > 1)
+                .map(|it| it.problem.clone());
+            let upstream = self
+                .order
+                .graph
+                .upstream(at)
+                .chain(earlier[&self.found[at].group].iter().copied());
+            let upstream = upstream
+                .map(|other| self.found[other].project.key.clone())
+                .collect();
+            Project {
+                upstream,
+                problem: own.problem.clone().or(unordered),
+                ..own
+            }
         };
         chosen.iter().map(project).collect()
     }
@@ -128,7 +185,9 @@ impl Catalog {
     /// For each group among the chosen, those of the groups before it, with all that they depend on.
     fn earlier_groups(&self, chosen: &BTreeSet<usize>) -> BTreeMap<i64, BTreeSet<usize>> {
         let mut members = BTreeMap::<i64, Vec<usize>>::new();
-        chosen.iter().for_each(|&at| members.entry(self.found[at].group).or_default().push(at));
+        chosen
+            .iter()
+            .for_each(|&at| members.entry(self.found[at].group).or_default().push(at));
         let mut so_far = BTreeSet::new();
         let mut earlier = BTreeMap::new();
         while let Some((group, own)) = members.pop_first() {
@@ -143,14 +202,26 @@ impl Catalog {
         let inferred = (0..self.found.len()).filter(|&at| !self.found[at].patterns.are_exclusive);
         let readers = InputIndex::among(&self.found, inferred);
         let mut reasons = BTreeMap::<_, Vec<Reason>>::new();
-        for (at, reason) in changed.iter().flat_map(|file| readers.of(&self.layout, file)) {
+        for (at, reason) in changed
+            .iter()
+            .flat_map(|file| readers.of(&self.layout, file))
+        {
             reasons.entry(at).or_default().push(reason);
         }
-        for (at, found) in self.found.iter().enumerate().filter(|(_, found)| !found.patterns.is_empty()) {
+        for (at, found) in self
+            .found
+            .iter()
+            .enumerate()
+            .filter(|(_, found)| !found.patterns.is_empty())
+        {
             for file in changed.iter().filter(|file| found.patterns.matches(file)) {
                 let known = reasons.entry(at).or_default();
                 if found.patterns.are_exclusive || known.iter().all(|reason| reason.file != *file) {
-                    known.push(Reason { file: file.clone(), way: AffectedBy::Pattern, link: None });
+                    known.push(Reason {
+                        file: file.clone(),
+                        way: AffectedBy::Pattern,
+                        link: None,
+                    });
                 }
             }
         }
@@ -166,29 +237,54 @@ impl Catalog {
         let readers = InputIndex::among(&self.found, chosen.iter().copied());
         let mut digests = BTreeMap::new();
         let mut add = |at: usize, file: &str, version: &str| {
-            digests.entry(at).or_insert_with(Sha256::new).update([file, "\0", version, "\0"].concat());
+            digests
+                .entry(at)
+                .or_insert_with(Sha256::new)
+                .update([file, "\0", version, "\0"].concat());
         };
         for (file, version) in versions.iter().filter(|_| !chosen.is_empty()) {
-            readers.of(&self.layout, file).into_iter().for_each(|(at, _)| add(at, file, version));
+            readers
+                .of(&self.layout, file)
+                .into_iter()
+                .for_each(|(at, _)| add(at, file, version));
         }
         for (at, patterns) in chosen.iter().map(|&at| (at, &self.found[at].patterns)) {
             for start in BTreeSet::from_iter(patterns.starts()) {
-                let below = versions.range(start.to_owned()..).take_while(|(file, _)| file.starts_with(start));
-                below.filter(|(file, _)| patterns.matches(file)).for_each(|(file, version)| add(at, file, version));
+                let below = versions
+                    .range(start.to_owned()..)
+                    .take_while(|(file, _)| file.starts_with(start));
+                below
+                    .filter(|(file, _)| patterns.matches(file))
+                    .for_each(|(file, version)| add(at, file, version));
             }
         }
         // A unit finds the states of its dependencies by way of their files.
-        for &at in chosen.iter().filter(|&&at| self.found[at].project.terragrunt.is_some()) {
+        for &at in chosen
+            .iter()
+            .filter(|&&at| self.found[at].project.terragrunt.is_some())
+        {
             for upstream in self.order.graph.upstream(at) {
                 let DiscoveredProject { project, reach, .. } = &self.found[upstream];
                 let own = path::child(&project.key.dir, "terragrunt.hcl");
-                for file in reach.reads.keys().filter_map(PathPattern::exact).chain([own.as_str()]) {
-                    versions.get(file).into_iter().for_each(|version| add(at, file, version));
+                for file in reach
+                    .reads
+                    .keys()
+                    .filter_map(PathPattern::exact)
+                    .chain([own.as_str()])
+                {
+                    versions
+                        .get(file)
+                        .into_iter()
+                        .for_each(|version| add(at, file, version));
                 }
             }
         }
-        let finished =
-            |(at, digest): (usize, Sha256)| (self.found[at].project.key.clone(), hex::encode(digest.finalize()));
+        let finished = |(at, digest): (usize, Sha256)| {
+            (
+                self.found[at].project.key.clone(),
+                hex::encode(digest.finalize()),
+            )
+        };
         digests.into_iter().map(finished).collect()
     }
 }

@@ -35,7 +35,15 @@ impl DiscoveredProject {
     }
 
     pub fn settings_files(&self) -> impl Iterator<Item = String> {
-        let Project { key, var_files, backend_files, .. } = &self.project;
-        var_files.iter().chain(backend_files).filter_map(|file| path::join(&key.dir, file))
+        let Project {
+            key,
+            var_files,
+            backend_files,
+            ..
+        } = &self.project;
+        var_files
+            .iter()
+            .chain(backend_files)
+            .filter_map(|file| path::join(&key.dir, file))
     }
 }

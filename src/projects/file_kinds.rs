@@ -5,7 +5,10 @@ use super::path;
 pub fn is_configuration(path: &str) -> bool {
     let name = path::file_name(path);
     // Engines skip hidden files.
-    !name.starts_with('.') && [".tf", ".tofu", ".tf.json", ".tofu.json"].iter().any(|ending| name.ends_with(ending))
+    !name.starts_with('.')
+        && [".tf", ".tofu", ".tf.json", ".tofu.json"]
+            .iter()
+            .any(|ending| name.ends_with(ending))
 }
 
 pub const ATLANTIS_FILES: [&str; 2] = ["atlantis.yaml", "atlantis.yml"];
@@ -19,7 +22,13 @@ pub fn is_manifest(file: &str) -> bool {
 
 /// The names that a manifest is looked for under. `atlantis_file` takes the place of Atlantis's usual ones.
 pub fn manifest_names(atlantis_file: Option<&str>) -> Vec<&str> {
-    [&MANIFEST_FILES[..], atlantis_file.as_ref().map_or(&ATLANTIS_FILES[..], std::slice::from_ref)].concat()
+    [
+        &MANIFEST_FILES[..],
+        atlantis_file
+            .as_ref()
+            .map_or(&ATLANTIS_FILES[..], std::slice::from_ref),
+    ]
+    .concat()
 }
 
 const UNIT_FILES: [&str; 2] = ["terragrunt.hcl", "terragrunt.hcl.json"];
@@ -29,5 +38,10 @@ pub fn is_unit_file(file: &str) -> bool {
 }
 
 pub fn is_version_file(file: &str) -> bool {
-    [".terraform-version", ".opentofu-version", ".terragrunt-version"].contains(&path::file_name(file))
+    [
+        ".terraform-version",
+        ".opentofu-version",
+        ".terragrunt-version",
+    ]
+    .contains(&path::file_name(file))
 }

@@ -33,23 +33,38 @@ impl Trees {
         let changed = &self.changed;
         let mut affected: BTreeSet<usize> = after.reasons(changed).into_keys().collect();
         // What a project read before may be gone, and so no longer named.
-        affected.extend(before.reasons(changed).into_keys().filter_map(|at| after.find(&before.found[at].project.key)));
+        affected.extend(
+            before
+                .reasons(changed)
+                .into_keys()
+                .filter_map(|at| after.find(&before.found[at].project.key)),
+        );
         let is_redefined = |at: &usize| {
-            before.find(&after.found[*at].project.key).is_none_or(|was| {
-                let old = &before.found[was].project;
-                let new = &after.found[*at].project;
-                (&old.var_files, &old.backend_files, &old.problem) != (&new.var_files, &new.backend_files, &new.problem)
-                    || (&old.config.tools, old.workspace()) != (&new.config.tools, new.workspace())
-            })
+            before
+                .find(&after.found[*at].project.key)
+                .is_none_or(|was| {
+                    let old = &before.found[was].project;
+                    let new = &after.found[*at].project;
+                    (&old.var_files, &old.backend_files, &old.problem)
+                        != (&new.var_files, &new.backend_files, &new.problem)
+                        || (&old.config.tools, old.workspace())
+                            != (&new.config.tools, new.workspace())
+                })
         };
         affected.extend((0..after.found.len()).filter(is_redefined));
-        let new_loops =
-            after.order.loops.iter().filter(|new| before.order.loops.iter().all(|old| old.problem != new.problem));
+        let new_loops = after.order.loops.iter().filter(|new| {
+            before
+                .order
+                .loops
+                .iter()
+                .all(|old| old.problem != new.problem)
+        });
         affected.extend(new_loops.flat_map(|new| &new.members));
         let digests = after.digests(&affected, &self.after.versions);
 
         let is_gone = |project: &Project| after.find(&project.key).is_none();
-        let mut removed = before.complete((0..before.found.len()).filter(|&at| is_gone(&before.found[at].project)));
+        let mut removed = before
+            .complete((0..before.found.len()).filter(|&at| is_gone(&before.found[at].project)));
         for project in more {
             affected.extend(after.find(&project.key));
             if is_gone(&project) && removed.iter().all(|known| known.key != project.key) {
@@ -58,18 +73,28 @@ impl Trees {
         }
         let unhonoured = after.notes_for_pull(&self.after, &affected, changed);
         let affected = after.complete(affected);
-        Ok(Impact { affected, removed, digests, changed_files: self.changed, unhonoured })
+        Ok(Impact {
+            affected,
+            removed,
+            digests,
+            changed_files: self.changed,
+            unhonoured,
+        })
     }
 
     /// These projects of the later commit, whether they are affected or not.
     pub fn only(self, chosen: &[ProjectKey]) -> Result<Impact, ManifestError> {
         let (_, after) = self.catalogs()?;
-        Ok(Impact { affected: after.complete(chosen.iter().filter_map(|key| after.find(key))), ..Impact::default() })
+        Ok(Impact {
+            affected: after.complete(chosen.iter().filter_map(|key| after.find(key))),
+            ..Impact::default()
+        })
     }
 
     /// A mistake in the earlier manifest is no obstacle, or it could never be mended.
     fn catalogs(&self) -> Result<(Catalog, Catalog), ManifestError> {
-        let before = Catalog::discover(&self.before).or_else(|_| discover(&self.before, &Manifest::default()))?;
+        let before = Catalog::discover(&self.before)
+            .or_else(|_| discover(&self.before, &Manifest::default()))?;
         let mut after = Catalog::discover(&self.after)?;
         // A project with a new key is held to the rules of its directory, or a new name would shed them.
         let mut rules_in = BTreeMap::new();
@@ -79,10 +104,14 @@ impl Trees {
         }
         for Project { key, config, .. } in after.found.iter_mut().map(|found| &mut found.project) {
             let earlier = before.find(key).map(|at| &before.found[at].project.config);
-            config.volatile = earlier.map(|earlier| earlier.volatile.clone()).unwrap_or_default();
+            config.volatile = earlier
+                .map(|earlier| earlier.volatile.clone())
+                .unwrap_or_default();
             let own = earlier.map(|earlier| earlier.rules);
-            config.rules =
-                config.rules.no_looser_than(own.or(rules_in.get(&key.dir).copied()).unwrap_or(before.shared_rules));
+            config.rules = config.rules.no_looser_than(
+                own.or(rules_in.get(&key.dir).copied())
+                    .unwrap_or(before.shared_rules),
+            );
         }
         Ok((before, after))
     }

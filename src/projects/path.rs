@@ -17,16 +17,28 @@ pub fn join(dir: &str, relative: &str) -> Option<String> {
 }
 
 pub fn from_names(names: &[&str]) -> String {
-    if names.is_empty() { ".".to_owned() } else { names.join("/") }
+    if names.is_empty() {
+        ".".to_owned()
+    } else {
+        names.join("/")
+    }
 }
 
 pub fn child(dir: &str, name: &str) -> String {
-    if dir == "." { name.to_owned() } else { format!("{dir}/{name}") }
+    if dir == "." {
+        name.to_owned()
+    } else {
+        format!("{dir}/{name}")
+    }
 }
 
 /// The way from the directory `from` to `to`.
 pub fn relative(from: &str, to: &str) -> String {
-    let [from, to] = [from, to].map(|path| path.split('/').filter(|name| *name != ".").collect::<Vec<_>>());
+    let [from, to] = [from, to].map(|path| {
+        path.split('/')
+            .filter(|name| *name != ".")
+            .collect::<Vec<_>>()
+    });
     let shared = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
     from_names(&[&vec![".."; from.len() - shared], &to[shared..]].concat())
 }
@@ -46,5 +58,8 @@ pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
 
 /// Whether `path` is `place` itself or lies below it.
 pub fn is_within(path: &str, place: &str) -> bool {
-    place == "." || path.strip_prefix(place).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    place == "."
+        || path
+            .strip_prefix(place)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

@@ -17,19 +17,29 @@ pub fn read_yaml<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<T>, (u64, S
     let text = text::decode(bytes).map_err(|not_text| (1, not_text.to_string()))?;
     parse(&text).map_err(|yaml| {
         let line = yaml.location().map_or(1, |location| location.line());
-        (line, text::look_alike_in(&text, line as usize).map_or_else(|| explain(&yaml), str::to_owned))
+        (
+            line,
+            text::look_alike_in(&text, line as usize).map_or_else(|| explain(&yaml), str::to_owned),
+        )
     })
 }
 
 /// A key with nothing under it, as when its items are commented out, is as good as absent.
-pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
 fn explain(error: &serde_saphyr::Error) -> String {
     let message = error.without_snippet().to_string();
-    let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
-    if ["budget breached", "recursion limit", "alias replay"].iter().any(|words| message.contains(words)) {
+    let message = message
+        .rsplit_once(" at line ")
+        .map_or(message.as_str(), |(message, _)| message);
+    if ["budget breached", "recursion limit", "alias replay"]
+        .iter()
+        .any(|words| message.contains(words))
+    {
         "the file is nested over 64 deep, or has over 250,000 values once its aliases are written out".to_owned()
     } else if message.contains("expected sequence") {
         "a list is expected here; write it as [a, b], or with one `- item` a line".to_owned()
@@ -39,7 +49,11 @@ fn explain(error: &serde_saphyr::Error) -> String {
         "a value is missing here; write one, or take the key out".to_owned()
     } else if message == "invalid boolean" {
         "write true or false, without quotes".to_owned()
-    } else if ["invalid u", "invalid i"].iter().filter_map(|start| message.strip_prefix(start)).any(is_width) {
+    } else if ["invalid u", "invalid i"]
+        .iter()
+        .filter_map(|start| message.strip_prefix(start))
+        .any(is_width)
+    {
         "a whole number is expected here, without quotes".to_owned()
     } else {
         text::explain_serde(message)

@@ -25,7 +25,11 @@ pub struct Queries<'a> {
 
 impl<'a> RepoContext<'a> {
     pub fn queries(self, tx: &'a mut ReadTx, repo: &'a Repo) -> Queries<'a> {
-        Queries { ctx: self, tx, repo }
+        Queries {
+            ctx: self,
+            tx,
+            repo,
+        }
     }
 
     /// Whether Slack is shown the diff of a plan, and not only its summary.
@@ -37,8 +41,12 @@ impl<'a> RepoContext<'a> {
 impl Queries<'_> {
     /// A forge account, with the Slack user to mention for it.
     pub async fn person(&mut self, login: &str) -> Result<view::Person> {
-        let slack_id = identity::slack_user_of(self.ctx.app, self.tx, &self.repo.name.forge, login).await?;
-        Ok(view::Person { login: login.to_owned(), slack_id })
+        let slack_id =
+            identity::slack_user_of(self.ctx.app, self.tx, &self.repo.name.forge, login).await?;
+        Ok(view::Person {
+            login: login.to_owned(),
+            slack_id,
+        })
     }
 
     /// Locks with their holders' Slack ids, for a message that mentions them.

@@ -19,7 +19,12 @@ use crate::render::view;
 
 impl Queries<'_> {
     pub async fn pull_summary(&mut self, tracked: &TrackedPull) -> Result<PullSummary> {
-        let TrackedPull { id, pull, approved_at, .. } = tracked;
+        let TrackedPull {
+            id,
+            pull,
+            approved_at,
+            ..
+        } = tracked;
         let config = self.ctx.config;
         let apply_branch = &self.repo.apply_branch;
 
@@ -31,7 +36,9 @@ impl Queries<'_> {
             applied = self.tx.applied_since(&run.id).await?;
         }
         let beyond_approval = match (reviewed_run(pull, *approved_at, &runs), &current) {
-            (Some(approved), Some(current)) if pull.is_open() => beyond_approval(self.tx, approved, current).await?,
+            (Some(approved), Some(current)) if pull.is_open() => {
+                beyond_approval(self.tx, approved, current).await?
+            }
             _ => Vec::new(),
         };
 
@@ -40,17 +47,26 @@ impl Queries<'_> {
         let rollout = self.last_rollout(pull, rollouts).await?;
         let shows_rollout = rollout.as_ref().is_some_and(|(rollout, targets)| {
             let is_dropped = |target: &Target| matches!(target.state, TargetState::Dropped { .. });
-            (targets.is_empty() || !targets.iter().all(is_dropped)) && !self.ctx.leaves_to_other_tool(rollout, targets)
+            (targets.is_empty() || !targets.iter().all(is_dropped))
+                && !self.ctx.leaves_to_other_tool(rollout, targets)
         });
 
         let locks = self.tx.locks(&self.repo.id).await?;
         let mut locked_by_others = Vec::new();
-        if let Some(current) = current.as_ref().filter(|_| pull.is_open() && pull.base_branch == *apply_branch) {
-            let changed = current.left_to_apply(&applied).map(|plan| plan.project.name.as_str()).collect();
+        if let Some(current) = current
+            .as_ref()
+            .filter(|_| pull.is_open() && pull.base_branch == *apply_branch)
+        {
+            let changed = current
+                .left_to_apply(&applied)
+                .map(|plan| plan.project.name.as_str())
+                .collect();
             locked_by_others.extend(ahead_of(id, &changed, &locks).cloned());
         }
 
-        let no_op = config.no_op().map_or(NoOpVerdict::No, |rule| rule.judge(pull, apply_branch, current.as_ref()));
+        let no_op = config.no_op().map_or(NoOpVerdict::No, |rule| {
+            rule.judge(pull, apply_branch, current.as_ref())
+        });
         let task = next_task(no_op, false, &pull.head, self.tx.no_op(id).await?.as_ref());
         let summary = PullSummary {
             runs,
@@ -71,14 +87,24 @@ impl Queries<'_> {
             apply_branch,
             apply_before_merge: config.apply_before_merge,
             required_approvals: config.required_approvals,
-            approvals_needed: config.approvals_needed(summary.left_to_apply().map(|plan| &plan.project)),
-            has_live_project: summary.projects().any(|project| config.is_live(&project.key)),
+            approvals_needed: config
+                .approvals_needed(summary.left_to_apply().map(|plan| &plan.project)),
+            has_live_project: summary
+                .projects()
+                .any(|project| config.is_live(&project.key)),
         };
-        Ok(PullSummary { next_step: summary.find_next_step(tracked, &rules), ..summary })
+        Ok(PullSummary {
+            next_step: summary.find_next_step(tracked, &rules),
+            ..summary
+        })
     }
 
     /// The last of a pull's rollouts that still says something about it, with its targets.
-    async fn last_rollout(&mut self, pull: &Pull, rollouts: Vec<Rollout>) -> Result<Option<(Rollout, Vec<Target>)>> {
+    async fn last_rollout(
+        &mut self,
+        pull: &Pull,
+        rollouts: Vec<Rollout>,
+    ) -> Result<Option<(Rollout, Vec<Target>)>> {
         let mut last = rollouts.into_iter().rfind(|rollout| match rollout.cause {
             Trigger::Landing => true,
             Trigger::Abandoned => !pull.is_open(),
@@ -86,8 +112,15 @@ impl Queries<'_> {
             Trigger::Branch => false,
         });
         // A stack can land as one commit, whose landing is that of the pull at the top.
-        if let Some(commit) = pull.landed_at(&self.repo.apply_branch).filter(|_| last.is_none()) {
-            last = self.tx.landing_at(&self.repo.id, commit).await?.filter(|landing| landing.pull.is_some());
+        if let Some(commit) = pull
+            .landed_at(&self.repo.apply_branch)
+            .filter(|_| last.is_none())
+        {
+            last = self
+                .tx
+                .landing_at(&self.repo.id, commit)
+                .await?
+                .filter(|landing| landing.pull.is_some());
         }
         let Some(last) = last else { return Ok(None) };
         let targets = self.tx.targets(&last.id).await?;
@@ -95,7 +128,11 @@ impl Queries<'_> {
     }
 
     /// All that templates can show of a pull.
-    pub async fn thread_view(&mut self, tracked: &TrackedPull, summary: &PullSummary) -> Result<view::Thread> {
+    pub async fn thread_view(
+        &mut self,
+        tracked: &TrackedPull,
+        summary: &PullSummary,
+    ) -> Result<view::Thread> {
         let grouped = |locks: &[Lock]| view::Lock::grouped(locks.iter().map(|lock| &lock.holder));
         let held = summary.locks.iter().filter(|lock| lock.is_held);
         let mut view = view::Thread {
@@ -103,13 +140,21 @@ impl Queries<'_> {
             waits_for: grouped(&summary.waits_for),
             locked_by_others: grouped(&summary.locked_by_others),
             beyond_approval: summary.beyond_approval.iter().cloned().collect(),
-            left_to_apply: summary.left_to_apply().map(|plan| plan.project.name.clone()).collect(),
+            left_to_apply: summary
+                .left_to_apply()
+                .map(|plan| plan.project.name.clone())
+                .collect(),
             is_withdrawing: summary.is_withdrawing,
             next: summary.next_step,
             ..self.run_view(tracked, summary.current.as_ref()).await?
         };
-        if let Some((rollout, targets)) = summary.rollout.as_ref().filter(|_| summary.shows_rollout) {
-            let slot = if rollout.cause == Trigger::Landing { &mut view.landing } else { &mut view.rollout };
+        if let Some((rollout, targets)) = summary.rollout.as_ref().filter(|_| summary.shows_rollout)
+        {
+            let slot = if rollout.cause == Trigger::Landing {
+                &mut view.landing
+            } else {
+                &mut view.rollout
+            };
             *slot = Some(self.rollout_view(rollout, targets).await?);
             view.run_url = self.ctx.rollout_url(rollout, Detail::AsInSlack);
         }
@@ -117,18 +162,42 @@ impl Queries<'_> {
     }
 
     /// The same for an answer to one person, whose link is to the full page.
-    pub async fn private_thread_view(&mut self, tracked: &TrackedPull, summary: &PullSummary) -> Result<view::Thread> {
-        let run_url = summary.shown_run().and_then(|(run, _)| self.ctx.app.private_run_url(&run, self.tx.now));
-        Ok(view::Thread { run_url, ..self.thread_view(tracked, summary).await? })
+    pub async fn private_thread_view(
+        &mut self,
+        tracked: &TrackedPull,
+        summary: &PullSummary,
+    ) -> Result<view::Thread> {
+        let run_url = summary
+            .shown_run()
+            .and_then(|(run, _)| self.ctx.app.private_run_url(&run, self.tx.now));
+        Ok(view::Thread {
+            run_url,
+            ..self.thread_view(tracked, summary).await?
+        })
     }
 
     /// A pull with one run of it, and nothing else.
-    pub async fn run_view(&mut self, tracked: &TrackedPull, results: Option<&RunResults>) -> Result<view::Thread> {
+    pub async fn run_view(
+        &mut self,
+        tracked: &TrackedPull,
+        results: Option<&RunResults>,
+    ) -> Result<view::Thread> {
         let plan = results.map(|results| view::Plan::of(results, self.ctx.shows_diff()));
-        let projects = results.iter().flat_map(|results| &results.plans).map(|plan| &plan.project);
-        let shadowed = projects.filter(|it| !self.ctx.config.is_live(&it.key)).map(|it| it.name.clone()).collect();
-        let run_url = results.and_then(|results| self.ctx.plan_url(&results.run, Detail::AsInSlack));
-        Ok(view::Thread { shadowed, run_url, ..view::Thread::of(Some(self.pull_view(&tracked.pull).await?), plan) })
+        let projects = results
+            .iter()
+            .flat_map(|results| &results.plans)
+            .map(|plan| &plan.project);
+        let shadowed = projects
+            .filter(|it| !self.ctx.config.is_live(&it.key))
+            .map(|it| it.name.clone())
+            .collect();
+        let run_url =
+            results.and_then(|results| self.ctx.plan_url(&results.run, Detail::AsInSlack));
+        Ok(view::Thread {
+            shadowed,
+            run_url,
+            ..view::Thread::of(Some(self.pull_view(&tracked.pull).await?), plan)
+        })
     }
 
     pub async fn pull_view(&mut self, pull: &Pull) -> Result<view::Pull> {
@@ -136,13 +205,19 @@ impl Queries<'_> {
             Some(login) => Some(self.person(login).await?),
             None => None,
         };
-        Ok(view::Pull::of(self.repo, pull, self.person(&pull.author).await?, merged_by))
+        Ok(view::Pull::of(
+            self.repo,
+            pull,
+            self.person(&pull.author).await?,
+            merged_by,
+        ))
     }
 }
 
 impl RepoContext<'_> {
     /// The signed link to a plan's page, if the server has a public URL.
     pub fn plan_url(self, run: &Run, detail: Detail) -> Option<String> {
-        self.app.run_url(&RunRef::Plan(run.id.clone()), detail, run.created_at)
+        self.app
+            .run_url(&RunRef::Plan(run.id.clone()), detail, run.created_at)
     }
 }

@@ -19,22 +19,35 @@ pub async fn is_after_plan(tx: &mut ReadTx, since: Timestamp, plan: &PlanId) -> 
 /// What a reviewed plan does. `None` if the plan failed.
 pub async fn effects_of(tx: &mut ReadTx, plan: &PlanId) -> Result<Option<Reviewed>> {
     let has_failed = tx.has_failed_under(plan).await?;
-    Ok(tx.effects(plan).await?.map(|effects| Reviewed { effects, has_failed }))
+    Ok(tx.effects(plan).await?.map(|effects| Reviewed {
+        effects,
+        has_failed,
+    }))
 }
 
 /// The names of the projects whose current plans the approved run does not cover.
-pub async fn beyond_approval(tx: &mut ReadTx, approved: &Run, current: &RunResults) -> Result<Vec<String>> {
+pub async fn beyond_approval(
+    tx: &mut ReadTx,
+    approved: &Run,
+    current: &RunResults,
+) -> Result<Vec<String>> {
     let mut names = Vec::new();
     if approved.id == current.run.id || current.run.state != RunState::Planned {
         return Ok(names);
     }
     let approved = tx.results(approved).await?;
-    for plan in current.plans.iter().filter(|plan| plan.has_effect() && plan.class() != Some(Class::Waiting)) {
+    for plan in current
+        .plans
+        .iter()
+        .filter(|plan| plan.has_effect() && plan.class() != Some(Class::Waiting))
+    {
         let earlier = match approved.plan_of(&plan.project.key) {
             Some(earlier) => effects_of(tx, &earlier.id).await?,
             None => None,
         };
-        if earlier.zip(tx.effects(&plan.id).await?).is_none_or(|(earlier, now)| !uncovered(&[earlier], &now).is_empty())
+        if earlier
+            .zip(tx.effects(&plan.id).await?)
+            .is_none_or(|(earlier, now)| !uncovered(&[earlier], &now).is_empty())
         {
             names.push(plan.project.name.clone());
         }
@@ -51,29 +64,60 @@ pub async fn annotate(
     project: &ProjectKey,
     PlanOutcome { report, details }: &mut PlanOutcome,
 ) -> Result<()> {
-    let Some(details) = details.as_ref().filter(|_| report.class != Class::Clean) else { return Ok(()) };
-    report.backend_changed =
-        tx.bound_backend(&repo.id, project).await?.is_some_and(|bound| !details.backend.is(&bound));
-    let mut sharers = tx.projects_bound_to(&repo.id, &details.backend.current).await?.into_iter().map(|(_, key)| key);
-    report.shares_state_with = sharers.find(|key| key != project && workdir.has(&key.dir)).map(|key| key.to_string());
-    if let Some(live) = tx.live_pull(&repo.id, project).await?.filter(|live| Some(live) != own_pull) {
+    let Some(details) = details.as_ref().filter(|_| report.class != Class::Clean) else {
+        return Ok(());
+    };
+    report.backend_changed = tx
+        .bound_backend(&repo.id, project)
+        .await?
+        .is_some_and(|bound| !details.backend.is(&bound));
+    let mut sharers = tx
+        .projects_bound_to(&repo.id, &details.backend.current)
+        .await?
+        .into_iter()
+        .map(|(_, key)| key);
+    report.shares_state_with = sharers
+        .find(|key| key != project && workdir.has(&key.dir))
+        .map(|key| key.to_string());
+    if let Some(live) = tx
+        .live_pull(&repo.id, project)
+        .await?
+        .filter(|live| Some(live) != own_pull)
+    {
         report.live_pull = Some(tx.pull(&live).await?.pull.number);
     }
     Ok(())
 }
 
 /// The plans that count as reviewed for a merged pull.
-pub async fn reviewed_plans(tx: &mut ReadTx, tracked: Option<&TrackedPull>) -> Result<Vec<ProjectPlan>> {
-    let Some(TrackedPull { id, pull, approved_at, .. }) = tracked else { return Ok(Vec::new()) };
+pub async fn reviewed_plans(
+    tx: &mut ReadTx,
+    tracked: Option<&TrackedPull>,
+) -> Result<Vec<ProjectPlan>> {
+    let Some(TrackedPull {
+        id,
+        pull,
+        approved_at,
+        ..
+    }) = tracked
+    else {
+        return Ok(Vec::new());
+    };
     let runs = tx.runs(id).await?;
-    let no_op = tx.no_op(id).await?.filter(|no_op| no_op.may_have_let_in(&pull.head));
+    let no_op = tx
+        .no_op(id)
+        .await?
+        .filter(|no_op| no_op.may_have_let_in(&pull.head));
     let reviewed = match no_op {
         // No person need have merged it, so a plan that was merely on the pull by then counts for nothing.
         Some(no_op) => {
             let approved = approved_at.and_then(|at| last_shown_before(pull, at, &runs));
             approved
                 .into_iter()
-                .chain(runs.iter().find(|run| run.id == no_op.run && run.is_of(pull)))
+                .chain(
+                    runs.iter()
+                        .find(|run| run.id == no_op.run && run.is_of(pull)),
+                )
                 .max_by_key(|run| run.number)
         }
         None => reviewed_run(pull, *approved_at, &runs),

@@ -14,15 +14,33 @@ use crate::domain::signed_url::{Detail, RunRef};
 use crate::render::view;
 
 impl Queries<'_> {
-    pub async fn rollout_view(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<view::Rollout> {
-        let incident = self.tx.current_incident(&self.repo.id, &Subject::Rollout(rollout.id.clone())).await?;
-        self.rollout_view_with(rollout, targets, incident.as_ref()).await
+    pub async fn rollout_view(
+        &mut self,
+        rollout: &Rollout,
+        targets: &[Target],
+    ) -> Result<view::Rollout> {
+        let incident = self
+            .tx
+            .current_incident(&self.repo.id, &Subject::Rollout(rollout.id.clone()))
+            .await?;
+        self.rollout_view_with(rollout, targets, incident.as_ref())
+            .await
     }
 
     /// The same for an answer to one person, whose link is to the full page.
-    pub async fn private_rollout_view(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<view::Rollout> {
-        let run_url = self.ctx.app.private_run_url(&RunRef::Apply(rollout.id.clone()), self.tx.now);
-        Ok(self.rollout_view(rollout, targets).await?.linked_to(run_url))
+    pub async fn private_rollout_view(
+        &mut self,
+        rollout: &Rollout,
+        targets: &[Target],
+    ) -> Result<view::Rollout> {
+        let run_url = self
+            .ctx
+            .app
+            .private_run_url(&RunRef::Apply(rollout.id.clone()), self.tx.now);
+        Ok(self
+            .rollout_view(rollout, targets)
+            .await?
+            .linked_to(run_url))
     }
 
     /// The same with a given incident, which may just have been closed.
@@ -35,10 +53,16 @@ impl Queries<'_> {
         let ctx = self.ctx;
         let mut plans = BTreeMap::new();
         for target in targets {
-            let is_refreshed = target.is_refresh() && matches!(target.state, TargetState::Applied { .. });
+            let is_refreshed =
+                target.is_refresh() && matches!(target.state, TargetState::Applied { .. });
             let is_shown = is_refreshed || matches!(target.state, TargetState::Held(_));
-            let may_be_unchecked = ctx.config.allow_unchecked_apply && target.state.may_have_changed_project();
-            if let Some(plan) = target.fresh_plan.as_ref().filter(|_| is_shown || may_be_unchecked) {
+            let may_be_unchecked =
+                ctx.config.allow_unchecked_apply && target.state.may_have_changed_project();
+            if let Some(plan) = target
+                .fresh_plan
+                .as_ref()
+                .filter(|_| is_shown || may_be_unchecked)
+            {
                 plans.insert(target.id.clone(), self.tx.report(plan).await?);
             }
         }
@@ -58,25 +82,46 @@ impl Queries<'_> {
             },
             run_url: ctx.rollout_url(rollout, Detail::AsInSlack),
             allows_remaining: ctx.config.apply_remaining_layers,
-            may_confirm: self.allowed_to_confirm(targets).iter().map(ToString::to_string).collect(),
+            may_confirm: self
+                .allowed_to_confirm(targets)
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             acknowledged_by: incident.and_then(|incident| incident.acknowledged_by.clone()),
             alerts_mention: ctx.alerts_mention(targets).filter(|_| shows_mention),
         };
-        Ok(view::Rollout::of(origin, rollout, targets, &plans, ctx.shows_diff()))
+        Ok(view::Rollout::of(
+            origin,
+            rollout,
+            targets,
+            &plans,
+            ctx.shows_diff(),
+        ))
     }
 
     /// The narrowest `allow_apply` over the first held plan that destroys something. Empty for every writer.
     fn allowed_to_confirm(&self, targets: &[Target]) -> &[Principal] {
-        let Some(target) = targets.iter().find(|target| target.destructive_hold().is_some()) else { return &[] };
+        let Some(target) = targets
+            .iter()
+            .find(|target| target.destructive_hold().is_some())
+        else {
+            return &[];
+        };
         let mut lists = self.ctx.config.allowed(Privilege::Apply).iter();
-        lists.rfind(|(glob, _)| glob.matches_project(&target.project.key)).map_or(&[], |(_, allowed)| allowed)
+        lists
+            .rfind(|(glob, _)| glob.matches_project(&target.project.key))
+            .map_or(&[], |(_, allowed)| allowed)
     }
 }
 
 impl RepoContext<'_> {
     /// The signed link to a rollout's page, if the server has a public URL.
     pub fn rollout_url(self, rollout: &Rollout, detail: Detail) -> Option<String> {
-        self.app.run_url(&RunRef::Apply(rollout.id.clone()), detail, rollout.created_at)
+        self.app.run_url(
+            &RunRef::Apply(rollout.id.clone()),
+            detail,
+            rollout.created_at,
+        )
     }
 
     /// Whether this is a landing in shadow mode with nothing to apply, which says nothing of whether it was applied.

@@ -17,7 +17,11 @@ pub async fn results(tx: &mut ReadTx, tracked: &TrackedPull, run: &Run) -> Resul
         return Ok(results);
     }
     let waivers = tx.waivers(Waived::OnPull(tracked)).await?;
-    for plan in results.plans.iter_mut().filter(|plan| plan.is_blocked() && !waivers.is_empty()) {
+    for plan in results
+        .plans
+        .iter_mut()
+        .filter(|plan| plan.is_blocked() && !waivers.is_empty())
+    {
         if let Some((report, effects)) = plan.report.as_mut().zip(tx.effects(&plan.id).await?) {
             apply_waivers(&mut report.findings, &plan.project.key, &effects, &waivers);
         }
@@ -31,12 +35,23 @@ pub async fn bring_in_waivers(
     target: &Target,
     PlanOutcome { report, details }: &mut PlanOutcome,
 ) -> Result<()> {
-    let Some(details) = details.as_ref().filter(|_| report.is_blocked()) else { return Ok(()) };
+    let Some(details) = details.as_ref().filter(|_| report.is_blocked()) else {
+        return Ok(());
+    };
     let mut waivers = tx.waivers(Waived::InRollout(&target.rollout)).await?;
-    if let Some(pull) = target.pull.as_ref().filter(|_| matches!(target.cause, Trigger::Landing | Trigger::Pull)) {
+    if let Some(pull) = target
+        .pull
+        .as_ref()
+        .filter(|_| matches!(target.cause, Trigger::Landing | Trigger::Pull))
+    {
         let tracked = tx.pull(pull).await?;
         waivers.extend(tx.waivers(Waived::OnPull(&tracked)).await?);
     }
-    apply_waivers(&mut report.findings, &target.project.key, &details.effects, &waivers);
+    apply_waivers(
+        &mut report.findings,
+        &target.project.key,
+        &details.effects,
+        &waivers,
+    );
     Ok(())
 }

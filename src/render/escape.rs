@@ -69,7 +69,9 @@ impl Markup {
 
     /// Notifies a person on the forge. A bot's name, or anything else that is no plain login, stays text.
     pub fn ping(self, login: &str) -> String {
-        let is_plain = login.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        let is_plain = login
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
         match self {
             Self::Markdown if is_plain && !["", "all"].contains(&login) => format!("@{login}"),
             _ => self.inline(login),
@@ -84,7 +86,11 @@ impl Markup {
             Self::Markdown => {
                 let longest_run = line.split(|c| c != '`').map(str::len).max().unwrap_or(0);
                 let ticks = "`".repeat(longest_run + 1);
-                let pad = if longest_run > 0 || line.is_empty() { " " } else { "" };
+                let pad = if longest_run > 0 || line.is_empty() {
+                    " "
+                } else {
+                    ""
+                };
                 format!("{ticks}{pad}{line}{pad}{ticks}")
             }
             Self::Plain => line,
@@ -94,11 +100,18 @@ impl Markup {
 
     /// The lines between two fences.
     pub fn block(self, text: &str) -> String {
-        let text: String =
-            text.chars().filter(|&c| c != '\r').map(|c| if matches!(c, '\n' | '\t') { c } else { tame(c) }).collect();
+        let text: String = text
+            .chars()
+            .filter(|&c| c != '\r')
+            .map(|c| if matches!(c, '\n' | '\t') { c } else { tame(c) })
+            .collect();
         let lines: Vec<String> = match self {
-            Self::Slack => wrapped(&text, MAX_SLACK_LINE).map(|line| slack_literal(&line)).collect(),
-            Self::Markdown => wrapped(&text, MAX_MARKDOWN_LINE).map(markdown_block_line).collect(),
+            Self::Slack => wrapped(&text, MAX_SLACK_LINE)
+                .map(|line| slack_literal(&line))
+                .collect(),
+            Self::Markdown => wrapped(&text, MAX_MARKDOWN_LINE)
+                .map(markdown_block_line)
+                .collect(),
             Self::Plain => return text,
             Self::Html => return html_escape(&text),
         };
@@ -108,22 +121,35 @@ impl Markup {
     /// The same, in a form that gets coloured.
     pub fn diff(self, text: &str) -> String {
         let signed = diff_signs_first(text);
-        let Self::Html = self else { return self.block(&signed) };
+        let Self::Html = self else {
+            return self.block(&signed);
+        };
         let line = |(line, signed): (&str, &str)| {
-            let signs = [("+/-", "replace"), ("-/+", "replace"), ("+", "add"), ("-", "destroy"), ("!", "change")];
+            let signs = [
+                ("+/-", "replace"),
+                ("-/+", "replace"),
+                ("+", "add"),
+                ("-", "destroy"),
+                ("!", "change"),
+            ];
             match signs.into_iter().find(|(sign, _)| signed.starts_with(sign)) {
                 Some((_, class)) => format!("<span class=\"{class}\">{}</span>", self.block(line)),
                 None => self.block(line),
             }
         };
-        text.split('\n').zip(signed.split('\n')).map(line).collect::<Vec<_>>().join("\n")
+        text.split('\n')
+            .zip(signed.split('\n'))
+            .map(line)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// The target of a link.
     pub fn url(self, url: &str) -> String {
         let mut escaped = String::new();
         // A browser would run a `javascript:` URL.
-        if matches!(self, Self::Html) && !url.starts_with("https://") && !url.starts_with("http://") {
+        if matches!(self, Self::Html) && !url.starts_with("https://") && !url.starts_with("http://")
+        {
             return escaped;
         }
         for byte in url.bytes() {
@@ -155,26 +181,37 @@ fn wrapped(text: &str, width: usize) -> impl Iterator<Item = String> {
     text.split('\n').flat_map(move |line| {
         let characters: Vec<char> = line.chars().collect();
         let rows: Vec<String> = characters.chunks(width).map(String::from_iter).collect();
-        if rows.is_empty() { vec![String::new()] } else { rows }
+        if rows.is_empty() {
+            vec![String::new()]
+        } else {
+            rows
+        }
     })
 }
 
 fn without_links(text: &str) -> String {
-    text.replace("://", &format!(":{BREAK}//")).replace("www.", &format!("www{BREAK}."))
+    text.replace("://", &format!(":{BREAK}//"))
+        .replace("www.", &format!("www{BREAK}."))
 }
 
 fn slack_literal(text: &str) -> String {
-    let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let escaped = text
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;");
     let crowds = ["here", "channel", "everyone"];
-    let escaped =
-        crowds.iter().fold(escaped, |text, crowd| text.replace(&format!("@{crowd}"), &format!("@{BREAK}{crowd}")));
+    let escaped = crowds.iter().fold(escaped, |text, crowd| {
+        text.replace(&format!("@{crowd}"), &format!("@{BREAK}{crowd}"))
+    });
     escaped.replace('`', BACKTICK_LOOKALIKE.encode_utf8(&mut [0; 4]))
 }
 
 /// Slack cannot escape these either. Only one that would open a style is replaced, so `snake_case` is left alone.
 fn without_slack_styles(text: &str) -> String {
     let replace = |(at, c): (usize, char)| {
-        let Some((_, lookalike)) = [('*', '∗'), ('_', '＿'), ('~', '∼')].into_iter().find(|(mark, _)| *mark == c)
+        let Some((_, lookalike)) = [('*', '∗'), ('_', '＿'), ('~', '∼')]
+            .into_iter()
+            .find(|(mark, _)| *mark == c)
         else {
             return c;
         };
@@ -188,8 +225,8 @@ fn without_slack_styles(text: &str) -> String {
 fn markdown_inline(text: &str) -> String {
     let mut escaped = String::new();
     for (at, c) in text.char_indices() {
-        let is_inside_word =
-            text[..at].ends_with(char::is_alphanumeric) && text[at + c.len_utf8()..].starts_with(char::is_alphanumeric);
+        let is_inside_word = text[..at].ends_with(char::is_alphanumeric)
+            && text[at + c.len_utf8()..].starts_with(char::is_alphanumeric);
         match c {
             // Forges look for mentions and references after decoding entities.
             '@' => escaped.extend([c, BREAK]),
@@ -206,7 +243,11 @@ fn markdown_inline(text: &str) -> String {
 
 /// A line must not close the fence, or look like a GitLab quick action.
 fn markdown_block_line(line: String) -> String {
-    if line.trim_start().starts_with("```") || line.starts_with('/') { format!("{BREAK}{line}") } else { line }
+    if line.trim_start().starts_with("```") || line.starts_with('/') {
+        format!("{BREAK}{line}")
+    } else {
+        line
+    }
 }
 
 /// Moves the sign of each line of a plan to the first column, where a forge colours it.
@@ -217,15 +258,18 @@ fn diff_signs_first(diff: &str) -> String {
         let indent = line.len() - rest.len();
         // Inside a long string, a dash deeper than the signs' own column belongs to the string, as in a YAML list.
         let is_content = heredoc_indent.is_some_and(|content| indent >= content);
-        let signed =
-            ["+ ", "- ", "~ ", "+/- ", "-/+ "].into_iter().find_map(|sign| Some((sign, rest.strip_prefix(sign)?)));
+        let signed = ["+ ", "- ", "~ ", "+/- ", "-/+ "]
+            .into_iter()
+            .find_map(|sign| Some((sign, rest.strip_prefix(sign)?)));
         if heredoc_indent.is_none() && line.ends_with("<<-EOT") {
             heredoc_indent = Some(indent + signed.map_or(0, |_| 2) + 4);
         } else if rest.starts_with("EOT") && !is_content {
             heredoc_indent = None;
         }
         match signed {
-            Some((sign, text)) if !is_content => format!("{}{}{text}", sign.replace('~', "!"), &line[..indent]),
+            Some((sign, text)) if !is_content => {
+                format!("{}{}{text}", sign.replace('~', "!"), &line[..indent])
+            }
             _ => line.to_owned(),
         }
     };
@@ -272,7 +316,11 @@ mod tests {
             "é",
             "😀",
         ];
-        let piece = prop_oneof![prop::sample::select(pieces.to_vec()).prop_map(String::from), "[a-z]{1,3}", ".{1,2}"];
+        let piece = prop_oneof![
+            prop::sample::select(pieces.to_vec()).prop_map(String::from),
+            "[a-z]{1,3}",
+            ".{1,2}"
+        ];
         prop::collection::vec(piece, 0..12).prop_map(|pieces| pieces.concat())
     }
 
@@ -284,9 +332,10 @@ mod tests {
     fn parse(markdown: &str) -> (String, Vec<Event<'_>>) {
         let mut text = String::new();
         let mut structure = Vec::new();
-        for event in
-            Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_MATH)
-        {
+        for event in Parser::new_ext(
+            markdown,
+            Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_MATH,
+        ) {
             match event {
                 Event::Text(piece) => text.push_str(&piece),
                 Event::Code(piece) => {
@@ -342,15 +391,16 @@ mod tests {
 
     #[test]
     fn slack_styles_are_disarmed_and_names_are_not() {
-        assert_eq!(Markup::Slack.inline("*now* for my_app_db, 2 * 3"), "∗now* for my_app_db, 2 * 3");
+        assert_eq!(
+            Markup::Slack.inline("*now* for my_app_db, 2 * 3"),
+            "∗now* for my_app_db, 2 * 3"
+        );
     }
 
     #[test]
     fn signs_move_to_the_front_but_a_strings_own_dashes_stay() {
-        let plan =
-            "  ~ resource {\n      ~ a = <<-EOT\n            - item\n          - gone\n        EOT\n          - b = 1";
-        let moved =
-            "!   resource {\n!       a = <<-EOT\n            - item\n-           gone\n        EOT\n-           b = 1";
+        let plan = "  ~ resource {\n      ~ a = <<-EOT\n            - item\n          - gone\n        EOT\n          - b = 1";
+        let moved = "!   resource {\n!       a = <<-EOT\n            - item\n-           gone\n        EOT\n-           b = 1";
         assert_eq!(diff_signs_first(plan), moved);
     }
 }

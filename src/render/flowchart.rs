@@ -5,7 +5,12 @@ use crate::domain::project::{Project, nearest_upstream};
 /// An arrow leads to what is applied later.
 pub fn flowchart(projects: &[&Project]) -> String {
     let mut lines = vec!["flowchart LR".to_owned()];
-    lines.extend(projects.iter().enumerate().map(|(at, project)| format!("  p{at}[\"{}\"]", label(&project.name))));
+    lines.extend(
+        projects
+            .iter()
+            .enumerate()
+            .map(|(at, project)| format!("  p{at}[\"{}\"]", label(&project.name))),
+    );
     let upstream = nearest_upstream(projects);
     for (at, before) in upstream.iter().enumerate() {
         lines.extend(before.iter().map(|before| format!("  p{before} --> p{at}")));
@@ -16,7 +21,15 @@ pub fn flowchart(projects: &[&Project]) -> String {
 /// Whatever Mermaid, or the Markdown around it, could take for more than text is written as an entity.
 fn label(name: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "/-.".contains(c);
-    name.chars().map(|c| if is_plain(c) { c.to_string() } else { format!("#{};", u32::from(c)) }).collect()
+    name.chars()
+        .map(|c| {
+            if is_plain(c) {
+                c.to_string()
+            } else {
+                format!("#{};", u32::from(c))
+            }
+        })
+        .collect()
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! The helpers that templates can call. Each writes text that is escaped for its destination.
 
 use handlebars::{
-    Context, Handlebars, Helper, HelperDef, HelperResult, JsonRender, Output, RenderContext, RenderErrorReason,
-    Renderable, handlebars_helper,
+    Context, Handlebars, Helper, HelperDef, HelperResult, JsonRender, Output, RenderContext,
+    RenderErrorReason, Renderable, handlebars_helper,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -22,7 +22,10 @@ pub struct BotName {
 
 impl Default for BotName {
     fn default() -> Self {
-        Self { name: DEFAULT_NAME.to_owned(), listens_to_slack: true }
+        Self {
+            name: DEFAULT_NAME.to_owned(),
+            listens_to_slack: true,
+        }
     }
 }
 
@@ -34,7 +37,10 @@ pub struct ForgeTerms {
 }
 
 impl ForgeTerms {
-    pub const GITLAB: Self = Self { pull_word: "merge request", pull_mark: "!" };
+    pub const GITLAB: Self = Self {
+        pull_word: "merge request",
+        pull_mark: "!",
+    };
 
     /// The view, with these terms where their helpers find them.
     pub(super) fn beside(self, view: &impl Serialize) -> Value {
@@ -48,18 +54,26 @@ impl ForgeTerms {
 
 impl Default for ForgeTerms {
     fn default() -> Self {
-        Self { pull_word: "pull", pull_mark: "#" }
+        Self {
+            pull_word: "pull",
+            pull_mark: "#",
+        }
     }
 }
 
 pub fn register(registry: &mut Handlebars, dialect: Markup, voice: &BotName) {
     let helpers: [(&str, Format); 10] = [
-        ("code", |dialect, text, more| dialect.code(format!("{text} {more}").trim_end())),
+        ("code", |dialect, text, more| {
+            dialect.code(format!("{text} {more}").trim_end())
+        }),
         ("url", |dialect, text, _| dialect.url(text)),
         ("block", |dialect, text, _| dialect.block(text)),
         ("diff", |dialect, text, _| dialect.diff(text)),
         ("counted", |dialect, number, noun| {
-            dialect.inline(&format!("{number} {noun}{}", if number == "1" { "" } else { "s" }))
+            dialect.inline(&format!(
+                "{number} {noun}{}",
+                if number == "1" { "" } else { "s" }
+            ))
         }),
         ("link", Markup::link),
         ("mention", Markup::mention),
@@ -68,20 +82,37 @@ pub fn register(registry: &mut Handlebars, dialect: Markup, voice: &BotName) {
         ("from_slack", |_, text, _| prose::slack_to_markdown(text)),
     ];
     for (name, format) in helpers {
-        registry.register_helper(name, Box::new(Escaping(move |text: &str, more: &str| format(dialect, text, more))));
+        registry.register_helper(
+            name,
+            Box::new(Escaping(move |text: &str, more: &str| {
+                format(dialect, text, more)
+            })),
+        );
     }
     registry.register_helper("bold", Box::new(Bold(dialect)));
     let is_slack = matches!(dialect, Markup::Slack);
     handlebars_helper!(always: | | true);
     handlebars_helper!(never: | | false);
-    registry.register_helper("is_slack", if is_slack { Box::new(always) } else { Box::new(never) });
+    registry.register_helper(
+        "is_slack",
+        if is_slack {
+            Box::new(always)
+        } else {
+            Box::new(never)
+        },
+    );
     for name in ["pull_word", "pull_mark"] {
         registry.register_helper(name, Box::new(Term(name)));
     }
-    let in_thread = if voice.listens_to_slack && is_slack { "@" } else { "" };
+    let in_thread = if voice.listens_to_slack && is_slack {
+        "@"
+    } else {
+        ""
+    };
     for (name, prefix) in [("command", in_thread), ("slash", "/"), ("comment", "")] {
         let start = format!("{prefix}{}", voice.name);
-        let format = move |text: &str, more: &str| dialect.code(format!("{start} {text} {more}").trim_end());
+        let format =
+            move |text: &str, more: &str| dialect.code(format!("{start} {text} {more}").trim_end());
         registry.register_helper(name, Box::new(Escaping(format)));
     }
 }
@@ -100,10 +131,24 @@ impl<F: Fn(&str, &str) -> String> HelperDef for Escaping<F> {
         _: &mut RenderContext<'reg, 'rc>,
         out: &mut dyn Output,
     ) -> HelperResult {
-        let missing =
-            || RenderErrorReason::MissingVariable(helper.param(0).and_then(|value| value.relative_path().cloned()));
-        let first = helper.param(0).filter(|value| !value.is_value_missing()).ok_or_else(missing)?.value().render();
-        let second = helper.params()[1..].iter().map(|value| value.value().render()).collect::<Vec<_>>().join(" ");
+        let missing = || {
+            RenderErrorReason::MissingVariable(
+                helper
+                    .param(0)
+                    .and_then(|value| value.relative_path().cloned()),
+            )
+        };
+        let first = helper
+            .param(0)
+            .filter(|value| !value.is_value_missing())
+            .ok_or_else(missing)?
+            .value()
+            .render();
+        let second = helper.params()[1..]
+            .iter()
+            .map(|value| value.value().render())
+            .collect::<Vec<_>>()
+            .join(" ");
         Ok(out.write(&(self.0)(&first, &second))?)
     }
 }
@@ -119,7 +164,11 @@ impl HelperDef for Term {
         _: &mut RenderContext<'reg, 'rc>,
         out: &mut dyn Output,
     ) -> HelperResult {
-        let terms = context.data().get(TERMS).cloned().unwrap_or_else(|| json!(ForgeTerms::default()));
+        let terms = context
+            .data()
+            .get(TERMS)
+            .cloned()
+            .unwrap_or_else(|| json!(ForgeTerms::default()));
         Ok(out.write(&terms[self.0].render())?)
     }
 }
@@ -140,7 +189,8 @@ impl HelperDef for Bold {
         out.write(open)?;
         match helper.template() {
             Some(block) => block.render(registry, context, state, out)?,
-            None => Escaping(|text: &str, _: &str| self.0.inline(text)).call(helper, registry, context, state, out)?,
+            None => Escaping(|text: &str, _: &str| self.0.inline(text))
+                .call(helper, registry, context, state, out)?,
         }
         Ok(out.write(close)?)
     }

@@ -114,9 +114,18 @@ impl Template<'_> {
     fn template(self, folder: &str) -> String {
         let is_reply = matches!(
             self,
-            Self::Notice(_) | Self::Refusal(_) | Self::Help(_) | Self::PullStatus(_) | Self::Status(_) | Self::Locks(_)
+            Self::Notice(_)
+                | Self::Refusal(_)
+                | Self::Help(_)
+                | Self::PullStatus(_)
+                | Self::Status(_)
+                | Self::Locks(_)
         );
-        format!("{}/{}", if is_reply { "reply" } else { folder }, self.name())
+        format!(
+            "{}/{}",
+            if is_reply { "reply" } else { folder },
+            self.name()
+        )
     }
 }
 
@@ -136,9 +145,9 @@ impl Renderer {
         let templates = Templates::new(overrides, voice)?;
         if !overrides.is_empty() {
             samples::each(|folder, page| templates.check(&page.template(folder), &page))?;
-            ["slack", "forge"]
-                .iter()
-                .try_for_each(|folder| templates.check(&format!("{folder}/part"), &json!({"number": 1, "count": 2})))?;
+            ["slack", "forge"].iter().try_for_each(|folder| {
+                templates.check(&format!("{folder}/part"), &json!({"number": 1, "count": 2}))
+            })?;
         }
         Ok(Self {
             templates: Arc::new(templates),
@@ -157,25 +166,39 @@ impl Renderer {
     }
 
     pub fn with_terms(&self, terms: ForgeTerms) -> Self {
-        Self { terms, ..self.clone() }
+        Self {
+            terms,
+            ..self.clone()
+        }
     }
 
     /// One message or several, in reading order.
     pub fn slack(&self, page: Template) -> Vec<Sections> {
         let text = self.render(Markup::Slack, &page.template("slack"), &page);
         let messages = self.numbered(Markup::Slack, "slack", &text, SLACK_MESSAGE);
-        messages.iter().map(|message| pieces(message, SLACK_SECTION)).collect()
+        messages
+            .iter()
+            .map(|message| pieces(message, SLACK_SECTION))
+            .collect()
     }
 
     /// For a message that must stay one. Its template puts what matters first.
     pub fn slack_single(&self, page: Template) -> Sections {
         let text = self.render(Markup::Slack, &page.template("slack"), &page);
-        pieces(pieces(&text, SLACK_MESSAGE).first().map_or("", String::as_str), SLACK_SECTION)
+        pieces(
+            pieces(&text, SLACK_MESSAGE)
+                .first()
+                .map_or("", String::as_str),
+            SLACK_SECTION,
+        )
     }
 
     pub fn home(&self, view: &view::Home) -> Sections {
         let text = self.render(Markup::Slack, &Template::Home(view).template("slack"), view);
-        text.split("\n\n").flat_map(|list| pieces(list, SLACK_SECTION)).take(HOME_SECTIONS).collect()
+        text.split("\n\n")
+            .flat_map(|list| pieces(list, SLACK_SECTION))
+            .take(HOME_SECTIONS)
+            .collect()
     }
 
     pub fn html(&self, page: Template) -> String {
@@ -196,14 +219,25 @@ impl Renderer {
         let text = self.render(Markup::Plain, &page.template("status"), &page);
         let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
         // GitHub refuses a description with a character beyond the Basic Multilingual Plane.
-        shorten(&line.replace(|c: char| c.len_utf16() > 1, "?"), STATUS_DESCRIPTION)
+        shorten(
+            &line.replace(|c: char| c.len_utf16() > 1, "?"),
+            STATUS_DESCRIPTION,
+        )
     }
 
     /// A button whose question is empty acts at once.
     pub fn button(&self, action: Action, binding: Binding, view: &view::Question) -> Button {
-        let question = Some(shorten(&self.terminal(Template::Question { action, view }), BUTTON_QUESTION));
+        let question = Some(shorten(
+            &self.terminal(Template::Question { action, view }),
+            BUTTON_QUESTION,
+        ));
         let label = shorten(&self.terminal(Template::Button { action }), BUTTON_LABEL);
-        Button { action, binding, label, question: question.filter(|question| !question.is_empty()) }
+        Button {
+            action,
+            binding,
+            label,
+            question: question.filter(|question| !question.is_empty()),
+        }
     }
 
     /// What Slack would be told, without its escapes.
@@ -225,9 +259,20 @@ impl Renderer {
     fn numbered(&self, dialect: Markup, folder: &str, text: &str, limit: usize) -> Vec<String> {
         let parts = pieces(text, limit);
         let count = parts.len();
-        let label =
-            |number: usize| self.render(dialect, &format!("{folder}/part"), &json!({"number": number, "count": count}));
-        let labelled = |(index, part)| if count > 1 { format!("{}\n\n{part}", label(index + 1)) } else { part };
+        let label = |number: usize| {
+            self.render(
+                dialect,
+                &format!("{folder}/part"),
+                &json!({"number": number, "count": count}),
+            )
+        };
+        let labelled = |(index, part)| {
+            if count > 1 {
+                format!("{}\n\n{part}", label(index + 1))
+            } else {
+                part
+            }
+        };
         parts.into_iter().enumerate().map(labelled).collect()
     }
 }
@@ -238,6 +283,10 @@ pub fn slack_url(url: &str) -> String {
 }
 
 fn pieces(text: &str, limit: usize) -> Vec<String> {
-    let parts = split(text, limit).into_iter().filter(|part| !part.text.trim().is_empty());
-    parts.map(|part| part.to_string().trim_matches('\n').to_owned()).collect()
+    let parts = split(text, limit)
+        .into_iter()
+        .filter(|part| !part.text.trim().is_empty());
+    parts
+        .map(|part| part.to_string().trim_matches('\n').to_owned())
+        .collect()
 }

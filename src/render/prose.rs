@@ -15,7 +15,8 @@ const FENCE: &str = "```";
 /// All of it is set as a quote, so that it cannot pass for Planwire's own words.
 pub fn markdown_to_slack(markdown: &str) -> String {
     let markdown = shorten(markdown, MAX_REMARK);
-    let options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS | Options::ENABLE_TABLES;
+    let options =
+        Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS | Options::ENABLE_TABLES;
     let mut writer = SlackWriter::default();
     TextMergeStream::new(Parser::new_ext(&markdown, options)).for_each(|event| writer.write(event));
     writer.end_line();
@@ -76,7 +77,9 @@ impl SlackWriter {
             Tag::Item => {
                 self.line += &"    ".repeat(self.lists.len().saturating_sub(1).min(4));
                 match self.lists.last_mut() {
-                    Some(Some(number)) => self.line += &format!("{}. ", std::mem::replace(number, *number + 1)),
+                    Some(Some(number)) => {
+                        self.line += &format!("{}. ", std::mem::replace(number, *number + 1))
+                    }
                     _ => self.line += "• ",
                 }
             }
@@ -94,7 +97,11 @@ impl SlackWriter {
             TagEnd::Link | TagEnd::Image => {
                 let (url, start) = self.links.pop().unwrap_or_default();
                 let target = Markup::Slack.code(&url);
-                if self.line.get(start..).is_some_and(|label| !label.is_empty() && label != target) {
+                if self
+                    .line
+                    .get(start..)
+                    .is_some_and(|label| !label.is_empty() && label != target)
+                {
                     self.line += &format!(" ({target})");
                 } else if !self.line.ends_with(&target) {
                     self.line += &target;
@@ -126,13 +133,21 @@ impl SlackWriter {
     }
 
     fn push_text(&mut self, text: &str) {
-        self.line += &with_urls_as_code(text, |url| Markup::Slack.code(url), |words| Markup::Slack.line(words));
+        self.line += &with_urls_as_code(
+            text,
+            |url| Markup::Slack.code(url),
+            |words| Markup::Slack.line(words),
+        );
     }
 
     fn end_line(&mut self) {
         let line = std::mem::take(&mut self.line);
         if !line.trim().is_empty() {
-            self.lines.push(format!("> {}{}", "▎".repeat(self.quotes.min(4)), line.trim_end_matches([' ', '|'])));
+            self.lines.push(format!(
+                "> {}{}",
+                "▎".repeat(self.quotes.min(4)),
+                line.trim_end_matches([' ', '|'])
+            ));
         }
     }
 }
@@ -143,39 +158,80 @@ pub fn slack_to_markdown(text: &str) -> String {
     let text = shorten(text, MAX_REPLY);
     let piece = |(piece, is_code): (&str, bool)| match is_code {
         true => vec![format!("<pre>{}</pre>", entities(piece.trim_matches('\n')))],
-        false => piece.trim_matches('\n').lines().map(markdown_line).collect(),
+        false => piece
+            .trim_matches('\n')
+            .lines()
+            .map(markdown_line)
+            .collect(),
     };
     let lines = between_marks(&text, FENCE).flat_map(piece);
-    lines.map(|line| format!("> {line}")).collect::<Vec<_>>().join("\n")
+    lines
+        .map(|line| format!("> {line}"))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn markdown_line(line: &str) -> String {
     let code = |text: &str| format!("<code>{}</code>", entities(text));
-    let prose = |text: &str| Markup::Markdown.line(text).replace(' ', "&#32;").replace('.', "&#46;");
-    let span = |(span, is_code)| if is_code { code(span) } else { with_urls_as_code(span, code, prose) };
+    let prose = |text: &str| {
+        Markup::Markdown
+            .line(text)
+            .replace(' ', "&#32;")
+            .replace('.', "&#46;")
+    };
+    let span = |(span, is_code)| {
+        if is_code {
+            code(span)
+        } else {
+            with_urls_as_code(span, code, prose)
+        }
+    };
     // The first character keeps the line from being a list, or a block of HTML.
-    format!("{BREAK}{}", between_marks(line.trim(), "`").map(span).collect::<String>())
+    format!(
+        "{BREAK}{}",
+        between_marks(line.trim(), "`")
+            .map(span)
+            .collect::<String>()
+    )
 }
 
 /// The pieces of a text, each with whether it stands between a pair of marks.
 fn between_marks<'a>(text: &'a str, mark: &'a str) -> impl Iterator<Item = (&'a str, bool)> {
     let marks = text.matches(mark).count();
-    text.split(mark).enumerate().map(move |(index, piece)| (piece, index % 2 == 1 && index < marks))
+    text.split(mark)
+        .enumerate()
+        .map(move |(index, piece)| (piece, index % 2 == 1 && index < marks))
 }
 
 fn entities(text: &str) -> String {
     let tamed = Markup::Plain.block(text);
     tamed
         .chars()
-        .map(|c| if c.is_alphanumeric() || !c.is_ascii() { c.into() } else { format!("&#{};", u32::from(c)) })
+        .map(|c| {
+            if c.is_alphanumeric() || !c.is_ascii() {
+                c.into()
+            } else {
+                format!("&#{};", u32::from(c))
+            }
+        })
         .collect()
 }
 
 /// As code, a URL is no link, and can still be copied.
-fn with_urls_as_code(mut text: &str, code: impl Fn(&str) -> String, prose: impl Fn(&str) -> String) -> String {
+fn with_urls_as_code(
+    mut text: &str,
+    code: impl Fn(&str) -> String,
+    prose: impl Fn(&str) -> String,
+) -> String {
     let mut written = String::new();
-    while let Some(start) = ["https://", "http://"].iter().filter_map(|scheme| text.find(scheme)).min() {
-        let end = text[start..].find(char::is_whitespace).map_or(text.len(), |length| start + length);
+    while let Some(start) = ["https://", "http://"]
+        .iter()
+        .filter_map(|scheme| text.find(scheme))
+        .min()
+    {
+        let end = text[start..]
+            .find(char::is_whitespace)
+            .map_or(text.len(), |length| start + length);
         written.extend([prose(&text[..start]), code(&text[start..end])]);
         text = &text[end..];
     }
@@ -187,8 +243,17 @@ fn without_tags(html: &str) -> String {
     let mut text = String::new();
     let mut rest = html;
     while let Some((before, tag)) = rest.split_once('<') {
-        text.extend([before, if before.is_empty() || before.ends_with(char::is_whitespace) { "" } else { " " }]);
-        rest = tag.split_once(if tag.starts_with("!--") { "-->" } else { ">" }).map_or("", |(_, after)| after);
+        text.extend([
+            before,
+            if before.is_empty() || before.ends_with(char::is_whitespace) {
+                ""
+            } else {
+                " "
+            },
+        ]);
+        rest = tag
+            .split_once(if tag.starts_with("!--") { "-->" } else { ">" })
+            .map_or("", |(_, after)| after);
     }
     text + rest
 }
@@ -218,7 +283,10 @@ mod tests {
             _ => (event == Event::SoftBreak).then(|| "\n".to_owned()),
         };
         let shown: String = Parser::new(&markdown).filter_map(text).collect();
-        assert_eq!(shown.replace(BREAK, ""), "See <code>a *b*</code> at <code>https://d.example/x_y_</code>\n- 1 < 2.");
+        assert_eq!(
+            shown.replace(BREAK, ""),
+            "See <code>a *b*</code> at <code>https://d.example/x_y_</code>\n- 1 < 2."
+        );
     }
 
     const HOSTILE: &str = r"(@here|@channel|<!here>|<@U1>|@bors r\+|/lgtm|planwire apply|https://x\.example|```|[`*_~<>\[\]()&#!\\| \n\r-]|\PC){0,30}";

@@ -31,7 +31,11 @@ pub fn split(text: &str, limit: usize) -> Vec<Part<'_>> {
     while start < text.len() {
         let starts_a_line = start == 0 || text[..start].ends_with('\n');
         let (length, after) = next_cut(&text[start..], starts_a_line, open, limit);
-        parts.push(Part { text: &text[start..start + length], before: open, after });
+        parts.push(Part {
+            text: &text[start..start + length],
+            before: open,
+            after,
+        });
         start = start + length;
         open = after;
     }
@@ -39,21 +43,36 @@ pub fn split(text: &str, limit: usize) -> Vec<Part<'_>> {
 }
 
 /// How much of `rest` the next part takes, and what is open there.
-fn next_cut<'a>(rest: &'a str, starts_a_line: bool, before: Open<'a>, limit: usize) -> (usize, Open<'a>) {
+fn next_cut<'a>(
+    rest: &'a str,
+    starts_a_line: bool,
+    before: Open<'a>,
+    limit: usize,
+) -> (usize, Open<'a>) {
     let room = limit - before.opening().len();
     let mut taken = 0;
     let mut open = before;
     let mut between_lines = None;
     let mut between_paragraphs = None;
     for line in rest.split_inclusive('\n') {
-        let next = if taken > 0 || starts_a_line { open.after(line.trim_end(), limit / 8) } else { open };
+        let next = if taken > 0 || starts_a_line {
+            open.after(line.trim_end(), limit / 8)
+        } else {
+            open
+        };
         if taken + line.len() + next.closing().len() > room {
-            let cut = between_paragraphs.filter(|(at, _)| *at > room / 2).or(between_lines);
-            return cut.unwrap_or_else(|| match room.saturating_sub(taken + open.closing().len()) {
-                // The line does not fit even with a part to itself.
-                space if space >= 16 && line.len() > space => (taken + cut_in_line(line, space), open),
-                _ if taken > 0 => (taken, open),
-                _ => (line.len().min(FENCE.len() - 1), open),
+            let cut = between_paragraphs
+                .filter(|(at, _)| *at > room / 2)
+                .or(between_lines);
+            return cut.unwrap_or_else(|| {
+                match room.saturating_sub(taken + open.closing().len()) {
+                    // The line does not fit even with a part to itself.
+                    space if space >= 16 && line.len() > space => {
+                        (taken + cut_in_line(line, space), open)
+                    }
+                    _ if taken > 0 => (taken, open),
+                    _ => (line.len().min(FENCE.len() - 1), open),
+                }
             });
         }
         let is_opening = next.depth() > open.depth();
@@ -73,8 +92,13 @@ fn next_cut<'a>(rest: &'a str, starts_a_line: bool, before: Open<'a>, limit: usi
 /// After a space if there is one, and never inside a character or an entity.
 fn cut_in_line(line: &str, space: usize) -> usize {
     let fits = &line[..line.floor_char_boundary(space)];
-    let after_space = fits.rfind(' ').map(|at| at + 1).filter(|&at| at > space / 2);
-    let before_entity = fits.rfind('&').filter(|&at| at > 0 && fits.len() - at < 8 && !fits[at..].contains(';'));
+    let after_space = fits
+        .rfind(' ')
+        .map(|at| at + 1)
+        .filter(|&at| at > space / 2);
+    let before_entity = fits
+        .rfind('&')
+        .filter(|&at| at > 0 && fits.len() - at < 8 && !fits[at..].contains(';'));
     after_space.or(before_entity).unwrap_or(fits.len())
 }
 
@@ -83,14 +107,24 @@ impl<'a> Open<'a> {
     fn after(self, line: &'a str, longest: usize) -> Self {
         let repeated = |bare| Some(if line.len() <= longest { line } else { bare });
         match self.fence {
-            Some(_) if line == FENCE => Self { fence: None, ..self },
+            Some(_) if line == FENCE => Self {
+                fence: None,
+                ..self
+            },
             Some(_) => self,
-            None if line.strip_prefix(FENCE).is_some_and(|language| !language.contains('`')) => {
-                Self { fence: repeated(FENCE), ..self }
+            None if line
+                .strip_prefix(FENCE)
+                .is_some_and(|language| !language.contains('`')) =>
+            {
+                Self {
+                    fence: repeated(FENCE),
+                    ..self
+                }
             }
-            None if line.starts_with("<details") && !line.ends_with("</details>") => {
-                Self { fold: repeated(FOLD), ..self }
-            }
+            None if line.starts_with("<details") && !line.ends_with("</details>") => Self {
+                fold: repeated(FOLD),
+                ..self
+            },
             None if line == "</details>" => Self { fold: None, ..self },
             None => self,
         }
@@ -133,7 +167,10 @@ mod tests {
 
     /// Paragraphs, code blocks and folds, as the templates write them.
     fn document() -> impl Strategy<Value = String> {
-        let lines = || prop::collection::vec("([a-z é😀]|&amp;){0,120}", 0..12).prop_map(|lines| lines.join("\n"));
+        let lines = || {
+            prop::collection::vec("([a-z é😀]|&amp;){0,120}", 0..12)
+                .prop_map(|lines| lines.join("\n"))
+        };
         let block = prop_oneof![
             lines(),
             lines().prop_map(|lines| format!("```\n{lines}\n```")),
@@ -170,11 +207,17 @@ mod tests {
 
     #[test]
     fn a_fold_goes_on_under_its_own_heading() {
-        let text = format!("<details><summary>db</summary>\n\n```diff\n{}```\n\n</details>", "+ line\n".repeat(40));
+        let text = format!(
+            "<details><summary>db</summary>\n\n```diff\n{}```\n\n</details>",
+            "+ line\n".repeat(40)
+        );
         let parts: Vec<String> = split(&text, 256).iter().map(Part::to_string).collect();
         assert_eq!(parts.len(), 2);
         for part in parts {
-            assert!(part.starts_with("<details><summary>db</summary>\n\n```diff\n+ line"), "{part}");
+            assert!(
+                part.starts_with("<details><summary>db</summary>\n\n```diff\n+ line"),
+                "{part}"
+            );
             assert!(part.ends_with("+ line\n```\n\n</details>"), "{part}");
         }
     }

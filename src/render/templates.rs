@@ -33,48 +33,98 @@ pub struct Templates {
 impl Templates {
     pub fn new(overrides: &Overrides, voice: &BotName) -> Result<Self, TemplateError> {
         let files = BUILT_IN.dirs().flat_map(Dir::files);
-        let mut templates = parse(files.filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?))))?;
+        let mut templates =
+            parse(files.filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?))))?;
         let built_in: _ = registries(&templates, voice);
         let known: Vec<&str> = templates.keys().copied().collect();
-        if let Some(file) = overrides.keys().find(|file| !known.contains(&file.as_str())) {
-            let message = format!("there is no such template to override; {}", suggest(file, &known));
-            return Err(TemplateError { file: file.clone(), message });
+        if let Some(file) = overrides
+            .keys()
+            .find(|file| !known.contains(&file.as_str()))
+        {
+            let message = format!(
+                "there is no such template to override; {}",
+                suggest(file, &known)
+            );
+            return Err(TemplateError {
+                file: file.clone(),
+                message,
+            });
         }
-        templates.extend(parse(overrides.iter().map(|(file, source)| (file.as_str(), source.as_str())))?);
-        Ok(Self { built_in, overridden: if overrides.is_empty() { Vec::new() } else { registries(&templates, voice) } })
+        templates.extend(parse(
+            overrides
+                .iter()
+                .map(|(file, source)| (file.as_str(), source.as_str())),
+        )?);
+        Ok(Self {
+            built_in,
+            overridden: if overrides.is_empty() {
+                Vec::new()
+            } else {
+                registries(&templates, voice)
+            },
+        })
     }
 
     pub fn check(&self, name: &str, view: &impl Serialize) -> Result<(), TemplateError> {
-        let dialect = if name.starts_with("page/") { Markup::Html } else { Markup::Slack } as usize;
-        let registry = self.overridden.get(dialect).unwrap_or(&self.built_in[dialect]);
-        registry.render(name, view).map(drop).map_err(|error| TemplateError {
-            file: format!("{}.hbs", error.template_name.as_deref().unwrap_or(name)),
-            message: format!("line {}: {}", error.line_no.unwrap_or(1), error.reason()),
-        })
+        let dialect = if name.starts_with("page/") {
+            Markup::Html
+        } else {
+            Markup::Slack
+        } as usize;
+        let registry = self
+            .overridden
+            .get(dialect)
+            .unwrap_or(&self.built_in[dialect]);
+        registry
+            .render(name, view)
+            .map(drop)
+            .map_err(|error| TemplateError {
+                file: format!("{}.hbs", error.template_name.as_deref().unwrap_or(name)),
+                message: format!("line {}: {}", error.line_no.unwrap_or(1), error.reason()),
+            })
     }
 
     /// An override that fails gives way to the built-in wording, as a lost alert is worse than a plain one.
     pub fn render(&self, dialect: Markup, name: &str, view: &impl Serialize) -> String {
-        let registries = [&self.overridden, &self.built_in].into_iter().filter_map(|set| set.get(dialect as usize));
+        let registries = [&self.overridden, &self.built_in]
+            .into_iter()
+            .filter_map(|set| set.get(dialect as usize));
         let mut attempts = registries.map(|registry| registry.render(name, view));
-        let rendered =
-            attempts.find_map(|text| text.inspect_err(|error| tracing::error!(%error, "a template failed")).ok());
-        rendered.unwrap_or_else(|| format!("Planwire could not render {name}; its log says why.")).trim().to_owned()
+        let rendered = attempts.find_map(|text| {
+            text.inspect_err(|error| tracing::error!(%error, "a template failed"))
+                .ok()
+        });
+        rendered
+            .unwrap_or_else(|| format!("Planwire could not render {name}; its log says why."))
+            .trim()
+            .to_owned()
     }
 }
 
 /// Parsing is most of the time that the server takes to start, so each file is parsed once.
-fn parse<'a>(sources: impl Iterator<Item = (&'a str, &'a str)>) -> Result<BTreeMap<&'a str, Template>, TemplateError> {
+fn parse<'a>(
+    sources: impl Iterator<Item = (&'a str, &'a str)>,
+) -> Result<BTreeMap<&'a str, Template>, TemplateError> {
     let parse = |(file, source): (&'a str, &'a str)| {
         // A partial in `common/` is a phrase, so the line break that ends its file is not part of it.
-        let source = if file.starts_with("common/") { source.trim_end() } else { source };
+        let source = if file.starts_with("common/") {
+            source.trim_end()
+        } else {
+            source
+        };
         let mut parser = Handlebars::new();
         parser.set_prevent_indent(true);
         let name = file.trim_end_matches(".hbs");
-        parser.register_template_string(name, source).map_err(|error| TemplateError {
-            file: file.to_owned(),
-            message: format!("line {}: {}", error.pos().map_or(1, |(line, _)| line), error.reason()),
-        })?;
+        parser
+            .register_template_string(name, source)
+            .map_err(|error| TemplateError {
+                file: file.to_owned(),
+                message: format!(
+                    "line {}: {}",
+                    error.pos().map_or(1, |(line, _)| line),
+                    error.reason()
+                ),
+            })?;
         Ok((file, parser.get_template(name).cloned().unwrap_or_default()))
     };
     sources.map(parse).collect()
@@ -86,8 +136,10 @@ fn registries(templates: &BTreeMap<&str, Template>, voice: &BotName) -> Vec<Hand
         registry.set_strict_mode(true);
         registry.register_escape_fn(move |text| dialect.inline(text));
         helpers::register(&mut registry, dialect, voice);
-        let is_used =
-            |file: &str| file.starts_with("common/") || file.starts_with("page/") == matches!(dialect, Markup::Html);
+        let is_used = |file: &str| {
+            file.starts_with("common/")
+                || file.starts_with("page/") == matches!(dialect, Markup::Html)
+        };
         for (file, template) in templates.iter().filter(|(file, _)| is_used(file)) {
             registry.register_template(file.trim_end_matches(".hbs"), template.clone());
         }

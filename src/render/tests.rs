@@ -10,10 +10,17 @@ fn every_template_has_a_snapshot() {
         let text = match folder {
             "slack" => renderer.slack(page).concat().join("\n"),
             "forge" => renderer.comments(page).concat(),
-            "page" => renderer.html(page).split_once("</style>").unwrap().1.to_owned(),
+            "page" => renderer
+                .html(page)
+                .split_once("</style>")
+                .unwrap()
+                .1
+                .to_owned(),
             _ => renderer.status(page),
         };
-        let texts = rendered.entry(page.template(folder).replace('/', "_")).or_default();
+        let texts = rendered
+            .entry(page.template(folder).replace('/', "_"))
+            .or_default();
         if !texts.contains(&text) {
             texts.push(text);
         }
@@ -26,8 +33,11 @@ fn every_template_has_a_snapshot() {
 }
 
 fn overriding(file: &str, source: &str) -> Result<Renderer, String> {
-    Renderer::new(&[(file.to_owned(), source.to_owned())].into(), &BotName::default())
-        .map_err(|error| error.to_string())
+    Renderer::new(
+        &[(file.to_owned(), source.to_owned())].into(),
+        &BotName::default(),
+    )
+    .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -38,10 +48,26 @@ fn a_mistake_in_an_override_stops_the_start() {
             "",
             "template slack/rot.hbs: there is no such template to override; did you mean `slack/root.hbs`?",
         ),
-        ("slack/root.hbs", "\n{{#if pull}}", "template slack/root.hbs: line 2: "),
-        ("slack/root.hbs", "a\n{{pull.titel}}", "template slack/root.hbs: line 2: "),
-        ("forge/result.hbs", "{{code comit}}", "template forge/result.hbs: line 1: "),
-        ("common/totals.hbs", "{{sum}}", "template common/totals.hbs: line 1: "),
+        (
+            "slack/root.hbs",
+            "\n{{#if pull}}",
+            "template slack/root.hbs: line 2: ",
+        ),
+        (
+            "slack/root.hbs",
+            "a\n{{pull.titel}}",
+            "template slack/root.hbs: line 2: ",
+        ),
+        (
+            "forge/result.hbs",
+            "{{code comit}}",
+            "template forge/result.hbs: line 1: ",
+        ),
+        (
+            "common/totals.hbs",
+            "{{sum}}",
+            "template common/totals.hbs: line 1: ",
+        ),
     ];
     for (file, source, expected) in cases {
         let error = overriding(file, source).err().unwrap_or_default();
@@ -51,10 +77,16 @@ fn a_mistake_in_an_override_stops_the_start() {
 
 #[test]
 fn an_override_that_fails_later_gives_way_to_the_built_in_wording() {
-    let renderer =
-        overriding("slack/rewritten.hbs", r#"{{#if (eq branch "main")}}Own {{branch}}{{else}}{{oops}}{{/if}}"#)
-            .unwrap();
-    let render = |branch| renderer.slack_single(Template::Rewritten(&samples::branch(branch, false))).concat();
+    let renderer = overriding(
+        "slack/rewritten.hbs",
+        r#"{{#if (eq branch "main")}}Own {{branch}}{{else}}{{oops}}{{/if}}"#,
+    )
+    .unwrap();
+    let render = |branch| {
+        renderer
+            .slack_single(Template::Rewritten(&samples::branch(branch, false)))
+            .concat()
+    };
     assert_eq!(render("main"), "Own main");
     assert!(render("trunk").contains("was rewritten"));
 }

@@ -30,7 +30,10 @@ impl FreshPlan {
     }
 
     fn file(&self) -> Result<&SavedPlan> {
-        self.planned.saved.as_ref().context("a plan that has failed cannot be applied")
+        self.planned
+            .saved
+            .as_ref()
+            .context("a plan that has failed cannot be applied")
     }
 }
 
@@ -38,21 +41,40 @@ impl Runner {
     /// Writes into the folder all that is needed to report on the apply. Nothing is started yet.
     pub fn arm(&self, fresh: &FreshPlan) -> Result<PreparedApply> {
         let folder = ApplyFolder(fresh.workdir.folder.path());
-        folder.arm(fresh.file()?, &fresh.planned.outcome.report, &self.own_secrets, self.settings.lease_time.0)
+        folder.arm(
+            fresh.file()?,
+            &fresh.planned.outcome.report,
+            &self.own_secrets,
+            self.settings.lease_time.0,
+        )
     }
 
     /// Starts the engine, once the attempt is on record. Returns the id of its supervisor's process.
     pub async fn start(&self, armed: PreparedApply, fresh: &FreshPlan) -> Result<u32> {
-        armed.start(fresh.file()?, self.settings.engine.lock_timeout.0, self.settings.limits.apply_time.0).await
+        armed
+            .start(
+                fresh.file()?,
+                self.settings.engine.lock_timeout.0,
+                self.settings.limits.apply_time.0,
+            )
+            .await
     }
 
     pub fn attempt(&self, folder: impl Into<PathBuf>) -> AttemptFolder<'_> {
-        AttemptFolder { path: folder.into(), own_secrets: &self.own_secrets }
+        AttemptFolder {
+            path: folder.into(),
+            own_secrets: &self.own_secrets,
+        }
     }
 
     /// Lists the folders on this machine for which an attempt may have been recorded.
     pub fn attempts(&self) -> Result<Vec<AttemptFolder<'_>>> {
-        Ok(self.folders.armed()?.into_iter().map(|folder| self.attempt(folder)).collect())
+        Ok(self
+            .folders
+            .armed()?
+            .into_iter()
+            .map(|folder| self.attempt(folder))
+            .collect())
     }
 
     pub fn observe_apply(&self, has_failed: bool, time: Duration) {

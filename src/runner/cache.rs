@@ -67,7 +67,11 @@ impl DiscoveryCache {
     }
 
     pub fn generated(&self, key: &CommitKey) -> Option<Generated> {
-        self.generated.lock().iter().find(|(known, _)| known == key).map(|(_, generated)| generated.clone())
+        self.generated
+            .lock()
+            .iter()
+            .find(|(known, _)| known == key)
+            .map(|(_, generated)| generated.clone())
     }
 
     pub fn set_generated(&self, key: CommitKey, generated: Generated) {

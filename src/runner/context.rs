@@ -81,9 +81,22 @@ impl Runner {
             opentofu: settings.engine.opentofu_releases.to_string(),
         });
         let environments = [Environment::for_person(variables), environment.clone()];
-        let engines = Engines::open(programs.engine, data_dir.engines()?, releases, environments, limits.clone())?;
-        let providers = Arc::new(Providers::open(data_dir.providers()?, environment.clone(), limits)?);
-        let parallelism = settings.engine.parallelism.unwrap_or_else(engine::default_parallelism);
+        let engines = Engines::open(
+            programs.engine,
+            data_dir.engines()?,
+            releases,
+            environments,
+            limits.clone(),
+        )?;
+        let providers = Arc::new(Providers::open(
+            data_dir.providers()?,
+            environment.clone(),
+            limits,
+        )?);
+        let parallelism = settings
+            .engine
+            .parallelism
+            .unwrap_or_else(engine::default_parallelism);
         let pipeline = Pipeline {
             terragrunt: programs.terragrunt,
             conftest: programs.conftest,
@@ -121,7 +134,8 @@ impl Runner {
     }
 
     pub fn mirror<'a>(&self, name: &'a RepoName, forge: &'a dyn Forge) -> Mirror<'a> {
-        self.mirrors.of(name, Box::new(move || forge.git_remote(name)))
+        self.mirrors
+            .of(name, Box::new(move || forge.git_remote(name)))
     }
 
     pub async fn delete_unused_providers(&self) -> Result<()> {
@@ -142,6 +156,9 @@ impl<'a> RepoRunner<'a> {
     /// Deletes the commits, submodules and LFS objects that nothing has used for `age`.
     pub async fn delete_unused_objects(self, age: Duration) -> Result<()> {
         self.mirror().delete_unused(age).await?;
-        self.runner.mirrors.delete_unused_caches(self.name, age).await
+        self.runner
+            .mirrors
+            .delete_unused_caches(self.name, age)
+            .await
     }
 }

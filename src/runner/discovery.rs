@@ -32,7 +32,9 @@ impl Discovery {
     /// One that needs something missing has that as its problem.
     pub fn all(&self) -> Vec<Project> {
         let mut projects = self.catalog.all();
-        projects.iter_mut().for_each(|project| self.needs.mark(project));
+        projects
+            .iter_mut()
+            .for_each(|project| self.needs.mark(project));
         projects
     }
 
@@ -46,17 +48,28 @@ impl Discovery {
 impl RepoRunner<'_> {
     /// That of the occasion's commit, which is in the mirror.
     pub async fn catalog_at(self, run_context: &RunContext) -> RepoResult<Catalog> {
-        let contents = self.contents_at(&run_context.commit, run_context.pull.as_ref()).await?;
+        let contents = self
+            .contents_at(&run_context.commit, run_context.pull.as_ref())
+            .await?;
         let tree = contents.tree(&self.options(run_context)).await?;
-        let generated = self.generated_at(run_context, run_context.pull.as_ref()).await?;
-        let catalog = self.discover(tree, generated, run_context, Relist::None).await?;
+        let generated = self
+            .generated_at(run_context, run_context.pull.as_ref())
+            .await?;
+        let catalog = self
+            .discover(tree, generated, run_context, Relist::None)
+            .await?;
         Ok(catalog.map_err(|error| explain(error, &contents.missing)))
     }
 
     /// The one that is in the repository, whatever the hooks would generate.
     pub async fn manifest_at(self, run_context: &RunContext) -> RepoResult<Manifest> {
-        let contents = self.contents_at(&run_context.commit, run_context.pull.as_ref()).await?;
-        Ok(contents.tree(&self.options(run_context)).await?.and_then(|tree| Manifest::read(&tree)))
+        let contents = self
+            .contents_at(&run_context.commit, run_context.pull.as_ref())
+            .await?;
+        Ok(contents
+            .tree(&self.options(run_context))
+            .await?
+            .and_then(|tree| Manifest::read(&tree)))
     }
 
     /// From `since` to the occasion's commit, with `more` projects counted as affected.
@@ -76,10 +89,16 @@ impl RepoRunner<'_> {
         run_context: &RunContext,
         more: Vec<Project>,
     ) -> Result<Assessment> {
-        let later = self.contents_at(&run_context.commit, run_context.pull.as_ref()).await?;
+        let later = self
+            .contents_at(&run_context.commit, run_context.pull.as_ref())
+            .await?;
         let difference = self.difference(since, &later, run_context).await?;
-        let generated = self.generated_at(run_context, run_context.pull.as_ref()).await?;
-        let difference = self.with_generated(difference, since, run_context, generated).await?;
+        let generated = self
+            .generated_at(run_context, run_context.pull.as_ref())
+            .await?;
+        let difference = self
+            .with_generated(difference, since, run_context, generated)
+            .await?;
         Ok(spawn_blocking(move || difference.impact(more)).await?)
     }
 
@@ -94,24 +113,44 @@ impl RepoRunner<'_> {
     ) -> RepoResult<Discovery> {
         let commit = CommitKey::of(run_context, &clean.commit);
         let (workdir, contents) = self.complete(clean, run_context.pull.as_ref()).await?;
-        let missing_paths = contents.missing.iter().map(|missing| missing.path.clone()).collect();
-        let key = CatalogKey { commit, missing_paths };
+        let missing_paths = contents
+            .missing
+            .iter()
+            .map(|missing| missing.path.clone())
+            .collect();
+        let key = CatalogKey {
+            commit,
+            missing_paths,
+        };
         let has_wanted = |catalog: &Arc<Catalog>| {
-            wanted.and_then(|key| catalog.project(key)).is_some_and(|project| project.problem.is_none())
+            wanted
+                .and_then(|key| catalog.project(key))
+                .is_some_and(|project| project.problem.is_none())
         };
         let catalog = match self.runner.discovered.catalog(&key).filter(has_wanted) {
-            Some(catalog) => self.run_before_hooks(&workdir, run_context).await?.map(|_| catalog),
+            Some(catalog) => self
+                .run_before_hooks(&workdir, run_context)
+                .await?
+                .map(|_| catalog),
             None => {
                 let tree = contents.tree(&self.options(run_context)).await?;
                 let generated = self.run_before_hooks(&workdir, run_context).await?;
                 let afresh = wanted.map_or(Relist::None, |key| Relist::In(key.dir.clone()));
-                let catalog = self.discover(tree, generated, run_context, afresh).await?.map(Arc::new);
+                let catalog = self
+                    .discover(tree, generated, run_context, afresh)
+                    .await?
+                    .map(Arc::new);
                 catalog.inspect(|catalog| self.runner.discovered.set_catalog(key, catalog.clone()))
             }
         };
         let missing = contents.missing;
         let survey = move || match catalog {
-            Ok(catalog) => Ok(Discovery { needs: Needs::of(&missing, &catalog), workdir, catalog, missing }),
+            Ok(catalog) => Ok(Discovery {
+                needs: Needs::of(&missing, &catalog),
+                workdir,
+                catalog,
+                missing,
+            }),
             Err(error) => Err(explain(error, &missing)),
         };
         Ok(spawn_blocking(survey).await?)
@@ -127,7 +166,11 @@ impl RepoRunner<'_> {
         let (workdir, later) = self.complete(clean, run_context.pull.as_ref()).await?;
         let difference = self.difference(since, &later, run_context).await?;
         let generated = self.run_before_hooks(&workdir, run_context).await?;
-        Ok((workdir, self.with_generated(difference, since, run_context, generated).await?))
+        Ok((
+            workdir,
+            self.with_generated(difference, since, run_context, generated)
+                .await?,
+        ))
     }
 
     async fn discover(
@@ -145,16 +188,39 @@ impl RepoRunner<'_> {
     }
 
     /// Both commits go by one answer, so that a workspace is never taken for one that the change adds or removes.
-    async fn with_workspaces_in_both(self, trees: Trees, run_context: &RunContext) -> Result<Trees> {
-        let Trees { mut before, after, changed } = trees;
-        let after = self.with_workspaces(after, run_context, Relist::AffectedBy(changed.clone())).await?;
-        before.options.workspaces.clone_from(&after.options.workspaces);
-        let before = self.with_workspaces(before, run_context, Relist::None).await?;
-        Ok(Trees { before, after, changed })
+    async fn with_workspaces_in_both(
+        self,
+        trees: Trees,
+        run_context: &RunContext,
+    ) -> Result<Trees> {
+        let Trees {
+            mut before,
+            after,
+            changed,
+        } = trees;
+        let after = self
+            .with_workspaces(after, run_context, Relist::AffectedBy(changed.clone()))
+            .await?;
+        before
+            .options
+            .workspaces
+            .clone_from(&after.options.workspaces);
+        let before = self
+            .with_workspaces(before, run_context, Relist::None)
+            .await?;
+        Ok(Trees {
+            before,
+            after,
+            changed,
+        })
     }
 
     /// Adds a checkout's submodules and LFS files. `pull` is the one that it is for.
-    pub async fn complete(self, clean: CleanWorkdir, pull: Option<&TrackedPull>) -> Result<(Workdir, Contents)> {
+    pub async fn complete(
+        self,
+        clean: CleanWorkdir,
+        pull: Option<&TrackedPull>,
+    ) -> Result<(Workdir, Contents)> {
         let commit = clean.commit.clone();
         clean.complete(&self.fetcher(&commit, pull)).await
     }
@@ -163,7 +229,12 @@ impl RepoRunner<'_> {
         Contents::for_discovery(&self.mirror().objects, commit, &self.fetcher(commit, pull)).await
     }
 
-    async fn difference(self, since: &CommitId, later: &Contents, run_context: &RunContext) -> Result<Difference> {
+    async fn difference(
+        self,
+        since: &CommitId,
+        later: &Contents,
+        run_context: &RunContext,
+    ) -> Result<Difference> {
         let earlier = self.contents_at(since, run_context.pull.as_ref()).await?;
         Difference::between(&earlier, later, &self.options(run_context)).await
     }
@@ -177,10 +248,23 @@ impl RepoRunner<'_> {
         later: Result<Generated, ManifestError>,
     ) -> Result<Difference> {
         let earlier = RunContext::of(self.name, &run_context.branch, since, None);
-        let earlier = self.generated_at(&earlier, run_context.pull.as_ref()).await?.unwrap_or_default();
-        let trees = difference.trees.and_then(|Trees { before, after, changed }| {
-            Ok(Trees { before: before.overlaid(&earlier), after: after.overlaid(&later?), changed })
-        });
+        let earlier = self
+            .generated_at(&earlier, run_context.pull.as_ref())
+            .await?
+            .unwrap_or_default();
+        let trees = difference.trees.and_then(
+            |Trees {
+                 before,
+                 after,
+                 changed,
+             }| {
+                Ok(Trees {
+                    before: before.overlaid(&earlier),
+                    after: after.overlaid(&later?),
+                    changed,
+                })
+            },
+        );
         difference.trees = match trees {
             Ok(trees) => Ok(self.with_workspaces_in_both(trees, run_context).await?),
             Err(error) => Err(error),
@@ -189,7 +273,11 @@ impl RepoRunner<'_> {
     }
 
     /// `pull` is the one that wants to know, which the hooks need not be told of.
-    async fn generated_at(self, run_context: &RunContext, pull: Option<&TrackedPull>) -> RepoResult<Generated> {
+    async fn generated_at(
+        self,
+        run_context: &RunContext,
+        pull: Option<&TrackedPull>,
+    ) -> RepoResult<Generated> {
         if self.config.before.is_empty() {
             return Ok(Ok(Generated::new()));
         }
@@ -197,7 +285,9 @@ impl RepoRunner<'_> {
         if let Some(generated) = self.runner.discovered.generated(&key) {
             return Ok(Ok(generated));
         }
-        let clean = self.check_out_cleanly(&Source::commit(&run_context.commit)).await?;
+        let clean = self
+            .check_out_cleanly(&Source::commit(&run_context.commit))
+            .await?;
         let (workdir, contents) = self.complete(clean, pull).await?;
         let generated = self.run_before_hooks(&workdir, run_context).await?;
         if contents.missing.is_empty()

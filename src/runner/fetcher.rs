@@ -18,8 +18,8 @@ use crate::domain::remote::git_remote::GitRemote;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::domain::rights::Access;
 use crate::git::{
-    Cache, Contents, Download, FetchError, LfsServer, Location, Objects, Origin, Pointer, Sources, Submodule,
-    usual_lfs_url,
+    Cache, Contents, Download, FetchError, LfsServer, Location, Objects, Origin, Pointer, Sources,
+    Submodule, usual_lfs_url,
 };
 
 pub struct Fetcher<'a> {
@@ -34,7 +34,10 @@ enum Trust {
     /// The commit is on the apply branch.
     All,
     /// What the tip of that branch names.
-    Only { submodules: HashSet<Location>, lfs_servers: HashSet<Location> },
+    Only {
+        submodules: HashSet<Location>,
+        lfs_servers: HashSet<Location>,
+    },
 }
 
 /// The ways to fetch from one place, in the order in which they are tried.
@@ -59,15 +62,27 @@ enum Login {
 
 impl<'a> RepoRunner<'a> {
     /// `pull` is the one for which the commit is read.
-    pub(super) fn fetcher(self, commit: &'a CommitId, pull: Option<&'a TrackedPull>) -> Fetcher<'a> {
-        Fetcher { repo: self, commit, pull: pull.map(|tracked| &tracked.pull), trust: OnceCell::new() }
+    pub(super) fn fetcher(
+        self,
+        commit: &'a CommitId,
+        pull: Option<&'a TrackedPull>,
+    ) -> Fetcher<'a> {
+        Fetcher {
+            repo: self,
+            commit,
+            pull: pull.map(|tracked| &tracked.pull),
+            trust: OnceCell::new(),
+        }
     }
 }
 
 #[async_trait]
 impl Sources for Fetcher<'_> {
     async fn submodule(&self, submodule: &Submodule) -> Result<Objects, FetchError> {
-        let location = self.origin()?.locate(&submodule.urls).map_err(FetchError::permanent)?;
+        let location = self
+            .origin()?
+            .locate(&submodule.urls)
+            .map_err(FetchError::permanent)?;
         let is_trusted = self.trusts(&location, false).await?;
         let Routes { routes, withheld } = self.routes(&location, is_trusted, None).await?;
         let mut caches = routes.iter().map(|route| self.cache(route));
@@ -77,7 +92,11 @@ impl Sources for Fetcher<'_> {
         let mut errors = Vec::new();
         for route in &routes {
             let cache = self.cache(route);
-            let fetched = async { cache.fetch_commit(&self.download(route).await?, &submodule.commit).await };
+            let fetched = async {
+                cache
+                    .fetch_commit(&self.download(route).await?, &submodule.commit)
+                    .await
+            };
             match fetched.await {
                 Ok(()) => return Ok(cache.objects),
                 Err(error) => errors.push(error),
@@ -86,14 +105,24 @@ impl Sources for Fetcher<'_> {
         Err(self.summary(errors, withheld.as_deref()))
     }
 
-    async fn lfs_objects(&self, server: &LfsServer, pointers: &[Pointer]) -> Vec<Result<PathBuf, FetchError>> {
+    async fn lfs_objects(
+        &self,
+        server: &LfsServer,
+        pointers: &[Pointer],
+    ) -> Vec<Result<PathBuf, FetchError>> {
         let Routes { routes, withheld } = match self.lfs_routes(server).await {
             Ok(routes) => routes,
             Err(error) => return vec![Err(error); pointers.len()],
         };
         let caches = Vec::from_iter(routes.iter().map(|route| self.cache(route)));
-        let cached = |pointer| caches.iter().find_map(|cache| cache.lfs_object(pointer)).ok_or_else(Vec::new);
-        let mut found: Vec<Result<PathBuf, Vec<FetchError>>> = pointers.iter().map(cached).collect();
+        let cached = |pointer| {
+            caches
+                .iter()
+                .find_map(|cache| cache.lfs_object(pointer))
+                .ok_or_else(Vec::new)
+        };
+        let mut found: Vec<Result<PathBuf, Vec<FetchError>>> =
+            pointers.iter().map(cached).collect();
         for (route, cache) in routes.iter().zip(&caches) {
             let lacking = Vec::from_iter((0..found.len()).filter(|&at| found[at].is_err()));
             if lacking.is_empty() {
@@ -111,7 +140,10 @@ impl Sources for Fetcher<'_> {
                 }
             }
         }
-        found.into_iter().map(|found| found.map_err(|errors| self.summary(errors, withheld.as_deref()))).collect()
+        found
+            .into_iter()
+            .map(|found| found.map_err(|errors| self.summary(errors, withheld.as_deref())))
+            .collect()
     }
 }
 
@@ -123,38 +155,63 @@ impl Fetcher<'_> {
             (None, Some(submodule)) => origin.locate(&submodule.urls),
             (None, None) => origin.locate(&[]),
         };
-        let location = location.map_err(|_| FetchError::permanent(".lfsconfig names no server; write an HTTPS URL"))?;
+        let location = location
+            .map_err(|_| FetchError::permanent(".lfsconfig names no server; write an HTTPS URL"))?;
         let is_server = server.url.is_some() && location.repo.is_none();
-        let url = if is_server { location.url.to_string() } else { location.usual_lfs_url() };
+        let url = if is_server {
+            location.url.to_string()
+        } else {
+            location.usual_lfs_url()
+        };
         let is_trusted = self.trusts(&location, server.url.is_some()).await?;
         let mut routes = self.routes(&location, is_trusted, Some(url)).await?;
 
         // Until a pull from a fork is merged, the objects that it adds may be in the fork alone.
-        let fork = self.pull.filter(|pull| pull.is_fork && location.repo.as_ref() == Some(self.repo.name));
-        if let Some(fork) = fork.and_then(|pull| RepoName::new(&self.repo.name.forge, &pull.head_repo)) {
+        let fork = self
+            .pull
+            .filter(|pull| pull.is_fork && location.repo.as_ref() == Some(self.repo.name));
+        if let Some(fork) =
+            fork.and_then(|pull| RepoName::new(&self.repo.name.forge, &pull.head_repo))
+        {
             let fork = origin.on_forge(fork);
-            routes.routes.extend(self.routes(&fork, false, Some(fork.usual_lfs_url())).await?.routes);
+            routes.routes.extend(
+                self.routes(&fork, false, Some(fork.usual_lfs_url()))
+                    .await?
+                    .routes,
+            );
         }
         Ok(routes)
     }
 
-    async fn routes(&self, location: &Location, is_trusted: bool, lfs: Option<String>) -> Result<Routes, FetchError> {
+    async fn routes(
+        &self,
+        location: &Location,
+        is_trusted: bool,
+        lfs: Option<String>,
+    ) -> Result<Routes, FetchError> {
         let is_lfs = lfs.is_some();
         let url = lfs.unwrap_or_else(|| location.url.to_string());
         let mut logins = Vec::new();
         let mut withheld = None;
         match &location.repo {
-            Some(repo) if is_trusted || self.author_can_read(repo).await? => logins.push(Login::Forge(repo.clone())),
+            Some(repo) if is_trusted || self.author_can_read(repo).await? => {
+                logins.push(Login::Forge(repo.clone()))
+            }
             Some(repo) => {
                 let author = self.pull.map_or("whoever added it", |pull| &pull.author);
-                withheld = Some(format!("the forge does not show that {author} can read {}", repo.path));
+                withheld = Some(format!(
+                    "the forge does not show that {author} can read {}",
+                    repo.path
+                ));
             }
             None => {}
         }
         match self.git_credential(&url) {
             Some(credential) if is_trusted => logins.push(Login::GitCredential(credential)),
             Some(_) if withheld.is_none() && logins.is_empty() => {
-                withheld = Some(format!("no `git_credential` is used for {url} until the apply branch has that URL"));
+                withheld = Some(format!(
+                    "no `git_credential` is used for {url} until the apply branch has that URL"
+                ));
             }
             _ => {}
         }
@@ -162,26 +219,57 @@ impl Fetcher<'_> {
             logins.push(Login::Anonymous);
         }
         if logins.is_empty() {
-            let cause = withheld.unwrap_or_else(|| format!("{url} is on another server, so it has to be HTTPS"));
+            let cause = withheld
+                .unwrap_or_else(|| format!("{url} is on another server, so it has to be HTTPS"));
             return Err(FetchError::permanent(cause));
         }
-        let routes = logins.into_iter().map(|login| Route { url: url.clone(), login, is_lfs }).collect();
+        let routes = logins
+            .into_iter()
+            .map(|login| Route {
+                url: url.clone(),
+                login,
+                is_lfs,
+            })
+            .collect();
         Ok(Routes { routes, withheld })
     }
 
     /// As in git, the longest URL that fits wins.
     fn git_credential(&self, url: &str) -> Option<GitRemote> {
         let url = url.to_ascii_lowercase();
-        let forms = [format!("{url}/"), format!("{}/", url.trim_end_matches(".git"))];
-        let remotes = self.repo.runner.settings.engine.git_credentials.iter().map(|credential| credential.remote());
-        let fits = |remote: &GitRemote| forms.iter().any(|form| form.starts_with(&remote.url.to_ascii_lowercase()));
+        let forms = [
+            format!("{url}/"),
+            format!("{}/", url.trim_end_matches(".git")),
+        ];
+        let remotes = self
+            .repo
+            .runner
+            .settings
+            .engine
+            .git_credentials
+            .iter()
+            .map(|credential| credential.remote());
+        let fits = |remote: &GitRemote| {
+            forms
+                .iter()
+                .any(|form| form.starts_with(&remote.url.to_ascii_lowercase()))
+        };
         remotes.filter(fits).max_by_key(|remote| remote.url.len())
     }
 
     async fn author_can_read(&self, repo: &RepoName) -> Result<bool> {
-        let Some(pull) = self.pull else { return Ok(false) };
-        let Some(repo) = self.current_name(repo).await? else { return Ok(false) };
-        Ok(unless_refused(self.repo.forge.has_access(&repo, &pull.author, Access::Read).await)? == Some(true))
+        let Some(pull) = self.pull else {
+            return Ok(false);
+        };
+        let Some(repo) = self.current_name(repo).await? else {
+            return Ok(false);
+        };
+        Ok(unless_refused(
+            self.repo
+                .forge
+                .has_access(&repo, &pull.author, Access::Read)
+                .await,
+        )? == Some(true))
     }
 
     /// A forge redirects from a repository's former name, and a token follows no redirect.
@@ -193,16 +281,26 @@ impl Fetcher<'_> {
     async fn download(&self, route: &Route) -> Result<Download, FetchError> {
         match &route.login {
             Login::Anonymous => Ok(Download::Anonymous(route.url.clone())),
-            Login::GitCredential(GitRemote { username, token, .. }) => {
-                let remote = GitRemote { url: route.url.clone(), username: username.clone(), token: token.clone() };
+            Login::GitCredential(GitRemote {
+                username, token, ..
+            }) => {
+                let remote = GitRemote {
+                    url: route.url.clone(),
+                    username: username.clone(),
+                    token: token.clone(),
+                };
                 Ok(Download::Authorized(remote))
             }
             Login::Forge(repo) => {
                 let unreadable = || {
-                    FetchError::permanent(format!("Planwire cannot read {}; give its account or App access", repo.path))
+                    FetchError::permanent(format!(
+                        "Planwire cannot read {}; give its account or App access",
+                        repo.path
+                    ))
                 };
                 let repo = self.current_name(repo).await?.ok_or_else(unreadable)?;
-                let mut remote = unless_refused(self.repo.forge.git_remote(&repo).await)?.ok_or_else(unreadable)?;
+                let mut remote = unless_refused(self.repo.forge.git_remote(&repo).await)?
+                    .ok_or_else(unreadable)?;
                 if route.is_lfs {
                     remote.url = usual_lfs_url(&remote.url);
                 }
@@ -218,30 +316,43 @@ impl Fetcher<'_> {
             Login::GitCredential(_) => "git_credential",
             Login::Anonymous => "anonymous",
         };
-        self.repo.runner.mirrors.cache(self.repo.name, &format!("{login} {}", route.url))
+        self.repo
+            .runner
+            .mirrors
+            .cache(self.repo.name, &format!("{login} {}", route.url))
     }
 
     /// The first route is the one that was meant to work, so its error is the cause.
     fn summary(&self, errors: Vec<FetchError>, withheld: Option<&str>) -> FetchError {
-        let error = errors.iter().find(|error| error.is_transient).or(errors.first());
+        let error = errors
+            .iter()
+            .find(|error| error.is_transient)
+            .or(errors.first());
         let is_transient = error.is_some_and(|error| error.is_transient);
         let said = error.map_or("", |error| &error.cause);
         let cause = match withheld {
             Some(withheld) if !is_transient => format!("{withheld}, and it is not public"),
             _ => self.repo.server.describe(&anyhow::anyhow!("{said}")),
         };
-        FetchError { cause, is_transient }
+        FetchError {
+            cause,
+            is_transient,
+        }
     }
 
     async fn trusts(&self, location: &Location, is_from_lfsconfig: bool) -> Result<bool> {
         if location.repo.as_ref() == Some(self.repo.name) {
             return Ok(true);
         }
-        Ok(match self.trust.get_or_try_init(|| self.read_trust()).await? {
-            Trust::All => true,
-            Trust::Only { lfs_servers, .. } if is_from_lfsconfig => lfs_servers.contains(location),
-            Trust::Only { submodules, .. } => submodules.contains(location),
-        })
+        Ok(
+            match self.trust.get_or_try_init(|| self.read_trust()).await? {
+                Trust::All => true,
+                Trust::Only { lfs_servers, .. } if is_from_lfsconfig => {
+                    lfs_servers.contains(location)
+                }
+                Trust::Only { submodules, .. } => submodules.contains(location),
+            },
+        )
     }
 
     async fn read_trust(&self) -> Result<Trust> {
@@ -255,19 +366,40 @@ impl Fetcher<'_> {
         if objects.contains(&tip, self.commit).await? {
             return Ok(Trust::All);
         }
-        let of_tip = Fetcher { repo: self.repo, commit: &tip, pull: None, trust: OnceCell::from(Trust::All) };
+        let of_tip = Fetcher {
+            repo: self.repo,
+            commit: &tip,
+            pull: None,
+            trust: OnceCell::from(Trust::All),
+        };
         let contents = Contents::read(objects, &tip, &of_tip).await?;
         let origin = self.origin()?;
         Ok(Trust::Only {
-            submodules: contents.submodules.iter().filter_map(|it| origin.locate(&it.urls).ok()).collect(),
-            lfs_servers: contents.lfs_urls().filter_map(|url| origin.locate_lfs(url).ok()).collect(),
+            submodules: contents
+                .submodules
+                .iter()
+                .filter_map(|it| origin.locate(&it.urls).ok())
+                .collect(),
+            lfs_servers: contents
+                .lfs_urls()
+                .filter_map(|url| origin.locate_lfs(url).ok())
+                .collect(),
         })
     }
 
     fn origin(&self) -> Result<Origin<'_>> {
         let repo = self.repo.name;
-        let forge = self.repo.runner.settings.forge(&repo.forge).context("the forge is not configured")?;
-        Ok(Origin { repo, forge_url: forge.url().parse()?, has_subgroups: forge.kind == ForgeKind::Gitlab })
+        let forge = self
+            .repo
+            .runner
+            .settings
+            .forge(&repo.forge)
+            .context("the forge is not configured")?;
+        Ok(Origin {
+            repo,
+            forge_url: forge.url().parse()?,
+            has_subgroups: forge.kind == ForgeKind::Gitlab,
+        })
     }
 }
 
@@ -275,9 +407,14 @@ impl Fetcher<'_> {
 fn unless_refused<T>(answer: RemoteResult<T>) -> Result<Option<T>> {
     match answer {
         Ok(answer) => Ok(Some(answer)),
-        Err(error @ (RemoteError::RateLimited(_) | RemoteError::Unavailable(_))) => Err(error.into()),
-        Err(RemoteError::NotFound(_) | RemoteError::Denied(_) | RemoteError::Invalid(_) | RemoteError::Declined(_)) => {
-            Ok(None)
+        Err(error @ (RemoteError::RateLimited(_) | RemoteError::Unavailable(_))) => {
+            Err(error.into())
         }
+        Err(
+            RemoteError::NotFound(_)
+            | RemoteError::Denied(_)
+            | RemoteError::Invalid(_)
+            | RemoteError::Declined(_),
+        ) => Ok(None),
     }
 }

@@ -17,8 +17,14 @@ pub struct RunFolders {
 impl RunFolders {
     /// Deletes what a killed server has left, except where an apply may have started, as that may still be running.
     pub fn open(data_dir: &DataDir, reserve_mib: usize) -> Result<Self> {
-        let folders = Self { plans: data_dir.plans(), applies: data_dir.applies(), reserve_mib };
-        let unarmed = list(&folders.applies)?.into_iter().filter(|folder| !ApplyFolder(folder).was_armed());
+        let folders = Self {
+            plans: data_dir.plans(),
+            applies: data_dir.applies(),
+            reserve_mib,
+        };
+        let unarmed = list(&folders.applies)?
+            .into_iter()
+            .filter(|folder| !ApplyFolder(folder).was_armed());
         for folder in list(&folders.plans)?.into_iter().chain(unarmed) {
             RunFolder::remove(&folder);
         }
@@ -35,18 +41,27 @@ impl RunFolders {
 
     /// Lists the folders for which an attempt may have been recorded.
     pub fn armed(&self) -> Result<Vec<PathBuf>> {
-        Ok(list(&self.applies)?.into_iter().filter(|folder| ApplyFolder(folder).was_armed()).collect())
+        Ok(list(&self.applies)?
+            .into_iter()
+            .filter(|folder| ApplyFolder(folder).was_armed())
+            .collect())
     }
 
     fn create_in(&self, parent: &Path) -> Result<RunFolder> {
         let parent = parent.canonicalize()?;
         // An engine that fills the disk can lose its state, and the database would have no room to say so.
         let has_room = free_mib(&parent)?.is_none_or(|free| free >= self.reserve_mib as u64);
-        ensure!(has_room, "the server's disk is full: `data_dir` has less than {} MiB free", self.reserve_mib);
+        ensure!(
+            has_room,
+            "the server's disk is full: `data_dir` has less than {} MiB free",
+            self.reserve_mib
+        );
         RunFolder::create_in(&parent)
     }
 }
 
 fn list(parent: &Path) -> Result<Vec<PathBuf>> {
-    std::fs::read_dir(parent.canonicalize()?)?.map(|entry| Ok(entry?.path())).collect()
+    std::fs::read_dir(parent.canonicalize()?)?
+        .map(|entry| Ok(entry?.path()))
+        .collect()
 }

@@ -44,7 +44,12 @@ impl HeldPlans {
     pub fn keep(&self, repo: &RepoName, plan: PlanId, fresh: FreshPlan) {
         fresh.workdir.folder.end_processes();
         let mut all = self.0.lock();
-        all.push(Held { repo: repo.clone(), plan, since: Instant::now(), fresh });
+        all.push(Held {
+            repo: repo.clone(),
+            plan,
+            since: Instant::now(),
+            fresh,
+        });
         if all.len() > MAX_PLANS {
             // Its checkout takes a while to delete, and the caller has the repository locked.
             let oldest = all.remove(0);
@@ -53,8 +58,15 @@ impl HeldPlans {
     }
 
     pub fn take(&self, plan: &PlanId) -> Option<FreshPlan> {
-        let held = self.0.lock().extract_if(.., |held| held.plan == *plan).next()?;
-        (held.since.elapsed() < LIFETIME).then_some(FreshPlan { was_held: true, ..held.fresh })
+        let held = self
+            .0
+            .lock()
+            .extract_if(.., |held| held.plan == *plan)
+            .next()?;
+        (held.since.elapsed() < LIFETIME).then_some(FreshPlan {
+            was_held: true,
+            ..held.fresh
+        })
     }
 
     pub fn has_any_of(&self, repo: &RepoName) -> bool {
@@ -62,9 +74,15 @@ impl HeldPlans {
     }
 
     /// Gives up the repository's plans that are too old or not `wanted`, at once. The future deletes their files.
-    pub fn retain(&self, repo: &RepoName, wanted: &[&PlanId]) -> impl Future<Output = Result<()>> + use<> {
-        let is_unwanted =
-            |held: &mut Held| held.repo == *repo && (held.since.elapsed() >= LIFETIME || !wanted.contains(&&held.plan));
+    pub fn retain(
+        &self,
+        repo: &RepoName,
+        wanted: &[&PlanId],
+    ) -> impl Future<Output = Result<()>> + use<> {
+        let is_unwanted = |held: &mut Held| {
+            held.repo == *repo
+                && (held.since.elapsed() >= LIFETIME || !wanted.contains(&&held.plan))
+        };
         let unwanted: Vec<Held> = self.0.lock().extract_if(.., is_unwanted).collect();
         async move { Ok(tokio::task::spawn_blocking(|| drop(unwanted)).await?) }
     }

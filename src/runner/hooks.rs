@@ -30,7 +30,10 @@ impl RepoRunner<'_> {
         if calls.is_empty() {
             return Ok(Ok(Generated::new()));
         }
-        let wanted = manifest_names(self.config.atlantis_file.as_deref()).into_iter().map(str::to_owned).collect();
+        let wanted = manifest_names(self.config.atlantis_file.as_deref())
+            .into_iter()
+            .map(str::to_owned)
+            .collect();
         let ran = run_hooks(self.hook_env(workdir), calls, wanted, self.cancel.clone()).await;
         ensure!(!self.cancel.is_cancelled(), "the run was cancelled");
         Ok(ran.map_err(ManifestError::Hook))
@@ -47,12 +50,27 @@ impl RepoRunner<'_> {
             Purpose::Speculative => PLAN,
             Purpose::ForApply => APPLY,
         };
-        let calls = calls(&self.config.after, &[command], run_context, Some(has_errors));
+        let calls = calls(
+            &self.config.after,
+            &[command],
+            run_context,
+            Some(has_errors),
+        );
         if calls.is_empty() {
             return Ok(None);
         }
-        let failure = run_hooks(self.hook_env(workdir), calls, Vec::new(), self.cancel.clone()).await.err();
-        ensure!(failure.is_none() || !self.cancel.is_cancelled(), "the server is stopping");
+        let failure = run_hooks(
+            self.hook_env(workdir),
+            calls,
+            Vec::new(),
+            self.cancel.clone(),
+        )
+        .await
+        .err();
+        ensure!(
+            failure.is_none() || !self.cancel.is_cancelled(),
+            "the server is stopping"
+        );
         Ok(failure)
     }
 
@@ -60,18 +78,34 @@ impl RepoRunner<'_> {
         // A hook is for no one project, so it gets what `plan_env` has for the root of the repository.
         let environment = self.plan_environment(&ProjectKey::in_default_workspace("."));
         let limits = self.limits_in_checkout(&environment);
-        CommandEnv { dir: workdir.checkout(), folder: workdir.folder.path().to_owned(), environment, limits }
+        CommandEnv {
+            dir: workdir.checkout(),
+            folder: workdir.folder.path().to_owned(),
+            environment,
+            limits,
+        }
     }
 }
 
 /// Those that are for one of `commands`. Each is told the first that it is for.
-fn calls(hooks: &[Hook], commands: &[&str], run_context: &RunContext, has_errors: Option<bool>) -> Vec<HookCall> {
+fn calls(
+    hooks: &[Hook],
+    commands: &[&str],
+    run_context: &RunContext,
+    has_errors: Option<bool>,
+) -> Vec<HookCall> {
     let call = |(hook, number): (&Hook, usize)| {
         let command = commands.iter().find(|command| hook.is_for(command))?;
         let mut variables = run_context.variables();
         variables.insert("COMMAND_NAME".to_owned(), command.to_string());
-        variables.extend(has_errors.map(|has_errors| ("COMMAND_HAS_ERRORS".to_owned(), has_errors.to_string())));
-        Some(HookCall { name: hook.name(number), script: hook.script.clone(), variables })
+        variables.extend(
+            has_errors.map(|has_errors| ("COMMAND_HAS_ERRORS".to_owned(), has_errors.to_string())),
+        );
+        Some(HookCall {
+            name: hook.name(number),
+            script: hook.script.clone(),
+            variables,
+        })
     };
     hooks.iter().zip(1..).filter_map(call).collect()
 }

@@ -16,7 +16,12 @@ pub struct Log<'a> {
 
 impl<'a> Log<'a> {
     pub(super) fn new(server: &'a dyn Server, run: RunRef, project: ProjectKey) -> Self {
-        Self { server, run, project, saved: Mutex::default() }
+        Self {
+            server,
+            run,
+            project,
+            saved: Mutex::default(),
+        }
     }
 
     /// Saves the text if it is new. A log is a convenience, so a run goes on without one.
@@ -26,7 +31,10 @@ impl<'a> Log<'a> {
         }
         match self.server.save_log(&self.run, &self.project, &text).await {
             Ok(()) => *self.saved.lock() = text,
-            Err(error) => tracing::debug!(error = self.server.describe(&error), "cannot store an engine's progress"),
+            Err(error) => tracing::debug!(
+                error = self.server.describe(&error),
+                "cannot store an engine's progress"
+            ),
         }
     }
 }

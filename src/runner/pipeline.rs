@@ -20,7 +20,8 @@ use crate::domain::plan::{PlanKey, ServerVariables};
 use crate::domain::project::volatile::VolatilePath;
 use crate::engine;
 use crate::engine::{
-    CommandEnv, CustomWorkflow, Engines, Environment, LastInits, Planned, Planner, Progress, Providers, RunLimits,
+    CommandEnv, CustomWorkflow, Engines, Environment, LastInits, Planned, Planner, Progress,
+    Providers, RunLimits,
 };
 
 /// The programs and caches that all plans share.
@@ -116,7 +117,8 @@ impl Pipeline {
         };
         let mut planned = watching(planner.plan(&request.project), save_log).await;
         if request.run.is_some() && !cancel.is_cancelled() {
-            self.run_times.observe("plan", planned.saved.is_none(), began.elapsed());
+            self.run_times
+                .observe("plan", planned.saved.is_none(), began.elapsed());
         }
         save_log().await;
         if let Some(checks) = &setup.policies {
@@ -137,7 +139,10 @@ impl Pipeline {
             engines: self.engines.clone(),
             terragrunt: self.terragrunt.clone(),
             providers: self.providers.clone(),
-            last_init: request.reuses_init_of.as_ref().map(|pull| self.last_inits.of(pull, &request.project.key)),
+            last_init: request
+                .reuses_init_of
+                .as_ref()
+                .map(|pull| self.last_inits.of(pull, &request.project.key)),
             purpose: request.run_context.purpose,
             args: request.run_context.args.clone(),
             checkout: workdir.checkout(),
@@ -161,7 +166,9 @@ impl Pipeline {
         planned: &mut Planned,
         cancel: &CancellationToken,
     ) -> Result<()> {
-        let Some(saved) = &mut planned.saved else { return Ok(()) };
+        let Some(saved) = &mut planned.saved else {
+            return Ok(());
+        };
         for policy in &checks.policies {
             let folder = checks.folders.create_for_plan()?;
             let site = CommandEnv {
@@ -170,7 +177,9 @@ impl Pipeline {
                 environment: checks.environment.clone(),
                 limits: checks.limits.clone(),
             };
-            let finding = engine::check_policy(site, self.conftest.clone(), policy, saved, cancel.clone()).await;
+            let finding =
+                engine::check_policy(site, self.conftest.clone(), policy, saved, cancel.clone())
+                    .await;
             planned.outcome.report.findings.push(finding);
         }
         saved.drop_json();

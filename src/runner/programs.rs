@@ -16,13 +16,23 @@ pub struct Programs {
 impl Programs {
     pub fn find(settings: &Settings) -> Result<Self> {
         let named = &settings.engine;
-        let terragrunt = named.terragrunt.as_deref().map(|binary| engine::find_terragrunt(Some(binary)));
+        let terragrunt = named
+            .terragrunt
+            .as_deref()
+            .map(|binary| engine::find_terragrunt(Some(binary)));
         let has_policies = settings.repos.iter().any(|repo| !repo.policies.is_empty());
         let conftest = has_policies.then(|| engine::find_conftest(named.conftest.as_deref()));
         Ok(Self {
-            engine: named.binary.as_deref().map(engine::find_configured).transpose().context("engine.binary")?,
+            engine: named
+                .binary
+                .as_deref()
+                .map(engine::find_configured)
+                .transpose()
+                .context("engine.binary")?,
             terragrunt: terragrunt.transpose().context("engine.terragrunt")?,
-            conftest: conftest.transpose().context("engine.conftest, which checks the policies")?,
+            conftest: conftest
+                .transpose()
+                .context("engine.conftest, which checks the policies")?,
         })
     }
 }

@@ -35,7 +35,10 @@ pub struct PlanRequest {
 
 impl Source {
     pub fn commit(commit: &CommitId) -> Self {
-        Self { base: commit.clone(), head: None }
+        Self {
+            base: commit.clone(),
+            head: None,
+        }
     }
 }
 

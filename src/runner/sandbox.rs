@@ -10,14 +10,37 @@ use crate::data_dir::DataDir;
 use crate::engine::{Environment, RunLimits, Sandbox};
 
 /// Those that stand around every run. `None` if the engine is not confined.
-pub fn configure(settings: &Settings, variables: &Variables, data_dir: &DataDir) -> Result<Option<Sandbox>> {
-    let hidden = settings.private_files().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
-    let programs = settings.engine.binary.iter().chain(&settings.engine.terragrunt).chain(&settings.engine.conftest);
-    let policies = settings.repos.iter().flat_map(|repo| &repo.policies).map(|policy| &policy.path);
-    let home = variables.get("HOME").and_then(|home| Path::new(home).canonicalize().ok());
+pub fn configure(
+    settings: &Settings,
+    variables: &Variables,
+    data_dir: &DataDir,
+) -> Result<Option<Sandbox>> {
+    let hidden = settings
+        .private_files()
+        .map(std::path::absolute)
+        .collect::<Result<Vec<_>, _>>()?;
+    let programs = settings
+        .engine
+        .binary
+        .iter()
+        .chain(&settings.engine.terragrunt)
+        .chain(&settings.engine.conftest);
+    let policies = settings
+        .repos
+        .iter()
+        .flat_map(|repo| &repo.policies)
+        .map(|policy| &policy.path);
+    let home = variables
+        .get("HOME")
+        .and_then(|home| Path::new(home).canonicalize().ok());
     // A trial has a folder of its own, and the server's is hidden from it too.
-    let root = settings.data_dir.canonicalize().unwrap_or_else(|_| data_dir.root().to_owned());
-    let in_home = home.filter(|home| home.starts_with(&root)).map_or(Vec::new(), |home| dot_files(&home));
+    let root = settings
+        .data_dir
+        .canonicalize()
+        .unwrap_or_else(|_| data_dir.root().to_owned());
+    let in_home = home
+        .filter(|home| home.starts_with(&root))
+        .map_or(Vec::new(), |home| dot_files(&home));
     let sandbox = Sandbox {
         hidden: [hidden, data_dir.private_paths(), vec![root]].concat(),
         readable: programs.chain(policies).cloned().chain(in_home).collect(),
@@ -29,20 +52,35 @@ pub fn configure(settings: &Settings, variables: &Variables, data_dir: &DataDir)
 /// A service's home is often its data folder, and has its cloud credentials in it.
 fn dot_files(home: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(home).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".")).map(|entry| entry.path()).collect()
+    entries
+        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"."))
+        .map(|entry| entry.path())
+        .collect()
 }
 
 /// The files of credentials that any `apply_env` names. A run reads only those that its own environment does.
 fn apply_files(settings: &Settings) -> BTreeSet<PathBuf> {
     let tables = settings.repos.iter().flat_map(|repo| repo.apply_tables());
-    tables.flat_map(|table| Environment::for_person(&Variables::new()).with(table).credential_files()).collect()
+    tables
+        .flat_map(|table| {
+            Environment::for_person(&Variables::new())
+                .with(table)
+                .credential_files()
+        })
+        .collect()
 }
 
 /// A run reads only those files of `apply_env` that its own environment names.
 pub fn run_limits(settings: &Settings, sandbox: Option<Sandbox>, own: &Environment) -> RunLimits {
     let sandbox = sandbox.map(|mut sandbox| {
-        sandbox.hidden.extend(&apply_files(settings) - &own.credential_files());
+        sandbox
+            .hidden
+            .extend(&apply_files(settings) - &own.credential_files());
         sandbox
     });
-    RunLimits { sandbox, plan_time: settings.limits.plan_time.0, most_output: settings.limits.engine_output_bytes() }
+    RunLimits {
+        sandbox,
+        plan_time: settings.limits.plan_time.0,
+        most_output: settings.limits.engine_output_bytes(),
+    }
 }

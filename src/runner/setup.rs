@@ -22,7 +22,10 @@ use crate::engine::{CustomWorkflow, Environment, Planned, RunLimits};
 impl<'a> RepoRunner<'a> {
     /// Plans a project of this repository.
     pub async fn plan(self, workdir: &Workdir, request: &PlanRequest) -> Result<Planned> {
-        self.runner.pipeline.plan(workdir, request, &self.setup(request), self.cancel).await
+        self.runner
+            .pipeline
+            .plan(workdir, request, &self.setup(request), self.cancel)
+            .await
     }
 
     pub(super) fn setup(self, request: &PlanRequest) -> ProjectSetup<'a> {
@@ -33,7 +36,9 @@ impl<'a> RepoRunner<'a> {
             variables: request.run_context.variables(),
             allows_unchecked_apply: self.config.allow_unchecked_apply,
         };
-        let workflow = self.config.workflow_for(&request.project, &settings.workflows);
+        let workflow = self
+            .config
+            .workflow_for(&request.project, &settings.workflows);
         let environment = match request.run_context.purpose {
             Purpose::Speculative => self.plan_environment(key),
             Purpose::ForApply => self.apply_environment(key),
@@ -69,25 +74,36 @@ impl<'a> RepoRunner<'a> {
     }
 
     fn apply_environment(self, project: &ProjectKey) -> Environment {
-        self.runner.environment.with(&self.config.apply_env(project))
+        self.runner
+            .environment
+            .with(&self.config.apply_env(project))
     }
 
     fn limits(self, environment: &Environment) -> RunLimits {
-        sandbox::run_limits(&self.runner.settings, self.runner.sandbox.clone(), environment)
+        sandbox::run_limits(
+            &self.runner.settings,
+            self.runner.sandbox.clone(),
+            environment,
+        )
     }
 
     pub(super) fn limits_in_checkout(self, environment: &Environment) -> RunLimits {
         let mut limits = self.limits(environment);
         if let Some(sandbox) = &mut limits.sandbox {
             // The checkout borrows the mirror's objects, and modules and hooks run git in it.
-            sandbox.readable.extend([self.mirror().objects.folder(), self.runner.providers.folder().to_owned()]);
+            sandbox.readable.extend([
+                self.mirror().objects.folder(),
+                self.runner.providers.folder().to_owned(),
+            ]);
         }
         limits
     }
 
     /// Whether the sandbox lets a project's engine write to `path`.
     pub fn may_write(self, project: &ProjectKey, path: &Path) -> bool {
-        self.limits_in_checkout(&self.plan_environment(project)).sandbox.is_none_or(|sandbox| sandbox.lets_write(path))
+        self.limits_in_checkout(&self.plan_environment(project))
+            .sandbox
+            .is_none_or(|sandbox| sandbox.lets_write(path))
     }
 
     /// Returns a digest that two projects share only if their plans get the same variables.
@@ -97,7 +113,9 @@ impl<'a> RepoRunner<'a> {
 
     /// Returns a digest of all that decides what a plan of the project can reach.
     pub(super) fn credentials_digest(self, project: &Project) -> String {
-        let workflow = self.config.workflow_for(project, &self.runner.settings.workflows);
+        let workflow = self
+            .config
+            .workflow_for(project, &self.runner.settings.workflows);
         self.digest(workflow, &self.plan_environment(&project.key))
     }
 
@@ -105,10 +123,17 @@ impl<'a> RepoRunner<'a> {
     pub fn tools_fingerprint(self) -> String {
         let pipeline = &self.runner.pipeline;
         let mut fingerprint = pipeline.engines.stamp();
-        fingerprint +=
-            &engine::fingerprint_of_installed([&pipeline.terragrunt, &pipeline.conftest].into_iter().flatten());
+        fingerprint += &engine::fingerprint_of_installed(
+            [&pipeline.terragrunt, &pipeline.conftest]
+                .into_iter()
+                .flatten(),
+        );
         for policy in &self.config.policies {
-            fingerprint += &format!("{:?}{}", policy.identity(), engine::fingerprint_of_policy(&policy.path));
+            fingerprint += &format!(
+                "{:?}{}",
+                policy.identity(),
+                engine::fingerprint_of_policy(&policy.path)
+            );
         }
         fingerprint
     }
@@ -116,13 +141,22 @@ impl<'a> RepoRunner<'a> {
     /// Returns a digest of all that a pull's plan of the project is made from.
     pub fn inputs_digest(self, project: &Project, files: &str, tools: &str) -> String {
         let for_applies = self.digest((), &self.apply_environment(&project.key));
-        let inputs = (env!("CARGO_PKG_VERSION"), files, tools, for_applies, self.config.volatile(project));
+        let inputs = (
+            env!("CARGO_PKG_VERSION"),
+            files,
+            tools,
+            for_applies,
+            self.config.volatile(project),
+        );
         self.digest(inputs, &self.plan_environment(&project.key))
     }
 
     /// Hashes under the plan key, as the environment has secrets.
     fn digest(self, facts: impl Debug, environment: &Environment) -> String {
-        self.runner.keys.current.hash(&format!("{facts:?}{:?}", Vec::from_iter(environment.variables())))
+        self.runner.keys.current.hash(&format!(
+            "{facts:?}{:?}",
+            Vec::from_iter(environment.variables())
+        ))
     }
 }
 

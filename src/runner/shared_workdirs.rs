@@ -33,11 +33,20 @@ impl SharedWorkdirs<'_> {
     pub fn share_out(&self, first: &SharedWorkdir, projects: &[&ProjectKey]) -> Vec<SharedWorkdir> {
         // The hooks that follow a plan run in the first, with the `plan_env` of the repository's root.
         let root = ProjectKey::in_default_workspace(".");
-        let owner = projects.first().copied().filter(|_| self.runner.config.after.is_empty()).unwrap_or(&root);
+        let owner = projects
+            .first()
+            .copied()
+            .filter(|_| self.runner.config.after.is_empty())
+            .unwrap_or(&root);
         let mut workdirs = HashMap::from([(self.runner.plan_env_digest(owner), first.clone())]);
         projects
             .iter()
-            .map(|project| workdirs.entry(self.runner.plan_env_digest(project)).or_default().clone())
+            .map(|project| {
+                workdirs
+                    .entry(self.runner.plan_env_digest(project))
+                    .or_default()
+                    .clone()
+            })
             .collect()
     }
 
@@ -47,12 +56,17 @@ impl SharedWorkdirs<'_> {
 
     async fn check_out(&self) -> Result<Workdir> {
         let clean = self.runner.check_out_cleanly(self.source).await?;
-        let (workdir, contents) = self.runner.complete(clean, self.run_context.pull.as_ref()).await?;
+        let (workdir, contents) = self
+            .runner
+            .complete(clean, self.run_context.pull.as_ref())
+            .await?;
         let is_new = |now: &&Missing| self.missing.iter().all(|known| known.path != now.path);
         if let Some(missing) = contents.missing.iter().find(is_new) {
             bail!("{missing}");
         }
-        self.runner.run_before_hooks(&workdir, self.run_context).await??;
+        self.runner
+            .run_before_hooks(&workdir, self.run_context)
+            .await??;
         Ok(workdir)
     }
 }

@@ -29,7 +29,11 @@ pub struct Slot<'a> {
 
 impl Slots {
     pub fn new(most: NonZeroUsize) -> Self {
-        Self { most, line: Mutex::default(), moved: Notify::new() }
+        Self {
+            most,
+            line: Mutex::default(),
+            moved: Notify::new(),
+        }
     }
 
     pub fn capacity(&self) -> NonZeroUsize {
@@ -42,13 +46,22 @@ impl Slots {
         let ticket = line.tickets;
         line.waiting.push((ticket, turn));
         self.hand_out(&mut line);
-        Slot { slots: self, ticket }
+        Slot {
+            slots: self,
+            ticket,
+        }
     }
 
     fn hand_out(&self, line: &mut WaitList) {
         while line.running.len() < self.most.get() {
-            let owners: Vec<String> = line.running.iter().map(|(_, owner)| owner.clone()).collect();
-            let Some(at) = next(line.waiting.iter().map(|(_, turn)| turn), &owners) else { return };
+            let owners: Vec<String> = line
+                .running
+                .iter()
+                .map(|(_, owner)| owner.clone())
+                .collect();
+            let Some(at) = next(line.waiting.iter().map(|(_, turn)| turn), &owners) else {
+                return;
+            };
             let (ticket, turn) = line.waiting.remove(at);
             line.running.push((ticket, turn.owner));
             self.moved.notify_waiters();
@@ -58,7 +71,12 @@ impl Slots {
 
 impl Slot<'_> {
     pub fn is_granted(&self) -> bool {
-        self.slots.line.lock().running.iter().any(|(ticket, _)| *ticket == self.ticket)
+        self.slots
+            .line
+            .lock()
+            .running
+            .iter()
+            .any(|(ticket, _)| *ticket == self.ticket)
     }
 
     pub async fn until_granted(&self) {

@@ -8,14 +8,21 @@ use tokio_util::sync::CancellationToken;
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Runs `check` again and again until `work` ends. A check that has begun is never cut short, as it holds a transaction.
-pub async fn watching<T, Check: Future>(work: impl Future<Output = T>, check: impl Fn() -> Check) -> T {
+pub async fn watching<T, Check: Future>(
+    work: impl Future<Output = T>,
+    check: impl Fn() -> Check,
+) -> T {
     let ended = CancellationToken::new();
     let work = async {
         let _signal = ended.drop_guard_ref();
         work.await
     };
     let checks = async {
-        while ended.run_until_cancelled(tokio::time::sleep(CHECK_INTERVAL)).await.is_some() {
+        while ended
+            .run_until_cancelled(tokio::time::sleep(CHECK_INTERVAL))
+            .await
+            .is_some()
+        {
             check().await;
         }
     };

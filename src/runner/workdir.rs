@@ -30,7 +30,11 @@ pub struct Conflicts(pub Vec<String>);
 
 impl CleanWorkdir {
     /// Checks `source` out in a new folder below `parent`.
-    pub async fn below(parent: &Path, objects: &Objects, source: &Source) -> Result<Result<Self, Conflicts>> {
+    pub async fn below(
+        parent: &Path,
+        objects: &Objects,
+        source: &Source,
+    ) -> Result<Result<Self, Conflicts>> {
         Self::create(RunFolder::create_in(parent)?, objects, source).await
     }
 
@@ -45,7 +49,11 @@ impl CleanWorkdir {
             None => Merged::Cleanly(source.base.clone()),
         };
         Ok(match merged {
-            Merged::Cleanly(commit) => Ok(Self { folder, checkout, commit }),
+            Merged::Cleanly(commit) => Ok(Self {
+                folder,
+                checkout,
+                commit,
+            }),
             Merged::Conflicts(files) => Err(Conflicts(files)),
         })
     }
@@ -53,7 +61,12 @@ impl CleanWorkdir {
     /// Adds the submodules and LFS files, and ends the time in which git may be run.
     pub async fn complete(self, sources: &dyn Sources) -> Result<(Workdir, Contents)> {
         let contents = self.checkout.complete(&self.commit, sources).await?;
-        Ok((Workdir { folder: self.folder }, contents))
+        Ok((
+            Workdir {
+                folder: self.folder,
+            },
+            contents,
+        ))
     }
 }
 

@@ -28,37 +28,70 @@ struct Root {
 
 impl RepoRunner<'_> {
     /// It passes over the roots that the tree's outlook has an answer for already.
-    pub(super) async fn with_workspaces(self, tree: Tree, run_context: &RunContext, afresh: Relist) -> Result<Tree> {
+    pub(super) async fn with_workspaces(
+        self,
+        tree: Tree,
+        run_context: &RunContext,
+        afresh: Relist,
+    ) -> Result<Tree> {
         let (mut tree, mut roots) = spawn_blocking(move || {
             let roots = roots_of(&tree, afresh);
             (tree, roots)
         })
         .await?;
         // Only its steps know how a workflow reaches the backend, and which workspace it selects.
-        roots.retain(|root| self.config.workflow_for(&root.project, &self.runner.settings.workflows) == Ok(None));
+        roots.retain(|root| {
+            self.config
+                .workflow_for(&root.project, &self.runner.settings.workflows)
+                == Ok(None)
+        });
         let listings = Vec::from_iter(roots.into_iter().map(|root| self.list(root, run_context)));
-        let listings: Vec<_> = stream::iter(listings).buffered(self.runner.parallelism().get()).try_collect().await?;
+        let listings: Vec<_> = stream::iter(listings)
+            .buffered(self.runner.parallelism().get())
+            .try_collect()
+            .await?;
         tree.options.workspaces.extend(listings);
         Ok(tree)
     }
 
-    async fn list(self, root: Root, run_context: &RunContext) -> Result<(String, Result<Workspaces, String>)> {
-        let Root { project, files, is_asked_afresh } = root;
+    async fn list(
+        self,
+        root: Root,
+        run_context: &RunContext,
+    ) -> Result<(String, Result<Workspaces, String>)> {
+        let Root {
+            project,
+            files,
+            is_asked_afresh,
+        } = root;
         let cache = &self.runner.discovered;
-        let digest =
-            self.runner.keys.current.hash(&format!("{} {project:?} {files:?}", self.credentials_digest(&project)));
+        let digest = self.runner.keys.current.hash(&format!(
+            "{} {project:?} {files:?}",
+            self.credentials_digest(&project)
+        ));
         if !is_asked_afresh && let Some(workspaces) = cache.workspaces(&digest) {
             return Ok((project.key.dir, Ok(workspaces)));
         }
 
-        let workdir = Workdir { folder: self.runner.folders.create_for_plan()? };
+        let workdir = Workdir {
+            folder: self.runner.folders.create_for_plan()?,
+        };
         for (path, contents) in files {
             let file = workdir.checkout().join(path);
             tokio::fs::create_dir_all(file.parent().unwrap_or(&file)).await?;
             tokio::fs::write(file, contents).await?;
         }
-        let request = PlanRequest::new(&project, &RunContext { purpose: Purpose::Speculative, ..run_context.clone() });
-        let planner = self.runner.pipeline.planner(&workdir, &request, &self.setup(&request), self.cancel);
+        let request = PlanRequest::new(
+            &project,
+            &RunContext {
+                purpose: Purpose::Speculative,
+                ..run_context.clone()
+            },
+        );
+        let planner =
+            self.runner
+                .pipeline
+                .planner(&workdir, &request, &self.setup(&request), self.cancel);
         let listed = planner.workspaces(&project).await;
         ensure!(!self.cancel.is_cancelled(), "the run was cancelled");
         cache.set_workspaces(digest, listed.clone().ok());
@@ -73,7 +106,11 @@ fn roots_of(tree: &Tree, afresh: Relist) -> Vec<Root> {
         Relist::In(dir) => [dir].into(),
         Relist::AffectedBy(changed) if !projects.is_empty() => {
             let affected = Catalog::discover(tree).map(|catalog| catalog.affected_by(&changed));
-            affected.into_iter().flatten().map(|(project, _)| project.key.dir).collect()
+            affected
+                .into_iter()
+                .flatten()
+                .map(|(project, _)| project.key.dir)
+                .collect()
         }
         Relist::AffectedBy(_) | Relist::None => BTreeSet::new(),
     };

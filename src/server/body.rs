@@ -20,7 +20,12 @@ pub struct Received {
 
 pub async fn receive(body: Body, most: usize) -> Result<Received, (StatusCode, String)> {
     let refuse = |status, why: &str| (status, format!("{why}\n"));
-    let too_large = || refuse(StatusCode::PAYLOAD_TOO_LARGE, &format!("the body is over {} MiB", most >> 20));
+    let too_large = || {
+        refuse(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            &format!("the body is over {} MiB", most >> 20),
+        )
+    };
     let reading = async {
         let busy = |_| refuse(StatusCode::SERVICE_UNAVAILABLE, "too busy; send it again");
         let take = |bytes: usize| BYTES_IN_FLIGHT.try_acquire_many(bytes as u32).map_err(busy);
@@ -37,8 +42,18 @@ pub async fn receive(body: Body, most: usize) -> Result<Received, (StatusCode, S
                 share.merge(take(chunk.len())?);
             }
         }
-        Ok(Received { bytes, _share: share })
+        Ok(Received {
+            bytes,
+            _share: share,
+        })
     };
-    let late = |_| Err(refuse(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive"));
-    tokio::time::timeout(TIMEOUT, reading).await.unwrap_or_else(late)
+    let late = |_| {
+        Err(refuse(
+            StatusCode::REQUEST_TIMEOUT,
+            "the body took too long to arrive",
+        ))
+    };
+    tokio::time::timeout(TIMEOUT, reading)
+        .await
+        .unwrap_or_else(late)
 }

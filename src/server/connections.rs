@@ -30,8 +30,9 @@ struct Connection {
 
 /// At the limit, the stalest connection makes way. Refusing the new one would let silent ones shut every webhook out.
 pub async fn serve(mut listener: TcpListener, router: Router) -> ! {
-    let most =
-        getrlimit(Resource::Nofile).current.map_or(MAX_CONNECTIONS, |files| (files / 4).min(MAX_CONNECTIONS)) as usize;
+    let most = getrlimit(Resource::Nofile)
+        .current
+        .map_or(MAX_CONNECTIONS, |files| (files / 4).min(MAX_CONNECTIONS)) as usize;
     let mut open: Vec<Connection> = Vec::new();
     loop {
         let (stream, _) = Listener::accept(&mut listener).await;
@@ -49,11 +50,17 @@ impl Connection {
     fn open(stream: TcpStream, router: Router) -> Self {
         let last_request = Arc::new(Mutex::new(None));
         let task = tokio::spawn(answer_requests(stream, router, last_request.clone()));
-        Self { opened_at: Instant::now(), last_request, task }
+        Self {
+            opened_at: Instant::now(),
+            last_request,
+            task,
+        }
     }
 
     fn of_use_until(&self) -> Instant {
-        self.last_request.lock().map_or(self.opened_at, |at| at + ANSWER)
+        self.last_request
+            .lock()
+            .map_or(self.opened_at, |at| at + ANSWER)
     }
 
     /// Returns once its file is free.
@@ -63,15 +70,22 @@ impl Connection {
     }
 }
 
-async fn answer_requests(stream: TcpStream, router: Router, last_request: Arc<Mutex<Option<Instant>>>) {
+async fn answer_requests(
+    stream: TcpStream,
+    router: Router,
+    last_request: Arc<Mutex<Option<Instant>>>,
+) {
     let service = service_fn(|request| {
         *last_request.lock() = Some(Instant::now());
         router.clone().call(request)
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(NEXT_REQUEST);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(NEXT_REQUEST);
     let mut serving = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
-    let is_open = tokio::time::timeout(FIRST_REQUEST, &mut serving).await.is_err();
+    let is_open = tokio::time::timeout(FIRST_REQUEST, &mut serving)
+        .await
+        .is_err();
     if is_open && last_request.lock().is_some() {
         // Whatever went wrong was the client's doing.
         let _ = serving.await;

@@ -22,7 +22,10 @@ const TIMEOUT: Duration = Duration::from_secs(4);
 
 pub fn router(app: Arc<App>) -> Router {
     Router::new()
-        .route("/webhooks/{forge}", post(webhook).layer(Extension(Inbox::open(app.clone()))))
+        .route(
+            "/webhooks/{forge}",
+            post(webhook).layer(Extension(Inbox::open(app.clone()))),
+        )
         .merge(super::slack::routes())
         .merge(super::pages::routes())
         .with_state(app)
@@ -37,15 +40,27 @@ async fn webhook(
     body: Body,
 ) -> (StatusCode, String) {
     let answer = |status, text: &str| (status, format!("{text}\n"));
-    let Some(forge) = app.forges.get(&name) else { return answer(StatusCode::NOT_FOUND, "no [[forge]] has this name") };
+    let Some(forge) = app.forges.get(&name) else {
+        return answer(StatusCode::NOT_FOUND, "no [[forge]] has this name");
+    };
     let body = match body::receive(body, MAX_WEBHOOK_SIZE).await {
         Ok(body) => body,
         Err(refusal) => return refusal,
     };
     let delivery = match forge.read_webhook(&headers, &body.bytes) {
         Ok(Some(delivery)) if app.settings.repo(delivery.event.repo()).is_some() => delivery,
-        Ok(Some(_)) => return answer(StatusCode::OK, "ignored: no [[repo]] matches this repository"),
-        Ok(None) => return answer(StatusCode::OK, "ignored: Planwire has no use for this event"),
+        Ok(Some(_)) => {
+            return answer(
+                StatusCode::OK,
+                "ignored: no [[repo]] matches this repository",
+            );
+        }
+        Ok(None) => {
+            return answer(
+                StatusCode::OK,
+                "ignored: Planwire has no use for this event",
+            );
+        }
         Err(rejection) => {
             tracing::warn!(forge = name, "refused a webhook: {rejection}");
             let status = match rejection {
@@ -57,13 +72,18 @@ async fn webhook(
             return answer(status, &rejection.to_string());
         }
     };
-    let stored = tokio::time::timeout(TIMEOUT, inbox.accept(delivery)).await.ok();
+    let stored = tokio::time::timeout(TIMEOUT, inbox.accept(delivery))
+        .await
+        .ok();
     match stored.unwrap_or_else(|| Err(anyhow!("the database gave no answer in time"))) {
         Ok(true) => answer(StatusCode::OK, "accepted"),
         Ok(false) => answer(StatusCode::OK, "ignored: this delivery was accepted before"),
         Err(error) => {
             tracing::error!(error = app.describe(&error), "cannot store a webhook");
-            answer(StatusCode::SERVICE_UNAVAILABLE, "the event could not be stored; send it again")
+            answer(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the event could not be stored; send it again",
+            )
         }
     }
 }

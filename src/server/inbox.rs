@@ -38,7 +38,11 @@ impl Inbox {
     /// Returns false for a repeat. An event that is only slow to be stored is acted on even if nobody waits for it.
     pub async fn accept(&self, delivery: Delivery) -> Result<bool> {
         let (done, outcome) = oneshot::channel();
-        self.0.send((delivery, done)).await.ok().context("the inbox is closed")?;
+        self.0
+            .send((delivery, done))
+            .await
+            .ok()
+            .context("the inbox is closed")?;
         outcome.await.context("storing it ended in a panic")?
     }
 }
@@ -51,7 +55,12 @@ async fn answer(app: Arc<App>, batch: Vec<Waiting>) {
         stored => stored,
     };
     for (at, (_, done)) in batch.into_iter().enumerate() {
-        let _ = done.send(stored.as_ref().map(|are_new| are_new[at]).map_err(|error| anyhow::anyhow!(in_full(error))));
+        let _ = done.send(
+            stored
+                .as_ref()
+                .map(|are_new| are_new[at])
+                .map_err(|error| anyhow::anyhow!(in_full(error))),
+        );
     }
 }
 
@@ -63,7 +72,11 @@ async fn store(app: &App, deliveries: &[&Delivery]) -> Result<Vec<bool>> {
     for Delivery { id, event } in deliveries {
         let is_new = tx.record_event(id, event).await?;
         are_new.push(is_new);
-        for job in if is_new { jobs_for(&mut tx, event.clone()).await? } else { Vec::new() } {
+        for job in if is_new {
+            jobs_for(&mut tx, event.clone()).await?
+        } else {
+            Vec::new()
+        } {
             jobs.extend((!jobs.contains(&job)).then_some(job));
         }
     }
@@ -77,12 +90,21 @@ async fn jobs_for(tx: &mut ReadTx, event: Event) -> Result<Vec<Job>> {
     Ok(match event {
         Event::PullChanged { repo, number } => vec![Job::SyncPull { repo, number }],
         Event::Reviewed { repo, number } => {
-            vec![Job::SyncPull { repo: repo.clone(), number }, Job::SyncRemarks { repo, number }]
+            vec![
+                Job::SyncPull {
+                    repo: repo.clone(),
+                    number,
+                },
+                Job::SyncRemarks { repo, number },
+            ]
         }
         Event::Commented { repo, number } => vec![Job::SyncRemarks { repo, number }],
         Event::QueueChanged { repo } => vec![Job::SyncQueue { repo }],
         Event::Pushed { repo, branch } => {
-            let is_apply_branch = tx.repo(&repo).await?.is_none_or(|known| known.apply_branch == branch);
+            let is_apply_branch = tx
+                .repo(&repo)
+                .await?
+                .is_none_or(|known| known.apply_branch == branch);
             Vec::from_iter(is_apply_branch.then_some(Job::Reconcile { repo }))
         }
     })

@@ -21,7 +21,10 @@ pub async fn unready(app: &App) -> Option<&'static str> {
     let database = async { app.store.read().await?.has_schema().await };
     match app.stopping.is_cancelled() {
         true => Some("the server is stopping"),
-        false => in_time(database).await.err().map(|_| "the database gives no answer"),
+        false => in_time(database)
+            .await
+            .err()
+            .map(|_| "the database gives no answer"),
     }
 }
 
@@ -29,13 +32,31 @@ pub async fn unready(app: &App) -> Option<&'static str> {
 pub async fn metrics(app: &App) -> Result<String> {
     let mut registry = Registry::with_prefix("planwire");
     let is_up = in_time(register_stored(app, &mut registry)).await.is_ok();
-    registry.register("database_up", "Whether the database answered", ConstGauge::new(i64::from(is_up)));
-    registry.register("run_seconds", "How long one project's plan or apply took", app.runner.run_times());
+    registry.register(
+        "database_up",
+        "Whether the database answered",
+        ConstGauge::new(i64::from(is_up)),
+    );
+    registry.register(
+        "run_seconds",
+        "How long one project's plan or apply took",
+        app.runner.run_times(),
+    );
     let calls = Family::<[(&'static str, String); 1], Gauge>::default();
-    for (name, left) in app.forges.iter().filter_map(|(name, forge)| Some((name, forge.calls_left()?))) {
-        calls.get_or_create(&[("forge", name.clone())]).set(left.try_into().unwrap_or(i64::MAX));
+    for (name, left) in app
+        .forges
+        .iter()
+        .filter_map(|(name, forge)| Some((name, forge.calls_left()?)))
+    {
+        calls
+            .get_or_create(&[("forge", name.clone())])
+            .set(left.try_into().unwrap_or(i64::MAX));
     }
-    registry.register("rate_limit_remaining", "Calls left in the forge's rate limit", calls);
+    registry.register(
+        "rate_limit_remaining",
+        "Calls left in the forge's rate limit",
+        calls,
+    );
     let mut text = String::new();
     encode(&mut text, &registry)?;
     Ok(text)
@@ -48,23 +69,47 @@ async fn register_stored(app: &App, registry: &mut Registry) -> Result<()> {
         let backlog = tx.backlog(queue).await?;
         let labels = [("queue", queue.name())];
         jobs.get_or_create(&labels).set(backlog.jobs);
-        ages.get_or_create(&labels).set(backlog.longest_wait_ms / 1000);
+        ages.get_or_create(&labels)
+            .set(backlog.longest_wait_ms / 1000);
     }
-    for (state, count) in
-        [("waiting", tx.count_waiting_messages().await?), ("refused", tx.count_refused_messages().await?)]
-    {
+    for (state, count) in [
+        ("waiting", tx.count_waiting_messages().await?),
+        ("refused", tx.count_refused_messages().await?),
+    ] {
         messages.get_or_create(&[("state", state)]).set(count);
     }
     let failing = tx.count_failing_jobs().await?;
     let incidents = tx.count_open_incidents().await?;
-    registry.register("queue_jobs", "Jobs that are due and wait for a worker", jobs);
-    registry.register("queue_age_seconds", "How long the oldest of those has waited", ages);
-    registry.register("failing_jobs", "Jobs whose last try failed", ConstGauge::new(failing));
-    registry.register("undelivered_messages", "Messages that Slack or a forge does not have yet", messages);
-    registry.register("open_incidents", "Incidents that are open", ConstGauge::new(incidents));
+    registry.register(
+        "queue_jobs",
+        "Jobs that are due and wait for a worker",
+        jobs,
+    );
+    registry.register(
+        "queue_age_seconds",
+        "How long the oldest of those has waited",
+        ages,
+    );
+    registry.register(
+        "failing_jobs",
+        "Jobs whose last try failed",
+        ConstGauge::new(failing),
+    );
+    registry.register(
+        "undelivered_messages",
+        "Messages that Slack or a forge does not have yet",
+        messages,
+    );
+    registry.register(
+        "open_incidents",
+        "Incidents that are open",
+        ConstGauge::new(incidents),
+    );
     Ok(())
 }
 
 async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(TIMEOUT, work).await.context("no answer in time")?
+    tokio::time::timeout(TIMEOUT, work)
+        .await
+        .context("no answer in time")?
 }

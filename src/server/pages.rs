@@ -42,7 +42,9 @@ async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, String) {
 }
 
 async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, StatusCode> {
-    let text = metrics::metrics(&app).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    let text = metrics::metrics(&app)
+        .await
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text))
 }
 
@@ -62,6 +64,10 @@ async fn run_page(
         Err(PageError::Gone) => StatusCode::NOT_FOUND,
         Err(PageError::Fault) => StatusCode::SERVICE_UNAVAILABLE,
     };
-    (status, PAGE_HEADERS.clone(), Html(drawn.unwrap_or_else(|reason| run_page::closed_page(&app, reason))))
+    (
+        status,
+        PAGE_HEADERS.clone(),
+        Html(drawn.unwrap_or_else(|reason| run_page::closed_page(&app, reason))),
+    )
         .into_response()
 }

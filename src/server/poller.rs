@@ -21,9 +21,17 @@ pub async fn poll(app: &App) -> ! {
 
 async fn wake_all(app: &App) -> Result<()> {
     let known = app.store.read().await?.repos().await?;
-    let repos: HashSet<RepoName> = known.into_iter().map(|repo| repo.name).chain(app.settings.named_repos()).collect();
+    let repos: HashSet<RepoName> = known
+        .into_iter()
+        .map(|repo| repo.name)
+        .chain(app.settings.named_repos())
+        .collect();
     for forge in app.settings.forges_to_search() {
-        app.store.enqueue(&Job::Discover { forge: forge.name.clone() }).await?;
+        app.store
+            .enqueue(&Job::Discover {
+                forge: forge.name.clone(),
+            })
+            .await?;
     }
     for repo in repos {
         let mut tx = app.store.write().await?;

@@ -11,9 +11,17 @@ use crate::queries::waivers;
 use crate::render::{Template, view};
 
 pub async fn run_page(app: &App, run: &RunRef, pass: &SignedQuery) -> Result<String, PageError> {
-    let detail = run.admit(&app.keys.current, pass, chrono::Utc::now().timestamp_millis())?;
+    let detail = run.admit(
+        &app.keys.current,
+        pass,
+        chrono::Utc::now().timestamp_millis(),
+    )?;
     let drawn = draw(app, run, detail).await.map_err(|error| {
-        tracing::warn!(run = run.id(), error = app.describe(&error), "cannot draw the page of a run");
+        tracing::warn!(
+            run = run.id(),
+            error = app.describe(&error),
+            "cannot draw the page of a run"
+        );
         PageError::Fault
     });
     drawn?.ok_or(PageError::Gone)
@@ -25,25 +33,38 @@ pub fn closed_page(app: &App, reason: PageError) -> String {
 
 async fn draw(app: &App, run: &RunRef, detail: Detail) -> Result<Option<String>> {
     let mut tx = app.store.read().await?;
-    let Some((name, pull)) = tx.owner_of(run).await? else { return Ok(None) };
-    let (Some(ctx), Some(repo)) = (app.repo_context(&name), tx.repo(&name).await?) else { return Ok(None) };
+    let Some((name, pull)) = tx.owner_of(run).await? else {
+        return Ok(None);
+    };
+    let (Some(ctx), Some(repo)) = (app.repo_context(&name), tx.repo(&name).await?) else {
+        return Ok(None);
+    };
     let logs = tx.logs(run).await?;
     let page = match run {
         RunRef::Plan(id) => {
             let tracked = tx.pull(&pull.context("a run has a pull")?).await?;
             let run = tx.run(id).await?;
             let results = waivers::results(&mut tx, &tracked, &run).await?;
-            view::RunPage::of_plan(ctx.queries(&mut tx, &repo).pull_view(&tracked.pull).await?, &results, &logs)
+            view::RunPage::of_plan(
+                ctx.queries(&mut tx, &repo).pull_view(&tracked.pull).await?,
+                &results,
+                &logs,
+            )
         }
         RunRef::Apply(id) => {
             let rollout = tx.rollout(id).await?;
             let targets = tx.targets(id).await?;
             let mut plans = BTreeMap::new();
-            for (target, plan) in targets.iter().filter_map(|target| Some((target, target.fresh_plan.as_ref()?))) {
+            for (target, plan) in targets
+                .iter()
+                .filter_map(|target| Some((target, target.fresh_plan.as_ref()?)))
+            {
                 plans.insert(target.id.clone(), tx.report(plan).await?);
             }
             view::RunPage::of_apply(
-                ctx.queries(&mut tx, &repo).rollout_view(&rollout, &targets).await?,
+                ctx.queries(&mut tx, &repo)
+                    .rollout_view(&rollout, &targets)
+                    .await?,
                 &targets,
                 &plans,
                 &logs,
@@ -54,5 +75,7 @@ async fn draw(app: &App, run: &RunRef, detail: Detail) -> Result<Option<String>>
     let is_full = detail == Detail::Full || ctx.config.slack_detail == SlackDetail::Diff;
     let page = if is_full { page } else { page.summarized() };
     let renderer = app.renderer_for(Some(&name));
-    Ok(Some(tokio::task::spawn_blocking(move || renderer.html(Template::Run(&page))).await?))
+    Ok(Some(
+        tokio::task::spawn_blocking(move || renderer.html(Template::Run(&page))).await?,
+    ))
 }

@@ -30,24 +30,48 @@ pub fn routes() -> Router<Arc<App>> {
 
 async fn answer(app: Arc<App>, kind: Kind, headers: HeaderMap, body: Body) -> (StatusCode, String) {
     let Some(secret) = &app.settings.slack.signing_secret else {
-        return (StatusCode::NOT_FOUND, "`slack.signing_secret` is not set, so this route is closed\n".into());
+        return (
+            StatusCode::NOT_FOUND,
+            "`slack.signing_secret` is not set, so this route is closed\n".into(),
+        );
     };
     let body = match body::receive(body, MAX_REQUEST_SIZE).await {
         Ok(body) => body,
         Err(refusal) => return refusal,
     };
-    let Some(body) = str::from_utf8(&body.bytes).ok().filter(|body| is_signed(secret, &headers, body)) else {
-        tracing::warn!("refused a request from Slack; check `slack.signing_secret`, and this machine's clock");
-        return (StatusCode::UNAUTHORIZED, "the signature is missing, wrong, or over five minutes old\n".into());
+    let Some(body) = str::from_utf8(&body.bytes)
+        .ok()
+        .filter(|body| is_signed(secret, &headers, body))
+    else {
+        tracing::warn!(
+            "refused a request from Slack; check `slack.signing_secret`, and this machine's clock"
+        );
+        return (
+            StatusCode::UNAUTHORIZED,
+            "the signature is missing, wrong, or over five minutes old\n".into(),
+        );
     };
     let Some(payload) = kind.payload(body) else {
-        return (StatusCode::BAD_REQUEST, "the body is not what Slack sends to this route\n".into());
+        return (
+            StatusCode::BAD_REQUEST,
+            "the body is not what Slack sends to this route\n".into(),
+        );
     };
     if payload["type"] == "url_verification" {
-        return (StatusCode::OK, payload["challenge"].as_str().unwrap_or_default().to_owned());
+        return (
+            StatusCode::OK,
+            payload["challenge"].as_str().unwrap_or_default().to_owned(),
+        );
     }
     // Slack would show any text in the answer to a command.
-    (if accept(app, kind, &payload).await { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, String::new())
+    (
+        if accept(app, kind, &payload).await {
+            StatusCode::OK
+        } else {
+            StatusCode::SERVICE_UNAVAILABLE
+        },
+        String::new(),
+    )
 }
 
 /// Returns whether to acknowledge.
@@ -55,7 +79,9 @@ async fn answer(app: Arc<App>, kind: Kind, headers: HeaderMap, body: Body) -> (S
 /// An event that is not stored in time is left for Slack to send again. A command or a click is never sent again, so
 /// it is acknowledged anyway, and its sender is told that it is not safe yet.
 pub async fn accept(app: Arc<App>, kind: Kind, payload: &Value) -> bool {
-    let Some(inbound) = kind.read(payload, chrono::Utc::now().timestamp_millis()) else { return true };
+    let Some(inbound) = kind.read(payload, chrono::Utc::now().timestamp_millis()) else {
+        return true;
+    };
     let request = match &inbound {
         Inbound::Request { request, .. } if kind != Kind::Event => Some(request.clone()),
         _ => None,
@@ -71,5 +97,7 @@ pub async fn accept(app: Arc<App>, kind: Kind, payload: &Value) -> bool {
 
 async fn store(app: Arc<App>, inbound: Inbound) -> Result<()> {
     let stored = enqueue(&app, inbound).await;
-    stored.inspect_err(|error| tracing::error!(error = app.describe(error), "cannot store what Slack sent"))
+    stored.inspect_err(|error| {
+        tracing::error!(error = app.describe(error), "cannot store what Slack sent")
+    })
 }

@@ -19,7 +19,9 @@ const HEALTHY_AGE: Duration = Duration::from_secs(10);
 
 /// Never returns: like webhooks, commands are stored for as long as the process lives.
 pub async fn listen(app: &Arc<App>) {
-    let Some(token) = &app.settings.slack.app_token else { return std::future::pending().await };
+    let Some(token) = &app.settings.slack.app_token else {
+        return std::future::pending().await;
+    };
     let mut pause = Duration::ZERO;
     loop {
         tokio::time::sleep(pause).await;
@@ -30,7 +32,11 @@ pub async fn listen(app: &Arc<App>) {
                 let (ending, has_ended) = oneshot::channel();
                 tokio::spawn(serve(app.clone(), connection, ending));
                 let _ = has_ended.await;
-                if opened.elapsed() < HEALTHY_AGE { backoff } else { Duration::ZERO }
+                if opened.elapsed() < HEALTHY_AGE {
+                    backoff
+                } else {
+                    Duration::ZERO
+                }
             }
             Err(RemoteError::RateLimited(pause)) => pause,
             Err(error @ RemoteError::Denied(_)) => {

@@ -13,7 +13,11 @@ use crate::domain::pull::review::{Review, latest_reviews};
 use crate::domain::rights::{Access, Principal, Privilege};
 
 pub async fn require_access(ctx: RepoContext<'_>, login: &str, need: Access) -> Result<()> {
-    let refusal = Refusal::NoAccess { login: login.to_owned(), repo: ctx.name.path.clone(), need };
+    let refusal = Refusal::NoAccess {
+        login: login.to_owned(),
+        repo: ctx.name.path.clone(),
+        need,
+    };
     ensure!(ctx.forge.has_access(ctx.name, login, need).await?, refusal);
     Ok(())
 }
@@ -26,7 +30,8 @@ pub async fn require_privilege(
     projects: Option<&[ProjectKey]>,
 ) -> Result<()> {
     for (glob, allowed) in ctx.config.allowed(privilege) {
-        let applies = projects.is_none_or(|projects| projects.iter().any(|project| glob.matches_project(project)));
+        let applies = projects
+            .is_none_or(|projects| projects.iter().any(|project| glob.matches_project(project)));
         if applies && !is_among(ctx, login, allowed).await? {
             let allowed = allowed.iter().map(ToString::to_string).collect();
             bail!(Refusal::NotAllowed {
@@ -62,11 +67,21 @@ pub async fn writers_reviews(ctx: RepoContext<'_>, pull: &Pull) -> Result<Vec<Re
     let reviews = ctx.forge.reviews(ctx.name, pull).await?;
     let mut kept = Vec::new();
     // What Planwire approves as a no-op has been seen by nobody.
-    let own = if ctx.config.no_op().is_some() { ctx.forge.own_login().await? } else { String::new() };
-    for review in latest_reviews(pull, &reviews).filter(|review| !review.reviewer.eq_ignore_ascii_case(&own)) {
+    let own = if ctx.config.no_op().is_some() {
+        ctx.forge.own_login().await?
+    } else {
+        String::new()
+    };
+    for review in
+        latest_reviews(pull, &reviews).filter(|review| !review.reviewer.eq_ignore_ascii_case(&own))
+    {
         let by_writer = match review.by_writer {
             Some(known) => known,
-            None => ctx.forge.has_access(ctx.name, &review.reviewer, Access::Write).await?,
+            None => {
+                ctx.forge
+                    .has_access(ctx.name, &review.reviewer, Access::Write)
+                    .await?
+            }
         };
         kept.extend(by_writer.then(|| review.clone()));
     }
@@ -74,13 +89,21 @@ pub async fn writers_reviews(ctx: RepoContext<'_>, pull: &Pull) -> Result<Vec<Re
 }
 
 /// Requires enough approvals, and the forge's word that the pull can merge. Returns since when it is approved.
-pub async fn require_ready(ctx: RepoContext<'_>, pull: &Pull, projects: &[&Project]) -> Result<Timestamp> {
+pub async fn require_ready(
+    ctx: RepoContext<'_>,
+    pull: &Pull,
+    projects: &[&Project],
+) -> Result<Timestamp> {
     let since = approved_since(
         pull,
         &writers_reviews(ctx, pull).await?,
         ctx.config.approvals_needed(projects.iter().copied()),
     )?;
-    match ctx.forge.obstacle(ctx.name, pull, &ctx.config.status_names()).await? {
+    match ctx
+        .forge
+        .obstacle(ctx.name, pull, &ctx.config.status_names())
+        .await?
+    {
         Some(obstacle) => bail!(Refusal::Unmergeable { obstacle }),
         None => Ok(since),
     }

@@ -22,18 +22,30 @@ pub async fn of(ctx: RepoContext<'_>, target: &Target, plan: &Effects) -> Result
     let mut causers = Causers::default();
     let mut history = tx.targets_on(&target.project_id).await?;
     let is_in_line = |it: &&Target| {
-        matches!(it.state, TargetState::Applied { .. } | TargetState::Unchanged) && it.is_full_branch_run()
+        matches!(
+            it.state,
+            TargetState::Applied { .. } | TargetState::Unchanged
+        ) && it.is_full_branch_run()
     };
-    let last_in_line = history.iter().filter(is_in_line).map(|it| it.rollout_number).max().unwrap_or(0);
+    let last_in_line = history
+        .iter()
+        .filter(is_in_line)
+        .map(|it| it.rollout_number)
+        .max()
+        .unwrap_or(0);
     history.retain(|it| it.rollout_number > last_in_line || it.id == target.id);
     // The arguments of another request count only through the outputs that they have changed.
-    let asked = history.iter().filter(|it| it.id == target.id || it.is_dependent);
-    asked.filter_map(Target::causer).for_each(|login| causers.add(&login));
+    let asked = history
+        .iter()
+        .filter(|it| it.id == target.id || it.is_dependent);
+    asked
+        .filter_map(Target::causer)
+        .for_each(|login| causers.add(&login));
 
     let mut rollouts = tx.unreadable_landings_after(&repo.id, last_in_line).await?;
-    for other in
-        history.iter().filter(|it| it.cause == Trigger::Landing || (it.id == target.id && it.cause == Trigger::Pull))
-    {
+    for other in history.iter().filter(|it| {
+        it.cause == Trigger::Landing || (it.id == target.id && it.cause == Trigger::Pull)
+    }) {
         rollouts.push(tx.rollout(&other.rollout).await?);
     }
     let mut authors = Vec::new();
@@ -47,7 +59,12 @@ pub async fn of(ctx: RepoContext<'_>, target: &Target, plan: &Effects) -> Result
         for tracked in others.iter().chain(has_own_plan.then_some(&own)) {
             approved.extend(approved_plan(&mut tx, tracked, target).await?);
         }
-        authors.extend(others.into_iter().chain([own]).map(|tracked| tracked.pull.author));
+        authors.extend(
+            others
+                .into_iter()
+                .chain([own])
+                .map(|tracked| tracked.pull.author),
+        );
     }
     drop(tx);
     if !approved.is_empty() && uncovered(&approved, plan).is_empty() {
@@ -60,9 +77,16 @@ pub async fn of(ctx: RepoContext<'_>, target: &Target, plan: &Effects) -> Result
 }
 
 /// The plan of the target's project that was on the pull when someone other than its author approved.
-async fn approved_plan(tx: &mut ReadTx, tracked: &TrackedPull, target: &Target) -> Result<Option<Reviewed>> {
+async fn approved_plan(
+    tx: &mut ReadTx,
+    tracked: &TrackedPull,
+    target: &Target,
+) -> Result<Option<Reviewed>> {
     let runs = tx.runs(&tracked.id).await?;
-    let Some(run) = tracked.approved_at.and_then(|at| last_shown_before(&tracked.pull, at, &runs)) else {
+    let Some(run) = tracked
+        .approved_at
+        .and_then(|at| last_shown_before(&tracked.pull, at, &runs))
+    else {
         return Ok(None);
     };
     match tx.results(run).await?.plan_of(&target.project.key) {
@@ -72,13 +96,27 @@ async fn approved_plan(tx: &mut ReadTx, tracked: &TrackedPull, target: &Target) 
 }
 
 /// Where the forge does not answer, they are unknown.
-async fn add_pushers(ctx: RepoContext<'_>, branch: &str, landings: &[Rollout], causers: &mut Causers) {
+async fn add_pushers(
+    ctx: RepoContext<'_>,
+    branch: &str,
+    landings: &[Rollout],
+    causers: &mut Causers,
+) {
     if landings.is_empty() {
         return;
     }
-    let pushes = ctx.forge.pushes(ctx.name, branch).await.unwrap_or_else(|error: RemoteError| {
-        tracing::warn!(error = ctx.app.describe(&error.into()), "cannot tell who has pushed to the apply branch");
-        Vec::new()
-    });
-    landings.iter().for_each(|landing| causers.add_pushers(&pushes, &landing.since, &landing.commit));
+    let pushes = ctx
+        .forge
+        .pushes(ctx.name, branch)
+        .await
+        .unwrap_or_else(|error: RemoteError| {
+            tracing::warn!(
+                error = ctx.app.describe(&error.into()),
+                "cannot tell who has pushed to the apply branch"
+            );
+            Vec::new()
+        });
+    landings
+        .iter()
+        .for_each(|landing| causers.add_pushers(&pushes, &landing.since, &landing.commit));
 }

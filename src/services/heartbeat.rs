@@ -24,10 +24,15 @@ pub async fn beat(app: &App) -> Result<Others> {
     let host = &app.data_dir.host;
     let lease = app.lease();
     if tx.has_newer_schema().await? && !app.stopping.is_cancelled() {
-        tracing::error!("a newer Planwire has written to the database; stopping once running applies have ended");
+        tracing::error!(
+            "a newer Planwire has written to the database; stopping once running applies have ended"
+        );
         app.stopping.cancel();
     }
-    let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let name = rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned();
     let last = tx.heartbeat(host).await?;
     let key_id = app.keys.current.id();
     let heartbeat = Heartbeat::renewed(last.as_ref(), &name, tx.now, lease);
@@ -35,14 +40,20 @@ pub async fn beat(app: &App) -> Result<Others> {
     let since = earlier(tx.now, lease);
     let with_other_key = tx.servers_with_other_key(&key_id, since).await?;
     tx.commit().await?;
-    Ok(Others { with_other_key, twin: last.map(|last| last.name).filter(|last| *last != name) })
+    Ok(Others {
+        with_other_key,
+        twin: last.map(|last| last.name).filter(|last| *last != name),
+    })
 }
 
 impl Others {
     fn warn(&self) {
         if !self.with_other_key.is_empty() {
             let others = self.with_other_key.join(", ");
-            tracing::warn!(others, "other servers have another `plan_key`, so what they plan is held here");
+            tracing::warn!(
+                others,
+                "other servers have another `plan_key`, so what they plan is held here"
+            );
         }
         if let Some(other) = &self.twin {
             tracing::error!(
@@ -63,15 +74,23 @@ pub async fn keep_beating(app: &App) -> ! {
                 warned_of = others;
             }
             Ok(_) => {}
-            Err(error) => tracing::error!(error = app.describe(&error), "cannot reach the database"),
+            Err(error) => {
+                tracing::error!(error = app.describe(&error), "cannot reach the database")
+            }
         }
         if let Err(error) = app.store.clear_abandoned().await {
-            tracing::debug!(error = app.describe(&error), "cannot look for abandoned transactions");
+            tracing::debug!(
+                error = app.describe(&error),
+                "cannot look for abandoned transactions"
+            );
         }
     }
 }
 
 /// Whether this server may take over from one that has been silent.
 pub async fn may_take_over(app: &App, tx: &mut ReadTx) -> Result<bool> {
-    Ok(tx.heartbeat(&app.data_dir.host).await?.is_some_and(|own| own.may_take_over(tx.now, app.lease())))
+    Ok(tx
+        .heartbeat(&app.data_dir.host)
+        .await?
+        .is_some_and(|own| own.may_take_over(tx.now, app.lease())))
 }

@@ -43,7 +43,10 @@ impl<'a> RepoContext<'a> {
 #[async_trait]
 impl Server for App {
     async fn repo(&self, name: &RepoName) -> Result<Repo> {
-        self.repo_context(name).context("the repository is no longer in the configuration")?.repo().await
+        self.repo_context(name)
+            .context("the repository is no longer in the configuration")?
+            .repo()
+            .await
     }
 
     async fn save_log(&self, run: &RunRef, project: &ProjectKey, text: &str) -> Result<()> {

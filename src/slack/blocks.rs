@@ -12,7 +12,9 @@ pub fn block_id(key: &str, index: usize) -> String {
 pub fn content(key: &str, message: &SlackMessage) -> Value {
     let mut blocks: Vec<Value> = message.sections.iter().map(|text| section(text)).collect();
     if !message.buttons.is_empty() {
-        blocks.iter_mut().for_each(|block| block["expand"] = json!(true));
+        blocks
+            .iter_mut()
+            .for_each(|block| block["expand"] = json!(true));
         blocks.push(
             json!({"type": "actions", "elements": message.buttons.iter().enumerate().map(button).collect::<Vec<_>>()}),
         );
@@ -25,7 +27,10 @@ pub fn content(key: &str, message: &SlackMessage) -> Value {
 
 /// For a message that is never looked for or edited.
 pub fn plain_content(sections: &[String]) -> Value {
-    with_notification(sections, sections.iter().map(|text| section(text)).collect())
+    with_notification(
+        sections,
+        sections.iter().map(|text| section(text)).collect(),
+    )
 }
 
 pub fn home_view(sections: &[String]) -> Value {
@@ -35,7 +40,8 @@ pub fn home_view(sections: &[String]) -> Value {
 fn with_notification(sections: &[String], blocks: Vec<Value>) -> Value {
     // "Part 1 of 2", in italics, would tell nobody anything.
     let lines = || sections.iter().flat_map(|section| section.lines());
-    let has_news = |line: &&str| !(line.is_empty() || line.starts_with("```") || line.starts_with('_'));
+    let has_news =
+        |line: &&str| !(line.is_empty() || line.starts_with("```") || line.starts_with('_'));
     let notification = lines().find(has_news).or(lines().next());
     json!({"text": notification, "blocks": blocks, "parse": "none", "link_names": false})
 }
@@ -48,16 +54,29 @@ fn section(text: &str) -> Value {
 }
 
 /// The first button stands out, if it is one that applies.
-fn button((place, Button { action, binding, label, question }): (usize, &Button)) -> Value {
+fn button(
+    (
+        place,
+        Button {
+            action,
+            binding,
+            label,
+            question,
+        },
+    ): (usize, &Button),
+) -> Value {
     let plain = |text: &str| json!({"type": "plain_text", "text": text, "emoji": false});
-    let mut button =
-        json!({"type": "button", "action_id": action, "text": plain(label), "value": json!(binding).to_string()});
-    if place == 0 && matches!(action, Action::Apply | Action::Confirm | Action::Promote | Action::Retry) {
+    let mut button = json!({"type": "button", "action_id": action, "text": plain(label), "value": json!(binding).to_string()});
+    if place == 0
+        && matches!(
+            action,
+            Action::Apply | Action::Confirm | Action::Promote | Action::Retry
+        )
+    {
         button["style"] = json!("primary");
     }
     if let Some(question) = question {
-        button["confirm"] =
-            json!({"title": plain(label), "text": plain(question), "confirm": plain(label), "deny": plain("Back")});
+        button["confirm"] = json!({"title": plain(label), "text": plain(question), "confirm": plain(label), "deny": plain("Back")});
     }
     button
 }

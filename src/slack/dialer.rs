@@ -38,7 +38,11 @@ impl Dialer {
             .with_native_roots()
             .context("cannot set up HTTPS; are CA certificates installed?")?
             .with_no_client_auth();
-        Ok(Self { proxies: Arc::new(Matcher::from_env()), tcp, tls: Arc::new(tls) })
+        Ok(Self {
+            proxies: Arc::new(Matcher::from_env()),
+            tcp,
+            tls: Arc::new(tls),
+        })
     }
 
     pub fn with_tls(&self) -> HttpsConnector<Self> {
@@ -51,11 +55,15 @@ impl Dialer {
         let Some(proxy) = self.proxies.intercept(&destination).filter(|_| has_tls) else {
             return Ok(Line::Http(self.tcp.call(destination).await?));
         };
-        let mut tunnel = Tunnel::new(proxy.uri().clone(), HttpsConnector::from((self.tcp, self.tls)));
+        let mut tunnel = Tunnel::new(
+            proxy.uri().clone(),
+            HttpsConnector::from((self.tcp, self.tls)),
+        );
         if let Some(credentials) = proxy.basic_auth() {
             tunnel = tunnel.with_auth(credentials.clone());
         }
-        let through = |error| anyhow::Error::new(error).context(format!("through the proxy {}", proxy.uri()));
+        let through =
+            |error| anyhow::Error::new(error).context(format!("through the proxy {}", proxy.uri()));
         Ok(tunnel.call(destination).await.map_err(through)?)
     }
 }

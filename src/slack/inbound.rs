@@ -33,9 +33,20 @@ pub enum Inbound {
 
 /// Also false if the request is over five minutes old.
 pub fn is_signed(secret: &Secret, headers: &HeaderMap, body: &str) -> bool {
-    let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let header = |name: &str| {
+        headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+    };
     let verifier = SlackEventSignatureVerifier::new(&secret.expose().to_owned().into());
-    verifier.verify(header("x-slack-signature"), body, header("x-slack-request-timestamp")).is_ok()
+    verifier
+        .verify(
+            header("x-slack-signature"),
+            body,
+            header("x-slack-request-timestamp"),
+        )
+        .is_ok()
 }
 
 impl Kind {
@@ -44,7 +55,9 @@ impl Kind {
         let mut form = url::form_urlencoded::parse(body.as_bytes());
         match self {
             Self::Command => Some(form.into_owned().collect()),
-            Self::Interaction => serde_json::from_str(&form.find(|(name, _)| name == "payload")?.1).ok(),
+            Self::Interaction => {
+                serde_json::from_str(&form.find(|(name, _)| name == "payload")?.1).ok()
+            }
             Self::Event => serde_json::from_str(body).ok(),
         }
     }
@@ -57,7 +70,9 @@ impl Kind {
             Self::Interaction => click(payload).filter(|_| payload["type"] == "block_actions"),
             Self::Event if event["type"] == "app_mention" => mention(event),
             Self::Event if event["type"] == "app_home_opened" && event["tab"] == "home" => {
-                Some(Inbound::HomeOpened { user: id(&event["user"])? })
+                Some(Inbound::HomeOpened {
+                    user: id(&event["user"])?,
+                })
             }
             Self::Event => reply(event).filter(|_| event["type"] == "message"),
         }
@@ -81,7 +96,10 @@ fn slash_command(payload: &Value, now: Timestamp) -> Option<Inbound> {
         binding: None,
         is_edited: false,
     };
-    Some(Inbound::Request { delivery_id: format!("slash/{}", id(&payload["trigger_id"])?), request })
+    Some(Inbound::Request {
+        delivery_id: format!("slash/{}", id(&payload["trigger_id"])?),
+        request,
+    })
 }
 
 fn click(payload: &Value) -> Option<Inbound> {
@@ -109,7 +127,10 @@ fn click(payload: &Value) -> Option<Inbound> {
         binding: Some(binding),
         is_edited: false,
     };
-    Some(Inbound::Request { delivery_id, request })
+    Some(Inbound::Request {
+        delivery_id,
+        request,
+    })
 }
 
 fn mention(event: &Value) -> Option<Inbound> {
@@ -134,7 +155,10 @@ fn mention(event: &Value) -> Option<Inbound> {
         binding: None,
         is_edited: false,
     };
-    Some(Inbound::Request { delivery_id, request })
+    Some(Inbound::Request {
+        delivery_id,
+        request,
+    })
 }
 
 fn reply(event: &Value) -> Option<Inbound> {
@@ -165,7 +189,8 @@ fn text(value: &Value) -> Option<String> {
 
 /// An id or a timestamp, which goes into keys and mentions.
 fn id(value: &Value) -> Option<String> {
-    text(value).filter(|id| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '.'))
+    text(value)
+        .filter(|id| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '.'))
 }
 
 fn microseconds(ts: &Value) -> Option<i64> {

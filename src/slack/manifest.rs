@@ -49,12 +49,16 @@ pub fn manifest(app: &SlackApp) -> Value {
     let mut interactivity = json!({"is_enabled": true});
     let mut subscriptions = json!({"bot_events": events});
     if !app.uses_socket {
-        let base = app.public_url.as_ref().map_or(UNKNOWN_URL, |url| url.as_str());
+        let base = app
+            .public_url
+            .as_ref()
+            .map_or(UNKNOWN_URL, |url| url.as_str());
         command["url"] = json!(format!("{base}/slack/commands"));
         interactivity["request_url"] = json!(format!("{base}/slack/interactions"));
         subscriptions["request_url"] = json!(format!("{base}/slack/events"));
     }
-    manifest["features"]["app_home"] = json!({"home_tab_enabled": true, "messages_tab_enabled": false});
+    manifest["features"]["app_home"] =
+        json!({"home_tab_enabled": true, "messages_tab_enabled": false});
     manifest["features"]["slash_commands"] = json!([command]);
     manifest["settings"]["interactivity"] = interactivity;
     manifest["settings"]["event_subscriptions"] = subscriptions;
@@ -62,5 +66,8 @@ pub fn manifest(app: &SlackApp) -> Value {
 }
 
 fn wanted<const N: usize>(choices: [(&'static str, bool); N]) -> Vec<&'static str> {
-    choices.into_iter().filter_map(|(name, is_wanted)| is_wanted.then_some(name)).collect()
+    choices
+        .into_iter()
+        .filter_map(|(name, is_wanted)| is_wanted.then_some(name))
+        .collect()
 }

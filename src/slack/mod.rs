@@ -58,7 +58,11 @@ pub struct Posted {
 impl Posted {
     /// How the outbox records where a message is.
     pub fn remote_id(&self) -> String {
-        format!(r#"{{"channel":{},"ts":{}}}"#, json!(self.channel), json!(self.ts))
+        format!(
+            r#"{{"channel":{},"ts":{}}}"#,
+            json!(self.channel),
+            json!(self.ts)
+        )
     }
 }
 
@@ -66,7 +70,8 @@ impl Slack {
     pub fn new(settings: &SlackSettings) -> anyhow::Result<Self> {
         let dialer = Dialer::from_environment()?;
         let https = dialer.with_tls();
-        let connector = SlackClientHyperConnector::with_connector(https).with_slack_api_url(settings.api_url.as_str());
+        let connector = SlackClientHyperConnector::with_connector(https)
+            .with_slack_api_url(settings.api_url.as_str());
         Ok(Self {
             client: SlackClient::new(connector),
             dialer,
@@ -82,10 +87,19 @@ impl Slack {
     }
 
     /// Shows a message to one person alone, where they asked.
-    pub async fn post_ephemeral(&self, way: CommandSource, to: &SlackSender, sections: &[String]) -> RemoteResult<()> {
+    pub async fn post_ephemeral(
+        &self,
+        way: CommandSource,
+        to: &SlackSender,
+        sections: &[String],
+    ) -> RemoteResult<()> {
         let mut request = plain_content(sections);
         // A slash command can come from a channel that the bot is not in.
-        let Some(url) = to.response_url.as_ref().filter(|_| way == CommandSource::Slash) else {
+        let Some(url) = to
+            .response_url
+            .as_ref()
+            .filter(|_| way == CommandSource::Slash)
+        else {
             request["channel"] = json!(to.channel);
             request["user"] = json!(to.user);
             if let Some(thread) = &to.thread_ts {
@@ -97,20 +111,32 @@ impl Slack {
         request["replace_original"] = json!(false);
         let sent = self.responder.post(url).json(&request).send().await;
         match sent
-            .map_err(|error| RemoteError::Unavailable(format!("cannot reach Slack: {}", causes(&error.without_url()))))?
+            .map_err(|error| {
+                RemoteError::Unavailable(format!(
+                    "cannot reach Slack: {}",
+                    causes(&error.without_url())
+                ))
+            })?
             .status()
         {
             status if status.is_success() => Ok(()),
             status if status.as_u16() == 429 => Err(RemoteError::RateLimited(DEFAULT_PAUSE)),
-            status if status.is_client_error() => {
-                Err(RemoteError::Invalid(format!("Slack's response URL answered {status}")))
-            }
-            status => Err(RemoteError::Unavailable(format!("Slack's response URL answered {status}"))),
+            status if status.is_client_error() => Err(RemoteError::Invalid(format!(
+                "Slack's response URL answered {status}"
+            ))),
+            status => Err(RemoteError::Unavailable(format!(
+                "Slack's response URL answered {status}"
+            ))),
         }
     }
 
     /// `key` marks the message, so that `find` can recognise it.
-    pub async fn post(&self, key: &str, message: &SlackMessage, parent: Option<&Posted>) -> RemoteResult<Posted> {
+    pub async fn post(
+        &self,
+        key: &str,
+        message: &SlackMessage,
+        parent: Option<&Posted>,
+    ) -> RemoteResult<Posted> {
         let mut request = content(key, message);
         request["channel"] = json!(parent.map_or(&message.channel, |parent| &parent.channel));
         request["unfurl_links"] = json!(false);
@@ -120,7 +146,9 @@ impl Slack {
             request["reply_broadcast"] = json!(message.broadcast);
         }
         let answer = self.write("chat.postMessage", &request).await?;
-        let is_loose = parent.is_some() && answer["message"].is_object() && answer["message"]["thread_ts"].is_null();
+        let is_loose = parent.is_some()
+            && answer["message"].is_object()
+            && answer["message"]["thread_ts"].is_null();
         let posted = serde_json::from_value(answer)
             .map_err(|_| RemoteError::Unavailable("Slack did not say where it posted".into()))?;
         // Slack puts a reply to a deleted message in the channel, and gives no error.
@@ -135,7 +163,12 @@ impl Slack {
         Ok(posted)
     }
 
-    pub async fn update(&self, key: &str, message: &SlackMessage, posted: &Posted) -> RemoteResult<()> {
+    pub async fn update(
+        &self,
+        key: &str,
+        message: &SlackMessage,
+        posted: &Posted,
+    ) -> RemoteResult<()> {
         let mut request = content(key, message);
         request["channel"] = json!(posted.channel);
         request["ts"] = json!(posted.ts);
@@ -147,12 +180,21 @@ impl Slack {
     }
 
     pub async fn publish_home(&self, user: &str, sections: &[String]) -> RemoteResult<()> {
-        self.write("views.publish", &json!({"user_id": user, "view": home_view(sections)})).await.map(drop)
+        self.write(
+            "views.publish",
+            &json!({"user_id": user, "view": home_view(sections)}),
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn permalink(&self, posted: &Posted) -> RemoteResult<Option<String>> {
-        let answer =
-            self.read("chat.getPermalink", &[("channel", &posted.channel), ("message_ts", &posted.ts)]).await?;
+        let answer = self
+            .read(
+                "chat.getPermalink",
+                &[("channel", &posted.channel), ("message_ts", &posted.ts)],
+            )
+            .await?;
         Ok(answer["permalink"].as_str().map(str::to_owned))
     }
 
@@ -165,19 +207,36 @@ impl Slack {
         since: Timestamp,
     ) -> RemoteResult<Option<Posted>> {
         let channel = parent.map_or(channel, |parent| &parent.channel);
-        let method = if parent.is_some() { "conversations.replies" } else { "conversations.history" };
+        let method = if parent.is_some() {
+            "conversations.replies"
+        } else {
+            "conversations.history"
+        };
         let oldest = (since / 1000 - CLOCK_SLACK_SECONDS).to_string();
         let mut cursor = String::new();
         loop {
             let thread = parent.map_or("", |parent| &parent.ts);
-            let query =
-                [("channel", channel), ("ts", thread), ("oldest", &oldest), ("limit", "200"), ("cursor", &cursor)];
+            let query = [
+                ("channel", channel),
+                ("ts", thread),
+                ("oldest", &oldest),
+                ("limit", "200"),
+                ("cursor", &cursor),
+            ];
             let page = self.read(method, &query).await?;
             let mut messages = page["messages"].as_array().into_iter().flatten();
-            if let Some(found) = messages.find(|message| message["blocks"][0]["block_id"] == block_id(key, 0)) {
-                return Ok(found["ts"].as_str().map(|ts| Posted { channel: channel.to_owned(), ts: ts.to_owned() }));
+            if let Some(found) =
+                messages.find(|message| message["blocks"][0]["block_id"] == block_id(key, 0))
+            {
+                return Ok(found["ts"].as_str().map(|ts| Posted {
+                    channel: channel.to_owned(),
+                    ts: ts.to_owned(),
+                }));
             }
-            cursor = page["response_metadata"]["next_cursor"].as_str().unwrap_or_default().to_owned();
+            cursor = page["response_metadata"]["next_cursor"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned();
             if cursor.is_empty() {
                 return Ok(None);
             }
@@ -186,20 +245,38 @@ impl Slack {
 
     async fn write(&self, method: &str, request: &Value) -> RemoteResult<Value> {
         // Slack counts posts by channel, and everything else by method.
-        let channel = request["channel"].as_str().filter(|_| method == "chat.postMessage").unwrap_or_default();
+        let channel = request["channel"]
+            .as_str()
+            .filter(|_| method == "chat.postMessage")
+            .unwrap_or_default();
         let session = self.client.open_session(&self.token);
-        self.unless_paused(method, channel, session.http_session_api.http_post(method, request, None)).await
+        self.unless_paused(
+            method,
+            channel,
+            session.http_session_api.http_post(method, request, None),
+        )
+        .await
     }
 
     /// These methods take no JSON, but every method takes a form. Empty parameters are left out.
     async fn read(&self, method: &str, query: &[(&str, &str)]) -> RemoteResult<Value> {
         let filled = query.iter().filter(|(_, value)| !value.is_empty());
-        let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(filled).finish();
-        let url = format!("{}/{method}", self.api_url).parse().map_err(|_| RemoteError::Invalid(method.to_owned()))?;
+        let form = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(filled)
+            .finish();
+        let url = format!("{}/{method}", self.api_url)
+            .parse()
+            .map_err(|_| RemoteError::Invalid(method.to_owned()))?;
         let session = self.client.open_session(&self.token);
         let kind = "application/x-www-form-urlencoded".to_owned();
-        self.unless_paused(method, "", session.http_session_api.http_post_uri_binary(url, kind, form.as_bytes(), None))
-            .await
+        self.unless_paused(
+            method,
+            "",
+            session
+                .http_session_api
+                .http_post_uri_binary(url, kind, form.as_bytes(), None),
+        )
+        .await
     }
 
     async fn unless_paused(
@@ -211,29 +288,40 @@ impl Slack {
         let quota = format!("{method} {channel}");
         self.pauses.lock().check(&quota, Instant::now())?;
         answer(method, call).await.map_err(|error| match error {
-            RemoteError::RateLimited(asked) => {
-                RemoteError::RateLimited(self.pauses.lock().begin(&quota, Some(asked), Instant::now()))
-            }
+            RemoteError::RateLimited(asked) => RemoteError::RateLimited(self.pauses.lock().begin(
+                &quota,
+                Some(asked),
+                Instant::now(),
+            )),
             error => error,
         })
     }
 }
 
-async fn answer(method: &str, call: impl Future<Output = Result<Value, SlackClientError>>) -> RemoteResult<Value> {
-    let unavailable = |why: &dyn std::fmt::Display| RemoteError::Unavailable(format!("Slack's {method} failed: {why}"));
+async fn answer(
+    method: &str,
+    call: impl Future<Output = Result<Value, SlackClientError>>,
+) -> RemoteResult<Value> {
+    let unavailable = |why: &dyn std::fmt::Display| {
+        RemoteError::Unavailable(format!("Slack's {method} failed: {why}"))
+    };
     match tokio::time::timeout(TIMEOUT, call).await {
         Ok(Ok(answer)) if answer["ok"] == true => Ok(answer),
-        Ok(Ok(_)) => Err(unavailable(&"the answer is not one of Slack's; is `slack.api_url` right?")),
-        Ok(Err(SlackClientError::ApiError(error))) => {
-            Err(refusal(method, &error.code, error.http_response_body.as_deref()))
-        }
-        Ok(Err(SlackClientError::RateLimitError(limit))) => {
-            Err(RemoteError::RateLimited(limit.retry_after.unwrap_or(DEFAULT_PAUSE)))
-        }
+        Ok(Ok(_)) => Err(unavailable(
+            &"the answer is not one of Slack's; is `slack.api_url` right?",
+        )),
+        Ok(Err(SlackClientError::ApiError(error))) => Err(refusal(
+            method,
+            &error.code,
+            error.http_response_body.as_deref(),
+        )),
+        Ok(Err(SlackClientError::RateLimitError(limit))) => Err(RemoteError::RateLimited(
+            limit.retry_after.unwrap_or(DEFAULT_PAUSE),
+        )),
         Ok(Err(SlackClientError::HttpError(error))) => Err(unavailable(&error.status_code)),
-        Ok(Err(SlackClientError::HttpProtocolError(SlackClientHttpProtocolError { cause: Some(cause) }))) => {
-            Err(unavailable(&causes(&*cause)))
-        }
+        Ok(Err(SlackClientError::HttpProtocolError(SlackClientHttpProtocolError {
+            cause: Some(cause),
+        }))) => Err(unavailable(&causes(&*cause))),
         Ok(Err(error)) => Err(unavailable(&error)),
         Err(_) => Err(unavailable(&"no answer in time")),
     }
@@ -248,7 +336,11 @@ fn refusal(method: &str, code: &str, body: Option<&str>) -> RemoteError {
         | "cannot_reply_to_message"
         | "user_not_found"
         | "user_not_visible" => RemoteError::NotFound(answer),
-        "invalid_auth" | "not_authed" | "token_revoked" | "not_allowed_token_type" | "missing_scope"
+        "invalid_auth"
+        | "not_authed"
+        | "token_revoked"
+        | "not_allowed_token_type"
+        | "missing_scope"
             if method == socket::OPEN =>
         {
             RemoteError::Denied(format!(
@@ -258,30 +350,38 @@ fn refusal(method: &str, code: &str, body: Option<&str>) -> RemoteError {
         "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive" => {
             RemoteError::Denied(format!("{answer}; check `slack.bot_token`"))
         }
-        "not_allowed_token_type" => {
-            RemoteError::Denied(format!("{answer}; `slack.bot_token` must be the Bot User OAuth Token (xoxb-…)"))
-        }
-        "is_archived" | "is_inactive" => {
-            RemoteError::Declined(format!("{answer}; bring the channel back, or configure another"))
-        }
-        _ if code.starts_with("restricted_action") => {
-            RemoteError::Denied(format!("{answer}; let the bot post in the channel, and in its threads"))
-        }
-        "not_in_channel" | "channel_not_found" => {
-            RemoteError::Denied(format!("{answer}; check the channel's id, and invite the bot to it"))
-        }
+        "not_allowed_token_type" => RemoteError::Denied(format!(
+            "{answer}; `slack.bot_token` must be the Bot User OAuth Token (xoxb-…)"
+        )),
+        "is_archived" | "is_inactive" => RemoteError::Declined(format!(
+            "{answer}; bring the channel back, or configure another"
+        )),
+        _ if code.starts_with("restricted_action") => RemoteError::Denied(format!(
+            "{answer}; let the bot post in the channel, and in its threads"
+        )),
+        "not_in_channel" | "channel_not_found" => RemoteError::Denied(format!(
+            "{answer}; check the channel's id, and invite the bot to it"
+        )),
         "no_permission"
         | "access_denied"
         | "accesslimited"
         | "ekm_access_denied"
         | "org_login_required"
-        | "team_access_not_granted" => RemoteError::Denied(format!("{answer}; ask an administrator of the workspace")),
-        "messages_tab_disabled" => RemoteError::Denied(format!("{answer}; use a channel, and not a direct message")),
-        "not_enabled" => RemoteError::Denied(format!("{answer}; turn on the Home tab in the Slack app's settings")),
+        | "team_access_not_granted" => {
+            RemoteError::Denied(format!("{answer}; ask an administrator of the workspace"))
+        }
+        "messages_tab_disabled" => {
+            RemoteError::Denied(format!("{answer}; use a channel, and not a direct message"))
+        }
+        "not_enabled" => RemoteError::Denied(format!(
+            "{answer}; turn on the Home tab in the Slack app's settings"
+        )),
         "missing_scope" => {
             let body: Value = serde_json::from_str(body.unwrap_or_default()).unwrap_or_default();
             let needed = body["needed"].as_str().unwrap_or("that it needs");
-            RemoteError::Denied(format!("{answer}; add the scope {needed} to the Slack app and reinstall it"))
+            RemoteError::Denied(format!(
+                "{answer}; add the scope {needed} to the Slack app and reinstall it"
+            ))
         }
         "invalid_blocks"
         | "invalid_blocks_format"

@@ -22,18 +22,31 @@ impl Slack {
     pub async fn member(&self, id: &str) -> RemoteResult<Member> {
         let team = &self.own_identity().await?.team_id;
         // Someone whom Slack will not describe belongs to no team, and so is an outsider.
-        let answer = unless_gone(self.read("users.info", &[("user", id)]).await)?.unwrap_or_default();
+        let answer =
+            unless_gone(self.read("users.info", &[("user", id)]).await)?.unwrap_or_default();
         let user = &answer["user"];
         // In an Enterprise Grid, `team_id` names only one of a member's workspaces.
         let in_grid = &user["enterprise_user"];
         let teams = in_grid["teams"].as_array().into_iter().flatten();
         let mut teams = teams.chain([&user["team_id"], &in_grid["enterprise_id"]]);
-        let marks = ["is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "deleted"];
-        let email =
-            user["profile"]["email"].as_str().filter(|email| !email.is_empty() && user["is_email_confirmed"] == true);
+        let marks = [
+            "is_restricted",
+            "is_ultra_restricted",
+            "is_stranger",
+            "is_bot",
+            "deleted",
+        ];
+        let email = user["profile"]["email"]
+            .as_str()
+            .filter(|email| !email.is_empty() && user["is_email_confirmed"] == true);
         Ok(Member {
-            name: user["real_name"].as_str().or(user["name"].as_str()).unwrap_or(id).to_owned(),
-            is_outsider: !teams.any(|own| own == team) || marks.iter().any(|mark| user[mark] == true),
+            name: user["real_name"]
+                .as_str()
+                .or(user["name"].as_str())
+                .unwrap_or(id)
+                .to_owned(),
+            is_outsider: !teams.any(|own| own == team)
+                || marks.iter().any(|mark| user[mark] == true),
             verified_email: email.map(str::to_owned),
         })
     }

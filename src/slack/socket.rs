@@ -50,7 +50,11 @@ impl Slack {
     pub async fn connect(&self, app_token: &Secret) -> RemoteResult<Connection> {
         let url = &self.socket_url(app_token).await?;
         match tokio::time::timeout(TIMEOUT, self.open_socket(url)).await {
-            Ok(Ok(socket)) => Ok(Connection { socket, last_heard: tokio::time::Instant::now(), has_pinged: false }),
+            Ok(Ok(socket)) => Ok(Connection {
+                socket,
+                last_heard: tokio::time::Instant::now(),
+                has_pinged: false,
+            }),
             Ok(Err(error)) => Err(failed(&causes(&*error).replace(url, "its URL"))),
             Err(_) => Err(failed(&"no answer in time")),
         }
@@ -59,16 +63,31 @@ impl Slack {
     /// It holds a ticket, so it stays out of errors.
     pub(super) async fn socket_url(&self, app_token: &Secret) -> RemoteResult<String> {
         let token = SlackApiToken::new(app_token.expose().into());
-        let opened =
-            answer(OPEN, self.client.open_session(&token).http_session_api.http_post(OPEN, &json!({}), None)).await?;
-        opened["url"].as_str().map(str::to_owned).ok_or_else(|| failed(&"Slack gave no URL"))
+        let opened = answer(
+            OPEN,
+            self.client
+                .open_session(&token)
+                .http_session_api
+                .http_post(OPEN, &json!({}), None),
+        )
+        .await?;
+        opened["url"]
+            .as_str()
+            .map(str::to_owned)
+            .ok_or_else(|| failed(&"Slack gave no URL"))
     }
 
     async fn open_socket(&self, url: &str) -> Result<Socket, BoxError> {
         // `wss` takes the port and the proxy of `https`.
-        let destination = format!("http{}", url.strip_prefix("ws").ok_or("its URL is not a WebSocket's")?);
+        let destination = format!(
+            "http{}",
+            url.strip_prefix("ws")
+                .ok_or("its URL is not a WebSocket's")?
+        );
         let line = self.dialer.clone().dial(destination.parse()?).await?;
-        Ok(tokio_tungstenite::client_async_tls(url, TokioIo::new(line)).await?.0)
+        Ok(tokio_tungstenite::client_async_tls(url, TokioIo::new(line))
+            .await?
+            .0)
     }
 }
 
@@ -81,7 +100,10 @@ impl Connection {
                 if std::mem::replace(&mut self.has_pinged, true) {
                     return None;
                 }
-                self.socket.send(Message::Ping(Vec::new().into())).await.ok()?;
+                self.socket
+                    .send(Message::Ping(Vec::new().into()))
+                    .await
+                    .ok()?;
                 continue;
             };
             self.last_heard = tokio::time::Instant::now();
@@ -96,7 +118,10 @@ impl Connection {
 
     /// If this fails, the connection is gone, and `next` says so.
     pub async fn acknowledge(&mut self, envelope: &str) {
-        let _ = self.socket.send(Message::text(json!({"envelope_id": envelope}).to_string())).await;
+        let _ = self
+            .socket
+            .send(Message::text(json!({"envelope_id": envelope}).to_string()))
+            .await;
     }
 }
 
@@ -109,12 +134,18 @@ fn read_frame(text: &str) -> Option<Frame> {
     let kind = match frame["type"].as_str()? {
         "hello" => return Some(Frame::Hello),
         "disconnect" => {
-            return Some(Frame::Disconnect { reason: frame["reason"].as_str().unwrap_or_default().to_owned() });
+            return Some(Frame::Disconnect {
+                reason: frame["reason"].as_str().unwrap_or_default().to_owned(),
+            });
         }
         "slash_commands" => Some(Kind::Command),
         "interactive" => Some(Kind::Interaction),
         "events_api" => Some(Kind::Event),
         _ => None,
     };
-    Some(Frame::Envelope { id: frame["envelope_id"].as_str()?.to_owned(), kind, payload: frame["payload"].take() })
+    Some(Frame::Envelope {
+        id: frame["envelope_id"].as_str()?.to_owned(),
+        kind,
+        payload: frame["payload"].take(),
+    })
 }

@@ -35,14 +35,23 @@ pub struct AttemptEnd {
 impl ReadTx {
     /// How many of a target's attempts have ended without the engine being started.
     pub async fn false_starts(&mut self, target: &TargetId) -> Result<usize> {
-        let select = query("SELECT id FROM attempts WHERE target_id = $1 AND outcome = $2").bind(&target.0);
-        Ok(self.all(select.bind(json(&TargetState::Queued)?), |_| Ok(())).await?.len())
+        let select =
+            query("SELECT id FROM attempts WHERE target_id = $1 AND outcome = $2").bind(&target.0);
+        Ok(self
+            .all(select.bind(json(&TargetState::Queued)?), |_| Ok(()))
+            .await?
+            .len())
     }
 
     /// Whether an apply on the authority of this plan has ended in anything but success.
     pub async fn has_failed_under(&mut self, reviewed: &PlanId) -> Result<bool> {
-        let sql = "SELECT outcome FROM attempts WHERE reviewed_plan_id = $1 AND outcome IS NOT NULL";
-        let outcomes = self.all(query(sql).bind(&reviewed.0), |row| row.json::<TargetState>("outcome")).await?;
+        let sql =
+            "SELECT outcome FROM attempts WHERE reviewed_plan_id = $1 AND outcome IS NOT NULL";
+        let outcomes = self
+            .all(query(sql).bind(&reviewed.0), |row| {
+                row.json::<TargetState>("outcome")
+            })
+            .await?;
         Ok(outcomes.iter().any(TargetState::is_troubled))
     }
 
@@ -51,7 +60,8 @@ impl ReadTx {
         let sql = "SELECT dir, workspace FROM projects WHERE repo_id = $1 AND id IN (
                        SELECT project_id FROM targets JOIN attempts ON attempts.target_id = targets.id
                        WHERE started_at >= (SELECT created_at FROM plans WHERE id = $2))";
-        self.all(query(sql).bind(&repo.0).bind(&plan.0), super::projects::key).await
+        self.all(query(sql).bind(&repo.0).bind(&plan.0), super::projects::key)
+            .await
     }
 
     pub async fn unfinished_attempt(&mut self, target: &TargetId) -> Result<Option<Attempt>> {
@@ -64,8 +74,15 @@ impl ReadTx {
                    JOIN targets ON targets.id = target_id JOIN projects ON projects.id = project_id
                    JOIN repos ON repos.id = repo_id
                    WHERE host = $1 AND finished_at IS NULL";
-        let with_repo =
-            |row: &AnyRow| Ok((RepoName { forge: row.text("forge")?, path: row.text("path")? }, read(row)?));
+        let with_repo = |row: &AnyRow| {
+            Ok((
+                RepoName {
+                    forge: row.text("forge")?,
+                    path: row.text("path")?,
+                },
+                read(row)?,
+            ))
+        };
         self.all(query(sql).bind(host), with_repo).await
     }
 
@@ -73,8 +90,13 @@ impl ReadTx {
         let sql = "SELECT outcome, finished_at, state FROM attempts JOIN targets ON targets.id = target_id
                    WHERE host = $1 AND folder = $2";
         self.optional(query(sql).bind(host).bind(folder), |row| {
-            let outcome = row.json::<Option<_>>("outcome")?.zip(row.try_get::<Option<i64>, _>("finished_at")?);
-            Ok(AttemptEnd { outcome, state: row.json("state")? })
+            let outcome = row
+                .json::<Option<_>>("outcome")?
+                .zip(row.try_get::<Option<i64>, _>("finished_at")?);
+            Ok(AttemptEnd {
+                outcome,
+                state: row.json("state")?,
+            })
         })
         .await
     }
@@ -85,22 +107,47 @@ impl Tx {
         let sql =
             "INSERT INTO attempts (id, target_id, plan_id, applied_commit, host, folder, started_at, reviewed_plan_id)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, (SELECT reviewed_plan_id FROM targets WHERE id = $2))";
-        let Attempt { id, target, plan, commit, host, folder } = attempt;
-        let insert = query(sql).bind(&id.0).bind(&target.0).bind(&plan.0).bind(commit.as_str()).bind(host).bind(folder);
+        let Attempt {
+            id,
+            target,
+            plan,
+            commit,
+            host,
+            folder,
+        } = attempt;
+        let insert = query(sql)
+            .bind(&id.0)
+            .bind(&target.0)
+            .bind(&plan.0)
+            .bind(commit.as_str())
+            .bind(host)
+            .bind(folder);
         self.execute(insert.bind(self.now)).await.map(drop)
     }
 
     pub async fn set_attempt_pid(&mut self, id: &AttemptId, pid: u32) -> Result<()> {
-        self.execute(query("UPDATE attempts SET pid = $2 WHERE id = $1").bind(&id.0).bind(i64::from(pid)))
-            .await
-            .map(drop)
+        self.execute(
+            query("UPDATE attempts SET pid = $2 WHERE id = $1")
+                .bind(&id.0)
+                .bind(i64::from(pid)),
+        )
+        .await
+        .map(drop)
     }
 
     /// `Queued` means that its engine was never started. Returns how long it took, unless it was finished already.
-    pub async fn finish_attempt(&mut self, id: &AttemptId, outcome: &TargetState) -> Result<Option<Duration>> {
+    pub async fn finish_attempt(
+        &mut self,
+        id: &AttemptId,
+        outcome: &TargetState,
+    ) -> Result<Option<Duration>> {
         let sql = "UPDATE attempts SET finished_at = $2, outcome = $3 WHERE id = $1 AND finished_at IS NULL
                    RETURNING finished_at - started_at AS time";
-        let time = |row: &AnyRow| Ok(Duration::from_millis(row.try_get::<i64, _>("time")?.try_into().unwrap_or(0)));
+        let time = |row: &AnyRow| {
+            Ok(Duration::from_millis(
+                row.try_get::<i64, _>("time")?.try_into().unwrap_or(0),
+            ))
+        };
         let update = query(sql).bind(&id.0).bind(self.now).bind(json(outcome)?);
         self.optional(update, time).await
     }

@@ -56,8 +56,10 @@ pub enum Outcome {
 
 impl ReadTx {
     pub async fn last_request(&mut self, asker: &str) -> Result<Option<Request>> {
-        let sql = "SELECT request FROM audit WHERE asker = $1 ORDER BY received_at DESC, id DESC LIMIT 1";
-        self.optional(query(sql).bind(asker), |row| row.json("request")).await
+        let sql =
+            "SELECT request FROM audit WHERE asker = $1 ORDER BY received_at DESC, id DESC LIMIT 1";
+        self.optional(query(sql).bind(asker), |row| row.json("request"))
+            .await
     }
 
     /// How many requests the same asker sent in the minute before this one.
@@ -65,14 +67,19 @@ impl ReadTx {
         let sql = "SELECT COUNT(*) AS count FROM audit AS own JOIN audit AS other ON other.asker = own.asker
                    WHERE own.id = $1 AND other.received_at > own.received_at - 60000
                      AND (other.received_at, other.id) < (own.received_at, own.id)";
-        self.one(query(sql).bind(&id.0), |row| Ok(row.try_get::<i64, _>("count")?.try_into()?)).await
+        self.one(query(sql).bind(&id.0), |row| {
+            Ok(row.try_get::<i64, _>("count")?.try_into()?)
+        })
+        .await
     }
 
     pub async fn next_request(&mut self, asker: &str) -> Result<Option<PendingRequest>> {
-        let sql =
-            "SELECT id, request FROM audit WHERE asker = $1 AND finished_at IS NULL ORDER BY received_at, id LIMIT 1";
+        let sql = "SELECT id, request FROM audit WHERE asker = $1 AND finished_at IS NULL ORDER BY received_at, id LIMIT 1";
         self.optional(query(sql).bind(asker), |row| {
-            Ok(PendingRequest { id: row.text("id")?, request: row.json("request")? })
+            Ok(PendingRequest {
+                id: row.text("id")?,
+                request: row.json("request")?,
+            })
         })
         .await
     }
@@ -99,10 +106,21 @@ impl ReadTx {
         .await
     }
 
-    pub async fn answer(&mut self, id: &RequestId) -> Result<Option<(PendingRequest, Vec<Vec<String>>)>> {
-        let select = query("SELECT request, answer FROM audit WHERE id = $1 AND answer IS NOT NULL").bind(&id.0);
+    pub async fn answer(
+        &mut self,
+        id: &RequestId,
+    ) -> Result<Option<(PendingRequest, Vec<Vec<String>>)>> {
+        let select =
+            query("SELECT request, answer FROM audit WHERE id = $1 AND answer IS NOT NULL")
+                .bind(&id.0);
         self.optional(select, |row| {
-            Ok((PendingRequest { id: id.clone(), request: row.json("request")? }, row.json("answer")?))
+            Ok((
+                PendingRequest {
+                    id: id.clone(),
+                    request: row.json("request")?,
+                },
+                row.json("answer")?,
+            ))
         })
         .await
     }
@@ -114,7 +132,12 @@ impl Tx {
         let sql = "INSERT INTO audit (id, delivery_id, asker, request, received_at) VALUES ($1, $2, $3, $4, $5)
                    ON CONFLICT DO NOTHING";
         let asker = request.asker();
-        let insert = query(sql).bind(new_id()).bind(delivery_id).bind(&asker).bind(json(request)?).bind(self.now);
+        let insert = query(sql)
+            .bind(new_id())
+            .bind(delivery_id)
+            .bind(&asker)
+            .bind(json(request)?)
+            .bind(self.now);
         let is_new = self.execute(insert).await?;
         if is_new {
             self.enqueue(&Job::Attend { asker }).await?;
@@ -124,7 +147,9 @@ impl Tx {
 
     /// For text that turned out not to be a command.
     pub async fn delete_request(&mut self, id: &RequestId) -> Result<()> {
-        self.execute(query("DELETE FROM audit WHERE id = $1").bind(&id.0)).await.map(drop)
+        self.execute(query("DELETE FROM audit WHERE id = $1").bind(&id.0))
+            .await
+            .map(drop)
     }
 
     /// Returns false if it was finished already.
@@ -152,13 +177,26 @@ impl Tx {
     }
 
     /// Sets the private messages that are still to be sent. With none left, the way to send them is forgotten.
-    pub async fn set_answer(&mut self, pending: &PendingRequest, messages: &[Vec<String>]) -> Result<()> {
+    pub async fn set_answer(
+        &mut self,
+        pending: &PendingRequest,
+        messages: &[Vec<String>],
+    ) -> Result<()> {
         let mut request = pending.request.clone();
         if let (Sender::Slack(sender), []) = (&mut request.sender, messages) {
             sender.response_url = None;
         }
-        let answer = (!messages.is_empty()).then(|| json(&messages)).transpose()?;
+        let answer = (!messages.is_empty())
+            .then(|| json(&messages))
+            .transpose()?;
         let sql = "UPDATE audit SET request = $2, answer = $3 WHERE id = $1";
-        self.execute(query(sql).bind(&pending.id.0).bind(json(&request)?).bind(answer)).await.map(drop)
+        self.execute(
+            query(sql)
+                .bind(&pending.id.0)
+                .bind(json(&request)?)
+                .bind(answer),
+        )
+        .await
+        .map(drop)
     }
 }

@@ -45,7 +45,8 @@ impl Columns for AnyRow {
 
     fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
         let text: Option<String> = self.try_get(column)?;
-        serde_json::from_str(text.as_deref().unwrap_or("null")).with_context(|| format!("cannot read column {column}"))
+        serde_json::from_str(text.as_deref().unwrap_or("null"))
+            .with_context(|| format!("cannot read column {column}"))
     }
 
     fn flag(&self, column: &str) -> Result<bool> {

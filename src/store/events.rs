@@ -15,8 +15,13 @@ impl ReadTx {
     }
 
     pub async fn last_webhook(&mut self, forge: &str) -> Result<Option<Timestamp>> {
-        let sql = "SELECT received_at FROM events WHERE source = $1 ORDER BY received_at DESC LIMIT 1";
-        self.optional(query(sql).bind(forge), |row| Ok(row.try_get("received_at")?)).await
+        let sql =
+            "SELECT received_at FROM events WHERE source = $1 ORDER BY received_at DESC LIMIT 1";
+        self.optional(
+            query(sql).bind(forge),
+            |row| Ok(row.try_get("received_at")?),
+        )
+        .await
     }
 }
 
@@ -24,12 +29,20 @@ impl Tx {
     /// Records that a comment has been seen. Returns false if it had been already.
     pub async fn mark_comment_seen(&mut self, repo: &RepoId, comment_id: &str) -> Result<bool> {
         let sql = "INSERT INTO seen_comments (repo_id, comment_id, seen_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-        self.execute(query(sql).bind(&repo.0).bind(comment_id).bind(self.now)).await
+        self.execute(query(sql).bind(&repo.0).bind(comment_id).bind(self.now))
+            .await
     }
 
     /// Returns false if the delivery was already there.
     pub async fn record_event(&mut self, delivery_id: &str, event: &Event) -> Result<bool> {
         let sql = "INSERT INTO events (source, delivery_id, event, received_at) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-        self.execute(query(sql).bind(&event.repo().forge).bind(delivery_id).bind(json(event)?).bind(self.now)).await
+        self.execute(
+            query(sql)
+                .bind(&event.repo().forge)
+                .bind(delivery_id)
+                .bind(json(event)?)
+                .bind(self.now),
+        )
+        .await
     }
 }

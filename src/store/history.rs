@@ -11,9 +11,18 @@ use crate::domain::{PullId, RepoId, RolloutId, Timestamp};
 const BATCH_SIZE: usize = 20;
 
 impl ReadTx {
-    async fn old<T: From<String>>(&mut self, sql: &'static str, repo: &RepoId, before: Timestamp) -> Result<Vec<T>> {
-        let select = query(sql).bind(&repo.0).bind(before).bind(BATCH_SIZE as i64);
-        self.all(select, |row| Ok(row.text::<String>("id")?.into())).await
+    async fn old<T: From<String>>(
+        &mut self,
+        sql: &'static str,
+        repo: &RepoId,
+        before: Timestamp,
+    ) -> Result<Vec<T>> {
+        let select = query(sql)
+            .bind(&repo.0)
+            .bind(before)
+            .bind(BATCH_SIZE as i64);
+        self.all(select, |row| Ok(row.text::<String>("id")?.into()))
+            .await
     }
 }
 
@@ -22,12 +31,14 @@ impl Tx {
     pub async fn delete_history(&mut self, repo: &RepoId, before: Timestamp) -> Result<bool> {
         let stamp = "UPDATE pulls SET ended_at = CASE WHEN is_open = 0 THEN $2 END
                      WHERE repo_id = $1 AND (is_open = 0) = (ended_at IS NULL)";
-        self.execute(query(stamp).bind(&repo.0).bind(self.now)).await?;
+        self.execute(query(stamp).bind(&repo.0).bind(self.now))
+            .await?;
 
         let incidents = "SELECT id FROM incidents WHERE repo_id = $1 AND closed_at < $2 LIMIT $3";
         let incidents: Vec<String> = self.old(incidents, repo, before).await?;
         for id in &incidents {
-            self.forget(repo, id, &["DELETE FROM incidents WHERE id = $1"]).await?;
+            self.forget(repo, id, &["DELETE FROM incidents WHERE id = $1"])
+                .await?;
         }
         let rollouts: Vec<RolloutId> = self.old(OLD_ROLLOUTS, repo, before).await?;
         for id in &rollouts {
@@ -38,7 +49,8 @@ impl Tx {
             self.forget(repo, &id.0, &DELETE_PULL).await?;
         }
         let of_repo = "DELETE FROM messages WHERE owner_id = $1 AND changed_at < $2";
-        self.execute(query(of_repo).bind(&repo.0).bind(before)).await?;
+        self.execute(query(of_repo).bind(&repo.0).bind(before))
+            .await?;
         Ok([incidents.len(), rollouts.len(), pulls.len()].contains(&BATCH_SIZE))
     }
 
@@ -53,9 +65,12 @@ impl Tx {
     }
 
     pub async fn delete_events(&mut self, before: Timestamp) -> Result<()> {
-        self.execute(query("DELETE FROM events WHERE received_at < $1").bind(before)).await?;
-        self.execute(query("DELETE FROM seen_comments WHERE seen_at < $1").bind(before)).await?;
-        self.execute(query("DELETE FROM link_codes WHERE expires_at < $1").bind(before)).await?;
+        self.execute(query("DELETE FROM events WHERE received_at < $1").bind(before))
+            .await?;
+        self.execute(query("DELETE FROM seen_comments WHERE seen_at < $1").bind(before))
+            .await?;
+        self.execute(query("DELETE FROM link_codes WHERE expires_at < $1").bind(before))
+            .await?;
         let gone = "DELETE FROM servers WHERE seen_at < $1
                                           AND host NOT IN (SELECT host FROM attempts WHERE finished_at IS NULL)";
         self.execute(query(gone).bind(before)).await.map(drop)
@@ -72,7 +87,9 @@ impl Tx {
             self.execute(query(*sql).bind(id)).await?;
         }
         let sql = "DELETE FROM messages WHERE repo_id = $1 AND owner_id = $2";
-        self.execute(query(sql).bind(&repo.0).bind(id)).await.map(drop)
+        self.execute(query(sql).bind(&repo.0).bind(id))
+            .await
+            .map(drop)
     }
 }
 

@@ -10,20 +10,32 @@ use crate::domain::rollout::incident::{Incident, Subject};
 use crate::domain::{IncidentId, RepoId};
 
 impl ReadTx {
-    pub async fn current_incident(&mut self, repo: &RepoId, subject: &Subject) -> Result<Option<Incident>> {
-        let sql = "SELECT * FROM incidents WHERE repo_id = $1 AND closed_at IS NULL AND subject = $2";
-        self.optional(query(sql).bind(&repo.0).bind(json(subject)?), read).await
+    pub async fn current_incident(
+        &mut self,
+        repo: &RepoId,
+        subject: &Subject,
+    ) -> Result<Option<Incident>> {
+        let sql =
+            "SELECT * FROM incidents WHERE repo_id = $1 AND closed_at IS NULL AND subject = $2";
+        self.optional(query(sql).bind(&repo.0).bind(json(subject)?), read)
+            .await
     }
 
     /// Oldest first.
     pub async fn current_incidents(&mut self, repo: &RepoId) -> Result<Vec<Incident>> {
-        let sql = "SELECT * FROM incidents WHERE repo_id = $1 AND closed_at IS NULL ORDER BY opened_at";
+        let sql =
+            "SELECT * FROM incidents WHERE repo_id = $1 AND closed_at IS NULL ORDER BY opened_at";
         self.all(query(sql).bind(&repo.0), read).await
     }
 
     pub async fn incident(&mut self, repo: &RepoId, id: &IncidentId) -> Result<Option<Incident>> {
-        self.optional(query("SELECT * FROM incidents WHERE repo_id = $1 AND id = $2").bind(&repo.0).bind(&id.0), read)
-            .await
+        self.optional(
+            query("SELECT * FROM incidents WHERE repo_id = $1 AND id = $2")
+                .bind(&repo.0)
+                .bind(&id.0),
+            read,
+        )
+        .await
     }
 }
 
@@ -35,7 +47,11 @@ impl Tx {
             Subject::Rollout(id) => Some(id.0.as_str()),
             Subject::Rewritten | Subject::Stalled | Subject::Drift(_) => None,
         };
-        let insert = query(sql).bind(new_id()).bind(&repo.0).bind(json(subject)?).bind(self.now);
+        let insert = query(sql)
+            .bind(new_id())
+            .bind(&repo.0)
+            .bind(json(subject)?)
+            .bind(self.now);
         self.one(insert.bind(rollout), read).await
     }
 
@@ -51,9 +67,13 @@ impl Tx {
     }
 
     pub async fn close_incident(&mut self, id: &IncidentId) -> Result<()> {
-        self.execute(query("UPDATE incidents SET closed_at = $2 WHERE id = $1").bind(&id.0).bind(self.now))
-            .await
-            .map(drop)
+        self.execute(
+            query("UPDATE incidents SET closed_at = $2 WHERE id = $1")
+                .bind(&id.0)
+                .bind(self.now),
+        )
+        .await
+        .map(drop)
     }
 }
 
@@ -66,6 +86,8 @@ fn read(row: &AnyRow) -> Result<Incident> {
         acknowledged_by: row.text("acknowledged_by")?,
         reminders: row.try_get::<i64, _>("reminders")?.try_into()?,
         plan: row.text("plan_id")?,
-        announced_at: row.try_get::<Option<i64>, _>("reminded_at")?.unwrap_or(opened_at),
+        announced_at: row
+            .try_get::<Option<i64>, _>("reminded_at")?
+            .unwrap_or(opened_at),
     })
 }

@@ -61,7 +61,12 @@ impl Store {
 
     pub async fn wake_parked_jobs(&self) -> Result<()> {
         let mut tx = self.write().await?;
-        tx.execute(query("UPDATE jobs SET run_at = $1 WHERE run_at = $2").bind(tx.now).bind(NEVER)).await?;
+        tx.execute(
+            query("UPDATE jobs SET run_at = $1 WHERE run_at = $2")
+                .bind(tx.now)
+                .bind(NEVER),
+        )
+        .await?;
         tx.commit().await
     }
 }
@@ -74,8 +79,13 @@ impl ReadTx {
              FROM jobs WHERE queue = $1 AND claim IS NULL {} ORDER BY due LIMIT 1",
             not_among(busy, 2)
         );
-        let select = busy.iter().fold(query(AssertSqlSafe(sql)).bind(queue.name()), |select, forge| select.bind(forge));
-        let due = self.optional(select, |row| Ok(row.try_get::<i64, _>("due")?)).await?;
+        let select = busy.iter().fold(
+            query(AssertSqlSafe(sql)).bind(queue.name()),
+            |select, forge| select.bind(forge),
+        );
+        let due = self
+            .optional(select, |row| Ok(row.try_get::<i64, _>("due")?))
+            .await?;
         Ok(due.map(|due| match u64::try_from(due - self.now) {
             Ok(wait @ 1..) => Duration::from_millis(wait),
             _ => PAUSE_FOR_A_LOCKED_JOB,
@@ -83,7 +93,8 @@ impl ReadTx {
     }
 
     pub async fn holds(&mut self, claim: &Claim) -> Result<bool> {
-        let select = query("SELECT queue FROM jobs WHERE job = $1 AND claim = $2").bind(json(&claim.job)?);
+        let select =
+            query("SELECT queue FROM jobs WHERE job = $1 AND claim = $2").bind(json(&claim.job)?);
         self.exists(select.bind(&claim.token)).await
     }
 
@@ -99,7 +110,8 @@ impl Tx {
 
     /// Makes sure that `job` starts after this transaction commits, and is due within `delay`.
     pub async fn schedule(&mut self, job: &Job, delay: Duration, priority: Priority) -> Result<()> {
-        let sql = "INSERT INTO jobs (job, queue, priority, run_at, forge, repo_forge, repo_path, pull_id)
+        let sql =
+            "INSERT INTO jobs (job, queue, priority, run_at, forge, repo_forge, repo_path, pull_id)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
                    ON CONFLICT (job) DO UPDATE SET
                        forge = $5, repo_forge = $6, repo_path = $7,
@@ -107,8 +119,16 @@ impl Tx {
                        run_at = CASE WHEN jobs.run_at < $4 THEN jobs.run_at ELSE $4 END,
                        again_at = CASE WHEN jobs.again_at < $4 THEN jobs.again_at ELSE $4 END";
         self.to_wake.push(job.queue());
-        let rank = if job.goes_first() { -1 } else { priority as i64 };
-        let insert = query(sql).bind(json(job)?).bind(job.queue().name()).bind(rank).bind(self.after(delay));
+        let rank = if job.goes_first() {
+            -1
+        } else {
+            priority as i64
+        };
+        let insert = query(sql)
+            .bind(json(job)?)
+            .bind(job.queue().name())
+            .bind(rank)
+            .bind(self.after(delay));
         let insert = insert
             .bind(job.forge())
             .bind(job.repo().map(|repo| repo.forge.as_str()))
@@ -119,11 +139,28 @@ impl Tx {
 
     /// It passes over the jobs of `busy` forges. What an earlier process on this host claimed is free at once, however
     /// late that claim was committed.
-    pub async fn claim_job(&mut self, queue: Queue, busy: &[String], claimant: &Claimant<'_>) -> Result<Option<Claim>> {
-        let Claimant { host, term, takes_over } = *claimant;
-        let is_free = if takes_over { "claimed_until <= $5" } else { "claim IS NULL" };
+    pub async fn claim_job(
+        &mut self,
+        queue: Queue,
+        busy: &[String],
+        claimant: &Claimant<'_>,
+    ) -> Result<Option<Claim>> {
+        let Claimant {
+            host,
+            term,
+            takes_over,
+        } = *claimant;
+        let is_free = if takes_over {
+            "claimed_until <= $5"
+        } else {
+            "claim IS NULL"
+        };
         let has_workers = not_among(busy, 7);
-        let skip_locked = if self.store.dialect == Database::Sqlite { "" } else { "FOR UPDATE SKIP LOCKED" };
+        let skip_locked = if self.store.dialect == Database::Sqlite {
+            ""
+        } else {
+            "FOR UPDATE SKIP LOCKED"
+        };
         let sql = format!(
             "UPDATE jobs SET claim = $1, claimed_by = $2, claimed_until = $3, again_at = NULL
              WHERE job = (SELECT job FROM jobs
@@ -139,42 +176,63 @@ impl Tx {
             .bind(queue.name())
             .bind(self.now)
             .bind(self.store.first_id.to_string());
-        self.optional(busy.iter().fold(claim, |claim, forge| claim.bind(forge)), |row| {
-            let failures = row.try_get::<i64, _>("failures")?.try_into()?;
-            let priority = Priority::of_rank(row.try_get("priority")?);
-            Ok(Claim {
-                job: row.json("job")?,
-                forge: row.text("forge")?,
-                failures,
-                priority,
-                token: row.text("claim")?,
-            })
-        })
+        self.optional(
+            busy.iter().fold(claim, |claim, forge| claim.bind(forge)),
+            |row| {
+                let failures = row.try_get::<i64, _>("failures")?.try_into()?;
+                let priority = Priority::of_rank(row.try_get("priority")?);
+                Ok(Claim {
+                    job: row.json("job")?,
+                    forge: row.text("forge")?,
+                    failures,
+                    priority,
+                    token: row.text("claim")?,
+                })
+            },
+        )
         .await
     }
 
     pub async fn extend_claim(&mut self, claim: &Claim, term: Duration) -> Result<()> {
         let sql = "UPDATE jobs SET claimed_until = $3 WHERE job = $1 AND claim = $2";
-        self.execute(query(sql).bind(json(&claim.job)?).bind(&claim.token).bind(self.after(term))).await.map(drop)
+        self.execute(
+            query(sql)
+                .bind(json(&claim.job)?)
+                .bind(&claim.token)
+                .bind(self.after(term)),
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn finish_job(&mut self, claim: &Claim) -> Result<()> {
         let job = json(&claim.job)?;
         self.execute(
-            query("DELETE FROM jobs WHERE job = $1 AND claim = $2 AND again_at IS NULL").bind(&job).bind(&claim.token),
+            query("DELETE FROM jobs WHERE job = $1 AND claim = $2 AND again_at IS NULL")
+                .bind(&job)
+                .bind(&claim.token),
         )
         .await?;
         let sql = "UPDATE jobs SET run_at = again_at, failures = 0, last_error = NULL,
                                    claim = NULL, claimed_by = NULL, claimed_until = 0
                    WHERE job = $1 AND claim = $2";
         self.to_wake.push(claim.job.queue());
-        self.execute(query(sql).bind(&job).bind(&claim.token)).await.map(drop)
+        self.execute(query(sql).bind(&job).bind(&claim.token))
+            .await
+            .map(drop)
     }
 
     /// Once it has finished, the job waits for the next start of a server.
     pub async fn park_job(&mut self, claim: &Claim) -> Result<()> {
         let sql = "UPDATE jobs SET again_at = $3 WHERE job = $1 AND claim = $2";
-        self.execute(query(sql).bind(json(&claim.job)?).bind(&claim.token).bind(NEVER)).await.map(drop)
+        self.execute(
+            query(sql)
+                .bind(json(&claim.job)?)
+                .bind(&claim.token)
+                .bind(NEVER),
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn retry_job(&mut self, claim: &Claim, retry: &Retry) -> Result<()> {
@@ -183,13 +241,24 @@ impl Tx {
                                    claim = NULL, claimed_by = NULL, claimed_until = 0
                    WHERE job = $1 AND claim = $2";
         let run_at = self.after(retry.delay);
-        let update = query(sql).bind(json(&claim.job)?).bind(&claim.token).bind(run_at);
+        let update = query(sql)
+            .bind(json(&claim.job)?)
+            .bind(&claim.token)
+            .bind(run_at);
         self.to_wake.push(claim.job.queue());
-        self.execute(update.bind(if retry.is_strict { run_at } else { 0 }).bind(storable(&retry.error))).await.map(drop)
+        self.execute(
+            update
+                .bind(if retry.is_strict { run_at } else { 0 })
+                .bind(storable(&retry.error)),
+        )
+        .await
+        .map(drop)
     }
 }
 
 /// A condition with a parameter for each forge, numbered from `first`.
 fn not_among(forges: &[String], first: usize) -> String {
-    (first..first + forges.len()).map(|number| format!(" AND forge <> ${number}")).collect()
+    (first..first + forges.len())
+        .map(|number| format!(" AND forge <> ${number}"))
+        .collect()
 }

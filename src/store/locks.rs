@@ -11,15 +11,18 @@ use crate::domain::{LockId, RepoId};
 impl ReadTx {
     /// In the order in which they were asked for.
     pub async fn locks(&mut self, repo: &RepoId) -> Result<Vec<Lock>> {
-        self.all(query("SELECT * FROM locks WHERE repo_id = $1 ORDER BY lock_order").bind(&repo.0), |row| {
-            Ok(Lock {
-                id: row.text("id")?,
-                project: row.text("project_id")?,
-                pull: row.text("pull_id")?,
-                is_held: row.flag("is_held")?,
-                holder: row.json("holder")?,
-            })
-        })
+        self.all(
+            query("SELECT * FROM locks WHERE repo_id = $1 ORDER BY lock_order").bind(&repo.0),
+            |row| {
+                Ok(Lock {
+                    id: row.text("id")?,
+                    project: row.text("project_id")?,
+                    pull: row.text("pull_id")?,
+                    is_held: row.flag("is_held")?,
+                    holder: row.json("holder")?,
+                })
+            },
+        )
         .await
     }
 }
@@ -43,6 +46,8 @@ impl Tx {
 
     pub async fn remove_lock(&mut self, id: &LockId) -> Result<()> {
         self.changes.locks_or_repo = true;
-        self.execute(query("DELETE FROM locks WHERE id = $1").bind(&id.0)).await.map(drop)
+        self.execute(query("DELETE FROM locks WHERE id = $1").bind(&id.0))
+            .await
+            .map(drop)
     }
 }

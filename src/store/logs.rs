@@ -16,7 +16,13 @@ impl ReadTx {
     /// By each project's key, written out.
     pub async fn logs(&mut self, run: &RunRef) -> Result<BTreeMap<String, String>> {
         let select = query("SELECT project, progress FROM logs WHERE run_id = $1").bind(run.id());
-        Ok(self.all(select, |row| Ok((row.text("project")?, row.text("progress")?))).await?.into_iter().collect())
+        Ok(self
+            .all(select, |row| {
+                Ok((row.text("project")?, row.text("progress")?))
+            })
+            .await?
+            .into_iter()
+            .collect())
     }
 
     /// `None` once the run has been cleared away.
@@ -31,20 +37,41 @@ impl ReadTx {
             }
         };
         self.optional(query(sql).bind(run.id()), |row| {
-            Ok((RepoName { forge: row.text("forge")?, path: row.text("path")? }, row.text("pull_id")?))
+            Ok((
+                RepoName {
+                    forge: row.text("forge")?,
+                    path: row.text("path")?,
+                },
+                row.text("pull_id")?,
+            ))
         })
         .await
     }
 }
 
 impl Tx {
-    pub async fn save_log(&mut self, run: &RunRef, project: &ProjectKey, progress: &str) -> Result<()> {
+    pub async fn save_log(
+        &mut self,
+        run: &RunRef,
+        project: &ProjectKey,
+        progress: &str,
+    ) -> Result<()> {
         let sql = "INSERT INTO logs (run_id, project, progress, changed_at) VALUES ($1, $2, $3, $4)
                    ON CONFLICT (run_id, project) DO UPDATE SET progress = $3, changed_at = $4";
-        self.execute(query(sql).bind(run.id()).bind(project.to_string()).bind(progress).bind(self.now)).await.map(drop)
+        self.execute(
+            query(sql)
+                .bind(run.id())
+                .bind(project.to_string())
+                .bind(progress)
+                .bind(self.now),
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn delete_logs(&mut self, before: Timestamp) -> Result<()> {
-        self.execute(query("DELETE FROM logs WHERE changed_at < $1").bind(before)).await.map(drop)
+        self.execute(query("DELETE FROM logs WHERE changed_at < $1").bind(before))
+            .await
+            .map(drop)
     }
 }

@@ -85,23 +85,33 @@ impl Store {
     /// Creates and migrates it as needed.
     pub async fn sqlite(file: &Path) -> Result<Self> {
         let opened = async { Self::connect_sqlite(file).await?.migrated().await };
-        opened.await.with_context(|| format!("cannot open {}", file.display()))
+        opened
+            .await
+            .with_context(|| format!("cannot open {}", file.display()))
     }
 
     pub async fn postgres(url: &str, lease: Duration) -> Result<Self> {
         let opened = async { Self::connect_postgres(url, lease).await?.migrated().await };
-        opened.await.context("cannot open the database at `database_url`")
+        opened
+            .await
+            .context("cannot open the database at `database_url`")
     }
 
     /// Leaves its schema as it is, for a server of another version may be using it.
     pub async fn connect_sqlite(file: &Path) -> Result<Self> {
-        let url =
-            url::Url::from_file_path(std::path::absolute(file)?).ok().context("the database's path is not usable")?;
+        let url = url::Url::from_file_path(std::path::absolute(file)?)
+            .ok()
+            .context("the database's path is not usable")?;
         let url = format!("sqlite://{}?mode=rwc", url.path());
-        let options =
-            AnyPoolOptions::new().max_connections(4).test_before_acquire(false).after_connect(|connection, _| {
+        let options = AnyPoolOptions::new()
+            .max_connections(4)
+            .test_before_acquire(false)
+            .after_connect(|connection, _| {
                 Box::pin(async {
-                    connection.execute("PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL").await.map(drop)
+                    connection
+                        .execute("PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL")
+                        .await
+                        .map(drop)
                 })
             });
         Self::connect(options, &url, Database::Sqlite).await
@@ -109,7 +119,8 @@ impl Store {
 
     /// A transaction that is idle for as long as a `lease` is ended, so that a frozen server keeps no row locked.
     pub async fn connect_postgres(url: &str, lease: Duration) -> Result<Self> {
-        let options = timeouts::closing_silent_connections(AnyPoolOptions::new().max_connections(10), lease);
+        let options =
+            timeouts::closing_silent_connections(AnyPoolOptions::new().max_connections(10), lease);
         Self::connect(options, url, Database::Postgres { lease }).await
     }
 
@@ -139,7 +150,9 @@ impl Store {
         if self.dialect != Database::Sqlite {
             return Ok(Tx::new(self.begin("BEGIN").await?, None));
         }
-        let turn = self.in_time(async { Ok(self.sqlite_writer.clone().lock_owned().await) }).await?;
+        let turn = self
+            .in_time(async { Ok(self.sqlite_writer.clone().lock_owned().await) })
+            .await?;
         // SQLite fails a transaction that reads and then writes while another writes, unless it locks from the start.
         Ok(Tx::new(self.begin("BEGIN IMMEDIATE").await?, Some(turn)))
     }
@@ -159,10 +172,19 @@ impl Store {
                              FROM set_config('idle_in_transaction_session_timeout', $1, true) AS patience,
                                   set_config('application_name', 'planwire', true) AS name";
                 let longest_idle = timeouts::longest_silence(lease).as_millis().to_string();
-                self.in_time(sqlx::query_scalar(clock).bind(longest_idle).fetch_one(&mut *inner)).await?
+                self.in_time(
+                    sqlx::query_scalar(clock)
+                        .bind(longest_idle)
+                        .fetch_one(&mut *inner),
+                )
+                .await?
             }
         };
-        Ok(ReadTx { inner, store: self.clone(), now })
+        Ok(ReadTx {
+            inner,
+            store: self.clone(),
+            now,
+        })
     }
 }
 

@@ -11,7 +11,11 @@ use crate::domain::{PullId, RepoId};
 
 impl ReadTx {
     pub async fn no_op(&mut self, pull: &PullId) -> Result<Option<NoOp>> {
-        self.optional(query("SELECT * FROM no_ops WHERE pull_id = $1").bind(&pull.0), read).await
+        self.optional(
+            query("SELECT * FROM no_ops WHERE pull_id = $1").bind(&pull.0),
+            read,
+        )
+        .await
     }
 
     /// Those that were approved, and that no digest has told of. Oldest first.
@@ -27,9 +31,23 @@ impl Tx {
     pub async fn save_no_op(&mut self, no_op: &NoOp) -> Result<()> {
         let sql = "INSERT INTO no_ops (pull_id, head, run_id, step, approved_at, is_digested) VALUES ($1, $2, $3, $4, $5, $6)
                    ON CONFLICT (pull_id) DO UPDATE SET head = $2, run_id = $3, step = $4, approved_at = $5, is_digested = $6";
-        let NoOp { pull, head, run, step, approved_at, is_digested } = no_op;
-        let upsert = query(sql).bind(&pull.0).bind(head.as_str()).bind(&run.0).bind(word(step)?).bind(approved_at);
-        self.execute(upsert.bind(i64::from(*is_digested))).await.map(drop)
+        let NoOp {
+            pull,
+            head,
+            run,
+            step,
+            approved_at,
+            is_digested,
+        } = no_op;
+        let upsert = query(sql)
+            .bind(&pull.0)
+            .bind(head.as_str())
+            .bind(&run.0)
+            .bind(word(step)?)
+            .bind(approved_at);
+        self.execute(upsert.bind(i64::from(*is_digested)))
+            .await
+            .map(drop)
     }
 }
 

@@ -54,12 +54,18 @@ impl ReadTx {
 
     /// `None` if no status has been put under this key.
     pub async fn recorded_status(&mut self, key: &str) -> Result<Option<RecordedStatus>> {
-        let sql = "SELECT body, version - sent_version AS unsent FROM messages WHERE message_key = $1";
-        let found = self.optional(query(sql).bind(key), |row| Ok((row.json("body")?, row.flag("unsent")?))).await?;
+        let sql =
+            "SELECT body, version - sent_version AS unsent FROM messages WHERE message_key = $1";
+        let found = self
+            .optional(query(sql).bind(key), |row| {
+                Ok((row.json("body")?, row.flag("unsent")?))
+            })
+            .await?;
         Ok(match found {
-            Some((Message::Status(status), is_unsent)) => {
-                Some(RecordedStatus { state: status.state, is_delivered: !is_unsent })
-            }
+            Some((Message::Status(status), is_unsent)) => Some(RecordedStatus {
+                state: status.state,
+                is_delivered: !is_unsent,
+            }),
             _ => None,
         })
     }
@@ -67,22 +73,30 @@ impl ReadTx {
     /// The keys of a lane's messages that have not been retracted.
     pub async fn keys_in(&mut self, lane: &Lane) -> Result<Vec<String>> {
         let sql = "SELECT message_key FROM messages WHERE lane = $1 AND retracted = 0";
-        self.all(query(sql).bind(&lane.name), |row| row.text("message_key")).await
+        self.all(query(sql).bind(&lane.name), |row| row.text("message_key"))
+            .await
     }
 
     /// A lane's messages that have not been retracted, with their keys.
     pub async fn messages_in(&mut self, lane: &Lane) -> Result<Vec<(String, Message)>> {
         let sql = "SELECT message_key, body FROM messages WHERE lane = $1 AND retracted = 0";
-        self.all(query(sql).bind(&lane.name), |row| Ok((row.text("message_key")?, row.json("body")?))).await
+        self.all(query(sql).bind(&lane.name), |row| {
+            Ok((row.text("message_key")?, row.json("body")?))
+        })
+        .await
     }
 
     pub async fn remote_id(&mut self, key: &str) -> Result<Option<String>> {
         let sql = "SELECT remote_id FROM messages WHERE message_key = $1";
-        Ok(self.optional(query(sql).bind(key), |row| row.text("remote_id")).await?.flatten())
+        Ok(self
+            .optional(query(sql).bind(key), |row| row.text("remote_id"))
+            .await?
+            .flatten())
     }
 
     pub async fn next_due(&mut self, lane: &str, with_edits: bool) -> Result<Option<Due>> {
-        let sql = "SELECT * FROM messages WHERE lane = $1 AND sent_version < version AND refusal IS NULL
+        let sql =
+            "SELECT * FROM messages WHERE lane = $1 AND sent_version < version AND refusal IS NULL
                      AND (remote_id IS NULL OR $2 = 1)
                    ORDER BY lane_order LIMIT 1";
         self.optional(query(sql).bind(lane).bind(i64::from(with_edits)), |row| {
@@ -112,7 +126,11 @@ impl ReadTx {
                    ORDER BY count DESC, error";
         self.all(query(sql).bind(&repo.0), |row| {
             let count = row.try_get::<i64, _>("count")?.try_into()?;
-            Ok(Undelivered { count, error: row.text("error")?, is_refused: row.flag("is_refused")? })
+            Ok(Undelivered {
+                count,
+                error: row.text("error")?,
+                is_refused: row.flag("is_refused")?,
+            })
         })
         .await
     }
@@ -120,14 +138,24 @@ impl ReadTx {
     /// How many comments in a lane show `run` on the forge right now.
     pub async fn parts_shown(&mut self, lane: &str, run: &RunId) -> Result<usize> {
         let sql = "SELECT version FROM messages WHERE lane = $1 AND shown_run = $2";
-        Ok(self.all(query(sql).bind(lane).bind(&run.0), |_| Ok(())).await?.len())
+        Ok(self
+            .all(query(sql).bind(lane).bind(&run.0), |_| Ok(()))
+            .await?
+            .len())
     }
 }
 
 impl Tx {
     /// Posts the message called `key`, or edits it. Putting the same content again does nothing.
-    pub async fn put_message(&mut self, repo: &RepoName, lane: &Lane, key: &str, message: &Message) -> Result<()> {
-        self.put_message_within(Duration::ZERO, repo, lane, key, message).await
+    pub async fn put_message(
+        &mut self,
+        repo: &RepoName,
+        lane: &Lane,
+        key: &str,
+        message: &Message,
+    ) -> Result<()> {
+        self.put_message_within(Duration::ZERO, repo, lane, key, message)
+            .await
     }
 
     /// The same for a message that can wait, and may be out of date by then. It goes sooner if its lane does.
@@ -146,10 +174,24 @@ impl Tx {
                    ON CONFLICT (message_key) DO UPDATE
                        SET body = $3, retracted = 0, refusal = NULL, version = messages.version + 1, changed_at = $4
                        WHERE messages.body <> $3 OR messages.retracted = 1";
-        let upsert = query(sql).bind(key).bind(&lane.name).bind(json(message)?).bind(self.now);
-        if self.execute(upsert.bind(&repo.forge).bind(&repo.path).bind(&lane.owner)).await? {
-            self.schedule(&Job::Deliver { repo: repo.clone(), lane: lane.name.clone() }, delay, Priority::Normal)
-                .await?;
+        let upsert = query(sql)
+            .bind(key)
+            .bind(&lane.name)
+            .bind(json(message)?)
+            .bind(self.now);
+        if self
+            .execute(upsert.bind(&repo.forge).bind(&repo.path).bind(&lane.owner))
+            .await?
+        {
+            self.schedule(
+                &Job::Deliver {
+                    repo: repo.clone(),
+                    lane: lane.name.clone(),
+                },
+                delay,
+                Priority::Normal,
+            )
+            .await?;
         }
         Ok(())
     }
@@ -158,50 +200,97 @@ impl Tx {
     pub async fn retract_message(&mut self, repo: &RepoName, key: &str) -> Result<bool> {
         let sql = "UPDATE messages SET retracted = 1, refusal = NULL, version = version + 1
                    WHERE message_key = $1 AND retracted = 0 RETURNING lane";
-        let Some(lane) = self.optional(query(sql).bind(key), |row| row.text("lane")).await? else { return Ok(false) };
-        self.enqueue(&Job::Deliver { repo: repo.clone(), lane }).await.map(|()| true)
+        let Some(lane) = self
+            .optional(query(sql).bind(key), |row| row.text("lane"))
+            .await?
+        else {
+            return Ok(false);
+        };
+        self.enqueue(&Job::Deliver {
+            repo: repo.clone(),
+            lane,
+        })
+        .await
+        .map(|()| true)
     }
 
     pub async fn mark_tried(&mut self, due: &Due) -> Result<()> {
         let sql = "UPDATE messages SET remote_id = NULL, tried_at = COALESCE(tried_at, $2) WHERE message_key = $1";
-        self.execute(query(sql).bind(&due.key).bind(self.now)).await.map(drop)
+        self.execute(query(sql).bind(&due.key).bind(self.now))
+            .await
+            .map(drop)
     }
 
     /// Takes back the last `mark_tried`.
     pub async fn unmark_tried(&mut self, due: &Due) -> Result<()> {
         let sql = "UPDATE messages SET tried_at = $2 WHERE message_key = $1";
-        self.execute(query(sql).bind(&due.key).bind(due.tried_at)).await.map(drop)
+        self.execute(query(sql).bind(&due.key).bind(due.tried_at))
+            .await
+            .map(drop)
     }
 
     /// `remote_id` is `None` for what cannot be edited, or has been deleted. Returns false, and records nothing, if
     /// another server has sent the message since it was read.
     pub async fn mark_sent(&mut self, due: &Due, remote_id: Option<&str>) -> Result<bool> {
-        let shown_run = due.message.shown_run().filter(|_| !due.retracted).map(|(_, shown)| shown.run.0.as_str());
+        let shown_run = due
+            .message
+            .shown_run()
+            .filter(|_| !due.retracted)
+            .map(|(_, shown)| shown.run.0.as_str());
         let sql =
             "UPDATE messages SET sent_version = $2, remote_id = $3, shown_run = $4, tried_at = NULL, last_error = NULL
                    WHERE message_key = $1 AND sent_version = $5";
-        let update = query(sql).bind(&due.key).bind(due.version).bind(remote_id).bind(shown_run);
+        let update = query(sql)
+            .bind(&due.key)
+            .bind(due.version)
+            .bind(remote_id)
+            .bind(shown_run);
         self.execute(update.bind(due.sent_version)).await
     }
 
     /// Has a message sent again as it is. `is_gone` means that it has to be posted anew.
-    pub async fn resend_message(&mut self, repo: &RepoName, key: &str, is_gone: bool) -> Result<()> {
+    pub async fn resend_message(
+        &mut self,
+        repo: &RepoName,
+        key: &str,
+        is_gone: bool,
+    ) -> Result<()> {
         let sql = "UPDATE messages SET version = version + 1, remote_id = CASE WHEN $2 = 0 THEN remote_id END
                    WHERE message_key = $1 RETURNING lane";
-        match self.optional(query(sql).bind(key).bind(i64::from(is_gone)), |row| row.text("lane")).await? {
-            Some(lane) => self.enqueue(&Job::Deliver { repo: repo.clone(), lane }).await,
+        match self
+            .optional(query(sql).bind(key).bind(i64::from(is_gone)), |row| {
+                row.text("lane")
+            })
+            .await?
+        {
+            Some(lane) => {
+                self.enqueue(&Job::Deliver {
+                    repo: repo.clone(),
+                    lane,
+                })
+                .await
+            }
             None => Ok(()),
         }
     }
 
     pub async fn mark_failed(&mut self, due: &Due, error: &str) -> Result<()> {
         let sql = "UPDATE messages SET last_error = $2 WHERE message_key = $1";
-        self.execute(query(sql).bind(&due.key).bind(storable(error))).await.map(drop)
+        self.execute(query(sql).bind(&due.key).bind(storable(error)))
+            .await
+            .map(drop)
     }
 
     /// Keeps a message that can never be delivered out of the way of those behind it.
     pub async fn mark_refused(&mut self, due: &Due, refusal: &str) -> Result<()> {
         let sql = "UPDATE messages SET refusal = $3, last_error = NULL WHERE message_key = $1 AND version = $2";
-        self.execute(query(sql).bind(&due.key).bind(due.version).bind(storable(refusal))).await.map(drop)
+        self.execute(
+            query(sql)
+                .bind(&due.key)
+                .bind(due.version)
+                .bind(storable(refusal)),
+        )
+        .await
+        .map(drop)
     }
 }

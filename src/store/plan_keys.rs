@@ -30,21 +30,38 @@ impl ReadTx {
 impl Tx {
     /// Oldest first. Other servers wait until this transaction has ended.
     pub async fn lock_plan_keys(&mut self) -> Result<Vec<StoredKey>> {
-        self.execute(query("LOCK TABLE plan_keys IN EXCLUSIVE MODE")).await?;
-        self.all(query("SELECT * FROM plan_keys ORDER BY generation"), |row| {
-            let generation = row.try_get("generation")?;
-            Ok(StoredKey { generation, key_id: row.text("key_id")?, sealed: row.json("sealed")? })
-        })
+        self.execute(query("LOCK TABLE plan_keys IN EXCLUSIVE MODE"))
+            .await?;
+        self.all(
+            query("SELECT * FROM plan_keys ORDER BY generation"),
+            |row| {
+                let generation = row.try_get("generation")?;
+                Ok(StoredKey {
+                    generation,
+                    key_id: row.text("key_id")?,
+                    sealed: row.json("sealed")?,
+                })
+            },
+        )
         .await
     }
 
     pub async fn save_plan_key(&mut self, key: &StoredKey) -> Result<()> {
         let sql = "INSERT INTO plan_keys (generation, key_id, sealed) VALUES ($1, $2, $3)
                    ON CONFLICT (generation) DO UPDATE SET sealed = $3";
-        self.execute(query(sql).bind(key.generation).bind(&key.key_id).bind(json(&key.sealed)?)).await.map(drop)
+        self.execute(
+            query(sql)
+                .bind(key.generation)
+                .bind(&key.key_id)
+                .bind(json(&key.sealed)?),
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn delete_plan_key(&mut self, key: &StoredKey) -> Result<()> {
-        self.execute(query("DELETE FROM plan_keys WHERE generation = $1").bind(key.generation)).await.map(drop)
+        self.execute(query("DELETE FROM plan_keys WHERE generation = $1").bind(key.generation))
+            .await
+            .map(drop)
     }
 }

@@ -16,35 +16,60 @@ use crate::domain::{PlanId, PullId, RunId, Timestamp};
 impl ReadTx {
     /// A run with its plans, layer by layer and then by name.
     pub async fn results(&mut self, run: &Run) -> Result<RunResults> {
-        let select = query("SELECT id, project, report, first_made_at FROM plans WHERE run_id = $1").bind(&run.id.0);
+        let select =
+            query("SELECT id, project, report, first_made_at FROM plans WHERE run_id = $1")
+                .bind(&run.id.0);
         Ok(RunResults::new(run.clone(), self.all(select, read).await?))
     }
 
     /// Whether the run that a plan belongs to showed it as provisional, or as waiting.
     pub async fn was_provisional(&mut self, id: &PlanId) -> Result<bool> {
         let select = query("SELECT run_id, project FROM plans WHERE id = $1").bind(&id.0);
-        let (run, project): (Option<RunId>, Project) =
-            self.one(select, |row| Ok((row.text("run_id")?, row.json("project")?))).await?;
-        let Some(run) = run else { return Ok(self.report(id).await?.used_mocks) };
+        let (run, project): (Option<RunId>, Project) = self
+            .one(select, |row| {
+                Ok((row.text("run_id")?, row.json("project")?))
+            })
+            .await?;
+        let Some(run) = run else {
+            return Ok(self.report(id).await?.used_mocks);
+        };
         // Only its upstream have a say, and the run may have thousands of other plans.
-        let dirs: BTreeSet<&String> = project.upstream.iter().chain([&project.key]).map(|key| &key.dir).collect();
+        let dirs: BTreeSet<&String> = project
+            .upstream
+            .iter()
+            .chain([&project.key])
+            .map(|key| &key.dir)
+            .collect();
         let places = Vec::from_iter((0..dirs.len()).map(|at| format!("${}", at + 2))).join(", ");
-        let sql =
-            format!("SELECT id, project, report, first_made_at FROM plans WHERE run_id = $1 AND dir IN ({places})");
-        let select = dirs.into_iter().fold(query(AssertSqlSafe(sql)).bind(&run.0), |select, dir| select.bind(dir));
+        let sql = format!(
+            "SELECT id, project, report, first_made_at FROM plans WHERE run_id = $1 AND dir IN ({places})"
+        );
+        let select = dirs
+            .into_iter()
+            .fold(query(AssertSqlSafe(sql)).bind(&run.0), |select, dir| {
+                select.bind(dir)
+            });
         let results = RunResults::new(self.run(&run).await?, self.all(select, read).await?);
-        Ok(results.plans.iter().any(|plan| plan.id == *id && plan.is_provisional()))
+        Ok(results
+            .plans
+            .iter()
+            .any(|plan| plan.id == *id && plan.is_provisional()))
     }
 
     pub async fn plan(&mut self, id: &PlanId) -> Result<ProjectPlan> {
-        self.one(query("SELECT id, project, report, first_made_at FROM plans WHERE id = $1").bind(&id.0), read).await
+        self.one(
+            query("SELECT id, project, report, first_made_at FROM plans WHERE id = $1").bind(&id.0),
+            read,
+        )
+        .await
     }
 
     /// Every project that the pull has had a plan of.
     pub async fn projects_planned_for(&mut self, pull: &PullId) -> Result<Vec<ProjectKey>> {
         let sql = "SELECT DISTINCT dir, workspace FROM plans JOIN runs ON runs.id = run_id
                    WHERE pull_id = $1 AND is_aside = 0";
-        self.all(query(sql).bind(&pull.0), super::projects::key).await
+        self.all(query(sql).bind(&pull.0), super::projects::key)
+            .await
     }
 
     /// The plans whose applies were started from the pull's head, before it merged.
@@ -57,24 +82,36 @@ impl ReadTx {
     }
 
     pub async fn report(&mut self, id: &PlanId) -> Result<Report> {
-        self.one(query("SELECT report FROM plans WHERE id = $1").bind(&id.0), |row| row.json("report")).await
+        self.one(
+            query("SELECT report FROM plans WHERE id = $1").bind(&id.0),
+            |row| row.json("report"),
+        )
+        .await
     }
 
     pub async fn planned_at(&mut self, id: &PlanId) -> Result<Timestamp> {
-        self.one(query("SELECT created_at FROM plans WHERE id = $1").bind(&id.0), |row| Ok(row.try_get("created_at")?))
-            .await
+        self.one(
+            query("SELECT created_at FROM plans WHERE id = $1").bind(&id.0),
+            |row| Ok(row.try_get("created_at")?),
+        )
+        .await
     }
 
     /// `None` if the plan failed.
     pub async fn effects(&mut self, id: &PlanId) -> Result<Option<Effects>> {
-        self.one(query("SELECT effects FROM plans WHERE id = $1").bind(&id.0), |row| row.json("effects")).await
+        self.one(
+            query("SELECT effects FROM plans WHERE id = $1").bind(&id.0),
+            |row| row.json("effects"),
+        )
+        .await
     }
 
     /// Those of the pull's latest plan that has any.
     pub async fn latest_effects(&mut self, pull: &PullId) -> Result<Option<Effects>> {
         let sql = "SELECT effects FROM plans JOIN runs ON runs.id = run_id
                    WHERE pull_id = $1 AND effects IS NOT NULL ORDER BY plans.id DESC LIMIT 1";
-        self.optional(query(sql).bind(&pull.0), |row| row.json("effects")).await
+        self.optional(query(sql).bind(&pull.0), |row| row.json("effects"))
+            .await
     }
 }
 
@@ -88,14 +125,25 @@ impl Tx {
             .bind(run.map(|run| run.0.as_str()))
             .bind(&project.key.dir)
             .bind(&project.key.workspace);
-        self.execute(insert.bind(json(project)?).bind(self.now)).await?;
+        self.execute(insert.bind(json(project)?).bind(self.now))
+            .await?;
         Ok(id.into())
     }
 
-    pub async fn finish_plan(&mut self, id: &PlanId, report: &Report, effects: Option<&Effects>) -> Result<()> {
+    pub async fn finish_plan(
+        &mut self,
+        id: &PlanId,
+        report: &Report,
+        effects: Option<&Effects>,
+    ) -> Result<()> {
         let sql = "UPDATE plans SET report = $2, effects = $3, key_id = $4 WHERE id = $1 AND report IS NULL";
-        let update = query(sql).bind(&id.0).bind(json(report)?).bind(optional_json(effects)?);
-        self.execute(update.bind(effects.map(|effects| effects.key_id.as_str()))).await.map(drop)
+        let update = query(sql)
+            .bind(&id.0)
+            .bind(json(report)?)
+            .bind(optional_json(effects)?);
+        self.execute(update.bind(effects.map(|effects| effects.key_id.as_str())))
+            .await
+            .map(drop)
     }
 
     pub async fn copy_plan(&mut self, from: &PlanId, to: &PlanId) -> Result<()> {
@@ -105,12 +153,16 @@ impl Tx {
         self.execute(query(sql).bind(&from.0).bind(&to.0)).await?;
         let sql = "INSERT INTO plan_dependencies (plan_id, dir, workspace)
                    SELECT $2, dir, workspace FROM plan_dependencies WHERE plan_id = $1";
-        self.execute(query(sql).bind(&from.0).bind(&to.0)).await.map(drop)
+        self.execute(query(sql).bind(&from.0).bind(&to.0))
+            .await
+            .map(drop)
     }
 
     /// Forgets what an interrupted try at an unfinished run had found.
     pub async fn clear_plans(&mut self, run: &RunId) -> Result<()> {
-        self.execute(query("DELETE FROM plans WHERE run_id = $1").bind(&run.0)).await.map(drop)
+        self.execute(query("DELETE FROM plans WHERE run_id = $1").bind(&run.0))
+            .await
+            .map(drop)
     }
 }
 

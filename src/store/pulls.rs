@@ -13,7 +13,8 @@ use crate::domain::{PullId, RepoId, Timestamp};
 
 impl ReadTx {
     pub async fn pull(&mut self, id: &PullId) -> Result<TrackedPull> {
-        self.one(query("SELECT * FROM pulls WHERE id = $1").bind(&id.0), read).await
+        self.one(query("SELECT * FROM pulls WHERE id = $1").bind(&id.0), read)
+            .await
     }
 
     /// The pull that a rollout is for, if it is for one.
@@ -25,8 +26,16 @@ impl ReadTx {
     }
 
     /// The pulls other than its own that a landing's commit has merged, as when a stack lands as one merge commit.
-    pub async fn merged_with(&mut self, repo: &Repo, landing: &Rollout) -> Result<Vec<TrackedPull>> {
-        let Some(own) = landing.pull.as_ref().filter(|_| landing.cause == Trigger::Landing) else {
+    pub async fn merged_with(
+        &mut self,
+        repo: &Repo,
+        landing: &Rollout,
+    ) -> Result<Vec<TrackedPull>> {
+        let Some(own) = landing
+            .pull
+            .as_ref()
+            .filter(|_| landing.cause == Trigger::Landing)
+        else {
             return Ok(Vec::new());
         };
         let mut pulls = self.pulls_merged_at(&repo.id, &landing.commit).await?;
@@ -37,21 +46,41 @@ impl ReadTx {
     /// Whether Planwire has merged the pull at its present head, or has given that up.
     pub async fn has_tried_to_merge(&mut self, tracked: &TrackedPull) -> Result<bool> {
         let sql = "SELECT id FROM pulls WHERE id = $1 AND merge_tried_at_head = $2";
-        self.exists(query(sql).bind(&tracked.id.0).bind(tracked.pull.head.as_str())).await
+        self.exists(
+            query(sql)
+                .bind(&tracked.id.0)
+                .bind(tracked.pull.head.as_str()),
+        )
+        .await
     }
 
-    pub async fn pull_numbered(&mut self, repo: &RepoId, number: u64) -> Result<Option<TrackedPull>> {
+    pub async fn pull_numbered(
+        &mut self,
+        repo: &RepoId,
+        number: u64,
+    ) -> Result<Option<TrackedPull>> {
         let sql = "SELECT * FROM pulls WHERE repo_id = $1 AND number = $2";
-        self.optional(query(sql).bind(&repo.0).bind(i64::try_from(number)?), read).await
+        self.optional(query(sql).bind(&repo.0).bind(i64::try_from(number)?), read)
+            .await
     }
 
     pub async fn open_pulls(&mut self, repo: &RepoId) -> Result<Vec<TrackedPull>> {
-        self.all(query("SELECT * FROM pulls WHERE repo_id = $1 AND is_open = 1").bind(&repo.0), read).await
+        self.all(
+            query("SELECT * FROM pulls WHERE repo_id = $1 AND is_open = 1").bind(&repo.0),
+            read,
+        )
+        .await
     }
 
-    pub async fn open_pulls_at(&mut self, repo: &RepoId, head: &CommitId) -> Result<Vec<TrackedPull>> {
-        let sql = "SELECT * FROM pulls WHERE repo_id = $1 AND head = $2 AND is_open = 1 ORDER BY number";
-        self.all(query(sql).bind(&repo.0).bind(head.as_str()), read).await
+    pub async fn open_pulls_at(
+        &mut self,
+        repo: &RepoId,
+        head: &CommitId,
+    ) -> Result<Vec<TrackedPull>> {
+        let sql =
+            "SELECT * FROM pulls WHERE repo_id = $1 AND head = $2 AND is_open = 1 ORDER BY number";
+        self.all(query(sql).bind(&repo.0).bind(head.as_str()), read)
+            .await
     }
 
     pub async fn ended_pulls_with_locks(&mut self, repo: &RepoId) -> Result<Vec<TrackedPull>> {
@@ -59,9 +88,14 @@ impl ReadTx {
         self.all(query(sql).bind(&repo.0), read).await
     }
 
-    pub async fn pulls_merged_at(&mut self, repo: &RepoId, commit: &CommitId) -> Result<Vec<TrackedPull>> {
+    pub async fn pulls_merged_at(
+        &mut self,
+        repo: &RepoId,
+        commit: &CommitId,
+    ) -> Result<Vec<TrackedPull>> {
         let sql = "SELECT * FROM pulls WHERE repo_id = $1 AND merge_commit = $2 ORDER BY number";
-        self.all(query(sql).bind(&repo.0).bind(commit.as_str()), read).await
+        self.all(query(sql).bind(&repo.0).bind(commit.as_str()), read)
+            .await
     }
 }
 
@@ -85,7 +119,11 @@ impl Tx {
             .bind(i64::try_from(pull.number)?)
             .bind(i64::from(pull.is_open()))
             .bind(pull.head.as_str())
-            .bind(pull.merge().and_then(|merge| merge.commit.as_ref()).map(CommitId::as_str))
+            .bind(
+                pull.merge()
+                    .and_then(|merge| merge.commit.as_ref())
+                    .map(CommitId::as_str),
+            )
             .bind(json(pull)?)
             .bind(approved_at)
             .bind(self.now);
@@ -94,20 +132,50 @@ impl Tx {
 
     pub async fn mark_merge_tried(&mut self, tracked: &TrackedPull) -> Result<()> {
         let sql = "UPDATE pulls SET merge_tried_at_head = $2 WHERE id = $1";
-        self.execute(query(sql).bind(&tracked.id.0).bind(tracked.pull.head.as_str())).await.map(drop)
+        self.execute(
+            query(sql)
+                .bind(&tracked.id.0)
+                .bind(tracked.pull.head.as_str()),
+        )
+        .await
+        .map(drop)
     }
 
-    pub async fn set_approved(&mut self, tracked: TrackedPull, is_approved: bool) -> Result<TrackedPull> {
-        let update =
-            query("UPDATE pulls SET is_approved = $2 WHERE id = $1").bind(&tracked.id.0).bind(i64::from(is_approved));
+    pub async fn set_approved(
+        &mut self,
+        tracked: TrackedPull,
+        is_approved: bool,
+    ) -> Result<TrackedPull> {
+        let update = query("UPDATE pulls SET is_approved = $2 WHERE id = $1")
+            .bind(&tracked.id.0)
+            .bind(i64::from(is_approved));
         self.execute(update).await?;
-        Ok(TrackedPull { is_approved, ..tracked })
+        Ok(TrackedPull {
+            is_approved,
+            ..tracked
+        })
     }
 
-    pub async fn rename_base_of_pulls(&mut self, repo: &RepoId, from: &str, to: &str) -> Result<()> {
-        let pulls = self.all(query("SELECT * FROM pulls WHERE repo_id = $1").bind(&repo.0), read).await?;
-        for tracked in pulls.into_iter().filter(|tracked| tracked.pull.base_branch == from) {
-            let renamed = Pull { base_branch: to.to_owned(), ..tracked.pull };
+    pub async fn rename_base_of_pulls(
+        &mut self,
+        repo: &RepoId,
+        from: &str,
+        to: &str,
+    ) -> Result<()> {
+        let pulls = self
+            .all(
+                query("SELECT * FROM pulls WHERE repo_id = $1").bind(&repo.0),
+                read,
+            )
+            .await?;
+        for tracked in pulls
+            .into_iter()
+            .filter(|tracked| tracked.pull.base_branch == from)
+        {
+            let renamed = Pull {
+                base_branch: to.to_owned(),
+                ..tracked.pull
+            };
             self.save_pull(repo, &renamed, tracked.approved_at).await?;
         }
         Ok(())

@@ -12,7 +12,8 @@ impl ReadTx {
     /// The oldest that has not been mirrored.
     pub async fn next_reply(&mut self, pull: &PullId) -> Result<Option<ThreadReply>> {
         let sql = "SELECT reply FROM thread_replies WHERE pull_id = $1 AND reply IS NOT NULL ORDER BY ts LIMIT 1";
-        self.optional(query(sql).bind(&pull.0), |row| row.json("reply")).await
+        self.optional(query(sql).bind(&pull.0), |row| row.json("reply"))
+            .await
     }
 }
 
@@ -21,11 +22,20 @@ impl Tx {
     pub async fn add_reply(&mut self, pull: &PullId, reply: &ThreadReply) -> Result<bool> {
         let sql = "INSERT INTO thread_replies (pull_id, ts, version, reply) VALUES ($1, $2, $3, $4)
                    ON CONFLICT (pull_id, ts) DO UPDATE SET version = $3, reply = $4 WHERE thread_replies.version < $3";
-        self.execute(query(sql).bind(&pull.0).bind(&reply.ts).bind(reply.version).bind(json(reply)?)).await
+        self.execute(
+            query(sql)
+                .bind(&pull.0)
+                .bind(&reply.ts)
+                .bind(reply.version)
+                .bind(json(reply)?),
+        )
+        .await
     }
 
     pub async fn finish_reply(&mut self, pull: &PullId, reply: &ThreadReply) -> Result<()> {
         let sql = "UPDATE thread_replies SET reply = NULL WHERE pull_id = $1 AND ts = $2 AND version = $3";
-        self.execute(query(sql).bind(&pull.0).bind(&reply.ts).bind(reply.version)).await.map(drop)
+        self.execute(query(sql).bind(&pull.0).bind(&reply.ts).bind(reply.version))
+            .await
+            .map(drop)
     }
 }

@@ -26,24 +26,55 @@ impl ReadTx {
 }
 
 impl Tx {
-    pub async fn set_inputs(&mut self, plan: &PlanId, project: &Project, inputs: &str) -> Result<()> {
-        self.execute(query("UPDATE plans SET inputs = $2 WHERE id = $1").bind(&plan.0).bind(inputs)).await?;
+    pub async fn set_inputs(
+        &mut self,
+        plan: &PlanId,
+        project: &Project,
+        inputs: &str,
+    ) -> Result<()> {
+        self.execute(
+            query("UPDATE plans SET inputs = $2 WHERE id = $1")
+                .bind(&plan.0)
+                .bind(inputs),
+        )
+        .await?;
         self.add_plan_dependencies(plan, project).await
     }
 
     /// For all the plans of a pull, but for those of one run.
-    pub async fn invalidate_plans_of(&mut self, pull: &PullId, except: Option<&RunId>) -> Result<()> {
+    pub async fn invalidate_plans_of(
+        &mut self,
+        pull: &PullId,
+        except: Option<&RunId>,
+    ) -> Result<()> {
         let sql = "UPDATE plans SET inputs = NULL
                    WHERE inputs IS NOT NULL AND run_id IN (SELECT id FROM runs WHERE pull_id = $1 AND id <> $2)";
-        self.execute(query(sql).bind(&pull.0).bind(except.map_or("", |run| &run.0))).await.map(drop)
+        self.execute(
+            query(sql)
+                .bind(&pull.0)
+                .bind(except.map_or("", |run| &run.0)),
+        )
+        .await
+        .map(drop)
     }
 
     /// For every pull's plans of a project, and of whatever has it among its upstream.
-    pub async fn invalidate_plans_downstream_of(&mut self, repo: &RepoId, project: &ProjectKey) -> Result<()> {
+    pub async fn invalidate_plans_downstream_of(
+        &mut self,
+        repo: &RepoId,
+        project: &ProjectKey,
+    ) -> Result<()> {
         let sql = "UPDATE plans SET inputs = NULL
                    WHERE inputs IS NOT NULL
                      AND EXISTS (SELECT 1 FROM plan_dependencies AS it WHERE plan_id = plans.id AND it.dir = $2 AND it.workspace = $3)
                      AND (SELECT repo_id FROM runs JOIN pulls ON pulls.id = pull_id WHERE runs.id = run_id) = $1";
-        self.execute(query(sql).bind(&repo.0).bind(&project.dir).bind(&project.workspace)).await.map(drop)
+        self.execute(
+            query(sql)
+                .bind(&repo.0)
+                .bind(&project.dir)
+                .bind(&project.workspace),
+        )
+        .await
+        .map(drop)
     }
 }

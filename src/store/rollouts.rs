@@ -12,13 +12,22 @@ use crate::domain::{PullId, RepoId, RolloutId};
 
 impl ReadTx {
     pub async fn rollout(&mut self, id: &RolloutId) -> Result<Rollout> {
-        self.one(query("SELECT * FROM rollouts WHERE id = $1").bind(&id.0), read).await
+        self.one(
+            query("SELECT * FROM rollouts WHERE id = $1").bind(&id.0),
+            read,
+        )
+        .await
     }
 
     /// For an id that came from outside.
     pub async fn rollout_in(&mut self, repo: &RepoId, id: &RolloutId) -> Result<Option<Rollout>> {
-        self.optional(query("SELECT * FROM rollouts WHERE repo_id = $1 AND id = $2").bind(&repo.0).bind(&id.0), read)
-            .await
+        self.optional(
+            query("SELECT * FROM rollouts WHERE repo_id = $1 AND id = $2")
+                .bind(&repo.0)
+                .bind(&id.0),
+            read,
+        )
+        .await
     }
 
     pub async fn last_landing(&mut self, repo: &RepoId) -> Result<Option<Rollout>> {
@@ -26,27 +35,43 @@ impl ReadTx {
         self.optional(query(sql).bind(&repo.0), read).await
     }
 
-    pub async fn landing_at(&mut self, repo: &RepoId, commit: &CommitId) -> Result<Option<Rollout>> {
-        let sql = "SELECT * FROM rollouts WHERE repo_id = $1 AND cause = 'landing' AND landed_commit = $2
+    pub async fn landing_at(
+        &mut self,
+        repo: &RepoId,
+        commit: &CommitId,
+    ) -> Result<Option<Rollout>> {
+        let sql =
+            "SELECT * FROM rollouts WHERE repo_id = $1 AND cause = 'landing' AND landed_commit = $2
                    ORDER BY number DESC LIMIT 1";
-        self.optional(query(sql).bind(&repo.0).bind(commit.as_str()), read).await
+        self.optional(query(sql).bind(&repo.0).bind(commit.as_str()), read)
+            .await
     }
 
     /// Oldest first.
     pub async fn rollouts_of(&mut self, pull: &PullId) -> Result<Vec<Rollout>> {
-        self.all(query("SELECT * FROM rollouts WHERE pull_id = $1 ORDER BY number").bind(&pull.0), read).await
+        self.all(
+            query("SELECT * FROM rollouts WHERE pull_id = $1 ORDER BY number").bind(&pull.0),
+            read,
+        )
+        .await
     }
 
     /// The landings after the rollout with this number whose projects could not be worked out.
-    pub async fn unreadable_landings_after(&mut self, repo: &RepoId, number: i64) -> Result<Vec<Rollout>> {
-        let sql = "SELECT * FROM rollouts WHERE repo_id = $1 AND number > $2 AND problem IS NOT NULL";
+    pub async fn unreadable_landings_after(
+        &mut self,
+        repo: &RepoId,
+        number: i64,
+    ) -> Result<Vec<Rollout>> {
+        let sql =
+            "SELECT * FROM rollouts WHERE repo_id = $1 AND number > $2 AND problem IS NOT NULL";
         self.all(query(sql).bind(&repo.0).bind(number), read).await
     }
 
     /// Those that are not resolved, oldest first.
     pub async fn live_rollouts(&mut self, repo: &RepoId) -> Result<Vec<Rollout>> {
         self.all(
-            query("SELECT * FROM rollouts WHERE repo_id = $1 AND resolved = 0 ORDER BY number").bind(&repo.0),
+            query("SELECT * FROM rollouts WHERE repo_id = $1 AND resolved = 0 ORDER BY number")
+                .bind(&repo.0),
             read,
         )
         .await
@@ -79,9 +104,14 @@ impl Tx {
     pub async fn save_rollout(&mut self, rollout: &Rollout) -> Result<()> {
         self.changes.rollouts.insert(rollout.id.clone());
         let sql = "UPDATE rollouts SET resolved = $2, round = $3, asked_by = $4, recovered = $5 WHERE id = $1";
-        let update = query(sql).bind(&rollout.id.0).bind(i64::from(rollout.resolved)).bind(rollout.round);
+        let update = query(sql)
+            .bind(&rollout.id.0)
+            .bind(i64::from(rollout.resolved))
+            .bind(rollout.round);
         let update = update.bind(optional_json(rollout.asked_by.as_ref())?);
-        self.execute(update.bind(rollout.recovered.as_ref().map(word).transpose()?)).await.map(drop)
+        self.execute(update.bind(rollout.recovered.as_ref().map(word).transpose()?))
+            .await
+            .map(drop)
     }
 }
 

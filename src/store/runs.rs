@@ -29,19 +29,28 @@ macro_rules! mark_stale_where {
 
 impl ReadTx {
     pub async fn run(&mut self, id: &RunId) -> Result<Run> {
-        self.one(query("SELECT * FROM runs WHERE id = $1").bind(&id.0), read).await
+        self.one(query("SELECT * FROM runs WHERE id = $1").bind(&id.0), read)
+            .await
     }
 
     /// Those that can be reviewed, oldest first.
     pub async fn runs(&mut self, pull: &PullId) -> Result<Vec<Run>> {
-        self.all(query("SELECT * FROM runs WHERE pull_id = $1 AND is_aside = 0 ORDER BY number").bind(&pull.0), read)
-            .await
+        self.all(
+            query("SELECT * FROM runs WHERE pull_id = $1 AND is_aside = 0 ORDER BY number")
+                .bind(&pull.0),
+            read,
+        )
+        .await
     }
 
     /// Those that are for information are included.
     pub async fn unfinished_runs(&mut self, pull: &PullId) -> Result<Vec<Run>> {
         let sql = "SELECT * FROM runs WHERE pull_id = $1 AND state = $2 ORDER BY number";
-        self.all(query(sql).bind(&pull.0).bind(word(&RunState::Planning)?), read).await
+        self.all(
+            query(sql).bind(&pull.0).bind(word(&RunState::Planning)?),
+            read,
+        )
+        .await
     }
 
     /// Marks as stale the latest run of each open pull that plans the project, and returns those pulls.
@@ -54,24 +63,46 @@ impl ReadTx {
         let update = mark_stale_where!(
             "pull_id <> $4 AND EXISTS (SELECT 1 FROM plans WHERE run_id = runs.id AND dir = $2 AND workspace = $3)"
         );
-        let update = update.bind(&repo.0).bind(&project.dir).bind(&project.workspace);
-        self.all(update.bind(except.map_or("", |pull| &pull.0)), |row| row.text("pull_id")).await
+        let update = update
+            .bind(&repo.0)
+            .bind(&project.dir)
+            .bind(&project.workspace);
+        self.all(update.bind(except.map_or("", |pull| &pull.0)), |row| {
+            row.text("pull_id")
+        })
+        .await
     }
 
     /// The open pulls that have planned the project, or with `None`, any.
-    pub async fn pulls_planning(&mut self, repo: &RepoId, project: Option<&ProjectId>) -> Result<Vec<PullId>> {
+    pub async fn pulls_planning(
+        &mut self,
+        repo: &RepoId,
+        project: Option<&ProjectId>,
+    ) -> Result<Vec<PullId>> {
         let sql = "SELECT id FROM pulls WHERE repo_id = $1 AND is_open = 1 AND EXISTS (
                        SELECT 1 FROM runs JOIN plans ON plans.run_id = runs.id WHERE runs.pull_id = pulls.id
                        AND ($2 = '' OR (plans.dir, plans.workspace) IN (SELECT dir, workspace FROM projects WHERE id = $2)))";
-        self.all(query(sql).bind(&repo.0).bind(project.map_or("", |id| &id.0)), |row| row.text("id")).await
+        self.all(
+            query(sql)
+                .bind(&repo.0)
+                .bind(project.map_or("", |id| &id.0)),
+            |row| row.text("id"),
+        )
+        .await
     }
 
     /// The projects that open pulls plan, and that depend on `upstream`.
-    pub async fn planned_downstream(&mut self, repo: &RepoId, upstream: &ProjectKey) -> Result<BTreeSet<ProjectKey>> {
+    pub async fn planned_downstream(
+        &mut self,
+        repo: &RepoId,
+        upstream: &ProjectKey,
+    ) -> Result<BTreeSet<ProjectKey>> {
         let sql =
             "SELECT plans.project FROM plans JOIN runs ON runs.id = plans.run_id JOIN pulls ON pulls.id = runs.pull_id
                    WHERE pulls.repo_id = $1 AND pulls.is_open = 1 AND runs.head = pulls.head AND runs.stale = 0";
-        let planned: Vec<Project> = self.all(query(sql).bind(&repo.0), |row| row.json("project")).await?;
+        let planned: Vec<Project> = self
+            .all(query(sql).bind(&repo.0), |row| row.json("project"))
+            .await?;
         Ok(planned
             .into_iter()
             .filter(|project| project.upstream.contains(upstream))
@@ -80,12 +111,19 @@ impl ReadTx {
     }
 
     pub async fn mark_all_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
-        self.all(mark_stale_where!("TRUE").bind(&repo.0), |row| row.text("pull_id")).await
+        self.all(mark_stale_where!("TRUE").bind(&repo.0), |row| {
+            row.text("pull_id")
+        })
+        .await
     }
 
     /// Marks as stale the runs that could plan nothing.
     pub async fn mark_problems_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
-        self.all(mark_stale_where!("problem IS NOT NULL").bind(&repo.0), |row| row.text("pull_id")).await
+        self.all(
+            mark_stale_where!("problem IS NOT NULL").bind(&repo.0),
+            |row| row.text("pull_id"),
+        )
+        .await
     }
 }
 
@@ -96,9 +134,20 @@ impl Tx {
                            $3, $4, $5, $6, $7, $8)
                    RETURNING *";
         let TrackedPull { id, pull, .. } = tracked;
-        let insert = query(sql).bind(new_id()).bind(&id.0).bind(pull.head.as_str()).bind(&pull.base_branch);
-        let insert = insert.bind(word(&RunState::Planning)?).bind(self.now).bind(json(scope)?);
-        self.one(insert.bind(i64::from(matches!(scope, RunScope::Aside { .. }))), read).await
+        let insert = query(sql)
+            .bind(new_id())
+            .bind(&id.0)
+            .bind(pull.head.as_str())
+            .bind(&pull.base_branch);
+        let insert = insert
+            .bind(word(&RunState::Planning)?)
+            .bind(self.now)
+            .bind(json(scope)?);
+        self.one(
+            insert.bind(i64::from(matches!(scope, RunScope::Aside { .. }))),
+            read,
+        )
+        .await
     }
 
     pub async fn save_run(&mut self, run: &Run) -> Result<()> {
@@ -121,7 +170,9 @@ impl Tx {
     pub async fn rename_base_of_runs(&mut self, repo: &RepoId, from: &str, to: &str) -> Result<()> {
         let sql = "UPDATE runs SET base_branch = $3
                    WHERE base_branch = $2 AND pull_id IN (SELECT id FROM pulls WHERE repo_id = $1)";
-        self.execute(query(sql).bind(&repo.0).bind(from).bind(to)).await.map(drop)
+        self.execute(query(sql).bind(&repo.0).bind(from).bind(to))
+            .await
+            .map(drop)
     }
 }
 

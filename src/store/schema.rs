@@ -24,7 +24,9 @@ impl ReadTx {
     pub async fn has_schema(&mut self) -> Result<bool> {
         let sql = match self.store.dialect {
             Database::Sqlite => "SELECT 1 FROM sqlite_master WHERE name = '_sqlx_migrations'",
-            Database::Postgres { .. } => "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL",
+            Database::Postgres { .. } => {
+                "SELECT 1 WHERE to_regclass('_sqlx_migrations') IS NOT NULL"
+            }
         };
         self.exists(query(sql)).await
     }

@@ -19,25 +19,34 @@ impl ReadTx {
                    FROM jobs WHERE queue = $1 AND run_at <= $2 AND claimed_until <= $2";
         let now = self.now;
         self.one(query(sql).bind(queue.name()).bind(now), |row| {
-            Ok(Backlog { jobs: row.try_get("jobs")?, longest_wait_ms: now - row.try_get::<i64, _>("since")? })
+            Ok(Backlog {
+                jobs: row.try_get("jobs")?,
+                longest_wait_ms: now - row.try_get::<i64, _>("since")?,
+            })
         })
         .await
     }
 
     pub async fn count_failing_jobs(&mut self) -> Result<i64> {
-        self.count("SELECT COUNT(*) FROM jobs WHERE failures > 0").await
+        self.count("SELECT COUNT(*) FROM jobs WHERE failures > 0")
+            .await
     }
 
     pub async fn count_waiting_messages(&mut self) -> Result<i64> {
-        self.count("SELECT COUNT(*) FROM messages WHERE sent_version < version AND refusal IS NULL").await
+        self.count("SELECT COUNT(*) FROM messages WHERE sent_version < version AND refusal IS NULL")
+            .await
     }
 
     pub async fn count_refused_messages(&mut self) -> Result<i64> {
-        self.count("SELECT COUNT(*) FROM messages WHERE sent_version < version AND refusal IS NOT NULL").await
+        self.count(
+            "SELECT COUNT(*) FROM messages WHERE sent_version < version AND refusal IS NOT NULL",
+        )
+        .await
     }
 
     pub async fn count_open_incidents(&mut self) -> Result<i64> {
-        self.count("SELECT COUNT(*) FROM incidents WHERE closed_at IS NULL").await
+        self.count("SELECT COUNT(*) FROM incidents WHERE closed_at IS NULL")
+            .await
     }
 
     async fn count(&mut self, sql: &'static str) -> Result<i64> {

@@ -34,7 +34,12 @@ pub struct NewTarget<'a> {
 
 impl<'a> NewTarget<'a> {
     pub fn of(project: &'a Project) -> Self {
-        Self { project, reviewed: None, order: None, is_dependent: false }
+        Self {
+            project,
+            reviewed: None,
+            order: None,
+            is_dependent: false,
+        }
     }
 }
 
@@ -47,26 +52,40 @@ pub struct RolloutSize {
 
 impl ReadTx {
     pub async fn target(&mut self, id: &TargetId) -> Result<Target> {
-        self.one(select_targets!("targets.id = $1").bind(&id.0), read).await
+        self.one(select_targets!("targets.id = $1").bind(&id.0), read)
+            .await
     }
 
     pub async fn targets(&mut self, rollout: &RolloutId) -> Result<Vec<Target>> {
-        self.all(select_targets!("rollouts.id = $1").bind(&rollout.0), read).await
+        self.all(select_targets!("rollouts.id = $1").bind(&rollout.0), read)
+            .await
     }
 
     /// Every target of every rollout that is not resolved.
     pub async fn live_targets(&mut self, repo: &RepoId) -> Result<Vec<Target>> {
-        self.all(select_targets!("rollouts.repo_id = $1 AND rollouts.resolved = 0").bind(&repo.0), read).await
+        self.all(
+            select_targets!("rollouts.repo_id = $1 AND rollouts.resolved = 0").bind(&repo.0),
+            read,
+        )
+        .await
     }
 
     /// Those of one project.
     pub async fn live_targets_on(&mut self, project: &ProjectId) -> Result<Vec<Target>> {
-        self.all(select_targets!("targets.project_id = $1 AND rollouts.resolved = 0").bind(&project.0), read).await
+        self.all(
+            select_targets!("targets.project_id = $1 AND rollouts.resolved = 0").bind(&project.0),
+            read,
+        )
+        .await
     }
 
     /// All that are on record of one project.
     pub async fn targets_on(&mut self, project: &ProjectId) -> Result<Vec<Target>> {
-        self.all(select_targets!("targets.project_id = $1").bind(&project.0), read).await
+        self.all(
+            select_targets!("targets.project_id = $1").bind(&project.0),
+            read,
+        )
+        .await
     }
 
     pub async fn rollout_size(&mut self, rollout: &RolloutId) -> Result<RolloutSize> {
@@ -74,7 +93,10 @@ impl ReadTx {
                    FROM targets WHERE rollout_id = $1";
         self.one(query(sql).bind(&rollout.0), |row| {
             let count = |column| anyhow::Ok(row.try_get::<i64, _>(column)?.try_into()?);
-            Ok(RolloutSize { all: count("total")?, running: count("running")? })
+            Ok(RolloutSize {
+                all: count("total")?,
+                running: count("running")?,
+            })
         })
         .await
     }
@@ -84,13 +106,18 @@ impl ReadTx {
         let sql = "SELECT targets.id FROM targets JOIN rollouts ON rollouts.id = rollout_id
                    JOIN target_dependencies ON target_id = targets.id
                    WHERE repo_id = $1 AND resolved = 0 AND state_kind = 'queued' AND dir = $2 AND workspace = $3 LIMIT 1";
-        let select = query(sql).bind(&repo.0).bind(&project.dir).bind(&project.workspace);
+        let select = query(sql)
+            .bind(&repo.0)
+            .bind(&project.dir)
+            .bind(&project.workspace);
         self.exists(select).await
     }
 
     /// Those that are held.
     pub async fn held_targets(&mut self, repo: &RepoId) -> Result<Vec<Target>> {
-        let select = select_targets!("rollouts.repo_id = $1 AND rollouts.resolved = 0 AND state_kind = 'held'");
+        let select = select_targets!(
+            "rollouts.repo_id = $1 AND rollouts.resolved = 0 AND state_kind = 'held'"
+        );
         self.all(select.bind(&repo.0), read).await
     }
 
@@ -99,7 +126,9 @@ impl ReadTx {
         let select = select_targets!(
             "rollouts.pull_id = $1 AND rollouts.cause = 'pull' AND targets.id IN (SELECT target_id FROM attempts)"
         );
-        let mut projects: Vec<Project> = self.all(select.bind(&pull.0), |row| row.json("project")).await?;
+        let mut projects: Vec<Project> = self
+            .all(select.bind(&pull.0), |row| row.json("project"))
+            .await?;
         projects.reverse();
         projects.sort_by(|a, b| a.key.cmp(&b.key));
         projects.dedup_by(|a, b| a.key == b.key);
@@ -115,17 +144,28 @@ impl ReadTx {
                    AND plans.id = targets.fresh_plan_id AND plans.created_at >= runs.created_at)"
         );
         let targets = self.all(select.bind(&run.0), read).await?.into_iter();
-        let applied = targets.filter(|target| target.state.has_run_through() && !target.is_refresh());
+        let applied =
+            targets.filter(|target| target.state.has_run_through() && !target.is_refresh());
         Ok(applied.map(|target| target.project.key).collect())
     }
 }
 
 impl Tx {
-    pub async fn add_target(&mut self, repo: &RepoId, rollout: &RolloutId, target: NewTarget<'_>) -> Result<()> {
+    pub async fn add_target(
+        &mut self,
+        repo: &RepoId,
+        rollout: &RolloutId,
+        target: NewTarget<'_>,
+    ) -> Result<()> {
         let sql = "INSERT INTO targets (id, rollout_id, project_id, project, reviewed_plan_id, expected_clean,
                                         is_dependent, given_order, state, state_kind)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'queued')";
-        let NewTarget { project, reviewed, order, is_dependent } = target;
+        let NewTarget {
+            project,
+            reviewed,
+            order,
+            is_dependent,
+        } = target;
         let id = TargetId(new_id());
         let insert = query(sql)
             .bind(&id.0)
@@ -133,7 +173,9 @@ impl Tx {
             .bind(self.project_id(repo, &project.key).await?.0)
             .bind(json(project)?)
             .bind(reviewed.map(|plan| plan.id.0.as_str()))
-            .bind(i64::from(reviewed.and_then(ProjectPlan::class) == Some(Class::Clean)))
+            .bind(i64::from(
+                reviewed.and_then(ProjectPlan::class) == Some(Class::Clean),
+            ))
             .bind(i64::from(is_dependent))
             .bind(optional_json(order)?)
             .bind(json(&TargetState::Queued)?);
@@ -152,31 +194,53 @@ impl Tx {
         let sql = "UPDATE targets SET given_order = $2, reviewed_plan_id = $3, state = $4, state_kind = 'queued',
                                       stop = NULL, expected_clean = 0
                    WHERE id = $1 RETURNING rollout_id";
-        let update = query(sql).bind(&id.0).bind(optional_json(order)?).bind(reviewed.map(|plan| plan.0.as_str()));
-        self.update_target(update.bind(json(&TargetState::Queued)?)).await
+        let update = query(sql)
+            .bind(&id.0)
+            .bind(optional_json(order)?)
+            .bind(reviewed.map(|plan| plan.0.as_str()));
+        self.update_target(update.bind(json(&TargetState::Queued)?))
+            .await
     }
 
     pub async fn set_target_state(&mut self, id: &TargetId, state: &TargetState) -> Result<()> {
-        let sql = "UPDATE targets SET state = $2, state_kind = $3 WHERE id = $1 RETURNING rollout_id";
-        self.update_target(query(sql).bind(&id.0).bind(json(state)?).bind(<&'static str>::from(state))).await
+        let sql =
+            "UPDATE targets SET state = $2, state_kind = $3 WHERE id = $1 RETURNING rollout_id";
+        self.update_target(
+            query(sql)
+                .bind(&id.0)
+                .bind(json(state)?)
+                .bind(<&'static str>::from(state)),
+        )
+        .await
     }
 
     /// Runs an update that returns the target's rollout, and notes that rollout as changed.
     async fn update_target(&mut self, update: Query<'_>) -> Result<()> {
-        let rollout: Option<RolloutId> = self.optional(update, |row| row.text("rollout_id")).await?;
+        let rollout: Option<RolloutId> =
+            self.optional(update, |row| row.text("rollout_id")).await?;
         self.changes.rollouts.extend(rollout);
         Ok(())
     }
 
     /// Leaves word for the worker that is running the target.
     pub async fn ask_to_stop(&mut self, id: &TargetId, stop: &Stop) -> Result<()> {
-        self.execute(query("UPDATE targets SET stop = $2 WHERE id = $1").bind(&id.0).bind(json(stop)?)).await.map(drop)
+        self.execute(
+            query("UPDATE targets SET stop = $2 WHERE id = $1")
+                .bind(&id.0)
+                .bind(json(stop)?),
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn set_fresh_plan(&mut self, id: &TargetId, plan: &PlanId) -> Result<()> {
-        self.execute(query("UPDATE targets SET fresh_plan_id = $2 WHERE id = $1").bind(&id.0).bind(&plan.0))
-            .await
-            .map(drop)
+        self.execute(
+            query("UPDATE targets SET fresh_plan_id = $2 WHERE id = $1")
+                .bind(&id.0)
+                .bind(&plan.0),
+        )
+        .await
+        .map(drop)
     }
 }
 

@@ -18,7 +18,11 @@ impl ReadTx {
     /// `remote_id` is that of the thread's root.
     pub async fn thread_owner(&mut self, remote_id: &str) -> Result<Option<ThreadOwner>> {
         let select = query("SELECT owner_id FROM messages WHERE remote_id = $1").bind(remote_id);
-        let Some(id) = self.optional(select, |row| row.text::<Option<String>>("owner_id")).await?.flatten() else {
+        let Some(id) = self
+            .optional(select, |row| row.text::<Option<String>>("owner_id"))
+            .await?
+            .flatten()
+        else {
             return Ok(None);
         };
         let sql = "SELECT forge, path, kind, number FROM repos JOIN (
@@ -32,7 +36,13 @@ impl ReadTx {
                 "rollout" => About::Rollout(id.clone().into()),
                 _ => About::Incident(id.clone().into()),
             };
-            Ok(ThreadOwner { repo: RepoName { forge: row.text("forge")?, path: row.text("path")? }, about })
+            Ok(ThreadOwner {
+                repo: RepoName {
+                    forge: row.text("forge")?,
+                    path: row.text("path")?,
+                },
+                about,
+            })
         })
         .await
     }

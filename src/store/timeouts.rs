@@ -29,14 +29,19 @@ pub(super) fn longest_silence(lease: Duration) -> Duration {
 pub(super) fn closing_silent_connections(pool: AnyPoolOptions, lease: Duration) -> AnyPoolOptions {
     pool.after_release(move |connection, _| {
         Box::pin(async move {
-            let answer = timeout(longest_silence(lease), connection.ping()).await.map_err(std::io::Error::from)?;
+            let answer = timeout(longest_silence(lease), connection.ping())
+                .await
+                .map_err(std::io::Error::from)?;
             answer.map(|()| true)
         })
     })
 }
 
 impl Store {
-    pub(super) async fn in_time<T>(&self, call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    pub(super) async fn in_time<T>(
+        &self,
+        call: impl Future<Output = sqlx::Result<T>>,
+    ) -> Result<T> {
         let answer = timeout(MAX_CALL, call);
         let answer = match self.dialect {
             Database::Sqlite => answer.await,
@@ -46,13 +51,18 @@ impl Store {
                 never = self.keep_clearing(longest_silence(lease)) => never,
             },
         };
-        Ok(answer.ok().context("the database gave no answer in time")??)
+        Ok(answer
+            .ok()
+            .context("the database gave no answer in time")??)
     }
 
     /// For those that no call waits for, as a job whose row is locked is only passed over.
     pub async fn clear_abandoned(&self) -> Result<()> {
-        let Database::Postgres { lease } = self.dialect else { return Ok(()) };
-        let clear = async { end_abandoned(&mut *self.pool.acquire().await?, longest_silence(lease)).await };
+        let Database::Postgres { lease } = self.dialect else {
+            return Ok(());
+        };
+        let clear =
+            async { end_abandoned(&mut *self.pool.acquire().await?, longest_silence(lease)).await };
         self.in_time(clear).await
     }
 
@@ -77,9 +87,16 @@ impl Store {
 }
 
 async fn end_abandoned(connection: &mut AnyConnection, silence: Duration) -> sqlx::Result<()> {
-    let ended = sqlx::query(END_ABANDONED).bind(silence.as_secs_f64()).fetch_all(connection).await?.len();
+    let ended = sqlx::query(END_ABANDONED)
+        .bind(silence.as_secs_f64())
+        .fetch_all(connection)
+        .await?
+        .len();
     if ended > 0 {
-        tracing::warn!(ended, "ended transactions that a silent server had left unfinished");
+        tracing::warn!(
+            ended,
+            "ended transactions that a silent server had left unfinished"
+        );
     }
     Ok(())
 }

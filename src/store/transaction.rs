@@ -40,8 +40,17 @@ pub struct Changes {
 }
 
 impl ReadTx {
-    pub(super) async fn all<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<Vec<T>> {
-        self.store.in_time(query.fetch_all(&mut *self.inner)).await?.iter().map(read).collect()
+    pub(super) async fn all<T>(
+        &mut self,
+        query: Query<'_>,
+        read: impl Fn(&AnyRow) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.store
+            .in_time(query.fetch_all(&mut *self.inner))
+            .await?
+            .iter()
+            .map(read)
+            .collect()
     }
 
     pub(super) async fn optional<T>(
@@ -56,14 +65,25 @@ impl ReadTx {
         Ok(self.optional(query, |_| Ok(())).await?.is_some())
     }
 
-    pub(super) async fn one<T>(&mut self, query: Query<'_>, read: impl Fn(&AnyRow) -> Result<T>) -> Result<T> {
-        self.optional(query, read).await?.context("a row that should exist is missing from the database")
+    pub(super) async fn one<T>(
+        &mut self,
+        query: Query<'_>,
+        read: impl Fn(&AnyRow) -> Result<T>,
+    ) -> Result<T> {
+        self.optional(query, read)
+            .await?
+            .context("a row that should exist is missing from the database")
     }
 }
 
 impl Tx {
     pub(super) fn new(reads: ReadTx, sqlite_writer: Option<OwnedMutexGuard<()>>) -> Self {
-        Self { reads, changes: Changes::default(), to_wake: Vec::new(), _sqlite_writer: sqlite_writer }
+        Self {
+            reads,
+            changes: Changes::default(),
+            to_wake: Vec::new(),
+            _sqlite_writer: sqlite_writer,
+        }
     }
 
     /// Commits, and wakes this process's workers for the jobs that were queued.
@@ -79,7 +99,11 @@ impl Tx {
     /// Runs a statement. Returns whether it changed any row.
     pub(super) async fn execute(&mut self, query: Query<'_>) -> Result<bool> {
         let ReadTx { inner, store, .. } = &mut self.reads;
-        Ok(store.in_time(query.execute(&mut **inner)).await?.rows_affected() > 0)
+        Ok(store
+            .in_time(query.execute(&mut **inner))
+            .await?
+            .rows_affected()
+            > 0)
     }
 }
 

@@ -35,7 +35,10 @@ impl ReadTx {
             Ok(Waiver {
                 project: super::projects::key(row)?,
                 finding: row.json("finding")?,
-                plan: Reviewed { effects: row.json("effects")?, has_failed: false },
+                plan: Reviewed {
+                    effects: row.json("effects")?,
+                    has_failed: false,
+                },
                 login: row.text("login")?,
             })
         })
@@ -52,7 +55,13 @@ impl Tx {
         login: &str,
     ) -> Result<()> {
         let sql = "INSERT INTO waivers (id, place, plan_id, finding, login, waived_at) VALUES ($1, $2, $3, $4, $5, $6)";
-        let insert = query(sql).bind(new_id()).bind(at.place()).bind(&plan.0).bind(json(finding)?);
-        self.execute(insert.bind(login).bind(self.now)).await.map(drop)
+        let insert = query(sql)
+            .bind(new_id())
+            .bind(at.place())
+            .bind(&plan.0)
+            .bind(json(finding)?);
+        self.execute(insert.bind(login).bind(self.now))
+            .await
+            .map(drop)
     }
 }

@@ -61,11 +61,22 @@ impl RepoTx<'_> {
         let known = self.tx.locks(&self.repo.id).await?;
         let mut ids = Vec::new();
         for project in projects {
-            let mut lock = self.new_lock(Some(project), Some(pull), kind, login).await?;
+            let mut lock = self
+                .new_lock(Some(project), Some(pull), kind, login)
+                .await?;
             ids.extend(lock.project.clone());
-            match known.iter().find(|own| own.is_of(&pull.id) && own.project == lock.project) {
-                Some(own) if own.holder.kind == LockKind::Automatic && kind == LockKind::Planned => {
-                    lock = Lock { id: own.id.clone(), is_held: own.is_held, ..lock };
+            match known
+                .iter()
+                .find(|own| own.is_of(&pull.id) && own.project == lock.project)
+            {
+                Some(own)
+                    if own.holder.kind == LockKind::Automatic && kind == LockKind::Planned =>
+                {
+                    lock = Lock {
+                        id: own.id.clone(),
+                        is_held: own.is_held,
+                        ..lock
+                    };
                 }
                 Some(own) if own.is_held => continue,
                 Some(own) => {
@@ -80,8 +91,18 @@ impl RepoTx<'_> {
     }
 
     /// Frees those of a pull's locks that `is_done` picks.
-    pub async fn release_locks_of(&mut self, pull: &PullId, is_done: impl Fn(&Lock) -> bool) -> Result<()> {
-        for lock in self.tx.locks(&self.repo.id).await?.iter().filter(|lock| lock.is_of(pull) && is_done(lock)) {
+    pub async fn release_locks_of(
+        &mut self,
+        pull: &PullId,
+        is_done: impl Fn(&Lock) -> bool,
+    ) -> Result<()> {
+        for lock in self
+            .tx
+            .locks(&self.repo.id)
+            .await?
+            .iter()
+            .filter(|lock| lock.is_of(pull) && is_done(lock))
+        {
             self.release_lock(lock).await?;
         }
         Ok(())
@@ -102,23 +123,35 @@ impl RepoTx<'_> {
             return Ok(());
         }
         let live = self.tx.live_targets(&self.repo.id).await?;
-        let is_frozen =
-            |target: &&Target| matches!(&target.state, TargetState::Locked(holder) if holder.project.is_none());
-        let frozen: BTreeMap<_, _> =
-            live.iter().filter(is_frozen).map(|target| (&target.project_id, &target.project)).collect();
+        let is_frozen = |target: &&Target| matches!(&target.state, TargetState::Locked(holder) if holder.project.is_none());
+        let frozen: BTreeMap<_, _> = live
+            .iter()
+            .filter(is_frozen)
+            .map(|target| (&target.project_id, &target.project))
+            .collect();
         for project in frozen.into_values() {
-            let backlog = self.new_lock(Some(project), None, LockKind::Backlog, &lock.holder.login).await?;
+            let backlog = self
+                .new_lock(Some(project), None, LockKind::Backlog, &lock.holder.login)
+                .await?;
             self.tx.save_lock(&self.repo.id, &backlog).await?;
         }
         Ok(())
     }
 
     /// Frees the locks that have lost their purpose, and gives waiting pulls those that they can have now.
-    pub(super) async fn hand_out_locks(&mut self, targets: &[Target], locks: &mut Vec<Lock>) -> Result<()> {
+    pub(super) async fn hand_out_locks(
+        &mut self,
+        targets: &[Target],
+        locks: &mut Vec<Lock>,
+    ) -> Result<()> {
         let is_needless = |lock: &mut Lock| {
-            let mut users = targets.iter().filter(|target| lock.covers(&target.project_id) && !target.is_over());
+            let mut users = targets
+                .iter()
+                .filter(|target| lock.covers(&target.project_id) && !target.is_over());
             match lock.holder.kind {
-                LockKind::Automatic => !users.any(|target| target.applied_pull() == lock.pull.as_ref()),
+                LockKind::Automatic => {
+                    !users.any(|target| target.applied_pull() == lock.pull.as_ref())
+                }
                 LockKind::Backlog => !users.any(|target| target.state.is_pending()),
                 _ => false,
             }
@@ -127,8 +160,11 @@ impl RepoTx<'_> {
             self.release_lock(&lock).await?;
         }
 
-        let waiting: BTreeSet<PullId> =
-            locks.iter().filter(|lock| !lock.is_held).filter_map(|lock| lock.pull.clone()).collect();
+        let waiting: BTreeSet<PullId> = locks
+            .iter()
+            .filter(|lock| !lock.is_held)
+            .filter_map(|lock| lock.pull.clone())
+            .collect();
         if waiting.is_empty() {
             return Ok(());
         }
@@ -143,7 +179,11 @@ impl RepoTx<'_> {
             .collect();
         let before = locks.clone();
         let granted = grant(locks, |project| busy.contains(project));
-        for (lock, _) in locks.iter().zip(&before).filter(|(now, before)| now != before) {
+        for (lock, _) in locks
+            .iter()
+            .zip(&before)
+            .filter(|(now, before)| now != before)
+        {
             self.take_lock(lock).await?;
         }
         for pull in &granted {
@@ -155,7 +195,11 @@ impl RepoTx<'_> {
 
     async fn refresh_pulls_under(&mut self, lock: &Lock) -> Result<()> {
         if lock.is_shown() {
-            self.dirty.pulls.extend(self.tx.pulls_planning(&self.repo.id, lock.project.as_ref()).await?);
+            self.dirty.pulls.extend(
+                self.tx
+                    .pulls_planning(&self.repo.id, lock.project.as_ref())
+                    .await?,
+            );
         }
         Ok(())
     }

@@ -48,7 +48,10 @@ impl<'a> RepoContext<'a> {
     pub async fn lock(self) -> Result<(RepoTx<'a>, Repo)> {
         let (mut tx, repo) = self.app.store.lock_repo(self.name).await?;
         if let Some(claim) = self.claim {
-            ensure!(tx.holds(claim).await?, "another server has taken this job over");
+            ensure!(
+                tx.holds(claim).await?,
+                "another server has taken this job over"
+            );
         }
         Ok((RepoTx::new(self, tx, repo.clone()), repo))
     }
@@ -57,7 +60,12 @@ impl<'a> RepoContext<'a> {
 impl<'a> RepoTx<'a> {
     /// Wraps a transaction that has locked the repository's row, or has just made it.
     pub fn new(ctx: RepoContext<'a>, tx: Tx, repo: Repo) -> Self {
-        Self { tx, ctx, repo, dirty: Dirty::default() }
+        Self {
+            tx,
+            ctx,
+            repo,
+            dirty: Dirty::default(),
+        }
     }
 
     /// Runs the scheduler, moves incidents on, queues follow-up jobs and writes messages. Then it commits all of that
@@ -88,8 +96,12 @@ impl<'a> RepoTx<'a> {
             self.tx.save_rollout(&rollout).await?;
         }
         let incident = self.update_rollout_incident(&rollout, &targets).await?;
-        self.dirty.pulls.extend(targets.first().and_then(Target::applied_pull).cloned());
-        self.notify().rollout(&rollout, &targets, incident.as_ref()).await
+        self.dirty
+            .pulls
+            .extend(targets.first().and_then(Target::applied_pull).cloned());
+        self.notify()
+            .rollout(&rollout, &targets, incident.as_ref())
+            .await
     }
 
     async fn follow_up_pull(&mut self, id: &PullId) -> Result<()> {

@@ -38,7 +38,12 @@ impl RepoTx<'_> {
     }
 
     /// Records how a target's own job has ended, at `commit`.
-    pub async fn finish_target(&mut self, target: &Target, state: &TargetState, commit: &CommitId) -> Result<()> {
+    pub async fn finish_target(
+        &mut self,
+        target: &Target,
+        state: &TargetState,
+        commit: &CommitId,
+    ) -> Result<()> {
         // Its outcome may have been unknown until now.
         self.dirty.maybe_ended.insert(target.rollout.clone());
         self.dirty.succeeded = state.has_run_through().then(|| target.clone());
@@ -46,11 +51,20 @@ impl RepoTx<'_> {
     }
 
     /// Records a target's outcome at `commit`, and what that means for earlier targets, for drift and for open pulls.
-    pub async fn record_outcome(&mut self, target: &Target, state: &TargetState, commit: &CommitId) -> Result<()> {
+    pub async fn record_outcome(
+        &mut self,
+        target: &Target,
+        state: &TargetState,
+        commit: &CommitId,
+    ) -> Result<()> {
         self.set_state(target, state).await?;
         self.update_drift_after(target, state).await?;
         if state.is_expected_wait() {
-            self.tx.enqueue(&Job::Sweep { repo: self.repo.name.clone() }).await?;
+            self.tx
+                .enqueue(&Job::Sweep {
+                    repo: self.repo.name.clone(),
+                })
+                .await?;
         }
         if state.is_success() && target.is_full_branch_run() {
             self.supersede_earlier(target, state, commit).await?;
@@ -64,11 +78,19 @@ impl RepoTx<'_> {
     }
 
     /// Ends what earlier targets and open pulls had left in a project that is now in line with the apply branch.
-    async fn supersede_earlier(&mut self, target: &Target, state: &TargetState, commit: &CommitId) -> Result<()> {
+    async fn supersede_earlier(
+        &mut self,
+        target: &Target,
+        state: &TargetState,
+        commit: &CommitId,
+    ) -> Result<()> {
         // `resolve` runs no code, so it says nothing of a pull that is live here, unless it is about that very pull.
         let is_still_live = match (state, &target.pull) {
             (TargetState::Resolved { .. }, Some(pull)) if target.cause == Trigger::Abandoned => {
-                let live = self.tx.live_pull(&self.repo.id, &target.project.key).await?;
+                let live = self
+                    .tx
+                    .live_pull(&self.repo.id, &target.project.key)
+                    .await?;
                 live.as_ref() != Some(pull) || self.tx.pull(pull).await?.pull.is_open()
             }
             (state, _) => matches!(state, TargetState::Resolved { .. }),
@@ -78,7 +100,10 @@ impl RepoTx<'_> {
         }
         let live = self.tx.live_targets_on(&target.project_id).await?;
         for earlier in superseded_by(target, &live) {
-            let superseded = TargetState::Superseded { by: commit.clone(), orphaned: *state == TargetState::Removed };
+            let superseded = TargetState::Superseded {
+                by: commit.clone(),
+                orphaned: *state == TargetState::Removed,
+            };
             self.set_state(earlier, &superseded).await?;
         }
         Ok(())
@@ -87,40 +112,65 @@ impl RepoTx<'_> {
     /// Marks as out of date the open pulls' plans of a target's project, and of those that read its outputs.
     async fn invalidate_plans(&mut self, target: &Target, state: &TargetState) -> Result<()> {
         let project = &target.project.key;
-        self.tx.invalidate_plans_downstream_of(&self.repo.id, project).await?;
+        self.tx
+            .invalidate_plans_downstream_of(&self.repo.id, project)
+            .await?;
         let keeps_plan = match target.applied_pull() {
             _ if matches!(state, TargetState::Resolved { .. }) => None,
             Some(pull) if !self.feeds_own_pull(pull, target, state).await? => Some(pull),
             _ => None,
         };
-        let mut stale = self.tx.mark_stale(&self.repo.id, project, keeps_plan).await?;
+        let mut stale = self
+            .tx
+            .mark_stale(&self.repo.id, project, keeps_plan)
+            .await?;
         if matches!(state, TargetState::Applied { totals } if totals.output > 0) {
             for reader in self.tx.planned_downstream(&self.repo.id, project).await? {
-                stale.extend(self.tx.mark_stale(&self.repo.id, &reader, keeps_plan).await?);
+                stale.extend(
+                    self.tx
+                        .mark_stale(&self.repo.id, &reader, keeps_plan)
+                        .await?,
+                );
             }
         }
         self.plan_again(stale).await
     }
 
     /// Whether a pull's apply has changed outputs under a project of its own that is not being applied with it.
-    async fn feeds_own_pull(&mut self, pull: &PullId, target: &Target, state: &TargetState) -> Result<bool> {
+    async fn feeds_own_pull(
+        &mut self,
+        pull: &PullId,
+        target: &Target,
+        state: &TargetState,
+    ) -> Result<bool> {
         let changed_outputs = matches!(state, TargetState::Applied { totals } if totals.output > 0);
-        let Some(run) = self.tx.runs(pull).await?.pop().filter(|_| changed_outputs) else { return Ok(false) };
+        let Some(run) = self.tx.runs(pull).await?.pop().filter(|_| changed_outputs) else {
+            return Ok(false);
+        };
         let together = self.tx.targets(&target.rollout).await?;
         let follows = |key: &ProjectKey| together.iter().any(|other| other.project.key == *key);
         let plans = self.tx.results(&run).await?.plans;
         Ok(target.is_refresh()
-            || plans
-                .iter()
-                .any(|plan| plan.project.upstream.contains(&target.project.key) && !follows(&plan.project.key)))
+            || plans.iter().any(|plan| {
+                plan.project.upstream.contains(&target.project.key) && !follows(&plan.project.key)
+            }))
     }
 
     /// Has pulls whose plans are out of date say so, and planned again shortly.
     pub async fn plan_again(&mut self, stale: Vec<PullId>) -> Result<()> {
         for id in stale {
             let number = self.tx.pull(&id).await?.pull.number;
-            let sync = Job::SyncPull { repo: self.repo.name.clone(), number };
-            self.tx.schedule(&sync, self.ctx.app.settings.replan_delay.0, Priority::Normal).await?;
+            let sync = Job::SyncPull {
+                repo: self.repo.name.clone(),
+                number,
+            };
+            self.tx
+                .schedule(
+                    &sync,
+                    self.ctx.app.settings.replan_delay.0,
+                    Priority::Normal,
+                )
+                .await?;
             self.refresh_pull(&id);
         }
         Ok(())
@@ -131,15 +181,29 @@ impl RepoTx<'_> {
     /// The scheduler takes time in proportion to the rollout, so running it after each project would be quadratic. It
     /// can wait while the engines have work enough and nothing is queued behind that project.
     pub(super) async fn put_off_scheduler(&mut self) -> Result<bool> {
-        let Some(done) = self.dirty.succeeded.take() else { return Ok(false) };
+        let Some(done) = self.dirty.succeeded.take() else {
+            return Ok(false);
+        };
         let size = self.tx.rollout_size(&done.rollout).await?;
-        let is_far_from_done = size.running > BATCH_THRESHOLD + self.ctx.app.runner.parallelism().get();
+        let is_far_from_done =
+            size.running > BATCH_THRESHOLD + self.ctx.app.runner.parallelism().get();
         let is_routine = self.dirty.pulls.is_empty() && self.tx.changes.rollouts.len() == 1;
-        if !is_far_from_done || !is_routine || self.tx.has_queued_behind(&self.repo.id, &done.project.key).await? {
+        if !is_far_from_done
+            || !is_routine
+            || self
+                .tx
+                .has_queued_behind(&self.repo.id, &done.project.key)
+                .await?
+        {
             return Ok(false);
         }
-        let job = Job::Report { repo: self.repo.name.clone(), rollout: done.rollout };
-        self.tx.schedule(&job, progress_interval(size.all), Priority::Normal).await?;
+        let job = Job::Report {
+            repo: self.repo.name.clone(),
+            rollout: done.rollout,
+        };
+        self.tx
+            .schedule(&job, progress_interval(size.all), Priority::Normal)
+            .await?;
         Ok(true)
     }
 
@@ -161,11 +225,22 @@ impl RepoTx<'_> {
             }
             self.set_state(target, &state).await?;
             if state == TargetState::Running {
-                let priority = if is_awaited(target, &targets, stages) { Priority::Normal } else { Priority::Low };
-                let job = Job::Apply { repo: self.repo.name.clone(), target: target.id.clone() };
+                let priority = if is_awaited(target, &targets, stages) {
+                    Priority::Normal
+                } else {
+                    Priority::Low
+                };
+                let job = Job::Apply {
+                    repo: self.repo.name.clone(),
+                    target: target.id.clone(),
+                };
                 self.tx.schedule(&job, Duration::ZERO, priority).await?;
             } else if matches!(state, TargetState::Locked(_)) {
-                self.tx.enqueue(&Job::Sweep { repo: self.repo.name.clone() }).await?;
+                self.tx
+                    .enqueue(&Job::Sweep {
+                        repo: self.repo.name.clone(),
+                    })
+                    .await?;
             }
         }
         Ok(locks)
@@ -174,8 +249,10 @@ impl RepoTx<'_> {
     /// Drops the targets that a person asked for and that can no longer go on.
     async fn drop_stranded(&mut self, targets: &mut [Target], locks: &[Lock]) -> Result<()> {
         let stages = &self.ctx.config.stages;
-        while let Some((at, stop)) =
-            targets.iter().enumerate().find_map(|(at, target)| Some((at, stranded(target, targets, locks, stages)?)))
+        while let Some((at, stop)) = targets
+            .iter()
+            .enumerate()
+            .find_map(|(at, target)| Some((at, stranded(target, targets, locks, stages)?)))
         {
             let dropped = TargetState::Dropped { stop };
             self.set_state(&targets[at], &dropped).await?;

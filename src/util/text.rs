@@ -21,7 +21,9 @@ pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
         let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
-        return Err(NotText { line: line_at(text.as_bytes(), offset) });
+        return Err(NotText {
+            line: line_at(text.as_bytes(), offset),
+        });
     }
     Ok(with_line_feeds(&text))
 }
@@ -37,7 +39,12 @@ fn with_line_feeds(text: &str) -> String {
 
 /// The line, counted from 1, that holds a byte offset.
 pub fn line_at(bytes: &[u8], offset: usize) -> usize {
-    bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count() + 1
+    bytes
+        .iter()
+        .take(offset)
+        .filter(|&&byte| byte == b'\n')
+        .count()
+        + 1
 }
 
 /// The candidate that `word` is most likely a slip for.
@@ -45,7 +52,12 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let word = word.to_lowercase();
     candidates
         .into_iter()
-        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
+        .map(|candidate| {
+            (
+                strsim::jaro_winkler(&word, &candidate.to_lowercase()),
+                candidate,
+            )
+        })
         .filter(|(similarity, _)| *similarity > 0.8)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
@@ -56,7 +68,10 @@ pub fn suggest(word: &str, choices: &[&str]) -> String {
     match nearest(word, choices.iter().copied()) {
         Some(choice) => format!("did you mean `{choice}`?"),
         None if choices.is_empty() => "there is none to choose from".to_owned(),
-        None => format!("the choices are {}", shorten(&format!("`{}`", choices.join("`, `")), 500)),
+        None => format!(
+            "the choices are {}",
+            shorten(&format!("`{}`", choices.join("`, `")), 500)
+        ),
     }
 }
 
@@ -66,16 +81,25 @@ pub fn look_alike_in(text: &str, line: usize) -> Option<&'static str> {
     if line.contains(['“', '”', '‘', '’']) {
         Some("this line has curly quotes; use straight ones (\")")
     } else {
-        line.contains('\u{a0}').then_some("this line has a non-breaking space; use a plain one")
+        line.contains('\u{a0}')
+            .then_some("this line has a non-breaking space; use a plain one")
     }
 }
 
 /// Rewords a deserializer's complaint for someone who edits a configuration file.
 pub fn explain_serde(message: &str) -> String {
     let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
-    let Some((word, rest)) = quoted.split_first() else { return message.to_owned() };
-    let listed = message.split_once("expected one of ").map(|(_, list)| list.split(", ").collect());
-    let choices: Vec<&str> = if rest.is_empty() { listed.unwrap_or_default() } else { rest.to_vec() };
+    let Some((word, rest)) = quoted.split_first() else {
+        return message.to_owned();
+    };
+    let listed = message
+        .split_once("expected one of ")
+        .map(|(_, list)| list.split(", ").collect());
+    let choices: Vec<&str> = if rest.is_empty() {
+        listed.unwrap_or_default()
+    } else {
+        rest.to_vec()
+    };
     if message.starts_with("unknown field") {
         format!("unknown key `{word}`; {}", suggest(word, &choices))
     } else if message.starts_with("unknown variant") {
@@ -92,7 +116,9 @@ pub fn duration(text: &str) -> Option<Duration> {
     const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
     // humantime panics on a sum that overflows.
     let is_small = text.chars().filter(char::is_ascii_digit).count() <= 11;
-    is_small.then(|| humantime::parse_duration(text.trim()).ok())?.filter(|duration| *duration <= MAX_DURATION)
+    is_small
+        .then(|| humantime::parse_duration(text.trim()).ok())?
+        .filter(|duration| *duration <= MAX_DURATION)
 }
 
 /// At most `limit` characters, ending in an ellipsis if any were dropped.
@@ -100,7 +126,10 @@ pub fn shorten(text: &str, limit: usize) -> String {
     if text.chars().nth(limit).is_none() {
         return text.to_owned();
     }
-    text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+    text.chars()
+        .take(limit.saturating_sub(1))
+        .chain(['…'])
+        .collect()
 }
 
 /// Visits each string in a value, however deep.
@@ -108,7 +137,9 @@ pub fn each_text(value: &mut Value, visit: &impl Fn(&mut String)) {
     match value {
         Value::String(text) => visit(text),
         Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, visit)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| each_text(field, visit)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| each_text(field, visit)),
         _ => {}
     }
 }
@@ -137,8 +168,18 @@ mod tests {
 
     #[test]
     fn every_way_of_saving_a_file_reads_the_same() {
-        let utf16 = |unit: fn(u16) -> [u8; 2]| "\u{feff}é\r\nb\r\n".encode_utf16().flat_map(unit).collect::<Vec<_>>();
-        let saved = ["é\nb\n".into(), "\u{feff}é\r\nb\r\n".into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)];
+        let utf16 = |unit: fn(u16) -> [u8; 2]| {
+            "\u{feff}é\r\nb\r\n"
+                .encode_utf16()
+                .flat_map(unit)
+                .collect::<Vec<_>>()
+        };
+        let saved = [
+            "é\nb\n".into(),
+            "\u{feff}é\r\nb\r\n".into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+        ];
         for bytes in saved {
             assert_eq!(decode(&bytes).unwrap(), "é\nb\n");
         }
@@ -146,19 +187,34 @@ mod tests {
 
     #[test]
     fn another_encoding_is_named_by_its_line() {
-        assert_eq!(decode(b"a\n\xe9").unwrap_err().to_string(), "line 2 is not valid UTF-8; save the file as UTF-8");
+        assert_eq!(
+            decode(b"a\n\xe9").unwrap_err().to_string(),
+            "line 2 is not valid UTF-8; save the file as UTF-8"
+        );
     }
 
     #[test]
     fn a_slip_gets_the_nearest_key_and_anything_else_the_list() {
-        let explain = |key: &str| explain_serde(&format!("unknown field `{key}`, expected `channel` or `notify`"));
-        assert_eq!(explain("chanel"), "unknown key `chanel`; did you mean `channel`?");
-        assert_eq!(explain("zzz"), "unknown key `zzz`; the choices are `channel`, `notify`");
+        let explain = |key: &str| {
+            explain_serde(&format!(
+                "unknown field `{key}`, expected `channel` or `notify`"
+            ))
+        };
+        assert_eq!(
+            explain("chanel"),
+            "unknown key `chanel`; did you mean `channel`?"
+        );
+        assert_eq!(
+            explain("zzz"),
+            "unknown key `zzz`; the choices are `channel`, `notify`"
+        );
     }
 
     #[test]
     fn a_cause_is_said_once() {
-        let error = anyhow::anyhow!("refused\nat line 1").context("no link: refused\nat line 1").context("cannot open");
+        let error = anyhow::anyhow!("refused\nat line 1")
+            .context("no link: refused\nat line 1")
+            .context("cannot open");
         assert_eq!(in_full(&error), "cannot open: no link: refused\nat line 1");
         assert_eq!(causes(&*error), "cannot open: no link: refused");
     }

@@ -23,14 +23,44 @@ impl Browser {
         let port = free_port(26000);
         let installed = tools::installed().with_file_name("browser");
         let program = |pinned: &str, name: &str| {
-            Some(installed.join(pinned)).filter(|it| it.exists()).unwrap_or_else(|| tools::find(name))
+            Some(installed.join(pinned))
+                .filter(|it| it.exists())
+                .unwrap_or_else(|| tools::find(name))
         };
         let mut command = Command::new(program("bin/geckodriver", "geckodriver"));
-        command.args(["--host", "127.0.0.1", "--port", &port.to_string(), "--websocket-port", "0", "--profile-root"]);
-        command.arg(home.path()).env_clear().env("HOME", home.path()).env("LD_LIBRARY_PATH", installed.join("lib"));
-        let driver = command.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap();
-        let mut browser = Self { session: format!("http://127.0.0.1:{port}"), driver, _home: home };
-        until("geckodriver", async || http().get(format!("{}/status", browser.session)).send().await.ok()).await;
+        command.args([
+            "--host",
+            "127.0.0.1",
+            "--port",
+            &port.to_string(),
+            "--websocket-port",
+            "0",
+            "--profile-root",
+        ]);
+        command
+            .arg(home.path())
+            .env_clear()
+            .env("HOME", home.path())
+            .env("LD_LIBRARY_PATH", installed.join("lib"));
+        let driver = command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut browser = Self {
+            session: format!("http://127.0.0.1:{port}"),
+            driver,
+            _home: home,
+        };
+        until("geckodriver", async || {
+            http()
+                .get(format!("{}/status", browser.session))
+                .send()
+                .await
+                .ok()
+        })
+        .await;
 
         // With no names resolved, it reaches nothing but the addresses that it is given.
         let options = json!({
@@ -50,20 +80,44 @@ impl Browser {
 
     /// The value of a JavaScript expression. An error if the page is replaced meanwhile.
     pub async fn evaluate(&self, expression: &str) -> Result<Value, Value> {
-        self.call("execute/sync", json!({"script": format!("return {expression}"), "args": []})).await
+        self.call(
+            "execute/sync",
+            json!({"script": format!("return {expression}"), "args": []}),
+        )
+        .await
     }
 
     /// Waits, without loading the page again, until it shows these words. Returns all its text.
     pub async fn until_shown(&self, words: &str) -> String {
-        let text = async || Some(self.evaluate("document.body.innerText").await.ok()?.as_str()?.to_owned());
-        until(&format!("the page to show {words:?}"), async || text().await.filter(|text| text.contains(words))).await
+        let text = async || {
+            Some(
+                self.evaluate("document.body.innerText")
+                    .await
+                    .ok()?
+                    .as_str()?
+                    .to_owned(),
+            )
+        };
+        until(&format!("the page to show {words:?}"), async || {
+            text().await.filter(|text| text.contains(words))
+        })
+        .await
     }
 
     async fn call(&self, path: &str, body: Value) -> Result<Value, Value> {
-        let response = http().post(format!("{}/{path}", self.session)).json(&body).send().await.unwrap();
+        let response = http()
+            .post(format!("{}/{path}", self.session))
+            .json(&body)
+            .send()
+            .await
+            .unwrap();
         let is_success = response.status().is_success();
         let mut answer = response.json::<Value>().await.unwrap();
-        if is_success { Ok(answer["value"].take()) } else { Err(answer) }
+        if is_success {
+            Ok(answer["value"].take())
+        } else {
+            Err(answer)
+        }
     }
 }
 

@@ -30,8 +30,12 @@ impl Cable {
         let listener = crate::server::bind().await;
         let mut url = url::Url::parse(database_url).unwrap();
         let port = url.port().unwrap();
-        url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
-        let cable = Self { url: url.into(), state: Arc::new(watch::Sender::new(Link::Whole)) };
+        url.set_port(Some(listener.local_addr().unwrap().port()))
+            .unwrap();
+        let cable = Self {
+            url: url.into(),
+            state: Arc::new(watch::Sender::new(Link::Whole)),
+        };
         let own = cable.clone();
         let tripwire = tripwire.clone();
         tokio::spawn(async move {
@@ -47,33 +51,52 @@ impl Cable {
     }
 
     async fn until(&self, link: Link) {
-        self.state.subscribe().wait_for(|now| *now == link).await.unwrap();
+        self.state
+            .subscribe()
+            .wait_for(|now| *now == link)
+            .await
+            .unwrap();
     }
 
     async fn carry(self, client: TcpStream, port: u16, tripwire: Tripwire) -> Option<()> {
         let server = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
-        [&client, &server].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
+        [&client, &server]
+            .iter()
+            .for_each(|stream| stream.set_nodelay(true).unwrap());
         let (mut from_client, mut to_client) = client.into_split();
         let (mut from_server, mut to_server) = server.into_split();
         let committing = Mutex::new(None);
         let questions = async {
-            to_server.write_all(&sized(&mut from_client).await?).await.ok()?;
+            to_server
+                .write_all(&sized(&mut from_client).await?)
+                .await
+                .ok()?;
             let mut transaction = Transaction::default();
             loop {
                 let kind = from_client.read_u8().await.ok()?;
                 let body = sized(&mut from_client).await?;
                 self.until(Link::Whole).await;
                 if let Some(name) = transaction.note(kind, &body[4..]) {
-                    tripwire.step(format!("before {name}")).await.then_some(())?;
+                    tripwire
+                        .step(format!("before {name}"))
+                        .await
+                        .then_some(())?;
                     *committing.lock().unwrap() = Some(name);
                 }
-                to_server.write_all(&[&[kind], &body[..]].concat()).await.ok()?;
+                to_server
+                    .write_all(&[&[kind], &body[..]].concat())
+                    .await
+                    .ok()?;
             }
         };
         let answers = async {
             let mut chunk = vec![0; 1 << 16];
             loop {
-                let length = from_server.read(&mut chunk).await.ok().filter(|length| *length > 0)?;
+                let length = from_server
+                    .read(&mut chunk)
+                    .await
+                    .ok()
+                    .filter(|length| *length > 0)?;
                 self.until(Link::Whole).await;
                 let committed = committing.lock().unwrap().take();
                 if let Some(name) = committed {
@@ -96,7 +119,11 @@ async fn sized(stream: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>> {
     let length = stream.read_u32().await.ok()?;
     let mut message = vec![0; length as usize];
     message[..4].copy_from_slice(&length.to_be_bytes());
-    stream.read_exact(&mut message[4..]).await.ok().map(|_| message)
+    stream
+        .read_exact(&mut message[4..])
+        .await
+        .ok()
+        .map(|_| message)
 }
 
 /// What has been written on a connection since it last began a transaction.
@@ -119,16 +146,24 @@ impl Transaction {
                     ["UPDATE", "repos", "SET", "rewritten", ..] | [_, _, "servers", ..] => None,
                     // A server writes these before it listens, when the tripwire cannot be aimed at it yet.
                     [_, _, "plan_keys" | "repo_globs", ..] => None,
-                    [verb @ "UPDATE", table, ..] | [verb @ ("INSERT" | "DELETE"), _, table, ..] => Some((verb, table)),
+                    [verb @ "UPDATE", table, ..] | [verb @ ("INSERT" | "DELETE"), _, table, ..] => {
+                        Some((verb, table))
+                    }
                     _ => None,
                 };
                 let tag = |key| Some(body.split_once(key)?.1.split_once('"')?.0);
-                let tag = tag(r#"{"state":""#).or(tag(r#"{"kind":""#)).unwrap_or_default();
-                self.writes.extend(write.map(|(verb, table)| format!("{verb} {table} {tag}").trim_end().to_owned()));
+                let tag = tag(r#"{"state":""#)
+                    .or(tag(r#"{"kind":""#))
+                    .unwrap_or_default();
+                self.writes
+                    .extend(write.map(|(verb, table)| {
+                        format!("{verb} {table} {tag}").trim_end().to_owned()
+                    }));
             }
             (b'Q', sql, _) => {
                 let writes = Vec::from_iter(std::mem::take(&mut self.writes));
-                return (sql == "COMMIT" && !writes.is_empty()).then(|| format!("commit of {}", writes.join(", ")));
+                return (sql == "COMMIT" && !writes.is_empty())
+                    .then(|| format!("commit of {}", writes.join(", ")));
             }
             _ => {}
         }

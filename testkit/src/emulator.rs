@@ -23,7 +23,10 @@ impl Emulator {
         let port = free_port(if service == "slack" { 14000 } else { 17000 });
         std::fs::write(dir.path().join("seed.json"), seed.to_string()).unwrap();
         let mut command = Command::new(tools::find("node"));
-        command.arg(tools::outside("node_modules/emulate/dist/index.js")).current_dir(&dir).stdin(Stdio::null());
+        command
+            .arg(tools::outside("node_modules/emulate/dist/index.js"))
+            .current_dir(&dir)
+            .stdin(Stdio::null());
         command.args([
             "start",
             "--host",
@@ -36,9 +39,16 @@ impl Emulator {
             service,
         ]);
         let process = command.stdout(Stdio::null()).spawn().unwrap();
-        let mut emulator = Self { url: format!("http://127.0.0.1:{port}"), process, _dir: dir };
+        let mut emulator = Self {
+            url: format!("http://127.0.0.1:{port}"),
+            process,
+            _dir: dir,
+        };
         until("the emulator to start", async || {
-            assert!(emulator.process.try_wait().unwrap().is_none(), "the emulator stopped");
+            assert!(
+                emulator.process.try_wait().unwrap().is_none(),
+                "the emulator stopped"
+            );
             http().get(&emulator.url).send().await.ok()
         })
         .await;
@@ -48,8 +58,19 @@ impl Emulator {
     /// Calls it as someone else than Planwire. With a null `body` it is a GET.
     pub async fn call(&self, token: &str, path: &str, body: Value) -> Value {
         let url = format!("{}{path}", self.url);
-        let request = if body.is_null() { http().get(url) } else { http().post(url).json(&body) };
-        request.bearer_auth(token).send().await.unwrap().json().await.unwrap()
+        let request = if body.is_null() {
+            http().get(url)
+        } else {
+            http().post(url).json(&body)
+        };
+        request
+            .bearer_auth(token)
+            .send()
+            .await
+            .unwrap()
+            .json()
+            .await
+            .unwrap()
     }
 }
 

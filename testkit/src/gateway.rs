@@ -24,7 +24,12 @@ impl Gateway {
         let (tls, authority) = own_authority();
         let listener = crate::server::bind().await;
         let url = format!("https://{}", listener.local_addr().unwrap());
-        let gateway = Self { url, authority, heard: Arc::default(), is_down: Arc::default() };
+        let gateway = Self {
+            url,
+            authority,
+            heard: Arc::default(),
+            is_down: Arc::default(),
+        };
         let own = gateway.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -49,11 +54,18 @@ impl Gateway {
             return None;
         }
         let (mut from_client, mut to_client) = tokio::io::split(tls.accept(client).await.ok()?);
-        let (mut from_forge, mut to_forge) = TcpStream::connect(("127.0.0.1", port)).await.ok()?.into_split();
+        let (mut from_forge, mut to_forge) = TcpStream::connect(("127.0.0.1", port))
+            .await
+            .ok()?
+            .into_split();
         let requests = async {
             let mut buffer = [0; 4096];
             loop {
-                let length = from_client.read(&mut buffer).await.ok().filter(|&length| length > 0)?;
+                let length = from_client
+                    .read(&mut buffer)
+                    .await
+                    .ok()
+                    .filter(|&length| length > 0)?;
                 self.heard.lock().unwrap().extend(&buffer[..length]);
                 to_forge.write_all(&buffer[..length]).await.ok()?;
             }

@@ -12,16 +12,33 @@ impl Git {
     pub async fn init(dir: &Path, flags: &[&str]) -> Self {
         std::fs::create_dir_all(dir).unwrap();
         let git = Self(dir.to_owned());
-        git.run(&[&["init", "--quiet", "--initial-branch=main"], flags].concat()).await;
+        git.run(&[&["init", "--quiet", "--initial-branch=main"], flags].concat())
+            .await;
         git
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new("git");
-        command.current_dir(&self.0).args(["-c", "user.name=author", "-c", "user.email=author@example.com"]).args(args);
-        command.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_TERMINAL_PROMPT", "0")]);
+        command
+            .current_dir(&self.0)
+            .args([
+                "-c",
+                "user.name=author",
+                "-c",
+                "user.email=author@example.com",
+            ])
+            .args(args);
+        command.envs([
+            ("GIT_CONFIG_GLOBAL", "/dev/null"),
+            ("GIT_CONFIG_NOSYSTEM", "1"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+        ]);
         // For git-lfs.
-        let path = format!("{}:{}", std::env::var("PATH").unwrap(), crate::tools::installed().join("bin").display());
+        let path = format!(
+            "{}:{}",
+            std::env::var("PATH").unwrap(),
+            crate::tools::installed().join("bin").display()
+        );
         command.env("PATH", path);
         command
     }
@@ -32,20 +49,30 @@ impl Git {
 
     pub async fn run(&self, args: &[&str]) -> String {
         let output = self.output(args).await;
-        assert!(output.status.success(), "git {args:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "git {args:?} failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }
 
     pub async fn resolve(&self, name: &str) -> Option<String> {
-        let output = self.output(&["rev-parse", "--verify", &format!("{name}^{{commit}}")]).await;
-        output.status.success().then(|| String::from_utf8(output.stdout).unwrap().trim().to_owned())
+        let output = self
+            .output(&["rev-parse", "--verify", &format!("{name}^{{commit}}")])
+            .await;
+        output
+            .status
+            .success()
+            .then(|| String::from_utf8(output.stdout).unwrap().trim().to_owned())
     }
 
     /// Writes the files, or deletes those whose contents are `DELETED`, and commits everything.
     pub async fn commit(&self, message: &str, files: &[(&str, &str)]) -> String {
         write_files(&self.0, files);
         self.run(&["add", "--all"]).await;
-        self.run(&["commit", "--quiet", "--allow-empty", "--message", message]).await;
+        self.run(&["commit", "--quiet", "--allow-empty", "--message", message])
+            .await;
         self.run(&["rev-parse", "HEAD"]).await
     }
 }

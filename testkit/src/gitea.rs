@@ -32,32 +32,69 @@ impl Gitea {
         let mut daemon = Daemon::prepare("gitea");
         let port = free_port(20000);
         let url = format!("http://127.0.0.1:{port}");
-        let settings =
-            include_str!("gitea.ini").replace("@PORT@", &port.to_string()).replace("@USER@", &Daemon::user());
-        daemon.write("app.ini", &settings.replace("@DIR@", daemon.dir.to_str().unwrap()));
+        let settings = include_str!("gitea.ini")
+            .replace("@PORT@", &port.to_string())
+            .replace("@USER@", &Daemon::user());
+        daemon.write(
+            "app.ini",
+            &settings.replace("@DIR@", daemon.dir.to_str().unwrap()),
+        );
         let config = format!("--config={}", daemon.dir.join("app.ini").display());
         daemon.start("gitea", &["web", &config], "KILL");
         until("Gitea to start", async || {
-            http().get(format!("{url}/api/v1/version")).send().await.ok()?.error_for_status().ok()
+            http()
+                .get(format!("{url}/api/v1/version"))
+                .send()
+                .await
+                .ok()?
+                .error_for_status()
+                .ok()
         })
         .await;
 
         let mut tokens = Role::ALL.map(|_| String::new());
         for (token, login) in tokens.iter_mut().zip(Role::ALL.map(Role::login)) {
-            let account = ["--username", login, "--password", PASSWORD, "--email", &format!("{login}@example.com")];
+            let account = [
+                "--username",
+                login,
+                "--password",
+                PASSWORD,
+                "--email",
+                &format!("{login}@example.com"),
+            ];
             daemon.run(
                 "gitea",
-                &[&["admin", "user", "create", &config, "--must-change-password=false"], &account[..]].concat(),
+                &[
+                    &[
+                        "admin",
+                        "user",
+                        "create",
+                        &config,
+                        "--must-change-password=false",
+                    ],
+                    &account[..],
+                ]
+                .concat(),
             );
             // The bot gets exactly the scopes that the manual asks for.
             let scopes = if login == Role::Bot.login() {
-                &["write:repository", "write:issue", "read:user", "read:organization"][..]
+                &[
+                    "write:repository",
+                    "write:issue",
+                    "read:user",
+                    "read:organization",
+                ][..]
             } else {
                 &["all"]
             };
             *token = new_token(&url, login, scopes).await;
         }
-        Arc::new(Self { url, tokens, repos_made: AtomicUsize::new(0), _daemon: daemon })
+        Arc::new(Self {
+            url,
+            tokens,
+            repos_made: AtomicUsize::new(0),
+            _daemon: daemon,
+        })
     }
 
     /// Another token for Planwire's account.
@@ -81,7 +118,9 @@ impl Gitea {
             bot: Role::Bot.login(),
             tokens: self.tokens.clone(),
         };
-        let create = http().post(format!("{}/user/repos", forge.api)).bearer_auth(forge.token(Role::Author));
+        let create = http()
+            .post(format!("{}/user/repos", forge.api))
+            .bearer_auth(forge.token(Role::Author));
         create
             .json(&json!({"name": name, "private": true, "default_branch": "main"}))
             .send()
@@ -89,7 +128,11 @@ impl Gitea {
             .unwrap()
             .error_for_status()
             .unwrap();
-        for (role, permission) in [(Role::Bot, "write"), (Role::Reviewer, "write"), (Role::Stranger, "read")] {
+        for (role, permission) in [
+            (Role::Bot, "write"),
+            (Role::Reviewer, "write"),
+            (Role::Stranger, "read"),
+        ] {
             forge
                 .call(
                     Role::Author,
@@ -107,8 +150,19 @@ impl Gitea {
 }
 
 async fn new_token(url: &str, login: &str, scopes: &[&str]) -> String {
-    let request = http().post(format!("{url}/api/v1/users/{login}/tokens")).basic_auth(login, Some(PASSWORD));
-    let made: Value =
-        request.json(&json!({"name": scopes.join(" "), "scopes": scopes})).send().await.unwrap().json().await.unwrap();
-    made["sha1"].as_str().unwrap_or_else(|| panic!("no token: {made}")).to_owned()
+    let request = http()
+        .post(format!("{url}/api/v1/users/{login}/tokens"))
+        .basic_auth(login, Some(PASSWORD));
+    let made: Value = request
+        .json(&json!({"name": scopes.join(" "), "scopes": scopes}))
+        .send()
+        .await
+        .unwrap()
+        .json()
+        .await
+        .unwrap();
+    made["sha1"]
+        .as_str()
+        .unwrap_or_else(|| panic!("no token: {made}"))
+        .to_owned()
 }

@@ -41,32 +41,71 @@ impl Moto {
         static STARTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
         let _turn = STARTING.lock().await;
         let port = free_port(28000);
-        let mut command = Command::new(tools::installed().with_file_name("moto").join("bin/moto_server"));
+        let mut command = Command::new(
+            tools::installed()
+                .with_file_name("moto")
+                .join("bin/moto_server"),
+        );
         command.args(["--host", "127.0.0.1", "--port", &port.to_string()]);
-        command.envs([("AWS_EC2_METADATA_DISABLED", "true"), ("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")]);
-        let process = command.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).spawn();
+        command.envs([
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("MOTO_EC2_LOAD_DEFAULT_AMIS", "false"),
+        ]);
+        let process = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .kill_on_drop(true)
+            .spawn();
         let process = process.expect("moto is installed");
-        until("moto to listen", async || tokio::net::TcpStream::connect(("127.0.0.1", port)).await.ok()).await;
+        until("moto to listen", async || {
+            tokio::net::TcpStream::connect(("127.0.0.1", port))
+                .await
+                .ok()
+        })
+        .await;
 
         let moto_url = format!("http://127.0.0.1:{port}");
-        let front = Arc::new(Front { moto_url, turn: Default::default(), denied: Mutex::default() });
-        let url = serve(axum::Router::new().fallback(pass_on).with_state(front.clone())).await;
-        Self { url, front, _process: process }
+        let front = Arc::new(Front {
+            moto_url,
+            turn: Default::default(),
+            denied: Mutex::default(),
+        });
+        let url = serve(
+            axum::Router::new()
+                .fallback(pass_on)
+                .with_state(front.clone()),
+        )
+        .await;
+        Self {
+            url,
+            front,
+            _process: process,
+        }
     }
 
     /// Those with which AWS's tools reach this mock, and look nothing up anywhere else.
     pub fn variables(&self) -> Vec<(String, String)> {
-        let variables = [("AWS_ENDPOINT_URL", self.url.as_str()), ("AWS_EC2_METADATA_DISABLED", "true")];
-        variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
+        let variables = [
+            ("AWS_ENDPOINT_URL", self.url.as_str()),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+        ];
+        variables
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .into()
     }
 
     /// Does something by hand. A body that is not JSON is a form, as in `Action=DeleteRole&RoleName=a`.
     pub async fn call(&self, service: &str, method: Method, path: &str, body: &str) -> String {
-        let scope = format!("AWS4-HMAC-SHA256 Credential={WRITER}/20260101/{REGION}/{service}/aws4_request");
-        let mut request = http().request(method, format!("{}{path}", self.url)).header("authorization", scope);
+        let scope = format!(
+            "AWS4-HMAC-SHA256 Credential={WRITER}/20260101/{REGION}/{service}/aws4_request"
+        );
+        let mut request = http()
+            .request(method, format!("{}{path}", self.url))
+            .header("authorization", scope);
         // Some services name the action in a header, which is written here before the body, as in `Target {}`.
-        let (target, body) =
-            body.split_once(" {").map_or((None, body), |(target, _)| (Some(target), &body[target.len()..]));
+        let (target, body) = body.split_once(" {").map_or((None, body), |(target, _)| {
+            (Some(target), &body[target.len()..])
+        });
         let kind = match (target, body.chars().next()) {
             (Some(_), _) => "application/x-amz-json-1.1",
             (None, Some('{')) => "application/json",
@@ -76,17 +115,26 @@ impl Moto {
         if let Some(target) = target {
             request = request.header("x-amz-target", target);
         }
-        let response = request.header("content-type", kind).body(body.to_owned()).send().await.unwrap();
+        let response = request
+            .header("content-type", kind)
+            .body(body.to_owned())
+            .send()
+            .await
+            .unwrap();
         let status = response.status();
         let text = response.text().await.unwrap();
-        assert!(status.is_success(), "{service} {path} {body}: {status} {text}");
+        assert!(
+            status.is_success(),
+            "{service} {path} {body}: {status} {text}"
+        );
         text
     }
 
     pub async fn create_bucket(&self, name: &str) {
         let location = format!("<LocationConstraint>{REGION}</LocationConstraint>");
         let settings = format!("<CreateBucketConfiguration>{location}</CreateBucketConfiguration>");
-        self.call("s3", Method::PUT, &format!("/{name}"), &settings).await;
+        self.call("s3", Method::PUT, &format!("/{name}"), &settings)
+            .await;
     }
 
     /// What `READER` has tried to write.
@@ -128,12 +176,30 @@ async fn pass_on(
     mut headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
-    let in_form = url::form_urlencoded::parse(&body).find(|(name, _)| name == "Action").map(|(_, it)| it.into_owned());
-    let action = in_form.unwrap_or_else(|| header("x-amz-target").rsplit('.').next().unwrap_or_default().to_owned());
+    let header = |name: &str| {
+        headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+            .to_owned()
+    };
+    let in_form = url::form_urlencoded::parse(&body)
+        .find(|(name, _)| name == "Action")
+        .map(|(_, it)| it.into_owned());
+    let action = in_form.unwrap_or_else(|| {
+        header("x-amz-target")
+            .rsplit('.')
+            .next()
+            .unwrap_or_default()
+            .to_owned()
+    });
     let only_reads = method.is_safe() || READING.iter().any(|verb| action.starts_with(verb));
     if header("authorization").contains(READER) && !only_reads {
-        front.denied.lock().unwrap().push(format!("{method} {uri} {action}"));
+        front
+            .denied
+            .lock()
+            .unwrap()
+            .push(format!("{method} {uri} {action}"));
         let error = "<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>";
         return (StatusCode::FORBIDDEN, error).into_response();
     }
@@ -141,7 +207,15 @@ async fn pass_on(
         headers.remove(name);
     }
     let _turn = front.turn.lock().await;
-    let request = http().request(method, format!("{}{uri}", front.moto_url)).headers(headers).body(body);
+    let request = http()
+        .request(method, format!("{}{uri}", front.moto_url))
+        .headers(headers)
+        .body(body);
     let reply = request.send().await.unwrap();
-    (reply.status(), reply.headers().clone(), reply.bytes().await.unwrap()).into_response()
+    (
+        reply.status(),
+        reply.headers().clone(),
+        reply.bytes().await.unwrap(),
+    )
+        .into_response()
 }

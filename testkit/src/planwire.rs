@@ -17,7 +17,11 @@ impl Planwire {
     /// Runs in `dir`, which holds its `planwire.toml`. The log is added to `planwire.log` there.
     pub async fn start(binary: &Path, dir: &Path, variables: &[(String, String)]) -> Self {
         let log_file = dir.join("planwire.log");
-        let log = File::options().create(true).append(true).open(&log_file).unwrap();
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(&log_file)
+            .unwrap();
         let earlier = log.metadata().unwrap().len() as usize;
         let mut command = Command::new(binary);
         command
@@ -26,12 +30,30 @@ impl Planwire {
             .env_clear()
             .env("HOME", dir)
             .env("PATH", std::env::var_os("PATH").unwrap());
-        command.envs(variables.iter().cloned()).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
-        let mut planwire = Self { url: String::new(), process: command.spawn().unwrap() };
+        command
+            .envs(variables.iter().cloned())
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log);
+        let mut planwire = Self {
+            url: String::new(),
+            process: command.spawn().unwrap(),
+        };
         planwire.url = until("Planwire to listen", async || {
-            let log = std::fs::read_to_string(&log_file).unwrap().split_off(earlier);
-            assert!(planwire.process.try_wait().unwrap().is_none(), "Planwire stopped:\n{log}");
-            Some(log.split_once("listening on ")?.1.split_once(['\n', '"'])?.0.to_owned())
+            let log = std::fs::read_to_string(&log_file)
+                .unwrap()
+                .split_off(earlier);
+            assert!(
+                planwire.process.try_wait().unwrap().is_none(),
+                "Planwire stopped:\n{log}"
+            );
+            Some(
+                log.split_once("listening on ")?
+                    .1
+                    .split_once(['\n', '"'])?
+                    .0
+                    .to_owned(),
+            )
         })
         .await;
         planwire
@@ -52,14 +74,34 @@ impl Planwire {
     /// Its own, without that of git or the engines.
     pub fn cpu_seconds(&self) -> f64 {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap();
-        let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-        ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+        let ticks = stat
+            .rsplit_once(") ")
+            .unwrap()
+            .1
+            .split(' ')
+            .skip(11)
+            .take(2);
+        ticks
+            .map(|ticks| ticks.parse::<f64>().unwrap())
+            .sum::<f64>()
+            / 100.0
     }
 
     /// Resident, in MiB: now, and at its peak.
     pub fn memory(&self) -> [f64; 2] {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let kib = |name| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap();
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let kib = |name| {
+            status
+                .split_once(name)
+                .unwrap()
+                .1
+                .split_whitespace()
+                .next()
+                .unwrap()
+                .parse::<f64>()
+                .unwrap()
+        };
         ["VmRSS:", "VmHWM:"].map(|name| kib(name) / 1024.0)
     }
 

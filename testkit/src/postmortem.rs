@@ -21,27 +21,49 @@ pub(crate) fn database(url: &str) -> String {
         let mut connection = AnyConnection::connect(url).await?;
         let mut lines = vec![format!("Now: {}", chrono::Utc::now().timestamp_millis())];
         let sessions = url.starts_with("postgres").then_some(("Session", SESSIONS));
-        for (name, rows) in [("Job", JOBS), ("Unsent", UNSENT)].into_iter().chain(sessions) {
-            let select = sqlx::query_scalar::<_, String>(AssertSqlSafe(format!("SELECT {rows} LIMIT 50")));
-            lines.extend(select.fetch_all(&mut connection).await?.iter().map(|row| format!("{name}: {row}")));
+        for (name, rows) in [("Job", JOBS), ("Unsent", UNSENT)]
+            .into_iter()
+            .chain(sessions)
+        {
+            let select =
+                sqlx::query_scalar::<_, String>(AssertSqlSafe(format!("SELECT {rows} LIMIT 50")));
+            lines.extend(
+                select
+                    .fetch_all(&mut connection)
+                    .await?
+                    .iter()
+                    .map(|row| format!("{name}: {row}")),
+            );
         }
         Ok::<_, sqlx::Error>(lines.join("\n"))
     };
     // The scenario's own runtime is the one that is unwinding.
     let on_own_runtime = || -> Result<String, Box<dyn std::error::Error + Send + Sync>> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(runtime.block_on(async { tokio::time::timeout(Duration::from_secs(10), read()).await })??)
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        Ok(runtime
+            .block_on(async { tokio::time::timeout(Duration::from_secs(10), read()).await })??)
     };
     let report = std::thread::scope(|scope| scope.spawn(on_own_runtime).join());
-    report.map_or(String::new(), |report| report.unwrap_or_else(|error| error.to_string()))
+    report.map_or(String::new(), |report| {
+        report.unwrap_or_else(|error| error.to_string())
+    })
 }
 
 /// The name and state of each thread, and what it waits for in the kernel.
 pub(crate) fn threads(pid: Pid) -> String {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", pid.as_raw_nonzero())).into_iter().flatten().flatten();
+    let threads = std::fs::read_dir(format!("/proc/{}/task", pid.as_raw_nonzero()))
+        .into_iter()
+        .flatten()
+        .flatten();
     let describe = |thread: std::fs::DirEntry| {
         let read = |name| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
-        format!("{} {}", Vec::from_iter(read("stat").split(' ').take(3)).join(" "), read("wchan"))
+        format!(
+            "{} {}",
+            Vec::from_iter(read("stat").split(' ').take(3)).join(" "),
+            read("wchan")
+        )
     };
     Vec::from_iter(threads.map(describe)).join("\n")
 }

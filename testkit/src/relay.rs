@@ -34,7 +34,15 @@ pub struct Webhook {
 impl Relay {
     pub async fn start() -> Self {
         let state = Arc::new(Mutex::default());
-        Self { url: crate::serve(axum::Router::new().fallback(receive).with_state(state.clone())).await, state }
+        Self {
+            url: crate::serve(
+                axum::Router::new()
+                    .fallback(receive)
+                    .with_state(state.clone()),
+            )
+            .await,
+            state,
+        }
     }
 
     pub fn forward_to(&self, target: Option<String>) {
@@ -58,7 +66,10 @@ impl Relay {
             (payload["action"] == action && payload["pull_request"]["number"] == pull)
                 || (on_gitlab == action && payload["object_attributes"]["iid"] == pull)
         };
-        until(&format!("the webhook for {action} #{pull}"), async || self.webhooks().into_iter().find(is_it)).await
+        until(&format!("the webhook for {action} #{pull}"), async || {
+            self.webhooks().into_iter().find(is_it)
+        })
+        .await
     }
 }
 
@@ -69,8 +80,13 @@ impl Webhook {
 
     /// The status and text of the answer, or `None` if nothing is listening.
     pub async fn send(&self, url: &str) -> Option<(u16, String)> {
-        let response =
-            crate::forge::http().post(url).headers(self.headers.clone()).body(self.body.clone()).send().await.ok()?;
+        let response = crate::forge::http()
+            .post(url)
+            .headers(self.headers.clone())
+            .body(self.body.clone())
+            .send()
+            .await
+            .ok()?;
         Some((response.status().as_u16(), response.text().await.ok()?))
     }
 }
@@ -79,7 +95,11 @@ async fn receive(State(state): State<Arc<Mutex<Log>>>, mut headers: HeaderMap, b
     for name in ["host", "content-length"] {
         headers.remove(name);
     }
-    let webhook = Webhook { headers, body, at: SystemTime::now() };
+    let webhook = Webhook {
+        headers,
+        body,
+        at: SystemTime::now(),
+    };
     let target = state.lock().unwrap().target.clone();
     // A task of its own, as a forge that has waited long enough hangs up, and that would cancel this handler.
     let forward = async move {

@@ -12,8 +12,7 @@ use crate::tools;
 const NOBODY: u32 = 65534;
 
 /// Runs the server in `$@` until standard input closes, which it does however this process ends, then cleans up.
-const GUARDIAN: &str =
-    r#"dir=$1; shift; "$@" </dev/null & server=$!; read -r _; kill -"$STOP" $server; wait; rm -rf "$dir""#;
+const GUARDIAN: &str = r#"dir=$1; shift; "$@" </dev/null & server=$!; read -r _; kill -"$STOP" $server; wait; rm -rf "$dir""#;
 
 /// Serves until the runtime ends. Returns the base URL.
 pub async fn serve(router: axum::Router) -> String {
@@ -24,18 +23,28 @@ pub async fn serve(router: axum::Router) -> String {
 }
 
 pub(crate) async fn bind() -> tokio::net::TcpListener {
-    tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap()
+    tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+        .await
+        .unwrap()
 }
 
 pub(crate) fn serve_on(listener: tokio::net::TcpListener, router: axum::Router) {
-    tokio::spawn(async { axum::serve(listener, router.layer(axum::extract::DefaultBodyLimit::disable())).await });
+    tokio::spawn(async {
+        axum::serve(
+            listener,
+            router.layer(axum::extract::DefaultBodyLimit::disable()),
+        )
+        .await
+    });
 }
 
 /// A free port for a program that cannot choose its own. It is below the range from which the system hands out ports,
 /// so no connection or stand-in can take it in the meantime.
 pub(crate) fn free_port(first: u16) -> u16 {
     let start = first + (std::process::id() % 2000) as u16;
-    (start..start + 1000).find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()).expect("a free port")
+    (start..start + 1000)
+        .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
+        .expect("a free port")
 }
 
 /// A real server in a folder of its own. Gitea and PostgreSQL refuse to run as root, so root runs them as `nobody`.
@@ -48,17 +57,35 @@ pub(crate) struct Daemon {
 impl Daemon {
     /// `program` is one of the server's programs; the others are expected beside it.
     pub fn prepare(program: &str) -> Self {
-        let dir = tempfile::Builder::new().prefix(&format!("planwire-{program}-")).tempdir().unwrap().keep();
-        let bin = tools::find(program).canonicalize().unwrap().parent().unwrap().to_owned();
+        let dir = tempfile::Builder::new()
+            .prefix(&format!("planwire-{program}-"))
+            .tempdir()
+            .unwrap()
+            .keep();
+        let bin = tools::find(program)
+            .canonicalize()
+            .unwrap()
+            .parent()
+            .unwrap()
+            .to_owned();
         if is_root() {
             chown(&dir, Some(NOBODY), Some(NOBODY)).unwrap();
         }
-        Self { dir, bin, guardian: None }
+        Self {
+            dir,
+            bin,
+            guardian: None,
+        }
     }
 
     pub fn user() -> String {
-        let own = || String::from_utf8(Command::new("id").arg("-un").output().unwrap().stdout).unwrap();
-        if is_root() { "nobody".to_owned() } else { own().trim().to_owned() }
+        let own =
+            || String::from_utf8(Command::new("id").arg("-un").output().unwrap().stdout).unwrap();
+        if is_root() {
+            "nobody".to_owned()
+        } else {
+            own().trim().to_owned()
+        }
     }
 
     pub fn write(&self, name: &str, contents: &str) {
@@ -69,8 +96,15 @@ impl Daemon {
     }
 
     pub fn run(&self, program: &str, args: &[&str]) {
-        let output = self.command(&self.bin.join(program)).args(args).output().unwrap();
-        assert!(output.status.success(), "{program} {args:?} failed: {output:?}");
+        let output = self
+            .command(&self.bin.join(program))
+            .args(args)
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{program} {args:?} failed: {output:?}"
+        );
     }
 
     /// `stop` names the signal that ends it at once.
@@ -83,16 +117,28 @@ impl Daemon {
             .arg(self.bin.join(program))
             .args(args)
             .env("STOP", stop);
-        command.process_group(0).stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log);
+        command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log);
         self.guardian = Some(command.spawn().unwrap());
     }
 
     fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.dir).env_clear().env("HOME", &self.dir).env("USER", Self::user()).env("LC_ALL", "C");
+        command
+            .current_dir(&self.dir)
+            .env_clear()
+            .env("HOME", &self.dir)
+            .env("USER", Self::user())
+            .env("LC_ALL", "C");
         command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
         if is_root() {
-            command.uid(NOBODY).gid(NOBODY).env("PATH", "/usr/local/bin:/usr/bin:/bin");
+            command
+                .uid(NOBODY)
+                .gid(NOBODY)
+                .env("PATH", "/usr/local/bin:/usr/bin:/bin");
         }
         command
     }

@@ -80,8 +80,12 @@ impl Setup {
     /// Planwire hears from Slack, and everyone there but the namesake has an account on the forge.
     pub fn listen(&mut self, transport: Transport) {
         self.transport = Some(transport);
-        self.links.extend([(Member::Reviewer, Role::Reviewer), (Member::Stranger, Role::Stranger)]);
-        self.links.extend([Member::Guest, Member::Outsider].map(|member| (member, Role::Reviewer)));
+        self.links.extend([
+            (Member::Reviewer, Role::Reviewer),
+            (Member::Stranger, Role::Stranger),
+        ]);
+        self.links
+            .extend([Member::Guest, Member::Outsider].map(|member| (member, Role::Reviewer)));
     }
 
     /// Links to runs then open on this machine.
@@ -105,15 +109,30 @@ impl Setup {
             limits,
             ..
         } = self;
-        let database = self.database_url.as_ref().map(|url| format!("database_url = {url:?}")).unwrap_or_default();
-        let binary = self.engine_binary.as_ref().map(|binary| format!("binary = {binary:?}")).unwrap_or_default();
+        let database = self
+            .database_url
+            .as_ref()
+            .map(|url| format!("database_url = {url:?}"))
+            .unwrap_or_default();
+        let binary = self
+            .engine_binary
+            .as_ref()
+            .map(|binary| format!("binary = {binary:?}"))
+            .unwrap_or_default();
         let kind = forge.kind.name();
         let url = &forge.url;
         let name = &self.repo_name;
         let api_url = slack.api_url();
-        let secret = self.webhook_secret.map(|secret| format!("webhook_secret = {secret:?}")).unwrap_or_default();
+        let secret = self
+            .webhook_secret
+            .map(|secret| format!("webhook_secret = {secret:?}"))
+            .unwrap_or_default();
         // The tests also run where the kernel cannot confine.
-        let confinement = if engine.contains("confinement") { "" } else { "confinement = 'auto'" };
+        let confinement = if engine.contains("confinement") {
+            ""
+        } else {
+            "confinement = 'auto'"
+        };
         let channel = slack::CHANNEL;
         let alerts = slack::ALERTS;
         let inbound = match self.transport {
@@ -122,7 +141,11 @@ impl Setup {
             None => String::new(),
         };
         let user = |(member, role): &(Member, Role)| {
-            format!("[[user]]\nslack = {:?}\nlogins = {{ {kind} = {:?} }}\n", member.id(), role.login())
+            format!(
+                "[[user]]\nslack = {:?}\nlogins = {{ {kind} = {:?} }}\n",
+                member.id(),
+                role.login()
+            )
         };
         let users = self.links.iter().map(user).collect::<String>();
         let more_of_forge = &self.forge;

@@ -50,7 +50,9 @@ pub enum Fault {
 
 impl Traffic {
     pub(crate) fn watch(&self, router: Router) -> Router {
-        router.layer(from_fn_with_state(self.clone(), pass)).layer(from_fn_with_state(self.tripwire.clone(), guard))
+        router
+            .layer(from_fn_with_state(self.clone(), pass))
+            .layer(from_fn_with_state(self.tripwire.clone(), guard))
     }
 
     /// Requests whose line has `part` in it get 503, until this is called with `None`.
@@ -101,7 +103,8 @@ async fn pass(State(traffic): State<Traffic>, request: Request, next: Next) -> R
     let line = format!("{} {}", request.method(), request.uri());
     let headers = request.headers();
     // People sign in to git under their own names.
-    let of_git = basic_credentials(headers).filter(|(user, _)| ["x-access-token", "oauth2"].contains(&user.as_str()));
+    let of_git = basic_credentials(headers)
+        .filter(|(user, _)| ["x-access-token", "oauth2"].contains(&user.as_str()));
     if of_git.is_none() && !is_planwire(headers) {
         return next.run(request).await;
     }
@@ -109,27 +112,47 @@ async fn pass(State(traffic): State<Traffic>, request: Request, next: Next) -> R
     let bearer = header(headers, "authorization").trim_start_matches("Bearer ");
     let token = of_git.map_or(bearer.to_owned(), |(_, token)| token);
     traffic.log().hung += usize::from(*traffic.is_hanging.borrow());
-    traffic.is_hanging.subscribe().wait_for(|is_hanging| !is_hanging).await.unwrap();
+    traffic
+        .is_hanging
+        .subscribe()
+        .wait_for(|is_hanging| !is_hanging)
+        .await
+        .unwrap();
 
     let fault = {
         let mut log = traffic.log();
         let at = log.faults.iter().position(|(part, _)| line.contains(part));
-        let outage =
-            log.outage.filter(|part| line.contains(part)).map(|_| Fault::Answer(503, Vec::new(), String::new()));
+        let outage = log
+            .outage
+            .filter(|part| line.contains(part))
+            .map(|_| Fault::Answer(503, Vec::new(), String::new()));
         outage.or_else(|| Some(log.faults.remove(at?).1))
     };
     let response = match fault {
         Some(Fault::Answer(status, headers, body)) => {
-            let response =
-                headers.into_iter().fold(Response::builder(), |response, (name, value)| response.header(name, value));
+            let response = headers
+                .into_iter()
+                .fold(Response::builder(), |response, (name, value)| {
+                    response.header(name, value)
+                });
             response.status(status).body(body.into()).unwrap()
         }
         // A task of its own, so that a request is carried out in full even if Planwire is killed meanwhile.
         fault => {
             let response = tokio::spawn(next.run(request)).await.unwrap();
-            if fault.is_some() { StatusCode::BAD_GATEWAY.into_response() } else { response }
+            if fault.is_some() {
+                StatusCode::BAD_GATEWAY.into_response()
+            } else {
+                response
+            }
         }
     };
-    traffic.log().seen.push(Seen { line, status: response.status().as_u16(), is_git, token, at: SystemTime::now() });
+    traffic.log().seen.push(Seen {
+        line,
+        status: response.status().as_u16(),
+        is_git,
+        token,
+        at: SystemTime::now(),
+    });
     response
 }

@@ -42,7 +42,9 @@ impl Tripwire {
     }
 
     pub fn thaw(&self) {
-        let Victim::Frozen(pid) = *self.victim.borrow() else { panic!("nothing is frozen") };
+        let Victim::Frozen(pid) = *self.victim.borrow() else {
+            panic!("nothing is frozen")
+        };
         kill_process(pid, Signal::CONT).unwrap();
         self.victim.send_replace(Victim::Absent);
     }
@@ -57,7 +59,8 @@ impl Tripwire {
     }
 
     pub(crate) fn set_victim(&self, pid: Option<Pid>) {
-        self.victim.send_replace(pid.map_or(Victim::Absent, Victim::Running));
+        self.victim
+            .send_replace(pid.map_or(Victim::Absent, Victim::Running));
     }
 
     /// Returns false if Planwire was killed here.
@@ -66,21 +69,33 @@ impl Tripwire {
             return true;
         }
         let mut changes = self.victim.subscribe();
-        changes.wait_for(|victim| *victim != Victim::Starting).await.unwrap();
+        changes
+            .wait_for(|victim| *victim != Victim::Starting)
+            .await
+            .unwrap();
         let signal = {
             let mut armed = self.rule.lock().unwrap();
             let victim = *self.victim.borrow();
-            let (Some((signal, rule)), Victim::Running(pid)) = (armed.as_mut(), victim) else { return true };
+            let (Some((signal, rule)), Victim::Running(pid)) = (armed.as_mut(), victim) else {
+                return true;
+            };
             if !rule(&name) {
                 return true;
             }
             kill_process(pid, *signal).unwrap();
-            self.victim.send_replace(if *signal == Signal::KILL { Victim::Absent } else { Victim::Frozen(pid) });
+            self.victim.send_replace(if *signal == Signal::KILL {
+                Victim::Absent
+            } else {
+                Victim::Frozen(pid)
+            });
             self.tripped.lock().unwrap().push(name);
             *signal
         };
         if signal == Signal::STOP {
-            changes.wait_for(|victim| !matches!(victim, Victim::Frozen(_))).await.unwrap();
+            changes
+                .wait_for(|victim| !matches!(victim, Victim::Frozen(_)))
+                .await
+                .unwrap();
         }
         signal != Signal::KILL
     }
@@ -94,7 +109,9 @@ impl Tripwire {
             while let Ok((script, _)) = listener.accept().await {
                 let mut lines = BufReader::new(script).lines();
                 let tripwire = tripwire.clone();
-                tokio::spawn(async move { Some(tripwire.step(lines.next_line().await.ok()??).await) });
+                tokio::spawn(
+                    async move { Some(tripwire.step(lines.next_line().await.ok()??).await) },
+                );
             }
         });
         format!(r#"step() {{ {{ echo "$1" >&3; read -r _ <&3; }} 3<>/dev/tcp/127.0.0.1/{port}; }}"#)
@@ -102,16 +119,28 @@ impl Tripwire {
 }
 
 /// For a stand-in's router. Only Planwire's writes are steps.
-pub(crate) async fn guard(State(tripwire): State<Tripwire>, request: Request, next: Next) -> Response {
+pub(crate) async fn guard(
+    State(tripwire): State<Tripwire>,
+    request: Request,
+    next: Next,
+) -> Response {
     let path = request.uri().path();
     if request.method().is_safe() || !crate::traffic::is_planwire(request.headers()) {
         return next.run(request).await;
     }
     // Without numbers and hashes, so that the name is the same in every run.
-    let words = path.split('/').filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
-    let name = format!("{} {}", request.method(), words.collect::<Vec<_>>().join("/"));
+    let words = path
+        .split('/')
+        .filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
+    let name = format!(
+        "{} {}",
+        request.method(),
+        words.collect::<Vec<_>>().join("/")
+    );
     let (head, body) = request.into_parts();
-    let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else { return StatusCode::BAD_REQUEST.into_response() };
+    let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else {
+        return StatusCode::BAD_REQUEST.into_response();
+    };
     // A task of its own, as a caller that dies takes nothing back.
     let carry_out = async move {
         if !tripwire.step(format!("before {name}")).await {

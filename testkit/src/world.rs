@@ -62,8 +62,13 @@ impl World {
     /// Planwire is not running yet.
     pub async fn new(binary: &Path, host: Host) -> Self {
         let temp = std::env::temp_dir().canonicalize().unwrap();
-        let dir = tempfile::Builder::new().prefix("planwire-world-").tempdir_in(temp).unwrap();
-        ["outside", "server"].iter().for_each(|name| std::fs::create_dir(dir.path().join(name)).unwrap());
+        let dir = tempfile::Builder::new()
+            .prefix("planwire-world-")
+            .tempdir_in(temp)
+            .unwrap();
+        ["outside", "server"]
+            .iter()
+            .for_each(|name| std::fs::create_dir(dir.path().join(name)).unwrap());
         let relay = Relay::start().await;
         let traffic = Traffic::default();
         let home = dir.path().join("forge");
@@ -79,7 +84,14 @@ impl World {
             Host::Gitea(gitea) => (None, None, gitea.new_repo(&relay.url).await),
         };
         let clone = Git::init(&dir.path().join("clone"), &[]).await;
-        clone.run(&["remote", "add", "origin", &forge.clone_url(Role::Author, &forge.repo)]).await;
+        clone
+            .run(&[
+                "remote",
+                "add",
+                "origin",
+                &forge.clone_url(Role::Author, &forge.repo),
+            ])
+            .await;
         let setup = Setup::new(binary, &forge.repo, dir.path().join("outside"));
         Self {
             planwire: None,
@@ -101,19 +113,34 @@ impl World {
 
     /// A path in the folder that stands for the infrastructure, where engines may write.
     pub fn path(&self, name: &str) -> String {
-        self.dir.path().join("outside").join(name).to_str().unwrap().to_owned()
+        self.dir
+            .path()
+            .join("outside")
+            .join(name)
+            .to_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// A path in the server's working directory, which is its home too.
     pub fn home(&self, name: &str) -> String {
-        self.dir.path().join("server").join(name).to_str().unwrap().to_owned()
+        self.dir
+            .path()
+            .join("server")
+            .join(name)
+            .to_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// Pushes the repository's first commit, starts Planwire, and waits until it is following the repository.
     pub async fn begin(&mut self, files: &[(&str, &str)]) {
         self.clone.commit("Start", files).await;
         self.clone.run(&["push", "--quiet", "origin", "main"]).await;
-        until("the forge to take in the push", async || self.relay.webhooks().pop()).await;
+        until("the forge to take in the push", async || {
+            self.relay.webhooks().pop()
+        })
+        .await;
         self.start().await;
         self.settle().await;
     }
@@ -126,24 +153,38 @@ impl World {
     }
 
     pub fn write_configuration(&self) {
-        std::fs::write(self.home("planwire.toml"), self.setup.configuration(&self.forge, &self.slack)).unwrap();
+        std::fs::write(
+            self.home("planwire.toml"),
+            self.setup.configuration(&self.forge, &self.slack),
+        )
+        .unwrap();
     }
 
     /// Starts Planwire with `planwire.toml` as it is.
     pub async fn launch(&mut self) {
         self.tripwire.expect_victim();
         self.planwire = Some(self.run_in(&self.home("")).await);
-        self.tripwire.set_victim(self.planwire.as_ref().map(Planwire::pid));
-        self.relay.forward_to(self.setup.webhook_secret.map(|_| self.webhook_url()));
-        let over_http = self.planwire.as_ref().filter(|_| self.setup.transport == Some(Transport::Http));
-        self.slack.set_app_url(over_http.map(|planwire| planwire.url.clone()));
+        self.tripwire
+            .set_victim(self.planwire.as_ref().map(Planwire::pid));
+        self.relay
+            .forward_to(self.setup.webhook_secret.map(|_| self.webhook_url()));
+        let over_http = self
+            .planwire
+            .as_ref()
+            .filter(|_| self.setup.transport == Some(Transport::Http));
+        self.slack
+            .set_app_url(over_http.map(|planwire| planwire.url.clone()));
     }
 
     /// Starts another server, with a folder of its own, or starts it again. No webhook is sent to it.
     pub async fn replica(&self, name: &str) -> Planwire {
         let home = self.dir.path().join(format!("server-{name}"));
         std::fs::create_dir_all(&home).unwrap();
-        std::fs::write(home.join("planwire.toml"), self.setup.configuration(&self.forge, &self.slack)).unwrap();
+        std::fs::write(
+            home.join("planwire.toml"),
+            self.setup.configuration(&self.forge, &self.slack),
+        )
+        .unwrap();
         self.run_in(home.to_str().unwrap()).await
     }
 
@@ -153,17 +194,32 @@ impl World {
 
     /// Those that the server is given.
     pub fn variables(&self) -> Vec<(String, String)> {
-        let tokens = [("SLACK_BOT_TOKEN", self.slack.token()), ("FORGE_TOKEN", self.forge.token(Role::Bot))];
-        [&tokens.map(|(name, value)| (name.to_owned(), value.to_owned()))[..], &self.setup.variables].concat()
+        let tokens = [
+            ("SLACK_BOT_TOKEN", self.slack.token()),
+            ("FORGE_TOKEN", self.forge.token(Role::Bot)),
+        ];
+        [
+            &tokens.map(|(name, value)| (name.to_owned(), value.to_owned()))[..],
+            &self.setup.variables,
+        ]
+        .concat()
     }
 
     /// From now on, webhooks go to this server.
     pub fn send_webhooks_to(&self, server: &Planwire) {
-        self.relay.forward_to(Some(format!("{}/webhooks/{}", server.url, self.forge.kind.name())));
+        self.relay.forward_to(Some(format!(
+            "{}/webhooks/{}",
+            server.url,
+            self.forge.kind.name()
+        )));
     }
 
     pub fn webhook_url(&self) -> String {
-        format!("{}/webhooks/{}", self.planwire.as_ref().expect("Planwire is running").url, self.forge.kind.name())
+        format!(
+            "{}/webhooks/{}",
+            self.planwire.as_ref().expect("Planwire is running").url,
+            self.forge.kind.name()
+        )
     }
 
     /// Makes `main` take a merge only with one approval, and with Planwire's statuses and one called `ci` passed.
@@ -188,7 +244,9 @@ impl World {
                     "rule_name": "main", "required_approvals": 1, "enable_status_check": true,
                     "status_check_contexts": checks,
                 });
-                self.forge.call(Role::Author, Method::POST, "branch_protections", rule).await;
+                self.forge
+                    .call(Role::Author, Method::POST, "branch_protections", rule)
+                    .await;
             }
         }
     }
@@ -196,30 +254,59 @@ impl World {
     pub async fn make_public(&self) {
         match self.forge.kind {
             Kind::GitHub => self.github.as_ref().unwrap().make_public().await,
-            Kind::GitLab => self.gitlab.as_ref().unwrap().configure(|settings| settings.is_public = true).await,
-            Kind::Gitea => drop(self.forge.call(Role::Author, Method::PATCH, "", json!({"private": false})).await),
+            Kind::GitLab => {
+                self.gitlab
+                    .as_ref()
+                    .unwrap()
+                    .configure(|settings| settings.is_public = true)
+                    .await
+            }
+            Kind::Gitea => drop(
+                self.forge
+                    .call(Role::Author, Method::PATCH, "", json!({"private": false}))
+                    .await,
+            ),
         }
     }
 
     pub async fn pass_ci(&self, commit: &str) {
         let (path, fields) = match self.forge.kind {
-            Kind::GitHub => {
-                ("check-runs".to_owned(), json!({"name": "ci", "head_sha": commit, "conclusion": "success"}))
-            }
+            Kind::GitHub => (
+                "check-runs".to_owned(),
+                json!({"name": "ci", "head_sha": commit, "conclusion": "success"}),
+            ),
             Kind::GitLab => return self.gitlab.as_ref().unwrap().finish_ci("success").await,
-            Kind::Gitea => {
-                (format!("statuses/{commit}"), json!({"context": "ci", "state": "success", "description": ""}))
-            }
+            Kind::Gitea => (
+                format!("statuses/{commit}"),
+                json!({"context": "ci", "state": "success", "description": ""}),
+            ),
         };
-        self.forge.call(Role::Author, Method::POST, &path, fields).await;
+        self.forge
+            .call(Role::Author, Method::POST, &path, fields)
+            .await;
     }
 
     /// Commits on top of the forge's copy of `from`, and pushes that to `branch`.
-    pub async fn push(&self, from: &str, branch: &str, message: &str, files: &[(&str, &str)]) -> String {
+    pub async fn push(
+        &self,
+        from: &str,
+        branch: &str,
+        message: &str,
+        files: &[(&str, &str)],
+    ) -> String {
         self.clone.run(&["fetch", "--quiet", "origin", from]).await;
-        self.clone.run(&["checkout", "--quiet", "--detach", "FETCH_HEAD"]).await;
+        self.clone
+            .run(&["checkout", "--quiet", "--detach", "FETCH_HEAD"])
+            .await;
         let head = self.clone.commit(message, files).await;
-        self.clone.run(&["push", "--quiet", "origin", &format!("HEAD:refs/heads/{branch}")]).await;
+        self.clone
+            .run(&[
+                "push",
+                "--quiet",
+                "origin",
+                &format!("HEAD:refs/heads/{branch}"),
+            ])
+            .await;
         head
     }
 
@@ -228,32 +315,53 @@ impl World {
     }
 
     pub async fn open_pull_into(&self, base: &str, title: &str, files: &[(&str, &str)]) -> Pull {
-        let branch: String =
-            title.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-").chars().take(40).collect();
+        let branch: String = title
+            .to_lowercase()
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+            .chars()
+            .take(40)
+            .collect();
         let branch = branch.trim_matches('-').to_owned();
         let head = self.push(base, &branch, title, files).await;
-        Pull { number: self.forge.open_pull(Role::Author, title, &branch, base).await, branch, head }
+        Pull {
+            number: self
+                .forge
+                .open_pull(Role::Author, title, &branch, base)
+                .await,
+            branch,
+            head,
+        }
     }
 
     /// Merges and deletes the branch. Returns the commit that the base moved to.
     pub async fn merge(&self, pull: &Pull, method: &str) -> String {
         let commit = self.forge.merge(pull.number, method).await;
-        self.clone.run(&["push", "--quiet", "origin", "--delete", &pull.branch]).await;
+        self.clone
+            .run(&["push", "--quiet", "origin", "--delete", &pull.branch])
+            .await;
         commit
     }
 
     /// Waits for a status that is not pending, and for Planwire to fall quiet. Returns the status as it is then.
     pub async fn outcome(&self, commit: &str, context: &str) -> Status {
         let latest = async || self.forge.statuses(commit, context).await.pop();
-        until(&format!("{context} on {commit}"), async || latest().await.filter(|status| status.state != "pending"))
-            .await;
+        until(&format!("{context} on {commit}"), async || {
+            latest().await.filter(|status| status.state != "pending")
+        })
+        .await;
         self.settle().await;
         latest().await.unwrap()
     }
 
     /// Waits until the latest status is in this state, whether or not Planwire falls quiet.
     pub async fn until_status(&self, commit: &str, context: &str, state: &str) -> Status {
-        let latest = async || self.forge.statuses(commit, context).await.pop().filter(|status| status.state == state);
+        let latest = async || {
+            self.forge
+                .statuses(commit, context)
+                .await
+                .pop()
+                .filter(|status| status.state == state)
+        };
         until(&format!("{context} on {commit} to be {state}"), latest).await
     }
 
@@ -265,9 +373,17 @@ impl World {
         let has_begun = async || self.count("repos").await > 0;
         let soon = || chrono::Utc::now().timestamp_millis() + 60_000;
         // A job that is asked for again while it waits out a rate limit is due, and still cannot run.
-        let due = || format!("jobs WHERE claim IS NOT NULL OR (run_at < {0} AND not_before < {0})", soon());
+        let due = || {
+            format!(
+                "jobs WHERE claim IS NOT NULL OR (run_at < {0} AND not_before < {0})",
+                soon()
+            )
+        };
         let busy = async || self.count(&due()).await;
-        until("Planwire to fall quiet", async || (has_begun().await && busy().await == 0).then_some(())).await;
+        until("Planwire to fall quiet", async || {
+            (has_begun().await && busy().await == 0).then_some(())
+        })
+        .await;
     }
 
     /// Restarts Planwire, and waits for all that this sets off. It answers before its first poll is even queued.
@@ -281,7 +397,8 @@ impl World {
 
     /// Takes a copy of SQLite's file as the manual says, with the server running.
     pub async fn back_up(&self) {
-        self.execute(&format!("VACUUM INTO '{}'", self.path("backup.db"))).await;
+        self.execute(&format!("VACUUM INTO '{}'", self.path("backup.db")))
+            .await;
     }
 
     /// Stops the server, and puts that copy back.
@@ -289,7 +406,9 @@ impl World {
         self.stop();
         let file = |ending: &str| self.home(&format!("planwire-data/planwire.db{ending}"));
         std::fs::copy(self.path("backup.db"), file("")).unwrap();
-        ["-wal", "-shm"].into_iter().for_each(|ending| drop(std::fs::remove_file(file(ending))));
+        ["-wal", "-shm"]
+            .into_iter()
+            .for_each(|ending| drop(std::fs::remove_file(file(ending))));
     }
 
     /// Stops the server, and deletes all that it has stored.
@@ -307,13 +426,21 @@ impl World {
     }
 
     async fn until_polled_after(&self, time: chrono::DateTime<chrono::Utc>) {
-        let polled = format!("repos WHERE comments_polled_at > {}", time.timestamp_millis());
-        until("a poll", async || (self.count(&polled).await > 0).then_some(())).await;
+        let polled = format!(
+            "repos WHERE comments_polled_at > {}",
+            time.timestamp_millis()
+        );
+        until("a poll", async || {
+            (self.count(&polled).await > 0).then_some(())
+        })
+        .await;
     }
 
     /// Counts rows in Planwire's database.
     pub async fn count(&self, table_and_condition: &str) -> i64 {
-        self.select(&format!("COUNT(*) FROM {table_and_condition}")).await.get(0)
+        self.select(&format!("COUNT(*) FROM {table_and_condition}"))
+            .await
+            .get(0)
     }
 
     pub async fn text(&self, column_and_source: &str) -> String {
@@ -321,7 +448,10 @@ impl World {
     }
 
     pub async fn execute(&self, statement: &str) {
-        sqlx::query(AssertSqlSafe(statement)).execute(&mut self.database().await).await.unwrap();
+        sqlx::query(AssertSqlSafe(statement))
+            .execute(&mut self.database().await)
+            .await
+            .unwrap();
     }
 
     pub async fn database(&self) -> AnyConnection {
@@ -336,7 +466,10 @@ impl World {
 
     async fn select(&self, query: &str) -> AnyRow {
         let mut connection = self.database().await;
-        let row = sqlx::query(AssertSqlSafe(format!("SELECT {query}"))).fetch_one(&mut connection).await.unwrap();
+        let row = sqlx::query(AssertSqlSafe(format!("SELECT {query}")))
+            .fetch_one(&mut connection)
+            .await
+            .unwrap();
         connection.close().await.unwrap();
         row
     }
@@ -348,9 +481,20 @@ impl World {
 
     pub fn thread_in(&self, channel: &str, pull: &Pull) -> Vec<Message> {
         let mut roots = self.slack.roots(channel);
-        roots.retain(|root| root.text.contains(&format!("|{} ", self.forge.label(pull.number))));
-        assert!(roots.len() <= 1, "#{} has {} threads", pull.number, roots.len());
-        roots.iter().flat_map(|root| [vec![root.clone()], self.slack.replies(root)].concat()).collect()
+        roots.retain(|root| {
+            root.text
+                .contains(&format!("|{} ", self.forge.label(pull.number)))
+        });
+        assert!(
+            roots.len() <= 1,
+            "#{} has {} threads",
+            pull.number,
+            roots.len()
+        );
+        roots
+            .iter()
+            .flat_map(|root| [vec![root.clone()], self.slack.replies(root)].concat())
+            .collect()
     }
 
     pub fn alerts(&self) -> Vec<Message> {
@@ -359,18 +503,33 @@ impl World {
 
     /// That of each server in turn.
     pub fn log(&self) -> String {
-        let mut homes: Vec<_> = self.dir.path().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+        let mut homes: Vec<_> = self
+            .dir
+            .path()
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
         homes.sort();
-        homes.iter().filter_map(|home| std::fs::read_to_string(home.join("planwire.log")).ok()).collect()
+        homes
+            .iter()
+            .filter_map(|home| std::fs::read_to_string(home.join("planwire.log")).ok())
+            .collect()
     }
 
     /// Fails if Planwire sent anything that a real service would have refused, or logged an error, unexpectedly.
     pub async fn check_complaints(&self) {
         let mut complaints = self.slack.complaints();
         complaints.extend(self.traffic.complaints());
-        let is_bad = |line: &&str| (line.contains(" ERROR ") && !self.forgives_errors) || line.contains("panicked");
+        let is_bad = |line: &&str| {
+            (line.contains(" ERROR ") && !self.forgives_errors) || line.contains("panicked")
+        };
         complaints.extend(self.log().lines().filter(is_bad).map(str::to_owned));
-        assert_eq!(!complaints.is_empty(), self.expects_complaints, "{complaints:#?}");
+        assert_eq!(
+            !complaints.is_empty(),
+            self.expects_complaints,
+            "{complaints:#?}"
+        );
     }
 }
 
@@ -378,13 +537,21 @@ impl Drop for World {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("── Planwire's log ──\n{}── Slack ──", self.log());
-            self.slack
-                .messages()
-                .iter()
-                .for_each(|message| eprintln!("[{} {:?}] {}", message.channel, message.thread_ts, message.text));
-            eprintln!("── The database ──\n{}", postmortem::database(&self.database_url()));
+            self.slack.messages().iter().for_each(|message| {
+                eprintln!(
+                    "[{} {:?}] {}",
+                    message.channel, message.thread_ts, message.text
+                )
+            });
+            eprintln!(
+                "── The database ──\n{}",
+                postmortem::database(&self.database_url())
+            );
             if let Some(planwire) = &self.planwire {
-                eprintln!("── Planwire's threads ──\n{}", postmortem::threads(planwire.pid()));
+                eprintln!(
+                    "── Planwire's threads ──\n{}",
+                    postmortem::threads(planwire.pid())
+                );
             }
         }
     }

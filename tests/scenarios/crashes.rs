@@ -19,7 +19,13 @@ on_github!(
 
 async fn killed_at_every_step_on_postgresql(world: &mut World) {
     let steps = story(world, Database::Postgres, |_| true).await;
-    for part in ["INSERT attempts", "UPDATE targets applied", "INSERT incidents", "INSERT audit", "INSERT events"] {
+    for part in [
+        "INSERT attempts",
+        "UPDATE targets applied",
+        "INSERT incidents",
+        "INSERT audit",
+        "INSERT events",
+    ] {
         assert_killed_around(&steps, part);
     }
 }
@@ -27,7 +33,14 @@ async fn killed_at_every_step_on_postgresql(world: &mut World) {
 /// Its commits cannot be seen from outside, so this has only the other steps.
 async fn killed_at_every_step_on_sqlite(world: &mut World) {
     let steps = story(world, Database::Sqlite, |_| true).await;
-    for part in ["engine apply", "engine plan", "chat.postMessage", "chat.update", "comments", "statuses"] {
+    for part in [
+        "engine apply",
+        "engine plan",
+        "chat.postMessage",
+        "chat.update",
+        "comments",
+        "statuses",
+    ] {
         assert_killed_around(&steps, part);
     }
 }
@@ -37,7 +50,10 @@ async fn killed_at_every_step_on_sqlite(world: &mut World) {
 async fn killed_at_every_step_on_the_other_forges() {
     for kind in [Kind::GitLab, Kind::Gitea] {
         let mut world = world_on(kind).await;
-        assert_killed_around(&story(&mut world, Database::Postgres, |_| true).await, "INSERT attempts");
+        assert_killed_around(
+            &story(&mut world, Database::Postgres, |_| true).await,
+            "INSERT attempts",
+        );
         world.check_complaints().await;
     }
 }
@@ -58,11 +74,19 @@ async fn killed_once_at_each_step() {
 }
 
 async fn restored_before_the_forge_has_heard_of_an_apply(world: &mut World) {
-    assert!(story_of_a_loss(world, World::restore, |_, step| step.starts_with("after engine apply")).await);
+    assert!(
+        story_of_a_loss(world, World::restore, |_, step| step
+            .starts_with("after engine apply"))
+        .await
+    );
 }
 
 async fn lost_before_the_forge_has_heard_of_an_apply(world: &mut World) {
-    assert!(story_of_a_loss(world, World::lose_data_dir, |_, step| step.starts_with("after engine apply")).await);
+    assert!(
+        story_of_a_loss(world, World::lose_data_dir, |_, step| step
+            .starts_with("after engine apply"))
+        .await
+    );
 }
 
 #[tokio::test]
@@ -99,13 +123,22 @@ enum Database {
 #[track_caller]
 fn assert_killed_around(steps: &[String], part: &str) {
     for moment in ["before", "after"] {
-        assert!(steps.iter().any(|step| step.contains(moment) && step.contains(part)), "{moment} {part}: {steps:#?}");
+        assert!(
+            steps
+                .iter()
+                .any(|step| step.contains(moment) && step.contains(part)),
+            "{moment} {part}: {steps:#?}"
+        );
     }
 }
 
 /// A pull is planned, merged, half applied, alerted on and retried. `kills` is asked at the first step of each kind in
 /// each chapter, with the number of those before it. Returns the steps at which the server was killed.
-async fn story(world: &mut World, database: Database, kills: impl Fn(usize) -> bool + Send + 'static) -> Vec<String> {
+async fn story(
+    world: &mut World,
+    database: Database,
+    kills: impl Fn(usize) -> bool + Send + 'static,
+) -> Vec<String> {
     report_engine_steps(world).await;
     let direct = match database {
         Database::Sqlite => None,
@@ -114,43 +147,106 @@ async fn story(world: &mut World, database: Database, kills: impl Fn(usize) -> b
     if let Some(direct) = &direct {
         world.setup.database_url = Some(Cable::to(direct, &world.tripwire).await.url);
     }
-    begin_with(world, &["net", "app"], &[("planwire.yaml", "projects: [{dir: app, depends_on: [net]}]")]).await;
+    begin_with(
+        world,
+        &["net", "app"],
+        &[("planwire.yaml", "projects: [{dir: app, depends_on: [net]}]")],
+    )
+    .await;
     world.setup.database_url = direct;
 
     let (chapter, current) = tokio::sync::watch::channel("plan");
     let mut seen = HashSet::new();
-    world.tripwire.kill_at(move |step| seen.insert((*current.borrow(), step.to_owned())) && kills(seen.len() - 1));
+    world.tripwire.kill_at(move |step| {
+        seen.insert((*current.borrow(), step.to_owned())) && kills(seen.len() - 1)
+    });
 
-    let flaky = running("app", &format!("echo app >> {}; test -e {}", world.path("journal"), world.path("mended")));
-    let pull = world.open_pull("Add", &[("net/main.tf", &traced(world, "net")), ("app/main.tf", &flaky)]).await;
+    let flaky = running(
+        "app",
+        &format!(
+            "echo app >> {}; test -e {}",
+            world.path("journal"),
+            world.path("mended")
+        ),
+    );
+    let pull = world
+        .open_pull(
+            "Add",
+            &[
+                ("net/main.tf", &traced(world, "net")),
+                ("app/main.tf", &flaky),
+            ],
+        )
+        .await;
     recover_until(world, &pull.head, PLAN, "success").await;
-    assert_eq!((world.thread(&pull).len(), world.forge.comments(pull.number).await.len()), (2, 1));
+    assert_eq!(
+        (
+            world.thread(&pull).len(),
+            world.forge.comments(pull.number).await.len()
+        ),
+        (2, 1)
+    );
 
     chapter.send_replace("apply");
     let commit = world.merge(&pull, "merge").await;
     recover_until(world, &commit, APPLY, "failure").await;
     assert_eq!(journal(world), ["net", "app"]);
-    let [alert] = &world.alerts()[..] else { panic!("expected one alert") };
+    let [alert] = &world.alerts()[..] else {
+        panic!("expected one alert")
+    };
     assert_has(&alert.text, &["Applied: `net`", "`app`: the apply failed"]);
 
     chapter.send_replace("retry");
     std::fs::write(world.path("mended"), "").unwrap();
-    world.forge.comment(Role::Author, pull.number, "planwire apply").await;
+    world
+        .forge
+        .comment(Role::Author, pull.number, "planwire apply")
+        .await;
     recover_until(world, &commit, APPLY, "success").await;
     assert_eq!(journal(world), ["net", "app", "app"]);
-    let thread: Vec<String> = world.thread(&pull).into_iter().map(|message| message.text).collect();
+    let thread: Vec<String> = world
+        .thread(&pull)
+        .into_iter()
+        .map(|message| message.text)
+        .collect();
     let comments = world.forge.comments(pull.number).await;
-    assert_eq!((thread.len(), comments.len(), world.alerts().len()), (5, 4, 1), "{thread:#?} {comments:#?}");
-    assert_has(&thread.join("\n"), &["*Applied*", "*Plan of*", "*Apply failed*", "author", "*Applied*"]);
-    assert_has(&comments.join("\n"), &["Plan of", "Apply failed", "author", "Applied"]);
+    assert_eq!(
+        (thread.len(), comments.len(), world.alerts().len()),
+        (5, 4, 1),
+        "{thread:#?} {comments:#?}"
+    );
+    assert_has(
+        &thread.join("\n"),
+        &[
+            "*Applied*",
+            "*Plan of*",
+            "*Apply failed*",
+            "author",
+            "*Applied*",
+        ],
+    );
+    assert_has(
+        &comments.join("\n"),
+        &["Plan of", "Apply failed", "author", "Applied"],
+    );
     assert_has(&world.alerts()[0].text, &["*Resolved*"]);
-    let left = ["locks", "projects WHERE lease_holder IS NOT NULL", "incidents WHERE closed_at IS NULL"];
-    for rows in left.into_iter().chain(["attempts WHERE finished_at IS NULL", "messages WHERE sent_version < version"])
-    {
+    let left = [
+        "locks",
+        "projects WHERE lease_holder IS NOT NULL",
+        "incidents WHERE closed_at IS NULL",
+    ];
+    for rows in left.into_iter().chain([
+        "attempts WHERE finished_at IS NULL",
+        "messages WHERE sent_version < version",
+    ]) {
         assert_eq!(world.count(rows).await, 0, "{rows}");
     }
     let steps = world.tripwire.tripped();
-    report(&format!("killed {} times, last {}", steps.len(), steps.last().map_or("never", String::as_str)));
+    report(&format!(
+        "killed {} times, last {}",
+        steps.len(),
+        steps.last().map_or("never", String::as_str)
+    ));
     steps
 }
 
@@ -183,8 +279,15 @@ async fn story_of_a_loss(
     let is_applied_or_alerted = async |world: &mut World, commit: &str, resources: usize| {
         let is_green = outcome(world, commit, APPLY).await == "success";
         let state = std::fs::read_to_string(world.path("state/app")).unwrap_or_default();
-        let is_alerted = world.alerts().iter().any(|alert| alert.text.contains("*Apply held*"));
-        if is_green { state.matches("\"terraform_data\"").count() == resources } else { is_alerted }
+        let is_alerted = world
+            .alerts()
+            .iter()
+            .any(|alert| alert.text.contains("*Apply held*"));
+        if is_green {
+            state.matches("\"terraform_data\"").count() == resources
+        } else {
+            is_alerted
+        }
     };
 
     let added = world.merge(&pull, "merge").await;
@@ -194,13 +297,28 @@ async fn story_of_a_loss(
     let reverted = world.merge(&revert, "merge").await;
     assert!(is_applied_or_alerted(world, &reverted, 0).await);
 
-    assert!(journal(world).len() <= 1 && losses_told(world) <= 1, "{:?}", journal(world));
+    assert!(
+        journal(world).len() <= 1 && losses_told(world) <= 1,
+        "{:?}",
+        journal(world)
+    );
     for pull in [&pull, &revert] {
         let comments = world.forge.comments(pull.number).await;
-        assert_eq!(comments.iter().filter(|comment| comment.contains("Plan of")).count(), 1, "{comments:#?}");
+        assert_eq!(
+            comments
+                .iter()
+                .filter(|comment| comment.contains("Plan of"))
+                .count(),
+            1,
+            "{comments:#?}"
+        );
     }
     let step = world.tripwire.tripped().pop();
-    report(&format!("{}: data lost {}", world.forge.kind.name(), step.as_deref().unwrap_or("never")));
+    report(&format!(
+        "{}: data lost {}",
+        world.forge.kind.name(),
+        step.as_deref().unwrap_or("never")
+    ));
     step.is_some()
 }
 
@@ -219,14 +337,21 @@ async fn recover_until(world: &mut World, commit: &str, context: &str, state: &s
 
 /// Waits until the server is killed, or else has set the status to one of `states` and fallen quiet.
 async fn is_killed_before(world: &mut World, commit: &str, context: &str, states: &[&str]) -> bool {
-    let soon =
-        || format!("jobs WHERE claim IS NOT NULL OR run_at < {}", chrono::Utc::now().timestamp_millis() + 60_000);
+    let soon = || {
+        format!(
+            "jobs WHERE claim IS NOT NULL OR run_at < {}",
+            chrono::Utc::now().timestamp_millis() + 60_000
+        )
+    };
     until(&format!("{context} to be {states:?}"), async || {
         let latest = world.forge.statuses(commit, context).await.pop();
         let is_set = latest.is_some_and(|status| states.contains(&status.state.as_str()));
         let is_quiet = is_set && world.count(&soon()).await == 0;
         let ended = world.planwire.as_mut().unwrap().exit_status();
-        assert!(ended.is_none_or(|status| status.code().is_none()), "the server exited by itself: {ended:?}");
+        assert!(
+            ended.is_none_or(|status| status.code().is_none()),
+            "the server exited by itself: {ended:?}"
+        );
         (is_quiet || ended.is_some()).then_some(ended.is_some())
     })
     .await

@@ -20,8 +20,16 @@ on_github!(
 async fn no_run_starts_on_a_disk_that_is_nearly_full(world: &mut World) {
     world.setup.limits = "free_disk_mib = 1000000000".into();
     begin_with(world, &["app"], &[]).await;
-    let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
-    assert_has(&world.until_status(&pull.head, PLAN, "error").await.description, &["the server's disk is full"]);
+    let pull = world
+        .open_pull("Add", &[("app/main.tf", &traced(world, "app"))])
+        .await;
+    assert_has(
+        &world
+            .until_status(&pull.head, PLAN, "error")
+            .await
+            .description,
+        &["the server's disk is full"],
+    );
     world.setup.limits.clear();
     world.start().await;
     world.until_status(&pull.head, PLAN, "success").await;
@@ -32,14 +40,21 @@ struct SmallDisk(String);
 impl SmallDisk {
     fn mount(at: String) -> Option<Self> {
         std::fs::create_dir(&at).unwrap();
-        let mounted = Command::new("mount").args(["-t", "tmpfs", "-o", "size=32m", "tmpfs", &at]).output();
-        mounted.is_ok_and(|it| it.status.success()).then(|| Self(at))
+        let mounted = Command::new("mount")
+            .args(["-t", "tmpfs", "-o", "size=32m", "tmpfs", &at])
+            .output();
+        mounted
+            .is_ok_and(|it| it.status.success())
+            .then(|| Self(at))
     }
 }
 
 impl Drop for SmallDisk {
     fn drop(&mut self) {
-        Command::new("umount").args(["--lazy", &self.0]).status().ok();
+        Command::new("umount")
+            .args(["--lazy", &self.0])
+            .status()
+            .ok();
     }
 }
 
@@ -57,22 +72,46 @@ async fn an_apply_rides_out_a_disk_that_is_full(world: &mut World) {
     std::fs::write(&filler, vec![0; 32 << 20]).unwrap_err();
 
     release(world);
-    let next = world.open_pull("Meanwhile", &[("db/main.tf", &traced(world, "db"))]).await;
+    let next = world
+        .open_pull("Meanwhile", &[("db/main.tf", &traced(world, "db"))])
+        .await;
     let webhook = world.relay.wait_for("opened", next.number).await;
     let refused = async || {
         let mut copy = webhook.clone();
-        copy.headers.insert("x-github-delivery", uuid::Uuid::now_v7().to_string().parse().unwrap());
-        copy.send(&world.webhook_url()).await.filter(|(status, _)| *status == 503)
+        copy.headers.insert(
+            "x-github-delivery",
+            uuid::Uuid::now_v7().to_string().parse().unwrap(),
+        );
+        copy.send(&world.webhook_url())
+            .await
+            .filter(|(status, _)| *status == 503)
     };
     until("a webhook to be refused", refused).await;
-    let exit = format!("{}/applies/{}/apply.exit", disk.0, left_in(world, "applies")[0]);
-    until("the engine to end", async || std::fs::read_to_string(&exit).unwrap().starts_with('0').then_some(())).await;
+    let exit = format!(
+        "{}/applies/{}/apply.exit",
+        disk.0,
+        left_in(world, "applies")[0]
+    );
+    until("the engine to end", async || {
+        std::fs::read_to_string(&exit)
+            .unwrap()
+            .starts_with('0')
+            .then_some(())
+    })
+    .await;
 
     std::fs::remove_file(filler).unwrap();
     assert_eq!(webhook.send(&world.webhook_url()).await.unwrap().0, 200);
     world.until_status(&next.head, PLAN, "success").await;
     expect(world, &commit, APPLY, "success").await;
-    assert_eq!((journal(world).len(), world.thread(&slow).len(), world.alerts().len()), (1, 3, 0));
+    assert_eq!(
+        (
+            journal(world).len(),
+            world.thread(&slow).len(),
+            world.alerts().len()
+        ),
+        (1, 3, 0)
+    );
 }
 
 async fn what_is_old_and_over_is_cleared_away_on_postgresql(world: &mut World) {
@@ -83,15 +122,42 @@ async fn what_is_old_and_over_is_cleared_away_on_postgresql(world: &mut World) {
 async fn what_is_old_and_over_is_cleared_away_on_sqlite(world: &mut World) {
     begin_with(world, &["app", "db", "net"], &[]).await;
     let killing = |name| running(name, "kill -KILL $PPID");
-    let (resolved, _) = land(world, "Resolved", &[("app/main.tf", &killing("a"))], "failure").await;
-    comment(world, Role::Author, &resolved, "resolve --reason mended").await.done("resolved");
+    let (resolved, _) = land(
+        world,
+        "Resolved",
+        &[("app/main.tf", &killing("a"))],
+        "failure",
+    )
+    .await;
+    comment(world, Role::Author, &resolved, "resolve --reason mended")
+        .await
+        .done("resolved");
     land(world, "Paused", &[("db/main.tf", &killing("b"))], "failure").await;
-    land(world, "Applied", &[("net/a.tf", &traced(world, "a"))], "success").await;
-    land(world, "Last", &[("net/b.tf", &traced(world, "b"))], "success").await;
+    land(
+        world,
+        "Applied",
+        &[("net/a.tf", &traced(world, "a"))],
+        "success",
+    )
+    .await;
+    land(
+        world,
+        "Last",
+        &[("net/b.tf", &traced(world, "b"))],
+        "success",
+    )
+    .await;
     let open = planned_pull(world, "Open", &[("net/c.tf", &traced(world, "c"))]).await;
     world.restart_and_settle().await;
     until_rows(world, "pulls WHERE ended_at IS NOT NULL", 4).await;
-    assert_eq!((world.count("rollouts").await, left_in(world, "applies").len()), (4, 2), "nothing is old yet");
+    assert_eq!(
+        (
+            world.count("rollouts").await,
+            left_in(world, "applies").len()
+        ),
+        (4, 2),
+        "nothing is old yet"
+    );
 
     world.planwire = None;
     for backdating in [
@@ -108,20 +174,38 @@ async fn what_is_old_and_over_is_cleared_away_on_sqlite(world: &mut World) {
     }
     let stamps = world.home("planwire-data/mirrors/github/acme/infra.git/fetched-at");
     for stamp in std::fs::read_dir(&stamps).unwrap() {
-        std::fs::File::open(stamp.unwrap().path()).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        std::fs::File::open(stamp.unwrap().path())
+            .unwrap()
+            .set_modified(std::time::UNIX_EPOCH)
+            .unwrap();
     }
     world.restart_and_settle().await;
     until_rows(world, "pulls", 3).await;
     let mirror = testkit::git::Git(format!("{stamps}/..").into());
-    let is_trimmed = async || (mirror.run(&["for-each-ref"]).await.lines().count() <= 1).then_some(());
+    let is_trimmed =
+        async || (mirror.run(&["for-each-ref"]).await.lines().count() <= 1).then_some(());
     until("old references to go", is_trimmed).await;
     until_rows(world, "plans", 5).await;
-    let expected = [("rollouts", 2), ("runs", 3), ("attempts", 2), ("incidents", 1), ("audit", 0)];
-    for (rows, count) in expected.into_iter().chain([("events WHERE received_at = 1", 0)]) {
+    let expected = [
+        ("rollouts", 2),
+        ("runs", 3),
+        ("attempts", 2),
+        ("incidents", 1),
+        ("audit", 0),
+    ];
+    for (rows, count) in expected
+        .into_iter()
+        .chain([("events WHERE received_at = 1", 0)])
+    {
         assert_eq!(world.count(rows).await, count, "{rows}");
     }
     assert_eq!(
-        (world.count("messages WHERE message_key LIKE '%:root'").await, left_in(world, "applies").len()),
+        (
+            world
+                .count("messages WHERE message_key LIKE '%:root'")
+                .await,
+            left_in(world, "applies").len()
+        ),
         (3, 1)
     );
 
@@ -134,9 +218,14 @@ async fn a_second_server_is_refused_a_link_to_the_database(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     let link = format!("-> {}", world.home("planwire-data/planwire.db"));
     let settings = std::fs::read_to_string(world.home("planwire.toml")).unwrap();
-    let files = [("planwire-data/planwire.db", &*link), ("planwire.toml", &settings)];
+    let files = [
+        ("planwire-data/planwire.db", &*link),
+        ("planwire.toml", &settings),
+    ];
     testkit::git::write_files(world.path("").as_ref(), &files);
     let mut serve = bare(PLANWIRE, world.path("").as_ref());
-    let ran = run(serve.arg("serve").envs([("SLACK_BOT_TOKEN", "a"), ("FORGE_TOKEN", "b")]));
+    let ran = run(serve
+        .arg("serve")
+        .envs([("SLACK_BOT_TOKEN", "a"), ("FORGE_TOKEN", "b")]));
     assert_has(&ran.stderr, &["another Planwire is using", "planwire.db"]);
 }

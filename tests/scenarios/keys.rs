@@ -17,7 +17,15 @@ async fn rotating_the_slack_token_holds_no_pull(world: &mut World) {
     world.lose_data_dir();
     world.slack.rotate_token("xoxb-1111-stand-in");
     world.restart_and_settle().await;
-    assert_eq!(testkit::forge::http().get(link).send().await.unwrap().status(), 200);
+    assert_eq!(
+        testkit::forge::http()
+            .get(link)
+            .send()
+            .await
+            .unwrap()
+            .status(),
+        200
+    );
     expect(world, &world.merge(&pull, "merge").await, APPLY, "success").await;
     assert_eq!((journal(world).len(), world.alerts().len()), (1, 0));
 }

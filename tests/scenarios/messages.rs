@@ -6,8 +6,14 @@ use testkit::world::{Pull, World};
 
 use crate::support::*;
 
-on_each_forge!(outside_text_stays_text, long_output_is_split_in_reading_order);
-on_github!(notify_all_gives_a_clean_pull_a_thread, wording_can_be_overridden);
+on_each_forge!(
+    outside_text_stays_text,
+    long_output_is_split_in_reading_order
+);
+on_github!(
+    notify_all_gives_a_clean_pull_a_thread,
+    wording_can_be_overridden
+);
 
 async fn outside_text_stays_text(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
@@ -22,26 +28,60 @@ async fn outside_text_stays_text(world: &mut World) {
 }
 "#;
     let file = format!("{dir}/main.tf");
-    let code = backend(world, "hostile") + resource + &running("b", "printf '<!channel>\\n```\\n\\033[2J\\0'; exit 1");
-    let head = world.push("main", &format!("x/{branch}"), "Hostile", &[(&file, &code)]).await;
-    let number = world.forge.open_pull(Role::Author, title, &format!("x/{branch}"), "main").await;
-    let pull = Pull { number, branch: format!("x/{branch}"), head };
+    let code = backend(world, "hostile")
+        + resource
+        + &running("b", "printf '<!channel>\\n```\\n\\033[2J\\0'; exit 1");
+    let head = world
+        .push("main", &format!("x/{branch}"), "Hostile", &[(&file, &code)])
+        .await;
+    let number = world
+        .forge
+        .open_pull(Role::Author, title, &format!("x/{branch}"), "main")
+        .await;
+    let pull = Pull {
+        number,
+        branch: format!("x/{branch}"),
+        head,
+    };
     expect(world, &pull.head, PLAN, "success").await;
     expect(world, &world.merge(&pull, "merge").await, APPLY, "failure").await;
 
-    assert_has(&world.thread(&pull)[0].text, &["&lt;!channel&gt;", "evil.example|click&gt; &amp; ˋˋˋ"]);
-    assert_has(&world.alerts()[0].text, &["$(touch $HOME/pwned) &lt;@U0EVIL&gt;", "&lt;!channel&gt;"]);
+    assert_has(
+        &world.thread(&pull)[0].text,
+        &["&lt;!channel&gt;", "evil.example|click&gt; &amp; ˋˋˋ"],
+    );
+    assert_has(
+        &world.alerts()[0].text,
+        &["$(touch $HOME/pwned) &lt;@U0EVIL&gt;", "&lt;!channel&gt;"],
+    );
     for message in world.slack.messages() {
-        let own = ["<@U0AUTHOR>", "<!subteam^S0ONCALL>", &format!("<{}/", world.forge.url), "<https://slack.example/"];
-        let rest = own.iter().fold(message.text, |text, own| text.replace(own, ""));
-        assert!(!rest.contains(['<', '\u{1b}', '\0']) && !rest.contains("@here"), "{rest}");
+        let own = [
+            "<@U0AUTHOR>",
+            "<!subteam^S0ONCALL>",
+            &format!("<{}/", world.forge.url),
+            "<https://slack.example/",
+        ];
+        let rest = own
+            .iter()
+            .fold(message.text, |text, own| text.replace(own, ""));
+        assert!(
+            !rest.contains(['<', '\u{1b}', '\0']) && !rest.contains("@here"),
+            "{rest}"
+        );
     }
     for comment in world.forge.comments(number).await {
         let mut is_code = false;
         for line in comment.lines() {
             is_code ^= line.trim_start().starts_with("```");
-            let prose: String = if is_code { String::new() } else { line.split('`').step_by(2).collect() };
-            assert!(!line.starts_with('/') && !prose.contains("@reviewer") && !prose.contains("<@"), "{line}");
+            let prose: String = if is_code {
+                String::new()
+            } else {
+                line.split('`').step_by(2).collect()
+            };
+            assert!(
+                !line.starts_with('/') && !prose.contains("@reviewer") && !prose.contains("<@"),
+                "{line}"
+            );
         }
         assert!(!is_code, "a fence is left open in:\n{comment}");
     }
@@ -58,7 +98,12 @@ async fn long_output_is_split_in_reading_order(world: &mut World) {
     };
     let pull = planned_pull(world, "Long", &[("app/main.tf", &lines(1000))]).await;
 
-    let summary: Vec<String> = world.thread(&pull).into_iter().skip(1).map(|reply| reply.text).collect();
+    let summary: Vec<String> = world
+        .thread(&pull)
+        .into_iter()
+        .skip(1)
+        .map(|reply| reply.text)
+        .collect();
     let comments = world.forge.comments(pull.number).await;
     assert_eq!(comments.len(), 3);
     assert!(summary.len() > 10);
@@ -67,14 +112,33 @@ async fn long_output_is_split_in_reading_order(world: &mut World) {
             assert_has(part, &[&format!("Part {number} of {}", parts.len())]);
         }
         let whole = parts.concat();
-        let rows: Vec<usize> = whole.split("row-").skip(1).map(|rest| rest[..4].parse().unwrap()).collect();
+        let rows: Vec<usize> = whole
+            .split("row-")
+            .skip(1)
+            .map(|rest| rest[..4].parse().unwrap())
+            .collect();
         assert_eq!(rows, (0..1000).collect::<Vec<_>>());
     }
     for comment in &comments {
-        assert_has(comment, &["<details><summary>", "<code>app</code>", "```diff\n", "\n```\n\n</details>"]);
+        assert_has(
+            comment,
+            &[
+                "<details><summary>",
+                "<code>app</code>",
+                "```diff\n",
+                "\n```\n\n</details>",
+            ],
+        );
     }
 
-    let head = world.push(&pull.branch, &pull.branch, "Shorter", &[("app/main.tf", &lines(1))]).await;
+    let head = world
+        .push(
+            &pull.branch,
+            &pull.branch,
+            "Shorter",
+            &[("app/main.tf", &lines(1))],
+        )
+        .await;
     expect(world, &head, PLAN, "success").await;
     let [comment] = &world.forge.comments(pull.number).await[..] else {
         panic!("expected the spare parts to be deleted")

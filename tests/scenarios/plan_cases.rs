@@ -21,8 +21,14 @@ const CLEAN: &[&str] = &[
     "no-op",
     "provider-bump",
 ];
-const STATE_ONLY: &[&str] =
-    &["import", "moved", "moved-implicit-count", "output-only", "output-sensitive-only", "removed-forget"];
+const STATE_ONLY: &[&str] = &[
+    "import",
+    "moved",
+    "moved-implicit-count",
+    "output-only",
+    "output-sensitive-only",
+    "removed-forget",
+];
 const CHANGES: &[&str] = &[
     "data-deferred",
     "drift-reverted",
@@ -32,8 +38,12 @@ const CHANGES: &[&str] = &[
     "sensitivity-only",
     "update",
 ];
-const CLASSES: [(&str, &[&str]); 4] =
-    [("clean", CLEAN), ("state-only", STATE_ONLY), ("changes", CHANGES), ("failed", &["errored"])];
+const CLASSES: [(&str, &[&str]); 4] = [
+    ("clean", CLEAN),
+    ("state-only", STATE_ONLY),
+    ("changes", CHANGES),
+    ("failed", &["errored"]),
+];
 
 #[tokio::test]
 async fn opentofu() {
@@ -54,26 +64,49 @@ async fn check(engine: &str, registry: &str) {
     let cli_config = offline_providers(root.path(), registry);
     let command = |program: &Path, dir: &Path| {
         let mut command = bare(program, dir);
-        command.env("TF_CLI_CONFIG_FILE", &cli_config).env("HOME", root.path());
+        command
+            .env("TF_CLI_CONFIG_FILE", &cli_config)
+            .env("HOME", root.path());
         command
     };
     let repo = Git::init(&root.path().join("repo"), &[]).await;
     repo.commit("Start", &[]).await;
-    assert_eq!(CLASSES.iter().map(|(_, names)| names.len()).sum::<usize>(), cases.read_dir().unwrap().count());
+    assert_eq!(
+        CLASSES.iter().map(|(_, names)| names.len()).sum::<usize>(),
+        cases.read_dir().unwrap().count()
+    );
 
-    for (class, name) in CLASSES.iter().flat_map(|(class, names)| names.iter().map(move |name| (class, name))) {
+    for (class, name) in CLASSES
+        .iter()
+        .flat_map(|(class, names)| names.iter().map(move |name| (class, name)))
+    {
         let dir = repo.0.join(name);
         let in_case = |program: &Path| command(program, &dir);
         prepare(&cases.join(name), &dir, &engine, in_case);
         run(in_case(&engine).args(["plan", "-out=../../plan"]));
-        std::fs::write(root.path().join("plan.json"), succeed(in_case(&engine).args(["show", "-json", "../../plan"])))
-            .unwrap();
-        let summary = succeed(bare(PLANWIRE, root.path()).args(["summarize", "plan.json", "--json"]));
-        assert_eq!(serde_json::from_str::<serde_json::Value>(&summary).unwrap()["class"], *class, "{name}");
+        std::fs::write(
+            root.path().join("plan.json"),
+            succeed(in_case(&engine).args(["show", "-json", "../../plan"])),
+        )
+        .unwrap();
+        let summary =
+            succeed(bare(PLANWIRE, root.path()).args(["summarize", "plan.json", "--json"]));
+        assert_eq!(
+            serde_json::from_str::<serde_json::Value>(&summary).unwrap()["class"],
+            *class,
+            "{name}"
+        );
     }
 
-    let preview = run(command(PLANWIRE.as_ref(), &repo.0).args(["preview", "--engine"]).arg(&engine));
-    let outcome = |name: &str| preview.stdout.lines().find_map(|line| Some(line.split_once(&format!(" {name} · "))?.1));
+    let preview = run(command(PLANWIRE.as_ref(), &repo.0)
+        .args(["preview", "--engine"])
+        .arg(&engine));
+    let outcome = |name: &str| {
+        preview
+            .stdout
+            .lines()
+            .find_map(|line| Some(line.split_once(&format!(" {name} · "))?.1))
+    };
     for (expected, names) in CLASSES {
         for name in names {
             let class = match outcome(name) {
@@ -82,12 +115,20 @@ async fn check(engine: &str, registry: &str) {
                 Some(outcome) if outcome.starts_with("state only") => "state-only",
                 Some(_) => "changes",
             };
-            assert_eq!(class, expected, "{name} in:\n{}{}", preview.stdout, preview.stderr);
+            assert_eq!(
+                class, expected,
+                "{name} in:\n{}{}",
+                preview.stdout, preview.stderr
+            );
         }
     }
     assert_has(
         &preview.stdout,
-        &["1 of 24 projects failed", "add local_file.a (undoes a change made outside", "and 2 more"],
+        &[
+            "1 of 24 projects failed",
+            "add local_file.a (undoes a change made outside",
+            "and 2 more",
+        ],
     );
     assert_eq!(preview.status, 1);
 }

@@ -24,7 +24,9 @@ fn detach(world: &World, name: &str) -> String {
         script.as_ref(),
         &format!("#!/bin/sh\ntrap '' INT TERM HUP\necho $$ > $1.new; mv $1.new $1\n{wait}\n"),
     );
-    format!("rm -f {file}; (setsid {script} {file} >/dev/null 2>&1 &); until [ -e {file} ]; do sleep 0.02; done")
+    format!(
+        "rm -f {file}; (setsid {script} {file} >/dev/null 2>&1 &); until [ -e {file} ]; do sleep 0.02; done"
+    )
 }
 
 /// A command that writes to the journal whether that process is running.
@@ -35,18 +37,31 @@ fn look_for(world: &World, name: &str) -> String {
 }
 
 fn is_running(world: &World, name: &str) -> bool {
-    Path::new("/proc").join(std::fs::read_to_string(world.path(name)).unwrap().trim()).exists()
+    Path::new("/proc")
+        .join(std::fs::read_to_string(world.path(name)).unwrap().trim())
+        .exists()
 }
 
 async fn until_gone(world: &World, name: &str) {
-    until(&format!("the end of {name}"), async || (!is_running(world, name)).then_some(())).await;
+    until(&format!("the end of {name}"), async || {
+        (!is_running(world, name)).then_some(())
+    })
+    .await;
 }
 
 async fn what_a_plan_or_an_apply_detaches_ends_with_it(world: &mut World) {
     let of_plan = detach(world, "of_plan");
-    wrap_engine(world, &format!("if [ $1 = plan ]; then {of_plan}; fi\nexec $engine \"$@\""));
+    wrap_engine(
+        world,
+        &format!("if [ $1 = plan ]; then {of_plan}; fi\nexec $engine \"$@\""),
+    );
     begin_with(world, &["app"], &[]).await;
-    let pull = planned_pull(world, "Add", &[("app/main.tf", &running("it", &detach(world, "of_apply")))]).await;
+    let pull = planned_pull(
+        world,
+        "Add",
+        &[("app/main.tf", &running("it", &detach(world, "of_apply")))],
+    )
+    .await;
     assert!(!is_running(world, "of_plan"));
 
     expect(world, &world.merge(&pull, "merge").await, APPLY, "success").await;
@@ -56,7 +71,11 @@ async fn what_a_plan_or_an_apply_detaches_ends_with_it(world: &mut World) {
 
 async fn the_children_of_a_hook_end_at_the_time_limit(world: &mut World) {
     world.setup.limits = "plan_time = '3s'".into();
-    let hook = format!("if [ -e stall ]; then {}; {}; fi", detach(world, "child"), wait_for_release(world));
+    let hook = format!(
+        "if [ -e stall ]; then {}; {}; fi",
+        detach(world, "child"),
+        wait_for_release(world)
+    );
     world.setup.repo = format!("before = [{{ run = {hook:?} }}]");
     begin_with(world, &["app"], &[]).await;
     let pull = world.open_pull("Stall", &[("stall", "")]).await;
@@ -65,18 +84,32 @@ async fn the_children_of_a_hook_end_at_the_time_limit(world: &mut World) {
 }
 
 async fn a_tunnel_that_a_hook_opens_lasts_for_its_run(world: &mut World) {
-    world.setup.repo = format!("before = [{{ run = {:?}, commands = 'apply' }}]", detach(world, "tunnel"));
+    world.setup.repo = format!(
+        "before = [{{ run = {:?}, commands = 'apply' }}]",
+        detach(world, "tunnel")
+    );
     begin_with(world, &["app"], &[]).await;
-    land(world, "Add", &[("app/main.tf", &running("it", &look_for(world, "tunnel")))], "success").await;
+    land(
+        world,
+        "Add",
+        &[("app/main.tf", &running("it", &look_for(world, "tunnel")))],
+        "success",
+    )
+    .await;
     assert_eq!(journal(world), ["running"]);
     until_gone(world, "tunnel").await;
 }
 
 async fn what_a_plan_has_detached_ends_with_the_server(world: &mut World) {
-    let stall = format!("echo stalled >> {}; {}", world.path("journal"), wait_for_release(world));
+    let stall = format!(
+        "echo stalled >> {}; {}",
+        world.path("journal"),
+        wait_for_release(world)
+    );
     let [of_init, of_plan] = ["of_init", "of_plan"].map(|name| detach(world, name));
-    let script =
-        format!("case $1 in init) {of_init};; plan) trap exit INT; {of_plan}; {stall};; esac\nexec $engine \"$@\"");
+    let script = format!(
+        "case $1 in init) {of_init};; plan) trap exit INT; {of_plan}; {stall};; esac\nexec $engine \"$@\""
+    );
     wrap_engine(world, &script);
     begin_with(world, &["app"], &[]).await;
     world.open_pull("Add", &[("app/main.tf", "")]).await;
@@ -88,10 +121,16 @@ async fn what_a_plan_has_detached_ends_with_the_server(world: &mut World) {
 }
 
 async fn what_an_apply_needs_survives_a_restart_with_it(world: &mut World) {
-    world.setup.repo = format!("before = [{{ run = {:?}, commands = 'apply' }}]", detach(world, "tunnel"));
+    world.setup.repo = format!(
+        "before = [{{ run = {:?}, commands = 'apply' }}]",
+        detach(world, "tunnel")
+    );
     begin_with(world, &["app"], &[]).await;
     let look = look_for(world, "tunnel");
-    let code = running("it", &format!("{look}; {}; {look}", wait_for_release(world)));
+    let code = running(
+        "it",
+        &format!("{look}; {}; {look}", wait_for_release(world)),
+    );
     let pull = planned_pull(world, "Add", &[("app/main.tf", &code)]).await;
     let commit = world.merge(&pull, "merge").await;
     until_journal_is(world, &["running"]).await;

@@ -26,9 +26,15 @@ fn sized(size: u32) -> String {
 async fn planned_stack(world: &mut World) -> (GitHub, Pull, Pull) {
     begin_with(world, &["app", "db", "shared"], &[]).await;
     let github = world.github.clone().unwrap();
-    let files = [("db/main.tf", &*traced(world, "db")), ("shared/main.tf", &sized(1))];
+    let files = [
+        ("db/main.tf", &*traced(world, "db")),
+        ("shared/main.tf", &sized(1)),
+    ];
     let lower = planned_pull(world, "Lower", &files).await;
-    let files = [("app/main.tf", &*traced(world, "app")), ("shared/main.tf", &sized(2))];
+    let files = [
+        ("app/main.tf", &*traced(world, "app")),
+        ("shared/main.tf", &sized(2)),
+    ];
     let upper = world.open_pull_into(&lower.branch, "Upper", &files).await;
     expect(world, &upper.head, PLAN, "success").await;
     github.make_stack(&[lower.number, upper.number]).await;
@@ -46,8 +52,12 @@ async fn lands_with_no_hold(world: &mut World, method: &str) {
     let mut applied = journal(world);
     applied.sort();
     assert_eq!(applied, ["app", "db"]);
-    let state: serde_json::Value = serde_json::from_slice(&std::fs::read(world.path("state/shared")).unwrap()).unwrap();
-    assert_eq!(state["resources"][0]["instances"][0]["attributes"]["input"]["value"], 2);
+    let state: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(world.path("state/shared")).unwrap()).unwrap();
+    assert_eq!(
+        state["resources"][0]["instances"][0]["attributes"]["input"]["value"],
+        2
+    );
     assert_eq!(world.alerts(), []);
     assert_has(&shown, &["includes the pulls below it", "db"]);
     for pull in [&lower, &upper] {
@@ -74,11 +84,21 @@ async fn an_open_stack_is_applied_and_merged_from_the_bottom_up(world: &mut Worl
     world.setup.repo = "apply_before_merge = true\nrequired_approvals = 0\nautomerge = true".into();
     let (github, lower, upper) = planned_stack(world).await;
     github.permit(MERGING_PERMISSIONS).await;
-    assert_has(&comment(world, Role::Author, &upper, "apply").await.refused("stacked"), &["lower"]);
+    assert_has(
+        &comment(world, Role::Author, &upper, "apply")
+            .await
+            .refused("stacked"),
+        &["lower"],
+    );
 
     for pull in [&lower, &upper] {
-        comment(world, Role::Author, pull, "apply").await.done("applying");
-        until("the merge", async || world.forge.is_merged(pull.number).await.then_some(())).await;
+        comment(world, Role::Author, pull, "apply")
+            .await
+            .done("applying");
+        until("the merge", async || {
+            world.forge.is_merged(pull.number).await.then_some(())
+        })
+        .await;
         world.settle().await;
     }
     assert_eq!(journal(world), ["db", "app"]);
@@ -89,9 +109,16 @@ async fn whoever_wrote_a_lower_pull_cannot_confirm_its_destroy_alone(world: &mut
     begin_talking(world, "confirm_destroys = ['**']", &["app", "db"], &[]).await;
     let github = world.github.clone().unwrap();
     land(world, "Add", &[("db/main.tf", &sized(1))], "success").await;
-    world.push("main", "lower", "Destroy", &[("db/main.tf", "")]).await;
-    let lower = world.forge.open_pull(Role::Reviewer, "Destroy", "lower", "main").await;
-    let upper = world.open_pull_into("lower", "Upper", &[("app/main.tf", &sized(1))]).await;
+    world
+        .push("main", "lower", "Destroy", &[("db/main.tf", "")])
+        .await;
+    let lower = world
+        .forge
+        .open_pull(Role::Reviewer, "Destroy", "lower", "main")
+        .await;
+    let upper = world
+        .open_pull_into("lower", "Upper", &[("app/main.tf", &sized(1))])
+        .await;
     github.make_stack(&[lower, upper.number]).await;
     expect(world, &upper.head, PLAN, "success").await;
     next_second().await;
@@ -99,7 +126,12 @@ async fn whoever_wrote_a_lower_pull_cannot_confirm_its_destroy_alone(world: &mut
     github.merge_stack(upper.number, "merge").await;
     until("the alert", async || world.alerts().pop()).await;
     world.settle().await;
-    click(world, Member::Reviewer, &world.alerts()[0], "Apply").await.done("confirmed_first");
+    click(world, Member::Reviewer, &world.alerts()[0], "Apply")
+        .await
+        .done("confirmed_first");
     world.settle().await;
-    assert_has(&std::fs::read_to_string(world.path("state/db")).unwrap(), &["terraform_data"]);
+    assert_has(
+        &std::fs::read_to_string(world.path("state/db")).unwrap(),
+        &["terraform_data"],
+    );
 }

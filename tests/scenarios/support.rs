@@ -80,14 +80,24 @@ pub fn recordings(variable: &str) -> Option<PathBuf> {
 }
 
 pub async fn until_logged(world: &World, words: &str) -> String {
-    until(words, async || world.log().lines().find(|line| line.contains(words)).map(str::to_owned)).await
+    until(words, async || {
+        world
+            .log()
+            .lines()
+            .find(|line| line.contains(words))
+            .map(str::to_owned)
+    })
+    .await
 }
 
 #[track_caller]
 pub fn assert_has(text: &str, expected: &[&str]) {
     let mut rest = text;
     for piece in expected {
-        rest = rest.split_once(piece).unwrap_or_else(|| panic!("{piece:?} is missing or out of order in:\n{text}")).1;
+        rest = rest
+            .split_once(piece)
+            .unwrap_or_else(|| panic!("{piece:?} is missing or out of order in:\n{text}"))
+            .1;
     }
 }
 
@@ -114,12 +124,22 @@ pub fn traced(world: &World, name: &str) -> String {
 pub fn slow(world: &World, name: &str) -> String {
     let journal = world.path("journal");
     let home = world.path("");
-    running(name, &format!("echo $PPID > {home}engine.pid; echo {name} >> {journal}; {}", wait_for_release(world)))
+    running(
+        name,
+        &format!(
+            "echo $PPID > {home}engine.pid; echo {name} >> {journal}; {}",
+            wait_for_release(world)
+        ),
+    )
 }
 
 /// Also gives up once the world is gone, so that a failed test leaves nothing running.
 pub fn wait_for_release(world: &World) -> String {
-    format!("while [ -d {} ] && [ ! -e {} ]; do sleep 0.05; done", world.path(""), world.path("released"))
+    format!(
+        "while [ -d {} ] && [ ! -e {} ]; do sleep 0.05; done",
+        world.path(""),
+        world.path("released")
+    )
 }
 
 pub fn release(world: &World) {
@@ -131,15 +151,22 @@ pub fn use_stalling_engine(world: &mut World) {
     let tofu = tools::find("tofu");
     let journal = world.path("journal");
     let wait = wait_for_release(world);
-    let stall = format!("trap 'echo interrupted >> {journal}; exit 1' INT; echo stalled >> {journal}; {wait}");
-    let script = format!("#!/bin/sh\nif [ \"$1\" = plan ] && [ -e stall ]; then {stall}; fi\nexec {tofu:?} \"$@\"\n");
+    let stall = format!(
+        "trap 'echo interrupted >> {journal}; exit 1' INT; echo stalled >> {journal}; {wait}"
+    );
+    let script = format!(
+        "#!/bin/sh\nif [ \"$1\" = plan ] && [ -e stall ]; then {stall}; fi\nexec {tofu:?} \"$@\"\n"
+    );
     write_script(world.path("engine").as_ref(), &script);
     world.setup.engine_binary = Some(world.path("engine").into());
 }
 
 /// Puts a bash script in the engine's place. `$engine` is the real one.
 pub fn wrap_engine(world: &mut World, script: &str) {
-    let script = format!("#!/usr/bin/env bash\nengine={:?}\n{script}\n", tools::find("tofu"));
+    let script = format!(
+        "#!/usr/bin/env bash\nengine={:?}\n{script}\n",
+        tools::find("tofu")
+    );
     write_script(world.path("engine").as_ref(), &script);
     world.setup.engine_binary = Some(world.path("engine").into());
 }
@@ -155,7 +182,10 @@ pub fn report(line: &str) {
 }
 
 pub async fn until_rows(world: &World, rows: &str, wanted: i64) {
-    until(&format!("{wanted} of {rows}"), async || (world.count(rows).await == wanted).then_some(())).await;
+    until(&format!("{wanted} of {rows}"), async || {
+        (world.count(rows).await == wanted).then_some(())
+    })
+    .await;
 }
 
 /// In steps, so that it is a stall that fails a scenario, and not a slow machine.
@@ -165,7 +195,10 @@ pub async fn until_there_are(world: &World, wanted: i64, rows: &str) {
         let before = found;
         let what = format!("more than {found} of {rows}");
         tokio::time::sleep(std::time::Duration::from_millis(200)).await;
-        found = until(&what, async || Some(world.count(rows).await).filter(|now| *now > before)).await;
+        found = until(&what, async || {
+            Some(world.count(rows).await).filter(|now| *now > before)
+        })
+        .await;
     }
 }
 
@@ -180,7 +213,9 @@ pub async fn start_slow_apply(world: &World) -> (Pull, String) {
 /// The names of what is in one of the folders of `data_dir`.
 pub fn left_in(world: &World, folder: &str) -> Vec<String> {
     let entries = std::fs::read_dir(world.home(&format!("planwire-data/{folder}"))).unwrap();
-    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+    entries
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect()
 }
 
 pub fn write_script(file: &Path, script: &str) {
@@ -189,18 +224,31 @@ pub fn write_script(file: &Path, script: &str) {
 }
 
 pub fn journal(world: &World) -> Vec<String> {
-    std::fs::read_to_string(world.path("journal")).unwrap_or_default().lines().map(str::to_owned).collect()
+    std::fs::read_to_string(world.path("journal"))
+        .unwrap_or_default()
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }
 
 pub async fn until_journal_is(world: &World, expected: &[&str]) {
-    until(&format!("the journal to be {expected:?}"), async || (journal(world) == expected).then_some(())).await;
+    until(&format!("the journal to be {expected:?}"), async || {
+        (journal(world) == expected).then_some(())
+    })
+    .await;
 }
 
 /// Starts with these projects, each empty but for its backend.
 pub async fn begin_with(world: &mut World, projects: &[&str], more_files: &[(&str, &str)]) {
-    let backends: Vec<_> = projects.iter().map(|name| (format!("{name}/backend.tf"), backend(world, name))).collect();
-    let files: Vec<_> =
-        backends.iter().map(|(path, text)| (path.as_str(), text.as_str())).chain(more_files.iter().copied()).collect();
+    let backends: Vec<_> = projects
+        .iter()
+        .map(|name| (format!("{name}/backend.tf"), backend(world, name)))
+        .collect();
+    let files: Vec<_> = backends
+        .iter()
+        .map(|(path, text)| (path.as_str(), text.as_str()))
+        .chain(more_files.iter().copied())
+        .collect();
     world.begin(&files).await;
 }
 
@@ -217,7 +265,12 @@ pub async fn planned_pull(world: &World, title: &str, files: &[(&str, &str)]) ->
 }
 
 /// Opens a pull, waits for its plan, and merges it. Returns it with the commit that landed.
-pub async fn land(world: &World, title: &str, files: &[(&str, &str)], apply_state: &str) -> (Pull, String) {
+pub async fn land(
+    world: &World,
+    title: &str,
+    files: &[(&str, &str)],
+    apply_state: &str,
+) -> (Pull, String) {
     let pull = planned_pull(world, title, files).await;
     let commit = world.merge(&pull, "squash").await;
     expect(world, &commit, APPLY, apply_state).await;
@@ -244,21 +297,34 @@ pub struct Ran {
 /// A command with no environment but `PATH`, so with no token either.
 pub fn bare(program: impl AsRef<Path>, dir: &Path) -> Command {
     let mut command = Command::new(program.as_ref());
-    command.current_dir(dir).env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("CHECKPOINT_DISABLE", "1");
+    command
+        .current_dir(dir)
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .env("CHECKPOINT_DISABLE", "1");
     command
 }
 
 pub fn run(command: &mut Command) -> Ran {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ran {
+        status: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 /// Runs another command of Planwire's, as and where the server is run. The stand-ins go on answering meanwhile.
 pub async fn beside(world: &World, args: &[&str]) -> Ran {
     let mut command = bare(PLANWIRE, world.home("").as_ref());
-    command.args(args).env("HOME", world.home("")).envs(world.variables());
-    tokio::task::spawn_blocking(move || run(&mut command)).await.unwrap()
+    command
+        .args(args)
+        .env("HOME", world.home(""))
+        .envs(world.variables());
+    tokio::task::spawn_blocking(move || run(&mut command))
+        .await
+        .unwrap()
 }
 
 /// The status and text of one of the running server's routes.
@@ -276,28 +342,49 @@ pub fn succeed(command: &mut Command) -> String {
 
 /// Makes a provider mirror, and returns the engine configuration that uses it and nothing else.
 pub fn offline_providers(root: &Path, registry: &str) -> PathBuf {
-    let platform = tools::provider("local").parent().unwrap().file_name().unwrap().to_owned();
+    let platform = tools::provider("local")
+        .parent()
+        .unwrap()
+        .file_name()
+        .unwrap()
+        .to_owned();
     // A bump needs two versions, and one binary serves as both.
     for (name, version) in [("local", "2.9.0"), ("random", "3.8.0"), ("random", "3.9.0")] {
-        let dir = root.join(format!("mirror/{registry}/hashicorp/{name}/{version}")).join(&platform);
+        let dir = root
+            .join(format!("mirror/{registry}/hashicorp/{name}/{version}"))
+            .join(&platform);
         std::fs::create_dir_all(&dir).unwrap();
-        std::fs::copy(tools::provider(name), dir.join(format!("terraform-provider-{name}_v{version}"))).unwrap();
+        std::fs::copy(
+            tools::provider(name),
+            dir.join(format!("terraform-provider-{name}_v{version}")),
+        )
+        .unwrap();
     }
-    let config =
-        format!("provider_installation {{\n  filesystem_mirror {{\n    path = {:?}\n  }}\n}}\n", root.join("mirror"));
+    let config = format!(
+        "provider_installation {{\n  filesystem_mirror {{\n    path = {:?}\n  }}\n}}\n",
+        root.join("mirror")
+    );
     std::fs::write(root.join("cli.tfrc"), config).unwrap();
     root.join("cli.tfrc")
 }
 
 /// Files that a scenario has put together, as the harness takes them.
 pub fn borrowed(files: &[(String, String)]) -> Vec<(&str, &str)> {
-    files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect()
+    files
+        .iter()
+        .map(|(path, text)| (path.as_str(), text.as_str()))
+        .collect()
 }
 
 /// Waits for a message with `part` in it, and for Planwire to fall quiet.
 pub async fn until_said(world: &World, part: &str, times: usize) -> Message {
     let said = || {
-        world.slack.messages().into_iter().filter(|it| it.thread_ts.is_some() && it.text.contains(part)).nth(times - 1)
+        world
+            .slack
+            .messages()
+            .into_iter()
+            .filter(|it| it.thread_ts.is_some() && it.text.contains(part))
+            .nth(times - 1)
     };
     until(part, async || said()).await;
     world.settle().await;
@@ -306,7 +393,13 @@ pub async fn until_said(world: &World, part: &str, times: usize) -> Message {
 
 /// Has each engine command written down, for `commands_run`. `then` is more bash to run first.
 pub fn record_commands(world: &mut World, then: &str) {
-    wrap_engine(world, &format!("echo ${{PWD##*/}} $1 >> {}\n{then}\nexec $engine \"$@\"", world.path("commands")));
+    wrap_engine(
+        world,
+        &format!(
+            "echo ${{PWD##*/}} $1 >> {}\n{then}\nexec $engine \"$@\"",
+            world.path("commands")
+        ),
+    );
 }
 
 /// Those since the last call, as in `app: init plan, db: plan`, without the server's own installing of providers.
@@ -314,10 +407,19 @@ pub fn commands_run(world: &World) -> String {
     let listed = std::fs::read_to_string(world.path("commands")).unwrap_or_default();
     std::fs::write(world.path("commands"), "").unwrap();
     let mut by_dir = std::collections::BTreeMap::<_, Vec<_>>::new();
-    for (dir, verb) in listed.lines().filter(|line| !line.starts_with("run-")).filter_map(|line| line.split_once(' ')) {
+    for (dir, verb) in listed
+        .lines()
+        .filter(|line| !line.starts_with("run-"))
+        .filter_map(|line| line.split_once(' '))
+    {
         by_dir.entry(dir).or_default().push(verb);
     }
-    Vec::from_iter(by_dir.iter().map(|(dir, verbs)| format!("{dir}: {}", verbs.join(" ")))).join(", ")
+    Vec::from_iter(
+        by_dir
+            .iter()
+            .map(|(dir, verbs)| format!("{dir}: {}", verbs.join(" "))),
+    )
+    .join(", ")
 }
 
 /// The one that `init` writes for this code, under the engine's settings in `settings`.
@@ -326,7 +428,9 @@ pub async fn lock_file_for(code: &str, engine: &str, settings: &str) -> String {
     std::fs::write(folder.path().join("main.tf"), code).unwrap();
     let mut init = bare(tools::find(engine), folder.path());
     init.arg("init").env("TF_CLI_CONFIG_FILE", settings);
-    tokio::task::spawn_blocking(move || succeed(&mut init)).await.unwrap();
+    tokio::task::spawn_blocking(move || succeed(&mut init))
+        .await
+        .unwrap();
     std::fs::read_to_string(folder.path().join(".terraform.lock.hcl")).unwrap()
 }
 
@@ -355,5 +459,9 @@ deny contains message if {
 
 /// How many times Planwire has said that its database is behind.
 pub fn losses_told(world: &World) -> usize {
-    world.alerts().iter().filter(|alert| alert.text.contains("Locks and freezes may have been lost")).count()
+    world
+        .alerts()
+        .iter()
+        .filter(|alert| alert.text.contains("Locks and freezes may have been lost"))
+        .count()
 }

@@ -37,13 +37,23 @@ impl Answer {
 
     #[track_caller]
     fn is(self, outcome: &str, kind: &str) -> String {
-        assert_eq!((self.outcome.0.as_str(), self.outcome.1.as_str()), (outcome, kind), "{}", self.text);
+        assert_eq!(
+            (self.outcome.0.as_str(), self.outcome.1.as_str()),
+            (outcome, kind),
+            "{}",
+            self.text
+        );
         self.text
     }
 }
 
 /// Starts with these projects, and with Planwire listening to Slack. `repo` is added to its `[[repo]]`.
-pub async fn begin_talking(world: &mut World, repo: &str, projects: &[&str], more_files: &[(&str, &str)]) {
+pub async fn begin_talking(
+    world: &mut World,
+    repo: &str,
+    projects: &[&str],
+    more_files: &[(&str, &str)],
+) {
     world.setup.listen(Transport::Socket);
     world.setup.repo = repo.to_owned();
     begin_with(world, projects, more_files).await;
@@ -51,15 +61,35 @@ pub async fn begin_talking(world: &mut World, repo: &str, projects: &[&str], mor
 
 /// `$` stands for the repository's name.
 pub async fn slash(world: &World, member: Member, text: &str) -> Answer {
-    send(world, member, vec![world.slack.slash(member, &text.replace('$', &world.forge.repo))]).await
+    send(
+        world,
+        member,
+        vec![
+            world
+                .slack
+                .slash(member, &text.replace('$', &world.forge.repo)),
+        ],
+    )
+    .await
 }
 
 pub async fn mention(world: &World, member: Member, root: &Message, text: &str) -> Answer {
-    send(world, member, world.slack.say(member, Some(root), &format!("@planwire {text}")).1).await
+    send(
+        world,
+        member,
+        world
+            .slack
+            .say(member, Some(root), &format!("@planwire {text}"))
+            .1,
+    )
+    .await
 }
 
 pub async fn click(world: &World, member: Member, message: &Message, label: &str) -> Answer {
-    let click = world.slack.click(member, message, label).unwrap_or_else(|| panic!("no {label} on {message:#?}"));
+    let click = world
+        .slack
+        .click(member, message, label)
+        .unwrap_or_else(|| panic!("no {label} on {message:#?}"));
     send(world, member, vec![click]).await
 }
 
@@ -72,7 +102,15 @@ pub async fn comment_in_full(world: &World, role: Role, pull: &Pull, text: &str)
     let earlier = world.forge.comments(pull.number).await.len();
     world.forge.comment(role, pull.number, text).await;
     let outcome = outcome_after(world, commands).await;
-    Answer { outcome, text: world.forge.comments(pull.number).await.split_off(earlier).join("\n") }
+    Answer {
+        outcome,
+        text: world
+            .forge
+            .comments(pull.number)
+            .await
+            .split_off(earlier)
+            .join("\n"),
+    }
 }
 
 pub async fn send(world: &World, member: Member, envelopes: Vec<Envelope>) -> Answer {
@@ -80,25 +118,55 @@ pub async fn send(world: &World, member: Member, envelopes: Vec<Envelope>) -> An
     let earlier = world.slack.whispers(member).len();
     deliver(world, envelopes).await;
     let outcome = outcome_after(world, commands).await;
-    let texts: Vec<String> =
-        world.slack.whispers(member).into_iter().skip(earlier).map(|message| message.text).collect();
-    Answer { outcome, text: texts.join("\n") }
+    let texts: Vec<String> = world
+        .slack
+        .whispers(member)
+        .into_iter()
+        .skip(earlier)
+        .map(|message| message.text)
+        .collect();
+    Answer {
+        outcome,
+        text: texts.join("\n"),
+    }
 }
 
 pub async fn deliver(world: &World, envelopes: Vec<Envelope>) {
     for envelope in envelopes {
-        assert!(world.slack.deliver(&envelope).await, "it was not acknowledged");
+        assert!(
+            world.slack.deliver(&envelope).await,
+            "it was not acknowledged"
+        );
     }
 }
 
 async fn outcome_after(world: &World, commands: i64) -> (String, String) {
-    let is_finished = async || world.count("audit WHERE finished_at IS NOT NULL AND answer IS NULL").await > commands;
-    until("the command to be answered", async || is_finished().await.then_some(())).await;
+    let is_finished = async || {
+        world
+            .count("audit WHERE finished_at IS NOT NULL AND answer IS NULL")
+            .await
+            > commands
+    };
+    until("the command to be answered", async || {
+        is_finished().await.then_some(())
+    })
+    .await;
     until_delivered(world).await;
-    let last = async |column: &str| world.text(&format!("{column} FROM audit ORDER BY id DESC LIMIT 1")).await;
+    let last = async |column: &str| {
+        world
+            .text(&format!("{column} FROM audit ORDER BY id DESC LIMIT 1"))
+            .await
+    };
     let detail: Value = serde_json::from_str(&last("detail").await).unwrap();
-    let kind = if detail["kind"] == "mistake" { &detail["mistake"]["kind"] } else { &detail["kind"] };
-    (last("outcome").await, kind.as_str().unwrap_or_default().to_owned())
+    let kind = if detail["kind"] == "mistake" {
+        &detail["mistake"]["kind"]
+    } else {
+        &detail["kind"]
+    };
+    (
+        last("outcome").await,
+        kind.as_str().unwrap_or_default().to_owned(),
+    )
 }
 
 /// For when an engine is being kept waiting, so that Planwire will not fall quiet.
@@ -116,13 +184,24 @@ pub fn root(world: &World, pull: &Pull) -> Message {
 /// The latest message anywhere that has this in it.
 #[track_caller]
 pub fn latest(world: &World, part: &str) -> Message {
-    let found = world.slack.messages().into_iter().rfind(|message| message.text.contains(part));
+    let found = world
+        .slack
+        .messages()
+        .into_iter()
+        .rfind(|message| message.text.contains(part));
     found.unwrap_or_else(|| panic!("no message has {part:?}"))
 }
 
 /// The code in the answer to `link`.
 pub fn code_in(answer: &str) -> String {
-    answer.split_once(" link ").unwrap().1.split_once('`').unwrap().0.to_owned()
+    answer
+        .split_once(" link ")
+        .unwrap()
+        .1
+        .split_once('`')
+        .unwrap()
+        .0
+        .to_owned()
 }
 
 pub async fn approved_pull(world: &World, title: &str, files: &[(&str, &str)]) -> Pull {
@@ -134,6 +213,10 @@ pub async fn approved_pull(world: &World, title: &str, files: &[(&str, &str)]) -
 /// What follows `--plan` where a message says how to confirm a held plan.
 #[track_caller]
 pub fn stamp_in(text: &str) -> String {
-    let (_, rest) = text.split_once("--plan ").unwrap_or_else(|| panic!("no plan to confirm in {text}"));
-    rest.chars().take_while(char::is_ascii_alphanumeric).collect()
+    let (_, rest) = text
+        .split_once("--plan ")
+        .unwrap_or_else(|| panic!("no plan to confirm in {text}"));
+    rest.chars()
+        .take_while(char::is_ascii_alphanumeric)
+        .collect()
 }

@@ -18,13 +18,25 @@ scenarios!(terraform on GitHub, |setup| setup.engine_binary = Some(testkit::tool
 );
 
 fn with_workspaces(world: &World, names: &[&str]) -> String {
-    names.iter().for_each(|name| std::fs::create_dir_all(world.path(&format!("workspaces/{name}"))).unwrap());
-    let settings = format!("path = {:?}\nworkspace_dir = {:?}", world.path("default"), world.path("workspaces"));
+    names.iter().for_each(|name| {
+        std::fs::create_dir_all(world.path(&format!("workspaces/{name}"))).unwrap()
+    });
+    let settings = format!(
+        "path = {:?}\nworkspace_dir = {:?}",
+        world.path("default"),
+        world.path("workspaces")
+    );
     format!("terraform {{\nbackend \"local\" {{\n{settings}\n}}\n}}\n")
 }
 
 fn noting_workspace(world: &World, name: &str) -> String {
-    running(name, &format!("echo {name} ${{terraform.workspace}} >> {}", world.path("journal")))
+    running(
+        name,
+        &format!(
+            "echo {name} ${{terraform.workspace}} >> {}",
+            world.path("journal")
+        ),
+    )
 }
 
 fn sorted_journal(world: &World) -> Vec<String> {
@@ -34,13 +46,27 @@ fn sorted_journal(world: &World) -> Vec<String> {
 }
 
 async fn the_backends_workspaces_are_applied(world: &mut World) {
-    world.begin(&[("app/backend.tf", &with_workspaces(world, &["dev", "prod"]))]).await;
-    land(world, "First", &[("app/a.tf", &noting_workspace(world, "a"))], "success").await;
+    world
+        .begin(&[("app/backend.tf", &with_workspaces(world, &["dev", "prod"]))])
+        .await;
+    land(
+        world,
+        "First",
+        &[("app/a.tf", &noting_workspace(world, "a"))],
+        "success",
+    )
+    .await;
     assert_eq!(sorted_journal(world), ["a dev", "a prod"]);
     assert!(!std::fs::exists(world.path("default")).unwrap());
 
     with_workspaces(world, &["test"]);
-    let (pull, _) = land(world, "After one was made by hand", &[("app/notes.txt", "")], "success").await;
+    let (pull, _) = land(
+        world,
+        "After one was made by hand",
+        &[("app/notes.txt", "")],
+        "success",
+    )
+    .await;
     assert_has(&last_reply(world, &pull), &["`app@test`: 1 added"]);
 }
 
@@ -53,10 +79,20 @@ async fn a_variable_file_makes_no_workspace_while_default_has_resources(world: &
     });
     let state = serde_json::json!({"version": 4, "terraform_version": "1.5.0", "serial": 1, "lineage": "a", "resources": [resource]});
     write_files(world.path("").as_ref(), &[("default", &state.to_string())]);
-    world.begin(&[("app/backend.tf", &with_workspaces(world, &[])), ("app/env/prod.tfvars", "")]).await;
-    let pull = world.open_pull("Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    world
+        .begin(&[
+            ("app/backend.tf", &with_workspaces(world, &[])),
+            ("app/env/prod.tfvars", ""),
+        ])
+        .await;
+    let pull = world
+        .open_pull("Add", &[("app/main.tf", &traced(world, "app"))])
+        .await;
     expect(world, &pull.head, PLAN, "failure").await;
-    assert_has(&said_on(world, &pull).await, &["app has resources in its `default` workspace", "var_files"]);
+    assert_has(
+        &said_on(world, &pull).await,
+        &["app has resources in its `default` workspace", "var_files"],
+    );
     expect(world, &world.merge(&pull, "merge").await, APPLY, "failure").await;
     assert!(journal(world).is_empty() && !std::fs::exists(world.path("workspaces/prod")).unwrap());
 }

@@ -58,38 +58,69 @@ struct Row<'a> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let format = if args.json { Format::Json } else { args.format };
-    ensure!(args.dir.is_dir(), "{} is not a directory", args.dir.display());
-    ensure!(!args.why || matches!(format, Format::List | Format::Json), "--why goes only with a list or with JSON");
-    let named = args.changed.iter().map(|file| within(&args.dir, file)).collect::<Result<Vec<_>>>()?;
+    ensure!(
+        args.dir.is_dir(),
+        "{} is not a directory",
+        args.dir.display()
+    );
+    ensure!(
+        !args.why || matches!(format, Format::List | Format::Json),
+        "--why goes only with a list or with JSON"
+    );
+    let named = args
+        .changed
+        .iter()
+        .map(|file| within(&args.dir, file))
+        .collect::<Result<Vec<_>>>()?;
     let spinner = terminal::spinner("Looking for projects");
-    let tree = Tree::read(&args.dir).with_context(|| format!("cannot read {}", args.dir.display()))?;
-    let in_folders = named.iter().flat_map(|folder| tree.paths_under(folder)).map(str::to_owned);
+    let tree =
+        Tree::read(&args.dir).with_context(|| format!("cannot read {}", args.dir.display()))?;
+    let in_folders = named
+        .iter()
+        .flat_map(|folder| tree.paths_under(folder))
+        .map(str::to_owned);
     let changed: Vec<String> = in_folders.chain(named.clone()).collect();
     let catalog: _ = Catalog::discover(&tree)?;
     let rows = rows(&catalog, &changed, args.why);
     drop(spinner);
 
-    let problems: BTreeSet<&str> = rows.iter().filter_map(|row| row.project.problem.as_deref()).collect();
-    catalog.notes(&tree, &changed).iter().for_each(|note| eprintln!("note: {}", formats::printable(note)));
+    let problems: BTreeSet<&str> = rows
+        .iter()
+        .filter_map(|row| row.project.problem.as_deref())
+        .collect();
+    catalog
+        .notes(&tree, &changed)
+        .iter()
+        .for_each(|note| eprintln!("note: {}", formats::printable(note)));
     match format {
         // A program could take an order that is not whole for one that is.
         Format::Json | Format::Mermaid | Format::Atlantis if !problems.is_empty() => {}
         Format::Json => terminal::print(&formats::json(&rows)?)?,
         Format::Mermaid => terminal::print(&formats::mermaid(&rows))?,
         Format::Atlantis => terminal::print(&formats::atlantis(&rows, &catalog)?)?,
-        _ if rows.is_empty() && changed.is_empty() => eprintln!("There are no projects in {}.", args.dir.display()),
+        _ if rows.is_empty() && changed.is_empty() => {
+            eprintln!("There are no projects in {}.", args.dir.display())
+        }
         _ if rows.is_empty() => eprintln!("These files affect no project."),
         Format::List => terminal::print(&formats::list(&rows))?,
         Format::Tree => terminal::print(&formats::tree(&rows))?,
     }
-    ensure!(problems.is_empty(), Vec::from_iter(problems.into_iter().map(formats::printable)).join("\nerror: "));
+    ensure!(
+        problems.is_empty(),
+        Vec::from_iter(problems.into_iter().map(formats::printable)).join("\nerror: ")
+    );
     Ok(ExitCode::SUCCESS)
 }
 
 fn rows<'a>(catalog: &'a Catalog, changed: &[String], says_why: bool) -> Vec<Row<'a>> {
     let chosen: Vec<(Project, Vec<String>)> = match changed {
         [] => {
-            let with_evidence = |project: Project| (project.clone(), vec![catalog.evidence(&project.key).to_owned()]);
+            let with_evidence = |project: Project| {
+                (
+                    project.clone(),
+                    vec![catalog.evidence(&project.key).to_owned()],
+                )
+            };
             catalog.all().into_iter().map(with_evidence).collect()
         }
         _ => (catalog.affected_by(changed).into_iter())
@@ -98,17 +129,35 @@ fn rows<'a>(catalog: &'a Catalog, changed: &[String], says_why: bool) -> Vec<Row
     };
     let row = |(layer, (project, mut why)): (usize, (Project, Vec<String>))| {
         let depends_on = catalog.dependencies(&project.key);
-        why.extend(depends_on.iter().map(|(name, reason)| format!("after {name}, by {reason}")));
+        why.extend(
+            depends_on
+                .iter()
+                .map(|(name, reason)| format!("after {name}, by {reason}")),
+        );
         let unmatched = catalog.unmatched_states(&project.key);
-        why.extend(unmatched.map(|file| format!("{file} reads a state that no one project here is known to write")));
+        why.extend(unmatched.map(|file| {
+            format!("{file} reads a state that no one project here is known to write")
+        }));
         let awaits_workspaces = catalog.awaits_workspaces(&project.key);
         if awaits_workspaces {
-            why.push("it goes by its workspace, so the server plans those that its backend lists".to_owned());
+            why.push(
+                "it goes by its workspace, so the server plans those that its backend lists"
+                    .to_owned(),
+            );
         }
         why.retain(|_| says_why);
-        Row { project, layer, depends_on, awaits_workspaces, why }
+        Row {
+            project,
+            layer,
+            depends_on,
+            awaits_workspaces,
+            why,
+        }
     };
-    in_layers(chosen, |(project, _)| project).into_iter().map(row).collect()
+    in_layers(chosen, |(project, _)| project)
+        .into_iter()
+        .map(row)
+        .collect()
 }
 
 fn within(dir: &Path, file: &Path) -> Result<String> {

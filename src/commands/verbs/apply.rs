@@ -21,11 +21,19 @@ use crate::render::view::NoticeKind;
 use crate::services::authorization;
 use crate::store::ReadTx;
 
-pub async fn apply<'a>(cmd: &CommandContext<'a>, options: &ApplyOptions) -> Result<CommandResult<'a>> {
-    ensure!(!options.remaining || cmd.ctx.config.apply_remaining_layers, Refusal::RemainingIsOff);
+pub async fn apply<'a>(
+    cmd: &CommandContext<'a>,
+    options: &ApplyOptions,
+) -> Result<CommandResult<'a>> {
+    ensure!(
+        !options.remaining || cmd.ctx.config.apply_remaining_layers,
+        Refusal::RemainingIsOff
+    );
     match (&options.plan, cmd.open_pull()) {
         (Some(stamp), _) => confirm(cmd, options, stamp).await,
-        (None, Some(tracked)) => open_pull::apply(cmd, tracked, Operation::APPLY, options.remaining).await,
+        (None, Some(tracked)) => {
+            open_pull::apply(cmd, tracked, Operation::APPLY, options.remaining).await
+        }
         (None, None) => match cmd.branch_rollout()? {
             Some(rollout) => retry(cmd, options, &rollout.id, Intent::Apply).await,
             // Nothing would have been seen by anyone, not even a first layer.
@@ -43,12 +51,17 @@ pub async fn refresh<'a>(cmd: &CommandContext<'a>) -> Result<CommandResult<'a>> 
 }
 
 /// The stamp alone says which plans are meant, so no other can be confirmed by accident.
-async fn confirm<'a>(cmd: &CommandContext<'a>, options: &ApplyOptions, stamp: &str) -> Result<CommandResult<'a>> {
+async fn confirm<'a>(
+    cmd: &CommandContext<'a>,
+    options: &ApplyOptions,
+    stamp: &str,
+) -> Result<CommandResult<'a>> {
     let mut tx = cmd.ctx.read().await?;
     let live = tx.live_targets(&cmd.repo.id).await?;
     let rollouts = tx.live_rollouts(&cmd.repo.id).await?;
     drop(tx);
-    let has_stamp = |rollout: &&Rollout| rollout_stamp(rollout, &targets_of(&live, &rollout.id)) == stamp;
+    let has_stamp =
+        |rollout: &&Rollout| rollout_stamp(rollout, &targets_of(&live, &rollout.id)) == stamp;
     match rollouts.iter().find(has_stamp) {
         Some(rollout) => retry(cmd, options, &rollout.id, Intent::Confirm).await,
         None if live.iter().any(Target::is_in_backlog) && backlog_stamp(&live) == stamp => {
@@ -78,16 +91,25 @@ pub async fn retry<'a>(
         _ => cmd.require_branch_unmoved(&projects).await?,
     }
 
-    let weight =
-        if intent == Intent::Confirm { second_person::weigh(cmd, options, &chosen).await? } else { Weight::Enough };
+    let weight = if intent == Intent::Confirm {
+        second_person::weigh(cmd, options, &chosen).await?
+    } else {
+        Weight::Enough
+    };
 
     let with_remaining = options.remaining;
     let mut change = cmd.begin().await?;
     let (now, still_chosen) = choose(cmd, options, &mut change.tx, id, intent).await?;
     let plans = |targets: &[Target]| {
-        targets.iter().map(|target| (target.id.clone(), target.fresh_plan.clone())).collect::<Vec<_>>()
+        targets
+            .iter()
+            .map(|target| (target.id.clone(), target.fresh_plan.clone()))
+            .collect::<Vec<_>>()
     };
-    ensure!(now.round == rollout.round && plans(&still_chosen) == plans(&chosen), Refusal::OutOfDate);
+    ensure!(
+        now.round == rollout.round && plans(&still_chosen) == plans(&chosen),
+        Refusal::OutOfDate
+    );
     change.name_projects(chosen.iter().map(|target| &target.project));
     if let Weight::FirstOfTwo(plans) = weight {
         second_person::record_first(&mut change, &cmd.actor.login, plans).await?;
@@ -100,17 +122,22 @@ pub async fn retry<'a>(
             NoticeKind::Applying { with_remaining }
         }
         Intent::Apply => NoticeKind::Retrying { with_remaining },
-        Intent::Confirm => second_person::notice(cmd, options, &mut change, &chosen, &weight).await?,
+        Intent::Confirm => {
+            second_person::notice(cmd, options, &mut change, &chosen, &weight).await?
+        }
     };
     let live = change.tx.live_targets(&change.repo.id).await?;
     let stages = &cmd.ctx.config.stages;
     for target in &chosen {
         // Confirming a stage's own plans is promoting it, but not while an earlier stage is still to be applied.
-        let is_promoted = target.is_promoted() || (intent == Intent::Confirm && stages.has_reached(target, &live));
+        let is_promoted = target.is_promoted()
+            || (intent == Intent::Confirm && stages.has_reached(target, &live));
         let (intent, reviewed) = match (intent, target.held_plan()) {
             (Intent::Confirm, Some(held)) => (Intent::Confirm, Some(held)),
             // A retry of a confirmed plan stands on that confirmation.
-            (Intent::Apply, _) if target.intent() == Some(Intent::Confirm) && !target.can_be_confirmed() => {
+            (Intent::Apply, _)
+                if target.intent() == Some(Intent::Confirm) && !target.can_be_confirmed() =>
+            {
                 (Intent::Confirm, target.reviewed_plan.as_ref())
             }
             (Intent::Plan, _) => (Intent::Plan, target.reviewed_plan.as_ref()),
@@ -124,14 +151,20 @@ pub async fn retry<'a>(
             caused_by: target.causer(),
             ..ApplyRequest::new(intent, &cmd.actor, target.operation().clone())
         };
-        change.tx.reorder_target(&target.id, Some(&order), reviewed).await?;
+        change
+            .tx
+            .reorder_target(&target.id, Some(&order), reviewed)
+            .await?;
     }
     for target in remaining_after(options, &targets_of(&live, id), &chosen) {
         let order = ApplyRequest {
             remaining: Some(Remaining::Includes),
             ..ApplyRequest::indirect(target.order.as_ref(), &cmd.actor)
         };
-        change.tx.reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref()).await?;
+        change
+            .tx
+            .reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref())
+            .await?;
     }
     change.start_round(now, Some(&cmd.actor)).await?;
     Ok(change.finish(notice))
@@ -139,7 +172,9 @@ pub async fn retry<'a>(
 
 /// The later layers, if the command is for those too.
 fn remaining_after(options: &ApplyOptions, targets: &[Target], chosen: &[Target]) -> Vec<Target> {
-    let remains = |target: &&Target| options.remaining && chosen.iter().any(|first| target.remains_after(first));
+    let remains = |target: &&Target| {
+        options.remaining && chosen.iter().any(|first| target.remains_after(first))
+    };
     targets.iter().filter(remains).cloned().collect()
 }
 
@@ -153,7 +188,13 @@ async fn choose(
     let rollout = tx.rollout(id).await?;
     let targets = tx.targets(id).await?;
     let live = tx.live_targets(&cmd.repo.id).await?;
-    ensure!(options.plan.as_ref().is_none_or(|stamp| *stamp == rollout_stamp(&rollout, &targets)), Refusal::OutOfDate);
+    ensure!(
+        options
+            .plan
+            .as_ref()
+            .is_none_or(|stamp| *stamp == rollout_stamp(&rollout, &targets)),
+        Refusal::OutOfDate
+    );
     let selected = cmd.select(targets, |target| &target.project)?;
     let is_open = |target: &&Target| match (intent, &target.state) {
         (Intent::Confirm, _) => target.can_be_confirmed(),
@@ -169,40 +210,73 @@ async fn choose(
         .partition(|target| target.cause != Trigger::Pull && is_overtaken(target, &live));
     if chosen.is_empty() {
         require_unpaused(&live, &keys(selected.iter().map(|target| &target.project)))?;
-        let projects: Vec<String> = overtaken.iter().map(|target| target.project.name.clone()).collect();
+        let projects: Vec<String> = overtaken
+            .iter()
+            .map(|target| target.project.name.clone())
+            .collect();
         ensure!(projects.is_empty(), Refusal::Overtaken { projects });
         if let Some(holder) = selected.iter().find_map(|target| target.state.lock()) {
-            bail!(Refusal::Locked { holder: holder.clone() });
+            bail!(Refusal::Locked {
+                holder: holder.clone()
+            });
         }
-        let blocked = selected.iter().filter(|target| target.is_blocked_by_policy());
+        let blocked = selected
+            .iter()
+            .filter(|target| target.is_blocked_by_policy());
         let projects: Vec<String> = blocked.map(|target| target.project.name.clone()).collect();
         ensure!(projects.is_empty(), Refusal::PolicyFailed { projects });
-        ensure!(!selected.iter().any(|target| target.state.is_unpromoted()), Refusal::AwaitsPromotion);
-        ensure!(!selected.iter().any(|target| target.state.is_under_way()), Refusal::AlreadyApplying);
-        bail!(if intent == Intent::Confirm { Refusal::OutOfDate } else { Refusal::NothingToRetry });
+        ensure!(
+            !selected.iter().any(|target| target.state.is_unpromoted()),
+            Refusal::AwaitsPromotion
+        );
+        ensure!(
+            !selected.iter().any(|target| target.state.is_under_way()),
+            Refusal::AlreadyApplying
+        );
+        bail!(if intent == Intent::Confirm {
+            Refusal::OutOfDate
+        } else {
+            Refusal::NothingToRetry
+        });
     }
     if intent != Intent::Plan {
         require_unpaused(&live, &keys(chosen.iter().map(|target| &target.project)))?;
         // Where a merge applies nothing, what waits behind these needs a person's word too.
-        let needs_word =
-            |target: &&Target| target.order.is_none() && matches!(target.state, TargetState::Waiting { .. });
-        chosen.extend(selected.iter().filter(needs_word).filter(|_| !cmd.ctx.config.apply_on_merge));
+        let needs_word = |target: &&Target| {
+            target.order.is_none() && matches!(target.state, TargetState::Waiting { .. })
+        };
+        chosen.extend(
+            selected
+                .iter()
+                .filter(needs_word)
+                .filter(|_| !cmd.ctx.config.apply_on_merge),
+        );
     }
     Ok((rollout, chosen.into_iter().cloned().collect()))
 }
 
 /// No merge stands behind an open pull, so a plan that its reviewers have not seen needs their approval anew.
-async fn require_approval_of_held(cmd: &CommandContext<'_>, rollout: &Rollout, held: &[Target]) -> Result<()> {
-    let tracked =
-        cmd.open_pull().filter(|tracked| Some(&tracked.id) == rollout.pull.as_ref()).ok_or(Refusal::OutOfDate)?;
+async fn require_approval_of_held(
+    cmd: &CommandContext<'_>,
+    rollout: &Rollout,
+    held: &[Target],
+) -> Result<()> {
+    let tracked = cmd
+        .open_pull()
+        .filter(|tracked| Some(&tracked.id) == rollout.pull.as_ref())
+        .ok_or(Refusal::OutOfDate)?;
     open_pull::require_applicable(cmd, tracked)?;
     let projects: Vec<_> = held.iter().map(|target| &target.project).collect();
     let since = authorization::require_ready(cmd.ctx, &tracked.pull, &projects).await?;
     let mut tx = cmd.ctx.read().await?;
     for target in held {
-        let was_reviewed = matches!(&target.state, TargetState::Held(hold) if hold.reason == HoldReason::Destroys);
+        let was_reviewed =
+            matches!(&target.state, TargetState::Held(hold) if hold.reason == HoldReason::Destroys);
         if let Some(plan) = target.held_plan().filter(|_| !was_reviewed) {
-            ensure!(reviewed::is_after_plan(&mut tx, since, plan).await?, Refusal::ApprovedBeforePlan);
+            ensure!(
+                reviewed::is_after_plan(&mut tx, since, plan).await?,
+                Refusal::ApprovedBeforePlan
+            );
         }
     }
     Ok(())
@@ -216,21 +290,32 @@ async fn release_backlog<'a>(
 ) -> Result<CommandResult<'a>> {
     waiting.retain(Target::is_in_backlog);
     let chosen = cmd.select(waiting, |target| &target.project)?;
-    cmd.require_right_to_apply(&keys(chosen.iter().map(|target| &target.project))).await?;
+    cmd.require_right_to_apply(&keys(chosen.iter().map(|target| &target.project)))
+        .await?;
 
     let mut change = cmd.begin().await?;
-    ensure!(backlog_stamp(&change.tx.live_targets(&change.repo.id).await?) == stamp, Refusal::OutOfDate);
+    ensure!(
+        backlog_stamp(&change.tx.live_targets(&change.repo.id).await?) == stamp,
+        Refusal::OutOfDate
+    );
     for lock in change.tx.locks(&change.repo.id).await? {
-        if lock.holder.kind == LockKind::Backlog && chosen.iter().any(|target| lock.covers(&target.project_id)) {
+        if lock.holder.kind == LockKind::Backlog
+            && chosen.iter().any(|target| lock.covers(&target.project_id))
+        {
             change.tx.release_lock(&lock).await?;
         }
     }
     change.name_projects(chosen.iter().map(|target| &target.project));
     change.audience.includes_channel = true;
     change.tell_rollouts_of(&chosen).await?;
-    Ok(change.finish(NoticeKind::BacklogConfirmed { with_remaining: options.remaining }))
+    Ok(change.finish(NoticeKind::BacklogConfirmed {
+        with_remaining: options.remaining,
+    }))
 }
 
 fn targets_of(live: &[Target], rollout: &RolloutId) -> Vec<Target> {
-    live.iter().filter(|target| target.rollout == *rollout).cloned().collect()
+    live.iter()
+        .filter(|target| target.rollout == *rollout)
+        .cloned()
+        .collect()
 }

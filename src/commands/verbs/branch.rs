@@ -16,7 +16,11 @@ use crate::store::{NewTarget, new_id};
 
 /// Nobody has reviewed its plans, so they are held for confirmation. A refresh needs none, and the plan in the alert of a
 /// drift counts as reviewed.
-pub async fn request<'a>(cmd: &CommandContext<'a>, intent: Intent, operation: Operation) -> Result<CommandResult<'a>> {
+pub async fn request<'a>(
+    cmd: &CommandContext<'a>,
+    intent: Intent,
+    operation: Operation,
+) -> Result<CommandResult<'a>> {
     let mut projects = chosen_projects(cmd).await?;
     ensure!(!projects.is_empty(), Refusal::NoProjects);
     if intent != Intent::Plan {
@@ -27,26 +31,70 @@ pub async fn request<'a>(cmd: &CommandContext<'a>, intent: Intent, operation: Op
 
     let mut change = cmd.begin().await?;
     if intent != Intent::Plan {
-        require_unpaused(&change.tx.live_targets(&change.repo.id).await?, &keys(&projects))?;
+        require_unpaused(
+            &change.tx.live_targets(&change.repo.id).await?,
+            &keys(&projects),
+        )?;
     }
     let pull = cmd.focus.pull.as_ref().map(|tracked| tracked.id.clone());
-    let rollout = Rollout::new(new_id().into(), Trigger::Branch, change.repo.cursor.clone(), pull, change.tx.now);
+    let rollout = Rollout::new(
+        new_id().into(),
+        Trigger::Branch,
+        change.repo.cursor.clone(),
+        pull,
+        change.tx.now,
+    );
     let shown = cmd.focus.drift.as_ref().map(|(_, plan)| plan);
-    let reviewed = shown.filter(|plan| intent == Intent::Apply && operation == Operation::APPLY && plan.has_effect());
+    let reviewed = shown.filter(|plan| {
+        intent == Intent::Apply && operation == Operation::APPLY && plan.has_effect()
+    });
     if let Some((incident, plan)) = cmd.focus.drift.as_ref().filter(|_| reviewed.is_some()) {
-        let now = change.tx.incident(&change.repo.id, incident).await?.and_then(|incident| incident.plan);
-        ensure!(now.as_ref() == Some(&plan.id) && keys(&projects) == keys([&plan.project]), Refusal::OutOfDate);
+        let now = change
+            .tx
+            .incident(&change.repo.id, incident)
+            .await?
+            .and_then(|incident| incident.plan);
+        ensure!(
+            now.as_ref() == Some(&plan.id) && keys(&projects) == keys([&plan.project]),
+            Refusal::OutOfDate
+        );
     }
     let notice = match &operation {
         Operation::Refresh => NoticeKind::Refreshing,
-        Operation::Apply { .. } if reviewed.is_some() => NoticeKind::Applying { with_remaining: false },
-        Operation::Apply { args } => NoticeKind::PlanningBranch { args: engine_args::shown(args) },
+        Operation::Apply { .. } if reviewed.is_some() => NoticeKind::Applying {
+            with_remaining: false,
+        },
+        Operation::Apply { args } => NoticeKind::PlanningBranch {
+            args: engine_args::shown(args),
+        },
     };
-    let order = ApplyRequest { is_promoted: reviewed.is_some(), ..ApplyRequest::new(intent, &cmd.actor, operation) };
-    let targets: Vec<NewTarget> =
-        projects.iter().map(|project| NewTarget { order: Some(&order), reviewed, ..NewTarget::of(project) }).collect();
-    change.start(Rollout { asked_by: Some(cmd.actor.clone()), ..rollout }, &targets).await?;
-    change.tx.enqueue(&Job::Sweep { repo: change.repo.name.clone() }).await?;
+    let order = ApplyRequest {
+        is_promoted: reviewed.is_some(),
+        ..ApplyRequest::new(intent, &cmd.actor, operation)
+    };
+    let targets: Vec<NewTarget> = projects
+        .iter()
+        .map(|project| NewTarget {
+            order: Some(&order),
+            reviewed,
+            ..NewTarget::of(project)
+        })
+        .collect();
+    change
+        .start(
+            Rollout {
+                asked_by: Some(cmd.actor.clone()),
+                ..rollout
+            },
+            &targets,
+        )
+        .await?;
+    change
+        .tx
+        .enqueue(&Job::Sweep {
+            repo: change.repo.name.clone(),
+        })
+        .await?;
     Ok(change.finish(notice))
 }
 
@@ -57,7 +105,10 @@ pub async fn chosen_projects(cmd: &CommandContext<'_>) -> Result<Vec<Project>> {
     match rollout.filter(|_| cmd.selector.is_empty()) {
         Some(rollout) => {
             let targets = cmd.ctx.read().await?.targets(&rollout.id).await?;
-            Ok(targets.iter().filter_map(|target| catalog.project(&target.project.key)).collect())
+            Ok(targets
+                .iter()
+                .filter_map(|target| catalog.project(&target.project.key))
+                .collect())
         }
         None => Ok(cmd.select(catalog.all(), |project| project)?),
     }

@@ -17,15 +17,22 @@ pub async fn cancel<'a>(cmd: &CommandContext<'a>) -> Result<CommandResult<'a>> {
     };
     let mut targets = cmd.live_targets(&mut change.tx).await?;
     // A held plan of a merge is an incident, which cancelling must not make go away.
-    targets.retain(|it| it.state.is_under_way() || it.is_applying() || (it.held_plan().is_some() && !it.is_owed()));
+    targets.retain(|it| {
+        it.state.is_under_way() || it.is_applying() || (it.held_plan().is_some() && !it.is_owed())
+    });
     targets.retain(|target| !matches!(target.stop, Some(Stop::Cancelled { .. })));
-    ensure!(!runs.is_empty() || !targets.is_empty(), Refusal::NothingToCancel);
+    ensure!(
+        !runs.is_empty() || !targets.is_empty(),
+        Refusal::NothingToCancel
+    );
 
     for mut run in runs {
         run.state = RunState::Cancelled;
         change.tx.save_run(&run).await?;
     }
-    let stop = Stop::Cancelled { login: cmd.actor.login.clone() };
+    let stop = Stop::Cancelled {
+        login: cmd.actor.login.clone(),
+    };
     for target in &targets {
         change.tx.stop_target(target, &stop).await?;
     }

@@ -21,53 +21,109 @@ use crate::store::LinkRequest;
 
 const CODE_LIFE: Duration = Duration::from_secs(10 * 60);
 
-pub async fn link<'a>(app: &'a App, request: &'a Request, word: Option<&str>) -> Result<CommandResult<'a>> {
+pub async fn link<'a>(
+    app: &'a App,
+    request: &'a Request,
+    word: Option<&str>,
+) -> Result<CommandResult<'a>> {
     match (&request.sender, word) {
-        (Sender::Slack(sender), account) => issue_code(app, &sender.user, account.unwrap_or_default()).await,
-        (Sender::Forge { repo, pull, login }, Some(code)) => redeem(app, repo, *pull, login, code).await,
+        (Sender::Slack(sender), account) => {
+            issue_code(app, &sender.user, account.unwrap_or_default()).await
+        }
+        (Sender::Forge { repo, pull, login }, Some(code)) => {
+            redeem(app, repo, *pull, login, code).await
+        }
         (Sender::Forge { .. }, None) => bail!(Refusal::LinkFromSlack),
     }
 }
 
 /// `account` is a login, with `FORGE:` before it where there are several forges.
 async fn issue_code<'a>(app: &App, slack_user: &str, account: &str) -> Result<CommandResult<'a>> {
-    let forges: Vec<String> = app.settings.forges.iter().map(|forge| forge.name.clone()).collect();
+    let forges: Vec<String> = app
+        .settings
+        .forges
+        .iter()
+        .map(|forge| forge.name.clone())
+        .collect();
     let (forge, login) = match (account.split_once(':'), &forges[..]) {
-        (Some((name, login)), _) => (forges.iter().find(|forge| forge.eq_ignore_ascii_case(name)), login),
+        (Some((name, login)), _) => (
+            forges.iter().find(|forge| forge.eq_ignore_ascii_case(name)),
+            login,
+        ),
         (None, [only]) => (Some(only), account),
         (None, _) => (None, account),
     };
     let login = login.trim_start_matches('@').to_owned();
-    let Some(forge) = forge.filter(|_| is_login(&login)).cloned() else { bail!(Refusal::LinkNeedsLogin { forges }) };
+    let Some(forge) = forge.filter(|_| is_login(&login)).cloned() else {
+        bail!(Refusal::LinkNeedsLogin { forges })
+    };
     let slack_name = app.slack.member(slack_user).await?.name;
-    let request = LinkRequest { slack_user: slack_user.to_owned(), slack_name, forge, login };
+    let request = LinkRequest {
+        slack_user: slack_user.to_owned(),
+        slack_name,
+        forge,
+        login,
+    };
     require_unfixed(&app.settings, &request)?;
 
     let mut random = [0; 8];
     getrandom::fill(&mut random).context("the system gave no random numbers")?;
     let code = hex::encode(random);
     let mut tx = app.store.write().await?;
-    tx.add_link_code(&request, &code, later(tx.now, CODE_LIFE)).await?;
-    let view = view::LinkCode { login: request.login, forge: request.forge, code, minutes: CODE_LIFE.as_secs() / 60 };
+    tx.add_link_code(&request, &code, later(tx.now, CODE_LIFE))
+        .await?;
+    let view = view::LinkCode {
+        login: request.login,
+        forge: request.forge,
+        code,
+        minutes: CODE_LIFE.as_secs() / 60,
+    };
     Ok(CommandResult::Changed(tx, Reply::LinkCode(view)))
 }
 
-async fn redeem<'a>(app: &'a App, repo: &'a RepoName, pull: u64, login: &str, code: &str) -> Result<CommandResult<'a>> {
+async fn redeem<'a>(
+    app: &'a App,
+    repo: &'a RepoName,
+    pull: u64,
+    login: &str,
+    code: &str,
+) -> Result<CommandResult<'a>> {
     let mut change = on_pull(app, repo, pull, login).await?;
-    let request = change.tx.take_link_code(&repo.forge, login, code).await?.ok_or(Refusal::BadCode)?;
+    let request = change
+        .tx
+        .take_link_code(&repo.forge, login, code)
+        .await?
+        .ok_or(Refusal::BadCode)?;
     require_unfixed(&app.settings, &request)?;
     change.tx.add_link(&request).await?;
     change.by.slack_id = Some(request.slack_user);
-    Ok(change.finish(NoticeKind::Linked { slack_name: request.slack_name }))
+    Ok(change.finish(NoticeKind::Linked {
+        slack_name: request.slack_name,
+    }))
 }
 
-pub async fn unlink<'a>(app: &'a App, request: &'a Request, asker: &Requester) -> Result<CommandResult<'a>> {
-    let is_fixed = asker.0.iter().any(|(forge, login)| app.settings.slack_user(forge, login).is_some());
-    let refusal = if is_fixed { Refusal::LinkIsFixed } else { Refusal::NothingToUnlink };
+pub async fn unlink<'a>(
+    app: &'a App,
+    request: &'a Request,
+    asker: &Requester,
+) -> Result<CommandResult<'a>> {
+    let is_fixed = asker
+        .0
+        .iter()
+        .any(|(forge, login)| app.settings.slack_user(forge, login).is_some());
+    let refusal = if is_fixed {
+        Refusal::LinkIsFixed
+    } else {
+        Refusal::NothingToUnlink
+    };
     match &request.sender {
         Sender::Forge { repo, pull, login } => {
             let mut change = on_pull(app, repo, *pull, login).await?;
-            let slack_user = change.tx.linked_slack_user(&repo.forge, login).await?.ok_or(refusal)?;
+            let slack_user = change
+                .tx
+                .linked_slack_user(&repo.forge, login)
+                .await?
+                .ok_or(refusal)?;
             change.tx.remove_link(&repo.forge, &slack_user).await?;
             Ok(change.finish(NoticeKind::Unlinked))
         }
@@ -75,27 +131,59 @@ pub async fn unlink<'a>(app: &'a App, request: &'a Request, asker: &Requester) -
             let mut tx = app.store.write().await?;
             let mut logins = Vec::new();
             for (forge, login) in &asker.0 {
-                logins.extend(tx.remove_link(forge, &sender.user).await?.then_some(login.as_str()));
+                logins.extend(
+                    tx.remove_link(forge, &sender.user)
+                        .await?
+                        .then_some(login.as_str()),
+                );
             }
             ensure!(!logins.is_empty(), refusal);
-            let notice =
-                Notice { by: Some(Person::named(&logins.join(", "))), ..Notice::without_repo(NoticeKind::Unlinked) };
+            let notice = Notice {
+                by: Some(Person::named(&logins.join(", "))),
+                ..Notice::without_repo(NoticeKind::Unlinked)
+            };
             Ok(CommandResult::Changed(tx, Reply::Notice(Box::new(notice))))
         }
     }
 }
 
-async fn on_pull<'a>(app: &'a App, repo: &'a RepoName, pull: u64, login: &str) -> Result<CommandTx<'a>> {
-    let ctx = app.repo_context(repo).context("the repository is no longer in the configuration")?;
-    let mut change = CommandTx::begin(ctx, &Actor { login: login.to_owned(), way: CommandSource::Comment }).await?;
-    let tracked = change.tx.pull_numbered(&change.repo.id, pull).await?.context("the pull is not stored")?;
+async fn on_pull<'a>(
+    app: &'a App,
+    repo: &'a RepoName,
+    pull: u64,
+    login: &str,
+) -> Result<CommandTx<'a>> {
+    let ctx = app
+        .repo_context(repo)
+        .context("the repository is no longer in the configuration")?;
+    let mut change = CommandTx::begin(
+        ctx,
+        &Actor {
+            login: login.to_owned(),
+            way: CommandSource::Comment,
+        },
+    )
+    .await?;
+    let tracked = change
+        .tx
+        .pull_numbered(&change.repo.id, pull)
+        .await?
+        .context("the pull is not stored")?;
     change.tell_pull(&tracked);
     change.audience.is_quiet = true;
     Ok(change)
 }
 
 fn require_unfixed(settings: &Settings, request: &LinkRequest) -> Result<(), Refusal> {
-    let is_fixed = settings.login_of(&request.forge, &request.slack_user).is_some()
-        || settings.slack_user(&request.forge, &request.login).is_some();
-    if is_fixed { Err(Refusal::LinkIsFixed) } else { Ok(()) }
+    let is_fixed = settings
+        .login_of(&request.forge, &request.slack_user)
+        .is_some()
+        || settings
+            .slack_user(&request.forge, &request.login)
+            .is_some();
+    if is_fixed {
+        Err(Refusal::LinkIsFixed)
+    } else {
+        Ok(())
+    }
 }

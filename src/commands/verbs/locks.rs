@@ -29,10 +29,14 @@ pub async fn lock<'a>(
     duration: Option<Duration>,
 ) -> Result<CommandResult<'a>> {
     let pull = cmd.open_pull();
-    let live =
-        |projects: Vec<Project>| cmd.only_live(projects, |it| it).map(|live| live.into_iter().map(Some).collect());
+    let live = |projects: Vec<Project>| {
+        cmd.only_live(projects, |it| it)
+            .map(|live| live.into_iter().map(Some).collect())
+    };
     let projects: Vec<Option<Project>> = match pull {
-        _ if !cmd.ctx.config.has_live_projects() => bail!(Refusal::Shadow { projects: Vec::new() }),
+        _ if !cmd.ctx.config.has_live_projects() => bail!(Refusal::Shadow {
+            projects: Vec::new()
+        }),
         _ if means_freeze(cmd) => vec![None],
         Some(tracked) => live(projects_to_lock(cmd, tracked).await?)?,
         None => live(branch::chosen_projects(cmd).await?)?,
@@ -43,17 +47,32 @@ pub async fn lock<'a>(
     let known = change.tx.locks(&change.repo.id).await?;
     let mut taken = Vec::new();
     for project in &projects {
-        let mut lock = change.tx.new_lock(project.as_ref(), pull, LockKind::Asked, &cmd.actor.login).await?;
+        let mut lock = change
+            .tx
+            .new_lock(project.as_ref(), pull, LockKind::Asked, &cmd.actor.login)
+            .await?;
         let expires_at = duration.map(|duration| later(change.tx.now, duration));
-        lock.holder = Holder { reason: reason.clone(), expires_at, ..lock.holder };
+        lock.holder = Holder {
+            reason: reason.clone(),
+            expires_at,
+            ..lock.holder
+        };
         for other in known.iter().filter(|other| other.project == lock.project) {
-            if other.pull == lock.pull && (other.pull.is_some() || other.holder.is_person(&cmd.actor.login)) {
+            if other.pull == lock.pull
+                && (other.pull.is_some() || other.holder.is_person(&cmd.actor.login))
+            {
                 lock.id = other.id.clone();
                 if other.holder.kind == LockKind::Applied {
-                    lock.holder = Holder { kind: LockKind::Applied, expires_at: None, ..lock.holder };
+                    lock.holder = Holder {
+                        kind: LockKind::Applied,
+                        expires_at: None,
+                        ..lock.holder
+                    };
                 }
             } else if other.rivals(&lock) || other.is_freeze() {
-                bail!(Refusal::Locked { holder: other.holder.clone() });
+                bail!(Refusal::Locked {
+                    holder: other.holder.clone()
+                });
             }
         }
         change.tx.take_lock(&lock).await?;
@@ -64,8 +83,16 @@ pub async fn lock<'a>(
     let running = running.filter(|target| taken.iter().any(|lock| lock.covers(&target.project_id)));
     let still_applying = running.map(|target| target.project.name.clone()).collect();
     let locks = view::Lock::grouped(taken.iter().map(|lock| &lock.holder));
-    change.tx.enqueue(&Job::Sweep { repo: change.repo.name.clone() }).await?;
-    Ok(change.finish(NoticeKind::Locked { locks, still_applying }))
+    change
+        .tx
+        .enqueue(&Job::Sweep {
+            repo: change.repo.name.clone(),
+        })
+        .await?;
+    Ok(change.finish(NoticeKind::Locked {
+        locks,
+        still_applying,
+    }))
 }
 
 /// Without `--force` it frees what is the asker's. With it, what is in their way.
@@ -80,24 +107,41 @@ pub async fn unlock<'a>(cmd: &CommandContext<'a>, force: bool) -> Result<Command
     };
     if chosen.is_empty() {
         bail!(match left.into_iter().next() {
-            Some((lock, _)) => Refusal::NotYours { holder: lock.holder },
+            Some((lock, _)) => Refusal::NotYours {
+                holder: lock.holder
+            },
             None if means_freeze(cmd) => Refusal::NotFrozen,
             None => Refusal::NotLocked,
         });
     }
-    let projects: Vec<&Project> = chosen.iter().filter_map(|(_, project)| project.as_ref()).collect();
+    let projects: Vec<&Project> = chosen
+        .iter()
+        .filter_map(|(_, project)| project.as_ref())
+        .collect();
     if is_forced {
         let keys = Some(keys(projects.clone())).filter(|keys| !keys.is_empty());
-        authorization::require_privilege(cmd.ctx, &cmd.actor.login, Privilege::ForceUnlock, keys.as_deref()).await?;
+        authorization::require_privilege(
+            cmd.ctx,
+            &cmd.actor.login,
+            Privilege::ForceUnlock,
+            keys.as_deref(),
+        )
+        .await?;
     }
 
     let mut change = cmd.begin().await?;
     let freed: Vec<Lock> = chosen.iter().map(|(lock, _)| lock.clone()).collect();
     let now = change.tx.locks(&change.repo.id).await?;
-    ensure!(freed.iter().all(|lock| now.contains(lock)), Refusal::OutOfDate);
+    ensure!(
+        freed.iter().all(|lock| now.contains(lock)),
+        Refusal::OutOfDate
+    );
     change.name_projects(projects);
     let locks = change.tx.queries().lock_views(&freed).await?;
-    let still_locked = left.into_iter().filter_map(|(lock, _)| lock.holder.project).collect();
+    let still_locked = left
+        .into_iter()
+        .filter_map(|(lock, _)| lock.holder.project)
+        .collect();
     for lock in &freed {
         match &lock.pull {
             Some(pull) => {
@@ -111,7 +155,10 @@ pub async fn unlock<'a>(cmd: &CommandContext<'a>, force: bool) -> Result<Command
     Ok(change.finish(if is_forced {
         NoticeKind::ForceUnlocked { locks }
     } else {
-        NoticeKind::Unlocked { locks, still_locked }
+        NoticeKind::Unlocked {
+            locks,
+            still_locked,
+        }
     }))
 }
 
@@ -122,8 +169,14 @@ fn means_freeze(cmd: &CommandContext<'_>) -> bool {
 /// With no selector, clean projects are left alone, unless there are no others.
 async fn projects_to_lock(cmd: &CommandContext<'_>, tracked: &TrackedPull) -> Result<Vec<Project>> {
     cmd.require_unstacked(tracked)?;
-    let current = cmd.current_plans(&mut cmd.ctx.read().await?, tracked).await?.ok_or(Refusal::NoPlan)?;
-    ensure!(!current.plans.is_empty() || current.run.state != RunState::Planning, Refusal::StillPlanning);
+    let current = cmd
+        .current_plans(&mut cmd.ctx.read().await?, tracked)
+        .await?
+        .ok_or(Refusal::NoPlan)?;
+    ensure!(
+        !current.plans.is_empty() || current.run.state != RunState::Planning,
+        Refusal::StillPlanning
+    );
     let mut plans = cmd.select(current.plans, |plan| &plan.project)?;
     if cmd.selector.is_empty() && plans.iter().any(|plan| plan.class() != Some(Class::Clean)) {
         plans.retain(|plan| plan.class() != Some(Class::Clean));
@@ -135,25 +188,44 @@ type Found = Vec<(Lock, Option<Project>)>;
 
 /// The locks that the command is about, each with its project: the asker's, and other people's.
 async fn locks_in_question(cmd: &CommandContext<'_>) -> Result<(Found, Found)> {
-    let on_branch =
-        if cmd.focus.is_repo() && !means_freeze(cmd) { cmd.branch_catalog().await?.all() } else { Vec::new() };
+    let on_branch = if cmd.focus.is_repo() && !means_freeze(cmd) {
+        cmd.branch_catalog().await?.all()
+    } else {
+        Vec::new()
+    };
     let mut tx = cmd.ctx.read().await?;
     let mut projects = [on_branch, own_projects(cmd, &mut tx).await?].concat();
     let mut found = Vec::new();
     for lock in tx.locks(&cmd.repo.id).await? {
-        let is_of_pull = cmd.focus.pull.as_ref().is_some_and(|tracked| lock.is_of(&tracked.id));
+        let is_of_pull = cmd
+            .focus
+            .pull
+            .as_ref()
+            .is_some_and(|tracked| lock.is_of(&tracked.id));
         let project = match (&lock.project, &lock.holder.project) {
-            (Some(id), Some(name)) => Some(Project::new(name.clone(), tx.project_key(id).await?, Vec::new())),
+            (Some(id), Some(name)) => Some(Project::new(
+                name.clone(),
+                tx.project_key(id).await?,
+                Vec::new(),
+            )),
             _ => None,
         };
         // A project can be locked though it is no longer in the pull, or is not on the apply branch yet.
-        projects.extend(project.clone().filter(|_| is_of_pull || cmd.focus.is_repo()));
+        projects.extend(
+            project
+                .clone()
+                .filter(|_| is_of_pull || cmd.focus.is_repo()),
+        );
         if (lock.is_held || is_of_pull) && lock.is_freeze() == means_freeze(cmd) {
             found.push((lock, project));
         }
     }
     let selected = keys(&cmd.select(projects, |project| project)?);
-    found.retain(|(_, project)| project.as_ref().is_none_or(|project| selected.contains(&project.key)));
+    found.retain(|(_, project)| {
+        project
+            .as_ref()
+            .is_none_or(|project| selected.contains(&project.key))
+    });
 
     let mut own = Vec::new();
     let mut others = Vec::new();
@@ -163,7 +235,11 @@ async fn locks_in_question(cmd: &CommandContext<'_>) -> Result<(Found, Found)> {
             None => None,
         };
         // In one pull's thread, a lock of the asker's other pull is not theirs to free in passing.
-        let is_here = cmd.focus.pull.as_ref().is_none_or(|tracked| lock.pull.is_none() || lock.is_of(&tracked.id));
+        let is_here = cmd
+            .focus
+            .pull
+            .as_ref()
+            .is_none_or(|tracked| lock.pull.is_none() || lock.is_of(&tracked.id));
         let is_own = is_here && lock.belongs_to(&cmd.actor, author.as_deref());
         if is_own { &mut own } else { &mut others }.push((lock, project));
     }
@@ -176,11 +252,25 @@ async fn locks_in_question(cmd: &CommandContext<'_>) -> Result<(Found, Found)> {
 
 async fn own_projects(cmd: &CommandContext<'_>, tx: &mut ReadTx) -> Result<Vec<Project>> {
     Ok(match (&cmd.focus.rollout, &cmd.focus.pull) {
-        (Some(rollout), _) => tx.targets(&rollout.id).await?.into_iter().map(|target| target.project).collect(),
+        (Some(rollout), _) => tx
+            .targets(&rollout.id)
+            .await?
+            .into_iter()
+            .map(|target| target.project)
+            .collect(),
         (None, Some(tracked)) => {
             let current = cmd.current_plans(tx, tracked).await?;
-            current.into_iter().flat_map(|current| current.plans).map(|plan| plan.project).collect()
+            current
+                .into_iter()
+                .flat_map(|current| current.plans)
+                .map(|plan| plan.project)
+                .collect()
         }
-        (None, None) => cmd.focus.drift.iter().map(|(_, plan)| plan.project.clone()).collect(),
+        (None, None) => cmd
+            .focus
+            .drift
+            .iter()
+            .map(|(_, plan)| plan.project.clone())
+            .collect(),
     })
 }

@@ -42,20 +42,33 @@ pub async fn apply<'a>(
 
     let mut change = cmd.begin().await?;
     ensure!(!change.repo.rewritten, Refusal::Rewritten);
-    ensure!(finished_plans(cmd, &mut change.tx, tracked).await?.run.id == current.run.id, Refusal::OutOfDate);
+    ensure!(
+        finished_plans(cmd, &mut change.tx, tracked).await?.run.id == current.run.id,
+        Refusal::OutOfDate
+    );
     let approved = approved_plans(cmd, &mut change.tx, tracked, since, &current, &chosen).await?;
     let live = change.tx.live_targets(&change.repo.id).await?;
     require_unpaused(&live, &keys(projects.clone()))?;
     replace_earlier(&mut change, tracked, &live).await?;
 
-    change.tx.queue_for_locks(tracked, &projects, LockKind::Automatic, &cmd.actor.login).await?;
+    change
+        .tx
+        .queue_for_locks(tracked, &projects, LockKind::Automatic, &cmd.actor.login)
+        .await?;
     let notice = match operation {
         Operation::Apply { .. } => NoticeKind::Applying { with_remaining },
         Operation::Refresh => NoticeKind::Refreshing,
     };
     let order = ApplyRequest::new(Intent::Apply, &cmd.actor, operation);
-    let later = ApplyRequest { remaining: with_remaining.then_some(Remaining::Includes), ..order.clone() };
-    let is_later = |project: &Project| chosen.iter().any(|first| project.upstream.contains(&first.project.key));
+    let later = ApplyRequest {
+        remaining: with_remaining.then_some(Remaining::Includes),
+        ..order.clone()
+    };
+    let is_later = |project: &Project| {
+        chosen
+            .iter()
+            .any(|first| project.upstream.contains(&first.project.key))
+    };
     let rollout = Rollout::new(
         new_id().into(),
         Trigger::Pull,
@@ -71,39 +84,81 @@ pub async fn apply<'a>(
             ..NewTarget::of(project)
         })
         .collect();
-    change.start(Rollout { asked_by: Some(cmd.actor.clone()), ..rollout }, &targets).await?;
+    change
+        .start(
+            Rollout {
+                asked_by: Some(cmd.actor.clone()),
+                ..rollout
+            },
+            &targets,
+        )
+        .await?;
     Ok(change.finish(notice))
 }
 
 pub fn require_applicable(cmd: &CommandContext<'_>, tracked: &TrackedPull) -> Result<()> {
     cmd.require_unstacked(tracked)?;
     let config = cmd.ctx.config;
-    ensure!(config.has_live_projects(), Refusal::Shadow { projects: Vec::new() });
-    ensure!(config.apply_before_merge, Refusal::MergeApplies { verb: cmd.verb, apply_on_merge: config.apply_on_merge });
+    ensure!(
+        config.has_live_projects(),
+        Refusal::Shadow {
+            projects: Vec::new()
+        }
+    );
+    ensure!(
+        config.apply_before_merge,
+        Refusal::MergeApplies {
+            verb: cmd.verb,
+            apply_on_merge: config.apply_on_merge
+        }
+    );
     Ok(())
 }
 
-async fn finished_plans(cmd: &CommandContext<'_>, tx: &mut ReadTx, tracked: &TrackedPull) -> Result<RunResults> {
-    let current = cmd.current_plans(tx, tracked).await?.ok_or(Refusal::NoPlan)?;
+async fn finished_plans(
+    cmd: &CommandContext<'_>,
+    tx: &mut ReadTx,
+    tracked: &TrackedPull,
+) -> Result<RunResults> {
+    let current = cmd
+        .current_plans(tx, tracked)
+        .await?
+        .ok_or(Refusal::NoPlan)?;
     let is_planned_unasked = !tracked.pull.is_draft && !tracked.pull.is_fork;
     match current.run.state {
         RunState::Planning => bail!(Refusal::StillPlanning),
-        RunState::Planned if current.run.stale && is_planned_unasked => bail!(Refusal::StillPlanning),
+        RunState::Planned if current.run.stale && is_planned_unasked => {
+            bail!(Refusal::StillPlanning)
+        }
         RunState::Planned if !current.run.stale && current.run.problem.is_none() => Ok(current),
         _ => bail!(Refusal::NoPlan),
     }
 }
 
 fn selected(cmd: &CommandContext<'_>, current: &RunResults) -> Result<Vec<ProjectPlan>, Refusal> {
-    cmd.only_live(cmd.select(current.plans.clone(), |plan| &plan.project)?, |plan| &plan.project)
+    cmd.only_live(
+        cmd.select(current.plans.clone(), |plan| &plan.project)?,
+        |plan| &plan.project,
+    )
 }
 
-async fn left_to_apply(cmd: &CommandContext<'_>, tx: &mut ReadTx, current: &RunResults) -> Result<Vec<ProjectPlan>> {
+async fn left_to_apply(
+    cmd: &CommandContext<'_>,
+    tx: &mut ReadTx,
+    current: &RunResults,
+) -> Result<Vec<ProjectPlan>> {
     let mut chosen = selected(cmd, current)?;
     let applied = tx.applied_since(&current.run.id).await?;
-    let names =
-        |plans: &mut dyn Iterator<Item = &ProjectPlan>| plans.map(|plan| plan.project.name.clone()).collect::<Vec<_>>();
-    let projects = names(&mut chosen.iter().filter(|plan| plan.class() == Some(Class::Failed)));
+    let names = |plans: &mut dyn Iterator<Item = &ProjectPlan>| {
+        plans
+            .map(|plan| plan.project.name.clone())
+            .collect::<Vec<_>>()
+    };
+    let projects = names(
+        &mut chosen
+            .iter()
+            .filter(|plan| plan.class() == Some(Class::Failed)),
+    );
     ensure!(projects.is_empty(), Refusal::PlanFailed { projects });
 
     chosen.retain(|plan| plan.has_effect() && !applied.contains(&plan.project.key));
@@ -113,7 +168,12 @@ async fn left_to_apply(cmd: &CommandContext<'_>, tx: &mut ReadTx, current: &RunR
         let is_open = plan.class() != Some(Class::Clean) && !applied.contains(&plan.project.key);
         is_open
             && chosen.iter().all(|own| own.id != plan.id)
-            && chosen.iter().any(|own| cmd.ctx.config.stages.must_follow(&own.project, &plan.project))
+            && chosen.iter().any(|own| {
+                cmd.ctx
+                    .config
+                    .stages
+                    .must_follow(&own.project, &plan.project)
+            })
     };
     let projects = names(&mut current.plans.iter().filter(is_skipped));
     ensure!(projects.is_empty(), Refusal::UpstreamFirst { projects });
@@ -130,8 +190,12 @@ async fn approved_plans(
     chosen: &[ProjectPlan],
 ) -> Result<RunResults> {
     let runs = tx.runs(&tracked.id).await?;
-    ensure!(last_shown_before(&tracked.pull, cmd.sent_at, &runs).is_some(), Refusal::StillPlanning);
-    let approved = last_shown_before(&tracked.pull, since, &runs).ok_or(Refusal::ApprovedBeforePlan)?;
+    ensure!(
+        last_shown_before(&tracked.pull, cmd.sent_at, &runs).is_some(),
+        Refusal::StillPlanning
+    );
+    let approved =
+        last_shown_before(&tracked.pull, since, &runs).ok_or(Refusal::ApprovedBeforePlan)?;
     let mut projects = reviewed::beyond_approval(tx, approved, current).await?;
     projects.retain(|name| chosen.iter().any(|plan| plan.project.name == *name));
     ensure!(projects.is_empty(), Refusal::BeyondApproval { projects });
@@ -139,12 +203,26 @@ async fn approved_plans(
 }
 
 /// An earlier apply of the pull that has come to rest on a held plan gives way. One that is moving does not.
-async fn replace_earlier(change: &mut CommandTx<'_>, tracked: &TrackedPull, live: &[Target]) -> Result<()> {
-    let earlier: Vec<&Target> = live.iter().filter(|target| target.applied_pull() == Some(&tracked.id)).collect();
-    let is_moving =
-        |target: &&Target| matches!(target.state, TargetState::Queued | TargetState::Locked(_) | TargetState::Running);
+async fn replace_earlier(
+    change: &mut CommandTx<'_>,
+    tracked: &TrackedPull,
+    live: &[Target],
+) -> Result<()> {
+    let earlier: Vec<&Target> = live
+        .iter()
+        .filter(|target| target.applied_pull() == Some(&tracked.id))
+        .collect();
+    let is_moving = |target: &&Target| {
+        matches!(
+            target.state,
+            TargetState::Queued | TargetState::Locked(_) | TargetState::Running
+        )
+    };
     ensure!(!earlier.iter().any(is_moving), Refusal::AlreadyApplying);
-    for target in earlier.into_iter().filter(|target| target.held_plan().is_some() || target.state.is_pending()) {
+    for target in earlier
+        .into_iter()
+        .filter(|target| target.held_plan().is_some() || target.state.is_pending())
+    {
         change.tx.stop_target(target, &Stop::Replaced).await?;
     }
     Ok(())

@@ -23,7 +23,9 @@ pub async fn plan<'a>(cmd: &CommandContext<'a>, args: Vec<String>) -> Result<Com
     }
     if let Some(rollout) = cmd.branch_rollout()?.filter(|_| args.is_empty()) {
         let targets = cmd.ctx.read().await?.targets(&rollout.id).await?;
-        if cmd.select(targets, |target| &target.project).is_ok_and(|targets| targets.iter().any(Target::can_be_retried))
+        if cmd
+            .select(targets, |target| &target.project)
+            .is_ok_and(|targets| targets.iter().any(Target::can_be_retried))
         {
             return apply::retry(cmd, &ApplyOptions::default(), &rollout.id, Intent::Plan).await;
         }
@@ -38,10 +40,18 @@ async fn open_pull<'a>(
 ) -> Result<CommandResult<'a>> {
     // A button is bound to its head. Forges count whole seconds.
     let was_seen = cmd.stamp.is_some()
-        || tracked.head_since <= cmd.sent_at + if cmd.actor.way == CommandSource::Comment { 999 } else { 0 };
+        || tracked.head_since
+            <= cmd.sent_at
+                + if cmd.actor.way == CommandSource::Comment {
+                    999
+                } else {
+                    0
+                };
     ensure!(was_seen || !tracked.pull.is_fork, Refusal::HeadIsNew);
     let (projects, is_of_pull) = chosen_projects(cmd, tracked).await?;
-    let notice = NoticeKind::Planning { args: engine_args::shown(&args) };
+    let notice = NoticeKind::Planning {
+        args: engine_args::shown(&args),
+    };
     let ctx = match (keys(&projects), args) {
         (projects, args) if !is_of_pull || !args.is_empty() => RunScope::Aside { projects, args },
         (projects, _) if projects.is_empty() => RunScope::Asked,
@@ -56,7 +66,14 @@ async fn open_pull<'a>(
     let earlier = change.tx.unfinished_runs(&pull).await?;
     let run = change.tx.add_run(tracked, &ctx).await?;
     if run.is_aside() {
-        change.tx.enqueue(&Job::PlanAside { repo, pull, run: run.id }).await?;
+        change
+            .tx
+            .enqueue(&Job::PlanAside {
+                repo,
+                pull,
+                run: run.id,
+            })
+            .await?;
         return Ok(change.finish(notice));
     }
     if ctx == RunScope::Asked {
@@ -71,12 +88,22 @@ async fn open_pull<'a>(
 }
 
 /// Also says whether they are all among the pull's own. With no selector there are none, which stands for all.
-async fn chosen_projects(cmd: &CommandContext<'_>, tracked: &TrackedPull) -> Result<(Vec<Project>, bool)> {
+async fn chosen_projects(
+    cmd: &CommandContext<'_>,
+    tracked: &TrackedPull,
+) -> Result<(Vec<Project>, bool)> {
     if cmd.selector.is_empty() {
         return Ok((Vec::new(), true));
     }
-    let current = cmd.current_plans(&mut cmd.ctx.read().await?, tracked).await?;
-    let affected = |RunResults { run, plans }| plans.into_iter().map(|plan| plan.project).chain(run.omissions.unasked);
+    let current = cmd
+        .current_plans(&mut cmd.ctx.read().await?, tracked)
+        .await?;
+    let affected = |RunResults { run, plans }| {
+        plans
+            .into_iter()
+            .map(|plan| plan.project)
+            .chain(run.omissions.unasked)
+    };
     let own = current.into_iter().flat_map(affected).collect();
     if let Ok(projects) = cmd.select(own, |project| project) {
         return Ok((projects, true));

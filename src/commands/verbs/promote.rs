@@ -26,11 +26,23 @@ pub async fn promote<'a>(cmd: &CommandContext<'a>) -> Result<CommandResult<'a>> 
 
     let mut change = cmd.begin().await?;
     let still_chosen = waiting(stages, &cmd.live_targets(&mut change.tx).await?)?;
-    ensure!(still_chosen.iter().map(|it| &it.id).eq(chosen.iter().map(|it| &it.id)), Refusal::OutOfDate);
+    ensure!(
+        still_chosen
+            .iter()
+            .map(|it| &it.id)
+            .eq(chosen.iter().map(|it| &it.id)),
+        Refusal::OutOfDate
+    );
     let mut promoted = String::new();
     for target in &still_chosen {
-        let order = ApplyRequest { is_promoted: true, ..ApplyRequest::indirect(target.order.as_ref(), &cmd.actor) };
-        change.tx.reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref()).await?;
+        let order = ApplyRequest {
+            is_promoted: true,
+            ..ApplyRequest::indirect(target.order.as_ref(), &cmd.actor)
+        };
+        change
+            .tx
+            .reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref())
+            .await?;
         if let TargetState::Unpromoted { stage, .. } = &target.state {
             promoted.clone_from(stage);
         }
@@ -45,11 +57,25 @@ pub async fn promote<'a>(cmd: &CommandContext<'a>) -> Result<CommandResult<'a>> 
 fn waiting(stages: &Stages, targets: &[Target]) -> Result<Vec<Target>, Refusal> {
     let staged = stages.place(targets);
     let unpromoted = staged.iter().filter(|it| it.target.state.is_unpromoted());
-    let first = *unpromoted.min_by_key(|it| (it.target.rollout_number, it.turn)).ok_or(Refusal::NothingToPromote)?;
-    let stage = staged.iter().filter(|it| it.target.rollout == first.target.rollout && it.goes_with(first));
-    let stage: Vec<&Target> = stage.map(|it| it.target).filter(|target| !target.only_plans()).collect();
-    match stage.iter().any(|target| target.state == TargetState::Running) {
+    let first = *unpromoted
+        .min_by_key(|it| (it.target.rollout_number, it.turn))
+        .ok_or(Refusal::NothingToPromote)?;
+    let stage = staged
+        .iter()
+        .filter(|it| it.target.rollout == first.target.rollout && it.goes_with(first));
+    let stage: Vec<&Target> = stage
+        .map(|it| it.target)
+        .filter(|target| !target.only_plans())
+        .collect();
+    match stage
+        .iter()
+        .any(|target| target.state == TargetState::Running)
+    {
         true => Err(Refusal::StillPlanning),
-        false => Ok(stage.into_iter().filter(|target| target.state.is_pending()).cloned().collect()),
+        false => Ok(stage
+            .into_iter()
+            .filter(|target| target.state.is_pending())
+            .cloned()
+            .collect()),
     }
 }

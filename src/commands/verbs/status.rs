@@ -23,7 +23,9 @@ const REASONS_SHOWN: usize = 10;
 
 pub async fn status(cmd: &CommandContext<'_>) -> Result<Reply> {
     let Some(tracked) = cmd.focus.pull.as_ref() else {
-        return Ok(Reply::Status(view::Overview { repos: vec![overview(cmd.ctx).await?] }));
+        return Ok(Reply::Status(view::Overview {
+            repos: vec![overview(cmd.ctx).await?],
+        }));
     };
     let mut tx = cmd.ctx.read().await?;
     let mut queries = cmd.ctx.queries(&mut tx, &cmd.repo);
@@ -33,19 +35,32 @@ pub async fn status(cmd: &CommandContext<'_>) -> Result<Reply> {
 }
 
 pub async fn locks(cmd: &CommandContext<'_>) -> Result<Reply> {
-    Ok(Reply::Locks(view::Overview { repos: vec![overview(cmd.ctx).await?] }))
+    Ok(Reply::Locks(view::Overview {
+        repos: vec![overview(cmd.ctx).await?],
+    }))
 }
 
 /// For a command that names nothing: every repository that the asker can read.
 pub async fn all_repos(app: &App, verb: Verb, asker: &Requester) -> Result<Reply> {
-    ensure!(matches!(verb, Verb::Status | Verb::Locks), Refusal::NoAddress { verb });
+    ensure!(
+        matches!(verb, Verb::Status | Verb::Locks),
+        Refusal::NoAddress { verb }
+    );
     let names = authorize::all_readable(app, asker).await?;
     let mut repos = Vec::new();
-    for ctx in names.iter().filter_map(|name| app.repo_context(name)).collect::<Vec<_>>() {
+    for ctx in names
+        .iter()
+        .filter_map(|name| app.repo_context(name))
+        .collect::<Vec<_>>()
+    {
         repos.push(overview(ctx).await?);
     }
     let overview = view::Overview { repos };
-    Ok(if verb == Verb::Locks { Reply::Locks(overview) } else { Reply::Status(overview) })
+    Ok(if verb == Verb::Locks {
+        Reply::Locks(overview)
+    } else {
+        Reply::Status(overview)
+    })
 }
 
 async fn overview(ctx: RepoContext<'_>) -> Result<view::RepoOverview> {
@@ -54,16 +69,40 @@ async fn overview(ctx: RepoContext<'_>) -> Result<view::RepoOverview> {
     let mut rollouts = Vec::new();
     for rollout in tx.live_rollouts(&repo.id).await? {
         let targets = tx.targets(&rollout.id).await?;
-        rollouts.push(ctx.queries(&mut tx, &repo).private_rollout_view(&rollout, &targets).await?);
+        rollouts.push(
+            ctx.queries(&mut tx, &repo)
+                .private_rollout_view(&rollout, &targets)
+                .await?,
+        );
     }
     let locks = tx.locks(&repo.id).await?;
-    let those =
-        |is_held| view::Lock::grouped(locks.iter().filter(|lock| lock.is_held == is_held).map(|lock| &lock.holder));
-    let undelivered = |Undelivered { count, error, is_refused }| view::Undelivered { count, error, is_refused };
+    let those = |is_held| {
+        view::Lock::grouped(
+            locks
+                .iter()
+                .filter(|lock| lock.is_held == is_held)
+                .map(|lock| &lock.holder),
+        )
+    };
+    let undelivered = |Undelivered {
+                           count,
+                           error,
+                           is_refused,
+                       }| view::Undelivered {
+        count,
+        error,
+        is_refused,
+    };
     Ok(view::RepoOverview {
         open_pulls: tx.open_pulls(&repo.id).await?.len(),
         incidents: tx.current_incidents(&repo.id).await?.len(),
-        undelivered: tx.undelivered(&repo.id).await?.into_iter().take(REASONS_SHOWN).map(undelivered).collect(),
+        undelivered: tx
+            .undelivered(&repo.id)
+            .await?
+            .into_iter()
+            .take(REASONS_SHOWN)
+            .map(undelivered)
+            .collect(),
         locks: those(true),
         wanted: those(false),
         commit: repo.cursor.short().to_owned(),
@@ -91,28 +130,49 @@ pub async fn show(cmd: &CommandContext<'_>) -> Result<Reply> {
             (rollout.commit, Some(RunRef::Apply(rollout.id)), plans)
         }
         (None, Some(tracked)) => {
-            let current = cmd.current_plans(&mut tx, tracked).await?.ok_or(Refusal::NothingToShow)?;
-            ensure!(current.run.state != RunState::Planning, Refusal::StillPlanning);
+            let current = cmd
+                .current_plans(&mut tx, tracked)
+                .await?
+                .ok_or(Refusal::NothingToShow)?;
+            ensure!(
+                current.run.state != RunState::Planning,
+                Refusal::StillPlanning
+            );
             (
                 current.run.head,
                 Some(RunRef::Plan(current.run.id)),
-                current.plans.into_iter().filter_map(|plan| Some((plan.project, plan.report?))).collect(),
+                current
+                    .plans
+                    .into_iter()
+                    .filter_map(|plan| Some((plan.project, plan.report?)))
+                    .collect(),
             )
         }
         (None, None) => {
-            let drifted =
-                cmd.focus.drift.iter().filter_map(|(_, plan)| Some((plan.project.clone(), plan.report.clone()?)));
+            let drifted = cmd
+                .focus
+                .drift
+                .iter()
+                .filter_map(|(_, plan)| Some((plan.project.clone(), plan.report.clone()?)));
             (cmd.repo.cursor.clone(), None, drifted.collect())
         }
     };
     ensure!(!plans.is_empty(), Refusal::NothingToShow);
-    let plans = in_layers(cmd.select(plans, |(project, _)| project)?, |(project, _)| project);
-    let (clean, others): (Vec<_>, Vec<_>) =
-        plans.into_iter().map(|(_, plan)| plan).partition(|(_, report)| report.class == Class::Clean);
+    let plans = in_layers(
+        cmd.select(plans, |(project, _)| project)?,
+        |(project, _)| project,
+    );
+    let (clean, others): (Vec<_>, Vec<_>) = plans
+        .into_iter()
+        .map(|(_, plan)| plan)
+        .partition(|(_, report)| report.class == Class::Clean);
     Ok(Reply::Show(view::Shown {
         commit: commit.short().to_owned(),
         run_url: run.and_then(|run| cmd.ctx.app.private_run_url(&run, tx.now)),
-        projects: others.iter().map(|(project, report)| view::Project::of(&project.name, Some(report), true)).collect(),
+        projects: others
+            .iter()
+            .map(|(project, report)| view::Project::of(&project.name, Some(report), true))
+            .collect(),
         clean: clean.into_iter().map(|(project, _)| project.name).collect(),
     }))
 }

@@ -20,40 +20,73 @@ pub struct Repos {
 impl Repos {
     /// From an `id`. `None` for a regular expression that no glob is like.
     pub fn of_id(id: &str) -> Option<Self> {
-        let Some(pattern) = expression(id) else { return Self::of_glob(id) };
-        let (start, pattern) = pattern.strip_prefix('^').map_or(("*", pattern), |rest| ("", rest));
-        let (pattern, end) = pattern.strip_suffix('$').map_or((pattern, "*"), |rest| (rest, ""));
-        let glob =
-            pattern.replace(".*", "*").replace(".+", "*").replace("\\.", ".").replace("\\/", "/").replace("\\-", "-");
-        let has_host = glob.split('/').next().is_some_and(|first| first.contains('.'));
+        let Some(pattern) = expression(id) else {
+            return Self::of_glob(id);
+        };
+        let (start, pattern) = pattern
+            .strip_prefix('^')
+            .map_or(("*", pattern), |rest| ("", rest));
+        let (pattern, end) = pattern
+            .strip_suffix('$')
+            .map_or((pattern, "*"), |rest| (rest, ""));
+        let glob = pattern
+            .replace(".*", "*")
+            .replace(".+", "*")
+            .replace("\\.", ".")
+            .replace("\\/", "/")
+            .replace("\\-", "-");
+        let has_host = glob
+            .split('/')
+            .next()
+            .is_some_and(|first| first.contains('.'));
         Self::of_glob(&[if has_host { "" } else { start }, &glob, end].concat())
     }
 
     /// From an entry of `--repo-allowlist`.
     pub fn of_glob(glob: &str) -> Option<Self> {
-        let glob = Regex::new(r"\*+").ok()?.replace_all(glob.trim(), "*").to_lowercase();
+        let glob = Regex::new(r"\*+")
+            .ok()?
+            .replace_all(glob.trim(), "*")
+            .to_lowercase();
         let (host, path) = match glob.split_once('/') {
             None if glob == "*" => (None, "*"),
             Some(("*", path)) => (None, path),
             Some((host, path)) if !host.contains('*') => (Some(host.to_owned()), path),
             _ => return None,
         };
-        let is_path =
-            path.split('/').all(|name| is_login(&name.replace('*', "x"))) && (path == "*" || path.contains('/'));
-        is_path.then(|| Self { host, path: path.to_owned() })
+        let is_path = path
+            .split('/')
+            .all(|name| is_login(&name.replace('*', "x")))
+            && (path == "*" || path.contains('/'));
+        is_path.then(|| Self {
+            host,
+            path: path.to_owned(),
+        })
     }
 
     pub fn on(&self, host: &str) -> Option<Self> {
-        self.host.as_ref().is_none_or(|own| own == host).then(|| Self { host: Some(host.to_owned()), ..self.clone() })
+        self.host
+            .as_ref()
+            .is_none_or(|own| own == host)
+            .then(|| Self {
+                host: Some(host.to_owned()),
+                ..self.clone()
+            })
     }
 
     pub fn glob(&self) -> String {
-        let names = self.path.split('/').map(|name| if name == "*" { "**" } else { name });
+        let names = self
+            .path
+            .split('/')
+            .map(|name| if name == "*" { "**" } else { name });
         names.collect::<Vec<_>>().join("/")
     }
 
     pub fn owner(&self) -> Option<&str> {
-        self.path.split('/').next().filter(|owner| !owner.contains('*'))
+        self.path
+            .split('/')
+            .next()
+            .filter(|owner| !owner.contains('*'))
     }
 
     /// Higher for the one that is to come first.
@@ -63,9 +96,8 @@ impl Repos {
 
     pub fn are_all_matched_by(&self, id: &str) -> bool {
         match expression(id) {
-            Some(pattern) => {
-                Regex::new(&format!("(?i){pattern}")).is_ok_and(|pattern| pattern.is_match(&self.sample()))
-            }
+            Some(pattern) => Regex::new(&format!("(?i){pattern}"))
+                .is_ok_and(|pattern| pattern.is_match(&self.sample())),
             None => id.eq_ignore_ascii_case(&self.sample()),
         }
     }
@@ -76,12 +108,17 @@ impl Repos {
             other.host.as_deref().map_or(".*".to_owned(), regex::escape),
             regex::escape(&other.path)
         );
-        Regex::new(&pattern.replace("\\*", ".*")).is_ok_and(|pattern| pattern.is_match(&self.sample()))
+        Regex::new(&pattern.replace("\\*", ".*"))
+            .is_ok_and(|pattern| pattern.is_match(&self.sample()))
     }
 
     fn sample(&self) -> String {
         let path = if self.path == "*" { "*/*" } else { &self.path };
-        format!("{}/{}", self.host.as_deref().unwrap_or(ANY), path.replace('*', ANY))
+        format!(
+            "{}/{}",
+            self.host.as_deref().unwrap_or(ANY),
+            path.replace('*', ANY)
+        )
     }
 }
 
@@ -104,7 +141,11 @@ mod tests {
             ("/github.com/acme/(a|b)/", None),
             ("/.*prod.*/", None),
         ] {
-            assert_eq!(Repos::of_id(id).map(|repos| repos.glob()).as_deref(), expected, "{id}");
+            assert_eq!(
+                Repos::of_id(id).map(|repos| repos.glob()).as_deref(),
+                expected,
+                "{id}"
+            );
         }
     }
 }

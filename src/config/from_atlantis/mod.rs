@@ -53,29 +53,54 @@ struct Writer<'a> {
 }
 
 pub fn convert(path: &Path, bytes: &[u8], allowlist: &[String]) -> Result<Converted> {
-    let read = read_yaml::<File>(bytes).map_err(|(line, message)| anyhow!("{}:{line}: {message}", path.display()))?;
-    let File { repos, workflows, policies, others } = read.unwrap_or_default();
+    let read = read_yaml::<File>(bytes)
+        .map_err(|(line, message)| anyhow!("{}:{line}: {message}", path.display()))?;
+    let File {
+        repos,
+        workflows,
+        policies,
+        others,
+    } = read.unwrap_or_default();
     ensure!(
         !others.contains_key("projects"),
         "{} is a repository's own file, which Planwire reads as it is",
         path.display()
     );
     let folder = path.parent().unwrap_or(path);
-    let mut writer = Writer { folder, policies: &policies, toml: HEAD.to_owned(), differences: Vec::new() };
+    let mut writer = Writer {
+        folder,
+        policies: &policies,
+        toml: HEAD.to_owned(),
+        differences: Vec::new(),
+    };
     writer.pass_over("", &others);
     writer.pass_over("policies.", &policies.others);
 
-    let entries = repos.into_iter().map(|mut entry| Some((entry.remove("id")?.as_str()?.to_owned(), entry)));
-    let entries: Vec<_> = entries.collect::<Option<_>>().context("each entry of `repos` needs an `id`")?;
+    let entries = repos
+        .into_iter()
+        .map(|mut entry| Some((entry.remove("id")?.as_str()?.to_owned(), entry)));
+    let entries: Vec<_> = entries
+        .collect::<Option<_>>()
+        .context("each entry of `repos` needs an `id`")?;
     let chosen = writer.repositories(&entries, allowlist)?;
-    let hosts: BTreeSet<&str> = chosen.iter().filter_map(|repos| repos.host.as_deref()).collect();
+    let hosts: BTreeSet<&str> = chosen
+        .iter()
+        .filter_map(|repos| repos.host.as_deref())
+        .collect();
     hosts.iter().try_for_each(|host| writer.forge(host))?;
     for repos in &chosen {
-        let matching = entries.iter().filter(|(id, _)| repos.are_all_matched_by(id));
-        let merged: Map<_, _> =
-            matching.flat_map(|(_, entry)| entry.clone()).filter(|(_, value)| !value.is_null()).collect();
+        let matching = entries
+            .iter()
+            .filter(|(id, _)| repos.are_all_matched_by(id));
+        let merged: Map<_, _> = matching
+            .flat_map(|(_, entry)| entry.clone())
+            .filter(|(_, value)| !value.is_null())
+            .collect();
         let repo = serde_path_to_error::deserialize(Value::Object(merged));
-        writer.repo(repos, repo.with_context(|| format!("{}: the settings of {}", path.display(), repos.glob()))?)?;
+        writer.repo(
+            repos,
+            repo.with_context(|| format!("{}: the settings of {}", path.display(), repos.glob()))?,
+        )?;
     }
     for (name, workflow) in workflows {
         let mut workflow = workflow.unwrap_or_default();
@@ -93,7 +118,11 @@ pub fn convert(path: &Path, bytes: &[u8], allowlist: &[String]) -> Result<Conver
 }
 
 impl Writer<'_> {
-    fn repositories(&mut self, entries: &[(String, Map<String, Value>)], allowlist: &[String]) -> Result<Vec<Repos>> {
+    fn repositories(
+        &mut self,
+        entries: &[(String, Map<String, Value>)],
+        allowlist: &[String],
+    ) -> Result<Vec<Repos>> {
         let mut allowed = Vec::new();
         let mut found = Vec::new();
         for glob in allowlist {
@@ -116,15 +145,26 @@ impl Writer<'_> {
             }
         }
         found.extend(allowed.iter().cloned());
-        let mut hosts: BTreeSet<String> = found.iter().filter_map(|repos| repos.host.clone()).collect();
+        let mut hosts: BTreeSet<String> = found
+            .iter()
+            .filter_map(|repos| repos.host.clone())
+            .collect();
         hosts.extend(hosts.is_empty().then(|| "github.com".to_owned()));
         let mut chosen: Vec<Repos> = Vec::new();
-        for repos in hosts.iter().flat_map(|host| found.iter().filter_map(|repos| repos.on(host))) {
-            if !chosen.contains(&repos) && (allowed.is_empty() || allowed.iter().any(|it| repos.are_within(it))) {
+        for repos in hosts
+            .iter()
+            .flat_map(|host| found.iter().filter_map(|repos| repos.on(host)))
+        {
+            if !chosen.contains(&repos)
+                && (allowed.is_empty() || allowed.iter().any(|it| repos.are_within(it)))
+            {
                 chosen.push(repos);
             }
         }
-        ensure!(!chosen.is_empty(), "no `id` can be written as a glob; name the repositories with --repo-allowlist");
+        ensure!(
+            !chosen.is_empty(),
+            "no `id` can be written as a glob; name the repositories with --repo-allowlist"
+        );
         chosen.sort_by_key(|repos| std::cmp::Reverse(repos.narrowness()));
         Ok(chosen)
     }
@@ -134,13 +174,21 @@ impl Writer<'_> {
             !host.contains("bitbucket") && !host.contains("azure"),
             "{host}: Planwire has no client for this forge"
         );
-        let kind = ["gitlab", "gitea", "forgejo", "github"].into_iter().find(|kind| host.contains(kind));
+        let kind = ["gitlab", "gitea", "forgejo", "github"]
+            .into_iter()
+            .find(|kind| host.contains(kind));
         if kind.is_none() {
-            self.note(format!("{host} is taken to be GitHub; if it is not, change the `kind` of its [[forge]]"));
+            self.note(format!(
+                "{host} is taken to be GitHub; if it is not, change the `kind` of its [[forge]]"
+            ));
         }
         let name = forge_name(host);
         // No shell takes a variable that begins with a digit.
-        let prefix = if name.starts_with(|first: char| first.is_ascii_digit()) { "FORGE_" } else { "" };
+        let prefix = if name.starts_with(|first: char| first.is_ascii_digit()) {
+            "FORGE_"
+        } else {
+            ""
+        };
         let variable = prefix.to_owned() + &name.replace('-', "_").to_uppercase();
         self.toml += "\n[[forge]]\n";
         self.put("name", &name)?;
@@ -156,15 +204,23 @@ impl Writer<'_> {
     fn repo(&mut self, repos: &Repos, repo: Repo) -> Result<()> {
         self.pass_over("repos.", &repo.others);
         let lock_mode = repo.repo_locks.get("mode").map(String::as_str);
-        let lock_mode = lock_mode.unwrap_or(if repo.repo_locking == Some(false) { "disabled" } else { "on_plan" });
+        let lock_mode = lock_mode.unwrap_or(if repo.repo_locking == Some(false) {
+            "disabled"
+        } else {
+            "on_plan"
+        });
         if lock_mode == "disabled" {
             self.note("repos.repo_locks: an apply always takes a lock".to_owned());
         }
         let mut overrides = vec![Override::Automerge];
         for key in &repo.allowed_overrides {
             match Override::deserialize(Value::from(key.replace("repo_locking", "repo_locks"))) {
-                Ok(known) => overrides.extend(Some(known).filter(|known| !overrides.contains(known))),
-                Err(_) => self.note(format!("repos.allowed_overrides: `{key}` is not honoured in a repository's file")),
+                Ok(known) => {
+                    overrides.extend(Some(known).filter(|known| !overrides.contains(known)))
+                }
+                Err(_) => self.note(format!(
+                    "repos.allowed_overrides: `{key}` is not honoured in a repository's file"
+                )),
             }
         }
         if !repo.pre_workflow_hooks.is_empty() {
@@ -173,26 +229,58 @@ impl Writer<'_> {
             );
         }
         self.toml += "\n[[repo]]\n";
-        self.put("forge", forge_name(repos.host.as_deref().unwrap_or_default()))?;
+        self.put(
+            "forge",
+            forge_name(repos.host.as_deref().unwrap_or_default()),
+        )?;
         self.put("name", repos.glob())?;
-        self.toml += "mode = \"shadow\"\nanswers_to = [\"atlantis\"]\nstatus_prefix = \"atlantis\"\n";
+        self.toml +=
+            "mode = \"shadow\"\nanswers_to = [\"atlantis\"]\nstatus_prefix = \"atlantis\"\n";
         self.toml += "apply_before_merge = true\napply_on_merge = false\n";
-        self.put("required_approvals", usize::from(repo.apply_requirements.contains(&Requirement::Approved)))?;
-        self.put("lock_on", if lock_mode == "on_plan" { "plan" } else { "apply" })?;
+        self.put(
+            "required_approvals",
+            usize::from(repo.apply_requirements.contains(&Requirement::Approved)),
+        )?;
+        self.put(
+            "lock_on",
+            if lock_mode == "on_plan" {
+                "plan"
+            } else {
+                "apply"
+            },
+        )?;
         self.put("allowed_overrides", overrides)?;
         self.put("plan_requirements", repo.plan_requirements)?;
-        self.put("atlantis_file", repo.repo_config_file.map(|file| file.trim_start_matches("./").to_owned()))?;
+        self.put(
+            "atlantis_file",
+            repo.repo_config_file
+                .map(|file| file.trim_start_matches("./").to_owned()),
+        )?;
         self.put("workflow", repo.workflow)?;
         self.put("allowed_workflows", repo.allowed_workflows)?;
-        self.put("allow_custom_workflows", repo.allow_custom_workflows.then_some(true))?;
+        self.put(
+            "allow_custom_workflows",
+            repo.allow_custom_workflows.then_some(true),
+        )?;
         self.put_scripts("before", &serde_json::to_value(repo.pre_workflow_hooks)?)?;
         self.put_scripts("after", &serde_json::to_value(repo.post_workflow_hooks)?)?;
-        if repo.policy_check == Some(false) { Ok(()) } else { self.policies(repos) }
+        if repo.policy_check == Some(false) {
+            Ok(())
+        } else {
+            self.policies(repos)
+        }
     }
 
     fn policies(&mut self, repos: &Repos) -> Result<()> {
-        let Policies { conftest_version, owners: shared, policy_sets, .. } = self.policies;
-        let conftest = conftest_version.as_ref().and_then(|it| version::parse(it.to_string().trim_matches('"')));
+        let Policies {
+            conftest_version,
+            owners: shared,
+            policy_sets,
+            ..
+        } = self.policies;
+        let conftest = conftest_version
+            .as_ref()
+            .and_then(|it| version::parse(it.to_string().trim_matches('"')));
         for set in policy_sets {
             let mut others = set.others.clone();
             others.retain(|key, value| key != "source" || *value != "local");
@@ -202,18 +290,30 @@ impl Writer<'_> {
                 match repos.owner() {
                     _ if team.contains('/') => owners.push(team.clone()),
                     Some(owner) => owners.push(format!("{owner}/{}", team.replace(' ', "-"))),
-                    None => {
-                        self.note(format!("policies.owners: add the team `{team}` to `owners`, as ORGANIZATION/{team}"))
-                    }
+                    None => self.note(format!(
+                        "policies.owners: add the team `{team}` to `owners`, as ORGANIZATION/{team}"
+                    )),
                 }
             }
             self.toml += "\n[[repo.policy]]\n";
             self.put("name", &set.name)?;
-            self.put("path", self.folder.join(&set.path).components().collect::<std::path::PathBuf>())?;
+            self.put(
+                "path",
+                self.folder
+                    .join(&set.path)
+                    .components()
+                    .collect::<std::path::PathBuf>(),
+            )?;
             self.put("owners", owners)?;
             self.put("author_may_waive", !set.prevent_self_approve)?;
             // Before 0.60, Conftest read the first syntax of Rego unless it was told otherwise.
-            self.put("rego_version", conftest.as_ref().filter(|it| (it.major, it.minor) < (0, 60)).map(|_| "v0"))?;
+            self.put(
+                "rego_version",
+                conftest
+                    .as_ref()
+                    .filter(|it| (it.major, it.minor) < (0, 60))
+                    .map(|_| "v0"),
+            )?;
             self.note(
                 "policies: the installed Conftest checks every namespace of each; `namespaces` narrows that".into(),
             );
@@ -222,11 +322,24 @@ impl Writer<'_> {
     }
 
     fn workflow(&mut self, name: &str, workflow: &Value) -> Result<()> {
-        let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) && !name.is_empty();
-        writeln!(self.toml, "\n[workflow.{}]", if is_bare { name.to_owned() } else { Value::from(name).to_string() })?;
+        let is_bare = name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+            && !name.is_empty();
+        writeln!(
+            self.toml,
+            "\n[workflow.{}]",
+            if is_bare {
+                name.to_owned()
+            } else {
+                Value::from(name).to_string()
+            }
+        )?;
         for stage in ["plan", "apply"] {
             match &workflow[stage]["steps"] {
-                Value::Array(steps) if steps.is_empty() => writeln!(self.toml, "{stage}.steps = []")?,
+                Value::Array(steps) if steps.is_empty() => {
+                    writeln!(self.toml, "{stage}.steps = []")?
+                }
                 steps => self.put_scripts(&format!("{stage}.steps"), steps)?,
             }
         }
@@ -237,13 +350,21 @@ impl Writer<'_> {
     fn put(&mut self, key: &str, value: impl Serialize) -> Result<()> {
         let value = serde_json::to_value(value)?;
         if !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()) {
-            writeln!(self.toml, "{key} = {}", toml::Value::try_from(value)?.to_string().replace("${", "$${"))?;
+            writeln!(
+                self.toml,
+                "{key} = {}",
+                toml::Value::try_from(value)?
+                    .to_string()
+                    .replace("${", "$${")
+            )?;
         }
         Ok(())
     }
 
     fn put_scripts(&mut self, key: &str, list: &Value) -> Result<()> {
-        let Some(items) = list.as_array().filter(|items| !items.is_empty()) else { return Ok(()) };
+        let Some(items) = list.as_array().filter(|items| !items.is_empty()) else {
+            return Ok(());
+        };
         writeln!(self.toml, "{key} = [")?;
         for item in items {
             writeln!(self.toml, "  {},", toml::Value::try_from(item)?)?;
@@ -251,10 +372,19 @@ impl Writer<'_> {
         Ok(writeln!(self.toml, "]")?)
     }
 
-    fn pass_over<'k>(&mut self, place: &str, others: impl IntoIterator<Item = (&'k String, &'k Value)>) {
+    fn pass_over<'k>(
+        &mut self,
+        place: &str,
+        others: impl IntoIterator<Item = (&'k String, &'k Value)>,
+    ) {
         for (key, value) in others {
             let instead = match key.as_str() {
-                _ if value.is_null() || *value == false || value.as_array().is_some_and(Vec::is_empty) => continue,
+                _ if value.is_null()
+                    || *value == false
+                    || value.as_array().is_some_and(Vec::is_empty) =>
+                {
+                    continue;
+                }
                 "approve_count" if *value == 1 => continue,
                 "branch" if *value == "/.*/" => continue,
                 "branch" => {
@@ -280,16 +410,29 @@ impl Writer<'_> {
 
     /// What it has written is read back, so that a mistake shows now and not when the server starts.
     fn finish(mut self) -> Result<Converted> {
-        let names = self.toml.split("\"${").filter_map(|rest| Some(rest.split_once('}')?.0));
-        let variables = names.map(|name| (name.to_owned(), "C0".to_owned())).collect();
+        let names = self
+            .toml
+            .split("\"${")
+            .filter_map(|rest| Some(rest.split_once('}')?.0));
+        let variables = names
+            .map(|name| (name.to_owned(), "C0".to_owned()))
+            .collect();
         if let Err(mistake) = parse(&self.toml, &variables) {
-            self.note(format!("line {} has to be mended by hand: {}: {}", mistake.line, mistake.key, mistake.message));
+            self.note(format!(
+                "line {} has to be mended by hand: {}: {}",
+                mistake.line, mistake.key, mistake.message
+            ));
         }
         self.differences.extend(ALWAYS.map(str::to_owned));
-        Ok(Converted { toml: self.toml, differences: self.differences })
+        Ok(Converted {
+            toml: self.toml,
+            differences: self.differences,
+        })
     }
 }
 
 fn forge_name(host: &str) -> String {
-    host.strip_suffix(".com").unwrap_or(host).replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+    host.strip_suffix(".com")
+        .unwrap_or(host)
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-")
 }

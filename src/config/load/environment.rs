@@ -63,21 +63,34 @@ const KEY_FILE: &str = "PLANWIRE_GITHUB_PRIVATE_KEY_FILE";
 pub fn load(variables: &Variables) -> Result<Settings> {
     let mut variables = variables.clone();
     variables.retain(|_, value| !value.is_empty());
-    let forge = variables.entry(FORGE.to_owned()).or_insert_with(|| "github".to_owned());
+    let forge = variables
+        .entry(FORGE.to_owned())
+        .or_insert_with(|| "github".to_owned());
     let needs_url = matches!(forge.as_str(), "gitea" | "forgejo").then_some("PLANWIRE_FORGE_URL");
-    let credentials: &[&str] = match [APP_ID, KEY, KEY_FILE].map(|name| variables.contains_key(name)) {
-        [false, false, false] => &["PLANWIRE_FORGE_TOKEN"],
-        [_, true, _] => &[APP_ID],
-        _ => &[APP_ID, KEY_FILE],
-    };
-    let required = [&["PLANWIRE_REPO"], credentials, &["SLACK_BOT_TOKEN", "PLANWIRE_SLACK_CHANNEL"]].concat();
+    let credentials: &[&str] =
+        match [APP_ID, KEY, KEY_FILE].map(|name| variables.contains_key(name)) {
+            [false, false, false] => &["PLANWIRE_FORGE_TOKEN"],
+            [_, true, _] => &[APP_ID],
+            _ => &[APP_ID, KEY_FILE],
+        };
+    let required = [
+        &["PLANWIRE_REPO"],
+        credentials,
+        &["SLACK_BOT_TOKEN", "PLANWIRE_SLACK_CHANNEL"],
+    ]
+    .concat();
     let required = required.into_iter().chain(needs_url);
     // The App's key file is a key of its own.
-    let is_set =
-        |name: &str| variables.contains_key(name) || (name != KEY && variables.contains_key(&file_variable(name)));
+    let is_set = |name: &str| {
+        variables.contains_key(name)
+            || (name != KEY && variables.contains_key(&file_variable(name)))
+    };
     let missing: Vec<&str> = required.filter(|name| !is_set(name)).collect();
     if !missing.is_empty() {
-        bail!("there is no planwire.toml here; run `planwire init`, pass --config FILE, or set {}", missing.join(", "));
+        bail!(
+            "there is no planwire.toml here; run `planwire init`, pass --config FILE, or set {}",
+            missing.join(", ")
+        );
     }
 
     // Each line of TOML, with the variable that it came from.
@@ -86,17 +99,20 @@ pub fn load(variables: &Variables) -> Result<Settings> {
         lines.push((header.to_string(), ""));
         for (key, name) in keys.iter().filter(|(_, name)| is_set(name)) {
             let value = match (*key, variables.get(*name)) {
-                ("pass_env", Some(list)) => {
-                    serde_json::Value::from_iter(list.split([',', ' ']).filter(|glob| !glob.is_empty()))
-                }
-                ("writable" | "hidden", Some(list)) => {
-                    list.split(',').map(str::trim).filter(|path| !path.is_empty()).collect()
-                }
+                ("pass_env", Some(list)) => serde_json::Value::from_iter(
+                    list.split([',', ' ']).filter(|glob| !glob.is_empty()),
+                ),
+                ("writable" | "hidden", Some(list)) => list
+                    .split(',')
+                    .map(str::trim)
+                    .filter(|path| !path.is_empty())
+                    .collect(),
                 _ => format!("${{{name}}}").into(),
             };
             lines.push((format!("{key} = {value}"), name));
         }
     }
     let text: Vec<&str> = lines.iter().map(|(line, _)| line.as_str()).collect();
-    parse(&text.join("\n"), &variables).map_err(|mistake| anyhow!("{}: {}", lines[mistake.line - 1].1, mistake.message))
+    parse(&text.join("\n"), &variables)
+        .map_err(|mistake| anyhow!("{}: {}", lines[mistake.line - 1].1, mistake.message))
 }

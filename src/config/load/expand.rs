@@ -30,13 +30,23 @@ pub fn file_variable(name: &str) -> String {
 
 impl<'a> Expansion<'a> {
     pub fn of(variables: &'a Variables) -> Self {
-        Self { variables, values: Variables::new(), for_applies: BTreeSet::new(), files: Vec::new(), unset: Vec::new() }
+        Self {
+            variables,
+            values: Variables::new(),
+            for_applies: BTreeSet::new(),
+            files: Vec::new(),
+            unset: Vec::new(),
+        }
     }
 
     /// The first mistake also names every other variable that is not set, to save a start for each.
     pub fn expand_all(&mut self, settings: &mut DeTable) -> Result<(), ConfigError> {
-        let each = settings.iter_mut().flat_map(|(key, value)| self.expand_below(value, &[key.get_ref().to_string()]));
-        let Some(mut first) = each.collect::<Vec<_>>().into_iter().next() else { return Ok(()) };
+        let each = settings
+            .iter_mut()
+            .flat_map(|(key, value)| self.expand_below(value, &[key.get_ref().to_string()]));
+        let Some(mut first) = each.collect::<Vec<_>>().into_iter().next() else {
+            return Ok(());
+        };
         let others: BTreeSet<&str> = self
             .unset
             .iter()
@@ -55,8 +65,13 @@ impl<'a> Expansion<'a> {
             _ if is_for_a_shell(path) => Vec::new(),
             DeValue::String(text) => {
                 let is_for_applies = path.get(2).is_some_and(|key| key == "apply_env");
-                let expanded = self.expand(text, is_for_applies).map(|expanded| *text = expanded.into());
-                Vec::from_iter(expanded.err().map(|message| ConfigError { path: path.to_vec(), message }))
+                let expanded = self
+                    .expand(text, is_for_applies)
+                    .map(|expanded| *text = expanded.into());
+                Vec::from_iter(expanded.err().map(|message| ConfigError {
+                    path: path.to_vec(),
+                    message,
+                }))
             }
             DeValue::Array(items) => items
                 .iter_mut()
@@ -74,13 +89,20 @@ impl<'a> Expansion<'a> {
     /// A value may be a secret, so a message names its source in its place.
     pub fn without_values(&self, message: String) -> String {
         let values = self.values.iter().filter(|(_, value)| value.len() >= 12);
-        values.fold(message, |message, (name, value)| message.replace(value.trim(), &format!("${{{name}}}")))
+        values.fold(message, |message, (name, value)| {
+            message.replace(value.trim(), &format!("${{{name}}}"))
+        })
     }
 
     /// `$${` stands for a literal `${`.
     pub fn expand(&mut self, text: &str, is_for_applies: bool) -> Result<String, String> {
-        if let Some(name) = text.strip_prefix('$').filter(|name| self.variables.contains_key(*name)) {
-            return Err(format!("to read the environment, write ${{{name}}}, with braces"));
+        if let Some(name) = text
+            .strip_prefix('$')
+            .filter(|name| self.variables.contains_key(*name))
+        {
+            return Err(format!(
+                "to read the environment, write ${{{name}}}, with braces"
+            ));
         }
         let mut expanded = String::new();
         let mut rest = text;
@@ -91,12 +113,14 @@ impl<'a> Expansion<'a> {
                 continue;
             }
             let name;
-            (name, rest) =
-                after.split_once('}').ok_or("`${` is not closed; add `}`, or write `$${` for the text itself")?;
+            (name, rest) = after
+                .split_once('}')
+                .ok_or("`${` is not closed; add `}`, or write `$${` for the text itself")?;
             let value = self.value_of(name)?;
             expanded.extend([before, &value]);
             self.values.insert(name.to_owned(), value);
-            self.for_applies.extend(is_for_applies.then(|| name.to_owned()));
+            self.for_applies
+                .extend(is_for_applies.then(|| name.to_owned()));
         }
         Ok(expanded + rest)
     }
@@ -109,15 +133,23 @@ impl<'a> Expansion<'a> {
         match (variables.get(name), variables.get(&file_variable(name))) {
             (Some(value), _) => Ok(value.clone()),
             // A secret that was put there by mistake must not be shown as a path.
-            (None, Some(file)) => self.contents_of(file).map_err(|why| why.replace(file, &file_variable(name))),
+            (None, Some(file)) => self
+                .contents_of(file)
+                .map_err(|why| why.replace(file, &file_variable(name))),
             (None, None) => {
                 self.unset.push(name.to_owned());
-                Err(match text::nearest(name, variables.keys().map(String::as_str)) {
-                    Some(near) => {
-                        format!("the environment variable {name} is not set; set it, or did you mean {near}?")
-                    }
-                    None => format!("the environment variable {name} is not set; set it before starting Planwire"),
-                })
+                Err(
+                    match text::nearest(name, variables.keys().map(String::as_str)) {
+                        Some(near) => {
+                            format!(
+                                "the environment variable {name} is not set; set it, or did you mean {near}?"
+                            )
+                        }
+                        None => format!(
+                            "the environment variable {name} is not set; set it before starting Planwire"
+                        ),
+                    },
+                )
             }
         }
     }

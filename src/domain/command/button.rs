@@ -71,22 +71,46 @@ impl Action {
 }
 
 /// Changes with each head, each plan, and each apply that is asked for.
-pub fn pull_stamp(pull: &Pull, latest_run: Option<&Run>, latest_rollout: Option<&Rollout>) -> String {
+pub fn pull_stamp(
+    pull: &Pull,
+    latest_run: Option<&Run>,
+    latest_rollout: Option<&Rollout>,
+) -> String {
     let run = latest_run.map(|run| &run.id.0);
     let rollout = latest_rollout.map(|rollout| &rollout.id.0);
-    stamp([pull.head.as_str()].into_iter().chain(run.into_iter().chain(rollout).map(String::as_str)))
+    stamp(
+        [pull.head.as_str()]
+            .into_iter()
+            .chain(run.into_iter().chain(rollout).map(String::as_str)),
+    )
 }
 
 /// Changes whenever someone takes the rollout up again, and with the set of plans that can be confirmed or promoted.
 pub fn rollout_stamp(rollout: &Rollout, targets: &[Target]) -> String {
-    let unpromoted = targets.iter().filter(|target| target.state.is_unpromoted()).flat_map(|target| &target.fresh_plan);
-    let plans = targets.iter().filter_map(Target::held_plan).chain(unpromoted).map(|plan| plan.0.as_str());
-    stamp([rollout.id.0.as_str(), &rollout.round.to_string()].into_iter().chain(plans))
+    let unpromoted = targets
+        .iter()
+        .filter(|target| target.state.is_unpromoted())
+        .flat_map(|target| &target.fresh_plan);
+    let plans = targets
+        .iter()
+        .filter_map(Target::held_plan)
+        .chain(unpromoted)
+        .map(|plan| plan.0.as_str());
+    stamp(
+        [rollout.id.0.as_str(), &rollout.round.to_string()]
+            .into_iter()
+            .chain(plans),
+    )
 }
 
 /// Changes with the set of targets that wait in the backlog of a freeze.
 pub fn backlog_stamp(live_targets: &[Target]) -> String {
-    stamp(live_targets.iter().filter(|target| target.is_in_backlog()).map(|target| target.id.0.as_str()))
+    stamp(
+        live_targets
+            .iter()
+            .filter(|target| target.is_in_backlog())
+            .map(|target| target.id.0.as_str()),
+    )
 }
 
 /// What can be done about a rollout as it stands.
@@ -96,22 +120,40 @@ pub fn rollout_actions(targets: &[Target], allows_remaining: bool) -> Vec<Action
     let has_failed = has(&|target| target.can_be_retried() && !target.can_be_confirmed());
     let is_cancellable = |target: &Target| {
         target.state.is_in_progress()
-            || (!target.cause.is_owed() && target.state.is_pending() && target.state.is_expected_wait())
+            || (!target.cause.is_owed()
+                && target.state.is_pending()
+                && target.state.is_expected_wait())
     };
     let offered = [
         (Action::Confirm, has(&Target::can_be_confirmed)),
         (Action::Waive, has(&Target::is_blocked_by_policy)),
-        (Action::ConfirmRemaining, allows_remaining && has_remaining_layers(targets)),
+        (
+            Action::ConfirmRemaining,
+            allows_remaining && has_remaining_layers(targets),
+        ),
         (
             Action::Promote,
-            has(&|target| target.state.is_unpromoted()) && !has(&|target| target.state == TargetState::Running),
+            has(&|target| target.state.is_unpromoted())
+                && !has(&|target| target.state == TargetState::Running),
         ),
         (Action::Retry, has_failed),
-        (Action::Recheck, has(&|target| target.can_be_retried() && target.cause.is_owed())),
-        (Action::Show, is_held || has(&|target| target.state.is_unpromoted())),
-        (Action::Cancel, has(&|target| is_cancellable(target) && target.state != TargetState::Deferred)),
+        (
+            Action::Recheck,
+            has(&|target| target.can_be_retried() && target.cause.is_owed()),
+        ),
+        (
+            Action::Show,
+            is_held || has(&|target| target.state.is_unpromoted()),
+        ),
+        (
+            Action::Cancel,
+            has(&|target| is_cancellable(target) && target.state != TargetState::Deferred),
+        ),
     ];
-    offered.into_iter().filter_map(|(action, is_offered)| is_offered.then_some(action)).collect()
+    offered
+        .into_iter()
+        .filter_map(|(action, is_offered)| is_offered.then_some(action))
+        .collect()
 }
 
 pub fn has_remaining_layers(targets: &[Target]) -> bool {

@@ -174,7 +174,10 @@ impl Command {
     #[cfg(any(test, feature = "fuzz"))]
     pub fn engine_args(&self) -> &[String] {
         match self {
-            Self::Repo(RepoCommand { action: RepoAction::Plan { args }, .. }) => args,
+            Self::Repo(RepoCommand {
+                action: RepoAction::Plan { args },
+                ..
+            }) => args,
             Self::Help | Self::Link { .. } | Self::Unlink | Self::Repo(_) => &[],
         }
     }
@@ -227,7 +230,11 @@ impl Verb {
     /// Returns the access to the repository that it takes.
     pub fn access(self) -> Access {
         // A waiver takes a place among the policy's owners, who need not be writers.
-        if self.only_reads() || self == Self::Waive { Access::Read } else { Access::Write }
+        if self.only_reads() || self == Self::Waive {
+            Access::Read
+        } else {
+            Access::Write
+        }
     }
 
     /// Whether it is about a repository or a pull, rather than about the asker.

@@ -34,7 +34,11 @@ pub struct Request {
 #[serde(tag = "on", rename_all = "snake_case")]
 pub enum Sender {
     Slack(SlackSender),
-    Forge { repo: RepoName, pull: u64, login: String },
+    Forge {
+        repo: RepoName,
+        pull: u64,
+        login: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -21,11 +21,21 @@ impl Selector {
     }
 
     /// An empty selector takes everything. A pattern that takes nothing is refused, as it is most likely a slip.
-    pub fn select<T>(&self, mut items: Vec<T>, project: impl Fn(&T) -> &Project) -> Result<Vec<T>, Refusal> {
+    pub fn select<T>(
+        &self,
+        mut items: Vec<T>,
+        project: impl Fn(&T) -> &Project,
+    ) -> Result<Vec<T>, Refusal> {
         let criteria: [(&str, &[String], Field); 3] = [
             ("-p", &self.names, |project| &project.name),
             ("-d", &self.dirs, |project| &project.key.dir),
-            ("-w", &self.workspaces, |project| project.config.workspace.as_ref().unwrap_or(&project.key.workspace)),
+            ("-w", &self.workspaces, |project| {
+                project
+                    .config
+                    .workspace
+                    .as_ref()
+                    .unwrap_or(&project.key.workspace)
+            }),
         ];
         let mut taken = [const { Vec::new() }; 3];
         for ((option, patterns, field), taken) in criteria.into_iter().zip(&mut taken) {
@@ -47,20 +57,36 @@ impl Selector {
         }
         let [names, dirs, workspaces] = taken;
         items.retain(|item| {
-            let Project { name, key, config, .. } = project(item);
-            let is_named = (names.is_empty() && dirs.is_empty()) || names.contains(name) || dirs.contains(&key.dir);
+            let Project {
+                name, key, config, ..
+            } = project(item);
+            let is_named = (names.is_empty() && dirs.is_empty())
+                || names.contains(name)
+                || dirs.contains(&key.dir);
             is_named
-                && (workspaces.is_empty() || workspaces.contains(config.workspace.as_ref().unwrap_or(&key.workspace)))
+                && (workspaces.is_empty()
+                    || workspaces.contains(config.workspace.as_ref().unwrap_or(&key.workspace)))
         });
-        if items.is_empty() && !self.is_empty() { Err(Refusal::NoProjects) } else { Ok(items) }
+        if items.is_empty() && !self.is_empty() {
+            Err(Refusal::NoProjects)
+        } else {
+            Ok(items)
+        }
     }
 }
 
 /// A value that has a glob's characters in it can still be named as it is.
 fn matching(pattern: &str, values: &[&str]) -> Vec<String> {
-    let glob = Glob::try_from(pattern.to_owned()).ok().filter(|_| !values.contains(&pattern));
-    let matches = |value: &&&str| **value == pattern || glob.as_ref().is_some_and(|glob| glob.matches(value));
-    values.iter().filter(matches).map(ToString::to_string).collect()
+    let glob = Glob::try_from(pattern.to_owned())
+        .ok()
+        .filter(|_| !values.contains(&pattern));
+    let matches =
+        |value: &&&str| **value == pattern || glob.as_ref().is_some_and(|glob| glob.matches(value));
+    values
+        .iter()
+        .filter(matches)
+        .map(ToString::to_string)
+        .collect()
 }
 
 #[cfg(test)]
@@ -71,7 +97,14 @@ mod tests {
     fn select(names: &[&str], dirs: &[&str], workspaces: &[&str]) -> Result<Vec<String>, Refusal> {
         let owned = |words: &[&str]| words.iter().map(ToString::to_string).collect();
         let project = |(name, dir, workspace): (&str, &str, &str)| {
-            Project::new(name.into(), ProjectKey { dir: dir.into(), workspace: workspace.into() }, Vec::new())
+            Project::new(
+                name.into(),
+                ProjectKey {
+                    dir: dir.into(),
+                    workspace: workspace.into(),
+                },
+                Vec::new(),
+            )
         };
         let projects = [
             ("network", "prod/net", "default"),
@@ -79,7 +112,11 @@ mod tests {
             ("green", "app", "green"),
             ("a[1]", "a", "x"),
         ];
-        let selector = Selector { names: owned(names), dirs: owned(dirs), workspaces: owned(workspaces) };
+        let selector = Selector {
+            names: owned(names),
+            dirs: owned(dirs),
+            workspaces: owned(workspaces),
+        };
         let selected = selector.select(projects.map(project).into(), |project| project)?;
         Ok(selected.into_iter().map(|project| project.name).collect())
     }
@@ -87,15 +124,24 @@ mod tests {
     #[test]
     fn names_and_directories_add_up_and_workspaces_narrow() {
         assert_eq!(select(&[], &[], &[]).unwrap().len(), 4);
-        assert_eq!(select(&["gr*"], &["./prod/**"], &[]).unwrap(), ["network", "green"]);
+        assert_eq!(
+            select(&["gr*"], &["./prod/**"], &[]).unwrap(),
+            ["network", "green"]
+        );
         assert_eq!(select(&[], &["app/"], &["blue"]).unwrap(), ["blue"]);
         assert_eq!(select(&["a[1]"], &[], &[]).unwrap(), ["a[1]"]);
-        assert_eq!(select(&["network"], &[], &["blue"]), Err(Refusal::NoProjects));
+        assert_eq!(
+            select(&["network"], &[], &["blue"]),
+            Err(Refusal::NoProjects)
+        );
     }
 
     #[test]
     fn one_slip_refuses_the_whole_selection() {
-        let Err(Refusal::UnknownProject { nearest, .. }) = select(&["blue", "netwrok"], &[], &[]) else { panic!() };
+        let Err(Refusal::UnknownProject { nearest, .. }) = select(&["blue", "netwrok"], &[], &[])
+        else {
+            panic!()
+        };
         assert_eq!(nearest.as_deref(), Some("network"));
         assert!(select(&["["], &[], &[]).is_err());
     }

@@ -23,21 +23,33 @@ impl Lane {
 
     /// Returns a further lane in Slack, so that a channel which refuses its messages holds up nothing else.
     pub fn slack_aside(owner: &impl Display, suffix: &str) -> Self {
-        Self { name: format!("{SLACK}{owner}{suffix}"), owner: owner.to_string() }
+        Self {
+            name: format!("{SLACK}{owner}{suffix}"),
+            owner: owner.to_string(),
+        }
     }
 
     pub fn comments(pull: &PullId) -> Self {
-        Self { name: format!("forge:{pull}"), owner: pull.to_string() }
+        Self {
+            name: format!("forge:{pull}"),
+            owner: pull.to_string(),
+        }
     }
 
     /// Returns the lane of a pull's label. Its one message has the lane's name as its key.
     pub fn label(pull: &PullId) -> Self {
-        Self { name: format!("label:{pull}"), owner: pull.to_string() }
+        Self {
+            name: format!("label:{pull}"),
+            owner: pull.to_string(),
+        }
     }
 
     /// Returns the lane of a commit status. Its one message has the lane's name as its key.
     pub fn status(repo: &RepoId, commit: &CommitId, context: &str) -> Self {
-        Self { name: format!("status:{repo}:{commit}:{context}"), owner: repo.to_string() }
+        Self {
+            name: format!("status:{repo}:{commit}:{context}"),
+            owner: repo.to_string(),
+        }
     }
 
     pub fn is_for_slack(name: &str) -> bool {

@@ -29,7 +29,9 @@ pub enum Message {
 impl Message {
     /// For a comment with a plan in it: the pull's number, and the run.
     pub fn shown_run(&self) -> Option<(u64, &Shown)> {
-        let Self::Comment(comment) = self else { return None };
+        let Self::Comment(comment) = self else {
+            return None;
+        };
         Some((comment.pull, comment.shows.as_ref()?))
     }
 }
@@ -84,8 +86,16 @@ pub struct OwnComment {
 impl OwnComment {
     /// `None` unless the body has Planwire's marker.
     pub fn of(id: u64, body: &str, written_at: Timestamp) -> Option<Self> {
-        let key = body.strip_prefix(COMMENT_MARKER)?.split(' ').next()?.to_owned();
-        Some(Self { id, key, written_at })
+        let key = body
+            .strip_prefix(COMMENT_MARKER)?
+            .split(' ')
+            .next()?
+            .to_owned();
+        Some(Self {
+            id,
+            key,
+            written_at,
+        })
     }
 }
 

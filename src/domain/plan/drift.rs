@@ -33,11 +33,21 @@ mod tests {
 
     #[test]
     fn drift_is_news_until_it_is_known() {
-        let [one, other] = ["a.x", "a.y"].map(|it| report_of(&[change(it, &["create"], json!(null), json!({}))]));
+        let [one, other] =
+            ["a.x", "a.y"].map(|it| report_of(&[change(it, &["create"], json!(null), json!({}))]));
         assert_eq!(drift_change(None, &one), DriftChange::New);
         assert_eq!(drift_change(Some(&one), &one), DriftChange::Same);
         assert_eq!(drift_change(Some(&one), &other), DriftChange::New);
         assert_eq!(drift_change(Some(&one), &report_of(&[])), DriftChange::Gone);
-        assert_eq!(drift_change(Some(&one), &Report { used_mocks: true, ..other }), DriftChange::None);
+        assert_eq!(
+            drift_change(
+                Some(&one),
+                &Report {
+                    used_mocks: true,
+                    ..other
+                }
+            ),
+            DriftChange::None
+        );
     }
 }

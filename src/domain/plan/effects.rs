@@ -91,21 +91,31 @@ pub(super) struct Format1 {
 impl Effects {
     /// Whether all that it does is add resources and outputs.
     pub fn only_creates(&self) -> bool {
-        !self.opaque && self.effects.values().all(|effect| effect.actions == ["create"])
+        !self.opaque
+            && self
+                .effects
+                .values()
+                .all(|effect| effect.actions == ["create"])
     }
 
     pub(super) fn is_comparable_with(&self, other: &Self) -> bool {
-        self.key_id == other.key_id && [self, other].iter().all(|plan| (1..=FORMAT_VERSION).contains(&plan.version))
+        self.key_id == other.key_id
+            && [self, other]
+                .iter()
+                .all(|plan| (1..=FORMAT_VERSION).contains(&plan.version))
     }
 
     pub(super) fn has_backend_of(&self, other: &Self) -> bool {
         let in_format_1 = |plan: &Self| plan.format_1_backend.clone().or(plan.backend.clone());
-        self.backend == other.backend || (self.version != other.version && in_format_1(self) == in_format_1(other))
+        self.backend == other.backend
+            || (self.version != other.version && in_format_1(self) == in_format_1(other))
     }
 
     /// The one that stands for the same resource, output or invocation as another plan's `effect` under `key`.
     pub(super) fn counterpart(&self, key: &str, effect: &Effect) -> Option<&Effect> {
-        self.effects.get(key).or_else(|| self.effects.get(effect.format_1.invocation.as_ref()?))
+        self.effects
+            .get(key)
+            .or_else(|| self.effects.get(effect.format_1.invocation.as_ref()?))
     }
 }
 

@@ -17,9 +17,13 @@ pub fn sealed(args: &[String], key: &PlanKey) -> Vec<String> {
 }
 
 pub fn opened(args: &[String], keys: &Keys) -> Result<Vec<String>> {
-    let open = |arg: &String| match split(arg).and_then(|(start, value)| Some((start, value.strip_prefix(SEALED)?))) {
+    let open = |arg: &String| match split(arg)
+        .and_then(|(start, value)| Some((start, value.strip_prefix(SEALED)?)))
+    {
         Some((start, sealed)) => {
-            let value = keys.open(sealed).context("the plan key has changed since the `-var` was given; ask again")?;
+            let value = keys
+                .open(sealed)
+                .context("the plan key has changed since the `-var` was given; ask again")?;
             Ok(format!("{start}{value}"))
         }
         None => Ok(arg.clone()),
@@ -29,7 +33,9 @@ pub fn opened(args: &[String], keys: &Keys) -> Result<Vec<String>> {
 
 /// As one line, for people.
 pub fn shown<'a>(args: impl IntoIterator<Item = &'a String>) -> String {
-    let show = |arg: &String| split(arg).map_or_else(|| arg.clone(), |(start, _)| format!("{start}{MASK}"));
+    let show = |arg: &String| {
+        split(arg).map_or_else(|| arg.clone(), |(start, _)| format!("{start}{MASK}"))
+    };
     Vec::from_iter(args.into_iter().map(show)).join(" ")
 }
 
@@ -39,7 +45,11 @@ pub fn values(args: &[String]) -> impl Iterator<Item = &str> {
 
 /// Whether they can make a plan destroy what the code would keep.
 pub fn may_destroy(args: &[String]) -> bool {
-    args.iter().any(|arg| ["-destroy", "-replace=", VAR].iter().any(|start| arg.starts_with(start)))
+    args.iter().any(|arg| {
+        ["-destroy", "-replace=", VAR]
+            .iter()
+            .any(|start| arg.starts_with(start))
+    })
 }
 
 /// A `-var`, before and from its value. With no name, all of it is the value.
@@ -54,12 +64,33 @@ mod tests {
 
     #[test]
     fn a_value_is_sealed_until_the_engine_needs_it() {
-        let keys = Keys { current: PlanKey::new(b"key"), former: Vec::new() };
-        let args = ["-target=a.b", "-var=pw=hunter2=", "-var=hunter2", "-var=odd=sealed:00"].map(String::from);
+        let keys = Keys {
+            current: PlanKey::new(b"key"),
+            former: Vec::new(),
+        };
+        let args = [
+            "-target=a.b",
+            "-var=pw=hunter2=",
+            "-var=hunter2",
+            "-var=odd=sealed:00",
+        ]
+        .map(String::from);
         let stored = sealed(&args, &keys.current);
         assert!(!stored.concat().contains("hunter2"));
         assert_eq!(opened(&stored, &keys).unwrap(), args);
-        assert_eq!(shown(&stored).replace(MASK, "#"), "-target=a.b -var=pw=# -var=# -var=odd=#");
-        assert!(opened(&stored, &Keys { current: PlanKey::new(b"other"), ..keys }).is_err());
+        assert_eq!(
+            shown(&stored).replace(MASK, "#"),
+            "-target=a.b -var=pw=# -var=# -var=odd=#"
+        );
+        assert!(
+            opened(
+                &stored,
+                &Keys {
+                    current: PlanKey::new(b"other"),
+                    ..keys
+                }
+            )
+            .is_err()
+        );
     }
 }

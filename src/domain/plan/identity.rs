@@ -54,14 +54,32 @@ const SAFEGUARD_WORDS: &[&str] = &[
     "terminat",
 ];
 /// Unless the name ends in one of these, and so reports something, as `last_backup_time` does.
-const REPORT_ENDINGS: &[&str] = &["_at", "_count", "_date", "_info", "_points", "_status", "_time", "_timestamp"];
+const REPORT_ENDINGS: &[&str] = &[
+    "_at",
+    "_count",
+    "_date",
+    "_info",
+    "_points",
+    "_status",
+    "_time",
+    "_timestamp",
+];
 /// Their keys are the user's own words.
-const FREE_FORM: &[&str] = &["annotations", "effective_labels", "labels", "tags", "tags_all", "terraform_labels"];
+const FREE_FORM: &[&str] = &[
+    "annotations",
+    "effective_labels",
+    "labels",
+    "tags",
+    "tags_all",
+    "terraform_labels",
+];
 
 /// `None` if nothing says which object it is.
 pub(super) fn identity(change: &ValueChange) -> Option<Value> {
     let attributes = change.before.as_object()?;
-    let is_real = |value: &Value| value.is_number() || value.as_str().is_some_and(|id| !PLACEHOLDERS.contains(&id));
+    let is_real = |value: &Value| {
+        value.is_number() || value.as_str().is_some_and(|id| !PLACEHOLDERS.contains(&id))
+    };
     let mut found = Map::new();
     // Kubernetes keeps it there.
     let uid = &change.before["metadata"][0]["uid"];
@@ -69,7 +87,9 @@ pub(super) fn identity(change: &ValueChange) -> Option<Value> {
         found.insert("uid".to_owned(), uid.clone());
     }
     let named = |names: &'static [&str]| {
-        let ids = attributes.iter().filter(move |(name, value)| names.contains(&name.as_str()) && is_real(value));
+        let ids = attributes
+            .iter()
+            .filter(move |(name, value)| names.contains(&name.as_str()) && is_real(value));
         ids.map(|(name, value)| (name.clone(), value.clone()))
     };
     found.extend(named(IDS));
@@ -96,14 +116,24 @@ pub(super) fn safeguards(object: &Value) -> Value {
 fn only_safeguards(value: &Value, is_in_safeguard: bool) -> Option<Value> {
     match value {
         Value::Array(blocks) => {
-            let kept: Vec<Value> = blocks.iter().filter_map(|block| only_safeguards(block, is_in_safeguard)).collect();
+            let kept: Vec<Value> = blocks
+                .iter()
+                .filter_map(|block| only_safeguards(block, is_in_safeguard))
+                .collect();
             (!kept.is_empty()).then(|| kept.into())
         }
         Value::Object(attributes) => {
             let keep = |(name, value): (&String, &Value)| {
-                Some((name.clone(), only_safeguards(value, is_in_safeguard || has_safeguard_word(name))?))
+                Some((
+                    name.clone(),
+                    only_safeguards(value, is_in_safeguard || has_safeguard_word(name))?,
+                ))
             };
-            let kept: Map<_, _> = attributes.iter().filter(|(name, _)| is_setting(name)).filter_map(keep).collect();
+            let kept: Map<_, _> = attributes
+                .iter()
+                .filter(|(name, _)| is_setting(name))
+                .filter_map(keep)
+                .collect();
             (!kept.is_empty()).then(|| kept.into())
         }
         _ => (is_in_safeguard && !value.is_null()).then(|| value.clone()),
@@ -115,5 +145,6 @@ fn is_setting(name: &str) -> bool {
 }
 
 fn has_safeguard_word(name: &str) -> bool {
-    name.split('_').any(|word| SAFEGUARD_WORDS.iter().any(|start| word.starts_with(start)))
+    name.split('_')
+        .any(|word| SAFEGUARD_WORDS.iter().any(|start| word.starts_with(start)))
 }

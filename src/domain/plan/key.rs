@@ -27,8 +27,11 @@ impl PlanKey {
     /// Encrypts a secret that has to be stored.
     pub fn seal(&self, secret: &str) -> String {
         let mut bytes = secret.as_bytes().to_vec();
-        let sealed =
-            self.cipher().seal_in_place_append_tag(Nonce::assume_unique_for_key(NONCE), Aad::empty(), &mut bytes);
+        let sealed = self.cipher().seal_in_place_append_tag(
+            Nonce::assume_unique_for_key(NONCE),
+            Aad::empty(),
+            &mut bytes,
+        );
         sealed.expect("the cipher takes any text that fits in memory");
         hex::encode(bytes)
     }
@@ -36,13 +39,25 @@ impl PlanKey {
     /// `None` unless this key sealed it.
     pub fn open(&self, sealed: &str) -> Option<String> {
         let mut bytes = hex::decode(sealed).ok()?;
-        let opened = self.cipher().open_in_place(Nonce::assume_unique_for_key(NONCE), Aad::empty(), &mut bytes).ok()?;
+        let opened = self
+            .cipher()
+            .open_in_place(
+                Nonce::assume_unique_for_key(NONCE),
+                Aad::empty(),
+                &mut bytes,
+            )
+            .ok()?;
         String::from_utf8(opened.to_vec()).ok()
     }
 
     /// Its key is the hash of bytes that are not text, so no stored hash gives a part of it away.
     fn cipher(&self) -> LessSafeKey {
-        let key = self.0.clone().chain_update(b"\xffcipher").finalize().into_bytes();
+        let key = self
+            .0
+            .clone()
+            .chain_update(b"\xffcipher")
+            .finalize()
+            .into_bytes();
         LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, &key).expect("SHA-256 gives 256 bits"))
     }
 }
@@ -56,11 +71,16 @@ pub struct Keys {
 impl Keys {
     /// Returns the former key with this id, or else the current one.
     pub fn with_id(&self, id: Option<&str>) -> &PlanKey {
-        self.former.iter().find(|key| id == Some(&key.id())).unwrap_or(&self.current)
+        self.former
+            .iter()
+            .find(|key| id == Some(&key.id()))
+            .unwrap_or(&self.current)
     }
 
     pub fn open(&self, sealed: &str) -> Option<String> {
-        self.current.open(sealed).or_else(|| self.former.iter().find_map(|key| key.open(sealed)))
+        self.current
+            .open(sealed)
+            .or_else(|| self.former.iter().find_map(|key| key.open(sealed)))
     }
 }
 
@@ -75,6 +95,9 @@ mod tests {
         let sealed = key.seal("pässword");
         assert!(!sealed.contains(&hex::encode("word")));
         assert_eq!(key.open(&sealed).as_deref(), Some("pässword"));
-        assert_eq!([other.open(&sealed), key.open(&sealed[2..]), key.open("")], [None, None, None]);
+        assert_eq!(
+            [other.open(&sealed), key.open(&sealed[2..]), key.open("")],
+            [None, None, None]
+        );
     }
 }

@@ -48,7 +48,11 @@ impl Operation {
 
 impl From<Vec<String>> for Operation {
     fn from(args: Vec<String>) -> Self {
-        if args.iter().any(|arg| arg == REFRESH_ONLY) { Self::Refresh } else { Self::Apply { args } }
+        if args.iter().any(|arg| arg == REFRESH_ONLY) {
+            Self::Refresh
+        } else {
+            Self::Apply { args }
+        }
     }
 }
 
@@ -64,12 +68,20 @@ mod tests {
 
     #[test]
     fn operations_are_stored_as_the_arguments_of_their_plans() {
-        let targeted = Operation::Apply { args: vec!["-target=a.b".to_owned()] };
-        let cases =
-            [(Operation::APPLY, "[]"), (targeted, r#"["-target=a.b"]"#), (Operation::Refresh, r#"["-refresh-only"]"#)];
+        let targeted = Operation::Apply {
+            args: vec!["-target=a.b".to_owned()],
+        };
+        let cases = [
+            (Operation::APPLY, "[]"),
+            (targeted, r#"["-target=a.b"]"#),
+            (Operation::Refresh, r#"["-refresh-only"]"#),
+        ];
         for (operation, stored) in cases {
             assert_eq!(serde_json::to_string(&operation).unwrap(), stored);
-            assert_eq!(serde_json::from_str::<Operation>(stored).unwrap(), operation);
+            assert_eq!(
+                serde_json::from_str::<Operation>(stored).unwrap(),
+                operation
+            );
         }
     }
 }

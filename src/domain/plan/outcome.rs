@@ -26,7 +26,10 @@ pub struct PlanDetails {
 
 impl PlanOutcome {
     pub fn failed(why: String) -> Self {
-        Self { report: Report::failed(why), details: None }
+        Self {
+            report: Report::failed(why),
+            details: None,
+        }
     }
 
     pub fn effects(&self) -> Option<&Effects> {

@@ -30,23 +30,44 @@ pub(super) fn unequal<'a>(reviewed: &'a Shape, fresh: &'a Shape) -> Vec<Path<'a>
 /// The paths that `fresh` changes, and `reviewed` does not change from the same value to the same value.
 ///
 /// `null` is the hash of a null, which an engine writes for a map that has no keys yet.
-pub(super) fn unreviewed<'a>(reviewed: Update<'a>, fresh: Update<'a>, null: &str) -> Vec<Unreviewed<'a>> {
-    let mut walk = Walk { null, path: Vec::new(), found: Vec::new() };
+pub(super) fn unreviewed<'a>(
+    reviewed: Update<'a>,
+    fresh: Update<'a>,
+    null: &str,
+) -> Vec<Unreviewed<'a>> {
+    let mut walk = Walk {
+        null,
+        path: Vec::new(),
+        found: Vec::new(),
+    };
     walk.visit(reviewed, fresh);
     walk.found
 }
 
 /// The paths that the reviewed plan left to the provider, and to which the code now gives a new value.
-pub(super) fn newly_set<'a>(reviewed: &'a Shape, fresh: Update<'a>, is_new: &dyn Fn(&str) -> bool) -> Vec<Path<'a>> {
+pub(super) fn newly_set<'a>(
+    reviewed: &'a Shape,
+    fresh: Update<'a>,
+    is_new: &dyn Fn(&str) -> bool,
+) -> Vec<Path<'a>> {
     let parts: Vec<(PathStep, &Shape)> = match reviewed {
-        Shape::Map(fields) => fields.iter().map(|(key, field)| (PathStep::Key(key), field)).collect(),
-        Shape::List(items) => items.iter().enumerate().map(|(at, item)| (PathStep::Index(at), item)).collect(),
+        Shape::Map(fields) => fields
+            .iter()
+            .map(|(key, field)| (PathStep::Key(key), field))
+            .collect(),
+        Shape::List(items) => items
+            .iter()
+            .enumerate()
+            .map(|(at, item)| (PathStep::Index(at), item))
+            .collect(),
         _ => Vec::new(),
     };
     let mut found = Vec::new();
     for (step, part) in parts {
         let fresh = fresh.at(step);
-        let has_value = fresh.after.is_some_and(|after| !after.is_unknown() && *after != Shape::Volatile);
+        let has_value = fresh
+            .after
+            .is_some_and(|after| !after.is_unknown() && *after != Shape::Volatile);
         if *part == Shape::Computed
             && has_value
             && fresh.is_change()
@@ -54,7 +75,11 @@ pub(super) fn newly_set<'a>(reviewed: &'a Shape, fresh: Update<'a>, is_new: &dyn
         {
             found.push(vec![step]);
         }
-        found.extend(newly_set(part, fresh, is_new).into_iter().map(|rest| [vec![step], rest].concat()));
+        found.extend(
+            newly_set(part, fresh, is_new)
+                .into_iter()
+                .map(|rest| [vec![step], rest].concat()),
+        );
     }
     found
 }
@@ -78,7 +103,9 @@ fn find_unequal<'a>(
     };
     match (reviewed, fresh) {
         (Some(Shape::Unknown | Shape::Computed), _) | (_, Some(Shape::Volatile)) => {}
-        (Some(Shape::List(reviewed)), Some(Shape::List(fresh))) if reviewed.len() == fresh.len() => {
+        (Some(Shape::List(reviewed)), Some(Shape::List(fresh)))
+            if reviewed.len() == fresh.len() =>
+        {
             for (at, item) in fresh.iter().enumerate() {
                 descend(PathStep::Index(at), reviewed.get(at), Some(item));
             }
@@ -101,7 +128,8 @@ struct Walk<'a, 'n> {
 
 impl<'a> Walk<'a, '_> {
     fn visit(&mut self, reviewed: Update<'a>, fresh: Update<'a>) {
-        let is_computed = reviewed.after == Some(&Shape::Computed) && fresh.after == Some(&Shape::Computed);
+        let is_computed =
+            reviewed.after == Some(&Shape::Computed) && fresh.after == Some(&Shape::Computed);
         if !fresh.is_change() || is_computed || fresh.after == Some(&Shape::Volatile) {
             return;
         }
@@ -112,7 +140,10 @@ impl<'a> Walk<'a, '_> {
         let steps = self.changed_parts(reviewed, fresh);
         let found_so_far = self.found.len();
         if steps.is_empty() {
-            self.found.push(Unreviewed { path: self.path.clone(), has_moved });
+            self.found.push(Unreviewed {
+                path: self.path.clone(),
+                has_moved,
+            });
         }
         for step in steps {
             self.path.push(step);
@@ -126,11 +157,16 @@ impl<'a> Walk<'a, '_> {
 
     /// The keys or places that the fresh plan changes. Empty where the values cannot be compared part by part.
     fn changed_parts(&self, reviewed: Update<'a>, fresh: Update<'a>) -> Vec<PathStep<'a>> {
-        let known_after = Some(reviewed.after).filter(|after| !after.is_some_and(Shape::is_unknown));
-        let mut sides = [reviewed.before, fresh.before, fresh.after].into_iter().chain(known_after);
+        let known_after =
+            Some(reviewed.after).filter(|after| !after.is_some_and(Shape::is_unknown));
+        let mut sides = [reviewed.before, fresh.before, fresh.after]
+            .into_iter()
+            .chain(known_after);
         let mut steps: BTreeSet<PathStep> = BTreeSet::new();
         if let Some(Shape::List(items)) = fresh.after {
-            if sides.all(|side| matches!(side, Some(Shape::List(others)) if others.len() == items.len())) {
+            if sides.all(
+                |side| matches!(side, Some(Shape::List(others)) if others.len() == items.len()),
+            ) {
                 steps.extend((0..items.len()).map(PathStep::Index));
             }
         } else if sides.all(|side| self.is_map_or_nothing(side)) {
@@ -140,7 +176,10 @@ impl<'a> Walk<'a, '_> {
                 }
             }
         }
-        steps.into_iter().filter(|step| fresh.at(*step).is_change()).collect()
+        steps
+            .into_iter()
+            .filter(|step| fresh.at(*step).is_change())
+            .collect()
     }
 
     fn is_map_or_nothing(&self, shape: Option<&Shape>) -> bool {
@@ -163,11 +202,16 @@ impl<'a> Update<'a> {
             (Shape::List(items), PathStep::Index(at)) => items.get(at),
             (whole, _) => whole.is_unknown().then_some(whole),
         };
-        Self { before: part(self.before), after: part(self.after) }
+        Self {
+            before: part(self.before),
+            after: part(self.after),
+        }
     }
 
     fn edit(self) -> Option<Edit<'a>> {
-        let (Shape::List(before), Shape::List(after)) = (self.before?, self.after?) else { return None };
+        let (Shape::List(before), Shape::List(after)) = (self.before?, self.after?) else {
+            return None;
+        };
         let mut removed: Vec<&Shape> = before.iter().collect();
         let mut added = Vec::new();
         let mut kept = Vec::new();
@@ -177,7 +221,11 @@ impl<'a> Update<'a> {
                 None => added.push(at),
             }
         }
-        is_in_order(kept, before).then_some(Edit { after, removed, added })
+        is_in_order(kept, before).then_some(Edit {
+            after,
+            removed,
+            added,
+        })
     }
 }
 
@@ -192,10 +240,14 @@ struct Edit<'a> {
 /// Whether the fresh plan removes and inserts only the items that the reviewed one does. A set is written as a list, in
 /// which another pull's item, such as a firewall rule, moves all those after it to other places.
 fn makes_reviewed_edits(reviewed: Update, fresh: Update) -> bool {
-    let (Some(reviewed), Some(fresh)) = (reviewed.edit(), fresh.edit()) else { return false };
+    let (Some(reviewed), Some(fresh)) = (reviewed.edit(), fresh.edit()) else {
+        return false;
+    };
     let mut removable = reviewed.removed;
     for item in &fresh.removed {
-        let Some(at) = removable.iter().position(|it| it == item) else { return false };
+        let Some(at) = removable.iter().position(|it| it == item) else {
+            return false;
+        };
         removable.remove(at);
     }
     // The item that a new one was to take the place of has been changed or removed by someone else.
@@ -207,14 +259,21 @@ fn makes_reviewed_edits(reviewed: Update, fresh: Update) -> bool {
     for (at, item) in fresh.after.iter().enumerate() {
         if fresh.added.contains(&at) {
             let is_it = |place: &usize| covers(reviewed.after.get(*place), Some(item));
-            let Some(found) = addable.iter().position(is_it) else { return false };
+            let Some(found) = addable.iter().position(is_it) else {
+                return false;
+            };
             reviewed_places.push(addable.remove(found));
         } else {
             reviewed_places.extend(reviewed.after.iter().position(|it| it == item));
         }
     }
     // An item that was to be edited would be deleted.
-    let is_there = |place: &usize| fresh.after.iter().any(|item| covers(reviewed.after.get(*place), Some(item)));
+    let is_there = |place: &usize| {
+        fresh
+            .after
+            .iter()
+            .any(|item| covers(reviewed.after.get(*place), Some(item)))
+    };
     reviewed_places.is_sorted() && (fresh.removed.is_empty() || addable.iter().all(is_there))
 }
 

@@ -59,12 +59,17 @@ pub struct Waiver {
 impl Policy {
     /// All of its settings that bear on a finding.
     pub fn identity(&self) -> impl std::fmt::Debug {
-        let projects = self.projects.as_ref().map(|globs| Vec::from_iter(globs.iter().map(Glob::as_str)));
+        let projects = self
+            .projects
+            .as_ref()
+            .map(|globs| Vec::from_iter(globs.iter().map(Glob::as_str)));
         (&self.name, projects, &self.namespaces, self.rego_version)
     }
 
     pub fn covers(&self, project: &ProjectKey) -> bool {
-        self.projects.as_ref().is_none_or(|globs| globs.iter().any(|glob| glob.matches_project(project)))
+        self.projects
+            .as_ref()
+            .is_none_or(|globs| globs.iter().any(|glob| glob.matches_project(project)))
     }
 }
 
@@ -75,15 +80,26 @@ impl PolicyFinding {
 }
 
 /// A waiver holds for a later plan that does nothing more than the waived one, and fails in no further way.
-pub fn apply_waivers(findings: &mut [PolicyFinding], project: &ProjectKey, effects: &Effects, waivers: &[Waiver]) {
+pub fn apply_waivers(
+    findings: &mut [PolicyFinding],
+    project: &ProjectKey,
+    effects: &Effects,
+    waivers: &[Waiver],
+) {
     for finding in findings.iter_mut().filter(|finding| finding.blocks()) {
         let holds = |waiver: &&Waiver| {
             let waived = &waiver.finding;
             (&waiver.project, &waived.policy) == (project, &finding.policy)
                 && finding.error.is_some() == waived.error.is_some()
-                && finding.failures.iter().all(|failure| waived.failures.contains(failure))
+                && finding
+                    .failures
+                    .iter()
+                    .all(|failure| waived.failures.contains(failure))
                 && uncovered(std::slice::from_ref(&waiver.plan), effects).is_empty()
         };
-        finding.waived_by = waivers.iter().find(holds).map(|waiver| waiver.login.clone());
+        finding.waived_by = waivers
+            .iter()
+            .find(holds)
+            .map(|waiver| waiver.login.clone());
     }
 }

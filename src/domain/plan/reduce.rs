@@ -28,20 +28,36 @@ pub struct PlanContext<'a> {
 
 impl Effects {
     pub fn of(plan: &PlanJson, setting: &PlanContext) -> Self {
-        let configuration =
-            Configuration { plan, sources: setting.sources, server_inputs: &setting.server_variables.inputs };
-        let reducer = Reducer { plan, setting, configuration, referents: Referents::of(plan) };
-        let resources = plan.managed_changes().map(|resource| (resource.label(), reducer.resource(resource)));
-        let outputs = plan.changed_outputs().map(|(name, change)| (name.clone(), reducer.output(&name, change)));
+        let configuration = Configuration {
+            plan,
+            sources: setting.sources,
+            server_inputs: &setting.server_variables.inputs,
+        };
+        let reducer = Reducer {
+            plan,
+            setting,
+            configuration,
+            referents: Referents::of(plan),
+        };
+        let resources = plan
+            .managed_changes()
+            .map(|resource| (resource.label(), reducer.resource(resource)));
+        let outputs = plan
+            .changed_outputs()
+            .map(|(name, change)| (name.clone(), reducer.output(&name, change)));
         let effects = resources.chain(outputs).chain(reducer.invocations());
         Self {
             version: FORMAT_VERSION,
             key_id: setting.key.id(),
             backend: setting.backend.map(|state| state.current.clone()),
-            format_1_backend: setting.backend.and_then(|state| state.without_environment.clone()),
+            format_1_backend: setting
+                .backend
+                .and_then(|state| state.without_environment.clone()),
             null: reducer.hash(&Value::Null),
             opaque: plan.errored || plan.has_hidden_changes(),
-            effects: effects.map(|(key, effect)| (setting.key.hash(&key), effect)).collect(),
+            effects: effects
+                .map(|(key, effect)| (setting.key.hash(&key), effect))
+                .collect(),
         }
     }
 
@@ -87,22 +103,34 @@ struct Marked<'a> {
 
 impl Reducer<'_> {
     fn resource(&self, resource: &ResourceChange) -> Effect {
-        let ResourceChange { address, change, provider_name, .. } = resource;
+        let ResourceChange {
+            address,
+            change,
+            provider_name,
+            ..
+        } = resource;
         let configured = self.configuration.resource(address);
-        let is_computed =
-            |path: &[PathStep]| !configured.sets(path) || self.referents.is_passed_on(resource, &configured, path);
+        let is_computed = |path: &[PathStep]| {
+            !configured.sets(path) || self.referents.is_passed_on(resource, &configured, path)
+        };
         let mut shaper = self.shaper(address, true, &is_computed);
         let before = shaper.before(change);
         let after = shaper.after(change);
 
         // A provisioner that runs at a destroy may read any attribute.
-        let is_removed = change.actions.iter().any(|action| action == "delete" || action == "forget");
-        let identity = identity(change).filter(|_| is_removed && !configured.has_destroy_provisioner());
+        let is_removed = change
+            .actions
+            .iter()
+            .any(|action| action == "delete" || action == "forget");
+        let identity =
+            identity(change).filter(|_| is_removed && !configured.has_destroy_provisioner());
         shaper.volatile = &[];
         let object = identity.map(|identity| Object {
             identity: shaper.whole(Marked::plain(&identity)),
-            safeguards: shaper
-                .whole(Marked { sensitive: &change.before_sensitive, ..Marked::plain(&safeguards(&change.before)) }),
+            safeguards: shaper.whole(Marked {
+                sensitive: &change.before_sensitive,
+                ..Marked::plain(&safeguards(&change.before))
+            }),
         });
         let details = Details {
             before,
@@ -113,7 +141,11 @@ impl Reducer<'_> {
                 .into_iter()
                 .flat_map(|name| [name.to_owned(), self.hash(&name.into())])
                 .collect(),
-            is_from_checkout: self.plan.checkout.as_ref().is_some_and(|it| it.is_the_cause_of(resource, self.plan))
+            is_from_checkout: self
+                .plan
+                .checkout
+                .as_ref()
+                .is_some_and(|it| it.is_the_cause_of(resource, self.plan))
                 && !is_removed
                 && !configured.has_provisioner(),
             provisioners: self.provisioners(&configured),
@@ -126,7 +158,10 @@ impl Reducer<'_> {
             origin: self.hash(&json!([resource.previous_address, change.importing])),
             after,
             is_tainted: resource.action_reason.as_deref() == Some("replace_because_tainted"),
-            deposed_from: resource.deposed.as_ref().map(|_| self.setting.key.hash(address)),
+            deposed_from: resource
+                .deposed
+                .as_ref()
+                .map(|_| self.setting.key.hash(address)),
             details: Some(details),
             format_1: Format1 {
                 before: self.hash(&change.before),
@@ -141,13 +176,23 @@ impl Reducer<'_> {
     /// Nobody sets an output by hand, so its old value does not matter where the new one is unknown, or is gone.
     fn output(&self, address: &str, change: &ValueChange) -> Effect {
         let mut shaper = self.shaper(address, false, &|_| true);
-        let before = if change.is(&["delete"]) { Shape::Unknown } else { shaper.before(change) };
+        let before = if change.is(&["delete"]) {
+            Shape::Unknown
+        } else {
+            shaper.before(change)
+        };
         Effect {
             address: self.setting.redactor.redact_address(address),
             actions: change.actions.clone(),
             after: shaper.after(change),
-            details: Some(Details { before, ..Details::default() }),
-            format_1: Format1 { before: self.hash(&change.before), ..Format1::default() },
+            details: Some(Details {
+                before,
+                ..Details::default()
+            }),
+            format_1: Format1 {
+                before: self.hash(&change.before),
+                ..Format1::default()
+            },
             names: shaper.names,
             ..Effect::default()
         }
@@ -157,12 +202,16 @@ impl Reducer<'_> {
     fn invocations(&self) -> Vec<(String, Effect)> {
         let mut times = BTreeMap::<String, usize>::new();
         let with_key = |(address, invocation): (&str, &Value)| {
-            let mut trigger: Map<String, Value> = invocation.as_object().cloned().unwrap_or_default();
+            let mut trigger: Map<String, Value> =
+                invocation.as_object().cloned().unwrap_or_default();
             trigger.retain(|name, _| !name.starts_with("config_"));
             let trigger = self.hash(&trigger.into());
             let count = times.entry(trigger.clone()).or_default();
             *count += 1;
-            (format!("{trigger} {count}"), self.invocation(address, invocation))
+            (
+                format!("{trigger} {count}"),
+                self.invocation(address, invocation),
+            )
         };
         self.plan.invocations().map(with_key).collect()
     }
@@ -186,7 +235,10 @@ impl Reducer<'_> {
             actions: vec!["invoke".to_owned()],
             after: shaper.whole(arguments),
             details: Some(details),
-            format_1: Format1 { invocation: Some(self.setting.key.hash(&self.hash(invocation))), ..Format1::default() },
+            format_1: Format1 {
+                invocation: Some(self.setting.key.hash(&self.hash(invocation))),
+                ..Format1::default()
+            },
             names: shaper.names,
             ..Effect::default()
         }
@@ -196,15 +248,28 @@ impl Reducer<'_> {
     fn provisioners(&self, block: &Block) -> Shape {
         let (code, variables) = block.provisioner_parts();
         let variables = variables.iter().map(|value| self.setting_shape(value));
-        Shape::List([Shape::Known(self.hash(&code))].into_iter().chain(variables).collect())
+        Shape::List(
+            [Shape::Known(self.hash(&code))]
+                .into_iter()
+                .chain(variables)
+                .collect(),
+        )
     }
 
     fn provider_settings(&self, provider_name: &str, key: Option<&str>) -> BTreeMap<String, Shape> {
         let shapes = |settings: BTreeMap<String, Value>| {
-            Shape::Map(settings.into_iter().map(|(name, value)| (name, self.setting_shape(&value))).collect())
+            Shape::Map(
+                settings
+                    .into_iter()
+                    .map(|(name, value)| (name, self.setting_shape(&value)))
+                    .collect(),
+            )
         };
         let configurations = self.configuration.provider_settings(provider_name, key);
-        configurations.into_iter().map(|(key, settings)| (key, shapes(settings))).collect()
+        configurations
+            .into_iter()
+            .map(|(key, settings)| (key, shapes(settings)))
+            .collect()
     }
 
     fn setting_shape(&self, setting: &Value) -> Shape {
@@ -225,8 +290,19 @@ impl Reducer<'_> {
         is_computed: &'a dyn Fn(&[PathStep]) -> bool,
     ) -> Shaper<'a> {
         let volatile = self.setting.volatile;
-        let address = if volatile.is_empty() { Vec::new() } else { segments(address).unwrap_or_default() };
-        Shaper { reducer: self, address, has_schema, volatile, is_computed, names: Names::new() }
+        let address = if volatile.is_empty() {
+            Vec::new()
+        } else {
+            segments(address).unwrap_or_default()
+        };
+        Shaper {
+            reducer: self,
+            address,
+            has_schema,
+            volatile,
+            is_computed,
+            names: Names::new(),
+        }
     }
 
     fn hash(&self, value: &Value) -> String {
@@ -241,13 +317,25 @@ impl Reducer<'_> {
 
 impl Shaper<'_> {
     fn before(&mut self, change: &ValueChange) -> Shape {
-        let rebased = self.reducer.plan.checkout.as_ref().map(|it| it.rebase(&change.before, &change.after));
+        let rebased = self
+            .reducer
+            .plan
+            .checkout
+            .as_ref()
+            .map(|it| it.rebase(&change.before, &change.after));
         let value = rebased.as_ref().unwrap_or(&change.before);
-        self.whole(Marked { sensitive: &change.before_sensitive, ..Marked::plain(value) })
+        self.whole(Marked {
+            sensitive: &change.before_sensitive,
+            ..Marked::plain(value)
+        })
     }
 
     fn after(&mut self, change: &ValueChange) -> Shape {
-        self.whole(Marked { value: &change.after, unknown: &change.after_unknown, sensitive: &change.after_sensitive })
+        self.whole(Marked {
+            value: &change.after,
+            unknown: &change.after_unknown,
+            sensitive: &change.after_sensitive,
+        })
     }
 
     fn whole(&mut self, marked: Marked) -> Shape {
@@ -256,18 +344,32 @@ impl Shaper<'_> {
 
     fn shape<'v>(&mut self, marked: Marked<'v>, path: &mut Path<'v>) -> Shape {
         match marked.value {
-            _ if self.volatile.iter().any(|it| it.matches(&self.address, path)) => Shape::Volatile,
+            _ if self
+                .volatile
+                .iter()
+                .any(|it| it.matches(&self.address, path)) =>
+            {
+                Shape::Volatile
+            }
             _ if *marked.unknown == true && (self.is_computed)(path) => Shape::Computed,
             _ if *marked.unknown == true => Shape::Unknown,
-            Value::Array(items) => {
-                Shape::List((0..items.len()).map(|at| self.part(marked, PathStep::Index(at), path)).collect())
-            }
+            Value::Array(items) => Shape::List(
+                (0..items.len())
+                    .map(|at| self.part(marked, PathStep::Index(at), path))
+                    .collect(),
+            ),
             Value::Object(fields) => {
                 // An unknown attribute is absent from the value.
                 let marks = marked.unknown.as_object().into_iter().flatten();
-                let unknown_names = marks.filter(|(_, mark)| **mark == true).map(|(name, _)| name);
-                let entry =
-                    |name: &'v String| (self.key(name, marked, path), self.part(marked, PathStep::Key(name), path));
+                let unknown_names = marks
+                    .filter(|(_, mark)| **mark == true)
+                    .map(|(name, _)| name);
+                let entry = |name: &'v String| {
+                    (
+                        self.key(name, marked, path),
+                        self.part(marked, PathStep::Key(name), path),
+                    )
+                };
                 Shape::Map(fields.keys().chain(unknown_names).map(entry).collect())
             }
             value => Shape::Known(self.reducer.hash(value)),
@@ -288,7 +390,8 @@ impl Shaper<'_> {
         }
         let key = self.reducer.hash(&name.into());
         if *map.sensitive != true && !self.names.contains_key(&key) {
-            self.names.insert(key.clone(), self.reducer.setting.redactor.redact(name));
+            self.names
+                .insert(key.clone(), self.reducer.setting.redactor.redact(name));
         }
         key
     }
@@ -296,12 +399,24 @@ impl Shaper<'_> {
 
 impl<'a> Marked<'a> {
     fn plain(value: &'a Value) -> Self {
-        Self { value, unknown: &Value::Null, sensitive: &Value::Null }
+        Self {
+            value,
+            unknown: &Value::Null,
+            sensitive: &Value::Null,
+        }
     }
 
     fn at(self, step: PathStep) -> Self {
         let part = |whole: &'a Value| step.within(whole);
-        let sensitive = if *self.sensitive == true { self.sensitive } else { part(self.sensitive) };
-        Self { value: part(self.value), unknown: part(self.unknown), sensitive }
+        let sensitive = if *self.sensitive == true {
+            self.sensitive
+        } else {
+            part(self.sensitive)
+        };
+        Self {
+            value: part(self.value),
+            unknown: part(self.unknown),
+            sensitive,
+        }
     }
 }

@@ -13,25 +13,54 @@ pub(super) struct Referents<'a>(HashMap<&'a str, &'a ResourceChange>);
 
 impl<'a> Referents<'a> {
     pub fn of(plan: &'a PlanJson) -> Self {
-        let current = plan.resource_changes.iter().filter(|resource| resource.deposed.is_none());
-        Self(current.map(|resource| (resource.address.as_str(), resource)).collect())
+        let current = plan
+            .resource_changes
+            .iter()
+            .filter(|resource| resource.deposed.is_none());
+        Self(
+            current
+                .map(|resource| (resource.address.as_str(), resource))
+                .collect(),
+        )
     }
 
     /// Whether the old value at `path` is that of an attribute which the code refers to there, and which is about to
     /// change. Then an apply has put it there, and nobody has set it by hand.
-    pub fn is_passed_on(&self, resource: &ResourceChange, block: &Block, path: &[PathStep]) -> bool {
-        let old = path.iter().fold(&resource.change.before, |value, step| step.within(value));
-        let module = resource.module_address.as_ref().map(|address| format!("{address}.")).unwrap_or_default();
+    pub fn is_passed_on(
+        &self,
+        resource: &ResourceChange,
+        block: &Block,
+        path: &[PathStep],
+    ) -> bool {
+        let old = path
+            .iter()
+            .fold(&resource.change.before, |value, step| step.within(value));
+        let module = resource
+            .module_address
+            .as_ref()
+            .map(|address| format!("{address}."))
+            .unwrap_or_default();
         let has_old_value = |reference: &str| {
             let (address, attribute) = reference.rsplit_once('.')?;
             let change = &self.0.get(format!("{module}{address}").as_str())?.change;
-            Some(change.after_unknown[attribute] == true && as_text(&change.before[attribute]) == as_text(old))
+            Some(
+                change.after_unknown[attribute] == true
+                    && as_text(&change.before[attribute]) == as_text(old),
+            )
         };
-        !old.is_null() && block.references(path).into_iter().any(|reference| has_old_value(reference) == Some(true))
+        !old.is_null()
+            && block
+                .references(path)
+                .into_iter()
+                .any(|reference| has_old_value(reference) == Some(true))
     }
 }
 
 /// The engine turns a number into a string where the attribute takes one.
 fn as_text(value: &Value) -> Value {
-    if value.is_number() { value.to_string().into() } else { value.clone() }
+    if value.is_number() {
+        value.to_string().into()
+    } else {
+        value.clone()
+    }
 }

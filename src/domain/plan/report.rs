@@ -105,7 +105,10 @@ pub struct Totals {
 impl Report {
     /// The addresses of what it destroys or replaces.
     pub fn destroyed(&self) -> impl Iterator<Item = String> {
-        self.changes.iter().filter(|change| change.action <= Action::Replace).map(|change| change.address.clone())
+        self.changes
+            .iter()
+            .filter(|change| change.action <= Action::Replace)
+            .map(|change| change.address.clone())
     }
 
     pub fn of(plan: &PlanJson, text: &str, redactor: &Redactor) -> Self {
@@ -114,18 +117,27 @@ impl Report {
         let resource = |resource: &ResourceChange| {
             let is_from_checkout = checkout.is_some_and(|it| it.is_the_cause_of(resource, plan));
             Change {
-                moved_from: resource.previous_address.as_deref().map(|address| redactor.redact_address(address)),
+                moved_from: resource
+                    .previous_address
+                    .as_deref()
+                    .map(|address| redactor.redact_address(address)),
                 imported: resource.change.importing.is_some(),
-                undoes_drift: !is_from_checkout && plan.resource_drift.iter().any(|drift| undoes(resource, drift)),
+                undoes_drift: !is_from_checkout
+                    && plan
+                        .resource_drift
+                        .iter()
+                        .any(|drift| undoes(resource, drift)),
                 is_from_checkout,
                 ..plain(&resource.label(), Action::of(resource))
             }
         };
         let resources: Vec<Change> = plan.managed_changes().map(resource).collect();
         // Then nothing else can be why an output is unknown.
-        let are_all_from_checkout = !resources.is_empty() && resources.iter().all(|change| change.is_from_checkout);
+        let are_all_from_checkout =
+            !resources.is_empty() && resources.iter().all(|change| change.is_from_checkout);
         let output = |(address, change): (String, &ValueChange)| {
-            let follows_them = are_all_from_checkout && change.is(&["update"]) && change.keeps(&change.before);
+            let follows_them =
+                are_all_from_checkout && change.is(&["update"]) && change.keeps(&change.before);
             Change {
                 is_removed: change.is(&["delete"]),
                 is_from_checkout: follows_them || checkout.is_some_and(|it| it.only_moves(change)),
@@ -133,8 +145,14 @@ impl Report {
             }
         };
         let outputs = plan.changed_outputs().map(output);
-        let invocations = plan.invocations().map(|(address, _)| plain(address, Action::Other));
-        let mut changes: Vec<Change> = resources.into_iter().chain(outputs).chain(invocations).collect();
+        let invocations = plan
+            .invocations()
+            .map(|(address, _)| plain(address, Action::Other));
+        let mut changes: Vec<Change> = resources
+            .into_iter()
+            .chain(outputs)
+            .chain(invocations)
+            .collect();
         // Within an action the engine's own order stays, in which `a[2]` comes before `a[10]`.
         changes.sort_by_key(|change| change.action);
 
@@ -148,8 +166,15 @@ impl Report {
         match class {
             // The changes of a failed plan are only those found before it stopped.
             Class::Failed => Self::failed(redactor.redact(text)),
-            Class::Clean => Self { class, ..Self::failed(String::new()) },
-            _ => Self { class, changes, ..Self::failed(redactor.redact_diff(text, &plan.literals.find_in(text))) },
+            Class::Clean => Self {
+                class,
+                ..Self::failed(String::new())
+            },
+            _ => Self {
+                class,
+                changes,
+                ..Self::failed(redactor.redact_diff(text, &plan.literals.find_in(text)))
+            },
         }
     }
 
@@ -177,7 +202,10 @@ impl Report {
 
     /// Their names.
     pub fn changed_outputs(&self) -> Vec<&str> {
-        self.changes.iter().filter_map(|change| change.address.strip_prefix("output.")).collect()
+        self.changes
+            .iter()
+            .filter_map(|change| change.address.strip_prefix("output."))
+            .collect()
     }
 
     /// It would be clean, if every run did not have a new checkout.
@@ -252,7 +280,13 @@ impl Totals {
 
 impl Action {
     pub(super) fn of(resource: &ResourceChange) -> Self {
-        match resource.change.actions.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        match resource
+            .change
+            .actions
+            .iter()
+            .map(String::as_str)
+            .collect::<Vec<_>>()[..]
+        {
             ["create"] => Self::Add,
             ["update"] => Self::Change,
             ["delete"] => Self::Destroy,
@@ -279,9 +313,21 @@ mod tests {
 
     #[test]
     fn what_is_not_understood_counts_as_changes() {
-        assert_eq!(report_of(&[change("a.x", &["transmute"], json!(1), json!(2))]).class, Class::Changes);
-        assert_eq!(report(&plan_of(json!({"action_invocations": [{"address": "action.a.b"}]}))).class, Class::Changes);
-        assert_eq!(report(&plan_of(json!({"deferred_changes": [{}]}))).class, Class::Changes);
+        assert_eq!(
+            report_of(&[change("a.x", &["transmute"], json!(1), json!(2))]).class,
+            Class::Changes
+        );
+        assert_eq!(
+            report(&plan_of(
+                json!({"action_invocations": [{"address": "action.a.b"}]})
+            ))
+            .class,
+            Class::Changes
+        );
+        assert_eq!(
+            report(&plan_of(json!({"deferred_changes": [{}]}))).class,
+            Class::Changes
+        );
 
         let mut unexplained = plan_of(json!({}));
         assert_eq!(report(&unexplained).class, Class::Clean);
@@ -311,16 +357,36 @@ mod tests {
             plan.checkout.as_mut().unwrap().homes = Some(("/private".into(), "/home".into()));
             report(&plan).is_only_from_checkout()
         };
-        let moved =
-            |after| is_from_checkout(change("a.x", &["update"], json!({"at": "/work/1/a", "n": 1}), after), json!([]));
+        let moved = |after| {
+            is_from_checkout(
+                change(
+                    "a.x",
+                    &["update"],
+                    json!({"at": "/work/1/a", "n": 1}),
+                    after,
+                ),
+                json!([]),
+            )
+        };
         assert!(moved(json!({"at": "/work/2/a", "n": 1})));
-        assert!(!moved(json!({"at": "/work/2/b", "n": 1})) && !moved(json!({"at": "/work/2/a", "n": 2})));
+        assert!(
+            !moved(json!({"at": "/work/2/b", "n": 1}))
+                && !moved(json!({"at": "/work/2/a", "n": 2}))
+        );
 
         let written_again = |filename: &str, content: &str| {
             let file = |content| json!({"filename": filename, "content": content});
             let mut create = change("local_file.x", &["create"], Value::Null, file(content));
             create["type"] = json!("local_file");
-            is_from_checkout(create, json!([change("local_file.x", &["delete"], file("old"), Value::Null)]))
+            is_from_checkout(
+                create,
+                json!([change(
+                    "local_file.x",
+                    &["delete"],
+                    file("old"),
+                    Value::Null
+                )]),
+            )
         };
         assert!(written_again("./out", "old") && written_again("/private/out", "old"));
         assert!(!written_again("./out", "new") && !written_again("/srv/out", "old"));

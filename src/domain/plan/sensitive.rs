@@ -22,16 +22,32 @@ impl PlanJson {
 
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
-        let resources = self.resource_changes.iter().chain(&self.resource_drift).map(|resource| &resource.change);
+        let resources = self
+            .resource_changes
+            .iter()
+            .chain(&self.resource_drift)
+            .map(|resource| &resource.change);
         for change in resources.chain(self.output_changes.values()) {
             add_marked(&change.before, &change.before_sensitive, &mut secrets);
             add_marked(&change.after, &change.after_sensitive, &mut secrets);
         }
         for resource in self.prior_resources() {
-            add_marked(&resource["values"], &resource["sensitive_values"], &mut secrets);
+            add_marked(
+                &resource["values"],
+                &resource["sensitive_values"],
+                &mut secrets,
+            );
         }
-        for (name, variable) in self.configuration["root_module"]["variables"].as_object().into_iter().flatten() {
-            add_marked(&self.variables[name]["value"], &variable["sensitive"], &mut secrets);
+        for (name, variable) in self.configuration["root_module"]["variables"]
+            .as_object()
+            .into_iter()
+            .flatten()
+        {
+            add_marked(
+                &self.variables[name]["value"],
+                &variable["sensitive"],
+                &mut secrets,
+            );
             add_marked(&variable["default"], &variable["sensitive"], &mut secrets);
         }
         secrets
@@ -40,10 +56,16 @@ impl PlanJson {
     /// The values that secrets are to take the place of, as when a password is rotated. They may still work.
     pub fn former_secrets(&self, redactor: &Redactor) -> Secrets {
         let mut secrets = Secrets::default();
-        let resources = self.resource_changes.iter().map(|resource| (resource.address.as_str(), &resource.change));
-        for (address, change) in resources.chain(self.output_changes.values().map(|change| ("", change))) {
+        let resources = self
+            .resource_changes
+            .iter()
+            .map(|resource| (resource.address.as_str(), &resource.change));
+        for (address, change) in
+            resources.chain(self.output_changes.values().map(|change| ("", change)))
+        {
             let is_secret = |text: &str| {
-                redactor.finds_secret_in(&Value::from(text).to_string()) && !self.literals.has(address, text)
+                redactor.finds_secret_in(&Value::from(text).to_string())
+                    && !self.literals.has(address, text)
             };
             add_replaced(&change.before, &change.after, &is_secret, &mut secrets);
         }
@@ -53,11 +75,16 @@ impl PlanJson {
     /// The values of the root module's variables, as a variable file has them.
     pub fn variable_values(&self) -> Value {
         let variables = self.variables.as_object().into_iter().flatten();
-        variables.map(|(name, variable)| (name.clone(), variable["value"].clone())).collect()
+        variables
+            .map(|(name, variable)| (name.clone(), variable["value"].clone()))
+            .collect()
     }
 
     pub fn remote_states(&self) -> Vec<RemoteState<'_>> {
-        let reads = self.prior_resources().into_iter().filter(|resource| resource["type"] == "terraform_remote_state");
+        let reads = self
+            .prior_resources()
+            .into_iter()
+            .filter(|resource| resource["type"] == "terraform_remote_state");
         reads
             .filter_map(|resource| {
                 let values = &resource["values"];
@@ -88,7 +115,10 @@ impl ValueChange {
     /// The strings in it that are marked sensitive, before or after.
     pub(super) fn marked(&self) -> Vec<String> {
         let mut strings = Vec::new();
-        for (value, marks) in [(&self.before, &self.before_sensitive), (&self.after, &self.after_sensitive)] {
+        for (value, marks) in [
+            (&self.before, &self.before_sensitive),
+            (&self.after, &self.after_sensitive),
+        ] {
             each_marked(value, marks, &mut |value| strings.extend(strings_in(value)));
         }
         strings
@@ -112,22 +142,33 @@ fn add_marked(value: &Value, marks: &Value, secrets: &mut Secrets) {
 fn each_marked(value: &Value, marks: &Value, visit: &mut dyn FnMut(&Value)) {
     match marks {
         Value::Bool(true) => visit(value),
-        Value::Array(marks) => marks.iter().enumerate().for_each(|(at, mark)| each_marked(&value[at], mark, visit)),
-        Value::Object(marks) => marks.iter().for_each(|(name, mark)| each_marked(&value[name], mark, visit)),
+        Value::Array(marks) => marks
+            .iter()
+            .enumerate()
+            .for_each(|(at, mark)| each_marked(&value[at], mark, visit)),
+        Value::Object(marks) => marks
+            .iter()
+            .for_each(|(name, mark)| each_marked(&value[name], mark, visit)),
         _ => {}
     }
 }
 
-fn add_replaced(before: &Value, after: &Value, is_secret: &dyn Fn(&str) -> bool, secrets: &mut Secrets) {
+fn add_replaced(
+    before: &Value,
+    after: &Value,
+    is_secret: &dyn Fn(&str) -> bool,
+    secrets: &mut Secrets,
+) {
     match after {
         _ if before == after || before.is_null() => {}
         Value::String(text) if is_secret(text) => secrets.add_value(before),
-        Value::Array(items) => {
-            items.iter().enumerate().for_each(|(at, it)| add_replaced(&before[at], it, is_secret, secrets))
-        }
-        Value::Object(fields) => {
-            fields.iter().for_each(|(name, it)| add_replaced(&before[name], it, is_secret, secrets))
-        }
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(at, it)| add_replaced(&before[at], it, is_secret, secrets)),
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(name, it)| add_replaced(&before[name], it, is_secret, secrets)),
         _ => {}
     }
 }

@@ -26,12 +26,17 @@ impl ServerVariables {
         let for_plans = BTreeMap::from_iter(for_plans);
         let for_applies = BTreeMap::from_iter(for_applies);
         let only_in = |side: &BTreeMap<&str, &str>, other: &BTreeMap<&str, &str>| {
-            let own = side.iter().filter(|(name, value)| !other.contains_key(*name) && value.len() >= SHORTEST_TELLING);
+            let own = side.iter().filter(|(name, value)| {
+                !other.contains_key(*name) && value.len() >= SHORTEST_TELLING
+            });
             own.map(|(_, value)| (*value).to_owned()).collect()
         };
         let names = for_plans.keys().chain(for_applies.keys());
         Self {
-            inputs: names.filter_map(|name| name.strip_prefix("TF_VAR_")).map(str::to_owned).collect(),
+            inputs: names
+                .filter_map(|name| name.strip_prefix("TF_VAR_"))
+                .map(str::to_owned)
+                .collect(),
             two_sided: two_sided(&for_plans, &for_applies),
             plans_only: only_in(&for_plans, &for_applies),
             applies_only: only_in(&for_applies, &for_plans),
@@ -50,28 +55,45 @@ impl ServerVariables {
     pub(super) fn replace_in(&self, setting: &Value) -> Value {
         match setting {
             Value::String(text) => {
-                let replace = |text: String, (value, name): &(String, String)| replace_word(&text, value, name);
+                let replace = |text: String, (value, name): &(String, String)| {
+                    replace_word(&text, value, name)
+                };
                 self.two_sided.iter().fold(text.clone(), replace).into()
             }
             Value::Array(items) => items.iter().map(|item| self.replace_in(item)).collect(),
-            Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), self.replace_in(field))).collect(),
+            Value::Object(fields) => fields
+                .iter()
+                .map(|(key, field)| (key.clone(), self.replace_in(field)))
+                .collect(),
             other => other.clone(),
         }
     }
 }
 
 /// Variables that share a value, as the roles of several projects do for plans, all go by the first one's name.
-fn two_sided(for_plans: &BTreeMap<&str, &str>, for_applies: &BTreeMap<&str, &str>) -> Vec<(String, String)> {
+fn two_sided(
+    for_plans: &BTreeMap<&str, &str>,
+    for_applies: &BTreeMap<&str, &str>,
+) -> Vec<(String, String)> {
     let mut names = BTreeMap::<&str, &str>::new();
     for (name, value) in for_applies {
-        let Some(other) = for_plans.get(name).filter(|other| *other != value) else { continue };
+        let Some(other) = for_plans.get(name).filter(|other| *other != value) else {
+            continue;
+        };
         let values = Vec::from_iter([*value, *other].into_iter().filter(|it| !it.is_empty()));
         let linked = Vec::from_iter(values.iter().filter_map(|value| names.get(value).copied()));
         let first = linked.iter().min().unwrap_or(name);
-        names.values_mut().filter(|name| linked.contains(name)).for_each(|name| *name = first);
+        names
+            .values_mut()
+            .filter(|name| linked.contains(name))
+            .for_each(|name| *name = first);
         names.extend(values.into_iter().map(|value| (value, *first)));
     }
-    let mut found = Vec::from_iter(names.into_iter().map(|(value, name)| (value.to_owned(), name.to_owned())));
+    let mut found = Vec::from_iter(
+        names
+            .into_iter()
+            .map(|(value, name)| (value.to_owned(), name.to_owned())),
+    );
     found.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
     found
 }
@@ -92,7 +114,9 @@ fn replace_word(text: &str, word: &str, name: &str) -> String {
     let mut done = 0;
     for (start, _) in text.match_indices(word) {
         let end = start + word.len();
-        if !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric) {
+        if !text[..start].ends_with(char::is_alphanumeric)
+            && !text[end..].starts_with(char::is_alphanumeric)
+        {
             replaced.extend([&text[done..start], "\0", name, "\0"]);
             done = end;
         }

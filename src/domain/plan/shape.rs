@@ -40,13 +40,22 @@ impl Shape {
 
 /// As in `ingress[0].cidr_blocks`. It ends before the first key that has no name.
 pub(super) fn spell(path: &[PathStep], names: &Names, has_schema: bool) -> String {
-    let is_plain = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    let is_plain = |name: &str| {
+        !name.is_empty()
+            && name
+                .chars()
+                .all(|c| c.is_alphanumeric() || "_-".contains(c))
+    };
     let mut text = String::new();
     for (depth, step) in path.iter().enumerate() {
         match step {
             PathStep::Index(at) => text += &format!("[{at}]"),
             PathStep::Key(key) => {
-                match names.get(*key).map(String::as_str).or((has_schema && depth == 0).then_some(*key)) {
+                match names
+                    .get(*key)
+                    .map(String::as_str)
+                    .or((has_schema && depth == 0).then_some(*key))
+                {
                     Some(name) if is_plain(name) => text += &format!(".{name}"),
                     Some(name) => text += &format!("[{name:?}]"),
                     None => break,

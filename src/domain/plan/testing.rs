@@ -23,11 +23,19 @@ pub fn plan_of(mut fields: Value) -> PlanJson {
 }
 
 pub fn report_of(changes: &[Value]) -> Report {
-    Report::of(&plan_of(json!({"resource_changes": changes})), "", &Secrets::default().redactor())
+    Report::of(
+        &plan_of(json!({"resource_changes": changes})),
+        "",
+        &Secrets::default().redactor(),
+    )
 }
 
 pub fn effects_of(changes: &[Value]) -> Effects {
-    Effects::unkeyed(&plan_of(json!({"resource_changes": changes})), &Secrets::default().redactor(), &[])
+    Effects::unkeyed(
+        &plan_of(json!({"resource_changes": changes})),
+        &Secrets::default().redactor(),
+        &[],
+    )
 }
 
 /// Those of other runs are at `/work/NUMBER`.

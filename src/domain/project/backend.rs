@@ -75,9 +75,12 @@ pub fn is_hcp(kind: &str) -> bool {
 /// An argument for a `plan` on such a backend, given the others. The engine refuses any parallelism but its usual 10 for
 /// a workspace that runs remotely, and does so before it uploads or queues anything. A local run hardly notices.
 pub fn local_execution_flag(args: &str) -> Option<String> {
-    let chosen =
-        args.rsplit_once("-parallelism").and_then(|(_, rest)| rest.split(['=', ' ']).find(|it| !it.is_empty()));
-    chosen.is_none_or(|number| number.parse::<u32>().is_ok_and(|it| it == 10)).then(|| "-parallelism=11".to_owned())
+    let chosen = args
+        .rsplit_once("-parallelism")
+        .and_then(|(_, rest)| rest.split(['=', ' ']).find(|it| !it.is_empty()));
+    chosen
+        .is_none_or(|number| number.parse::<u32>().is_ok_and(|it| it == 10))
+        .then(|| "-parallelism=11".to_owned())
 }
 
 /// A backend as `init` records it.
@@ -92,27 +95,50 @@ pub struct Backend {
 impl Backend {
     /// What a project without a `backend` block gets.
     pub fn implicit() -> Self {
-        Self { kind: "local".to_owned(), config: Map::new() }
+        Self {
+            kind: "local".to_owned(),
+            config: Map::new(),
+        }
     }
 
     pub fn is_hcp(&self) -> bool {
         is_hcp(&self.kind)
     }
 
-    pub fn state_id<'a>(&self, workspace: &str, variable: impl Fn(&str) -> Option<&'a str>) -> StateId {
-        let is_unset = |key: &str| self.config.get(key).is_none_or(|value| value.is_null() || value == "");
-        let used = LOCATION_VARIABLES.iter().filter(|(kind, _, key)| *kind == self.kind && is_unset(key));
+    pub fn state_id<'a>(
+        &self,
+        workspace: &str,
+        variable: impl Fn(&str) -> Option<&'a str>,
+    ) -> StateId {
+        let is_unset = |key: &str| {
+            self.config
+                .get(key)
+                .is_none_or(|value| value.is_null() || value == "")
+        };
+        let used = LOCATION_VARIABLES
+            .iter()
+            .filter(|(kind, _, key)| *kind == self.kind && is_unset(key));
         let mut located = self.clone();
         let mut more = Vec::new();
-        for (name, key, value) in used.filter_map(|(_, name, key)| Some((name, key, variable(name)?))) {
+        for (name, key, value) in
+            used.filter_map(|(_, name, key)| Some((name, key, variable(name)?)))
+        {
             match LOCATION_KEYS.contains(key) {
-                true => drop(located.config.insert((*key).to_owned(), without_login_in_query(value).into())),
+                true => drop(
+                    located
+                        .config
+                        .insert((*key).to_owned(), without_login_in_query(value).into()),
+                ),
                 false => more.push((*name, value)),
             }
         }
         let current = located.digest(workspace, &more);
-        let without_environment = Some(self.digest(workspace, &[])).filter(|digest| *digest != current);
-        StateId { current, without_environment }
+        let without_environment =
+            Some(self.digest(workspace, &[])).filter(|digest| *digest != current);
+        StateId {
+            current,
+            without_environment,
+        }
     }
 
     /// It is equal for the same state.
@@ -133,15 +159,28 @@ impl Backend {
     pub fn is_throwaway(&self, workspace: &str, dir: &Path, scratch: &Path) -> bool {
         match self.local_path(workspace) {
             // A relative path depends on where the checkout happens to be, even if it climbs out of it.
-            Some(path) => path.is_relative() || path_clean::clean(&dir.join(path)).starts_with(scratch),
+            Some(path) => {
+                path.is_relative() || path_clean::clean(&dir.join(path)).starts_with(scratch)
+            }
             None => self.kind == "inmem",
         }
     }
 
     /// Where a local backend writes: a file, or a folder of workspaces.
     pub fn local_path(&self, workspace: &str) -> Option<&Path> {
-        let key = if workspace == DEFAULT_WORKSPACE { "path" } else { "workspace_dir" };
-        (self.kind == "local").then(|| Path::new(self.config.get(key).and_then(Value::as_str).unwrap_or_default()))
+        let key = if workspace == DEFAULT_WORKSPACE {
+            "path"
+        } else {
+            "workspace_dir"
+        };
+        (self.kind == "local").then(|| {
+            Path::new(
+                self.config
+                    .get(key)
+                    .and_then(Value::as_str)
+                    .unwrap_or_default(),
+            )
+        })
     }
 }
 
@@ -151,7 +190,9 @@ fn describe_location(key: &str, value: &Value, digest: &mut Sha256) {
         Value::Null => {}
         Value::Object(settings) => {
             let sorted: std::collections::BTreeMap<_, _> = settings.iter().collect();
-            sorted.into_iter().for_each(|(name, value)| describe_location(&format!("{key}.{name}"), value, digest));
+            sorted.into_iter().for_each(|(name, value)| {
+                describe_location(&format!("{key}.{name}"), value, digest)
+            });
         }
         Value::String(text) => digest.update(format!("{key}={}\n", without_credentials(text))),
         other => digest.update(format!("{key}={other}\n")),
@@ -165,14 +206,23 @@ fn without_credentials(location: &str) -> String {
             let _ = (url.set_username(""), url.set_password(None));
             url.into()
         }
-        _ => location.split(' ').filter(|word| !is_credential(word)).collect::<Vec<_>>().join(" "),
+        _ => location
+            .split(' ')
+            .filter(|word| !is_credential(word))
+            .collect::<Vec<_>>()
+            .join(" "),
     }
 }
 
 /// As in `postgres://db/state?user=reader`. In a backend's own settings it stays, as it is in identities on record.
 fn without_login_in_query(location: &str) -> String {
-    let Some((address, query)) = location.split_once('?') else { return location.to_owned() };
-    format!("{address}?{}", Vec::from_iter(query.split('&').filter(|part| !is_credential(part))).join("&"))
+    let Some((address, query)) = location.split_once('?') else {
+        return location.to_owned();
+    };
+    format!(
+        "{address}?{}",
+        Vec::from_iter(query.split('&').filter(|part| !is_credential(part))).join("&")
+    )
 }
 
 fn is_credential(setting: &str) -> bool {
@@ -193,49 +243,90 @@ mod tests {
     fn identity_follows_the_location_and_ignores_credentials() {
         let s3 = |config| backend("s3", config).digest("default", &[]);
         let original = s3(json!({"bucket": "b", "key": "k"}));
-        assert_eq!(original, s3(json!({"bucket": "b", "key": "k", "secret_key": "s", "endpoints": {"s3": null}})));
+        assert_eq!(
+            original,
+            s3(json!({"bucket": "b", "key": "k", "secret_key": "s", "endpoints": {"s3": null}}))
+        );
         assert_ne!(original, s3(json!({"bucket": "b", "key": "other"})));
-        assert_ne!(original, backend("s3", json!({"bucket": "b", "key": "k"})).digest("prod", &[]));
+        assert_ne!(
+            original,
+            backend("s3", json!({"bucket": "b", "key": "k"})).digest("prod", &[])
+        );
 
         let pg = |url: &str| backend("pg", json!({"conn_str": url})).digest("default", &[]);
-        assert_eq!(pg("postgres://reader:a@db/state"), pg("postgres://writer:b@db/state"));
-        assert_eq!(pg("host=db user=reader password=a"), pg("host=db user=writer password=b"));
+        assert_eq!(
+            pg("postgres://reader:a@db/state"),
+            pg("postgres://writer:b@db/state")
+        );
+        assert_eq!(
+            pg("host=db user=reader password=a"),
+            pg("host=db user=writer password=b")
+        );
         assert_ne!(pg("postgres://db/state"), pg("postgres://db/other"));
     }
 
     #[test]
     fn the_environment_locates_a_state_where_the_settings_do_not() {
         let http = |config, address| {
-            backend("http", config).state_id("default", |name| (name == "TF_HTTP_ADDRESS").then_some(address))
+            backend("http", config).state_id("default", |name| {
+                (name == "TF_HTTP_ADDRESS").then_some(address)
+            })
         };
-        let [one, other] =
-            ["https://a:b@host/1", "https://host/2"].map(|address| http(json!({"address": null}), address));
+        let [one, other] = ["https://a:b@host/1", "https://host/2"]
+            .map(|address| http(json!({"address": null}), address));
         assert_ne!(one.current, other.current);
-        assert!(one.is(&backend("http", json!({})).digest("default", &[])), "as an earlier version recorded it");
+        assert!(
+            one.is(&backend("http", json!({})).digest("default", &[])),
+            "as an earlier version recorded it"
+        );
 
-        let [reader, writer] = ["https://host/1?user=a&v=1", "https://host/1?user=b&v=1"].map(|it| http(json!({}), it));
+        let [reader, writer] = ["https://host/1?user=a&v=1", "https://host/1?user=b&v=1"]
+            .map(|it| http(json!({}), it));
         assert_eq!(reader.current, writer.current);
 
         let written = http(json!({"address": "https://host/1"}), "https://host/2");
-        assert_eq!((written.current, written.without_environment), (one.current, None));
+        assert_eq!(
+            (written.current, written.without_environment),
+            (one.current, None)
+        );
     }
 
     #[test]
     fn a_parallelism_that_was_chosen_is_kept() {
-        let flags = ["-lock=false", "-parallelism=10", "-parallelism 2 -no-color"].map(local_execution_flag);
-        assert_eq!(flags.each_ref().map(Option::as_deref), [Some("-parallelism=11"), Some("-parallelism=11"), None]);
+        let flags = ["-lock=false", "-parallelism=10", "-parallelism 2 -no-color"]
+            .map(local_execution_flag);
+        assert_eq!(
+            flags.each_ref().map(Option::as_deref),
+            [Some("-parallelism=11"), Some("-parallelism=11"), None]
+        );
     }
 
     #[test]
     fn state_under_the_checkout_is_throwaway() {
-        let throwaway =
-            |backend: Backend, workspace| backend.is_throwaway(workspace, "/work/1/app".as_ref(), "/work".as_ref());
+        let throwaway = |backend: Backend, workspace| {
+            backend.is_throwaway(workspace, "/work/1/app".as_ref(), "/work".as_ref())
+        };
         assert!(throwaway(Backend::implicit(), "default"));
-        assert!(throwaway(backend("local", json!({"path": "../../../state"})), "default"));
-        assert!(throwaway(backend("local", json!({"path": "/srv/../work/state"})), "default"));
-        assert!(throwaway(backend("local", json!({"path": "/srv/state"})), "prod"));
-        assert!(!throwaway(backend("local", json!({"path": "/srv/state"})), "default"));
-        assert!(!throwaway(backend("local", json!({"workspace_dir": "/srv"})), "prod"));
+        assert!(throwaway(
+            backend("local", json!({"path": "../../../state"})),
+            "default"
+        ));
+        assert!(throwaway(
+            backend("local", json!({"path": "/srv/../work/state"})),
+            "default"
+        ));
+        assert!(throwaway(
+            backend("local", json!({"path": "/srv/state"})),
+            "prod"
+        ));
+        assert!(!throwaway(
+            backend("local", json!({"path": "/srv/state"})),
+            "default"
+        ));
+        assert!(!throwaway(
+            backend("local", json!({"workspace_dir": "/srv"})),
+            "prod"
+        ));
         assert!(!throwaway(backend("s3", json!({})), "default"));
     }
 }

@@ -108,6 +108,9 @@ impl Toggle {
 
 impl From<Option<bool>> for Toggle {
     fn from(written: Option<bool>) -> Self {
-        written.map_or(Self::AsOnServer, |is_on| if is_on { Self::On } else { Self::Off })
+        written.map_or(
+            Self::AsOnServer,
+            |is_on| if is_on { Self::On } else { Self::Off },
+        )
     }
 }

@@ -47,13 +47,22 @@ impl TryFrom<String> for Glob {
     type Error = anyhow::Error;
 
     fn try_from(pattern: String) -> anyhow::Result<Self> {
-        anyhow::ensure!(pattern.len() <= MAX_LENGTH, "a glob can have at most {MAX_LENGTH} characters");
-        let tidy = pattern.strip_prefix("./").unwrap_or(&pattern).trim_end_matches('/');
+        anyhow::ensure!(
+            pattern.len() <= MAX_LENGTH,
+            "a glob can have at most {MAX_LENGTH} characters"
+        );
+        let tidy = pattern
+            .strip_prefix("./")
+            .unwrap_or(&pattern)
+            .trim_end_matches('/');
         let mut set = GlobSetBuilder::new();
         for form in [Some(tidy), tidy.strip_suffix("/**")].into_iter().flatten() {
             set.add(GlobBuilder::new(form).literal_separator(true).build()?);
         }
-        Ok(Self { matcher: set.build()?, pattern })
+        Ok(Self {
+            matcher: set.build()?,
+            pattern,
+        })
     }
 }
 
@@ -85,12 +94,24 @@ mod tests {
     #[test]
     fn patterns_match_a_directory_or_one_workspace_of_it() {
         let matches = |pattern: &str, dir: &str, workspace: &str| {
-            let key = ProjectKey { dir: dir.to_owned(), workspace: workspace.to_owned() };
-            Glob::try_from(pattern.to_owned()).unwrap().matches_project(&key)
+            let key = ProjectKey {
+                dir: dir.to_owned(),
+                workspace: workspace.to_owned(),
+            };
+            Glob::try_from(pattern.to_owned())
+                .unwrap()
+                .matches_project(&key)
         };
-        assert!(matches("prod/**", "prod", "default") && matches("prod/**", "prod/eu/db", "default"));
+        assert!(
+            matches("prod/**", "prod", "default") && matches("prod/**", "prod/eu/db", "default")
+        );
         assert!(matches("./prod/", "prod", "blue") && matches("**", ".", "default"));
-        assert!(matches("**/*@live", "apps/web", "live") && !matches("**/*@live", "apps/web", "test"));
-        assert!(!matches("prod/*", "prod/eu/db", "default") && !matches("prod/**", "production", "default"));
+        assert!(
+            matches("**/*@live", "apps/web", "live") && !matches("**/*@live", "apps/web", "test")
+        );
+        assert!(
+            !matches("prod/*", "prod/eu/db", "default")
+                && !matches("prod/**", "production", "default")
+        );
     }
 }

@@ -25,7 +25,10 @@ pub struct ProjectKey {
 
 impl ProjectKey {
     pub fn in_default_workspace(dir: &str) -> Self {
-        Self { dir: dir.to_owned(), workspace: DEFAULT_WORKSPACE.to_owned() }
+        Self {
+            dir: dir.to_owned(),
+            workspace: DEFAULT_WORKSPACE.to_owned(),
+        }
     }
 }
 
@@ -60,7 +63,11 @@ pub struct Project {
     /// Its backend could not be listed, so its directory may really have other projects.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unlisted: bool,
-    #[serde(rename = "wishes", default, skip_serializing_if = "ProjectConfig::are_none")]
+    #[serde(
+        rename = "wishes",
+        default,
+        skip_serializing_if = "ProjectConfig::are_none"
+    )]
     pub config: ProjectConfig,
 }
 
@@ -83,7 +90,9 @@ pub struct Workspaces {
 
 pub fn is_workspace_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 impl Project {
@@ -104,14 +113,29 @@ impl Project {
 
     /// The one that the engine runs in.
     pub fn workspace(&self) -> &str {
-        let usual = if self.in_default_workspace { DEFAULT_WORKSPACE } else { &self.key.workspace };
+        let usual = if self.in_default_workspace {
+            DEFAULT_WORKSPACE
+        } else {
+            &self.key.workspace
+        };
         self.config.workspace.as_deref().unwrap_or(usual)
     }
 
     /// A project that is named after its directory, for samples and tests.
     pub fn named(dir: &str, upstream: &[&str]) -> Self {
-        let upstream = upstream.iter().copied().map(ProjectKey::in_default_workspace).collect();
-        Self { upstream, ..Self::new(dir.to_owned(), ProjectKey::in_default_workspace(dir), Vec::new()) }
+        let upstream = upstream
+            .iter()
+            .copied()
+            .map(ProjectKey::in_default_workspace)
+            .collect();
+        Self {
+            upstream,
+            ..Self::new(
+                dir.to_owned(),
+                ProjectKey::in_default_workspace(dir),
+                Vec::new(),
+            )
+        }
     }
 }
 
@@ -125,20 +149,32 @@ pub fn in_layers<T>(mut items: Vec<T>, project: impl Fn(&T) -> &Project) -> Vec<
     let mut layered = Vec::with_capacity(items.len());
     for item in items {
         let Project { key, upstream, .. } = project(&item);
-        let layer = upstream.iter().filter_map(|key| layers.get(key)).max().map_or(0, |deepest| deepest + 1);
+        let layer = upstream
+            .iter()
+            .filter_map(|key| layers.get(key))
+            .max()
+            .map_or(0, |deepest| deepest + 1);
         layers.insert(key.clone(), layer);
         layered.push((layer, item));
     }
-    layered.sort_by(|(a_layer, a), (b_layer, b)| (a_layer, &project(a).name).cmp(&(b_layer, &project(b).name)));
+    layered.sort_by(|(a_layer, a), (b_layer, b)| {
+        (a_layer, &project(a).name).cmp(&(b_layer, &project(b).name))
+    });
     layered
 }
 
 /// For each project, the places of those that come directly before it. Order holds through projects that are left out.
 pub fn nearest_upstream(projects: &[&Project]) -> Vec<Vec<usize>> {
     let nearest = |project: &&Project| {
-        let all: Vec<usize> = (0..projects.len()).filter(|&at| project.upstream.contains(&projects[at].key)).collect();
-        let further: BTreeSet<&ProjectKey> = all.iter().flat_map(|&at| &projects[at].upstream).collect();
-        all.iter().copied().filter(|&at| !further.contains(&projects[at].key)).collect()
+        let all: Vec<usize> = (0..projects.len())
+            .filter(|&at| project.upstream.contains(&projects[at].key))
+            .collect();
+        let further: BTreeSet<&ProjectKey> =
+            all.iter().flat_map(|&at| &projects[at].upstream).collect();
+        all.iter()
+            .copied()
+            .filter(|&at| !further.contains(&projects[at].key))
+            .collect()
     };
     projects.iter().map(nearest).collect()
 }

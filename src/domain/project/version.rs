@@ -49,56 +49,83 @@ fn counted(text: &str) -> Option<(Version, usize)> {
     let text = text.strip_prefix('v').unwrap_or(text);
     let (numbers, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
     let count = numbers.split('.').count();
-    let version = Version::parse(&format!("{numbers}{}{rest}", ".0".repeat(3_usize.checked_sub(count)?))).ok()?;
-    Some((Version { build: semver::BuildMetadata::EMPTY, ..version }, count))
+    let version = Version::parse(&format!(
+        "{numbers}{}{rest}",
+        ".0".repeat(3_usize.checked_sub(count)?)
+    ))
+    .ok()?;
+    Some((
+        Version {
+            build: semver::BuildMetadata::EMPTY,
+            ..version
+        },
+        count,
+    ))
 }
 
 /// From what `version` prints.
 pub fn announced(output: &str) -> Option<(Distribution, Version)> {
-    output.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        ["Terraform", version, ..] => Some((Distribution::Terraform, parse(version)?)),
-        ["OpenTofu", version, ..] => Some((Distribution::Opentofu, parse(version)?)),
-        _ => None,
-    })
+    output.lines().find_map(
+        |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["Terraform", version, ..] => Some((Distribution::Terraform, parse(version)?)),
+            ["OpenTofu", version, ..] => Some((Distribution::Opentofu, parse(version)?)),
+            _ => None,
+        },
+    )
 }
 
 impl Constraint {
     pub fn parse(written: &str) -> Option<Self> {
         let bound = |text: &str| {
             let text = text.trim();
-            let operator = ["~>", ">=", "<=", "!=", ">", "<", "="].into_iter().find(|it| text.starts_with(it));
+            let operator = ["~>", ">=", "<=", "!=", ">", "<", "="]
+                .into_iter()
+                .find(|it| text.starts_with(it));
             let (version, count) = counted(&text[operator.map_or(0, str::len)..])?;
             Some((operator.unwrap_or("="), version, count))
         };
-        Some(Self { limits: written.split(',').map(bound).collect::<Option<_>>()?, written: written.trim().to_owned() })
+        Some(Self {
+            limits: written.split(',').map(bound).collect::<Option<_>>()?,
+            written: written.trim().to_owned(),
+        })
     }
 
     /// The one version that it can mean.
     pub fn pinned(&self) -> Option<&Version> {
-        self.limits.iter().find(|(operator, ..)| *operator == "=").map(|(_, version, _)| version)
+        self.limits
+            .iter()
+            .find(|(operator, ..)| *operator == "=")
+            .map(|(_, version, _)| version)
     }
 
     pub fn allows(&self, version: &Version) -> bool {
-        self.limits.iter().all(|(operator, bound, count)| match *operator {
-            "=" => version == bound,
-            "!=" => version != bound,
-            ">" => version > bound,
-            ">=" => version >= bound,
-            "<" => version < bound,
-            "<=" => version <= bound,
-            // Only the last number that was written may grow.
-            _ => {
-                let numbers = |it: &Version| [it.major, it.minor][..count - 1].to_vec();
-                version >= bound && numbers(version) == numbers(bound)
-            }
-        })
+        self.limits
+            .iter()
+            .all(|(operator, bound, count)| match *operator {
+                "=" => version == bound,
+                "!=" => version != bound,
+                ">" => version > bound,
+                ">=" => version >= bound,
+                "<" => version < bound,
+                "<=" => version <= bound,
+                // Only the last number that was written may grow.
+                _ => {
+                    let numbers = |it: &Version| [it.major, it.minor][..count - 1].to_vec();
+                    version >= bound && numbers(version) == numbers(bound)
+                }
+            })
     }
 
     /// The newest that it allows. A pre-release has to be named.
     pub fn best<T>(&self, found: Vec<(Version, T)>) -> Option<(Version, T)> {
-        let fits =
-            |(version, _): &(Version, T)| self.allows(version) && (version.pre.is_empty() || self.pinned().is_some());
-        found.into_iter().rev().filter(fits).max_by(|a, b| a.0.cmp(&b.0))
+        let fits = |(version, _): &(Version, T)| {
+            self.allows(version) && (version.pre.is_empty() || self.pinned().is_some())
+        };
+        found
+            .into_iter()
+            .rev()
+            .filter(fits)
+            .max_by(|a, b| a.0.cmp(&b.0))
     }
 }
 
@@ -114,7 +141,8 @@ mod tests {
 
     #[test]
     fn the_newest_version_that_a_constraint_allows_is_the_best() {
-        let found = ["1.5.0", "1.5.7", "1.9.8", "2.0.0", "2.1.0-rc1"].map(|name| (parse(name).unwrap(), name));
+        let found = ["1.5.0", "1.5.7", "1.9.8", "2.0.0", "2.1.0-rc1"]
+            .map(|name| (parse(name).unwrap(), name));
         for (constraint, expected) in [
             ("v1.5", Some("1.5.0")),
             ("= 1.5.7", Some("1.5.7")),

@@ -9,12 +9,17 @@ use serde_json::Value;
 
 const ANY: &str = "*";
 /// Attributes in which a provider repeats another, with its own defaults added.
-const COPIES: [(&str, &str); 3] =
-    [("tags_all", "tags"), ("effective_labels", "labels"), ("terraform_labels", "labels")];
+const COPIES: [(&str, &str); 3] = [
+    ("tags_all", "tags"),
+    ("effective_labels", "labels"),
+    ("terraform_labels", "labels"),
+];
 
 static SEGMENT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"^(?:\.?(?<name>[^.\[\]\s"]+)|\[(?<index>\d+|\*)\]|\[(?<key>"(?:[^"\\]|\\.)*")\])"#)
-        .expect("it is valid")
+    Regex::new(
+        r#"^(?:\.?(?<name>[^.\[\]\s"]+)|\[(?<index>\d+|\*)\]|\[(?<key>"(?:[^"\\]|\\.)*")\])"#,
+    )
+    .expect("it is valid")
 });
 
 /// As in `tags.Commit`, `aws_lambda_function.api.description` or `output.built_at`.
@@ -33,7 +38,9 @@ pub struct Segment {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("`{0}` is not the path of an attribute; write it as in tags.Commit or aws_instance.web.tags[\"Built at\"]")]
+#[error(
+    "`{0}` is not the path of an attribute; write it as in tags.Commit or aws_instance.web.tags[\"Built at\"]"
+)]
 pub struct NotAPath(String);
 
 impl VolatilePath {
@@ -43,12 +50,19 @@ impl VolatilePath {
         let mut attribute: Vec<Segment> = path.iter().map(Segment::of).collect();
         let fits = |attribute: &[Segment]| {
             let with_address = fits(&self.segments, &[address, attribute].concat());
-            if is_output { with_address } else { !path.is_empty() && (with_address || fits(&self.segments, attribute)) }
+            if is_output {
+                with_address
+            } else {
+                !path.is_empty() && (with_address || fits(&self.segments, attribute))
+            }
         };
         if fits(&attribute) {
             return true;
         }
-        let Some((_, original)) = COPIES.iter().find(|(copy, _)| path.first() == Some(&PathStep::Key(copy))) else {
+        let Some((_, original)) = COPIES
+            .iter()
+            .find(|(copy, _)| path.first() == Some(&PathStep::Key(copy)))
+        else {
             return false;
         };
         attribute[0].name = (*original).to_owned();
@@ -57,17 +71,27 @@ impl VolatilePath {
 }
 
 fn fits(pattern: &[Segment], path: &[Segment]) -> bool {
-    let Some((next, rest)) = path.split_first() else { return pattern.is_empty() };
+    let Some((next, rest)) = path.split_first() else {
+        return pattern.is_empty();
+    };
     let is_meant = |wanted: &Segment| wanted.name == next.name || wanted.name == ANY;
-    let takes_next = pattern.split_first().is_some_and(|(wanted, more)| is_meant(wanted) && fits(more, rest));
+    let takes_next = pattern
+        .split_first()
+        .is_some_and(|(wanted, more)| is_meant(wanted) && fits(more, rest));
     takes_next || (next.is_index && fits(pattern, rest))
 }
 
 impl Segment {
     fn of(step: &PathStep) -> Self {
         match step {
-            PathStep::Key(key) => Self { name: (*key).to_owned(), is_index: false },
-            PathStep::Index(at) => Self { name: at.to_string(), is_index: true },
+            PathStep::Key(key) => Self {
+                name: (*key).to_owned(),
+                is_index: false,
+            },
+            PathStep::Index(at) => Self {
+                name: at.to_string(),
+                is_index: true,
+            },
         }
     }
 }
@@ -80,9 +104,16 @@ pub fn segments(text: &str) -> Option<Vec<Segment>> {
         let parts = SEGMENT.captures(rest)?;
         let name = match parts.name("key") {
             Some(quoted) => serde_json::from_str(quoted.as_str()).ok()?,
-            None => parts.name("name").or(parts.name("index"))?.as_str().to_owned(),
+            None => parts
+                .name("name")
+                .or(parts.name("index"))?
+                .as_str()
+                .to_owned(),
         };
-        found.push(Segment { name, is_index: rest.starts_with('[') });
+        found.push(Segment {
+            name,
+            is_index: rest.starts_with('['),
+        });
         rest = &rest[parts[0].len()..];
     }
     Some(found)
@@ -95,8 +126,9 @@ impl std::str::FromStr for VolatilePath {
         let written = written.trim().to_owned();
         // Wildcards alone would turn the comparison off, and one within a name would silently match nothing.
         let is_sound = |segments: &Vec<Segment>| {
-            let has_partial_wildcard =
-                segments.iter().any(|it| !it.is_index && it.name != ANY && it.name.contains(ANY));
+            let has_partial_wildcard = segments
+                .iter()
+                .any(|it| !it.is_index && it.name != ANY && it.name.contains(ANY));
             segments.iter().any(|it| it.name != ANY) && !has_partial_wildcard
         };
         match segments(&written).filter(is_sound) {
@@ -155,11 +187,26 @@ mod tests {
             ("tags.Commit", api, &[Key("tags_all"), Key("Commit")], true),
             ("tags.Commit", api, &[Key("tags"), Key("Team")], false),
             ("tags.Commit", api, &[Key("tags")], false),
-            (r#"tags["Built at"]"#, api, &[Key("tags"), Key("Built at")], true),
+            (
+                r#"tags["Built at"]"#,
+                api,
+                &[Key("tags"), Key("Built at")],
+                true,
+            ),
             ("environment.variables.BUILD", api, &build, true),
             ("environment[1].variables.BUILD", api, &build, false),
-            ("module.app.aws_lambda_function.*.environment[*].variables.BUILD", api, &build, true),
-            (r#"module.app["c"].aws_lambda_function.api.environment.variables.BUILD"#, api, &build, false),
+            (
+                "module.app.aws_lambda_function.*.environment[*].variables.BUILD",
+                api,
+                &build,
+                true,
+            ),
+            (
+                r#"module.app["c"].aws_lambda_function.api.environment.variables.BUILD"#,
+                api,
+                &build,
+                false,
+            ),
             ("module.app.aws_lambda_function.api", api, &[], false),
             ("output.commit", "output.commit", &[], true),
             ("commit", "output.commit", &[], false),
@@ -167,13 +214,26 @@ mod tests {
         ];
         for (pattern, address, path, expected) in table {
             let pattern: VolatilePath = pattern.parse().unwrap();
-            assert_eq!(pattern.matches(&segments(address).unwrap(), path), expected, "{pattern} and {path:?}");
+            assert_eq!(
+                pattern.matches(&segments(address).unwrap(), path),
+                expected,
+                "{pattern} and {path:?}"
+            );
         }
     }
 
     #[test]
     fn what_is_no_path_is_refused() {
-        for text in ["", "*", "*.*", "tags..a", "tags[a]", "tags.Built at", "tags.Built*", "tags[\"a]"] {
+        for text in [
+            "",
+            "*",
+            "*.*",
+            "tags..a",
+            "tags[a]",
+            "tags.Built at",
+            "tags.Built*",
+            "tags[\"a]",
+        ] {
             assert!(text.parse::<VolatilePath>().is_err(), "{text}");
         }
     }

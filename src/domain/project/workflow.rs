@@ -101,21 +101,48 @@ impl Workflow {
 
     /// The patterns of its `filter_regex`. Each holds for all that is shown of the project.
     pub fn masks(&self) -> Vec<String> {
-        let of_step = |step| if let Step::Run { masks, .. } = step { masks } else { Vec::new() };
-        self.plan_steps().into_iter().chain(self.apply_steps()).flat_map(of_step).collect()
+        let of_step = |step| {
+            if let Step::Run { masks, .. } = step {
+                masks
+            } else {
+                Vec::new()
+            }
+        };
+        self.plan_steps()
+            .into_iter()
+            .chain(self.apply_steps())
+            .flat_map(of_step)
+            .collect()
     }
 
     /// Drops the stages that only Atlantis has, and names those that it had.
     pub fn take_foreign_stages(&mut self) -> Vec<&'static str> {
-        let stages =
-            [("policy_check", &mut self.policy_check), ("import", &mut self.import), ("state_rm", &mut self.state_rm)];
-        stages.into_iter().filter_map(|(name, stage)| stage.take().map(|_| name)).collect()
+        let stages = [
+            ("policy_check", &mut self.policy_check),
+            ("import", &mut self.import),
+            ("state_rm", &mut self.state_rm),
+        ];
+        stages
+            .into_iter()
+            .filter_map(|(name, stage)| stage.take().map(|_| name))
+            .collect()
     }
 }
 
 fn steps_or(stage: &Option<WorkflowStage>, usual: &[EngineVerb]) -> Vec<Step> {
-    let built_in = || usual.iter().map(|&verb| Step::Engine { verb, extra_args: Vec::new() }).collect();
-    stage.as_ref().and_then(|stage| stage.steps.clone()).unwrap_or_else(built_in)
+    let built_in = || {
+        usual
+            .iter()
+            .map(|&verb| Step::Engine {
+                verb,
+                extra_args: Vec::new(),
+            })
+            .collect()
+    };
+    stage
+        .as_ref()
+        .and_then(|stage| stage.steps.clone())
+        .unwrap_or_else(built_in)
 }
 
 impl Hook {
@@ -125,7 +152,9 @@ impl Hook {
 
     /// For messages. Its command is the server's business, and may have a secret in it.
     pub fn name(&self, number: usize) -> String {
-        self.description.clone().unwrap_or_else(|| format!("hook {number}"))
+        self.description
+            .clone()
+            .unwrap_or_else(|| format!("hook {number}"))
     }
 }
 
@@ -137,16 +166,28 @@ impl Fields {
         let fields = match value {
             Value::Object(fields) => fields,
             Value::Null => Map::new(),
-            _ => return Err(format!("{what} takes keys and values, such as `{}`", known[0])),
+            _ => {
+                return Err(format!(
+                    "{what} takes keys and values, such as `{}`",
+                    known[0]
+                ));
+            }
         };
         match fields.keys().find(|key| !known.contains(&key.as_str())) {
-            Some(key) => Err(format!("{what} has no key `{key}`; {}", suggest(key, known))),
+            Some(key) => Err(format!(
+                "{what} has no key `{key}`; {}",
+                suggest(key, known)
+            )),
             None => Ok(Self(fields)),
         }
     }
 
     fn text(&mut self, key: &str) -> Result<Option<String>, String> {
-        self.0.remove(key).filter(|value| !value.is_null()).map(|value| text(value, key)).transpose()
+        self.0
+            .remove(key)
+            .filter(|value| !value.is_null())
+            .map(|value| text(value, key))
+            .transpose()
     }
 
     fn list(&mut self, key: &str) -> Vec<Value> {
@@ -158,11 +199,16 @@ impl Fields {
     }
 
     fn texts(&mut self, key: &str) -> Result<Vec<String>, String> {
-        self.list(key).into_iter().map(|item| text(item, key)).collect()
+        self.list(key)
+            .into_iter()
+            .map(|item| text(item, key))
+            .collect()
     }
 
     fn script(&mut self, key: &str) -> Result<Script, String> {
-        let command = self.text(key)?.ok_or_else(|| format!("the key `{key}` is required; add it"))?;
+        let command = self
+            .text(key)?
+            .ok_or_else(|| format!("the key `{key}` is required; add it"))?;
         let mut shell_args = match self.0.get("shellArgs") {
             Some(Value::String(words)) => words.split_whitespace().map(str::to_owned).collect(),
             _ => self.texts("shellArgs")?,
@@ -170,7 +216,11 @@ impl Fields {
         if shell_args.is_empty() {
             shell_args.push("-c".to_owned());
         }
-        Ok(Script { command, shell: self.text("shell")?.unwrap_or_else(|| "sh".to_owned()), shell_args })
+        Ok(Script {
+            command,
+            shell: self.text("shell")?.unwrap_or_else(|| "sh".to_owned()),
+            shell_args,
+        })
     }
 
     /// Whether the output is hidden, and the patterns that are masked in it.
@@ -178,12 +228,26 @@ impl Fields {
         let mut is_hidden = false;
         let mut masks = Vec::new();
         for item in self.list("output") {
-            match (item.as_str(), item.get("filter_regex").and_then(Value::as_str)) {
+            match (
+                item.as_str(),
+                item.get("filter_regex").and_then(Value::as_str),
+            ) {
                 (Some("hide"), _) => is_hidden = true,
                 (Some("show" | "strip_refreshing"), _) => {}
-                (_, Some(pattern)) if regex::Regex::new(pattern).is_ok() => masks.push(pattern.to_owned()),
-                (_, Some(pattern)) => return Err(format!("filter_regex: `{pattern}` is not a regular expression")),
-                _ => return Err("output: write show, hide, strip_refreshing or `filter_regex: PATTERN`".to_owned()),
+                (_, Some(pattern)) if regex::Regex::new(pattern).is_ok() => {
+                    masks.push(pattern.to_owned())
+                }
+                (_, Some(pattern)) => {
+                    return Err(format!(
+                        "filter_regex: `{pattern}` is not a regular expression"
+                    ));
+                }
+                _ => {
+                    return Err(
+                        "output: write show, hide, strip_refreshing or `filter_regex: PATTERN`"
+                            .to_owned(),
+                    );
+                }
             }
         }
         Ok((is_hidden, masks))
@@ -204,8 +268,14 @@ impl TryFrom<Value> for Step {
     fn try_from(written: Value) -> Result<Self, String> {
         let (kind, body) = match written {
             Value::String(kind) => (kind, Value::Null),
-            Value::Object(fields) if fields.len() == 1 => fields.into_iter().next().unwrap_or_default(),
-            _ => return Err("a step is a name such as `init`, or has one key such as `run`".to_owned()),
+            Value::Object(fields) if fields.len() == 1 => {
+                fields.into_iter().next().unwrap_or_default()
+            }
+            _ => {
+                return Err(
+                    "a step is a name such as `init`, or has one key such as `run`".to_owned(),
+                );
+            }
         };
         let what = format!("the step `{kind}`");
         if let Ok(verb) = EngineVerb::deserialize(Value::from(kind.as_str())) {
@@ -216,23 +286,53 @@ impl TryFrom<Value> for Step {
         }
         match kind.as_str() {
             "run" | "multienv" => {
-                let body = if body.is_object() { body } else { json!({"command": body}) };
-                let mut fields = Fields::of(body, &what, &["command", "shell", "shellArgs", "output"])?;
+                let body = if body.is_object() {
+                    body
+                } else {
+                    json!({"command": body})
+                };
+                let mut fields =
+                    Fields::of(body, &what, &["command", "shell", "shellArgs", "output"])?;
                 let script = fields.script("command")?;
                 let (is_hidden, masks) = fields.output()?;
-                Ok(if kind == "run" { Self::Run { script, is_hidden, masks } } else { Self::SetMany(script) })
+                Ok(if kind == "run" {
+                    Self::Run {
+                        script,
+                        is_hidden,
+                        masks,
+                    }
+                } else {
+                    Self::SetMany(script)
+                })
             }
             "env" => {
-                let mut fields = Fields::of(body, &what, &["name", "value", "command", "shell", "shellArgs"])?;
-                let name = fields.text("name")?.filter(|name| !name.is_empty() && !name.contains('='));
+                let mut fields = Fields::of(
+                    body,
+                    &what,
+                    &["name", "value", "command", "shell", "shellArgs"],
+                )?;
+                let name = fields
+                    .text("name")?
+                    .filter(|name| !name.is_empty() && !name.contains('='));
                 let name = name.ok_or("the step `env` needs the `name` of a variable")?;
                 match (fields.text("value")?, fields.0.contains_key("command")) {
-                    (Some(_), true) => Err("the step `env` takes a `value` or a `command`, not both".to_owned()),
-                    (None, true) => Ok(Self::SetFrom { name, script: fields.script("command")? }),
-                    (value, false) => Ok(Self::Set { name, value: value.unwrap_or_default() }),
+                    (Some(_), true) => {
+                        Err("the step `env` takes a `value` or a `command`, not both".to_owned())
+                    }
+                    (None, true) => Ok(Self::SetFrom {
+                        name,
+                        script: fields.script("command")?,
+                    }),
+                    (value, false) => Ok(Self::Set {
+                        name,
+                        value: value.unwrap_or_default(),
+                    }),
                 }
             }
-            _ => Err(format!("there is no step `{kind}`; {}", suggest(&kind, &STEPS))),
+            _ => Err(format!(
+                "there is no step `{kind}`; {}",
+                suggest(&kind, &STEPS)
+            )),
         }
     }
 }
@@ -255,9 +355,19 @@ impl From<Step> for Value {
             Step::Engine { verb, extra_args } => {
                 json!({json!(verb).as_str().unwrap_or_default(): {"extra_args": extra_args}})
             }
-            Step::Run { script, is_hidden, masks } => {
-                let masks = masks.into_iter().map(|pattern| json!({"filter_regex": pattern}));
-                let output: Vec<Value> = is_hidden.then(|| json!("hide")).into_iter().chain(masks).collect();
+            Step::Run {
+                script,
+                is_hidden,
+                masks,
+            } => {
+                let masks = masks
+                    .into_iter()
+                    .map(|pattern| json!({"filter_regex": pattern}));
+                let output: Vec<Value> = is_hidden
+                    .then(|| json!("hide"))
+                    .into_iter()
+                    .chain(masks)
+                    .collect();
                 let mut fields = script.written("command");
                 if !output.is_empty() {
                     fields["output"] = output.into();
@@ -279,16 +389,38 @@ impl TryFrom<Value> for Hook {
     type Error = String;
 
     fn try_from(written: Value) -> Result<Self, String> {
-        let written = if written.is_string() { json!({"run": written}) } else { written };
-        let mut fields = Fields::of(written, "a hook", &["run", "description", "commands", "shell", "shellArgs"])?;
+        let written = if written.is_string() {
+            json!({"run": written})
+        } else {
+            written
+        };
+        let mut fields = Fields::of(
+            written,
+            "a hook",
+            &["run", "description", "commands", "shell", "shellArgs"],
+        )?;
         let commands = fields.texts("commands")?.join(",");
-        let commands = commands.split([',', ' ']).filter(|word| !word.is_empty()).map(str::to_owned).collect();
-        Ok(Self { script: fields.script("run")?, description: fields.text("description")?, commands })
+        let commands = commands
+            .split([',', ' '])
+            .filter(|word| !word.is_empty())
+            .map(str::to_owned)
+            .collect();
+        Ok(Self {
+            script: fields.script("run")?,
+            description: fields.text("description")?,
+            commands,
+        })
     }
 }
 
 impl From<Hook> for Value {
-    fn from(Hook { script, description, commands }: Hook) -> Self {
+    fn from(
+        Hook {
+            script,
+            description,
+            commands,
+        }: Hook,
+    ) -> Self {
         let mut fields = script.written("run");
         if let Some(description) = description {
             fields["description"] = description.into();
@@ -312,9 +444,20 @@ mod tests {
             {"env": {"name": "A", "value": true}}, {"env": {"name": "B", "command": "b"}}, {"multienv": "c"},
         ]);
         let read: Vec<Step> = serde_json::from_value(steps).unwrap();
-        assert_eq!(serde_json::from_value::<Vec<Step>>(json!(read)).unwrap(), read);
-        assert_eq!(read[5], Step::Set { name: "A".into(), value: "true".into() });
-        assert!(matches!(&read[4], Step::Run { script, is_hidden: true, .. } if script.shell_args == ["-e", "-c"]));
+        assert_eq!(
+            serde_json::from_value::<Vec<Step>>(json!(read)).unwrap(),
+            read
+        );
+        assert_eq!(
+            read[5],
+            Step::Set {
+                name: "A".into(),
+                value: "true".into()
+            }
+        );
+        assert!(
+            matches!(&read[4], Step::Run { script, is_hidden: true, .. } if script.shell_args == ["-e", "-c"])
+        );
     }
 
     #[test]
@@ -324,8 +467,14 @@ mod tests {
             (json!({"run": "a", "env": "b"}), "has one key"),
             (json!({"run": {"comand": "a"}}), "did you mean `command`?"),
             (json!("run"), "`command` is required"),
-            (json!({"run": {"command": "a", "output": {"filter_regex": "("}}}), "not a regular expression"),
-            (json!({"env": {"name": "A", "value": "a", "command": "b"}}), "not both"),
+            (
+                json!({"run": {"command": "a", "output": {"filter_regex": "("}}}),
+                "not a regular expression",
+            ),
+            (
+                json!({"env": {"name": "A", "value": "a", "command": "b"}}),
+                "not both",
+            ),
             (json!({"plan": {"extra_args": [["a"]]}}), "text is expected"),
         ] {
             let error = Step::try_from(step).unwrap_err();
@@ -335,7 +484,11 @@ mod tests {
 
     #[test]
     fn only_a_step_that_names_the_plan_file_counts_as_applying_it() {
-        let ignores = |apply| serde_json::from_value::<Workflow>(json!({"apply": apply})).unwrap().ignores_plan_file();
+        let ignores = |apply| {
+            serde_json::from_value::<Workflow>(json!({"apply": apply}))
+                .unwrap()
+                .ignores_plan_file()
+        };
         let stages = [
             json!(null),
             json!({"steps": [{"run": "terragrunt apply ${PLANFILE}"}]}),

@@ -16,11 +16,18 @@ pub struct Check {
 pub fn unmet_checks(required: &[String], checks: &[Check], own: &StatusNames) -> Vec<String> {
     let is_met = |pattern: &String| {
         let matches = |name: &str| name == pattern || matches_across_slashes(pattern, name);
-        let mut others = checks.iter().filter(|check| matches(&check.name) && !own.include(&check.name)).peekable();
+        let mut others = checks
+            .iter()
+            .filter(|check| matches(&check.name) && !own.include(&check.name))
+            .peekable();
         let is_present = others.peek().is_some() || own.all().into_iter().any(matches);
         is_present && others.all(|check| check.has_passed)
     };
-    required.iter().filter(|pattern| !is_met(pattern)).cloned().collect()
+    required
+        .iter()
+        .filter(|pattern| !is_met(pattern))
+        .cloned()
+        .collect()
 }
 
 /// Why a forge will not merge a pull.
@@ -55,10 +62,25 @@ mod tests {
 
     #[test]
     fn a_required_check_must_be_there_and_pass_unless_it_is_planwires() {
-        let checks = [("ci/unit", true), ("ci/lint (a)", false), ("planwire/apply", false)]
-            .map(|(name, has_passed)| Check { name: name.into(), has_passed });
-        let required =
-            ["ci/unit", "planwire/apply", "planwire/*", "ci/lint (a)", "ci*", "absent", "*"].map(String::from);
+        let checks = [
+            ("ci/unit", true),
+            ("ci/lint (a)", false),
+            ("planwire/apply", false),
+        ]
+        .map(|(name, has_passed)| Check {
+            name: name.into(),
+            has_passed,
+        });
+        let required = [
+            "ci/unit",
+            "planwire/apply",
+            "planwire/*",
+            "ci/lint (a)",
+            "ci*",
+            "absent",
+            "*",
+        ]
+        .map(String::from);
         assert_eq!(
             unmet_checks(&required, &checks, &StatusNames::with_prefix("planwire")),
             ["ci/lint (a)", "ci*", "absent", "*"]

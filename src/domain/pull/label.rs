@@ -15,7 +15,12 @@ pub enum Label {
 }
 
 impl Label {
-    pub const ALL: [Self; 4] = [Self::NoChanges, Self::StateOnly, Self::Changes, Self::Destroys];
+    pub const ALL: [Self; 4] = [
+        Self::NoChanges,
+        Self::StateOnly,
+        Self::Changes,
+        Self::Destroys,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -43,7 +48,9 @@ impl Label {
 
     /// Whether a label of this name is one of Planwire's that should not be on the pull.
     pub fn is_outdated(name: &str, wanted: Option<Self>) -> bool {
-        Self::ALL.into_iter().any(|label| label.name().eq_ignore_ascii_case(name) && Some(label) != wanted)
+        Self::ALL
+            .into_iter()
+            .any(|label| label.name().eq_ignore_ascii_case(name) && Some(label) != wanted)
     }
 
     /// `None` unless all of what the run does is known, and up to date.
@@ -57,12 +64,19 @@ impl Label {
         {
             return None;
         }
-        let totals: Totals = plans.iter().flat_map(|plan| &plan.report).map(|report| report.totals()).sum();
-        let may_change = |plan: &ProjectPlan| plan.class() == Some(Class::Changes) || plan.is_provisional();
+        let totals: Totals = plans
+            .iter()
+            .flat_map(|plan| &plan.report)
+            .map(|report| report.totals())
+            .sum();
+        let may_change =
+            |plan: &ProjectPlan| plan.class() == Some(Class::Changes) || plan.is_provisional();
         Some(match () {
             () if totals.destructive() > 0 => Self::Destroys,
             () if plans.iter().any(may_change) => Self::Changes,
-            () if !run.removed.is_empty() || plans.iter().any(ProjectPlan::has_effect) => Self::StateOnly,
+            () if !run.removed.is_empty() || plans.iter().any(ProjectPlan::has_effect) => {
+                Self::StateOnly
+            }
             () => Self::NoChanges,
         })
     }
@@ -86,12 +100,22 @@ mod tests {
             (clean.clone(), Some(Label::NoChanges)),
             (doing(&["forget"]), Some(Label::StateOnly)),
             (doing(&["update"]), Some(Label::Changes)),
-            (Report { used_mocks: true, ..clean.clone() }, Some(Label::Changes)),
+            (
+                Report {
+                    used_mocks: true,
+                    ..clean.clone()
+                },
+                Some(Label::Changes),
+            ),
             (doing(&["create", "delete"]), Some(Label::Destroys)),
             (failed, None),
         ];
         for (report, expected) in table {
-            assert_eq!(label(&[clean.clone(), report.clone()]), expected, "{report:?}");
+            assert_eq!(
+                label(&[clean.clone(), report.clone()]),
+                expected,
+                "{report:?}"
+            );
         }
         let mut results = RunResults::sample(&[]);
         assert_eq!(Label::of(&results), None);

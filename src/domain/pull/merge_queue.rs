@@ -21,13 +21,19 @@ impl Group {
     pub fn of_branch(branch: &str, commit: CommitId) -> Option<Self> {
         let (_, name) = branch.strip_prefix(GROUP_BRANCHES)?.rsplit_once('/')?;
         let (number, onto) = name.strip_prefix("pr-")?.split_once('-')?;
-        Some(Self { pull: pull_number(number.parse::<i64>().ok()?)?, commit, onto: onto.to_owned().try_into().ok()? })
+        Some(Self {
+            pull: pull_number(number.parse::<i64>().ok()?)?,
+            commit,
+            onto: onto.to_owned().try_into().ok()?,
+        })
     }
 
     /// Its own pull, and then those ahead of it.
     pub fn pulls<'a>(&'a self, queue: &'a [Self]) -> impl Iterator<Item = u64> + 'a {
         let ahead = |group: &&Self| queue.iter().find(|other| other.commit == group.onto);
-        std::iter::successors(Some(self), ahead).take(queue.len().max(1)).map(|group| group.pull)
+        std::iter::successors(Some(self), ahead)
+            .take(queue.len().max(1))
+            .map(|group| group.pull)
     }
 }
 
@@ -39,16 +45,26 @@ mod tests {
     fn a_group_holds_its_pull_and_those_ahead() {
         let group = |base: &str, pull, onto, commit| {
             Group::of_branch(
-                &format!("gh-readonly-queue/{base}/pr-{pull}-{}", CommitId::numbered(onto)),
+                &format!(
+                    "gh-readonly-queue/{base}/pr-{pull}-{}",
+                    CommitId::numbered(onto)
+                ),
                 CommitId::numbered(commit),
             )
         };
-        let queue =
-            [group("main", 7, 0, 1), group("main", 5, 1, 2), group("release/1", 9, 3, 4), group("main", 8, 6, 6)];
+        let queue = [
+            group("main", 7, 0, 1),
+            group("main", 5, 1, 2),
+            group("release/1", 9, 3, 4),
+            group("main", 8, 6, 6),
+        ];
         let queue: Vec<Group> = queue.into_iter().flatten().collect();
         let held = |at: usize| queue[at].pulls(&queue).collect::<Vec<_>>();
         assert_eq!([held(0), held(1), held(2)], [vec![7], vec![5, 7], vec![9]]);
         assert_eq!(held(3), [8; 4], "a loop ends");
-        assert_eq!((group("main", -1, 0, 1), group("main", i64::MAX, 0, 1)), (None, None));
+        assert_eq!(
+            (group("main", -1, 0, 1), group("main", i64::MAX, 0, 1)),
+            (None, None)
+        );
     }
 }

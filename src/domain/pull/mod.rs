@@ -29,8 +29,10 @@ pub struct RepoName {
 impl RepoName {
     /// `None` unless the path is `owner/name` or longer, in characters that are safe in a URL.
     pub fn new(forge: &str, path: &str) -> Option<Self> {
-        (path.contains('/') && path.split('/').all(is_login))
-            .then(|| Self { forge: forge.to_owned(), path: path.to_ascii_lowercase() })
+        (path.contains('/') && path.split('/').all(is_login)).then(|| Self {
+            forge: forge.to_owned(),
+            path: path.to_ascii_lowercase(),
+        })
     }
 }
 
@@ -67,8 +69,12 @@ impl Repo {
 
     /// How many commits at the start of `history` are from before a loss of data was noticed.
     pub fn to_recover(&self, history: &[Commit]) -> usize {
-        let through =
-            |tip: &CommitId| history.iter().position(|commit| commit.id == *tip).map_or(history.len(), |at| at + 1);
+        let through = |tip: &CommitId| {
+            history
+                .iter()
+                .position(|commit| commit.id == *tip)
+                .map_or(history.len(), |at| at + 1)
+        };
         self.recovering_to.as_ref().map_or(0, through)
     }
 
@@ -146,16 +152,25 @@ impl Pull {
 
     /// The branch that it was opened against. Only a pull whose parent is the apply branch can lock, or be applied.
     pub fn parent_branch(&self) -> &str {
-        self.stack.as_ref().and_then(|stack| stack.branch_below.as_deref()).unwrap_or(&self.base_branch)
+        self.stack
+            .as_ref()
+            .and_then(|stack| stack.branch_below.as_deref())
+            .unwrap_or(&self.base_branch)
     }
 
     pub fn shares_stack_with(&self, other: &Self) -> bool {
-        self.stack.as_ref().zip(other.stack.as_ref()).is_some_and(|(own, other)| own.number == other.number)
+        self.stack
+            .as_ref()
+            .zip(other.stack.as_ref())
+            .is_some_and(|(own, other)| own.number == other.number)
     }
 
     /// The commit at which this pull landed on `branch`, if it did.
     pub fn landed_at(&self, branch: &str) -> Option<&CommitId> {
-        self.merge().filter(|_| self.base_branch == branch)?.commit.as_ref()
+        self.merge()
+            .filter(|_| self.base_branch == branch)?
+            .commit
+            .as_ref()
     }
 }
 
@@ -219,8 +234,18 @@ mod tests {
 
     #[test]
     fn a_repository_path_cannot_leave_its_place_in_a_url() {
-        assert_eq!(RepoName::new("f", "Acme/Infra.v2").unwrap().path, "acme/infra.v2");
-        for path in ["acme", "acme/../admin", "acme/infra?x=1", "/infra", "acme/in fra", "acme/*"] {
+        assert_eq!(
+            RepoName::new("f", "Acme/Infra.v2").unwrap().path,
+            "acme/infra.v2"
+        );
+        for path in [
+            "acme",
+            "acme/../admin",
+            "acme/infra?x=1",
+            "/infra",
+            "acme/in fra",
+            "acme/*",
+        ] {
             assert_eq!(RepoName::new("f", path), None, "{path}");
         }
     }

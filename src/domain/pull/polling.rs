@@ -33,7 +33,10 @@ pub struct PollChanges {
 impl OpenPull {
     /// The forge moves a pull's time at each change only if that time is no later than `settled_until`.
     pub fn new(pull: Pull, touched_at: Timestamp, settled_until: Timestamp) -> Self {
-        Self { pull, quiet_since: (touched_at <= settled_until).then_some(touched_at) }
+        Self {
+            pull,
+            quiet_since: (touched_at <= settled_until).then_some(touched_at),
+        }
     }
 }
 
@@ -51,17 +54,29 @@ pub fn compare(
         let number = pull.number;
         let before = stored.remove(&pull.number);
         let is_touched = quiet_since.is_none() || was_quiet.get(&number) != quiet_since.as_ref();
-        let is_unknown_and_older = |than| before.is_none() && quiet_since.is_some_and(|since| since < than);
+        let is_unknown_and_older =
+            |than| before.is_none() && quiet_since.is_some_and(|since| since < than);
         if is_unknown_and_older(earlier(now, DORMANT_AFTER)) {
             continue;
         }
         // It has no thread yet to show its comments in.
         let is_history = is_unknown_and_older(oldest_command);
-        let list = if is_history { &mut findings.old } else { &mut findings.changed };
-        let as_listed = before.map(|before| Pull { pipeline: None, ..before.clone() });
+        let list = if is_history {
+            &mut findings.old
+        } else {
+            &mut findings.changed
+        };
+        let as_listed = before.map(|before| Pull {
+            pipeline: None,
+            ..before.clone()
+        });
         list.extend((is_touched || as_listed.as_ref() != Some(pull)).then_some(number));
-        findings.discussed.extend((is_touched && !is_history).then_some(number));
-        findings.quiet.extend(quiet_since.map(|since| (number, since)));
+        findings
+            .discussed
+            .extend((is_touched && !is_history).then_some(number));
+        findings
+            .quiet
+            .extend(quiet_since.map(|since| (number, since)));
     }
     findings.changed.extend(stored.keys());
     findings.discussed.extend(stored.keys());
@@ -81,17 +96,34 @@ mod tests {
         let closed = 5;
         let new = 6;
         let old = 7;
-        let listed = [(still, 50), (touched, 60), (unsettled, 101), (retitled, 50), (new, 60), (old, 5)];
+        let listed = [
+            (still, 50),
+            (touched, 60),
+            (unsettled, 101),
+            (retitled, 50),
+            (new, 60),
+            (old, 5),
+        ];
         let mut open = listed.map(|(number, at)| OpenPull::new(Pull::opened(number), at, 100));
         open[3].pull.title.clear();
         let stored = [still, touched, unsettled, retitled, closed].map(Pull::opened);
-        let was_quiet = [(still, 50), (touched, 50), (unsettled, 101), (retitled, 50), (closed, 50)].into();
+        let was_quiet = [
+            (still, 50),
+            (touched, 50),
+            (unsettled, 101),
+            (retitled, 50),
+            (closed, 50),
+        ]
+        .into();
 
         let expected = PollChanges {
             changed: vec![touched, unsettled, retitled, new, closed],
             old: vec![old],
             discussed: vec![touched, unsettled, new, closed],
-            quiet: listed.into_iter().filter(|(number, _)| *number != unsettled).collect(),
+            quiet: listed
+                .into_iter()
+                .filter(|(number, _)| *number != unsettled)
+                .collect(),
         };
         assert_eq!(compare(&open, &stored, &was_quiet, 10, 100), expected);
     }

@@ -19,11 +19,16 @@ impl Candidate {
     pub fn stands_for(&self, inputs: &str, now: Timestamp, longest: Duration) -> bool {
         // A failure may pass, and what is said of other pulls and projects may no longer be so.
         let is_plain = self.plan.report.as_ref().is_some_and(|report| {
-            let has_notes = report.backend_changed || report.live_pull.is_some() || report.shares_state_with.is_some();
+            let has_notes = report.backend_changed
+                || report.live_pull.is_some()
+                || report.shares_state_with.is_some();
             report.class != Class::Failed
                 && !report.used_mocks
                 && !has_notes
-                && report.findings.iter().all(|finding| finding.error.is_none())
+                && report
+                    .findings
+                    .iter()
+                    .all(|finding| finding.error.is_none())
         });
         is_plain && self.inputs == inputs && now < later(self.made_at, longest)
     }
@@ -37,15 +42,33 @@ mod tests {
 
     #[test]
     fn only_a_young_and_plain_plan_of_the_same_inputs_is_reused() {
-        let clean = || Report { class: Class::Clean, ..Report::failed(String::new()) };
+        let clean = || Report {
+            class: Class::Clean,
+            ..Report::failed(String::new())
+        };
         let stands = |report, inputs, now| {
             let plan = RunResults::sample(&[report]).plans.remove(0);
-            Candidate { plan, inputs: "a".into(), made_at: 0 }.stands_for(inputs, now, Duration::from_secs(60))
+            Candidate {
+                plan,
+                inputs: "a".into(),
+                made_at: 0,
+            }
+            .stands_for(inputs, now, Duration::from_secs(60))
         };
         assert!(stands(clean(), "a", 59_999));
         assert!(!stands(clean(), "a", 60_000) && !stands(clean(), "b", 0));
-        let mocked = Report { used_mocks: true, ..clean() };
-        let overlaid = Report { live_pull: Some(1), ..clean() };
-        assert!([Report::failed(String::new()), mocked, overlaid].into_iter().all(|report| !stands(report, "a", 0)));
+        let mocked = Report {
+            used_mocks: true,
+            ..clean()
+        };
+        let overlaid = Report {
+            live_pull: Some(1),
+            ..clean()
+        };
+        assert!(
+            [Report::failed(String::new()), mocked, overlaid]
+                .into_iter()
+                .all(|report| !stands(report, "a", 0))
+        );
     }
 }

@@ -22,10 +22,16 @@ pub struct Review {
 }
 
 /// Each reviewer's last word. Whether the reviewer may write is left to the caller.
-pub fn latest_reviews<'a>(pull: &Pull, reviews: &'a [Review]) -> impl Iterator<Item = &'a Review> + use<'a> {
+pub fn latest_reviews<'a>(
+    pull: &Pull,
+    reviews: &'a [Review],
+) -> impl Iterator<Item = &'a Review> + use<'a> {
     let in_time = |review: &&Review| pull.merge().is_none_or(|merge| review.at <= merge.at);
-    let by_reviewer: BTreeMap<&str, &Review> =
-        reviews.iter().filter(in_time).map(|review| (review.reviewer.as_str(), review)).collect();
+    let by_reviewer: BTreeMap<&str, &Review> = reviews
+        .iter()
+        .filter(in_time)
+        .map(|review| (review.reviewer.as_str(), review))
+        .collect();
     by_reviewer.into_values()
 }
 
@@ -40,18 +46,30 @@ pub fn valid_approvals<'a>(pull: &Pull, reviews: &'a [Review]) -> Vec<&'a Review
 }
 
 /// The run that a merge may apply: the one that was approved, or failing that the last one shown before the merge.
-pub fn reviewed_run<'a>(pull: &Pull, approved_at: Option<Timestamp>, runs: &'a [Run]) -> Option<&'a Run> {
+pub fn reviewed_run<'a>(
+    pull: &Pull,
+    approved_at: Option<Timestamp>,
+    runs: &'a [Run],
+) -> Option<&'a Run> {
     let shown_before = |moment| last_shown_before(pull, moment, runs);
-    approved_at.and_then(shown_before).or_else(|| shown_before(pull.merge()?.at))
+    approved_at
+        .and_then(shown_before)
+        .or_else(|| shown_before(pull.merge()?.at))
 }
 
 pub fn last_shown_before<'a>(pull: &Pull, moment: Timestamp, runs: &'a [Run]) -> Option<&'a Run> {
-    let shown = runs.iter().filter(|run| run.is_of(pull) && run.state == RunState::Planned);
-    let earlier = shown.clone().filter(|run| run.visible_at.is_some_and(|at| at < moment));
+    let shown = runs
+        .iter()
+        .filter(|run| run.is_of(pull) && run.state == RunState::Planned);
+    let earlier = shown
+        .clone()
+        .filter(|run| run.visible_at.is_some_and(|at| at < moment));
     // Forges count whole seconds. A tie counts only where there is nothing earlier, as when auto-merge follows the
     // first green status at once.
     let tied = shown.filter(|run| run.visible_at == Some(moment));
-    earlier.max_by_key(|run| run.number).or_else(|| tied.min_by_key(|run| run.number))
+    earlier
+        .max_by_key(|run| run.number)
+        .or_else(|| tied.min_by_key(|run| run.number))
 }
 
 #[cfg(test)]
@@ -74,15 +92,31 @@ mod tests {
     use crate::domain::pull::{Merge, PullState};
 
     fn merged_at(at: Timestamp) -> Pull {
-        Pull { state: PullState::Merged(Merge { commit: None, at, by: None }), ..Pull::opened(1) }
+        Pull {
+            state: PullState::Merged(Merge {
+                commit: None,
+                at,
+                by: None,
+            }),
+            ..Pull::opened(1)
+        }
     }
 
     #[test]
     fn the_reviewed_run_is_the_last_one_shown_before_the_decision() {
-        let shown = |number, at| Run { visible_at: Some(at), ..Run::numbered(number, RunState::Planned) };
+        let shown = |number, at| Run {
+            visible_at: Some(at),
+            ..Run::numbered(number, RunState::Planned)
+        };
         let runs = [
-            Run { head: CommitId::numbered(9), ..shown(1, 5) },
-            Run { state: RunState::Discarded, ..shown(2, 6) },
+            Run {
+                head: CommitId::numbered(9),
+                ..shown(1, 5)
+            },
+            Run {
+                state: RunState::Discarded,
+                ..shown(2, 6)
+            },
             shown(3, 10),
             shown(4, 20),
             Run::numbered(5, RunState::Planned),
@@ -90,14 +124,23 @@ mod tests {
         let cases = [
             ("approved between two plans", Some(15), 30, Some(3)),
             ("approved after both", Some(25), 30, Some(4)),
-            ("approved in the second of the later plan", Some(20), 30, Some(3)),
+            (
+                "approved in the second of the later plan",
+                Some(20),
+                30,
+                Some(3),
+            ),
             ("approved before any plan", Some(8), 30, Some(4)),
             ("not approved", None, 15, Some(3)),
             ("merged in the second of the first plan", None, 10, Some(3)),
             ("merged before any plan of this head", None, 9, None),
         ];
         for (case, approved_at, merge, expected) in cases {
-            assert_eq!(reviewed_run(&merged_at(merge), approved_at, &runs).map(|run| run.number), expected, "{case}");
+            assert_eq!(
+                reviewed_run(&merged_at(merge), approved_at, &runs).map(|run| run.number),
+                expected,
+                "{case}"
+            );
         }
     }
 
@@ -114,6 +157,12 @@ mod tests {
             review("after-merge", true, 1, 11),
         ];
         let standing = valid_approvals(&merged_at(10), &reviews);
-        assert_eq!(standing.iter().map(|review| &review.reviewer).collect::<Vec<_>>(), ["late", "early"]);
+        assert_eq!(
+            standing
+                .iter()
+                .map(|review| &review.reviewer)
+                .collect::<Vec<_>>(),
+            ["late", "early"]
+        );
     }
 }

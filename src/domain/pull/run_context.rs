@@ -35,7 +35,15 @@ impl RunContext {
         let repo = repo.clone();
         let branch = branch.to_owned();
         let commit = commit.clone();
-        Self { repo, branch, commit, pull, asker: None, args: Vec::new(), purpose: Purpose::Speculative }
+        Self {
+            repo,
+            branch,
+            commit,
+            pull,
+            asker: None,
+            args: Vec::new(),
+            purpose: Purpose::Speculative,
+        }
     }
 
     /// After a merge they are still those of the pull, so that a plan which uses them matches the reviewed one.
@@ -47,7 +55,10 @@ impl RunContext {
             None => (base_owner, base_name),
         };
         let author = pull.map_or("", |pull| &pull.author);
-        let is_approved = self.pull.as_ref().is_some_and(|tracked| tracked.approved_at.is_some());
+        let is_approved = self
+            .pull
+            .as_ref()
+            .is_some_and(|tracked| tracked.approved_at.is_some());
         let escaped = |arg: &String| arg.chars().flat_map(|c| ['\\', c]).collect::<String>();
         let all = [
             ("BASE_REPO_OWNER", base_owner),
@@ -55,17 +66,31 @@ impl RunContext {
             ("BASE_BRANCH_NAME", &self.branch),
             ("HEAD_REPO_OWNER", head_owner),
             ("HEAD_REPO_NAME", head_name),
-            ("HEAD_BRANCH_NAME", pull.map_or(&self.branch, |pull| &pull.head_branch)),
-            ("HEAD_COMMIT", pull.map_or(&self.commit, |pull| &pull.head).as_str()),
+            (
+                "HEAD_BRANCH_NAME",
+                pull.map_or(&self.branch, |pull| &pull.head_branch),
+            ),
+            (
+                "HEAD_COMMIT",
+                pull.map_or(&self.commit, |pull| &pull.head).as_str(),
+            ),
             ("PULL_NUM", &pull.map_or(0, |pull| pull.number).to_string()),
             ("PULL_URL", pull.map_or("", |pull| &pull.url)),
             ("PULL_AUTHOR", author),
             ("USER_NAME", self.asker.as_deref().unwrap_or(author)),
-            ("COMMENT_ARGS", &self.args.iter().map(escaped).collect::<Vec<_>>().join(",")),
+            (
+                "COMMENT_ARGS",
+                &self.args.iter().map(escaped).collect::<Vec<_>>().join(","),
+            ),
             ("ATLANTIS_PR_APPROVED", &is_approved.to_string()),
             // Nothing is applied that the forge has not merged, or would not. For a plan it is not asked.
-            ("ATLANTIS_PR_MERGEABLE", &(self.purpose == Purpose::ForApply).to_string()),
+            (
+                "ATLANTIS_PR_MERGEABLE",
+                &(self.purpose == Purpose::ForApply).to_string(),
+            ),
         ];
-        all.into_iter().map(|(name, value)| (name.to_owned(), value.replace('\0', ""))).collect()
+        all.into_iter()
+            .map(|(name, value)| (name.to_owned(), value.replace('\0', "")))
+            .collect()
     }
 }

@@ -23,7 +23,10 @@ pub struct Waiter {
 /// of one project waits for no more than one project of a pull of hundreds.
 pub fn next<'a>(waiting: impl Iterator<Item = &'a Waiter>, running: &[String]) -> Option<usize> {
     let share = |turn: &Waiter| running.iter().filter(|owner| **owner == turn.owner).count();
-    waiting.enumerate().min_by_key(|(_, turn)| (turn.urgency, share(turn))).map(|(at, _)| at)
+    waiting
+        .enumerate()
+        .min_by_key(|(_, turn)| (turn.urgency, share(turn)))
+        .map(|(at, _)| at)
 }
 
 #[cfg(test)]
@@ -32,9 +35,15 @@ mod tests {
 
     #[test]
     fn an_apply_comes_first_and_then_whoever_has_least() {
-        let turn = |owner: &str, urgency| Waiter { owner: owner.into(), urgency };
-        let waiting =
-            [turn("large", RunPriority::Usual), turn("small", RunPriority::Usual), turn("merge", RunPriority::High)];
+        let turn = |owner: &str, urgency| Waiter {
+            owner: owner.into(),
+            urgency,
+        };
+        let waiting = [
+            turn("large", RunPriority::Usual),
+            turn("small", RunPriority::Usual),
+            turn("merge", RunPriority::High),
+        ];
         let running = ["large".to_owned(), "merge".to_owned()];
         assert_eq!(
             [3, 2, 1, 0].map(|count| next(waiting[..count].iter(), &running)),

@@ -25,7 +25,11 @@ impl Heartbeat {
     /// As it is once it has reached the database again.
     pub fn renewed(last: Option<&Self>, name: &str, now: Timestamp, lease: Duration) -> Self {
         let unbroken = last.filter(|last| !last.is_silent(now, lease / 2));
-        Self { name: name.to_owned(), seen_at: now, steady_since: unbroken.map_or(now, |last| last.steady_since) }
+        Self {
+            name: name.to_owned(),
+            seen_at: now,
+            steady_since: unbroken.map_or(now, |last| last.steady_since),
+        }
     }
 }
 
@@ -37,12 +41,16 @@ mod tests {
     fn a_server_that_was_cut_off_itself_gives_the_others_time_to_return() {
         let lease = Duration::from_secs(60);
         let after = |seconds: &[i64]| {
-            let renew =
-                |last: Option<Heartbeat>, at: &i64| Some(Heartbeat::renewed(last.as_ref(), "a", at * 1000, lease));
+            let renew = |last: Option<Heartbeat>, at: &i64| {
+                Some(Heartbeat::renewed(last.as_ref(), "a", at * 1000, lease))
+            };
             seconds.iter().fold(None, renew).unwrap()
         };
         assert!(after(&[0, 10, 20, 30]).may_take_over(30_000, lease));
-        assert!(!after(&[0, 10, 20, 30]).may_take_over(90_000, lease), "it has just thawed");
+        assert!(
+            !after(&[0, 10, 20, 30]).may_take_over(90_000, lease),
+            "it has just thawed"
+        );
         assert!(!after(&[0, 10, 20, 30, 300, 310]).may_take_over(310_000, lease));
         assert!(after(&[0, 10, 20, 30, 300, 310, 320, 330]).may_take_over(330_000, lease));
     }

@@ -134,7 +134,10 @@ impl Job {
             | Self::Sweep { .. } => Queue::Sync,
             Self::Attend { .. } | Self::Home { .. } => Queue::Command,
             Self::Answer { .. } => Queue::Slack,
-            Self::Plan { .. } | Self::PlanAside { .. } | Self::Drift { .. } | Self::AfterApply { .. } => Queue::Plan,
+            Self::Plan { .. }
+            | Self::PlanAside { .. }
+            | Self::Drift { .. }
+            | Self::AfterApply { .. } => Queue::Plan,
             Self::Apply { .. } => Queue::Apply,
             Self::Deliver { lane, .. } if Lane::is_for_slack(lane) => Queue::Slack,
             // These wait their turn to write, which must keep no worker from reading.
@@ -166,7 +169,10 @@ impl Job {
             | Self::Drift { repo, .. }
             | Self::AfterApply { repo, .. }
             | Self::Sweep { repo } => Some(repo),
-            Self::Discover { .. } | Self::Attend { .. } | Self::Answer { .. } | Self::Home { .. } => None,
+            Self::Discover { .. }
+            | Self::Attend { .. }
+            | Self::Answer { .. }
+            | Self::Home { .. } => None,
         }
     }
 
@@ -190,7 +196,10 @@ impl Job {
             | Self::Drift { repo, .. }
             | Self::AfterApply { repo, .. }
             | Self::Sweep { repo } => repo.clone_from(name),
-            Self::Discover { .. } | Self::Attend { .. } | Self::Answer { .. } | Self::Home { .. } => {}
+            Self::Discover { .. }
+            | Self::Attend { .. }
+            | Self::Answer { .. }
+            | Self::Home { .. } => {}
         }
         self
     }
@@ -218,7 +227,14 @@ impl Job {
 }
 
 impl Queue {
-    pub const ALL: [Self; 6] = [Self::Sync, Self::Plan, Self::Apply, Self::Slack, Self::Forge, Self::Command];
+    pub const ALL: [Self; 6] = [
+        Self::Sync,
+        Self::Plan,
+        Self::Apply,
+        Self::Slack,
+        Self::Forge,
+        Self::Command,
+    ];
 
     pub fn name(self) -> &'static str {
         self.into()

@@ -24,7 +24,10 @@ impl GitRemote {
 
     /// The git setting that sends the token to this URL and those below it, and nowhere else.
     pub fn authorization(&self) -> (String, String) {
-        (format!("http.{}.extraHeader", self.url), format!("Authorization: Basic {}", self.basic_credential()))
+        (
+            format!("http.{}.extraHeader", self.url),
+            format!("Authorization: Basic {}", self.basic_credential()),
+        )
     }
 }
 
@@ -32,7 +35,15 @@ impl GitRemote {
 pub fn git_settings_env(settings: Vec<(String, String)>) -> Vec<(String, String)> {
     let count = ("GIT_CONFIG_COUNT".to_owned(), settings.len().to_string());
     let pair = |(index, (key, value))| {
-        [(format!("GIT_CONFIG_KEY_{index}"), key), (format!("GIT_CONFIG_VALUE_{index}"), value)]
+        [
+            (format!("GIT_CONFIG_KEY_{index}"), key),
+            (format!("GIT_CONFIG_VALUE_{index}"), value),
+        ]
     };
-    settings.into_iter().enumerate().flat_map(pair).chain([count]).collect()
+    settings
+        .into_iter()
+        .enumerate()
+        .flat_map(pair)
+        .chain([count])
+        .collect()
 }

@@ -38,11 +38,16 @@ impl Pauses {
             (Some(asked), _) => asked,
             // This call was already on its way when the pause began.
             (None, Some(last)) if last.until > now => return last.until - now,
-            (None, Some(last)) if last.until + FIRST_PAUSE > now => (last.length * 2).max(FIRST_PAUSE),
+            (None, Some(last)) if last.until + FIRST_PAUSE > now => {
+                (last.length * 2).max(FIRST_PAUSE)
+            }
             (None, _) => FIRST_PAUSE,
         };
         let length = length.clamp(Duration::from_secs(1), MAX_PAUSE);
-        let until = self.0.get(quota).map_or(now + length, |last| last.until.max(now + length));
+        let until = self
+            .0
+            .get(quota)
+            .map_or(now + length, |last| last.until.max(now + length));
         self.0.insert(quota.to_owned(), Pause { until, length });
         until - now
     }
@@ -58,7 +63,11 @@ pub struct Throttle {
 
 impl Throttle {
     pub const fn new(burst: u32, gap: Duration) -> Self {
-        Self { burst, gap, booked_until: None }
+        Self {
+            burst,
+            gap,
+            booked_until: None,
+        }
     }
 
     /// Books a write, and returns how long it has to wait.
@@ -80,12 +89,20 @@ pub struct Window {
 
 impl Window {
     pub fn new(most: usize, period: Duration) -> Self {
-        Self { most, period, given: VecDeque::new(), waiting: HashMap::new() }
+        Self {
+            most,
+            period,
+            given: VecDeque::new(),
+            waiting: HashMap::new(),
+        }
     }
 
     /// How long `asker` has to wait. Zero uses up its turn. Until then, asking again keeps its place.
     pub fn wait(&mut self, asker: &str, now: Instant) -> Duration {
-        let turn = self.waiting.remove(asker).filter(|turn| *turn + self.period > now);
+        let turn = self
+            .waiting
+            .remove(asker)
+            .filter(|turn| *turn + self.period > now);
         let turn = turn.unwrap_or_else(|| self.next_turn(now));
         if turn > now {
             self.waiting.insert(asker.to_owned(), turn);
@@ -95,7 +112,11 @@ impl Window {
 
     fn next_turn(&mut self, now: Instant) -> Instant {
         self.waiting.retain(|_, turn| *turn + self.period > now);
-        let oldest = if self.given.len() < self.most { None } else { self.given.pop_front() };
+        let oldest = if self.given.len() < self.most {
+            None
+        } else {
+            self.given.pop_front()
+        };
         let turn = oldest.map_or(now, |oldest| now.max(oldest + self.period));
         self.given.push_back(turn);
         turn
@@ -113,27 +134,57 @@ mod tests {
         let mut pauses = Pauses::default();
         let start = Instant::now();
         assert_eq!(pauses.begin("core", Some(SECOND * 7), start), SECOND * 7);
-        assert_eq!(pauses.begin("core", Some(SECOND), start), SECOND * 7, "a pause is never cut short");
-        assert_eq!(pauses.check("core", start + SECOND).unwrap_err().to_string(), "rate limited for 6 s");
-        assert!(pauses.check("search", start).is_ok() && pauses.check("core", start + SECOND * 7).is_ok());
+        assert_eq!(
+            pauses.begin("core", Some(SECOND), start),
+            SECOND * 7,
+            "a pause is never cut short"
+        );
+        assert_eq!(
+            pauses
+                .check("core", start + SECOND)
+                .unwrap_err()
+                .to_string(),
+            "rate limited for 6 s"
+        );
+        assert!(
+            pauses.check("search", start).is_ok()
+                && pauses.check("core", start + SECOND * 7).is_ok()
+        );
 
-        let lengths = [10, 20, 70, 190, 9000].map(|at| pauses.begin("other", None, start + SECOND * at).as_secs());
+        let lengths = [10, 20, 70, 190, 9000]
+            .map(|at| pauses.begin("other", None, start + SECOND * at).as_secs());
         assert_eq!(lengths, [60, 50, 120, 240, 60]);
-        assert_eq!(pauses.begin("other", Some(Duration::MAX), start + SECOND * 9000), MAX_PAUSE);
+        assert_eq!(
+            pauses.begin("other", Some(Duration::MAX), start + SECOND * 9000),
+            MAX_PAUSE
+        );
     }
 
     #[test]
     fn a_window_gives_turns_in_order_and_keeps_each_askers_place() {
         let mut window = Window::new(2, SECOND * 10);
         let start = Instant::now();
-        let asked = [("a", 0), ("a", 1), ("a", 2), ("b", 2), ("c", 2), ("b", 5), ("a", 10), ("a", 10), ("b", 11)];
+        let asked = [
+            ("a", 0),
+            ("a", 1),
+            ("a", 2),
+            ("b", 2),
+            ("c", 2),
+            ("b", 5),
+            ("a", 10),
+            ("a", 10),
+            ("b", 11),
+        ];
         let waits = asked.map(|(asker, at)| window.wait(asker, start + SECOND * at).as_secs());
         assert_eq!(waits, [0, 0, 8, 9, 18, 6, 0, 11, 0]);
     }
 
     #[test]
     fn a_larger_run_shows_its_progress_less_often() {
-        assert_eq!([0, 100, 1_500, usize::MAX].map(|projects| progress_interval(projects).as_secs()), [2, 2, 30, 60]);
+        assert_eq!(
+            [0, 100, 1_500, usize::MAX].map(|projects| progress_interval(projects).as_secs()),
+            [2, 2, 30, 60]
+        );
     }
 
     #[test]

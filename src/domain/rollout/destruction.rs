@@ -59,7 +59,11 @@ impl Push {
 
 impl Destruction {
     pub fn of(report: &Report, causers: Option<Causers>) -> Self {
-        Self { addresses: report.destroyed().take(ADDRESSES_KEPT).collect(), causers, confirmed_by: None }
+        Self {
+            addresses: report.destroyed().take(ADDRESSES_KEPT).collect(),
+            causers,
+            confirmed_by: None,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -109,24 +113,43 @@ mod tests {
     use super::*;
 
     fn causers(logins: &[&str], has_unknown: bool) -> Causers {
-        Causers { logins: logins.iter().map(ToString::to_string).collect(), has_unknown }
+        Causers {
+            logins: logins.iter().map(ToString::to_string).collect(),
+            has_unknown,
+        }
     }
 
     #[test]
     fn nobody_confirms_alone_what_they_may_have_caused() {
         assert_eq!(causers(&[], false).weigh("ann", None), Enough);
-        assert_eq!(["Ann", "bob"].map(|login| causers(&["ann"], false).weigh(login, None)), [Refused, Enough]);
+        assert_eq!(
+            ["Ann", "bob"].map(|login| causers(&["ann"], false).weigh(login, None)),
+            [Refused, Enough]
+        );
         for unclear in [causers(&["ann", "bob"], false), causers(&[], true)] {
             let after = |first| unclear.weigh("ann", first);
-            assert_eq!([after(None), after(Some("Ann")), after(Some("bob"))], [FirstOfTwo, Refused, Enough]);
+            assert_eq!(
+                [after(None), after(Some("Ann")), after(Some("bob"))],
+                [FirstOfTwo, Refused, Enough]
+            );
         }
     }
 
     #[test]
     fn each_push_of_a_landing_has_to_be_accounted_for() {
         let commit = CommitId::numbered;
-        let push = |before, after, by: &str| Push { before: commit(before), after: commit(after), by: by.into() };
-        let pushes = [push(5, 1, "dan"), push(4, 5, "eve"), push(3, 4, "Ann"), push(2, 3, "bob"), push(1, 2, "cat")];
+        let push = |before, after, by: &str| Push {
+            before: commit(before),
+            after: commit(after),
+            by: by.into(),
+        };
+        let pushes = [
+            push(5, 1, "dan"),
+            push(4, 5, "eve"),
+            push(3, 4, "Ann"),
+            push(2, 3, "bob"),
+            push(1, 2, "cat"),
+        ];
         let between = |since, last| {
             let mut found = Causers::default();
             found.add_pushers(&pushes, &commit(since), &commit(last));
@@ -134,7 +157,10 @@ mod tests {
         };
         assert_eq!(between(2, 4), causers(&["ann", "bob"], false));
         assert_eq!(between(5, 1), causers(&["dan"], false));
-        assert_eq!(between(0, 2), causers(&["ann", "bob", "cat", "dan", "eve"], true));
+        assert_eq!(
+            between(0, 2),
+            causers(&["ann", "bob", "cat", "dan", "eve"], true)
+        );
         assert_eq!(between(5, 6), causers(&[], true));
     }
 }

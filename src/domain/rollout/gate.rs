@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::destruction::{Causers, Destruction};
-use crate::domain::plan::{Class, Difference, Effects, Report, Reviewed, Totals, UncheckedApply, uncovered};
+use crate::domain::plan::{
+    Class, Difference, Effects, Report, Reviewed, Totals, UncheckedApply, uncovered,
+};
 
 #[derive(Clone, Copy)]
 pub struct GateInput<'a> {
@@ -79,7 +81,14 @@ pub struct Hold {
 
 impl Hold {
     pub fn new(reason: HoldReason, totals: Totals, differences: Vec<Difference>) -> Self {
-        Self { reason, totals, differences, is_void: false, is_expected: false, destruction: Destruction::default() }
+        Self {
+            reason,
+            totals,
+            differences,
+            is_void: false,
+            is_expected: false,
+            destruction: Destruction::default(),
+        }
     }
 }
 
@@ -110,7 +119,8 @@ pub enum HoldReason {
 }
 
 pub fn decide(case: &GateInput) -> Decision {
-    let changes_resources = case.report.class != Class::Clean && case.authority != Authority::Refresh;
+    let changes_resources =
+        case.report.class != Class::Clean && case.authority != Authority::Refresh;
     match judge(case) {
         Decision::Apply if case.needs_promotion && changes_resources => Decision::AwaitPromotion,
         decision => decision,
@@ -118,30 +128,57 @@ pub fn decide(case: &GateInput) -> Decision {
 }
 
 fn judge(case: &GateInput) -> Decision {
-    let GateInput { report, fresh, reviewed, authority, confirm_destroys, skips_clean, .. } = *case;
+    let GateInput {
+        report,
+        fresh,
+        reviewed,
+        authority,
+        confirm_destroys,
+        skips_clean,
+        ..
+    } = *case;
     let totals = report.totals();
     let hold = |reason, differences| {
-        let is_expected = case.was_provisional && matches!(reason, HoldReason::NotReviewed | HoldReason::Differs);
+        let is_expected =
+            case.was_provisional && matches!(reason, HoldReason::NotReviewed | HoldReason::Differs);
         let destruction = Destruction::of(report, case.causers.cloned());
-        Decision::Hold(Hold { is_expected, destruction, ..Hold::new(reason, totals, differences) })
+        Decision::Hold(Hold {
+            is_expected,
+            destruction,
+            ..Hold::new(reason, totals, differences)
+        })
     };
-    let is_confirmed = matches!(authority, Authority::Confirmation | Authority::ConfirmedFile);
+    let is_confirmed = matches!(
+        authority,
+        Authority::Confirmation | Authority::ConfirmedFile
+    );
 
     // A clean plan is applied because it can still write state. On a new backend it shows that the state was moved.
     if report.class == Class::Clean {
         let may_write = authority.may_apply() && !skips_clean;
-        let is_sound =
-            !report.throwaway_state && !report.used_mocks && report.unchecked_apply.is_none() && !report.is_blocked();
-        return if may_write && is_sound { Decision::Apply } else { Decision::NothingToDo };
+        let is_sound = !report.throwaway_state
+            && !report.used_mocks
+            && report.unchecked_apply.is_none()
+            && !report.is_blocked();
+        return if may_write && is_sound {
+            Decision::Apply
+        } else {
+            Decision::NothingToDo
+        };
     }
     // Every plan of the project has these changes, so they are no sign that anything is left to do.
     let was_reviewed = || !reviewed.is_empty() && uncovered(reviewed, fresh).is_empty();
     let is_asked_for = is_confirmed || authority == Authority::Refresh;
-    if report.is_only_from_checkout() && !is_asked_for && !(authority == Authority::Review && was_reviewed()) {
+    if report.is_only_from_checkout()
+        && !is_asked_for
+        && !(authority == Authority::Review && was_reviewed())
+    {
         return Decision::NothingToDo;
     }
     // Such an apply does all that there is to do, whatever the plan was kept to.
-    let is_unchecked = report.unchecked_apply.is_some_and(|rule| rule == UncheckedApply::Refused || case.is_partial);
+    let is_unchecked = report
+        .unchecked_apply
+        .is_some_and(|rule| rule == UncheckedApply::Refused || case.is_partial);
     match authority {
         Authority::None => return hold(HoldReason::ApplyOnMergeOff, Vec::new()),
         Authority::InDoubt => return hold(HoldReason::InDoubt, Vec::new()),
@@ -152,20 +189,34 @@ fn judge(case: &GateInput) -> Decision {
             return hold(HoldReason::Policy, Vec::new());
         }
         Authority::ConfirmedFile => return Decision::Apply,
-        _ if report.backend_changed && !is_confirmed => return hold(HoldReason::BackendChanged, Vec::new()),
-        _ if report.live_pull.is_some() && !is_confirmed => return hold(HoldReason::Provisional, Vec::new()),
+        _ if report.backend_changed && !is_confirmed => {
+            return hold(HoldReason::BackendChanged, Vec::new());
+        }
+        _ if report.live_pull.is_some() && !is_confirmed => {
+            return hold(HoldReason::Provisional, Vec::new());
+        }
         Authority::Look => return hold(HoldReason::Requested, Vec::new()),
         Authority::Refresh => return Decision::Apply,
         Authority::Review | Authority::Confirmation => {}
     }
     let differences = uncovered(reviewed, fresh);
-    let is_alone = case.causers.zip(case.sole_authority).is_some_and(|(causers, asker)| causers.may_include(asker));
+    let is_alone = case
+        .causers
+        .zip(case.sole_authority)
+        .is_some_and(|(causers, asker)| causers.may_include(asker));
     match () {
         // In a state other than the one that was reviewed, everything is a creation.
-        () if case.may_create && fresh.only_creates() && !differences.contains(&Difference::Backend) => Decision::Apply,
+        () if case.may_create
+            && fresh.only_creates()
+            && !differences.contains(&Difference::Backend) =>
+        {
+            Decision::Apply
+        }
         () if reviewed.is_empty() => hold(HoldReason::NotReviewed, Vec::new()),
         () if !differences.is_empty() => hold(HoldReason::Differs, differences),
-        () if confirm_destroys && !is_confirmed && totals.destructive() > 0 => hold(HoldReason::Destroys, Vec::new()),
+        () if confirm_destroys && !is_confirmed && totals.destructive() > 0 => {
+            hold(HoldReason::Destroys, Vec::new())
+        }
         () if is_alone && !is_confirmed => hold(HoldReason::SecondPerson, Vec::new()),
         () => Decision::Apply,
     }
@@ -179,7 +230,11 @@ mod tests {
     use crate::domain::plan::policy::PolicyFinding;
     use crate::domain::plan::testing::{change, effects_of, report_of};
 
-    fn merged<'a>(report: &'a Report, fresh: &'a Effects, reviewed: &'a [Reviewed]) -> GateInput<'a> {
+    fn merged<'a>(
+        report: &'a Report,
+        fresh: &'a Effects,
+        reviewed: &'a [Reviewed],
+    ) -> GateInput<'a> {
         let authority = Authority::Review;
         GateInput {
             report,
@@ -209,18 +264,62 @@ mod tests {
         let changes = [change("a.x", &["create"], json!(null), json!({"id": 1}))];
         let report = report_of(&changes);
         let effects = effects_of(&changes);
-        let same = [Reviewed { effects: effects.clone(), has_failed: false }];
-        let broken = PolicyFinding { error: Some("no such file".to_owned()), ..PolicyFinding::default() };
-        let blocked = Report { findings: vec![broken], ..report.clone() };
-        let unchecked = |rule| Report { unchecked_apply: Some(rule), ..report.clone() };
+        let same = [Reviewed {
+            effects: effects.clone(),
+            has_failed: false,
+        }];
+        let broken = PolicyFinding {
+            error: Some("no such file".to_owned()),
+            ..PolicyFinding::default()
+        };
+        let blocked = Report {
+            findings: vec![broken],
+            ..report.clone()
+        };
+        let unchecked = |rule| Report {
+            unchecked_apply: Some(rule),
+            ..report.clone()
+        };
         let refused = unchecked(UncheckedApply::Refused);
         let allowed = unchecked(UncheckedApply::Allowed);
-        for authority in [Authority::Review, Authority::Confirmation, Authority::ConfirmedFile] {
-            let case = GateInput { authority, ..merged(&report, &effects, &same) };
-            assert_eq!(reason(GateInput { report: &blocked, ..case }), HoldReason::Policy);
-            assert_eq!(decide(&GateInput { report: &refused, ..case }), Decision::RefuseUnchecked);
-            assert_eq!(decide(&GateInput { report: &allowed, ..case }), Decision::Apply);
-            assert_eq!(decide(&GateInput { report: &allowed, is_partial: true, ..case }), Decision::RefuseUnchecked);
+        for authority in [
+            Authority::Review,
+            Authority::Confirmation,
+            Authority::ConfirmedFile,
+        ] {
+            let case = GateInput {
+                authority,
+                ..merged(&report, &effects, &same)
+            };
+            assert_eq!(
+                reason(GateInput {
+                    report: &blocked,
+                    ..case
+                }),
+                HoldReason::Policy
+            );
+            assert_eq!(
+                decide(&GateInput {
+                    report: &refused,
+                    ..case
+                }),
+                Decision::RefuseUnchecked
+            );
+            assert_eq!(
+                decide(&GateInput {
+                    report: &allowed,
+                    ..case
+                }),
+                Decision::Apply
+            );
+            assert_eq!(
+                decide(&GateInput {
+                    report: &allowed,
+                    is_partial: true,
+                    ..case
+                }),
+                Decision::RefuseUnchecked
+            );
         }
     }
 
@@ -229,39 +328,149 @@ mod tests {
         let changes = [change("a.x", &["delete"], json!({"id": 1}), json!(null))];
         let report = report_of(&changes);
         let effects = effects_of(&changes);
-        let reviewed = |effects| [Reviewed { effects, has_failed: false }];
+        let reviewed = |effects| {
+            [Reviewed {
+                effects,
+                has_failed: false,
+            }]
+        };
         let same = reviewed(effects.clone());
         let nothing = reviewed(effects_of(&[]));
         let allowed = merged(&report, &effects, &same);
         assert_eq!(decide(&allowed), Decision::Apply);
 
-        let moved = Report { backend_changed: true, ..report.clone() };
-        let provisional = Report { live_pull: Some(3), ..report.clone() };
-        let throwaway = Report { throwaway_state: true, ..report.clone() };
-        assert_eq!(reason(GateInput { reviewed: &[], ..allowed }), HoldReason::NotReviewed);
-        assert_eq!(reason(GateInput { reviewed: &nothing, ..allowed }), HoldReason::Differs);
-        assert_eq!(reason(GateInput { authority: Authority::None, ..allowed }), HoldReason::ApplyOnMergeOff);
-        assert_eq!(reason(GateInput { authority: Authority::Look, ..allowed }), HoldReason::Requested);
-        assert_eq!(reason(GateInput { authority: Authority::InDoubt, ..allowed }), HoldReason::InDoubt);
-        let causers = Causers { logins: ["ann".to_owned()].into(), has_unknown: false };
-        let asked_by = |sole_authority| GateInput { causers: Some(&causers), sole_authority, ..allowed };
+        let moved = Report {
+            backend_changed: true,
+            ..report.clone()
+        };
+        let provisional = Report {
+            live_pull: Some(3),
+            ..report.clone()
+        };
+        let throwaway = Report {
+            throwaway_state: true,
+            ..report.clone()
+        };
+        assert_eq!(
+            reason(GateInput {
+                reviewed: &[],
+                ..allowed
+            }),
+            HoldReason::NotReviewed
+        );
+        assert_eq!(
+            reason(GateInput {
+                reviewed: &nothing,
+                ..allowed
+            }),
+            HoldReason::Differs
+        );
+        assert_eq!(
+            reason(GateInput {
+                authority: Authority::None,
+                ..allowed
+            }),
+            HoldReason::ApplyOnMergeOff
+        );
+        assert_eq!(
+            reason(GateInput {
+                authority: Authority::Look,
+                ..allowed
+            }),
+            HoldReason::Requested
+        );
+        assert_eq!(
+            reason(GateInput {
+                authority: Authority::InDoubt,
+                ..allowed
+            }),
+            HoldReason::InDoubt
+        );
+        let causers = Causers {
+            logins: ["ann".to_owned()].into(),
+            has_unknown: false,
+        };
+        let asked_by = |sole_authority| GateInput {
+            causers: Some(&causers),
+            sole_authority,
+            ..allowed
+        };
         assert_eq!(reason(asked_by(Some("ann"))), HoldReason::SecondPerson);
-        assert_eq!([decide(&asked_by(Some("bob"))), decide(&asked_by(None))], [Decision::Apply, Decision::Apply]);
-        assert_eq!(reason(GateInput { confirm_destroys: true, ..allowed }), HoldReason::Destroys);
-        assert_eq!(reason(GateInput { report: &moved, ..allowed }), HoldReason::BackendChanged);
-        assert_eq!(reason(GateInput { report: &provisional, ..allowed }), HoldReason::Provisional);
-        assert_eq!(decide(&GateInput { report: &throwaway, ..allowed }), Decision::Refuse);
+        assert_eq!(
+            [decide(&asked_by(Some("bob"))), decide(&asked_by(None))],
+            [Decision::Apply, Decision::Apply]
+        );
+        assert_eq!(
+            reason(GateInput {
+                confirm_destroys: true,
+                ..allowed
+            }),
+            HoldReason::Destroys
+        );
+        assert_eq!(
+            reason(GateInput {
+                report: &moved,
+                ..allowed
+            }),
+            HoldReason::BackendChanged
+        );
+        assert_eq!(
+            reason(GateInput {
+                report: &provisional,
+                ..allowed
+            }),
+            HoldReason::Provisional
+        );
+        assert_eq!(
+            decide(&GateInput {
+                report: &throwaway,
+                ..allowed
+            }),
+            Decision::Refuse
+        );
 
-        let confirmed = GateInput { authority: Authority::Confirmation, confirm_destroys: true, ..allowed };
+        let confirmed = GateInput {
+            authority: Authority::Confirmation,
+            confirm_destroys: true,
+            ..allowed
+        };
         for report in [&report, &moved, &provisional] {
-            assert_eq!(decide(&GateInput { report, ..confirmed }), Decision::Apply);
+            assert_eq!(
+                decide(&GateInput {
+                    report,
+                    ..confirmed
+                }),
+                Decision::Apply
+            );
         }
-        assert_eq!(reason(GateInput { reviewed: &nothing, ..confirmed }), HoldReason::Differs);
-        assert_eq!(decide(&GateInput { report: &throwaway, ..confirmed }), Decision::Refuse);
+        assert_eq!(
+            reason(GateInput {
+                reviewed: &nothing,
+                ..confirmed
+            }),
+            HoldReason::Differs
+        );
+        assert_eq!(
+            decide(&GateInput {
+                report: &throwaway,
+                ..confirmed
+            }),
+            Decision::Refuse
+        );
 
-        let refresh = GateInput { authority: Authority::Refresh, reviewed: &[], ..allowed };
+        let refresh = GateInput {
+            authority: Authority::Refresh,
+            reviewed: &[],
+            ..allowed
+        };
         assert_eq!(decide(&refresh), Decision::Apply);
-        assert_eq!(reason(GateInput { report: &provisional, ..refresh }), HoldReason::Provisional);
+        assert_eq!(
+            reason(GateInput {
+                report: &provisional,
+                ..refresh
+            }),
+            HoldReason::Provisional
+        );
     }
 
     #[test]
@@ -269,31 +478,85 @@ mod tests {
         let changes = [change("a.x", &["create"], json!(null), json!({}))];
         let report = report_of(&changes);
         let effects = effects_of(&changes);
-        let mocked = Report { used_mocks: true, ..report.clone() };
-        let same = [Reviewed { effects: effects.clone(), has_failed: false }];
-        for authority in [Authority::Review, Authority::Confirmation, Authority::ConfirmedFile] {
-            let case = GateInput { authority, may_create: true, ..merged(&report, &effects, &same) };
-            assert_eq!(decide(&GateInput { report: &mocked, ..case }), Decision::RefuseMocks);
-            assert_eq!(decide(&GateInput { needs_promotion: true, ..case }), Decision::AwaitPromotion);
+        let mocked = Report {
+            used_mocks: true,
+            ..report.clone()
+        };
+        let same = [Reviewed {
+            effects: effects.clone(),
+            has_failed: false,
+        }];
+        for authority in [
+            Authority::Review,
+            Authority::Confirmation,
+            Authority::ConfirmedFile,
+        ] {
+            let case = GateInput {
+                authority,
+                may_create: true,
+                ..merged(&report, &effects, &same)
+            };
+            assert_eq!(
+                decide(&GateInput {
+                    report: &mocked,
+                    ..case
+                }),
+                Decision::RefuseMocks
+            );
+            assert_eq!(
+                decide(&GateInput {
+                    needs_promotion: true,
+                    ..case
+                }),
+                Decision::AwaitPromotion
+            );
         }
-        let clean = Report { used_mocks: true, ..report_of(&[]) };
-        assert_eq!(decide(&merged(&clean, &effects, &[])), Decision::NothingToDo);
+        let clean = Report {
+            used_mocks: true,
+            ..report_of(&[])
+        };
+        assert_eq!(
+            decide(&merged(&clean, &effects, &[])),
+            Decision::NothingToDo
+        );
     }
 
     #[test]
     fn a_remaining_layer_needs_no_review_only_if_it_only_creates() {
         let decision = |verbs: &[&[&str]], may_create| {
-            let changes: Vec<_> =
-                verbs.iter().map(|verbs| change(&verbs.join("."), verbs, json!(1), json!(2))).collect();
+            let changes: Vec<_> = verbs
+                .iter()
+                .map(|verbs| change(&verbs.join("."), verbs, json!(1), json!(2)))
+                .collect();
             let report = report_of(&changes);
             let effects = effects_of(&changes);
-            decide(&GateInput { may_create, was_provisional: true, ..merged(&report, &effects, &[]) })
+            decide(&GateInput {
+                may_create,
+                was_provisional: true,
+                ..merged(&report, &effects, &[])
+            })
         };
-        let is_expected_hold = |decision| matches!(decision, Decision::Hold(Hold { is_expected: true, .. }));
+        let is_expected_hold = |decision| {
+            matches!(
+                decision,
+                Decision::Hold(Hold {
+                    is_expected: true,
+                    ..
+                })
+            )
+        };
         assert_eq!(decision(&[&["create"]], true), Decision::Apply);
         assert!(is_expected_hold(decision(&[&["create"]], false)));
-        for more in [&["update"][..], &["delete"], &["create", "delete"], &["forget"]] {
-            assert!(is_expected_hold(decision(&[&["create"], more], true)), "{more:?}");
+        for more in [
+            &["update"][..],
+            &["delete"],
+            &["create", "delete"],
+            &["forget"],
+        ] {
+            assert!(
+                is_expected_hold(decision(&[&["create"], more], true)),
+                "{more:?}"
+            );
         }
     }
 
@@ -301,11 +564,24 @@ mod tests {
     fn a_clean_plan_needs_no_review() {
         let report = report_of(&[]);
         let fresh = effects_of(&[]);
-        let clean = GateInput { confirm_destroys: true, needs_promotion: true, ..merged(&report, &fresh, &[]) };
+        let clean = GateInput {
+            confirm_destroys: true,
+            needs_promotion: true,
+            ..merged(&report, &fresh, &[])
+        };
         assert_eq!(decide(&clean), Decision::Apply);
-        assert_eq!(decide(&GateInput { skips_clean: true, ..clean }), Decision::NothingToDo);
+        assert_eq!(
+            decide(&GateInput {
+                skips_clean: true,
+                ..clean
+            }),
+            Decision::NothingToDo
+        );
         for authority in [Authority::None, Authority::InDoubt, Authority::Look] {
-            assert_eq!(decide(&GateInput { authority, ..clean }), Decision::NothingToDo);
+            assert_eq!(
+                decide(&GateInput { authority, ..clean }),
+                Decision::NothingToDo
+            );
         }
     }
 }

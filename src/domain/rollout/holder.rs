@@ -35,6 +35,8 @@ pub enum LockKind {
 impl Holder {
     /// Whether it is this person's own lock, rather than a pull's.
     pub fn is_person(&self, login: &str) -> bool {
-        self.pull.is_none() && self.kind == LockKind::Asked && self.login.eq_ignore_ascii_case(login)
+        self.pull.is_none()
+            && self.kind == LockKind::Asked
+            && self.login.eq_ignore_ascii_case(login)
     }
 }

@@ -87,9 +87,15 @@ impl Incident {
     /// Each silence is twice as long as the last, up to a day. A first one of zero turns reminders off.
     pub fn next_reminder(&self, first_silence: Duration) -> Option<Timestamp> {
         let silence = first_silence.saturating_mul(2_u32.saturating_pow(self.reminders));
-        let is_wanted =
-            self.acknowledged_by.is_none() && !first_silence.is_zero() && !matches!(self.subject, Subject::Drift(_));
-        is_wanted.then(|| later(self.announced_at, silence.min(MAX_SILENCE.max(first_silence))))
+        let is_wanted = self.acknowledged_by.is_none()
+            && !first_silence.is_zero()
+            && !matches!(self.subject, Subject::Drift(_));
+        is_wanted.then(|| {
+            later(
+                self.announced_at,
+                silence.min(MAX_SILENCE.max(first_silence)),
+            )
+        })
     }
 }
 
@@ -109,9 +115,17 @@ mod tests {
             announced_at: 5,
         };
         let hour = Duration::from_secs(3600);
-        let hours = [0, 1, 4, 5, 99].map(|sent| (incident(sent).next_reminder(hour).unwrap() - 5) / 3_600_000);
+        let hours = [0, 1, 4, 5, 99]
+            .map(|sent| (incident(sent).next_reminder(hour).unwrap() - 5) / 3_600_000);
         assert_eq!(hours, [1, 2, 16, 24, 24]);
         assert_eq!(incident(0).next_reminder(Duration::ZERO), None);
-        assert_eq!(Incident { acknowledged_by: Some("reviewer".into()), ..incident(0) }.next_reminder(hour), None);
+        assert_eq!(
+            Incident {
+                acknowledged_by: Some("reviewer".into()),
+                ..incident(0)
+            }
+            .next_reminder(hour),
+            None
+        );
     }
 }

@@ -63,7 +63,13 @@ impl Trigger {
 }
 
 impl Rollout {
-    pub fn new(id: RolloutId, cause: Trigger, commit: CommitId, pull: Option<PullId>, now: Timestamp) -> Self {
+    pub fn new(
+        id: RolloutId,
+        cause: Trigger,
+        commit: CommitId,
+        pull: Option<PullId>,
+        now: Timestamp,
+    ) -> Self {
         Self {
             id,
             cause,

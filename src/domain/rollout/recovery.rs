@@ -23,7 +23,11 @@ pub enum Recovered {
 impl Recovered {
     /// Only a landing's own success settles it. With no status, it may have been applied just before the loss.
     pub fn of(status: Option<StatusState>) -> Self {
-        if status == Some(StatusState::Success) { Self::Settled } else { Self::InDoubt }
+        if status == Some(StatusState::Success) {
+            Self::Settled
+        } else {
+            Self::InDoubt
+        }
     }
 }
 
@@ -49,12 +53,22 @@ pub fn is_worth_asking(gap: usize) -> bool {
 }
 
 /// Direct pushes in a row make one step. Each that has a status was a landing, and has to be judged by itself.
-pub fn split_at_statuses(steps: Vec<BranchStep>, statuses: &[Option<StatusState>]) -> Vec<BranchStep> {
+pub fn split_at_statuses(
+    steps: Vec<BranchStep>,
+    statuses: &[Option<StatusState>],
+) -> Vec<BranchStep> {
     let mut split = Vec::new();
     for step in steps {
-        let first = split.last().map_or(0, |before: &BranchStep| before.last + 1);
-        let is_landing = |at: &usize| step.pull.is_none() && statuses.get(*at).is_some_and(Option::is_some);
-        split.extend((first..step.last).filter(is_landing).map(|last| BranchStep { last, pull: None }));
+        let first = split
+            .last()
+            .map_or(0, |before: &BranchStep| before.last + 1);
+        let is_landing =
+            |at: &usize| step.pull.is_none() && statuses.get(*at).is_some_and(Option::is_some);
+        split.extend(
+            (first..step.last)
+                .filter(is_landing)
+                .map(|last| BranchStep { last, pull: None }),
+        );
         split.push(step);
     }
     split
@@ -67,7 +81,13 @@ mod tests {
 
     #[test]
     fn a_status_that_is_still_on_its_way_is_no_sign_of_a_loss() {
-        let is_behind = |state, is_delivered, on_forge| RecordedStatus { state, is_delivered }.is_behind(on_forge);
+        let is_behind = |state, is_delivered, on_forge| {
+            RecordedStatus {
+                state,
+                is_delivered,
+            }
+            .is_behind(on_forge)
+        };
         assert!(!is_behind(Failure, false, Pending) && !is_behind(Pending, false, Failure));
         assert!(!is_behind(Pending, true, Pending) && !is_behind(Failure, false, Success));
         assert!(is_behind(Pending, true, Failure) && is_behind(Failure, true, Pending));
@@ -77,8 +97,22 @@ mod tests {
     #[test]
     fn a_green_push_does_not_speak_for_a_failed_one_before_it() {
         let step = |last, pull| BranchStep { last, pull };
-        let statuses = [Some(Failure), Some(Success), None, Some(Failure), Some(Success)];
+        let statuses = [
+            Some(Failure),
+            Some(Success),
+            None,
+            Some(Failure),
+            Some(Success),
+        ];
         let split = split_at_statuses(vec![step(1, Some(7)), step(5, None)], &statuses);
-        assert_eq!(split, [step(1, Some(7)), step(3, None), step(4, None), step(5, None)]);
+        assert_eq!(
+            split,
+            [
+                step(1, Some(7)),
+                step(3, None),
+                step(4, None),
+                step(5, None)
+            ]
+        );
     }
 }

@@ -9,11 +9,22 @@ use super::target::{Target, TargetState};
 /// Only targets that have not started change: to running, queued, waiting, locked or deferred.
 pub fn next_states(targets: &[Target], locks: &[Lock], stages: &Stages) -> Vec<TargetState> {
     let staged = stages.place(targets);
-    let mut order: Vec<usize> = (0..targets.len()).filter(|&index| !targets[index].state.is_resolved()).collect();
-    order.sort_by_key(|&at| (targets[at].rollout_number, staged[at].turn, targets[at].project.upstream.len()));
+    let mut order: Vec<usize> = (0..targets.len())
+        .filter(|&index| !targets[index].state.is_resolved())
+        .collect();
+    order.sort_by_key(|&at| {
+        (
+            targets[at].rollout_number,
+            staged[at].turn,
+            targets[at].project.upstream.len(),
+        )
+    });
 
     let mut states: Vec<TargetState> = targets.iter().map(|target| target.state.clone()).collect();
-    let pauses: Vec<&Target> = targets.iter().filter(|target| target.state.pauses_project()).collect();
+    let pauses: Vec<&Target> = targets
+        .iter()
+        .filter(|target| target.state.pauses_project())
+        .collect();
     let mut ahead: Vec<Ahead> = Vec::with_capacity(order.len());
     for index in order {
         let target = &targets[index];
@@ -27,7 +38,9 @@ pub fn next_states(targets: &[Target], locks: &[Lock], stages: &Stages) -> Vec<T
         } else if target.state.is_pending() && !target.state.is_unpromoted() {
             let pause = paused_by(target, &pauses);
             let lock = in_the_way(target, locks);
-            let lacks_locks = target.applied_pull().is_some_and(|pull| wanted_by(pull, locks).next().is_some());
+            let lacks_locks = target
+                .applied_pull()
+                .is_some_and(|pull| wanted_by(pull, locks).next().is_some());
             let earlier_stages = earlier_stages(staged[index], &staged, &ahead, locks);
             stuck_on = (pause.or(lock.map(|_| target)))
                 .or_else(|| blocked_by(target, &ahead, locks))
@@ -36,8 +49,13 @@ pub fn next_states(targets: &[Target], locks: &[Lock], stages: &Stages) -> Vec<T
             states[index] = match (stuck_on, lock.filter(|_| pause.is_none())) {
                 (_, Some(lock)) => TargetState::Locked(lock.holder.clone()),
                 (Some(_), _) if is_left_to_later() => TargetState::Deferred,
-                (Some(blocker), _) => TargetState::Waiting { blocker: blocker.project.name.clone() },
-                _ if lacks_locks || !earlier_stages.is_empty() || must_queue(target, &ahead, targets) => {
+                (Some(blocker), _) => TargetState::Waiting {
+                    blocker: blocker.project.name.clone(),
+                },
+                _ if lacks_locks
+                    || !earlier_stages.is_empty()
+                    || must_queue(target, &ahead, targets) =>
+                {
                     TargetState::Queued
                 }
                 _ => TargetState::Running,
@@ -47,17 +65,24 @@ pub fn next_states(targets: &[Target], locks: &[Lock], stages: &Stages) -> Vec<T
                 stuck_on = stuck_on.or(Some(target));
             }
         }
-        ahead.push(Ahead { target, staged: staged[index], stuck_on });
+        ahead.push(Ahead {
+            target,
+            staged: staged[index],
+            stuck_on,
+        });
     }
     states
 }
 
 /// Whether it changes something, or stands before a target that does. The rest can wait for those.
 pub fn is_awaited(target: &Target, targets: &[Target], stages: &Stages) -> bool {
-    let follows =
-        |other: &Target| other.project_id == target.project_id || stages.must_follow(&other.project, &target.project);
+    let follows = |other: &Target| {
+        other.project_id == target.project_id || stages.must_follow(&other.project, &target.project)
+    };
     !target.expected_clean
-        || targets.iter().any(|other| !other.expected_clean && other.state.is_pending() && follows(other))
+        || targets
+            .iter()
+            .any(|other| !other.expected_clean && other.state.is_pending() && follows(other))
 }
 
 /// An unresolved target that comes first, and the target that keeps it from moving, if any.
@@ -70,34 +95,55 @@ struct Ahead<'a> {
 /// For each unfinished target of an earlier stage, what it is stuck on, if anything.
 ///
 /// The target's commit also has the changes of every merge that its project has yet to get, so their stages count too.
-fn earlier_stages<'a>(own: Staged, all: &[Staged<'a>], ahead: &[Ahead<'a>], locks: &[Lock]) -> Vec<Option<&'a Target>> {
+fn earlier_stages<'a>(
+    own: Staged,
+    all: &[Staged<'a>],
+    ahead: &[Ahead<'a>],
+    locks: &[Lock],
+) -> Vec<Option<&'a Target>> {
     let target = own.target;
-    let owed =
-        ahead.iter().map(|other| other.target).filter(|it| it.project_id == target.project_id && it.cause.is_owed());
-    let rollouts: Vec<_> = owed.map(|other| &other.rollout).chain([&target.rollout]).collect();
-    let troubled =
-        all.iter().filter(|other| other.target.state.is_troubled()).map(|other| (*other, Some(other.target)));
+    let owed = ahead
+        .iter()
+        .map(|other| other.target)
+        .filter(|it| it.project_id == target.project_id && it.cause.is_owed());
+    let rollouts: Vec<_> = owed
+        .map(|other| &other.rollout)
+        .chain([&target.rollout])
+        .collect();
+    let troubled = all
+        .iter()
+        .filter(|other| other.target.state.is_troubled())
+        .map(|other| (*other, Some(other.target)));
     (troubled.chain(ahead.iter().map(|other| (other.staged, other.stuck_on))))
-        .filter(|(other, _)| !target.only_plans() && other.precedes(own) && rollouts.contains(&&other.target.rollout))
+        .filter(|(other, _)| {
+            !target.only_plans() && other.precedes(own) && rollouts.contains(&&other.target.rollout)
+        })
         .map(|(_, stuck_on)| stuck_on)
         .filter(|stuck_on| stuck_on.is_none_or(|blocker| !may_mend(target, blocker, locks)))
         .collect()
 }
 
 fn paused_by<'a>(target: &Target, pauses: &[&'a Target]) -> Option<&'a Target> {
-    pauses.iter().copied().find(|other| !target.only_plans() && other.project_id == target.project_id)
+    pauses
+        .iter()
+        .copied()
+        .find(|other| !target.only_plans() && other.project_id == target.project_id)
 }
 
 /// Even that of a later rollout, as its engine may still be running.
 fn paused_upstream<'a>(target: &Target, pauses: &[&'a Target]) -> Option<&'a Target> {
-    pauses.iter().copied().find(|other| !target.only_plans() && target.project.upstream.contains(&other.project.key))
+    pauses
+        .iter()
+        .copied()
+        .find(|other| !target.only_plans() && target.project.upstream.contains(&other.project.key))
 }
 
 /// Whether a later landing changes the project too. That one was reviewed against the state as it is, and may be a
 /// revert, so a target that could not start must not slip in before it.
 pub fn is_overtaken(target: &Target, targets: &[Target]) -> bool {
     targets.iter().any(|other| {
-        let is_later = other.project_id == target.project_id && other.rollout_number > target.rollout_number;
+        let is_later =
+            other.project_id == target.project_id && other.rollout_number > target.rollout_number;
         is_later && other.cause.is_owed() && !other.is_dependent && !other.state.is_resolved()
     })
 }
@@ -105,7 +151,9 @@ pub fn is_overtaken(target: &Target, targets: &[Target]) -> bool {
 fn blocked_by<'a>(target: &Target, ahead: &[Ahead<'a>], locks: &[Lock]) -> Option<&'a Target> {
     let upstream = ahead
         .iter()
-        .filter(|other| !target.only_plans() && target.project.upstream.contains(&other.target.project.key))
+        .filter(|other| {
+            !target.only_plans() && target.project.upstream.contains(&other.target.project.key)
+        })
         .filter(|other| {
             other.target.cause.is_owed()
                 || other.target.rollout == target.rollout
@@ -118,14 +166,26 @@ fn blocked_by<'a>(target: &Target, ahead: &[Ahead<'a>], locks: &[Lock]) -> Optio
             && other.cause.is_owed()
             && other.state.is_unpromoted()
     };
-    (upstream.filter_map(|other| other.stuck_on).find(|blocker| !may_mend(target, blocker, locks)))
-        .or_else(|| ahead.iter().map(|other| other.target).find(awaits_promotion))
+    (upstream
+        .filter_map(|other| other.stuck_on)
+        .find(|blocker| !may_mend(target, blocker, locks)))
+    .or_else(|| {
+        ahead
+            .iter()
+            .map(|other| other.target)
+            .find(awaits_promotion)
+    })
 }
 
 /// Trouble on a project of its own is what this target, or its pull, may be about to mend.
 fn may_mend(target: &Target, blocker: &Target, locks: &[Lock]) -> bool {
-    let is_locked_by = |pull| locks.iter().any(|lock| lock.is_of(pull) && lock.covers(&blocker.project_id));
-    let is_pulls_own = blocker.rollout != target.rollout && target.applied_pull().is_some_and(is_locked_by);
+    let is_locked_by = |pull| {
+        locks
+            .iter()
+            .any(|lock| lock.is_of(pull) && lock.covers(&blocker.project_id))
+    };
+    let is_pulls_own =
+        blocker.rollout != target.rollout && target.applied_pull().is_some_and(is_locked_by);
     blocker.project_id == target.project_id || is_pulls_own
 }
 
@@ -137,8 +197,12 @@ fn must_queue(target: &Target, ahead: &[Ahead], targets: &[Target]) -> bool {
             || other.project.upstream.contains(&target.project.key)
             || (target.project.config.applies_alone && other.rollout == target.rollout)
     };
-    ahead.iter().any(|other| other.stuck_on.is_none() && related(other.target))
-        || targets.iter().any(|other| other.state == TargetState::Running && related(other))
+    ahead
+        .iter()
+        .any(|other| other.stuck_on.is_none() && related(other.target))
+        || targets
+            .iter()
+            .any(|other| other.state == TargetState::Running && related(other))
 }
 
 #[cfg(test)]
@@ -161,12 +225,19 @@ mod tests {
     #[track_caller]
     fn check_under(locks: &[Lock], rows: &[Row]) {
         let state = |word: &str| match word.split_once(' ') {
-            Some(("behind", blocker)) => TargetState::Waiting { blocker: blocker.to_owned() },
-            Some(("lock", at)) => TargetState::Locked(locks[at.parse::<usize>().unwrap()].holder.clone()),
+            Some(("behind", blocker)) => TargetState::Waiting {
+                blocker: blocker.to_owned(),
+            },
+            Some(("lock", at)) => {
+                TargetState::Locked(locks[at.parse::<usize>().unwrap()].holder.clone())
+            }
             _ => match word {
                 "queued" | "dependent" => TargetState::Queued,
                 "deferred" => TargetState::Deferred,
-                "unpromoted" => TargetState::Unpromoted { stage: String::new(), totals: Default::default() },
+                "unpromoted" => TargetState::Unpromoted {
+                    stage: String::new(),
+                    totals: Default::default(),
+                },
                 "unsaved" => TargetState::Failed(Failure {
                     unsaved_state: Some(String::new()),
                     ..Failure::new(FailureKind::Apply, String::new())
@@ -174,11 +245,17 @@ mod tests {
                 "running" => TargetState::Running,
                 "done" => TargetState::Unchanged,
                 "failed" => TargetState::Failed(Failure::new(FailureKind::Apply, String::new())),
-                "unknown" => TargetState::Unknown { folder: String::new(), server: None },
+                "unknown" => TargetState::Unknown {
+                    folder: String::new(),
+                    server: None,
+                },
                 other => panic!("no state is called {other}"),
             },
         };
-        let ann = Actor { login: "ann".into(), way: CommandSource::Slash };
+        let ann = Actor {
+            login: "ann".into(),
+            way: CommandSource::Slash,
+        };
         let target = |&(number, name, upstream, now, _): &Row| {
             let (cause, intent) = match number {
                 7 => (Trigger::Pull, Some(Intent::Apply)),
@@ -204,14 +281,30 @@ mod tests {
 
     #[test]
     fn a_clean_project_is_hurried_only_for_a_change_that_waits_for_it() {
-        let clean = |name| Target { expected_clean: true, ..Target::sample(1, name, &[]) };
-        let targets = [clean("net"), clean("dev/a"), clean("dns"), Target::sample(1, "prod/app", &["net"])];
-        assert_eq!(targets.each_ref().map(|it| is_awaited(it, &targets, &Stages::sample())), [true, true, false, true]);
+        let clean = |name| Target {
+            expected_clean: true,
+            ..Target::sample(1, name, &[])
+        };
+        let targets = [
+            clean("net"),
+            clean("dev/a"),
+            clean("dns"),
+            Target::sample(1, "prod/app", &["net"]),
+        ];
+        assert_eq!(
+            targets
+                .each_ref()
+                .map(|it| is_awaited(it, &targets, &Stages::sample())),
+            [true, true, false, true]
+        );
     }
 
     #[test]
     fn a_lock_stops_merges_and_other_peoples_applies_but_no_plan() {
-        let locks = [Lock::sample("net", "Ann", true), Lock::sample("db", "bob", true)];
+        let locks = [
+            Lock::sample("net", "Ann", true),
+            Lock::sample("db", "bob", true),
+        ];
         check_under(
             &locks,
             &[
@@ -223,19 +316,31 @@ mod tests {
             ],
         );
         check_under(
-            &[Lock::sample("new", "bob", true), Lock::sample("", "bob", true)],
+            &[
+                Lock::sample("new", "bob", true),
+                Lock::sample("", "bob", true),
+            ],
             &[(1, "new", &[], "queued", "lock 1")],
         );
     }
 
     #[test]
     fn an_unknown_outcome_holds_up_even_an_earlier_merge_that_depends_on_it() {
-        check_under(&[], &[(1, "app", &["net"], "queued", "behind net"), (2, "net", &[], "unknown", "unknown")]);
+        check_under(
+            &[],
+            &[
+                (1, "app", &["net"], "queued", "behind net"),
+                (2, "net", &[], "unknown", "unknown"),
+            ],
+        );
     }
 
     #[test]
     fn a_pull_never_waits_for_a_merge_that_waits_for_it() {
-        let held = [Lock::sample("net", "#7", true), Lock::sample("app", "#7", true)];
+        let held = [
+            Lock::sample("net", "#7", true),
+            Lock::sample("app", "#7", true),
+        ];
         check_under(
             &held,
             &[
@@ -254,13 +359,29 @@ mod tests {
             ],
         );
         let wanted = [Lock::sample("net", "#7", false)];
-        check_under(&wanted, &[(7, "net", &[], "queued", "queued"), (10, "net", &[], "queued", "running")]);
+        check_under(
+            &wanted,
+            &[
+                (7, "net", &[], "queued", "queued"),
+                (10, "net", &[], "queued", "running"),
+            ],
+        );
     }
 
     #[test]
     fn a_pull_starts_nothing_until_it_has_all_its_locks() {
-        let locks = [Lock::sample("db", "#3", true), Lock::sample("db", "#7", false), Lock::sample("dns", "#7", false)];
-        check_under(&locks, &[(7, "db", &[], "queued", "lock 0"), (7, "dns", &[], "queued", "lock 0")]);
+        let locks = [
+            Lock::sample("db", "#3", true),
+            Lock::sample("db", "#7", false),
+            Lock::sample("dns", "#7", false),
+        ];
+        check_under(
+            &locks,
+            &[
+                (7, "db", &[], "queued", "lock 0"),
+                (7, "dns", &[], "queued", "lock 0"),
+            ],
+        );
     }
 
     #[test]
@@ -270,7 +391,10 @@ mod tests {
             (8, "db", &["net"], "queued", "behind net"),
             (10, "app", &["net"], "queued", "running"),
         ]);
-        check(&[(7, "net", &[], "unknown", "unknown"), (10, "app", &["net"], "queued", "behind net")]);
+        check(&[
+            (7, "net", &[], "unknown", "unknown"),
+            (10, "app", &["net"], "queued", "behind net"),
+        ]);
     }
 
     #[test]
@@ -285,9 +409,18 @@ mod tests {
 
     #[test]
     fn landings_keep_their_order_on_a_project_and_on_its_dependents() {
-        check(&[(2, "net", &[], "queued", "queued"), (1, "net", &[], "queued", "running")]);
-        check(&[(1, "app", &["net"], "queued", "running"), (2, "net", &[], "queued", "queued")]);
-        check(&[(1, "net", &[], "queued", "queued"), (2, "net", &[], "running", "running")]);
+        check(&[
+            (2, "net", &[], "queued", "queued"),
+            (1, "net", &[], "queued", "running"),
+        ]);
+        check(&[
+            (1, "app", &["net"], "queued", "running"),
+            (2, "net", &[], "queued", "queued"),
+        ]);
+        check(&[
+            (1, "net", &[], "queued", "queued"),
+            (2, "net", &[], "running", "running"),
+        ]);
     }
 
     #[test]
@@ -367,11 +500,31 @@ mod tests {
     fn what_an_earlier_stage_depends_on_goes_with_it_unless_that_stage_has_failed() {
         let with_other = |now, next, upstream| {
             check(&[
-                (1, "dev/a", &["prod/a"], "queued", if upstream == "running" { "queued" } else { upstream }),
+                (
+                    1,
+                    "dev/a",
+                    &["prod/a"],
+                    "queued",
+                    if upstream == "running" {
+                        "queued"
+                    } else {
+                        upstream
+                    },
+                ),
                 (1, "dev/b", &["prod/b"], now, next),
                 (1, "prod/a", &[], "queued", upstream),
                 (1, "prod/b", &[], "done", "done"),
-                (1, "prod/c", &[], "queued", if upstream == "running" { "queued" } else { upstream }),
+                (
+                    1,
+                    "prod/c",
+                    &[],
+                    "queued",
+                    if upstream == "running" {
+                        "queued"
+                    } else {
+                        upstream
+                    },
+                ),
             ]);
         };
         with_other("queued", "running", "running");
@@ -380,14 +533,29 @@ mod tests {
 
     #[test]
     fn a_target_waits_for_its_promotion_until_a_later_merge_takes_it_over() {
-        check(&[(1, "prod/a", &[], "unpromoted", "unpromoted"), (2, "prod/a", &[], "dependent", "behind prod/a")]);
-        check(&[(8, "prod/a", &[], "unpromoted", "unpromoted"), (10, "prod/a", &[], "dependent", "running")]);
-        check(&[(1, "prod/a", &[], "unpromoted", "deferred"), (2, "prod/a", &[], "queued", "running")]);
+        check(&[
+            (1, "prod/a", &[], "unpromoted", "unpromoted"),
+            (2, "prod/a", &[], "dependent", "behind prod/a"),
+        ]);
+        check(&[
+            (8, "prod/a", &[], "unpromoted", "unpromoted"),
+            (10, "prod/a", &[], "dependent", "running"),
+        ]);
+        check(&[
+            (1, "prod/a", &[], "unpromoted", "deferred"),
+            (2, "prod/a", &[], "queued", "running"),
+        ]);
     }
 
     #[test]
     fn a_state_that_may_be_incomplete_pauses_its_project() {
-        check(&[(1, "net", &[], "unsaved", "unsaved"), (2, "net", &[], "queued", "behind net")]);
-        check(&[(1, "net", &[], "unknown", "unknown"), (2, "net", &[], "queued", "behind net")]);
+        check(&[
+            (1, "net", &[], "unsaved", "unsaved"),
+            (2, "net", &[], "queued", "behind net"),
+        ]);
+        check(&[
+            (1, "net", &[], "unknown", "unknown"),
+            (2, "net", &[], "queued", "behind net"),
+        ]);
     }
 }

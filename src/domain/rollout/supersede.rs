@@ -22,46 +22,78 @@ pub fn after_landing(earlier: &Target, arrival: LandingContext) -> Option<Target
         Trigger::Pull => None,
         _ if earlier.held_plan().is_some() => Some(earlier.voided()),
         _ if !earlier.state.is_pending() => None,
-        Trigger::Branch => Some(TargetState::Dropped { stop: Stop::Overtaken }),
-        Trigger::Landing | Trigger::Abandoned => (arrival.must_not_run || is_undone).then_some(TargetState::Deferred),
+        Trigger::Branch => Some(TargetState::Dropped {
+            stop: Stop::Overtaken,
+        }),
+        Trigger::Landing | Trigger::Abandoned => {
+            (arrival.must_not_run || is_undone).then_some(TargetState::Deferred)
+        }
     }
 }
 
 /// Why a target that a person asked for can no longer go on, if it cannot.
-pub fn stranded(target: &Target, targets: &[Target], locks: &[Lock], stages: &Stages) -> Option<Stop> {
+pub fn stranded(
+    target: &Target,
+    targets: &[Target],
+    locks: &[Lock],
+    stages: &Stages,
+) -> Option<Stop> {
     if target.cause.is_owed() || target.only_plans() || !target.state.is_pending() {
         return None;
     }
-    if target
-        .applied_pull()
-        .is_some_and(|pull| !locks.iter().any(|lock| lock.is_of(pull) && lock.covers(&target.project_id)))
-    {
+    if target.applied_pull().is_some_and(|pull| {
+        !locks
+            .iter()
+            .any(|lock| lock.is_of(pull) && lock.covers(&target.project_id))
+    }) {
         return Some(Stop::Unlocked);
     }
     let comes_first = |other: &&Target| stages.must_follow(&target.project, &other.project);
-    let has_stopped = |other: &&Target| other.rollout == target.rollout && !other.state.is_under_way();
-    targets.iter().filter(has_stopped).filter(comes_first).find_map(|upstream| match &upstream.state {
-        TargetState::Dropped { stop } => Some(stop.clone()),
-        TargetState::Failed(_) if upstream.is_over() => Some(Stop::Upstream),
-        state => (state.pauses_project() && target.cause == Trigger::Pull).then_some(Stop::Upstream),
-    })
+    let has_stopped =
+        |other: &&Target| other.rollout == target.rollout && !other.state.is_under_way();
+    targets
+        .iter()
+        .filter(has_stopped)
+        .filter(comes_first)
+        .find_map(|upstream| match &upstream.state {
+            TargetState::Dropped { stop } => Some(stop.clone()),
+            TargetState::Failed(_) if upstream.is_over() => Some(Stop::Upstream),
+            state => {
+                (state.pauses_project() && target.cause == Trigger::Pull).then_some(Stop::Upstream)
+            }
+        })
 }
 
 /// The targets whose held plans say nothing any more, now that `started` is changing their project or its upstream.
 pub fn voided_by<'a>(started: &Target, targets: &'a [Target]) -> Vec<&'a Target> {
     let is_affected = |other: &&Target| {
-        other.project_id == started.project_id || other.project.upstream.contains(&started.project.key)
+        other.project_id == started.project_id
+            || other.project.upstream.contains(&started.project.key)
     };
-    targets.iter().filter(|other| other.held_plan().is_some()).filter(is_affected).collect()
+    targets
+        .iter()
+        .filter(|other| other.held_plan().is_some())
+        .filter(is_affected)
+        .collect()
 }
 
 /// The targets that need nothing more now that `done` has brought their project in line with a later commit.
 pub fn superseded_by<'a>(done: &Target, targets: &'a [Target]) -> Vec<&'a Target> {
-    let is_earlier =
-        |other: &&Target| other.project_id == done.project_id && other.rollout_number < done.rollout_number;
-    let is_idle = |other: &&Target| other.state != TargetState::Running && !other.state.pauses_project();
-    let is_due = |other: &&Target| !other.state.is_resolved() && (other.cause.is_owed() || other.is_alarming());
-    targets.iter().filter(|_| done.is_full_branch_run()).filter(is_earlier).filter(is_idle).filter(is_due).collect()
+    let is_earlier = |other: &&Target| {
+        other.project_id == done.project_id && other.rollout_number < done.rollout_number
+    };
+    let is_idle =
+        |other: &&Target| other.state != TargetState::Running && !other.state.pauses_project();
+    let is_due = |other: &&Target| {
+        !other.state.is_resolved() && (other.cause.is_owed() || other.is_alarming())
+    };
+    targets
+        .iter()
+        .filter(|_| done.is_full_branch_run())
+        .filter(is_earlier)
+        .filter(is_idle)
+        .filter(is_due)
+        .collect()
 }
 
 #[cfg(test)]
@@ -73,27 +105,60 @@ mod tests {
     #[test]
     fn a_merge_that_waits_for_a_lock_keeps_its_turn_unless_it_is_undone_or_outdated() {
         let state = TargetState::Locked(Lock::sample("net", "ann", true).holder);
-        let locked = Target { state, ..Target::sample(1, "net", &[]) };
-        let after = |target, must_not_run, may_undo| after_landing(target, LandingContext { must_not_run, may_undo });
+        let locked = Target {
+            state,
+            ..Target::sample(1, "net", &[])
+        };
+        let after = |target, must_not_run, may_undo| {
+            after_landing(
+                target,
+                LandingContext {
+                    must_not_run,
+                    may_undo,
+                },
+            )
+        };
         assert_eq!(after(&locked, false, false), None);
         assert_eq!(after(&locked, false, true), Some(TargetState::Deferred));
         assert_eq!(after(&locked, true, false), Some(TargetState::Deferred));
 
-        let asked = Target { cause: Trigger::Branch, ..locked.clone() };
-        assert_eq!(after(&asked, false, false), Some(TargetState::Dropped { stop: Stop::Overtaken }));
+        let asked = Target {
+            cause: Trigger::Branch,
+            ..locked.clone()
+        };
+        assert_eq!(
+            after(&asked, false, false),
+            Some(TargetState::Dropped {
+                stop: Stop::Overtaken
+            })
+        );
     }
 
     #[test]
     fn only_a_full_run_of_the_branch_settles_earlier_trouble() {
-        let earlier = [Target { state: TargetState::Deferred, ..Target::sample(1, "net", &[]) }];
+        let earlier = [Target {
+            state: TargetState::Deferred,
+            ..Target::sample(1, "net", &[])
+        }];
         let settles = |cause, args: &[&str]| {
             let args: Vec<String> = args.iter().map(ToString::to_string).collect();
             let order = ApplyRequest::new(
                 Intent::Confirm,
-                &Actor { login: "ann".into(), way: CommandSource::Slash },
+                &Actor {
+                    login: "ann".into(),
+                    way: CommandSource::Slash,
+                },
                 Vec::from(args).into(),
             );
-            !superseded_by(&Target { cause, order: Some(order), ..Target::sample(2, "net", &[]) }, &earlier).is_empty()
+            !superseded_by(
+                &Target {
+                    cause,
+                    order: Some(order),
+                    ..Target::sample(2, "net", &[])
+                },
+                &earlier,
+            )
+            .is_empty()
         };
         assert!(settles(Trigger::Branch, &[]) && settles(Trigger::Branch, &["-replace=a.b"]));
         for partial in ["-target=a.b", "-refresh-only", "-destroy", "-var=a=b"] {

@@ -210,7 +210,9 @@ impl ApplyRequest {
 
     /// Who asked for a `-destroy`, a `-replace` or a `-var`.
     pub fn causer(&self) -> Option<String> {
-        self.caused_by.clone().or_else(|| may_destroy(self.operation.given_args()).then(|| self.by.login.clone()))
+        self.caused_by
+            .clone()
+            .or_else(|| may_destroy(self.operation.given_args()).then(|| self.by.login.clone()))
     }
 
     /// What has been asked so far, if anything, now on the word of someone who did not name its project.
@@ -220,7 +222,9 @@ impl ApplyRequest {
             by: by.clone(),
             is_indirect,
             caused_by: so_far.and_then(Self::causer),
-            ..so_far.cloned().unwrap_or_else(|| Self::new(Intent::Apply, by, Operation::APPLY))
+            ..so_far
+                .cloned()
+                .unwrap_or_else(|| Self::new(Intent::Apply, by, Operation::APPLY))
         }
     }
 }
@@ -232,7 +236,10 @@ impl Target {
 
     /// Who asked for this very project.
     pub fn direct_asker(&self) -> Option<&Actor> {
-        self.order.as_ref().filter(|order| !order.is_indirect).map(|order| &order.by)
+        self.order
+            .as_ref()
+            .filter(|order| !order.is_indirect)
+            .map(|order| &order.by)
     }
 
     pub fn causer(&self) -> Option<String> {
@@ -292,7 +299,9 @@ impl Target {
 
     /// The plan that waits for a person.
     pub fn held_plan(&self) -> Option<&PlanId> {
-        self.fresh_plan.as_ref().filter(|_| matches!(&self.state, TargetState::Held(hold) if !hold.is_void))
+        self.fresh_plan
+            .as_ref()
+            .filter(|_| matches!(&self.state, TargetState::Held(hold) if !hold.is_void))
     }
 
     /// Its held plan waits for a waiver, and cannot be confirmed.
@@ -306,8 +315,11 @@ impl Target {
 
     /// Its hold, if the plan can be confirmed and destroys or replaces something.
     pub fn destructive_hold(&self) -> Option<&Hold> {
-        let TargetState::Held(hold) = &self.state else { return None };
-        (hold.totals.destructive() > 0 && self.can_be_confirmed() && !self.is_refresh()).then_some(hold)
+        let TargetState::Held(hold) = &self.state else {
+            return None;
+        };
+        (hold.totals.destructive() > 0 && self.can_be_confirmed() && !self.is_refresh())
+            .then_some(hold)
     }
 
     /// Whether a person can have it tried again.
@@ -317,14 +329,20 @@ impl Target {
 
     /// Nothing more will come of it. That includes a failure which is only its asker's concern.
     pub fn is_over(&self) -> bool {
-        self.state.is_resolved() || (matches!(self.state, TargetState::Failed(_)) && !self.is_alarming())
+        self.state.is_resolved()
+            || (matches!(self.state, TargetState::Failed(_)) && !self.is_alarming())
     }
 
     /// Its state once its held plan can no longer be confirmed.
     pub fn voided(&self) -> TargetState {
         match &self.state {
-            TargetState::Held(hold) if self.is_owed() => TargetState::Held(Hold { is_void: true, ..hold.clone() }),
-            _ => TargetState::Dropped { stop: Stop::Replaced },
+            TargetState::Held(hold) if self.is_owed() => TargetState::Held(Hold {
+                is_void: true,
+                ..hold.clone()
+            }),
+            _ => TargetState::Dropped {
+                stop: Stop::Replaced,
+            },
         }
     }
 
@@ -334,17 +352,28 @@ impl Target {
 
     /// Whether it calls for an alert. The rest of what people ask for is answered where they asked.
     pub fn is_alarming(&self) -> bool {
-        let broke_half_way = matches!(self.state, TargetState::Failed(Failure { stage: FailureKind::Apply, .. }));
+        let broke_half_way = matches!(
+            self.state,
+            TargetState::Failed(Failure {
+                stage: FailureKind::Apply,
+                ..
+            })
+        );
         match self.is_owed() {
             true => self.state.is_unexpected_trouble(),
-            false => self.state.pauses_project() || (broke_half_way && self.cause == Trigger::Branch),
+            false => {
+                self.state.pauses_project() || (broke_half_way && self.cause == Trigger::Branch)
+            }
         }
     }
 
     /// Its state once it is stopped before its engine has applied anything.
     pub fn stopped(&self, stop: Stop) -> TargetState {
         match self.is_owed() {
-            true => TargetState::Failed(Failure { stop: Some(stop), ..Failure::new(FailureKind::Plan, String::new()) }),
+            true => TargetState::Failed(Failure {
+                stop: Some(stop),
+                ..Failure::new(FailureKind::Plan, String::new())
+            }),
             false => TargetState::Dropped { stop },
         }
     }
@@ -375,10 +404,21 @@ impl Failure {
     pub fn new(stage: FailureKind, error: String) -> Self {
         let lock_id = error
             .split_once("Lock Info:")
-            .and_then(|(_, info)| info.lines().find_map(|line| line.trim().strip_prefix("ID:")))
+            .and_then(|(_, info)| {
+                info.lines()
+                    .find_map(|line| line.trim().strip_prefix("ID:"))
+            })
             .map(|id| id.trim().to_owned())
             .filter(|id| !id.is_empty());
-        Self { stage, error, completed: Vec::new(), unreplaced: Vec::new(), lock_id, unsaved_state: None, stop: None }
+        Self {
+            stage,
+            error,
+            completed: Vec::new(),
+            unreplaced: Vec::new(),
+            lock_id,
+            unsaved_state: None,
+            stop: None,
+        }
     }
 }
 
@@ -408,7 +448,11 @@ impl TargetState {
 
     /// The lock that it waits for.
     pub fn lock(&self) -> Option<&Holder> {
-        if let Self::Locked(holder) = self { Some(holder) } else { None }
+        if let Self::Locked(holder) = self {
+            Some(holder)
+        } else {
+            None
+        }
     }
 
     pub fn is_under_way(&self) -> bool {
@@ -416,7 +460,14 @@ impl TargetState {
     }
 
     pub fn may_be_running(&self) -> bool {
-        matches!(self, Self::Running | Self::Unknown { server: Some(_), .. })
+        matches!(
+            self,
+            Self::Running
+                | Self::Unknown {
+                    server: Some(_),
+                    ..
+                }
+        )
     }
 
     pub fn may_have_changed_project(&self) -> bool {
@@ -425,13 +476,19 @@ impl TargetState {
             Self::Applied { .. }
                 | Self::Resolved { .. }
                 | Self::Unknown { .. }
-                | Self::Failed(Failure { stage: FailureKind::Apply, .. })
+                | Self::Failed(Failure {
+                    stage: FailureKind::Apply,
+                    ..
+                })
         )
     }
 
     /// It will start once its way is clear.
     pub fn is_pending(&self) -> bool {
-        matches!(self, Self::Queued | Self::Waiting { .. } | Self::Locked(_) | Self::Unpromoted { .. })
+        matches!(
+            self,
+            Self::Queued | Self::Waiting { .. } | Self::Locked(_) | Self::Unpromoted { .. }
+        )
     }
 
     pub fn is_unpromoted(&self) -> bool {
@@ -440,7 +497,15 @@ impl TargetState {
 
     /// It waits for a person, as everyone knew that it would. That is an incident only once it is overdue.
     pub fn is_expected_wait(&self) -> bool {
-        matches!(self, Self::Locked(_) | Self::Unpromoted { .. } | Self::Held(Hold { is_expected: true, .. }))
+        matches!(
+            self,
+            Self::Locked(_)
+                | Self::Unpromoted { .. }
+                | Self::Held(Hold {
+                    is_expected: true,
+                    ..
+                })
+        )
     }
 
     pub fn is_unexpected_trouble(&self) -> bool {
@@ -454,7 +519,14 @@ impl TargetState {
 
     /// The state may lack objects that exist, so no plan of the project can be trusted.
     pub fn pauses_project(&self) -> bool {
-        matches!(self, Self::Unknown { .. } | Self::Failed(Failure { unsaved_state: Some(_), .. }))
+        matches!(
+            self,
+            Self::Unknown { .. }
+                | Self::Failed(Failure {
+                    unsaved_state: Some(_),
+                    ..
+                })
+        )
     }
 
     pub fn is_in_progress(&self) -> bool {
@@ -469,7 +541,15 @@ mod tests {
     #[test]
     fn a_state_lock_is_picked_out_of_the_error() {
         let error = "Error: Error acquiring the state lock\n\nLock Info:\n  ID:        9db590f1\n  Path:      x";
-        assert_eq!(Failure::new(FailureKind::Plan, error.to_owned()).lock_id.as_deref(), Some("9db590f1"));
-        assert_eq!(Failure::new(FailureKind::Plan, "Error: no such\nID: 4".to_owned()).lock_id, None);
+        assert_eq!(
+            Failure::new(FailureKind::Plan, error.to_owned())
+                .lock_id
+                .as_deref(),
+            Some("9db590f1")
+        );
+        assert_eq!(
+            Failure::new(FailureKind::Plan, "Error: no such\nID: 4".to_owned()).lock_id,
+            None
+        );
     }
 }

@@ -57,8 +57,15 @@ impl Event {
         let any = random.usize(..);
         let project = random.usize(0..PROJECTS.len());
         match random.usize(0..100) {
-            0..5 => Self::Open { project, also: any % PROJECTS.len() },
-            5..8 => Self::Push { pull: any, project, reverts: random.bool() },
+            0..5 => Self::Open {
+                project,
+                also: any % PROJECTS.len(),
+            },
+            5..8 => Self::Push {
+                pull: any,
+                project,
+                reverts: random.bool(),
+            },
             8..12 => Self::Approve(any),
             12..18 => Self::Merge(any),
             18 => Self::PushDirectly(project),
@@ -88,7 +95,11 @@ impl History {
         outside.now += 1;
         match event {
             Event::Open { project, also } => outside.open(&[project, also]),
-            Event::Push { pull, project, reverts } => outside.push(pull, project, reverts),
+            Event::Push {
+                pull,
+                project,
+                reverts,
+            } => outside.push(pull, project, reverts),
             Event::Approve(pull) => outside.approve(pull),
             Event::Merge(pull) => outside.merge(pull),
             Event::PushDirectly(project) => outside.push_directly(project),
@@ -112,12 +123,19 @@ impl History {
 
     /// Goes round until a round changes nothing. With `people`, whatever waits for one gets its answer.
     fn come_to_rest(&mut self, people: bool) {
-        let work = [Event::Poll, Event::Prepare(0), Event::Start(0), Event::End(0, Ending::Applied)];
+        let work = [
+            Event::Poll,
+            Event::Prepare(0),
+            Event::Start(0),
+            Event::End(0, Ending::Applied),
+        ];
         let answers = [Event::Unlock, Event::Resolve(0), Event::Retry(0)];
         self.outside.now += outside::GRACE;
         for _ in 0..STEPS {
             let before = self.server.states();
-            work.iter().chain(answers.iter().filter(|_| people)).for_each(|event| self.play(*event));
+            work.iter()
+                .chain(answers.iter().filter(|_| people))
+                .for_each(|event| self.play(*event));
             if before == self.server.states() && !before.contains(&TargetState::Running) {
                 return;
             }
@@ -129,12 +147,21 @@ impl History {
 /// Returns how many changes were applied, and every state that a target was in.
 fn play_history(seed: u64) -> (usize, Vec<&'static str>) {
     let mut random = Rng::with_seed(seed);
-    let mut history = History { outside: Outside::new(), server: Server::default() };
+    let mut history = History {
+        outside: Outside::new(),
+        server: Server::default(),
+    };
     let mut states = Vec::new();
     for _ in 0..STEPS {
         let event = Event::random(&mut random);
         history.play(event);
-        states.extend(history.server.targets.iter().map(|target| target.state.word()));
+        states.extend(
+            history
+                .server
+                .targets
+                .iter()
+                .map(|target| target.state.word()),
+        );
     }
     history.come_to_rest(false);
     checks::at_rest(&history.outside, &history.server);
@@ -152,12 +179,25 @@ fn the_promises_hold_in_random_histories() {
     let mut reached = std::collections::BTreeSet::new();
     for seed in first..first + count {
         let played = std::panic::catch_unwind(|| play_history(seed));
-        let (applied, states) =
-            played.unwrap_or_else(|_| panic!("PLANWIRE_SEED={seed} PLANWIRE_HISTORIES=1 repeats it"));
+        let (applied, states) = played
+            .unwrap_or_else(|_| panic!("PLANWIRE_SEED={seed} PLANWIRE_HISTORIES=1 repeats it"));
         applies += applied;
         reached.extend(states);
     }
     println!("{count} histories, in which {applies} changes were applied");
-    let wanted = ["applied", "deferred", "failed", "held", "resolved", "superseded", "unchanged", "unknown", "waiting"];
-    assert!(count < 1_000 || wanted.iter().all(|state| reached.contains(state)), "only {reached:?} were reached");
+    let wanted = [
+        "applied",
+        "deferred",
+        "failed",
+        "held",
+        "resolved",
+        "superseded",
+        "unchanged",
+        "unknown",
+        "waiting",
+    ];
+    assert!(
+        count < 1_000 || wanted.iter().all(|state| reached.contains(state)),
+        "only {reached:?} were reached"
+    );
 }

@@ -7,7 +7,12 @@ use crate::domain::commit::CommitId;
 use crate::domain::pull::{Merge, Pull, PullState};
 
 /// Each with the projects that it depends on.
-pub const PROJECTS: [(&str, &[&str]); 4] = [("net", &[]), ("db", &["net"]), ("app", &["db", "net"]), ("dns", &[])];
+pub const PROJECTS: [(&str, &[&str]); 4] = [
+    ("net", &[]),
+    ("db", &["net"]),
+    ("app", &["db", "net"]),
+    ("dns", &[]),
+];
 pub const GRACE: Timestamp = 10;
 
 pub type Values = [u32; PROJECTS.len()];
@@ -71,7 +76,12 @@ pub fn pick<T>(items: impl Iterator<Item = T>, any: usize) -> Option<T> {
 impl Outside {
     pub fn new() -> Self {
         Self {
-            branch: vec![Commit { code: Values::default(), pull: None, at: 0, reviewed: Vec::new() }],
+            branch: vec![Commit {
+                code: Values::default(),
+                pull: None,
+                at: 0,
+                reviewed: Vec::new(),
+            }],
             ..Self::default()
         }
     }
@@ -81,19 +91,38 @@ impl Outside {
     }
 
     pub fn touched_by(&self, commit: usize) -> impl Iterator<Item = usize> {
-        (0..PROJECTS.len()).filter(move |&at| self.branch[commit].code[at] != self.branch[commit - 1].code[at])
+        (0..PROJECTS.len())
+            .filter(move |&at| self.branch[commit].code[at] != self.branch[commit - 1].code[at])
     }
 
     pub fn open(&mut self, projects: &[usize]) {
-        let pull = Pull { head: self.new_commit(), ..Pull::opened(self.pulls.len() as u64) };
-        let edits = projects.iter().map(|project| (*project, self.now as u32)).collect();
-        self.pulls.push(Proposal { pull, edits, approved_at: None, on_show: None, approved: None });
+        let pull = Pull {
+            head: self.new_commit(),
+            ..Pull::opened(self.pulls.len() as u64)
+        };
+        let edits = projects
+            .iter()
+            .map(|project| (*project, self.now as u32))
+            .collect();
+        self.pulls.push(Proposal {
+            pull,
+            edits,
+            approved_at: None,
+            on_show: None,
+            approved: None,
+        });
     }
 
     pub fn push(&mut self, any: usize, project: usize, reverts: bool) {
-        let value = if reverts { self.infrastructure[project] } else { self.now as u32 };
+        let value = if reverts {
+            self.infrastructure[project]
+        } else {
+            self.now as u32
+        };
         let head = self.new_commit();
-        let Some(proposal) = self.open_pull(any) else { return };
+        let Some(proposal) = self.open_pull(any) else {
+            return;
+        };
         proposal.edits.insert(project, value);
         proposal.pull.head = head;
         proposal.approved_at = None;
@@ -113,18 +142,41 @@ impl Outside {
         let mut code = self.tip();
         let at = self.now;
         let commit = Some(self.new_commit());
-        let Some(proposal) = self.open_pull(any) else { return };
-        proposal.pull.state = PullState::Merged(Merge { commit, at, by: None });
-        proposal.edits.iter().for_each(|(project, value)| code[*project] = *value);
-        let reviewed = proposal.approved.clone().or(proposal.on_show.clone()).unwrap_or_default();
+        let Some(proposal) = self.open_pull(any) else {
+            return;
+        };
+        proposal.pull.state = PullState::Merged(Merge {
+            commit,
+            at,
+            by: None,
+        });
+        proposal
+            .edits
+            .iter()
+            .for_each(|(project, value)| code[*project] = *value);
+        let reviewed = proposal
+            .approved
+            .clone()
+            .or(proposal.on_show.clone())
+            .unwrap_or_default();
         let pull = Some(proposal.pull.number as usize);
-        self.branch.push(Commit { code, pull, at, reviewed });
+        self.branch.push(Commit {
+            code,
+            pull,
+            at,
+            reviewed,
+        });
     }
 
     pub fn push_directly(&mut self, project: usize) {
         let mut code = self.tip();
         code[project] = self.now as u32;
-        self.branch.push(Commit { code, pull: None, at: self.now, reviewed: Vec::new() });
+        self.branch.push(Commit {
+            code,
+            pull: None,
+            at: self.now,
+            reviewed: Vec::new(),
+        });
     }
 
     pub fn drift(&mut self, project: usize) {
@@ -133,7 +185,12 @@ impl Outside {
     }
 
     fn open_pull(&mut self, any: usize) -> Option<&mut Proposal> {
-        pick(self.pulls.iter_mut().filter(|proposal| proposal.pull.is_open()), any)
+        pick(
+            self.pulls
+                .iter_mut()
+                .filter(|proposal| proposal.pull.is_open()),
+            any,
+        )
     }
 
     fn new_commit(&self) -> CommitId {

@@ -10,33 +10,58 @@ use crate::engine::files;
 /// A larger file is data.
 const MAX_FILE_BYTES: u64 = 256 << 10;
 /// Every run needs the certificate authorities, and they are no secret.
-const AUTHORITIES: [&str; 7] = ["CA_BUNDLE", "CA_CERT", "CACERT", "CA_FILE", "CAINFO", "ROOTCERT", "SSL_CERT_FILE"];
+const AUTHORITIES: [&str; 7] = [
+    "CA_BUNDLE",
+    "CA_CERT",
+    "CACERT",
+    "CA_FILE",
+    "CAINFO",
+    "ROOTCERT",
+    "SSL_CERT_FILE",
+];
 
 /// Any file that is there, unless it is a program. A telling name also brings in a folder, or a file that is yet to come.
 pub fn named_by(name: &str, value: &str) -> Vec<PathBuf> {
-    let name_has = |words: &[&str]| words.iter().any(|word| name.to_ascii_uppercase().contains(word));
+    let name_has = |words: &[&str]| {
+        words
+            .iter()
+            .any(|word| name.to_ascii_uppercase().contains(word))
+    };
     if name_has(&AUTHORITIES) {
         return Vec::new();
     }
     let is_settings = name.contains("CONFIG") && !name.starts_with("TF_VAR_");
     let is_file_of_secrets = has_secret_word(name) || name_has(&["CERTIFICATE", "KUBECONFIG"]);
     // A URL has a colon too.
-    let listed = std::env::split_paths(value).filter(|path| value.starts_with('/') && path.is_absolute());
-    let is_meant = |path: &PathBuf| is_settings || (is_file_of_secrets && !path.is_dir()) || is_data(path);
+    let listed =
+        std::env::split_paths(value).filter(|path| value.starts_with('/') && path.is_absolute());
+    let is_meant =
+        |path: &PathBuf| is_settings || (is_file_of_secrets && !path.is_dir()) || is_data(path);
     // As in `ssh -i /keys/id`, `-var-file=/keys/prod.tfvars` and `file:///keys/token`.
-    let words = value.split(|c: char| c.is_whitespace() || "=:,'\"".contains(c)).map(PathBuf::from);
-    listed.filter(is_meant).chain(words.filter(|path| path.is_absolute() && is_data(path))).collect()
+    let words = value
+        .split(|c: char| c.is_whitespace() || "=:,'\"".contains(c))
+        .map(PathBuf::from);
+    listed
+        .filter(is_meant)
+        .chain(words.filter(|path| path.is_absolute() && is_data(path)))
+        .collect()
 }
 
 pub fn read(file: &Path) -> Option<String> {
-    file.metadata().ok().filter(|it| it.len() <= MAX_FILE_BYTES).and_then(|_| files::read_text(file).ok())
+    file.metadata()
+        .ok()
+        .filter(|it| it.len() <= MAX_FILE_BYTES)
+        .and_then(|_| files::read_text(file).ok())
 }
 
 /// A file's mode says little, as a mounted secret is often executable.
 fn is_data(path: &Path) -> bool {
     let mut start = [0; 4];
     let is_program = |start: &[u8]| start.starts_with(b"#!") || start == b"\x7fELF";
-    path.is_file() && !File::open(path).and_then(|mut file| file.read(&mut start)).is_ok_and(|_| is_program(&start))
+    path.is_file()
+        && !File::open(path)
+            .and_then(|mut file| file.read(&mut start))
+            .is_ok_and(|_| is_program(&start))
 }
 
 #[cfg(test)]
@@ -52,7 +77,11 @@ mod tests {
             ("ARM_CLIENT_CERTIFICATE_PATH", "/keys/c", &["/keys/c"]),
             ("CLOUDSDK_CONFIG", "/etc", &["/etc"]),
             ("PGPASSFILE", there, &[there]),
-            ("GIT_SSH_COMMAND", &format!("/bin/sh -i '{there}'"), &[there]),
+            (
+                "GIT_SSH_COMMAND",
+                &format!("/bin/sh -i '{there}'"),
+                &[there],
+            ),
             ("AWS_CA_BUNDLE", there, &[]),
             ("SHELL", "/bin/sh", &[]),
             ("TF_VAR_parameter", "/prod/db", &[]),
@@ -63,7 +92,11 @@ mod tests {
         for (name, value, expected) in cases {
             let mut found = named_by(name, value);
             found.dedup();
-            assert_eq!(found, Vec::from_iter(expected.iter().map(PathBuf::from)), "{name}");
+            assert_eq!(
+                found,
+                Vec::from_iter(expected.iter().map(PathBuf::from)),
+                "{name}"
+            );
         }
     }
 }

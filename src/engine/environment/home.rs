@@ -21,7 +21,13 @@ const TOOLS: [(&str, Option<&str>); 5] = [
     (".oci", None),
 ];
 /// Any tool may add a folder of its own to these.
-const SHARED: [&str; 5] = [".cache", ".config", ".local", ".local/share", ".local/state"];
+const SHARED: [&str; 5] = [
+    ".cache",
+    ".config",
+    ".local",
+    ".local/share",
+    ".local/state",
+];
 /// In a tool's folder, these can be large, and it makes them anew.
 const LEFT_OUT: [&str; 5] = ["commands", "discovery", "http", "logs", "telemetry"];
 /// In a tool's folder, these have programs.
@@ -51,10 +57,16 @@ impl Home {
         if environment.is_a_persons() {
             return home;
         }
-        let real = environment.get("HOME").map(Path::new).filter(|real| real.is_absolute());
+        let real = environment
+            .get("HOME")
+            .map(Path::new)
+            .filter(|real| real.is_absolute());
         for folder in [""].into_iter().chain(SHARED) {
             home.entries.push((folder.into(), Entry::Folder));
-            for (name, target) in real.into_iter().flat_map(|real| entries(&real.join(folder))) {
+            for (name, target) in real
+                .into_iter()
+                .flat_map(|real| entries(&real.join(folder)))
+            {
                 let place = Path::new(folder).join(name);
                 let mut own = SHARED.into_iter().chain(TOOLS.map(|(folder, _)| folder));
                 if !own.any(|folder| place == Path::new(folder)) {
@@ -63,10 +75,14 @@ impl Home {
             }
         }
         for (folder, variable) in TOOLS {
-            let elsewhere = variable.and_then(|name| Some((name, Path::new(environment.get(name)?))));
+            let elsewhere =
+                variable.and_then(|name| Some((name, Path::new(environment.get(name)?))));
             let elsewhere = elsewhere.filter(|(_, path)| path.is_absolute());
             home.moved.extend(elsewhere.map(|(name, _)| (name, folder)));
-            if let Some(source) = elsewhere.map(|(_, path)| path.to_owned()).or(real.map(|real| real.join(folder))) {
+            if let Some(source) = elsewhere
+                .map(|(_, path)| path.to_owned())
+                .or(real.map(|real| real.join(folder)))
+            {
                 home.add_copy_of(&source, folder.into(), 0);
             }
         }
@@ -75,10 +91,14 @@ impl Home {
 
     fn add_copy_of(&mut self, source: &Path, place: PathBuf, depth: usize) {
         self.entries.push((place.clone(), Entry::Folder));
-        for (name, path) in entries(source).filter(|(name, _)| !LEFT_OUT.iter().any(|it| name == Path::new(it))) {
+        for (name, path) in
+            entries(source).filter(|(name, _)| !LEFT_OUT.iter().any(|it| name == Path::new(it)))
+        {
             let is_linked = depth >= DEEPEST_COPY || LINKED.iter().any(|it| name == Path::new(it));
             match path.metadata() {
-                Ok(found) if found.is_dir() && !is_linked => self.add_copy_of(&path, place.join(name), depth + 1),
+                Ok(found) if found.is_dir() && !is_linked => {
+                    self.add_copy_of(&path, place.join(name), depth + 1)
+                }
                 Ok(found) if found.is_file() && found.len() <= MAX_COPY_SIZE => {
                     self.entries.push((place.join(name), Entry::Copy(path)));
                 }
@@ -96,7 +116,9 @@ impl Home {
             let place = root.join(place);
             match entry {
                 Entry::Folder => std::fs::DirBuilder::new().mode(0o700).create(place)?,
-                Entry::Copy(source) if files::can_read(source) => drop(std::fs::copy(source, place)?),
+                Entry::Copy(source) if files::can_read(source) => {
+                    drop(std::fs::copy(source, place)?)
+                }
                 Entry::Copy(target) | Entry::Link(target) => symlink(target, place)?,
             }
         }
@@ -110,5 +132,9 @@ impl Home {
 
 /// Each with its name and its whole path.
 fn entries(folder: &Path) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| (entry.file_name().into(), entry.path()))
+    std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| (entry.file_name().into(), entry.path()))
 }

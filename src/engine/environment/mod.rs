@@ -36,15 +36,27 @@ const INHERITED: &[&str] = &[
     "https_proxy",
     "no_proxy",
 ];
-const FIXED: [(&str, &str); 4] =
-    [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")];
+const FIXED: [(&str, &str); 4] = [
+    ("TF_IN_AUTOMATION", "1"),
+    ("TF_INPUT", "0"),
+    ("CHECKPOINT_DISABLE", "1"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+];
 /// With no lock file to check a cached provider by, Terraform uses it only if this is set.
 pub(super) const TRUSTS_CACHE: &str = "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE";
 /// Planwire chooses the workspace, and reads the engine's data directory from its usual place.
 const RESERVED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
 /// A variable with one of these words in its name is taken to hold a secret.
-const SECRET_WORDS: &[&str] =
-    &["TOKEN", "SECRET", "PASSWORD", "PGPASSWORD", "PASSPHRASE", "KEY", "APIKEY", "CREDENTIALS"];
+const SECRET_WORDS: &[&str] = &[
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PGPASSWORD",
+    "PASSPHRASE",
+    "KEY",
+    "APIKEY",
+    "CREDENTIALS",
+];
 /// Unless its name ends in one of these, and so says where the secret is.
 const POINTER_ENDINGS: &[&str] = &["_FILE", "_PATH", "_DIR", "_NAME", "_ARN"];
 
@@ -67,27 +79,49 @@ impl Environment {
         // a variable outright does.
         let is_passed = |name: &str, value: &str| {
             let is_withheld = own.finds_secret_in(value) || server.apply_variables.contains(name);
-            settings.pass_env.iter().any(|glob| glob.matches(name) && (glob.is_literal() || !is_withheld))
+            settings
+                .pass_env
+                .iter()
+                .any(|glob| glob.matches(name) && (glob.is_literal() || !is_withheld))
         };
-        let mut environment = Self { secrets: own_secrets.clone(), ..Self::default() };
+        let mut environment = Self {
+            secrets: own_secrets.clone(),
+            ..Self::default()
+        };
         for (name, value) in process {
-            if INHERITED.contains(&name.as_str()) || name.starts_with("LC_") || is_passed(name, value) {
+            if INHERITED.contains(&name.as_str())
+                || name.starts_with("LC_")
+                || is_passed(name, value)
+            {
                 environment.set(name, value);
             }
         }
         environment.inherit_role(process, server);
         environment.add_git_authorities();
         for (host, token) in &settings.registry_tokens {
-            environment.set(&format!("TF_TOKEN_{}", host.replace('-', "__").replace('.', "_")), token.expose());
+            environment.set(
+                &format!("TF_TOKEN_{}", host.replace('-', "__").replace('.', "_")),
+                token.expose(),
+            );
         }
-        environment.add_git_credentials(&settings.git_credentials.iter().map(|own| own.remote()).collect::<Vec<_>>());
+        environment.add_git_credentials(
+            &settings
+                .git_credentials
+                .iter()
+                .map(|own| own.remote())
+                .collect::<Vec<_>>(),
+        );
         environment
     }
 
     /// Every secret that the server knows of from its settings, its own and those that it hands to any engine.
     pub fn all_secrets(process: &Variables, server: &Settings) -> Secrets {
         let mut environment = Self::for_server(process, server, &server.own_secrets());
-        for table in server.repos.iter().flat_map(|repo| repo.plan_tables().chain(repo.apply_tables())) {
+        for table in server
+            .repos
+            .iter()
+            .flat_map(|repo| repo.plan_tables().chain(repo.apply_tables()))
+        {
             environment = environment.with(table);
         }
         environment.secrets
@@ -95,8 +129,13 @@ impl Environment {
 
     /// Everything in a person's own shell, as if they had run the engine there.
     pub fn for_person(process: &Variables) -> Self {
-        let mut environment = Self { is_a_persons: true, ..Self::default() };
-        process.iter().for_each(|(name, value)| environment.set(name, value));
+        let mut environment = Self {
+            is_a_persons: true,
+            ..Self::default()
+        };
+        process
+            .iter()
+            .for_each(|(name, value)| environment.set(name, value));
         environment
     }
 
@@ -104,14 +143,21 @@ impl Environment {
         let mut outranking = workload_identity::outranking(|name| variables.contains_key(name));
         outranking.retain(|name| self.from_role.contains(*name));
         let mut environment = self.without(&outranking);
-        environment.from_role.retain(|name| !variables.contains_key(name));
-        variables.iter().for_each(|(name, value)| environment.set(name, value.expose_secret()));
+        environment
+            .from_role
+            .retain(|name| !variables.contains_key(name));
+        variables
+            .iter()
+            .for_each(|(name, value)| environment.set(name, value.expose_secret()));
         environment
     }
 
     /// The files and folders of credentials that its variables name.
     pub fn credential_files(&self) -> BTreeSet<PathBuf> {
-        self.variables.iter().flat_map(|(name, value)| credential_files::named_by(name, value)).collect()
+        self.variables
+            .iter()
+            .flat_map(|(name, value)| credential_files::named_by(name, value))
+            .collect()
     }
 
     /// It follows links, so it is for a confined thread.
@@ -163,17 +209,25 @@ impl Environment {
 
     pub(super) fn without(&self, names: &[&str]) -> Self {
         let mut environment = self.clone();
-        environment.variables.retain(|name, _| !names.contains(&name.as_str()));
+        environment
+            .variables
+            .retain(|name, _| !names.contains(&name.as_str()));
         environment
     }
 
     /// What Terragrunt has made of it. Whether an input is secret is for its variable to say, and not its name.
     pub(super) fn grown_to(&self, variables: BTreeMap<String, String>) -> Self {
         let mut environment = self.clone();
-        for (name, value) in variables.iter().filter(|(name, _)| !name.starts_with("TF_VAR_")) {
+        for (name, value) in variables
+            .iter()
+            .filter(|(name, _)| !name.starts_with("TF_VAR_"))
+        {
             environment.set(name, value);
         }
-        Self { variables, ..environment }
+        Self {
+            variables,
+            ..environment
+        }
     }
 
     pub(super) fn secrets(&self) -> &Secrets {
@@ -181,11 +235,16 @@ impl Environment {
     }
 
     pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(FIXED)
+        self.variables
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
+            .chain(FIXED)
     }
 
     pub(super) fn set(&mut self, name: &str, value: &str) {
-        if is_named_like_a_secret(name) || url::Url::parse(value).is_ok_and(|url| url.password().is_some()) {
+        if is_named_like_a_secret(name)
+            || url::Url::parse(value).is_ok_and(|url| url.password().is_some())
+        {
             self.secrets.add(value);
         }
         if !RESERVED.contains(&name) {
@@ -197,7 +256,11 @@ impl Environment {
         let is_for_applies = |name: &str, value: &str| {
             let mut tables = server.repos.iter().flat_map(|repo| repo.apply_tables());
             server.apply_variables.contains(name)
-                || tables.any(|table| table.get(name).is_some_and(|it| it.expose_secret() == value))
+                || tables.any(|table| {
+                    table
+                        .get(name)
+                        .is_some_and(|it| it.expose_secret() == value)
+                })
         };
         let outranking = workload_identity::outranking(|name| self.get(name).is_some());
         for (name, value) in workload_identity::inherited(process, is_for_applies) {
@@ -210,8 +273,13 @@ impl Environment {
 
     /// Git, which fetches modules, does not read the variables in which other clients find certificate authorities.
     fn add_git_authorities(&mut self) {
-        for (usual, for_git) in [("SSL_CERT_FILE", "GIT_SSL_CAINFO"), ("SSL_CERT_DIR", "GIT_SSL_CAPATH")] {
-            let path = self.get(usual).and_then(|paths| std::env::split_paths(paths).find(|path| path.exists()));
+        for (usual, for_git) in [
+            ("SSL_CERT_FILE", "GIT_SSL_CAINFO"),
+            ("SSL_CERT_DIR", "GIT_SSL_CAPATH"),
+        ] {
+            let path = self
+                .get(usual)
+                .and_then(|paths| std::env::split_paths(paths).find(|path| path.exists()));
             if let Some(path) = path.filter(|_| self.get(for_git).is_none()) {
                 self.set(for_git, &path.to_string_lossy());
             }
@@ -225,12 +293,19 @@ impl Environment {
             self.secrets.add(remote.token.expose_secret());
             self.secrets.add(&remote.basic_credential());
             // Git sends the header of every setting that matches, unless a later, empty one clears the list.
-            settings.extend([(remote.authorization().0, String::new()), remote.authorization()]);
+            settings.extend([
+                (remote.authorization().0, String::new()),
+                remote.authorization(),
+            ]);
             if let Ok(url) = url::Url::parse(&remote.url)
                 && let Some(host) = url.host_str()
             {
-                let ssh_forms = [format!("ssh://git@{host}{}", url.path()), format!("git@{host}:{}", &url.path()[1..])];
-                settings.extend(ssh_forms.map(|form| (format!("url.{}.insteadOf", remote.url), form)));
+                let ssh_forms = [
+                    format!("ssh://git@{host}{}", url.path()),
+                    format!("git@{host}:{}", &url.path()[1..]),
+                ];
+                settings
+                    .extend(ssh_forms.map(|form| (format!("url.{}.insteadOf", remote.url), form)));
             }
         }
         if !settings.is_empty() {
@@ -240,11 +315,16 @@ impl Environment {
 }
 
 fn is_named_like_a_secret(name: &str) -> bool {
-    has_secret_word(name) && !POINTER_ENDINGS.iter().any(|ending| name.to_ascii_uppercase().ends_with(ending))
+    has_secret_word(name)
+        && !POINTER_ENDINGS
+            .iter()
+            .any(|ending| name.to_ascii_uppercase().ends_with(ending))
 }
 
 pub(super) fn has_secret_word(name: &str) -> bool {
-    name.to_ascii_uppercase().split('_').any(|word| SECRET_WORDS.contains(&word))
+    name.to_ascii_uppercase()
+        .split('_')
+        .any(|word| SECRET_WORDS.contains(&word))
 }
 
 #[cfg(test)]
@@ -253,12 +333,35 @@ mod tests {
 
     #[test]
     fn a_pods_role_gives_way_to_what_is_set_for_a_project() {
-        let from_role = BTreeSet::from(["AWS_REGION", "AWS_WEB_IDENTITY_TOKEN_FILE"].map(str::to_owned));
-        let variables = from_role.iter().map(|name| (name.clone(), "x".to_owned())).collect();
-        let pod = Environment { from_role, variables, ..Environment::default() };
-        let with = |name: &str| Vec::from_iter(pod.with(&[(name.into(), "y".into())].into()).variables.into_keys());
-        assert_eq!(with("AWS_SHARED_CREDENTIALS_FILE"), ["AWS_SHARED_CREDENTIALS_FILE"]);
-        assert_eq!(with("AWS_DEFAULT_REGION"), ["AWS_DEFAULT_REGION", "AWS_WEB_IDENTITY_TOKEN_FILE"]);
-        assert_eq!(with("AWS_ROLE_ARN"), ["AWS_REGION", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"]);
+        let from_role =
+            BTreeSet::from(["AWS_REGION", "AWS_WEB_IDENTITY_TOKEN_FILE"].map(str::to_owned));
+        let variables = from_role
+            .iter()
+            .map(|name| (name.clone(), "x".to_owned()))
+            .collect();
+        let pod = Environment {
+            from_role,
+            variables,
+            ..Environment::default()
+        };
+        let with = |name: &str| {
+            Vec::from_iter(
+                pod.with(&[(name.into(), "y".into())].into())
+                    .variables
+                    .into_keys(),
+            )
+        };
+        assert_eq!(
+            with("AWS_SHARED_CREDENTIALS_FILE"),
+            ["AWS_SHARED_CREDENTIALS_FILE"]
+        );
+        assert_eq!(
+            with("AWS_DEFAULT_REGION"),
+            ["AWS_DEFAULT_REGION", "AWS_WEB_IDENTITY_TOKEN_FILE"]
+        );
+        assert_eq!(
+            with("AWS_ROLE_ARN"),
+            ["AWS_REGION", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"]
+        );
     }
 }

@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use crate::config::Variables;
 
-const AWS_WEB_IDENTITY: [&str; 3] = ["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN", "AWS_ROLE_SESSION_NAME"];
+const AWS_WEB_IDENTITY: [&str; 3] = [
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_ROLE_ARN",
+    "AWS_ROLE_SESSION_NAME",
+];
 /// Each group works only as a whole, and is there if its first variable is.
 const ROLES: [&[&str]; 6] = [
     &AWS_WEB_IDENTITY,
@@ -14,15 +18,33 @@ const ROLES: [&[&str]; 6] = [
         "AWS_CONTAINER_AUTHORIZATION_TOKEN",
         "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
     ],
-    &["AZURE_FEDERATED_TOKEN_FILE", "AZURE_CLIENT_ID", "AZURE_TENANT_ID", "AZURE_AUTHORITY_HOST"],
-    &["IDENTITY_ENDPOINT", "IDENTITY_HEADER", "MSI_ENDPOINT", "MSI_SECRET"],
+    &[
+        "AZURE_FEDERATED_TOKEN_FILE",
+        "AZURE_CLIENT_ID",
+        "AZURE_TENANT_ID",
+        "AZURE_AUTHORITY_HOST",
+    ],
+    &[
+        "IDENTITY_ENDPOINT",
+        "IDENTITY_HEADER",
+        "MSI_ENDPOINT",
+        "MSI_SECRET",
+    ],
     &["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"],
 ];
 /// AWS sets these with a role, for the call that assumes it.
-const AWS_REGION: [&str; 3] = ["AWS_REGION", "AWS_DEFAULT_REGION", "AWS_STS_REGIONAL_ENDPOINTS"];
+const AWS_REGION: [&str; 3] = [
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+    "AWS_STS_REGIONAL_ENDPOINTS",
+];
 
 /// Each of these chooses other credentials, with a region of their own.
-const AWS_PROFILE: [&str; 3] = ["AWS_PROFILE", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"];
+const AWS_PROFILE: [&str; 3] = [
+    "AWS_PROFILE",
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+];
 
 /// The variables of a pod's role that AWS's tools would take over those that someone has set.
 pub fn outranking(is_set: impl Fn(&str) -> bool) -> Vec<&'static str> {
@@ -34,13 +56,22 @@ pub fn outranking(is_set: impl Fn(&str) -> bool) -> Vec<&'static str> {
 }
 
 /// A role of which any part `is_for_applies` is left out, as plans would otherwise get it too.
-pub fn inherited(process: &Variables, is_for_applies: impl Fn(&str, &str) -> bool) -> BTreeMap<&str, &str> {
+pub fn inherited(
+    process: &Variables,
+    is_for_applies: impl Fn(&str, &str) -> bool,
+) -> BTreeMap<&str, &str> {
     let set = |names: &[&str]| -> Vec<(&str, &str)> {
         let found = names.iter().filter_map(|name| process.get_key_value(*name));
-        found.map(|(name, value)| (name.as_str(), value.as_str())).collect()
+        found
+            .map(|(name, value)| (name.as_str(), value.as_str()))
+            .collect()
     };
     let mut variables = BTreeMap::new();
-    for role in ROLES.into_iter().filter(|role| process.contains_key(role[0])).map(set) {
+    for role in ROLES
+        .into_iter()
+        .filter(|role| process.contains_key(role[0]))
+        .map(set)
+    {
         if !role.iter().any(|(name, value)| is_for_applies(name, value)) {
             variables.extend(role);
         }
@@ -57,11 +88,21 @@ mod tests {
 
     #[test]
     fn a_role_is_inherited_whole_or_not_at_all() {
-        let names =
-            ["AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_REGION", "AZURE_CLIENT_ID", "AWS_SECRET_ACCESS_KEY"];
+        let names = [
+            "AWS_ROLE_ARN",
+            "AWS_WEB_IDENTITY_TOKEN_FILE",
+            "AWS_REGION",
+            "AZURE_CLIENT_ID",
+            "AWS_SECRET_ACCESS_KEY",
+        ];
         let process: Variables = names.map(|name| (name.to_owned(), "x".to_owned())).into();
-        let passed = |withheld: &str| Vec::from_iter(inherited(&process, |name, _| name == withheld).into_keys());
-        assert_eq!(passed(""), ["AWS_REGION", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"]);
+        let passed = |withheld: &str| {
+            Vec::from_iter(inherited(&process, |name, _| name == withheld).into_keys())
+        };
+        assert_eq!(
+            passed(""),
+            ["AWS_REGION", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"]
+        );
         assert_eq!(passed("AWS_ROLE_ARN"), [""; 0]);
     }
 }

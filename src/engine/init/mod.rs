@@ -55,7 +55,10 @@ struct InitCache {
 
 impl LastInits {
     pub fn lasting(life: Duration) -> Self {
-        Self { life, all: Mutex::default() }
+        Self {
+            life,
+            all: Mutex::default(),
+        }
     }
 
     pub fn of(&self, pull: &PullId, project: &ProjectKey) -> LastInit {
@@ -68,7 +71,10 @@ impl LastInits {
         if all.len() >= MAX_KEPT && !all.contains_key(&key) {
             return LastInit::default();
         }
-        all.entry(key).or_insert_with(|| (Instant::now(), LastInit::default())).1.clone()
+        all.entry(key)
+            .or_insert_with(|| (Instant::now(), LastInit::default()))
+            .1
+            .clone()
     }
 }
 
@@ -97,10 +103,24 @@ impl<'a> Init<'a> {
         let read = |file: &str| files::read(&engine.dir.join(file)).ok();
         let committed = read(LOCK_FILE);
         let settings = Vec::from_iter(project.backend_files.iter().map(|it| read(it)));
-        let inputs =
-            (binary::fingerprint(&engine.binary), init_settings(&engine.dir), &committed, settings, &variables.init);
+        let inputs = (
+            binary::fingerprint(&engine.binary),
+            init_settings(&engine.dir),
+            &committed,
+            settings,
+            &variables.init,
+        );
         let digest = Sha256::digest(format!("{inputs:?}")).to_vec();
-        Self { engine, project, variables, last, digest, committed, run, cancel }
+        Self {
+            engine,
+            project,
+            variables,
+            last,
+            digest,
+            committed,
+            run,
+            cancel,
+        }
     }
 
     pub async fn run(&self) -> Result<()> {
@@ -110,10 +130,12 @@ impl<'a> Init<'a> {
             // These have no `default` workspace.
             kind if is_hcp(kind) => self.run_in(workspace).await?,
             // These write a `default` state if there is none, which a project in another workspace has no use for.
-            "gcs" | "azurerm" if workspace != DEFAULT_WORKSPACE => match self.run_in(workspace).await? {
-                finished if finished.succeeded() => finished,
-                _ => self.run_in(DEFAULT_WORKSPACE).await?,
-            },
+            "gcs" | "azurerm" if workspace != DEFAULT_WORKSPACE => {
+                match self.run_in(workspace).await? {
+                    finished if finished.succeeded() => finished,
+                    _ => self.run_in(DEFAULT_WORKSPACE).await?,
+                }
+            }
             // `init` refuses a workspace that does not exist yet, whereas `plan` creates it.
             _ => self.run_in(DEFAULT_WORKSPACE).await?,
         };
@@ -125,7 +147,12 @@ impl<'a> Init<'a> {
     async fn run_in(&self, workspace: &str) -> Result<Finished> {
         // It may also have been left by another project of this directory.
         remove_if_present(&self.engine.dir.join(".terraform")).await?;
-        let settings = Vec::from_iter(self.project.backend_files.iter().map(|file| format!("-backend-config={file}")));
+        let settings = Vec::from_iter(
+            self.project
+                .backend_files
+                .iter()
+                .map(|file| format!("-backend-config={file}")),
+        );
         let mut args = appended(&["init", "-input=false", "-no-color"], &self.variables.init);
         args.extend(settings.iter().map(String::as_str));
         self.engine.run(&args, Some(workspace), self.cancel).await
@@ -134,7 +161,13 @@ impl<'a> Init<'a> {
     /// Returns whether the project is now as its last `init` left it. The engine notices what the digest does not, such
     /// as a new provider, and then `run` is called for.
     pub async fn restore(&self) -> Result<bool> {
-        let Some(traces) = self.last.0.lock().clone().filter(|traces| traces.digest == self.digest) else {
+        let Some(traces) = self
+            .last
+            .0
+            .lock()
+            .clone()
+            .filter(|traces| traces.digest == self.digest)
+        else {
             return Ok(false);
         };
         remove_if_present(&self.engine.dir.join(".terraform")).await?;
@@ -142,7 +175,11 @@ impl<'a> Init<'a> {
             && (!traces.has_modules
                 || self
                     .engine
-                    .run(&appended(&["get", "-no-color"], &self.variables.init), None, self.cancel)
+                    .run(
+                        &appended(&["get", "-no-color"], &self.variables.init),
+                        None,
+                        self.cancel,
+                    )
                     .await?
                     .succeeded()))
     }
@@ -151,28 +188,49 @@ impl<'a> Init<'a> {
     /// So too if it selected a workspace, as it does the one that a `cloud` block names.
     fn traces(&self) -> Option<InitCache> {
         let dir = &self.engine.dir;
-        let packages = walkdir::WalkDir::new(dir.join(".terraform/providers")).min_depth(PACKAGE_DEPTH);
-        let packages = packages.max_depth(PACKAGE_DEPTH).into_iter().flatten().filter(|it| !it.file_type().is_file());
+        let packages =
+            walkdir::WalkDir::new(dir.join(".terraform/providers")).min_depth(PACKAGE_DEPTH);
+        let packages = packages
+            .max_depth(PACKAGE_DEPTH)
+            .into_iter()
+            .flatten()
+            .filter(|it| !it.file_type().is_file());
         let link = |entry: walkdir::DirEntry| {
-            let package = entry.path().canonicalize().ok().filter(|package| !package.starts_with(self.run))?;
+            let package = entry
+                .path()
+                .canonicalize()
+                .ok()
+                .filter(|package| !package.starts_with(self.run))?;
             Some((entry.path().strip_prefix(dir).ok()?.to_owned(), package))
         };
         let links = packages.map(link).collect::<Option<_>>()?;
         let backend = files::read(&dir.join(BACKEND_RECORD)).ok();
         let is_kept = files::read(&dir.join(LOCK_FILE)).ok() == self.committed
             && !dir.join(".terraform/environment").exists()
-            && backend.as_ref().is_none_or(|record| record.len() <= MAX_RECORD_SIZE);
+            && backend
+                .as_ref()
+                .is_none_or(|record| record.len() <= MAX_RECORD_SIZE);
         let has_modules = dir.join(".terraform/modules").exists();
-        is_kept.then(|| InitCache { digest: self.digest.clone(), backend, links, has_modules })
+        is_kept.then(|| InitCache {
+            digest: self.digest.clone(),
+            backend,
+            links,
+            has_modules,
+        })
     }
 }
 
 impl InitCache {
     fn write(&self, dir: &Path) -> std::io::Result<()> {
         std::fs::create_dir(dir.join(".terraform"))?;
-        self.backend.iter().try_for_each(|record| std::fs::write(dir.join(BACKEND_RECORD), record))?;
+        self.backend
+            .iter()
+            .try_for_each(|record| std::fs::write(dir.join(BACKEND_RECORD), record))?;
         for (link, package) in &self.links {
-            dir.join(link).parent().into_iter().try_for_each(std::fs::create_dir_all)?;
+            dir.join(link)
+                .parent()
+                .into_iter()
+                .try_for_each(std::fs::create_dir_all)?;
             std::os::unix::fs::symlink(package, dir.join(link))?;
         }
         Ok(())

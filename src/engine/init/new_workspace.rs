@@ -42,17 +42,42 @@ impl EmptyState {
         if listed.is_err() || listed.is_ok_and(|names| names.contains(workspace)) {
             return Ok(None);
         }
-        let state = Self { backend, override_file: engine.dir.join(OVERRIDE_FILE) };
-        let local =
-            json!({"path": engine.scratch.join("default.tfstate"), "workspace_dir": engine.scratch.join("workspaces")});
-        std::fs::write(&state.override_file, json!({"terraform": {"backend": {"local": local}}}).to_string())?;
+        let state = Self {
+            backend,
+            override_file: engine.dir.join(OVERRIDE_FILE),
+        };
+        let local = json!({"path": engine.scratch.join("default.tfstate"), "workspace_dir": engine.scratch.join("workspaces")});
+        std::fs::write(
+            &state.override_file,
+            json!({"terraform": {"backend": {"local": local}}}).to_string(),
+        )?;
 
         // The settings of the project's own backend would be refused by this one.
-        let has_settings = |name: &&str| engine.environment.get(name).is_some_and(|it| it.contains("-backend-config"));
-        let with_settings = Vec::from_iter(["TF_CLI_ARGS", "TF_CLI_ARGS_init"].into_iter().filter(has_settings));
-        let plain = Engine { environment: engine.environment.without(&with_settings), ..engine.clone() };
-        let args = ["init", "-input=false", "-no-color", "-reconfigure", "-get=false"];
-        let finished = plain.run(&appended(&args, &variables.init), None, cancel).await?;
+        let has_settings = |name: &&str| {
+            engine
+                .environment
+                .get(name)
+                .is_some_and(|it| it.contains("-backend-config"))
+        };
+        let with_settings = Vec::from_iter(
+            ["TF_CLI_ARGS", "TF_CLI_ARGS_init"]
+                .into_iter()
+                .filter(has_settings),
+        );
+        let plain = Engine {
+            environment: engine.environment.without(&with_settings),
+            ..engine.clone()
+        };
+        let args = [
+            "init",
+            "-input=false",
+            "-no-color",
+            "-reconfigure",
+            "-get=false",
+        ];
+        let finished = plain
+            .run(&appended(&args, &variables.init), None, cancel)
+            .await?;
         ensure!(finished.succeeded(), finished.errors());
         Ok(Some(state))
     }

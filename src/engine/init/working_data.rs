@@ -15,14 +15,25 @@ use crate::engine::source::module_source;
 
 /// Only a wrapper can have moved it.
 fn data_dir(engine: &Engine) -> PathBuf {
-    engine.dir.join(engine.environment.get("TF_DATA_DIR").unwrap_or(".terraform"))
+    engine.dir.join(
+        engine
+            .environment
+            .get("TF_DATA_DIR")
+            .unwrap_or(".terraform"),
+    )
 }
 
 /// A wrapper may choose one, by a variable or by a hook.
 pub fn selected_workspace(engine: &Engine) -> String {
     let by_hook = || files::read_text(&data_dir(engine).join("environment")).ok();
-    let selected = engine.environment.get("TF_WORKSPACE").map(str::to_owned).or_else(by_hook);
-    selected.map_or(DEFAULT_WORKSPACE.to_owned(), |workspace| workspace.trim().to_owned())
+    let selected = engine
+        .environment
+        .get("TF_WORKSPACE")
+        .map(str::to_owned)
+        .or_else(by_hook);
+    selected.map_or(DEFAULT_WORKSPACE.to_owned(), |workspace| {
+        workspace.trim().to_owned()
+    })
 }
 
 pub fn read_backend(engine: &Engine) -> Result<Backend> {
@@ -36,7 +47,10 @@ pub fn read_backend_in(data_dir: &Path) -> Result<Backend> {
     }
     let recorded = match files::read(&data_dir.join("terraform.tfstate")) {
         Ok(bytes) => {
-            serde_json::from_slice::<Record>(&bytes).ok().context("cannot tell which backend `init` chose")?.backend
+            serde_json::from_slice::<Record>(&bytes)
+                .ok()
+                .context("cannot tell which backend `init` chose")?
+                .backend
         }
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
         Err(error) => return Err(error).context("cannot tell which backend `init` chose"),
@@ -46,7 +60,9 @@ pub fn read_backend_in(data_dir: &Path) -> Result<Backend> {
 
 /// The source of the root module, and of every module that `init` installed for it.
 pub fn read_sources(engine: &Engine) -> Sources {
-    let all = installed_modules(engine).into_iter().chain([(String::new(), engine.dir.clone())]);
+    let all = installed_modules(engine)
+        .into_iter()
+        .chain([(String::new(), engine.dir.clone())]);
     all.map(|(key, dir)| (key, module_source(&dir))).collect()
 }
 
@@ -55,6 +71,10 @@ pub fn installed_modules(engine: &Engine) -> BTreeMap<String, PathBuf> {
     let listing = files::read(&data_dir(engine).join("modules/modules.json")).unwrap_or_default();
     let listing: serde_json::Value = serde_json::from_slice(&listing).unwrap_or_default();
     let modules = listing["Modules"].as_array().into_iter().flatten();
-    let called = modules.filter_map(|module| Some((module["Key"].as_str()?, module["Dir"].as_str()?)));
-    called.filter(|(key, _)| !key.is_empty()).map(|(key, dir)| (key.to_owned(), engine.dir.join(dir))).collect()
+    let called =
+        modules.filter_map(|module| Some((module["Key"].as_str()?, module["Dir"].as_str()?)));
+    called
+        .filter(|(key, _)| !key.is_empty())
+        .map(|(key, dir)| (key.to_owned(), engine.dir.join(dir)))
+        .collect()
 }

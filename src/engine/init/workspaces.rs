@@ -21,20 +21,36 @@ pub async fn list(
     variables: &VariableArgs,
     cancel: &CancellationToken,
 ) -> Result<Result<BTreeSet<String>, String>> {
-    let mut logging = Engine { environment: engine.environment.without(&["TF_LOG_PATH"]), ..engine.clone() };
+    let mut logging = Engine {
+        environment: engine.environment.without(&["TF_LOG_PATH"]),
+        ..engine.clone()
+    };
     logging.environment.set("TF_LOG", "warn");
-    let listed =
-        logging.run(&appended(&["workspace", "list", "-no-color"], &variables.workspace), None, cancel).await?;
+    let listed = logging
+        .run(
+            &appended(&["workspace", "list", "-no-color"], &variables.workspace),
+            None,
+            cancel,
+        )
+        .await?;
     if !listed.succeeded() {
         return Ok(Err(listed.errors()));
     }
     // Where it may not list the bucket, the S3 backend answers `default`, and says why only in its log.
     if output::read(&listed.stderr).contains("Unable to list non-default workspaces") {
-        return Ok(Err("The credentials lack `s3:ListBucket` on the bucket, for the prefix `env:/`.".to_owned()));
+        return Ok(Err(
+            "The credentials lack `s3:ListBucket` on the bucket, for the prefix `env:/`."
+                .to_owned(),
+        ));
     }
     let text = output::read(&listed.stdout);
-    let names = text.lines().filter_map(|line| line.strip_prefix("* ").or(line.strip_prefix("  ")));
-    Ok(Ok(names.filter(|name| !name.is_empty() && !name.contains(' ')).map(str::to_owned).collect()))
+    let names = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("* ").or(line.strip_prefix("  ")));
+    Ok(Ok(names
+        .filter(|name| !name.is_empty() && !name.contains(' '))
+        .map(str::to_owned)
+        .collect()))
 }
 
 /// Cuts the root module in the engine's directory down to its backend, sets that up, and asks it.
@@ -46,26 +62,58 @@ pub async fn of_backend(
     identity: Option<&(Distribution, Version)>,
     cancel: &CancellationToken,
 ) -> Result<Workspaces> {
-    let var_files = Vec::from_iter(project.var_files.iter().map(|file| format!("-var-file={file}")));
+    let var_files = Vec::from_iter(
+        project
+            .var_files
+            .iter()
+            .map(|file| format!("-var-file={file}")),
+    );
     let variables = VariableArgs::of(&var_files, engine, identity);
     let has_default = !backend_kind(&engine.dir).is_some_and(|kind| is_hcp(&kind));
     keep_only_backend(&engine.dir)?;
 
     // It fails, once the backend is set up, if the state names a provider.
-    let no_plugins = format!("-plugin-dir={}", tempfile::tempdir_in(&engine.scratch)?.keep().display());
-    let settings = Vec::from_iter(project.backend_files.iter().map(|file| format!("-backend-config={file}")));
-    let input = if has_default { "-input=false" } else { "-input=true" };
+    let no_plugins = format!(
+        "-plugin-dir={}",
+        tempfile::tempdir_in(&engine.scratch)?.keep().display()
+    );
+    let settings = Vec::from_iter(
+        project
+            .backend_files
+            .iter()
+            .map(|file| format!("-backend-config={file}")),
+    );
+    let input = if has_default {
+        "-input=false"
+    } else {
+        "-input=true"
+    };
     let mut args = appended(&["init", "-no-color", input, &no_plugins], &variables.init);
     args.extend(settings.iter().map(String::as_str));
     let init = engine.run(&args, None, cancel).await?;
     if let Some(named) = offered(&output::read(&init.stdout)) {
-        return Ok(Workspaces { named, default_has_resources: false });
+        return Ok(Workspaces {
+            named,
+            default_has_resources: false,
+        });
     }
 
-    let why = |errors| if init.succeeded() { errors } else { init.errors() };
-    let mut named = list(engine, &variables, cancel).await?.map_err(|errors| anyhow!(why(errors)))?;
-    let default_has_resources = named.remove(DEFAULT_WORKSPACE) && has_resources(engine, &variables, cancel).await?;
-    Ok(Workspaces { named, default_has_resources })
+    let why = |errors| {
+        if init.succeeded() {
+            errors
+        } else {
+            init.errors()
+        }
+    };
+    let mut named = list(engine, &variables, cancel)
+        .await?
+        .map_err(|errors| anyhow!(why(errors)))?;
+    let default_has_resources =
+        named.remove(DEFAULT_WORKSPACE) && has_resources(engine, &variables, cancel).await?;
+    Ok(Workspaces {
+        named,
+        default_has_resources,
+    })
 }
 
 /// With no `default` workspace to start in, `init` goes no further than to ask which of these to select.
@@ -74,12 +122,23 @@ fn offered(init_output: &str) -> Option<BTreeSet<String>> {
         return Some(BTreeSet::new());
     }
     let (_, choices) = init_output.split_once("select a workspace:")?;
-    let choices = choices.lines().filter_map(|line| line.trim().split_once(". "));
-    Some(choices.filter(|(number, _)| number.parse::<usize>().is_ok()).map(|(_, name)| name.to_owned()).collect())
+    let choices = choices
+        .lines()
+        .filter_map(|line| line.trim().split_once(". "));
+    Some(
+        choices
+            .filter(|(number, _)| number.parse::<usize>().is_ok())
+            .map(|(_, name)| name.to_owned())
+            .collect(),
+    )
 }
 
 /// Of the `default` workspace.
-async fn has_resources(engine: &Engine, variables: &VariableArgs, cancel: &CancellationToken) -> Result<bool> {
+async fn has_resources(
+    engine: &Engine,
+    variables: &VariableArgs,
+    cancel: &CancellationToken,
+) -> Result<bool> {
     #[derive(Deserialize)]
     struct State {
         #[serde(default)]
@@ -90,16 +149,31 @@ async fn has_resources(engine: &Engine, variables: &VariableArgs, cancel: &Cance
         mode: String,
     }
 
-    let pulled = engine.run(&appended(&["state", "pull"], &variables.read), None, cancel).await?;
+    let pulled = engine
+        .run(&appended(&["state", "pull"], &variables.read), None, cancel)
+        .await?;
     if !pulled.succeeded() {
         // Its standard output may be a state, with its secrets.
         let errors = output::read(&pulled.stderr);
-        return if hints::lacking_right(&errors).is_some() { Ok(false) } else { Err(anyhow!(errors)) };
+        return if hints::lacking_right(&errors).is_some() {
+            Ok(false)
+        } else {
+            Err(anyhow!(errors))
+        };
     }
     let printed = files::read_record(&pulled.stdout, engine.limits.most_output)?;
     // Warnings may come first. Where there is no state, nothing else does.
-    let Some(start) = printed.iter().position(|byte| *byte == b'{') else { return Ok(false) };
-    let state = serde_json::Deserializer::from_slice(&printed[start..]).into_iter::<State>().next();
-    let state = state.and_then(Result::ok).context("`state pull` printed no state")?;
-    Ok(state.resources.iter().any(|resource| resource.mode == "managed"))
+    let Some(start) = printed.iter().position(|byte| *byte == b'{') else {
+        return Ok(false);
+    };
+    let state = serde_json::Deserializer::from_slice(&printed[start..])
+        .into_iter::<State>()
+        .next();
+    let state = state
+        .and_then(Result::ok)
+        .context("`state pull` printed no state")?;
+    Ok(state
+        .resources
+        .iter()
+        .any(|resource| resource.mode == "managed"))
 }

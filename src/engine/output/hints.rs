@@ -11,10 +11,22 @@ const CONFINED: &str = "The engine is confined: it can write only to its checkou
 
 /// Where a plan creates a state that is not there yet: what the backend says when it may not, and the right it takes.
 const NEW_STATES: [(&[&str], &str); 4] = [
-    (&["tflock", "storage.objects.create"], "`storage.objects.create` and `storage.objects.delete` on the bucket"),
-    (&["state", "authorizationpermissionmismatch"], "the role Storage Blob Data Contributor on the container"),
-    (&["failed to lock s3 state", "accessdenied"], "`s3:PutObject` and `s3:DeleteObject` on the state and its lock"),
-    (&["failed to upload state", "accessdenied"], "`s3:PutObject` on the state"),
+    (
+        &["tflock", "storage.objects.create"],
+        "`storage.objects.create` and `storage.objects.delete` on the bucket",
+    ),
+    (
+        &["state", "authorizationpermissionmismatch"],
+        "the role Storage Blob Data Contributor on the container",
+    ),
+    (
+        &["failed to lock s3 state", "accessdenied"],
+        "`s3:PutObject` and `s3:DeleteObject` on the state and its lock",
+    ),
+    (
+        &["failed to upload state", "accessdenied"],
+        "`s3:PutObject` on the state",
+    ),
 ];
 
 /// The errors of a plan, with a hint if there is one. `is_pull` is whether it had only the credentials for plans.
@@ -22,7 +34,9 @@ pub fn explained(errors: String, is_pull: bool) -> String {
     let words = as_one_line(&errors);
     if words.contains("custom parallelism values are currently not supported") {
         REMOTE_EXECUTION.to_owned()
-    } else if words.contains("failed to find workspace") || words.contains("currently selected workspace") {
+    } else if words.contains("failed to find workspace")
+        || words.contains("currently selected workspace")
+    {
         format!("{errors}\n\n{NO_HCP_WORKSPACE}")
     } else if words.contains("no command named \"run\"") {
         format!("{errors}\n\n{OLD_TERRAGRUNT}")
@@ -39,7 +53,10 @@ pub fn explained(errors: String, is_pull: bool) -> String {
 /// If the errors are those of a backend that has no such state, and may not create it.
 pub fn lacking_right(errors: &str) -> Option<&'static str> {
     let words = as_one_line(errors);
-    NEW_STATES.iter().find(|(signs, _)| signs.iter().all(|sign| words.contains(sign))).map(|(_, right)| *right)
+    NEW_STATES
+        .iter()
+        .find(|(signs, _)| signs.iter().all(|sign| words.contains(sign)))
+        .map(|(_, right)| *right)
 }
 
 /// For a confined engine, which only says that it was refused.
@@ -52,5 +69,8 @@ pub fn explain_denial(errors: &mut String) {
 
 /// The engine wraps its lines.
 fn as_one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    text.split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .to_lowercase()
 }

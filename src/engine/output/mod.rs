@@ -8,7 +8,8 @@ use std::path::Path;
 
 /// About 35 comments' worth. Nobody reviews more, and the list of changes is complete whatever is cut.
 const MAX_OUTPUT: usize = 2 << 20;
-pub(super) const CUT: &str = "… The rest of the engine's output is left out, as it is over 2 MiB.\n";
+pub(super) const CUT: &str =
+    "… The rest of the engine's output is left out, as it is over 2 MiB.\n";
 
 const PROGRESS: &[&str] = &[
     ": Refreshing state...",
@@ -28,10 +29,15 @@ const PROGRESS: &[&str] = &[
 /// refuses. An unreadable file reads as empty: the exit status is what decides.
 pub fn read(file: &Path) -> String {
     let mut bytes = Vec::new();
-    let _ = super::files::open_record(file).and_then(|file| file.take(4 * MAX_OUTPUT as u64).read_to_end(&mut bytes));
-    let is_progress = |line: &&str| !line.starts_with(' ') && PROGRESS.iter().any(|words| line.contains(words));
+    let _ = super::files::open_record(file)
+        .and_then(|file| file.take(4 * MAX_OUTPUT as u64).read_to_end(&mut bytes));
+    let is_progress =
+        |line: &&str| !line.starts_with(' ') && PROGRESS.iter().any(|words| line.contains(words));
     let mut text = String::new();
-    for line in String::from_utf8_lossy(&bytes).lines().filter(|line| !is_progress(line)) {
+    for line in String::from_utf8_lossy(&bytes)
+        .lines()
+        .filter(|line| !is_progress(line))
+    {
         // Cut between lines, so that no secret is cut in two and left unrecognised.
         if text.len() + line.len() > MAX_OUTPUT {
             return text + CUT;
@@ -53,8 +59,12 @@ pub fn diff(plan_output: &str) -> String {
         paragraph.contains("used the selected providers to generate the following execution")
             || paragraph.ends_with("will perform the following actions:")
     };
-    let paragraphs = plan_output.split("\n\n").map(|paragraph| paragraph.trim_matches('\n'));
-    let kept: Vec<&str> = paragraphs.filter(|paragraph| !paragraph.is_empty() && !is_boilerplate(paragraph)).collect();
+    let paragraphs = plan_output
+        .split("\n\n")
+        .map(|paragraph| paragraph.trim_matches('\n'));
+    let kept: Vec<&str> = paragraphs
+        .filter(|paragraph| !paragraph.is_empty() && !is_boilerplate(paragraph))
+        .collect();
     kept.join("\n\n")
 }
 
@@ -68,9 +78,17 @@ pub fn without_sensitive_commands(errors: &str, apply_output: &str) -> String {
     let mut kept = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         // The command's own output may look like anything, so only an error with a source location ends it.
-        let is_next_error =
-            |&at: &usize| piece[at + 2..].split("\n\n").nth(1).is_some_and(|next| next.starts_with("  with "));
-        let end = piece.match_indices("\n\nError: ").map(|(at, _)| at).find(is_next_error).unwrap_or(piece.len());
+        let is_next_error = |&at: &usize| {
+            piece[at + 2..]
+                .split("\n\n")
+                .nth(1)
+                .is_some_and(|next| next.starts_with("  with "))
+        };
+        let end = piece
+            .match_indices("\n\nError: ")
+            .map(|(at, _)| at)
+            .find(is_next_error)
+            .unwrap_or(piece.len());
         kept.extend([
             "A command failed. It and its output are left out, as they may hold a sensitive value.",
             &piece[end..],

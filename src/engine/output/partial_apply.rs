@@ -21,10 +21,18 @@ pub struct Replacements(BTreeMap<String, usize>);
 
 impl Replacements {
     pub fn among(changes: &[Change]) -> Self {
-        let replaced = changes.iter().filter(|change| change.action == Action::Replace);
-        let mut old_objects = BTreeMap::from_iter(replaced.map(|change| (change.address.clone(), 1)));
-        for (address, _) in changes.iter().filter_map(|change| change.address.rsplit_once(DEPOSED)) {
-            old_objects.entry(address.to_owned()).and_modify(|count| *count += 1);
+        let replaced = changes
+            .iter()
+            .filter(|change| change.action == Action::Replace);
+        let mut old_objects =
+            BTreeMap::from_iter(replaced.map(|change| (change.address.clone(), 1)));
+        for (address, _) in changes
+            .iter()
+            .filter_map(|change| change.address.rsplit_once(DEPOSED))
+        {
+            old_objects
+                .entry(address.to_owned())
+                .and_modify(|count| *count += 1);
         }
         Self(old_objects)
     }
@@ -51,25 +59,49 @@ impl PartialApply {
     pub fn of(apply_output: &str, replacements: &Replacements, redactor: &Redactor) -> Self {
         let reported = |words| {
             // A slow destruction names its deposed object again every ten seconds.
-            let lines = apply_output.lines().filter(|line| !line.contains(": Still "));
-            let addresses = lines.filter_map(move |line| Some(line.split_once(words)?.0)).filter(|it| is_address(it));
+            let lines = apply_output
+                .lines()
+                .filter(|line| !line.contains(": Still "));
+            let addresses = lines
+                .filter_map(move |line| Some(line.split_once(words)?.0))
+                .filter(|it| is_address(it));
             addresses.map(|address| redactor.redact_address(address))
         };
         let mut tallies = BTreeMap::<String, Tally>::new();
-        reported(CREATED).chain(reported(MODIFIED)).for_each(|it| tallies.entry(it).or_default().is_made = true);
+        reported(CREATED)
+            .chain(reported(MODIFIED))
+            .for_each(|it| tallies.entry(it).or_default().is_made = true);
         reported(DESTROYED).for_each(|it| tallies.entry(it).or_default().destroyed += 1);
-        reported(DEPOSED).for_each(|it| _ = tallies.entry(it).and_modify(|tally| tally.deposed_begun += 1));
+        reported(DEPOSED).for_each(|it| {
+            _ = tallies
+                .entry(it)
+                .and_modify(|tally| tally.deposed_begun += 1)
+        });
 
-        let old_objects =
-            BTreeMap::from_iter(replacements.0.iter().map(|(it, old)| (redactor.redact_address(it), old)));
+        let old_objects = BTreeMap::from_iter(
+            replacements
+                .0
+                .iter()
+                .map(|(it, old)| (redactor.redact_address(it), old)),
+        );
         // What was cut off may have said that it was made.
         let is_whole = !apply_output.ends_with(CUT);
         let mut extent = Self::default();
-        for (address, Tally { is_made, destroyed, deposed_begun }) in tallies {
+        for (
+            address,
+            Tally {
+                is_made,
+                destroyed,
+                deposed_begun,
+            },
+        ) in tallies
+        {
             match old_objects.get(&address) {
                 None => extent.completed.push(address),
                 Some(&&old) if is_made && destroyed >= old => extent.completed.push(address),
-                Some(_) if !is_made && destroyed > deposed_begun && is_whole => extent.unreplaced.push(address),
+                Some(_) if !is_made && destroyed > deposed_begun && is_whole => {
+                    extent.unreplaced.push(address)
+                }
                 Some(_) => {}
             }
         }
@@ -79,7 +111,11 @@ impl PartialApply {
 
 /// A provisioner can print anything, after `address (its kind): `.
 fn is_address(text: &str) -> bool {
-    !text.contains("): ") && !text.split('[').next().is_some_and(|name| name.contains(' '))
+    !text.contains("): ")
+        && !text
+            .split('[')
+            .next()
+            .is_some_and(|name| name.contains(' '))
 }
 
 #[cfg(test)]
@@ -105,7 +141,8 @@ a.x: Destruction complete after 11s\n";
 
     #[test]
     fn a_replacement_is_finished_only_once_both_halves_are() {
-        let others = "b.y: Modifications complete after 1s [id=2]\nc.z: Destruction complete after 0s\n";
+        let others =
+            "b.y: Modifications complete after 1s [id=2]\nc.z: Destruction complete after 0s\n";
         for (lines, expected) in [
             (&[GONE][..], ["", "a.x"]),
             (&[GONE, others, "a.x: Creating...\n"], ["b.y c.z", "a.x"]),
@@ -114,13 +151,20 @@ a.x: Destruction complete after 11s\n";
             (&[MADE, DEPOSED_GONE], ["a.x", ""]),
             (&[GONE, CUT], ["", ""]),
         ] {
-            assert_eq!(extent(&[("a.x", Action::Replace)], lines, ""), expected, "{lines:?}");
+            assert_eq!(
+                extent(&[("a.x", Action::Replace)], lines, ""),
+                expected,
+                "{lines:?}"
+            );
         }
     }
 
     #[test]
     fn an_object_left_by_an_earlier_apply_is_not_taken_for_the_live_one() {
-        let planned = [("a.x (deposed 1f2e3d4c)", Action::Destroy), ("a.x", Action::Replace)];
+        let planned = [
+            ("a.x (deposed 1f2e3d4c)", Action::Destroy),
+            ("a.x", Action::Replace),
+        ];
         for (lines, expected) in [
             (&[DEPOSED_GONE][..], ["", ""]),
             (&[DEPOSED_GONE, GONE], ["", "a.x"]),
@@ -133,15 +177,27 @@ a.x: Destruction complete after 11s\n";
 
     #[test]
     fn a_secret_is_masked_in_a_key_and_changes_nothing_in_a_name() {
-        let planned = [("db.postgres", Action::Replace), (r#"a.x["postgres"]"#, Action::Replace)];
-        let lines = ["db.postgres: Destruction complete after 0s\n", &GONE.replace("a.x", planned[1].0)];
-        assert_eq!(extent(&planned, &lines, "postgres"), ["", r#"a.x["(sensitive value)"] db.postgres"#]);
+        let planned = [
+            ("db.postgres", Action::Replace),
+            (r#"a.x["postgres"]"#, Action::Replace),
+        ];
+        let lines = [
+            "db.postgres: Destruction complete after 0s\n",
+            &GONE.replace("a.x", planned[1].0),
+        ];
+        assert_eq!(
+            extent(&planned, &lines, "postgres"),
+            ["", r#"a.x["(sensitive value)"] db.postgres"#]
+        );
     }
 
     #[test]
     fn a_provisioner_finishes_nothing_by_saying_so() {
         for prefix in ["a.x (local-exec): ", "a.x[0] (remote-exec): "] {
-            assert_eq!(extent(&[], &[prefix, "b.y: Creation complete after 0s\n"], ""), ["", ""]);
+            assert_eq!(
+                extent(&[], &[prefix, "b.y: Creation complete after 0s\n"], ""),
+                ["", ""]
+            );
         }
     }
 }

@@ -22,7 +22,14 @@ impl Planner {
         variables: &VariableArgs,
     ) -> Result<(Finished, Option<EmptyState>)> {
         let last_init = self.last_init.clone().unwrap_or_default();
-        let init = Init::new(engine, project, variables, last_init, &self.scratch, &self.cancel);
+        let init = Init::new(
+            engine,
+            project,
+            variables,
+            last_init,
+            &self.scratch,
+            &self.cancel,
+        );
         if init.restore().await? {
             let planned = self.plan_after_init(engine, project, args, variables).await;
             // An engine that misses something of `init` stops before it has written any plan.
@@ -47,13 +54,18 @@ impl Planner {
             }
             Purpose::ForApply => None,
         };
-        let from_environment =
-            ["TF_CLI_ARGS", "TF_CLI_ARGS_plan"].map(|it| engine.environment.get(it).unwrap_or_default());
+        let from_environment = ["TF_CLI_ARGS", "TF_CLI_ARGS_plan"]
+            .map(|it| engine.environment.get(it).unwrap_or_default());
         let flag = local_execution_flag(&[&from_environment, args].concat().join(" "));
         let mut args = args.to_vec();
         if read_backend(engine)?.is_hcp() {
             args.extend(flag.as_deref());
         }
-        Ok((engine.run(&args, Some(project.workspace()), &self.cancel).await?, empty_state))
+        Ok((
+            engine
+                .run(&args, Some(project.workspace()), &self.cancel)
+                .await?,
+            empty_state,
+        ))
     }
 }

@@ -9,7 +9,8 @@ use regex::Regex;
 use super::{Planned, Planner, SavedPlan, has_plan_file, remote_state, secrets_for_errors};
 use crate::domain::plan::operation::Operation;
 use crate::domain::plan::{
-    CheckoutPaths, Class, Effects, Literals, PlanContext, PlanDetails, PlanJson, PlanOutcome, Report,
+    CheckoutPaths, Class, Effects, Literals, PlanContext, PlanDetails, PlanJson, PlanOutcome,
+    Report,
 };
 use crate::domain::project::Project;
 use crate::domain::project::version::{Distribution, Version};
@@ -34,20 +35,39 @@ impl Planner {
         identity: Option<&(Distribution, Version)>,
         secrets: &mut Secrets,
     ) -> Result<Planned> {
-        let EnginePlan { engine, planning, args, used_mocks, step_output, mut wrapper } = plan;
+        let EnginePlan {
+            engine,
+            planning,
+            args,
+            used_mocks,
+            step_output,
+            mut wrapper,
+        } = plan;
         let variables = VariableArgs::of(&args, &engine, identity);
-        let workspace = if wrapper.is_some() { &selected_workspace(&engine) } else { project.workspace() };
+        let workspace = if wrapper.is_some() {
+            &selected_workspace(&engine)
+        } else {
+            project.workspace()
+        };
         let has_succeeded = planning.has_planned();
 
         // A refresh can move an object under status 0, an apply's errors need the secrets in the JSON, and a later step
         // can have replaced the file.
-        let needs_json =
-            !self.args.is_empty() || self.purpose == Purpose::ForApply || self.keeps_json || self.workflow().is_some();
+        let needs_json = !self.args.is_empty()
+            || self.purpose == Purpose::ForApply
+            || self.keeps_json
+            || self.workflow().is_some();
         let mut shown = match planning.code {
-            Some(0) if !needs_json && has_plan_file(&engine) => Ok((PlanJson::default(), Vec::new())),
+            Some(0) if !needs_json && has_plan_file(&engine) => {
+                Ok((PlanJson::default(), Vec::new()))
+            }
             _ => self.show(&engine, workspace, &variables).await,
         };
-        let text = if has_succeeded { output::diff(&output::read(&planning.stdout)) } else { planning.errors() };
+        let text = if has_succeeded {
+            output::diff(&output::read(&planning.stdout))
+        } else {
+            planning.errors()
+        };
         // A plan that fails part of the way still writes its file, which says what is secret in the errors.
         let sources = read_sources(&engine);
         if let Ok((json, _)) = &mut shown {
@@ -58,8 +78,17 @@ impl Planner {
         }
         if !has_succeeded {
             secrets.extend(&secrets_for_errors(&engine, project));
-            let report = Report { used_mocks, ..Report::failed(secrets.redactor().redact(&text)) };
-            return Ok(Planned { outcome: PlanOutcome { report, details: None }, saved: None });
+            let report = Report {
+                used_mocks,
+                ..Report::failed(secrets.redactor().redact(&text))
+            };
+            return Ok(Planned {
+                outcome: PlanOutcome {
+                    report,
+                    details: None,
+                },
+                saved: None,
+            });
         }
         let (mut json, bytes) = shown?;
         json.exit_code_says_changes = planning.code == Some(2);
@@ -70,7 +99,9 @@ impl Planner {
         json.checkout = Some(self.checkout_paths(&engine)?);
 
         let redactor = secrets.redactor();
-        let backend = empty_state.as_ref().map_or_else(|| read_backend(&engine), |it| Ok(it.backend.clone()))?;
+        let backend = empty_state
+            .as_ref()
+            .map_or_else(|| read_backend(&engine), |it| Ok(it.backend.clone()))?;
         let state = backend.state_id(workspace, |name| engine.environment.get(name));
         let setting = PlanContext {
             key: &self.key,
@@ -89,14 +120,21 @@ impl Planner {
             unchecked_apply: self.workflow().and_then(CustomWorkflow::unchecked_apply),
             ..Report::of(&json, &text, &redactor)
         };
-        if let Some(wrapper) = wrapper.as_mut().filter(|_| self.purpose == Purpose::ForApply) {
+        if let Some(wrapper) = wrapper
+            .as_mut()
+            .filter(|_| self.purpose == Purpose::ForApply)
+        {
             wrapper.turn_to_apply(project, &variables)?;
         }
         if self.purpose == Purpose::ForApply {
             secrets.extend(&secrets_for_errors(&engine, project));
         }
         let local_state = backend.local_path(workspace).map(Path::to_owned);
-        let details = PlanDetails { effects, backend: state, local_state };
+        let details = PlanDetails {
+            effects,
+            backend: state,
+            local_state,
+        };
         let saved = SavedPlan {
             masks: self.masks(),
             variables,
@@ -106,26 +144,44 @@ impl Planner {
             workspace: workspace.to_owned(),
             secrets: secrets.clone(),
         };
-        let (details, saved) = (report.class != Class::Failed).then_some((details, saved)).unzip();
-        Ok(Planned { outcome: PlanOutcome { report, details }, saved })
+        let (details, saved) = (report.class != Class::Failed)
+            .then_some((details, saved))
+            .unzip();
+        Ok(Planned {
+            outcome: PlanOutcome { report, details },
+            saved,
+        })
     }
 
     fn checkout_paths(&self, engine: &Engine) -> Result<CheckoutPaths> {
         let text = |path: &Path| path.to_string_lossy().into_owned();
-        let runs = regex::escape(&text(self.scratch.ancestors().nth(2).unwrap_or(&self.scratch)));
+        let runs = regex::escape(&text(
+            self.scratch.ancestors().nth(2).unwrap_or(&self.scratch),
+        ));
         let cache = format!(r"\S*?/{}/[\w-]+/[\w-]+", regex::escape(wrapper::CACHE));
-        let of_any_run = format!(r"{runs}/\w+/run-\w+/(?:checkout(?<cache>{cache})?|(?<home>\.tmp\w+/{HOME}))");
-        let homes = engine.environment.get("HOME").zip(engine.environment.real_home());
+        let of_any_run =
+            format!(r"{runs}/\w+/run-\w+/(?:checkout(?<cache>{cache})?|(?<home>\.tmp\w+/{HOME}))");
+        let homes = engine
+            .environment
+            .get("HOME")
+            .zip(engine.environment.real_home());
         Ok(CheckoutPaths {
             root: text(&self.checkout),
             cache: wrapper::cache_of(&engine.dir).map(text),
-            homes: homes.filter(|(own, real)| own != real).map(|(own, real)| (own.to_owned(), real.to_owned())),
+            homes: homes
+                .filter(|(own, real)| own != real)
+                .map(|(own, real)| (own.to_owned(), real.to_owned())),
             of_any_run: Regex::new(&of_any_run)?,
         })
     }
 
     /// With its text, if that is to be kept.
-    async fn show(&self, engine: &Engine, workspace: &str, variables: &VariableArgs) -> Result<(PlanJson, Vec<u8>)> {
+    async fn show(
+        &self,
+        engine: &Engine,
+        workspace: &str,
+        variables: &VariableArgs,
+    ) -> Result<(PlanJson, Vec<u8>)> {
         let file = engine.scratch.join(PLAN_FILE);
         anyhow::ensure!(has_plan_file(engine), "the engine wrote no plan file");
         let file = file.to_string_lossy();
@@ -134,7 +190,14 @@ impl Planner {
         let shown = engine.run(&args, Some(workspace), &self.cancel).await?;
         // Its standard output is the plan with its secrets in clear, so only the errors may be quoted.
         if !shown.succeeded() {
-            anyhow::bail!("`show -json` failed: {}", Finished { stdout: shown.stderr.clone(), ..shown }.errors());
+            anyhow::bail!(
+                "`show -json` failed: {}",
+                Finished {
+                    stdout: shown.stderr.clone(),
+                    ..shown
+                }
+                .errors()
+            );
         }
         let json = files::read_record(&shown.stdout, self.limits.most_output)?;
         let parsed = PlanJson::parse(&json).context("cannot read what `show -json` printed")?;

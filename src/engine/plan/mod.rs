@@ -96,7 +96,10 @@ impl SavedPlan {
 
 impl Planned {
     pub fn failed(why: String) -> Self {
-        Self { outcome: PlanOutcome::failed(why), saved: None }
+        Self {
+            outcome: PlanOutcome::failed(why),
+            saved: None,
+        }
     }
 }
 
@@ -109,12 +112,26 @@ impl Planner {
         let stop = self.cancel.child_token();
         let project = project.clone();
         let _stop_if_dropped = stop.drop_guard_ref();
-        let planner = Self { cancel: stop.clone(), ..self.clone() };
+        let planner = Self {
+            cancel: stop.clone(),
+            ..self.clone()
+        };
         let home = Home::survey(&self.environment);
         let work = async move || planner.plan_confined(&project, &home).await;
-        let mut planning = std::pin::pin!(sandbox::within(self.limits.sandbox.as_ref(), &self.scratch, work));
-        let why = match tokio::time::timeout(self.limits.plan_time, stop.run_until_cancelled(&mut planning)).await {
-            Ok(Some(planned)) => return planned.unwrap_or_else(|error| Planned::failed(format!("{error:#}"))),
+        let mut planning = std::pin::pin!(sandbox::within(
+            self.limits.sandbox.as_ref(),
+            &self.scratch,
+            work
+        ));
+        let why = match tokio::time::timeout(
+            self.limits.plan_time,
+            stop.run_until_cancelled(&mut planning),
+        )
+        .await
+        {
+            Ok(Some(planned)) => {
+                return planned.unwrap_or_else(|error| Planned::failed(format!("{error:#}")));
+            }
             Ok(None) => "The run was cancelled.",
             Err(_) => "The engine was stopped, as it ran for longer than limits.plan_time allows.",
         };
@@ -134,32 +151,63 @@ impl Planner {
             limits: self.limits.clone(),
         };
         let list = async move |site: &CommandEnv| {
-            let secrets = declared_secrets(&site.dir, &project.var_files, |name| site.environment.input(name));
-            let chosen = planner.engines.choose(&planner.checkout, &site.dir, &project, true).await?;
+            let secrets = declared_secrets(&site.dir, &project.var_files, |name| {
+                site.environment.input(name)
+            });
+            let chosen = planner
+                .engines
+                .choose(&planner.checkout, &site.dir, &project, true)
+                .await?;
             let engine = site.engine(chosen.binary)?;
-            let listed = workspaces::of_backend(&engine, &project, chosen.identity.as_ref(), &planner.cancel).await;
-            listed.map_err(|error| anyhow::anyhow!(secrets.redactor().redact(&format!("{error:#}"))))
+            let listed = workspaces::of_backend(
+                &engine,
+                &project,
+                chosen.identity.as_ref(),
+                &planner.cancel,
+            )
+            .await;
+            listed
+                .map_err(|error| anyhow::anyhow!(secrets.redactor().redact(&format!("{error:#}"))))
         };
         site.confined(list).await
     }
 
     async fn plan_confined(&self, project: &Project, home: &Home) -> Planned {
-        let dir = self.checkout.join(&project.key.dir).components().collect::<PathBuf>();
-        let mut secrets = declared_secrets(&dir, &project.var_files, |name| self.environment.input(name));
+        let dir = self
+            .checkout
+            .join(&project.key.dir)
+            .components()
+            .collect::<PathBuf>();
+        let mut secrets = declared_secrets(&dir, &project.var_files, |name| {
+            self.environment.input(name)
+        });
         secrets.extend(self.environment.secrets());
         secrets.extend(&self.environment.secrets_in_files());
         engine_args::values(&self.args).for_each(|value| secrets.add(value));
         let mut planned = self.plan_in(project, &dir, home, &mut secrets, true).await;
         // A lock file that only `init` knew of, as that of a unit's dependency, may not take a shared provider.
-        if self.providers.is_some() && planned.as_ref().is_err_and(|error| error.to_string().contains(NOT_INSTALLED)) {
+        if self.providers.is_some()
+            && planned
+                .as_ref()
+                .is_err_and(|error| error.to_string().contains(NOT_INSTALLED))
+        {
             planned = self.plan_in(project, &dir, home, &mut secrets, false).await;
         }
-        let mut planned = planned.unwrap_or_else(|it| Planned::failed(secrets.redactor().redact(&format!("{it:#}"))));
+        let mut planned = planned
+            .unwrap_or_else(|it| Planned::failed(secrets.redactor().redact(&format!("{it:#}"))));
         let report = &mut planned.outcome.report;
-        [&mut report.text, &mut report.step_output].into_iter().for_each(|text| *text = self.tidied(project, text));
+        [&mut report.text, &mut report.step_output]
+            .into_iter()
+            .for_each(|text| *text = self.tidied(project, text));
         if report.class == Class::Failed {
-            report.text = hints::explained(std::mem::take(&mut report.text), self.purpose == Purpose::Speculative);
-            self.limits.sandbox.iter().for_each(|_| hints::explain_denial(&mut report.text));
+            report.text = hints::explained(
+                std::mem::take(&mut report.text),
+                self.purpose == Purpose::Speculative,
+            );
+            self.limits
+                .sandbox
+                .iter()
+                .for_each(|_| hints::explain_denial(&mut report.text));
         }
         planned
     }
@@ -171,12 +219,21 @@ impl Planner {
     /// The paths differ from run to run, which would make identical plans look different.
     fn tidied(&self, project: &Project, text: &str) -> String {
         let is_wrapped = project.terragrunt.is_some() || self.workflow().is_some();
-        let text = if is_wrapped && !text.is_empty() { &wrapper::tidied(text, &self.scratch) } else { text };
-        masked(&text.replace(&*self.checkout.to_string_lossy(), "(checkout)"), &self.masks())
+        let text = if is_wrapped && !text.is_empty() {
+            &wrapper::tidied(text, &self.scratch)
+        } else {
+            text
+        };
+        masked(
+            &text.replace(&*self.checkout.to_string_lossy(), "(checkout)"),
+            &self.masks(),
+        )
     }
 
     fn masks(&self) -> Vec<String> {
-        self.workflow().map(|custom| custom.workflow.masks()).unwrap_or_default()
+        self.workflow()
+            .map(|custom| custom.workflow.masks())
+            .unwrap_or_default()
     }
 
     async fn plan_in(
@@ -187,12 +244,22 @@ impl Planner {
         secrets: &mut Secrets,
         shares: bool,
     ) -> Result<Planned> {
-        anyhow::ensure!(dir.is_dir(), "there is no directory {}; restore it, or remove the project", project.key.dir);
+        anyhow::ensure!(
+            dir.is_dir(),
+            "there is no directory {}; restore it, or remove the project",
+            project.key.dir
+        );
         let is_wrapped = self.workflow().is_some() || project.terragrunt.is_some();
-        let may_have_variables = is_wrapped || !project.var_files.is_empty() || !self.args.is_empty();
-        let choosing = self.engines.choose(&self.checkout, dir, project, may_have_variables);
-        let Chosen { binary, identity } =
-            self.cancel.run_until_cancelled(choosing).await.context("it was cancelled")??;
+        let may_have_variables =
+            is_wrapped || !project.var_files.is_empty() || !self.args.is_empty();
+        let choosing = self
+            .engines
+            .choose(&self.checkout, dir, project, may_have_variables);
+        let Chosen { binary, identity } = self
+            .cancel
+            .run_until_cancelled(choosing)
+            .await
+            .context("it was cancelled")??;
         let mut engine = self.engine_for(binary, dir.to_owned())?;
         home.create(&engine.scratch.join(HOME), &mut engine.environment)
             .context("cannot make the run's home folder")?;
@@ -201,23 +268,38 @@ impl Planner {
             std::fs::create_dir(&cache)?;
             engine.environment = engine.environment.with_provider_cache(&cache);
             if shares {
-                providers.link_cached(&mut engine, &cache, &self.cancel).await?;
+                providers
+                    .link_cached(&mut engine, &cache, &self.cancel)
+                    .await?;
             }
         }
-        let cover = self.progress.as_ref().map(|it| (it, Redaction { secrets: secrets.clone(), masks: self.masks() }));
+        let cover = self.progress.as_ref().map(|it| {
+            (
+                it,
+                Redaction {
+                    secrets: secrets.clone(),
+                    masks: self.masks(),
+                },
+            )
+        });
         let planning = Box::pin(self.run_plan(project, engine.clone(), identity.clone(), secrets));
         let ran = match cover {
             Some((progress, cover)) => progress.follow(&engine.scratch, cover, planning).await,
             None => planning.await,
         };
         let planned = match ran {
-            Ok((plan, empty_state)) => self.examine(project, plan, empty_state, identity.as_ref(), secrets).await,
+            Ok((plan, empty_state)) => {
+                self.examine(project, plan, empty_state, identity.as_ref(), secrets)
+                    .await
+            }
             Err(error) => Err(error),
         };
         if planned.is_err() {
             secrets.extend(&secrets_for_errors(&engine, project));
         }
-        self.providers.iter().for_each(|providers| providers.cache_installed(&engine, &cache));
+        self.providers
+            .iter()
+            .for_each(|providers| providers.cache_installed(&engine, &cache));
         if self.purpose == Purpose::Speculative {
             discard_files(&engine);
         }
@@ -232,45 +314,79 @@ impl Planner {
         secrets: &mut Secrets,
     ) -> Result<(EnginePlan, Option<EmptyState>)> {
         let flags = self.plan_flags(&engine);
-        let var_files: Vec<String> = project.var_files.iter().map(|file| format!("-var-file={file}")).collect();
-        let args = flags.iter().chain(&var_files).chain(&self.args).map(String::as_str);
+        let var_files: Vec<String> = project
+            .var_files
+            .iter()
+            .map(|file| format!("-var-file={file}"))
+            .collect();
+        let args = flags
+            .iter()
+            .chain(&var_files)
+            .chain(&self.args)
+            .map(String::as_str);
         let args: Vec<&str> = ["plan"].into_iter().chain(args).collect();
         let variables = VariableArgs::of(&args, &engine, identity.as_ref());
         let wrapper = match (self.workflow(), &project.terragrunt) {
             (Some(custom), _) => {
                 let plan_args = [&flags[..], &self.args].concat();
-                Wrapper::of_workflow(engine, custom, project, identity, &variables, plan_args).await?
+                Wrapper::of_workflow(engine, custom, project, identity, &variables, plan_args)
+                    .await?
             }
             (None, Some(_)) => {
                 let binary = binary::find_terragrunt(self.terragrunt.as_deref());
-                Wrapper::around(engine, binary.context("this project is a Terragrunt unit")?).await?
+                Wrapper::around(engine, binary.context("this project is a Terragrunt unit")?)
+                    .await?
             }
             (None, None) => {
-                let (planning, empty_state) = self.initialize_and_plan(&engine, project, &args, &variables).await?;
+                let (planning, empty_state) = self
+                    .initialize_and_plan(&engine, project, &args, &variables)
+                    .await?;
                 let args = args.into_iter().map(str::to_owned).collect();
                 let step_output = String::new();
-                let plan = EnginePlan { engine, planning, args, used_mocks: false, step_output, wrapper: None };
+                let plan = EnginePlan {
+                    engine,
+                    planning,
+                    args,
+                    used_mocks: false,
+                    step_output,
+                    wrapper: None,
+                };
                 return Ok((plan, empty_state));
             }
         };
-        let run =
-            PlanRun { checkout: &self.checkout, scratch: &self.scratch, purpose: self.purpose, cancel: &self.cancel };
+        let run = PlanRun {
+            checkout: &self.checkout,
+            scratch: &self.scratch,
+            purpose: self.purpose,
+            cancel: &self.cancel,
+        };
         let plan = wrapper.plan(&run, project, &args, secrets).await?;
-        secrets.extend(&declared_secrets(&plan.engine.dir, &[], |name| plan.engine.environment.input(name)));
+        secrets.extend(&declared_secrets(&plan.engine.dir, &[], |name| {
+            plan.engine.environment.input(name)
+        }));
         Ok((plan, None))
     }
 
     fn engine_for(&self, binary: PathBuf, dir: PathBuf) -> Result<Engine> {
         let scratch = tempfile::tempdir_in(&self.scratch)?.keep();
         let environment = match self.limits.sandbox {
-            Some(_) => self.environment.kept_to(&run_folder::temp_of(&self.scratch)),
+            Some(_) => self
+                .environment
+                .kept_to(&run_folder::temp_of(&self.scratch)),
             None => self.environment.clone(),
         };
-        Ok(Engine { binary, dir, environment, scratch, limits: self.limits.clone() })
+        Ok(Engine {
+            binary,
+            dir,
+            environment,
+            scratch,
+            limits: self.limits.clone(),
+        })
     }
 
     fn plan_flags(&self, engine: &Engine) -> Vec<String> {
-        let mut flags = Vec::from(["-input=false", "-no-color", "-detailed-exitcode"].map(String::from));
+        let mut flags =
+            Vec::from(["-input=false", "-no-color", "-detailed-exitcode"].map(String::from));
         flags.push(match self.purpose {
             Purpose::Speculative => "-lock=false".to_owned(),
             Purpose::ForApply => lock_flag(self.lock_timeout),
@@ -282,13 +398,22 @@ impl Planner {
 
 /// They are not for diffs, where the engine's own marks are exact and this search of the code is not.
 fn secrets_for_errors(engine: &Engine, project: &Project) -> Secrets {
-    secrets_in_code(&engine.dir, &installed_modules(engine), &project.var_files, |name| engine.environment.input(name))
+    secrets_in_code(
+        &engine.dir,
+        &installed_modules(engine),
+        &project.var_files,
+        |name| engine.environment.input(name),
+    )
 }
 
 /// A pull's projects share a checkout, and each may have its own copy of its providers, which can take a gigabyte.
 fn discard_files(engine: &Engine) {
     lifeline::end_processes_in(&engine.scratch);
-    for folder in [&engine.scratch, &engine.dir.join(".terraform/providers"), &engine.dir.join(wrapper::CACHE)] {
+    for folder in [
+        &engine.scratch,
+        &engine.dir.join(".terraform/providers"),
+        &engine.dir.join(wrapper::CACHE),
+    ] {
         // What is left goes with the run's folder.
         let _ = std::fs::remove_dir_all(folder);
     }

@@ -15,8 +15,13 @@ use crate::engine::source::remote_state_encryptions;
 use crate::util::redact::Secrets;
 
 /// They are about the project's own state.
-const OWN_VARIABLES: [&str; 5] =
-    ["TF_DATA_DIR", "TF_WORKSPACE", "TF_CLI_ARGS", "TF_CLI_ARGS_init", "TF_CLI_ARGS_output"];
+const OWN_VARIABLES: [&str; 5] = [
+    "TF_DATA_DIR",
+    "TF_WORKSPACE",
+    "TF_CLI_ARGS",
+    "TF_CLI_ARGS_init",
+    "TF_CLI_ARGS_output",
+];
 
 #[derive(Deserialize)]
 struct Output {
@@ -27,16 +32,27 @@ struct Output {
 /// An output counts as secret unless its state has that very value, with no mark. Some other state may have answered.
 pub async fn secrets(engine: &Engine, plan: &PlanJson, cancel: &CancellationToken) -> Secrets {
     let mut secrets = Secrets::default();
-    for state in plan.remote_states().iter().filter(|state| !state.outputs.is_empty()) {
+    for state in plan
+        .remote_states()
+        .iter()
+        .filter(|state| !state.outputs.is_empty())
+    {
         let mut outputs = BTreeMap::new();
-        for encryption in remote_state_encryptions(&engine.dir).into_iter().map(Some).chain([None]) {
+        for encryption in remote_state_encryptions(&engine.dir)
+            .into_iter()
+            .map(Some)
+            .chain([None])
+        {
             if let Ok(found) = read_outputs(engine, plan, state, encryption, cancel).await {
                 outputs = found;
                 break;
             }
         }
         for (name, value) in state.outputs {
-            if outputs.get(name).is_none_or(|output| output.sensitive || output.value != *value) {
+            if outputs
+                .get(name)
+                .is_none_or(|output| output.sensitive || output.value != *value)
+            {
                 secrets.add_value(value);
             }
         }
@@ -53,8 +69,16 @@ async fn read_outputs(
 ) -> Result<BTreeMap<String, Output>> {
     let mut config = state.backend.config.clone();
     if state.backend.kind == "local" {
-        for (key, default) in [("path", "terraform.tfstate"), ("workspace_dir", "terraform.tfstate.d")] {
-            let path = engine.dir.join(config.get(key).and_then(|path| path.as_str()).unwrap_or(default));
+        for (key, default) in [
+            ("path", "terraform.tfstate"),
+            ("workspace_dir", "terraform.tfstate.d"),
+        ] {
+            let path = engine.dir.join(
+                config
+                    .get(key)
+                    .and_then(|path| path.as_str())
+                    .unwrap_or(default),
+            );
             config.insert(key.to_owned(), path.to_string_lossy().into());
         }
     }
@@ -63,14 +87,32 @@ async fn read_outputs(
     tokio::fs::write(folder.path().join("main.tf.json"), module.to_string()).await?;
     if let Some(code) = encryption {
         tokio::fs::write(folder.path().join("encryption.tf"), code).await?;
-        tokio::fs::write(folder.path().join("terraform.tfvars.json"), plan.variable_values().to_string()).await?;
+        tokio::fs::write(
+            folder.path().join("terraform.tfvars.json"),
+            plan.variable_values().to_string(),
+        )
+        .await?;
     }
 
     let dir = folder.path().to_owned();
     let environment = engine.environment.without(&OWN_VARIABLES);
-    let reader = Engine { scratch: dir.clone(), dir, environment, ..engine.clone() };
-    ensure!(reader.run(&["init", "-input=false"], None, cancel).await?.succeeded());
-    let listed = reader.run(&["output", "-json"], Some(state.workspace), cancel).await?;
+    let reader = Engine {
+        scratch: dir.clone(),
+        dir,
+        environment,
+        ..engine.clone()
+    };
+    ensure!(
+        reader
+            .run(&["init", "-input=false"], None, cancel)
+            .await?
+            .succeeded()
+    );
+    let listed = reader
+        .run(&["output", "-json"], Some(state.workspace), cancel)
+        .await?;
     ensure!(listed.succeeded());
-    Ok(serde_json::from_slice(&crate::engine::files::read(&listed.stdout)?)?)
+    Ok(serde_json::from_slice(&crate::engine::files::read(
+        &listed.stdout,
+    )?)?)
 }

@@ -30,7 +30,10 @@ impl Lifeline {
     }
 
     fn take_all_in(folder: &Path) -> Vec<Self> {
-        LIFELINES.lock().extract_if(.., |lifeline| lifeline.folder.starts_with(folder)).collect()
+        LIFELINES
+            .lock()
+            .extract_if(.., |lifeline| lifeline.folder.starts_with(folder))
+            .collect()
     }
 }
 
@@ -38,7 +41,10 @@ impl Lifeline {
 pub fn end_processes_in(folder: &Path) {
     for mut lifeline in Lifeline::take_all_in(folder) {
         // An error means that the reaper has gone already.
-        let _ = lifeline.stdin.write_all(b"\n").and_then(|()| lifeline.stdout.read(&mut [0]));
+        let _ = lifeline
+            .stdin
+            .write_all(b"\n")
+            .and_then(|()| lifeline.stdout.read(&mut [0]));
     }
 }
 

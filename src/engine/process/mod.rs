@@ -47,12 +47,21 @@ pub struct RunLimits {
 
 impl RunLimits {
     /// For a person's own code on their own machine.
-    pub const NONE: Self = Self { sandbox: None, plan_time: Duration::MAX, most_output: u64::MAX };
+    pub const NONE: Self = Self {
+        sandbox: None,
+        plan_time: Duration::MAX,
+        most_output: u64::MAX,
+    };
 }
 
 impl Engine {
     /// The reaper and its supervisor, about to run the engine in its directory, with its environment and no other.
-    pub fn supervised(&self, record: &str, workspace: Option<&str>, apply_time: Option<Duration>) -> Result<Command> {
+    pub fn supervised(
+        &self,
+        record: &str,
+        workspace: Option<&str>,
+        apply_time: Option<Duration>,
+    ) -> Result<Command> {
         let orders = SupervisorArgs {
             folder: self.scratch.clone(),
             name: record.to_owned(),
@@ -61,15 +70,27 @@ impl Engine {
             is_confined: self.limits.sandbox.is_some(),
         };
         let mut command = Command::new(own_executable("self")?);
-        command.arg0("planwire").args([REAP_COMMAND, &serde_json::to_string(&orders)?, "--"]).arg(&self.binary);
-        command.current_dir(&self.dir).env_clear().envs(self.environment.variables()).stdout(Stdio::null());
+        command
+            .arg0("planwire")
+            .args([REAP_COMMAND, &serde_json::to_string(&orders)?, "--"])
+            .arg(&self.binary);
+        command
+            .current_dir(&self.dir)
+            .env_clear()
+            .envs(self.environment.variables())
+            .stdout(Stdio::null());
         // A `cloud` block that names its workspace refuses to be told any other, even `default`.
         let workspace = workspace.filter(|workspace| *workspace != DEFAULT_WORKSPACE);
         command.envs(workspace.map(|workspace| ("TF_WORKSPACE", workspace)));
         Ok(command)
     }
 
-    pub async fn run(&self, args: &[&str], workspace: Option<&str>, cancel: &CancellationToken) -> Result<Finished> {
+    pub async fn run(
+        &self,
+        args: &[&str],
+        workspace: Option<&str>,
+        cancel: &CancellationToken,
+    ) -> Result<Finished> {
         self.run_as(args[0], args, workspace, cancel).await
     }
 
@@ -82,13 +103,28 @@ impl Engine {
     ) -> Result<Finished> {
         ensure!(!cancel.is_cancelled(), "the run was cancelled");
         let mut command = self.supervised(name, workspace, None)?;
-        let spawned = command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut reaper = spawned.with_context(|| format!("cannot start {}", self.binary.display()))?;
+        let spawned = command
+            .args(args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
+        let mut reaper =
+            spawned.with_context(|| format!("cannot start {}", self.binary.display()))?;
         // The end of `stdin` stops the command, whether that comes from a cancellation or from the death of the server.
-        let pipes = reaper.stdin.take().zip(reaper.stdout.take()).zip(reaper.stderr.take());
+        let pipes = reaper
+            .stdin
+            .take()
+            .zip(reaper.stdout.take())
+            .zip(reaper.stderr.take());
         let ((stdin, mut stdout), mut stderr) = pipes.context("the supervisor has no pipes")?;
         let mut complaint = Vec::new();
-        if cancel.run_until_cancelled(stderr.read_to_end(&mut complaint)).await.transpose()?.is_none() {
+        if cancel
+            .run_until_cancelled(stderr.read_to_end(&mut complaint))
+            .await
+            .transpose()?
+            .is_none()
+        {
             drop(stdin);
             reaper.wait().await?;
             bail!("the run was cancelled");
@@ -96,15 +132,28 @@ impl Engine {
         if stdout.read_u8().await.is_ok() {
             let stdin = stdin.into_owned_fd()?.into();
             let stdout = stdout.into_owned_fd()?.into();
-            Lifeline { folder: self.scratch.clone(), stdin, stdout }.keep();
+            Lifeline {
+                folder: self.scratch.clone(),
+                stdin,
+                stdout,
+            }
+            .keep();
         } else {
             reaper.wait().await?;
         }
         let complaint = String::from_utf8_lossy(&complaint);
-        ensure!(complaint.is_empty(), "cannot run the engine: {}", complaint.trim().trim_start_matches("error: "));
+        ensure!(
+            complaint.is_empty(),
+            "cannot run the engine: {}",
+            complaint.trim().trim_start_matches("error: ")
+        );
         match LimitExceeded::found_in(&self.scratch) {
             Some(excess) => bail!(excess.explanation()),
-            None => Ok(CommandRecord { folder: &self.scratch, name }.finished()),
+            None => Ok(CommandRecord {
+                folder: &self.scratch,
+                name,
+            }
+            .finished()),
         }
     }
 }
@@ -112,13 +161,19 @@ impl Engine {
 /// On Linux this names the binary of a process of Planwire's even after an upgrade has replaced its file.
 pub fn own_executable(process: impl std::fmt::Display) -> Result<PathBuf> {
     let running = PathBuf::from(format!("/proc/{process}/exe"));
-    if running.exists() { Ok(running) } else { std::env::current_exe().context("cannot find Planwire's own binary") }
+    if running.exists() {
+        Ok(running)
+    } else {
+        std::env::current_exe().context("cannot find Planwire's own binary")
+    }
 }
 
 /// For a folder that an engine is to fill, which a repository may have committed to point it somewhere else.
 pub async fn remove_if_present(folder: &Path) -> Result<()> {
     match folder.symlink_metadata() {
-        Ok(_) => tokio::fs::remove_dir_all(folder).await.with_context(|| format!("cannot remove {}", folder.display())),
+        Ok(_) => tokio::fs::remove_dir_all(folder)
+            .await
+            .with_context(|| format!("cannot remove {}", folder.display())),
         Err(_) => Ok(()),
     }
 }

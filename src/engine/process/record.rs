@@ -45,7 +45,11 @@ impl CommandRecord<'_> {
     pub fn finished(self) -> Finished {
         let code = files::read_record(&self.file("exit"), 16).ok();
         let code = code.and_then(|code| str::from_utf8(&code).ok()?.trim().parse().ok());
-        Finished { code, stdout: self.file("out"), stderr: self.file("err") }
+        Finished {
+            code,
+            stdout: self.file("out"),
+            stderr: self.file("err"),
+        }
     }
 
     pub fn has_begun(self) -> bool {
@@ -53,7 +57,9 @@ impl CommandRecord<'_> {
     }
 
     pub fn has_spoken(self) -> bool {
-        self.file("out").metadata().is_ok_and(|output| output.len() > 0)
+        self.file("out")
+            .metadata()
+            .is_ok_and(|output| output.len() > 0)
     }
 
     /// The command's output is a locked file, so this holds even once whoever started it has been killed.
@@ -61,17 +67,30 @@ impl CommandRecord<'_> {
         self.finished().code.is_none() && files::is_locked(&self.file("out"))
     }
 
-    pub fn keep(self, command: &mut Command, wait: impl FnOnce(Child) -> Result<ExitStatus>) -> Result<Finished> {
+    pub fn keep(
+        self,
+        command: &mut Command,
+        wait: impl FnOnce(Child) -> Result<ExitStatus>,
+    ) -> Result<Finished> {
         let stdout = File::create(self.file("out"))?;
         let mut stderr = File::create(self.file("err"))?;
         let mut exit = File::create(self.file("exit"))?;
         exit.write_all(NO_CODE_YET.as_bytes())?;
         stdout.lock()?;
         commit_to_start(self.folder)?;
-        let code = match command.stdin(Stdio::null()).stdout(stdout).stderr(stderr.try_clone()?).spawn() {
+        let code = match command
+            .stdin(Stdio::null())
+            .stdout(stdout)
+            .stderr(stderr.try_clone()?)
+            .spawn()
+        {
             Ok(child) => wait(child)?.code(),
             Err(error) => {
-                writeln!(stderr, "cannot start {}: {error}", command.get_program().display())?;
+                writeln!(
+                    stderr,
+                    "cannot start {}: {error}",
+                    command.get_program().display()
+                )?;
                 Some(COULD_NOT_START)
             }
         };
@@ -81,7 +100,10 @@ impl CommandRecord<'_> {
         if self.name == APPLY {
             exit.sync_all()?;
         }
-        Ok(Finished { code, ..self.finished() })
+        Ok(Finished {
+            code,
+            ..self.finished()
+        })
     }
 
     fn file(self, ending: &str) -> PathBuf {
@@ -94,7 +116,10 @@ fn commit_to_start(folder: &Path) -> Result<()> {
     let pending = folder.join(PENDING_FILE);
     if pending.exists() {
         let latest: u128 = files::read_text(&pending)?.parse()?;
-        ensure!(SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() <= latest, "it is too late to start");
+        ensure!(
+            SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() <= latest,
+            "it is too late to start"
+        );
         std::fs::remove_file(pending)?;
         File::open(folder)?.sync_all()?;
     }
@@ -108,7 +133,11 @@ impl Finished {
 
     /// With `-detailed-exitcode`, a plan that has changes ends with 2. So does a Go program that crashes.
     pub fn has_planned(&self) -> bool {
-        let has_crashed = || output::read(&self.stderr).lines().any(|line| line.starts_with("goroutine "));
+        let has_crashed = || {
+            output::read(&self.stderr)
+                .lines()
+                .any(|line| line.starts_with("goroutine "))
+        };
         self.code == Some(0) || (self.code == Some(2) && !has_crashed())
     }
 
@@ -120,16 +149,27 @@ impl Finished {
             .find(|text| !text.trim().is_empty());
         let said = said.unwrap_or_default();
         // Go's runtime says why it gave up, and then lists every goroutine.
-        let crash = said.trim().lines().position(|line| line.starts_with("fatal error: "));
-        let lines: Vec<&str> = said.trim().lines().take(crash.map_or(usize::MAX, |at| at + 1)).collect();
+        let crash = said
+            .trim()
+            .lines()
+            .position(|line| line.starts_with("fatal error: "));
+        let lines: Vec<&str> = said
+            .trim()
+            .lines()
+            .take(crash.map_or(usize::MAX, |at| at + 1))
+            .collect();
         let last_lines = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
         let cause = match self.code {
-            _ if crash.is_some() && last_lines.contains("memory") => "The engine ran out of memory.".to_owned(),
+            _ if crash.is_some() && last_lines.contains("memory") => {
+                "The engine ran out of memory.".to_owned()
+            }
             _ if crash.is_some() => "The engine crashed.".to_owned(),
             None | Some(KILLED_UNDER_A_SHELL) => {
                 "The engine was killed by a signal, perhaps for lack of memory.".to_owned()
             }
-            Some(code) if lines.is_empty() => format!("The engine exited with status {code} and printed nothing."),
+            Some(code) if lines.is_empty() => {
+                format!("The engine exited with status {code} and printed nothing.")
+            }
             Some(_) => return lines.join("\n"),
         };
         format!("{cause}\n\n{last_lines}").trim().to_owned()

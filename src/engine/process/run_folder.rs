@@ -19,14 +19,23 @@ pub struct RunFolder {
 
 impl RunFolder {
     pub fn create_in(parent: &Path) -> Result<Self> {
-        let made = tempfile::Builder::new().prefix("run-").rand_bytes(10).tempdir_in(parent);
-        let folder = Self { path: made.context("cannot make a folder for the run")?.keep(), is_kept: false };
+        let made = tempfile::Builder::new()
+            .prefix("run-")
+            .rand_bytes(10)
+            .tempdir_in(parent);
+        let folder = Self {
+            path: made.context("cannot make a folder for the run")?.keep(),
+            is_kept: false,
+        };
         let temp = folder.path.join("tmp");
         let seen_as = temp_of(&folder.path);
         std::fs::create_dir(&temp)?;
         if seen_as != temp {
             std::os::unix::fs::symlink(temp, &seen_as).with_context(|| {
-                format!("the path of `data_dir` is too long for sockets, and {} cannot be made", seen_as.display())
+                format!(
+                    "the path of `data_dir` is too long for sockets, and {} cannot be made",
+                    seen_as.display()
+                )
             })?;
         }
         Ok(folder)
@@ -59,7 +68,10 @@ impl RunFolder {
             open_up(path);
             std::fs::remove_dir_all(path)
         });
-        if let Some(error) = removed.err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
+        if let Some(error) = removed
+            .err()
+            .filter(|error| error.kind() != io::ErrorKind::NotFound)
+        {
             tracing::warn!(%error, folder = %path.display(), "cannot remove the folder of a run");
         }
     }
@@ -84,7 +96,11 @@ pub fn free_mib(folder: &Path) -> io::Result<Option<u64>> {
 pub fn temp_of(folder: &Path) -> PathBuf {
     let inside = folder.join("tmp");
     let name = folder.file_name().unwrap_or_default().display();
-    if inside.as_os_str().len() <= MAX_TEMP { inside } else { format!("/tmp/planwire-{name}").into() }
+    if inside.as_os_str().len() <= MAX_TEMP {
+        inside
+    } else {
+        format!("/tmp/planwire-{name}").into()
+    }
 }
 
 /// Some tools make their folders read-only, as Go does with its modules.
@@ -93,6 +109,10 @@ fn open_up(root: &Path) {
     while let Some(folder) = folders.pop() {
         let _ = std::fs::set_permissions(&folder, Permissions::from_mode(0o700));
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-        folders.extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
+        folders.extend(
+            entries
+                .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|it| it.path()),
+        );
     }
 }

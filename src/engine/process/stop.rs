@@ -33,13 +33,19 @@ impl LimitExceeded {
     }
 
     pub fn found_in(folder: &Path) -> Option<Self> {
-        [Self::Time, Self::Output].into_iter().find(|excess| folder.join(excess.file()).exists())
+        [Self::Time, Self::Output]
+            .into_iter()
+            .find(|excess| folder.join(excess.file()).exists())
     }
 
     pub fn explanation(self) -> &'static str {
         match self {
-            Self::Time => "The engine was stopped, as it ran for longer than limits.apply_time allows.",
-            Self::Output => "The engine was stopped, as it printed more than limits.engine_output_mib allows.",
+            Self::Time => {
+                "The engine was stopped, as it ran for longer than limits.apply_time allows."
+            }
+            Self::Output => {
+                "The engine was stopped, as it printed more than limits.engine_output_mib allows."
+            }
         }
     }
 

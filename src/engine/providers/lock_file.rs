@@ -36,23 +36,41 @@ pub fn pins_in(dir: &Path) -> Vec<Pin> {
 }
 
 fn pins(text: &str) -> Vec<Pin> {
-    let body = Some(text).filter(|text| text.len() <= MAX_FILE_BYTES).and_then(|text| hcl::parse(text).ok());
+    let body = Some(text)
+        .filter(|text| text.len() <= MAX_FILE_BYTES)
+        .and_then(|text| hcl::parse(text).ok());
     let pin = |block: &hcl::Block| {
-        let value =
-            |name| block.body.attributes().find(|it| it.key() == name).map(|it| hcl::Value::from(it.expr.clone()));
+        let value = |name| {
+            block
+                .body
+                .attributes()
+                .find(|it| it.key() == name)
+                .map(|it| hcl::Value::from(it.expr.clone()))
+        };
         let address = block.labels().first()?.as_str().to_owned();
         let version = value("version")?.as_str()?.to_owned();
-        let hashes = value("hashes").and_then(|hashes| hcl::from_value(hashes).ok()).unwrap_or_default();
-        let is_safe = address.split('/').count() == 3 && address.split('/').chain([&*version]).all(is_plain_name);
-        is_safe.then_some(Pin { release: Release { address, version }, hashes })
+        let hashes = value("hashes")
+            .and_then(|hashes| hcl::from_value(hashes).ok())
+            .unwrap_or_default();
+        let is_safe = address.split('/').count() == 3
+            && address.split('/').chain([&*version]).all(is_plain_name);
+        is_safe.then_some(Pin {
+            release: Release { address, version },
+            hashes,
+        })
     };
-    let blocks = body.iter().flat_map(hcl::Body::blocks).filter(|block| block.identifier() == "provider");
+    let blocks = body
+        .iter()
+        .flat_map(hcl::Body::blocks)
+        .filter(|block| block.identifier() == "provider");
     blocks.filter_map(pin).take(MAX_PROVIDERS).collect()
 }
 
 fn is_plain_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-_:+".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-_:+".contains(c))
 }
 
 #[cfg(test)]
@@ -62,11 +80,28 @@ mod tests {
     #[test]
     fn no_name_in_a_lock_file_leads_out_of_a_folder() {
         let of = |address: &str, version: &str| {
-            pins(&format!("provider \"{address}\" {{\n  version = \"{version}\"\n  hashes = [\"h1:a\"]\n}}"))
+            pins(&format!(
+                "provider \"{address}\" {{\n  version = \"{version}\"\n  hashes = [\"h1:a\"]\n}}"
+            ))
         };
-        let release = Release { address: "example.com/a/b".into(), version: "1.0.0".into() };
-        assert_eq!(of("example.com/a/b", "1.0.0"), [Pin { release, hashes: vec!["h1:a".into()] }]);
-        for (address, version) in [("../a/b", "1"), ("/a/b", "1"), ("a/b", "1"), ("a/b/c", "1/../.."), ("a/b/c", "")] {
+        let release = Release {
+            address: "example.com/a/b".into(),
+            version: "1.0.0".into(),
+        };
+        assert_eq!(
+            of("example.com/a/b", "1.0.0"),
+            [Pin {
+                release,
+                hashes: vec!["h1:a".into()]
+            }]
+        );
+        for (address, version) in [
+            ("../a/b", "1"),
+            ("/a/b", "1"),
+            ("a/b", "1"),
+            ("a/b/c", "1/../.."),
+            ("a/b/c", ""),
+        ] {
             assert_eq!(of(address, version), [], "{address} {version}");
         }
     }

@@ -60,8 +60,13 @@ impl Providers {
         let mut installed = BTreeMap::new();
         for entry in std::fs::read_dir(&root)? {
             let folder = entry?.path();
-            match files::read(&folder.join(RECORD)).ok().and_then(|it| serde_json::from_slice::<Package>(&it).ok()) {
-                Some(package) => drop(installed.insert(package.pin.release.clone(), (package, folder))),
+            match files::read(&folder.join(RECORD))
+                .ok()
+                .and_then(|it| serde_json::from_slice::<Package>(&it).ok())
+            {
+                Some(package) => {
+                    drop(installed.insert(package.pin.release.clone(), (package, folder)))
+                }
                 None => RunFolder::remove(&folder),
             }
         }
@@ -86,14 +91,20 @@ impl Providers {
             let used_at = folder.join(RECORD).metadata().and_then(|it| it.modified());
             used_at.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > longest))
         };
-        let old: Vec<_> = self.installed.lock().extract_if(.., |_, (_, folder)| is_old(folder)).collect();
-        old.iter().for_each(|(_, (_, folder))| RunFolder::remove(folder));
+        let old: Vec<_> = self
+            .installed
+            .lock()
+            .extract_if(.., |_, (_, folder)| is_old(folder))
+            .collect();
+        old.iter()
+            .for_each(|(_, (_, folder))| RunFolder::remove(folder));
     }
 
     /// Other settings could mean another mirror, with other packages under the same names.
     fn serves(&self, engine: &Engine) -> bool {
-        let settings =
-            |it: &Environment| [it.get("TF_CLI_CONFIG_FILE"), it.real_home()].map(|it| it.map(str::to_owned));
+        let settings = |it: &Environment| {
+            [it.get("TF_CLI_CONFIG_FILE"), it.real_home()].map(|it| it.map(str::to_owned))
+        };
         settings(&engine.environment) == settings(&self.environment)
     }
 
@@ -115,11 +126,16 @@ impl Providers {
             let providers = self.clone();
             let binary = engine.binary.clone();
             cancel
-                .run_until_cancelled(self.runtime.spawn(async move { providers.ensure(release, binary).await }))
+                .run_until_cancelled(
+                    self.runtime
+                        .spawn(async move { providers.ensure(release, binary).await }),
+                )
                 .await;
         }
         let installed: Vec<_> = self.installed.lock().values().cloned().collect();
-        for (Package { pin, platform }, folder) in installed.iter().filter(|(it, _)| fits(&it.pin, &pins)) {
+        for (Package { pin, platform }, folder) in
+            installed.iter().filter(|(it, _)| fits(&it.pin, &pins))
+        {
             let place = pin.release.place_in(cache);
             std::fs::create_dir_all(&place)?;
             symlink(folder.join(PACKAGE), place.join(platform))?;
@@ -129,9 +145,13 @@ impl Providers {
 
     /// With no lock file, only `init` says what a project uses. That is installed now, for those that follow.
     pub(super) fn cache_installed(self: &Arc<Self>, engine: &Engine, cache: &Path) {
-        let is_of_use =
-            |pin: &Pin| self.installed.lock().contains_key(&pin.release) || unpacked_in(cache, &pin.release).is_some();
-        for Pin { release, .. } in pins_in(&engine.dir).into_iter().filter(|pin| self.serves(engine) && is_of_use(pin))
+        let is_of_use = |pin: &Pin| {
+            self.installed.lock().contains_key(&pin.release)
+                || unpacked_in(cache, &pin.release).is_some()
+        };
+        for Pin { release, .. } in pins_in(&engine.dir)
+            .into_iter()
+            .filter(|pin| self.serves(engine) && is_of_use(pin))
         {
             let providers = self.clone();
             let binary = engine.binary.clone();
@@ -143,12 +163,22 @@ impl Providers {
     }
 
     async fn ensure(&self, release: Release, binary: PathBuf) {
-        let last_try = self.tries.lock().entry(release.clone()).or_default().clone();
+        let last_try = self
+            .tries
+            .lock()
+            .entry(release.clone())
+            .or_default()
+            .clone();
         let mut tried_at = last_try.lock().await;
-        let known = self.installed.lock().get(&release).map(|(_, folder)| folder.clone());
+        let known = self
+            .installed
+            .lock()
+            .get(&release)
+            .map(|(_, folder)| folder.clone());
         if let Some(folder) = known {
             if is_intact(&folder) {
-                let _ = File::open(folder.join(RECORD)).and_then(|record| record.set_modified(SystemTime::now()));
+                let _ = File::open(folder.join(RECORD))
+                    .and_then(|record| record.set_modified(SystemTime::now()));
                 return;
             }
             self.installed.lock().remove(&release);
@@ -165,27 +195,52 @@ impl Providers {
                 tracing::info!(address, version, "installed a provider for all runs");
             }
             Ok(None) => {}
-            Err(error) => tracing::warn!(address, version, "each project has to install this provider: {error:#}"),
+            Err(error) => tracing::warn!(
+                address,
+                version,
+                "each project has to install this provider: {error:#}"
+            ),
         }
         *tried_at = Some(Instant::now());
     }
 
     /// `None` if the engine only links to it, as it does to an unpacked mirror.
-    async fn install(&self, release: &Release, binary: PathBuf) -> Result<Option<(Package, PathBuf)>> {
+    async fn install(
+        &self,
+        release: &Release,
+        binary: PathBuf,
+    ) -> Result<Option<(Package, PathBuf)>> {
         // Any pull can name any number of releases, and they outlast it.
-        ensure!(self.installed.lock().len() < MAX_RELEASES, "{MAX_RELEASES} releases are shared already");
-        ensure!(free_mib(&self.root)?.is_none_or(|free| free >> 10 >= FREE_GIB), "less than {FREE_GIB} GiB is free");
+        ensure!(
+            self.installed.lock().len() < MAX_RELEASES,
+            "{MAX_RELEASES} releases are shared already"
+        );
+        ensure!(
+            free_mib(&self.root)?.is_none_or(|free| free >> 10 >= FREE_GIB),
+            "less than {FREE_GIB} GiB is free"
+        );
         let staging = RunFolder::create_in(&self.root)?;
         let mut entry = RunFolder::create_in(&self.root)?;
         let dir = staging.path().to_owned();
         let cache = staging.path().join("cache");
         let required = json!({"it": {"source": release.address, "version": release.version}});
-        std::fs::write(dir.join("main.tf.json"), json!({"terraform": {"required_providers": required}}).to_string())?;
+        std::fs::write(
+            dir.join("main.tf.json"),
+            json!({"terraform": {"required_providers": required}}).to_string(),
+        )?;
         std::fs::create_dir(&cache)?;
-        let environment = self.environment.kept_to(&temp_of(&dir)).with_provider_cache(&cache);
+        let environment = self
+            .environment
+            .kept_to(&temp_of(&dir))
+            .with_provider_cache(&cache);
         let environment = environment.without(&["TF_CLI_ARGS", "TF_CLI_ARGS_init"]);
-        let engine =
-            Engine { binary, dir: dir.clone(), environment, scratch: dir.clone(), limits: self.limits.clone() };
+        let engine = Engine {
+            binary,
+            dir: dir.clone(),
+            environment,
+            scratch: dir.clone(),
+            limits: self.limits.clone(),
+        };
         let init = async move || {
             let args = ["init", "-input=false", "-no-color", "-backend=false"];
             let never = CancellationToken::new();
@@ -194,9 +249,17 @@ impl Providers {
         let finished = sandbox::within(self.limits.sandbox.as_ref(), &dir, init).await???;
         ensure!(finished.succeeded(), finished.errors());
 
-        let pin = pins_in(&dir).pop().filter(|pin| pin.release == *release).context("another release was installed")?;
-        let Some(unpacked) = unpacked_in(&cache, release) else { return Ok(None) };
-        let package = Package { pin, platform: unpacked.file_name().to_string_lossy().into_owned() };
+        let pin = pins_in(&dir)
+            .pop()
+            .filter(|pin| pin.release == *release)
+            .context("another release was installed")?;
+        let Some(unpacked) = unpacked_in(&cache, release) else {
+            return Ok(None);
+        };
+        let package = Package {
+            pin,
+            platform: unpacked.file_name().to_string_lossy().into_owned(),
+        };
         let folder = entry.path().to_owned();
         let record = serde_json::to_vec(&package)?;
         tokio::task::spawn_blocking(move || move_in(&unpacked.path(), &folder, &record)).await??;
@@ -207,9 +270,21 @@ impl Providers {
 
 /// A run cannot write to a package, but Landlock lets it change modes.
 fn is_intact(folder: &Path) -> bool {
-    let entries = std::fs::read_dir(folder.join(PACKAGE)).into_iter().flatten().flatten();
-    let mut programs = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"terraform-provider-"));
-    programs.any(|entry| entry.metadata().is_ok_and(|it| it.permissions().mode() & 0o500 == 0o500))
+    let entries = std::fs::read_dir(folder.join(PACKAGE))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut programs = entries.filter(|entry| {
+        entry
+            .file_name()
+            .as_encoded_bytes()
+            .starts_with(b"terraform-provider-")
+    });
+    programs.any(|entry| {
+        entry
+            .metadata()
+            .is_ok_and(|it| it.permissions().mode() & 0o500 == 0o500)
+    })
 }
 
 /// The folder for this platform, unless that is a link.
@@ -229,6 +304,13 @@ fn move_in(unpacked: &Path, folder: &Path, record: &[u8]) -> Result<()> {
 
 /// The engine would install anew what its lock file does not vouch for, and cannot do that over a link.
 fn fits(installed: &Pin, pins: &[Pin]) -> bool {
-    let vouches = |pin: &Pin| installed.hashes.iter().any(|hash| hash.starts_with("h1:") && pin.hashes.contains(hash));
-    pins.iter().filter(|pin| pin.release.address == installed.release.address).all(vouches)
+    let vouches = |pin: &Pin| {
+        installed
+            .hashes
+            .iter()
+            .any(|hash| hash.starts_with("h1:") && pin.hashes.contains(hash))
+    };
+    pins.iter()
+        .filter(|pin| pin.release.address == installed.release.address)
+        .all(vouches)
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, LandlockStatus, PathBeneath, RestrictionStatus, Ruleset, RulesetAttr,
-    RulesetCreatedAttr, RulesetStatus, Scope,
+    ABI, Access, AccessFs, BitFlags, LandlockStatus, PathBeneath, RestrictionStatus, Ruleset,
+    RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
 };
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
@@ -17,29 +17,50 @@ use super::{Sandbox, around, seccomp};
 const RIGHTS: ABI = ABI::V5;
 const CHECKS_TRUNCATING: ABI = ABI::V3;
 /// The rest of `/dev` has disks and terminals in it.
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const DEVICES: [&str; 5] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+];
 
 /// What a confined engine can still do on this kernel. The error says why it cannot be confined at all.
 pub fn probe() -> Result<Vec<&'static str>> {
-    let status = std::thread::spawn(nest).join().ok().context("Landlock could not be tried")?;
+    let status = std::thread::spawn(nest)
+        .join()
+        .ok()
+        .context("Landlock could not be tried")?;
     let abi = match status.context("Landlock was refused")?.landlock {
         LandlockStatus::Available { effective_abi, .. } => effective_abi,
-        LandlockStatus::NotEnabled => bail!("Landlock is turned off in this kernel; add it to the `lsm=` boot option"),
-        LandlockStatus::NotImplemented => bail!("this kernel has no Landlock, or a container's filter hides it"),
+        LandlockStatus::NotEnabled => {
+            bail!("Landlock is turned off in this kernel; add it to the `lsm=` boot option")
+        }
+        LandlockStatus::NotImplemented => {
+            bail!("this kernel has no Landlock, or a container's filter hides it")
+        }
     };
     // The first version forbids every move between folders, and the engines make those.
-    ensure!(abi >= ABI::V2, "this kernel's Landlock is too old; it takes Linux 5.19");
+    ensure!(
+        abi >= ABI::V2,
+        "this kernel's Landlock is too old; it takes Linux 5.19"
+    );
     if abi < CHECKS_TRUNCATING {
-        let filtered =
-            std::thread::spawn(seccomp::forbid_truncating).join().ok().context("seccomp could not be tried")?;
+        let filtered = std::thread::spawn(seccomp::forbid_truncating)
+            .join()
+            .ok()
+            .context("seccomp could not be tried")?;
         filtered.context("before Linux 6.2 Landlock needs seccomp beside it, which was refused")?;
     }
-    Ok(Vec::from_iter((abi < ABI::V6).then_some("signal other processes, until Linux 6.12")))
+    Ok(Vec::from_iter(
+        (abi < ABI::V6).then_some("signal other processes, until Linux 6.12"),
+    ))
 }
 
 /// A confined thread shares the server's memory, and Landlock would let a process within the same walls look into it.
 pub fn shield_server() -> Result<()> {
-    set_dumpable_behavior(DumpableBehavior::NotDumpable).context("cannot keep the server's memory private")
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)
+        .context("cannot keep the server's memory private")
 }
 
 pub fn confine_thread(sandbox: &Sandbox, folder: &Path) -> Result<()> {
@@ -53,7 +74,11 @@ fn confine_with_rights_of(abi: ABI, sandbox: &Sandbox, folder: &Path) -> Result<
     let mut hidden = sandbox.resolved_hidden()?;
     hidden.push("/dev".into());
     let pieces = |paths: &[PathBuf]| -> Vec<PathBuf> {
-        paths.iter().filter_map(|path| path.canonicalize().ok()).flat_map(|path| around(&path, &hidden)).collect()
+        paths
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .flat_map(|path| around(&path, &hidden))
+            .collect()
     };
     let granted = [
         (around(Path::new("/"), &hidden), read),
@@ -64,7 +89,10 @@ fn confine_with_rights_of(abi: ABI, sandbox: &Sandbox, folder: &Path) -> Result<
     ];
     let mut rules = Ruleset::default().handle_access(all)?.create()?;
     for (paths, rights) in granted {
-        for rule in paths.iter().filter_map(|path| rule(path, OFlags::NOFOLLOW, rights)) {
+        for rule in paths
+            .iter()
+            .filter_map(|path| rule(path, OFlags::NOFOLLOW, rights))
+        {
             rules = rules.add_rule(rule)?;
         }
     }
@@ -72,8 +100,13 @@ fn confine_with_rights_of(abi: ABI, sandbox: &Sandbox, folder: &Path) -> Result<
     if let Some(rule) = rule(Path::new("/proc/self/exe"), OFlags::empty(), read) {
         rules = rules.add_rule(rule)?;
     }
-    let RestrictionStatus { ruleset, landlock, .. } = rules.restrict_self()?;
-    ensure!(ruleset != RulesetStatus::NotEnforced, "the kernel did not take the rules");
+    let RestrictionStatus {
+        ruleset, landlock, ..
+    } = rules.restrict_self()?;
+    ensure!(
+        ruleset != RulesetStatus::NotEnforced,
+        "the kernel did not take the rules"
+    );
     if abi.min(landlock.into()) < CHECKS_TRUNCATING {
         seccomp::forbid_truncating()?;
     }
@@ -87,25 +120,41 @@ pub fn leave_parent_behind() -> Result<()> {
 
 /// Adds a ring that allows every file. Any ring forbids moves between folders unless it allows them.
 fn nest() -> Result<RestrictionStatus> {
-    let moves = rule(Path::new("/"), OFlags::empty(), AccessFs::Refer.into()).context("cannot open /")?;
-    let rules = Ruleset::default().handle_access(AccessFs::Refer)?.scope(Scope::Signal)?.create()?;
+    let moves =
+        rule(Path::new("/"), OFlags::empty(), AccessFs::Refer.into()).context("cannot open /")?;
+    let rules = Ruleset::default()
+        .handle_access(AccessFs::Refer)?
+        .scope(Scope::Signal)?
+        .create()?;
     Ok(rules.add_rule(moves)?.restrict_self()?)
 }
 
 /// `None` for what has gone since it was listed, or has become a link.
-fn rule(path: &Path, flags: OFlags, rights: BitFlags<AccessFs>) -> Option<PathBeneath<rustix::fd::OwnedFd>> {
-    let handle = rustix::fs::open(path, flags | OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
+fn rule(
+    path: &Path,
+    flags: OFlags,
+    rights: BitFlags<AccessFs>,
+) -> Option<PathBeneath<rustix::fd::OwnedFd>> {
+    let handle =
+        rustix::fs::open(path, flags | OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
     match FileType::from_raw_mode(rustix::fs::fstat(&handle).ok()?.st_mode) {
         FileType::Symlink => None,
         FileType::Directory => Some(PathBeneath::new(handle, rights)),
-        _ => Some(PathBeneath::new(handle, rights & AccessFs::from_file(RIGHTS))),
+        _ => Some(PathBeneath::new(
+            handle,
+            rights & AccessFs::from_file(RIGHTS),
+        )),
     }
 }
 
 /// Root keeps its way with files, which Landlock overrules. Its other powers would get around Landlock.
 fn drop_capabilities() -> Result<()> {
     let mut sets = capabilities(None)?;
-    for set in [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable] {
+    for set in [
+        &mut sets.effective,
+        &mut sets.permitted,
+        &mut sets.inheritable,
+    ] {
         *set &= CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
     }
     Ok(set_capabilities(None, sets)?)
@@ -127,21 +176,36 @@ mod tests {
         let at = |path: &str| root.path().join(path);
         let files = ["data/database", "mirror/object", "run/own"];
         testkit::git::write_files(root.path(), &files.map(|file| (file, "contents")));
-        let sandbox = Sandbox { hidden: vec![at("data")], ..Sandbox::default() };
+        let sandbox = Sandbox {
+            hidden: vec![at("data")],
+            ..Sandbox::default()
+        };
         let empty_all = || {
             confine_with_rights_of(ABI::V2, &sandbox, &at("run")).unwrap();
             for file in files.map(at) {
-                for mode in [OFlags::RDONLY, OFlags::WRONLY, OFlags::WRONLY | OFlags::RDWR] {
+                for mode in [
+                    OFlags::RDONLY,
+                    OFlags::WRONLY,
+                    OFlags::WRONLY | OFlags::RDWR,
+                ] {
                     let flags = mode | OFlags::TRUNC;
                     let anywhere = rustix::fs::ResolveFlags::empty();
                     let _ = rustix::fs::open(&file, flags, Mode::empty());
                     let _ = rustix::fs::openat(rustix::fs::CWD, &file, flags, Mode::empty());
-                    let _ = rustix::fs::openat2(rustix::fs::CWD, &file, flags, Mode::empty(), anywhere);
+                    let _ =
+                        rustix::fs::openat2(rustix::fs::CWD, &file, flags, Mode::empty(), anywhere);
                 }
-                Command::new("perl").args(["-e", "truncate $ARGV[0], 0"]).arg(&file).status().unwrap();
+                Command::new("perl")
+                    .args(["-e", "truncate $ARGV[0], 0"])
+                    .arg(&file)
+                    .status()
+                    .unwrap();
             }
         };
         std::thread::scope(|scope| scope.spawn(empty_all).join().unwrap());
-        assert_eq!(files.map(|file| std::fs::read_to_string(at(file)).unwrap()), ["contents", "contents", ""]);
+        assert_eq!(
+            files.map(|file| std::fs::read_to_string(at(file)).unwrap()),
+            ["contents", "contents", ""]
+        );
     }
 }

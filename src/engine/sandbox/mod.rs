@@ -42,10 +42,13 @@ pub struct Sandbox {
 impl Sandbox {
     /// Returns `None` if runs are not to be confined, and logs how things stand.
     pub fn raise(self, wanted: Confinement) -> Result<Option<Self>> {
-        const EXPOSED: &str = "a pull's code can read and change whatever Planwire's user can, its secrets included";
+        const EXPOSED: &str =
+            "a pull's code can read and change whatever Planwire's user can, its secrets included";
         let gaps = match (wanted, system::probe()) {
             (Confinement::Off, _) => Err("`engine.confinement` is off".to_owned()),
-            (Confinement::Required, Err(why)) => bail!("`engine.confinement` is required, but {why}. {HOW_TO_CONFINE}"),
+            (Confinement::Required, Err(why)) => {
+                bail!("`engine.confinement` is required, but {why}. {HOW_TO_CONFINE}")
+            }
             (_, probed) => probed.map_err(|why| why.to_string()),
         };
         match gaps.as_deref() {
@@ -54,24 +57,47 @@ impl Sandbox {
                 return Ok(None);
             }
             Ok([]) => tracing::info!("the engine is confined with Landlock"),
-            Ok(gaps) => tracing::warn!("the engine is confined with Landlock, but it can {}", gaps.join(", and ")),
+            Ok(gaps) => tracing::warn!(
+                "the engine is confined with Landlock, but it can {}",
+                gaps.join(", and ")
+            ),
         }
         system::shield_server()?;
-        self.writable.iter().for_each(|folder| self.prepare_writable(folder));
+        self.writable
+            .iter()
+            .for_each(|folder| self.prepare_writable(folder));
         Ok(Some(self))
     }
 
     /// Whether a run can write at a path outside its own folder. The path need not exist yet.
     pub fn lets_write(&self, path: &Path) -> bool {
-        let nearest = path.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()).unwrap_or_default();
-        self.writable.iter().filter_map(|folder| folder.canonicalize().ok()).any(|folder| nearest.starts_with(folder))
+        let nearest = path
+            .ancestors()
+            .find_map(|ancestor| ancestor.canonicalize().ok())
+            .unwrap_or_default();
+        self.writable
+            .iter()
+            .filter_map(|folder| folder.canonicalize().ok())
+            .any(|folder| nearest.starts_with(folder))
     }
 
     fn prepare_writable(&self, path: &Path) {
-        let made = if path.exists() { Ok(()) } else { std::fs::create_dir_all(path) };
+        let made = if path.exists() {
+            Ok(())
+        } else {
+            std::fs::create_dir_all(path)
+        };
         match made.and_then(|()| path.canonicalize()) {
-            Err(error) => tracing::warn!(%error, "`engine.writable` has {}, which cannot be made", path.display()),
-            Ok(folder) if self.resolved_hidden().iter().flatten().any(|hidden| hidden.starts_with(&folder)) => {
+            Err(error) => {
+                tracing::warn!(%error, "`engine.writable` has {}, which cannot be made", path.display())
+            }
+            Ok(folder)
+                if self
+                    .resolved_hidden()
+                    .iter()
+                    .flatten()
+                    .any(|hidden| hidden.starts_with(&folder)) =>
+            {
                 tracing::warn!(
                     "`engine.writable` has {}, which holds Planwire's own files; the engine can write to what else is \
                  there, but cannot add to it",
@@ -86,7 +112,11 @@ impl Sandbox {
     /// followed is an error, as one run could otherwise unhide a file for the next by changing its folder's mode.
     fn resolved_hidden(&self) -> Result<Vec<PathBuf>> {
         let resolve = |path: &PathBuf| match path.canonicalize() {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => None,
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                None
+            }
             resolved => Some(resolved.with_context(|| format!("cannot hide {}", path.display()))),
         };
         self.hidden.iter().filter_map(resolve).collect()
@@ -106,9 +136,15 @@ pub(super) async fn within<T: Send + 'static>(
         if let Some(sandbox) = sandbox {
             system::confine_thread(&sandbox, &folder).context("cannot confine the engine")?;
         }
-        Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work()))
+        Ok(tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(work()))
     };
-    std::thread::Builder::new().name("run".to_owned()).stack_size(8 << 20).spawn(move || drop(done.send(run())))?;
+    std::thread::Builder::new()
+        .name("run".to_owned())
+        .stack_size(8 << 20)
+        .spawn(move || drop(done.send(run())))?;
     outcome.await.context("the run ended without a result")?
 }
 
@@ -123,11 +159,18 @@ fn around(root: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
     }
     // A link needs no rule, as what it leads to decides.
     let listed = std::fs::read_dir(root).into_iter().flatten().flatten();
-    let listed = listed.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())).map(|it| it.path());
+    let listed = listed
+        .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
+        .map(|it| it.path());
     // A folder that cannot be listed, as `/home` often cannot, still leads to these.
-    let known = hidden.iter().filter_map(|path| Some(root.join(path.strip_prefix(root).ok()?.iter().next()?)));
+    let known = hidden
+        .iter()
+        .filter_map(|path| Some(root.join(path.strip_prefix(root).ok()?.iter().next()?)));
     let entries: std::collections::BTreeSet<PathBuf> = listed.chain(known).collect();
-    entries.iter().flat_map(|entry| around(entry, hidden)).collect()
+    entries
+        .iter()
+        .flat_map(|entry| around(entry, hidden))
+        .collect()
 }
 
 #[cfg(all(test, target_os = "linux"))]
@@ -140,7 +183,13 @@ mod tests {
         let at = |path: &str| root.path().join(path);
         testkit::git::write_files(
             root.path(),
-            &[("etc/secret", ""), ("etc/open", ""), ("etc/link", "-> secret"), ("data/db", ""), ("database/x", "")],
+            &[
+                ("etc/secret", ""),
+                ("etc/open", ""),
+                ("etc/link", "-> secret"),
+                ("data/db", ""),
+                ("database/x", ""),
+            ],
         );
         let mut pieces = around(root.path(), &[at("etc/secret"), at("data")]);
         pieces.sort();
@@ -154,17 +203,33 @@ mod tests {
         use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
         // Root would get in whatever the mode. Each test has a thread, and so capabilities, of its own.
-        let sets = rustix::thread::CapabilitySets { effective: CapabilitySet::empty(), ..capabilities(None).unwrap() };
+        let sets = rustix::thread::CapabilitySets {
+            effective: CapabilitySet::empty(),
+            ..capabilities(None).unwrap()
+        };
         set_capabilities(None, sets).unwrap();
         let root = tempfile::tempdir().unwrap();
         let at = |path: &str| root.path().join(path);
         testkit::git::write_files(root.path(), &[("home/me/secret", ""), ("home/me/open", "")]);
-        let sandbox = Sandbox { hidden: vec![at("home/me/secret"), at("absent")], ..Sandbox::default() };
+        let sandbox = Sandbox {
+            hidden: vec![at("home/me/secret"), at("absent")],
+            ..Sandbox::default()
+        };
         let with_mode = |mode| {
             std::fs::set_permissions(at("home"), std::fs::Permissions::from_mode(mode)).unwrap();
-            sandbox.resolved_hidden().map(|hidden| around(root.path(), &hidden))
+            sandbox
+                .resolved_hidden()
+                .map(|hidden| around(root.path(), &hidden))
         };
-        assert!(with_mode(0o000).unwrap_err().to_string().starts_with("cannot hide"));
-        assert_eq!([0o100, 0o700].map(|mode| with_mode(mode).unwrap()), [[at("home/me/open")], [at("home/me/open")]]);
+        assert!(
+            with_mode(0o000)
+                .unwrap_err()
+                .to_string()
+                .starts_with("cannot hide")
+        );
+        assert_eq!(
+            [0o100, 0o700].map(|mode| with_mode(mode).unwrap()),
+            [[at("home/me/open")], [at("home/me/open")]]
+        );
     }
 }

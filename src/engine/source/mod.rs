@@ -12,8 +12,8 @@ use serde_json::Value;
 
 pub use self::secrets::{declared_secrets, secrets_in_code};
 pub use self::settings::{
-    backend_kind, has_encryption, has_ephemeral_variable, init_settings, keep_only_backend, remote_state_encryptions,
-    required_versions,
+    backend_kind, has_encryption, has_ephemeral_variable, init_settings, keep_only_backend,
+    remote_state_encryptions, required_versions,
 };
 use super::files;
 use crate::domain::plan::ModuleSource;
@@ -22,9 +22,15 @@ use crate::util::text;
 
 /// The providers, provisioners and module arguments of a module, without comments or layout.
 pub fn module_source(dir: &Path) -> ModuleSource {
-    let bodies: Vec<Body> = code_in(dir).filter_map(|(name, text)| syntax::parse(&name, &text)).collect();
-    let blocks =
-        |kind: &'static str| bodies.iter().flat_map(Body::blocks).filter(move |block| block.identifier() == kind);
+    let bodies: Vec<Body> = code_in(dir)
+        .filter_map(|(name, text)| syntax::parse(&name, &text))
+        .collect();
+    let blocks = |kind: &'static str| {
+        bodies
+            .iter()
+            .flat_map(Body::blocks)
+            .filter(move |block| block.identifier() == kind)
+    };
     let locals: BTreeMap<String, String> = blocks("locals")
         .flat_map(|block| block.body.attributes())
         .map(|local| (local.key().to_owned(), local.expr().to_string()))
@@ -32,28 +38,47 @@ pub fn module_source(dir: &Path) -> ModuleSource {
 
     let mut source = ModuleSource::default();
     let append = |texts: &mut BTreeMap<String, String>, owner: &Block, block: &Block| {
-        let text = ModuleSource::with_locals(hcl::format::to_string(block).unwrap_or_default(), &locals);
+        let text =
+            ModuleSource::with_locals(hcl::format::to_string(block).unwrap_or_default(), &locals);
         texts.entry(labels(owner)).or_default().push_str(&text);
     };
     for provider in blocks("provider") {
         append(&mut source.providers, provider, provider);
         let alias = syntax::attribute(&provider.body, "alias").and_then(text_of);
-        let key = alias.map_or(labels(provider), |alias| format!("{}.{alias}", labels(provider)));
+        let key = alias.map_or(labels(provider), |alias| {
+            format!("{}.{alias}", labels(provider))
+        });
         let settings = source.provider_settings.entry(key).or_default();
         for (name, text) in settings_of(provider) {
-            settings.entry(name).or_default().push_str(&ModuleSource::with_locals(text, &locals));
+            settings
+                .entry(name)
+                .or_default()
+                .push_str(&ModuleSource::with_locals(text, &locals));
         }
     }
     for resource in blocks("resource") {
-        source.dynamic_blocks.entry(labels(resource)).or_default().extend(dynamic_blocks(&resource.body));
-        source.literals.entry(labels(resource)).or_default().extend(literals::literals(&resource.body));
-        let inner = resource.body.blocks().filter(|block| matches!(block.identifier(), "provisioner" | "connection"));
+        source
+            .dynamic_blocks
+            .entry(labels(resource))
+            .or_default()
+            .extend(dynamic_blocks(&resource.body));
+        source
+            .literals
+            .entry(labels(resource))
+            .or_default()
+            .extend(literals::literals(&resource.body));
+        let inner = resource
+            .body
+            .blocks()
+            .filter(|block| matches!(block.identifier(), "provisioner" | "connection"));
         inner.for_each(|block| append(&mut source.provisioners, resource, block));
     }
     for call in blocks("module") {
         for argument in call.body.attributes() {
             let text = ModuleSource::with_locals(argument.expr().to_string(), &locals);
-            source.arguments.insert(format!("{}.{}", labels(call), argument.key()), text);
+            source
+                .arguments
+                .insert(format!("{}.{}", labels(call), argument.key()), text);
         }
     }
     source
@@ -61,9 +86,16 @@ pub fn module_source(dir: &Path) -> ModuleSource {
 
 /// Each argument and block of a provider, with its name.
 fn settings_of(provider: &Block) -> impl Iterator<Item = (String, String)> {
-    let arguments = provider.body.attributes().map(|argument| (argument.key().to_owned(), argument.expr().to_string()));
+    let arguments = provider
+        .body
+        .attributes()
+        .map(|argument| (argument.key().to_owned(), argument.expr().to_string()));
     arguments.chain(provider.body.blocks().map(|block| {
-        let name = if block.identifier() == "dynamic" { labels(block) } else { block.identifier().to_owned() };
+        let name = if block.identifier() == "dynamic" {
+            labels(block)
+        } else {
+            block.identifier().to_owned()
+        };
         (name, hcl::format::to_string(block).unwrap_or_default())
     }))
 }
@@ -71,30 +103,46 @@ fn settings_of(provider: &Block) -> impl Iterator<Item = (String, String)> {
 /// Their labels, however deep they are.
 fn dynamic_blocks(body: &Body) -> Vec<String> {
     let own = syntax::blocks(body, "dynamic").map(labels);
-    own.chain(body.blocks().flat_map(|block| dynamic_blocks(&block.body))).collect()
+    own.chain(body.blocks().flat_map(|block| dynamic_blocks(&block.body)))
+        .collect()
 }
 
 fn text_of(expression: &hcl::Expression) -> Option<String> {
-    hcl::Value::from(expression.clone()).as_str().map(str::to_owned)
+    hcl::Value::from(expression.clone())
+        .as_str()
+        .map(str::to_owned)
 }
 
 fn attributes(body: &Body) -> Value {
-    let value = |attribute: &hcl::Attribute| serde_json::to_value(hcl::Value::from(attribute.expr().clone()));
-    body.attributes().map(|attribute| (attribute.key(), value(attribute).unwrap_or_default())).collect()
+    let value = |attribute: &hcl::Attribute| {
+        serde_json::to_value(hcl::Value::from(attribute.expr().clone()))
+    };
+    body.attributes()
+        .map(|attribute| (attribute.key(), value(attribute).unwrap_or_default()))
+        .collect()
 }
 
 fn labels(block: &Block) -> String {
-    block.labels().iter().map(hcl::BlockLabel::as_str).collect::<Vec<_>>().join(".")
+    block
+        .labels()
+        .iter()
+        .map(hcl::BlockLabel::as_str)
+        .collect::<Vec<_>>()
+        .join(".")
 }
 
 fn names_in(dir: &Path) -> BTreeSet<String> {
     let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect()
 }
 
 /// Each file's name and text, in either syntax.
 fn code_in(dir: &Path) -> impl Iterator<Item = (String, String)> {
-    let names = names_in(dir).into_iter().filter(|name| is_configuration(name));
+    let names = names_in(dir)
+        .into_iter()
+        .filter(|name| is_configuration(name));
     names.filter_map(|name| read(dir, &name).map(|text| (name, text)))
 }
 
@@ -120,7 +168,10 @@ mod tests {
         let provisioners = |command: &str| {
             let resource = json!({"provisioner": [{"local-exec": {"command": command}}]});
             let dir = module_with(json!({"resource": {"terraform_data": {"a": resource}}}));
-            module_source(dir.path()).provisioners.remove("terraform_data.a").unwrap()
+            module_source(dir.path())
+                .provisioners
+                .remove("terraform_data.a")
+                .unwrap()
         };
         assert_ne!(provisioners("echo ${var.x}"), provisioners("rm ${var.x}"));
     }

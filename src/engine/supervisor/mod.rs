@@ -25,24 +25,42 @@ use super::{sandbox, wrapper};
 
 /// Runs `command` to its end.
 pub fn supervise(orders: &str, command: &[OsString]) -> Result<()> {
-    let SupervisorArgs { folder, name, apply_time, most_output, is_confined } = serde_json::from_str(orders)?;
-    let (program, args) = command.split_first().context("there is no command to run")?;
+    let SupervisorArgs {
+        folder,
+        name,
+        apply_time,
+        most_output,
+        is_confined,
+    } = serde_json::from_str(orders)?;
+    let (program, args) = command
+        .split_first()
+        .context("there is no command to run")?;
     if is_confined {
         sandbox::leave_parent_behind()?;
     }
     let watched = folder.clone();
-    let record = CommandRecord { folder: &folder, name: &name };
+    let record = CommandRecord {
+        folder: &folder,
+        name: &name,
+    };
     std::thread::spawn(move || enforce_limits(&watched, apply_time, most_output));
     if apply_time.is_none() {
         let folder = folder.clone();
-        std::thread::spawn(move || (std::io::copy(&mut std::io::stdin(), &mut std::io::sink()), stop::ask(&folder)));
+        std::thread::spawn(move || {
+            (
+                std::io::copy(&mut std::io::stdin(), &mut std::io::sink()),
+                stop::ask(&folder),
+            )
+        });
     }
     match record.name {
         APPLY => apply(&folder, || Command::new(program), args),
         WRAPPER => {
             link_shim(&folder)?;
             let is_apply = apply_time.is_some();
-            record.keep(Command::new(program).args(args).process_group(0), |it| wait_for_wrapper(it, &folder, is_apply))
+            record.keep(Command::new(program).args(args).process_group(0), |it| {
+                wait_for_wrapper(it, &folder, is_apply)
+            })
         }
         _ => run(record, Command::new(program).args(args)),
     }?;
@@ -67,15 +85,27 @@ fn enforce_limits(folder: &Path, time: Option<Duration>, most_output: u64) {
 
 fn largest_output(folder: &Path) -> u64 {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let output = entries.filter(|entry| entry.path().extension().is_some_and(|end| end == "out" || end == "err"));
-    output.filter_map(|entry| Some(entry.metadata().ok()?.len())).max().unwrap_or(0)
+    let output = entries.filter(|entry| {
+        entry
+            .path()
+            .extension()
+            .is_some_and(|end| end == "out" || end == "err")
+    });
+    output
+        .filter_map(|entry| Some(entry.metadata().ok()?.len()))
+        .max()
+        .unwrap_or(0)
 }
 
 /// The relay interrupts the engine. This ends what comes before or after that, such as a hook that hangs.
 fn wait_for_wrapper(child: Child, folder: &Path, is_apply: bool) -> Result<ExitStatus> {
     let is_engine_busy = || match is_apply {
         true => is_applying(folder),
-        false => CommandRecord { folder, name: wrapper::PLAN }.is_running(),
+        false => CommandRecord {
+            folder,
+            name: wrapper::PLAN,
+        }
+        .is_running(),
     };
     let mut idle_since = None;
     wait(child, |group| {

@@ -27,8 +27,14 @@ const APPLY_CHECK: Duration = Duration::from_millis(50);
 
 /// Runs `command` under a supervisor.
 pub fn reap(orders: &str, command: &[OsString]) -> Result<()> {
-    let SupervisorArgs { folder, apply_time, is_confined, .. } = serde_json::from_str(orders)?;
-    leave_server(apply_time.is_none() && is_confined).context("cannot leave the server's process group")?;
+    let SupervisorArgs {
+        folder,
+        apply_time,
+        is_confined,
+        ..
+    } = serde_json::from_str(orders)?;
+    leave_server(apply_time.is_none() && is_confined)
+        .context("cannot leave the server's process group")?;
     if is_confined {
         sandbox::leave_parent_behind()?;
     }
@@ -36,9 +42,14 @@ pub fn reap(orders: &str, command: &[OsString]) -> Result<()> {
     rustix::process::set_child_subreaper(Some(getpid()))?;
 
     let mut supervisor = Command::new(own_executable("self")?);
-    supervisor.arg0("planwire").args([SUPERVISE_COMMAND, orders, "--"]).args(command);
+    supervisor
+        .arg0("planwire")
+        .args([SUPERVISE_COMMAND, orders, "--"])
+        .args(command);
     let supervisor = Pid::from_child(&supervisor.process_group(0).stdout(Stdio::null()).spawn()?);
-    while retry_on_intr(|| wait(WaitOptions::empty()))?.is_none_or(|(ended, _)| ended != supervisor) {}
+    while retry_on_intr(|| wait(WaitOptions::empty()))?.is_none_or(|(ended, _)| ended != supervisor)
+    {
+    }
 
     if apply_time.is_some() {
         // An engine goes on if its supervisor is killed, and has to be left to save its state.
@@ -66,7 +77,10 @@ fn stay_until_run_ends(folder: &Path) {
         rustix::stdio::dup2_stderr(null)?;
         writeln!(std::io::stdout())
     });
-    if said.and_then(|()| std::io::stdin().read_exact(&mut [0])).is_err() {
+    if said
+        .and_then(|()| std::io::stdin().read_exact(&mut [0]))
+        .is_err()
+    {
         wait_while(|| folder.ancestors().any(|run| ApplyFolder(run).is_alive()));
     }
 }
@@ -101,10 +115,20 @@ fn kill_children() {
 
 fn children() -> impl Iterator<Item = Pid> {
     let own = getpid().as_raw_nonzero().to_string();
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        // The parent's id is the second field after the name, which can have any bytes in it.
-        let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        (String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)? == own).then_some(pid)
-    })
+    std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(move |entry| {
+            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+            // The parent's id is the second field after the name, which can have any bytes in it.
+            let stat = std::fs::read(entry.path().join("stat")).ok()?;
+            (String::from_utf8_lossy(&stat)
+                .rsplit_once(") ")?
+                .1
+                .split(' ')
+                .nth(1)?
+                == own)
+                .then_some(pid)
+        })
 }

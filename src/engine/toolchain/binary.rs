@@ -36,48 +36,102 @@ pub fn find_conftest(binary: Option<&Path>) -> Result<PathBuf> {
 
 fn find(binary: &Path) -> Result<PathBuf> {
     let is_path = binary.components().count() > 1;
-    let place = if is_path { "is not an executable file" } else { "is not on PATH" };
-    on_path(binary)
-        .with_context(|| format!("the engine `{}` {place}; install it, or give its full path", binary.display()))
+    let place = if is_path {
+        "is not an executable file"
+    } else {
+        "is not on PATH"
+    };
+    on_path(binary).with_context(|| {
+        format!(
+            "the engine `{}` {place}; install it, or give its full path",
+            binary.display()
+        )
+    })
 }
 
 /// Those of the two that are on the `PATH`.
 pub fn installed() -> Vec<PathBuf> {
-    [TOFU, TERRAFORM].iter().filter_map(|name| on_path(name.as_ref())).collect()
+    [TOFU, TERRAFORM]
+        .iter()
+        .filter_map(|name| on_path(name.as_ref()))
+        .collect()
 }
 
 /// The first line of what a program says of itself.
 pub async fn version_of(program: &Path, environment: &Environment) -> Result<String> {
     let mut command = tokio::process::Command::new(program);
-    command.arg("--version").env_clear().envs(environment.variables()).stdin(Stdio::null()).kill_on_drop(true);
-    let output =
-        tokio::time::timeout(VERSION_TIME, command.output()).await.ok().context("it gave no answer in time")??;
-    let first_line = |bytes| String::from_utf8_lossy(bytes).trim().lines().next().unwrap_or_default().to_owned();
-    ensure!(output.status.success(), "it ended with {} {}", output.status, first_line(&output.stderr));
+    command
+        .arg("--version")
+        .env_clear()
+        .envs(environment.variables())
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
+    let output = tokio::time::timeout(VERSION_TIME, command.output())
+        .await
+        .ok()
+        .context("it gave no answer in time")??;
+    let first_line = |bytes| {
+        String::from_utf8_lossy(bytes)
+            .trim()
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .to_owned()
+    };
+    ensure!(
+        output.status.success(),
+        "it ended with {} {}",
+        output.status,
+        first_line(&output.stderr)
+    );
     Ok(first_line(&output.stdout))
 }
 
 /// Changes when any engine does: one that is named, or one on the `PATH`.
 pub fn fingerprint_of_installed<'a>(named: impl Iterator<Item = &'a PathBuf>) -> String {
-    let usual = [TOFU, TERRAFORM, TERRAGRUNT].into_iter().filter_map(|name| on_path(name.as_ref()));
-    named.cloned().chain(usual).map(|file| fingerprint(&file)).collect()
+    let usual = [TOFU, TERRAFORM, TERRAGRUNT]
+        .into_iter()
+        .filter_map(|name| on_path(name.as_ref()));
+    named
+        .cloned()
+        .chain(usual)
+        .map(|file| fingerprint(&file))
+        .collect()
 }
 
 pub fn fingerprint(file: &Path) -> String {
-    format!("{file:?}{:?}", file.metadata().ok().map(|it| (it.len(), it.modified().ok())))
+    format!(
+        "{file:?}{:?}",
+        file.metadata()
+            .ok()
+            .map(|it| (it.len(), it.modified().ok()))
+    )
 }
 
 /// The engine that the files of a project ask for, with what says so.
-pub fn named_by_files(checkout: &Path, dir: &Path, unit: Option<&Terragrunt>) -> Option<(Distribution, &'static str)> {
-    let by_unit = unit.and_then(|unit| unit.engine.as_deref()).map(|name| (name, "`terraform_binary`"));
+pub fn named_by_files(
+    checkout: &Path,
+    dir: &Path,
+    unit: Option<&Terragrunt>,
+) -> Option<(Distribution, &'static str)> {
+    let by_unit = unit
+        .and_then(|unit| unit.engine.as_deref())
+        .map(|name| (name, "`terraform_binary`"));
     let (name, evidence) = by_unit.or_else(|| asked_for(checkout, dir))?;
-    Some((Distribution::ALL.into_iter().find(|it| it.program() == name)?, evidence))
+    Some((
+        Distribution::ALL
+            .into_iter()
+            .find(|it| it.program() == name)?,
+        evidence,
+    ))
 }
 
 pub fn only_one_installed() -> Result<PathBuf> {
     match (on_path(TOFU.as_ref()), on_path(TERRAFORM.as_ref())) {
         (Some(only), None) | (None, Some(only)) => Ok(only),
-        (None, None) => bail!("neither tofu nor terraform is on PATH; install one, or set `engine.binary` to its path"),
+        (None, None) => bail!(
+            "neither tofu nor terraform is on PATH; install one, or set `engine.binary` to its path"
+        ),
         (Some(_), Some(_)) => bail!(
             "both tofu and terraform are installed, and nothing says which this project uses; set `engine.binary` \
              (`--engine` for a preview), or commit a lock file, .opentofu-version or .terraform-version"
@@ -86,29 +140,46 @@ pub fn only_one_installed() -> Result<PathBuf> {
 }
 
 fn asked_for(checkout: &Path, dir: &Path) -> Option<(&'static str, &'static str)> {
-    for folder in dir.ancestors().take_while(|folder| folder.starts_with(checkout)) {
-        let version_files = [(TOFU, ".opentofu-version"), (TERRAFORM, ".terraform-version")];
-        match version_files.into_iter().filter(|(_, file)| folder.join(file).is_file()).collect::<Vec<_>>()[..] {
+    for folder in dir
+        .ancestors()
+        .take_while(|folder| folder.starts_with(checkout))
+    {
+        let version_files = [
+            (TOFU, ".opentofu-version"),
+            (TERRAFORM, ".terraform-version"),
+        ];
+        match version_files
+            .into_iter()
+            .filter(|(_, file)| folder.join(file).is_file())
+            .collect::<Vec<_>>()[..]
+        {
             [] => {}
             [only] => return Some(only),
             _ => break,
         }
     }
     by_lock_file(dir).or_else(|| {
-        let is_pinned = |engine: &Distribution| super::tool_versions::pinned(*engine, checkout, dir).is_some();
+        let is_pinned =
+            |engine: &Distribution| super::tool_versions::pinned(*engine, checkout, dir).is_some();
         let pinned = Vec::from_iter(Distribution::ALL.into_iter().filter(is_pinned));
         // It settles only what would otherwise be an error.
-        (pinned.len() == 1 && installed().len() > 1).then(|| (pinned[0].program(), "file for asdf or mise"))
+        (pinned.len() == 1 && installed().len() > 1)
+            .then(|| (pinned[0].program(), "file for asdf or mise"))
     })
 }
 
 fn by_lock_file(dir: &Path) -> Option<(&'static str, &'static str)> {
-    let lock_file = crate::engine::files::read_text(&dir.join(crate::engine::providers::lock_file::LOCK_FILE)).ok()?;
+    let lock_file =
+        crate::engine::files::read_text(&dir.join(crate::engine::providers::lock_file::LOCK_FILE))
+            .ok()?;
     // OpenTofu can be told to use Terraform's registry, but not the other way round.
-    [(TOFU, "\"registry.opentofu.org/"), (TERRAFORM, "\"registry.terraform.io/")]
-        .into_iter()
-        .find(|(_, registry)| lock_file.contains(registry))
-        .map(|(name, _)| (name, "lock file"))
+    [
+        (TOFU, "\"registry.opentofu.org/"),
+        (TERRAFORM, "\"registry.terraform.io/"),
+    ]
+    .into_iter()
+    .find(|(_, registry)| lock_file.contains(registry))
+    .map(|(name, _)| (name, "lock file"))
 }
 
 fn on_path(name: &Path) -> Option<PathBuf> {
@@ -116,7 +187,8 @@ fn on_path(name: &Path) -> Option<PathBuf> {
 }
 
 pub fn is_executable(file: &Path) -> bool {
-    file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+    file.metadata()
+        .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 
 #[cfg(test)]
@@ -134,10 +206,19 @@ mod tests {
         };
         assert_eq!(after_writing("envs/prod/main.tf", ""), None);
         assert_eq!(
-            after_writing("envs/prod/.terraform.lock.hcl", "provider \"registry.opentofu.org/a/b\" {}"),
+            after_writing(
+                "envs/prod/.terraform.lock.hcl",
+                "provider \"registry.opentofu.org/a/b\" {}"
+            ),
             Some(TOFU)
         );
-        assert_eq!(after_writing(".terraform-version", "1.15.5"), Some(TERRAFORM));
-        assert_eq!(after_writing("envs/.opentofu-version", "1.11.5"), Some(TOFU));
+        assert_eq!(
+            after_writing(".terraform-version", "1.15.5"),
+            Some(TERRAFORM)
+        );
+        assert_eq!(
+            after_writing("envs/.opentofu-version", "1.11.5"),
+            Some(TOFU)
+        );
     }
 }

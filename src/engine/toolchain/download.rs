@@ -25,22 +25,44 @@ pub struct Releases {
 
 impl Releases {
     /// Nothing gets its name in `folder` unless it has the checksum that the release lists.
-    pub async fn fetch(&self, engine: Distribution, version: &Version, folder: &Path) -> Result<PathBuf> {
+    pub async fn fetch(
+        &self,
+        engine: Distribution,
+        version: &Version,
+        folder: &Path,
+    ) -> Result<PathBuf> {
         let program = engine.program();
         let staging = RunFolder::create_in(folder)?;
         let release = match engine {
             Distribution::Terraform => format!("{}/{version}", self.terraform),
             Distribution::Opentofu => format!("{}/v{version}", self.opentofu),
         };
-        let client = reqwest::Client::builder().timeout(DOWNLOAD_TIMEOUT).build()?;
+        let client = reqwest::Client::builder()
+            .timeout(DOWNLOAD_TIMEOUT)
+            .build()?;
         let name = archive_name(program, version);
         let mut listing = Vec::new();
-        get(&client, &format!("{release}/{program}_{version}_SHA256SUMS"), MAX_LISTING_SIZE, &mut listing).await?;
+        get(
+            &client,
+            &format!("{release}/{program}_{version}_SHA256SUMS"),
+            MAX_LISTING_SIZE,
+            &mut listing,
+        )
+        .await?;
         let listed = checksum_of(&name, &String::from_utf8_lossy(&listing));
         let listed = listed.with_context(|| format!("the release lists no {name}"))?;
         let mut archive = tempfile::tempfile_in(staging.path())?;
-        let found = get(&client, &format!("{release}/{name}"), MAX_ARCHIVE_SIZE, &mut archive).await?;
-        ensure!(found == listed, "{name} has the checksum {found}, and its release says {listed}");
+        let found = get(
+            &client,
+            &format!("{release}/{name}"),
+            MAX_ARCHIVE_SIZE,
+            &mut archive,
+        )
+        .await?;
+        ensure!(
+            found == listed,
+            "{name} has the checksum {found}, and its release says {listed}"
+        );
 
         let file = folder.join(format!("{program}{version}"));
         tokio::task::spawn_blocking(move || {
@@ -55,17 +77,26 @@ impl Releases {
 
 fn archive_name(program: &str, version: &Version) -> String {
     let system = std::env::consts::OS.replace("macos", "darwin");
-    let processor = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
+    let processor = std::env::consts::ARCH
+        .replace("x86_64", "amd64")
+        .replace("aarch64", "arm64");
     format!("{program}_{version}_{system}_{processor}.zip")
 }
 
 fn checksum_of(name: &str, listing: &str) -> Option<String> {
     let mut entries = listing.lines().filter_map(|line| line.split_once(' '));
-    entries.find(|(_, file)| file.trim().trim_start_matches('*') == name).map(|(sum, _)| sum.to_lowercase())
+    entries
+        .find(|(_, file)| file.trim().trim_start_matches('*') == name)
+        .map(|(sum, _)| sum.to_lowercase())
 }
 
 /// Returns the SHA-256 of what it wrote.
-async fn get(client: &reqwest::Client, url: &str, most: u64, into: &mut (impl Write + Send)) -> Result<String> {
+async fn get(
+    client: &reqwest::Client,
+    url: &str,
+    most: u64,
+    into: &mut (impl Write + Send),
+) -> Result<String> {
     let mut response = client.get(url).send().await?.error_for_status()?;
     let mut digest = Sha256::new();
     let mut size = 0;
@@ -81,8 +112,15 @@ async fn get(client: &reqwest::Client, url: &str, most: u64, into: &mut (impl Wr
 fn unpack(archive: File, program: &str, to: &Path) -> Result<()> {
     let mut archive = zip::ZipArchive::new(archive)?;
     let mut file = File::create(to)?;
-    let size = std::io::copy(&mut archive.by_name(program)?.take(MAX_PROGRAM_SIZE), &mut file)?;
-    ensure!(size < MAX_PROGRAM_SIZE, "it is over {} MiB", MAX_PROGRAM_SIZE >> 20);
+    let size = std::io::copy(
+        &mut archive.by_name(program)?.take(MAX_PROGRAM_SIZE),
+        &mut file,
+    )?;
+    ensure!(
+        size < MAX_PROGRAM_SIZE,
+        "it is over {} MiB",
+        MAX_PROGRAM_SIZE >> 20
+    );
     file.set_permissions(Permissions::from_mode(0o755))?;
     Ok(file.sync_all()?)
 }

@@ -13,8 +13,16 @@ const MANAGERS: [(&str, &str, [&str; 2]); 5] = [
     ("TFENV_CONFIG_DIR", ".tfenv", ["versions", ""]),
     ("TOFUENV_CONFIG_DIR", ".tofuenv", ["", "versions"]),
     ("TENV_ROOT", ".tenv", ["Terraform", "OpenTofu"]),
-    ("ASDF_DATA_DIR", ".asdf", ["installs/terraform", "installs/opentofu"]),
-    ("MISE_DATA_DIR", ".local/share/mise", ["installs/terraform", "installs/opentofu"]),
+    (
+        "ASDF_DATA_DIR",
+        ".asdf",
+        ["installs/terraform", "installs/opentofu"],
+    ),
+    (
+        "MISE_DATA_DIR",
+        ".local/share/mise",
+        ["installs/terraform", "installs/opentofu"],
+    ),
 ];
 /// Below the home: where tfswitch and Atlantis keep binaries with their versions in their names.
 const SUFFIXED: [&str; 2] = [".terraform.versions", ".atlantis/bin"];
@@ -31,29 +39,64 @@ impl InstallDirs {
     pub fn of(variables: &Environment, downloads: &Path) -> Self {
         let home = variables.get("HOME").map(Path::new);
         let on_path = std::env::split_paths(variables.get("PATH").unwrap_or_default());
-        let in_home = SUFFIXED.iter().filter_map(|folder| Some(home?.join(folder)));
+        let in_home = SUFFIXED
+            .iter()
+            .filter_map(|folder| Some(home?.join(folder)));
         let mut managed = Vec::new();
         for (variable, usual, ways) in MANAGERS {
-            let Some(root) = variables.get(variable).map(PathBuf::from).or(home.map(|home| home.join(usual))) else {
+            let Some(root) = variables
+                .get(variable)
+                .map(PathBuf::from)
+                .or(home.map(|home| home.join(usual)))
+            else {
                 continue;
             };
-            let known = [Distribution::Terraform, Distribution::Opentofu].into_iter().zip(ways);
-            managed.extend(known.filter(|(_, way)| !way.is_empty()).map(|(engine, way)| (engine, root.join(way))));
+            let known = [Distribution::Terraform, Distribution::Opentofu]
+                .into_iter()
+                .zip(ways);
+            managed.extend(
+                known
+                    .filter(|(_, way)| !way.is_empty())
+                    .map(|(engine, way)| (engine, root.join(way))),
+            );
         }
-        let suffixed = on_path.chain(in_home).chain([downloads.to_owned()]).filter(|it| it.is_absolute()).collect();
+        let suffixed = on_path
+            .chain(in_home)
+            .chain([downloads.to_owned()])
+            .filter(|it| it.is_absolute())
+            .collect();
         Self { suffixed, managed }
     }
 
     pub fn versions_of(&self, engine: Distribution) -> Vec<(Version, PathBuf)> {
-        let suffixed = self.suffixed.iter().flat_map(|folder| entries(folder)).filter_map(|(name, file)| {
-            Some((whole_version(name.strip_prefix(engine.program())?.trim_start_matches(['-', '_']))?, file))
-        });
-        let folders = self.managed.iter().filter(|(of, _)| *of == engine).flat_map(|(_, folder)| entries(folder));
-        let managed =
-            folders.filter_map(|(name, folder)| Some((whole_version(&name)?, folder))).flat_map(|(it, folder)| {
-                [folder.clone(), folder.join("bin")].map(|folder| (it.clone(), folder.join(engine.program())))
+        let suffixed = self
+            .suffixed
+            .iter()
+            .flat_map(|folder| entries(folder))
+            .filter_map(|(name, file)| {
+                Some((
+                    whole_version(
+                        name.strip_prefix(engine.program())?
+                            .trim_start_matches(['-', '_']),
+                    )?,
+                    file,
+                ))
             });
-        suffixed.chain(managed).filter(|(_, file)| is_executable(file)).collect()
+        let folders = self
+            .managed
+            .iter()
+            .filter(|(of, _)| *of == engine)
+            .flat_map(|(_, folder)| entries(folder));
+        let managed = folders
+            .filter_map(|(name, folder)| Some((whole_version(&name)?, folder)))
+            .flat_map(|(it, folder)| {
+                [folder.clone(), folder.join("bin")]
+                    .map(|folder| (it.clone(), folder.join(engine.program())))
+            });
+        suffixed
+            .chain(managed)
+            .filter(|(_, file)| is_executable(file))
+            .collect()
     }
 }
 
@@ -84,11 +127,22 @@ mod tests {
             testkit::git::write_files(home.path(), &[(file, "")]);
             std::fs::set_permissions(at(file), std::fs::Permissions::from_mode(0o755)).unwrap();
         }
-        let variables = [("HOME", at("")), ("PATH", at("bin")), ("ASDF_DATA_DIR", at("asdf"))];
-        let variables = variables.map(|(name, path)| (name.to_owned(), path.display().to_string())).into();
+        let variables = [
+            ("HOME", at("")),
+            ("PATH", at("bin")),
+            ("ASDF_DATA_DIR", at("asdf")),
+        ];
+        let variables = variables
+            .map(|(name, path)| (name.to_owned(), path.display().to_string()))
+            .into();
         let places = InstallDirs::of(&Environment::for_person(&variables), &at("downloads"));
         let minors = Distribution::ALL.map(|engine| {
-            std::collections::BTreeSet::from_iter(places.versions_of(engine).into_iter().map(|(it, _)| it.minor))
+            std::collections::BTreeSet::from_iter(
+                places
+                    .versions_of(engine)
+                    .into_iter()
+                    .map(|(it, _)| it.minor),
+            )
         });
         assert_eq!(minors, [[8, 9].into(), [1, 2, 3, 4, 5, 6].into()]);
     }

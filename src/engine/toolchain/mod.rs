@@ -62,7 +62,10 @@ impl Engines {
         limits: RunLimits,
     ) -> Result<Self> {
         for entry in std::fs::read_dir(&folder)? {
-            Some(entry?.path()).iter().filter(|path| path.is_dir()).for_each(|staging| RunFolder::remove(staging));
+            Some(entry?.path())
+                .iter()
+                .filter(|path| path.is_dir())
+                .for_each(|staging| RunFolder::remove(staging));
         }
         let places = InstallDirs::of(&process, &folder);
         let runtime = Handle::current();
@@ -81,8 +84,13 @@ impl Engines {
 
     /// Changes when any engine that could be chosen does.
     pub fn stamp(&self) -> String {
-        let versions = Distribution::ALL.into_iter().flat_map(|engine| self.places.versions_of(engine));
-        let files: BTreeSet<PathBuf> = versions.map(|(_, file)| file).chain(self.configured.clone()).collect();
+        let versions = Distribution::ALL
+            .into_iter()
+            .flat_map(|engine| self.places.versions_of(engine));
+        let files: BTreeSet<PathBuf> = versions
+            .map(|(_, file)| file)
+            .chain(self.configured.clone())
+            .collect();
         binary::fingerprint_of_installed(files.iter())
     }
 
@@ -95,53 +103,91 @@ impl Engines {
         must_identify: bool,
     ) -> Result<Chosen> {
         let by_files = || binary::named_by_files(checkout, dir, project.terragrunt.as_ref());
-        let named = project.config.tools.distribution.map(|engine| (engine, "`terraform_distribution`"));
+        let named = project
+            .config
+            .tools
+            .distribution
+            .map(|engine| (engine, "`terraform_distribution`"));
         let named = named.or_else(|| by_files().filter(|_| self.configured.is_none()));
         let usual = self.usual(named).await;
         let demand = |engine| demanded(engine, checkout, dir, project);
         let pin = |engine| tool_versions::pinned(engine, checkout, dir);
         if !must_identify
-            && Distribution::ALL.into_iter().all(|engine| demand(engine).is_none() && pin(engine).is_none())
+            && Distribution::ALL
+                .into_iter()
+                .all(|engine| demand(engine).is_none() && pin(engine).is_none())
         {
-            return Ok(Chosen { binary: usual?, identity: None });
+            return Ok(Chosen {
+                binary: usual?,
+                identity: None,
+            });
         }
         let identity = match &usual {
             Ok(binary) => self.identify(binary).await,
             Err(_) => None,
         };
-        let engine = named.map(|(engine, _)| engine).or(identity.as_ref().map(|(engine, _)| *engine));
+        let engine = named
+            .map(|(engine, _)| engine)
+            .or(identity.as_ref().map(|(engine, _)| *engine));
         // What is pinned for people's own machines is used if the server has it, or may download it.
         if let Some((engine, pinned)) = engine.and_then(|engine| Some((engine, pin(engine)?)))
-            && !identity.as_ref().is_some_and(|(_, usual)| pinned.allows(usual))
+            && !identity
+                .as_ref()
+                .is_some_and(|(_, usual)| pinned.allows(usual))
             && let Ok((version, binary)) = self.other_version(engine, &pinned, None).await
             && demand(engine).is_none_or(|(wanted, _)| wanted.allows(&version))
         {
-            return Ok(Chosen { binary, identity: Some((engine, version)) });
+            return Ok(Chosen {
+                binary,
+                identity: Some((engine, version)),
+            });
         }
-        let is_unmet =
-            |(_, (wanted, _)): &(_, (Constraint, _))| !identity.as_ref().is_some_and(|(_, it)| wanted.allows(it));
-        let Some((engine, (wanted, source))) = engine.and_then(|it| Some((it, demand(it)?))).filter(is_unmet) else {
-            return Ok(Chosen { binary: usual?, identity });
+        let is_unmet = |(_, (wanted, _)): &(_, (Constraint, _))| {
+            !identity.as_ref().is_some_and(|(_, it)| wanted.allows(it))
+        };
+        let Some((engine, (wanted, source))) = engine
+            .and_then(|it| Some((it, demand(it)?)))
+            .filter(is_unmet)
+        else {
+            return Ok(Chosen {
+                binary: usual?,
+                identity,
+            });
         };
         let (version, binary) = self
             .other_version(engine, &wanted, identity.map(|(_, version)| version))
             .await
-            .with_context(|| format!("this project's {source} asks for {} {wanted}", engine.program()))?;
-        Ok(Chosen { binary, identity: Some((engine, version)) })
+            .with_context(|| {
+                format!(
+                    "this project's {source} asks for {} {wanted}",
+                    engine.program()
+                )
+            })?;
+        Ok(Chosen {
+            binary,
+            identity: Some((engine, version)),
+        })
     }
 
     /// The binary that a project gets if any version will do.
     async fn usual(self: &Arc<Self>, named: Option<(Distribution, &str)>) -> Result<PathBuf> {
         let Some((engine, evidence)) = named else {
-            return self.configured.clone().map_or_else(binary::only_one_installed, Ok);
+            return self
+                .configured
+                .clone()
+                .map_or_else(binary::only_one_installed, Ok);
         };
         if let Some(configured) = &self.configured
-            && self.identify(configured).await.is_some_and(|(it, _)| it == engine)
+            && self
+                .identify(configured)
+                .await
+                .is_some_and(|(it, _)| it == engine)
         {
             return Ok(configured.clone());
         }
         let name = engine.program();
-        binary::find_configured(name.as_ref()).with_context(|| format!("this project's {evidence} asks for {name}"))
+        binary::find_configured(name.as_ref())
+            .with_context(|| format!("this project's {evidence} asks for {name}"))
     }
 
     async fn other_version(
@@ -151,33 +197,60 @@ impl Engines {
         usual: Option<Version>,
     ) -> Result<(Version, PathBuf)> {
         let installed = self.places.versions_of(engine);
-        let found: BTreeSet<Version> = installed.iter().map(|(version, _)| version.clone()).chain(usual).collect();
+        let found: BTreeSet<Version> = installed
+            .iter()
+            .map(|(version, _)| version.clone())
+            .chain(usual)
+            .collect();
         if let Some(best) = wanted.best(installed) {
             return Ok(best);
         }
-        let advice = match (wanted.pinned().filter(|it| wanted.allows(it)).cloned(), &self.releases) {
+        let advice = match (
+            wanted.pinned().filter(|it| wanted.allows(it)).cloned(),
+            &self.releases,
+        ) {
             (Some(version), Some(_)) => {
                 let engines = self.clone();
-                return self.runtime.spawn(async move { engines.download(engine, version).await }).await?;
+                return self
+                    .runtime
+                    .spawn(async move { engines.download(engine, version).await })
+                    .await?;
             }
             (Some(_), None) => "install it, or set `engine.download = true`",
             (None, Some(_)) => "install one, or name a single version, which is then downloaded",
             (None, None) => "install one",
         };
         let found = Vec::from_iter(found.iter().map(Version::to_string)).join(", ");
-        bail!("the server has {}; {advice}", if found.is_empty() { "none" } else { &found })
+        bail!(
+            "the server has {}; {advice}",
+            if found.is_empty() { "none" } else { &found }
+        )
     }
 
     async fn download(&self, engine: Distribution, version: Version) -> Result<(Version, PathBuf)> {
         let _turn = self.downloading.lock().await;
-        if let Some(there) = self.places.versions_of(engine).into_iter().find(|(it, _)| *it == version) {
+        if let Some(there) = self
+            .places
+            .versions_of(engine)
+            .into_iter()
+            .find(|(it, _)| *it == version)
+        {
             return Ok(there);
         }
         let count = std::fs::read_dir(&self.folder)?.count();
-        ensure!(count < MAX_DOWNLOADS, "`data_dir/engines` has {MAX_DOWNLOADS} versions; remove those that are unused");
-        ensure!(free_mib(&self.folder)?.is_none_or(|free| free >= FREE_MIB), "less than {FREE_MIB} MiB is free");
+        ensure!(
+            count < MAX_DOWNLOADS,
+            "`data_dir/engines` has {MAX_DOWNLOADS} versions; remove those that are unused"
+        );
+        ensure!(
+            free_mib(&self.folder)?.is_none_or(|free| free >= FREE_MIB),
+            "less than {FREE_MIB} MiB is free"
+        );
         let releases = self.releases.as_ref().context("downloads are off")?;
-        let file = releases.fetch(engine, &version, &self.folder).await.context("it cannot be downloaded")?;
+        let file = releases
+            .fetch(engine, &version, &self.folder)
+            .await
+            .context("it cannot be downloaded")?;
         tracing::info!(engine = engine.program(), %version, "downloaded");
         Ok((version, file))
     }
@@ -189,8 +262,14 @@ impl Engines {
         }
         let engines = self.clone();
         let binary = binary.to_owned();
-        let said = self.runtime.spawn(async move { engines.ask_version(binary).await }).await.ok()?.ok()?;
-        version::announced(&said).inspect(|identity| drop(self.identities.lock().insert(stamp, identity.clone())))
+        let said = self
+            .runtime
+            .spawn(async move { engines.ask_version(binary).await })
+            .await
+            .ok()?
+            .ok()?;
+        version::announced(&said)
+            .inspect(|identity| drop(self.identities.lock().insert(stamp, identity.clone())))
     }
 
     /// Away from every checkout, as the answer is for all runs, and a version manager's shim reads the files around it.
@@ -198,11 +277,17 @@ impl Engines {
         let folder = RunFolder::create_in(&self.folder)?;
         let dir = folder.path().to_owned();
         let environment = self.environment.kept_to(&temp_of(folder.path()));
-        let engine =
-            Engine { binary, dir: dir.clone(), environment, scratch: dir.clone(), limits: self.limits.clone() };
+        let engine = Engine {
+            binary,
+            dir: dir.clone(),
+            environment,
+            scratch: dir.clone(),
+            limits: self.limits.clone(),
+        };
         let ask = async move || {
             let never = CancellationToken::new();
-            let finished = tokio::time::timeout(MAX_ANSWER, engine.run(&["version"], None, &never)).await??;
+            let finished =
+                tokio::time::timeout(MAX_ANSWER, engine.run(&["version"], None, &never)).await??;
             Ok(output::read(&finished.stdout))
         };
         sandbox::within(self.limits.sandbox.as_ref(), &dir, ask).await?
@@ -217,13 +302,33 @@ fn demanded(
     project: &Project,
 ) -> Option<(Constraint, &'static str)> {
     let by_file = || {
-        let mut folders = dir.ancestors().take_while(|folder| folder.starts_with(checkout));
-        let bytes = folders.find_map(|folder| files::read(&folder.join(engine.version_file())).ok())?;
+        let mut folders = dir
+            .ancestors()
+            .take_while(|folder| folder.starts_with(checkout));
+        let bytes =
+            folders.find_map(|folder| files::read(&folder.join(engine.version_file())).ok())?;
         let text = crate::util::text::decode(&bytes).ok()?;
-        let mut lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
-        Some((Constraint::parse(lines.find(|line| !line.is_empty())?)?, engine.version_file()))
+        let mut lines = text
+            .lines()
+            .map(|line| line.split('#').next().unwrap_or_default().trim());
+        Some((
+            Constraint::parse(lines.find(|line| !line.is_empty())?)?,
+            engine.version_file(),
+        ))
     };
-    let by_manifest = project.config.tools.version.as_deref().and_then(Constraint::parse);
-    (by_manifest.map(|it| (it, "`terraform_version`")).or_else(by_file))
-        .or_else(|| Some((Constraint::parse(&required_versions(dir, engine).join(", "))?, "`required_version`")))
+    let by_manifest = project
+        .config
+        .tools
+        .version
+        .as_deref()
+        .and_then(Constraint::parse);
+    (by_manifest
+        .map(|it| (it, "`terraform_version`"))
+        .or_else(by_file))
+    .or_else(|| {
+        Some((
+            Constraint::parse(&required_versions(dir, engine).join(", "))?,
+            "`required_version`",
+        ))
+    })
 }

@@ -12,12 +12,18 @@ use regex::bytes::Regex;
 pub const SWITCH: &str = "PLANWIRE_MERGE_MOCKS";
 const MAX_FILE_SIZE: u64 = 1 << 20;
 /// Each setting, and the value that turns it off.
-const SETTINGS: [(&str, &str); 2] =
-    [("mock_outputs_merge_strategy_with_state", "\"no_merge\""), ("mock_outputs_merge_with_state", "false")];
+const SETTINGS: [(&str, &str); 2] = [
+    ("mock_outputs_merge_strategy_with_state", "\"no_merge\""),
+    ("mock_outputs_merge_with_state", "false"),
+];
 
 /// Does so once for a checkout, however many units ask. Returns whether any file has such a setting.
 pub fn put_behind_switch(checkout: &Path, scratch: &Path) -> Result<bool> {
-    let mut record = File::options().read(true).append(true).create(true).open(scratch.join("mocks"))?;
+    let mut record = File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(scratch.join("mocks"))?;
     record.lock()?;
     let mut answer = String::new();
     if record.read_to_string(&mut answer)? == 0 {
@@ -34,18 +40,27 @@ fn rewrite_all(checkout: &Path) -> Result<bool> {
         !entry.file_type().is_dir()
             || !(name == ".git" || name == ".terraform" || name.starts_with(".terragrunt-cache"))
     };
-    let is_code =
-        |entry: &walkdir::DirEntry| entry.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_SIZE);
+    let is_code = |entry: &walkdir::DirEntry| {
+        entry
+            .metadata()
+            .is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_SIZE)
+    };
     let mut has_any = false;
     // Engines at work on other projects make and remove files meanwhile.
-    for entry in walkdir::WalkDir::new(checkout).into_iter().filter_entry(is_own).flatten().filter(is_code) {
+    for entry in walkdir::WalkDir::new(checkout)
+        .into_iter()
+        .filter_entry(is_own)
+        .flatten()
+        .filter(is_code)
+    {
         let file = entry.path();
         let code = std::fs::read(entry.path()).unwrap_or_default();
         let ending = file.extension().and_then(|ending| ending.to_str());
         if let Cow::Owned(switched) = rewrite(&code, ending == Some("json"))?
             && ending != Some("md")
         {
-            std::fs::write(file, switched).with_context(|| format!("cannot write {}", file.display()))?;
+            std::fs::write(file, switched)
+                .with_context(|| format!("cannot write {}", file.display()))?;
             has_any = true;
         }
     }
@@ -60,13 +75,20 @@ fn rewrite(code: &[u8], is_json: bool) -> Result<Cow<'_, [u8]>> {
             continue;
         }
         let (pattern, replacement) = match is_json {
-            true => (format!(r#"("{setting}"\s*:\s*)(true|"(\\.|[^"\\])*")"#), format!("${{1}}{off}")),
+            true => (
+                format!(r#"("{setting}"\s*:\s*)(true|"(\\.|[^"\\])*")"#),
+                format!("${{1}}{off}"),
+            ),
             false => (
                 format!(r"(?s)({setting}(?:\s|/\*.*?\*/)*=)([^=])"),
                 format!(r#"${{1}} get_env("{SWITCH}", "") == "" ? {off} :${{2}}"#),
             ),
         };
-        code = Cow::Owned(Regex::new(&pattern)?.replace_all(&code, replacement.as_bytes()).into_owned());
+        code = Cow::Owned(
+            Regex::new(&pattern)?
+                .replace_all(&code, replacement.as_bytes())
+                .into_owned(),
+        );
     }
     Ok(code)
 }
@@ -85,20 +107,30 @@ mod tests {
             ),
             (
                 "a\r\n  mock_outputs_merge_strategy_with_state  = local.how",
-                format!("a\r\n  mock_outputs_merge_strategy_with_state  = {switch} ? \"no_merge\" : local.how"),
+                format!(
+                    "a\r\n  mock_outputs_merge_strategy_with_state  = {switch} ? \"no_merge\" : local.how"
+                ),
             ),
             (
                 "d { mock_outputs_merge_with_state /* why */ = true }",
-                format!("d {{ mock_outputs_merge_with_state /* why */ = {switch} ? false : true }}"),
+                format!(
+                    "d {{ mock_outputs_merge_with_state /* why */ = {switch} ? false : true }}"
+                ),
             ),
-            ("local.mock_outputs_merge_with_state == true", "local.mock_outputs_merge_with_state == true".into()),
+            (
+                "local.mock_outputs_merge_with_state == true",
+                "local.mock_outputs_merge_with_state == true".into(),
+            ),
             (
                 r#"{"mock_outputs_merge_strategy_with_state": "shallow", "a": "b"}"#,
                 r#"{"mock_outputs_merge_strategy_with_state": "no_merge", "a": "b"}"#.into(),
             ),
         ];
         for (code, expected) in table {
-            assert_eq!(str::from_utf8(&rewrite(code.as_bytes(), code.starts_with('{')).unwrap()).unwrap(), expected);
+            assert_eq!(
+                str::from_utf8(&rewrite(code.as_bytes(), code.starts_with('{')).unwrap()).unwrap(),
+                expected
+            );
         }
     }
 }

@@ -81,11 +81,23 @@ impl Wrapper {
     pub async fn around(engine: Engine, binary: PathBuf) -> Result<Self> {
         let cache = engine.dir.join(CACHE);
         remove_if_present(&cache).await?;
-        let mut environment = engine.environment.without(&["TG_EXPERIMENT", "TERRAGRUNT_EXPERIMENT", mocks::SWITCH]);
-        FIXED.iter().for_each(|(name, value)| environment.set(name, value));
+        let mut environment =
+            engine
+                .environment
+                .without(&["TG_EXPERIMENT", "TERRAGRUNT_EXPERIMENT", mocks::SWITCH]);
+        FIXED
+            .iter()
+            .for_each(|(name, value)| environment.set(name, value));
         environment.set("TG_DOWNLOAD_DIR", &cache.to_string_lossy());
         environment.set(ENGINE_VARIABLE, &engine.binary.to_string_lossy());
-        Ok(Self { engine: Engine { binary, environment, ..engine }, custom: None })
+        Ok(Self {
+            engine: Engine {
+                binary,
+                environment,
+                ..engine
+            },
+            custom: None,
+        })
     }
 
     /// What comes before the engine's own arguments.
@@ -102,7 +114,11 @@ impl Wrapper {
         let mut environment = self.engine.environment.clone();
         environment.set("TG_TF_PATH", &folder.join(SHIM_NAME).to_string_lossy());
         environment.set(FOLDER_VARIABLE, &folder.to_string_lossy());
-        Engine { environment, scratch: folder.to_owned(), ..self.engine.clone() }
+        Engine {
+            environment,
+            scratch: folder.to_owned(),
+            ..self.engine.clone()
+        }
     }
 
     /// Mocks that fill gaps in real outputs are tried only if the plan fails without them, and is not for applying.
@@ -115,8 +131,11 @@ impl Wrapper {
     ) -> Result<EnginePlan> {
         let merges_mocks = mocks::put_behind_switch(run.checkout, run.scratch)?;
         let (outputs, first) = self.try_plan(run, project, args, secrets).await?;
-        let has_succeeded = |plan: &Result<EnginePlan>| plan.as_ref().is_ok_and(|it| it.planning.has_planned());
-        if has_succeeded(&first) || !(merges_mocks && outputs.were_read() && run.purpose == Purpose::Speculative) {
+        let has_succeeded =
+            |plan: &Result<EnginePlan>| plan.as_ref().is_ok_and(|it| it.planning.has_planned());
+        if has_succeeded(&first)
+            || !(merges_mocks && outputs.were_read() && run.purpose == Purpose::Speculative)
+        {
             return first;
         }
         let mut mocking = self.clone();
@@ -126,7 +145,10 @@ impl Wrapper {
         if first.is_ok() && !has_succeeded(&second) {
             second
         } else {
-            second.map(|plan| EnginePlan { used_mocks: true, ..plan })
+            second.map(|plan| EnginePlan {
+                used_mocks: true,
+                ..plan
+            })
         }
     }
 
@@ -140,27 +162,75 @@ impl Wrapper {
     ) -> Result<(Outputs, Result<EnginePlan>)> {
         let folder = tempfile::tempdir_in(&self.engine.scratch)?.keep();
         let args = [self.lead(false), args].concat();
-        let ran = self.reporting_to(&folder).run_as(WRAPPER, &args, None, run.cancel).await?;
+        let ran = self
+            .reporting_to(&folder)
+            .run_as(WRAPPER, &args, None, run.cancel)
+            .await?;
         let outputs = Outputs::read(&folder)?;
         secrets.extend(&outputs.secrets());
         secrets.extend(&secrets_set_in(&folder));
-        let Some(Invocation { dir, variables, args }) = Invocation::take(&folder)? else {
-            let why = if ran.succeeded() { ran_nothing(self.custom.is_some()).to_owned() } else { ran.errors() };
+        let Some(Invocation {
+            dir,
+            variables,
+            args,
+        }) = Invocation::take(&folder)?
+        else {
+            let why = if ran.succeeded() {
+                ran_nothing(self.custom.is_some()).to_owned()
+            } else {
+                ran.errors()
+            };
             return Ok((outputs, Err(anyhow!(why))));
         };
-        let binary = variables.get(ENGINE_VARIABLE).context("the wrapper hid the engine's environment")?.into();
-        let engine =
-            Engine { binary, dir, environment: self.engine.environment.grown_to(variables), ..self.engine.clone() };
+        let binary = variables
+            .get(ENGINE_VARIABLE)
+            .context("the wrapper hid the engine's environment")?
+            .into();
+        let engine = Engine {
+            binary,
+            dir,
+            environment: self.engine.environment.grown_to(variables),
+            ..self.engine.clone()
+        };
         secrets.extend(engine.environment.secrets());
 
-        let used_mocks = outputs.lack_any() && !mocks_are_upstreams(&output::read(&ran.stderr), run.checkout, project);
+        let used_mocks = outputs.lack_any()
+            && !mocks_are_upstreams(&output::read(&ran.stderr), run.checkout, project);
         let mut wrapper = self.clone();
-        wrapper.engine.environment.set(OUTPUTS_VARIABLE, &Vec::from_iter(outputs.digests()?).join(" "));
-        let planning = CommandRecord { folder: &folder, name: PLAN }.finished();
-        let step_output = if self.custom.is_some() { output::read(&ran.stdout) } else { String::new() };
+        wrapper.engine.environment.set(
+            OUTPUTS_VARIABLE,
+            &Vec::from_iter(outputs.digests()?).join(" "),
+        );
+        let planning = CommandRecord {
+            folder: &folder,
+            name: PLAN,
+        }
+        .finished();
+        let step_output = if self.custom.is_some() {
+            output::read(&ran.stdout)
+        } else {
+            String::new()
+        };
         let has_hook_failed = planning.has_planned() && !ran.succeeded();
-        let planning = if has_hook_failed { Finished { code: Some(1), ..ran } } else { planning };
-        Ok((outputs, Ok(EnginePlan { engine, planning, args, used_mocks, step_output, wrapper: Some(wrapper) })))
+        let planning = if has_hook_failed {
+            Finished {
+                code: Some(1),
+                ..ran
+            }
+        } else {
+            planning
+        };
+        Ok((
+            outputs,
+            Ok(EnginePlan {
+                engine,
+                planning,
+                args,
+                used_mocks,
+                step_output,
+                wrapper: Some(wrapper),
+            }),
+        ))
     }
 }
 
@@ -170,7 +240,9 @@ pub(super) fn ran_nothing(is_workflow: bool) -> &'static str {
             "No step of the workflow ran the engine on $PLANFILE. A step has to call `terraform` or `tofu` by name, not \
              by a path, with `plan -out $PLANFILE` or `apply $PLANFILE`."
         }
-        false => "Terragrunt ended without running the engine, as it does for a unit that is excluded.",
+        false => {
+            "Terragrunt ended without running the engine, as it does for a unit that is excluded."
+        }
     }
 }
 
@@ -178,30 +250,63 @@ pub(super) fn ran_nothing(is_workflow: bool) -> &'static str {
 /// unless this unit reads that file too.
 fn mocks_are_upstreams(log: &str, checkout: &Path, project: &Project) -> bool {
     let is_upstreams = |line: &str| {
-        let mut files = project.upstream.iter().map(|key| checkout.join(&key.dir).join("terragrunt.hcl"));
-        files.any(|file| line.contains(&format!("is a dependency of {}{MOCK_WARNING}", file.display())))
+        let mut files = project
+            .upstream
+            .iter()
+            .map(|key| checkout.join(&key.dir).join("terragrunt.hcl"));
+        files.any(|file| {
+            line.contains(&format!(
+                "is a dependency of {}{MOCK_WARNING}",
+                file.display()
+            ))
+        })
     };
-    let mut warnings = log.lines().filter(|line| line.contains(MOCK_WARNING)).peekable();
-    project.terragrunt.as_ref().is_some_and(|unit| !unit.reads_units)
+    let mut warnings = log
+        .lines()
+        .filter(|line| line.contains(MOCK_WARNING))
+        .peekable();
+    project
+        .terragrunt
+        .as_ref()
+        .is_some_and(|unit| !unit.reads_units)
         && warnings.peek().is_some()
         && warnings.all(is_upstreams)
 }
 
 /// The folder of a unit's copy of its source, whose name is made from the checkout's path. `None` outside any.
 pub(super) fn cache_of(dir: &Path) -> Option<&Path> {
-    dir.ancestors().find(|folder| folder.ancestors().nth(2).is_some_and(|cache| cache.ends_with(CACHE)))
+    dir.ancestors().find(|folder| {
+        folder
+            .ancestors()
+            .nth(2)
+            .is_some_and(|cache| cache.ends_with(CACHE))
+    })
 }
 
 /// Terragrunt's text, without the paths that differ from run to run, and without its word on mocks.
 pub(super) fn tidied(text: &str, scratch: &Path) -> String {
     let scratch = regex::escape(&scratch.to_string_lossy());
     let paths = [
-        (format!(r#"{scratch}[^"\s]*/{}/[\w-]+(/[\w-]{{27}})?"#, regex::escape(CACHE)), "(cache)"),
+        (
+            format!(
+                r#"{scratch}[^"\s]*/{}/[\w-]+(/[\w-]{{27}})?"#,
+                regex::escape(CACHE)
+            ),
+            "(cache)",
+        ),
         (format!(r"{scratch}[\w./]*/{SHIM_NAME}"), "(engine)"),
     ];
-    let kept = text.lines().filter(|line| !line.contains(MOCK_WARNING)).collect::<Vec<_>>().join("\n");
-    let compiled = paths.iter().filter_map(|(pattern, name)| Some((Regex::new(pattern).ok()?, *name)));
-    compiled.fold(kept, |text, (pattern, name)| pattern.replace_all(&text, name).into_owned())
+    let kept = text
+        .lines()
+        .filter(|line| !line.contains(MOCK_WARNING))
+        .collect::<Vec<_>>()
+        .join("\n");
+    let compiled = paths
+        .iter()
+        .filter_map(|(pattern, name)| Some((Regex::new(pattern).ok()?, *name)));
+    compiled.fold(kept, |text, (pattern, name)| {
+        pattern.replace_all(&text, name).into_owned()
+    })
 }
 
 /// The link leads to the binary of the process that makes it, and works for as long as that lives.

@@ -29,8 +29,18 @@ impl Outputs {
             if name.starts_with(RECORD) && name.ends_with(".out") {
                 let printed = crate::engine::files::read_text(&folder.join(name))?;
                 // Warnings may come before the JSON, and after it.
-                let json_at = |(at, _)| serde_json::Deserializer::from_str(&printed[at..]).into_iter().next()?.ok();
-                all.push(printed.match_indices('{').find_map(json_at).unwrap_or_default());
+                let json_at = |(at, _)| {
+                    serde_json::Deserializer::from_str(&printed[at..])
+                        .into_iter()
+                        .next()?
+                        .ok()
+                };
+                all.push(
+                    printed
+                        .match_indices('{')
+                        .find_map(json_at)
+                        .unwrap_or_default(),
+                );
             }
         }
         Ok(Self(all))
@@ -48,12 +58,19 @@ impl Outputs {
     /// An input does not keep an output's mark.
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
-        let sensitive = self.0.iter().flat_map(BTreeMap::values).filter(|output| output.sensitive);
+        let sensitive = self
+            .0
+            .iter()
+            .flat_map(BTreeMap::values)
+            .filter(|output| output.sensitive);
         sensitive.for_each(|output| secrets.add_value(&output.value));
         secrets
     }
 
     pub fn digests(&self) -> Result<BTreeSet<String>> {
-        self.0.iter().map(|outputs| Ok(hex::encode(Sha256::digest(serde_json::to_vec(outputs)?)))).collect()
+        self.0
+            .iter()
+            .map(|outputs| Ok(hex::encode(Sha256::digest(serde_json::to_vec(outputs)?))))
+            .collect()
     }
 }

@@ -17,14 +17,25 @@ const RECORDS: [&str; 4] = [
 
 /// Does `work` while the records around `dir` are gone, and then puts them back for Terragrunt.
 pub(super) fn set_aside_during<T>(dir: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let is_copied = |entry: &walkdir::DirEntry| entry.file_name() != ".terraform" && entry.file_name() != ".git";
-    let entries =
-        cache_of(dir).into_iter().flat_map(|root| walkdir::WalkDir::new(root).into_iter().filter_entry(is_copied));
-    let found = entries.flatten().filter(|entry| RECORDS.iter().any(|name| entry.file_name() == *name));
+    let is_copied = |entry: &walkdir::DirEntry| {
+        entry.file_name() != ".terraform" && entry.file_name() != ".git"
+    };
+    let entries = cache_of(dir).into_iter().flat_map(|root| {
+        walkdir::WalkDir::new(root)
+            .into_iter()
+            .filter_entry(is_copied)
+    });
+    let found = entries
+        .flatten()
+        .filter(|entry| RECORDS.iter().any(|name| entry.file_name() == *name));
     let mut records: Vec<(PathBuf, Vec<u8>)> = Vec::new();
     for path in found.map(walkdir::DirEntry::into_path).collect::<Vec<_>>() {
-        let contents = files::read(&path).and_then(|contents| std::fs::remove_file(&path).map(|()| contents));
-        records.push((path.clone(), contents.with_context(|| format!("cannot set {} aside", path.display()))?));
+        let contents =
+            files::read(&path).and_then(|contents| std::fs::remove_file(&path).map(|()| contents));
+        records.push((
+            path.clone(),
+            contents.with_context(|| format!("cannot set {} aside", path.display()))?,
+        ));
     }
     let outcome = work();
     for (path, contents) in records {

@@ -77,19 +77,42 @@ struct Shim<'a> {
 /// Whether a program that was started under this name is to be the relay.
 pub fn is_shim(program: &Path) -> bool {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
-    name == SHIM_NAME || Distribution::ALL.iter().any(|engine| name.starts_with(engine.program()))
+    name == SHIM_NAME
+        || Distribution::ALL
+            .iter()
+            .any(|engine| name.starts_with(engine.program()))
 }
 
 pub fn run_shim(args: &[OsString]) -> Result<ExitCode> {
-    let setting = |name| std::env::var_os(name).map(PathBuf::from).context("only Planwire can have this run");
+    let setting = |name| {
+        std::env::var_os(name)
+            .map(PathBuf::from)
+            .context("only Planwire can have this run")
+    };
     let engine = setting(ENGINE_VARIABLE)?;
     let folder = setting(FOLDER_VARIABLE)?;
     ensure!(!stop::is_asked(&folder), "the run was cancelled");
-    let rules = std::env::var(RULES_VARIABLE).ok().map(|rules| serde_json::from_str(&rules)).transpose()?;
+    let rules = std::env::var(RULES_VARIABLE)
+        .ok()
+        .map(|rules| serde_json::from_str(&rules))
+        .transpose()?;
     // One of Terragrunt's hooks may run the engine too, for ends of its own.
     let is_hook = std::env::var_os("TG_CTX_HOOK_NAME").is_some();
-    let verb = args.iter().filter_map(|arg| arg.to_str()).find(|arg| !arg.starts_with('-')).filter(|_| !is_hook);
-    pass_on(&Shim { engine, folder, args, verb: verb.unwrap_or_default(), rules }.dispatch()?)
+    let verb = args
+        .iter()
+        .filter_map(|arg| arg.to_str())
+        .find(|arg| !arg.starts_with('-'))
+        .filter(|_| !is_hook);
+    pass_on(
+        &Shim {
+            engine,
+            folder,
+            args,
+            verb: verb.unwrap_or_default(),
+            rules,
+        }
+        .dispatch()?,
+    )
 }
 
 impl Shim<'_> {
@@ -97,19 +120,36 @@ impl Shim<'_> {
         let has = |wanted: &str| self.args.iter().any(|arg| Path::new(arg).ends_with(wanted));
         let other = format!("other-{}", std::process::id());
         let task = self.rules.as_ref().map(|rules| &rules.task);
-        if ["init", "workspace", "plan"].contains(&self.verb) || (self.verb == "show" && !has("-json")) {
+        if ["init", "workspace", "plan"].contains(&self.verb)
+            || (self.verb == "show" && !has("-json"))
+        {
             File::create(self.folder.join(ECHO_FILE))?;
         }
         match (self.verb, task) {
-            ("apply" | "destroy", Some(ShimTask::Plan { .. })) => bail!("the `plan` stage of a workflow may not apply"),
-            ("apply" | "destroy", Some(ShimTask::Apply { is_unchecked: true, .. })) => match self.has_applied() {
+            ("apply" | "destroy", Some(ShimTask::Plan { .. })) => {
+                bail!("the `plan` stage of a workflow may not apply")
+            }
+            (
+                "apply" | "destroy",
+                Some(ShimTask::Apply {
+                    is_unchecked: true, ..
+                }),
+            ) => match self.has_applied() {
                 true => self.run(&other, &[]),
                 false => self.apply(),
             },
             ("apply" | "destroy", Some(ShimTask::Apply { digest, .. })) => {
-                let file = self.args.last().filter(|_| self.verb == "apply").map(|file| self.dir().join(file));
-                let is_checked = file.is_some_and(|file| digest_of(&file).is_ok_and(|found| found == *digest));
-                ensure!(is_checked, "a step may apply only $PLANFILE, as the `plan` stage left it");
+                let file = self
+                    .args
+                    .last()
+                    .filter(|_| self.verb == "apply")
+                    .map(|file| self.dir().join(file));
+                let is_checked =
+                    file.is_some_and(|file| digest_of(&file).is_ok_and(|found| found == *digest));
+                ensure!(
+                    is_checked,
+                    "a step may apply only $PLANFILE, as the `plan` stage left it"
+                );
                 self.apply()
             }
             ("apply", None) if has(PLAN_FILE) => self.apply(),
@@ -121,7 +161,9 @@ impl Shim<'_> {
                 turn.lock()?;
                 self.run(&other, &[])
             }
-            ("output", _) if has("-json") && self.rules.as_ref().is_none_or(|rules| rules.is_unit) => {
+            ("output", _)
+                if has("-json") && self.rules.as_ref().is_none_or(|rules| rules.is_unit) =>
+            {
                 self.run(&format!("{}{}", outputs::RECORD, std::process::id()), &[])
             }
             _ => self.run(&other, &[]),
@@ -130,25 +172,54 @@ impl Shim<'_> {
 
     fn plan(&self, more_args: &[String]) -> Result<Finished> {
         let earlier = Invocation::take(&self.folder)?;
-        ensure!(earlier.is_none_or(|it| it.dir == self.dir()), "a project is one module, and this is its second");
-        let text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
-        let variables = std::env::vars_os().chain([("PATH".into(), self.path())]).filter_map(text).collect();
+        ensure!(
+            earlier.is_none_or(|it| it.dir == self.dir()),
+            "a project is one module, and this is its second"
+        );
+        let text = |(name, value): (OsString, OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        let variables = std::env::vars_os()
+            .chain([("PATH".into(), self.path())])
+            .filter_map(text)
+            .collect();
         let mut more_args = more_args.to_vec();
-        let backend = read_backend_in(&self.dir().join(std::env::var_os("TF_DATA_DIR").unwrap_or(".terraform".into())));
-        let mut args = Vec::from_iter(self.args.iter().map(|arg| arg.to_string_lossy().into_owned()));
+        let backend = read_backend_in(
+            &self
+                .dir()
+                .join(std::env::var_os("TF_DATA_DIR").unwrap_or(".terraform".into())),
+        );
+        let mut args = Vec::from_iter(
+            self.args
+                .iter()
+                .map(|arg| arg.to_string_lossy().into_owned()),
+        );
         if backend.is_ok_and(|backend| backend.is_hcp()) {
-            let from_environment =
-                ["TF_CLI_ARGS", "TF_CLI_ARGS_plan"].map(|name| std::env::var(name).unwrap_or_default());
-            more_args.extend(local_execution_flag(&[&from_environment[..], &args].concat().join(" ")));
+            let from_environment = ["TF_CLI_ARGS", "TF_CLI_ARGS_plan"]
+                .map(|name| std::env::var(name).unwrap_or_default());
+            more_args.extend(local_execution_flag(
+                &[&from_environment[..], &args].concat().join(" "),
+            ));
         }
         args.extend(more_args.iter().cloned());
-        let invocation = serde_json::to_vec(&Invocation { dir: self.dir(), variables, args })?;
+        let invocation = serde_json::to_vec(&Invocation {
+            dir: self.dir(),
+            variables,
+            args,
+        })?;
         std::fs::write(self.folder.join(INVOCATION_FILE), invocation)?;
 
         let planning = set_aside_during(&self.dir(), || self.run(PLAN, &more_args))?;
         share_plan(self.args)?;
         // Terragrunt would pass a 2 on, and then a hook that fails with one could not be told from it.
-        Ok(Finished { code: if planning.has_planned() { Some(0) } else { planning.code }, ..planning })
+        Ok(Finished {
+            code: if planning.has_planned() {
+                Some(0)
+            } else {
+                planning.code
+            },
+            ..planning
+        })
     }
 
     /// A unit can skip its dependencies for `plan` alone, and so plan with mocks and no sign of them. Then it reads
@@ -156,28 +227,46 @@ impl Shim<'_> {
     fn apply(&self) -> Result<Finished> {
         let planned_with = std::env::var(OUTPUTS_VARIABLE).unwrap_or_default();
         ensure!(
-            Outputs::read(&self.folder)?.digests()?.iter().all(|digest| planned_with.contains(digest)),
+            Outputs::read(&self.folder)?
+                .digests()?
+                .iter()
+                .all(|digest| planned_with.contains(digest)),
             "the plan was not made with the outputs that this unit's dependencies have now; they have changed since, \
              or `skip_outputs` or `enabled` differs between a plan and an apply"
         );
         let alive = File::create_new(self.folder.join(STARTED_FILE));
         let alive = alive.context("the apply has been started or stopped already")?;
         alive.lock()?;
-        let (place, args) = self.args.split_at(self.args.iter().take_while(|arg| is_chdir(arg)).count());
+        let (place, args) = self
+            .args
+            .split_at(self.args.iter().take_while(|arg| is_chdir(arg)).count());
         let engine = || {
             let mut engine = self.command();
             engine.args(place);
             engine
         };
-        set_aside_during(&self.dir(), || supervised::apply(&self.folder, engine, args))
+        set_aside_during(&self.dir(), || {
+            supervised::apply(&self.folder, engine, args)
+        })
     }
 
     fn has_applied(&self) -> bool {
-        CommandRecord { folder: &self.folder, name: APPLY }.finished().succeeded()
+        CommandRecord {
+            folder: &self.folder,
+            name: APPLY,
+        }
+        .finished()
+        .succeeded()
     }
 
     fn run(&self, name: &str, more_args: &[String]) -> Result<Finished> {
-        supervised::run(CommandRecord { folder: &self.folder, name }, self.command().args(self.args).args(more_args))
+        supervised::run(
+            CommandRecord {
+                folder: &self.folder,
+                name,
+            },
+            self.command().args(self.args).args(more_args),
+        )
     }
 
     fn command(&self) -> Command {
@@ -187,9 +276,16 @@ impl Shim<'_> {
         if self.rules.is_some() && ["init", "workspace"].contains(&self.verb) {
             engine.env_remove("TF_WORKSPACE");
             // Except on the backends that have no `default` one to start in.
-            let workspace = std::env::var("WORKSPACE").ok().filter(|it| self.verb == "init" && it != DEFAULT_WORKSPACE);
-            let is_needed = |_: &String| backend_kind(&self.dir()).is_some_and(|kind| is_hcp(&kind));
-            engine.envs(workspace.filter(is_needed).map(|workspace| ("TF_WORKSPACE", workspace)));
+            let workspace = std::env::var("WORKSPACE")
+                .ok()
+                .filter(|it| self.verb == "init" && it != DEFAULT_WORKSPACE);
+            let is_needed =
+                |_: &String| backend_kind(&self.dir()).is_some_and(|kind| is_hcp(&kind));
+            engine.envs(
+                workspace
+                    .filter(is_needed)
+                    .map(|workspace| ("TF_WORKSPACE", workspace)),
+            );
         }
         engine
     }
@@ -198,12 +294,20 @@ impl Shim<'_> {
     fn path(&self) -> OsString {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let links = self.folder.join(LINKS);
-        std::env::join_paths(std::env::split_paths(&path).filter(|folder| *folder != links)).unwrap_or(path)
+        std::env::join_paths(std::env::split_paths(&path).filter(|folder| *folder != links))
+            .unwrap_or(path)
     }
 
     fn dir(&self) -> PathBuf {
-        let moved_to = self.args.first().and_then(|arg| arg.to_str()?.strip_prefix("-chdir="));
-        std::env::current_dir().unwrap_or_default().join(moved_to.unwrap_or_default()).components().collect()
+        let moved_to = self
+            .args
+            .first()
+            .and_then(|arg| arg.to_str()?.strip_prefix("-chdir="));
+        std::env::current_dir()
+            .unwrap_or_default()
+            .join(moved_to.unwrap_or_default())
+            .components()
+            .collect()
     }
 }
 
@@ -212,16 +316,25 @@ fn is_chdir(arg: &OsString) -> bool {
 }
 
 pub(super) fn digest_of(plan_file: &Path) -> Result<String> {
-    Ok(hex::encode(Sha256::digest(files::read_record(plan_file, u64::MAX)?)))
+    Ok(hex::encode(Sha256::digest(files::read_record(
+        plan_file,
+        u64::MAX,
+    )?)))
 }
 
 /// The engine writes only the last `-out`, which is Planwire's. A unit's own is there for its hooks to read.
 fn share_plan(args: &[OsString]) -> Result<()> {
     let words: Vec<&str> = args.iter().filter_map(|arg| arg.to_str()).collect();
-    let named =
-        |at: usize| words[at].strip_prefix("-out=").or(words.get(at + 1).copied().filter(|_| words[at] == "-out"));
+    let named = |at: usize| {
+        words[at]
+            .strip_prefix("-out=")
+            .or(words.get(at + 1).copied().filter(|_| words[at] == "-out"))
+    };
     let files: Vec<&str> = (0..words.len()).filter_map(named).collect();
-    if let Some((own, others)) = files.split_last().filter(|(own, _)| Path::new(own).exists()) {
+    if let Some((own, others)) = files
+        .split_last()
+        .filter(|(own, _)| Path::new(own).exists())
+    {
         for file in others.iter().filter(|file| *file != own) {
             std::fs::copy(own, file).with_context(|| format!("cannot write the plan to {file}"))?;
         }
@@ -232,26 +345,45 @@ fn share_plan(args: &[OsString]) -> Result<()> {
 impl Invocation {
     /// `None` if the engine was never asked to plan. The record has credentials in it, so it is removed.
     pub fn take(folder: &Path) -> Result<Option<Self>> {
-        let Ok(json) = files::read(&folder.join(INVOCATION_FILE)) else { return Ok(None) };
+        let Ok(json) = files::read(&folder.join(INVOCATION_FILE)) else {
+            return Ok(None);
+        };
         std::fs::remove_file(folder.join(INVOCATION_FILE))?;
         Ok(Some(serde_json::from_slice(&json)?))
     }
 }
 
-fn pass_on(Finished { code, stdout, stderr }: &Finished) -> Result<ExitCode> {
+fn pass_on(
+    Finished {
+        code,
+        stdout,
+        stderr,
+    }: &Finished,
+) -> Result<ExitCode> {
     std::io::copy(&mut File::open(stdout)?, &mut std::io::stdout())?;
     std::io::copy(&mut File::open(stderr)?, &mut std::io::stderr())?;
-    Ok(code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
+    Ok(code
+        .and_then(|code| u8::try_from(code).ok())
+        .map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
 /// Whether a wrapper's engine is applying. If it has not begun to, it now never will.
 pub fn is_applying(folder: &Path) -> bool {
     let started = folder.join(STARTED_FILE);
-    let engine = CommandRecord { folder, name: APPLY };
+    let engine = CommandRecord {
+        folder,
+        name: APPLY,
+    };
     if File::create_new(&started).is_ok() {
         return engine.is_running();
     }
     // The relay makes the file, and locks it, before the engine's output has a file.
-    let age = started.metadata().and_then(|it| it.modified()).ok().and_then(|time| time.elapsed().ok());
-    (age.is_some_and(|age| age < START_UP) && !engine.has_begun()) || files::is_locked(&started) || engine.is_running()
+    let age = started
+        .metadata()
+        .and_then(|it| it.modified())
+        .ok()
+        .and_then(|time| time.elapsed().ok());
+    (age.is_some_and(|age| age < START_UP) && !engine.has_begun())
+        || files::is_locked(&started)
+        || engine.is_running()
 }

@@ -48,7 +48,11 @@ struct StepRunner<'a> {
 
 pub fn run_steps(usual: &[OsString]) -> ExitCode {
     let run = || {
-        let StepsArgs { steps, init_args, show_args } = serde_json::from_str(&inherited(ORDERS_VARIABLE))?;
+        let StepsArgs {
+            steps,
+            init_args,
+            show_args,
+        } = serde_json::from_str(&inherited(ORDERS_VARIABLE))?;
         let folder = inherited(FOLDER_VARIABLE).into();
         let mut stage = StepRunner {
             folder,
@@ -62,7 +66,9 @@ pub fn run_steps(usual: &[OsString]) -> ExitCode {
         stage.link_engine()?;
         steps.iter().try_for_each(|step| stage.take(step))
     };
-    run().inspect_err(|error| eprintln!("{error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    run()
+        .inspect_err(|error| eprintln!("{error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 pub fn secrets_set_in(folder: &Path) -> Secrets {
@@ -86,18 +92,32 @@ impl StepRunner<'_> {
         std::fs::create_dir(&links)?;
         let mut endings = vec![String::new(), inherited("ATLANTIS_TERRAFORM_VERSION")];
         endings.dedup();
-        for (engine, ending) in Distribution::ALL.iter().flat_map(|engine| endings.iter().map(move |it| (engine, it))) {
-            std::os::unix::fs::symlink(self.folder.join(SHIM_NAME), links.join([engine.program(), ending].concat()))?;
+        for (engine, ending) in Distribution::ALL
+            .iter()
+            .flat_map(|engine| endings.iter().map(move |it| (engine, it)))
+        {
+            std::os::unix::fs::symlink(
+                self.folder.join(SHIM_NAME),
+                links.join([engine.program(), ending].concat()),
+            )?;
         }
-        self.set([("PATH".to_owned(), format!("{}:{}", links.display(), inherited("PATH")))])
+        self.set([(
+            "PATH".to_owned(),
+            format!("{}:{}", links.display(), inherited("PATH")),
+        )])
     }
 
     fn take(&mut self, step: &Step) -> Result<()> {
-        ensure!(!stop::is_asked(&self.folder), "Error: the run was cancelled");
+        ensure!(
+            !stop::is_asked(&self.folder),
+            "Error: the run was cancelled"
+        );
         self.number += 1;
         match step {
             Step::Engine { verb, extra_args } => self.run_engine(*verb, extra_args),
-            Step::Run { script, is_hidden, .. } => {
+            Step::Run {
+                script, is_hidden, ..
+            } => {
                 let printed = self.run_script(script, true)?;
                 // The engine's diff is shown in any case.
                 let is_echo = std::fs::remove_file(self.folder.join(ECHO_FILE)).is_ok();
@@ -113,7 +133,9 @@ impl StepRunner<'_> {
             }
             Step::SetMany(script) => {
                 let pairs = pairs(&files::read_text(&self.run_script(script, false)?)?);
-                self.set(pairs.context("Error: a `multienv` step has to print NAME=VALUE pairs, with commas between")?)
+                self.set(pairs.context(
+                    "Error: a `multienv` step has to print NAME=VALUE pairs, with commas between",
+                )?)
             }
         }
     }
@@ -122,7 +144,10 @@ impl StepRunner<'_> {
         let variables = BTreeMap::from_iter(variables);
         self.set.extend(variables.clone());
         self.ever_set.push(variables);
-        Ok(std::fs::write(self.folder.join(VARIABLES_FILE), serde_json::to_vec(&self.ever_set)?)?)
+        Ok(std::fs::write(
+            self.folder.join(VARIABLES_FILE),
+            serde_json::to_vec(&self.ever_set)?,
+        )?)
     }
 
     fn is_on_hcp(&self) -> bool {
@@ -130,26 +155,46 @@ impl StepRunner<'_> {
     }
 
     fn value_of(&self, name: &str) -> String {
-        self.set.get(name).cloned().unwrap_or_else(|| inherited(name))
+        self.set
+            .get(name)
+            .cloned()
+            .unwrap_or_else(|| inherited(name))
     }
 
     fn run_engine(&mut self, verb: EngineVerb, extra_args: &[String]) -> Result<()> {
         let variable = Regex::new(r"\$(?:\{(\w+)\}|(\w+))")?;
-        let value = |found: &Captures| self.value_of(found.get(1).or(found.get(2)).map_or("", |name| name.as_str()));
-        let extra: Vec<String> = extra_args.iter().map(|arg| variable.replace_all(arg, value).into_owned()).collect();
+        let value = |found: &Captures| {
+            self.value_of(
+                found
+                    .get(1)
+                    .or(found.get(2))
+                    .map_or("", |name| name.as_str()),
+            )
+        };
+        let extra: Vec<String> = extra_args
+            .iter()
+            .map(|arg| variable.replace_all(arg, value).into_owned())
+            .collect();
         let mut engine = Command::new(self.folder.join(SHIM_NAME));
         match (verb, self.usual) {
-            (EngineVerb::Init, _) => {
-                engine.args(["init", "-input=false", "-no-color"]).args(&self.init_args).args(extra)
-            }
-            (EngineVerb::Show, _) => engine.args(["show", "-json"]).args(&self.show_args).arg(inherited("PLANFILE")),
+            (EngineVerb::Init, _) => engine
+                .args(["init", "-input=false", "-no-color"])
+                .args(&self.init_args)
+                .args(extra),
+            (EngineVerb::Show, _) => engine
+                .args(["show", "-json"])
+                .args(&self.show_args)
+                .arg(inherited("PLANFILE")),
             (EngineVerb::Plan, [first, ..]) if first == "plan" => {
                 // From here on it is selected, as it would be in Atlantis.
-                let workspace = Some(inherited("WORKSPACE")).filter(|it| it != DEFAULT_WORKSPACE || !self.is_on_hcp());
+                let workspace = Some(inherited("WORKSPACE"))
+                    .filter(|it| it != DEFAULT_WORKSPACE || !self.is_on_hcp());
                 self.set(workspace.map(|workspace| ("TF_WORKSPACE".to_owned(), workspace)))?;
                 engine.args(self.usual).args(extra)
             }
-            (EngineVerb::Apply, [flags @ .., file]) if flags.first().is_some_and(|first| first == "apply") => {
+            (EngineVerb::Apply, [flags @ .., file])
+                if flags.first().is_some_and(|first| first == "apply") =>
+            {
                 engine.args(flags).args(extra).arg(file)
             }
             _ => bail!("Error: the steps `plan` and `apply` each belong in the stage of that name"),
@@ -164,20 +209,48 @@ impl StepRunner<'_> {
 
     fn run_script(&self, script: &Script, is_for_people: bool) -> Result<PathBuf> {
         let name = format!("step {} of the stage", self.number);
-        self.run(Command::new(&script.shell).args(&script.shell_args).arg(&script.command), &name, is_for_people)
+        self.run(
+            Command::new(&script.shell)
+                .args(&script.shell_args)
+                .arg(&script.command),
+            &name,
+            is_for_people,
+        )
     }
 
     /// Returns the file with its output. Unless that is for people, it may be a secret, and is kept from the errors.
     fn run(&self, command: &mut Command, name: &str, is_for_people: bool) -> Result<PathBuf> {
         let printed = self.folder.join("step.out");
-        let complaints = if is_for_people { printed.clone() } else { self.folder.join("step.err") };
+        let complaints = if is_for_people {
+            printed.clone()
+        } else {
+            self.folder.join("step.err")
+        };
         let stdout = File::create(&printed)?;
-        let stderr = if is_for_people { stdout.try_clone()? } else { File::create(&complaints)? };
-        command.envs(&self.set).env_remove(ORDERS_VARIABLE).stdin(Stdio::null()).stdout(stdout).stderr(stderr);
-        let status =
-            command.status().with_context(|| format!("Error: cannot start {}", command.get_program().display()))?;
-        let heading = if name.is_empty() { String::new() } else { format!("Error: {name} ended with {status}\n\n") };
-        ensure!(status.success(), "{heading}{}", output::read(&complaints).trim());
+        let stderr = if is_for_people {
+            stdout.try_clone()?
+        } else {
+            File::create(&complaints)?
+        };
+        command
+            .envs(&self.set)
+            .env_remove(ORDERS_VARIABLE)
+            .stdin(Stdio::null())
+            .stdout(stdout)
+            .stderr(stderr);
+        let status = command
+            .status()
+            .with_context(|| format!("Error: cannot start {}", command.get_program().display()))?;
+        let heading = if name.is_empty() {
+            String::new()
+        } else {
+            format!("Error: {name} ended with {status}\n\n")
+        };
+        ensure!(
+            status.success(),
+            "{heading}{}",
+            output::read(&complaints).trim()
+        );
         Ok(printed)
     }
 }
@@ -189,7 +262,9 @@ fn pairs(printed: &str) -> Option<Vec<(String, String)>> {
     while !rest.is_empty() {
         let (name, after) = rest.split_once('=')?;
         let (value, after) = match after.chars().next().filter(|c| "\"'".contains(*c)) {
-            Some(quote) => after[1..].split_once(quote).filter(|(_, it)| it.is_empty() || it.starts_with(','))?,
+            Some(quote) => after[1..]
+                .split_once(quote)
+                .filter(|(_, it)| it.is_empty() || it.starts_with(','))?,
             None => after.split_at(after.find(',').unwrap_or(after.len())),
         };
         let is_name = !name.is_empty() && !name.contains(|c: char| c == ',' || c.is_whitespace());
@@ -206,7 +281,13 @@ mod tests {
     #[test]
     fn a_value_of_multienv_can_be_quoted_to_hold_commas() {
         let shown = |printed| pairs(printed).map(|pairs| format!("{pairs:?}"));
-        assert_eq!(shown("A=1=2,B=\"x,y\", C=\n").unwrap(), r#"[("A", "1=2"), ("B", "x,y"), ("C", "")]"#);
-        assert_eq!(["A", "A=1,oops", "A='1", "no name=1"].map(shown), [const { None }; 4]);
+        assert_eq!(
+            shown("A=1=2,B=\"x,y\", C=\n").unwrap(),
+            r#"[("A", "1=2"), ("B", "x,y"), ("C", "")]"#
+        );
+        assert_eq!(
+            ["A", "A=1,oops", "A='1", "no name=1"].map(shown),
+            [const { None }; 4]
+        );
     }
 }

@@ -26,7 +26,11 @@ pub struct CustomWorkflow {
 
 impl CustomWorkflow {
     pub fn unchecked_apply(&self) -> Option<UncheckedApply> {
-        let rule = if self.allows_unchecked_apply { UncheckedApply::Allowed } else { UncheckedApply::Refused };
+        let rule = if self.allows_unchecked_apply {
+            UncheckedApply::Allowed
+        } else {
+            UncheckedApply::Refused
+        };
         self.workflow.ignores_plan_file().then_some(rule)
     }
 }
@@ -41,7 +45,9 @@ impl Wrapper {
         variables: &VariableArgs,
         plan_args: Vec<String>,
     ) -> Result<Self> {
-        let (program, version) = identity.map(|(it, version)| (it.program(), version.to_string())).unwrap_or_default();
+        let (program, version) = identity
+            .map(|(it, version)| (it.program(), version.to_string()))
+            .unwrap_or_default();
         let in_scratch = |name: &str| engine.scratch.join(name).display().to_string();
         let own = [
             ("WORKSPACE", project.workspace()),
@@ -54,35 +60,85 @@ impl Wrapper {
             ("ATLANTIS_TERRAFORM_VERSION", &version),
             ("ATLANTIS_TERRAFORM_DISTRIBUTION", program),
         ];
-        let shared = custom.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        shared.chain(own).for_each(|(name, value)| engine.environment.set(name, value));
-        let mut wrapper = Self { custom: Some(custom.clone()), ..Self::around(engine, own_executable("self")?).await? };
-        wrapper.order(project, variables, custom.workflow.plan_steps(), ShimTask::Plan { args: plan_args })?;
+        let shared = custom
+            .variables
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()));
+        shared
+            .chain(own)
+            .for_each(|(name, value)| engine.environment.set(name, value));
+        let mut wrapper = Self {
+            custom: Some(custom.clone()),
+            ..Self::around(engine, own_executable("self")?).await?
+        };
+        wrapper.order(
+            project,
+            variables,
+            custom.workflow.plan_steps(),
+            ShimTask::Plan { args: plan_args },
+        )?;
         Ok(wrapper)
     }
 
     /// From now on it applies the plan file as that is now.
-    pub(in crate::engine) fn turn_to_apply(&mut self, project: &Project, variables: &VariableArgs) -> Result<()> {
-        let Some(custom) = &self.custom else { return Ok(()) };
+    pub(in crate::engine) fn turn_to_apply(
+        &mut self,
+        project: &Project,
+        variables: &VariableArgs,
+    ) -> Result<()> {
+        let Some(custom) = &self.custom else {
+            return Ok(());
+        };
         let digest = digest_of(&self.engine.scratch.join(PLAN_FILE))?;
         let is_unchecked = custom.unchecked_apply() == Some(UncheckedApply::Allowed);
-        self.order(project, variables, custom.workflow.apply_steps(), ShimTask::Apply { digest, is_unchecked })
+        self.order(
+            project,
+            variables,
+            custom.workflow.apply_steps(),
+            ShimTask::Apply {
+                digest,
+                is_unchecked,
+            },
+        )
     }
 
     /// They go in the environment, which the code of a plan cannot change for the apply as it could a file.
-    fn order(&mut self, project: &Project, variables: &VariableArgs, steps: Vec<Step>, task: ShimTask) -> Result<()> {
-        let settings = project.backend_files.iter().map(|file| format!("-backend-config={file}"));
+    fn order(
+        &mut self,
+        project: &Project,
+        variables: &VariableArgs,
+        steps: Vec<Step>,
+        task: ShimTask,
+    ) -> Result<()> {
+        let settings = project
+            .backend_files
+            .iter()
+            .map(|file| format!("-backend-config={file}"));
         let init_args = settings.chain(variables.init.iter().cloned()).collect();
-        let orders = StepsArgs { steps, init_args, show_args: variables.read.clone() };
-        let is_unit = project.terragrunt.is_some() || self.engine.dir.join("terragrunt.hcl").exists();
-        self.engine.environment.set(ORDERS_VARIABLE, &serde_json::to_string(&orders)?);
-        self.engine.environment.set(RULES_VARIABLE, &serde_json::to_string(&ShimRules { task, is_unit })?);
+        let orders = StepsArgs {
+            steps,
+            init_args,
+            show_args: variables.read.clone(),
+        };
+        let is_unit =
+            project.terragrunt.is_some() || self.engine.dir.join("terragrunt.hcl").exists();
+        self.engine
+            .environment
+            .set(ORDERS_VARIABLE, &serde_json::to_string(&orders)?);
+        self.engine.environment.set(
+            RULES_VARIABLE,
+            &serde_json::to_string(&ShimRules { task, is_unit })?,
+        );
         Ok(())
     }
 }
 
 /// As in Atlantis, the first two groups of a pattern are kept, before and after what is masked.
 pub fn masked(text: &str, patterns: &[String]) -> String {
-    let compiled = patterns.iter().filter_map(|pattern| Regex::new(pattern).ok());
-    compiled.fold(text.to_owned(), |text, pattern| pattern.replace_all(&text, "${1}<redacted>$2").into_owned())
+    let compiled = patterns
+        .iter()
+        .filter_map(|pattern| Regex::new(pattern).ok());
+    compiled.fold(text.to_owned(), |text, pattern| {
+        pattern.replace_all(&text, "${1}<redacted>$2").into_owned()
+    })
 }

@@ -16,8 +16,13 @@ impl CircuitBreaker {
     /// `call` is to fail as `Unavailable` only if there was no answer at all.
     pub async fn guard<T>(&self, call: impl Future<Output = RemoteResult<T>>) -> RemoteResult<T> {
         let cause = self.cause.lock().clone();
-        let _probing =
-            cause.map(|cause| self.probe.try_lock().map_err(|_| RemoteError::Unavailable(cause))).transpose()?;
+        let _probing = cause
+            .map(|cause| {
+                self.probe
+                    .try_lock()
+                    .map_err(|_| RemoteError::Unavailable(cause))
+            })
+            .transpose()?;
         let outcome = call.await;
         *self.cause.lock() = match &outcome {
             Err(RemoteError::Unavailable(cause)) => Some(cause.clone()),
@@ -41,10 +46,19 @@ mod tests {
         let while_one_waits = || {
             let mut waiting = Box::pin(silence.guard(pending::<RemoteResult<()>>()));
             assert!((&mut waiting).now_or_never().is_none());
-            silence.guard(ready(Ok(()))).now_or_never().unwrap().map_err(|error| error.to_string())
+            silence
+                .guard(ready(Ok(())))
+                .now_or_never()
+                .unwrap()
+                .map_err(|error| error.to_string())
         };
         assert_eq!(while_one_waits(), Ok(()));
-        silence.guard(ready(Err::<(), _>(RemoteError::Unavailable("timed out".into())))).await.unwrap_err();
+        silence
+            .guard(ready(Err::<(), _>(RemoteError::Unavailable(
+                "timed out".into(),
+            ))))
+            .await
+            .unwrap_err();
         assert_eq!(while_one_waits(), Err("timed out".into()));
         silence.guard(ready(Ok(()))).await.unwrap();
         assert_eq!(while_one_waits(), Ok(()));

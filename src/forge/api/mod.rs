@@ -72,7 +72,14 @@ pub struct Listing<T> {
 impl Call {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
         let is_write = method != Method::GET;
-        Self { method, path: path.into(), body: None, on_behalf_of: None, is_polled: false, is_write }
+        Self {
+            method,
+            path: path.into(),
+            body: None,
+            on_behalf_of: None,
+            is_polled: false,
+            is_write,
+        }
     }
 
     pub fn get(path: impl Into<String>) -> Self {
@@ -80,17 +87,26 @@ impl Call {
     }
 
     pub fn json(self, body: &Value) -> Self {
-        Self { body: Some(("application/json", body.to_string().into_bytes())), ..self }
+        Self {
+            body: Some(("application/json", body.to_string().into_bytes())),
+            ..self
+        }
     }
 
     /// For a call that needs the credentials of another path than its own.
     pub fn on_behalf_of(self, path: String) -> Self {
-        Self { on_behalf_of: Some(path), ..self }
+        Self {
+            on_behalf_of: Some(path),
+            ..self
+        }
     }
 
     /// For a call that changes nothing, whatever its method.
     pub fn read_only(self) -> Self {
-        Self { is_write: false, ..self }
+        Self {
+            is_write: false,
+            ..self
+        }
     }
 
     pub fn subject(&self) -> &str {
@@ -99,13 +115,20 @@ impl Call {
 
     /// For what is read again and again. The forge is asked only whether it has changed, which GitHub does for free.
     pub fn polled(self) -> Self {
-        Self { is_polled: true, ..self }
+        Self {
+            is_polled: true,
+            ..self
+        }
     }
 }
 
 impl Api {
     pub fn new(root: &str, transport: Arc<dyn Transport>, options: ApiOptions) -> Self {
-        let ApiOptions { page_size, writes, advice } = options;
+        let ApiOptions {
+            page_size,
+            writes,
+            advice,
+        } = options;
         Self {
             root: root.to_owned(),
             transport,
@@ -124,7 +147,12 @@ impl Api {
     }
 
     pub fn calls_left(&self) -> Option<u64> {
-        self.allowances.lock().values().filter(|(_, until)| Instant::now() < *until).map(|(left, _)| *left).min()
+        self.allowances
+            .lock()
+            .values()
+            .filter(|(_, until)| Instant::now() < *until)
+            .map(|(left, _)| *left)
+            .min()
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> RemoteResult<T> {
@@ -147,18 +175,27 @@ impl Api {
         let mut read_at = None;
         for page in 1.. {
             let path = format!("{}{separator}{size_name}={size}&page={page}", call.path);
-            let reply = self.call(Call { path, ..call.clone() }).await?;
+            let reply = self
+                .call(Call {
+                    path,
+                    ..call.clone()
+                })
+                .await?;
             read_at.get_or_insert(reply.time());
             let found = items_of(&reply)?;
             // A full page stays the same when another is added after it.
             let may_have_grown = reply.is_remembered && found.len() == size;
-            let is_last = found.is_empty() || !(may_have_grown || reply.has_more_than(items.len() + found.len()));
+            let is_last = found.is_empty()
+                || !(may_have_grown || reply.has_more_than(items.len() + found.len()));
             items.extend(found);
             if is_last {
                 break;
             }
         }
-        Ok(Listing { items, read_at: read_at.unwrap_or_default() })
+        Ok(Listing {
+            items,
+            read_at: read_at.unwrap_or_default(),
+        })
     }
 
     pub async fn call(&self, call: Call) -> RemoteResult<Reply> {
@@ -175,46 +212,85 @@ impl Api {
         let quota = self.transport.quota(call);
         self.pauses.lock().check(&quota, Instant::now())?;
         // Forges limit new content by itself, and that must not keep a merge from being read.
-        let narrowest = if call.is_write { format!("{quota} writes") } else { quota.clone() };
+        let narrowest = if call.is_write {
+            format!("{quota} writes")
+        } else {
+            quota.clone()
+        };
         let mut turn = None;
         if call.is_write {
             self.pauses.lock().check(&narrowest, Instant::now())?;
             let wait = turn.insert(self.writes.lock().await).book(Instant::now());
             tokio::time::sleep(wait).await;
-            [&quota, &narrowest].into_iter().try_for_each(|it| self.pauses.lock().check(it, Instant::now()))?;
+            [&quota, &narrowest]
+                .into_iter()
+                .try_for_each(|it| self.pauses.lock().check(it, Instant::now()))?;
         }
-        let known = call.is_polled.then(|| self.memory.lock().recall(call)).flatten();
-        let reply = self.silence.guard(self.follow(call, known.as_ref().and_then(Reply::etag))).await?;
+        let known = call
+            .is_polled
+            .then(|| self.memory.lock().recall(call))
+            .flatten();
+        let reply = self
+            .silence
+            .guard(self.follow(call, known.as_ref().and_then(Reply::etag)))
+            .await?;
         if let Some((left, until_reset)) = reply.allowance().filter(|_| reply.is_of_main_quota()) {
-            self.allowances.lock().insert(quota.clone(), (left, Instant::now() + until_reset.min(MAX_WINDOW)));
+            self.allowances.lock().insert(
+                quota.clone(),
+                (left, Instant::now() + until_reset.min(MAX_WINDOW)),
+            );
         }
         match reply.limit() {
             Some(Limit::Hit(asked)) => {
                 let is_spent = reply.allowance().is_some_and(|(left, _)| left == 0);
                 let paused = if is_spent { &quota } else { &narrowest };
-                return Err(RemoteError::RateLimited(self.pauses.lock().begin(paused, asked, Instant::now())));
+                return Err(RemoteError::RateLimited(self.pauses.lock().begin(
+                    paused,
+                    asked,
+                    Instant::now(),
+                )));
             }
-            Some(Limit::Spent(reset)) => drop(self.pauses.lock().begin(&quota, Some(reset), Instant::now())),
+            Some(Limit::Spent(reset)) => drop(self.pauses.lock().begin(
+                &quota,
+                Some(reset),
+                Instant::now(),
+            )),
             None => {}
         }
-        Ok(if call.is_polled { self.memory.lock().complete(call, reply, known) } else { reply })
+        Ok(if call.is_polled {
+            self.memory.lock().complete(call, reply, known)
+        } else {
+            reply
+        })
     }
 
     async fn follow(&self, call: &Call, etag: Option<&HeaderValue>) -> RemoteResult<Reply> {
-        let unusable = |error: &dyn std::fmt::Display| RemoteError::Invalid(format!("{}: {error}", call.path));
-        let mut url = Url::parse(&format!("{}{}", self.root, call.path)).map_err(|error| unusable(&error))?;
+        let unusable =
+            |error: &dyn std::fmt::Display| RemoteError::Invalid(format!("{}: {error}", call.path));
+        let mut url =
+            Url::parse(&format!("{}{}", self.root, call.path)).map_err(|error| unusable(&error))?;
         let mut redirects_left = MAX_REDIRECTS;
         loop {
-            let mut request = http::Request::builder().method(&call.method).uri(url.as_str());
+            let mut request = http::Request::builder()
+                .method(&call.method)
+                .uri(url.as_str());
             if let Some(etag) = etag {
                 request = request.header(header::IF_NONE_MATCH, etag);
             }
             let request = match &call.body {
-                Some((kind, bytes)) => request.header(header::CONTENT_TYPE, *kind).body(bytes.clone()),
+                Some((kind, bytes)) => request
+                    .header(header::CONTENT_TYPE, *kind)
+                    .body(bytes.clone()),
                 None => request.body(Vec::new()),
             };
-            let reply = self.transport.send(call, request.map_err(|error| unusable(&error))?).await?;
-            match reply.redirect(&call.method, &url).filter(|_| redirects_left > 0) {
+            let reply = self
+                .transport
+                .send(call, request.map_err(|error| unusable(&error))?)
+                .await?;
+            match reply
+                .redirect(&call.method, &url)
+                .filter(|_| redirects_left > 0)
+            {
                 Some(next) => (url, redirects_left) = (next, redirects_left - 1),
                 None => return Ok(reply),
             }
@@ -224,5 +300,7 @@ impl Api {
 
 /// Text as one segment of a path, or one value of a query.
 pub fn encoded(text: &str) -> String {
-    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+    url::form_urlencoded::byte_serialize(text.as_bytes())
+        .collect::<String>()
+        .replace('+', "%20")
 }

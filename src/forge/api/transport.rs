@@ -31,7 +31,10 @@ pub struct Bearer {
 
 impl Bearer {
     pub fn new(token: &Secret) -> anyhow::Result<Self> {
-        Ok(Self { client: client()?, token: token.clone() })
+        Ok(Self {
+            client: client()?,
+            token: token.clone(),
+        })
     }
 }
 
@@ -39,7 +42,8 @@ impl Bearer {
 impl Transport for Bearer {
     async fn send(&self, _: &Call, request: http::Request<Vec<u8>>) -> RemoteResult<Reply> {
         let exchange = async {
-            let request = reqwest::RequestBuilder::from_parts(self.client.clone(), request.try_into()?);
+            let request =
+                reqwest::RequestBuilder::from_parts(self.client.clone(), request.try_into()?);
             let response = request.bearer_auth(self.token.expose()).send().await?;
             let status = response.status();
             let headers = response.headers().clone();
@@ -51,9 +55,15 @@ impl Transport for Bearer {
 
 /// It follows no redirect, as `Api` decides which are safe.
 pub fn client() -> anyhow::Result<reqwest::Client> {
-    let builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT);
-    let builder = builder.redirect(reqwest::redirect::Policy::none()).user_agent("planwire");
-    builder.build().context("cannot set up HTTPS; are CA certificates installed?")
+    let builder = reqwest::Client::builder()
+        .connect_timeout(CONNECT_TIMEOUT)
+        .timeout(TIMEOUT);
+    let builder = builder
+        .redirect(reqwest::redirect::Policy::none())
+        .user_agent("planwire");
+    builder
+        .build()
+        .context("cannot set up HTTPS; are CA certificates installed?")
 }
 
 pub fn unreachable(error: &(dyn std::error::Error + 'static)) -> RemoteError {

@@ -36,9 +36,16 @@ pub struct Gitea {
 }
 
 pub fn connect(settings: &ForgeSettings) -> anyhow::Result<RestForge<Gitea>> {
-    let root = settings.api_url.as_ref().map_or_else(|| format!("{}/api/v1", settings.url()), ToString::to_string);
+    let root = settings
+        .api_url
+        .as_ref()
+        .map_or_else(|| format!("{}/api/v1", settings.url()), ToString::to_string);
     let token = settings.token()?.clone();
-    Ok(RestForge::new(settings, Api::new(&root, Arc::new(Bearer::new(&token)?), API_OPTIONS), Gitea { token }))
+    Ok(RestForge::new(
+        settings,
+        Api::new(&root, Arc::new(Bearer::new(&token)?), API_OPTIONS),
+        Gitea { token },
+    ))
 }
 
 #[async_trait]
@@ -48,11 +55,20 @@ impl Dialect for Gitea {
         signature_prefix: "",
         event_headers: &["x-gitea-event", "x-forgejo-event"],
         delivery_headers: &["x-gitea-delivery", "x-forgejo-delivery"],
-        pull_events: &[("pull_request", &["opened", "reopened", "synchronized", "edited", "closed"])],
-        review_events: &[("pull_request_approved", &["reviewed"]), ("pull_request_rejected", &["reviewed"])],
+        pull_events: &[(
+            "pull_request",
+            &["opened", "reopened", "synchronized", "edited", "closed"],
+        )],
+        review_events: &[
+            ("pull_request_approved", &["reviewed"]),
+            ("pull_request_rejected", &["reviewed"]),
+        ],
         comment_events: &[
             ("issue_comment", &["created", "edited", "deleted"]),
-            ("pull_request_comment", &["reviewed", "created", "edited", "deleted"]),
+            (
+                "pull_request_comment",
+                &["reviewed", "created", "edited", "deleted"],
+            ),
         ],
     };
     const APPROVE: &str = "APPROVED";
@@ -70,37 +86,70 @@ impl Dialect for Gitea {
         Ok(self.token.clone())
     }
 
-    async fn merge(api: &Api, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
-        let call = Call::new(Method::POST, format!("/repos/{}/pulls/{}/merge", repo.path, pull.number));
-        api.call(call.json(&json!({"Do": method, "head_commit_id": pull.head}))).await.map(|_| Merging::Done)
+    async fn merge(
+        api: &Api,
+        repo: &RepoName,
+        pull: &Pull,
+        method: MergeMethod,
+    ) -> RemoteResult<Merging> {
+        let call = Call::new(
+            Method::POST,
+            format!("/repos/{}/pulls/{}/merge", repo.path, pull.number),
+        );
+        api.call(call.json(&json!({"Do": method, "head_commit_id": pull.head})))
+            .await
+            .map(|_| Merging::Done)
     }
 
     async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>> {
-        Ok(unless_gone(api.get(&format!("{commit_path}/pull")).await)?.into_iter().collect())
+        Ok(unless_gone(api.get(&format!("{commit_path}/pull")).await)?
+            .into_iter()
+            .collect())
     }
 
     /// The feed has a push's commits as JSON text, with its two ends only in a link.
     async fn pushes(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>> {
-        let feed: Vec<Value> = api.get(&format!("/repos/{}/activities/feeds?limit=50", repo.path)).await?;
+        let feed: Vec<Value> = api
+            .get(&format!("/repos/{}/activities/feeds?limit=50", repo.path))
+            .await?;
         let reference = format!("refs/heads/{branch}");
         let push = |activity: &Value| {
             let content: Value = serde_json::from_str(activity["content"].as_str()?).ok()?;
-            let (before, after) = content["CompareURL"].as_str()?.rsplit_once('/')?.1.split_once("...")?;
+            let (before, after) = content["CompareURL"]
+                .as_str()?
+                .rsplit_once('/')?
+                .1
+                .split_once("...")?;
             Push::new(before, after, activity["act_user"]["login"].as_str()?)
         };
-        let to_branch = feed.iter().filter(|it| it["op_type"] == "commit_repo" && it["ref_name"] == reference);
+        let to_branch = feed
+            .iter()
+            .filter(|it| it["op_type"] == "commit_repo" && it["ref_name"] == reference);
         Ok(to_branch.filter_map(push).collect())
     }
 
     async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
-        Ok(rules::protection(api, repo, branch).await?.required_approvals > 0)
+        Ok(rules::protection(api, repo, branch)
+            .await?
+            .required_approvals
+            > 0)
     }
 
-    async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
+    async fn has_access(
+        api: &Api,
+        repo: &RepoName,
+        login: &str,
+        need: Access,
+    ) -> RemoteResult<bool> {
         rights::has_access(api, repo, login, need).await
     }
 
-    async fn lacking_rights(&self, api: &Api, repo: &RepoName, _: RequiredPermissions) -> RemoteResult<Vec<String>> {
+    async fn lacking_rights(
+        &self,
+        api: &Api,
+        repo: &RepoName,
+        _: RequiredPermissions,
+    ) -> RemoteResult<Vec<String>> {
         rights::lacking(api, repo).await
     }
 
@@ -123,13 +172,24 @@ impl Dialect for Gitea {
 
     fn code_comment_paths(pull_path: &str, reviews: &[comments::Review]) -> Vec<String> {
         let with_comments = reviews.iter().filter(|review| review.has_public_comments());
-        with_comments.map(|review| format!("{pull_path}/reviews/{}/comments", review.id)).collect()
+        with_comments
+            .map(|review| format!("{pull_path}/reviews/{}/comments", review.id))
+            .collect()
     }
 
     /// Gitea gives the branch's tip as the head, even when the branch has moved on since the merge.
-    async fn merged_head(api: &Api, repo: &RepoName, number: u64) -> RemoteResult<Option<CommitId>> {
-        let found = unless_gone(api.get::<Value>(&format!("/repos/{}/git/refs/pull/{number}/head", repo.path)).await)?;
+    async fn merged_head(
+        api: &Api,
+        repo: &RepoName,
+        number: u64,
+    ) -> RemoteResult<Option<CommitId>> {
+        let found = unless_gone(
+            api.get::<Value>(&format!("/repos/{}/git/refs/pull/{number}/head", repo.path))
+                .await,
+        )?;
         // The answer is one reference or a list of them.
-        Ok(found.and_then(|found| serde_json::from_value(found.get(0).unwrap_or(&found)["object"]["sha"].clone()).ok()))
+        Ok(found.and_then(|found| {
+            serde_json::from_value(found.get(0).unwrap_or(&found)["object"]["sha"].clone()).ok()
+        }))
     }
 }

@@ -16,7 +16,8 @@ use crate::domain::rights::Access;
 use crate::forge::api::{Api, Call, encoded};
 use crate::forge::rest::wire::{Permission, Repository, User, grants};
 
-const TEAM_ADVICE: &str = "add Planwire's account to it, and give its token the scope read:organization";
+const TEAM_ADVICE: &str =
+    "add Planwire's account to it, and give its token the scope read:organization";
 
 #[derive(Deserialize)]
 pub struct Team {
@@ -26,14 +27,26 @@ pub struct Team {
     units_map: Option<HashMap<String, String>>,
 }
 
-pub async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
+pub async fn has_access(
+    api: &Api,
+    repo: &RepoName,
+    login: &str,
+    need: Access,
+) -> RemoteResult<bool> {
     let path = format!("/repos/{}", repo.path);
     let mut unknown = Vec::new();
-    match unless_gone(api.get::<Permission>(&format!("{path}/collaborators/{}/permission", encoded(login))).await) {
+    match unless_gone(
+        api.get::<Permission>(&format!(
+            "{path}/collaborators/{}/permission",
+            encoded(login)
+        ))
+        .await,
+    ) {
         Ok(Some(direct)) if grants(&direct.permission, need) => return Ok(true),
-        Err(RemoteError::Denied(_)) => {
-            unknown.push("to see collaborators, make Planwire's account an administrator of the repository".to_owned())
-        }
+        Err(RemoteError::Denied(_)) => unknown.push(
+            "to see collaborators, make Planwire's account an administrator of the repository"
+                .to_owned(),
+        ),
         answer => drop(answer?),
     }
     let sees_permissions = unknown.is_empty();
@@ -47,17 +60,29 @@ pub async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -
     let teams: Vec<Team> = match api.get(&format!("{path}/teams")).await {
         // A person's repository has no teams, and there these lists are exact. An organisation's assignees include readers.
         Err(RemoteError::Declined(_)) => {
-            let list = if need == Access::Write { "assignees" } else { "reviewers" };
+            let list = if need == Access::Write {
+                "assignees"
+            } else {
+                "reviewers"
+            };
             let users: Vec<User> = api.get(&format!("{path}/{list}")).await?;
             return Ok(users.iter().any(|user| user.is(login)));
         }
         teams => teams?,
     };
-    let gives_access =
-        |team: &&Team| team.units_map.iter().filter_map(|units| units.get("repo.code")).any(|code| grants(code, need));
+    let gives_access = |team: &&Team| {
+        team.units_map
+            .iter()
+            .filter_map(|units| units.get("repo.code"))
+            .any(|code| grants(code, need))
+    };
     // Unlike other teams, the owners do show in a permission.
     let is_ruled_out = |team: &&Team| team.permission == "owner" && sees_permissions;
-    for team in teams.iter().filter(gives_access).filter(|team| !is_ruled_out(team)) {
+    for team in teams
+        .iter()
+        .filter(gives_access)
+        .filter(|team| !is_ruled_out(team))
+    {
         match is_member(api, team, login).await {
             Ok(true) => return Ok(true),
             Err(RemoteError::Denied(advice)) => unknown.push(advice),
@@ -66,9 +91,10 @@ pub async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -
     }
     match unknown.is_empty() {
         true => Ok(false),
-        false => {
-            Err(RemoteError::Denied(format!("Gitea does not show what access {login} has; {}", unknown.join("; "))))
-        }
+        false => Err(RemoteError::Denied(format!(
+            "Gitea does not show what access {login} has; {}",
+            unknown.join("; ")
+        ))),
     }
 }
 
@@ -76,9 +102,19 @@ pub async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -
 pub async fn lacking(api: &Api, repo: &RepoName) -> RemoteResult<Vec<String>> {
     let path = format!("/repos/{}", repo.path);
     let mut lacking = Vec::from_iter(api.get::<Repository>(&path).await?.lacking_access());
-    for (scope, nothing) in [("write:repository", "pulls/0/reviews/0"), ("write:issue", "issues/comments/0")] {
-        let reply = api.exchange(&Call::new(Method::DELETE, format!("{path}/{nothing}"))).await?;
-        lacking.extend(reply.message().contains(scope).then(|| format!("the scope {scope}")));
+    for (scope, nothing) in [
+        ("write:repository", "pulls/0/reviews/0"),
+        ("write:issue", "issues/comments/0"),
+    ] {
+        let reply = api
+            .exchange(&Call::new(Method::DELETE, format!("{path}/{nothing}")))
+            .await?;
+        lacking.extend(
+            reply
+                .message()
+                .contains(scope)
+                .then(|| format!("the scope {scope}")),
+        );
     }
     Ok(lacking)
 }
@@ -91,11 +127,16 @@ pub async fn is_in_team(api: &Api, org: &str, name: &str, login: &str) -> Remote
 }
 
 pub async fn team(api: &Api, org: &str, name: &str) -> RemoteResult<Option<Team>> {
-    let teams = match unless_gone(api.list::<Team>(&format!("/orgs/{}/teams", encoded(org))).await) {
+    let teams = match unless_gone(
+        api.list::<Team>(&format!("/orgs/{}/teams", encoded(org)))
+            .await,
+    ) {
         Err(RemoteError::Denied(_)) => return Err(hidden(name)),
         teams => teams?.unwrap_or_default(),
     };
-    Ok(teams.into_iter().find(|team| team.name.eq_ignore_ascii_case(name)))
+    Ok(teams
+        .into_iter()
+        .find(|team| team.name.eq_ignore_ascii_case(name)))
 }
 
 /// To an account outside the organisation, a team has no members at all, so the team itself is asked for first.
@@ -105,7 +146,11 @@ async fn is_member(api: &Api, team: &Team, login: &str) -> RemoteResult<bool> {
         Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) => return Err(hidden(&team.name)),
         seen => seen?,
     };
-    Ok(unless_gone(api.get::<IgnoredAny>(&format!("{path}/members/{}", encoded(login))).await)?.is_some())
+    Ok(unless_gone(
+        api.get::<IgnoredAny>(&format!("{path}/members/{}", encoded(login)))
+            .await,
+    )?
+    .is_some())
 }
 
 fn hidden(team: &str) -> RemoteError {

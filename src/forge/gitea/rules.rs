@@ -22,7 +22,12 @@ pub struct Branch {
 }
 
 pub async fn protection(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Branch> {
-    api.get(&format!("/repos/{}/branches/{}", repo.path, encoded(branch))).await
+    api.get(&format!(
+        "/repos/{}/branches/{}",
+        repo.path,
+        encoded(branch)
+    ))
+    .await
 }
 
 pub async fn obstacle(
@@ -32,13 +37,21 @@ pub async fn obstacle(
     own: &StatusNames,
 ) -> RemoteResult<Option<MergeBlocker>> {
     let path = format!("/repos/{}", repo.path);
-    if forge.api.get::<Mergeable>(&format!("{path}/pulls/{}", pull.number)).await?.mergeable != Some(true) {
+    if forge
+        .api
+        .get::<Mergeable>(&format!("{path}/pulls/{}", pull.number))
+        .await?
+        .mergeable
+        != Some(true)
+    {
         return Ok(Some(MergeBlocker::Conflict));
     }
     let branch = protection(&forge.api, repo, &pull.base_branch).await?;
     if branch.required_approvals > 0 {
         let reviews = forge.reviews(repo, pull).await?;
-        let official = valid_approvals(pull, &reviews).into_iter().filter(|review| review.by_writer == Some(true));
+        let official = valid_approvals(pull, &reviews)
+            .into_iter()
+            .filter(|review| review.by_writer == Some(true));
         if official.count() < branch.required_approvals {
             return Ok(Some(MergeBlocker::Reviews));
         }
@@ -46,8 +59,19 @@ pub async fn obstacle(
     if !branch.enable_status_check {
         return Ok(None);
     }
-    let required = branch.status_check_contexts.filter(|contexts| !contexts.is_empty());
-    let checks = latest_checks(forge.api.list(&format!("{path}/commits/{}/statuses", pull.head)).await?);
-    let names = unmet_checks(&required.unwrap_or_else(|| vec!["*".to_owned()]), &checks, own);
+    let required = branch
+        .status_check_contexts
+        .filter(|contexts| !contexts.is_empty());
+    let checks = latest_checks(
+        forge
+            .api
+            .list(&format!("{path}/commits/{}/statuses", pull.head))
+            .await?,
+    );
+    let names = unmet_checks(
+        &required.unwrap_or_else(|| vec!["*".to_owned()]),
+        &checks,
+        own,
+    );
     Ok((!names.is_empty()).then_some(MergeBlocker::Checks { names }))
 }

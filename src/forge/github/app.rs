@@ -75,8 +75,17 @@ struct Token {
 
 impl App {
     pub fn new(root: &str, id: u64, key: &PrivateKey) -> anyhow::Result<Self> {
-        let api = Api::new(root, Arc::new(Octo::as_app(root, id, key)?), options(ERROR_HINTS));
-        Ok(Self { api, supply: Default::default(), minted: Mutex::default(), repository_ids: Mutex::default() })
+        let api = Api::new(
+            root,
+            Arc::new(Octo::as_app(root, id, key)?),
+            options(ERROR_HINTS),
+        );
+        Ok(Self {
+            api,
+            supply: Default::default(),
+            minted: Mutex::default(),
+            repository_ids: Mutex::default(),
+        })
     }
 
     pub async fn login(&self) -> RemoteResult<String> {
@@ -84,16 +93,26 @@ impl App {
         struct Named {
             slug: String,
         }
-        Ok(format!("{}[bot]", self.api.get::<Named>("/app").await?.slug))
+        Ok(format!(
+            "{}[bot]",
+            self.api.get::<Named>("/app").await?.slug
+        ))
     }
 
     /// `api` is the one that calls with installations' tokens.
     pub async fn repositories(&self, api: &Api) -> RemoteResult<Vec<ListedRepository>> {
         let mut all = Vec::new();
         for Installation { id, account, .. } in self.installations().await? {
-            let owner = account.unwrap_or_default()["login"].as_str().unwrap_or_default().to_ascii_lowercase();
-            let call = Call::get("/installation/repositories").on_behalf_of(format!("/installations/{id}/{owner}"));
-            match api.listing(call.polled(), |reply| reply.list_in("repositories")).await {
+            let owner = account.unwrap_or_default()["login"]
+                .as_str()
+                .unwrap_or_default()
+                .to_ascii_lowercase();
+            let call = Call::get("/installation/repositories")
+                .on_behalf_of(format!("/installations/{id}/{owner}"));
+            match api
+                .listing(call.polled(), |reply| reply.list_in("repositories"))
+                .await
+            {
                 Ok(listing) => all.extend(listing.items),
                 // One account that shuts the App out must not hide the others.
                 Err(error) => {
@@ -106,7 +125,11 @@ impl App {
     }
 
     pub async fn permissions_on(&self, repo: &RepoName) -> RemoteResult<Value> {
-        Ok(self.api.get::<Value>(&format!("/repos/{}/installation", repo.path)).await?["permissions"].take())
+        Ok(self
+            .api
+            .get::<Value>(&format!("/repos/{}/installation", repo.path))
+            .await?["permissions"]
+            .take())
     }
 
     pub async fn api_token(&self, place: &TokenScope) -> RemoteResult<Secret> {
@@ -118,9 +141,15 @@ impl App {
         let known = self.repository_ids.lock().get(&repo.path).copied();
         let id = match known {
             Some(id) => id,
-            None => api.get::<Repository>(&format!("/repos/{}", repo.path)).await?.id,
+            None => {
+                api.get::<Repository>(&format!("/repos/{}", repo.path))
+                    .await?
+                    .id
+            }
         };
-        let token = self.token(&TokenScope::Repo(repo.path.clone()), Some(id)).await;
+        let token = self
+            .token(&TokenScope::Repo(repo.path.clone()), Some(id))
+            .await;
         match token {
             Ok(_) => self.repository_ids.lock().insert(repo.path.clone(), id),
             // It may have been deleted and made again.
@@ -133,9 +162,13 @@ impl App {
     /// is probably wrong with the others, and perhaps the installation has ended too.
     pub async fn discard(&self, token: &Secret, age: Duration) {
         let mut supply = self.supply.lock().await;
-        let is_it = |held: &Minted| held.token.expose() == token.expose() && held.at.elapsed() >= age;
-        if let Some(installation) =
-            supply.tokens.iter().find(|(_, held)| is_it(held)).map(|(grant, _)| grant.installation)
+        let is_it =
+            |held: &Minted| held.token.expose() == token.expose() && held.at.elapsed() >= age;
+        if let Some(installation) = supply
+            .tokens
+            .iter()
+            .find(|(_, held)| is_it(held))
+            .map(|(grant, _)| grant.installation)
         {
             supply.forget(installation);
         }
@@ -157,8 +190,15 @@ impl App {
             None => self.find_installation(place).await?,
         };
         supply.installations.insert(place.clone(), installation);
-        let grant = Grant { installation, only_reads };
-        if let Some(held) = supply.tokens.get(&grant).filter(|held| held.ends > Instant::now() + MARGIN) {
+        let grant = Grant {
+            installation,
+            only_reads,
+        };
+        if let Some(held) = supply
+            .tokens
+            .get(&grant)
+            .filter(|held| held.ends > Instant::now() + MARGIN)
+        {
             return Ok(held.token.clone());
         }
         let minted = self.mint(&grant).await.inspect_err(|error| {
@@ -173,8 +213,15 @@ impl App {
     /// Never `NotFound` or `Invalid`, which a caller would take to be about its own call.
     async fn mint(&self, grant: &Grant) -> RemoteResult<Minted> {
         let narrowed = |id| json!({"repository_ids": [id], "permissions": {"contents": "read"}});
-        let call = Call::new(Method::POST, format!("/app/installations/{}/access_tokens", grant.installation));
-        let reply = match self.api.call(call.json(&grant.only_reads.as_ref().map_or(json!({}), narrowed))).await {
+        let call = Call::new(
+            Method::POST,
+            format!("/app/installations/{}/access_tokens", grant.installation),
+        );
+        let reply = match self
+            .api
+            .call(call.json(&grant.only_reads.as_ref().map_or(json!({}), narrowed)))
+            .await
+        {
             Err(RemoteError::NotFound(why) | RemoteError::Invalid(why)) => {
                 let advice = "install the App on the repository, with the permission contents=read";
                 return Err(RemoteError::Denied(format!("{why}; {advice}")));
@@ -183,8 +230,14 @@ impl App {
         };
         // By GitHub's clock alone, so that it does not matter if ours is off.
         let Token { token, expires_at } = reply.json()?;
-        let life_ms = (expires_at.timestamp_millis() - reply.time()).clamp(0, 24 * 3_600_000).unsigned_abs();
-        let minted = Minted { token, at: Instant::now(), ends: Instant::now() + Duration::from_millis(life_ms) };
+        let life_ms = (expires_at.timestamp_millis() - reply.time())
+            .clamp(0, 24 * 3_600_000)
+            .unsigned_abs();
+        let minted = Minted {
+            token,
+            at: Instant::now(),
+            ends: Instant::now() + Duration::from_millis(life_ms),
+        };
         let mut all = self.minted.lock();
         all.retain(|held| held.ends > Instant::now());
         all.push(minted.clone());
@@ -194,18 +247,36 @@ impl App {
     async fn find_installation(&self, place: &TokenScope) -> RemoteResult<u64> {
         let ask = async |path: String| unless_gone(self.api.get::<Installation>(&path).await);
         let (found, wanted) = match place {
-            TokenScope::Repo(path) => (ask(format!("/repos/{path}/installation")).await?, path.as_str()),
-            TokenScope::Org(org) => (ask(format!("/orgs/{org}/installation")).await?, org.as_str()),
+            TokenScope::Repo(path) => (
+                ask(format!("/repos/{path}/installation")).await?,
+                path.as_str(),
+            ),
+            TokenScope::Org(org) => (
+                ask(format!("/orgs/{org}/installation")).await?,
+                org.as_str(),
+            ),
             TokenScope::Installation(id, _) => return Ok(*id),
-            TokenScope::Anywhere => (self.installations().await?.into_iter().next(), "any account"),
+            TokenScope::Anywhere => (
+                self.installations().await?.into_iter().next(),
+                "any account",
+            ),
         };
-        let missing = || RemoteError::Denied(format!("the App is not installed on {wanted}; install it there"));
-        found.map(|installation| installation.id).ok_or_else(missing)
+        let missing = || {
+            RemoteError::Denied(format!(
+                "the App is not installed on {wanted}; install it there"
+            ))
+        };
+        found
+            .map(|installation| installation.id)
+            .ok_or_else(missing)
     }
 
     async fn installations(&self) -> RemoteResult<Vec<Installation>> {
-        let mut all: Vec<Installation> =
-            self.api.listing(Call::get("/app/installations").polled(), Reply::json).await?.items;
+        let mut all: Vec<Installation> = self
+            .api
+            .listing(Call::get("/app/installations").polled(), Reply::json)
+            .await?
+            .items;
         all.retain(|installation| installation.suspended_at.is_none());
         Ok(all)
     }
@@ -213,7 +284,8 @@ impl App {
 
 impl Supply {
     fn forget(&mut self, installation: u64) {
-        self.tokens.retain(|grant, _| grant.installation != installation);
+        self.tokens
+            .retain(|grant, _| grant.installation != installation);
         self.installations.retain(|_, known| *known != installation);
     }
 }

@@ -27,7 +27,8 @@ const USERS: &str = "query($query: String!) {
   search(query: $query, type: USER, first: 100) { nodes { ... on User { login } } pageInfo { hasNextPage } }
 }";
 
-const LAST_EDIT: &str = "query($id: ID!) { node(id: $id) { ... on IssueComment { lastEditedAt } } }";
+const LAST_EDIT: &str =
+    "query($id: ID!) { node(id: $id) { ... on IssueComment { lastEditedAt } } }";
 
 const PLACE_IN_QUEUE: &str = "query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) { id isInMergeQueue } }
@@ -61,13 +62,19 @@ pub async fn reviews(api: &Api, repo: &RepoName, number: u64) -> RemoteResult<Op
             .collect(),
         may_have_open_thread: nodes("reviewThreads").any(|thread| thread["isResolved"] != true)
             || pull["reviewThreads"]["pageInfo"]["hasNextPage"] != false,
-        must_resolve_threads: pull["baseRef"]["refUpdateRule"]["requiresConversationResolution"] == true,
+        must_resolve_threads: pull["baseRef"]["refUpdateRule"]["requiresConversationResolution"]
+            == true,
     }))
 }
 
-pub async fn protection_requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
+pub async fn protection_requires_approval(
+    api: &Api,
+    repo: &RepoName,
+    branch: &str,
+) -> RemoteResult<bool> {
     let rule = protection(api, repo, branch).await?;
-    Ok(rule["requiredApprovingReviewCount"].as_u64() > Some(0) || rule["requiresCodeOwnerReviews"] == true)
+    Ok(rule["requiredApprovingReviewCount"].as_u64() > Some(0)
+        || rule["requiresCodeOwnerReviews"] == true)
 }
 
 pub async fn may_push(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
@@ -76,16 +83,31 @@ pub async fn may_push(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<
 
 /// This is as much of a branch's protection as GitHub shows to those who do not administer it.
 async fn protection(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Value> {
-    let answer = ask_of_repository(api, repo, BRANCH_RULE, json!({"ref": format!("refs/heads/{branch}")})).await?;
+    let answer = ask_of_repository(
+        api,
+        repo,
+        BRANCH_RULE,
+        json!({"ref": format!("refs/heads/{branch}")}),
+    )
+    .await?;
     Ok(answer["ref"]["refUpdateRule"].clone())
 }
 
 /// The logins that a search finds, or none if they are too many to read. REST would leave out managed users.
 pub async fn search_users(api: &Api, query: &str) -> RemoteResult<Vec<String>> {
-    let answer: Value = api.call(call(api, USERS, json!({"query": query}))).await?.json()?;
+    let answer: Value = api
+        .call(call(api, USERS, json!({"query": query})))
+        .await?
+        .json()?;
     let found = &answer["data"]["search"];
-    let users = found["nodes"].as_array().filter(|_| found["pageInfo"]["hasNextPage"] == false).into_iter().flatten();
-    Ok(users.filter_map(|user| user["login"].as_str().map(str::to_owned)).collect())
+    let users = found["nodes"]
+        .as_array()
+        .filter(|_| found["pageInfo"]["hasNextPage"] == false)
+        .into_iter()
+        .flatten();
+    Ok(users
+        .filter_map(|user| user["login"].as_str().map(str::to_owned))
+        .collect())
 }
 
 /// Also true if GitHub does not say.
@@ -96,19 +118,33 @@ pub async fn was_edited(api: &Api, repo: &RepoName, comment: &str) -> RemoteResu
 
 /// Asking twice is safe.
 pub async fn enqueue(api: &Api, repo: &RepoName, pull: &Pull) -> RemoteResult<()> {
-    let found = ask_of_repository(api, repo, PLACE_IN_QUEUE, json!({"number": pull.number})).await?;
+    let found =
+        ask_of_repository(api, repo, PLACE_IN_QUEUE, json!({"number": pull.number})).await?;
     if found["pullRequest"]["isInMergeQueue"] == true {
         return Ok(());
     }
-    let answer = ask(api, repo, ENQUEUE, json!({"id": found["pullRequest"]["id"], "head": pull.head})).await?;
+    let answer = ask(
+        api,
+        repo,
+        ENQUEUE,
+        json!({"id": found["pullRequest"]["id"], "head": pull.head}),
+    )
+    .await?;
     if answer["data"]["enqueuePullRequest"]["mergeQueueEntry"].is_null() {
         let why = answer["errors"][0]["message"].as_str().unwrap_or_default();
-        return Err(RemoteError::Declined(format!("the merge queue has not taken it: {why}")));
+        return Err(RemoteError::Declined(format!(
+            "the merge queue has not taken it: {why}"
+        )));
     }
     Ok(())
 }
 
-async fn ask_of_repository(api: &Api, repo: &RepoName, query: &str, mut variables: Value) -> RemoteResult<Value> {
+async fn ask_of_repository(
+    api: &Api,
+    repo: &RepoName,
+    query: &str,
+    mut variables: Value,
+) -> RemoteResult<Value> {
     let (owner, name) = repo.path.split_once('/').unwrap_or_default();
     variables["owner"] = owner.into();
     variables["name"] = name.into();
@@ -116,12 +152,23 @@ async fn ask_of_repository(api: &Api, repo: &RepoName, query: &str, mut variable
 }
 
 async fn ask(api: &Api, repo: &RepoName, query: &str, variables: Value) -> RemoteResult<Value> {
-    api.call(call(api, query, variables).on_behalf_of(format!("/repos/{}", repo.path))).await?.json()
+    api.call(call(api, query, variables).on_behalf_of(format!("/repos/{}", repo.path)))
+        .await?
+        .json()
 }
 
 fn call(api: &Api, query: &str, variables: Value) -> Call {
     // On Enterprise Server, GraphQL is beside the REST API.
-    let path = if api.root().ends_with("/v3") { "/../graphql" } else { "/graphql" };
-    let call = Call::new(http::Method::POST, path).json(&json!({"query": query, "variables": variables}));
-    if query.starts_with("query") { call.read_only() } else { call }
+    let path = if api.root().ends_with("/v3") {
+        "/../graphql"
+    } else {
+        "/graphql"
+    };
+    let call =
+        Call::new(http::Method::POST, path).json(&json!({"query": query, "variables": variables}));
+    if query.starts_with("query") {
+        call.read_only()
+    } else {
+        call
+    }
 }

@@ -16,9 +16,9 @@ impl TokenScope {
         match path.split(['/', '?']).collect::<Vec<_>>()[..] {
             ["", "repos", owner, name, ..] => Self::Repo(format!("{owner}/{name}")),
             ["", "orgs", org, ..] => Self::Org(org.to_ascii_lowercase()),
-            ["", "installations", id, owner] => {
-                id.parse().map_or(Self::Anywhere, |id| Self::Installation(id, owner.into()))
-            }
+            ["", "installations", id, owner] => id
+                .parse()
+                .map_or(Self::Anywhere, |id| Self::Installation(id, owner.into())),
             _ => Self::Anywhere,
         }
     }

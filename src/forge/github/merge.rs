@@ -14,15 +14,25 @@ use crate::forge::api::{Api, Call, encoded};
 const RESULT_CHECKS: usize = 30;
 const RESULT_PAUSE: Duration = Duration::from_secs(1);
 
-pub async fn merge(api: &Api, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
+pub async fn merge(
+    api: &Api,
+    repo: &RepoName,
+    pull: &Pull,
+    method: MergeMethod,
+) -> RemoteResult<Merging> {
     let path = format!("/repos/{}/pulls/{}", repo.path, pull.number);
     let fields = json!({"merge_method": method, "sha": pull.head});
     if pull.stack.is_some() {
         return merge_in_background(api, &format!("{path}/merge-async"), &fields).await;
     }
-    match api.call(Call::new(Method::PUT, format!("{path}/merge")).json(&fields)).await {
+    match api
+        .call(Call::new(Method::PUT, format!("{path}/merge")).json(&fields))
+        .await
+    {
         Err(RemoteError::Declined(why)) if why.to_lowercase().contains("merge queue") => {
-            graphql::enqueue(api, repo, pull).await.map(|()| Merging::Queued)
+            graphql::enqueue(api, repo, pull)
+                .await
+                .map(|()| Merging::Queued)
         }
         merged => merged.map(|_| Merging::Done),
     }
@@ -34,17 +44,29 @@ async fn merge_in_background(api: &Api, path: &str, fields: &Value) -> RemoteRes
     let reply = api.exchange(&call).await?;
     // These two have a result too: that of an earlier request, or a failure.
     let has_result = matches!(reply.status, StatusCode::CONFLICT | StatusCode::BAD_REQUEST);
-    let mut result: Value = if has_result { reply.json()? } else { api.checked(reply, &call)?.json()? };
+    let mut result: Value = if has_result {
+        reply.json()?
+    } else {
+        api.checked(reply, &call)?.json()?
+    };
     for _ in 0..RESULT_CHECKS {
-        let Some(id) = result["details"]["uuid"].as_str().filter(|_| result["status"] == "pending") else { break };
+        let Some(id) = result["details"]["uuid"]
+            .as_str()
+            .filter(|_| result["status"] == "pending")
+        else {
+            break;
+        };
         tokio::time::sleep(RESULT_PAUSE).await;
         result = api.get(&format!("{path}/{}", encoded(id))).await?;
     }
     match result["status"].as_str() {
         Some("merged") => Ok(Merging::Done),
         Some("enqueued") => Ok(Merging::Queued),
-        _ => {
-            Err(RemoteError::Declined(result["details"]["message"].as_str().unwrap_or("it has not merged").to_owned()))
-        }
+        _ => Err(RemoteError::Declined(
+            result["details"]["message"]
+                .as_str()
+                .unwrap_or("it has not merged")
+                .to_owned(),
+        )),
     }
 }

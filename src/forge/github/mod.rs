@@ -36,7 +36,8 @@ use crate::domain::rights::{Access, RequiredPermissions};
 use crate::domain::rollout::destruction::Push;
 use crate::util::redact::Secrets;
 
-const TOKEN_ADVICE: ErrorHints = ErrorHints::of_token("give the forge's `token` write access to pulls and statuses");
+const TOKEN_ADVICE: ErrorHints =
+    ErrorHints::of_token("give the forge's `token` write access to pulls and statuses");
 
 /// What Planwire is to GitHub.
 #[derive(Clone)]
@@ -46,23 +47,39 @@ pub enum GitHub {
 }
 
 pub fn connect(settings: &ForgeSettings) -> anyhow::Result<RestForge<GitHub>> {
-    let root = settings.api_url.as_ref().map_or_else(|| api_of(settings.url()), ToString::to_string);
+    let root = settings
+        .api_url
+        .as_ref()
+        .map_or_else(|| api_of(settings.url()), ToString::to_string);
     let (github, advice) = match settings.app() {
-        Some((id, key)) => (GitHub::App(Arc::new(App::new(&root, id, key)?)), app::ERROR_HINTS),
+        Some((id, key)) => (
+            GitHub::App(Arc::new(App::new(&root, id, key)?)),
+            app::ERROR_HINTS,
+        ),
         None => (GitHub::Account(settings.token()?.clone()), TOKEN_ADVICE),
     };
-    let api = Api::new(&root, Arc::new(Octo::with_tokens(&root, github.clone())?), options(advice));
+    let api = Api::new(
+        &root,
+        Arc::new(Octo::with_tokens(&root, github.clone())?),
+        options(advice),
+    );
     Ok(RestForge::new(settings, api, github))
 }
 
 fn options(advice: ErrorHints) -> ApiOptions {
     // GitHub takes 80 writes in a minute.
-    ApiOptions { page_size: ("per_page", 100), writes: Throttle::new(20, Duration::from_secs(1)), advice }
+    ApiOptions {
+        page_size: ("per_page", 100),
+        writes: Throttle::new(20, Duration::from_secs(1)),
+        advice,
+    }
 }
 
 fn api_of(web: &str) -> String {
     match web.strip_prefix("https://") {
-        Some(host) if host == "github.com" || host.ends_with(".ghe.com") => format!("https://api.{host}"),
+        Some(host) if host == "github.com" || host.ends_with(".ghe.com") => {
+            format!("https://api.{host}")
+        }
         _ => format!("{web}/api/v3"),
     }
 }
@@ -70,7 +87,15 @@ fn api_of(web: &str) -> String {
 /// The latest moves of a branch, newest first.
 async fn activity(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Value>> {
     let reference = encoded(&format!("refs/heads/{branch}"));
-    api.call(Call::get(format!("/repos/{}/activity?ref={reference}&per_page=100", repo.path)).polled()).await?.json()
+    api.call(
+        Call::get(format!(
+            "/repos/{}/activity?ref={reference}&per_page=100",
+            repo.path
+        ))
+        .polled(),
+    )
+    .await?
+    .json()
 }
 
 #[async_trait]
@@ -96,7 +121,10 @@ impl Dialect for GitHub {
         review_events: &[("pull_request_review", &["submitted", "edited", "dismissed"])],
         comment_events: &[
             ("issue_comment", &["created", "edited", "deleted"]),
-            ("pull_request_review_comment", &["created", "edited", "deleted"]),
+            (
+                "pull_request_review_comment",
+                &["created", "edited", "deleted"],
+            ),
         ],
     };
     const HAS_MERGE_QUEUES: bool = true;
@@ -107,10 +135,15 @@ impl Dialect for GitHub {
     }
 
     fn withdrawal(review_path: String, why: &str) -> Call {
-        Call::new(http::Method::PUT, format!("{review_path}/dismissals")).json(&serde_json::json!({"message": why}))
+        Call::new(http::Method::PUT, format!("{review_path}/dismissals"))
+            .json(&serde_json::json!({"message": why}))
     }
 
-    async fn other_checks(api: &Api, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Check>> {
+    async fn other_checks(
+        api: &Api,
+        repo: &RepoName,
+        commit: &CommitId,
+    ) -> RemoteResult<Vec<Check>> {
         checks::latest(api, repo, commit, None).await
     }
 
@@ -124,13 +157,21 @@ impl Dialect for GitHub {
         }
         let moves = unless_gone(activity(api, repo, &pull.head_branch).await)?.unwrap_or_default();
         let first = moves.iter().rfind(|it| it["after"] == pull.head.as_str());
-        let time = first.and_then(|it| chrono::DateTime::parse_from_rfc3339(it["timestamp"].as_str()?).ok());
+        let time = first
+            .and_then(|it| chrono::DateTime::parse_from_rfc3339(it["timestamp"].as_str()?).ok());
         Ok(time.map(|time| time.timestamp_millis()))
     }
 
-    async fn allowed_by_rules(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<MergeMethod>> {
+    async fn allowed_by_rules(
+        api: &Api,
+        repo: &RepoName,
+        branch: &str,
+    ) -> RemoteResult<Vec<MergeMethod>> {
         let rules = rulesets::Rules::of(api, repo, branch).await?;
-        Ok(MergeMethod::ALL.into_iter().filter(|method| rules.allow(*method)).collect())
+        Ok(MergeMethod::ALL
+            .into_iter()
+            .filter(|method| rules.allow(*method))
+            .collect())
     }
 
     fn minted_secrets(&self) -> Secrets {
@@ -161,7 +202,12 @@ impl Dialect for GitHub {
         }
     }
 
-    async fn merge(api: &Api, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
+    async fn merge(
+        api: &Api,
+        repo: &RepoName,
+        pull: &Pull,
+        method: MergeMethod,
+    ) -> RemoteResult<Merging> {
         merge::merge(api, repo, pull, method).await
     }
 
@@ -171,17 +217,34 @@ impl Dialect for GitHub {
 
     async fn pushes(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>> {
         let push = |activity: &Value| {
-            Push::new(activity["before"].as_str()?, activity["after"].as_str()?, activity["actor"]["login"].as_str()?)
+            Push::new(
+                activity["before"].as_str()?,
+                activity["after"].as_str()?,
+                activity["actor"]["login"].as_str()?,
+            )
         };
-        Ok(activity(api, repo, branch).await?.iter().filter_map(push).collect())
+        Ok(activity(api, repo, branch)
+            .await?
+            .iter()
+            .filter_map(push)
+            .collect())
     }
 
     async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
         rules::requires_approval(api, repo, branch).await
     }
 
-    async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
-        let path = format!("/repos/{}/collaborators/{}/permission", repo.path, encoded(login));
+    async fn has_access(
+        api: &Api,
+        repo: &RepoName,
+        login: &str,
+        need: Access,
+    ) -> RemoteResult<bool> {
+        let path = format!(
+            "/repos/{}/collaborators/{}/permission",
+            repo.path,
+            encoded(login)
+        );
         let found = unless_gone(api.get::<wire::Permission>(&path).await)?;
         Ok(found.is_some_and(|found| wire::grants(&found.permission, need)))
     }
@@ -194,7 +257,10 @@ impl Dialect for GitHub {
     ) -> RemoteResult<Vec<String>> {
         match self {
             Self::Account(_) => rights::lacking_in_token(api, repo, duties).await,
-            Self::App(app) => Ok(rights::lacking_in_app(&app.permissions_on(repo).await?, duties)),
+            Self::App(app) => Ok(rights::lacking_in_app(
+                &app.permissions_on(repo).await?,
+                duties,
+            )),
         }
     }
 
@@ -209,21 +275,35 @@ impl Dialect for GitHub {
             Self::Account(_) => rights::optional_in_token(api, repo, branch, duties).await?,
             Self::App(app) => rights::optional_in_app(&app.permissions_on(repo).await?, duties),
         };
-        if (duties.merges || duties.applies_open_pulls) && !graphql::may_push(api, repo, branch).await? {
-            lacking.push(format!("a place among those who may push to {branch}, if its protection lists them"));
+        if (duties.merges || duties.applies_open_pulls)
+            && !graphql::may_push(api, repo, branch).await?
+        {
+            lacking.push(format!(
+                "a place among those who may push to {branch}, if its protection lists them"
+            ));
         }
         Ok(lacking)
     }
 
     async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool> {
-        let membership =
-            api.get::<Value>(&format!("/orgs/{}/teams/{team}/memberships/{}", encoded(org), encoded(login))).await;
+        let membership = api
+            .get::<Value>(&format!(
+                "/orgs/{}/teams/{team}/memberships/{}",
+                encoded(org),
+                encoded(login)
+            ))
+            .await;
         // Someone who has only been invited is `pending`.
         Ok(unless_gone(membership)?.is_some_and(|membership| membership["state"] == "active"))
     }
 
     async fn sees_team(api: &Api, org: &str, team: &str) -> RemoteResult<bool> {
-        let members = api.get::<Value>(&format!("/orgs/{}/teams/{team}/members?per_page=1", encoded(org))).await;
+        let members = api
+            .get::<Value>(&format!(
+                "/orgs/{}/teams/{team}/members?per_page=1",
+                encoded(org)
+            ))
+            .await;
         Ok(unless_gone(members)?.is_some())
     }
 
@@ -232,7 +312,10 @@ impl Dialect for GitHub {
         let mut owners = Vec::new();
         for login in graphql::search_users(api, &format!("\"{email}\" in:email type:user")).await? {
             let profile: Value = api.get(&format!("/users/{}", encoded(&login))).await?;
-            if profile["email"].as_str().is_some_and(|shown| shown.eq_ignore_ascii_case(email)) {
+            if profile["email"]
+                .as_str()
+                .is_some_and(|shown| shown.eq_ignore_ascii_case(email))
+            {
                 owners.push(login);
             }
         }

@@ -47,20 +47,39 @@ pub async fn unmet(
     if required.is_empty() {
         return Ok(Vec::new());
     }
-    let files: Vec<File> = api.list(&format!("/repos/{}/pulls/{}/files", repo.path, pull.number)).await?;
+    let files: Vec<File> = api
+        .list(&format!("/repos/{}/pulls/{}/files", repo.path, pull.number))
+        .await?;
     if files.len() < MAX_FILES_LISTED {
-        let paths = files.iter().flat_map(|file| file.previous_filename.iter().chain([&file.filename]));
-        required.retain(|it| paths.clone().any(|path| it.file_patterns.iter().any(|pattern| may_match(pattern, path))));
+        let paths = files
+            .iter()
+            .flat_map(|file| file.previous_filename.iter().chain([&file.filename]));
+        required.retain(|it| {
+            paths.clone().any(|path| {
+                it.file_patterns
+                    .iter()
+                    .any(|pattern| may_match(pattern, path))
+            })
+        });
     }
 
     let org = repo.path.split('/').next().unwrap_or_default();
-    let teams: Vec<Team> =
-        if required.is_empty() { Vec::new() } else { api.list(&format!("/orgs/{}/teams", encoded(org))).await? };
+    let teams: Vec<Team> = if required.is_empty() {
+        Vec::new()
+    } else {
+        api.list(&format!("/orgs/{}/teams", encoded(org))).await?
+    };
     let mut unmet = Vec::new();
-    for RequiredReviewer { reviewer, minimum_approvals, .. } in required {
+    for RequiredReviewer {
+        reviewer,
+        minimum_approvals,
+        ..
+    } in required
+    {
         let team = teams.iter().find(|team| team.id == reviewer.id);
-        let team =
-            team.ok_or_else(|| RemoteError::NotFound(format!("Planwire cannot see the team {}", reviewer.id)))?;
+        let team = team.ok_or_else(|| {
+            RemoteError::NotFound(format!("Planwire cannot see the team {}", reviewer.id))
+        })?;
         let mut approvals = 0;
         for login in approvers {
             approvals += usize::from(GitHub::is_in_team(api, org, &team.slug, login).await?);
@@ -79,7 +98,10 @@ fn may_match(pattern: &str, path: &str) -> bool {
         return true;
     }
     let is_rooted = pattern.starts_with('/');
-    let pattern = pattern.trim_matches('/').replace("**/", "*").replace("**", "*");
+    let pattern = pattern
+        .trim_matches('/')
+        .replace("**/", "*")
+        .replace("**", "*");
     let start = if is_rooted { "/" } else { "*/" };
     let whole = format!("{start}{pattern}/*").to_lowercase();
     matches_across_slashes(&whole, &format!("/{path}/").to_lowercase())
@@ -92,11 +114,28 @@ mod tests {
     #[test]
     fn a_pattern_matches_wherever_github_might_take_it_to() {
         let path = "envs/prod/db/main.tf";
-        for pattern in ["*", "**", "**/*", "*.tf", "envs/", "/envs", "prod/**", "envs/**/db/*", "**/envs/**", "[e]nvs"]
-        {
+        for pattern in [
+            "*",
+            "**",
+            "**/*",
+            "*.tf",
+            "envs/",
+            "/envs",
+            "prod/**",
+            "envs/**/db/*",
+            "**/envs/**",
+            "[e]nvs",
+        ] {
             assert!(may_match(pattern, path), "{pattern}");
         }
-        for pattern in ["*.md", "/prod", "rod/**", "envs/dev/**", "!envs/**", "main.t"] {
+        for pattern in [
+            "*.md",
+            "/prod",
+            "rod/**",
+            "envs/dev/**",
+            "!envs/**",
+            "main.t",
+        ] {
             assert!(!may_match(pattern, path), "{pattern}");
         }
     }

@@ -8,15 +8,22 @@ use crate::domain::rights::RequiredPermissions;
 use crate::forge::api::{Api, Call, encoded};
 use crate::forge::rest::wire::Repository;
 
-const CHECKS_FOR_TOKEN: &str = "the right to read checks, which only an App or a classic token can have";
+const CHECKS_FOR_TOKEN: &str =
+    "the right to read checks, which only an App or a classic token can have";
 const FOR_REQUIRED_CHECKS: &str = "to apply an open PR where a required check comes from an app";
 
 /// GitHub names the scopes of a classic token, and not the permissions of a fine-grained one.
-pub async fn lacking_in_token(api: &Api, repo: &RepoName, duties: RequiredPermissions) -> RemoteResult<Vec<String>> {
+pub async fn lacking_in_token(
+    api: &Api,
+    repo: &RepoName,
+    duties: RequiredPermissions,
+) -> RemoteResult<Vec<String>> {
     let reply = api.call(Call::get(format!("/repos/{}", repo.path))).await?;
     let details: Repository = reply.json()?;
     let will_do = |scope: &str| scope == "repo" || (scope == "public_repo" && !details.private);
-    let lacks_scope = reply.header("x-oauth-scopes").is_some_and(|scopes| !scopes.split([',', ' ']).any(will_do));
+    let lacks_scope = reply
+        .header("x-oauth-scopes")
+        .is_some_and(|scopes| !scopes.split([',', ' ']).any(will_do));
     let mut lacking = Vec::from_iter(details.lacking_access());
     lacking.extend(lacks_scope.then(|| "the scope repo".to_owned()));
     if duties.reads_checks && !may_read_checks(api, repo, &details.default_branch).await? {
@@ -32,32 +39,63 @@ pub async fn optional_in_token(
     duties: RequiredPermissions,
 ) -> RemoteResult<Vec<String>> {
     let lacks_checks = duties.applies_open_pulls && !may_read_checks(api, repo, branch).await?;
-    Ok(Vec::from_iter(lacks_checks.then(|| format!("{CHECKS_FOR_TOKEN}, {FOR_REQUIRED_CHECKS}"))))
+    Ok(Vec::from_iter(lacks_checks.then(|| {
+        format!("{CHECKS_FOR_TOKEN}, {FOR_REQUIRED_CHECKS}")
+    })))
 }
 
 async fn may_read_checks(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
-    let call = Call::get(format!("/repos/{}/commits/{}/check-runs?per_page=1", repo.path, encoded(branch)));
+    let call = Call::get(format!(
+        "/repos/{}/commits/{}/check-runs?per_page=1",
+        repo.path,
+        encoded(branch)
+    ));
     Ok(api.exchange(&call).await?.status != http::StatusCode::FORBIDDEN)
 }
 
 pub fn lacking_in_app(permissions: &Value, duties: RequiredPermissions) -> Vec<String> {
     // Only a writer's approval counts.
-    let contents = if duties.merges || duties.approves { "write" } else { "read" };
-    let needed = [("contents", contents), ("pull_requests", "write"), ("statuses", "write")];
-    let needed = needed.into_iter().chain(duties.reads_checks.then_some(("checks", "read")));
+    let contents = if duties.merges || duties.approves {
+        "write"
+    } else {
+        "read"
+    };
+    let needed = [
+        ("contents", contents),
+        ("pull_requests", "write"),
+        ("statuses", "write"),
+    ];
+    let needed = needed
+        .into_iter()
+        .chain(duties.reads_checks.then_some(("checks", "read")));
     let lacking = needed.filter(|(name, level)| !grants(permissions, name, level));
-    lacking.map(|(name, level)| format!("the permission {name}={level}")).collect()
+    lacking
+        .map(|(name, level)| format!("the permission {name}={level}"))
+        .collect()
 }
 
 pub fn optional_in_app(permissions: &Value, duties: RequiredPermissions) -> Vec<String> {
     let wanted = [
-        (duties.applies_open_pulls, "checks", "read", FOR_REQUIRED_CHECKS),
-        (duties.applies_open_pulls || duties.reads_checks, "actions", "read", "to see that a workflow was run again"),
+        (
+            duties.applies_open_pulls,
+            "checks",
+            "read",
+            FOR_REQUIRED_CHECKS,
+        ),
+        (
+            duties.applies_open_pulls || duties.reads_checks,
+            "actions",
+            "read",
+            "to see that a workflow was run again",
+        ),
         (duties.sets_labels, "issues", "write", "to make its labels"),
     ];
-    let lacking =
-        wanted.into_iter().filter(|(is_wanted, name, level, _)| *is_wanted && !grants(permissions, name, level));
-    lacking.map(|(_, name, level, purpose)| format!("the permission {name}={level}, {purpose}")).collect()
+    let lacking = wanted
+        .into_iter()
+        .filter(|(is_wanted, name, level, _)| *is_wanted && !grants(permissions, name, level));
+    lacking
+        .map(|(_, name, level, purpose)| format!("the permission {name}={level}, {purpose}"))
+        .collect()
 }
 
 fn grants(permissions: &Value, name: &str, level: &str) -> bool {

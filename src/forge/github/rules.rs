@@ -22,44 +22,76 @@ pub async fn obstacle(
     pull: &Pull,
     own: &StatusNames,
 ) -> RemoteResult<Option<MergeBlocker>> {
-    let verdict: Mergeable = api.get(&format!("/repos/{}/pulls/{}", repo.path, pull.number)).await?;
-    Ok(match (verdict.mergeable, verdict.mergeable_state.as_str()) {
-        (None, _) | (_, "unknown") => Some(MergeBlocker::Undecided),
-        (Some(false), _) | (_, "dirty") => Some(MergeBlocker::Conflict),
-        (_, "clean" | "unstable" | "has_hooks") => None,
-        (_, "behind") => Some(MergeBlocker::Behind),
-        (_, "blocked") => blocker(api, repo, pull, own).await?,
-        _ => Some(MergeBlocker::Rule),
-    })
+    let verdict: Mergeable = api
+        .get(&format!("/repos/{}/pulls/{}", repo.path, pull.number))
+        .await?;
+    Ok(
+        match (verdict.mergeable, verdict.mergeable_state.as_str()) {
+            (None, _) | (_, "unknown") => Some(MergeBlocker::Undecided),
+            (Some(false), _) | (_, "dirty") => Some(MergeBlocker::Conflict),
+            (_, "clean" | "unstable" | "has_hooks") => None,
+            (_, "behind") => Some(MergeBlocker::Behind),
+            (_, "blocked") => blocker(api, repo, pull, own).await?,
+            _ => Some(MergeBlocker::Rule),
+        },
+    )
 }
 
 /// `None` only if one of Planwire's own statuses explains the block, and no other rule may be behind it too.
-async fn blocker(api: &Api, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<MergeBlocker>> {
-    let Some(reviews) = graphql::reviews(api, repo, pull.number).await? else { return Ok(Some(MergeBlocker::Rule)) };
+async fn blocker(
+    api: &Api,
+    repo: &RepoName,
+    pull: &Pull,
+    own: &StatusNames,
+) -> RemoteResult<Option<MergeBlocker>> {
+    let Some(reviews) = graphql::reviews(api, repo, pull.number).await? else {
+        return Ok(Some(MergeBlocker::Rule));
+    };
     let rules = Rules::of(api, repo, &pull.base_branch).await?;
     if let Some(obstacle) = rules.unmet_by(&reviews) {
         return Ok(Some(obstacle));
     }
 
     let mut unjudged = rules.unjudged(&reviews);
-    let teams =
-        async { required_reviewers::unmet(api, repo, pull, rules.required_reviewers()?, &reviews.approvers).await };
+    let teams = async {
+        required_reviewers::unmet(
+            api,
+            repo,
+            pull,
+            rules.required_reviewers()?,
+            &reviews.approvers,
+        )
+        .await
+    };
     let teams = unless_hidden(teams.await, "required_reviewers", &mut unjudged)?;
     if !teams.is_empty() {
         return Ok(Some(MergeBlocker::Teams { names: teams }));
     }
-    let workflows = checks::unpassed_workflows(api, repo, &pull.head, &rules.required_workflows()).await;
+    let workflows =
+        checks::unpassed_workflows(api, repo, &pull.head, &rules.required_workflows()).await;
     let workflows = unless_hidden(workflows, "workflows", &mut unjudged)?;
 
     let mut required = checks_of_protection(api, repo, &pull.base_branch).await?;
     required.extend(rules.required_checks().map(str::to_owned));
-    let mut checks = latest_checks(api.list(&format!("/repos/{}/commits/{}/statuses", repo.path, pull.head)).await?);
+    let mut checks = latest_checks(
+        api.list(&format!(
+            "/repos/{}/commits/{}/statuses",
+            repo.path, pull.head
+        ))
+        .await?,
+    );
     for name in unmet_checks(&required, &checks, own) {
         checks.extend(checks::latest(api, repo, &pull.head, Some(&name)).await?);
     }
     let unmet = [unmet_checks(&required, &checks, own), workflows].concat();
-    let has_passed = |name: &str| checks.iter().any(|check| check.name.eq_ignore_ascii_case(name) && check.has_passed);
-    let is_explained = required.iter().any(|name| own.include(name) && !has_passed(name));
+    let has_passed = |name: &str| {
+        checks
+            .iter()
+            .any(|check| check.name.eq_ignore_ascii_case(name) && check.has_passed)
+    };
+    let is_explained = required
+        .iter()
+        .any(|name| own.include(name) && !has_passed(name));
     Ok(match () {
         () if !unmet.is_empty() => Some(MergeBlocker::Checks { names: unmet }),
         () if !is_explained => Some(MergeBlocker::Rule),
@@ -75,7 +107,9 @@ fn unless_hidden(
     unjudged: &mut Vec<String>,
 ) -> RemoteResult<Vec<String>> {
     match unmet {
-        Err(error @ (RemoteError::Denied(_) | RemoteError::NotFound(_) | RemoteError::Invalid(_))) => {
+        Err(
+            error @ (RemoteError::Denied(_) | RemoteError::NotFound(_) | RemoteError::Invalid(_)),
+        ) => {
             tracing::warn!(%error, rule, "cannot tell whether a ruleset's rule is met");
             unjudged.push(rule.to_owned());
             Ok(Vec::new())
@@ -84,8 +118,21 @@ fn unless_hidden(
     }
 }
 
-async fn checks_of_protection(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<String>> {
-    let branch: Value = api.get(&format!("/repos/{}/branches/{}", repo.path, encoded(branch))).await?;
-    let names = branch["protection"]["required_status_checks"]["contexts"].as_array().into_iter().flatten();
+async fn checks_of_protection(
+    api: &Api,
+    repo: &RepoName,
+    branch: &str,
+) -> RemoteResult<Vec<String>> {
+    let branch: Value = api
+        .get(&format!(
+            "/repos/{}/branches/{}",
+            repo.path,
+            encoded(branch)
+        ))
+        .await?;
+    let names = branch["protection"]["required_status_checks"]["contexts"]
+        .as_array()
+        .into_iter()
+        .flatten();
     Ok(names.filter_map(Value::as_str).map(str::to_owned).collect())
 }

@@ -10,7 +10,10 @@ use crate::forge::Forge;
 fn each_kind_of_github_has_its_api_in_its_own_place() {
     assert_eq!(api_of("https://github.com"), "https://api.github.com");
     assert_eq!(api_of("https://acme.ghe.com"), "https://api.acme.ghe.com");
-    assert_eq!(api_of("https://git.acme.example"), "https://git.acme.example/api/v3");
+    assert_eq!(
+        api_of("https://git.acme.example"),
+        "https://git.acme.example/api/v3"
+    );
 }
 
 #[tokio::test]
@@ -28,27 +31,70 @@ async fn an_app_gets_its_tokens_from_the_emulator() {
     });
     let emulator = Emulator::start("github", &seed).await;
     let with_key = |key: &str| {
-        let settings =
-            format!("name = 'a'\nkind = 'github'\napi_url = '{}'\napp_id = 12\nprivate_key = {key:?}", emulator.url);
+        let settings = format!(
+            "name = 'a'\nkind = 'github'\napi_url = '{}'\napp_id = 12\nprivate_key = {key:?}",
+            emulator.url
+        );
         connect(&toml::from_str(&settings).unwrap()).unwrap()
     };
     let forge = with_key(&key);
     let repo = RepoName::new("a", "acme/infra").unwrap();
     assert_eq!(forge.own_login().await.unwrap(), "plans[bot]");
-    assert_eq!(forge.repository(&repo).await.unwrap().default_branch.unwrap(), "main");
+    assert_eq!(
+        forge
+            .repository(&repo)
+            .await
+            .unwrap()
+            .default_branch
+            .unwrap(),
+        "main"
+    );
 
     // The emulator takes any token it does not know for someone else's, so what counts is whose the comment is.
-    emulator.call("owner", "/repos/acme/infra/issues", json!({"title": "Talk"})).await;
-    let posted = forge.post_comment(&repo, 1, "<!-- planwire:key -->").await.unwrap();
-    assert_eq!(forge.own_comments(&repo, 1).await.unwrap()[0].id.to_string(), posted.id);
+    emulator
+        .call(
+            "owner",
+            "/repos/acme/infra/issues",
+            json!({"title": "Talk"}),
+        )
+        .await;
+    let posted = forge
+        .post_comment(&repo, 1, "<!-- planwire:key -->")
+        .await
+        .unwrap();
+    assert_eq!(
+        forge.own_comments(&repo, 1).await.unwrap()[0]
+            .id
+            .to_string(),
+        posted.id
+    );
 
     let for_git = forge.git_remote(&repo).await.unwrap().token;
-    let refused =
-        emulator.call(for_git.expose_secret(), "/repos/acme/infra/issues/1/comments", json!({"body": "No"})).await;
+    let refused = emulator
+        .call(
+            for_git.expose_secret(),
+            "/repos/acme/infra/issues/1/comments",
+            json!({"body": "No"}),
+        )
+        .await;
     assert_eq!(refused["message"], "Forbidden");
-    let minted = emulator.call("owner", "/_emulate/installation-tokens", Value::Null).await;
-    assert_eq!(minted["installation_tokens"].as_array().map(Vec::len), Some(2), "{minted}");
+    let minted = emulator
+        .call("owner", "/_emulate/installation-tokens", Value::Null)
+        .await;
+    assert_eq!(
+        minted["installation_tokens"].as_array().map(Vec::len),
+        Some(2),
+        "{minted}"
+    );
 
-    let refusal = with_key(&new_key().serialize_pem()).repository(&repo).await.err().unwrap().to_string();
-    assert!(refusal.contains("got 401") && refusal.ends_with(app::ERROR_HINTS.on_401), "{refusal}");
+    let refusal = with_key(&new_key().serialize_pem())
+        .repository(&repo)
+        .await
+        .err()
+        .unwrap()
+        .to_string();
+    assert!(
+        refusal.contains("got 401") && refusal.ends_with(app::ERROR_HINTS.on_401),
+        "{refusal}"
+    );
 }

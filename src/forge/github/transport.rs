@@ -25,30 +25,52 @@ pub struct Octo {
 
 impl Octo {
     pub fn with_tokens(root: &str, tokens: GitHub) -> anyhow::Result<Self> {
-        let octocrab = Octocrab::builder().base_uri(origin(root)?)?.build_with_reqwest(client()?)?;
-        Ok(Self { octocrab, tokens: Some(tokens) })
+        let octocrab = Octocrab::builder()
+            .base_uri(origin(root)?)?
+            .build_with_reqwest(client()?)?;
+        Ok(Self {
+            octocrab,
+            tokens: Some(tokens),
+        })
     }
 
     pub fn as_app(root: &str, id: u64, key: &PrivateKey) -> anyhow::Result<Self> {
-        let builder = OctocrabBuilder::new().app_from_rsa_pem(id.into(), key.expose()).ok();
-        let builder =
-            builder.context("the App's private key is not an RSA key in PEM; use the file that GitHub gave you")?;
-        Ok(Self { octocrab: builder.base_uri(origin(root)?)?.build_with_reqwest(client()?)?, tokens: None })
+        let builder = OctocrabBuilder::new()
+            .app_from_rsa_pem(id.into(), key.expose())
+            .ok();
+        let builder = builder.context(
+            "the App's private key is not an RSA key in PEM; use the file that GitHub gave you",
+        )?;
+        Ok(Self {
+            octocrab: builder
+                .base_uri(origin(root)?)?
+                .build_with_reqwest(client()?)?,
+            tokens: None,
+        })
     }
 
     async fn execute(&self, mut request: Request, token: Option<&Secret>) -> RemoteResult<Reply> {
         if let Some(token) = token {
-            let mut value = HeaderValue::try_from(format!("Bearer {}", token.expose()))
-                .map_err(|_| RemoteError::Denied("the token has a character that no token has".to_owned()))?;
+            let mut value =
+                HeaderValue::try_from(format!("Bearer {}", token.expose())).map_err(|_| {
+                    RemoteError::Denied("the token has a character that no token has".to_owned())
+                })?;
             value.set_sensitive(true);
             request.headers_mut().insert(header::AUTHORIZATION, value);
         }
-        request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static("application/vnd.github+json"));
+        request.headers_mut().insert(
+            header::ACCEPT,
+            HeaderValue::from_static("application/vnd.github+json"),
+        );
         let exchange = async {
             let response = self.octocrab.execute(request).await?;
             let status = response.status();
             let headers = response.headers().clone();
-            Ok::<_, octocrab::Error>(Reply::new(status, headers, &self.octocrab.body_to_string(response).await?))
+            Ok::<_, octocrab::Error>(Reply::new(
+                status,
+                headers,
+                &self.octocrab.body_to_string(response).await?,
+            ))
         };
         exchange.await.map_err(|error| unreachable(&error))
     }
@@ -66,7 +88,9 @@ impl Transport for Octo {
         let token = app.api_token(&place).await?;
         let reply = self.execute(request.clone(), Some(&token)).await?;
         // A token keeps the permissions that it was made with, so only a new one shows that more have been given.
-        if reply.status == StatusCode::FORBIDDEN && reply.message().contains("not accessible by integration") {
+        if reply.status == StatusCode::FORBIDDEN
+            && reply.message().contains("not accessible by integration")
+        {
             app.discard(&token, PERMISSION_RECHECK).await;
         }
         if reply.status != StatusCode::UNAUTHORIZED {
@@ -74,14 +98,21 @@ impl Transport for Octo {
         }
         // A token can be revoked before its time. GitHub has not acted on the request, so it can be sent again.
         app.discard(&token, Duration::ZERO).await;
-        self.execute(request, Some(&app.api_token(&place).await?)).await
+        self.execute(request, Some(&app.api_token(&place).await?))
+            .await
     }
 
     /// Each installation has limits of its own, and GraphQL is counted apart from the rest.
     fn quota(&self, call: &Call) -> String {
-        let resource = if matches!(call.path.as_str(), "/graphql" | "/../graphql") { "graphql" } else { "core" };
+        let resource = if matches!(call.path.as_str(), "/graphql" | "/../graphql") {
+            "graphql"
+        } else {
+            "core"
+        };
         match &self.tokens {
-            Some(GitHub::App(_)) => format!("{resource} {}", TokenScope::of(call.subject()).owner()),
+            Some(GitHub::App(_)) => {
+                format!("{resource} {}", TokenScope::of(call.subject()).owner())
+            }
             _ => resource.to_owned(),
         }
     }

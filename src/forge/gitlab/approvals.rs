@@ -67,23 +67,43 @@ struct ProtectedBranch {
 
 /// The free tier has no rules.
 pub async fn are_required(client: &Client, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
-    let rules: Vec<Rule> = match client.all(below_project(http::Method::GET, &repo.path, "approval_rules")).await {
+    let rules: Vec<Rule> = match client
+        .all(below_project(
+            http::Method::GET,
+            &repo.path,
+            "approval_rules",
+        ))
+        .await
+    {
         Err(RemoteError::NotFound(_) | RemoteError::Denied(_)) => Vec::new(),
         rules => rules?,
     };
     let is_it = |it: &ProtectedBranch| matches_across_slashes(&it.name, branch);
-    let covers = |rule: &Rule| rule.protected_branches.is_empty() || rule.protected_branches.iter().any(is_it);
-    Ok(rules.iter().any(|rule| rule.approvals_required > 0 && covers(rule)))
+    let covers = |rule: &Rule| {
+        rule.protected_branches.is_empty() || rule.protected_branches.iter().any(is_it)
+    };
+    Ok(rules
+        .iter()
+        .any(|rule| rule.approvals_required > 0 && covers(rule)))
 }
 
 impl Approvals {
     pub fn is_by(&self, login: &str) -> bool {
-        self.approved_by.iter().any(|approval| approval.user.is(login))
+        self.approved_by
+            .iter()
+            .any(|approval| approval.user.is(login))
     }
 }
 
 pub async fn read(client: &Client, repo: &RepoName, number: u64) -> RemoteResult<Approvals> {
-    client.one(call(MergeRequestApprovals::builder().project(&repo.path).merge_request(number).build())?).await
+    client
+        .one(call(
+            MergeRequestApprovals::builder()
+                .project(&repo.path)
+                .merge_request(number)
+                .build(),
+        )?)
+        .await
 }
 
 /// Oldest first.
@@ -91,13 +111,20 @@ pub async fn reviews(client: &Client, repo: &RepoName, number: u64) -> RemoteRes
     let notes = notes::list(client, repo, number).await?;
     let mut reviews = approvals(client, repo, number, &notes).await?;
     // The author can reset a reviewer's state, or remove the reviewer. Nobody can take a note away.
-    reviews.extend(notes::standing_objections(&notes).map(|note| objection(&note.author, note.created_at)));
+    reviews.extend(
+        notes::standing_objections(&notes).map(|note| objection(&note.author, note.created_at)),
+    );
     reviews.sort_by_key(|review| review.at);
 
     // Older versions have only the state, which an approval would have ended. So it is the reviewer's last word.
-    let endpoint = MergeRequestReviewers::builder().project(&repo.path).merge_request(number).build();
+    let endpoint = MergeRequestReviewers::builder()
+        .project(&repo.path)
+        .merge_request(number)
+        .build();
     let reviewers: Vec<Reviewer> = client.all(call(endpoint)?).await?;
-    let objectors = reviewers.iter().filter(|reviewer| reviewer.state == "requested_changes");
+    let objectors = reviewers
+        .iter()
+        .filter(|reviewer| reviewer.state == "requested_changes");
     reviews.extend(objectors.map(|reviewer| objection(&reviewer.user, reviewer.created_at)));
     Ok(reviews)
 }
@@ -105,30 +132,62 @@ pub async fn reviews(client: &Client, repo: &RepoName, number: u64) -> RemoteRes
 fn objection(by: &User, at: DateTime<Utc>) -> Review {
     let reviewer = by.username.clone();
     let at = at.timestamp_millis();
-    Review { reviewer, approves: false, objects: true, commit: None, at, by_writer: None }
+    Review {
+        reviewer,
+        approves: false,
+        objects: true,
+        commit: None,
+        at,
+        by_writer: None,
+    }
 }
 
-async fn approvals(client: &Client, repo: &RepoName, number: u64, notes: &[Note]) -> RemoteResult<Vec<Review>> {
+async fn approvals(
+    client: &Client,
+    repo: &RepoName,
+    number: u64,
+    notes: &[Note],
+) -> RemoteResult<Vec<Review>> {
     let given = read(client, repo, number).await?.approved_by;
     if given.is_empty() {
         return Ok(Vec::new());
     }
-    let versions: Vec<Version> =
-        client.all(below_merge_request(http::Method::GET, &repo.path, number, "versions")).await?;
+    let versions: Vec<Version> = client
+        .all(below_merge_request(
+            http::Method::GET,
+            &repo.path,
+            number,
+            "versions",
+        ))
+        .await?;
     let review = |Approval { user, approved_at }| {
         // Until its note is there, an approval does not count.
-        let noted = || notes.iter().rfind(|note| note.records(notes::APPROVED, &user)).map(|note| note.created_at);
+        let noted = || {
+            notes
+                .iter()
+                .rfind(|note| note.records(notes::APPROVED, &user))
+                .map(|note| note.created_at)
+        };
         let at = approved_at.or_else(noted)?;
         let head_at = |time: DateTime<Utc>| {
-            let shown =
-                versions.iter().filter(|version| version.created_at < time).max_by_key(|version| version.created_at);
+            let shown = versions
+                .iter()
+                .filter(|version| version.created_at < time)
+                .max_by_key(|version| version.created_at);
             shown.map(|version| &version.head_commit_sha)
         };
         // If the head has changed in the time that the note may have taken, nobody can say which one was approved.
-        let earliest = if approved_at.is_some() { at } else { at - NOTE_LAG };
-        let mut meanwhile = versions.iter().filter(|version| (earliest..at).contains(&version.created_at));
-        let is_certain = meanwhile
-            .all(|version| head_at(version.created_at).is_none_or(|before| *before == version.head_commit_sha));
+        let earliest = if approved_at.is_some() {
+            at
+        } else {
+            at - NOTE_LAG
+        };
+        let mut meanwhile = versions
+            .iter()
+            .filter(|version| (earliest..at).contains(&version.created_at));
+        let is_certain = meanwhile.all(|version| {
+            head_at(version.created_at).is_none_or(|before| *before == version.head_commit_sha)
+        });
         Some(Review {
             reviewer: user.username,
             approves: true,

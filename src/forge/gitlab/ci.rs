@@ -28,14 +28,21 @@ pub async fn is_missing(
         _ => is_required(gitlab, repo, &found.target_branch).await?,
     };
     match pipeline {
-        Some(pipeline) if may_be => Ok(jobs(gitlab, pipeline).await?.iter().all(|job| is_own(&job.name))),
+        Some(pipeline) if may_be => Ok(jobs(gitlab, pipeline)
+            .await?
+            .iter()
+            .all(|job| is_own(&job.name))),
         _ => Ok(may_be),
     }
 }
 
 /// None where CI is turned off, which GitLab answers with a refusal.
 pub async fn latest_pipelines(gitlab: &GitLab, repo: &RepoName) -> RemoteResult<Vec<Pipeline>> {
-    match gitlab.client.one(below_project(http::Method::GET, &repo.path, "pipelines?per_page=100").polled()).await {
+    match gitlab
+        .client
+        .one(below_project(http::Method::GET, &repo.path, "pipelines?per_page=100").polled())
+        .await
+    {
         Err(RemoteError::Denied(_)) => Ok(Vec::new()),
         pipelines => pipelines,
     }
@@ -43,7 +50,9 @@ pub async fn latest_pipelines(gitlab: &GitLab, repo: &RepoName) -> RemoteResult<
 
 pub async fn jobs(gitlab: &GitLab, pipeline: &Pipeline) -> RemoteResult<Vec<Job>> {
     let mut endpoint = CommitStatuses::builder();
-    endpoint.project(pipeline.project_id).commit(pipeline.sha.as_str());
+    endpoint
+        .project(pipeline.project_id)
+        .commit(pipeline.sha.as_str());
     let mut jobs: Vec<Job> = gitlab.client.all(call(endpoint.build())?).await?;
     // Older versions cannot be asked for one pipeline's.
     jobs.retain(|job| job.pipeline_id.is_none_or(|id| id == pipeline.id));
@@ -61,6 +70,9 @@ async fn is_required(gitlab: &GitLab, repo: &RepoName, branch: &str) -> RemoteRe
         return Ok(true);
     }
     let file = format!("repository/files/.gitlab-ci.yml?ref={}", encoded(branch));
-    let found = gitlab.client.one::<IgnoredAny>(below_project(http::Method::GET, &repo.path, &file).polled()).await;
+    let found = gitlab
+        .client
+        .one::<IgnoredAny>(below_project(http::Method::GET, &repo.path, &file).polled())
+        .await;
     Ok(unless_gone(found)?.is_some())
 }

@@ -20,15 +20,24 @@ const API_OPTIONS: ApiOptions = ApiOptions {
     page_size: ("per_page", 100),
     // GitLab.com takes 60 notes in a minute.
     writes: Throttle::new(20, Duration::from_millis(1_500)),
-    advice: ErrorHints::of_token("its account needs the Developer role, and on a protected branch, the right to merge"),
+    advice: ErrorHints::of_token(
+        "its account needs the Developer role, and on a protected branch, the right to merge",
+    ),
 };
 
 pub struct Client(Api);
 
 impl Client {
     pub fn new(settings: &ForgeSettings) -> anyhow::Result<Self> {
-        let root = settings.api_url.as_ref().map_or_else(|| format!("{}/api/v4", settings.url()), ToString::to_string);
-        Ok(Self(Api::new(&root, Arc::new(Bearer::new(settings.token()?)?), API_OPTIONS)))
+        let root = settings
+            .api_url
+            .as_ref()
+            .map_or_else(|| format!("{}/api/v4", settings.url()), ToString::to_string);
+        Ok(Self(Api::new(
+            &root,
+            Arc::new(Bearer::new(settings.token()?)?),
+            API_OPTIONS,
+        )))
     }
 
     pub fn calls_left(&self) -> Option<u64> {
@@ -54,20 +63,34 @@ impl Client {
 
 /// Takes what an endpoint's builder returns.
 pub fn call(built: Result<impl Endpoint, impl Display>) -> RemoteResult<Call> {
-    let invalid = |why: &dyn Display| RemoteError::Invalid(format!("GitLab would not take this request: {why}"));
+    let invalid = |why: &dyn Display| {
+        RemoteError::Invalid(format!("GitLab would not take this request: {why}"))
+    };
     let endpoint = built.map_err(|error| invalid(&error))?;
     // The crate writes parameters only into a URL.
     let mut scratch = Url::parse("query:").map_err(|error| invalid(&error))?;
     endpoint.parameters().add_to_url(&mut scratch);
-    let query = scratch.query().filter(|query| !query.is_empty()).map(|query| format!("?{query}"));
-    let mut call = Call::new(endpoint.method(), format!("/{}{}", endpoint.endpoint(), query.unwrap_or_default()));
+    let query = scratch
+        .query()
+        .filter(|query| !query.is_empty())
+        .map(|query| format!("?{query}"));
+    let mut call = Call::new(
+        endpoint.method(),
+        format!("/{}{}", endpoint.endpoint(), query.unwrap_or_default()),
+    );
     call.body = endpoint.body().map_err(|error| invalid(&error))?;
     Ok(call)
 }
 
 /// For what the crate has no endpoint for. `rest` is below the project.
 pub fn below_project(method: http::Method, project: &str, rest: &str) -> Call {
-    Call::new(method, format!("/projects/{}/{rest}", gitlab::api::common::path_escaped(project)))
+    Call::new(
+        method,
+        format!(
+            "/projects/{}/{rest}",
+            gitlab::api::common::path_escaped(project)
+        ),
+    )
 }
 
 pub fn below_merge_request(method: http::Method, project: &str, number: u64, rest: &str) -> Call {

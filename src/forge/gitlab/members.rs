@@ -37,22 +37,49 @@ struct Member {
 
 impl Member {
     fn level(self) -> u64 {
-        if self.membership_state.is_none_or(|state| state == "active") { self.access_level } else { 0 }
+        if self.membership_state.is_none_or(|state| state == "active") {
+            self.access_level
+        } else {
+            0
+        }
     }
 }
 
 /// Membership counts however it comes: directly, from a group above the project, or from one that it is shared with.
-pub async fn has_access(gitlab: &GitLab, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
-    let Some(id) = active_id(&gitlab.client, login).await? else { return Ok(false) };
-    let endpoint = projects::members::AllProjectMember::builder().project(&repo.path).user(id).build();
+pub async fn has_access(
+    gitlab: &GitLab,
+    repo: &RepoName,
+    login: &str,
+    need: Access,
+) -> RemoteResult<bool> {
+    let Some(id) = active_id(&gitlab.client, login).await? else {
+        return Ok(false);
+    };
+    let endpoint = projects::members::AllProjectMember::builder()
+        .project(&repo.path)
+        .user(id)
+        .build();
     let level = unless_gone(gitlab.client.one(call(endpoint)?).await)?.map_or(0, Member::level);
     if need == Access::Write || level >= REPORTER {
-        return Ok(level >= if need == Access::Write { DEVELOPER } else { REPORTER });
+        return Ok(level
+            >= if need == Access::Write {
+                DEVELOPER
+            } else {
+                REPORTER
+            });
     }
     let project = gitlab.project(repo).await?;
-    let shown = [&project.repository_access_level, &project.merge_requests_access_level];
+    let shown = [
+        &project.repository_access_level,
+        &project.merge_requests_access_level,
+    ];
     Ok(match project.visibility.as_deref() {
-        _ if shown.iter().any(|feature| feature.as_deref() != Some("enabled")) => false,
+        _ if shown
+            .iter()
+            .any(|feature| feature.as_deref() != Some("enabled")) =>
+        {
+            false
+        }
         Some("public") => true,
         // An external user cannot read an internal project, and only administrators are told who is one.
         Some("internal") => level >= GUEST,
@@ -60,29 +87,57 @@ pub async fn has_access(gitlab: &GitLab, repo: &RepoName, login: &str, need: Acc
     })
 }
 
-pub async fn lacking(gitlab: &GitLab, repo: &RepoName, own_login: &str) -> RemoteResult<Vec<String>> {
+pub async fn lacking(
+    gitlab: &GitLab,
+    repo: &RepoName,
+    own_login: &str,
+) -> RemoteResult<Vec<String>> {
     #[derive(Deserialize)]
     struct Token {
         scopes: Vec<String>,
     }
-    let token = unless_gone(gitlab.client.one::<Token>(Call::get("/personal_access_tokens/self")).await)?;
+    let token = unless_gone(
+        gitlab
+            .client
+            .one::<Token>(Call::get("/personal_access_tokens/self"))
+            .await,
+    )?;
     let rights = [
-        ("the scope api", token.is_none_or(|token| token.scopes.iter().any(|scope| scope == "api"))),
-        ("the Developer role", has_access(gitlab, repo, own_login, Access::Write).await?),
+        (
+            "the scope api",
+            token.is_none_or(|token| token.scopes.iter().any(|scope| scope == "api")),
+        ),
+        (
+            "the Developer role",
+            has_access(gitlab, repo, own_login, Access::Write).await?,
+        ),
     ];
-    Ok(rights.into_iter().filter(|(_, is_held)| !is_held).map(|(right, _)| right.to_owned()).collect())
+    Ok(rights
+        .into_iter()
+        .filter(|(_, is_held)| !is_held)
+        .map(|(right, _)| right.to_owned())
+        .collect())
 }
 
 /// Only its own members count, as in GitLab's approval rules. With those of the groups above, a list that names
 /// `acme/platform` would let in all of `acme`.
 pub async fn is_in_group(client: &Client, group: &str, login: &str) -> RemoteResult<bool> {
-    let Some(id) = active_id(client, login).await? else { return Ok(false) };
-    let endpoint = groups::members::GroupMember::builder().group(group).user(id).build();
+    let Some(id) = active_id(client, login).await? else {
+        return Ok(false);
+    };
+    let endpoint = groups::members::GroupMember::builder()
+        .group(group)
+        .user(id)
+        .build();
     Ok(unless_gone(client.one(call(endpoint)?).await)?.map_or(0, Member::level) >= GUEST)
 }
 
 pub async fn sees_group(client: &Client, group: &str) -> RemoteResult<bool> {
-    let members = call(groups::members::GroupMembers::builder().group(group).build())?;
+    let members = call(
+        groups::members::GroupMembers::builder()
+            .group(group)
+            .build(),
+    )?;
     Ok(unless_gone(client.one::<Vec<Member>>(members).await)?.is_some())
 }
 
@@ -91,7 +146,10 @@ pub async fn is_bot(gitlab: &GitLab, user: &User) -> RemoteResult<bool> {
     if let Some(known) = gitlab.bots.lock().get(&user.id) {
         return Ok(*known);
     }
-    let account = gitlab.client.one::<Account>(call(users::User::builder().user(user.id).build())?).await;
+    let account = gitlab
+        .client
+        .one::<Account>(call(users::User::builder().user(user.id).build())?)
+        .await;
     let is_bot = unless_gone(account)?.is_some_and(|account| account.bot);
     gitlab.bots.lock().insert(user.id, is_bot);
     Ok(is_bot)
@@ -100,9 +158,17 @@ pub async fn is_bot(gitlab: &GitLab, user: &User) -> RemoteResult<bool> {
 /// The search also finds names that look like the address.
 pub async fn login_by_email(client: &Client, email: &str) -> RemoteResult<Option<String>> {
     let mut owners = Vec::new();
-    for found in client.all::<User>(call(users::Users::builder().search(email).build())?).await? {
-        let account: Account = client.one(call(users::User::builder().user(found.id).build())?).await?;
-        if account.public_email.is_some_and(|shown| shown.eq_ignore_ascii_case(email)) {
+    for found in client
+        .all::<User>(call(users::Users::builder().search(email).build())?)
+        .await?
+    {
+        let account: Account = client
+            .one(call(users::User::builder().user(found.id).build())?)
+            .await?;
+        if account
+            .public_email
+            .is_some_and(|shown| shown.eq_ignore_ascii_case(email))
+        {
             owners.push(account.user.username);
         }
     }
@@ -111,6 +177,11 @@ pub async fn login_by_email(client: &Client, email: &str) -> RemoteResult<Option
 
 /// A blocked account stays on the lists of members.
 async fn active_id(client: &Client, login: &str) -> RemoteResult<Option<u64>> {
-    let found: Vec<Account> = client.all(call(users::Users::builder().username(login).build())?).await?;
-    Ok(found.iter().find(|account| account.user.is(login) && account.state == "active").map(|account| account.user.id))
+    let found: Vec<Account> = client
+        .all(call(users::Users::builder().username(login).build())?)
+        .await?;
+    Ok(found
+        .iter()
+        .find(|account| account.user.is(login) && account.state == "active")
+        .map(|account| account.user.id))
 }

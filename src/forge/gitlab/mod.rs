@@ -25,7 +25,10 @@ use tokio::sync::OnceCell;
 
 use self::client::{Client, below_project, call};
 use self::wire::MergeRequest;
-use super::{CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, RepoDetails, settled_obstacle};
+use super::{
+    CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, RepoDetails,
+    settled_obstacle,
+};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
@@ -71,12 +74,18 @@ impl GitLab {
     }
 
     async fn project(&self, repo: &RepoName) -> RemoteResult<wire::Project> {
-        self.client.one(call(projects::Project::builder().project(&repo.path).build())?.polled()).await
+        self.client
+            .one(call(projects::Project::builder().project(&repo.path).build())?.polled())
+            .await
     }
 
     async fn merge_request(&self, repo: &RepoName, number: u64) -> RemoteResult<MergeRequest> {
         let mut endpoint = merge_requests::MergeRequest::builder();
-        self.client.one(call(endpoint.project(&repo.path).merge_request(number).build())?).await
+        self.client
+            .one(call(
+                endpoint.project(&repo.path).merge_request(number).build(),
+            )?)
+            .await
     }
 
     fn pull_url(&self, repo: &RepoName, number: u64) -> String {
@@ -86,7 +95,11 @@ impl GitLab {
 
 #[async_trait]
 impl Forge for GitLab {
-    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Delivery>, Rejection> {
+    fn read_webhook(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Result<Option<Delivery>, Rejection> {
         webhook::verify(
             self.webhook_secret.as_ref().ok_or(Rejection::Closed)?,
             headers,
@@ -102,7 +115,11 @@ impl Forge for GitLab {
 
     async fn git_remote(&self, repo: &RepoName) -> RemoteResult<GitRemote> {
         let url = format!("{}/{}.git", self.url, repo.path);
-        Ok(GitRemote { url, username: "oauth2".to_owned(), token: self.token.expose().into() })
+        Ok(GitRemote {
+            url,
+            username: "oauth2".to_owned(),
+            token: self.token.expose().into(),
+        })
     }
 
     fn head_reference(&self, pull: u64) -> String {
@@ -124,18 +141,35 @@ impl Forge for GitLab {
 
     async fn repositories(&self) -> RemoteResult<Vec<RepoName>> {
         let mut endpoint = projects::Projects::builder();
-        endpoint.min_access_level(AccessLevel::Developer).archived(false).simple(true);
+        endpoint
+            .min_access_level(AccessLevel::Developer)
+            .archived(false)
+            .simple(true);
         let mut all: Vec<wire::Project> = self.client.all(call(endpoint.build())?.polled()).await?;
         all.retain(|project| project.default_branch.is_some());
-        Ok(all.iter().filter_map(|project| RepoName::new(&self.name, &project.path_with_namespace)).collect())
+        Ok(all
+            .iter()
+            .filter_map(|project| RepoName::new(&self.name, &project.path_with_namespace))
+            .collect())
     }
 
     async fn repository(&self, repo: &RepoName) -> RemoteResult<RepoDetails> {
-        let wire::Project { id, path_with_namespace, default_branch, visibility, empty_repo, .. } =
-            self.project(repo).await?;
+        let wire::Project {
+            id,
+            path_with_namespace,
+            default_branch,
+            visibility,
+            empty_repo,
+            ..
+        } = self.project(repo).await?;
         let default_branch = default_branch.filter(|_| !empty_repo);
         let is_public = !matches!(visibility.as_deref(), Some("private" | "internal"));
-        Ok(RepoDetails { id, path: path_with_namespace, default_branch, is_public })
+        Ok(RepoDetails {
+            id,
+            path: path_with_namespace,
+            default_branch,
+            is_public,
+        })
     }
 
     async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull> {
@@ -149,24 +183,44 @@ impl Forge for GitLab {
 
     async fn open_pulls(&self, repo: &RepoName) -> RemoteResult<Vec<OpenPull>> {
         let mut endpoint = merge_requests::MergeRequests::builder();
-        endpoint.project(&repo.path).state(MergeRequestState::Opened);
-        let listing = self.client.listing::<MergeRequest>(call(endpoint.build())?.polled()).await?;
-        let pipelines = if listing.items.is_empty() { Vec::new() } else { ci::latest_pipelines(self, repo).await? };
+        endpoint
+            .project(&repo.path)
+            .state(MergeRequestState::Opened);
+        let listing = self
+            .client
+            .listing::<MergeRequest>(call(endpoint.build())?.polled())
+            .await?;
+        let pipelines = if listing.items.is_empty() {
+            Vec::new()
+        } else {
+            ci::latest_pipelines(self, repo).await?
+        };
         let open = |found: MergeRequest| {
             let touched_at = found.touched_at(&pipelines).timestamp_millis();
-            Some(OpenPull::new(found.into_pull()?, touched_at, listing.read_at - SETTLING_MS))
+            Some(OpenPull::new(
+                found.into_pull()?,
+                touched_at,
+                listing.read_at - SETTLING_MS,
+            ))
         };
         Ok(listing.items.into_iter().filter_map(open).collect())
     }
 
     async fn merged_pulls_of(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Pull>> {
-        let endpoint = commits::MergeRequests::builder().project(&repo.path).sha(commit.as_str()).build();
+        let endpoint = commits::MergeRequests::builder()
+            .project(&repo.path)
+            .sha(commit.as_str())
+            .build();
         let mut pulls = Vec::new();
         for mut found in self.client.all::<MergeRequest>(call(endpoint)?).await? {
             // GitLab does not show where a merge train or an automatic rebase has landed, but it does find it.
             if found.was_fast_forwarded()
                 && found.sha.as_ref() != Some(commit)
-                && self.pull_commits(repo, found.iid).await?.iter().all(|own| own.id != *commit)
+                && self
+                    .pull_commits(repo, found.iid)
+                    .await?
+                    .iter()
+                    .all(|own| own.id != *commit)
             {
                 found = found.landed_at(commit);
             }
@@ -180,13 +234,27 @@ impl Forge for GitLab {
     }
 
     async fn pushes(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>> {
-        let call = below_project(http::Method::GET, &repo.path, "events?action=pushed&per_page=100");
+        let call = below_project(
+            http::Method::GET,
+            &repo.path,
+            "events?action=pushed&per_page=100",
+        );
         let push = |event: &Value| {
-            let data =
-                Some(&event["push_data"]).filter(|data| data["ref_type"] == "branch" && data["ref"] == branch)?;
-            Push::new(data["commit_from"].as_str()?, data["commit_to"].as_str()?, event["author_username"].as_str()?)
+            let data = Some(&event["push_data"])
+                .filter(|data| data["ref_type"] == "branch" && data["ref"] == branch)?;
+            Push::new(
+                data["commit_from"].as_str()?,
+                data["commit_to"].as_str()?,
+                event["author_username"].as_str()?,
+            )
         };
-        Ok(self.client.one::<Vec<Value>>(call).await?.iter().filter_map(push).collect())
+        Ok(self
+            .client
+            .one::<Vec<Value>>(call)
+            .await?
+            .iter()
+            .filter_map(push)
+            .collect())
     }
 
     async fn requires_approval(&self, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
@@ -194,8 +262,17 @@ impl Forge for GitLab {
     }
 
     async fn pull_commits(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullCommit>> {
-        let endpoint = merge_requests::MergeRequestCommits::builder().project(&repo.path).merge_request(number).build();
-        Ok(self.client.all::<wire::Commit>(call(endpoint)?).await?.into_iter().map(PullCommit::from).collect())
+        let endpoint = merge_requests::MergeRequestCommits::builder()
+            .project(&repo.path)
+            .merge_request(number)
+            .build();
+        Ok(self
+            .client
+            .all::<wire::Commit>(call(endpoint)?)
+            .await?
+            .into_iter()
+            .map(PullCommit::from)
+            .collect())
     }
 
     async fn reviews(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<Review>> {
@@ -205,33 +282,58 @@ impl Forge for GitLab {
         Ok(reviews)
     }
 
-    async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<MergeBlocker>> {
+    async fn obstacle(
+        &self,
+        repo: &RepoName,
+        pull: &Pull,
+        own: &StatusNames,
+    ) -> RemoteResult<Option<MergeBlocker>> {
         settled_obstacle(pull, || rules::obstacle(self, repo, pull, own)).await
     }
 
-    async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Vec<String>> {
-        rules::unpassed_checks(self, repo, &self.merge_request(repo, pull.number).await?, &pull.head, own).await
+    async fn unpassed_checks(
+        &self,
+        repo: &RepoName,
+        pull: &Pull,
+        own: &StatusNames,
+    ) -> RemoteResult<Vec<String>> {
+        rules::unpassed_checks(
+            self,
+            repo,
+            &self.merge_request(repo, pull.number).await?,
+            &pull.head,
+            own,
+        )
+        .await
     }
 
     async fn is_approving(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<bool> {
-        Ok(approvals::read(&self.client, repo, pull.number).await?.is_by(&self.own_login().await?))
+        Ok(approvals::read(&self.client, repo, pull.number)
+            .await?
+            .is_by(&self.own_login().await?))
     }
 
     async fn approve(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<()> {
         let mut endpoint = merge_requests::ApproveMergeRequest::builder();
-        endpoint.project(&repo.path).merge_request(pull.number).sha(pull.head.as_str());
+        endpoint
+            .project(&repo.path)
+            .merge_request(pull.number)
+            .sha(pull.head.as_str());
         match self.client.send(call(endpoint.build())?).await {
             // A refused approval is a 401 too.
-            Err(RemoteError::Denied(why)) => {
-                Err(RemoteError::Denied(format!("{why}, or its account may not approve this")))
-            }
+            Err(RemoteError::Denied(why)) => Err(RemoteError::Denied(format!(
+                "{why}, or its account may not approve this"
+            ))),
             approved => approved,
         }
     }
 
     /// GitLab answers 404 if there is none.
     async fn withdraw_approval(&self, repo: &RepoName, pull: u64, _: &str) -> RemoteResult<()> {
-        let endpoint = merge_requests::UnapproveMergeRequest::builder().project(&repo.path).merge_request(pull).build();
+        let endpoint = merge_requests::UnapproveMergeRequest::builder()
+            .project(&repo.path)
+            .merge_request(pull)
+            .build();
         unless_gone(self.client.send(call(endpoint)?).await).map(drop)
     }
 
@@ -244,7 +346,12 @@ impl Forge for GitLab {
     }
 
     /// The project's own setting decides between a merge commit and a fast-forward.
-    async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
+    async fn merge(
+        &self,
+        repo: &RepoName,
+        pull: &Pull,
+        method: MergeMethod,
+    ) -> RemoteResult<Merging> {
         // A plain merge would skip the train, and start each pipeline on it anew.
         if self.project(repo).await?.merge_trains_enabled == Some(true) {
             let path = format!("merge_trains/merge_requests/{}", pull.number);
@@ -256,26 +363,39 @@ impl Forge for GitLab {
             return self.client.send(call).await.map(|()| Merging::Queued);
         }
         let mut endpoint = merge_requests::MergeMergeRequest::builder();
-        endpoint.project(&repo.path).merge_request(pull.number).sha(pull.head.as_str());
+        endpoint
+            .project(&repo.path)
+            .merge_request(pull.number)
+            .sha(pull.head.as_str());
         if method == MergeMethod::Squash {
             endpoint.squash(true);
         }
         match self.client.send(call(endpoint.build())?).await {
             // Here a 401 is about the branch, not the token.
-            Err(RemoteError::Denied(why)) => {
-                Err(RemoteError::Denied(format!("{why}, or its account may not merge into {}", pull.base_branch)))
-            }
+            Err(RemoteError::Denied(why)) => Err(RemoteError::Denied(format!(
+                "{why}, or its account may not merge into {}",
+                pull.base_branch
+            ))),
             merged => merged.map(|()| Merging::Done),
         }
     }
 
     async fn own_login(&self) -> RemoteResult<String> {
-        let ask =
-            async || Ok(self.client.one::<wire::User>(call(users::CurrentUser::builder().build())?).await?.username);
+        let ask = async || {
+            Ok(self
+                .client
+                .one::<wire::User>(call(users::CurrentUser::builder().build())?)
+                .await?
+                .username)
+        };
         self.own_login.get_or_try_init(ask).await.cloned()
     }
 
-    async fn lacking_rights(&self, repo: &RepoName, _: RequiredPermissions) -> RemoteResult<Vec<String>> {
+    async fn lacking_rights(
+        &self,
+        repo: &RepoName,
+        _: RequiredPermissions,
+    ) -> RemoteResult<Vec<String>> {
         members::lacking(self, repo, &self.own_login().await?).await
     }
 
@@ -312,24 +432,43 @@ impl Forge for GitLab {
                 by_people.push(note);
             }
         }
-        Ok(notes::remarks(&by_people, &own, &self.pull_url(repo, number)))
+        Ok(notes::remarks(
+            &by_people,
+            &own,
+            &self.pull_url(repo, number),
+        ))
     }
 
-    async fn comments_since(&self, repo: &RepoName, since: Timestamp) -> RemoteResult<Vec<CommentVersion>> {
-        let touched_after = chrono::DateTime::from_timestamp_millis(since - SETTLING_MS).unwrap_or_default();
-        let endpoint =
-            merge_requests::MergeRequests::builder().project(&repo.path).updated_after(touched_after).build();
+    async fn comments_since(
+        &self,
+        repo: &RepoName,
+        since: Timestamp,
+    ) -> RemoteResult<Vec<CommentVersion>> {
+        let touched_after =
+            chrono::DateTime::from_timestamp_millis(since - SETTLING_MS).unwrap_or_default();
+        let endpoint = merge_requests::MergeRequests::builder()
+            .project(&repo.path)
+            .updated_after(touched_after)
+            .build();
         let touched = self.client.all::<MergeRequest>(call(endpoint)?).await?;
         let own = self.own_login().await?;
         let mut versions = Vec::new();
         for ended in touched.iter().filter(|found| !found.is_open()) {
             let all = notes::list(&self.client, repo, ended.iid).await?;
-            versions.extend(all.iter().filter_map(|note| note.version_since(since, ended.iid, &own)));
+            versions.extend(
+                all.iter()
+                    .filter_map(|note| note.version_since(since, ended.iid, &own)),
+            );
         }
         Ok(versions)
     }
 
-    async fn own_status(&self, repo: &RepoName, commit: &CommitId, context: &str) -> RemoteResult<Option<StatusState>> {
+    async fn own_status(
+        &self,
+        repo: &RepoName,
+        commit: &CommitId,
+        context: &str,
+    ) -> RemoteResult<Option<StatusState>> {
         statuses::own(self, repo, commit, context).await
     }
 
@@ -337,14 +476,29 @@ impl Forge for GitLab {
         let all = notes::list(&self.client, repo, pull).await?;
         let own = self.own_login().await?;
         let notes = all.iter().filter(|note| note.author.is(&own));
-        Ok(notes.filter_map(|note| OwnComment::of(note.id, &note.body, note.created_at.timestamp_millis())).collect())
+        Ok(notes
+            .filter_map(|note| {
+                OwnComment::of(note.id, &note.body, note.created_at.timestamp_millis())
+            })
+            .collect())
     }
 
-    async fn post_comment(&self, repo: &RepoName, pull: u64, body: &str) -> RemoteResult<PostedComment> {
+    async fn post_comment(
+        &self,
+        repo: &RepoName,
+        pull: u64,
+        body: &str,
+    ) -> RemoteResult<PostedComment> {
         notes::post(&self.client, repo, pull, body).await
     }
 
-    async fn edit_comment(&self, repo: &RepoName, pull: u64, id: &str, body: &str) -> RemoteResult<PostedComment> {
+    async fn edit_comment(
+        &self,
+        repo: &RepoName,
+        pull: u64,
+        id: &str,
+        body: &str,
+    ) -> RemoteResult<PostedComment> {
         notes::edit(&self.client, repo, pull, id, body).await
     }
 
@@ -353,7 +507,12 @@ impl Forge for GitLab {
     }
 
     /// GitLab makes a label that does not exist yet.
-    async fn set_label(&self, repo: &RepoName, pull: u64, label: Option<Label>) -> RemoteResult<()> {
+    async fn set_label(
+        &self,
+        repo: &RepoName,
+        pull: u64,
+        label: Option<Label>,
+    ) -> RemoteResult<()> {
         let mut endpoint = merge_requests::EditMergeRequest::builder();
         endpoint.project(&repo.path).merge_request(pull);
         for each in Label::ALL {

@@ -2,7 +2,9 @@
 
 use chrono::{DateTime, Utc};
 use gitlab::api::common::SortOrder;
-use gitlab::api::projects::merge_requests::notes::{CreateMergeRequestNote, EditMergeRequestNote, MergeRequestNotes};
+use gitlab::api::projects::merge_requests::notes::{
+    CreateMergeRequestNote, EditMergeRequestNote, MergeRequestNotes,
+};
 use serde::Deserialize;
 
 use super::client::{Client, below_merge_request, call};
@@ -49,35 +51,60 @@ impl Note {
 
     pub fn version_since(&self, since: Timestamp, pull: u64, own: &str) -> Option<CommentVersion> {
         let edited_at = self.updated_at.timestamp_millis();
-        (!self.system && self.is_public_and_by_person(own) && edited_at >= since)
-            .then(|| CommentVersion { pull, id: format!("comment/{}/{edited_at}", self.id) })
+        (!self.system && self.is_public_and_by_person(own) && edited_at >= since).then(|| {
+            CommentVersion {
+                pull,
+                id: format!("comment/{}/{edited_at}", self.id),
+            }
+        })
     }
 
     /// Another Planwire may be running under a person's token.
     fn is_public_and_by_person(&self, own: &str) -> bool {
         let is_internal = self.internal == Some(true) || self.confidential == Some(true);
-        !is_internal && !self.author.is_bot() && !self.author.is(own) && !self.body.starts_with(COMMENT_MARKER)
+        !is_internal
+            && !self.author.is_bot()
+            && !self.author.is(own)
+            && !self.body.starts_with(COMMENT_MARKER)
     }
 }
 
 /// Oldest first.
 pub async fn list(client: &Client, repo: &RepoName, number: u64) -> RemoteResult<Vec<Note>> {
     let mut endpoint = MergeRequestNotes::builder();
-    client.all(call(endpoint.project(&repo.path).merge_request(number).sort(SortOrder::Ascending).build())?).await
+    client
+        .all(call(
+            endpoint
+                .project(&repo.path)
+                .merge_request(number)
+                .sort(SortOrder::Ascending)
+                .build(),
+        )?)
+        .await
 }
 
 /// The requests for changes whose authors have not approved since.
 pub fn standing_objections(notes: &[Note]) -> impl Iterator<Item = &Note> {
     let stands = |(at, note): &(usize, &Note)| {
         note.records(CHANGES_REQUESTED, &note.author)
-            && !notes[*at..].iter().any(|later| later.records(APPROVED, &note.author))
+            && !notes[*at..]
+                .iter()
+                .any(|later| later.records(APPROVED, &note.author))
     };
-    notes.iter().enumerate().filter(stands).map(|(_, note)| note)
+    notes
+        .iter()
+        .enumerate()
+        .filter(stands)
+        .map(|(_, note)| note)
 }
 
 pub fn remarks(notes: &[Note], own: &str, pull_url: &str) -> Vec<PullComment> {
     let remark = |(at, note): (usize, &Note)| {
-        let is_withdrawn = || notes[at..].iter().any(|later| later.records(UNAPPROVED, &note.author));
+        let is_withdrawn = || {
+            notes[at..]
+                .iter()
+                .any(|later| later.records(UNAPPROVED, &note.author))
+        };
         let kind = match (note.system, note.body.trim(), &note.position) {
             (true, APPROVED, _) if is_withdrawn() => CommentKind::Dismissed,
             (true, APPROVED, _) => CommentKind::Approval,
@@ -91,9 +118,16 @@ pub fn remarks(notes: &[Note], own: &str, pull_url: &str) -> Vec<PullComment> {
             kind,
             id: format!("note-{}", note.id),
             author: note.author.username.clone(),
-            body: if note.system { String::new() } else { note.body.clone() },
+            body: if note.system {
+                String::new()
+            } else {
+                note.body.clone()
+            },
             url: format!("{pull_url}#note_{}", note.id),
-            path: note.position.as_ref().and_then(|position| position.new_path.clone()),
+            path: note
+                .position
+                .as_ref()
+                .and_then(|position| position.new_path.clone()),
             written_at,
             is_edited: note.updated_at.timestamp_millis() > written_at + CREATION_MS,
         })
@@ -101,24 +135,56 @@ pub fn remarks(notes: &[Note], own: &str, pull_url: &str) -> Vec<PullComment> {
     notes.iter().enumerate().filter_map(remark).collect()
 }
 
-pub async fn post(client: &Client, repo: &RepoName, number: u64, body: &str) -> RemoteResult<PostedComment> {
+pub async fn post(
+    client: &Client,
+    repo: &RepoName,
+    number: u64,
+    body: &str,
+) -> RemoteResult<PostedComment> {
     let mut endpoint = CreateMergeRequestNote::builder();
-    endpoint.project(&repo.path).merge_request(number).body(without_quick_actions(body));
-    client.one::<Note>(call(endpoint.build())?).await.map(PostedComment::from)
+    endpoint
+        .project(&repo.path)
+        .merge_request(number)
+        .body(without_quick_actions(body));
+    client
+        .one::<Note>(call(endpoint.build())?)
+        .await
+        .map(PostedComment::from)
 }
 
-pub async fn edit(client: &Client, repo: &RepoName, number: u64, id: &str, body: &str) -> RemoteResult<PostedComment> {
+pub async fn edit(
+    client: &Client,
+    repo: &RepoName,
+    number: u64,
+    id: &str,
+    body: &str,
+) -> RemoteResult<PostedComment> {
     let mut endpoint = EditMergeRequestNote::builder();
-    endpoint.project(&repo.path).merge_request(number).note(note_id(id)?).body(without_quick_actions(body));
-    client.one::<Note>(call(endpoint.build())?).await.map(PostedComment::from)
+    endpoint
+        .project(&repo.path)
+        .merge_request(number)
+        .note(note_id(id)?)
+        .body(without_quick_actions(body));
+    client
+        .one::<Note>(call(endpoint.build())?)
+        .await
+        .map(PostedComment::from)
 }
 
 pub async fn delete(client: &Client, repo: &RepoName, number: u64, id: &str) -> RemoteResult<()> {
-    client.send(below_merge_request(http::Method::DELETE, &repo.path, number, &format!("notes/{}", note_id(id)?))).await
+    client
+        .send(below_merge_request(
+            http::Method::DELETE,
+            &repo.path,
+            number,
+            &format!("notes/{}", note_id(id)?),
+        ))
+        .await
 }
 
 fn note_id(id: &str) -> RemoteResult<u64> {
-    id.parse().map_err(|_| RemoteError::NotFound(format!("{id} is not the id of a note")))
+    id.parse()
+        .map_err(|_| RemoteError::NotFound(format!("{id} is not the id of a note")))
 }
 
 /// GitLab would run a line such as `/merge` with Planwire's rights. Templates escape outside text already, but they
@@ -128,12 +194,19 @@ fn without_quick_actions(body: &str) -> String {
         true => line.replacen('/', "\u{200b}/", 1),
         false => line.to_owned(),
     };
-    body.replace('\r', "").split('\n').map(disarm).collect::<Vec<_>>().join("\n")
+    body.replace('\r', "")
+        .split('\n')
+        .map(disarm)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 impl From<Note> for PostedComment {
     fn from(note: Note) -> Self {
-        Self { id: note.id.to_string(), written_at: note.updated_at.timestamp_millis() }
+        Self {
+            id: note.id.to_string(),
+            written_at: note.updated_at.timestamp_millis(),
+        }
     }
 }
 
@@ -144,6 +217,9 @@ mod tests {
     #[test]
     fn no_line_is_left_that_could_be_a_quick_action() {
         let disarmed = without_quick_actions("/merge\na/b\n\r/approve\r\n  /close /x\n```\n/label");
-        assert_eq!(disarmed.replace('\u{200b}', "_"), "_/merge\na/b\n_/approve\n  _/close /x\n```\n_/label");
+        assert_eq!(
+            disarmed.replace('\u{200b}', "_"),
+            "_/merge\na/b\n_/approve\n  _/close /x\n```\n_/label"
+        );
     }
 }

@@ -21,12 +21,17 @@ pub async fn obstacle(
     own: &StatusNames,
 ) -> RemoteResult<Option<MergeBlocker>> {
     let mut endpoint = merge_requests::MergeRequest::builder();
-    endpoint.project(&repo.path).merge_request(pull.number).include_diverged_commits_count(true);
+    endpoint
+        .project(&repo.path)
+        .merge_request(pull.number)
+        .include_diverged_commits_count(true);
     let found: MergeRequest = gitlab.client.one(call(endpoint.build())?).await?;
     Ok(Some(match found.detailed_merge_status.as_str() {
         _ if found.sha.as_ref() != Some(&pull.head) => MergeBlocker::Undecided,
         "mergeable" => return Ok(None),
-        "ci_must_pass" | "ci_still_running" => return behind_pipeline(gitlab, repo, &found, &pull.head, own).await,
+        "ci_must_pass" | "ci_still_running" => {
+            return behind_pipeline(gitlab, repo, &found, &pull.head, own).await;
+        }
         "unchecked" | "checking" | "preparing" | "approvals_syncing" => MergeBlocker::Undecided,
         "conflict" => MergeBlocker::Conflict,
         "need_rebase" => MergeBlocker::Behind,
@@ -44,7 +49,9 @@ async fn behind_pipeline(
     head: &CommitId,
     own: &StatusNames,
 ) -> RemoteResult<Option<MergeBlocker>> {
-    let Some(pipeline) = &found.head_pipeline else { return Ok(Some(MergeBlocker::Rule)) };
+    let Some(pipeline) = &found.head_pipeline else {
+        return Ok(Some(MergeBlocker::Rule));
+    };
     // Until a push has a pipeline, that of the push before is shown.
     if !statuses::tests(gitlab, pipeline, head).await? {
         return Ok(Some(MergeBlocker::Undecided));
@@ -58,14 +65,25 @@ async fn behind_pipeline(
     let (unmet_own, names): (Vec<String>, Vec<String>) = unmet.partition(|name| own.include(name));
     let must_be_level = async || {
         let project = gitlab.project(repo).await?;
-        Ok(project.merge_method.is_some_and(|it| it != "merge") && project.automatic_rebase_enabled != Some(true))
+        Ok(project.merge_method.is_some_and(|it| it != "merge")
+            && project.automatic_rebase_enabled != Some(true))
     };
     Ok(match () {
         () if !names.is_empty() => Some(MergeBlocker::Checks { names }),
-        () if unmet_own.is_empty() || found.blocking_discussions_resolved == Some(false) => Some(MergeBlocker::Rule),
+        () if unmet_own.is_empty() || found.blocking_discussions_resolved == Some(false) => {
+            Some(MergeBlocker::Rule)
+        }
         () if found.has_conflicts => Some(MergeBlocker::Conflict),
-        () if approvals::read(&gitlab.client, repo, found.iid).await?.approvals_left > 0 => Some(MergeBlocker::Reviews),
-        () if found.diverged_commits_count > Some(0) && must_be_level().await? => Some(MergeBlocker::Behind),
+        () if approvals::read(&gitlab.client, repo, found.iid)
+            .await?
+            .approvals_left
+            > 0 =>
+        {
+            Some(MergeBlocker::Reviews)
+        }
+        () if found.diverged_commits_count > Some(0) && must_be_level().await? => {
+            Some(MergeBlocker::Behind)
+        }
         () => None,
     })
 }
@@ -96,7 +114,11 @@ async fn unmet_jobs(
     pipeline: &Pipeline,
     own: &StatusNames,
 ) -> RemoteResult<Vec<String>> {
-    if ci::is_missing(gitlab, repo, found, Some(pipeline), |name| own.include(name)).await? {
+    if ci::is_missing(gitlab, repo, found, Some(pipeline), |name| {
+        own.include(name)
+    })
+    .await?
+    {
         return Ok(vec![PIPELINE.to_owned()]);
     }
     let jobs = ci::jobs(gitlab, pipeline).await?;
@@ -105,5 +127,9 @@ async fn unmet_jobs(
         "failed" | "canceled" | "manual" => !job.allow_failure,
         _ => true,
     };
-    Ok(jobs.into_iter().filter(is_in_the_way).map(|job| job.name).collect())
+    Ok(jobs
+        .into_iter()
+        .filter(is_in_the_way)
+        .map(|job| job.name)
+        .collect())
 }

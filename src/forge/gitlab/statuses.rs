@@ -6,7 +6,9 @@
 use gitlab::api::common::NameOrId;
 use gitlab::api::projects::merge_requests::pipelines::MergeRequestPipelines;
 use gitlab::api::projects::repository::commits;
-use gitlab::api::projects::repository::commits::{CommitStatusState, CommitStatuses, CreateCommitStatus};
+use gitlab::api::projects::repository::commits::{
+    CommitStatusState, CommitStatuses, CreateCommitStatus,
+};
 
 use super::client::call;
 use super::wire::{Commit, Job, MergeRequest, Pipeline};
@@ -36,14 +38,24 @@ struct Slot<'a> {
 
 impl<'a> Slot<'a> {
     fn on_reference(repo: &'a RepoName, commit: &CommitId, reference: Option<String>) -> Self {
-        Self { project: (&repo.path).into(), commit: commit.clone(), pipeline: None, reference }
+        Self {
+            project: (&repo.path).into(),
+            commit: commit.clone(),
+            pipeline: None,
+            reference,
+        }
     }
 }
 
 /// Merge requests that share a head do not share their pipelines.
 pub async fn set(gitlab: &GitLab, repo: &RepoName, status: &Status) -> RemoteResult<()> {
     if status.pulls.is_empty() {
-        return set_in(gitlab, &Slot::on_reference(repo, &status.commit, status.branch.clone()), status).await;
+        return set_in(
+            gitlab,
+            &Slot::on_reference(repo, &status.commit, status.branch.clone()),
+            status,
+        )
+        .await;
     }
     let mut outcome = Ok(());
     for number in &status.pulls {
@@ -52,23 +64,43 @@ pub async fn set(gitlab: &GitLab, repo: &RepoName, status: &Status) -> RemoteRes
     outcome
 }
 
-pub async fn own(gitlab: &GitLab, repo: &RepoName, commit: &CommitId, name: &str) -> RemoteResult<Option<StatusState>> {
+pub async fn own(
+    gitlab: &GitLab,
+    repo: &RepoName,
+    commit: &CommitId,
+    name: &str,
+) -> RemoteResult<Option<StatusState>> {
     let mut endpoint = CommitStatuses::builder();
     // Without `all`, someone else's status of the same name would hide it.
-    endpoint.project(&repo.path).commit(commit.as_str()).name(name).all(true);
+    endpoint
+        .project(&repo.path)
+        .commit(commit.as_str())
+        .name(name)
+        .all(true);
     let jobs = gitlab.client.all::<Job>(call(endpoint.build())?).await?;
     let own = gitlab.own_login().await?;
-    let own = jobs.into_iter().filter(|job| job.author.as_ref().is_some_and(|author| author.is(&own)));
-    Ok(own.max_by_key(|job| job.id).map(|job| match job.status.as_str() {
-        "success" => StatusState::Success,
-        "failed" => StatusState::Failure,
-        _ if is_unfinished(&job) => StatusState::Pending,
-        _ => StatusState::Error,
-    }))
+    let own = jobs
+        .into_iter()
+        .filter(|job| job.author.as_ref().is_some_and(|author| author.is(&own)));
+    Ok(own
+        .max_by_key(|job| job.id)
+        .map(|job| match job.status.as_str() {
+            "success" => StatusState::Success,
+            "failed" => StatusState::Failure,
+            _ if is_unfinished(&job) => StatusState::Pending,
+            _ => StatusState::Error,
+        }))
 }
 
-async fn set_on_merge_request(gitlab: &GitLab, repo: &RepoName, number: u64, status: &Status) -> RemoteResult<()> {
-    let Some(found) = unless_gone(gitlab.merge_request(repo, number).await)? else { return Ok(()) };
+async fn set_on_merge_request(
+    gitlab: &GitLab,
+    repo: &RepoName,
+    number: u64,
+    status: &Status,
+) -> RemoteResult<()> {
+    let Some(found) = unless_gone(gitlab.merge_request(repo, number).await)? else {
+        return Ok(());
+    };
     let pipeline = pipeline_of(gitlab, repo, &found, &status.commit).await?;
     let prefix = status.context.trim_end_matches(|c| c != '/');
     let is_own = |name: &str| name.starts_with(prefix);
@@ -79,7 +111,9 @@ async fn set_on_merge_request(gitlab: &GitLab, repo: &RepoName, number: u64, sta
     // A failure opens no way, and where skipped pipelines count as passed, it is all that blocks.
     if lacks_ci && (pipeline.is_none() || status.state != StatusState::Failure) {
         let is_awaited = found.is_open() && found.sha.as_ref() == Some(&status.commit);
-        let waits = RemoteError::Declined(format!("the status waits for a pipeline of !{number} that runs its CI"));
+        let waits = RemoteError::Declined(format!(
+            "the status waits for a pipeline of !{number} that runs its CI"
+        ));
         return if is_awaited { Err(waits) } else { Ok(()) };
     }
     match pipeline {
@@ -87,20 +121,41 @@ async fn set_on_merge_request(gitlab: &GitLab, repo: &RepoName, number: u64, sta
             let is_in_fork = pipeline.project_id != found.target_project_id;
             let project = pipeline.project_id.into();
             let commit = pipeline.sha;
-            match set_in(gitlab, &Slot { project, commit, pipeline: Some(pipeline.id), reference: None }, status).await
+            match set_in(
+                gitlab,
+                &Slot {
+                    project,
+                    commit,
+                    pipeline: Some(pipeline.id),
+                    reference: None,
+                },
+                status,
+            )
+            .await
             {
                 Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) if is_in_fork => {}
                 set => return set,
             }
         }
         None if expects_pipeline(&found, &status.commit) => {
-            return Err(RemoteError::Declined(format!("the status waits for the pipeline of !{number}")));
+            return Err(RemoteError::Declined(format!(
+                "the status waits for the pipeline of !{number}"
+            )));
         }
         None => {}
     }
     // A fork's branch may have the name of one of the project's own.
-    let reference = if found.is_fork() { gitlab.head_reference(number) } else { found.source_branch };
-    set_in(gitlab, &Slot::on_reference(repo, &status.commit, Some(reference)), status).await
+    let reference = if found.is_fork() {
+        gitlab.head_reference(number)
+    } else {
+        found.source_branch
+    };
+    set_in(
+        gitlab,
+        &Slot::on_reference(repo, &status.commit, Some(reference)),
+        status,
+    )
+    .await
 }
 
 async fn pipeline_of(
@@ -115,11 +170,16 @@ async fn pipeline_of(
         return Ok(Some(head.clone()));
     }
     // A new pipeline takes a moment to become the head pipeline, and that of a merge train takes its place.
-    let endpoint = MergeRequestPipelines::builder().project(&repo.path).merge_request(found.iid).build();
+    let endpoint = MergeRequestPipelines::builder()
+        .project(&repo.path)
+        .merge_request(found.iid)
+        .build();
     let mut newest_first: Vec<Pipeline> = gitlab.client.all(call(endpoint)?).await?;
     newest_first.sort_by_key(|pipeline| std::cmp::Reverse(pipeline.id));
     for (at, pipeline) in newest_first.into_iter().enumerate() {
-        if pipeline.sha == *commit || (at < RECENT_PIPELINES && tests(gitlab, &pipeline, commit).await?) {
+        if pipeline.sha == *commit
+            || (at < RECENT_PIPELINES && tests(gitlab, &pipeline, commit).await?)
+        {
             return Ok(Some(pipeline));
         }
     }
@@ -128,39 +188,60 @@ async fn pipeline_of(
 
 /// Whether the pipeline runs on `commit`, or on that merged into the base.
 pub async fn tests(gitlab: &GitLab, pipeline: &Pipeline, commit: &CommitId) -> RemoteResult<bool> {
-    let is_of_merged_results =
-        pipeline.reference.starts_with("refs/merge-requests/") && pipeline.reference.ends_with("/merge");
+    let is_of_merged_results = pipeline.reference.starts_with("refs/merge-requests/")
+        && pipeline.reference.ends_with("/merge");
     if pipeline.sha == *commit || !is_of_merged_results {
         return Ok(pipeline.sha == *commit);
     }
-    let endpoint = commits::Commit::builder().project(pipeline.project_id).commit(pipeline.sha.as_str()).build();
+    let endpoint = commits::Commit::builder()
+        .project(pipeline.project_id)
+        .commit(pipeline.sha.as_str())
+        .build();
     let merged = unless_gone(gitlab.client.one::<Commit>(call(endpoint)?).await)?;
     Ok(merged.is_some_and(|merged| merged.parent_ids.contains(commit)))
 }
 
 fn expects_pipeline(found: &MergeRequest, commit: &CommitId) -> bool {
-    let has_ci = found.head_pipeline.as_ref().is_some_and(|pipeline| pipeline.source != "external");
+    let has_ci = found
+        .head_pipeline
+        .as_ref()
+        .is_some_and(|pipeline| pipeline.source != "external");
     let is_fresh = (chrono::Utc::now() - found.updated_at).abs() < PIPELINE_TIMEOUT;
-    found.is_open() && found.sha.as_ref() == Some(commit) && is_fresh && (has_ci || found.is_being_prepared())
+    found.is_open()
+        && found.sha.as_ref() == Some(commit)
+        && is_fresh
+        && (has_ci || found.is_being_prepared())
 }
 
 /// Also ends the same status in any older pipeline, which would otherwise run for ever.
 async fn set_in(gitlab: &GitLab, slot: &Slot<'_>, status: &Status) -> RemoteResult<()> {
     let mut endpoint = CommitStatuses::builder();
-    endpoint.project(slot.project.clone()).commit(slot.commit.as_str()).name(&status.context);
+    endpoint
+        .project(slot.project.clone())
+        .commit(slot.commit.as_str())
+        .name(&status.context);
     let mut jobs = gitlab.client.all::<Job>(call(endpoint.build())?).await?;
     let own = gitlab.own_login().await?;
     jobs.retain(|job| job.author.as_ref().is_some_and(|author| author.is(&own)));
     jobs.sort_by_key(|job| std::cmp::Reverse(job.id));
     let latest = jobs.iter().find(|job| {
-        if slot.pipeline.is_some() { job.pipeline_id == slot.pipeline } else { job.reference == slot.reference }
+        if slot.pipeline.is_some() {
+            job.pipeline_id == slot.pipeline
+        } else {
+            job.reference == slot.reference
+        }
     });
     let written = match next_state(latest, status) {
         Some(state) => write(gitlab, slot, status, state).await?,
         None => latest.and_then(|job| job.pipeline_id),
     };
-    let is_left_behind = |job: &&Job| is_unfinished(job) && written.is_some() && job.pipeline_id != written;
-    for job in jobs.iter().filter(|_| status.state != StatusState::Pending).filter(is_left_behind) {
+    let is_left_behind =
+        |job: &&Job| is_unfinished(job) && written.is_some() && job.pipeline_id != written;
+    for job in jobs
+        .iter()
+        .filter(|_| status.state != StatusState::Pending)
+        .filter(is_left_behind)
+    {
         let older = Slot {
             project: slot.project.clone(),
             commit: slot.commit.clone(),
@@ -179,7 +260,9 @@ fn is_unfinished(job: &Job) -> bool {
 /// `None` if there is nothing to say. An unfinished job takes new words only as it goes from pending to running.
 fn next_state(latest: Option<&Job>, status: &Status) -> Option<CommitStatusState> {
     let (state, word) = state_of(status);
-    let Some(job) = latest else { return Some(state) };
+    let Some(job) = latest else {
+        return Some(state);
+    };
     let says_it = job.description.as_deref() == Some(description(status));
     match (status.state, job.status.as_str()) {
         (StatusState::Pending, "pending") => (!says_it).then_some(CommitStatusState::Running),
@@ -210,7 +293,10 @@ async fn write(
     state: CommitStatusState,
 ) -> RemoteResult<Option<u64>> {
     let mut endpoint = CreateCommitStatus::builder();
-    endpoint.project(slot.project.clone()).commit(slot.commit.as_str()).name(&status.context);
+    endpoint
+        .project(slot.project.clone())
+        .commit(slot.commit.as_str())
+        .name(&status.context);
     endpoint.state(state).description(description(status));
     let fits = |text: &&String| text.len() <= MAX_FIELD;
     if let Some(url) = status.url.as_ref().filter(fits) {

@@ -113,7 +113,9 @@ impl User {
     /// GitLab names the accounts of access tokens in this way, and those of services unless they are given a name.
     pub fn is_bot(&self) -> bool {
         match self.username.split('_').collect::<Vec<_>>()[..] {
-            ["project" | "group", id, bot, ..] => id.parse::<u64>().is_ok() && bot.starts_with("bot"),
+            ["project" | "group", id, bot, ..] => {
+                id.parse::<u64>().is_ok() && bot.starts_with("bot")
+            }
             ["service", "account", _, ..] => true,
             _ => false,
         }
@@ -133,8 +135,14 @@ impl MergeRequest {
     /// When it last changed or got a pipeline, which does not move `updated_at`.
     pub fn touched_at(&self, pipelines: &[Pipeline]) -> DateTime<Utc> {
         let own_references = format!("refs/merge-requests/{}/", self.iid);
-        let is_own = |it: &&Pipeline| it.reference == self.source_branch || it.reference.starts_with(&own_references);
-        pipelines.iter().filter(is_own).filter_map(|it| it.created_at).fold(self.updated_at, DateTime::max)
+        let is_own = |it: &&Pipeline| {
+            it.reference == self.source_branch || it.reference.starts_with(&own_references)
+        };
+        pipelines
+            .iter()
+            .filter(is_own)
+            .filter_map(|it| it.created_at)
+            .fold(self.updated_at, DateTime::max)
     }
 
     pub fn is_being_prepared(&self) -> bool {
@@ -143,11 +151,16 @@ impl MergeRequest {
 
     /// It was merged with no commit of GitLab's making, as far as GitLab says.
     pub fn was_fast_forwarded(&self) -> bool {
-        self.state == "merged" && self.merge_commit_sha.is_none() && self.squash_commit_sha.is_none()
+        self.state == "merged"
+            && self.merge_commit_sha.is_none()
+            && self.squash_commit_sha.is_none()
     }
 
     pub fn landed_at(self, commit: &CommitId) -> Self {
-        Self { merge_commit_sha: Some(commit.clone()), ..self }
+        Self {
+            merge_commit_sha: Some(commit.clone()),
+            ..self
+        }
     }
 
     /// `None` while it has no head.
@@ -157,7 +170,10 @@ impl MergeRequest {
         let state = match self.state.as_str() {
             _ if self.is_open() => PullState::Open,
             "merged" => PullState::Merged(Merge {
-                commit: self.merge_commit_sha.or(self.squash_commit_sha).or(self.sha),
+                commit: self
+                    .merge_commit_sha
+                    .or(self.squash_commit_sha)
+                    .or(self.sha),
                 at: self.merged_at.unwrap_or(self.updated_at).timestamp_millis(),
                 by: self.merge_user.map(|user| user.username),
             }),
@@ -167,13 +183,18 @@ impl MergeRequest {
             number: self.iid,
             title: self.title,
             url: self.web_url,
-            author: self.author.map_or_else(|| GHOST.to_owned(), |user| user.username),
+            author: self
+                .author
+                .map_or_else(|| GHOST.to_owned(), |user| user.username),
             head,
             head_branch: self.source_branch,
             head_repo: String::new(),
             base_branch: self.target_branch,
             stack: None,
-            pipeline: self.head_pipeline.filter(|it| it.source != "external").map(|it| it.id),
+            pipeline: self
+                .head_pipeline
+                .filter(|it| it.source != "external")
+                .map(|it| it.id),
             is_draft: self.draft,
             is_fork,
             state,
@@ -183,6 +204,9 @@ impl MergeRequest {
 
 impl From<Commit> for PullCommit {
     fn from(commit: Commit) -> Self {
-        Self { id: commit.id, authorship: Authorship::new(commit.authored_date.timestamp(), &commit.message) }
+        Self {
+            id: commit.id,
+            authorship: Authorship::new(commit.authored_date.timestamp(), &commit.message),
+        }
     }
 }

@@ -39,11 +39,22 @@ pub struct Review {
 }
 
 /// Oldest first.
-pub fn by_people(own: &str, comments: Vec<Comment>, reviews: Vec<Review>, on_code: Vec<Comment>) -> Vec<PullComment> {
-    let comments = comments.iter().filter_map(|comment| comment.remark(own, CommentKind::Comment, "comment"));
-    let on_code = on_code.iter().filter_map(|comment| comment.remark(own, CommentKind::OnCode, "code"));
-    let mut all: Vec<PullComment> =
-        comments.chain(reviews.iter().filter_map(|review| review.remark(own))).chain(on_code).collect();
+pub fn by_people(
+    own: &str,
+    comments: Vec<Comment>,
+    reviews: Vec<Review>,
+    on_code: Vec<Comment>,
+) -> Vec<PullComment> {
+    let comments = comments
+        .iter()
+        .filter_map(|comment| comment.remark(own, CommentKind::Comment, "comment"));
+    let on_code = on_code
+        .iter()
+        .filter_map(|comment| comment.remark(own, CommentKind::OnCode, "code"));
+    let mut all: Vec<PullComment> = comments
+        .chain(reviews.iter().filter_map(|review| review.remark(own)))
+        .chain(on_code)
+        .collect();
     all.sort_by_key(|remark| remark.written_at);
     all
 }
@@ -63,8 +74,14 @@ impl Comment {
     pub fn version(&self, own: &str) -> Option<CommentVersion> {
         person(self.user.as_ref(), own)?;
         let (page, number) = self.html_url.split('#').next()?.rsplit_once('/')?;
-        let pull = number.parse().ok().filter(|_| page.ends_with("/pull") || page.ends_with("/pulls"))?;
-        Some(CommentVersion { pull, id: format!("comment/{}/{}", self.id, self.updated_at.timestamp()) })
+        let pull = number
+            .parse()
+            .ok()
+            .filter(|_| page.ends_with("/pull") || page.ends_with("/pulls"))?;
+        Some(CommentVersion {
+            pull,
+            id: format!("comment/{}/{}", self.id, self.updated_at.timestamp()),
+        })
     }
 
     fn remark(&self, own: &str, kind: CommentKind, series: &str) -> Option<PullComment> {
@@ -73,7 +90,10 @@ impl Comment {
             id: format!("{series}-{}", self.id),
             author: person(self.user.as_ref(), own)?.login.clone(),
             // Another Planwire may be running under a person's token.
-            body: self.body.clone().filter(|body| !body.starts_with(COMMENT_MARKER))?,
+            body: self
+                .body
+                .clone()
+                .filter(|body| !body.starts_with(COMMENT_MARKER))?,
             url: self.html_url.clone(),
             path: self.path.clone(),
             written_at: self.created_at.timestamp_millis(),

@@ -17,22 +17,47 @@ pub struct Known {
 }
 
 /// What is out of date comes off first, so that it does even if the new label cannot be made.
-pub async fn set<D: Dialect>(api: &Api, repo: &RepoName, pull: u64, wanted: Option<Label>) -> RemoteResult<()> {
+pub async fn set<D: Dialect>(
+    api: &Api,
+    repo: &RepoName,
+    pull: u64,
+    wanted: Option<Label>,
+) -> RemoteResult<()> {
     let of_repo = format!("/repos/{}/labels", repo.path);
     let of_pull = format!("/repos/{}/issues/{pull}/labels", repo.path);
     let present: Vec<Known> = api.list(&of_pull).await?;
-    for key in present.iter().filter(|label| Label::is_outdated(&label.name, wanted)).map(D::label_key) {
-        let key = key.as_str().map_or(key.to_string(), |name| encoded(name).to_string());
-        unless_gone(api.call(Call::new(Method::DELETE, format!("{of_pull}/{key}"))).await)?;
+    for key in present
+        .iter()
+        .filter(|label| Label::is_outdated(&label.name, wanted))
+        .map(D::label_key)
+    {
+        let key = key
+            .as_str()
+            .map_or(key.to_string(), |name| encoded(name).to_string());
+        unless_gone(
+            api.call(Call::new(Method::DELETE, format!("{of_pull}/{key}")))
+                .await,
+        )?;
     }
     let is = |label: Label, known: &Known| known.name.eq_ignore_ascii_case(label.name());
-    let Some(label) = wanted.filter(|label| !present.iter().any(|known| is(*label, known))) else { return Ok(()) };
-    let known = match api.list(&of_repo).await?.into_iter().find(|known| is(label, known)) {
+    let Some(label) = wanted.filter(|label| !present.iter().any(|known| is(*label, known))) else {
+        return Ok(());
+    };
+    let known = match api
+        .list(&of_repo)
+        .await?
+        .into_iter()
+        .find(|known| is(label, known))
+    {
         Some(known) => known,
         None => {
             let fields = json!({"name": label.name(), "color": label.color()});
-            api.call(Call::new(Method::POST, of_repo).json(&fields)).await?.json()?
+            api.call(Call::new(Method::POST, of_repo).json(&fields))
+                .await?
+                .json()?
         }
     };
-    api.call(Call::new(Method::POST, of_pull).json(&json!({"labels": [D::label_key(&known)]}))).await.map(drop)
+    api.call(Call::new(Method::POST, of_pull).json(&json!({"labels": [D::label_key(&known)]})))
+        .await
+        .map(drop)
 }

@@ -11,7 +11,10 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::api::{Api, Call, Reply};
-use super::{CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, RepoDetails, settled_obstacle};
+use super::{
+    CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, RepoDetails,
+    settled_obstacle,
+};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
@@ -45,11 +48,21 @@ pub trait Dialect: Send + Sync + Sized {
     fn label_key(label: &labels::Known) -> Value;
     fn withdrawal(review_path: String, why: &str) -> Call;
     async fn git_token(&self, api: &Api, repo: &RepoName) -> RemoteResult<Secret>;
-    async fn merge(api: &Api, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging>;
+    async fn merge(
+        api: &Api,
+        repo: &RepoName,
+        pull: &Pull,
+        method: MergeMethod,
+    ) -> RemoteResult<Merging>;
     async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>>;
     async fn pushes(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>>;
     async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool>;
-    async fn has_access(api: &Api, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
+    async fn has_access(
+        api: &Api,
+        repo: &RepoName,
+        login: &str,
+        need: Access,
+    ) -> RemoteResult<bool>;
     async fn lacking_rights(
         &self,
         api: &Api,
@@ -109,7 +122,11 @@ pub trait Dialect: Send + Sync + Sized {
     }
 
     /// The repository's own settings may rule out more.
-    async fn allowed_by_rules(_: &Api, _: &RepoName, _branch: &str) -> RemoteResult<Vec<MergeMethod>> {
+    async fn allowed_by_rules(
+        _: &Api,
+        _: &RepoName,
+        _branch: &str,
+    ) -> RemoteResult<Vec<MergeMethod>> {
         Ok(MergeMethod::ALL.to_vec())
     }
 
@@ -125,8 +142,15 @@ pub async fn account_login(api: &Api) -> RemoteResult<String> {
 
 /// Those that the token's account may write to.
 pub async fn account_repositories(api: &Api) -> RemoteResult<Vec<wire::ListedRepository>> {
-    let mut all: Vec<wire::ListedRepository> = api.listing(Call::get("/user/repos").polled(), Reply::json).await?.items;
-    all.retain(|repo| repo.permissions.as_ref().is_none_or(|permissions| permissions.push));
+    let mut all: Vec<wire::ListedRepository> = api
+        .listing(Call::get("/user/repos").polled(), Reply::json)
+        .await?
+        .items;
+    all.retain(|repo| {
+        repo.permissions
+            .as_ref()
+            .is_none_or(|permissions| permissions.push)
+    });
     Ok(all)
 }
 
@@ -155,25 +179,56 @@ impl<D: Dialect> RestForge<D> {
     }
 
     /// Those that have not been dismissed, each with its id.
-    async fn own_approvals(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<(u64, Review)>> {
-        let reviews = self.api.list::<wire::Review>(&format!("/repos/{}/pulls/{number}/reviews", repo.path)).await?;
+    async fn own_approvals(
+        &self,
+        repo: &RepoName,
+        number: u64,
+    ) -> RemoteResult<Vec<(u64, Review)>> {
+        let reviews = self
+            .api
+            .list::<wire::Review>(&format!("/repos/{}/pulls/{number}/reviews", repo.path))
+            .await?;
         let own = self.own_login().await?;
-        let reviews = reviews.into_iter().filter_map(|it| Some((it.id, it.decisive()?)));
-        Ok(reviews.filter(|(_, review)| review.approves && review.reviewer.eq_ignore_ascii_case(&own)).collect())
+        let reviews = reviews
+            .into_iter()
+            .filter_map(|it| Some((it.id, it.decisive()?)));
+        Ok(reviews
+            .filter(|(_, review)| review.approves && review.reviewer.eq_ignore_ascii_case(&own))
+            .collect())
     }
 
-    async fn statuses(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<wire::Status>> {
-        self.api.list(&format!("/repos/{}/commits/{commit}/statuses", repo.path)).await
+    async fn statuses(
+        &self,
+        repo: &RepoName,
+        commit: &CommitId,
+    ) -> RemoteResult<Vec<wire::Status>> {
+        self.api
+            .list(&format!("/repos/{}/commits/{commit}/statuses", repo.path))
+            .await
     }
 
-    async fn write_comment(&self, method: Method, path: String, body: &str) -> RemoteResult<PostedComment> {
-        Ok(self.api.call(Call::new(method, path).json(&json!({"body": body}))).await?.json::<wire::Comment>()?.into())
+    async fn write_comment(
+        &self,
+        method: Method,
+        path: String,
+        body: &str,
+    ) -> RemoteResult<PostedComment> {
+        Ok(self
+            .api
+            .call(Call::new(method, path).json(&json!({"body": body})))
+            .await?
+            .json::<wire::Comment>()?
+            .into())
     }
 }
 
 #[async_trait]
 impl<D: Dialect> Forge for RestForge<D> {
-    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Delivery>, Rejection> {
+    fn read_webhook(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Result<Option<Delivery>, Rejection> {
         D::WEBHOOKS.read(&self.name, self.webhook_secret.as_ref(), headers, body)
     }
 
@@ -184,7 +239,11 @@ impl<D: Dialect> Forge for RestForge<D> {
     async fn git_remote(&self, repo: &RepoName) -> RemoteResult<GitRemote> {
         let url = format!("{}/{}.git", self.url, repo.path);
         let token = self.dialect.git_token(&self.api, repo).await?;
-        Ok(GitRemote { url, username: GitRemote::TOKEN_USER.to_owned(), token: token.expose().into() })
+        Ok(GitRemote {
+            url,
+            username: GitRemote::TOKEN_USER.to_owned(),
+            token: token.expose().into(),
+        })
     }
 
     fn head_reference(&self, pull: u64) -> String {
@@ -213,15 +272,40 @@ impl<D: Dialect> Forge for RestForge<D> {
     }
 
     async fn repository(&self, repo: &RepoName) -> RemoteResult<RepoDetails> {
-        let reply = self.api.call(Call::get(format!("/repos/{}", repo.path)).polled()).await?;
-        let wire::Repository { id, full_name, default_branch, private, .. } = reply.json()?;
-        Ok(RepoDetails { id, path: full_name, default_branch: Some(default_branch), is_public: !private })
+        let reply = self
+            .api
+            .call(Call::get(format!("/repos/{}", repo.path)).polled())
+            .await?;
+        let wire::Repository {
+            id,
+            full_name,
+            default_branch,
+            private,
+            ..
+        } = reply.json()?;
+        Ok(RepoDetails {
+            id,
+            path: full_name,
+            default_branch: Some(default_branch),
+            is_public: !private,
+        })
     }
 
     async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull> {
-        let pull = Pull::from(self.api.get::<wire::Pull>(&format!("/repos/{}/pulls/{number}", repo.path)).await?);
-        let merged_head = if pull.merge().is_some() { D::merged_head(&self.api, repo, number).await? } else { None };
-        Ok(Pull { head: merged_head.unwrap_or(pull.head), ..pull })
+        let pull = Pull::from(
+            self.api
+                .get::<wire::Pull>(&format!("/repos/{}/pulls/{number}", repo.path))
+                .await?,
+        );
+        let merged_head = if pull.merge().is_some() {
+            D::merged_head(&self.api, repo, number).await?
+        } else {
+            None
+        };
+        Ok(Pull {
+            head: merged_head.unwrap_or(pull.head),
+            ..pull
+        })
     }
 
     async fn open_pulls(&self, repo: &RepoName) -> RemoteResult<Vec<OpenPull>> {
@@ -235,14 +319,30 @@ impl<D: Dialect> Forge for RestForge<D> {
     }
 
     async fn merged_pulls_of(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Pull>> {
-        let pulls = D::pulls_of_commit(&self.api, &format!("/repos/{}/commits/{commit}", repo.path)).await?;
-        Ok(pulls.into_iter().map(Pull::from).filter(|pull| pull.merge().is_some()).collect())
+        let pulls =
+            D::pulls_of_commit(&self.api, &format!("/repos/{}/commits/{commit}", repo.path))
+                .await?;
+        Ok(pulls
+            .into_iter()
+            .map(Pull::from)
+            .filter(|pull| pull.merge().is_some())
+            .collect())
     }
 
     async fn merged_in_stack(&self, repo: &RepoName, stack: u64) -> RemoteResult<Vec<u64>> {
-        let stack = unless_gone(self.api.get::<Value>(&format!("/repos/{}/stacks/{stack}", repo.path)).await)?;
-        let pulls = stack.iter().filter_map(|stack| stack["pull_requests"].as_array()).flatten();
-        Ok(pulls.filter(|pull| pull["merged_at"].is_string()).filter_map(|pull| pull["number"].as_u64()).collect())
+        let stack = unless_gone(
+            self.api
+                .get::<Value>(&format!("/repos/{}/stacks/{stack}", repo.path))
+                .await,
+        )?;
+        let pulls = stack
+            .iter()
+            .filter_map(|stack| stack["pull_requests"].as_array())
+            .flatten();
+        Ok(pulls
+            .filter(|pull| pull["merged_at"].is_string())
+            .filter_map(|pull| pull["number"].as_u64())
+            .collect())
     }
 
     async fn pushes(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>> {
@@ -254,70 +354,131 @@ impl<D: Dialect> Forge for RestForge<D> {
     }
 
     async fn pull_commits(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullCommit>> {
-        let commits = self.api.list::<wire::Commit>(&format!("/repos/{}/pulls/{number}/commits", repo.path)).await?;
+        let commits = self
+            .api
+            .list::<wire::Commit>(&format!("/repos/{}/pulls/{number}/commits", repo.path))
+            .await?;
         Ok(commits.into_iter().map(PullCommit::from).collect())
     }
 
     async fn reviews(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<Review>> {
-        let listed =
-            self.api.list::<wire::Review>(&format!("/repos/{}/pulls/{}/reviews", repo.path, pull.number)).await?;
+        let listed = self
+            .api
+            .list::<wire::Review>(&format!(
+                "/repos/{}/pulls/{}/reviews",
+                repo.path, pull.number
+            ))
+            .await?;
         let mut reviews = Vec::from_iter(listed.into_iter().filter_map(wire::Review::decisive));
-        let approves_head = |review: &Review| review.approves && review.commit.as_ref() == Some(&pull.head);
+        let approves_head =
+            |review: &Review| review.approves && review.commit.as_ref() == Some(&pull.head);
         if reviews.iter().any(approves_head)
             && let Some(pushed_at) = D::pushed_at(&self.api, repo, pull).await?
         {
-            let moved = reviews.iter_mut().filter(|review| approves_head(review) && review.at < pushed_at);
+            let moved = reviews
+                .iter_mut()
+                .filter(|review| approves_head(review) && review.at < pushed_at);
             moved.for_each(|review| review.commit = None);
         }
         Ok(reviews)
     }
 
-    async fn obstacle(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Option<MergeBlocker>> {
+    async fn obstacle(
+        &self,
+        repo: &RepoName,
+        pull: &Pull,
+        own: &StatusNames,
+    ) -> RemoteResult<Option<MergeBlocker>> {
         settled_obstacle(pull, || D::obstacle(self, repo, pull, own)).await
     }
 
-    async fn unpassed_checks(&self, repo: &RepoName, pull: &Pull, own: &StatusNames) -> RemoteResult<Vec<String>> {
+    async fn unpassed_checks(
+        &self,
+        repo: &RepoName,
+        pull: &Pull,
+        own: &StatusNames,
+    ) -> RemoteResult<Vec<String>> {
         let commit = format!("/repos/{}/commits/{}", repo.path, pull.head);
-        let statuses = self.api.listing(Call::get(format!("{commit}/statuses")).polled(), Reply::json).await?.items;
+        let statuses = self
+            .api
+            .listing(
+                Call::get(format!("{commit}/statuses")).polled(),
+                Reply::json,
+            )
+            .await?
+            .items;
         let statuses = wire::latest_checks(statuses);
-        let checks = statuses.into_iter().chain(D::other_checks(&self.api, repo, &pull.head).await?);
-        Ok(checks.filter(|check| !check.has_passed && !own.include(&check.name)).map(|check| check.name).collect())
+        let checks = statuses
+            .into_iter()
+            .chain(D::other_checks(&self.api, repo, &pull.head).await?);
+        Ok(checks
+            .filter(|check| !check.has_passed && !own.include(&check.name))
+            .map(|check| check.name)
+            .collect())
     }
 
     async fn is_approving(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<bool> {
         let approvals = self.own_approvals(repo, pull.number).await?;
-        Ok(approvals.iter().any(|(_, review)| review.commit.as_ref() == Some(&pull.head)))
+        Ok(approvals
+            .iter()
+            .any(|(_, review)| review.commit.as_ref() == Some(&pull.head)))
     }
 
     async fn approve(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<()> {
-        let call = Call::new(Method::POST, format!("/repos/{}/pulls/{}/reviews", repo.path, pull.number));
-        self.api.call(call.json(&json!({"event": D::APPROVE, "commit_id": pull.head}))).await.map(drop)
+        let call = Call::new(
+            Method::POST,
+            format!("/repos/{}/pulls/{}/reviews", repo.path, pull.number),
+        );
+        self.api
+            .call(call.json(&json!({"event": D::APPROVE, "commit_id": pull.head})))
+            .await
+            .map(drop)
     }
 
     async fn withdraw_approval(&self, repo: &RepoName, pull: u64, why: &str) -> RemoteResult<()> {
         for (id, _) in self.own_approvals(repo, pull).await? {
-            self.api.call(D::withdrawal(format!("/repos/{}/pulls/{pull}/reviews/{id}", repo.path), why)).await?;
+            self.api
+                .call(D::withdrawal(
+                    format!("/repos/{}/pulls/{pull}/reviews/{id}", repo.path),
+                    why,
+                ))
+                .await?;
         }
         Ok(())
     }
 
     async fn merge_methods(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<MergeMethod>> {
-        let settings: wire::Repository =
-            self.api.call(Call::get(format!("/repos/{}", repo.path)).polled()).await?.json()?;
+        let settings: wire::Repository = self
+            .api
+            .call(Call::get(format!("/repos/{}", repo.path)).polled())
+            .await?
+            .json()?;
         let mut methods = D::allowed_by_rules(&self.api, repo, branch).await?;
         methods.retain(|method| settings.allows(*method));
         Ok(methods)
     }
 
-    async fn merge(&self, repo: &RepoName, pull: &Pull, method: MergeMethod) -> RemoteResult<Merging> {
+    async fn merge(
+        &self,
+        repo: &RepoName,
+        pull: &Pull,
+        method: MergeMethod,
+    ) -> RemoteResult<Merging> {
         D::merge(&self.api, repo, pull, method).await
     }
 
     async fn own_login(&self) -> RemoteResult<String> {
-        self.own_login.get_or_try_init(|| self.dialect.own_login(&self.api)).await.cloned()
+        self.own_login
+            .get_or_try_init(|| self.dialect.own_login(&self.api))
+            .await
+            .cloned()
     }
 
-    async fn lacking_rights(&self, repo: &RepoName, duties: RequiredPermissions) -> RemoteResult<Vec<String>> {
+    async fn lacking_rights(
+        &self,
+        repo: &RepoName,
+        duties: RequiredPermissions,
+    ) -> RemoteResult<Vec<String>> {
         self.dialect.lacking_rights(&self.api, repo, duties).await
     }
 
@@ -327,7 +488,9 @@ impl<D: Dialect> Forge for RestForge<D> {
         branch: &str,
         duties: RequiredPermissions,
     ) -> RemoteResult<Vec<String>> {
-        self.dialect.lacking_optional_rights(&self.api, repo, branch, duties).await
+        self.dialect
+            .lacking_optional_rights(&self.api, repo, branch, duties)
+            .await
     }
 
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {
@@ -348,10 +511,15 @@ impl<D: Dialect> Forge for RestForge<D> {
 
     async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullComment>> {
         let pull_path = format!("/repos/{}/pulls/{number}", repo.path);
-        let mut comments: Vec<comments::Comment> =
-            self.api.list(&format!("/repos/{}/issues/{number}/comments", repo.path)).await?;
+        let mut comments: Vec<comments::Comment> = self
+            .api
+            .list(&format!("/repos/{}/issues/{number}/comments", repo.path))
+            .await?;
         let own = self.own_login().await?;
-        for comment in comments.iter_mut().filter(|comment| comment.may_only_look_edited(&own)) {
+        for comment in comments
+            .iter_mut()
+            .filter(|comment| comment.may_only_look_edited(&own))
+        {
             if !D::was_edited(&self.api, repo, &comment.node_id).await? {
                 comment.updated_at = comment.created_at;
             }
@@ -364,15 +532,36 @@ impl<D: Dialect> Forge for RestForge<D> {
         Ok(comments::by_people(&own, comments, reviews, on_code))
     }
 
-    async fn comments_since(&self, repo: &RepoName, since: Timestamp) -> RemoteResult<Vec<CommentVersion>> {
-        let hour = chrono::DateTime::from_timestamp_millis(since - since % HOUR_MS).unwrap_or_default();
-        let path = format!("/repos/{}/issues/comments?since={}", repo.path, hour.format("%Y-%m-%dT%H:%M:%SZ"));
-        let comments: Vec<comments::Comment> = self.api.listing(Call::get(path).polled(), Reply::json).await?.items;
+    async fn comments_since(
+        &self,
+        repo: &RepoName,
+        since: Timestamp,
+    ) -> RemoteResult<Vec<CommentVersion>> {
+        let hour =
+            chrono::DateTime::from_timestamp_millis(since - since % HOUR_MS).unwrap_or_default();
+        let path = format!(
+            "/repos/{}/issues/comments?since={}",
+            repo.path,
+            hour.format("%Y-%m-%dT%H:%M:%SZ")
+        );
+        let comments: Vec<comments::Comment> = self
+            .api
+            .listing(Call::get(path).polled(), Reply::json)
+            .await?
+            .items;
         let own = self.own_login().await?;
-        Ok(comments.iter().filter_map(|comment| comment.version(&own)).collect())
+        Ok(comments
+            .iter()
+            .filter_map(|comment| comment.version(&own))
+            .collect())
     }
 
-    async fn own_status(&self, repo: &RepoName, commit: &CommitId, context: &str) -> RemoteResult<Option<StatusState>> {
+    async fn own_status(
+        &self,
+        repo: &RepoName,
+        commit: &CommitId,
+        context: &str,
+    ) -> RemoteResult<Option<StatusState>> {
         let statuses = self.statuses(repo, commit).await?;
         let own = self.own_login().await?;
         let own = statuses.iter().filter(|status| status.is_by(&own));
@@ -380,36 +569,96 @@ impl<D: Dialect> Forge for RestForge<D> {
     }
 
     async fn own_comments(&self, repo: &RepoName, pull: u64) -> RemoteResult<Vec<OwnComment>> {
-        let comments = self.api.list::<wire::Comment>(&format!("/repos/{}/issues/{pull}/comments", repo.path)).await?;
+        let comments = self
+            .api
+            .list::<wire::Comment>(&format!("/repos/{}/issues/{pull}/comments", repo.path))
+            .await?;
         let own = self.own_login().await?;
-        let comments = comments.iter().filter(|comment| comment.user.as_ref().is_some_and(|user| user.is(&own)));
-        Ok(comments.filter_map(|it| OwnComment::of(it.id, &it.body, it.created_at.timestamp_millis())).collect())
+        let comments = comments
+            .iter()
+            .filter(|comment| comment.user.as_ref().is_some_and(|user| user.is(&own)));
+        Ok(comments
+            .filter_map(|it| OwnComment::of(it.id, &it.body, it.created_at.timestamp_millis()))
+            .collect())
     }
 
-    async fn post_comment(&self, repo: &RepoName, pull: u64, body: &str) -> RemoteResult<PostedComment> {
-        self.write_comment(Method::POST, format!("/repos/{}/issues/{pull}/comments", repo.path), body).await
+    async fn post_comment(
+        &self,
+        repo: &RepoName,
+        pull: u64,
+        body: &str,
+    ) -> RemoteResult<PostedComment> {
+        self.write_comment(
+            Method::POST,
+            format!("/repos/{}/issues/{pull}/comments", repo.path),
+            body,
+        )
+        .await
     }
 
-    async fn edit_comment(&self, repo: &RepoName, _: u64, id: &str, body: &str) -> RemoteResult<PostedComment> {
-        self.write_comment(Method::PATCH, format!("/repos/{}/issues/comments/{id}", repo.path), body).await
+    async fn edit_comment(
+        &self,
+        repo: &RepoName,
+        _: u64,
+        id: &str,
+        body: &str,
+    ) -> RemoteResult<PostedComment> {
+        self.write_comment(
+            Method::PATCH,
+            format!("/repos/{}/issues/comments/{id}", repo.path),
+            body,
+        )
+        .await
     }
 
     async fn delete_comment(&self, repo: &RepoName, _: u64, id: &str) -> RemoteResult<()> {
-        self.api.call(Call::new(Method::DELETE, format!("/repos/{}/issues/comments/{id}", repo.path))).await.map(drop)
+        self.api
+            .call(Call::new(
+                Method::DELETE,
+                format!("/repos/{}/issues/comments/{id}", repo.path),
+            ))
+            .await
+            .map(drop)
     }
 
-    async fn set_label(&self, repo: &RepoName, pull: u64, label: Option<Label>) -> RemoteResult<()> {
+    async fn set_label(
+        &self,
+        repo: &RepoName,
+        pull: u64,
+        label: Option<Label>,
+    ) -> RemoteResult<()> {
         let _alone = self.labelling.lock().await;
         labels::set::<D>(&self.api, repo, pull, label).await
     }
 
-    async fn set_status(&self, repo: &RepoName, status: &Status, may_be_set: bool) -> RemoteResult<()> {
-        let Status { commit, context, state, description, url, .. } = status;
-        if may_be_set && wire::shows(&self.statuses(repo, commit).await?, status, &self.own_login().await?) {
+    async fn set_status(
+        &self,
+        repo: &RepoName,
+        status: &Status,
+        may_be_set: bool,
+    ) -> RemoteResult<()> {
+        let Status {
+            commit,
+            context,
+            state,
+            description,
+            url,
+            ..
+        } = status;
+        if may_be_set
+            && wire::shows(
+                &self.statuses(repo, commit).await?,
+                status,
+                &self.own_login().await?,
+            )
+        {
             return Ok(());
         }
         let body: Value = json!({"state": state, "context": context, "description": description, "target_url": url});
-        let call = Call::new(Method::POST, format!("/repos/{}/statuses/{commit}", repo.path));
+        let call = Call::new(
+            Method::POST,
+            format!("/repos/{}/statuses/{commit}", repo.path),
+        );
         self.api.call(call.json(&body)).await.map(drop)
     }
 }

@@ -32,51 +32,90 @@ impl Format {
         headers: &HeaderMap,
         body: &[u8],
     ) -> Result<Option<Delivery>, Rejection> {
-        let header = |names: &[&str]| names.iter().find_map(|name| headers.get(*name)?.to_str().ok());
-        let signature =
-            header(self.signature_headers).and_then(|signature| signature.strip_prefix(self.signature_prefix));
+        let header = |names: &[&str]| {
+            names
+                .iter()
+                .find_map(|name| headers.get(*name)?.to_str().ok())
+        };
+        let signature = header(self.signature_headers)
+            .and_then(|signature| signature.strip_prefix(self.signature_prefix));
         let key = secret.ok_or(Rejection::Closed)?.expose();
         let signature = hex::decode(signature.unwrap_or_default());
         if !signature.is_ok_and(|signature| is_signed(key.as_bytes(), &[body], &signature)) {
             return Err(Rejection::BadSignature);
         }
 
-        let name =
-            header(self.event_headers).ok_or(Rejection::Malformed("the header that names the event is missing"))?;
+        let name = header(self.event_headers).ok_or(Rejection::Malformed(
+            "the header that names the event is missing",
+        ))?;
         let kinds: [(Events, PullEvent); 3] = [
-            (self.pull_events, |repo, number| Event::PullChanged { repo, number }),
-            (self.review_events, |repo, number| Event::Reviewed { repo, number }),
-            (self.comment_events, |repo, number| Event::Commented { repo, number }),
+            (self.pull_events, |repo, number| Event::PullChanged {
+                repo,
+                number,
+            }),
+            (self.review_events, |repo, number| Event::Reviewed {
+                repo,
+                number,
+            }),
+            (self.comment_events, |repo, number| Event::Commented {
+                repo,
+                number,
+            }),
         ];
-        let known = kinds
-            .into_iter()
-            .find_map(|(events, make)| Some((events.iter().find(|(event, _)| *event == name)?.1, make)));
+        let known = kinds.into_iter().find_map(|(events, make)| {
+            Some((events.iter().find(|(event, _)| *event == name)?.1, make))
+        });
         if known.is_none() && !matches!(name, "push" | "merge_group") {
             return Ok(None);
         }
         let payload = parse(body).ok_or(Rejection::Malformed("the body is not JSON"))?;
         // Comments on issues come under the same name as those on pulls.
-        let is_on_issue = payload["issue"].is_object() && payload["issue"]["pull_request"].is_null();
-        let is_own = payload["comment"]["body"].as_str().is_some_and(|body| body.starts_with(COMMENT_MARKER));
+        let is_on_issue =
+            payload["issue"].is_object() && payload["issue"]["pull_request"].is_null();
+        let is_own = payload["comment"]["body"]
+            .as_str()
+            .is_some_and(|body| body.starts_with(COMMENT_MARKER));
         if is_on_issue
             || is_own
-            || known.is_some_and(|(actions, _)| !actions.iter().any(|action| payload["action"] == *action))
+            || known.is_some_and(|(actions, _)| {
+                !actions.iter().any(|action| payload["action"] == *action)
+            })
         {
             return Ok(None);
         }
-        let repo = payload["repository"]["full_name"].as_str().and_then(|path| RepoName::new(forge, path));
-        let repo = repo.ok_or(Rejection::Malformed("repository.full_name is missing, or is not owner/name"))?;
-        let event = match (known, payload["ref"].as_str().and_then(|name| name.strip_prefix("refs/heads/"))) {
+        let repo = payload["repository"]["full_name"]
+            .as_str()
+            .and_then(|path| RepoName::new(forge, path));
+        let repo = repo.ok_or(Rejection::Malformed(
+            "repository.full_name is missing, or is not owner/name",
+        ))?;
+        let event = match (
+            known,
+            payload["ref"]
+                .as_str()
+                .and_then(|name| name.strip_prefix("refs/heads/")),
+        ) {
             (Some((_, make)), _) => {
-                let number =
-                    ["pull_request", "issue"].iter().find_map(|part| pull_number(payload[part]["number"].as_u64()?));
-                make(repo, number.ok_or(Rejection::Malformed("pull_request.number is missing"))?)
+                let number = ["pull_request", "issue"]
+                    .iter()
+                    .find_map(|part| pull_number(payload[part]["number"].as_u64()?));
+                make(
+                    repo,
+                    number.ok_or(Rejection::Malformed("pull_request.number is missing"))?,
+                )
             }
             _ if name == "merge_group" => Event::QueueChanged { repo },
-            (None, Some(branch)) => Event::Pushed { repo, branch: branch.to_owned() },
+            (None, Some(branch)) => Event::Pushed {
+                repo,
+                branch: branch.to_owned(),
+            },
             (None, None) => return Ok(None),
         };
-        Ok(Some(Delivery::new(header(self.delivery_headers), body, event)))
+        Ok(Some(Delivery::new(
+            header(self.delivery_headers),
+            body,
+            event,
+        )))
     }
 }
 

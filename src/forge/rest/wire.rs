@@ -48,7 +48,10 @@ impl Repository {
     }
 
     pub fn lacking_access(&self) -> Option<String> {
-        let is_reader = self.permissions.as_ref().is_some_and(|permissions| !permissions.push);
+        let is_reader = self
+            .permissions
+            .as_ref()
+            .is_some_and(|permissions| !permissions.push);
         is_reader.then(|| "write access for its account".to_owned())
     }
 }
@@ -196,7 +199,9 @@ pub struct Status {
 
 impl Status {
     pub fn is_by(&self, login: &str) -> bool {
-        self.creator.as_ref().is_some_and(|creator| creator.is(login))
+        self.creator
+            .as_ref()
+            .is_some_and(|creator| creator.is(login))
     }
 
     /// `None` for one that Planwire never sets.
@@ -223,20 +228,27 @@ impl User {
 }
 
 pub fn grants(permission: &str, need: Access) -> bool {
-    matches!((permission, need), ("write" | "admin" | "owner", _) | ("read", Access::Read))
+    matches!(
+        (permission, need),
+        ("write" | "admin" | "owner", _) | ("read", Access::Read)
+    )
 }
 
 /// A commit's list has every status that it ever had.
 pub fn latest_checks(mut statuses: Vec<Status>) -> Vec<Check> {
     statuses.sort_by(|a, b| a.context.cmp(&b.context).then(b.id.cmp(&a.id)));
     statuses.dedup_by(|a, b| a.context == b.context);
-    let check =
-        |Status { context, state, .. }| Check { name: context, has_passed: matches!(&*state, "success" | "skipped") };
+    let check = |Status { context, state, .. }| Check {
+        name: context,
+        has_passed: matches!(&*state, "success" | "skipped"),
+    };
     statuses.into_iter().map(check).collect()
 }
 
 pub fn latest<'a>(statuses: impl Iterator<Item = &'a Status>, context: &str) -> Option<&'a Status> {
-    statuses.filter(|status| status.context == context).max_by_key(|status| status.id)
+    statuses
+        .filter(|status| status.context == context)
+        .max_by_key(|status| status.id)
 }
 
 /// Whether the latest status of its name is that of the account `own`, and says just this.
@@ -263,9 +275,17 @@ impl From<Pull> for pull::Pull {
             None if pull.state == "open" => PullState::Open,
             None => PullState::Closed,
         };
-        let is_elsewhere = pull.head.repo.as_ref().is_none_or(|repo| repo.id != pull.base.repo.id);
+        let is_elsewhere = pull
+            .head
+            .repo
+            .as_ref()
+            .is_none_or(|repo| repo.id != pull.base.repo.id);
         let parent = pull.base.branch;
-        let base_branch = pull.stack.as_ref().map_or(&parent, |stack| &stack.base.branch).clone();
+        let base_branch = pull
+            .stack
+            .as_ref()
+            .map_or(&parent, |stack| &stack.base.branch)
+            .clone();
         let branch_below = Some(parent).filter(|parent| *parent != base_branch);
         Self {
             number: pull.number,
@@ -274,13 +294,24 @@ impl From<Pull> for pull::Pull {
             author: login(pull.user),
             head: pull.head.sha,
             base_branch,
-            stack: pull.stack.map(|stack| pull::Stack { number: stack.number, branch_below }),
+            stack: pull.stack.map(|stack| pull::Stack {
+                number: stack.number,
+                branch_below,
+            }),
             pipeline: None,
             is_draft: pull.draft,
             is_fork: is_elsewhere || pull.head.label.as_deref() == Some("") || pull.flow != 0,
             // Once a branch is deleted, Gitea has its name in the label alone.
-            head_branch: pull.head.label.filter(|_| pull.head.branch.starts_with("refs/")).unwrap_or(pull.head.branch),
-            head_repo: pull.head.repo.map(|repo| repo.full_name).unwrap_or_default(),
+            head_branch: pull
+                .head
+                .label
+                .filter(|_| pull.head.branch.starts_with("refs/"))
+                .unwrap_or(pull.head.branch),
+            head_repo: pull
+                .head
+                .repo
+                .map(|repo| repo.full_name)
+                .unwrap_or_default(),
             state,
         }
     }
@@ -297,7 +328,8 @@ impl Review {
         Some(review::Review {
             reviewer: self.user?.login,
             approves,
-            objects: !self.dismissed && matches!(self.state.as_str(), "CHANGES_REQUESTED" | "REQUEST_CHANGES"),
+            objects: !self.dismissed
+                && matches!(self.state.as_str(), "CHANGES_REQUESTED" | "REQUEST_CHANGES"),
             commit: self.commit_id.and_then(|id| id.try_into().ok()),
             at: self.submitted_at?.timestamp_millis(),
             by_writer: self.official,
@@ -307,13 +339,19 @@ impl Review {
 
 impl From<Comment> for PostedComment {
     fn from(comment: Comment) -> Self {
-        Self { id: comment.id.to_string(), written_at: comment.updated_at.timestamp_millis() }
+        Self {
+            id: comment.id.to_string(),
+            written_at: comment.updated_at.timestamp_millis(),
+        }
     }
 }
 
 impl From<Commit> for PullCommit {
     fn from(Commit { sha, commit }: Commit) -> Self {
         let authored_at = commit.author.map_or(0, |author| author.date.timestamp());
-        Self { id: sha, authorship: Authorship::new(authored_at, &commit.message) }
+        Self {
+            id: sha,
+            authorship: Authorship::new(authored_at, &commit.message),
+        }
     }
 }

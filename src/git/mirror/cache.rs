@@ -67,17 +67,28 @@ impl Download {
     fn failure(&self, cause: String) -> FetchError {
         // A repository's name can have any of those words in it.
         let said = cause.replace(self.url(), "").to_lowercase();
-        FetchError { is_transient: !REFUSALS.iter().any(|refusal| said.contains(refusal)), cause }
+        FetchError {
+            is_transient: !REFUSALS.iter().any(|refusal| said.contains(refusal)),
+            cause,
+        }
     }
 
     /// A token goes only to `url` and what is below it.
     fn prepare(&self, git: Git, url: &str) -> Git {
-        let protocols = if url.starts_with("http:") { "http:https" } else { "https" };
+        let protocols = if url.starts_with("http:") {
+            "http:https"
+        } else {
+            "https"
+        };
         let git = git.env("GIT_ALLOW_PROTOCOL", protocols);
         match self {
-            Self::Authorized(GitRemote { username, token, .. }) => {
-                git.authorized(&GitRemote { url: url.to_owned(), username: username.clone(), token: token.clone() })
-            }
+            Self::Authorized(GitRemote {
+                username, token, ..
+            }) => git.authorized(&GitRemote {
+                url: url.to_owned(),
+                username: username.clone(),
+                token: token.clone(),
+            }),
             Self::Anonymous(_) => git.anonymous(),
         }
     }
@@ -102,19 +113,43 @@ impl Cache {
         }
         self.create().await?;
         let fetch = async |refspecs: &[&str]| {
-            let options = ["--quiet", "--no-tags", "--prune", "--no-recurse-submodules", "--", from.url()];
-            let git = from.prepare(self.objects.git("fetch").args(options).args(refspecs), from.url());
-            within(MAX_FETCH, git.run()).await.map_err(|error| from.failure(error.to_string()))
+            let options = [
+                "--quiet",
+                "--no-tags",
+                "--prune",
+                "--no-recurse-submodules",
+                "--",
+                from.url(),
+            ];
+            let git = from.prepare(
+                self.objects.git("fetch").args(options).args(refspecs),
+                from.url(),
+            );
+            within(MAX_FETCH, git.run())
+                .await
+                .map_err(|error| from.failure(error.to_string()))
         };
-        let lacking = || FetchError::permanent(format!("{} has no commit {commit}; push it there", from.url()));
+        let lacking = || {
+            FetchError::permanent(format!(
+                "{} has no commit {commit}; push it there",
+                from.url()
+            ))
+        };
         match fetch(&[commit.as_str()]).await {
             // Some servers give out a commit only with a branch or tag that has it.
-            Err(error) if error.cause.contains("not our ref") || error.cause.contains("unadvertised object") => {
+            Err(error)
+                if error.cause.contains("not our ref")
+                    || error.cause.contains("unadvertised object") =>
+            {
                 fetch(&["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]).await?
             }
             fetched => fetched?,
         }
-        let is_commit = self.objects.git("rev-parse").args(["--quiet", "--verify", &format!("{commit}^{{commit}}")]);
+        let is_commit = self.objects.git("rev-parse").args([
+            "--quiet",
+            "--verify",
+            &format!("{commit}^{{commit}}"),
+        ]);
         if !is_commit.answer().await? || !self.objects.has(commit).await? {
             return Err(lacking());
         }
@@ -122,16 +157,25 @@ impl Cache {
     }
 
     /// `from` is an LFS server. It returns an outcome for each pointer in turn.
-    pub async fn fetch_lfs(&self, from: &Download, pointers: &[Pointer]) -> Vec<Result<PathBuf, FetchError>> {
+    pub async fn fetch_lfs(
+        &self,
+        from: &Download,
+        pointers: &[Pointer],
+    ) -> Vec<Result<PathBuf, FetchError>> {
         let _fetching = self.fetch_lock.lock().await;
         let said = self.run_lfs_fetch(from, pointers).await;
         let outcome = |pointer: &Pointer| match (self.lfs_object(pointer), &said) {
             (Some(file), _) => Ok(file),
             (None, Err(error)) => Err(error.clone()),
             (None, Ok(said)) => {
-                let line = said.lines().find(|line| line.contains(&pointer.oid)).unwrap_or(said.trim());
+                let line = said
+                    .lines()
+                    .find(|line| line.contains(&pointer.oid))
+                    .unwrap_or(said.trim());
                 Err(match line {
-                    "" => FetchError::permanent("its object is not of the size that its pointer gives"),
+                    "" => FetchError::permanent(
+                        "its object is not of the size that its pointer gives",
+                    ),
                     line => from.failure(format!("git lfs fetch failed: {line}")),
                 })
             }
@@ -140,18 +184,35 @@ impl Cache {
     }
 
     /// Returns its complaints. It runs on a commit of pointers alone, so it reads no file that a pull has written.
-    async fn run_lfs_fetch(&self, from: &Download, pointers: &[Pointer]) -> Result<String, FetchError> {
+    async fn run_lfs_fetch(
+        &self,
+        from: &Download,
+        pointers: &[Pointer],
+    ) -> Result<String, FetchError> {
         lfs_version().await.map_err(FetchError::permanent)?;
         self.create().await?;
-        let mut script = format!("commit {WANTED}\ncommitter Planwire <planwire@localhost> 0 +0000\ndata 0\n");
-        for (oid, text) in BTreeMap::from_iter(pointers.iter().map(|pointer| (&pointer.oid, pointer.text()))) {
+        let mut script =
+            format!("commit {WANTED}\ncommitter Planwire <planwire@localhost> 0 +0000\ndata 0\n");
+        for (oid, text) in BTreeMap::from_iter(
+            pointers
+                .iter()
+                .map(|pointer| (&pointer.oid, pointer.text())),
+        ) {
             script += &format!("M 644 inline {oid}\ndata {}\n{text}", text.len());
         }
         // Only a git that was killed leaves this behind, and it would fail every later fetch.
         let _ = tokio::fs::remove_file(self.git_dir().join(format!("{WANTED}.lock"))).await;
-        self.objects.git("fast-import").args(["--quiet", "--force"]).input(script.into()).run().await?;
+        self.objects
+            .git("fast-import")
+            .args(["--quiet", "--force"])
+            .input(script.into())
+            .run()
+            .await?;
 
-        let fetch = self.objects.git("lfs").args(["fetch", "--include=", "--exclude=", "origin", WANTED]);
+        let fetch =
+            self.objects
+                .git("lfs")
+                .args(["fetch", "--include=", "--exclude=", "origin", WANTED]);
         let fetch = fetch
             .setting("remote.origin.url", from.url())
             .setting("lfs.url", from.url())
@@ -161,7 +222,11 @@ impl Cache {
         // The answer to this call has a header for each download, and GitLab refuses a request that has two.
         let fetch = from.prepare(fetch, &format!("{}/objects/batch", from.url()));
         let output = within(MAX_FETCH, fetch.output()).await?;
-        Ok(if output.status.success() { String::new() } else { String::from_utf8_lossy(&output.stderr).into() })
+        Ok(if output.status.success() {
+            String::new()
+        } else {
+            String::from_utf8_lossy(&output.stderr).into()
+        })
     }
 
     /// Lets go of the commits and objects that have not been used for this long, or of the whole cache.
@@ -172,8 +237,13 @@ impl Cache {
             return Ok(tokio::fs::remove_dir_all(self.git_dir()).await?);
         }
         let old_files = |folder: &str| {
-            let entries = WalkDir::new(self.git_dir().join(folder)).into_iter().flatten();
-            Vec::from_iter(entries.filter(|entry| entry.file_type().is_file() && is_older(entry.path(), longest)))
+            let entries = WalkDir::new(self.git_dir().join(folder))
+                .into_iter()
+                .flatten();
+            Vec::from_iter(
+                entries
+                    .filter(|entry| entry.file_type().is_file() && is_older(entry.path(), longest)),
+            )
         };
         for object in old_files("lfs") {
             tokio::fs::remove_file(object.path()).await?;
@@ -181,16 +251,28 @@ impl Cache {
         for stamp in old_files(COMMITS) {
             tokio::fs::remove_file(stamp.path()).await?;
             let reference = format!("refs/kept/{}", stamp.file_name().display());
-            self.objects.git("update-ref").args(["-d", &reference]).run().await?;
+            self.objects
+                .git("update-ref")
+                .args(["-d", &reference])
+                .run()
+                .await?;
         }
-        self.objects.git("gc").args(["--auto", "--quiet"]).run().await
+        self.objects
+            .git("gc")
+            .args(["--auto", "--quiet"])
+            .run()
+            .await
     }
 
     /// The stamp comes last, so that it stands for a commit that is whole, and that git will not clear away.
     async fn keep(&self, commit: &CommitId) -> Result<()> {
         let reference = format!("refs/kept/{commit}");
         let _ = tokio::fs::remove_file(self.git_dir().join(format!("{reference}.lock"))).await;
-        self.objects.git("update-ref").args([&reference, commit.as_str()]).run().await?;
+        self.objects
+            .git("update-ref")
+            .args([&reference, commit.as_str()])
+            .run()
+            .await?;
         Ok(tokio::fs::write(self.commit_stamp(commit), "").await?)
     }
 
@@ -198,7 +280,11 @@ impl Cache {
         let stamp = self.git_dir().join(STAMP);
         if !touch(&stamp) {
             tokio::fs::create_dir_all(self.git_dir().join(COMMITS)).await?;
-            self.objects.git("init").args(["--quiet", "--bare", "--template="]).run().await?;
+            self.objects
+                .git("init")
+                .args(["--quiet", "--bare", "--template="])
+                .run()
+                .await?;
             tokio::fs::write(stamp, "").await?;
         }
         Ok(())
@@ -215,7 +301,9 @@ impl Cache {
 
 /// Whether the file is there.
 fn touch(file: &Path) -> bool {
-    File::open(file).and_then(|file| file.set_modified(SystemTime::now())).is_ok()
+    File::open(file)
+        .and_then(|file| file.set_modified(SystemTime::now()))
+        .is_ok()
 }
 
 #[cfg(test)]
@@ -225,9 +313,14 @@ mod tests {
     #[test]
     fn only_a_servers_refusal_is_permanent() {
         let url = "https://forge.example/acme/authentication.git";
-        let is_transient = |said: String| Download::Anonymous(url.into()).failure(said).is_transient;
-        assert!(is_transient(format!("unable to access '{url}/': Could not resolve host: forge.example")));
-        assert!(is_transient(format!("unable to access '{url}/': The requested URL returned error: 502")));
+        let is_transient =
+            |said: String| Download::Anonymous(url.into()).failure(said).is_transient;
+        assert!(is_transient(format!(
+            "unable to access '{url}/': Could not resolve host: forge.example"
+        )));
+        assert!(is_transient(format!(
+            "unable to access '{url}/': The requested URL returned error: 502"
+        )));
         assert!(!is_transient(format!("repository '{url}/' not found")));
         assert!(!is_transient(format!("Authentication failed for '{url}/'")));
     }
@@ -238,18 +331,32 @@ mod tests {
         let repo = testkit::git::Git::init(folder.path(), &[]).await;
         let old: CommitId = repo.commit("Old", &[]).await.try_into()?;
         let new: CommitId = repo.commit("New", &[]).await.try_into()?;
-        let cache = Cache { objects: Objects { git_dir: folder.path().join(".git") }, fetch_lock: Arc::default() };
+        let cache = Cache {
+            objects: Objects {
+                git_dir: folder.path().join(".git"),
+            },
+            fetch_lock: Arc::default(),
+        };
         cache.create().await?;
         cache.keep(&old).await?;
         cache.keep(&new).await?;
-        testkit::git::write_files(cache.git_dir(), &[("lfs/objects/old", ""), ("lfs/objects/new", "")]);
+        testkit::git::write_files(
+            cache.git_dir(),
+            &[("lfs/objects/old", ""), ("lfs/objects/new", "")],
+        );
         let age = |file: PathBuf| File::open(file)?.set_modified(SystemTime::UNIX_EPOCH);
         age(cache.commit_stamp(&old))?;
         age(cache.git_dir().join("lfs/objects/old"))?;
 
         cache.delete_unused(Duration::from_secs(3600)).await?;
-        assert_eq!([cache.has_commit(&old), cache.has_commit(&new)], [false, true]);
-        assert_eq!(["old", "new"].map(|name| cache.git_dir().join("lfs/objects").join(name).exists()), [false, true]);
+        assert_eq!(
+            [cache.has_commit(&old), cache.has_commit(&new)],
+            [false, true]
+        );
+        assert_eq!(
+            ["old", "new"].map(|name| cache.git_dir().join("lfs/objects").join(name).exists()),
+            [false, true]
+        );
 
         age(cache.git_dir().join(STAMP))?;
         cache.delete_unused(Duration::from_secs(3600)).await?;

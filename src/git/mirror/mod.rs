@@ -46,52 +46,89 @@ pub struct Mirror<'a> {
 
 impl Mirrors {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, fetch_locks: Mutex::default() }
+        Self {
+            root,
+            fetch_locks: Mutex::default(),
+        }
     }
 
     pub fn of<'a>(&self, repo: &RepoName, remote: Remote<'a>) -> Mirror<'a> {
         let git_dir = self.git_dir(repo);
-        Mirror { fetch_lock: self.fetch_lock(&git_dir), objects: Objects { git_dir }, remote }
+        Mirror {
+            fetch_lock: self.fetch_lock(&git_dir),
+            objects: Objects { git_dir },
+            remote,
+        }
     }
 
     /// The one for what the repository fetches from `source`.
     pub fn cache(&self, repo: &RepoName, source: &str) -> Cache {
-        self.cache_at(self.git_dir(repo).join(CACHES).join(hex::encode(Sha256::digest(source))))
+        self.cache_at(
+            self.git_dir(repo)
+                .join(CACHES)
+                .join(hex::encode(Sha256::digest(source))),
+        )
     }
 
     pub async fn delete_unused_caches(&self, repo: &RepoName, longest: Duration) -> Result<()> {
-        for entry in std::fs::read_dir(self.git_dir(repo).join(CACHES)).into_iter().flatten().flatten() {
+        for entry in std::fs::read_dir(self.git_dir(repo).join(CACHES))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             self.cache_at(entry.path()).delete_unused(longest).await?;
         }
         Ok(())
     }
 
     fn cache_at(&self, git_dir: PathBuf) -> Cache {
-        Cache { fetch_lock: self.fetch_lock(&git_dir), objects: Objects { git_dir } }
+        Cache {
+            fetch_lock: self.fetch_lock(&git_dir),
+            objects: Objects { git_dir },
+        }
     }
 
     fn git_dir(&self, repo: &RepoName) -> PathBuf {
-        self.root.join(&repo.forge).join(format!("{}.git", repo.path))
+        self.root
+            .join(&repo.forge)
+            .join(format!("{}.git", repo.path))
     }
 
     fn fetch_lock(&self, git_dir: &Path) -> Arc<tokio::sync::Mutex<()>> {
-        self.fetch_locks.lock().entry(git_dir.to_owned()).or_default().clone()
+        self.fetch_locks
+            .lock()
+            .entry(git_dir.to_owned())
+            .or_default()
+            .clone()
     }
 }
 
 impl Mirror<'_> {
     /// Fetches a branch and returns its tip.
     pub async fn fetch_branch(&self, branch: &str) -> Result<CommitId> {
-        Ok(self.fetch(&[&format!("refs/heads/{branch}")]).await?.remove(0))
+        Ok(self
+            .fetch(&[&format!("refs/heads/{branch}")])
+            .await?
+            .remove(0))
     }
 
     /// `fetch_branch` and `require`, in one call to the forge.
-    pub async fn fetch_branch_with(&self, branch: &str, commit: &CommitId, reference: &str) -> Result<CommitId> {
+    pub async fn fetch_branch_with(
+        &self,
+        branch: &str,
+        commit: &CommitId,
+        reference: &str,
+    ) -> Result<CommitId> {
         if self.is_created() && self.objects.has(commit).await? {
             return self.fetch_branch(branch).await;
         }
-        let mut tips = self.fetch(&[&format!("refs/heads/{branch}"), reference]).await?;
-        ensure!(tips.contains(commit) || self.objects.has(commit).await?, "{reference} does not hold commit {commit}");
+        let mut tips = self
+            .fetch(&[&format!("refs/heads/{branch}"), reference])
+            .await?;
+        ensure!(
+            tips.contains(commit) || self.objects.has(commit).await?,
+            "{reference} does not hold commit {commit}"
+        );
         Ok(tips.remove(0))
     }
 
@@ -101,24 +138,39 @@ impl Mirror<'_> {
             return Ok(());
         }
         self.fetch(&[reference]).await?;
-        ensure!(self.objects.has(commit).await?, "{reference} does not hold commit {commit}");
+        ensure!(
+            self.objects.has(commit).await?,
+            "{reference} does not hold commit {commit}"
+        );
         Ok(())
     }
 
     /// The forge's branches whose names start with `prefix`, with their tips. It fetches nothing.
     pub async fn list_branches(&self, prefix: &str) -> Result<Vec<(String, CommitId)>> {
         let remote = (self.remote)().await?;
-        let list = self.objects.git("ls-remote").args(["--heads", "--", &remote.url, &format!("refs/heads/{prefix}*")]);
+        let list = self.objects.git("ls-remote").args([
+            "--heads",
+            "--",
+            &remote.url,
+            &format!("refs/heads/{prefix}*"),
+        ]);
         self.create(&self.fetch_lock.lock().await).await?;
         let listing = within(MAX_LISTING, list.authorized(&remote).text()).await;
-        let listing = listing.with_context(|| format!("cannot list the branches of {}", remote.url))?;
-        let branches = listing.lines().filter_map(|line| line.split_once("\trefs/heads/"));
-        branches.map(|(tip, name)| Ok((name.to_owned(), tip.to_owned().try_into()?))).collect()
+        let listing =
+            listing.with_context(|| format!("cannot list the branches of {}", remote.url))?;
+        let branches = listing
+            .lines()
+            .filter_map(|line| line.split_once("\trefs/heads/"));
+        branches
+            .map(|(tip, name)| Ok((name.to_owned(), tip.to_owned().try_into()?)))
+            .collect()
     }
 
     /// Whether the tip of a branch has any, its submodules aside. It leaves the mirror shallow.
     pub async fn has_lfs_files(&self, branch: &str) -> Result<bool> {
-        let tips = self.fetch_with(&[&format!("refs/heads/{branch}")], &["--depth=1"]).await?;
+        let tips = self
+            .fetch_with(&[&format!("refs/heads/{branch}")], &["--depth=1"])
+            .await?;
         Contents::has_lfs_files(&self.objects, &tips[0]).await
     }
 
@@ -126,14 +178,26 @@ impl Mirror<'_> {
     pub async fn delete_unused(&self, longest: Duration) -> Result<()> {
         let _fetching = self.fetch_lock.lock().await;
         let is_old = |entry: &std::fs::DirEntry| is_older(&entry.path(), longest);
-        for stamp in std::fs::read_dir(self.objects.git_dir.join(STAMPS)).into_iter().flatten().flatten().filter(is_old)
+        for stamp in std::fs::read_dir(self.objects.git_dir.join(STAMPS))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(is_old)
         {
             let reference = format!("refs/fetched/{}", stamp.file_name().display());
-            self.objects.git("update-ref").args(["-d", &reference]).run().await?;
+            self.objects
+                .git("update-ref")
+                .args(["-d", &reference])
+                .run()
+                .await?;
             tokio::fs::remove_file(stamp.path()).await?;
         }
         if self.is_created() {
-            self.objects.git("gc").args(["--auto", "--quiet"]).run().await?;
+            self.objects
+                .git("gc")
+                .args(["--auto", "--quiet"])
+                .run()
+                .await?;
         }
         Ok(())
     }
@@ -145,7 +209,11 @@ impl Mirror<'_> {
     async fn create(&self, _fetching: &tokio::sync::MutexGuard<'_, ()>) -> Result<()> {
         if !self.is_created() {
             tokio::fs::create_dir_all(&self.objects.git_dir).await?;
-            self.objects.git("init").args(["--quiet", "--bare", "--template="]).run().await?;
+            self.objects
+                .git("init")
+                .args(["--quiet", "--bare", "--template="])
+                .run()
+                .await?;
         }
         Ok(())
     }
@@ -167,11 +235,24 @@ impl Mirror<'_> {
             let name = hex::encode(Sha256::digest(reference));
             tokio::fs::write(stamps.join(&name), "").await?;
             // Only a git that was killed leaves this behind, and it would fail every later fetch.
-            let _ = tokio::fs::remove_file(self.objects.git_dir.join(format!("refs/fetched/{name}.lock"))).await;
+            let _ = tokio::fs::remove_file(
+                self.objects
+                    .git_dir
+                    .join(format!("refs/fetched/{name}.lock")),
+            )
+            .await;
             locals.push(format!("refs/fetched/{name}"));
         }
-        let refspecs = references.iter().zip(&locals).map(|(reference, local)| format!("+{reference}:{local}"));
-        let fetch = self.objects.git("fetch").args(options).args(["--quiet", "--no-tags", "--", &remote.url]);
+        let refspecs = references
+            .iter()
+            .zip(&locals)
+            .map(|(reference, local)| format!("+{reference}:{local}"));
+        let fetch = self.objects.git("fetch").args(options).args([
+            "--quiet",
+            "--no-tags",
+            "--",
+            &remote.url,
+        ]);
         within(MAX_FETCH, fetch.args(refspecs).authorized(&remote).run()).await.with_context(|| {
             let wanted = references.join(" and ");
             let url = &remote.url;
@@ -180,8 +261,14 @@ impl Mirror<'_> {
             )
         })?;
         let listed = self.objects.git("rev-parse").args(&locals).text().await?;
-        let tips: Vec<CommitId> = listed.lines().map(|tip| tip.to_owned().try_into()).collect::<Result<_, _>>()?;
-        ensure!(tips.len() == references.len(), "git has lost what it fetched");
+        let tips: Vec<CommitId> = listed
+            .lines()
+            .map(|tip| tip.to_owned().try_into())
+            .collect::<Result<_, _>>()?;
+        ensure!(
+            tips.len() == references.len(),
+            "git has lost what it fetched"
+        );
         Ok(tips)
     }
 }
@@ -192,5 +279,8 @@ pub(super) fn is_older(file: &Path, age: Duration) -> bool {
 }
 
 pub(super) async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(limit, call).await.ok().with_context(|| format!("git took over {} s", limit.as_secs()))?
+    tokio::time::timeout(limit, call)
+        .await
+        .ok()
+        .with_context(|| format!("git took over {} s", limit.as_secs()))?
 }

@@ -12,7 +12,9 @@ use crate::domain::rollout::Trigger;
 use crate::domain::rollout::holder::{Holder, LockKind};
 use crate::domain::rollout::lock::Lock;
 use crate::domain::rollout::supersede::voided_by;
-use crate::domain::rollout::target::{ApplyRequest, Failure, FailureKind, Intent, Remaining, TargetState};
+use crate::domain::rollout::target::{
+    ApplyRequest, Failure, FailureKind, Intent, Remaining, TargetState,
+};
 use crate::engine::{ApplyOutcome, PreparedApply};
 use crate::runner::FreshPlan;
 use crate::store::{Attempt, NewTarget, Tx, new_id};
@@ -27,7 +29,9 @@ impl Applying<'_> {
         backend: &StateId,
         plan: PlanId,
     ) -> Result<Attempt> {
-        let is_leased = tx.bind_project(&self.lease, &backend.current, &fresh.commit).await?;
+        let is_leased = tx
+            .bind_project(&self.lease, &backend.current, &fresh.commit)
+            .await?;
         ensure!(is_leased, "another worker has taken over the lease");
         if self.target.cause == Trigger::Pull {
             self.mark_live(tx, repo).await?;
@@ -53,10 +57,15 @@ impl Applying<'_> {
 
     /// From now on the pull's lock lasts until the pull ends.
     async fn mark_live(&self, tx: &mut Tx, repo: &Repo) -> Result<()> {
-        tx.set_live_pull(&self.target.project_id, self.target.pull.as_ref()).await?;
+        tx.set_live_pull(&self.target.project_id, self.target.pull.as_ref())
+            .await?;
         for lock in tx.locks(&repo.id).await? {
             if lock.pull == self.target.pull && lock.covers(&self.target.project_id) {
-                let holder = Holder { kind: LockKind::Applied, expires_at: None, ..lock.holder.clone() };
+                let holder = Holder {
+                    kind: LockKind::Applied,
+                    expires_at: None,
+                    ..lock.holder.clone()
+                };
                 tx.save_lock(&repo.id, &Lock { holder, ..lock }).await?;
             }
         }
@@ -67,31 +76,53 @@ impl Applying<'_> {
     /// stops half way.
     async fn add_dependents(&self, tx: &mut Tx, repo: &Repo, fresh: &FreshPlan) -> Result<()> {
         let outputs = fresh.planned.outcome.report.changed_outputs();
-        let mut dependents = fresh.catalog.dependents_reading(&fresh.project.key, &outputs);
+        let mut dependents = fresh
+            .catalog
+            .dependents_reading(&fresh.project.key, &outputs);
         dependents.retain(|dependent| self.ctx.config.is_live(&dependent.key));
         if dependents.is_empty() {
             return Ok(());
         }
         let present = tx.targets(&self.target.rollout).await?;
-        let order = self.target.asker().and_then(|asker| match self.target.remaining() {
-            Some(_) => {
-                Some(ApplyRequest { remaining: Some(Remaining::Includes), ..ApplyRequest::indirect(None, asker) })
-            }
-            None => {
-                (self.target.cause == Trigger::Branch).then(|| ApplyRequest::new(Intent::Plan, asker, Operation::APPLY))
-            }
+        let order = self
+            .target
+            .asker()
+            .and_then(|asker| match self.target.remaining() {
+                Some(_) => Some(ApplyRequest {
+                    remaining: Some(Remaining::Includes),
+                    ..ApplyRequest::indirect(None, asker)
+                }),
+                None => (self.target.cause == Trigger::Branch)
+                    .then(|| ApplyRequest::new(Intent::Plan, asker, Operation::APPLY)),
+            });
+        let order = order.map(|order| ApplyRequest {
+            caused_by: self.target.causer(),
+            ..order
         });
-        let order = order.map(|order| ApplyRequest { caused_by: self.target.causer(), ..order });
         for dependent in dependents {
-            match present.iter().find(|target| target.project.key == dependent.key) {
+            match present
+                .iter()
+                .find(|target| target.project.key == dependent.key)
+            {
                 // A recheck may have found it clean while this project was still to be applied.
-                Some(settled) if matches!(settled.state, TargetState::Unchanged | TargetState::Superseded { .. }) => {
-                    tx.reorder_target(&settled.id, order.as_ref(), settled.reviewed_plan.as_ref()).await?;
+                Some(settled)
+                    if matches!(
+                        settled.state,
+                        TargetState::Unchanged | TargetState::Superseded { .. }
+                    ) =>
+                {
+                    tx.reorder_target(&settled.id, order.as_ref(), settled.reviewed_plan.as_ref())
+                        .await?;
                 }
                 Some(_) => {}
                 None => {
-                    let target = NewTarget { order: order.as_ref(), is_dependent: true, ..NewTarget::of(&dependent) };
-                    tx.add_target(&repo.id, &self.target.rollout, target).await?;
+                    let target = NewTarget {
+                        order: order.as_ref(),
+                        is_dependent: true,
+                        ..NewTarget::of(&dependent)
+                    };
+                    tx.add_target(&repo.id, &self.target.rollout, target)
+                        .await?;
                 }
             }
         }
@@ -99,18 +130,40 @@ impl Applying<'_> {
     }
 
     /// For a landing in doubt whose project is clean. There is no telling which outputs it has changed.
-    pub(super) async fn add_all_dependents(&self, tx: &mut Tx, repo: &Repo, fresh: &FreshPlan) -> Result<()> {
+    pub(super) async fn add_all_dependents(
+        &self,
+        tx: &mut Tx,
+        repo: &Repo,
+        fresh: &FreshPlan,
+    ) -> Result<()> {
         let present = tx.targets(&self.target.rollout).await?;
         let mut dependents = fresh.catalog.all();
-        dependents.retain(|it| it.upstream.contains(&fresh.project.key) && self.ctx.config.is_live(&it.key));
-        for dependent in dependents.iter().filter(|it| present.iter().all(|target| target.project.key != it.key)) {
-            tx.add_target(&repo.id, &self.target.rollout, NewTarget { is_dependent: true, ..NewTarget::of(dependent) })
-                .await?;
+        dependents.retain(|it| {
+            it.upstream.contains(&fresh.project.key) && self.ctx.config.is_live(&it.key)
+        });
+        for dependent in dependents
+            .iter()
+            .filter(|it| present.iter().all(|target| target.project.key != it.key))
+        {
+            tx.add_target(
+                &repo.id,
+                &self.target.rollout,
+                NewTarget {
+                    is_dependent: true,
+                    ..NewTarget::of(dependent)
+                },
+            )
+            .await?;
         }
         tx.start_projects_at(&repo.id, &fresh.commit).await
     }
 
-    pub(super) async fn start(&self, attempt: &Attempt, armed: PreparedApply, fresh: &FreshPlan) -> Result<()> {
+    pub(super) async fn start(
+        &self,
+        attempt: &Attempt,
+        armed: PreparedApply,
+        fresh: &FreshPlan,
+    ) -> Result<()> {
         let app = self.ctx.app;
         let pid = match app.runner.start(armed, fresh).await {
             Ok(pid) => pid,
@@ -119,7 +172,12 @@ impl Applying<'_> {
                 return monitor::settle(self.ctx, attempt, ApplyOutcome::Failed(failure)).await;
             }
         };
-        tracing::info!(project = self.target.project.name, commit = attempt.commit.short(), pid, "applying");
+        tracing::info!(
+            project = self.target.project.name,
+            commit = attempt.commit.short(),
+            pid,
+            "applying"
+        );
         let mut tx = app.store.write().await?;
         tx.set_attempt_pid(&attempt.id, pid).await?;
         tx.commit().await?;

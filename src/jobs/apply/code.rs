@@ -40,7 +40,13 @@ impl Applying<'_> {
             Some(pull) => {
                 let number = self.ctx.read().await?.pull(pull).await?.pull.number;
                 (
-                    mirror.fetch_branch_with(&repo.apply_branch, commit, &forge.head_reference(number)).await?,
+                    mirror
+                        .fetch_branch_with(
+                            &repo.apply_branch,
+                            commit,
+                            &forge.head_reference(number),
+                        )
+                        .await?,
                     Some(commit),
                 )
             }
@@ -49,51 +55,87 @@ impl Applying<'_> {
         let base = self.not_backwards(repo, &base).await?;
         let run_context = self.run_context(repo, &base).await?;
         let runner = self.ctx.runner().cancelled_by(cancel);
-        let source = Source { base: base.clone(), head: head.cloned() };
+        let source = Source {
+            base: base.clone(),
+            head: head.cloned(),
+        };
         let Ok(clean) = runner.check_out_for_apply(&source).await? else {
             return Ok(Err(self.target.stopped(Stop::NotReady)));
         };
         let key = &self.target.project.key;
         let survey = match runner.discover_in(clean, &run_context, Some(key)).await? {
             Err(ManifestError::Hook(error)) => {
-                return Ok(Err(TargetState::Failed(Failure::new(FailureKind::Plan, error))));
+                return Ok(Err(TargetState::Failed(Failure::new(
+                    FailureKind::Plan,
+                    error,
+                ))));
             }
             survey => survey?,
         };
         if let Some(missing) = survey.needs.transient(key) {
             bail!("{missing}");
         }
-        if let Some(unlisted) = survey.catalog.in_dir(&key.dir).into_iter().find(|project| project.is_unlisted) {
-            return Ok(Err(TargetState::Failed(Failure::new(FailureKind::Plan, unlisted.problem.unwrap_or_default()))));
+        if let Some(unlisted) = survey
+            .catalog
+            .in_dir(&key.dir)
+            .into_iter()
+            .find(|project| project.is_unlisted)
+        {
+            return Ok(Err(TargetState::Failed(Failure::new(
+                FailureKind::Plan,
+                unlisted.problem.unwrap_or_default(),
+            ))));
         }
         let has_siblings = self.add_siblings(&survey.catalog).await?;
         let Some(project) = survey.project(key) else {
             if has_siblings {
-                return Ok(Err(TargetState::Dropped { stop: Stop::Replaced }));
+                return Ok(Err(TargetState::Dropped {
+                    stop: Stop::Replaced,
+                }));
             }
             // What makes a directory a project may be in a submodule, so only one that has gone is sure to be removed.
             let has_dir = survey.workdir.has(&key.dir);
-            if let Some(missing) = survey.missing.iter().find(|missing| has_dir || missing.contains(&key.dir)) {
+            if let Some(missing) = survey
+                .missing
+                .iter()
+                .find(|missing| has_dir || missing.contains(&key.dir))
+            {
                 bail!("{missing}");
             }
             return Ok(Err(match self.target.cause {
-                Trigger::Abandoned => TargetState::Failed(Failure::new(FailureKind::Orphaned, String::new())),
+                Trigger::Abandoned => {
+                    TargetState::Failed(Failure::new(FailureKind::Orphaned, String::new()))
+                }
                 _ => TargetState::Removed,
             }));
         };
-        Ok(Ok(PreparedCode { commit: base, run_context, catalog: survey.catalog, project, workdir: survey.workdir }))
+        Ok(Ok(PreparedCode {
+            commit: base,
+            run_context,
+            catalog: survey.catalog,
+            project,
+            workdir: survey.workdir,
+        }))
     }
 
     async fn run_context(&self, repo: &Repo, commit: &CommitId) -> Result<RunContext> {
-        let pull =
-            match self.target.pull.as_ref().filter(|_| matches!(self.target.cause, Trigger::Landing | Trigger::Pull)) {
-                Some(pull) => Some(self.ctx.read().await?.pull(pull).await?),
-                None => None,
-            };
+        let pull = match self
+            .target
+            .pull
+            .as_ref()
+            .filter(|_| matches!(self.target.cause, Trigger::Landing | Trigger::Pull))
+        {
+            Some(pull) => Some(self.ctx.read().await?.pull(pull).await?),
+            None => None,
+        };
         Ok(RunContext {
             asker: self.target.asker().map(|asker| asker.login.clone()),
             args: engine_args::opened(&self.target.operation().plan_args(), &self.ctx.app.keys)?,
-            purpose: if self.may_apply() { Purpose::ForApply } else { Purpose::Speculative },
+            purpose: if self.may_apply() {
+                Purpose::ForApply
+            } else {
+                Purpose::Speculative
+            },
             ..RunContext::of(&repo.name, &repo.apply_branch, commit, pull)
         })
     }

@@ -21,7 +21,9 @@ use crate::domain::rollout::destruction::Causers;
 use crate::domain::rollout::gate::{Authority, Decision, GateInput, decide};
 use crate::domain::rollout::lock::in_the_way;
 use crate::domain::rollout::schedule::is_overtaken;
-use crate::domain::rollout::target::{Failure, FailureKind, Intent, Remaining, Stop, Target, TargetState};
+use crate::domain::rollout::target::{
+    Failure, FailureKind, Intent, Remaining, Stop, Target, TargetState,
+};
 use crate::domain::{RolloutId, TargetId};
 use crate::queries::reviewed::annotate;
 use crate::queries::{reviewed, waivers};
@@ -57,30 +59,53 @@ pub async fn apply(ctx: RepoContext<'_>, id: &TargetId, failures: u32) -> Result
         Some(pull) => Some(tx.pull(pull).await?.pull),
         None => None,
     };
-    tracing::Span::current().record("pull", pull.as_ref().map(|pull| pull.number)).record("run", &target.rollout.0);
+    tracing::Span::current()
+        .record("pull", pull.as_ref().map(|pull| pull.number))
+        .record("run", &target.rollout.0);
     if let Some(attempt) = tx.unfinished_attempt(id).await? {
         drop(tx);
         return monitor::monitor(ctx, &target, &attempt).await;
     }
-    let lease = tx.take_lease(&target.project_id, id).await?.context("another apply holds the project's lease")?;
+    let lease = tx
+        .take_lease(&target.project_id, id)
+        .await?
+        .context("another apply holds the project's lease")?;
     let commit = tx.rollout(&target.rollout).await?.commit;
-    let is_no_op = match target.pull.as_ref().zip(pull).filter(|_| target.expected_clean) {
-        Some((id, pull)) => tx.no_op(id).await?.is_some_and(|no_op| no_op.stands_behind(&pull.head)),
+    let is_no_op = match target
+        .pull
+        .as_ref()
+        .zip(pull)
+        .filter(|_| target.expected_clean)
+    {
+        Some((id, pull)) => tx
+            .no_op(id)
+            .await?
+            .is_some_and(|no_op| no_op.stands_behind(&pull.head)),
         None => false,
     };
     tx.commit().await?;
 
-    let applying = Applying { ctx, target, lease, is_no_op };
+    let applying = Applying {
+        ctx,
+        target,
+        lease,
+        is_no_op,
+    };
     let cancel = ctx.app.stopping.child_token();
     let mut slot = None;
     let work = applying.prepare(&repo, &commit, &cancel, &mut slot);
-    let prepared = watching(work, || async { applying.stop().await.map(|_| cancel.cancel()) }).await;
+    let prepared = watching(work, || async {
+        applying.stop().await.map(|_| cancel.cancel())
+    })
+    .await;
     let state = match (prepared, applying.stop().await) {
         (_, Some(stop)) => applying.target.stopped(stop),
         (Ok(Prepared::Fresh(fresh)), _) => return applying.decide_and_start(*fresh).await,
         (Ok(Prepared::Ended(state)), _) => state,
         (Err(error), _) if failures < MAX_RETRIES || cancel.is_cancelled() => return Err(error),
-        (Err(error), _) => TargetState::Failed(Failure::new(FailureKind::Plan, ctx.app.describe(&error))),
+        (Err(error), _) => {
+            TargetState::Failed(Failure::new(FailureKind::Plan, ctx.app.describe(&error)))
+        }
     };
     applying.end(ctx.lock().await?.0, &state, &commit).await
 }
@@ -95,33 +120,60 @@ pub async fn report_progress(ctx: RepoContext<'_>, rollout: &RolloutId) -> Resul
 impl Applying<'_> {
     /// Why the target is to stop, if someone has left word. The last check is made under the repository's lock.
     async fn stop(&self) -> Option<Stop> {
-        self.ctx.read().await.ok()?.target(&self.target.id).await.ok()?.stop
+        self.ctx
+            .read()
+            .await
+            .ok()?
+            .target(&self.target.id)
+            .await
+            .ok()?
+            .stop
     }
 
     async fn decide_and_start(&self, mut fresh: FreshPlan) -> Result<()> {
         let causers = self.causers(&fresh).await?;
         let (mut tx, repo) = self.ctx.lock().await?;
         if let Some(stop) = tx.target(&self.target.id).await?.stop {
-            return self.end(tx, &self.target.stopped(stop), &fresh.commit).await;
+            return self
+                .end(tx, &self.target.stopped(stop), &fresh.commit)
+                .await;
         }
         self.hand_down_locks(&mut tx, &repo, &fresh.catalog).await?;
-        if !self.is_still_its_turn(&mut tx, &repo).await? || self.adopt_renamed_project(&mut tx, &repo, &fresh).await? {
+        if !self.is_still_its_turn(&mut tx, &repo).await?
+            || self.adopt_renamed_project(&mut tx, &repo, &fresh).await?
+        {
             return self.requeue(tx).await;
         }
         let own_pull = self.target.applied_pull();
         let key = &fresh.project.key;
-        annotate(&mut tx, &repo, own_pull, &fresh.workdir, key, &mut fresh.planned.outcome).await?;
+        annotate(
+            &mut tx,
+            &repo,
+            own_pull,
+            &fresh.workdir,
+            key,
+            &mut fresh.planned.outcome,
+        )
+        .await?;
         waivers::bring_in_waivers(&mut tx, &self.target, &mut fresh.planned.outcome).await?;
         let PlanOutcome { report, details } = &fresh.planned.outcome;
         let plan = tx.add_plan(None, &fresh.project).await?;
-        tx.finish_plan(&plan, report, fresh.planned.outcome.effects()).await?;
+        tx.finish_plan(&plan, report, fresh.planned.outcome.effects())
+            .await?;
         tx.set_fresh_plan(&self.target.id, &plan).await?;
 
         let Some(details) = details else {
             let failure = Failure::new(FailureKind::Plan, report.text.clone());
-            return self.end(tx, &TargetState::Failed(failure), &fresh.commit).await;
+            return self
+                .end(tx, &TargetState::Failed(failure), &fresh.commit)
+                .await;
         };
-        let stage = self.ctx.config.stages.to_confirm(key).filter(|_| !self.target.is_promoted());
+        let stage = self
+            .ctx
+            .config
+            .stages
+            .to_confirm(key)
+            .filter(|_| !self.target.is_promoted());
         let was_provisional = match &self.target.reviewed_plan {
             Some(reviewed) if report.class != Class::Clean => tx.was_provisional(reviewed).await?,
             _ => false,
@@ -130,13 +182,18 @@ impl Applying<'_> {
             report,
             fresh: &details.effects,
             reviewed: &self.reviewed_plans(&mut tx, &repo).await?,
-            authority: if fresh.was_held { Authority::ConfirmedFile } else { self.authority() },
+            authority: if fresh.was_held {
+                Authority::ConfirmedFile
+            } else {
+                self.authority()
+            },
             confirm_destroys: self.ctx.config.confirms_destroys(key),
             causers: causers.as_ref(),
             sole_authority: self.sole_authority(),
             skips_clean: self.target.cause == Trigger::Pull,
             was_provisional,
-            may_create: self.ctx.config.apply_remaining_layers && self.target.remaining() == Some(Remaining::Includes),
+            may_create: self.ctx.config.apply_remaining_layers
+                && self.target.remaining() == Some(Remaining::Includes),
             needs_promotion: stage.is_some(),
             is_partial: *self.target.operation() != Operation::APPLY,
         };
@@ -146,15 +203,24 @@ impl Applying<'_> {
                 TargetState::Unchanged
             }
             Decision::NothingToDo => TargetState::Unchanged,
-            Decision::Refuse => TargetState::Failed(Failure::new(FailureKind::Refused, String::new())),
-            Decision::RefuseMocks => TargetState::Failed(Failure::new(FailureKind::Mocked, String::new())),
-            Decision::RefuseUnchecked => TargetState::Failed(Failure::new(FailureKind::Unchecked, String::new())),
-            Decision::AwaitPromotion => {
-                TargetState::Unpromoted { stage: stage.unwrap_or_default().to_owned(), totals: report.totals() }
+            Decision::Refuse => {
+                TargetState::Failed(Failure::new(FailureKind::Refused, String::new()))
             }
+            Decision::RefuseMocks => {
+                TargetState::Failed(Failure::new(FailureKind::Mocked, String::new()))
+            }
+            Decision::RefuseUnchecked => {
+                TargetState::Failed(Failure::new(FailureKind::Unchecked, String::new()))
+            }
+            Decision::AwaitPromotion => TargetState::Unpromoted {
+                stage: stage.unwrap_or_default().to_owned(),
+                totals: report.totals(),
+            },
             Decision::Hold(hold) => TargetState::Held(hold),
             Decision::Apply => {
-                let attempt = self.record_attempt(&mut tx, &repo, &fresh, &details.backend, plan).await?;
+                let attempt = self
+                    .record_attempt(&mut tx, &repo, &fresh, &details.backend, plan)
+                    .await?;
                 let armed = self.ctx.app.runner.arm(&fresh)?;
                 witness::note_change(self.ctx, &mut tx, &repo).await?;
                 // From here the folder is the only witness of the apply, so it must outlive an error or a restart.
@@ -166,7 +232,11 @@ impl Applying<'_> {
         };
         let commit = fresh.commit.clone();
         if matches!(state, TargetState::Held(_)) && self.may_apply() {
-            self.ctx.app.runner.held_plans.keep(self.ctx.name, plan, fresh);
+            self.ctx
+                .app
+                .runner
+                .held_plans
+                .keep(self.ctx.name, plan, fresh);
         }
         self.end(tx, &state, &commit).await
     }
@@ -206,26 +276,48 @@ impl Applying<'_> {
             Trigger::Landing => !self.ctx.config.apply_on_merge,
             Trigger::Abandoned | Trigger::Pull => false,
         };
-        self.target.asker().filter(|_| is_asked_only).map(|asker| asker.login.as_str())
+        self.target
+            .asker()
+            .filter(|_| is_asked_only)
+            .map(|asker| asker.login.as_str())
     }
 
     /// While the plan was being made, someone may have locked the project, or a pull that is live there may have merged.
     async fn is_still_its_turn(&self, tx: &mut ReadTx, repo: &Repo) -> Result<bool> {
         let locks = tx.locks(&repo.id).await?;
-        let holds_lock =
-            |pull| locks.iter().any(|lock| lock.is_of(pull) && lock.is_held && lock.covers(&self.target.project_id));
-        let is_free = in_the_way(&self.target, &locks).is_none() && self.target.applied_pull().is_none_or(holds_lock);
+        let holds_lock = |pull| {
+            locks.iter().any(|lock| {
+                lock.is_of(pull) && lock.is_held && lock.covers(&self.target.project_id)
+            })
+        };
+        let is_free = in_the_way(&self.target, &locks).is_none()
+            && self.target.applied_pull().is_none_or(holds_lock);
         Ok(is_free && !repo.rewritten && tx.is_as_leased(&self.lease).await?)
     }
 
     /// A project whose directory was renamed turns up as a newcomer on a known state. It takes over that history.
-    async fn adopt_renamed_project(&self, tx: &mut Tx, repo: &Repo, fresh: &FreshPlan) -> Result<bool> {
-        let (Some(details), None) = (&fresh.planned.outcome.details, &self.lease.last_commit) else { return Ok(false) };
-        let bound = tx.projects_bound_to(&repo.id, &details.backend.current).await?;
-        let Some((former, _)) = bound.iter().find(|(_, key)| fresh.catalog.project(key).is_none()) else {
+    async fn adopt_renamed_project(
+        &self,
+        tx: &mut Tx,
+        repo: &Repo,
+        fresh: &FreshPlan,
+    ) -> Result<bool> {
+        let (Some(details), None) = (&fresh.planned.outcome.details, &self.lease.last_commit)
+        else {
             return Ok(false);
         };
-        tx.move_project(former, &self.lease.project, &fresh.project.key).await.map(|()| true)
+        let bound = tx
+            .projects_bound_to(&repo.id, &details.backend.current)
+            .await?;
+        let Some((former, _)) = bound
+            .iter()
+            .find(|(_, key)| fresh.catalog.project(key).is_none())
+        else {
+            return Ok(false);
+        };
+        tx.move_project(former, &self.lease.project, &fresh.project.key)
+            .await
+            .map(|()| true)
     }
 
     /// The target's own, and for the last landing on its project, those of the earlier ones that were left to it
@@ -233,10 +325,13 @@ impl Applying<'_> {
     async fn reviewed_plans(&self, tx: &mut ReadTx, repo: &Repo) -> Result<Vec<Reviewed>> {
         let mut left = tx.live_targets_on(&self.target.project_id).await?;
         let is_applied_by_merge = self.ctx.config.apply_on_merge || self.target.order.is_some();
-        let is_heir =
-            self.target.cause == Trigger::Landing && is_applied_by_merge && !is_overtaken(&self.target, &left);
+        let is_heir = self.target.cause == Trigger::Landing
+            && is_applied_by_merge
+            && !is_overtaken(&self.target, &left);
         left.retain(|other| {
-            other.rollout_number < self.target.rollout_number && other.state == TargetState::Deferred && is_heir
+            other.rollout_number < self.target.rollout_number
+                && other.state == TargetState::Deferred
+                && is_heir
         });
         let mut plans = Vec::new();
         for plan in [&self.target]
@@ -248,9 +343,17 @@ impl Applying<'_> {
             plans.extend(reviewed::effects_of(tx, plan).await?);
         }
         let rollout = tx.rollout(&self.target.rollout).await?;
-        for other in tx.merged_with(repo, &rollout).await?.iter().filter(|it| it.pull.stack.is_some() && is_heir) {
+        for other in tx
+            .merged_with(repo, &rollout)
+            .await?
+            .iter()
+            .filter(|it| it.pull.stack.is_some() && is_heir)
+        {
             let shown = reviewed::reviewed_plans(tx, Some(other)).await?;
-            if let Some(plan) = shown.iter().find(|plan| plan.project.key == self.target.project.key) {
+            if let Some(plan) = shown
+                .iter()
+                .find(|plan| plan.project.key == self.target.project.key)
+            {
                 plans.extend(reviewed::effects_of(tx, &plan.id).await?);
             }
         }
@@ -259,12 +362,16 @@ impl Applying<'_> {
 
     async fn requeue(&self, mut tx: RepoTx<'_>) -> Result<()> {
         tx.release_lease(&self.lease).await?;
-        tx.set_target_state(&self.target.id, &TargetState::Queued).await?;
+        tx.set_target_state(&self.target.id, &TargetState::Queued)
+            .await?;
         tx.commit().await
     }
 
     async fn end(&self, mut tx: RepoTx<'_>, state: &TargetState, commit: &CommitId) -> Result<()> {
-        ensure!(tx.release_lease(&self.lease).await?, "another worker has taken over the lease");
+        ensure!(
+            tx.release_lease(&self.lease).await?,
+            "another worker has taken over the lease"
+        );
         conclude(self.ctx, tx, &self.target, state, commit).await
     }
 }

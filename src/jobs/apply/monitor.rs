@@ -27,9 +27,14 @@ const DRAIN_INTERVAL: Duration = Duration::from_millis(250);
 /// After these, a server that is stopping leaves a result in its folder for the next start.
 const LAST_TRIES: u32 = 20;
 const MAX_FALSE_STARTS: usize = 8;
-const NEVER_STARTS: &str = "The apply was recorded again and again, and its engine never started. Nothing was applied.";
+const NEVER_STARTS: &str =
+    "The apply was recorded again and again, and its engine never started. Nothing was applied.";
 
-pub(super) async fn monitor(ctx: RepoContext<'_>, target: &Target, attempt: &Attempt) -> Result<()> {
+pub(super) async fn monitor(
+    ctx: RepoContext<'_>,
+    target: &Target,
+    attempt: &Attempt,
+) -> Result<()> {
     if attempt.host != ctx.app.data_dir.host {
         return monitor_remote(ctx, attempt).await;
     }
@@ -42,12 +47,18 @@ pub(super) async fn monitor(ctx: RepoContext<'_>, target: &Target, attempt: &Att
         }
     };
     let log = log_of(ctx, target);
-    let look_after = || async { tokio::join!(pass_on_stop(ctx, attempt), keep_log(ctx.app, log.as_ref(), attempt)) };
+    let look_after = || async {
+        tokio::join!(
+            pass_on_stop(ctx, attempt),
+            keep_log(ctx.app, log.as_ref(), attempt)
+        )
+    };
     settle(ctx, attempt, watching(ending, look_after).await).await
 }
 
 fn log_of<'a>(ctx: RepoContext<'a>, target: &Target) -> Option<Log<'a>> {
-    ctx.runner().log(RunRef::Apply(target.rollout.clone()), &target.project.key)
+    ctx.runner()
+        .log(RunRef::Apply(target.rollout.clone()), &target.project.key)
 }
 
 async fn keep_log(app: &App, log: Option<&Log<'_>>, attempt: &Attempt) {
@@ -62,7 +73,10 @@ async fn keep_log(app: &App, log: Option<&Log<'_>>, attempt: &Attempt) {
 pub async fn keep_monitoring(app: &App) -> ! {
     loop {
         if let Err(error) = visit_own(app).await {
-            tracing::warn!(error = app.describe(&error), "cannot look after this server's applies");
+            tracing::warn!(
+                error = app.describe(&error),
+                "cannot look after this server's applies"
+            );
         }
         tokio::time::sleep(app.lease() / BEATS_IN_A_LEASE).await;
     }
@@ -72,7 +86,12 @@ pub async fn keep_monitoring(app: &App) -> ! {
 pub async fn drain(app: &App) -> Result<()> {
     let mut tries = 0;
     while tries < LAST_TRIES {
-        if app.runner.attempts()?.iter().all(|folder| !folder.is_running()) {
+        if app
+            .runner
+            .attempts()?
+            .iter()
+            .all(|folder| !folder.is_running())
+        {
             match visit_own(app).await {
                 Ok(()) => break,
                 Err(_) => tries += 1,
@@ -84,9 +103,17 @@ pub async fn drain(app: &App) -> Result<()> {
 }
 
 async fn visit_own(app: &App) -> Result<()> {
-    let attempts = app.store.read().await?.unfinished_attempts_on(&app.data_dir.host).await?;
+    let attempts = app
+        .store
+        .read()
+        .await?
+        .unfinished_attempts_on(&app.data_dir.host)
+        .await?;
     for (repo, attempt) in &attempts {
-        match (app.repo_context(repo), app.runner.attempt(&attempt.folder).ending()) {
+        match (
+            app.repo_context(repo),
+            app.runner.attempt(&attempt.folder).ending(),
+        ) {
             (Some(ctx), Some(ending)) => settle(ctx, attempt, ending).await?,
             (Some(ctx), None) => pass_on_stop(ctx, attempt).await.unwrap_or_default(),
             (None, Some(ending)) => settle_unconfigured(app, repo, attempt, ending).await?,
@@ -97,7 +124,12 @@ async fn visit_own(app: &App) -> Result<()> {
 }
 
 /// A repository that has left the configuration has no channel to tell. Its messages follow if it comes back.
-async fn settle_unconfigured(app: &App, name: &RepoName, attempt: &Attempt, ending: ApplyOutcome) -> Result<()> {
+async fn settle_unconfigured(
+    app: &App,
+    name: &RepoName,
+    attempt: &Attempt,
+    ending: ApplyOutcome,
+) -> Result<()> {
     let (mut tx, repo) = app.store.lock_repo(name).await?;
     let target = tx.target(&attempt.target).await?;
     let state = state_after(&mut tx, &target, attempt, ending).await?;
@@ -106,7 +138,11 @@ async fn settle_unconfigured(app: &App, name: &RepoName, attempt: &Attempt, endi
     }
     tx.release_lease_of(&target).await?;
     tx.set_target_state(&target.id, &state).await?;
-    tx.enqueue(&Job::Report { repo: repo.name, rollout: target.rollout }).await?;
+    tx.enqueue(&Job::Report {
+        repo: repo.name,
+        rollout: target.rollout,
+    })
+    .await?;
     tx.commit().await?;
     let project = target.project.name;
     let outcome = state.word();
@@ -114,15 +150,32 @@ async fn settle_unconfigured(app: &App, name: &RepoName, attempt: &Attempt, endi
     Ok(())
 }
 
-async fn state_after(tx: &mut ReadTx, target: &Target, attempt: &Attempt, ending: ApplyOutcome) -> Result<TargetState> {
+async fn state_after(
+    tx: &mut ReadTx,
+    target: &Target,
+    attempt: &Attempt,
+    ending: ApplyOutcome,
+) -> Result<TargetState> {
     let report = tx.report(&attempt.plan).await?;
     Ok(match ending {
         ApplyOutcome::Applied if report.class == Class::Clean => TargetState::Unchanged,
-        ApplyOutcome::Applied => TargetState::Applied { totals: report.totals() },
-        ApplyOutcome::Failed(failure) => TargetState::Failed(Failure { stop: cancellation(target), ..failure }),
-        ApplyOutcome::Unknown => TargetState::Unknown { folder: attempt.folder.clone(), server: None },
-        ApplyOutcome::NotStarted if tx.false_starts(&target.id).await? < MAX_FALSE_STARTS => TargetState::Queued,
-        ApplyOutcome::NotStarted => TargetState::Failed(Failure::new(FailureKind::Plan, NEVER_STARTS.to_owned())),
+        ApplyOutcome::Applied => TargetState::Applied {
+            totals: report.totals(),
+        },
+        ApplyOutcome::Failed(failure) => TargetState::Failed(Failure {
+            stop: cancellation(target),
+            ..failure
+        }),
+        ApplyOutcome::Unknown => TargetState::Unknown {
+            folder: attempt.folder.clone(),
+            server: None,
+        },
+        ApplyOutcome::NotStarted if tx.false_starts(&target.id).await? < MAX_FALSE_STARTS => {
+            TargetState::Queued
+        }
+        ApplyOutcome::NotStarted => {
+            TargetState::Failed(Failure::new(FailureKind::Plan, NEVER_STARTS.to_owned()))
+        }
     })
 }
 
@@ -131,7 +184,9 @@ async fn state_after(tx: &mut ReadTx, target: &Target, attempt: &Attempt, ending
 fn cancellation(target: &Target) -> Option<Stop> {
     match (&target.state, &target.stop) {
         (TargetState::Resolved { login, .. }, _) | (_, Some(Stop::Cancelled { login })) => {
-            Some(Stop::Cancelled { login: login.clone() })
+            Some(Stop::Cancelled {
+                login: login.clone(),
+            })
         }
         _ => None,
     }
@@ -141,7 +196,9 @@ async fn pass_on_stop(ctx: RepoContext<'_>, attempt: &Attempt) -> Result<()> {
     let target = ctx.read().await?.target(&attempt.target).await?;
     if cancellation(&target).is_some() {
         let cancelled = ctx.app.runner.attempt(&attempt.folder).cancel();
-        cancelled.inspect_err(|error| tracing::warn!(error = ctx.app.describe(error), "cannot cancel yet"))?;
+        cancelled.inspect_err(|error| {
+            tracing::warn!(error = ctx.app.describe(error), "cannot cancel yet")
+        })?;
     }
     Ok(())
 }
@@ -151,24 +208,39 @@ async fn monitor_remote(ctx: RepoContext<'_>, attempt: &Attempt) -> Result<()> {
     let (mut tx, repo) = ctx.lock().await?;
     let target = tx.target(&attempt.target).await?;
     let owner = tx.heartbeat(&attempt.host).await?;
-    if target.state != TargetState::Running || tx.unfinished_attempt(&target.id).await?.as_ref() != Some(attempt) {
+    if target.state != TargetState::Running
+        || tx.unfinished_attempt(&target.id).await?.as_ref() != Some(attempt)
+    {
         return Ok(());
     }
     let is_lost = match &owner {
-        Some(owner) => owner.is_silent(tx.now, app.lease()) && heartbeat::may_take_over(app, &mut tx).await?,
+        Some(owner) => {
+            owner.is_silent(tx.now, app.lease()) && heartbeat::may_take_over(app, &mut tx).await?
+        }
         None => true,
     };
     if !is_lost {
-        let again = Job::Apply { repo: repo.name, target: target.id };
-        tx.schedule(&again, app.lease() / BEATS_IN_A_LEASE, Priority::Normal).await?;
+        let again = Job::Apply {
+            repo: repo.name,
+            target: target.id,
+        };
+        tx.schedule(&again, app.lease() / BEATS_IN_A_LEASE, Priority::Normal)
+            .await?;
         return tx.commit().await;
     }
-    let state = TargetState::Unknown { folder: attempt.folder.clone(), server: owner.map(|owner| owner.name) };
+    let state = TargetState::Unknown {
+        folder: attempt.folder.clone(),
+        server: owner.map(|owner| owner.name),
+    };
     end_attempt(ctx, tx, &target, &state, attempt).await
 }
 
 /// Whoever comes second changes nothing.
-pub(super) async fn settle(ctx: RepoContext<'_>, attempt: &Attempt, ending: ApplyOutcome) -> Result<()> {
+pub(super) async fn settle(
+    ctx: RepoContext<'_>,
+    attempt: &Attempt,
+    ending: ApplyOutcome,
+) -> Result<()> {
     // First, as the page of a run that has ended is not loaded again.
     if ctx.app.settings.public_url.is_some() {
         let target = ctx.read().await?.target(&attempt.target).await?;
@@ -177,18 +249,27 @@ pub(super) async fn settle(ctx: RepoContext<'_>, attempt: &Attempt, ending: Appl
     let (mut tx, _) = ctx.unfenced().lock().await?;
     let target = tx.target(&attempt.target).await?;
     let state = state_after(&mut tx, &target, attempt, ending).await?;
-    let Some(time) = tx.finish_attempt(&attempt.id, &state).await? else { return Ok(()) };
+    let Some(time) = tx.finish_attempt(&attempt.id, &state).await? else {
+        return Ok(());
+    };
     if state != TargetState::Queued {
         ctx.app.runner.observe_apply(!state.has_run_through(), time);
     }
-    let was_resolved = !matches!(target.state, TargetState::Running | TargetState::Unknown { .. });
+    let was_resolved = !matches!(
+        target.state,
+        TargetState::Running | TargetState::Unknown { .. }
+    );
     if was_resolved && matches!(state, TargetState::Queued | TargetState::Unknown { .. }) {
         tx.commit().await?;
     } else {
         if was_resolved {
             // It was taken for dead, and has changed things since.
             let rollout = tx.rollout(&target.rollout).await?;
-            tx.save_rollout(&Rollout { resolved: false, ..rollout }).await?;
+            tx.save_rollout(&Rollout {
+                resolved: false,
+                ..rollout
+            })
+            .await?;
         }
         end_attempt(ctx.unfenced(), tx, &target, &state, attempt).await?;
     }

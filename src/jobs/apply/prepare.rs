@@ -40,31 +40,53 @@ impl<'a> Applying<'a> {
             Ok(code) => code,
             Err(state) => return Ok(Prepared::Ended(state)),
         };
-        let urgency = if self.ctx.priority() == Priority::Low { RunPriority::Usual } else { RunPriority::High };
-        let slot = slot.insert(self.ctx.app.runner.queue(Waiter { owner: self.target.rollout.0.clone(), urgency }));
+        let urgency = if self.ctx.priority() == Priority::Low {
+            RunPriority::Usual
+        } else {
+            RunPriority::High
+        };
+        let slot = slot.insert(self.ctx.app.runner.queue(Waiter {
+            owner: self.target.rollout.0.clone(),
+            urgency,
+        }));
         if !slot.is_granted() {
-            cancel.run_until_cancelled(slot.until_granted()).await.context("the plan was stopped")?;
+            cancel
+                .run_until_cancelled(slot.until_granted())
+                .await
+                .context("the plan was stopped")?;
             // That may have taken long enough for a right or an approval to go.
             if let Some(stop) = self.lost_authorization(commit).await? {
                 return Ok(Prepared::Ended(self.target.stopped(stop)));
             }
         }
-        Ok(Prepared::Fresh(Box::new(match self.confirmed_file(repo).await? {
-            Some(fresh) => fresh,
-            None => self.plan(code, cancel).await?,
-        })))
+        Ok(Prepared::Fresh(Box::new(
+            match self.confirmed_file(repo).await? {
+                Some(fresh) => fresh,
+                None => self.plan(code, cancel).await?,
+            },
+        )))
     }
 
     /// What a person asked for may have waited for days, so their rights, and a pull's approval, are checked again.
     async fn lost_authorization(&self, commit: &CommitId) -> Result<Option<Stop>> {
-        let Some(asker) = self.target.asker().filter(|_| !self.target.only_plans()) else { return Ok(None) };
+        let Some(asker) = self.target.asker().filter(|_| !self.target.only_plans()) else {
+            return Ok(None);
+        };
         let rights = async {
             authorization::require_access(self.ctx, &asker.login, Access::Write).await?;
             let project = std::slice::from_ref(&self.target.project.key);
-            authorization::require_privilege(self.ctx, &asker.login, Privilege::Apply, Some(project)).await
+            authorization::require_privilege(
+                self.ctx,
+                &asker.login,
+                Privilege::Apply,
+                Some(project),
+            )
+            .await
         };
         match (unless_refused(rights.await)?, self.target.applied_pull()) {
-            (None, _) => Ok(Some(Stop::Rights { login: asker.login.clone() })),
+            (None, _) => Ok(Some(Stop::Rights {
+                login: asker.login.clone(),
+            })),
             (Some(()), Some(pull)) => self.lost_approval(pull, commit).await,
             (Some(()), None) => Ok(None),
         }
@@ -72,11 +94,16 @@ impl<'a> Applying<'a> {
 
     async fn lost_approval(&self, pull: &PullId, head: &CommitId) -> Result<Option<Stop>> {
         let number = self.ctx.read().await?.pull(pull).await?.pull.number;
-        let pull = pulls::refresh(self.ctx, number).await?.context("the pull cannot be read")?.pull;
+        let pull = pulls::refresh(self.ctx, number)
+            .await?
+            .context("the pull cannot be read")?
+            .pull;
         if !pull.is_open() || pull.head != *head {
             return Ok(Some(Stop::PullChanged));
         }
-        let since = unless_refused(authorization::require_ready(self.ctx, &pull, &[&self.target.project]).await)?;
+        let since = unless_refused(
+            authorization::require_ready(self.ctx, &pull, &[&self.target.project]).await,
+        )?;
         let is_ready = match (since, &self.target.reviewed_plan) {
             (Some(since), Some(plan)) if self.target.intent() == Some(Intent::Apply) => {
                 reviewed::is_after_plan(&mut self.ctx.read().await?, since, plan).await?
@@ -88,23 +115,44 @@ impl<'a> Applying<'a> {
 
     /// With its file, a value that is new in every plan cannot keep a confirmed plan held for ever.
     async fn confirmed_file(&self, repo: &Repo) -> Result<Option<FreshPlan>> {
-        let confirmed = self.target.reviewed_plan.as_ref().filter(|_| self.target.intent() == Some(Intent::Confirm));
-        let Some((plan, fresh)) = confirmed.and_then(|plan| Some((plan, self.ctx.app.runner.held_plans.take(plan)?)))
+        let confirmed = self
+            .target
+            .reviewed_plan
+            .as_ref()
+            .filter(|_| self.target.intent() == Some(Intent::Confirm));
+        let Some((plan, fresh)) =
+            confirmed.and_then(|plan| Some((plan, self.ctx.app.runner.held_plans.take(plan)?)))
         else {
             return Ok(None);
         };
         let started = self.ctx.read().await?.started_since(&repo.id, plan).await?;
-        let is_void = started.iter().any(|key| *key == fresh.project.key || fresh.project.upstream.contains(key));
+        let is_void = started
+            .iter()
+            .any(|key| *key == fresh.project.key || fresh.project.upstream.contains(key));
         let is_latest = self.not_backwards(repo, &fresh.commit).await? == fresh.commit;
         Ok((!is_void && is_latest).then_some(fresh))
     }
 
     async fn plan(&self, code: PreparedCode, cancel: &CancellationToken) -> Result<FreshPlan> {
-        let PreparedCode { commit, run_context, catalog, mut project, workdir } = code;
+        let PreparedCode {
+            commit,
+            run_context,
+            catalog,
+            mut project,
+            workdir,
+        } = code;
         // The target has the list as it was before its landing. The commit's own would let a pull excuse its values.
-        project.config.volatile.clone_from(&self.target.project.config.volatile);
+        project
+            .config
+            .volatile
+            .clone_from(&self.target.project.config.volatile);
         let keys = &self.ctx.app.keys;
-        let reviewed = match self.target.reviewed_plan.as_ref().filter(|_| !keys.former.is_empty()) {
+        let reviewed = match self
+            .target
+            .reviewed_plan
+            .as_ref()
+            .filter(|_| !keys.former.is_empty())
+        {
             Some(plan) => self.ctx.read().await?.effects(plan).await?,
             None => None,
         };
@@ -114,7 +162,19 @@ impl<'a> Applying<'a> {
             checks_policies: !self.target.is_refresh(),
             ..PlanRequest::new(&project, &run_context)
         };
-        let planned = self.ctx.runner().cancelled_by(cancel).plan(&workdir, &request).await?;
-        Ok(FreshPlan { commit, catalog, project, planned, workdir, was_held: false })
+        let planned = self
+            .ctx
+            .runner()
+            .cancelled_by(cancel)
+            .plan(&workdir, &request)
+            .await?;
+        Ok(FreshPlan {
+            commit,
+            catalog,
+            project,
+            planned,
+            workdir,
+            was_held: false,
+        })
     }
 }

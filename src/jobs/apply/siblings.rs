@@ -18,17 +18,23 @@ impl Applying<'_> {
     pub(super) async fn add_siblings(&self, catalog: &Catalog) -> Result<bool> {
         let target = &self.target;
         let dir = &target.project.key.dir;
-        let was_split =
-            target.project.key == ProjectKey::in_default_workspace(dir) && !catalog.has(&target.project.key);
+        let was_split = target.project.key == ProjectKey::in_default_workspace(dir)
+            && !catalog.has(&target.project.key);
         if !target.cause.is_owed() || !(target.project.is_unlisted || was_split) {
             return Ok(false);
         }
         let (mut tx, repo) = self.ctx.lock().await?;
         let present = tx.targets(&target.rollout).await?;
         let mut siblings = catalog.in_dir(dir);
-        siblings
-            .retain(|it| self.ctx.config.is_live(&it.key) && present.iter().all(|known| known.project.key != it.key));
-        let pull = match target.pull.as_ref().filter(|_| target.cause == Trigger::Landing) {
+        siblings.retain(|it| {
+            self.ctx.config.is_live(&it.key)
+                && present.iter().all(|known| known.project.key != it.key)
+        });
+        let pull = match target
+            .pull
+            .as_ref()
+            .filter(|_| target.cause == Trigger::Landing)
+        {
             Some(pull) => Some(tx.pull(pull).await?),
             None => None,
         };
@@ -37,30 +43,59 @@ impl Applying<'_> {
             // The commit's own list would let a pull excuse its values.
             sibling.config.volatile.clear();
             let reviewed = plans.iter().find(|plan| plan.project.key == sibling.key);
-            tx.add_target(&repo.id, &target.rollout, NewTarget { reviewed, ..NewTarget::of(sibling) }).await?;
+            tx.add_target(
+                &repo.id,
+                &target.rollout,
+                NewTarget {
+                    reviewed,
+                    ..NewTarget::of(sibling)
+                },
+            )
+            .await?;
         }
         tx.commit().await?;
         Ok(!siblings.is_empty())
     }
 
     /// A lock that someone took on the directory as one project becomes one on each project that it has now.
-    pub(super) async fn hand_down_locks(&self, tx: &mut Tx, repo: &Repo, catalog: &Catalog) -> Result<()> {
+    pub(super) async fn hand_down_locks(
+        &self,
+        tx: &mut Tx,
+        repo: &Repo,
+        catalog: &Catalog,
+    ) -> Result<()> {
         let former = ProjectKey::in_default_workspace(&self.target.project.key.dir);
         if catalog.has(&former) {
             return Ok(());
         }
-        let is_deliberate =
-            |lock: &Lock| lock.is_held && matches!(lock.holder.kind, LockKind::Asked | LockKind::Applied);
+        let is_deliberate = |lock: &Lock| {
+            lock.is_held && matches!(lock.holder.kind, LockKind::Asked | LockKind::Applied)
+        };
         for lock in tx.locks(&repo.id).await?.into_iter().filter(is_deliberate) {
-            let Some(locked) = &lock.project else { continue };
-            if tx.project_key(locked).await? != former || (lock.pull.is_some() && lock.pull == self.target.pull) {
+            let Some(locked) = &lock.project else {
+                continue;
+            };
+            if tx.project_key(locked).await? != former
+                || (lock.pull.is_some() && lock.pull == self.target.pull)
+            {
                 continue;
             }
             for project in catalog.in_dir(&former.dir) {
                 let id = tx.project_id(&repo.id, &project.key).await?;
-                let holder = Holder { project: Some(project.name), ..lock.holder.clone() };
-                tx.save_lock(&repo.id, &Lock { id: new_id().into(), project: Some(id), holder, ..lock.clone() })
-                    .await?;
+                let holder = Holder {
+                    project: Some(project.name),
+                    ..lock.holder.clone()
+                };
+                tx.save_lock(
+                    &repo.id,
+                    &Lock {
+                        id: new_id().into(),
+                        project: Some(id),
+                        holder,
+                        ..lock.clone()
+                    },
+                )
+                .await?;
             }
             tx.remove_lock(&lock.id).await?;
         }

@@ -11,7 +11,11 @@ use crate::domain::remote::{RemoteError, unless_gone};
 use crate::store::Due;
 
 /// Labels are optional, so a token without the right must not hold up the lane.
-pub(super) async fn send_label(ctx: RepoContext<'_>, pull: u64, label: Option<Label>) -> Result<Sent> {
+pub(super) async fn send_label(
+    ctx: RepoContext<'_>,
+    pull: u64,
+    label: Option<Label>,
+) -> Result<Sent> {
     match ctx.forge.set_label(ctx.name, pull, label).await {
         Err(error @ (RemoteError::Denied(_) | RemoteError::NotFound(_))) => {
             let error = ctx.app.describe(&error.into());
@@ -26,7 +30,11 @@ pub(super) async fn send_label(ctx: RepoContext<'_>, pull: u64, label: Option<La
 }
 
 /// A repository can be made public at any time, so that is asked at the last moment.
-pub(super) async fn send_status(ctx: RepoContext<'_>, status: &Status, may_be_set: bool) -> Result<Sent> {
+pub(super) async fn send_status(
+    ctx: RepoContext<'_>,
+    status: &Status,
+    may_be_set: bool,
+) -> Result<Sent> {
     let mut status = status.clone();
     if status.page_url.is_some() && !ctx.forge.repository(ctx.name).await?.is_public {
         status.url = status.page_url.take();
@@ -35,17 +43,29 @@ pub(super) async fn send_status(ctx: RepoContext<'_>, status: &Status, may_be_se
     Ok(Sent::default())
 }
 
-pub(super) async fn send_comment(ctx: RepoContext<'_>, due: &Due, comment: &Comment) -> Result<Sent> {
+pub(super) async fn send_comment(
+    ctx: RepoContext<'_>,
+    due: &Due,
+    comment: &Comment,
+) -> Result<Sent> {
     let RepoContext { forge, name, .. } = ctx;
     let marker = format!("{COMMENT_MARKER}{} ", due.key);
     // With the run in it, the comment changes even if its text does not, so the forge's time for it is always new.
-    let body = format!("{marker}{} -->\n{}", comment.shows.as_ref().map_or("", |shown| &shown.run.0), comment.body);
+    let body = format!(
+        "{marker}{} -->\n{}",
+        comment.shows.as_ref().map_or("", |shown| &shown.run.0),
+        comment.body
+    );
     let existing = match &due.remote_id {
-        None if due.tried_at.is_some() || comment.shows.is_some() => find(ctx, due, comment).await?,
+        None if due.tried_at.is_some() || comment.shows.is_some() => {
+            find(ctx, due, comment).await?
+        }
         known => known.clone(),
     };
     let edited = match existing {
-        Some(id) if due.retracted => unless_gone(forge.delete_comment(name, comment.pull, &id).await)?.and(None),
+        Some(id) if due.retracted => {
+            unless_gone(forge.delete_comment(name, comment.pull, &id).await)?.and(None)
+        }
         Some(id) => unless_gone(forge.edit_comment(name, comment.pull, &id, &body).await)?,
         None => None,
     };
@@ -57,7 +77,10 @@ pub(super) async fn send_comment(ctx: RepoContext<'_>, due: &Due, comment: &Comm
             forge.post_comment(name, comment.pull, &body).await?
         }
     };
-    Ok(Sent { remote_id: Some(posted.id), written_at: Some(posted.written_at) })
+    Ok(Sent {
+        remote_id: Some(posted.id),
+        written_at: Some(posted.written_at),
+    })
 }
 
 /// One that was posted without an answer, or the same part of a plan that a lost database has posted. Any further parts
@@ -67,9 +90,17 @@ async fn find(ctx: RepoContext<'_>, due: &Due, comment: &Comment) -> Result<Opti
     let part = plan_part(&due.key);
     if part.is_some() && part == comment.shows.as_ref().map(|shown| shown.parts) {
         for further in own.iter().filter(|it| plan_part(&it.key) > part) {
-            unless_gone(ctx.forge.delete_comment(ctx.name, comment.pull, &further.id.to_string()).await)?;
+            unless_gone(
+                ctx.forge
+                    .delete_comment(ctx.name, comment.pull, &further.id.to_string())
+                    .await,
+            )?;
         }
     }
     let same = own.iter().find(|it| it.key == due.key);
-    Ok(same.or(own.iter().rfind(|it| part.is_some() && plan_part(&it.key) == part)).map(|it| it.id.to_string()))
+    Ok(same
+        .or(own
+            .iter()
+            .rfind(|it| part.is_some() && plan_part(&it.key) == part))
+        .map(|it| it.id.to_string()))
 }

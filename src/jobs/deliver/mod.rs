@@ -41,9 +41,16 @@ pub async fn deliver(ctx: RepoContext<'_>, lane: &str, failures: u32) -> Result<
     let mut wait_for_edits = None;
     loop {
         anyhow::ensure!(!ctx.app.stopping.is_cancelled(), "the server is stopping");
-        let due = ctx.read().await?.next_due(lane, wait_for_edits.is_none()).await?;
-        let Some(due) = due else { return come_back(ctx, lane, wait_for_edits).await };
-        if matches!(&due.message, Message::Status(status) if status.branch.is_some()) && !is_checked {
+        let due = ctx
+            .read()
+            .await?
+            .next_due(lane, wait_for_edits.is_none())
+            .await?;
+        let Some(due) = due else {
+            return come_back(ctx, lane, wait_for_edits).await;
+        };
+        if matches!(&due.message, Message::Status(status) if status.branch.is_some()) && !is_checked
+        {
             // The forge may have a later one, and the check may change this.
             recovery::check_once(ctx).await?;
             is_checked = true;
@@ -51,8 +58,15 @@ pub async fn deliver(ctx: RepoContext<'_>, lane: &str, failures: u32) -> Result<
         }
         let is_slack_edit = matches!(due.message, Message::Slack(_)) && due.remote_id.is_some();
         // A message that is being tried again has had its turn.
-        let limit = if failures == 0 { limit_on(ctx, &due).await? } else { None };
-        if let Some(wait) = limit.map(|limit| ctx.wait_under(limit, lane)).filter(|wait| !wait.is_zero()) {
+        let limit = if failures == 0 {
+            limit_on(ctx, &due).await?
+        } else {
+            None
+        };
+        if let Some(wait) = limit
+            .map(|limit| ctx.wait_under(limit, lane))
+            .filter(|wait| !wait.is_zero())
+        {
             if !is_slack_edit {
                 return come_back(ctx, lane, wait_for_edits.into_iter().chain([wait]).min()).await;
             }
@@ -62,7 +76,9 @@ pub async fn deliver(ctx: RepoContext<'_>, lane: &str, failures: u32) -> Result<
         let sent = match &due.message {
             Message::Slack(message) => slack::send(ctx, &due, message, may_reopen).await,
             Message::Comment(comment) => forge::send_comment(ctx, &due, comment).await.map(Some),
-            Message::Status(status) => forge::send_status(ctx, status, failures > 0).await.map(Some),
+            Message::Status(status) => forge::send_status(ctx, status, failures > 0)
+                .await
+                .map(Some),
             Message::Label { pull, label } => forge::send_label(ctx, *pull, *label).await.map(Some),
         };
         match sent {
@@ -91,7 +107,15 @@ pub async fn deliver(ctx: RepoContext<'_>, lane: &str, failures: u32) -> Result<
 async fn come_back(ctx: RepoContext<'_>, lane: &str, wait: Option<Duration>) -> Result<()> {
     let Some(wait) = wait else { return Ok(()) };
     let mut tx = ctx.app.store.write().await?;
-    tx.schedule(&Job::Deliver { repo: ctx.name.clone(), lane: lane.to_owned() }, wait, Priority::Normal).await?;
+    tx.schedule(
+        &Job::Deliver {
+            repo: ctx.name.clone(),
+            lane: lane.to_owned(),
+        },
+        wait,
+        Priority::Normal,
+    )
+    .await?;
     tx.commit().await
 }
 
@@ -103,10 +127,14 @@ async fn limit_on(ctx: RepoContext<'_>, due: &Due) -> Result<Option<Limit>> {
         Message::Slack(message) if slack::is_of_alert(due, message) => None,
         Message::Slack(message) if is_new => {
             let root = slack::parent_of(ctx, message).await?;
-            Some(Limit::SlackPosts { channel: root.map_or_else(|| message.channel.clone(), |root| root.channel) })
+            Some(Limit::SlackPosts {
+                channel: root.map_or_else(|| message.channel.clone(), |root| root.channel),
+            })
         }
         Message::Slack(_) => Some(Limit::SlackEdits),
-        Message::Comment(comment) if is_new && comment.shows.is_some() => Some(Limit::PlanComments { forge }),
+        Message::Comment(comment) if is_new && comment.shows.is_some() => {
+            Some(Limit::PlanComments { forge })
+        }
         Message::Comment(_) if is_new => Some(Limit::OtherComments { forge }),
         Message::Comment(_) | Message::Status(_) | Message::Label { .. } => None,
     })
@@ -119,7 +147,12 @@ fn is_hopeless(error: &anyhow::Error, message: &Message, failures: u32) -> bool 
         Some(RemoteError::Invalid(_)) => true,
         Some(RemoteError::NotFound(_)) => failures >= MANY_TRIES,
         Some(RemoteError::Denied(_) | RemoteError::Declined(_)) => {
-            failures >= if matches!(message, Message::Status(_)) { MANY_TRIES } else { MAX_TRIES }
+            failures
+                >= if matches!(message, Message::Status(_)) {
+                    MANY_TRIES
+                } else {
+                    MAX_TRIES
+                }
         }
         _ => false,
     }
@@ -141,7 +174,16 @@ async fn record(ctx: RepoContext<'_>, lane: &str, due: &Due, sent: Sent) -> Resu
     if let Some((pull, shown)) = due.message.shown_run().filter(|_| !due.retracted) {
         let run = tx.run(&shown.run).await?;
         if run.visible_at.is_none() && tx.parts_shown(lane, &run.id).await? >= shown.parts {
-            update_run(&mut tx, &repo, pull, Run { visible_at: sent.written_at, ..run }).await?;
+            update_run(
+                &mut tx,
+                &repo,
+                pull,
+                Run {
+                    visible_at: sent.written_at,
+                    ..run
+                },
+            )
+            .await?;
         }
     }
     tx.commit().await
@@ -149,17 +191,34 @@ async fn record(ctx: RepoContext<'_>, lane: &str, due: &Due, sent: Sent) -> Resu
 
 async fn take_back(ctx: RepoContext<'_>, message: &Message, remote_id: &str) -> Result<()> {
     let deleted = match message {
-        Message::Comment(comment) => ctx.forge.delete_comment(ctx.name, comment.pull, remote_id).await,
-        _ => ctx.app.slack.delete(&serde_json::from_str(remote_id)?).await,
+        Message::Comment(comment) => {
+            ctx.forge
+                .delete_comment(ctx.name, comment.pull, remote_id)
+                .await
+        }
+        _ => {
+            ctx.app
+                .slack
+                .delete(&serde_json::from_str(remote_id)?)
+                .await
+        }
     };
     Ok(unless_gone(deleted).map(drop)?)
 }
 
 /// Returns the error if the message is to be tried again. One that is refused for good is kept, and the lane goes on.
-async fn record_failure(ctx: RepoContext<'_>, due: &Due, error: anyhow::Error, failures: u32) -> Result<()> {
+async fn record_failure(
+    ctx: RepoContext<'_>,
+    due: &Due,
+    error: anyhow::Error,
+    failures: u32,
+) -> Result<()> {
     let message = ctx.app.describe(&error);
     let is_hopeless = is_hopeless(&error, &due.message, failures);
-    let may_pass = matches!(error.downcast_ref(), Some(RemoteError::Unavailable(_) | RemoteError::RateLimited(_)));
+    let may_pass = matches!(
+        error.downcast_ref(),
+        Some(RemoteError::Unavailable(_) | RemoteError::RateLimited(_))
+    );
     let (mut tx, repo) = ctx.lock().await?;
     if is_alert(&due.key) && due.remote_id.is_none() && (!may_pass || failures >= MAX_RETRIES) {
         tx.notify().alert_on_pull(&due.key, &message).await?;
@@ -172,12 +231,19 @@ async fn record_failure(ctx: RepoContext<'_>, due: &Due, error: anyhow::Error, f
         }
         return tx.commit().await.and(Err(error));
     }
-    tracing::error!(error = message, key = due.key, "a message was refused; it is kept, and the lane goes on");
+    tracing::error!(
+        error = message,
+        key = due.key,
+        "a message was refused; it is kept, and the lane goes on"
+    );
     tx.mark_refused(due, &message).await?;
     if let Some((pull, shown)) = due.message.shown_run() {
         let run = tx.run(&shown.run).await?;
         if run.visible_at.is_none() && run.problem.is_none() {
-            let run = Run { problem: Some(Problem::Unposted { message }), ..run };
+            let run = Run {
+                problem: Some(Problem::Unposted { message }),
+                ..run
+            };
             update_run(&mut tx, &repo, pull, run).await?;
         }
     }

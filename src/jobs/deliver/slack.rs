@@ -27,20 +27,38 @@ pub(super) async fn send(
     let slack = &ctx.app.slack;
     let settings = &ctx.app.settings;
     let is_alert = is_of_alert(due, message);
-    let usual = if is_alert { &settings.alerts_channel(ctx.config).0 } else { &settings.channel(ctx.config).0 };
+    let usual = if is_alert {
+        &settings.alerts_channel(ctx.config).0
+    } else {
+        &settings.channel(ctx.config).0
+    };
     let mut message = message.clone();
     if let Some(link) = &message.thread_link {
         // Outside text never holds a `<`, so only the template's own link can match.
         let placeholder = format!("<{THREAD_LINK}|");
         let link = format!("<{}|", thread_url(ctx, due, link).await?);
-        message.sections.iter_mut().for_each(|section| *section = section.replace(&placeholder, &link));
+        message
+            .sections
+            .iter_mut()
+            .for_each(|section| *section = section.replace(&placeholder, &link));
     }
     let parent = parent_of(ctx, &message).await?;
-    let sent = |posted: Posted| Ok(Some(Sent { remote_id: Some(posted.remote_id()), written_at: None }));
+    let sent = |posted: Posted| {
+        Ok(Some(Sent {
+            remote_id: Some(posted.remote_id()),
+            written_at: None,
+        }))
+    };
     if let Some(posted) = locate(ctx, due, &message, parent.as_ref(), usual).await? {
         if due.retracted {
             unless_lost(slack.delete(&posted).await, &posted, usual)?;
-        } else if unless_lost(slack.update(&due.key, &message, &posted).await, &posted, usual)?.is_some() {
+        } else if unless_lost(
+            slack.update(&due.key, &message, &posted).await,
+            &posted,
+            usual,
+        )?
+        .is_some()
+        {
             return sent(posted);
         }
     }
@@ -49,7 +67,11 @@ pub(super) async fn send(
     }
     mark_tried(ctx, due).await?;
     if let Some((parent, root)) = parent.zip(message.parent.clone()) {
-        match unless_lost(slack.post(&due.key, &message, Some(&parent)).await, &parent, usual)? {
+        match unless_lost(
+            slack.post(&due.key, &message, Some(&parent)).await,
+            &parent,
+            usual,
+        )? {
             Some(posted) => return sent(posted),
             None if may_reopen => return reopen(ctx, &root).await.map(|()| None),
             None => message.channel = parent.channel,
@@ -61,10 +83,18 @@ pub(super) async fn send(
 /// Whether it is an alert, or follows one.
 pub(super) fn is_of_alert(due: &Due, message: &SlackMessage) -> bool {
     let linked = message.thread_link.as_ref().map(|link| &link.root);
-    message.parent.iter().chain(linked).chain([&due.key]).any(|key| is_alert(key))
+    message
+        .parent
+        .iter()
+        .chain(linked)
+        .chain([&due.key])
+        .any(|key| is_alert(key))
 }
 
-pub(super) async fn parent_of(ctx: RepoContext<'_>, message: &SlackMessage) -> Result<Option<Posted>> {
+pub(super) async fn parent_of(
+    ctx: RepoContext<'_>,
+    message: &SlackMessage,
+) -> Result<Option<Posted>> {
     match &message.parent {
         Some(key) => place_of(&mut ctx.read().await?, key).await,
         None => Ok(None),
@@ -85,9 +115,16 @@ async fn locate(
         (None, None) => return Ok(None),
     };
     let fallback = Some(usual).filter(|usual| parent.is_none() && *usual != message.channel);
-    let find = async |channel: &str, parent| match ctx.app.slack.find(&due.key, channel, parent, since).await {
+    let find = async |channel: &str, parent| match ctx
+        .app
+        .slack
+        .find(&due.key, channel, parent, since)
+        .await
+    {
         // Without the scope to read history, a rare double is better than a lost message.
-        Err(RemoteError::Denied(_) | RemoteError::Declined(_) | RemoteError::NotFound(_)) => Ok(None),
+        Err(RemoteError::Denied(_) | RemoteError::Declined(_) | RemoteError::NotFound(_)) => {
+            Ok(None)
+        }
         found => found,
     };
     for channel in [message.channel.as_str()].into_iter().chain(fallback) {
@@ -109,7 +146,9 @@ fn unless_lost<T>(result: RemoteResult<T>, place: &Posted, usual: &str) -> Resul
     match result {
         Err(RemoteError::NotFound(_)) => Ok(None),
         Err(RemoteError::Declined(_)) if place.channel != usual => Ok(None),
-        result => result.map(Some).with_context(|| format!("cannot post in {}", place.channel)),
+        result => result
+            .map(Some)
+            .with_context(|| format!("cannot post in {}", place.channel)),
     }
 }
 
@@ -119,7 +158,12 @@ async fn reopen(ctx: RepoContext<'_>, root: &str) -> Result<()> {
     tx.commit().await
 }
 
-async fn post_in_channel(ctx: RepoContext<'_>, key: &str, message: SlackMessage, usual: &str) -> Result<Posted> {
+async fn post_in_channel(
+    ctx: RepoContext<'_>,
+    key: &str,
+    message: SlackMessage,
+    usual: &str,
+) -> Result<Posted> {
     let slack = &ctx.app.slack;
     match slack.post(key, &message, None).await {
         // A link to a thread is of no use in the channel that has the thread.
@@ -127,9 +171,20 @@ async fn post_in_channel(ctx: RepoContext<'_>, key: &str, message: SlackMessage,
             Err(RemoteError::Invalid(format!("{}: {why}", message.channel)).into())
         }
         // A mistake in a route must not lose an alert. Nor must one in the configuration that has since been mended.
-        Err(error @ (RemoteError::Denied(_) | RemoteError::Declined(_))) if message.channel != usual => {
+        Err(error @ (RemoteError::Denied(_) | RemoteError::Declined(_)))
+            if message.channel != usual =>
+        {
             tracing::warn!(channel = message.channel, %error, "posting in the repository's channel instead");
-            let posted = slack.post(key, &SlackMessage { channel: usual.to_owned(), ..message }, None).await;
+            let posted = slack
+                .post(
+                    key,
+                    &SlackMessage {
+                        channel: usual.to_owned(),
+                        ..message
+                    },
+                    None,
+                )
+                .await;
             posted.with_context(|| format!("cannot post in {usual}"))
         }
         posted => posted.with_context(|| format!("cannot post in {}", message.channel)),

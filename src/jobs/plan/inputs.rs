@@ -18,15 +18,24 @@ pub struct PlanInput {
 }
 
 impl PlanInput {
-    pub fn of(ctx: RepoContext<'_>, projects: Vec<Project>, digests: &BTreeMap<ProjectKey, String>) -> Vec<Self> {
+    pub fn of(
+        ctx: RepoContext<'_>,
+        projects: Vec<Project>,
+        digests: &BTreeMap<ProjectKey, String>,
+    ) -> Vec<Self> {
         let config = ctx.config;
         let tools = ctx.runner().tools_fingerprint();
         let expected = |project: Project| {
             // There is no telling what a script reads, or when another tool has applied the project.
-            let is_scripted =
-                !config.before.is_empty() || config.workflow_for(&project, &ctx.app.settings.workflows) != Ok(None);
-            let files = digests.get(&project.key).filter(|_| !is_scripted && config.is_live(&project.key));
-            Self { inputs: files.map(|files| ctx.runner().inputs_digest(&project, files, &tools)), project }
+            let is_scripted = !config.before.is_empty()
+                || config.workflow_for(&project, &ctx.app.settings.workflows) != Ok(None);
+            let files = digests
+                .get(&project.key)
+                .filter(|_| !is_scripted && config.is_live(&project.key));
+            Self {
+                inputs: files.map(|files| ctx.runner().inputs_digest(&project, files, &tools)),
+                project,
+            }
         };
         projects.into_iter().map(expected).collect()
     }
@@ -43,30 +52,59 @@ pub async fn create_plans(
     let kept = plans_to_keep(tx, pull, run).await?;
     let candidates = tx.reusable_plans(pull).await?;
     let kept: HashMap<_, _> = kept.iter().map(|plan| (&plan.project.key, plan)).collect();
-    let candidates: HashMap<_, _> = candidates.iter().map(|it| (&it.plan.project.key, it)).collect();
+    let candidates: HashMap<_, _> = candidates
+        .iter()
+        .map(|it| (&it.plan.project.key, it))
+        .collect();
     for PlanInput { project, inputs } in expected {
-        let is_asked_for = matches!(&run.scope, RunScope::Again { projects } if projects.contains(&project.key));
-        let reused = candidates.get(&project.key).zip(inputs.as_ref()).filter(|_| !is_asked_for);
-        let reused = reused.filter(|(it, inputs)| it.stands_for(inputs, tx.now, reuse_for)).map(|(it, _)| &it.plan);
+        let is_asked_for =
+            matches!(&run.scope, RunScope::Again { projects } if projects.contains(&project.key));
+        let reused = candidates
+            .get(&project.key)
+            .zip(inputs.as_ref())
+            .filter(|_| !is_asked_for);
+        let reused = reused
+            .filter(|(it, inputs)| it.stands_for(inputs, tx.now, reuse_for))
+            .map(|(it, _)| &it.plan);
         let id = tx.add_plan(Some(&run.id), project).await?;
-        match (kept.get(&project.key).copied().or(reused).filter(|earlier| earlier.project == *project), inputs) {
+        match (
+            kept.get(&project.key)
+                .copied()
+                .or(reused)
+                .filter(|earlier| earlier.project == *project),
+            inputs,
+        ) {
             (Some(earlier), _) => tx.copy_plan(&earlier.id, &id).await?,
             (None, Some(inputs)) => tx.set_inputs(&id, project, inputs).await?,
             (None, None) => {}
         }
     }
-    if run.is_aside() { Ok(()) } else { tx.invalidate_plans_of(pull, Some(&run.id)).await }
+    if run.is_aside() {
+        Ok(())
+    } else {
+        tx.invalidate_plans_of(pull, Some(&run.id)).await
+    }
 }
 
 /// When only some projects are planned again: the other plans of the run before, as far as they still hold.
 async fn plans_to_keep(tx: &mut ReadTx, pull: &PullId, run: &Run) -> Result<Vec<ProjectPlan>> {
-    let RunScope::Again { projects } = &run.scope else { return Ok(Vec::new()) };
-    let earlier = tx.runs(pull).await?.into_iter().rfind(|earlier| earlier.number < run.number);
+    let RunScope::Again { projects } = &run.scope else {
+        return Ok(Vec::new());
+    };
+    let earlier = tx
+        .runs(pull)
+        .await?
+        .into_iter()
+        .rfind(|earlier| earlier.number < run.number);
     let holds = |earlier: &Run| earlier.head == run.head && earlier.is_settled();
-    let Some(earlier) = earlier.filter(holds) else { return Ok(Vec::new()) };
+    let Some(earlier) = earlier.filter(holds) else {
+        return Ok(Vec::new());
+    };
     let mut plans = tx.results(&earlier).await?.plans;
     let applied = tx.applied_since(&earlier.id).await?;
-    plans.retain(|plan| !projects.contains(&plan.project.key) && !applied.contains(&plan.project.key));
+    plans.retain(|plan| {
+        !projects.contains(&plan.project.key) && !applied.contains(&plan.project.key)
+    });
     plans.retain(|plan| !plan.is_provisional());
     Ok(plans)
 }

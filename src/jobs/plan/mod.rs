@@ -30,7 +30,8 @@ use crate::notify::Audience;
 use crate::projects::Impact;
 use crate::queries::reviewed::annotate;
 use crate::runner::{
-    Conflicts, PlanRequest, RepoResult, RepoRunner, SharedWorkdir, SharedWorkdirs, Source, Workdir, watching,
+    Conflicts, PlanRequest, RepoResult, RepoRunner, SharedWorkdir, SharedWorkdirs, Source, Workdir,
+    watching,
 };
 use crate::store::Priority;
 use crate::transaction::RepoTx;
@@ -60,21 +61,37 @@ struct Planning<'a> {
 }
 
 /// Plans the pull's latest run, or else the run `aside`.
-pub async fn plan(ctx: RepoContext<'_>, pull: &PullId, aside: Option<&RunId>, failures: u32) -> Result<()> {
+pub async fn plan(
+    ctx: RepoContext<'_>,
+    pull: &PullId,
+    aside: Option<&RunId>,
+    failures: u32,
+) -> Result<()> {
     let mut tx = ctx.read().await?;
     let tracked = tx.pull(pull).await?;
     let current = tracked.pull.clone();
-    let may_reuse = !ctx.config.no_op().is_some_and(|rule| rule.lists_author_of(&current));
+    let may_reuse = !ctx
+        .config
+        .no_op()
+        .is_some_and(|rule| rule.lists_author_of(&current));
     let is_meant = |run: &Run| aside.map_or(!run.is_aside(), |id| run.id == *id);
-    let Some(run) = tx.unfinished_runs(pull).await?.into_iter().rfind(is_meant) else { return Ok(()) };
+    let Some(run) = tx.unfinished_runs(pull).await?.into_iter().rfind(is_meant) else {
+        return Ok(());
+    };
     // Its plans are compared with the one that was approved.
     let keys = &ctx.app.keys;
-    let earlier = if keys.former.is_empty() { None } else { tx.latest_effects(pull).await? };
+    let earlier = if keys.former.is_empty() {
+        None
+    } else {
+        tx.latest_effects(pull).await?
+    };
     let key_id = earlier.map(|effects| effects.key_id);
     let cancel = ctx.app.stopping.child_token();
     let last_progress = AtomicI64::new(tx.now);
     drop(tx);
-    tracing::Span::current().record("pull", current.number).record("run", &run.id.0);
+    tracing::Span::current()
+        .record("pull", current.number)
+        .record("run", &run.id.0);
 
     let run_context = RunContext {
         args: engine_args::opened(run.args(), keys)?,
@@ -91,11 +108,20 @@ pub async fn plan(ctx: RepoContext<'_>, pull: &PullId, aside: Option<&RunId>, fa
         last_progress,
         unplanned: AtomicUsize::new(0),
     };
-    match watching(planning.run(current.number, failures), || planning.cancel_if_stopped()).await {
+    match watching(planning.run(current.number, failures), || {
+        planning.cancel_if_stopped()
+    })
+    .await
+    {
         Err(_) if planning.cancel.is_cancelled() && !ctx.app.stopping.is_cancelled() => Ok(()),
         Err(error) if !planning.cancel.is_cancelled() && failures >= MAX_RETRIES => {
-            let problem = Problem::Fault { message: ctx.app.describe(&error) };
-            planning.update(|run| run.problem = Some(problem), None).await.and(Err(error))
+            let problem = Problem::Fault {
+                message: ctx.app.describe(&error),
+            };
+            planning
+                .update(|run| run.problem = Some(problem), None)
+                .await
+                .and(Err(error))
         }
         outcome => outcome,
     }
@@ -103,35 +129,59 @@ pub async fn plan(ctx: RepoContext<'_>, pull: &PullId, aside: Option<&RunId>, fa
 
 impl Planning<'_> {
     async fn run(&self, number: u64, failures: u32) -> Result<()> {
-        let RepoContext { app, forge, name, .. } = self.ctx;
+        let RepoContext {
+            app, forge, name, ..
+        } = self.ctx;
         let run = &self.run;
         let mirror = self.ctx.mirror();
-        let base = mirror.fetch_branch_with(&run.base_branch, &run.head, &forge.head_reference(number)).await?;
-        let source = Source { base, head: Some(run.head.clone()) };
+        let base = mirror
+            .fetch_branch_with(&run.base_branch, &run.head, &forge.head_reference(number))
+            .await?;
+        let source = Source {
+            base,
+            head: Some(run.head.clone()),
+        };
         let mut first = SharedWorkdir::default();
         let mut missing = Vec::new();
         let found = match self.runner().check_out(&source).await? {
             Err(Conflicts(files)) => Err(Problem::Conflict { files }),
             Ok(clean) => {
-                let (workdir, difference) = self.runner().difference_in(clean, &source.base, &self.run_context).await?;
+                let (workdir, difference) = self
+                    .runner()
+                    .difference_in(clean, &source.base, &self.run_context)
+                    .await?;
                 first = SharedWorkdir::new(workdir.into());
                 missing.clone_from(&difference.missing);
-                self.impact(difference, failures).await?.map_err(Problem::from)
+                self.impact(difference, failures)
+                    .await?
+                    .map_err(Problem::from)
             }
         };
 
         let most = app.settings.limits.projects_per_pull.get();
-        let (problem, Impact { affected, removed, changed_files, digests, unhonoured }) = match found {
+        let (
+            problem,
+            Impact {
+                affected,
+                removed,
+                changed_files,
+                digests,
+                unhonoured,
+            },
+        ) = match found {
             Ok(Impact { affected, .. }) if affected.len() > most => {
-                let message = format!("it affects {} projects, and limits.projects_per_pull is {most}", affected.len());
+                let message = format!(
+                    "it affects {} projects, and limits.projects_per_pull is {most}",
+                    affected.len()
+                );
                 (Some(Problem::TooLarge { message }), Impact::default())
             }
             Ok(impact) => (None, impact),
             Err(problem) => (Some(problem), Impact::default()),
         };
         let removed = removed.into_iter().map(|project| project.name).collect();
-        let files =
-            Some(changed_files).filter(|files| self.ctx.config.no_op().is_some() && files.len() <= MAX_FILES_KEPT);
+        let files = Some(changed_files)
+            .filter(|files| self.ctx.config.no_op().is_some() && files.len() <= MAX_FILES_KEPT);
         let (affected, omissions) = self.filter_projects(affected, unhonoured).await?;
         let record = |run: &mut Run| {
             run.problem = problem;
@@ -139,7 +189,11 @@ impl Planning<'_> {
             run.changed_files = files;
             run.omissions = omissions;
         };
-        let digests = if self.may_reuse && !run.is_aside() { digests } else { Default::default() };
+        let digests = if self.may_reuse && !run.is_aside() {
+            digests
+        } else {
+            Default::default()
+        };
         let expected = PlanInput::of(self.ctx, affected, &digests);
         let plans = self.update(record, Some(&expected)).await?;
         let workdirs = SharedWorkdirs {
@@ -149,37 +203,77 @@ impl Planning<'_> {
             missing: &missing,
         };
         let to_make = plans.iter().filter(|plan| plan.report.is_none());
-        self.unplanned.store(to_make.clone().count(), Ordering::Relaxed);
-        let shared = workdirs.share_out(&first, &Vec::from_iter(to_make.clone().map(|plan| &plan.project.key)));
+        self.unplanned
+            .store(to_make.clone().count(), Ordering::Relaxed);
+        let shared = workdirs.share_out(
+            &first,
+            &Vec::from_iter(to_make.clone().map(|plan| &plan.project.key)),
+        );
         let work = to_make.zip(shared).map(|(plan, shared)| {
-            (plan.project.key.dir.as_str(), self.plan_project(plan, plans.len(), &workdirs, shared))
+            (
+                plan.project.key.dir.as_str(),
+                self.plan_project(plan, plans.len(), &workdirs, shared),
+            )
         });
         // One more than can run, so that a slot is never idle while a result is being stored.
         let is_serial = plans.iter().any(|plan| plan.project.config.plans_alone);
         in_parallel(
             work.collect(),
-            if is_serial { NonZeroUsize::MIN } else { app.runner.parallelism().saturating_add(1) },
+            if is_serial {
+                NonZeroUsize::MIN
+            } else {
+                app.runner.parallelism().saturating_add(1)
+            },
         )
         .await?;
-        self.update(|run| run.state = RunState::Planned, None).await?;
+        self.update(|run| run.state = RunState::Planned, None)
+            .await?;
         tracing::info!(commit = run.head.short(), projects = plans.len(), "planned");
 
         // A plan can change under an approval whose webhook was lost.
         let runs = self.ctx.read().await?.runs(self.pull).await?;
-        if runs.iter().any(|other| other.head == run.head && other.id != run.id) {
-            app.store.enqueue(&Job::SyncPull { repo: name.clone(), number }).await?;
+        if runs
+            .iter()
+            .any(|other| other.head == run.head && other.id != run.id)
+        {
+            app.store
+                .enqueue(&Job::SyncPull {
+                    repo: name.clone(),
+                    number,
+                })
+                .await?;
         }
-        if plans.is_empty() { Ok(()) } else { self.run_hooks_after(workdirs.open(&first).await?).await }
+        if plans.is_empty() {
+            Ok(())
+        } else {
+            self.run_hooks_after(workdirs.open(&first).await?).await
+        }
     }
 
     async fn run_hooks_after(&self, workdir: &Workdir) -> Result<()> {
         if self.ctx.config.after.is_empty() {
             return Ok(());
         }
-        let has_errors = self.ctx.read().await?.results(&self.run).await?.has_failed();
-        let audience = Audience { pulls: Vec::from_iter(self.run_context.pull.clone()), ..Audience::default() };
-        match self.ctx.runner().run_after_hooks(workdir, &self.run_context, has_errors).await? {
-            Some(error) => hooks::announce_failure(self.ctx, &self.run.id.0, &audience, error).await,
+        let has_errors = self
+            .ctx
+            .read()
+            .await?
+            .results(&self.run)
+            .await?
+            .has_failed();
+        let audience = Audience {
+            pulls: Vec::from_iter(self.run_context.pull.clone()),
+            ..Audience::default()
+        };
+        match self
+            .ctx
+            .runner()
+            .run_after_hooks(workdir, &self.run_context, has_errors)
+            .await?
+        {
+            Some(error) => {
+                hooks::announce_failure(self.ctx, &self.run.id.0, &audience, error).await
+            }
             None => Ok(()),
         }
     }
@@ -190,13 +284,20 @@ impl Planning<'_> {
 
     /// A pull's projects include every one that it ever started to apply, even if it no longer changes it.
     async fn impact(&self, difference: Difference, failures: u32) -> RepoResult<Impact> {
-        let started = self.ctx.read().await?.projects_started_by(self.pull).await?;
+        let started = self
+            .ctx
+            .read()
+            .await?
+            .projects_started_by(self.pull)
+            .await?;
         let ctx = self.run.scope.clone();
         let assess = move || match ctx {
             RunScope::Aside { projects, .. } if !projects.is_empty() => difference.only(&projects),
             _ => difference.impact(started),
         };
-        let Assessment { impact, transient, .. } = tokio::task::spawn_blocking(assess).await?;
+        let Assessment {
+            impact, transient, ..
+        } = tokio::task::spawn_blocking(assess).await?;
         match transient {
             Some(missing) if failures < FETCH_RETRIES => bail!("{missing}"),
             _ => Ok(impact),
@@ -211,9 +312,16 @@ impl Planning<'_> {
         shared: SharedWorkdir,
     ) -> Result<()> {
         let workdir = workdirs.open(&shared).await?;
-        let urgency = if self.ctx.priority() == Priority::Low { RunPriority::Low } else { RunPriority::Usual };
+        let urgency = if self.ctx.priority() == Priority::Low {
+            RunPriority::Low
+        } else {
+            RunPriority::Usual
+        };
         let request = PlanRequest {
-            turn: Some(Waiter { owner: self.pull.0.clone(), urgency }),
+            turn: Some(Waiter {
+                owner: self.pull.0.clone(),
+                urgency,
+            }),
             run: Some(RunRef::Plan(self.run.id.clone())),
             key_id: self.key_id.clone(),
             reuses_init_of: self.may_reuse.then(|| self.pull.clone()),
@@ -222,15 +330,31 @@ impl Planning<'_> {
         let mut outcome = self.runner().plan(workdir, &request).await?.outcome;
 
         let (mut tx, repo) = self.ctx.lock().await?;
-        annotate(&mut tx, &repo, Some(self.pull), workdir, &plan.project.key, &mut outcome).await?;
-        tx.finish_plan(&plan.id, &outcome.report, outcome.effects()).await?;
+        annotate(
+            &mut tx,
+            &repo,
+            Some(self.pull),
+            workdir,
+            &plan.project.key,
+            &mut outcome,
+        )
+        .await?;
+        tx.finish_plan(&plan.id, &outcome.report, outcome.effects())
+            .await?;
         let run = tx.run(&self.run.id).await?;
-        let is_news = tx.now >= later(self.last_progress.load(Ordering::Relaxed), progress_interval(among));
+        let is_news = tx.now
+            >= later(
+                self.last_progress.load(Ordering::Relaxed),
+                progress_interval(among),
+            );
         let locks_project = self.may_lock(&repo) && self.ctx.config.locks_on_plan(&plan.project);
         let frees_lock = locks_project && outcome.report.class == Class::Clean;
         // The end of the run is shown in a moment anyway.
         let is_last = self.unplanned.fetch_sub(1, Ordering::Relaxed) == 1;
-        if run.state == RunState::Planning && !is_last && (is_news || (frees_lock && among <= MAX_FREED_SINGLY)) {
+        if run.state == RunState::Planning
+            && !is_last
+            && (is_news || (frees_lock && among <= MAX_FREED_SINGLY))
+        {
             self.last_progress.store(tx.now, Ordering::Relaxed);
             self.publish(&mut tx, &run, locks_project).await?;
         }
@@ -238,7 +362,11 @@ impl Planning<'_> {
     }
 
     /// Changes the run, unless it has been stopped. With `expected`, its plans start afresh, and are returned.
-    async fn update(&self, change: impl FnOnce(&mut Run), expected: Option<&[PlanInput]>) -> Result<Vec<ProjectPlan>> {
+    async fn update(
+        &self,
+        change: impl FnOnce(&mut Run),
+        expected: Option<&[PlanInput]>,
+    ) -> Result<Vec<ProjectPlan>> {
         let (mut tx, repo) = self.ctx.lock().await?;
         let mut run = tx.run(&self.run.id).await?;
         let mut plans = Vec::new();
@@ -248,17 +376,29 @@ impl Planning<'_> {
         change(&mut run);
         tx.save_run(&run).await?;
         if let Some(expected) = expected {
-            inputs::create_plans(&mut tx, self.pull, &run, expected, self.ctx.app.settings.engine.reuse_for.0).await?;
+            inputs::create_plans(
+                &mut tx,
+                self.pull,
+                &run,
+                expected,
+                self.ctx.app.settings.engine.reuse_for.0,
+            )
+            .await?;
             plans = tx.results(&run).await?.plans;
         }
-        let moves_locks = (expected.is_some() || run.state == RunState::Planned) && self.may_lock(&repo);
+        let moves_locks =
+            (expected.is_some() || run.state == RunState::Planned) && self.may_lock(&repo);
         self.publish(&mut tx, &run, moves_locks).await?;
         tx.commit().await?;
         Ok(plans)
     }
 
     fn may_lock(&self, repo: &Repo) -> bool {
-        let is_next = self.run_context.pull.as_ref().is_some_and(|it| it.pull.parent_branch() == repo.apply_branch);
+        let is_next = self
+            .run_context
+            .pull
+            .as_ref()
+            .is_some_and(|it| it.pull.parent_branch() == repo.apply_branch);
         is_next && !self.run.is_aside() && self.run.base_branch == repo.apply_branch
     }
 
@@ -273,11 +413,20 @@ impl Planning<'_> {
             return Ok(());
         }
         let plans = tx.results(run).await?.plans;
-        let unsettled = plans.iter().filter(|plan| plan.class() != Some(Class::Clean)).map(|plan| &plan.project);
-        let wanted: Vec<&Project> = unsettled.filter(|project| self.ctx.config.locks_on_plan(project)).collect();
-        let is_for_a_plan = |lock: &Lock| lock.is_of(&tracked.id) && lock.holder.kind == LockKind::Planned;
-        let wanted = tx.queue_for_locks(&tracked, &wanted, LockKind::Planned, &tracked.pull.author).await?;
-        let is_done = |lock: &Lock| is_for_a_plan(lock) && !wanted.iter().any(|project| lock.covers(project));
+        let unsettled = plans
+            .iter()
+            .filter(|plan| plan.class() != Some(Class::Clean))
+            .map(|plan| &plan.project);
+        let wanted: Vec<&Project> = unsettled
+            .filter(|project| self.ctx.config.locks_on_plan(project))
+            .collect();
+        let is_for_a_plan =
+            |lock: &Lock| lock.is_of(&tracked.id) && lock.holder.kind == LockKind::Planned;
+        let wanted = tx
+            .queue_for_locks(&tracked, &wanted, LockKind::Planned, &tracked.pull.author)
+            .await?;
+        let is_done =
+            |lock: &Lock| is_for_a_plan(lock) && !wanted.iter().any(|project| lock.covers(project));
         tx.release_locks_of(&tracked.id, is_done).await
     }
 

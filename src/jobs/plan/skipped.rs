@@ -24,14 +24,19 @@ impl Planning<'_> {
         let ctx = self.ctx;
         let config = self.ctx.config;
         // Anyone who can push can write the base of a stacked pull, so that cannot loosen the server's rules either.
-        let has_rules = affected.iter().any(|project| project.config.rules != ProjectRules::default());
+        let has_rules = affected
+            .iter()
+            .any(|project| project.config.rules != ProjectRules::default());
         if has_rules && self.run.base_branch != ctx.repo().await?.apply_branch {
-            affected
-                .iter_mut()
-                .for_each(|it| it.config.rules = it.config.rules.no_looser_than(ProjectRules::default()));
+            affected.iter_mut().for_each(|it| {
+                it.config.rules = it.config.rules.no_looser_than(ProjectRules::default())
+            });
         }
         unhonoured.extend(config.overruled(&affected));
-        let mut asked = match affected.iter().any(|project| project.config.waits_to_be_asked) {
+        let mut asked = match affected
+            .iter()
+            .any(|project| project.config.waits_to_be_asked)
+        {
             true => ctx.read().await?.projects_planned_for(self.pull).await?,
             false => Vec::new(),
         };
@@ -42,31 +47,62 @@ impl Planning<'_> {
                 asked.extend(affected.iter().map(|project| project.key.clone()))
             }
         }
-        let is_unasked = |project: &mut Project| project.config.waits_to_be_asked && !asked.contains(&project.key);
+        let is_unasked = |project: &mut Project| {
+            project.config.waits_to_be_asked && !asked.contains(&project.key)
+        };
         let unasked = affected.extract_if(.., is_unasked).collect();
 
         let mut unmet = Vec::new();
         if let Some(tracked) = &self.run_context.pull {
-            unmet.extend((!tracked.is_approved || tracked.approved_at.is_none()).then_some(Requirement::Approved));
-            if affected.iter().any(|project| config.plan_needs(project, Requirement::Mergeable)) {
-                unmet.extend(self.obstacle(&tracked.pull).await?.map(|_| Requirement::Mergeable));
+            unmet.extend(
+                (!tracked.is_approved || tracked.approved_at.is_none())
+                    .then_some(Requirement::Approved),
+            );
+            if affected
+                .iter()
+                .any(|project| config.plan_needs(project, Requirement::Mergeable))
+            {
+                unmet.extend(
+                    self.obstacle(&tracked.pull)
+                        .await?
+                        .map(|_| Requirement::Mergeable),
+                );
             }
         }
-        let is_unready =
-            |project: &mut Project| unmet.iter().any(|&requirement| config.plan_needs(project, requirement));
-        let unready = affected.extract_if(.., is_unready).map(|project| project.name).collect();
-        Ok((affected, Skipped { unasked, unready, unhonoured }))
+        let is_unready = |project: &mut Project| {
+            unmet
+                .iter()
+                .any(|&requirement| config.plan_needs(project, requirement))
+        };
+        let unready = affected
+            .extract_if(.., is_unready)
+            .map(|project| project.name)
+            .collect();
+        Ok((
+            affected,
+            Skipped {
+                unasked,
+                unready,
+                unhonoured,
+            },
+        ))
     }
 
     /// A plan starts just after a push, when the forge is least likely to know yet.
     async fn obstacle(&self, pull: &Pull) -> Result<Option<MergeBlocker>> {
         let started = Instant::now();
         loop {
-            let obstacle = self.ctx.forge.obstacle(self.ctx.name, pull, &self.ctx.config.status_names()).await?;
+            let obstacle = self
+                .ctx
+                .forge
+                .obstacle(self.ctx.name, pull, &self.ctx.config.status_names())
+                .await?;
             if obstacle != Some(MergeBlocker::Undecided) || started.elapsed() > MERGEABLE_TIMEOUT {
                 return Ok(obstacle);
             }
-            let pause = self.cancel.run_until_cancelled(tokio::time::sleep(MERGEABLE_PAUSE));
+            let pause = self
+                .cancel
+                .run_until_cancelled(tokio::time::sleep(MERGEABLE_PAUSE));
             pause.await.context("the run was cancelled")?;
         }
     }

@@ -19,13 +19,31 @@ pub struct InputIndex<'a> {
 
 impl<'a> InputIndex<'a> {
     pub fn among(found: &'a [DiscoveredProject], chosen: impl Iterator<Item = usize>) -> Self {
-        let mut readers = Self { found, all: chosen.collect(), by_path: HashMap::new(), vague: Vec::new() };
+        let mut readers = Self {
+            found,
+            all: chosen.collect(),
+            by_path: HashMap::new(),
+            vague: Vec::new(),
+        };
         for &at in &readers.all {
             let reach = &found[at].reach;
-            let read = reach.reads.keys().filter_map(PathPattern::exact).map(str::to_owned);
-            let named = reach.modules.iter().chain(&reach.links).cloned().chain(found[at].settings_files());
-            named.chain(read).for_each(|path| readers.by_path.entry(path).or_default().push(at));
-            if !reach.unknown_sources.is_empty() || reach.reads.keys().any(|place| place.exact().is_none()) {
+            let read = reach
+                .reads
+                .keys()
+                .filter_map(PathPattern::exact)
+                .map(str::to_owned);
+            let named = reach
+                .modules
+                .iter()
+                .chain(&reach.links)
+                .cloned()
+                .chain(found[at].settings_files());
+            named
+                .chain(read)
+                .for_each(|path| readers.by_path.entry(path).or_default().push(at));
+            if !reach.unknown_sources.is_empty()
+                || reach.reads.keys().any(|place| place.exact().is_none())
+            {
                 readers.vague.push(at);
             }
         }
@@ -37,10 +55,26 @@ impl<'a> InputIndex<'a> {
         let changes = layout.changes(file);
         let mut asked = BTreeSet::<usize>::new();
         for name in changes.iter().map(|change| change.name.as_str()) {
-            asked.extend(if is_version_file(name) { &self.all } else { &self.vague });
-            asked.extend(path::ancestors(name).chain([name]).filter_map(|path| self.by_path.get(path)).flatten());
+            asked.extend(if is_version_file(name) {
+                &self.all
+            } else {
+                &self.vague
+            });
+            asked.extend(
+                path::ancestors(name)
+                    .chain([name])
+                    .filter_map(|path| self.by_path.get(path))
+                    .flatten(),
+            );
         }
-        let reason = |at: usize| Some((at, changes.iter().find_map(|change| layout.reason(&self.found[at], change))?));
+        let reason = |at: usize| {
+            Some((
+                at,
+                changes
+                    .iter()
+                    .find_map(|change| layout.reason(&self.found[at], change))?,
+            ))
+        };
         asked.into_iter().filter_map(reason).collect()
     }
 }

@@ -68,27 +68,46 @@ impl Layout {
     /// The file under its own name, and under each that links give it.
     pub fn changes<'a>(&'a self, file: &'a str) -> Vec<Change<'a>> {
         let real_owner = self.owner(file);
-        let mut all = vec![Change { file, name: file.to_owned(), link: None, owner: real_owner }];
+        let mut all = vec![Change {
+            file,
+            name: file.to_owned(),
+            link: None,
+            owner: real_owner,
+        }];
         let mut used = BTreeSet::new();
         for at in 0..MAX_NAMES {
-            let Some(name) = all.get(at).map(|change| change.name.clone()) else { break };
-            for (link, target) in self.links.iter().filter(|(_, target)| path::is_within(&name, target)) {
-                let Some(name) =
-                    path::join(link, &path::relative(target, &name)).filter(|_| used.insert((link, target)))
+            let Some(name) = all.get(at).map(|change| change.name.clone()) else {
+                break;
+            };
+            for (link, target) in self
+                .links
+                .iter()
+                .filter(|(_, target)| path::is_within(&name, target))
+            {
+                let Some(name) = path::join(link, &path::relative(target, &name))
+                    .filter(|_| used.insert((link, target)))
                 else {
                     continue;
                 };
                 // A module in a linked folder of modules matters only to those that call it.
                 let is_in_module = real_owner.is_some_and(|owner| path::is_within(owner, target));
-                let owner = self.owner(&name).filter(|_| !is_in_module || file_kinds::is_configuration(link));
-                all.push(Change { file, name, link: Some(link), owner });
+                let owner = self
+                    .owner(&name)
+                    .filter(|_| !is_in_module || file_kinds::is_configuration(link));
+                all.push(Change {
+                    file,
+                    name,
+                    link: Some(link),
+                    owner,
+                });
             }
         }
         all
     }
 
     pub fn owner(&self, file: &str) -> Option<&str> {
-        let (dir, reads_markdown) = path::ancestors(file).find_map(|dir| self.owners.get_key_value(dir))?;
+        let (dir, reads_markdown) =
+            path::ancestors(file).find_map(|dir| self.owners.get_key_value(dir))?;
         let is_prose = file.ends_with(".md") && !reads_markdown;
         // A project can live in `.github` too.
         (!is_prose && (dir != "." || !is_tooling(file))).then_some(dir)
@@ -99,21 +118,28 @@ impl Layout {
         let Change { name, owner, .. } = change;
         let owner = owner.filter(|_| !self.settings.contains(name));
         let covering = |places: &BTreeMap<PathPattern, String>, is_exact: bool| {
-            let mut fitting =
-                places.iter().filter(|(place, _)| place.exact().is_some() == is_exact && place.covers(name));
+            let mut fitting = places
+                .iter()
+                .filter(|(place, _)| place.exact().is_some() == is_exact && place.covers(name));
             fitting
                 .find(|(place, _)| !place.is_above(&project.key.dir) || could_be_read(place, name))
                 .map(|(_, by)| by.clone())
         };
         let maybe_module = || {
             let owner = owner.filter(|_| !is_of_a_root_alone(name))?;
-            reach.unknown_sources.iter().find(|(place, _)| place.covers(owner)).map(|(_, by)| by.clone())
+            reach
+                .unknown_sources
+                .iter()
+                .find(|(place, _)| place.covers(owner))
+                .map(|(_, by)| by.clone())
         };
         let way = match owner.filter(|owner| reach.modules.contains(*owner)) {
             _ if found.settings_files().any(|file| file == *name) => AffectedBy::Settings,
             Some(owner) if owner == project.key.dir => AffectedBy::Own,
             Some(owner) => AffectedBy::Module(owner.to_owned()),
-            None if is_version_file(name) && path::is_within(&project.key.dir, path::parent(name)) => {
+            None if is_version_file(name)
+                && path::is_within(&project.key.dir, path::parent(name)) =>
+            {
                 AffectedBy::Version
             }
             None if reach.links.contains(name) => AffectedBy::LeadsToModule,
@@ -121,16 +147,25 @@ impl Layout {
                 .or_else(|| covering(&reach.reads, false).map(AffectedBy::MayBeReadBy))
                 .or_else(|| maybe_module().map(AffectedBy::MayBeCalledBy))?,
         };
-        Some(Reason { file: change.file.to_owned(), way, link: change.link.map(str::to_owned) })
+        Some(Reason {
+            file: change.file.to_owned(),
+            way,
+            link: change.link.map(str::to_owned),
+        })
     }
 }
 
 fn is_tooling(file: &str) -> bool {
-    file_kinds::is_manifest(file) || [".git", ".forgejo/"].iter().any(|start| file.starts_with(start))
+    file_kinds::is_manifest(file)
+        || [".git", ".forgejo/"]
+            .iter()
+            .any(|start| file.starts_with(start))
 }
 
 fn is_of_a_root_alone(file: &str) -> bool {
-    file_kinds::is_unit_file(file) || file.ends_with(".terraform.lock.hcl") || file.ends_with(".tfvars")
+    file_kinds::is_unit_file(file)
+        || file.ends_with(".terraform.lock.hcl")
+        || file.ends_with(".tfvars")
 }
 
 /// A path that could be nearly anything is still not taken to be another project's code, or a document.
@@ -162,8 +197,13 @@ impl fmt::Display for Reason {
             AffectedBy::Module(dir) => write!(f, " is in the module {dir}, which it calls"),
             AffectedBy::LeadsToModule => write!(f, " is a link to a module that it calls"),
             AffectedBy::NamedIn(by) => write!(f, " is named in {by}"),
-            AffectedBy::MayBeReadBy(by) => write!(f, " may be read by {by}, where a path is not known in full"),
-            AffectedBy::MayBeCalledBy(by) => write!(f, " may be called by {by}, where a source is not known in full"),
+            AffectedBy::MayBeReadBy(by) => {
+                write!(f, " may be read by {by}, where a path is not known in full")
+            }
+            AffectedBy::MayBeCalledBy(by) => write!(
+                f,
+                " may be called by {by}, where a source is not known in full"
+            ),
         }
     }
 }

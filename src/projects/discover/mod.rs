@@ -40,12 +40,18 @@ impl Catalog {
 
 pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestError> {
     let modules = tree.modules();
-    let code = Code { tree, modules, units: terragrunt::units(tree, modules) };
+    let code = Code {
+        tree,
+        modules,
+        units: terragrunt::units(tree, modules),
+    };
 
     let mut found = Vec::new();
     for declared in &manifest.projects {
-        let mut own =
-            DiscoveredProject::new(declare(declared, manifest, &code)?, format!("{} declares it", manifest.file));
+        let mut own = DiscoveredProject::new(
+            declare(declared, manifest, &code)?,
+            format!("{} declares it", manifest.file),
+        );
         if let Some(stated) = &declared.stated {
             own.patterns = stated.patterns.clone();
             own.group = stated.group;
@@ -55,39 +61,70 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
     if !manifest.is_complete {
         let declared_dirs = manifest.declared_dirs();
         let is_left = |key: &ProjectKey| {
-            !declared_dirs.contains(&key.dir) && !manifest.ignores(key) && !tree.is_in_submodule(&key.dir)
+            !declared_dirs.contains(&key.dir)
+                && !manifest.ignores(key)
+                && !tree.is_in_submodule(&key.dir)
         };
-        found.extend(code.projects(manifest).into_iter().filter(|found| is_left(&found.project.key)));
+        found.extend(
+            code.projects(manifest)
+                .into_iter()
+                .filter(|found| is_left(&found.project.key)),
+        );
     }
     for (at, found) in found.iter_mut().enumerate() {
         let declared = manifest.projects.get(at);
         found.reach = code.reach(&found.project);
-        found.notes.extend(found.reach.unreadable.iter().map(|(file, error)| notes::on_unreadable(file, error)));
+        found.notes.extend(
+            found
+                .reach
+                .unreadable
+                .iter()
+                .map(|(file, error)| notes::on_unreadable(file, error)),
+        );
         // An `atlantis.yaml` that lists the unit was written from its locals, or in their place.
         if declared.is_none_or(|declared| declared.stated.is_none()) {
             code.apply_atlantis_locals(&mut found.project, manifest);
         }
-        if declared.is_none_or(|declared| declared.depends_on.is_empty()) && found.project.problem.is_none() {
+        if declared.is_none_or(|declared| declared.depends_on.is_empty())
+            && found.project.problem.is_none()
+        {
             found.project.problem = notes::lost_order(found);
         }
     }
 
     let listed: Vec<&Project> = found.iter().map(|found| &found.project).collect();
     check_unique(&listed, manifest)?;
-    let order = DependencyOrder::infer(&found, &code.units, declared_order(&listed, manifest)?, manifest);
+    let order = DependencyOrder::infer(
+        &found,
+        &code.units,
+        declared_order(&listed, manifest)?,
+        manifest,
+    );
     let layout = code.layout(&found);
-    let escapes: Vec<(&str, &str)> = tree.links().filter(|(link, _)| tree.resolve(".", link).path.is_none()).collect();
+    let escapes: Vec<(&str, &str)> = tree
+        .links()
+        .filter(|(link, _)| tree.resolve(".", link).path.is_none())
+        .collect();
     for (at, found) in found.iter_mut().enumerate() {
         let escape = escapes.iter().find(|(link, _)| uses_link(found, &layout, tree, link)).map(|(link, target)| {
             let is_loop = tree.resolve(".", link).links.len() > MAX_LINKS;
             let why = if is_loop { "leads round in a loop" } else { "is outside the repository" };
             format!("{link} is a link to {target}, which {why}; commit the file itself, or remove the link")
         });
-        found.project.problem = found.project.problem.take().or(escape).or_else(|| order.problems.get(&at).cloned());
+        found.project.problem = found
+            .project
+            .problem
+            .take()
+            .or(escape)
+            .or_else(|| order.problems.get(&at).cloned());
         found.notes.extend(order.notes.get(&at).cloned());
     }
     put_groups_after_upstream(&mut found, &order);
-    let places = found.iter().enumerate().map(|(at, it)| (it.project.key.clone(), at)).collect();
+    let places = found
+        .iter()
+        .enumerate()
+        .map(|(at, it)| (it.project.key.clone(), at))
+        .collect();
     let manifest_file = manifest.file.clone();
     let unhonoured = manifest.unhonoured.clone();
     Ok(Catalog {
@@ -108,7 +145,11 @@ fn put_groups_after_upstream(found: &mut [DiscoveredProject], order: &Dependency
     let groups: Vec<i64> = found.iter().map(|found| found.group).collect();
     if groups.iter().any(|group| *group != groups[0]) {
         for (at, found) in found.iter_mut().enumerate() {
-            found.group = order.graph.upstream(at).map(|other| groups[other]).fold(found.group, i64::max);
+            found.group = order
+                .graph
+                .upstream(at)
+                .map(|other| groups[other])
+                .fold(found.group, i64::max);
         }
     }
 }
@@ -116,7 +157,13 @@ fn put_groups_after_upstream(found: &mut [DiscoveredProject], order: &Dependency
 impl Code<'_> {
     /// As if the manifest declared and ignored nothing.
     fn projects(&self, manifest: &Manifest) -> Vec<DiscoveredProject> {
-        let in_dir = |dir: &str| Project::new(dir.to_owned(), ProjectKey::in_default_workspace(dir), Vec::new());
+        let in_dir = |dir: &str| {
+            Project::new(
+                dir.to_owned(),
+                ProjectKey::in_default_workspace(dir),
+                Vec::new(),
+            )
+        };
         let mut all = Vec::new();
         for (dir, unit) in &self.units {
             let problem = match unit.exclusion {
@@ -127,18 +174,33 @@ impl Code<'_> {
                     unit.file
                 )),
             };
-            let project = Project { terragrunt: Some(unit.settings.clone()), problem, ..in_dir(dir) };
+            let project = Project {
+                terragrunt: Some(unit.settings.clone()),
+                problem,
+                ..in_dir(dir)
+            };
             let mut found = DiscoveredProject::new(project, "it is a Terragrunt unit".to_owned());
-            if let Some(by) = unit.assumes_env_default.filter(|_| unit.exclusion == Exclusion::Included) {
-                found.notes.push(format!("{dir} is planned, as `{by}` is off with the default of its `get_env`"));
+            if let Some(by) = unit
+                .assumes_env_default
+                .filter(|_| unit.exclusion == Exclusion::Included)
+            {
+                found.notes.push(format!(
+                    "{dir} is planned, as `{by}` is off with the default of its `get_env`"
+                ));
             }
             all.push(found);
         }
         for (dir, evidence) in roots::find(self) {
             let chosen = workspaces::Root::new(self.tree, self.modules, dir).choose();
             for project in chosen.projects {
-                let files = [&project.backend_files[..], &project.var_files].concat().join(", ");
-                let evidence = if files.is_empty() { evidence.into() } else { format!("{evidence}, and {files}") };
+                let files = [&project.backend_files[..], &project.var_files]
+                    .concat()
+                    .join(", ");
+                let evidence = if files.is_empty() {
+                    evidence.into()
+                } else {
+                    format!("{evidence}, and {files}")
+                };
                 let found = DiscoveredProject::new(project, evidence);
                 all.push(DiscoveredProject {
                     notes: chosen.notes.clone(),
@@ -148,22 +210,41 @@ impl Code<'_> {
             }
         }
         // Left out, a stack's changes would pass for ones that affect nothing.
-        for file in self.tree.paths().filter(|file| path::file_name(file) == STACK_FILE) {
+        for file in self
+            .tree
+            .paths()
+            .filter(|file| path::file_name(file) == STACK_FILE)
+        {
             let problem = format!(
                 "{file}: Planwire cannot plan a Terragrunt stack; commit its units, or list its directory under `ignore` in planwire.yaml"
             );
-            if all.iter().all(|found| found.project.key.dir != path::parent(file)) {
-                let project = Project { problem: Some(problem), ..in_dir(path::parent(file)) };
-                all.push(DiscoveredProject::new(project, "it is a Terragrunt stack".into()));
+            if all
+                .iter()
+                .all(|found| found.project.key.dir != path::parent(file))
+            {
+                let project = Project {
+                    problem: Some(problem),
+                    ..in_dir(path::parent(file))
+                };
+                all.push(DiscoveredProject::new(
+                    project,
+                    "it is a Terragrunt stack".into(),
+                ));
             }
         }
-        all.iter_mut().for_each(|found| found.project.config = manifest.shared.clone());
+        all.iter_mut()
+            .for_each(|found| found.project.config = manifest.shared.clone());
         all
     }
 
     fn apply_atlantis_locals(&self, project: &mut Project, manifest: &Manifest) {
-        let Some(unit) = self.units.get(&project.key.dir) else { return };
-        match unit.atlantis_locals.wishes(project.config.clone(), manifest) {
+        let Some(unit) = self.units.get(&project.key.dir) else {
+            return;
+        };
+        match unit
+            .atlantis_locals
+            .wishes(project.config.clone(), manifest)
+        {
             Ok(config) => project.config = config,
             Err(mistake) => project.problem = Some(format!("{}: {mistake}", unit.file)),
         }
@@ -174,7 +255,10 @@ impl Code<'_> {
         let mut excluded = BTreeMap::new();
         for (dir, unit) in &self.units {
             if let Exclusion::Excluded { by, .. } = unit.exclusion {
-                excluded.insert(dir.clone(), format!("{dir} is not planned, as `{by}` leaves it out"));
+                excluded.insert(
+                    dir.clone(),
+                    format!("{dir} is not planned, as `{by}` leaves it out"),
+                );
             }
         }
         for found in found {
@@ -184,7 +268,11 @@ impl Code<'_> {
     }
 
     fn reach(&self, project: &Project) -> ProjectInputs {
-        let Code { tree, modules, units } = self;
+        let Code {
+            tree,
+            modules,
+            units,
+        } = self;
         let dir = project.key.dir.as_str();
         let workspace = project.workspace();
         if let Some(unit) = units.get(dir) {
@@ -193,48 +281,91 @@ impl Code<'_> {
         let mut reach = ProjectInputs::default();
         let var_files = [automatic_files(tree, dir), project.var_files.clone()].concat();
         let inputs = read_values(tree, dir, &var_files, &mut reach.unreadable);
-        let backend_settings = read_values(tree, dir, &project.backend_files, &mut reach.unreadable);
+        let backend_settings =
+            read_values(tree, dir, &project.backend_files, &mut reach.unreadable);
         walk::extend(
             reach,
             tree,
             modules,
-            &Root { dir, workspace, inputs: &inputs, backend_settings: &backend_settings },
+            &Root {
+                dir,
+                workspace,
+                inputs: &inputs,
+                backend_settings: &backend_settings,
+            },
         )
     }
 
     fn layout(&self, found: &[DiscoveredProject]) -> Layout {
         // A module that was deleted while still in use must go on owning its files, so that its callers are planned.
-        let used = found.iter().flat_map(|found| &found.reach.modules).chain(self.units.keys());
+        let used = found
+            .iter()
+            .flat_map(|found| &found.reach.modules)
+            .chain(self.units.keys());
         let owners = used.map(|dir| (dir.clone(), false));
-        let owners = owners.chain(self.modules.iter().map(|(dir, module)| (dir.clone(), module.names_markdown)));
+        let owners = owners.chain(
+            self.modules
+                .iter()
+                .map(|(dir, module)| (dir.clone(), module.names_markdown)),
+        );
         let is_beside_its_project = |found: &DiscoveredProject, file: &String| {
-            path::ancestors(file).find(|dir| self.modules.contains_key(*dir)) == Some(&found.project.key.dir)
+            path::ancestors(file).find(|dir| self.modules.contains_key(*dir))
+                == Some(&found.project.key.dir)
                 && !automatic_files(self.tree, path::parent(file))
                     .iter()
                     .any(|name| path::child(&found.project.key.dir, name) == *file)
         };
-        let settings =
-            found.iter().flat_map(|it| it.settings_files().filter(move |file| is_beside_its_project(it, file)));
-        Layout { owners: owners.collect(), settings: settings.collect(), links: Layout::links_of(self.tree) }
+        let settings = found.iter().flat_map(|it| {
+            it.settings_files()
+                .filter(move |file| is_beside_its_project(it, file))
+        });
+        Layout {
+            owners: owners.collect(),
+            settings: settings.collect(),
+            links: Layout::links_of(self.tree),
+        }
     }
 }
 
 /// Whether the engine could be led through `link`. Hidden folders beside the code belong to other tools.
 fn uses_link(found: &DiscoveredProject, layout: &Layout, tree: &Tree, link: &str) -> bool {
-    let is_beside_code = path::ancestors(link).find(|dir| layout.owners.contains_key(*dir)).is_some_and(|dir| {
-        let is_hidden =
-            path::relative(dir, path::parent(link)).split('/').any(|name| name.len() > 1 && name.starts_with('.'));
-        found.reach.modules.contains(dir) && !is_hidden
-    });
-    let named =
-        found.settings_files().chain(found.reach.reads.keys().filter_map(PathPattern::exact).map(str::to_owned));
-    let is_on_the_way = |path: String| tree.resolve(".", &path).links.iter().any(|other| other == link);
+    let is_beside_code = path::ancestors(link)
+        .find(|dir| layout.owners.contains_key(*dir))
+        .is_some_and(|dir| {
+            let is_hidden = path::relative(dir, path::parent(link))
+                .split('/')
+                .any(|name| name.len() > 1 && name.starts_with('.'));
+            found.reach.modules.contains(dir) && !is_hidden
+        });
+    let named = found.settings_files().chain(
+        found
+            .reach
+            .reads
+            .keys()
+            .filter_map(PathPattern::exact)
+            .map(str::to_owned),
+    );
+    let is_on_the_way = |path: String| {
+        tree.resolve(".", &path)
+            .links
+            .iter()
+            .any(|other| other == link)
+    };
     let is_read = |name: &str| {
-        found.reach.reads.keys().any(|place| !place.is_above(&found.project.key.dir) && place.covers(name))
+        found
+            .reach
+            .reads
+            .keys()
+            .any(|place| !place.is_above(&found.project.key.dir) && place.covers(name))
     };
     let is_behind_a_link = layout.links.iter().any(|(outer, target)| {
-        path::is_within(link, target) && layout.owner(outer).is_some_and(|owner| found.reach.modules.contains(owner))
+        path::is_within(link, target)
+            && layout
+                .owner(outer)
+                .is_some_and(|owner| found.reach.modules.contains(owner))
     });
-    is_beside_code || is_behind_a_link || found.reach.links.contains(link) || is_read(link) || { named }
-        .any(is_on_the_way)
+    is_beside_code || is_behind_a_link || found.reach.links.contains(link) || is_read(link) || {
+        named
+    }
+    .any(is_on_the_way)
 }

@@ -10,17 +10,31 @@ use crate::projects::tree::Tree;
 use crate::projects::{path, syntax};
 
 /// A block that starts with one of these may say what its project comes after.
-const ORDERING_BLOCKS: [&str; 3] = ["dependency ", "dependencies ", "data \"terraform_remote_state\""];
+const ORDERING_BLOCKS: [&str; 3] = [
+    "dependency ",
+    "dependencies ",
+    "data \"terraform_remote_state\"",
+];
 
 pub fn on_unreadable(file: &str, error: &SyntaxError) -> String {
     let SyntaxError { line, message, .. } = error;
-    format!("{file}:{line}: Planwire cannot read this ({message}), so it may miss what that block calls or reads")
+    format!(
+        "{file}:{line}: Planwire cannot read this ({message}), so it may miss what that block calls or reads"
+    )
 }
 
 /// A project whose order may be in a block that cannot be read is not planned out of order.
 pub fn lost_order(found: &DiscoveredProject) -> Option<String> {
-    let is_ordering = |line: &str| ORDERING_BLOCKS.iter().any(|start| line.trim_start().starts_with(start));
-    let (file, error) = found.reach.unreadable.iter().find(|(_, error)| error.lost.lines().any(is_ordering))?;
+    let is_ordering = |line: &str| {
+        ORDERING_BLOCKS
+            .iter()
+            .any(|start| line.trim_start().starts_with(start))
+    };
+    let (file, error) = found
+        .reach
+        .unreadable
+        .iter()
+        .find(|(_, error)| error.lost.lines().any(is_ordering))?;
     Some(format!(
         "{file}:{}: {}, so it is not known what {} comes after; correct that, or give the project a `depends_on`",
         error.line, error.message, found.project.name
@@ -32,12 +46,21 @@ fn syntax_error(tree: &Tree, file: &str) -> Option<SyntaxError> {
     if variants::is_settings(file) || (file.contains("backend") && file.ends_with(".hcl")) {
         return syntax::parse_leniently(file, &tree.text(file)?).error;
     }
-    tree.modules().get(path::parent(file))?.unreadable.get(file).cloned()
+    tree.modules()
+        .get(path::parent(file))?
+        .unreadable
+        .get(file)
+        .cloned()
 }
 
 impl Catalog {
     /// For a pull that affects the `chosen` projects. There are none for one that has nothing to do with any.
-    pub fn notes_for_pull(&self, tree: &Tree, chosen: &BTreeSet<usize>, changed: &[String]) -> Vec<String> {
+    pub fn notes_for_pull(
+        &self,
+        tree: &Tree,
+        chosen: &BTreeSet<usize>,
+        changed: &[String],
+    ) -> Vec<String> {
         let mut notes = self.notes_on(tree, chosen, changed);
         if !chosen.is_empty() || changed.contains(&self.manifest_file) {
             notes.extend(self.unhonoured.clone());
@@ -47,7 +70,10 @@ impl Catalog {
 
     /// On the `chosen` projects, and on the `changed` files of its `tree`.
     fn notes_on(&self, tree: &Tree, chosen: &BTreeSet<usize>, changed: &[String]) -> Vec<String> {
-        let mut notes: BTreeSet<String> = chosen.iter().flat_map(|&at| self.found[at].notes.clone()).collect();
+        let mut notes: BTreeSet<String> = chosen
+            .iter()
+            .flat_map(|&at| self.found[at].notes.clone())
+            .collect();
         for file in changed {
             notes.extend(syntax_error(tree, file).map(|error| on_unreadable(file, &error)));
             let owner = self.layout.owner(file);
@@ -68,12 +94,21 @@ impl Catalog {
         [self.unhonoured.clone(), notes].concat()
     }
 
-    fn on_unused_files<'a>(&self, tree: &Tree, files: impl Iterator<Item = &'a str>) -> Vec<String> {
+    fn on_unused_files<'a>(
+        &self,
+        tree: &Tree,
+        files: impl Iterator<Item = &'a str>,
+    ) -> Vec<String> {
         // Atlantis's projects name theirs in workflows, which may be on the server.
         if self.found.iter().any(|found| !found.patterns.is_empty()) {
             return Vec::new();
         }
-        let note = |file| format!("no project is run with {file}; if one should be, declare it in planwire.yaml");
-        variants::unused_files(tree, &self.found, files).into_iter().map(note).collect()
+        let note = |file| {
+            format!("no project is run with {file}; if one should be, declare it in planwire.yaml")
+        };
+        variants::unused_files(tree, &self.found, files)
+            .into_iter()
+            .map(note)
+            .collect()
     }
 }

@@ -11,28 +11,50 @@ use crate::projects::tree::Tree;
 use crate::projects::tree::module::Module;
 use crate::projects::{file_kinds, path};
 
-const LIBRARY_FOLDERS: [&str; 6] = ["modules", "_modules", "examples", "example", "fixtures", "tests"];
+const LIBRARY_FOLDERS: [&str; 6] = [
+    "modules", "_modules", "examples", "example", "fixtures", "tests",
+];
 
 /// The directories of the root modules that are not Terragrunt's, each with what shows that it is one.
 pub fn find<'a>(code: &Code<'a>) -> Vec<(&'a str, &'static str)> {
-    let &Code { tree, modules, ref units } = code;
+    let &Code {
+        tree,
+        modules,
+        ref units,
+    } = code;
     let resolved = |(dir, module): (&String, &Module)| -> Vec<String> {
-        module.literal_sources().filter_map(|source| tree.resolve(dir, &source).path).collect()
+        module
+            .literal_sources()
+            .filter_map(|source| tree.resolve(dir, &source).path)
+            .collect()
     };
     let called: BTreeSet<String> = modules.iter().flat_map(resolved).collect();
     let wrapped: BTreeSet<&str> = units.values().flat_map(Unit::sources).collect();
     let has_own_files = dirs_with_own_files(tree);
     let has_backends = !units.is_empty() || modules.values().any(Module::has_backend);
-    let terragrunt_parents: BTreeSet<&str> = units.values().flat_map(Unit::parents).map(path::parent).collect();
-    let folders_of_modules = folders_of_modules(code, called.iter().map(String::as_str).chain(wrapped.iter().copied()));
+    let terragrunt_parents: BTreeSet<&str> = units
+        .values()
+        .flat_map(Unit::parents)
+        .map(path::parent)
+        .collect();
+    let folders_of_modules = folders_of_modules(
+        code,
+        called
+            .iter()
+            .map(String::as_str)
+            .chain(wrapped.iter().copied()),
+    );
 
     let evidence = |dir: &str, module: &Module| {
-        let is_library = called.contains(dir) || dir.split('/').any(|name| LIBRARY_FOLDERS.contains(&name));
+        let is_library =
+            called.contains(dir) || dir.split('/').any(|name| LIBRARY_FOLDERS.contains(&name));
         if module.has_backend() {
             // Terragrunt's modules have an empty backend block, for it to fill in.
             let lacks_settings = || {
                 let projects = SettingsFiles::find(tree, modules, dir).projects(module);
-                projects.iter().all(|it| it.backend_files.is_empty() && it.key.workspace == DEFAULT_WORKSPACE)
+                projects
+                    .iter()
+                    .all(|it| it.backend_files.is_empty() && it.key.workspace == DEFAULT_WORKSPACE)
             };
             let is_beside_parent = || {
                 let projects = SettingsFiles::find(tree, modules, dir).projects(module);
@@ -50,24 +72,39 @@ pub fn find<'a>(code: &Code<'a>) -> Vec<(&'a str, &'static str)> {
             return None;
         }
         let is_set_up = module.configures_provider || has_settings(tree, dir);
-        let takes_arguments = module.variables.values().any(|variable| has_backends || variable.default.is_none());
-        let is_spare = || has_backends && (folders_of_modules.contains(path::parent(dir)) || lacks_variables(module));
-        (!is_library && (is_set_up || !(takes_arguments || is_spare()))).then_some("nothing calls it as a module")
+        let takes_arguments = module
+            .variables
+            .values()
+            .any(|variable| has_backends || variable.default.is_none());
+        let is_spare = || {
+            has_backends
+                && (folders_of_modules.contains(path::parent(dir)) || lacks_variables(module))
+        };
+        (!is_library && (is_set_up || !(takes_arguments || is_spare())))
+            .then_some("nothing calls it as a module")
     };
     let candidates = modules.iter().filter(|(dir, _)| {
         (has_own_files.contains(dir.as_str()) || has_settings(tree, dir))
             && !units.contains_key(*dir)
             && !wrapped.contains(dir.as_str())
     });
-    candidates.filter_map(|(dir, module)| Some((dir.as_str(), evidence(dir, module)?))).collect()
+    candidates
+        .filter_map(|(dir, module)| Some((dir.as_str(), evidence(dir, module)?)))
+        .collect()
 }
 
 /// The folders, besides the top one, that hold modules which are `used`, and no unit or root with a backend.
 fn folders_of_modules<'a>(code: &Code, used: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
     let used: BTreeSet<&str> = used.collect();
-    let mut folders: BTreeSet<&str> =
-        used.iter().map(|dir| path::parent(dir)).filter(|folder| *folder != ".").collect();
-    let roots = code.modules.iter().filter(|(dir, module)| module.has_backend() && !used.contains(dir.as_str()));
+    let mut folders: BTreeSet<&str> = used
+        .iter()
+        .map(|dir| path::parent(dir))
+        .filter(|folder| *folder != ".")
+        .collect();
+    let roots = code
+        .modules
+        .iter()
+        .filter(|(dir, module)| module.has_backend() && !used.contains(dir.as_str()));
     for dir in roots.map(|(dir, _)| dir).chain(code.units.keys()) {
         folders.remove(path::parent(dir));
     }
@@ -77,27 +114,43 @@ fn folders_of_modules<'a>(code: &Code, used: impl Iterator<Item = &'a str>) -> B
 /// Whether it uses variables and declares none, so that it can only run with files from elsewhere.
 fn lacks_variables(module: &Module) -> bool {
     let bodies = module.blocks.iter().map(|located| &located.block.body);
-    module.variables.is_empty() && module.unreadable.is_empty() && References::in_bodies(bodies).includes(&["var"])
+    module.variables.is_empty()
+        && module.unreadable.is_empty()
+        && References::in_bodies(bodies).includes(&["var"])
 }
 
 fn has_resources(module: &Module) -> bool {
     !module.unreadable.is_empty()
-        || module.blocks.iter().any(|located| ["resource", "module", "output"].contains(&located.block.identifier()))
+        || module
+            .blocks
+            .iter()
+            .any(|located| ["resource", "module", "output"].contains(&located.block.identifier()))
 }
 
 /// Leaves out those whose files are all there to be linked from elsewhere.
 fn dirs_with_own_files(tree: &Tree) -> BTreeSet<&str> {
-    let target =
-        |(link, _): (&str, &str)| tree.resolve(".", link).path.filter(|to| path::parent(to) != path::parent(link));
+    let target = |(link, _): (&str, &str)| {
+        tree.resolve(".", link)
+            .path
+            .filter(|to| path::parent(to) != path::parent(link))
+    };
     let linked_from_elsewhere: BTreeSet<String> = tree.links().filter_map(target).collect();
-    let own_files =
-        tree.paths().filter(|file| file_kinds::is_configuration(file) && !linked_from_elsewhere.contains(*file));
+    let own_files = tree.paths().filter(|file| {
+        file_kinds::is_configuration(file) && !linked_from_elsewhere.contains(*file)
+    });
     own_files.map(path::parent).collect()
 }
 
 /// Only a root has use for a lock file, for variable files or for a backend's settings.
 fn has_settings(tree: &Tree, dir: &str) -> bool {
     tree.names_in(dir).any(|name| {
-        [".terraform.lock.hcl", ".tfvars", ".tfbackend", "backend.hcl"].iter().any(|part| name.contains(part))
+        [
+            ".terraform.lock.hcl",
+            ".tfvars",
+            ".tfbackend",
+            "backend.hcl",
+        ]
+        .iter()
+        .any(|part| name.contains(part))
     })
 }

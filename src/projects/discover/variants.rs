@@ -16,7 +16,15 @@ use crate::projects::{eval, path, syntax};
 const VARIABLE_ENDINGS: [&str; 2] = [".tfvars", ".tfvars.json"];
 /// Files of these names are meant for every project of their directory.
 const SHARED: [&str; 6] = ["all", "base", "common", "defaults", "global", "shared"];
-const NEVER_USED: [&str; 7] = ["example", "examples", "sample", "template", "test-fixtures", "tests", "fixtures"];
+const NEVER_USED: [&str; 7] = [
+    "example",
+    "examples",
+    "sample",
+    "template",
+    "test-fixtures",
+    "tests",
+    "fixtures",
+];
 
 /// The files of settings that lie with a root module.
 pub struct SettingsFiles<'a> {
@@ -41,7 +49,9 @@ pub fn values(tree: &Tree, dir: &str, files: &[String]) -> Value {
 pub fn read_values(tree: &Tree, dir: &str, files: &[String], unreadable: &mut Unreadable) -> Value {
     let mut all = Value::Absent;
     for file in files.iter().filter_map(|file| path::join(dir, file)) {
-        let Some(text) = tree.text(&file) else { continue };
+        let Some(text) = tree.text(&file) else {
+            continue;
+        };
         let Parsed { body, error } = syntax::parse_leniently(&file, &text);
         all = all.merged(&eval::constants(&body));
         unreadable.extend(error.map(|error| (file, error)));
@@ -51,7 +61,11 @@ pub fn read_values(tree: &Tree, dir: &str, files: &[String], unreadable: &mut Un
 
 /// The variable files that the engine reads unasked, in its order.
 pub fn automatic_files(tree: &Tree, dir: &str) -> Vec<String> {
-    let mut names: Vec<String> = tree.names_in(dir).filter(|name| is_automatic(name)).map(str::to_owned).collect();
+    let mut names: Vec<String> = tree
+        .names_in(dir)
+        .filter(|name| is_automatic(name))
+        .map(str::to_owned)
+        .collect();
     names.sort_by_key(|name| name.contains(".auto."));
     names
 }
@@ -61,8 +75,16 @@ pub fn has_partial_backend(module: &Module) -> bool {
 }
 
 fn is_partial_with(module: &Module, from_files: &Value) -> bool {
-    let backend = module.backend.as_ref().filter(|block| block.identifier() == "backend");
-    backend.is_some_and(|block| is_partial(label(block), &eval::constants(&block.body).merged(from_files)))
+    let backend = module
+        .backend
+        .as_ref()
+        .filter(|block| block.identifier() == "backend");
+    backend.is_some_and(|block| {
+        is_partial(
+            label(block),
+            &eval::constants(&block.body).merged(from_files),
+        )
+    })
 }
 
 /// The variable and backend files among `files` that neither the engine nor Planwire would use, and that no code names.
@@ -71,20 +93,36 @@ pub fn unused_files<'a>(
     found: &[DiscoveredProject],
     files: impl Iterator<Item = &'a str>,
 ) -> Vec<&'a str> {
-    let used: BTreeSet<String> =
-        found.iter().flat_map(DiscoveredProject::settings_files).filter_map(|it| tree.resolve(".", &it).path).collect();
+    let used: BTreeSet<String> = found
+        .iter()
+        .flat_map(DiscoveredProject::settings_files)
+        .filter_map(|it| tree.resolve(".", &it).path)
+        .collect();
     let is_used = |file: &str| {
-        let is_read_unasked =
-            is_automatic(path::file_name(file)) && found.iter().any(|it| it.reach.modules.contains(path::parent(file)));
-        let is_linked = || tree.links().any(|(link, _)| tree.resolve(".", link).path.as_deref() == Some(file));
-        let is_named =
-            || found.iter().flat_map(|it| it.reach.reads.keys()).any(|place| place.may_be(file) && !place.is_blank());
-        tree.resolve(".", file).path.is_none_or(|real| used.contains(&real))
+        let is_read_unasked = is_automatic(path::file_name(file))
+            && found
+                .iter()
+                .any(|it| it.reach.modules.contains(path::parent(file)));
+        let is_linked = || {
+            tree.links()
+                .any(|(link, _)| tree.resolve(".", link).path.as_deref() == Some(file))
+        };
+        let is_named = || {
+            found
+                .iter()
+                .flat_map(|it| it.reach.reads.keys())
+                .any(|place| place.may_be(file) && !place.is_blank())
+        };
+        tree.resolve(".", file)
+            .path
+            .is_none_or(|real| used.contains(&real))
             || is_read_unasked
             || is_named()
             || is_linked()
     };
-    files.filter(|file| is_settings(file) && tree.is_file(file) && !is_used(file)).collect()
+    files
+        .filter(|file| is_settings(file) && tree.is_file(file) && !is_used(file))
+        .collect()
 }
 
 impl<'a> SettingsFiles<'a> {
@@ -92,42 +130,81 @@ impl<'a> SettingsFiles<'a> {
         let module = modules.get(dir);
         let is_partial = module.is_some_and(has_partial_backend);
         let own = Self::among(tree, dir, module, own_files(tree, modules, dir));
-        let mut others = modules.iter().filter(|(other, _)| *other != dir && path::is_within(other, path::parent(dir)));
-        let has_usual = |found: &Self| found.backends.iter().any(|file| has_usual_backend_ending(&file.path));
+        let mut others = modules
+            .iter()
+            .filter(|(other, _)| *other != dir && path::is_within(other, path::parent(dir)));
+        let has_usual = |found: &Self| {
+            found
+                .backends
+                .iter()
+                .any(|file| has_usual_backend_ending(&file.path))
+        };
         if !is_partial || has_usual(&own) || others.any(|(_, module)| has_partial_backend(module)) {
             return own;
         }
         // The only root that needs such files may have them beside its directory.
-        let is_loose = |file: &&str| !path::ancestors(file).any(|above| modules.contains_key(above));
-        let beside = tree.paths_under(path::parent(dir)).filter(is_loose).map(|file| path::relative(dir, file));
-        let with_loose = Self::among(tree, dir, module, beside.chain(own_files(tree, modules, dir)).collect());
-        let is_better = has_usual(&with_loose) || (own.backends.is_empty() && !with_loose.backends.is_empty());
+        let is_loose =
+            |file: &&str| !path::ancestors(file).any(|above| modules.contains_key(above));
+        let beside = tree
+            .paths_under(path::parent(dir))
+            .filter(is_loose)
+            .map(|file| path::relative(dir, file));
+        let with_loose = Self::among(
+            tree,
+            dir,
+            module,
+            beside.chain(own_files(tree, modules, dir)).collect(),
+        );
+        let is_better =
+            has_usual(&with_loose) || (own.backends.is_empty() && !with_loose.backends.is_empty());
         if is_better { with_loose } else { own }
     }
 
     fn among(tree: &Tree, dir: &'a str, module: Option<&Module>, mut paths: Vec<String>) -> Self {
-        let mut found = Self { dir, backends: Vec::new(), variables: Vec::new() };
-        let is_hidden = |path: &str| path.split('/').any(|name| name.starts_with('.') && name != "..");
+        let mut found = Self {
+            dir,
+            backends: Vec::new(),
+            variables: Vec::new(),
+        };
+        let is_hidden = |path: &str| {
+            path.split('/')
+                .any(|name| name.starts_with('.') && name != "..")
+        };
         paths.retain(|path| !is_never_used(path) && !is_hidden(path) && !is_automatic(path));
-        let (for_variables, others): (Vec<_>, Vec<_>) =
-            paths.iter().partition(|path| is_variables(path) && !path.contains("backend"));
-        let read_variables = |path: &String| File::new(path, Name::of(path), &values(tree, dir, from_ref(path)));
-        found.variables = for_variables.into_iter().filter_map(read_variables).collect();
+        let (for_variables, others): (Vec<_>, Vec<_>) = paths
+            .iter()
+            .partition(|path| is_variables(path) && !path.contains("backend"));
+        let read_variables =
+            |path: &String| File::new(path, Name::of(path), &values(tree, dir, from_ref(path)));
+        found.variables = for_variables
+            .into_iter()
+            .filter_map(read_variables)
+            .collect();
 
         if let Some(module) = module.filter(|module| has_partial_backend(module)) {
-            let (usual, unusual): (Vec<_>, Vec<_>) =
-                others.into_iter().partition(|path| has_usual_backend_ending(path));
-            found.backends =
-                usual.into_iter().filter_map(|path| File::of_backend(tree, dir, path, Name::of(path))).collect();
+            let (usual, unusual): (Vec<_>, Vec<_>) = others
+                .into_iter()
+                .partition(|path| has_usual_backend_ending(path));
+            found.backends = usual
+                .into_iter()
+                .filter_map(|path| File::of_backend(tree, dir, path, Name::of(path)))
+                .collect();
             // Files with other names count only where the usual ones do not say where the state is.
             let shared = values(tree, dir, &found.backend_files(DEFAULT_WORKSPACE));
             if !found.is_split_by_backend() && is_partial_with(module, &shared) {
-                let read = |path: &String| File::of_backend(tree, dir, path, Name::of_unusual_backend_file(path)?);
+                let read = |path: &String| {
+                    File::of_backend(tree, dir, path, Name::of_unusual_backend_file(path)?)
+                };
                 found.backends.extend(unusual.into_iter().filter_map(read));
             }
         }
         drop_container(&mut found.backends, &BTreeSet::new());
-        let backend_words = found.backends.iter().flat_map(|file| file.name.words()).map(str::to_owned).collect();
+        let backend_words = found
+            .backends
+            .iter()
+            .flat_map(|file| file.name.words())
+            .map(str::to_owned)
+            .collect();
         drop_container(&mut found.variables, &backend_words);
         found
     }
@@ -136,13 +213,24 @@ impl<'a> SettingsFiles<'a> {
     pub fn projects(&self, module: &Module) -> Vec<Project> {
         let backends = self.backend_owners();
         let workspaces = self.workspaces(module);
-        let owners = if backends.is_empty() { &workspaces } else { &backends };
+        let owners = if backends.is_empty() {
+            &workspaces
+        } else {
+            &backends
+        };
         let project = |owner: &Vec<&str>| {
-            let key = ProjectKey { dir: self.dir.to_owned(), workspace: owner.join("-") };
+            let key = ProjectKey {
+                dir: self.dir.to_owned(),
+                workspace: owner.join("-"),
+            };
             let in_default_workspace = !backends.is_empty() && key.workspace != DEFAULT_WORKSPACE;
             let backend_files = files_of(&self.backends, owner, owners);
             let var_files = files_of(&self.variables, owner, owners);
-            Project { backend_files, in_default_workspace, ..Project::new(key.to_string(), key, var_files) }
+            Project {
+                backend_files,
+                in_default_workspace,
+                ..Project::new(key.to_string(), key, var_files)
+            }
         };
         let key = ProjectKey::in_default_workspace(self.dir);
         match owners.is_empty() {
@@ -168,27 +256,44 @@ impl<'a> SettingsFiles<'a> {
     }
 
     pub fn has_variable_file(&self, workspace: &str) -> bool {
-        self.variables.iter().any(|file| file.name.to_string() == workspace || file.name.folders == [workspace])
+        self.variables
+            .iter()
+            .any(|file| file.name.to_string() == workspace || file.name.folders == [workspace])
     }
 
     /// A file called `shared` that the others would wholly override is that of an environment of that name.
     fn backend_owners(&self) -> Owners<'_> {
-        let is_overridden =
-            |file: &File| self.backends.iter().any(|it| !it.is_shared() && it.keys.is_superset(&file.keys));
-        let owners =
-            self.backends.iter().filter(|it| !it.is_shared() || (it.name.words().count() > 0 && is_overridden(it)));
+        let is_overridden = |file: &File| {
+            self.backends
+                .iter()
+                .any(|it| !it.is_shared() && it.keys.is_superset(&file.keys))
+        };
+        let owners = self
+            .backends
+            .iter()
+            .filter(|it| !it.is_shared() || (it.name.words().count() > 0 && is_overridden(it)));
         distinct(owners.map(|file| file.name.words().collect()))
     }
 
     /// A file may as well be one of several that are passed together, so it takes some sign that it is a workspace's.
     fn workspaces(&self, module: &Module) -> Owners<'_> {
-        let files: Vec<&File> = self.variables.iter().filter(|file| !file.is_shared()).collect();
+        let files: Vec<&File> = self
+            .variables
+            .iter()
+            .filter(|file| !file.is_shared())
+            .collect();
         let is_workspace = |file: &&&File| {
-            let is_in_usual_place = file.path.starts_with("env/") || file.path.starts_with("workspaces/");
-            module.mentions_workspace || is_in_usual_place || files.iter().any(|other| other.rivals(file))
+            let is_in_usual_place =
+                file.path.starts_with("env/") || file.path.starts_with("workspaces/");
+            module.mentions_workspace
+                || is_in_usual_place
+                || files.iter().any(|other| other.rivals(file))
         };
-        let has_rival_beside =
-            |file: &File| files.iter().any(|it| it.name.folders == file.name.folders && it.rivals(file));
+        let has_rival_beside = |file: &File| {
+            files
+                .iter()
+                .any(|it| it.name.folders == file.name.folders && it.rivals(file))
+        };
         // Files that go together in one folder are one workspace's.
         let named = files.iter().filter(is_workspace).map(|file| {
             match file.name.folders.is_empty() || has_rival_beside(file) {
@@ -203,9 +308,17 @@ impl<'a> SettingsFiles<'a> {
 impl File {
     /// `None` if its name cannot be a workspace's.
     fn new(path: &str, name: Name, settings: &Value) -> Option<Self> {
-        let keys = settings.entries().iter().filter_map(|(key, _)| key.pattern()).collect();
+        let keys = settings
+            .entries()
+            .iter()
+            .filter_map(|(key, _)| key.pattern())
+            .collect();
         let is_usable = name.words().all(is_workspace_name);
-        is_usable.then(|| Self { path: path.to_owned(), name, keys })
+        is_usable.then(|| Self {
+            path: path.to_owned(),
+            name,
+            keys,
+        })
     }
 
     /// Its name only makes it a candidate. It has to parse, and to say where a state is.
@@ -216,7 +329,10 @@ impl File {
     }
 
     fn is_shared(&self) -> bool {
-        self.name.words().last().is_none_or(|word| SHARED.contains(&word))
+        self.name
+            .words()
+            .last()
+            .is_none_or(|word| SHARED.contains(&word))
     }
 
     fn rivals(&self, other: &Self) -> bool {
@@ -228,12 +344,17 @@ impl File {
 type Owners<'a> = Vec<Vec<&'a str>>;
 
 fn distinct<'a>(owners: impl Iterator<Item = Vec<&'a str>>) -> Owners<'a> {
-    owners.map(|words| (words.join("-"), words)).collect::<BTreeMap<_, _>>().into_values().collect()
+    owners
+        .map(|words| (words.join("-"), words))
+        .collect::<BTreeMap<_, _>>()
+        .into_values()
+        .collect()
 }
 
 /// Relative to `dir`: those below it that are no other module's, and those in the folders that it links to.
 fn own_files(tree: &Tree, modules: &Modules, dir: &str) -> Vec<String> {
-    let is_own = |file: &&str| path::ancestors(file).find(|dir| modules.contains_key(*dir)) == Some(dir);
+    let is_own =
+        |file: &&str| path::ancestors(file).find(|dir| modules.contains_key(*dir)) == Some(dir);
     let names = |file: &str| {
         let name = path::relative(dir, file);
         let target = tree.resolve(".", file).path.filter(|to| to != file);
@@ -242,20 +363,39 @@ fn own_files(tree: &Tree, modules: &Modules, dir: &str) -> Vec<String> {
                 .filter(|file| !modules.contains_key(path::parent(file)))
                 .map(move |file| path::relative(to, file))
         });
-        behind.map(|inner| path::child(&name, &inner)).chain([name.clone()]).collect::<Vec<_>>()
+        behind
+            .map(|inner| path::child(&name, &inner))
+            .chain([name.clone()])
+            .collect::<Vec<_>>()
     };
-    tree.paths_under(dir).filter(is_own).flat_map(names).collect()
+    tree.paths_under(dir)
+        .filter(is_own)
+        .flat_map(names)
+        .collect()
 }
 
 /// A folder that holds all of a kind of file, each a rival of another, says nothing of whose they are.
 fn drop_container(files: &mut [File], known_words: &BTreeSet<String>) {
-    let folders: BTreeSet<&Vec<String>> =
-        files.iter().map(|file| &file.name.folders).filter(|it| !it.is_empty()).collect();
+    let folders: BTreeSet<&Vec<String>> = files
+        .iter()
+        .map(|file| &file.name.folders)
+        .filter(|it| !it.is_empty())
+        .collect();
     let are_alternatives = files.iter().any(|file| {
-        !file.name.folders.is_empty() && files.iter().any(|it| it.name.folders == file.name.folders && it.rivals(file))
+        !file.name.folders.is_empty()
+            && files
+                .iter()
+                .any(|it| it.name.folders == file.name.folders && it.rivals(file))
     });
-    let is_container = folders.len() == 1 && folders.iter().flat_map(|it| *it).all(|word| !known_words.contains(word));
-    let names_an_owner = files.iter().flat_map(|file| &file.name.stem).any(|word| known_words.contains(word));
+    let is_container = folders.len() == 1
+        && folders
+            .iter()
+            .flat_map(|it| *it)
+            .all(|word| !known_words.contains(word));
+    let names_an_owner = files
+        .iter()
+        .flat_map(|file| &file.name.stem)
+        .any(|word| known_words.contains(word));
     if is_container && (are_alternatives || names_an_owner) {
         files.iter_mut().for_each(|file| file.name.folders.clear());
     }
@@ -267,13 +407,19 @@ fn files_of(files: &[File], owner: &[&str], all: &Owners) -> Vec<String> {
     let fits = |word: &str| owner.contains(&word) || (SHARED.contains(&word) && !is_anyones(word));
     let belongs = |file: &&File| {
         let Name { folders, stem } = &file.name;
-        let is_in_own_folder = !folders.is_empty() && folders.iter().all(|word| owner.contains(&word.as_str()));
+        let is_in_own_folder =
+            !folders.is_empty() && folders.iter().all(|word| owner.contains(&word.as_str()));
         file.name.to_string() == owner.join("-")
             || file.name.words().all(fits)
             || (is_in_own_folder && !stem.iter().any(|word| is_anyones(word)))
     };
     let mut own: Vec<&File> = files.iter().filter(belongs).collect();
-    own.sort_by_key(|file| file.name.words().filter(|word| owner.contains(word)).count());
+    own.sort_by_key(|file| {
+        file.name
+            .words()
+            .filter(|word| owner.contains(word))
+            .count()
+    });
     own.into_iter().map(|file| file.path.clone()).collect()
 }
 
@@ -288,7 +434,10 @@ fn is_variables(file: &str) -> bool {
 }
 
 fn is_never_used(file: &str) -> bool {
-    file.contains("secret") || file.split(['/', '.']).any(|word| NEVER_USED.contains(&word))
+    file.contains("secret")
+        || file
+            .split(['/', '.'])
+            .any(|word| NEVER_USED.contains(&word))
 }
 
 fn is_automatic(file: &str) -> bool {

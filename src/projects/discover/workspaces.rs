@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::variants::{SettingsFiles, automatic_files, values};
 use super::{Code, roots};
-use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey, Workspaces, is_workspace_name};
+use crate::domain::project::{
+    DEFAULT_WORKSPACE, Project, ProjectKey, Workspaces, is_workspace_name,
+};
 use crate::projects::eval::Value;
 use crate::projects::manifest::Manifest;
 use crate::projects::syntax::label;
@@ -51,23 +53,42 @@ pub struct Chosen {
 /// The tree keeps the modules that this parses, so discovery does not parse them again.
 pub fn roots_to_list(tree: &Tree) -> Vec<Project> {
     // Discovery reports a mistake in the manifest.
-    let Some(manifest) = Manifest::read(tree).ok().filter(|manifest| !manifest.is_complete) else { return Vec::new() };
+    let Some(manifest) = Manifest::read(tree)
+        .ok()
+        .filter(|manifest| !manifest.is_complete)
+    else {
+        return Vec::new();
+    };
     let modules = tree.modules();
     let declared = manifest.declared_dirs();
     let mut candidates = Vec::new();
-    for (dir, _) in modules.iter().filter(|(dir, module)| module.backend.is_some() && !declared.contains(*dir)) {
+    for (dir, _) in modules
+        .iter()
+        .filter(|(dir, module)| module.backend.is_some() && !declared.contains(*dir))
+    {
         let root = Root::new(tree, modules, dir);
-        if root.source != Source::Code && !root.is_ignored(&manifest) && !tree.is_in_submodule(dir) {
+        if root.source != Source::Code && !root.is_ignored(&manifest) && !tree.is_in_submodule(dir)
+        {
             candidates.push(root);
         }
     }
     if candidates.is_empty() {
         return Vec::new();
     }
-    let code = Code { tree, modules, units: terragrunt::units(tree, modules) };
+    let code = Code {
+        tree,
+        modules,
+        units: terragrunt::units(tree, modules),
+    };
     let roots: BTreeSet<&str> = roots::find(&code).into_iter().map(|(dir, _)| dir).collect();
     candidates.retain(|root| roots.contains(root.dir));
-    candidates.iter().map(|root| Project { config: manifest.shared.clone(), ..root.for_init() }).collect()
+    candidates
+        .iter()
+        .map(|root| Project {
+            config: manifest.shared.clone(),
+            ..root.for_init()
+        })
+        .collect()
 }
 
 impl<'a> Root<'a> {
@@ -76,29 +97,53 @@ impl<'a> Root<'a> {
         let module = &modules[dir];
         let settings = SettingsFiles::find(tree, modules, dir);
         let guessed = settings.projects(module);
-        let mut root = Self { tree, dir, module, settings, guessed, source: Source::Code };
+        let mut root = Self {
+            tree,
+            dir,
+            module,
+            settings,
+            guessed,
+            source: Source::Code,
+        };
         root.source = root.find_source(modules);
         root
     }
 
     pub fn choose(self) -> Chosen {
-        let listing = self.tree.options.workspaces.get(self.dir).filter(|_| self.source != Source::Code);
+        let listing = self
+            .tree
+            .options
+            .workspaces
+            .get(self.dir)
+            .filter(|_| self.source != Source::Code);
         match listing {
-            None => {
-                Chosen { awaits_backend: self.source == Source::Backend, projects: self.guessed, notes: Vec::new() }
-            }
+            None => Chosen {
+                awaits_backend: self.source == Source::Backend,
+                projects: self.guessed,
+                notes: Vec::new(),
+            },
             Some(Err(cause)) => {
                 let problem = format!(
                     "the workspaces of {} cannot be listed, and planwire.yaml does not declare them: {cause}",
                     self.dir
                 );
-                let failed = |project| Project { problem: Some(problem.clone()), is_unlisted: true, ..project };
-                Chosen { projects: self.guessed.into_iter().map(failed).collect(), ..Chosen::default() }
+                let failed = |project| Project {
+                    problem: Some(problem.clone()),
+                    is_unlisted: true,
+                    ..project
+                };
+                Chosen {
+                    projects: self.guessed.into_iter().map(failed).collect(),
+                    ..Chosen::default()
+                }
             }
             Some(Ok(listed)) => {
                 let mut chosen = match self.source {
                     Source::Backend => self.with_listed(listed),
-                    Source::Code | Source::VariableFiles => Chosen { projects: self.guessed, ..Chosen::default() },
+                    Source::Code | Source::VariableFiles => Chosen {
+                        projects: self.guessed,
+                        ..Chosen::default()
+                    },
                 };
                 refuse_doubtful(&mut chosen.projects, listed);
                 chosen
@@ -107,12 +152,22 @@ impl<'a> Root<'a> {
     }
 
     fn find_source(&self, modules: &Modules) -> Source {
-        let Some(backend) = &self.module.backend else { return Source::Code };
-        if self.settings.is_split_by_backend() || BACKENDS_WITHOUT_WORKSPACES.contains(&label(backend)) {
+        let Some(backend) = &self.module.backend else {
+            return Source::Code;
+        };
+        if self.settings.is_split_by_backend()
+            || BACKENDS_WITHOUT_WORKSPACES.contains(&label(backend))
+        {
             return Source::Code;
         }
-        let from_files = values(self.tree, self.dir, &self.settings.backend_files(DEFAULT_WORKSPACE));
-        let workspaces = eval::constants(&backend.body).merged(&from_files).get("workspaces");
+        let from_files = values(
+            self.tree,
+            self.dir,
+            &self.settings.backend_files(DEFAULT_WORKSPACE),
+        );
+        let workspaces = eval::constants(&backend.body)
+            .merged(&from_files)
+            .get("workspaces");
         if workspaces.get("name").is_set() {
             return Source::Code;
         }
@@ -120,37 +175,68 @@ impl<'a> Root<'a> {
         if has_many || reads_workspace(self.tree, modules, self.dir) {
             return Source::Backend;
         }
-        let has_guesses = self.guessed.iter().any(|project| project.key.workspace != DEFAULT_WORKSPACE);
-        if has_guesses { Source::VariableFiles } else { Source::Code }
+        let has_guesses = self
+            .guessed
+            .iter()
+            .any(|project| project.key.workspace != DEFAULT_WORKSPACE);
+        if has_guesses {
+            Source::VariableFiles
+        } else {
+            Source::Code
+        }
     }
 
     fn is_ignored(&self, manifest: &Manifest) -> bool {
         match self.source {
             Source::Backend => manifest.ignore.iter().any(|glob| glob.matches(self.dir)),
-            Source::Code | Source::VariableFiles => self.guessed.iter().all(|project| manifest.ignores(&project.key)),
+            Source::Code | Source::VariableFiles => self
+                .guessed
+                .iter()
+                .all(|project| manifest.ignores(&project.key)),
         }
     }
 
     /// Any workspace's variable files will do for `init`, as all of them share the backend.
     fn for_init(&self) -> Project {
-        let var_files = self.guessed.first().map(|project| project.var_files.clone());
+        let var_files = self
+            .guessed
+            .first()
+            .map(|project| project.var_files.clone());
         self.project(DEFAULT_WORKSPACE, var_files.unwrap_or_default())
     }
 
     fn project(&self, workspace: &str, var_files: Vec<String>) -> Project {
-        let key = ProjectKey { dir: self.dir.to_owned(), workspace: workspace.to_owned() };
+        let key = ProjectKey {
+            dir: self.dir.to_owned(),
+            workspace: workspace.to_owned(),
+        };
         let backend_files = self.settings.backend_files(DEFAULT_WORKSPACE);
-        Project { backend_files, ..Project::new(key.to_string(), key, var_files) }
+        Project {
+            backend_files,
+            ..Project::new(key.to_string(), key, var_files)
+        }
     }
 
     fn with_listed(&self, listed: &Workspaces) -> Chosen {
         let mut projects = BTreeMap::new();
-        for project in self.guessed.iter().filter(|project| !project.var_files.is_empty()) {
+        for project in self
+            .guessed
+            .iter()
+            .filter(|project| !project.var_files.is_empty())
+        {
             projects.insert(project.key.workspace.as_str(), project.clone());
         }
         let default = listed.default_has_resources.then_some(DEFAULT_WORKSPACE);
-        let names: Vec<&str> = listed.named.iter().map(String::as_str).chain(default).collect();
-        let any_has_file = !projects.is_empty() || names.iter().any(|name| self.settings.has_variable_file(name));
+        let names: Vec<&str> = listed
+            .named
+            .iter()
+            .map(String::as_str)
+            .chain(default)
+            .collect();
+        let any_has_file = !projects.is_empty()
+            || names
+                .iter()
+                .any(|name| self.settings.has_variable_file(name));
         let mut notes = Vec::new();
         for name in names {
             if projects.contains_key(name) {
@@ -158,14 +244,21 @@ impl<'a> Root<'a> {
             }
             match self.listed_project(name, any_has_file) {
                 Ok(project) => drop(projects.insert(name, project)),
-                Err(why) => notes.push(format!("{}: the workspace `{name}` is not planned, as {why}", self.dir)),
+                Err(why) => notes.push(format!(
+                    "{}: the workspace `{name}` is not planned, as {why}",
+                    self.dir
+                )),
             }
         }
         let mut projects: Vec<Project> = projects.into_values().collect();
         if projects.is_empty() {
             projects.push(self.without_workspace());
         }
-        Chosen { projects, notes, awaits_backend: false }
+        Chosen {
+            projects,
+            notes,
+            awaits_backend: false,
+        }
     }
 
     /// For a workspace that only the backend names. The error says why it is not planned.
@@ -180,9 +273,9 @@ impl<'a> Root<'a> {
         let var_files = self.settings.variable_files(name, self.module);
         let lacks_file = any_has_file && !self.settings.has_variable_file(name);
         match self.unset_variable(&var_files).filter(|_| lacks_file) {
-            Some(variable) => {
-                Err(format!("no variable file sets `{variable}` for it; add one, or declare it in planwire.yaml"))
-            }
+            Some(variable) => Err(format!(
+                "no variable file sets `{variable}` for it; add one, or declare it in planwire.yaml"
+            )),
             None => Ok(self.project(name, var_files)),
         }
     }
@@ -190,8 +283,14 @@ impl<'a> Root<'a> {
     fn unset_variable(&self, var_files: &[String]) -> Option<&str> {
         let files = [&automatic_files(self.tree, self.dir), var_files].concat();
         let given = values(self.tree, self.dir, &files);
-        let required = self.module.variables.iter().filter(|(_, variable)| variable.default.is_none());
-        required.map(|(name, _)| name.as_str()).find(|name| given.get(name) == Value::Absent)
+        let required = self
+            .module
+            .variables
+            .iter()
+            .filter(|(_, variable)| variable.default.is_none());
+        required
+            .map(|(name, _)| name.as_str())
+            .find(|name| given.get(name) == Value::Absent)
     }
 
     fn without_workspace(&self) -> Project {
@@ -202,7 +301,10 @@ impl<'a> Root<'a> {
             self.dir,
             declaration([&example])
         );
-        Project { problem: Some(problem), ..self.project(DEFAULT_WORKSPACE, Vec::new()) }
+        Project {
+            problem: Some(problem),
+            ..self.project(DEFAULT_WORKSPACE, Vec::new())
+        }
     }
 }
 
@@ -211,11 +313,17 @@ fn reads_workspace(tree: &Tree, modules: &Modules, dir: &str) -> bool {
     let mut pending = vec![dir.to_owned()];
     let mut seen = BTreeSet::new();
     while let Some(dir) = pending.pop() {
-        let Some(module) = modules.get(&dir).filter(|_| seen.insert(dir.clone())) else { continue };
+        let Some(module) = modules.get(&dir).filter(|_| seen.insert(dir.clone())) else {
+            continue;
+        };
         if module.reads_workspace {
             return true;
         }
-        pending.extend(module.literal_sources().filter_map(|source| tree.resolve(&dir, &source).path));
+        pending.extend(
+            module
+                .literal_sources()
+                .filter_map(|source| tree.resolve(&dir, &source).path),
+        );
     }
     false
 }
@@ -237,8 +345,13 @@ fn refuse_doubtful(projects: &mut [Project], listed: &Workspaces) {
 /// A declared directory has only the projects that are declared, so each reading lists the others too.
 fn both_readings(doubtful: &Project, all: &[Project]) -> String {
     let ProjectKey { dir, workspace } = &doubtful.key;
-    let in_default = Project { key: ProjectKey::in_default_workspace(dir), ..doubtful.clone() };
-    let others = all.iter().filter(|other| other.key != doubtful.key && other.key != in_default.key);
+    let in_default = Project {
+        key: ProjectKey::in_default_workspace(dir),
+        ..doubtful.clone()
+    };
+    let others = all
+        .iter()
+        .filter(|other| other.key != doubtful.key && other.key != in_default.key);
     format!(
         "{dir} has resources in its `default` workspace, and no workspace `{workspace}`, which only {} suggests. A new \
          workspace would make everything a second time, so say in planwire.yaml which is meant.\n\n\
@@ -256,7 +369,10 @@ fn declaration<'a>(projects: impl IntoIterator<Item = &'a Project>) -> String {
     for Project { key, var_files, .. } in projects {
         lines.push(format!("  - dir: {}", serde_json::json!(key.dir)));
         if key.workspace != DEFAULT_WORKSPACE {
-            lines.push(format!("    workspace: {}", serde_json::json!(key.workspace)));
+            lines.push(format!(
+                "    workspace: {}",
+                serde_json::json!(key.workspace)
+            ));
         }
         if !var_files.is_empty() {
             lines.push(format!("    var_files: {}", serde_json::json!(var_files)));

@@ -13,7 +13,9 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hcl::expr::{BinaryOperator, Conditional, ForExpr, FuncCall, Operation, TraversalOperator, UnaryOperator};
+use hcl::expr::{
+    BinaryOperator, Conditional, ForExpr, FuncCall, Operation, TraversalOperator, UnaryOperator,
+};
 use hcl::template::{Directive, Element};
 use hcl::{Body, Expression, ObjectKey, Template};
 
@@ -52,7 +54,10 @@ pub struct Budget {
 
 impl Budget {
     pub fn with_both_arms() -> Self {
-        Self { takes_both_arms: true, ..Self::default() }
+        Self {
+            takes_both_arms: true,
+            ..Self::default()
+        }
     }
 
     /// Whether an arm of a conditional has been left out.
@@ -129,7 +134,10 @@ pub fn constants(body: &Body) -> Value {
 }
 
 pub fn calls_file_function(code: &str) -> bool {
-    code.split("file").skip(1).any(|rest| rest.trim_start_matches(char::is_alphanumeric).starts_with('('))
+    code.split("file").skip(1).any(|rest| {
+        rest.trim_start_matches(char::is_alphanumeric)
+            .starts_with('(')
+    })
 }
 
 impl<'a> Evaluator<'a> {
@@ -138,17 +146,29 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn with<T>(self, name: &str, value: Value, work: impl FnOnce(Evaluator) -> T) -> T {
-        work(Evaluator { scope: self.scope, bound: Some(&Binding { name, value, outer: self.bound }) })
+        work(Evaluator {
+            scope: self.scope,
+            bound: Some(&Binding {
+                name,
+                value,
+                outer: self.bound,
+            }),
+        })
     }
 
     /// Attributes and blocks by name. Blocks with a label are found under that.
     pub fn body(self, body: &Body) -> Value {
-        let mut fields: BTreeMap<String, Value> =
-            body.attributes().map(|attribute| (attribute.key().to_owned(), self.value(attribute.expr()))).collect();
+        let mut fields: BTreeMap<String, Value> = body
+            .attributes()
+            .map(|attribute| (attribute.key().to_owned(), self.value(attribute.expr())))
+            .collect();
         for block in body.blocks() {
             let inner = self.body(&block.body);
             let slot = fields.entry(block.identifier().to_owned());
-            match (slot.or_insert_with(|| Value::map([])), block.labels().first()) {
+            match (
+                slot.or_insert_with(|| Value::map([])),
+                block.labels().first(),
+            ) {
                 (Value::Map(labelled), Some(label)) => {
                     drop(Arc::make_mut(labelled).insert(label.as_str().to_owned(), inner))
                 }
@@ -160,18 +180,30 @@ impl<'a> Evaluator<'a> {
 
     pub fn value(self, expression: &Expression) -> Value {
         let effort = self.scope.effort();
-        let value = effort.step(|| self.unweighed(expression)).unwrap_or(Value::Unknown);
+        let value = effort
+            .step(|| self.unweighed(expression))
+            .unwrap_or(Value::Unknown);
         let weight = value.weight();
         effort.spend(weight.unwrap_or(MAX_STEPS / 10));
-        if weight.is_some() { value } else { Value::Unknown }
+        if weight.is_some() {
+            value
+        } else {
+            Value::Unknown
+        }
     }
 
     /// Fills in what the `optional` attributes of a variable's type have defaults for.
     pub fn with_defaults(self, kind: &Expression, value: Value) -> Value {
-        let Expression::FuncCall(call) = kind else { return value };
+        let Expression::FuncCall(call) = kind else {
+            return value;
+        };
         match (call.name.name.as_str(), &call.args[..], value) {
-            (_, _, Value::Either(cases)) => Value::either(cases.into_iter().map(|case| self.with_defaults(kind, case))),
-            ("optional", [inner, default], value) if !value.is_set() => self.with_defaults(inner, self.value(default)),
+            (_, _, Value::Either(cases)) => {
+                Value::either(cases.into_iter().map(|case| self.with_defaults(kind, case)))
+            }
+            ("optional", [inner, default], value) if !value.is_set() => {
+                self.with_defaults(inner, self.value(default))
+            }
             ("optional", [_], Value::Absent) => Value::Null,
             ("optional", [inner, ..], value) => self.with_defaults(inner, value),
             ("object", [Expression::Object(kinds)], Value::Map(fields)) => {
@@ -182,12 +214,17 @@ impl<'a> Evaluator<'a> {
                 }
                 Value::map(fields)
             }
-            ("map", [inner], Value::Map(fields)) => {
-                Value::map(fields.iter().map(|(key, item)| (key.clone(), self.with_defaults(inner, item.clone()))))
-            }
-            ("list" | "set", [inner], Value::List(items)) => {
-                Value::List(items.into_iter().map(|item| self.with_defaults(inner, item)).collect())
-            }
+            ("map", [inner], Value::Map(fields)) => Value::map(
+                fields
+                    .iter()
+                    .map(|(key, item)| (key.clone(), self.with_defaults(inner, item.clone()))),
+            ),
+            ("list" | "set", [inner], Value::List(items)) => Value::List(
+                items
+                    .into_iter()
+                    .map(|item| self.with_defaults(inner, item))
+                    .collect(),
+            ),
             (_, _, value) => value,
         }
     }
@@ -198,15 +235,22 @@ impl<'a> Evaluator<'a> {
             Expression::Bool(flag) => Value::Bool(*flag),
             Expression::Number(number) => Value::Text(number.to_string()),
             Expression::String(text) => Value::Text(text.clone()),
-            Expression::Array(items) => Value::List(items.iter().map(|item| self.value(item)).collect()),
-            Expression::Object(fields) => {
-                Value::map(fields.iter().filter_map(|(key, value)| Some((self.key(key)?, self.value(value)))))
+            Expression::Array(items) => {
+                Value::List(items.iter().map(|item| self.value(item)).collect())
             }
-            Expression::TemplateExpr(template) => {
-                Template::from_expr(template).map_or(Value::Unknown, |template| self.template(&template))
+            Expression::Object(fields) => Value::map(
+                fields
+                    .iter()
+                    .filter_map(|(key, value)| Some((self.key(key)?, self.value(value)))),
+            ),
+            Expression::TemplateExpr(template) => Template::from_expr(template)
+                .map_or(Value::Unknown, |template| self.template(&template)),
+            Expression::Variable(name) => self
+                .bound(name)
+                .unwrap_or_else(|| self.scope.lookup_whole(name)),
+            Expression::Traversal(traversal) => {
+                self.traverse(&traversal.expr, &traversal.operators)
             }
-            Expression::Variable(name) => self.bound(name).unwrap_or_else(|| self.scope.lookup_whole(name)),
-            Expression::Traversal(traversal) => self.traverse(&traversal.expr, &traversal.operators),
             Expression::FuncCall(call) => self.call(call),
             Expression::Parenthesis(inner) => self.value(inner),
             Expression::Conditional(conditional) => self.choose(conditional),
@@ -239,19 +283,33 @@ impl<'a> Evaluator<'a> {
         };
         match template.elements() {
             [only] => part(only),
-            all => Value::combine(&all.iter().map(part).collect::<Vec<_>>(), |parts| Value::joined(parts, "")),
+            all => Value::combine(&all.iter().map(part).collect::<Vec<_>>(), |parts| {
+                Value::joined(parts, "")
+            }),
         }
     }
 
     fn directive(self, directive: &Directive) -> Value {
         match directive {
             Directive::If(choice) => {
-                let otherwise = choice.false_template.as_ref().map_or("".into(), |template| self.template(template));
-                self.pick(&choice.cond_expr, self.template(&choice.true_template), otherwise)
+                let otherwise = choice
+                    .false_template
+                    .as_ref()
+                    .map_or("".into(), |template| self.template(template));
+                self.pick(
+                    &choice.cond_expr,
+                    self.template(&choice.true_template),
+                    otherwise,
+                )
             }
             Directive::For(each) => {
                 let item = |inner: Evaluator| inner.template(&each.template);
-                self.for_each(&each.collection_expr, each.key_var.as_deref(), &each.value_var, item);
+                self.for_each(
+                    &each.collection_expr,
+                    each.key_var.as_deref(),
+                    &each.value_var,
+                    item,
+                );
                 Value::Unknown
             }
         }
@@ -259,9 +317,11 @@ impl<'a> Evaluator<'a> {
 
     fn traverse(self, start: &Expression, operators: &[TraversalOperator]) -> Value {
         let (start, rest) = match (start, operators) {
-            (Expression::Variable(root), [TraversalOperator::GetAttr(field), rest @ ..]) => {
-                (self.bound(root).map_or_else(|| self.scope.lookup(root, field), |item| item.get(field)), rest)
-            }
+            (Expression::Variable(root), [TraversalOperator::GetAttr(field), rest @ ..]) => (
+                self.bound(root)
+                    .map_or_else(|| self.scope.lookup(root, field), |item| item.get(field)),
+                rest,
+            ),
             _ => (self.value(start), operators),
         };
         rest.iter().fold(start, |value, operator| match operator {
@@ -282,9 +342,11 @@ impl<'a> Evaluator<'a> {
             _ if !call.name.namespace.is_empty() => Value::Unknown,
             "try" => functions::first_of(args, |_| false),
             "templatefile" => Value::combine(&args, |args| self.follow_template(args)),
-            name => {
-                Value::combine(&args, |args| self.scope.call(name, args).unwrap_or_else(|| self.call_plain(name, args)))
-            }
+            name => Value::combine(&args, |args| {
+                self.scope
+                    .call(name, args)
+                    .unwrap_or_else(|| self.call_plain(name, args))
+            }),
         }
     }
 
@@ -292,9 +354,16 @@ impl<'a> Evaluator<'a> {
     fn follow_template(self, args: &[Value]) -> Value {
         let file = self.scope.call("file", args);
         let variables = args.get(1).cloned().unwrap_or(Value::Unknown);
-        if let Some(text) = file.as_ref().and_then(Value::text).filter(|text| calls_file_function(text)) {
+        if let Some(text) = file
+            .as_ref()
+            .and_then(Value::text)
+            .filter(|text| calls_file_function(text))
+        {
             self.scope.effort().spend(text.len());
-            self.with(ALL_NAMES, variables, |inner| text.parse().map(|template| inner.template(&template))).ok();
+            self.with(ALL_NAMES, variables, |inner| {
+                text.parse().map(|template| inner.template(&template))
+            })
+            .ok();
         }
         Value::Unknown
     }
@@ -307,7 +376,14 @@ impl<'a> Evaluator<'a> {
         result
     }
 
-    fn choose(self, Conditional { cond_expr, true_expr, false_expr }: &Conditional) -> Value {
+    fn choose(
+        self,
+        Conditional {
+            cond_expr,
+            true_expr,
+            false_expr,
+        }: &Conditional,
+    ) -> Value {
         self.pick(cond_expr, self.value(true_expr), self.value(false_expr))
     }
 
@@ -336,16 +412,18 @@ impl<'a> Evaluator<'a> {
         let left = self.value(&binary.lhs_expr);
         let right = self.value(&binary.rhs_expr);
         let number = |value: &Value| value.text()?.parse::<usize>().ok();
-        let sum = |work: fn(usize, usize) -> Option<usize>| work(number(&left)?, number(&right)?).map(Value::from);
+        let sum = |work: fn(usize, usize) -> Option<usize>| {
+            work(number(&left)?, number(&right)?).map(Value::from)
+        };
         let order = number(&left).zip(number(&right)).map(|(a, b)| a.cmp(&b));
-        let compare = |holds: fn(Ordering) -> bool| order.map_or(Value::Unknown, |order| Value::Bool(holds(order)));
+        let compare = |holds: fn(Ordering) -> bool| {
+            order.map_or(Value::Unknown, |order| Value::Bool(holds(order)))
+        };
         match (binary.operator, &left, &right) {
-            (BinaryOperator::And, Value::Bool(false), _) | (BinaryOperator::And, _, Value::Bool(false)) => {
-                Value::Bool(false)
-            }
-            (BinaryOperator::Or, Value::Bool(true), _) | (BinaryOperator::Or, _, Value::Bool(true)) => {
-                Value::Bool(true)
-            }
+            (BinaryOperator::And, Value::Bool(false), _)
+            | (BinaryOperator::And, _, Value::Bool(false)) => Value::Bool(false),
+            (BinaryOperator::Or, Value::Bool(true), _)
+            | (BinaryOperator::Or, _, Value::Bool(true)) => Value::Bool(true),
             _ if !left.is_known() || !right.is_known() => Value::Unknown,
             (BinaryOperator::Eq, ..) => Value::Bool(left == right),
             (BinaryOperator::NotEq, ..) => Value::Bool(left != right),
@@ -362,19 +440,40 @@ impl<'a> Evaluator<'a> {
     }
 
     /// What `work` makes of each entry of a collection, whose key and value get the given names.
-    fn for_each<T>(self, of: &Expression, key: Option<&str>, value: &str, work: impl Fn(Evaluator) -> T) -> Vec<T> {
-        let entry = |(at, item)| self.with(key.unwrap_or_default(), at, |outer| outer.with(value, item, &work));
+    fn for_each<T>(
+        self,
+        of: &Expression,
+        key: Option<&str>,
+        value: &str,
+        work: impl Fn(Evaluator) -> T,
+    ) -> Vec<T> {
+        let entry = |(at, item)| {
+            self.with(key.unwrap_or_default(), at, |outer| {
+                outer.with(value, item, &work)
+            })
+        };
         self.value(of).entries().into_iter().map(entry).collect()
     }
 
     /// An item that may be left out is kept.
     fn repeat(self, each: &ForExpr) -> Value {
         let item = |inner: Evaluator| {
-            let is_kept = each.cond_expr.as_ref().is_none_or(|wanted| inner.value(wanted) != Value::Bool(false));
-            let key = each.key_expr.as_ref().and_then(|key| inner.value(key).pattern());
+            let is_kept = each
+                .cond_expr
+                .as_ref()
+                .is_none_or(|wanted| inner.value(wanted) != Value::Bool(false));
+            let key = each
+                .key_expr
+                .as_ref()
+                .and_then(|key| inner.value(key).pattern());
             is_kept.then(|| (key.unwrap_or_default(), inner.value(&each.value_expr)))
         };
-        let items = self.for_each(&each.collection_expr, each.key_var.as_deref(), &each.value_var, item);
+        let items = self.for_each(
+            &each.collection_expr,
+            each.key_var.as_deref(),
+            &each.value_var,
+            item,
+        );
         let items = items.into_iter().flatten();
         match &each.key_expr {
             _ if each.grouping => Value::Unknown,

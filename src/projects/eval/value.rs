@@ -33,9 +33,13 @@ impl Value {
 
     pub fn either(values: impl IntoIterator<Item = Self>) -> Self {
         let mut cases: Vec<Self> = Vec::new();
-        for case in
-            values.into_iter().flat_map(|value| if let Self::Either(cases) = value { cases } else { vec![value] })
-        {
+        for case in values.into_iter().flat_map(|value| {
+            if let Self::Either(cases) = value {
+                cases
+            } else {
+                vec![value]
+            }
+        }) {
             if case != Self::Absent && !cases.contains(&case) {
                 cases.push(case);
             }
@@ -43,11 +47,19 @@ impl Value {
                 return Self::Unknown;
             }
         }
-        if cases.len() > 1 { Self::Either(cases) } else { cases.pop().unwrap_or(Self::Absent) }
+        if cases.len() > 1 {
+            Self::Either(cases)
+        } else {
+            cases.pop().unwrap_or(Self::Absent)
+        }
     }
 
     pub fn cases(&self) -> &[Self] {
-        if let Self::Either(cases) = self { cases } else { std::slice::from_ref(self) }
+        if let Self::Either(cases) = self {
+            cases
+        } else {
+            std::slice::from_ref(self)
+        }
     }
 
     /// What `work` makes of each combination of the cases of `values`.
@@ -58,14 +70,24 @@ impl Value {
         let mut combinations = vec![Vec::new()];
         for value in values {
             let extend = |start: &Vec<Self>| {
-                value.cases().iter().map(|case| [start, std::slice::from_ref(case)].concat()).collect::<Vec<_>>()
+                value
+                    .cases()
+                    .iter()
+                    .map(|case| [start, std::slice::from_ref(case)].concat())
+                    .collect::<Vec<_>>()
             };
             combinations = match value.cases() {
-                [only] => combinations.into_iter().map(|start| [start, vec![only.clone()]].concat()).collect(),
+                [only] => combinations
+                    .into_iter()
+                    .map(|start| [start, vec![only.clone()]].concat())
+                    .collect(),
                 cases if cases.len() * combinations.len() <= MAX_CASES => {
                     combinations.iter().flat_map(extend).collect()
                 }
-                _ => combinations.into_iter().map(|start| [start, vec![Self::Unknown]].concat()).collect(),
+                _ => combinations
+                    .into_iter()
+                    .map(|start| [start, vec![Self::Unknown]].concat())
+                    .collect(),
             };
         }
         Self::either(combinations.iter().map(|combination| work(combination)))
@@ -75,7 +97,13 @@ impl Value {
     pub fn joined(parts: &[Self], separator: &str) -> Self {
         let texts: Option<Vec<String>> = parts.iter().map(Self::pattern).collect();
         let fits = |texts: &Vec<String>| texts.len() * separator.len() <= MAX_WEIGHT;
-        texts.map_or(Self::Absent, |texts| if fits(&texts) { Self::Text(texts.join(separator)) } else { Self::Unknown })
+        texts.map_or(Self::Absent, |texts| {
+            if fits(&texts) {
+                Self::Text(texts.join(separator))
+            } else {
+                Self::Unknown
+            }
+        })
     }
 
     /// As text, with holes for what is not known. `None` if it cannot be text.
@@ -94,7 +122,11 @@ impl Value {
 
     /// Its text, if all of that is known.
     pub fn text(&self) -> Option<&str> {
-        if let Self::Text(text) = self { Some(text.as_str()).filter(|text| !text.contains(HOLE)) } else { None }
+        if let Self::Text(text) = self {
+            Some(text.as_str()).filter(|text| !text.contains(HOLE))
+        } else {
+            None
+        }
     }
 
     pub fn is_known(&self) -> bool {
@@ -117,20 +149,33 @@ impl Value {
                 None if fields.keys().any(|key| key.contains(HOLE)) => Self::Unknown,
                 None => Self::Absent,
             },
-            (Self::List(items), Some(at)) => {
-                at.parse().ok().and_then(|at: usize| items.get(at).cloned()).unwrap_or(Self::Absent)
-            }
+            (Self::List(items), Some(at)) => at
+                .parse()
+                .ok()
+                .and_then(|at: usize| items.get(at).cloned())
+                .unwrap_or(Self::Absent),
             (_, None) => Self::either(collection.entries().into_iter().map(|(_, value)| value)),
             _ => Self::Absent,
         };
-        Self::either(self.cases().iter().flat_map(|case| key.cases().iter().map(move |key| one(case, key))))
+        Self::either(
+            self.cases()
+                .iter()
+                .flat_map(|case| key.cases().iter().map(move |key| one(case, key))),
+        )
     }
 
     /// The keys and values that it may have, as a collection.
     pub fn entries(&self) -> Vec<(Self, Self)> {
         match self {
-            Self::List(items) => items.iter().enumerate().map(|(at, item)| (at.into(), item.clone())).collect(),
-            Self::Map(fields) => fields.iter().map(|(key, value)| (Self::Text(key.clone()), value.clone())).collect(),
+            Self::List(items) => items
+                .iter()
+                .enumerate()
+                .map(|(at, item)| (at.into(), item.clone()))
+                .collect(),
+            Self::Map(fields) => fields
+                .iter()
+                .map(|(key, value)| (Self::Text(key.clone()), value.clone()))
+                .collect(),
             Self::Either(cases) => cases.iter().flat_map(Self::entries).collect(),
             Self::Unknown => vec![(Self::Unknown, Self::Unknown)],
             _ => Vec::new(),
@@ -165,7 +210,10 @@ impl Value {
             let own: Option<usize> = match value {
                 Value::Text(text) => Some(text.len() / 16),
                 Value::List(items) | Value::Either(items) => items.iter().map(inner).sum(),
-                Value::Map(fields) => fields.iter().map(|(key, value)| Some(key.len() / 16 + inner(value)?)).sum(),
+                Value::Map(fields) => fields
+                    .iter()
+                    .map(|(key, value)| Some(key.len() / 16 + inner(value)?))
+                    .sum(),
                 _ => Some(0),
             };
             own.map(|own| own + 1)
@@ -195,7 +243,9 @@ impl From<serde_json::Value> for Value {
             Json::Number(number) => Self::Text(number.to_string()),
             Json::String(text) => Self::Text(text),
             Json::Array(items) => Self::List(items.into_iter().map(Self::from).collect()),
-            Json::Object(fields) => Self::map(fields.into_iter().map(|(key, value)| (key, value.into()))),
+            Json::Object(fields) => {
+                Self::map(fields.into_iter().map(|(key, value)| (key, value.into())))
+            }
         }
     }
 }

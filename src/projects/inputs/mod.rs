@@ -53,15 +53,27 @@ impl ProjectInputs {
     /// Notes every word that looks like a path from `dir`, as a provider or a script may read it. Returns whether any
     /// was a base.
     pub fn note_paths(&mut self, value: &Value, dir: &str, by: &str, bases: Bases) -> bool {
-        let words = value.texts().into_iter().flat_map(|text| text.split([' ', '\n', '=', '"', '\'', ',', ';']));
-        let is_path =
-            |word: &&str| path_pattern::is_in_checkout(word) || word.trim_start_matches("./").starts_with("..");
+        let words = value
+            .texts()
+            .into_iter()
+            .flat_map(|text| text.split([' ', '\n', '=', '"', '\'', ',', ';']));
+        let is_path = |word: &&str| {
+            path_pattern::is_in_checkout(word) || word.trim_start_matches("./").starts_with("..")
+        };
         let mut has_base = false;
-        for place in words.filter(is_path).filter_map(|word| PathPattern::of(dir, &without_wildcards(word))) {
-            let base = place.exact().filter(|base| [dir, by].iter().any(|own| path::is_within(own, base)));
+        for place in words
+            .filter(is_path)
+            .filter_map(|word| PathPattern::of(dir, &without_wildcards(word)))
+        {
+            let base = place
+                .exact()
+                .filter(|base| [dir, by].iter().any(|own| path::is_within(own, base)));
             has_base |= base.is_some();
             let is_own = base.is_some_and(|base| base == dir || base == path::parent(by));
-            self.read(Some(place.clone()).filter(|_| base.is_none() || (bases == Bases::Read && !is_own)), by);
+            self.read(
+                Some(place.clone()).filter(|_| base.is_none() || (bases == Bases::Read && !is_own)),
+                by,
+            );
         }
         has_base
     }
@@ -73,28 +85,46 @@ impl ProjectInputs {
     }
 
     /// Notes what a call of `file`, or of one of its kin, reads from `dir`. `None` for any other function.
-    pub fn file_function(&mut self, tree: &Tree, dir: &str, by: &str, name: &str, args: &[Value]) -> Option<Value> {
+    pub fn file_function(
+        &mut self,
+        tree: &Tree,
+        dir: &str,
+        by: &str,
+        name: &str,
+        args: &[Value],
+    ) -> Option<Value> {
         let written = || args.first().and_then(Value::pattern);
         match name {
-            "abspath" => Some(written().map_or(Value::Absent, |written| path_pattern::made_absolute(dir, &written))),
+            "abspath" => Some(written().map_or(Value::Absent, |written| {
+                path_pattern::made_absolute(dir, &written)
+            })),
             "fileset" => {
                 let from = written()?;
                 let glob = args.get(1)?.pattern()?;
                 let names = without_wildcards(&glob);
                 self.read(PathPattern::of(dir, &format!("{from}/{names}")), by);
-                let found = PathPattern::of(dir, &from).and_then(|from| matching(tree, from.exact()?, &glob));
-                Some(Value::List(found.unwrap_or_else(|| vec![Value::Text(names)])))
+                let found = PathPattern::of(dir, &from)
+                    .and_then(|from| matching(tree, from.exact()?, &glob));
+                Some(Value::List(
+                    found.unwrap_or_else(|| vec![Value::Text(names)]),
+                ))
             }
-            "yamldecode" | "jsondecode" => {
-                Some(args.first()?.text().and_then(|text| tree.decoded(text)).unwrap_or(Value::Unknown))
-            }
+            "yamldecode" | "jsondecode" => Some(
+                args.first()?
+                    .text()
+                    .and_then(|text| tree.decoded(text))
+                    .unwrap_or(Value::Unknown),
+            ),
             _ if name.starts_with("file") => {
                 let place = written().and_then(|written| PathPattern::of(dir, &written));
-                let known = place.as_ref().and_then(PathPattern::exact).map(|file| match name {
-                    "fileexists" => Value::Bool(tree.is_file(file)),
-                    "file" => tree.text(file).map_or(Value::Unknown, Value::Text),
-                    _ => Value::Unknown,
-                });
+                let known = place
+                    .as_ref()
+                    .and_then(PathPattern::exact)
+                    .map(|file| match name {
+                        "fileexists" => Value::Bool(tree.is_file(file)),
+                        "file" => tree.text(file).map_or(Value::Unknown, Value::Text),
+                        _ => Value::Unknown,
+                    });
                 self.read(place, by);
                 Some(known.unwrap_or(Value::Unknown))
             }
@@ -106,9 +136,15 @@ impl ProjectInputs {
 /// `None` if that cannot be told, or there are too many to go through one by one.
 fn matching(tree: &Tree, dir: &str, glob: &str) -> Option<Vec<Value>> {
     let real = tree.resolve(".", dir).path?;
-    let glob = Glob::try_from(glob.to_owned()).ok().filter(|_| !glob.contains([HOLE]) && !glob.contains(".."))?;
-    let names = tree.paths_under(&real).map(|file| path::relative(&real, file)).filter(|name| glob.matches(name));
-    Some(names.map(Value::Text).take(MAX_LISTED + 1).collect()).filter(|names: &Vec<_>| names.len() <= MAX_LISTED)
+    let glob = Glob::try_from(glob.to_owned())
+        .ok()
+        .filter(|_| !glob.contains([HOLE]) && !glob.contains(".."))?;
+    let names = tree
+        .paths_under(&real)
+        .map(|file| path::relative(&real, file))
+        .filter(|name| glob.matches(name));
+    Some(names.map(Value::Text).take(MAX_LISTED + 1).collect())
+        .filter(|names: &Vec<_>| names.len() <= MAX_LISTED)
 }
 
 /// A glob as a pattern that matches at least as much: what lies between its first wildcard and its last is a hole.
@@ -116,7 +152,11 @@ pub fn without_wildcards(glob: &str) -> String {
     let start = glob.find(['*', '?', '[', '{']);
     let end = glob.rfind(['*', '?', ']', '}']);
     match start.zip(end).filter(|(start, end)| start <= end) {
-        Some((start, end)) => format!("{}{HOLE}{}", &glob[..start], glob[end + 1..].trim_start_matches('/')),
+        Some((start, end)) => format!(
+            "{}{HOLE}{}",
+            &glob[..start],
+            glob[end + 1..].trim_start_matches('/')
+        ),
         None => glob.to_owned(),
     }
 }

@@ -12,7 +12,11 @@ pub struct PathPattern(String);
 
 /// A path of the repository, as an expression gives it.
 pub fn absolute(path: &str) -> Value {
-    Value::Text(if path == "." { ROOT.to_owned() } else { format!("{ROOT}/{path}") })
+    Value::Text(if path == "." {
+        ROOT.to_owned()
+    } else {
+        format!("{ROOT}/{path}")
+    })
 }
 
 pub fn is_in_checkout(written: &str) -> bool {
@@ -35,14 +39,22 @@ impl PathPattern {
             None if written.starts_with(['/', '~']) || written.is_empty() => return None,
             None => (dir, written),
         };
-        let Some((known, rest)) = written.split_once(HOLE) else { return path::join(dir, written).map(Self) };
+        let Some((known, rest)) = written.split_once(HOLE) else {
+            return path::join(dir, written).map(Self);
+        };
         // An unknown start may be any path, and from an unknown depth `..` may lead anywhere.
         if known.is_empty() || rest.contains("..") {
-            let end = rest.rsplit_once("../").map_or(rest, |(_, end)| end).trim_start_matches(['/', HOLE]);
+            let end = rest
+                .rsplit_once("../")
+                .map_or(rest, |(_, end)| end)
+                .trim_start_matches(['/', HOLE]);
             return Some(Self(format!("{HOLE}{end}")));
         }
         let (parent, start) = known.rsplit_once('/').unwrap_or((".", known));
-        Some(Self(path::child(&path::join(dir, parent)?, &format!("{start}{HOLE}{}", rest.replace("//", "/")))))
+        Some(Self(path::child(
+            &path::join(dir, parent)?,
+            &format!("{start}{HOLE}{}", rest.replace("//", "/")),
+        )))
     }
 
     pub fn exactly(path: &str) -> Self {
@@ -73,7 +85,10 @@ impl PathPattern {
 
     /// Whether all that is known of where it starts is a directory above `dir`.
     pub fn is_above(&self, dir: &str) -> bool {
-        let start = self.0.split_once(HOLE).map_or(&self.0[..], |(known, _)| path::parent(known));
+        let start = self
+            .0
+            .split_once(HOLE)
+            .map_or(&self.0[..], |(known, _)| path::parent(known));
         path::is_within(dir, start)
     }
 
@@ -98,12 +113,19 @@ impl PathPattern {
 /// Whether the holes in `pattern` can be filled so as to give `text`.
 pub fn fits(pattern: &str, text: &str) -> bool {
     let mut pieces = pattern.split(HOLE);
-    let (Some(rest), last) = (text.strip_prefix(pieces.next().unwrap_or_default()), pieces.next_back()) else {
+    let (Some(rest), last) = (
+        text.strip_prefix(pieces.next().unwrap_or_default()),
+        pieces.next_back(),
+    ) else {
         return false;
     };
-    let Some(last) = last else { return rest.is_empty() };
+    let Some(last) = last else {
+        return rest.is_empty();
+    };
     let middle = rest.strip_suffix(last);
-    middle.and_then(|middle| pieces.try_fold(middle, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
+    middle
+        .and_then(|middle| pieces.try_fold(middle, |rest, piece| Some(rest.split_once(piece)?.1)))
+        .is_some()
 }
 
 #[cfg(test)]
@@ -128,7 +150,11 @@ mod tests {
         ];
         for (written, file, expected) in table {
             let place = PathPattern::of("app", &written.replace('?', "\0").replace('@', ROOT));
-            assert_eq!(place.is_some_and(|place| place.covers(file)), expected, "{written} and {file}");
+            assert_eq!(
+                place.is_some_and(|place| place.covers(file)),
+                expected,
+                "{written} and {file}"
+            );
         }
     }
 }

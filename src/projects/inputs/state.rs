@@ -7,9 +7,24 @@ use crate::domain::project::DEFAULT_WORKSPACE;
 use crate::projects::eval::{HOLE, Value};
 
 /// Settings that say which state of a store is meant.
-const NAMES: &[&str] = &["address", "key", "path", "prefix", "schema_name", "secret_suffix", "workspaces"];
+const NAMES: &[&str] = &[
+    "address",
+    "key",
+    "path",
+    "prefix",
+    "schema_name",
+    "secret_suffix",
+    "workspaces",
+];
 /// Settings that say which store. They often come from the server's environment.
-const STORES: &[&str] = &["bucket", "conn_str", "container_name", "namespace", "organization", "storage_account_name"];
+const STORES: &[&str] = &[
+    "bucket",
+    "conn_str",
+    "container_name",
+    "namespace",
+    "organization",
+    "storage_account_name",
+];
 const MAX_STATES: usize = 256;
 const WORKSPACE: &str = "workspace";
 
@@ -41,50 +56,89 @@ pub fn is_partial(kind: &str, settings: &Value) -> bool {
 
 /// Whether these look like the settings of a backend.
 pub fn says_where(settings: &Value) -> bool {
-    NAMES.iter().chain(STORES).any(|key| settings.get(key).is_set())
+    NAMES
+        .iter()
+        .chain(STORES)
+        .any(|key| settings.get(key).is_set())
 }
 
 impl Location {
     /// `dir` is where the engine runs.
     pub fn of(kind: &str, config: &Value, workspace: &Value, dir: &str) -> Self {
-        let mut settings: BTreeMap<&str, String> =
-            NAMES.iter().chain(STORES).filter_map(|key| Some((*key, config.get(key).pattern()?))).collect();
-        let workspace = workspace.pattern().unwrap_or_else(|| DEFAULT_WORKSPACE.to_owned());
+        let mut settings: BTreeMap<&str, String> = NAMES
+            .iter()
+            .chain(STORES)
+            .filter_map(|key| Some((*key, config.get(key).pattern()?)))
+            .collect();
+        let workspace = workspace
+            .pattern()
+            .unwrap_or_else(|| DEFAULT_WORKSPACE.to_owned());
         match full_name(kind, config, &workspace, dir) {
             Some((key, name)) => settings.insert(key, name),
             None => settings.insert(WORKSPACE, workspace),
         };
-        Self { kind: kind.to_owned(), settings }
+        Self {
+            kind: kind.to_owned(),
+            settings,
+        }
     }
 
     /// One for each of the values that its settings may have.
     pub fn each_of(kind: &Value, config: &Value, workspace: &Value, dir: &str) -> Vec<Self> {
         let mut configs = config.cases().to_vec();
         for key in NAMES.iter().chain(STORES) {
-            let with = |config: &Value, value: &Value| config.merged(&Value::map([(key.to_string(), value.clone())]));
-            let cases =
-                |config: &Value| config.get(key).cases().iter().map(|value| with(config, value)).collect::<Vec<_>>();
-            if configs.iter().any(|config| config.get(key).cases().len() > 1) {
+            let with = |config: &Value, value: &Value| {
+                config.merged(&Value::map([(key.to_string(), value.clone())]))
+            };
+            let cases = |config: &Value| {
+                config
+                    .get(key)
+                    .cases()
+                    .iter()
+                    .map(|value| with(config, value))
+                    .collect::<Vec<_>>()
+            };
+            if configs
+                .iter()
+                .any(|config| config.get(key).cases().len() > 1)
+            {
                 configs = configs.iter().flat_map(cases).take(MAX_STATES).collect();
             }
         }
         let kind = kind.text().unwrap_or_default();
         configs
             .iter()
-            .flat_map(|config| workspace.cases().iter().map(move |it| Self::of(kind, config, it, dir)))
+            .flat_map(|config| {
+                workspace
+                    .cases()
+                    .iter()
+                    .map(move |it| Self::of(kind, config, it, dir))
+            })
             .collect()
     }
 
     /// Its name within its store, if all of that is known. Two states with different ones are not the same.
     pub fn name(&self) -> Option<Vec<&str>> {
-        let names: Vec<&str> = NAMES.iter().filter_map(|key| self.settings.get(key)).map(String::as_str).collect();
-        names.iter().all(|name| !name.contains(HOLE)).then_some(names)
+        let names: Vec<&str> = NAMES
+            .iter()
+            .filter_map(|key| self.settings.get(key))
+            .map(String::as_str)
+            .collect();
+        names
+            .iter()
+            .all(|name| !name.contains(HOLE))
+            .then_some(names)
     }
 
     /// Those of `states` that it is. Where a part is unknown, only if no more than one can be meant.
     pub fn find_in<'a>(&self, states: impl Iterator<Item = (usize, &'a Self)>) -> Vec<usize> {
         let fits: Vec<(usize, Fit)> = states.map(|(at, state)| (at, self.fit(state))).collect();
-        let those = |wanted| fits.iter().filter(|(_, fit)| *fit == wanted).map(|(at, _)| *at).collect::<Vec<_>>();
+        let those = |wanted| {
+            fits.iter()
+                .filter(|(_, fit)| *fit == wanted)
+                .map(|(at, _)| *at)
+                .collect::<Vec<_>>()
+        };
         match (those(Fit::Exact), those(Fit::Possible)) {
             (exact, possible) if exact.is_empty() && possible.len() == 1 => possible,
             (exact, _) => exact,
@@ -93,7 +147,12 @@ impl Location {
 
     fn fit(&self, other: &Self) -> Fit {
         let says_something = |name: &String| name.chars().any(char::is_alphanumeric);
-        let is_named = |state: &Self| NAMES.iter().filter_map(|key| state.settings.get(key)).any(says_something);
+        let is_named = |state: &Self| {
+            NAMES
+                .iter()
+                .filter_map(|key| state.settings.get(key))
+                .any(says_something)
+        };
         if self.kind != other.kind || !is_named(self) || !is_named(other) {
             return Fit::No;
         }
@@ -104,35 +163,71 @@ impl Location {
             (None, _) | (_, None) if STORES.contains(key) => Fit::Possible,
             _ => Fit::No,
         };
-        NAMES.iter().chain(STORES).chain(&[WORKSPACE]).map(of_key).min().unwrap_or(Fit::No)
+        NAMES
+            .iter()
+            .chain(STORES)
+            .chain(&[WORKSPACE])
+            .map(of_key)
+            .min()
+            .unwrap_or(Fit::No)
     }
 }
 
 /// On these backends a workspace's state can also be read by its own name, so the workspace is made part of that.
-fn full_name(kind: &str, config: &Value, workspace: &str, dir: &str) -> Option<(&'static str, String)> {
-    let setting = |key, default: &str| config.get(key).pattern().unwrap_or_else(|| default.to_owned());
+fn full_name(
+    kind: &str,
+    config: &Value,
+    workspace: &str,
+    dir: &str,
+) -> Option<(&'static str, String)> {
+    let setting = |key, default: &str| {
+        config
+            .get(key)
+            .pattern()
+            .unwrap_or_else(|| default.to_owned())
+    };
     let is_default = workspace == DEFAULT_WORKSPACE;
     Some(match kind {
         "s3" if is_default => ("key", config.get("key").pattern()?),
-        "s3" => {
-            ("key", format!("{}/{workspace}/{}", setting("workspace_key_prefix", "env:"), config.get("key").pattern()?))
-        }
+        "s3" => (
+            "key",
+            format!(
+                "{}/{workspace}/{}",
+                setting("workspace_key_prefix", "env:"),
+                config.get("key").pattern()?
+            ),
+        ),
         "azurerm" if is_default => ("key", config.get("key").pattern()?),
-        "azurerm" => ("key", format!("{}env:{workspace}", config.get("key").pattern()?)),
-        "gcs" if config.get("bucket").is_set() || config.get("prefix").is_set() => {
-            ("prefix", format!("{}/{workspace}", setting("prefix", "").trim_matches('/')))
-        }
+        "azurerm" => (
+            "key",
+            format!("{}env:{workspace}", config.get("key").pattern()?),
+        ),
+        "gcs" if config.get("bucket").is_set() || config.get("prefix").is_set() => (
+            "prefix",
+            format!("{}/{workspace}", setting("prefix", "").trim_matches('/')),
+        ),
         "local" => {
             let path = match is_default {
                 true => setting("path", "terraform.tfstate"),
-                false => format!("{}/{workspace}/terraform.tfstate", setting("workspace_dir", "terraform.tfstate.d")),
+                false => format!(
+                    "{}/{workspace}/terraform.tfstate",
+                    setting("workspace_dir", "terraform.tfstate.d")
+                ),
             };
             ("path", made_absolute(dir, &path).pattern()?)
         }
         "remote" => {
             let workspaces = config.get("workspaces");
-            let prefixed = || format!("{}{workspace}", workspaces.get("prefix").pattern().unwrap_or_default());
-            ("workspaces", workspaces.get("name").pattern().unwrap_or_else(prefixed))
+            let prefixed = || {
+                format!(
+                    "{}{workspace}",
+                    workspaces.get("prefix").pattern().unwrap_or_default()
+                )
+            };
+            (
+                "workspaces",
+                workspaces.get("name").pattern().unwrap_or_else(prefixed),
+            )
         }
         _ => return None,
     })

@@ -11,7 +11,9 @@ use crate::projects::eval::{Budget, Evaluator, HOLE, Memo, Scope, Value};
 use crate::projects::syntax::{attribute, label};
 use crate::projects::tree::Tree;
 use crate::projects::tree::module::outputs::OutputsRead;
-use crate::projects::tree::module::{Located, Module, Modules, is_local, is_remote_state, local_path};
+use crate::projects::tree::module::{
+    Located, Module, Modules, is_local, is_remote_state, local_path,
+};
 
 /// Visiting a module counts as this many steps, so that calls which multiply at each level come to an end.
 const STEPS_OF_A_VISIT: usize = 200;
@@ -47,14 +49,28 @@ struct Visit<'a> {
 }
 
 pub fn extend(reach: ProjectInputs, tree: &Tree, modules: &Modules, root: &Root) -> ProjectInputs {
-    let walk = Walk { tree, modules, root, reach: RefCell::new(reach), effort: Budget::default() };
-    let has_base = walk.reach.borrow_mut().note_paths(root.inputs, root.dir, root.dir, Bases::Skipped);
+    let walk = Walk {
+        tree,
+        modules,
+        root,
+        reach: RefCell::new(reach),
+        effort: Budget::default(),
+    };
+    let has_base =
+        walk.reach
+            .borrow_mut()
+            .note_paths(root.inputs, root.dir, root.dir, Bases::Skipped);
     walk.visit(root.dir, None, has_base);
     let mut reach = walk.reach.into_inner();
     if walk.effort.has_given_up() {
         reach.read(Some(PathPattern::anywhere()), root.dir);
-        reach.unknown_sources.insert(PathPattern::anywhere(), root.dir.to_owned());
-        reach.remote_states.iter_mut().for_each(|state| state.outputs = OutputsRead::All);
+        reach
+            .unknown_sources
+            .insert(PathPattern::anywhere(), root.dir.to_owned());
+        reach
+            .remote_states
+            .iter_mut()
+            .for_each(|state| state.outputs = OutputsRead::All);
     }
     reach
 }
@@ -62,15 +78,34 @@ pub fn extend(reach: ProjectInputs, tree: &Tree, modules: &Modules, root: &Root)
 impl Walk<'_> {
     fn visit(&self, dir: &str, caller: Option<(&Visit, &Block)>, has_base: bool) {
         let is_new = self.reach.borrow_mut().modules.insert(dir.to_owned());
-        let mut callers = std::iter::successors(caller.map(|(visit, _)| visit), |visit| Some(visit.caller?.0));
-        let Some(module) = self.modules.get(dir).filter(|_| !callers.any(|visit| visit.dir == dir)) else { return };
+        let mut callers = std::iter::successors(caller.map(|(visit, _)| visit), |visit| {
+            Some(visit.caller?.0)
+        });
+        let Some(module) = self
+            .modules
+            .get(dir)
+            .filter(|_| !callers.any(|visit| visit.dir == dir))
+        else {
+            return;
+        };
         self.effort.spend(STEPS_OF_A_VISIT);
         if is_new {
-            self.reach.borrow_mut().unreadable.extend(module.unreadable.clone());
+            self.reach
+                .borrow_mut()
+                .unreadable
+                .extend(module.unreadable.clone());
         }
         let file = RefCell::new(dir.to_owned());
         let memo = Memo::default();
-        let visit = Visit { walk: self, dir, module, caller, has_base, file, memo };
+        let visit = Visit {
+            walk: self,
+            dir,
+            module,
+            caller,
+            has_base,
+            file,
+            memo,
+        };
         self.effort.step(|| {
             if caller.is_none() {
                 visit.find_own_state();
@@ -78,7 +113,10 @@ impl Walk<'_> {
             module.blocks.iter().for_each(|block| visit.look_at(block));
         });
         for (file, path) in module.guesses.iter().filter(|_| is_new) {
-            self.reach.borrow_mut().read(PathPattern::of(dir, path.split('$').next().unwrap_or(path)), file);
+            self.reach.borrow_mut().read(
+                PathPattern::of(dir, path.split('$').next().unwrap_or(path)),
+                file,
+            );
             visit.enter(path, &Block::new("module"), false);
         }
     }
@@ -88,9 +126,22 @@ impl Visit<'_> {
     fn find_own_state(&self) {
         let root = self.walk.root;
         let block = self.module.backend.as_ref();
-        let kind = block.map_or("local", |block| if block.identifier() == "cloud" { "remote" } else { label(block) });
-        let own = block.map_or(Value::Absent, |block| Evaluator::new(self).body(&block.body));
-        let state = Location::of(kind, &own.merged(root.backend_settings), &root.workspace.into(), root.dir);
+        let kind = block.map_or("local", |block| {
+            if block.identifier() == "cloud" {
+                "remote"
+            } else {
+                label(block)
+            }
+        });
+        let own = block.map_or(Value::Absent, |block| {
+            Evaluator::new(self).body(&block.body)
+        });
+        let state = Location::of(
+            kind,
+            &own.merged(root.backend_settings),
+            &root.workspace.into(),
+            root.dir,
+        );
         let mut reach = self.walk.reach.borrow_mut();
         // A unit's modules are each walked as a root, and only one of them need have a backend.
         if reach.state.is_none() && (block.is_some() || reach.modules.len() == 1) {
@@ -98,13 +149,26 @@ impl Visit<'_> {
         }
     }
 
-    fn look_at(&self, Located { file, block, has_references }: &Located) {
+    fn look_at(
+        &self,
+        Located {
+            file,
+            block,
+            has_references,
+        }: &Located,
+    ) {
         let source = attribute(&block.body, "source").filter(|_| block.identifier() == "module");
-        let sources = source.map(|source| Evaluator::new(self).value(source).patterns()).unwrap_or_default();
+        let sources = source
+            .map(|source| Evaluator::new(self).value(source).patterns())
+            .unwrap_or_default();
         // What these are given is looked at where it is used.
-        let passes_on =
-            ["locals", "variable", "output"].contains(&block.identifier()) || sources.iter().any(|it| is_local(it));
-        let bases = if passes_on { Bases::Skipped } else { Bases::Read };
+        let passes_on = ["locals", "variable", "output"].contains(&block.identifier())
+            || sources.iter().any(|it| is_local(it));
+        let bases = if passes_on {
+            Bases::Skipped
+        } else {
+            Bases::Read
+        };
         let mut has_base = false;
         if *has_references || self.has_base {
             self.file.replace(file.clone());
@@ -113,11 +177,14 @@ impl Visit<'_> {
             }
             self.for_each_instance(&block.body, |evaluator| {
                 look_through(evaluator, &block.body, &mut |key, value| {
-                    has_base |= (key != "source" || source.is_none()) && self.note_paths(value, bases);
+                    has_base |=
+                        (key != "source" || source.is_none()) && self.note_paths(value, bases);
                 });
                 if is_remote_state(block) {
-                    let setting =
-                        |key| attribute(&block.body, key).map_or(Value::Absent, |value| evaluator.value(value));
+                    let setting = |key| {
+                        attribute(&block.body, key)
+                            .map_or(Value::Absent, |value| evaluator.value(value))
+                    };
                     let states = Location::each_of(
                         &setting("backend"),
                         &setting("config"),
@@ -126,8 +193,16 @@ impl Visit<'_> {
                     );
                     let name = block.labels().get(1).map_or("", BlockLabel::as_str);
                     let outputs = self.module.outputs_read.through(name);
-                    let read = |location| RemoteState { location, file: file.clone(), outputs: outputs.clone() };
-                    self.walk.reach.borrow_mut().remote_states.extend(states.into_iter().map(read));
+                    let read = |location| RemoteState {
+                        location,
+                        file: file.clone(),
+                        outputs: outputs.clone(),
+                    };
+                    self.walk
+                        .reach
+                        .borrow_mut()
+                        .remote_states
+                        .extend(states.into_iter().map(read));
                 }
             });
         }
@@ -136,13 +211,22 @@ impl Visit<'_> {
             if !source.contains(HOLE) && is_local(&source) {
                 self.enter(&source, block, has_base);
             } else if let Some(place) = local_source(self.dir, &source) {
-                self.walk.reach.borrow_mut().unknown_sources.insert(place, file.clone());
+                self.walk
+                    .reach
+                    .borrow_mut()
+                    .unknown_sources
+                    .insert(place, file.clone());
             }
         }
     }
 
     fn note_paths(&self, value: &Value, bases: Bases) -> bool {
-        self.walk.reach.borrow_mut().note_paths(value, self.walk.root.dir, &self.file.borrow(), bases)
+        self.walk.reach.borrow_mut().note_paths(
+            value,
+            self.walk.root.dir,
+            &self.file.borrow(),
+            bases,
+        )
     }
 
     fn enter(&self, source: &str, call: &Block, has_base: bool) {
@@ -159,7 +243,9 @@ impl Visit<'_> {
         let setting = |key| attribute(body, key).map(|value| evaluator.value(value));
         match (setting("for_each"), setting("count")) {
             (Some(items), _) => {
-                instances(&items).into_iter().for_each(|each| evaluator.with("each", each, &mut work));
+                instances(&items)
+                    .into_iter()
+                    .for_each(|each| evaluator.with("each", each, &mut work));
             }
             (None, Some(count)) if count.text() == Some("0") => {}
             (None, _) => work(evaluator),
@@ -169,8 +255,16 @@ impl Visit<'_> {
     fn variable(&self, name: &str) -> Value {
         let evaluator = Evaluator::new(self);
         let declared = self.module.variables.get(name);
-        let default = || declared?.default.as_ref().map(|value| evaluator.value(value));
-        let value = match self.caller.map(|(caller, call)| (caller, call, attribute(&call.body, name))) {
+        let default = || {
+            declared?
+                .default
+                .as_ref()
+                .map(|value| evaluator.value(value))
+        };
+        let value = match self
+            .caller
+            .map(|(caller, call)| (caller, call, attribute(&call.body, name)))
+        {
             // With neither, it comes from the server's environment.
             None => Some(self.walk.root.inputs.get(name))
                 .filter(|it| *it != Value::Absent)
@@ -179,7 +273,9 @@ impl Visit<'_> {
             Some((_, _, None)) => default().unwrap_or(Value::Unknown),
             Some((caller, call, Some(argument))) => {
                 let mut values = Vec::new();
-                caller.for_each_instance(&call.body, |evaluator| values.push(evaluator.value(argument)));
+                caller.for_each_instance(&call.body, |evaluator| {
+                    values.push(evaluator.value(argument))
+                });
                 Value::either(values)
             }
         };
@@ -192,9 +288,16 @@ impl Visit<'_> {
 
 impl Scope for Visit<'_> {
     fn lookup(&self, root: &str, field: &str) -> Value {
-        let local = || self.module.locals.get(field).map_or(Value::Unknown, |value| Evaluator::new(self).value(value));
+        let local = || {
+            self.module
+                .locals
+                .get(field)
+                .map_or(Value::Unknown, |value| Evaluator::new(self).value(value))
+        };
         match (root, field) {
-            ("var", _) => self.memo.get(&format!("var.{field}"), || self.variable(field)),
+            ("var", _) => self
+                .memo
+                .get(&format!("var.{field}"), || self.variable(field)),
             ("local", _) => self.memo.get(field, local),
             ("path", "module") => absolute(self.dir),
             ("path", _) => absolute(self.walk.root.dir),
@@ -204,8 +307,12 @@ impl Scope for Visit<'_> {
     }
 
     fn call(&self, name: &str, args: &[Value]) -> Option<Value> {
-        let Walk { tree, root, reach, .. } = self.walk;
-        reach.borrow_mut().file_function(tree, root.dir, &self.file.borrow(), name, args)
+        let Walk {
+            tree, root, reach, ..
+        } = self.walk;
+        reach
+            .borrow_mut()
+            .file_function(tree, root.dir, &self.file.borrow(), name, args)
     }
 
     fn lose_sight_of(&self, args: &[Value]) {
@@ -231,7 +338,11 @@ fn instances(items: &Value) -> Vec<Value> {
     let of_case = |case: &Value| {
         let is_set = matches!(case, Value::List(_));
         let each = move |(key, value): (Value, Value)| {
-            let key = if is_set && value.pattern().is_some() { value.clone() } else { key };
+            let key = if is_set && value.pattern().is_some() {
+                value.clone()
+            } else {
+                key
+            };
             Value::map([("key".to_owned(), key), ("value".to_owned(), value)])
         };
         case.entries().into_iter().map(each)
@@ -243,7 +354,10 @@ fn instances(items: &Value) -> Vec<Value> {
 ///
 /// The body's own `for_each` is left to the caller, or it would be looked through once for each of its items.
 fn look_through(evaluator: Evaluator, body: &Body, see: &mut dyn FnMut(&str, &Value)) {
-    for attribute in body.attributes().filter(|attribute| attribute.key() != "for_each") {
+    for attribute in body
+        .attributes()
+        .filter(|attribute| attribute.key() != "for_each")
+    {
         see(attribute.key(), &evaluator.value(attribute.expr()));
     }
     for block in body.blocks() {
@@ -252,7 +366,9 @@ fn look_through(evaluator: Evaluator, body: &Body, see: &mut dyn FnMut(&str, &Va
         match items.filter(|_| block.identifier() == "dynamic") {
             Some(items) => {
                 for item in instances(&items) {
-                    evaluator.with(label(block), item, |inner| look_through(inner, &block.body, see));
+                    evaluator.with(label(block), item, |inner| {
+                        look_through(inner, &block.body, see)
+                    });
                 }
             }
             None => look_through(evaluator, &block.body, see),

@@ -27,7 +27,11 @@ const MAX_FILE_BYTES: usize = 1 << 20;
 #[derive(Debug, thiserror::Error)]
 pub enum ManifestError {
     #[error("{file}:{line}: {message}")]
-    Mistake { file: String, line: u64, message: String },
+    Mistake {
+        file: String,
+        line: u64,
+        message: String,
+    },
     #[error("{0}")]
     Hook(String),
     #[error("the repository has over {} MiB of code and settings", Tree::MAX_BYTES >> 20)]
@@ -93,18 +97,26 @@ impl Manifest {
     /// An absent or empty file declares nothing.
     pub fn read(tree: &Tree) -> Result<Self, ManifestError> {
         let names = manifest_names(tree.options.atlantis_file.as_deref());
-        let mut present = names.into_iter().filter_map(|file| Some((file, tree.contents(file)?)));
+        let mut present = names
+            .into_iter()
+            .filter_map(|file| Some((file, tree.contents(file)?)));
         let mut manifest = match (present.next(), present.next()) {
             (None, _) => return Ok(Self::default()),
-            (Some((file, bytes)), _) if !MANIFEST_FILES.contains(&file) => atlantis::read(tree, file, bytes)?,
+            (Some((file, bytes)), _) if !MANIFEST_FILES.contains(&file) => {
+                atlantis::read(tree, file, bytes)?
+            }
             (Some((file, _)), Some((other, _))) if MANIFEST_FILES.contains(&other) => {
-                return Err(Self::empty(file).error_at(1, format!("there is also a {other}; keep only one of them")));
+                return Err(Self::empty(file)
+                    .error_at(1, format!("there is also a {other}; keep only one of them")));
             }
             (Some((file, bytes)), _) => Self::read_own(file, bytes)?,
         };
         for (name, workflow) in &mut manifest.workflows {
             for stage in workflow.take_foreign_stages() {
-                let note = format!("{}: the stage `{stage}` of the workflow `{name}` is never run", manifest.file);
+                let note = format!(
+                    "{}: the stage `{stage}` of the workflow `{name}` is never run",
+                    manifest.file
+                );
                 manifest.unhonoured.push(note);
             }
         }
@@ -112,8 +124,12 @@ impl Manifest {
     }
 
     fn read_own(file: &str, bytes: &[u8]) -> Result<Self, ManifestError> {
-        let manifest =
-            Self { file: file.to_owned(), ..Self::empty(file).parse(bytes, MAX_FILE_BYTES)?.unwrap_or_default() };
+        let manifest = Self {
+            file: file.to_owned(),
+            ..Self::empty(file)
+                .parse(bytes, MAX_FILE_BYTES)?
+                .unwrap_or_default()
+        };
         match &manifest.version {
             Some(version) if version.value != 1 => {
                 Err(manifest.error(version, "version: the only version is 1".into()))
@@ -123,10 +139,17 @@ impl Manifest {
     }
 
     pub fn empty(file: &str) -> Self {
-        Self { file: file.to_owned(), ..Self::default() }
+        Self {
+            file: file.to_owned(),
+            ..Self::default()
+        }
     }
 
-    pub fn parse<T: DeserializeOwned>(&self, bytes: &[u8], largest: usize) -> Result<Option<T>, ManifestError> {
+    pub fn parse<T: DeserializeOwned>(
+        &self,
+        bytes: &[u8],
+        largest: usize,
+    ) -> Result<Option<T>, ManifestError> {
         if bytes.len() > largest {
             return Err(self.error_at(1, format!("the file is over {} MiB", largest >> 20)));
         }
@@ -148,7 +171,11 @@ impl Manifest {
 
     /// Where to declare something. A new `planwire.yaml` would take the place of Atlantis's file.
     pub fn file_to_edit(&self) -> &str {
-        if self.file.is_empty() { MANIFEST_FILES[0] } else { &self.file }
+        if self.file.is_empty() {
+            MANIFEST_FILES[0]
+        } else {
+            &self.file
+        }
     }
 
     pub fn ignores(&self, key: &ProjectKey) -> bool {
@@ -159,8 +186,14 @@ impl Manifest {
     pub fn tools(&self, workflow: Option<&str>) -> Toolchain {
         let workflow = workflow.filter(|name| !name.is_empty());
         let mut own_workflow = workflow.and_then(|name| self.workflows.get(name)).cloned();
-        own_workflow.iter_mut().for_each(|own| drop(own.take_foreign_stages()));
-        Toolchain { workflow: workflow.map(str::to_owned), own_workflow, ..Toolchain::default() }
+        own_workflow
+            .iter_mut()
+            .for_each(|own| drop(own.take_foreign_stages()));
+        Toolchain {
+            workflow: workflow.map(str::to_owned),
+            own_workflow,
+            ..Toolchain::default()
+        }
     }
 
     pub fn error<T>(&self, at: &Spanned<T>, message: String) -> ManifestError {
@@ -168,7 +201,11 @@ impl Manifest {
     }
 
     fn error_at(&self, line: u64, message: String) -> ManifestError {
-        ManifestError::Mistake { file: self.file.clone(), line, message }
+        ManifestError::Mistake {
+            file: self.file.clone(),
+            line,
+            message,
+        }
     }
 }
 
@@ -199,9 +236,13 @@ impl Declared {
 impl From<ManifestError> for Problem {
     fn from(error: ManifestError) -> Self {
         match error {
-            ManifestError::Mistake { .. } => Self::Configuration { message: error.to_string() },
+            ManifestError::Mistake { .. } => Self::Configuration {
+                message: error.to_string(),
+            },
             ManifestError::Hook(message) => Self::Hook { message },
-            ManifestError::TooLarge => Self::TooLarge { message: error.to_string() },
+            ManifestError::TooLarge => Self::TooLarge {
+                message: error.to_string(),
+            },
         }
     }
 }

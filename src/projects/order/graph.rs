@@ -19,29 +19,44 @@ pub struct Cycle {
 
 impl Graph {
     /// Each edge leads from a project to one that it depends on. Those within a cycle are left out.
-    pub fn new(projects: usize, edges: impl IntoIterator<Item = (usize, usize)>) -> (Self, Vec<Cycle>) {
+    pub fn new(
+        projects: usize,
+        edges: impl IntoIterator<Item = (usize, usize)>,
+    ) -> (Self, Vec<Cycle>) {
         let mut graph = DiGraph::new();
         let nodes: Vec<NodeIndex> = (0..projects).map(|_| graph.add_node(())).collect();
         for (from, to) in BTreeSet::from_iter(edges) {
             graph.add_edge(nodes[from], nodes[to], ());
         }
-        let mut cycles: Vec<Cycle> =
-            kosaraju_scc(&graph).iter().filter_map(|group| Cycle::among(&graph, group)).collect();
+        let mut cycles: Vec<Cycle> = kosaraju_scc(&graph)
+            .iter()
+            .filter_map(|group| Cycle::among(&graph, group))
+            .collect();
         cycles.sort_by_key(|cycle| cycle.path[0]);
         graph.retain_edges(|graph, edge| {
-            let ends = graph.edge_endpoints(edge).map(|(from, to)| [from.index(), to.index()]);
-            !cycles.iter().any(|cycle| ends.iter().flatten().all(|end| cycle.members.contains(end)))
+            let ends = graph
+                .edge_endpoints(edge)
+                .map(|(from, to)| [from.index(), to.index()]);
+            !cycles
+                .iter()
+                .any(|cycle| ends.iter().flatten().all(|end| cycle.members.contains(end)))
         });
         (Self(graph), cycles)
     }
 
     pub fn dependencies(&self, project: usize) -> BTreeSet<usize> {
-        self.0.neighbors(NodeIndex::new(project)).map(NodeIndex::index).collect()
+        self.0
+            .neighbors(NodeIndex::new(project))
+            .map(NodeIndex::index)
+            .collect()
     }
 
     /// Everything that a project depends on, however indirectly.
     pub fn upstream(&self, project: usize) -> impl Iterator<Item = usize> {
-        Dfs::new(&self.0, NodeIndex::new(project)).iter(&self.0).skip(1).map(NodeIndex::index)
+        Dfs::new(&self.0, NodeIndex::new(project))
+            .iter(&self.0)
+            .skip(1)
+            .map(NodeIndex::index)
     }
 
     pub fn leads(&self, from: usize, to: usize) -> bool {
@@ -54,8 +69,20 @@ impl Cycle {
     fn among(graph: &DiGraph<(), ()>, group: &[NodeIndex]) -> Option<Self> {
         let members: BTreeSet<usize> = group.iter().map(|node| node.index()).collect();
         let first: _ = *group.iter().min()?;
-        let next = graph.neighbors(first).filter(|next| members.contains(&next.index()));
-        let way_back = next.filter_map(|next| astar(graph, next, |node| node == first, |_| 1, |_| 0)).min()?.1;
-        Some(Self { members, path: [first].into_iter().chain(way_back).map(NodeIndex::index).collect() })
+        let next = graph
+            .neighbors(first)
+            .filter(|next| members.contains(&next.index()));
+        let way_back = next
+            .filter_map(|next| astar(graph, next, |node| node == first, |_| 1, |_| 0))
+            .min()?
+            .1;
+        Some(Self {
+            members,
+            path: [first]
+                .into_iter()
+                .chain(way_back)
+                .map(NodeIndex::index)
+                .collect(),
+        })
     }
 }

@@ -44,7 +44,10 @@ pub struct Loop {
 
 impl Edge {
     pub fn new(reason: &str, outputs: OutputsRead) -> Self {
-        Self { reason: reason.to_owned(), outputs }
+        Self {
+            reason: reason.to_owned(),
+            outputs,
+        }
     }
 }
 
@@ -65,8 +68,13 @@ impl DependencyOrder {
         };
         order.add_dependencies(found, units, manifest);
         for cycle in order.settle(found, manifest) {
-            let problem = format!("{} is a cycle; remove one of these dependencies", describe(found, &cycle));
-            order.problems.extend(cycle.members.iter().map(|&at| (at, problem.clone())));
+            let problem = format!(
+                "{} is a cycle; remove one of these dependencies",
+                describe(found, &cycle)
+            );
+            order
+                .problems
+                .extend(cycle.members.iter().map(|&at| (at, problem.clone())));
         }
         order.add_remote_states(found);
         for cycle in order.settle(found, manifest) {
@@ -74,7 +82,10 @@ impl DependencyOrder {
                 "{} is a cycle, as they read each other's states; say with `depends_on` in planwire.yaml which comes first",
                 describe(found, &cycle)
             );
-            order.loops.push(Loop { members: cycle.members, problem });
+            order.loops.push(Loop {
+                members: cycle.members,
+                problem,
+            });
         }
         order
     }
@@ -86,17 +97,29 @@ impl DependencyOrder {
         }
     }
 
-    fn add_dependencies(&mut self, found: &[DiscoveredProject], units: &BTreeMap<String, Unit>, manifest: &Manifest) {
+    fn add_dependencies(
+        &mut self,
+        found: &[DiscoveredProject],
+        units: &BTreeMap<String, Unit>,
+        manifest: &Manifest,
+    ) {
         let mut in_dir: BTreeMap<&String, Vec<usize>> = BTreeMap::new();
-        found.iter().enumerate().for_each(|(at, it)| in_dir.entry(&it.project.key.dir).or_default().push(at));
+        found
+            .iter()
+            .enumerate()
+            .for_each(|(at, it)| in_dir.entry(&it.project.key.dir).or_default().push(at));
         for (from, dir) in found.iter().map(|found| &found.project.key.dir).enumerate() {
             let Some(unit) = units.get(dir) else { continue };
             let has_declared = !self.graph.dependencies(from).is_empty();
             for dependency in &unit.dependencies {
-                let mut pending = targets(dir, units, dependency, has_declared, manifest).unwrap_or_else(|problem| {
-                    self.problems.insert(from, format!("{}: {}: {problem}", unit.file, dependency.block));
-                    Vec::new()
-                });
+                let mut pending = targets(dir, units, dependency, has_declared, manifest)
+                    .unwrap_or_else(|problem| {
+                        self.problems.insert(
+                            from,
+                            format!("{}: {}: {problem}", unit.file, dependency.block),
+                        );
+                        Vec::new()
+                    });
                 let named = pending.clone();
                 let mut seen = BTreeSet::new();
                 while let Some(target) = pending.pop() {
@@ -106,13 +129,15 @@ impl DependencyOrder {
                             true => dependency.outputs.clone(),
                             false => OutputsRead::Only(BTreeSet::new()),
                         };
-                        projects
-                            .iter()
-                            .for_each(|&to| self.add(from, to, Edge::new(&dependency.block, outputs.clone())));
+                        projects.iter().for_each(|&to| {
+                            self.add(from, to, Edge::new(&dependency.block, outputs.clone()))
+                        });
                     } else if seen.insert(target) {
                         // Order holds through a unit that is excluded or ignored.
-                        let behind =
-                            units[target].dependencies.iter().map(|it| targets(target, units, it, true, manifest));
+                        let behind = units[target]
+                            .dependencies
+                            .iter()
+                            .map(|it| targets(target, units, it, true, manifest));
                         pending.extend(behind.flatten().flatten().filter(|behind| *behind != dir));
                     }
                 }
@@ -136,7 +161,11 @@ impl DependencyOrder {
             }
         }
         // A state whose name is not known may be that of any project upstream.
-        for (_, edge) in self.edges.iter_mut().filter(|((from, _), _)| in_doubt.contains(from)) {
+        for (_, edge) in self
+            .edges
+            .iter_mut()
+            .filter(|((from, _), _)| in_doubt.contains(from))
+        {
             edge.outputs = OutputsRead::All;
         }
     }
@@ -151,12 +180,17 @@ impl DependencyOrder {
             return cycles;
         }
         for cycle in &cycles {
-            let rank: BTreeMap<usize, _> = cycle.members.iter().map(|&at| (at, rank(found, &earlier, at))).collect();
-            self.edges.retain(|&(from, to), _| match (rank.get(&from), rank.get(&to)) {
-                (Some(later), Some(sooner)) if manifest.is_atlantis() => later > sooner,
-                (Some(_), Some(_)) => earlier.dependencies(from).contains(&to),
-                _ => true,
-            });
+            let rank: BTreeMap<usize, _> = cycle
+                .members
+                .iter()
+                .map(|&at| (at, rank(found, &earlier, at)))
+                .collect();
+            self.edges
+                .retain(|&(from, to), _| match (rank.get(&from), rank.get(&to)) {
+                    (Some(later), Some(sooner)) if manifest.is_atlantis() => later > sooner,
+                    (Some(_), Some(_)) => earlier.dependencies(from).contains(&to),
+                    _ => true,
+                });
         }
         self.graph = Graph::new(found.len(), self.edges.keys().copied()).0;
         for cycle in cycles.extract_if(.., |_| manifest.is_atlantis()) {
@@ -165,7 +199,8 @@ impl DependencyOrder {
                 describe(found, &cycle),
                 manifest.file
             );
-            self.notes.extend(cycle.members.iter().map(|&at| (at, note.clone())));
+            self.notes
+                .extend(cycle.members.iter().map(|&at| (at, note.clone())));
         }
         cycles
     }
@@ -173,25 +208,41 @@ impl DependencyOrder {
 
 /// Sorts projects by group and then as they are listed, but never before what they depend on in `graph`.
 fn rank(found: &[DiscoveredProject], graph: &Graph, at: usize) -> (i64, usize, usize, usize) {
-    let group = graph.upstream(at).map(|other| found[other].group).fold(found[at].group, i64::max);
+    let group = graph
+        .upstream(at)
+        .map(|other| found[other].group)
+        .fold(found[at].group, i64::max);
     let last_listed = graph.upstream(at).fold(at, usize::max);
     (group, last_listed, graph.upstream(at).count(), at)
 }
 
 fn describe(found: &[DiscoveredProject], cycle: &Cycle) -> String {
-    cycle.path.iter().map(|&at| found[at].project.name.as_str()).collect::<Vec<_>>().join(" → ")
+    cycle
+        .path
+        .iter()
+        .map(|&at| found[at].project.name.as_str())
+        .collect::<Vec<_>>()
+        .join(" → ")
 }
 
 /// The directories of the units that a dependency means.
 fn targets<'a>(
     own_dir: &String,
     units: &'a BTreeMap<String, Unit>,
-    Dependency { places, is_tentative, .. }: &Dependency,
+    Dependency {
+        places,
+        is_tentative,
+        ..
+    }: &Dependency,
     has_declared: bool,
     manifest: &Manifest,
 ) -> Result<Vec<&'a String>, String> {
     if places.is_empty() {
-        return if *is_tentative { Ok(Vec::new()) } else { Err("its path is outside the repository".to_owned()) };
+        return if *is_tentative {
+            Ok(Vec::new())
+        } else {
+            Err("its path is outside the repository".to_owned())
+        };
     }
     let is_meant = |dir: &String| {
         let names_it = |place: &PathPattern| match place.exact() {
@@ -200,13 +251,22 @@ fn targets<'a>(
         };
         places.iter().any(names_it)
     };
-    let mut meant: Vec<&String> = match places.iter().map(PathPattern::exact).collect::<Option<BTreeSet<_>>>() {
-        Some(dirs) => dirs.into_iter().filter_map(|dir| Some(units.get_key_value(dir)?.0)).collect(),
+    let mut meant: Vec<&String> = match places
+        .iter()
+        .map(PathPattern::exact)
+        .collect::<Option<BTreeSet<_>>>()
+    {
+        Some(dirs) => dirs
+            .into_iter()
+            .filter_map(|dir| Some(units.get_key_value(dir)?.0))
+            .collect(),
         None => units.keys().collect(),
     };
     meant.retain(|dir| is_meant(dir));
     match places.iter().find_map(PathPattern::exact) {
-        Some(exact) if meant.is_empty() && !is_tentative => Err(format!("{own_dir} → {exact}, where there is no unit")),
+        Some(exact) if meant.is_empty() && !is_tentative => {
+            Err(format!("{own_dir} → {exact}, where there is no unit"))
+        }
         None if meant.len() != 1 && (has_declared || *is_tentative) => Ok(Vec::new()),
         None if meant.len() != 1 => Err(format!(
             "its path cannot be worked out without running anything; give the unit a `depends_on` in {}",
@@ -219,13 +279,28 @@ fn targets<'a>(
 /// Each state that a project reads, with the projects that write it.
 fn read_states(found: &[DiscoveredProject]) -> Vec<(usize, &RemoteState, Vec<usize>)> {
     let mut by_name: BTreeMap<Option<Vec<&str>>, Vec<(usize, &Location)>> = BTreeMap::new();
-    for (at, state) in found.iter().enumerate().filter_map(|(at, it)| Some((at, it.reach.state.as_ref()?))) {
+    for (at, state) in found
+        .iter()
+        .enumerate()
+        .filter_map(|(at, it)| Some((at, it.reach.state.as_ref()?)))
+    {
         by_name.entry(state.name()).or_default().push((at, state));
     }
     let writers = |read: &Location| match read.name() {
-        Some(name) => read.find_in([Some(name), None].iter().filter_map(|name| by_name.get(name)).flatten().copied()),
+        Some(name) => read.find_in(
+            [Some(name), None]
+                .iter()
+                .filter_map(|name| by_name.get(name))
+                .flatten()
+                .copied(),
+        ),
         None => read.find_in(by_name.values().flatten().copied()),
     };
-    let reads = found.iter().enumerate().flat_map(|(at, it)| it.reach.remote_states.iter().map(move |read| (at, read)));
-    reads.map(|(at, state)| (at, state, writers(&state.location))).collect()
+    let reads = found
+        .iter()
+        .enumerate()
+        .flat_map(|(at, it)| it.reach.remote_states.iter().map(move |read| (at, read)));
+    reads
+        .map(|(at, state)| (at, state, writers(&state.location)))
+        .collect()
 }

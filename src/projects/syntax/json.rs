@@ -53,11 +53,21 @@ pub fn parse(file: &str, text: &str, largest_map: usize) -> Parsed {
         Ok(json) => {
             // A file of variables has no blocks, whatever its keys are called.
             let parent = if file.contains(".tfvars") { "-" } else { "" };
-            Parsed { body: Converter { largest_map }.body(parent, &json), error: None }
+            Parsed {
+                body: Converter { largest_map }.body(parent, &json),
+                error: None,
+            }
         }
         Err(cause) => {
-            let error = SyntaxError { line: cause.line(), message: "invalid JSON".to_owned(), lost: text.to_owned() };
-            Parsed { body: Body::default(), error: Some(error) }
+            let error = SyntaxError {
+                line: cause.line(),
+                message: "invalid JSON".to_owned(),
+                lost: text.to_owned(),
+            };
+            Parsed {
+                body: Body::default(),
+                error: Some(error),
+            }
         }
     }
 }
@@ -66,29 +76,62 @@ impl Converter {
     fn body(&self, parent: &str, json: &Json) -> Body {
         let mut structures = Vec::new();
         for (key, value) in json.one_or_many().iter().flat_map(Json::fields) {
-            let has_path = || value.fields().iter().any(|(key, path)| key == "path" && matches!(path, Json::String(_)));
-            match BLOCKS.iter().find(|(outer, kind, _)| *outer == parent && kind == key) {
+            let has_path = || {
+                value
+                    .fields()
+                    .iter()
+                    .any(|(key, path)| key == "path" && matches!(path, Json::String(_)))
+            };
+            match BLOCKS
+                .iter()
+                .find(|(outer, kind, _)| *outer == parent && kind == key)
+            {
                 // An `include` need not have a label.
-                Some((_, "include", _)) if has_path() => self.add_blocks(key, &[], 0, value, &mut structures),
+                Some((_, "include", _)) if has_path() => {
+                    self.add_blocks(key, &[], 0, value, &mut structures)
+                }
                 Some((_, _, labels)) => self.add_blocks(key, &[], *labels, value, &mut structures),
                 None => {
-                    structures.push(Attribute::new(Identifier::unchecked(key.as_str()), self.expression(value)).into());
+                    structures.push(
+                        Attribute::new(Identifier::unchecked(key.as_str()), self.expression(value))
+                            .into(),
+                    );
                 }
             }
         }
         structures.into()
     }
 
-    fn add_blocks(&self, kind: &str, labels: &[&str], more_labels: usize, json: &Json, found: &mut Vec<Structure>) {
+    fn add_blocks(
+        &self,
+        kind: &str,
+        labels: &[&str],
+        more_labels: usize,
+        json: &Json,
+        found: &mut Vec<Structure>,
+    ) {
         for item in json.one_or_many() {
             if more_labels == 0 {
                 let labels = labels.iter().map(|label| (*label).into()).collect();
                 let body = self.body(kind, item);
-                found.push(Block { identifier: Identifier::unchecked(kind), labels, body }.into());
+                found.push(
+                    Block {
+                        identifier: Identifier::unchecked(kind),
+                        labels,
+                        body,
+                    }
+                    .into(),
+                );
                 continue;
             }
             for (label, inner) in item.fields() {
-                self.add_blocks(kind, &[labels, &[label.as_str()]].concat(), more_labels - 1, inner, found);
+                self.add_blocks(
+                    kind,
+                    &[labels, &[label.as_str()]].concat(),
+                    more_labels - 1,
+                    inner,
+                    found,
+                );
             }
         }
     }
@@ -102,28 +145,44 @@ impl Converter {
                 TemplateExpr::QuotedString(text.clone()).into()
             }
             Json::String(text) => Expression::String(text.clone()),
-            Json::Array(items) => Expression::Array(items.iter().map(|item| self.expression(item)).collect()),
+            Json::Array(items) => {
+                Expression::Array(items.iter().map(|item| self.expression(item)).collect())
+            }
             Json::Object(fields) if fields.len() <= self.largest_map => self.object(fields),
             Json::Object(fields) => {
-                let parts = fields.chunks(self.largest_map).map(|part| self.object(part));
-                parts.fold(FuncCall::builder("merge"), |call, part| call.arg(part)).build().into()
+                let parts = fields
+                    .chunks(self.largest_map)
+                    .map(|part| self.object(part));
+                parts
+                    .fold(FuncCall::builder("merge"), |call, part| call.arg(part))
+                    .build()
+                    .into()
             }
         }
     }
 
     fn object(&self, fields: &[(String, Json)]) -> Expression {
-        let field = |(key, value): &(String, Json)| (ObjectKey::from(key.as_str()), self.expression(value));
+        let field =
+            |(key, value): &(String, Json)| (ObjectKey::from(key.as_str()), self.expression(value));
         Expression::Object(fields.iter().map(field).collect())
     }
 }
 
 impl Json {
     fn one_or_many(&self) -> &[Self] {
-        if let Self::Array(items) = self { items } else { std::slice::from_ref(self) }
+        if let Self::Array(items) = self {
+            items
+        } else {
+            std::slice::from_ref(self)
+        }
     }
 
     fn fields(&self) -> &[(String, Self)] {
-        if let Self::Object(fields) = self { fields } else { &[] }
+        if let Self::Object(fields) = self {
+            fields
+        } else {
+            &[]
+        }
     }
 }
 

@@ -50,11 +50,18 @@ fn parse_with(file: &str, text: &str, largest_map: usize) -> Parsed {
     for statement in normalize::statements(text, largest_map) {
         match hcl::parse(&statement) {
             Ok(body) => structures.extend(body),
-            Err(cause) => error.get_or_insert_with(|| SyntaxError::new(&cause, lines_before)).lost += &statement,
+            Err(cause) => {
+                error
+                    .get_or_insert_with(|| SyntaxError::new(&cause, lines_before))
+                    .lost += &statement
+            }
         }
         lines_before += statement.matches('\n').count();
     }
-    Parsed { body: structures.into(), error }
+    Parsed {
+        body: structures.into(),
+        error,
+    }
 }
 
 impl SyntaxError {
@@ -64,12 +71,17 @@ impl SyntaxError {
             hcl::Error::Parse(error) => (error.location().line(), error.message()),
             _ => (1, "invalid syntax"),
         };
-        Self { line: lines_before + line, message: message.to_owned(), lost: String::new() }
+        Self {
+            line: lines_before + line,
+            message: message.to_owned(),
+            lost: String::new(),
+        }
     }
 }
 
 pub fn blocks<'a>(body: &'a Body, kind: &'a str) -> impl Iterator<Item = &'a Block> {
-    body.blocks().filter(move |block| block.identifier() == kind)
+    body.blocks()
+        .filter(move |block| block.identifier() == kind)
 }
 
 pub fn label(block: &Block) -> &str {
@@ -77,12 +89,15 @@ pub fn label(block: &Block) -> &str {
 }
 
 pub fn attribute<'a>(body: &'a Body, key: &str) -> Option<&'a Expression> {
-    body.attributes().find(|attribute| attribute.key() == key).map(Attribute::expr)
+    body.attributes()
+        .find(|attribute| attribute.key() == key)
+        .map(Attribute::expr)
 }
 
 /// What stands in quotes in a file that does not parse.
 pub fn quoted(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().flat_map(|line| line.split('"').skip(1).step_by(2))
+    text.lines()
+        .flat_map(|line| line.split('"').skip(1).step_by(2))
 }
 
 /// The files that do not parse.

@@ -130,7 +130,10 @@ impl<'a> Normalizer<'a> {
             Some(Context::Map(map)) => map.is_in_entry = false,
             _ => return self.output.push(' '),
         }
-        self.output.extend(std::iter::repeat_n('\n', std::mem::take(&mut self.owed_lines)));
+        self.output.extend(std::iter::repeat_n(
+            '\n',
+            std::mem::take(&mut self.owed_lines),
+        ));
         if self.contexts.len() == 1 {
             self.end_statement();
         }
@@ -142,7 +145,9 @@ impl<'a> Normalizer<'a> {
         let is_assignment = matches!(next, '=' | ':') && !self.rest[1..].starts_with(next);
         match self.contexts.last_mut() {
             Some(Context::Body { is_in_value }) => *is_in_value |= is_assignment,
-            Some(Context::Map(map)) if map.entries.is_empty() && starts_with_word(self.rest, "for") => {
+            Some(Context::Map(map))
+                if map.entries.is_empty() && starts_with_word(self.rest, "for") =>
+            {
                 self.contexts.pop();
                 self.contexts.push(Context::Brackets);
             }
@@ -150,7 +155,10 @@ impl<'a> Normalizer<'a> {
                 (',' | '}', _) => map.is_in_entry = false,
                 _ if !map.is_in_entry => {
                     map.is_in_entry = true;
-                    map.entries.push(Entry { start: at, key_end: None });
+                    map.entries.push(Entry {
+                        start: at,
+                        key_end: None,
+                    });
                 }
                 (_, Some(entry)) if is_assignment => entry.key_end = entry.key_end.or(Some(at)),
                 _ => {}
@@ -174,7 +182,11 @@ impl<'a> Normalizer<'a> {
             ('{', Some(Context::Body { is_in_value: false })) => {
                 self.contexts.push(Context::Body { is_in_value: false })
             }
-            ('{', _) => self.contexts.push(Context::Map(Map { start, entries: Vec::new(), is_in_entry: false })),
+            ('{', _) => self.contexts.push(Context::Map(Map {
+                start,
+                entries: Vec::new(),
+                is_in_entry: false,
+            })),
             (')' | ']' | '}', _) if self.contexts.len() > 1 => {
                 if let Some(Context::Map(map)) = self.contexts.pop() {
                     self.drop_repeated_keys(&map);
@@ -189,7 +201,9 @@ impl<'a> Normalizer<'a> {
         let mut later_keys = HashSet::new();
         let mut end = self.output.len();
         for entry in map.entries.iter().rev() {
-            let key = entry.key_end.map(|key_end| self.output[entry.start..key_end].trim_end());
+            let key = entry
+                .key_end
+                .map(|key_end| self.output[entry.start..key_end].trim_end());
             if key.is_some_and(|key| !later_keys.insert(key)) {
                 let line_breaks = self.output[entry.start..end].matches('\n').collect();
                 self.edits.push((entry.start..end, line_breaks));
@@ -247,19 +261,28 @@ impl<'a> Normalizer<'a> {
             return self.output.push_str("\"\"");
         }
         self.copy(opening.len());
-        let heredoc = Heredoc { delimiter, opening_end: self.output.len(), needs_longer_delimiter: false };
+        let heredoc = Heredoc {
+            delimiter,
+            opening_end: self.output.len(),
+            needs_longer_delimiter: false,
+        };
         self.contexts.push(Context::Heredoc(heredoc));
     }
 
     fn in_heredoc(&mut self, next: char) {
         self.in_template(next);
-        let (Some(Context::Heredoc(heredoc)), '\n') = (self.contexts.last_mut(), next) else { return };
+        let (Some(Context::Heredoc(heredoc)), '\n') = (self.contexts.last_mut(), next) else {
+            return;
+        };
         let line = first_line(self.rest);
         if line.trim() != heredoc.delimiter {
-            heredoc.needs_longer_delimiter |= starts_with_word(line.trim_start(), heredoc.delimiter);
+            heredoc.needs_longer_delimiter |=
+                starts_with_word(line.trim_start(), heredoc.delimiter);
             return;
         }
-        let renamed_at = heredoc.needs_longer_delimiter.then_some(heredoc.opening_end);
+        let renamed_at = heredoc
+            .needs_longer_delimiter
+            .then_some(heredoc.opening_end);
         self.contexts.pop();
         self.copy(line.trim_end().len());
         if let Some(opening_end) = renamed_at {
@@ -269,7 +292,8 @@ impl<'a> Normalizer<'a> {
     }
 
     fn end_statement(&mut self) {
-        self.edits.sort_by_key(|(range, _)| (range.start, range.end));
+        self.edits
+            .sort_by_key(|(range, _)| (range.start, range.end));
         let mut statement = String::with_capacity(self.output.len());
         let mut copied_to = 0;
         for (range, replacement) in self.edits.drain(..) {
@@ -288,7 +312,9 @@ impl<'a> Normalizer<'a> {
 
 /// The whole of an opening such as `<<-EOT`, and its delimiter.
 fn heredoc_opening(text: &str) -> Option<(&str, &str)> {
-    let after_marker = text.strip_prefix("<<-").or_else(|| text.strip_prefix("<<"))?;
+    let after_marker = text
+        .strip_prefix("<<-")
+        .or_else(|| text.strip_prefix("<<"))?;
     let after_delimiter = after_marker.trim_start_matches(is_in_identifier);
     let delimiter = &after_marker[..after_marker.len() - after_delimiter.len()];
     let ends_line = after_delimiter.starts_with('\n') || after_delimiter.starts_with("\r\n");
@@ -301,7 +327,8 @@ fn first_line(text: &str) -> &str {
 }
 
 fn starts_with_word(text: &str, word: &str) -> bool {
-    text.strip_prefix(word).is_some_and(|rest| !rest.starts_with(is_in_identifier))
+    text.strip_prefix(word)
+        .is_some_and(|rest| !rest.starts_with(is_in_identifier))
 }
 
 fn is_in_identifier(c: char) -> bool {

@@ -25,7 +25,10 @@ impl References {
     pub fn after<'a>(&'a self, start: &'a [&str]) -> impl Iterator<Item = &'a [Option<String>]> {
         self.all.iter().filter_map(move |reference| {
             let (head, rest) = reference.split_at_checked(start.len())?;
-            head.iter().zip(start).all(|(name, wanted)| name.as_deref() == Some(*wanted)).then_some(rest)
+            head.iter()
+                .zip(start)
+                .all(|(name, wanted)| name.as_deref() == Some(*wanted))
+                .then_some(rest)
         })
     }
 
@@ -34,19 +37,27 @@ impl References {
     }
 
     fn body(&mut self, body: &Body) {
-        body.attributes().for_each(|attribute| self.expression(attribute.expr()));
+        body.attributes()
+            .for_each(|attribute| self.expression(attribute.expr()));
         body.blocks().for_each(|block| self.body(&block.body));
     }
 
     fn expressions<'a>(&mut self, expressions: impl IntoIterator<Item = &'a Expression>) {
-        expressions.into_iter().for_each(|expression| self.expression(expression));
+        expressions
+            .into_iter()
+            .for_each(|expression| self.expression(expression));
     }
 
     fn expression(&mut self, expression: &Expression) {
         match expression {
-            Expression::Null | Expression::Bool(_) | Expression::Number(_) | Expression::String(_) => {}
+            Expression::Null
+            | Expression::Bool(_)
+            | Expression::Number(_)
+            | Expression::String(_) => {}
             Expression::Variable(name) => self.all.push(vec![Some(name.to_string())]),
-            Expression::Traversal(traversal) => self.traversal(&traversal.expr, &traversal.operators),
+            Expression::Traversal(traversal) => {
+                self.traversal(&traversal.expr, &traversal.operators)
+            }
             Expression::Array(items) => self.expressions(items),
             Expression::Object(fields) => {
                 for (key, value) in fields {
@@ -62,7 +73,9 @@ impl References {
             },
             Expression::FuncCall(call) => self.expressions(&call.args),
             Expression::Parenthesis(inner) => self.expression(inner),
-            Expression::Conditional(it) => self.expressions([&it.cond_expr, &it.true_expr, &it.false_expr]),
+            Expression::Conditional(it) => {
+                self.expressions([&it.cond_expr, &it.true_expr, &it.false_expr])
+            }
             Expression::Operation(operation) => match &**operation {
                 Operation::Unary(unary) => self.expression(&unary.expr),
                 Operation::Binary(binary) => self.expressions([&binary.lhs_expr, &binary.rhs_expr]),
@@ -85,7 +98,9 @@ impl References {
                     self.expression(key);
                     None
                 }
-                TraversalOperator::LegacyIndex(_) | TraversalOperator::AttrSplat | TraversalOperator::FullSplat => None,
+                TraversalOperator::LegacyIndex(_)
+                | TraversalOperator::AttrSplat
+                | TraversalOperator::FullSplat => None,
             });
         }
         match start {
@@ -112,7 +127,10 @@ impl References {
             Directive::If(choice) => {
                 self.expression(&choice.cond_expr);
                 self.template(&choice.true_template);
-                choice.false_template.iter().for_each(|template| self.template(template));
+                choice
+                    .false_template
+                    .iter()
+                    .for_each(|template| self.template(template));
             }
             Directive::For(each) => {
                 self.expression(&each.collection_expr);

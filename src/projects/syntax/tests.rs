@@ -10,16 +10,38 @@ use crate::projects::eval::Value;
 fn what_the_engines_accept_is_read_as_they_read_it() {
     for (written, meant) in [
         ("a = { x = 1, y = 2, x = 3 }", "a = { y = 2, x = 3 }"),
-        ("a = {\n x = { k = 1, k = 2 }\n x : 2 # last\n}", "a = { x = 2 }"),
+        (
+            "a = {\n x = { k = 1, k = 2 }\n x : 2 # last\n}",
+            "a = { x = 2 }",
+        ),
         ("a = \"${f({ x = 1, x = 2 })}\"", "a = \"${f({ x = 2 })}\""),
-        ("\u{feff}b {\r\n a = [for\r\n x in y : x]\r\n}\r\n", "b {\n a = [for x in y : x]\n}"),
+        (
+            "\u{feff}b {\r\n a = [for\r\n x in y : x]\r\n}\r\n",
+            "b {\n a = [for x in y : x]\n}",
+        ),
         ("a = (!\n true)", "a = (!true)"),
-        ("a = { for k in y : k =>\n k\n ? 1 // one\n : 2 }", "a = { for k in y : k => k ? 1 : 2 }"),
-        ("a = [for x in y\n ? z\n : [] : x]", "a = [for x in y ? z : [] : x]"),
-        ("a = <<EOT\nEOT\nb = <<EOT\nx\nEOT\n", "a = \"\"\nb = <<EOT\nx\nEOT\n"),
-        ("a = <<EOT\nx\nEOT is here\nEOT\n", "a = <<EOT_OF_HEREDOC\nx\nEOT is here\nEOT_OF_HEREDOC\n"),
+        (
+            "a = { for k in y : k =>\n k\n ? 1 // one\n : 2 }",
+            "a = { for k in y : k => k ? 1 : 2 }",
+        ),
+        (
+            "a = [for x in y\n ? z\n : [] : x]",
+            "a = [for x in y ? z : [] : x]",
+        ),
+        (
+            "a = <<EOT\nEOT\nb = <<EOT\nx\nEOT\n",
+            "a = \"\"\nb = <<EOT\nx\nEOT\n",
+        ),
+        (
+            "a = <<EOT\nx\nEOT is here\nEOT\n",
+            "a = <<EOT_OF_HEREDOC\nx\nEOT is here\nEOT_OF_HEREDOC\n",
+        ),
     ] {
-        assert_eq!(parse("main.tf", written), Some(hcl::parse(meant).unwrap()), "{written}");
+        assert_eq!(
+            parse("main.tf", written),
+            Some(hcl::parse(meant).unwrap()),
+            "{written}"
+        );
     }
 }
 
@@ -54,10 +76,16 @@ fn a_large_map_has_the_same_value_in_parts() {
         ("a.tfvars.json", format!("{{\"m\": {{{}}}}}", entries(", "))),
     ] {
         let in_parts = parse_leniently(file, &text).body;
-        assert!(matches!(attribute(&in_parts, "m"), Some(Expression::FuncCall(_))));
+        assert!(matches!(
+            attribute(&in_parts, "m"),
+            Some(Expression::FuncCall(_))
+        ));
         let value = eval::constants(&in_parts);
         assert_eq!(value, eval::constants(&parse(file, &text).unwrap()));
-        assert_eq!((value.get("m").entries().len(), value.get("m").get("k5")), (900, Value::from("905")));
+        assert_eq!(
+            (value.get("m").entries().len(), value.get("m").get("k5")),
+            (900, Value::from("905"))
+        );
     }
 }
 
@@ -65,15 +93,24 @@ fn a_large_map_has_the_same_value_in_parts() {
 fn a_key_that_json_repeats_is_a_block_each_time() {
     let text = "\u{feff}{\"module\": {\"a\": {}}, \"module\": {\"b\": {\"x\": null}}}";
     let body = parse("main.tf.json", text).unwrap();
-    assert_eq!(blocks(&body, "module").map(label).collect::<Vec<_>>(), ["a", "b"]);
+    assert_eq!(
+        blocks(&body, "module").map(label).collect::<Vec<_>>(),
+        ["a", "b"]
+    );
 }
 
 #[test]
 fn a_mistake_has_its_line_and_costs_only_its_own_block() {
     let text = "a {\n x = [\n 1,\n ]\n}\n/*\n*/\nb {\n x = = 1\n}\nc {}\n";
     let Parsed { body, error } = parse_leniently("main.tf", text);
-    assert_eq!(body.blocks().map(Block::identifier).collect::<Vec<_>>(), ["a", "c"]);
-    assert_eq!(error.map(|error| (error.line, error.lost)), Some((9, "b {\n x = = 1\n}\n".to_owned())));
+    assert_eq!(
+        body.blocks().map(Block::identifier).collect::<Vec<_>>(),
+        ["a", "c"]
+    );
+    assert_eq!(
+        error.map(|error| (error.line, error.lost)),
+        Some((9, "b {\n x = = 1\n}\n".to_owned()))
+    );
     assert_eq!(parse("main.tf", text), None);
 }
 

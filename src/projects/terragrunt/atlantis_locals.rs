@@ -21,18 +21,32 @@ impl AtlantisLocals {
 
     /// Globs from the unit's directory. Unlike the other locals, those of all files add up.
     pub fn extra_dependencies(&self) -> Vec<String> {
-        let lists = self.files().flat_map(|locals| locals.get("extra_atlantis_dependencies").entries());
+        let lists = self
+            .files()
+            .flat_map(|locals| locals.get("extra_atlantis_dependencies").entries());
         lists.flat_map(|(_, glob)| glob.patterns()).collect()
     }
 
     /// `wishes` with what the locals ask for. The error says which of them cannot be used.
-    pub fn wishes(&self, mut config: ProjectConfig, manifest: &Manifest) -> Result<ProjectConfig, String> {
-        if let Some(workflow) = self.text("atlantis_workflow")?.filter(|_| config.tools.workflow.is_none()) {
-            config.tools = Toolchain { version: config.tools.version, ..manifest.tools(Some(&workflow)) };
+    pub fn wishes(
+        &self,
+        mut config: ProjectConfig,
+        manifest: &Manifest,
+    ) -> Result<ProjectConfig, String> {
+        if let Some(workflow) = self
+            .text("atlantis_workflow")?
+            .filter(|_| config.tools.workflow.is_none())
+        {
+            config.tools = Toolchain {
+                version: config.tools.version,
+                ..manifest.tools(Some(&workflow))
+            };
         }
         if let Some(version) = self.text("atlantis_terraform_version")? {
             if version::parse(&version).is_none() {
-                return Err("atlantis_terraform_version: write one version, such as v1.9.8".to_owned());
+                return Err(
+                    "atlantis_terraform_version: write one version, such as v1.9.8".to_owned(),
+                );
             }
             config.tools.version = Some(version);
         }
@@ -41,8 +55,10 @@ impl AtlantisLocals {
 
         let requirements = self.get("atlantis_apply_requirements");
         if requirements.is_set() {
-            let may_be_approved = |(_, name): &(Value, Value)| name.text().is_none_or(|name| name == "approved");
-            config.rules.apply_needs_approval = Some(requirements.entries().iter().any(may_be_approved)).into();
+            let may_be_approved =
+                |(_, name): &(Value, Value)| name.text().is_none_or(|name| name == "approved");
+            config.rules.apply_needs_approval =
+                Some(requirements.entries().iter().any(may_be_approved)).into();
         }
         Ok(config)
     }
@@ -53,15 +69,18 @@ impl AtlantisLocals {
     }
 
     fn get(&self, name: &str) -> Value {
-        self.files().map(|locals| locals.get(name)).find(Value::is_set).unwrap_or(Value::Absent)
+        self.files()
+            .map(|locals| locals.get(name))
+            .find(Value::is_set)
+            .unwrap_or(Value::Absent)
     }
 
     fn text(&self, name: &str) -> Result<Option<String>, String> {
         let value = self.get(name);
         match value.text() {
-            None if value.is_set() => {
-                Err(format!("{name} cannot be worked out without running anything; write it out"))
-            }
+            None if value.is_set() => Err(format!(
+                "{name} cannot be worked out without running anything; write it out"
+            )),
             text => Ok(text.filter(|text| !text.is_empty()).map(str::to_owned)),
         }
     }

@@ -85,12 +85,24 @@ impl<'a> Reading<'a> {
         };
         if let Some(error) = &parsed.error {
             self.give_up(file);
-            self.reach.borrow_mut().unreadable.insert(file.to_owned(), error.clone());
+            self.reach
+                .borrow_mut()
+                .unreadable
+                .insert(file.to_owned(), error.clone());
         }
         self.outputs_read.borrow_mut().add(&parsed.outputs_read);
         self.effort.spend(STEPS_OF_A_FILE);
-        let config = Config { reading: self, file, body: &parsed.body, dir, is_included, memo: Memo::default() };
-        self.effort.step(|| config.merged()).unwrap_or(Value::Unknown)
+        let config = Config {
+            reading: self,
+            file,
+            body: &parsed.body,
+            dir,
+            is_included,
+            memo: Memo::default(),
+        };
+        self.effort
+            .step(|| config.merged())
+            .unwrap_or(Value::Unknown)
     }
 
     /// Whatever the file has in quotes may be a path, and it may read any shared settings.
@@ -102,7 +114,9 @@ impl<'a> Reading<'a> {
             reach.read(PathPattern::of(self.unit_dir, written), file);
         }
         reach.read(PathPattern::of(".", &format!("{HOLE}.hcl")), file);
-        reach.unknown_sources.insert(PathPattern::anywhere(), file.to_owned());
+        reach
+            .unknown_sources
+            .insert(PathPattern::anywhere(), file.to_owned());
     }
 }
 
@@ -111,13 +125,19 @@ impl Config<'_> {
         let own = Evaluator::new(self).body(self.body);
         self.note_paths_in(&own.get("terraform"));
         // Terragrunt allows one level of includes.
-        let includes: Vec<&Block> = blocks(self.body, "include").filter(|_| !self.is_included).collect();
+        let includes: Vec<&Block> = blocks(self.body, "include")
+            .filter(|_| !self.is_included)
+            .collect();
         includes.into_iter().rev().fold(own, |child, include| {
             let parent = self.included(include);
             if self.dir == self.reading.unit_dir {
-                self.reading.included_locals.borrow_mut().push(parent.get("locals"));
+                self.reading
+                    .included_locals
+                    .borrow_mut()
+                    .push(parent.get("locals"));
             }
-            let strategy = attribute(&include.body, "merge_strategy").map(|value| Evaluator::new(self).value(value));
+            let strategy = attribute(&include.body, "merge_strategy")
+                .map(|value| Evaluator::new(self).value(value));
             match strategy.as_ref().and_then(Value::text) {
                 Some("no_merge") => child,
                 strategy => {
@@ -135,20 +155,36 @@ impl Config<'_> {
     fn note_paths_in(&self, terraform: &Value) {
         for kind in ["extra_arguments", "before_hook", "after_hook", "error_hook"] {
             for (_, block) in terraform.get(kind).entries() {
-                let working_dir =
-                    block.get("working_dir").text().and_then(|written| PathPattern::of(self.dir, written));
-                self.note_command(&block, working_dir.as_ref().and_then(PathPattern::exact).unwrap_or(self.dir));
+                let working_dir = block
+                    .get("working_dir")
+                    .text()
+                    .and_then(|written| PathPattern::of(self.dir, written));
+                self.note_command(
+                    &block,
+                    working_dir
+                        .as_ref()
+                        .and_then(PathPattern::exact)
+                        .unwrap_or(self.dir),
+                );
             }
         }
     }
 
     fn note_command(&self, words: &Value, working_dir: &str) {
-        self.reading.reach.borrow_mut().note_paths(words, self.dir, self.file, Bases::Skipped);
-        for word in words.texts().into_iter().flat_map(|text| text.split(' ')).filter(|_| working_dir != self.dir) {
-            self.note(
-                PathPattern::of(working_dir, word)
-                    .filter(|it| it.exact().is_some_and(|file| self.reading.tree.is_file(file))),
-            );
+        self.reading
+            .reach
+            .borrow_mut()
+            .note_paths(words, self.dir, self.file, Bases::Skipped);
+        for word in words
+            .texts()
+            .into_iter()
+            .flat_map(|text| text.split(' '))
+            .filter(|_| working_dir != self.dir)
+        {
+            self.note(PathPattern::of(working_dir, word).filter(|it| {
+                it.exact()
+                    .is_some_and(|file| self.reading.tree.is_file(file))
+            }));
         }
     }
 
@@ -157,7 +193,10 @@ impl Config<'_> {
     }
 
     fn include_path(&self, include: &Block) -> Value {
-        let path = || attribute(&include.body, "path").map_or(Value::Absent, |path| Evaluator::new(self).value(path));
+        let path = || {
+            attribute(&include.body, "path")
+                .map_or(Value::Absent, |path| Evaluator::new(self).value(path))
+        };
         self.memo.get(&format!("path of {}", label(include)), path)
     }
 
@@ -186,18 +225,30 @@ impl Config<'_> {
             return Value::Unknown;
         }
         self.note(Some(PathPattern::exactly(&file)));
-        self.memo.get(VALUES_FILE, || self.reading.open(&file, self.dir, true))
+        self.memo
+            .get(VALUES_FILE, || self.reading.open(&file, self.dir, true))
     }
 
     /// A flag's default in this file, or else in the last included file that has it.
     fn feature(&self, name: &str) -> Value {
         let own = blocks(self.body, "feature").filter(|feature| label(feature) == name);
-        if let Some(default) = own.filter_map(|feature| attribute(&feature.body, "default")).next() {
+        if let Some(default) = own
+            .filter_map(|feature| attribute(&feature.body, "default"))
+            .next()
+        {
             return Evaluator::new(self).value(default);
         }
         let includes = blocks(self.body, "include").filter(|_| !self.is_included);
-        let defaults = includes.map(|include| self.included(include).get("feature").get(name).get("default"));
-        defaults.filter(Value::is_set).last().unwrap_or(Value::Unknown)
+        let defaults = includes.map(|include| {
+            self.included(include)
+                .get("feature")
+                .get(name)
+                .get("default")
+        });
+        defaults
+            .filter(Value::is_set)
+            .last()
+            .unwrap_or(Value::Unknown)
     }
 
     /// The directory of this file if it is included, or else of the one that it includes under `name`.
@@ -207,9 +258,12 @@ impl Config<'_> {
         }
         let mut includes = blocks(self.body, "include");
         match includes.find(|include| name.is_none_or(|name| name.text() == Some(label(include)))) {
-            Some(include) => {
-                Some(path::parent(PathPattern::of(self.dir, self.include_path(include).text()?)?.exact()?).into())
-            }
+            Some(include) => Some(
+                path::parent(
+                    PathPattern::of(self.dir, self.include_path(include).text()?)?.exact()?,
+                )
+                .into(),
+            ),
             None => Some(self.dir.to_owned()),
         }
     }
@@ -219,11 +273,16 @@ impl Config<'_> {
         let Some(name) = args.first().map_or(Some("terragrunt.hcl"), Value::text) else {
             return Value::joined(&[Value::Unknown, args[0].clone()], "/");
         };
-        for found in path::ancestors(self.dir).filter(|_| self.dir != ".").filter_map(|dir| path::join(dir, name)) {
+        for found in path::ancestors(self.dir)
+            .filter(|_| self.dir != ".")
+            .filter_map(|dir| path::join(dir, name))
+        {
             if self.reading.tree.is_dir(&found) {
                 return absolute(&found);
             }
-            self.note(Some(PathPattern::exactly(&found)).filter(|_| path::file_name(name).contains('.')));
+            self.note(
+                Some(PathPattern::exactly(&found)).filter(|_| path::file_name(name).contains('.')),
+            );
             if self.reading.tree.is_file(&found) {
                 return absolute(&found);
             }
@@ -233,24 +292,41 @@ impl Config<'_> {
 
     fn read_config(&self, args: &[Value]) -> Option<Value> {
         let default = args.get(1).cloned().unwrap_or(Value::Absent);
-        let Some(place) = args.first()?.pattern().and_then(|written| PathPattern::of(self.dir, &written)) else {
+        let Some(place) = args
+            .first()?
+            .pattern()
+            .and_then(|written| PathPattern::of(self.dir, &written))
+        else {
             return Some(default);
         };
         self.note(Some(place.clone()));
         let (tree, Some(file)) = (self.reading.tree, place.exact()) else {
-            self.reading.read.borrow_mut().insert(HOLE.to_string(), Value::Absent);
+            self.reading
+                .read
+                .borrow_mut()
+                .insert(HOLE.to_string(), Value::Absent);
             return Some(Value::Unknown);
         };
-        let file = if tree.is_dir(file) { path::child(file, "terragrunt.hcl") } else { file.to_owned() };
+        let file = if tree.is_dir(file) {
+            path::child(file, "terragrunt.hcl")
+        } else {
+            file.to_owned()
+        };
         if !tree.is_file(&file) {
             return Some(default);
         }
         if let Some(known) = self.reading.read.borrow().get(&file) {
             return Some(known.clone());
         }
-        self.reading.read.borrow_mut().insert(file.clone(), Value::Unknown);
+        self.reading
+            .read
+            .borrow_mut()
+            .insert(file.clone(), Value::Unknown);
         let settings = self.reading.open(&file, path::parent(&file), false);
-        self.reading.read.borrow_mut().insert(file, settings.clone());
+        self.reading
+            .read
+            .borrow_mut()
+            .insert(file, settings.clone());
         Some(settings)
     }
 
@@ -266,7 +342,9 @@ impl Config<'_> {
         let file = self.read_named(args)?;
         let parsed = syntax::parse_leniently(&file, &self.reading.tree.text(&file)?);
         let values = eval::constants(parsed.error.is_none().then_some(&parsed.body)?).entries();
-        let as_text = |(name, value): &(Value, Value)| Some((name.text()?.to_owned(), value.text()?.to_owned()));
+        let as_text = |(name, value): &(Value, Value)| {
+            Some((name.text()?.to_owned(), value.text()?.to_owned()))
+        };
         let texts: BTreeMap<String, String> = values.iter().map(as_text).collect::<Option<_>>()?;
         serde_json::to_string(&texts).ok().map(Value::Text)
     }
@@ -275,16 +353,20 @@ impl Config<'_> {
 impl Scope for Config<'_> {
     fn lookup(&self, root: &str, field: &str) -> Value {
         let local = || {
-            let written = blocks(self.body, "locals").find_map(|locals| attribute(&locals.body, field));
+            let written =
+                blocks(self.body, "locals").find_map(|locals| attribute(&locals.body, field));
             written.map_or(Value::Absent, |value| Evaluator::new(self).value(value))
         };
-        let include = |name: &str| blocks(self.body, "include").find(|include| label(include) == name);
+        let include =
+            |name: &str| blocks(self.body, "include").find(|include| label(include) == name);
         match root {
             "local" => self.memo.get(field, local),
             "values" => self.values().get(field),
-            "feature" => {
-                Value::map([("value".to_owned(), self.memo.get(&format!("feature {field}"), || self.feature(field)))])
-            }
+            "feature" => Value::map([(
+                "value".to_owned(),
+                self.memo
+                    .get(&format!("feature {field}"), || self.feature(field)),
+            )]),
             "include" if !self.is_included => match (include(field), include("")) {
                 (Some(named), _) => self.included(named),
                 (None, Some(bare)) => self.included(bare).get(field),
@@ -295,12 +377,18 @@ impl Scope for Config<'_> {
     }
 
     fn lookup_whole(&self, name: &str) -> Value {
-        if name == "values" { self.values() } else { Value::Unknown }
+        if name == "values" {
+            self.values()
+        } else {
+            Value::Unknown
+        }
     }
 
     fn call(&self, name: &str, args: &[Value]) -> Option<Value> {
-        let from_parent =
-            |work: &dyn Fn(&str) -> Value| self.parent_dir(args.first()).map_or(Value::Unknown, |dir| work(&dir));
+        let from_parent = |work: &dyn Fn(&str) -> Value| {
+            self.parent_dir(args.first())
+                .map_or(Value::Unknown, |dir| work(&dir))
+        };
         Some(match name {
             "get_terragrunt_dir" => absolute(self.dir),
             "get_original_terragrunt_dir" => absolute(self.reading.unit_dir),
@@ -308,17 +396,26 @@ impl Scope for Config<'_> {
             "get_path_from_repo_root" => self.dir.into(),
             "get_path_to_repo_root" => Value::Text(path::relative(self.dir, ".")),
             "get_parent_terragrunt_dir" => from_parent(&absolute),
-            "path_relative_to_include" => from_parent(&|parent| Value::Text(path::relative(parent, self.dir))),
-            "path_relative_from_include" => from_parent(&|parent| Value::Text(path::relative(self.dir, parent))),
+            "path_relative_to_include" => {
+                from_parent(&|parent| Value::Text(path::relative(parent, self.dir)))
+            }
+            "path_relative_from_include" => {
+                from_parent(&|parent| Value::Text(path::relative(self.dir, parent)))
+            }
             "find_in_parent_folders" => self.find_in_parent_folders(args),
             "read_terragrunt_config" => self.read_config(args)?,
             "read_tfvars_file" => self.read_tfvars(args).unwrap_or(Value::Unknown),
-            "mark_as_read" => self.read_named(args).and(args.first().cloned()).unwrap_or(Value::Unknown),
+            "mark_as_read" => self
+                .read_named(args)
+                .and(args.first().cloned())
+                .unwrap_or(Value::Unknown),
             "sops_decrypt_file" => {
                 self.read_named(args);
                 Value::Unknown
             }
-            "get_env" if self.reading.takes_env_defaults => args.get(1).cloned().unwrap_or(Value::Unknown),
+            "get_env" if self.reading.takes_env_defaults => {
+                args.get(1).cloned().unwrap_or(Value::Unknown)
+            }
             // The server's environment may have it.
             "get_env" => Value::either(args.get(1).cloned().into_iter().chain([Value::Unknown])),
             "run_cmd" => {
@@ -329,7 +426,10 @@ impl Scope for Config<'_> {
             _ => {
                 let tree = self.reading.tree;
                 let dir = path::parent(self.file);
-                self.reading.reach.borrow_mut().file_function(tree, dir, self.file, name, args)?
+                self.reading
+                    .reach
+                    .borrow_mut()
+                    .file_function(tree, dir, self.file, name, args)?
             }
         })
     }
@@ -349,10 +449,16 @@ fn merge(parent: &Value, child: &Value, is_deep: bool) -> Value {
         (_, inherited, Value::Absent) => inherited,
         ("dependencies", inherited, own) => deep_merge(&inherited, &own),
         (_, inherited, own) if is_deep && key != "remote_state" => deep_merge(&inherited, &own),
-        ("dependency" | "feature" | "generate" | "inputs" | "terraform", inherited, own) => inherited.merged(&own),
+        ("dependency" | "feature" | "generate" | "inputs" | "terraform", inherited, own) => {
+            inherited.merged(&own)
+        }
         (_, _, own) => own,
     };
-    let keys = parent.merged(child).entries().into_iter().filter_map(|(key, _)| key.pattern());
+    let keys = parent
+        .merged(child)
+        .entries()
+        .into_iter()
+        .filter_map(|(key, _)| key.pattern());
     Value::map(keys.map(|key| (key.clone(), combined(&key))))
 }
 
@@ -362,7 +468,12 @@ fn deep_merge(parent: &Value, child: &Value) -> Value {
         (Value::Map(inherited), Value::Map(own)) => {
             let mut all = BTreeMap::clone(inherited);
             for (key, value) in own.iter() {
-                all.insert(key.clone(), inherited.get(key).map_or(value.clone(), |other| deep_merge(other, value)));
+                all.insert(
+                    key.clone(),
+                    inherited
+                        .get(key)
+                        .map_or(value.clone(), |other| deep_merge(other, value)),
+                );
             }
             Value::map(all)
         }

@@ -9,8 +9,13 @@ const EXCLUDED_ACTIONS: [&str; 4] = ["all", "all_except_output", "apply", "plan"
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exclusion {
     Included,
-    Excluded { by: &'static str, with_dependencies: bool },
-    Unknown { by: &'static str },
+    Excluded {
+        by: &'static str,
+        with_dependencies: bool,
+    },
+    Unknown {
+        by: &'static str,
+    },
 }
 
 impl Exclusion {
@@ -21,12 +26,19 @@ impl Exclusion {
         let with_dependencies = flag(&exclude.get("exclude_dependencies")) == Some(true);
         let causes = [
             ("exclude", excludes(&exclude), with_dependencies),
-            ("skip", flag(&setting("skip").unwrap_or(Value::Absent)), false),
+            (
+                "skip",
+                flag(&setting("skip").unwrap_or(Value::Absent)),
+                false,
+            ),
             ("atlantis_skip", flag(atlantis_skip), false),
         ];
         let with = |wanted| causes.into_iter().find(|(_, holds, _)| *holds == wanted);
         match (with(Some(true)), with(None)) {
-            (Some((by, _, with_dependencies)), _) => Self::Excluded { by, with_dependencies },
+            (Some((by, _, with_dependencies)), _) => Self::Excluded {
+                by,
+                with_dependencies,
+            },
             (None, Some((by, ..))) => Self::Unknown { by },
             (None, None) => Self::Included,
         }
@@ -41,7 +53,11 @@ pub fn flag(value: &Value) -> Option<bool> {
         other => other.text().map(|text| text == "true"),
     };
     let first = of_case(value.cases().first()?)?;
-    value.cases().iter().all(|case| of_case(case) == Some(first)).then_some(first)
+    value
+        .cases()
+        .iter()
+        .all(|case| of_case(case) == Some(first))
+        .then_some(first)
 }
 
 fn excludes(block: &Value) -> Option<bool> {
@@ -54,10 +70,18 @@ fn excludes(block: &Value) -> Option<bool> {
 
 fn stops_pulls(actions: &Value) -> Option<bool> {
     let of_case = |case: &Value| {
-        if case.texts().iter().any(|action| EXCLUDED_ACTIONS.contains(action)) {
+        if case
+            .texts()
+            .iter()
+            .any(|action| EXCLUDED_ACTIONS.contains(action))
+        {
             return Value::Bool(true);
         }
-        if case.entries().iter().all(|(_, action)| action.is_known()) { Value::Bool(false) } else { Value::Unknown }
+        if case.entries().iter().all(|(_, action)| action.is_known()) {
+            Value::Bool(false)
+        } else {
+            Value::Unknown
+        }
     };
     flag(&Value::either(actions.cases().iter().map(of_case)))
 }

@@ -20,8 +20,13 @@ pub struct File {
 
 pub fn parse_all(tree: &Tree) -> Files {
     let is_read = |file: &&str| file.ends_with(".hcl") || file.ends_with(".hcl.json");
-    let files = tree.paths().filter(is_read).filter(|file| !file.ends_with(".terraform.lock.hcl"));
-    files.filter_map(|file| Some((file.to_owned(), File::parse(file, &tree.text(file)?)))).collect()
+    let files = tree
+        .paths()
+        .filter(is_read)
+        .filter(|file| !file.ends_with(".terraform.lock.hcl"));
+    files
+        .filter_map(|file| Some((file.to_owned(), File::parse(file, &tree.text(file)?))))
+        .collect()
 }
 
 impl File {
@@ -31,6 +36,10 @@ impl File {
             true => OutputsByBlock::of_dependencies(&body),
             false => OutputsByBlock::default(),
         };
-        Self { body, error, outputs_read }
+        Self {
+            body,
+            error,
+            outputs_read,
+        }
     }
 }

@@ -56,23 +56,44 @@ pub struct Dependency {
 /// By directory. A file of the same name that is there for others to include is no unit.
 pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
     let unit_files: Vec<&str> = tree.paths().filter(|file| is_unit_file(file)).collect();
-    let files = if unit_files.is_empty() { Files::new() } else { files::parse_all(tree) };
-    let all: Vec<Unit> = unit_files.iter().map(|file| Unit::read(tree, &files, modules, file)).collect();
+    let files = if unit_files.is_empty() {
+        Files::new()
+    } else {
+        files::parse_all(tree)
+    };
+    let all: Vec<Unit> = unit_files
+        .iter()
+        .map(|file| Unit::read(tree, &files, modules, file))
+        .collect();
     // One that has its own code and state, and is not above those that include it, is a unit as well.
     let stands_alone = |file: &str, includer: &Unit| {
-        let is_whole = |unit: &Unit| unit.file == file && unit.has_code && unit.reach.state.is_some();
-        is_unit_file(file) && !path::is_within(&includer.file, path::parent(file)) && all.iter().any(is_whole)
+        let is_whole =
+            |unit: &Unit| unit.file == file && unit.has_code && unit.reach.state.is_some();
+        is_unit_file(file)
+            && !path::is_within(&includer.file, path::parent(file))
+            && all.iter().any(is_whole)
     };
-    let included = all.iter().flat_map(|unit| unit.included.iter().filter(move |file| !stands_alone(file, unit)));
+    let included = all.iter().flat_map(|unit| {
+        unit.included
+            .iter()
+            .filter(move |file| !stands_alone(file, unit))
+    });
     let mut shared: BTreeSet<String> = included.cloned().collect();
-    let read: BTreeSet<&str> =
-        all.iter().flat_map(|unit| unit.reach.reads.keys()).filter_map(PathPattern::exact).collect();
+    let read: BTreeSet<&str> = all
+        .iter()
+        .flat_map(|unit| unit.reach.reads.keys())
+        .filter_map(PathPattern::exact)
+        .collect();
     for Unit { file, .. } in all.iter().filter(|unit| !unit.has_code) {
-        let has_units_below = tree.paths_under(path::parent(file)).any(|other| other != file && is_unit_file(other));
+        let has_units_below = tree
+            .paths_under(path::parent(file))
+            .any(|other| other != file && is_unit_file(other));
         shared.extend((has_units_below || read.contains(file.as_str())).then(|| file.clone()));
     }
     let units = all.into_iter().filter(|unit| !shared.contains(&unit.file));
-    let mut units = units.map(|unit| (path::parent(&unit.file).to_owned(), unit)).collect();
+    let mut units = units
+        .map(|unit| (path::parent(&unit.file).to_owned(), unit))
+        .collect();
     exclude_dependencies(&mut units);
     units
 }
@@ -92,11 +113,19 @@ impl Unit {
         // Terragrunt copies the unit's own files over those of its source.
         let dirs = self.sources().chain([path::parent(&self.file)]);
         let mut reach = dirs.fold(self.reach.clone(), |reach, dir| {
-            let root = Root { dir, workspace, inputs: &self.inputs, backend_settings: &Value::Absent };
+            let root = Root {
+                dir,
+                workspace,
+                inputs: &self.inputs,
+                backend_settings: &Value::Absent,
+            };
             walk::extend(reach, tree, modules, &root)
         });
         // Its own files and generated ones join the module, and may read more of a remote state than that does.
-        reach.remote_states.iter_mut().for_each(|state| state.outputs = OutputsRead::All);
+        reach
+            .remote_states
+            .iter_mut()
+            .for_each(|state| state.outputs = OutputsRead::All);
         reach
     }
 
@@ -106,11 +135,19 @@ impl Unit {
         let settings = exact.settings(file);
         // A flag that is false today may be switched by the environment, or by the next pull.
         let loosely = || Reading::new(tree, files, dir, Budget::with_both_arms()).settings(file);
-        let source =
-            exact.effort.has_chosen().then(loosely).as_ref().unwrap_or(&settings).get("terraform").get("source");
+        let source = exact
+            .effort
+            .has_chosen()
+            .then(loosely)
+            .as_ref()
+            .unwrap_or(&settings)
+            .get("terraform")
+            .get("source");
 
         let locals_of = |reading: &Reading, settings: &Value| {
-            AtlantisLocals::new([vec![settings.get("locals")], reading.included_locals.take()].concat())
+            AtlantisLocals::new(
+                [vec![settings.get("locals")], reading.included_locals.take()].concat(),
+            )
         };
         let atlantis_locals = locals_of(&exact, &settings);
         let mut exclusion = Exclusion::of(&settings, &atlantis_locals.skip());
@@ -127,7 +164,11 @@ impl Unit {
         for glob in atlantis_locals.extra_dependencies() {
             reach.read(PathPattern::of(dir, &without_wildcards(&glob)), file);
         }
-        let reads_units = exact.read.borrow().keys().any(|file| is_unit_file(file) || file.contains(HOLE));
+        let reads_units = exact
+            .read
+            .borrow()
+            .keys()
+            .any(|file| is_unit_file(file) || file.contains(HOLE));
         let mut sources = local_sources(tree, file, &source, &mut reach);
         let mut generated = ProjectInputs::default();
         generated.note_paths(&settings.get("generate"), dir, file, Bases::Skipped);
@@ -143,15 +184,27 @@ impl Unit {
         let mut dependencies = dependencies_of(&settings, dir, Some(&outputs_read));
         // Terragrunt still waits for a dependency whose path the unit has overridden.
         for inherited in exact.inherited.into_inner() {
-            let is_overridden = |it: &Dependency| dependencies.iter().any(|own| own.block == it.block);
-            let overridden: Vec<_> = dependencies_of(&inherited, dir, None).into_iter().filter(is_overridden).collect();
+            let is_overridden =
+                |it: &Dependency| dependencies.iter().any(|own| own.block == it.block);
+            let overridden: Vec<_> = dependencies_of(&inherited, dir, None)
+                .into_iter()
+                .filter(is_overridden)
+                .collect();
             dependencies.extend(overridden);
         }
-        for (other, settings) in exact.read.into_inner().iter().filter(|(other, _)| !is_unit_file(other)) {
+        for (other, settings) in exact
+            .read
+            .into_inner()
+            .iter()
+            .filter(|(other, _)| !is_unit_file(other))
+        {
             dependencies.extend(dependencies_of(settings, path::parent(other), None));
         }
         let binary = settings.get("terraform_binary");
-        let engine = binary.text().map(path::file_name).filter(|name| ["tofu", "terraform"].contains(name));
+        let engine = binary
+            .text()
+            .map(path::file_name)
+            .filter(|name| ["tofu", "terraform"].contains(name));
         let generates_code = settings
             .get("generate")
             .texts()
@@ -159,12 +212,18 @@ impl Unit {
             .any(|text| text.contains("resource \"") || text.contains("module \""));
         Self {
             file: file.to_owned(),
-            settings: Terragrunt { engine: engine.map(str::to_owned), reads_units },
+            settings: Terragrunt {
+                engine: engine.map(str::to_owned),
+                reads_units,
+            },
             dependencies,
             exclusion,
             assumes_env_default,
             atlantis_locals,
-            has_code: source.is_set() || modules.contains_key(dir) || generates_code || exact.is_incomplete.get(),
+            has_code: source.is_set()
+                || modules.contains_key(dir)
+                || generates_code
+                || exact.is_incomplete.get(),
             sources,
             inputs: settings.get("inputs"),
             reach,
@@ -173,18 +232,29 @@ impl Unit {
     }
 }
 
-fn local_sources(tree: &Tree, file: &str, source: &Value, reach: &mut ProjectInputs) -> BTreeSet<String> {
+fn local_sources(
+    tree: &Tree,
+    file: &str,
+    source: &Value,
+    reach: &mut ProjectInputs,
+) -> BTreeSet<String> {
     let dir = path::parent(file);
     let mut found = BTreeSet::new();
     for written in source.patterns() {
         let written = written.strip_prefix("file://").unwrap_or(&written);
         if written.contains(HOLE) {
-            reach.unknown_sources.extend(local_source(dir, written).map(|place| (place, file.to_owned())));
+            reach
+                .unknown_sources
+                .extend(local_source(dir, written).map(|place| (place, file.to_owned())));
             continue;
         }
         let is_local = written.starts_with('.') || path_pattern::is_in_checkout(written);
         let place = PathPattern::of(dir, written.split('?').next().unwrap_or_default());
-        if let Some(path) = place.as_ref().and_then(PathPattern::exact).filter(|path| is_local || tree.is_dir(path)) {
+        if let Some(path) = place
+            .as_ref()
+            .and_then(PathPattern::exact)
+            .filter(|path| is_local || tree.is_dir(path))
+        {
             let resolved = tree.resolve(".", path);
             reach.links.extend(resolved.links);
             found.extend(resolved.path);
@@ -194,25 +264,39 @@ fn local_sources(tree: &Tree, file: &str, source: &Value, reach: &mut ProjectInp
 }
 
 /// `outputs_read` is there for the unit's own settings. The dependencies in any others are tentative.
-fn dependencies_of(settings: &Value, dir: &str, outputs_read: Option<&OutputsByBlock>) -> Vec<Dependency> {
+fn dependencies_of(
+    settings: &Value,
+    dir: &str,
+    outputs_read: Option<&OutputsByBlock>,
+) -> Vec<Dependency> {
     let is_tentative = outputs_read.is_none();
     let dependency = |block: String, written: &Value| {
-        let mut places: Vec<PathPattern> =
-            written.patterns().iter().filter_map(|written| PathPattern::of(dir, written)).collect();
+        let mut places: Vec<PathPattern> = written
+            .patterns()
+            .iter()
+            .filter_map(|written| PathPattern::of(dir, written))
+            .collect();
         // As with a default that the environment could override.
         if places.iter().any(|place| place.exact().is_some()) {
             places.retain(|place| place.exact().is_some());
         }
-        let as_dir =
-            |place: PathPattern| match place.exact().filter(|path| path.ends_with(".hcl") || is_unit_file(path)) {
-                Some(file) => PathPattern::exactly(path::parent(file)),
-                None => place,
-            };
+        let as_dir = |place: PathPattern| match place
+            .exact()
+            .filter(|path| path.ends_with(".hcl") || is_unit_file(path))
+        {
+            Some(file) => PathPattern::exactly(path::parent(file)),
+            None => place,
+        };
         let mut places: Vec<PathPattern> = places.into_iter().map(as_dir).collect();
         if !written.is_set() {
             places.push(PathPattern::anywhere());
         }
-        Dependency { block, places, is_tentative, outputs: OutputsRead::All }
+        Dependency {
+            block,
+            places,
+            is_tentative,
+            outputs: OutputsRead::All,
+        }
     };
     let named = settings
         .get("dependency")
@@ -220,15 +304,25 @@ fn dependencies_of(settings: &Value, dir: &str, outputs_read: Option<&OutputsByB
         .into_iter()
         .filter(|(name, block)| name.is_known() && block.get("enabled") != Value::Bool(false));
     let named = named.map(|(name, block)| {
-        let named =
-            dependency(format!("dependency \"{}\"", name.text().unwrap_or_default()), &block.get("config_path"));
+        let named = dependency(
+            format!("dependency \"{}\"", name.text().unwrap_or_default()),
+            &block.get("config_path"),
+        );
         let may_be_off = block.get("enabled").is_set() && block.get("enabled") != Value::Bool(true);
-        let outputs = outputs_read.zip(name.text()).map_or(OutputsRead::All, |(read, name)| read.through(name));
-        Dependency { is_tentative: is_tentative || may_be_off, outputs, ..named }
+        let outputs = outputs_read
+            .zip(name.text())
+            .map_or(OutputsRead::All, |(read, name)| read.through(name));
+        Dependency {
+            is_tentative: is_tentative || may_be_off,
+            outputs,
+            ..named
+        }
     });
     let listed = Some(settings.get("dependencies")).filter(|block| *block != Value::Unknown);
     let listed = listed.iter().flat_map(|block| block.get("paths").entries());
-    named.chain(listed.map(|(_, written)| dependency("dependencies".to_owned(), &written))).collect()
+    named
+        .chain(listed.map(|(_, written)| dependency("dependencies".to_owned(), &written)))
+        .collect()
 }
 
 fn state_of(settings: &Value, dir: &str) -> Option<Location> {
@@ -237,22 +331,51 @@ fn state_of(settings: &Value, dir: &str) -> Option<Location> {
     if let Some(kind) = remote.get("backend").text() {
         return Some(Location::of(kind, &remote.get("config"), &workspace, dir));
     }
-    settings.get("generate").texts().into_iter().filter(|text| text.contains("backend")).find_map(|text| {
-        // A hole is no valid HCL, so it goes in as an expression that is unknown.
-        let body = syntax::parse("generated.tf", &text.replace(HOLE, "${unknown}"))?;
-        let backend = blocks(&body, "terraform").find_map(|terraform| blocks(&terraform.body, "backend").next())?;
-        Some(Location::of(label(backend), &eval::constants(&backend.body), &workspace, dir))
-    })
+    settings
+        .get("generate")
+        .texts()
+        .into_iter()
+        .filter(|text| text.contains("backend"))
+        .find_map(|text| {
+            // A hole is no valid HCL, so it goes in as an expression that is unknown.
+            let body = syntax::parse("generated.tf", &text.replace(HOLE, "${unknown}"))?;
+            let backend = blocks(&body, "terraform")
+                .find_map(|terraform| blocks(&terraform.body, "backend").next())?;
+            Some(Location::of(
+                label(backend),
+                &eval::constants(&backend.body),
+                &workspace,
+                dir,
+            ))
+        })
 }
 
 /// `exclude_dependencies` takes in the units that are named, and not those behind them.
 fn exclude_dependencies(units: &mut BTreeMap<String, Unit>) {
-    let is_wide = |unit: &&Unit| matches!(unit.exclusion, Exclusion::Excluded { with_dependencies: true, .. });
-    let places = units.values().filter(is_wide).flat_map(|unit| &unit.dependencies).flat_map(|it| &it.places);
-    let dirs: Vec<String> = places.filter_map(PathPattern::exact).map(str::to_owned).collect();
+    let is_wide = |unit: &&Unit| {
+        matches!(
+            unit.exclusion,
+            Exclusion::Excluded {
+                with_dependencies: true,
+                ..
+            }
+        )
+    };
+    let places = units
+        .values()
+        .filter(is_wide)
+        .flat_map(|unit| &unit.dependencies)
+        .flat_map(|it| &it.places);
+    let dirs: Vec<String> = places
+        .filter_map(PathPattern::exact)
+        .map(str::to_owned)
+        .collect();
     for dir in dirs {
         if let Some(unit) = units.get_mut(&dir) {
-            unit.exclusion = Exclusion::Excluded { by: "exclude_dependencies", with_dependencies: false };
+            unit.exclusion = Exclusion::Excluded {
+                by: "exclude_dependencies",
+                with_dependencies: false,
+            };
         }
     }
 }

@@ -19,7 +19,10 @@ fn tree(files: &[(&str, &str)]) -> Tree {
         None if Tree::wants(path, text.len() as u64) => Entry::File(text.into()),
         None => Entry::Unread,
     };
-    files.iter().map(|(path, text)| (path.to_string(), entry(path, text))).collect()
+    files
+        .iter()
+        .map(|(path, text)| (path.to_string(), entry(path, text)))
+        .collect()
 }
 
 fn catalog(files: &[(&str, &str)]) -> Catalog {
@@ -27,7 +30,13 @@ fn catalog(files: &[(&str, &str)]) -> Catalog {
 }
 
 fn impact(before: Tree, after: Tree, changed: &str) -> Impact {
-    Trees { before, after, changed: vec![changed.to_owned()] }.impact(Vec::new()).unwrap()
+    Trees {
+        before,
+        after,
+        changed: vec![changed.to_owned()],
+    }
+    .impact(Vec::new())
+    .unwrap()
 }
 
 fn call(source: &str) -> String {
@@ -35,17 +44,29 @@ fn call(source: &str) -> String {
 }
 
 fn s3(key: &str) -> String {
-    format!("terraform {{\n  backend \"s3\" {{\n    bucket = \"states\"\n    key = \"{key}\"\n  }}\n}}\n")
+    format!(
+        "terraform {{\n  backend \"s3\" {{\n    bucket = \"states\"\n    key = \"{key}\"\n  }}\n}}\n"
+    )
 }
 
 fn listed(projects: Vec<Project>) -> String {
     let layered = in_layers(projects, |project| project);
-    layered.iter().map(|(layer, project)| format!("{layer}:{}", project.name)).collect::<Vec<_>>().join(" ")
+    layered
+        .iter()
+        .map(|(layer, project)| format!("{layer}:{}", project.name))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn affected(catalog: &Catalog, files: &str) -> String {
     let files: Vec<String> = files.split(' ').map(str::to_owned).collect();
-    listed(catalog.affected_by(&files).into_iter().map(|(project, _)| project).collect())
+    listed(
+        catalog
+            .affected_by(&files)
+            .into_iter()
+            .map(|(project, _)| project)
+            .collect(),
+    )
 }
 
 #[track_caller]
@@ -56,5 +77,8 @@ fn assert_affects(catalog: &Catalog, cases: &[(&str, &str)]) {
 }
 
 fn problems(projects: Vec<Project>) -> Vec<String> {
-    projects.into_iter().filter_map(|project| Some(format!("{}: {}", project.name, project.problem?))).collect()
+    projects
+        .into_iter()
+        .filter_map(|project| Some(format!("{}: {}", project.name, project.problem?)))
+        .collect()
 }

@@ -12,11 +12,15 @@ fn reading(config: &str) -> String {
 }
 
 fn reading_key(key: &str) -> String {
-    reading(&format!("config = {{ bucket = \"states\", key = \"{key}\" }}"))
+    reading(&format!(
+        "config = {{ bucket = \"states\", key = \"{key}\" }}"
+    ))
 }
 
 fn upstream_of_app(code: &str) -> String {
-    let other = |kind: &str, settings: &str| format!("terraform {{\n  backend \"{kind}\" {{\n{settings}\n}}\n}}");
+    let other = |kind: &str, settings: &str| {
+        format!("terraform {{\n  backend \"{kind}\" {{\n{settings}\n}}\n}}")
+    };
     let catalog = catalog(&[
         ("app/main.tf", &format!("{}{code}", s3("app"))),
         ("dev/net/main.tf", &s3("dev/net")),
@@ -27,16 +31,33 @@ fn upstream_of_app(code: &str) -> String {
         ("db/env/blue.tfvars", ""),
         ("db/env/green.tfvars", ""),
         ("filled/main.tf", EMPTY_BACKEND),
-        ("filled/backend.hcl", "bucket = \"states\"\nkey = \"filled\""),
-        ("gcs/main.tf", &other("gcs", "bucket = \"b\"\nprefix = \"gcs/\"")),
-        ("local/main.tf", &other("local", "path = \"../states/local.tfstate\"")),
+        (
+            "filled/backend.hcl",
+            "bucket = \"states\"\nkey = \"filled\"",
+        ),
+        (
+            "gcs/main.tf",
+            &other("gcs", "bucket = \"b\"\nprefix = \"gcs/\""),
+        ),
+        (
+            "local/main.tf",
+            &other("local", "path = \"../states/local.tfstate\""),
+        ),
         (
             "cloud/main.tf",
             "terraform {\n  cloud {\n    organization = \"acme\"\n    workspaces { name = \"w\" }\n  }\n}",
         ),
-        ("modules/reader/main.tf", &format!("variable \"env\" {{}}\n{}", reading_key("${var.env}/net"))),
+        (
+            "modules/reader/main.tf",
+            &format!("variable \"env\" {{}}\n{}", reading_key("${var.env}/net")),
+        ),
     ]);
-    Vec::from_iter(catalog.dependencies(&Project::named("app", &[]).key).into_keys()).join(" ")
+    Vec::from_iter(
+        catalog
+            .dependencies(&Project::named("app", &[]).key)
+            .into_keys(),
+    )
+    .join(" ")
 }
 
 #[test]
@@ -46,8 +67,14 @@ fn a_remote_state_is_matched_to_the_backend_that_it_reads() {
         (reading_key("dev/net"), "dev/net"),
         (reading_key("filled"), "filled"),
         (reading_key("another/repository"), ""),
-        (reading("config = { bucket = \"elsewhere\", key = \"dev/net\" }"), ""),
-        (reading("config = { bucket = var.unknown, key = \"dev/net\" }"), "dev/net"),
+        (
+            reading("config = { bucket = \"elsewhere\", key = \"dev/net\" }"),
+            "",
+        ),
+        (
+            reading("config = { bucket = var.unknown, key = \"dev/net\" }"),
+            "dev/net",
+        ),
         (reading_key("${var.unknown}/net"), ""),
         (reading_key("${var.unknown}"), ""),
         (
@@ -63,16 +90,52 @@ fn a_remote_state_is_matched_to_the_backend_that_it_reads() {
             ),
             "dev/net prod/net",
         ),
-        (reading("count = 0\n  config = { bucket = \"states\", key = \"dev/net\" }"), ""),
-        (reading("workspace = \"blue\"\n  config = { bucket = \"states\", key = \"db\" }"), "db@blue"),
-        (reading_key("${yamldecode(file(\"../settings.yaml\")).env}/net"), "prod/net"),
-        (reading_key("${[\"dev\", \"prod\"][count.index]}/net"), "dev/net prod/net"),
-        (of_kind("local", "config = { path = \"../implicit/terraform.tfstate\" }"), "implicit"),
+        (
+            reading("count = 0\n  config = { bucket = \"states\", key = \"dev/net\" }"),
+            "",
+        ),
+        (
+            reading("workspace = \"blue\"\n  config = { bucket = \"states\", key = \"db\" }"),
+            "db@blue",
+        ),
+        (
+            reading_key("${yamldecode(file(\"../settings.yaml\")).env}/net"),
+            "prod/net",
+        ),
+        (
+            reading_key("${[\"dev\", \"prod\"][count.index]}/net"),
+            "dev/net prod/net",
+        ),
+        (
+            of_kind(
+                "local",
+                "config = { path = \"../implicit/terraform.tfstate\" }",
+            ),
+            "implicit",
+        ),
         (reading_key("env:/green/db"), "db@green"),
-        ("module \"m\" {\n  source = \"../modules/reader\"\n  env = \"dev\"\n}".to_owned(), "dev/net"),
-        (of_kind("gcs", "config = { bucket = \"b\", prefix = \"gcs\" }"), "gcs"),
-        (of_kind("local", "config = { path = \"${path.module}/../states/local.tfstate\" }"), "local"),
-        (of_kind("remote", "config = { organization = \"acme\", workspaces = { name = \"w\" } }"), "cloud"),
+        (
+            "module \"m\" {\n  source = \"../modules/reader\"\n  env = \"dev\"\n}".to_owned(),
+            "dev/net",
+        ),
+        (
+            of_kind("gcs", "config = { bucket = \"b\", prefix = \"gcs\" }"),
+            "gcs",
+        ),
+        (
+            of_kind(
+                "local",
+                "config = { path = \"${path.module}/../states/local.tfstate\" }",
+            ),
+            "local",
+        ),
+        (
+            of_kind(
+                "remote",
+                "config = { organization = \"acme\", workspaces = { name = \"w\" } }",
+            ),
+            "cloud",
+        ),
     ];
     for (code, expected) in table {
         assert_eq!(upstream_of_app(&code), expected, "{code}");
@@ -85,16 +148,33 @@ fn states_that_read_each_other_are_an_error_where_their_order_matters() {
     let before = s3("a");
     let mut files = vec![("a/main.tf", &a[..]), ("b/main.tf", &b[..])];
     let cycle = "a → b → a is a cycle, as they read each other's states; say with `depends_on` in planwire.yaml which comes first";
-    assert_eq!(problems(catalog(&files).all()), [format!("a: {cycle}"), format!("b: {cycle}")]);
+    assert_eq!(
+        problems(catalog(&files).all()),
+        [format!("a: {cycle}"), format!("b: {cycle}")]
+    );
 
     let changing_a = |before: &[(&str, &str)], after: &[(&str, &str)]| {
         problems(impact(tree(before), tree(after), "a/main.tf").affected).len()
     };
-    assert_eq!(changing_a(&[("a/main.tf", &before), files[1]], &files), 2, "the change that makes the cycle");
-    assert_eq!(changing_a(&files, &files), 0, "a later change to one of them");
+    assert_eq!(
+        changing_a(&[("a/main.tf", &before), files[1]], &files),
+        2,
+        "the change that makes the cycle"
+    );
+    assert_eq!(
+        changing_a(&files, &files),
+        0,
+        "a later change to one of them"
+    );
 
     files.push(("planwire.yaml", "projects:\n- {dir: a, depends_on: [b]}"));
-    assert_eq!((listed(catalog(&files).all()), problems(catalog(&files).all())), ("0:b 1:a".into(), vec![]));
+    assert_eq!(
+        (
+            listed(catalog(&files).all()),
+            problems(catalog(&files).all())
+        ),
+        ("0:b 1:a".into(), vec![])
+    );
 }
 
 const SIZE: usize = 12;
@@ -109,7 +189,9 @@ fn closure(edges: &[(usize, usize)]) -> BTreeSet<(usize, usize)> {
     for via in 0..SIZE {
         let pairs = (0..SIZE).flat_map(|from| (0..SIZE).map(move |to| (from, to)));
         leads.extend(
-            pairs.filter(|&(from, to)| leads.contains(&(from, via)) && leads.contains(&(via, to))).collect::<Vec<_>>(),
+            pairs
+                .filter(|&(from, to)| leads.contains(&(from, via)) && leads.contains(&(via, to)))
+                .collect::<Vec<_>>(),
         );
     }
     leads

@@ -5,29 +5,58 @@ fn monorepo() -> Catalog {
         ("app/main.tf", &call("../lib/service")),
         ("app/common.tf", "-> ../shared/common.tf"),
         ("app/.terraform/modules/copy/main.tf", ""),
-        ("broken/main.tf", &format!("{}\nresource {{{{", call("../lib/queue"))),
-        ("json/main.tf.json", r#"{"module": [{"m": {"source": "../lib/gone"}}]}"#),
+        (
+            "broken/main.tf",
+            &format!("{}\nresource {{{{", call("../lib/queue")),
+        ),
+        (
+            "json/main.tf.json",
+            r#"{"module": [{"m": {"source": "../lib/gone"}}]}"#,
+        ),
         ("lib/service/main.tf", &call("../queue/")),
         ("lib/queue/main.tf", ""),
-        ("lib/service/policy.tf", r#"locals { a = file("${path.module}/../../policies/${var.name}.json") }"#),
-        ("lib/service/settings.tf", r#"locals { b = yamldecode(file("../settings.yaml")) }"#),
+        (
+            "lib/service/policy.tf",
+            r#"locals { a = file("${path.module}/../../policies/${var.name}.json") }"#,
+        ),
+        (
+            "lib/service/settings.tf",
+            r#"locals { b = yamldecode(file("../settings.yaml")) }"#,
+        ),
         ("lib/uncalled/main.tf", r#"variable "size" { default = 1 }"#),
         ("lib/uncalled/examples/basic/main.tf", "provider \"aws\" {}"),
         ("modules/unused/main.tf", ""),
-        ("modules/live/main.tofu", &format!("\u{feff}{EMPTY_BACKEND}\r\n")),
+        (
+            "modules/live/main.tofu",
+            &format!("\u{feff}{EMPTY_BACKEND}\r\n"),
+        ),
         ("new/main.tf", "provider \"aws\" {}\nvariable \"size\" {}"),
         ("shared/common.tf", EMPTY_BACKEND),
     ])
 }
 
 fn unused(files: &[(&str, &str)]) -> Vec<String> {
-    let file = |note: String| Some(note.strip_prefix("no project is run with ")?.split_once(';')?.0.to_owned());
-    catalog(files).notes(&tree(files), &[]).into_iter().filter_map(file).collect()
+    let file = |note: String| {
+        Some(
+            note.strip_prefix("no project is run with ")?
+                .split_once(';')?
+                .0
+                .to_owned(),
+        )
+    };
+    catalog(files)
+        .notes(&tree(files), &[])
+        .into_iter()
+        .filter_map(file)
+        .collect()
 }
 
 #[test]
 fn roots_are_told_from_modules() {
-    assert_eq!(listed(monorepo().all()), "0:app 0:broken 0:json 0:modules/live 0:new");
+    assert_eq!(
+        listed(monorepo().all()),
+        "0:app 0:broken 0:json 0:modules/live 0:new"
+    );
 }
 
 #[test]
@@ -68,7 +97,10 @@ fn a_path_is_followed_through_locals_variables_and_loops() {
             r#"{"provider": {"aws": {}}, "variable": {"key": {"default": "none"}}, "output": {"o": {"value": "${filemd5(var.key)}"}}}"#,
         ),
         ("c/terraform.tfvars", r#"key = "./../keys/c.pub""#),
-        ("d/main.tf", "locals {\n  a = file(\"~/.ssh/id.pub\")\n  b = file(\"/etc/hosts\")\n}"),
+        (
+            "d/main.tf",
+            "locals {\n  a = file(\"~/.ssh/id.pub\")\n  b = file(\"/etc/hosts\")\n}",
+        ),
         ("modules/m/main.tf", reader),
     ]);
     let cases = [
@@ -84,8 +116,21 @@ fn a_path_is_followed_through_locals_variables_and_loops() {
 #[test]
 fn what_cannot_be_worked_out_may_be_affected() {
     let catalog = catalog(&[
-        ("any/main.tf", &format!("{}variable \"f\" {{}}\nlocals {{ a = file(var.f) }}", s3("any"))),
-        ("some/main.tofu", &format!("{}variable \"kind\" {{}}\n{}", s3("some"), call("./../modules/db-${var.kind}"))),
+        (
+            "any/main.tf",
+            &format!(
+                "{}variable \"f\" {{}}\nlocals {{ a = file(var.f) }}",
+                s3("any")
+            ),
+        ),
+        (
+            "some/main.tofu",
+            &format!(
+                "{}variable \"kind\" {{}}\n{}",
+                s3("some"),
+                call("./../modules/db-${var.kind}")
+            ),
+        ),
         ("other/main.tf", &s3("other")),
         ("modules/db-small/main.tf", ""),
         ("modules/queue/main.tf", ""),
@@ -98,8 +143,16 @@ fn what_cannot_be_worked_out_may_be_affected() {
         ("modules/queue/main.tf", ""),
     ];
     assert_affects(&catalog, &cases);
-    let reason = catalog.affected_by(&["a.bin".into()]).remove(0).1.remove(0).to_string();
-    assert_eq!(reason, "a.bin may be read by any/main.tf, where a path is not known in full");
+    let reason = catalog
+        .affected_by(&["a.bin".into()])
+        .remove(0)
+        .1
+        .remove(0)
+        .to_string();
+    assert_eq!(
+        reason,
+        "a.bin may be read by any/main.tf, where a path is not known in full"
+    );
 }
 
 #[test]
@@ -149,14 +202,30 @@ fn a_link_that_leaves_the_repository_is_refused_for_whatever_uses_it() {
         ("outside", "-> ../elsewhere"),
     ]);
     let refused: Vec<String> = problems(catalog.all());
-    let names: Vec<&str> = refused.iter().filter_map(|problem| problem.split(':').next()).collect();
-    assert_eq!(names, ["absolute", "behind", "calls", "climbs", "git", "loop", "reads"]);
-    assert!(refused[0].contains("absolute/main.tf is a link to /etc/passwd, which is outside the repository"));
+    let names: Vec<&str> = refused
+        .iter()
+        .filter_map(|problem| problem.split(':').next())
+        .collect();
+    assert_eq!(
+        names,
+        [
+            "absolute", "behind", "calls", "climbs", "git", "loop", "reads"
+        ]
+    );
+    assert!(
+        refused[0]
+            .contains("absolute/main.tf is a link to /etc/passwd, which is outside the repository")
+    );
 }
 
 fn described(catalog: &Catalog) -> Vec<String> {
     let describe = |it: &Project| {
-        format!("{} in {}: {}", it.name, it.workspace(), [&it.backend_files[..], &it.var_files].concat().join(" "))
+        format!(
+            "{} in {}: {}",
+            it.name,
+            it.workspace(),
+            [&it.backend_files[..], &it.var_files].concat().join(" ")
+        )
     };
     catalog.all().iter().map(describe).collect()
 }
@@ -191,7 +260,11 @@ fn an_empty_backend_makes_a_project_of_each_file_that_fills_it() {
     let both = "0:app@dev 0:app@eu-prod";
     assert_affects(
         &catalog,
-        &[("app/backends/dev.s3.tfbackend", "0:app@dev"), ("app/backend.hcl", both), ("app/main.tf", both)],
+        &[
+            ("app/backends/dev.s3.tfbackend", "0:app@dev"),
+            ("app/backend.hcl", both),
+            ("app/main.tf", both),
+        ],
     );
 }
 
@@ -209,7 +282,10 @@ fn variable_files_make_workspaces_only_on_some_sign_that_they_are() {
         ("together/main.tf", &s3("c")),
         ("together/network.tfvars", "cidr = 1"),
         ("together/sizes.tfvars", "size = 1"),
-        ("uses/main.tf", &format!("{}locals {{ name = terraform.workspace }}", s3("d"))),
+        (
+            "uses/main.tf",
+            &format!("{}locals {{ name = terraform.workspace }}", s3("d")),
+        ),
         ("uses/blue.tfvars", ""),
     ]);
     let expected = [
@@ -223,7 +299,10 @@ fn variable_files_make_workspaces_only_on_some_sign_that_they_are() {
     assert_eq!(described(&catalog), expected);
     assert_affects(
         &catalog,
-        &[("rivals/prod.tfvars", "0:rivals@prod"), ("rivals/terraform.tfvars", "0:rivals@dev 0:rivals@prod")],
+        &[
+            ("rivals/prod.tfvars", "0:rivals@prod"),
+            ("rivals/terraform.tfvars", "0:rivals@dev 0:rivals@prod"),
+        ],
     );
 }
 
@@ -232,20 +311,30 @@ fn a_declared_directory_has_only_the_projects_that_are_declared() {
     let catalog = catalog(&[
         ("app/main.tf", EMPTY_BACKEND),
         ("app/dev.tfbackend", "key = \"dev\""),
-        ("planwire.yaml", "projects:\n- {dir: app, backend_config: [../backends/live.hcl]}"),
+        (
+            "planwire.yaml",
+            "projects:\n- {dir: app, backend_config: [../backends/live.hcl]}",
+        ),
     ]);
-    assert_eq!(described(&catalog), ["app@live in default: ../backends/live.hcl"]);
+    assert_eq!(
+        described(&catalog),
+        ["app@live in default: ../backends/live.hcl"]
+    );
     assert_affects(&catalog, &[("backends/live.hcl", "0:app@live")]);
 }
 
 #[test]
 fn modules_that_call_each_other_without_end_are_followed_only_so_far() {
     let twice = |next: usize| format!("{0}{0}", call(&format!("../m{next}")));
-    let modules: Vec<(String, String)> =
-        (0..40).map(|at| (format!("modules/m{at}/main.tf"), twice((at + 1) % 40))).collect();
+    let modules: Vec<(String, String)> = (0..40)
+        .map(|at| (format!("modules/m{at}/main.tf"), twice((at + 1) % 40)))
+        .collect();
     let root = call("../modules/m0");
-    let files: Vec<_> =
-        modules.iter().map(|(path, text)| (&path[..], &text[..])).chain([("app/main.tf", &root[..])]).collect();
+    let files: Vec<_> = modules
+        .iter()
+        .map(|(path, text)| (&path[..], &text[..]))
+        .chain([("app/main.tf", &root[..])])
+        .collect();
     assert_affects(&catalog(&files), &[("modules/m39/main.tf", "0:app")]);
 }
 
@@ -276,9 +365,15 @@ fn a_path_counts_wherever_it_is_put_together_and_a_base_alone_does_not() {
     let catalog = catalog(&[
         ("dev/app/main.tf", app),
         ("dev/app/terraform.tfvars", r#"site = "./../../site""#),
-        ("dev/image/main.tf", "resource \"a\" \"b\" {\n  context = \"${path.module}/..\"\n}"),
+        (
+            "dev/image/main.tf",
+            "resource \"a\" \"b\" {\n  context = \"${path.module}/..\"\n}",
+        ),
         ("dev/other/main.tf", ""),
-        ("modules/m/main.tf", "variable \"base\" {}\nresource \"a\" \"b\" {\n  chart = \"${var.base}/charts/web\"\n}"),
+        (
+            "modules/m/main.tf",
+            "variable \"base\" {}\nresource \"a\" \"b\" {\n  chart = \"${var.base}/charts/web\"\n}",
+        ),
     ]);
     let read = [
         "config/dev.yaml",
@@ -291,19 +386,32 @@ fn a_path_counts_wherever_it_is_put_together_and_a_base_alone_does_not() {
     assert_affects(&catalog, &read.map(|file| (file, "0:dev/app")));
     assert_affects(
         &catalog,
-        &["config/prod.yaml", "README.md", "notes/old.txt", "dev/README.md"].map(|file| (file, "")),
+        &[
+            "config/prod.yaml",
+            "README.md",
+            "notes/old.txt",
+            "dev/README.md",
+        ]
+        .map(|file| (file, "")),
     );
     let all = "0:dev/app 0:dev/image 0:dev/other";
     assert_affects(
         &catalog,
-        &[("dev/other/main.tf", "0:dev/other"), ("dev/Dockerfile", "0:dev/image"), (".terraform-version", all)],
+        &[
+            ("dev/other/main.tf", "0:dev/other"),
+            ("dev/Dockerfile", "0:dev/image"),
+            (".terraform-version", all),
+        ],
     );
 }
 
 #[test]
 fn the_usual_layouts_of_settings_files_are_understood() {
     let layouts: [(&str, &[&str]); 8] = [
-        ("env/dev/backend.hcl env/dev/sizes.tfvars", &["app@dev in default: env/dev/backend.hcl env/dev/sizes.tfvars"]),
+        (
+            "env/dev/backend.hcl env/dev/sizes.tfvars",
+            &["app@dev in default: env/dev/backend.hcl env/dev/sizes.tfvars"],
+        ),
         (
             "env/dev/eu.tfbackend env/prod/eu.tfbackend env/dev/common.tfvars env/dev/eu.tfvars",
             &[
@@ -311,10 +419,16 @@ fn the_usual_layouts_of_settings_files_are_understood() {
                 "app@prod-eu in default: env/prod/eu.tfbackend",
             ],
         ),
-        ("dev-tfstate.conf params/dev.tfvars", &["app@dev in default: dev-tfstate.conf params/dev.tfvars"]),
+        (
+            "dev-tfstate.conf params/dev.tfvars",
+            &["app@dev in default: dev-tfstate.conf params/dev.tfvars"],
+        ),
         (
             "stages/dev.tfvars stages/prod.tfvars",
-            &["app@dev in dev: stages/dev.tfvars", "app@prod in prod: stages/prod.tfvars"],
+            &[
+                "app@dev in dev: stages/dev.tfvars",
+                "app@prod in prod: stages/prod.tfvars",
+            ],
         ),
         (
             "env/dev/compute.tfvars env/dev/network.tfvars",
@@ -322,13 +436,21 @@ fn the_usual_layouts_of_settings_files_are_understood() {
         ),
         (
             "dev.tfbackend shared.tfbackend dev.tfvars shared.tfvars",
-            &["app@dev in default: dev.tfbackend dev.tfvars", "app@shared in default: shared.tfbackend shared.tfvars"],
+            &[
+                "app@dev in default: dev.tfbackend dev.tfvars",
+                "app@shared in default: shared.tfbackend shared.tfvars",
+            ],
         ),
         (
             "../environments/dev/backend.hcl ../environments/dev/terraform.tfvars",
-            &["app@dev in default: ../environments/dev/backend.hcl ../environments/dev/terraform.tfvars"],
+            &[
+                "app@dev in default: ../environments/dev/backend.hcl ../environments/dev/terraform.tfvars",
+            ],
         ),
-        ("../linked/dev.tfvars env", &["app@dev in dev: env/dev.tfvars"]),
+        (
+            "../linked/dev.tfvars env",
+            &["app@dev in dev: env/dev.tfvars"],
+        ),
     ];
     for (layout, expected) in layouts {
         let contents = |file: &str| match file {
@@ -337,8 +459,14 @@ fn the_usual_layouts_of_settings_files_are_understood() {
             _ if file.ends_with(".tfvars") => "size = 1",
             _ => "key = \"k\"",
         };
-        let files: Vec<_> = layout.split(' ').map(|file| (join("app", file).unwrap(), contents(file))).collect();
-        let files = files.iter().map(|(path, text)| (&path[..], *text)).chain([("app/main.tf", EMPTY_BACKEND)]);
+        let files: Vec<_> = layout
+            .split(' ')
+            .map(|file| (join("app", file).unwrap(), contents(file)))
+            .collect();
+        let files = files
+            .iter()
+            .map(|(path, text)| (&path[..], *text))
+            .chain([("app/main.tf", EMPTY_BACKEND)]);
         let files: Vec<_> = files.collect();
         assert_eq!(
             (described(&catalog(&files)), unused(&files)),
@@ -346,34 +474,55 @@ fn the_usual_layouts_of_settings_files_are_understood() {
             "{layout}"
         );
     }
-    assert_eq!(unused(&[("app/main.tf", &s3("app")), ("app/extra.tfvars", "")]), ["app/extra.tfvars"]);
+    assert_eq!(
+        unused(&[("app/main.tf", &s3("app")), ("app/extra.tfvars", "")]),
+        ["app/extra.tfvars"]
+    );
 }
 
 #[test]
 fn a_root_whose_files_another_links_to_is_still_a_root() {
-    let files =
-        [("prod/main.tf", EMPTY_BACKEND), ("prod/terraform.tfvars", ""), ("staging/main.tf", "-> ../prod/main.tf")];
-    assert_affects(&catalog(&files), &[("prod/main.tf", "0:prod 0:staging"), ("prod/terraform.tfvars", "0:prod")]);
+    let files = [
+        ("prod/main.tf", EMPTY_BACKEND),
+        ("prod/terraform.tfvars", ""),
+        ("staging/main.tf", "-> ../prod/main.tf"),
+    ];
+    assert_affects(
+        &catalog(&files),
+        &[
+            ("prod/main.tf", "0:prod 0:staging"),
+            ("prod/terraform.tfvars", "0:prod"),
+        ],
+    );
 }
 
 #[test]
 fn what_a_template_reads_counts() {
     let app = r#"locals { a = templatefile("boot.tftpl", { dir = "..", names = ["a", "b"] }) }"#;
-    let boot =
-        r#"%{ for name in names }${file("${dir}/scripts/${name}.sh")}%{ endfor }${templatefile("more.tpl", {})}"#;
+    let boot = r#"%{ for name in names }${file("${dir}/scripts/${name}.sh")}%{ endfor }${templatefile("more.tpl", {})}"#;
     let catalog = catalog(&[
         ("app/main.tf", &format!("{}{app}", s3("app"))),
         ("app/boot.tftpl", boot),
         ("app/more.tpl", r#"${filebase64("../keys/a.pub")}"#),
     ]);
-    assert_affects(&catalog, &[("scripts/b.sh", "0:app"), ("scripts/c.sh", ""), ("keys/a.pub", "0:app")]);
+    assert_affects(
+        &catalog,
+        &[
+            ("scripts/b.sh", "0:app"),
+            ("scripts/c.sh", ""),
+            ("keys/a.pub", "0:app"),
+        ],
+    );
 }
 
 #[test]
 fn a_template_that_fills_itself_is_followed_only_so_far() {
     let again = r#"templatefile("again.tftpl", {})"#;
     let catalog = catalog(&[
-        ("app/main.tf", &format!("{}locals {{ a = {again} }}", s3("app"))),
+        (
+            "app/main.tf",
+            &format!("{}locals {{ a = {again} }}", s3("app")),
+        ),
         ("app/again.tftpl", &format!("${{{again}}}${{{again}}}")),
     ]);
     assert_affects(&catalog, &[("anything", "0:app")]);
@@ -381,8 +530,17 @@ fn a_template_that_fills_itself_is_followed_only_so_far() {
 
 #[test]
 fn a_project_among_the_forges_own_files_is_affected_by_its_code() {
-    let catalog = catalog(&[("main.tf", &s3("root")), (".github/teams/main.tf", &s3("teams"))]);
-    assert_affects(&catalog, &[(".github/teams/main.tf", "0:.github/teams"), (".github/workflows/ci.yml", "")]);
+    let catalog = catalog(&[
+        ("main.tf", &s3("root")),
+        (".github/teams/main.tf", &s3("teams")),
+    ]);
+    assert_affects(
+        &catalog,
+        &[
+            (".github/teams/main.tf", "0:.github/teams"),
+            (".github/workflows/ci.yml", ""),
+        ],
+    );
 }
 
 #[test]
@@ -399,12 +557,28 @@ fn backend_files_are_found_under_the_names_that_teams_give_them() {
         ("prod.tfconfig", "app@prod"),
         ("backend.properties", "app"),
     ] {
-        let settings = if file.ends_with(".json") { r#"{"key": "k"}"# } else { "key = \"k\"" };
-        let found = catalog(&[("app/main.tf", EMPTY_BACKEND), (&format!("app/{file}"), settings)]);
+        let settings = if file.ends_with(".json") {
+            r#"{"key": "k"}"#
+        } else {
+            "key = \"k\""
+        };
+        let found = catalog(&[
+            ("app/main.tf", EMPTY_BACKEND),
+            (&format!("app/{file}"), settings),
+        ]);
         assert_eq!(described(&found), [format!("{key} in default: {file}")]);
     }
-    for other in ["backend.sh", "backend.tpl", "prod.backend.example", "backend/settings.py", "notes.txt"] {
-        let found = catalog(&[("app/main.tf", EMPTY_BACKEND), (&format!("app/{other}"), "key = \"k\"")]);
+    for other in [
+        "backend.sh",
+        "backend.tpl",
+        "prod.backend.example",
+        "backend/settings.py",
+        "notes.txt",
+    ] {
+        let found = catalog(&[
+            ("app/main.tf", EMPTY_BACKEND),
+            (&format!("app/{other}"), "key = \"k\""),
+        ]);
         assert_eq!(described(&found), ["app in default: "], "{other}");
     }
 }
@@ -422,7 +596,10 @@ fn an_unusual_backend_file_does_not_rename_a_root_that_is_complete_without_it() 
 
 #[test]
 fn a_backslash_in_a_source_is_a_slash() {
-    let catalog = catalog(&[("shop/main.tf", &(s3("shop") + &call(r"..\\lib\\queue"))), ("lib/queue/main.tf", "")]);
+    let catalog = catalog(&[
+        ("shop/main.tf", &(s3("shop") + &call(r"..\\lib\\queue"))),
+        ("lib/queue/main.tf", ""),
+    ]);
     assert_eq!(listed(catalog.all()), "0:shop");
     assert_affects(&catalog, &[("lib/queue/main.tf", "0:shop")]);
 }
@@ -430,9 +607,22 @@ fn a_backslash_in_a_source_is_a_slash() {
 #[test]
 fn a_tofu_file_hides_nothing_that_terraform_would_read() {
     let catalog = catalog(&[
-        ("app/main.tf", &format!("{}output \"a\" {{ value = file(\"../${{local.name}}.txt\") }}", s3("app"))),
+        (
+            "app/main.tf",
+            &format!(
+                "{}output \"a\" {{ value = file(\"../${{local.name}}.txt\") }}",
+                s3("app")
+            ),
+        ),
         ("app/names.tf", "locals { name = \"terraform\" }"),
         ("app/names.tofu", "locals { name = \"tofu\" }"),
     ]);
-    assert_affects(&catalog, &[("terraform.txt", "0:app"), ("tofu.txt", "0:app"), ("other.txt", "")]);
+    assert_affects(
+        &catalog,
+        &[
+            ("terraform.txt", "0:app"),
+            ("tofu.txt", "0:app"),
+            ("other.txt", ""),
+        ],
+    );
 }

@@ -6,7 +6,10 @@ fn unit(source: &str, more: &str) -> String {
 }
 
 fn needing(path: &str) -> String {
-    unit("\"git::https://forge.example/m.git?ref=v1\"", &format!("dependency \"it\" {{\n  config_path = {path}\n}}"))
+    unit(
+        "\"git::https://forge.example/m.git?ref=v1\"",
+        &format!("dependency \"it\" {{\n  config_path = {path}\n}}"),
+    )
 }
 
 #[test]
@@ -21,15 +24,30 @@ fn a_unit_is_affected_through_all_that_its_files_read() {
     let catalog = catalog(&[
         ("live/terragrunt.hcl", root),
         ("live/dev/account.hcl", "locals { is_local = true }"),
-        ("live/dev/net/terragrunt.hcl", &unit(r#""${get_path_to_repo_root()}/stacks//net""#, include)),
-        ("live/prod/account.hcl", "locals { tags = yamldecode(file(\"tags.yaml\")) }"),
+        (
+            "live/dev/net/terragrunt.hcl",
+            &unit(r#""${get_path_to_repo_root()}/stacks//net""#, include),
+        ),
+        (
+            "live/prod/account.hcl",
+            "locals { tags = yamldecode(file(\"tags.yaml\")) }",
+        ),
         (
             "live/prod/eu/net/terragrunt.hcl",
-            &unit(r#"true ? "../../../../stacks/net" : "../../../../stacks/old""#, include),
+            &unit(
+                r#"true ? "../../../../stacks/net" : "../../../../stacks/old""#,
+                include,
+            ),
         ),
-        ("live/prod/eu/own/terragrunt.hcl", "inputs = { text = file(\"../../../../texts/a.txt\") }"),
+        (
+            "live/prod/eu/own/terragrunt.hcl",
+            "inputs = { text = file(\"../../../../texts/a.txt\") }",
+        ),
         ("live/prod/eu/own/main.tf", ""),
-        ("stacks/net/main.tf", &format!("{EMPTY_BACKEND}{}", call("../subnet"))),
+        (
+            "stacks/net/main.tf",
+            &format!("{EMPTY_BACKEND}{}", call("../subnet")),
+        ),
         ("stacks/old/main.tf", EMPTY_BACKEND),
         ("stacks/subnet/main.tf", ""),
         ("modules/by-tag/main.tf", EMPTY_BACKEND),
@@ -65,7 +83,14 @@ fn a_file_that_does_not_parse_is_still_a_unit_and_may_read_anything_shared() {
         ("modules/m/main.tf", ""),
     ]);
     assert_eq!(listed(catalog.all()), "0:a 1:b");
-    assert_affects(&catalog, &[("root.hcl", "0:a"), ("modules/m/main.tf", "0:a"), ("b/terragrunt.hcl", "0:b")]);
+    assert_affects(
+        &catalog,
+        &[
+            ("root.hcl", "0:a"),
+            ("modules/m/main.tf", "0:a"),
+            ("b/terragrunt.hcl", "0:b"),
+        ],
+    );
 }
 
 #[test]
@@ -74,7 +99,13 @@ fn a_dependency_that_leads_nowhere_fails_only_its_own_unit() {
         ("a/terragrunt.hcl", needing("\"../b\"")),
         ("b/terragrunt.hcl", needing("\"../c\"")),
         ("c/terragrunt.hcl", needing("\"../a/terragrunt.hcl\"")),
-        ("excluded/terragrunt.hcl", unit("\"../m\"", "exclude {\n  if = true\n  actions = [\"all\"]\n}")),
+        (
+            "excluded/terragrunt.hcl",
+            unit(
+                "\"../m\"",
+                "exclude {\n  if = true\n  actions = [\"all\"]\n}",
+            ),
+        ),
         ("fine/terragrunt.hcl", needing("\"../excluded\"")),
         ("missing/terragrunt.hcl", needing("\"../gone\"")),
         ("outside/terragrunt.hcl", needing("\"../../x\"")),
@@ -83,7 +114,12 @@ fn a_dependency_that_leads_nowhere_fails_only_its_own_unit() {
         ("planwire.yaml", String::new()),
     ];
     let found = |files: &[(&str, String)]| {
-        problems(catalog(&Vec::from_iter(files.iter().map(|(path, text)| (*path, &text[..])))).all())
+        problems(
+            catalog(&Vec::from_iter(
+                files.iter().map(|(path, text)| (*path, &text[..])),
+            ))
+            .all(),
+        )
     };
     let cycle = "a → b → c → a is a cycle; remove one of these dependencies";
     let expected = [
@@ -96,7 +132,9 @@ fn a_dependency_that_leads_nowhere_fails_only_its_own_unit() {
          give the unit a `depends_on` in planwire.yaml",
     ];
     assert_eq!(found(&files)[..6], expected);
-    assert!(found(&files)[6].starts_with("stack: stack/terragrunt.stack.hcl: Planwire cannot plan"));
+    assert!(
+        found(&files)[6].starts_with("stack: stack/terragrunt.stack.hcl: Planwire cannot plan")
+    );
     files[9].1 = "projects:\n- {dir: unknown, depends_on: [fine]}\nignore: [stack]".into();
     assert_eq!(found(&files), expected[..5]);
 }
@@ -105,22 +143,41 @@ fn a_dependency_that_leads_nowhere_fails_only_its_own_unit() {
 fn removing_a_unit_affects_those_that_still_depend_on_it() {
     let app = needing("\"../db\"");
     let db = unit("\"tfr:///a/b/c\"", "");
-    let files = [("app/terragrunt.hcl", &app[..]), ("db/terragrunt.hcl", &db[..])];
+    let files = [
+        ("app/terragrunt.hcl", &app[..]),
+        ("db/terragrunt.hcl", &db[..]),
+    ];
     let impact = impact(tree(&files), tree(&files[..1]), files[1].0);
-    assert_eq!((problems(impact.affected).len(), listed(impact.removed)), (1, "0:db".into()));
+    assert_eq!(
+        (problems(impact.affected).len(), listed(impact.removed)),
+        (1, "0:db".into())
+    );
 }
 
 #[test]
 fn a_units_state_and_inputs_count_for_remote_states() {
-    let state =
-        "remote_state {\n  backend = \"s3\"\n  config = { bucket = \"states\", key = path_relative_to_include() }\n}";
+    let state = "remote_state {\n  backend = \"s3\"\n  config = { bucket = \"states\", key = path_relative_to_include() }\n}";
     let generated = "generate \"b\" {\n  contents = <<EOF\nterraform {\n  backend \"s3\" {\n    bucket = \"${get_aws_account_id()}\"\n    key = \"gen\"\n  }\n}\nEOF\n}";
     let reader = "variable \"of\" {}\ndata \"terraform_remote_state\" \"it\" {\n  backend = \"s3\"\n  config = { bucket = \"states\", key = var.of }\n}";
-    let reading = |of: &str| unit("\"../modules/reader\"", &format!("inputs = {{ of = \"{of}\" }}"));
+    let reading = |of: &str| {
+        unit(
+            "\"../modules/reader\"",
+            &format!("inputs = {{ of = \"{of}\" }}"),
+        )
+    };
     let catalog = catalog(&[
         ("root.hcl", state),
-        ("net/terragrunt.hcl", &unit("\"tfr:///a/b/c\"", "include \"root\" { path = \"../root.hcl\" }")),
-        ("generated/terragrunt.hcl", &unit("\"tfr:///a/b/c\"", generated)),
+        (
+            "net/terragrunt.hcl",
+            &unit(
+                "\"tfr:///a/b/c\"",
+                "include \"root\" { path = \"../root.hcl\" }",
+            ),
+        ),
+        (
+            "generated/terragrunt.hcl",
+            &unit("\"tfr:///a/b/c\"", generated),
+        ),
         ("a/terragrunt.hcl", &reading("net")),
         ("b/terragrunt.hcl", &reading("gen")),
         ("modules/reader/main.tf", reader),
@@ -132,8 +189,15 @@ fn a_units_state_and_inputs_count_for_remote_states() {
 fn a_unit_may_be_written_in_json() {
     let json = r#"{"include": {"root": {"path": "${find_in_parent_folders(\"root.hcl\")}"}}, "dependency": {"a": {"config_path": "../a"}}}"#;
     let source = unit("\"tfr:///a/b/c\"", "");
-    let catalog = catalog(&[("root.hcl", &source), ("a/terragrunt.hcl", &source), ("b/terragrunt.hcl.json", json)]);
-    assert_eq!((listed(catalog.all()), affected(&catalog, "root.hcl")), ("0:a 1:b".into(), "0:b".into()));
+    let catalog = catalog(&[
+        ("root.hcl", &source),
+        ("a/terragrunt.hcl", &source),
+        ("b/terragrunt.hcl.json", json),
+    ]);
+    assert_eq!(
+        (listed(catalog.all()), affected(&catalog, "root.hcl")),
+        ("0:a 1:b".into(), "0:b".into())
+    );
 }
 
 #[test]
@@ -169,10 +233,19 @@ fn paths_in_inputs_generated_code_and_hooks_count() {
 fn a_dependency_that_may_be_off_need_not_exist_and_a_list_may_come_from_files() {
     let listed_by_files = "dependencies { paths = [for file in fileset(\"../apps\", \"*/terragrunt.hcl\") : \"../apps/${dirname(file)}\"] }";
     let catalog = catalog(&[
-        ("apps/a/terragrunt.hcl", &needing("\"../gone\"\n  enabled = get_env(\"ON\") == \"1\"")),
-        ("last/terragrunt.hcl", &unit("\"tfr:///a/b/c\"", listed_by_files)),
+        (
+            "apps/a/terragrunt.hcl",
+            &needing("\"../gone\"\n  enabled = get_env(\"ON\") == \"1\""),
+        ),
+        (
+            "last/terragrunt.hcl",
+            &unit("\"tfr:///a/b/c\"", listed_by_files),
+        ),
     ]);
-    assert_eq!((listed(catalog.all()), problems(catalog.all())), ("0:apps/a 1:last".into(), vec![]));
+    assert_eq!(
+        (listed(catalog.all()), problems(catalog.all())),
+        ("0:apps/a 1:last".into(), vec![])
+    );
 }
 
 #[test]
@@ -183,16 +256,25 @@ fn a_whole_unit_is_one_even_if_another_includes_it() {
     );
     let catalog = catalog(&[
         ("prod/terragrunt.hcl", &prod),
-        ("copy/terragrunt.hcl", "include { path = \"../prod/terragrunt.hcl\" }"),
+        (
+            "copy/terragrunt.hcl",
+            "include { path = \"../prod/terragrunt.hcl\" }",
+        ),
     ]);
     assert_affects(&catalog, &[("prod/terragrunt.hcl", "0:copy 0:prod")]);
 }
 
 #[test]
 fn code_beside_a_parent_and_modules_that_nothing_calls_are_not_projects() {
-    let queue = unit("\"../../../parts//queue\"", "include { path = find_in_parent_folders() }");
+    let queue = unit(
+        "\"../../../parts//queue\"",
+        "include { path = find_in_parent_folders() }",
+    );
     let catalog = catalog(&[
-        ("live/terragrunt.hcl", "inputs = { region = \"eu-north-1\" }"),
+        (
+            "live/terragrunt.hcl",
+            "inputs = { region = \"eu-north-1\" }",
+        ),
         ("live/variables.tf", "variable \"size\" {}"),
         ("live/prod_config.tfvars", "size = 3"),
         ("live/test_config.tfvars", "size = 1"),
@@ -200,7 +282,10 @@ fn code_beside_a_parent_and_modules_that_nothing_calls_are_not_projects() {
         ("parts/queue/main.tf", ""),
         ("parts/retired/main.tf", "resource \"a\" \"b\" {}"),
         ("parts/sandbox/main.tf", "provider \"aws\" {}"),
-        ("fragment/main.tf", "resource \"a\" \"b\" { size = var.size }"),
+        (
+            "fragment/main.tf",
+            "resource \"a\" \"b\" { size = var.size }",
+        ),
     ]);
     assert_eq!(listed(catalog.all()), "0:live/prod/queue 0:parts/sandbox");
 }
@@ -211,8 +296,15 @@ fn exclude(condition: &str, action: &str) -> String {
 
 /// A unit in `app` that includes `root.hcl`.
 fn including(own: &str, root: &str) -> Tree {
-    let own = unit("\"tfr:///a/b/c\"", &format!("include \"root\" {{ path = \"../root.hcl\" }}\n{own}"));
-    tree(&[("app/terragrunt.hcl", &own), ("root.hcl", root), ("app/terragrunt.values.hcl", "is_off = true")])
+    let own = unit(
+        "\"tfr:///a/b/c\"",
+        &format!("include \"root\" {{ path = \"../root.hcl\" }}\n{own}"),
+    );
+    tree(&[
+        ("app/terragrunt.hcl", &own),
+        ("root.hcl", root),
+        ("app/terragrunt.values.hcl", "is_off = true"),
+    ])
 }
 
 #[test]
@@ -223,29 +315,60 @@ fn a_unit_is_left_out_where_a_run_of_all_units_leaves_it_out() {
         (exclude("true", "apply"), String::new(), false),
         (exclude("true", "destroy"), String::new(), true),
         (exclude("\"true\"", "all"), String::new(), false),
-        (exclude("anytrue([false, true]) || run_cmd(\"./off\")", "all"), String::new(), false),
-        (exclude("alltrue([false, tobool(\"true\")])", "all"), String::new(), true),
+        (
+            exclude("anytrue([false, true]) || run_cmd(\"./off\")", "all"),
+            String::new(),
+            false,
+        ),
+        (
+            exclude("alltrue([false, tobool(\"true\")])", "all"),
+            String::new(),
+            true,
+        ),
         (exclude("values.is_off", "all"), String::new(), false),
-        (exclude("get_env(\"OFF\", \"yes\") == \"yes\"", "all"), String::new(), false),
-        (exclude("get_env(\"OFF\", \"no\") == \"yes\"", "all"), String::new(), true),
+        (
+            exclude("get_env(\"OFF\", \"yes\") == \"yes\"", "all"),
+            String::new(),
+            false,
+        ),
+        (
+            exclude("get_env(\"OFF\", \"no\") == \"yes\"", "all"),
+            String::new(),
+            true,
+        ),
         (feature(true) + &by_feature, String::new(), false),
         (feature(false) + &by_feature, feature(true), true),
         (by_feature.clone(), feature(true), false),
         (feature(true), feature(false) + &by_feature, true),
         (String::new(), exclude("true", "all"), false),
         (exclude("false", "all"), exclude("true", "all"), true),
-        (String::new(), "locals { atlantis_skip = true }".into(), false),
-        ("locals { atlantis_skip = false }".into(), "locals { atlantis_skip = true }".into(), true),
+        (
+            String::new(),
+            "locals { atlantis_skip = true }".into(),
+            false,
+        ),
+        (
+            "locals { atlantis_skip = false }".into(),
+            "locals { atlantis_skip = true }".into(),
+            true,
+        ),
     ] {
         let all = Catalog::discover(&including(&own, &root)).unwrap().all();
-        assert_eq!((all.len(), problems(all)), (usize::from(is_planned), vec![]), "{own} and {root}");
+        assert_eq!(
+            (all.len(), problems(all)),
+            (usize::from(is_planned), vec![]),
+            "{own} and {root}"
+        );
     }
     let excluded = || including(&exclude("true", "all"), "");
     let notes = impact(excluded(), excluded(), "app/terragrunt.hcl").unhonoured;
     assert_eq!(notes, ["app is not planned, as `exclude` leaves it out"]);
 
     let unknown = Catalog::discover(&including(&exclude("run_cmd(\"./off\")", "all"), "")).unwrap();
-    assert!(problems(unknown.all())[0].starts_with("app: app/terragrunt.hcl: `exclude` cannot be worked out"));
+    assert!(
+        problems(unknown.all())[0]
+            .starts_with("app: app/terragrunt.hcl: `exclude` cannot be worked out")
+    );
 }
 
 #[test]
@@ -262,13 +385,21 @@ fn order_holds_through_excluded_units_and_those_that_they_exclude() {
 
 #[test]
 fn a_unit_takes_values_from_the_file_beside_it() {
-    for path in ["values.net", "lookup(values, \"net\")", "try(values.other, \"../net\")"] {
+    for path in [
+        "values.net",
+        "lookup(values, \"net\")",
+        "try(values.other, \"../net\")",
+    ] {
         let catalog = catalog(&[
             ("app/terragrunt.hcl", &needing(path)),
             ("app/terragrunt.values.hcl", "net = \"../net\""),
             ("net/terragrunt.hcl", &unit("\"tfr:///a/b/c\"", "")),
         ]);
-        assert_eq!((listed(catalog.all()), problems(catalog.all())), ("0:net 1:app".into(), vec![]), "{path}");
+        assert_eq!(
+            (listed(catalog.all()), problems(catalog.all())),
+            ("0:net 1:app".into(), vec![]),
+            "{path}"
+        );
     }
 }
 
@@ -287,10 +418,30 @@ fn the_locals_of_terragrunt_atlantis_config_are_honoured() {
         }"#;
     let catalog = Catalog::discover(&including(own, root)).unwrap();
     let config = catalog.all().remove(0).config;
-    assert_eq!((config.tools.workflow.as_deref(), config.tools.version.as_deref()), (Some("own"), Some("1.9.8")));
-    assert_eq!((config.waits_to_be_asked, config.rules.apply_needs_approval), (true, Toggle::On));
-    assert_affects(&catalog, &[("versions.txt", "0:app"), ("policies/a.json", "0:app"), ("policies/a.txt", "")]);
+    assert_eq!(
+        (
+            config.tools.workflow.as_deref(),
+            config.tools.version.as_deref()
+        ),
+        (Some("own"), Some("1.9.8"))
+    );
+    assert_eq!(
+        (config.waits_to_be_asked, config.rules.apply_needs_approval),
+        (true, Toggle::On)
+    );
+    assert_affects(
+        &catalog,
+        &[
+            ("versions.txt", "0:app"),
+            ("policies/a.json", "0:app"),
+            ("policies/a.txt", ""),
+        ],
+    );
 
-    let mistaken = Catalog::discover(&including("locals { atlantis_terraform_version = \"latest\" }", "")).unwrap();
+    let mistaken = Catalog::discover(&including(
+        "locals { atlantis_terraform_version = \"latest\" }",
+        "",
+    ))
+    .unwrap();
     assert!(problems(mistaken.all())[0].contains("atlantis_terraform_version: write one version"));
 }

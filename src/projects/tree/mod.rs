@@ -18,8 +18,22 @@ use crate::domain::project::Workspaces;
 use crate::util::text;
 
 /// Folders that tools fill with copies of modules.
-const GENERATED: &[&str] = &[".git", ".terraform", ".terragrunt-cache", ".terragrunt-stack", "node_modules"];
-const SETTINGS: &[&str] = &[".hcl", ".hcl.json", ".tfvars", ".tfvars.json", ".tfbackend", ".conf", ".config"];
+const GENERATED: &[&str] = &[
+    ".git",
+    ".terraform",
+    ".terragrunt-cache",
+    ".terragrunt-stack",
+    "node_modules",
+];
+const SETTINGS: &[&str] = &[
+    ".hcl",
+    ".hcl.json",
+    ".tfvars",
+    ".tfvars.json",
+    ".tfbackend",
+    ".conf",
+    ".config",
+];
 /// Code often takes its paths from these, and a template may read files of its own.
 const DATA: &[&str] = &[".yaml", ".yml", ".json", ".tftpl", ".tpl", ".tmpl"];
 const MAX_DATA_SIZE: u64 = 64 << 10;
@@ -74,22 +88,37 @@ impl Tree {
     /// Whether discovery needs the contents of a file.
     pub fn wants(file: &str, size: u64) -> bool {
         let ends = |endings: &[&str]| endings.iter().any(|ending| file.ends_with(ending));
-        let is_code = file_kinds::is_configuration(file) || file_kinds::is_manifest(file) || chooses_engine(file);
-        let may_be_backend = || size <= MAX_BACKEND_FILE_SIZE && Name::of_unusual_backend_file(file).is_some();
-        (is_code || ends(SETTINGS) || may_be_backend() || (ends(DATA) && size <= MAX_DATA_SIZE)) && !is_generated(file)
+        let is_code = file_kinds::is_configuration(file)
+            || file_kinds::is_manifest(file)
+            || chooses_engine(file);
+        let may_be_backend =
+            || size <= MAX_BACKEND_FILE_SIZE && Name::of_unusual_backend_file(file).is_some();
+        (is_code || ends(SETTINGS) || may_be_backend() || (ends(DATA) && size <= MAX_DATA_SIZE))
+            && !is_generated(file)
     }
 
     pub fn read(root: &Path) -> io::Result<Self> {
-        let is_own =
-            |entry: &walkdir::DirEntry| entry.depth() == 0 || !GENERATED.iter().any(|name| entry.file_name() == *name);
+        let is_own = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !GENERATED.iter().any(|name| entry.file_name() == *name)
+        };
         let mut tree = Vec::new();
-        for entry in walkdir::WalkDir::new(root).min_depth(1).into_iter().filter_entry(is_own) {
+        for entry in walkdir::WalkDir::new(root)
+            .min_depth(1)
+            .into_iter()
+            .filter_entry(is_own)
+        {
             let entry = entry?;
-            let Some(path) = entry.path().strip_prefix(root).ok().and_then(Path::to_str) else { continue };
+            let Some(path) = entry.path().strip_prefix(root).ok().and_then(Path::to_str) else {
+                continue;
+            };
             let contents = match entry.file_type() {
-                kind if kind.is_symlink() => Entry::Link(std::fs::read_link(entry.path())?.to_string_lossy().into()),
+                kind if kind.is_symlink() => {
+                    Entry::Link(std::fs::read_link(entry.path())?.to_string_lossy().into())
+                }
                 kind if !kind.is_file() => continue,
-                _ if Self::wants(path, entry.metadata()?.len()) => Entry::File(std::fs::read(entry.path())?),
+                _ if Self::wants(path, entry.metadata()?.len()) => {
+                    Entry::File(std::fs::read(entry.path())?)
+                }
                 _ => Entry::Unread,
             };
             tree.push((path.to_owned(), contents));
@@ -99,8 +128,15 @@ impl Tree {
 
     /// With the manifests that a hook has written.
     pub fn overlaid(mut self, files: &[(String, Vec<u8>)]) -> Self {
-        self.entries.extend(files.iter().map(|(path, contents)| (path.clone(), Entry::File(contents.clone()))));
-        if files.iter().any(|(path, _)| file_kinds::is_configuration(path)) {
+        self.entries.extend(
+            files
+                .iter()
+                .map(|(path, contents)| (path.clone(), Entry::File(contents.clone()))),
+        );
+        if files
+            .iter()
+            .any(|(path, _)| file_kinds::is_configuration(path))
+        {
             self.modules.take();
         }
         self
@@ -108,7 +144,9 @@ impl Tree {
 
     /// A submodule's roots, such as a module's examples, are another repository's projects.
     pub(super) fn is_in_submodule(&self, dir: &str) -> bool {
-        self.submodules.iter().any(|submodule| path::is_within(dir, submodule))
+        self.submodules
+            .iter()
+            .any(|submodule| path::is_within(dir, submodule))
     }
 
     /// They are parsed when they are first wanted.
@@ -118,18 +156,31 @@ impl Tree {
 
     /// Files and links, but for those that tools have made.
     pub(super) fn paths(&self) -> impl Iterator<Item = &str> {
-        self.entries.keys().map(String::as_str).filter(|file| !is_generated(file))
+        self.entries
+            .keys()
+            .map(String::as_str)
+            .filter(|file| !is_generated(file))
     }
 
     pub fn paths_under(&self, dir: &str) -> impl Iterator<Item = &str> + use<'_> {
-        let start = if dir == "." { String::new() } else { format!("{dir}/") };
-        let from = self.entries.range(start.clone()..).map(|(file, _)| file.as_str());
-        from.take_while(move |file| file.starts_with(&start)).filter(|file| !is_generated(file))
+        let start = if dir == "." {
+            String::new()
+        } else {
+            format!("{dir}/")
+        };
+        let from = self
+            .entries
+            .range(start.clone()..)
+            .map(|(file, _)| file.as_str());
+        from.take_while(move |file| file.starts_with(&start))
+            .filter(|file| !is_generated(file))
     }
 
     /// The names of the files that lie directly in `dir`.
     pub(super) fn names_in<'a>(&'a self, dir: &'a str) -> impl Iterator<Item = &'a str> {
-        self.paths_under(dir).filter(move |file| path::parent(file) == dir).map(path::file_name)
+        self.paths_under(dir)
+            .filter(move |file| path::parent(file) == dir)
+            .map(path::file_name)
     }
 
     /// Each link, with its target as written.
@@ -160,7 +211,10 @@ impl Tree {
                 target.rsplit('/').for_each(|name| ahead.push_front(name));
             }
         }
-        Resolved { path: is_inside.then(|| path::from_names(&here)), links }
+        Resolved {
+            path: is_inside.then(|| path::from_names(&here)),
+            links,
+        }
     }
 
     pub(super) fn is_file(&self, file: &str) -> bool {
@@ -168,11 +222,17 @@ impl Tree {
     }
 
     pub(super) fn is_dir(&self, dir: &str) -> bool {
-        self.resolve(".", dir).path.is_some_and(|dir| self.paths_under(&dir).next().is_some())
+        self.resolve(".", dir)
+            .path
+            .is_some_and(|dir| self.paths_under(&dir).next().is_some())
     }
 
     pub(super) fn contents(&self, file: &str) -> Option<&[u8]> {
-        if let Entry::File(bytes) = self.entry(file)? { Some(bytes) } else { None }
+        if let Entry::File(bytes) = self.entry(file)? {
+            Some(bytes)
+        } else {
+            None
+        }
     }
 
     pub(super) fn text(&self, file: &str) -> Option<String> {
@@ -181,8 +241,16 @@ impl Tree {
 
     /// What YAML or JSON text holds.
     pub(super) fn decoded(&self, text: &str) -> Option<Value> {
-        let decode = || serde_json::from_str(text).or_else(|_| super::yaml::parse::<serde_json::Value>(text)).ok();
-        self.decoded.borrow_mut().entry(text.to_owned()).or_insert_with(|| decode().map(Value::from)).clone()
+        let decode = || {
+            serde_json::from_str(text)
+                .or_else(|_| super::yaml::parse::<serde_json::Value>(text))
+                .ok()
+        };
+        self.decoded
+            .borrow_mut()
+            .entry(text.to_owned())
+            .or_insert_with(|| decode().map(Value::from))
+            .clone()
     }
 
     fn entry(&self, file: &str) -> Option<&Entry> {
@@ -196,6 +264,9 @@ fn is_generated(file: &str) -> bool {
 
 impl FromIterator<(String, Entry)> for Tree {
     fn from_iter<I: IntoIterator<Item = (String, Entry)>>(entries: I) -> Self {
-        Self { entries: entries.into_iter().collect(), ..Self::default() }
+        Self {
+            entries: entries.into_iter().collect(),
+            ..Self::default()
+        }
     }
 }

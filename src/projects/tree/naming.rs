@@ -14,8 +14,7 @@ const OTHER_BACKEND_ENDINGS: &str = "backend backendconfig beconf cfg tfconf tfc
 /// These say nothing, so such a file needs `backend` in its path.
 const NEUTRAL_ENDINGS: &str = "ini json properties txt";
 /// Code, templates and copies, which may be called `backend` and even parse as settings.
-const FOREIGN_ENDINGS: &str =
-    "bak bash dist env go in j2 js md old orig ps1 py rb sh tf tftpl tmpl tofu toml tpl ts yaml yml";
+const FOREIGN_ENDINGS: &str = "bak bash dist env go in j2 js md old orig ps1 py rb sh tf tftpl tmpl tofu toml tpl ts yaml yml";
 
 /// It is `prod` for `env/prod.tfvars`, `backend-prod.hcl` and `prod/terraform.tfvars`.
 pub struct Name {
@@ -33,7 +32,11 @@ impl Name {
             pieces.remove(pieces.len() - 2);
         }
         let folders: Vec<String> = folders.split(['/', '.']).filter_map(telling_part).collect();
-        let stem = pieces.into_iter().filter_map(telling_part).filter(|word| !folders.contains(word)).collect();
+        let stem = pieces
+            .into_iter()
+            .filter_map(telling_part)
+            .filter(|word| !folders.contains(word))
+            .collect();
         Self { folders, stem }
     }
 
@@ -47,8 +50,13 @@ impl Name {
         let is_called_backend = file_name.contains("backend");
         let is_in_backend_folder = path::parent(file).contains("backend");
         let is_neutral = ending.is_empty() || is_in(NEUTRAL_ENDINGS, ending);
-        if is_in(OTHER_BACKEND_ENDINGS, ending) || (is_neutral && (is_called_backend || is_in_backend_folder)) {
-            return Some(Self::of(&format!("{}/{stem}.tfbackend", path::parent(file))));
+        if is_in(OTHER_BACKEND_ENDINGS, ending)
+            || (is_neutral && (is_called_backend || is_in_backend_folder))
+        {
+            return Some(Self::of(&format!(
+                "{}/{stem}.tfbackend",
+                path::parent(file)
+            )));
         }
         is_called_backend.then(|| Self::of(&format!("{file}.tfbackend")))
     }
@@ -65,12 +73,22 @@ impl fmt::Display for Name {
 }
 
 pub fn has_usual_backend_ending(file: &str) -> bool {
-    USUAL_BACKEND_ENDINGS.iter().any(|ending| file.ends_with(ending))
+    USUAL_BACKEND_ENDINGS
+        .iter()
+        .any(|ending| file.ends_with(ending))
 }
 
 fn telling_part(piece: &str) -> Option<String> {
-    let words = piece.split_inclusive(['-', '_']).filter(|word| !is_in(PLAIN_WORDS, word.trim_end_matches(['-', '_'])));
-    Some(words.collect::<String>().trim_end_matches(['-', '_']).to_owned()).filter(|part| !part.is_empty())
+    let words = piece
+        .split_inclusive(['-', '_'])
+        .filter(|word| !is_in(PLAIN_WORDS, word.trim_end_matches(['-', '_'])));
+    Some(
+        words
+            .collect::<String>()
+            .trim_end_matches(['-', '_'])
+            .to_owned(),
+    )
+    .filter(|part| !part.is_empty())
 }
 
 fn is_in(list: &str, word: &str) -> bool {

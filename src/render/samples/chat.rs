@@ -33,7 +33,11 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) 
         NextStep::Merge,
         NextStep::MergeApplied,
     ] {
-        let locked_by_others = if next == NextStep::Merge { locks().drain(1..2).collect() } else { Vec::new() };
+        let locked_by_others = if next == NextStep::Merge {
+            locks().drain(1..2).collect()
+        } else {
+            Vec::new()
+        };
         let waits_for = locks().drain(..1).collect();
         let locks = locks().drain(2..3).collect();
         let view = view::Thread {
@@ -56,19 +60,46 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) 
     for rollout in rollouts::all().iter().rev().skip(1).take(3) {
         visit("slack", Template::Request(rollout))?;
     }
-    let project = view::Project::of("db", Some(&report(Class::Changes, &[plan::Action::Add])), true);
-    let shown = view::Shown { commit: commit().short().into(), run_url: None, projects: vec![project], clean: names() };
-    for (folder, overview) in [("slack", overview()), ("forge", view::Overview { repos: Vec::new() })] {
-        let help = view::Help { is_in_slack: folder == "slack" };
-        [Template::Status(&overview), Template::Locks(&overview), Template::Help(&help), Template::Show(&shown)]
-            .into_iter()
-            .try_for_each(|page| visit(folder, page))?;
+    let project = view::Project::of(
+        "db",
+        Some(&report(Class::Changes, &[plan::Action::Add])),
+        true,
+    );
+    let shown = view::Shown {
+        commit: commit().short().into(),
+        run_url: None,
+        projects: vec![project],
+        clean: names(),
+    };
+    for (folder, overview) in [
+        ("slack", overview()),
+        ("forge", view::Overview { repos: Vec::new() }),
+    ] {
+        let help = view::Help {
+            is_in_slack: folder == "slack",
+        };
+        [
+            Template::Status(&overview),
+            Template::Locks(&overview),
+            Template::Help(&help),
+            Template::Show(&shown),
+        ]
+        .into_iter()
+        .try_for_each(|page| visit(folder, page))?;
     }
     each_of_slack_alone(visit)?;
-    visit("forge", Template::ThreadReply(&view::ThreadReply { author: "author".into(), text: "Is `db` safe?".into() }))
+    visit(
+        "forge",
+        Template::ThreadReply(&view::ThreadReply {
+            author: "author".into(),
+            text: "Is `db` safe?".into(),
+        }),
+    )
 }
 
-fn each_of_slack_alone<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) -> Result<(), E> {
+fn each_of_slack_alone<E>(
+    visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>,
+) -> Result<(), E> {
     use Action::*;
     let question = view::Question::of_plans(every_kind_of_plan().plans.iter());
     for action in [
@@ -89,10 +120,23 @@ fn each_of_slack_alone<E>(visit: &mut impl FnMut(&'static str, Template) -> Resu
         Refresh,
     ] {
         visit("slack", Template::Button { action })?;
-        visit("slack", Template::Question { action, view: &question })?;
+        visit(
+            "slack",
+            Template::Question {
+                action,
+                view: &question,
+            },
+        )?;
     }
     use CommentKind::*;
-    for kind in [Comment, OnCode, Review, Approval, ChangesRequested, Dismissed] {
+    for kind in [
+        Comment,
+        OnCode,
+        Review,
+        Approval,
+        ChangesRequested,
+        Dismissed,
+    ] {
         let path = (kind == OnCode).then(|| "db/main.tf".into());
         let remark = PullComment {
             kind,
@@ -104,15 +148,36 @@ fn each_of_slack_alone<E>(visit: &mut impl FnMut(&'static str, Template) -> Resu
             written_at: Default::default(),
             is_edited: Default::default(),
         };
-        visit("slack", Template::Remark(&view::Remark::of(&remark, &pull().url)))?;
+        visit(
+            "slack",
+            Template::Remark(&view::Remark::of(&remark, &pull().url)),
+        )?;
     }
     let reviewed = [report(Class::Changes, &[plan::Action::Destroy])];
-    let entries = rollouts::all().drain(4..6).map(|rollout| view::BacklogEntry::of(rollout, &reviewed)).collect();
-    let backlog = view::Backlog { repo: "acme/infra".into(), stamp: "0a1b2c3d".into(), lifted_by: author(), entries };
-    let code = view::LinkCode { login: "author".into(), forge: "github".into(), code: "0a1b2c3d".into(), minutes: 10 };
-    [Template::Backlog(&backlog), Template::LinkCode(&code), Template::TooLong {}, Template::Busy {}]
-        .into_iter()
-        .try_for_each(|page| visit("slack", page))
+    let entries = rollouts::all()
+        .drain(4..6)
+        .map(|rollout| view::BacklogEntry::of(rollout, &reviewed))
+        .collect();
+    let backlog = view::Backlog {
+        repo: "acme/infra".into(),
+        stamp: "0a1b2c3d".into(),
+        lifted_by: author(),
+        entries,
+    };
+    let code = view::LinkCode {
+        login: "author".into(),
+        forge: "github".into(),
+        code: "0a1b2c3d".into(),
+        minutes: 10,
+    };
+    [
+        Template::Backlog(&backlog),
+        Template::LinkCode(&code),
+        Template::TooLong {},
+        Template::Busy {},
+    ]
+    .into_iter()
+    .try_for_each(|page| visit("slack", page))
 }
 
 fn names() -> view::Names {
@@ -130,14 +195,24 @@ fn overview() -> view::Overview {
         undelivered: [(3, "is_archived", false), (1, "msg_too_long", true)]
             .into_iter()
             .take(rollouts.len())
-            .map(|(count, error, is_refused)| view::Undelivered { count, error: error.into(), is_refused })
+            .map(|(count, error, is_refused)| view::Undelivered {
+                count,
+                error: error.into(),
+                is_refused,
+            })
             .collect(),
         locks,
         wanted,
         rollouts,
     };
-    let busy = repo(locks(), locks().drain(2..3).collect(), rollouts::all().drain(1..4).collect());
-    view::Overview { repos: vec![busy, repo(Vec::new(), Vec::new(), Vec::new())] }
+    let busy = repo(
+        locks(),
+        locks().drain(2..3).collect(),
+        rollouts::all().drain(1..4).collect(),
+    );
+    view::Overview {
+        repos: vec![busy, repo(Vec::new(), Vec::new(), Vec::new())],
+    }
 }
 
 fn notices() -> Vec<Notice> {
@@ -145,49 +220,89 @@ fn notices() -> Vec<Notice> {
     let detail = || "(detail)".to_owned();
     let held = || locks().drain(..3).collect();
     let mention = || Some("<!subteam^S0123456789>".to_owned());
-    let confirmation = |with_remaining| view::Confirmation { pull: Some(12), destroyed: names(), with_remaining };
+    let confirmation = |with_remaining| view::Confirmation {
+        pull: Some(12),
+        destroyed: names(),
+        with_remaining,
+    };
     let kinds = [
         Planning { args: detail() },
         PlanningBranch { args: detail() },
-        Applying { with_remaining: false },
+        Applying {
+            with_remaining: false,
+        },
         Refreshing,
         Confirmed(confirmation(true)),
         Promoted { stage: detail() },
-        Retrying { with_remaining: false },
+        Retrying {
+            with_remaining: false,
+        },
         Rechecking,
-        Cancelled { still_applying: names() },
+        Cancelled {
+            still_applying: names(),
+        },
         Acknowledged,
-        ConfirmedFirst { with_remaining: false },
-        ConfirmedAlone { confirmation: confirmation(false), reason: detail() },
-        DataLost { alerts_mention: mention() },
-        Locked { locks: held(), still_applying: names() },
-        Unlocked { locks: held(), still_locked: names() },
+        ConfirmedFirst {
+            with_remaining: false,
+        },
+        ConfirmedAlone {
+            confirmation: confirmation(false),
+            reason: detail(),
+        },
+        DataLost {
+            alerts_mention: mention(),
+        },
+        Locked {
+            locks: held(),
+            still_applying: names(),
+        },
+        Unlocked {
+            locks: held(),
+            still_locked: names(),
+        },
         ForceUnlocked { locks: held() },
         Expired { locks: held() },
         Waiting { locks: held() },
         Granted,
-        BacklogConfirmed { with_remaining: false },
+        BacklogConfirmed {
+            with_remaining: false,
+        },
         Resolved { reason: detail() },
         TipConfirmed { reason: detail() },
-        Reminder { pull: Some(12), alerts_mention: mention() },
+        Reminder {
+            pull: Some(12),
+            alerts_mention: mention(),
+        },
         Merged,
         Enqueued,
         NotMerged { error: detail() },
-        Linked { slack_name: detail() },
+        Linked {
+            slack_name: detail(),
+        },
         Unlinked,
-        Waived { policies: names(), reason: detail() },
+        Waived {
+            policies: names(),
+            reason: detail(),
+        },
         HookFailed { error: detail() },
         NoOpApproved { commit: detail() },
         NoOpToMerge { commit: detail() },
         NoOpWithdrawn { commit: detail() },
         NoOpNotWithdrawn { error: detail() },
         NoOpDismissed { commit: detail() },
-        NoOpOverdue { commit: detail(), unpassed_checks: names() },
+        NoOpOverdue {
+            commit: detail(),
+            unpassed_checks: names(),
+        },
         NoOpStuck { error: detail() },
     ];
     let notice = |kind| Notice {
         by: Some(author()),
-        way: Some(if matches!(kind, Planning { .. }) { CommandSource::Comment } else { CommandSource::Button }),
+        way: Some(if matches!(kind, Planning { .. }) {
+            CommandSource::Comment
+        } else {
+            CommandSource::Button
+        }),
         projects: names(),
         ..Notice::of(kind, &repo())
     };
@@ -202,68 +317,137 @@ fn refusals() -> Vec<Refusal> {
     let verb = Verb::Lock;
     let holder = || holders().remove(0);
     let mistakes = [
-        command::ParseError::UnknownVerb { word: text("aply"), nearest: Some(Verb::Apply) },
-        command::ParseError::UnknownVerb { word: text("destroy"), nearest: None },
-        command::ParseError::UnknownOption { word: text("--resaon"), verb, nearest: Some(text("--reason")) },
+        command::ParseError::UnknownVerb {
+            word: text("aply"),
+            nearest: Some(Verb::Apply),
+        },
+        command::ParseError::UnknownVerb {
+            word: text("destroy"),
+            nearest: None,
+        },
+        command::ParseError::UnknownOption {
+            word: text("--resaon"),
+            verb,
+            nearest: Some(text("--reason")),
+        },
         command::ParseError::MissingValue { option: text("-p") },
-        command::ParseError::StrayWord { word: text("network"), verb },
+        command::ParseError::StrayWord {
+            word: text("network"),
+            verb,
+        },
         command::ParseError::BadDuration { word: text("ever") },
-        command::ParseError::ForbiddenArgument { word: text("-var-file") },
+        command::ParseError::ForbiddenArgument {
+            word: text("-var-file"),
+        },
         command::ParseError::TooLong { most: 4_000 },
-        command::ParseError::ForeignVerb { word: text("import") },
+        command::ParseError::ForeignVerb {
+            word: text("import"),
+        },
         command::ParseError::OpenQuote,
         command::ParseError::MissingReason,
-        command::ParseError::ReasonEndsInPull { word: text("acme/infra#14") },
+        command::ParseError::ReasonEndsInPull {
+            word: text("acme/infra#14"),
+        },
         command::ParseError::NotAlone,
     ];
-    let checks = MergeBlocker::Checks { names: vec![text("ci/test")] };
+    let checks = MergeBlocker::Checks {
+        names: vec![text("ci/test")],
+    };
     let obstacles = [
         MergeBlocker::Draft,
         MergeBlocker::Conflict,
         MergeBlocker::Behind,
         MergeBlocker::Reviews,
         checks,
-        MergeBlocker::Teams { names: vec![text("acme/network")] },
+        MergeBlocker::Teams {
+            names: vec![text("acme/network")],
+        },
         MergeBlocker::Conversations,
-        MergeBlocker::Unjudged { names: vec![text("workflows")] },
+        MergeBlocker::Unjudged {
+            names: vec![text("workflows")],
+        },
         MergeBlocker::Rule,
         MergeBlocker::Undecided,
     ];
     let of_people = [
         Outsider,
         NotLinked,
-        NoAccess { login: login(), repo: text("acme/infra"), need: Access::Write },
+        NoAccess {
+            login: login(),
+            repo: text("acme/infra"),
+            need: Access::Write,
+        },
         NotAllowed {
             login: login(),
             privilege: Privilege::Apply,
             pattern: text("prod/**"),
             allowed: vec![text("acme/platform")],
         },
-        NotAllowed { login: login(), privilege: Privilege::ForceUnlock, pattern: text("**"), allowed: Vec::new() },
-        LinkNeedsLogin { forges: vec![text("github")] },
-        LinkNeedsLogin { forges: vec![text("github"), text("gitea")] },
+        NotAllowed {
+            login: login(),
+            privilege: Privilege::ForceUnlock,
+            pattern: text("**"),
+            allowed: Vec::new(),
+        },
+        LinkNeedsLogin {
+            forges: vec![text("github")],
+        },
+        LinkNeedsLogin {
+            forges: vec![text("github"), text("gitea")],
+        },
     ];
     let of_subjects = [
-        Fault { error: text("cannot reach the forge") },
-        UnknownRepo { given: text("acme/infar"), nearest: Some(text("acme/infra")) },
+        Fault {
+            error: text("cannot reach the forge"),
+        },
+        UnknownRepo {
+            given: text("acme/infar"),
+            nearest: Some(text("acme/infra")),
+        },
         NoAddress { verb },
-        AmbiguousRepo { choices: vec![text("github:acme/infra"), text("gitea:acme/infra")] },
+        AmbiguousRepo {
+            choices: vec![text("github:acme/infra"), text("gitea:acme/infra")],
+        },
         UnknownPull { number: 99 },
-        UnknownProject { option: "-p", given: text("ap"), nearest: Some(text("app")), choices: list() },
+        UnknownProject {
+            option: "-p",
+            given: text("ap"),
+            nearest: Some(text("app")),
+            choices: list(),
+        },
         UnknownProject {
             option: "-d",
             given: text("x"),
             nearest: None,
             choices: ('a'..='j').map(String::from).collect(),
         },
-        BadManifest { error: text("planwire.yaml:3: unknown key") },
-        MergeApplies { verb: Verb::Apply, apply_on_merge: true },
-        MergeApplies { verb: Verb::Apply, apply_on_merge: false },
-        MergeApplies { verb: Verb::Refresh, apply_on_merge: true },
-        Stacked { base_branch: text("parent"), is_in_stack: false },
-        Stacked { base_branch: text("parent"), is_in_stack: true },
+        BadManifest {
+            error: text("planwire.yaml:3: unknown key"),
+        },
+        MergeApplies {
+            verb: Verb::Apply,
+            apply_on_merge: true,
+        },
+        MergeApplies {
+            verb: Verb::Apply,
+            apply_on_merge: false,
+        },
+        MergeApplies {
+            verb: Verb::Refresh,
+            apply_on_merge: true,
+        },
+        Stacked {
+            base_branch: text("parent"),
+            is_in_stack: false,
+        },
+        Stacked {
+            base_branch: text("parent"),
+            is_in_stack: true,
+        },
         NeedsApprovals { have: 1, need: 2 },
-        ChangesRequested { logins: vec![text("reviewer")] },
+        ChangesRequested {
+            logins: vec![text("reviewer")],
+        },
         PlanFailed { projects: list() },
         UpstreamFirst { projects: list() },
         BeyondApproval { projects: list() },
@@ -273,16 +457,36 @@ fn refusals() -> Vec<Refusal> {
         NotYours { holder: holder() },
         Shadow { projects: list() },
         PolicyFailed { projects: list() },
-        NotOwner { login: login(), policy: text("tags"), owners: vec![text("acme/security")] },
-        OwnPull { policy: text("tags") },
-        NeedsSecondPerson { login: login(), projects: list(), may_act_alone: true, stamp: text("1a2b3c4d") },
+        NotOwner {
+            login: login(),
+            policy: text("tags"),
+            owners: vec![text("acme/security")],
+        },
+        OwnPull {
+            policy: text("tags"),
+        },
+        NeedsSecondPerson {
+            login: login(),
+            projects: list(),
+            may_act_alone: true,
+            stamp: text("1a2b3c4d"),
+        },
         NothingToWaive,
         Edited,
         TooMany { most: 60 },
         StillApplying { projects: list() },
     ];
     let bare = [
-        [TooOld, OtherRepo, NoProjects, OutOfDate, PullEnded, NotLandedYet, HeadIsNew, StillPlanning],
+        [
+            TooOld,
+            OtherRepo,
+            NoProjects,
+            OutOfDate,
+            PullEnded,
+            NotLandedYet,
+            HeadIsNew,
+            StillPlanning,
+        ],
         [
             NoPlan,
             NothingToApply,
@@ -304,10 +508,21 @@ fn refusals() -> Vec<Refusal> {
             LinkIsFixed,
         ],
     ];
-    let of_layers = [AwaitsPromotion, NothingToPromote, RemainingIsOff, RemainingNeedsPlan];
+    let of_layers = [
+        AwaitsPromotion,
+        NothingToPromote,
+        RemainingIsOff,
+        RemainingNeedsPlan,
+    ];
     let wrapped = mistakes
         .map(|mistake| Mistake { mistake })
         .into_iter()
         .chain(obstacles.map(|obstacle| Unmergeable { obstacle }));
-    wrapped.chain(of_people).chain(of_subjects).chain(bare.concat()).chain(of_layers).chain([NothingToUnlink]).collect()
+    wrapped
+        .chain(of_people)
+        .chain(of_subjects)
+        .chain(bare.concat())
+        .chain(of_layers)
+        .chain([NothingToUnlink])
+        .collect()
 }

@@ -11,7 +11,9 @@ use crate::domain::commit_status::StatusState;
 use crate::domain::plan::policy::PolicyFinding;
 use crate::domain::plan::{Action, Change, Class, Report, UncheckedApply, Verdict};
 use crate::domain::project::Project;
-use crate::domain::pull::run::{Problem, ProjectPlan, Run, RunResults, RunScope, RunState, Skipped};
+use crate::domain::pull::run::{
+    Problem, ProjectPlan, Run, RunResults, RunScope, RunState, Skipped,
+};
 use crate::domain::pull::{Merge, Pull, PullState, Repo, RepoName};
 
 const RUN_URL: &str = "https://planwire.example/runs/plan/1?expires=1&signature=0";
@@ -23,10 +25,18 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Template) -> Result<(), E>) -
         visit("status", Template::Plan(&thread))?;
         visit("status", Template::HeadApply(&thread))?;
         for state in [StatusState::Success, StatusState::Pending] {
-            visit("status", Template::Policy { state, thread: &thread })?;
+            visit(
+                "status",
+                Template::Policy {
+                    state,
+                    thread: &thread,
+                },
+            )?;
         }
         if is_finished {
-            ["slack", "forge"].into_iter().try_for_each(|folder| visit(folder, Template::Plan(&thread)))?;
+            ["slack", "forge"]
+                .into_iter()
+                .try_for_each(|folder| visit(folder, Template::Plan(&thread)))?;
         }
     }
     visit(
@@ -42,35 +52,87 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Template) -> Result<(), E>) -
     visit("slack", Template::PlanFailed(&failing))?;
     visit(
         "slack",
-        Template::ApproveAgain(&view::Thread { beyond_approval: ["db".to_owned()].into_iter().collect(), ..failing }),
+        Template::ApproveAgain(&view::Thread {
+            beyond_approval: ["db".to_owned()].into_iter().collect(),
+            ..failing
+        }),
     )?;
-    visit("slack", Template::Plan(&thread(pull(), Some(half_planned()))))?;
-    visit("slack", Template::Plan(&view::Thread::of(None, Some(view::Plan::of(&half_planned(), true)))))?;
+    visit(
+        "slack",
+        Template::Plan(&thread(pull(), Some(half_planned()))),
+    )?;
+    visit(
+        "slack",
+        Template::Plan(&view::Thread::of(
+            None,
+            Some(view::Plan::of(&half_planned(), true)),
+        )),
+    )?;
     for rollout in rollouts::all() {
-        ["slack", "forge", "status"].into_iter().try_for_each(|folder| visit(folder, Template::Result(&rollout)))?;
+        ["slack", "forge", "status"]
+            .into_iter()
+            .try_for_each(|folder| visit(folder, Template::Result(&rollout)))?;
         visit("slack", Template::Alert(&rollout))?;
         visit("slack", Template::AlertClosed(&rollout))?;
-        visit("slack", Template::Root(&view::Thread { landing: Some(rollout), ..thread(merged_pull(), None) }))?;
+        visit(
+            "slack",
+            Template::Root(&view::Thread {
+                landing: Some(rollout),
+                ..thread(merged_pull(), None)
+            }),
+        )?;
     }
     for rollout in &rollouts::all()[1..3] {
-        visit("forge", Template::Unheard { slack_error: "is_archived", rollout })?;
+        visit(
+            "forge",
+            Template::Unheard {
+                slack_error: "is_archived",
+                rollout,
+            },
+        )?;
     }
     for is_resolved in [false, true] {
         let view = branch("main", is_resolved);
         visit("slack", Template::Rewritten(&view))?;
         visit("slack", Template::Stalled(&view))?;
     }
-    visit("slack", Template::Project(&view::Project::of("db", Some(&report(Class::Changes, &[Action::Add])), true)))?;
-    for (class, is_resolved) in [(Class::Changes, false), (Class::Failed, false), (Class::Changes, true)] {
+    visit(
+        "slack",
+        Template::Project(&view::Project::of(
+            "db",
+            Some(&report(Class::Changes, &[Action::Add])),
+            true,
+        )),
+    )?;
+    for (class, is_resolved) in [
+        (Class::Changes, false),
+        (Class::Failed, false),
+        (Class::Changes, true),
+    ] {
         let project = view::Project::of("db", Some(&report(class, &[Action::Change])), false);
         let repo = "acme/infra".into();
         let branch = "main".into();
-        visit("slack", Template::Drift(&view::Drift { repo, branch, project, is_resolved, alerts_mention: None }))?;
+        visit(
+            "slack",
+            Template::Drift(&view::Drift {
+                repo,
+                branch,
+                project,
+                is_resolved,
+                alerts_mention: None,
+            }),
+        )?;
     }
     chat::each(&mut visit)?;
     pages::each(&mut visit)?;
-    let verdicts = [Verdict::Same, Verdict::Covered, Verdict::Differs(rollouts::differences())];
-    verdicts.into_iter().try_for_each(|verdict| visit("slack", Template::Comparison(&verdict.into())))
+    let verdicts = [
+        Verdict::Same,
+        Verdict::Covered,
+        Verdict::Differs(rollouts::differences()),
+    ];
+    verdicts
+        .into_iter()
+        .try_for_each(|verdict| visit("slack", Template::Comparison(&verdict.into())))
 }
 
 pub fn branch(name: &str, is_resolved: bool) -> view::Branch {
@@ -85,7 +147,10 @@ pub fn branch(name: &str, is_resolved: bool) -> view::Branch {
 }
 
 fn commit() -> CommitId {
-    "1a2b3c4d".repeat(5).try_into().expect("it has forty hexadecimal digits")
+    "1a2b3c4d"
+        .repeat(5)
+        .try_into()
+        .expect("it has forty hexadecimal digits")
 }
 
 fn pull() -> Pull {
@@ -107,11 +172,21 @@ fn pull() -> Pull {
 }
 
 fn merged_pull() -> Pull {
-    Pull { state: PullState::Merged(Merge { commit: None, at: 0, by: Some("merger".into()) }), ..pull() }
+    Pull {
+        state: PullState::Merged(Merge {
+            commit: None,
+            at: 0,
+            by: Some("merger".into()),
+        }),
+        ..pull()
+    }
 }
 
 fn repo() -> Repo {
-    let name = RepoName { forge: "github".into(), path: "acme/infra".into() };
+    let name = RepoName {
+        forge: "github".into(),
+        path: "acme/infra".into(),
+    };
     Repo {
         id: String::new().into(),
         name,
@@ -123,60 +198,177 @@ fn repo() -> Repo {
 }
 
 fn author() -> view::Person {
-    view::Person { login: "author".into(), slack_id: Some("U0123456789".into()) }
+    view::Person {
+        login: "author".into(),
+        slack_id: Some("U0123456789".into()),
+    }
 }
 
 fn pull_view(pull: &Pull) -> view::Pull {
-    view::Pull::of(&repo(), pull, author(), pull.merge().and_then(|merge| merge.by.as_deref()).map(view::Person::named))
+    view::Pull::of(
+        &repo(),
+        pull,
+        author(),
+        pull.merge()
+            .and_then(|merge| merge.by.as_deref())
+            .map(view::Person::named),
+    )
 }
 
 fn thread(pull: Pull, results: Option<RunResults>) -> view::Thread {
-    view::Thread::of(Some(pull_view(&pull)), results.map(|results| view::Plan::of(&results, false)))
+    view::Thread::of(
+        Some(pull_view(&pull)),
+        results.map(|results| view::Plan::of(&results, false)),
+    )
 }
 
 /// Each with whether its plan has finished.
 fn threads() -> Vec<(view::Thread, bool)> {
-    let plain = || results(vec![plan("db", &[], Some(report(Class::Changes, &[Action::Add])))]);
+    let plain = || {
+        results(vec![plan(
+            "db",
+            &[],
+            Some(report(Class::Changes, &[Action::Add])),
+        )])
+    };
     let with = |change: fn(&mut Run), mut results: RunResults| {
         change(&mut results.run);
         Some(results)
     };
-    let problem = |problem| RunResults { run: Run { problem: Some(problem), ..results(vec![]).run }, plans: vec![] };
-    let fault = problem(Problem::Fault { message: "cannot fetch".into() });
+    let problem = |problem| RunResults {
+        run: Run {
+            problem: Some(problem),
+            ..results(vec![]).run
+        },
+        plans: vec![],
+    };
+    let fault = problem(Problem::Fault {
+        message: "cannot fetch".into(),
+    });
     let beyond_approval = ["db".to_owned()].into_iter().collect();
     let finished = [
         thread(pull(), Some(every_kind_of_plan())),
-        view::Thread { run_url: Some(RUN_URL.into()), ..thread(pull(), Some(layered())) },
-        view::Thread { beyond_approval, ..thread(pull(), Some(plain())) },
-        thread(Pull { base_branch: "parent".into(), ..pull() }, Some(plain())),
-        thread(pull(), Some(results(vec![plan("db", &[], Some(report(Class::Clean, &[])))]))),
-        thread(pull(), Some(results(vec![]))),
-        thread(pull(), Some(results(vec![ProjectPlan { is_reused: true, ..plain().plans.remove(0) }]))),
+        view::Thread {
+            run_url: Some(RUN_URL.into()),
+            ..thread(pull(), Some(layered()))
+        },
+        view::Thread {
+            beyond_approval,
+            ..thread(pull(), Some(plain()))
+        },
+        thread(
+            Pull {
+                base_branch: "parent".into(),
+                ..pull()
+            },
+            Some(plain()),
+        ),
         thread(
             pull(),
-            with(|run| run.scope = RunScope::Aside { projects: vec![], args: vec!["-destroy".into()] }, plain()),
+            Some(results(vec![plan(
+                "db",
+                &[],
+                Some(report(Class::Clean, &[])),
+            )])),
         ),
-        view::Thread { shadowed: ["db".to_owned()].into_iter().collect(), ..thread(pull(), Some(from_atlantis())) },
-        thread(pull(), Some(problem(Problem::Hook { message: "hook 1 ended with status 1".into() }))),
-        thread(pull(), Some(problem(Problem::TooLarge { message: "it affects 2001 projects".into() }))),
-        thread(pull(), Some(problem(Problem::Conflict { files: vec!["db/main.tf".into()] }))),
-        thread(pull(), Some(problem(Problem::Configuration { message: "planwire.yaml:3: unknown key".into() }))),
+        thread(pull(), Some(results(vec![]))),
+        thread(
+            pull(),
+            Some(results(vec![ProjectPlan {
+                is_reused: true,
+                ..plain().plans.remove(0)
+            }])),
+        ),
+        thread(
+            pull(),
+            with(
+                |run| {
+                    run.scope = RunScope::Aside {
+                        projects: vec![],
+                        args: vec!["-destroy".into()],
+                    }
+                },
+                plain(),
+            ),
+        ),
+        view::Thread {
+            shadowed: ["db".to_owned()].into_iter().collect(),
+            ..thread(pull(), Some(from_atlantis()))
+        },
+        thread(
+            pull(),
+            Some(problem(Problem::Hook {
+                message: "hook 1 ended with status 1".into(),
+            })),
+        ),
+        thread(
+            pull(),
+            Some(problem(Problem::TooLarge {
+                message: "it affects 2001 projects".into(),
+            })),
+        ),
+        thread(
+            pull(),
+            Some(problem(Problem::Conflict {
+                files: vec!["db/main.tf".into()],
+            })),
+        ),
+        thread(
+            pull(),
+            Some(problem(Problem::Configuration {
+                message: "planwire.yaml:3: unknown key".into(),
+            })),
+        ),
     ];
     let others = [
         thread(pull(), Some(half_planned())),
         thread(pull(), with(|run| run.state = RunState::Planning, fault)),
         thread(pull(), with(|run| run.stale = true, plain())),
         thread(pull(), with(|run| run.state = RunState::Cancelled, plain())),
-        thread(Pull { is_draft: true, ..pull() }, None),
-        thread(Pull { is_fork: true, ..pull() }, None),
-        thread(Pull { state: PullState::Closed, ..pull() }, with(|run| run.state = RunState::Superseded, plain())),
-        thread(Pull { base_branch: "parent".into(), ..merged_pull() }, Some(plain())),
+        thread(
+            Pull {
+                is_draft: true,
+                ..pull()
+            },
+            None,
+        ),
+        thread(
+            Pull {
+                is_fork: true,
+                ..pull()
+            },
+            None,
+        ),
+        thread(
+            Pull {
+                state: PullState::Closed,
+                ..pull()
+            },
+            with(|run| run.state = RunState::Superseded, plain()),
+        ),
+        thread(
+            Pull {
+                base_branch: "parent".into(),
+                ..merged_pull()
+            },
+            Some(plain()),
+        ),
     ];
-    finished.into_iter().map(|thread| (thread, true)).chain(others.into_iter().map(|thread| (thread, false))).collect()
+    finished
+        .into_iter()
+        .map(|thread| (thread, true))
+        .chain(others.into_iter().map(|thread| (thread, false)))
+        .collect()
 }
 
 fn every_kind_of_plan() -> RunResults {
-    let harmful = [Action::Destroy, Action::Replace, Action::Other, Action::Change, Action::Add];
+    let harmful = [
+        Action::Destroy,
+        Action::Replace,
+        Action::Other,
+        Action::Change,
+        Action::Add,
+    ];
     let harmless = [Action::Forget, Action::Import, Action::Move, Action::Output];
     let mut results = results(vec![
         plan("network", &[], Some(report(Class::StateOnly, &harmless))),
@@ -192,30 +384,55 @@ fn every_kind_of_plan() -> RunResults {
                 ..report(Class::Changes, &harmful)
             }),
         ),
-        plan("app", &["network", "db"], Some(Report::failed("Error: Unsupported argument".into()))),
+        plan(
+            "app",
+            &["network", "db"],
+            Some(Report::failed("Error: Unsupported argument".into())),
+        ),
     ]);
     results.run.removed = vec!["legacy".into()];
     results
 }
 
 fn layered() -> RunResults {
-    let mocked = || Some(Report { used_mocks: true, ..report(Class::Changes, &[Action::Add]) });
+    let mocked = || {
+        Some(Report {
+            used_mocks: true,
+            ..report(Class::Changes, &[Action::Add])
+        })
+    };
     let plans = vec![
-        plan("network", &[], Some(report(Class::Changes, &[Action::Add, Action::Output]))),
+        plan(
+            "network",
+            &[],
+            Some(report(Class::Changes, &[Action::Add, Action::Output])),
+        ),
         plan("alone", &[], mocked()),
         plan("db", &["network"], mocked()),
         plan("dns", &["network"], Some(report(Class::Clean, &[]))),
-        plan("app", &["network", "db"], Some(Report::failed("Error: Unable to find remote state".into()))),
+        plan(
+            "app",
+            &["network", "db"],
+            Some(Report::failed("Error: Unable to find remote state".into())),
+        ),
     ];
     RunResults::new(results(Vec::new()).run, plans)
 }
 
 fn from_atlantis() -> RunResults {
-    let of =
-        |unchecked_apply| Report { unchecked_apply: Some(unchecked_apply), ..report(Class::Changes, &[Action::Add]) };
-    let checked = Report { findings: findings(), step_output: "Cost: +4".into(), ..of(UncheckedApply::Allowed) };
-    let mut results =
-        results(vec![plan("app", &[], Some(of(UncheckedApply::Refused))), plan("db", &[], Some(checked))]);
+    let of = |unchecked_apply| Report {
+        unchecked_apply: Some(unchecked_apply),
+        ..report(Class::Changes, &[Action::Add])
+    };
+    let checked = Report {
+        findings: findings(),
+        step_output: "Cost: +4".into(),
+        ..of(UncheckedApply::Allowed)
+    };
+    let mut results = results(vec![
+        plan("app", &[], Some(of(UncheckedApply::Refused))),
+        plan("db", &[], Some(checked)),
+    ]);
     results.run.omissions = Skipped {
         unasked: vec![Project::named("dns", &[])],
         unready: vec!["network".into()],
@@ -225,29 +442,56 @@ fn from_atlantis() -> RunResults {
 }
 
 fn findings() -> Vec<PolicyFinding> {
-    let of = |policy: &str| PolicyFinding { policy: policy.into(), ..PolicyFinding::default() };
+    let of = |policy: &str| PolicyFinding {
+        policy: policy.into(),
+        ..PolicyFinding::default()
+    };
     let failures = vec!["example.add has no owner".to_owned()];
     vec![
-        PolicyFinding { failures: failures.clone(), warnings: vec!["It is large".into()], ..of("tags") },
-        PolicyFinding { failures, waived_by: Some("reviewer".into()), ..of("owners") },
-        PolicyFinding { error: Some("rego_parse_error".into()), ..of("costs") },
+        PolicyFinding {
+            failures: failures.clone(),
+            warnings: vec!["It is large".into()],
+            ..of("tags")
+        },
+        PolicyFinding {
+            failures,
+            waived_by: Some("reviewer".into()),
+            ..of("owners")
+        },
+        PolicyFinding {
+            error: Some("rego_parse_error".into()),
+            ..of("costs")
+        },
         of("regions"),
     ]
 }
 
 fn half_planned() -> RunResults {
-    let mut results =
-        results(vec![plan("app", &[], None), plan("db", &[], Some(report(Class::Changes, &[Action::Add])))]);
+    let mut results = results(vec![
+        plan("app", &[], None),
+        plan("db", &[], Some(report(Class::Changes, &[Action::Add]))),
+    ]);
     results.run.state = RunState::Planning;
     results
 }
 
 fn results(plans: Vec<ProjectPlan>) -> RunResults {
-    RunResults { run: Run { visible_at: Some(0), ..Run::unstored(commit(), "main".into()) }, plans }
+    RunResults {
+        run: Run {
+            visible_at: Some(0),
+            ..Run::unstored(commit(), "main".into())
+        },
+        plans,
+    }
 }
 
 fn plan(name: &str, upstream: &[&str], report: Option<Report>) -> ProjectPlan {
-    ProjectPlan { is_reused: false, id: String::new().into(), project: Project::named(name, upstream), report }
+    ProjectPlan {
+        is_reused: false,
+        id: String::new().into(),
+        project: Project::named(name, upstream),
+        report,
+    }
 }
 
 fn report(class: Class, actions: &[Action]) -> Report {

@@ -10,15 +10,32 @@ use crate::render::{Template, view};
 pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) -> Result<(), E> {
     let logs = BTreeMap::from([("a".to_owned(), "example.add: Creating...".to_owned())]);
     for results in [layered(), half_planned(), from_atlantis()] {
-        visit("page", Template::Run(&view::RunPage::of_plan(pull_view(&pull()), &results, &logs)))?;
+        visit(
+            "page",
+            Template::Run(&view::RunPage::of_plan(pull_view(&pull()), &results, &logs)),
+        )?;
     }
     visit("page", Template::Run(&rollouts::page(&logs)))?;
-    visit("page", Template::Run(&view::RunPage::of_plan(pull_view(&pull()), &layered(), &logs).summarized()))?;
-    for reason in [PageError::Invalid, PageError::Expired, PageError::Gone, PageError::Fault] {
+    visit(
+        "page",
+        Template::Run(&view::RunPage::of_plan(pull_view(&pull()), &layered(), &logs).summarized()),
+    )?;
+    for reason in [
+        PageError::Invalid,
+        PageError::Expired,
+        PageError::Gone,
+        PageError::Fault,
+    ] {
         visit("page", Template::Closed { reason })?;
     }
-    let idle = view::Home { logins: vec!["author".into()], ..view::Home::default() };
-    let outsider = view::Home { is_outsider: true, ..view::Home::default() };
+    let idle = view::Home {
+        logins: vec!["author".into()],
+        ..view::Home::default()
+    };
+    let outsider = view::Home {
+        is_outsider: true,
+        ..view::Home::default()
+    };
     [busy_home(), idle, view::Home::default(), outsider]
         .iter()
         .try_for_each(|home| visit("slack", Template::Home(home)))
@@ -26,14 +43,26 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) 
 
 fn busy_home() -> view::Home {
     let repo = || "acme/infra".to_owned();
-    let locks = || locks::locks().into_iter().map(|lock| view::HomeLock { repo: repo(), lock });
-    let incident =
-        |kind, rollout, project| view::HomeIncident { repo: repo(), kind, rollout, project, acknowledged_by: None };
+    let locks = || {
+        locks::locks()
+            .into_iter()
+            .map(|lock| view::HomeLock { repo: repo(), lock })
+    };
+    let incident = |kind, rollout, project| view::HomeIncident {
+        repo: repo(),
+        kind,
+        rollout,
+        project,
+        acknowledged_by: None,
+    };
     let mut troubled = rollouts::all().into_iter().skip(1);
     view::Home {
         is_outsider: false,
         logins: vec!["author".into()],
-        due_pulls: vec![view::Thread { next: Some(NextStep::Merge), ..thread(pull(), Some(layered())) }],
+        due_pulls: vec![view::Thread {
+            next: Some(NextStep::Merge),
+            ..thread(pull(), Some(layered()))
+        }],
         due_rollouts: troubled.by_ref().take(1).collect(),
         waiters: locks().skip(2).take(1).collect(),
         pulls: vec![thread(pull(), Some(half_planned()))],

@@ -8,7 +8,9 @@ use crate::domain::actor::{Actor, CommandSource};
 use crate::domain::plan::{Action, Class, Difference};
 use crate::domain::rollout::destruction::{Causers, Destruction};
 use crate::domain::rollout::gate::{Hold, HoldReason};
-use crate::domain::rollout::target::{ApplyRequest, Failure, FailureKind, Intent, Stop, Target, TargetState};
+use crate::domain::rollout::target::{
+    ApplyRequest, Failure, FailureKind, Intent, Stop, Target, TargetState,
+};
 use crate::domain::rollout::{Rollout, Trigger};
 use crate::render::view;
 
@@ -17,16 +19,41 @@ const ERROR: &str = "Error: Error acquiring the state lock\n\nLock Info:\n  ID: 
 pub fn differences() -> Vec<Difference> {
     let address = || "example.add".to_owned();
     vec![
-        Difference::NotReviewed { address: address(), action: "create".into() },
-        Difference::Action { address: address(), reviewed: "update".into(), action: "delete, then create".into() },
-        Difference::After { address: address(), attributes: vec!["name".into(), "size".into()] },
-        Difference::Before { address: address(), attributes: vec!["tags.Team".into()] },
-        Difference::Before { address: address(), attributes: Vec::new() },
-        Difference::Object { address: address(), attributes: vec!["id".into()] },
-        Difference::Safeguards { address: address(), attributes: vec!["force_destroy".into()] },
+        Difference::NotReviewed {
+            address: address(),
+            action: "create".into(),
+        },
+        Difference::Action {
+            address: address(),
+            reviewed: "update".into(),
+            action: "delete, then create".into(),
+        },
+        Difference::After {
+            address: address(),
+            attributes: vec!["name".into(), "size".into()],
+        },
+        Difference::Before {
+            address: address(),
+            attributes: vec!["tags.Team".into()],
+        },
+        Difference::Before {
+            address: address(),
+            attributes: Vec::new(),
+        },
+        Difference::Object {
+            address: address(),
+            attributes: vec!["id".into()],
+        },
+        Difference::Safeguards {
+            address: address(),
+            attributes: vec!["force_destroy".into()],
+        },
         Difference::Origin { address: address() },
         Difference::Provisioners { address: address() },
-        Difference::Provider { address: address(), attributes: vec!["region".into()] },
+        Difference::Provider {
+            address: address(),
+            attributes: vec!["region".into()],
+        },
         Difference::Backend,
         Difference::Opaque,
         Difference::Unreadable,
@@ -38,17 +65,28 @@ pub fn all() -> Vec<view::Rollout> {
     let hold = |reason, differences| Hold::new(reason, totals, differences);
     let held = |reason, differences| TargetState::Held(hold(reason, differences));
     let caused_by = |reason, logins: &[&str], confirmed_by: Option<&str>| {
-        let causers =
-            Causers { logins: logins.iter().map(ToString::to_string).collect(), has_unknown: logins.is_empty() };
+        let causers = Causers {
+            logins: logins.iter().map(ToString::to_string).collect(),
+            has_unknown: logins.is_empty(),
+        };
         let destruction = Destruction {
             causers: Some(causers),
             confirmed_by: confirmed_by.map(str::to_owned),
             ..Destruction::default()
         };
-        TargetState::Held(Hold { destruction, ..hold(reason, vec![]) })
+        TargetState::Held(Hold {
+            destruction,
+            ..hold(reason, vec![])
+        })
     };
-    let next_layer = TargetState::Held(Hold { is_expected: true, ..hold(HoldReason::NotReviewed, vec![]) });
-    let unpromoted = TargetState::Unpromoted { stage: "prod".into(), totals };
+    let next_layer = TargetState::Held(Hold {
+        is_expected: true,
+        ..hold(HoldReason::NotReviewed, vec![])
+    });
+    let unpromoted = TargetState::Unpromoted {
+        stage: "prod".into(),
+        totals,
+    };
     let half_done = Failure {
         completed: vec!["example.add".into()],
         unreplaced: vec!["example.replace".into()],
@@ -62,8 +100,13 @@ pub fn all() -> Vec<view::Rollout> {
         locked,
         TargetState::Failed(half_done),
         TargetState::Failed(Failure::new(FailureKind::Refused, String::new())),
-        TargetState::Unknown { folder: "/data/applies/2".into(), server: None },
-        TargetState::Waiting { blocker: "b".into() },
+        TargetState::Unknown {
+            folder: "/data/applies/2".into(),
+            server: None,
+        },
+        TargetState::Waiting {
+            blocker: "b".into(),
+        },
     ];
     let holds = vec![
         held(HoldReason::Differs, differences()),
@@ -75,16 +118,36 @@ pub fn all() -> Vec<view::Rollout> {
         TargetState::Applied { totals },
         TargetState::Unchanged,
         TargetState::Removed,
-        TargetState::Superseded { by: commit(), orphaned: false },
-        TargetState::Superseded { by: commit(), orphaned: true },
+        TargetState::Superseded {
+            by: commit(),
+            orphaned: false,
+        },
+        TargetState::Superseded {
+            by: commit(),
+            orphaned: true,
+        },
     ];
-    let cancelled = Stop::Cancelled { login: "reviewer".into() };
-    let stopped =
-        |stage| TargetState::Failed(Failure { stop: Some(cancelled.clone()), ..Failure::new(stage, String::new()) });
-    let by_hand = TargetState::Resolved { login: "reviewer".into(), reason: "Imported it".into() };
-    let void = TargetState::Held(Hold { is_void: true, ..hold(HoldReason::Differs, vec![]) });
+    let cancelled = Stop::Cancelled {
+        login: "reviewer".into(),
+    };
+    let stopped = |stage| {
+        TargetState::Failed(Failure {
+            stop: Some(cancelled.clone()),
+            ..Failure::new(stage, String::new())
+        })
+    };
+    let by_hand = TargetState::Resolved {
+        login: "reviewer".into(),
+        reason: "Imported it".into(),
+    };
+    let void = TargetState::Held(Hold {
+        is_void: true,
+        ..hold(HoldReason::Differs, vec![])
+    });
     let orphaned = TargetState::Failed(Failure::new(FailureKind::Orphaned, String::new()));
-    let lost_rights = Stop::Rights { login: "author".into() };
+    let lost_rights = Stop::Rights {
+        login: "author".into(),
+    };
     let stops = [
         Stop::Replaced,
         Stop::Overtaken,
@@ -101,14 +164,63 @@ pub fn all() -> Vec<view::Rollout> {
         landing(true, None, holds),
         landing(false, None, vec![held(HoldReason::NotReviewed, vec![])]),
         landing(true, None, vec![TargetState::Running, TargetState::Queued]),
-        landing(true, None, vec![TargetState::Waiting { blocker: "network".into() }, TargetState::Deferred]),
+        landing(
+            true,
+            None,
+            vec![
+                TargetState::Waiting {
+                    blocker: "network".into(),
+                },
+                TargetState::Deferred,
+            ],
+        ),
         landing(true, Some("planwire.yaml:3: unknown key"), vec![]),
-        landing(true, None, holders().into_iter().map(TargetState::Locked).collect()),
-        landing(true, None, vec![by_hand, void, stopped(FailureKind::Plan), stopped(FailureKind::Apply)]),
-        landing(true, None, vec![next_layer, TargetState::Waiting { blocker: "a".into() }]),
-        landing(true, None, vec![TargetState::Applied { totals }, unpromoted]),
-        landing(true, None, vec![TargetState::Failed(Failure::new(FailureKind::Mocked, String::new()))]),
-        landing(true, None, vec![TargetState::Unknown { folder: "/data/applies/3".into(), server: Some("b".into()) }]),
+        landing(
+            true,
+            None,
+            holders().into_iter().map(TargetState::Locked).collect(),
+        ),
+        landing(
+            true,
+            None,
+            vec![
+                by_hand,
+                void,
+                stopped(FailureKind::Plan),
+                stopped(FailureKind::Apply),
+            ],
+        ),
+        landing(
+            true,
+            None,
+            vec![
+                next_layer,
+                TargetState::Waiting {
+                    blocker: "a".into(),
+                },
+            ],
+        ),
+        landing(
+            true,
+            None,
+            vec![TargetState::Applied { totals }, unpromoted],
+        ),
+        landing(
+            true,
+            None,
+            vec![TargetState::Failed(Failure::new(
+                FailureKind::Mocked,
+                String::new(),
+            ))],
+        ),
+        landing(
+            true,
+            None,
+            vec![TargetState::Unknown {
+                folder: "/data/applies/3".into(),
+                server: Some("b".into()),
+            }],
+        ),
         landing(
             true,
             None,
@@ -118,17 +230,45 @@ pub fn all() -> Vec<view::Rollout> {
             ],
         ),
         landing(false, None, vec![caused_by(HoldReason::InDoubt, &[], None)]),
-        landing(true, None, vec![caused_by(HoldReason::SecondPerson, &["author", "pusher"], None)]),
-        landing(true, None, vec![caused_by(HoldReason::NotReviewed, &[], Some("reviewer"))]),
-        view(Trigger::Abandoned, None, vec![held(HoldReason::Provisional, vec![]), orphaned]),
+        landing(
+            true,
+            None,
+            vec![caused_by(
+                HoldReason::SecondPerson,
+                &["author", "pusher"],
+                None,
+            )],
+        ),
+        landing(
+            true,
+            None,
+            vec![caused_by(HoldReason::NotReviewed, &[], Some("reviewer"))],
+        ),
+        view(
+            Trigger::Abandoned,
+            None,
+            vec![held(HoldReason::Provisional, vec![]), orphaned],
+        ),
         view(
             Trigger::Branch,
             asked(Intent::Plan, "-replace=example.add"),
             vec![caused_by(HoldReason::Requested, &["reviewer"], None)],
         ),
-        view(Trigger::Branch, asked(Intent::Plan, ""), vec![TargetState::Unchanged]),
-        view(Trigger::Branch, asked(Intent::Apply, "-refresh-only"), vec![TargetState::Applied { totals }]),
-        view(Trigger::Pull, asked(Intent::Apply, ""), stops.map(|stop| TargetState::Dropped { stop }).into()),
+        view(
+            Trigger::Branch,
+            asked(Intent::Plan, ""),
+            vec![TargetState::Unchanged],
+        ),
+        view(
+            Trigger::Branch,
+            asked(Intent::Apply, "-refresh-only"),
+            vec![TargetState::Applied { totals }],
+        ),
+        view(
+            Trigger::Pull,
+            asked(Intent::Apply, ""),
+            stops.map(|stop| TargetState::Dropped { stop }).into(),
+        ),
     ]
 }
 
@@ -138,8 +278,12 @@ pub fn page(logs: &BTreeMap<String, String>) -> view::RunPage {
     let differences = differences()[..1].to_vec();
     let hold = Hold::new(HoldReason::Differs, totals, differences);
     let failure = Failure::new(FailureKind::Apply, ERROR.into());
-    let states =
-        vec![TargetState::Running, TargetState::Held(hold), TargetState::Failed(failure), TargetState::Unchanged];
+    let states = vec![
+        TargetState::Running,
+        TargetState::Held(hold),
+        TargetState::Failed(failure),
+        TargetState::Unchanged,
+    ];
     let targets = targets_of(Trigger::Landing, None, states.clone());
     let plans = BTreeMap::from([(targets[0].id.clone(), report)]);
     view::RunPage::of_apply(landing(true, None, states), &targets, &plans, logs)
@@ -149,25 +293,52 @@ fn asked(intent: Intent, args: &str) -> Option<ApplyRequest> {
     let args: Vec<String> = args.split_whitespace().map(str::to_owned).collect();
     Some(ApplyRequest::new(
         intent,
-        &Actor { login: "reviewer".into(), way: CommandSource::Slash },
+        &Actor {
+            login: "reviewer".into(),
+            way: CommandSource::Slash,
+        },
         Vec::from(args).into(),
     ))
 }
 
 fn landing(has_pull: bool, problem: Option<&str>, states: Vec<TargetState>) -> view::Rollout {
-    let rollout = Rollout { problem: problem.map(str::to_owned), ..bare(Trigger::Landing) };
-    view_of(rollout, has_pull.then(|| pull_view(&merged_pull())), None, states)
+    let rollout = Rollout {
+        problem: problem.map(str::to_owned),
+        ..bare(Trigger::Landing)
+    };
+    view_of(
+        rollout,
+        has_pull.then(|| pull_view(&merged_pull())),
+        None,
+        states,
+    )
 }
 
-pub fn view(cause: Trigger, order: Option<ApplyRequest>, states: Vec<TargetState>) -> view::Rollout {
-    view_of(bare(cause), (cause != Trigger::Branch).then(|| pull_view(&pull())), order, states)
+pub fn view(
+    cause: Trigger,
+    order: Option<ApplyRequest>,
+    states: Vec<TargetState>,
+) -> view::Rollout {
+    view_of(
+        bare(cause),
+        (cause != Trigger::Branch).then(|| pull_view(&pull())),
+        order,
+        states,
+    )
 }
 
 fn bare(cause: Trigger) -> Rollout {
-    Rollout { commit_author: "pusher".into(), ..Rollout::new(String::new().into(), cause, commit(), None, 0) }
+    Rollout {
+        commit_author: "pusher".into(),
+        ..Rollout::new(String::new().into(), cause, commit(), None, 0)
+    }
 }
 
-fn targets_of(cause: Trigger, order: Option<ApplyRequest>, states: Vec<TargetState>) -> Vec<Target> {
+fn targets_of(
+    cause: Trigger,
+    order: Option<ApplyRequest>,
+    states: Vec<TargetState>,
+) -> Vec<Target> {
     let target = |(name, state): (char, TargetState)| Target {
         cause,
         order: order.clone(),
@@ -176,7 +347,15 @@ fn targets_of(cause: Trigger, order: Option<ApplyRequest>, states: Vec<TargetSta
         ..Target::sample(
             1,
             &name.to_string(),
-            if state == (TargetState::Waiting { blocker: "a".into() }) { &["a"] } else { &[] },
+            if state
+                == (TargetState::Waiting {
+                    blocker: "a".into(),
+                })
+            {
+                &["a"]
+            } else {
+                &[]
+            },
         )
     };
     ('a'..='z').zip(states).map(target).collect()
@@ -197,15 +376,33 @@ fn view_of(
         pull,
         asked_by: order.map(|order| view::Person::named(&order.by.login)),
         allows_remaining: true,
-        may_confirm: if rollout.cause == Trigger::Branch { vec!["acme/platform".into()] } else { Vec::new() },
+        may_confirm: if rollout.cause == Trigger::Branch {
+            vec!["acme/platform".into()]
+        } else {
+            Vec::new()
+        },
         run_url: (rollout.cause == Trigger::Abandoned).then(|| super::RUN_URL.into()),
         acknowledged_by: (rollout.cause == Trigger::Abandoned).then(|| "reviewer".into()),
         alerts_mention: Some("<!subteam^S0123456789>".into()),
     };
-    let shown =
-        targets.iter().take(1).filter(|target| target.is_refresh() || matches!(target.state, TargetState::Held(_)));
-    let second = |target: &Target| if target.is_refresh() { Action::Output } else { Action::Add };
-    let plans: BTreeMap<_, _> =
-        shown.map(|target| (target.id.clone(), report(Class::Changes, &[Action::Destroy, second(target)]))).collect();
+    let shown = targets
+        .iter()
+        .take(1)
+        .filter(|target| target.is_refresh() || matches!(target.state, TargetState::Held(_)));
+    let second = |target: &Target| {
+        if target.is_refresh() {
+            Action::Output
+        } else {
+            Action::Add
+        }
+    };
+    let plans: BTreeMap<_, _> = shown
+        .map(|target| {
+            (
+                target.id.clone(),
+                report(Class::Changes, &[Action::Destroy, second(target)]),
+            )
+        })
+        .collect();
     view::Rollout::of(origin, &rollout, &targets, &plans, false)
 }

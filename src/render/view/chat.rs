@@ -124,7 +124,9 @@ impl BacklogEntry {
 impl From<Refusal> for Refused {
     fn from(refusal: Refusal) -> Self {
         let lock = match &refusal {
-            Refusal::Locked { holder } | Refusal::NotYours { holder } => Lock::grouped([holder]).pop(),
+            Refusal::Locked { holder } | Refusal::NotYours { holder } => {
+                Lock::grouped([holder]).pop()
+            }
             _ => None,
         };
         Self { refusal, lock }
@@ -134,9 +136,17 @@ impl From<Refusal> for Refused {
 impl Question {
     pub fn of_plans<'a>(plans: impl Iterator<Item = &'a ProjectPlan>) -> Self {
         let plans = Vec::from_iter(plans);
-        let totals = |plan: &ProjectPlan| plan.report.as_ref().map(Report::totals).unwrap_or_default();
+        let totals =
+            |plan: &ProjectPlan| plan.report.as_ref().map(Report::totals).unwrap_or_default();
         let destroyed = destroyed(plans.iter().flat_map(|plan| &plan.report));
-        Self { destroyed, ..Self::of(plans.iter().map(|plan| (plan.project.name.clone(), totals(plan)))) }
+        Self {
+            destroyed,
+            ..Self::of(
+                plans
+                    .iter()
+                    .map(|plan| (plan.project.name.clone(), totals(plan))),
+            )
+        }
     }
 
     pub fn of_unpromoted(targets: &[Target]) -> Self {
@@ -149,16 +159,27 @@ impl Question {
 
     pub fn of_held(targets: &[Target]) -> Self {
         let question = Self::of(targets.iter().filter_map(|target| match &target.state {
-            TargetState::Held(hold) if target.can_be_confirmed() => Some((target.project.name.clone(), hold.totals)),
+            TargetState::Held(hold) if target.can_be_confirmed() => {
+                Some((target.project.name.clone(), hold.totals))
+            }
             _ => None,
         }));
         let holds = targets.iter().filter_map(Target::destructive_hold);
-        let addresses: Names = holds.clone().flat_map(|hold| hold.destruction.addresses.clone()).collect();
-        Self { destroyed: addresses.out_of(holds.map(|hold| hold.totals.destructive()).sum()), ..question }
+        let addresses: Names = holds
+            .clone()
+            .flat_map(|hold| hold.destruction.addresses.clone())
+            .collect();
+        Self {
+            destroyed: addresses.out_of(holds.map(|hold| hold.totals.destructive()).sum()),
+            ..question
+        }
     }
 
     pub fn of_backlog(targets: &[Target], reviewed: &[Report]) -> Self {
-        let mut names: Vec<String> = targets.iter().map(|target| target.project.name.clone()).collect();
+        let mut names: Vec<String> = targets
+            .iter()
+            .map(|target| target.project.name.clone())
+            .collect();
         names.sort();
         names.dedup();
         Self {
@@ -181,11 +202,22 @@ impl Question {
 
 impl Remark {
     pub fn of(remark: &comment::PullComment, pull_url: &str) -> Self {
-        let comment::PullComment { kind, author, body, url, path, .. } = remark.clone();
+        let comment::PullComment {
+            kind,
+            author,
+            body,
+            url,
+            path,
+            ..
+        } = remark.clone();
         Self {
             kind,
             author,
-            url: if url.is_empty() { pull_url.to_owned() } else { url },
+            url: if url.is_empty() {
+                pull_url.to_owned()
+            } else {
+                url
+            },
             path,
             body: body.trim().to_owned(),
         }

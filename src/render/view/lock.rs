@@ -22,9 +22,17 @@ impl Lock {
         let mut groups: Vec<(Holder, Vec<String>)> = Vec::new();
         for holder in holders {
             // A freeze is no lock on a project without a name.
-            let like = Holder { project: holder.project.as_ref().map(|_| String::new()), ..holder.clone() };
+            let like = Holder {
+                project: holder.project.as_ref().map(|_| String::new()),
+                ..holder.clone()
+            };
             match groups.iter_mut().find(|(other, _)| *other == like) {
-                Some((_, projects)) => projects.extend(holder.project.clone().filter(|name| !projects.contains(name))),
+                Some((_, projects)) => projects.extend(
+                    holder
+                        .project
+                        .clone()
+                        .filter(|name| !projects.contains(name)),
+                ),
                 None => groups.push((like, holder.project.iter().cloned().collect())),
             }
         }

@@ -12,8 +12,8 @@ mod rollout;
 use serde::Serialize;
 
 pub use self::chat::{
-    Backlog, BacklogEntry, Help, LinkCode, Overview, Question, Refused, Remark, RepoOverview, Shown, ThreadReply,
-    Undelivered,
+    Backlog, BacklogEntry, Help, LinkCode, Overview, Question, Refused, Remark, RepoOverview,
+    Shown, ThreadReply, Undelivered,
 };
 pub use self::home::{Home, HomeIncident, HomeLock};
 pub use self::lock::Lock;
@@ -104,7 +104,11 @@ pub struct Names {
 
 impl Thread {
     pub fn of(pull: Option<Pull>, plan: Option<Plan>) -> Self {
-        Self { pull, plan, ..Self::default() }
+        Self {
+            pull,
+            plan,
+            ..Self::default()
+        }
     }
 }
 
@@ -115,7 +119,13 @@ impl Digest {
         let merged = pulls.iter().filter(|pull| pull.state == "merged").count();
         pulls.sort_by_key(|pull| (pull.state != "open", pull.number));
         pulls.truncate(SHOWN);
-        Self { repo: repo.name.path.clone(), count, merged, pulls, more: count.saturating_sub(SHOWN) }
+        Self {
+            repo: repo.name.path.clone(),
+            count,
+            merged,
+            pulls,
+            more: count.saturating_sub(SHOWN),
+        }
     }
 }
 
@@ -145,7 +155,10 @@ impl Pull {
 impl Person {
     /// One who is named, and not mentioned.
     pub fn named(login: &str) -> Self {
-        Self { login: login.to_owned(), slack_id: None }
+        Self {
+            login: login.to_owned(),
+            slack_id: None,
+        }
     }
 }
 
@@ -155,7 +168,11 @@ impl Names {
         if self.all.is_empty() {
             return self;
         }
-        Self { count: total, more: total.saturating_sub(self.first.len()), ..self }
+        Self {
+            count: total,
+            more: total.saturating_sub(self.first.len()),
+            ..self
+        }
     }
 }
 
@@ -173,5 +190,8 @@ impl FromIterator<String> for Names {
 }
 
 pub fn time(at: Timestamp) -> String {
-    chrono::DateTime::from_timestamp_millis(at).unwrap_or_default().format("%Y-%m-%d %H:%M UTC").to_string()
+    chrono::DateTime::from_timestamp_millis(at)
+        .unwrap_or_default()
+        .format("%Y-%m-%d %H:%M UTC")
+        .to_string()
 }

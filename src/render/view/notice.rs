@@ -23,42 +23,106 @@ pub struct Notice {
 #[derive(IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum NoticeKind {
-    Planning { args: String },
-    PlanningBranch { args: String },
-    Applying { with_remaining: bool },
+    Planning {
+        args: String,
+    },
+    PlanningBranch {
+        args: String,
+    },
+    Applying {
+        with_remaining: bool,
+    },
     Refreshing,
     Confirmed(Confirmation),
-    ConfirmedFirst { with_remaining: bool },
-    ConfirmedAlone { confirmation: Confirmation, reason: String },
-    Promoted { stage: String },
-    Retrying { with_remaining: bool },
+    ConfirmedFirst {
+        with_remaining: bool,
+    },
+    ConfirmedAlone {
+        confirmation: Confirmation,
+        reason: String,
+    },
+    Promoted {
+        stage: String,
+    },
+    Retrying {
+        with_remaining: bool,
+    },
     Rechecking,
-    Cancelled { still_applying: Names },
-    Locked { locks: Vec<Lock>, still_applying: Names },
-    Unlocked { locks: Vec<Lock>, still_locked: Names },
-    ForceUnlocked { locks: Vec<Lock> },
-    Expired { locks: Vec<Lock> },
-    Waiting { locks: Vec<Lock> },
+    Cancelled {
+        still_applying: Names,
+    },
+    Locked {
+        locks: Vec<Lock>,
+        still_applying: Names,
+    },
+    Unlocked {
+        locks: Vec<Lock>,
+        still_locked: Names,
+    },
+    ForceUnlocked {
+        locks: Vec<Lock>,
+    },
+    Expired {
+        locks: Vec<Lock>,
+    },
+    Waiting {
+        locks: Vec<Lock>,
+    },
     Granted,
-    BacklogConfirmed { with_remaining: bool },
-    Resolved { reason: String },
-    TipConfirmed { reason: String },
+    BacklogConfirmed {
+        with_remaining: bool,
+    },
+    Resolved {
+        reason: String,
+    },
+    TipConfirmed {
+        reason: String,
+    },
     Acknowledged,
-    Waived { policies: Names, reason: String },
-    HookFailed { error: String },
-    DataLost { alerts_mention: Option<String> },
-    Reminder { pull: Option<u64>, alerts_mention: Option<String> },
+    Waived {
+        policies: Names,
+        reason: String,
+    },
+    HookFailed {
+        error: String,
+    },
+    DataLost {
+        alerts_mention: Option<String>,
+    },
+    Reminder {
+        pull: Option<u64>,
+        alerts_mention: Option<String>,
+    },
     Merged,
     Enqueued,
-    NotMerged { error: String },
-    NoOpApproved { commit: String },
-    NoOpToMerge { commit: String },
-    NoOpWithdrawn { commit: String },
-    NoOpNotWithdrawn { error: String },
-    NoOpDismissed { commit: String },
-    NoOpOverdue { commit: String, unpassed_checks: Names },
-    NoOpStuck { error: String },
-    Linked { slack_name: String },
+    NotMerged {
+        error: String,
+    },
+    NoOpApproved {
+        commit: String,
+    },
+    NoOpToMerge {
+        commit: String,
+    },
+    NoOpWithdrawn {
+        commit: String,
+    },
+    NoOpNotWithdrawn {
+        error: String,
+    },
+    NoOpDismissed {
+        commit: String,
+    },
+    NoOpOverdue {
+        commit: String,
+        unpassed_checks: Names,
+    },
+    NoOpStuck {
+        error: String,
+    },
+    Linked {
+        slack_name: String,
+    },
     Unlinked,
 }
 
@@ -84,17 +148,31 @@ struct Variables<'a> {
 
 impl Notice {
     pub fn of(kind: NoticeKind, repo: &Repo) -> Self {
-        Self { repo: repo.name.path.clone(), branch: repo.apply_branch.clone(), ..Self::without_repo(kind) }
+        Self {
+            repo: repo.name.path.clone(),
+            branch: repo.apply_branch.clone(),
+            ..Self::without_repo(kind)
+        }
     }
 
     pub fn without_repo(kind: NoticeKind) -> Self {
-        Self { kind, repo: String::new(), branch: String::new(), by: None, way: None, projects: Names::default() }
+        Self {
+            kind,
+            repo: String::new(),
+            branch: String::new(),
+            by: None,
+            way: None,
+            projects: Names::default(),
+        }
     }
 }
 
 impl NoticeKind {
     fn variables(&self) -> Variables<'_> {
-        let base = Variables { kind: self.into(), ..Variables::default() };
+        let base = Variables {
+            kind: self.into(),
+            ..Variables::default()
+        };
         match self {
             Self::Refreshing
             | Self::Rechecking
@@ -120,33 +198,73 @@ impl NoticeKind {
             Self::Applying { with_remaining }
             | Self::ConfirmedFirst { with_remaining }
             | Self::Retrying { with_remaining }
-            | Self::BacklogConfirmed { with_remaining } => Variables { with_remaining: *with_remaining, ..base },
+            | Self::BacklogConfirmed { with_remaining } => Variables {
+                with_remaining: *with_remaining,
+                ..base
+            },
             Self::Confirmed(confirmation) => confirmation.variables(base),
-            Self::ConfirmedAlone { confirmation, reason } => {
-                confirmation.variables(Variables { detail: reason, ..base })
+            Self::ConfirmedAlone {
+                confirmation,
+                reason,
+            } => confirmation.variables(Variables {
+                detail: reason,
+                ..base
+            }),
+            Self::Cancelled { still_applying } => Variables {
+                others: still_applying.clone(),
+                ..base
+            },
+            Self::Locked {
+                locks,
+                still_applying: others,
             }
-            Self::Cancelled { still_applying } => Variables { others: still_applying.clone(), ..base },
-            Self::Locked { locks, still_applying: others } | Self::Unlocked { locks, still_locked: others } => {
-                Variables { locks, others: others.clone(), ..base }
-            }
+            | Self::Unlocked {
+                locks,
+                still_locked: others,
+            } => Variables {
+                locks,
+                others: others.clone(),
+                ..base
+            },
             Self::ForceUnlocked { locks } | Self::Expired { locks } | Self::Waiting { locks } => {
                 Variables { locks, ..base }
             }
-            Self::Waived { policies: others, reason: detail }
-            | Self::NoOpOverdue { unpassed_checks: others, commit: detail } => {
-                Variables { detail, others: others.clone(), ..base }
+            Self::Waived {
+                policies: others,
+                reason: detail,
             }
-            Self::DataLost { alerts_mention } => Variables { alerts_mention: alerts_mention.as_deref(), ..base },
-            Self::Reminder { pull, alerts_mention } => {
-                Variables { pull: *pull, alerts_mention: alerts_mention.as_deref(), ..base }
-            }
+            | Self::NoOpOverdue {
+                unpassed_checks: others,
+                commit: detail,
+            } => Variables {
+                detail,
+                others: others.clone(),
+                ..base
+            },
+            Self::DataLost { alerts_mention } => Variables {
+                alerts_mention: alerts_mention.as_deref(),
+                ..base
+            },
+            Self::Reminder {
+                pull,
+                alerts_mention,
+            } => Variables {
+                pull: *pull,
+                alerts_mention: alerts_mention.as_deref(),
+                ..base
+            },
         }
     }
 }
 
 impl Confirmation {
     fn variables<'a>(&self, base: Variables<'a>) -> Variables<'a> {
-        Variables { pull: self.pull, others: self.destroyed.clone(), with_remaining: self.with_remaining, ..base }
+        Variables {
+            pull: self.pull,
+            others: self.destroyed.clone(),
+            with_remaining: self.with_remaining,
+            ..base
+        }
     }
 }
 

@@ -64,7 +64,11 @@ impl RunPage {
             target: None,
         });
         let page = Self::of(entries.collect(), logs, is_live);
-        Self { pull: Some(pull), plan: Some(Plan::of(results, false)), ..page }
+        Self {
+            pull: Some(pull),
+            plan: Some(Plan::of(results, false)),
+            ..page
+        }
     }
 
     pub fn of_apply(
@@ -73,16 +77,26 @@ impl RunPage {
         plans: &BTreeMap<TargetId, Report>,
         logs: &Logs,
     ) -> Self {
-        let views: BTreeMap<&str, &Target> =
-            view.projects.iter().map(|target| (target.name.as_str(), target)).collect();
+        let views: BTreeMap<&str, &Target> = view
+            .projects
+            .iter()
+            .map(|target| (target.name.as_str(), target))
+            .collect();
         let entries = targets.iter().map(|target| Entry {
             project: &target.project,
             tone: tone_of_target(&target.state),
             report: plans.get(&target.id),
             target: views.get(target.project.name.as_str()).copied().cloned(),
         });
-        let page = Self::of(entries.collect(), logs, targets.iter().any(|target| target.state.is_in_progress()));
-        Self { rollout: Some(view), ..page }
+        let page = Self::of(
+            entries.collect(),
+            logs,
+            targets.iter().any(|target| target.state.is_in_progress()),
+        );
+        Self {
+            rollout: Some(view),
+            ..page
+        }
     }
 
     /// Without the diffs and the logs, and with only the start of each error.
@@ -94,22 +108,49 @@ impl RunPage {
             log: String::new(),
             ..section
         };
-        Self { is_summary: true, projects: self.projects.into_iter().map(section).collect(), ..self }
+        Self {
+            is_summary: true,
+            projects: self.projects.into_iter().map(section).collect(),
+            ..self
+        }
     }
 
     fn of(entries: Vec<Entry>, logs: &Logs, is_live: bool) -> Self {
-        let entries: Vec<Entry> = in_layers(entries, |entry| entry.project).into_iter().map(|(_, it)| it).collect();
-        let picture = Picture::of(&entries.iter().map(|entry| (entry.project, entry.tone)).collect::<Vec<_>>());
+        let entries: Vec<Entry> = in_layers(entries, |entry| entry.project)
+            .into_iter()
+            .map(|(_, it)| it)
+            .collect();
+        let picture = Picture::of(
+            &entries
+                .iter()
+                .map(|entry| (entry.project, entry.tone))
+                .collect::<Vec<_>>(),
+        );
         let mut room = MAX_DIFF;
-        let section = |Entry { project, tone, report, target }| {
-            let room_after = room.checked_sub(report.map_or(0, |report: &Report| report.text.len()));
+        let section = |Entry {
+                           project,
+                           tone,
+                           report,
+                           target,
+                       }| {
+            let room_after =
+                room.checked_sub(report.map_or(0, |report: &Report| report.text.len()));
             room = room_after.unwrap_or(room);
             let plan = report.map(|report| Project::of(&project.name, Some(report), true));
             Section {
                 name: project.name.clone(),
-                plan: plan.map(|plan| if room_after.is_some() { plan } else { plan.without_diff() }),
+                plan: plan.map(|plan| {
+                    if room_after.is_some() {
+                        plan
+                    } else {
+                        plan.without_diff()
+                    }
+                }),
                 is_diff_left_out: room_after.is_none(),
-                log: logs.get(&project.key.to_string()).cloned().unwrap_or_default(),
+                log: logs
+                    .get(&project.key.to_string())
+                    .cloned()
+                    .unwrap_or_default(),
                 tone,
                 target,
             }

@@ -46,20 +46,41 @@ impl Picture {
         if projects.is_empty() || projects.len() > MAX_DRAWN {
             return None;
         }
-        let layered = in_layers(projects.iter().enumerate().collect(), |(_, (project, _))| project);
+        let layered = in_layers(
+            projects.iter().enumerate().collect(),
+            |(_, (project, _))| project,
+        );
         let mut layers = Vec::new();
         let mut boxes = Vec::new();
         for (column, members) in layered.chunk_by(|a, b| a.0 == b.0).enumerate() {
             let x = 1 + column * (BOX.0 + GAP.0);
-            layers.push(Heading { number: column + 1, x });
+            layers.push(Heading {
+                number: column + 1,
+                x,
+            });
             for (row, (_, (index, (project, tone)))) in members.iter().enumerate() {
                 let y = HEADING + row * (BOX.1 + GAP.1);
                 let name = project.name.clone();
-                boxes.push(Position { x, y, label: label(&name), name, index: *index, tone });
+                boxes.push(Position {
+                    x,
+                    y,
+                    label: label(&name),
+                    name,
+                    index: *index,
+                    tone,
+                });
             }
         }
-        let upstream = nearest_upstream(&layered.iter().map(|(_, (_, (project, _)))| *project).collect::<Vec<_>>());
-        let pairs = upstream.iter().zip(&boxes).flat_map(|(before, to)| before.iter().map(move |from| (*from, to)));
+        let upstream = nearest_upstream(
+            &layered
+                .iter()
+                .map(|(_, (_, (project, _)))| *project)
+                .collect::<Vec<_>>(),
+        );
+        let pairs = upstream
+            .iter()
+            .zip(&boxes)
+            .flat_map(|(before, to)| before.iter().map(move |from| (*from, to)));
         Some(Self {
             width: boxes.iter().map(|place| place.x + BOX.0 + 1).max()?,
             height: boxes.iter().map(|place| place.y + BOX.1 + 1).max()?,
@@ -84,6 +105,8 @@ fn curve(from: &Position, to: &Position) -> String {
 fn label(name: &str) -> String {
     match name.chars().count().checked_sub(MAX_LABEL) {
         None | Some(0) => name.to_owned(),
-        Some(excess) => std::iter::once('…').chain(name.chars().skip(excess + 1)).collect(),
+        Some(excess) => std::iter::once('…')
+            .chain(name.chars().skip(excess + 1))
+            .collect(),
     }
 }

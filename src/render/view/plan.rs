@@ -146,7 +146,12 @@ pub(super) struct WaysOut {
 impl WaysOut {
     pub fn of(differences: &[Difference]) -> Self {
         let is_change = |it: &Difference| {
-            matches!(it, Difference::Before { .. } | Difference::Object { .. } | Difference::Safeguards { .. })
+            matches!(
+                it,
+                Difference::Before { .. }
+                    | Difference::Object { .. }
+                    | Difference::Safeguards { .. }
+            )
         };
         Self {
             keep_change: differences.iter().any(is_change),
@@ -159,11 +164,18 @@ impl WaysOut {
 
 impl Plan {
     pub fn of(RunResults { run, plans }: &RunResults, show_diff: bool) -> Self {
-        let named =
-            |class| plans.iter().filter(move |plan| plan.class() == Some(class)).map(|plan| plan.project.name.clone());
-        let mut layered: Vec<(usize, &ProjectPlan)> = in_layers(plans.iter().collect(), |plan| &plan.project);
+        let named = |class| {
+            plans
+                .iter()
+                .filter(move |plan| plan.class() == Some(class))
+                .map(|plan| plan.project.name.clone())
+        };
+        let mut layered: Vec<(usize, &ProjectPlan)> =
+            in_layers(plans.iter().collect(), |plan| &plan.project);
         let is_layered = layered.iter().any(|(layer, _)| *layer > 0);
-        layered.retain(|(_, plan)| !is_silent(plan) && (plan.report.is_some() || run.state == RunState::Planning));
+        layered.retain(|(_, plan)| {
+            !is_silent(plan) && (plan.report.is_some() || run.state == RunState::Planning)
+        });
         let layer = |members: &[(usize, &ProjectPlan)]| Layer {
             number: members[0].0 + 1,
             projects: members
@@ -174,7 +186,9 @@ impl Plan {
         let (problem, error, conflicts) = match &run.problem {
             None => (None, "", &[][..]),
             Some(Problem::Conflict { files }) => (Some("conflict"), "", &files[..]),
-            Some(Problem::Configuration { message }) => (Some("configuration"), &message[..], &[][..]),
+            Some(Problem::Configuration { message }) => {
+                (Some("configuration"), &message[..], &[][..])
+            }
             Some(Problem::Hook { message }) => (Some("hook"), &message[..], &[][..]),
             Some(Problem::TooLarge { message }) => (Some("too_large"), &message[..], &[][..]),
             Some(Problem::Unposted { message }) => (Some("unposted"), &message[..], &[][..]),
@@ -183,13 +197,20 @@ impl Plan {
         let is_refused = |plan: &&ProjectPlan| {
             plan.has_effect()
                 && plan.report.as_ref().is_some_and(|report| {
-                    report.throwaway_state || report.unchecked_apply == Some(UncheckedApply::Refused)
+                    report.throwaway_state
+                        || report.unchecked_apply == Some(UncheckedApply::Refused)
                 })
         };
-        let provisional = plans.iter().filter(|plan| plan.is_provisional() && plan.class() != Some(Class::Waiting));
+        let provisional = plans
+            .iter()
+            .filter(|plan| plan.is_provisional() && plan.class() != Some(Class::Waiting));
         let reports = plans.iter().filter_map(|plan| plan.report.as_ref());
         let those = |wanted: &dyn Fn(&ProjectPlan) -> bool| {
-            plans.iter().filter(|plan| wanted(plan)).map(|plan| plan.project.name.clone()).collect()
+            plans
+                .iter()
+                .filter(|plan| wanted(plan))
+                .map(|plan| plan.project.name.clone())
+                .collect()
         };
         Self {
             commit: run.head.short().to_owned(),
@@ -210,21 +231,52 @@ impl Plan {
             layers: layered.chunk_by(|a, b| a.0 == b.0).map(layer).collect(),
             clean: those(&is_silent),
             blocked: those(&ProjectPlan::is_blocked),
-            waived: those(&|plan| plan.report.iter().flat_map(|it| &it.findings).any(|it| it.waived_by.is_some())),
-            unasked: run.omissions.unasked.iter().map(|project| project.name.clone()).collect(),
+            waived: those(&|plan| {
+                plan.report
+                    .iter()
+                    .flat_map(|it| &it.findings)
+                    .any(|it| it.waived_by.is_some())
+            }),
+            unasked: run
+                .omissions
+                .unasked
+                .iter()
+                .map(|project| project.name.clone())
+                .collect(),
             unready: run.omissions.unready.iter().cloned().collect(),
-            unhonoured: run.omissions.unhonoured.iter().take(MESSAGES_SHOWN).cloned().collect(),
-            more_unhonoured: run.omissions.unhonoured.len().saturating_sub(MESSAGES_SHOWN),
+            unhonoured: run
+                .omissions
+                .unhonoured
+                .iter()
+                .take(MESSAGES_SHOWN)
+                .cloned()
+                .collect(),
+            more_unhonoured: run
+                .omissions
+                .unhonoured
+                .len()
+                .saturating_sub(MESSAGES_SHOWN),
             failed: named(Class::Failed).collect(),
             waiting: named(Class::Waiting).collect(),
-            provisional: provisional.clone().map(|plan| plan.project.name.clone()).collect(),
+            provisional: provisional
+                .clone()
+                .map(|plan| plan.project.name.clone())
+                .collect(),
             provisional_clean: provisional
                 .filter(|plan| !plan.has_effect())
                 .map(|plan| plan.project.name.clone())
                 .collect(),
-            reused: plans.iter().filter(|plan| plan.is_reused).map(|plan| plan.project.name.clone()).collect(),
+            reused: plans
+                .iter()
+                .filter(|plan| plan.is_reused)
+                .map(|plan| plan.project.name.clone())
+                .collect(),
             flowchart: is_layered.then(|| chart(plans)).flatten(),
-            refused: plans.iter().filter(is_refused).map(|plan| plan.project.name.clone()).collect(),
+            refused: plans
+                .iter()
+                .filter(is_refused)
+                .map(|plan| plan.project.name.clone())
+                .collect(),
             removed: run.removed.iter().cloned().collect(),
         }
     }
@@ -233,8 +285,15 @@ impl Plan {
 impl Project {
     pub fn of(name: &str, report: Option<&Report>, show_diff: bool) -> Self {
         let pending = Report::failed(String::new());
-        let Report { changes, text, throwaway_state, backend_changed, shares_state_with, live_pull, .. } =
-            report.unwrap_or(&pending);
+        let Report {
+            changes,
+            text,
+            throwaway_state,
+            backend_changed,
+            shares_state_with,
+            live_pull,
+            ..
+        } = report.unwrap_or(&pending);
         Self {
             name: name.to_owned(),
             class: report.map(|report| report.class),
@@ -250,36 +309,75 @@ impl Project {
             live_pull: *live_pull,
             is_provisional: report.is_some_and(Report::is_provisional),
             used_mocks: report.is_some_and(|report| report.used_mocks),
-            awaits: report.iter().flat_map(|report| report.awaits.clone()).collect(),
-            step_output: report.map(|report| report.step_output.clone()).unwrap_or_default(),
+            awaits: report
+                .iter()
+                .flat_map(|report| report.awaits.clone())
+                .collect(),
+            step_output: report
+                .map(|report| report.step_output.clone())
+                .unwrap_or_default(),
             unchecked_apply: report.and_then(|report| report.unchecked_apply),
-            findings: report.iter().flat_map(|report| &report.findings).filter_map(Finding::of).collect(),
+            findings: report
+                .iter()
+                .flat_map(|report| &report.findings)
+                .filter_map(Finding::of)
+                .collect(),
         }
     }
 
     pub(super) fn without_diff(self) -> Self {
-        Self { text: String::new(), ..self }
+        Self {
+            text: String::new(),
+            ..self
+        }
     }
 
     pub(super) fn summarized(self) -> Self {
-        let excerpt = if self.class == Some(Class::Failed) { self.excerpt } else { String::new() };
-        Self { text: excerpt.clone(), excerpt, step_output: String::new(), ..self }
+        let excerpt = if self.class == Some(Class::Failed) {
+            self.excerpt
+        } else {
+            String::new()
+        };
+        Self {
+            text: excerpt.clone(),
+            excerpt,
+            step_output: String::new(),
+            ..self
+        }
     }
 
     /// With no change left out, for a terminal.
     pub fn in_full(name: &str, report: &Report) -> Self {
-        Self { changes: report.changes.clone(), more_changes: 0, ..Self::of(name, Some(report), false) }
+        Self {
+            changes: report.changes.clone(),
+            more_changes: 0,
+            ..Self::of(name, Some(report), false)
+        }
     }
 }
 
 impl Finding {
     fn of(finding: &policy::PolicyFinding) -> Option<Self> {
-        let policy::PolicyFinding { policy, failures, warnings, error, waived_by } = finding.clone();
+        let policy::PolicyFinding {
+            policy,
+            failures,
+            warnings,
+            error,
+            waived_by,
+        } = finding.clone();
         let count = failures.len() + warnings.len();
         let more = [&failures, &warnings].map(|it| it.len().saturating_sub(MESSAGES_SHOWN));
-        let [failures, warnings] = [failures, warnings].map(|all| all.into_iter().take(MESSAGES_SHOWN).collect());
-        let view =
-            Self { policy, blocks: finding.blocks(), waived_by, error, failures, warnings, more: more.iter().sum() };
+        let [failures, warnings] =
+            [failures, warnings].map(|all| all.into_iter().take(MESSAGES_SHOWN).collect());
+        let view = Self {
+            policy,
+            blocks: finding.blocks(),
+            waived_by,
+            error,
+            failures,
+            warnings,
+            more: more.iter().sum(),
+        };
         (count > 0 || view.error.is_some()).then_some(view)
     }
 }
@@ -287,7 +385,8 @@ impl Finding {
 /// It is clean, and no policy has anything against it.
 fn is_silent(plan: &ProjectPlan) -> bool {
     let mut findings = plan.report.iter().flat_map(|report| &report.findings);
-    plan.class() == Some(Class::Clean) && findings.all(|finding| !finding.blocks() && finding.waived_by.is_none())
+    plan.class() == Some(Class::Clean)
+        && findings.all(|finding| !finding.blocks() && finding.waived_by.is_none())
 }
 
 /// Of the projects that have an order among them: all, or if that is too many to read, those that matter most.
@@ -295,13 +394,25 @@ fn chart(plans: &[ProjectPlan]) -> Option<String> {
     let are_ordered = |a: &ProjectPlan, b: &ProjectPlan| {
         a.project.upstream.contains(&b.project.key) || b.project.upstream.contains(&a.project.key)
     };
-    let eventful = |ends: [&ProjectPlan; 2]| ends.iter().filter(|plan| plan.class() != Some(Class::Clean)).count();
+    let eventful = |ends: [&ProjectPlan; 2]| {
+        ends.iter()
+            .filter(|plan| plan.class() != Some(Class::Clean))
+            .count()
+    };
     let mut choices = (0..=2).map(|least_eventful| {
-        let matters = |a: &ProjectPlan, b: &ProjectPlan| are_ordered(a, b) && eventful([a, b]) >= least_eventful;
+        let matters = |a: &ProjectPlan, b: &ProjectPlan| {
+            are_ordered(a, b) && eventful([a, b]) >= least_eventful
+        };
         let is_shown = |plan: &&ProjectPlan| plans.iter().any(|other| matters(plan, other));
-        plans.iter().filter(is_shown).map(|plan| &plan.project).collect::<Vec<_>>()
+        plans
+            .iter()
+            .filter(is_shown)
+            .map(|plan| &plan.project)
+            .collect::<Vec<_>>()
     });
-    choices.find(|shown| (2..=MAX_CHARTED).contains(&shown.len())).map(|shown| flowchart(&shown))
+    choices
+        .find(|shown| (2..=MAX_CHARTED).contains(&shown.len()))
+        .map(|shown| flowchart(&shown))
 }
 
 /// The addresses of all that the plans destroy or replace.
@@ -311,8 +422,11 @@ pub fn destroyed<'a>(reports: impl Iterator<Item = &'a Report>) -> Names {
 
 /// The first error, past any warnings that come before it.
 pub(super) fn excerpt(text: &str) -> String {
-    let from_error =
-        if text.starts_with("Error: ") { text } else { text.find("\nError: ").map_or(text, |at| &text[at + 1..]) };
+    let from_error = if text.starts_with("Error: ") {
+        text
+    } else {
+        text.find("\nError: ").map_or(text, |at| &text[at + 1..])
+    };
     shorten(&from_error.replace("\n\n", "\n"), ERROR_EXCERPT)
 }
 
@@ -329,8 +443,15 @@ impl From<Totals> for Tally {
             (Action::Other, totals.other),
             (Action::Output, totals.output),
         ];
-        let counts = counts.into_iter().filter(|(_, count)| *count > 0).map(|(action, count)| Count { action, count });
-        Self { totals, destructive: totals.destructive(), counts: counts.collect() }
+        let counts = counts
+            .into_iter()
+            .filter(|(_, count)| *count > 0)
+            .map(|(action, count)| Count { action, count });
+        Self {
+            totals,
+            destructive: totals.destructive(),
+            counts: counts.collect(),
+        }
     }
 }
 
@@ -341,6 +462,10 @@ impl From<Verdict> for Comparison {
             Verdict::Covered => ("covered", Vec::new()),
             Verdict::Differs(differences) => ("differs", differences),
         };
-        Self { verdict, ways_out: WaysOut::of(&differences), differences }
+        Self {
+            verdict,
+            ways_out: WaysOut::of(&differences),
+            differences,
+        }
     }
 }

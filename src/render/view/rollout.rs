@@ -150,9 +150,20 @@ struct SecondPerson {
 impl SecondPerson {
     fn of(targets: &[target::Target]) -> Option<Self> {
         let mut all = Self::default();
-        for destruction in targets.iter().filter_map(|target| Some(&target.destructive_hold()?.destruction)) {
-            all.causers.extend(destruction.causers.iter().flat_map(|causers| causers.logins.clone()));
-            all.has_unknown |= destruction.causers.as_ref().is_some_and(|causers| causers.has_unknown);
+        for destruction in targets
+            .iter()
+            .filter_map(|target| Some(&target.destructive_hold()?.destruction))
+        {
+            all.causers.extend(
+                destruction
+                    .causers
+                    .iter()
+                    .flat_map(|causers| causers.logins.clone()),
+            );
+            all.has_unknown |= destruction
+                .causers
+                .as_ref()
+                .is_some_and(|causers| causers.has_unknown);
             all.confirmed_by = all.confirmed_by.or(destruction.confirmed_by.clone());
         }
         (all.has_unknown || !all.causers.is_empty()).then_some(all)
@@ -195,28 +206,51 @@ impl Rollout {
         show_diff: bool,
     ) -> Self {
         let ordered = in_layers(targets.iter().collect(), |target| &target.project);
-        let mut all: Vec<Target> =
-            ordered.iter().map(|(_, target)| Target::of(target, plans.get(&target.id), show_diff)).collect();
+        let mut all: Vec<Target> = ordered
+            .iter()
+            .map(|(_, target)| Target::of(target, plans.get(&target.id), show_diff))
+            .collect();
         let is_well = |name: &String| {
-            let blocker = targets.iter().find(|target| target.project.name == *name).map(|target| &target.state);
+            let blocker = targets
+                .iter()
+                .find(|target| target.project.name == *name)
+                .map(|target| &target.state);
             !blocker.is_some_and(TargetState::is_unexpected_trouble)
         };
-        all.iter_mut().for_each(|target| target.is_blocker_well = target.blocker.as_ref().is_some_and(is_well));
+        all.iter_mut().for_each(|target| {
+            target.is_blocker_well = target.blocker.as_ref().is_some_and(is_well)
+        });
         let has = |states: &[&str]| all.iter().any(|target| states.contains(&target.state));
         let named = |states: &[&str]| {
-            all.iter().filter(|target| states.contains(&target.state)).map(|target| target.name.clone()).collect()
+            all.iter()
+                .filter(|target| states.contains(&target.state))
+                .map(|target| target.name.clone())
+                .collect()
         };
         let those = |wanted: &dyn Fn(&target::Target) -> bool| {
-            ordered.iter().filter(|(_, target)| wanted(target)).map(|(_, target)| target.project.name.clone()).collect()
+            ordered
+                .iter()
+                .filter(|(_, target)| wanted(target))
+                .map(|(_, target)| target.project.name.clone())
+                .collect()
         };
-        let held_plans =
-            targets.iter().filter(|target| target.can_be_confirmed()).filter_map(|target| plans.get(&target.id));
+        let held_plans = targets
+            .iter()
+            .filter(|target| target.can_be_confirmed())
+            .filter_map(|target| plans.get(&target.id));
         let asked = targets.iter().find(|target| !target.is_dependent);
-        let args = asked.iter().flat_map(|target| target.operation().given_args());
+        let args = asked
+            .iter()
+            .flat_map(|target| target.operation().given_args());
         let holders = targets.iter().filter_map(|target| target.state.lock());
-        let mut troubles = group(all.iter().filter(|target| ["held", "failed", "unknown"].contains(&target.state)));
-        let more_troubles =
-            troubles.drain(TROUBLES_SHOWN.min(troubles.len())..).map(|trouble| trouble.names.count).sum();
+        let mut troubles = group(
+            all.iter()
+                .filter(|target| ["held", "failed", "unknown"].contains(&target.state)),
+        );
+        let more_troubles = troubles
+            .drain(TROUBLES_SHOWN.min(troubles.len())..)
+            .map(|trouble| trouble.names.count)
+            .sum();
         Self {
             origin,
             commit: rollout.commit.short().to_owned(),
@@ -231,11 +265,18 @@ impl Rollout {
             },
             cause: rollout.cause,
             is_refresh: asked.is_some_and(target::Target::is_refresh),
-            only_plans: !targets.is_empty() && targets.iter().all(|target| target.only_plans() || is_proposal(target)),
+            only_plans: !targets.is_empty()
+                && targets
+                    .iter()
+                    .all(|target| target.only_plans() || is_proposal(target)),
             args: engine_args::shown(args),
             held: those(&target::Target::can_be_confirmed),
             blocked: those(&target::Target::is_blocked_by_policy),
-            held_totals: held_plans.clone().map(Report::totals).sum::<Totals>().into(),
+            held_totals: held_plans
+                .clone()
+                .map(Report::totals)
+                .sum::<Totals>()
+                .into(),
             destroyed: destroyed(held_plans),
             second_person: SecondPerson::of(targets),
             was_settled: rollout.recovered == Some(Recovered::Settled),
@@ -245,30 +286,52 @@ impl Rollout {
             by_hand: named(&["resolved"]),
             superseded: named(&["superseded"]),
             is_cancelled: !troubles.is_empty()
-                && troubles.iter().all(|trouble| matches!(trouble.project.stop, Some(Stop::Cancelled { .. }))),
+                && troubles
+                    .iter()
+                    .all(|trouble| matches!(trouble.project.stop, Some(Stop::Cancelled { .. }))),
             locks: Lock::grouped(holders),
-            is_next_layer: !troubles.is_empty() && !targets.iter().any(|target| target.state.is_unexpected_trouble()),
+            is_next_layer: !troubles.is_empty()
+                && !targets
+                    .iter()
+                    .any(|target| target.state.is_unexpected_trouble()),
             has_remaining_layers: has_remaining_layers(targets),
             promotion: all.iter().find_map(|target| target.promotion.clone()),
             problem: rollout.problem.clone(),
             is_resolved: rollout.resolved,
             done: targets
                 .iter()
-                .filter(|target| target.state.is_resolved() && !matches!(target.state, TargetState::Dropped { .. }))
+                .filter(|target| {
+                    target.state.is_resolved()
+                        && !matches!(target.state, TargetState::Dropped { .. })
+                })
                 .count(),
             total: targets.len(),
             unchanged: named(&["unchanged"]),
             applied: named(&["applied"]),
-            orphaned: all.iter().filter(|target| target.is_orphaned).map(|target| target.name.clone()).collect(),
+            orphaned: all
+                .iter()
+                .filter(|target| target.is_orphaned)
+                .map(|target| target.name.clone())
+                .collect(),
             pending: named(&["queued", "running", "waiting", "deferred"]),
             troubles,
             more_troubles,
-            projects: all.iter().filter(|target| target.state != "unchanged").cloned().collect(),
+            projects: all
+                .iter()
+                .filter(|target| target.state != "unchanged")
+                .cloned()
+                .collect(),
         }
     }
 
     pub fn linked_to(self, run_url: Option<String>) -> Self {
-        Self { origin: Origin { run_url, ..self.origin }, ..self }
+        Self {
+            origin: Origin {
+                run_url,
+                ..self.origin
+            },
+            ..self
+        }
     }
 }
 
@@ -280,7 +343,10 @@ fn is_proposal(target: &target::Target) -> bool {
 fn group<'a>(troubled: impl Iterator<Item = &'a Target>) -> Vec<Trouble> {
     let mut groups: Vec<Vec<&Target>> = Vec::new();
     for target in troubled {
-        match groups.iter_mut().find(|group| group[0].has_same_trouble(target)) {
+        match groups
+            .iter_mut()
+            .find(|group| group[0].has_same_trouble(target))
+        {
             Some(group) => group.push(target),
             None => groups.push(vec![target]),
         }
@@ -311,36 +377,59 @@ impl Target {
             | TargetState::Running
             | TargetState::Unchanged
             | TargetState::Removed => bare,
-            TargetState::Waiting { blocker } => Self { blocker: Some(blocker.clone()), ..bare },
-            TargetState::Applied { totals } => {
-                Self { totals: Some((*totals).into()), plan: plan.filter(|_| target.is_refresh()), ..bare }
-            }
-            TargetState::Locked(holder) => {
-                Self { blocker: Some(name.clone()), lock: Lock::grouped([holder]).pop(), ..bare }
-            }
+            TargetState::Waiting { blocker } => Self {
+                blocker: Some(blocker.clone()),
+                ..bare
+            },
+            TargetState::Applied { totals } => Self {
+                totals: Some((*totals).into()),
+                plan: plan.filter(|_| target.is_refresh()),
+                ..bare
+            },
+            TargetState::Locked(holder) => Self {
+                blocker: Some(name.clone()),
+                lock: Lock::grouped([holder]).pop(),
+                ..bare
+            },
             TargetState::Unpromoted { stage, totals } => Self {
                 blocker: Some(name.clone()),
                 promotion: Some(stage.clone()),
                 totals: Some((*totals).into()),
                 ..bare
             },
-            TargetState::Resolved { login, reason } => {
-                Self { resolved_by: Some(login.clone()), resolution: reason.clone(), ..bare }
-            }
-            TargetState::Dropped { stop } => Self { stop: Some(stop.clone()), ..bare },
-            TargetState::Superseded { by, orphaned } => {
-                Self { superseded_by: Some(by.short().to_owned()), is_orphaned: *orphaned, ..bare }
-            }
-            TargetState::Unknown { folder, server } => {
-                Self { kept: Some(folder.clone()), server: server.clone(), ..bare }
-            }
+            TargetState::Resolved { login, reason } => Self {
+                resolved_by: Some(login.clone()),
+                resolution: reason.clone(),
+                ..bare
+            },
+            TargetState::Dropped { stop } => Self {
+                stop: Some(stop.clone()),
+                ..bare
+            },
+            TargetState::Superseded { by, orphaned } => Self {
+                superseded_by: Some(by.short().to_owned()),
+                is_orphaned: *orphaned,
+                ..bare
+            },
+            TargetState::Unknown { folder, server } => Self {
+                kept: Some(folder.clone()),
+                server: server.clone(),
+                ..bare
+            },
             TargetState::Held(hold) => Self {
                 totals: Some(hold.totals.into()),
                 reason: Some(hold.reason),
                 differences: hold.differences.clone(),
-                first_differences: hold.differences.iter().take(DIFFERENCES_SHOWN).cloned().collect(),
+                first_differences: hold
+                    .differences
+                    .iter()
+                    .take(DIFFERENCES_SHOWN)
+                    .cloned()
+                    .collect(),
                 more_differences: hold.differences.len().saturating_sub(DIFFERENCES_SHOWN),
-                ways_out: (hold.reason == HoldReason::Differs && !hold.is_expected && !hold.is_void)
+                ways_out: (hold.reason == HoldReason::Differs
+                    && !hold.is_expected
+                    && !hold.is_void)
                     .then(|| WaysOut::of(&hold.differences)),
                 is_void: hold.is_void,
                 is_expected: hold.is_expected,
@@ -363,13 +452,21 @@ impl Target {
 
     pub(super) fn summarized(self) -> Self {
         let plan = self.plan.map(Project::summarized);
-        Self { error: self.excerpt.clone(), differences: self.first_differences.clone(), plan, ..self }
+        Self {
+            error: self.excerpt.clone(),
+            differences: self.first_differences.clone(),
+            plan,
+            ..self
+        }
     }
 
     fn has_same_trouble(&self, other: &Self) -> bool {
-        (self.state, self.reason, self.stage, &self.excerpt) == (other.state, other.reason, other.stage, &other.excerpt)
-            && (&self.differences, &self.kept, &self.lock_id) == (&other.differences, &other.kept, &other.lock_id)
-            && (&self.completed, &self.stop, self.is_void) == (&other.completed, &other.stop, other.is_void)
+        (self.state, self.reason, self.stage, &self.excerpt)
+            == (other.state, other.reason, other.stage, &other.excerpt)
+            && (&self.differences, &self.kept, &self.lock_id)
+                == (&other.differences, &other.kept, &other.lock_id)
+            && (&self.completed, &self.stop, self.is_void)
+                == (&other.completed, &other.stop, other.is_void)
             && (&self.unreplaced, self.is_expected) == (&other.unreplaced, other.is_expected)
             && self.reason != Some(HoldReason::Policy)
     }

@@ -63,22 +63,35 @@ async fn catch_up(ctx: RepoContext<'_>, repo: Repo, failures: u32) -> Result<()>
     let statuses = landing_statuses(ctx, &history[..to_recover]).await?;
     if statuses.len() < to_recover {
         history.truncate(statuses.len());
-        ctx.app.store.enqueue(&Job::Reconcile { repo: repo.name.clone() }).await?;
+        ctx.app
+            .store
+            .enqueue(&Job::Reconcile {
+                repo: repo.name.clone(),
+            })
+            .await?;
     }
     let (sighted, grace_left) = grace(ctx, &repo, &history).await?;
     let owners = find_owners(ctx, &repo, &history).await?;
     let mut recorded = 0;
-    let landed_before = statuses.iter().rposition(Option::is_some).map_or(0, |at| at + 1);
+    let landed_before = statuses
+        .iter()
+        .rposition(Option::is_some)
+        .map_or(0, |at| at + 1);
     let ripe = landed_before.max(if grace_left.is_zero() { sighted } else { 0 });
     // The steps of one stack are recorded together, so that none starts to be applied before the last is known.
     let mut batch: Vec<(Repo, Landing)> = Vec::new();
     let mut last_pull: Option<Pull> = None;
     let mut taken = 0;
     for step in split_at_statuses(steps(&owners, ripe), &statuses) {
-        let recovered = (taken < to_recover).then(|| Recovered::of(statuses.get(step.last).copied().flatten()));
+        let recovered =
+            (taken < to_recover).then(|| Recovered::of(statuses.get(step.last).copied().flatten()));
         let tracked = track(ctx, &repo, step.pull, recovered).await?;
         let pull = tracked.as_ref().map(|tracked| tracked.pull.clone());
-        if !pull.as_ref().zip(last_pull.as_ref()).is_some_and(|(pull, last)| pull.shares_stack_with(last)) {
+        if !pull
+            .as_ref()
+            .zip(last_pull.as_ref())
+            .is_some_and(|(pull, last)| pull.shares_stack_with(last))
+        {
             repo = land(ctx, repo, std::mem::take(&mut batch)).await?;
             recorded = taken;
         }
@@ -87,11 +100,16 @@ async fn catch_up(ctx: RepoContext<'_>, repo: Repo, failures: u32) -> Result<()>
         let commit = &history[step.last];
         let landing = match recovered {
             Some(Recovered::Settled) => Landing::settled(ctx, before, commit, tracked).await?,
-            _ => Landing::of_commit(ctx, before, commit, tracked, failures).await?.recovered_as(recovered),
+            _ => Landing::of_commit(ctx, before, commit, tracked, failures)
+                .await?
+                .recovered_as(recovered),
         };
         let next = Repo {
             cursor: commit.id.clone(),
-            recovering_to: before.recovering_to.clone().filter(|_| step.last + 1 < to_recover),
+            recovering_to: before
+                .recovering_to
+                .clone()
+                .filter(|_| step.last + 1 < to_recover),
             ..before.clone()
         };
         batch.push((next, landing));
@@ -99,7 +117,8 @@ async fn catch_up(ctx: RepoContext<'_>, repo: Repo, failures: u32) -> Result<()>
         last_pull = pull;
 
         // While a later commit has no pull yet, it may turn out to be one more of the stack.
-        let may_go_on = last_pull.as_ref().is_some_and(|pull| pull.stack.is_some()) && taken < history.len();
+        let may_go_on =
+            last_pull.as_ref().is_some_and(|pull| pull.stack.is_some()) && taken < history.len();
         if !may_go_on {
             repo = land(ctx, repo, std::mem::take(&mut batch)).await?;
             recorded = taken;
@@ -112,8 +131,13 @@ async fn catch_up(ctx: RepoContext<'_>, repo: Repo, failures: u32) -> Result<()>
         if is_new {
             tx.record_sighting(&repo.id, &tip).await?;
         }
-        let wait = if is_new { ctx.app.settings.direct_push_grace.0 } else { grace_left };
-        tx.schedule(&Job::Reconcile { repo: repo.name }, wait, Priority::Normal).await?;
+        let wait = if is_new {
+            ctx.app.settings.direct_push_grace.0
+        } else {
+            grace_left
+        };
+        tx.schedule(&Job::Reconcile { repo: repo.name }, wait, Priority::Normal)
+            .await?;
         tx.commit().await?;
     }
     Ok(())
@@ -122,13 +146,23 @@ async fn catch_up(ctx: RepoContext<'_>, repo: Repo, failures: u32) -> Result<()>
 /// Where nothing is applied, a rewrite can take nothing backwards.
 async fn skip_to(ctx: RepoContext<'_>, apply_branch: String, cursor: CommitId) -> Result<()> {
     let (mut tx, repo) = ctx.lock().await?;
-    tx.save_repo(&Repo { apply_branch, cursor, recovering_to: None, ..repo }).await?;
+    tx.save_repo(&Repo {
+        apply_branch,
+        cursor,
+        recovering_to: None,
+        ..repo
+    })
+    .await?;
     tx.commit().await
 }
 
 async fn set_branch(ctx: RepoContext<'_>, apply_branch: String, rewritten: bool) -> Result<Repo> {
     let (mut tx, repo) = ctx.lock().await?;
-    let repo = Repo { apply_branch, rewritten, ..repo };
+    let repo = Repo {
+        apply_branch,
+        rewritten,
+        ..repo
+    };
     tx.save_repo(&repo).await?;
     tx.update_rewrite_incident().await?;
     tx.commit().await?;
@@ -138,14 +172,26 @@ async fn set_branch(ctx: RepoContext<'_>, apply_branch: String, rewritten: bool)
 /// How many commits of `history` have been seen before, and how much of their grace period is left.
 async fn grace(ctx: RepoContext<'_>, repo: &Repo, history: &[Commit]) -> Result<(usize, Duration)> {
     let mut tx = ctx.read().await?;
-    let Some(sighting) = tx.sighting(&repo.id).await? else { return Ok((0, Duration::ZERO)) };
-    let sighted = history.iter().position(|commit| commit.id == sighting.tip).map_or(0, |index| index + 1);
+    let Some(sighting) = tx.sighting(&repo.id).await? else {
+        return Ok((0, Duration::ZERO));
+    };
+    let sighted = history
+        .iter()
+        .position(|commit| commit.id == sighting.tip)
+        .map_or(0, |index| index + 1);
     let passed = Duration::from_millis((tx.now - sighting.at).try_into().unwrap_or(0));
-    Ok((sighted, ctx.app.settings.direct_push_grace.0.saturating_sub(passed)))
+    Ok((
+        sighted,
+        ctx.app.settings.direct_push_grace.0.saturating_sub(passed),
+    ))
 }
 
 /// The pull that landed each commit, if any.
-async fn find_owners(ctx: RepoContext<'_>, repo: &Repo, history: &[Commit]) -> Result<Vec<Option<u64>>> {
+async fn find_owners(
+    ctx: RepoContext<'_>,
+    repo: &Repo,
+    history: &[Commit],
+) -> Result<Vec<Option<u64>>> {
     let mut owners = Vec::with_capacity(history.len());
     let mut unowned_from = 0;
     for (index, commit) in history.iter().enumerate() {
@@ -154,8 +200,10 @@ async fn find_owners(ctx: RepoContext<'_>, repo: &Repo, history: &[Commit]) -> R
         let Some(number) = owner else { continue };
         // A forge names only the last commit of a rebase or fast-forward. The others are just before it, with no owner.
         if index > unowned_from {
-            let landed =
-                commits_landed(&history[unowned_from..=index], ctx.forge.pull_commits(ctx.name, number).await?);
+            let landed = commits_landed(
+                &history[unowned_from..=index],
+                ctx.forge.pull_commits(ctx.name, number).await?,
+            );
             owners[index + 1 - landed..].fill(owner);
         }
         unowned_from = index + 1;
@@ -166,22 +214,39 @@ async fn find_owners(ctx: RepoContext<'_>, repo: &Repo, history: &[Commit]) -> R
 /// A pull whose commits were all part of another's is marked as merged at the same commit. Git says which was meant.
 async fn pull_landed_at(ctx: RepoContext<'_>, repo: &Repo, commit: &Commit) -> Result<Option<u64>> {
     let has_landed = |pull: &&Pull| pull.landed_at(&repo.apply_branch) == Some(&commit.id);
-    let is_meant = |pull: &&Pull| commit.merged.as_ref().is_none_or(|merged| *merged == pull.head);
+    let is_meant = |pull: &&Pull| {
+        commit
+            .merged
+            .as_ref()
+            .is_none_or(|merged| *merged == pull.head)
+    };
     let stored = async || {
-        let known = ctx.read().await?.pulls_merged_at(&repo.id, &commit.id).await?;
+        let known = ctx
+            .read()
+            .await?
+            .pulls_merged_at(&repo.id, &commit.id)
+            .await?;
         anyhow::Ok(known.into_iter().map(|tracked| tracked.pull))
     };
     let mut pulls: Vec<Pull> = stored().await?.collect();
     if !pulls.iter().filter(has_landed).any(|pull| is_meant(&pull)) {
         pulls.extend(ctx.forge.merged_pulls_of(ctx.name, &commit.id).await?);
     }
-    if let Some(stack) = pulls.iter().filter(has_landed).find_map(|pull| pull.stack.clone()) {
+    if let Some(stack) = pulls
+        .iter()
+        .filter(has_landed)
+        .find_map(|pull| pull.stack.clone())
+    {
         track_stack(ctx, repo, stack.number).await?;
         pulls.extend(stored().await?);
     }
     // A squash that is then merged has a parent that is no pull's head.
     let mut landed = pulls.iter().filter(has_landed);
-    Ok(landed.clone().find(is_meant).or(landed.next()).map(|pull| pull.number))
+    Ok(landed
+        .clone()
+        .find(is_meant)
+        .or(landed.next())
+        .map(|pull| pull.number))
 }
 
 /// Stores a stack's merged pulls, as GitHub finds only the one at the bottom by its commit.
@@ -202,11 +267,18 @@ async fn land(ctx: RepoContext<'_>, repo: Repo, steps: Vec<(Repo, Landing)>) -> 
         return Ok(repo);
     }
     let (mut tx, mut locked) = ctx.lock().await?;
-    ensure!(locked.is_as_far_as(&repo), "another server has moved the cursor");
+    ensure!(
+        locked.is_as_far_as(&repo),
+        "another server has moved the cursor"
+    );
     let mut landings = Vec::new();
     let mut landed = Vec::new();
     for (next, step) in steps {
-        locked = Repo { cursor: next.cursor, recovering_to: next.recovering_to, ..locked };
+        locked = Repo {
+            cursor: next.cursor,
+            recovering_to: next.recovering_to,
+            ..locked
+        };
         landed.push((locked.cursor.clone(), step.pull_number()));
         landings.push(step.record(ctx, &mut tx, &locked, &landings).await?);
     }
@@ -218,7 +290,10 @@ async fn land(ctx: RepoContext<'_>, repo: Repo, steps: Vec<(Repo, Landing)>) -> 
 }
 
 /// Those of the first commits, up to the end of a landing.
-async fn landing_statuses(ctx: RepoContext<'_>, history: &[Commit]) -> Result<Vec<Option<StatusState>>> {
+async fn landing_statuses(
+    ctx: RepoContext<'_>,
+    history: &[Commit],
+) -> Result<Vec<Option<StatusState>>> {
     let mut statuses = Vec::new();
     for commit in history {
         statuses.push(recovery::landing_status(ctx, &commit.id).await?);
@@ -236,18 +311,31 @@ async fn track(
     number: Option<u64>,
     recovered: Option<Recovered>,
 ) -> Result<Option<TrackedPull>> {
-    let Some(number) = number else { return Ok(None) };
-    if recovered == Some(Recovered::Settled) && ctx.read().await?.pull_numbered(&repo.id, number).await?.is_none() {
+    let Some(number) = number else {
+        return Ok(None);
+    };
+    if recovered == Some(Recovered::Settled)
+        && ctx
+            .read()
+            .await?
+            .pull_numbered(&repo.id, number)
+            .await?
+            .is_none()
+    {
         return Ok(None);
     }
-    pulls::track(ctx, ctx.forge.pull(ctx.name, number).await?).await.map(Some)
+    pulls::track(ctx, ctx.forge.pull(ctx.name, number).await?)
+        .await
+        .map(Some)
 }
 
 /// A landing frees its pull's locks. This is for a merge that the forge owned up to only after its grace period.
 async fn free_landed_pulls(ctx: RepoContext<'_>, repo: &Repo, objects: &Objects) -> Result<()> {
     let merged = ctx.read().await?.ended_pulls_with_locks(&repo.id).await?;
     for TrackedPull { id, pull, .. } in merged {
-        let Some(commit) = pull.landed_at(&repo.apply_branch) else { continue };
+        let Some(commit) = pull.landed_at(&repo.apply_branch) else {
+            continue;
+        };
         if objects.contains(&repo.cursor, commit).await? {
             let (mut tx, _) = ctx.lock().await?;
             tx.release_landed_pull(&id).await?;

@@ -57,23 +57,41 @@ impl Landing {
             && let Ok(catalog) = ctx.runner().catalog_at(&run_context).await?
         {
             for plan in ctx.read().await?.plans_started_by(&pull.id).await? {
-                let outputs = plan.report.as_ref().map(Report::changed_outputs).unwrap_or_default();
+                let outputs = plan
+                    .report
+                    .as_ref()
+                    .map(Report::changed_outputs)
+                    .unwrap_or_default();
                 dependents.extend(catalog.dependents_reading(&plan.project.key, &outputs));
             }
         }
         let (since, taken_over) = start_of(ctx, repo).await?;
-        let mut assessment = ctx.runner().assess_since(&since, &run_context, started.clone()).await?;
+        let mut assessment = ctx
+            .runner()
+            .assess_since(&since, &run_context, started.clone())
+            .await?;
         if assessment.is_partial {
             // The pull's plan may have seen what a missing module reads, so its projects count too.
             let reviewed = reviewed_plans(&mut ctx.read().await?, pull.as_ref()).await?;
-            let more = started.into_iter().chain(reviewed.into_iter().map(|plan| plan.project)).collect();
-            assessment = ctx.runner().assess_since(&since, &run_context, more).await?;
+            let more = started
+                .into_iter()
+                .chain(reviewed.into_iter().map(|plan| plan.project))
+                .collect();
+            assessment = ctx
+                .runner()
+                .assess_since(&since, &run_context, more)
+                .await?;
         }
-        let Assessment { impact, transient, .. } = assessment;
+        let Assessment {
+            impact, transient, ..
+        } = assessment;
         if let Some(missing) = transient.filter(|_| failures < FETCH_RETRIES) {
             bail!("{missing}");
         }
-        Ok(Self { dependents, ..Self::new(since, taken_over, &commit.author, pull, impact) })
+        Ok(Self {
+            dependents,
+            ..Self::new(since, taken_over, &commit.author, pull, impact)
+        })
     }
 
     /// One that the forge has on record as a success. It has no targets.
@@ -84,8 +102,14 @@ impl Landing {
         pull: Option<TrackedPull>,
     ) -> Result<Self> {
         let (since, taken_over) = start_of(ctx, repo).await?;
-        Ok(Self::new(since, taken_over, &commit.author, pull, Ok(Impact::default()))
-            .recovered_as(Some(Recovered::Settled)))
+        Ok(Self::new(
+            since,
+            taken_over,
+            &commit.author,
+            pull,
+            Ok(Impact::default()),
+        )
+        .recovered_as(Some(Recovered::Settled)))
     }
 
     pub fn pull_number(&self) -> Option<u64> {
@@ -125,19 +149,34 @@ impl Landing {
         login: &str,
     ) -> Result<Self> {
         let live = ctx.read().await?.live_targets(&repo.id).await?;
-        let unsettled =
-            live.into_iter().filter(|target| target.cause.is_owed() && !target.is_over()).map(|target| target.project);
+        let unsettled = live
+            .into_iter()
+            .filter(|target| target.cause.is_owed() && !target.is_over())
+            .map(|target| target.project);
         let (since, taken_over) = start_of(ctx, repo).await?;
         let run_context = RunContext::of(ctx.name, &repo.apply_branch, tip, None);
         let impact = match objects.has(&since).await? {
-            true => ctx.runner().impact_since(&since, &run_context, unsettled.collect()).await?,
-            false => ctx.runner().catalog_at(&run_context).await?.map(|catalog| Impact {
-                removed: unsettled.filter(|project| catalog.project(&project.key).is_none()).collect(),
-                affected: catalog.all(),
-                ..Impact::default()
-            }),
+            true => {
+                ctx.runner()
+                    .impact_since(&since, &run_context, unsettled.collect())
+                    .await?
+            }
+            false => ctx
+                .runner()
+                .catalog_at(&run_context)
+                .await?
+                .map(|catalog| Impact {
+                    removed: unsettled
+                        .filter(|project| catalog.project(&project.key).is_none())
+                        .collect(),
+                    affected: catalog.all(),
+                    ..Impact::default()
+                }),
         };
-        Ok(Self { follows_rewrite: true, ..Self::new(since, taken_over, login, None, impact) })
+        Ok(Self {
+            follows_rewrite: true,
+            ..Self::new(since, taken_over, login, None, impact)
+        })
     }
 
     /// Stores the landing and its targets. `repo` has its cursor at the landing's commit, and is saved so.
@@ -157,8 +196,19 @@ impl Landing {
             since: self.since,
             commit_author: self.author,
             recovered: self.recovered,
-            problem: self.impact.as_ref().err().filter(|_| config.has_live_projects()).map(ToString::to_string),
-            ..Rollout::new(new_id().into(), Trigger::Landing, repo.cursor.clone(), pull.clone(), tx.now)
+            problem: self
+                .impact
+                .as_ref()
+                .err()
+                .filter(|_| config.has_live_projects())
+                .map(ToString::to_string),
+            ..Rollout::new(
+                new_id().into(),
+                Trigger::Landing,
+                repo.cursor.clone(),
+                pull.clone(),
+                tx.now,
+            )
         };
         tx.save_repo(repo).await?;
         tx.add_rollout(&repo.id, &landing).await?;
@@ -167,12 +217,22 @@ impl Landing {
         }
 
         let reviewed = reviewed_plans(tx, self.pull.as_ref()).await?;
-        let Impact { affected, removed, .. } = self.impact.unwrap_or_default();
-        let reviewed: BTreeMap<_, _> = reviewed.iter().map(|plan| (&plan.project.key, plan)).collect();
+        let Impact {
+            affected, removed, ..
+        } = self.impact.unwrap_or_default();
+        let reviewed: BTreeMap<_, _> = reviewed
+            .iter()
+            .map(|plan| (&plan.project.key, plan))
+            .collect();
         let mut added = BTreeSet::new();
         let mut stale = Vec::new();
-        let changed = affected.iter().chain(&removed).map(|project| (project, false));
-        for (project, is_dependent) in changed.chain(self.dependents.iter().map(|project| (project, true))) {
+        let changed = affected
+            .iter()
+            .chain(&removed)
+            .map(|project| (project, false));
+        for (project, is_dependent) in
+            changed.chain(self.dependents.iter().map(|project| (project, true)))
+        {
             if !config.is_live(&project.key) {
                 // The other tool applies it, and the cursor moves on, so going live replays nothing.
                 stale.extend(tx.mark_stale(&repo.id, &project.key, None).await?);
@@ -180,10 +240,20 @@ impl Landing {
                 // An earlier version may have planned the directory as one project. The comparison checks the state.
                 let as_one = ProjectKey::in_default_workspace(&project.key.dir);
                 let is_former = || affected.iter().all(|other| other.key != as_one);
-                let reviewed = reviewed.get(&project.key).or_else(|| reviewed.get(&as_one).filter(|_| is_former()));
+                let reviewed = reviewed
+                    .get(&project.key)
+                    .or_else(|| reviewed.get(&as_one).filter(|_| is_former()));
                 let reviewed = reviewed.copied();
-                tx.add_target(&repo.id, &landing.id, NewTarget { reviewed, is_dependent, ..NewTarget::of(project) })
-                    .await?;
+                tx.add_target(
+                    &repo.id,
+                    &landing.id,
+                    NewTarget {
+                        reviewed,
+                        is_dependent,
+                        ..NewTarget::of(project)
+                    },
+                )
+                .await?;
             }
         }
 
@@ -198,14 +268,22 @@ impl Landing {
             was_live.extend(tx.release_landed_pull(pull).await?);
         }
         let live = tx.live_targets(&repo.id).await?;
-        for target in live.iter().filter(|target| target.rollout == landing.id && !target.is_dependent) {
+        for target in live
+            .iter()
+            .filter(|target| target.rollout == landing.id && !target.is_dependent)
+        {
             let mut must_not_run = self.follows_rewrite || was_live.contains(&target.project_id);
-            let mut earlier: Vec<&Target> =
-                live.iter().filter(|other| other.project_id == target.project_id && other.id != target.id).collect();
+            let mut earlier: Vec<&Target> = live
+                .iter()
+                .filter(|other| other.project_id == target.project_id && other.id != target.id)
+                .collect();
             earlier.sort_by_key(|earlier| earlier.rollout_number);
             for earlier in earlier {
                 must_not_run |= below.contains(&earlier.rollout);
-                let arrival = LandingContext { must_not_run, may_undo: may_undo(tx, earlier, target).await? };
+                let arrival = LandingContext {
+                    must_not_run,
+                    may_undo: may_undo(tx, earlier, target).await?,
+                };
                 let state = after_landing(earlier, arrival);
                 // Every commit after one that is left to this landing has that one's changes in it.
                 must_not_run |= *state.as_ref().unwrap_or(&earlier.state) == TargetState::Deferred;
@@ -215,7 +293,11 @@ impl Landing {
             }
         }
         if let Some(previous) = self.taken_over {
-            tx.save_rollout(&Rollout { resolved: true, ..previous }).await?;
+            tx.save_rollout(&Rollout {
+                resolved: true,
+                ..previous
+            })
+            .await?;
             let failed_with_it = tx.mark_problems_stale(&repo.id).await?;
             tx.plan_again(failed_with_it).await?;
         }
@@ -224,21 +306,37 @@ impl Landing {
 }
 
 async fn start_of(ctx: RepoContext<'_>, repo: &Repo) -> Result<(CommitId, Option<Rollout>)> {
-    let taken_over = ctx.read().await?.last_landing(&repo.id).await?.filter(|previous| previous.problem.is_some());
-    Ok((taken_over.as_ref().map_or(&repo.cursor, |previous| &previous.since).clone(), taken_over))
+    let taken_over = ctx
+        .read()
+        .await?
+        .last_landing(&repo.id)
+        .await?
+        .filter(|previous| previous.problem.is_some());
+    Ok((
+        taken_over
+            .as_ref()
+            .map_or(&repo.cursor, |previous| &previous.since)
+            .clone(),
+        taken_over,
+    ))
 }
 
 /// A plan made on top of a merge that still waits shows that merge's changes too, unless it takes them back.
 async fn may_undo(tx: &mut ReadTx, earlier: &Target, later: &Target) -> Result<bool> {
-    let (TargetState::Locked(_), Some(plan), Some(pull)) = (&earlier.state, &earlier.reviewed_plan, &earlier.pull)
+    let (TargetState::Locked(_), Some(plan), Some(pull)) =
+        (&earlier.state, &earlier.reviewed_plan, &earlier.pull)
     else {
         return Ok(false);
     };
-    let Some(later_plan) = &later.reviewed_plan else { return Ok(true) };
+    let Some(later_plan) = &later.reviewed_plan else {
+        return Ok(true);
+    };
     let merged_at = tx.pull(pull).await?.pull.merge().map(|merge| merge.at);
     if Some(tx.planned_at(later_plan).await?) < merged_at {
         return Ok(false);
     }
-    let both = reviewed::effects_of(tx, later_plan).await?.zip(tx.effects(plan).await?);
+    let both = reviewed::effects_of(tx, later_plan)
+        .await?
+        .zip(tx.effects(plan).await?);
     Ok(both.is_none_or(|(later, earlier)| !uncovered(&[later], &earlier).is_empty()))
 }

@@ -14,7 +14,12 @@ pub async fn follow_rename(ctx: RepoContext<'_>, repo: Repo, branch: &str) -> Re
     }
     let mirror = ctx.mirror();
     let former = &repo.apply_branch;
-    if mirror.list_branches(former).await?.iter().any(|(name, _)| name == former) {
+    if mirror
+        .list_branches(former)
+        .await?
+        .iter()
+        .any(|(name, _)| name == former)
+    {
         return Ok(repo);
     }
     let tip = mirror.fetch_branch(branch).await?;
@@ -35,11 +40,18 @@ pub async fn follow_rename(ctx: RepoContext<'_>, repo: Repo, branch: &str) -> Re
     if locked.apply_branch != *former {
         return Ok(locked);
     }
-    let renamed = Repo { apply_branch: branch.to_owned(), ..locked };
+    let renamed = Repo {
+        apply_branch: branch.to_owned(),
+        ..locked
+    };
     tx.save_repo(&renamed).await?;
     tx.rename_base_of_pulls(&repo.id, former, branch).await?;
     tx.rename_base_of_runs(&repo.id, former, branch).await?;
     tx.commit().await?;
-    tracing::info!(from = former, to = branch, "the apply branch has been renamed");
+    tracing::info!(
+        from = former,
+        to = branch,
+        "the apply branch has been renamed"
+    );
     Ok(renamed)
 }

@@ -24,23 +24,38 @@ use crate::transaction::RepoTx;
 pub async fn sync(ctx: RepoContext<'_>, number: u64) -> Result<()> {
     // If it is only late to appear, polling will find it.
     if read(ctx, number).await?.is_none() {
-        tracing::warn!("the pull cannot be read; it is gone, or the forge's `token` may not see it");
+        tracing::warn!(
+            "the pull cannot be read; it is gone, or the forge's `token` may not see it"
+        );
     }
     Ok(())
 }
 
 /// The pull as the forge has it now, for work other than its own job. `None` if there is no such pull.
 pub async fn refresh(ctx: RepoContext<'_>, number: u64) -> Result<Option<TrackedPull>> {
-    let Some(tracked) = read(ctx, number).await? else { return Ok(None) };
+    let Some(tracked) = read(ctx, number).await? else {
+        return Ok(None);
+    };
     // That job may have stored a later reading meanwhile, so it gets the last word.
-    ctx.app.store.enqueue(&Job::SyncPull { repo: ctx.name.clone(), number }).await.map(|()| Some(tracked))
+    ctx.app
+        .store
+        .enqueue(&Job::SyncPull {
+            repo: ctx.name.clone(),
+            number,
+        })
+        .await
+        .map(|()| Some(tracked))
 }
 
 /// The pull as it is stored, if it is.
 pub async fn known(ctx: RepoContext<'_>, number: u64) -> Result<Option<TrackedPull>> {
     let repo = ctx.repo().await?;
     let stored = ctx.read().await?.pull_numbered(&repo.id, number).await?;
-    if stored.is_some() { Ok(stored) } else { refresh(ctx, number).await }
+    if stored.is_some() {
+        Ok(stored)
+    } else {
+        refresh(ctx, number).await
+    }
 }
 
 async fn read(ctx: RepoContext<'_>, number: u64) -> Result<Option<TrackedPull>> {
@@ -55,7 +70,11 @@ async fn read(ctx: RepoContext<'_>, number: u64) -> Result<Option<TrackedPull>> 
 pub async fn track(ctx: RepoContext<'_>, pull: Pull) -> Result<TrackedPull> {
     let repo = ctx.repo().await?;
     if pull.base_branch != repo.apply_branch {
-        let stored = ctx.read().await?.pull_numbered(&repo.id, pull.number).await?;
+        let stored = ctx
+            .read()
+            .await?
+            .pull_numbered(&repo.id, pull.number)
+            .await?;
         if stored.is_some_and(|stored| stored.pull.base_branch == repo.apply_branch) {
             let branch = ctx.read_apply_branch(&repo).await?;
             follow_rename(ctx, repo, &branch).await?;
@@ -67,11 +86,18 @@ pub async fn track(ctx: RepoContext<'_>, pull: Pull) -> Result<TrackedPull> {
 /// `track`, with no look at whether the pull's base has been renamed.
 pub async fn record(ctx: RepoContext<'_>, mut pull: Pull) -> Result<TrackedPull> {
     let reviews = authorization::writers_reviews(ctx, &pull).await?;
-    let approved_at = valid_approvals(&pull, &reviews).first().map(|approval| approval.at);
+    let approved_at = valid_approvals(&pull, &reviews)
+        .first()
+        .map(|approval| approval.at);
     let (mut tx, repo) = ctx.lock().await?;
     let before = tx.pull_numbered(&repo.id, pull.number).await?;
-    let was_merged = before.as_ref().is_some_and(|before| before.pull.merge().is_some());
-    if let Some(merged) = before.clone().filter(|_| was_merged && pull.merge().is_none()) {
+    let was_merged = before
+        .as_ref()
+        .is_some_and(|before| before.pull.merge().is_some());
+    if let Some(merged) = before
+        .clone()
+        .filter(|_| was_merged && pull.merge().is_none())
+    {
         // A merge is final, so this reading is older than the stored one.
         return Ok(merged);
     }
@@ -83,9 +109,17 @@ pub async fn record(ctx: RepoContext<'_>, mut pull: Pull) -> Result<TrackedPull>
         Some(before) => tx.runs(&before.id).await?,
         None => Vec::new(),
     };
-    let next = next_run(&pull, before.as_ref().is_some_and(|before| before.pull.is_open()), runs.last());
+    let next = next_run(
+        &pull,
+        before.as_ref().is_some_and(|before| before.pull.is_open()),
+        runs.last(),
+    );
     // Reported while the pull still has its old head, so that no status is left pending there.
-    if let Some((latest, before)) = runs.last_mut().filter(|_| next.stop_latest).zip(before.as_ref()) {
+    if let Some((latest, before)) = runs
+        .last_mut()
+        .filter(|_| next.stop_latest)
+        .zip(before.as_ref())
+    {
         latest.state = RunState::Superseded;
         tx.save_run(latest).await?;
         tx.notify_of_old_head(before).await?;
@@ -94,18 +128,31 @@ pub async fn record(ctx: RepoContext<'_>, mut pull: Pull) -> Result<TrackedPull>
     let tracked = tx.save_pull(&repo.id, &pull, approved_at).await?;
     let is_approved = approved_since(&pull, &reviews, ctx.config.required_approvals).is_ok();
     let tracked = tx.set_approved(tracked, is_approved).await?;
-    for run in runs.iter_mut().filter(|run| run.base_branch != pull.base_branch) {
+    for run in runs
+        .iter_mut()
+        .filter(|run| run.base_branch != pull.base_branch)
+    {
         run.state = RunState::Discarded;
         tx.save_run(run).await?;
     }
     if next.start {
         tx.add_run(&tracked, &RunScope::Whole).await?;
-        let plan = Job::Plan { repo: repo.name.clone(), pull: tracked.id.clone() };
+        let plan = Job::Plan {
+            repo: repo.name.clone(),
+            pull: tracked.id.clone(),
+        };
         tx.schedule(&plan, Duration::ZERO, ctx.priority()).await?;
     }
-    let place_of = |pull: &Pull| (pull.head.clone(), pull.base_branch.clone(), pull.parent_branch().to_owned());
-    let has_moved =
-        |before: &TrackedPull| before.pull.is_open() && (!pull.is_open() || place_of(&before.pull) != place_of(&pull));
+    let place_of = |pull: &Pull| {
+        (
+            pull.head.clone(),
+            pull.base_branch.clone(),
+            pull.parent_branch().to_owned(),
+        )
+    };
+    let has_moved = |before: &TrackedPull| {
+        before.pull.is_open() && (!pull.is_open() || place_of(&before.pull) != place_of(&pull))
+    };
     if before.as_ref().is_some_and(has_moved) {
         wind_down(&mut tx, &repo, &tracked).await?;
     }
@@ -116,7 +163,10 @@ pub async fn record(ctx: RepoContext<'_>, mut pull: Pull) -> Result<TrackedPull>
         }
     }
     if !was_merged && pull.landed_at(&repo.apply_branch).is_some() {
-        tx.enqueue(&Job::Reconcile { repo: repo.name.clone() }).await?;
+        tx.enqueue(&Job::Reconcile {
+            repo: repo.name.clone(),
+        })
+        .await?;
     }
     tx.commit().await?;
     Ok(tracked)
@@ -125,11 +175,21 @@ pub async fn record(ctx: RepoContext<'_>, mut pull: Pull) -> Result<TrackedPull>
 /// Stops what was asked of a pull that has since moved on or ended.
 async fn wind_down(tx: &mut RepoTx<'_>, repo: &Repo, tracked: &TrackedPull) -> Result<()> {
     let TrackedPull { id, pull, .. } = tracked;
-    for mut run in tx.unfinished_runs(id).await?.into_iter().filter(|run| run.is_aside()) {
+    for mut run in tx
+        .unfinished_runs(id)
+        .await?
+        .into_iter()
+        .filter(|run| run.is_aside())
+    {
         run.state = RunState::Superseded;
         tx.save_run(&run).await?;
     }
-    for target in tx.live_targets(&repo.id).await?.iter().filter(|target| target.applied_pull() == Some(id)) {
+    for target in tx
+        .live_targets(&repo.id)
+        .await?
+        .iter()
+        .filter(|target| target.applied_pull() == Some(id))
+    {
         match target.state {
             TargetState::Held(_) => tx.stop_target(target, &Stop::Replaced).await?,
             _ if target.state.is_under_way() => tx.stop_target(target, &Stop::PullChanged).await?,
@@ -144,7 +204,8 @@ async fn wind_down(tx: &mut RepoTx<'_>, repo: &Repo, tracked: &TrackedPull) -> R
         tx.release_locks_of(id, |_| true).await?;
         abandon(tx, repo, tracked).await?;
     } else if pull.is_open() && pull.parent_branch() != repo.apply_branch {
-        tx.release_locks_of(id, |lock| lock.holder.kind != LockKind::Applied).await?;
+        tx.release_locks_of(id, |lock| lock.holder.kind != LockKind::Applied)
+            .await?;
     }
     Ok(())
 }
@@ -152,7 +213,13 @@ async fn wind_down(tx: &mut RepoTx<'_>, repo: &Repo, tracked: &TrackedPull) -> R
 /// Has the projects in which a closed pull's code is live planned from the apply branch, which holds them and alerts.
 async fn abandon(tx: &mut RepoTx<'_>, repo: &Repo, tracked: &TrackedPull) -> Result<()> {
     let pull = Some(tracked.id.clone());
-    let rollout = Rollout::new(new_id().into(), Trigger::Abandoned, repo.cursor.clone(), pull.clone(), tx.now);
+    let rollout = Rollout::new(
+        new_id().into(),
+        Trigger::Abandoned,
+        repo.cursor.clone(),
+        pull.clone(),
+        tx.now,
+    );
     let mut live = Vec::new();
     for project in tx.projects_started_by(&tracked.id).await? {
         if tx.live_pull(&repo.id, &project.key).await? == pull {
@@ -163,7 +230,8 @@ async fn abandon(tx: &mut RepoTx<'_>, repo: &Repo, tracked: &TrackedPull) -> Res
         tx.add_rollout(&repo.id, &rollout).await?;
     }
     for project in &live {
-        tx.add_target(&repo.id, &rollout.id, NewTarget::of(project)).await?;
+        tx.add_target(&repo.id, &rollout.id, NewTarget::of(project))
+            .await?;
     }
     Ok(())
 }

@@ -25,9 +25,17 @@ struct Start {
 
 /// For the start of a server.
 pub async fn note_settings(app: &App) -> Result<()> {
-    let globs = app.settings.repos.iter().filter(|repo| !repo.name.is_literal());
-    let globs = globs
-        .filter_map(|repo| Some((app.settings.forge(&repo.forge)?.url().to_owned(), repo.name.as_str().to_owned())));
+    let globs = app
+        .settings
+        .repos
+        .iter()
+        .filter(|repo| !repo.name.is_literal());
+    let globs = globs.filter_map(|repo| {
+        Some((
+            app.settings.forge(&repo.forge)?.url().to_owned(),
+            repo.name.as_str().to_owned(),
+        ))
+    });
     let mut tx = app.store.write().await?;
     tx.set_repo_globs(&Vec::from_iter(globs)).await?;
     renames::note_addresses(app, &mut tx).await?;
@@ -36,11 +44,16 @@ pub async fn note_settings(app: &App) -> Result<()> {
 
 /// Looks for repositories that the forge lists and a glob matches.
 pub async fn discover(app: &App, forge: &str) -> Result<()> {
-    let Some(client) = app.forges.get(forge) else { return Ok(()) };
+    let Some(client) = app.forges.get(forge) else {
+        return Ok(());
+    };
     let listed = client.repositories().await?;
     let mut tx = app.store.write().await?;
     let known = tx.repos().await?;
-    for repo in listed.into_iter().filter(|repo| app.settings.repo(repo).is_some()) {
+    for repo in listed
+        .into_iter()
+        .filter(|repo| app.settings.repo(repo).is_some())
+    {
         if known.iter().all(|known| known.name != repo) {
             tx.enqueue(&Job::Adopt { repo }).await?;
         }
@@ -55,7 +68,13 @@ pub async fn register(ctx: RepoContext<'_>) -> Result<()> {
         return Ok(());
     }
     let branch = ctx.apply_branch(details)?;
-    if ctx.mirror().list_branches(&branch).await?.iter().all(|(name, _)| *name != branch) {
+    if ctx
+        .mirror()
+        .list_branches(&branch)
+        .await?
+        .iter()
+        .all(|(name, _)| *name != branch)
+    {
         return Ok(());
     }
     ctx.repo().await?;
@@ -78,7 +97,11 @@ impl RepoContext<'_> {
             return Ok(repo);
         }
         let details = self.forge.repository(self.name).await?;
-        let former = self.read().await?.repo_with_remote_id(self.name, self.forge_url(), details.id).await?;
+        let former = self
+            .read()
+            .await?
+            .repo_with_remote_id(self.name, self.forge_url(), details.id)
+            .await?;
         match former {
             Some(former) => renames::take_over(self, &former.name, &details).await,
             None => self.begin_following(details).await,
@@ -88,14 +111,24 @@ impl RepoContext<'_> {
     async fn begin_following(self, details: RepoDetails) -> Result<Repo> {
         let id = details.id;
         let branch = self.apply_branch(details)?;
-        let Start { cursor, in_doubt_to, has_lost_data } = self.start(&branch).await?;
+        let Start {
+            cursor,
+            in_doubt_to,
+            has_lost_data,
+        } = self.start(&branch).await?;
         let mut tx = self.app.store.write().await?;
         let is_first = tx.add_repo(self.name, &branch, &cursor).await?;
-        let repo = tx.repo(self.name).await?.context("the repository was not stored")?;
+        let repo = tx
+            .repo(self.name)
+            .await?
+            .context("the repository was not stored")?;
         if !is_first {
             return Ok(repo);
         }
-        let repo = Repo { recovering_to: Some(in_doubt_to).filter(|tip| *tip != cursor), ..repo };
+        let repo = Repo {
+            recovering_to: Some(in_doubt_to).filter(|tip| *tip != cursor),
+            ..repo
+        };
         let mut tx = RepoTx::new(self, tx, repo.clone());
         tx.save_repo(&repo).await?;
         tx.set_remote_id(&repo.id, id).await?;
@@ -112,22 +145,44 @@ impl RepoContext<'_> {
         let mirror = self.mirror();
         let tip = mirror.fetch_branch(branch).await?;
         let may_have_applied = self.config.has_live_projects() && !self.app.is_test_plan;
-        if may_have_applied && let Some(cursor) = recovery::earlier_work(self, branch, &tip).await? {
-            return Ok(Start { cursor, in_doubt_to: tip, has_lost_data: true });
+        if may_have_applied && let Some(cursor) = recovery::earlier_work(self, branch, &tip).await?
+        {
+            return Ok(Start {
+                cursor,
+                in_doubt_to: tip,
+                has_lost_data: true,
+            });
         }
         let Some(moment) = self.unnoticed_since().await? else {
-            return Ok(Start { cursor: tip.clone(), in_doubt_to: tip, has_lost_data: false });
+            return Ok(Start {
+                cursor: tip.clone(),
+                in_doubt_to: tip,
+                has_lost_data: false,
+            });
         };
         let cursor = mirror.objects.as_of(&tip, moment).await?;
-        let in_doubt_to = mirror.objects.as_of(&tip, moment.max(self.app.started_at)).await?;
-        Ok(Start { cursor, in_doubt_to, has_lost_data: false })
+        let in_doubt_to = mirror
+            .objects
+            .as_of(&tip, moment.max(self.app.started_at))
+            .await?;
+        Ok(Start {
+            cursor,
+            in_doubt_to,
+            has_lost_data: false,
+        })
     }
 
     /// The apply branch as it is now.
     pub async fn read_apply_branch(self, repo: &Repo) -> Result<String> {
         let details = self.forge.repository(self.name).await?;
         // A repository can be deleted and made again, and its row may have no id.
-        if self.read().await?.repo_with_remote_id(self.name, self.forge_url(), details.id).await?.is_none() {
+        if self
+            .read()
+            .await?
+            .repo_with_remote_id(self.name, self.forge_url(), details.id)
+            .await?
+            .is_none()
+        {
             let (mut tx, _) = self.lock().await?;
             tx.set_remote_id(&repo.id, details.id).await?;
             tx.commit().await?;
@@ -137,7 +192,11 @@ impl RepoContext<'_> {
 
     fn apply_branch(self, details: RepoDetails) -> Result<String> {
         let hidden = "the forge shows no default branch; the repository is empty, or the `token` may not read its code";
-        self.config.apply_branch.clone().or(details.default_branch).context(hidden)
+        self.config
+            .apply_branch
+            .clone()
+            .or(details.default_branch)
+            .context(hidden)
     }
 
     /// What a glob matches is first heard of through a webhook or a listing, which may come after a merge.
@@ -148,15 +207,24 @@ impl RepoContext<'_> {
         if settings.named_repos().any(|named| named == *self.name) {
             return Ok(None);
         }
-        let configured_at = tx.repo_glob_since(self.forge_url(), self.config.name.as_str()).await?.unwrap_or(tx.now);
+        let configured_at = tx
+            .repo_glob_since(self.forge_url(), self.config.name.as_str())
+            .await?
+            .unwrap_or(tx.now);
         let since = configured_at.max(earlier(tx.now, settings.limits.keep_history.0));
-        if !settings.forges_to_search().any(|forge| forge.name == self.name.forge) {
+        if !settings
+            .forges_to_search()
+            .any(|forge| forge.name == self.name.forge)
+        {
             return Ok(Some(since));
         }
         // The listing before did not have it, so what happened before that was none of Planwire's business.
         let listing_before = |moment| earlier(moment, settings.poll_interval.0 * 2);
         let is_first_listing = listing_before(tx.now) < app.started_at;
-        let last_there = app.last_heartbeat.filter(|_| is_first_listing).unwrap_or(tx.now);
+        let last_there = app
+            .last_heartbeat
+            .filter(|_| is_first_listing)
+            .unwrap_or(tx.now);
         Ok(Some(since.max(listing_before(last_there))))
     }
 }

@@ -12,8 +12,15 @@ use crate::store::Tx;
 /// Records the address of each repository's forge, and looks out for a forge that has another name now.
 pub async fn note_addresses(app: &App, tx: &mut Tx) -> Result<()> {
     for (Repo { id, name, .. }, stored) in tx.repos_with_addresses().await? {
-        let same_address = app.settings.forges.iter().filter(|forge| Some(forge.url()) == stored.as_deref());
-        let mut names = same_address.map(|forge| RepoName { forge: forge.name.clone(), ..name.clone() });
+        let same_address = app
+            .settings
+            .forges
+            .iter()
+            .filter(|forge| Some(forge.url()) == stored.as_deref());
+        let mut names = same_address.map(|forge| RepoName {
+            forge: forge.name.clone(),
+            ..name.clone()
+        });
         let other = names.find(|other| *other != name && app.repo_context(other).is_some());
         match (app.repo_context(&name), other) {
             (Some(ctx), _) if Some(ctx.forge_url()) == stored.as_deref() => {}
@@ -40,7 +47,11 @@ pub async fn note_addresses(app: &App, tx: &mut Tx) -> Result<()> {
 }
 
 /// A forge answers to the old name too, and following both would apply each merge twice.
-pub async fn take_over(ctx: RepoContext<'_>, former: &RepoName, details: &RepoDetails) -> Result<Repo> {
+pub async fn take_over(
+    ctx: RepoContext<'_>,
+    former: &RepoName,
+    details: &RepoDetails,
+) -> Result<Repo> {
     let RepoContext { app, name, .. } = ctx;
     if former != name {
         ensure!(
@@ -50,12 +61,23 @@ pub async fn take_over(ctx: RepoContext<'_>, former: &RepoName, details: &RepoDe
             details.path
         );
         let is_followed = former.forge != name.forge && app.repo_context(former).is_some();
-        ensure!(!is_followed, "it is followed already, as {former}; take one of the two out of the configuration");
+        ensure!(
+            !is_followed,
+            "it is followed already, as {former}; take one of the two out of the configuration"
+        );
         let (mut tx, repo) = app.store.lock_repo(former).await?;
-        ensure!(tx.rename_repo(former, name).await?, "work under the old name {} has to end first", former.path);
+        ensure!(
+            tx.rename_repo(former, name).await?,
+            "work under the old name {} has to end first",
+            former.path
+        );
         tx.set_forge_url(&repo.id, ctx.forge_url()).await?;
         tx.commit().await?;
         tracing::info!(from = %former, "the repository has been renamed");
     }
-    ctx.read().await?.repo(name).await?.context("the repository was not stored")
+    ctx.read()
+        .await?
+        .repo(name)
+        .await?
+        .context("the repository was not stored")
 }

@@ -16,13 +16,20 @@ async fn holder_and_other() -> Result<(Tx, Store)> {
 async fn one_that_stopped_half_way_through_an_answer_is_ended() -> Result<()> {
     let (mut holder, other) = holder_and_other().await?;
     // More than the sockets hold, so PostgreSQL is still sending it, and the transaction is not idle.
-    let mut unread = query("SELECT repeat('x', 1000000) FROM generate_series(1, 1000)").fetch(&mut *holder.inner);
+    let mut unread = query("SELECT repeat('x', 1000000) FROM generate_series(1, 1000)")
+        .fetch(&mut *holder.inner);
     futures_util::TryStreamExt::try_next(&mut unread).await?;
 
     // Enough to take every connection of the pool.
     let wait = |store: Store| async move { store.lock_repo(&name()).await?.0.commit().await };
-    let waiting: JoinSet<_> = (0..other.pool.options().get_max_connections()).map(|_| wait(other.clone())).collect();
-    waiting.join_all().await.into_iter().collect::<Result<()>>()?;
+    let waiting: JoinSet<_> = (0..other.pool.options().get_max_connections())
+        .map(|_| wait(other.clone()))
+        .collect();
+    waiting
+        .join_all()
+        .await
+        .into_iter()
+        .collect::<Result<()>>()?;
     drop(unread);
     assert!(holder.commit().await.is_err());
     Ok(())
@@ -32,7 +39,11 @@ async fn one_that_stopped_half_way_through_an_answer_is_ended() -> Result<()> {
 async fn one_that_is_only_slow_is_waited_for() -> Result<()> {
     let (mut holder, other) = holder_and_other().await?;
     let slow = async {
-        holder.execute(query("UPDATE repos SET apply_branch = 'slow' FROM pg_sleep(4)")).await?;
+        holder
+            .execute(query(
+                "UPDATE repos SET apply_branch = 'slow' FROM pg_sleep(4)",
+            ))
+            .await?;
         holder.commit().await
     };
     let name = name();
@@ -47,7 +58,11 @@ async fn calls_that_were_given_up_on_keep_no_place_in_the_pool() -> Result<()> {
     for _ in 0..other.pool.options().get_max_connections() {
         let mut tx = other.write().await?;
         let call = tx.execute(query("UPDATE repos SET apply_branch = 'never'"));
-        assert!(tokio::time::timeout(Duration::from_millis(200), call).await.is_err());
+        assert!(
+            tokio::time::timeout(Duration::from_millis(200), call)
+                .await
+                .is_err()
+        );
     }
     assert_eq!(other.read().await?.repos().await?.len(), 1);
     holder.commit().await
@@ -61,6 +76,9 @@ async fn a_job_that_one_has_locked_is_looked_for_again_only_after_a_pause() -> R
 
     let mut tx = other.write().await?;
     assert!(claim(&mut tx).await?.is_none());
-    assert_eq!(tx.next_job_in(Queue::Sync, &[]).await?, Some(Duration::from_millis(50)));
+    assert_eq!(
+        tx.next_job_in(Queue::Sync, &[]).await?,
+        Some(Duration::from_millis(50))
+    );
     Ok(())
 }

@@ -43,30 +43,45 @@ static IN_FILES: LazyLock<Regex> = LazyLock::new(|| {
     let in_pgpass = r"^[^:\s]+:(?:\d+|\*):[^:\n]+:[^:\n]+:([^\r\n]+)";
     let in_pem = r"PRIVATE KEY-----\r?\n((?s:.+?))-----END";
     let in_url = r"://[^\s:/@]+:([^\s@]+)@";
-    Regex::new(&format!("(?im){named}|{in_pgpass}|{in_pem}|{in_url}")).expect("the pattern is valid")
+    Regex::new(&format!("(?im){named}|{in_pgpass}|{in_pem}|{in_url}"))
+        .expect("the pattern is valid")
 });
 
 impl Secrets {
     /// A secret that is JSON, which an engine shows as a structure.
     pub(super) fn add_fields(&mut self, structure: &Value) {
-        let Some(fields) = structure.as_object() else { return self.add_value(structure) };
+        let Some(fields) = structure.as_object() else {
+            return self.add_value(structure);
+        };
         let is_credentials = fields.keys().any(|name| is_named_like_a_secret(name));
-        for (name, value) in
-            fields.iter().filter(|(name, _)| !is_credentials || !PUBLIC_FIELDS.contains(&name.as_str()))
+        for (name, value) in fields
+            .iter()
+            .filter(|(name, _)| !is_credentials || !PUBLIC_FIELDS.contains(&name.as_str()))
         {
             self.add_value(value);
-            self.non_secret_fields.extend(value.as_str().filter(|_| !is_named_like_a_secret(name)).map(str::to_owned));
+            self.non_secret_fields.extend(
+                value
+                    .as_str()
+                    .filter(|_| !is_named_like_a_secret(name))
+                    .map(str::to_owned),
+            );
         }
     }
 
     /// The passwords, tokens and keys in the text of a file that may hold credentials.
     pub fn add_file(&mut self, text: &str) {
         let text = text.trim();
-        if text.len() >= SHORTEST_UNMISTAKABLE && !text.contains(|c: char| c.is_whitespace() || c == '{') {
+        if text.len() >= SHORTEST_UNMISTAKABLE
+            && !text.contains(|c: char| c.is_whitespace() || c == '{')
+        {
             self.add(text);
         }
         for found in IN_FILES.captures_iter(text) {
-            found.iter().skip(1).flatten().for_each(|secret| self.add(secret.as_str()));
+            found
+                .iter()
+                .skip(1)
+                .flatten()
+                .for_each(|secret| self.add(secret.as_str()));
         }
         if let Ok(Value::Object(fields)) = serde_json::from_str(text)
             && let Some(Value::String(key)) = fields.get("private_key")
@@ -77,5 +92,7 @@ impl Secrets {
 }
 
 fn is_named_like_a_secret(name: &str) -> bool {
-    SECRET_WORDS.iter().any(|word| name.to_ascii_lowercase().contains(word))
+    SECRET_WORDS
+        .iter()
+        .any(|word| name.to_ascii_lowercase().contains(word))
 }

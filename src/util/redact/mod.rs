@@ -42,24 +42,37 @@ impl Secrets {
             self.forms.insert(Normalized::unwrapped(&quoted).text);
             return;
         }
-        let structure = serde_json::from_str(secret).ok().filter(|it: &Value| it.is_object() || it.is_array());
+        let structure = serde_json::from_str(secret)
+            .ok()
+            .filter(|it: &Value| it.is_object() || it.is_array());
         // An engine shows the lines of a long string one by one.
         let lines = secret.lines().filter(|_| structure.is_none());
-        let forms =
-            lines.chain([secret, &quoted[1..quoted.len() - 1]]).map(|form| Normalized::unwrapped(form.trim()).text);
-        self.forms.extend(forms.filter(|form| form.len() >= SHORTEST_BARE));
+        let forms = lines
+            .chain([secret, &quoted[1..quoted.len() - 1]])
+            .map(|form| Normalized::unwrapped(form.trim()).text);
+        self.forms
+            .extend(forms.filter(|form| form.len() >= SHORTEST_BARE));
 
         // Letters and digits have only one spelling. Without spaces, they could be found across two words.
         let has_spellings = !secret.chars().all(|c| c.is_ascii_alphanumeric());
-        let spellings =
-            [without_quoting(secret), Normalized::unescaped(secret).text].into_iter().filter(|_| has_spellings);
+        let spellings = [without_quoting(secret), Normalized::unescaped(secret).text]
+            .into_iter()
+            .filter(|_| has_spellings);
         let encoded = in_base64(secret).map(|form| without_quoting(&form));
-        self.unescaped.extend(spellings.chain(encoded).filter(|form| form.len() >= SHORTEST_BARE));
+        self.unescaped.extend(
+            spellings
+                .chain(encoded)
+                .filter(|form| form.len() >= SHORTEST_BARE),
+        );
 
         if let Some(structure) = structure {
             self.add_fields(&structure);
         }
-        if let Some(password) = url::Url::parse(secret).ok().as_ref().and_then(url::Url::password) {
+        if let Some(password) = url::Url::parse(secret)
+            .ok()
+            .as_ref()
+            .and_then(url::Url::password)
+        {
             self.add(password);
         }
     }
@@ -77,25 +90,44 @@ impl Secrets {
     pub fn extend(&mut self, other: &Secrets) {
         self.forms.extend(other.forms.iter().cloned());
         self.unescaped.extend(other.unescaped.iter().cloned());
-        self.non_secret_fields.extend(other.non_secret_fields.iter().cloned());
+        self.non_secret_fields
+            .extend(other.non_secret_fields.iter().cloned());
     }
 
     pub fn without(&self, other: &Secrets) -> Self {
-        Self { forms: &self.forms - &other.forms, unescaped: &self.unescaped - &other.unescaped, ..Self::default() }
+        Self {
+            forms: &self.forms - &other.forms,
+            unescaped: &self.unescaped - &other.unescaped,
+            ..Self::default()
+        }
     }
 
     /// For masking in all text, where a short one could as well be the name of a project or a person.
     pub fn long_only(&self) -> Self {
-        let non_secret_fields =
-            self.non_secret_fields.iter().flat_map(|text| [text.clone(), without_quoting(text)]).collect();
+        let non_secret_fields = self
+            .non_secret_fields
+            .iter()
+            .flat_map(|text| [text.clone(), without_quoting(text)])
+            .collect();
         let those_of = |all: &BTreeSet<String>| {
-            all.difference(&non_secret_fields).filter(|form| form.len() >= SHORTEST_UNMISTAKABLE).cloned().collect()
+            all.difference(&non_secret_fields)
+                .filter(|form| form.len() >= SHORTEST_UNMISTAKABLE)
+                .cloned()
+                .collect()
         };
-        Self { forms: those_of(&self.forms), unescaped: those_of(&self.unescaped), ..Self::default() }
+        Self {
+            forms: those_of(&self.forms),
+            unescaped: those_of(&self.unescaped),
+            ..Self::default()
+        }
     }
 
     pub fn redactor(&self) -> Redactor {
-        Redactor(AhoCorasick::new(&self.forms).ok().zip(AhoCorasick::new(&self.unescaped).ok()))
+        Redactor(
+            AhoCorasick::new(&self.forms)
+                .ok()
+                .zip(AhoCorasick::new(&self.unescaped).ok()),
+        )
     }
 }
 
@@ -129,10 +161,13 @@ impl Redactor {
     /// `literals` are the parts, in order, that only repeat what the code says there.
     pub fn redact_diff(&self, diff: &str, literals: &[Range<usize>]) -> String {
         self.redact_unless(diff, |found| {
-            let around = literals[..literals.partition_point(|literal| literal.start <= found.start)].last();
+            let around =
+                literals[..literals.partition_point(|literal| literal.start <= found.start)].last();
             let before = &diff[..found.start];
             let line = before.rsplit_once('\n').map_or(before, |(_, line)| line);
-            let opens_resource = line.get(4..).is_some_and(|rest| rest.starts_with("resource "));
+            let opens_resource = line
+                .get(4..)
+                .is_some_and(|rest| rest.starts_with("resource "));
             opens_resource
                 || (line.starts_with("  # ") && !line.contains(['[', '"']))
                 || around.is_some_and(|literal| found.end <= literal.end)
@@ -140,7 +175,9 @@ impl Redactor {
     }
 
     fn redact_unless(&self, text: &str, is_exempt: impl Fn(&Range<usize>) -> bool) -> String {
-        let Some(mut found) = self.find(text) else { return MASK.to_owned() };
+        let Some(mut found) = self.find(text) else {
+            return MASK.to_owned();
+        };
         found.retain(|range| !is_exempt(range));
         // Overlapping matches are joined, so that masking one secret cannot leave the tail of another.
         found.sort_by_key(|range| range.start);
@@ -163,9 +200,18 @@ impl Redactor {
                 return Vec::new();
             }
             let normalized = normalize(text);
-            matcher.find_overlapping_iter(&normalized.text).map(|found| normalized.original(found.range())).collect()
+            matcher
+                .find_overlapping_iter(&normalized.text)
+                .map(|found| normalized.original(found.range()))
+                .collect()
         };
-        Some([search(forms, Normalized::unwrapped), search(unescaped, Normalized::unescaped)].concat())
+        Some(
+            [
+                search(forms, Normalized::unwrapped),
+                search(unescaped, Normalized::unescaped),
+            ]
+            .concat(),
+        )
     }
 }
 
@@ -181,24 +227,54 @@ mod tests {
 
     #[test]
     fn a_secret_is_found_in_each_form_that_an_engine_prints() {
-        assert_eq!(redact(&["hunter2"], "url = \"x:hunter2@y\""), "url = \"x:#@y\"");
-        assert_eq!(redact(&["pass\"word"], r#"a = "pass\"word""#), r##"a = "#""##);
-        assert_eq!(redact(&["first line\nsecond line"], "  first line\n- second line\n"), "  #\n- #\n");
-        assert_eq!(redact(&["correct horse  battery"], "é \u{a0} 'correct\n  horse battery'\n x"), "é \u{a0} '#'\n x");
-        assert_eq!(redact(&[r#"{"key":"in-json"}"#], "key = \"in-json\""), "key = \"#\"");
-        assert_eq!(redact(&["postgres://u:in-a-url@db/x"], "password in-a-url refused"), "password # refused");
+        assert_eq!(
+            redact(&["hunter2"], "url = \"x:hunter2@y\""),
+            "url = \"x:#@y\""
+        );
+        assert_eq!(
+            redact(&["pass\"word"], r#"a = "pass\"word""#),
+            r##"a = "#""##
+        );
+        assert_eq!(
+            redact(
+                &["first line\nsecond line"],
+                "  first line\n- second line\n"
+            ),
+            "  #\n- #\n"
+        );
+        assert_eq!(
+            redact(
+                &["correct horse  battery"],
+                "é \u{a0} 'correct\n  horse battery'\n x"
+            ),
+            "é \u{a0} '#'\n x"
+        );
+        assert_eq!(
+            redact(&[r#"{"key":"in-json"}"#], "key = \"in-json\""),
+            "key = \"#\""
+        );
+        assert_eq!(
+            redact(&["postgres://u:in-a-url@db/x"], "password in-a-url refused"),
+            "password # refused"
+        );
     }
 
     #[test]
     fn names_from_the_code_stay_readable() {
         let mut secrets = Secrets::default();
         secrets.add("postgres");
-        let diff =
-            "  # db.postgres[\"postgres\"] will be created\n  + resource \"db\" \"postgres\" {\n      # postgres";
-        let masked = "  # db.postgres[\"*\"] will be created\n  + resource \"db\" \"postgres\" {\n      # *";
-        assert_eq!(secrets.redactor().redact_diff(diff, &[]).replace(MASK, "*"), masked);
+        let diff = "  # db.postgres[\"postgres\"] will be created\n  + resource \"db\" \"postgres\" {\n      # postgres";
+        let masked =
+            "  # db.postgres[\"*\"] will be created\n  + resource \"db\" \"postgres\" {\n      # *";
         assert_eq!(
-            secrets.redactor().redact_address("db.postgres[\"postgres\"]").replace(MASK, "*"),
+            secrets.redactor().redact_diff(diff, &[]).replace(MASK, "*"),
+            masked
+        );
+        assert_eq!(
+            secrets
+                .redactor()
+                .redact_address("db.postgres[\"postgres\"]")
+                .replace(MASK, "*"),
             "db.postgres[\"*\"]"
         );
     }
@@ -216,7 +292,13 @@ mod tests {
             r#"a\&b\<it\'s\ \"é😀\"\ 1+1/%41\\n\$x"#,
         ];
         for spelling in spellings {
-            assert_eq!(redact(&[r#"a&b<it's "é😀" 1+1/%41\n$x"#], &format!("é = '{spelling}' é")), "é = '#' é");
+            assert_eq!(
+                redact(
+                    &[r#"a&b<it's "é😀" 1+1/%41\n$x"#],
+                    &format!("é = '{spelling}' é")
+                ),
+                "é = '#' é"
+            );
         }
     }
 
@@ -226,7 +308,10 @@ mod tests {
         use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
         let secret = "correct>>>horse???battery";
-        for (alphabet, before) in [STANDARD, URL_SAFE].iter().flat_map(|it| [0, 1, 2].map(|before| (it, before))) {
+        for (alphabet, before) in [STANDARD, URL_SAFE]
+            .iter()
+            .flat_map(|it| [0, 1, 2].map(|before| (it, before)))
+        {
             let mut encoded = alphabet.encode(format!("{}{secret}\n", "u".repeat(before)));
             encoded.insert(20, '\n');
             assert!(redact(&[secret], &encoded).len() <= 8, "{encoded}");
@@ -242,8 +327,15 @@ mod tests {
             "webhook_url": "https://example.com/T0"
         }"#;
         let text = "type = \"service_account\" acme-prod long-enough-key https://example.com/T0";
-        assert_eq!(redact(&[key], text), "type = \"service_account\" acme-prod # #");
-        assert_eq!(redact(&[r#"{"project_id": "acme-prod"}"#], "acme-prod"), "#", "these are no credentials");
+        assert_eq!(
+            redact(&[key], text),
+            "type = \"service_account\" acme-prod # #"
+        );
+        assert_eq!(
+            redact(&[r#"{"project_id": "acme-prod"}"#], "acme-prod"),
+            "#",
+            "these are no credentials"
+        );
     }
 
     #[test]
@@ -261,7 +353,10 @@ mod tests {
         for file in files {
             let mut secrets = Secrets::default();
             secrets.add_file(file);
-            let masked = secrets.redactor().redact("deployer the-hidden-one db.example.com").replace(MASK, "#");
+            let masked = secrets
+                .redactor()
+                .redact("deployer the-hidden-one db.example.com")
+                .replace(MASK, "#");
             assert_eq!(masked, "deployer # db.example.com", "{file}");
         }
     }

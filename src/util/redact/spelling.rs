@@ -7,9 +7,11 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use regex::Regex;
 
-static WHITE_SPACE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\s\s+|[\s&&[^ ]]").expect("the pattern is valid"));
+static WHITE_SPACE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\s\s+|[\s&&[^ ]]").expect("the pattern is valid"));
 static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?:\\+u[[:xdigit:]]{4})+|(?:%[[:xdigit:]]{2})+|\\+[nrt]|[\s+'"]+|\\+"#).expect("the pattern is valid")
+    Regex::new(r#"(?:\\+u[[:xdigit:]]{4})+|(?:%[[:xdigit:]]{2})+|\\+[nrt]|[\s+'"]+|\\+"#)
+        .expect("the pattern is valid")
 });
 
 /// A text with some of its parts replaced, and the way back.
@@ -27,7 +29,9 @@ impl Normalized {
 
     /// With the escapes of JSON and of URLs read, and without what those and shells add or spell in several ways.
     pub fn unescaped(original: &str) -> Self {
-        Self::replacing(original, &ESCAPES, |escapes| without_quoting(&unescape(escapes)))
+        Self::replacing(original, &ESCAPES, |escapes| {
+            without_quoting(&unescape(escapes))
+        })
     }
 
     fn replacing(original: &str, pattern: &Regex, replace: impl Fn(&str) -> String) -> Self {
@@ -41,7 +45,10 @@ impl Normalized {
             replaced.push((start..text.len(), found.range()));
             copied = found.end();
         }
-        Self { text: text + &original[copied..], replaced }
+        Self {
+            text: text + &original[copied..],
+            replaced,
+        }
     }
 
     /// What a part of `text` stands for. One that reaches into a replacement takes in all of that.
@@ -68,20 +75,27 @@ pub fn without_quoting(text: &str) -> String {
 
 fn unescape(escapes: &str) -> String {
     if escapes.starts_with('%') {
-        return String::from_utf8_lossy(&hex::decode(escapes.replace('%', "")).unwrap_or_default()).into_owned();
+        return String::from_utf8_lossy(&hex::decode(escapes.replace('%', "")).unwrap_or_default())
+            .into_owned();
     }
-    let units = escapes.split(['\\', 'u']).filter(|digits| digits.len() == 4);
-    String::from_utf16_lossy(&Vec::from_iter(units.filter_map(|digits| u16::from_str_radix(digits, 16).ok())))
+    let units = escapes
+        .split(['\\', 'u'])
+        .filter(|digits| digits.len() == 4);
+    String::from_utf16_lossy(&Vec::from_iter(
+        units.filter_map(|digits| u16::from_str_radix(digits, 16).ok()),
+    ))
 }
 
 /// The secret in base64, alone and at each place that it can have in a longer text.
 pub fn in_base64(secret: &str) -> impl Iterator<Item = String> {
-    [STANDARD_NO_PAD, URL_SAFE_NO_PAD].into_iter().flat_map(move |alphabet| {
-        let within = (0..3).map(|before| {
-            let bytes = [&[0; 2][..before], secret.as_bytes()].concat();
-            // A character has six bits. Those at the ends may have some from the neighbours.
-            alphabet.encode(&bytes)[(before * 8).div_ceil(6)..bytes.len() * 8 / 6].to_owned()
-        });
-        Vec::from_iter(within.chain([alphabet.encode(secret)]))
-    })
+    [STANDARD_NO_PAD, URL_SAFE_NO_PAD]
+        .into_iter()
+        .flat_map(move |alphabet| {
+            let within = (0..3).map(|before| {
+                let bytes = [&[0; 2][..before], secret.as_bytes()].concat();
+                // A character has six bits. Those at the ends may have some from the neighbours.
+                alphabet.encode(&bytes)[(before * 8).div_ceil(6)..bytes.len() * 8 / 6].to_owned()
+            });
+            Vec::from_iter(within.chain([alphabet.encode(secret)]))
+        })
 }

@@ -18,10 +18,19 @@ use tokio::signal::unix::{SignalKind, signal};
 
 const EXAMPLE: [(&str, &str); 5] = [
     ("planwire.yaml", include_str!("../../example/planwire.yaml")),
-    ("network/main.tf", include_str!("../../example/network/main.tf")),
-    ("database/main.tf", include_str!("../../example/database/main.tf")),
+    (
+        "network/main.tf",
+        include_str!("../../example/network/main.tf"),
+    ),
+    (
+        "database/main.tf",
+        include_str!("../../example/database/main.tf"),
+    ),
     ("app/main.tf", include_str!("../../example/app/main.tf")),
-    ("modules/service/main.tf", include_str!("../../example/modules/service/main.tf")),
+    (
+        "modules/service/main.tf",
+        include_str!("../../example/modules/service/main.tf"),
+    ),
 ];
 
 const FAILING_REPLICA: &str = r#"resource "terraform_data" "replica" {
@@ -52,26 +61,42 @@ async fn main() -> Result<ExitCode> {
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
     }
-    Ok(if args.stay { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if args.stay {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 async fn tour(args: &Args) -> Result<()> {
     step("Starting Gitea, the Slack stand-in and `planwire serve`, all on loopback");
-    let mut world = World::new(&args.binary.canonicalize()?, Host::Gitea(Gitea::start().await)).await;
+    let mut world = World::new(
+        &args.binary.canonicalize()?,
+        Host::Gitea(Gitea::start().await),
+    )
+    .await;
     world.setup.poll_interval = "10s";
     world.setup.direct_push_grace = "15s";
     world.setup.listen(Transport::Socket);
     world.setup.link_to_runs();
-    world.setup.links.retain(|(member, _)| *member != Member::Stranger);
+    world
+        .setup
+        .links
+        .retain(|(member, _)| *member != Member::Stranger);
     world.setup.repo = "apply_before_merge = true\nmirror = \"both\"".into();
     world.slack.subscribe_to_messages();
     let files = EXAMPLE.map(|(path, text)| (path, text.replace("@STATE@", &world.path("state"))));
-    world.begin(&files.each_ref().map(|(path, text)| (*path, text.as_str()))).await;
+    world
+        .begin(&files.each_ref().map(|(path, text)| (*path, text.as_str())))
+        .await;
     for project in ["network", "database", "app"] {
         apply_by_hand(&world.clone.0.join(project), &world.path("seed")).await?;
     }
 
-    let printer = Printer { slack: world.slack.clone(), shown: Mutex::default() };
+    let printer = Printer {
+        slack: world.slack.clone(),
+        shown: Mutex::default(),
+    };
     tokio::select! {
         told = story(&world, &printer, args.stay) => told,
         () = printer.follow() => Ok(()),
@@ -87,23 +112,47 @@ async fn story(world: &World, printer: &Printer, stay: bool) -> Result<()> {
     let network = edited("network/main.tf", r#"["a"]"#, r#"["a", "b"]"#)?;
     let database = edited("database/main.tf", "small", "large")?;
     let app = edited("app/main.tf", "web:1.0", "web:1.1")?;
-    let files = [("network/main.tf", network.as_str()), ("database/main.tf", &database), ("app/main.tf", &app)];
+    let files = [
+        ("network/main.tf", network.as_str()),
+        ("database/main.tf", &database),
+        ("app/main.tf", &app),
+    ];
     let pull = world.open_pull("Grow into a second zone", &files).await;
     plan_and_merge(world, printer, &pull, "success").await?;
 
     step("Opening a pull whose plan is fine, and whose apply will fail");
     let app = edited("app/main.tf", "web:1.1", "web:1.2")?;
     let replica = FAILING_REPLICA.replace("@QUOTA@", &world.path("quota"));
-    let pull = world.open_pull("Add a read replica", &[("database/replica.tf", &replica), ("app/main.tf", &app)]).await;
+    let pull = world
+        .open_pull(
+            "Add a read replica",
+            &[("database/replica.tf", &replica), ("app/main.tf", &app)],
+        )
+        .await;
     let commit = plan_and_merge(world, printer, &pull, "failure").await?;
-    let alert = world.alerts().pop().context("the failure raised no alert")?;
+    let alert = world
+        .alerts()
+        .pop()
+        .context("the failure raised no alert")?;
 
     step("Raising the quota, and clicking Retry on the alert");
     std::fs::write(world.path("quota"), "")?;
-    let click = world.slack.click(Member::Reviewer, &alert, "Retry").context("the alert has no Retry button")?;
-    ensure!(world.slack.deliver(&click).await, "the click was not acknowledged");
-    let is_applied =
-        async || world.forge.statuses(&commit, "planwire/apply").await.pop().filter(|status| status.state == "success");
+    let click = world
+        .slack
+        .click(Member::Reviewer, &alert, "Retry")
+        .context("the alert has no Retry button")?;
+    ensure!(
+        world.slack.deliver(&click).await,
+        "the click was not acknowledged"
+    );
+    let is_applied = async || {
+        world
+            .forge
+            .statuses(&commit, "planwire/apply")
+            .await
+            .pop()
+            .filter(|status| status.state == "success")
+    };
     until("the retry", is_applied).await;
     world.settle().await;
     printer.catch_up();
@@ -115,40 +164,64 @@ async fn story(world: &World, printer: &Printer, stay: bool) -> Result<()> {
     }
     step("Opening a pull for you to play with");
     let network = edited("network/main.tf", r#"["a", "b"]"#, r#"["b", "c"]"#)?;
-    let pull = world.open_pull("Leave the first zone", &[("network/main.tf", &network)]).await;
+    let pull = world
+        .open_pull("Leave the first zone", &[("network/main.tf", &network)])
+        .await;
     world.outcome(&pull.head, "planwire/plan").await;
     printer.catch_up();
 
     step("Everything stays up until Ctrl-C");
     let forge = &world.forge;
-    println!("  Slack    {}  (type commands and click buttons here)", world.slack.url);
+    println!(
+        "  Slack    {}  (type commands and click buttons here)",
+        world.slack.url
+    );
     println!(
         "  Gitea    {}/{}  (sign in as author, reviewer or stranger, password {})",
         forge.url,
         forge.repo,
         gitea::PASSWORD
     );
-    println!("  Clone    git clone {}", forge.clone_url(Role::Author, &forge.repo));
+    println!(
+        "  Clone    git clone {}",
+        forge.clone_url(Role::Author, &forge.repo)
+    );
     println!("  Log      {}", world.home("planwire.log"));
-    println!("  To try   click Apply on the open pull; approve it on Gitea as reviewer, and click again");
+    println!(
+        "  To try   click Apply on the open pull; approve it on Gitea as reviewer, and click again"
+    );
     println!("           follow a Details link, to the page of that run");
     println!("           as stranger, who is not linked yet: /planwire link stranger");
     std::future::pending().await
 }
 
-async fn plan_and_merge(world: &World, printer: &Printer, pull: &Pull, expected: &str) -> Result<String> {
+async fn plan_and_merge(
+    world: &World,
+    printer: &Printer,
+    pull: &Pull,
+    expected: &str,
+) -> Result<String> {
     let report = async |commit: &str, context: &str, expected: &str| {
         let status = world.outcome(commit, context).await;
         printer.catch_up();
-        println!("\n  Gitea status {context}: {} ({})", status.state, status.description);
-        ensure!(status.state == expected, "expected {expected}; Planwire's log:\n{}", world.log());
+        println!(
+            "\n  Gitea status {context}: {} ({})",
+            status.state, status.description
+        );
+        ensure!(
+            status.state == expected,
+            "expected {expected}; Planwire's log:\n{}",
+            world.log()
+        );
         Ok(())
     };
     report(&pull.head, "planwire/plan", "success").await?;
     step("Approving and merging it");
     world.forge.approve(Role::Reviewer, pull.number).await;
     let commit = world.merge(pull, "squash").await;
-    report(&commit, "planwire/apply", expected).await.map(|()| commit)
+    report(&commit, "planwire/apply", expected)
+        .await
+        .map(|()| commit)
 }
 
 /// Planwire never applies history, so the example's first state is made as a team's would have been.
@@ -163,7 +236,11 @@ async fn apply_by_hand(dir: &Path, data_dir: &str) -> Result<()> {
             .env("TF_DATA_DIR", data_dir)
             .output()
             .await?;
-        ensure!(output.status.success(), "tofu {args:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+        ensure!(
+            output.status.success(),
+            "tofu {args:?} failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
     Ok(())
 }
@@ -194,11 +271,25 @@ impl Printer {
                 Some(_) => ", edited",
                 None => "",
             };
-            let channel = if message.channel == slack::ALERTS { "#alerts" } else { "#plans" };
-            let (indent, place) = if message.thread_ts.is_some() { ("      ", " thread") } else { ("  ", "") };
+            let channel = if message.channel == slack::ALERTS {
+                "#alerts"
+            } else {
+                "#plans"
+            };
+            let (indent, place) = if message.thread_ts.is_some() {
+                ("      ", " thread")
+            } else {
+                ("  ", "")
+            };
             println!("\n{indent}╭ Slack {channel}{place}{edited}");
-            as_slack_shows_it(&message.text).lines().for_each(|line| println!("{indent}│ {line}"));
-            let buttons: Vec<String> = message.button_labels().iter().map(|label| format!("[{label}]")).collect();
+            as_slack_shows_it(&message.text)
+                .lines()
+                .for_each(|line| println!("{indent}│ {line}"));
+            let buttons: Vec<String> = message
+                .button_labels()
+                .iter()
+                .map(|label| format!("[{label}]"))
+                .collect();
             if !buttons.is_empty() {
                 println!("{indent}│ {}", buttons.join(" "));
             }
@@ -215,6 +306,14 @@ fn as_slack_shows_it(mrkdwn: &str) -> String {
         Some((_, label)) if index > 0 => label.replacen('>', "", 1),
         _ => piece.to_owned(),
     };
-    let text: String = with_names.split('<').enumerate().map(without_target).collect();
-    text.replace("```\n", "").replace(['*', '`'], "").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    let text: String = with_names
+        .split('<')
+        .enumerate()
+        .map(without_target)
+        .collect();
+    text.replace("```\n", "")
+        .replace(['*', '`'], "")
+        .replace("&lt;", "<")
+        .replace("&gt;", ">")
+        .replace("&amp;", "&")
 }

@@ -50,7 +50,12 @@ pub struct Status {
 /// It keeps no connections, as each test has a runtime of its own that would take them with it.
 pub fn http() -> &'static reqwest::Client {
     static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
-        reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).user_agent("testkit").build().unwrap()
+        reqwest::Client::builder()
+            .no_proxy()
+            .pool_max_idle_per_host(0)
+            .user_agent("testkit")
+            .build()
+            .unwrap()
     });
     &CLIENT
 }
@@ -89,7 +94,11 @@ impl Forge {
     }
 
     pub fn clone_url(&self, role: Role, repo: &str) -> String {
-        format!("{}/{repo}.git", self.url.replace("://", &format!("://{}:{}@", role.login(), self.token(role))))
+        format!(
+            "{}/{repo}.git",
+            self.url
+                .replace("://", &format!("://{}:{}@", role.login(), self.token(role)))
+        )
     }
 
     /// `path` is below the repository.
@@ -103,25 +112,47 @@ impl Forge {
 
     async fn send(&self, role: Role, method: Method, path: &str, body: Value) -> Response {
         let url = match self.kind {
-            Kind::GitLab => format!("{}/projects/{}/{path}", self.api, self.repo.replace('/', "%2F")),
+            Kind::GitLab => format!(
+                "{}/projects/{}/{path}",
+                self.api,
+                self.repo.replace('/', "%2F")
+            ),
             _ => format!("{}/repos/{}/{path}", self.api, self.repo),
         };
-        let request = http().request(method, url.trim_end_matches('/')).bearer_auth(self.token(role));
-        if body.is_null() { request } else { request.json(&body) }.send().await.unwrap()
+        let request = http()
+            .request(method, url.trim_end_matches('/'))
+            .bearer_auth(self.token(role));
+        if body.is_null() {
+            request
+        } else {
+            request.json(&body)
+        }
+        .send()
+        .await
+        .unwrap()
     }
 
     async fn get(&self, path: &str) -> Value {
-        self.call(Role::Author, Method::GET, path, Value::Null).await
+        self.call(Role::Author, Method::GET, path, Value::Null)
+            .await
     }
 
     /// How messages name a pull.
     pub fn label(&self, number: u64) -> String {
-        format!("{}{}{number}", self.repo, if self.kind == Kind::GitLab { '!' } else { '#' })
+        format!(
+            "{}{}{number}",
+            self.repo,
+            if self.kind == Kind::GitLab { '!' } else { '#' }
+        )
     }
 
     /// What messages call one.
     pub fn pull_word(&self) -> &'static str {
-        if self.kind == Kind::GitLab { "merge request" } else { "pull" }
+        if self.kind == Kind::GitLab {
+            "merge request"
+        } else {
+            "pull"
+        }
     }
 
     /// On any forge, a title that starts with `WIP:` makes a draft.
@@ -129,10 +160,22 @@ impl Forge {
         if self.kind == Kind::GitLab {
             return gitlab::open(self, role, title, head, base).await;
         }
-        let pull = json!({"title": title, "head": head, "base": base, "draft": title.starts_with("WIP:")});
+        let pull =
+            json!({"title": title, "head": head, "base": base, "draft": title.starts_with("WIP:")});
         // Gitea learns of a pushed branch a moment after the push returns.
-        let open = async || self.send(role, Method::POST, "pulls", pull.clone()).await.error_for_status().ok();
-        until("the pull to open", open).await.json::<Value>().await.unwrap()["number"].as_u64().unwrap()
+        let open = async || {
+            self.send(role, Method::POST, "pulls", pull.clone())
+                .await
+                .error_for_status()
+                .ok()
+        };
+        until("the pull to open", open)
+            .await
+            .json::<Value>()
+            .await
+            .unwrap()["number"]
+            .as_u64()
+            .unwrap()
     }
 
     /// `fields` are GitHub's.
@@ -140,19 +183,39 @@ impl Forge {
         if self.kind == Kind::GitLab {
             return gitlab::edit(self, number, fields).await;
         }
-        self.call(Role::Author, Method::PATCH, &format!("pulls/{number}"), fields).await;
+        self.call(
+            Role::Author,
+            Method::PATCH,
+            &format!("pulls/{number}"),
+            fields,
+        )
+        .await;
     }
 
     pub async fn approve(&self, role: Role, number: u64) {
-        self.review(role, number, if self.kind == Kind::Gitea { "APPROVED" } else { "APPROVE" }).await;
+        self.review(
+            role,
+            number,
+            if self.kind == Kind::Gitea {
+                "APPROVED"
+            } else {
+                "APPROVE"
+            },
+        )
+        .await;
     }
 
     pub async fn review(&self, role: Role, number: u64, event: &str) {
         if self.kind == Kind::GitLab {
             return gitlab::review(self, role, number, event).await;
         }
-        self.call(role, Method::POST, &format!("pulls/{number}/reviews"), json!({"event": event, "body": "Seen"}))
-            .await;
+        self.call(
+            role,
+            Method::POST,
+            &format!("pulls/{number}/reviews"),
+            json!({"event": event, "body": "Seen"}),
+        )
+        .await;
     }
 
     /// Asks for changes, with a comment on the first line of a file.
@@ -164,7 +227,13 @@ impl Forge {
             "event": "REQUEST_CHANGES", "body": "Not yet",
             "comments": [{"path": path, "body": body, "new_position": 1}],
         });
-        self.call(role, Method::POST, &format!("pulls/{number}/reviews"), review).await;
+        self.call(
+            role,
+            Method::POST,
+            &format!("pulls/{number}/reviews"),
+            review,
+        )
+        .await;
     }
 
     pub async fn labels(&self, number: u64) -> Vec<String> {
@@ -172,30 +241,53 @@ impl Forge {
             Kind::GitLab => self.get(&format!("merge_requests/{number}")).await["labels"].take(),
             _ => self.get(&format!("issues/{number}/labels")).await,
         };
-        let name = |label: &Value| label.get("name").unwrap_or(label).as_str().unwrap().to_owned();
+        let name = |label: &Value| {
+            label
+                .get("name")
+                .unwrap_or(label)
+                .as_str()
+                .unwrap()
+                .to_owned()
+        };
         labels.as_array().unwrap().iter().map(name).collect()
     }
 
     pub async fn is_approved_by_bot(&self, number: u64) -> bool {
         let approvals = match self.kind {
-            Kind::GitLab => self.get(&format!("merge_requests/{number}/approvals")).await["approved_by"].take(),
+            Kind::GitLab => self
+                .get(&format!("merge_requests/{number}/approvals"))
+                .await["approved_by"]
+                .take(),
             _ => self.get(&format!("pulls/{number}/reviews")).await,
         };
         let stands = |review: &&Value| {
-            review.get("state").is_none_or(|state| state == "APPROVED") && review["dismissed"] != true
+            review.get("state").is_none_or(|state| state == "APPROVED")
+                && review["dismissed"] != true
         };
         let mut standing = approvals.as_array().unwrap().iter().filter(stands);
-        standing.any(|review| review["user"]["login"] == self.bot || review["user"]["username"] == self.bot)
+        standing.any(|review| {
+            review["user"]["login"] == self.bot || review["user"]["username"] == self.bot
+        })
     }
 
     pub async fn dismiss_first_review(&self, number: u64) {
         let id = self.get(&format!("pulls/{number}/reviews")).await[0]["id"].take();
         let path = format!("pulls/{number}/reviews/{id}/dismissals");
-        self.call(Role::Reviewer, Method::PUT, &path, json!({"message": "Not this one"})).await;
+        self.call(
+            Role::Reviewer,
+            Method::PUT,
+            &path,
+            json!({"message": "Not this one"}),
+        )
+        .await;
     }
 
     pub async fn is_merged(&self, number: u64) -> bool {
-        let list = if self.kind == Kind::GitLab { "merge_requests" } else { "pulls" };
+        let list = if self.kind == Kind::GitLab {
+            "merge_requests"
+        } else {
+            "pulls"
+        };
         !self.get(&format!("{list}/{number}")).await["merged_at"].is_null()
     }
 
@@ -209,14 +301,28 @@ impl Forge {
         // Gitea refuses while it is still checking for conflicts.
         let path = format!("pulls/{number}/merge");
         until("the merge", async || {
-            self.send(Role::Reviewer, verb.clone(), &path, body.clone()).await.error_for_status().ok()
+            self.send(Role::Reviewer, verb.clone(), &path, body.clone())
+                .await
+                .error_for_status()
+                .ok()
         })
         .await;
-        self.get(&format!("pulls/{number}")).await["merge_commit_sha"].as_str().unwrap().to_owned()
+        self.get(&format!("pulls/{number}")).await["merge_commit_sha"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     pub async fn comment(&self, role: Role, number: u64, body: &str) -> u64 {
-        self.call(role, Method::POST, &self.comments_path(number), json!({"body": body})).await["id"].as_u64().unwrap()
+        self.call(
+            role,
+            Method::POST,
+            &self.comments_path(number),
+            json!({"body": body}),
+        )
+        .await["id"]
+            .as_u64()
+            .unwrap()
     }
 
     /// Edits a comment, or with no body, deletes it.
@@ -225,7 +331,9 @@ impl Forge {
             Kind::GitLab => (Method::PUT, format!("{}/{id}", self.comments_path(number))),
             _ => (Method::PATCH, format!("issues/comments/{id}")),
         };
-        let (method, fields) = body.map_or((Method::DELETE, Value::Null), |body| (edit, json!({"body": body})));
+        let (method, fields) = body.map_or((Method::DELETE, Value::Null), |body| {
+            (edit, json!({"body": body}))
+        });
         self.call(role, method, &path, fields).await;
     }
 
@@ -241,8 +349,12 @@ impl Forge {
     pub async fn comments(&self, number: u64) -> Vec<String> {
         let mut all = Vec::new();
         for page in 1.. {
-            let Value::Array(comments) =
-                self.get(&format!("{}?sort=asc&per_page=100&page={page}", self.comments_path(number))).await
+            let Value::Array(comments) = self
+                .get(&format!(
+                    "{}?sort=asc&per_page=100&page={page}",
+                    self.comments_path(number)
+                ))
+                .await
             else {
                 break;
             };
@@ -253,8 +365,12 @@ impl Forge {
                 break;
             }
         }
-        all.retain(|comment| comment["user"]["login"] == self.bot || comment["author"]["username"] == self.bot);
-        all.iter().map(|comment| comment["body"].as_str().unwrap().to_owned()).collect()
+        all.retain(|comment| {
+            comment["user"]["login"] == self.bot || comment["author"]["username"] == self.bot
+        });
+        all.iter()
+            .map(|comment| comment["body"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     /// Every status that a commit has had under one name, oldest first. GitLab keeps only those that have ended.
@@ -262,16 +378,27 @@ impl Forge {
         if self.kind == Kind::GitLab {
             return gitlab::statuses(self, commit, context).await;
         }
-        let Value::Array(mut all) = self.get(&format!("commits/{commit}/statuses?per_page=100&limit=50")).await else {
+        let Value::Array(mut all) = self
+            .get(&format!("commits/{commit}/statuses?per_page=100&limit=50"))
+            .await
+        else {
             return Vec::new();
         };
         all.reverse();
         all.sort_by_key(|status| status["id"].as_u64());
         let status = |status: &Value| Status {
-            state: status.get("state").unwrap_or(&status["status"]).as_str().unwrap().to_owned(),
+            state: status
+                .get("state")
+                .unwrap_or(&status["status"])
+                .as_str()
+                .unwrap()
+                .to_owned(),
             description: status["description"].as_str().unwrap().to_owned(),
             url: status["target_url"].as_str().unwrap_or_default().to_owned(),
         };
-        all.iter().filter(|status| status["context"] == context).map(status).collect()
+        all.iter()
+            .filter(|status| status["context"] == context)
+            .map(status)
+            .collect()
     }
 }

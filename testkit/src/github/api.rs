@@ -41,54 +41,90 @@ pub async fn handle(
     body: Bytes,
 ) -> Response {
     let mut site = site.lock().await;
-    let token = header(&headers, "authorization").strip_prefix("Bearer ").unwrap_or_default();
+    let token = header(&headers, "authorization")
+        .strip_prefix("Bearer ")
+        .unwrap_or_default();
     let account = site.account(token);
     let segments = path.split('/').collect::<Vec<_>>();
     let is_known = account.is_some();
     let is_app = site.app.as_ref().is_some_and(|app| app.has_signed(token));
     let body = serde_json::from_slice(&body).unwrap_or_default();
     let site_url = site.url.clone();
-    let request =
-        Request { method: method.as_str(), query: &query, body, account: account.unwrap_or_default(), site_url };
+    let request = Request {
+        method: method.as_str(),
+        query: &query,
+        body,
+        account: account.unwrap_or_default(),
+        site_url,
+    };
     let needed = match &segments[..] {
         ["v3", "repos", _, _, rest @ ..] => permission_for(request.method, rest),
         ["v3", "orgs", ..] => Some("members=read"),
         _ => None,
     };
     let answer = match &segments[..] {
-        _ if !headers.contains_key("user-agent") => Err((403, "Request forbidden by administrative rules")),
+        _ if !headers.contains_key("user-agent") => {
+            Err((403, "Request forbidden by administrative rules"))
+        }
         ["v3", rest @ ..] if is_app => site.answer_app(&request, rest),
         _ if !is_known => Err((401, "Bad credentials")),
-        _ if needed.is_some_and(|needed| !request.account.is_permitted(needed)) => Err(NOT_PERMITTED),
+        _ if needed.is_some_and(|needed| !request.account.is_permitted(needed)) => {
+            Err(NOT_PERMITTED)
+        }
         ["v3", rest @ ..] => site.answer(&request, rest).await,
         ["graphql"] => site.graphql(&request).await,
         _ => Err(NOT_FOUND),
     };
     site.send_webhooks().await;
 
-    let (code, mut body) = answer.unwrap_or_else(|(code, message)| (code, json!({"message": message})));
+    let (code, mut body) =
+        answer.unwrap_or_else(|(code, message)| (code, json!({"message": message})));
     let link = page(&mut body, &query, &format!("{}/api/{path}", site.url));
     if is_planwire(&headers) {
-        let refusal = matches!(code, 401 | 403 | 422).then(|| format!("{code} {}", body["message"]));
-        let version = (header(&headers, "x-github-api-version") != "2022-11-28").then(|| "no API version".to_owned());
-        let fault = path.strip_prefix("v3").and_then(|path| openapi::check(&request, path, code, &body).err());
+        let refusal =
+            matches!(code, 401 | 403 | 422).then(|| format!("{code} {}", body["message"]));
+        let version = (header(&headers, "x-github-api-version") != "2022-11-28")
+            .then(|| "no API version".to_owned());
+        let fault = path
+            .strip_prefix("v3")
+            .and_then(|path| openapi::check(&request, path, code, &body).err());
         for complaint in [refusal, version, fault].into_iter().flatten() {
-            site.traffic.complain(format!("{method} {path}: {complaint}"));
+            site.traffic
+                .complain(format!("{method} {path}: {complaint}"));
         }
     }
     // The same answer has another tag for another token.
     let status = StatusCode::from_u16(code).unwrap();
-    let body = if code == 204 { String::new() } else { body.to_string() };
-    let tag = (method == Method::GET && code == 200)
-        .then(|| format!("W/\"{}\"", hex::encode(Sha256::digest(format!("{token}{body}")))));
+    let body = if code == 204 {
+        String::new()
+    } else {
+        body.to_string()
+    };
+    let tag = (method == Method::GET && code == 200).then(|| {
+        format!(
+            "W/\"{}\"",
+            hex::encode(Sha256::digest(format!("{token}{body}")))
+        )
+    });
     if tag.as_deref() == Some(header(&headers, "if-none-match")) {
         return StatusCode::NOT_MODIFIED.into_response();
     }
     let tag = tag.map(|tag| [("etag", tag)]);
     let needed = needed.map(|needed| [("x-accepted-github-permissions", needed)]);
     let reset = (chrono::Utc::now().timestamp() + 3600).to_string();
-    let limit = [("x-ratelimit-remaining", CALLS_LEFT.to_string()), ("x-ratelimit-reset", reset)];
-    (status, tag, limit, link.map(|link| [("link", link)]), needed, [("content-type", "application/json")], body)
+    let limit = [
+        ("x-ratelimit-remaining", CALLS_LEFT.to_string()),
+        ("x-ratelimit-reset", reset),
+    ];
+    (
+        status,
+        tag,
+        limit,
+        link.map(|link| [("link", link)]),
+        needed,
+        [("content-type", "application/json")],
+        body,
+    )
         .into_response()
 }
 
@@ -100,10 +136,20 @@ pub async fn handle_git(
     body: Bytes,
 ) -> Response {
     let mut site = site.lock().await;
-    let request = GitRequest { method, uri, headers, body };
-    let Some(account) = request.token().and_then(|token| site.account(&token)) else { return GitRequest::challenge() };
-    let (least, needed) =
-        if request.is_push() { (Access::Write, "contents=write") } else { (Access::Read, "contents=read") };
+    let request = GitRequest {
+        method,
+        uri,
+        headers,
+        body,
+    };
+    let Some(account) = request.token().and_then(|token| site.account(&token)) else {
+        return GitRequest::challenge();
+    };
+    let (least, needed) = if request.is_push() {
+        (Access::Write, "contents=write")
+    } else {
+        (Access::Read, "contents=read")
+    };
     match account.access.get(request.repo()) {
         None => return (StatusCode::NOT_FOUND, "Repository not found.").into_response(),
         Some(access) if *access < least || !account.is_permitted(needed) => {
@@ -123,20 +169,33 @@ pub async fn handle_git(
 /// Cuts a list down to the page that was asked for. Returns the link to the next.
 fn page(body: &mut Value, query: &HashMap<String, String>, url: &str) -> Option<String> {
     let items = body.as_array_mut()?;
-    let number =
-        |name: &str, default: usize| query.get(name).and_then(|text| text.parse().ok()).unwrap_or(default).max(1);
+    let number = |name: &str, default: usize| {
+        query
+            .get(name)
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(default)
+            .max(1)
+    };
     let page = number("page", 1);
     let size = number("per_page", 30).min(100);
     let total = items.len();
     *items = items.drain(..).skip((page - 1) * size).take(size).collect();
-    (page * size < total).then(|| format!("<{url}?per_page={size}&page={}>; rel=\"next\"", page + 1))
+    (page * size < total)
+        .then(|| format!("<{url}?per_page={size}&page={}>; rel=\"next\"", page + 1))
 }
 
 impl Site {
     /// It finds every address that has the words in it.
     pub fn search_users<'a>(&'a self, query: &'a str) -> impl Iterator<Item = &'a str> {
-        let local_part = query.trim_start_matches('"').split('@').next().unwrap_or_default();
-        self.accounts.values().map(|account| account.login.as_str()).filter(move |login| login.contains(local_part))
+        let local_part = query
+            .trim_start_matches('"')
+            .split('@')
+            .next()
+            .unwrap_or_default();
+        self.accounts
+            .values()
+            .map(|account| account.login.as_str())
+            .filter(move |login| login.contains(local_part))
     }
 
     async fn answer(&mut self, request: &Request<'_>, path: &[&str]) -> Answer {
@@ -144,7 +203,12 @@ impl Site {
         let permissions_with = |access: Access| json!({"admin": false, "pull": !is_installation, "push": !is_installation && access == Access::Write});
         let repositories = || {
             let all = request.account.access.iter();
-            all.map(|(name, access)| filled(shapes::repository(1, name), &[("permissions", permissions_with(*access))]))
+            all.map(|(name, access)| {
+                filled(
+                    shapes::repository(1, name),
+                    &[("permissions", permissions_with(*access))],
+                )
+            })
         };
         let (name, rest) = match path {
             ["user", ..] if is_installation => return Err(NOT_PERMITTED),
@@ -158,12 +222,26 @@ impl Site {
             ["search", "users"] => {
                 let found = self.search_users(request.query.get("q").ok_or(NOT_FOUND)?);
                 let found = found.filter(|_| !self.has_managed_users);
-                let items: Vec<Value> = found.map(|login| filled(user(login), &[("score", json!(1))])).collect();
-                return Ok((200, json!({"total_count": items.len(), "incomplete_results": false, "items": items})));
+                let items: Vec<Value> = found
+                    .map(|login| filled(user(login), &[("score", json!(1))]))
+                    .collect();
+                return Ok((
+                    200,
+                    json!({"total_count": items.len(), "incomplete_results": false, "items": items}),
+                ));
             }
             ["orgs", _, "teams"] => {
-                let slugs = self.teams.keys().map(|team| team.split_once('/').unwrap().1);
-                return Ok((200, slugs.zip(1..).map(|(slug, id)| shapes::team(id, slug)).collect()));
+                let slugs = self
+                    .teams
+                    .keys()
+                    .map(|team| team.split_once('/').unwrap().1);
+                return Ok((
+                    200,
+                    slugs
+                        .zip(1..)
+                        .map(|(slug, id)| shapes::team(id, slug))
+                        .collect(),
+                ));
             }
             ["orgs", org, "teams", team, "members"] => {
                 let members = self.teams.get(&format!("{org}/{team}")).ok_or(NOT_FOUND)?;
@@ -174,25 +252,50 @@ impl Site {
                 return members
                     .iter()
                     .any(|member| member == login)
-                    .then(|| (200, linked(json!({"state": "active", "role": "member"}), "url")))
+                    .then(|| {
+                        (
+                            200,
+                            linked(json!({"state": "active", "role": "member"}), "url"),
+                        )
+                    })
                     .ok_or(NOT_FOUND);
             }
             ["repos", owner, name, rest @ ..] => (format!("{owner}/{name}"), rest),
             _ => return Err(NOT_FOUND),
         };
         let access = *request.account.access.get(&name).ok_or(NOT_FOUND)?;
-        if access == Access::Read && matches!(rest, ["statuses", ..] | ["pulls", _, "merge"] | ["collaborators", ..]) {
+        if access == Access::Read
+            && matches!(
+                rest,
+                ["statuses", ..] | ["pulls", _, "merge"] | ["collaborators", ..]
+            )
+        {
             return Err((403, "Resource not accessible by personal access token"));
         }
         if let ["collaborators", login, "permission"] = rest {
-            let account = self.accounts.values().find(|account| account.login == *login).ok_or(NOT_FOUND)?;
-            let permission = account
-                .access
-                .get(&name)
-                .map_or("none", |access| if *access == Access::Write { "write" } else { "read" });
-            return Ok((200, json!({"permission": permission, "role_name": permission, "user": null})));
+            let account = self
+                .accounts
+                .values()
+                .find(|account| account.login == *login)
+                .ok_or(NOT_FOUND)?;
+            let permission = account.access.get(&name).map_or("none", |access| {
+                if *access == Access::Write {
+                    "write"
+                } else {
+                    "read"
+                }
+            });
+            return Ok((
+                200,
+                json!({"permission": permission, "role_name": permission, "user": null}),
+            ));
         }
-        let (code, mut body) = self.repos.get_mut(&name).ok_or(NOT_FOUND)?.answer(request, rest).await?;
+        let (code, mut body) = self
+            .repos
+            .get_mut(&name)
+            .ok_or(NOT_FOUND)?
+            .answer(request, rest)
+            .await?;
         if rest.is_empty() {
             body["permissions"] = permissions_with(access);
             body["private"] = json!(!self.is_public);

@@ -27,7 +27,18 @@ pub type Permissions = BTreeMap<String, Access>;
 /// As GitHub writes them: `contents=read,statuses=write`.
 pub fn permissions(list: &str) -> Permissions {
     let pairs = list.split(',').filter_map(|pair| pair.split_once('='));
-    pairs.map(|(name, level)| (name.to_owned(), if level == "write" { Access::Write } else { Access::Read })).collect()
+    pairs
+        .map(|(name, level)| {
+            (
+                name.to_owned(),
+                if level == "write" {
+                    Access::Write
+                } else {
+                    Access::Read
+                },
+            )
+        })
+        .collect()
 }
 
 /// What a call below a repository takes of a token that has permissions.
@@ -53,12 +64,18 @@ impl App {
         let check = || {
             let (signed, signature) = jwt.rsplit_once('.')?;
             let key = UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, &self.public_key);
-            key.verify(signed.as_bytes(), &URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
+            key.verify(signed.as_bytes(), &URL_SAFE_NO_PAD.decode(signature).ok()?)
+                .ok()?;
             let claims: Value =
-                serde_json::from_slice(&URL_SAFE_NO_PAD.decode(signed.split_once('.')?.1).ok()?).ok()?;
+                serde_json::from_slice(&URL_SAFE_NO_PAD.decode(signed.split_once('.')?.1).ok()?)
+                    .ok()?;
             let now = Utc::now().timestamp();
             let is_own = claims["iss"].to_string().trim_matches('"') == APP_ID.to_string();
-            Some(is_own && claims["iat"].as_i64()? <= now && (now..=now + 600).contains(&claims["exp"].as_i64()?))
+            Some(
+                is_own
+                    && claims["iat"].as_i64()? <= now
+                    && (now..=now + 600).contains(&claims["exp"].as_i64()?),
+            )
         };
         check() == Some(true)
     }
@@ -69,15 +86,28 @@ impl Site {
     pub fn answer_app(&mut self, request: &Request, path: &[&str]) -> Answer {
         // The description asks for the fields of an organisation and of an enterprise at once.
         let account = dated(filled(user("acme"), &[("name slug", json!("acme"))]));
-        let level = |access: &Access| if *access == Access::Write { "write" } else { "read" };
-        let held: Value =
-            self.app.iter().flat_map(|app| &app.permissions).map(|(name, it)| (name, level(it))).collect();
+        let level = |access: &Access| {
+            if *access == Access::Write {
+                "write"
+            } else {
+                "read"
+            }
+        };
+        let held: Value = self
+            .app
+            .iter()
+            .flat_map(|app| &app.permissions)
+            .map(|(name, it)| (name, level(it)))
+            .collect();
         let installation = json!({
             "id": INSTALLATION, "app_id": APP_ID, "app_slug": "planwire", "account": account, "target_id": 1,
             "target_type": "Organization", "repository_selection": "selected", "permissions": held, "events": [],
             "single_file_name": null, "suspended_at": null, "suspended_by": null,
         });
-        let installation = dated(linked(installation, "access_tokens_url html_url repositories_url"));
+        let installation = dated(linked(
+            installation,
+            "access_tokens_url html_url repositories_url",
+        ));
         match (request.method, path) {
             ("GET", ["app"]) => {
                 let app = json!({
@@ -88,10 +118,12 @@ impl Site {
             }
             ("GET", ["app", "installations"]) => Ok((200, json!([installation]))),
             ("GET", ["orgs", "acme", "installation"]) => Ok((200, installation)),
-            ("GET", ["repos", owner, name, "installation"]) => {
-                (format!("{owner}/{name}") == REPO).then_some((200, installation)).ok_or(NOT_FOUND)
-            }
-            ("POST", ["app", "installations", id, "access_tokens"]) if *id == INSTALLATION.to_string() => {
+            ("GET", ["repos", owner, name, "installation"]) => (format!("{owner}/{name}") == REPO)
+                .then_some((200, installation))
+                .ok_or(NOT_FOUND),
+            ("POST", ["app", "installations", id, "access_tokens"])
+                if *id == INSTALLATION.to_string() =>
+            {
                 self.mint(&request.body)
             }
             _ => Err((401, "Bad credentials")),
@@ -101,20 +133,36 @@ impl Site {
     fn mint(&mut self, asked: &Value) -> Answer {
         let app = self.app.as_mut().unwrap();
         let narrowed = asked["permissions"].as_object().map(|asked| {
-            let list = asked.iter().map(|(name, level)| format!("{name}={}", level.as_str().unwrap_or_default()));
+            let list = asked
+                .iter()
+                .map(|(name, level)| format!("{name}={}", level.as_str().unwrap_or_default()));
             permissions(&list.collect::<Vec<_>>().join(","))
         });
-        if narrowed.iter().flatten().any(|(name, level)| app.permissions.get(name) < Some(level)) {
-            return Err((422, "The permissions requested are not granted to this installation."));
+        if narrowed
+            .iter()
+            .flatten()
+            .any(|(name, level)| app.permissions.get(name) < Some(level))
+        {
+            return Err((
+                422,
+                "The permissions requested are not granted to this installation.",
+            ));
         }
         let listed = |field: &str| asked[field].as_array().into_iter().flatten();
         let name = REPO.split_once('/').unwrap().1;
-        if listed("repositories").any(|it| it != name) || listed("repository_ids").any(|id| id != 1) {
-            return Err((422, "There is at least one repository that does not exist or is not accessible."));
+        if listed("repositories").any(|it| it != name) || listed("repository_ids").any(|id| id != 1)
+        {
+            return Err((
+                422,
+                "There is at least one repository that does not exist or is not accessible.",
+            ));
         }
         app.minted += 1;
         // The longer form, which has dots in it.
-        let token = format!("ghs_{APP_ID}_eyJhbGciOiJFUzI1NiJ9.{:0>60}.c2lnbmF0dXJl", app.minted);
+        let token = format!(
+            "ghs_{APP_ID}_eyJhbGciOiJFUzI1NiJ9.{:0>60}.c2lnbmF0dXJl",
+            app.minted
+        );
         let expires_at = Utc::now() + app.token_life;
         let account = Account {
             login: APP_LOGIN.to_owned(),
@@ -123,6 +171,9 @@ impl Site {
             expires_at: Some(expires_at),
         };
         self.accounts.insert(token.clone(), account);
-        Ok((201, json!({"token": token, "expires_at": expires_at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)})))
+        Ok((
+            201,
+            json!({"token": token, "expires_at": expires_at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)}),
+        ))
     }
 }

@@ -9,9 +9,22 @@ use super::shapes::{filled, links, node, user};
 
 impl Repo {
     pub fn list_comments(&self, request: &Request, wanted: impl Fn(&Comment) -> bool) -> Answer {
-        let is_recent = |comment: &Comment| request.query.get("since").is_none_or(|since| comment.updated_at >= *since);
-        let ids = self.comments.iter().filter(|(_, comment)| wanted(comment) && is_recent(comment)).map(|(id, _)| *id);
-        Ok((200, ids.map(|id| self.comment_json(&request.site_url, id)).collect()))
+        let is_recent = |comment: &Comment| {
+            request
+                .query
+                .get("since")
+                .is_none_or(|since| comment.updated_at >= *since)
+        };
+        let ids = self
+            .comments
+            .iter()
+            .filter(|(_, comment)| wanted(comment) && is_recent(comment))
+            .map(|(id, _)| *id);
+        Ok((
+            200,
+            ids.map(|id| self.comment_json(&request.site_url, id))
+                .collect(),
+        ))
     }
 
     /// `fields` has its body, and for a comment on the code, its path.
@@ -20,12 +33,23 @@ impl Repo {
         let path = fields["path"].as_str().map(str::to_owned);
         let at = now();
         self.comments_made += 1;
-        let saved = at.parse::<DateTime<Utc>>().unwrap() + TimeDelta::seconds(self.saves_comments_slowly.into());
+        let saved = at.parse::<DateTime<Utc>>().unwrap()
+            + TimeDelta::seconds(self.saves_comments_slowly.into());
         let updated_at = saved.to_rfc3339_opts(SecondsFormat::Secs, true);
-        let comment =
-            Comment { pull, author, body: body_of(fields)?, path, created_at: at, updated_at, is_edited: false };
+        let comment = Comment {
+            pull,
+            author,
+            body: body_of(fields)?,
+            path,
+            created_at: at,
+            updated_at,
+            is_edited: false,
+        };
         self.comments.insert(self.comments_made, comment);
-        Ok((201, self.announce_comment(request, "created", self.comments_made)))
+        Ok((
+            201,
+            self.announce_comment(request, "created", self.comments_made),
+        ))
     }
 
     pub fn change_comment(&mut self, request: &Request, id: u64) -> Answer {
@@ -33,7 +57,10 @@ impl Repo {
         match request.method {
             "DELETE" => {
                 self.announce_comment(request, "deleted", id);
-                self.comments.remove(&id).map(|_| (204, Value::Null)).ok_or(NOT_FOUND)
+                self.comments
+                    .remove(&id)
+                    .map(|_| (204, Value::Null))
+                    .ok_or(NOT_FOUND)
             }
             "PATCH" => {
                 let body = body_of(&request.body)?;
@@ -92,16 +119,29 @@ impl Repo {
     }
 
     fn comment_json(&self, site_url: &str, id: u64) -> Value {
-        let Comment { pull, author, body, path, created_at, updated_at, .. } = &self.comments[&id];
+        let Comment {
+            pull,
+            author,
+            body,
+            path,
+            created_at,
+            updated_at,
+            ..
+        } = &self.comments[&id];
         let fields = json!({
             "id": id, "node_id": format!("IC_{id}"),
             "user": user(author), "body": body, "created_at": created_at, "updated_at": updated_at,
             "html_url": format!("{site_url}/{}/pull/{pull}#issuecomment-{id}", self.name),
         });
-        let Some(path) = path else { return node(fields, "url issue_url") };
+        let Some(path) = path else {
+            return node(fields, "url issue_url");
+        };
         let more = [
             ("path", json!(path)),
-            ("commit_id original_commit_id", json!(self.pulls[pull - 1].head)),
+            (
+                "commit_id original_commit_id",
+                json!(self.pulls[pull - 1].head),
+            ),
             ("diff_hunk", json!("")),
             ("pull_request_review_id", Value::Null),
             ("author_association", json!("MEMBER")),
@@ -112,6 +152,9 @@ impl Repo {
 }
 
 fn body_of(fields: &Value) -> Result<String, (u16, &'static str)> {
-    let body = fields["body"].as_str().filter(|body| (1..=65_536).contains(&body.chars().count()));
-    body.map(str::to_owned).ok_or((422, "Body is too long (maximum is 65536 characters)"))
+    let body = fields["body"]
+        .as_str()
+        .filter(|body| (1..=65_536).contains(&body.chars().count()));
+    body.map(str::to_owned)
+        .ok_or((422, "Body is too long (maximum is 65536 characters)"))
 }

@@ -8,8 +8,15 @@ use super::shapes::{filled, node};
 
 impl Repo {
     pub fn create_label(&mut self, asked: &Value) -> Answer {
-        let is_color = asked["color"].as_str().is_some_and(|color| color.len() == 6 && hex::decode(color).is_ok());
-        if !is_color || self.labels.iter().any(|label| label["name"] == asked["name"]) {
+        let is_color = asked["color"]
+            .as_str()
+            .is_some_and(|color| color.len() == 6 && hex::decode(color).is_ok());
+        if !is_color
+            || self
+                .labels
+                .iter()
+                .any(|label| label["name"] == asked["name"])
+        {
             return Err((422, "Validation Failed"));
         }
         let more = [
@@ -27,15 +34,25 @@ impl Repo {
         let action = match (request.method, path) {
             ("GET", []) => return Ok((200, own.clone().into())),
             ("POST", []) => {
-                for name in request.body["labels"].as_array().ok_or((422, "Validation Failed"))? {
-                    let known =
-                        self.labels.iter().find(|label| label["name"] == *name).ok_or((422, "Validation Failed"))?;
+                for name in request.body["labels"]
+                    .as_array()
+                    .ok_or((422, "Validation Failed"))?
+                {
+                    let known = self
+                        .labels
+                        .iter()
+                        .find(|label| label["name"] == *name)
+                        .ok_or((422, "Validation Failed"))?;
                     own.extend((!own.contains(known)).then(|| known.clone()));
                 }
                 "labeled"
             }
             ("DELETE", [name]) => {
-                own.remove(own.iter().position(|label| label["name"] == *name).ok_or(NOT_FOUND)?);
+                own.remove(
+                    own.iter()
+                        .position(|label| label["name"] == *name)
+                        .ok_or(NOT_FOUND)?,
+                );
                 "unlabeled"
             }
             _ => return Err(NOT_FOUND),

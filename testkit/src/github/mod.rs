@@ -57,7 +57,10 @@ impl GitHub {
         for name in [REPO, MODULES_REPO] {
             site.repos.insert(
                 name.to_owned(),
-                Repo::new(name, Git::init(&dir.join(format!("{name}.git")), &["--bare"]).await),
+                Repo::new(
+                    name,
+                    Git::init(&dir.join(format!("{name}.git")), &["--bare"]).await,
+                ),
             );
         }
         for role in Role::ALL {
@@ -65,15 +68,26 @@ impl GitHub {
                 &token(role),
                 role.login(),
                 REPO,
-                if role == Role::Stranger { Access::Read } else { Access::Write },
+                if role == Role::Stranger {
+                    Access::Read
+                } else {
+                    Access::Write
+                },
             );
         }
-        site.grant(&token(Role::Author), Role::Author.login(), MODULES_REPO, Access::Write);
+        site.grant(
+            &token(Role::Author),
+            Role::Author.login(),
+            MODULES_REPO,
+            Access::Write,
+        );
         site.grant(OTHER_BOT_TOKEN, "other[bot]", REPO, Access::Write);
         site.grant(MODULES_TOKEN, "modules-reader", MODULES_REPO, Access::Read);
 
         let site = Arc::new(Mutex::new(site));
-        let router = Router::new().route("/api/{*path}", any(api::handle)).fallback(api::handle_git);
+        let router = Router::new()
+            .route("/api/{*path}", any(api::handle))
+            .fallback(api::handle_git);
         let url = crate::serve(traffic.watch(router.with_state(site.clone()))).await;
         site.lock().await.url = url.clone();
         let forge = Forge {
@@ -92,9 +106,14 @@ impl GitHub {
     /// Sets the permissions of Planwire's token, and of its App.
     pub async fn permit(&self, list: &str) {
         let mut site = self.0.lock().await;
-        let own = site.accounts.values_mut().filter(|account| account.login == Role::Bot.login());
+        let own = site
+            .accounts
+            .values_mut()
+            .filter(|account| account.login == Role::Bot.login());
         own.for_each(|account| account.permissions = Some(permissions(list)));
-        site.app.iter_mut().for_each(|app| app.permissions = permissions(list));
+        site.app
+            .iter_mut()
+            .for_each(|app| app.permissions = permissions(list));
     }
 
     /// Installs an App on `REPO`, with tokens that last this many seconds. Returns its private key.
@@ -114,7 +133,11 @@ impl GitHub {
         let then = chrono::Utc::now() - chrono::TimeDelta::days(days);
         let then = then.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
         self.change_repo(|repo| {
-            for comment in repo.comments.values_mut().filter(|comment| comment.pull == pull as usize) {
+            for comment in repo
+                .comments
+                .values_mut()
+                .filter(|comment| comment.pull == pull as usize)
+            {
                 comment.created_at = then.clone();
                 comment.updated_at = then.clone();
             }
@@ -133,53 +156,77 @@ impl GitHub {
     }
 
     pub async fn revoke_installation_tokens(&self) {
-        self.0.lock().await.accounts.retain(|_, account| account.expires_at.is_none());
+        self.0
+            .lock()
+            .await
+            .accounts
+            .retain(|_, account| account.expires_at.is_none());
     }
 
     /// From here on, `main` takes merges only through its queue.
     pub async fn require_merge_queue(&self) {
-        self.change_repo(|repo| repo.protection.needs_queue = true).await;
+        self.change_repo(|repo| repo.protection.needs_queue = true)
+            .await;
     }
 
     pub async fn enqueue(&self, pull: u64, by: Role) {
         let mut site = self.0.lock().await;
-        site.repos.get_mut(REPO).unwrap().enqueue(pull as usize, by.login()).await;
+        site.repos
+            .get_mut(REPO)
+            .unwrap()
+            .enqueue(pull as usize, by.login())
+            .await;
         site.send_webhooks().await;
     }
 
     /// `pulls` go from the bottom up.
     pub async fn make_stack(&self, pulls: &[u64]) {
-        self.change_repo(|repo| repo.make_stack(pulls.iter().map(|pull| *pull as usize).collect())).await;
+        self.change_repo(|repo| repo.make_stack(pulls.iter().map(|pull| *pull as usize).collect()))
+            .await;
         self.0.lock().await.send_webhooks().await;
     }
 
     /// Merges `top` and the pulls below it. Returns the commit that `main` moves to.
     pub async fn merge_stack(&self, top: u64, method: &str) -> String {
         let mut site = self.0.lock().await;
-        let commit = site.repos.get_mut(REPO).unwrap().merge_stack(top as usize, method, Role::Reviewer.login()).await;
+        let commit = site
+            .repos
+            .get_mut(REPO)
+            .unwrap()
+            .merge_stack(top as usize, method, Role::Reviewer.login())
+            .await;
         site.send_webhooks().await;
         commit
     }
 
     /// The pulls in the queue, each with the commit of its group.
     pub async fn merge_queue(&self) -> Vec<(u64, String)> {
-        self.0.lock().await.repos[REPO].queue.iter().map(|group| (group.pull as u64, group.commit.clone())).collect()
+        self.0.lock().await.repos[REPO]
+            .queue
+            .iter()
+            .map(|group| (group.pull as u64, group.commit.clone()))
+            .collect()
     }
 
     pub async fn protect_main(&self, approvals: usize, checks: &[&str]) {
         let checks = checks.iter().map(ToString::to_string).collect();
-        self.0.lock().await.repos.get_mut(REPO).unwrap().protection =
-            Protection { approvals, checks, ..Protection::default() };
+        self.0.lock().await.repos.get_mut(REPO).unwrap().protection = Protection {
+            approvals,
+            checks,
+            ..Protection::default()
+        };
     }
 
     /// Gives `main` a ruleset with this rule, in place of any other that was given this way.
     pub async fn set_rule(&self, kind: &str, parameters: Value, is_met: bool) {
         let rule = json!({"type": kind, "parameters": parameters});
-        self.change_repo(|repo| repo.protection.rules = vec![(rule, is_met)]).await;
+        self.change_repo(|repo| repo.protection.rules = vec![(rule, is_met)])
+            .await;
     }
 
     pub async fn restrict_pushes(&self) {
-        self.change_repo(|repo| repo.protection.restricts_pushes = true).await;
+        self.change_repo(|repo| repo.protection.restricts_pushes = true)
+            .await;
     }
 
     pub async fn manage_users(&self) {
@@ -188,41 +235,60 @@ impl GitHub {
 
     /// In this many more answers, `mergeable` is null.
     pub async fn stay_undecided(&self, answers: usize) {
-        self.change_repo(|repo| repo.undecided_answers = answers).await;
+        self.change_repo(|repo| repo.undecided_answers = answers)
+            .await;
     }
 
     pub async fn set_open_thread(&self, pull: u64, is_open: bool) {
-        self.change_repo(|repo| repo.pulls[pull as usize - 1].has_open_thread = is_open).await;
+        self.change_repo(|repo| repo.pulls[pull as usize - 1].has_open_thread = is_open)
+            .await;
     }
 
     pub async fn forbid_merge_methods(&self, methods: &[&'static str]) {
-        self.change_repo(|repo| repo.forbidden_merge_methods = methods.to_vec()).await;
+        self.change_repo(|repo| repo.forbidden_merge_methods = methods.to_vec())
+            .await;
     }
 
     /// From here on, a new comment's `updated_at` is a second after its `created_at`.
     pub async fn save_comments_slowly(&self) {
-        self.change_repo(|repo| repo.saves_comments_slowly = true).await;
+        self.change_repo(|repo| repo.saves_comments_slowly = true)
+            .await;
     }
 
     /// As it does after **Update branch**, or a rebase that leaves the diff as it was.
     pub async fn move_reviews_to_head(&self, pull: u64) {
         self.change_repo(|repo| {
             let pull = &mut repo.pulls[pull as usize - 1];
-            pull.reviews.iter_mut().for_each(|review| review["commit_id"] = json!(pull.head));
+            pull.reviews
+                .iter_mut()
+                .for_each(|review| review["commit_id"] = json!(pull.head));
         })
         .await;
     }
 
     /// One more run of a workflow that has one job.
     pub async fn run_workflow(&self, workflow: u64, commit: &str, job: &str, conclusion: &str) {
-        self.0.lock().await.repos.get_mut(REPO).unwrap().run_workflow(workflow, commit, job, conclusion).await;
+        self.0
+            .lock()
+            .await
+            .repos
+            .get_mut(REPO)
+            .unwrap()
+            .run_workflow(workflow, commit, job, conclusion)
+            .await;
     }
 
     /// The same for a workflow that a ruleset starts.
     pub async fn run_required_workflow(&self, workflow: u64, commit: &str, conclusion: &str) {
-        self.run_workflow(workflow, commit, "required", conclusion).await;
-        let url = format!("https://github.example/api/v3/repos/{REPO}/actions/required_workflows/{workflow}");
-        self.change_repo(|repo| repo.workflow_runs.last_mut().unwrap()["workflow_url"] = json!(url)).await;
+        self.run_workflow(workflow, commit, "required", conclusion)
+            .await;
+        let url = format!(
+            "https://github.example/api/v3/repos/{REPO}/actions/required_workflows/{workflow}"
+        );
+        self.change_repo(|repo| {
+            repo.workflow_runs.last_mut().unwrap()["workflow_url"] = json!(url)
+        })
+        .await;
     }
 
     async fn change_repo(&self, change: impl FnOnce(&mut Repo)) {
@@ -231,16 +297,32 @@ impl GitHub {
 
     /// A team's id is its place among the names in their order, from 1.
     pub async fn set_team(&self, team: &str, members: &[Role]) {
-        self.0.lock().await.teams.insert(team.to_owned(), members.iter().map(|role| role.login().to_owned()).collect());
+        self.0.lock().await.teams.insert(
+            team.to_owned(),
+            members.iter().map(|role| role.login().to_owned()).collect(),
+        );
     }
 
     /// `None` takes all access away.
     pub async fn set_write_access(&self, role: Role, may_write: Option<bool>) {
         let mut site = self.0.lock().await;
-        let access = &mut site.accounts.values_mut().find(|account| account.login == role.login()).unwrap().access;
+        let access = &mut site
+            .accounts
+            .values_mut()
+            .find(|account| account.login == role.login())
+            .unwrap()
+            .access;
         access.remove(REPO);
-        access
-            .extend(may_write.map(|may_write| (REPO.to_owned(), if may_write { Access::Write } else { Access::Read })));
+        access.extend(may_write.map(|may_write| {
+            (
+                REPO.to_owned(),
+                if may_write {
+                    Access::Write
+                } else {
+                    Access::Read
+                },
+            )
+        }));
     }
 }
 

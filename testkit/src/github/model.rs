@@ -134,7 +134,9 @@ impl Account {
     /// `needed` is a permission as GitHub writes it.
     pub fn is_permitted(&self, needed: &str) -> bool {
         let has_all = |held: &Permissions| {
-            super::app::permissions(needed).iter().all(|(name, level)| held.get(name) >= Some(level))
+            super::app::permissions(needed)
+                .iter()
+                .all(|(name, level)| held.get(name) >= Some(level))
         };
         self.permissions.as_ref().is_none_or(has_all)
     }
@@ -142,11 +144,18 @@ impl Account {
 
 impl Site {
     pub fn new(webhook_url: &str, traffic: Traffic) -> Self {
-        Self { webhook_url: webhook_url.to_owned(), traffic, ..Self::default() }
+        Self {
+            webhook_url: webhook_url.to_owned(),
+            traffic,
+            ..Self::default()
+        }
     }
 
     pub fn account(&self, token: &str) -> Option<Account> {
-        self.accounts.get(token).filter(|account| account.expires_at.is_none_or(|at| at > Utc::now())).cloned()
+        self.accounts
+            .get(token)
+            .filter(|account| account.expires_at.is_none_or(|at| at > Utc::now()))
+            .cloned()
     }
 
     pub fn grant(&mut self, token: &str, login: &str, repo: &str, access: Access) {
@@ -166,7 +175,10 @@ impl Site {
                     .header("content-type", "application/json")
                     .header("x-github-event", event)
                     .header("x-github-delivery", self.deliveries)
-                    .header("x-hub-signature-256", format!("sha256={}", sign(body.as_bytes())));
+                    .header(
+                        "x-hub-signature-256",
+                        format!("sha256={}", sign(body.as_bytes())),
+                    );
                 // GitHub does not send a webhook again, whatever the answer.
                 request.body(body).send().await.ok();
             }
@@ -201,14 +213,24 @@ impl Repo {
 
     pub fn announce(&mut self, event: &'static str, action: &str, number: usize) {
         self.pulls[number - 1].updated_at = now();
-        self.events.push((event, json!({"action": action, "pull_request": self.pull_json("", number, true)})));
+        self.events.push((
+            event,
+            json!({"action": action, "pull_request": self.pull_json("", number, true)}),
+        ));
     }
 
     /// Announces the branches that have moved, and moves the heads of their pulls.
     pub async fn notice_pushes(&mut self, by: &str, kind: &str) {
         let before = std::mem::replace(&mut self.branches, self.git.branches().await);
-        for (name, tip) in self.branches.iter().filter(|(name, tip)| before.get(*name) != Some(tip)) {
-            self.events.push(("push", json!({"ref": format!("refs/heads/{name}"), "after": tip})));
+        for (name, tip) in self
+            .branches
+            .iter()
+            .filter(|(name, tip)| before.get(*name) != Some(tip))
+        {
+            self.events.push((
+                "push",
+                json!({"ref": format!("refs/heads/{name}"), "after": tip}),
+            ));
             let activity = json!({
                 "id": self.activity.len(), "ref": format!("refs/heads/{name}"), "after": tip, "actor": user(by),
                 "before": before.get(name).cloned().unwrap_or("0".repeat(40)), "timestamp": now(),
@@ -218,12 +240,22 @@ impl Repo {
         }
         for number in 1..=self.pulls.len() {
             let pull = &mut self.pulls[number - 1];
-            let Some(tip) = self.branches.get(&pull.branch).filter(|tip| !pull.is_closed && **tip != pull.head) else {
+            let Some(tip) = self
+                .branches
+                .get(&pull.branch)
+                .filter(|tip| !pull.is_closed && **tip != pull.head)
+            else {
                 continue;
             };
-            let action = if pull.head.is_empty() { "opened" } else { "synchronize" };
+            let action = if pull.head.is_empty() {
+                "opened"
+            } else {
+                "synchronize"
+            };
             pull.head = tip.clone();
-            self.git.run(&["update-ref", &format!("refs/pull/{number}/head"), tip]).await;
+            self.git
+                .run(&["update-ref", &format!("refs/pull/{number}/head"), tip])
+                .await;
             self.announce("pull_request", action, number);
         }
     }
@@ -255,10 +287,20 @@ impl Repo {
         }));
         let more = [
             ("merged", json!(pull.merge.is_some())),
-            ("merged_by", json!(pull.merge.as_ref().map(|merge| user(&merge.by)))),
+            (
+                "merged_by",
+                json!(pull.merge.as_ref().map(|merge| user(&merge.by))),
+            ),
             ("maintainer_can_modify", json!(false)),
-            ("additions deletions changed_files comments commits review_comments", json!(0)),
+            (
+                "additions deletions changed_files comments commits review_comments",
+                json!(0),
+            ),
         ];
-        if in_full { filled(fields, &more) } else { fields }
+        if in_full {
+            filled(fields, &more)
+        } else {
+            fields
+        }
     }
 }

@@ -22,16 +22,34 @@ impl Repo {
     }
 
     pub fn rules_json(&self) -> Value {
-        let checks: Vec<Value> = self.protection.checks.iter().skip(1).map(|name| json!({"context": name})).collect();
+        let checks: Vec<Value> = self
+            .protection
+            .checks
+            .iter()
+            .skip(1)
+            .map(|name| json!({"context": name}))
+            .collect();
         let parameters = json!({"required_status_checks": checks, "strict_required_status_checks_policy": false});
-        let usual = [json!({"type": "deletion"}), json!({"type": "required_status_checks", "parameters": parameters})];
-        usual.into_iter().chain(self.protection.rules.iter().map(|(rule, _)| rule.clone())).collect()
+        let usual = [
+            json!({"type": "deletion"}),
+            json!({"type": "required_status_checks", "parameters": parameters}),
+        ];
+        usual
+            .into_iter()
+            .chain(self.protection.rules.iter().map(|(rule, _)| rule.clone()))
+            .collect()
     }
 
     /// That of the latest status or check run of this name. Empty if there is none.
     pub fn check_state(&self, commit: &str, name: &str) -> &str {
-        let status = self.statuses.iter().find(|(of, status)| of == commit && status["context"] == name);
-        let run = self.check_runs.iter().rfind(|run| run["head_sha"] == commit && run["name"] == name);
+        let status = self
+            .statuses
+            .iter()
+            .find(|(of, status)| of == commit && status["context"] == name);
+        let run = self
+            .check_runs
+            .iter()
+            .rfind(|run| run["head_sha"] == commit && run["name"] == name);
         status
             .map(|(_, status)| &status["state"])
             .or(run.map(|run| &run["conclusion"]))
@@ -41,7 +59,8 @@ impl Repo {
 
     /// A pull as GraphQL has it.
     pub fn pull_node(&self, pull: &Pull) -> Value {
-        let review = |it: &Value| json!({"state": it["state"], "author": {"login": it["user"]["login"]}});
+        let review =
+            |it: &Value| json!({"state": it["state"], "author": {"login": it["user"]["login"]}});
         let reviews = Vec::from_iter(last_words(pull).into_iter().map(review));
         let threads = Vec::from_iter(pull.has_open_thread.then(|| json!({"isResolved": false})));
         json!({
@@ -54,7 +73,12 @@ impl Repo {
 
     /// Null unless the branch's own protection requires a review.
     fn review_decision(&self, pull: &Pull) -> Option<&'static str> {
-        let count = |state: &str| last_words(pull).into_iter().filter(|last| last["state"] == state).count();
+        let count = |state: &str| {
+            last_words(pull)
+                .into_iter()
+                .filter(|last| last["state"] == state)
+                .count()
+        };
         (self.protection.approvals > 0).then(|| match () {
             () if count("CHANGES_REQUESTED") > 0 => "CHANGES_REQUESTED",
             () if count("APPROVED") < self.protection.approvals => "REVIEW_REQUIRED",
@@ -80,6 +104,10 @@ impl Repo {
 /// Each reviewer's last review that takes a side.
 fn last_words(pull: &Pull) -> Vec<&Value> {
     let counts = |review: &&Value| review["state"] != "COMMENTED";
-    let by_user = pull.reviews.iter().filter(counts).map(|review| (review["user"].to_string(), review));
+    let by_user = pull
+        .reviews
+        .iter()
+        .filter(counts)
+        .map(|review| (review["user"].to_string(), review));
     BTreeMap::from_iter(by_user).into_values().collect()
 }

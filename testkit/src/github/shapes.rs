@@ -9,7 +9,11 @@ const SITE: &str = "https://github.example";
 pub fn filled(mut fields: Value, more: &[(&str, Value)]) -> Value {
     for (names, value) in more {
         for name in names.split_whitespace() {
-            fields.as_object_mut().unwrap().entry(name).or_insert_with(|| value.clone());
+            fields
+                .as_object_mut()
+                .unwrap()
+                .entry(name)
+                .or_insert_with(|| value.clone());
         }
     }
     fields
@@ -34,8 +38,14 @@ pub fn dated(fields: Value) -> Value {
 }
 
 pub fn user(login: &str) -> Value {
-    let id = login.bytes().fold(0_u32, |id, byte| id.wrapping_mul(31).wrapping_add(byte.into()));
-    let kind = if login.ends_with("[bot]") { "Bot" } else { "User" };
+    let id = login.bytes().fold(0_u32, |id, byte| {
+        id.wrapping_mul(31).wrapping_add(byte.into())
+    });
+    let kind = if login.ends_with("[bot]") {
+        "Bot"
+    } else {
+        "User"
+    };
     node(
         json!({"login": login, "id": id, "type": kind, "gravatar_id": "", "site_admin": false}),
         "url html_url avatar_url events_url followers_url following_url gists_url organizations_url \
@@ -62,13 +72,21 @@ pub fn team(id: u64, slug: &str) -> Value {
 
 pub fn repository(id: u64, full_name: &str) -> Value {
     let (owner, name) = full_name.split_once('/').unwrap();
-    let fields =
-        json!({"id": id, "name": name, "full_name": full_name, "owner": user(owner), "default_branch": "main"});
+    let fields = json!({"id": id, "name": name, "full_name": full_name, "owner": user(owner), "default_branch": "main"});
     let more = [
         ("private has_issues", json!(true)),
-        ("fork archived disabled has_discussions has_downloads has_pages has_projects has_wiki", json!(false)),
-        ("description homepage language license mirror_url", Value::Null),
-        ("forks forks_count open_issues open_issues_count size stargazers_count watchers watchers_count", json!(0)),
+        (
+            "fork archived disabled has_discussions has_downloads has_pages has_projects has_wiki",
+            json!(false),
+        ),
+        (
+            "description homepage language license mirror_url",
+            Value::Null,
+        ),
+        (
+            "forks forks_count open_issues open_issues_count size stargazers_count watchers watchers_count",
+            json!(0),
+        ),
         ("pushed_at", json!(LONG_AGO)),
     ];
     node(
@@ -87,10 +105,12 @@ pub fn pull(fields: Value) -> Value {
         ("labels", json!([])),
         ("locked", json!(false)),
         ("author_association", json!("MEMBER")),
-        ("_links", links("self html issue comments commits statuses review_comment review_comments")),
+        (
+            "_links",
+            links("self html issue comments commits statuses review_comment review_comments"),
+        ),
     ];
-    let urls =
-        "url comments_url commits_url diff_url issue_url patch_url review_comment_url review_comments_url statuses_url";
+    let urls = "url comments_url commits_url diff_url issue_url patch_url review_comment_url review_comments_url statuses_url";
     node(dated(filled(fields, &more)), urls)
 }
 
@@ -101,7 +121,6 @@ pub fn commit(id: &str, parents: &[String], message: &str, date: &str) -> Value 
         "message": message, "author": signature, "committer": signature, "tree": pointer(id), "comment_count": 0,
     });
     let parents: Vec<Value> = parents.iter().map(|parent| pointer(parent)).collect();
-    let fields =
-        json!({"sha": id, "commit": linked(details, "url"), "author": null, "committer": null, "parents": parents});
+    let fields = json!({"sha": id, "commit": linked(details, "url"), "author": null, "committer": null, "parents": parents});
     node(fields, "url html_url comments_url")
 }

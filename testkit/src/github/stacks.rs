@@ -12,15 +12,23 @@ impl Repo {
     /// `pulls` go from the bottom up.
     pub fn make_stack(&mut self, pulls: Vec<usize>) {
         self.stacks.push(pulls.clone());
-        pulls.into_iter().for_each(|number| self.announce("pull_request", "stacked", number));
+        pulls
+            .into_iter()
+            .for_each(|number| self.announce("pull_request", "stacked", number));
     }
 
     /// The `stack` of a pull.
     pub fn place_in_stack(&self, pull: usize) -> Option<Value> {
-        let (pulls, number) = self.stacks.iter().zip(1..).find(|(pulls, _)| pulls.contains(&pull))?;
+        let (pulls, number) = self
+            .stacks
+            .iter()
+            .zip(1..)
+            .find(|(pulls, _)| pulls.contains(&pull))?;
         let position = pulls.iter().position(|other| *other == pull)? + 1;
         let base = json!({"ref": "main", "sha": "0".repeat(40)});
-        Some(json!({"id": number, "number": number, "size": pulls.len(), "position": position, "base": base}))
+        Some(
+            json!({"id": number, "number": number, "size": pulls.len(), "position": position, "base": base}),
+        )
     }
 
     pub fn show_stack(&self, number: &str) -> Answer {
@@ -48,7 +56,12 @@ impl Repo {
     }
 
     /// The merge is done when its result is asked for.
-    pub async fn answer_on_async_merge(&mut self, request: &Request<'_>, number: usize, rest: &[&str]) -> Answer {
+    pub async fn answer_on_async_merge(
+        &mut self,
+        request: &Request<'_>,
+        number: usize,
+        rest: &[&str],
+    ) -> Answer {
         match (request.method, rest) {
             ("PUT", []) => {
                 let method = request.body["merge_method"].as_str().unwrap_or("merge");
@@ -61,8 +74,13 @@ impl Repo {
             }
             ("GET", [MERGE_ID]) => {
                 let method = self.pulls[number - 1].asked_merge.take().ok_or(NOT_FOUND)?;
-                let commit = self.merge_stack(number, &method, &request.account.login).await;
-                Ok((200, json!({"status": "merged", "details": {"message": "Merged.", "sha": commit}})))
+                let commit = self
+                    .merge_stack(number, &method, &request.account.login)
+                    .await;
+                Ok((
+                    200,
+                    json!({"status": "merged", "details": {"message": "Merged.", "sha": commit}}),
+                ))
             }
             _ => Err(NOT_FOUND),
         }
@@ -70,7 +88,12 @@ impl Repo {
 
     /// Merges `top` and the open pulls below it in one push. Returns the commit that `main` moves to.
     pub async fn merge_stack(&mut self, top: usize, method: &str, by: &str) -> String {
-        let mut open = self.stacks.iter().find(|pulls| pulls.contains(&top)).unwrap().clone();
+        let mut open = self
+            .stacks
+            .iter()
+            .find(|pulls| pulls.contains(&top))
+            .unwrap()
+            .clone();
         open.retain(|number| !self.pulls[number - 1].is_closed);
         let above = open.split_off(open.iter().position(|number| *number == top).unwrap() + 1);
 
@@ -80,21 +103,48 @@ impl Repo {
         for &number in &open {
             let pull = &self.pulls[number - 1];
             let title = format!("{} (#{number})", pull.title);
-            let rebase = ["-c", "user.name=GitHub", "rebase", "--force-rebase", "--onto", &tip, &below, &pull.head];
+            let rebase = [
+                "-c",
+                "user.name=GitHub",
+                "rebase",
+                "--force-rebase",
+                "--onto",
+                &tip,
+                &below,
+                &pull.head,
+            ];
             let steps: &[&[&str]] = match method {
                 "rebase" => &[&rebase],
-                "squash" => &[&rebase, &["reset", "--soft", &tip], &["commit", "--message", &title]],
+                "squash" => &[
+                    &rebase,
+                    &["reset", "--soft", &tip],
+                    &["commit", "--message", &title],
+                ],
                 _ if number == top => &[&["merge", "--no-ff", "--message", &title, &pull.head]],
                 _ => &[],
             };
-            tip = self.git.build(&tip, steps, "refs/stacks/merge").await.unwrap();
+            tip = self
+                .git
+                .build(&tip, steps, "refs/stacks/merge")
+                .await
+                .unwrap();
             let onto = std::mem::replace(&mut below, pull.head.clone());
-            merges.push(Merge { commit: tip.clone(), onto, at: now(), by: by.to_owned() });
+            merges.push(Merge {
+                commit: tip.clone(),
+                onto,
+                at: now(),
+                by: by.to_owned(),
+            });
         }
         self.git.run(&["update-ref", "refs/heads/main", &tip]).await;
         for (number, merge) in open.into_iter().zip(merges) {
-            let commit = if method == "merge" { tip.clone() } else { merge.commit };
-            self.close_as_merged(number, Merge { commit, ..merge }).await;
+            let commit = if method == "merge" {
+                tip.clone()
+            } else {
+                merge.commit
+            };
+            self.close_as_merged(number, Merge { commit, ..merge })
+                .await;
         }
         if let Some(&next) = above.first() {
             self.pulls[next - 1].base = "main".to_owned();

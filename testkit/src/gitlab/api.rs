@@ -51,9 +51,24 @@ pub async fn handle(
     body: Bytes,
 ) -> Response {
     let mut site = site.lock().await;
-    let response = match uri.path().strip_prefix(PREFIX).map(|path| path.strip_prefix("/api/v4/")) {
-        Some(Some(path)) => site.call(&method, path, parameters(&uri, &headers, &body), &headers).await,
-        Some(None) => site.serve_git(GitRequest { method, uri, headers, body }).await,
+    let response = match uri
+        .path()
+        .strip_prefix(PREFIX)
+        .map(|path| path.strip_prefix("/api/v4/"))
+    {
+        Some(Some(path)) => {
+            site.call(&method, path, parameters(&uri, &headers, &body), &headers)
+                .await
+        }
+        Some(None) => {
+            site.serve_git(GitRequest {
+                method,
+                uri,
+                headers,
+                body,
+            })
+            .await
+        }
         None => StatusCode::NOT_FOUND.into_response(),
     };
     site.send_webhooks().await;
@@ -61,15 +76,22 @@ pub async fn handle(
 }
 
 fn parameters(uri: &Uri, headers: &HeaderMap, body: &[u8]) -> HashMap<String, String> {
-    let form = |bytes: &[u8]| url::form_urlencoded::parse(bytes).into_owned().collect::<HashMap<_, _>>();
+    let form = |bytes: &[u8]| {
+        url::form_urlencoded::parse(bytes)
+            .into_owned()
+            .collect::<HashMap<_, _>>()
+    };
     let mut all = form(uri.query().unwrap_or_default().as_bytes());
     match header(headers, "content-type") {
         "application/x-www-form-urlencoded" => all.extend(form(body)),
         "application/json" => {
             let fields: HashMap<String, Value> = serde_json::from_slice(body).unwrap();
-            all.extend(
-                fields.into_iter().map(|(name, value)| (name, value.as_str().map_or(value.to_string(), str::to_owned))),
-            );
+            all.extend(fields.into_iter().map(|(name, value)| {
+                (
+                    name,
+                    value.as_str().map_or(value.to_string(), str::to_owned),
+                )
+            }));
         }
         _ => {}
     }
@@ -77,21 +99,40 @@ fn parameters(uri: &Uri, headers: &HeaderMap, body: &[u8]) -> HashMap<String, St
 }
 
 fn page(items: Vec<Value>, request: &Request) -> Response {
-    let number = |name, default: usize| request.get(name).and_then(|text| text.parse().ok()).unwrap_or(default).max(1);
+    let number = |name, default: usize| {
+        request
+            .get(name)
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(default)
+            .max(1)
+    };
     let page = number("page", 1);
     let size = number("per_page", 20).min(100);
-    let next = if page * size < items.len() { (page + 1).to_string() } else { String::new() };
-    ([("x-next-page", next)], Json(Vec::from_iter(items.into_iter().skip((page - 1) * size).take(size))))
+    let next = if page * size < items.len() {
+        (page + 1).to_string()
+    } else {
+        String::new()
+    };
+    (
+        [("x-next-page", next)],
+        Json(Vec::from_iter(
+            items.into_iter().skip((page - 1) * size).take(size),
+        )),
+    )
         .into_response()
 }
 
 impl Site {
     async fn serve_git(&mut self, request: GitRequest) -> Response {
-        let Some(login) = request.token().and_then(|token| self.logins.get(&token).copied()) else {
+        let Some(login) = request
+            .token()
+            .and_then(|token| self.logins.get(&token).copied())
+        else {
             return GitRequest::challenge();
         };
         // A fork's branches are kept in the project itself, so any member may push.
-        if request.repo() != format!("{}/{REPO}", &PREFIX[1..]) || self.inherited_level(REPO, user_id(login)).is_none()
+        if request.repo() != format!("{}/{REPO}", &PREFIX[1..])
+            || self.inherited_level(REPO, user_id(login)).is_none()
         {
             return StatusCode::NOT_FOUND.into_response();
         }
@@ -109,26 +150,49 @@ impl Site {
         parameters: HashMap<String, String>,
         headers: &HeaderMap,
     ) -> Response {
-        let token =
-            header(headers, "authorization").strip_prefix("Bearer ").unwrap_or(header(headers, "private-token"));
+        let token = header(headers, "authorization")
+            .strip_prefix("Bearer ")
+            .unwrap_or(header(headers, "private-token"));
         let login = self.logins.get(token).copied().unwrap_or_default();
-        let level = self.inherited_level(REPO, user_id(login)).unwrap_or_default();
-        let request = Request { method: method.as_str(), parameters, login, level };
+        let level = self
+            .inherited_level(REPO, user_id(login))
+            .unwrap_or_default();
+        let request = Request {
+            method: method.as_str(),
+            parameters,
+            login,
+            level,
+        };
         // A path with slashes in it is one segment, so it is split before it is decoded.
-        let segments: Vec<String> = path.split('/').map(|segment| segment.replace("%2F", "/")).collect();
+        let segments: Vec<String> = path
+            .split('/')
+            .map(|segment| segment.replace("%2F", "/"))
+            .collect();
         let answer = match () {
             () if login.is_empty() => Err((401, "401 Unauthorized")),
             () if token == READ_ONLY_TOKEN && method != Method::GET => {
                 Ok((403, json!({"error": "insufficient_scope", "scope": "api"})))
             }
-            () if path == "personal_access_tokens/self" => {
-                Ok((200, json!({"scopes": [if token == READ_ONLY_TOKEN { "read_api" } else { "api" }]})))
+            () if path == "personal_access_tokens/self" => Ok((
+                200,
+                json!({"scopes": [if token == READ_ONLY_TOKEN { "read_api" } else { "api" }]}),
+            )),
+            () => {
+                self.answer(
+                    &request,
+                    &segments.iter().map(String::as_str).collect::<Vec<_>>(),
+                )
+                .await
             }
-            () => self.answer(&request, &segments.iter().map(String::as_str).collect::<Vec<_>>()).await,
         };
-        let (code, body) = answer.unwrap_or_else(|(code, message)| (code, json!({"message": message})));
-        if is_planwire(headers) && matches!(code, 400 | 401 | 403) && !body.to_string().contains(REPEATED_STATUS) {
-            self.traffic.complain(format!("{method} {path}: {code} {body}"));
+        let (code, body) =
+            answer.unwrap_or_else(|(code, message)| (code, json!({"message": message})));
+        if is_planwire(headers)
+            && matches!(code, 400 | 401 | 403)
+            && !body.to_string().contains(REPEATED_STATUS)
+        {
+            self.traffic
+                .complain(format!("{method} {path}: {code} {body}"));
         }
         match body {
             Value::Array(items) => page(items, &request),
@@ -139,7 +203,11 @@ impl Site {
 
     async fn answer(&mut self, request: &Request<'_>, path: &[&str]) -> Answer {
         let id = |text: &str| text.parse::<u64>().map_err(|_| (400, "user_id is invalid"));
-        let member = |level: Option<u64>| level.map(|level| (200, json!({"access_level": level}))).ok_or(NOT_FOUND);
+        let member = |level: Option<u64>| {
+            level
+                .map(|level| (200, json!({"access_level": level})))
+                .ok_or(NOT_FOUND)
+        };
         let mut logins: Vec<&str> = self.logins.values().copied().collect();
         logins.sort_unstable();
         logins.dedup();
@@ -147,17 +215,31 @@ impl Site {
             ("GET", ["user"]) => Ok((200, self.user(request.login))),
             // A search finds every name that has the words in it.
             ("GET", ["users"]) => {
-                let sought = request.get("search").and_then(|address| address.split('@').next()).unwrap_or_default();
-                let is_named =
-                    |login: &str| request.get("username").is_none_or(|name| name.eq_ignore_ascii_case(login));
+                let sought = request
+                    .get("search")
+                    .and_then(|address| address.split('@').next())
+                    .unwrap_or_default();
+                let is_named = |login: &str| {
+                    request
+                        .get("username")
+                        .is_none_or(|name| name.eq_ignore_ascii_case(login))
+                };
                 logins.retain(|login| is_named(login) && login.contains(sought));
-                Ok((200, logins.into_iter().map(|login| self.user(login)).collect()))
+                Ok((
+                    200,
+                    logins.into_iter().map(|login| self.user(login)).collect(),
+                ))
             }
             ("GET", ["users", user]) => {
-                let login = logins.into_iter().find(|login| user_id(login).to_string() == *user).ok_or(NOT_FOUND)?;
+                let login = logins
+                    .into_iter()
+                    .find(|login| user_id(login).to_string() == *user)
+                    .ok_or(NOT_FOUND)?;
                 let mut fields = self.user(login);
                 fields["public_email"] = json!(format!("{login}@example.com"));
-                fields["bot"] = json!(login.contains("_bot_") || self.settings.service_accounts.contains(&login));
+                fields["bot"] = json!(
+                    login.contains("_bot_") || self.settings.service_accounts.contains(&login)
+                );
                 Ok((200, fields))
             }
             ("GET", ["groups", group, "members", user]) => {
@@ -166,13 +248,23 @@ impl Site {
             // Only the groups above the project are open to its bot.
             ("GET", ["groups", group, "members"]) if REPO.starts_with(&format!("{group}/")) => {
                 let members = self.members.iter().filter(|((place, _), _)| place == group);
-                Ok((200, members.map(|((_, id), level)| json!({"id": id, "access_level": level})).collect()))
+                Ok((
+                    200,
+                    members
+                        .map(|((_, id), level)| json!({"id": id, "access_level": level}))
+                        .collect(),
+                ))
             }
-            ("GET", ["projects"]) => {
-                Ok((200, (request.level >= DEVELOPER).then(|| self.project()).into_iter().collect()))
-            }
+            ("GET", ["projects"]) => Ok((
+                200,
+                (request.level >= DEVELOPER)
+                    .then(|| self.project())
+                    .into_iter()
+                    .collect(),
+            )),
             (_, ["projects", project, ..])
-                if !(*project == "1" || project.eq_ignore_ascii_case(REPO)) || request.level == 0 =>
+                if !(*project == "1" || project.eq_ignore_ascii_case(REPO))
+                    || request.level == 0 =>
             {
                 Err((404, "404 Project Not Found"))
             }
@@ -184,36 +276,63 @@ impl Site {
             ("GET", ["projects", _, "events"]) if request.get("action") == Some("pushed") => {
                 Ok((200, self.pushes.clone().into()))
             }
-            ("GET", ["projects", _, "pipelines"]) => {
-                Ok((200, (1..=self.pipelines.len() as u64).rev().map(|id| self.pipeline_json(id)).collect()))
+            ("GET", ["projects", _, "pipelines"]) => Ok((
+                200,
+                (1..=self.pipelines.len() as u64)
+                    .rev()
+                    .map(|id| self.pipeline_json(id))
+                    .collect(),
+            )),
+            ("GET", ["projects", _, "approval_rules"]) if self.settings.is_premium => Ok((
+                200,
+                json!([{"approvals_required": self.settings.approvals_required, "protected_branches": []}]),
+            )),
+            ("GET", ["projects", _, "members", "all", user]) => {
+                member(self.inherited_level(REPO, id(user)?))
             }
-            ("GET", ["projects", _, "approval_rules"]) if self.settings.is_premium => {
-                Ok((200, json!([{"approvals_required": self.settings.approvals_required, "protected_branches": []}])))
-            }
-            ("GET", ["projects", _, "members", "all", user]) => member(self.inherited_level(REPO, id(user)?)),
             ("GET", ["projects", _, "members", user]) => {
                 member(self.members.get(&(REPO.to_owned(), id(user)?)).copied())
             }
-            (_, ["projects", _, "merge_requests", rest @ ..]) => self.answer_on_requests(request, rest).await,
+            (_, ["projects", _, "merge_requests", rest @ ..]) => {
+                self.answer_on_requests(request, rest).await
+            }
             ("GET", ["projects", _, "repository", "files", file]) => {
                 let reference = request.get("ref").ok_or((400, "ref is missing"))?;
-                let is_there =
-                    self.git.output(&["cat-file", "-e", &format!("{reference}:{file}")]).await.status.success();
-                is_there.then(|| (200, json!({"file_path": file, "ref": reference}))).ok_or((404, "404 File Not Found"))
+                let is_there = self
+                    .git
+                    .output(&["cat-file", "-e", &format!("{reference}:{file}")])
+                    .await
+                    .status
+                    .success();
+                is_there
+                    .then(|| (200, json!({"file_path": file, "ref": reference})))
+                    .ok_or((404, "404 File Not Found"))
             }
-            ("POST", ["projects", _, "merge_trains", "merge_requests", iid]) if self.settings.has_merge_trains => {
+            ("POST", ["projects", _, "merge_trains", "merge_requests", iid])
+                if self.settings.has_merge_trains =>
+            {
                 let iid = id(iid)? as usize;
                 if !request.admits("sha", self.requests.get(iid - 1).ok_or(NOT_FOUND)?.head()) {
                     return Err((409, "SHA does not match HEAD of source branch"));
                 }
                 self.start_pipeline(iid, "train").await;
-                Ok((201, json!([{"merge_request": {"iid": iid}, "status": "idle"}])))
+                Ok((
+                    201,
+                    json!([{"merge_request": {"iid": iid}, "status": "idle"}]),
+                ))
             }
             ("POST", ["projects", _, "statuses", commit]) => self.add_status(request, commit).await,
             ("GET", ["projects", _, "repository", "commits", commit, rest @ ..]) => {
-                let commit = self.git.resolve(commit).await.ok_or((404, "404 Commit Not Found"))?;
+                let commit = self
+                    .git
+                    .resolve(commit)
+                    .await
+                    .ok_or((404, "404 Commit Not Found"))?;
                 match rest {
-                    [] => Ok((200, self.commits_json(&format!("{commit}^!")).await[0].take())),
+                    [] => Ok((
+                        200,
+                        self.commits_json(&format!("{commit}^!")).await[0].take(),
+                    )),
                     ["statuses"] => Ok((200, self.list_statuses(request, &commit))),
                     ["merge_requests"] => Ok((200, self.requests_with(&commit).await)),
                     _ => Err(NOT_FOUND),

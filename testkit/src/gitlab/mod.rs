@@ -34,27 +34,54 @@ impl GitLab {
     /// On the free tier.
     pub async fn start(dir: &Path, webhook_url: &str, traffic: &Traffic) -> (Self, Forge) {
         let token = |role: Role| format!("glpat-{}-token", role.login());
-        let mut site = Site::new(Git::init(&dir.join("infra.git"), &["--bare"]).await, webhook_url, traffic.clone());
-        site.logins = Role::ALL.iter().map(|role| (token(*role), role.login())).collect();
+        let mut site = Site::new(
+            Git::init(&dir.join("infra.git"), &["--bare"]).await,
+            webhook_url,
+            traffic.clone(),
+        );
+        site.logins = Role::ALL
+            .iter()
+            .map(|role| (token(*role), role.login()))
+            .collect();
         site.logins.extend([
             (READ_ONLY_TOKEN.to_owned(), Role::Bot.login()),
             (OTHER_BOT_TOKEN.to_owned(), "project_1_bot_a1b2"),
         ]);
         let gitlab = Self(Arc::new(Mutex::new(site)));
-        let members =
-            [(REPO, Role::Bot, 40), (REPO, Role::Author, 30), ("acme", Role::Reviewer, 40), (REPO, Role::Stranger, 20)];
+        let members = [
+            (REPO, Role::Bot, 40),
+            (REPO, Role::Author, 30),
+            ("acme", Role::Reviewer, 40),
+            (REPO, Role::Stranger, 20),
+        ];
         for (place, role, level) in members {
             gitlab.set_member(place, role, level).await;
         }
-        gitlab.site().await.members.insert((REPO.to_owned(), user_id("project_1_bot_a1b2")), 30);
+        gitlab
+            .site()
+            .await
+            .members
+            .insert((REPO.to_owned(), user_id("project_1_bot_a1b2")), 30);
 
-        let router = Router::new().fallback(api::handle).with_state(gitlab.0.clone());
+        let router = Router::new()
+            .fallback(api::handle)
+            .with_state(gitlab.0.clone());
         let url = format!("{}{PREFIX}", crate::serve(traffic.watch(router)).await);
         gitlab.site().await.url = url.clone();
         let api = format!("{url}/api/v4");
         let repo = REPO.to_owned();
         let bot = Role::Bot.login();
-        (gitlab, Forge { kind: Kind::GitLab, api, url, repo, bot, tokens: Role::ALL.map(token) })
+        (
+            gitlab,
+            Forge {
+                kind: Kind::GitLab,
+                api,
+                url,
+                repo,
+                bot,
+                tokens: Role::ALL.map(token),
+            },
+        )
     }
 
     pub async fn configure(&self, change: impl FnOnce(&mut Settings)) {
@@ -77,20 +104,28 @@ impl GitLab {
 
     /// As the author can, by asking for a new review or by removing the reviewers. Their notes stay.
     pub async fn reset_reviewers(&self, number: u64) {
-        self.site().await.requests[number as usize - 1].objectors.clear();
+        self.site().await.requests[number as usize - 1]
+            .objectors
+            .clear();
     }
 
     /// Ends the job `ci` in every pipeline.
     pub async fn finish_ci(&self, status: &'static str) {
         let mut site = self.site().await;
-        site.jobs.iter_mut().filter(|job| job.name == "ci").for_each(|job| job.status = status);
+        site.jobs
+            .iter_mut()
+            .filter(|job| job.name == "ci")
+            .for_each(|job| job.status = status);
     }
 
     /// Oldest first, each as its source and its jobs: `push: ci running, planwire/plan success`.
     pub async fn pipelines(&self) -> Vec<String> {
         let site = self.site().await;
         let describe = |(pipeline, id): (&pipelines::Pipeline, u64)| {
-            let jobs: Vec<String> = site.jobs_of(id).map(|job| format!("{} {}", job.name, job.status)).collect();
+            let jobs: Vec<String> = site
+                .jobs_of(id)
+                .map(|job| format!("{} {}", job.name, job.status))
+                .collect();
             format!("{}: {}", pipeline.source, jobs.join(", "))
         };
         site.pipelines.iter().zip(1..).map(describe).collect()
@@ -99,9 +134,15 @@ impl GitLab {
     /// As if each merge request and pipeline had last changed this many seconds earlier.
     pub async fn let_time_pass(&self, seconds: i64) {
         let mut site = self.site().await;
-        site.pipelines.iter_mut().for_each(|pipeline| pipeline.created_at -= chrono::TimeDelta::seconds(seconds));
+        site.pipelines
+            .iter_mut()
+            .for_each(|pipeline| pipeline.created_at -= chrono::TimeDelta::seconds(seconds));
         for request in &mut site.requests {
-            let times = request.versions.iter_mut().map(|(_, at)| at).chain([&mut request.updated_at]);
+            let times = request
+                .versions
+                .iter_mut()
+                .map(|(_, at)| at)
+                .chain([&mut request.updated_at]);
             times.for_each(|at| *at -= chrono::TimeDelta::seconds(seconds));
         }
     }

@@ -74,14 +74,26 @@ pub fn stamp(time: DateTime<Utc>) -> String {
 }
 
 pub fn user_id(login: &str) -> u64 {
-    login.bytes().fold(0_u32, |id, byte| id.wrapping_mul(31).wrapping_add(byte.into())).into()
+    login
+        .bytes()
+        .fold(0_u32, |id, byte| {
+            id.wrapping_mul(31).wrapping_add(byte.into())
+        })
+        .into()
 }
 
 /// The `webhook-signature` of a delivery.
 pub fn sign(id: &str, timestamp: i64, body: &[u8]) -> String {
-    let key = STANDARD.decode(SIGNING_TOKEN.strip_prefix("whsec_").unwrap()).unwrap();
-    let mac = Hmac::<sha2::Sha256>::new_from_slice(&key).unwrap().chain_update(format!("{id}.{timestamp}."));
-    format!("v1,{}", STANDARD.encode(mac.chain_update(body).finalize().into_bytes()))
+    let key = STANDARD
+        .decode(SIGNING_TOKEN.strip_prefix("whsec_").unwrap())
+        .unwrap();
+    let mac = Hmac::<sha2::Sha256>::new_from_slice(&key)
+        .unwrap()
+        .chain_update(format!("{id}.{timestamp}."));
+    format!(
+        "v1,{}",
+        STANDARD.encode(mac.chain_update(body).finalize().into_bytes())
+    )
 }
 
 impl Site {
@@ -110,14 +122,22 @@ impl Site {
     }
 
     pub fn user(&self, login: &str) -> Value {
-        let state = if self.settings.blocked.contains(&login) { "blocked" } else { "active" };
+        let state = if self.settings.blocked.contains(&login) {
+            "blocked"
+        } else {
+            "active"
+        };
         json!({"id": user_id(login), "username": login, "name": login, "state": state})
     }
 
     /// In `place`, or in any group above it.
     pub fn inherited_level(&self, place: &str, user: u64) -> Option<u64> {
         let is_above = |group: &str| format!("{place}/").starts_with(&format!("{group}/"));
-        self.members.iter().filter(|((group, id), _)| *id == user && is_above(group)).map(|(_, level)| *level).max()
+        self.members
+            .iter()
+            .filter(|((group, id), _)| *id == user && is_above(group))
+            .map(|(_, level)| *level)
+            .max()
     }
 
     pub fn announce(&mut self, event: &'static str, mut payload: Value) {

@@ -18,7 +18,13 @@ pub struct Pipeline {
 
 impl Pipeline {
     fn new(source: &'static str, commit: String, reference: String) -> Self {
-        Self { source, commit, reference, jobless_status: "created", created_at: Utc::now() }
+        Self {
+            source,
+            commit,
+            reference,
+            jobless_status: "created",
+            created_at: Utc::now(),
+        }
     }
 }
 
@@ -35,7 +41,9 @@ pub struct Job {
 
 impl Site {
     pub fn jobs_of(&self, pipeline: u64) -> impl Iterator<Item = &Job> {
-        self.jobs.iter().filter(move |job| job.pipeline == pipeline && !job.is_retried)
+        self.jobs
+            .iter()
+            .filter(move |job| job.pipeline == pipeline && !job.is_retried)
     }
 
     /// `kind` is `head`, `merge` or `train`. The last two run on the head merged into the base.
@@ -45,9 +53,14 @@ impl Site {
         let mut commit = found.head().to_owned();
         if kind != "head" {
             let merge = ["merge", "--no-ff", "--message", kind, &commit];
-            commit = self.git.build(&self.branches[&found.base], &[&merge], &reference).await.unwrap();
+            commit = self
+                .git
+                .build(&self.branches[&found.base], &[&merge], &reference)
+                .await
+                .unwrap();
         }
-        self.pipelines.push(Pipeline::new("merge_request_event", commit, reference));
+        self.pipelines
+            .push(Pipeline::new("merge_request_event", commit, reference));
         let pipeline = self.pipelines.len() as u64;
         let name = "ci".to_owned();
         self.jobs.push(Job {
@@ -69,19 +82,30 @@ impl Site {
     pub fn store_jobless_pipeline(&mut self, iid: usize, jobless_status: &'static str) {
         let commit = self.requests[iid - 1].head().to_owned();
         let reference = format!("refs/merge-requests/{iid}/head");
-        self.pipelines.push(Pipeline { jobless_status, ..Pipeline::new("merge_request_event", commit, reference) });
+        self.pipelines.push(Pipeline {
+            jobless_status,
+            ..Pipeline::new("merge_request_event", commit, reference)
+        });
         self.requests[iid - 1].head_pipeline = Some(self.pipelines.len() as u64);
     }
 
     /// It is worked out anew from the jobs, whatever it was before there were any.
     pub fn pipeline_status(&self, id: u64) -> &'static str {
         let has = |wanted: &&str| self.jobs_of(id).any(|job| job.status == *wanted);
-        let worst = ["running", "pending", "failed", "canceled", "success"].into_iter().find(has);
+        let worst = ["running", "pending", "failed", "canceled", "success"]
+            .into_iter()
+            .find(has);
         worst.unwrap_or(self.pipelines[id as usize - 1].jobless_status)
     }
 
     pub fn pipeline_json(&self, id: u64) -> Value {
-        let Pipeline { source, commit, reference, created_at, .. } = &self.pipelines[id as usize - 1];
+        let Pipeline {
+            source,
+            commit,
+            reference,
+            created_at,
+            ..
+        } = &self.pipelines[id as usize - 1];
         let status = self.pipeline_status(id);
         json!({
             "id": id, "project_id": 1, "sha": commit, "ref": reference, "source": source, "status": status,
@@ -111,26 +135,39 @@ impl Site {
                 && request.admits("name", &job.name)
                 && (!job.is_retried || request.get("all") == Some("true"))
         };
-        (0..self.jobs.len()).filter(|at| is_wanted(&self.jobs[*at])).map(|at| self.job_json(at)).collect()
+        (0..self.jobs.len())
+            .filter(|at| is_wanted(&self.jobs[*at]))
+            .map(|at| self.job_json(at))
+            .collect()
     }
 
     pub async fn add_status(&mut self, request: &Request<'_>, commit: &str) -> Answer {
-        self.git.resolve(commit).await.ok_or((404, "404 Commit Not Found"))?;
-        let states = ["pending", "running", "success", "failed", "canceled", "skipped"];
+        self.git
+            .resolve(commit)
+            .await
+            .ok_or((404, "404 Commit Not Found"))?;
+        let states = [
+            "pending", "running", "success", "failed", "canceled", "skipped",
+        ];
         let status = states
             .into_iter()
             .find(|state| request.get("state") == Some(state))
             .ok_or((400, "state does not have a valid value"))?;
-        if ["ref", "target_url", "description"]
-            .iter()
-            .any(|name| request.get(name).is_some_and(|text| text.chars().count() > 255))
-        {
+        if ["ref", "target_url", "description"].iter().any(|name| {
+            request
+                .get(name)
+                .is_some_and(|text| text.chars().count() > 255)
+        }) {
             return Err((400, "is too long (maximum is 255 characters)"));
         }
         let pipeline = self.pipeline_for(request, commit).await?;
         let name = request.get("name").unwrap_or("default");
-        let [description, target_url] = ["description", "target_url"].map(|name| request.get(name).map(str::to_owned));
-        let latest = self.jobs.iter().rposition(|job| job.pipeline == pipeline && job.name == name);
+        let [description, target_url] =
+            ["description", "target_url"].map(|name| request.get(name).map(str::to_owned));
+        let latest = self
+            .jobs
+            .iter()
+            .rposition(|job| job.pipeline == pipeline && job.name == name);
         let job = Job {
             pipeline,
             name: name.to_owned(),
@@ -156,7 +193,11 @@ impl Site {
     }
 
     /// The newest that fits, or else a new one, which takes the place of whatever its merge request had.
-    async fn pipeline_for(&mut self, request: &Request<'_>, commit: &str) -> Result<u64, (u16, &'static str)> {
+    async fn pipeline_for(
+        &mut self,
+        request: &Request<'_>,
+        commit: &str,
+    ) -> Result<u64, (u16, &'static str)> {
         let fits = |(at, pipeline): &(usize, &Pipeline)| {
             pipeline.commit == commit
                 && request.admits("ref", &pipeline.reference)
@@ -171,10 +212,22 @@ impl Site {
         if found.is_none() && request.get("pipeline_id").is_some() {
             return Err((404, "404 Pipeline for pipeline_id, sha and ref Not Found"));
         }
-        let holders = self.git.run(&["branch", "--format=%(refname:lstrip=2)", "--contains", commit]).await;
-        let reference =
-            request.get("ref").or(found.as_ref().map(|(_, reference)| reference.as_str())).or(holders.lines().next());
-        let reference = reference.ok_or((404, "404 References for commit Not Found"))?.to_owned();
+        let holders = self
+            .git
+            .run(&[
+                "branch",
+                "--format=%(refname:lstrip=2)",
+                "--contains",
+                commit,
+            ])
+            .await;
+        let reference = request
+            .get("ref")
+            .or(found.as_ref().map(|(_, reference)| reference.as_str()))
+            .or(holders.lines().next());
+        let reference = reference
+            .ok_or((404, "404 References for commit Not Found"))?
+            .to_owned();
         if request.level < level_to_write(&reference) {
             return Err(FORBIDDEN);
         }
@@ -187,12 +240,21 @@ impl Site {
             .iter_mut()
             .filter(|found| found.branch == reference && found.head() == commit && !found.is_fork);
         at_tip.for_each(|found| found.head_pipeline = Some(id));
-        self.pipelines.push(Pipeline::new("external", commit.to_owned(), reference));
+        self.pipelines
+            .push(Pipeline::new("external", commit.to_owned(), reference));
         Ok(id)
     }
 
     fn job_json(&self, at: usize) -> Value {
-        let Job { pipeline, name, status, description, target_url, author, .. } = &self.jobs[at];
+        let Job {
+            pipeline,
+            name,
+            status,
+            description,
+            target_url,
+            author,
+            ..
+        } = &self.jobs[at];
         json!({
             "id": at + 1, "name": name, "status": status, "description": description, "target_url": target_url,
             "pipeline_id": pipeline,

@@ -33,7 +33,14 @@ pub(super) struct Link {
 
 pub fn sign(timestamp: i64, body: &str) -> String {
     let mac = Hmac::<sha2::Sha256>::new_from_slice(SIGNING_SECRET.as_bytes()).unwrap();
-    format!("v0={}", hex::encode(mac.chain_update(format!("v0:{timestamp}:{body}")).finalize().into_bytes()))
+    format!(
+        "v0={}",
+        hex::encode(
+            mac.chain_update(format!("v0:{timestamp}:{body}"))
+                .finalize()
+                .into_bytes()
+        )
+    )
 }
 
 impl Envelope {
@@ -55,14 +62,25 @@ impl Envelope {
         let mut form = url::form_urlencoded::Serializer::new(String::new());
         match self.kind {
             Kind::Command => {
-                let fields =
-                    self.payload.as_object().unwrap().iter().map(|(name, value)| (name, value.as_str().unwrap()));
+                let fields = self
+                    .payload
+                    .as_object()
+                    .unwrap()
+                    .iter()
+                    .map(|(name, value)| (name, value.as_str().unwrap()));
                 ("/slack/commands", FORM, form.extend_pairs(fields).finish())
             }
-            Kind::Interaction => {
-                ("/slack/interactions", FORM, form.append_pair("payload", &self.payload.to_string()).finish())
-            }
-            Kind::Event => ("/slack/events", "application/json", self.payload.to_string()),
+            Kind::Interaction => (
+                "/slack/interactions",
+                FORM,
+                form.append_pair("payload", &self.payload.to_string())
+                    .finish(),
+            ),
+            Kind::Event => (
+                "/slack/events",
+                "application/json",
+                self.payload.to_string(),
+            ),
         }
     }
 }
@@ -79,7 +97,9 @@ impl Slack {
 
     /// Returns whether the app acknowledged it.
     pub async fn deliver(&self, envelope: &Envelope) -> bool {
-        let Some(url) = self.workspace().link.app_url.clone() else { return self.deliver_by_socket(envelope).await };
+        let Some(url) = self.workspace().link.app_url.clone() else {
+            return self.deliver_by_socket(envelope).await;
+        };
         let (route, content_type, body) = envelope.over_http();
         let now = chrono::Utc::now().timestamp();
         let request = http()
@@ -87,12 +107,22 @@ impl Slack {
             .header("content-type", content_type)
             .header("x-slack-request-timestamp", now)
             .header("x-slack-signature", sign(now, &body));
-        request.body(body).send().await.is_ok_and(|response| response.status() == 200)
+        request
+            .body(body)
+            .send()
+            .await
+            .is_ok_and(|response| response.status() == 200)
     }
 
     /// An app hears its own messages too.
     pub(super) fn echo(&self, posted: &Message, link: &Link) {
-        let Message { channel, ts, thread_ts, text, .. } = posted;
+        let Message {
+            channel,
+            ts,
+            thread_ts,
+            text,
+            ..
+        } = posted;
         let event = json!({
             "type": "message", "user": BOT, "bot_id": "B0BOT",
             "channel": channel, "ts": ts, "event_ts": ts, "thread_ts": thread_ts, "text": text,

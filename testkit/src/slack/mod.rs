@@ -104,7 +104,11 @@ pub enum Fault {
 
 impl Workspace {
     fn handed_out(&self, url: String) -> String {
-        if self.hands_out_tls_urls { url.replacen("://", "s://", 1) } else { url }
+        if self.hands_out_tls_urls {
+            url.replacen("://", "s://", 1)
+        } else {
+            url
+        }
     }
 }
 
@@ -117,15 +121,24 @@ impl Workspace {
 impl Message {
     /// What Slack asks before it sends the press of a button.
     pub fn dialog_of(&self, label: &str) -> Option<&str> {
-        self.buttons().find(|button| button["text"]["text"] == label)?["confirm"]["text"]["text"].as_str()
+        self.buttons()
+            .find(|button| button["text"]["text"] == label)?["confirm"]["text"]["text"]
+            .as_str()
     }
 
     pub fn button_labels(&self) -> Vec<&str> {
-        self.buttons().filter_map(|button| button["text"]["text"].as_str()).collect()
+        self.buttons()
+            .filter_map(|button| button["text"]["text"].as_str())
+            .collect()
     }
 
     fn buttons(&self) -> impl Iterator<Item = &Value> {
-        self.blocks.as_array().into_iter().flatten().filter_map(|block| block["elements"].as_array()).flatten()
+        self.blocks
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|block| block["elements"].as_array())
+            .flatten()
     }
 }
 
@@ -139,8 +152,15 @@ impl Slack {
         let sockets = crate::server::bind().await;
         let url = format!("http://{}", web.local_addr().unwrap());
         let socket_url = format!("ws://{}", sockets.local_addr().unwrap());
-        let slack = Self { url, socket_url, ..Self::default() };
-        let api = api::router().layer(axum::middleware::from_fn_with_state(tripwire.clone(), guard));
+        let slack = Self {
+            url,
+            socket_url,
+            ..Self::default()
+        };
+        let api = api::router().layer(axum::middleware::from_fn_with_state(
+            tripwire.clone(),
+            guard,
+        ));
         crate::server::serve_on(web, api.merge(page::router()).with_state(slack.clone()));
         tokio::spawn(socket::accept(slack.clone(), sockets));
         slack
@@ -168,18 +188,31 @@ impl Slack {
     }
 
     pub fn replies(&self, root: &Message) -> Vec<Message> {
-        self.messages().into_iter().filter(|message| message.thread_ts.as_ref() == Some(&root.ts)).collect()
+        self.messages()
+            .into_iter()
+            .filter(|message| message.thread_ts.as_ref() == Some(&root.ts))
+            .collect()
     }
 
     /// What only this member has been shown.
     pub fn whispers(&self, member: Member) -> Vec<Message> {
         let workspace = self.workspace();
-        workspace.whispers.iter().filter(|(user, _)| user == member.id()).map(|(_, message)| message.clone()).collect()
+        workspace
+            .whispers
+            .iter()
+            .filter(|(user, _)| user == member.id())
+            .map(|(_, message)| message.clone())
+            .collect()
     }
 
     /// The text of every version of a member's Home tab.
     pub fn homes(&self, member: Member) -> Vec<String> {
-        self.workspace().homes.iter().filter(|(user, _)| user == member.id()).map(|(_, text)| text.clone()).collect()
+        self.workspace()
+            .homes
+            .iter()
+            .filter(|(user, _)| user == member.id())
+            .map(|(_, text)| text.clone())
+            .collect()
     }
 
     pub fn token(&self) -> &'static str {
@@ -216,8 +249,13 @@ impl Slack {
     /// As an administrator can.
     pub fn delete_thread(&self, root: &Message) {
         let mut workspace = self.workspace();
-        let is_in_it = |message: &mut Message| *message.thread_ts.as_ref().unwrap_or(&message.ts) == root.ts;
-        let deleted: Vec<String> = workspace.messages.extract_if(.., is_in_it).map(|message| message.ts).collect();
+        let is_in_it =
+            |message: &mut Message| *message.thread_ts.as_ref().unwrap_or(&message.ts) == root.ts;
+        let deleted: Vec<String> = workspace
+            .messages
+            .extract_if(.., is_in_it)
+            .map(|message| message.ts)
+            .collect();
         workspace.deleted.extend(deleted);
     }
 
@@ -232,16 +270,32 @@ impl Slack {
 
     /// How often the bot has called this method.
     pub fn calls_of(&self, method: &str) -> usize {
-        self.workspace().calls.iter().filter(|(called, _)| called == method).count()
+        self.workspace()
+            .calls
+            .iter()
+            .filter(|(called, _)| called == method)
+            .count()
     }
 
     /// The most posts in one channel, and the most edits, that any minute has had.
     pub fn busiest_minute(&self) -> (usize, usize) {
         let workspace = self.workspace();
         let most = |method: &str| {
-            let series = workspace.writes.iter().filter(|(key, _)| key.starts_with(method)).map(|(_, times)| times);
-            let in_minute_from = |times: &[Instant]| times.iter().filter(|it| (**it - times[0]).as_secs() < 60).count();
-            series.flat_map(|times| (0..times.len()).map(move |at| in_minute_from(&times[at..]))).max().unwrap_or(0)
+            let series = workspace
+                .writes
+                .iter()
+                .filter(|(key, _)| key.starts_with(method))
+                .map(|(_, times)| times);
+            let in_minute_from = |times: &[Instant]| {
+                times
+                    .iter()
+                    .filter(|it| (**it - times[0]).as_secs() < 60)
+                    .count()
+            };
+            series
+                .flat_map(|times| (0..times.len()).map(move |at| in_minute_from(&times[at..])))
+                .max()
+                .unwrap_or(0)
         };
         (most("chat.postMessage"), most("chat.update"))
     }

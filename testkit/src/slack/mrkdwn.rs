@@ -5,7 +5,10 @@ use super::{BOT, Member};
 /// Slack's text has `&`, `<` and `>` as entities already, except in its own links and mentions.
 pub fn to_html(mrkdwn: &str) -> String {
     let piece = |(index, piece): (usize, &str)| match index % 2 {
-        1 => format!("<pre>{}</pre>", piece.trim_matches('\n').replace('<', "&lt;")),
+        1 => format!(
+            "<pre>{}</pre>",
+            piece.trim_matches('\n').replace('<', "&lt;")
+        ),
         _ => piece.trim_matches('\n').split('\n').map(line).collect(),
     };
     mrkdwn.split("```").enumerate().map(piece).collect()
@@ -26,7 +29,9 @@ fn inline(mut rest: &str) -> String {
         let style = [('*', "b"), ('_', "i"), ('~', "s")]
             .into_iter()
             .find(|(mark, _)| *mark == c && !previous.is_alphanumeric());
-        let (inner, after) = rest.split_once(if c == '<' { '>' } else { c }).unwrap_or_default();
+        let (inner, after) = rest
+            .split_once(if c == '<' { '>' } else { c })
+            .unwrap_or_default();
         let element = match (c, style) {
             _ if inner.is_empty() => None,
             ('<', _) => Some(reference(inner)),
@@ -48,9 +53,14 @@ fn reference(inside: &str) -> String {
     let name = match target.strip_prefix('@') {
         Some(BOT) => Some("planwire".to_owned()),
         Some(user) => Some(Member::with_id(&user.into()).map_or(user.to_owned(), Member::name)),
-        None => target
-            .strip_prefix('!')
-            .map(|crowd| if crowd.starts_with("subteam") { "on-call" } else { crowd }.to_owned()),
+        None => target.strip_prefix('!').map(|crowd| {
+            if crowd.starts_with("subteam") {
+                "on-call"
+            } else {
+                crowd
+            }
+            .to_owned()
+        }),
     };
     match name {
         Some(name) => format!(r#"<span class="mention">@{name}</span>"#),

@@ -37,15 +37,25 @@ pub fn router() -> Router<Slack> {
 
 impl Place {
     fn member(&self) -> Member {
-        Member::ALL.into_iter().find(|member| Some(member.name()) == self.name).unwrap_or(Member::Reviewer)
+        Member::ALL
+            .into_iter()
+            .find(|member| Some(member.name()) == self.name)
+            .unwrap_or(Member::Reviewer)
     }
 
     fn channel(&self) -> &'static str {
-        if self.channel.as_deref() == Some(ALERTS) { ALERTS } else { CHANNEL }
+        if self.channel.as_deref() == Some(ALERTS) {
+            ALERTS
+        } else {
+            CHANNEL
+        }
     }
 
     fn root(&self, slack: &Slack) -> Option<Message> {
-        slack.messages().into_iter().find(|message| Some(&message.ts) == self.thread.as_ref())
+        slack
+            .messages()
+            .into_iter()
+            .find(|message| Some(&message.ts) == self.thread.as_ref())
     }
 }
 
@@ -53,17 +63,28 @@ fn address(member: Member, channel: &str, root: Option<&Message>) -> String {
     format!(
         "/?as={}&channel={channel}{}",
         member.name(),
-        root.map(|root| format!("&thread={}", root.ts)).unwrap_or_default()
+        root.map(|root| format!("&thread={}", root.ts))
+            .unwrap_or_default()
     )
 }
 
-async fn act(State(slack): State<Slack>, Query(place): Query<Place>, Form(deed): Form<Deed>) -> Redirect {
+async fn act(
+    State(slack): State<Slack>,
+    Query(place): Query<Place>,
+    Form(deed): Form<Deed>,
+) -> Redirect {
     let member = place.member();
     let root = place.root(&slack);
-    let clicked = slack.messages().into_iter().find(|message| Some(&message.ts) == deed.ts.as_ref());
+    let clicked = slack
+        .messages()
+        .into_iter()
+        .find(|message| Some(&message.ts) == deed.ts.as_ref());
     let text = deed.text.unwrap_or_default().replace("\r\n", "\n");
     // Slack has no slash commands of apps in threads.
-    let envelopes = match (clicked.zip(deed.button), text.strip_prefix("/planwire").filter(|_| root.is_none())) {
+    let envelopes = match (
+        clicked.zip(deed.button),
+        text.strip_prefix("/planwire").filter(|_| root.is_none()),
+    ) {
         (Some((message, label)), _) => slack.click(member, &message, &label).into_iter().collect(),
         (None, Some(command)) => vec![slack.slash(member, command.trim())],
         (None, None) if text.trim().is_empty() => Vec::new(),
@@ -73,7 +94,10 @@ async fn act(State(slack): State<Slack>, Query(place): Query<Place>, Form(deed):
         slack.deliver(envelope).await;
     }
     tokio::time::sleep(ANSWER_TIME).await;
-    Redirect::to(&format!("{}#end", address(member, place.channel(), root.as_ref())))
+    Redirect::to(&format!(
+        "{}#end",
+        address(member, place.channel(), root.as_ref())
+    ))
 }
 
 async fn draw(State(slack): State<Slack>, Query(place): Query<Place>) -> Html<String> {
@@ -81,15 +105,34 @@ async fn draw(State(slack): State<Slack>, Query(place): Query<Place>) -> Html<St
     let channel = place.channel();
     let root = place.root(&slack);
     let link = |is_current: bool, to: String, label: &str| {
-        format!(r#"<a href="{to}"{}>{label}</a>"#, if is_current { r#" class="current""# } else { "" })
+        format!(
+            r#"<a href="{to}"{}>{label}</a>"#,
+            if is_current {
+                r#" class="current""#
+            } else {
+                ""
+            }
+        )
     };
     let channels = [(CHANNEL, "#plans"), (ALERTS, "#alerts")]
         .map(|(id, name)| link(id == channel, address(member, id, None), name));
-    let members = Member::ALL.map(|other| link(other == member, address(other, channel, root.as_ref()), &other.name()));
+    let members = Member::ALL.map(|other| {
+        link(
+            other == member,
+            address(other, channel, root.as_ref()),
+            &other.name(),
+        )
+    });
 
     let public = slack.messages().into_iter().map(|message| (message, false));
-    let mut shown: Vec<(Message, bool)> =
-        public.chain(slack.whispers(member).into_iter().map(|message| (message, true))).collect();
+    let mut shown: Vec<(Message, bool)> = public
+        .chain(
+            slack
+                .whispers(member)
+                .into_iter()
+                .map(|message| (message, true)),
+        )
+        .collect();
     shown.retain(|(message, _)| match &root {
         Some(root) => message.ts == root.ts || message.thread_ts.as_ref() == Some(&root.ts),
         None => message.channel == channel && (message.thread_ts.is_none() || message.is_broadcast),
@@ -97,28 +140,51 @@ async fn draw(State(slack): State<Slack>, Query(place): Query<Place>) -> Html<St
     shown.sort_by(|(a, _), (b, _)| a.ts.cmp(&b.ts));
     let article = |(message, is_private): &(Message, bool)| {
         let thread = (root.is_none() && !is_private && message.thread_ts.is_none()).then(|| {
-            link(false, address(member, channel, Some(message)), &format!("Thread ({})", slack.replies(message).len()))
+            link(
+                false,
+                address(member, channel, Some(message)),
+                &format!("Thread ({})", slack.replies(message).len()),
+            )
         });
         format!(
             r#"<article{}><header>{}</header>{}<div class="buttons">{}</div><footer>{}</footer></article>"#,
-            if *is_private { r#" class="private""# } else { "" },
+            if *is_private {
+                r#" class="private""#
+            } else {
+                ""
+            },
             message.author.map_or("planwire".to_owned(), Member::name),
             to_html(&message.text),
-            message.buttons().map(|button| button_form(message, button)).collect::<String>(),
+            message
+                .buttons()
+                .map(|button| button_form(message, button))
+                .collect::<String>(),
             thread.unwrap_or_default(),
         )
     };
     let page = include_str!("page.html")
         .replace("@CHANNELS@", &channels.concat())
         .replace("@MEMBERS@", &members.concat())
-        .replace("@HINT@", if root.is_some() { "@planwire help, or a reply" } else { "/planwire help" })
+        .replace(
+            "@HINT@",
+            if root.is_some() {
+                "@planwire help, or a reply"
+            } else {
+                "/planwire help"
+            },
+        )
         .replace("@MESSAGES@", &shown.iter().map(article).collect::<String>());
     Html(page)
 }
 
 fn button_form(message: &Message, button: &Value) -> String {
     let text = |value: &Value| {
-        value["text"].as_str().unwrap_or_default().replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;")
+        value["text"]
+            .as_str()
+            .unwrap_or_default()
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('"', "&quot;")
     };
     let label = text(&button["text"]);
     let style = button["style"].as_str().unwrap_or_default();

@@ -26,11 +26,24 @@ pub(super) struct ResponseUrl {
 }
 
 impl Member {
-    pub const ALL: [Self; 6] =
-        [Self::Author, Self::Reviewer, Self::Stranger, Self::Namesake, Self::Guest, Self::Outsider];
+    pub const ALL: [Self; 6] = [
+        Self::Author,
+        Self::Reviewer,
+        Self::Stranger,
+        Self::Namesake,
+        Self::Guest,
+        Self::Outsider,
+    ];
 
     pub fn id(self) -> &'static str {
-        ["U0AUTHOR", "U0REVIEWER", "U0STRANGER", "U0NAMESAKE", "U0GUEST", "U0OUTSIDER"][self as usize]
+        [
+            "U0AUTHOR",
+            "U0REVIEWER",
+            "U0STRANGER",
+            "U0NAMESAKE",
+            "U0GUEST",
+            "U0OUTSIDER",
+        ][self as usize]
     }
 
     pub fn name(self) -> String {
@@ -42,7 +55,12 @@ impl Member {
     }
 
     pub(super) fn profile(self) -> Value {
-        let name = if self == Self::Namesake { Self::Reviewer } else { self }.name();
+        let name = if self == Self::Namesake {
+            Self::Reviewer
+        } else {
+            self
+        }
+        .name();
         json!({
             "id": self.id(),
             "team_id": if self == Self::Outsider { "T0OTHER" } else { TEAM },
@@ -63,7 +81,11 @@ impl Slack {
             channel: CHANNEL.to_owned(),
             uses: 0,
         });
-        workspace.handed_out(format!("{}/respond/{}", self.url, workspace.response_urls.len() - 1))
+        workspace.handed_out(format!(
+            "{}/respond/{}",
+            self.url,
+            workspace.response_urls.len() - 1
+        ))
     }
 
     pub fn slash(&self, member: Member, text: &str) -> Envelope {
@@ -71,7 +93,10 @@ impl Slack {
             "command": "/planwire", "text": as_sent(text), "user_id": member.id(), "team_id": TEAM, "channel_id": CHANNEL,
             "response_url": self.response_url(member), "trigger_id": self.workspace().next_ts(),
         });
-        Envelope { kind: Kind::Command, payload }
+        Envelope {
+            kind: Kind::Command,
+            payload,
+        }
     }
 
     pub fn open_home(&self, member: Member) -> Envelope {
@@ -82,7 +107,12 @@ impl Slack {
     }
 
     /// Posts in a thread, or with no root, in the channel. A mention of `@planwire` is an event of its own.
-    pub fn say(&self, member: Member, root: Option<&Message>, text: &str) -> (Message, Vec<Envelope>) {
+    pub fn say(
+        &self,
+        member: Member,
+        root: Option<&Message>,
+        text: &str,
+    ) -> (Message, Vec<Envelope>) {
         let mut workspace = self.workspace();
         let text = as_sent(text);
         let message = Message {
@@ -95,7 +125,10 @@ impl Slack {
             ..Message::default()
         };
         workspace.messages.push(message.clone());
-        let kinds = [("app_mention", message.text.contains(BOT)), ("message", workspace.link.hears_messages)];
+        let kinds = [
+            ("app_mention", message.text.contains(BOT)),
+            ("message", workspace.link.hears_messages),
+        ];
         let events = kinds
             .into_iter()
             .filter(|(_, is_sent)| *is_sent)
@@ -107,7 +140,11 @@ impl Slack {
     pub fn amend(&self, message: &Message, text: Option<&str>) -> Vec<Envelope> {
         let mut workspace = self.workspace();
         let ts = workspace.next_ts();
-        let at = workspace.messages.iter().position(|other| other.ts == message.ts).unwrap();
+        let at = workspace
+            .messages
+            .iter()
+            .position(|other| other.ts == message.ts)
+            .unwrap();
         let mut event = json!({
             "type": "message", "subtype": "message_deleted", "channel": message.channel, "ts": ts, "event_ts": ts,
             "previous_message": as_event(&workspace.messages[at], "message"),
@@ -132,9 +169,18 @@ impl Slack {
 
     /// The message may be an old copy, as on a phone that has not caught up. `None` if it has no such button.
     pub fn click(&self, member: Member, message: &Message, label: &str) -> Option<Envelope> {
-        let mut action = message.buttons().find(|button| button["text"]["text"] == label)?.clone();
+        let mut action = message
+            .buttons()
+            .find(|button| button["text"]["text"] == label)?
+            .clone();
         action["action_ts"] = json!(self.workspace().next_ts());
-        let Message { channel, ts, thread_ts, blocks, .. } = message;
+        let Message {
+            channel,
+            ts,
+            thread_ts,
+            blocks,
+            ..
+        } = message;
         let payload = json!({
             "type": "block_actions",
             "user": {"id": member.id(), "team_id": member.profile()["team_id"]},
@@ -145,21 +191,38 @@ impl Slack {
             "trigger_id": action["action_ts"],
             "actions": [action],
         });
-        Some(Envelope { kind: Kind::Interaction, payload })
+        Some(Envelope {
+            kind: Kind::Interaction,
+            payload,
+        })
     }
 }
 
 fn as_event(message: &Message, kind: &str) -> Value {
-    let Message { channel, ts, thread_ts, text, author, .. } = message;
+    let Message {
+        channel,
+        ts,
+        thread_ts,
+        text,
+        author,
+        ..
+    } = message;
     json!({"type": kind, "user": author.map(Member::id), "channel": channel, "ts": ts, "event_ts": ts, "thread_ts": thread_ts, "text": text})
 }
 
 /// What Slack makes of typed text: entities, a mention, and links.
 fn as_sent(text: &str) -> String {
-    let escaped =
-        text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace("@planwire", &format!("<@{BOT}>"));
+    let escaped = text
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace("@planwire", &format!("<@{BOT}>"));
     let linked = |word: &str| {
-        if word.starts_with("http") && word.contains("://") { format!("<{word}>") } else { word.to_owned() }
+        if word.starts_with("http") && word.contains("://") {
+            format!("<{word}>")
+        } else {
+            word.to_owned()
+        }
     };
     escaped.split(' ').map(linked).collect::<Vec<_>>().join(" ")
 }

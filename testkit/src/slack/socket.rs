@@ -34,8 +34,15 @@ async fn serve(slack: Slack, stream: TcpStream) -> Option<()> {
         ticket = request.uri().query().unwrap_or_default().to_owned();
         Ok(response)
     };
-    let mut socket = tokio_tungstenite::accept_hdr_async(stream, read_ticket).await.ok()?;
-    slack.workspace().link.tickets.extract_if(.., |issued| *issued == ticket).next()?;
+    let mut socket = tokio_tungstenite::accept_hdr_async(stream, read_ticket)
+        .await
+        .ok()?;
+    slack
+        .workspace()
+        .link
+        .tickets
+        .extract_if(.., |issued| *issued == ticket)
+        .next()?;
     let hello = json!({"type": "hello", "num_connections": 1, "connection_info": {"app_id": "A0APP"}, "debug_info": {"host": "a"}});
     socket.send(Message::text(hello.to_string())).await.ok()?;
 
@@ -69,29 +76,42 @@ impl Slack {
     }
 
     pub fn open_sockets(&self) -> usize {
-        self.workspace().link.sockets.iter().filter(|socket| !socket.is_closed()).count()
-    }
-
-    /// Warns of a refresh, as Slack does every few hours. The socket stays open.
-    pub fn warn_of_disconnect(&self) {
-        let warning = json!({"type": "disconnect", "reason": "warning", "debug_info": {"host": "a"}});
         self.workspace()
             .link
             .sockets
             .iter()
-            .for_each(|socket| drop(socket.send(Order::Send(warning.clone(), oneshot::channel().0))));
+            .filter(|socket| !socket.is_closed())
+            .count()
+    }
+
+    /// Warns of a refresh, as Slack does every few hours. The socket stays open.
+    pub fn warn_of_disconnect(&self) {
+        let warning =
+            json!({"type": "disconnect", "reason": "warning", "debug_info": {"host": "a"}});
+        self.workspace().link.sockets.iter().for_each(|socket| {
+            drop(socket.send(Order::Send(warning.clone(), oneshot::channel().0)))
+        });
     }
 
     /// Ends every socket without a word.
     pub fn drop_sockets(&self) {
-        std::mem::take(&mut self.workspace().link.sockets).iter().for_each(|socket| drop(socket.send(Order::Close)));
+        std::mem::take(&mut self.workspace().link.sockets)
+            .iter()
+            .for_each(|socket| drop(socket.send(Order::Close)));
     }
 
     /// It goes to the oldest socket that is open.
     pub(super) async fn deliver_by_socket(&self, envelope: &Envelope) -> bool {
         let start = Instant::now();
         let socket = loop {
-            if let Some(socket) = self.workspace().link.sockets.iter().find(|socket| !socket.is_closed()).cloned() {
+            if let Some(socket) = self
+                .workspace()
+                .link
+                .sockets
+                .iter()
+                .find(|socket| !socket.is_closed())
+                .cloned()
+            {
                 break socket;
             }
             if start.elapsed() > PATIENCE {
@@ -108,6 +128,9 @@ impl Slack {
         let frame = json!({"type": kind, "envelope_id": id, "accepts_response_payload": kind != "events_api", "payload": envelope.payload});
         let (acknowledged, acknowledgement) = oneshot::channel();
         socket.send(Order::Send(frame, acknowledged)).is_ok()
-            && matches!(tokio::time::timeout(PATIENCE, acknowledgement).await, Ok(Ok(())))
+            && matches!(
+                tokio::time::timeout(PATIENCE, acknowledgement).await,
+                Ok(Ok(()))
+            )
     }
 }

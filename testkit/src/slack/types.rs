@@ -12,12 +12,15 @@ impl Slack {
     /// Returns the methods that have been called, or what the compiler says against those calls.
     pub async fn check_types(&self) -> Result<BTreeSet<String>, String> {
         let calls = self.workspace().calls.clone();
-        compile(&calls).await.map(|()| calls.into_iter().map(|(method, _)| method).collect())
+        compile(&calls)
+            .await
+            .map(|()| calls.into_iter().map(|(method, _)| method).collect())
     }
 }
 
 async fn compile(calls: &[(String, Value)]) -> Result<(), String> {
-    let mut program = "import { WebClient } from '@slack/web-api';\ndeclare const slack: WebClient;\n".to_owned();
+    let mut program =
+        "import { WebClient } from '@slack/web-api';\ndeclare const slack: WebClient;\n".to_owned();
     for (method, mut arguments) in calls.iter().cloned() {
         // A form has only strings.
         if let Some(limit) = arguments["limit"].as_str() {
@@ -27,12 +30,28 @@ async fn compile(calls: &[(String, Value)]) -> Result<(), String> {
     }
     // Beside the packages, where an import finds them.
     let packages = tools::outside("node_modules");
-    let file = tempfile::Builder::new().suffix(".ts").tempfile_in(packages.parent().unwrap()).unwrap();
+    let file = tempfile::Builder::new()
+        .suffix(".ts")
+        .tempfile_in(packages.parent().unwrap())
+        .unwrap();
     std::fs::write(&file, program).unwrap();
     let mut compiler = Command::new(tools::find("node"));
-    compiler.arg(packages.join("typescript/bin/tsc")).args(["--noEmit", "--strict", "--skipLibCheck"]);
-    let output = compiler.args(["--module", "nodenext"]).arg(file.path()).output().await.unwrap();
-    if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stdout).into_owned()) }
+    compiler.arg(packages.join("typescript/bin/tsc")).args([
+        "--noEmit",
+        "--strict",
+        "--skipLibCheck",
+    ]);
+    let output = compiler
+        .args(["--module", "nodenext"])
+        .arg(file.path())
+        .output()
+        .await
+        .unwrap();
+    if output.status.success() {
+        Ok(())
+    } else {
+        Err(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
 }
 
 #[cfg(test)]
@@ -41,7 +60,10 @@ mod tests {
 
     #[tokio::test]
     async fn what_slack_does_not_describe_is_caught() {
-        let call = ("chat.delete".to_owned(), json!({"channel": "C1", "ts": "1.0", "invented": true}));
+        let call = (
+            "chat.delete".to_owned(),
+            json!({"channel": "C1", "ts": "1.0", "invented": true}),
+        );
         assert!(compile(&[call]).await.unwrap_err().contains("invented"));
     }
 }

@@ -9,8 +9,17 @@ use testkit::tools;
 
 use crate::support::*;
 
-pub const PLANNING: &[&str] = &["init -input=false", "plan -input=false -lock=false -out=plan", "show -json plan"];
-pub const APPLYING: &[&str] = &["init -input=false", "plan -input=false -out=plan", "show -json plan", "apply plan"];
+pub const PLANNING: &[&str] = &[
+    "init -input=false",
+    "plan -input=false -lock=false -out=plan",
+    "show -json plan",
+];
+pub const APPLYING: &[&str] = &[
+    "init -input=false",
+    "plan -input=false -out=plan",
+    "show -json plan",
+    "apply plan",
+];
 
 pub async fn time(
     files: &[(String, String)],
@@ -27,8 +36,17 @@ pub async fn time(
         while let Some(dir) = { waiting.lock().unwrap().pop() } {
             for words in commands {
                 let mut command = bare(&engine, &folder.path().join(&dir));
-                command.envs(settings.iter().map(|file| ("TF_CLI_CONFIG_FILE", file))).env("TF_IN_AUTOMATION", "1");
-                assert!(command.args(words.split(' ')).stdout(Stdio::null()).status().unwrap().success());
+                command
+                    .envs(settings.iter().map(|file| ("TF_CLI_CONFIG_FILE", file)))
+                    .env("TF_IN_AUTOMATION", "1");
+                assert!(
+                    command
+                        .args(words.split(' '))
+                        .stdout(Stdio::null())
+                        .status()
+                        .unwrap()
+                        .success()
+                );
             }
         }
     };

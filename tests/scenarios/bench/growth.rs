@@ -17,7 +17,9 @@ fn measuring(world: &World) -> impl Fn(&str) {
         let wall = start.elapsed().as_secs_f64();
         let cpu = server.cpu_seconds() - used;
         let memory = server.memory()[1];
-        report(&format!("{what}: {wall:.1} s in all, {cpu:.1} s of the server's CPU, {memory:.0} MiB at its peak"));
+        report(&format!(
+            "{what}: {wall:.1} s in all, {cpu:.1} s of the server's CPU, {memory:.0} MiB at its peak"
+        ));
     }
 }
 
@@ -31,7 +33,12 @@ async fn with_the_number_of_projects() {
         world.begin(&borrowed(&files)).await;
 
         let end = measuring(&world);
-        let pull = world.open_pull("All", &[("shared/main.tf", "resource \"terraform_data\" \"it\" {}")]).await;
+        let pull = world
+            .open_pull(
+                "All",
+                &[("shared/main.tf", "resource \"terraform_data\" \"it\" {}")],
+            )
+            .await;
         until_there_are(&world, count, "plans WHERE report IS NOT NULL").await;
         expect(&world, &pull.head, PLAN, "success").await;
         end(&format!("planning {count} projects"));
@@ -54,13 +61,21 @@ async fn with_the_size_of_a_plan() {
         let file = world.path("plan.json");
         let count = megabytes * 1_000_000 / large_plan(100).len() * 100;
         std::fs::write(&file, large_plan(count)).unwrap();
-        wrap_engine(&mut world, &format!("if [ $1 = show ]; then exec cat {file}; fi\nexec $engine \"$@\""));
+        wrap_engine(
+            &mut world,
+            &format!("if [ $1 = show ]; then exec cat {file}; fi\nexec $engine \"$@\""),
+        );
         begin_with(&mut world, &["app"], &[]).await;
         let end = measuring(&world);
         let pull = planned_pull(&world, "Large", &[("app/main.tf", &traced(&world, "app"))]).await;
         let size = std::fs::metadata(file).unwrap().len() / 1_000_000;
-        end(&format!("a plan of {size} MB that changes {count} resources"));
-        assert_has(&world.thread(&pull)[0].text, &[&format!("{count} to change")]);
+        end(&format!(
+            "a plan of {size} MB that changes {count} resources"
+        ));
+        assert_has(
+            &world.thread(&pull)[0].text,
+            &[&format!("{count} to change")],
+        );
         world.check_complaints().await;
     }
 }
@@ -68,8 +83,16 @@ async fn with_the_size_of_a_plan() {
 /// Each resource has forty attributes, one of them secret, and appears four times, as in a real plan.
 fn large_plan(count: usize) -> String {
     let values = |number: usize, size: u32| {
-        let tags = (0..38).map(|tag| (format!("attribute_{tag}"), json!(format!("value-{number:08}-{tag}"))));
-        Value::from_iter(tags.chain([("size".into(), json!(size)), ("key".into(), json!(format!("key-{number:020}")))]))
+        let tags = (0..38).map(|tag| {
+            (
+                format!("attribute_{tag}"),
+                json!(format!("value-{number:08}-{tag}")),
+            )
+        });
+        Value::from_iter(tags.chain([
+            ("size".into(), json!(size)),
+            ("key".into(), json!(format!("key-{number:020}"))),
+        ]))
     };
     let address = |number| format!("example.it[{number}]");
     let marks = json!({"key": true});

@@ -10,7 +10,10 @@ use crate::support::*;
 async fn idle() {
     let mut world = measured_world().await;
     begin_with(&mut world, &["app"], &[]).await;
-    report(&format!("idle: {:.1} MiB", world.planwire.as_ref().unwrap().memory()[0]));
+    report(&format!(
+        "idle: {:.1} MiB",
+        world.planwire.as_ref().unwrap().memory()[0]
+    ));
 }
 
 /// They are opened faster than the forge takes comments, so this ends with most of those still to be posted.
@@ -21,14 +24,37 @@ async fn with_open_pulls() {
     let count = setting("PLANWIRE_PULLS", 1_000);
     begin_with(&mut world, &["app"], &[]).await;
     for number in 0..count {
-        world.clone.run(&["checkout", "--quiet", "-b", &format!("pull-{number}"), "main"]).await;
-        world.clone.commit("Add", &[("app/main.tf", &running(&format!("it_{number}"), "true"))]).await;
+        world
+            .clone
+            .run(&[
+                "checkout",
+                "--quiet",
+                "-b",
+                &format!("pull-{number}"),
+                "main",
+            ])
+            .await;
+        world
+            .clone
+            .commit(
+                "Add",
+                &[("app/main.tf", &running(&format!("it_{number}"), "true"))],
+            )
+            .await;
     }
-    world.clone.run(&["push", "--quiet", "--all", "origin"]).await;
+    world
+        .clone
+        .run(&["push", "--quiet", "--all", "origin"])
+        .await;
     for number in 0..count {
-        world.forge.open_pull(Role::Author, "Add", &format!("pull-{number}"), "main").await;
+        world
+            .forge
+            .open_pull(Role::Author, "Add", &format!("pull-{number}"), "main")
+            .await;
     }
     until_there_are(&world, count as i64, "runs WHERE state = 'planned'").await;
     let [now, peak] = world.planwire.as_ref().unwrap().memory();
-    report(&format!("with {count} open pulls: {now:.0} MiB, and {peak:.0} MiB at its peak"));
+    report(&format!(
+        "with {count} open pulls: {now:.0} MiB, and {peak:.0} MiB at its peak"
+    ));
 }

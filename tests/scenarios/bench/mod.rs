@@ -41,10 +41,20 @@ fn dirs(count: usize) -> Vec<String> {
 /// Projects that each call `shared` with their number, and have nothing else.
 fn sharing_a_module(world: &World, count: usize) -> Files {
     let code = |number: usize| {
-        let call = format!("module \"it\" {{\n  source = \"../../shared\"\n  number = {number}\n}}");
-        (format!("apps/{number}/main.tf"), backend(world, &number.to_string()) + &call)
+        let call =
+            format!("module \"it\" {{\n  source = \"../../shared\"\n  number = {number}\n}}");
+        (
+            format!("apps/{number}/main.tf"),
+            backend(world, &number.to_string()) + &call,
+        )
     };
-    (0..count).map(code).chain([("shared/variables.tf".into(), "variable \"number\" {}".into())]).collect()
+    (0..count)
+        .map(code)
+        .chain([(
+            "shared/variables.tf".into(),
+            "variable \"number\" {}".into(),
+        )])
+        .collect()
 }
 
 fn seconds_between(start: SystemTime, end: SystemTime) -> f64 {
@@ -54,19 +64,34 @@ fn seconds_between(start: SystemTime, end: SystemTime) -> f64 {
 /// From the first webhook after `since` to the last status of `head`.
 async fn time_to_plan(world: &World, since: SystemTime, head: &str) -> f64 {
     let writes = |part: &str| {
-        let all = world.traffic.seen().into_iter().filter(|seen| seen.at > since && !seen.line.starts_with("GET"));
-        all.filter(|seen| seen.line.contains(part)).map(|seen| seen.at).collect::<Vec<_>>()
+        let all = world
+            .traffic
+            .seen()
+            .into_iter()
+            .filter(|seen| seen.at > since && !seen.line.starts_with("GET"));
+        all.filter(|seen| seen.line.contains(part))
+            .map(|seen| seen.at)
+            .collect::<Vec<_>>()
     };
     // Asking the forge again and again would take a share of the machine. The comment comes just before the status.
     let status = format!("/statuses/{head}");
-    while writes("/comments").last().is_none_or(|comment| writes(&status).last().is_none_or(|status| status < comment))
+    while writes("/comments")
+        .last()
+        .is_none_or(|comment| writes(&status).last().is_none_or(|status| status < comment))
     {
         assert!(since.elapsed().unwrap() < Duration::from_secs(3600));
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
     expect(world, head, PLAN, "success").await;
-    let about_pulls = world.relay.webhooks().into_iter().filter(|it| it.at > since && it.payload()["ref"].is_null());
-    seconds_between(about_pulls.map(|webhook| webhook.at).min().unwrap(), writes(&status).pop().unwrap())
+    let about_pulls = world
+        .relay
+        .webhooks()
+        .into_iter()
+        .filter(|it| it.at > since && it.payload()["ref"].is_null());
+    seconds_between(
+        about_pulls.map(|webhook| webhook.at).min().unwrap(),
+        writes(&status).pop().unwrap(),
+    )
 }
 
 fn median(figures: &[f64]) -> f64 {
@@ -77,6 +102,10 @@ fn median(figures: &[f64]) -> f64 {
 
 /// Each round has Planwire's time and then the baseline's.
 fn compare(what: &str, rounds: &[[f64; 2]]) {
-    let [own, floor] = [0, 1].map(|side| median(&rounds.iter().map(|round| round[side]).collect::<Vec<_>>()));
-    report(&format!("{what}: {own:.2} s against {floor:.2} s, so {:.2} times; rounds {rounds:.2?}", own / floor));
+    let [own, floor] =
+        [0, 1].map(|side| median(&rounds.iter().map(|round| round[side]).collect::<Vec<_>>()));
+    report(&format!(
+        "{what}: {own:.2} s against {floor:.2} s, so {:.2} times; rounds {rounds:.2?}",
+        own / floor
+    ));
 }

@@ -26,10 +26,22 @@ async fn measure(count: usize, usual_rounds: u64) {
     let mut pushed = Vec::new();
     for _ in rounds(usual_rounds) {
         let mut world = measured_world().await;
-        let backends: Files = dirs.iter().map(|dir| (format!("{dir}/backend.tf"), backend(&world, dir))).collect();
-        let resources: Files = dirs.iter().map(|dir| (format!("{dir}/main.tf"), RESOURCE.to_owned())).collect();
+        let backends: Files = dirs
+            .iter()
+            .map(|dir| (format!("{dir}/backend.tf"), backend(&world, dir)))
+            .collect();
+        let resources: Files = dirs
+            .iter()
+            .map(|dir| (format!("{dir}/main.tf"), RESOURCE.to_owned()))
+            .collect();
         world.begin(&borrowed(&backends)).await;
-        let floor = floor::time(&[backends, resources.clone()].concat(), &dirs, floor::PLANNING, None).await;
+        let floor = floor::time(
+            &[backends, resources.clone()].concat(),
+            &dirs,
+            floor::PLANNING,
+            None,
+        )
+        .await;
 
         let since = SystemTime::now();
         let pull = world.open_pull("All", &borrowed(&resources)).await;
@@ -37,9 +49,19 @@ async fn measure(count: usize, usual_rounds: u64) {
 
         let since = SystemTime::now();
         let more = RESOURCE.replace("it", "more");
-        let head = world.push(&pull.branch, &pull.branch, "One", &[("apps/0/more.tf", &more)]).await;
+        let head = world
+            .push(
+                &pull.branch,
+                &pull.branch,
+                "One",
+                &[("apps/0/more.tf", &more)],
+            )
+            .await;
         pushed.push([time_to_plan(&world, since, &head).await, floor]);
-        assert_has(&world.thread(&pull)[0].text, &[&format!("{} to add", count + 1)]);
+        assert_has(
+            &world.thread(&pull)[0].text,
+            &[&format!("{} to add", count + 1)],
+        );
         world.check_complaints().await;
     }
     compare(&format!("{count} projects, cold"), &cold);

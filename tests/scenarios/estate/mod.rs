@@ -24,8 +24,7 @@ use crate::support::*;
 
 /// The provider waits more than a minute for a database, whatever the mock says, and a merge may have several layers.
 const LONGEST_MERGE: Duration = Duration::from_secs(900);
-const POLICY: &str =
-    r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "@ACTION@", "Resource": "*"}]}"#;
+const POLICY: &str = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "@ACTION@", "Resource": "*"}]}"#;
 
 #[tokio::test]
 async fn a_few_merges_in_one_environment() {
@@ -75,21 +74,53 @@ impl Estate {
         write_provider_settings(&world);
         world.put_git_lfs_on_path();
         world.setup.variables.extend(aws.variables());
-        world.setup.engine = format!("pass_env = ['AWS_E*']\nterragrunt = {:?}", tools::find("terragrunt"));
-        world.setup.repo =
-            format!("[repo.plan_env.'**']\n{}\n[repo.apply_env.'**']\n{}", toml_of(READER), toml_of(WRITER));
+        world.setup.engine = format!(
+            "pass_env = ['AWS_E*']\nterragrunt = {:?}",
+            tools::find("terragrunt")
+        );
+        world.setup.repo = format!(
+            "[repo.plan_env.'**']\n{}\n[repo.apply_env.'**']\n{}",
+            toml_of(READER),
+            toml_of(WRITER)
+        );
 
         let policies = world.new_repository("policies").await;
-        let commit = policies.commit(&[("api.json", &POLICY.replace("@ACTION@", "s3:GetObject"))]).await;
-        world.stage_submodule("vendor/policies", &policies.relative_url(), &commit).await;
+        let commit = policies
+            .commit(&[("api.json", &POLICY.replace("@ACTION@", "s3:GetObject"))])
+            .await;
+        world
+            .stage_submodule("vendor/policies", &policies.relative_url(), &commit)
+            .await;
         world.clone.track_with_lfs("*.bin").await;
         let handler = "exports.handler = async () => 'Hello';\n";
-        world.begin(&[("assets/regions.bin", "first edition"), ("functions/api/index.js", handler)]).await;
-        Self { world, aws, policies, environments, ordinary: 0, overlapping: 0, tampered: 0, clean_plans: 0 }
+        world
+            .begin(&[
+                ("assets/regions.bin", "first edition"),
+                ("functions/api/index.js", handler),
+            ])
+            .await;
+        Self {
+            world,
+            aws,
+            policies,
+            environments,
+            ordinary: 0,
+            overlapping: 0,
+            tampered: 0,
+            clean_plans: 0,
+        }
     }
 
     async fn end(self) {
-        let Self { world, aws, ordinary, overlapping, tampered, clean_plans, .. } = self;
+        let Self {
+            world,
+            aws,
+            ordinary,
+            overlapping,
+            tampered,
+            clean_plans,
+            ..
+        } = self;
         assert_eq!(aws.denied(), [""; 0]);
         assert_eq!(world.alerts().len(), tampered);
         assert_eq!(world.count("incidents WHERE closed_at IS NULL").await, 0);
@@ -117,9 +148,16 @@ impl Estate {
 
     async fn approved(&self, title: &str, edits: &[Edit<'_>]) -> Pull {
         let world = &self.world;
-        world.clone.run(&["fetch", "--quiet", "origin", "main"]).await;
-        world.clone.run(&["checkout", "--quiet", "--detach", "FETCH_HEAD"]).await;
-        let files: Vec<(String, String)> = edits.iter().flat_map(|edit| self.files_of(edit)).collect();
+        world
+            .clone
+            .run(&["fetch", "--quiet", "origin", "main"])
+            .await;
+        world
+            .clone
+            .run(&["checkout", "--quiet", "--detach", "FETCH_HEAD"])
+            .await;
+        let files: Vec<(String, String)> =
+            edits.iter().flat_map(|edit| self.files_of(edit)).collect();
         let pull = world.open_pull(title, &borrowed(&files)).await;
         self.expect(&pull, &pull.head, PLAN, "success").await;
         next_second().await;
@@ -129,7 +167,17 @@ impl Estate {
     }
 
     async fn land(&mut self, pull: &Pull) {
-        let commit = self.world.merge(pull, if pull.number.is_multiple_of(2) { "squash" } else { "merge" }).await;
+        let commit = self
+            .world
+            .merge(
+                pull,
+                if pull.number.is_multiple_of(2) {
+                    "squash"
+                } else {
+                    "merge"
+                },
+            )
+            .await;
         self.expect(pull, &commit, APPLY, "success").await;
         assert_eq!(self.world.alerts().len(), self.tampered);
         self.ordinary += 1;
@@ -144,8 +192,21 @@ impl Estate {
         assert_has(&self.world.alerts()[self.tampered - 1].text, named);
 
         let said = said_on(&self.world, pull).await;
-        let stamp = said.rsplit_once("apply --plan ").unwrap().1.split('`').next().unwrap();
-        self.world.forge.comment(Role::Reviewer, pull.number, &format!("planwire apply --plan {stamp}")).await;
+        let stamp = said
+            .rsplit_once("apply --plan ")
+            .unwrap()
+            .1
+            .split('`')
+            .next()
+            .unwrap();
+        self.world
+            .forge
+            .comment(
+                Role::Reviewer,
+                pull.number,
+                &format!("planwire apply --plan {stamp}"),
+            )
+            .await;
         self.world.until_status(&commit, APPLY, "pending").await;
         self.expect(pull, &commit, APPLY, "success").await;
         self.check_with_bare_engine(pull).await;
@@ -153,12 +214,29 @@ impl Estate {
 
     async fn expect(&self, pull: &Pull, commit: &str, context: &str, state: &str) {
         let started = Instant::now();
-        while self.world.forge.statuses(commit, context).await.pop().is_none_or(|status| status.state == "pending") {
-            assert!(started.elapsed() < LONGEST_MERGE, "{context} of {} stays pending", pull.branch);
+        while self
+            .world
+            .forge
+            .statuses(commit, context)
+            .await
+            .pop()
+            .is_none_or(|status| status.state == "pending")
+        {
+            assert!(
+                started.elapsed() < LONGEST_MERGE,
+                "{context} of {} stays pending",
+                pull.branch
+            );
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
         let status = self.world.outcome(commit, context).await;
-        assert_eq!(status.state, state, "{context} of {}:\n{}", pull.branch, said_on(&self.world, pull).await);
+        assert_eq!(
+            status.state,
+            state,
+            "{context} of {}:\n{}",
+            pull.branch,
+            said_on(&self.world, pull).await
+        );
     }
 
     async fn by_hand(&self, service: &str, request: &str) -> String {
@@ -171,7 +249,11 @@ impl Estate {
         | Edit::Replace(path, ..)
         | Edit::Append(path, _)
         | Edit::Delete(path)) = edit;
-        let mut paths = Vec::from_iter(self.environments.iter().map(|environment| path.replace("ENV", environment)));
+        let mut paths = Vec::from_iter(
+            self.environments
+                .iter()
+                .map(|environment| path.replace("ENV", environment)),
+        );
         paths.dedup();
         let current = |path: &str| std::fs::read_to_string(self.world.clone.0.join(path)).unwrap();
         let files = |path: String| match edit {
@@ -192,28 +274,55 @@ impl Estate {
         let folder = tempfile::tempdir().unwrap();
         let forge = &self.world.forge;
         let url = forge.clone_url(Role::Author, &forge.repo);
-        Git(folder.path().to_owned()).run(&["clone", "--quiet", "--recurse-submodules", &url, "clone"]).await;
+        Git(folder.path().to_owned())
+            .run(&["clone", "--quiet", "--recurse-submodules", &url, "clone"])
+            .await;
         let clone = Git(folder.path().join("clone"));
         clone.run(&["lfs", "install", "--local"]).await;
         clone.run(&["lfs", "pull"]).await;
 
-        let files = walkdir::WalkDir::new(&clone.0).into_iter().map(|entry| entry.unwrap().into_path());
-        let roots: Vec<PathBuf> =
-            files.filter(|file| file.ends_with("providers.tf") || file.ends_with("terragrunt.hcl")).collect();
-        let plans = stream::iter(&roots).map(|file| self.bare_plan(file)).buffered(2);
+        let files = walkdir::WalkDir::new(&clone.0)
+            .into_iter()
+            .map(|entry| entry.unwrap().into_path());
+        let roots: Vec<PathBuf> = files
+            .filter(|file| file.ends_with("providers.tf") || file.ends_with("terragrunt.hcl"))
+            .collect();
+        let plans = stream::iter(&roots)
+            .map(|file| self.bare_plan(file))
+            .buffered(2);
         for (file, ran) in roots.iter().zip(plans.collect::<Vec<Ran>>().await) {
-            assert_eq!(ran.status, 0, "{} after {}:\n{}{}", file.display(), pull.branch, ran.stdout, ran.stderr);
+            assert_eq!(
+                ran.status,
+                0,
+                "{} after {}:\n{}{}",
+                file.display(),
+                pull.branch,
+                ran.stdout,
+                ran.stderr
+            );
         }
         self.clean_plans += roots.len();
-        report(&format!("estate: {} is in, and all {} bare plans are clean", pull.branch, roots.len()));
+        report(&format!(
+            "estate: {} is in, and all {} bare plans are clean",
+            pull.branch,
+            roots.len()
+        ));
     }
 
     async fn bare_plan(&self, file: &Path) -> Ran {
         let is_unit = file.ends_with("terragrunt.hcl");
         let command = |args: &[&str]| {
-            let mut command = bare(tools::find(if is_unit { "terragrunt" } else { "tofu" }), file.parent().unwrap());
-            command.args(args).envs(self.aws.variables()).envs(credentials(READER));
-            command.env("HOME", self.world.home("")).env("TG_TF_PATH", tools::find("tofu"));
+            let mut command = bare(
+                tools::find(if is_unit { "terragrunt" } else { "tofu" }),
+                file.parent().unwrap(),
+            );
+            command
+                .args(args)
+                .envs(self.aws.variables())
+                .envs(credentials(READER));
+            command
+                .env("HOME", self.world.home(""))
+                .env("TG_TF_PATH", tools::find("tofu"));
             command.env("TG_NO_AUTO_PROVIDER_CACHE_DIR", "true");
             command
         };
@@ -228,16 +337,25 @@ impl Estate {
 }
 
 fn credentials(key: &str) -> [(&'static str, String); 3] {
-    let role = if key == READER { "terraform-plan" } else { "terraform-apply" };
+    let role = if key == READER {
+        "terraform-plan"
+    } else {
+        "terraform-apply"
+    };
     [
         ("AWS_ACCESS_KEY_ID", key.to_owned()),
         ("AWS_SECRET_ACCESS_KEY", format!("secret-of-{key}")),
-        ("PLATFORM_ROLE", format!("arn:aws:iam::123456789012:role/{role}")),
+        (
+            "PLATFORM_ROLE",
+            format!("arn:aws:iam::123456789012:role/{role}"),
+        ),
     ]
 }
 
 fn toml_of(key: &str) -> String {
-    credentials(key).map(|(name, value)| format!("{name} = {value:?}")).join("\n")
+    credentials(key)
+        .map(|(name, value)| format!("{name} = {value:?}"))
+        .join("\n")
 }
 
 /// The installed providers stand in for the registry. Each is behind a script, or every command would hash a gigabyte.
@@ -245,22 +363,36 @@ fn write_provider_settings(world: &World) {
     let mirror = world.home("mirror");
     for name in ["archive", "aws"] {
         let provider = tools::provider(name);
-        let within_registry = provider.strip_prefix(tools::installed().join("plugins/registry.terraform.io")).unwrap();
-        let script = Path::new(&mirror).join("registry.opentofu.org").join(within_registry);
+        let within_registry = provider
+            .strip_prefix(tools::installed().join("plugins/registry.terraform.io"))
+            .unwrap();
+        let script = Path::new(&mirror)
+            .join("registry.opentofu.org")
+            .join(within_registry);
         std::fs::create_dir_all(script.parent().unwrap()).unwrap();
-        std::fs::write(&script, format!("#!/bin/sh\nGOGC=400 exec {provider:?} \"$@\"\n")).unwrap();
+        std::fs::write(
+            &script,
+            format!("#!/bin/sh\nGOGC=400 exec {provider:?} \"$@\"\n"),
+        )
+        .unwrap();
         std::fs::set_permissions(script, Permissions::from_mode(0o755)).unwrap();
     }
-    let settings = format!("provider_installation {{\n  filesystem_mirror {{ path = {mirror:?} }}\n}}\n");
+    let settings =
+        format!("provider_installation {{\n  filesystem_mirror {{ path = {mirror:?} }}\n}}\n");
     std::fs::write(world.home(".tofurc"), settings).unwrap();
 }
 
 /// Those at or below a path of `tests/estate`.
 fn files_in(path: &str) -> Vec<(String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/estate");
-    let files = walkdir::WalkDir::new(root.join(path)).into_iter().map(|entry| entry.unwrap().into_path());
+    let files = walkdir::WalkDir::new(root.join(path))
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path());
     let read = |file: PathBuf| {
-        (file.strip_prefix(&root).unwrap().display().to_string(), std::fs::read_to_string(file).unwrap())
+        (
+            file.strip_prefix(&root).unwrap().display().to_string(),
+            std::fs::read_to_string(file).unwrap(),
+        )
     };
     files.filter(|file| file.is_file()).map(read).collect()
 }

@@ -33,7 +33,9 @@ pub(super) enum Part {
 
 impl<'a> Pair<'a> {
     pub fn findings(self) -> Vec<Finding<'a>> {
-        let Self { reviewed, fresh, .. } = self;
+        let Self {
+            reviewed, fresh, ..
+        } = self;
         if reviewed.actions != fresh.actions {
             let address = fresh.address.clone();
             return vec![Finding::Whole(Difference::Action {
@@ -44,7 +46,11 @@ impl<'a> Pair<'a> {
         }
         let mut found = match self.details().filter(|_| fresh.is_in_place()) {
             Some((old, new)) => self.changed_paths(old, new),
-            None => self.old_object().into_iter().chain(self.new_values()).collect(),
+            None => self
+                .old_object()
+                .into_iter()
+                .chain(self.new_values())
+                .collect(),
         };
         found.extend(self.settings());
         found
@@ -52,7 +58,9 @@ impl<'a> Pair<'a> {
 
     /// Whether the fresh one only finishes a creation or a replacement that a failed apply left half done.
     pub fn finishes(self) -> bool {
-        let Self { reviewed, fresh, .. } = self;
+        let Self {
+            reviewed, fresh, ..
+        } = self;
         if fresh.deposed_from.is_some() {
             return reviewed.actions == ["create", "delete"]
                 && fresh.actions == ["delete"]
@@ -65,39 +73,77 @@ impl<'a> Pair<'a> {
 
     /// `None` if either was stored in format 1.
     fn details(self) -> Option<(&'a Details, &'a Details)> {
-        self.reviewed.details.as_ref().zip(self.fresh.details.as_ref())
+        self.reviewed
+            .details
+            .as_ref()
+            .zip(self.fresh.details.as_ref())
     }
 
     fn changed_paths(self, old: &'a Details, new: &'a Details) -> Vec<Finding<'a>> {
-        let reviewed = Update { before: Some(&old.before), after: Some(&self.reviewed.after) };
-        let fresh = Update { before: Some(&new.before), after: Some(&self.fresh.after) };
-        let finding =
-            |Unreviewed { path, has_moved }| Finding::At(if has_moved { Part::Before } else { Part::After }, path);
-        unreviewed(reviewed, fresh, self.null).into_iter().map(finding).chain(self.newly_set(fresh.before)).collect()
+        let reviewed = Update {
+            before: Some(&old.before),
+            after: Some(&self.reviewed.after),
+        };
+        let fresh = Update {
+            before: Some(&new.before),
+            after: Some(&self.fresh.after),
+        };
+        let finding = |Unreviewed { path, has_moved }| {
+            Finding::At(if has_moved { Part::Before } else { Part::After }, path)
+        };
+        unreviewed(reviewed, fresh, self.null)
+            .into_iter()
+            .map(finding)
+            .chain(self.newly_set(fresh.before))
+            .collect()
     }
 
     fn newly_set(self, before: Option<&'a Shape>) -> Vec<Finding<'a>> {
-        let Some((old, new)) = self.details() else { return Vec::new() };
+        let Some((old, new)) = self.details() else {
+            return Vec::new();
+        };
         let is_new = |key: &str| new.configured.contains(key) && !old.configured.contains(key);
-        let paths = newly_set(&self.reviewed.after, Update { before, after: Some(&self.fresh.after) }, &is_new);
-        paths.into_iter().map(|path| Finding::At(Part::After, path)).collect()
+        let paths = newly_set(
+            &self.reviewed.after,
+            Update {
+                before,
+                after: Some(&self.fresh.after),
+            },
+            &is_new,
+        );
+        paths
+            .into_iter()
+            .map(|path| Finding::At(Part::After, path))
+            .collect()
     }
 
     /// What is to be destroyed has to be the same object. With no identity to go by, all of it has to be the same.
     fn old_object(self) -> Vec<Finding<'a>> {
         let Some((old, new)) = self.details() else {
             let is_same = self.reviewed.format_1.before == self.fresh.format_1.before;
-            return if is_same { Vec::new() } else { vec![Finding::At(Part::Before, Path::new())] };
+            return if is_same {
+                Vec::new()
+            } else {
+                vec![Finding::At(Part::Before, Path::new())]
+            };
         };
         let objects = old.object.as_ref().zip(new.object.as_ref());
-        let shared = objects.map(|(old, new)| shared_keys(&old.identity, &new.identity)).unwrap_or_default();
+        let shared = objects
+            .map(|(old, new)| shared_keys(&old.identity, &new.identity))
+            .unwrap_or_default();
         let Some((old, new)) = objects.filter(|_| shared.iter().any(|key| is_id(key))) else {
             return found_in(Part::Before, &old.before, &new.before);
         };
         // A newer provider may know an object by more.
         let mut paths = unequal(&old.identity, &new.identity);
-        paths.retain(|path| matches!(path.first(), Some(PathStep::Key(key)) if shared.contains(key)));
-        let mut found = Vec::from_iter(paths.into_iter().map(|path| Finding::At(Part::Identity, path)));
+        paths.retain(
+            |path| matches!(path.first(), Some(PathStep::Key(key)) if shared.contains(key)),
+        );
+        let mut found = Vec::from_iter(
+            paths
+                .into_iter()
+                .map(|path| Finding::At(Part::Identity, path)),
+        );
         found.extend(found_in(Part::Safeguards, &old.safeguards, &new.safeguards));
         found
     }
@@ -110,11 +156,16 @@ impl<'a> Pair<'a> {
 
     /// All that is not a value: where the object comes from, its provisioners and its provider.
     fn settings(self) -> Vec<Finding<'a>> {
-        let Self { reviewed, fresh, .. } = self;
+        let Self {
+            reviewed, fresh, ..
+        } = self;
         let address = || fresh.address.clone();
         let mut found = Vec::new();
         // A move that another apply has made by now is less to do.
-        let has_origin = fresh.details.as_ref().is_none_or(|details| details.has_origin);
+        let has_origin = fresh
+            .details
+            .as_ref()
+            .is_none_or(|details| details.has_origin);
         if has_origin && reviewed.origin != fresh.origin {
             found.push(Difference::Origin { address: address() });
         }
@@ -134,19 +185,30 @@ impl<'a> Pair<'a> {
             found.push(Difference::Provisioners { address: address() });
         }
         if has_other_provider || !attributes.is_empty() {
-            found.push(Difference::Provider { address: address(), attributes });
+            found.push(Difference::Provider {
+                address: address(),
+                attributes,
+            });
         }
         found.into_iter().map(Finding::Whole).collect()
     }
 }
 
 fn found_in<'a>(part: Part, reviewed: &'a Shape, fresh: &'a Shape) -> Vec<Finding<'a>> {
-    unequal(reviewed, fresh).into_iter().map(|path| Finding::At(part, path)).collect()
+    unequal(reviewed, fresh)
+        .into_iter()
+        .map(|path| Finding::At(part, path))
+        .collect()
 }
 
 fn shared_keys<'a>(one: &'a Shape, other: &Shape) -> Vec<&'a str> {
-    let (Shape::Map(one), Shape::Map(other)) = (one, other) else { return Vec::new() };
-    one.keys().filter(|key| other.contains_key(*key)).map(String::as_str).collect()
+    let (Shape::Map(one), Shape::Map(other)) = (one, other) else {
+        return Vec::new();
+    };
+    one.keys()
+        .filter(|key| other.contains_key(*key))
+        .map(String::as_str)
+        .collect()
 }
 
 fn other_provider_settings(old: &Details, new: &Details) -> Vec<String> {
@@ -155,7 +217,11 @@ fn other_provider_settings(old: &Details, new: &Details) -> Vec<String> {
     for (configuration, settings) in &new.provider_settings {
         // An object that is being deleted cannot belong to an alias that was added since.
         let is_alias = configuration.contains('.');
-        let Some(reviewed) = old.provider_settings.get(configuration).or((!is_alias).then_some(&unset)) else {
+        let Some(reviewed) = old
+            .provider_settings
+            .get(configuration)
+            .or((!is_alias).then_some(&unset))
+        else {
             continue;
         };
         for path in unequal(reviewed, settings) {
@@ -173,12 +239,17 @@ fn verbs(effect: &Effect) -> String {
 
 impl Finding<'_> {
     pub fn not_reviewed(effect: &Effect) -> Self {
-        Self::Whole(Difference::NotReviewed { address: effect.address.clone(), action: verbs(effect) })
+        Self::Whole(Difference::NotReviewed {
+            address: effect.address.clone(),
+            action: verbs(effect),
+        })
     }
 
     /// Whether a plan of the same update, against which there are these findings, has nothing against this one.
     pub fn is_answered_despite(&self, others: &[Finding]) -> bool {
-        let Self::At(_, path) = self else { return false };
+        let Self::At(_, path) = self else {
+            return false;
+        };
         others.iter().all(|other| matches!(other, Finding::At(_, it) if !it.starts_with(path) && !path.starts_with(it)))
     }
 }
@@ -191,8 +262,12 @@ pub(super) fn describe(findings: Vec<Finding>, effect: &Effect) -> Vec<Differenc
         match finding {
             Finding::Whole(difference) => differences.push(difference),
             Finding::At(part, path) => {
-                let name = Some(spell(&path, &effect.names, !effect.address.starts_with("output.")))
-                    .filter(|name| !name.is_empty());
+                let name = Some(spell(
+                    &path,
+                    &effect.names,
+                    !effect.address.starts_with("output."),
+                ))
+                .filter(|name| !name.is_empty());
                 parts.entry(part).or_default().extend(name);
             }
         }
@@ -201,10 +276,22 @@ pub(super) fn describe(findings: Vec<Finding>, effect: &Effect) -> Vec<Differenc
         let address = effect.address.clone();
         let attributes = names.into_iter().collect();
         differences.push(match part {
-            Part::Identity => Difference::Object { address, attributes },
-            Part::Safeguards => Difference::Safeguards { address, attributes },
-            Part::Before => Difference::Before { address, attributes },
-            Part::After => Difference::After { address, attributes },
+            Part::Identity => Difference::Object {
+                address,
+                attributes,
+            },
+            Part::Safeguards => Difference::Safeguards {
+                address,
+                attributes,
+            },
+            Part::Before => Difference::Before {
+                address,
+                attributes,
+            },
+            Part::After => Difference::After {
+                address,
+                attributes,
+            },
         });
     }
     differences

@@ -88,7 +88,13 @@ pub fn compare(reviewed: &Effects, fresh: &Effects) -> Verdict {
 
 /// What the fresh plan does that none of the reviewed ones showed, as it differs from the first of them.
 pub fn uncovered(reviewed: &[Reviewed], fresh: &Effects) -> Vec<Difference> {
-    differences(&reviewed.iter().map(|plan| (&plan.effects, plan.has_failed)).collect::<Vec<_>>(), fresh)
+    differences(
+        &reviewed
+            .iter()
+            .map(|plan| (&plan.effects, plan.has_failed))
+            .collect::<Vec<_>>(),
+        fresh,
+    )
 }
 
 fn differences(reviewed: &[(&Effects, bool)], fresh: &Effects) -> Vec<Difference> {
@@ -117,14 +123,27 @@ fn findings<'a>(
     if !plan.has_backend_of(fresh) {
         return vec![Finding::Whole(Difference::Backend)];
     }
-    let pair = |key: &str| Some(Pair { reviewed: plan.counterpart(key, effect)?, fresh: effect, null: &fresh.null });
-    if has_failed && pair(effect.deposed_from.as_deref().unwrap_or(key)).is_some_and(Pair::finishes) {
+    let pair = |key: &str| {
+        Some(Pair {
+            reviewed: plan.counterpart(key, effect)?,
+            fresh: effect,
+            null: &fresh.null,
+        })
+    };
+    if has_failed && pair(effect.deposed_from.as_deref().unwrap_or(key)).is_some_and(Pair::finishes)
+    {
         return Vec::new();
     }
     match pair(key) {
         Some(pair) => pair.findings(),
         // Another merge has created it since the review.
-        None if effect.details.as_ref().is_some_and(|details| details.is_from_checkout) => Vec::new(),
+        None if effect
+            .details
+            .as_ref()
+            .is_some_and(|details| details.is_from_checkout) =>
+        {
+            Vec::new()
+        }
         None => vec![Finding::not_reviewed(effect)],
     }
 }

@@ -49,7 +49,11 @@ fn any_row() -> impl Strategy<Value = Row> {
     ]
 }
 
-fn effects(actions: &[&str], cells: impl Iterator<Item = (Cell, Cell)>, has_volatile: bool) -> Effects {
+fn effects(
+    actions: &[&str],
+    cells: impl Iterator<Item = (Cell, Cell)>,
+    has_volatile: bool,
+) -> Effects {
     let [mut before, mut after, mut unknown] = [(); 3].map(|()| json!({"tags": {}, "disk": [{}]}));
     for ((_, pointer, _), (old, new)) in PATHS.iter().zip(cells) {
         let (parent, name) = pointer.rsplit_once('/').unwrap();
@@ -66,7 +70,8 @@ fn effects(actions: &[&str], cells: impl Iterator<Item = (Cell, Cell)>, has_vola
     let mut change = change("a.x", actions, before, after);
     change["change"]["after_unknown"] = unknown;
     let expressions = json!({"force_destroy": {}, "size": {}, "tags": {}, "disk": [{"size": {}}]});
-    let configuration = json!({"root_module": {"resources": [{"address": "a.x", "expressions": expressions}]}});
+    let configuration =
+        json!({"root_module": {"resources": [{"address": "a.x", "expressions": expressions}]}});
     let plan = plan_of(json!({"resource_changes": [change], "configuration": configuration}));
     let volatile = Vec::from_iter(has_volatile.then(|| VOLATILE.parse().unwrap()));
     Effects::unkeyed(&plan, &Secrets::default().redactor(), &volatile)
@@ -74,16 +79,33 @@ fn effects(actions: &[&str], cells: impl Iterator<Item = (Cell, Cell)>, has_vola
 
 /// The attributes that the real comparison names, with the reviewed plan read back as it is stored.
 fn named(actions: &[&str], rows: &[Row], has_volatile: bool) -> Option<BTreeSet<String>> {
-    let stored = serde_json::to_string(&effects(actions, rows.iter().map(|row| row.reviewed), false)).unwrap();
+    let stored = serde_json::to_string(&effects(
+        actions,
+        rows.iter().map(|row| row.reviewed),
+        false,
+    ))
+    .unwrap();
     let fresh = effects(actions, rows.iter().map(|row| row.fresh), has_volatile);
-    let Verdict::Differs(differences) = compare(&serde_json::from_str(&stored).unwrap(), &fresh) else { return None };
-    let attributes =
-        |difference: &Difference| serde_json::from_value::<Vec<String>>(json!(difference)["attributes"].take());
-    Some(differences.iter().flat_map(|difference| attributes(difference).unwrap()).collect())
+    let Verdict::Differs(differences) = compare(&serde_json::from_str(&stored).unwrap(), &fresh)
+    else {
+        return None;
+    };
+    let attributes = |difference: &Difference| {
+        serde_json::from_value::<Vec<String>>(json!(difference)["attributes"].take())
+    };
+    Some(
+        differences
+            .iter()
+            .flat_map(|difference| attributes(difference).unwrap())
+            .collect(),
+    )
 }
 
 fn held_by(rows: &[Row], holds: impl Fn(&str, bool, Row) -> bool) -> Option<BTreeSet<String>> {
-    let held = PATHS.iter().zip(rows).filter(|((name, _, is_set), row)| holds(name, *is_set, **row));
+    let held = PATHS
+        .iter()
+        .zip(rows)
+        .filter(|((name, _, is_set), row)| holds(name, *is_set, **row));
     // Only the fresh plan knows what its keys are called, so one that it lacks goes by the name of its map.
     let name = |((name, ..), row): (&(&str, &str, bool), &Row)| match name.rsplit_once('.') {
         Some((map, _)) if row.fresh == (Cell::Absent, Cell::Absent) => map.to_owned(),

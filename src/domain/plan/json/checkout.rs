@@ -9,8 +9,11 @@ use super::configuration::Configuration;
 use super::{PlanJson, ResourceChange, ValueChange};
 
 /// The resources of the `local` provider, and the old form of `archive_file`, with the attribute that has their file.
-const FILES: [(&str, &str); 3] =
-    [("local_file", "filename"), ("local_sensitive_file", "filename"), ("archive_file", "output_path")];
+const FILES: [(&str, &str); 3] = [
+    ("local_file", "filename"),
+    ("local_sensitive_file", "filename"),
+    ("archive_file", "output_path"),
+];
 
 /// Where a plan was made.
 pub struct CheckoutPaths {
@@ -26,8 +29,16 @@ pub struct CheckoutPaths {
 impl CheckoutPaths {
     /// JSON escapes a NUL, so no real value can equal one of these tokens.
     pub fn replace_in(&self, json: String) -> String {
-        let json = self.cache.as_ref().map(|cache| json.replace(cache, "\0cache")).unwrap_or(json);
-        let json = self.homes.as_ref().map(|(private, real)| json.replace(private, real)).unwrap_or(json);
+        let json = self
+            .cache
+            .as_ref()
+            .map(|cache| json.replace(cache, "\0cache"))
+            .unwrap_or(json);
+        let json = self
+            .homes
+            .as_ref()
+            .map(|(private, real)| json.replace(private, real))
+            .unwrap_or(json);
         json.replace(&self.root, "\0checkout")
     }
 
@@ -37,29 +48,54 @@ impl CheckoutPaths {
             _ if before == after => before.clone(),
             Value::String(text) => {
                 let own = |found: &Captures| {
-                    let home = found.name("home").and(self.homes.as_ref()).map(|(private, _)| private);
-                    home.or(found.name("cache").and(self.cache.as_ref())).unwrap_or(&self.root).clone()
+                    let home = found
+                        .name("home")
+                        .and(self.homes.as_ref())
+                        .map(|(private, _)| private);
+                    home.or(found.name("cache").and(self.cache.as_ref()))
+                        .unwrap_or(&self.root)
+                        .clone()
                 };
                 self.of_any_run.replace_all(text, own).into_owned().into()
             }
-            Value::Array(items) => items.iter().enumerate().map(|(at, item)| self.rebase(item, &after[at])).collect(),
-            Value::Object(fields) => {
-                fields.iter().map(|(name, field)| (name.clone(), self.rebase(field, &after[name]))).collect()
-            }
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .map(|(at, item)| self.rebase(item, &after[at]))
+                .collect(),
+            Value::Object(fields) => fields
+                .iter()
+                .map(|(name, field)| (name.clone(), self.rebase(field, &after[name])))
+                .collect(),
             _ => before.clone(),
         }
     }
 
     /// Whether the plan would not have this change, if it were made in the checkout of the last apply.
-    pub(in crate::domain::plan) fn is_the_cause_of(&self, resource: &ResourceChange, plan: &PlanJson) -> bool {
-        let ResourceChange { address, change, .. } = resource;
-        let has_other_cause = resource.action_reason.as_ref().is_some_and(|it| it != "replace_because_cannot_update")
+    pub(in crate::domain::plan) fn is_the_cause_of(
+        &self,
+        resource: &ResourceChange,
+        plan: &PlanJson,
+    ) -> bool {
+        let ResourceChange {
+            address, change, ..
+        } = resource;
+        let has_other_cause = resource
+            .action_reason
+            .as_ref()
+            .is_some_and(|it| it != "replace_because_cannot_update")
             || resource.previous_address.is_some()
             || change.importing.is_some();
-        let code = Configuration { plan, sources: &BTreeMap::new(), server_inputs: &BTreeSet::new() };
+        let code = Configuration {
+            plan,
+            sources: &BTreeMap::new(),
+            server_inputs: &BTreeSet::new(),
+        };
         !has_other_cause
             && (self.only_moves(change) || self.only_rewrites(resource, plan))
-            && !code.resource(address).sets_an_unknown(&change.after_unknown)
+            && !code
+                .resource(address)
+                .sets_an_unknown(&change.after_unknown)
     }
 
     /// Whether it changes nothing that is known, but for the path of the checkout.
@@ -71,10 +107,18 @@ impl CheckoutPaths {
     /// Whether it writes a file into the checkout or the private home again, just as an earlier run did into its own.
     fn only_rewrites(&self, resource: &ResourceChange, plan: &PlanJson) -> bool {
         let change = &resource.change;
-        let file = FILES.iter().find(|(kind, _)| *kind == resource.kind).and_then(|(_, it)| change.after[it].as_str());
-        let mut own_folders = self.homes.iter().map(|(private, _)| private).chain([&self.root]);
-        let is_gone_after_run =
-            file.is_some_and(|file| !file.starts_with('/') || own_folders.any(|it| file.starts_with(it)));
+        let file = FILES
+            .iter()
+            .find(|(kind, _)| *kind == resource.kind)
+            .and_then(|(_, it)| change.after[it].as_str());
+        let mut own_folders = self
+            .homes
+            .iter()
+            .map(|(private, _)| private)
+            .chain([&self.root]);
+        let is_gone_after_run = file.is_some_and(|file| {
+            !file.starts_with('/') || own_folders.any(|it| file.starts_with(it))
+        });
         let was_the_same = |drift: &ResourceChange| {
             drift.address == resource.address
                 && drift.change.is(&["delete"])

@@ -49,14 +49,20 @@ pub struct Block<'a> {
 
 impl<'a> Block<'a> {
     pub fn provisioners(&self) -> Value {
-        self.configuration.with_variables(&self.module, &self.json["provisioners"], self.provisioner_source())
+        self.configuration.with_variables(
+            &self.module,
+            &self.json["provisioners"],
+            self.provisioner_source(),
+        )
     }
 
     /// What `provisioners` has, as the code and the value of each variable in it.
     pub fn provisioner_parts(&self) -> (Value, Vec<Value>) {
         let expressions = &self.json["provisioners"];
         let source = self.provisioner_source();
-        let values = self.configuration.variables_in(&self.module, expressions, source);
+        let values = self
+            .configuration
+            .variables_in(&self.module, expressions, source);
         (json!([expressions, source]), values.into_values().collect())
     }
 
@@ -65,7 +71,8 @@ impl<'a> Block<'a> {
     }
 
     pub fn has_destroy_provisioner(&self) -> bool {
-        self.provisioner_source().is_some_and(|text| text.contains("when") && text.contains("destroy"))
+        self.provisioner_source()
+            .is_some_and(|text| text.contains("when") && text.contains("destroy"))
     }
 
     pub fn provider_key(&self) -> Option<&'a str> {
@@ -80,8 +87,15 @@ impl<'a> Block<'a> {
             .map(|(key, config)| {
                 let (module, _) = locate(config["module_address"].as_str().unwrap_or_default());
                 let name = config["name"].as_str().unwrap_or_default();
-                let source = self.configuration.source(&module).and_then(|source| source.providers.get(name));
-                (key, self.configuration.with_variables(&module, &config["expressions"], source))
+                let source = self
+                    .configuration
+                    .source(&module)
+                    .and_then(|source| source.providers.get(name));
+                (
+                    key,
+                    self.configuration
+                        .with_variables(&module, &config["expressions"], source),
+                )
             })
             .collect();
         json!([provider_name, self.provider_key(), settings])
@@ -89,10 +103,19 @@ impl<'a> Block<'a> {
 
     /// Whether the code gives a value to the attribute at `path`, or to something above it.
     pub fn sets(&self, path: &[PathStep]) -> bool {
-        let key = |step: &PathStep<'_>| if let PathStep::Key(key) = step { Some((*key).to_owned()) } else { None };
+        let key = |step: &PathStep<'_>| {
+            if let PathStep::Key(key) = step {
+                Some((*key).to_owned())
+            } else {
+                None
+            }
+        };
         let keys: Vec<String> = path.iter().filter_map(key).collect();
         let is_dynamic = self.dynamic_blocks().any(|label| keys.contains(label));
-        is_dynamic || keys.split_first().is_none_or(|(first, rest)| reaches(&self.json["expressions"][first], rest))
+        is_dynamic
+            || keys
+                .split_first()
+                .is_none_or(|(first, rest)| reaches(&self.json["expressions"][first], rest))
     }
 
     /// Whether the code gives a value to any of the attributes that a change's `after_unknown` marks.
@@ -102,8 +125,17 @@ impl<'a> Block<'a> {
 
     /// What the expression for just this attribute refers to, as in `aws_lambda_function.this.version`.
     pub fn references(&self, path: &[PathStep]) -> Vec<&'a str> {
-        let written = path.iter().fold(&self.json["expressions"], |written, step| step.within(written));
-        written["references"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+        let written = path
+            .iter()
+            .fold(&self.json["expressions"], |written, step| {
+                step.within(written)
+            });
+        written["references"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .collect()
     }
 
     /// The names of its arguments and blocks, at any depth.
@@ -115,11 +147,17 @@ impl<'a> Block<'a> {
 
     fn dynamic_blocks(&self) -> impl Iterator<Item = &String> {
         let source = self.configuration.source(&self.module);
-        source.and_then(|source| source.dynamic_blocks.get(&self.name)).into_iter().flatten()
+        source
+            .and_then(|source| source.dynamic_blocks.get(&self.name))
+            .into_iter()
+            .flatten()
     }
 
     fn provisioner_source(&self) -> Option<&String> {
-        self.configuration.source(&self.module)?.provisioners.get(&self.name)
+        self.configuration
+            .source(&self.module)?
+            .provisioners
+            .get(&self.name)
     }
 }
 
@@ -128,7 +166,9 @@ fn reaches(written: &Value, keys: &[String]) -> bool {
     match (written, keys.split_first()) {
         (Value::Null, _) => false,
         (Value::Array(blocks), Some(_)) => blocks.iter().any(|block| reaches(block, keys)),
-        (Value::Object(fields), Some((first, rest))) => is_expression(fields) || reaches(&written[first], rest),
+        (Value::Object(fields), Some((first, rest))) => {
+            is_expression(fields) || reaches(&written[first], rest)
+        }
         _ => true,
     }
 }
@@ -147,7 +187,9 @@ fn collect_names<'a>(written: &'a Value, names: &mut BTreeSet<&'a str>) {
 }
 
 fn is_expression(fields: &Map<String, Value>) -> bool {
-    fields.keys().all(|name| name == "constant_value" || name == "references")
+    fields
+        .keys()
+        .all(|name| name == "constant_value" || name == "references")
 }
 
 /// Indexes are left out of the paths.
@@ -175,41 +217,73 @@ impl Configuration<'_> {
 
     /// Each setting of the configuration `key`. Without one it is those of them all, as a resource that is being
     /// deleted no longer says which is its own.
-    pub fn provider_settings(&self, name: &str, key: Option<&str>) -> BTreeMap<String, BTreeMap<String, Value>> {
-        let own = self.providers(name).find(|(other, _)| Some(other.as_str()) == key);
+    pub fn provider_settings(
+        &self,
+        name: &str,
+        key: Option<&str>,
+    ) -> BTreeMap<String, BTreeMap<String, Value>> {
+        let own = self
+            .providers(name)
+            .find(|(other, _)| Some(other.as_str()) == key);
         let configurations = own.map_or_else(|| self.providers(name).collect(), |own| vec![own]);
-        configurations.into_iter().map(|(key, config)| (key.clone(), self.settings_of(key, config))).collect()
+        configurations
+            .into_iter()
+            .map(|(key, config)| (key.clone(), self.settings_of(key, config)))
+            .collect()
     }
 
     fn settings_of(&self, key: &str, config: &Value) -> BTreeMap<String, Value> {
         let (module, _) = locate(config["module_address"].as_str().unwrap_or_default());
         let local_key = key.rsplit(':').next().unwrap_or(key);
-        let written = self.source(&module).and_then(|source| source.provider_settings.get(local_key));
+        let written = self
+            .source(&module)
+            .and_then(|source| source.provider_settings.get(local_key));
         let expressions = &config["expressions"];
-        let names = expressions.as_object().into_iter().flat_map(|fields| fields.keys());
+        let names = expressions
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys());
         let names = names.chain(written.into_iter().flat_map(BTreeMap::keys));
         let setting = |name: &String| {
             let source = written.and_then(|written| written.get(name));
-            (name.clone(), self.with_variables(&module, &expressions[name], source))
+            (
+                name.clone(),
+                self.with_variables(&module, &expressions[name], source),
+            )
         };
-        names.filter(|name| !SHOWN_IN_CHANGES.contains(&name.as_str())).map(setting).collect()
+        names
+            .filter(|name| !SHOWN_IN_CHANGES.contains(&name.as_str()))
+            .map(setting)
+            .collect()
     }
 
     fn providers(&self, name: &str) -> impl Iterator<Item = (&String, &Value)> {
-        let all = self.plan.configuration["provider_config"].as_object().into_iter().flatten();
+        let all = self.plan.configuration["provider_config"]
+            .as_object()
+            .into_iter()
+            .flatten();
         all.filter(move |(_, config)| config["full_name"] == name)
     }
 
     fn block(&self, kind: &str, address: &str) -> Block<'_> {
         let (module, name) = locate(address);
         let mut blocks = self.module(&module)[kind].as_array().into_iter().flatten();
-        let json = blocks.find(|block| block["address"] == name).unwrap_or(&Value::Null);
-        Block { configuration: self, module, name, json }
+        let json = blocks
+            .find(|block| block["address"] == name)
+            .unwrap_or(&Value::Null);
+        Block {
+            configuration: self,
+            module,
+            name,
+            json,
+        }
     }
 
     fn module(&self, path: &[String]) -> &Value {
         path.iter()
-            .fold(&self.plan.configuration["root_module"], |parent, call| &parent["module_calls"][call]["module"])
+            .fold(&self.plan.configuration["root_module"], |parent, call| {
+                &parent["module_calls"][call]["module"]
+            })
     }
 
     fn source(&self, module: &[String]) -> Option<&ModuleSource> {
@@ -217,14 +291,31 @@ impl Configuration<'_> {
     }
 
     /// Expressions of a module and their source, with what each variable that they name is set to.
-    fn with_variables(&self, module: &[String], expressions: &Value, source: Option<&String>) -> Value {
-        json!([expressions, source, self.variables_in(module, expressions, source)])
+    fn with_variables(
+        &self,
+        module: &[String],
+        expressions: &Value,
+        source: Option<&String>,
+    ) -> Value {
+        json!([
+            expressions,
+            source,
+            self.variables_in(module, expressions, source)
+        ])
     }
 
-    fn variables_in(&self, module: &[String], expressions: &Value, source: Option<&String>) -> BTreeMap<String, Value> {
+    fn variables_in(
+        &self,
+        module: &[String],
+        expressions: &Value,
+        source: Option<&String>,
+    ) -> BTreeMap<String, Value> {
         let text = format!("{expressions} {}", source.map_or("", String::as_str));
         let names: BTreeSet<&str> = names_after("var.", &text).collect();
-        names.into_iter().map(|name| (name.to_owned(), self.variable(module, name))).collect()
+        names
+            .into_iter()
+            .map(|name| (name.to_owned(), self.variable(module, name)))
+            .collect()
     }
 
     fn variable(&self, module: &[String], name: &str) -> Value {
@@ -236,8 +327,13 @@ impl Configuration<'_> {
             };
         };
         let argument = &self.module(caller)["module_calls"][call]["expressions"][name];
-        let source = self.source(caller).and_then(|source| source.arguments.get(&format!("{call}.{name}")));
-        json!([self.with_variables(caller, argument, source), self.module(module)["variables"][name]["default"]])
+        let source = self
+            .source(caller)
+            .and_then(|source| source.arguments.get(&format!("{call}.{name}")));
+        json!([
+            self.with_variables(caller, argument, source),
+            self.module(module)["variables"][name]["default"]
+        ])
     }
 }
 
@@ -246,7 +342,8 @@ impl ModuleSource {
     pub fn with_locals(mut text: String, locals: &BTreeMap<String, String>) -> String {
         let mut included = BTreeSet::new();
         let mut next = |text: &str| {
-            let mut used = names_after("local.", text).filter_map(|name| locals.get_key_value(name));
+            let mut used =
+                names_after("local.", text).filter_map(|name| locals.get_key_value(name));
             used.find(|(name, _)| included.insert(*name))
         };
         while let Some((name, definition)) = next(&text) {
@@ -257,9 +354,10 @@ impl ModuleSource {
 }
 
 fn names_after<'a>(prefix: &'a str, text: &'a str) -> impl Iterator<Item = &'a str> {
-    text.split(prefix)
-        .skip(1)
-        .filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-').next())
+    text.split(prefix).skip(1).filter_map(|rest| {
+        rest.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-')
+            .next()
+    })
 }
 
 /// Splits an instance's address into its module calls and the resource's name in the configuration.
@@ -293,13 +391,18 @@ mod tests {
 
     #[test]
     fn instance_keys_do_not_confuse_an_address() {
-        let (module, resource) = locate(r#"module.a["x].module.\"y"].module.b[0].terraform_data.c["d.e"]"#);
-        assert_eq!((module.join("/").as_str(), resource.as_str()), ("a/b", "terraform_data.c"));
+        let (module, resource) =
+            locate(r#"module.a["x].module.\"y"].module.b[0].terraform_data.c["d.e"]"#);
+        assert_eq!(
+            (module.join("/").as_str(), resource.as_str()),
+            ("a/b", "terraform_data.c")
+        );
     }
 
     #[test]
     fn locals_are_followed_even_round_a_cycle() {
-        let locals = [("a", "local.b"), ("b", "local.a"), ("unused", "1")].map(|(k, v)| (k.to_owned(), v.to_owned()));
+        let locals = [("a", "local.b"), ("b", "local.a"), ("unused", "1")]
+            .map(|(k, v)| (k.to_owned(), v.to_owned()));
         assert_eq!(
             ModuleSource::with_locals("x = local.a".into(), &locals.into()),
             "x = local.a\na = local.b\nb = local.a"

@@ -14,8 +14,9 @@ use super::configuration::{Sources, locate};
 use crate::util::text::QUOTED;
 
 /// The indentation with the sign of the change, and the name if the line has one.
-static LINE_START: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"^( *(?:[-+~] )?)(?:"?([^\s"]+)"? +=)?"#).expect("the pattern is valid"));
+static LINE_START: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"^( *(?:[-+~] )?)(?:"?([^\s"]+)"? +=)?"#).expect("the pattern is valid")
+});
 
 /// By the address of each instance: the name of an attribute or key, and a string that the code gives it.
 #[derive(Default)]
@@ -27,22 +28,34 @@ impl Literals {
         let mut all = BTreeMap::new();
         for resource in &plan.resource_changes {
             let (module, name) = locate(&resource.address);
-            let Some(written) = sources.get(&module.join(".")).and_then(|source| source.literals.get(&name)) else {
+            let Some(written) = sources
+                .get(&module.join("."))
+                .and_then(|source| source.literals.get(&name))
+            else {
                 continue;
             };
             let marked = resource.change.marked();
-            let is_marked =
-                |text: &str| marked.iter().any(|value| value.contains(text) || text.contains(value.as_str()));
+            let is_marked = |text: &str| {
+                marked
+                    .iter()
+                    .any(|value| value.contains(text) || text.contains(value.as_str()))
+            };
             all.insert(
                 resource.address.clone(),
-                written.iter().filter(|(_, text)| !is_marked(text)).cloned().collect(),
+                written
+                    .iter()
+                    .filter(|(_, text)| !is_marked(text))
+                    .cloned()
+                    .collect(),
             );
         }
         Self(all)
     }
 
     pub fn has(&self, address: &str, text: &str) -> bool {
-        self.0.get(address).is_some_and(|written| written.iter().any(|(_, literal)| literal == text))
+        self.0
+            .get(address)
+            .is_some_and(|written| written.iter().any(|(_, literal)| literal == text))
     }
 
     /// In order, and with their quotes.
@@ -53,8 +66,13 @@ impl Literals {
         // The names of what the line is in, each with its indentation.
         let mut around: Vec<(usize, &str)> = Vec::new();
         for line in diff.split_inclusive('\n') {
-            if let Some(heading) = line.strip_prefix("  # ").filter(|heading| !heading.starts_with('(')) {
-                written = heading.match_indices(' ').find_map(|(at, _)| self.0.get(&heading[..at]));
+            if let Some(heading) = line
+                .strip_prefix("  # ")
+                .filter(|heading| !heading.starts_with('('))
+            {
+                written = heading
+                    .match_indices(' ')
+                    .find_map(|(at, _)| self.0.get(&heading[..at]));
             } else if !line.starts_with([' ', '+', '-', '\n']) {
                 written = None;
             }
@@ -64,8 +82,9 @@ impl Literals {
                 around.extend(start.get(2).map(|name| (indentation, name.as_str())));
                 let name = around.last().map_or("", |(_, name)| name);
                 let is_written = |text: String| written.contains(&(name.to_owned(), text));
-                let strings =
-                    QUOTED.find_iter(line).filter(|it| serde_json::from_str(it.as_str()).is_ok_and(is_written));
+                let strings = QUOTED
+                    .find_iter(line)
+                    .filter(|it| serde_json::from_str(it.as_str()).is_ok_and(is_written));
                 found.extend(strings.map(|string| offset + string.start()..offset + string.end()));
             }
             offset += line.len();
@@ -80,7 +99,8 @@ mod tests {
 
     #[test]
     fn a_string_counts_only_in_the_resource_and_under_the_name_that_the_code_has_it() {
-        let written = [("cidrs", "open"), ("Name", "open")].map(|(name, text)| (name.to_owned(), text.to_owned()));
+        let written = [("cidrs", "open"), ("Name", "open")]
+            .map(|(name, text)| (name.to_owned(), text.to_owned()));
         let literals = Literals([("a.rule[\"x y\"]".to_owned(), written.into())].into());
         let diff = r#"  # a.rule["x y"] will be updated in-place
   # (because of something)
@@ -100,7 +120,11 @@ mod tests {
       + cidrs = "open"
     }
 "#;
-        let line_of = |range: &Range<usize>| (diff[..range.start].lines().count(), &diff[range.clone()]);
-        assert_eq!(Vec::from_iter(literals.find_in(diff).iter().map(line_of)), [(5, "\"open\""), (10, "\"open\"")]);
+        let line_of =
+            |range: &Range<usize>| (diff[..range.start].lines().count(), &diff[range.clone()]);
+        assert_eq!(
+            Vec::from_iter(literals.find_in(diff).iter().map(line_of)),
+            [(5, "\"open\""), (10, "\"open\"")]
+        );
     }
 }

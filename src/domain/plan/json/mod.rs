@@ -76,7 +76,9 @@ pub(super) struct ValueChange {
 /// None of these quote the input, which may be secret.
 #[derive(Debug, thiserror::Error)]
 pub enum NotAPlan {
-    #[error("it is a binary plan file; convert it with `tofu show -json FILE` or `terraform show -json FILE`")]
+    #[error(
+        "it is a binary plan file; convert it with `tofu show -json FILE` or `terraform show -json FILE`"
+    )]
     Binary,
     #[error("it is the log of `plan -json`; use `plan -out=FILE`, then `show -json FILE`")]
     Log,
@@ -124,7 +126,10 @@ impl PlanJson {
 
     /// A plan that does nothing to this state.
     pub(super) fn of_state(prior_state: Value) -> Self {
-        Self { prior_state, ..Self::default() }
+        Self {
+            prior_state,
+            ..Self::default()
+        }
     }
 
     /// Changes to managed resources, leaving out those that do nothing at all.
@@ -138,14 +143,20 @@ impl PlanJson {
     }
 
     pub(super) fn changed_outputs(&self) -> impl Iterator<Item = (String, &ValueChange)> {
-        let changed = self.output_changes.iter().filter(|(_, change)| !change.is(&["no-op"]));
+        let changed = self
+            .output_changes
+            .iter()
+            .filter(|(_, change)| !change.is(&["no-op"]));
         changed.map(|(name, change)| (format!("output.{name}"), change))
     }
 
     pub(super) fn invocations(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.action_invocations
-            .iter()
-            .map(|invocation| (invocation["address"].as_str().unwrap_or("action"), invocation))
+        self.action_invocations.iter().map(|invocation| {
+            (
+                invocation["address"].as_str().unwrap_or("action"),
+                invocation,
+            )
+        })
     }
 
     /// The plan does something that its JSON does not describe.
@@ -174,11 +185,13 @@ fn keeps(before: &Value, after: &Value, unknown: &Value) -> bool {
     match (before, after) {
         _ if *unknown == true => true,
         (Value::Array(old), Value::Array(new)) => {
-            old.len() == new.len() && (0..new.len()).all(|at| keeps(&old[at], &new[at], &unknown[at]))
+            old.len() == new.len()
+                && (0..new.len()).all(|at| keeps(&old[at], &new[at], &unknown[at]))
         }
-        (Value::Object(old), Value::Object(new)) => {
-            old.keys().chain(new.keys()).all(|name| keeps(&before[name], &after[name], &unknown[name]))
-        }
+        (Value::Object(old), Value::Object(new)) => old
+            .keys()
+            .chain(new.keys())
+            .all(|name| keeps(&before[name], &after[name], &unknown[name])),
         _ => before == after,
     }
 }

@@ -65,7 +65,10 @@ pub enum RunScope {
     /// The same, but only these afresh. The others keep their plans from the run before.
     Again { projects: Vec<ProjectKey> },
     /// For information: it is never reviewed, and speaks for no status. No projects means all that are affected.
-    Aside { projects: Vec<ProjectKey>, args: Vec<String> },
+    Aside {
+        projects: Vec<ProjectKey>,
+        args: Vec<String>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,7 +128,10 @@ impl ProjectPlan {
     }
 
     pub fn has_effect(&self) -> bool {
-        matches!(self.class(), Some(Class::Changes | Class::StateOnly | Class::Waiting))
+        matches!(
+            self.class(),
+            Some(Class::Changes | Class::StateOnly | Class::Waiting)
+        )
     }
 
     pub fn is_blocked(&self) -> bool {
@@ -182,14 +188,19 @@ impl Run {
 
     /// Whether this run is about the pull as it is now.
     pub fn is_of(&self, pull: &Pull) -> bool {
-        self.head == pull.head && self.base_branch == pull.base_branch && self.state != RunState::Discarded
+        self.head == pull.head
+            && self.base_branch == pull.base_branch
+            && self.state != RunState::Discarded
     }
 }
 
 impl RunResults {
     /// Puts the plans layer by layer and then by name.
     pub fn new(run: Run, plans: Vec<ProjectPlan>) -> Self {
-        let mut plans: Vec<_> = in_layers(plans, |plan| &plan.project).into_iter().map(|(_, plan)| plan).collect();
+        let mut plans: Vec<_> = in_layers(plans, |plan| &plan.project)
+            .into_iter()
+            .map(|(_, plan)| plan)
+            .collect();
         mark_provisional(&mut plans);
         Self { run, plans }
     }
@@ -200,21 +211,33 @@ impl RunResults {
             || !self.run.removed.is_empty()
             || self.run.omissions.include_projects()
             || self.plans.iter().any(ProjectPlan::is_blocked)
-            || self.plans.iter().filter_map(ProjectPlan::class).any(|class| class != Class::Clean)
+            || self
+                .plans
+                .iter()
+                .filter_map(ProjectPlan::class)
+                .any(|class| class != Class::Clean)
     }
 
     /// For a finished run. A project without a result counts as failed.
     pub fn has_failed(&self) -> bool {
         self.run.problem.is_some()
-            || self.plans.iter().any(|plan| plan.class().is_none_or(|class| class == Class::Failed))
+            || self
+                .plans
+                .iter()
+                .any(|plan| plan.class().is_none_or(|class| class == Class::Failed))
     }
 
     pub fn plan_of(&self, project: &ProjectKey) -> Option<&ProjectPlan> {
         self.plans.iter().find(|plan| plan.project.key == *project)
     }
 
-    pub fn left_to_apply<'a>(&'a self, applied: &'a [ProjectKey]) -> impl Iterator<Item = &'a ProjectPlan> {
-        self.plans.iter().filter(|plan| plan.has_effect() && !applied.contains(&plan.project.key))
+    pub fn left_to_apply<'a>(
+        &'a self,
+        applied: &'a [ProjectKey],
+    ) -> impl Iterator<Item = &'a ProjectPlan> {
+        self.plans
+            .iter()
+            .filter(|plan| plan.has_effect() && !applied.contains(&plan.project.key))
     }
 
     pub fn concerns_nothing(&self) -> bool {
@@ -224,7 +247,8 @@ impl RunResults {
     /// Whether what it has found so far differs from what `earlier` found.
     fn departs_from(&self, earlier: &RunResults) -> bool {
         let differs = |(plan, earlier): (&ProjectPlan, &ProjectPlan)| {
-            plan.project != earlier.project || (plan.report.is_some() && plan.report != earlier.report)
+            plan.project != earlier.project
+                || (plan.report.is_some() && plan.report != earlier.report)
         };
         self.run.problem != earlier.run.problem
             || self.run.removed != earlier.run.removed
@@ -236,7 +260,9 @@ impl RunResults {
 
 /// The run that speaks for the pull. Once it is closed, a finished run says more than one that closing cut short.
 pub fn current_run<'a>(pull: &Pull, runs: &'a [Run]) -> Option<&'a Run> {
-    let finished = runs.iter().rfind(|run| !pull.is_open() && run.is_of(pull) && run.state == RunState::Planned);
+    let finished = runs
+        .iter()
+        .rfind(|run| !pull.is_open() && run.is_of(pull) && run.state == RunState::Planned);
     finished.or(runs.last().filter(|run| run.is_of(pull)))
 }
 
@@ -267,13 +293,21 @@ pub enum SummarySlot {
 }
 
 /// Keeps the thread quiet: one summary per head, none for clean plans, and an edit for an identical plan.
-pub fn summary_slot(current: &RunResults, last_shown: Option<&RunResults>, show_clean: bool) -> SummarySlot {
+pub fn summary_slot(
+    current: &RunResults,
+    last_shown: Option<&RunResults>,
+    show_clean: bool,
+) -> SummarySlot {
     let finished = current.run.state == RunState::Planned;
     let started = finished || current.plans.iter().any(|plan| plan.report.is_some());
     match last_shown {
         _ if !started => SummarySlot::None,
-        None if current.is_eventful() || (show_clean && !current.concerns_nothing()) => SummarySlot::New,
-        Some(last) if last.run.head != current.run.head && current.departs_from(last) => SummarySlot::New,
+        None if current.is_eventful() || (show_clean && !current.concerns_nothing()) => {
+            SummarySlot::New
+        }
+        Some(last) if last.run.head != current.run.head && current.departs_from(last) => {
+            SummarySlot::New
+        }
         Some(_) if finished => SummarySlot::Last,
         _ => SummarySlot::None,
     }
@@ -282,7 +316,11 @@ pub fn summary_slot(current: &RunResults, last_shown: Option<&RunResults>, show_
 #[cfg(test)]
 impl Run {
     pub fn numbered(number: i64, state: RunState) -> Self {
-        Self { number, state, ..Self::unstored(CommitId::numbered(1), "main".to_owned()) }
+        Self {
+            number,
+            state,
+            ..Self::unstored(CommitId::numbered(1), "main".to_owned())
+        }
     }
 }
 
@@ -295,7 +333,10 @@ impl RunResults {
             project: Project::named(&at.to_string(), &[]),
             report: Some(report.clone()),
         };
-        Self::new(Run::numbered(1, RunState::Planned), reports.iter().enumerate().map(plan).collect())
+        Self::new(
+            Run::numbered(1, RunState::Planned),
+            reports.iter().enumerate().map(plan).collect(),
+        )
     }
 }
 
@@ -308,22 +349,86 @@ mod tests {
     fn runs_follow_the_pull() {
         let planning = Run::numbered(1, RunState::Planning);
         let planned = Run::numbered(1, RunState::Planned);
-        let stale = Run { stale: true, ..planned.clone() };
+        let stale = Run {
+            stale: true,
+            ..planned.clone()
+        };
         let open = Pull::opened(1);
-        let pushed = Pull { head: CommitId::numbered(2), ..open.clone() };
+        let pushed = Pull {
+            head: CommitId::numbered(2),
+            ..open.clone()
+        };
         let cases = [
             ("opened", open.clone(), false, None, (false, true)),
-            ("read again", open.clone(), true, Some(&planning), (false, false)),
-            ("pushed in mid-plan", pushed.clone(), true, Some(&planning), (true, true)),
-            ("retargeted", Pull { base_branch: "next".into(), ..open.clone() }, true, Some(&planned), (false, true)),
+            (
+                "read again",
+                open.clone(),
+                true,
+                Some(&planning),
+                (false, false),
+            ),
+            (
+                "pushed in mid-plan",
+                pushed.clone(),
+                true,
+                Some(&planning),
+                (true, true),
+            ),
+            (
+                "retargeted",
+                Pull {
+                    base_branch: "next".into(),
+                    ..open.clone()
+                },
+                true,
+                Some(&planned),
+                (false, true),
+            ),
             ("stale", open.clone(), true, Some(&stale), (false, true)),
-            ("reopened", open.clone(), false, Some(&planned), (false, true)),
-            ("pushed as a draft", Pull { is_draft: true, ..pushed }, true, Some(&planning), (true, false)),
-            ("fork", Pull { is_fork: true, ..open.clone() }, false, None, (false, false)),
-            ("closed in mid-plan", Pull { state: PullState::Closed, ..open }, true, Some(&planning), (true, false)),
+            (
+                "reopened",
+                open.clone(),
+                false,
+                Some(&planned),
+                (false, true),
+            ),
+            (
+                "pushed as a draft",
+                Pull {
+                    is_draft: true,
+                    ..pushed
+                },
+                true,
+                Some(&planning),
+                (true, false),
+            ),
+            (
+                "fork",
+                Pull {
+                    is_fork: true,
+                    ..open.clone()
+                },
+                false,
+                None,
+                (false, false),
+            ),
+            (
+                "closed in mid-plan",
+                Pull {
+                    state: PullState::Closed,
+                    ..open
+                },
+                true,
+                Some(&planning),
+                (true, false),
+            ),
         ];
         for (case, pull, was_open, latest, (stop_latest, start)) in cases {
-            assert_eq!(next_run(&pull, was_open, latest), NextRun { stop_latest, start }, "{case}");
+            assert_eq!(
+                next_run(&pull, was_open, latest),
+                NextRun { stop_latest, start },
+                "{case}"
+            );
         }
     }
 
@@ -332,10 +437,16 @@ mod tests {
             is_reused: false,
             id: PlanId(index.to_string()),
             project: Project::named(&index.to_string(), &[]),
-            report: class.map(|class| Report { class, ..Report::failed(String::new()) }),
+            report: class.map(|class| Report {
+                class,
+                ..Report::failed(String::new())
+            }),
         };
         RunResults {
-            run: Run { head: CommitId::numbered(head), ..Run::numbered(1, state) },
+            run: Run {
+                head: CommitId::numbered(head),
+                ..Run::numbered(1, state)
+            },
             plans: classes.iter().enumerate().map(plan).collect(),
         }
     }
@@ -347,17 +458,53 @@ mod tests {
         let changes = Some(Class::Changes);
         let last = results(1, Planned, &[changes, clean]);
         let cases = [
-            ("all clean", results(1, Planned, &[clean]), None, SummarySlot::None),
-            ("first change found", results(1, Planning, &[changes, None]), None, SummarySlot::New),
-            ("identical so far", results(2, Planning, &[changes, None]), Some(&last), SummarySlot::None),
-            ("identical", results(2, Planned, &[changes, clean]), Some(&last), SummarySlot::Last),
-            ("known to differ", results(2, Planning, &[clean, None]), Some(&last), SummarySlot::New),
-            ("the same head again", results(1, Planned, &[clean, clean]), Some(&last), SummarySlot::Last),
+            (
+                "all clean",
+                results(1, Planned, &[clean]),
+                None,
+                SummarySlot::None,
+            ),
+            (
+                "first change found",
+                results(1, Planning, &[changes, None]),
+                None,
+                SummarySlot::New,
+            ),
+            (
+                "identical so far",
+                results(2, Planning, &[changes, None]),
+                Some(&last),
+                SummarySlot::None,
+            ),
+            (
+                "identical",
+                results(2, Planned, &[changes, clean]),
+                Some(&last),
+                SummarySlot::Last,
+            ),
+            (
+                "known to differ",
+                results(2, Planning, &[clean, None]),
+                Some(&last),
+                SummarySlot::New,
+            ),
+            (
+                "the same head again",
+                results(1, Planned, &[clean, clean]),
+                Some(&last),
+                SummarySlot::Last,
+            ),
         ];
         for (case, current, last, slot) in cases {
             assert_eq!(summary_slot(&current, last, false), slot, "{case}");
         }
-        assert_eq!(summary_slot(&results(1, Planned, &[clean]), None, true), SummarySlot::New);
-        assert_eq!(summary_slot(&results(1, Planned, &[]), None, true), SummarySlot::None);
+        assert_eq!(
+            summary_slot(&results(1, Planned, &[clean]), None, true),
+            SummarySlot::New
+        );
+        assert_eq!(
+            summary_slot(&results(1, Planned, &[]), None, true),
+            SummarySlot::None
+        );
     }
 }

@@ -18,7 +18,11 @@ const NOT_FOUND: [&str; 10] = [
     "not find",
     "n't find",
 ];
-const BAD_VALUE: [&str; 3] = ["Error in function call", "Invalid function argument", "Invalid value for"];
+const BAD_VALUE: [&str; 3] = [
+    "Error in function call",
+    "Invalid function argument",
+    "Invalid value for",
+];
 
 /// Marks each plan with the upstream that may change it, and as waiting if that is the only reason why it failed.
 ///
@@ -26,16 +30,34 @@ const BAD_VALUE: [&str; 3] = ["Error in function call", "Invalid function argume
 pub fn mark_provisional(plans: &mut [ProjectPlan]) {
     for at in 0..plans.len() {
         let (earlier, later) = plans.split_at_mut(at);
-        let ProjectPlan { project, report: Some(report), .. } = &mut later[0] else { continue };
-        let upstream = earlier.iter().filter(|other| project.upstream.contains(&other.project.key));
+        let ProjectPlan {
+            project,
+            report: Some(report),
+            ..
+        } = &mut later[0]
+        else {
+            continue;
+        };
+        let upstream = earlier
+            .iter()
+            .filter(|other| project.upstream.contains(&other.project.key));
         let awaited: Vec<&ProjectPlan> = match report.class {
             Class::Failed => suppliers(report, &upstream.collect::<Vec<_>>()),
-            _ => upstream.filter(|other| other.report.as_ref().is_some_and(may_change_outputs)).collect(),
+            _ => upstream
+                .filter(|other| other.report.as_ref().is_some_and(may_change_outputs))
+                .collect(),
         };
         // An upstream's own upstream is no news.
-        let is_nearest =
-            |plan: &&&ProjectPlan| awaited.iter().all(|other| !other.project.upstream.contains(&plan.project.key));
-        report.awaits = awaited.iter().filter(is_nearest).map(|plan| plan.project.name.clone()).collect();
+        let is_nearest = |plan: &&&ProjectPlan| {
+            awaited
+                .iter()
+                .all(|other| !other.project.upstream.contains(&plan.project.key))
+        };
+        report.awaits = awaited
+            .iter()
+            .filter(is_nearest)
+            .map(|plan| plan.project.name.clone())
+            .collect();
         if report.class == Class::Failed && !awaited.is_empty() {
             report.class = Class::Waiting;
         }
@@ -50,52 +72,97 @@ fn may_change_outputs(report: &Report) -> bool {
 fn suppliers<'a>(failed: &Report, upstream: &[&'a ProjectPlan]) -> Vec<&'a ProjectPlan> {
     let errors = errors_in(&failed.text);
     let supplies = |plan: &ProjectPlan, error: &str| may_supply(plan, error, failed.used_mocks);
-    if !errors.iter().all(|error| upstream.iter().any(|plan| supplies(plan, error))) {
+    if !errors
+        .iter()
+        .all(|error| upstream.iter().any(|plan| supplies(plan, error)))
+    {
         return Vec::new();
     }
-    upstream.iter().copied().filter(|plan| errors.iter().any(|error| supplies(plan, error))).collect()
+    upstream
+        .iter()
+        .copied()
+        .filter(|plan| errors.iter().any(|error| supplies(plan, error)))
+        .collect()
 }
 
 fn errors_in(text: &str) -> Vec<&str> {
     // Terragrunt goes on to complain of each use of a dependency that it lacks.
     if text.contains(NO_OUTPUTS) {
-        return text.lines().filter(|line| line.contains(NO_OUTPUTS)).collect();
+        return text
+            .lines()
+            .filter(|line| line.contains(NO_OUTPUTS))
+            .collect();
     }
-    let errors = text.split("Error: ").skip(1).map(|error| error.split("\nWarning: ").next().unwrap_or(error));
+    let errors = text
+        .split("Error: ")
+        .skip(1)
+        .map(|error| error.split("\nWarning: ").next().unwrap_or(error));
     // OpenTofu has a line of this kind before the error that says why.
-    errors.filter(|error| !error.trim_end().ends_with(": Unable to read remote state")).collect()
+    errors
+        .filter(|error| !error.trim_end().ends_with(": Unable to read remote state"))
+        .collect()
 }
 
 fn may_supply(upstream: &ProjectPlan, error: &str, used_mocks: bool) -> bool {
     // With no plan of its own to go by, it may make anything.
-    let plan = upstream.report.as_ref().filter(|report| !matches!(report.class, Class::Failed | Class::Waiting));
-    let does = |actions: &[Action]| plan.is_none_or(|plan| plan.changes.iter().any(|it| actions.contains(&it.action)));
-    let subject = error.lines().find_map(|line| line.trim_start().strip_prefix("with "));
+    let plan = upstream
+        .report
+        .as_ref()
+        .filter(|report| !matches!(report.class, Class::Failed | Class::Waiting));
+    let does = |actions: &[Action]| {
+        plan.is_none_or(|plan| plan.changes.iter().any(|it| actions.contains(&it.action)))
+    };
+    let subject = error
+        .lines()
+        .find_map(|line| line.trim_start().strip_prefix("with "));
     if error.contains(NO_OUTPUTS) {
-        error.contains(&format!("/{}/terragrunt.hcl is a dependency", upstream.project.key.dir))
-            && does(&[Action::Output])
+        error.contains(&format!(
+            "/{}/terragrunt.hcl is a dependency",
+            upstream.project.key.dir
+        )) && does(&[Action::Output])
     } else if error.contains(NO_STATE) {
         // A project that has something to change, or to destroy, has a state already.
-        let is_new = plan.is_none_or(|plan| plan.totals().change + plan.totals().replace + plan.totals().destroy == 0);
+        let is_new = plan.is_none_or(|plan| {
+            plan.totals().change + plan.totals().replace + plan.totals().destroy == 0
+        });
         is_new && does(&[Action::Output])
-    } else if used_mocks && (subject.is_some() || BAD_VALUE.iter().any(|words| error.starts_with(words))) {
+    } else if used_mocks
+        && (subject.is_some() || BAD_VALUE.iter().any(|words| error.starts_with(words)))
+    {
         does(&[Action::Output])
-    } else if subject.is_some_and(|subject| subject.starts_with("data.") || subject.contains(".data.")) {
+    } else if subject
+        .is_some_and(|subject| subject.starts_with("data.") || subject.contains(".data."))
+    {
         let error = error.to_lowercase().replace("no such host", "");
         NOT_FOUND.iter().any(|words| error.contains(words)) && does(&[Action::Add, Action::Replace])
     } else if let Some(plan) = plan {
-        plan.changes.iter().filter_map(|it| it.address.strip_prefix("output.")).any(|name| misses_output(error, name))
+        plan.changes
+            .iter()
+            .filter_map(|it| it.address.strip_prefix("output."))
+            .any(|name| misses_output(error, name))
     } else {
         error.starts_with("Unsupported attribute") && error.contains("outputs")
     }
 }
 
 fn misses_output(error: &str, name: &str) -> bool {
-    let by_name =
-        [format!("named \"{name}\""), format!("no attribute \"{name}\""), format!("variable \"{name}\" is not set")];
-    let by_path = [format!("outputs.{name}."), format!("outputs.{name}["), format!("outputs[\"{name}\"]")];
-    let is_about_a_value = ["Unsupported attribute", "Invalid index"].iter().any(|title| error.starts_with(title));
-    by_name.iter().chain(by_path.iter().filter(|_| is_about_a_value)).any(|words| error.contains(words))
+    let by_name = [
+        format!("named \"{name}\""),
+        format!("no attribute \"{name}\""),
+        format!("variable \"{name}\" is not set"),
+    ];
+    let by_path = [
+        format!("outputs.{name}."),
+        format!("outputs.{name}["),
+        format!("outputs[\"{name}\"]"),
+    ];
+    let is_about_a_value = ["Unsupported attribute", "Invalid index"]
+        .iter()
+        .any(|title| error.starts_with(title));
+    by_name
+        .iter()
+        .chain(by_path.iter().filter(|_| is_about_a_value))
+        .any(|words| error.contains(words))
         && !error.starts_with("Unsupported argument")
 }
 
@@ -110,10 +177,8 @@ mod tests {
 
     const NO_STATE: &str = "Error: data.terraform_remote_state.net: Unable to read remote state\n\n\
         Error: Unable to find remote state\n\n  with data.terraform_remote_state.net,";
-    const NO_ID: &str =
-        "Error: Unsupported attribute\n\n  9: a = local.net.id\n\nThis object does not have an attribute named \"id\".";
-    const NO_FIELD: &str =
-        "Error: Unsupported attribute\n\n  9: a = dependency.net.outputs.id.more\n\nNo attribute named \"more\".";
+    const NO_ID: &str = "Error: Unsupported attribute\n\n  9: a = local.net.id\n\nThis object does not have an attribute named \"id\".";
+    const NO_FIELD: &str = "Error: Unsupported attribute\n\n  9: a = dependency.net.outputs.id.more\n\nNo attribute named \"more\".";
     const NO_VPC: &str = "Error: no matching VPC found\n\n  with module.a.data.aws_vpc.main,";
     const TYPO: &str = "Error: Unsupported argument\n\n  on main.tf line 2";
 
@@ -140,13 +205,18 @@ mod tests {
     fn a_failure_is_a_wait_only_if_an_upstream_is_to_make_all_that_is_missing() {
         let clean = report_of(&[]);
         let adds = report_of(&[change("a.x", &["create"], json!(null), json!({}))]);
-        let no_outputs =
-            |dir: &str| format!("* /{dir}/terragrunt.hcl is a dependency of /db/terragrunt.hcl {NO_OUTPUTS}.\n");
+        let no_outputs = |dir: &str| {
+            format!("* /{dir}/terragrunt.hcl is a dependency of /db/terragrunt.hcl {NO_OUTPUTS}.\n")
+        };
         let table = [
             (&outputting("id"), NO_STATE.to_owned(), Class::Waiting),
             (&adds, NO_STATE.to_owned(), Class::Failed),
             (&outputting("id"), no_outputs("net"), Class::Waiting),
-            (&outputting("id"), no_outputs("net") + &no_outputs("other"), Class::Failed),
+            (
+                &outputting("id"),
+                no_outputs("net") + &no_outputs("other"),
+                Class::Failed,
+            ),
             (
                 &outputting("id"),
                 "Error: No value\n\nThe root module input variable \"id\" is not set".into(),
@@ -157,7 +227,11 @@ mod tests {
                 "Error: Unsupported argument\n\nAn argument named \"id\" is not expected".into(),
                 Class::Failed,
             ),
-            (&adds, NO_VPC.replace("no matching VPC found", "AccessDenied"), Class::Failed),
+            (
+                &adds,
+                NO_VPC.replace("no matching VPC found", "AccessDenied"),
+                Class::Failed,
+            ),
             (&clean, NO_STATE.to_owned(), Class::Failed),
             (&outputting("id"), NO_ID.to_owned(), Class::Waiting),
             (&outputting("id"), NO_FIELD.to_owned(), Class::Waiting),
@@ -166,20 +240,46 @@ mod tests {
             (&adds, NO_ID.to_owned(), Class::Failed),
             (&adds, NO_VPC.to_owned(), Class::Waiting),
             (&outputting("id"), NO_VPC.to_owned(), Class::Failed),
-            (&outputting("id"), format!("{NO_STATE}\n\n{TYPO}"), Class::Failed),
-            (&adds, "The engine was killed by a signal".to_owned(), Class::Failed),
+            (
+                &outputting("id"),
+                format!("{NO_STATE}\n\n{TYPO}"),
+                Class::Failed,
+            ),
+            (
+                &adds,
+                "The engine was killed by a signal".to_owned(),
+                Class::Failed,
+            ),
         ];
         for (upstream, errors, expected) in table {
-            assert_eq!(marked(vec![upstream.clone(), Report::failed(errors.clone())]).class, expected, "{errors}");
+            assert_eq!(
+                marked(vec![upstream.clone(), Report::failed(errors.clone())]).class,
+                expected,
+                "{errors}"
+            );
         }
-        assert_eq!(marked(vec![Report::failed(NO_STATE.into())]).class, Class::Failed);
+        assert_eq!(
+            marked(vec![Report::failed(NO_STATE.into())]).class,
+            Class::Failed
+        );
 
         let mocked = |errors: &str, used_mocks| {
-            marked(vec![outputting("id"), Report { used_mocks, ..Report::failed(errors.into()) }]).class
+            marked(vec![
+                outputting("id"),
+                Report {
+                    used_mocks,
+                    ..Report::failed(errors.into())
+                },
+            ])
+            .class
         };
         let rejected = "Error: Error in function call\n\ninvalid CIDR address: mock";
         assert_eq!(
-            [mocked(rejected, true), mocked(rejected, false), mocked(TYPO, true)],
+            [
+                mocked(rejected, true),
+                mocked(rejected, false),
+                mocked(TYPO, true)
+            ],
             [Class::Waiting, Class::Failed, Class::Failed]
         );
     }
@@ -188,8 +288,19 @@ mod tests {
     fn a_plan_awaits_the_nearest_upstream_whose_outputs_may_change() {
         let clean = report_of(&[]);
         let adds = report_of(&[change("a.x", &["create"], json!(null), json!({}))]);
-        assert_eq!(marked(vec![outputting("id"), clean.clone()]).awaits, ["net"]);
-        assert_eq!(marked(vec![outputting("id"), Report::failed(NO_ID.into()), adds.clone()]).awaits, ["db"]);
+        assert_eq!(
+            marked(vec![outputting("id"), clean.clone()]).awaits,
+            ["net"]
+        );
+        assert_eq!(
+            marked(vec![
+                outputting("id"),
+                Report::failed(NO_ID.into()),
+                adds.clone()
+            ])
+            .awaits,
+            ["db"]
+        );
         assert!(!marked(vec![adds, clean]).is_provisional());
     }
 }

@@ -23,15 +23,19 @@ pub fn declared_secrets(
 ) -> Secrets {
     let mut secrets = Secrets::default();
     let mut sensitive = BTreeSet::new();
-    for (name, text) in code_in(dir).filter(|(_, text)| text.contains("sensitive") || text.contains("ephemeral")) {
+    for (name, text) in
+        code_in(dir).filter(|(_, text)| text.contains("sensitive") || text.contains("ephemeral"))
+    {
         let Some(body) = syntax::parse(&name, &text) else {
             add_assigned(
-                text.lines().filter(|line| line.contains("default") || line.contains("sensitive(")),
+                text.lines()
+                    .filter(|line| line.contains("default") || line.contains("sensitive(")),
                 &mut secrets,
             );
             continue;
         };
-        for variable in syntax::blocks(&body, "variable").filter(|variable| is_sensitive(variable)) {
+        for variable in syntax::blocks(&body, "variable").filter(|variable| is_sensitive(variable))
+        {
             secrets.add_value(&attributes(&variable.body)["default"]);
             sensitive.insert(labels(variable));
         }
@@ -49,13 +53,17 @@ pub fn secrets_in_code(
 ) -> Secrets {
     let mut search = Search::new(installed);
     let sensitive = search.module(dir, "");
-    search.secrets.extend(&values_of(&sensitive, dir, var_files, from_environment));
+    search
+        .secrets
+        .extend(&values_of(&sensitive, dir, var_files, from_environment));
     search.secrets
 }
 
 pub(super) fn is_sensitive(variable: &Block) -> bool {
     let settings = attributes(&variable.body);
-    ["sensitive", "ephemeral"].iter().any(|mark| settings[mark] == true)
+    ["sensitive", "ephemeral"]
+        .iter()
+        .any(|mark| settings[mark] == true)
 }
 
 fn values_of(
@@ -65,15 +73,27 @@ fn values_of(
     from_environment: impl Fn(&str) -> Option<String>,
 ) -> Secrets {
     let mut secrets = Secrets::default();
-    let nearby = names_in(dir).into_iter().filter(|name| name.ends_with(".tfvars") || name.ends_with(".tfvars.json"));
-    let names = nearby.chain(var_files.iter().cloned()).filter(|_| !sensitive.is_empty());
+    let nearby = names_in(dir)
+        .into_iter()
+        .filter(|name| name.ends_with(".tfvars") || name.ends_with(".tfvars.json"));
+    let names = nearby
+        .chain(var_files.iter().cloned())
+        .filter(|_| !sensitive.is_empty());
     for text in names.filter_map(|name| read(dir, &name)) {
-        match serde_json::from_str(&text).ok().or_else(|| Some(attributes(&syntax::parse(".tfvars", &text)?))) {
-            Some::<Value>(values) => sensitive.iter().for_each(|name| secrets.add_value(&values[name])),
+        match serde_json::from_str(&text)
+            .ok()
+            .or_else(|| Some(attributes(&syntax::parse(".tfvars", &text)?)))
+        {
+            Some::<Value>(values) => sensitive
+                .iter()
+                .for_each(|name| secrets.add_value(&values[name])),
             None => add_assigned(text.lines(), &mut secrets),
         }
     }
-    sensitive.iter().filter_map(|name| from_environment(name)).for_each(|value| secrets.add(&value));
+    sensitive
+        .iter()
+        .filter_map(|name| from_environment(name))
+        .for_each(|value| secrets.add(&value));
     secrets
 }
 
@@ -94,7 +114,13 @@ mod tests {
 
     #[test]
     fn a_sensitive_variable_declared_in_json_is_a_secret() {
-        let dir = module_with(json!({"variable": {"password": {"sensitive": true, "default": "correct-horse"}}}));
-        assert!(declared_secrets(dir.path(), &[], |_| None).redactor().finds_secret_in("is correct-horse"));
+        let dir = module_with(
+            json!({"variable": {"password": {"sensitive": true, "default": "correct-horse"}}}),
+        );
+        assert!(
+            declared_secrets(dir.path(), &[], |_| None)
+                .redactor()
+                .finds_secret_in("is correct-horse")
+        );
     }
 }

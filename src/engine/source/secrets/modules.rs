@@ -16,8 +16,10 @@ use crate::projects::syntax;
 use crate::util::redact::Secrets;
 use crate::util::text::QUOTED;
 
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bvar\.([\w-]+)").expect("the pattern is valid"));
-static SENSITIVE_CALL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bsensitive\(").expect("the pattern is valid"));
+static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\bvar\.([\w-]+)").expect("the pattern is valid"));
+static SENSITIVE_CALL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\bsensitive\(").expect("the pattern is valid"));
 
 pub struct Search<'a> {
     /// The folders of the modules that `init` has installed, by the path of their calls, as in `db.user`.
@@ -29,12 +31,18 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(installed: &'a BTreeMap<String, PathBuf>) -> Self {
-        Self { installed, seen: BTreeMap::new(), secrets: Secrets::default() }
+        Self {
+            installed,
+            seen: BTreeMap::new(),
+            secrets: Secrets::default(),
+        }
     }
 
     /// Returns the module's variables whose values are or become sensitive. `key` is the path of its call.
     pub fn module(&mut self, dir: &Path, key: &str) -> BTreeSet<String> {
-        let Ok(dir) = dir.canonicalize() else { return BTreeSet::new() };
+        let Ok(dir) = dir.canonicalize() else {
+            return BTreeSet::new();
+        };
         if let Some(known) = self.seen.get(&dir) {
             return known.clone();
         }
@@ -42,22 +50,33 @@ impl<'a> Search<'a> {
         let bodies = code_in(&dir).map(|(name, text)| syntax::parse_leniently(&name, &text).body);
         let body = Body::from_iter(bodies.flatten());
         let locals = syntax::blocks(&body, "locals").flat_map(|block| block.body.attributes());
-        let locals = BTreeMap::from_iter(locals.map(|local| (local.key().to_owned(), local.expr().to_string())));
+        let locals = BTreeMap::from_iter(
+            locals.map(|local| (local.key().to_owned(), local.expr().to_string())),
+        );
 
         let mut marked = marked_in(&body);
         for call in syntax::blocks(&body, "module") {
             let sensitive = self.call(&dir, key, call);
-            let arguments = call.body.attributes().filter(|argument| sensitive.contains(argument.key()));
+            let arguments = call
+                .body
+                .attributes()
+                .filter(|argument| sensitive.contains(argument.key()));
             marked.extend(arguments.map(|argument| argument.expr().to_string()));
         }
         let code = ModuleSource::with_locals(marked.join("\n"), &locals);
         self.add_strings(&code);
 
-        let mut names = BTreeSet::from_iter(VARIABLE.captures_iter(&code).map(|found| found[1].to_owned()));
+        let mut names = BTreeSet::from_iter(
+            VARIABLE
+                .captures_iter(&code)
+                .map(|found| found[1].to_owned()),
+        );
         for variable in syntax::blocks(&body, "variable") {
             if is_sensitive(variable) || names.contains(&labels(variable)) {
                 names.insert(labels(variable));
-                syntax::attribute(&variable.body, "default").iter().for_each(|it| self.add_strings(&it.to_string()));
+                syntax::attribute(&variable.body, "default")
+                    .iter()
+                    .for_each(|it| self.add_strings(&it.to_string()));
             }
         }
         self.seen.insert(dir, names.clone());
@@ -65,23 +84,34 @@ impl<'a> Search<'a> {
     }
 
     fn call(&mut self, dir: &Path, key: &str, call: &Block) -> BTreeSet<String> {
-        let key = format!("{key}.{}", labels(call)).trim_start_matches('.').to_owned();
-        let local = syntax::attribute(&call.body, "source").and_then(text_of).filter(|source| source.starts_with('.'));
-        let called = local.map(|source| dir.join(source)).or_else(|| self.installed.get(&key).cloned());
-        called.map(|called| self.module(&called, &key)).unwrap_or_default()
+        let key = format!("{key}.{}", labels(call))
+            .trim_start_matches('.')
+            .to_owned();
+        let local = syntax::attribute(&call.body, "source")
+            .and_then(text_of)
+            .filter(|source| source.starts_with('.'));
+        let called = local
+            .map(|source| dir.join(source))
+            .or_else(|| self.installed.get(&key).cloned());
+        called
+            .map(|called| self.module(&called, &key))
+            .unwrap_or_default()
     }
 
     fn add_strings(&mut self, code: &str) {
         for string in QUOTED.find_iter(code) {
             let is_key = code[string.end()..].starts_with(" = ");
-            if let (Ok::<String, _>(text), false) = (serde_json::from_str(string.as_str()), is_key) {
+            if let (Ok::<String, _>(text), false) = (serde_json::from_str(string.as_str()), is_key)
+            {
                 self.secrets.add(&text);
             }
         }
         for heredoc in code.split("<<").skip(1) {
             let mut lines = heredoc.lines().map(str::trim);
             let end = lines.next().unwrap_or_default().trim_start_matches('-');
-            lines.take_while(|line| *line != end).for_each(|line| self.secrets.add(line));
+            lines
+                .take_while(|line| *line != end)
+                .for_each(|line| self.secrets.add(line));
         }
     }
 }
@@ -90,9 +120,14 @@ impl<'a> Search<'a> {
 fn marked_in(body: &Body) -> Vec<String> {
     let own = body.attributes().flat_map(|attribute| {
         let code = attribute.expr().to_string();
-        Vec::from_iter(SENSITIVE_CALL.find_iter(&code).map(|call| argument(&code[call.end()..]).to_owned()))
+        Vec::from_iter(
+            SENSITIVE_CALL
+                .find_iter(&code)
+                .map(|call| argument(&code[call.end()..]).to_owned()),
+        )
     });
-    own.chain(body.blocks().flat_map(|block| marked_in(&block.body))).collect()
+    own.chain(body.blocks().flat_map(|block| marked_in(&block.body)))
+        .collect()
 }
 
 /// Up to the bracket that closes the call.
@@ -142,7 +177,14 @@ mod tests {
         let mut search = Search::new(&installed);
         assert_eq!(search.module(dir.path(), ""), ["given".to_owned()].into());
         let redactor = search.secrets.redactor();
-        for secret in ["root-default", "by-a-local", "in (a) call", "in-the-call", "last-in-list", "module-default"] {
+        for secret in [
+            "root-default",
+            "by-a-local",
+            "in (a) call",
+            "in-the-call",
+            "last-in-list",
+            "module-default",
+        ] {
             assert!(redactor.finds_secret_in(secret), "{secret}");
         }
         assert!(!redactor.finds_secret_in("readable-1 readable-2 readable-3"));

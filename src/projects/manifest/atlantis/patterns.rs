@@ -7,7 +7,13 @@ use regex::Regex;
 
 use crate::projects::path;
 
-const USUAL: [&str; 5] = ["**/*.tf*", "**/*.tofu", "**/*.tofu.json", "**/terragrunt.hcl", "**/.terraform.lock.hcl"];
+const USUAL: [&str; 5] = [
+    "**/*.tf*",
+    "**/*.tofu",
+    "**/*.tofu.json",
+    "**/terragrunt.hcl",
+    "**/.terraform.lock.hcl",
+];
 const WILDCARDS: [char; 4] = ['*', '?', '[', '\\'];
 
 #[derive(Clone, Debug, Default)]
@@ -29,13 +35,26 @@ struct Pattern {
 
 impl Patterns {
     pub fn usual(dir: &str) -> Self {
-        Self { all: USUAL.iter().filter_map(|it| Pattern::new(dir, it).ok()?).collect(), are_exclusive: false }
+        Self {
+            all: USUAL
+                .iter()
+                .filter_map(|it| Pattern::new(dir, it).ok()?)
+                .collect(),
+            are_exclusive: false,
+        }
     }
 
     /// The error is the place of a pattern that cannot be read. One that leaves the repository matches nothing.
     pub fn written<'a>(dir: &str, patterns: impl Iterator<Item = &'a str>) -> Result<Self, usize> {
-        let read = patterns.enumerate().map(|(at, written)| Pattern::new(dir, written).map_err(|()| at));
-        Ok(Self { all: read.filter_map(Result::transpose).collect::<Result<_, _>>()?, are_exclusive: true })
+        let read = patterns
+            .enumerate()
+            .map(|(at, written)| Pattern::new(dir, written).map_err(|()| at));
+        Ok(Self {
+            all: read
+                .filter_map(Result::transpose)
+                .collect::<Result<_, _>>()?,
+            are_exclusive: true,
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -43,22 +62,40 @@ impl Patterns {
     }
 
     pub fn matches(&self, file: &str) -> bool {
-        self.all.iter().rfind(|pattern| pattern.matches(file)).is_some_and(|pattern| !pattern.is_exception)
+        self.all
+            .iter()
+            .rfind(|pattern| pattern.matches(file))
+            .is_some_and(|pattern| !pattern.is_exception)
     }
 
     /// Every file that they match starts with one of these.
     pub fn starts(&self) -> impl Iterator<Item = &str> {
-        self.all.iter().filter(|pattern| !pattern.is_exception).map(|pattern| pattern.start.as_str())
+        self.all
+            .iter()
+            .filter(|pattern| !pattern.is_exception)
+            .map(|pattern| pattern.start.as_str())
     }
 }
 
 impl Pattern {
     fn new(dir: &str, written: &str) -> Result<Option<Self>, ()> {
         let written = written.trim();
-        let (is_exception, relative) = written.strip_prefix('!').map_or((false, written), |rest| (true, rest));
-        let escaped: String =
-            dir.chars().flat_map(|c| WILDCARDS.contains(&c).then_some('\\').into_iter().chain([c])).collect();
-        let Some(whole) = path::join(&escaped, relative.trim_start_matches('/')) else { return Ok(None) };
+        let (is_exception, relative) = written
+            .strip_prefix('!')
+            .map_or((false, written), |rest| (true, rest));
+        let escaped: String = dir
+            .chars()
+            .flat_map(|c| {
+                WILDCARDS
+                    .contains(&c)
+                    .then_some('\\')
+                    .into_iter()
+                    .chain([c])
+            })
+            .collect();
+        let Some(whole) = path::join(&escaped, relative.trim_start_matches('/')) else {
+            return Ok(None);
+        };
         let whole = if whole == "." { "**" } else { &whole };
         let (start, rest) = whole.split_at(whole.find(WILDCARDS).unwrap_or(whole.len()));
         let pattern = Self {
@@ -67,15 +104,22 @@ impl Pattern {
             compiled: OnceLock::new(),
             is_exception,
         };
-        if rest.contains('[') && pattern.regex().is_none() { Err(()) } else { Ok(Some(pattern)) }
+        if rest.contains('[') && pattern.regex().is_none() {
+            Err(())
+        } else {
+            Ok(Some(pattern))
+        }
     }
 
     fn regex(&self) -> Option<&Regex> {
-        self.compiled.get_or_init(|| Regex::new(&format!("(?s)^{}(/|$)", self.rest)).ok()).as_ref()
+        self.compiled
+            .get_or_init(|| Regex::new(&format!("(?s)^{}(/|$)", self.rest)).ok())
+            .as_ref()
     }
 
     fn matches(&self, file: &str) -> bool {
-        file.strip_prefix(&self.start).is_some_and(|rest| self.regex().is_some_and(|regex| regex.is_match(rest)))
+        file.strip_prefix(&self.start)
+            .is_some_and(|rest| self.regex().is_some_and(|regex| regex.is_match(rest)))
     }
 }
 
@@ -91,7 +135,11 @@ fn expression(pattern: &str) -> Option<String> {
             '?' => expression += "[^/]",
             '\\' => expression += &literal(characters.next()?),
             '[' => {
-                expression += if characters.next_if_eq(&'^').is_some() { "[^" } else { "[" };
+                expression += if characters.next_if_eq(&'^').is_some() {
+                    "[^"
+                } else {
+                    "["
+                };
                 loop {
                     match characters.next()? {
                         ']' => break expression.push(']'),
@@ -131,8 +179,14 @@ mod tests {
             let patterns = Patterns::written("envs/a", written.split(' ')).unwrap();
             assert_eq!(patterns.matches(file), expected, "{written} on {file}");
         }
-        assert!(Patterns::usual("a[1]").matches("a[1]/x.tfvars") && Patterns::usual(".").matches("a/b.tf"));
-        assert_eq!(Patterns::written(".", ["a", "[z-a]"].into_iter()).unwrap_err(), 1);
+        assert!(
+            Patterns::usual("a[1]").matches("a[1]/x.tfvars")
+                && Patterns::usual(".").matches("a/b.tf")
+        );
+        assert_eq!(
+            Patterns::written(".", ["a", "[z-a]"].into_iter()).unwrap_err(),
+            1
+        );
         assert_eq!(Patterns::written(".", ["[a"].into_iter()).unwrap_err(), 0);
     }
 }

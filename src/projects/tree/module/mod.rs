@@ -58,7 +58,9 @@ pub fn is_remote_state(block: &Block) -> bool {
 }
 
 pub fn is_local(source: &str) -> bool {
-    ["./", "../", ".\\", "..\\"].iter().any(|start| source.starts_with(start))
+    ["./", "../", ".\\", "..\\"]
+        .iter()
+        .any(|start| source.starts_with(start))
 }
 
 /// The path that a local `source` means. The engines take a backslash in it for a slash, on every system.
@@ -73,7 +75,11 @@ fn mentions_workspace(text: &str) -> bool {
 /// OpenTofu reads `x.tofu` in place of `x.tf`, and Terraform only `x.tf`. The server may run either, so both count.
 fn either(first: Expression, second: Expression) -> Expression {
     let unknown = hcl::expr::Variable::unchecked("engine");
-    if first == second { first } else { Conditional::new(unknown, first, second).into() }
+    if first == second {
+        first
+    } else {
+        Conditional::new(unknown, first, second).into()
+    }
 }
 
 pub fn read_all(tree: &Tree) -> Modules {
@@ -82,9 +88,15 @@ pub fn read_all(tree: &Tree) -> Modules {
     files.sort_by_key(|file| (file.contains("override."), file.contains(".tofu")));
     let mut by_dir: BTreeMap<&str, Vec<(&str, String)>> = BTreeMap::new();
     for file in files {
-        by_dir.entry(path::parent(file)).or_default().push((file, tree.text(file).unwrap_or_default()));
+        by_dir
+            .entry(path::parent(file))
+            .or_default()
+            .push((file, tree.text(file).unwrap_or_default()));
     }
-    by_dir.into_iter().map(|(dir, files)| (dir.to_owned(), Module::read(&files))).collect()
+    by_dir
+        .into_iter()
+        .map(|(dir, files)| (dir.to_owned(), Module::read(&files)))
+        .collect()
 }
 
 impl Module {
@@ -93,30 +105,49 @@ impl Module {
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Located> {
-        self.blocks.iter().filter(|located| located.block.identifier() == "module")
+        self.blocks
+            .iter()
+            .filter(|located| located.block.identifier() == "module")
     }
 
     /// The local sources that are written out in full. In a file that does not parse, any path may be one.
     pub fn literal_sources(&self) -> impl Iterator<Item = String> {
-        let written = self.calls().filter_map(|call| match attribute(&call.block.body, "source")? {
-            Expression::String(source) => Some(source),
-            _ => None,
-        });
-        written.chain(self.guesses.iter().map(|(_, text)| text)).filter_map(|source| local_path(source))
+        let written =
+            self.calls()
+                .filter_map(|call| match attribute(&call.block.body, "source")? {
+                    Expression::String(source) => Some(source),
+                    _ => None,
+                });
+        written
+            .chain(self.guesses.iter().map(|(_, text)| text))
+            .filter_map(|source| local_path(source))
     }
 
     fn read(files: &[(&str, String)]) -> Self {
         let mut module = Self::default();
-        files.iter().for_each(|(file, text)| module.read_file(file, text));
+        files
+            .iter()
+            .for_each(|(file, text)| module.read_file(file, text));
         module.outputs_read = OutputsByBlock::of_remote_states(&module.blocks);
         module.outputs_read.is_in_doubt |= !module.unreadable.is_empty();
         let signs = module.signs_of_paths();
-        let has_sign = |text: &str| signs.iter().any(|sign| text.contains(sign)) || calls_file_function(text);
-        let with_signs: BTreeSet<&str> =
-            files.iter().filter(|(_, text)| has_sign(text)).map(|(file, _)| *file).collect();
-        for Located { file, block, has_references } in &mut module.blocks {
-            let is_written_with_sign = || hcl::format::to_string(&*block).map_or(true, |text| has_sign(&text));
-            *has_references = is_remote_state(block) || (with_signs.contains(file.as_str()) && is_written_with_sign());
+        let has_sign =
+            |text: &str| signs.iter().any(|sign| text.contains(sign)) || calls_file_function(text);
+        let with_signs: BTreeSet<&str> = files
+            .iter()
+            .filter(|(_, text)| has_sign(text))
+            .map(|(file, _)| *file)
+            .collect();
+        for Located {
+            file,
+            block,
+            has_references,
+        } in &mut module.blocks
+        {
+            let is_written_with_sign =
+                || hcl::format::to_string(&*block).map_or(true, |text| has_sign(&text));
+            *has_references = is_remote_state(block)
+                || (with_signs.contains(file.as_str()) && is_written_with_sign());
         }
         module
     }
@@ -124,15 +155,21 @@ impl Module {
     /// The words that show that an expression may give a path, the names of such locals and variables among them.
     fn signs_of_paths(&self) -> Vec<String> {
         let mut signs = Vec::from(["path.", "..\"", "../"].map(String::from));
-        let locals = self.locals.iter().map(|(name, value)| (format!("local.{name}"), value.to_string()));
-        let defaults = self
-            .variables
+        let locals = self
+            .locals
             .iter()
-            .filter_map(|(name, it)| Some((format!("var.{name}"), it.default.as_ref()?.to_string())));
+            .map(|(name, value)| (format!("local.{name}"), value.to_string()));
+        let defaults = self.variables.iter().filter_map(|(name, it)| {
+            Some((format!("var.{name}"), it.default.as_ref()?.to_string()))
+        });
         let mut others: Vec<(String, String)> = locals.chain(defaults).collect();
         let mut checked = 0;
         while let Some(sign) = signs.get(checked).cloned() {
-            signs.extend(others.extract_if(.., |(_, text)| text.contains(&sign)).map(|(name, _)| name));
+            signs.extend(
+                others
+                    .extract_if(.., |(_, text)| text.contains(&sign))
+                    .map(|(name, _)| name),
+            );
             checked += 1;
         }
         signs
@@ -148,35 +185,49 @@ impl Module {
         }
         if mentions_workspace(text) {
             let references = References::in_bodies([&body]);
-            self.reads_workspace |= ["terraform", "tofu"].iter().any(|root| references.includes(&[root, "workspace"]));
+            self.reads_workspace |= ["terraform", "tofu"]
+                .iter()
+                .any(|root| references.includes(&[root, "workspace"]));
         }
         for block in body.into_blocks() {
             self.note(file, &block);
-            self.blocks.push(Located { file: file.to_owned(), block, has_references: false });
+            self.blocks.push(Located {
+                file: file.to_owned(),
+                block,
+                has_references: false,
+            });
         }
     }
 
     fn guess_at(&mut self, file: &str, lost: &str) {
         self.reads_workspace |= mentions_workspace(lost);
-        self.may_have_backend |= lost.lines().any(|line| line.trim_start().starts_with("backend \""));
+        self.may_have_backend |= lost
+            .lines()
+            .any(|line| line.trim_start().starts_with("backend \""));
         let paths = syntax::quoted(lost).map(|quoted| quoted.replace("${path.module}", "."));
-        self.guesses.extend(paths.filter_map(|path| Some((file.to_owned(), local_path(&path)?))));
+        self.guesses
+            .extend(paths.filter_map(|path| Some((file.to_owned(), local_path(&path)?))));
     }
 
     fn note(&mut self, file: &str, block: &Block) {
         let is_alternative = file.contains(".tofu") && !file.contains("override.");
-        let combined = |earlier: Option<Expression>, own: &Expression| match earlier.filter(|_| is_alternative) {
+        let combined = |earlier: Option<Expression>, own: &Expression| match earlier
+            .filter(|_| is_alternative)
+        {
             Some(earlier) => either(earlier, own.clone()),
             None => own.clone(),
         };
         match block.identifier() {
             "terraform" => {
-                let backend = blocks(&block.body, "backend").chain(blocks(&block.body, "cloud")).last();
+                let backend = blocks(&block.body, "backend")
+                    .chain(blocks(&block.body, "cloud"))
+                    .last();
                 self.backend = backend.cloned().or(self.backend.take());
             }
             "provider" => self.configures_provider = true,
             "variable" => {
-                let Variable { default, kind } = self.variables.entry(label(block).to_owned()).or_default();
+                let Variable { default, kind } =
+                    self.variables.entry(label(block).to_owned()).or_default();
                 if let Some(own) = attribute(&block.body, "default") {
                     *default = Some(combined(default.take(), own));
                 }

@@ -40,7 +40,9 @@ impl OutputsRead {
     /// `path` is what follows the block's address in a reference.
     fn at(path: &[Option<String>]) -> Self {
         match path {
-            [Some(outputs), Some(name), ..] if outputs == "outputs" => Self::Only(BTreeSet::from([name.clone()])),
+            [Some(outputs), Some(name), ..] if outputs == "outputs" => {
+                Self::Only(BTreeSet::from([name.clone()]))
+            }
             _ => Self::All,
         }
     }
@@ -49,16 +51,29 @@ impl OutputsRead {
 impl OutputsByBlock {
     /// Among all the blocks of one module.
     pub fn of_remote_states(blocks: &[Located]) -> Self {
-        let states: Vec<_> = blocks.iter().map(|located| &located.block).filter(|it| is_remote_state(it)).collect();
+        let states: Vec<_> = blocks
+            .iter()
+            .map(|located| &located.block)
+            .filter(|it| is_remote_state(it))
+            .collect();
         if states.is_empty() {
             return Self::default();
         }
-        let has_instances = |body| attribute(body, "count").or(attribute(body, "for_each")).is_some();
+        let has_instances = |body| {
+            attribute(body, "count")
+                .or(attribute(body, "for_each"))
+                .is_some()
+        };
         let with_instances = states.iter().filter(|state| has_instances(&state.body));
-        let with_instances: BTreeSet<&str> = with_instances.filter_map(|it| Some(it.labels.get(1)?.as_str())).collect();
+        let with_instances: BTreeSet<&str> = with_instances
+            .filter_map(|it| Some(it.labels.get(1)?.as_str()))
+            .collect();
 
         let references = References::in_bodies(blocks.iter().map(|located| &located.block.body));
-        let mut read = Self { is_in_doubt: references.is_incomplete, ..Self::default() };
+        let mut read = Self {
+            is_in_doubt: references.is_incomplete,
+            ..Self::default()
+        };
         for reference in references.after(&["data", "terraform_remote_state"]) {
             match reference {
                 [Some(name), _instance, path @ ..] if with_instances.contains(name.as_str()) => {
@@ -75,8 +90,15 @@ impl OutputsByBlock {
     pub fn of_dependencies(body: &Body) -> Self {
         let references = References::in_bodies([body]);
         // As in `include.root.dependency.vpc`, or in a local that holds what `read_terragrunt_config` gave.
-        let is_indirect = references.all.iter().flat_map(|it| it.iter().skip(1).flatten()).any(|it| it == "dependency");
-        let mut read = Self { is_in_doubt: references.is_incomplete || is_indirect, ..Self::default() };
+        let is_indirect = references
+            .all
+            .iter()
+            .flat_map(|it| it.iter().skip(1).flatten())
+            .any(|it| it == "dependency");
+        let mut read = Self {
+            is_in_doubt: references.is_incomplete || is_indirect,
+            ..Self::default()
+        };
         for reference in references.after(&["dependency"]) {
             match reference {
                 [Some(name), path @ ..] => read.note(name, &OutputsRead::at(path)),
@@ -88,15 +110,24 @@ impl OutputsByBlock {
 
     pub fn add(&mut self, more: &Self) {
         self.is_in_doubt |= more.is_in_doubt;
-        more.blocks.iter().for_each(|(block, outputs)| self.note(block, outputs));
+        more.blocks
+            .iter()
+            .for_each(|(block, outputs)| self.note(block, outputs));
     }
 
     /// A block that nothing refers to is there for the order, as `depends_on` is, so every output counts.
     pub fn through(&self, block: &str) -> OutputsRead {
-        self.blocks.get(block).filter(|_| !self.is_in_doubt).cloned().unwrap_or(OutputsRead::All)
+        self.blocks
+            .get(block)
+            .filter(|_| !self.is_in_doubt)
+            .cloned()
+            .unwrap_or(OutputsRead::All)
     }
 
     fn note(&mut self, block: &str, outputs: &OutputsRead) {
-        self.blocks.entry(block.to_owned()).and_modify(|known| known.add(outputs)).or_insert_with(|| outputs.clone());
+        self.blocks
+            .entry(block.to_owned())
+            .and_modify(|known| known.add(outputs))
+            .or_insert_with(|| outputs.clone());
     }
 }

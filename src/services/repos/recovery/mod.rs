@@ -28,7 +28,9 @@ pub async fn check_once(ctx: RepoContext<'_>) -> Result<()> {
     let check = async || {
         let repo = ctx.repo().await?;
         let mirror = ctx.mirror();
-        let mut tip = mirror.fetch_branch(&ctx.read_apply_branch(&repo).await?).await?;
+        let mut tip = mirror
+            .fetch_branch(&ctx.read_apply_branch(&repo).await?)
+            .await?;
         if !mirror.objects.contains(&tip, repo.latest_known()).await? {
             tip = repo.latest_known().clone();
         }
@@ -38,18 +40,36 @@ pub async fn check_once(ctx: RepoContext<'_>) -> Result<()> {
         let history = mirror.objects.history(&repo.cursor, &tip).await?;
         check(ctx, repo, &tip, &history).await.map(drop)
     };
-    ctx.app.per_repo(ctx.name).checked.get_or_try_init(check).await.copied()
+    ctx.app
+        .per_repo(ctx.name)
+        .checked
+        .get_or_try_init(check)
+        .await
+        .copied()
 }
 
 /// `history` leads from the cursor to `tip`. Returns the repository as it is afterwards.
-pub async fn check(ctx: RepoContext<'_>, repo: Repo, tip: &CommitId, history: &[Commit]) -> Result<Repo> {
+pub async fn check(
+    ctx: RepoContext<'_>,
+    repo: Repo,
+    tip: &CommitId,
+    history: &[Commit],
+) -> Result<Repo> {
     let new = &history[repo.to_recover(history)..];
-    let is_restored = witness::is_ahead(ctx, &repo).await? || has_lost_landings(ctx, &repo, new).await?;
-    if is_restored { recover(ctx, &repo, tip).await } else { Ok(repo) }
+    let is_restored =
+        witness::is_ahead(ctx, &repo).await? || has_lost_landings(ctx, &repo, new).await?;
+    if is_restored {
+        recover(ctx, &repo, tip).await
+    } else {
+        Ok(repo)
+    }
 }
 
 /// What Planwire last told the forge of the landing at a commit.
-pub async fn landing_status(ctx: RepoContext<'_>, commit: &CommitId) -> Result<Option<StatusState>> {
+pub async fn landing_status(
+    ctx: RepoContext<'_>,
+    commit: &CommitId,
+) -> Result<Option<StatusState>> {
     let config = ctx.config;
     let names = ctx.config.status_names();
     let status = own_status(ctx, commit, &names.apply).await?;
@@ -60,7 +80,11 @@ pub async fn landing_status(ctx: RepoContext<'_>, commit: &CommitId) -> Result<O
 }
 
 /// A token that may not read statuses has set none.
-async fn own_status(ctx: RepoContext<'_>, commit: &CommitId, context: &str) -> Result<Option<StatusState>> {
+async fn own_status(
+    ctx: RepoContext<'_>,
+    commit: &CommitId,
+    context: &str,
+) -> Result<Option<StatusState>> {
     match ctx.forge.own_status(ctx.name, commit, context).await {
         Err(RemoteError::NotFound(_) | RemoteError::Denied(_)) => Ok(None),
         status => Ok(status?),
@@ -73,7 +97,11 @@ async fn has_lost_landings(ctx: RepoContext<'_>, repo: &Repo, new: &[Commit]) ->
     for commit in new.iter().filter(|_| ctx.config.has_live_projects()) {
         // In this order, as another server may be recording it just now.
         if landing_status(ctx, &commit.id).await?.is_some()
-            && !ctx.read().await?.has_message(&Lane::status(&repo.id, &commit.id, &context).name).await?
+            && !ctx
+                .read()
+                .await?
+                .has_message(&Lane::status(&repo.id, &commit.id, &context).name)
+                .await?
         {
             return Ok(true);
         }
@@ -88,7 +116,9 @@ async fn has_lost_progress(ctx: RepoContext<'_>, repo: &Repo) -> Result<bool> {
         let recorded = async || ctx.read().await?.recorded_status(&key).await;
         let before = recorded().await?;
         let on_forge = landing_status(ctx, &landing.commit).await?;
-        if before.zip(on_forge).is_some_and(|(before, on_forge)| before.is_behind(on_forge))
+        if before
+            .zip(on_forge)
+            .is_some_and(|(before, on_forge)| before.is_behind(on_forge))
             && recorded().await? == before
         {
             return Ok(true);
@@ -98,7 +128,12 @@ async fn has_lost_progress(ctx: RepoContext<'_>, repo: &Repo) -> Result<bool> {
 }
 
 async fn live_landings(tx: &mut ReadTx, repo: &Repo) -> Result<Vec<Rollout>> {
-    Ok(tx.live_rollouts(&repo.id).await?.into_iter().filter(|rollout| rollout.cause == Trigger::Landing).collect())
+    Ok(tx
+        .live_rollouts(&repo.id)
+        .await?
+        .into_iter()
+        .filter(|rollout| rollout.cause == Trigger::Landing)
+        .collect())
 }
 
 /// From here on no project runs a commit before `tip`, and no landing up to it is applied on its own authority.
@@ -118,17 +153,33 @@ async fn recover(ctx: RepoContext<'_>, seen: &Repo, tip: &CommitId) -> Result<Re
         repo.is_as_far_as(seen) && tx.changed_at(&repo.id).await? == changed_at,
         "another worker has moved on meanwhile"
     );
-    let repo = Repo { recovering_to: Some(tip.clone()).filter(|tip| *tip != repo.cursor), ..repo };
+    let repo = Repo {
+        recovering_to: Some(tip.clone()).filter(|tip| *tip != repo.cursor),
+        ..repo
+    };
     tx.save_repo(&repo).await?;
     tx.restart_projects_at(&repo.id, tip).await?;
     witness::catch_up(ctx, &mut tx, &repo).await?;
 
     for rollout in tx.live_rollouts(&repo.id).await? {
-        let recovered = if settled.contains(&rollout.id) { Recovered::Settled } else { Recovered::InDoubt };
+        let recovered = if settled.contains(&rollout.id) {
+            Recovered::Settled
+        } else {
+            Recovered::InDoubt
+        };
         let recovered = (rollout.cause == Trigger::Landing).then_some(recovered);
-        let rollout = Rollout { recovered, resolved: recovered == Some(Recovered::Settled), ..rollout };
+        let rollout = Rollout {
+            recovered,
+            resolved: recovered == Some(Recovered::Settled),
+            ..rollout
+        };
         tx.save_rollout(&rollout).await?;
-        for target in tx.targets(&rollout.id).await?.iter().filter(|target| !target.is_over()) {
+        for target in tx
+            .targets(&rollout.id)
+            .await?
+            .iter()
+            .filter(|target| !target.is_over())
+        {
             recover_target(&mut tx, &rollout, target).await?;
         }
     }
@@ -147,17 +198,22 @@ async fn recover_target(tx: &mut Tx, rollout: &Rollout, target: &Target) -> Resu
     let is_to_come = target.state.is_under_way() && attempt.is_none();
     match rollout.recovered {
         Some(Recovered::Settled) => {
-            let state = TargetState::Superseded { by: rollout.commit.clone(), orphaned: false };
+            let state = TargetState::Superseded {
+                by: rollout.commit.clone(),
+                orphaned: false,
+            };
             if let Some(attempt) = attempt {
                 tx.finish_attempt(&attempt.id, &state).await?;
             }
             tx.set_target_state(&target.id, &state).await?;
         }
         Some(Recovered::InDoubt) if is_to_come => {
-            tx.reorder_target(&target.id, None, target.reviewed_plan.as_ref()).await?
+            tx.reorder_target(&target.id, None, target.reviewed_plan.as_ref())
+                .await?
         }
         None if is_to_come && target.order.is_some() => {
-            tx.set_target_state(&target.id, &target.stopped(Stop::Restored)).await?
+            tx.set_target_state(&target.id, &target.stopped(Stop::Restored))
+                .await?
         }
         _ => return Ok(()),
     }
@@ -165,7 +221,12 @@ async fn recover_target(tx: &mut Tx, rollout: &Rollout, target: &Target) -> Resu
 }
 
 pub async fn announce(tx: &mut RepoTx<'_>, repo: &Repo) -> Result<()> {
-    tracing::warn!("the database lacks some of what has happened; locks and freezes may have been lost");
-    tx.enqueue(&Job::Reconcile { repo: repo.name.clone() }).await?;
+    tracing::warn!(
+        "the database lacks some of what has happened; locks and freezes may have been lost"
+    );
+    tx.enqueue(&Job::Reconcile {
+        repo: repo.name.clone(),
+    })
+    .await?;
     tx.notify().data_lost().await
 }

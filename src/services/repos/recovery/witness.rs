@@ -20,11 +20,18 @@ pub async fn note_change(ctx: RepoContext<'_>, tx: &mut Tx, repo: &Repo) -> Resu
 pub async fn remember(ctx: RepoContext<'_>) {
     let remembered = async {
         let mut tx = ctx.read().await?;
-        let Some(repo) = tx.repo(ctx.name).await? else { return Ok(()) };
-        ctx.app.data_dir.raise_changed_at(&repo.id, tx.changed_at(&repo.id).await?)
+        let Some(repo) = tx.repo(ctx.name).await? else {
+            return Ok(());
+        };
+        ctx.app
+            .data_dir
+            .raise_changed_at(&repo.id, tx.changed_at(&repo.id).await?)
     };
     if let Err(error) = remembered.await {
-        tracing::warn!(error = ctx.app.describe(&error), "cannot note a change in `data_dir`");
+        tracing::warn!(
+            error = ctx.app.describe(&error),
+            "cannot note a change in `data_dir`"
+        );
     }
 }
 
@@ -36,6 +43,10 @@ pub(super) async fn is_ahead(ctx: RepoContext<'_>, repo: &Repo) -> Result<bool> 
 
 /// A clock can be set back, and this never is.
 pub(super) async fn catch_up(ctx: RepoContext<'_>, tx: &mut Tx, repo: &Repo) -> Result<()> {
-    let last = tx.changed_at(&repo.id).await?.max(ctx.app.data_dir.changed_at(&repo.id));
-    tx.set_changed_at(&repo.id, tx.now.max(last.saturating_add(1))).await
+    let last = tx
+        .changed_at(&repo.id)
+        .await?
+        .max(ctx.app.data_dir.changed_at(&repo.id));
+    tx.set_changed_at(&repo.id, tx.now.max(last.saturating_add(1)))
+        .await
 }
