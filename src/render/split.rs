@@ -36,7 +36,7 @@ pub fn split(text: &str, limit: usize) -> Vec<Part<'_>> {
             before: open,
             after,
         });
-        start = start + length;
+        start += length;
         open = after;
     }
     parts
@@ -76,7 +76,7 @@ fn next_cut<'a>(
             });
         }
         let is_opening = next.depth() > open.depth();
-        taken = taken + line.len();
+        taken += line.len();
         open = next;
         if line.trim().is_empty() && open == Open::default() {
             between_paragraphs = Some((taken, open));

@@ -35,7 +35,7 @@ impl Templates {
         let files = BUILT_IN.dirs().flat_map(Dir::files);
         let mut templates =
             parse(files.filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?))))?;
-        let built_in: _ = registries(&templates, voice);
+        let built_in = registries(&templates, voice);
         let known: Vec<&str> = templates.keys().copied().collect();
         if let Some(file) = overrides
             .keys()

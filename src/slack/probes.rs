@@ -33,7 +33,7 @@ impl Slack {
                 .map(|scope| scope.trim().to_owned())
                 .collect()
         });
-        let status: _ = response.status();
+        let status = response.status();
         let answer: Value = response.json().await.unwrap_or_default();
         let name = |fields: [&str; 2]| {
             fields

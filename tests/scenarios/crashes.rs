@@ -265,7 +265,7 @@ async fn story_of_a_loss(
     let mut has_killed = false;
     world.tripwire.kill_at(move |step| {
         let is_chosen = !has_killed && kills(seen, step);
-        seen = seen + 1;
+        seen += 1;
         has_killed = has_killed || is_chosen;
         is_chosen
     });

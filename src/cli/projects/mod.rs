@@ -80,7 +80,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .flat_map(|folder| tree.paths_under(folder))
         .map(str::to_owned);
     let changed: Vec<String> = in_folders.chain(named.clone()).collect();
-    let catalog: _ = Catalog::discover(&tree)?;
+    let catalog = Catalog::discover(&tree)?;
     let rows = rows(&catalog, &changed, args.why);
     drop(spinner);
 

@@ -160,7 +160,7 @@ impl Backend {
         match self.local_path(workspace) {
             // A relative path depends on where the checkout happens to be, even if it climbs out of it.
             Some(path) => {
-                path.is_relative() || path_clean::clean(&dir.join(path)).starts_with(scratch)
+                path.is_relative() || path_clean::clean(dir.join(path)).starts_with(scratch)
             }
             None => self.kind == "inmem",
         }

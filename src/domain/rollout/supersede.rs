@@ -148,7 +148,7 @@ mod tests {
                     login: "ann".into(),
                     way: CommandSource::Slash,
                 },
-                Vec::from(args).into(),
+                args.into(),
             );
             !superseded_by(
                 &Target {

@@ -117,7 +117,7 @@ impl Home {
             match entry {
                 Entry::Folder => std::fs::DirBuilder::new().mode(0o700).create(place)?,
                 Entry::Copy(source) if files::can_read(source) => {
-                    drop(std::fs::copy(source, place)?)
+                    std::fs::copy(source, place)?;
                 }
                 Entry::Copy(target) | Entry::Link(target) => symlink(target, place)?,
             }

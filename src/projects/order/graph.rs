@@ -68,7 +68,7 @@ impl Cycle {
     /// `group` is a strongly connected component. The path is the shortest through its first member.
     fn among(graph: &DiGraph<(), ()>, group: &[NodeIndex]) -> Option<Self> {
         let members: BTreeSet<usize> = group.iter().map(|node| node.index()).collect();
-        let first: _ = *group.iter().min()?;
+        let first = *group.iter().min()?;
         let next = graph
             .neighbors(first)
             .filter(|next| members.contains(&next.index()));

@@ -297,7 +297,7 @@ fn asked(intent: Intent, args: &str) -> Option<ApplyRequest> {
             login: "reviewer".into(),
             way: CommandSource::Slash,
         },
-        Vec::from(args).into(),
+        args.into(),
     ))
 }
 

@@ -314,7 +314,7 @@ impl Site {
             false => json!({"user": self.user(login)}),
         };
         let approved_by: Vec<Value> = found.approvals.iter().map(approval).collect();
-        let left: _ = self.approvals_left(found);
+        let left = self.approvals_left(found);
         match self.settings.is_premium {
             true => {
                 json!({"approved": left == 0, "approvals_left": left, "approved_by": approved_by})
