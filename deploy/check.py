@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 from kubernetes import client  # type: ignore[import-untyped]
 
-MANUAL = Path("docs/configuration.md").read_text()
+MANUAL = Path("docs/reference/configuration.md").read_text()
 APPLY_SECONDS = 3600 * int(re.findall(r'`apply_time` \| `"\w+"`, `"(\d+)h"`', MANUAL)[0])
 SECRET = re.compile(r"(TOKEN|SECRET|KEY|PASSWORD|DATABASE_URL)$")
 INSTRUCTIONS = """
@@ -31,7 +31,7 @@ def check_variables(variables: dict[str, str], is_provided: Callable[[str], bool
     for name, value in variables.items():
         if name.startswith(("PLANWIRE_", "SLACK_")):
             known = f"`{name}`" in MANUAL or f"`{name.removesuffix('_FILE')}`" in MANUAL
-            expect(known, f"{name} is not in docs/configuration.md")
+            expect(known, f"{name} is not in docs/reference/configuration.md")
         expect(not SECRET.search(name), f"{name} is a secret, so give it as {name}_FILE")
         expect(not name.endswith("_FILE") or is_provided(value), f"nothing provides {value}, which {name} names")
 

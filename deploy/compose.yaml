@@ -1,4 +1,4 @@
-# Planwire with PostgreSQL. docs/install.md has the steps.
+# Planwire with PostgreSQL. docs/guides/install.md has the steps.
 # This has never been run. scripts/check-deploy loads it with Compose itself, and compares it with the Dockerfile.
 name: planwire
 

@@ -1,4 +1,4 @@
-# One Planwire server on SQLite. docs/install.md has the steps, and makes the Secret.
+# One Planwire server on SQLite. docs/guides/install.md has the steps, and makes the Secret.
 # This has never been run. scripts/check-deploy holds its fields and types to the models of Kubernetes's own Python
 # client, and compares it with the Dockerfile.
 apiVersion: v1

@@ -85,7 +85,7 @@ Wrote {name}. Next:
 2. Set these variables, or the same with _FILE to the files that hold them:
      {bot_token:22}the app's Bot User OAuth Token (xoxb-…)
      {app_token:22}an App-Level Token with the scope connections:write (xapp-…)
-     {forge_token:22}a token with write access to {}; see docs/{kind}.md
+     {forge_token:22}a token with write access to {}; see docs/guides/{kind}.md
 3. Run `planwire doctor{flag} --plan`, and then `planwire serve{flag}`.",
         starter.repo
     ))?;

@@ -1,4 +1,4 @@
-//! The server's settings. Whatever is loaded here has been checked, and `docs/configuration.md` describes each key.
+//! The server's settings. Whatever is loaded here has been checked, and `docs/reference/configuration.md` describes each key.
 
 mod by_project;
 mod check;

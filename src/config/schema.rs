@@ -24,22 +24,22 @@ use crate::projects::Manifest;
 
 /// Each type, with the page of the manual and the heading under which its keys are.
 const REFERENCE: [(&str, &str, &str); 12] = [
-    ("Settings", "configuration", "Server"),
-    ("SlackSettings", "configuration", "[slack]"),
-    ("EngineSettings", "configuration", "[engine]"),
+    ("Settings", "reference/configuration", "Server"),
+    ("SlackSettings", "reference/configuration", "[slack]"),
+    ("EngineSettings", "reference/configuration", "[engine]"),
     (
         "GitCredential",
-        "configuration",
+        "reference/configuration",
         "[[engine.git_credential]]",
     ),
-    ("Limits", "configuration", "[limits]"),
-    ("ForgeSettings", "configuration", "[[forge]]"),
-    ("RepoSettings", "configuration", "[[repo]]"),
-    ("Route", "configuration", "[[repo]]"),
-    ("UserSettings", "configuration", "[[user]]"),
-    ("Policy", "policies", "Policies"),
-    ("Rule", "no-ops", "Finishing them"),
-    ("Manifest", "repositories", "planwire.yaml"),
+    ("Limits", "reference/configuration", "[limits]"),
+    ("ForgeSettings", "reference/configuration", "[[forge]]"),
+    ("RepoSettings", "reference/configuration", "[[repo]]"),
+    ("Route", "reference/configuration", "[[repo]]"),
+    ("UserSettings", "reference/configuration", "[[user]]"),
+    ("Policy", "guides/policies", "Settings"),
+    ("NoOpRule", "guides/renovate", "Settings"),
+    ("Manifest", "reference/planwire-yaml", "planwire.yaml"),
 ];
 
 /// For the types that read themselves.
@@ -315,7 +315,7 @@ fn the_servers_schema_agrees_with_its_parser_on_the_forms_written_by_hand() {
 
 #[test]
 fn the_repositorys_schema_takes_the_manuals_example_and_no_unknown_key() {
-    let page = std::fs::read_to_string(file("docs/repositories.md")).unwrap();
+    let page = std::fs::read_to_string(file("docs/reference/planwire-yaml.md")).unwrap();
     let example = page
         .split("```yaml")
         .nth(1)

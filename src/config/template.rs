@@ -61,7 +61,7 @@ impl ConfigTemplate {
             vec!["/srv/state".to_owned()],
         );
         format!(
-            r#"# Planwire's settings. `planwire doctor` checks them, and docs/configuration.md has every key.
+            r#"# Planwire's settings. `planwire doctor` checks them, and docs/reference/configuration.md has every key.
 # "${{NAME}}" reads that variable, or else the file that NAME_FILE names. "${{file:PATH}}" reads a file.
 
 listen = "127.0.0.1:4141"
@@ -93,7 +93,7 @@ channel = {channel}
 name = "{kind}"
 kind = "{kind}"
 url = {url}
-# Of an account of the bot's own, with write access. docs/{kind}.md has the least permissions.
+# Of an account of the bot's own, with write access. docs/guides/{kind}.md has the least permissions.
 token = "${{{forge_token}}}"
 # Planwire polls every minute. With a webhook to /webhooks/{kind}, it starts at once.
 # webhook_secret = "${{PLANWIRE_WEBHOOK_SECRET}}"

@@ -329,7 +329,7 @@ fn a_mention_is_taken_in_any_of_its_usual_forms() {
 
 #[test]
 fn the_example_in_the_manual_is_valid() {
-    let manual = include_str!("../../docs/configuration.md");
+    let manual = include_str!("../../docs/reference/configuration.md");
     let example = manual
         .split("```toml\n")
         .nth(1)
