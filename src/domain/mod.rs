@@ -14,8 +14,6 @@ pub mod remote;
 pub mod rights;
 pub mod rollout;
 pub mod signed_url;
-#[cfg(test)]
-mod simulation;
 pub mod status;
 pub mod summary;
 

@@ -425,7 +425,7 @@ impl World {
         self.planwire = None;
     }
 
-    async fn until_polled_after(&self, time: chrono::DateTime<chrono::Utc>) {
+    pub async fn until_polled_after(&self, time: chrono::DateTime<chrono::Utc>) {
         let polled = format!(
             "repos WHERE comments_polled_at > {}",
             time.timestamp_millis()

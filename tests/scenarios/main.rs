@@ -59,6 +59,7 @@ mod scale;
 mod second_person;
 mod set_up;
 mod several;
+mod simulation;
 mod slack_types;
 mod stacks;
 mod stages;
