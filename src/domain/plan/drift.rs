@@ -1,18 +1,21 @@
-//! Drift: the apply branch has not moved, and its plan is no longer clean.
+//! Decides whether a drift check has found anything new. Drift is when the apply branch has not
+//! moved, yet its plan is not clean.
 
 use super::{Class, Report};
 
+/// How a project's drift has changed since it was last reported.
 #[derive(Debug, PartialEq, Eq)]
 pub enum DriftChange {
-    /// The plan says nothing about the infrastructure.
+    /// The plan says nothing about the infrastructure, as it used mocks or a throwaway state.
     None,
     Gone,
     Same,
     New,
 }
 
-/// `known` is the plan that the project's open incident shows. A plan that fails is news too, or a project could go
-/// unchecked for ever.
+/// Compares the plan that a drift check `found` with the `known` one, which the project's open
+/// incident shows. A failed plan counts like drift, as otherwise a project could go unchecked for
+/// ever.
 pub fn drift_change(known: Option<&Report>, found: &Report) -> DriftChange {
     let is_same = |known: &Report| (known.class, &known.changes) == (found.class, &found.changes);
     match found.class {

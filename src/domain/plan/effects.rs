@@ -1,4 +1,5 @@
-//! A plan reduced to what it would do, with every value keyed-hashed, so that it can be stored and compared.
+//! A plan reduced to what it would do, with every value hashed under the server's key, so that it
+//! can be stored and compared.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,45 +7,52 @@ use serde::{Deserialize, Serialize};
 
 use super::shape::{Names, Shape};
 
-/// Bump it with any change to what is hashed. A plan that was approved in an earlier format must still be applied.
+/// The version of the stored form of `Effects`. Bump it with any change to what is hashed. It must
+/// still be possible to apply a plan that was approved in an earlier format.
 pub(super) const FORMAT_VERSION: u32 = 2;
 
+/// What a plan would do, in hashed form. This is what a fresh plan and a reviewed one are compared
+/// by.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Effects {
     pub(super) version: u32,
     pub key_id: String,
     pub(super) backend: Option<String>,
-    /// The backend's identity as format 1 has it, where that is another.
+    /// The backend's identity in the form that format 1 stored, if that differs from `backend`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) format_1_backend: Option<String>,
     /// The hash of a null.
     #[serde(default)]
     pub(super) null: String,
-    /// The plan failed, or does something that its JSON does not describe.
+    /// Whether the plan failed, or does something that its JSON does not describe.
     pub(super) opaque: bool,
-    /// By the hash of the address, whose instance key may be secret.
+    /// The effects, by the hash of their address. It is hashed because an instance key may be
+    /// secret.
     pub(super) effects: BTreeMap<String, Effect>,
 }
 
+/// What a plan would do to one resource or output, or one action that it would invoke.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Effect {
     pub address: String,
     pub actions: Vec<String>,
-    /// Where the object is moved or imported from.
+    /// The hash of where the object is moved or imported from.
     pub origin: String,
     pub after: Shape,
-    /// It replaces an object whose creation failed half way.
+    /// Whether the change replaces an object whose creation failed half way.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_tainted: bool,
-    /// For an object that a replacement left behind, the key of the resource that it belonged to.
+    /// For an object that a replacement left behind, the key in `Effects::effects` of the resource
+    /// that it belonged to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deposed_from: Option<String>,
-    /// `None` in format 1.
+    /// The parts that format 2 added. `None` for an effect that was stored in format 1.
     #[serde(default)]
     pub details: Option<Details>,
     #[serde(flatten)]
     pub format_1: Format1,
-    /// It is never stored, as the keys of a map are data too.
+    /// The names behind the hashed keys in the effect's shapes. They are never stored, as the keys
+    /// of a map are data too.
     #[serde(skip)]
     pub names: Names,
 }
@@ -52,22 +60,25 @@ pub(super) struct Effect {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Details {
     pub before: Shape,
-    /// For an object that is deleted or forgotten, if something says which one it is.
+    /// The identity and safeguards of an object that is deleted or forgotten. `None` if nothing
+    /// identifies it, or if it has a destroy provisioner, which may read any attribute.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub object: Option<Object>,
-    /// It is moved or imported.
+    /// Whether the object is moved or imported.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_origin: bool,
-    /// The attributes and blocks that its code sets, at any depth, under the keys that its shapes have for them.
+    /// The names of the attributes and blocks that the resource's code sets, at any depth. Each is
+    /// there both plain and hashed, so that it matches the key that a shape has for it.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub configured: BTreeSet<String>,
-    /// Any plan of it would have this effect, as each has a new checkout. It destroys nothing, and runs no provisioner.
+    /// Whether every plan would have this effect, because each run has a new checkout. Never true
+    /// of an effect that destroys something or has a provisioner.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_from_checkout: bool,
     pub provisioners: Shape,
-    /// Which provider, and which configuration of it.
+    /// The hash of the provider's name and of which of its configurations is used.
     pub provider: String,
-    /// By configuration, as in `aws.east`, and then by setting.
+    /// The provider's settings, by configuration (as in `aws.east`), and then by setting.
     pub provider_settings: BTreeMap<String, Shape>,
 }
 
@@ -77,19 +88,20 @@ pub(super) struct Object {
     pub safeguards: Shape,
 }
 
-/// Format 1 has one hash for each of these. A plan that was stored in it can be compared only by them.
+/// The hashes that format 1 stored, one for each whole part of an effect. A plan that was stored in
+/// that format can be compared only by these.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Format1 {
     pub before: String,
     pub provisioners: String,
     pub provider: String,
-    /// The key of an action's invocation, which is a hash of all of it.
+    /// The key that format 1 gave an action's invocation, which is a hash of the whole invocation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub invocation: Option<String>,
 }
 
 impl Effects {
-    /// Whether all that it does is add resources and outputs.
+    /// Whether all that the plan does is add resources and outputs.
     pub fn only_creates(&self) -> bool {
         !self.opaque
             && self
@@ -111,7 +123,8 @@ impl Effects {
             || (self.version != other.version && in_format_1(self) == in_format_1(other))
     }
 
-    /// The one that stands for the same resource, output or invocation as another plan's `effect` under `key`.
+    /// Returns this plan's effect for the same resource, output or invocation as `effect`, which
+    /// another plan has under `key`.
     pub(super) fn counterpart(&self, key: &str, effect: &Effect) -> Option<&Effect> {
         self.effects
             .get(key)
@@ -120,7 +133,7 @@ impl Effects {
 }
 
 impl Effect {
-    /// The object stays, with some of its values changed or none.
+    /// Whether the object is kept, with or without changes to its values.
     pub fn is_in_place(&self) -> bool {
         self.actions == ["update"] || self.actions == ["no-op"]
     }

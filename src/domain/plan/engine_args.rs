@@ -1,4 +1,5 @@
-//! The arguments that people give to `plan`. The value of a `-var` may be a secret, so it is stored sealed and never shown.
+//! Handles the arguments that people give to `plan`. The value of a `-var` may be a secret, so it
+//! is stored sealed (encrypted) and never shown.
 
 use anyhow::{Context, Result};
 
@@ -8,6 +9,7 @@ use crate::util::redact::MASK;
 const VAR: &str = "-var=";
 const SEALED: &str = "sealed:";
 
+/// Returns the arguments with the value of each `-var` encrypted, so that they can be stored.
 pub fn sealed(args: &[String], key: &PlanKey) -> Vec<String> {
     let seal = |arg: &String| match split(arg) {
         Some((start, value)) => format!("{start}{SEALED}{}", key.seal(value)),
@@ -16,6 +18,8 @@ pub fn sealed(args: &[String], key: &PlanKey) -> Vec<String> {
     args.iter().map(seal).collect()
 }
 
+/// Returns stored arguments with the value of each `-var` decrypted. Fails if none of the keys
+/// sealed it.
 pub fn opened(args: &[String], keys: &Keys) -> Result<Vec<String>> {
     let open = |arg: &String| match split(arg)
         .and_then(|(start, value)| Some((start, value.strip_prefix(SEALED)?)))
@@ -31,7 +35,7 @@ pub fn opened(args: &[String], keys: &Keys) -> Result<Vec<String>> {
     args.iter().map(open).collect()
 }
 
-/// As one line, for people.
+/// Returns the arguments as one line to show to people, with the value of each `-var` masked.
 pub fn shown<'a>(args: impl IntoIterator<Item = &'a String>) -> String {
     let show = |arg: &String| {
         split(arg).map_or_else(|| arg.clone(), |(start, _)| format!("{start}{MASK}"))
@@ -39,11 +43,12 @@ pub fn shown<'a>(args: impl IntoIterator<Item = &'a String>) -> String {
     Vec::from_iter(args.into_iter().map(show)).join(" ")
 }
 
+/// Returns the value of each `-var`.
 pub fn values(args: &[String]) -> impl Iterator<Item = &str> {
     args.iter().filter_map(|arg| Some(split(arg)?.1))
 }
 
-/// Whether they can make a plan destroy what the code would keep.
+/// Whether these arguments can make a plan destroy something that the code would keep.
 pub fn may_destroy(args: &[String]) -> bool {
     args.iter().any(|arg| {
         ["-destroy", "-replace=", VAR]
@@ -52,7 +57,8 @@ pub fn may_destroy(args: &[String]) -> bool {
     })
 }
 
-/// A `-var`, before and from its value. With no name, all of it is the value.
+/// Splits a `-var` argument into its start (`-var=name=`) and its value. If it has no name, all
+/// that follows `-var=` is the value. Returns `None` for any other argument.
 fn split(arg: &str) -> Option<(&str, &str)> {
     let assignment = arg.strip_prefix(VAR)?;
     Some(arg.split_at(VAR.len() + assignment.find('=').map_or(0, |at| at + 1)))

@@ -1,12 +1,14 @@
-//! The attributes that matter in an object that is to be destroyed: which object it is, and what guards its data.
+//! Picks out the attributes that matter in an object that is to be destroyed: those that say which
+//! object it is, and those that guard its data.
 
 use serde_json::{Map, Value};
 
 use super::json::ValueChange;
 
-/// Each of these says by itself which object is meant.
+/// The attributes that are each enough to identify an object.
 const IDS: &[&str] = &["arn", "id", "self_link", "uid"];
-/// These tell an object from an earlier one that had the same name, and so often the same id.
+/// The attributes that tell an object from an earlier one that had the same name, and so often the
+/// same id.
 const FURTHER_IDS: &[&str] = &[
     "create_date",
     "create_time",
@@ -27,9 +29,10 @@ const FURTHER_IDS: &[&str] = &[
     "unique_id",
     "uuid",
 ];
-/// What providers put in `id` where an object has none.
+/// The values that providers put in `id` for an object that has no id.
 const PLACEHOLDERS: &[&str] = &["", "-", "none", "id-attribute-not-set", "static"];
-/// A word in an attribute's name that starts with one of these shows that it has a say in what a delete does.
+/// The stems of the words that mark a safeguard, which is an attribute that affects what a delete
+/// does. One word of the attribute's name has to start with one of these.
 const SAFEGUARD_WORDS: &[&str] = &[
     "abandon",
     "backup",
@@ -53,7 +56,8 @@ const SAFEGUARD_WORDS: &[&str] = &[
     "skip",
     "terminat",
 ];
-/// Unless the name ends in one of these, and so reports something, as `last_backup_time` does.
+/// The endings of names that only report something, as `last_backup_time` does. Such an attribute
+/// is never a safeguard.
 const REPORT_ENDINGS: &[&str] = &[
     "_at",
     "_count",
@@ -64,7 +68,7 @@ const REPORT_ENDINGS: &[&str] = &[
     "_time",
     "_timestamp",
 ];
-/// Their keys are the user's own words.
+/// The maps whose keys are the user's own words, and so are never safeguards.
 const FREE_FORM: &[&str] = &[
     "annotations",
     "effective_labels",
@@ -74,14 +78,15 @@ const FREE_FORM: &[&str] = &[
     "terraform_labels",
 ];
 
-/// `None` if nothing says which object it is.
+/// Returns the attributes of the old object that say which object it is, or `None` if nothing
+/// identifies it.
 pub(super) fn identity(change: &ValueChange) -> Option<Value> {
     let attributes = change.before.as_object()?;
     let is_real = |value: &Value| {
         value.is_number() || value.as_str().is_some_and(|id| !PLACEHOLDERS.contains(&id))
     };
     let mut found = Map::new();
-    // Kubernetes keeps it there.
+    // Kubernetes keeps an object's uid in its metadata.
     let uid = &change.before["metadata"][0]["uid"];
     if is_real(uid) {
         found.insert("uid".to_owned(), uid.clone());
@@ -103,12 +108,13 @@ pub(super) fn identity(change: &ValueChange) -> Option<Value> {
     Some(found.into())
 }
 
-/// Whether this key of an `identity` says by itself which object is meant.
+/// Whether this key, in what `identity` returns, is enough to identify the object.
 pub(super) fn is_id(key: &str) -> bool {
     IDS.contains(&key) || key == "identity"
 }
 
-/// The object with nothing left in it but its safeguards, such as `force_destroy` and `skip_final_snapshot`.
+/// Returns the object with nothing left in it but its safeguards, such as `force_destroy` and
+/// `skip_final_snapshot`.
 pub(super) fn safeguards(object: &Value) -> Value {
     only_safeguards(object, false).unwrap_or_else(|| Map::new().into())
 }

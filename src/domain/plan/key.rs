@@ -1,10 +1,12 @@
-//! The server's key, under which a plan's values are hashed. A plain hash of a short secret could be found by guessing.
+//! The server's key, under which a plan's values are hashed and stored secrets are encrypted. The
+//! hash is keyed because a short secret could be guessed from a plain hash.
 
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-/// With AES-GCM-SIV, a nonce that is used again shows only whether two texts are the same.
+/// The nonce for every encryption. With AES-GCM-SIV, reusing a nonce reveals only whether two texts
+/// are the same.
 const NONCE: [u8; 12] = [0; 12];
 
 #[derive(Clone)]
@@ -15,7 +17,7 @@ impl PlanKey {
         Self(Hmac::new_from_slice(secret).expect("HMAC takes a key of any length"))
     }
 
-    /// Tells keys apart, and gives none away.
+    /// Returns an id that tells this key from others, without revealing the key.
     pub fn id(&self) -> String {
         self.hash("key id")
     }
@@ -36,7 +38,7 @@ impl PlanKey {
         hex::encode(bytes)
     }
 
-    /// `None` unless this key sealed it.
+    /// Decrypts what `seal` returned. Returns `None` unless this key sealed it.
     pub fn open(&self, sealed: &str) -> Option<String> {
         let mut bytes = hex::decode(sealed).ok()?;
         let opened = self
@@ -50,7 +52,8 @@ impl PlanKey {
         String::from_utf8(opened.to_vec()).ok()
     }
 
-    /// Its key is the hash of bytes that are not text, so no stored hash gives a part of it away.
+    /// Returns the cipher for `seal` and `open`. Its key is the hash of bytes that are not valid
+    /// text, so no stored hash can reveal a part of that key.
     fn cipher(&self) -> LessSafeKey {
         let key = self
             .0
@@ -77,6 +80,7 @@ impl Keys {
             .unwrap_or(&self.current)
     }
 
+    /// Decrypts a sealed text with whichever of the keys sealed it, if any did.
     pub fn open(&self, sealed: &str) -> Option<String> {
         self.current
             .open(sealed)

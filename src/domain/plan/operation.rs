@@ -1,4 +1,4 @@
-//! What is done to a project's state.
+//! The operations that Planwire runs on a project's state: an apply or a refresh.
 
 use serde::{Deserialize, Serialize};
 

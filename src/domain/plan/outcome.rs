@@ -1,4 +1,4 @@
-//! What comes of planning a project.
+//! The result of planning a project.
 
 use std::path::PathBuf;
 
@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::{Effects, Report};
 use crate::domain::project::backend::StateId;
 
-/// The answer to a request for a plan. Its secrets are taken out.
+/// The answer to a `PlanRequest`, with the plan's secrets taken out.
 #[derive(Serialize, Deserialize)]
 pub struct PlanOutcome {
     pub report: Report,
-    /// `None` if the plan failed.
+    /// The plan's effects and the state that it was made against. `None` if the plan failed.
     pub details: Option<PlanDetails>,
 }
 
@@ -20,7 +20,7 @@ pub struct PlanDetails {
     pub effects: Effects,
     /// The identity of the state that the plan was made against.
     pub backend: StateId,
-    /// Where an apply would write that state, if it is on the runner's machine.
+    /// The path where an apply would write that state, if it is on the runner's machine.
     pub local_state: Option<PathBuf>,
 }
 

@@ -1,4 +1,4 @@
-//! Whether a plan undoes something that was done outside the engine.
+//! Decides whether a plan undoes something that was done outside the engine.
 
 use serde_json::Value;
 
@@ -19,7 +19,8 @@ pub(super) fn undoes(resource: &ResourceChange, drift: &ResourceChange) -> bool 
     }
 }
 
-/// `recorded` is the state's value, and `found` the one that the refresh read.
+/// Whether the `planned` value overwrites a value that drifted. `recorded` is the value in the
+/// state, and `found` is the one that the refresh read.
 fn overwrites(recorded: &Value, found: &Value, planned: &Value, unknown: &Value) -> bool {
     if *unknown == true || is_same(recorded, found) || is_same(found, planned) {
         return false;
@@ -60,7 +61,8 @@ fn overwrites(recorded: &Value, found: &Value, planned: &Value, unknown: &Value)
     }
 }
 
-/// Providers store a null for what is not set, and then read it back as empty, zero or false.
+/// Whether two values are equal, counting a null as equal to empty, zero or false. Providers store
+/// a null for what is not set, and then read it back as one of those.
 fn is_same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Null, other) | (other, Value::Null) => match other {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::shape::{Path, Shape};
 use crate::domain::project::volatile::PathStep;
 
-/// What one plan has at one path. `None` is a key that is not there.
+/// The old and new values that one plan has at one path. `None` means that the key is not there.
 #[derive(Clone, Copy)]
 pub(super) struct Update<'a> {
     pub before: Option<&'a Shape>,
@@ -16,18 +16,20 @@ pub(super) struct Update<'a> {
 #[derive(Debug)]
 pub(super) struct Unreviewed<'a> {
     pub path: Path<'a>,
-    /// Its current value is not the one that the reviewers saw.
+    /// Whether the current value differs from the one that the reviewers saw.
     pub has_moved: bool,
 }
 
-/// The paths at which `fresh` is not `reviewed`, except under what was unknown at review.
+/// Returns the paths at which `fresh` differs from `reviewed`. Anything that was unknown at review,
+/// or that is volatile in `fresh`, is left out.
 pub(super) fn unequal<'a>(reviewed: &'a Shape, fresh: &'a Shape) -> Vec<Path<'a>> {
     let mut found = Vec::new();
     find_unequal(Some(reviewed), Some(fresh), &mut Vec::new(), &mut found);
     found
 }
 
-/// The paths that `fresh` changes, and `reviewed` does not change from the same value to the same value.
+/// Returns the paths that `fresh` changes, and that `reviewed` does not change from the same old
+/// value to the same new value.
 ///
 /// `null` is the hash of a null, which an engine writes for a map that has no keys yet.
 pub(super) fn unreviewed<'a>(
@@ -44,7 +46,8 @@ pub(super) fn unreviewed<'a>(
     walk.found
 }
 
-/// The paths that the reviewed plan left to the provider, and to which the code now gives a new value.
+/// Returns the paths that the reviewed plan left for the provider to compute, and to which the
+/// fresh plan's code gives a new value. `is_new` says whether a key is set only by that code.
 pub(super) fn newly_set<'a>(
     reviewed: &'a Shape,
     fresh: Update<'a>,
@@ -155,7 +158,8 @@ impl<'a> Walk<'a, '_> {
         }
     }
 
-    /// The keys or places that the fresh plan changes. Empty where the values cannot be compared part by part.
+    /// Returns the map keys or list indexes that the fresh plan changes. Returns none if the values
+    /// cannot be compared part by part.
     fn changed_parts(&self, reviewed: Update<'a>, fresh: Update<'a>) -> Vec<PathStep<'a>> {
         let known_after =
             Some(reviewed.after).filter(|after| !after.is_some_and(Shape::is_unknown));
@@ -233,12 +237,13 @@ impl<'a> Update<'a> {
 struct Edit<'a> {
     after: &'a [Shape],
     removed: Vec<&'a Shape>,
-    /// Their places in `after`.
+    /// The indexes in `after` of the inserted items.
     added: Vec<usize>,
 }
 
-/// Whether the fresh plan removes and inserts only the items that the reviewed one does. A set is written as a list, in
-/// which another pull's item, such as a firewall rule, moves all those after it to other places.
+/// Whether the fresh plan removes and inserts only the list items that the reviewed one does.
+/// Comparing by index is not enough, because a set is written as a list. An item that another pull
+/// added, such as a firewall rule, shifts all those after it.
 fn makes_reviewed_edits(reviewed: Update, fresh: Update) -> bool {
     let (Some(reviewed), Some(fresh)) = (reviewed.edit(), fresh.edit()) else {
         return false;
@@ -250,7 +255,7 @@ fn makes_reviewed_edits(reviewed: Update, fresh: Update) -> bool {
         };
         removable.remove(at);
     }
-    // The item that a new one was to take the place of has been changed or removed by someone else.
+    // Someone else has changed or removed the item that a new one was to replace.
     if !removable.is_empty() && !fresh.added.is_empty() {
         return false;
     }
@@ -267,7 +272,8 @@ fn makes_reviewed_edits(reviewed: Update, fresh: Update) -> bool {
             reviewed_places.extend(reviewed.after.iter().position(|it| it == item));
         }
     }
-    // An item that was to be edited would be deleted.
+    // If the fresh plan removes items, all reviewed additions must be there. Otherwise an item that
+    // was to be edited would be deleted.
     let is_there = |place: &usize| {
         fresh
             .after

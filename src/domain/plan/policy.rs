@@ -41,14 +41,15 @@ pub struct PolicyFinding {
     pub policy: String,
     pub failures: Vec<String>,
     pub warnings: Vec<String>,
-    /// Why it could not be checked, which counts as failing it.
+    /// Why the policy could not be checked. That counts as failing it.
     pub error: Option<String>,
-    /// It is worked out from the waivers, and not stored with a pull's plan.
+    /// The login of whoever waived the finding. It is worked out from the waivers, and not stored
+    /// with a pull's plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waived_by: Option<String>,
 }
 
-/// An owner's word that a plan may be applied in spite of a finding.
+/// A policy owner's permission to apply a plan in spite of a finding.
 pub struct Waiver {
     pub project: ProjectKey,
     pub finding: PolicyFinding,
@@ -57,7 +58,8 @@ pub struct Waiver {
 }
 
 impl Policy {
-    /// All of its settings that bear on a finding.
+    /// Returns the policy's settings that affect a finding, for the fingerprint that decides
+    /// whether a plan can be reused.
     pub fn identity(&self) -> impl std::fmt::Debug {
         let projects = self
             .projects
@@ -79,7 +81,8 @@ impl PolicyFinding {
     }
 }
 
-/// A waiver holds for a later plan that does nothing more than the waived one, and fails in no further way.
+/// Sets `waived_by` on each blocking finding that a waiver covers. A waiver holds for a later plan
+/// that does nothing more than the waived one, and fails the policy in no further way.
 pub fn apply_waivers(
     findings: &mut [PolicyFinding],
     project: &ProjectKey,

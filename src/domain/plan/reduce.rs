@@ -27,6 +27,7 @@ pub struct PlanContext<'a> {
 }
 
 impl Effects {
+    /// Reduces a plan to its effects, with every value hashed under the key in `setting`.
     pub fn of(plan: &PlanJson, setting: &PlanContext) -> Self {
         let configuration = Configuration {
             plan,
@@ -61,7 +62,8 @@ impl Effects {
         }
     }
 
-    /// The effects of a plan that was never stored, under a key that hides nothing.
+    /// Returns the effects of a plan under an empty key. That key hides nothing, so these effects
+    /// are not for storing.
     pub fn unkeyed(plan: &PlanJson, redactor: &Redactor, volatile: &[VolatilePath]) -> Self {
         let setting = PlanContext {
             key: &PlanKey::new(&[]),
@@ -86,7 +88,8 @@ struct Reducer<'a> {
 struct Shaper<'a> {
     reducer: &'a Reducer<'a>,
     address: Vec<Segment>,
-    /// Its outermost keys are attribute names, and not data.
+    /// Whether the value's outermost keys are attribute names from a schema. Those are not data, so
+    /// they are not hashed.
     has_schema: bool,
     volatile: &'a [VolatilePath],
     is_computed: &'a dyn Fn(&[PathStep]) -> bool,
@@ -173,7 +176,8 @@ impl Reducer<'_> {
         }
     }
 
-    /// Nobody sets an output by hand, so its old value does not matter where the new one is unknown, or is gone.
+    /// Returns the effect of a change to an output. Nobody sets an output by hand, so its old value
+    /// does not matter where the new one is unknown, or where the output is deleted.
     fn output(&self, address: &str, change: &ValueChange) -> Effect {
         let mut shaper = self.shaper(address, false, &|_| true);
         let before = if change.is(&["delete"]) {
@@ -198,7 +202,8 @@ impl Reducer<'_> {
         }
     }
 
-    /// One action can be invoked several times, so what triggers an invocation is part of its key.
+    /// Returns the effect of each action invocation, with its key. One action can be invoked
+    /// several times, so the key is made from what triggers the invocation, and a count.
     fn invocations(&self) -> Vec<(String, Effect)> {
         let mut times = BTreeMap::<String, usize>::new();
         let with_key = |(address, invocation): (&str, &Value)| {
@@ -244,7 +249,9 @@ impl Reducer<'_> {
         }
     }
 
-    /// What the server gives may differ in a variable, and never in the code.
+    /// Returns the shape of a block's provisioners: one hash for their code, and then a shape for
+    /// each variable that they use. They are kept apart because a value from the server may differ
+    /// between plan and apply in a variable, but never in the code.
     fn provisioners(&self, block: &Block) -> Shape {
         let (code, variables) = block.provisioner_parts();
         let variables = variables.iter().map(|value| self.setting_shape(value));
@@ -383,7 +390,9 @@ impl Shaper<'_> {
         shape
     }
 
-    /// The key under which a map has `name`. It notes the name, unless that is sensitive.
+    /// Returns the key under which `name` goes in a `Shape::Map`: the name itself for an attribute
+    /// of the schema, and otherwise its hash. Records the name behind a hash in `names`, unless the
+    /// map is sensitive.
     fn key(&mut self, name: &str, map: Marked, path: &Path) -> String {
         if self.has_schema && path.is_empty() {
             return name.to_owned();

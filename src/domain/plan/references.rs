@@ -1,4 +1,5 @@
-//! An attribute that only passes on another resource's, as the `function_version` of a Lambda's alias does.
+//! Recognises an attribute that only passes on another resource's attribute, as the
+//! `function_version` of a Lambda's alias does.
 
 use std::collections::HashMap;
 
@@ -24,8 +25,9 @@ impl<'a> Referents<'a> {
         )
     }
 
-    /// Whether the old value at `path` is that of an attribute which the code refers to there, and which is about to
-    /// change. Then an apply has put it there, and nobody has set it by hand.
+    /// Whether the old value at `path` came from another resource. That is so if the code at `path`
+    /// refers to an attribute which has the same old value, and whose new value is unknown. Then an
+    /// apply put the value there, and nobody set it by hand.
     pub fn is_passed_on(
         &self,
         resource: &ResourceChange,
@@ -56,7 +58,8 @@ impl<'a> Referents<'a> {
     }
 }
 
-/// The engine turns a number into a string where the attribute takes one.
+/// Returns a number as a string, and any other value as it is. The engine converts a number in the
+/// same way for an attribute that takes a string.
 fn as_text(value: &Value) -> Value {
     if value.is_number() {
         value.to_string().into()

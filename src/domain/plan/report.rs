@@ -10,34 +10,38 @@ use crate::util::redact::Redactor;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     pub class: Class,
-    /// The most harmful first.
+    /// The plan's changes, with the most harmful first.
     pub changes: Vec<Change>,
-    /// The engine's diff, or its errors if it failed.
+    /// The engine's diff, or its errors if the plan failed.
     pub text: String,
+    /// Whether the state would not outlast the run, as it is kept in the run's own folder or in
+    /// memory.
     pub throwaway_state: bool,
-    /// The state is not where it was when the project was last applied.
+    /// Whether the state is somewhere other than when the project was last applied.
     pub backend_changed: bool,
     /// Another project of the repository that was applied to the same state.
     pub shares_state_with: Option<String>,
-    /// Another pull has applied the project and is not merged, so this plan may undo that.
+    /// The number of another pull that has applied the project and is not merged. This plan may
+    /// undo what that pull applied.
     #[serde(default)]
     pub live_pull: Option<u64>,
-    /// Terragrunt put mocks in place of outputs that do not exist yet.
+    /// Whether Terragrunt put mocks in place of outputs that do not exist yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub used_mocks: bool,
-    /// What the steps of its workflow printed, besides the engine's diff.
+    /// What the steps of the project's workflow printed, besides the engine's diff.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub step_output: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unchecked_apply: Option<UncheckedApply>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<PolicyFinding>,
-    /// The projects of its run whose applies may change it. It is worked out from their plans, and not stored.
+    /// The names of the projects in the same run whose applies may change this plan. They are
+    /// worked out from the run's plans, and not stored.
     #[serde(skip)]
     pub awaits: Vec<String>,
 }
 
-/// What the server makes of a workflow whose apply ignores the plan file.
+/// Whether the server allows or refuses a workflow whose apply ignores the plan file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum UncheckedApply {
@@ -45,6 +49,7 @@ pub enum UncheckedApply {
     Allowed,
 }
 
+/// What a plan amounts to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Class {
@@ -52,7 +57,8 @@ pub enum Class {
     StateOnly,
     Changes,
     Failed,
-    /// It failed only for want of what other projects of its run are to make.
+    /// The plan failed only because it needs something that other projects of its run have yet to
+    /// make.
     Waiting,
 }
 
@@ -62,17 +68,18 @@ pub struct Change {
     pub action: Action,
     pub moved_from: Option<String>,
     pub imported: bool,
-    /// It undoes something that was done outside the engine.
+    /// Whether the change undoes something that was done outside the engine.
     pub undoes_drift: bool,
-    /// It is an output that goes away.
+    /// Whether the change removes an output.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_removed: bool,
-    /// Every plan has it, as every run has a new checkout at a new path.
+    /// Whether every plan has this change, because every run has a new checkout at a new path.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_from_checkout: bool,
 }
 
-/// In the order in which changes are listed.
+/// What a change does. The variants are in the order in which changes are listed, with the most
+/// harmful first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
@@ -88,6 +95,7 @@ pub enum Action {
     Output,
 }
 
+/// The number of changes of each kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
     pub add: usize,
@@ -103,7 +111,7 @@ pub struct Totals {
 }
 
 impl Report {
-    /// The addresses of what it destroys or replaces.
+    /// Returns the addresses of what the plan destroys or replaces.
     pub fn destroyed(&self) -> impl Iterator<Item = String> {
         self.changes
             .iter()
@@ -132,7 +140,7 @@ impl Report {
             }
         };
         let resources: Vec<Change> = plan.managed_changes().map(resource).collect();
-        // Then nothing else can be why an output is unknown.
+        // If so, only the checkout can be why an output is unknown.
         let are_all_from_checkout =
             !resources.is_empty() && resources.iter().all(|change| change.is_from_checkout);
         let output = |(address, change): (String, &ValueChange)| {
@@ -195,12 +203,13 @@ impl Report {
         }
     }
 
-    /// The plan made for its apply may well be another.
+    /// Whether the plan that is made for the apply may well differ from this one, because this one
+    /// used mocks or awaits other projects.
     pub fn is_provisional(&self) -> bool {
         self.class != Class::Failed && (self.used_mocks || !self.awaits.is_empty())
     }
 
-    /// Their names.
+    /// Returns the names of the outputs that the plan changes.
     pub fn changed_outputs(&self) -> Vec<&str> {
         self.changes
             .iter()
@@ -208,12 +217,13 @@ impl Report {
             .collect()
     }
 
-    /// It would be clean, if every run did not have a new checkout.
+    /// Whether the plan has changes only because every run has a new checkout, and would otherwise
+    /// be clean.
     pub fn is_only_from_checkout(&self) -> bool {
         !self.changes.is_empty() && self.changes.iter().all(|change| change.is_from_checkout)
     }
 
-    /// By a policy that has not been waived.
+    /// Whether the plan is blocked by a policy that has not been waived.
     pub fn is_blocked(&self) -> bool {
         self.findings.iter().any(PolicyFinding::blocks)
     }

@@ -1,4 +1,5 @@
-//! Finds the sensitive values in a plan. Engines mask most of them, but not a copy that has lost its mark.
+//! Finds the sensitive values in a plan. Engines mask most of them, but not a copy that has lost
+//! its sensitive mark.
 
 use serde_json::{Map, Value};
 
@@ -7,7 +8,8 @@ use crate::domain::project::DEFAULT_WORKSPACE;
 use crate::domain::project::backend::Backend;
 use crate::util::redact::{Redactor, Secrets};
 
-/// What a `terraform_remote_state` read. Its outputs arrive without their sensitive marks.
+/// What a `terraform_remote_state` data source read. Its outputs arrive without their sensitive
+/// marks.
 pub struct RemoteState<'a> {
     pub backend: Backend,
     pub workspace: &'a str,
@@ -15,11 +17,13 @@ pub struct RemoteState<'a> {
 }
 
 impl PlanJson {
-    /// The secrets in the output of `show -json` on a state. Anything else has none.
+    /// Returns the secrets in the output of `show -json` on a state. Any other input gives none.
     pub fn secrets_of_state(json: &[u8]) -> Secrets {
         Self::of_state(serde_json::from_slice(json).unwrap_or_default()).secrets()
     }
 
+    /// Returns every value that is marked sensitive in the plan's changes, drift, prior state and
+    /// root variables.
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         let resources = self
@@ -53,7 +57,8 @@ impl PlanJson {
         secrets
     }
 
-    /// The values that secrets are to take the place of, as when a password is rotated. They may still work.
+    /// Returns the old values that the plan replaces with secrets, as when a password is rotated.
+    /// They count as secrets too, because they may still work.
     pub fn former_secrets(&self, redactor: &Redactor) -> Secrets {
         let mut secrets = Secrets::default();
         let resources = self
@@ -72,7 +77,7 @@ impl PlanJson {
         secrets
     }
 
-    /// The values of the root module's variables, as a variable file has them.
+    /// Returns the values of the root module's variables, in the form of a variable file.
     pub fn variable_values(&self) -> Value {
         let variables = self.variables.as_object().into_iter().flatten();
         variables
@@ -112,7 +117,7 @@ impl PlanJson {
 }
 
 impl ValueChange {
-    /// The strings in it that are marked sensitive, before or after.
+    /// Returns the strings that are marked sensitive in the old or the new value.
     pub(super) fn marked(&self) -> Vec<String> {
         let mut strings = Vec::new();
         for (value, marks) in [
@@ -138,7 +143,8 @@ fn add_marked(value: &Value, marks: &Value, secrets: &mut Secrets) {
     each_marked(value, marks, &mut |value| secrets.add_value(value));
 }
 
-/// `marks` mirrors `value`, with `true` wherever it is sensitive.
+/// Calls `visit` with each sensitive part of `value`. `marks` mirrors `value`, with `true` wherever
+/// it is sensitive.
 fn each_marked(value: &Value, marks: &Value, visit: &mut dyn FnMut(&Value)) {
     match marks {
         Value::Bool(true) => visit(value),

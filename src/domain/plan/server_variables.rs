@@ -1,19 +1,23 @@
-//! What the server gives a plan and its apply, which may differ between them on purpose, as a role to assume does.
+//! Tracks the variables that the server gives to a plan and to its apply. They may differ between
+//! the two on purpose, as a role to assume does.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-/// A setting could have a shorter value by chance.
+/// The least length at which the value of a one-sided variable is recognised in a setting. A
+/// setting could have a shorter value by chance.
 const SHORTEST_TELLING: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct ServerVariables {
-    /// The input variables that it sets, for plans or for applies.
+    /// The input variables that the server sets through `TF_VAR_`, for plans or for applies.
     pub inputs: BTreeSet<String>,
-    /// Each value of a variable that has one for plans and another for applies, with its name. The longest come first.
+    /// Both values of each variable that has one value for plans and another for applies, each with
+    /// the variable's name. The longest values come first.
     two_sided: Vec<(String, String)>,
-    /// The values of those that only one side gets. There is no telling what the other has in their place.
+    /// The values of the variables that only plans get. `applies_only` is the same for applies.
+    /// There is no telling what the other side has in their place.
     plans_only: Vec<String>,
     applies_only: Vec<String>,
 }
@@ -51,7 +55,8 @@ impl ServerVariables {
         has_one_of(setting, &self.applies_only)
     }
 
-    /// A setting with each two-sided value replaced by its variable's name. Terragrunt's `get_env` can put one anywhere.
+    /// Returns the setting with each value in `two_sided` replaced by its variable's name.
+    /// Terragrunt's `get_env` can put such a value anywhere.
     pub(super) fn replace_in(&self, setting: &Value) -> Value {
         match setting {
             Value::String(text) => {
@@ -70,7 +75,9 @@ impl ServerVariables {
     }
 }
 
-/// Variables that share a value, as the roles of several projects do for plans, all go by the first one's name.
+/// Returns both values of each variable that differs between plans and applies, each with the
+/// variable's name, longest value first. Variables that share a value, as the roles of several
+/// projects do for plans, all go by the first one's name.
 fn two_sided(
     for_plans: &BTreeMap<&str, &str>,
     for_applies: &BTreeMap<&str, &str>,
@@ -98,7 +105,8 @@ fn two_sided(
     found
 }
 
-/// As a whole string, so that no code is excused for having the value somewhere in it.
+/// Whether any string in `setting` is one of `values`. The whole string must match, so that code is
+/// not excused from the comparison just for having the value somewhere in it.
 fn has_one_of(setting: &Value, values: &[String]) -> bool {
     match setting {
         Value::String(text) => values.contains(text),
@@ -108,7 +116,7 @@ fn has_one_of(setting: &Value, values: &[String]) -> bool {
     }
 }
 
-/// Only where `word` is not a part of a longer one.
+/// Replaces `word` in `text` with a token for `name`, except where it is part of a longer word.
 fn replace_word(text: &str, word: &str, name: &str) -> String {
     let mut replaced = String::new();
     let mut done = 0;

@@ -1,4 +1,4 @@
-//! A value of a plan, with its structure kept and all of its data keyed-hashed.
+//! A value of a plan, with its structure kept and all of its data hashed under the server's key.
 
 use std::collections::BTreeMap;
 
@@ -9,11 +9,13 @@ use crate::domain::project::volatile::PathStep;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Shape {
-    /// Unknown until the apply, and computed by a provider: for this resource, or for one that it is passed on from.
+    /// A value that is unknown until the apply, and that a provider computes: for this resource, or
+    /// for one that the value is passed on from.
     Computed,
-    /// It may be anything, as the project lists it as `volatile`, or as the server has chosen it.
+    /// A value that may be anything, because the project lists it as `volatile`, or because the
+    /// server has chosen it.
     Volatile,
-    /// Unknown until the apply.
+    /// Any other value that is unknown until the apply.
     #[default]
     #[serde(untagged)]
     Unknown,
@@ -21,15 +23,16 @@ pub(super) enum Shape {
     Known(String),
     #[serde(untagged)]
     List(Vec<Shape>),
-    /// A resource's own attribute names come from its schema and stay readable. Deeper keys are data, so are hashed.
+    /// An object or a map. A resource's own attribute names come from its schema, and stay
+    /// readable. Deeper keys are data, so they are hashed.
     #[serde(untagged)]
     Map(BTreeMap<String, Shape>),
 }
 
-/// The way from a value to a part of it.
+/// The steps from a value to a part of it.
 pub(super) type Path<'a> = Vec<PathStep<'a>>;
 
-/// What the hashed keys of a `Shape` are called. A key that is sensitive has no entry.
+/// The names behind the hashed keys of a `Shape`, by hash. A sensitive key has no entry.
 pub(super) type Names = BTreeMap<String, String>;
 
 impl Shape {
@@ -38,7 +41,8 @@ impl Shape {
     }
 }
 
-/// As in `ingress[0].cidr_blocks`. It ends before the first key that has no name.
+/// Returns a path as text, as in `ingress[0].cidr_blocks`. The text stops before the first hashed
+/// key that is not in `names`.
 pub(super) fn spell(path: &[PathStep], names: &Names, has_schema: bool) -> String {
     let is_plain = |name: &str| {
         !name.is_empty()

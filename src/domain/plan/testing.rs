@@ -38,7 +38,7 @@ pub fn effects_of(changes: &[Value]) -> Effects {
     )
 }
 
-/// Those of other runs are at `/work/NUMBER`.
+/// Returns the paths of a checkout at `root`. The checkouts of other runs are at `/work/NUMBER`.
 pub fn checkout_at(root: &str) -> CheckoutPaths {
     CheckoutPaths {
         root: root.to_owned(),

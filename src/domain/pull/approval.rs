@@ -1,4 +1,4 @@
-//! When an open pull may be applied, going by its reviews and its forge's rules.
+//! Describes what keeps a forge from merging a pull, such as required checks that have not passed.
 
 use serde::Serialize;
 
@@ -12,7 +12,8 @@ pub struct Check {
     pub has_passed: bool,
 }
 
-/// The required checks that are missing or have not passed, Planwire's own aside. Gitea requires them by pattern.
+/// Returns the required checks that are missing or have not passed, leaving out Planwire's own. An
+/// entry of `required` may be a pattern, as Gitea requires checks by pattern.
 pub fn unmet_checks(required: &[String], checks: &[Check], own: &StatusNames) -> Vec<String> {
     let is_met = |pattern: &String| {
         let matches = |name: &str| name == pattern || matches_across_slashes(pattern, name);
@@ -41,18 +42,18 @@ pub enum MergeBlocker {
     Checks {
         names: Vec<String>,
     },
-    /// A ruleset requires their approval.
+    /// A ruleset requires the approval of these teams.
     Teams {
         names: Vec<String>,
     },
     Conversations,
-    /// Planwire's own status blocks it, and there is no telling whether these rules do too.
+    /// Planwire's own status blocks the merge, and there is no telling whether these rules do too.
     Unjudged {
         names: Vec<String>,
     },
     /// A rule that the forge does not name.
     Rule,
-    /// The forge has not finished working it out.
+    /// The forge has not finished working out whether the pull can be merged.
     Undecided,
 }
 

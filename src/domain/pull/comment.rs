@@ -8,19 +8,19 @@ use crate::domain::Timestamp;
 #[derive(Clone, Debug)]
 pub struct PullComment {
     pub kind: CommentKind,
-    /// Unique among the repository's remarks of all kinds.
+    /// An id that is unique among the repository's comments and reviews of all kinds.
     pub id: String,
     pub author: String,
     pub body: String,
     pub url: String,
-    /// The file that it is about.
+    /// The file that the comment is about.
     pub path: Option<String>,
     pub written_at: Timestamp,
     pub is_edited: bool,
 }
 
 impl PullComment {
-    /// The forge's own id for it, which ends `id`.
+    /// Returns the forge's own id for the comment, which is the last part of `id`.
     pub fn number(&self) -> Option<u64> {
         self.id.rsplit('-').next()?.parse().ok()
     }
@@ -29,7 +29,7 @@ impl PullComment {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CommentKind {
-    /// In the pull's conversation. Only these can be commands.
+    /// A comment in the pull's conversation. Only these can be commands.
     Comment,
     OnCode,
     Review,
@@ -44,9 +44,10 @@ pub struct ThreadReply {
     pub channel: String,
     pub thread_ts: String,
     pub ts: String,
-    /// Slack's time for this version, in microseconds. Edits can arrive in any order.
+    /// Slack's time for this version, in microseconds. It orders the edits, which can arrive in any
+    /// order.
     pub version: i64,
     pub user: String,
-    /// `None` once it is deleted.
+    /// The reply's text, or `None` once it is deleted.
     pub text: Option<String>,
 }

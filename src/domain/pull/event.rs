@@ -1,4 +1,5 @@
-//! What a webhook tells Planwire. It is only a hint to go and look: events come late, twice, or out of order.
+//! What a webhook tells Planwire. An event is only a hint to go and look, as events come late,
+//! twice, or out of order.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ pub enum Event {
         repo: RepoName,
         number: u64,
     },
-    /// A review can change what is approved, and is a remark too.
+    /// A review was given or changed. It can change what is approved, and counts as a comment too.
     Reviewed {
         repo: RepoName,
         number: u64,

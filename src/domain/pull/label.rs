@@ -31,7 +31,7 @@ impl Label {
         }
     }
 
-    /// The same as that of a plan's icon.
+    /// Returns the label's colour in hex, which is the same as that of a plan's icon.
     pub fn color(self) -> &'static str {
         match self {
             Self::NoChanges => "2da44e",
@@ -41,7 +41,8 @@ impl Label {
         }
     }
 
-    /// Such a label lets nothing through, so it can stay on while the next plan is made.
+    /// Whether the label warns of changes. Such a label cannot make a pull look safe, so it can
+    /// stay on while the next plan is made.
     pub fn is_warning(self) -> bool {
         matches!(self, Self::Changes | Self::Destroys)
     }
@@ -53,7 +54,8 @@ impl Label {
             .any(|label| label.name().eq_ignore_ascii_case(name) && Some(label) != wanted)
     }
 
-    /// `None` unless all of what the run does is known, and up to date.
+    /// Returns the label for a run, or `None` unless all of what the run does is known and up to
+    /// date.
     pub fn of(results: &RunResults) -> Option<Self> {
         let RunResults { run, plans } = results;
         if run.state != RunState::Planned

@@ -1,11 +1,13 @@
-//! GitHub's merge queue. For each pull in it, GitHub makes a group: a commit with that pull and all ahead of it, on a
-//! branch of its own. It merges once the required statuses are on that commit.
+//! Describes the groups of GitHub's merge queue. For each pull in the queue, GitHub makes a group:
+//! a commit with that pull and all ahead of it, on a branch of its own. GitHub merges once the
+//! required statuses are on that commit.
 
 use serde::{Deserialize, Serialize};
 
 use super::pull_number;
 use crate::domain::commit::CommitId;
 
+/// The prefix of the branches that GitHub makes for groups.
 pub const GROUP_BRANCHES: &str = "gh-readonly-queue/";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,7 +19,8 @@ pub struct Group {
 }
 
 impl Group {
-    /// Only its branch, `gh-readonly-queue/BASE/pr-NUMBER-ONTO`, says which pull a group is for.
+    /// Reads a group from the name of its branch, `gh-readonly-queue/BASE/pr-NUMBER-ONTO`. Nothing
+    /// else says which pull a group is for. Returns `None` for any other branch.
     pub fn of_branch(branch: &str, commit: CommitId) -> Option<Self> {
         let (_, name) = branch.strip_prefix(GROUP_BRANCHES)?.rsplit_once('/')?;
         let (number, onto) = name.strip_prefix("pr-")?.split_once('-')?;
@@ -28,7 +31,7 @@ impl Group {
         })
     }
 
-    /// Its own pull, and then those ahead of it.
+    /// Returns the numbers of the pulls in the group: its own, and then those ahead of it.
     pub fn pulls<'a>(&'a self, queue: &'a [Self]) -> impl Iterator<Item = u64> + 'a {
         let ahead = |group: &&Self| queue.iter().find(|other| other.commit == group.onto);
         std::iter::successors(Some(self), ahead)

@@ -1,4 +1,4 @@
-//! Repositories and pulls, the same on every forge.
+//! Describes repositories and pulls in a form that is the same for every forge.
 
 pub mod approval;
 pub mod comment;
@@ -19,7 +19,8 @@ use super::commit::{Commit, CommitId};
 use super::rights::is_login;
 use super::{PullId, RepoId, Timestamp};
 
-/// A repository on a configured forge. Forges ignore letter case in paths, so the path is kept in lower case.
+/// The name of a repository on a configured forge. Forges ignore letter case in paths, so the path
+/// is kept in lower case.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RepoName {
     pub forge: String,
@@ -27,7 +28,8 @@ pub struct RepoName {
 }
 
 impl RepoName {
-    /// `None` unless the path is `owner/name` or longer, in characters that are safe in a URL.
+    /// Returns the name, or `None` unless the path is `owner/name` or longer, in characters that
+    /// are safe in a URL.
     pub fn new(forge: &str, path: &str) -> Option<Self> {
         (path.contains('/') && path.split('/').all(is_login)).then(|| Self {
             forge: forge.to_owned(),
@@ -50,24 +52,29 @@ pub struct Repo {
     pub apply_branch: String,
     /// The last commit of the apply branch that has been turned into a landing.
     pub cursor: CommitId,
-    /// The apply branch no longer contains the cursor, so nothing is applied.
+    /// Whether the apply branch has been rewritten, so that it lacks the cursor. Nothing is applied
+    /// while this is so.
     pub rewritten: bool,
-    /// After a loss of data: the tip at that time, until the cursor has reached it.
+    /// The tip of the apply branch when a loss of data was noticed. It is set until the cursor has
+    /// reached it.
     pub recovering_to: Option<CommitId>,
 }
 
 impl Repo {
-    /// The latest commit that a project may have been taken to. The apply branch has to contain it.
+    /// Returns the latest commit that a project may have been taken to. The apply branch has to
+    /// contain it.
     pub fn latest_known(&self) -> &CommitId {
         self.recovering_to.as_ref().unwrap_or(&self.cursor)
     }
 
-    /// Whether no landing and no recovery has come between the two.
+    /// Whether two readings of a repository are at the same point, with no landing and no recovery
+    /// between them.
     pub fn is_as_far_as(&self, other: &Self) -> bool {
         self.cursor == other.cursor && self.recovering_to == other.recovering_to
     }
 
-    /// How many commits at the start of `history` are from before a loss of data was noticed.
+    /// Returns how many commits at the start of `history` are from before a loss of data was
+    /// noticed.
     pub fn to_recover(&self, history: &[Commit]) -> usize {
         let through = |tip: &CommitId| {
             history
@@ -83,7 +90,8 @@ impl Repo {
     }
 }
 
-/// `None` beyond what any forge counts to, and the database could hold.
+/// Converts a number to a pull's number. Returns `None` if it is negative or does not fit an `i32`.
+/// No forge counts that far, and the limit keeps it within what the database can hold.
 pub fn pull_number(number: impl TryInto<i32>) -> Option<u64> {
     number.try_into().ok()?.try_into().ok()
 }
@@ -96,25 +104,28 @@ pub struct Pull {
     pub url: String,
     pub author: String,
     pub head: CommitId,
-    /// These two only go into the variables of workflows and hooks, and are empty where the forge does not say.
+    /// The branch that the head is on. It is empty where the forge does not say.
     #[serde(default)]
     pub head_branch: String,
+    /// The path of the repository that the head is in. It is empty where the forge does not say.
     #[serde(default)]
     pub head_repo: String,
-    /// Where it lands. For a pull in a stack, that is the base of the whole stack.
+    /// The branch that the pull lands on. For a pull in a stack, that is the base of the whole
+    /// stack.
     pub base_branch: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stack: Option<Stack>,
-    /// The id of its head pipeline on GitLab, which statuses have to follow. Lists of pulls do not have it.
+    /// The id of the pull's head pipeline on GitLab, which statuses have to follow. A pull that
+    /// comes from a list of pulls does not have it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pipeline: Option<u64>,
     pub is_draft: bool,
-    /// Its head is not a branch of the repository, so its author need not be a writer.
+    /// Whether the head is outside the repository, in which case the author need not be a writer.
     pub is_fork: bool,
     pub state: PullState,
 }
 
-/// A pull's place in one of GitHub's stacks. Merging it merges the pulls below it too.
+/// A pull's place in one of GitHub's stacks. Merging the pull merges those below it too.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stack {
     pub number: u64,
@@ -150,7 +161,8 @@ impl Pull {
         }
     }
 
-    /// The branch that it was opened against. Only a pull whose parent is the apply branch can lock, or be applied.
+    /// Returns the branch that the pull was opened against. Only a pull whose parent is the apply
+    /// branch can lock, or be applied.
     pub fn parent_branch(&self) -> &str {
         self.stack
             .as_ref()
@@ -165,7 +177,7 @@ impl Pull {
             .is_some_and(|(own, other)| own.number == other.number)
     }
 
-    /// The commit at which this pull landed on `branch`, if it did.
+    /// Returns the commit at which this pull landed on `branch`, if it did.
     pub fn landed_at(&self, branch: &str) -> Option<&CommitId> {
         self.merge()
             .filter(|_| self.base_branch == branch)?
@@ -181,7 +193,9 @@ pub struct TrackedPull {
     pub pull: Pull,
     /// When the latest valid approval of the head was given.
     pub approved_at: Option<Timestamp>,
-    /// It had enough approvals, and no objection. That only decides which next step people are shown.
+    /// Whether the pull had enough approvals, and no request for changes, when it was last read.
+    /// This decides which next step people are shown, and whether a project that needs approval in
+    /// its `plan_requirements` is planned.
     pub is_approved: bool,
     /// When Planwire first saw this head.
     pub head_since: Timestamp,
@@ -197,7 +211,7 @@ pub enum MergeMethod {
 }
 
 impl MergeMethod {
-    /// In the order of preference.
+    /// All the methods, in order of preference.
     pub const ALL: [Self; 3] = [Self::Merge, Self::Squash, Self::Rebase];
 }
 

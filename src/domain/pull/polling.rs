@@ -1,4 +1,4 @@
-//! Which pulls a poll has to look into.
+//! Decides which pulls a poll has to look into.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,32 +6,39 @@ use std::time::Duration;
 use super::Pull;
 use crate::domain::{Timestamp, earlier};
 
-/// A pull that has been left alone for this long when it is first seen gets no plan or thread until it is touched.
+/// The idle time after which a pull is dormant. One that is dormant when it is first seen gets no
+/// plan or thread until someone touches it.
 const DORMANT_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// By number, the time of each open pull's last change, as of when it was last looked into.
+/// The time of each open pull's last change, by number, as of when a poll last looked into it.
 pub type QuietPulls = BTreeMap<u64, Timestamp>;
 
 /// A pull in its forge's list of open ones.
 pub struct OpenPull {
     pub pull: Pull,
-    /// The time of its last review, comment or other change. `None` while more can happen with no change in that time.
+    /// The time of the pull's last review, comment or other change. `None` while that time is so
+    /// recent that the pull could change again without the forge updating it.
     quiet_since: Option<Timestamp>,
 }
 
+/// The pulls that a poll has to look into, by number.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct PollChanges {
-    /// Those whose state or approvals may have changed.
+    /// The pulls whose state or approvals may have changed.
     pub changed: Vec<u64>,
-    /// Those that are seen for the first time, and that nobody has touched for a day. They go last.
+    /// The pulls that are seen for the first time, and that nobody has touched for a day. They are
+    /// synced last.
     pub old: Vec<u64>,
-    /// Those on which something may have been said.
+    /// The pulls that may have new comments.
     pub discussed: Vec<u64>,
+    /// The times to store, for the next poll to compare with.
     pub quiet: QuietPulls,
 }
 
 impl OpenPull {
-    /// The forge moves a pull's time at each change only if that time is no later than `settled_until`.
+    /// Makes an entry for a pull that the forge last saw change at `touched_at`. That time is
+    /// trusted only if it is no later than `settled_until`, as the forge may not update a more
+    /// recent one at the next change.
     pub fn new(pull: Pull, touched_at: Timestamp, settled_until: Timestamp) -> Self {
         Self {
             pull,
@@ -40,7 +47,9 @@ impl OpenPull {
     }
 }
 
-/// `stored` are the pulls that were open when last read. A command from before `oldest_command` is not run.
+/// Compares the forge's list of open pulls with what is stored, and returns the pulls to look into.
+/// `stored` are the pulls that were open when last read. A command from before `oldest_command` is
+/// never run, so a new pull that has been quiet since then counts as old.
 pub fn compare(
     open: &[OpenPull],
     stored: &[Pull],
@@ -59,7 +68,7 @@ pub fn compare(
         if is_unknown_and_older(earlier(now, DORMANT_AFTER)) {
             continue;
         }
-        // It has no thread yet to show its comments in.
+        // Such a pull has no thread yet to show its comments in.
         let is_history = is_unknown_and_older(oldest_command);
         let list = if is_history {
             &mut findings.old

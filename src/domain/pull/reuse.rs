@@ -1,5 +1,5 @@
-//! When a pull's earlier plan of a project can stand for a new one. Every apply plans afresh, and is held if
-//! that does not match what was reviewed.
+//! Decides when a pull's earlier plan of a project can be reused in place of a new one. Every apply
+//! still plans afresh, and is held if that plan does not match what was reviewed.
 
 use std::time::Duration;
 
@@ -7,17 +7,20 @@ use super::run::ProjectPlan;
 use crate::domain::plan::Class;
 use crate::domain::{Timestamp, later};
 
-/// A plan whose project and upstream nothing has been applied to since it was begun.
+/// An earlier plan that might be reused. Nothing has been applied to its project, or to any project
+/// upstream, since the plan was begun.
 pub struct Candidate {
     pub plan: ProjectPlan,
-    /// A digest of its files, its engine and its environment.
+    /// A digest of the plan's files, engine and environment.
     pub inputs: String,
     pub made_at: Timestamp,
 }
 
 impl Candidate {
+    /// Whether the plan can be reused in place of a new one with these `inputs`. It has to be
+    /// younger than `longest`, and have no failure, mocks, policy error or note about its state.
     pub fn stands_for(&self, inputs: &str, now: Timestamp, longest: Duration) -> bool {
-        // A failure may pass, and what is said of other pulls and projects may no longer be so.
+        // A failure may be temporary, and a note about other pulls or projects may be out of date.
         let is_plain = self.plan.report.as_ref().is_some_and(|report| {
             let has_notes = report.backend_changed
                 || report.live_pull.is_some()

@@ -1,4 +1,5 @@
-//! Which plan people had before them when they approved or merged.
+//! Works out which approvals stand, and which plan people had before them when they approved or
+//! merged.
 
 use std::collections::BTreeMap;
 
@@ -7,21 +8,25 @@ use super::run::{Run, RunState};
 use crate::domain::Timestamp;
 use crate::domain::commit::CommitId;
 
-/// A review that takes a side. Comments do not, so forges leave them out.
+/// A review that approves or requests changes. One that only comments takes no side, so the forge
+/// adapters leave it out.
 #[derive(Clone, Debug)]
 pub struct Review {
     pub reviewer: String,
-    /// False for a request for changes, and for an approval that was dismissed.
+    /// Whether the review approves. False for a request for changes, and for an approval that was
+    /// dismissed.
     pub approves: bool,
-    /// A request for changes that has not been dismissed.
+    /// Whether the review is a request for changes that has not been dismissed.
     pub objects: bool,
     pub commit: Option<CommitId>,
     pub at: Timestamp,
-    /// `None` when the forge does not say with the review, and has to be asked.
+    /// Whether the reviewer has write access. `None` when the forge does not say with the review,
+    /// and has to be asked.
     pub by_writer: Option<bool>,
 }
 
-/// Each reviewer's last word. Whether the reviewer may write is left to the caller.
+/// Returns each reviewer's last review in `reviews`, leaving out those given after the merge. The
+/// caller has to check whether the reviewer may write.
 pub fn latest_reviews<'a>(
     pull: &Pull,
     reviews: &'a [Review],
@@ -35,7 +40,8 @@ pub fn latest_reviews<'a>(
     by_reviewer.into_values()
 }
 
-/// The approvals that stand for the pull's head, newest first.
+/// Returns the approvals that stand for the pull's head, newest first. The author's own does not
+/// count.
 pub fn valid_approvals<'a>(pull: &Pull, reviews: &'a [Review]) -> Vec<&'a Review> {
     let mut approvals: Vec<&Review> = latest_reviews(pull, reviews)
         .filter(|review| review.approves && review.commit.as_ref() == Some(&pull.head))
@@ -45,7 +51,8 @@ pub fn valid_approvals<'a>(pull: &Pull, reviews: &'a [Review]) -> Vec<&'a Review
     approvals
 }
 
-/// The run that a merge may apply: the one that was approved, or failing that the last one shown before the merge.
+/// Returns the run that a merge may apply: the one that was approved, or failing that the last one
+/// shown before the merge.
 pub fn reviewed_run<'a>(
     pull: &Pull,
     approved_at: Option<Timestamp>,
@@ -57,6 +64,8 @@ pub fn reviewed_run<'a>(
         .or_else(|| shown_before(pull.merge()?.at))
 }
 
+/// Returns the last finished run of the pull's current head and base that was shown on the pull
+/// before `moment`.
 pub fn last_shown_before<'a>(pull: &Pull, moment: Timestamp, runs: &'a [Run]) -> Option<&'a Run> {
     let shown = runs
         .iter()
@@ -64,8 +73,8 @@ pub fn last_shown_before<'a>(pull: &Pull, moment: Timestamp, runs: &'a [Run]) ->
     let earlier = shown
         .clone()
         .filter(|run| run.visible_at.is_some_and(|at| at < moment));
-    // Forges count whole seconds. A tie counts only where there is nothing earlier, as when auto-merge follows the
-    // first green status at once.
+    // Forges count whole seconds. A tie counts only where there is nothing earlier, as when
+    // auto-merge follows the first green status at once.
     let tied = shown.filter(|run| run.visible_at == Some(moment));
     earlier
         .max_by_key(|run| run.number)

@@ -1,4 +1,5 @@
-//! What hooks and the steps of workflows are told of a run, under the names that Atlantis uses.
+//! Tells hooks and the steps of workflows about a run, in variables with the names that Atlantis
+//! uses.
 
 use std::collections::BTreeMap;
 
@@ -11,20 +12,22 @@ use crate::domain::commit::CommitId;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
-    /// Only to be shown. It gets `plan_env`, takes no state lock, may use mocks, and its file is deleted at once.
+    /// The plan is only to be shown. It gets `plan_env`, takes no state lock, may use mocks, and
+    /// its file is deleted at once.
     Speculative,
-    /// To be applied if the gate allows. It gets `apply_env`, and takes the state lock.
+    /// The plan is to be applied if the gate allows. It gets `apply_env`, and takes the state lock.
     ForApply,
 }
 
+/// The facts about a run that hooks and the steps of workflows are given.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RunContext {
     pub repo: RepoName,
-    /// The one that the code is on, or is to be merged into.
+    /// The branch that the code is on, or is to be merged into.
     pub branch: String,
     pub commit: CommitId,
     pub pull: Option<TrackedPull>,
-    /// Who asked. Without them, the pull's author stands in.
+    /// The person who asked for the run. If there is none, the pull's author stands in.
     pub asker: Option<String>,
     pub args: Vec<String>,
     pub purpose: Purpose,
@@ -46,7 +49,8 @@ impl RunContext {
         }
     }
 
-    /// After a merge they are still those of the pull, so that a plan which uses them matches the reviewed one.
+    /// Returns the environment variables for hooks and the steps of workflows. After a merge they
+    /// still describe the pull, so that a plan which uses them matches the reviewed one.
     pub fn variables(&self) -> BTreeMap<String, String> {
         let pull = self.pull.as_ref().map(|tracked| &tracked.pull);
         let (base_owner, base_name) = self.repo.path.rsplit_once('/').unwrap_or_default();
@@ -83,7 +87,8 @@ impl RunContext {
                 &self.args.iter().map(escaped).collect::<Vec<_>>().join(","),
             ),
             ("ATLANTIS_PR_APPROVED", &is_approved.to_string()),
-            // Nothing is applied that the forge has not merged, or would not. For a plan it is not asked.
+            // Nothing is applied unless the forge has merged it, or would. For a speculative plan,
+            // the forge is not asked.
             (
                 "ATLANTIS_PR_MERGEABLE",
                 &(self.purpose == Purpose::ForApply).to_string(),

@@ -9,6 +9,7 @@ use crate::domain::plan::paths::{Unreviewed, Update, newly_set, unequal, unrevie
 use crate::domain::plan::shape::{Path, Shape, spell};
 use crate::domain::project::volatile::PathStep;
 
+/// The reviewed and the fresh effect on the same resource, output or invocation.
 #[derive(Clone, Copy)]
 pub(super) struct Pair<'a> {
     pub reviewed: &'a Effect,
@@ -56,7 +57,8 @@ impl<'a> Pair<'a> {
         found
     }
 
-    /// Whether the fresh one only finishes a creation or a replacement that a failed apply left half done.
+    /// Whether the fresh effect only finishes a creation or a replacement that a failed apply left
+    /// half done.
     pub fn finishes(self) -> bool {
         let Self {
             reviewed, fresh, ..
@@ -71,7 +73,8 @@ impl<'a> Pair<'a> {
         is_rest && self.new_values().is_empty() && self.settings().is_empty()
     }
 
-    /// `None` if either was stored in format 1.
+    /// Returns the details of the reviewed and the fresh effect, or `None` if either was stored in
+    /// format 1.
     fn details(self) -> Option<(&'a Details, &'a Details)> {
         self.reviewed
             .details
@@ -117,7 +120,9 @@ impl<'a> Pair<'a> {
             .collect()
     }
 
-    /// What is to be destroyed has to be the same object. With no identity to go by, all of it has to be the same.
+    /// Returns the findings about the old object. What is to be destroyed has to be the same object
+    /// as was reviewed, with the same safeguards. If the two plans have no id in common to go by,
+    /// all of its values have to be the same.
     fn old_object(self) -> Vec<Finding<'a>> {
         let Some((old, new)) = self.details() else {
             let is_same = self.reviewed.format_1.before == self.fresh.format_1.before;
@@ -134,7 +139,8 @@ impl<'a> Pair<'a> {
         let Some((old, new)) = objects.filter(|_| shared.iter().any(|key| is_id(key))) else {
             return found_in(Part::Before, &old.before, &new.before);
         };
-        // A newer provider may know an object by more.
+        // A newer provider may identify an object by more attributes, so only those that both plans
+        // have are compared.
         let mut paths = unequal(&old.identity, &new.identity);
         paths.retain(
             |path| matches!(path.first(), Some(PathStep::Key(key)) if shared.contains(key)),
@@ -154,14 +160,15 @@ impl<'a> Pair<'a> {
         found
     }
 
-    /// All that is not a value: where the object comes from, its provisioners and its provider.
+    /// Returns the findings about everything but values: where the object is moved or imported
+    /// from, its provisioners and its provider.
     fn settings(self) -> Vec<Finding<'a>> {
         let Self {
             reviewed, fresh, ..
         } = self;
         let address = || fresh.address.clone();
         let mut found = Vec::new();
-        // A move that another apply has made by now is less to do.
+        // If another apply has already made the move, the fresh plan just has less to do.
         let has_origin = fresh
             .details
             .as_ref()
@@ -215,7 +222,8 @@ fn other_provider_settings(old: &Details, new: &Details) -> Vec<String> {
     let unset = Shape::Map(BTreeMap::new());
     let mut names = BTreeSet::new();
     for (configuration, settings) in &new.provider_settings {
-        // An object that is being deleted cannot belong to an alias that was added since.
+        // An object that is being deleted cannot belong to an alias that was added since the
+        // review.
         let is_alias = configuration.contains('.');
         let Some(reviewed) = old
             .provider_settings
@@ -245,7 +253,9 @@ impl Finding<'_> {
         })
     }
 
-    /// Whether a plan of the same update, against which there are these findings, has nothing against this one.
+    /// Whether another reviewed plan of the same update clears this finding. `others` are the
+    /// findings against that plan. Each of them has to be at a path that is neither at, above nor
+    /// below this one's.
     pub fn is_answered_despite(&self, others: &[Finding]) -> bool {
         let Self::At(_, path) = self else {
             return false;
@@ -254,7 +264,8 @@ impl Finding<'_> {
     }
 }
 
-/// One difference for each part, with the names of its attributes.
+/// Turns findings into differences. The findings at paths become one difference for each `Part`,
+/// with the names of its attributes.
 pub(super) fn describe(findings: Vec<Finding>, effect: &Effect) -> Vec<Difference> {
     let mut differences = Vec::new();
     let mut parts = BTreeMap::<Part, BTreeSet<String>>::new();

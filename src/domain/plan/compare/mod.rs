@@ -1,4 +1,4 @@
-//! Whether a fresh plan does only what a reviewed plan showed.
+//! Decides whether a fresh plan does only what a reviewed plan showed.
 
 mod effect;
 #[cfg(test)]
@@ -13,21 +13,24 @@ use serde::{Deserialize, Serialize};
 use self::effect::{Finding, Pair, describe};
 use super::effects::{Effect, Effects};
 
+/// How a fresh plan compares with a reviewed one.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
     Same,
-    /// It does less, or knows values that the reviewed plan showed as unknown.
+    /// The fresh plan does less, or knows values that the reviewed plan showed as unknown.
     Covered,
     Differs(Vec<Difference>),
 }
 
+/// One way in which a fresh plan goes beyond what was reviewed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Difference {
-    /// The reviewed plan was stored under another key, or by a later version.
+    /// The reviewed plan was stored under another key, or by a later version of Planwire.
     Unreadable,
     /// The fresh plan failed, or does something that its JSON does not describe.
     Opaque,
+    /// The two plans were made against different states.
     Backend,
     NotReviewed {
         address: String,
@@ -38,15 +41,16 @@ pub enum Difference {
         reviewed: String,
         action: String,
     },
+    /// The object is moved or imported from somewhere other than was reviewed.
     Origin {
         address: String,
     },
-    /// Another object is at the address of one that is to be destroyed.
+    /// The address of an object that is to be destroyed holds a different object than at review.
     Object {
         address: String,
         attributes: Vec<String>,
     },
-    /// What guards an object that is to be destroyed has changed.
+    /// The attributes that guard an object which is to be destroyed have changed.
     Safeguards {
         address: String,
         attributes: Vec<String>,
@@ -57,6 +61,7 @@ pub enum Difference {
         #[serde(default)]
         attributes: Vec<String>,
     },
+    /// The new values are not those that the reviewers saw.
     After {
         address: String,
         attributes: Vec<String>,
@@ -74,7 +79,7 @@ pub enum Difference {
 /// A plan that people agreed to.
 pub struct Reviewed {
     pub effects: Effects,
-    /// An apply of it has failed, and may have left its changes half made.
+    /// Whether an apply of this plan has failed, and so may have left its changes half made.
     pub has_failed: bool,
 }
 
@@ -86,7 +91,8 @@ pub fn compare(reviewed: &Effects, fresh: &Effects) -> Verdict {
     }
 }
 
-/// What the fresh plan does that none of the reviewed ones showed, as it differs from the first of them.
+/// Returns what the fresh plan does that none of the reviewed plans showed. Each difference is
+/// described against the first of them.
 pub fn uncovered(reviewed: &[Reviewed], fresh: &Effects) -> Vec<Difference> {
     differences(
         &reviewed
@@ -136,7 +142,8 @@ fn findings<'a>(
     }
     match pair(key) {
         Some(pair) => pair.findings(),
-        // Another merge has created it since the review.
+        // Another merge has created the resource since the review, and it changes only because the
+        // checkout is new.
         None if effect
             .details
             .as_ref()
@@ -148,7 +155,9 @@ fn findings<'a>(
     }
 }
 
-/// Those of the first plan that no other plan answers. An update may have each of its paths from another of them.
+/// Returns the findings against the first reviewed plan that no other reviewed plan clears. `all`
+/// has the findings against each plan. For an in-place update, each path may be cleared by a
+/// different plan. Any other effect has to be covered whole by one.
 fn unanswered<'a>(mut all: Vec<Vec<Finding<'a>>>, effect: &Effect) -> Vec<Finding<'a>> {
     if all.is_empty() {
         return vec![Finding::not_reviewed(effect)];

@@ -1,4 +1,5 @@
-//! Holds the comparison against a plain model of its rule, which has a table of paths and no trees or hashes.
+//! Tests the comparison against a plain model of its rule, which has a table of paths and no trees
+//! or hashes.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +11,7 @@ use crate::domain::plan::Effects;
 use crate::domain::plan::testing::{change, effects_of, plan_of};
 use crate::util::redact::Secrets;
 
-/// Each with its JSON pointer, and whether the code sets it.
+/// The model's paths: each one's name, its JSON pointer, and whether the code sets it.
 const PATHS: [(&str, &str, bool); 8] = [
     ("id", "/id", false),
     ("force_destroy", "/force_destroy", true),
@@ -37,7 +38,7 @@ struct Row {
     fresh: (Cell, Cell),
 }
 
-/// Most are harmless, so that a whole table often is.
+/// Generates a row. Most rows are harmless, so that a whole table often is.
 fn any_row() -> impl Strategy<Value = Row> {
     let old = || prop_oneof![1 => Just(Cell::Absent), 4 => (0..3u8).prop_map(Cell::Known)];
     let new = || prop_oneof![4 => old(), 1 => Just(Cell::Unknown)];
@@ -77,7 +78,8 @@ fn effects(
     Effects::unkeyed(&plan, &Secrets::default().redactor(), &volatile)
 }
 
-/// The attributes that the real comparison names, with the reviewed plan read back as it is stored.
+/// Returns the attributes that the real comparison names, with the reviewed plan read back from its
+/// stored form.
 fn named(actions: &[&str], rows: &[Row], has_volatile: bool) -> Option<BTreeSet<String>> {
     let stored = serde_json::to_string(&effects(
         actions,
@@ -106,7 +108,8 @@ fn held_by(rows: &[Row], holds: impl Fn(&str, bool, Row) -> bool) -> Option<BTre
         .iter()
         .zip(rows)
         .filter(|((name, _, is_set), row)| holds(name, *is_set, **row));
-    // Only the fresh plan knows what its keys are called, so one that it lacks goes by the name of its map.
+    // Only the fresh plan knows what its keys are called, so a key that it lacks goes by the name
+    // of its map.
     let name = |((name, ..), row): (&(&str, &str, bool), &Row)| match name.rsplit_once('.') {
         Some((map, _)) if row.fresh == (Cell::Absent, Cell::Absent) => map.to_owned(),
         _ => (*name).to_owned(),
@@ -131,7 +134,8 @@ enum Item {
 }
 
 impl Item {
-    /// Whether the reviewed plan has it before and after, and then whether the fresh one does.
+    /// Whether the item is in the set before and after the reviewed plan, and then before and after
+    /// the fresh one.
     fn is_in(self) -> [bool; 4] {
         match self {
             Self::Kept => [true, true, true, true],

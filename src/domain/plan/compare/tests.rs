@@ -35,7 +35,8 @@ fn update(address: &str, input: &Value) -> Value {
     )
 }
 
-/// Makes parts of a value unknown, in the way that an engine writes it. Returns the value and its marks.
+/// Makes parts of a value unknown, in the way that an engine writes it. Returns the value and its
+/// marks.
 fn obscure(value: &Value, choices: &mut impl Iterator<Item = bool>) -> (Value, Value) {
     if choices.next() == Some(true) {
         return (Value::Null, json!(true));
@@ -193,7 +194,8 @@ fn each_effect_may_be_covered_by_another_of_the_reviewed_plans() {
     assert_eq!(uncovered(&reviewed, &effects_of(&[x, z])).len(), 1);
 }
 
-/// A plan of one change, made with this key, checkout and backend, and a provider whose region is a variable.
+/// A plan of one change, made with this key, checkout and backend, and a provider whose region is a
+/// variable.
 fn made_with(
     key: &str,
     checkout: &str,

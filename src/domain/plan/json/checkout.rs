@@ -1,4 +1,5 @@
-//! Each run has a checkout of its own. So a path into it is new in every plan, and a file written there is soon gone.
+//! Recognises the changes that a plan has only because each run has its own checkout. A path into
+//! the checkout is new in every plan, and a file that is written there is soon gone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,26 +9,31 @@ use serde_json::Value;
 use super::configuration::Configuration;
 use super::{PlanJson, ResourceChange, ValueChange};
 
-/// The resources of the `local` provider, and the old form of `archive_file`, with the attribute that has their file.
+/// The resource types that write a local file, each with the attribute that names the file. They
+/// are those of the `local` provider, and the old form of `archive_file`.
 const FILES: [(&str, &str); 3] = [
     ("local_file", "filename"),
     ("local_sensitive_file", "filename"),
     ("archive_file", "output_path"),
 ];
 
-/// Where a plan was made.
+/// The folders in which a plan was made.
 pub struct CheckoutPaths {
     pub root: String,
-    /// The folder in it where Terragrunt runs the engine, whose name is a hash of that path.
+    /// The folder in the checkout where Terragrunt runs the engine. Its name is a hash of the
+    /// checkout's path, so it differs in each run too.
     pub cache: Option<String>,
     /// The run's private home folder, and the real one that it stands for.
     pub homes: Option<(String, String)>,
-    /// Matches any run's checkout, with such a folder after it as the group `cache`, or its home as the group `home`.
+    /// A pattern for the checkout or private home of any run. The group `cache` matches a
+    /// Terragrunt folder after the checkout, and the group `home` matches a home.
     pub of_any_run: Regex,
 }
 
 impl CheckoutPaths {
-    /// JSON escapes a NUL, so no real value can equal one of these tokens.
+    /// Returns `json` with this run's paths replaced by text that is the same in every run. The
+    /// checkout and the cache become tokens, and the private home becomes the real one. The tokens
+    /// start with a NUL, which JSON escapes, so no real value can equal one.
     pub fn replace_in(&self, json: String) -> String {
         let json = self
             .cache
@@ -42,7 +48,8 @@ impl CheckoutPaths {
         json.replace(&self.root, "\0checkout")
     }
 
-    /// `before`, as if the run that applied it had had this checkout. What the plan leaves alone stays as it is.
+    /// Returns `before` with the paths of earlier runs replaced by this run's, as if the last apply
+    /// had used this checkout. Any part that is the same in `after` stays as it is.
     pub fn rebase(&self, before: &Value, after: &Value) -> Value {
         match before {
             _ if before == after => before.clone(),
@@ -71,7 +78,8 @@ impl CheckoutPaths {
         }
     }
 
-    /// Whether the plan would not have this change, if it were made in the checkout of the last apply.
+    /// Whether the new checkout is the only cause of this change. The plan would not have the
+    /// change if it were made in the checkout of the last apply.
     pub(in crate::domain::plan) fn is_the_cause_of(
         &self,
         resource: &ResourceChange,
@@ -98,13 +106,14 @@ impl CheckoutPaths {
                 .sets_an_unknown(&change.after_unknown)
     }
 
-    /// Whether it changes nothing that is known, but for the path of the checkout.
+    /// Whether the path of the checkout is the only known thing that the change alters.
     pub(in crate::domain::plan) fn only_moves(&self, change: &ValueChange) -> bool {
         let before = self.rebase(&change.before, &change.after);
         !change.after.is_null() && before != change.before && change.keeps(&before)
     }
 
-    /// Whether it writes a file into the checkout or the private home again, just as an earlier run did into its own.
+    /// Whether the change only writes a file into the checkout or the private home again, just as
+    /// an earlier run did into its own.
     fn only_rewrites(&self, resource: &ResourceChange, plan: &PlanJson) -> bool {
         let change = &resource.change;
         let file = FILES

@@ -1,4 +1,5 @@
-//! The configuration behind a change that its diff does not show: provisioners, and the provider's settings.
+//! Reads the configuration behind a change, which its diff does not show: the attributes that the
+//! code sets, the provisioners, and the provider's settings.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,38 +9,45 @@ use super::PlanJson;
 use crate::domain::plan::shape::Path;
 use crate::domain::project::volatile::PathStep;
 
-/// Source text by module path (`""` for the root, `a.b` for a nested call).
+/// The source text of each module, by module path (`""` for the root, `a.b` for a nested call).
 ///
-/// A plan's JSON reduces `"rm ${var.x}"` to the reference alone, so the rest is known only from the source.
+/// A plan's JSON reduces `"rm ${var.x}"` to the reference alone, so the rest is known only from the
+/// source.
 pub type Sources = BTreeMap<String, ModuleSource>;
 
-/// Settings whose whole effect shows in the changes to resources, where it is compared.
+/// Provider settings that are not compared, because their whole effect shows in the changes to
+/// resources, and is compared there.
 const SHOWN_IN_CHANGES: [&str; 3] = ["default_labels", "default_tags", "ignore_tags"];
 
+/// The parts of one module's source that a plan's JSON does not fully describe.
 #[derive(Debug, Default)]
 pub struct ModuleSource {
     /// The `provider` blocks, by local name.
     pub providers: BTreeMap<String, String>,
-    /// Their arguments and blocks, by the configuration, as in `aws.east`, and then by name.
+    /// The arguments and nested blocks of the `provider` blocks, by provider configuration (as in
+    /// `aws.east`), and then by name.
     pub provider_settings: BTreeMap<String, BTreeMap<String, String>>,
     /// The `provisioner` and `connection` blocks, by `type.name` of their resource.
     pub provisioners: BTreeMap<String, String>,
-    /// The labels of the `dynamic` blocks in each resource, of which the JSON has no trace.
+    /// The labels of the `dynamic` blocks in each resource. A plan's JSON has no trace of these.
     pub dynamic_blocks: BTreeMap<String, BTreeSet<String>>,
-    /// The strings that each resource's code has written out, with the name of the attribute or key that each is under.
+    /// The literal strings in each resource's code, each paired with the name of the attribute or
+    /// key that it is under.
     pub literals: BTreeMap<String, BTreeSet<(String, String)>>,
-    /// The arguments of its module calls, by `call.argument`.
+    /// The arguments of the module's own module calls, by `call.argument`.
     pub arguments: BTreeMap<String, String>,
 }
 
+/// A plan's configuration, read from both its JSON and the source of its modules.
 pub struct Configuration<'a> {
     pub plan: &'a PlanJson,
     pub sources: &'a Sources,
-    /// Input variables that the server sets. They may differ between plan and apply on purpose.
+    /// The input variables that the server sets. They may differ between plan and apply on purpose.
     pub server_inputs: &'a BTreeSet<String>,
 }
 
-/// The block of a resource or an action. One that has been taken out of the code is empty.
+/// The block of a resource or an action in the code. It is empty if the block has been removed from
+/// the code.
 pub struct Block<'a> {
     configuration: &'a Configuration<'a>,
     module: Vec<String>,
@@ -48,6 +56,8 @@ pub struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
+    /// Returns the block's provisioners as one value: their expressions, their source, and the
+    /// variables that they use.
     pub fn provisioners(&self) -> Value {
         self.configuration.with_variables(
             &self.module,
@@ -56,7 +66,8 @@ impl<'a> Block<'a> {
         )
     }
 
-    /// What `provisioners` has, as the code and the value of each variable in it.
+    /// Returns the content of `provisioners` in two parts: the code, and the value of each variable
+    /// that the code uses.
     pub fn provisioner_parts(&self) -> (Value, Vec<Value>) {
         let expressions = &self.json["provisioners"];
         let source = self.provisioner_source();
@@ -79,7 +90,8 @@ impl<'a> Block<'a> {
         self.json["provider_config_key"].as_str()
     }
 
-    /// Which configuration of its provider it uses, and the settings of them all.
+    /// Returns the block's provider as format 1 of `Effects` hashes it: the provider's name, which
+    /// of its configurations the block uses, and the settings of all its configurations.
     pub fn provider_in_format_1(&self, provider_name: &str) -> Value {
         let configurations = self.configuration.providers(provider_name);
         let settings: BTreeMap<&String, Value> = configurations
@@ -118,12 +130,14 @@ impl<'a> Block<'a> {
                 .is_none_or(|(first, rest)| reaches(&self.json["expressions"][first], rest))
     }
 
-    /// Whether the code gives a value to any of the attributes that a change's `after_unknown` marks.
+    /// Whether the code gives a value to any of the attributes that a change's `after_unknown`
+    /// marks.
     pub fn sets_an_unknown(&self, marks: &Value) -> bool {
         any_mark(marks, &mut Vec::new(), &|path| self.sets(path))
     }
 
-    /// What the expression for just this attribute refers to, as in `aws_lambda_function.this.version`.
+    /// Returns what the expression at exactly `path` refers to, as in
+    /// `aws_lambda_function.this.version`.
     pub fn references(&self, path: &[PathStep]) -> Vec<&'a str> {
         let written = path
             .iter()
@@ -138,7 +152,7 @@ impl<'a> Block<'a> {
             .collect()
     }
 
-    /// The names of its arguments and blocks, at any depth.
+    /// Returns the names of the block's arguments and nested blocks, at any depth.
     pub fn names(&self) -> BTreeSet<&str> {
         let mut names = BTreeSet::from_iter(self.dynamic_blocks().map(String::as_str));
         collect_names(&self.json["expressions"], &mut names);
@@ -161,7 +175,8 @@ impl<'a> Block<'a> {
     }
 }
 
-/// `written` is an expression, a nested block, or a list of such blocks.
+/// Whether `written` gives a value to the attribute at `keys`, or to something above it. `written`
+/// is an expression, a nested block, or a list of such blocks.
 fn reaches(written: &Value, keys: &[String]) -> bool {
     match (written, keys.split_first()) {
         (Value::Null, _) => false,
@@ -192,7 +207,8 @@ fn is_expression(fields: &Map<String, Value>) -> bool {
         .all(|name| name == "constant_value" || name == "references")
 }
 
-/// Indexes are left out of the paths.
+/// Whether `test` holds for any path at which `marks` is `true`. List indexes are left out of the
+/// paths.
 fn any_mark<'a>(marks: &'a Value, path: &mut Path<'a>, test: &dyn Fn(&[PathStep]) -> bool) -> bool {
     match marks {
         Value::Array(items) => items.iter().any(|item| any_mark(item, path, test)),
@@ -215,8 +231,9 @@ impl Configuration<'_> {
         self.block("actions", address)
     }
 
-    /// Each setting of the configuration `key`. Without one it is those of them all, as a resource that is being
-    /// deleted no longer says which is its own.
+    /// Returns the settings of the provider configuration `key`, by configuration and then by name.
+    /// If there is no such configuration, returns those of all the provider's configurations,
+    /// because a resource that is being deleted does not say which one it used.
     pub fn provider_settings(
         &self,
         name: &str,
@@ -290,7 +307,8 @@ impl Configuration<'_> {
         self.sources.get(&module.join("."))
     }
 
-    /// Expressions of a module and their source, with what each variable that they name is set to.
+    /// Returns some expressions of a module together with their source, and with the value of each
+    /// variable that they name.
     fn with_variables(
         &self,
         module: &[String],

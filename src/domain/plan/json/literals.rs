@@ -1,7 +1,7 @@
 //! Finds the strings in a diff that a resource's own code has in the same place.
 //!
-//! Such a string is under review, and masking it would hide nothing. It stays readable even if it is a secret somewhere
-//! else, as `0.0.0.0/0` is once a parameter store has it.
+//! Reviewers can read such a string in the code, so masking it would hide nothing. It stays
+//! readable even if it is a secret somewhere else, as `0.0.0.0/0` is once a parameter store has it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -13,17 +13,20 @@ use super::PlanJson;
 use super::configuration::{Sources, locate};
 use crate::util::text::QUOTED;
 
-/// The indentation with the sign of the change, and the name if the line has one.
+/// Matches the start of a line of a diff. Group 1 is the indentation with the sign of the change,
+/// and group 2 is the attribute's name, if the line has one.
 static LINE_START: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"^( *(?:[-+~] )?)(?:"?([^\s"]+)"? +=)?"#).expect("the pattern is valid")
 });
 
-/// By the address of each instance: the name of an attribute or key, and a string that the code gives it.
+/// The literal strings in each resource's code, by the address of the instance. Each is paired with
+/// the name of the attribute or key that it is under.
 #[derive(Default)]
 pub struct Literals(BTreeMap<String, BTreeSet<(String, String)>>);
 
 impl Literals {
-    /// Without those that are marked sensitive anywhere in their own resource.
+    /// Collects the literals of each resource in the plan. Leaves out any that contains, or is part
+    /// of, a value that is marked sensitive anywhere in the same resource.
     pub fn of(plan: &PlanJson, sources: &Sources) -> Self {
         let mut all = BTreeMap::new();
         for resource in &plan.resource_changes {
@@ -58,12 +61,12 @@ impl Literals {
             .is_some_and(|written| written.iter().any(|(_, literal)| literal == text))
     }
 
-    /// In order, and with their quotes.
+    /// Returns the byte ranges of the literals in `diff`, in order. Each range includes the quotes.
     pub fn find_in(&self, diff: &str) -> Vec<Range<usize>> {
         let mut found = Vec::new();
         let mut offset = 0;
         let mut written = None;
-        // The names of what the line is in, each with its indentation.
+        // The names of the attributes that enclose this line, each with its indentation.
         let mut around: Vec<(usize, &str)> = Vec::new();
         for line in diff.split_inclusive('\n') {
             if let Some(heading) = line

@@ -1,4 +1,5 @@
-//! The output of `show -json` on a plan file. It holds sensitive values in clear, so it is never stored or logged.
+//! Parses the output of `show -json` on a plan file. That output holds sensitive values in clear,
+//! so it is never stored or logged.
 
 pub mod checkout;
 pub mod configuration;
@@ -18,7 +19,7 @@ use self::literals::Literals;
 pub struct PlanJson {
     format_version: Option<String>,
     planned_values: Option<IgnoredAny>,
-    /// Only the JSON of a state has this.
+    /// A field that only the JSON of a state has. It is read so that `parse` can refuse a state.
     values: Option<IgnoredAny>,
     pub(super) errored: bool,
     pub(super) resource_changes: Vec<ResourceChange>,
@@ -29,10 +30,12 @@ pub struct PlanJson {
     pub(super) variables: Value,
     pub(super) configuration: Value,
     pub(super) prior_state: Value,
-    /// `plan -detailed-exitcode` said that there are changes. The JSON itself does not record this.
+    /// Whether `plan -detailed-exitcode` said that there are changes. The JSON itself does not
+    /// record this.
     #[serde(skip)]
     pub exit_code_says_changes: bool,
-    /// `None` for a plan that was made elsewhere.
+    /// The paths of the checkout in which the plan was made. `None` for a plan that was made
+    /// outside Planwire's checkouts.
     #[serde(skip)]
     pub checkout: Option<CheckoutPaths>,
     #[serde(skip)]
@@ -73,7 +76,8 @@ pub(super) struct ValueChange {
     pub after_sensitive: Value,
 }
 
-/// None of these quote the input, which may be secret.
+/// Why some input cannot be read as a plan. No message quotes the input, which may be secret, apart
+/// from its format version.
 #[derive(Debug, thiserror::Error)]
 pub enum NotAPlan {
     #[error(
@@ -119,12 +123,13 @@ impl PlanJson {
         }
     }
 
-    /// A refresh-only plan changes no resource. What it does is write their drift to the state.
+    /// Adds the plan's drift to its changes. This is for a refresh-only plan, which changes no
+    /// resource, but writes their drift to the state.
     pub fn treat_drift_as_changes(&mut self) {
         self.resource_changes.append(&mut self.resource_drift);
     }
 
-    /// A plan that does nothing to this state.
+    /// Returns a plan that has this prior state and no changes.
     pub(super) fn of_state(prior_state: Value) -> Self {
         Self {
             prior_state,
@@ -132,7 +137,7 @@ impl PlanJson {
         }
     }
 
-    /// Changes to managed resources, leaving out those that do nothing at all.
+    /// Returns the changes to managed resources, leaving out those that do nothing at all.
     pub(super) fn managed_changes(&self) -> impl Iterator<Item = &ResourceChange> {
         self.resource_changes.iter().filter(|resource| {
             let does_something = !resource.change.is(&["no-op"])
@@ -159,7 +164,8 @@ impl PlanJson {
         })
     }
 
-    /// The plan does something that its JSON does not describe.
+    /// Whether the plan does something that its JSON does not describe: it has deferred changes, or
+    /// the exit code reported changes and the JSON has none to explain that.
     pub(super) fn has_hidden_changes(&self) -> bool {
         let explained = self.managed_changes().next().is_some()
             || self.changed_outputs().next().is_some()
@@ -175,7 +181,7 @@ impl ValueChange {
         self.actions == actions
     }
 
-    /// Whether all that is known of its new value is as in `old`.
+    /// Whether every known part of the new value is the same as in `old`.
     pub fn keeps(&self, old: &Value) -> bool {
         keeps(old, &self.after, &self.after_unknown)
     }
@@ -197,7 +203,8 @@ fn keeps(before: &Value, after: &Value, unknown: &Value) -> bool {
 }
 
 impl ResourceChange {
-    /// The address, made unique for an object that a replacement left behind.
+    /// Returns the address, with a suffix that makes it unique for a deposed object, which is one
+    /// that a replacement left behind.
     pub fn label(&self) -> String {
         match &self.deposed {
             Some(deposed) => format!("{} (deposed {deposed})", self.address),

@@ -1,4 +1,5 @@
-//! A run plans one head of a pull, once.
+//! Describes runs, and decides when one starts and where it is shown. A run plans one head of a
+//! pull, once.
 
 pub mod provisional;
 
@@ -14,7 +15,7 @@ use crate::domain::{PlanId, RunId, Timestamp};
 #[derive(Clone, Debug)]
 pub struct Run {
     pub id: RunId,
-    /// Counts the runs of a pull, from 1.
+    /// The run's number among those of its pull, from 1.
     pub number: i64,
     pub head: CommitId,
     pub base_branch: String,
@@ -22,32 +23,33 @@ pub struct Run {
     pub problem: Option<Problem>,
     /// Names of the projects whose directories the pull deletes.
     pub removed: Vec<String>,
-    /// One of its projects has been applied since.
+    /// Whether the run is out of date, as when one of its projects has been applied since.
     pub stale: bool,
-    /// The forge's own time for the comment that showed it.
+    /// When the comment that showed the run was posted, by the forge's own clock.
     pub visible_at: Option<Timestamp>,
-    /// The number of the run that first posted the Slack summary which shows this one.
+    /// The number of the run that first posted the Slack summary in which this run is shown.
     pub summary: Option<i64>,
     pub scope: RunScope,
-    /// Kept only where a rule on no-ops needs them.
+    /// The files that the pull changes. They are kept only where a rule on no-ops needs them.
     pub changed_files: Option<Vec<String>>,
     pub omissions: Skipped,
     pub created_at: Timestamp,
 }
 
-/// What a run leaves out, and says so.
+/// What a run leaves out, and tells people about.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Skipped {
     /// The affected projects that are planned only on request.
     pub unasked: Vec<Project>,
-    /// The names of those whose `plan_requirements` the pull does not meet.
+    /// The names of the affected projects whose `plan_requirements` the pull does not meet.
     pub unready: Vec<String>,
-    /// What the repository's file says, and is not honoured.
+    /// Notes on the settings in the repository's file that are not honoured.
     pub unhonoured: Vec<String>,
 }
 
 impl Skipped {
+    /// Whether any project was left out.
     pub fn include_projects(&self) -> bool {
         !self.unasked.is_empty() || !self.unready.is_empty()
     }
@@ -60,11 +62,14 @@ pub enum RunScope {
     /// Every project that the pull affects.
     #[default]
     Whole,
-    /// The same, on a person's word, so with those that wait for one.
+    /// Every affected project, at a person's request. That includes those that are planned only on
+    /// request.
     Asked,
-    /// The same, but only these afresh. The others keep their plans from the run before.
+    /// Every affected project, but only `projects` are planned afresh. The others keep their plans
+    /// from the run before.
     Again { projects: Vec<ProjectKey> },
-    /// For information: it is never reviewed, and speaks for no status. No projects means all that are affected.
+    /// A run for information only. It is never reviewed, and counts for no status. An empty
+    /// `projects` means all that are affected.
     Aside {
         projects: Vec<ProjectKey>,
         args: Vec<String>,
@@ -76,11 +81,12 @@ pub enum RunScope {
 pub enum RunState {
     Planning,
     Planned,
-    /// Stopped by a newer head, or because the pull closed.
+    /// The run was stopped by a newer head, or because the pull closed.
     Superseded,
-    /// The pull was retargeted, so this run says nothing about it any more.
+    /// The pull's base branch was changed, so this run says nothing about the pull.
     Discarded,
-    /// Stopped by a person. It is not started again until the pull changes, or someone asks.
+    /// The run was stopped by a person. It is not started again until the pull changes, or someone
+    /// asks.
     Cancelled,
 }
 
@@ -98,7 +104,7 @@ pub enum Problem {
     Hook {
         message: String,
     },
-    /// It is past one of the server's limits.
+    /// The run exceeds one of the server's limits.
     TooLarge {
         message: String,
     },
@@ -118,7 +124,7 @@ pub struct ProjectPlan {
     pub id: PlanId,
     pub project: Project,
     pub report: Option<Report>,
-    /// It is a copy of the plan of an earlier run.
+    /// Whether this is a copy of an earlier run's plan.
     pub is_reused: bool,
 }
 
@@ -127,6 +133,7 @@ impl ProjectPlan {
         self.report.as_ref().map(|report| report.class)
     }
 
+    /// Whether there is something to apply: the plan changes resources or the state, or is waiting.
     pub fn has_effect(&self) -> bool {
         matches!(
             self.class(),
@@ -143,6 +150,7 @@ impl ProjectPlan {
     }
 }
 
+/// A run with the plans of its projects.
 #[derive(Clone, Debug)]
 pub struct RunResults {
     pub run: Run,
@@ -150,7 +158,7 @@ pub struct RunResults {
 }
 
 impl Run {
-    /// A finished run that belongs to no pull, as in a preview.
+    /// Returns a finished run that belongs to no pull, as in a preview.
     pub fn unstored(head: CommitId, base_branch: String) -> Self {
         Self {
             id: RunId(String::new()),
@@ -170,7 +178,7 @@ impl Run {
         }
     }
 
-    /// It has ended, and nothing has happened since to make it untrue.
+    /// Whether the run has finished planning, and nothing has happened since to make it stale.
     pub fn is_settled(&self) -> bool {
         self.state == RunState::Planned && !self.stale
     }
@@ -186,7 +194,7 @@ impl Run {
         }
     }
 
-    /// Whether this run is about the pull as it is now.
+    /// Whether this run is of the pull's current head and base branch, and has not been discarded.
     pub fn is_of(&self, pull: &Pull) -> bool {
         self.head == pull.head
             && self.base_branch == pull.base_branch
@@ -195,7 +203,7 @@ impl Run {
 }
 
 impl RunResults {
-    /// Puts the plans layer by layer and then by name.
+    /// Sorts the plans by layer and then by name, and marks those that are provisional or waiting.
     pub fn new(run: Run, plans: Vec<ProjectPlan>) -> Self {
         let mut plans: Vec<_> = in_layers(plans, |plan| &plan.project)
             .into_iter()
@@ -205,7 +213,7 @@ impl RunResults {
         Self { run, plans }
     }
 
-    /// Whether it has found anything besides clean plans, so far.
+    /// Whether the run has found anything besides clean plans, so far.
     pub fn is_eventful(&self) -> bool {
         self.run.problem.is_some()
             || !self.run.removed.is_empty()
@@ -218,7 +226,8 @@ impl RunResults {
                 .any(|class| class != Class::Clean)
     }
 
-    /// For a finished run. A project without a result counts as failed.
+    /// Whether the run has a problem or a failed plan. Ask this only of a finished run, as a
+    /// project without a result counts as failed.
     pub fn has_failed(&self) -> bool {
         self.run.problem.is_some()
             || self
@@ -240,11 +249,12 @@ impl RunResults {
             .filter(|plan| plan.has_effect() && !applied.contains(&plan.project.key))
     }
 
+    /// Whether the pull affects no project, and the run has nothing else to report.
     pub fn concerns_nothing(&self) -> bool {
         self.plans.is_empty() && !self.is_eventful()
     }
 
-    /// Whether what it has found so far differs from what `earlier` found.
+    /// Whether what this run has found so far differs from what `earlier` found.
     fn departs_from(&self, earlier: &RunResults) -> bool {
         let differs = |(plan, earlier): (&ProjectPlan, &ProjectPlan)| {
             plan.project != earlier.project
@@ -258,7 +268,9 @@ impl RunResults {
     }
 }
 
-/// The run that speaks for the pull. Once it is closed, a finished run says more than one that closing cut short.
+/// Returns the run that represents the pull: the last one, if it is of the pull's current head and
+/// base. Once the pull is not open, a finished run is preferred to a later one that closing cut
+/// short.
 pub fn current_run<'a>(pull: &Pull, runs: &'a [Run]) -> Option<&'a Run> {
     let finished = runs
         .iter()
@@ -273,12 +285,14 @@ pub struct NextRun {
     pub start: bool,
 }
 
+/// Decides whether to stop a pull's latest run, and whether to start a new one.
 pub fn next_run(pull: &Pull, was_open: bool, latest: Option<&Run>) -> NextRun {
     let is_current = |run: &Run| run.is_of(pull) && run.state != RunState::Superseded && !run.stale;
     let keep = pull.is_open() && was_open && latest.is_some_and(is_current);
     NextRun {
         stop_latest: !keep && latest.is_some_and(|run| run.state == RunState::Planning),
-        // A plan runs the pull's code with the server's credentials, so a stranger's fork is never planned unasked.
+        // A plan runs the pull's code with the server's credentials, so a stranger's fork is never
+        // planned unasked.
         start: !keep && pull.is_open() && !pull.is_draft && !pull.is_fork,
     }
 }
@@ -286,13 +300,17 @@ pub fn next_run(pull: &Pull, was_open: bool, latest: Option<&Run>) -> NextRun {
 /// Where in the Slack thread a run is shown.
 #[derive(Debug, PartialEq, Eq)]
 pub enum SummarySlot {
-    /// Nowhere, or not yet.
+    /// The run is not shown, or not yet.
     None,
+    /// The run gets a new summary.
     New,
+    /// The run is shown by editing the last summary.
     Last,
 }
 
-/// Keeps the thread quiet: one summary per head, none for clean plans, and an edit for an identical plan.
+/// Decides where in the Slack thread a run is shown. To keep the thread quiet, a head gets at most
+/// one summary, and a plan that is identical to the last one only edits that summary. Clean plans
+/// get no first summary unless `show_clean` is set.
 pub fn summary_slot(
     current: &RunResults,
     last_shown: Option<&RunResults>,

@@ -1,11 +1,13 @@
-//! What the plans of one run mean for those of later layers, which were made against the states as they are now.
+//! Works out which plans of a run are provisional or waiting. A later layer is planned against the
+//! current states, which the applies of earlier layers may change.
 
 use super::ProjectPlan;
 use crate::domain::plan::{Action, Class, Report};
 
 const NO_OUTPUTS: &str = "but detected no outputs";
 const NO_STATE: &str = "Unable to find remote state";
-/// Providers word a look-up that finds nothing in many ways. One that is not allowed, or cannot connect, has none of these.
+/// The phrases in which providers say that a look-up found nothing. The error of a look-up that is
+/// not allowed, or cannot connect, has none of these.
 const NOT_FOUND: [&str; 10] = [
     "not found",
     "notfound",
@@ -24,9 +26,10 @@ const BAD_VALUE: [&str; 3] = [
     "Invalid value for",
 ];
 
-/// Marks each plan with the upstream that may change it, and as waiting if that is the only reason why it failed.
+/// Sets each report's `awaits` to the upstream projects that may change it. A failed plan becomes
+/// `Class::Waiting` if it failed only for lack of what they are to make.
 ///
-/// `plans` are in order.
+/// `plans` must be in the order of their layers.
 pub fn mark_provisional(plans: &mut [ProjectPlan]) {
     for at in 0..plans.len() {
         let (earlier, later) = plans.split_at_mut(at);
@@ -47,7 +50,7 @@ pub fn mark_provisional(plans: &mut [ProjectPlan]) {
                 .filter(|other| other.report.as_ref().is_some_and(may_change_outputs))
                 .collect(),
         };
-        // An upstream's own upstream is no news.
+        // Only the nearest are named, as an upstream project's own upstream adds nothing.
         let is_nearest = |plan: &&&ProjectPlan| {
             awaited
                 .iter()
@@ -68,7 +71,8 @@ fn may_change_outputs(report: &Report) -> bool {
     report.is_provisional() || report.totals().output > 0
 }
 
-/// The projects that are to make what a failed plan misses. Empty if any of its errors has another cause.
+/// Returns the upstream projects that are to make what a failed plan lacks. Returns none if any of
+/// its errors has another cause.
 fn suppliers<'a>(failed: &Report, upstream: &[&'a ProjectPlan]) -> Vec<&'a ProjectPlan> {
     let errors = errors_in(&failed.text);
     let supplies = |plan: &ProjectPlan, error: &str| may_supply(plan, error, failed.used_mocks);
@@ -104,7 +108,7 @@ fn errors_in(text: &str) -> Vec<&str> {
 }
 
 fn may_supply(upstream: &ProjectPlan, error: &str, used_mocks: bool) -> bool {
-    // With no plan of its own to go by, it may make anything.
+    // An upstream project with no usable plan to go by may make anything.
     let plan = upstream
         .report
         .as_ref()
