@@ -1,4 +1,4 @@
-//! People's words, copied from the pull to its thread and back.
+//! Copies people's comments from a pull to its Slack thread, and their replies back to the pull.
 
 use std::time::Duration;
 
@@ -11,12 +11,14 @@ use crate::domain::pull::TrackedPull;
 use crate::domain::pull::comment::PullComment;
 use crate::render::{Template, view};
 
-/// A thread that starts on an old pull gets only the end of its conversation.
+/// The age from which a comment is copied only if it is among the last `OLD_ONES_SHOWN`. So a
+/// thread that starts on an old pull gets only the end of its conversation.
 const OLD: Duration = Duration::from_secs(24 * 3600);
 const OLD_ONES_SHOWN: usize = 5;
 
 impl Notifier<'_> {
-    /// Makes the thread show these remarks and no others. A remark is no reason to start one.
+    /// Makes the pull's thread show these comments and no others. It does nothing if the pull has
+    /// no thread, as a comment is no reason to start one.
     pub async fn remarks(&mut self, tracked: &TrackedPull, remarks: &[PullComment]) -> Result<()> {
         if !self.has_thread(tracked).await? {
             return Ok(());
@@ -47,7 +49,8 @@ impl Notifier<'_> {
         Ok(())
     }
 
-    /// `said` is a login and a text. Without it, the reply is taken off the pull.
+    /// Copies the Slack reply with timestamp `ts` to the pull. `said` is its author's login and its
+    /// text. With `None`, the copy is taken off the pull.
     pub async fn thread_reply(
         &mut self,
         tracked: &TrackedPull,

@@ -15,12 +15,14 @@ use crate::render::{Template, view};
 
 const CROSS_POST: &str = ":pointer@";
 
+/// Whether a message's key is that of a link to a pull's thread from another channel.
 pub fn is_cross_post(key: &str) -> bool {
     key.contains(CROSS_POST)
 }
 
 impl Notifier<'_> {
-    /// A pull has one thread, which stays where it began. The channels of other projects that it changes get a link.
+    /// Posts a link to the pull's thread in the channel of each project that the pull changes,
+    /// other than the thread's own channel. A pull has one thread, which stays where it began.
     pub(super) async fn put_cross_posts(
         &mut self,
         tracked: &TrackedPull,
@@ -65,7 +67,8 @@ impl Notifier<'_> {
                     Vec::new(),
                 )
             };
-            // In a lane of its own, so that a channel that refuses it does not hold up the thread.
+            // It gets a lane of its own, so that a channel that refuses it does not hold up the
+            // thread.
             let key = format!("{}{CROSS_POST}{channel}", tracked.id);
             self.tx
                 .put_message(

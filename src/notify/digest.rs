@@ -1,4 +1,4 @@
-//! One message a day, in place of a thread for each pull that changes nothing.
+//! The digest: one message a day, in place of a thread for each pull that changes nothing.
 
 use anyhow::Result;
 
@@ -9,12 +9,14 @@ use crate::domain::pull::{Pull, TrackedPull};
 use crate::render::{Template, view};
 
 impl Notifier<'_> {
-    /// For a no-op. One that has a thread already goes on using it.
+    /// Whether a no-op pull is left to the digest, and gets no thread. One that has a thread
+    /// already goes on using it.
     pub(super) async fn digest_speaks_for(&mut self, tracked: &TrackedPull) -> Result<bool> {
         Ok(self.ctx.config.digest_at().is_some() && !self.has_thread(tracked).await?)
     }
 
-    /// Tells of the pulls that were approved before `due`.
+    /// Posts the digest that is due at `due`, which lists the `approved` pulls. With none, it posts
+    /// nothing.
     pub async fn digest(&mut self, due: Timestamp, approved: &[Pull]) -> Result<()> {
         let mut pulls = Vec::new();
         for pull in approved {

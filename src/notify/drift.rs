@@ -53,7 +53,7 @@ impl Notifier<'_> {
             },
         )
         .await?;
-        // An edit notifies nobody.
+        // An edit notifies nobody, so drift that recurs gets a new message.
         if change == Change::Recurred {
             self.put_alert(incident, AlertPlace::repeat(&plan.id.0), sections.into())
                 .await?;

@@ -1,4 +1,5 @@
-//! Opens and closes incidents, each with one alert. Edits notify nobody, so whatever is news is a new message.
+//! Posts the alert of each incident, and what follows it. Edits notify nobody, so whatever is news
+//! is a new message.
 
 use std::collections::BTreeSet;
 
@@ -30,18 +31,22 @@ fn kind_of(key: &str) -> Option<&str> {
     key.split([':', '@']).nth(1)
 }
 
+/// Where a message about an incident goes. The strings name the message within its incident.
 pub(super) enum AlertPlace<'a> {
-    /// In these channels, and in any that has it already. With none at all, in the repository's.
+    /// The alert itself. It goes to these channels, and to any that has it already. With none at
+    /// all, it goes to the repository's alerts channel.
     Alert(BTreeSet<&'a ChannelId>),
+    /// A reply in the alert's thread.
     Reply(String),
     /// A reply that is shown in the channel too.
     Broadcast(String),
-    /// A message of its own that links to the alert. The channel's copy of a reply has no buttons.
+    /// A message of its own in the channel, which links to the alert. Unlike the channel's copy of
+    /// a reply, it can have buttons.
     Channel(String),
 }
 
 impl AlertPlace<'_> {
-    /// For the alert said again, as there is news.
+    /// Returns the place for a repeat of the alert, which is posted when there is news.
     pub fn repeat(name: &str) -> Self {
         Self::Broadcast(format!("{AGAIN}:{name}"))
     }
@@ -84,8 +89,8 @@ impl Notifier<'_> {
         }
     }
 
-    /// Takes the buttons off the repeats and reminders of a closed incident, which would go on looking open. The
-    /// repeats get the text `resolved`.
+    /// Takes the buttons off the repeats and reminders of a closed incident, which would otherwise
+    /// go on looking open. The repeats get the text `resolved`, if there is one.
     pub(super) async fn retire_repeats(
         &mut self,
         incident: &IncidentId,
@@ -184,7 +189,8 @@ impl Notifier<'_> {
         Ok(())
     }
 
-    /// Says on the pull what Slack would not take as an alert. The alert itself goes on being tried.
+    /// Posts an alert that Slack would not take as a comment on the rollout's pull. The alert
+    /// itself goes on being tried.
     pub async fn alert_on_pull(&mut self, alert_key: &str, error: &str) -> Result<()> {
         let id = IncidentId::from(alert_key.split(':').next().unwrap_or_default().to_owned());
         let incident = self.tx.incident(&self.repo.id, &id).await?;
@@ -354,8 +360,9 @@ impl Notifier<'_> {
         Ok(())
     }
 
-    /// Each channel has its own copy of the alert and of all that follows it, in a lane of its own. Returns the
-    /// channels, each with what ends its keys and its lane.
+    /// Returns the channels that get an incident's messages, each with the suffix of its keys and
+    /// its lane. Each channel has its own copy of the alert and of all that follows it, in a lane
+    /// of its own.
     async fn copies(
         &mut self,
         incident: &IncidentId,

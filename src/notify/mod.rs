@@ -1,7 +1,7 @@
 //! Works out from stored state what every message should say, and puts that in the outbox.
 //!
-//! It runs inside the transaction that changed the state. Doing it again changes nothing, so callers need not know
-//! which messages are affected.
+//! It runs inside the transaction that changed the state. Doing it again changes nothing, so
+//! callers need not know which messages are affected.
 
 mod comment_sync;
 mod cross_posts;
@@ -41,7 +41,8 @@ pub struct Notifier<'a> {
     repo: &'a Repo,
 }
 
-/// A thread belongs to a pull, or to a rollout that was asked of the repository. `owner` is its id.
+/// Returns the key of a thread's root message. `owner` is the id of what the thread belongs to: a
+/// pull, or a rollout that was asked of the repository.
 fn root_key(owner: &impl Display) -> String {
     format!("{owner}:root")
 }
@@ -73,7 +74,8 @@ impl<'a> Notifier<'a> {
         self.ctx.queries(self.tx, self.repo)
     }
 
-    /// None, unless a click can reach Planwire.
+    /// Renders a button for each action. Returns none if Planwire does not listen to Slack, as a
+    /// click could not reach it.
     fn buttons(
         &self,
         actions: &[Action],
@@ -106,7 +108,8 @@ impl<'a> Notifier<'a> {
         }
     }
 
-    /// Once it is posted, it stays in its channel.
+    /// Puts the root message of a thread in the outbox. Once posted, it stays in its channel,
+    /// whatever `channel` is later.
     async fn put_thread_root(
         &mut self,
         owner: &(impl Display + Sync),
@@ -128,7 +131,7 @@ impl<'a> Notifier<'a> {
             .await
     }
 
-    /// It goes wherever the root is.
+    /// Puts a reply in the thread of `owner`. It goes to whichever channel the root is in.
     async fn put_in_thread(
         &mut self,
         owner: &(impl Display + Sync),
@@ -150,7 +153,8 @@ impl<'a> Notifier<'a> {
             .await
     }
 
-    /// For a message that says how far a plan has got. A short plan ends before an edit of it is made.
+    /// Puts a message that says how far a plan has got. It is first posted at once, but edits wait
+    /// for `PROGRESS_DELAY`, so that a short plan ends before one is made.
     async fn put_progress(
         &mut self,
         owner: &(impl Display + Sync),
@@ -173,7 +177,8 @@ impl<'a> Notifier<'a> {
             .await
     }
 
-    /// The buttons go under the last part.
+    /// Puts a message of several parts in a thread, with the buttons under the last part. Any
+    /// further parts of an earlier version are retracted.
     async fn put_replies(
         &mut self,
         owner: &(impl Display + Sync),
@@ -194,7 +199,8 @@ impl<'a> Notifier<'a> {
         self.retract_parts_after(key, count).await
     }
 
-    /// Takes the buttons off the messages that `is_past` picks by their keys, and gives them any new text.
+    /// Takes the buttons off the messages that `is_past` picks by their keys, and gives them `text`
+    /// if there is one.
     async fn retire(
         &mut self,
         lane: &Lane,
@@ -217,6 +223,8 @@ impl<'a> Notifier<'a> {
         Ok(())
     }
 
+    /// Puts a comment of one or more parts on a pull, and retracts any further parts of an earlier
+    /// version. `shows` is the run whose plan the comment shows, if it shows one.
     pub async fn put_comments(
         &mut self,
         tracked: &TrackedPull,

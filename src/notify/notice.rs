@@ -1,4 +1,5 @@
-//! Short records of what was done and by whom, in every place that has a stake in it.
+//! Posts notices, which are short records of what was done and by whom, in every place that they
+//! concern.
 
 use std::collections::BTreeSet;
 
@@ -20,18 +21,18 @@ use crate::domain::{IncidentId, PullId};
 use crate::render::view::{Notice, NoticeKind};
 use crate::render::{Template, view};
 
-/// With no thread among these, the repository's channel is told.
+/// Where a notice is posted. If this names no thread, the notice goes to the repository's channel.
 #[derive(Default)]
 pub struct Audience {
-    /// Each in its thread, and on the pull itself.
+    /// The pulls to tell, each in its thread and on the pull itself.
     pub pulls: Vec<TrackedPull>,
     pub rollouts: Vec<Rollout>,
     pub incidents: Vec<IncidentId>,
-    /// It is not worth starting a thread for.
+    /// Whether the notice is too minor to start a pull's thread for.
     pub is_quiet: bool,
-    /// The channel is told in any case.
+    /// Whether the repository's channel is told even if a thread is.
     pub includes_channel: bool,
-    /// The alerts channels of these projects are told too.
+    /// The projects whose alerts channels are told too.
     pub alerted: Vec<ProjectKey>,
 }
 
@@ -45,7 +46,8 @@ impl Audience {
 }
 
 impl Notifier<'_> {
-    /// `name` tells the notice from all others in the repository.
+    /// Posts a notice to its audience. `name` goes into its keys, and must tell it from all other
+    /// notices in the repository.
     pub async fn announce(
         &mut self,
         name: &str,
@@ -114,6 +116,7 @@ impl Notifier<'_> {
         }
     }
 
+    /// Tells the repository's alerts channel that Planwire has lost data.
     pub async fn data_lost(&mut self) -> Result<()> {
         let channel = self.ctx.app.settings.alerts_channel(self.ctx.config);
         let notice = Notice::of(
@@ -126,7 +129,8 @@ impl Notifier<'_> {
             .await
     }
 
-    /// In a lane of its own, so that a channel that refuses it holds up nothing else.
+    /// Posts a notice in an alerts channel. It gets a lane of its own, so that a channel that
+    /// refuses it holds up nothing else.
     async fn put_in_alerts_channel(
         &mut self,
         name: &str,
@@ -156,7 +160,8 @@ impl Notifier<'_> {
             .await
     }
 
-    /// Tells a pull whose locks it is waiting for. An apply that waits says so in its own result.
+    /// Tells a pull whose locks it is waiting for. It does nothing while an apply of the pull is
+    /// pending, as that says so in its own result.
     pub(super) async fn waiting(
         &mut self,
         tracked: &TrackedPull,
@@ -178,7 +183,8 @@ impl Notifier<'_> {
             .await
     }
 
-    /// Tells a pull that was told to wait that it has its locks now. `before` are all locks until then.
+    /// Tells a pull that it has got its locks, if it was told earlier that it had to wait. `before`
+    /// is all the locks as they stood before it got them.
     pub async fn granted(&mut self, pull: &PullId, before: &[Lock]) -> Result<()> {
         let tracked = self.tx.pull(pull).await?;
         let wanted = wanted_by(pull, before).collect::<Vec<_>>();
@@ -204,7 +210,8 @@ impl Notifier<'_> {
         .await
     }
 
-    /// Lists what waited behind a freeze, and asks before it is applied. It asks anew whenever the list changes.
+    /// Lists what waited behind a freeze, and asks for confirmation before that is applied. It asks
+    /// again whenever the list changes.
     pub async fn backlog(&mut self, locks: &[Lock]) -> Result<()> {
         let Some(lock) = locks
             .iter()

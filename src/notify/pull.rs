@@ -85,7 +85,8 @@ impl Notifier<'_> {
             .await
     }
 
-    /// A run that is for information gets messages of its own, once it has ended.
+    /// Posts the plans of an aside, which is a run that is only for information. It gets messages
+    /// of its own, once it has ended.
     pub async fn aside(&mut self, tracked: &TrackedPull, run: &Run) -> Result<()> {
         if run.state != RunState::Planned {
             return Ok(());
@@ -113,7 +114,7 @@ impl Notifier<'_> {
         self.tx.has_message(&root_key(&tracked.id)).await
     }
 
-    /// Starts the pull's thread if it has none.
+    /// Brings the root of the pull's thread up to date, which starts the thread if it has none.
     pub(super) async fn ensure_root(&mut self, tracked: &TrackedPull) -> Result<()> {
         let summary = self.queries().pull_summary(tracked).await?;
         let view = self.queries().thread_view(tracked, &summary).await?;
@@ -174,7 +175,9 @@ impl Notifier<'_> {
         self.put_cross_posts(tracked, summary, channel).await
     }
 
-    /// The latest run, if the thread shows it or is now to. It may be of an earlier head, and just superseded.
+    /// Decides which summary in the thread shows the pull's latest run, and stores that with the
+    /// run. Returns the run's results, or `None` if the thread is not to show it. The run may be of
+    /// an earlier head, and just superseded.
     async fn place_summary(
         &mut self,
         tracked: &TrackedPull,
@@ -255,7 +258,8 @@ impl Notifier<'_> {
             Vec::new(),
         )
         .await?;
-        // The summary may have been posted before the failure was known, and an edit notifies nobody.
+        // The summary may have been posted before the failure was known, and an edit notifies
+        // nobody.
         let failure_key = format!("{key}:failed");
         if results.has_failed() {
             self.put_in_thread(

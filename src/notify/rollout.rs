@@ -1,4 +1,5 @@
-//! The messages of a rollout: its result in a thread and on the pull, and a landing's `planwire/apply`.
+//! The messages of a rollout: its result in a thread and on the pull, and a landing's
+//! `planwire/apply` status.
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
@@ -29,7 +30,8 @@ impl Notifier<'_> {
             .queries()
             .rollout_view_with(rollout, targets, incident)
             .await?;
-        // The forge and the thread have had its result. Only a status that was still in the outbox has to be put right.
+        // A settled rollout had its result on the forge and in the thread before data was lost.
+        // Only a status that was still in the outbox has to be put right.
         let is_settled = rollout.recovered == Some(Recovered::Settled);
         if is_settled && targets.is_empty() && rollout.problem.is_none() {
             return match &tracked {
@@ -114,7 +116,8 @@ impl Notifier<'_> {
         Ok(())
     }
 
-    /// What is asked of the repository gets a thread of its own. Returns whether this is such a rollout.
+    /// Puts the root of the rollout's own thread, if the rollout was asked of the repository and
+    /// not of a pull. Returns whether it is such a rollout.
     pub(super) async fn own_root(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<bool> {
         let has_own_thread = rollout.cause == Trigger::Branch && rollout.pull.is_none();
         if has_own_thread {
@@ -148,8 +151,12 @@ impl Notifier<'_> {
     }
 }
 
-/// A rollout reports each time that it comes to rest in a new state. A merge that changed nothing stays silent,
-/// unless it has said that it is waiting.
+/// Returns the key of the rollout's result message, or `None` while it is in progress or has
+/// nothing to report.
+///
+/// The key changes each time that the rollout comes to rest in a new state, so each such state gets
+/// a new message. A merge that changed nothing stays silent, unless it `has_reported` before, as
+/// when it said that it was waiting.
 pub(super) fn result_key(
     rollout: &Rollout,
     targets: &[Target],

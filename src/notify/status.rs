@@ -1,4 +1,5 @@
-//! Commit statuses. A status belongs to a commit, which several pulls can share. The worst of them speaks for it.
+//! Puts commit statuses in the outbox. A status belongs to a commit, which several pulls can share,
+//! and the commit gets the worst of their statuses.
 
 use std::collections::BTreeMap;
 
@@ -48,11 +49,13 @@ impl Notifier<'_> {
         Ok(())
     }
 
-    /// A group in a merge queue has the statuses of the pulls in it.
+    /// Puts the statuses of each group in a merge queue. A group's commit gets the worst of the
+    /// statuses of the pulls in it.
     pub async fn put_group_statuses(&mut self, queue: &[Group]) -> Result<()> {
         let mut by_pull = BTreeMap::new();
         for group in queue {
-            // Once a pull has merged, its group's commit is on the branch, and its landing speaks for that.
+            // Once a pull has merged, its group's commit is on the branch, and the landing sets
+            // that commit's status.
             let tracked = self.tx.pull_numbered(&self.repo.id, group.pull).await?;
             let Some(tracked) = tracked.filter(|tracked| tracked.pull.is_open()) else {
                 continue;
@@ -71,7 +74,8 @@ impl Notifier<'_> {
             .iter()
             .filter(|group| by_pull.contains_key(&group.pull))
         {
-            // A branch that only looks like a group's must not lend its statuses to the head of another pull.
+            // A branch that only looks like a group's must not lend its statuses to the head of
+            // another pull.
             if self
                 .tx
                 .open_pulls_at(&self.repo.id, &group.commit)
@@ -158,7 +162,8 @@ impl Notifier<'_> {
                 },
             ));
         }
-        // Where an open pull cannot be applied either, this one could never pass.
+        // The apply status is set only where an open pull can be applied. Elsewhere it could never
+        // pass.
         let is_applied_open =
             config.apply_before_merge && !config.apply_on_merge && !config.is_shadow();
         if is_applied_open && pull.is_open() && pull.parent_branch() == self.repo.apply_branch {

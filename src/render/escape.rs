@@ -6,15 +6,18 @@ use handlebars::html_escape;
 
 use crate::util::text::shorten;
 
-/// Invisible, and enough to stop a service from recognising what it interrupts.
+/// A zero-width space. It is invisible, and enough to stop a service from recognising the mention,
+/// link or command that it interrupts.
 pub(super) const BREAK: char = '\u{200b}';
-/// Slack has no way to escape a backtick, so one is shown as this.
+/// What a backtick is shown as in Slack, which has no way to escape one.
 const BACKTICK_LOOKALIKE: char = 'ˋ';
-/// With these limits, no line of a built-in template outgrows a Slack section or a comment, even once escaped.
+/// The longest value within a sentence. With this limit and the next two, no line of a built-in
+/// template outgrows a Slack section or a comment, even once escaped.
 const MAX_INLINE: usize = 260;
 const MAX_SLACK_LINE: usize = 500;
 const MAX_MARKDOWN_LINE: usize = 10_000;
 
+/// The kind of text that is being written, which decides how outside text is escaped.
 #[derive(Clone, Copy, Debug)]
 pub enum Markup {
     Slack,
@@ -24,12 +27,12 @@ pub enum Markup {
 }
 
 impl Markup {
-    /// Text within a sentence.
+    /// Escapes text for use within a sentence, and shortens it to `MAX_INLINE`.
     pub fn inline(self, text: &str) -> String {
         self.line(&shorten(text, MAX_INLINE))
     }
 
-    /// The same, however long.
+    /// Escapes text as one line, like `inline`, but does not shorten it.
     pub fn line(self, text: &str) -> String {
         let line: String = text.chars().map(tame).collect();
         match self {
@@ -40,7 +43,7 @@ impl Markup {
         }
     }
 
-    /// What opens bold text, and what closes it.
+    /// Returns the marks that open and close bold text.
     pub fn bold_marks(self) -> [&'static str; 2] {
         match self {
             Self::Slack => ["*"; 2],
@@ -59,7 +62,8 @@ impl Markup {
         }
     }
 
-    /// Only Slack notifies anyone, and only someone who is linked.
+    /// Names a person. It notifies them only in Slack, and only if their account is linked.
+    /// Otherwise it shows their login as text.
     pub fn mention(self, login: &str, slack_id: &str) -> String {
         match self {
             Self::Slack if !slack_id.is_empty() => format!("<@{}>", self.inline(slack_id)),
@@ -67,7 +71,8 @@ impl Markup {
         }
     }
 
-    /// Notifies a person on the forge. A bot's name, or anything else that is no plain login, stays text.
+    /// Mentions a person on the forge, which notifies them. A bot's name, or anything else that is
+    /// not a plain login, stays text.
     pub fn ping(self, login: &str) -> String {
         let is_plain = login
             .chars()
@@ -78,7 +83,7 @@ impl Markup {
         }
     }
 
-    /// A name or an address, as code.
+    /// Formats a name or an address as inline code.
     pub fn code(self, text: &str) -> String {
         let line = one_line(text);
         match self {
@@ -98,7 +103,7 @@ impl Markup {
         }
     }
 
-    /// The lines between two fences.
+    /// Escapes the content of a code block. The fences around it are not included.
     pub fn block(self, text: &str) -> String {
         let text: String = text
             .chars()
@@ -118,7 +123,7 @@ impl Markup {
         lines.join("\n")
     }
 
-    /// The same, in a form that gets coloured.
+    /// Escapes a plan's diff like `block`, in a form that gets coloured.
     pub fn diff(self, text: &str) -> String {
         let signed = diff_signs_first(text);
         let Self::Html = self else {
@@ -144,7 +149,7 @@ impl Markup {
             .join("\n")
     }
 
-    /// The target of a link.
+    /// Escapes a URL for use as the target of a link.
     pub fn url(self, url: &str) -> String {
         let mut escaped = String::new();
         // A browser would run a `javascript:` URL.
@@ -163,7 +168,8 @@ impl Markup {
     }
 }
 
-/// Control characters end lines and drive terminals, and the bidirectional ones reorder what follows.
+/// Replaces a character that is unsafe to show. Control characters end lines and drive terminals,
+/// and the bidirectional ones reorder what follows.
 fn tame(c: char) -> char {
     match c {
         '\n' | '\r' | '\t' | '\u{2028}' | '\u{2029}' => ' ',
@@ -206,7 +212,8 @@ fn slack_literal(text: &str) -> String {
     escaped.replace('`', BACKTICK_LOOKALIKE.encode_utf8(&mut [0; 4]))
 }
 
-/// Slack cannot escape these either. Only one that would open a style is replaced, so `snake_case` is left alone.
+/// Replaces Slack's style marks with lookalikes, as Slack has no way to escape them. Only a mark
+/// that would open a style is replaced, so `snake_case` is left alone.
 fn without_slack_styles(text: &str) -> String {
     let replace = |(at, c): (usize, char)| {
         let Some((_, lookalike)) = [('*', '∗'), ('_', '＿'), ('~', '∼')]
@@ -221,7 +228,8 @@ fn without_slack_styles(text: &str) -> String {
     text.char_indices().map(replace).collect()
 }
 
-/// Numeric entities mean the same in Markdown and inside HTML, where a backslash would show.
+/// Escapes Markdown's special characters as numeric entities. Those mean the same in Markdown and
+/// inside HTML, where a backslash would show.
 fn markdown_inline(text: &str) -> String {
     let mut escaped = String::new();
     for (at, c) in text.char_indices() {
@@ -241,7 +249,8 @@ fn markdown_inline(text: &str) -> String {
     escaped
 }
 
-/// A line must not close the fence, or look like a GitLab quick action.
+/// Escapes one line of a code block, so that it cannot close the fence or look like a GitLab quick
+/// action.
 fn markdown_block_line(line: String) -> String {
     if line.trim_start().starts_with("```") || line.starts_with('/') {
         format!("{BREAK}{line}")
@@ -256,7 +265,8 @@ fn diff_signs_first(diff: &str) -> String {
     let shift = |line: &str| {
         let rest = line.trim_start_matches(' ');
         let indent = line.len() - rest.len();
-        // Inside a long string, a dash deeper than the signs' own column belongs to the string, as in a YAML list.
+        // Inside a long string, a dash deeper than the signs' own column belongs to the string, as
+        // in a YAML list.
         let is_content = heredoc_indent.is_some_and(|content| indent >= content);
         let signed = ["+ ", "- ", "~ ", "+/- ", "-/+ "]
             .into_iter()
@@ -328,7 +338,8 @@ mod tests {
         text.replace(BREAK, "").split_whitespace().collect()
     }
 
-    /// Parses Markdown as a forge would. Returns its text, and every piece of structure that it has.
+    /// Parses Markdown as a forge would. Returns its text, and every piece of structure that it
+    /// has.
     fn parse(markdown: &str) -> (String, Vec<Event<'_>>) {
         let mut text = String::new();
         let mut structure = Vec::new();

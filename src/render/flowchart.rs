@@ -2,7 +2,8 @@
 
 use crate::domain::project::{Project, nearest_upstream};
 
-/// An arrow leads to what is applied later.
+/// Returns the Mermaid text for the order of these projects. An arrow leads to what is applied
+/// later.
 pub fn flowchart(projects: &[&Project]) -> String {
     let mut lines = vec!["flowchart LR".to_owned()];
     lines.extend(
@@ -18,7 +19,8 @@ pub fn flowchart(projects: &[&Project]) -> String {
     lines.join("\n")
 }
 
-/// Whatever Mermaid, or the Markdown around it, could take for more than text is written as an entity.
+/// Escapes a project's name for a node. Any character that Mermaid, or the Markdown around it,
+/// could take for more than text is written as an entity.
 fn label(name: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "/-.".contains(c);
     name.chars()

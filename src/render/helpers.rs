@@ -29,7 +29,8 @@ impl Default for BotName {
     }
 }
 
-/// How a forge speaks of a pull. Any template can ask, however deep in its view it is.
+/// The words that a forge uses for a pull. They are given to templates through helpers, so that a
+/// template can use them at any depth of its view.
 #[derive(Clone, Copy, Serialize)]
 pub struct ForgeTerms {
     pull_word: &'static str,
@@ -42,7 +43,7 @@ impl ForgeTerms {
         pull_mark: "!",
     };
 
-    /// The view, with these terms where their helpers find them.
+    /// Returns the view as JSON, with these terms added where their helpers look for them.
     pub(super) fn beside(self, view: &impl Serialize) -> Value {
         let mut data = json!(view);
         if let Some(fields) = data.as_object_mut() {
@@ -61,6 +62,7 @@ impl Default for ForgeTerms {
     }
 }
 
+/// Registers all of Planwire's helpers, set up to escape for `dialect`.
 pub fn register(registry: &mut Handlebars, dialect: Markup, voice: &BotName) {
     let helpers: [(&str, Format); 10] = [
         ("code", |dialect, text, more| {
@@ -117,7 +119,8 @@ pub fn register(registry: &mut Handlebars, dialect: Markup, voice: &BotName) {
     }
 }
 
-/// Takes a helper's first argument and all its others as text, and returns text that is already escaped.
+/// The body of a helper. It takes the helper's first argument, and all its others joined by spaces,
+/// and returns text that is already escaped.
 type Format = fn(Markup, &str, &str) -> String;
 
 struct Escaping<F>(F);
@@ -173,7 +176,7 @@ impl HelperDef for Term {
     }
 }
 
-/// `{{bold value}}`, or `{{#bold}}…{{/bold}}`.
+/// The helper for bold text: `{{bold value}}`, or `{{#bold}}…{{/bold}}`.
 struct Bold(Markup);
 
 impl HelperDef for Bold {

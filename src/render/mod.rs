@@ -29,13 +29,13 @@ use crate::domain::signed_url::{PageError, without_signatures};
 use crate::util::redact::{Redactor, Secrets};
 use crate::util::text::{each_text, shorten};
 
-/// Slack refuses a section over 3,000 characters, and messages from about 11,000. Sizes here are in bytes, which
-/// are never fewer.
+/// The size limit of a Slack section. Slack refuses a section over 3,000 characters, and messages
+/// from about 11,000. Sizes here are in bytes, which are never fewer than characters.
 const SLACK_SECTION: usize = 2_900;
 const SLACK_MESSAGE: usize = 7_500;
-/// Slack takes 100 blocks in a view, and 250 kB.
+/// The most sections on the Home tab. Slack takes 100 blocks in a view, and 250 kB.
 const HOME_SECTIONS: usize = 60;
-/// GitHub refuses a comment over 65,536 characters.
+/// The size limit of a comment on a pull. GitHub refuses one over 65,536 characters.
 const COMMENT: usize = 59_000;
 const STATUS_DESCRIPTION: usize = 140;
 const BUTTON_LABEL: usize = 30;
@@ -54,7 +54,7 @@ pub enum Template<'a> {
     Result(&'a view::Rollout),
     Alert(&'a view::Rollout),
     AlertClosed(&'a view::Rollout),
-    /// An alert that Slack would not take, for the pull.
+    /// A comment for the pull, with an alert that Slack would not take.
     Unheard {
         slack_error: &'a str,
         #[serde(flatten)]
@@ -71,16 +71,16 @@ pub enum Template<'a> {
     Project(&'a view::Project),
     Comparison(&'a view::Comparison),
     HeadApply(&'a view::Thread),
-    /// The root of the thread of something that was asked of a repository.
+    /// The root of the thread of a rollout that was asked of a repository, and not of a pull.
     Request(&'a view::Rollout),
     Backlog(&'a view::Backlog),
     Digest(&'a view::Digest),
     Remark(&'a view::Remark),
     ThreadReply(&'a view::ThreadReply),
     Show(&'a view::Shown),
-    /// Ends an answer that has more parts than Slack takes.
+    /// The end of an answer that has more parts than Slack takes.
     TooLong {},
-    /// For a command that could not be stored in time.
+    /// The answer to a command that could not be stored in time.
     Busy {},
     LinkCode(&'a view::LinkCode),
     Button {
@@ -99,7 +99,7 @@ pub enum Template<'a> {
     Locks(&'a view::Overview),
     Home(&'a view::Home),
     Run(&'a view::RunPage),
-    /// Stands in for the page of a run.
+    /// The page that is shown when the page of a run cannot be.
     Closed {
         reason: PageError,
     },
@@ -110,7 +110,8 @@ impl Template<'_> {
         self.into()
     }
 
-    /// A reply reads the same in Slack and on a pull, so it has one template for both.
+    /// Returns the template's path in `folder`. A reply reads the same in Slack and on a pull, so
+    /// it has one template for both, in `reply/`.
     fn template(self, folder: &str) -> String {
         let is_reply = matches!(
             self,
@@ -129,6 +130,7 @@ impl Template<'_> {
     }
 }
 
+/// Renders views through the templates, with outside text escaped and secrets masked.
 #[derive(Clone)]
 pub struct Renderer {
     templates: Arc<Templates>,
@@ -140,7 +142,8 @@ pub struct Renderer {
 pub type Sections = Vec<String>;
 
 impl Renderer {
-    /// Tries every template on sample views, so that a mistake in an override stops the start, not a later message.
+    /// Compiles the templates. If there are overrides, it tries every template on sample views, so
+    /// that a mistake in one stops the server's start, and not a later message.
     pub fn new(overrides: &Overrides, voice: &BotName) -> Result<Self, TemplateError> {
         let templates = Templates::new(overrides, voice)?;
         if !overrides.is_empty() {
@@ -160,11 +163,13 @@ impl Renderer {
         Self::new(&Overrides::new(), &BotName::default())
     }
 
-    /// Every message is made here, so none of these can be in one.
+    /// Sets the redactor that masks secrets in every view. Every message is rendered here, so none
+    /// can hold one of those secrets.
     pub fn keeping_in(self, redactor: Arc<Redactor>) -> Self {
         Self { redactor, ..self }
     }
 
+    /// Returns a renderer that uses one forge's words for a pull.
     pub fn with_terms(&self, terms: ForgeTerms) -> Self {
         Self {
             terms,
@@ -172,7 +177,7 @@ impl Renderer {
         }
     }
 
-    /// One message or several, in reading order.
+    /// Renders a view as one Slack message or several, in reading order.
     pub fn slack(&self, page: Template) -> Vec<Sections> {
         let text = self.render(Markup::Slack, &page.template("slack"), &page);
         let messages = self.numbered(Markup::Slack, "slack", &text, SLACK_MESSAGE);
@@ -182,7 +187,8 @@ impl Renderer {
             .collect()
     }
 
-    /// For a message that must stay one. Its template puts what matters first.
+    /// Renders a view as a single Slack message, and drops whatever does not fit. Its template must
+    /// put what matters first.
     pub fn slack_single(&self, page: Template) -> Sections {
         let text = self.render(Markup::Slack, &page.template("slack"), &page);
         pieces(
@@ -193,6 +199,7 @@ impl Renderer {
         )
     }
 
+    /// Renders a member's Home tab in Slack.
     pub fn home(&self, view: &view::Home) -> Sections {
         let text = self.render(Markup::Slack, &Template::Home(view).template("slack"), view);
         text.split("\n\n")
@@ -205,7 +212,7 @@ impl Renderer {
         self.render(Markup::Html, &page.template("page"), &page)
     }
 
-    /// One comment or several, in reading order.
+    /// Renders a view as one comment for a pull, or several in reading order.
     pub fn comments(&self, page: Template) -> Vec<String> {
         self.numbered(
             Markup::Markdown,
@@ -215,6 +222,7 @@ impl Renderer {
         )
     }
 
+    /// Renders a view as the one-line description of a commit status.
     pub fn status(&self, page: Template) -> String {
         let text = self.render(Markup::Plain, &page.template("status"), &page);
         let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -225,7 +233,8 @@ impl Renderer {
         )
     }
 
-    /// A button whose question is empty acts at once.
+    /// Renders a button's label, and the question that Slack asks before it acts. A button whose
+    /// question is empty acts at once.
     pub fn button(&self, action: Action, binding: Binding, view: &view::Question) -> Button {
         let question = Some(shorten(
             &self.terminal(Template::Question { action, view }),
@@ -240,17 +249,18 @@ impl Renderer {
         }
     }
 
-    /// What Slack would be told, without its escapes.
+    /// Renders a view's Slack template as plain text, without Slack's escapes.
     pub fn terminal(&self, page: Template) -> String {
         self.render(Markup::Plain, &page.template("slack"), &page)
     }
 
     fn render(&self, dialect: Markup, name: &str, view: &impl Serialize) -> String {
-        // Before escaping, which would change how a secret is spelt.
+        // Secrets are masked before escaping, which would change how they are spelt.
         let mut data = self.terms.beside(view);
         self.redactor.redact_json(&mut data);
         if matches!(dialect, Markup::Markdown) {
-            // An override could show a link to a run, and a reply that is mirrored could hold one.
+            // A signed link to a run must not reach a pull. An override could show one, and a
+            // mirrored reply could hold one.
             each_text(&mut data, &|text| *text = without_signatures(text));
         }
         self.templates.render(dialect, name, &data)
@@ -277,7 +287,7 @@ impl Renderer {
     }
 }
 
-/// A URL as the target of a Slack link.
+/// Escapes a URL for use as the target of a Slack link.
 pub fn slack_url(url: &str) -> String {
     Markup::Slack.url(url)
 }

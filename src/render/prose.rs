@@ -1,18 +1,21 @@
-//! Turns what a person wrote on one service into the other's form. Its styles carry over, and nothing that acts does:
-//! no mention, no link, and no command for any bot.
+//! Converts what a person wrote between a forge's Markdown and Slack's markup. Styles carry over,
+//! but nothing that has an effect does: no mention, no link, and no command for any bot.
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, TextMergeStream};
 
 use super::escape::{BREAK, Markup};
 use crate::util::text::shorten;
 
-/// This much fits one Slack message. The rest is behind the link to the comment.
+/// How much of a pull's comment is copied to Slack. This much fits one message, and the rest is
+/// behind the link to the comment.
 const MAX_REMARK: usize = 3_000;
-/// This much fits one comment, even as entities.
+/// How much of a Slack reply is copied to the pull. This much fits one comment, even when written
+/// as entities.
 const MAX_REPLY: usize = 6_000;
 const FENCE: &str = "```";
 
-/// All of it is set as a quote, so that it cannot pass for Planwire's own words.
+/// Converts a pull's comment to Slack's markup. All but its code blocks is set as a quote, so that
+/// it cannot pass for Planwire's own words.
 pub fn markdown_to_slack(markdown: &str) -> String {
     let markdown = shorten(markdown, MAX_REMARK);
     let options =
@@ -28,9 +31,9 @@ struct SlackWriter {
     lines: Vec<String>,
     line: String,
     quotes: usize,
-    /// Slack cannot nest it.
+    /// How many bold spans are open. Slack cannot nest them, so only the outermost is marked.
     bold: usize,
-    /// The next number of each open list that has numbers.
+    /// The open lists, each with its next number if it is numbered.
     lists: Vec<Option<u64>>,
     /// The target of each open link, and where in `line` its label starts.
     links: Vec<(String, usize)>,
@@ -152,8 +155,11 @@ impl SlackWriter {
     }
 }
 
-/// Bots read a comment's source. Here that has every line quoted, and spaces and marks as entities, so it holds no
-/// command of theirs, while people see, and can copy, what was typed.
+/// Converts a Slack reply to Markdown for a pull's comment.
+///
+/// Bots read a comment's source. So every line is quoted, and spaces and punctuation are written as
+/// entities. The source then holds no bot's command, while people see, and can copy, what was
+/// typed.
 pub fn slack_to_markdown(text: &str) -> String {
     let text = shorten(text, MAX_REPLY);
     let piece = |(piece, is_code): (&str, bool)| match is_code {
@@ -195,7 +201,7 @@ fn markdown_line(line: &str) -> String {
     )
 }
 
-/// The pieces of a text, each with whether it stands between a pair of marks.
+/// Splits a text at `mark`, and returns each piece with whether it stands between a pair of marks.
 fn between_marks<'a>(text: &'a str, mark: &'a str) -> impl Iterator<Item = (&'a str, bool)> {
     let marks = text.matches(mark).count();
     text.split(mark)
@@ -217,7 +223,8 @@ fn entities(text: &str) -> String {
         .collect()
 }
 
-/// As code, a URL is no link, and can still be copied.
+/// Formats each URL in a text with `code`, and the rest with `prose`. As code, a URL is not a link,
+/// but can still be copied.
 fn with_urls_as_code(
     mut text: &str,
     code: impl Fn(&str) -> String,
@@ -238,7 +245,7 @@ fn with_urls_as_code(
     written + &prose(text)
 }
 
-/// What a reader of the page would see, roughly.
+/// Strips the tags and comments from HTML, which leaves roughly what a reader would see.
 fn without_tags(html: &str) -> String {
     let mut text = String::new();
     let mut rest = html;

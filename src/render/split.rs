@@ -1,29 +1,32 @@
-//! Cuts long text into parts that are each well formed: a code block or fold that a cut falls in is closed before
-//! it, and opened again after it.
+//! Cuts long text into parts that are each well formed: a code block or fold that a cut falls in is
+//! closed before it, and opened again after it.
 //!
-//! Only lines that start with a fence or a `<details>` tag count. Escaping keeps outside text from making such lines.
+//! Only lines that start with a fence or a `<details>` tag count. Escaping keeps outside text from
+//! making such lines.
 
 use std::fmt;
 
 const FENCE: &str = "```";
 const FOLD: &str = "<details>";
 
+/// One part of a text. `Display` adds the lines that reopen and close any block that was cut.
 #[derive(Debug)]
 pub struct Part<'a> {
-    /// The texts of all parts join to the original.
+    /// This part's slice of the text. The slices of all parts join to the original.
     pub text: &'a str,
     before: Open<'a>,
     after: Open<'a>,
 }
 
-/// The lines that opened what is not yet closed.
+/// The fold and the code block that are open at some point, each as the line that opened it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Open<'a> {
     fold: Option<&'a str>,
     fence: Option<&'a str>,
 }
 
-/// Each part, as displayed, is at most `limit` bytes long. The limit must be 128 or more.
+/// Splits a text into parts that are each at most `limit` bytes long, as displayed. The limit must
+/// be 128 or more.
 pub fn split(text: &str, limit: usize) -> Vec<Part<'_>> {
     let mut parts = Vec::new();
     let mut start = 0;
@@ -42,7 +45,7 @@ pub fn split(text: &str, limit: usize) -> Vec<Part<'_>> {
     parts
 }
 
-/// How much of `rest` the next part takes, and what is open there.
+/// Returns how many bytes of `rest` the next part takes, and what is open where it ends.
 fn next_cut<'a>(
     rest: &'a str,
     starts_a_line: bool,
@@ -89,7 +92,8 @@ fn next_cut<'a>(
     (taken, open)
 }
 
-/// After a space if there is one, and never inside a character or an entity.
+/// Returns where to cut a line so that it fits in `space` bytes: after a space if there is one in
+/// the second half, and never inside a character or an entity.
 fn cut_in_line(line: &str, space: usize) -> usize {
     let fits = &line[..line.floor_char_boundary(space)];
     let after_space = fits
@@ -103,7 +107,8 @@ fn cut_in_line(line: &str, space: usize) -> usize {
 }
 
 impl<'a> Open<'a> {
-    /// An opening line over `longest` bytes is repeated in its barest form, to leave room for content.
+    /// Returns what is open after `line`. An opening line over `longest` bytes is kept in its
+    /// barest form, so that repeating it leaves room for content.
     fn after(self, line: &'a str, longest: usize) -> Self {
         let repeated = |bare| Some(if line.len() <= longest { line } else { bare });
         match self.fence {

@@ -26,7 +26,7 @@ pub struct TemplateError {
 
 pub struct Templates {
     built_in: Vec<Handlebars<'static>>,
-    /// Empty unless there are overrides.
+    /// One registry for each markup, with the overrides in place. Empty unless there are overrides.
     overridden: Vec<Handlebars<'static>>,
 }
 
@@ -65,6 +65,7 @@ impl Templates {
         })
     }
 
+    /// Renders a template on a sample view, and returns any error with its file and line.
     pub fn check(&self, name: &str, view: &impl Serialize) -> Result<(), TemplateError> {
         let dialect = if name.starts_with("page/") {
             Markup::Html
@@ -84,7 +85,8 @@ impl Templates {
             })
     }
 
-    /// An override that fails gives way to the built-in wording, as a lost alert is worse than a plain one.
+    /// Renders a template. An override that fails gives way to the built-in wording, as a lost
+    /// alert is worse than a plain one.
     pub fn render(&self, dialect: Markup, name: &str, view: &impl Serialize) -> String {
         let registries = [&self.overridden, &self.built_in]
             .into_iter()
@@ -101,12 +103,14 @@ impl Templates {
     }
 }
 
-/// Parsing is most of the time that the server takes to start, so each file is parsed once.
+/// Parses template sources, by file name. Parsing is most of the time that the server takes to
+/// start, so each file is parsed once and shared between the registries.
 fn parse<'a>(
     sources: impl Iterator<Item = (&'a str, &'a str)>,
 ) -> Result<BTreeMap<&'a str, Template>, TemplateError> {
     let parse = |(file, source): (&'a str, &'a str)| {
-        // A partial in `common/` is a phrase, so the line break that ends its file is not part of it.
+        // A partial in `common/` is a phrase, so the line break that ends its file is not part of
+        // it.
         let source = if file.starts_with("common/") {
             source.trim_end()
         } else {

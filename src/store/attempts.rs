@@ -14,6 +14,7 @@ use crate::domain::pull::RepoName;
 use crate::domain::rollout::target::TargetState;
 use crate::domain::{AttemptId, PlanId, RepoId, TargetId, Timestamp};
 
+/// One engine that was started to apply a target. It is committed before the engine starts.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Attempt {
     pub id: AttemptId,
@@ -26,9 +27,9 @@ pub struct Attempt {
 
 /// How the attempt in a folder ended.
 pub struct AttemptEnd {
-    /// With its time. `None` if that is not on record yet.
+    /// The attempt's outcome, and when it finished. `None` if that is not on record yet.
     pub outcome: Option<(TargetState, Timestamp)>,
-    /// That of its target, now.
+    /// The current state of the attempt's target.
     pub state: TargetState,
 }
 
@@ -43,7 +44,8 @@ impl ReadTx {
             .len())
     }
 
-    /// Whether an apply on the authority of this plan has ended in anything but success.
+    /// Whether an apply that ran on the authority of this reviewed plan has ended in trouble:
+    /// failed, held, or with an unknown outcome.
     pub async fn has_failed_under(&mut self, reviewed: &PlanId) -> Result<bool> {
         let sql =
             "SELECT outcome FROM attempts WHERE reviewed_plan_id = $1 AND outcome IS NOT NULL";
@@ -86,6 +88,8 @@ impl ReadTx {
         self.all(query(sql).bind(host), with_repo).await
     }
 
+    /// Returns how the attempt that ran in `folder` on `host` ended, or `None` if there is no such
+    /// attempt.
     pub async fn attempt_in(&mut self, host: &str, folder: &str) -> Result<Option<AttemptEnd>> {
         let sql = "SELECT outcome, finished_at, state FROM attempts JOIN targets ON targets.id = target_id
                    WHERE host = $1 AND folder = $2";
@@ -135,7 +139,8 @@ impl Tx {
         .map(drop)
     }
 
-    /// `Queued` means that its engine was never started. Returns how long it took, unless it was finished already.
+    /// Records an attempt's outcome, where `Queued` means that its engine was never started.
+    /// Returns how long the attempt took, or `None` if it was finished already.
     pub async fn finish_attempt(
         &mut self,
         id: &AttemptId,

@@ -1,4 +1,4 @@
-//! Commands: each is stored as it arrives, and kept with its outcome as the audit trail.
+//! Stores each command as it arrives, and keeps it with its outcome as the audit trail.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -14,6 +14,7 @@ use crate::domain::{RequestId, RolloutId, Timestamp};
 
 const PAGE: i64 = 500;
 
+/// A stored command, with its id, that has yet to be carried out or answered.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PendingRequest {
     pub id: RequestId,
@@ -30,7 +31,8 @@ pub struct AuditEntry {
     pub rollout: Option<RolloutId>,
 }
 
-/// A row of the trail. All after `received_at` is as far as the command has got.
+/// A row of the audit trail. The fields after `received_at` are filled in only as far as the
+/// command has got.
 pub struct Audited {
     pub id: RequestId,
     pub request: Request,
@@ -38,7 +40,7 @@ pub struct Audited {
     pub finished_at: Option<Timestamp>,
     pub verb: Option<String>,
     pub login: Option<String>,
-    /// As `forge:path`.
+    /// The repository, as `forge:path`.
     pub repo: Option<String>,
     pub pull: Option<i64>,
     pub outcome: Option<String>,
@@ -46,6 +48,7 @@ pub struct Audited {
     pub rollout: Option<RolloutId>,
 }
 
+/// How a command ended, as the audit trail records it.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -73,6 +76,7 @@ impl ReadTx {
         .await
     }
 
+    /// Returns the asker's oldest request that is not finished.
     pub async fn next_request(&mut self, asker: &str) -> Result<Option<PendingRequest>> {
         let sql = "SELECT id, request FROM audit WHERE asker = $1 AND finished_at IS NULL ORDER BY received_at, id LIMIT 1";
         self.optional(query(sql).bind(asker), |row| {
@@ -84,7 +88,8 @@ impl ReadTx {
         .await
     }
 
-    /// The next page of the trail.
+    /// Returns the next page of the audit trail, oldest first: the rows after the one with this
+    /// `received_at` time and id.
     pub async fn audit_after(&mut self, time: Timestamp, id: &RequestId) -> Result<Vec<Audited>> {
         let sql = "SELECT * FROM audit WHERE received_at >= $1 AND (received_at > $1 OR id > $2)
                    ORDER BY received_at, id LIMIT $3";
@@ -106,6 +111,8 @@ impl ReadTx {
         .await
     }
 
+    /// Returns a request with the private Slack messages that are still to be sent in answer to it,
+    /// each as its sections. `None` if there are none.
     pub async fn answer(
         &mut self,
         id: &RequestId,
@@ -145,14 +152,14 @@ impl Tx {
         Ok(is_new)
     }
 
-    /// For text that turned out not to be a command.
+    /// Deletes a request whose text turned out not to be a command.
     pub async fn delete_request(&mut self, id: &RequestId) -> Result<()> {
         self.execute(query("DELETE FROM audit WHERE id = $1").bind(&id.0))
             .await
             .map(drop)
     }
 
-    /// Returns false if it was finished already.
+    /// Records a request's outcome in the audit trail. Returns false if it was finished already.
     pub async fn finish_request(
         &mut self,
         id: &RequestId,
@@ -176,7 +183,8 @@ impl Tx {
         self.execute(update).await
     }
 
-    /// Sets the private messages that are still to be sent. With none left, the way to send them is forgotten.
+    /// Sets the private messages that are still to be sent in answer to a request. With none left,
+    /// the request's `response_url` is erased too, as anyone who has it can post as the bot.
     pub async fn set_answer(
         &mut self,
         pending: &PendingRequest,

@@ -13,26 +13,29 @@ pub fn json(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string(value)?)
 }
 
-/// NULL for `None`.
+/// Serialises a value as JSON, and leaves `None` to be stored as NULL.
 pub fn optional_json(value: Option<&impl Serialize>) -> Result<Option<String>> {
     value.map(json).transpose()
 }
 
-/// For text from outside. PostgreSQL refuses a NUL.
+/// Removes NUL characters from outside text, as PostgreSQL refuses to store them.
 pub fn storable(text: &str) -> String {
     text.replace('\0', "")
 }
 
-/// The name of a variant that holds no data.
+/// Returns the serialised name of an enum variant that holds no data, without its quotes.
 pub fn word(variant: &impl Serialize) -> Result<String> {
     Ok(json(variant)?.trim_matches('"').to_owned())
 }
 
+/// Reads typed values from a row's columns.
 pub trait Columns {
-    /// Text, an id or a word, or an `Option` of one.
+    /// Reads a text column as a string, an id or a variant's name (see `word`), or an `Option` of
+    /// one.
     fn text<T: DeserializeOwned>(&self, column: &str) -> Result<T>;
-    /// JSON. NULL reads as `None`.
+    /// Reads a column that holds JSON. NULL reads as `None`.
     fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T>;
+    /// Reads an integer column as a boolean: true unless it is 0.
     fn flag(&self, column: &str) -> Result<bool>;
 }
 

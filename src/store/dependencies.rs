@@ -1,4 +1,4 @@
-//! Which projects' states bear on a target or on a plan.
+//! Records which projects' states a target or a plan depends on: its own, and those upstream.
 
 use anyhow::Result;
 use sqlx::{AssertSqlSafe, query};
@@ -7,7 +7,7 @@ use super::Tx;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::{PlanId, TargetId};
 
-/// Both databases limit the parameters of a statement.
+/// The most rows in one `INSERT`, as both databases limit the parameters of a statement.
 const MAX_ROWS_PER_INSERT: usize = 500;
 
 impl Tx {

@@ -1,4 +1,4 @@
-//! What the search for drift keeps, and asks.
+//! The queries of the drift check: when it last ran, what was applied since, and the plan it found.
 
 use anyhow::Result;
 use sqlx::{Row, query};
@@ -14,6 +14,7 @@ impl ReadTx {
             .await
     }
 
+    /// Whether an attempt on the project is still unfinished, or finished at `time` or later.
     pub async fn was_applied_since(
         &mut self,
         repo: &RepoId,
@@ -40,7 +41,8 @@ impl Tx {
         self.execute(update).await.map(drop)
     }
 
-    /// The plan that it showed before is removed, unless an apply stands on that.
+    /// Sets the plan that a drift incident shows. The plan that it showed before is deleted, unless
+    /// a target has that as its reviewed plan.
     pub async fn set_drift_plan(
         &mut self,
         incident: &IncidentId,

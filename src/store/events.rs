@@ -1,4 +1,4 @@
-//! The deliveries and comments that have been seen, so that a repeat is known.
+//! Records the webhook deliveries and comments that have been seen, so that repeats are recognised.
 
 use anyhow::Result;
 use sqlx::{Row, query};
@@ -33,7 +33,7 @@ impl Tx {
             .await
     }
 
-    /// Returns false if the delivery was already there.
+    /// Records a webhook delivery. Returns false if it had been recorded already.
     pub async fn record_event(&mut self, delivery_id: &str, event: &Event) -> Result<bool> {
         let sql = "INSERT INTO events (source, delivery_id, event, received_at) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
         self.execute(

@@ -1,4 +1,4 @@
-//! Clears old rows away. Nothing goes that is open, unresolved, locked or live.
+//! Deletes old rows, for retention. Nothing that is open, unresolved, locked or live is deleted.
 
 use anyhow::Result;
 use sqlx::query;
@@ -7,7 +7,8 @@ use super::columns::Columns;
 use super::{ReadTx, Tx};
 use crate::domain::{PullId, RepoId, RolloutId, Timestamp};
 
-/// For one transaction, which keeps the repository waiting.
+/// The most incidents, rollouts or pulls that one transaction deletes, of each kind. It is small
+/// because the repository waits for that transaction.
 const BATCH_SIZE: usize = 20;
 
 impl ReadTx {
@@ -27,7 +28,8 @@ impl ReadTx {
 }
 
 impl Tx {
-    /// Returns whether there may be more.
+    /// Deletes one batch of the repository's incidents, rollouts, pulls and messages that date from
+    /// before `before`. Returns whether there may be more to delete.
     pub async fn delete_history(&mut self, repo: &RepoId, before: Timestamp) -> Result<bool> {
         let stamp = "UPDATE pulls SET ended_at = CASE WHEN is_open = 0 THEN $2 END
                      WHERE repo_id = $1 AND (is_open = 0) = (ended_at IS NULL)";
@@ -54,7 +56,8 @@ impl Tx {
         Ok([incidents.len(), rollouts.len(), pulls.len()].contains(&BATCH_SIZE))
     }
 
-    /// The fresh plans that nothing refers to: their rollout is gone, or a recheck has put another in their place.
+    /// Deletes the old fresh plans that nothing refers to: their rollout is gone, or a recheck has
+    /// put another plan in their place.
     pub async fn delete_fresh_plans(&mut self, before: Timestamp) -> Result<()> {
         let sql = "DELETE FROM plans WHERE run_id IS NULL AND created_at < $1 AND id NOT IN (
                        SELECT fresh_plan_id FROM targets WHERE fresh_plan_id IS NOT NULL
@@ -64,6 +67,8 @@ impl Tx {
         self.execute(query(sql).bind(before)).await.map(drop)
     }
 
+    /// Deletes old webhook deliveries, seen comments and expired link codes. It also deletes the
+    /// servers that were last seen before `before` and have no unfinished attempt.
     pub async fn delete_events(&mut self, before: Timestamp) -> Result<()> {
         self.execute(query("DELETE FROM events WHERE received_at < $1").bind(before))
             .await?;
@@ -81,7 +86,7 @@ impl Tx {
         self.execute(query(sql).bind(before)).await.map(drop)
     }
 
-    /// Runs each statement with the id, and removes the messages that it owns.
+    /// Runs each statement with `id`, and deletes the messages whose owner has that id.
     async fn forget(&mut self, repo: &RepoId, id: &str, statements: &[&'static str]) -> Result<()> {
         for sql in statements {
             self.execute(query(*sql).bind(id)).await?;
@@ -93,7 +98,8 @@ impl Tx {
     }
 }
 
-/// The last one numbers the next, and the last landing says where the next begins.
+/// Selects the rollouts that may be deleted. The latest rollout is kept because the next one is
+/// numbered after it, and the latest landing because it says where the next one begins.
 const OLD_ROLLOUTS: &str = "
     SELECT id FROM rollouts WHERE repo_id = $1 AND resolved = 1 AND created_at < $2
       AND number < (SELECT MAX(number) FROM rollouts WHERE repo_id = $1)

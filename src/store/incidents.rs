@@ -1,4 +1,4 @@
-//! Incidents. At most one is open for each subject in a repository.
+//! Stores incidents. At most one is open for each subject in a repository.
 
 use anyhow::Result;
 use sqlx::any::AnyRow;
@@ -10,6 +10,7 @@ use crate::domain::rollout::incident::{Incident, Subject};
 use crate::domain::{IncidentId, RepoId};
 
 impl ReadTx {
+    /// Returns the open incident about `subject`, if there is one.
     pub async fn current_incident(
         &mut self,
         repo: &RepoId,
@@ -21,7 +22,7 @@ impl ReadTx {
             .await
     }
 
-    /// Oldest first.
+    /// Returns the repository's open incidents, oldest first.
     pub async fn current_incidents(&mut self, repo: &RepoId) -> Result<Vec<Incident>> {
         let sql =
             "SELECT * FROM incidents WHERE repo_id = $1 AND closed_at IS NULL ORDER BY opened_at";

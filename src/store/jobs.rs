@@ -1,4 +1,5 @@
-//! The job queue. A worker claims a job for a limited time, and holds no transaction while it works.
+//! The job queue. A worker claims a job for a limited time, and holds no transaction while it
+//! works.
 
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use super::{Database, ReadTx, Store, Tx, new_id};
 use crate::domain::queue::job::{Job, Queue};
 use crate::domain::{Timestamp, later};
 
-/// A job that is due and could not be claimed has its row locked, and a frozen server can keep it so for a lease.
+/// How long a worker waits when a job is due but could not be claimed. Such a job has its row
+/// locked, and a frozen server can keep it locked for as long as a lease.
 const PAUSE_FOR_A_LOCKED_JOB: Duration = Duration::from_millis(50);
 const NEVER: Timestamp = Timestamp::MAX;
 
@@ -20,27 +22,30 @@ pub enum Priority {
     Low,
 }
 
+/// A job that a worker has claimed, and may run until the claim ends.
 #[derive(Debug)]
 pub struct Claim {
     pub job: Job,
-    /// The forge whose workers it was claimed for.
+    /// The forge whose workers the job was claimed for.
     pub forge: String,
-    /// How many times in a row it has failed.
+    /// How many times in a row the job has failed.
     pub failures: u32,
     pub priority: Priority,
     token: String,
 }
 
+/// The server that is claiming a job, and for how long (`term`).
 pub struct Claimant<'a> {
     pub host: &'a str,
     pub term: Duration,
-    /// It may have jobs whose claims have run out.
+    /// Whether it may take over jobs whose claims have run out.
     pub takes_over: bool,
 }
 
+/// When to try a failed job again, and why it failed.
 pub struct Retry {
     pub delay: Duration,
-    /// The delay must be kept even if the job is asked for again.
+    /// Whether the delay must be kept even if the job is asked for again, as after a rate limit.
     pub is_strict: bool,
     pub error: String,
 }
@@ -52,13 +57,15 @@ impl Priority {
 }
 
 impl Store {
-    /// For a job that follows from no change to the database.
+    /// Queues a job in a transaction of its own. This is for a job that follows from no change to
+    /// the database.
     pub async fn enqueue(&self, job: &Job) -> Result<()> {
         let mut tx = self.write().await?;
         tx.enqueue(job).await?;
         tx.commit().await
     }
 
+    /// Makes the jobs that `park_job` set aside due at once. A server calls this as it starts.
     pub async fn wake_parked_jobs(&self) -> Result<()> {
         let mut tx = self.write().await?;
         tx.execute(
@@ -72,7 +79,8 @@ impl Store {
 }
 
 impl ReadTx {
-    /// How long a worker that got no job should wait before it tries again.
+    /// Returns how long a worker that got no job should wait before it tries again, or `None` if no
+    /// job is waiting. The jobs of `busy` forges do not count.
     pub async fn next_job_in(&mut self, queue: Queue, busy: &[String]) -> Result<Option<Duration>> {
         let sql = format!(
             "SELECT CASE WHEN run_at > not_before THEN run_at ELSE not_before END AS due
@@ -92,6 +100,7 @@ impl ReadTx {
         }))
     }
 
+    /// Whether the claim still stands: its job has not been finished, released or taken over.
     pub async fn holds(&mut self, claim: &Claim) -> Result<bool> {
         let select =
             query("SELECT queue FROM jobs WHERE job = $1 AND claim = $2").bind(json(&claim.job)?);
@@ -137,8 +146,10 @@ impl Tx {
         self.execute(insert).await.map(drop)
     }
 
-    /// It passes over the jobs of `busy` forges. What an earlier process on this host claimed is free at once, however
-    /// late that claim was committed.
+    /// Claims the next job that is due in `queue`, passing over the jobs of `busy` forges.
+    ///
+    /// A job that an earlier process on this host claimed is free at once, however late that claim
+    /// was committed.
     pub async fn claim_job(
         &mut self,
         queue: Queue,
@@ -205,6 +216,8 @@ impl Tx {
         .map(drop)
     }
 
+    /// Ends a claim after success. The job is deleted, unless it was asked for again while it ran
+    /// or was parked, in which case it stays queued.
     pub async fn finish_job(&mut self, claim: &Claim) -> Result<()> {
         let job = json(&claim.job)?;
         self.execute(
@@ -222,7 +235,7 @@ impl Tx {
             .map(drop)
     }
 
-    /// Once it has finished, the job waits for the next start of a server.
+    /// Sets a claimed job aside. Once it has finished, it waits for the next start of a server.
     pub async fn park_job(&mut self, claim: &Claim) -> Result<()> {
         let sql = "UPDATE jobs SET again_at = $3 WHERE job = $1 AND claim = $2";
         self.execute(
@@ -235,6 +248,7 @@ impl Tx {
         .map(drop)
     }
 
+    /// Ends a claim after a failure, and queues the job to run again.
     pub async fn retry_job(&mut self, claim: &Claim, retry: &Retry) -> Result<()> {
         let sql = "UPDATE jobs SET run_at = CASE WHEN again_at < $3 THEN again_at ELSE $3 END, not_before = $4,
                                    failures = failures + 1, last_error = $5,
@@ -256,7 +270,8 @@ impl Tx {
     }
 }
 
-/// A condition with a parameter for each forge, numbered from `first`.
+/// Returns SQL conditions that exclude these forges, with a parameter for each, numbered from
+/// `first`.
 fn not_among(forges: &[String], first: usize) -> String {
     (first..first + forges.len())
         .map(|number| format!(" AND forge <> ${number}"))

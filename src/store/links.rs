@@ -1,4 +1,5 @@
-//! The links that people have made between their Slack and forge accounts, and the codes for making them.
+//! Stores the links that people have made between their Slack and forge accounts, and the codes for
+//! making them.
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
@@ -36,7 +37,7 @@ impl ReadTx {
 }
 
 impl Tx {
-    /// It takes the place of the user's earlier code.
+    /// Stores the hash of a link code, in place of any earlier code of that Slack user.
     pub async fn add_link_code(
         &mut self,
         request: &LinkRequest,
@@ -87,7 +88,8 @@ impl Tx {
         .await
     }
 
-    /// It takes the place of any other link that either side has on that forge.
+    /// Links a Slack user to a forge account, in place of any other link that either has on that
+    /// forge.
     pub async fn add_link(
         &mut self,
         LinkRequest {
@@ -112,7 +114,7 @@ impl Tx {
         .map(drop)
     }
 
-    /// Returns whether there was one.
+    /// Removes a Slack user's link on a forge. Returns whether there was one.
     pub async fn remove_link(&mut self, forge: &str, slack_user: &str) -> Result<bool> {
         self.execute(
             query("DELETE FROM links WHERE forge = $1 AND slack_user = $2")

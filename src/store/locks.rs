@@ -9,7 +9,8 @@ use crate::domain::rollout::lock::Lock;
 use crate::domain::{LockId, RepoId};
 
 impl ReadTx {
-    /// In the order in which they were asked for.
+    /// Returns the repository's locks, both held and waited for, in the order in which they were
+    /// asked for.
     pub async fn locks(&mut self, repo: &RepoId) -> Result<Vec<Lock>> {
         self.all(
             query("SELECT * FROM locks WHERE repo_id = $1 ORDER BY lock_order").bind(&repo.0),
@@ -28,7 +29,8 @@ impl ReadTx {
 }
 
 impl Tx {
-    /// A new lock goes to the back of the queue, and a known one keeps its place.
+    /// Adds or updates a lock. A new lock goes to the back of the queue, and a known one keeps its
+    /// place.
     pub async fn save_lock(&mut self, repo: &RepoId, lock: &Lock) -> Result<()> {
         let sql = "INSERT INTO locks (id, repo_id, lock_order, project_id, pull_id, is_held, holder)
                    VALUES ($1, $2, (SELECT COALESCE(MAX(lock_order), 0) + 1 FROM locks WHERE repo_id = $2), $3, $4, $5, $6)

@@ -1,4 +1,5 @@
-//! What the page of a run needs besides its plans: each engine's progress, and whose run it is.
+//! Stores what the page of a run needs besides its plans: each engine's progress, and the
+//! repository and pull that the run belongs to.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,7 @@ use crate::domain::signed_url::RunRef;
 use crate::domain::{PullId, Timestamp};
 
 impl ReadTx {
-    /// By each project's key, written out.
+    /// Returns the progress log of each project in a run, by the project's key as a string.
     pub async fn logs(&mut self, run: &RunRef) -> Result<BTreeMap<String, String>> {
         let select = query("SELECT project, progress FROM logs WHERE run_id = $1").bind(run.id());
         Ok(self
@@ -25,7 +26,8 @@ impl ReadTx {
             .collect())
     }
 
-    /// `None` once the run has been cleared away.
+    /// Returns the repository that a run belongs to, and its pull if it has one. `None` once the
+    /// run has been deleted.
     pub async fn owner_of(&mut self, run: &RunRef) -> Result<Option<(RepoName, Option<PullId>)>> {
         let sql = match run {
             RunRef::Plan(_) => {

@@ -1,7 +1,7 @@
 //! Everything that Planwire remembers, in SQLite or PostgreSQL. One set of queries serves both.
 //!
-//! Queries are methods of `ReadTx` and `Tx`, in one file per entity. A job changes state, queues jobs and writes messages in
-//! the same transaction, so either all of it happens or none.
+//! Queries are methods of `ReadTx` and `Tx`, in one file per entity. A job changes state, queues
+//! jobs and writes messages in the same transaction, so either all of it happens or none.
 
 mod attempts;
 mod audit;
@@ -62,16 +62,20 @@ pub use self::transaction::{ReadTx, Tx};
 pub use self::waivers::Waived;
 use crate::domain::queue::job::Queue;
 
+/// A handle on the database, from which transactions are begun. Clones share one pool.
 #[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
     dialect: Database,
     wakers: Arc<[Notify; Queue::ALL.len()]>,
-    /// SQLite's own way to wait for a writer is to sleep and try again, which is slow and lets anyone push in.
+    /// Makes this process's writers take turns on SQLite. SQLite's own way to wait for a writer is
+    /// to sleep and try again, which is slow and lets a later writer go first.
     sqlite_writer: Arc<Mutex<()>>,
-    /// Held by the call that is looking for what keeps it waiting.
+    /// Held by the one waiting call that is looking for abandoned transactions, so that the other
+    /// waiting calls do not look too.
     clearing: Arc<Mutex<()>>,
-    /// A smaller id was made before this process started.
+    /// An id made when the store was opened. Ids grow with time, so a claim with a smaller token
+    /// was made before this process started.
     first_id: Arc<str>,
 }
 
@@ -82,7 +86,7 @@ enum Database {
 }
 
 impl Store {
-    /// Creates and migrates it as needed.
+    /// Opens the SQLite database in `file`, and creates and migrates it as needed.
     pub async fn sqlite(file: &Path) -> Result<Self> {
         let opened = async { Self::connect_sqlite(file).await?.migrated().await };
         opened
@@ -90,6 +94,7 @@ impl Store {
             .with_context(|| format!("cannot open {}", file.display()))
     }
 
+    /// Opens a PostgreSQL database, and migrates it as needed. See `connect_postgres` for `lease`.
     pub async fn postgres(url: &str, lease: Duration) -> Result<Self> {
         let opened = async { Self::connect_postgres(url, lease).await?.migrated().await };
         opened
@@ -97,7 +102,8 @@ impl Store {
             .context("cannot open the database at `database_url`")
     }
 
-    /// Leaves its schema as it is, for a server of another version may be using it.
+    /// Connects to a SQLite database without migrating it, as a server of another version may be
+    /// using it.
     pub async fn connect_sqlite(file: &Path) -> Result<Self> {
         let url = url::Url::from_file_path(std::path::absolute(file)?)
             .ok()
@@ -117,7 +123,10 @@ impl Store {
         Self::connect(options, &url, Database::Sqlite).await
     }
 
-    /// A transaction that is idle for as long as a `lease` is ended, so that a frozen server keeps no row locked.
+    /// Connects to a PostgreSQL database without migrating it.
+    ///
+    /// A transaction that is idle for as long as `lease`, or for a minute if that is shorter, is
+    /// ended, so that a frozen server keeps no row locked.
     pub async fn connect_postgres(url: &str, lease: Duration) -> Result<Self> {
         let options =
             timeouts::closing_silent_connections(AnyPoolOptions::new().max_connections(10), lease);
@@ -136,16 +145,18 @@ impl Store {
         })
     }
 
-    /// Whether other servers may be using it too.
+    /// Whether other servers may be using the database too.
     pub fn is_shared(&self) -> bool {
         self.dialect != Database::Sqlite
     }
 
-    /// A transaction for reading only, which waits for no writer.
+    /// Begins a transaction for reading only, which waits for no writer.
     pub async fn read(&self) -> Result<ReadTx> {
         self.begin("BEGIN").await
     }
 
+    /// Begins a transaction that can write. On SQLite, it first waits for any other writer to
+    /// finish.
     pub async fn write(&self) -> Result<Tx> {
         if self.dialect != Database::Sqlite {
             return Ok(Tx::new(self.begin("BEGIN").await?, None));
@@ -153,11 +164,12 @@ impl Store {
         let turn = self
             .in_time(async { Ok(self.sqlite_writer.clone().lock_owned().await) })
             .await?;
-        // SQLite fails a transaction that reads and then writes while another writes, unless it locks from the start.
+        // SQLite fails a transaction that reads and then writes while another writes, unless it
+        // locks from the start.
         Ok(Tx::new(self.begin("BEGIN IMMEDIATE").await?, Some(turn)))
     }
 
-    /// Returns once this process has queued a job there.
+    /// Waits until this process has queued a job in `queue`.
     pub async fn woken(&self, queue: Queue) {
         self.wakers[queue as usize].notified().await;
     }
@@ -166,7 +178,8 @@ impl Store {
         let mut inner = self.in_time(self.pool.begin_with(statement)).await?;
         let now = match self.dialect {
             Database::Sqlite => chrono::Utc::now().timestamp_millis(),
-            // The settings are the transaction's own, as a pooler may hand the session to others.
+            // These settings last only for the transaction, as a connection pooler may hand the
+            // session to other clients.
             Database::Postgres { lease } => {
                 let clock = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)
                              FROM set_config('idle_in_transaction_session_timeout', $1, true) AS patience,
@@ -188,7 +201,7 @@ impl Store {
     }
 }
 
-/// Each is greater than the last.
+/// Returns a new unique id. Each is greater than the last that this process made.
 pub fn new_id() -> String {
     uuid::Uuid::now_v7().simple().to_string()
 }

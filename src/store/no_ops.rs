@@ -18,7 +18,7 @@ impl ReadTx {
         .await
     }
 
-    /// Those that were approved, and that no digest has told of. Oldest first.
+    /// Returns the no-ops that were approved and that no digest has listed yet, oldest first.
     pub async fn undigested(&mut self, repo: &RepoId) -> Result<Vec<NoOp>> {
         let sql = "SELECT no_ops.* FROM no_ops JOIN pulls ON pulls.id = no_ops.pull_id
                    WHERE pulls.repo_id = $1 AND is_digested = 0 AND no_ops.approved_at IS NOT NULL

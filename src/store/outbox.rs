@@ -1,4 +1,5 @@
-//! The outbox. It holds what each message should say, not a list of calls to make, so a burst of edits costs one call.
+//! The outbox. It holds what each message should say, not a list of calls to make, so a burst of
+//! edits costs one call.
 //!
 //! Messages in one lane are delivered one at a time, in the order in which they were first put.
 
@@ -16,43 +17,46 @@ use crate::domain::queue::job::Job;
 use crate::domain::rollout::recovery::RecordedStatus;
 use crate::domain::{RepoId, RunId, Timestamp};
 
-/// A message that its service does not have yet, in this version.
+/// A message whose current version has not been delivered yet.
 #[derive(Debug)]
 pub struct Due {
     pub key: String,
     pub message: Message,
-    /// It is to be deleted.
+    /// Whether the message is to be deleted.
     pub retracted: bool,
     pub remote_id: Option<String>,
-    /// If set while `remote_id` is not, the message may have been posted without an answer.
+    /// When posting was first tried. If this is set while `remote_id` is not, the message may have
+    /// been posted without the service's answer arriving.
     pub tried_at: Option<Timestamp>,
     pub created_at: Timestamp,
     version: i64,
     sent_version: i64,
 }
 
-/// The messages of a repository that have not arrived, for one reason.
+/// A count of a repository's messages that have not been delivered, all for the same reason.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Undelivered {
     pub count: usize,
     pub error: String,
-    /// They are no longer being tried.
+    /// Whether the service has refused them for good, so that they are not tried again.
     pub is_refused: bool,
 }
 
 impl ReadTx {
+    /// Whether the outbox has a message under this key that is not retracted, delivered or not.
     pub async fn has_message(&mut self, key: &str) -> Result<bool> {
         let sql = "SELECT version FROM messages WHERE message_key = $1 AND retracted = 0";
         self.exists(query(sql).bind(key)).await
     }
 
-    /// One that has been retracted counts too.
+    /// Whether the outbox has a message under this key, even a retracted one.
     pub async fn has_ever_had_message(&mut self, key: &str) -> Result<bool> {
         let select = query("SELECT version FROM messages WHERE message_key = $1").bind(key);
         self.exists(select).await
     }
 
-    /// `None` if no status has been put under this key.
+    /// Returns the commit status that was put under this key, and whether it has been delivered.
+    /// `None` if no status has been put there.
     pub async fn recorded_status(&mut self, key: &str) -> Result<Option<RecordedStatus>> {
         let sql =
             "SELECT body, version - sent_version AS unsent FROM messages WHERE message_key = $1";
@@ -86,6 +90,7 @@ impl ReadTx {
         .await
     }
 
+    /// Returns the service's own id for a message, once it has been posted.
     pub async fn remote_id(&mut self, key: &str) -> Result<Option<String>> {
         let sql = "SELECT remote_id FROM messages WHERE message_key = $1";
         Ok(self
@@ -94,6 +99,8 @@ impl ReadTx {
             .flatten())
     }
 
+    /// Returns the first message of a lane that has to be sent and has not been refused. Without
+    /// `with_edits`, messages that are already posted are passed over.
     pub async fn next_due(&mut self, lane: &str, with_edits: bool) -> Result<Option<Due>> {
         let sql =
             "SELECT * FROM messages WHERE lane = $1 AND sent_version < version AND refusal IS NULL
@@ -114,7 +121,8 @@ impl ReadTx {
         .await
     }
 
-    /// A message that waits behind one that has failed is counted with it. The most common reason comes first.
+    /// Counts the repository's undelivered messages by reason, with the most common reason first. A
+    /// message that waits behind one that has failed is counted with it.
     pub async fn undelivered(&mut self, repo: &RepoId) -> Result<Vec<Undelivered>> {
         let sql = "WITH due AS (SELECT lane, refusal, last_error FROM messages WHERE repo_id = $1 AND sent_version < version)
                    SELECT COUNT(*) AS count, refusal AS error, CAST(1 AS BIGINT) AS is_refused
@@ -158,7 +166,8 @@ impl Tx {
             .await
     }
 
-    /// The same for a message that can wait, and may be out of date by then. It goes sooner if its lane does.
+    /// Like `put_message`, but delivery may wait for up to `delay`, by when the message may have
+    /// changed again. It goes sooner if something else in its lane is delivered sooner.
     pub async fn put_message_within(
         &mut self,
         delay: Duration,
@@ -196,7 +205,7 @@ impl Tx {
         Ok(())
     }
 
-    /// Has the message deleted. Returns whether there was one.
+    /// Marks a message to be deleted from its service. Returns whether there was one to retract.
     pub async fn retract_message(&mut self, repo: &RepoName, key: &str) -> Result<bool> {
         let sql = "UPDATE messages SET retracted = 1, refusal = NULL, version = version + 1
                    WHERE message_key = $1 AND retracted = 0 RETURNING lane";
@@ -214,6 +223,8 @@ impl Tx {
         .map(|()| true)
     }
 
+    /// Records that the message is about to be posted, so that a later try knows to look for it
+    /// first. Any earlier `remote_id` is cleared.
     pub async fn mark_tried(&mut self, due: &Due) -> Result<()> {
         let sql = "UPDATE messages SET remote_id = NULL, tried_at = COALESCE(tried_at, $2) WHERE message_key = $1";
         self.execute(query(sql).bind(&due.key).bind(self.now))
@@ -229,8 +240,11 @@ impl Tx {
             .map(drop)
     }
 
-    /// `remote_id` is `None` for what cannot be edited, or has been deleted. Returns false, and records nothing, if
-    /// another server has sent the message since it was read.
+    /// Records that this version of the message has been delivered. `remote_id` is `None` for a
+    /// message that cannot be edited, or has been deleted.
+    ///
+    /// Returns false, and records nothing, if another server has sent the message since it was
+    /// read.
     pub async fn mark_sent(&mut self, due: &Due, remote_id: Option<&str>) -> Result<bool> {
         let shown_run = due
             .message
@@ -248,7 +262,8 @@ impl Tx {
         self.execute(update.bind(due.sent_version)).await
     }
 
-    /// Has a message sent again as it is. `is_gone` means that it has to be posted anew.
+    /// Queues a message to be sent again unchanged. `is_gone` means that it has to be posted anew,
+    /// and not edited.
     pub async fn resend_message(
         &mut self,
         repo: &RepoName,
@@ -281,7 +296,8 @@ impl Tx {
             .map(drop)
     }
 
-    /// Keeps a message that can never be delivered out of the way of those behind it.
+    /// Records that this version of the message can never be delivered, so that it does not hold up
+    /// those behind it.
     pub async fn mark_refused(&mut self, due: &Due, refusal: &str) -> Result<()> {
         let sql = "UPDATE messages SET refusal = $3, last_error = NULL WHERE message_key = $1 AND version = $2";
         self.execute(

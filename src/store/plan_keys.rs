@@ -8,10 +8,11 @@ use sqlx::{Row, query};
 use super::columns::{Columns, json};
 use super::{ReadTx, Tx};
 
+/// A plan key as the database has it, which is only in encrypted form.
 pub struct StoredKey {
     pub generation: i64,
     pub key_id: String,
-    /// By the name of the secret that each was sealed with.
+    /// The encrypted copies of the key, by the name of the secret that each was sealed with.
     pub sealed: BTreeMap<String, String>,
 }
 
@@ -28,7 +29,8 @@ impl ReadTx {
 }
 
 impl Tx {
-    /// Oldest first. Other servers wait until this transaction has ended.
+    /// Locks the table of plan keys, and returns them, oldest first. Other servers wait until this
+    /// transaction has ended. It works only on PostgreSQL.
     pub async fn lock_plan_keys(&mut self) -> Result<Vec<StoredKey>> {
         self.execute(query("LOCK TABLE plan_keys IN EXCLUSIVE MODE"))
             .await?;

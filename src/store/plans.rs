@@ -33,7 +33,8 @@ impl ReadTx {
         let Some(run) = run else {
             return Ok(self.report(id).await?.used_mocks);
         };
-        // Only its upstream have a say, and the run may have thousands of other plans.
+        // Only the project's upstream plans affect the answer, and the run may have thousands of
+        // others.
         let dirs: BTreeSet<&String> = project
             .upstream
             .iter()
@@ -97,7 +98,7 @@ impl ReadTx {
         .await
     }
 
-    /// `None` if the plan failed.
+    /// Returns a plan's hashed effects, or `None` if the plan failed or has not finished.
     pub async fn effects(&mut self, id: &PlanId) -> Result<Option<Effects>> {
         self.one(
             query("SELECT effects FROM plans WHERE id = $1").bind(&id.0),
@@ -106,7 +107,7 @@ impl ReadTx {
         .await
     }
 
-    /// Those of the pull's latest plan that has any.
+    /// Returns the effects of the pull's latest plan that has any.
     pub async fn latest_effects(&mut self, pull: &PullId) -> Result<Option<Effects>> {
         let sql = "SELECT effects FROM plans JOIN runs ON runs.id = run_id
                    WHERE pull_id = $1 AND effects IS NOT NULL ORDER BY plans.id DESC LIMIT 1";
@@ -116,7 +117,8 @@ impl ReadTx {
 }
 
 impl Tx {
-    /// A plan that is expected, and has no result yet. The fresh plan of an apply belongs to no run.
+    /// Adds a plan that is expected, and has no result yet. `run` is `None` for the fresh plan of
+    /// an apply, which belongs to no run.
     pub async fn add_plan(&mut self, run: Option<&RunId>, project: &Project) -> Result<PlanId> {
         let id = new_id();
         let sql = "INSERT INTO plans (id, run_id, dir, workspace, project, created_at) VALUES ($1, $2, $3, $4, $5, $6)";
@@ -130,6 +132,7 @@ impl Tx {
         Ok(id.into())
     }
 
+    /// Stores a plan's result. Does nothing if it has one already.
     pub async fn finish_plan(
         &mut self,
         id: &PlanId,
@@ -146,6 +149,8 @@ impl Tx {
             .map(drop)
     }
 
+    /// Reuses a plan: copies the result, inputs and dependencies of `from` to `to`, and notes when
+    /// the original was made.
     pub async fn copy_plan(&mut self, from: &PlanId, to: &PlanId) -> Result<()> {
         let sql = "UPDATE plans SET (report, effects, key_id, inputs, first_made_at) =
                        (SELECT report, effects, key_id, inputs, COALESCE(first_made_at, created_at) FROM plans WHERE id = $1)
@@ -158,7 +163,7 @@ impl Tx {
             .map(drop)
     }
 
-    /// Forgets what an interrupted try at an unfinished run had found.
+    /// Deletes a run's plans, to drop what an interrupted try at that run had found.
     pub async fn clear_plans(&mut self, run: &RunId) -> Result<()> {
         self.execute(query("DELETE FROM plans WHERE run_id = $1").bind(&run.0))
             .await

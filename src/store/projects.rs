@@ -1,4 +1,5 @@
-//! Projects as things with a history: the state that each is bound to, its last commit, and its lease.
+//! Stores what lasts about each project: the state that it is bound to, its last commit, and its
+//! lease.
 
 use anyhow::Result;
 use sqlx::any::AnyRow;
@@ -35,6 +36,7 @@ impl ReadTx {
             .flatten())
     }
 
+    /// Returns the projects that were last applied to the state whose identity is `backend`.
     pub async fn projects_bound_to(
         &mut self,
         repo: &RepoId,
@@ -107,7 +109,9 @@ impl Tx {
         .map(drop)
     }
 
-    /// The pull's code is on the apply branch from `commit` on, so no earlier commit may run where it is live.
+    /// Records that a pull's code is on the apply branch from `commit` on. Each project where the
+    /// pull was live gets that as its last commit, so that no earlier commit is applied there.
+    /// Returns those projects.
     pub async fn land_live_pull(
         &mut self,
         pull: &PullId,
@@ -120,7 +124,8 @@ impl Tx {
         .await
     }
 
-    /// After a rewrite or a loss of data, every project goes on from the new tip.
+    /// Sets every project's last commit to `tip`, so that all go on from there after the branch was
+    /// rewritten or data was lost.
     pub async fn restart_projects_at(&mut self, repo: &RepoId, tip: &CommitId) -> Result<()> {
         let sql = "UPDATE projects SET last_commit = $2 WHERE repo_id = $1";
         self.execute(query(sql).bind(&repo.0).bind(tip.as_str()))
@@ -128,7 +133,7 @@ impl Tx {
             .map(drop)
     }
 
-    /// For those that have no last commit yet.
+    /// Sets the last commit to `tip` for the projects that have none yet.
     pub async fn start_projects_at(&mut self, repo: &RepoId, tip: &CommitId) -> Result<()> {
         let sql = "UPDATE projects SET last_commit = $2 WHERE repo_id = $1 AND last_commit IS NULL";
         self.execute(query(sql).bind(&repo.0).bind(tip.as_str()))
@@ -136,7 +141,8 @@ impl Tx {
             .map(drop)
     }
 
-    /// Makes `former` the project at `key`, in place of `newcomer`, which turned out to be the same state.
+    /// Moves the project `former` to `key`, in place of `newcomer`, which turned out to have the
+    /// same state. `former` takes over the newcomer's targets and locks.
     pub async fn move_project(
         &mut self,
         former: &ProjectId,
@@ -163,7 +169,8 @@ impl Tx {
         .map(drop)
     }
 
-    /// `None` if another target holds it. Taking it again for the same target voids the earlier `Lease`.
+    /// Takes a project's lease for a target. Returns `None` if another target holds it. Taking it
+    /// again for the same target voids the earlier `Lease`.
     pub async fn take_lease(
         &mut self,
         project: &ProjectId,
@@ -181,7 +188,8 @@ impl Tx {
         .await
     }
 
-    /// Records that an apply of `commit` is starting. Returns false, and records nothing, if the lease is void.
+    /// Records that an apply of `commit` to the state `backend` is starting. Returns false, and
+    /// records nothing, if the lease is void.
     pub async fn bind_project(
         &mut self,
         lease: &Lease,
@@ -200,7 +208,8 @@ impl Tx {
         .await
     }
 
-    /// For the end of an attempt, which any worker may come to know of.
+    /// Releases the lease that a target holds, without needing the `Lease`. This is for the end of
+    /// an attempt, which any worker may be the one to notice.
     pub async fn release_lease_of(&mut self, holder: &Target) -> Result<()> {
         let sql = "UPDATE projects SET lease_holder = NULL WHERE id = $1 AND lease_holder = $2";
         self.execute(query(sql).bind(&holder.project_id.0).bind(&holder.id.0))
@@ -208,7 +217,7 @@ impl Tx {
             .map(drop)
     }
 
-    /// Returns false if the lease was void already.
+    /// Releases a lease. Returns false if it was void already.
     pub async fn release_lease(&mut self, lease: &Lease) -> Result<bool> {
         let sql = "UPDATE projects SET lease_holder = NULL WHERE id = $1 AND lease_fence = $2 AND lease_holder IS NOT NULL";
         self.execute(query(sql).bind(&lease.project.0).bind(lease.fence))

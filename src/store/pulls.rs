@@ -25,7 +25,8 @@ impl ReadTx {
         }
     }
 
-    /// The pulls other than its own that a landing's commit has merged, as when a stack lands as one merge commit.
+    /// Returns the pulls, other than its own, that a landing's commit has merged, as when a stack
+    /// lands as one merge commit.
     pub async fn merged_with(
         &mut self,
         repo: &Repo,
@@ -43,7 +44,7 @@ impl ReadTx {
         Ok(pulls)
     }
 
-    /// Whether Planwire has merged the pull at its present head, or has given that up.
+    /// Whether Planwire has merged the pull at its present head, or has tried to and given up.
     pub async fn has_tried_to_merge(&mut self, tracked: &TrackedPull) -> Result<bool> {
         let sql = "SELECT id FROM pulls WHERE id = $1 AND merge_tried_at_head = $2";
         self.exists(

@@ -1,4 +1,4 @@
-//! How a repository is known again under another name, its own or its forge's.
+//! Recognises and renames a repository whose own name, or whose forge's name, has changed.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::domain::pull::{Repo, RepoName};
 use crate::domain::queue::job::Job;
 
 impl ReadTx {
-    /// Each with the address of its forge, if that is on record.
+    /// Returns every repository, each with the URL of its forge if that is on record.
     pub async fn repos_with_addresses(&mut self) -> Result<Vec<(Repo, Option<String>)>> {
         self.all(query("SELECT * FROM repos"), |row| {
             Ok((read(row)?, row.text("forge_url")?))
@@ -22,7 +22,8 @@ impl ReadTx {
         .await
     }
 
-    /// The one with this id at this address. Where no address is on record, it has to have the same path.
+    /// Finds the repository that has the forge's own `id` on the forge at `forge_url`. One with no
+    /// URL on record matches only if it also has the path of `name`.
     pub async fn repo_with_remote_id(
         &mut self,
         name: &RepoName,
@@ -64,8 +65,9 @@ impl Tx {
         .map(drop)
     }
 
-    /// Renames a repository, and what else goes by its name: its jobs and its buttons.
-    /// Does nothing and returns false while a plan, an apply or a delivery is running under the old name.
+    /// Renames a repository, and the other things that hold its name: its jobs and its buttons.
+    /// Does nothing and returns false while a plan, an apply or a delivery is running under the old
+    /// name.
     pub async fn rename_repo(&mut self, old: &RepoName, new: &RepoName) -> Result<bool> {
         let running = "SELECT job FROM jobs
                        WHERE repo_forge = $1 AND repo_path = $2 AND claim IS NOT NULL AND queue <> 'sync'";

@@ -1,4 +1,4 @@
-//! Since when each glob of repositories has been in the configuration.
+//! Records since when each glob of repositories has been in the configuration.
 
 use anyhow::Result;
 use sqlx::{Row, query};
@@ -22,7 +22,8 @@ impl ReadTx {
 }
 
 impl Tx {
-    /// Each is a forge's address and a pattern. Any other is forgotten.
+    /// Records the configured globs, each as a forge's URL and a pattern. A known glob keeps its
+    /// time, and any that is not listed is deleted.
     pub async fn set_repo_globs(&mut self, globs: &[(String, String)]) -> Result<()> {
         let known = self.all(query("SELECT * FROM repo_globs"), |row| {
             Ok((row.text("forge_url")?, row.text("pattern")?))

@@ -12,7 +12,8 @@ use crate::domain::pull::polling::QuietPulls;
 use crate::domain::pull::{Repo, RepoName};
 use crate::domain::{RepoId, Timestamp};
 
-/// The apply branch was seen at `tip` at this time.
+/// A tip of the apply branch, and when Planwire saw it. The grace period of commits that have no
+/// pull runs from that time.
 #[derive(Debug, PartialEq, Eq)]
 pub struct FirstSeen {
     pub tip: CommitId,
@@ -52,6 +53,8 @@ impl ReadTx {
         self.all(query("SELECT * FROM repos"), read).await
     }
 
+    /// Returns when a command was last carried out, or an apply last started, in the repository. A
+    /// server keeps a copy in `data_dir`, and so can tell when a backup has been restored.
     pub async fn changed_at(&mut self, repo: &RepoId) -> Result<Timestamp> {
         self.one(
             query("SELECT changed_at FROM repos WHERE id = $1").bind(&repo.0),
@@ -82,6 +85,7 @@ impl ReadTx {
         .await
     }
 
+    /// Returns the tip of the apply branch that `record_sighting` last stored, and when it did.
     pub async fn sighting(&mut self, repo: &RepoId) -> Result<Option<FirstSeen>> {
         let sql =
             "SELECT sighted_tip, sighted_at FROM repos WHERE id = $1 AND sighted_tip IS NOT NULL";
@@ -96,7 +100,7 @@ impl ReadTx {
 }
 
 impl Tx {
-    /// Does nothing, and returns false, if the repository is there already.
+    /// Adds a repository. Does nothing, and returns false, if it is there already.
     pub async fn add_repo(
         &mut self,
         name: &RepoName,

@@ -1,5 +1,5 @@
-//! The plans that a later push may reuse. A plan has its inputs from before its engine starts, and loses them to
-//! whatever could make it untrue.
+//! Tracks which plans a later push may reuse. A plan can be reused only while it has its `inputs`.
+//! They are written before its engine starts, and cleared by whatever could make the plan untrue.
 
 use anyhow::Result;
 use sqlx::{Row, query};
@@ -26,6 +26,8 @@ impl ReadTx {
 }
 
 impl Tx {
+    /// Makes a plan reusable, by storing the digest of its inputs and the projects that it depends
+    /// on.
     pub async fn set_inputs(
         &mut self,
         plan: &PlanId,
@@ -41,7 +43,7 @@ impl Tx {
         self.add_plan_dependencies(plan, project).await
     }
 
-    /// For all the plans of a pull, but for those of one run.
+    /// Stops all of a pull's plans from being reused, except those of the run `except`.
     pub async fn invalidate_plans_of(
         &mut self,
         pull: &PullId,
@@ -58,7 +60,8 @@ impl Tx {
         .map(drop)
     }
 
-    /// For every pull's plans of a project, and of whatever has it among its upstream.
+    /// Stops every pull's plans of a project from being reused, and also the plans of whatever has
+    /// that project among its upstream.
     pub async fn invalidate_plans_downstream_of(
         &mut self,
         repo: &RepoId,

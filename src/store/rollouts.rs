@@ -1,4 +1,4 @@
-//! Rollouts.
+//! Stores rollouts, each of which takes some projects to one commit.
 
 use anyhow::Result;
 use sqlx::any::AnyRow;
@@ -19,7 +19,8 @@ impl ReadTx {
         .await
     }
 
-    /// For an id that came from outside.
+    /// Returns the rollout with this id, if the repository has one. Use it for an id that came from
+    /// outside.
     pub async fn rollout_in(&mut self, repo: &RepoId, id: &RolloutId) -> Result<Option<Rollout>> {
         self.optional(
             query("SELECT * FROM rollouts WHERE repo_id = $1 AND id = $2")
@@ -47,7 +48,7 @@ impl ReadTx {
             .await
     }
 
-    /// Oldest first.
+    /// Returns a pull's rollouts, oldest first.
     pub async fn rollouts_of(&mut self, pull: &PullId) -> Result<Vec<Rollout>> {
         self.all(
             query("SELECT * FROM rollouts WHERE pull_id = $1 ORDER BY number").bind(&pull.0),
@@ -56,7 +57,8 @@ impl ReadTx {
         .await
     }
 
-    /// The landings after the rollout with this number whose projects could not be worked out.
+    /// Returns the landings whose projects could not be worked out, among those after the rollout
+    /// with this number.
     pub async fn unreadable_landings_after(
         &mut self,
         repo: &RepoId,
@@ -67,7 +69,7 @@ impl ReadTx {
         self.all(query(sql).bind(&repo.0).bind(number), read).await
     }
 
-    /// Those that are not resolved, oldest first.
+    /// Returns the repository's rollouts that are not resolved, oldest first.
     pub async fn live_rollouts(&mut self, repo: &RepoId) -> Result<Vec<Rollout>> {
         self.all(
             query("SELECT * FROM rollouts WHERE repo_id = $1 AND resolved = 0 ORDER BY number")

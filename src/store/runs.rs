@@ -33,7 +33,8 @@ impl ReadTx {
             .await
     }
 
-    /// Those that can be reviewed, oldest first.
+    /// Returns the pull's runs that can be reviewed, oldest first. Asides, which are only for
+    /// information, are left out.
     pub async fn runs(&mut self, pull: &PullId) -> Result<Vec<Run>> {
         self.all(
             query("SELECT * FROM runs WHERE pull_id = $1 AND is_aside = 0 ORDER BY number")
@@ -43,7 +44,7 @@ impl ReadTx {
         .await
     }
 
-    /// Those that are for information are included.
+    /// Returns the pull's runs that are still planning, including the asides.
     pub async fn unfinished_runs(&mut self, pull: &PullId) -> Result<Vec<Run>> {
         let sql = "SELECT * FROM runs WHERE pull_id = $1 AND state = $2 ORDER BY number";
         self.all(
@@ -53,7 +54,8 @@ impl ReadTx {
         .await
     }
 
-    /// Marks as stale the latest run of each open pull that plans the project, and returns those pulls.
+    /// Marks as stale the latest run of each open pull that plans the project, other than the pull
+    /// `except`. Returns the pulls whose runs it marked.
     pub async fn mark_stale(
         &mut self,
         repo: &RepoId,
@@ -73,7 +75,8 @@ impl ReadTx {
         .await
     }
 
-    /// The open pulls that have planned the project, or with `None`, any.
+    /// Returns the open pulls that have planned the project, or with `None`, that have planned any
+    /// project.
     pub async fn pulls_planning(
         &mut self,
         repo: &RepoId,
@@ -110,6 +113,7 @@ impl ReadTx {
             .collect())
     }
 
+    /// Marks as stale the latest run of every open pull. Returns the pulls whose runs it marked.
     pub async fn mark_all_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
         self.all(mark_stale_where!("TRUE").bind(&repo.0), |row| {
             row.text("pull_id")
@@ -117,7 +121,8 @@ impl ReadTx {
         .await
     }
 
-    /// Marks as stale the runs that could plan nothing.
+    /// Marks as stale the latest run of each open pull, where that run has a `problem`, such as a
+    /// merge conflict. Returns the pulls whose runs it marked.
     pub async fn mark_problems_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
         self.all(
             mark_stale_where!("problem IS NOT NULL").bind(&repo.0),

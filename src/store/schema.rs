@@ -1,4 +1,4 @@
-//! The migrations, and how a database stands to them.
+//! Runs the migrations, and checks the state of a database's schema.
 
 use anyhow::{Result, bail};
 use sqlx::migrate::{MigrateError, Migrator};
@@ -6,6 +6,7 @@ use sqlx::query;
 
 use super::{Database, ReadTx, Store};
 
+/// The error text for a database that has migrations which this version does not know.
 pub const NEWER_SCHEMA: &str = "a newer Planwire has written to it; run that version";
 
 pub(super) static MIGRATIONS: Migrator = sqlx::migrate!();
@@ -20,7 +21,7 @@ impl Store {
 }
 
 impl ReadTx {
-    /// Whether any server has started on it.
+    /// Whether the database has been migrated, which means that a server has started on it.
     pub async fn has_schema(&mut self) -> Result<bool> {
         let sql = match self.store.dialect {
             Database::Sqlite => "SELECT 1 FROM sqlite_master WHERE name = '_sqlx_migrations'",
@@ -38,7 +39,8 @@ impl ReadTx {
         self.exists(select).await
     }
 
-    /// Since PostgreSQL 15, only a database's owner may by default.
+    /// Whether the database user may create tables. Since PostgreSQL 15, only a database's owner
+    /// may by default.
     pub async fn may_create_tables(&mut self) -> Result<bool> {
         let sql = "SELECT 1 WHERE has_schema_privilege(current_schema(), 'CREATE')";
         Ok(self.store.dialect == Database::Sqlite || self.exists(query(sql)).await?)

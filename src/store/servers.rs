@@ -1,4 +1,4 @@
-//! The servers that share the database.
+//! Stores the heartbeats of the servers that share the database.
 
 use anyhow::Result;
 use sqlx::{Row, query};
@@ -23,7 +23,7 @@ impl ReadTx {
         .await
     }
 
-    /// When any server was last there.
+    /// Returns the time of the latest heartbeat of any server.
     pub async fn last_heartbeat(&mut self) -> Result<Option<Timestamp>> {
         self.one(
             query("SELECT MAX(seen_at) AS seen_at FROM servers"),
@@ -32,7 +32,8 @@ impl ReadTx {
         .await
     }
 
-    /// The names of those that were there after `since`, and have some other plan key.
+    /// Returns the names of the servers that had a heartbeat after `since`, and whose plan key is
+    /// not `key_id`.
     pub async fn servers_with_other_key(
         &mut self,
         key_id: &str,
@@ -45,6 +46,7 @@ impl ReadTx {
 }
 
 impl Tx {
+    /// Stores a server's heartbeat, with the id of the plan key that it uses.
     pub async fn save_presence(
         &mut self,
         host: &str,

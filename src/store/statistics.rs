@@ -14,7 +14,7 @@ pub struct Backlog {
 
 impl ReadTx {
     pub async fn backlog(&mut self, queue: Queue) -> Result<Backlog> {
-        // A job that was brought forward to the very front has no time.
+        // A `run_at` of 0 is not a real time, so it does not count towards the wait.
         let sql = "SELECT COUNT(*) AS jobs, COALESCE(MIN(NULLIF(run_at, 0)), $2) AS since
                    FROM jobs WHERE queue = $1 AND run_at <= $2 AND claimed_until <= $2";
         let now = self.now;

@@ -24,6 +24,7 @@ macro_rules! select_targets {
     };
 }
 
+/// What `add_target` needs to queue a project in a rollout.
 #[derive(Clone, Copy)]
 pub struct NewTarget<'a> {
     pub project: &'a Project,
@@ -46,7 +47,7 @@ impl<'a> NewTarget<'a> {
 /// How many targets a rollout has.
 pub struct RolloutSize {
     pub all: usize,
-    /// Those that have an engine, or are in line for one.
+    /// How many of them have an engine, or are in line for one.
     pub running: usize,
 }
 
@@ -70,7 +71,7 @@ impl ReadTx {
         .await
     }
 
-    /// Those of one project.
+    /// Returns one project's targets in the rollouts that are not resolved.
     pub async fn live_targets_on(&mut self, project: &ProjectId) -> Result<Vec<Target>> {
         self.all(
             select_targets!("targets.project_id = $1 AND rollouts.resolved = 0").bind(&project.0),
@@ -79,7 +80,7 @@ impl ReadTx {
         .await
     }
 
-    /// All that are on record of one project.
+    /// Returns all of one project's targets that are on record.
     pub async fn targets_on(&mut self, project: &ProjectId) -> Result<Vec<Target>> {
         self.all(
             select_targets!("targets.project_id = $1").bind(&project.0),
@@ -113,7 +114,7 @@ impl ReadTx {
         self.exists(select).await
     }
 
-    /// Those that are held.
+    /// Returns the held targets of the repository's rollouts that are not resolved.
     pub async fn held_targets(&mut self, repo: &RepoId) -> Result<Vec<Target>> {
         let select = select_targets!(
             "rollouts.repo_id = $1 AND rollouts.resolved = 0 AND state_kind = 'held'"
@@ -184,7 +185,8 @@ impl Tx {
         self.add_target_dependencies(&id, project).await
     }
 
-    /// Queues a target again.
+    /// Queues a target again, with a new request and reviewed plan. Any request to stop it is
+    /// cleared.
     pub async fn reorder_target(
         &mut self,
         id: &TargetId,
@@ -222,7 +224,7 @@ impl Tx {
         Ok(())
     }
 
-    /// Leaves word for the worker that is running the target.
+    /// Records a request to stop a target, for the worker that is running it to find.
     pub async fn ask_to_stop(&mut self, id: &TargetId, stop: &Stop) -> Result<()> {
         self.execute(
             query("UPDATE targets SET stop = $2 WHERE id = $1")

@@ -8,6 +8,7 @@ use super::columns::Columns;
 use crate::domain::command::button::About;
 use crate::domain::pull::RepoName;
 
+/// What a Slack thread is about, and in which repository.
 #[derive(Debug, PartialEq, Eq)]
 pub struct ThreadOwner {
     pub repo: RepoName,
@@ -15,7 +16,8 @@ pub struct ThreadOwner {
 }
 
 impl ReadTx {
-    /// `remote_id` is that of the thread's root.
+    /// Finds the pull, rollout or incident that a thread is about. `remote_id` is that of the
+    /// thread's root message.
     pub async fn thread_owner(&mut self, remote_id: &str) -> Result<Option<ThreadOwner>> {
         let select = query("SELECT owner_id FROM messages WHERE remote_id = $1").bind(remote_id);
         let Some(id) = self

@@ -1,4 +1,5 @@
-//! Limits the wait for each call to the database, and frees one that waits for a server that is gone.
+//! Limits the wait for each call to the database, and ends the transactions that a silent server
+//! has abandoned, so that other calls are not stuck behind them.
 
 use std::time::Duration;
 
@@ -9,23 +10,28 @@ use tokio::time::{sleep, timeout};
 
 use super::{Database, Store};
 
-/// A connection that has been cut off can stay silent for a quarter of an hour.
+/// The longest wait for one call. Without a limit, a connection that has been cut off can stay
+/// silent for a quarter of an hour.
 const MAX_CALL: Duration = Duration::from_secs(120);
 
-/// PostgreSQL ends an idle transaction by itself, but not one whose client stopped half way through sending a statement
-/// or reading its answer. The name leaves a person's session and a restore alone.
+/// Ends the transactions whose client stopped half way through sending a statement or reading its
+/// answer. PostgreSQL ends an idle transaction by itself, but not those. Matching on
+/// `application_name` leaves a person's session and a restore alone.
 const END_ABANDONED: &str = "
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = current_user AND application_name = 'planwire'
       AND backend_xid IS NOT NULL AND state = 'active' AND wait_event_type = 'Client'
       AND state_change < now() - $1 * INTERVAL '1 second'";
 
-/// How long a transaction may wait for its own server. The calls that wait behind it must outlast that.
+/// Returns how long a transaction may wait for its own server before it is ended. That is at most
+/// half of `MAX_CALL`, as the calls that wait behind it must outlast it.
 pub(super) fn longest_silence(lease: Duration) -> Duration {
     lease.min(MAX_CALL / 2)
 }
 
-/// A call that was given up on still owes its answer, and the pool would keep its place for as long as that takes.
+/// Makes the pool close a returned connection that does not answer a ping in time. A call that
+/// timed out still has its answer to come, and the connection would otherwise keep its place in the
+/// pool until then.
 pub(super) fn closing_silent_connections(pool: AnyPoolOptions, lease: Duration) -> AnyPoolOptions {
     pool.after_release(move |connection, _| {
         Box::pin(async move {
@@ -56,7 +62,8 @@ impl Store {
             .context("the database gave no answer in time")??)
     }
 
-    /// For those that no call waits for, as a job whose row is locked is only passed over.
+    /// Ends abandoned transactions on PostgreSQL. A waiting call does that too, but no call waits
+    /// for a job whose row is locked: the job is only passed over.
     pub async fn clear_abandoned(&self) -> Result<()> {
         let Database::Postgres { lease } = self.dialect else {
             return Ok(());
@@ -75,7 +82,8 @@ impl Store {
         };
         loop {
             sleep(silence / 4).await;
-            // One call does it for all that wait. Boxed, as every query's future would be as large.
+            // One waiting call clears for all of them. The future is boxed, as it would otherwise
+            // make every query's future as large as itself.
             if let Ok(_turn) = self.clearing.try_lock() {
                 tracing::warn!("still waiting for the database");
                 if let Err(error) = Box::pin(clear()).await {

@@ -30,12 +30,13 @@ pub struct Tx {
     _sqlite_writer: Option<OwnedMutexGuard<()>>,
 }
 
-/// What a transaction has changed that the scheduler goes by. Each query that writes such a row notes it here.
+/// What a transaction has changed among the rows that the scheduler depends on. Each query that
+/// writes such a row notes it here.
 #[derive(Default)]
 pub struct Changes {
     /// The rollouts whose own rows or targets have changed.
     pub rollouts: BTreeSet<RolloutId>,
-    /// A lock has changed, or the repository's own row.
+    /// Whether a lock or the repository's own row has changed.
     pub locks_or_repo: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Waivers of policies.
+//! Stores waivers, which let a plan be applied in spite of a policy.
 
 use anyhow::Result;
 use sqlx::query;
@@ -13,7 +13,7 @@ use crate::domain::{PlanId, RolloutId};
 /// Where a waiver holds.
 #[derive(Clone, Copy)]
 pub enum Waived<'a> {
-    /// For the head that it has now, and the merge of that.
+    /// On a pull: for its current head, and for the merge of that head.
     OnPull(&'a TrackedPull),
     InRollout(&'a RolloutId),
 }

@@ -1,4 +1,4 @@
-//! Every answer, notice and button.
+//! Samples of every answer, notice and button.
 
 use super::locks::{holders, locks};
 use super::{author, commit, every_kind_of_plan, pull, repo, report, rollouts, thread};

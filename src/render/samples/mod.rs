@@ -1,4 +1,4 @@
-//! Views in every state, to try templates on.
+//! Sample views in every state, to try templates on.
 
 mod chat;
 pub mod locks;
@@ -18,7 +18,7 @@ use crate::domain::pull::{Merge, Pull, PullState, Repo, RepoName};
 
 const RUN_URL: &str = "https://planwire.example/runs/plan/1?expires=1&signature=0";
 
-/// Calls `visit` with each page, and each template folder that has wording for it.
+/// Calls `visit` with each sample message, once for each template folder that has wording for it.
 pub fn each<E>(mut visit: impl FnMut(&'static str, Template) -> Result<(), E>) -> Result<(), E> {
     for (thread, is_finished) in threads() {
         visit("slack", Template::Root(&thread))?;
@@ -222,7 +222,7 @@ fn thread(pull: Pull, results: Option<RunResults>) -> view::Thread {
     )
 }
 
-/// Each with whether its plan has finished.
+/// Returns sample threads, each with whether its plan has finished.
 fn threads() -> Vec<(view::Thread, bool)> {
     let plain = || {
         results(vec![plan(

@@ -1,4 +1,4 @@
-//! The page of a run, and the Home tab.
+//! Samples of the page of a run, and of the Home tab.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Rollouts in every state.
+//! Samples of rollouts in every state.
 
 use std::collections::BTreeMap;
 

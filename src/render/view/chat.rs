@@ -1,4 +1,4 @@
-//! Views for talking with people: answers, notices, buttons and the mirror.
+//! Views for talking with people: answers, refusals, buttons' questions and mirrored comments.
 
 use serde::Serialize;
 
@@ -29,6 +29,7 @@ pub struct Question {
     is_backlog: bool,
 }
 
+/// The rollouts that waited behind a freeze, listed for confirmation once it is lifted.
 #[derive(Serialize)]
 pub struct Backlog {
     pub repo: String,
@@ -59,22 +60,23 @@ pub struct RepoOverview {
     pub open_pulls: usize,
     pub incidents: usize,
     pub locks: Vec<Lock>,
-    /// Those that pulls are in the queue for.
+    /// The locks that pulls are in the queue for.
     pub wanted: Vec<Lock>,
-    /// Those that are not finished.
+    /// The rollouts that are not finished.
     pub rollouts: Vec<Rollout>,
     pub undelivered: Vec<Undelivered>,
 }
 
-/// Messages that have not arrived, for one reason.
+/// A count of messages that have not been delivered, all for the same reason.
 #[derive(Serialize)]
 pub struct Undelivered {
     pub count: usize,
     pub error: String,
-    /// They are no longer being tried.
+    /// Whether the service has refused them for good, so that they are not tried again.
     pub is_refused: bool,
 }
 
+/// The full plans that `show` answers with.
 #[derive(Serialize)]
 pub struct Shown {
     pub commit: String,
@@ -96,6 +98,7 @@ pub struct LinkCode {
     pub minutes: u64,
 }
 
+/// A person's comment on a pull, as it is copied to the pull's Slack thread.
 #[derive(Serialize)]
 pub struct Remark {
     kind: CommentKind,
@@ -105,6 +108,7 @@ pub struct Remark {
     body: String,
 }
 
+/// A person's reply in a Slack thread, as it is copied to the pull.
 #[derive(Serialize)]
 pub struct ThreadReply {
     pub author: String,

@@ -4,21 +4,22 @@ use serde::Serialize;
 
 use super::{Lock, Rollout, Thread};
 
-/// For each list.
+/// The most items in each list.
 const MAX_SHOWN: usize = 20;
 
 #[derive(Default, Serialize)]
 pub struct Home {
+    /// Whether the user is not a full member of the workspace, and so is shown nothing.
     pub is_outsider: bool,
-    /// Their accounts. With none, the lists are empty.
+    /// The member's forge logins. With none, the lists are empty.
     pub logins: Vec<String>,
-    /// What waits for them: their pulls that are theirs to move on,
+    /// The member's open pulls whose next step is theirs to take.
     pub due_pulls: Vec<Thread>,
-    /// the applies that they had a hand in, and that need a person,
+    /// The applies that the member had a hand in, and that need a person.
     pub due_rollouts: Vec<Rollout>,
-    /// and the places in the queue behind their locks.
+    /// The places in the queue behind the member's locks.
     pub waiters: Vec<HomeLock>,
-    /// The rest of their open pulls.
+    /// The rest of the member's open pulls.
     pub pulls: Vec<Thread>,
     pub locks: Vec<HomeLock>,
     pub incidents: Vec<HomeIncident>,
@@ -36,15 +37,16 @@ pub struct HomeLock {
 #[derive(Serialize)]
 pub struct HomeIncident {
     pub repo: String,
-    /// `rollout`, `drift`, `rewritten` or `stalled`.
+    /// What the incident is about: `rollout`, `drift`, `rewritten` or `stalled`.
     pub kind: &'static str,
     pub rollout: Option<Rollout>,
-    /// The one that has drifted.
+    /// The project that has drifted, for a drift.
     pub project: Option<String>,
     pub acknowledged_by: Option<String>,
 }
 
 impl Home {
+    /// Cuts each list to `MAX_SHOWN` items, and counts the rest in `more`.
     pub fn shortened(mut self) -> Self {
         fn cut<T>(list: &mut Vec<T>) -> usize {
             list.drain(MAX_SHOWN.min(list.len())..).count()

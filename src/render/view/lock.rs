@@ -18,10 +18,12 @@ pub struct Lock {
 }
 
 impl Lock {
+    /// Returns one view for each group of locks that differ only in their project.
     pub fn grouped<'a>(holders: impl IntoIterator<Item = &'a Holder>) -> Vec<Self> {
         let mut groups: Vec<(Holder, Vec<String>)> = Vec::new();
         for holder in holders {
-            // A freeze is no lock on a project without a name.
+            // The name is blanked and not removed, so that a freeze, which has no project, is not
+            // grouped with the locks on projects.
             let like = Holder {
                 project: holder.project.as_ref().map(|_| String::new()),
                 ..holder.clone()

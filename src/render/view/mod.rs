@@ -1,4 +1,5 @@
-//! What templates see. Field names here are template variables, which users' overrides rely on.
+//! The views that templates see. Field names here are template variables, which users' overrides
+//! rely on.
 
 mod chat;
 mod home;
@@ -28,30 +29,32 @@ use crate::domain::{Timestamp, pull};
 /// Everything about one pull.
 #[derive(Default, Serialize)]
 pub struct Thread {
-    /// `None` in a preview.
+    /// The pull itself. `None` in a preview.
     pub pull: Option<Pull>,
     pub plan: Option<Plan>,
     pub landing: Option<Rollout>,
     /// The projects whose plans go beyond what was approved.
     pub beyond_approval: Names,
-    /// The last apply of its head while it is open, or what it left behind when it was closed.
+    /// The last apply of the pull's head while it is open, or what it left behind when it was
+    /// closed.
     pub rollout: Option<Rollout>,
     pub left_to_apply: Names,
     pub locks: Vec<Lock>,
-    /// Other people's locks that it is in the queue for.
+    /// Other people's locks that the pull is in the queue for.
     pub waits_for: Vec<Lock>,
-    /// Other people's locks that it is not in the queue for, and that would hold up its apply.
+    /// Other people's locks that the pull is not in the queue for, and that would hold up its
+    /// apply.
     pub locked_by_others: Vec<Lock>,
     pub next: Option<NextStep>,
-    /// Planwire's own approval is out of date, and is still on the pull.
+    /// Whether Planwire's own approval is out of date, and is still on the pull.
     pub is_withdrawing: bool,
     /// The projects that Planwire plans, and leaves to another tool.
     pub shadowed: Names,
-    /// The page of its apply, or else of its plan.
+    /// The URL of the page of the pull's apply, or else of its plan.
     pub run_url: Option<String>,
 }
 
-/// For a channel whose projects a pull changes, when its thread is in another.
+/// A link to a pull's thread, for another channel whose projects the pull changes.
 #[derive(Serialize)]
 pub struct CrossPost {
     pub pull: Pull,
@@ -64,7 +67,7 @@ pub struct Digest {
     repo: String,
     count: usize,
     merged: usize,
-    /// Those that are still open come first.
+    /// The pulls that are listed, with those that are still open first.
     pulls: Vec<Pull>,
     more: usize,
 }
@@ -81,9 +84,9 @@ pub struct Pull {
     state: &'static str,
     is_draft: bool,
     is_fork: bool,
-    /// Its base is not the apply branch.
+    /// Whether its base is a branch other than the apply branch.
     is_stacked: bool,
-    /// It is in one of GitHub's stacks, and not at the bottom.
+    /// Whether it is in one of GitHub's stacks, and not at the bottom.
     is_above_others: bool,
 }
 
@@ -93,7 +96,8 @@ pub struct Person {
     pub slack_id: Option<String>,
 }
 
-/// A list that is cut short for a one-line mention.
+/// A list of names, both in full (`all`) and cut short for a one-line mention (`first`, and a count
+/// of `more`).
 #[derive(Clone, Default, PartialEq, Eq, Serialize)]
 pub struct Names {
     pub count: usize,
@@ -153,7 +157,7 @@ impl Pull {
 }
 
 impl Person {
-    /// One who is named, and not mentioned.
+    /// Returns a person who is shown by login only, and so is not notified in Slack.
     pub fn named(login: &str) -> Self {
         Self {
             login: login.to_owned(),
@@ -163,7 +167,7 @@ impl Person {
 }
 
 impl Names {
-    /// The same names, as the start of a list of `total` whose rest is not known.
+    /// Returns the same names as the start of a list of `total`, whose rest is not known.
     fn out_of(self, total: usize) -> Self {
         if self.all.is_empty() {
             return self;
@@ -189,6 +193,7 @@ impl FromIterator<String> for Names {
     }
 }
 
+/// Formats a time for people, in UTC and to the minute.
 pub fn time(at: Timestamp) -> String {
     chrono::DateTime::from_timestamp_millis(at)
         .unwrap_or_default()

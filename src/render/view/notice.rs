@@ -19,7 +19,8 @@ pub struct Notice {
     pub projects: Names,
 }
 
-/// What happened. `with_remaining` says that the later layers are applied too, as long as their plans only create.
+/// What a notice says happened. `with_remaining` says that the later layers are applied too, as
+/// long as their plans only create.
 #[derive(IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum NoticeKind {

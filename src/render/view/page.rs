@@ -14,34 +14,36 @@ use crate::domain::rollout::target;
 use crate::domain::rollout::target::TargetState;
 use crate::domain::{TargetId, project};
 
-/// The page is sent again every few seconds while its run lasts.
+/// The most bytes of diffs on one page, as the page is sent again every few seconds while its run
+/// lasts.
 const MAX_DIFF: usize = 4 << 20;
 
-/// By each project's key, written out.
+/// Each project's progress log, by the project's key as a string.
 type Logs = BTreeMap<String, String>;
 
 #[derive(Serialize)]
 pub struct RunPage {
     pull: Option<Pull>,
-    /// It has one of these two.
+    /// The plan, on the page of a plan. A page has either this or `rollout`.
     plan: Option<Plan>,
     rollout: Option<Rollout>,
-    /// An engine is at work on it, or is about to be.
+    /// Whether an engine is at work on the run, or is about to be.
     is_live: bool,
-    /// It has what Slack shows with `slack_detail = "summary"`, and no more.
+    /// Whether the page has only what Slack shows with `slack_detail = "summary"`.
     is_summary: bool,
     picture: Option<Picture>,
-    /// In order.
+    /// A section for each project, layer by layer.
     projects: Vec<Section>,
 }
 
 #[derive(Serialize)]
 struct Section {
     name: String,
-    /// `done`, `busy`, `changes`, `danger` or `idle`.
+    /// How the project is coloured: `done`, `busy`, `changes`, `danger` or `idle`.
     tone: &'static str,
     plan: Option<Project>,
-    /// `None` on the page of a plan, and for a project that an apply left unchanged.
+    /// How far the project's apply has got. `None` on the page of a plan, and for a project that an
+    /// apply left unchanged.
     target: Option<Target>,
     is_diff_left_out: bool,
     log: String,
@@ -99,7 +101,7 @@ impl RunPage {
         }
     }
 
-    /// Without the diffs and the logs, and with only the start of each error.
+    /// Returns the page without the diffs and the logs, and with only the start of each error.
     pub fn summarized(self) -> Self {
         let section = |section: Section| Section {
             plan: section.plan.map(Project::summarized),

@@ -5,7 +5,8 @@ use serde::Serialize;
 use crate::domain::project::{Project, in_layers, nearest_upstream};
 
 const MAX_DRAWN: usize = 200;
-/// In characters. A name loses its start, as the names in one repository tend to differ at their ends.
+/// The longest label, in characters. A longer name loses its start, as the names in one repository
+/// tend to differ at their ends.
 const MAX_LABEL: usize = 24;
 const BOX: (usize, usize) = (200, 32);
 const GAP: (usize, usize) = (56, 12);
@@ -19,7 +20,7 @@ pub struct Picture {
     box_height: usize,
     layers: Vec<Heading>,
     boxes: Vec<Position>,
-    /// The `d` of each path.
+    /// The lines between boxes, each as the `d` attribute of an SVG path.
     lines: Vec<String>,
 }
 
@@ -35,13 +36,14 @@ struct Position {
     y: usize,
     name: String,
     label: String,
-    /// The place of its project on the page.
+    /// The index of its project's section on the page.
     index: usize,
     tone: &'static str,
 }
 
 impl Picture {
-    /// Each project comes with its tone. `None` if there are none, or too many to make out.
+    /// Lays out projects, each given with its tone. Returns `None` if there are none, or too many
+    /// to make out.
     pub fn of(projects: &[(&Project, &'static str)]) -> Option<Self> {
         if projects.is_empty() || projects.len() > MAX_DRAWN {
             return None;

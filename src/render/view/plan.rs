@@ -11,21 +11,24 @@ use crate::domain::pull::run::{Problem, ProjectPlan, RunResults, RunState};
 use crate::render::flowchart;
 use crate::util::text::shorten;
 
-/// Past this, Slack points to the pull. The most harmful changes come first, so those are the ones shown.
+/// The most changes that are listed for a project. Past this, Slack points to the pull. The most
+/// harmful changes come first, so those are the ones shown.
 const CHANGES_SHOWN: usize = 200;
 const ERROR_EXCERPT: usize = 700;
 const MESSAGES_SHOWN: usize = 20;
 const MAX_CHARTED: usize = 40;
 
+/// The view of one run of a pull, with the plans of all its projects.
 #[derive(Serialize)]
 pub struct Plan {
     commit: String,
     base_branch: String,
     state: RunState,
     is_stale: bool,
-    /// The comment that shows it is on the pull.
+    /// Whether the comment that shows this run is on the pull.
     is_visible: bool,
-    /// `conflict`, `configuration`, `hook`, `too_large`, `unposted` or `fault`.
+    /// What went wrong with the run as a whole, if anything: `conflict`, `configuration`, `hook`,
+    /// `too_large`, `unposted` or `fault`.
     problem: Option<&'static str>,
     error: String,
     conflicts: Names,
@@ -33,41 +36,44 @@ pub struct Plan {
     total: usize,
     totals: Tally,
     is_layered: bool,
-    /// Without the clean projects.
+    /// The projects by layer, without those in `clean`.
     layers: Vec<Layer>,
     clean: Names,
     failed: Names,
     removed: Names,
-    /// Those with changes that cannot be applied.
+    /// The projects with changes that cannot be applied.
     refused: Names,
-    /// The addresses of all that it destroys or replaces.
+    /// The addresses of all that the plans destroy or replace.
     destroyed: Names,
-    /// It is for information, and not what a merge or an apply would use.
+    /// Whether the run is only for information, and not what a merge or an apply would use.
     is_aside: bool,
     args: String,
-    /// Those that cannot be planned until others are applied.
+    /// The projects that cannot be planned until others are applied.
     waiting: Names,
-    /// Those whose plans may change once others are applied, the clean ones among them.
+    /// The projects whose plans may change once others are applied. This includes the clean ones,
+    /// which are also in `provisional_clean`.
     provisional: Names,
     provisional_clean: Names,
-    /// Those whose plans are copies from an earlier run.
+    /// The projects whose plans are copies from an earlier run.
     reused: Names,
     /// The order as Mermaid text, if there is more than one layer.
     flowchart: Option<String>,
-    /// Those that a policy is against, and those where an owner has waived that.
+    /// The projects that a policy blocks.
     blocked: Names,
+    /// The projects for which an owner has waived a policy.
     waived: Names,
-    /// Those that are planned only on request, and those whose `plan_requirements` are not met.
+    /// The projects that were left out because they are planned only on request.
     unasked: Names,
+    /// The projects that were left out because their `plan_requirements` are not met.
     unready: Names,
-    /// What the repository's file says, and is not honoured.
+    /// Notes on what the repository's file says that Planwire does not honour.
     unhonoured: Vec<String>,
     more_unhonoured: usize,
 }
 
 #[derive(Serialize)]
 struct Layer {
-    /// From 1.
+    /// The layer's number, counted from 1.
     number: usize,
     projects: Vec<Project>,
 }
@@ -75,7 +81,7 @@ struct Layer {
 #[derive(Clone, Serialize)]
 pub struct Project {
     name: String,
-    /// `None` while it is being planned.
+    /// What the plan amounts to. `None` while the project is being planned.
     class: Option<Class>,
     totals: Tally,
     changes: Vec<Change>,
@@ -95,7 +101,7 @@ pub struct Project {
     awaits: Names,
     step_output: String,
     unchecked_apply: Option<UncheckedApply>,
-    /// Of the policies that have anything to say.
+    /// The findings of the policies that have a failure, a warning or an error.
     findings: Vec<Finding>,
 }
 
@@ -107,7 +113,7 @@ struct Finding {
     error: Option<String>,
     failures: Vec<String>,
     warnings: Vec<String>,
-    /// How many of those two are left out.
+    /// How many failures and warnings are left out.
     more: usize,
 }
 
@@ -134,12 +140,14 @@ pub struct Comparison {
     ways_out: WaysOut,
 }
 
-/// What else there is to do about a plan that differs, than to confirm it.
+/// What a person can do about a plan that differs from the reviewed one, other than confirm it.
 #[derive(Clone, Default, Serialize)]
 pub(super) struct WaysOut {
-    /// Something has changed an object since the review, and the plan would undo or destroy that.
+    /// Whether to suggest putting an outside change in the code. Something has changed an object
+    /// since the review, and the plan would undo or destroy that.
     keep_change: bool,
-    /// A value is another, as one would be that is new in every plan.
+    /// Whether to suggest listing a value as `volatile`. A value differs, as it would if it were
+    /// new in every plan.
     list_as_volatile: bool,
 }
 
@@ -346,7 +354,7 @@ impl Project {
         }
     }
 
-    /// With no change left out, for a terminal.
+    /// Returns the view with no change left out, for a terminal.
     pub fn in_full(name: &str, report: &Report) -> Self {
         Self {
             changes: report.changes.clone(),
@@ -382,14 +390,17 @@ impl Finding {
     }
 }
 
-/// It is clean, and no policy has anything against it.
+/// Whether a plan needs no entry of its own: it is clean, and no policy blocks it or was waived for
+/// it.
 fn is_silent(plan: &ProjectPlan) -> bool {
     let mut findings = plan.report.iter().flat_map(|report| &report.findings);
     plan.class() == Some(Class::Clean)
         && findings.all(|finding| !finding.blocks() && finding.waived_by.is_none())
 }
 
-/// Of the projects that have an order among them: all, or if that is too many to read, those that matter most.
+/// Returns a flowchart of the projects that have an order among them. If those are too many to
+/// read, it keeps the pairs in which one, or else both, are not clean. `None` if no such choice
+/// fits.
 fn chart(plans: &[ProjectPlan]) -> Option<String> {
     let are_ordered = |a: &ProjectPlan, b: &ProjectPlan| {
         a.project.upstream.contains(&b.project.key) || b.project.upstream.contains(&a.project.key)
@@ -420,7 +431,8 @@ pub fn destroyed<'a>(reports: impl Iterator<Item = &'a Report>) -> Names {
     reports.flat_map(Report::destroyed).collect()
 }
 
-/// The first error, past any warnings that come before it.
+/// Returns the start of an engine's output from its first error on, past any warnings that come
+/// before it.
 pub(super) fn excerpt(text: &str) -> String {
     let from_error = if text.starts_with("Error: ") {
         text

@@ -24,11 +24,12 @@ pub struct Origin {
     pub repo: String,
     pub branch: String,
     pub commit_url: String,
-    /// `None` for a direct push.
+    /// The rollout's pull. `None` if it has none, as for a direct push.
     pub pull: Option<Pull>,
     pub asked_by: Option<Person>,
     pub allows_remaining: bool,
-    /// The users and teams that `allow_apply` has for a held destroy. Empty for every writer.
+    /// The users and teams that `allow_apply` lets confirm a held destroy. Empty if every writer
+    /// may.
     pub may_confirm: Vec<String>,
     pub acknowledged_by: Option<String>,
     pub run_url: Option<String>,
@@ -42,19 +43,19 @@ pub struct Rollout {
     commit: String,
     commit_author: String,
     cause: Trigger,
-    /// `applying`, `applied`, `waiting`, `held`, `failed` or `stopped`.
+    /// How the rollout stands: `applying`, `applied`, `waiting`, `held`, `failed` or `stopped`.
     state: &'static str,
     problem: Option<String>,
     is_resolved: bool,
     done: usize,
     total: usize,
-    /// In order, without the unchanged ones.
+    /// The projects, layer by layer, without the unchanged ones.
     pub(super) projects: Vec<Target>,
     unchanged: Names,
     applied: Names,
-    /// Those that a later commit removed before they were fully applied.
+    /// The projects that a later commit removed before they were fully applied.
     orphaned: Names,
-    /// Those that have not been tried yet.
+    /// The projects that are still to be applied: queued, running, waiting or deferred.
     pending: Names,
     /// The projects that need a person, grouped by what is wrong.
     troubles: Vec<Trouble>,
@@ -62,30 +63,32 @@ pub struct Rollout {
     is_refresh: bool,
     only_plans: bool,
     args: String,
-    /// The projects whose plans can be confirmed, what those add up to, and what they destroy.
+    /// The projects whose held plans can be confirmed.
     held: Names,
+    /// What the plans in `held` add up to.
     held_totals: Tally,
+    /// The addresses of what the plans in `held` destroy or replace.
     destroyed: Names,
-    /// Set if that takes someone other than who caused it.
+    /// Set if a held destroy must be confirmed by someone other than those who caused it.
     second_person: Option<SecondPerson>,
-    /// The forge had it on record as applied when data was lost.
+    /// Whether the forge had the rollout on record as applied when data was lost.
     was_settled: bool,
-    /// What `apply --plan` takes to confirm them.
+    /// The stamp that `apply --plan` takes to confirm the held plans.
     stamp: String,
-    /// Those that a policy is against.
+    /// The projects that a policy blocks.
     blocked: Names,
-    /// Those that can be tried again.
+    /// The projects that can be tried again.
     failed: Names,
-    /// Those that nothing is applied to until they are resolved.
+    /// The projects to which nothing is applied until they are resolved.
     paused: Names,
-    /// Those that a person has dealt with.
+    /// The projects that a person has marked as resolved.
     by_hand: Names,
-    /// Those that a later commit has dealt with.
+    /// The projects that a later commit has dealt with.
     superseded: Names,
-    /// All its trouble is that someone cancelled it.
+    /// Whether the rollout's only trouble is that someone cancelled it.
     is_cancelled: bool,
     locks: Vec<Lock>,
-    /// All its trouble is with plans that were known to be provisional.
+    /// Whether the rollout's only trouble is with plans that were known to be provisional.
     is_next_layer: bool,
     has_remaining_layers: bool,
     /// The stage that waits to be promoted.
@@ -105,13 +108,13 @@ pub(super) struct Target {
     first_differences: Vec<Difference>,
     more_differences: usize,
     ways_out: Option<WaysOut>,
-    /// The plan that is held.
+    /// The plan that is held, or that a refresh applied.
     plan: Option<Project>,
     stage: Option<FailureKind>,
     error: String,
     excerpt: String,
     completed: Option<Names>,
-    /// Destroyed for a replacement that was not finished.
+    /// The addresses that were destroyed for a replacement that was not finished.
     unreplaced: Option<Names>,
     lock_id: Option<String>,
     /// A file or folder on the server that has been kept.
@@ -120,28 +123,29 @@ pub(super) struct Target {
     server: Option<String>,
     /// The lock that it waits for.
     lock: Option<Lock>,
-    /// Its held plan can no longer be confirmed.
+    /// Whether its held plan is void, and so cannot be confirmed.
     is_void: bool,
-    /// The apply branch calls for it, as opposed to a person alone.
+    /// Whether the apply branch calls for this apply, as opposed to a person alone.
     is_owed: bool,
     is_refresh: bool,
     stop: Option<Stop>,
     resolved_by: Option<String>,
     resolution: String,
-    /// It is held as its reviewers were told that it might be.
+    /// Whether it is held as its reviewers were told that it might be.
     is_expected: bool,
     /// Its stage, if that waits to be promoted.
     promotion: Option<String>,
-    /// What it waits behind needs a person's word, and no mending.
+    /// Whether the project that it waits behind has no unexpected trouble: that one may need a
+    /// person's confirmation, but no repair.
     is_blocker_well: bool,
-    /// Its workflow ignored the plan file, so what it did was not checked.
+    /// Whether its workflow ignored the plan file, so that what it did was not checked.
     was_unchecked: bool,
 }
 
 #[derive(Default, Serialize)]
 struct SecondPerson {
     causers: BTreeSet<String>,
-    /// The forge does not say who pushed.
+    /// Whether one who caused the destroy is unknown, as the forge does not say who pushed.
     has_unknown: bool,
     /// Who has given the first of two confirmations.
     confirmed_by: Option<String>,
@@ -173,7 +177,7 @@ impl SecondPerson {
 #[derive(Serialize)]
 struct Trouble {
     names: Names,
-    /// The first of the group, which speaks for all of it.
+    /// The first project of the group, which stands for all of them.
     project: Target,
 }
 
@@ -324,6 +328,7 @@ impl Rollout {
         }
     }
 
+    /// Returns the view with `run_url` as the link to its page.
     pub fn linked_to(self, run_url: Option<String>) -> Self {
         Self {
             origin: Origin {
@@ -335,7 +340,8 @@ impl Rollout {
     }
 }
 
-/// `apply` on a repository has no reviewed plan, so all that it can do by itself is plan.
+/// Whether a target comes from `apply` on a repository and has no reviewed plan. All that such a
+/// target can do by itself is plan.
 fn is_proposal(target: &target::Target) -> bool {
     target.cause == Trigger::Branch && target.reviewed_plan.is_none() && !target.is_refresh()
 }

@@ -15,7 +15,8 @@ async fn holder_and_other() -> Result<(Tx, Store)> {
 #[tokio::test]
 async fn one_that_stopped_half_way_through_an_answer_is_ended() -> Result<()> {
     let (mut holder, other) = holder_and_other().await?;
-    // More than the sockets hold, so PostgreSQL is still sending it, and the transaction is not idle.
+    // More than the sockets hold, so PostgreSQL is still sending it, and the transaction is not
+    // idle.
     let mut unread = query("SELECT repeat('x', 1000000) FROM generate_series(1, 1000)")
         .fetch(&mut *holder.inner);
     futures_util::TryStreamExt::try_next(&mut unread).await?;
