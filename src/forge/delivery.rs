@@ -1,16 +1,19 @@
-//! What comes of reading a webhook, on any forge.
+//! The outcome of reading a webhook from any forge: a `Delivery` or a `Rejection`.
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 
 use crate::domain::pull::event::Event;
 
+/// A verified webhook whose event matters to Planwire.
 pub struct Delivery {
-    /// Stays the same when the forge sends the event again.
+    /// The id by which a repeat is recognised. It stays the same when the forge sends the event
+    /// again.
     pub id: String,
     pub event: Event,
 }
 
+/// Why a webhook was not accepted.
 #[derive(Debug, thiserror::Error)]
 pub enum Rejection {
     #[error("this forge has no webhook_secret, so it takes no webhooks")]
@@ -23,13 +26,15 @@ pub enum Rejection {
     Stale,
     #[error("{0}")]
     Malformed(&'static str),
-    /// Malformed, from a forge that turns a webhook off when it gets errors.
+    /// Like `Malformed`, but from a forge that turns a webhook off when it gets errors. So the
+    /// server answers it with a success.
     #[error("ignored: {0}")]
     Unreadable(&'static str),
 }
 
 impl Delivery {
-    /// With no `id` from the forge, equal bodies are one delivery.
+    /// Makes a delivery. If the forge gave no `id`, the hash of the body is used, so equal bodies
+    /// count as one delivery.
     pub(super) fn new(id: Option<&str>, body: &[u8], event: Event) -> Self {
         Self {
             id: id.map_or_else(|| hex::encode(Sha256::digest(body)), str::to_owned),
@@ -38,7 +43,8 @@ impl Delivery {
     }
 }
 
-/// Compares in constant time.
+/// Whether `signature` is the HMAC-SHA256 of `parts`, joined together. It compares in constant
+/// time.
 pub(super) fn is_signed(key: &[u8], parts: &[&[u8]], signature: &[u8]) -> bool {
     let Ok(mac) = Hmac::<Sha256>::new_from_slice(key) else {
         return false;

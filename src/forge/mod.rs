@@ -1,4 +1,5 @@
-//! The forges, behind one trait. Their wire formats and quirks stay in this module.
+//! The `Forge` trait, through which Planwire talks to GitHub, GitLab and Gitea. Their wire formats
+//! and quirks stay in this module.
 
 mod api;
 mod delivery;
@@ -30,30 +31,37 @@ use crate::domain::rights::{Access, RequiredPermissions};
 use crate::domain::rollout::destruction::Push;
 use crate::util::redact::Secrets;
 
-/// After a push to either branch, a forge takes a moment to work out whether a pull can be merged.
+/// How many times to ask whether a pull can be merged. After a push to either branch, a forge takes
+/// a moment to work that out.
 const MERGEABLE_CHECKS: u32 = 4;
 const MERGEABLE_PAUSE: Duration = Duration::from_millis(600);
 
+/// Everything that Planwire reads from a forge or writes to it.
 #[async_trait]
 pub trait Forge: Send + Sync {
-    /// Checks a webhook's signature before reading it. `None` is an event that does not matter to Planwire.
+    /// Verifies a webhook's signature, and then reads its event. Returns `None` for an event that
+    /// does not matter to Planwire.
     fn read_webhook(
         &self,
         headers: &http::HeaderMap,
         body: &[u8],
     ) -> Result<Option<Delivery>, Rejection>;
-    /// The tokens that the forge has handed out, as opposed to those in the configuration.
+    /// Returns the tokens that the forge has handed out, as opposed to those in the configuration,
+    /// so that they can be masked.
     fn minted_secrets(&self) -> Secrets;
 
+    /// Returns the URL and the credentials with which git can fetch the repository.
     async fn git_remote(&self, repo: &RepoName) -> RemoteResult<GitRemote>;
     /// The git reference that holds a pull's head, even after its branch is deleted.
     fn head_reference(&self, pull: u64) -> String;
     fn commit_url(&self, repo: &RepoName, commit: &CommitId) -> String;
     fn has_merge_queues(&self) -> bool;
-    /// The fewest calls that any of its quotas has left, if it has said so.
+    /// The fewest calls left in any of the forge's rate limits. `None` if the forge has reported no
+    /// limit that is still current.
     fn calls_left(&self) -> Option<u64>;
 
-    /// Those that Planwire may write to, and that are neither archived nor known to be empty.
+    /// Lists the repositories that Planwire may write to, except those that are archived or known
+    /// to be empty.
     async fn repositories(&self) -> RemoteResult<Vec<RepoName>>;
     async fn repository(&self, repo: &RepoName) -> RemoteResult<RepoDetails>;
     async fn pull(&self, repo: &RepoName, number: u64) -> RemoteResult<Pull>;
@@ -62,23 +70,25 @@ pub trait Forge: Send + Sync {
     async fn merged_pulls_of(&self, repo: &RepoName, commit: &CommitId) -> RemoteResult<Vec<Pull>>;
     /// The numbers of the merged pulls in a stack.
     async fn merged_in_stack(&self, repo: &RepoName, stack: u64) -> RemoteResult<Vec<u64>>;
-    /// The latest of those to a branch.
+    /// Lists the latest pushes to a branch, with who made each.
     async fn pushes(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>>;
     /// Whether a pull into the branch needs someone's approval.
     async fn requires_approval(&self, repo: &RepoName, branch: &str) -> RemoteResult<bool>;
-    /// Those that are allowed for the branch, in the order of preference.
+    /// Lists the merge methods that are allowed for the branch, in order of preference.
     async fn merge_methods(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<MergeMethod>>;
     async fn pull_commits(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullCommit>>;
-    /// Oldest first.
+    /// Lists the pull's approvals and requests for changes, oldest first.
     async fn reviews(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<Review>>;
-    /// Why the forge would not merge the pull now, Planwire's own statuses aside.
+    /// Returns why the forge would not merge the pull now, leaving Planwire's own statuses aside.
+    /// `None` means that nothing else blocks it.
     async fn obstacle(
         &self,
         repo: &RepoName,
         pull: &Pull,
         own: &StatusNames,
     ) -> RemoteResult<Option<MergeBlocker>>;
-    /// The checks on the head that have not passed, whether they are required or not. Planwire's own are left out.
+    /// Lists the checks on the head that have not passed, whether they are required or not.
+    /// Planwire's own are left out.
     async fn unpassed_checks(
         &self,
         repo: &RepoName,
@@ -88,9 +98,10 @@ pub trait Forge: Send + Sync {
     /// Whether Planwire's own approval of the pull stands.
     async fn is_approving(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<bool>;
     async fn approve(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<()>;
-    /// It does nothing if there is none.
+    /// Withdraws Planwire's own approval of the pull. It does nothing if there is none.
     async fn withdraw_approval(&self, repo: &RepoName, pull: u64, why: &str) -> RemoteResult<()>;
-    /// The forge declines if the pull has another head by now.
+    /// Merges the pull, or puts it in a merge queue. The forge declines if the head is not
+    /// `pull.head` any more.
     async fn merge(
         &self,
         repo: &RepoName,
@@ -99,13 +110,15 @@ pub trait Forge: Send + Sync {
     ) -> RemoteResult<Merging>;
 
     async fn own_login(&self) -> RemoteResult<String>;
-    /// What Planwire's own account or token is still to be given, as far as the forge shows. It changes nothing.
+    /// Lists the rights that Planwire's own account or token needs and lacks, as far as the forge
+    /// shows them. It changes nothing on the forge.
     async fn lacking_rights(
         &self,
         repo: &RepoName,
         duties: RequiredPermissions,
     ) -> RemoteResult<Vec<String>>;
-    /// The same for rights that only some pulls will call for, each with what it is needed for.
+    /// Like `lacking_rights`, but for rights that only some pulls need. Each entry says what the
+    /// right is needed for.
     async fn lacking_optional_rights(
         &self,
         repo: &RepoName,
@@ -114,28 +127,32 @@ pub trait Forge: Send + Sync {
     ) -> RemoteResult<Vec<String>>;
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
     async fn is_in_team(&self, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
-    /// A team that is hidden from Planwire, or misspelt, seems to have nobody in it.
+    /// Whether Planwire can see the team. To `is_in_team`, a team that is hidden from Planwire or
+    /// misspelt may just look empty.
     async fn sees_team(&self, org: &str, team: &str) -> RemoteResult<bool>;
-    /// The one account that has verified this address.
+    /// Returns the login of the account that has verified this address, if exactly one is found.
     async fn login_by_email(&self, email: &str) -> RemoteResult<Option<String>>;
 
-    /// What people have said on a pull, oldest first. Bots, Planwire among them, are left out.
+    /// Lists the comments and reviews that people have written on a pull, oldest first. Bots,
+    /// Planwire among them, are left out.
     async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullComment>>;
-    /// At least the comments that people have written or edited since a time on pulls that are no longer open.
+    /// Lists the comments that people have written or edited since `since` on closed and merged
+    /// pulls. A forge may return more, such as older comments or those on open pulls.
     async fn comments_since(
         &self,
         repo: &RepoName,
         since: Timestamp,
     ) -> RemoteResult<Vec<CommentVersion>>;
 
-    /// The latest status of this name that Planwire's own account has set. Any writer can set one.
+    /// Returns the state of the latest status named `context` that Planwire's own account has set.
+    /// Other accounts' statuses are ignored, because any writer can set one of that name.
     async fn own_status(
         &self,
         repo: &RepoName,
         commit: &CommitId,
         context: &str,
     ) -> RemoteResult<Option<StatusState>>;
-    /// Oldest first.
+    /// Lists the comments that Planwire has posted on a pull, oldest first.
     async fn own_comments(&self, repo: &RepoName, pull: u64) -> RemoteResult<Vec<OwnComment>>;
     async fn post_comment(
         &self,
@@ -151,10 +168,12 @@ pub trait Forge: Send + Sync {
         body: &str,
     ) -> RemoteResult<PostedComment>;
     async fn delete_comment(&self, repo: &RepoName, pull: u64, id: &str) -> RemoteResult<()>;
-    /// Planwire's other labels are taken off, and nobody else's are touched.
+    /// Puts `label` on the pull, if there is one, and takes Planwire's other labels off. Nobody
+    /// else's labels are touched.
     async fn set_label(&self, repo: &RepoName, pull: u64, label: Option<Label>)
     -> RemoteResult<()>;
-    /// With `may_be_set`, an earlier try may have got through, so the status is looked for first.
+    /// Sets a commit status. `may_be_set` says that an earlier try may have got through, so the
+    /// status is looked for first.
     async fn set_status(
         &self,
         repo: &RepoName,
@@ -164,15 +183,16 @@ pub trait Forge: Send + Sync {
 }
 
 pub struct RepoDetails {
-    /// It stays the same when the repository is renamed or moved.
+    /// The forge's id for the repository, which stays the same when it is renamed or moved.
     pub id: i64,
-    /// What it is called now, which need not be what was asked for.
+    /// The repository's current path. After a rename, it differs from the one that was asked for.
     pub path: String,
     pub default_branch: Option<String>,
-    /// Also if the forge does not say.
+    /// Whether the repository is public. Also true if the forge does not say.
     pub is_public: bool,
 }
 
+/// The outcome of a request to merge that the forge accepted.
 pub enum Merging {
     Done,
     /// The pull is in a merge queue.
@@ -181,17 +201,20 @@ pub enum Merging {
 
 pub struct PostedComment {
     pub id: String,
-    /// On the forge's clock, which also times approvals and merges.
+    /// When the comment was last written, by the forge's clock, which also times approvals and
+    /// merges.
     pub written_at: Timestamp,
 }
 
+/// One version of a person's comment, by which a poll notices new and edited comments.
 pub struct CommentVersion {
     pub pull: u64,
-    /// Changes with each edit.
+    /// An id for this version of the comment. It changes with each edit.
     pub id: String,
 }
 
-/// Makes no call, so a forge that is down cannot stop the server from starting.
+/// Builds the client for a forge. It makes no call, so a forge that is down cannot stop the server
+/// from starting.
 pub fn connect(settings: &ForgeSettings) -> Result<Box<dyn Forge>> {
     Ok(match settings.kind {
         ForgeKind::Github => Box::new(github::connect(settings)?),
@@ -200,7 +223,9 @@ pub fn connect(settings: &ForgeSettings) -> Result<Box<dyn Forge>> {
     })
 }
 
-/// Asks again while the answer may be one that the forge gives until it has made up its mind.
+/// Returns what blocks a merge, calling `ask` up to `MERGEABLE_CHECKS` times. It asks again after
+/// `Undecided`, `Conflict` or `Rule`, because a forge can give those while it is still working the
+/// answer out.
 async fn settled_obstacle<Asking>(
     pull: &Pull,
     ask: impl Fn() -> Asking,

@@ -1,4 +1,5 @@
-//! Fuzz targets for what Planwire parses itself. Each takes any bytes, and panics if something that must hold does not.
+//! Fuzz targets for what Planwire parses itself. Each takes any bytes, and panics if an invariant
+//! is broken.
 //!
 //! The tests run them on mutations of their seeds. `scripts/hunt` runs them under libFuzzer.
 
@@ -104,7 +105,8 @@ fn configuration(bytes: &[u8]) {
     }
 }
 
-/// Its first line is a secret.
+/// Fuzzes the parsers of an engine's output, and redaction. The first line of the input is taken as
+/// a secret.
 fn engine_output(bytes: &[u8]) {
     use crate::engine::output;
     use crate::engine::output::partial_apply::{PartialApply, Replacements};
@@ -199,7 +201,8 @@ fn plan(bytes: &[u8]) {
     assert!(compare(&stored, &effects) != Verdict::Covered);
 }
 
-/// Each file starts with a line of `=== PATH`, and a link has `-> TARGET` for its text.
+/// Fuzzes discovery. In the input, each file starts with a line of `=== PATH`, and a link has `->
+/// TARGET` for its text.
 fn repository(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let entry = |text: &str| {

@@ -1,4 +1,5 @@
-//! A working copy for one run. It is a repository of its own, with no remote and no credentials.
+//! Makes the working copy for one run. It is a repository of its own, with no remote and no
+//! credentials.
 
 use std::path::{Path, PathBuf};
 
@@ -23,14 +24,16 @@ pub enum Merged {
     Conflicts(Vec<String>),
 }
 
-/// Gives files the modes that git records, 644 and 755, in every checkout and in all that an engine writes. They end
-/// up in archives, where a stricter mode changes the hash and can keep a function from reading its own code.
+/// Sets the process's umask to 022, so that files get the modes that git records, 644 and 755, in
+/// every checkout and in all that an engine writes. They end up in archives, where a stricter mode
+/// changes the hash and can keep a function from reading its own code.
 pub fn use_usual_umask() {
     rustix::process::umask(Mode::WGRP | Mode::WOTH);
 }
 
 impl Checkout {
-    /// It has no submodules and no LFS files until it is completed.
+    /// Checks `commit` out at `root`, borrowing the objects of `source`. The checkout has no
+    /// submodules and no LFS files until `complete` is called.
     pub async fn create(root: &Path, source: &Objects, commit: &CommitId) -> Result<Self> {
         let checkout = Self {
             root: root.to_owned(),
@@ -77,7 +80,8 @@ impl Checkout {
 
     /// Adds the submodules and LFS files of `commit`, which is the one that is checked out.
     ///
-    /// The pointer or the empty folder of what is missing is removed, so that nothing can take it for the real thing.
+    /// The pointer or the empty folder of what is missing is removed, so that nothing can take it
+    /// for the real thing.
     pub async fn complete(&self, commit: &CommitId, sources: &dyn Sources) -> Result<Contents> {
         let mut contents = Contents::read(&self.objects, commit, sources).await?;
         contents.fetch_lfs(sources, |_, _| true).await;
@@ -114,7 +118,8 @@ impl Checkout {
         Ok(contents)
     }
 
-    /// It gets a copy of the one commit. The cache has others, which this run may have no right to read.
+    /// Checks a submodule out at `path`. It gets a copy of only its one commit, because the cache
+    /// has others, which this run may have no right to read.
     async fn add_submodule(&self, path: &str, cache: &Objects, commit: &CommitId) -> Result<()> {
         let folder = self.place(path)?;
         ensure!(
@@ -146,7 +151,8 @@ impl Checkout {
         let mut written = String::new();
         for (path, file) in &repository.lfs_files {
             let Some(object) = &file.object else { continue };
-            // Written into the pointer's file, which has the right mode. A link would let a run alter the cache.
+            // Written into the pointer's file, which has the right mode. A link would let a run
+            // alter the cache.
             let mut pointer = std::fs::File::create(self.place(&format!("{prefix}{path}"))?)?;
             let mut object = std::fs::File::open(object)?;
             tokio::task::spawn_blocking(move || std::io::copy(&mut object, &mut pointer)).await??;
@@ -164,7 +170,8 @@ impl Checkout {
         update.isolated().input(written.into()).run().await
     }
 
-    /// Where a path of the commit is. A forged commit can have a link and a folder of the same name.
+    /// Returns the absolute path of `path` in the checkout. It fails if that does not exist or
+    /// leads through a link, as a forged commit can have a link and a folder of the same name.
     fn place(&self, path: &str) -> Result<PathBuf> {
         let place = self.root.canonicalize()?.join(path);
         ensure!(
@@ -180,7 +187,8 @@ impl Checkout {
 }
 
 impl Objects {
-    /// A new repository at `root` that can read everything in `source`, and writes only to itself.
+    /// Creates a repository at `root` that can read everything in `source`, and writes only to
+    /// itself.
     pub(super) async fn borrowing(root: &Path, source: &Objects) -> Result<Self> {
         tokio::fs::create_dir_all(root).await?;
         Git::new(root, "init")

@@ -1,4 +1,5 @@
-//! Runs one git command, with settings that keep it from asking questions or running a repository's code.
+//! Runs one git command, with settings that keep it from asking questions or running a repository's
+//! code.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -36,6 +37,7 @@ const REDIRECTIONS: &[&str] = &[
     "GIT_COMMON_DIR",
 ];
 
+/// A builder for one git command.
 pub struct Git {
     command: Command,
     verb: &'static str,
@@ -47,7 +49,8 @@ pub async fn version() -> Result<String> {
     Git::new(Path::new("."), "version").text().await
 }
 
-/// Git does not read the variables in which every other client finds its certificate authorities.
+/// Returns git settings for the certificate authorities in `SSL_CERT_FILE` and `SSL_CERT_DIR`.
+/// Other clients read those variables, but git does not.
 fn authorities() -> impl Iterator<Item = (String, String)> {
     [
         ("http.sslCAInfo", "SSL_CERT_FILE"),
@@ -98,6 +101,7 @@ impl Git {
         self
     }
 
+    /// Has git send the remote's token to its URL and those below it, and nowhere else.
     pub fn authorized(mut self, remote: &GitRemote) -> Self {
         self.settings.push(remote.authorization());
         self.settings.extend(authorities());
@@ -109,14 +113,16 @@ impl Git {
         self
     }
 
-    /// Without the settings of this machine. They can name filters and merge drivers, which `.gitattributes` would run.
+    /// Ignores this machine's git settings. They can name filters and merge drivers, which a
+    /// repository's `.gitattributes` would run.
     pub fn isolated(mut self) -> Self {
         self.command.env_remove("GIT_CONFIG_PARAMETERS");
         self.env("GIT_CONFIG_GLOBAL", "/dev/null")
             .env("GIT_CONFIG_NOSYSTEM", "1")
     }
 
-    /// With nothing of this machine's to log in with, such as `~/.netrc`. That makes a redirect safe to follow.
+    /// Hides everything on this machine that git could log in with, such as `~/.netrc`. That makes
+    /// a redirect safe to follow.
     pub fn anonymous(mut self) -> Self {
         for name in [
             "GIT_ASKPASS",
@@ -150,7 +156,8 @@ impl Git {
             .spawn()
             .context("cannot run git; is it installed and on PATH?")?;
         let mut stdin = child.stdin.take().context("git has no input")?;
-        // Written while the output is read, or both pipes could fill. If git stops reading, its status says why.
+        // Written while the output is read, or both pipes could fill. If git stops reading, its
+        // status says why.
         let (_, output) = tokio::join!(
             async move { stdin.write_all(&self.input).await },
             child.wait_with_output()
@@ -180,11 +187,12 @@ impl Git {
             .to_owned())
     }
 
+    /// Runs the command, and parses its output as a commit id.
     pub async fn commit(self) -> Result<CommitId> {
         Ok(self.text().await?.try_into()?)
     }
 
-    /// The output of a command that was given `-z`.
+    /// Runs a command that was given `-z`, and splits its output at each NUL.
     pub async fn records(self) -> Result<Vec<String>> {
         Ok(String::from_utf8_lossy(&self.bytes().await?)
             .split_terminator('\0')
@@ -192,7 +200,7 @@ impl Git {
             .collect())
     }
 
-    /// For a command that answers a question with status 0 or 1.
+    /// Runs a command that answers a question by its exit status: 0 for yes, and 1 for no.
     pub async fn answer(self) -> Result<bool> {
         let verb = self.verb;
         let output = self.output().await?;

@@ -1,4 +1,5 @@
-//! All that a commit comes to in a full clone: its files, those of its submodules, and what its LFS pointers stand for.
+//! Reads all that a full clone of a commit would have: its files, those of its submodules, and what
+//! its LFS pointers stand for.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::path::PathBuf;
@@ -12,28 +13,32 @@ use super::sources::{FetchError, LfsServer, Sources, Submodule};
 use crate::domain::commit::CommitId;
 use crate::projects::{DiscoveryOptions, Entry, ManifestError, Tree};
 
-/// At any depth. Submodules that each name the next twice would otherwise fill the disk.
+/// The most submodules that are fetched, counted over all depths. Submodules that each name the
+/// next twice would otherwise fill the disk.
 const MAX_SUBMODULES: usize = 256;
-/// In bytes, for `.gitmodules`, `.lfsconfig` and `.gitattributes`.
+/// The most bytes that are read of `.gitmodules`, `.lfsconfig` or the `.gitattributes` files.
 const MAX_SETTINGS_SIZE: u64 = 1 << 20;
-/// An engine clones modules into these, and a careless `git add` then records each as a submodule.
+/// The folders that an engine clones modules into. A careless `git add` records each such clone as
+/// a submodule with no URL, which is ignored.
 const ENGINE_FOLDERS: [&str; 2] = [".terraform", ".terragrunt-cache"];
 
+/// The files of a commit and of its submodules, and what could not be fetched.
 pub struct Contents {
-    /// The outermost comes first, and each comes before its submodules.
+    /// The repositories that were read. The outermost comes first, and each comes before its
+    /// submodules.
     pub(super) repositories: Vec<Repository>,
-    /// Those that could not be read are included.
+    /// The submodules that a fetch was tried for, including those that could not be read.
     pub submodules: Vec<Submodule>,
     pub missing: Vec<Missing>,
 }
 
 pub(super) struct Repository {
     pub objects: Objects,
-    /// `None` for the outermost.
+    /// The submodule that this repository is. `None` for the outermost.
     pub submodule: Option<Submodule>,
     files: Vec<Listed>,
     lfs_url: Option<String>,
-    /// By their paths within this repository.
+    /// The LFS files, by their paths within this repository.
     pub lfs_files: BTreeMap<String, LfsFile>,
 }
 
@@ -44,7 +49,7 @@ pub(super) struct LfsFile {
 }
 
 impl Contents {
-    /// It fetches submodules, and no LFS object.
+    /// Lists the files of `commit` and of its submodules. It fetches submodules, but no LFS object.
     pub async fn read(objects: &Objects, commit: &CommitId, sources: &dyn Sources) -> Result<Self> {
         let mut contents = Self {
             repositories: Vec::new(),
@@ -81,7 +86,7 @@ impl Contents {
         Ok(contents)
     }
 
-    /// With the LFS files that discovery reads, and no others.
+    /// Like `read`, but also fetches the LFS files that discovery reads, and no others.
     pub async fn for_discovery(
         objects: &Objects,
         commit: &CommitId,
@@ -92,7 +97,8 @@ impl Contents {
         Ok(contents)
     }
 
-    /// `is_wanted` is given each file's path and size.
+    /// Fetches the LFS files that `is_wanted` picks by path and size. Those that fail are added to
+    /// `missing`.
     pub(super) async fn fetch_lfs(
         &mut self,
         sources: &dyn Sources,
@@ -133,7 +139,7 @@ impl Contents {
         }
     }
 
-    /// Its submodules aside.
+    /// Whether the commit has any LFS file, not counting those in its submodules.
     pub(super) async fn has_lfs_files(objects: &Objects, commit: &CommitId) -> Result<bool> {
         Ok(!Repository::read(objects.clone(), commit, None)
             .await?
@@ -141,14 +147,15 @@ impl Contents {
             .is_empty())
     }
 
-    /// Those that a `.lfsconfig` names.
+    /// The URLs of the LFS servers that `.lfsconfig` files name.
     pub fn lfs_urls(&self) -> impl Iterator<Item = &str> {
         self.repositories
             .iter()
             .filter_map(|repository| repository.lfs_url.as_deref())
     }
 
-    /// The files that differ from `earlier`, and the submodules that do. A rename counts for both of its paths.
+    /// Lists the paths of the files and submodules that differ from `earlier`. A rename counts for
+    /// both of its paths.
     pub(super) fn changed_since(&self, earlier: &Self) -> Vec<String> {
         let before =
             BTreeSet::from_iter(earlier.files().map(|(path, file)| (path, file.version())));
@@ -158,6 +165,8 @@ impl Contents {
         changed.into_iter().cloned().collect()
     }
 
+    /// Builds the `Tree` for discovery, with the contents of only those files that it needs. The
+    /// inner error says that they are too large.
     pub async fn tree(&self, options: &DiscoveryOptions) -> Result<Result<Tree, ManifestError>> {
         let mut entries = Vec::new();
         let mut size = 0_u64;
@@ -208,7 +217,7 @@ impl Contents {
         Ok(Ok(tree))
     }
 
-    /// Each with its path from the outermost root.
+    /// Lists the files of all the repositories, each with its path from the outermost root.
     fn files(&self) -> impl Iterator<Item = (String, &Listed)> {
         self.repositories.iter().flat_map(|repository| {
             let prefix = repository.prefix();
@@ -244,7 +253,8 @@ impl Repository {
         Ok(repository)
     }
 
-    /// What the paths of its files start with.
+    /// The prefix that makes its files' paths relative to the outermost root: empty, or the
+    /// submodule's path and a `/`.
     pub fn prefix(&self) -> String {
         self.submodule
             .as_ref()
@@ -284,7 +294,8 @@ impl Repository {
         Ok(small.into_iter().zip(blobs).filter_map(lfs_file).collect())
     }
 
-    /// Those that a clone would fetch. One that has no URL is added to `missing`.
+    /// Lists the submodules that a clone would fetch. One that has no URL is added to `missing`,
+    /// unless it is in one of `ENGINE_FOLDERS`.
     async fn submodules(&self, missing: &mut Vec<Missing>) -> Result<Vec<Submodule>> {
         let listed = Vec::from_iter(self.files.iter().filter(|file| file.is_submodule()));
         if listed.is_empty() {

@@ -1,4 +1,5 @@
-//! The difference between two commits, and what it does to their projects where part of it could not be fetched.
+//! Works out which projects the difference between two commits affects, allowing for what could not
+//! be fetched.
 
 use anyhow::Result;
 
@@ -9,16 +10,17 @@ use crate::projects::{Catalog, DiscoveryOptions, Impact, ManifestError, Trees};
 
 pub struct Difference {
     pub trees: Result<Trees, ManifestError>,
-    /// From the later commit.
+    /// What could not be fetched of the later commit.
     pub missing: Vec<Missing>,
 }
 
+/// The projects that a `Difference` affects, and how far missing files bear on that.
 pub struct Assessment {
-    /// A project that needs something missing has that as its problem.
+    /// The affected projects. One that needs something missing has that as its problem.
     pub impact: Result<Impact, ManifestError>,
-    /// Something that bears on the impact, and that another try may fetch.
+    /// Something missing that bears on the impact, and that another try may fetch.
     pub transient: Option<Missing>,
-    /// Something is missing, so a project may read more than could be seen.
+    /// Whether anything is missing, in which case a project may read more than could be seen.
     pub is_partial: bool,
 }
 
@@ -42,8 +44,8 @@ impl Difference {
         })
     }
 
-    /// `more` count as affected too. So does whatever needs a missing thing that has changed, as it may have changed
-    /// in any way.
+    /// Works out the affected projects. Those in `more` count as affected too. So does a project
+    /// that needs a missing thing that has changed, as it may have changed in any way.
     pub fn impact(self, mut more: Vec<Project>) -> Assessment {
         self.assess(|trees, all, needs| {
             let has_changed = |missing: &Missing| {
@@ -65,7 +67,8 @@ impl Difference {
         })
     }
 
-    /// These projects of the later commit, whether they are affected or not.
+    /// Like `impact`, but gives the `chosen` projects of the later commit, whether they are
+    /// affected or not.
     pub fn only(self, chosen: &[ProjectKey]) -> Assessment {
         self.assess(|trees, _, _| trees.only(chosen))
     }

@@ -1,4 +1,4 @@
-//! Git LFS pointers, and the folders in which git-lfs keeps what they stand for.
+//! Parses Git LFS pointers, and finds the files that they stand for in git-lfs's folders.
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::command::Git;
 
-/// In bytes. The shortest names a file of one byte.
+/// The sizes that a pointer file can have, in bytes. The shortest names a file of one byte.
 pub(super) const POINTER_SIZES: RangeInclusive<u64> = 120..=1023;
 
 const VERSION: &str = "https://git-lfs.github.com/spec/v1";
@@ -18,10 +18,11 @@ const EARLIER_VERSIONS: [&str; 2] = [
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pointer {
-    /// A SHA-256 in hexadecimal, so it is safe in a path.
+    /// The object's id. It is a SHA-256 in hexadecimal, so it is safe in a path.
     pub(super) oid: String,
     pub(super) size: u64,
-    /// The object has to pass through a program before it is the file.
+    /// Whether the pointer names LFS extensions, which are programs that the object must pass
+    /// through to become the file.
     pub(super) has_extensions: bool,
 }
 
@@ -54,7 +55,8 @@ impl Pointer {
         )
     }
 
-    /// The file with its contents, if this repository has that.
+    /// Returns the file that has the pointer's contents, if the repository at `git_dir` has it in
+    /// the right size.
     pub(super) fn object_in(&self, git_dir: &Path) -> Option<PathBuf> {
         let file = git_dir
             .join("lfs/objects")

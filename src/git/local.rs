@@ -1,4 +1,4 @@
-//! A person's own clone. It is only ever read.
+//! Reads a person's own clone, for a preview. Nothing is ever written to it.
 
 use std::path::{Path, PathBuf};
 
@@ -21,12 +21,14 @@ const USUAL_BASES: [&str; 5] = [
 
 pub struct LocalRepository {
     root: PathBuf,
-    /// The directory that was asked for, relative to the root and ending in `/`. Empty for the root itself.
+    /// The directory that was asked for, relative to the root and ending in `/`. Empty for the root
+    /// itself.
     pub prefix: String,
     objects: Objects,
 }
 
 impl LocalRepository {
+    /// Opens the clone that `dir` is in.
     pub async fn around(dir: &Path) -> Result<Self> {
         let ask = |flags: &'static [&str]| Git::new(dir, "rev-parse").args(flags).text();
         let root = ask(&["--show-toplevel"])
@@ -42,7 +44,8 @@ impl LocalRepository {
         })
     }
 
-    /// The name and commit of `base`, or of the default branch.
+    /// Returns the name and commit of `base`. Without one, it takes the first of `USUAL_BASES` that
+    /// exists.
     pub async fn base(&self, base: Option<&str>) -> Result<(String, CommitId)> {
         for name in base.as_ref().map_or(&USUAL_BASES[..], std::slice::from_ref) {
             if let Ok(commit) = self.resolve(name).await {
@@ -59,7 +62,8 @@ impl LocalRepository {
         }
     }
 
-    /// Commits the working tree as it is, uncommitted and untracked files included, into a new repository at `scratch`.
+    /// Commits the working tree as it is, uncommitted and untracked files included, into a new
+    /// repository at `scratch`. If nothing has changed, the commit is `HEAD`.
     pub async fn snapshot(&self, scratch: &Path) -> Result<(Objects, CommitId)> {
         let head = self
             .resolve("HEAD")
@@ -105,7 +109,8 @@ impl LocalRepository {
 /// The submodules and LFS objects that a clone already has.
 pub struct LocalSources<'a> {
     pub clone: &'a LocalRepository,
-    /// Git-lfs puts the objects of uncommitted files here.
+    /// The repository that `LocalRepository::snapshot` made. Git-lfs puts the objects of
+    /// uncommitted files there.
     pub snapshot: &'a Objects,
 }
 

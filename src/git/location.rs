@@ -1,14 +1,16 @@
-//! Where a URL from `.gitmodules` or `.lfsconfig` leads. A pull can write those, so git never gets one as written.
+//! Resolves the URLs in `.gitmodules` and `.lfsconfig`. A pull can write those files, so git never
+//! gets a URL as it is written.
 
 use url::Url;
 
 use crate::domain::pull::RepoName;
 
+/// Where a submodule or an LFS server is, once its URL has been checked.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Location {
-    /// It is HTTP or HTTPS, and has no credentials.
+    /// The URL to fetch from. It is HTTP or HTTPS, and has no credentials.
     pub url: Url,
-    /// Set if it is a repository on the same forge.
+    /// The repository that the URL names, if that is on the same forge.
     pub repo: Option<RepoName>,
 }
 
@@ -27,14 +29,16 @@ pub struct Origin<'a> {
 pub struct UnsupportedUrl;
 
 impl Origin<'_> {
-    /// `urls` are those of a submodule's parents, outermost first, and then its own. With none, it is the repository.
+    /// Resolves a submodule's location. `urls` are those of its parents, outermost first, and then
+    /// its own. With none, it returns the location of the repository itself.
     pub fn locate(&self, urls: &[String]) -> Result<Location, UnsupportedUrl> {
         let own = self.on_forge(self.repo.clone());
         urls.iter()
             .try_fold(own, |parent, written| self.resolve(&parent, written))
     }
 
-    /// The repository whose LFS server `lfs.url` names, or else that server itself.
+    /// Resolves the `lfs.url` of a `.lfsconfig`. Returns the repository on the forge whose LFS
+    /// server it names, or else that server itself.
     pub fn locate_lfs(&self, written: &str) -> Result<Location, UnsupportedUrl> {
         let (url, is_ssh) = web_url(written.trim_end_matches('/'))?;
         let path = url.path().trim_end_matches("/info/lfs");
@@ -104,7 +108,8 @@ pub fn usual_lfs_url(repository: &str) -> String {
     )
 }
 
-/// Also says whether it was written for SSH or for git's own protocol, and so has been turned into HTTPS.
+/// Parses a git URL into an HTTP or HTTPS one with no credentials. The flag says whether it was
+/// written for SSH or for git's own protocol, and so has been turned into HTTPS.
 fn web_url(written: &str) -> Result<(Url, bool), UnsupportedUrl> {
     if written.contains(|c: char| c.is_control() || "\\?#".contains(c)) {
         return Err(UnsupportedUrl);

@@ -1,4 +1,4 @@
-//! What could not be fetched, and which projects cannot do without it.
+//! Records what could not be fetched, and works out which projects cannot do without it.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -9,6 +9,7 @@ use super::sources::FetchError;
 use crate::domain::project::{Project, ProjectKey};
 use crate::projects::{Catalog, ManifestError};
 
+/// A submodule or an LFS file that could not be fetched.
 #[derive(Clone, Debug)]
 pub struct Missing {
     pub kind: Kind,
@@ -63,14 +64,14 @@ impl Needs {
         Self(missing.iter().map(needs).collect())
     }
 
-    /// Gives the project the cause as its problem, if it needs anything that is missing.
+    /// Sets the project's `problem` to the cause, if it needs anything that is missing.
     pub fn mark(&self, project: &mut Project) {
         if let Some(missing) = self.of_project(&project.key).next() {
             project.problem = Some(missing.to_string());
         }
     }
 
-    /// What the project lacks that another try may fetch.
+    /// Returns something missing that the project needs, and that another try may fetch.
     pub fn transient(&self, project: &ProjectKey) -> Option<&Missing> {
         self.of_project(project)
             .find(|missing| missing.error.is_transient)
@@ -85,7 +86,8 @@ impl Needs {
 }
 
 impl Missing {
-    /// Paths that stand for it in asking what a change to it would affect.
+    /// Returns paths to stand for the missing thing, when asking which projects a change to it
+    /// would affect.
     fn examples(&self) -> Vec<String> {
         match self.kind {
             Kind::Submodule => vec![self.path.clone(), format!("{}/file", self.path)],
@@ -93,13 +95,15 @@ impl Missing {
         }
     }
 
-    /// `input` is a file, a directory or a glob that the project in `dir` reads.
+    /// Whether reading `input` may read the missing thing. `input` is a file, a directory or a glob
+    /// that the project in `dir` reads.
     fn is_read_as(&self, input: &str, dir: &str) -> bool {
         let known = input.split("**").next().unwrap_or(input);
         if is_within(known, &self.path) {
             return true;
         }
-        // A path of which nothing is known but a directory above the project could be anything.
+        // If all that is known of the path is a directory above the project, it could be anything,
+        // so it does not count.
         if is_within(dir, known.trim_end_matches('/')) {
             return false;
         }
@@ -117,7 +121,8 @@ impl Missing {
     }
 }
 
-/// A manifest that names something in a missing submodule seems to have a mistake, so the likelier cause is added.
+/// Adds the first missing thing to a manifest's or a hook's error, as the likelier cause. A
+/// manifest that names something in a missing submodule only seems to have a mistake.
 pub fn explain(error: ManifestError, missing: &[Missing]) -> ManifestError {
     match (error, missing.first()) {
         (

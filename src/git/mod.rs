@@ -1,4 +1,5 @@
-//! Git, through its command line: one bare mirror per repository, and throwaway checkouts that borrow its objects.
+//! Works with git through its command line: one bare mirror per repository, and throwaway checkouts
+//! that borrow its objects.
 
 mod checkout;
 mod command;

@@ -12,6 +12,7 @@ use crate::domain::commit::{Authorship, Commit, CommitId};
 const LINK_MODE: &str = "120000";
 const SUBMODULE_MODE: &str = "160000";
 
+/// A git repository on disk, from which commits and files can be read.
 #[derive(Clone)]
 pub struct Objects {
     pub(super) git_dir: PathBuf,
@@ -22,19 +23,22 @@ impl Objects {
         Git::new(&self.git_dir, verb).env("GIT_DIR", &self.git_dir)
     }
 
-    /// What a checkout that borrows from it has to read.
+    /// The `objects` folder, which a checkout that borrows from this repository must be able to
+    /// read.
     pub fn folder(&self) -> PathBuf {
         self.git_dir.join("objects")
     }
 
-    /// A fetch that was cut short can leave a commit without its files, so those are looked for too.
+    /// Whether the repository has `commit` with all its files. A fetch that was cut short can leave
+    /// a commit without them.
     pub async fn has(&self, commit: &CommitId) -> Result<bool> {
         let is_whole = |known: &[&str]| {
             let walk = self
                 .git("rev-list")
                 .args(["--objects", "--quiet", commit.as_str()])
                 .args(known);
-            // A git that was killed, as for lack of memory, has not said that the commit is missing.
+            // A git that was killed, as for lack of memory, has not said that the commit is
+            // missing.
             async {
                 anyhow::Ok(
                     walk.output()
@@ -46,7 +50,8 @@ impl Objects {
                 )
             }
         };
-        // The short walk also fails if any reference is deleted while it runs, so only the long one can say no.
+        // The short walk also fails if any reference is deleted while it runs, so only the long one
+        // can say no.
         Ok(is_whole(&["--not", "--all"]).await? || is_whole(&[]).await?)
     }
 
@@ -63,10 +68,10 @@ impl Objects {
         }
     }
 
-    /// First-parent history after `since`, oldest first.
+    /// Lists the first-parent history after `since` and up to `tip`, oldest first.
     pub async fn history(&self, since: &CommitId, tip: &CommitId) -> Result<Vec<Commit>> {
-        // A merge made the other way round, as by `git pull`, has `since` behind its second parent. Its first parents
-        // do not contain `since`, and landing them would take projects backwards.
+        // A merge made the other way round, as by `git pull`, has `since` behind its second parent.
+        // Its first parents do not contain `since`, and landing them would take projects backwards.
         let range = format!("{since}..{tip}");
         let after_since = self
             .git("rev-list")
@@ -107,7 +112,8 @@ impl Objects {
         Ok(commits)
     }
 
-    /// Where the branch was at `moment`, going by commit times. If it is younger than that, its first commit.
+    /// Returns the commit that the branch at `tip` was at, at `moment`, going by commit times. If
+    /// the branch is younger than that, it returns its first commit.
     pub async fn as_of(&self, tip: &CommitId, moment: Timestamp) -> Result<CommitId> {
         let latest = |limit: &str| {
             self.git("rev-list")
@@ -123,7 +129,7 @@ impl Objects {
         }
     }
 
-    /// Its files, links and submodules, but not what is in those.
+    /// Lists a commit's files, links and submodules, but not what is in the submodules.
     pub(super) async fn list(&self, commit: &CommitId) -> Result<Vec<Listed>> {
         let listing =
             self.git("ls-tree")
@@ -136,7 +142,7 @@ impl Objects {
             .collect())
     }
 
-    /// The contents of each file in turn.
+    /// Returns the contents of each file in turn.
     pub(super) async fn blobs(&self, files: &[&Listed]) -> Result<Vec<Vec<u8>>> {
         if files.is_empty() {
             return Ok(Vec::new());
@@ -160,7 +166,7 @@ impl Objects {
         Ok(blobs)
     }
 
-    /// What a file in the format of `git config` says. One with a mistake in it says nothing.
+    /// Parses a file in the format of `git config`. One with a mistake in it gives no settings.
     pub(super) async fn settings(&self, file: &Listed) -> Result<BTreeMap<String, String>> {
         let output = self
             .git("config")
@@ -184,7 +190,7 @@ pub(super) struct Listed {
     pub path: String,
     mode: String,
     pub id: String,
-    /// 0 for a submodule.
+    /// The size in bytes, or 0 for a submodule.
     pub size: u64,
 }
 
@@ -214,6 +220,7 @@ impl Listed {
         !self.is_link() && !self.is_submodule()
     }
 
+    /// Returns a text that changes whenever the file's contents or mode do.
     pub fn version(&self) -> String {
         format!("{}{}", self.mode, self.id)
     }

@@ -1,4 +1,5 @@
-//! Where submodules and LFS objects come from: the network for the server, and a person's own clone for a preview.
+//! The trait through which submodules and LFS objects are fetched: from the network for the server,
+//! and from a person's own clone for a preview.
 
 use std::path::PathBuf;
 
@@ -11,9 +12,9 @@ use crate::util::text::in_full;
 
 #[async_trait]
 pub trait Sources: Sync {
-    /// A repository that has the submodule's commit.
+    /// Returns a repository that has the submodule's commit.
     async fn submodule(&self, submodule: &Submodule) -> Result<Objects, FetchError>;
-    /// For each pointer in turn, the file that has its contents.
+    /// Returns, for each pointer in turn, the file that has its contents.
     async fn lfs_objects(
         &self,
         server: &LfsServer,
@@ -23,9 +24,9 @@ pub trait Sources: Sync {
 
 #[derive(Clone)]
 pub struct Submodule {
-    /// From the root of the outermost repository.
+    /// The path from the root of the outermost repository.
     pub path: String,
-    /// As they are written: those of its parents, outermost first, and then its own.
+    /// The URLs of its parents, outermost first, and then its own, as `.gitmodules` has them.
     pub urls: Vec<String>,
     pub commit: CommitId,
 }
@@ -33,9 +34,9 @@ pub struct Submodule {
 /// Where the LFS objects of one repository are to be found.
 #[derive(Clone)]
 pub struct LfsServer {
-    /// `None` for the outermost repository.
+    /// The submodule that the objects belong to. `None` for the outermost repository.
     pub submodule: Option<Submodule>,
-    /// What its `.lfsconfig` names, if anything.
+    /// The server that the repository's `.lfsconfig` names, if any.
     pub url: Option<String>,
 }
 
@@ -43,7 +44,7 @@ pub struct LfsServer {
 #[error("{cause}")]
 pub struct FetchError {
     pub cause: String,
-    /// Another try may succeed, though nobody has mended anything.
+    /// Whether another try may succeed without anybody fixing anything.
     pub is_transient: bool,
 }
 

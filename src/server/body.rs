@@ -1,4 +1,5 @@
-//! Reads the body of a request that nobody has vouched for yet, within limits on its size, its time, and all of them.
+//! Reads the body of a request that has not been verified yet. It limits the body's size, the time
+//! that it takes, and the memory of all bodies together.
 
 use std::time::Duration;
 
@@ -8,16 +9,19 @@ use futures_util::StreamExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// Every request may have this much, so that large ones cannot shut ordinary ones out.
+/// The bytes that every request may have without drawing on `BYTES_IN_FLIGHT`, so that large
+/// requests cannot shut ordinary ones out.
 const ALLOWANCE: usize = 256 << 10;
-/// Beyond their allowances, for all requests at once.
+/// The bytes that all requests together may hold beyond their allowances.
 static BYTES_IN_FLIGHT: Semaphore = Semaphore::const_new(128 << 20);
 
+/// A request's body, which holds its share of `BYTES_IN_FLIGHT` until it is dropped.
 pub struct Received {
     pub bytes: Vec<u8>,
     _share: SemaphorePermit<'static>,
 }
 
+/// Reads a body of at most `most` bytes. The error is the HTTP answer to give.
 pub async fn receive(body: Body, most: usize) -> Result<Received, (StatusCode, String)> {
     let refuse = |status, why: &str| (status, format!("{why}\n"));
     let too_large = || {

@@ -1,4 +1,5 @@
-//! Serves HTTP on a limited number of connections, so that no client can use up the files that applies need.
+//! Serves HTTP on a limited number of connections, so that no client can use up the file
+//! descriptors that applies need.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,11 +16,12 @@ use tokio::task::JoinHandle;
 use tower_service::Service;
 
 const MAX_CONNECTIONS: u64 = 512;
-/// For the headers of a connection's first request.
+/// How long a connection may take to send the headers of its first request.
 const FIRST_REQUEST: Duration = Duration::from_secs(10);
-/// For those of each later one. A load balancer usually gives up an idle connection after a minute, and should be first.
+/// How long a connection may take to send the headers of each later request. A load balancer
+/// usually closes an idle connection after a minute, and should be the first to do so.
 const NEXT_REQUEST: Duration = Duration::from_secs(75);
-/// A request is usually answered within this time.
+/// The time within which a request is usually answered.
 const ANSWER: Duration = Duration::from_secs(5);
 
 struct Connection {
@@ -28,7 +30,8 @@ struct Connection {
     task: JoinHandle<()>,
 }
 
-/// At the limit, the stalest connection makes way. Refusing the new one would let silent ones shut every webhook out.
+/// Accepts and serves connections for ever. At the limit, the stalest connection is closed to make
+/// room. Refusing the new one would let silent connections shut every webhook out.
 pub async fn serve(mut listener: TcpListener, router: Router) -> ! {
     let most = getrlimit(Resource::Nofile)
         .current
@@ -63,7 +66,7 @@ impl Connection {
             .map_or(self.opened_at, |at| at + ANSWER)
     }
 
-    /// Returns once its file is free.
+    /// Closes the connection, and returns once its file descriptor is free.
     async fn close(self) {
         self.task.abort();
         let _ = self.task.await;

@@ -1,4 +1,4 @@
-//! The HTTP routes.
+//! Builds the HTTP router, and handles the route for forges' webhooks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,9 +15,10 @@ use super::inbox::Inbox;
 use crate::app::App;
 use crate::forge::Rejection;
 
-/// The most that GitHub sends.
+/// The size of the largest webhook that GitHub sends.
 const MAX_WEBHOOK_SIZE: usize = 25 << 20;
-/// Forges wait ten seconds for an answer, and Gitea five.
+/// How long storing a webhook may take. Gitea waits five seconds for an answer, and the other
+/// forges ten.
 const TIMEOUT: Duration = Duration::from_secs(4);
 
 pub fn router(app: Arc<App>) -> Router {
@@ -31,7 +32,8 @@ pub fn router(app: Arc<App>) -> Router {
         .with_state(app)
 }
 
-/// The text of each answer is for the person who reads the forge's log of deliveries.
+/// Verifies and stores a forge's webhook. The text of each answer is for the person who reads the
+/// forge's log of deliveries.
 async fn webhook(
     State(app): State<Arc<App>>,
     Extension(inbox): Extension<Inbox>,

@@ -1,5 +1,5 @@
-//! Stores webhooks with the jobs that they call for. Those that arrive during one commit share the next, so that a
-//! burst does not wait for the disk once for each.
+//! Stores webhooks with the jobs that they call for. Those that arrive during one commit share the
+//! next, so that a burst does not wait for the disk once for each.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::store::ReadTx;
 use crate::util::text::in_full;
 
 const MAX_BATCH_SIZE: usize = 256;
-/// Beyond these, a webhook waits for room, for as long as its request does.
+/// The most webhooks that can be queued. Any more wait for room, for as long as their requests do.
 const MAX_WAITING: usize = 10_000;
 
 type Waiting = (Delivery, oneshot::Sender<Result<bool>>);
@@ -35,7 +35,8 @@ impl Inbox {
         Self(sender)
     }
 
-    /// Returns false for a repeat. An event that is only slow to be stored is acted on even if nobody waits for it.
+    /// Stores a delivery, and returns whether it is new. Once it is queued, it is stored and acted
+    /// on even if the caller stops waiting.
     pub async fn accept(&self, delivery: Delivery) -> Result<bool> {
         let (done, outcome) = oneshot::channel();
         self.0
@@ -49,7 +50,8 @@ impl Inbox {
 
 async fn answer(app: Arc<App>, batch: Vec<Waiting>) {
     let deliveries: Vec<&Delivery> = batch.iter().map(|(delivery, _)| delivery).collect();
-    // PostgreSQL ends one of two transactions that want each other's jobs.
+    // A batch is tried twice, as PostgreSQL aborts one of two transactions that deadlock on each
+    // other's jobs.
     let stored = match store(&app, &deliveries).await {
         Err(_) if deliveries.len() > 1 => store(&app, &deliveries).await,
         stored => stored,
@@ -64,7 +66,7 @@ async fn answer(app: Arc<App>, batch: Vec<Waiting>) {
     }
 }
 
-/// Says of each whether it is new.
+/// Stores the deliveries and their jobs in one transaction, and returns for each whether it is new.
 async fn store(app: &App, deliveries: &[&Delivery]) -> Result<Vec<bool>> {
     let mut tx = app.store.write().await?;
     let mut are_new = Vec::new();

@@ -1,4 +1,5 @@
-//! What the server tells those who monitor it. No label names a repository, as the routes take no credentials.
+//! Works out the server's readiness and metrics, for those who monitor it. No label names a
+//! repository, as the routes take no credentials.
 
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use prometheus_client::registry::Registry;
 use crate::app::App;
 use crate::domain::queue::job::Queue;
 
-/// Probes and scrapes give up after a few seconds.
+/// How long to wait for the database. Probes and scrapes give up after a few seconds.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -28,7 +29,8 @@ pub async fn unready(app: &App) -> Option<&'static str> {
     }
 }
 
-/// In the OpenMetrics text format. Without the database, it has what this server knows by itself.
+/// Returns the metrics in the OpenMetrics text format. If the database gives no answer, they are
+/// only those that this server knows by itself.
 pub async fn metrics(app: &App) -> Result<String> {
     let mut registry = Registry::with_prefix("planwire");
     let is_up = in_time(register_stored(app, &mut registry)).await.is_ok();

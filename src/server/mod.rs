@@ -1,4 +1,6 @@
-//! The ways in which Planwire is reached. What they hear of, they verify, store and acknowledge; no more.
+//! The ways in which Planwire is reached: HTTP routes, Socket Mode and the poll timer. What comes
+//! in is only verified, stored and acknowledged here, and jobs do the rest. Some routes only show
+//! something, such as metrics or the page of a run.
 
 mod body;
 mod connections;

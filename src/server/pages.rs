@@ -13,7 +13,8 @@ use super::{metrics, run_page};
 use crate::app::App;
 use crate::domain::signed_url::{PageError, RunRef, SignedQuery};
 
-/// The address is the key, so it must not be passed on, kept or indexed. The page needs nothing but its own styles.
+/// The headers of a run's page. Its URL is all that it takes to see it, so that must not be passed
+/// on, cached or indexed. The page needs nothing but its own styles.
 static PAGE_HEADERS: [(HeaderName, &str); 5] = [
     (
         header::CONTENT_SECURITY_POLICY,

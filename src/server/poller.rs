@@ -1,4 +1,5 @@
-//! Wakes the same jobs as webhooks do, on a timer. Webhooks get lost, and no forge sends them again by itself.
+//! Wakes the same jobs as webhooks do, on a timer. Webhooks get lost, and no forge sends them again
+//! by itself.
 
 use std::collections::HashSet;
 
@@ -8,7 +9,8 @@ use crate::app::App;
 use crate::domain::pull::RepoName;
 use crate::domain::queue::job::Job;
 
-/// Polls at once, which catches up on whatever happened while the server was down, and then until it stops.
+/// Polls at once, which catches up on whatever happened while the server was down, and then at each
+/// `poll_interval` until the server stops.
 pub async fn poll(app: &App) -> ! {
     while !app.stopping.is_cancelled() {
         if let Err(error) = wake_all(app).await {

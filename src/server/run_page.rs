@@ -10,6 +10,7 @@ use crate::domain::signed_url::{Detail, PageError, RunRef, SignedQuery};
 use crate::queries::waivers;
 use crate::render::{Template, view};
 
+/// Checks the signature and expiry of the link, and returns the HTML of the run's page.
 pub async fn run_page(app: &App, run: &RunRef, pass: &SignedQuery) -> Result<String, PageError> {
     let detail = run.admit(
         &app.keys.current,
@@ -27,6 +28,7 @@ pub async fn run_page(app: &App, run: &RunRef, pass: &SignedQuery) -> Result<Str
     drawn?.ok_or(PageError::Gone)
 }
 
+/// Returns the HTML of the page that says why a run's page cannot be shown.
 pub fn closed_page(app: &App, reason: PageError) -> String {
     app.renderer_for(None).html(Template::Closed { reason })
 }

@@ -16,7 +16,8 @@ use crate::app::App;
 use crate::commands::{enqueue, reply_busy};
 use crate::slack::inbound::{Inbound, Kind, is_signed};
 
-/// Slack allows three seconds, the network included.
+/// How long storing may take. Slack allows three seconds for an acknowledgement, the network
+/// included.
 const TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_REQUEST_SIZE: usize = 1 << 20;
 
@@ -74,10 +75,11 @@ async fn answer(app: Arc<App>, kind: Kind, headers: HeaderMap, body: Body) -> (S
     )
 }
 
-/// Returns whether to acknowledge.
+/// Stores what Slack sent, and returns whether to acknowledge it.
 ///
-/// An event that is not stored in time is left for Slack to send again. A command or a click is never sent again, so
-/// it is acknowledged anyway, and its sender is told that it is not safe yet.
+/// An event that is not stored in time is left for Slack to send again. A command or a click is
+/// never sent again, so it is acknowledged anyway, and its sender is told that it is not stored
+/// yet.
 pub async fn accept(app: Arc<App>, kind: Kind, payload: &Value) -> bool {
     let Some(inbound) = kind.read(payload, chrono::Utc::now().timestamp_millis()) else {
         return true;

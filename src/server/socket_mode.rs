@@ -12,12 +12,14 @@ use crate::domain::remote::RemoteError;
 use crate::slack::socket::{Connection, Frame};
 
 const MAX_PAUSE: Duration = Duration::from_secs(30);
-/// Only a person can mend a refused token. Merges are applied meanwhile, so the server goes on.
+/// How long to wait after Slack refuses the token. Only a person can fix that. The server goes on
+/// meanwhile, as merges are still applied.
 const PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(300);
 /// A connection that ends sooner than this counts as a failure.
 const HEALTHY_AGE: Duration = Duration::from_secs(10);
 
-/// Never returns: like webhooks, commands are stored for as long as the process lives.
+/// Connects to Slack, and reconnects whenever the connection ends. It never returns: like webhooks,
+/// commands are stored for as long as the process lives. Without `slack.app_token`, it only waits.
 pub async fn listen(app: &Arc<App>) {
     let Some(token) = &app.settings.slack.app_token else {
         return std::future::pending().await;
@@ -51,7 +53,8 @@ pub async fn listen(app: &Arc<App>) {
     }
 }
 
-/// `ending` is dropped as soon as Slack warns, so that the next connection opens while this one still serves.
+/// Stores and acknowledges what arrives on one connection. `ending` is dropped as soon as Slack
+/// warns that it will close, so that the next connection opens while this one still serves.
 async fn serve(app: Arc<App>, mut connection: Connection, ending: oneshot::Sender<()>) {
     let mut ending = Some(ending);
     let mut storing = JoinSet::<(String, bool)>::new();

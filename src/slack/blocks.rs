@@ -1,4 +1,4 @@
-//! Messages as Block Kit.
+//! Builds the Block Kit JSON of messages.
 
 use serde_json::{Value, json};
 
@@ -9,6 +9,8 @@ pub fn block_id(key: &str, index: usize) -> String {
     format!("{key}/{index}")
 }
 
+/// Builds the content of a message. Each block's id has `key` in it, so that the message can be
+/// found again.
 pub fn content(key: &str, message: &SlackMessage) -> Value {
     let mut blocks: Vec<Value> = message.sections.iter().map(|text| section(text)).collect();
     if !message.buttons.is_empty() {
@@ -25,7 +27,7 @@ pub fn content(key: &str, message: &SlackMessage) -> Value {
     with_notification(&message.sections, blocks)
 }
 
-/// For a message that is never looked for or edited.
+/// Builds the content of a message that is never looked for or edited, and so needs no block ids.
 pub fn plain_content(sections: &[String]) -> Value {
     with_notification(
         sections,
@@ -38,7 +40,8 @@ pub fn home_view(sections: &[String]) -> Value {
 }
 
 fn with_notification(sections: &[String], blocks: Vec<Value>) -> Value {
-    // "Part 1 of 2", in italics, would tell nobody anything.
+    // The notification skips a line in italics, such as "Part 1 of 2", which would tell nobody
+    // anything.
     let lines = || sections.iter().flat_map(|section| section.lines());
     let has_news =
         |line: &&str| !(line.is_empty() || line.starts_with("```") || line.starts_with('_'));
@@ -46,14 +49,15 @@ fn with_notification(sections: &[String], blocks: Vec<Value>) -> Value {
     json!({"text": notification, "blocks": blocks, "parse": "none", "link_names": false})
 }
 
-/// Without `verbatim`, Slack turns a bare `@channel` into a mention and a bare host name into a link. Without `expand`,
-/// it may put the end behind "Show more", which suits only a diff or an engine's output.
+/// Builds a section block. Without `verbatim`, Slack turns a bare `@channel` into a mention and a
+/// bare host name into a link. Without `expand`, it may put the end behind "Show more", which suits
+/// only a diff or an engine's output.
 fn section(text: &str) -> Value {
     let expand = !text.contains("```");
     json!({"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": true}, "expand": expand})
 }
 
-/// The first button stands out, if it is one that applies.
+/// Builds a button. The first one is highlighted, if it is one that leads to an apply.
 fn button(
     (
         place,

@@ -1,5 +1,5 @@
-//! Opens connections to Slack, through the proxy that the environment names. Neither slack-morphism nor the WebSocket
-//! client looks for one itself.
+//! Opens connections to Slack, through the proxy that the environment names. Neither slack-morphism
+//! nor the WebSocket client looks for one itself.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -19,7 +19,8 @@ use rustls::crypto::aws_lc_rs::default_provider;
 use tokio::net::TcpStream;
 use tower_service::Service;
 
-/// It has TLS only if it leads to a proxy that has. TLS with Slack is the caller's to add.
+/// A connection to Slack, direct or through a proxy. It has TLS only if it leads to a proxy that
+/// uses TLS. The caller must add TLS with Slack itself.
 pub type Line = MaybeHttpsStream<TokioIo<TcpStream>>;
 
 #[derive(Clone)]

@@ -11,6 +11,7 @@ use crate::domain::command::button::{Action, Binding};
 use crate::domain::command::request::{Request, Sender, SlackSender};
 use crate::domain::pull::comment::ThreadReply;
 
+/// The kind of payload that Slack sent: a slash command, a click or an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Command,
@@ -18,10 +19,12 @@ pub enum Kind {
     Event,
 }
 
+/// Something from Slack that Planwire acts on.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Inbound {
     Request {
-        /// Stays the same when Slack sends it again.
+        /// The id by which a repeat is recognised. It stays the same when Slack sends the request
+        /// again.
         delivery_id: String,
         request: Request,
     },
@@ -31,7 +34,7 @@ pub enum Inbound {
     },
 }
 
-/// Also false if the request is over five minutes old.
+/// Whether the request has Slack's signature. Also false if the request is over five minutes old.
 pub fn is_signed(secret: &Secret, headers: &HeaderMap, body: &str) -> bool {
     let header = |name: &str| {
         headers
@@ -50,7 +53,7 @@ pub fn is_signed(secret: &Secret, headers: &HeaderMap, body: &str) -> bool {
 }
 
 impl Kind {
-    /// The payload of an HTTP request, as Socket Mode would have sent it.
+    /// Parses the body of an HTTP request into the payload that Socket Mode would have sent.
     pub fn payload(self, body: &str) -> Option<Value> {
         let mut form = url::form_urlencoded::parse(body.as_bytes());
         match self {
@@ -62,7 +65,8 @@ impl Kind {
         }
     }
 
-    /// `None` for what Planwire has no use for, which is acknowledged all the same.
+    /// Reads a payload. Returns `None` for what Planwire has no use for, which is acknowledged all
+    /// the same.
     pub fn read(self, payload: &Value, now: Timestamp) -> Option<Inbound> {
         let event = &payload["event"];
         match self {
@@ -107,7 +111,8 @@ fn click(payload: &Value) -> Option<Inbound> {
     let container = &payload["container"];
     let action: Action = serde_json::from_value(button["action_id"].clone()).ok()?;
     let binding: Binding = serde_json::from_str(button["value"].as_str()?).ok()?;
-    // A root's button may have been clicked in the channel, where an answer in its thread would go unseen.
+    // A button on a thread's first message may have been clicked in the channel, where an answer in
+    // its thread would go unseen.
     let thread_ts = id(&container["thread_ts"]).or_else(|| id(&payload["message"]["thread_ts"]));
     let sender = SlackSender {
         user: id(&payload["user"]["id"])?,
@@ -187,7 +192,8 @@ fn text(value: &Value) -> Option<String> {
     value.as_str().map(str::to_owned)
 }
 
-/// An id or a timestamp, which goes into keys and mentions.
+/// Reads an id or a timestamp. Only ASCII letters, digits and dots are accepted, as it goes into
+/// keys and mentions.
 fn id(value: &Value) -> Option<String> {
     text(value)
         .filter(|id| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '.'))

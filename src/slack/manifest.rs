@@ -1,10 +1,10 @@
-//! The manifest of the Slack app, with no scope or event that the settings have no use for.
+//! Builds the manifest of the Slack app, with only the scopes and events that the settings need.
 
 use serde_json::{Value, json};
 
 use crate::config::SlackApp;
 
-/// Stands for `public_url` where that is not set.
+/// The placeholder for `public_url` where that is not set.
 pub const UNKNOWN_URL: &str = "https://planwire.example";
 
 pub fn scopes(app: &SlackApp) -> Vec<&'static str> {

@@ -1,4 +1,4 @@
-//! Slack's Web API, through slack-morphism.
+//! The client for Slack's Web API, which is called through slack-morphism.
 
 mod blocks;
 mod dialer;
@@ -34,7 +34,8 @@ use crate::util::text::causes;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_PAUSE: Duration = Duration::from_secs(30);
-/// How far Slack's clock may be behind ours, when looking for a message by the time that it was sent.
+/// How far Slack's clock may be behind ours, when looking for a message by the time that it was
+/// sent.
 const CLOCK_SLACK_SECONDS: i64 = 300;
 
 pub struct Slack {
@@ -43,7 +44,8 @@ pub struct Slack {
     api_url: String,
     token: SlackApiToken,
     pauses: Mutex<Pauses>,
-    /// For what `client` cannot do: call a response URL without the token, and show the headers of an answer.
+    /// A plain HTTP client for what `client` cannot do: call a response URL without the token, and
+    /// show the headers of an answer.
     responder: reqwest::Client,
     own_identity: OnceCell<OwnIdentity>,
 }
@@ -56,7 +58,7 @@ pub struct Posted {
 }
 
 impl Posted {
-    /// How the outbox records where a message is.
+    /// Returns the channel and `ts` as JSON, which is how the outbox records where a message is.
     pub fn remote_id(&self) -> String {
         format!(
             r#"{{"channel":{},"ts":{}}}"#,
@@ -130,7 +132,8 @@ impl Slack {
         }
     }
 
-    /// `key` marks the message, so that `find` can recognise it.
+    /// Posts a message, as a reply if there is a `parent`. `key` marks the message, so that `find`
+    /// can recognise it. If the parent has been deleted, it fails as `NotFound`.
     pub async fn post(
         &self,
         key: &str,
@@ -153,7 +156,8 @@ impl Slack {
             .map_err(|_| RemoteError::Unavailable("Slack did not say where it posted".into()))?;
         // Slack puts a reply to a deleted message in the channel, and gives no error.
         if is_loose {
-            // Whatever stops this, the message has been posted, and has to be looked for.
+            // The message has been posted, so a retry must look for it. A rate limit would say that
+            // nothing was sent, so it is reported as `Unavailable`.
             self.delete(&posted).await.map_err(|error| match error {
                 RemoteError::RateLimited(_) => RemoteError::Unavailable(error.to_string()),
                 error => error,
@@ -198,7 +202,8 @@ impl Slack {
         Ok(answer["permalink"].as_str().map(str::to_owned))
     }
 
-    /// Looks for a message that may have been posted at `since`, though no answer said so.
+    /// Looks for the message marked `key`, which may have been posted at `since` although no answer
+    /// said so.
     pub async fn find(
         &self,
         key: &str,
@@ -258,7 +263,8 @@ impl Slack {
         .await
     }
 
-    /// These methods take no JSON, but every method takes a form. Empty parameters are left out.
+    /// Calls a method that reads, with its parameters as a form. These methods take no JSON, but
+    /// every method takes a form. Empty parameters are left out.
     async fn read(&self, method: &str, query: &[(&str, &str)]) -> RemoteResult<Value> {
         let filled = query.iter().filter(|(_, value)| !value.is_empty());
         let form = url::form_urlencoded::Serializer::new(String::new())

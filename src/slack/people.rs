@@ -1,4 +1,4 @@
-//! Who is who in Slack.
+//! Looks up Slack users, and the bot's own identity.
 
 use serde::Deserialize;
 
@@ -9,7 +9,8 @@ use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 #[derive(Deserialize)]
 pub(super) struct OwnIdentity {
     user_id: String,
-    /// For an app that is installed for a whole Enterprise Grid, that of the Grid.
+    /// The id of the bot's workspace, or of the Grid for an app that is installed for a whole
+    /// Enterprise Grid.
     team_id: String,
 }
 
@@ -18,7 +19,8 @@ impl Slack {
         Ok(&self.own_identity().await?.user_id)
     }
 
-    /// Asked anew each time, as a member can become a guest, or be deactivated.
+    /// Looks up a user's name and verified address, and whether they are an outsider. Slack is
+    /// asked anew each time, as a member can become a guest, or be deactivated.
     pub async fn member(&self, id: &str) -> RemoteResult<Member> {
         let team = &self.own_identity().await?.team_id;
         // Someone whom Slack will not describe belongs to no team, and so is an outsider.

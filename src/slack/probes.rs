@@ -7,10 +7,11 @@ use crate::config::Secret;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::util::text::causes;
 
+/// The bot, the workspace and the scopes that the bot token belongs to.
 pub struct Installation {
     pub bot: String,
     pub workspace: String,
-    /// `None` if Slack does not say.
+    /// The bot token's scopes, or `None` if Slack does not say.
     pub scopes: Option<Vec<String>>,
 }
 
@@ -55,7 +56,8 @@ impl Slack {
         }
     }
 
-    /// A bot can read only the channels that it is in.
+    /// Fails unless the bot is in the channel. It tries to read a message, as a bot can read only
+    /// the channels that it is in.
     pub async fn require_membership(&self, channel: &str) -> RemoteResult<()> {
         self.read(
             "conversations.history",
@@ -65,7 +67,8 @@ impl Slack {
         .map(drop)
     }
 
-    /// The socket is not opened, as it would be sent a share of a running server's events.
+    /// Fails unless Slack gives a Socket Mode URL for the token. The socket is not opened, as it
+    /// would be sent a share of a running server's events.
     pub async fn require_app_token(&self, app_token: &Secret) -> RemoteResult<()> {
         self.socket_url(app_token).await.map(drop)
     }

@@ -1,7 +1,7 @@
-//! One Socket Mode connection.
+//! Opens and reads one Socket Mode connection.
 //!
-//! slack-morphism's own listener is not used: it handles one envelope at a time, acknowledges and drops one that it
-//! cannot parse, and retries a bad token in silence.
+//! slack-morphism's own listener is not used: it handles one envelope at a time, acknowledges and
+//! drops one that it cannot parse, and retries a bad token in silence.
 
 use std::time::Duration;
 
@@ -21,7 +21,9 @@ use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::util::text::causes;
 
 pub(super) const OPEN: &str = "apps.connections.open";
-/// Slack pings far more often than this. A connection that a firewall has dropped gives no other sign.
+/// How long a connection may be silent before it is pinged, and then again before it counts as
+/// dead. Slack pings far more often than this. A connection that a firewall has dropped gives no
+/// other sign.
 const MAX_SILENCE: Duration = Duration::from_secs(30);
 
 type Socket = WebSocketStream<MaybeTlsStream<TokioIo<Line>>>;
@@ -38,7 +40,8 @@ pub enum Frame {
     Disconnect {
         reason: String,
     },
-    /// It needs an acknowledgement, even if it is of no known kind.
+    /// A command, an interaction or an event. It needs an acknowledgement, even if it is of no
+    /// known kind.
     Envelope {
         id: String,
         kind: Option<Kind>,
@@ -60,7 +63,8 @@ impl Slack {
         }
     }
 
-    /// It holds a ticket, so it stays out of errors.
+    /// Asks Slack for the URL of a new connection. The URL holds a ticket, so it must stay out of
+    /// errors.
     pub(super) async fn socket_url(&self, app_token: &Secret) -> RemoteResult<String> {
         let token = SlackApiToken::new(app_token.expose().into());
         let opened = answer(
@@ -92,7 +96,8 @@ impl Slack {
 }
 
 impl Connection {
-    /// `None` once the connection is closed or dead. It can be cancelled without losing a frame.
+    /// Waits for the next frame, and returns `None` once the connection is closed or dead. It can
+    /// be cancelled without losing a frame.
     pub async fn next(&mut self) -> Option<Frame> {
         loop {
             let deadline = self.last_heard + MAX_SILENCE * (1 + u32::from(self.has_pinged));
@@ -116,7 +121,8 @@ impl Connection {
         }
     }
 
-    /// If this fails, the connection is gone, and `next` says so.
+    /// Tells Slack that an envelope has arrived. A failure is ignored, as it means that the
+    /// connection is gone, which `next` reports.
     pub async fn acknowledge(&mut self, envelope: &str) {
         let _ = self
             .socket

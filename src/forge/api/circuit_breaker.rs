@@ -1,5 +1,6 @@
-//! While a forge gives no answer, one call at a time waits for it, and the others fail at once. Otherwise each would
-//! keep a worker, and perhaps a person, waiting for the whole of its timeout.
+//! Fails calls fast while a forge gives no answer: one call at a time waits for it, and the others
+//! fail at once. Otherwise each would keep a worker, and perhaps a person, waiting for the whole of
+//! its timeout.
 
 use parking_lot::Mutex;
 
@@ -13,7 +14,8 @@ pub struct CircuitBreaker {
 }
 
 impl CircuitBreaker {
-    /// `call` is to fail as `Unavailable` only if there was no answer at all.
+    /// Runs `call`, unless the last call got no answer and another is already waiting for one.
+    /// `call` must fail as `Unavailable` only if there was no answer at all.
     pub async fn guard<T>(&self, call: impl Future<Output = RemoteResult<T>>) -> RemoteResult<T> {
         let cause = self.cause.lock().clone();
         let _probing = cause

@@ -1,4 +1,4 @@
-//! The last answer to each call that is polled, for when the forge says that nothing has changed.
+//! Keeps the last reply to each polled call, for when the forge says that nothing has changed.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,8 @@ use http::{StatusCode, header};
 
 use super::{Call, Reply};
 
-/// Each holds the whole path that it answers.
+/// The cached replies, by `slot`. Each is stored with the whole path, query included, that it
+/// answers.
 #[derive(Default)]
 pub struct EtagCache(HashMap<String, (String, Reply)>);
 
@@ -18,7 +19,8 @@ impl EtagCache {
             .map(|(_, reply)| reply.clone())
     }
 
-    /// Fills in a 304 from `known`, which is what the request asked about, and remembers any other success.
+    /// Returns the full reply to a polled call. A 304 is replaced by `known`, the cached reply
+    /// whose ETag the request carried. A 200 that has an ETag is cached.
     pub fn complete(&mut self, call: &Call, reply: Reply, known: Option<Reply>) -> Reply {
         if let Some(mut known) = known.filter(|_| reply.status == StatusCode::NOT_MODIFIED) {
             known.headers.remove(header::DATE);
@@ -39,7 +41,8 @@ impl EtagCache {
     }
 }
 
-/// One for each page of each resource, so that a query with a time in it replaces the one before.
+/// Returns the cache key of a call. There is one for each page of each resource, whatever the rest
+/// of the query, so that a query with a time in it replaces the one before.
 fn slot(call: &Call) -> String {
     let resource = call.subject().split('?').next().unwrap_or_default();
     format!(

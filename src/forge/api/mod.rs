@@ -1,6 +1,8 @@
-//! The one way in which a forge's API is called, so that every call keeps to the same manners.
+//! The HTTP client for every call to a forge's API, which handles rate limits, pages, redirects and
+//! caching in one place.
 //!
-//! Nothing here sends a write twice. A call that fails is left to its job, which first looks at what became of it.
+//! Nothing here retries a write. A call that fails is left to its job, which first checks whether
+//! it took effect.
 
 mod circuit_breaker;
 mod etag_cache;
@@ -31,41 +33,44 @@ const MAX_WINDOW: Duration = Duration::from_secs(24 * 3600);
 
 /// What differs between one forge's API and another's.
 pub struct ApiOptions {
-    /// The name of the parameter, and the most that it takes.
+    /// The name of the query parameter for the size of a page, and the largest value that it takes.
     pub page_size: (&'static str, usize),
     pub writes: Throttle,
     pub advice: ErrorHints,
 }
 
+/// A client for one forge's API.
 pub struct Api {
     root: String,
     transport: Arc<dyn Transport>,
     page_size: (&'static str, usize),
     advice: ErrorHints,
-    /// Held for the length of a write, so that they go one at a time.
+    /// Paces writes. The lock is held for the length of a write, so that they go one at a time.
     writes: tokio::sync::Mutex<Throttle>,
     pauses: Mutex<Pauses>,
-    /// By quota, the calls that are left, and until when.
+    /// For each quota, the number of calls that are left, and when that number resets.
     allowances: Mutex<HashMap<String, (u64, Instant)>>,
     memory: Mutex<EtagCache>,
     silence: CircuitBreaker,
 }
 
+/// One request to a forge's API, without its credentials.
 #[derive(Clone)]
 pub struct Call {
     pub method: Method,
-    /// Below the root of the API, with its query.
+    /// The path below the root of the API, with its query.
     pub path: String,
-    /// With its content type.
+    /// The content type and the bytes of the body.
     pub body: Option<(&'static str, Vec<u8>)>,
     on_behalf_of: Option<String>,
     is_polled: bool,
     is_write: bool,
 }
 
+/// The items from all pages of a list.
 pub struct Listing<T> {
     pub items: Vec<T>,
-    /// When it was begun, by the forge's clock.
+    /// When the first page was read, by the forge's clock.
     pub read_at: Timestamp,
 }
 
@@ -93,7 +98,7 @@ impl Call {
         }
     }
 
-    /// For a call that needs the credentials of another path than its own.
+    /// Makes the call use the credentials for `path`, instead of those for its own path.
     pub fn on_behalf_of(self, path: String) -> Self {
         Self {
             on_behalf_of: Some(path),
@@ -101,7 +106,8 @@ impl Call {
         }
     }
 
-    /// For a call that changes nothing, whatever its method.
+    /// Marks the call as one that changes nothing, whatever its method, so it is not paced as a
+    /// write.
     pub fn read_only(self) -> Self {
         Self {
             is_write: false,
@@ -109,11 +115,14 @@ impl Call {
         }
     }
 
+    /// The path that decides which credentials the call gets: its own, unless `on_behalf_of` gave
+    /// another.
     pub fn subject(&self) -> &str {
         self.on_behalf_of.as_ref().unwrap_or(&self.path)
     }
 
-    /// For what is read again and again. The forge is asked only whether it has changed, which GitHub does for free.
+    /// Marks the call as one that is made again and again. Its reply is cached, and the forge is
+    /// asked only whether that has changed. On GitHub, a "not modified" costs no quota.
     pub fn polled(self) -> Self {
         Self {
             is_polled: true,
@@ -163,7 +172,8 @@ impl Api {
         Ok(self.listing(Call::get(path), Reply::json).await?.items)
     }
 
-    /// Reads a list to its end. Pages are asked for by number, so the token never goes where a `Link` points.
+    /// Reads all pages of a list. Pages are asked for by number, so the token is never sent to
+    /// where a `Link` header points.
     pub async fn listing<T>(
         &self,
         call: Call,
@@ -198,20 +208,23 @@ impl Api {
         })
     }
 
+    /// Sends the call, and turns any reply but a success into an error.
     pub async fn call(&self, call: Call) -> RemoteResult<Reply> {
         self.checked(self.exchange(&call).await?, &call)
     }
 
-    /// An error that says what to do about it, unless the reply is a success.
+    /// Returns the reply if it is a success, and otherwise an error that says what to do about it.
     pub fn checked(&self, reply: Reply, call: &Call) -> RemoteResult<Reply> {
         reply.checked(call, &self.advice)
     }
 
-    /// Any answer but a rate limit is returned as it is.
+    /// Sends the call within the rate limits, and returns the reply whatever its status. The
+    /// exception is a reply that reports a rate limit, which pauses its quota and becomes an error.
     pub async fn exchange(&self, call: &Call) -> RemoteResult<Reply> {
         let quota = self.transport.quota(call);
         self.pauses.lock().check(&quota, Instant::now())?;
-        // Forges limit new content by itself, and that must not keep a merge from being read.
+        // Forges have a separate limit on writes. Hitting it must not pause reads too, or a merge
+        // would go unseen.
         let narrowest = if call.is_write {
             format!("{quota} writes")
         } else {
@@ -298,7 +311,7 @@ impl Api {
     }
 }
 
-/// Text as one segment of a path, or one value of a query.
+/// Percent-encodes text for use as one segment of a path, or one value of a query.
 pub fn encoded(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes())
         .collect::<String>()

@@ -1,4 +1,4 @@
-//! What a forge's answers mean.
+//! Interprets a forge's HTTP replies: their bodies, errors, pages, redirects and rate limits.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +22,7 @@ pub struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,
     body: Arc<str>,
-    /// The forge said only that this has not changed.
+    /// Whether this reply came from the cache, because the forge said only that it has not changed.
     pub is_remembered: bool,
 }
 
@@ -31,7 +31,7 @@ pub struct ErrorHints {
     /// What Planwire signs in with, as the subject of a sentence.
     pub credential: &'static str,
     pub on_401: &'static str,
-    /// For when the forge does not say what is missing.
+    /// The advice for a 403 in which the forge does not say what is missing.
     pub on_403: &'static str,
 }
 
@@ -45,11 +45,12 @@ impl ErrorHints {
     }
 }
 
+/// What a reply says about a rate limit that has been reached.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Limit {
     /// The call was refused, with or without a time to wait.
     Hit(Option<Duration>),
-    /// The call was the last that is allowed for this long.
+    /// The call got through, but used up the quota, which resets after this long.
     Spent(Duration),
 }
 
@@ -100,13 +101,14 @@ impl Reply {
         serde_json::from_str(&self.body).map_err(unreadable)
     }
 
-    /// A list that comes wrapped in an object.
+    /// Parses the list in one field of the body, for a list that comes wrapped in an object.
     pub fn list_in<T: DeserializeOwned>(&self, field: &str) -> RemoteResult<Vec<T>> {
         Vec::deserialize(self.json::<Value>()?.get(field).unwrap_or(&Value::Null))
             .map_err(unreadable)
     }
 
-    /// A list in which one item that cannot be read, such as a pull whose branch has vanished, hides no other.
+    /// Parses a list item by item, with `None` for an item that cannot be read, such as a pull
+    /// whose branch has vanished. So one bad item hides no other.
     pub fn each<T: DeserializeOwned>(&self) -> RemoteResult<Vec<Option<T>>> {
         let items: Vec<&RawValue> = serde_json::from_str(&self.body).map_err(unreadable)?;
         Ok(items
@@ -115,7 +117,8 @@ impl Reply {
             .collect())
     }
 
-    /// The forge's own words for an error. Those of GitLab can be a list or a table.
+    /// Returns the forge's own words for an error, shortened. GitLab's can be a list or an object,
+    /// which is shown as JSON.
     pub fn message(&self) -> String {
         let body: Value = self.json().unwrap_or_default();
         let mut said = ["message", "error_description", "error"]
@@ -149,7 +152,7 @@ impl Reply {
         text
     }
 
-    /// By the forge's clock, if it shows that.
+    /// The time of the reply by the forge's clock, or by ours if it has no `Date` header.
     pub fn time(&self) -> Timestamp {
         let date = self
             .header("date")
@@ -164,7 +167,8 @@ impl Reply {
         self.headers.get(header::ETAG)
     }
 
-    /// Some of Gitea's lists have a total and no links.
+    /// Whether the list has another page after `items_read` items. The total is checked too,
+    /// because some of Gitea's lists have a total and no links.
     pub(super) fn has_more_than(&self, items_read: usize) -> bool {
         self.header("link")
             .is_some_and(|links| links.contains("rel=\"next\""))
@@ -176,7 +180,8 @@ impl Reply {
                 .is_some_and(|total| (items_read as u64) < total)
     }
 
-    /// Where to send the request again. Its token stays within the origin, and a write never turns into a read.
+    /// Returns the URL to send the request to again, if this is a redirect that is safe to follow.
+    /// The token must stay within the origin, and a write must never turn into a read.
     pub(super) fn redirect(&self, method: &Method, from: &Url) -> Option<Url> {
         let keeps_method = matches!(
             (self.status.as_u16(), method),
@@ -187,7 +192,7 @@ impl Reply {
             .filter(|next| keeps_method && next.origin() == from.origin())
     }
 
-    /// The calls that its quota has left, and for how long.
+    /// Returns the number of calls left in the quota, and the time until it resets.
     pub(super) fn allowance(&self) -> Option<(u64, Duration)> {
         let of_limit = |name| {
             ["x-", ""]
@@ -198,7 +203,8 @@ impl Reply {
         Some((of_limit("remaining")?, Duration::from_secs(until_reset)))
     }
 
-    /// GitHub has others, as for GraphQL, which say little of how much work can be done.
+    /// Whether the reply's rate limit headers are about the main quota. GitHub has others, as for
+    /// GraphQL, which say little about how much work can be done.
     pub(super) fn is_of_main_quota(&self) -> bool {
         self.header("x-ratelimit-resource")
             .is_none_or(|resource| resource == "core")
@@ -229,7 +235,8 @@ impl Reply {
         }
     }
 
-    /// Gitea names a missing scope in its message. The others have places of their own for it.
+    /// Returns the scope or permission that the credential lacks, from GitHub's headers or GitLab's
+    /// body. Gitea needs no case here, as it names a missing scope in its message.
     fn missing_right(&self) -> Option<String> {
         let scopes = |name| {
             self.header(name)

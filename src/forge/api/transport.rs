@@ -15,15 +15,17 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[async_trait]
 pub trait Transport: Send + Sync {
-    /// `request` is `call`, or where that has been redirected to.
+    /// Adds credentials to `request` and sends it. `request` is made from `call`, but has another
+    /// URL after a redirect.
     async fn send(&self, call: &Call, request: http::Request<Vec<u8>>) -> RemoteResult<Reply>;
 
-    /// Calls with the same quota share a rate limit.
+    /// Names the quota that a call counts against. Calls with the same quota share a rate limit.
     fn quota(&self, _: &Call) -> String {
         String::new()
     }
 }
 
+/// A transport that sends one fixed token with every request.
 pub struct Bearer {
     client: reqwest::Client,
     token: Secret,
@@ -53,7 +55,7 @@ impl Transport for Bearer {
     }
 }
 
-/// It follows no redirect, as `Api` decides which are safe.
+/// Builds the HTTP client for a forge. It follows no redirect, as `Api` decides which are safe.
 pub fn client() -> anyhow::Result<reqwest::Client> {
     let builder = reqwest::Client::builder()
         .connect_timeout(CONNECT_TIMEOUT)

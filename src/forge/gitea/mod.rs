@@ -1,4 +1,4 @@
-//! Gitea, and Forgejo, which has the same API.
+//! The `Dialect` for Gitea, and for Forgejo, which has the same API.
 
 mod rights;
 mod rules;
@@ -77,7 +77,8 @@ impl Dialect for Gitea {
         label.id.into()
     }
 
-    /// Only an administrator may dismiss a review, but its author may delete it.
+    /// Deletes the review. Only an administrator may dismiss a review, but its author may delete
+    /// it.
     fn withdrawal(review_path: String, _: &str) -> Call {
         Call::new(Method::DELETE, review_path)
     }
@@ -107,7 +108,8 @@ impl Dialect for Gitea {
             .collect())
     }
 
-    /// The feed has a push's commits as JSON text, with its two ends only in a link.
+    /// Reads pushes from the activity feed. The feed has a push's commits as JSON text, and the
+    /// commits before and after it only in a link.
     async fn pushes(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>> {
         let feed: Vec<Value> = api
             .get(&format!("/repos/{}/activities/feeds?limit=50", repo.path))
@@ -177,7 +179,8 @@ impl Dialect for Gitea {
             .collect()
     }
 
-    /// Gitea gives the branch's tip as the head, even when the branch has moved on since the merge.
+    /// Reads the head from the pull's git reference. In the pull itself, Gitea gives the branch's
+    /// tip as the head, even when the branch has moved on since the merge.
     async fn merged_head(
         api: &Api,
         repo: &RepoName,

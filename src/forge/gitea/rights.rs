@@ -1,7 +1,8 @@
-//! Who may do what on Gitea. No one call says so to a bot, and what cannot be found out is an error, never a yes.
+//! Works out who may do what on Gitea. No single call tells a bot that, and what cannot be found
+//! out is an error, never a yes.
 //!
-//! The permission of someone else is shown only to an administrator, and leaves out what comes through a team. The
-//! members of a team are shown only to its members, and to the organisation's owners.
+//! Someone else's permission is shown only to an administrator, and leaves out what comes through a
+//! team. The members of a team are shown only to its members, and to the organisation's owners.
 
 use std::collections::HashMap;
 
@@ -58,7 +59,8 @@ pub async fn has_access(
         }
     }
     let teams: Vec<Team> = match api.get(&format!("{path}/teams")).await {
-        // A person's repository has no teams, and there these lists are exact. An organisation's assignees include readers.
+        // A person's repository has no teams, and there these lists are exact. An organisation's
+        // assignees include readers.
         Err(RemoteError::Declined(_)) => {
             let list = if need == Access::Write {
                 "assignees"
@@ -76,7 +78,8 @@ pub async fn has_access(
             .filter_map(|units| units.get("repo.code"))
             .any(|code| grants(code, need))
     };
-    // Unlike other teams, the owners do show in a permission.
+    // Unlike other teams, the owners do show in a collaborator's permission, so the first call has
+    // ruled them out.
     let is_ruled_out = |team: &&Team| team.permission == "owner" && sees_permissions;
     for team in teams
         .iter()
@@ -98,7 +101,10 @@ pub async fn has_access(
     }
 }
 
-/// A token cannot ask for its own scopes. But they are checked before anything is looked up, and no id is zero.
+/// Lists the access and the scopes that Planwire's token lacks.
+///
+/// A token cannot ask for its own scopes, so this tries to delete a review and a comment with the
+/// id 0. Gitea checks the scope before it looks anything up, and nothing has that id.
 pub async fn lacking(api: &Api, repo: &RepoName) -> RemoteResult<Vec<String>> {
     let path = format!("/repos/{}", repo.path);
     let mut lacking = Vec::from_iter(api.get::<Repository>(&path).await?.lacking_access());
@@ -139,7 +145,8 @@ pub async fn team(api: &Api, org: &str, name: &str) -> RemoteResult<Option<Team>
         .find(|team| team.name.eq_ignore_ascii_case(name)))
 }
 
-/// To an account outside the organisation, a team has no members at all, so the team itself is asked for first.
+/// Whether `login` is in the team. The team itself is asked for first, because to an account
+/// outside the organisation it would seem to have no members at all.
 async fn is_member(api: &Api, team: &Team, login: &str) -> RemoteResult<bool> {
     let path = format!("/teams/{}", team.id);
     match api.get::<IgnoredAny>(&path).await {

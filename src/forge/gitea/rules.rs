@@ -1,4 +1,5 @@
-//! Whether Gitea would merge a pull. Its own verdict covers conflicts alone, so the branch's protection is read too.
+//! Works out whether Gitea would merge a pull. Gitea's own verdict covers only conflicts, so the
+//! branch's protection is read too.
 
 use serde::Deserialize;
 
@@ -13,7 +14,7 @@ use crate::forge::api::{Api, encoded};
 use crate::forge::rest::RestForge;
 use crate::forge::rest::wire::{Mergeable, latest_checks};
 
-/// As much of its protection as Gitea shows to a writer.
+/// As much of a branch's protection as Gitea shows to a writer.
 #[derive(Deserialize)]
 pub struct Branch {
     pub required_approvals: usize,

@@ -30,13 +30,15 @@ pub const ERROR_HINTS: ErrorHints = ErrorHints {
 const MARGIN: Duration = Duration::from_secs(300);
 
 pub struct App {
-    /// Calls as the App itself, which can do little but hand out tokens.
+    /// The client that calls as the App itself, which can do little but hand out tokens.
     api: Api,
-    /// Held while a token is being made, so that jobs that want the same one share it.
+    /// The known installations and their tokens. The lock is held while a token is being made, so
+    /// that jobs that want the same one share it.
     supply: tokio::sync::Mutex<Supply>,
     /// Every token that may still work.
     minted: Mutex<Vec<Minted>>,
-    /// By path. GitHub follows a renamed repository's old path, but makes no token for its old name.
+    /// The ids of repositories, by path. Tokens are asked for by id, because GitHub follows a
+    /// renamed repository's old path, but makes no token for its old name.
     repository_ids: Mutex<HashMap<String, i64>>,
 }
 
@@ -99,7 +101,8 @@ impl App {
         ))
     }
 
-    /// `api` is the one that calls with installations' tokens.
+    /// Lists the repositories of all installations that are not suspended. `api` is the client that
+    /// calls with installations' tokens.
     pub async fn repositories(&self, api: &Api) -> RemoteResult<Vec<ListedRepository>> {
         let mut all = Vec::new();
         for Installation { id, account, .. } in self.installations().await? {
@@ -132,11 +135,13 @@ impl App {
             .take())
     }
 
+    /// Returns a token with all the permissions of the installation that covers `place`.
     pub async fn api_token(&self, place: &TokenScope) -> RemoteResult<Secret> {
         self.token(place, None).await
     }
 
-    /// `api` is the one that calls with installations' tokens.
+    /// Returns a token that can only read the code of `repo`. `api` is the client that calls with
+    /// installations' tokens.
     pub async fn git_token(&self, api: &Api, repo: &RepoName) -> RemoteResult<Secret> {
         let known = self.repository_ids.lock().get(&repo.path).copied();
         let id = match known {
@@ -152,14 +157,15 @@ impl App {
             .await;
         match token {
             Ok(_) => self.repository_ids.lock().insert(repo.path.clone(), id),
-            // It may have been deleted and made again.
+            // The repository may have been deleted and made again, with a new id.
             Err(_) => self.repository_ids.lock().remove(&repo.path),
         };
         token
     }
 
-    /// Forgets the tokens of this one's installation, unless this one is younger than `age`. Whatever is wrong with it
-    /// is probably wrong with the others, and perhaps the installation has ended too.
+    /// Forgets the installation that `token` belongs to, and all its tokens, unless `token` is
+    /// younger than `age`. Whatever is wrong with it is probably wrong with the others, and perhaps
+    /// the installation has ended too.
     pub async fn discard(&self, token: &Secret, age: Duration) {
         let mut supply = self.supply.lock().await;
         let is_it =
@@ -174,6 +180,8 @@ impl App {
         }
     }
 
+    /// Returns the tokens that may still work, also in the form in which git sends them, so that
+    /// they can be masked.
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         for Minted { token, .. } in self.minted.lock().iter() {
@@ -210,7 +218,8 @@ impl App {
         Ok(minted.token)
     }
 
-    /// Never `NotFound` or `Invalid`, which a caller would take to be about its own call.
+    /// Asks GitHub for a new token. It never fails as `NotFound` or `Invalid`, which a caller would
+    /// take to be about its own call.
     async fn mint(&self, grant: &Grant) -> RemoteResult<Minted> {
         let narrowed = |id| json!({"repository_ids": [id], "permissions": {"contents": "read"}});
         let call = Call::new(
@@ -228,7 +237,8 @@ impl App {
             }
             reply => reply?,
         };
-        // By GitHub's clock alone, so that it does not matter if ours is off.
+        // The token's life is measured by GitHub's clock alone, so that it does not matter if ours
+        // is off.
         let Token { token, expires_at } = reply.json()?;
         let life_ms = (expires_at.timestamp_millis() - reply.time())
             .clamp(0, 24 * 3_600_000)

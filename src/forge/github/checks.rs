@@ -1,4 +1,5 @@
-//! The check runs of a commit. Each run of a workflow has a suite of its own, and GitHub goes on listing the old ones.
+//! Reads the check runs of a commit. Each run of a GitHub Actions workflow has a check suite of its
+//! own, and GitHub goes on listing the old ones.
 
 use serde::Deserialize;
 
@@ -27,12 +28,14 @@ struct WorkflowRun {
     event: String,
     check_suite_id: Option<u64>,
     conclusion: Option<String>,
-    /// It can start with a repository, and end in `@` and a reference.
+    /// The path of the workflow's file. It can start with a repository, and end in `@` and a
+    /// reference.
     path: String,
     workflow_url: String,
 }
 
-/// All of them, or those of one name, without any that a later run of the same workflow has superseded.
+/// Lists the commit's check runs, or only those called `name`. One that a later run of the same
+/// workflow has superseded is left out.
 pub async fn latest(
     api: &Api,
     repo: &RepoName,
@@ -71,7 +74,8 @@ pub async fn latest(
         .collect())
 }
 
-/// Those of the workflows that rulesets require whose latest run has not passed.
+/// Returns the paths in `required`, the workflows that rulesets require, whose latest run has not
+/// passed.
 pub async fn unpassed_workflows(
     api: &Api,
     repo: &RepoName,
@@ -103,7 +107,8 @@ pub async fn unpassed_workflows(
         .collect())
 }
 
-/// Without the right to read them, no check counts as superseded.
+/// Lists the commit's workflow runs, or none if Planwire may not read them. In that case no check
+/// counts as superseded.
 async fn visible_workflow_runs(
     api: &Api,
     repo: &RepoName,
@@ -142,7 +147,8 @@ impl CheckRun {
         )
     }
 
-    /// Two workflows can each have a job of one name, and then both count.
+    /// Whether this is the same check as `other`, from a later run of the same workflow for the
+    /// same event. Two workflows can each have a job of one name, and then both count.
     fn supersedes(&self, other: &Self, workflows: &[WorkflowRun]) -> bool {
         let workflow_of = |run: &Self| {
             let suite = run.check_suite.as_ref()?.id;

@@ -1,4 +1,4 @@
-//! What only GitHub's GraphQL API can tell or do.
+//! The queries and mutations for what only GitHub's GraphQL API can tell or do.
 
 use serde_json::{Value, json};
 
@@ -40,16 +40,18 @@ const ENQUEUE: &str = "mutation($id: ID!, $head: GitObjectID!) {
 
 /// How the reviews of a pull stand.
 pub struct Reviews {
-    /// `None` where no review is required, but also where only a ruleset requires one.
+    /// GitHub's `reviewDecision`. It is `None` where no review is required, but also where only a
+    /// ruleset requires one.
     pub decision: Option<String>,
     /// The logins of the writers whose approvals stand.
     pub approvers: Vec<String>,
     pub may_have_open_thread: bool,
-    /// The branch's own protection asks for that, as opposed to a ruleset.
+    /// Whether the branch's own protection, as opposed to a ruleset, requires threads to be
+    /// resolved.
     pub must_resolve_threads: bool,
 }
 
-/// `None` if GitHub does not say.
+/// Returns how the reviews of a pull stand, or `None` if GitHub does not say.
 pub async fn reviews(api: &Api, repo: &RepoName, number: u64) -> RemoteResult<Option<Reviews>> {
     let answer = ask_of_repository(api, repo, REVIEWS, json!({"number": number})).await?;
     let pull = &answer["pullRequest"];
@@ -81,7 +83,7 @@ pub async fn may_push(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<
     Ok(protection(api, repo, branch).await?["viewerCanPush"] != false)
 }
 
-/// This is as much of a branch's protection as GitHub shows to those who do not administer it.
+/// Returns as much of a branch's protection as GitHub shows to those who do not administer it.
 async fn protection(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Value> {
     let answer = ask_of_repository(
         api,
@@ -93,7 +95,8 @@ async fn protection(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Va
     Ok(answer["ref"]["refUpdateRule"].clone())
 }
 
-/// The logins that a search finds, or none if they are too many to read. REST would leave out managed users.
+/// Returns the logins that a search finds, or none if they do not fit on one page. The REST search
+/// would leave out managed users.
 pub async fn search_users(api: &Api, query: &str) -> RemoteResult<Vec<String>> {
     let answer: Value = api
         .call(call(api, USERS, json!({"query": query})))
@@ -110,13 +113,13 @@ pub async fn search_users(api: &Api, query: &str) -> RemoteResult<Vec<String>> {
         .collect())
 }
 
-/// Also true if GitHub does not say.
+/// Whether the comment with this node id has been edited. Also true if GitHub does not say.
 pub async fn was_edited(api: &Api, repo: &RepoName, comment: &str) -> RemoteResult<bool> {
     let answer = ask(api, repo, LAST_EDIT, json!({"id": comment})).await?;
     Ok(answer["data"]["node"].get("lastEditedAt") != Some(&Value::Null))
 }
 
-/// Asking twice is safe.
+/// Puts the pull in the merge queue, unless it is there already. So asking twice is safe.
 pub async fn enqueue(api: &Api, repo: &RepoName, pull: &Pull) -> RemoteResult<()> {
     let found =
         ask_of_repository(api, repo, PLACE_IN_QUEUE, json!({"number": pull.number})).await?;

@@ -1,11 +1,11 @@
-//! What a call is about, which decides the installation whose token it gets.
+//! Works out from a call's path which installation of the App must supply its token.
 
 /// What a call is about, which decides the installation that it goes through.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum TokenScope {
     Repo(String),
     Org(String),
-    /// With its id, and the account that it is on.
+    /// One installation, with its id and the account that it is on.
     Installation(u64, String),
     /// Any installation will do.
     Anywhere,

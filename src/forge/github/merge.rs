@@ -38,11 +38,12 @@ pub async fn merge(
     }
 }
 
-/// This is the only way to merge a pull that is in a stack. Asking twice is safe.
+/// Asks for an asynchronous merge, and polls for its result. This is the only way to merge a pull
+/// that is in a stack. Asking twice is safe.
 async fn merge_in_background(api: &Api, path: &str, fields: &Value) -> RemoteResult<Merging> {
     let call = Call::new(Method::PUT, path).json(fields);
     let reply = api.exchange(&call).await?;
-    // These two have a result too: that of an earlier request, or a failure.
+    // A 409 or a 400 carries a result too: that of an earlier request, or a failure.
     let has_result = matches!(reply.status, StatusCode::CONFLICT | StatusCode::BAD_REQUEST);
     let mut result: Value = if has_result {
         reply.json()?

@@ -1,4 +1,4 @@
-//! GitHub and GitHub Enterprise Server, through octocrab.
+//! The `Dialect` for GitHub and GitHub Enterprise Server, which are called through octocrab.
 
 mod app;
 mod checks;
@@ -39,7 +39,7 @@ use crate::util::redact::Secrets;
 const TOKEN_ADVICE: ErrorHints =
     ErrorHints::of_token("give the forge's `token` write access to pulls and statuses");
 
-/// What Planwire is to GitHub.
+/// How Planwire signs in to GitHub: with an account's token, or as an App.
 #[derive(Clone)]
 pub enum GitHub {
     Account(Secret),
@@ -84,7 +84,7 @@ fn api_of(web: &str) -> String {
     }
 }
 
-/// The latest moves of a branch, newest first.
+/// Lists the latest pushes and other changes to a branch, newest first.
 async fn activity(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Value>> {
     let reference = encoded(&format!("refs/heads/{branch}"));
     api.call(
@@ -307,7 +307,9 @@ impl Dialect for GitHub {
         Ok(unless_gone(members)?.is_some())
     }
 
-    /// GitHub lets an account show only an address that it has verified. The search also finds near misses.
+    /// Searches for the one account whose profile shows this address. GitHub lets an account show
+    /// only an address that it has verified. The search also finds near misses, so each profile is
+    /// checked.
     async fn login_by_email(api: &Api, email: &str) -> RemoteResult<Option<String>> {
         let mut owners = Vec::new();
         for login in graphql::search_users(api, &format!("\"{email}\" in:email type:user")).await? {

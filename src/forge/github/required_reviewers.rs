@@ -1,4 +1,4 @@
-//! The teams that a ruleset requires to approve changes to certain files.
+//! Checks the approvals of the teams that a ruleset requires to review certain files.
 
 use serde::Deserialize;
 
@@ -9,7 +9,7 @@ use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::api::{Api, encoded};
 use crate::forge::rest::Dialect;
 
-/// GitHub lists no more of a pull's files than this.
+/// The most files that GitHub lists for a pull.
 const MAX_FILES_LISTED: usize = 3_000;
 
 #[derive(Deserialize)]
@@ -36,7 +36,8 @@ struct File {
     previous_filename: Option<String>,
 }
 
-/// The teams whose approvals the pull lacks, each as `org/team`. A team that Planwire cannot see is `NotFound`.
+/// Lists the teams whose approvals the pull lacks, each as `org/team`. It fails as `NotFound` if
+/// Planwire cannot see one of the required teams.
 pub async fn unmet(
     api: &Api,
     repo: &RepoName,
@@ -91,8 +92,9 @@ pub async fn unmet(
     Ok(unmet)
 }
 
-/// GitHub describes these patterns both as `fnmatch` and as those of `.gitignore`. This is true if either would match.
-/// One that starts with `!` exempts nothing here.
+/// Whether GitHub might take `pattern` to match `path`. GitHub describes these patterns both as
+/// `fnmatch` and as those of `.gitignore`, so this is true if either would match. A pattern that
+/// starts with `!` exempts nothing here.
 fn may_match(pattern: &str, path: &str) -> bool {
     if pattern.contains(['[', '{', '\\']) {
         return true;

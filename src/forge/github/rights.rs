@@ -1,4 +1,4 @@
-//! What Planwire's token or App lacks.
+//! Lists the rights that Planwire's token or App lacks on GitHub.
 
 use serde_json::Value;
 
@@ -12,7 +12,8 @@ const CHECKS_FOR_TOKEN: &str =
     "the right to read checks, which only an App or a classic token can have";
 const FOR_REQUIRED_CHECKS: &str = "to apply an open PR where a required check comes from an app";
 
-/// GitHub names the scopes of a classic token, and not the permissions of a fine-grained one.
+/// Lists the required rights that an account's token lacks, as far as they can be seen. GitHub
+/// names the scopes of a classic token, but not the permissions of a fine-grained one.
 pub async fn lacking_in_token(
     api: &Api,
     repo: &RepoName,
@@ -32,6 +33,7 @@ pub async fn lacking_in_token(
     Ok(lacking)
 }
 
+/// Lists the rights that an account's token lacks and that only some pulls need.
 pub async fn optional_in_token(
     api: &Api,
     repo: &RepoName,
@@ -74,6 +76,7 @@ pub fn lacking_in_app(permissions: &Value, duties: RequiredPermissions) -> Vec<S
         .collect()
 }
 
+/// Lists the permissions that the App lacks and that only some pulls need, each with its purpose.
 pub fn optional_in_app(permissions: &Value, duties: RequiredPermissions) -> Vec<String> {
     let wanted = [
         (

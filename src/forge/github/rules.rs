@@ -1,4 +1,5 @@
-//! Whether GitHub would merge a pull. It says `blocked` without saying by what, and that may be Planwire's own status.
+//! Works out whether GitHub would merge a pull. GitHub says `blocked` without saying by what, and
+//! the cause may be Planwire's own status.
 
 use serde_json::Value;
 
@@ -37,7 +38,8 @@ pub async fn obstacle(
     )
 }
 
-/// `None` only if one of Planwire's own statuses explains the block, and no other rule may be behind it too.
+/// Works out why GitHub calls a pull `blocked`. Returns `None` only if one of Planwire's own
+/// statuses explains the block, and no other rule may be behind it too.
 async fn blocker(
     api: &Api,
     repo: &RepoName,
@@ -100,7 +102,8 @@ async fn blocker(
     })
 }
 
-/// A rule that Planwire may not look into joins those that it cannot judge.
+/// Passes `unmet` on, unless Planwire was not able to read what the rule needs. Then it adds `rule`
+/// to `unjudged`, and returns an empty list.
 fn unless_hidden(
     unmet: RemoteResult<Vec<String>>,
     rule: &str,

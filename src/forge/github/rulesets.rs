@@ -1,4 +1,4 @@
-//! The rules that rulesets have for a branch.
+//! Reads the rules that GitHub's rulesets set for a branch.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,8 @@ use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::forge::api::{Api, encoded};
 use serde::Deserialize;
 
-/// They are about how the branch may move, or about pushes, and hold no pull back.
+/// The kinds of rule that hold no pull back, as they are about how the branch may move, or about
+/// pushes.
 const NO_OBSTACLES: [&str; 12] = [
     "branch_name_pattern",
     "copilot_code_review",
@@ -49,7 +50,7 @@ impl Rules {
         checks.filter_map(|check| check["context"].as_str())
     }
 
-    /// The path of each, once for each repository that it is taken from.
+    /// Lists the path of each required workflow, once for each repository that it is taken from.
     pub fn required_workflows(&self) -> Vec<&str> {
         let workflows = self
             .parameters("workflows")
@@ -94,7 +95,7 @@ impl Rules {
                 .all(|it| is_listed(&it["allowed_merge_methods"]))
     }
 
-    /// What the reviews lack.
+    /// Returns what blocks a merge as far as reviews go: missing approvals, or unresolved threads.
     pub fn unmet_by(&self, reviews: &Reviews) -> Option<MergeBlocker> {
         let must_resolve =
             reviews.must_resolve_threads || self.ask_for("required_review_thread_resolution");
@@ -106,7 +107,8 @@ impl Rules {
         }
     }
 
-    /// The names of those that may or may not be met, for all that Planwire can see. A new kind of rule is among them.
+    /// Names the rules of which Planwire cannot tell whether they are met. Any kind of rule that it
+    /// does not know is among them.
     pub fn unjudged(&self, reviews: &Reviews) -> Vec<String> {
         let is_judged = |kind: &&str| {
             NO_OBSTACLES.contains(kind)

@@ -50,7 +50,8 @@ async fn an_app_gets_its_tokens_from_the_emulator() {
         "main"
     );
 
-    // The emulator takes any token it does not know for someone else's, so what counts is whose the comment is.
+    // The emulator takes any token it does not know for someone else's, so what counts is whose the
+    // comment is.
     emulator
         .call(
             "owner",

@@ -1,4 +1,5 @@
-//! Sends requests through octocrab, with an account's token, an installation's, or an App's own signature.
+//! Sends requests through octocrab, with an account's token, an installation's, or an App's own
+//! signature.
 
 use std::time::Duration;
 
@@ -17,9 +18,10 @@ const PERMISSION_RECHECK: Duration = Duration::from_secs(5);
 
 type Request = http::Request<Vec<u8>>;
 
+/// The `Transport` for GitHub.
 pub struct Octo {
     octocrab: Octocrab,
-    /// `None` if octocrab signs each request as the App.
+    /// Where tokens come from. `None` if octocrab signs each request as the App.
     tokens: Option<GitHub>,
 }
 
@@ -87,7 +89,8 @@ impl Transport for Octo {
         let place = TokenScope::of(call.subject());
         let token = app.api_token(&place).await?;
         let reply = self.execute(request.clone(), Some(&token)).await?;
-        // A token keeps the permissions that it was made with, so only a new one shows that more have been given.
+        // A token keeps the permissions that it was made with, so only a new one shows that more
+        // have been given.
         if reply.status == StatusCode::FORBIDDEN
             && reply.message().contains("not accessible by integration")
         {
@@ -96,13 +99,15 @@ impl Transport for Octo {
         if reply.status != StatusCode::UNAUTHORIZED {
             return Ok(reply);
         }
-        // A token can be revoked before its time. GitHub has not acted on the request, so it can be sent again.
+        // A token can be revoked before its time. GitHub has not acted on the request, so it can be
+        // sent again.
         app.discard(&token, Duration::ZERO).await;
         self.execute(request, Some(&app.api_token(&place).await?))
             .await
     }
 
-    /// Each installation has limits of its own, and GraphQL is counted apart from the rest.
+    /// Names the quota by API and, for an App, by account. Each installation has limits of its own,
+    /// and GraphQL is counted apart from the rest.
     fn quota(&self, call: &Call) -> String {
         let resource = if matches!(call.path.as_str(), "/graphql" | "/../graphql") {
             "graphql"
@@ -118,7 +123,8 @@ impl Transport for Octo {
     }
 }
 
-/// Requests come with whole URLs. Octocrab only has to know where its signature may go.
+/// Returns the origin of the API, for octocrab's base URI. Requests come with whole URLs, so
+/// octocrab only has to know where it may send the App's signature.
 fn origin(root: &str) -> anyhow::Result<String> {
     Ok(url::Url::parse(root)?.origin().ascii_serialization())
 }

@@ -1,8 +1,8 @@
-//! Approvals and requests for changes.
+//! Reads a merge request's approvals and requests for changes.
 //!
-//! An approval on GitLab names no commit, and on the free tier it outlives a push. So each is tied to the head that the
-//! merge request showed when it was given, going by GitLab's own record of both. That holds even if Planwire was down
-//! between the approval and the push.
+//! An approval on GitLab names no commit, and on the free tier it outlives a push. So each is tied
+//! to the head that the merge request showed when it was given, going by GitLab's own record of
+//! both. That holds even if Planwire was down between the approval and the push.
 
 use chrono::{DateTime, TimeDelta, Utc};
 use gitlab::api::projects::merge_requests::MergeRequestReviewers;
@@ -25,7 +25,8 @@ const NOTE_LAG: TimeDelta = TimeDelta::minutes(2);
 #[derive(Deserialize)]
 pub struct Approvals {
     approved_by: Vec<Approval>,
-    /// Only the paid tiers have rules that ask for any.
+    /// The number of approvals that are still needed. Only the paid tiers have rules that ask for
+    /// any.
     #[serde(default)]
     pub approvals_left: u64,
 }
@@ -33,7 +34,7 @@ pub struct Approvals {
 #[derive(Deserialize)]
 struct Approval {
     user: User,
-    /// Older versions have the time only in a note.
+    /// When the approval was given. Older versions of GitLab have the time only in a note.
     approved_at: Option<DateTime<Utc>>,
 }
 
@@ -44,7 +45,7 @@ struct Reviewer {
     created_at: DateTime<Utc>,
 }
 
-/// GitLab makes one for each push, and for each new base.
+/// One version of a merge request's diff. GitLab makes one for each push, and for each new base.
 #[derive(Deserialize)]
 struct Version {
     head_commit_sha: Option<CommitId>,
@@ -54,18 +55,19 @@ struct Version {
 #[derive(Deserialize)]
 struct Rule {
     approvals_required: u64,
-    /// With none, it is for every branch.
+    /// The branches that the rule is for. If there are none, it is for every branch.
     #[serde(default)]
     protected_branches: Vec<ProtectedBranch>,
 }
 
 #[derive(Deserialize)]
 struct ProtectedBranch {
-    /// It may be a pattern.
+    /// The branch's name, which may be a pattern.
     name: String,
 }
 
-/// The free tier has no rules.
+/// Whether an approval rule requires an approval for merges into `branch`. The free tier has no
+/// rules, so a refusal or a 404 counts as no.
 pub async fn are_required(client: &Client, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
     let rules: Vec<Rule> = match client
         .all(below_project(
@@ -106,17 +108,20 @@ pub async fn read(client: &Client, repo: &RepoName, number: u64) -> RemoteResult
         .await
 }
 
-/// Oldest first.
+/// Lists the approvals and requests for changes, oldest first. Requests that are read from a
+/// reviewer's current state come last, whatever their time.
 pub async fn reviews(client: &Client, repo: &RepoName, number: u64) -> RemoteResult<Vec<Review>> {
     let notes = notes::list(client, repo, number).await?;
     let mut reviews = approvals(client, repo, number, &notes).await?;
-    // The author can reset a reviewer's state, or remove the reviewer. Nobody can take a note away.
+    // Requests for changes are read from notes, which nobody can take away. The author can reset a
+    // reviewer's state, or remove the reviewer.
     reviews.extend(
         notes::standing_objections(&notes).map(|note| objection(&note.author, note.created_at)),
     );
     reviews.sort_by_key(|review| review.at);
 
-    // Older versions have only the state, which an approval would have ended. So it is the reviewer's last word.
+    // Older versions of GitLab have only the reviewer's state. An approval would have ended that
+    // state, so it is the reviewer's last word.
     let endpoint = MergeRequestReviewers::builder()
         .project(&repo.path)
         .merge_request(number)
@@ -161,7 +166,7 @@ async fn approvals(
         ))
         .await?;
     let review = |Approval { user, approved_at }| {
-        // Until its note is there, an approval does not count.
+        // Without `approved_at`, an approval does not count until its note is there.
         let noted = || {
             notes
                 .iter()
@@ -176,7 +181,8 @@ async fn approvals(
                 .max_by_key(|version| version.created_at);
             shown.map(|version| &version.head_commit_sha)
         };
-        // If the head has changed in the time that the note may have taken, nobody can say which one was approved.
+        // If the head has changed in the time that the note may have taken, nobody can say which
+        // one was approved.
         let earliest = if approved_at.is_some() {
             at
         } else {

@@ -1,7 +1,8 @@
 //! Tells when a merge request's own CI has not run.
 //!
-//! GitLab works out a pipeline's status from its jobs alone. So one passing job of Planwire's would turn green a pipeline
-//! that failed or was skipped before it had any, and a pipeline of Planwire's making would do for one that is missing.
+//! GitLab works out a pipeline's status from its jobs alone. So one passing job of Planwire's would
+//! turn green a pipeline that failed or was skipped before it had any jobs. And a pipeline that
+//! Planwire's status creates would stand in for one that is missing.
 
 use gitlab::api::projects::repository::commits::CommitStatuses;
 use serde::de::IgnoredAny;
@@ -13,6 +14,10 @@ use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::forge::api::encoded;
 
+/// Whether the merge request's own CI should have run and has not. Either its pipeline failed, was
+/// skipped or was cancelled with no jobs but Planwire's, or the project requires CI and no job of
+/// anyone else's is there.
+///
 /// `pipeline` is that of the head, and `is_own` knows Planwire's jobs by name.
 pub async fn is_missing(
     gitlab: &GitLab,
@@ -36,7 +41,8 @@ pub async fn is_missing(
     }
 }
 
-/// None where CI is turned off, which GitLab answers with a refusal.
+/// Lists the project's latest pipelines. The list is empty where CI is turned off, which GitLab
+/// answers with a refusal.
 pub async fn latest_pipelines(gitlab: &GitLab, repo: &RepoName) -> RemoteResult<Vec<Pipeline>> {
     match gitlab
         .client
@@ -54,12 +60,13 @@ pub async fn jobs(gitlab: &GitLab, pipeline: &Pipeline) -> RemoteResult<Vec<Job>
         .project(pipeline.project_id)
         .commit(pipeline.sha.as_str());
     let mut jobs: Vec<Job> = gitlab.client.all(call(endpoint.build())?).await?;
-    // Older versions cannot be asked for one pipeline's.
+    // Older versions of GitLab cannot be asked for the jobs of one pipeline.
     jobs.retain(|job| job.pipeline_id.is_none_or(|id| id == pipeline.id));
     Ok(jobs)
 }
 
-/// Whether the branch has CI, and a merge needs that to pass. The merge request's own files have no say in it.
+/// Whether the branch has CI, and a merge needs that to pass. The merge request's own files have no
+/// say in it.
 async fn is_required(gitlab: &GitLab, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
     let project = gitlab.project(repo).await?;
     let has_ci_off = project.builds_access_level.as_deref() == Some("disabled");

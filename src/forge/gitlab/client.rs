@@ -1,7 +1,7 @@
 //! Calls the gitlab crate's endpoints through `Api`.
 //!
-//! The crate's own client is not used: it has no timeout, calls GitLab as it is built, sends the token wherever it is
-//! redirected, and takes a short page for the last.
+//! The crate's own client is not used: it has no timeout, calls GitLab as it is built, sends the
+//! token wherever it is redirected, and takes a short page for the last.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -61,7 +61,7 @@ impl Client {
     }
 }
 
-/// Takes what an endpoint's builder returns.
+/// Turns the result of an endpoint's builder into a `Call`.
 pub fn call(built: Result<impl Endpoint, impl Display>) -> RemoteResult<Call> {
     let invalid = |why: &dyn Display| {
         RemoteError::Invalid(format!("GitLab would not take this request: {why}"))
@@ -82,7 +82,7 @@ pub fn call(built: Result<impl Endpoint, impl Display>) -> RemoteResult<Call> {
     Ok(call)
 }
 
-/// For what the crate has no endpoint for. `rest` is below the project.
+/// Builds a call that the gitlab crate has no endpoint for. `rest` is the path below the project.
 pub fn below_project(method: http::Method, project: &str, rest: &str) -> Call {
     Call::new(
         method,

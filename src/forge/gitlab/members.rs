@@ -1,4 +1,4 @@
-//! Who may do what on GitLab.
+//! Works out who may do what on GitLab, and which accounts are bots.
 
 use gitlab::api::{groups, projects, users};
 use serde::Deserialize;
@@ -11,7 +11,8 @@ use crate::domain::remote::{RemoteResult, unless_gone};
 use crate::domain::rights::Access;
 use crate::forge::api::Call;
 
-/// GitLab adds roles between these now and then, so levels are compared as numbers.
+/// The access level of a Guest. GitLab adds roles between these three now and then, so levels are
+/// compared as numbers.
 const GUEST: u64 = 10;
 const REPORTER: u64 = 20;
 const DEVELOPER: u64 = 30;
@@ -21,9 +22,10 @@ struct Account {
     #[serde(flatten)]
     user: User,
     state: String,
-    /// GitLab lets an account show only an address that it has verified.
+    /// The address on the account's profile. GitLab lets an account show only one that it has
+    /// verified.
     public_email: Option<String>,
-    /// Lists leave it out.
+    /// Whether the account is a bot. Lists of users leave it out.
     #[serde(default)]
     bot: bool,
 }
@@ -31,7 +33,7 @@ struct Account {
 #[derive(Deserialize)]
 struct Member {
     access_level: u64,
-    /// On a paid tier, it is `awaiting` until someone grants a seat.
+    /// The state of the membership. On a paid tier, it is `awaiting` until someone grants a seat.
     membership_state: Option<String>,
 }
 
@@ -45,7 +47,8 @@ impl Member {
     }
 }
 
-/// Membership counts however it comes: directly, from a group above the project, or from one that it is shared with.
+/// Whether `login` has this access to the project. Membership counts however it comes: directly,
+/// from a group above the project, or from one that it is shared with.
 pub async fn has_access(
     gitlab: &GitLab,
     repo: &RepoName,
@@ -81,12 +84,14 @@ pub async fn has_access(
             false
         }
         Some("public") => true,
-        // An external user cannot read an internal project, and only administrators are told who is one.
+        // An external user cannot read an internal project, and only administrators are told who is
+        // one.
         Some("internal") => level >= GUEST,
         _ => false,
     })
 }
 
+/// Lists the scope and the role that Planwire's token needs and lacks.
 pub async fn lacking(
     gitlab: &GitLab,
     repo: &RepoName,
@@ -119,8 +124,9 @@ pub async fn lacking(
         .collect())
 }
 
-/// Only its own members count, as in GitLab's approval rules. With those of the groups above, a list that names
-/// `acme/platform` would let in all of `acme`.
+/// Whether `login` is a direct member of the group. Only those count, as in GitLab's approval
+/// rules. With the members of the groups above, a list that names `acme/platform` would let in all
+/// of `acme`.
 pub async fn is_in_group(client: &Client, group: &str, login: &str) -> RemoteResult<bool> {
     let Some(id) = active_id(client, login).await? else {
         return Ok(false);
@@ -141,7 +147,8 @@ pub async fn sees_group(client: &Client, group: &str) -> RemoteResult<bool> {
     Ok(unless_gone(client.one::<Vec<Member>>(members).await)?.is_some())
 }
 
-/// A service account can have any name, and a note does not say what its author is.
+/// Whether the account is a bot, which GitLab is asked once for each account. A service account can
+/// have any name, and a note does not say what its author is.
 pub async fn is_bot(gitlab: &GitLab, user: &User) -> RemoteResult<bool> {
     if let Some(known) = gitlab.bots.lock().get(&user.id) {
         return Ok(*known);
@@ -155,7 +162,8 @@ pub async fn is_bot(gitlab: &GitLab, user: &User) -> RemoteResult<bool> {
     Ok(is_bot)
 }
 
-/// The search also finds names that look like the address.
+/// Searches for the one account whose profile shows this address. The search also finds names that
+/// look like the address, so each profile is checked.
 pub async fn login_by_email(client: &Client, email: &str) -> RemoteResult<Option<String>> {
     let mut owners = Vec::new();
     for found in client
@@ -175,7 +183,8 @@ pub async fn login_by_email(client: &Client, email: &str) -> RemoteResult<Option
     Ok(owners.pop().filter(|_| owners.is_empty()))
 }
 
-/// A blocked account stays on the lists of members.
+/// Returns the id of the account `login`, if it is active. That must be checked, because a blocked
+/// account stays on the lists of members.
 async fn active_id(client: &Client, login: &str) -> RemoteResult<Option<u64>> {
     let found: Vec<Account> = client
         .all(call(users::Users::builder().username(login).build())?)

@@ -1,4 +1,4 @@
-//! GitLab.com and self-managed GitLab, in every tier.
+//! Implements `Forge` for GitLab.com and self-managed GitLab, in every tier.
 
 mod approvals;
 mod ci;
@@ -46,7 +46,8 @@ use crate::domain::rights::{Access, RequiredPermissions};
 use crate::domain::rollout::destruction::Push;
 use crate::util::redact::Secrets;
 
-/// A note or an approval moves a merge request's `updated_at` only if that is over a minute old.
+/// How old a merge request's `updated_at` must be before any further change is sure to move it. A
+/// note or an approval moves it only if it is over a minute old.
 const SETTLING_MS: i64 = 62_000;
 
 pub struct GitLab {
@@ -56,7 +57,7 @@ pub struct GitLab {
     token: Secret,
     webhook_secret: Option<Secret>,
     own_login: OnceCell<String>,
-    /// By id, whether an account is a bot's.
+    /// A cache of whether each account is a bot, by its id.
     bots: Mutex<HashMap<u64, bool>>,
 }
 
@@ -130,7 +131,7 @@ impl Forge for GitLab {
         format!("{}/{}/-/commit/{commit}", self.url, repo.path)
     }
 
-    /// A merge train waits for no status of Planwire's.
+    /// Always false, because a merge train waits for no status of Planwire's.
     fn has_merge_queues(&self) -> bool {
         false
     }
@@ -213,7 +214,8 @@ impl Forge for GitLab {
             .build();
         let mut pulls = Vec::new();
         for mut found in self.client.all::<MergeRequest>(call(endpoint)?).await? {
-            // GitLab does not show where a merge train or an automatic rebase has landed, but it does find it.
+            // A merge request does not show the commit at which a merge train or an automatic
+            // rebase landed it, but GitLab does find it by that commit.
             if found.was_fast_forwarded()
                 && found.sha.as_ref() != Some(commit)
                 && self
@@ -328,7 +330,8 @@ impl Forge for GitLab {
         }
     }
 
-    /// GitLab answers 404 if there is none.
+    /// Withdraws Planwire's approval. GitLab answers 404 if there is none, which counts as a
+    /// success.
     async fn withdraw_approval(&self, repo: &RepoName, pull: u64, _: &str) -> RemoteResult<()> {
         let endpoint = merge_requests::UnapproveMergeRequest::builder()
             .project(&repo.path)
@@ -345,7 +348,8 @@ impl Forge for GitLab {
         })
     }
 
-    /// The project's own setting decides between a merge commit and a fast-forward.
+    /// Merges the merge request, or adds it to the merge train. `method` only decides whether to
+    /// squash: the project's own setting decides between a merge commit and a fast-forward.
     async fn merge(
         &self,
         repo: &RepoName,
@@ -506,7 +510,8 @@ impl Forge for GitLab {
         notes::delete(&self.client, repo, pull, id).await
     }
 
-    /// GitLab makes a label that does not exist yet.
+    /// Adds the label and removes Planwire's others in one call. GitLab itself creates a label that
+    /// does not exist yet.
     async fn set_label(
         &self,
         repo: &RepoName,
@@ -525,7 +530,8 @@ impl Forge for GitLab {
         self.client.send(call(endpoint.build())?).await
     }
 
-    /// Here a status is always looked for first.
+    /// Sets a commit status. It ignores `may_be_set`, because on GitLab a status is always looked
+    /// for first.
     async fn set_status(&self, repo: &RepoName, status: &Status, _: bool) -> RemoteResult<()> {
         statuses::set(self, repo, status).await
     }

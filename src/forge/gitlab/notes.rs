@@ -1,4 +1,5 @@
-//! Notes: what people say on a merge request, what GitLab records there, and Planwire's own comments.
+//! Reads and writes notes: what people say on a merge request, what GitLab records there, and
+//! Planwire's own comments.
 
 use chrono::{DateTime, Utc};
 use gitlab::api::common::SortOrder;
@@ -16,12 +17,13 @@ use crate::domain::pull::comment::{CommentKind, PullComment};
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::{CommentVersion, PostedComment};
 
-/// The words of GitLab's own notes.
+/// The text of the system note for an approval. The next two are system notes as well.
 pub const APPROVED: &str = "approved this merge request";
 const UNAPPROVED: &str = "unapproved this merge request";
 const CHANGES_REQUESTED: &str = "requested changes";
 
-/// GitLab saves a new note more than once, so its two times can differ a little with no edit.
+/// How far apart a note's creation and update times can be with no edit. GitLab saves a new note
+/// more than once.
 const CREATION_MS: i64 = 1_000;
 
 #[derive(Deserialize)]
@@ -31,7 +33,7 @@ pub struct Note {
     pub body: String,
     pub created_at: DateTime<Utc>,
     updated_at: DateTime<Utc>,
-    /// GitLab wrote it, to record what its author did. Nobody can forge one.
+    /// Whether GitLab wrote the note, to record what its author did. Nobody can forge such a note.
     system: bool,
     internal: Option<bool>,
     /// The older name of `internal`.
@@ -45,10 +47,13 @@ struct Position {
 }
 
 impl Note {
+    /// Whether this is the system note with the text `deed`, for something that `by` did.
     pub fn records(&self, deed: &str, by: &User) -> bool {
         self.system && self.author.id == by.id && self.body.trim() == deed
     }
 
+    /// Identifies this version of the note, if it is a person's public comment that was written or
+    /// edited since `since`.
     pub fn version_since(&self, since: Timestamp, pull: u64, own: &str) -> Option<CommentVersion> {
         let edited_at = self.updated_at.timestamp_millis();
         (!self.system && self.is_public_and_by_person(own) && edited_at >= since).then(|| {
@@ -59,7 +64,8 @@ impl Note {
         })
     }
 
-    /// Another Planwire may be running under a person's token.
+    /// Whether the note is not internal, and a person wrote it. The marker is checked too, because
+    /// another Planwire may be running under a person's token.
     fn is_public_and_by_person(&self, own: &str) -> bool {
         let is_internal = self.internal == Some(true) || self.confidential == Some(true);
         !is_internal
@@ -69,7 +75,7 @@ impl Note {
     }
 }
 
-/// Oldest first.
+/// Lists all notes of a merge request, oldest first.
 pub async fn list(client: &Client, repo: &RepoName, number: u64) -> RemoteResult<Vec<Note>> {
     let mut endpoint = MergeRequestNotes::builder();
     client
@@ -98,6 +104,7 @@ pub fn standing_objections(notes: &[Note]) -> impl Iterator<Item = &Note> {
         .map(|(_, note)| note)
 }
 
+/// Converts people's public comments, approvals and requests for changes to `PullComment`s.
 pub fn remarks(notes: &[Note], own: &str, pull_url: &str) -> Vec<PullComment> {
     let remark = |(at, note): (usize, &Note)| {
         let is_withdrawn = || {
@@ -187,8 +194,9 @@ fn note_id(id: &str) -> RemoteResult<u64> {
         .map_err(|_| RemoteError::NotFound(format!("{id} is not the id of a note")))
 }
 
-/// GitLab would run a line such as `/merge` with Planwire's rights. Templates escape outside text already, but they
-/// can be overridden, so the last word is here.
+/// Puts a zero-width space before the `/` that starts any line. GitLab would run a line such as
+/// `/merge` with Planwire's rights. Templates escape outside text already, but they can be
+/// overridden, so this is the last guard.
 fn without_quick_actions(body: &str) -> String {
     let disarm = |line: &str| match line.trim_start().starts_with('/') {
         true => line.replacen('/', "\u{200b}/", 1),

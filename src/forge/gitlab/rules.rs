@@ -1,4 +1,5 @@
-//! Whether GitLab would merge a merge request. It names one blocker only, and that may be Planwire's own status.
+//! Works out whether GitLab would merge a merge request. GitLab names only one blocker, and that
+//! may be Planwire's own status.
 
 use gitlab::api::projects::merge_requests;
 
@@ -11,7 +12,7 @@ use crate::domain::pull::approval::MergeBlocker;
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::remote::{RemoteError, RemoteResult};
 
-/// What is named as unmet where there is no job to name.
+/// The name that is reported as an unmet check where there is no job to name.
 const PIPELINE: &str = "pipeline";
 
 pub async fn obstacle(
@@ -41,7 +42,9 @@ pub async fn obstacle(
     }))
 }
 
-/// `None` only if one of Planwire's own statuses holds the pipeline back, and nothing else that can be read blocks.
+/// Works out what blocks a merge request that GitLab says is waiting for its pipeline. Returns
+/// `None` only if one of Planwire's own statuses holds the pipeline back, and nothing else that can
+/// be read blocks.
 async fn behind_pipeline(
     gitlab: &GitLab,
     repo: &RepoName,

@@ -1,7 +1,8 @@
-//! Commit statuses, which on GitLab are jobs in a pipeline.
+//! Sets and reads commit statuses, which on GitLab are jobs in a pipeline.
 //!
-//! A status that matches no pipeline makes one, and that can take the place of the real CI's on the merge request,
-//! and so hide its result. So a status joins the pipeline that is there, and makes one only when none is coming.
+//! A status that matches no pipeline makes one. That can take the place of the real CI's pipeline
+//! on the merge request, and hide its result. So a status joins the pipeline that is there, and
+//! makes one only when none is coming.
 
 use gitlab::api::common::NameOrId;
 use gitlab::api::projects::merge_requests::pipelines::MergeRequestPipelines;
@@ -19,20 +20,21 @@ use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::forge::Forge;
 
-/// For a reference, a link and a description alike, in bytes.
+/// The longest reference, link or description that a status may have, in bytes.
 const MAX_FIELD: usize = 255;
 /// How long after a push its pipeline is waited for, where an earlier push had one.
 const PIPELINE_TIMEOUT: chrono::TimeDelta = chrono::TimeDelta::seconds(30);
-/// It takes a call to see what a merged results pipeline merges, so only this many are looked into.
+/// How many of the newest pipelines are checked for being merged results of a commit. It takes a
+/// call to see what each one merges.
 const RECENT_PIPELINES: usize = 10;
 
 /// Where a status goes.
 struct Slot<'a> {
     project: NameOrId<'a>,
-    /// For a merged results pipeline, this is not the head.
+    /// The commit that gets the status. For a merged results pipeline, this is not the head.
     commit: CommitId,
     pipeline: Option<u64>,
-    /// Where there is no pipeline yet, what to make one for.
+    /// The reference to make a pipeline for, where there is none yet.
     reference: Option<String>,
 }
 
@@ -47,7 +49,8 @@ impl<'a> Slot<'a> {
     }
 }
 
-/// Merge requests that share a head do not share their pipelines.
+/// Sets the status on each of its merge requests, or on its branch if it has none. Each needs its
+/// own, because merge requests that share a head do not share their pipelines.
 pub async fn set(gitlab: &GitLab, repo: &RepoName, status: &Status) -> RemoteResult<()> {
     if status.pulls.is_empty() {
         return set_in(
@@ -64,6 +67,7 @@ pub async fn set(gitlab: &GitLab, repo: &RepoName, status: &Status) -> RemoteRes
     outcome
 }
 
+/// Returns the state of the latest status of this name that Planwire's own account has set.
 pub async fn own(
     gitlab: &GitLab,
     repo: &RepoName,
@@ -108,7 +112,8 @@ async fn set_on_merge_request(
         Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) if found.is_fork() => true,
         lacks_ci => lacks_ci?,
     };
-    // A failure opens no way, and where skipped pipelines count as passed, it is all that blocks.
+    // Without CI, only a failure is set, and only in an existing pipeline. A failure cannot let a
+    // merge through, and where skipped pipelines count as passed, it is all that blocks one.
     if lacks_ci && (pipeline.is_none() || status.state != StatusState::Failure) {
         let is_awaited = found.is_open() && found.sha.as_ref() == Some(&status.commit);
         let waits = RemoteError::Declined(format!(
@@ -169,7 +174,8 @@ async fn pipeline_of(
     {
         return Ok(Some(head.clone()));
     }
-    // A new pipeline takes a moment to become the head pipeline, and that of a merge train takes its place.
+    // A new pipeline takes a moment to become the head pipeline, and that of a merge train takes
+    // its place.
     let endpoint = MergeRequestPipelines::builder()
         .project(&repo.path)
         .merge_request(found.iid)
@@ -213,7 +219,8 @@ fn expects_pipeline(found: &MergeRequest, commit: &CommitId) -> bool {
         && (has_ci || found.is_being_prepared())
 }
 
-/// Also ends the same status in any older pipeline, which would otherwise run for ever.
+/// Sets the status in `slot`, unless it is there already. A final state also ends the same status
+/// in any older pipeline, which would otherwise run for ever.
 async fn set_in(gitlab: &GitLab, slot: &Slot<'_>, status: &Status) -> RemoteResult<()> {
     let mut endpoint = CommitStatuses::builder();
     endpoint
@@ -257,7 +264,8 @@ fn is_unfinished(job: &Job) -> bool {
     matches!(job.status.as_str(), "pending" | "running")
 }
 
-/// `None` if there is nothing to say. An unfinished job takes new words only as it goes from pending to running.
+/// Returns the state to write, or `None` if there is nothing to write. GitLab lets an unfinished
+/// job change its description only as it goes from pending to running.
 fn next_state(latest: Option<&Job>, status: &Status) -> Option<CommitStatusState> {
     let (state, word) = state_of(status);
     let Some(job) = latest else {
@@ -271,7 +279,9 @@ fn next_state(latest: Option<&Job>, status: &Status) -> Option<CommitStatusState
     }
 }
 
-/// An error is a plan that did not come to an end. As `failed`, it would send the author mail after every quick push.
+/// Returns GitLab's state for a status, and the word by which GitLab shows it. `Error`, a plan that
+/// did not come to an end, becomes `canceled`. As `failed`, it would send the author mail after
+/// every quick push.
 fn state_of(status: &Status) -> (CommitStatusState, &'static str) {
     match status.state {
         StatusState::Pending => (CommitStatusState::Pending, "pending"),
@@ -285,7 +295,7 @@ fn description(status: &Status) -> &str {
     &status.description[..status.description.floor_char_boundary(MAX_FIELD)]
 }
 
-/// Returns the pipeline that it went into.
+/// Writes the status, and returns the pipeline that it went into.
 async fn write(
     gitlab: &GitLab,
     slot: &Slot<'_>,

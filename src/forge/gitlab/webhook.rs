@@ -14,7 +14,9 @@ use crate::forge::delivery::{Delivery, Rejection, is_signed};
 
 const TOLERANCE_SECONDS: u64 = 300;
 
-/// A signing token must have signed the body. Any other secret comes along as it is.
+/// Checks that a webhook comes from GitLab. If `secret` is a signing token, it must have signed the
+/// body within five minutes of now. Any other secret must be in the `X-Gitlab-Token` header as it
+/// is.
 pub fn verify(
     secret: &Secret,
     headers: &HeaderMap,
@@ -45,6 +47,7 @@ pub fn verify(
     is_fresh.then_some(()).ok_or(Rejection::Stale)
 }
 
+/// Reads the event of a verified webhook. Returns `None` for one that does not matter to Planwire.
 pub fn read(forge: &str, headers: &HeaderMap, body: &[u8]) -> Result<Option<Delivery>, Rejection> {
     let payload: Value =
         serde_json::from_slice(body).map_err(|_| Rejection::Unreadable("the body is not JSON"))?;
@@ -95,7 +98,8 @@ pub fn read(forge: &str, headers: &HeaderMap, body: &[u8]) -> Result<Option<Deli
         },
         _ => return Ok(None),
     };
-    // `X-Gitlab-Event-UUID` is shared by the events that one action sets off, so it cannot tell them apart.
+    // `X-Gitlab-Event-UUID` is shared by the events that one action sets off, so it cannot tell
+    // them apart.
     Ok(Some(Delivery::new(
         header(headers, "webhook-id").or(header(headers, "idempotency-key")),
         body,

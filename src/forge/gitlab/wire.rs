@@ -19,9 +19,10 @@ pub struct User {
 pub struct Project {
     pub id: i64,
     pub path_with_namespace: String,
-    /// Absent if Planwire may not read the code. An empty repository has one too.
+    /// The default branch. It is absent if Planwire may not read the code. An empty repository has
+    /// one too.
     pub default_branch: Option<String>,
-    /// Lists leave it out.
+    /// Whether the repository has no commits. Lists of projects leave it out.
     #[serde(default)]
     pub empty_repo: bool,
     pub automatic_rebase_enabled: Option<bool>,
@@ -45,11 +46,12 @@ pub struct MergeRequest {
     state: String,
     #[serde(default)]
     draft: bool,
-    /// Absent until GitLab has prepared the merge request, and for ever if its branch does not exist.
+    /// The head commit. It is absent until GitLab has prepared the merge request, and for ever if
+    /// its branch does not exist.
     pub sha: Option<CommitId>,
     pub source_branch: String,
     pub target_branch: String,
-    /// Absent once a fork is deleted.
+    /// The project that the head is in. It is absent once a fork is deleted.
     source_project_id: Option<u64>,
     pub target_project_id: u64,
     pub updated_at: DateTime<Utc>,
@@ -62,7 +64,7 @@ pub struct MergeRequest {
     #[serde(default)]
     pub has_conflicts: bool,
     pub blocking_discussions_resolved: Option<bool>,
-    /// These two are not in lists.
+    /// The pipeline that the merge request shows. Lists leave out this field and the next.
     pub head_pipeline: Option<Pipeline>,
     pub diverged_commits_count: Option<u64>,
 }
@@ -110,7 +112,8 @@ impl User {
         self.username.eq_ignore_ascii_case(login)
     }
 
-    /// GitLab names the accounts of access tokens in this way, and those of services unless they are given a name.
+    /// Whether the username is a bot's. GitLab gives such names to the accounts of access tokens,
+    /// and to service accounts unless they are given another.
     pub fn is_bot(&self) -> bool {
         match self.username.split('_').collect::<Vec<_>>()[..] {
             ["project" | "group", id, bot, ..] => {
@@ -123,7 +126,8 @@ impl User {
 }
 
 impl MergeRequest {
-    /// It is `locked` for the moment that a merge takes.
+    /// Whether the merge request is open. That includes `locked`, its state for the moment that a
+    /// merge takes.
     pub fn is_open(&self) -> bool {
         matches!(self.state.as_str(), "opened" | "locked")
     }
@@ -132,7 +136,8 @@ impl MergeRequest {
         self.source_project_id != Some(self.target_project_id)
     }
 
-    /// When it last changed or got a pipeline, which does not move `updated_at`.
+    /// Returns when the merge request last changed or got a pipeline. A new pipeline does not move
+    /// `updated_at`.
     pub fn touched_at(&self, pipelines: &[Pipeline]) -> DateTime<Utc> {
         let own_references = format!("refs/merge-requests/{}/", self.iid);
         let is_own = |it: &&Pipeline| {
@@ -149,7 +154,7 @@ impl MergeRequest {
         self.detailed_merge_status == "preparing"
     }
 
-    /// It was merged with no commit of GitLab's making, as far as GitLab says.
+    /// Whether it was merged with no merge commit and no squash commit, as far as GitLab says.
     pub fn was_fast_forwarded(&self) -> bool {
         self.state == "merged"
             && self.merge_commit_sha.is_none()
@@ -163,7 +168,7 @@ impl MergeRequest {
         }
     }
 
-    /// `None` while it has no head.
+    /// Converts the merge request to a `Pull`. Returns `None` while it has no head.
     pub fn into_pull(self) -> Option<Pull> {
         let is_fork = self.is_fork();
         let head = self.sha.clone()?;

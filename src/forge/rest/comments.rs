@@ -1,4 +1,5 @@
-//! Comments and reviews as things that people said, in the JSON that GitHub and Gitea share.
+//! Reads what people wrote on a pull from the JSON for comments and reviews that GitHub and Gitea
+//! share.
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
@@ -11,7 +12,7 @@ use crate::forge::CommentVersion;
 #[derive(Deserialize)]
 pub struct Comment {
     id: u64,
-    /// Only GitHub has one.
+    /// The comment's id in GraphQL. Only GitHub has one.
     #[serde(default)]
     pub node_id: String,
     user: Option<User>,
@@ -33,12 +34,13 @@ pub struct Review {
     submitted_at: Option<DateTime<Utc>>,
     #[serde(default)]
     dismissed: bool,
-    /// Only Gitea says.
+    /// The number of the review's comments on the code. Only Gitea sends it.
     #[serde(default)]
     comments_count: u64,
 }
 
-/// Oldest first.
+/// Joins a pull's comments, reviews and comments on code into one list, oldest first. Those of bots
+/// and of the account `own` are left out.
 pub fn by_people(
     own: &str,
     comments: Vec<Comment>,
@@ -64,13 +66,14 @@ fn person<'a>(user: Option<&'a User>, own: &str) -> Option<&'a User> {
 }
 
 impl Comment {
-    /// The two times of a person's new comment can be a moment apart.
+    /// Whether this is a person's comment that was updated only a second or two after it was
+    /// created. The two times of a new comment can be that far apart with no edit.
     pub fn may_only_look_edited(&self, own: &str) -> bool {
         person(self.user.as_ref(), own).is_some()
             && (1..=2).contains(&(self.updated_at - self.created_at).num_seconds())
     }
 
-    /// `None` if it is on an issue, or not by a person.
+    /// Identifies this version of the comment. `None` if it is on an issue, or not by a person.
     pub fn version(&self, own: &str) -> Option<CommentVersion> {
         person(self.user.as_ref(), own)?;
         let (page, number) = self.html_url.split('#').next()?.rsplit_once('/')?;

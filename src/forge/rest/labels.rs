@@ -1,4 +1,4 @@
-//! Labels, which a repository must have before a pull can.
+//! Sets Planwire's label on a pull. A label must exist in the repository before a pull can have it.
 
 use http::Method;
 use serde::Deserialize;
@@ -10,13 +10,16 @@ use crate::domain::pull::label::Label;
 use crate::domain::remote::{RemoteResult, unless_gone};
 use crate::forge::api::{Api, Call, encoded};
 
+/// A label that exists on the forge.
 #[derive(Deserialize)]
 pub struct Known {
     pub id: u64,
     pub name: String,
 }
 
-/// What is out of date comes off first, so that it does even if the new label cannot be made.
+/// Makes `wanted` the only one of Planwire's labels on the pull, and creates it in the repository
+/// if needed. Outdated labels are taken off first, so that they go even if the new one cannot be
+/// made.
 pub async fn set<D: Dialect>(
     api: &Api,
     repo: &RepoName,

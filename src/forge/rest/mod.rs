@@ -1,4 +1,5 @@
-//! The REST API that GitHub defined and Gitea follows. A `Dialect` supplies what differs between them.
+//! Implements `Forge` for the REST API that GitHub defined and Gitea follows. A `Dialect` supplies
+//! what differs between them.
 
 pub mod comments;
 pub mod labels;
@@ -32,11 +33,15 @@ use crate::domain::rights::{Access, RequiredPermissions};
 use crate::domain::rollout::destruction::Push;
 use crate::util::redact::Secrets;
 
-/// These forges count whole seconds, so a pull can change again with no change in its time.
+/// How old a pull's `updated_at` must be before any further change is sure to move it. These forges
+/// count whole seconds, so a pull can change again with no change in its time.
 const SETTLING_MS: i64 = 2_000;
-/// Comments are asked for from a full hour, as only a repeated request can be answered with "not modified".
+/// An hour. The time from which comments are asked for is rounded down to it, as only a repeated
+/// request can be answered with "not modified".
 const HOUR_MS: i64 = 3_600_000;
 
+/// What differs between GitHub's REST API and Gitea's. A method that has the name of one of `Forge`
+/// supplies that method.
 #[async_trait]
 pub trait Dialect: Send + Sync + Sized {
     const WEBHOOKS: webhook::Format;
@@ -44,8 +49,9 @@ pub trait Dialect: Send + Sync + Sized {
     /// The `event` of a review that approves.
     const APPROVE: &str;
 
-    /// What a label goes by in calls.
+    /// Returns what identifies a label in calls: its name on GitHub, and its id on Gitea.
     fn label_key(label: &labels::Known) -> Value;
+    /// Builds the call that withdraws the approval at `review_path`.
     fn withdrawal(review_path: String, why: &str) -> Call;
     async fn git_token(&self, api: &Api, repo: &RepoName) -> RemoteResult<Secret>;
     async fn merge(
@@ -106,22 +112,25 @@ pub trait Dialect: Send + Sync + Sized {
         Ok(None)
     }
 
-    /// Those that are not statuses.
+    /// Lists the checks on a commit that are not commit statuses, such as GitHub's check runs.
     async fn other_checks(_: &Api, _: &RepoName, _: &CommitId) -> RemoteResult<Vec<Check>> {
         Ok(Vec::new())
     }
 
-    /// For a comment whose two times are all but the same.
+    /// Whether a comment was really edited. It is asked only when the comment's creation and update
+    /// times are a second or two apart.
     async fn was_edited(_: &Api, _: &RepoName, _node_id: &str) -> RemoteResult<bool> {
         Ok(true)
     }
 
-    /// When the head first came to its branch, for a forge that moves approvals on to a new head.
+    /// Returns when the head first came to its branch, on a forge that moves approvals on to a new
+    /// head. An approval from before then was not given for this head.
     async fn pushed_at(_: &Api, _: &RepoName, _: &Pull) -> RemoteResult<Option<Timestamp>> {
         Ok(None)
     }
 
-    /// The repository's own settings may rule out more.
+    /// Lists the merge methods that the branch's rules allow. The repository's own settings may
+    /// rule out some of them.
     async fn allowed_by_rules(
         _: &Api,
         _: &RepoName,
@@ -130,7 +139,7 @@ pub trait Dialect: Send + Sync + Sized {
         Ok(MergeMethod::ALL.to_vec())
     }
 
-    /// The head at which a pull was merged, where the pull itself does not say.
+    /// Returns the head at which a pull was merged, on a forge where the pull itself does not say.
     async fn merged_head(_: &Api, _: &RepoName, _number: u64) -> RemoteResult<Option<CommitId>> {
         Ok(None)
     }
@@ -140,7 +149,7 @@ pub async fn account_login(api: &Api) -> RemoteResult<String> {
     Ok(api.get::<wire::User>("/user").await?.login)
 }
 
-/// Those that the token's account may write to.
+/// Lists the repositories that the token's account may write to.
 pub async fn account_repositories(api: &Api) -> RemoteResult<Vec<wire::ListedRepository>> {
     let mut all: Vec<wire::ListedRepository> = api
         .listing(Call::get("/user/repos").polled(), Reply::json)
@@ -161,7 +170,7 @@ pub struct RestForge<D> {
     url: String,
     webhook_secret: Option<Secret>,
     own_login: OnceCell<String>,
-    /// Gitea would let two pulls create the same label twice.
+    /// Held while a label is set, as Gitea would let two pulls create the same label twice.
     labelling: Mutex<()>,
 }
 
@@ -178,7 +187,7 @@ impl<D: Dialect> RestForge<D> {
         }
     }
 
-    /// Those that have not been dismissed, each with its id.
+    /// Lists Planwire's own approvals of a pull that have not been dismissed, each with its id.
     async fn own_approvals(
         &self,
         repo: &RepoName,

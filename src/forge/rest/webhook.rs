@@ -12,8 +12,10 @@ use crate::forge::delivery::{Delivery, Rejection, is_signed};
 type Events = &'static [(&'static str, &'static [&'static str])];
 type PullEvent = fn(RepoName, u64) -> Event;
 
+/// One forge's names for the headers, events and actions of its webhooks.
 pub struct Format {
-    /// Of each list of headers, the first that is present counts.
+    /// The headers that may hold the signature. In this list and the other lists of headers, the
+    /// first that is present counts.
     pub signature_headers: &'static [&'static str],
     pub signature_prefix: &'static str,
     pub event_headers: &'static [&'static str],
@@ -119,7 +121,8 @@ impl Format {
     }
 }
 
-/// A new webhook on GitHub sends its JSON inside a form, unless someone changes the setting.
+/// Parses a body that is JSON, or JSON inside a form. A new webhook on GitHub sends the form,
+/// unless someone changes the setting.
 fn parse(body: &[u8]) -> Option<Value> {
     if !body.starts_with(b"payload=") {
         return serde_json::from_slice(body).ok();

@@ -1,4 +1,5 @@
-//! The JSON that GitHub and Gitea share. Only what Planwire needs is named, so that new fields and values do no harm.
+//! The JSON that GitHub and Gitea share. Only what Planwire needs is named, so that new fields and
+//! values do no harm.
 
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
@@ -29,7 +30,8 @@ pub struct Repository {
     #[serde(default)]
     pub private: bool,
     permissions: Option<RepositoryPermissions>,
-    /// GitHub shows these only to those who may merge. The aliases are Gitea's.
+    /// Whether merge commits are allowed. GitHub shows this setting and the next two only to those
+    /// who may merge. The aliases are Gitea's names.
     #[serde(alias = "allow_merge_commits")]
     allow_merge_commit: Option<bool>,
     allow_squash_merge: Option<bool>,
@@ -47,6 +49,7 @@ impl Repository {
         setting != Some(false)
     }
 
+    /// Names the access that Planwire's account lacks, if the forge shows that it may not push.
     pub fn lacking_access(&self) -> Option<String> {
         let is_reader = self
             .permissions
@@ -61,7 +64,7 @@ pub struct ListedRepository {
     pub full_name: String,
     #[serde(default)]
     archived: bool,
-    /// Only Gitea says.
+    /// Whether the repository has no commits. Only Gitea sends it.
     #[serde(default)]
     empty: bool,
     pub permissions: Option<RepositoryPermissions>,
@@ -81,7 +84,8 @@ pub struct Pull {
     state: String,
     #[serde(default)]
     draft: bool,
-    /// Forgejo marks such a pull with a 1 here.
+    /// On Forgejo, 1 for a pull that was made by pushing to `refs/for/`. Such a pull counts as a
+    /// fork's.
     #[serde(default)]
     flow: i64,
     head: Head,
@@ -90,7 +94,8 @@ pub struct Pull {
     pub updated_at: DateTime<Utc>,
     merged_at: Option<DateTime<Utc>>,
     merged_by: Option<User>,
-    /// Before the merge, GitHub puts a throwaway test merge here.
+    /// The commit that the pull was merged as. Before the merge, GitHub puts a throwaway test merge
+    /// here.
     merge_commit_sha: Option<String>,
 }
 
@@ -99,9 +104,10 @@ struct Head {
     sha: CommitId,
     #[serde(default, rename = "ref")]
     branch: String,
-    /// Gitea leaves it empty for a pull made by pushing to `refs/for/`, which takes no more than read access.
+    /// The forge's display name for the head. Gitea leaves it empty for a pull made by pushing to
+    /// `refs/for/`, which takes no more than read access.
     label: Option<String>,
-    /// Absent once a fork is deleted.
+    /// The repository that the head is in. It is absent once a fork is deleted.
     repo: Option<RepositoryId>,
 }
 
@@ -139,10 +145,11 @@ pub struct Review {
     state: String,
     commit_id: Option<String>,
     submitted_at: Option<DateTime<Utc>>,
-    /// Gitea keeps the state of a dismissed review.
+    /// Whether the review was dismissed, on Gitea, which leaves its `state` as it was.
     #[serde(default)]
     dismissed: bool,
-    /// Gitea says whether the review counts, as only administrators may ask about someone else's permissions.
+    /// Whether the review counts, by Gitea's word. Planwire goes by that, as only administrators
+    /// may ask about someone else's permissions.
     official: Option<bool>,
 }
 
@@ -180,7 +187,8 @@ pub struct Permission {
 
 #[derive(Deserialize)]
 pub struct Mergeable {
-    /// On GitHub, null while it is being worked out.
+    /// Whether the pull can be merged without conflicts. On GitHub, it is null while that is being
+    /// worked out.
     pub mergeable: Option<bool>,
     #[serde(default)]
     pub mergeable_state: String,
@@ -190,7 +198,7 @@ pub struct Mergeable {
 pub struct Status {
     id: u64,
     context: String,
-    /// Gitea reads it back under another name.
+    /// The state, which Gitea takes as `state` and returns as `status`.
     #[serde(alias = "status")]
     state: String,
     description: Option<String>,
@@ -204,7 +212,7 @@ impl Status {
             .is_some_and(|creator| creator.is(login))
     }
 
-    /// `None` for one that Planwire never sets.
+    /// Returns the state, or `None` for a state that Planwire never sets.
     pub fn state(&self) -> Option<commit_status::StatusState> {
         serde_json::from_value(self.state.as_str().into()).ok()
     }
@@ -221,7 +229,8 @@ impl User {
         self.login.eq_ignore_ascii_case(login)
     }
 
-    /// Gitea numbers its own accounts, such as that of Actions, below zero.
+    /// Whether the account is a bot. GitHub says so in its type, and Gitea gives its own accounts,
+    /// such as that of Actions, ids below zero.
     pub fn is_bot(&self) -> bool {
         self.kind.as_deref() == Some("Bot") || self.id < 0
     }
@@ -234,7 +243,8 @@ pub fn grants(permission: &str, need: Access) -> bool {
     )
 }
 
-/// A commit's list has every status that it ever had.
+/// Returns the latest status of each name, as a check. The forge lists every status that a commit
+/// ever had.
 pub fn latest_checks(mut statuses: Vec<Status>) -> Vec<Check> {
     statuses.sort_by(|a, b| a.context.cmp(&b.context).then(b.id.cmp(&a.id)));
     statuses.dedup_by(|a, b| a.context == b.context);
@@ -251,7 +261,8 @@ pub fn latest<'a>(statuses: impl Iterator<Item = &'a Status>, context: &str) -> 
         .max_by_key(|status| status.id)
 }
 
-/// Whether the latest status of its name is that of the account `own`, and says just this.
+/// Whether `wanted` is already set: the latest status of its name is by the account `own`, and has
+/// the same state and description.
 pub fn shows(statuses: &[Status], wanted: &commit_status::Status, own: &str) -> bool {
     latest(statuses.iter(), &wanted.context).is_some_and(|latest| {
         latest.is_by(own)
@@ -318,7 +329,8 @@ impl From<Pull> for pull::Pull {
 }
 
 impl Review {
-    /// `None` for a review that takes no side.
+    /// Converts a review that approves, requests changes or was dismissed. Returns `None` for one
+    /// that takes no side.
     pub fn decisive(self) -> Option<review::Review> {
         let approves = match self.state.as_str() {
             "APPROVED" => !self.dismissed,

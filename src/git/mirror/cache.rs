@@ -1,4 +1,5 @@
-//! What has been fetched from one URL for one repository: the commits of a submodule, or LFS objects.
+//! Caches what has been fetched from one URL for one repository: the commits of a submodule, or LFS
+//! objects.
 //!
 //! Nothing is shared between caches, so knowing an object's id does not get anyone the object.
 
@@ -19,11 +20,12 @@ use crate::git::lfs::{Pointer, lfs_version};
 use crate::git::objects::Objects;
 use crate::git::sources::FetchError;
 
-/// A file whose time is that of the cache's last use.
+/// The file whose modification time is that of the cache's last use.
 const STAMP: &str = "used-at";
-/// A file for each commit, whose time is that of its last use.
+/// The folder with a file for each commit, whose modification time is that of the commit's last
+/// use.
 const COMMITS: &str = "commits";
-/// The name under which git-lfs is shown the pointers that it is to fetch.
+/// The git reference under which git-lfs is shown the pointers that it is to fetch.
 const WANTED: &str = "refs/lfs/wanted";
 
 /// What git and git-lfs say when a server has answered no, in lower case.
@@ -73,7 +75,8 @@ impl Download {
         }
     }
 
-    /// A token goes only to `url` and what is below it.
+    /// Sets the protocols and credentials that `git` may use. A token goes only to `url` and what
+    /// is below it.
     fn prepare(&self, git: Git, url: &str) -> Git {
         let protocols = if url.starts_with("http:") {
             "http:https"
@@ -95,10 +98,12 @@ impl Download {
 }
 
 impl Cache {
+    /// Whether the commit is in the cache. If so, it is marked as used.
     pub fn has_commit(&self, commit: &CommitId) -> bool {
         touch(&self.commit_stamp(commit)) && touch(&self.git_dir().join(STAMP))
     }
 
+    /// Returns the file with the pointer's contents, if it is in the cache, and marks it as used.
     pub fn lfs_object(&self, pointer: &Pointer) -> Option<PathBuf> {
         let file = pointer.object_in(self.git_dir())?;
         touch(&file);
@@ -156,7 +161,8 @@ impl Cache {
         Ok(self.keep(commit).await?)
     }
 
-    /// `from` is an LFS server. It returns an outcome for each pointer in turn.
+    /// Fetches LFS objects from the LFS server `from`, and returns an outcome for each pointer in
+    /// turn.
     pub async fn fetch_lfs(
         &self,
         from: &Download,
@@ -183,7 +189,8 @@ impl Cache {
         pointers.iter().map(outcome).collect()
     }
 
-    /// Returns its complaints. It runs on a commit of pointers alone, so it reads no file that a pull has written.
+    /// Runs `git lfs fetch`, and returns its error output, or nothing if it succeeded. It runs on a
+    /// commit that has only the pointers, so it reads no file that a pull has written.
     async fn run_lfs_fetch(
         &self,
         from: &Download,
@@ -219,7 +226,8 @@ impl Cache {
             .setting("lfs.storage", "lfs")
             .setting("lfs.basicTransfersOnly", "true")
             .setting("lfs.transfer.maxRetries", "2");
-        // The answer to this call has a header for each download, and GitLab refuses a request that has two.
+        // The token goes only to the batch call. Its answer has a header for each download, and
+        // GitLab refuses a request that has two.
         let fetch = from.prepare(fetch, &format!("{}/objects/batch", from.url()));
         let output = within(MAX_FETCH, fetch.output()).await?;
         Ok(if output.status.success() {
@@ -229,7 +237,8 @@ impl Cache {
         })
     }
 
-    /// Lets go of the commits and objects that have not been used for this long, or of the whole cache.
+    /// Deletes the commits and LFS objects that have not been used for `longest`, or the whole
+    /// cache if none of it has.
     pub async fn delete_unused(&self, longest: Duration) -> Result<()> {
         let _fetching = self.fetch_lock.lock().await;
         let stamp = self.git_dir().join(STAMP);
@@ -264,7 +273,8 @@ impl Cache {
             .await
     }
 
-    /// The stamp comes last, so that it stands for a commit that is whole, and that git will not clear away.
+    /// Gives the commit a reference, and then a stamp. The stamp comes last, so that it stands for
+    /// a commit that is whole, and that git will not clear away.
     async fn keep(&self, commit: &CommitId) -> Result<()> {
         let reference = format!("refs/kept/{commit}");
         let _ = tokio::fs::remove_file(self.git_dir().join(format!("{reference}.lock"))).await;
@@ -299,7 +309,8 @@ impl Cache {
     }
 }
 
-/// Whether the file is there.
+/// Sets the file's modification time to now. Returns false if that fails, as when the file is not
+/// there.
 fn touch(file: &Path) -> bool {
     File::open(file)
         .and_then(|file| file.set_modified(SystemTime::now()))

@@ -1,4 +1,4 @@
-//! The bare copy of a repository, and the place of its caches.
+//! Keeps a bare mirror of each repository, with its caches of submodules and LFS objects inside.
 
 pub mod cache;
 
@@ -20,16 +20,19 @@ use crate::domain::pull::RepoName;
 use crate::domain::remote::RemoteResult;
 use crate::domain::remote::git_remote::GitRemote;
 
-/// Git gives up by itself on a transfer that stalls. These are for one that trickles.
+/// The time limit for a fetch, as `MAX_LISTING` is for a listing. Git gives up by itself on a
+/// transfer that stalls, so these are for one that trickles.
 pub(super) const MAX_FETCH: Duration = Duration::from_secs(30 * 60);
 const MAX_LISTING: Duration = Duration::from_secs(60);
 
-/// A file for each reference, whose time is that of its last fetch.
+/// The folder with a file for each reference, whose modification time is that of its last fetch.
 const STAMPS: &str = "fetched-at";
-/// A folder for each source of submodules or LFS objects. It is outside `objects`, which engines can read.
+/// The folder with a cache for each source of submodules or LFS objects. It is outside `objects`,
+/// which engines can read.
 const CACHES: &str = "caches";
 
-/// Asked anew for each call, as a token may be short-lived.
+/// A function that gives the repository's URL and token. It is called anew each time, as a token
+/// may be short-lived.
 type Remote<'a> = Box<dyn Fn() -> BoxFuture<'a, RemoteResult<GitRemote>> + Send + Sync + 'a>;
 
 pub struct Mirrors {
@@ -40,7 +43,7 @@ pub struct Mirrors {
 pub struct Mirror<'a> {
     pub objects: Objects,
     remote: Remote<'a>,
-    /// Two fetches into one repository fight over its references.
+    /// Held during a fetch, as two fetches into one repository fight over its references.
     fetch_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -61,7 +64,7 @@ impl Mirrors {
         }
     }
 
-    /// The one for what the repository fetches from `source`.
+    /// Returns the cache for what the repository fetches from `source`.
     pub fn cache(&self, repo: &RepoName, source: &str) -> Cache {
         self.cache_at(
             self.git_dir(repo)
@@ -112,7 +115,7 @@ impl Mirror<'_> {
             .remove(0))
     }
 
-    /// `fetch_branch` and `require`, in one call to the forge.
+    /// Does both `fetch_branch` and `require`, in one call to the forge. Returns the branch's tip.
     pub async fn fetch_branch_with(
         &self,
         branch: &str,
@@ -145,7 +148,8 @@ impl Mirror<'_> {
         Ok(())
     }
 
-    /// The forge's branches whose names start with `prefix`, with their tips. It fetches nothing.
+    /// Lists the forge's branches whose names start with `prefix`, with their tips. It fetches
+    /// nothing.
     pub async fn list_branches(&self, prefix: &str) -> Result<Vec<(String, CommitId)>> {
         let remote = (self.remote)().await?;
         let list = self.objects.git("ls-remote").args([
@@ -166,7 +170,8 @@ impl Mirror<'_> {
             .collect()
     }
 
-    /// Whether the tip of a branch has any, its submodules aside. It leaves the mirror shallow.
+    /// Whether the tip of a branch has any LFS file, not counting those in its submodules. It
+    /// leaves the mirror shallow.
     pub async fn has_lfs_files(&self, branch: &str) -> Result<bool> {
         let tips = self
             .fetch_with(&[&format!("refs/heads/{branch}")], &["--depth=1"])
@@ -174,7 +179,8 @@ impl Mirror<'_> {
         Contents::has_lfs_files(&self.objects, &tips[0]).await
     }
 
-    /// Lets go of what has not been fetched for this long, and has git clean up. Its fetches do not, to save time.
+    /// Deletes the references that have not been fetched for `longest`, and has git collect
+    /// garbage. Fetches skip that, to save time.
     pub async fn delete_unused(&self, longest: Duration) -> Result<()> {
         let _fetching = self.fetch_lock.lock().await;
         let is_old = |entry: &std::fs::DirEntry| is_older(&entry.path(), longest);
@@ -218,7 +224,7 @@ impl Mirror<'_> {
         Ok(())
     }
 
-    /// Returns the tip of each.
+    /// Fetches the references, and returns the tip of each.
     async fn fetch(&self, references: &[&str]) -> Result<Vec<CommitId>> {
         self.fetch_with(references, &[]).await
     }
@@ -231,7 +237,8 @@ impl Mirror<'_> {
         tokio::fs::create_dir_all(&stamps).await?;
         let mut locals = Vec::new();
         for reference in references {
-            // Under their own names, a deleted branch `a` would block a new `a/b`.
+            // References are kept under a hash. Under their own names, a deleted branch `a` would
+            // block a new `a/b`.
             let name = hex::encode(Sha256::digest(reference));
             tokio::fs::write(stamps.join(&name), "").await?;
             // Only a git that was killed leaves this behind, and it would fail every later fetch.
