@@ -1,4 +1,5 @@
-//! The layout of `data_dir`. One server at a time owns it.
+//! The layout of `data_dir`, the folder where a server keeps its files. Only one server at a time
+//! may use it.
 
 use std::fs::{DirBuilder, File, Permissions, TryLockError};
 use std::io::Write;
@@ -20,14 +21,18 @@ const PROVIDERS: &str = "providers";
 const CHANGES: &str = "changes";
 const ENGINES: &str = "engines";
 
+/// An open `data_dir`. File locks keep other servers out of it for as long as this value lives.
 pub struct DataDir {
     root: PathBuf,
-    /// Names this folder in the database. Unlike a host name, it survives a new container.
+    /// A random id that names this folder in the database. Unlike a host name, it stays the same
+    /// when the container is replaced.
     pub host: String,
     _locks: Vec<File>,
 }
 
 impl DataDir {
+    /// Creates the folder and its subfolders if they are missing, and locks it. Fails if another
+    /// server is using the folder or its database.
     pub fn open(path: &Path) -> Result<Self> {
         let private = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
         private(path).with_context(|| format!("cannot create `data_dir` {}", path.display()))?;
@@ -55,8 +60,9 @@ impl DataDir {
         self.root.join(DATABASE)
     }
 
-    /// The database, made readable by its owner alone, as `data_dir` may be a volume that is open to all. SQLite gives
-    /// its other files the same mode.
+    /// Returns the path of the database, after creating the file if needed and making it readable
+    /// by its owner alone, because `data_dir` may be a volume that is open to all. SQLite gives its
+    /// other files the same mode.
     pub fn private_database(&self) -> Result<PathBuf> {
         let path = self.database();
         let file = File::options()
@@ -65,7 +71,8 @@ impl DataDir {
             .mode(0o600)
             .open(&path);
         let file = file.with_context(|| format!("cannot open {}", path.display()))?;
-        // Only its owner can do this, and a volume may give access through a group.
+        // A failure is ignored: only the file's owner can change its mode, and a volume may give
+        // access through a group.
         let _ = file.set_permissions(Permissions::from_mode(0o600));
         Ok(path)
     }
@@ -82,7 +89,8 @@ impl DataDir {
         Ok(self.root.join(ENGINES).canonicalize()?)
     }
 
-    /// The folder, and those of its parts that could be links to somewhere else.
+    /// Returns the paths to hide from engines: the folder itself, and those of its parts that could
+    /// be links to somewhere else.
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let database = self.database().canonicalize().unwrap_or(self.database());
         let parts =
@@ -97,21 +105,25 @@ impl DataDir {
         self.root.join(PLAN_KEY).exists()
     }
 
+    /// Returns the plan key that is kept in this folder, and generates it on first use.
     pub fn generated_plan_key(&self) -> Result<String> {
         random_once(&self.root, PLAN_KEY)
     }
 
-    /// One of the secrets that open the plan key in a shared database.
+    /// Returns this server's own key, and generates it on first use. It is one of the secrets that
+    /// can decrypt the plan key in a shared database.
     pub fn server_key(&self) -> Result<String> {
         random_once(&self.root, SERVER_KEY)
     }
 
-    /// The latest time that this server has seen in the database for the repository. 0 if there is none.
+    /// Returns the latest `changed_at` that this server has seen in the database for the
+    /// repository, or 0 if it has seen none. A database with an earlier one has lost changes.
     pub fn changed_at(&self, repo: &RepoId) -> Timestamp {
         let text = std::fs::read_to_string(self.root.join(CHANGES).join(&repo.0));
         text.ok().and_then(|text| text.parse().ok()).unwrap_or(0)
     }
 
+    /// Records `at` as the repository's `changed_at`, unless a later time is recorded already.
     pub fn raise_changed_at(&self, repo: &RepoId, at: Timestamp) -> Result<()> {
         if at > self.changed_at(repo) {
             let mut file = NamedTempFile::new_in(self.root.join(CHANGES))?;
@@ -151,13 +163,15 @@ fn beside(file: &Path, ending: &str) -> PathBuf {
     name.into()
 }
 
+/// Returns 32 random bytes, in hexadecimal.
 pub fn random_text() -> Result<String> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).context("the system gave no random numbers")?;
     Ok(hex::encode(bytes))
 }
 
-/// The random text in a file, which is written on first use and readable by its owner alone.
+/// Returns the random text in the file `name`. The file is written on first use, and is readable by
+/// its owner alone.
 fn random_once(root: &Path, name: &str) -> Result<String> {
     let path = root.join(name);
     if !path.exists() {

@@ -1,4 +1,4 @@
-//! A list, for a whole repository or by project glob.
+//! Reads a setting that is either one list for a whole repository, or a list for each project glob.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,10 +10,12 @@ use serde::{Deserialize, Deserializer};
 
 use crate::domain::project::glob::Glob;
 
+/// Lists by project glob. A plain list is kept under `**`.
 #[derive(Debug)]
 pub struct ByProject<T>(pub BTreeMap<Glob, Vec<T>>);
 
-/// An untagged enum would read both forms too, and lose the line and cause of a mistake.
+/// The visitor that reads a list, or a table of lists. An untagged enum would read both forms too,
+/// but would lose the line and cause of a mistake.
 struct EitherForm<T>(PhantomData<T>);
 
 impl<T> Default for ByProject<T> {

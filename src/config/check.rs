@@ -1,4 +1,5 @@
-//! Mistakes that show only when keys are read together.
+//! Checks the parsed settings for mistakes that their types do not catch, such as keys that
+//! contradict each other.
 
 use std::path::PathBuf;
 
@@ -9,7 +10,7 @@ use crate::domain::rights::is_login;
 use crate::util::text::suggest;
 
 pub struct ConfigError {
-    /// Table keys and array indices, from the top of the file.
+    /// The path to the wrong value: table keys and array indices, from the top of the file.
     pub path: Vec<String>,
     pub message: String,
 }
@@ -281,7 +282,7 @@ fn check_repos(settings: &Settings) -> Result<(), ConfigError> {
     Ok(())
 }
 
-/// The keys that are there for those who come from Atlantis.
+/// Checks the keys that are there for those who come from Atlantis, and `drift_every`.
 fn check_takeover(
     settings: &Settings,
     repo: &RepoSettings,

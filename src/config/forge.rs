@@ -41,7 +41,7 @@ pub enum ForgeKind {
     Gitea,
 }
 
-/// PEM, as GitHub wrote it.
+/// The private key of a GitHub App, in PEM as GitHub wrote it.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct PrivateKey {
@@ -78,7 +78,7 @@ impl ForgeSettings {
         self.token.as_ref().context("the forge has no `token`")
     }
 
-    /// Its token, or the key of its App.
+    /// Returns the forge's token, or else the private key of its App.
     pub fn credential(&self) -> Option<&str> {
         self.token
             .as_ref()
@@ -86,7 +86,7 @@ impl ForgeSettings {
             .or(self.key().map(PrivateKey::expose))
     }
 
-    /// The id and key of a GitHub App, which stands in for a token.
+    /// Returns the id and key of the GitHub App, if one is used in place of a token.
     pub fn app(&self) -> Option<(u64, &PrivateKey)> {
         self.app_id.zip(self.key())
     }
@@ -95,7 +95,8 @@ impl ForgeSettings {
         self.private_key.as_ref().or(self.private_key_file.as_ref())
     }
 
-    /// A key's first and last lines are those of every key, so they are no secret.
+    /// Returns the secrets to mask: the token, the webhook secret and each line of the App's key.
+    /// The key's `BEGIN` and `END` lines are left out, as every key has them.
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
         let key = self
             .key()
@@ -119,7 +120,8 @@ impl PrivateKey {
 impl TryFrom<String> for PrivateKey {
     type Error = &'static str;
 
-    /// On its way through a variable, a key's line breaks often turn into spaces, or into `\n` written out.
+    /// Reads a PEM key, and restores its line breaks. On the way through a variable they often turn
+    /// into spaces, or into backslash escapes.
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let text = text.replace("\\r", " ").replace("\\n", " ");
         match text.split("-----").collect::<Vec<_>>()[..] {
@@ -160,7 +162,7 @@ fn key_in_file<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Priv
     })
 }
 
-/// From a variable, it comes as text.
+/// Reads `app_id` from a number or a string. It is a string when it comes from a variable.
 fn app_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
     let value = serde_json::Value::deserialize(deserializer)?;
     let id = value

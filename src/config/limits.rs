@@ -1,4 +1,4 @@
-//! The `[limits]` table. Each default is well above real use.
+//! The settings of the `[limits]` table. Each default is well above real use.
 
 use std::num::NonZeroUsize;
 

@@ -1,4 +1,5 @@
-//! The server's settings. Whatever is loaded here has been checked, and `docs/reference/configuration.md` describes each key.
+//! The server's settings. Whatever is loaded here has been checked, and
+//! `docs/reference/configuration.md` describes each key.
 
 mod by_project;
 mod check;
@@ -157,21 +158,22 @@ pub struct UserSettings {
 }
 
 impl Settings {
-    /// The first `[[repo]]` that matches.
+    /// Returns the first `[[repo]]` that matches the repository.
     pub fn repo(&self, name: &RepoName) -> Option<&RepoSettings> {
         self.repos
             .iter()
             .find(|repo| repo.forge == name.forge && repo.name.matches(&name.path))
     }
 
-    /// The repositories that are named outright, and so are known before any webhook tells of them.
+    /// Returns the repositories that are named without a glob, and so are known before any webhook
+    /// mentions them.
     pub fn named_repos(&self) -> impl Iterator<Item = RepoName> {
         self.repos
             .iter()
             .filter_map(|repo| RepoName::new(&repo.forge, repo.name.as_str()))
     }
 
-    /// The forges whose repositories are listed, to find those that a glob matches.
+    /// Returns the forges whose repositories have to be listed, to find those that a glob matches.
     pub fn forges_to_search(&self) -> impl Iterator<Item = &ForgeSettings> {
         let has_glob = |name: &str| {
             self.repos
@@ -201,7 +203,7 @@ impl Settings {
             .unwrap_or(self.channel(repo))
     }
 
-    /// Every channel that may be posted in.
+    /// Returns every channel that Planwire may post in.
     pub fn channels(&self) -> BTreeSet<&ChannelId> {
         let routes = self.repos.iter().flat_map(RepoSettings::routes);
         let routed = routes.flat_map(|route| route.channel.iter().chain(&route.alerts_channel));
@@ -212,6 +214,7 @@ impl Settings {
             .collect()
     }
 
+    /// Returns the Slack user whom a `[[user]]` links to this login.
     pub fn slack_user(&self, forge: &str, login: &str) -> Option<&SlackUserId> {
         let is_linked = |user: &&UserSettings| {
             user.logins
@@ -221,6 +224,7 @@ impl Settings {
         self.users.iter().find(is_linked).map(|user| &user.slack)
     }
 
+    /// Returns the login on `forge` that a `[[user]]` links to this Slack user.
     pub fn login_of(&self, forge: &str, slack_user: &str) -> Option<&str> {
         self.users
             .iter()
@@ -229,7 +233,7 @@ impl Settings {
             .map(String::as_str)
     }
 
-    /// The files that no engine may read, apart from those in `data_dir`.
+    /// Returns the files that no engine may read, apart from those in `data_dir`.
     pub fn private_files(&self) -> impl Iterator<Item = &PathBuf> {
         let keys = self
             .forges
@@ -238,7 +242,7 @@ impl Settings {
         self.files.iter().chain(keys).chain(&self.engine.hidden)
     }
 
-    /// Planwire's own credentials, which no engine should see or print.
+    /// Returns Planwire's own credentials, which no engine should see or print.
     pub fn own_secrets(&self) -> Secrets {
         let SlackSettings {
             bot_token,

@@ -1,4 +1,5 @@
-//! What a `[[repo]]` makes of the wishes in the repository's own file.
+//! Combines the rules of a `[[repo]]` with the project config from the repository's own manifest.
+//! The manifest can tighten a rule, but can loosen only those in `allowed_overrides`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +11,7 @@ use crate::domain::project::workflow::{DEFAULT_WORKFLOW, Workflow};
 use crate::util::text::suggest;
 
 impl RepoSettings {
-    /// To apply these from an open pull.
+    /// Returns how many approvals an open pull needs before these projects can be applied from it.
     pub fn approvals_needed<'a>(&self, projects: impl IntoIterator<Item = &'a Project>) -> usize {
         let needs_any = |it: &Project| self.holds(&it.config.rules, Override::ApplyRequirements);
         let needed = projects.into_iter().map(|it| {
@@ -23,6 +24,7 @@ impl RepoSettings {
         needed.max().unwrap_or(self.required_approvals)
     }
 
+    /// Whether a pull has to meet `requirement` before this project is planned.
     pub fn plan_needs(&self, project: &Project, requirement: Requirement) -> bool {
         let rules = &project.config.rules;
         let wish = if requirement == Requirement::Approved {
@@ -40,7 +42,8 @@ impl RepoSettings {
         self.is_live(&project.key) && self.holds(&project.config.rules, Override::RepoLocks)
     }
 
-    /// The paths whose values need not be the reviewed ones.
+    /// Returns the project's volatile paths, whose values need not be the reviewed ones. The
+    /// manifest's own count only if `allowed_overrides` lets them.
     pub fn volatile(&self, project: &Project) -> Vec<VolatilePath> {
         let on_server = self
             .volatile
@@ -59,19 +62,22 @@ impl RepoSettings {
             .collect()
     }
 
-    /// Once all of these are applied.
+    /// Whether Planwire merges a pull once all of these projects are applied.
     pub fn merges_by_itself<'a>(&self, mut projects: impl Iterator<Item = &'a Project>) -> bool {
         projects.all(|it| !self.holds(&it.config.rules, Override::Automerge))
             && self.may_automerge()
     }
 
+    /// Whether the server's settings let any pull be merged after its apply. `merges_by_itself`
+    /// decides for one pull.
     pub fn may_automerge(&self) -> bool {
         !self.is_shadow()
             && self.apply_before_merge
             && (self.automerge || self.allows(Override::Automerge))
     }
 
-    /// Names each key with which the file would loosen a rule, and may not.
+    /// Returns a note for each key with which the manifest tries to loosen a rule, and is not
+    /// allowed to.
     pub fn overruled(&self, projects: &[Project]) -> Vec<String> {
         let mut keys = BTreeSet::new();
         for project in projects {
@@ -111,7 +117,8 @@ impl RepoSettings {
         keys.into_iter().map(note).collect()
     }
 
-    /// `None` for the engine's own commands. The error says why the project cannot have the one that it names.
+    /// Returns the project's workflow, or `None` if it runs the engine's own commands. The error
+    /// says why the project cannot have the workflow that it names.
     pub fn workflow_for<'a>(
         &self,
         project: &'a Project,
@@ -156,7 +163,8 @@ impl RepoSettings {
         wish.holds(on_server, self.allows(rule))
     }
 
-    /// The repository's and the server's, for an override that stands for one rule.
+    /// Returns what the manifest says and what the server says, for an override that stands for a
+    /// single rule.
     fn sides(&self, rules: &ProjectRules, rule: Override) -> (Toggle, bool) {
         match rule {
             Override::ApplyRequirements => {

@@ -174,6 +174,7 @@ impl RepoSettings {
         self.mode == Mode::Shadow
     }
 
+    /// Whether Planwire applies this project. In shadow mode, it applies only those under `live`.
     pub fn is_live(&self, project: &ProjectKey) -> bool {
         !self.is_shadow() || self.live.iter().any(|glob| glob.matches_project(project))
     }
@@ -182,12 +183,15 @@ impl RepoSettings {
         !self.is_shadow() || !self.live.is_empty()
     }
 
-    /// In shadow mode, the names of the other tool are still that tool's.
+    /// Returns the names of the commit statuses. In shadow mode `status_prefix` is ignored, as the
+    /// statuses with that prefix still belong to the other tool.
     pub fn status_names(&self) -> StatusNames {
         let prefix = self.status_prefix.as_deref().filter(|_| !self.is_shadow());
         StatusNames::with_prefix(prefix.unwrap_or(DEFAULT_STATUS_PREFIX))
     }
 
+    /// Returns the extra names that comments may address, from `answers_to`. There are none in
+    /// shadow mode.
     pub fn other_names(&self) -> &[String] {
         if self.is_shadow() {
             &[]
@@ -196,10 +200,12 @@ impl RepoSettings {
         }
     }
 
+    /// Returns the rule for approving no-op pulls. There is none in shadow mode.
     pub fn no_op(&self) -> Option<&no_op::NoOpRule> {
         self.no_op.as_ref().filter(|_| !self.is_shadow())
     }
 
+    /// Returns what these settings have Planwire do on the forge, and so need permission for.
     pub fn duties(&self) -> RequiredPermissions {
         let merges_no_ops = self.no_op().is_some_and(|rule| rule.merge);
         RequiredPermissions {
@@ -222,6 +228,7 @@ impl RepoSettings {
             && self.drift_projects.as_ref().is_none_or(is_listed)
     }
 
+    /// Whether any destroy or replacement in this project is held, even if it was reviewed.
     pub fn confirms_destroys(&self, project: &ProjectKey) -> bool {
         self.confirm_destroys
             .iter()
@@ -235,11 +242,13 @@ impl RepoSettings {
             .any(|glob| glob.matches_project(project))
     }
 
+    /// Returns the time of day of the digest of no-op pulls, if there is one.
     pub fn digest_at(&self) -> Option<no_op::TimeOfDay> {
         self.no_op()?.digest_at
     }
 
-    /// Who has a privilege, by project glob. Whoever uses it must be on every list that covers the project.
+    /// Returns who has a privilege, by project glob. To use it on a project, a person must be on
+    /// every list that covers the project.
     pub fn allowed(&self, privilege: Privilege) -> &BTreeMap<Glob, Vec<Principal>> {
         match privilege {
             Privilege::Apply => &self.allow_apply.0,
@@ -248,7 +257,7 @@ impl RepoSettings {
         }
     }
 
-    /// Everyone who is on a list, or owns a policy.
+    /// Returns everyone who is on an `allow_*` list, or owns a policy.
     pub fn principals(&self) -> impl Iterator<Item = &Principal> {
         let lists = [
             &self.allow_apply,
@@ -259,7 +268,8 @@ impl RepoSettings {
         listed.chain(self.policies.iter().flat_map(|policy| &policy.owners))
     }
 
-    /// A setting of the longest route that has it and matches the project.
+    /// Returns a setting from the route with the longest glob, among those that match the project
+    /// and have that setting.
     pub fn routed<T>(&self, project: &ProjectKey, setting: fn(&Route) -> &Option<T>) -> Option<&T> {
         let matching = self
             .route
@@ -275,11 +285,12 @@ impl RepoSettings {
         self.route.values()
     }
 
-    /// Every table of `plan_env`, whichever projects it is for.
+    /// Returns every table of `plan_env`, whichever projects it is for.
     pub fn plan_tables(&self) -> impl Iterator<Item = &BTreeMap<String, SecretString>> {
         self.plan_env.values()
     }
 
+    /// Returns every table of `apply_env`, whichever projects it is for.
     pub fn apply_tables(&self) -> impl Iterator<Item = &BTreeMap<String, SecretString>> {
         self.apply_env.values()
     }
@@ -288,7 +299,7 @@ impl RepoSettings {
         variables_for(&self.plan_env, project).collect()
     }
 
-    /// `plan_env` with `apply_env` over it.
+    /// Returns the variables for an apply: those of `plan_env`, overridden by those of `apply_env`.
     pub fn apply_env(&self, project: &ProjectKey) -> BTreeMap<String, SecretString> {
         variables_for(&self.plan_env, project)
             .chain(variables_for(&self.apply_env, project))

@@ -1,4 +1,5 @@
-//! Makes the files in `schemas/` from the types that read the settings, and from the manual's words for each key.
+//! Makes the files in `schemas/` from the types that read the settings, and from the manual's words
+//! for each key.
 //!
 //! `UPDATE_SCHEMAS=1 scripts/test schema` writes them again.
 
@@ -42,7 +43,7 @@ const REFERENCE: [(&str, &str, &str); 12] = [
     ("Manifest", "reference/planwire-yaml", "planwire.yaml"),
 ];
 
-/// For the types that read themselves.
+/// Implements `JsonSchema` with a given schema, for the types that have their own deserializers.
 macro_rules! written_as {
     ($($kind:ty),+ => $schema:expr) => {$(
         impl JsonSchema for $kind {
@@ -131,7 +132,8 @@ fn file(path: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// What the tables under a heading say of each key that is in their first column.
+/// Returns the description of each key in the manual, from the tables under `heading` that have the
+/// key in their first column.
 fn described(page: &str, heading: &str) -> BTreeMap<String, String> {
     let markdown = std::fs::read_to_string(file(&format!("docs/{page}.md"))).unwrap();
     let mut found = BTreeMap::new();
@@ -171,7 +173,8 @@ fn described(page: &str, heading: &str) -> BTreeMap<String, String> {
     found
 }
 
-/// Draft 7 is the latest that the editors' plug-ins for both formats know.
+/// Generates the schema of `T`, with the manual's descriptions. It is in draft 7, the latest that
+/// the editors' plug-ins for both TOML and YAML know.
 fn generated<T: JsonSchema>(title: &str) -> Value {
     let mut root = SchemaSettings::draft07()
         .into_generator()
@@ -185,7 +188,7 @@ fn generated<T: JsonSchema>(title: &str) -> Value {
         .iter_mut()
         .map(|(name, schema)| (name.clone(), schema));
     for (name, schema) in named.chain([(T::schema_name().into_owned(), &mut root)]) {
-        // The comments in the code are for its maintainers.
+        // Doc comments are for maintainers, so they are kept out of the schema.
         schema.as_object_mut().unwrap().remove("description");
         if let Some(variants) = schema.get("oneOf").and_then(Value::as_array) {
             let words = variants.iter().flat_map(|it| {

@@ -1,4 +1,4 @@
-//! What the settings ask of the Slack app.
+//! Works out which features the Slack app needs for the settings.
 
 use std::path::Path;
 
@@ -10,6 +10,7 @@ use super::load::expand::{Expansion, Variables};
 use super::{HttpUrl, MirrorMode, Settings, load};
 use crate::domain::command::DEFAULT_NAME;
 
+/// The features of the Slack app, from which `planwire manifest` describes it.
 pub struct SlackApp {
     pub command_name: String,
     pub public_url: Option<HttpUrl>,
@@ -20,7 +21,8 @@ pub struct SlackApp {
     pub reads_emails: bool,
 }
 
-/// The keys that matter here. The tokens come from the app, so the rest of the file cannot be checked yet.
+/// The keys of the settings that bear on the Slack app. The rest of the file cannot be checked yet,
+/// as the tokens only exist once the app does.
 #[derive(Deserialize)]
 struct Outline {
     command_name: Option<String>,
@@ -65,7 +67,8 @@ impl SlackApp {
         }
     }
 
-    /// With no file, it is the app of a new set-up.
+    /// Reads the app's features from the settings file. With no file, it returns those of a new
+    /// set-up.
     pub fn load(file: Option<&Path>, variables: &Variables) -> Result<Self> {
         let Some(file) = load::chosen(file) else {
             return Ok(Self::default());

@@ -1,4 +1,4 @@
-//! A repository's `stages`, each written as a glob alone or as a table.
+//! Reads a repository's `stages`, each of which is written as a glob alone or as a table.
 
 use std::fmt;
 
@@ -21,7 +21,8 @@ struct Table {
 
 struct Written(StageRule);
 
-/// Untagged enums would read these forms too, and lose the line and cause of a mistake.
+/// The visitor that reads a stage from a glob or a table, as `GlobForms` reads one glob or a list.
+/// Untagged enums would read these forms too, but would lose the line and cause of a mistake.
 struct StageForms;
 struct GlobForms;
 

@@ -1,4 +1,4 @@
-//! The commented file that `planwire init` writes.
+//! Makes the commented settings file that `planwire init` writes.
 
 use anyhow::{Result, anyhow};
 use toml::Value;
@@ -23,7 +23,7 @@ impl ConfigTemplate {
     /// The variables that the file reads.
     pub const SECRETS: [&str; 3] = ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "PLANWIRE_FORGE_TOKEN"];
 
-    /// It has passed the server's own checks.
+    /// Returns the text of the file, after putting it through the server's own checks.
     pub fn toml(&self) -> Result<String> {
         let text = self.unchecked();
         let secrets = Self::SECRETS.map(|name| (name.to_owned(), "unset".to_owned()));
@@ -116,7 +116,7 @@ apply_before_merge = false
     }
 }
 
-/// Without a value, an example that is commented out.
+/// Returns the line `name = value`. With no value, it has the example and is commented out.
 fn key<T: Into<Value>>(name: &str, value: Option<T>, example: T) -> String {
     format!(
         "{}{name} = {}",

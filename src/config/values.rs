@@ -1,4 +1,4 @@
-//! Values that check themselves as they are read, so that the error carries their line.
+//! Types of setting that are validated as they are deserialized, so that an error has their line.
 
 use std::fmt;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -14,7 +14,8 @@ use crate::util::text;
 
 const SIGNING_TOKEN: &str = "whsec_";
 
-/// Never empty, and without the line break that a secret read from a file tends to bring along.
+/// A secret setting. It is never empty, and is trimmed, as one that is read from a file tends to
+/// end in a line break.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Secret(SecretString);
@@ -28,7 +29,7 @@ impl Secret {
         self.expose().starts_with(SIGNING_TOKEN)
     }
 
-    /// The key inside one of GitLab's signing tokens.
+    /// Returns the key inside one of GitLab's signing tokens, or `None` if this is not a valid one.
     pub fn signing_key(&self) -> Option<Vec<u8>> {
         let key = base64::engine::general_purpose::STANDARD
             .decode(self.expose().strip_prefix(SIGNING_TOKEN)?)
@@ -71,7 +72,7 @@ impl<'de> Deserialize<'de> for Interval {
     }
 }
 
-/// Without a trailing slash.
+/// An HTTP or HTTPS URL, with no credentials, query, fragment or trailing slash.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct HttpUrl(String);
@@ -134,7 +135,7 @@ impl TryFrom<String> for SlackUserId {
     }
 }
 
-/// A mention in Slack's own form.
+/// A mention in Slack's own markup, such as `<@U0123456789>` or `<!here>`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Mention(pub String);

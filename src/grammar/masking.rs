@@ -13,7 +13,8 @@ static VAR: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i)["'`]?[\p{Pd}−]+var(?:[\s=]|$)"#).expect("the pattern is valid")
 });
 
-/// `None` if it has no `-var`. A stray word after one may be the rest of its value, so that goes too.
+/// Returns the text with the value of each `-var` masked, or `None` if it has no `-var`. A stray
+/// word after one may be the rest of its value, so that is masked too.
 pub fn without_values(text: &str) -> Option<String> {
     let text = folded(&plain_text(text, |_| None));
     let (before, rest) = text.split_at(first_var(&text)?);
@@ -42,7 +43,7 @@ pub fn without_values(text: &str) -> Option<String> {
     Some(format!("{before}{}", kept.join(" ")))
 }
 
-/// A mistake quotes the word that it is about.
+/// Masks the word that a parse error quotes, if that may hold the value of a `-var` in `text`.
 pub fn without_value(mut mistake: ParseError, text: &str) -> ParseError {
     let Some(from_var) = first_var(text).map(|at| &text[at..]) else {
         return mistake;

@@ -1,4 +1,5 @@
-//! Turns what people type into a `Command`. There is one grammar; only how it is addressed differs by the way in.
+//! Turns what people type into a `Command`. Slash commands, mentions and comments share one
+//! grammar, and differ only in how they address Planwire.
 
 mod address;
 mod masking;
@@ -14,15 +15,17 @@ pub use self::masking::without_values;
 pub use self::slack_text::{mentions_first, plain_text};
 use crate::domain::command::{Command, ParseError, Verb};
 
-/// `None` for text that is not meant as a command.
+/// The result of reading text that may be a command. It is `None` if the text is not meant as one.
 pub type Reading = Option<Result<Command, ParseError>>;
 
-/// The text after a slash command, or that of a button. It can be nothing but a command.
+/// Parses the text after a slash command, or that of a button. Such text is always meant as a
+/// command.
 pub fn read_slash(text: &str) -> Result<Command, ParseError> {
     parser::parse(unwrapped(&words::folded(&plain_text(text, |_| None))))
 }
 
-/// A Slack message that mentions the bot somewhere.
+/// Reads a Slack message that mentions the bot somewhere. It is a command only if it opens with the
+/// mention, after any quotes and code blocks.
 pub fn read_mention(text: &str, bot_user: &str) -> Reading {
     let (first, rest) = slack_text::first_own_line(text)?;
     let command = slack_text::after_mention(unwrapped(first), bot_user)?;
@@ -33,7 +36,8 @@ pub fn read_mention(text: &str, bot_user: &str) -> Reading {
     })
 }
 
-/// A comment on a pull. `names` are those that Planwire answers to.
+/// Reads a comment on a pull. It is a command only if it opens with one of the `names` that
+/// Planwire answers to, after any quotes and code blocks.
 pub fn read_comment(body: &str, names: &[&str]) -> Reading {
     let body = without_html_comments(&words::folded(body));
     let own = body[start_of_own_text(&body)?..].trim_end();
@@ -53,7 +57,8 @@ pub fn read_comment(body: &str, names: &[&str]) -> Reading {
     }
 }
 
-/// A sentence about Planwire starts like a command, and would be annoying to answer.
+/// Whether text that failed to parse is more likely a sentence about Planwire. Such a sentence
+/// starts like a command, and an error in reply would be annoying.
 fn is_prose(text: &str, mistake: &ParseError) -> bool {
     let bare_words = text
         .split_whitespace()
@@ -75,7 +80,8 @@ fn is_prose(text: &str, mistake: &ParseError) -> bool {
     }
 }
 
-/// What a reader of the page sees. In code a comment is text, and one that is left open hides all that follows.
+/// Removes HTML comments, which a reader of the page does not see. In code, `<!--` is plain text. A
+/// comment that is left open hides all that follows.
 fn without_html_comments(markdown: &str) -> String {
     let mut visible = String::new();
     let mut copied_to = 0;
@@ -102,7 +108,8 @@ fn without_html_comments(markdown: &str) -> String {
     visible + &markdown[copied_to..]
 }
 
-/// Past the quotes and code blocks that it opens with.
+/// Returns the offset of the author's own text, past any quotes and code blocks that the comment
+/// opens with.
 fn start_of_own_text(markdown: &str) -> Option<usize> {
     let mut skipped_to = 0;
     for (event, source) in Parser::new(markdown).into_offset_iter() {
@@ -115,7 +122,7 @@ fn start_of_own_text(markdown: &str) -> Option<usize> {
     None
 }
 
-/// Without the backticks, or the marks for bold or italics, that come with pasted text.
+/// Strips the enclosing backticks, or marks for bold or italics, that come with pasted text.
 fn unwrapped(mut text: &str) -> &str {
     loop {
         text = text.trim();

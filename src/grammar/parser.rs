@@ -1,4 +1,4 @@
-//! `VERB [ADDRESS] [OPTIONS] [-- ARGS]`.
+//! Parses a command of the form `VERB [ADDRESS] [OPTIONS] [-- ARGS]`.
 
 use std::iter::Peekable;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::util::text::nearest;
 
 /// The engine's arguments that `plan` passes on. Others could read files or write state.
 const ENGINE_ARGS: [&str; 4] = ["target", "replace", "var", DESTROY];
-/// In characters. Slack itself cuts a message at about this length.
+/// The most characters that a command may have. Slack itself cuts a message at about this length.
 const MAX_CHARS: usize = 4_000;
 const DESTROY: &str = "destroy";
 const SELECTORS: [&str; 6] = ["p", "project", "d", "dir", "w", "workspace"];
@@ -63,7 +63,7 @@ fn read(text: &str) -> Result<Command, ParseError> {
         let (name, _) = name_and_value(option);
         match name.as_str() {
             "h" | "help" => return Ok(Command::Help),
-            // Atlantis's, which adds its log to the answer.
+            // Atlantis has this option, to add its log to the answer. It is accepted and ignored.
             "verbose" => {}
             "" if verb == Verb::Plan => {
                 while let Some(word) = words.next() {
@@ -217,7 +217,8 @@ fn read_option(
         "policy" | "policy-set" => given.policy = Some(value),
         "plan" => given.plan = Some(value.to_lowercase()),
         _ => {
-            // A reason or a time needs no quotes: it runs to the next option. A lone dash is part of the sentence.
+            // A reason or a time needs no quotes: it runs to the next option. A lone dash is part
+            // of the sentence.
             let is_more = |word: &Word| match name {
                 _ if is_quoted => false,
                 "for" => word.option().is_none() && address::parse(&word.text).is_none(),
@@ -226,7 +227,8 @@ fn read_option(
             while let Some(word) = words.next_if(is_more) {
                 value.extend([" ", &word.text]);
             }
-            // It could be the end of the sentence, or what the command is about.
+            // A pull as the last word is ambiguous: it could end the sentence, or be the command's
+            // address.
             let last = value.rsplit(' ').next().unwrap_or_default();
             if !is_quoted
                 && given.address.is_none()

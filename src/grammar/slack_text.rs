@@ -5,7 +5,8 @@ use super::address::PULL_PAGES;
 const QUOTE: &str = "&gt;";
 const FENCE: &str = "```";
 
-/// What the person typed: links unwrapped, and entities decoded. `name_of` gives the name for a user's id.
+/// Returns what the person typed, with links unwrapped and entities decoded. `name_of` gives the
+/// name for a user's id.
 pub fn plain_text(text: &str, name_of: impl Fn(&str) -> Option<String>) -> String {
     let mut plain = String::new();
     let mut rest = text;
@@ -26,7 +27,8 @@ pub fn plain_text(text: &str, name_of: impl Fn(&str) -> Option<String>) -> Strin
             Some(("#", channel)) => format!("#{}", or_label(channel)),
             Some(("!", crowd)) => format!("@{}", or_label(crowd).trim_start_matches('@')),
             _ if PULL_PAGES.iter().any(|page| target.contains(page)) => target.to_owned(),
-            // Slack links whatever looks like a host, such as `aws_instance.app`, and keeps the word as the label.
+            // Slack links whatever looks like a host, such as `aws_instance.app`, and keeps the
+            // word as the label.
             _ if !label.is_empty()
                 && target
                     .to_lowercase()
@@ -53,7 +55,7 @@ pub fn mentions_first(text: &str, user: &str) -> bool {
         .is_some_and(|(first, _)| after_mention(super::unwrapped(first), user).is_some())
 }
 
-/// The first line that is neither quoted nor code, and whether anything at all follows it.
+/// Returns the first line that is neither quoted nor code, and whether anything at all follows it.
 pub fn first_own_line(text: &str) -> Option<(&str, bool)> {
     let mut rest = text.trim_start();
     while !rest.starts_with(&QUOTE.repeat(3)) {
@@ -76,6 +78,7 @@ pub fn first_own_line(text: &str) -> Option<(&str, bool)> {
     None
 }
 
+/// Returns the rest of `line`, if it starts with a mention of `user`.
 pub fn after_mention<'a>(line: &'a str, user: &str) -> Option<&'a str> {
     let (mention, rest) = line.strip_prefix("<@")?.split_once('>')?;
     (mention.split('|').next() == Some(user)).then(|| rest.trim_start_matches([':', ',']))

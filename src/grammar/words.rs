@@ -3,20 +3,21 @@
 use crate::domain::command::ParseError;
 
 const QUOTES: [char; 3] = ['"', '\'', '`'];
-/// What editors and phones make of `-` and `--`.
+/// The hyphen, and the characters that editors and phones make of `-` and `--`.
 const DASHES: [char; 7] = ['-', '‐', '‑', '‒', '–', '—', '−'];
 
 #[derive(Debug)]
 pub struct Word {
     pub text: String,
-    /// It began with a quote, so it is a value whatever it looks like.
+    /// Whether the word began with a quote. If so it is a value, even if it looks like an option.
     is_quoted: bool,
-    /// It began with one, or the value after its `=` did.
+    /// Whether the word, or the value after its `=`, began with a quote.
     pub has_quotes: bool,
 }
 
 impl Word {
-    /// For an option, what follows its dashes, however many and of whichever kind. For `--` alone, that is empty.
+    /// Returns what follows the dashes if the word is an option, however many they are and of
+    /// whichever kind. For `--` alone, that is empty.
     pub fn option(&self) -> Option<&str> {
         (!self.is_quoted && self.text.starts_with(DASHES)).then(|| self.without_dashes())
     }
@@ -26,7 +27,7 @@ impl Word {
     }
 }
 
-/// With plain quotes and spaces for the typographic ones, and without invisible characters.
+/// Replaces typographic quotes and spaces with plain ones, and removes invisible characters.
 pub fn folded(text: &str) -> String {
     let fold = |c| match c {
         '“' | '”' | '„' | '‟' | '«' | '»' => Some('"'),
@@ -43,8 +44,9 @@ pub fn folded(text: &str) -> String {
         .collect()
 }
 
-/// A quote opens only at the start of a word or after an `=`, and closes only at the end of one. So the
-/// quotes of `module.a["x"]` and the apostrophe of `don't` stay as they are.
+/// Splits text into words. A quote opens only at the start of a word or after an `=`, and closes
+/// only at the end of a word. So the quotes of `module.a["x"]` and the apostrophe of `don't` stay
+/// as they are.
 pub fn split(text: &str) -> Result<Vec<Word>, ParseError> {
     let mut words = Vec::new();
     let mut characters = text.chars().peekable();

@@ -1,4 +1,4 @@
-//! Every project of one commit, in order, and what each of them reads.
+//! The `Catalog`: every project of one commit, their order, and what each of them reads.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,20 +13,21 @@ use super::path;
 use crate::domain::project::config::ProjectRules;
 use crate::domain::project::{Project, ProjectKey};
 
+/// The result of discovery for one commit. Within it, a project goes by its index in `found`.
 #[derive(Debug)]
 pub struct Catalog {
-    /// Declared projects come first, in the order of the manifest.
+    /// All the projects. The declared ones come first, in the order of the manifest.
     pub(super) found: Vec<DiscoveredProject>,
     pub(super) places: BTreeMap<ProjectKey, usize>,
     pub(super) declared: usize,
     pub(super) order: DependencyOrder,
     pub(super) layout: Layout,
     pub(super) manifest_file: String,
-    /// Those that the manifest sets for all its projects.
+    /// The rules that the manifest sets for all its projects.
     pub(super) shared_rules: ProjectRules,
-    /// What the manifest says, and is not honoured.
+    /// A note on each setting of the manifest that Planwire does not honour.
     pub(super) unhonoured: Vec<String>,
-    /// By directory, each with a note that says why it is no project.
+    /// The Terragrunt units that are left out, by directory, each with a note that says why.
     pub(super) excluded_units: BTreeMap<String, String>,
 }
 
@@ -35,7 +36,8 @@ impl Catalog {
         self.complete(0..self.found.len())
     }
 
-    /// With no earlier commit to compare, a change to the manifest may affect whatever it declares.
+    /// Returns the projects that the changed files affect, each with its reasons. There is no
+    /// earlier commit to compare with, so a change to the manifest affects all that it declares.
     pub fn affected_by(&self, changed: &[String]) -> Vec<(Project, Vec<Reason>)> {
         let mut reasons = self.reasons(changed);
         for file in changed.iter().filter(|file| **file == self.manifest_file) {
@@ -74,18 +76,19 @@ impl Catalog {
         self.complete(self.find(key)).pop()
     }
 
-    /// Why `key` is a project.
+    /// Returns the reason why `key` is a project, in words.
     pub fn evidence(&self, key: &ProjectKey) -> &str {
         self.find(key).map_or("", |at| &self.found[at].evidence)
     }
 
-    /// Whether the server takes the workspaces of this project's root from its backend, which has not been asked.
+    /// Whether the project's workspace is only a guess. The server takes the workspaces of its root
+    /// from the backend, which has not been asked.
     pub fn awaits_workspaces(&self, key: &ProjectKey) -> bool {
         self.find(key)
             .is_some_and(|at| self.found[at].awaits_workspaces)
     }
 
-    /// The names of the projects that `key` depends on directly, each with the reason.
+    /// Returns the names of the projects that `key` depends on directly, each with the reason.
     pub fn dependencies(&self, key: &ProjectKey) -> BTreeMap<&str, &str> {
         let edges = self
             .find(key)
@@ -96,7 +99,7 @@ impl Catalog {
             .collect()
     }
 
-    /// The files in which `key` reads a state that no project is known to write.
+    /// Returns the files in which `key` reads a state that no project is known to write.
     pub fn unmatched_states(&self, key: &ProjectKey) -> impl Iterator<Item = &str> {
         let at = self.find(key);
         self.order
@@ -106,7 +109,7 @@ impl Catalog {
             .map(|(_, file)| file.as_str())
     }
 
-    /// Those of its dependents that may read one of these outputs.
+    /// Returns the direct dependents of `key` that may read one of these outputs.
     pub fn dependents_reading(&self, key: &ProjectKey, outputs: &[&str]) -> Vec<Project> {
         let upstream = self.find(key);
         let edges = self
@@ -121,7 +124,8 @@ impl Catalog {
         )
     }
 
-    /// The directories and files that are known to bear on a project.
+    /// Returns what is known to bear on a project: the directories of its modules, and then the
+    /// other paths, some of which are globs.
     pub fn inputs(&self, key: &ProjectKey) -> (BTreeSet<String>, BTreeSet<String>) {
         let Some(found) = self.find(key).map(|at| &self.found[at]) else {
             return Default::default();
@@ -182,7 +186,8 @@ impl Catalog {
         chosen.iter().map(project).collect()
     }
 
-    /// For each group among the chosen, those of the groups before it, with all that they depend on.
+    /// Returns, for each execution group among `chosen`, the chosen projects of earlier groups and
+    /// all that those depend on.
     fn earlier_groups(&self, chosen: &BTreeSet<usize>) -> BTreeMap<i64, BTreeSet<usize>> {
         let mut members = BTreeMap::<i64, Vec<usize>>::new();
         chosen
@@ -228,7 +233,8 @@ impl Catalog {
         reasons
     }
 
-    /// Over the version of each file whose change would affect the project.
+    /// Returns a digest for each chosen project, made from the version of each file whose change
+    /// would affect it.
     pub(super) fn digests(
         &self,
         chosen: &BTreeSet<usize>,
@@ -258,7 +264,7 @@ impl Catalog {
                     .for_each(|(file, version)| add(at, file, version));
             }
         }
-        // A unit finds the states of its dependencies by way of their files.
+        // A unit finds the states of its dependencies by reading their files, so those count too.
         for &at in chosen
             .iter()
             .filter(|&&at| self.found[at].project.terragrunt.is_some())

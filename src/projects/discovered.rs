@@ -7,17 +7,19 @@ use crate::domain::project::Project;
 
 #[derive(Debug)]
 pub struct DiscoveredProject {
-    /// Its `upstream` is filled in on the way out.
+    /// The project. Its `upstream` is filled in only when the `Catalog` hands it out.
     pub project: Project,
     /// Why it is a project.
     pub evidence: String,
     pub reach: ProjectInputs,
     pub patterns: Patterns,
-    /// It comes after those of lower groups that are run with it. Unlike a dependency, that draws in no others.
+    /// Its execution group. It comes after the projects of lower groups that are run with it.
+    /// Unlike a dependency, that draws in no other projects.
     pub group: i64,
-    /// What a pull that affects it is told.
+    /// The notes to show on a pull that affects it.
     pub notes: Vec<String>,
-    /// Its workspace is a guess, where the server would take its root's workspaces from the backend.
+    /// Whether its workspace is only a guess, because the server would take its root's workspaces
+    /// from the backend, which has not been asked.
     pub awaits_workspaces: bool,
 }
 
@@ -34,6 +36,7 @@ impl DiscoveredProject {
         }
     }
 
+    /// Returns its variable and backend files, as paths from the root of the repository.
     pub fn settings_files(&self) -> impl Iterator<Item = String> {
         let Project {
             key,

@@ -1,7 +1,8 @@
-//! Tells by its name what a file is.
+//! Tells the kind of a file from its name.
 
 use super::path;
 
+/// Whether a file is Terraform or OpenTofu code.
 pub fn is_configuration(path: &str) -> bool {
     let name = path::file_name(path);
     // Engines skip hidden files.
@@ -20,7 +21,8 @@ pub fn is_manifest(file: &str) -> bool {
     MANIFEST_FILES.contains(&file) || ATLANTIS_FILES.contains(&file)
 }
 
-/// The names that a manifest is looked for under. `atlantis_file` takes the place of Atlantis's usual ones.
+/// Returns the names to look for a manifest under, in order. `atlantis_file` takes the place of
+/// Atlantis's usual ones.
 pub fn manifest_names(atlantis_file: Option<&str>) -> Vec<&str> {
     [
         &MANIFEST_FILES[..],

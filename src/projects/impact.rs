@@ -1,4 +1,4 @@
-//! What the difference between two commits does to their projects.
+//! Works out which projects the difference between two commits affects or removes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,10 +8,11 @@ use super::manifest::{Manifest, ManifestError};
 use super::tree::Tree;
 use crate::domain::project::{Project, ProjectKey};
 
+/// The files of two commits, and the paths that differ between them.
 pub struct Trees {
     pub before: Tree,
     pub after: Tree,
-    /// A rename counts for both of its paths.
+    /// The paths that differ. A rename counts for both of its paths.
     pub changed: Vec<String>,
 }
 
@@ -20,19 +21,23 @@ pub struct Impact {
     pub affected: Vec<Project>,
     pub removed: Vec<Project>,
     pub changed_files: Vec<String>,
-    /// For each affected project, a digest of the files that it may read. Only git can give them.
+    /// For each affected project, a digest of the files that it may read. It takes the files'
+    /// versions, which only a tree from git has.
     pub digests: BTreeMap<ProjectKey, String>,
-    /// What discovery could not read, has left out or does not honour, as far as it bears on this change.
+    /// What discovery could not read, has left out or does not honour, as far as it bears on this
+    /// change.
     pub unhonoured: Vec<String>,
 }
 
 impl Trees {
-    /// `more` count as affected too, or as removed if the later commit no longer has them.
+    /// Returns the projects that the change affects or removes. Those in `more` count as affected
+    /// too, or as removed if the later commit does not have them.
     pub fn impact(self, more: Vec<Project>) -> Result<Impact, ManifestError> {
         let (before, after) = self.catalogs()?;
         let changed = &self.changed;
         let mut affected: BTreeSet<usize> = after.reasons(changed).into_keys().collect();
-        // What a project read before may be gone, and so no longer named.
+        // The earlier commit is asked too, as a file that a project read may be gone from the later
+        // one.
         affected.extend(
             before
                 .reasons(changed)
@@ -82,7 +87,8 @@ impl Trees {
         })
     }
 
-    /// These projects of the later commit, whether they are affected or not.
+    /// Returns an `Impact` with just the `chosen` projects of the later commit, whether the change
+    /// affects them or not.
     pub fn only(self, chosen: &[ProjectKey]) -> Result<Impact, ManifestError> {
         let (_, after) = self.catalogs()?;
         Ok(Impact {
@@ -91,12 +97,16 @@ impl Trees {
         })
     }
 
-    /// A mistake in the earlier manifest is no obstacle, or it could never be mended.
+    /// Discovers the projects of both commits. The later projects' rules are made no looser than
+    /// the earlier ones, and their `volatile` paths are the earlier ones.
+    ///
+    /// An earlier manifest with a mistake is treated as empty, or no pull could ever mend it.
     fn catalogs(&self) -> Result<(Catalog, Catalog), ManifestError> {
         let before = Catalog::discover(&self.before)
             .or_else(|_| discover(&self.before, &Manifest::default()))?;
         let mut after = Catalog::discover(&self.after)?;
-        // A project with a new key is held to the rules of its directory, or a new name would shed them.
+        // A project with a new key is held to the rules of its directory, or renaming it would get
+        // round them.
         let mut rules_in = BTreeMap::new();
         for Project { key, config, .. } in before.found.iter().map(|found| &found.project) {
             let rules = rules_in.entry(&key.dir).or_insert(config.rules);

@@ -1,4 +1,5 @@
-//! Finds a repository's projects, their order, and which of them a change affects. It parses files and runs nothing.
+//! Finds a repository's projects, their order, and which of them a change affects. It parses files
+//! and runs nothing.
 
 mod catalog;
 mod change;

@@ -1,6 +1,8 @@
-//! Paths inside a repository: relative, separated by `/`, with `.` for the root.
+//! Works with paths inside a repository, which are relative, are separated by `/`, and have `.` for
+//! the root.
 
-/// `relative` as seen from `dir`, or `None` if it leaves the repository.
+/// Joins `relative` to `dir`, and resolves `.` and `..`. Returns `None` if the path leaves the
+/// repository.
 pub fn join(dir: &str, relative: &str) -> Option<String> {
     if relative.starts_with('/') {
         return None;
@@ -32,7 +34,7 @@ pub fn child(dir: &str, name: &str) -> String {
     }
 }
 
-/// The way from the directory `from` to `to`.
+/// Returns the relative path from the directory `from` to `to`.
 pub fn relative(from: &str, to: &str) -> String {
     let [from, to] = [from, to].map(|path| {
         path.split('/')
@@ -51,7 +53,7 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
-/// The directories that hold `path`, from the nearest up to the root.
+/// Returns the directories that hold `path`, from the nearest up to the root.
 pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(parent(path)), |dir| (*dir != ".").then(|| parent(dir)))
 }

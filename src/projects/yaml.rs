@@ -5,14 +5,16 @@ use serde::{Deserialize, Deserializer};
 
 use crate::util::text;
 
-/// The parser's limits on depth and on what aliases expand to hold. Its guess that many aliases of one anchor are an
-/// attack does not: that is how hundreds of projects share their settings.
+/// Parses YAML, within the parser's limits on depth and on what aliases expand to. Its check for
+/// many aliases of one anchor is turned off: it takes those for an attack, but that is how hundreds
+/// of projects share their settings.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
     let budget = serde_saphyr::budget! { enforce_alias_anchor_ratio: false };
     serde_saphyr::from_str_with_options(text, serde_saphyr::options! { budget: budget })
 }
 
-/// `None` for an empty file. The error is a line, and what is wrong there.
+/// Decodes and parses a YAML file, and returns `None` if it is empty. The error is a line number,
+/// and what is wrong there.
 pub fn read_yaml<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<T>, (u64, String)> {
     let text = text::decode(bytes).map_err(|not_text| (1, not_text.to_string()))?;
     parse(&text).map_err(|yaml| {
@@ -24,7 +26,8 @@ pub fn read_yaml<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<T>, (u64, S
     })
 }
 
-/// A key with nothing under it, as when its items are commented out, is as good as absent.
+/// Deserializes null as the default. So a key with nothing under it, as when its items are
+/// commented out, counts as absent.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
@@ -60,7 +63,7 @@ fn explain(error: &serde_saphyr::Error) -> String {
     }
 }
 
-/// The end of the name of one of Rust's integer types.
+/// Whether `rest` can follow the `u` or `i` in the name of one of Rust's integer types.
 fn is_width(rest: &str) -> bool {
     rest == "size" || rest.parse::<u8>().is_ok()
 }

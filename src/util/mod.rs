@@ -1,4 +1,4 @@
-//! Helpers for text, which know nothing of Planwire.
+//! Utilities for text and redaction, which depend on no other part of Planwire.
 
 pub mod redact;
 pub mod text;

@@ -1,4 +1,4 @@
-//! Reading text that people wrote, and helping them when it is slightly off.
+//! Reads text that people wrote, and words helpful errors when it is slightly wrong.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use regex::Regex;
 use serde_json::Value;
 
-/// A string as HCL and JSON write it, with its quotes.
+/// Matches a string as HCL and JSON write it, with its quotes.
 pub static QUOTED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*""#).expect("the pattern is valid"));
 
@@ -28,7 +28,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
     Ok(with_line_feeds(&text))
 }
 
-/// Decodes a file as `decode` does, with `\u{fffd}` for the bytes that are not text.
+/// Decodes a file as `decode` does, but puts `\u{fffd}` in place of the bytes that are not text.
 pub fn decode_lossy(bytes: &[u8]) -> String {
     with_line_feeds(&encoding_rs::UTF_8.decode(bytes).0)
 }
@@ -37,7 +37,7 @@ fn with_line_feeds(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// The line, counted from 1, that holds a byte offset.
+/// Returns the number of the line, counted from 1, that holds a byte offset.
 pub fn line_at(bytes: &[u8], offset: usize) -> usize {
     bytes
         .iter()
@@ -47,7 +47,7 @@ pub fn line_at(bytes: &[u8], offset: usize) -> usize {
         + 1
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// Returns the candidate that `word` is most likely a typo for, if any is close enough.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     candidates
@@ -63,7 +63,8 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
-/// `did you mean …?` if one choice is near `word`, and otherwise the list of choices.
+/// Returns advice for an unknown `word`: `did you mean …?` if one choice is near it, and otherwise
+/// the list of choices.
 pub fn suggest(word: &str, choices: &[&str]) -> String {
     match nearest(word, choices.iter().copied()) {
         Some(choice) => format!("did you mean `{choice}`?"),
@@ -75,7 +76,8 @@ pub fn suggest(word: &str, choices: &[&str]) -> String {
     }
 }
 
-/// Names a character that came with pasted text, and is the likely cause of a syntax error at `line`.
+/// Returns advice if `line` has a curly quote or a non-breaking space. Those come with pasted text,
+/// and are the likely cause of a syntax error on that line.
 pub fn look_alike_in(text: &str, line: usize) -> Option<&'static str> {
     let line = text.lines().nth(line.checked_sub(1)?)?;
     if line.contains(['“', '”', '‘', '’']) {
@@ -111,7 +113,7 @@ pub fn explain_serde(message: &str) -> String {
     }
 }
 
-/// A time of up to a year, such as `90s` or `2 hours`.
+/// Parses a duration of up to a year, such as `90s` or `2 hours`.
 pub fn duration(text: &str) -> Option<Duration> {
     const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
     // humantime panics on a sum that overflows.
@@ -121,7 +123,7 @@ pub fn duration(text: &str) -> Option<Duration> {
         .filter(|duration| *duration <= MAX_DURATION)
 }
 
-/// At most `limit` characters, ending in an ellipsis if any were dropped.
+/// Cuts `text` to at most `limit` characters. The last is an ellipsis if any were dropped.
 pub fn shorten(text: &str, limit: usize) -> String {
     if text.chars().nth(limit).is_none() {
         return text.to_owned();
@@ -144,18 +146,19 @@ pub fn each_text(value: &mut Value, visit: &impl Fn(&mut String)) {
     }
 }
 
-/// An error with its causes.
+/// Formats an error with all its causes.
 pub fn in_full(error: &anyhow::Error) -> String {
     without_repeats(error.chain().map(ToString::to_string))
 }
 
-/// The first line of each cause, for errors that append a backtrace.
+/// Formats an error with only the first line of each cause, for errors that append a backtrace.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = anyhow::Chain::new(error);
     without_repeats(causes.filter_map(|cause| cause.to_string().lines().next().map(str::to_owned)))
 }
 
-/// Many errors quote their cause, and name it as their source too.
+/// Joins the causes, and skips any that the one before it contains. Many errors quote their cause,
+/// and name it as their source too.
 fn without_repeats(causes: impl Iterator<Item = String>) -> String {
     let mut causes: Vec<String> = causes.collect();
     causes.dedup_by(|later, earlier| earlier.contains(later.as_str()));

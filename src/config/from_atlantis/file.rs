@@ -1,4 +1,5 @@
-//! The keys of `repos.yaml`. Those that Planwire has nothing for are kept by name.
+//! The keys of Atlantis's `repos.yaml`. Those with no equivalent in Planwire are collected by name,
+//! so that they can be reported.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,8 @@ type Others = BTreeMap<String, Value>;
 
 #[derive(Default, Deserialize)]
 pub struct File {
-    /// Each is read as a `Repo` once all that match a repository have been merged.
+    /// The entries as written. They are read as a `Repo` only after all that match a repository
+    /// have been merged.
     #[serde(default, deserialize_with = "or_default")]
     pub repos: Vec<Map<String, Value>>,
     #[serde(default, deserialize_with = "or_default")]

@@ -1,24 +1,27 @@
-//! Which repositories an entry of `repos.yaml` is for. Atlantis merges all the entries that match one, and Planwire
-//! takes the first `[[repo]]`, so each set of repositories gets a table of its own, the narrowest first.
+//! Works out which repositories an entry of `repos.yaml` is for.
+//!
+//! Atlantis merges all the entries that match a repository, whereas Planwire takes the first
+//! `[[repo]]`. So each set of repositories gets a table of its own, the narrowest first.
 
 use regex::Regex;
 
 use crate::domain::rights::is_login;
 
-/// Stands for whatever a wildcard does.
+/// Takes the place of a wildcard in a sample name, where only another wildcard can match it.
 const ANY: &str = "\u{1}";
 
 /// A repository, or a glob of them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Repos {
-    /// `None` for any.
+    /// The forge's host, or `None` for any.
     pub host: Option<String>,
-    /// With `*` for anything, slashes included.
+    /// The path on that host, in which `*` matches anything, slashes included.
     path: String,
 }
 
 impl Repos {
-    /// From an `id`. `None` for a regular expression that no glob is like.
+    /// Reads the `id` of an entry. Returns `None` if it cannot be written as a glob, as with most
+    /// regular expressions.
     pub fn of_id(id: &str) -> Option<Self> {
         let Some(pattern) = expression(id) else {
             return Self::of_glob(id);
@@ -42,7 +45,7 @@ impl Repos {
         Self::of_glob(&[if has_host { "" } else { start }, &glob, end].concat())
     }
 
-    /// From an entry of `--repo-allowlist`.
+    /// Reads a glob in the form of an entry of `--repo-allowlist`.
     pub fn of_glob(glob: &str) -> Option<Self> {
         let glob = Regex::new(r"\*+")
             .ok()?
@@ -64,6 +67,7 @@ impl Repos {
         })
     }
 
+    /// Returns the same repositories on `host`, or `None` if they are on another host.
     pub fn on(&self, host: &str) -> Option<Self> {
         self.host
             .as_ref()
@@ -89,7 +93,7 @@ impl Repos {
             .filter(|owner| !owner.contains('*'))
     }
 
-    /// Higher for the one that is to come first.
+    /// Returns a sort key, which is higher for the set whose `[[repo]]` has to come first.
     pub fn narrowness(&self) -> (bool, usize) {
         (!self.path.contains('*'), self.path.len())
     }

@@ -45,7 +45,7 @@ pub struct Converted {
 }
 
 struct Writer<'a> {
-    /// Relative paths start here.
+    /// The folder of `repos.yaml`, from which relative paths start.
     folder: &'a Path,
     policies: &'a Policies,
     toml: String,
@@ -346,7 +346,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// It leaves out what is absent or empty.
+    /// Writes `key = value`, unless the value is null or an empty list.
     fn put(&mut self, key: &str, value: impl Serialize) -> Result<()> {
         let value = serde_json::to_value(value)?;
         if !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()) {
@@ -408,7 +408,8 @@ impl Writer<'_> {
         }
     }
 
-    /// What it has written is read back, so that a mistake shows now and not when the server starts.
+    /// Returns the result, after parsing the TOML that was written, so that a mistake is reported
+    /// here and not when the server starts.
     fn finish(mut self) -> Result<Converted> {
         let names = self
             .toml

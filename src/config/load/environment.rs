@@ -1,4 +1,5 @@
-//! A one-repository set-up from environment variables alone. It is written out as TOML, so it gets the same checks.
+//! Builds the settings for one repository from environment variables alone. They are written out as
+//! TOML, so that they get the same checks as a file.
 
 use anyhow::{Result, anyhow, bail};
 
@@ -80,7 +81,7 @@ pub fn load(variables: &Variables) -> Result<Settings> {
     ]
     .concat();
     let required = required.into_iter().chain(needs_url);
-    // The App's key file is a key of its own.
+    // `KEY_FILE` sets `private_key_file`, so it must not also count as the `_FILE` form of `KEY`.
     let is_set = |name: &str| {
         variables.contains_key(name)
             || (name != KEY && variables.contains_key(&file_variable(name)))

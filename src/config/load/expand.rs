@@ -13,6 +13,7 @@ use crate::util::text;
 /// The process's environment.
 pub type Variables = BTreeMap<String, String>;
 
+/// Expands the strings of the settings, and records which variables and files that took.
 pub struct Expansion<'a> {
     variables: &'a Variables,
     /// Each value that has been put in, by what stood between the braces.
@@ -23,7 +24,8 @@ pub struct Expansion<'a> {
     unset: Vec<String>,
 }
 
-/// The variable that names a file with the value of `name` in it, as containers pass their secrets.
+/// Returns `NAME_FILE`, the variable that names a file with the value of `name` in it. Containers
+/// pass their secrets that way.
 pub fn file_variable(name: &str) -> String {
     format!("{name}_FILE")
 }
@@ -39,7 +41,8 @@ impl<'a> Expansion<'a> {
         }
     }
 
-    /// The first mistake also names every other variable that is not set, to save a start for each.
+    /// Expands every string in the settings. The error is the first mistake, and also names every
+    /// other variable that is not set, so that they can all be fixed before the next start.
     pub fn expand_all(&mut self, settings: &mut DeTable) -> Result<(), ConfigError> {
         let each = settings
             .iter_mut()
@@ -86,7 +89,8 @@ impl<'a> Expansion<'a> {
         }
     }
 
-    /// A value may be a secret, so a message names its source in its place.
+    /// Replaces each expanded value in an error message with its `${NAME}`, as it may be a secret.
+    /// Values of under 12 bytes are left as they are.
     pub fn without_values(&self, message: String) -> String {
         let values = self.values.iter().filter(|(_, value)| value.len() >= 12);
         values.fold(message, |message, (name, value)| {
@@ -94,7 +98,8 @@ impl<'a> Expansion<'a> {
         })
     }
 
-    /// `$${` stands for a literal `${`.
+    /// Expands one string, in which `$${` stands for a literal `${`. With `is_for_applies`, the
+    /// names that it reads are added to `for_applies`.
     pub fn expand(&mut self, text: &str, is_for_applies: bool) -> Result<String, String> {
         if let Some(name) = text
             .strip_prefix('$')
@@ -132,7 +137,8 @@ impl<'a> Expansion<'a> {
         }
         match (variables.get(name), variables.get(&file_variable(name))) {
             (Some(value), _) => Ok(value.clone()),
-            // A secret that was put there by mistake must not be shown as a path.
+            // The error names the variable and not the path, in case the secret itself was put
+            // there by mistake.
             (None, Some(file)) => self
                 .contents_of(file)
                 .map_err(|why| why.replace(file, &file_variable(name))),
@@ -161,7 +167,8 @@ impl<'a> Expansion<'a> {
     }
 }
 
-/// In workflows and hooks, `${NAME}` is a variable of the run's.
+/// Whether `path` is that of the workflows or of a hook. Those are not expanded, as `${NAME}` in
+/// them is a variable of the run, for a shell to read.
 fn is_for_a_shell(path: &[String]) -> bool {
     match path {
         [table] => table == "workflow",

@@ -19,7 +19,8 @@ use crate::util::text;
 
 pub const DEFAULT_FILE: &str = "planwire.toml";
 const MAX_FILE_SIZE: u64 = 4 << 20;
-/// In TOML, one of these that is added at the end of the file lands in the last table.
+/// The keys that belong at the top of the file. They get their own advice, because in TOML one that
+/// is added at the end of the file lands in the last table.
 const SERVER_KEYS: &[&str] = &[
     "listen",
     "data_dir",
@@ -68,7 +69,7 @@ pub fn load(file: Option<&Path>, variables: &Variables) -> Result<Settings> {
     })
 }
 
-/// Reads only the keys that `T` has, as they are written.
+/// Reads only the keys that `T` has, as they are written: nothing is expanded or checked.
 pub(super) fn outline<T: DeserializeOwned>(file: &Path) -> Result<T> {
     let text = read(file)?;
     table(&text)
@@ -76,6 +77,7 @@ pub(super) fn outline<T: DeserializeOwned>(file: &Path) -> Result<T> {
         .map_err(|mistake| mistake.in_file(file))
 }
 
+/// Returns `file`, or else `planwire.toml` if that exists.
 pub(super) fn chosen(file: Option<&Path>) -> Option<&Path> {
     file.or(Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists()))
 }
@@ -186,7 +188,8 @@ fn explain_value(path: &[String], message: &str) -> String {
     }
 }
 
-/// Where the value at `path` starts, or the nearest thing around it that exists.
+/// Returns the offset at which the value at `path` starts. If there is no such value, it takes the
+/// nearest one around it.
 fn offset_of(root: &DeTable, path: &[String]) -> usize {
     let Some(mut value) = path.first().and_then(|key| root.get(key.as_str())) else {
         return 0;
@@ -208,7 +211,8 @@ fn segment_name(segment: &Segment) -> String {
     }
 }
 
-/// The line says which `[[repo]]` is meant, so indices are left out.
+/// Joins a path into a dotted key. Indices are left out, as the line number already says which
+/// `[[repo]]` is meant.
 fn dotted(path: &[String]) -> String {
     let keys = path
         .iter()

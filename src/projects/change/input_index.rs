@@ -1,4 +1,5 @@
-//! Finds the projects that a file bears on, without asking each of thousands about each of thousands.
+//! An index from paths to projects. It finds the projects that a file affects without testing
+//! thousands of files against thousands of projects.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -11,13 +12,14 @@ use crate::projects::path;
 pub struct InputIndex<'a> {
     found: &'a [DiscoveredProject],
     all: Vec<usize>,
-    /// By each file or directory that they name in full.
+    /// The projects, under each file or directory that they name in full.
     by_path: HashMap<String, Vec<usize>>,
-    /// Those with a path that is only partly known, and so could be any.
+    /// The projects with a path that is only partly known, which any file could therefore affect.
     vague: Vec<usize>,
 }
 
 impl<'a> InputIndex<'a> {
+    /// Indexes the `chosen` projects of `found`.
     pub fn among(found: &'a [DiscoveredProject], chosen: impl Iterator<Item = usize>) -> Self {
         let mut readers = Self {
             found,
@@ -50,7 +52,8 @@ impl<'a> InputIndex<'a> {
         readers
     }
 
-    /// The index only narrows down whom to ask. `Layout::reason` decides.
+    /// Returns the projects that `file` affects, each with the reason. The index only narrows down
+    /// the candidates, and `Layout::reason` decides.
     pub fn of(&self, layout: &Layout, file: &str) -> Vec<(usize, Reason)> {
         let changes = layout.changes(file);
         let mut asked = BTreeSet::<usize>::new();

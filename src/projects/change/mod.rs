@@ -1,4 +1,4 @@
-//! Whether a changed file can affect a project, and why.
+//! Decides whether a changed file can affect a project, and why.
 
 pub mod input_index;
 
@@ -11,17 +11,19 @@ use super::inputs::path_pattern::PathPattern;
 use super::tree::Tree;
 use super::{file_kinds, path};
 
-/// Links to directories can give one file any number of names.
+/// The most names of one file that are followed. Links to directories can give a file any number of
+/// them.
 const MAX_NAMES: usize = 10_000;
 
-/// What is needed of a commit's files once its projects have been found.
+/// What is kept of a commit's files after discovery, to trace a changed file to its projects.
 #[derive(Debug, Default)]
 pub struct Layout {
     /// The directories of modules and units, each with whether it may read Markdown.
     pub owners: BTreeMap<String, bool>,
-    /// The variable and backend files that are some project's own.
+    /// The variable and backend files that belong to particular projects, and not to every project
+    /// of their directory.
     pub settings: BTreeSet<String>,
-    /// Each link with where it leads, and with each other link that it leads through.
+    /// Each link paired with where it leads, and with each other link that it leads through.
     pub links: Vec<(String, String)>,
 }
 
@@ -30,10 +32,12 @@ pub struct Change<'a> {
     file: &'a str,
     pub name: String,
     link: Option<&'a str>,
-    /// The nearest module above it, which may read any file below it: a template, a policy, a script.
+    /// The nearest module above the file. A module may read any file below it, such as a template,
+    /// a policy or a script.
     owner: Option<&'a str>,
 }
 
+/// Why a changed file affects a project.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Reason {
     pub file: String,
@@ -65,7 +69,7 @@ impl Layout {
         tree.links().flat_map(ends).collect()
     }
 
-    /// The file under its own name, and under each that links give it.
+    /// Returns the file under its own name, and under each name that links give it.
     pub fn changes<'a>(&'a self, file: &'a str) -> Vec<Change<'a>> {
         let real_owner = self.owner(file);
         let mut all = vec![Change {
@@ -105,6 +109,9 @@ impl Layout {
         all
     }
 
+    /// Returns the directory of the nearest module or unit above `file`. Markdown has no owner
+    /// unless that module may read it, and a module at the top does not own the manifest or the
+    /// files of git and the forge.
     pub fn owner(&self, file: &str) -> Option<&str> {
         let (dir, reads_markdown) =
             path::ancestors(file).find_map(|dir| self.owners.get_key_value(dir))?;
@@ -113,6 +120,7 @@ impl Layout {
         (!is_prose && (dir != "." || !is_tooling(file))).then_some(dir)
     }
 
+    /// Returns why the change affects the project, or `None` if it does not.
     pub fn reason(&self, found: &DiscoveredProject, change: &Change) -> Option<Reason> {
         let DiscoveredProject { project, reach, .. } = found;
         let Change { name, owner, .. } = change;
@@ -168,7 +176,8 @@ fn is_of_a_root_alone(file: &str) -> bool {
         || file.ends_with(".tfvars")
 }
 
-/// A path that could be nearly anything is still not taken to be another project's code, or a document.
+/// Whether `file` could be what a very broad pattern reads. A path that could be nearly anything is
+/// still not taken to mean another project's code, or a document.
 fn could_be_read(place: &PathPattern, file: &str) -> bool {
     match place.ending() {
         "" => {

@@ -17,6 +17,7 @@ use crate::projects::tree::module::outputs::OutputsRead;
 use crate::projects::tree::naming::Name;
 use crate::util::text::suggest;
 
+/// Checks one entry of the manifest against the code, and turns it into a project.
 pub fn declare(
     declared: &Declared,
     manifest: &Manifest,
@@ -132,7 +133,8 @@ pub fn declare(
     })
 }
 
-/// `projects` starts with the declared ones, in the order of the manifest.
+/// Checks that no declared project shares its key or its name with another project. `projects` must
+/// start with the declared ones, in the order of the manifest.
 pub fn check_unique(projects: &[&Project], manifest: &Manifest) -> Result<(), ManifestError> {
     for (at, (project, declared)) in projects.iter().zip(&manifest.projects).enumerate() {
         let Project { name, key, .. } = project;
@@ -154,8 +156,9 @@ pub fn check_unique(projects: &[&Project], manifest: &Manifest) -> Result<(), Ma
     Ok(())
 }
 
+/// Returns the edges that `depends_on` declares. An unknown name or a cycle is an error.
 pub fn declared_order(projects: &[&Project], manifest: &Manifest) -> Result<Edges, ManifestError> {
-    // A project goes by its directory too, unless another has that for a name.
+    // A project can be named by its directory too, unless that is another project's name.
     let by_key = projects
         .iter()
         .enumerate()

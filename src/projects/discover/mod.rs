@@ -1,4 +1,5 @@
-//! Finds the projects of one commit: those that are declared, Terragrunt's units, and the other root modules.
+//! Finds the projects of one commit: those that are declared, Terragrunt's units, and the other
+//! root modules.
 
 pub mod declared;
 pub mod notes;
@@ -81,7 +82,7 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
                 .iter()
                 .map(|(file, error)| notes::on_unreadable(file, error)),
         );
-        // An `atlantis.yaml` that lists the unit was written from its locals, or in their place.
+        // An `atlantis.yaml` that lists the unit was generated from its locals, or replaces them.
         if declared.is_none_or(|declared| declared.stated.is_none()) {
             code.apply_atlantis_locals(&mut found.project, manifest);
         }
@@ -140,7 +141,8 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
     })
 }
 
-/// A project goes no earlier than what it depends on, whatever its group says.
+/// Raises each project's group to the highest among those that it depends on, so that it never goes
+/// earlier than they do.
 fn put_groups_after_upstream(found: &mut [DiscoveredProject], order: &DependencyOrder) {
     let groups: Vec<i64> = found.iter().map(|found| found.group).collect();
     if groups.iter().any(|group| *group != groups[0]) {
@@ -155,7 +157,7 @@ fn put_groups_after_upstream(found: &mut [DiscoveredProject], order: &Dependency
 }
 
 impl Code<'_> {
-    /// As if the manifest declared and ignored nothing.
+    /// Returns the projects that the code shows, as if the manifest declared and ignored nothing.
     fn projects(&self, manifest: &Manifest) -> Vec<DiscoveredProject> {
         let in_dir = |dir: &str| {
             Project::new(
@@ -209,7 +211,8 @@ impl Code<'_> {
                 });
             }
         }
-        // Left out, a stack's changes would pass for ones that affect nothing.
+        // A stack becomes a project with a problem. If it were left out, changes to it would seem
+        // to affect nothing.
         for file in self
             .tree
             .paths()
@@ -250,7 +253,8 @@ impl Code<'_> {
         }
     }
 
-    /// By directory, each with a note that says why.
+    /// Returns the excluded units that are not projects, by directory, each with a note that says
+    /// why.
     fn excluded_units(&self, found: &[DiscoveredProject]) -> BTreeMap<String, String> {
         let mut excluded = BTreeMap::new();
         for (dir, unit) in &self.units {
@@ -297,7 +301,8 @@ impl Code<'_> {
     }
 
     fn layout(&self, found: &[DiscoveredProject]) -> Layout {
-        // A module that was deleted while still in use must go on owning its files, so that its callers are planned.
+        // A module that was deleted while still in use must go on owning its files, so that its
+        // callers are planned.
         let used = found
             .iter()
             .flat_map(|found| &found.reach.modules)
@@ -327,7 +332,8 @@ impl Code<'_> {
     }
 }
 
-/// Whether the engine could be led through `link`. Hidden folders beside the code belong to other tools.
+/// Whether the engine could follow `link` while it runs this project. A link in a hidden folder
+/// beside the code does not count by itself, as such folders belong to other tools.
 fn uses_link(found: &DiscoveredProject, layout: &Layout, tree: &Tree, link: &str) -> bool {
     let is_beside_code = path::ancestors(link)
         .find(|dir| layout.owners.contains_key(*dir))

@@ -1,4 +1,4 @@
-//! What discovery could not read or has left out, in words for the pull.
+//! Words the notes that tell a pull what discovery could not read or has left out.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use crate::projects::syntax::SyntaxError;
 use crate::projects::tree::Tree;
 use crate::projects::{path, syntax};
 
-/// A block that starts with one of these may say what its project comes after.
+/// The starts of the blocks that may say what a project depends on.
 const ORDERING_BLOCKS: [&str; 3] = [
     "dependency ",
     "dependencies ",
@@ -23,7 +23,8 @@ pub fn on_unreadable(file: &str, error: &SyntaxError) -> String {
     )
 }
 
-/// A project whose order may be in a block that cannot be read is not planned out of order.
+/// Returns a problem if the project's dependencies may be in a block that cannot be read. That
+/// keeps it from being planned out of order.
 pub fn lost_order(found: &DiscoveredProject) -> Option<String> {
     let is_ordering = |line: &str| {
         ORDERING_BLOCKS
@@ -41,7 +42,8 @@ pub fn lost_order(found: &DiscoveredProject) -> Option<String> {
     ))
 }
 
-/// Also for a file that no project uses, which may be for that very reason.
+/// Returns the syntax error in a file of code or settings. It also looks at a file that no project
+/// uses, as the error may be the very reason for that.
 fn syntax_error(tree: &Tree, file: &str) -> Option<SyntaxError> {
     if variants::is_settings(file) || (file.contains("backend") && file.ends_with(".hcl")) {
         return syntax::parse_leniently(file, &tree.text(file)?).error;
@@ -54,7 +56,8 @@ fn syntax_error(tree: &Tree, file: &str) -> Option<SyntaxError> {
 }
 
 impl Catalog {
-    /// For a pull that affects the `chosen` projects. There are none for one that has nothing to do with any.
+    /// Returns the notes for a pull that affects the `chosen` projects. The manifest's unhonoured
+    /// settings are among them only if the pull affects a project or changes the manifest.
     pub fn notes_for_pull(
         &self,
         tree: &Tree,
@@ -68,7 +71,7 @@ impl Catalog {
         notes
     }
 
-    /// On the `chosen` projects, and on the `changed` files of its `tree`.
+    /// Returns the notes on the `chosen` projects, and on the `changed` files of `tree`.
     fn notes_on(&self, tree: &Tree, chosen: &BTreeSet<usize>, changed: &[String]) -> Vec<String> {
         let mut notes: BTreeSet<String> = chosen
             .iter()
@@ -83,7 +86,8 @@ impl Catalog {
         notes.into_iter().collect()
     }
 
-    /// For `planwire projects`. With no `changed` files, on the whole of its `tree`.
+    /// Returns the notes for `planwire projects`. With no `changed` files, they cover the whole
+    /// `tree`.
     pub fn notes(&self, tree: &Tree, changed: &[String]) -> Vec<String> {
         let notes = if changed.is_empty() {
             let all_files: Vec<String> = tree.paths().map(str::to_owned).collect();
@@ -99,7 +103,8 @@ impl Catalog {
         tree: &Tree,
         files: impl Iterator<Item = &'a str>,
     ) -> Vec<String> {
-        // Atlantis's projects name theirs in workflows, which may be on the server.
+        // The projects of an `atlantis.yaml` name their files in workflows, which may be on the
+        // server. So it is not known which are unused.
         if self.found.iter().any(|found| !found.patterns.is_empty()) {
             return Vec::new();
         }

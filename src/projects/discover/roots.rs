@@ -15,7 +15,8 @@ const LIBRARY_FOLDERS: [&str; 6] = [
     "modules", "_modules", "examples", "example", "fixtures", "tests",
 ];
 
-/// The directories of the root modules that are not Terragrunt's, each with what shows that it is one.
+/// Returns the directories of the root modules that are not Terragrunt's, each with the evidence
+/// that it is a root.
 pub fn find<'a>(code: &Code<'a>) -> Vec<(&'a str, &'static str)> {
     let &Code {
         tree,
@@ -93,7 +94,8 @@ pub fn find<'a>(code: &Code<'a>) -> Vec<(&'a str, &'static str)> {
         .collect()
 }
 
-/// The folders, besides the top one, that hold modules which are `used`, and no unit or root with a backend.
+/// Returns the folders, besides the top one, that hold `used` modules and no unit or root with a
+/// backend.
 fn folders_of_modules<'a>(code: &Code, used: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
     let used: BTreeSet<&str> = used.collect();
     let mut folders: BTreeSet<&str> = used
@@ -111,7 +113,8 @@ fn folders_of_modules<'a>(code: &Code, used: impl Iterator<Item = &'a str>) -> B
     folders
 }
 
-/// Whether it uses variables and declares none, so that it can only run with files from elsewhere.
+/// Whether the module uses variables but declares none, so that it can only run with files from
+/// elsewhere.
 fn lacks_variables(module: &Module) -> bool {
     let bodies = module.blocks.iter().map(|located| &located.block.body);
     module.variables.is_empty()
@@ -127,7 +130,8 @@ fn has_resources(module: &Module) -> bool {
             .any(|located| ["resource", "module", "output"].contains(&located.block.identifier()))
 }
 
-/// Leaves out those whose files are all there to be linked from elsewhere.
+/// Returns the directories that have code of their own. That leaves out those whose files are all
+/// the targets of links in other directories.
 fn dirs_with_own_files(tree: &Tree) -> BTreeSet<&str> {
     let target = |(link, _): (&str, &str)| {
         tree.resolve(".", link)
@@ -141,7 +145,8 @@ fn dirs_with_own_files(tree: &Tree) -> BTreeSet<&str> {
     own_files.map(path::parent).collect()
 }
 
-/// Only a root has use for a lock file, for variable files or for a backend's settings.
+/// Whether `dir` has a lock file, a variable file or a backend's settings. Only a root module has a
+/// use for those.
 fn has_settings(tree: &Tree, dir: &str) -> bool {
     tree.names_in(dir).any(|name| {
         [

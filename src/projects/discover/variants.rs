@@ -1,4 +1,5 @@
-//! One root module is often several projects: one for each file of backend settings, or for each workspace.
+//! Splits one root module into several projects: one for each file of backend settings, or for each
+//! workspace's variable files.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::slice::from_ref;
@@ -14,7 +15,7 @@ use crate::projects::tree::naming::{Name, has_usual_backend_ending};
 use crate::projects::{eval, path, syntax};
 
 const VARIABLE_ENDINGS: [&str; 2] = [".tfvars", ".tfvars.json"];
-/// Files of these names are meant for every project of their directory.
+/// The names of files that are meant for every project of their directory.
 const SHARED: [&str; 6] = ["all", "base", "common", "defaults", "global", "shared"];
 const NEVER_USED: [&str; 7] = [
     "example",
@@ -26,7 +27,7 @@ const NEVER_USED: [&str; 7] = [
     "fixtures",
 ];
 
-/// The files of settings that lie with a root module.
+/// The variable and backend files that belong to one root module.
 pub struct SettingsFiles<'a> {
     dir: &'a str,
     backends: Vec<File>,
@@ -34,18 +35,18 @@ pub struct SettingsFiles<'a> {
 }
 
 struct File {
-    /// Relative to the root module.
+    /// The path, relative to the root module.
     path: String,
     name: Name,
     keys: BTreeSet<String>,
 }
 
-/// The values in files, with the later over the earlier.
+/// Returns the values that `files` in `dir` set. A later file overrides an earlier one.
 pub fn values(tree: &Tree, dir: &str, files: &[String]) -> Value {
     read_values(tree, dir, files, &mut Unreadable::new())
 }
 
-/// As `values`, and it adds the files that do not parse to `unreadable`.
+/// Returns the same as `values`, and adds the files that do not parse to `unreadable`.
 pub fn read_values(tree: &Tree, dir: &str, files: &[String], unreadable: &mut Unreadable) -> Value {
     let mut all = Value::Absent;
     for file in files.iter().filter_map(|file| path::join(dir, file)) {
@@ -59,7 +60,7 @@ pub fn read_values(tree: &Tree, dir: &str, files: &[String], unreadable: &mut Un
     all
 }
 
-/// The variable files that the engine reads unasked, in its order.
+/// Returns the variable files that the engine loads automatically, in the order that it does.
 pub fn automatic_files(tree: &Tree, dir: &str) -> Vec<String> {
     let mut names: Vec<String> = tree
         .names_in(dir)
@@ -70,6 +71,7 @@ pub fn automatic_files(tree: &Tree, dir: &str) -> Vec<String> {
     names
 }
 
+/// Whether the module's `backend` block leaves it to `-backend-config` to say where the state is.
 pub fn has_partial_backend(module: &Module) -> bool {
     is_partial_with(module, &Value::Absent)
 }
@@ -87,7 +89,8 @@ fn is_partial_with(module: &Module, from_files: &Value) -> bool {
     })
 }
 
-/// The variable and backend files among `files` that neither the engine nor Planwire would use, and that no code names.
+/// Returns the variable and backend files among `files` that neither the engine nor Planwire would
+/// use, and that no code names.
 pub fn unused_files<'a>(
     tree: &Tree,
     found: &[DiscoveredProject],
@@ -142,7 +145,8 @@ impl<'a> SettingsFiles<'a> {
         if !is_partial || has_usual(&own) || others.any(|(_, module)| has_partial_backend(module)) {
             return own;
         }
-        // The only root that needs such files may have them beside its directory.
+        // If no other root nearby has a partial backend, this one's files may lie beside its
+        // directory.
         let is_loose =
             |file: &&str| !path::ancestors(file).any(|above| modules.contains_key(above));
         let beside = tree
@@ -209,7 +213,7 @@ impl<'a> SettingsFiles<'a> {
         found
     }
 
-    /// The projects of a root module that the manifest does not mention.
+    /// Returns the projects of a root module that the manifest does not mention.
     pub fn projects(&self, module: &Module) -> Vec<Project> {
         let backends = self.backend_owners();
         let workspaces = self.workspaces(module);
@@ -246,11 +250,12 @@ impl<'a> SettingsFiles<'a> {
         files_of(&self.backends, &[workspace], &self.backend_owners())
     }
 
+    /// Whether the root has one project for each set of backend files, in place of workspaces.
     pub fn is_split_by_backend(&self) -> bool {
         !self.backend_owners().is_empty()
     }
 
-    /// The files that are the workspace's own, after those that are shared.
+    /// Returns the workspace's variable files: first the shared ones, and then its own.
     pub fn variable_files(&self, workspace: &str, module: &Module) -> Vec<String> {
         files_of(&self.variables, &[workspace], &self.workspaces(module))
     }
@@ -261,7 +266,9 @@ impl<'a> SettingsFiles<'a> {
             .any(|file| file.name.to_string() == workspace || file.name.folders == [workspace])
     }
 
-    /// A file called `shared` that the others would wholly override is that of an environment of that name.
+    /// Returns the names of the projects that the backend files stand for. A file with a name such
+    /// as `shared` stands for one only if another file would override all its keys, as it must then
+    /// be for an environment of that name.
     fn backend_owners(&self) -> Owners<'_> {
         let is_overridden = |file: &File| {
             self.backends
@@ -275,7 +282,9 @@ impl<'a> SettingsFiles<'a> {
         distinct(owners.map(|file| file.name.words().collect()))
     }
 
-    /// A file may as well be one of several that are passed together, so it takes some sign that it is a workspace's.
+    /// Returns the names of the workspaces that the variable files stand for. A file may as well be
+    /// one of several that are passed together, so it counts only with some sign: the code mentions
+    /// the workspace, the file is in `env/` or `workspaces/`, or another file sets one of its keys.
     fn workspaces(&self, module: &Module) -> Owners<'_> {
         let files: Vec<&File> = self
             .variables
@@ -306,7 +315,7 @@ impl<'a> SettingsFiles<'a> {
 }
 
 impl File {
-    /// `None` if its name cannot be a workspace's.
+    /// Returns `None` if the file's name cannot be that of a workspace.
     fn new(path: &str, name: Name, settings: &Value) -> Option<Self> {
         let keys = settings
             .entries()
@@ -321,7 +330,8 @@ impl File {
         })
     }
 
-    /// Its name only makes it a candidate. It has to parse, and to say where a state is.
+    /// Reads a backend file. Its name only makes it a candidate, so this returns `None` unless it
+    /// parses and says where a state is.
     fn of_backend(tree: &Tree, dir: &str, path: &String, name: Name) -> Option<Self> {
         let mut unreadable = Unreadable::new();
         let settings = read_values(tree, dir, from_ref(path), &mut unreadable);
@@ -351,7 +361,8 @@ fn distinct<'a>(owners: impl Iterator<Item = Vec<&'a str>>) -> Owners<'a> {
         .collect()
 }
 
-/// Relative to `dir`: those below it that are no other module's, and those in the folders that it links to.
+/// Returns the module's files, relative to `dir`: those below it that are no other module's, and
+/// those in the folders that it links to.
 fn own_files(tree: &Tree, modules: &Modules, dir: &str) -> Vec<String> {
     let is_own =
         |file: &&str| path::ancestors(file).find(|dir| modules.contains_key(*dir)) == Some(dir);
@@ -374,7 +385,9 @@ fn own_files(tree: &Tree, modules: &Modules, dir: &str) -> Vec<String> {
         .collect()
 }
 
-/// A folder that holds all of a kind of file, each a rival of another, says nothing of whose they are.
+/// Drops the folder from the files' names if it only groups them, and says nothing of whose they
+/// are. That is so if it is their only folder, is not among `known_words`, and either its files set
+/// the same keys or a file is named after one of `known_words`.
 fn drop_container(files: &mut [File], known_words: &BTreeSet<String>) {
     let folders: BTreeSet<&Vec<String>> = files
         .iter()
@@ -401,7 +414,8 @@ fn drop_container(files: &mut [File], known_words: &BTreeSet<String>) {
     }
 }
 
-/// From the most general to the most particular.
+/// Returns the paths of the files that belong to `owner`, from the most general to the most
+/// specific.
 fn files_of(files: &[File], owner: &[&str], all: &Owners) -> Vec<String> {
     let is_anyones = |word: &str| all.iter().any(|words| words.contains(&word));
     let fits = |word: &str| owner.contains(&word) || (SHARED.contains(&word) && !is_anyones(word));
@@ -423,7 +437,7 @@ fn files_of(files: &[File], owner: &[&str], all: &Owners) -> Vec<String> {
     own.into_iter().map(|file| file.path.clone()).collect()
 }
 
-/// Whether its name alone shows it to be a variable or backend file that is meant for use.
+/// Whether the name alone shows this to be a variable or backend file that is meant for use.
 pub fn is_settings(file: &str) -> bool {
     let is_for_backend = file.ends_with(".tfbackend") || file.ends_with(".backend");
     (is_variables(file) || is_for_backend) && !is_never_used(file)

@@ -1,4 +1,5 @@
-//! Decides which workspaces of a root module are projects, from its variable files and from what its backend lists.
+//! Decides which workspaces of a root module are projects, from its variable files and from what
+//! its backend lists.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +15,7 @@ use crate::projects::tree::Tree;
 use crate::projects::tree::module::{Module, Modules};
 use crate::projects::{eval, terragrunt};
 
-/// These have one state, and refuse to list workspaces.
+/// The backends that have only one state, and refuse to list workspaces.
 const BACKENDS_WITHOUT_WORKSPACES: [&str; 3] = ["artifactory", "etcd", "http"];
 
 /// A root module that the manifest does not declare.
@@ -23,18 +24,19 @@ pub struct Root<'a> {
     dir: &'a str,
     module: &'a Module,
     settings: SettingsFiles<'a>,
-    /// Its projects as far as files alone say.
+    /// Its projects as guessed from the files alone, without asking the backend.
     guessed: Vec<Project>,
     source: Source,
 }
 
-/// Who says which workspaces a root has.
+/// What decides which workspaces a root has.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Source {
-    /// Its code leaves no doubt, so there is nothing to ask.
+    /// The code decides. It leaves no doubt, so the backend is not asked.
     Code,
-    /// The backend only shows whether the guess is safe.
+    /// The variable files decide. The backend's list only shows whether that guess is safe.
     VariableFiles,
+    /// The backend's list of workspaces decides.
     Backend,
 }
 
@@ -42,13 +44,15 @@ enum Source {
 #[derive(Default)]
 pub struct Chosen {
     pub projects: Vec<Project>,
-    /// On the workspaces that are left out.
+    /// A note on each workspace that is left out.
     pub notes: Vec<String>,
-    /// They are a guess, where the server would take them from the backend.
+    /// Whether the projects are only a guess, because the server would take them from the backend,
+    /// which has not been asked.
     pub awaits_backend: bool,
 }
 
-/// The roots whose workspaces the server has to list before discovery, each with the files that `init` needs.
+/// Returns the roots whose workspaces the server has to list before discovery, each with the files
+/// that `init` needs.
 ///
 /// The tree keeps the modules that this parses, so discovery does not parse them again.
 pub fn roots_to_list(tree: &Tree) -> Vec<Project> {
@@ -92,7 +96,7 @@ pub fn roots_to_list(tree: &Tree) -> Vec<Project> {
 }
 
 impl<'a> Root<'a> {
-    /// `dir` is one of `modules`.
+    /// Examines the root module in `dir`, which must be one of `modules`.
     pub fn new(tree: &'a Tree, modules: &'a Modules, dir: &'a str) -> Self {
         let module = &modules[dir];
         let settings = SettingsFiles::find(tree, modules, dir);
@@ -109,6 +113,7 @@ impl<'a> Root<'a> {
         root
     }
 
+    /// Decides the root's projects, with its backend's list of workspaces if the tree has that.
     pub fn choose(self) -> Chosen {
         let listing = self
             .tree
@@ -196,7 +201,8 @@ impl<'a> Root<'a> {
         }
     }
 
-    /// Any workspace's variable files will do for `init`, as all of them share the backend.
+    /// Returns a project with which to run `init`. Any workspace's variable files will do, as all
+    /// the workspaces share the backend.
     fn for_init(&self) -> Project {
         let var_files = self
             .guessed
@@ -261,7 +267,8 @@ impl<'a> Root<'a> {
         }
     }
 
-    /// For a workspace that only the backend names. The error says why it is not planned.
+    /// Returns the project for a workspace that only the backend names. The error says why it is
+    /// not planned.
     fn listed_project(&self, name: &str, any_has_file: bool) -> Result<Project, String> {
         if !is_workspace_name(name) {
             return Err("its name has more than letters, digits, `-`, `_` and `.`".to_owned());
@@ -328,7 +335,9 @@ fn reads_workspace(tree: &Tree, modules: &Modules, dir: &str) -> bool {
     false
 }
 
-/// A variable file may be meant for the resources in `default`. A new workspace would make them all a second time.
+/// Gives a problem to each project whose workspace does not exist yet, if `default` has resources.
+/// Its variable file may be meant for those resources, and a new workspace would create them all a
+/// second time.
 fn refuse_doubtful(projects: &mut [Project], listed: &Workspaces) {
     if !listed.default_has_resources {
         return;
@@ -342,7 +351,9 @@ fn refuse_doubtful(projects: &mut [Project], listed: &Workspaces) {
     }
 }
 
-/// A declared directory has only the projects that are declared, so each reading lists the others too.
+/// Words the problem of a doubtful project, with a `planwire.yaml` for each thing that may be
+/// meant. Both list the root's other projects too, as a declared directory has only the projects
+/// that are declared.
 fn both_readings(doubtful: &Project, all: &[Project]) -> String {
     let ProjectKey { dir, workspace } = &doubtful.key;
     let in_default = Project {
@@ -363,7 +374,8 @@ fn both_readings(doubtful: &Project, all: &[Project]) -> String {
     )
 }
 
-/// The lines of a `planwire.yaml` that declares them. JSON's strings and arrays are YAML too.
+/// Returns the text of a `planwire.yaml` that declares the projects. Values are written as JSON,
+/// whose strings and arrays are YAML too.
 fn declaration<'a>(projects: impl IntoIterator<Item = &'a Project>) -> String {
     let mut lines = vec!["projects:".to_owned()];
     for Project { key, var_files, .. } in projects {

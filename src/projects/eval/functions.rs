@@ -1,4 +1,5 @@
-//! The functions from which people build paths and the names of states. Any other gives an unknown.
+//! Implements the HCL functions from which people build paths and the names of states. Any other
+//! function gives an unknown value.
 
 use regex::{Captures, Regex, RegexBuilder};
 
@@ -8,7 +9,7 @@ use crate::projects::path;
 const MAX_REGEX_SIZE: usize = 1 << 18;
 const MAX_REPLACEMENT: usize = 1 << 20;
 
-/// No argument is an `Either`.
+/// Calls the function `name`. No argument may be an `Either`.
 pub fn call(name: &str, args: &[Value]) -> Value {
     match name {
         "can" if args == [Value::Absent] => Value::Bool(false),
@@ -26,7 +27,8 @@ pub fn call(name: &str, args: &[Value]) -> Value {
     }
 }
 
-/// The first that has a value, or any of them up to the first that surely has one.
+/// Returns the first value that is neither absent nor empty, as `try` and `coalesce` do. If that is
+/// uncertain, the result may be any of them up to the first that surely is one.
 pub fn first_of(values: Vec<Value>, is_empty: fn(&Value) -> bool) -> Value {
     let mut found = Vec::new();
     for value in values
@@ -42,7 +44,7 @@ pub fn first_of(values: Vec<Value>, is_empty: fn(&Value) -> bool) -> Value {
     Value::either(found)
 }
 
-/// These can do with arguments that are partly known.
+/// Calls one of the functions that can work with partly known arguments.
 fn on_values(name: &str, args: &[Value]) -> Option<Value> {
     let items = |value: &Value| value.entries().into_iter().map(|(_, item)| item);
     let number = |value: &Value| value.text()?.parse::<usize>().ok();

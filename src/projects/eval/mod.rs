@@ -1,7 +1,8 @@
 //! Works out as much of an HCL expression as the repository's files alone decide.
 //!
-//! hcl-rs has an evaluator, but it gives up at the first unknown, and takes one arm of a conditional. This one goes on
-//! with what is known, and visits every part, so that no path that may be read is missed.
+//! hcl-rs has an evaluator, but it gives up at the first unknown, and takes one arm of a
+//! conditional. This one goes on with what is known, and visits every part, so that no path that
+//! may be read is missed.
 
 mod functions;
 #[cfg(test)]
@@ -28,23 +29,26 @@ const ALL_NAMES: &str = "*";
 
 /// What the names in an expression mean.
 pub trait Scope {
-    /// The value of `root.field`, as in `local.name`.
+    /// Returns the value of `root.field`, as in `local.name`.
     fn lookup(&self, root: &str, field: &str) -> Value;
-    /// The value of a name that stands alone, as Terragrunt's `values` may.
+    /// Returns the value of a name that stands alone, as Terragrunt's `values` may.
     fn lookup_whole(&self, _: &str) -> Value {
         Value::Unknown
     }
-    /// A function that depends on where it is called. `None` if it is not one of those.
+    /// Calls a function whose result depends on where it is called. Returns `None` if `name` is not
+    /// one of those.
     fn call(&self, name: &str, args: &[Value]) -> Option<Value>;
-    /// Told of the arguments of a function whose result is not known.
+    /// Receives the arguments of a function whose result is not known, so that any paths in them
+    /// can still be noted.
     fn lose_sight_of(&self, _: &[Value]) {}
     fn effort(&self) -> &Budget;
 }
 
-/// Shared by all that is worked out for one project.
+/// Limits the steps and depth of evaluation. One is shared by a whole walk through a root's
+/// modules, or by a whole reading of a unit's files.
 #[derive(Default)]
 pub struct Budget {
-    /// A conditional gives both its arms, even if its condition is known.
+    /// Whether a conditional gives both its arms, even if its condition is known.
     takes_both_arms: bool,
     has_chosen: Cell<bool>,
     steps: Cell<usize>,
@@ -116,7 +120,7 @@ struct Binding<'a> {
     outer: Option<&'a Binding<'a>>,
 }
 
-/// For a file of values, in which no name means anything.
+/// Evaluates a file of values, such as a `.tfvars`, in which every reference is unknown.
 pub fn constants(body: &Body) -> Value {
     struct Empty(Budget);
     impl Scope for Empty {
@@ -133,6 +137,7 @@ pub fn constants(body: &Body) -> Value {
     Evaluator::new(&Empty(Budget::default())).body(body)
 }
 
+/// Whether the text seems to call a function with `file` in its name, such as `templatefile`.
 pub fn calls_file_function(code: &str) -> bool {
     code.split("file").skip(1).any(|rest| {
         rest.trim_start_matches(char::is_alphanumeric)
@@ -145,6 +150,7 @@ impl<'a> Evaluator<'a> {
         Self { scope, bound: None }
     }
 
+    /// Runs `work` with an evaluator in which `name` is bound to `value`.
     pub fn with<T>(self, name: &str, value: Value, work: impl FnOnce(Evaluator) -> T) -> T {
         work(Evaluator {
             scope: self.scope,
@@ -156,7 +162,8 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    /// Attributes and blocks by name. Blocks with a label are found under that.
+    /// Evaluates a body into a map of its attributes and blocks, by name. A block with a label is
+    /// one level further down, under its first label.
     pub fn body(self, body: &Body) -> Value {
         let mut fields: BTreeMap<String, Value> = body
             .attributes()
@@ -178,6 +185,8 @@ impl<'a> Evaluator<'a> {
         Value::map(fields)
     }
 
+    /// Evaluates an expression. The result is unknown if the budget is spent, or if it is too
+    /// large.
     pub fn value(self, expression: &Expression) -> Value {
         let effort = self.scope.effort();
         let value = effort
@@ -350,7 +359,8 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// What a template gives is not worked out, but it may read more files.
+    /// Evaluates the template of a `templatefile` call, only to see which further files it reads.
+    /// The result is always unknown.
     fn follow_template(self, args: &[Value]) -> Value {
         let file = self.scope.call("file", args);
         let variables = args.get(1).cloned().unwrap_or(Value::Unknown);
@@ -439,7 +449,8 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// What `work` makes of each entry of a collection, whose key and value get the given names.
+    /// Returns what `work` makes of each entry of a collection, with the entry's key and value
+    /// bound to the given names.
     fn for_each<T>(
         self,
         of: &Expression,
@@ -455,7 +466,7 @@ impl<'a> Evaluator<'a> {
         self.value(of).entries().into_iter().map(entry).collect()
     }
 
-    /// An item that may be left out is kept.
+    /// Evaluates a `for` expression. An item is kept unless its condition is known to be false.
     fn repeat(self, each: &ForExpr) -> Value {
         let item = |inner: Evaluator| {
             let is_kept = each

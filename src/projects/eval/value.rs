@@ -1,36 +1,40 @@
-//! Values of which only a part may be known.
+//! The evaluator's values, of which only a part may be known.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Stands in text for a part that is not known.
 pub const HOLE: char = '\0';
-/// Past these, a value counts as unknown, so that no file can make one grow without end.
+/// The most cases that an `Either` may have. Past this or `MAX_WEIGHT` a value counts as unknown,
+/// so that no file can make one grow without end.
 const MAX_CASES: usize = 16;
 const MAX_WEIGHT: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
     Unknown,
-    /// Working it out would fail, as for a key that is not there.
+    /// No value: evaluating it would fail, as for a key that is not there.
     Absent,
     Null,
     Bool(bool),
-    /// Numbers too.
+    /// A string or a number. It may have a `HOLE` for each part that is not known.
     Text(String),
     List(Vec<Value>),
-    /// A key with a hole in it means that there may be more keys. Shared, as a loop may look into a large one for each item.
+    /// A map or an object. A key with a hole in it means that there may be more keys. It is in an
+    /// `Arc`, as a loop may look into a large one for each item.
     Map(Arc<BTreeMap<String, Value>>),
-    /// One of these, none of which is an `Either`.
+    /// One of several possible values, none of which is an `Either`.
     Either(Vec<Value>),
 }
 
 impl Value {
-    /// Of two fields with one key, the later counts.
+    /// Makes a map. Of two fields with the same key, the later wins.
     pub fn map(fields: impl IntoIterator<Item = (String, Self)>) -> Self {
         Self::Map(Arc::new(fields.into_iter().collect()))
     }
 
+    /// Makes a value that may be any of `values`. It drops repeats and absent ones, and is unknown
+    /// if more than `MAX_CASES` are left.
     pub fn either(values: impl IntoIterator<Item = Self>) -> Self {
         let mut cases: Vec<Self> = Vec::new();
         for case in values.into_iter().flat_map(|value| {
@@ -54,6 +58,7 @@ impl Value {
         }
     }
 
+    /// Returns the values that it may be: those of an `Either`, or else itself.
     pub fn cases(&self) -> &[Self] {
         if let Self::Either(cases) = self {
             cases
@@ -62,7 +67,8 @@ impl Value {
         }
     }
 
-    /// What `work` makes of each combination of the cases of `values`.
+    /// Calls `work` on each combination of the cases of `values`, and returns a value that may be
+    /// any of the results.
     pub fn combine(values: &[Self], work: impl Fn(&[Self]) -> Self) -> Self {
         if values.iter().all(|value| value.cases().len() == 1) {
             return work(values);
@@ -93,7 +99,7 @@ impl Value {
         Self::either(combinations.iter().map(|combination| work(combination)))
     }
 
-    /// The parts one after another, as in a template.
+    /// Joins the parts into one text, as a template does, with holes for those that are unknown.
     pub fn joined(parts: &[Self], separator: &str) -> Self {
         let texts: Option<Vec<String>> = parts.iter().map(Self::pattern).collect();
         let fits = |texts: &Vec<String>| texts.len() * separator.len() <= MAX_WEIGHT;
@@ -106,7 +112,7 @@ impl Value {
         })
     }
 
-    /// As text, with holes for what is not known. `None` if it cannot be text.
+    /// Returns the value as text, with holes for what is not known. `None` if it cannot be text.
     pub fn pattern(&self) -> Option<String> {
         match self {
             Self::Text(text) => Some(text.clone()),
@@ -120,7 +126,7 @@ impl Value {
         self.cases().iter().filter_map(Self::pattern).collect()
     }
 
-    /// Its text, if all of that is known.
+    /// Returns its text, if all of that is known.
     pub fn text(&self) -> Option<&str> {
         if let Self::Text(text) = self {
             Some(text.as_str()).filter(|text| !text.contains(HOLE))
@@ -129,6 +135,7 @@ impl Value {
         }
     }
 
+    /// Whether it is null, a boolean, or text with no holes. A list or a map never counts.
     pub fn is_known(&self) -> bool {
         matches!(self, Self::Null | Self::Bool(_)) || self.text().is_some()
     }
@@ -164,7 +171,7 @@ impl Value {
         )
     }
 
-    /// The keys and values that it may have, as a collection.
+    /// Returns the keys and values that it may have as a collection.
     pub fn entries(&self) -> Vec<(Self, Self)> {
         match self {
             Self::List(items) => items
@@ -182,7 +189,7 @@ impl Value {
         }
     }
 
-    /// With the keys of `over` in place of its own.
+    /// Returns a map with the entries of both values, in which those of `over` win.
     pub fn merged(&self, over: &Self) -> Self {
         Self::merge([self, over])
     }
@@ -192,7 +199,7 @@ impl Value {
         Self::map(entries.filter_map(|(key, value)| Some((key.pattern()?, value))))
     }
 
-    /// Every text in it, however deep.
+    /// Returns every text in it, however deep.
     pub fn texts(&self) -> Vec<&str> {
         match self {
             Self::Text(text) => vec![text],
@@ -202,7 +209,7 @@ impl Value {
         }
     }
 
-    /// Its size, unless it is too large or too deep to keep.
+    /// Returns its size, or `None` if it is too large or too deep to keep.
     pub(super) fn weight(&self) -> Option<usize> {
         const MAX_DEPTH: usize = 64;
         fn weigh(value: &Value, depth: usize) -> Option<usize> {

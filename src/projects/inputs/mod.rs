@@ -1,4 +1,5 @@
-//! All that can bear on one project's plan.
+//! Collects all that can bear on one project's plan: its modules, and the files and states that it
+//! reads.
 
 pub mod path_pattern;
 pub mod state;
@@ -19,11 +20,12 @@ const MAX_LISTED: usize = 500;
 
 #[derive(Clone, Debug, Default)]
 pub struct ProjectInputs {
-    /// The directories of its root module, and of every local module that it calls, however indirectly.
+    /// The directories of its root module, and of every local module that it calls, however
+    /// indirectly.
     pub modules: BTreeSet<String>,
-    /// What it may read, each with the first file that names it.
+    /// The paths that it may read, each with the first file that names it.
     pub reads: BTreeMap<PathPattern, String>,
-    /// The modules that a source which is only partly known may be, each with the file that has it.
+    /// The module sources that are only partly known, each with the file that has it.
     pub unknown_sources: BTreeMap<PathPattern, String>,
     /// The links that lead to its modules.
     pub links: BTreeSet<String>,
@@ -37,12 +39,13 @@ pub struct ProjectInputs {
 #[derive(Clone, Debug)]
 pub struct RemoteState {
     pub location: Location,
-    /// The one with the `terraform_remote_state` block.
+    /// The file with the `terraform_remote_state` block.
     pub file: String,
     pub outputs: OutputsRead,
 }
 
-/// What to make of a directory above the project's own, which code mostly names only to build other paths from.
+/// Whether a base counts as read. A base is a directory above the project's own, which code mostly
+/// names only to build other paths from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Bases {
     Read,
@@ -50,8 +53,9 @@ pub enum Bases {
 }
 
 impl ProjectInputs {
-    /// Notes every word that looks like a path from `dir`, as a provider or a script may read it. Returns whether any
-    /// was a base.
+    /// Records as read every word in `value` that looks like a path from `dir`, as a provider or a
+    /// script may read it. `by` is the file that has the value. Returns whether any path was a base
+    /// (see `Bases`).
     pub fn note_paths(&mut self, value: &Value, dir: &str, by: &str, bases: Bases) -> bool {
         let words = value
             .texts()
@@ -78,13 +82,15 @@ impl ProjectInputs {
         has_base
     }
 
+    /// Records that the project may read `place`, which the file `by` names.
     pub fn read(&mut self, place: Option<PathPattern>, by: &str) {
         if let Some(place) = place {
             self.reads.entry(place).or_insert_with(|| by.to_owned());
         }
     }
 
-    /// Notes what a call of `file`, or of one of its kin, reads from `dir`. `None` for any other function.
+    /// Evaluates a function that works with files, such as `file`, `fileset` or `yamldecode`, and
+    /// records what it reads from `dir`. Returns `None` for any other function.
     pub fn file_function(
         &mut self,
         tree: &Tree,
@@ -133,7 +139,8 @@ impl ProjectInputs {
     }
 }
 
-/// `None` if that cannot be told, or there are too many to go through one by one.
+/// Returns the files below `dir` that match `glob`, as `fileset` does. `None` if that cannot be
+/// told, or there are too many to go through one by one.
 fn matching(tree: &Tree, dir: &str, glob: &str) -> Option<Vec<Value>> {
     let real = tree.resolve(".", dir).path?;
     let glob = Glob::try_from(glob.to_owned())
@@ -147,7 +154,8 @@ fn matching(tree: &Tree, dir: &str, glob: &str) -> Option<Vec<Value>> {
         .filter(|names: &Vec<_>| names.len() <= MAX_LISTED)
 }
 
-/// A glob as a pattern that matches at least as much: what lies between its first wildcard and its last is a hole.
+/// Turns a glob into a pattern that matches at least as much. Everything from its first wildcard to
+/// its last becomes one hole.
 pub fn without_wildcards(glob: &str) -> String {
     let start = glob.find(['*', '?', '[', '{']);
     let end = glob.rfind(['*', '?', ']', '}']);

@@ -1,4 +1,4 @@
-//! The paths that code spells out, which may have parts that are not known.
+//! Represents the paths that code spells out, which may have parts that are not known.
 
 use crate::projects::eval::{HOLE, Value};
 use crate::projects::path;
@@ -6,11 +6,12 @@ use crate::projects::path;
 /// Stands for the checkout in an absolute path.
 const ROOT: &str = "/\u{1}";
 
-/// A file or directory of the repository, or with holes in it, all the files that could fill them.
+/// A file or directory of the repository. If it has holes, it stands for every path that could fill
+/// them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PathPattern(String);
 
-/// A path of the repository, as an expression gives it.
+/// Returns a path of the repository as an absolute one, the way that an expression gives it.
 pub fn absolute(path: &str) -> Value {
     Value::Text(if path == "." {
         ROOT.to_owned()
@@ -23,7 +24,7 @@ pub fn is_in_checkout(written: &str) -> bool {
     written.contains(ROOT)
 }
 
-/// What `abspath` makes of a path that is written in `dir`.
+/// Returns what `abspath` makes of a path that is written in `dir`.
 pub fn made_absolute(dir: &str, written: &str) -> Value {
     match PathPattern::of(dir, written) {
         Some(place) if !place.is_anywhere() => absolute(&place.0),
@@ -32,7 +33,7 @@ pub fn made_absolute(dir: &str, written: &str) -> Value {
 }
 
 impl PathPattern {
-    /// `None` if it is outside the repository.
+    /// Resolves a path that is written in `dir`. Returns `None` if it is outside the repository.
     pub fn of(dir: &str, written: &str) -> Option<Self> {
         let (dir, written) = match written.rsplit_once(ROOT) {
             Some((_, rest)) => (".", rest.trim_start_matches('/')),
@@ -65,20 +66,22 @@ impl PathPattern {
         Self(HOLE.to_string())
     }
 
+    /// Returns the path, if it has no holes.
     pub fn exact(&self) -> Option<&str> {
         Some(self.0.as_str()).filter(|path| !path.contains(HOLE))
     }
 
-    /// `None` if it could be anywhere.
+    /// Returns the pattern as a glob, or `None` if it could be anywhere.
     pub fn as_glob(&self) -> Option<String> {
         Some(self.0.replace(HOLE, "**/*")).filter(|_| !self.is_anywhere())
     }
 
+    /// Whether its start is unknown, so that it could be in any directory.
     pub fn is_anywhere(&self) -> bool {
         self.0.starts_with(HOLE)
     }
 
-    /// Nothing at all is known of it.
+    /// Whether nothing at all is known of the path.
     pub fn is_blank(&self) -> bool {
         self.0.chars().all(|c| c == HOLE || c == '/')
     }
@@ -92,7 +95,7 @@ impl PathPattern {
         path::is_within(dir, start)
     }
 
-    /// What the files that it covers are known to end in.
+    /// Returns what follows its last hole. That is empty if it has no holes.
     pub fn ending(&self) -> &str {
         self.0.rsplit_once(HOLE).map_or("", |(_, ending)| ending)
     }

@@ -6,7 +6,7 @@ use super::path_pattern::{fits, made_absolute};
 use crate::domain::project::DEFAULT_WORKSPACE;
 use crate::projects::eval::{HOLE, Value};
 
-/// Settings that say which state of a store is meant.
+/// The backend settings that say which state within a store is meant.
 const NAMES: &[&str] = &[
     "address",
     "key",
@@ -16,7 +16,8 @@ const NAMES: &[&str] = &[
     "secret_suffix",
     "workspaces",
 ];
-/// Settings that say which store. They often come from the server's environment.
+/// The backend settings that say which store is meant. They often come from the server's
+/// environment.
 const STORES: &[&str] = &[
     "bucket",
     "conn_str",
@@ -35,7 +36,7 @@ pub struct Location {
     settings: BTreeMap<&'static str, String>,
 }
 
-/// From worst to best.
+/// How well two locations match, from worst to best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
     No,
@@ -63,7 +64,8 @@ pub fn says_where(settings: &Value) -> bool {
 }
 
 impl Location {
-    /// `dir` is where the engine runs.
+    /// Returns the location that a backend of this `kind` and `config` has for `workspace`. `dir`
+    /// is where the engine runs.
     pub fn of(kind: &str, config: &Value, workspace: &Value, dir: &str) -> Self {
         let mut settings: BTreeMap<&str, String> = NAMES
             .iter()
@@ -83,7 +85,7 @@ impl Location {
         }
     }
 
-    /// One for each of the values that its settings may have.
+    /// Returns one location for each combination of the values that the settings may have.
     pub fn each_of(kind: &Value, config: &Value, workspace: &Value, dir: &str) -> Vec<Self> {
         let mut configs = config.cases().to_vec();
         for key in NAMES.iter().chain(STORES) {
@@ -117,7 +119,8 @@ impl Location {
             .collect()
     }
 
-    /// Its name within its store, if all of that is known. Two states with different ones are not the same.
+    /// Returns the state's name within its store, if all of that is known. Two states with
+    /// different names are not the same.
     pub fn name(&self) -> Option<Vec<&str>> {
         let names: Vec<&str> = NAMES
             .iter()
@@ -130,7 +133,8 @@ impl Location {
             .then_some(names)
     }
 
-    /// Those of `states` that it is. Where a part is unknown, only if no more than one can be meant.
+    /// Returns the indices of the `states` that match this one exactly. If none does, it takes a
+    /// state that matches but for unknown parts, provided that there is only one.
     pub fn find_in<'a>(&self, states: impl Iterator<Item = (usize, &'a Self)>) -> Vec<usize> {
         let fits: Vec<(usize, Fit)> = states.map(|(at, state)| (at, self.fit(state))).collect();
         let those = |wanted| {
@@ -173,7 +177,9 @@ impl Location {
     }
 }
 
-/// On these backends a workspace's state can also be read by its own name, so the workspace is made part of that.
+/// Returns the setting that names a state, and its value with the workspace made part of it. This
+/// is for the backends on which a workspace's state can also be read by that full name, and is
+/// `None` for others.
 fn full_name(
     kind: &str,
     config: &Value,

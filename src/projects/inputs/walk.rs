@@ -15,15 +15,16 @@ use crate::projects::tree::module::{
     Located, Module, Modules, is_local, is_remote_state, local_path,
 };
 
-/// Visiting a module counts as this many steps, so that calls which multiply at each level come to an end.
+/// Visiting a module counts as this many steps, so that calls which multiply at each level come to
+/// an end.
 const STEPS_OF_A_VISIT: usize = 200;
 
 pub struct Root<'a> {
     pub dir: &'a str,
     pub workspace: &'a str,
-    /// From its variable files, or from Terragrunt.
+    /// The values of its variables, from its variable files or from Terragrunt.
     pub inputs: &'a Value,
-    /// From its files for `-backend-config`.
+    /// The settings from its files for `-backend-config`.
     pub backend_settings: &'a Value,
 }
 
@@ -41,13 +42,16 @@ struct Visit<'a> {
     dir: &'a str,
     module: &'a Module,
     caller: Option<(&'a Visit<'a>, &'a Block)>,
-    /// It was handed a directory above its own, from which any of its blocks may build a path.
+    /// Whether it was handed a directory above its own, from which any of its blocks may build a
+    /// path.
     has_base: bool,
     /// The file whose blocks are being looked at.
     file: RefCell<String>,
     memo: Memo,
 }
 
+/// Adds to `reach` all that `root` and the modules that it calls may read. If the budget runs out,
+/// the project is taken to read everything.
 pub fn extend(reach: ProjectInputs, tree: &Tree, modules: &Modules, root: &Root) -> ProjectInputs {
     let walk = Walk {
         tree,
@@ -161,7 +165,7 @@ impl Visit<'_> {
         let sources = source
             .map(|source| Evaluator::new(self).value(source).patterns())
             .unwrap_or_default();
-        // What these are given is looked at where it is used.
+        // These blocks only pass values on, so a base in one counts where it is used.
         let passes_on = ["locals", "variable", "output"].contains(&block.identifier())
             || sources.iter().any(|it| is_local(it));
         let bases = if passes_on {
@@ -237,7 +241,8 @@ impl Visit<'_> {
         }
     }
 
-    /// Runs `work` with `each` set to each item of the block's `for_each`, and not at all if its `count` is zero.
+    /// Runs `work` with `each` set to each item of the block's `for_each`, and not at all if its
+    /// `count` is zero.
     fn for_each_instance(&self, body: &Body, mut work: impl FnMut(Evaluator)) {
         let evaluator = Evaluator::new(self);
         let setting = |key| attribute(body, key).map(|value| evaluator.value(value));
@@ -265,7 +270,7 @@ impl Visit<'_> {
             .caller
             .map(|(caller, call)| (caller, call, attribute(&call.body, name)))
         {
-            // With neither, it comes from the server's environment.
+            // With no input and no default, the value comes from the server's environment.
             None => Some(self.walk.root.inputs.get(name))
                 .filter(|it| *it != Value::Absent)
                 .or_else(default)
@@ -326,14 +331,15 @@ impl Scope for Visit<'_> {
     }
 }
 
-/// The directories that a source with holes in it may be. `None` if it is surely fetched from elsewhere.
+/// Returns the directories that a module source with holes in it may be. `None` if it is surely
+/// fetched from elsewhere.
 pub fn local_source(dir: &str, source: &str) -> Option<PathPattern> {
     let is_remote = source.contains("://") || source.contains("::") || source.contains('?');
     let may_be_local = source.starts_with(['.', '/', HOLE]) && !is_remote;
     PathPattern::of(dir, source).filter(|_| may_be_local)
 }
 
-/// The values that `each` takes. In a set, the key is the value.
+/// Returns the values that `each` takes for a `for_each`. In a set, the key is the value.
 fn instances(items: &Value) -> Vec<Value> {
     let of_case = |case: &Value| {
         let is_set = matches!(case, Value::List(_));
@@ -350,9 +356,10 @@ fn instances(items: &Value) -> Vec<Value> {
     items.cases().iter().flat_map(of_case).collect()
 }
 
-/// Hands `see` each attribute's name and value, however deep it is.
+/// Calls `see` with each attribute's name and value, however deep it is.
 ///
-/// The body's own `for_each` is left to the caller, or it would be looked through once for each of its items.
+/// The body's own `for_each` is left to the caller, or it would be looked through once for each of
+/// its items.
 fn look_through(evaluator: Evaluator, body: &Body, see: &mut dyn FnMut(&str, &Value)) {
     for attribute in body
         .attributes()

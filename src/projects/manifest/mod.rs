@@ -1,4 +1,5 @@
-//! What a repository says about its projects, in `planwire.yaml` or else in `atlantis.yaml`.
+//! Reads the manifest, in which a repository describes its projects: `planwire.yaml`, or else
+//! `atlantis.yaml`.
 
 pub mod atlantis;
 
@@ -94,7 +95,7 @@ pub struct Declared {
 }
 
 impl Manifest {
-    /// An absent or empty file declares nothing.
+    /// Reads the tree's manifest. An absent or empty file declares nothing.
     pub fn read(tree: &Tree) -> Result<Self, ManifestError> {
         let names = manifest_names(tree.options.atlantis_file.as_deref());
         let mut present = names
@@ -156,7 +157,7 @@ impl Manifest {
         read_yaml(bytes).map_err(|(line, message)| self.error_at(line, message))
     }
 
-    /// The directories that have only the projects that it declares.
+    /// Returns the directories of the declared projects. Discovery adds no other project in these.
     pub fn declared_dirs(&self) -> BTreeSet<String> {
         let dir = |declared: &Declared| match &declared.stated {
             Some(stated) => Some(stated.project.key.dir.clone()),
@@ -169,7 +170,8 @@ impl Manifest {
         !self.file.is_empty() && !MANIFEST_FILES.contains(&self.file.as_str())
     }
 
-    /// Where to declare something. A new `planwire.yaml` would take the place of Atlantis's file.
+    /// Returns the file in which to tell people to declare something. That is the one in use, as a
+    /// new `planwire.yaml` would take the place of Atlantis's file.
     pub fn file_to_edit(&self) -> &str {
         if self.file.is_empty() {
             MANIFEST_FILES[0]
@@ -182,7 +184,8 @@ impl Manifest {
         self.ignore.iter().any(|glob| glob.matches_project(key))
     }
 
-    /// For a project that names this workflow.
+    /// Returns the toolchain of a project that names this workflow, with the manifest's own
+    /// definition of the workflow if it has one.
     pub fn tools(&self, workflow: Option<&str>) -> Toolchain {
         let workflow = workflow.filter(|name| !name.is_empty());
         let mut own_workflow = workflow.and_then(|name| self.workflows.get(name)).cloned();
@@ -210,6 +213,7 @@ impl Manifest {
 }
 
 impl Declared {
+    /// Makes the entry for a project of an `atlantis.yaml`.
     pub fn stated(
         stated: Stated,
         dir: &Spanned<String>,

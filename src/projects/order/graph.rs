@@ -13,12 +13,14 @@ pub struct Graph(DiGraph<(), ()>);
 #[derive(Debug, PartialEq, Eq)]
 pub struct Cycle {
     pub members: BTreeSet<usize>,
-    /// A way round some of them: each depends on the next, and the last is the first again.
+    /// One loop through some of the members: each depends on the next, and the last is the first
+    /// again.
     pub path: Vec<usize>,
 }
 
 impl Graph {
-    /// Each edge leads from a project to one that it depends on. Those within a cycle are left out.
+    /// Builds the graph, and returns its cycles with it. Each edge leads from a project to one that
+    /// it depends on. The edges within a cycle are left out of the graph.
     pub fn new(
         projects: usize,
         edges: impl IntoIterator<Item = (usize, usize)>,
@@ -51,7 +53,7 @@ impl Graph {
             .collect()
     }
 
-    /// Everything that a project depends on, however indirectly.
+    /// Returns everything that a project depends on, however indirectly.
     pub fn upstream(&self, project: usize) -> impl Iterator<Item = usize> {
         Dfs::new(&self.0, NodeIndex::new(project))
             .iter(&self.0)
@@ -59,13 +61,15 @@ impl Graph {
             .map(NodeIndex::index)
     }
 
+    /// Whether `from` is `to`, or depends on it, however indirectly.
     pub fn leads(&self, from: usize, to: usize) -> bool {
         has_path_connecting(&self.0, NodeIndex::new(from), NodeIndex::new(to), None)
     }
 }
 
 impl Cycle {
-    /// `group` is a strongly connected component. The path is the shortest through its first member.
+    /// Returns the cycle in a strongly connected component, if it has one. The path is the shortest
+    /// through its first member.
     fn among(graph: &DiGraph<(), ()>, group: &[NodeIndex]) -> Option<Self> {
         let members: BTreeSet<usize> = group.iter().map(|node| node.index()).collect();
         let first = *group.iter().min()?;

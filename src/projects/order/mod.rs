@@ -1,4 +1,5 @@
-//! Which projects must be applied before which: as declared, as Terragrunt has it, and by the states that they read.
+//! Works out which projects must be applied before which, from `depends_on`, from Terragrunt's
+//! dependencies, and from the states that they read.
 
 pub mod graph;
 
@@ -13,7 +14,7 @@ use super::manifest::Manifest;
 use super::terragrunt::{Dependency, Unit};
 use super::tree::module::outputs::OutputsRead;
 
-/// From a project to one that it depends on.
+/// The dependencies, each keyed by the index of a project and that of one which it depends on.
 pub type Edges = BTreeMap<(usize, usize), Edge>;
 
 #[derive(Debug)]
@@ -28,11 +29,12 @@ pub struct DependencyOrder {
     pub edges: Edges,
     /// What is wrong with the dependencies of a project.
     pub problems: BTreeMap<usize, String>,
-    /// For the projects of a cycle that was broken without asking.
+    /// A note for each project of a cycle that Planwire broke by itself.
     pub notes: BTreeMap<usize, String>,
     /// The projects, with their files, that read a state which no project is known to write.
     pub unmatched: BTreeSet<(usize, String)>,
-    /// Projects that read each other's states. That is no trouble until two of them have to be applied.
+    /// The sets of projects that read each other's states. A loop is only a problem when two of its
+    /// projects have to be applied together.
     pub loops: Vec<Loop>,
 }
 
@@ -154,7 +156,8 @@ impl DependencyOrder {
             }
             let reason = format!("terraform_remote_state in {}", state.file);
             for to in writers {
-                // What is stated outright decides between two projects that read each other.
+                // Between two projects that read each other's states, a dependency that is stated
+                // outright decides.
                 if !self.graph.leads(to, from) {
                     self.add(from, to, Edge::new(&reason, state.outputs.clone()));
                 }
@@ -170,9 +173,11 @@ impl DependencyOrder {
         }
     }
 
-    /// Takes the new edges into the graph, but for those that close a cycle. Returns the cycles that are mistakes.
+    /// Rebuilds the graph from `edges`, after dropping those that close a cycle. Returns the cycles
+    /// that are mistakes.
     ///
-    /// Atlantis infers no order, so for its file a cycle is no mistake: the projects go in the order of the file.
+    /// Atlantis infers no order, so with its file a cycle is no mistake: the projects go in the
+    /// order of the file.
     fn settle(&mut self, found: &[DiscoveredProject], manifest: &Manifest) -> Vec<Cycle> {
         let (graph, mut cycles) = Graph::new(found.len(), self.edges.keys().copied());
         let earlier = std::mem::replace(&mut self.graph, graph);
@@ -206,7 +211,8 @@ impl DependencyOrder {
     }
 }
 
-/// Sorts projects by group and then as they are listed, but never before what they depend on in `graph`.
+/// Returns a key that sorts projects by group and then as they are listed, but never before what
+/// they depend on in `graph`.
 fn rank(found: &[DiscoveredProject], graph: &Graph, at: usize) -> (i64, usize, usize, usize) {
     let group = graph
         .upstream(at)
@@ -225,7 +231,7 @@ fn describe(found: &[DiscoveredProject], cycle: &Cycle) -> String {
         .join(" → ")
 }
 
-/// The directories of the units that a dependency means.
+/// Returns the directories of the units that a dependency refers to, or what is wrong with it.
 fn targets<'a>(
     own_dir: &String,
     units: &'a BTreeMap<String, Unit>,
@@ -276,7 +282,8 @@ fn targets<'a>(
     }
 }
 
-/// Each state that a project reads, with the projects that write it.
+/// Returns each read of a state: the project that reads it, the state, and the projects that write
+/// it.
 fn read_states(found: &[DiscoveredProject]) -> Vec<(usize, &RemoteState, Vec<usize>)> {
     let mut by_name: BTreeMap<Option<Vec<&str>>, Vec<(usize, &Location)>> = BTreeMap::new();
     for (at, state) in found

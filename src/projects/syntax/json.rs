@@ -1,4 +1,4 @@
-//! HCL's JSON syntax.
+//! Parses HCL's JSON syntax.
 
 use std::fmt;
 
@@ -9,7 +9,8 @@ use serde::{Deserialize, Deserializer};
 
 use super::{Parsed, SyntaxError};
 
-/// JSON does not say what is a block. These are the ones that matter, each with its parent and its number of labels.
+/// The keys that are read as blocks, since JSON does not say what is one. These are the ones that
+/// matter, each as (parent, name, number of labels).
 const BLOCKS: &[(&str, &str, usize)] = &[
     ("", "data", 2),
     ("", "dependencies", 0),
@@ -32,7 +33,8 @@ const BLOCKS: &[(&str, &str, usize)] = &[
     ("terraform", "cloud", 0),
 ];
 
-/// `serde_json::Value` keeps only the last of a repeated key, where the engines take each for a block.
+/// A JSON value that keeps repeated keys. `serde_json::Value` keeps only the last, whereas the
+/// engines take each for a block.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Json {
@@ -186,7 +188,8 @@ impl Json {
     }
 }
 
-/// Sorted by key, so that the order in the file makes no difference to what is compared with a review.
+/// Reads all the fields of an object, repeated ones included. They are sorted by key, so that the
+/// order in the file makes no difference to what is compared with a review.
 fn all_fields<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, Json)>, D::Error> {
     struct Fields;
 

@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 
 use hcl::{Attribute, Block, BlockLabel, Body, Expression};
 
-/// hcl-rs takes quadratic time to build a map, so discovery reads a larger one as a `merge` of maps of this size.
+/// The most entries that discovery leaves in one map. hcl-rs takes quadratic time to build a map,
+/// so a larger one is read as a `merge` of maps of this size.
 const MAX_MAP_SIZE: usize = 128;
 
 /// As much of a file as can be read.
@@ -28,13 +29,15 @@ pub struct SyntaxError {
     pub lost: String,
 }
 
-/// `None` for a file that does not parse, which is the engine's to complain of. Maps stay whole, however large.
+/// Parses a whole file. Returns `None` if it has a syntax error, which is left for the engine to
+/// report. Maps stay whole, however large.
 pub fn parse(file: &str, text: &str) -> Option<Body> {
     let Parsed { body, error } = parse_with(file, text, usize::MAX);
     error.is_none().then_some(body)
 }
 
-/// For discovery: in linear time, and a block that does not parse takes no other with it.
+/// Parses as much of a file as it can, for discovery. It takes linear time, and a block that does
+/// not parse takes no other with it.
 pub fn parse_leniently(file: &str, text: &str) -> Parsed {
     parse_with(file, text, MAX_MAP_SIZE)
 }
@@ -65,7 +68,7 @@ fn parse_with(file: &str, text: &str, largest_map: usize) -> Parsed {
 }
 
 impl SyntaxError {
-    /// It leaves out the line's text, which may hold a secret.
+    /// Converts the parser's error. It leaves out the line's text, which may hold a secret.
     fn new(cause: &hcl::Error, lines_before: usize) -> Self {
         let (line, message) = match cause {
             hcl::Error::Parse(error) => (error.location().line(), error.message()),
@@ -84,6 +87,7 @@ pub fn blocks<'a>(body: &'a Body, kind: &'a str) -> impl Iterator<Item = &'a Blo
         .filter(move |block| block.identifier() == kind)
 }
 
+/// Returns the block's first label, or `""` if it has none.
 pub fn label(block: &Block) -> &str {
     block.labels().first().map_or("", BlockLabel::as_str)
 }
@@ -94,11 +98,11 @@ pub fn attribute<'a>(body: &'a Body, key: &str) -> Option<&'a Expression> {
         .map(Attribute::expr)
 }
 
-/// What stands in quotes in a file that does not parse.
+/// Returns each piece of text in double quotes. It is for files that do not parse.
 pub fn quoted(text: &str) -> impl Iterator<Item = &str> {
     text.lines()
         .flat_map(|line| line.split('"').skip(1).step_by(2))
 }
 
-/// The files that do not parse.
+/// The files that do not parse, each with its error.
 pub type Unreadable = BTreeMap<String, SyntaxError>;

@@ -1,4 +1,5 @@
-//! Rewrites HCL that the engines accept into HCL of the same meaning that hcl-rs accepts, and reads in linear time.
+//! Rewrites HCL that the engines accept into HCL of the same meaning that hcl-rs accepts, and reads
+//! in linear time.
 //!
 //! | The engines accept | It becomes |
 //! |---|---|
@@ -14,20 +15,21 @@ use std::ops::Range;
 
 const DELIMITER_SUFFIX: &str = "_OF_HEREDOC";
 
-/// What the text at hand lies in.
+/// The kind of construct that the normalizer is inside.
 enum Context<'a> {
     /// The file or a block. After an `=`, a brace opens a map and not a block.
     Body {
         is_in_value: bool,
     },
     Map(Map),
-    /// Brackets, parentheses, a `for` in braces or an interpolation, in all of which a line break means nothing.
+    /// Brackets, parentheses, a `for` in braces or an interpolation, in all of which a line break
+    /// means nothing.
     Brackets,
     Quotes,
     Heredoc(Heredoc<'a>),
 }
 
-/// Its positions are in the output.
+/// A map that is being read. Its positions are offsets in the output.
 struct Map {
     start: usize,
     entries: Vec<Entry>,
@@ -49,18 +51,21 @@ struct Heredoc<'a> {
 struct Normalizer<'a> {
     rest: &'a str,
     largest_map: usize,
-    /// The file's own body comes first, and is never taken off.
+    /// The constructs that are open, from the outermost. The first is the file's own body, which is
+    /// never taken off.
     contexts: Vec<Context<'a>>,
     /// The statement so far.
     output: String,
     /// Changes to the output that are only known after it is written.
     edits: Vec<(Range<usize>, String)>,
-    /// Line breaks that were taken out. They go back in at the next one that stays, so line numbers hold.
+    /// The number of line breaks that were taken out. They go back in at the next one that stays,
+    /// so that line numbers stay right.
     owed_lines: usize,
     statements: Vec<String>,
 }
 
-/// The top-level blocks, attributes and empty lines of a file. Together they have as many lines as it has.
+/// Normalizes a file, and splits it into its top-level blocks, attributes and empty lines. Together
+/// they have as many lines as the file.
 pub fn statements(text: &str, largest_map: usize) -> Vec<String> {
     let mut normalizer = Normalizer {
         rest: text,
@@ -117,7 +122,7 @@ impl<'a> Normalizer<'a> {
                 self.owed_lines += self.skip(length + 4).matches('\n').count();
                 self.output.push(' ');
             }
-            // The parser refuses it.
+            // The comment is never closed. It is copied, for the parser to refuse.
             None => self.copy(self.rest.len()),
         }
     }
@@ -251,7 +256,8 @@ impl<'a> Normalizer<'a> {
         }
     }
 
-    /// `opening` is as in `<<-EOT`, and the end of the line follows it.
+    /// Starts a heredoc, or writes `""` for an empty one. `opening` is as in `<<-EOT`, and the end
+    /// of the line follows it.
     fn open_heredoc(&mut self, opening: &str, delimiter: &'a str) {
         let after_opening = self.rest.split_once('\n').map_or("", |(_, after)| after);
         let line = first_line(after_opening);
@@ -310,7 +316,7 @@ impl<'a> Normalizer<'a> {
     }
 }
 
-/// The whole of an opening such as `<<-EOT`, and its delimiter.
+/// Returns the whole opening, such as `<<-EOT`, and its delimiter, if `text` starts a heredoc.
 fn heredoc_opening(text: &str) -> Option<(&str, &str)> {
     let after_marker = text
         .strip_prefix("<<-")

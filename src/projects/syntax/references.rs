@@ -1,4 +1,5 @@
-//! Lists what code refers to, such as `var.size` or `terraform.workspace`, without working anything out.
+//! Lists what code refers to, such as `var.size` or `terraform.workspace`, without working anything
+//! out.
 
 use hcl::expr::{Operation, TraversalOperator};
 use hcl::template::{Directive, Element};
@@ -10,7 +11,7 @@ pub type Reference = Vec<Option<String>>;
 #[derive(Default)]
 pub struct References {
     pub all: Vec<Reference>,
-    /// A template could not be read, so there may be more.
+    /// Whether there may be more references, because a template or an expression could not be read.
     pub is_incomplete: bool,
 }
 
@@ -21,7 +22,7 @@ impl References {
         references
     }
 
-    /// What follows `start` in each reference that begins with it.
+    /// Returns what follows `start` in each reference that begins with it.
     pub fn after<'a>(&'a self, start: &'a [&str]) -> impl Iterator<Item = &'a [Option<String>]> {
         self.all.iter().filter_map(move |reference| {
             let (head, rest) = reference.split_at_checked(start.len())?;

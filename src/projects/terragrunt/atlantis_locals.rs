@@ -1,4 +1,4 @@
-//! The locals from which terragrunt-atlantis-config writes a unit's entry in `atlantis.yaml`.
+//! Reads the locals from which terragrunt-atlantis-config writes a unit's entry in `atlantis.yaml`.
 
 use super::exclude::flag;
 use crate::domain::project::config::{ProjectConfig, Toolchain};
@@ -6,7 +6,8 @@ use crate::domain::project::version;
 use crate::projects::eval::Value;
 use crate::projects::manifest::Manifest;
 
-/// The `locals` of a unit, and then those of the files that it includes, from the last to the first.
+/// The `locals` of a unit, and then those of the files that it includes, from the last to the
+/// first.
 #[derive(Debug, Default)]
 pub struct AtlantisLocals(Vec<Value>);
 
@@ -19,7 +20,8 @@ impl AtlantisLocals {
         self.get("atlantis_skip")
     }
 
-    /// Globs from the unit's directory. Unlike the other locals, those of all files add up.
+    /// Returns the globs of `extra_atlantis_dependencies`, which start from the unit's directory.
+    /// Unlike the other locals, those of all files add up.
     pub fn extra_dependencies(&self) -> Vec<String> {
         let lists = self
             .files()
@@ -27,7 +29,7 @@ impl AtlantisLocals {
         lists.flat_map(|(_, glob)| glob.patterns()).collect()
     }
 
-    /// `wishes` with what the locals ask for. The error says which of them cannot be used.
+    /// Returns `config` with what the locals ask for. The error says which of them cannot be used.
     pub fn wishes(
         &self,
         mut config: ProjectConfig,
@@ -63,7 +65,8 @@ impl AtlantisLocals {
         Ok(config)
     }
 
-    /// A file that cannot be read says nothing here, and is reported on its own.
+    /// Returns the locals of each file. A file that cannot be read is skipped here, and is reported
+    /// on its own.
     fn files(&self) -> impl Iterator<Item = &Value> {
         self.0.iter().filter(|locals| **locals != Value::Unknown)
     }

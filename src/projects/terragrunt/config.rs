@@ -1,4 +1,5 @@
-//! Works out one Terragrunt file as Terragrunt would for one unit, as far as that can be done with nothing run.
+//! Evaluates a Terragrunt file as Terragrunt would for one unit, as far as that can be done without
+//! running anything.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,7 +25,7 @@ pub struct Reading<'a> {
     files: &'a Files,
     unit_dir: &'a str,
     pub effort: Budget,
-    /// `get_env` gives its default, as if the server's environment had nothing to say.
+    /// Whether `get_env` gives its default, as if the variable were not set on the server.
     pub takes_env_defaults: bool,
     pub reach: RefCell<ProjectInputs>,
     pub included: RefCell<BTreeSet<String>>,
@@ -33,19 +34,20 @@ pub struct Reading<'a> {
     /// The `locals` of the files that the unit includes, from the last to the first.
     pub included_locals: RefCell<Vec<Value>>,
     pub outputs_read: RefCell<OutputsByBlock>,
-    /// What `read_terragrunt_config` has read, by file. A hole stands for those whose paths are not known.
+    /// What `read_terragrunt_config` has read, by file. A hole stands for those whose paths are not
+    /// known.
     pub read: RefCell<BTreeMap<String, Value>>,
-    /// Some file could not be found or understood.
+    /// Whether some file could not be found or understood.
     pub is_incomplete: Cell<bool>,
 }
 
-/// One file, at work for the directory that the path functions start from.
+/// One file that is being evaluated. Its path functions start from `dir`.
 struct Config<'a> {
     reading: &'a Reading<'a>,
     file: &'a str,
     body: &'a Body,
     dir: &'a str,
-    /// It is worked out for the file that includes it.
+    /// Whether it is evaluated on behalf of a file that includes it.
     is_included: bool,
     memo: Memo,
 }
@@ -68,7 +70,7 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// The settings of `file`, with those of the files that it includes merged in.
+    /// Returns the settings of `file`, with those of the files that it includes merged in.
     pub fn settings(&self, file: &str) -> Value {
         let settings = self.open(file, path::parent(file), false);
         if self.effort.has_given_up() {
@@ -105,7 +107,8 @@ impl<'a> Reading<'a> {
             .unwrap_or(Value::Unknown)
     }
 
-    /// Whatever the file has in quotes may be a path, and it may read any shared settings.
+    /// Records that `file` cannot be evaluated, and assumes the worst: it may read any quoted path
+    /// in it that starts with `../`, read any `.hcl` file, and call any module.
     fn give_up(&self, file: &str) {
         self.is_incomplete.set(true);
         let mut reach = self.reach.borrow_mut();
@@ -151,7 +154,7 @@ impl Config<'_> {
         })
     }
 
-    /// Hooks and extra arguments name scripts and variable files.
+    /// Records the scripts and variable files that hooks and extra arguments name.
     fn note_paths_in(&self, terraform: &Value) {
         for kind in ["extra_arguments", "before_hook", "after_hook", "error_hook"] {
             for (_, block) in terraform.get(kind).entries() {
@@ -218,7 +221,8 @@ impl Config<'_> {
         self.memo.get(&format!("include {}", label(include)), work)
     }
 
-    /// Without the file they are unknown, as in a template that a stack has yet to fill in.
+    /// Returns the `values` from `terragrunt.values.hcl`. Without that file they are unknown, as in
+    /// a template that a stack has yet to fill in.
     fn values(&self) -> Value {
         let file = path::child(self.dir, VALUES_FILE);
         if self.file == file || !self.reading.tree.is_file(&file) {
@@ -229,7 +233,8 @@ impl Config<'_> {
             .get(VALUES_FILE, || self.reading.open(&file, self.dir, true))
     }
 
-    /// A flag's default in this file, or else in the last included file that has it.
+    /// Returns a feature flag's default in this file, or else in the last included file that has
+    /// it.
     fn feature(&self, name: &str) -> Value {
         let own = blocks(self.body, "feature").filter(|feature| label(feature) == name);
         if let Some(default) = own
@@ -251,7 +256,8 @@ impl Config<'_> {
             .unwrap_or(Value::Unknown)
     }
 
-    /// The directory of this file if it is included, or else of the one that it includes under `name`.
+    /// Returns the directory of this file if it is included, or else of the one that it includes
+    /// under `name`.
     fn parent_dir(&self, name: Option<&Value>) -> Option<String> {
         if self.is_included {
             return Some(path::parent(self.file).to_owned());
@@ -268,7 +274,8 @@ impl Config<'_> {
         }
     }
 
-    /// A file that is added nearer, or removed, changes what is found. So every place that is tried counts as read.
+    /// Evaluates `find_in_parent_folders`. Every place that is tried counts as read, because adding
+    /// a nearer file, or removing one, changes what is found.
     fn find_in_parent_folders(&self, args: &[Value]) -> Value {
         let Some(name) = args.first().map_or(Some("terragrunt.hcl"), Value::text) else {
             return Value::joined(&[Value::Unknown, args[0].clone()], "/");
@@ -337,7 +344,8 @@ impl Config<'_> {
         place.exact().map(str::to_owned)
     }
 
-    /// Terragrunt answers with the variables as JSON, which is as good as unknown unless all of them are text.
+    /// Evaluates `read_tfvars_file`, which gives the variables as JSON. Returns `None`, for
+    /// unknown, unless all of them are text.
     fn read_tfvars(&self, args: &[Value]) -> Option<Value> {
         let file = self.read_named(args)?;
         let parsed = syntax::parse_leniently(&file, &self.reading.tree.text(&file)?);
@@ -416,7 +424,7 @@ impl Scope for Config<'_> {
             "get_env" if self.reading.takes_env_defaults => {
                 args.get(1).cloned().unwrap_or(Value::Unknown)
             }
-            // The server's environment may have it.
+            // The variable may be set on the server, so the default is only one possibility.
             "get_env" => Value::either(args.get(1).cloned().into_iter().chain([Value::Unknown])),
             "run_cmd" => {
                 args.iter().for_each(|arg| self.note_command(arg, self.dir));

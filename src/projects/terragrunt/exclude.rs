@@ -1,11 +1,14 @@
-//! Whether a unit is left out, as `terragrunt run --all` and terragrunt-atlantis-config leave units out.
+//! Decides whether a unit is left out, in the way that `terragrunt run --all` and
+//! terragrunt-atlantis-config do.
 
 use crate::projects::eval::Value;
 
-/// A unit that is kept from either `plan` or `apply` cannot go through a pull.
+/// The `actions` of an `exclude` block that leave a unit out. A unit that is kept from either
+/// `plan` or `apply` cannot go through a pull.
 const EXCLUDED_ACTIONS: [&str; 4] = ["all", "all_except_output", "apply", "plan"];
 
-/// Each has the name of the setting that says so.
+/// Whether a unit is left out. `by` names the setting that leaves it out, or that cannot be worked
+/// out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exclusion {
     Included,
@@ -20,7 +23,8 @@ pub enum Exclusion {
 
 impl Exclusion {
     pub fn of(settings: &Value, atlantis_skip: &Value) -> Self {
-        // An included file that cannot be found makes everything unknown, and Terragrunt reports that itself.
+        // An included file that cannot be found makes everything unknown, and Terragrunt reports
+        // that itself.
         let setting = |name| Some(settings.get(name)).filter(|value| *value != Value::Unknown);
         let exclude = setting("exclude").unwrap_or(Value::Absent);
         let with_dependencies = flag(&exclude.get("exclude_dependencies")) == Some(true);
@@ -45,7 +49,8 @@ impl Exclusion {
     }
 }
 
-/// `None` if it is not known. Terragrunt takes the strings `"true"` and `"false"` too.
+/// Reads a value as a boolean, and returns `None` if it is not known. An unset value is false.
+/// Terragrunt takes the strings `"true"` and `"false"` too.
 pub fn flag(value: &Value) -> Option<bool> {
     let of_case = |case: &Value| match case {
         Value::Bool(flag) => Some(*flag),

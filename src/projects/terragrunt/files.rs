@@ -1,4 +1,4 @@
-//! Every Terragrunt file of a repository, parsed once for all the units that use it.
+//! Parses every Terragrunt file of a repository, once for all the units that use it.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::projects::tree::module::outputs::OutputsByBlock;
 pub type Files = BTreeMap<String, File>;
 
 pub struct File {
-    /// With an error, only the part that can be read.
+    /// The file's contents. If there is an `error`, it is only the part that can be read.
     pub body: Body,
     pub error: Option<SyntaxError>,
     pub outputs_read: OutputsByBlock,

@@ -1,4 +1,5 @@
-//! Terragrunt's units. `terragrunt find` would run their `run_cmd`s, and says nothing of a file that it cannot read.
+//! Finds Terragrunt's units by reading their files. `terragrunt find` is not used, as it would run
+//! their `run_cmd`s, and says nothing of a file that it cannot read.
 
 mod atlantis_locals;
 mod config;
@@ -32,7 +33,8 @@ pub struct Unit {
     pub settings: Terragrunt,
     pub dependencies: Vec<Dependency>,
     pub exclusion: Exclusion,
-    /// The setting for which `exclusion` goes by the default of a `get_env`.
+    /// The setting that could only be decided by taking the default of a `get_env`, if `exclusion`
+    /// rests on one.
     pub assumes_env_default: Option<&'static str>,
     pub atlantis_locals: AtlantisLocals,
     sources: BTreeSet<String>,
@@ -48,12 +50,14 @@ pub struct Dependency {
     pub block: String,
     /// The directories that it may mean. Empty if it is outside the repository.
     pub places: Vec<PathPattern>,
-    /// It may be off, or come from a file that is written for many units. So it may name this very one, or none.
+    /// Whether it may be disabled, or comes from a file that is written for many units. If so, it
+    /// is no mistake for it to name this very unit, or none.
     pub is_tentative: bool,
     pub outputs: OutputsRead,
 }
 
-/// By directory. A file of the same name that is there for others to include is no unit.
+/// Returns the units by directory. A `terragrunt.hcl` that is only there for others to include is
+/// no unit.
 pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
     let unit_files: Vec<&str> = tree.paths().filter(|file| is_unit_file(file)).collect();
     let files = if unit_files.is_empty() {
@@ -65,7 +69,8 @@ pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
         .iter()
         .map(|file| Unit::read(tree, &files, modules, file))
         .collect();
-    // One that has its own code and state, and is not above those that include it, is a unit as well.
+    // An included file is a unit as well if it has its own code and state, and is not above the
+    // unit that includes it.
     let stands_alone = |file: &str, includer: &Unit| {
         let is_whole =
             |unit: &Unit| unit.file == file && unit.has_code && unit.reach.state.is_some();
@@ -99,16 +104,18 @@ pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
 }
 
 impl Unit {
-    /// The directories of the local modules that it may run.
+    /// Returns the directories of the local modules that it may run.
     pub fn sources(&self) -> impl Iterator<Item = &str> {
         self.sources.iter().map(String::as_str)
     }
 
-    /// The files that it includes.
+    /// Returns the files that it includes.
     pub fn parents(&self) -> impl Iterator<Item = &str> {
         self.included.iter().map(String::as_str)
     }
 
+    /// Returns all that can bear on the unit's plan: what its Terragrunt files read, and what its
+    /// modules do.
     pub fn reach(&self, tree: &Tree, modules: &Modules, workspace: &str) -> ProjectInputs {
         // Terragrunt copies the unit's own files over those of its source.
         let dirs = self.sources().chain([path::parent(&self.file)]);
@@ -121,7 +128,8 @@ impl Unit {
             };
             walk::extend(reach, tree, modules, &root)
         });
-        // Its own files and generated ones join the module, and may read more of a remote state than that does.
+        // The unit's own files and generated ones join the module, and may read more of a remote
+        // state than the module does.
         reach
             .remote_states
             .iter_mut()
@@ -263,7 +271,8 @@ fn local_sources(
     found
 }
 
-/// `outputs_read` is there for the unit's own settings. The dependencies in any others are tentative.
+/// Returns the dependencies that `settings` declare. `outputs_read` is given only for the unit's
+/// own settings, and without it the dependencies are tentative.
 fn dependencies_of(
     settings: &Value,
     dir: &str,
@@ -276,7 +285,8 @@ fn dependencies_of(
             .iter()
             .filter_map(|written| PathPattern::of(dir, written))
             .collect();
-        // As with a default that the environment could override.
+        // A known path wins over unknown ones, as with a default that the environment could
+        // override.
         if places.iter().any(|place| place.exact().is_some()) {
             places.retain(|place| place.exact().is_some());
         }
@@ -350,7 +360,8 @@ fn state_of(settings: &Value, dir: &str) -> Option<Location> {
         })
 }
 
-/// `exclude_dependencies` takes in the units that are named, and not those behind them.
+/// Excludes the direct dependencies of each unit that is excluded with `exclude_dependencies`. It
+/// does not go on to what those depend on.
 fn exclude_dependencies(units: &mut BTreeMap<String, Unit>) {
     let is_wide = |unit: &&Unit| {
         matches!(

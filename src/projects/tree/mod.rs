@@ -34,33 +34,36 @@ const SETTINGS: &[&str] = &[
     ".conf",
     ".config",
 ];
-/// Code often takes its paths from these, and a template may read files of its own.
+/// The endings of data files and templates. Discovery reads them because code often takes its paths
+/// from them, and a template may read files of its own.
 const DATA: &[&str] = &[".yaml", ".yml", ".json", ".tftpl", ".tpl", ".tmpl"];
 const MAX_DATA_SIZE: u64 = 64 << 10;
 const MAX_BACKEND_FILE_SIZE: u64 = 8 << 10;
-/// As in the kernel.
+/// The most links that are followed in one path, which is the kernel's limit too.
 pub(super) const MAX_LINKS: usize = 40;
 
 #[derive(Debug, Default)]
 pub struct Tree {
     entries: BTreeMap<String, Entry>,
-    /// The mode and id that git has for each file. Empty for a folder.
+    /// The mode and id that git has for each file. It is empty for a tree read from a folder.
     pub versions: BTreeMap<String, String>,
-    /// The paths of its submodules, whose files are among its own.
+    /// The paths of the submodules. Their files are in the tree with all the others.
     pub submodules: BTreeSet<String>,
     pub options: DiscoveryOptions,
-    /// By their text. Hundreds of projects may decode the same file.
+    /// A cache of decoded YAML and JSON, by its text. Hundreds of projects may decode the same
+    /// file.
     decoded: RefCell<HashMap<String, Option<Value>>>,
     modules: OnceCell<Modules>,
 }
 
-/// What the server brings to discovery.
+/// What discovery needs to know from the server, besides the files.
 #[derive(Clone, Debug, Default)]
 pub struct DiscoveryOptions {
     /// The branch that the projects are for. With none, those of every branch count.
     pub branch: Option<String>,
     pub atlantis_file: Option<String>,
-    /// By the directory of a root: what its backend lists, or why it cannot. With no entry, nobody has asked.
+    /// What each root's backend lists, or why it cannot, by the root's directory. A root with no
+    /// entry has not been asked.
     pub workspaces: BTreeMap<String, Result<Workspaces, String>>,
 }
 
@@ -75,14 +78,15 @@ pub enum Entry {
 
 /// Where a path leads.
 pub struct Resolved {
-    /// `None` if that is outside the repository.
+    /// The path at the end of all links, or `None` if that is outside the repository.
     pub path: Option<String>,
     /// The links on the way.
     pub links: Vec<String>,
 }
 
 impl Tree {
-    /// In bytes, for all the files that it wants. Git packs a gigabyte of spaces into very little.
+    /// The limit on the total size of the files that `wants` picks. It is needed because git packs
+    /// a gigabyte of spaces into very little.
     pub const MAX_BYTES: u64 = 256 << 20;
 
     /// Whether discovery needs the contents of a file.
@@ -126,7 +130,8 @@ impl Tree {
         Ok(tree.into_iter().collect())
     }
 
-    /// With the manifests that a hook has written.
+    /// Returns the tree with `files` added or replaced. They are the manifests that a hook has
+    /// written.
     pub fn overlaid(mut self, files: &[(String, Vec<u8>)]) -> Self {
         self.entries.extend(
             files
@@ -142,19 +147,20 @@ impl Tree {
         self
     }
 
-    /// A submodule's roots, such as a module's examples, are another repository's projects.
+    /// Whether `dir` is in a submodule. The roots there, such as a module's examples, are another
+    /// repository's projects.
     pub(super) fn is_in_submodule(&self, dir: &str) -> bool {
         self.submodules
             .iter()
             .any(|submodule| path::is_within(dir, submodule))
     }
 
-    /// They are parsed when they are first wanted.
+    /// Returns the modules by directory. They are parsed on first use.
     pub(super) fn modules(&self) -> &Modules {
         self.modules.get_or_init(|| module::read_all(self))
     }
 
-    /// Files and links, but for those that tools have made.
+    /// Returns the paths of all files and links, except those in `GENERATED` folders.
     pub(super) fn paths(&self) -> impl Iterator<Item = &str> {
         self.entries
             .keys()
@@ -176,14 +182,14 @@ impl Tree {
             .filter(|file| !is_generated(file))
     }
 
-    /// The names of the files that lie directly in `dir`.
+    /// Returns the names of the files that lie directly in `dir`.
     pub(super) fn names_in<'a>(&'a self, dir: &'a str) -> impl Iterator<Item = &'a str> {
         self.paths_under(dir)
             .filter(move |file| path::parent(file) == dir)
             .map(path::file_name)
     }
 
-    /// Each link, with its target as written.
+    /// Returns each link, with its target as written.
     pub(super) fn links(&self) -> impl Iterator<Item = (&str, &str)> {
         self.entries.iter().filter_map(|(link, entry)| match entry {
             Entry::Link(target) if !is_generated(link) => Some((link.as_str(), target.as_str())),
@@ -191,7 +197,8 @@ impl Tree {
         })
     }
 
-    /// Follows a path one name at a time, as the kernel does: `..` after a link goes up from where that leads.
+    /// Follows a path one name at a time, as the kernel does: `..` after a link goes up from where
+    /// that leads.
     pub(super) fn resolve(&self, from: &str, relative: &str) -> Resolved {
         let mut ahead: VecDeque<&str> = from.split('/').chain(relative.split('/')).collect();
         let mut here = Vec::new();
@@ -239,7 +246,7 @@ impl Tree {
         Some(text::decode_lossy(self.contents(file)?))
     }
 
-    /// What YAML or JSON text holds.
+    /// Parses JSON or YAML text, and caches the result. Returns `None` if it is neither.
     pub(super) fn decoded(&self, text: &str) -> Option<Value> {
         let decode = || {
             serde_json::from_str(text)

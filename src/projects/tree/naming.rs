@@ -1,22 +1,24 @@
-//! What the path of a variable or backend file says about whose it is.
+//! Works out from the path of a variable or backend file which environment it is for.
 
 use std::fmt;
 
 use crate::projects::{file_kinds, path};
 
-/// Words that say what kind of file it is, and not whose.
+/// Words that say what kind of file it is, and not which environment it is for.
 const PLAIN_WORDS: &str = "backend backends conf config configs env environment environments envs hcl json main state \
     terraform tfbackend tfstate tfvars values variables vars workspace workspaces";
 const BACKEND_KINDS: &str = "azurerm consul cos gcs http kubernetes local oss pg remote s3";
 const USUAL_BACKEND_ENDINGS: [&str; 5] = [".tfbackend", ".hcl", ".conf", ".config", ".tfvars"];
-/// Any file with one of these may be a backend's.
+/// Extensions that make any file a possible backend file.
 const OTHER_BACKEND_ENDINGS: &str = "backend backendconfig beconf cfg tfconf tfconfig";
-/// These say nothing, so such a file needs `backend` in its path.
+/// Extensions that say nothing, so a backend file with one needs `backend` in its path.
 const NEUTRAL_ENDINGS: &str = "ini json properties txt";
-/// Code, templates and copies, which may be called `backend` and even parse as settings.
+/// The extensions of code, templates and copies. These are never backend files, though they may be
+/// called `backend` and even parse as settings.
 const FOREIGN_ENDINGS: &str = "bak bash dist env go in j2 js md old orig ps1 py rb sh tf tftpl tmpl tofu toml tpl ts yaml yml";
 
-/// It is `prod` for `env/prod.tfvars`, `backend-prod.hcl` and `prod/terraform.tfvars`.
+/// The words of a file's path that name its environment. The name is `prod` for `env/prod.tfvars`,
+/// `backend-prod.hcl` and `prod/terraform.tfvars`.
 pub struct Name {
     pub folders: Vec<String>,
     pub stem: Vec<String>,
@@ -40,7 +42,8 @@ impl Name {
         Self { folders, stem }
     }
 
-    /// It is `prod` for `prod.backend`, `backend.prod` and `backends/prod`. `None` if it can be no backend's file.
+    /// Returns the name of a backend file with an unusual extension: `prod` for `prod.backend`,
+    /// `backend.prod` and `backends/prod`. Returns `None` if it cannot be a backend file.
     pub fn of_unusual_backend_file(file: &str) -> Option<Self> {
         let file_name = path::file_name(file);
         let (stem, ending) = file_name.rsplit_once('.').unwrap_or((file_name, ""));

@@ -9,7 +9,8 @@ use super::{SHORTEST_UNMISTAKABLE, Secrets};
 
 const SECRET_WORDS: [&str; 6] = ["key", "secret", "token", "pass", "auth", "credential"];
 
-/// Those of Google's, Azure's and AWS's files that only say whose the credentials are and where to use them.
+/// The fields of Google's, Azure's and AWS's credential files that are not secret. They only say
+/// whose the credentials are and where to use them.
 const PUBLIC_FIELDS: [&str; 24] = [
     "type",
     "project_id",
@@ -37,7 +38,8 @@ const PUBLIC_FIELDS: [&str; 24] = [
     "region",
 ];
 
-/// The first group that matches is the secret.
+/// Matches a secret in a file: after a telling name, in a `.pgpass` line, in a PEM key or in a URL.
+/// The capture group that matches is the secret.
 static IN_FILES: LazyLock<Regex> = LazyLock::new(|| {
     let named = r#"(?:password|passphrase|secret|token|[_-]key|key-data|\bauth)["']?[\t =:]+["']?([^\s"',]+)"#;
     let in_pgpass = r"^[^:\s]+:(?:\d+|\*):[^:\n]+:[^:\n]+:([^\r\n]+)";
@@ -48,7 +50,8 @@ static IN_FILES: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 impl Secrets {
-    /// A secret that is JSON, which an engine shows as a structure.
+    /// Adds each field of a secret that is JSON, because an engine shows such a value as a
+    /// structure. If it looks like a set of credentials, its `PUBLIC_FIELDS` are left out.
     pub(super) fn add_fields(&mut self, structure: &Value) {
         let Some(fields) = structure.as_object() else {
             return self.add_value(structure);
@@ -68,7 +71,7 @@ impl Secrets {
         }
     }
 
-    /// The passwords, tokens and keys in the text of a file that may hold credentials.
+    /// Adds the passwords, tokens and keys in the text of a file that may hold credentials.
     pub fn add_file(&mut self, text: &str) {
         let text = text.trim();
         if text.len() >= SHORTEST_UNMISTAKABLE

@@ -15,19 +15,22 @@ use super::text::each_text;
 
 pub const MASK: &str = "(sensitive value)";
 
-/// Masking a shorter secret wherever it occurs would garble other words, and give it away by where the gaps are. So
-/// a short one is masked only where it stands as a whole quoted string.
+/// The length from which a secret is masked wherever it occurs. Doing that to a shorter one would
+/// garble other words, and give it away by where the gaps are. So a short one is masked only where
+/// it stands as a whole quoted string.
 const SHORTEST_BARE: usize = 6;
+/// The length from which a secret is unlikely to be an ordinary word or name too.
 const SHORTEST_UNMISTAKABLE: usize = 12;
 
+/// A set of secrets, each kept in all the forms that are searched for.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Secrets {
-    /// To be found in unwrapped text.
+    /// The forms to search for in `Normalized::unwrapped` text.
     forms: BTreeSet<String>,
-    /// To be found in unescaped text.
+    /// The forms to search for in `Normalized::unescaped` text.
     #[serde(default)]
     unescaped: BTreeSet<String>,
-    /// The fields of a secret that is JSON whose names do not suggest a secret.
+    /// The values of those fields of a JSON secret whose names do not suggest a secret.
     #[serde(skip)]
     non_secret_fields: BTreeSet<String>,
 }
@@ -53,7 +56,8 @@ impl Secrets {
         self.forms
             .extend(forms.filter(|form| form.len() >= SHORTEST_BARE));
 
-        // Letters and digits have only one spelling. Without spaces, they could be found across two words.
+        // A secret of only letters and digits has one spelling. It is not searched for in unescaped
+        // text, which has no spaces, as it could be found there across two words.
         let has_spellings = !secret.chars().all(|c| c.is_ascii_alphanumeric());
         let spellings = [without_quoting(secret), Normalized::unescaped(secret).text]
             .into_iter()
@@ -77,6 +81,7 @@ impl Secrets {
         }
     }
 
+    /// Adds every string and number in `value`, however deep.
     pub fn add_value(&mut self, value: &Value) {
         match value {
             Value::String(text) => self.add(text),
@@ -102,7 +107,8 @@ impl Secrets {
         }
     }
 
-    /// For masking in all text, where a short one could as well be the name of a project or a person.
+    /// Returns the secrets that can be masked in any text. It leaves out short ones, which could as
+    /// well be the name of a project or a person, and the `non_secret_fields`.
     pub fn long_only(&self) -> Self {
         let non_secret_fields = self
             .non_secret_fields
@@ -131,7 +137,8 @@ impl Secrets {
     }
 }
 
-/// `None` if the secrets were too large to search for, in which case everything is masked.
+/// Finds and masks a fixed set of secrets. It holds `None` if they were too large to search for, in
+/// which case everything is masked.
 pub struct Redactor(Option<(AhoCorasick, AhoCorasick)>);
 
 impl Redactor {
@@ -151,14 +158,18 @@ impl Redactor {
         });
     }
 
-    /// Only an instance key can hold a value. Masking a name from the code that happens to equal a secret would hide
-    /// which resource is meant, and give the secret away.
+    /// Redacts a resource address from its first `[` on, as only an instance key can hold a value.
+    /// Masking a name from the code that happens to equal a secret would hide which resource is
+    /// meant, and give the secret away.
     pub fn redact_address(&self, address: &str) -> String {
         self.redact_unless(address, |found| !address[..found.start].contains('['))
     }
 
-    /// The same goes for the two lines that open each resource in a plan. Values are indented further.
-    /// `literals` are the parts, in order, that only repeat what the code says there.
+    /// Redacts the text of a plan. As in `redact_address`, names from the code stay readable: those
+    /// in the two lines that open each resource. Values are indented further than these lines.
+    ///
+    /// `literals` are the ranges, in order, that only repeat what the code says there. They are not
+    /// masked either.
     pub fn redact_diff(&self, diff: &str, literals: &[Range<usize>]) -> String {
         self.redact_unless(diff, |found| {
             let around =
@@ -179,7 +190,8 @@ impl Redactor {
             return MASK.to_owned();
         };
         found.retain(|range| !is_exempt(range));
-        // Overlapping matches are joined, so that masking one secret cannot leave the tail of another.
+        // Overlapping matches are joined, so that masking one secret cannot leave the tail of
+        // another.
         found.sort_by_key(|range| range.start);
         let mut redacted = String::with_capacity(text.len());
         let mut copied = 0;

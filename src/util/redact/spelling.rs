@@ -1,4 +1,4 @@
-//! Brings the spellings of a text to one form, in which a secret can be searched for.
+//! Normalizes white space, escapes and quoting, so that a secret is found however it is spelled.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -14,7 +14,7 @@ static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-/// A text with some of its parts replaced, and the way back.
+/// A text with some of its parts replaced, which can map a range back to the original text.
 pub struct Normalized {
     pub text: String,
     /// Each replacement: where it is in `text`, and what it stands for in the original.
@@ -22,12 +22,14 @@ pub struct Normalized {
 }
 
 impl Normalized {
-    /// With each run of white space made one space. An engine wraps its errors, and any secret in them.
+    /// Replaces each run of white space with one space. An engine wraps the lines of its errors,
+    /// and so any secret in them.
     pub fn unwrapped(original: &str) -> Self {
         Self::replacing(original, &WHITE_SPACE, |_| " ".to_owned())
     }
 
-    /// With the escapes of JSON and of URLs read, and without what those and shells add or spell in several ways.
+    /// Decodes the escapes of JSON and of URLs. It also drops the characters that JSON, URLs and
+    /// shells add or spell in several ways, as `without_quoting` does.
     pub fn unescaped(original: &str) -> Self {
         Self::replacing(original, &ESCAPES, |escapes| {
             without_quoting(&unescape(escapes))
@@ -51,7 +53,8 @@ impl Normalized {
         }
     }
 
-    /// What a part of `text` stands for. One that reaches into a replacement takes in all of that.
+    /// Maps a range of `text` back to the original. A range that reaches into a replacement is
+    /// widened to all that was replaced there.
     pub fn original(&self, part: Range<usize>) -> Range<usize> {
         let last_where = |holds: &dyn Fn(usize) -> bool| {
             self.replaced[..self.replaced.partition_point(|(new, _)| holds(new.start))].last()
@@ -69,6 +72,7 @@ impl Normalized {
     }
 }
 
+/// Removes white space, `+`, quotes and backslashes.
 pub fn without_quoting(text: &str) -> String {
     text.replace(|c: char| c.is_whitespace() || r#"+'"\"#.contains(c), "")
 }
@@ -86,14 +90,16 @@ fn unescape(escapes: &str) -> String {
     ))
 }
 
-/// The secret in base64, alone and at each place that it can have in a longer text.
+/// Returns the forms that the secret can have in base64: encoded alone, and at each of the three
+/// alignments that it can have in a longer text. It covers both alphabets.
 pub fn in_base64(secret: &str) -> impl Iterator<Item = String> {
     [STANDARD_NO_PAD, URL_SAFE_NO_PAD]
         .into_iter()
         .flat_map(move |alphabet| {
             let within = (0..3).map(|before| {
                 let bytes = [&[0; 2][..before], secret.as_bytes()].concat();
-                // A character has six bits. Those at the ends may have some from the neighbours.
+                // A base64 character has six bits. Those at the ends are cut off, as they may have
+                // bits from the neighbouring bytes.
                 alphabet.encode(&bytes)[(before * 8).div_ceil(6)..bytes.len() * 8 / 6].to_owned()
             });
             Vec::from_iter(within.chain([alphabet.encode(secret)]))

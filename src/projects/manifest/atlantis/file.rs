@@ -1,4 +1,4 @@
-//! The keys of `atlantis.yaml`. As there, an unknown one is a mistake.
+//! The keys of `atlantis.yaml`. As in Atlantis, an unknown one is a mistake.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::domain::project::version::Distribution;
 use crate::domain::project::workflow::Workflow;
 use crate::projects::yaml::or_default;
 
-/// A key that is read only so that it can be named.
+/// A key that Planwire does not honour. It is read only so that a note can name it.
 pub type Foreign = Option<Spanned<Value>>;
 
 #[derive(Deserialize)]

@@ -18,10 +18,12 @@ use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey, version};
 use crate::projects::tree::Tree;
 use crate::projects::{file_kinds, path};
 
-/// These files are often generated, with every path spelt out.
+/// The size limit of an `atlantis.yaml`. It is large because these files are often generated, with
+/// every path spelt out.
 pub const MAX_FILE_BYTES: usize = 8 << 20;
 
-/// A project as Atlantis has it: nothing about it is inferred, and its directory need not have any code yet.
+/// A project as Atlantis has it: nothing about it is inferred, and its directory need not have any
+/// code yet.
 #[derive(Debug)]
 pub struct Stated {
     pub project: Project,
@@ -295,7 +297,8 @@ impl Reader<'_> {
         Ok(&name.value)
     }
 
-    /// A glob stands for each directory with code that it matches.
+    /// Returns the directories that a project's `dir` names. A glob stands for each directory with
+    /// code that it matches.
     fn dirs(&self, written: &file::Project) -> Result<Vec<String>, ManifestError> {
         let mistake = |message: &str| {
             self.manifest.error(
@@ -354,7 +357,8 @@ impl Reader<'_> {
             .is_none_or(|base| pattern.is_match(base)))
     }
 
-    /// A value that turns a key off asks for nothing.
+    /// Records each of these keys that is set as not honoured. A value that turns a key off asks
+    /// for nothing, so it gets no note.
     fn pass_over_all<const N: usize>(&mut self, keys: [(&str, &Foreign, &'static str); N]) {
         let is_off = |value: &Value| {
             *value == false || *value == "" || value.as_array().is_some_and(Vec::is_empty)
@@ -408,8 +412,9 @@ impl Reader<'_> {
     }
 }
 
-/// Projects can share a directory and a workspace, with workflows that give each its own state. Their names
-/// tell them apart, after the workspace, which is all that the server's globs see.
+/// Gives distinct keys to projects that share a directory and a workspace, as they can if their
+/// workflows give each its own state. The key's workspace becomes `WORKSPACE/NAME`, so that it
+/// still starts with the workspace, which is all that the server's globs see.
 fn set_apart(projects: Vec<&mut Project>) {
     let mut counts = BTreeMap::<ProjectKey, usize>::new();
     projects

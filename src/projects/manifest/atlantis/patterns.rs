@@ -1,5 +1,6 @@
-//! `when_modified`, which has the rules of `.dockerignore`: a pattern starts at the project's directory, takes in all
-//! that is below what it matches, and is overruled by a later one.
+//! Matches files against `when_modified`, which has the rules of `.dockerignore`: a pattern starts
+//! at the project's directory, takes in all that is below what it matches, and is overruled by a
+//! later one.
 
 use std::sync::OnceLock;
 
@@ -19,21 +20,24 @@ const WILDCARDS: [char; 4] = ['*', '?', '[', '\\'];
 #[derive(Clone, Debug, Default)]
 pub struct Patterns {
     all: Vec<Pattern>,
-    /// They were written out, so nothing else makes a change affect the project.
+    /// Whether the patterns were written in the file. If so, only a file that matches them affects
+    /// the project.
     pub are_exclusive: bool,
 }
 
 #[derive(Clone, Debug)]
 struct Pattern {
-    /// From the root of the repository, up to the first wildcard.
+    /// The literal start of the pattern, from the root of the repository up to the first wildcard.
     start: String,
-    /// The rest, as a regular expression. Thousands may never meet a file with their start, so it is compiled late.
+    /// The rest, as a regular expression. It is compiled on first use, as thousands of patterns may
+    /// never meet a file with their `start`.
     rest: String,
     compiled: OnceLock<Option<Regex>>,
     is_exception: bool,
 }
 
 impl Patterns {
+    /// Returns the patterns for a project in `dir` that has no `when_modified`.
     pub fn usual(dir: &str) -> Self {
         Self {
             all: USUAL
@@ -44,7 +48,8 @@ impl Patterns {
         }
     }
 
-    /// The error is the place of a pattern that cannot be read. One that leaves the repository matches nothing.
+    /// Reads the `when_modified` of a project in `dir`. The error is the index of a pattern that
+    /// cannot be read. One that leaves the repository matches nothing.
     pub fn written<'a>(dir: &str, patterns: impl Iterator<Item = &'a str>) -> Result<Self, usize> {
         let read = patterns
             .enumerate()
@@ -68,7 +73,7 @@ impl Patterns {
             .is_some_and(|pattern| !pattern.is_exception)
     }
 
-    /// Every file that they match starts with one of these.
+    /// Returns prefixes, one of which starts every file that the patterns match.
     pub fn starts(&self) -> impl Iterator<Item = &str> {
         self.all
             .iter()

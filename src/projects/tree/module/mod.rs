@@ -1,4 +1,5 @@
-//! The configuration files of each directory, parsed, with the parts that discovery looks at picked out.
+//! Parses the configuration files of each directory, and picks out the parts that discovery looks
+//! at.
 
 pub mod outputs;
 
@@ -21,7 +22,7 @@ pub type Modules = BTreeMap<String, Module>;
 pub struct Module {
     /// A `backend` or a `cloud` block.
     pub backend: Option<Block>,
-    /// A file that does not parse seems to have one.
+    /// Whether the part of a file that does not parse seems to have a `backend` block.
     pub may_have_backend: bool,
     pub configures_provider: bool,
     pub variables: BTreeMap<String, Variable>,
@@ -29,13 +30,13 @@ pub struct Module {
     pub blocks: Vec<Located>,
     pub unreadable: Unreadable,
     pub outputs_read: OutputsByBlock,
-    /// What stands in quotes in the part of each file that does not parse.
+    /// The local paths in quotes in the parts of files that do not parse, each as (file, path).
     pub guesses: BTreeSet<(String, String)>,
-    /// Its code names a Markdown file, so one may be more than documentation.
+    /// Whether its code names a Markdown file, in which case one may be more than documentation.
     pub names_markdown: bool,
-    /// Its text has `terraform.workspace`, if only in a comment.
+    /// Whether its text has `terraform.workspace`, if only in a comment.
     pub mentions_workspace: bool,
-    /// Its code refers to `terraform.workspace`.
+    /// Whether its code really refers to `terraform.workspace`.
     pub reads_workspace: bool,
 }
 
@@ -45,11 +46,13 @@ pub struct Variable {
     pub kind: Option<Expression>,
 }
 
+/// A top-level block, with the file that it is in.
 #[derive(Debug)]
 pub struct Located {
     pub file: String,
     pub block: Block,
-    /// It reads a file or another state, or may hold a path. Most blocks do not, and are passed over.
+    /// Whether it reads a file or another state, or may hold a path. Most blocks do not, and need
+    /// not be evaluated.
     pub has_references: bool,
 }
 
@@ -63,7 +66,8 @@ pub fn is_local(source: &str) -> bool {
         .any(|start| source.starts_with(start))
 }
 
-/// The path that a local `source` means. The engines take a backslash in it for a slash, on every system.
+/// Returns the path that `source` means, if it is local. The engines take a backslash in it for a
+/// slash, on every system.
 pub fn local_path(source: &str) -> Option<String> {
     is_local(source).then(|| source.replace('\\', "/"))
 }
@@ -72,7 +76,8 @@ fn mentions_workspace(text: &str) -> bool {
     text.contains("terraform.workspace") || text.contains("tofu.workspace")
 }
 
-/// OpenTofu reads `x.tofu` in place of `x.tf`, and Terraform only `x.tf`. The server may run either, so both count.
+/// Returns an expression that may be either of two definitions. OpenTofu reads `x.tofu` in place of
+/// `x.tf`, and Terraform only `x.tf`. The server may run either, so both count.
 fn either(first: Expression, second: Expression) -> Expression {
     let unknown = hcl::expr::Variable::unchecked("engine");
     if first == second {
@@ -110,7 +115,8 @@ impl Module {
             .filter(|located| located.block.identifier() == "module")
     }
 
-    /// The local sources that are written out in full. In a file that does not parse, any path may be one.
+    /// Returns the local module sources that are written out in full. In the part of a file that
+    /// does not parse, any local path counts as one.
     pub fn literal_sources(&self) -> impl Iterator<Item = String> {
         let written =
             self.calls()
@@ -152,7 +158,8 @@ impl Module {
         module
     }
 
-    /// The words that show that an expression may give a path, the names of such locals and variables among them.
+    /// Returns the substrings which show that an expression may give a path. They include the names
+    /// of the locals and variables that may hold one.
     fn signs_of_paths(&self) -> Vec<String> {
         let mut signs = Vec::from(["path.", "..\"", "../"].map(String::from));
         let locals = self

@@ -1,4 +1,5 @@
-//! Which outputs of another project a piece of code reads. Any doubt means all of them.
+//! Works out which outputs of another project a piece of code reads. In any doubt, it is all of
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,11 +15,12 @@ pub enum OutputsRead {
     Only(BTreeSet<String>),
 }
 
-/// By the name of the `dependency` or `terraform_remote_state` block that they are read through.
+/// The outputs that code reads, by the name of the `dependency` or `terraform_remote_state` block
+/// that they are read through.
 #[derive(Clone, Debug, Default)]
 pub struct OutputsByBlock {
     blocks: BTreeMap<String, OutputsRead>,
-    /// The code may read outputs in a way that is not followed.
+    /// Whether the code may read outputs in a way that is not followed here.
     pub is_in_doubt: bool,
 }
 
@@ -37,7 +39,8 @@ impl OutputsRead {
         }
     }
 
-    /// `path` is what follows the block's address in a reference.
+    /// Returns the outputs that one reference reads. `path` is what follows the block's address in
+    /// the reference.
     fn at(path: &[Option<String>]) -> Self {
         match path {
             [Some(outputs), Some(name), ..] if outputs == "outputs" => {
@@ -49,7 +52,7 @@ impl OutputsRead {
 }
 
 impl OutputsByBlock {
-    /// Among all the blocks of one module.
+    /// Finds the outputs read through `terraform_remote_state`, given all the blocks of one module.
     pub fn of_remote_states(blocks: &[Located]) -> Self {
         let states: Vec<_> = blocks
             .iter()
@@ -86,10 +89,11 @@ impl OutputsByBlock {
         read
     }
 
-    /// In one Terragrunt file.
+    /// Finds the outputs read through `dependency` blocks in one Terragrunt file.
     pub fn of_dependencies(body: &Body) -> Self {
         let references = References::in_bodies([body]);
-        // As in `include.root.dependency.vpc`, or in a local that holds what `read_terragrunt_config` gave.
+        // As in `include.root.dependency.vpc`, or in a local that holds what
+        // `read_terragrunt_config` gave.
         let is_indirect = references
             .all
             .iter()
@@ -115,7 +119,8 @@ impl OutputsByBlock {
             .for_each(|(block, outputs)| self.note(block, outputs));
     }
 
-    /// A block that nothing refers to is there for the order, as `depends_on` is, so every output counts.
+    /// Returns the outputs that are read through `block`. One that nothing refers to is there for
+    /// the order, as `depends_on` is, so every output counts.
     pub fn through(&self, block: &str) -> OutputsRead {
         self.blocks
             .get(block)
