@@ -25,7 +25,8 @@ use crate::domain::plan::{PlanJson, Report};
 use crate::domain::rollout::target::{Failure, FailureKind};
 use crate::util::redact::Secrets;
 
-/// Locked from before the attempt is recorded, and then for as long as the supervisor or its reaper lives.
+/// The file whose lock shows that an apply is under way. It is locked from before the attempt is
+/// recorded, and then for as long as the supervisor or its reaper lives.
 const ALIVE_FILE: &str = "apply.alive";
 const NOTES_FILE: &str = "apply.json";
 const MAX_METADATA_BYTES: u64 = 256 << 20;
@@ -33,7 +34,7 @@ const MAX_METADATA_BYTES: u64 = 256 << 20;
 /// The folder of one run, as the record of its apply.
 pub struct ApplyFolder<'a>(pub &'a Path);
 
-/// An apply that counts as running, and has yet to be started.
+/// An apply that is ready to be started. It already counts as running.
 pub struct PreparedApply {
     folder: PathBuf,
     alive: File,
@@ -42,7 +43,8 @@ pub struct PreparedApply {
 pub enum ApplyOutcome {
     Applied,
     Failed(Failure),
-    /// The engine died without a word, so it may have made things that no state records.
+    /// The engine died without reporting an outcome, so it may have made things that no state
+    /// records.
     Unknown,
     /// The engine was never started, and now never will be.
     NotStarted,
@@ -64,12 +66,17 @@ struct ApplyMetadata {
 #[derive(serde::Serialize, serde::Deserialize)]
 struct WorkflowMetadata {
     masks: Vec<String>,
-    /// Its steps need not run the engine to change things.
+    /// Whether the workflow's apply ignores the plan file. Its steps can then change things without
+    /// running the engine.
     is_unchecked: bool,
 }
 
 impl ApplyFolder<'_> {
-    /// The server's own secrets are kept out of the folder, which the engine can read and which may be kept.
+    /// Prepares the folder for an apply: locks `ALIVE_FILE`, and writes the deadline for starting
+    /// and what is needed to report on the apply. Nothing is started yet.
+    ///
+    /// The server's own secrets are kept out of the folder, which the engine can read and which may
+    /// be kept.
     pub fn arm(
         &self,
         plan: &SavedPlan,
@@ -113,7 +120,7 @@ impl ApplyFolder<'_> {
         stop::ask(self.0).context("cannot ask the apply to stop")
     }
 
-    /// Whether an attempt may have been recorded for it.
+    /// Whether `arm` was called on this folder, so that an attempt may have been recorded for it.
     pub fn was_armed(&self) -> bool {
         self.0.join(ALIVE_FILE).exists()
     }
@@ -138,7 +145,7 @@ impl ApplyFolder<'_> {
         !self.is_running() && self.0.join(PENDING_FILE).exists()
     }
 
-    /// How the apply ended, whichever server started it. `None` while it runs.
+    /// Returns how the apply ended, whichever server started it. `None` while it runs.
     pub fn ending(&self, own_secrets: &Secrets) -> Option<ApplyOutcome> {
         if self.is_running() {
             return None;
@@ -165,7 +172,7 @@ impl ApplyFolder<'_> {
             _ if !wrapper.has_begun() || (engine.has_begun() && !applying.succeeded()) => {
                 return Some(ApplyOutcome::Unknown);
             }
-            // A hook failed after the engine, or something did before it.
+            // A hook failed after the engine ran, or something failed before it could.
             (_, Some(0)) => ran_nothing(workflow().is_some()).to_owned(),
             (_, Some(_)) => tidied(&wrapping.errors(), self.0),
             (_, None) if workflow().is_some() => {
@@ -173,14 +180,15 @@ impl ApplyFolder<'_> {
             }
             (_, None) => "Terragrunt was stopped before it had finished.".to_owned(),
         };
-        // Without the notes, there is no telling what in the errors is secret.
+        // Without the metadata, there is no telling what in the errors is secret.
         Some(
             self.failure(&errors, &applying, own_secrets)
                 .map_or(ApplyOutcome::Unknown, ApplyOutcome::Failed),
         )
     }
 
-    /// `None` if there is no telling what in it is secret.
+    /// Returns the apply's progress so far, with the secrets masked. `None` if the metadata cannot
+    /// be read, as there is then no telling what is secret.
     pub fn progress(&self, own_secrets: &Secrets) -> Option<String> {
         let ApplyMetadata {
             mut secrets,
@@ -256,7 +264,8 @@ impl ApplyFolder<'_> {
 }
 
 impl PreparedApply {
-    /// Returns the reaper's process id. After an error, nothing has been started.
+    /// Starts the apply, and returns the process id of its reaper without waiting. After an error,
+    /// nothing has been started.
     pub async fn start(
         self,
         plan: &SavedPlan,

@@ -7,10 +7,12 @@ use std::path::Path;
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
 
-/// An engine with the AWS provider starts processes of 650 MB.
+/// The memory that is budgeted for one run. An engine with the AWS provider starts processes of 650
+/// MB.
 const MEMORY_OF_A_RUN: u64 = 1536 << 20;
 
-/// One for each core, as far as the memory of the machine or of its container goes.
+/// Returns how many engines run at a time by default: one for each core, or fewer if the memory of
+/// the machine or of its container would not hold that many.
 pub fn default_parallelism() -> NonZeroUsize {
     let read = |file| std::fs::read_to_string(file).unwrap_or_default();
     let group = read("/proc/self/cgroup".to_owned());
@@ -44,8 +46,11 @@ fn parallelism_for(cores: NonZeroUsize, meminfo: &str, limits: &[String]) -> Non
     cores.min(NonZeroUsize::new(runs).unwrap_or(NonZeroUsize::MIN))
 }
 
-/// Runs each project's work, given with its directory, starting in the order given. The workspaces of one directory
-/// share its `.terraform`, so they take turns. An error is returned only once all the work has ended.
+/// Runs each project's work, given with its directory, at most `limit` at a time and starting in
+/// the order given.
+///
+/// The workspaces of one directory share its `.terraform`, so they take turns. An error skips the
+/// rest of that directory's work, and is returned only once the other directories have ended.
 pub async fn in_parallel(
     work: Vec<(&str, impl Future<Output = Result<()>>)>,
     limit: NonZeroUsize,

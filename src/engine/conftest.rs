@@ -1,4 +1,5 @@
-//! Checks a plan's JSON against a policy. Conftest gets a folder of its own, which no code of the pull's can reach.
+//! Checks a plan's JSON against a policy. Conftest gets a folder of its own, which no code of the
+//! pull's can reach.
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +18,7 @@ use crate::util::text::shorten;
 const INPUT: &str = "plan.json";
 const MAX_MESSAGE: usize = 1_000;
 
-/// Conftest prints one for each namespace.
+/// The result of a policy in one namespace, as Conftest prints it.
 #[derive(Deserialize)]
 struct Outcome {
     successes: usize,
@@ -34,7 +35,8 @@ struct Message {
     msg: String,
 }
 
-/// Whatever keeps the policy from passing judgement is a finding too.
+/// Checks a plan against one policy, and returns the finding with its secrets masked. If the policy
+/// cannot be evaluated, that is a finding too, with `error` set.
 pub async fn check_policy(
     site: CommandEnv,
     conftest: Option<PathBuf>,
@@ -100,7 +102,8 @@ pub async fn check_policy(
     }
 }
 
-/// Without `--show-builtin-errors`, a rule whose function fails would simply not fire.
+/// Returns Conftest's arguments for a policy. Without `--show-builtin-errors`, a rule whose
+/// function fails would simply not fire.
 fn arguments(policy: &Policy) -> Vec<String> {
     let mut args = Vec::from(
         [
@@ -132,7 +135,7 @@ fn arguments(policy: &Policy) -> Vec<String> {
     args
 }
 
-/// Changes when any file of a policy does.
+/// Returns a fingerprint that changes when any file of a policy does.
 pub fn fingerprint_of_policy(path: &Path) -> String {
     let entries = walkdir::WalkDir::new(path)
         .follow_links(true)

@@ -1,4 +1,5 @@
-//! Reads files that an engine could have swapped for a pipe that never ends, or for something huge.
+//! Reads files safely, where an engine could have swapped one for a pipe that never ends, or for
+//! something huge.
 
 use std::fs::File;
 use std::io;
@@ -7,10 +8,11 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 
-/// For what is not output: lock files, records of `init`, a list of outputs.
+/// The size limit for files that are not a command's output: lock files, records of `init`, a list
+/// of outputs.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
-/// Opens one of a run's records, none of which is a link.
+/// Opens one of a run's records. It refuses a link, as no record is one.
 pub fn open_record(path: &Path) -> io::Result<File> {
     open(path, OFlags::NOFOLLOW)
 }
@@ -19,7 +21,8 @@ pub fn read_record(path: &Path, most: u64) -> io::Result<Vec<u8>> {
     read_whole(open_record(path)?, most)
 }
 
-/// It follows links, so it is for a confined thread.
+/// Reads a plain file of at most `MAX_FILE_BYTES`. It follows links, so call it only on a confined
+/// thread.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     read_whole(open(path, OFlags::empty())?, MAX_FILE_BYTES)
 }
@@ -32,7 +35,8 @@ pub fn can_read(path: &Path) -> bool {
     open(path, OFlags::empty()).is_ok()
 }
 
-/// Whether a process has the file locked. Unlike a process id, a lock cannot be taken over by a stranger.
+/// Whether a process has the file locked. Unlike a process id, a lock cannot pass to an unrelated
+/// process.
 pub fn is_locked(path: &Path) -> bool {
     open_record(path).is_ok_and(|file| {
         matches!(

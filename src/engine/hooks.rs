@@ -1,4 +1,5 @@
-//! Runs the server's hooks in a checkout. They run a pull's code, and so are confined as the engine is.
+//! Runs the server's hooks in a checkout. They run a pull's code, and so are confined as the engine
+//! is.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,8 @@ pub struct HookCall {
     pub variables: BTreeMap<String, String>,
 }
 
-/// The first hook that fails ends it. Returns those of the `wanted` files that are there afterwards.
+/// Runs the hooks in order, and stops with an error at the first that fails. Returns the name and
+/// contents of each `wanted` file that is there afterwards.
 pub async fn run_hooks(
     site: CommandEnv,
     hooks: Vec<HookCall>,

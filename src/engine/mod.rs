@@ -1,4 +1,7 @@
-//! Runs the engines: confined, with argument vectors, an environment built from nothing, and output sent to files.
+//! Runs OpenTofu and Terraform, and the programs around them.
+//!
+//! Each command runs in the sandbox. It gets its arguments as a vector, an environment that is
+//! built from nothing, and files for its output.
 
 mod apply;
 mod batch;

@@ -1,7 +1,8 @@
-//! What an engine has said of its progress, fit to be shown while it still runs.
+//! Picks out the lines of an engine's progress that are safe to show while it still runs.
 //!
-//! What is secret in a run is known only once it has ended. So only what cannot hold a value is kept: addresses, what
-//! is being done to them, and times. Ids and the output of provisioners are left out.
+//! What is secret in a run is known only once it has ended. So only what cannot hold a value is
+//! kept: addresses, what is being done to them, and times. Ids and the output of provisioners are
+//! left out.
 
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -32,7 +33,8 @@ static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&line).expect("the pattern is valid")
 });
 
-/// A plan writes to it from within its walls, for the server to read.
+/// The progress of a plan so far. The plan writes it from inside its sandbox, and the server reads
+/// it.
 #[derive(Clone, Default)]
 pub struct Progress(Arc<Mutex<String>>);
 
@@ -41,7 +43,7 @@ impl Progress {
         self.0.lock().clone()
     }
 
-    /// Keeps up with the records in `folder` for as long as `work` takes.
+    /// Runs `work`, and meanwhile keeps the text up to date from the records in `folder`.
     pub(super) async fn follow<T>(
         &self,
         folder: &Path,
@@ -59,13 +61,15 @@ impl Progress {
     }
 }
 
-/// An address can have a secret for its key.
+/// What to mask in lines of progress. Even those need it, as an address can have a secret for its
+/// key.
 pub(super) struct Redaction {
     pub secrets: Secrets,
     pub masks: Vec<String>,
 }
 
 impl Redaction {
+    /// Returns the last lines of progress in these files of output, with the secrets masked.
     pub fn progress_in(&self, records: &[PathBuf]) -> String {
         let output: String = records
             .iter()
@@ -78,7 +82,8 @@ impl Redaction {
     }
 }
 
-/// A wrapper's engine keeps its record one folder down.
+/// Returns the files in which a plan's progress may be. A wrapper's engine keeps its record one
+/// folder down.
 fn records_of_plan(folder: &Path) -> Vec<PathBuf> {
     let below = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let wrapped = below.map(|entry| entry.path().join(format!("{PLAN}.out")));
@@ -89,7 +94,7 @@ fn records_of_plan(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// From the start of a line.
+/// Returns at most the last `BYTES_READ` of a file, from the start of a line.
 fn tail(record: &Path) -> std::io::Result<String> {
     let mut file = files::open_record(record)?;
     let mut bytes = Vec::new();

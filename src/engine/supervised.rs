@@ -1,4 +1,4 @@
-//! Runs the engine itself under a supervisor, and interrupts it when the run is to stop.
+//! Runs the engine from within a supervisor or the shim, and interrupts it when the run is to stop.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -16,17 +16,21 @@ use super::process::stop;
 use super::process::supervisor_args::INTERRUPT_TIMEOUT;
 use super::variable_args;
 
-/// The state after a failed apply, which says what is secret among the things that it made.
+/// The file that gets the state, as JSON, after a failed apply. It says which values are secret
+/// among the things that the apply made.
 pub const STATE_FILE: &str = "state.json";
 
-/// Set for an apply whose engine's `show` takes `-var-file`.
+/// The variable that is set for an apply if its engine's `show` accepts `-var-file`.
 pub const SHOW_TAKES_VARIABLES: &str = "PLANWIRE_SHOW_TAKES_VARIABLES";
 
 pub const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// An engine that is still starting up has no handler yet, and an interrupt would kill it without a word.
+/// How long an engine is given to start up. Until then it may have no signal handler, and an
+/// interrupt would kill it without any message.
 pub const START_UP: Duration = Duration::from_secs(3);
 
+/// Runs an apply to its end. If the engine exits with status 1, this also saves the output of `show
+/// -json` to `STATE_FILE`.
 pub fn apply(folder: &Path, engine: impl Fn() -> Command, args: &[OsString]) -> Result<Finished> {
     let finished = run(
         CommandRecord {
@@ -39,7 +43,7 @@ pub fn apply(folder: &Path, engine: impl Fn() -> Command, args: &[OsString]) -> 
         let state = File::create(folder.join(STATE_FILE))?;
         let mut show = engine();
         show.args(["show", "-json", "-no-color"]);
-        // An encrypted state takes the variables that its apply was given.
+        // Reading an encrypted state needs the variables that its apply was given.
         if std::env::var_os(SHOW_TAKES_VARIABLES).is_some() {
             show.args(variable_args::among(&Vec::from_iter(
                 args.iter().map(|arg| arg.to_string_lossy()),
@@ -57,8 +61,11 @@ pub fn apply(folder: &Path, engine: impl Fn() -> Command, args: &[OsString]) -> 
     Ok(finished)
 }
 
-/// An engine that is to stop gets one interrupt, after which it saves its state. A second would make it give up on
-/// that, and so an apply is never killed either.
+/// Runs one engine command to its end, and stores its output and exit code in `record`.
+///
+/// If the run is to stop, the engine gets one interrupt, after which it saves its state. A second
+/// interrupt would make it give up on that. For the same reason an apply is never killed, whereas
+/// any other command is killed if it takes too long to stop.
 pub fn run(record: CommandRecord, engine: &mut Command) -> Result<Finished> {
     let is_apply = record.name == APPLY;
     let started = Instant::now();
@@ -85,12 +92,16 @@ pub fn run(record: CommandRecord, engine: &mut Command) -> Result<Finished> {
     record.keep(engine, |engine| wait(engine, check))
 }
 
-/// A restarted server may have cleared a plan's folder away before word could be left there.
+/// Whether the command that works in `folder` should stop.
+///
+/// Any command but an apply also stops if its folder is gone. A restarted server may have deleted a
+/// plan's folder before a request to stop could be written there.
 pub fn is_to_stop(folder: &Path, is_apply: bool) -> bool {
     stop::is_asked(folder) || !(is_apply || folder.exists())
 }
 
-/// Calls `check` now and then until the child ends. The child is reaped only after that, so its id stays its own.
+/// Waits for the child to end, and calls `check` every `CHECK_INTERVAL` meanwhile. The child is
+/// reaped only after the last check, so its process id cannot have passed to another process.
 pub fn wait(mut child: Child, mut check: impl FnMut(Pid) -> Result<()>) -> Result<ExitStatus> {
     let pid = Pid::from_child(&child);
     let (ended, ending) = mpsc::channel();

@@ -1,22 +1,30 @@
-//! The `-var-file` and `-var` arguments of a plan, and which of an engine's other commands have to be given them too.
+//! The `-var-file` and `-var` arguments of a plan, and which of an engine's other commands have to
+//! be given them too.
 
 use super::process::Engine;
 use super::source::{has_encryption, has_ephemeral_variable};
 use crate::domain::project::version::{Distribution, Version};
 
+/// The variable arguments to give to each of an engine's commands other than `plan`. A list is
+/// empty where the command does not need them, or would refuse them.
 #[derive(Clone, Default)]
 pub struct VariableArgs {
-    /// For `init` and `get`, as a backend's settings and a module's source may come from variables.
+    /// The arguments for `init` and `get`, as a backend's settings and a module's source may come
+    /// from variables.
     pub init: Vec<String>,
-    /// For `show` and `state`, which read those too, and the key to an encrypted state or plan.
+    /// The arguments for `show` and `state`. These read the same settings as `init`, and also the
+    /// key to an encrypted state or plan.
     pub read: Vec<String>,
     pub workspace: Vec<String>,
-    /// A plan file has the values of all variables but the ephemeral ones, and cannot have its own key.
+    /// The arguments for `apply`. A plan file has the values of all variables but the ephemeral
+    /// ones, and cannot hold the key that it is encrypted with.
     pub apply: Vec<String>,
 }
 
 impl VariableArgs {
-    /// An engine that has not said what it is gets none, as an old one would refuse them.
+    /// Picks the variable arguments out of a plan's, for each command that this engine's version
+    /// takes them on. An engine whose version is unknown gets none, as an old one would refuse
+    /// them.
     pub(super) fn of(
         plan_args: &[impl AsRef<str>],
         engine: &Engine,
@@ -55,7 +63,8 @@ impl VariableArgs {
                 }
             }
             Distribution::Opentofu => {
-                // Where the apply could not be given the key, it is better to fail before the merge.
+                // Where the apply could not be given the key, it is better to fail before the
+                // merge.
                 let takes_them = is_from(11) || (is_from(8) && !is_encrypted);
                 let apply = given(is_from(11) && (has_ephemeral || is_encrypted));
                 Self {
@@ -77,7 +86,8 @@ pub(super) fn appended<'a>(command: &[&'a str], args: &'a [String]) -> Vec<&'a s
         .collect()
 }
 
-/// Each as one word, in their order.
+/// Returns the `-var` and `-var-file` arguments among `args`, in their order. Each is joined to its
+/// value as one word.
 pub(super) fn among(args: &[impl AsRef<str>]) -> Vec<String> {
     let mut found = Vec::new();
     let mut words = args.iter().map(AsRef::as_ref);

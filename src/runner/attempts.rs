@@ -1,6 +1,6 @@
 //! Starts the engine on a plan's file, and reads from the run's folder how that goes.
 //!
-//! The folder is the only witness of an apply, so it outlives an error and a restart.
+//! The folder is the only record of how an apply went, so it outlives an error and a restart.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -24,7 +24,7 @@ impl FreshPlan {
         self.workdir.folder.path().to_string_lossy().into_owned()
     }
 
-    /// Has the folder stay when the plan is dropped. Call it just before the attempt commits.
+    /// Keeps the folder on disk when the plan is dropped. Call it just before the attempt commits.
     pub fn keep_folder(&mut self) {
         self.workdir.folder.keep();
     }
@@ -49,7 +49,8 @@ impl Runner {
         )
     }
 
-    /// Starts the engine, once the attempt is on record. Returns the id of its supervisor's process.
+    /// Starts the apply, and returns the process id of its reaper. Call it only once the attempt is
+    /// on record.
     pub async fn start(&self, armed: PreparedApply, fresh: &FreshPlan) -> Result<u32> {
         armed
             .start(
@@ -60,6 +61,7 @@ impl Runner {
             .await
     }
 
+    /// Returns a handle to the folder of an attempt, given the name from `FreshPlan::folder_name`.
     pub fn attempt(&self, folder: impl Into<PathBuf>) -> AttemptFolder<'_> {
         AttemptFolder {
             path: folder.into(),
@@ -77,6 +79,7 @@ impl Runner {
             .collect())
     }
 
+    /// Records how long an apply took, for the metrics.
     pub fn observe_apply(&self, has_failed: bool, time: Duration) {
         self.pipeline.run_times.observe("apply", has_failed, time);
     }

@@ -12,15 +12,17 @@ use crate::domain::pull::RepoName;
 use crate::domain::pull::run_context::RunContext;
 use crate::projects::Catalog;
 
-/// How long a backend's list of workspaces is believed, for a root that nothing is about to be done to. Its workspaces
-/// then only bear on the order of others.
+/// How long the last catalog, and a backend's list of workspaces, are reused.
+///
+/// A cached list is used only for a root that nothing is about to be done to. Its workspaces then
+/// only bear on the order of other projects.
 const LIFETIME: Duration = Duration::from_secs(600);
 const MAX_GENERATED: usize = 8;
 
 /// The manifests that are in a checkout once the hooks have run, by path.
 pub type Generated = Vec<(String, Vec<u8>)>;
 
-/// All that the hooks of a commit can tell apart.
+/// A commit, with all else that its hooks can tell apart: the repository, the branch and the pull.
 #[derive(Clone, PartialEq)]
 pub struct CommitKey {
     repo: RepoName,
@@ -37,11 +39,13 @@ pub struct CatalogKey {
 
 #[derive(Default)]
 pub struct DiscoveryCache {
-    /// The projects of a rollout share a commit.
+    /// The catalog that was made last. One is enough, as the projects of a rollout share a commit.
     last_catalog: Mutex<Option<(CatalogKey, Instant, Arc<Catalog>)>>,
-    /// Every pull asks about the tip of its base.
+    /// What the hooks generated for the latest few commits. Every pull asks about the tip of its
+    /// base.
     generated: Mutex<VecDeque<(CommitKey, Generated)>>,
-    /// By a digest of all that the engine was given, so that no pull can change what another commit is told.
+    /// The workspaces of each backend. The key is a digest of all that the engine was given, so
+    /// that no pull can change the answer for another commit.
     workspaces: Mutex<HashMap<String, (Instant, Workspaces)>>,
 }
 
@@ -85,7 +89,8 @@ impl DiscoveryCache {
         (since.elapsed() < LIFETIME).then_some(workspaces)
     }
 
-    /// Replaces what is known. `None` is for a backend that could not be listed.
+    /// Replaces the cached workspaces for `digest`. Pass `None` for a backend that could not be
+    /// listed, which drops the entry.
     pub fn set_workspaces(&self, digest: String, workspaces: Option<Workspaces>) {
         let mut all = self.workspaces.lock();
         all.retain(|known, (since, _)| *known != digest && since.elapsed() < LIFETIME);

@@ -36,9 +36,9 @@ pub struct Runner {
     pub(super) settings: Arc<Settings>,
     pub(super) keys: Arc<Keys>,
     pub(super) own_secrets: Secrets,
-    /// What every run gets, before `plan_env` or `apply_env`.
+    /// The variables that every run gets, before `plan_env` or `apply_env` is added.
     pub(super) environment: Environment,
-    /// `None` if runs are not confined.
+    /// The sandbox that every run starts from. `None` if runs are not confined.
     pub(super) sandbox: Option<Sandbox>,
     pub(super) pipeline: Pipeline,
     pub(super) providers: Arc<Providers>,

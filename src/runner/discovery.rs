@@ -1,4 +1,5 @@
-//! Works out the projects of a commit, with the manifest that the server's hooks generate for it, if they do.
+//! Works out the projects of a commit. If the server's hooks generate a manifest for the commit,
+//! that is used.
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use crate::domain::pull::run_context::RunContext;
 use crate::git::{Assessment, Contents, Difference, Missing, Needs, explain};
 use crate::projects::{Catalog, DiscoveryOptions, Impact, Manifest, ManifestError, Tree, Trees};
 
-/// The inner error is the repository's fault, and trying again would not mend it.
+/// A result whose inner error is the repository's fault, so that trying again would not mend it.
 pub type RepoResult<T> = Result<Result<T, ManifestError>>;
 
 /// The projects of a checkout, and what it lacks.
@@ -29,7 +30,8 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    /// One that needs something missing has that as its problem.
+    /// Returns every project. One that needs a missing submodule or LFS file has that as its
+    /// `problem`.
     pub fn all(&self) -> Vec<Project> {
         let mut projects = self.catalog.all();
         projects
@@ -46,7 +48,7 @@ impl Discovery {
 }
 
 impl RepoRunner<'_> {
-    /// That of the occasion's commit, which is in the mirror.
+    /// Returns the catalog of projects at the run context's commit, which must be in the mirror.
     pub async fn catalog_at(self, run_context: &RunContext) -> RepoResult<Catalog> {
         let contents = self
             .contents_at(&run_context.commit, run_context.pull.as_ref())
@@ -61,7 +63,8 @@ impl RepoRunner<'_> {
         Ok(catalog.map_err(|error| explain(error, &contents.missing)))
     }
 
-    /// The one that is in the repository, whatever the hooks would generate.
+    /// Returns the manifest that is committed at the run context's commit, whatever the hooks would
+    /// generate.
     pub async fn manifest_at(self, run_context: &RunContext) -> RepoResult<Manifest> {
         let contents = self
             .contents_at(&run_context.commit, run_context.pull.as_ref())
@@ -72,7 +75,8 @@ impl RepoRunner<'_> {
             .and_then(|tree| Manifest::read(&tree)))
     }
 
-    /// From `since` to the occasion's commit, with `more` projects counted as affected.
+    /// Returns the impact of the changes from `since` to the run context's commit. The projects in
+    /// `more` count as affected too.
     pub async fn impact_since(
         self,
         since: &CommitId,
@@ -82,7 +86,8 @@ impl RepoRunner<'_> {
         Ok(self.assess_since(since, run_context, more).await?.impact)
     }
 
-    /// `impact_since`, for a caller that can try again.
+    /// Returns what `impact_since` does, and also whether something is missing that another try may
+    /// fetch. It is for a caller that can try again.
     pub async fn assess_since(
         self,
         since: &CommitId,
@@ -104,7 +109,9 @@ impl RepoRunner<'_> {
 
     /// Completes a checkout, runs the hooks in it, and finds its projects.
     ///
-    /// With `wanted`, that project's backend is asked again, as only then can it show that a workspace has gone.
+    /// `wanted` is a project that the caller needs. If the cached catalog has it with no problem,
+    /// that catalog is used. Otherwise its backend is asked for its workspaces again, as only a
+    /// fresh answer can show that a workspace has gone.
     pub async fn discover_in(
         self,
         clean: CleanWorkdir,
@@ -156,7 +163,8 @@ impl RepoRunner<'_> {
         Ok(spawn_blocking(survey).await?)
     }
 
-    /// Completes a checkout, runs the hooks in it, and compares it with `since`, which is in the mirror.
+    /// Completes a checkout, runs the hooks in it, and compares it with `since`, which is in the
+    /// mirror.
     pub async fn difference_in(
         self,
         clean: CleanWorkdir,
@@ -187,7 +195,8 @@ impl RepoRunner<'_> {
         Ok(spawn_blocking(move || Catalog::discover(&tree)).await?)
     }
 
-    /// Both commits go by one answer, so that a workspace is never taken for one that the change adds or removes.
+    /// Adds the backends' workspaces to both trees. Both commits use the same answer from a
+    /// backend, so that a workspace is never taken for one that the change adds or removes.
     async fn with_workspaces_in_both(
         self,
         trees: Trees,
@@ -239,7 +248,10 @@ impl RepoRunner<'_> {
         Difference::between(&earlier, later, &self.options(run_context)).await
     }
 
-    /// A hook that fails on the earlier commit is no obstacle, or it could never be mended.
+    /// Lays the manifests that the hooks generate over both trees of a difference, and adds their
+    /// workspaces.
+    ///
+    /// A hook that fails on the earlier commit is ignored. Otherwise no change could ever mend it.
     async fn with_generated(
         self,
         mut difference: Difference,
@@ -272,7 +284,11 @@ impl RepoRunner<'_> {
         Ok(difference)
     }
 
-    /// `pull` is the one that wants to know, which the hooks need not be told of.
+    /// Returns the manifests that the `before` hooks generate at the run context's commit, from the
+    /// cache or from a new checkout.
+    ///
+    /// `pull` is the pull that wants to know. It decides what may be fetched, and the hooks need
+    /// not be told of it.
     async fn generated_at(
         self,
         run_context: &RunContext,

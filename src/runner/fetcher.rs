@@ -1,7 +1,8 @@
-//! Fetches the submodules and LFS objects of one commit, with no more rights than whoever named them is to have.
+//! Fetches the submodules and LFS objects of one commit, with no more rights than the person who
+//! added their URLs should have.
 //!
-//! A URL that the apply branch has is trusted. Any other gets the forge's token only if the pull's author can read that
-//! repository, and never gets a `git_credential`.
+//! A URL that the apply branch has is trusted. Any other gets the forge's token only if the pull's
+//! author can read that repository, and never gets a `git_credential`.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -26,14 +27,14 @@ pub struct Fetcher<'a> {
     repo: RepoRunner<'a>,
     commit: &'a CommitId,
     pull: Option<&'a Pull>,
-    /// Worked out on first use, as most repositories never need it.
+    /// Which URLs are trusted. It is worked out on first use, as most repositories never need it.
     trust: OnceCell<Trust>,
 }
 
 enum Trust {
-    /// The commit is on the apply branch.
+    /// Every URL is trusted, as the commit is on the apply branch.
     All,
-    /// What the tip of that branch names.
+    /// Only the URLs that the tip of the apply branch names are trusted.
     Only {
         submodules: HashSet<Location>,
         lfs_servers: HashSet<Location>,
@@ -43,14 +44,14 @@ enum Trust {
 /// The ways to fetch from one place, in the order in which they are tried.
 struct Routes {
     routes: Vec<Route>,
-    /// Why a token is not among them.
+    /// The reason why a token was withheld from the routes, if one was.
     withheld: Option<String>,
 }
 
 struct Route {
     url: String,
     login: Login,
-    /// `url` is that of an LFS server.
+    /// Whether `url` is that of an LFS server.
     is_lfs: bool,
 }
 
@@ -61,7 +62,8 @@ enum Login {
 }
 
 impl<'a> RepoRunner<'a> {
-    /// `pull` is the one for which the commit is read.
+    /// Returns a fetcher for the submodules and LFS objects of `commit`. `pull` is the pull for
+    /// which the commit is read, whose author's rights count.
     pub(super) fn fetcher(
         self,
         commit: &'a CommitId,
@@ -234,7 +236,8 @@ impl Fetcher<'_> {
         Ok(Routes { routes, withheld })
     }
 
-    /// As in git, the longest URL that fits wins.
+    /// Returns the `git_credential` for a URL. As in git, the one with the longest URL that fits
+    /// wins.
     fn git_credential(&self, url: &str) -> Option<GitRemote> {
         let url = url.to_ascii_lowercase();
         let forms = [
@@ -272,7 +275,8 @@ impl Fetcher<'_> {
         )? == Some(true))
     }
 
-    /// A forge redirects from a repository's former name, and a token follows no redirect.
+    /// Returns the name that a repository has today, or `None` if the forge refuses to say. A forge
+    /// redirects from a former name, and a token is not sent on through a redirect.
     async fn current_name(&self, repo: &RepoName) -> Result<Option<RepoName>> {
         let details = unless_refused(self.repo.forge.repository(repo).await)?;
         Ok(details.and_then(|details| RepoName::new(&repo.forge, &details.path)))
@@ -309,7 +313,8 @@ impl Fetcher<'_> {
         }
     }
 
-    /// Each way to log in has its own, so that what a token has fetched is never found without it.
+    /// Returns the cache for a route. Each way to log in has its own, so that what was fetched with
+    /// a token is never found without it.
     fn cache(&self, route: &Route) -> Cache {
         let login = match route.login {
             Login::Forge(_) => "forge",
@@ -322,7 +327,9 @@ impl Fetcher<'_> {
             .cache(self.repo.name, &format!("{login} {}", route.url))
     }
 
-    /// The first route is the one that was meant to work, so its error is the cause.
+    /// Makes one error out of those of all the routes. A transient error comes first. Otherwise the
+    /// first route's error is the cause, as that route was meant to work. If a token was withheld,
+    /// a permanent error says that instead.
     fn summary(&self, errors: Vec<FetchError>, withheld: Option<&str>) -> FetchError {
         let error = errors
             .iter()
@@ -403,7 +410,8 @@ impl Fetcher<'_> {
     }
 }
 
-/// `None` if the forge has answered no, as opposed to giving no answer.
+/// Turns a forge's refusal into `None`. A forge that is rate limited or unavailable has given no
+/// answer, which stays an error.
 fn unless_refused<T>(answer: RemoteResult<T>) -> Result<Option<T>> {
     match answer {
         Ok(answer) => Ok(Some(answer)),

@@ -10,12 +10,13 @@ use crate::engine::{ApplyFolder, RunFolder, free_mib};
 pub struct RunFolders {
     plans: PathBuf,
     applies: PathBuf,
-    /// A run starts only while this much of the disk is free.
+    /// The free disk space, in MiB, that a run needs in order to start.
     reserve_mib: usize,
 }
 
 impl RunFolders {
-    /// Deletes what a killed server has left, except where an apply may have started, as that may still be running.
+    /// Opens the folders, and deletes what a killed server has left in them. A folder in which an
+    /// apply may have started is kept, as that apply may still be running.
     pub fn open(data_dir: &DataDir, reserve_mib: usize) -> Result<Self> {
         let folders = Self {
             plans: data_dir.plans(),
@@ -49,7 +50,8 @@ impl RunFolders {
 
     fn create_in(&self, parent: &Path) -> Result<RunFolder> {
         let parent = parent.canonicalize()?;
-        // An engine that fills the disk can lose its state, and the database would have no room to say so.
+        // An engine that fills the disk can lose its state, and the database would have no room to
+        // say so.
         let has_room = free_mib(&parent)?.is_none_or(|free| free >= self.reserve_mib as u64);
         ensure!(
             has_room,

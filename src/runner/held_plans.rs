@@ -1,4 +1,5 @@
-//! The files of held plans, kept for a while on the server that made them. They hold secrets, so they end with it.
+//! Keeps the files of held plans for a while, on the server that made them. They hold secrets, so
+//! they do not survive a restart.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,7 +16,7 @@ use crate::engine::Planned;
 use crate::projects::Catalog;
 
 const LIFETIME: Duration = Duration::from_secs(3600);
-/// Each has a checkout, with its providers.
+/// The most plans that are kept. Each has a whole checkout, with its providers.
 const MAX_PLANS: usize = 16;
 
 /// A plan that was made for an apply, with the checkout that it lives in.
@@ -26,6 +27,7 @@ pub struct FreshPlan {
     pub project: Project,
     pub planned: Planned,
     pub workdir: Workdir,
+    /// Whether the plan was taken from `HeldPlans`, as opposed to being made just now.
     pub was_held: bool,
 }
 
@@ -57,6 +59,8 @@ impl HeldPlans {
         }
     }
 
+    /// Removes a held plan and returns it. `None` if this server does not have it, or it is too
+    /// old.
     pub fn take(&self, plan: &PlanId) -> Option<FreshPlan> {
         let held = self
             .0
@@ -73,7 +77,8 @@ impl HeldPlans {
         self.0.lock().iter().any(|held| held.repo == *repo)
     }
 
-    /// Gives up the repository's plans that are too old or not `wanted`, at once. The future deletes their files.
+    /// Forgets at once the repository's plans that are too old or not `wanted`. The future that it
+    /// returns deletes their files.
     pub fn retain(
         &self,
         repo: &RepoName,

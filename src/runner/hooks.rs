@@ -1,4 +1,5 @@
-//! Runs the server's hooks: those that prepare a checkout, and those that follow a plan or an apply.
+//! Runs the server's hooks: those that prepare a checkout, and those that follow a plan or an
+//! apply.
 
 use anyhow::{Result, ensure};
 
@@ -39,7 +40,7 @@ impl RepoRunner<'_> {
         Ok(ran.map_err(ManifestError::Hook))
     }
 
-    /// Runs the `after` hooks. If one fails, it returns what that said.
+    /// Runs the `after` hooks. If one fails, it returns that hook's error message.
     pub async fn run_after_hooks(
         self,
         workdir: &Workdir,
@@ -75,7 +76,8 @@ impl RepoRunner<'_> {
     }
 
     fn hook_env(self, workdir: &Workdir) -> CommandEnv {
-        // A hook is for no one project, so it gets what `plan_env` has for the root of the repository.
+        // A hook is for no one project, so it gets what `plan_env` has for the root of the
+        // repository.
         let environment = self.plan_environment(&ProjectKey::in_default_workspace("."));
         let limits = self.limits_in_checkout(&environment);
         CommandEnv {
@@ -87,7 +89,8 @@ impl RepoRunner<'_> {
     }
 }
 
-/// Those that are for one of `commands`. Each is told the first that it is for.
+/// Returns a call for each hook that is for one of `commands`. Its `COMMAND_NAME` is the first of
+/// those that it is for.
 fn calls(
     hooks: &[Hook],
     commands: &[&str],

@@ -1,7 +1,7 @@
 //! Runs a repository's code: checks it out, finds its projects, plans them and applies the plans.
 //!
-//! Only this module works with the folders of runs. It has no database and makes no decision about what may be applied.
-//! What it needs from the rest of the server is in the `Server` trait.
+//! Only this module works with the folders of runs. It has no database and makes no decision about
+//! what may be applied. What it needs from the rest of the server is in the `Server` trait.
 //!
 //! - `workdir` checks code out, and `discovery` finds its projects.
 //! - `pipeline` answers a `PlanRequest`, for pulls, applies, drift, `doctor` and `preview` alike.

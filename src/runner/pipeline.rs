@@ -1,4 +1,5 @@
-//! The one way in which a project is planned: wait for an engine, plan, keep the log, and check the policies.
+//! The one way in which a project is planned: wait for an engine, plan, keep the log, and check the
+//! policies.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -27,10 +28,11 @@ use crate::engine::{
 /// The programs and caches that all plans share.
 pub struct Pipeline {
     pub(super) engines: Arc<Engines>,
-    /// `None` for the one on the `PATH`.
+    /// The Terragrunt binary. `None` for the one on the `PATH`.
     pub(super) terragrunt: Option<PathBuf>,
     pub(super) conftest: Option<PathBuf>,
-    /// `None` leaves the installing of providers to the engine's own settings.
+    /// The shared providers. `None` leaves the installing of providers to the engine's own
+    /// settings.
     pub(super) providers: Option<Arc<Providers>>,
     pub(super) last_inits: LastInits,
     pub(super) slots: Slots,
@@ -39,7 +41,8 @@ pub struct Pipeline {
 
 /// What the settings add to a request: credentials, limits, the workflow and the policies.
 pub struct ProjectSetup<'a> {
-    /// `None` runs the engine's own commands. The error says why the project cannot have its workflow.
+    /// The project's workflow. `None` runs the engine's own commands. The error says why the
+    /// project cannot have its workflow.
     pub(super) workflow: Result<Option<CustomWorkflow>, String>,
     pub(super) environment: Environment,
     pub(super) limits: RunLimits,
@@ -51,7 +54,8 @@ pub struct ProjectSetup<'a> {
     pub(super) log: Option<Log<'a>>,
 }
 
-/// The policies of a project. Each is checked in a folder of its own, with none of the project's credentials.
+/// The policies of a project. Each is checked in a folder of its own, with none of the project's
+/// credentials.
 pub(super) struct PolicyChecks<'a> {
     pub policies: Vec<&'a Policy>,
     pub folders: &'a RunFolders,
@@ -96,7 +100,8 @@ impl Pipeline {
         }
     }
 
-    /// Plans a project. A plan that fails is an answer too: an error means that there is none, as when it is cancelled.
+    /// Plans a project, and checks the plan against its policies. A plan that fails is returned as
+    /// `Ok`. An error means that there is no answer at all, as when the run is cancelled.
     pub async fn plan(
         &self,
         workdir: &Workdir,

@@ -1,4 +1,5 @@
-//! What is asked of the runner. A request holds no handle and no credential: the runner looks those up by project.
+//! What is asked of the runner. A request holds no handle and no credential: the runner looks those
+//! up by project.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,11 +23,14 @@ pub struct Source {
 pub struct PlanRequest {
     pub project: Project,
     pub run_context: RunContext,
-    /// Its place in the queue for an engine. `None` if the caller has an engine already, or limits itself.
+    /// The request's place in the queue for an engine. `None` if the caller has a slot already, or
+    /// limits its own parallelism.
     pub turn: Option<Waiter>,
-    /// The run that it is a part of, whose page shows its log. Only such a plan counts in the metrics.
+    /// The run that the plan is a part of, whose page shows its log. Only a plan with a run counts
+    /// in the metrics.
     pub run: Option<RunRef>,
-    /// The id of the key that an earlier plan was hashed with, if this one is to be compared with that.
+    /// The id of the key that an earlier plan was hashed with, if this one is to be compared with
+    /// that.
     pub key_id: Option<String>,
     /// The pull whose last `init` of the project may be used again.
     pub reuses_init_of: Option<PullId>,
@@ -43,7 +47,8 @@ impl Source {
 }
 
 impl PlanRequest {
-    /// Returns a request for a plan that stands alone, starts at once, and is checked against the policies.
+    /// Returns a request for a plan that stands alone, starts at once, and is checked against the
+    /// policies.
     pub fn new(project: &Project, run_context: &RunContext) -> Self {
         Self {
             project: project.clone(),

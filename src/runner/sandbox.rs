@@ -1,4 +1,4 @@
-//! Works out from the settings what an engine is kept from.
+//! Works out from the settings what the sandbox hides from an engine, and the limits of a run.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use crate::config::{Settings, Variables};
 use crate::data_dir::DataDir;
 use crate::engine::{Environment, RunLimits, Sandbox};
 
-/// Those that stand around every run. `None` if the engine is not confined.
+/// Returns the sandbox that every run starts from. `None` if the engine is not confined.
 pub fn configure(
     settings: &Settings,
     variables: &Variables,
@@ -33,7 +33,7 @@ pub fn configure(
     let home = variables
         .get("HOME")
         .and_then(|home| Path::new(home).canonicalize().ok());
-    // A trial has a folder of its own, and the server's is hidden from it too.
+    // A test plan of `doctor` has a data folder of its own, and the server's is hidden from it too.
     let root = settings
         .data_dir
         .canonicalize()
@@ -49,7 +49,8 @@ pub fn configure(
     sandbox.raise(settings.engine.confinement)
 }
 
-/// A service's home is often its data folder, and has its cloud credentials in it.
+/// Returns the entries of `home` whose names start with a dot. They have to stay readable: a
+/// service's home is often its data folder, which is hidden, and has its cloud credentials in it.
 fn dot_files(home: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(home).into_iter().flatten().flatten();
     entries
@@ -58,7 +59,7 @@ fn dot_files(home: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The files of credentials that any `apply_env` names. A run reads only those that its own environment does.
+/// Returns the credential files that any `apply_env` names.
 fn apply_files(settings: &Settings) -> BTreeSet<PathBuf> {
     let tables = settings.repos.iter().flat_map(|repo| repo.apply_tables());
     tables
@@ -70,7 +71,8 @@ fn apply_files(settings: &Settings) -> BTreeSet<PathBuf> {
         .collect()
 }
 
-/// A run reads only those files of `apply_env` that its own environment names.
+/// Returns the limits of a run with the environment `own`. Its sandbox also hides the credential
+/// files of every `apply_env`, except those that `own` names.
 pub fn run_limits(settings: &Settings, sandbox: Option<Sandbox>, own: &Environment) -> RunLimits {
     let sandbox = sandbox.map(|mut sandbox| {
         sandbox

@@ -1,4 +1,5 @@
-//! Looks up in the settings what a project's runs get: credentials, limits, the workflow and the policies.
+//! Looks up in the settings what a project's runs get: credentials, limits, the workflow and the
+//! policies.
 
 use std::fmt::Debug;
 use std::path::Path;
@@ -87,6 +88,8 @@ impl<'a> RepoRunner<'a> {
         )
     }
 
+    /// Returns the limits of a run that works in a checkout. Such a run can also read the mirror's
+    /// objects and the shared providers.
     pub(super) fn limits_in_checkout(self, environment: &Environment) -> RunLimits {
         let mut limits = self.limits(environment);
         if let Some(sandbox) = &mut limits.sandbox {
@@ -119,7 +122,8 @@ impl<'a> RepoRunner<'a> {
         self.digest(workflow, &self.plan_environment(&project.key))
     }
 
-    /// Returns a text that changes when an installed program or one of the repository's policies does.
+    /// Returns a text that changes when an installed program or one of the repository's policies
+    /// does.
     pub fn tools_fingerprint(self) -> String {
         let pipeline = &self.runner.pipeline;
         let mut fingerprint = pipeline.engines.stamp();
@@ -151,7 +155,8 @@ impl<'a> RepoRunner<'a> {
         self.digest(inputs, &self.plan_environment(&project.key))
     }
 
-    /// Hashes under the plan key, as the environment has secrets.
+    /// Returns a digest of `facts` and the environment. It is keyed with the plan key, as the
+    /// environment has secrets.
     fn digest(self, facts: impl Debug, environment: &Environment) -> String {
         self.runner.keys.current.hash(&format!(
             "{facts:?}{:?}",

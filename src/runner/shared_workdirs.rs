@@ -1,7 +1,8 @@
-//! Gives the projects of one pull, or of one check for drift, a checkout for each `plan_env` among them.
+//! Gives the projects of one pull, or of one check for drift, a checkout for each `plan_env` among
+//! them.
 //!
-//! A run can read and write all of its folder. In a shared one, a project could read what another's credentials have
-//! left there, or put code where those credentials will run it.
+//! A run can read and write all of its folder. In a shared one, a project could read what another's
+//! credentials have left there, or put code where those credentials will run it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,7 +17,8 @@ use crate::domain::project::ProjectKey;
 use crate::domain::pull::run_context::RunContext;
 use crate::git::Missing;
 
-/// A checkout that is made when the first of its projects needs it, and deleted once the last has dropped it.
+/// A checkout that is made when the first of its projects needs it, and deleted once the last has
+/// dropped it.
 pub type SharedWorkdir = Arc<OnceCell<Workdir>>;
 
 /// Makes more checkouts like the one that the projects were found in.
@@ -29,9 +31,11 @@ pub struct SharedWorkdirs<'a> {
 }
 
 impl SharedWorkdirs<'_> {
-    /// Returns a checkout for each project in turn. `first` is the one that they were found in.
+    /// Returns a checkout for each of `projects`, in their order. Those with the same `plan_env`
+    /// share one. `first` is the checkout that they were found in.
     pub fn share_out(&self, first: &SharedWorkdir, projects: &[&ProjectKey]) -> Vec<SharedWorkdir> {
-        // The hooks that follow a plan run in the first, with the `plan_env` of the repository's root.
+        // The hooks that follow a plan run in the first checkout, with the `plan_env` of the
+        // repository's root.
         let root = ProjectKey::in_default_workspace(".");
         let owner = projects
             .first()
@@ -50,6 +54,8 @@ impl SharedWorkdirs<'_> {
             .collect()
     }
 
+    /// Returns the checkout behind `shared`. If no project has needed it yet, this makes it and
+    /// runs the `before` hooks in it.
     pub async fn open<'w>(&self, shared: &'w SharedWorkdir) -> Result<&'w Workdir> {
         shared.get_or_try_init(|| self.check_out()).await
     }

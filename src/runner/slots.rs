@@ -1,4 +1,5 @@
-//! One slot for each engine that may run at a time, handed out as `domain::turns` says.
+//! Limits how many engines run at a time. Each needs a slot, and slots are handed out in the order
+//! that `domain::queue::fair_queue` chooses.
 
 use std::num::NonZeroUsize;
 
@@ -17,7 +18,7 @@ pub struct Slots {
 struct WaitList {
     tickets: u64,
     waiting: Vec<(u64, Waiter)>,
-    /// Each ticket with its owner.
+    /// The tickets that have a slot, each with its owner.
     running: Vec<(u64, String)>,
 }
 
@@ -40,6 +41,7 @@ impl Slots {
         self.most
     }
 
+    /// Joins the line for a slot, and returns at once. Wait with `Slot::until_granted`.
     pub fn join(&self, turn: Waiter) -> Slot<'_> {
         let mut line = self.line.lock();
         line.tickets += 1;

@@ -1,5 +1,7 @@
-//! Long work has to notice that it is no longer wanted. Word of that is in the database, as it may have reached
-//! another replica.
+//! Runs a periodic check beside long work.
+//!
+//! Such work has to notice that it is no longer wanted. It must look in the database for that, as
+//! the request to stop may have reached another replica.
 
 use std::time::Duration;
 
@@ -7,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Runs `check` again and again until `work` ends. A check that has begun is never cut short, as it holds a transaction.
+/// Runs `work`, and runs `check` again and again until that ends. A check that has begun is never
+/// cut short, as it holds a transaction.
 pub async fn watching<T, Check: Future>(
     work: impl Future<Output = T>,
     check: impl Fn() -> Check,

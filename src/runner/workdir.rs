@@ -16,8 +16,8 @@ pub struct Workdir {
 
 /// A checkout that nothing has run in yet.
 ///
-/// Git is only ever run in one of these. A hook or an engine could have set a checkout up to run anything, and git runs
-/// outside the sandbox.
+/// Git is only ever run in one of these. A hook or an engine could have set a checkout up to run
+/// anything, and git runs outside the sandbox.
 pub struct CleanWorkdir {
     folder: RunFolder,
     checkout: Checkout,
@@ -58,7 +58,8 @@ impl CleanWorkdir {
         })
     }
 
-    /// Adds the submodules and LFS files, and ends the time in which git may be run.
+    /// Adds the submodules and LFS files, and turns this into a `Workdir`, in which git may not be
+    /// run.
     pub async fn complete(self, sources: &dyn Sources) -> Result<(Workdir, Contents)> {
         let contents = self.checkout.complete(&self.commit, sources).await?;
         Ok((

@@ -13,7 +13,7 @@ use crate::domain::project::{Project, Workspaces};
 use crate::domain::pull::run_context::{Purpose, RunContext};
 use crate::projects::{Catalog, Tree, roots_to_list};
 
-/// The roots whose backends are asked again, however lately they have answered.
+/// The roots whose backends are asked again, even if their answers are in the cache.
 pub enum Relist {
     None,
     In(String),
@@ -27,7 +27,8 @@ struct Root {
 }
 
 impl RepoRunner<'_> {
-    /// It passes over the roots that the tree's outlook has an answer for already.
+    /// Returns the tree with the workspaces of its roots' backends added to its options. It skips
+    /// the roots that those options have an answer for already.
     pub(super) async fn with_workspaces(
         self,
         tree: Tree,
@@ -39,7 +40,8 @@ impl RepoRunner<'_> {
             (tree, roots)
         })
         .await?;
-        // Only its steps know how a workflow reaches the backend, and which workspace it selects.
+        // A root with a workflow is skipped, as only its steps know how it reaches the backend, and
+        // which workspace it selects.
         roots.retain(|root| {
             self.config
                 .workflow_for(&root.project, &self.runner.settings.workflows)

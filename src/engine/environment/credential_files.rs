@@ -1,4 +1,4 @@
-//! Which of the paths in a variable may lead to credentials.
+//! Works out which of the paths in an environment variable may lead to credentials.
 
 use std::fs::File;
 use std::io::Read;
@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use super::has_secret_word;
 use crate::engine::files;
 
-/// A larger file is data.
+/// The size of the largest file that is read for secrets. A larger one is taken to be data.
 const MAX_FILE_BYTES: u64 = 256 << 10;
-/// Every run needs the certificate authorities, and they are no secret.
+/// Parts of the names of variables that point to certificate authorities. Every run needs those,
+/// and they are no secret.
 const AUTHORITIES: [&str; 7] = [
     "CA_BUNDLE",
     "CA_CERT",
@@ -20,7 +21,10 @@ const AUTHORITIES: [&str; 7] = [
     "SSL_CERT_FILE",
 ];
 
-/// Any file that is there, unless it is a program. A telling name also brings in a folder, or a file that is yet to come.
+/// Returns the paths in a variable's value that may hold credentials.
+///
+/// Any existing file counts, unless it is a program. If the variable's name suggests secrets or
+/// settings, a file that does not exist yet counts too, and for settings so does a folder.
 pub fn named_by(name: &str, value: &str) -> Vec<PathBuf> {
     let name_has = |words: &[&str]| {
         words
@@ -32,7 +36,7 @@ pub fn named_by(name: &str, value: &str) -> Vec<PathBuf> {
     }
     let is_settings = name.contains("CONFIG") && !name.starts_with("TF_VAR_");
     let is_file_of_secrets = has_secret_word(name) || name_has(&["CERTIFICATE", "KUBECONFIG"]);
-    // A URL has a colon too.
+    // A URL has a colon too, and must not be split as a list of paths.
     let listed =
         std::env::split_paths(value).filter(|path| value.starts_with('/') && path.is_absolute());
     let is_meant =
@@ -54,7 +58,8 @@ pub fn read(file: &Path) -> Option<String> {
         .and_then(|_| files::read_text(file).ok())
 }
 
-/// A file's mode says little, as a mounted secret is often executable.
+/// Whether `path` is a file that is not a program, going by its first bytes. A file's mode says
+/// little, as a mounted secret is often executable.
 fn is_data(path: &Path) -> bool {
     let mut start = [0; 4];
     let is_program = |start: &[u8]| start.starts_with(b"#!") || start == b"\x7fELF";

@@ -1,7 +1,9 @@
-//! A private home folder for each run. It has links to what is in the real one, and copies where tools also write.
+//! Makes a private home folder for each run. It has links to what is in the real home, and copies
+//! of the folders that tools also write to.
 //!
-//! `aws`, `gcloud` and `az` keep the sessions that they open beside their settings. In the real home they could not, as
-//! a run is confined. In a folder that all runs share, a pull's plan would find the session of the last apply.
+//! `aws`, `gcloud` and `az` store the sessions that they open beside their settings. They could not
+//! do that in the real home, as a run is confined. In a folder that all runs share, a pull's plan
+//! would find the session of the last apply.
 
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, symlink};
@@ -20,7 +22,8 @@ const TOOLS: [(&str, Option<&str>); 5] = [
     (".kube", None),
     (".oci", None),
 ];
-/// Any tool may add a folder of its own to these.
+/// The folders that any tool may add a folder of its own to. They are made anew, with links to the
+/// entries of the real ones.
 const SHARED: [&str; 5] = [
     ".cache",
     ".config",
@@ -28,18 +31,20 @@ const SHARED: [&str; 5] = [
     ".local/share",
     ".local/state",
 ];
-/// In a tool's folder, these can be large, and it makes them anew.
+/// The entries of a tool's folder that are left out. They can be large, and the tool makes them
+/// anew.
 const LEFT_OUT: [&str; 5] = ["commands", "discovery", "http", "logs", "telemetry"];
-/// In a tool's folder, these have programs.
+/// The entries of a tool's folder that have programs in them, and are linked instead of copied.
 const LINKED: [&str; 3] = ["bin", "cliextensions", "virtenv"];
 const DEEPEST_COPY: usize = 3;
 const MAX_COPY_SIZE: u64 = 4 << 20;
 
-/// What a private home is to have in it, with each folder before its contents. With nothing, the real one is used.
+/// A list of what a private home is to have in it, with each folder before its contents. If the
+/// list is empty, the real home is used.
 #[derive(Clone, Default)]
 pub struct Home {
     entries: Vec<(PathBuf, Entry)>,
-    /// The variables that are to lead into it.
+    /// The variables that are to point into the private home, each with its folder there.
     moved: Vec<(&'static str, &'static str)>,
 }
 
@@ -51,7 +56,11 @@ enum Entry {
 }
 
 impl Home {
-    /// It is for a thread that is not confined, as no other can list a folder that has something hidden below it.
+    /// Lists what a private home needs from the real one. The list is empty for a person's own
+    /// environment.
+    ///
+    /// Call it on a thread that is not confined, as a confined one cannot list a folder that has
+    /// something hidden below it.
     pub fn survey(environment: &Environment) -> Self {
         let mut home = Self::default();
         if environment.is_a_persons() {
@@ -107,7 +116,10 @@ impl Home {
         }
     }
 
-    /// It is for the run's own thread, which cannot read what is hidden from the run, and so cannot copy it either.
+    /// Makes the private home at `root`, and points `environment` to it.
+    ///
+    /// Call it on the run's own thread, which cannot read what is hidden from the run, and so
+    /// cannot copy it either.
     pub fn create(&self, root: &Path, environment: &mut Environment) -> io::Result<()> {
         if self.entries.is_empty() {
             return Ok(());
@@ -130,7 +142,7 @@ impl Home {
     }
 }
 
-/// Each with its name and its whole path.
+/// Returns the name and the whole path of each entry of `folder`.
 fn entries(folder: &Path) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
     std::fs::read_dir(folder)
         .into_iter()

@@ -1,4 +1,5 @@
-//! The variables that an engine gets. It inherits only what is listed here or in `engine.pass_env`.
+//! The variables that an engine gets. From the server's process it inherits only those that are
+//! listed here, in `workload_identity` or in `engine.pass_env`.
 
 pub mod credential_files;
 pub mod home;
@@ -42,9 +43,10 @@ const FIXED: [(&str, &str); 4] = [
     ("CHECKPOINT_DISABLE", "1"),
     ("GIT_TERMINAL_PROMPT", "0"),
 ];
-/// With no lock file to check a cached provider by, Terraform uses it only if this is set.
+/// The variable that lets Terraform use a cached provider when it has no lock file to check it by.
 pub(super) const TRUSTS_CACHE: &str = "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE";
-/// Planwire chooses the workspace, and reads the engine's data directory from its usual place.
+/// The variables that `set` ignores. Planwire chooses the workspace, and reads the engine's data
+/// directory from its usual place.
 const RESERVED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
 /// A variable with one of these words in its name is taken to hold a secret.
 const SECRET_WORDS: &[&str] = &[
@@ -57,9 +59,10 @@ const SECRET_WORDS: &[&str] = &[
     "APIKEY",
     "CREDENTIALS",
 ];
-/// Unless its name ends in one of these, and so says where the secret is.
+/// A name with one of these endings says where a secret is, so its value is not taken to be one.
 const POINTER_ENDINGS: &[&str] = &["_FILE", "_PATH", "_DIR", "_NAME", "_ARN"];
 
+/// The environment variables of a run, with the secrets that have to be masked in its output.
 #[derive(Clone, Default)]
 pub struct Environment {
     variables: BTreeMap<String, String>,
@@ -67,16 +70,18 @@ pub struct Environment {
     is_a_persons: bool,
     /// What `HOME` was before the run got its own.
     real_home: Option<String>,
-    /// The names of those that came with a pod's role, and that nobody asked for.
+    /// The names of the variables that came with a pod's role, and that no setting asked for.
     from_role: BTreeSet<String>,
 }
 
 impl Environment {
+    /// Returns what every run on the server starts from: the inherited variables, a pod's role, and
+    /// the registry tokens and git credentials in the settings.
     pub fn for_server(process: &Variables, server: &Settings, own_secrets: &Secrets) -> Self {
         let own = own_secrets.redactor();
         let settings = &server.engine;
-        // A pattern such as `AWS_*` must not hand over Planwire's own token, or what `apply_env` is made from. Naming
-        // a variable outright does.
+        // A pattern such as `AWS_*` must not hand over Planwire's own token, or what `apply_env` is
+        // made from. Naming a variable outright does.
         let is_passed = |name: &str, value: &str| {
             let is_withheld = own.finds_secret_in(value) || server.apply_variables.contains(name);
             settings
@@ -114,7 +119,8 @@ impl Environment {
         environment
     }
 
-    /// Every secret that the server knows of from its settings, its own and those that it hands to any engine.
+    /// Returns every secret that the server knows of from its settings: its own, and those that it
+    /// hands to any engine.
     pub fn all_secrets(process: &Variables, server: &Settings) -> Secrets {
         let mut environment = Self::for_server(process, server, &server.own_secrets());
         for table in server
@@ -127,7 +133,8 @@ impl Environment {
         environment.secrets
     }
 
-    /// Everything in a person's own shell, as if they had run the engine there.
+    /// Returns an environment with the variables of a person's own shell, as if they had run the
+    /// engine there.
     pub fn for_person(process: &Variables) -> Self {
         let mut environment = Self {
             is_a_persons: true,
@@ -139,6 +146,8 @@ impl Environment {
         environment
     }
 
+    /// Returns a copy with `variables` added. It leaves out the variables of a pod's role that
+    /// AWS's tools would prefer to those.
     pub fn with(&self, variables: &BTreeMap<String, SecretString>) -> Self {
         let mut outranking = workload_identity::outranking(|name| variables.contains_key(name));
         outranking.retain(|name| self.from_role.contains(*name));
@@ -160,7 +169,8 @@ impl Environment {
             .collect()
     }
 
-    /// It follows links, so it is for a confined thread.
+    /// Returns the secrets in the credential files that the variables name. It follows links, so
+    /// call it only on a confined thread.
     pub(super) fn secrets_in_files(&self) -> Secrets {
         let mut secrets = Secrets::default();
         self.credential_files()
@@ -170,7 +180,8 @@ impl Environment {
         secrets
     }
 
-    /// With temporary files and caches where a confined engine can write them, and no other run will read them.
+    /// Returns a copy that puts temporary files and caches in `temp`, where a confined engine can
+    /// write them and no other run will read them.
     pub(super) fn kept_to(&self, temp: &Path) -> Self {
         let mut environment = self.clone();
         environment.set("TMPDIR", &temp.to_string_lossy());
@@ -203,6 +214,7 @@ impl Environment {
         self.variables.get(name).map(String::as_str)
     }
 
+    /// Returns the value that the environment gives to the Terraform variable `name`.
     pub(super) fn input(&self, name: &str) -> Option<String> {
         self.get(&format!("TF_VAR_{name}")).map(str::to_owned)
     }
@@ -215,7 +227,11 @@ impl Environment {
         environment
     }
 
-    /// What Terragrunt has made of it. Whether an input is secret is for its variable to say, and not its name.
+    /// Returns this environment with its variables replaced by those that a wrapper gave the
+    /// engine, and the secrets among them noted.
+    ///
+    /// `TF_VAR_` inputs are not judged by their names. Whether an input is secret is for its
+    /// `variable` block to say.
     pub(super) fn grown_to(&self, variables: BTreeMap<String, String>) -> Self {
         let mut environment = self.clone();
         for (name, value) in variables
@@ -241,6 +257,8 @@ impl Environment {
             .chain(FIXED)
     }
 
+    /// Sets a variable, unless it is `RESERVED`. The value is noted as a secret if the name
+    /// suggests one, or if it is a URL with a password.
     pub(super) fn set(&mut self, name: &str, value: &str) {
         if is_named_like_a_secret(name)
             || url::Url::parse(value).is_ok_and(|url| url.password().is_some())
@@ -271,7 +289,8 @@ impl Environment {
         }
     }
 
-    /// Git, which fetches modules, does not read the variables in which other clients find certificate authorities.
+    /// Gives git, which fetches modules, the certificate authorities that other clients use. Git
+    /// does not read the variables in which they find those.
     fn add_git_authorities(&mut self) {
         for (usual, for_git) in [
             ("SSL_CERT_FILE", "GIT_SSL_CAINFO"),
@@ -286,13 +305,15 @@ impl Environment {
         }
     }
 
-    /// Module sources are often written for SSH, so those are sent over HTTP, where the token works.
+    /// Has git send each remote's token. Module sources are often written for SSH, so those URLs
+    /// are rewritten to HTTP, where the token works.
     fn add_git_credentials(&mut self, remotes: &[GitRemote]) {
         let mut settings = Vec::new();
         for remote in remotes {
             self.secrets.add(remote.token.expose_secret());
             self.secrets.add(&remote.basic_credential());
-            // Git sends the header of every setting that matches, unless a later, empty one clears the list.
+            // Git sends the header of every setting that matches, unless a later, empty one clears
+            // the list.
             settings.extend([
                 (remote.authorization().0, String::new()),
                 remote.authorization(),

@@ -1,4 +1,5 @@
-//! The variables with which a platform gives a pod or a container its role. The engine inherits them.
+//! The variables with which a platform gives a pod or a container its role. The engine inherits
+//! them.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,8 @@ const AWS_WEB_IDENTITY: [&str; 3] = [
     "AWS_ROLE_ARN",
     "AWS_ROLE_SESSION_NAME",
 ];
-/// Each group works only as a whole, and is there if its first variable is.
+/// The variables of each kind of role. A group works only as a whole, and counts as present if its
+/// first variable is set.
 const ROLES: [&[&str]; 6] = [
     &AWS_WEB_IDENTITY,
     &["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"],
@@ -32,21 +34,22 @@ const ROLES: [&[&str]; 6] = [
     ],
     &["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"],
 ];
-/// AWS sets these with a role, for the call that assumes it.
+/// The region variables that AWS sets along with a role, for the call that assumes it.
 const AWS_REGION: [&str; 3] = [
     "AWS_REGION",
     "AWS_DEFAULT_REGION",
     "AWS_STS_REGIONAL_ENDPOINTS",
 ];
 
-/// Each of these chooses other credentials, with a region of their own.
+/// The variables that each choose other AWS credentials, with a region of their own.
 const AWS_PROFILE: [&str; 3] = [
     "AWS_PROFILE",
     "AWS_CONFIG_FILE",
     "AWS_SHARED_CREDENTIALS_FILE",
 ];
 
-/// The variables of a pod's role that AWS's tools would take over those that someone has set.
+/// Returns the variables of a pod's role that AWS's tools would prefer to those that someone has
+/// set. They have to be left out for that person's choice to count.
 pub fn outranking(is_set: impl Fn(&str) -> bool) -> Vec<&'static str> {
     if AWS_PROFILE.into_iter().any(&is_set) {
         [AWS_WEB_IDENTITY, AWS_REGION].concat()
@@ -55,7 +58,8 @@ pub fn outranking(is_set: impl Fn(&str) -> bool) -> Vec<&'static str> {
     }
 }
 
-/// A role of which any part `is_for_applies` is left out, as plans would otherwise get it too.
+/// Returns the variables of each role that the server's process has. A role is left out if any of
+/// its variables `is_for_applies`, as plans would otherwise get it too.
 pub fn inherited(
     process: &Variables,
     is_for_applies: impl Fn(&str, &str) -> bool,

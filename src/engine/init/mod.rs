@@ -1,8 +1,8 @@
-//! `init`, and how a pull's next plan of a project does without it.
+//! Runs `init`, and remembers its result so that a pull's next plan of the project can skip it.
 //!
-//! Where a committed lock file names every provider, all that `init` leaves is a record of the backend, links to those
-//! providers, and modules. The first two are kept in memory, for that pull alone. The modules are fetched anew, as a
-//! branch that one names may have moved.
+//! Where a committed lock file names every provider, all that `init` leaves is a record of the
+//! backend, links to those providers, and modules. The first two are kept in memory, for that pull
+//! alone. The modules are fetched anew, as a branch that one names may have moved.
 
 pub mod new_workspace;
 pub mod working_data;
@@ -32,23 +32,27 @@ use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey};
 const MAX_KEPT: usize = 2_000;
 const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";
 const MAX_RECORD_SIZE: usize = 32 << 10;
-/// Below `providers` come a host, a namespace, a name, a version and a platform.
+/// How deep a package lies below `.terraform/providers`: a host, a namespace, a name, a version and
+/// a platform.
 const PACKAGE_DEPTH: usize = 5;
 
+/// The `LastInit` of each project of each pull, kept for a limited time.
 pub struct LastInits {
     life: Duration,
     all: Mutex<HashMap<(PullId, ProjectKey), (Instant, LastInit)>>,
 }
 
+/// A shared handle to what a pull's last `init` of one project left, if that can be reused.
 #[derive(Clone, Default)]
 pub struct LastInit(Arc<Mutex<Option<InitCache>>>);
 
 #[derive(Clone)]
 struct InitCache {
-    /// Of what `init` read.
+    /// The digest of what `init` read.
     digest: Vec<u8>,
     backend: Option<Vec<u8>>,
-    /// Each from the project's directory, with the package that it leads to.
+    /// The links to providers. Each is a path from the project's directory, with the package that
+    /// it leads to.
     links: Vec<(PathBuf, PathBuf)>,
     has_modules: bool,
 }
@@ -61,6 +65,8 @@ impl LastInits {
         }
     }
 
+    /// Returns the handle for a pull's project. If too many are kept already, it returns an empty
+    /// one that is not stored.
     pub fn of(&self, pull: &PullId, project: &ProjectKey) -> LastInit {
         let mut all = self.all.lock();
         let key = (pull.clone(), project.clone());
@@ -86,7 +92,7 @@ pub(super) struct Init<'a> {
     digest: Vec<u8>,
     /// The lock file as it was committed.
     committed: Option<Vec<u8>>,
-    /// The run's folder, which nothing that is kept may lead into.
+    /// The run's folder. No link that is kept for reuse may lead into it.
     run: &'a Path,
     cancel: &'a CancellationToken,
 }
@@ -129,7 +135,8 @@ impl<'a> Init<'a> {
         let finished = match kind.as_str() {
             // These have no `default` workspace.
             kind if is_hcp(kind) => self.run_in(workspace).await?,
-            // These write a `default` state if there is none, which a project in another workspace has no use for.
+            // These write a `default` state if there is none, which a project in another workspace
+            // has no use for.
             "gcs" | "azurerm" if workspace != DEFAULT_WORKSPACE => {
                 match self.run_in(workspace).await? {
                     finished if finished.succeeded() => finished,
@@ -145,7 +152,7 @@ impl<'a> Init<'a> {
     }
 
     async fn run_in(&self, workspace: &str) -> Result<Finished> {
-        // It may also have been left by another project of this directory.
+        // `.terraform` may have been committed, or left by another project of this directory.
         remove_if_present(&self.engine.dir.join(".terraform")).await?;
         let settings = Vec::from_iter(
             self.project
@@ -158,8 +165,11 @@ impl<'a> Init<'a> {
         self.engine.run(&args, Some(workspace), self.cancel).await
     }
 
-    /// Returns whether the project is now as its last `init` left it. The engine notices what the digest does not, such
-    /// as a new provider, and then `run` is called for.
+    /// Puts back what the last `init` left, if its inputs are unchanged, and fetches the modules.
+    /// Returns whether that worked.
+    ///
+    /// The engine notices changes that the digest does not, such as a new provider. The caller then
+    /// has to call `run`.
     pub async fn restore(&self) -> Result<bool> {
         let Some(traces) = self
             .last
@@ -184,8 +194,11 @@ impl<'a> Init<'a> {
                     .succeeded()))
     }
 
-    /// `None` if `init` chose a provider's version, which it could choose otherwise next time, or made a copy of one.
-    /// So too if it selected a workspace, as it does the one that a `cloud` block names.
+    /// Returns what `init` has left, in a form that `restore` can put back.
+    ///
+    /// `None` if `init` chose a provider's version, as it could choose another next time, or made a
+    /// copy of a provider. Also `None` if it selected a workspace, as it does when a `cloud` block
+    /// names one.
     fn traces(&self) -> Option<InitCache> {
         let dir = &self.engine.dir;
         let packages =

@@ -1,7 +1,8 @@
-//! A pull's plan of a workspace that the backend does not have yet.
+//! Lets a pull plan a workspace that the backend does not have yet.
 //!
-//! The engine would create it, which takes the right to write, and leaves it behind if the pull is closed. Its state
-//! would be empty, so the plan is made against an empty one on the disk instead.
+//! The engine would create the workspace, which takes the right to write, and would leave it behind
+//! if the pull is closed. Its state would be empty, so the plan is made against an empty local
+//! state instead.
 
 use std::path::PathBuf;
 
@@ -16,18 +17,23 @@ use crate::domain::project::backend::Backend;
 use crate::engine::process::Engine;
 use crate::engine::variable_args::{VariableArgs, appended};
 
-/// Override files are read in the order of their names, and the last has the last word.
+/// The file that overrides the backend. Override files are read in the order of their names, and
+/// the last one wins.
 const OVERRIDE_FILE: &str = "zz_planwire_override.tf.json";
 
-/// While it lasts, the project's directory is set up with a local backend.
+/// A guard that has the project's directory set up with an empty local backend until it is dropped.
 pub struct EmptyState {
-    /// The project's own.
+    /// The project's real backend.
     pub backend: Backend,
     override_file: PathBuf,
 }
 
 impl EmptyState {
-    /// For an engine that has been through `init`. `None` if the workspace is there, or if the backend will not say.
+    /// Switches the project to an empty local state if its backend lacks `workspace`. The engine
+    /// must have been through `init`.
+    ///
+    /// Returns `None` if the workspace is there, if the backend will not say, or if the backend is
+    /// HCP Terraform.
     pub async fn if_missing(
         engine: &Engine,
         workspace: &str,
@@ -52,7 +58,7 @@ impl EmptyState {
             json!({"terraform": {"backend": {"local": local}}}).to_string(),
         )?;
 
-        // The settings of the project's own backend would be refused by this one.
+        // The local backend would refuse the settings of the project's own.
         let has_settings = |name: &&str| {
             engine
                 .environment
@@ -83,7 +89,8 @@ impl EmptyState {
     }
 }
 
-/// The other projects of the directory are planned in the same checkout.
+/// Removes the override file, as the other projects of the directory are planned in the same
+/// checkout.
 impl Drop for EmptyState {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(&self.override_file);

@@ -13,7 +13,7 @@ use crate::engine::files;
 use crate::engine::process::Engine;
 use crate::engine::source::module_source;
 
-/// Only a wrapper can have moved it.
+/// Returns the engine's data directory. It is `.terraform`, unless a wrapper has set `TF_DATA_DIR`.
 fn data_dir(engine: &Engine) -> PathBuf {
     engine.dir.join(
         engine
@@ -23,7 +23,8 @@ fn data_dir(engine: &Engine) -> PathBuf {
     )
 }
 
-/// A wrapper may choose one, by a variable or by a hook.
+/// Returns the workspace that the engine ran in. A wrapper may have chosen it, by `TF_WORKSPACE` or
+/// in a hook.
 pub fn selected_workspace(engine: &Engine) -> String {
     let by_hook = || files::read_text(&data_dir(engine).join("environment")).ok();
     let selected = engine
@@ -66,7 +67,7 @@ pub fn read_sources(engine: &Engine) -> Sources {
     all.map(|(key, dir)| (key, module_source(&dir))).collect()
 }
 
-/// Their folders, by the path of their calls.
+/// Returns the folder of each module that `init` installed, by the path of its call.
 pub fn installed_modules(engine: &Engine) -> BTreeMap<String, PathBuf> {
     let listing = files::read(&data_dir(engine).join("modules/modules.json")).unwrap_or_default();
     let listing: serde_json::Value = serde_json::from_slice(&listing).unwrap_or_default();

@@ -15,7 +15,8 @@ use crate::engine::source::{backend_kind, keep_only_backend};
 use crate::engine::variable_args::{VariableArgs, appended};
 use crate::engine::{files, output};
 
-/// For an engine that has been through `init`. The inner error is what the engine said.
+/// Returns the names that `workspace list` prints. The engine must have been through `init`. The
+/// inner error is what the engine said.
 pub async fn list(
     engine: &Engine,
     variables: &VariableArgs,
@@ -36,7 +37,8 @@ pub async fn list(
     if !listed.succeeded() {
         return Ok(Err(listed.errors()));
     }
-    // Where it may not list the bucket, the S3 backend answers `default`, and says why only in its log.
+    // Where it may not list the bucket, the S3 backend answers `default`, and says why only in its
+    // log.
     if output::read(&listed.stderr).contains("Unable to list non-default workspaces") {
         return Ok(Err(
             "The credentials lack `s3:ListBucket` on the bucket, for the prefix `env:/`."
@@ -53,7 +55,8 @@ pub async fn list(
         .collect()))
 }
 
-/// Cuts the root module in the engine's directory down to its backend, sets that up, and asks it.
+/// Lists a project's workspaces. To do so, it cuts the root module in the engine's directory down
+/// to its backend, runs `init`, and asks the backend.
 ///
 /// No module or provider is installed, so it is quick, and runs none of the repository's code.
 pub async fn of_backend(
@@ -72,7 +75,8 @@ pub async fn of_backend(
     let has_default = !backend_kind(&engine.dir).is_some_and(|kind| is_hcp(&kind));
     keep_only_backend(&engine.dir)?;
 
-    // It fails, once the backend is set up, if the state names a provider.
+    // With no plugins, `init` fails if the state names a provider, but only after it has set the
+    // backend up.
     let no_plugins = format!(
         "-plugin-dir={}",
         tempfile::tempdir_in(&engine.scratch)?.keep().display()
@@ -116,7 +120,8 @@ pub async fn of_backend(
     })
 }
 
-/// With no `default` workspace to start in, `init` goes no further than to ask which of these to select.
+/// Returns the workspaces that `init` offered to select, or `None` if it did not ask. On a backend
+/// with no `default` workspace to start in, `init` goes no further than that question.
 fn offered(init_output: &str) -> Option<BTreeSet<String>> {
     if init_output.contains("No workspaces found.") {
         return Some(BTreeSet::new());
@@ -133,7 +138,7 @@ fn offered(init_output: &str) -> Option<BTreeSet<String>> {
     )
 }
 
-/// Of the `default` workspace.
+/// Whether the state of the `default` workspace has any managed resource.
 async fn has_resources(
     engine: &Engine,
     variables: &VariableArgs,
@@ -162,7 +167,7 @@ async fn has_resources(
         };
     }
     let printed = files::read_record(&pulled.stdout, engine.limits.most_output)?;
-    // Warnings may come first. Where there is no state, nothing else does.
+    // Warnings may come before the JSON. Where there is no state, there is no JSON.
     let Some(start) = printed.iter().position(|byte| *byte == b'{') else {
         return Ok(false);
     };

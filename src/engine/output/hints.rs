@@ -9,7 +9,8 @@ const OLD_TERRAGRUNT: &str = "This Terragrunt is too old. Planwire needs 0.79 or
 const CONFINED: &str = "The engine is confined: it can write only to its checkout, $HOME, $TMPDIR and engine.writable, and \
     cannot read Planwire's own files.";
 
-/// Where a plan creates a state that is not there yet: what the backend says when it may not, and the right it takes.
+/// The errors of backends that create a missing state even for a plan. Each entry has the words
+/// that the backend prints when it may not, and the right that it needs.
 const NEW_STATES: [(&[&str], &str); 4] = [
     (
         &["tflock", "storage.objects.create"],
@@ -29,7 +30,8 @@ const NEW_STATES: [(&[&str], &str); 4] = [
     ),
 ];
 
-/// The errors of a plan, with a hint if there is one. `is_pull` is whether it had only the credentials for plans.
+/// Returns the errors of a plan, with a hint if there is one. `is_pull` is whether the plan had
+/// only the credentials of `plan_env`.
 pub fn explained(errors: String, is_pull: bool) -> String {
     let words = as_one_line(&errors);
     if words.contains("custom parallelism values are currently not supported") {
@@ -50,7 +52,8 @@ pub fn explained(errors: String, is_pull: bool) -> String {
     }
 }
 
-/// If the errors are those of a backend that has no such state, and may not create it.
+/// Returns the right that the credentials lack, if the errors are those of a backend that has no
+/// such state and may not create it.
 pub fn lacking_right(errors: &str) -> Option<&'static str> {
     let words = as_one_line(errors);
     NEW_STATES
@@ -59,7 +62,8 @@ pub fn lacking_right(errors: &str) -> Option<&'static str> {
         .map(|(_, right)| *right)
 }
 
-/// For a confined engine, which only says that it was refused.
+/// Adds a note about the sandbox to errors that say "permission denied". Call it for a confined
+/// engine, which does not say why it was refused.
 pub fn explain_denial(errors: &mut String) {
     let words = as_one_line(errors);
     if words.contains("permission denied") && !words.contains("(publickey") {
@@ -67,7 +71,7 @@ pub fn explain_denial(errors: &mut String) {
     }
 }
 
-/// The engine wraps its lines.
+/// Returns `text` in lower case and on one line, for matching. The engine wraps its lines.
 fn as_one_line(text: &str) -> String {
     text.split_whitespace()
         .collect::<Vec<_>>()

@@ -6,7 +6,8 @@ pub mod partial_apply;
 use std::io::Read;
 use std::path::Path;
 
-/// About 35 comments' worth. Nobody reviews more, and the list of changes is complete whatever is cut.
+/// The most of an engine's output that is kept, which is about 35 comments' worth. Nobody reviews
+/// more, and the list of changes is complete whatever is cut.
 const MAX_OUTPUT: usize = 2 << 20;
 pub(super) const CUT: &str =
     "… The rest of the engine's output is left out, as it is over 2 MiB.\n";
@@ -25,8 +26,10 @@ const PROGRESS: &[&str] = &[
     ": Close complete after ",
 ];
 
-/// A file of output, without progress lines, and without control characters, which terminals obey and PostgreSQL
-/// refuses. An unreadable file reads as empty: the exit status is what decides.
+/// Reads a file of output, up to `MAX_OUTPUT`. It leaves out progress lines, and control
+/// characters, which terminals obey and PostgreSQL refuses.
+///
+/// An unreadable file reads as empty, as it is the exit status that decides the outcome.
 pub fn read(file: &Path) -> String {
     let mut bytes = Vec::new();
     let _ = super::files::open_record(file)
@@ -53,7 +56,7 @@ pub fn read(file: &Path) -> String {
     text
 }
 
-/// The text of `plan` without the legend of symbols, which is the same every time.
+/// Returns the text of `plan` without the legend of symbols, which is the same every time.
 pub fn diff(plan_output: &str) -> String {
     let is_boilerplate = |paragraph: &&str| {
         paragraph.contains("used the selected providers to generate the following execution")
@@ -68,8 +71,11 @@ pub fn diff(plan_output: &str) -> String {
     kept.join("\n\n")
 }
 
-/// The engine hides a provisioner that has a sensitive value in it while it runs, and then prints its command and
-/// output in the error.
+/// Returns an apply's errors without the commands and output of failed provisioners, if the engine
+/// suppressed any provisioner's output.
+///
+/// The engine hides a provisioner that has a sensitive value in it while it runs, but then prints
+/// its command and output in the error.
 pub fn without_sensitive_commands(errors: &str, apply_output: &str) -> String {
     if !apply_output.contains("(output suppressed due to ") {
         return errors.to_owned();
@@ -77,7 +83,8 @@ pub fn without_sensitive_commands(errors: &str, apply_output: &str) -> String {
     let mut pieces = errors.split("Error running command");
     let mut kept = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        // The command's own output may look like anything, so only an error with a source location ends it.
+        // The command's own output may look like anything, so only an error with a source location
+        // ends it.
         let is_next_error = |&at: &usize| {
             piece[at + 2..]
                 .split("\n\n")

@@ -1,4 +1,4 @@
-//! How far an apply got before it failed, by what the engine printed.
+//! Works out how far an apply got before it failed, from what the engine printed.
 
 use std::collections::BTreeMap;
 
@@ -11,11 +11,12 @@ use crate::util::redact::Redactor;
 const CREATED: &str = ": Creation complete after ";
 const MODIFIED: &str = ": Modifications complete after ";
 const DESTROYED: &str = ": Destruction complete after ";
-/// Marks an old object that `create_before_destroy` has set aside. The engine prints it as the destruction begins, and
-/// leaves it out of the line that ends it.
+/// Marks an old object that `create_before_destroy` has set aside. The engine prints it as the
+/// destruction begins, and leaves it out of the line that ends it.
 const DEPOSED: &str = " (deposed ";
 
-/// The addresses that a plan replaces. Each has its number of old objects, with those that earlier applies left behind.
+/// The addresses that a plan replaces. Each has its number of old objects, with those that earlier
+/// applies left behind.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Replacements(BTreeMap<String, usize>);
 
@@ -38,9 +39,11 @@ impl Replacements {
     }
 }
 
+/// The addresses that a failed apply finished, and those that it destroyed and did not replace.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct PartialApply {
-    /// A replacement counts only once both of its halves do.
+    /// The addresses whose changes were finished. A replacement counts only once both its creation
+    /// and its destruction are.
     pub completed: Vec<String>,
     /// Replacements whose old object is gone, and whose new one is not finished.
     pub unreplaced: Vec<String>,
@@ -55,7 +58,8 @@ struct Tally {
 }
 
 impl PartialApply {
-    /// `apply_output` has yet to be redacted, as an address is masked differently from other text.
+    /// Reads from an apply's output how far it got. Pass `apply_output` unredacted, as an address
+    /// is masked differently from other text.
     pub fn of(apply_output: &str, replacements: &Replacements, redactor: &Redactor) -> Self {
         let reported = |words| {
             // A slow destruction names its deposed object again every ten seconds.
@@ -84,7 +88,7 @@ impl PartialApply {
                 .iter()
                 .map(|(it, old)| (redactor.redact_address(it), old)),
         );
-        // What was cut off may have said that it was made.
+        // Output that was cut off may have said that the new object was made.
         let is_whole = !apply_output.ends_with(CUT);
         let mut extent = Self::default();
         for (
@@ -109,7 +113,8 @@ impl PartialApply {
     }
 }
 
-/// A provisioner can print anything, after `address (its kind): `.
+/// Whether the start of a line is a resource's address, and not a provisioner's output. A
+/// provisioner can print anything, after `address (its kind): `.
 fn is_address(text: &str) -> bool {
     !text.contains("): ")
         && !text
@@ -129,7 +134,7 @@ mod tests {
 a.x (deposed object 1f2e3d4c): Still destroying... [id=1, 10s elapsed]
 a.x: Destruction complete after 11s\n";
 
-    /// The completed and the unreplaced.
+    /// Returns the completed and the unreplaced addresses.
     fn extent(planned: &[(&str, Action)], lines: &[&str], secret: &str) -> [String; 2] {
         let change = |&(address, action): &(&str, Action)| Change::new(address.to_owned(), action);
         let replacements = Replacements::among(&Vec::from_iter(planned.iter().map(change)));

@@ -32,7 +32,7 @@ impl Planner {
         );
         if init.restore().await? {
             let planned = self.plan_after_init(engine, project, args, variables).await;
-            // An engine that misses something of `init` stops before it has written any plan.
+            // An engine that lacks something from `init` stops before it has written any plan.
             if has_plan_file(engine) {
                 return planned;
             }

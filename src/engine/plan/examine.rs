@@ -51,8 +51,9 @@ impl Planner {
         };
         let has_succeeded = planning.has_planned();
 
-        // A refresh can move an object under status 0, an apply's errors need the secrets in the JSON, and a later step
-        // can have replaced the file.
+        // Even a plan with status 0 can need its JSON: a refresh can move an object under that
+        // status, an apply's errors need the secrets in the JSON, and a workflow's later step can
+        // have replaced the file.
         let needs_json = !self.args.is_empty()
             || self.purpose == Purpose::ForApply
             || self.keeps_json
@@ -68,7 +69,8 @@ impl Planner {
         } else {
             planning.errors()
         };
-        // A plan that fails part of the way still writes its file, which says what is secret in the errors.
+        // A plan that fails part of the way still writes its file, which says what is secret in the
+        // errors.
         let sources = read_sources(&engine);
         if let Ok((json, _)) = &mut shown {
             json.literals = Literals::of(json, &sources);
@@ -175,7 +177,8 @@ impl Planner {
         })
     }
 
-    /// With its text, if that is to be kept.
+    /// Runs `show -json` on the plan file. Returns the parsed plan, and its raw JSON if
+    /// `keeps_json` is set.
     async fn show(
         &self,
         engine: &Engine,
@@ -188,7 +191,8 @@ impl Planner {
         let mut args = appended(&["show", "-json", "-no-color"], &variables.read);
         args.push(&file);
         let shown = engine.run(&args, Some(workspace), &self.cancel).await?;
-        // Its standard output is the plan with its secrets in clear, so only the errors may be quoted.
+        // Its standard output is the plan with its secrets in clear, so only the errors may be
+        // quoted.
         if !shown.succeeded() {
             anyhow::bail!(
                 "`show -json` failed: {}",

@@ -1,4 +1,5 @@
-//! Plans one project: `init`, `plan`, `show -json`, and then a report and effects with the secrets taken out.
+//! Plans one project: `init`, `plan`, `show -json`, and then a report and effects with the secrets
+//! taken out.
 
 mod direct;
 mod examine;
@@ -37,14 +38,16 @@ use crate::util::redact::Secrets;
 
 const NOT_INSTALLED: &str = "Failed to install provider";
 
+/// All that is needed to plan a project in one checkout.
 #[derive(Clone)]
 pub struct Planner {
     pub engines: Arc<Engines>,
-    /// `None` runs the engine's own commands, or Terragrunt's. The error says why the project cannot have its workflow.
+    /// The project's workflow. `None` runs the engine's own commands, or Terragrunt's. The error
+    /// says why the project cannot have its workflow.
     pub custom: Result<Option<CustomWorkflow>, String>,
-    /// For policies.
+    /// Whether to keep the plan's JSON, which policies are checked against.
     pub keeps_json: bool,
-    /// `None` for the one on the `PATH`.
+    /// The Terragrunt binary. `None` for the one on the `PATH`.
     pub terragrunt: Option<PathBuf>,
     pub environment: Environment,
     pub key: PlanKey,
@@ -57,13 +60,15 @@ pub struct Planner {
     pub purpose: Purpose,
     /// How long a plan for an apply waits for the state lock.
     pub lock_timeout: Duration,
-    /// For `plan`. They come from the allow list of the command grammar.
+    /// Extra arguments for `plan`. They come from the allow list of the command grammar.
     pub args: Vec<String>,
-    /// `None` leaves the installing of providers to the engine's own settings.
+    /// The shared providers. `None` leaves the installing of providers to the engine's own
+    /// settings.
     pub providers: Option<Arc<Providers>>,
-    /// `None` always runs `init`.
+    /// What the pull's last `init` of this project left, for reuse. With `None`, `init` always
+    /// runs.
     pub last_init: Option<LastInit>,
-    /// `None` if nobody is watching.
+    /// Where the plan reports its progress. `None` if nobody is watching.
     pub progress: Option<Progress>,
     pub limits: RunLimits,
     pub cancel: CancellationToken,
@@ -71,15 +76,17 @@ pub struct Planner {
 
 pub struct Planned {
     pub outcome: PlanOutcome,
-    /// `None` if the plan failed.
+    /// What is needed to apply the plan or check its policies. `None` if the plan failed.
     pub saved: Option<SavedPlan>,
 }
 
-/// A plan file that can be applied for as long as the run's folder exists.
+/// A plan file, with all that is needed to apply it. One that was made for an apply can be applied
+/// for as long as the run's folder exists. The file of a speculative plan is deleted at once.
 pub struct SavedPlan {
     pub(super) engine: Engine,
     pub(super) wrapper: Option<Wrapper>,
-    /// Empty unless the planner was to keep it.
+    /// The output of `show -json`, with its secrets in clear. Empty unless `Planner::keeps_json`
+    /// was set.
     pub(super) json: Arc<Vec<u8>>,
     pub(super) workspace: String,
     pub(super) variables: VariableArgs,
@@ -104,7 +111,8 @@ impl Planned {
 }
 
 impl Planner {
-    /// Whatever goes wrong fails this project alone.
+    /// Plans a project in the sandbox, under the time limit. Whatever goes wrong is returned as a
+    /// failed plan, and so fails this project alone.
     pub async fn plan(&self, project: &Project) -> Planned {
         if let Some(problem) = project.problem.as_ref().or(self.custom.as_ref().err()) {
             return Planned::failed(problem.clone());
@@ -140,7 +148,8 @@ impl Planner {
         Planned::failed(why.to_owned())
     }
 
-    /// Those of the project's backend. It spoils the checkout, which has to be one for this alone.
+    /// Lists the workspaces of the project's backend. It rewrites the project's files, so the
+    /// checkout must not be used for anything else.
     pub async fn workspaces(&self, project: &Project) -> Result<Workspaces, String> {
         let planner = self.clone();
         let project = project.clone();
@@ -185,7 +194,8 @@ impl Planner {
         secrets.extend(&self.environment.secrets_in_files());
         engine_args::values(&self.args).for_each(|value| secrets.add(value));
         let mut planned = self.plan_in(project, &dir, home, &mut secrets, true).await;
-        // A lock file that only `init` knew of, as that of a unit's dependency, may not take a shared provider.
+        // A lock file that only `init` knew of, such as that of a unit's dependency, may reject a
+        // shared provider. So this tries again without them.
         if self.providers.is_some()
             && planned
                 .as_ref()
@@ -216,6 +226,7 @@ impl Planner {
         self.custom.as_ref().ok()?.as_ref()
     }
 
+    /// Returns `text` with placeholders for the run's paths, and with the workflow's masks applied.
     /// The paths differ from run to run, which would make identical plans look different.
     fn tidied(&self, project: &Project, text: &str) -> String {
         let is_wrapped = project.terragrunt.is_some() || self.workflow().is_some();
@@ -396,7 +407,8 @@ impl Planner {
     }
 }
 
-/// They are not for diffs, where the engine's own marks are exact and this search of the code is not.
+/// Returns the secrets that a search of the code finds, for masking errors. They are not used for
+/// diffs, where the engine's own marks are exact and this search is not.
 fn secrets_for_errors(engine: &Engine, project: &Project) -> Secrets {
     secrets_in_code(
         &engine.dir,
@@ -406,7 +418,11 @@ fn secrets_for_errors(engine: &Engine, project: &Project) -> Secrets {
     )
 }
 
-/// A pull's projects share a checkout, and each may have its own copy of its providers, which can take a gigabyte.
+/// Ends what a speculative plan has left running, and deletes its scratch folder, providers and
+/// Terragrunt cache.
+///
+/// A pull's projects share a checkout, and each may have its own copy of its providers, which can
+/// take a gigabyte.
 fn discard_files(engine: &Engine) {
     lifeline::end_processes_in(&engine.scratch);
     for folder in [

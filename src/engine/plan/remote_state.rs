@@ -1,6 +1,7 @@
 //! Finds out which outputs of another state are sensitive.
 //!
-//! `terraform_remote_state` drops the mark, so the engine prints them in clear. The state itself still has it.
+//! `terraform_remote_state` drops the mark, so the engine prints them in clear. The state itself
+//! still has it.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ use crate::engine::process::Engine;
 use crate::engine::source::remote_state_encryptions;
 use crate::util::redact::Secrets;
 
-/// They are about the project's own state.
+/// The variables that are about the project's own state, and so are left out when another is read.
 const OWN_VARIABLES: [&str; 5] = [
     "TF_DATA_DIR",
     "TF_WORKSPACE",
@@ -29,7 +30,11 @@ struct Output {
     value: Value,
 }
 
-/// An output counts as secret unless its state has that very value, with no mark. Some other state may have answered.
+/// Returns the values to mask among the outputs that a plan read with `terraform_remote_state`.
+///
+/// Each state is read again. An output counts as secret unless that state has the very same value
+/// and does not mark it sensitive. The values are compared because some other state may have
+/// answered.
 pub async fn secrets(engine: &Engine, plan: &PlanJson, cancel: &CancellationToken) -> Secrets {
     let mut secrets = Secrets::default();
     for state in plan

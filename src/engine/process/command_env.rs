@@ -1,4 +1,5 @@
-//! Runs a program that is not the engine, within the same walls and limits.
+//! Runs work other than a plan, such as a hook or a policy check, in the same sandbox and under the
+//! same limits.
 
 use std::path::PathBuf;
 
@@ -10,6 +11,7 @@ use crate::engine::environment::home::{HOME, Home};
 use crate::engine::output::hints;
 use crate::engine::sandbox;
 
+/// Where a command runs, and the variables and limits that it gets.
 pub struct CommandEnv {
     pub dir: PathBuf,
     /// The run's own folder, which `dir` is in.
@@ -19,6 +21,7 @@ pub struct CommandEnv {
 }
 
 impl CommandEnv {
+    /// Returns an `Engine` that runs `binary`, which can be any program, with a new scratch folder.
     pub fn engine(&self, binary: PathBuf) -> Result<Engine> {
         let scratch = tempfile::tempdir_in(&self.folder)?.keep();
         let environment = self.environment.kept_to(&run_folder::temp_of(&self.folder));
@@ -31,7 +34,8 @@ impl CommandEnv {
         })
     }
 
-    /// Does `work` within the walls and the time of a plan. An error has no secret of the environment's in it.
+    /// Runs `work` in the sandbox, with a private home folder and under the time limit of a plan.
+    /// The environment's secrets are masked in the error.
     pub async fn confined<T: Send + 'static>(
         mut self,
         work: impl AsyncFnOnce(&CommandEnv) -> Result<T> + Send + 'static,

@@ -1,4 +1,5 @@
-//! The server's hold on what its commands leave running. When it lets go, or dies, their reapers kill that.
+//! The server's hold on the processes that its commands leave running. When the server lets go, or
+//! dies, the reapers kill those processes.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -11,20 +12,22 @@ pub const REAP_COMMAND: &str = "reap";
 
 pub const KILL_CHECK: Duration = Duration::from_millis(2);
 
-/// A process that is stuck in the kernel dies only once it is free, and nothing should wait for that.
+/// How long a reaper waits for the processes that it has killed. One that is stuck in the kernel
+/// dies only once it is free, and nothing should wait for that.
 pub const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
 static LIFELINES: Mutex<Vec<Lifeline>> = Mutex::new(Vec::new());
 
-/// The server's ends of the pipes to a reaper that has stayed.
+/// The server's ends of the pipes to a reaper that has stayed alive after its command ended.
 pub struct Lifeline {
-    /// That of the command, which is in that of its run.
+    /// The command's scratch folder, which is inside the folder of its run.
     pub folder: PathBuf,
     pub stdin: File,
     pub stdout: File,
 }
 
 impl Lifeline {
+    /// Stores the lifeline, so that its reaper's processes live on until their run ends.
     pub fn keep(self) {
         LIFELINES.lock().push(self);
     }
@@ -37,7 +40,8 @@ impl Lifeline {
     }
 }
 
-/// Returns once all that the commands in `folder` have left running is dead.
+/// Has the reapers kill all that the commands in `folder` have left running, and returns once that
+/// is dead.
 pub fn end_processes_in(folder: &Path) {
     for mut lifeline in Lifeline::take_all_in(folder) {
         // An error means that the reaper has gone already.
@@ -48,7 +52,8 @@ pub fn end_processes_in(folder: &Path) {
     }
 }
 
-/// Lets them go on until the apply in `folder` has ended, as the death of the server does.
+/// Lets go of what the commands in `folder` have left running, as the death of the server would.
+/// Those processes go on until the apply in `folder` has ended, and are then killed.
 pub fn end_processes_after_apply(folder: &Path) {
     drop(Lifeline::take_all_in(folder));
 }

@@ -1,4 +1,7 @@
-//! Runs one engine command to its end. These commands change nothing, so they may be stopped at any time.
+//! Starts an engine command under a reaper and a supervisor, and waits for its end.
+//!
+//! `Engine::run` is for commands that apply nothing, and so may be stopped at any time. An apply is
+//! started by `engine::apply`.
 
 pub mod command_env;
 pub mod lifeline;
@@ -35,18 +38,18 @@ pub struct Engine {
     pub limits: RunLimits,
 }
 
-/// What a run is held to.
+/// The sandbox and the limits that a run is held to.
 #[derive(Clone)]
 pub struct RunLimits {
     pub sandbox: Option<Sandbox>,
-    /// For all the commands of one project's plan.
+    /// The time limit for all the commands of one project's plan together.
     pub plan_time: Duration,
-    /// In bytes, for each command.
+    /// The most that each command may print, in bytes.
     pub most_output: u64,
 }
 
 impl RunLimits {
-    /// For a person's own code on their own machine.
+    /// No sandbox and no limits, for a person's own code on their own machine.
     pub const NONE: Self = Self {
         sandbox: None,
         plan_time: Duration::MAX,
@@ -55,7 +58,10 @@ impl RunLimits {
 }
 
 impl Engine {
-    /// The reaper and its supervisor, about to run the engine in its directory, with its environment and no other.
+    /// Returns the command that starts a reaper, whose supervisor then runs the engine in its
+    /// directory, with its environment and no other. The caller adds the engine's arguments.
+    ///
+    /// `record` names the command's `CommandRecord`. `apply_time` is given only for an apply.
     pub fn supervised(
         &self,
         record: &str,
@@ -85,6 +91,8 @@ impl Engine {
         Ok(command)
     }
 
+    /// Runs one command to its end, under a record that is named after its first argument. A
+    /// command that fails is not an error: its status is in the result.
     pub async fn run(
         &self,
         args: &[&str],
@@ -94,6 +102,7 @@ impl Engine {
         self.run_as(args[0], args, workspace, cancel).await
     }
 
+    /// Runs one command as `run` does, under a record called `name`.
     pub async fn run_as(
         &self,
         name: &str,
@@ -111,7 +120,8 @@ impl Engine {
             .spawn();
         let mut reaper =
             spawned.with_context(|| format!("cannot start {}", self.binary.display()))?;
-        // The end of `stdin` stops the command, whether that comes from a cancellation or from the death of the server.
+        // Closing `stdin` stops the command, whether that comes from a cancellation or from the
+        // death of the server.
         let pipes = reaper
             .stdin
             .take()
@@ -158,7 +168,8 @@ impl Engine {
     }
 }
 
-/// On Linux this names the binary of a process of Planwire's even after an upgrade has replaced its file.
+/// Returns a path to Planwire's own binary. `process` is `self`, or the id of one of Planwire's
+/// processes. On Linux the path works even after an upgrade has replaced the file.
 pub fn own_executable(process: impl std::fmt::Display) -> Result<PathBuf> {
     let running = PathBuf::from(format!("/proc/{process}/exe"));
     if running.exists() {
@@ -168,7 +179,8 @@ pub fn own_executable(process: impl std::fmt::Display) -> Result<PathBuf> {
     }
 }
 
-/// For a folder that an engine is to fill, which a repository may have committed to point it somewhere else.
+/// Removes a folder that an engine is about to fill, if it is there. A repository may have
+/// committed a link in its place, to send the engine somewhere else.
 pub async fn remove_if_present(folder: &Path) -> Result<()> {
     match folder.symlink_metadata() {
         Ok(_) => tokio::fs::remove_dir_all(folder)

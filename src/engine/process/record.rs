@@ -1,4 +1,5 @@
-//! The files in which one command leaves its output and its exit code, for whichever server is there to read them.
+//! The files in which one command leaves its output and its exit code, so that a restarted server
+//! can still read them.
 
 use std::fs::File;
 use std::io::Write;
@@ -11,29 +12,34 @@ use anyhow::{Result, ensure};
 
 use crate::engine::{files, output};
 
-/// The records of an apply: the engine's, and that of the wrapper which may stand before it.
+/// The name of the record of an engine's `apply`.
 pub const APPLY: &str = "apply";
+/// The name of the record of a wrapper, which is Terragrunt or the steps of a workflow.
 pub const WRAPPER: &str = "terragrunt";
 pub const HOOK: &str = "hook";
 
 pub const COULD_NOT_START: i32 = 127;
-/// What a version manager's shim ends with when its engine gets SIGKILL.
+/// The exit code of a version manager's shim whose engine got SIGKILL.
 const KILLED_UNDER_A_SHELL: i32 = 137;
-/// Of an engine that was killed or has crashed.
+/// How many lines of output are quoted for an engine that was killed or has crashed.
 const LAST_LINES: usize = 20;
 
-/// While this file is there, nothing has been started. It holds the time after which nothing may be.
+/// The file that marks an apply as not yet started. It holds the time after which the apply may not
+/// start, in milliseconds since the epoch.
 pub const PENDING_FILE: &str = "apply.pending";
 
-/// Written before the command starts, so that its code has room even if the disk has filled up by its end.
+/// The placeholder that is written to the exit file before the command starts, so that the code has
+/// room even if the disk has filled up by the end.
 const NO_CODE_YET: &str = "    ";
 
+/// The files of one command in `folder`: `NAME.out`, `NAME.err` and `NAME.exit`.
 #[derive(Clone, Copy)]
 pub struct CommandRecord<'a> {
     pub folder: &'a Path,
     pub name: &'a str,
 }
 
+/// A command's exit code, and the files with its output.
 pub struct Finished {
     pub code: Option<i32>,
     pub stdout: PathBuf,
@@ -41,7 +47,8 @@ pub struct Finished {
 }
 
 impl CommandRecord<'_> {
-    /// Its code is absent while the command runs, and if a signal killed it.
+    /// Reads the command's exit code, and returns it with the paths of its output. The code is
+    /// `None` while the command runs, and if a signal killed it.
     pub fn finished(self) -> Finished {
         let code = files::read_record(&self.file("exit"), 16).ok();
         let code = code.and_then(|code| str::from_utf8(&code).ok()?.trim().parse().ok());
@@ -56,17 +63,21 @@ impl CommandRecord<'_> {
         self.file("out").exists()
     }
 
+    /// Whether the command has written anything to its standard output.
     pub fn has_spoken(self) -> bool {
         self.file("out")
             .metadata()
             .is_ok_and(|output| output.len() > 0)
     }
 
-    /// The command's output is a locked file, so this holds even once whoever started it has been killed.
+    /// Whether the command is still running. It holds a lock on its output file, so this works even
+    /// after the process that started it has been killed.
     pub fn is_running(self) -> bool {
         self.finished().code.is_none() && files::is_locked(&self.file("out"))
     }
 
+    /// Starts `command` with its output going to these files, calls `wait` on it, and records its
+    /// exit code.
     pub fn keep(
         self,
         command: &mut Command,
@@ -111,7 +122,11 @@ impl CommandRecord<'_> {
     }
 }
 
-/// A server that froze after recording an attempt may have been given up on, and others may have applied since.
+/// Removes `PENDING_FILE` if it is there, and so marks the apply as started. It fails if the
+/// deadline in that file has passed.
+///
+/// A server that froze after recording an attempt may have been given up on, and others may have
+/// applied since.
 fn commit_to_start(folder: &Path) -> Result<()> {
     let pending = folder.join(PENDING_FILE);
     if pending.exists() {
@@ -131,7 +146,8 @@ impl Finished {
         self.code == Some(0)
     }
 
-    /// With `-detailed-exitcode`, a plan that has changes ends with 2. So does a Go program that crashes.
+    /// Whether a `plan` succeeded. With `-detailed-exitcode`, a plan that has changes ends with 2.
+    /// So does a Go program that crashes, which is told apart by its stack trace.
     pub fn has_planned(&self) -> bool {
         let has_crashed = || {
             output::read(&self.stderr)
@@ -141,7 +157,7 @@ impl Finished {
         self.code == Some(0) || (self.code == Some(2) && !has_crashed())
     }
 
-    /// What the engine said went wrong. It is not yet redacted.
+    /// Returns what the engine said went wrong, or how it died. The text is not yet redacted.
     pub fn errors(&self) -> String {
         let said = [&self.stderr, &self.stdout]
             .into_iter()

@@ -1,4 +1,5 @@
-//! The folder of one run, with its checkout, plan files and output. It is removed when it is dropped, unless kept.
+//! The folder of one run, with its checkout, plan files and output. It is removed when it is
+//! dropped, unless kept.
 
 use std::fs::Permissions;
 use std::io;
@@ -9,7 +10,8 @@ use anyhow::{Context, Result};
 
 use super::lifeline;
 
-/// A provider listens on a socket in the temporary folder, and a socket's whole path has room for about 104 bytes.
+/// The longest that the path of a run's temporary folder may be. A provider listens on a socket in
+/// that folder, and a socket's whole path has room for about 104 bytes.
 const MAX_TEMP: usize = 80;
 
 pub struct RunFolder {
@@ -49,16 +51,19 @@ impl RunFolder {
         self.path.join("checkout")
     }
 
+    /// Has the folder stay on disk when this value is dropped.
     pub fn keep(&mut self) {
         self.is_kept = true;
     }
 
-    /// For a run that is over, and whose files are still needed.
+    /// Kills what the run has left running, and keeps its files. It is for a run that is over, and
+    /// whose files are still needed.
     pub fn end_processes(&self) {
         lifeline::end_processes_in(&self.path);
     }
 
-    /// A failure is only logged, as the next clean-up tries again.
+    /// Kills what a run has left running, and deletes its folder. A failure is only logged, as the
+    /// next clean-up tries again.
     pub fn remove(path: &Path) {
         lifeline::end_processes_in(path);
         if temp_of(path).is_symlink() {
@@ -86,13 +91,15 @@ impl Drop for RunFolder {
     }
 }
 
-/// `None` for a file system that does not say.
+/// Returns the free space, in MiB, on the file system of `folder`. `None` for a file system that
+/// does not say.
 pub fn free_mib(folder: &Path) -> io::Result<Option<u64>> {
     let disk = rustix::fs::statvfs(folder)?;
     Ok((disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize) >> 20))
 }
 
-/// A run's private temporary folder, or a short link to it.
+/// Returns the path of a run's private temporary folder, or of a short link to it if that path is
+/// too long.
 pub fn temp_of(folder: &Path) -> PathBuf {
     let inside = folder.join("tmp");
     let name = folder.file_name().unwrap_or_default().display();
@@ -103,7 +110,8 @@ pub fn temp_of(folder: &Path) -> PathBuf {
     }
 }
 
-/// Some tools make their folders read-only, as Go does with its modules.
+/// Makes every folder at or below `root` writable, so that it can be deleted. Some tools make their
+/// folders read-only, as Go does with its modules.
 fn open_up(root: &Path) {
     let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {

@@ -1,4 +1,7 @@
-//! Word to stop a run, left in its folder. A file reaches the supervisor from any server, and the relay from both.
+//! Asks a run to stop, by way of a file in its folder.
+//!
+//! A file reaches the supervisor even from a server that did not start it, and reaches the shim
+//! from both the server and the supervisor.
 
 use std::fs::File;
 use std::io;
@@ -14,7 +17,7 @@ pub enum LimitExceeded {
     Output,
 }
 
-/// Has the engine interrupted, once, however often this is called.
+/// Asks the run in `folder` to stop. Its engine is interrupted once, however often this is called.
 pub fn ask(folder: &Path) -> io::Result<()> {
     match File::create_new(folder.join(CANCEL_FILE)) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
@@ -27,6 +30,7 @@ pub fn is_asked(folder: &Path) -> bool {
 }
 
 impl LimitExceeded {
+    /// Records in `folder` that this limit was exceeded, and asks the run to stop.
     pub fn stop(self, folder: &Path) -> io::Result<()> {
         File::create(folder.join(self.file()))?;
         ask(folder)

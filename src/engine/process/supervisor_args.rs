@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 pub const SUPERVISE_COMMAND: &str = "supervise";
 
-/// How long a command that changes nothing has to free the state lock, before it is killed.
+/// How long an interrupted command, other than an apply, has to free the state lock before it is
+/// killed.
 pub const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
@@ -15,9 +16,10 @@ pub struct SupervisorArgs {
     pub folder: PathBuf,
     /// The name of the command's record.
     pub name: String,
-    /// An apply's time limit. Any other command is stopped when the supervisor's standard input ends.
+    /// The time limit of an apply. `None` for any other command, which is stopped when the
+    /// supervisor's standard input ends.
     pub apply_time: Option<Duration>,
-    /// In bytes, for each file of output.
+    /// The largest that each file of output may grow, in bytes.
     pub most_output: u64,
     pub is_confined: bool,
 }

@@ -1,4 +1,5 @@
-//! The providers that a `.terraform.lock.hcl` names. Any pull can write one.
+//! Reads the providers that a `.terraform.lock.hcl` names. Any pull can write that file, so it is
+//! not trusted.
 
 use std::path::{Path, PathBuf};
 
@@ -10,14 +11,15 @@ pub const LOCK_FILE: &str = ".terraform.lock.hcl";
 const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_PROVIDERS: usize = 64;
 
-/// Both its parts are safe in a path.
+/// One version of one provider. Both fields are safe to use in a path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Release {
-    /// As in `registry.opentofu.org/hashicorp/aws`.
+    /// The provider's source address, as in `registry.opentofu.org/hashicorp/aws`.
     pub address: String,
     pub version: String,
 }
 
+/// A lock file's entry for one provider: the release, and the checksums that its package may have.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pin {
     pub release: Release,
@@ -25,12 +27,14 @@ pub struct Pin {
 }
 
 impl Release {
+    /// Returns the folder that has this release's packages in a plugin cache.
     pub fn place_in(&self, cache: &Path) -> PathBuf {
         cache.join(&self.address).join(&self.version)
     }
 }
 
-/// Whatever cannot be read is left for the engine to report.
+/// Returns the entries of the lock file in `dir`. Whatever cannot be read is skipped, and left for
+/// the engine to report.
 pub fn pins_in(dir: &Path) -> Vec<Pin> {
     pins(&files::read_text(&dir.join(LOCK_FILE)).unwrap_or_default())
 }

@@ -1,7 +1,8 @@
-//! Installs each provider once, in a folder that runs can read and cannot write.
+//! Installs each provider once, in a shared folder that runs can read and cannot write.
 //!
-//! Nothing that a run has touched gets in: the server has the engine install a release by its name, from a module with
-//! nothing else in it. Each project then gets a plugin cache of its own, with links to what is here.
+//! Nothing that a run has touched gets into that folder: the server has the engine install a
+//! release by its name, from a module with nothing else in it. Each project then gets a plugin
+//! cache of its own, with links to the shared packages.
 
 pub mod lock_file;
 
@@ -25,27 +26,32 @@ use super::process::run_folder::{RunFolder, free_mib, temp_of};
 use super::process::{Engine, RunLimits};
 use super::{files, sandbox};
 
-/// Its time is that of the release's last use.
+/// The file that describes an installed release. Its modification time is that of the release's
+/// last use.
 const RECORD: &str = "release.json";
 const PACKAGE: &str = "package";
-/// A release that cannot be shared is left to each project for this long.
+/// How long to wait before trying again to install a release that could not be shared. Meanwhile
+/// each project installs it for itself.
 const PAUSE: Duration = Duration::from_secs(600);
 const MAX_RELEASES: usize = 100;
 const FREE_GIB: u64 = 3;
 const MAX_INSTALL: Duration = Duration::from_secs(600);
 
+/// The providers that are installed for all runs to share.
 pub struct Providers {
     root: PathBuf,
-    /// The server's own, with no project's variables.
+    /// The server's own environment, with no project's variables.
     environment: Environment,
     limits: RunLimits,
-    /// The server's, as a run's thread would pass its own walls on to the installer.
+    /// The server's runtime. Installing from a run's thread would pass that run's sandbox on to the
+    /// installer.
     runtime: Handle,
-    /// Each with its folder.
+    /// The installed releases, each with its package and its folder.
     installed: Mutex<BTreeMap<Release, (Package, PathBuf)>>,
-    /// When each was last tried. It is locked meanwhile, so a slow host holds up only those that want its release.
+    /// When each release was last tried. Each entry is locked while its release is installed, so a
+    /// slow host holds up only the runs that want that release.
     tries: Mutex<BTreeMap<Release, Arc<tokio::sync::Mutex<Option<Instant>>>>>,
-    /// What nobody is waiting for is installed one at a time.
+    /// Held during an install that nobody is waiting for, so that those run one at a time.
     in_background: tokio::sync::Mutex<()>,
 }
 
@@ -56,6 +62,8 @@ struct Package {
 }
 
 impl Providers {
+    /// Loads the releases that are installed in `root`, and deletes any folder there that has no
+    /// readable record.
     pub fn open(root: PathBuf, environment: Environment, limits: RunLimits) -> Result<Self> {
         let mut installed = BTreeMap::new();
         for entry in std::fs::read_dir(&root)? {
@@ -86,6 +94,7 @@ impl Providers {
         &self.root
     }
 
+    /// Deletes the releases that no run has used for longer than `longest`.
     pub fn delete_unused(&self, longest: Duration) {
         let is_old = |folder: &Path| {
             let used_at = folder.join(RECORD).metadata().and_then(|it| it.modified());
@@ -100,7 +109,9 @@ impl Providers {
             .for_each(|(_, (_, folder))| RunFolder::remove(folder));
     }
 
-    /// Other settings could mean another mirror, with other packages under the same names.
+    /// Whether this engine may use the shared providers. It must have the server's CLI settings and
+    /// home folder, as other settings could mean another mirror, with other packages under the same
+    /// names.
     fn serves(&self, engine: &Engine) -> bool {
         let settings = |it: &Environment| {
             [it.get("TF_CLI_CONFIG_FILE"), it.real_home()].map(|it| it.map(str::to_owned))
@@ -108,7 +119,8 @@ impl Providers {
         settings(&engine.environment) == settings(&self.environment)
     }
 
-    /// Fills a project's empty cache, installing first what its lock file names.
+    /// Fills a project's empty plugin cache with links to the shared packages. It first installs
+    /// the releases that the project's lock file names.
     pub(super) async fn link_cached(
         self: &Arc<Self>,
         engine: &mut Engine,
@@ -143,7 +155,8 @@ impl Providers {
         Ok(())
     }
 
-    /// With no lock file, only `init` says what a project uses. That is installed now, for those that follow.
+    /// Installs in the background, for later runs to share, the releases that a project's `init`
+    /// has used. For a project with no committed lock file, only `init` says which those are.
     pub(super) fn cache_installed(self: &Arc<Self>, engine: &Engine, cache: &Path) {
         let is_of_use = |pin: &Pin| {
             self.installed.lock().contains_key(&pin.release)
@@ -204,7 +217,8 @@ impl Providers {
         *tried_at = Some(Instant::now());
     }
 
-    /// `None` if the engine only links to it, as it does to an unpacked mirror.
+    /// Has the engine install a release, and moves the package into a shared folder. Returns `None`
+    /// if the engine only links to the package, as it does with an unpacked mirror.
     async fn install(
         &self,
         release: &Release,
@@ -268,7 +282,8 @@ impl Providers {
     }
 }
 
-/// A run cannot write to a package, but Landlock lets it change modes.
+/// Whether the provider's program in `folder` can still be read and run. A run cannot write to a
+/// package, but Landlock lets it change file modes.
 fn is_intact(folder: &Path) -> bool {
     let entries = std::fs::read_dir(folder.join(PACKAGE))
         .into_iter()
@@ -287,13 +302,15 @@ fn is_intact(folder: &Path) -> bool {
     })
 }
 
-/// The folder for this platform, unless that is a link.
+/// Returns the folder with a release's package for this platform in a plugin cache. `None` if there
+/// is none, or it is only a link.
 fn unpacked_in(cache: &Path, release: &Release) -> Option<DirEntry> {
     let mut listed = std::fs::read_dir(release.place_in(cache)).ok()?.flatten();
     listed.find(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
 }
 
-/// The record comes last, so that a crash leaves no half of a package in use.
+/// Moves an unpacked package into its shared folder. The record is written last, so that a crash
+/// never leaves half a package in use.
 fn move_in(unpacked: &Path, folder: &Path, record: &[u8]) -> Result<()> {
     std::fs::rename(unpacked, folder.join(PACKAGE))?;
     for entry in walkdir::WalkDir::new(folder) {
@@ -302,7 +319,11 @@ fn move_in(unpacked: &Path, folder: &Path, record: &[u8]) -> Result<()> {
     Ok(std::fs::write(folder.join(RECORD), record)?)
 }
 
-/// The engine would install anew what its lock file does not vouch for, and cannot do that over a link.
+/// Whether a shared package may be linked into the cache of a project with these `pins`. Any pin of
+/// the same provider must list one of the package's `h1:` checksums.
+///
+/// The engine would install anew a package that its lock file does not vouch for, and it cannot do
+/// that over a link.
 fn fits(installed: &Pin, pins: &[Pin]) -> bool {
     let vouches = |pin: &Pin| {
         installed

@@ -1,4 +1,4 @@
-//! The walls, as Landlock rules.
+//! Enforces the sandbox on Linux, with Landlock rules.
 
 use std::path::{Path, PathBuf};
 
@@ -13,10 +13,11 @@ use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
 use super::{Sandbox, around, seccomp};
 
-/// The rights that the rules are written for. An older kernel enforces those that it knows.
+/// The version of Landlock whose rights the rules are written for. An older kernel enforces those
+/// that it knows.
 const RIGHTS: ABI = ABI::V5;
 const CHECKS_TRUNCATING: ABI = ABI::V3;
-/// The rest of `/dev` has disks and terminals in it.
+/// The only devices that a run may use. The rest of `/dev` has disks and terminals in it.
 const DEVICES: [&str; 5] = [
     "/dev/null",
     "/dev/zero",
@@ -25,7 +26,8 @@ const DEVICES: [&str; 5] = [
     "/dev/urandom",
 ];
 
-/// What a confined engine can still do on this kernel. The error says why it cannot be confined at all.
+/// Checks that this kernel can confine an engine, and returns what a confined engine can still do
+/// on it. The error says why an engine cannot be confined at all.
 pub fn probe() -> Result<Vec<&'static str>> {
     let status = std::thread::spawn(nest)
         .join()
@@ -40,7 +42,7 @@ pub fn probe() -> Result<Vec<&'static str>> {
             bail!("this kernel has no Landlock, or a container's filter hides it")
         }
     };
-    // The first version forbids every move between folders, and the engines make those.
+    // Landlock's first version forbids every move between folders, and the engines make such moves.
     ensure!(
         abi >= ABI::V2,
         "this kernel's Landlock is too old; it takes Linux 5.19"
@@ -57,12 +59,17 @@ pub fn probe() -> Result<Vec<&'static str>> {
     ))
 }
 
-/// A confined thread shares the server's memory, and Landlock would let a process within the same walls look into it.
+/// Keeps other processes from reading the server's memory.
+///
+/// A confined thread shares that memory, and Landlock would let a process in the same sandbox look
+/// into it.
 pub fn shield_server() -> Result<()> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable)
         .context("cannot keep the server's memory private")
 }
 
+/// Confines the calling thread, and all that it starts, to `sandbox`. It can also write to
+/// `folder`.
 pub fn confine_thread(sandbox: &Sandbox, folder: &Path) -> Result<()> {
     confine_with_rights_of(RIGHTS, sandbox, folder)
 }
@@ -113,12 +120,14 @@ fn confine_with_rights_of(abi: ABI, sandbox: &Sandbox, folder: &Path) -> Result<
     drop_capabilities()
 }
 
-/// Within a further ring of walls, a process and its children cannot signal whatever started it.
+/// Puts the calling thread in a further layer of the sandbox, so that neither it nor its children
+/// can signal the process that started it.
 pub fn leave_parent_behind() -> Result<()> {
     nest().map(drop)
 }
 
-/// Adds a ring that allows every file. Any ring forbids moves between folders unless it allows them.
+/// Adds a Landlock layer that restricts signals and allows every file. Any layer forbids moves
+/// between folders unless it allows them, so this one has a rule for that.
 fn nest() -> Result<RestrictionStatus> {
     let moves =
         rule(Path::new("/"), OFlags::empty(), AccessFs::Refer.into()).context("cannot open /")?;
@@ -129,7 +138,8 @@ fn nest() -> Result<RestrictionStatus> {
     Ok(rules.add_rule(moves)?.restrict_self()?)
 }
 
-/// `None` for what has gone since it was listed, or has become a link.
+/// Returns a rule that grants `rights` at and below `path`. `None` if the path has gone since it
+/// was listed, or has become a link.
 fn rule(
     path: &Path,
     flags: OFlags,
@@ -147,7 +157,10 @@ fn rule(
     }
 }
 
-/// Root keeps its way with files, which Landlock overrules. Its other powers would get around Landlock.
+/// Drops every capability except those that override file ownership and permissions.
+///
+/// Root can keep those, as Landlock overrules them. Its other capabilities would get around
+/// Landlock.
 fn drop_capabilities() -> Result<()> {
     let mut sets = capabilities(None)?;
     for set in [
@@ -166,7 +179,8 @@ mod tests {
 
     use super::*;
 
-    /// With only the rights of that version handled, a newer kernel behaves as Linux 5.19 does.
+    /// Handles only the rights of Landlock's second version, so that a newer kernel behaves as
+    /// Linux 5.19 does.
     #[test]
     fn no_file_outside_the_run_can_be_emptied_before_linux_6_2() {
         if probe().is_err() {

@@ -1,7 +1,9 @@
-//! Keeps a run to its own folder. A plan runs a stranger's code, as Planwire's own user.
+//! The sandbox, which keeps a run to its own folder. It is needed because a plan runs a stranger's
+//! code, as Planwire's own user.
 //!
-//! The walls go around a thread of the server, and the engines that it starts inherit them. That thread also reads what
-//! the engines leave behind, so a link that one of them plants leads nowhere that it could not go itself.
+//! The sandbox is applied to a thread of the server, and the engines that this thread starts
+//! inherit it. The same thread reads what the engines leave behind, so a link that an engine plants
+//! cannot lead anywhere that the engine could not go itself.
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -24,23 +26,27 @@ pub use self::system::probe as confinement_gaps;
 use self::unsupported as system;
 use crate::config::Confinement;
 
-/// What to do about a server that cannot confine.
+/// The advice that is shown when a server cannot confine its engines.
 pub const HOW_TO_CONFINE: &str = "Run Planwire on Linux 5.19 or later, with `landlock` in /sys/kernel/security/lsm and its \
     system calls allowed in the container. Or set `engine.confinement = \"off\"` (PLANWIRE_CONFINEMENT=off), knowing that \
     anyone who can push a branch can then read all of Planwire's secrets, the credentials for applies among them";
 
-/// A run can read all that is not hidden, so that credential files and helper programs need no listing.
+/// The paths that a run may and may not use. A run can read all that is not hidden, so that
+/// credential files and helper programs need not be listed.
 #[derive(Clone, Default)]
 pub struct Sandbox {
     pub hidden: Vec<PathBuf>,
-    /// Even though they lie in a hidden folder.
+    /// Paths that a run can read even though they lie in a hidden folder.
     pub readable: Vec<PathBuf>,
-    /// Besides the run's own folder.
+    /// Paths that a run can write to, besides its own folder.
     pub writable: Vec<PathBuf>,
 }
 
 impl Sandbox {
-    /// Returns `None` if runs are not to be confined, and logs how things stand.
+    /// Checks that the kernel can enforce the sandbox, prepares the server for it, and logs whether
+    /// runs are confined.
+    ///
+    /// Returns `None` if they are not. It is an error if confinement is required and impossible.
     pub fn raise(self, wanted: Confinement) -> Result<Option<Self>> {
         const EXPOSED: &str =
             "a pull's code can read and change whatever Planwire's user can, its secrets included";
@@ -108,8 +114,11 @@ impl Sandbox {
         }
     }
 
-    /// Links are followed anew for each run: Kubernetes replaces a mounted file by moving one. A path that cannot be
-    /// followed is an error, as one run could otherwise unhide a file for the next by changing its folder's mode.
+    /// Returns the hidden paths that exist, with their links resolved.
+    ///
+    /// Links are followed anew for each run, as Kubernetes replaces a mounted file by moving a
+    /// link. A path that cannot be followed is an error: one run could otherwise unhide a file for
+    /// the next by changing its folder's mode.
     fn resolved_hidden(&self) -> Result<Vec<PathBuf>> {
         let resolve = |path: &PathBuf| match path.canonicalize() {
             Err(error)
@@ -123,7 +132,8 @@ impl Sandbox {
     }
 }
 
-/// Does `work` on a thread of its own, which can write to `folder`, and is otherwise kept within `walls`.
+/// Runs `work` on a thread of its own, which can write to `folder` and is otherwise confined to
+/// `sandbox`. With no sandbox, the thread is not confined.
 pub(super) async fn within<T: Send + 'static>(
     sandbox: Option<&Sandbox>,
     folder: &Path,
@@ -148,7 +158,8 @@ pub(super) async fn within<T: Send + 'static>(
     outcome.await.context("the run ended without a result")?
 }
 
-/// The largest pieces of `root` that hold nothing hidden. Landlock can only allow, and only whole trees.
+/// Returns the largest files and folders at or below `root` that hold nothing hidden. Landlock can
+/// only allow, and only whole trees, so a path is hidden by allowing all that is around it.
 #[cfg(target_os = "linux")]
 fn around(root: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
     if !hidden.iter().any(|path| path.starts_with(root)) {
@@ -157,12 +168,13 @@ fn around(root: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
     if hidden.iter().any(|path| path == root) {
         return Vec::new();
     }
-    // A link needs no rule, as what it leads to decides.
+    // A link needs no rule, as the rule for its target decides.
     let listed = std::fs::read_dir(root).into_iter().flatten().flatten();
     let listed = listed
         .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
         .map(|it| it.path());
-    // A folder that cannot be listed, as `/home` often cannot, still leads to these.
+    // A folder that cannot be listed, as `/home` often cannot, is still known to hold the entries
+    // that lead to hidden paths.
     let known = hidden
         .iter()
         .filter_map(|path| Some(root.join(path.strip_prefix(root).ok()?.iter().next()?)));
@@ -202,7 +214,8 @@ mod tests {
 
         use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
-        // Root would get in whatever the mode. Each test has a thread, and so capabilities, of its own.
+        // Root would get in whatever the mode. Each test has a thread, and so capabilities, of its
+        // own.
         let sets = rustix::thread::CapabilitySets {
             effective: CapabilitySet::empty(),
             ..capabilities(None).unwrap()

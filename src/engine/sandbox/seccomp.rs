@@ -1,5 +1,8 @@
-//! Before Linux 6.2, Landlock has no say in truncating. This filter refuses each way to empty a file that does not go
-//! through opening it for writing, which Landlock does check.
+//! A seccomp filter that keeps a run from emptying files on kernels before Linux 6.2, where
+//! Landlock does not check truncation.
+//!
+//! It refuses each way to empty a file that does not go through opening it for writing, which
+//! Landlock does check.
 
 use anyhow::Result;
 use seccompiler::{
@@ -7,14 +10,16 @@ use seccompiler::{
     SeccompRule,
 };
 
-/// On x86-64, a kernel may take each system call under a second number too, for programs with 32-bit pointers.
+/// The bits that may be added to a system call's number. On x86-64, a kernel may take each call
+/// under a second number too, for programs with 32-bit pointers.
 const NUMBER_BITS: &[i64] = if cfg!(target_arch = "x86_64") {
     &[0, 0x4000_0000]
 } else {
     &[0]
 };
 
-/// For the calling thread and all that it starts. A program for another processor, such as a 32-bit one, is killed.
+/// Installs the filter for the calling thread and all that it starts. A program for another
+/// processor, such as a 32-bit one, is killed.
 pub(super) fn forbid_truncating() -> Result<()> {
     let denied = [
         (libc::SYS_truncate, Vec::new()),
@@ -23,7 +28,8 @@ pub(super) fn forbid_truncating() -> Result<()> {
         (libc::SYS_open, truncates_without_writing(1)?),
     ];
     refuse(&denied, libc::EACCES)?;
-    // A filter cannot see the flags of these. Programs do without them, as they must on an older kernel.
+    // A filter cannot see the flags of these calls. Programs do without them, as they must on an
+    // older kernel.
     refuse(
         &[
             (libc::SYS_openat2, Vec::new()),
@@ -33,7 +39,10 @@ pub(super) fn forbid_truncating() -> Result<()> {
     )
 }
 
-/// Linux also truncates a file that is opened for reading, or with both bits of the mode set, which asks for no right.
+/// Returns the rules that match an `open` which truncates without asking to write.
+///
+/// Linux also truncates a file that is opened for reading, or with both bits of the access mode
+/// set, which asks for no right at all.
 fn truncates_without_writing(argument_with_flags: u8) -> Result<Vec<SeccompRule>> {
     let rule = |mode: i32| {
         let among_flags = SeccompCmpOp::MaskedEq((libc::O_ACCMODE | libc::O_TRUNC) as u64);
@@ -51,7 +60,8 @@ fn truncates_without_writing(argument_with_flags: u8) -> Result<Vec<SeccompRule>
     ])
 }
 
-/// A call with no rules is always refused.
+/// Installs a filter that fails each of `calls` with `errno` when one of its rules matches. A call
+/// with no rules is always refused.
 fn refuse(calls: &[(i64, Vec<SeccompRule>)], errno: i32) -> Result<()> {
     let rules = NUMBER_BITS.iter().flat_map(|bits| {
         calls

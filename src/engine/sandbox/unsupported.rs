@@ -1,4 +1,5 @@
-//! For systems that have no Landlock. The probe fails, so nothing else here is reached.
+//! Stands in for the sandbox on systems that have no Landlock. The probe fails, so nothing else
+//! here is reached.
 
 use std::path::Path;
 

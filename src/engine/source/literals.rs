@@ -1,8 +1,9 @@
-//! The strings that a block's code has written out.
+//! Finds the string literals in a block's code.
 
 use hcl::{Body, Expression, ObjectKey};
 
-/// Each with the name of the nearest attribute or key around it. Those in `sensitive(…)` are left out.
+/// Returns each string literal in `body`, after the name of the nearest attribute or key around it.
+/// Those in `sensitive(…)` are left out.
 pub fn literals(body: &Body) -> Vec<(String, String)> {
     let own = body
         .attributes()

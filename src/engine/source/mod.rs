@@ -20,7 +20,8 @@ use crate::domain::plan::ModuleSource;
 use crate::projects::{is_configuration, syntax};
 use crate::util::text;
 
-/// The providers, provisioners and module arguments of a module, without comments or layout.
+/// Reads the code of a module's providers, provisioners and module arguments, without comments or
+/// layout. It also collects each resource's string literals and dynamic blocks.
 pub fn module_source(dir: &Path) -> ModuleSource {
     let bodies: Vec<Body> = code_in(dir)
         .filter_map(|(name, text)| syntax::parse(&name, &text))
@@ -84,7 +85,7 @@ pub fn module_source(dir: &Path) -> ModuleSource {
     source
 }
 
-/// Each argument and block of a provider, with its name.
+/// Returns the name and the code of each argument and block of a provider.
 fn settings_of(provider: &Block) -> impl Iterator<Item = (String, String)> {
     let arguments = provider
         .body
@@ -100,7 +101,7 @@ fn settings_of(provider: &Block) -> impl Iterator<Item = (String, String)> {
     }))
 }
 
-/// Their labels, however deep they are.
+/// Returns the labels of the `dynamic` blocks in `body`, however deep they are.
 fn dynamic_blocks(body: &Body) -> Vec<String> {
     let own = syntax::blocks(body, "dynamic").map(labels);
     own.chain(body.blocks().flat_map(|block| dynamic_blocks(&block.body)))
@@ -138,7 +139,7 @@ fn names_in(dir: &Path) -> BTreeSet<String> {
         .collect()
 }
 
-/// Each file's name and text, in either syntax.
+/// Returns the name and the text of each configuration file in `dir`, in HCL or in JSON.
 fn code_in(dir: &Path) -> impl Iterator<Item = (String, String)> {
     let names = names_in(dir)
         .into_iter()
@@ -146,7 +147,7 @@ fn code_in(dir: &Path) -> impl Iterator<Item = (String, String)> {
     names.filter_map(|name| read(dir, &name).map(|text| (name, text)))
 }
 
-/// A file that cannot be read is left to the engine to report.
+/// Returns a file's text. `None` if it cannot be read, which is left to the engine to report.
 fn read(dir: &Path, name: &str) -> Option<String> {
     text::decode(&files::read(&dir.join(name)).ok()?).ok()
 }

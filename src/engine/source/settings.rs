@@ -1,4 +1,5 @@
-//! What a root module says to the engine itself: its backend, its encryption and its versions.
+//! Reads a root module's settings for the engine itself: its backend, its encryption and its
+//! required versions.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -21,7 +22,8 @@ pub fn backend_kind(dir: &Path) -> Option<String> {
     kinds.next_back()
 }
 
-/// Rewrites a root module with nothing in it but its backend, and what that can refer to.
+/// Rewrites a root module's files so that they have only its backend and encryption, and the
+/// variables and locals that those can refer to.
 pub fn keep_only_backend(dir: &Path) -> anyhow::Result<()> {
     for (name, text) in code_in(dir).collect::<Vec<_>>() {
         let blocks = syntax::parse_leniently(&name, &text)
@@ -29,7 +31,8 @@ pub fn keep_only_backend(dir: &Path) -> anyhow::Result<()> {
             .into_blocks()
             .filter_map(backend_part);
         std::fs::remove_file(dir.join(&name))?;
-        // In HCL's own syntax, under a name that keeps its ending and its place among the override files.
+        // A JSON file is written back as HCL, under a name that keeps its ending and its place
+        // among the override files.
         let name = name
             .strip_suffix(".json")
             .map_or(name.clone(), |stem| format!("json_{stem}"));
@@ -49,7 +52,7 @@ fn backend_part(block: Block) -> Option<Block> {
         _ => return None,
     };
     let is_kept = |part: &Structure| match part {
-        // JSON has a type in quotes, which HCL refuses.
+        // JSON gives a variable's type in quotes, which HCL refuses.
         Structure::Attribute(it)
             if it.key() == "type" && matches!(it.expr(), hcl::Expression::String(_)) =>
         {
@@ -64,7 +67,8 @@ fn backend_part(block: Block) -> Option<Block> {
     })
 }
 
-/// For each method with which a root module decrypts other states: code that reads a state of its own with that method.
+/// Returns a piece of HCL for each method with which a root module decrypts remote states. A module
+/// with that code in it decrypts its own state by that method.
 pub fn remote_state_encryptions(dir: &Path) -> Vec<String> {
     let settings = blocks_in(dir, "terraform", "remote_state_data_sources");
     let Some(encryption) = settings
@@ -115,7 +119,8 @@ pub fn has_ephemeral_variable(dir: &Path) -> bool {
         .any(|variable| attributes(&variable.body)["ephemeral"] == true)
 }
 
-/// What a root module has to say to `init`: its `terraform` blocks, or the whole of a file that cannot be read as HCL.
+/// Returns the code of a root module that bears on `init`: its `terraform` blocks, or the whole of
+/// a file that cannot be read as HCL.
 pub fn init_settings(dir: &Path) -> String {
     let settings = |text: String| match hcl::parse(&text) {
         Ok(body) => {
@@ -135,7 +140,8 @@ pub fn init_settings(dir: &Path) -> String {
         .collect()
 }
 
-/// Terraform reads no `.tofu` file. For OpenTofu, one takes the place of the `.tf` file of the same name.
+/// Whether this engine reads the file `name`, in a folder with the files `names`. Terraform reads
+/// no `.tofu` file. For OpenTofu, one takes the place of the `.tf` file of the same name.
 fn is_read_by(engine: Distribution, name: &str, names: &BTreeSet<String>) -> bool {
     let (stem, json) = name
         .strip_suffix(".json")
@@ -148,7 +154,7 @@ fn is_read_by(engine: Distribution, name: &str, names: &BTreeSet<String>) -> boo
     }
 }
 
-/// Each `required_version` that the engine would find in a module.
+/// Returns each `required_version` that the engine would find in a module.
 pub fn required_versions(dir: &Path, engine: Distribution) -> Vec<String> {
     let mut found = Vec::new();
     let names = names_in(dir);
@@ -163,7 +169,8 @@ pub fn required_versions(dir: &Path, engine: Distribution) -> Vec<String> {
     found
 }
 
-/// The blocks of one kind. Only the files that have `word` in them are parsed.
+/// Returns a module's top-level blocks of one kind. Only the files that have `word` in them are
+/// parsed.
 fn blocks_in(dir: &Path, kind: &str, word: &str) -> Vec<Block> {
     let telling = code_in(dir).filter(|(_, text)| text.contains(word));
     let bodies = telling.map(|(name, text)| syntax::parse_leniently(&name, &text).body);

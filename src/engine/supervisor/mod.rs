@@ -1,8 +1,10 @@
-//! The small process that stands between the server and each engine command. It holds the command to its limits, lets
-//! an apply outlive the server, and stops any other command that would. `reaper` sees to what a command leaves behind.
+//! The supervisor: a small process that stands between the server and each engine command.
 //!
-//! An engine that loses its terminal or its output pipe dies without saving state. So an apply runs in a session of its
-//! own and writes to files.
+//! It holds the command to its limits. It lets an apply outlive the server, and stops any other
+//! command when the server dies. `reaper` deals with the processes that a command leaves running.
+//!
+//! An engine that loses its terminal or its output pipe dies without saving state. So an apply runs
+//! in a session of its own and writes to files.
 
 pub mod reaper;
 
@@ -23,7 +25,7 @@ use super::supervised::{CHECK_INTERVAL, START_UP, apply, is_to_stop, run, wait};
 use super::wrapper::{is_applying, link_shim};
 use super::{sandbox, wrapper};
 
-/// Runs `command` to its end.
+/// Runs `command` to its end, as the supervisor. `orders` is a `SupervisorArgs` in JSON.
 pub fn supervise(orders: &str, command: &[OsString]) -> Result<()> {
     let SupervisorArgs {
         folder,
@@ -74,7 +76,7 @@ fn enforce_limits(folder: &Path, time: Option<Duration>, most_output: u64) {
     let started = Instant::now();
     while !stop::is_asked(folder) {
         std::thread::sleep(CHECK_INTERVAL);
-        // Where word cannot be left, the next round tries again.
+        // If the request to stop cannot be written, the next round tries again.
         if time.is_some_and(|time| started.elapsed() > time) {
             let _ = LimitExceeded::Time.stop(folder);
         } else if largest_output(folder) > most_output {
@@ -97,7 +99,11 @@ fn largest_output(folder: &Path) -> u64 {
         .unwrap_or(0)
 }
 
-/// The relay interrupts the engine. This ends what comes before or after that, such as a hook that hangs.
+/// Waits for Terragrunt or a workflow to end, and kills its process group if the run is to stop and
+/// the engine is not at work.
+///
+/// The shim interrupts the engine itself. This ends what runs before or after the engine, such as a
+/// hook that hangs.
 fn wait_for_wrapper(child: Child, folder: &Path, is_apply: bool) -> Result<ExitStatus> {
     let is_engine_busy = || match is_apply {
         true => is_applying(folder),
@@ -112,7 +118,7 @@ fn wait_for_wrapper(child: Child, folder: &Path, is_apply: bool) -> Result<ExitS
         if idle_since.is_none() && is_to_stop(folder, is_apply) && !is_engine_busy() {
             idle_since = Some(Instant::now());
         }
-        // It is given a moment to end by itself, as it does once the engine has.
+        // The wrapper gets a moment to end by itself, which it does once the engine has ended.
         if idle_since.is_some_and(|since| since.elapsed() > START_UP) {
             kill_process_group(group, Signal::KILL)?;
         }

@@ -1,8 +1,10 @@
-//! The parent of each supervisor. It adopts whatever a command leaves running, and kills that when the run ends.
+//! The reaper: the parent process of each supervisor. It adopts whatever a command leaves running,
+//! and kills that when the run ends.
 //!
-//! A run's later commands may need what an earlier one started, such as a tunnel. So a reaper that has adopted
-//! anything stays, on a lifeline that the server holds. It is a process of its own so that it can stand outside the
-//! supervisor's walls, where the command cannot signal it.
+//! A run's later commands may need what an earlier one started, such as a tunnel. So a reaper that
+//! has adopted anything stays alive, tied to the server by a `Lifeline`. It is a process of its own
+//! so that it can stand outside the supervisor's layer of the sandbox, where the command cannot
+//! signal it.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -25,7 +27,8 @@ use crate::engine::sandbox;
 const PLAN_NICENESS: i32 = 10;
 const APPLY_CHECK: Duration = Duration::from_millis(50);
 
-/// Runs `command` under a supervisor.
+/// Runs `command` under a supervisor, and in the end kills whatever it has left running. `orders`
+/// is a `SupervisorArgs` in JSON.
 pub fn reap(orders: &str, command: &[OsString]) -> Result<()> {
     let SupervisorArgs {
         folder,
@@ -61,8 +64,11 @@ pub fn reap(orders: &str, command: &[OsString]) -> Result<()> {
     Ok(())
 }
 
-/// A plan gives way to the server, which has webhooks to answer. Linux weighs priorities only within a session, so it
-/// stays in the server's, where the walls keep it from the terminal.
+/// Moves this process out of the server's process group, usually into a session of its own.
+///
+/// With `gives_way` it lowers its priority instead, so that a plan gives way to the server, which
+/// has webhooks to answer. Linux weighs priorities only within a session, so the process then stays
+/// in the server's session. The sandbox keeps it away from the terminal.
 fn leave_server(gives_way: bool) -> rustix::io::Result<()> {
     if !gives_way {
         return rustix::process::setsid().map(drop);
@@ -72,7 +78,8 @@ fn leave_server(gives_way: bool) -> rustix::io::Result<()> {
 }
 
 fn stay_until_run_ends(folder: &Path) {
-    // The server reads the errors to their end, and then a line that says whether this process stays.
+    // The server reads standard error to its end. A line on standard output then tells it that this
+    // process stays.
     let said = File::open("/dev/null").and_then(|null| {
         rustix::stdio::dup2_stderr(null)?;
         writeln!(std::io::stdout())
@@ -91,7 +98,7 @@ fn wait_while(holds: impl Fn() -> bool) {
     }
 }
 
-/// It reaps those that have ended.
+/// Whether any child process is still running. It also reaps those that have ended.
 fn has_children() -> bool {
     loop {
         match wait(WaitOptions::NOHANG) {
@@ -101,7 +108,10 @@ fn has_children() -> bool {
     }
 }
 
-/// The children of one that is killed are adopted in their turn. A child's id stays its own until it is reaped.
+/// Kills every child process, and goes on until none is left or `KILL_TIMEOUT` has passed.
+///
+/// The children of a killed process are adopted, and killed in a later round. A child's process id
+/// cannot pass to another process until the child is reaped.
 fn kill_children() {
     let started = Instant::now();
     while has_children() && started.elapsed() < KILL_TIMEOUT {

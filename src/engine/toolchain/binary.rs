@@ -1,4 +1,5 @@
-//! Chooses between `tofu` and `terraform`. They share states but not formats, so the choice is never a guess.
+//! Finds the programs that Planwire runs, and chooses between `tofu` and `terraform`. Those two
+//! share states but not formats, so the choice is never a guess.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -25,7 +26,7 @@ pub fn find_configured(binary: &Path) -> Result<PathBuf> {
     find(binary)
 }
 
-/// The one that is named, or else the one on the `PATH`.
+/// Returns the path of Terragrunt: the binary that is named, or else the one on the `PATH`.
 pub fn find_terragrunt(binary: Option<&Path>) -> Result<PathBuf> {
     find(binary.unwrap_or(TERRAGRUNT.as_ref()))
 }
@@ -49,7 +50,7 @@ fn find(binary: &Path) -> Result<PathBuf> {
     })
 }
 
-/// Those of the two that are on the `PATH`.
+/// Returns the paths of `tofu` and `terraform`, for those that are on the `PATH`.
 pub fn installed() -> Vec<PathBuf> {
     [TOFU, TERRAFORM]
         .iter()
@@ -57,7 +58,7 @@ pub fn installed() -> Vec<PathBuf> {
         .collect()
 }
 
-/// The first line of what a program says of itself.
+/// Returns the first line that a program prints for `--version`.
 pub async fn version_of(program: &Path, environment: &Environment) -> Result<String> {
     let mut command = tokio::process::Command::new(program);
     command
@@ -87,7 +88,8 @@ pub async fn version_of(program: &Path, environment: &Environment) -> Result<Str
     Ok(first_line(&output.stdout))
 }
 
-/// Changes when any engine does: one that is named, or one on the `PATH`.
+/// Returns a fingerprint that changes when any of the `named` programs does, or the `tofu`,
+/// `terraform` or `terragrunt` on the `PATH`.
 pub fn fingerprint_of_installed<'a>(named: impl Iterator<Item = &'a PathBuf>) -> String {
     let usual = [TOFU, TERRAFORM, TERRAGRUNT]
         .into_iter()
@@ -99,6 +101,7 @@ pub fn fingerprint_of_installed<'a>(named: impl Iterator<Item = &'a PathBuf>) ->
         .collect()
 }
 
+/// Returns a text made of a file's path, size and modification time. The contents are not read.
 pub fn fingerprint(file: &Path) -> String {
     format!(
         "{file:?}{:?}",
@@ -108,7 +111,8 @@ pub fn fingerprint(file: &Path) -> String {
     )
 }
 
-/// The engine that the files of a project ask for, with what says so.
+/// Returns the engine that the files of a project ask for, with the name of the setting or file
+/// that says so.
 pub fn named_by_files(
     checkout: &Path,
     dir: &Path,
@@ -126,6 +130,8 @@ pub fn named_by_files(
     ))
 }
 
+/// Returns whichever of `tofu` and `terraform` is on the `PATH`. It is an error if both are, or
+/// neither.
 pub fn only_one_installed() -> Result<PathBuf> {
     match (on_path(TOFU.as_ref()), on_path(TERRAFORM.as_ref())) {
         (Some(only), None) | (None, Some(only)) => Ok(only),
@@ -162,7 +168,8 @@ fn asked_for(checkout: &Path, dir: &Path) -> Option<(&'static str, &'static str)
         let is_pinned =
             |engine: &Distribution| super::tool_versions::pinned(*engine, checkout, dir).is_some();
         let pinned = Vec::from_iter(Distribution::ALL.into_iter().filter(is_pinned));
-        // It settles only what would otherwise be an error.
+        // A pin for asdf or mise decides only where both engines are installed, which would
+        // otherwise be an error.
         (pinned.len() == 1 && installed().len() > 1)
             .then(|| (pinned[0].program(), "file for asdf or mise"))
     })

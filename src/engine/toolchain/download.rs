@@ -24,7 +24,8 @@ pub struct Releases {
 }
 
 impl Releases {
-    /// Nothing gets its name in `folder` unless it has the checksum that the release lists.
+    /// Downloads one version of an engine into `folder`, and returns the path of its binary. The
+    /// binary is put there only if its archive has the checksum that the release lists.
     pub async fn fetch(
         &self,
         engine: Distribution,
@@ -90,7 +91,7 @@ fn checksum_of(name: &str, listing: &str) -> Option<String> {
         .map(|(sum, _)| sum.to_lowercase())
 }
 
-/// Returns the SHA-256 of what it wrote.
+/// Downloads at most `most` bytes from `url`, and returns the SHA-256 of what it wrote.
 async fn get(
     client: &reqwest::Client,
     url: &str,

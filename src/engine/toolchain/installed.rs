@@ -1,4 +1,5 @@
-//! Finds the versions of an engine that are installed, by the names and folders that they are kept under.
+//! Finds the versions of an engine that are installed, by the names and folders that they are kept
+//! under.
 
 use std::path::{Path, PathBuf};
 
@@ -7,8 +8,8 @@ use crate::domain::project::version;
 use crate::domain::project::version::{Distribution, Version};
 use crate::engine::environment::Environment;
 
-/// For each version manager: the variable that moves its folder, that folder below the home, and the way from there to
-/// the versions of Terraform and of OpenTofu.
+/// For each version manager: the variable that moves its folder, that folder below the home, and
+/// the way from there to the versions of Terraform and of OpenTofu.
 const MANAGERS: [(&str, &str, [&str; 2]); 5] = [
     ("TFENV_CONFIG_DIR", ".tfenv", ["versions", ""]),
     ("TOFUENV_CONFIG_DIR", ".tofuenv", ["", "versions"]),
@@ -24,18 +25,20 @@ const MANAGERS: [(&str, &str, [&str; 2]); 5] = [
         ["installs/terraform", "installs/opentofu"],
     ),
 ];
-/// Below the home: where tfswitch and Atlantis keep binaries with their versions in their names.
+/// The folders below the home in which tfswitch and Atlantis keep binaries with their versions in
+/// their names.
 const SUFFIXED: [&str; 2] = [".terraform.versions", ".atlantis/bin"];
 
 pub struct InstallDirs {
-    /// With files such as `terraform1.9.8`.
+    /// Folders with files such as `terraform1.9.8`.
     suffixed: Vec<PathBuf>,
-    /// With a folder for each version.
+    /// The folders of version managers, which have a folder for each version.
     managed: Vec<(Distribution, PathBuf)>,
 }
 
 impl InstallDirs {
-    /// `variables` are those of the process, whether the engine inherits them or not.
+    /// Returns the folders in which to look for engines. `variables` are those of the server's
+    /// process, whether the engine inherits them or not.
     pub fn of(variables: &Environment, downloads: &Path) -> Self {
         let home = variables.get("HOME").map(Path::new);
         let on_path = std::env::split_paths(variables.get("PATH").unwrap_or_default());
@@ -100,7 +103,8 @@ impl InstallDirs {
     }
 }
 
-/// `1.9` in a name stands for whichever 1.9 it is linked to.
+/// Parses a version that has all three numbers. A name with only `1.9` in it stands for whichever
+/// 1.9 it is linked to.
 fn whole_version(text: &str) -> Option<Version> {
     version::parse(text).filter(|_| text.split('.').count() >= 3)
 }

@@ -1,4 +1,4 @@
-//! Chooses the binary for a project: of the engine that it asks for, in a version that it allows.
+//! Chooses the binary for a project: the engine that it asks for, in a version that it allows.
 
 pub mod binary;
 pub mod download;
@@ -25,35 +25,43 @@ use super::{files, output, sandbox};
 use crate::domain::project::version::{Constraint, Distribution, Version};
 use crate::domain::project::{Project, version};
 
-/// Any pull can pin any version, and a download outlasts it.
+/// The most versions that may be downloaded. Any pull can pin any version, and a download outlasts
+/// the pull.
 const MAX_DOWNLOADS: usize = 50;
 const FREE_MIB: u64 = 1024;
 const MAX_ANSWER: Duration = Duration::from_secs(60);
 
+/// The engine binaries that are installed or can be downloaded, from which each project gets one.
 pub struct Engines {
-    /// The one that the server names.
+    /// The binary that the server's settings name.
     configured: Option<PathBuf>,
     places: InstallDirs,
-    /// For downloads. Runs can read it, and cannot write to it.
+    /// The folder for downloads. Runs can read it, and cannot write to it.
     folder: PathBuf,
     releases: Option<Releases>,
     environment: Environment,
     limits: RunLimits,
-    /// The server's, as a run's thread would pass its own walls on.
+    /// The server's runtime. Work that is started from a run's thread would inherit that run's
+    /// sandbox.
     runtime: Handle,
-    /// What each binary has said that it is, by its stamp.
+    /// The engine and version that each binary has reported, by the binary's fingerprint.
     identities: Mutex<HashMap<String, (Distribution, Version)>>,
     downloading: tokio::sync::Mutex<()>,
 }
 
 pub(super) struct Chosen {
     pub binary: PathBuf,
-    /// `None` if that did not matter, or the binary would not say.
+    /// Which engine and version the binary is. `None` if that did not matter, or the binary would
+    /// not say.
     pub identity: Option<(Distribution, Version)>,
 }
 
 impl Engines {
-    /// `process` says where to look, and `environment` is what an engine is asked its version with.
+    /// Finds where engines are installed, and deletes the staging folders that were left in
+    /// `folder`.
+    ///
+    /// The variables of `process` say where to look. `environment` is what an engine gets when it
+    /// is asked for its version.
     pub fn open(
         configured: Option<PathBuf>,
         folder: PathBuf,
@@ -82,7 +90,7 @@ impl Engines {
         })
     }
 
-    /// Changes when any engine that could be chosen does.
+    /// Returns a fingerprint that changes when any engine that could be chosen does.
     pub fn stamp(&self) -> String {
         let versions = Distribution::ALL
             .into_iter()
@@ -94,7 +102,10 @@ impl Engines {
         binary::fingerprint_of_installed(files.iter())
     }
 
-    /// It reads the checkout, so it is for the run's thread.
+    /// Chooses the binary for the project in `dir`, and downloads it if that is needed and allowed.
+    /// With `must_identify`, the binary is asked for its version even if the project demands none.
+    ///
+    /// It reads the checkout, so call it only on the run's thread.
     pub(super) async fn choose(
         self: &Arc<Self>,
         checkout: &Path,
@@ -129,7 +140,8 @@ impl Engines {
         let engine = named
             .map(|(engine, _)| engine)
             .or(identity.as_ref().map(|(engine, _)| *engine));
-        // What is pinned for people's own machines is used if the server has it, or may download it.
+        // A version that is pinned for asdf or mise is meant for people's own machines. It is used
+        // only if the server has it, or may download it.
         if let Some((engine, pinned)) = engine.and_then(|engine| Some((engine, pin(engine)?)))
             && !identity
                 .as_ref()
@@ -272,7 +284,10 @@ impl Engines {
             .inspect(|identity| drop(self.identities.lock().insert(stamp, identity.clone())))
     }
 
-    /// Away from every checkout, as the answer is for all runs, and a version manager's shim reads the files around it.
+    /// Runs a binary's `version` command, and returns what it printed.
+    ///
+    /// It runs away from every checkout, as the answer is used for all runs, and a version
+    /// manager's shim reads the files around it.
     async fn ask_version(&self, binary: PathBuf) -> Result<String> {
         let folder = RunFolder::create_in(&self.folder)?;
         let dir = folder.path().to_owned();
@@ -294,7 +309,8 @@ impl Engines {
     }
 }
 
-/// The versions that a project allows, with what says so. A word such as `latest` in a version file demands nothing.
+/// Returns the versions that a project allows, with the name of the setting or file that says so. A
+/// word such as `latest` in a version file demands nothing.
 fn demanded(
     engine: Distribution,
     checkout: &Path,

@@ -13,7 +13,8 @@ const MISE_FILES: [&str; 4] = [
 ];
 const ASDF_FILE: &str = ".tool-versions";
 
-/// From the nearest file that names the engine. `1.9` means the newest 1.9, and a word such as `latest` pins nothing.
+/// Returns the version that is pinned for `dir`, from the nearest file that names the engine. `1.9`
+/// means the newest 1.9, and a word such as `latest` pins nothing.
 pub fn pinned(engine: Distribution, checkout: &Path, dir: &Path) -> Option<Constraint> {
     let mut folders = dir
         .ancestors()

@@ -1,5 +1,8 @@
-//! Terragrunt can fill the gaps in a dependency's outputs with mocks, and nothing that it prints or runs shows that it
-//! has. So in the throwaway checkout that is made to depend on a variable, which no apply is given.
+//! Keeps Terragrunt from merging mocks into a dependency's outputs unless Planwire asks for that.
+//!
+//! Terragrunt can fill the gaps in a dependency's outputs with mocks, and nothing that it prints or
+//! runs shows that it has. So the throwaway checkout is rewritten to make those settings depend on
+//! the variable `SWITCH`, which no apply is given.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -11,13 +14,14 @@ use regex::bytes::Regex;
 
 pub const SWITCH: &str = "PLANWIRE_MERGE_MOCKS";
 const MAX_FILE_SIZE: u64 = 1 << 20;
-/// Each setting, and the value that turns it off.
+/// The settings that merge mocks, each with the value that turns it off.
 const SETTINGS: [(&str, &str); 2] = [
     ("mock_outputs_merge_strategy_with_state", "\"no_merge\""),
     ("mock_outputs_merge_with_state", "false"),
 ];
 
-/// Does so once for a checkout, however many units ask. Returns whether any file has such a setting.
+/// Rewrites the checkout so that mocks are merged only while `SWITCH` is set. Returns whether any
+/// file has such a setting. A checkout is rewritten once, however many units ask.
 pub fn put_behind_switch(checkout: &Path, scratch: &Path) -> Result<bool> {
     let mut record = File::options()
         .read(true)
@@ -33,7 +37,8 @@ pub fn put_behind_switch(checkout: &Path, scratch: &Path) -> Result<bool> {
     Ok(answer.parse()?)
 }
 
-/// An included file can have any name, so all are looked into.
+/// Rewrites each file that has one of `SETTINGS`, and returns whether there was any. An included
+/// file can have any name, so all are looked into, except Markdown and files over `MAX_FILE_SIZE`.
 fn rewrite_all(checkout: &Path) -> Result<bool> {
     let is_own = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
@@ -67,7 +72,8 @@ fn rewrite_all(checkout: &Path) -> Result<bool> {
     Ok(has_any)
 }
 
-/// No line moves, so errors still point to the right ones. In JSON the setting is simply turned off.
+/// Returns one file's code with each of `SETTINGS` made to depend on `SWITCH`. In JSON the setting
+/// is simply turned off. No line moves, so errors still point to the right lines.
 fn rewrite(code: &[u8], is_json: bool) -> Result<Cow<'_, [u8]>> {
     let mut code = Cow::Borrowed(code);
     for (setting, off) in SETTINGS {

@@ -1,5 +1,8 @@
-//! Runs the engine through something else: Terragrunt, so that a unit's inputs, generated files, roles and hooks all
-//! have their effect, or the steps of a workflow, which may well call Terragrunt. Either reaches the engine by the relay.
+//! Runs the engine through a wrapper: Terragrunt, or the steps of a workflow.
+//!
+//! Going through Terragrunt gives a unit's inputs, generated files, roles and hooks their effect. A
+//! workflow's steps may well call Terragrunt too. Either kind of wrapper reaches the engine through
+//! the shim.
 
 mod mocks;
 mod outputs;
@@ -31,8 +34,11 @@ use crate::util::redact::Secrets;
 
 const MOCK_WARNING: &str = " that has no outputs, but mock outputs provided";
 
-/// As deep as Terragrunt's own cache, for code that climbs out of that. Under the usual name, a unit would work in the
-/// caches of its dependencies while those are being planned.
+/// The name of the folder that Terragrunt uses as a unit's cache.
+///
+/// It is as deep as Terragrunt's usual cache, for code with paths that climb out of that. The name
+/// differs because, under the usual one, a unit would work in the caches of its dependencies while
+/// those are being planned.
 pub(super) const CACHE: &str = ".terragrunt-cache-planwire";
 const FIXED: [(&str, &str); 9] = [
     ("TG_NON_INTERACTIVE", "true"),
@@ -42,29 +48,29 @@ const FIXED: [(&str, &str); 9] = [
     ("TG_LOG_LEVEL", "warn"),
     ("TG_LOG_CUSTOM_FORMAT", "%msg"),
     ("TG_NO_AUTO_PROVIDER_CACHE_DIR", "true"),
-    // These would read outputs without the engine, so that a mock could go unnoticed.
+    // If on, these would read outputs without the engine, so a mock could go unnoticed.
     ("TG_DEPENDENCY_FETCH_OUTPUT_FROM_STATE", "false"),
     ("TG_EXPERIMENT_MODE", "false"),
 ];
 
-/// It is set up for one project.
+/// Terragrunt or a workflow, set up to run the engine for one project.
 #[derive(Clone)]
 pub struct Wrapper {
     engine: Engine,
-    /// `None` for Terragrunt.
+    /// The workflow to run. `None` for Terragrunt.
     pub(super) custom: Option<CustomWorkflow>,
 }
 
-/// An engine's `plan`, which may have failed.
+/// The result of an engine's `plan`, which may have failed.
 pub struct EnginePlan {
     /// The engine as the wrapper ran it.
     pub engine: Engine,
     pub planning: Finished,
-    /// Those that the engine was given for it, in the end.
+    /// The arguments that the engine was given in the end, with any that a wrapper added.
     pub args: Vec<String>,
     pub used_mocks: bool,
     pub step_output: String,
-    /// Set up to apply this plan.
+    /// The wrapper that made the plan, set up to apply it. `None` if the engine was run directly.
     pub wrapper: Option<Wrapper>,
 }
 
@@ -77,6 +83,7 @@ pub struct PlanRun<'a> {
 }
 
 impl Wrapper {
+    /// Returns a wrapper that runs `binary` in place of the engine, and removes the unit's cache.
     /// `engine` is as it would be without the wrapper.
     pub async fn around(engine: Engine, binary: PathBuf) -> Result<Self> {
         let cache = engine.dir.join(CACHE);
@@ -100,7 +107,7 @@ impl Wrapper {
         })
     }
 
-    /// What comes before the engine's own arguments.
+    /// Returns the wrapper's own arguments, which come before the engine's.
     pub(super) fn lead(&self, is_apply: bool) -> &'static [&'static str] {
         match (&self.custom, is_apply) {
             (Some(_), _) => &[STEPS_COMMAND, "--"],
@@ -109,7 +116,8 @@ impl Wrapper {
         }
     }
 
-    /// The same, with the relay reporting to `folder`. The supervisor makes the relay's link there.
+    /// Returns the `Engine` that runs this wrapper, with the shim writing its records to `folder`.
+    /// The supervisor makes the link to the shim there.
     pub(super) fn reporting_to(&self, folder: &Path) -> Engine {
         let mut environment = self.engine.environment.clone();
         environment.set("TG_TF_PATH", &folder.join(SHIM_NAME).to_string_lossy());
@@ -121,7 +129,10 @@ impl Wrapper {
         }
     }
 
-    /// Mocks that fill gaps in real outputs are tried only if the plan fails without them, and is not for applying.
+    /// Plans a project through the wrapper, and adds the secrets that it comes across to `secrets`.
+    ///
+    /// Mocks that fill gaps in a dependency's real outputs are off at first. They are tried only if
+    /// the plan fails without them, and is not for an apply.
     pub async fn plan(
         &self,
         run: &PlanRun<'_>,
@@ -141,7 +152,8 @@ impl Wrapper {
         let mut mocking = self.clone();
         mocking.engine.environment.set(mocks::SWITCH, "1");
         let (_, second) = mocking.try_plan(run, project, args, secrets).await?;
-        // If the first got as far as the engine and this does no better, no mock was needed.
+        // If the first try got as far as the engine and the second does no better, no mock was
+        // needed.
         if first.is_ok() && !has_succeeded(&second) {
             second
         } else {
@@ -152,7 +164,8 @@ impl Wrapper {
         }
     }
 
-    /// The inner error is the wrapper's own, from before it came to the engine.
+    /// Runs the wrapper once, and returns the outputs that it read from dependencies, with the
+    /// plan. The inner error is the wrapper's own, from before it came to the engine's `plan`.
     async fn try_plan(
         &self,
         run: &PlanRun<'_>,
@@ -234,6 +247,7 @@ impl Wrapper {
     }
 }
 
+/// Returns the error for a wrapper that succeeded without having the engine plan or apply.
 pub(super) fn ran_nothing(is_workflow: bool) -> &'static str {
     match is_workflow {
         true => {
@@ -246,8 +260,11 @@ pub(super) fn ran_nothing(is_workflow: bool) -> &'static str {
     }
 }
 
-/// To read a dependency's real outputs, Terragrunt may work out its whole file, mocks and all. Those go no further,
-/// unless this unit reads that file too.
+/// Whether all the mocks that Terragrunt warned of belong to the project's upstream units, and so
+/// cannot have reached its plan.
+///
+/// To read a dependency's real outputs, Terragrunt may evaluate that dependency's whole file, mocks
+/// and all. Those mocks go no further, unless this unit reads that file too.
 fn mocks_are_upstreams(log: &str, checkout: &Path, project: &Project) -> bool {
     let is_upstreams = |line: &str| {
         let mut files = project
@@ -273,7 +290,8 @@ fn mocks_are_upstreams(log: &str, checkout: &Path, project: &Project) -> bool {
         && warnings.all(is_upstreams)
 }
 
-/// The folder of a unit's copy of its source, whose name is made from the checkout's path. `None` outside any.
+/// Returns the folder with a unit's copy of its source that `dir` lies in, or `None` if it lies in
+/// none. The folder's name is made from the checkout's path.
 pub(super) fn cache_of(dir: &Path) -> Option<&Path> {
     dir.ancestors().find(|folder| {
         folder
@@ -283,7 +301,8 @@ pub(super) fn cache_of(dir: &Path) -> Option<&Path> {
     })
 }
 
-/// Terragrunt's text, without the paths that differ from run to run, and without its word on mocks.
+/// Returns Terragrunt's text without its warnings about mocks, and with placeholders for the paths
+/// that differ from run to run.
 pub(super) fn tidied(text: &str, scratch: &Path) -> String {
     let scratch = regex::escape(&scratch.to_string_lossy());
     let paths = [
@@ -309,7 +328,8 @@ pub(super) fn tidied(text: &str, scratch: &Path) -> String {
     })
 }
 
-/// The link leads to the binary of the process that makes it, and works for as long as that lives.
+/// Makes the link in `folder` by which a wrapper runs the shim. It leads to the binary of the
+/// calling process, and works for as long as that process lives.
 pub(super) fn link_shim(folder: &Path) -> Result<()> {
     std::os::unix::fs::symlink(own_executable(std::process::id())?, folder.join(SHIM_NAME))
         .context("cannot link the wrapper to the engine")

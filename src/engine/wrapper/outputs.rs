@@ -1,4 +1,4 @@
-//! The outputs of a unit's dependencies, as the relay saw Terragrunt read them.
+//! The outputs of a unit's dependencies, as the shim saw Terragrunt read them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::util::redact::Secrets;
 
-/// They are in files whose names start with this.
+/// The start of the name of each record of an `output -json`.
 pub const RECORD: &str = "outputs-";
 
 #[derive(Deserialize, Serialize)]
@@ -18,7 +18,7 @@ struct Output {
     value: serde_json::Value,
 }
 
-/// One map for each time that a dependency was read.
+/// The outputs that Terragrunt read, with one map for each time that it read a dependency.
 pub struct Outputs(Vec<BTreeMap<String, Output>>);
 
 impl Outputs {
@@ -50,12 +50,14 @@ impl Outputs {
         !self.0.is_empty()
     }
 
-    /// Terragrunt gets past a dependency that has none only by using mocks.
+    /// Whether any dependency had no outputs. Terragrunt gets past such a dependency only by using
+    /// mocks.
     pub fn lack_any(&self) -> bool {
         self.0.iter().any(BTreeMap::is_empty)
     }
 
-    /// An input does not keep an output's mark.
+    /// Returns the values of the sensitive outputs. They lose that mark when Terragrunt passes them
+    /// on as inputs.
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         let sensitive = self
@@ -67,6 +69,8 @@ impl Outputs {
         secrets
     }
 
+    /// Returns a SHA-256 for each dependency's outputs, by which an apply checks that they are
+    /// those of its plan.
     pub fn digests(&self) -> Result<BTreeSet<String>> {
         self.0
             .iter()

@@ -1,5 +1,7 @@
-//! Terragrunt keeps records among its copies of a unit's files. They have the checkout's path in them, so an archive of
-//! such a folder would be another in every run.
+//! Hides Terragrunt's own record files from the engine.
+//!
+//! Terragrunt keeps them among its copies of a unit's files. They have the checkout's path in them,
+//! so an archive of such a folder would differ in every run.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +17,8 @@ const RECORDS: [&str; 4] = [
     ".terragrunt-init-required",
 ];
 
-/// Does `work` while the records around `dir` are gone, and then puts them back for Terragrunt.
+/// Runs `work` with the records removed from the unit's copy that `dir` lies in, and then puts them
+/// back for Terragrunt.
 pub(super) fn set_aside_during<T>(dir: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let is_copied = |entry: &walkdir::DirEntry| {
         entry.file_name() != ".terraform" && entry.file_name() != ".git"
@@ -39,7 +42,8 @@ pub(super) fn set_aside_during<T>(dir: &Path, work: impl FnOnce() -> Result<T>) 
     }
     let outcome = work();
     for (path, contents) in records {
-        // Without one, Terragrunt copies the unit again. That must not hide how the engine ended.
+        // If a record is missing, Terragrunt only copies the unit again. So an error here must not
+        // hide how the engine ended.
         let _ = std::fs::write(path, contents);
     }
     outcome

@@ -1,8 +1,10 @@
-//! What Terragrunt or a workflow is given to run in place of the engine: Planwire's own binary, under another name.
+//! The shim, which Terragrunt or a workflow runs in place of the engine. It is Planwire's own
+//! binary, under another name.
 //!
-//! It starts the real engine, and so learns what Terragrunt keeps to itself: where the engine ran and with what, what
-//! it alone printed, and what each dependency's outputs were. It can also interrupt the engine alone, whereas
-//! Terragrunt would pass a signal on late, and then kill the engine before it has saved its state.
+//! It starts the real engine, and so learns what Terragrunt keeps to itself: where the engine ran
+//! and with what arguments and variables, what the engine alone printed, and what each dependency's
+//! outputs were. It can also interrupt the engine alone, whereas Terragrunt would pass a signal on
+//! late, and then kill the engine before it has saved its state.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -31,20 +33,24 @@ use crate::engine::{files, supervised};
 pub(super) const SHIM_NAME: &str = "planwire-engine";
 pub(super) const ENGINE_VARIABLE: &str = "PLANWIRE_RELAY_ENGINE";
 pub(super) const FOLDER_VARIABLE: &str = "PLANWIRE_RELAY_FOLDER";
-/// For an apply, the digests of the outputs that its plan was made with.
+/// The variable that gives an apply the digests of the dependency outputs that its plan was made
+/// with.
 pub(super) const OUTPUTS_VARIABLE: &str = "PLANWIRE_RELAY_OUTPUTS";
-/// Set under a workflow.
+/// The variable with the `ShimRules`, in JSON. It is set only under a workflow.
 pub(super) const RULES_VARIABLE: &str = "PLANWIRE_RELAY_RULES";
 
-/// The folder in which a workflow finds the relay under the engines' names.
+/// The folder in which a workflow finds the shim under the engines' names.
 pub(super) const LINKS: &str = "bin";
-/// It says that a step's output has the engine's own in it.
+/// The file by which the shim says that a step's output has the engine's own output in it.
 pub(super) const ECHO_FILE: &str = "echo";
 pub(in crate::engine) const PLAN: &str = "engine-plan";
 const INVOCATION_FILE: &str = "invocation.json";
-/// Whoever makes this first decides whether the engine applies. The relay keeps it locked for as long as that lasts.
+/// The file that settles whether the engine applies. If the shim creates it first, the apply goes
+/// ahead, and the shim keeps the file locked for as long as that lasts. If `is_applying` creates it
+/// first, the apply never starts.
 pub(in crate::engine) const STARTED_FILE: &str = "engine.alive";
 
+/// The directory, variables and arguments with which a wrapper ran the engine's `plan`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Invocation {
     pub dir: PathBuf,
@@ -52,11 +58,12 @@ pub(super) struct Invocation {
     pub args: Vec<String>,
 }
 
-/// What the steps of a workflow are held to.
+/// The rules that the shim holds the steps of a workflow to.
 #[derive(Serialize, Deserialize)]
 pub(super) struct ShimRules {
     pub task: ShimTask,
-    /// Only then is a reading of outputs that of a dependency.
+    /// Whether the project is a Terragrunt unit. Only in a unit is `output -json` taken to read a
+    /// dependency's outputs.
     pub is_unit: bool,
 }
 
@@ -74,7 +81,7 @@ struct Shim<'a> {
     rules: Option<ShimRules>,
 }
 
-/// Whether a program that was started under this name is to be the relay.
+/// Whether Planwire's binary is to act as the shim, given the name that it was started under.
 pub fn is_shim(program: &Path) -> bool {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
     name == SHIM_NAME
@@ -83,6 +90,8 @@ pub fn is_shim(program: &Path) -> bool {
             .any(|engine| name.starts_with(engine.program()))
 }
 
+/// Runs the real engine with `args`, as the shim, and passes its output and exit code on to the
+/// wrapper.
 pub fn run_shim(args: &[OsString]) -> Result<ExitCode> {
     let setting = |name| {
         std::env::var_os(name)
@@ -96,7 +105,7 @@ pub fn run_shim(args: &[OsString]) -> Result<ExitCode> {
         .ok()
         .map(|rules| serde_json::from_str(&rules))
         .transpose()?;
-    // One of Terragrunt's hooks may run the engine too, for ends of its own.
+    // One of Terragrunt's hooks may run the engine too, for its own purposes.
     let is_hook = std::env::var_os("TG_CTX_HOOK_NAME").is_some();
     let verb = args
         .iter()
@@ -156,7 +165,8 @@ impl Shim<'_> {
             ("plan", None) if has(PLAN_FILE) => self.plan(&[]),
             ("plan", Some(ShimTask::Plan { args })) if has(PLAN_FILE) => self.plan(args),
             ("init", _) => {
-                // Terragrunt starts those of a unit's dependencies together, and Terraform cannot share a cache so.
+                // Terragrunt starts `init` for a unit's dependencies together, and Terraform cannot
+                // share a plugin cache between those. So they take turns.
                 let turn = File::create(self.folder.join("init.lock"))?;
                 turn.lock()?;
                 self.run(&other, &[])
@@ -211,7 +221,8 @@ impl Shim<'_> {
 
         let planning = set_aside_during(&self.dir(), || self.run(PLAN, &more_args))?;
         share_plan(self.args)?;
-        // Terragrunt would pass a 2 on, and then a hook that fails with one could not be told from it.
+        // Terragrunt would pass status 2 on, and a hook that fails with 2 could then not be told
+        // from a plan with changes.
         Ok(Finished {
             code: if planning.has_planned() {
                 Some(0)
@@ -222,8 +233,11 @@ impl Shim<'_> {
         })
     }
 
-    /// A unit can skip its dependencies for `plan` alone, and so plan with mocks and no sign of them. Then it reads
-    /// outputs here that the plan did not.
+    /// Runs the engine's `apply`, at most once, and only if the dependency outputs that were read
+    /// for it are among those that the plan was made with.
+    ///
+    /// A unit can skip its dependencies for `plan` alone, and so plan with mocks and leave no sign
+    /// of them. It then reads outputs here that the plan did not.
     fn apply(&self) -> Result<Finished> {
         let planned_with = std::env::var(OUTPUTS_VARIABLE).unwrap_or_default();
         ensure!(
@@ -272,10 +286,11 @@ impl Shim<'_> {
     fn command(&self) -> Command {
         let mut engine = Command::new(&self.engine);
         engine.env("PATH", self.path());
-        // These refuse a workspace that is set so, or that does not exist yet.
+        // These commands refuse a workspace that is set by `TF_WORKSPACE`, or that does not exist
+        // yet.
         if self.rules.is_some() && ["init", "workspace"].contains(&self.verb) {
             engine.env_remove("TF_WORKSPACE");
-            // Except on the backends that have no `default` one to start in.
+            // But `init` needs it on the backends that have no `default` workspace to start in.
             let workspace = std::env::var("WORKSPACE")
                 .ok()
                 .filter(|it| self.verb == "init" && it != DEFAULT_WORKSPACE);
@@ -290,7 +305,8 @@ impl Shim<'_> {
         engine
     }
 
-    /// Without the relay on it, or a version manager's shim would come back here.
+    /// Returns the `PATH` without the links to Planwire's shim. Otherwise a version manager's shim
+    /// would find those, and come back here.
     fn path(&self) -> OsString {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let links = self.folder.join(LINKS);
@@ -322,7 +338,8 @@ pub(super) fn digest_of(plan_file: &Path) -> Result<String> {
     )?)))
 }
 
-/// The engine writes only the last `-out`, which is Planwire's. A unit's own is there for its hooks to read.
+/// Copies the plan file to every other path that an `-out` names. The engine writes only the last
+/// `-out`, which is Planwire's. A unit's own is there for its hooks to read.
 fn share_plan(args: &[OsString]) -> Result<()> {
     let words: Vec<&str> = args.iter().filter_map(|arg| arg.to_str()).collect();
     let named = |at: usize| {
@@ -343,7 +360,8 @@ fn share_plan(args: &[OsString]) -> Result<()> {
 }
 
 impl Invocation {
-    /// `None` if the engine was never asked to plan. The record has credentials in it, so it is removed.
+    /// Reads the invocation that the shim recorded in `folder`, and removes the file, as it has
+    /// credentials in it. `None` if the engine was never asked to plan.
     pub fn take(folder: &Path) -> Result<Option<Self>> {
         let Ok(json) = files::read(&folder.join(INVOCATION_FILE)) else {
             return Ok(None);
@@ -367,7 +385,8 @@ fn pass_on(
         .map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
-/// Whether a wrapper's engine is applying. If it has not begun to, it now never will.
+/// Whether a wrapper's engine is applying. If it has not begun to, this call also keeps it from
+/// ever beginning, by creating `STARTED_FILE`.
 pub fn is_applying(folder: &Path) -> bool {
     let started = folder.join(STARTED_FILE);
     let engine = CommandRecord {
@@ -377,7 +396,7 @@ pub fn is_applying(folder: &Path) -> bool {
     if File::create_new(&started).is_ok() {
         return engine.is_running();
     }
-    // The relay makes the file, and locks it, before the engine's output has a file.
+    // The shim makes the file, and locks it, before the engine's output has a file.
     let age = started
         .metadata()
         .and_then(|it| it.modified())

@@ -1,6 +1,8 @@
-//! Runs one stage of a workflow, as a process of its own under the supervisor. To the steps, the relay is the engine.
+//! Runs one stage of a workflow, as a process of its own under the supervisor. A step that calls
+//! the engine gets the shim.
 //!
-//! What they print for people goes to standard output, and the output of one that fails to standard error.
+//! What the steps print for people goes to standard output. The output of a step that fails goes to
+//! standard error.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -23,29 +25,34 @@ use crate::util::redact::Secrets;
 
 pub const STEPS_COMMAND: &str = "steps";
 pub(super) const ORDERS_VARIABLE: &str = "PLANWIRE_STEPS";
-/// Every value that steps have given a variable, so that the secrets among them can be masked.
+/// The file with every value that steps have given a variable, so that the secrets among them can
+/// be masked.
 const VARIABLES_FILE: &str = "variables.json";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct StepsArgs {
     pub steps: Vec<Step>,
-    /// For the step `init`: the project's backend files, and its variable files where the engine takes them.
+    /// The arguments for the step `init`: the project's backend files, and its variable files where
+    /// the engine takes them.
     pub init_args: Vec<String>,
     pub show_args: Vec<String>,
 }
 
 struct StepRunner<'a> {
     folder: PathBuf,
-    /// The engine's `plan` or `apply`, as it is run with no workflow.
+    /// The arguments of the engine's `plan` or `apply`, as it is run with no workflow.
     usual: &'a [OsString],
     init_args: Vec<String>,
     show_args: Vec<String>,
     set: BTreeMap<String, String>,
     ever_set: Vec<BTreeMap<String, String>>,
-    /// That of the current step, by which errors name it: its command may have a secret in it.
+    /// The number of the current step. Errors name a step by this, as its command may have a secret
+    /// in it.
     number: usize,
 }
 
+/// Runs the steps that `ORDERS_VARIABLE` lists, until one fails. `usual` is the arguments that the
+/// engine's `plan` or `apply` would get with no workflow.
 pub fn run_steps(usual: &[OsString]) -> ExitCode {
     let run = || {
         let StepsArgs {
@@ -71,6 +78,8 @@ pub fn run_steps(usual: &[OsString]) -> ExitCode {
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
+/// Returns the secrets among the values that a workflow's steps, run in `folder`, have given to
+/// variables.
 pub fn secrets_set_in(folder: &Path) -> Secrets {
     let written = files::read_record(&folder.join(VARIABLES_FILE), 16 << 20).unwrap_or_default();
     let mut secrets = Secrets::default();
@@ -85,7 +94,9 @@ fn inherited(name: &str) -> String {
 }
 
 impl StepRunner<'_> {
-    /// The usual Terragrunt recipe makes the engine's name from its version.
+    /// Puts links to the shim first on the `PATH`, under the name of each engine. There is also a
+    /// link with the version after the name, as the usual Terragrunt recipe builds the engine's
+    /// name that way.
     fn link_engine(&mut self) -> Result<()> {
         let links = self.folder.join(LINKS);
         let _ = std::fs::remove_dir_all(&links);
@@ -119,7 +130,8 @@ impl StepRunner<'_> {
                 script, is_hidden, ..
             } => {
                 let printed = self.run_script(script, true)?;
-                // The engine's diff is shown in any case.
+                // Output that has the engine's own in it is not printed, as the engine's diff is
+                // shown in any case.
                 let is_echo = std::fs::remove_file(self.folder.join(ECHO_FILE)).is_ok();
                 if !is_hidden && !is_echo {
                     print!("{}", output::read(&printed));
@@ -186,7 +198,7 @@ impl StepRunner<'_> {
                 .args(&self.show_args)
                 .arg(inherited("PLANFILE")),
             (EngineVerb::Plan, [first, ..]) if first == "plan" => {
-                // From here on it is selected, as it would be in Atlantis.
+                // The workspace stays selected for the later steps, as it would in Atlantis.
                 let workspace = Some(inherited("WORKSPACE"))
                     .filter(|it| it != DEFAULT_WORKSPACE || !self.is_on_hcp());
                 self.set(workspace.map(|workspace| ("TF_WORKSPACE".to_owned(), workspace)))?;
@@ -218,7 +230,8 @@ impl StepRunner<'_> {
         )
     }
 
-    /// Returns the file with its output. Unless that is for people, it may be a secret, and is kept from the errors.
+    /// Runs a step's command, and returns the file with its output. Unless that output is for
+    /// people it may be a secret, so only standard error is quoted if the command fails.
     fn run(&self, command: &mut Command, name: &str, is_for_people: bool) -> Result<PathBuf> {
         let printed = self.folder.join("step.out");
         let complaints = if is_for_people {
@@ -255,7 +268,7 @@ impl StepRunner<'_> {
     }
 }
 
-/// `A=1,B="x,y"`. `None` for anything else.
+/// Parses what a `multienv` step printed, as in `A=1,B="x,y"`. `None` for text in any other form.
 fn pairs(printed: &str) -> Option<Vec<(String, String)>> {
     let mut pairs = Vec::new();
     let mut rest = printed.trim();

@@ -25,6 +25,8 @@ pub struct CustomWorkflow {
 }
 
 impl CustomWorkflow {
+    /// Returns whether the server allows or refuses this workflow's apply, if that ignores the plan
+    /// file. `None` if it uses the plan file.
     pub fn unchecked_apply(&self) -> Option<UncheckedApply> {
         let rule = if self.allows_unchecked_apply {
             UncheckedApply::Allowed
@@ -36,7 +38,8 @@ impl CustomWorkflow {
 }
 
 impl Wrapper {
-    /// Every `plan` of its steps gets `plan_args`, whatever else they give it.
+    /// Returns a wrapper that runs the `plan` stage of a workflow. Every `plan` with which a step
+    /// writes `$PLANFILE` gets `plan_args`, whatever else the step gives it.
     pub async fn of_workflow(
         mut engine: Engine,
         custom: &CustomWorkflow,
@@ -80,7 +83,8 @@ impl Wrapper {
         Ok(wrapper)
     }
 
-    /// From now on it applies the plan file as that is now.
+    /// Switches a workflow to its `apply` stage, and ties that to the plan file's present contents
+    /// by their digest. It does nothing for Terragrunt.
     pub(in crate::engine) fn turn_to_apply(
         &mut self,
         project: &Project,
@@ -102,7 +106,10 @@ impl Wrapper {
         )
     }
 
-    /// They go in the environment, which the code of a plan cannot change for the apply as it could a file.
+    /// Sets the steps that the wrapper runs, and the rules that the shim holds them to.
+    ///
+    /// Both go in the environment. The code of a plan could change a file before the apply reads
+    /// it, and cannot change the environment.
     fn order(
         &mut self,
         project: &Project,
@@ -133,7 +140,8 @@ impl Wrapper {
     }
 }
 
-/// As in Atlantis, the first two groups of a pattern are kept, before and after what is masked.
+/// Returns `text` with each match of a workflow's `filter_regex` patterns masked. As in Atlantis,
+/// the first two groups of a pattern are kept, before and after what is masked.
 pub fn masked(text: &str, patterns: &[String]) -> String {
     let compiled = patterns
         .iter()

@@ -13,7 +13,8 @@ use super::{attributes, code_in, labels, names_in, read};
 use crate::projects::syntax;
 use crate::util::redact::Secrets;
 
-/// The values that a root module's files and the environment give to its sensitive variables.
+/// Returns the values that a root module's files and the environment give to its sensitive
+/// variables.
 ///
 /// A plan that fails early has no JSON to take these from, and its errors quote source lines.
 pub fn declared_secrets(
@@ -44,7 +45,8 @@ pub fn declared_secrets(
     secrets
 }
 
-/// What an error could show, of all that is marked sensitive in a root module or in a module that it calls.
+/// Returns the values that an error could show, of all that is marked sensitive in a root module or
+/// in a module that it calls.
 pub fn secrets_in_code(
     dir: &Path,
     installed: &BTreeMap<String, PathBuf>,
@@ -97,7 +99,8 @@ fn values_of(
     secrets
 }
 
-/// In a file that does not parse there is no telling which values are the sensitive ones.
+/// Adds the value on each line to `secrets`. It is for a file that does not parse, where there is
+/// no telling which values are the sensitive ones.
 fn add_assigned<'a>(lines: impl Iterator<Item = &'a str>, secrets: &mut Secrets) {
     for line in lines {
         let value = line.split_once(['=', ':']).map_or(line, |(_, value)| value);

@@ -1,6 +1,8 @@
-//! Finds the secrets in a root module's code and in that of the modules which it calls, without the engine.
+//! Finds the secrets in the code of a root module and of the modules that it calls, without the
+//! engine.
 //!
-//! An error quotes lines of code, and shows a value that has yet to reach the variable or the call that marks it.
+//! An error quotes lines of code. It can also show a value that has yet to reach the variable or
+//! the `sensitive(…)` call that marks it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -21,10 +23,14 @@ static VARIABLE: LazyLock<Regex> =
 static SENSITIVE_CALL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\bsensitive\(").expect("the pattern is valid"));
 
+/// A walk through a module and those that it calls, which collects the strings that end up in
+/// something sensitive.
 pub struct Search<'a> {
-    /// The folders of the modules that `init` has installed, by the path of their calls, as in `db.user`.
+    /// The folders of the modules that `init` has installed, by the path of their calls, as in
+    /// `db.user`.
     installed: &'a BTreeMap<String, PathBuf>,
-    /// By folder, the variables whose values are or become sensitive.
+    /// For each module folder that has been searched, the variables whose values are or become
+    /// sensitive.
     seen: BTreeMap<PathBuf, BTreeSet<String>>,
     pub secrets: Secrets,
 }
@@ -38,7 +44,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Returns the module's variables whose values are or become sensitive. `key` is the path of its call.
+    /// Searches the module in `dir`, and returns its variables whose values are or become
+    /// sensitive. `key` is the path of its call.
     pub fn module(&mut self, dir: &Path, key: &str) -> BTreeSet<String> {
         let Ok(dir) = dir.canonicalize() else {
             return BTreeSet::new();
@@ -116,7 +123,7 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The code of the argument of each `sensitive(…)`.
+/// Returns the code of the argument of each `sensitive(…)` in `body`.
 fn marked_in(body: &Body) -> Vec<String> {
     let own = body.attributes().flat_map(|attribute| {
         let code = attribute.expr().to_string();
@@ -130,7 +137,7 @@ fn marked_in(body: &Body) -> Vec<String> {
         .collect()
 }
 
-/// Up to the bracket that closes the call.
+/// Returns the start of `code`, up to the bracket that closes the call that it is in.
 fn argument(code: &str) -> &str {
     let blanked = QUOTED.replace_all(code, |found: &regex::Captures| " ".repeat(found[0].len()));
     let mut depth = 0;
