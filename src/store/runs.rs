@@ -54,27 +54,6 @@ impl ReadTx {
         .await
     }
 
-    /// Marks as stale the latest run of each open pull that plans the project, other than the pull
-    /// `except`. Returns the pulls whose runs it marked.
-    pub async fn mark_stale(
-        &mut self,
-        repo: &RepoId,
-        project: &ProjectKey,
-        except: Option<&PullId>,
-    ) -> Result<Vec<PullId>> {
-        let update = mark_stale_where!(
-            "pull_id <> $4 AND EXISTS (SELECT 1 FROM plans WHERE run_id = runs.id AND dir = $2 AND workspace = $3)"
-        );
-        let update = update
-            .bind(&repo.0)
-            .bind(&project.dir)
-            .bind(&project.workspace);
-        self.all(update.bind(except.map_or("", |pull| &pull.0)), |row| {
-            row.text("pull_id")
-        })
-        .await
-    }
-
     /// Returns the open pulls that have planned the project, or with `None`, that have planned any
     /// project.
     pub async fn pulls_planning(
@@ -111,24 +90,6 @@ impl ReadTx {
             .filter(|project| project.upstream.contains(upstream))
             .map(|project| project.key)
             .collect())
-    }
-
-    /// Marks as stale the latest run of every open pull. Returns the pulls whose runs it marked.
-    pub async fn mark_all_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
-        self.all(mark_stale_where!("TRUE").bind(&repo.0), |row| {
-            row.text("pull_id")
-        })
-        .await
-    }
-
-    /// Marks as stale the latest run of each open pull, where that run has a `problem`, such as a
-    /// merge conflict. Returns the pulls whose runs it marked.
-    pub async fn mark_problems_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
-        self.all(
-            mark_stale_where!("problem IS NOT NULL").bind(&repo.0),
-            |row| row.text("pull_id"),
-        )
-        .await
     }
 }
 
@@ -178,6 +139,45 @@ impl Tx {
         self.execute(query(sql).bind(&repo.0).bind(from).bind(to))
             .await
             .map(drop)
+    }
+
+    /// Marks as stale the latest run of each open pull that plans the project, other than the pull
+    /// `except`. Returns the pulls whose runs it marked.
+    pub async fn mark_stale(
+        &mut self,
+        repo: &RepoId,
+        project: &ProjectKey,
+        except: Option<&PullId>,
+    ) -> Result<Vec<PullId>> {
+        let update = mark_stale_where!(
+            "pull_id <> $4 AND EXISTS (SELECT 1 FROM plans WHERE run_id = runs.id AND dir = $2 AND workspace = $3)"
+        );
+        let update = update
+            .bind(&repo.0)
+            .bind(&project.dir)
+            .bind(&project.workspace);
+        self.all(update.bind(except.map_or("", |pull| &pull.0)), |row| {
+            row.text("pull_id")
+        })
+        .await
+    }
+
+    /// Marks as stale the latest run of every open pull. Returns the pulls whose runs it marked.
+    pub async fn mark_all_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
+        self.all(mark_stale_where!("TRUE").bind(&repo.0), |row| {
+            row.text("pull_id")
+        })
+        .await
+    }
+
+    /// Marks as stale the latest run of each open pull, where that run has a `problem`, such as a
+    /// merge conflict. Returns the pulls whose runs it marked.
+    pub async fn mark_problems_stale(&mut self, repo: &RepoId) -> Result<Vec<PullId>> {
+        self.all(
+            mark_stale_where!("problem IS NOT NULL").bind(&repo.0),
+            |row| row.text("pull_id"),
+        )
+        .await
     }
 }
 

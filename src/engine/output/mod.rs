@@ -3,7 +3,7 @@
 pub mod hints;
 pub mod partial_apply;
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 /// The most of an engine's output that is kept, which is about 35 comments' worth. Nobody reviews
@@ -31,29 +31,39 @@ const PROGRESS: &[&str] = &[
 ///
 /// An unreadable file reads as empty, as it is the exit status that decides the outcome.
 pub fn read(file: &Path) -> String {
-    let mut bytes = Vec::new();
-    let _ = super::files::open_record(file)
-        .and_then(|file| file.take(4 * MAX_OUTPUT as u64).read_to_end(&mut bytes));
-    let is_progress =
-        |line: &&str| !line.starts_with(' ') && PROGRESS.iter().any(|words| line.contains(words));
+    super::files::open_record(file)
+        .map(|file| without_noise(BufReader::new(file)))
+        .unwrap_or_default()
+}
+
+fn without_noise(mut output: impl BufRead) -> String {
     let mut text = String::new();
-    for line in String::from_utf8_lossy(&bytes)
-        .lines()
-        .filter(|line| !is_progress(line))
-    {
+    loop {
+        let mut bytes = Vec::new();
+        let mut limited = output.by_ref().take(MAX_OUTPUT as u64 + 1);
+        if limited.read_until(b'\n', &mut bytes).unwrap_or(0) == 0 {
+            return text;
+        }
+        let line = String::from_utf8_lossy(&bytes);
+        if is_progress(&line) && bytes.len() <= MAX_OUTPUT {
+            continue;
+        }
         // Cut between lines, so that no secret is cut in two and left unrecognised.
         if text.len() + line.len() > MAX_OUTPUT {
             return text + CUT;
         }
         // A hook's programs do not know that there is no terminal.
         text.extend(
-            anstream::adapter::strip_str(line)
+            anstream::adapter::strip_str(&line)
                 .flat_map(str::chars)
                 .filter(|&c| c == '\t' || !c.is_control())
                 .chain(['\n']),
         );
     }
-    text
+}
+
+fn is_progress(line: &str) -> bool {
+    !line.starts_with(' ') && PROGRESS.iter().any(|words| line.contains(words))
 }
 
 /// Returns the text of `plan` without the legend of symbols, which is the same every time.
@@ -102,4 +112,25 @@ pub fn without_sensitive_commands(errors: &str, apply_output: &str) -> String {
         ]);
     }
     kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_diff_is_found_after_any_amount_of_progress() {
+        let progress = format!(
+            "aws_s3_object.a: Refreshing state... [id={}]\n",
+            "a".repeat(999)
+        );
+        let output = progress.repeat(10_000) + "Plan: 1 to add.\r\n";
+        assert_eq!(without_noise(output.as_bytes()), "Plan: 1 to add.\n");
+    }
+
+    #[test]
+    fn output_that_is_too_long_is_cut_between_lines_and_says_so() {
+        let output = format!("first\n{}\nlast\n", "a".repeat(MAX_OUTPUT));
+        assert_eq!(without_noise(output.as_bytes()), format!("first\n{CUT}"));
+    }
 }

@@ -233,7 +233,8 @@ impl Cache {
         Ok(if output.status.success() {
             String::new()
         } else {
-            String::from_utf8_lossy(&output.stderr).into()
+            let errors = String::from_utf8_lossy(&output.stderr);
+            format!("{errors}({})", output.status)
         })
     }
 

@@ -163,11 +163,15 @@ impl Layout {
     }
 }
 
+/// Whether `file` is the manifest, or belongs to git or a forge, as `.gitignore` and `.github/` do.
 fn is_tooling(file: &str) -> bool {
-    file_kinds::is_manifest(file)
-        || [".git", ".forgejo/"]
-            .iter()
-            .any(|start| file.starts_with(start))
+    let is_for_git = match file.split_once('/') {
+        Some((folder, _)) => {
+            [".github", ".gitlab", ".gitea", ".forgejo", ".githooks"].contains(&folder)
+        }
+        None => file.starts_with(".git"),
+    };
+    is_for_git || file_kinds::is_manifest(file)
 }
 
 fn is_of_a_root_alone(file: &str) -> bool {

@@ -109,7 +109,8 @@ fn on_texts(name: &str, args: &[Value]) -> Option<Value> {
     Some(match (name, &texts[..]) {
         ("lower", [text]) => Value::Text(text.to_lowercase()),
         ("upper", [text]) => Value::Text(text.to_uppercase()),
-        ("trimspace" | "chomp", [text]) => text.trim().into(),
+        ("trimspace", [text]) => text.trim().into(),
+        ("chomp", [text]) => text.trim_end_matches(['\r', '\n']).into(),
         ("trim", [text, cut]) => text.trim_matches(|c| cut.contains(c)).into(),
         ("trimprefix", [text, prefix]) => text.strip_prefix(prefix).unwrap_or(text).into(),
         ("trimsuffix", [text, suffix]) => text.strip_suffix(suffix).unwrap_or(text).into(),
