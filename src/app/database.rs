@@ -6,7 +6,8 @@ use crate::config::Settings;
 use crate::data_dir::DATABASE;
 use crate::store::{NEWER_SCHEMA, Store};
 
-/// The server's database, for a command that runs beside it. `None` if no server has started on it yet.
+/// Opens the server's database, for a command that runs beside it. `None` if no server has started
+/// on it yet.
 pub async fn existing_store(settings: &Settings) -> Result<Option<Store>> {
     let file = settings.data_dir.join(DATABASE);
     let opened = async {

@@ -1,11 +1,12 @@
-//! Which forge account a Slack user is, and the other way round. The server's `[[user]]` has the first word.
+//! Maps Slack users to forge accounts and back. The server's `[[user]]` entries come first.
 
 use anyhow::Result;
 
 use super::App;
 use crate::store::ReadTx;
 
-/// `email` is their verified address in Slack, if it is to be looked up.
+/// Returns a Slack user's login on a forge. `email` is their verified address in Slack, if it is to
+/// be looked up.
 pub async fn login_of(
     app: &App,
     forge: &str,
@@ -33,7 +34,7 @@ pub async fn login_of(
     Ok(login.filter(|login| app.settings.slack_user(forge, login).is_none()))
 }
 
-/// For mentions, so it makes no call.
+/// Returns the Slack user to mention for a forge login. It makes no call.
 pub async fn slack_user_of(
     app: &App,
     tx: &mut ReadTx,

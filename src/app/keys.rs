@@ -12,11 +12,11 @@ use crate::data_dir::{DataDir, random_text};
 use crate::domain::plan::{Keys, PlanKey};
 use crate::store::{Store, StoredKey};
 
-/// That of a key that a server made from the Slack token. It is never the one in use.
+/// The row id of a key that a server made from the Slack token. It is never the one in use.
 const FROM_SLACK_TOKEN: i64 = 0;
 const OF_A_SERVER: &str = "server ";
 
-/// Secrets, by name.
+/// The secrets that can open the stored key, by name.
 type Openers = BTreeMap<String, PlanKey>;
 
 pub async fn open(settings: &Settings, data_dir: &DataDir, store: &Store) -> Result<Keys> {
@@ -88,7 +88,8 @@ async fn open_shared(
     Ok(Keys { current, former })
 }
 
-/// The tokens are for a new replica, and the file is for a server whose tokens have all changed at once.
+/// Collects the secrets that can open the stored key. The tokens are for a new replica, and the
+/// file is for a server whose tokens have all changed at once.
 fn openers(settings: &Settings, data_dir: &DataDir) -> Result<Openers> {
     let of_forges = settings
         .forges

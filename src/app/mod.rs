@@ -1,4 +1,4 @@
-//! What every workflow works with.
+//! The settings and connections that every job and command works with.
 
 pub mod database;
 pub mod identity;
@@ -49,7 +49,7 @@ pub struct App {
     pub started_at: Timestamp,
     /// When a server was last there before this one started.
     pub last_heartbeat: Option<Timestamp>,
-    /// It only tries a plan out, beside the real server.
+    /// True in `doctor --plan`, which only tries a plan out beside the real server.
     pub is_test_plan: bool,
     per_repo: Mutex<HashMap<RepoName, Arc<PerRepo>>>,
     pub keys: Arc<Keys>,
@@ -60,7 +60,7 @@ pub struct App {
 pub struct PerRepo {
     /// Held by the job that is finding out where to start.
     pub adopting: tokio::sync::Mutex<()>,
-    /// Set once the database has been held against the forge's record.
+    /// Set once the database has been compared with the forge's record.
     pub checked: tokio::sync::OnceCell<()>,
 }
 
@@ -80,7 +80,7 @@ impl App {
         Self::assemble(settings, variables, renderer, programs, data_dir, store).await
     }
 
-    /// One that keeps all it makes in `folder`, and so can work beside a running server.
+    /// Makes an app that keeps all its files in `folder`, and so can work beside a running server.
     pub async fn for_test_plan(
         settings: Settings,
         variables: &Variables,
@@ -144,7 +144,7 @@ impl App {
         })
     }
 
-    /// How long a server can be silent before the others go on without it.
+    /// Returns how long a server can be silent before the others go on without it.
     pub fn lease(&self) -> Duration {
         self.settings.lease_time.0
     }
@@ -157,12 +157,13 @@ impl App {
             .clone()
     }
 
-    /// A message that is made again must come out the same, so its link's time runs from a moment that stays put.
+    /// Returns the signed link to a run's page. It expires counting from `from`, because a message
+    /// that is rendered again must come out the same.
     pub fn run_url(&self, run: &RunRef, detail: Detail, from: Timestamp) -> Option<String> {
         self.url_until(run, detail, later(from, self.settings.link_lifetime.0))
     }
 
-    /// For an answer that only its asker sees, who can read the repository now.
+    /// Returns a link to a run's full page, for an answer that only its asker sees.
     pub fn private_run_url(&self, run: &RunRef, now: Timestamp) -> Option<String> {
         self.url_until(
             run,
@@ -182,7 +183,7 @@ impl App {
         ))
     }
 
-    /// An error with its causes, fit for a log or a message.
+    /// Formats an error with its causes, fit for a log or a message.
     pub fn describe(&self, error: &anyhow::Error) -> String {
         let mut secrets = self.own_secrets.clone();
         self.forges
@@ -191,7 +192,7 @@ impl App {
         secrets.redactor().redact(&in_full(error))
     }
 
-    /// One that speaks of pulls as the repository's forge does.
+    /// Returns a renderer that speaks of pulls as the repository's forge does.
     pub fn renderer_for(&self, repo: Option<&RepoName>) -> Renderer {
         match repo
             .and_then(|repo| self.settings.forge(&repo.forge))
@@ -202,7 +203,7 @@ impl App {
         }
     }
 
-    /// `None` if the repository is not in the configuration.
+    /// Returns the app as it applies to one repository. `None` if that is not in the configuration.
     pub fn repo_context<'a>(&'a self, name: &'a RepoName) -> Option<RepoContext<'a>> {
         Some(RepoContext {
             app: self,

@@ -11,7 +11,7 @@ use crate::domain::remote::rate_limit::Window;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// What a limit is on.
+/// The things whose rate is limited.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Limit {
     SlackPosts {
@@ -35,8 +35,10 @@ pub enum Limit {
 pub struct Pacer(Mutex<HashMap<Limit, Window>>);
 
 impl Limit {
-    /// Slack takes 60 posts a minute in a channel, and 50 edits a minute. GitHub takes 500 new contents an hour.
-    /// What is left over is for alerts and approvals, which never wait.
+    /// Returns the window that keeps under this limit.
+    ///
+    /// Slack takes 60 posts a minute in a channel, and 50 edits a minute. GitHub takes 500 new
+    /// contents an hour. What is left over is for alerts and approvals, which never wait.
     fn window(&self) -> Window {
         match self {
             Self::SlackPosts { .. } => Window::new(14, Duration::from_secs(16)),
@@ -48,7 +50,7 @@ impl Limit {
 }
 
 impl RepoContext<'_> {
-    /// How long `asker` has to wait. Zero uses up its turn.
+    /// Returns how long `asker` has to wait. Zero uses up its turn.
     pub fn wait_under(self, limit: Limit, asker: &str) -> Duration {
         let is_github = self
             .app

@@ -24,7 +24,8 @@ impl<'a> RepoContext<'a> {
         self.app.store.read().await
     }
 
-    /// For recording what has happened outside, which is true whoever has the job now.
+    /// Drops the claim, for recording what has happened outside. That is true whoever has the job
+    /// now.
     pub fn unfenced(self) -> Self {
         Self {
             claim: None,
@@ -36,7 +37,7 @@ impl<'a> RepoContext<'a> {
         self.claim.map_or(Priority::Normal, |claim| claim.priority)
     }
 
-    /// Those that start a command in a comment.
+    /// Returns the names that start a command in a comment.
     pub fn names<'n>(self, own_login: &'n str) -> Vec<&'n str>
     where
         'a: 'n,

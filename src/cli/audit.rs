@@ -1,4 +1,4 @@
-//! `planwire audit`.
+//! `planwire audit`, which prints the audit trail.
 
 use std::process::ExitCode;
 
@@ -54,7 +54,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     }
 }
 
-/// These keys are public, and the stored form is not.
+/// Turns a row into its line of JSON. These keys are public, and the stored form is not.
 fn line(row: Audited) -> Value {
     let time = |at| {
         DateTime::from_timestamp_millis(at)

@@ -1,4 +1,4 @@
-//! `planwire doctor`.
+//! `planwire doctor`, which checks a set-up and prints the findings.
 
 use std::cell::Cell;
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! `planwire init`.
+//! `planwire init`, which writes a first `planwire.toml`.
 
 use std::fs::File;
 use std::io::Write;
@@ -182,7 +182,7 @@ fn ask_for_the_rest(args: &mut Args) -> Result<()> {
     Ok(())
 }
 
-/// The forge's address, if that is known, and the repository's path on it.
+/// Splits a repository's address into that of its forge, if known, and its path there.
 fn split_address(given: &str, forge_url: Option<HttpUrl>) -> Result<(Option<HttpUrl>, String)> {
     let given = given.trim().trim_end_matches('/').trim_end_matches(".git");
     if !given.contains("://") {

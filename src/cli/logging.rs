@@ -9,7 +9,8 @@ use tracing_subscriber::EnvFilter;
 
 use crate::util::redact::Redactor;
 
-/// Only Planwire's own logging can be turned up: that of its libraries may print tokens.
+/// Starts logging. Only Planwire's own logging can be turned up: that of its libraries may print
+/// tokens.
 pub fn start(redactor: Arc<Redactor>) -> Result<()> {
     let level: tracing::Level = std::env::var("PLANWIRE_LOG")
         .map_or(Ok(tracing::Level::INFO), |level| level.parse())
@@ -37,7 +38,7 @@ fn format() -> String {
     std::env::var("PLANWIRE_LOG_FORMAT").unwrap_or_default()
 }
 
-/// It is handed each line whole.
+/// A writer that masks secrets. It is handed each line whole.
 struct Redacting(Arc<Redactor>);
 
 impl Write for Redacting {

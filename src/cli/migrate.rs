@@ -1,4 +1,4 @@
-//! `planwire migrate`.
+//! `planwire migrate`, which converts another tool's configuration.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

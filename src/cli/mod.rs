@@ -28,7 +28,7 @@ use crate::engine::{
 };
 use crate::util::text::in_full;
 
-/// Status 1 is an answer, such as "the plans differ". This one means that there is no answer.
+/// The exit status when there is no answer. Status 1 is an answer, such as "the plans differ".
 const BAD_INPUT: u8 = 2;
 
 /// Plans Terraform, OpenTofu and Terragrunt pull requests in Slack, and applies on merge what was reviewed.
@@ -103,7 +103,8 @@ pub fn run() -> ExitCode {
     })
 }
 
-/// Unoptimised, an apply's nested futures need more than the usual 2 MiB. Only the pages that are used cost memory.
+/// The stack size of each thread. Unoptimised, an apply's nested futures need more than the usual 2
+/// MiB. Only the pages that are used cost memory.
 const STACK: usize = 16 << 20;
 
 fn dispatch(command: Command) -> Result<ExitCode> {
@@ -136,14 +137,14 @@ fn dispatch(command: Command) -> Result<ExitCode> {
     }
 }
 
-/// Variables that are not text are left out.
+/// Reads the process's environment. Variables that are not text are left out.
 fn process_variables() -> Variables {
     std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect()
 }
 
-/// SIGINT and SIGTERM, which no longer end the process once this exists.
+/// Listens for SIGINT and SIGTERM, which no longer end the process once this exists.
 struct StopSignals([Signal; 2]);
 
 impl StopSignals {

@@ -114,7 +114,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         .filter(is_asked_for)
         .map(|project| project.name)
         .collect();
-    run.omissions.unhonoured = impact.unhonoured;
+    run.skipped.unhonoured = impact.unhonoured;
     let elsewhere = impact
         .affected
         .iter()
@@ -126,7 +126,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             "the workflow `{name}` is not in the repository, so the engine's own commands are run"
         )
     };
-    run.omissions
+    run.skipped
         .unhonoured
         .extend(elsewhere.into_iter().map(note));
 

@@ -1,4 +1,4 @@
-//! `planwire serve`.
+//! `planwire serve`, which runs the bot until it is asked to stop.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -68,7 +68,7 @@ async fn serve(settings: Settings, variables: &Variables, renderer: Renderer) ->
     Ok(ExitCode::SUCCESS)
 }
 
-/// Exits at the second signal.
+/// Stops the server gracefully at the first signal, and exits at the second.
 async fn stop_on_signal(app: &App, mut signals: StopSignals) {
     signals.next().await;
     tracing::info!(

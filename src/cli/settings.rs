@@ -23,7 +23,7 @@ pub struct ConfigFile {
 pub struct Loaded {
     pub settings: Settings,
     pub variables: Variables,
-    /// For all that is printed from here on.
+    /// Masks secrets in all that is printed from here on.
     pub redactor: Arc<Redactor>,
 }
 
@@ -43,7 +43,8 @@ impl ConfigFile {
         })
     }
 
-    /// With the templates. There is a redactor even if the settings are wrong, for saying so.
+    /// Loads the settings and the templates. It returns a redactor even if the settings are wrong,
+    /// for saying so.
     pub fn load_for_server(&self) -> (Arc<Redactor>, Result<(Loaded, Renderer)>) {
         let loaded = self.load();
         let redactor = loaded.as_ref().map_or_else(
@@ -68,11 +69,11 @@ impl Loaded {
             .map(read_overrides)
             .transpose()
             .context("templates_dir")?;
-        let voice = BotName {
+        let bot_name = BotName {
             name: settings.command_name.clone(),
             listens_to_slack: settings.slack.listens(),
         };
-        Ok(Renderer::new(&overrides.unwrap_or_default(), &voice)?.keeping_in(redactor.clone()))
+        Ok(Renderer::new(&overrides.unwrap_or_default(), &bot_name)?.keeping_in(redactor.clone()))
     }
 }
 

@@ -1,4 +1,5 @@
-//! Results go to standard output. Progress goes to standard error, and only if that is a terminal.
+//! Writes to the terminal. Results go to standard output. Progress goes to standard error, and only
+//! if that is a terminal.
 
 use std::io::{ErrorKind, Write};
 use std::time::Duration;
@@ -6,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-/// It clears itself away when dropped.
+/// Starts a spinner, which clears itself away when dropped.
 pub fn spinner(message: &'static str) -> ProgressBar {
     let spinner = ProgressBar::new_spinner()
         .with_message(message)
@@ -23,7 +24,7 @@ pub fn count_up_to(progress: &ProgressBar, total: usize) -> Result<()> {
     Ok(())
 }
 
-/// A reader that has seen enough, such as `head`, is not an error.
+/// Prints to standard output. A reader that has seen enough, such as `head`, is not an error.
 pub fn print(text: &str) -> Result<()> {
     match writeln!(std::io::stdout(), "{text}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),

@@ -61,7 +61,8 @@ pub async fn asker(app: &App, request: &Request, address: Option<&Address>) -> R
     member(app, user, &concerned).await
 }
 
-/// The accounts of someone in Slack. Only a fault on the forge of a repository that is `concerned` is sure to count.
+/// Finds the forge accounts of someone in Slack. Only a fault on the forge of a repository that is
+/// `concerned` is sure to count.
 pub async fn member(app: &App, user: &str, concerned: &[RepoName]) -> Result<Requester> {
     let member = app.slack.member(user).await?;
     ensure!(!member.is_outsider, Refusal::Outsider);
@@ -86,7 +87,7 @@ pub async fn member(app: &App, user: &str, concerned: &[RepoName]) -> Result<Req
     Ok(Requester(accounts))
 }
 
-/// What the command is about. `None` if neither its words nor its surroundings say.
+/// Works out what the command is about. `None` if neither its words nor its surroundings say.
 pub async fn subject(
     app: &App,
     request: &Request,
@@ -161,7 +162,7 @@ pub async fn context<'a>(
     Ok(cmd)
 }
 
-/// What the button, the thread or the commented pull is about.
+/// Returns what the button, the thread or the commented pull is about.
 async fn surroundings(app: &App, request: &Request) -> Result<Option<ThreadOwner>> {
     match (&request.binding, &request.sender) {
         (Some(binding), _) => Ok(Some(ThreadOwner {
@@ -189,7 +190,8 @@ async fn surroundings(app: &App, request: &Request) -> Result<Option<ThreadOwner
     }
 }
 
-/// Whatever the asker cannot read does not exist, as far as they are told.
+/// Finds the repository that an address means. Whatever the asker cannot read does not exist, as
+/// far as they are told.
 async fn find_repo(
     app: &App,
     address: &Address,
@@ -240,7 +242,7 @@ fn candidates(settings: &Settings, place: &RepoLocator) -> Vec<RepoName> {
     settings.forges.iter().filter_map(on_forge).collect()
 }
 
-/// In the order of their names.
+/// Lists the repositories that the asker can read, in the order of their names.
 pub async fn all_readable(app: &App, asker: &Requester) -> Result<Vec<RepoName>> {
     let mut names = surely_readable(app, asker, all_repos(app).await?).await;
     names.sort_by_key(ToString::to_string);
@@ -259,7 +261,8 @@ async fn all_repos(app: &App) -> Result<Vec<RepoName>> {
         .collect())
 }
 
-/// For repositories that the asker did not name. One that cannot be checked is left out, with no word of it to them.
+/// Keeps the repositories that the asker can read, of some that they did not name. One that cannot
+/// be checked is left out, with no word of it to them.
 async fn surely_readable(app: &App, asker: &Requester, repos: Vec<RepoName>) -> Vec<RepoName> {
     let mut found = Vec::new();
     let mut down = Vec::new();

@@ -43,7 +43,8 @@ pub async fn conclude(
     }
 }
 
-/// The notice is written first, so that it goes out before whatever follows from the act.
+/// Commits a change to a repository, with its notice. The notice is written first, so that it goes
+/// out before whatever follows from the change.
 async fn conclude_act(
     app: &App,
     pending: &PendingRequest,
@@ -95,7 +96,7 @@ async fn conclude_in_slack(
     tx.commit().await
 }
 
-/// Writes the command's line in the audit trail, and has the asker's next command attended to.
+/// Writes the command's line in the audit trail, and queues the asker's next command.
 async fn record(
     pending: &PendingRequest,
     entry: &AuditEntry,

@@ -26,7 +26,7 @@ use crate::store::ReadTx;
 
 pub struct CommandContext<'a> {
     pub ctx: RepoContext<'a>,
-    /// As it was when the command was admitted.
+    /// The repository as it was when the command was admitted.
     pub repo: Repo,
     pub verb: Verb,
     pub selector: Selector,
@@ -35,7 +35,7 @@ pub struct CommandContext<'a> {
     pub actor: Actor,
     pub sent_at: Timestamp,
     pub about: About,
-    /// That of the button, if it was one.
+    /// The stamp of the button, if it was one.
     pub stamp: Option<String>,
     pub focus: CommandSubject,
 }
@@ -110,7 +110,7 @@ impl<'a> CommandContext<'a> {
         Ok(())
     }
 
-    /// The pull, if the command is about its own code rather than about the apply branch.
+    /// Returns the pull, if the command is about its own code rather than about the apply branch.
     pub fn open_pull(&self) -> Option<&TrackedPull> {
         let is_about_code = self
             .focus
@@ -123,7 +123,8 @@ impl<'a> CommandContext<'a> {
             .filter(|tracked| tracked.pull.is_open() && is_about_code)
     }
 
-    /// The rollout of the apply branch that the command is about. `None` if it is about the repository.
+    /// Returns the rollout of the apply branch that the command is about. `None` if it is about the
+    /// repository.
     pub fn branch_rollout(&self) -> Result<Option<&Rollout>> {
         let awaits_landing =
             |tracked: &TrackedPull| tracked.pull.landed_at(&self.repo.apply_branch).is_some();
@@ -151,7 +152,7 @@ impl<'a> CommandContext<'a> {
         }
     }
 
-    /// The targets of unfinished rollouts that the command is about and selects.
+    /// Returns the targets of unfinished rollouts that the command is about and selects.
     pub async fn live_targets(&self, tx: &mut ReadTx) -> Result<Vec<Target>> {
         let mut targets = tx.live_targets(&self.repo.id).await?;
         targets.retain(|target| match (&self.about, &self.focus) {
@@ -186,7 +187,8 @@ impl<'a> CommandContext<'a> {
         self.selector.select(items, project)
     }
 
-    /// With no selector, those that are live. What was named has to be.
+    /// Keeps the items whose projects are in live mode. A project that was named has to be, or the
+    /// command is refused.
     pub fn only_live<T>(
         &self,
         items: Vec<T>,
@@ -272,7 +274,8 @@ impl<'a> CommandContext<'a> {
         .await
     }
 
-    /// A revert may be on the apply branch before Planwire has heard of it.
+    /// Refuses if the apply branch has moved on in these projects. A revert may be there before
+    /// Planwire has heard of it.
     pub async fn require_branch_unmoved(&self, projects: &[ProjectKey]) -> Result<()> {
         ensure!(!self.repo.rewritten, Refusal::Rewritten);
         let mirror = self.ctx.mirror();

@@ -125,7 +125,7 @@ fn needs_a_person(state: &TargetState) -> bool {
     )
 }
 
-/// As the one who asked for it, or wrote or merged its pull.
+/// Returns whether `login` asked for the rollout, or wrote or merged its pull.
 async fn had_a_hand_in(tx: &mut ReadTx, rollout: &Rollout, login: &str) -> Result<bool> {
     let pull = tx.pull_of(rollout).await?.map(|tracked| tracked.pull);
     let merger = pull.as_ref().and_then(|pull| pull.merge()?.by.as_ref());

@@ -34,7 +34,7 @@ pub async fn enqueue(app: &App, inbound: Inbound) -> Result<()> {
     }
 }
 
-/// As it is to be stored.
+/// Returns a request as it is to be stored, with any secret in its text sealed.
 pub fn sealed(app: &App, request: Request) -> Request {
     match without_values(&request.text) {
         Some(text) => Request {
@@ -46,7 +46,8 @@ pub fn sealed(app: &App, request: Request) -> Request {
     }
 }
 
-/// Slack sends all that is said in the bot's channels. Only what is to be mirrored is kept.
+/// Stores a reply in a thread, if it is to be mirrored. Slack sends all that is said in the bot's
+/// channels.
 async fn enqueue_reply(app: &App, reply: &ThreadReply) -> Result<()> {
     let root = Posted {
         channel: reply.channel.clone(),

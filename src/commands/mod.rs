@@ -35,10 +35,11 @@ use crate::render::view;
 use crate::services::repos::recovery::witness;
 use crate::store::{AuditEntry, Outcome, PendingRequest};
 
-/// Someone is waiting, and a command that ran minutes after it seemed lost would be a surprise.
+/// How often a command is tried again. Someone is waiting, and a command that ran minutes after it
+/// seemed lost would be a surprise.
 const MAX_RETRIES: u32 = 2;
 
-/// Attends to the asker's oldest request, and has itself run again for the next.
+/// Carries out the asker's oldest request, and queues a job for the next.
 pub async fn run_next(app: &App, asker: &str, failures: u32) -> Result<()> {
     let Some(pending) = app.store.read().await?.next_request(asker).await? else {
         return Ok(());
@@ -61,7 +62,8 @@ pub async fn run_next(app: &App, asker: &str, failures: u32) -> Result<()> {
     Ok(())
 }
 
-/// An error stays one while it is worth trying again.
+/// Turns an error into the refusal to answer with. It stays an error while it is worth trying
+/// again.
 fn refusal_for(app: &App, error: anyhow::Error, failures: u32) -> Result<Refusal> {
     let will_last = matches!(
         error.downcast_ref(),

@@ -1,4 +1,4 @@
-//! Ends a command: its line in the audit trail, its notice, and its answer. In Slack an answer is private.
+//! The answer to a command, and how it is sent. In Slack an answer is private.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::domain::{RequestId, later};
 use crate::render::{Renderer, Sections, Template, view};
 use crate::store::Outcome;
 
-/// A response URL can be used five times.
+/// The most parts that an answer can have, as a response URL can be used five times.
 const MAX_PARTS: usize = 5;
 
 pub enum Reply {
@@ -44,7 +44,7 @@ impl Reply {
         }
     }
 
-    /// For the audit trail: the outcome, and as JSON what was done or which rule failed.
+    /// Returns the outcome for the audit trail, and as JSON what was done or which rule failed.
     pub fn outcome(&self) -> Result<(Outcome, String)> {
         Ok(match self {
             Self::Refusal(view) => (Outcome::Refused, serde_json::to_string(view)?),

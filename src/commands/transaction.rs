@@ -85,7 +85,7 @@ impl<'a> CommandTx<'a> {
         self.tell_rollout(rollout).await
     }
 
-    /// Begins another round of it, on the word of `asker` if that is to change.
+    /// Begins another round of a rollout, on the word of `asker` if that is to change.
     pub async fn start_round(&mut self, rollout: Rollout, asker: Option<&Actor>) -> Result<()> {
         let rollout = Rollout {
             round: rollout.round + 1,
@@ -102,7 +102,7 @@ impl<'a> CommandTx<'a> {
         }
     }
 
-    /// The notice goes wherever the rollout is reported.
+    /// Sends the notice wherever the rollout is reported.
     pub async fn tell_rollout(&mut self, rollout: Rollout) -> Result<()> {
         if let Some(tracked) = self.tx.pull_of(&rollout).await? {
             self.tell_pull(&tracked);

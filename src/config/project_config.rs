@@ -27,12 +27,12 @@ impl RepoSettings {
     /// Whether a pull has to meet `requirement` before this project is planned.
     pub fn plan_needs(&self, project: &Project, requirement: Requirement) -> bool {
         let rules = &project.config.rules;
-        let wish = if requirement == Requirement::Approved {
+        let toggle = if requirement == Requirement::Approved {
             rules.plan_needs_approval
         } else {
             rules.plan_needs_mergeable
         };
-        wish.holds(
+        toggle.holds(
             self.plan_requirements.contains(&requirement),
             self.allows(Override::PlanRequirements),
         )
@@ -88,7 +88,7 @@ impl RepoSettings {
             ];
             if of_plans
                 .iter()
-                .any(|(wish, what)| *wish == Toggle::Off && self.plan_needs(project, *what))
+                .any(|(toggle, what)| *toggle == Toggle::Off && self.plan_needs(project, *what))
             {
                 keys.insert("plan_requirements");
             }
@@ -159,8 +159,8 @@ impl RepoSettings {
     }
 
     fn holds(&self, rules: &ProjectRules, rule: Override) -> bool {
-        let (wish, on_server) = self.sides(rules, rule);
-        wish.holds(on_server, self.allows(rule))
+        let (toggle, on_server) = self.sides(rules, rule);
+        toggle.holds(on_server, self.allows(rule))
     }
 
     /// Returns what the manifest says and what the server says, for an override that stands for a

@@ -206,7 +206,7 @@ impl RepoSettings {
     }
 
     /// Returns what these settings have Planwire do on the forge, and so need permission for.
-    pub fn duties(&self) -> RequiredPermissions {
+    pub fn required_permissions(&self) -> RequiredPermissions {
         let merges_no_ops = self.no_op().is_some_and(|rule| rule.merge);
         RequiredPermissions {
             approves: self.no_op().is_some(),

@@ -16,11 +16,11 @@ use crate::git::{Mirrors, lfs_version};
 use crate::store::Store;
 use crate::util::text::{causes, in_full};
 
-/// Of those that a glob matches. Each takes several calls.
+/// How many of the repositories that a glob matches are checked. Each takes several calls.
 const MAX_MATCHES_CHECKED: usize = 20;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Returns the repositories in which all is well.
+/// Checks every forge, and returns the repositories in which all is well.
 pub async fn check(
     settings: &Settings,
     store: Option<&Store>,
@@ -127,7 +127,7 @@ async fn repos_of(
     Ok(names)
 }
 
-/// Returns its apply branch.
+/// Checks one repository, and returns its apply branch.
 async fn check_repo(
     client: &dyn Forge,
     mirrors: &Mirrors,
@@ -143,7 +143,9 @@ async fn check_repo(
         "it is now called {}; use that name",
         details.path
     );
-    let lacking = client.lacking_rights(name, config.duties()).await?;
+    let lacking = client
+        .lacking_rights(name, config.required_permissions())
+        .await?;
     ensure!(
         lacking.is_empty(),
         "Planwire lacks {}; the manual's page on this forge says how to grant that",
@@ -174,7 +176,7 @@ async fn check_repo(
             );
         }
     }
-    if config.duties().merges {
+    if config.required_permissions().merges {
         let allowed = client.merge_methods(name, &branch).await?;
         ensure!(
             !allowed.is_empty(),
@@ -207,7 +209,7 @@ async fn optional_rights(
 ) -> Vec<Finding> {
     let warning = |text| Finding::warning(&format!("rights {}", name.path), text);
     match client
-        .lacking_optional_rights(name, branch, config.duties())
+        .lacking_optional_rights(name, branch, config.required_permissions())
         .await
     {
         Ok(lacking) => lacking
@@ -237,7 +239,7 @@ async fn review(client: &dyn Forge, name: &RepoName, branch: &str) -> Finding {
     }
 }
 
-/// A forge answers a slip in a name as it does for what has gone.
+/// Adds advice to an error, since a forge answers a slip in a name as it does for what has gone.
 fn advised<T>(answer: RemoteResult<T>, advice: &str) -> Result<T> {
     match answer {
         Err(RemoteError::NotFound(said)) => bail!("it is not found; {advice} ({said})"),
@@ -245,7 +247,8 @@ fn advised<T>(answer: RemoteResult<T>, advice: &str) -> Result<T> {
     }
 }
 
-/// Only an administrator may list a repository's webhooks, so this goes by what has arrived.
+/// Checks that webhooks reach the server. Only an administrator may list a repository's webhooks,
+/// so this goes by what has arrived.
 async fn webhooks(settings: &Settings, config: &ForgeSettings, store: Option<&Store>) -> Finding {
     let subject = format!("webhooks {}", config.name);
     let interval = humantime::format_duration(settings.poll_interval.0);
@@ -282,7 +285,8 @@ async fn webhooks(settings: &Settings, config: &ForgeSettings, store: Option<&St
     }
 }
 
-/// No fault, as the server may not be running yet, and need not be able to reach itself.
+/// Checks that `public_url` answers. If not, that is only a warning, as the server may not be
+/// running yet, and need not be able to reach itself.
 async fn public_url(url: &HttpUrl) -> Finding {
     let answer = async {
         let client = reqwest::Client::builder().timeout(TIMEOUT).build()?;

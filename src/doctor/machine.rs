@@ -11,7 +11,7 @@ use crate::engine::Environment;
 use crate::store::Store;
 use crate::{engine, git};
 
-/// Returns the database, if a server has used it.
+/// Checks this machine, and returns the database if a server has used it.
 pub async fn check(
     settings: &Settings,
     variables: &Variables,

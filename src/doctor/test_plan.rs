@@ -1,4 +1,4 @@
-//! Plans one project of an apply branch, by the server's own code and within the same walls.
+//! Plans one project of an apply branch, by the server's own code and in the same sandbox.
 
 use std::path::Path;
 
@@ -17,7 +17,7 @@ use crate::render::{Renderer, Template, view};
 use crate::runner::{PlanRequest, Source};
 use crate::util::text::suggest;
 
-/// Each is the first, unless it is named.
+/// The repository and project to plan. Each is the first, unless it is named.
 pub struct TestPlan {
     pub repo: Option<String>,
     pub project: Option<String>,
@@ -71,8 +71,8 @@ impl TestPlan {
             .check_out_cleanly(&Source::commit(&repo.cursor))
             .await?;
         let run_context = RunContext::of(name, &repo.apply_branch, &repo.cursor, None);
-        let survey = runner.discover_in(clean, &run_context, None).await??;
-        if let Some(missing) = survey.missing.first() {
+        let discovery = runner.discover_in(clean, &run_context, None).await??;
+        if let Some(missing) = discovery.missing.first() {
             report(Finding::warning(
                 "checkout",
                 format!("projects that need it will fail: {missing}"),
@@ -80,7 +80,7 @@ impl TestPlan {
         }
         if let Some(method) = chosen_method(ctx, &repo)
             .await?
-            .filter(|_| ctx.config.duties().merges)
+            .filter(|_| ctx.config.required_permissions().merges)
             && Some(method) != ctx.config.merge_method
             && !ctx
                 .forge
@@ -94,7 +94,7 @@ impl TestPlan {
             );
             report(Finding::fault("merge", text));
         }
-        let project = self.choose(survey.all())?;
+        let project = self.choose(discovery.all())?;
 
         let environment = runner.plan_environment(&project.key);
         let is_withheld = |name: &&str| environment.variables().all(|(given, _)| given != *name);
@@ -111,7 +111,10 @@ impl TestPlan {
             ),
         ));
         let planned = runner
-            .plan(&survey.workdir, &PlanRequest::new(&project, &run_context))
+            .plan(
+                &discovery.workdir,
+                &PlanRequest::new(&project, &run_context),
+            )
             .await?
             .outcome;
         let outcome = &planned.report;

@@ -34,7 +34,8 @@ pub struct StatusNames {
 }
 
 impl StatusNames {
-    /// Under any other prefix than Planwire's, they stand in for those of Atlantis.
+    /// Makes the names from a prefix. Under any other than Planwire's, they stand in for those of
+    /// Atlantis.
     pub fn with_prefix(prefix: &str) -> Self {
         let policy = if prefix == DEFAULT_STATUS_PREFIX {
             "policy"
@@ -54,13 +55,16 @@ impl StatusNames {
         [&self.plan, &self.apply, &self.policy]
     }
 
-    /// Planwire judges plans itself, and the apply's status cannot pass before the apply that it would block.
+    /// Returns whether a status is one of these, and so is no obstacle to an apply.
+    ///
+    /// Planwire judges plans itself, and the apply's status cannot pass before the apply that it
+    /// would block.
     pub fn include(&self, name: &str) -> bool {
         self.all().iter().any(|own| own.eq_ignore_ascii_case(name))
     }
 }
 
-/// From worst to best.
+/// The state of a commit status. The variants go from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StatusState {

@@ -28,7 +28,7 @@ pub struct NoOpRule {
     pub digest_at: Option<TimeOfDay>,
 }
 
-/// In UTC.
+/// A time of day, in UTC.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct TimeOfDay(NaiveTime);
@@ -53,7 +53,8 @@ pub struct NoOp {
     pub is_digested: bool,
 }
 
-/// `Approving` and `Merging` are recorded before the forge is called, whose answer may be lost.
+/// How far Planwire has got with a no-op. `Approving` and `Merging` are recorded before the forge
+/// is called, whose answer may be lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NoOpState {
@@ -85,7 +86,7 @@ impl NoOpRule {
             .any(|author| author.eq_ignore_ascii_case(&pull.author))
     }
 
-    /// `current` is the run of the pull's head.
+    /// Decides whether a pull is a no-op. `current` is the run of the pull's head.
     pub fn judge(
         &self,
         pull: &Pull,
@@ -101,7 +102,7 @@ impl NoOpRule {
         let is_allowed = |file: &String| self.files.iter().any(|glob| glob.matches(file));
         let is_harmless = run.problem.is_none()
             && run.removed.is_empty()
-            && !run.omissions.include_projects()
+            && !run.skipped.include_projects()
             && run.changed_files.iter().flatten().all(is_allowed)
             && plans
                 .iter()
@@ -122,7 +123,7 @@ impl NoOpRule {
     }
 
     fn allows(&self, report: &Report) -> bool {
-        let only_moves = report
+        let only_checkout_differs = report
             .changes
             .iter()
             .all(|change| change.action == Action::Move && !change.imported);
@@ -131,11 +132,14 @@ impl NoOpRule {
         !report.is_provisional()
             && !report.is_blocked()
             && (report.class == Class::Clean
-                || (report.class == Class::StateOnly && self.allow_moves && only_moves && is_sound))
+                || (report.class == Class::StateOnly
+                    && self.allow_moves
+                    && only_checkout_differs
+                    && is_sound))
     }
 }
 
-/// What is to be done next for an open pull.
+/// Decides what is to be done next for an open pull.
 pub fn next_task(
     verdict: NoOpVerdict,
     merges: bool,
@@ -158,9 +162,11 @@ pub fn next_task(
     }
 }
 
-/// Its plans are up to date only once every earlier merge has had its effect. Nor is it merged into a lock.
+/// Returns whether a no-op may merge now. Its plans are up to date only once every earlier merge
+/// has had its effect, and it is never merged into a lock.
 ///
-/// Each lock comes with the key of its project, as the name that it was taken under may have changed. A freeze has none.
+/// Each lock comes with the key of its project, as the name that it was taken under may have
+/// changed. A freeze has none.
 pub fn is_way_clear(
     pull: &PullId,
     plans: &[ProjectPlan],
@@ -204,7 +210,8 @@ impl NoOp {
         )
     }
 
-    /// Whether a merge of `head` may have come about on Planwire's word alone, with no person's.
+    /// Returns whether a merge of `head` may have come about on Planwire's word alone, with no
+    /// person's.
     ///
     /// Unless it is told otherwise, a forge goes on counting an approval of an earlier head.
     pub fn may_have_let_in(&self, head: &CommitId) -> bool {
@@ -229,7 +236,7 @@ impl NoOp {
 }
 
 impl TimeOfDay {
-    /// The last time that it came, as of `moment`.
+    /// Returns when this time of day last came, as of `moment`.
     pub fn last_before(self, moment: Timestamp) -> Timestamp {
         moment - (moment - i64::from(self.0.num_seconds_from_midnight()) * 1000).rem_euclid(DAY_MS)
     }

@@ -68,7 +68,7 @@ impl std::fmt::Display for Principal {
     }
 }
 
-/// Whether the text could name an account, and so is safe in a URL.
+/// Returns whether the text could name an account, and so is safe in a URL.
 pub fn is_login(text: &str) -> bool {
     !matches!(text, "" | "." | "..")
         && text

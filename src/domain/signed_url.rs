@@ -29,7 +29,7 @@ pub enum Detail {
 /// The query of a link.
 #[derive(Deserialize)]
 pub struct SignedQuery {
-    /// In seconds.
+    /// When the link expires, in seconds since the Unix epoch.
     expires: i64,
     signature: String,
 }
@@ -58,7 +58,7 @@ impl RunRef {
         }
     }
 
-    /// Below the server's URL.
+    /// Returns the signed path of a run's page, below the server's URL.
     pub fn link(&self, key: &PlanKey, detail: Detail, until: Timestamp) -> String {
         let expires = until / 1000;
         format!(
@@ -110,7 +110,7 @@ impl RunRef {
     }
 }
 
-/// For text that goes to a forge, where anyone may be reading.
+/// Removes the signatures from links in text that goes to a forge, where anyone may be reading.
 pub fn without_signatures(text: &str) -> String {
     SIGNATURE.replace_all(text, "$1").into_owned()
 }

@@ -9,7 +9,7 @@ use super::pull::run::{Problem, ProjectPlan, RunResults, RunState};
 use super::rollout::Rollout;
 use super::rollout::target::{Target, TargetState};
 
-/// `current` is the run of the pull's head, if it has one.
+/// Returns the plan status of a pull. `current` is the run of the pull's head, if it has one.
 pub fn plan_status(pull: &Pull, current: Option<&RunResults>) -> StatusState {
     let Some(results @ RunResults { run, .. }) = current else {
         return StatusState::Pending;
@@ -22,7 +22,7 @@ pub fn plan_status(pull: &Pull, current: Option<&RunResults>) -> StatusState {
         RunState::Superseded | RunState::Discarded | RunState::Cancelled => StatusState::Error,
         RunState::Planned if run.stale && pull.is_open() => StatusState::Pending,
         RunState::Planned if results.has_failed() => StatusState::Failure,
-        RunState::Planned if !run.omissions.unready.is_empty() => StatusState::Pending,
+        RunState::Planned if !run.skipped.unready.is_empty() => StatusState::Pending,
         // Green lets people merge, so it waits until the plan is on the pull for them to read.
         RunState::Planned if run.visible_at.is_some() || results.concerns_nothing() => {
             StatusState::Success
@@ -31,8 +31,10 @@ pub fn plan_status(pull: &Pull, current: Option<&RunResults>) -> StatusState {
     }
 }
 
-/// `of_plan` is the status of the plans themselves, without which no policy has had its say. A plan that is still to be
-/// made, in a later layer, is checked before it is applied.
+/// Returns the policy status of a pull.
+///
+/// `of_plan` is the status of the plans themselves, without which no policy has had its say. A plan
+/// that is still to be made, in a later layer, is checked before it is applied.
 pub fn policy_status(
     of_plan: StatusState,
     current: Option<&RunResults>,
@@ -53,7 +55,7 @@ pub fn policy_status(
     };
     let mut unasked = current
         .iter()
-        .flat_map(|current| &current.run.omissions.unasked);
+        .flat_map(|current| &current.run.skipped.unasked);
     match of_plan {
         StatusState::Success if plans.clone().any(ProjectPlan::is_blocked) => StatusState::Failure,
         StatusState::Success if plans.any(is_unchecked) => StatusState::Pending,
@@ -66,8 +68,8 @@ pub fn policy_status(
     }
 }
 
-/// What a pull's status means for its group in a merge queue. One that is pending until a person acts would keep every
-/// pull behind it waiting, so it fails, which takes the pull out of the queue.
+/// Returns the status of a pull's group in a merge queue. One that is pending until a person acts
+/// would keep every pull behind it waiting, so it fails, which takes the pull out of the queue.
 pub fn group_status(of_pull: StatusState, is_at_work: bool) -> StatusState {
     if of_pull == StatusState::Pending && !is_at_work {
         StatusState::Failure
@@ -87,8 +89,8 @@ pub fn apply_status(rollout: &Rollout, targets: &[Target]) -> StatusState {
     }
 }
 
-/// For the head of an open pull. `applied` are the projects that have been applied since `current` was planned,
-/// and `latest` the targets of the last rollout of this head.
+/// Returns the apply status of an open pull's head. `applied` are the projects that have been
+/// applied since `current` was planned, and `latest` the targets of the last rollout of this head.
 pub fn head_apply_status(
     current: Option<&RunResults>,
     applied: &[ProjectKey],
@@ -112,7 +114,7 @@ pub fn head_apply_status(
     let is_complete = |results: &RunResults| {
         let is_planned = results.run.is_settled() && !results.has_failed();
         is_planned
-            && !results.run.omissions.include_projects()
+            && !results.run.skipped.include_projects()
             && results.left_to_apply(applied).next().is_none()
     };
     let is_at_rest = latest.iter().all(Target::is_over);

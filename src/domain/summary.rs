@@ -76,7 +76,7 @@ impl PullSummary {
         self.rollout.as_ref().map_or(&[], |(_, targets)| targets)
     }
 
-    /// The projects of its current run.
+    /// Returns the projects of its current run.
     pub fn projects(&self) -> impl Iterator<Item = &Project> + Clone {
         self.current
             .iter()
@@ -90,7 +90,7 @@ impl PullSummary {
             .flat_map(|current| current.left_to_apply(&self.applied))
     }
 
-    /// Whether it has changed since it was approved.
+    /// Returns whether it has changed since it was approved.
     pub fn needs_approval(&self) -> bool {
         !self.beyond_approval.is_empty()
     }
@@ -101,12 +101,12 @@ impl PullSummary {
             .is_some_and(|it| it.run.state == RunState::Planning && it.run.problem.is_none())
     }
 
-    /// Whether all its projects have been applied before the merge.
+    /// Returns whether all its projects have been applied before the merge.
     pub fn is_applied_in_full(&self) -> bool {
         self.next_step == Some(NextStep::MergeApplied)
     }
 
-    /// The apply that its messages show, or else its plan, with when that began.
+    /// Returns the apply that its messages show, or else its plan, with when that began.
     pub fn shown_run(&self) -> Option<(RunRef, Timestamp)> {
         let applied = self.rollout.as_ref().filter(|_| self.shows_rollout);
         let planned = self
@@ -118,7 +118,7 @@ impl PullSummary {
             .or(planned)
     }
 
-    /// Whether its statuses will change with no help from a person.
+    /// Returns whether its statuses will change with no help from a person.
     pub fn is_at_work(&self, pull: &Pull) -> bool {
         let is_on_its_way = |results: &RunResults| match results.run.state {
             RunState::Planning => true,
@@ -190,7 +190,7 @@ impl PullSummary {
         })
     }
 
-    /// The buttons of an open pull's root message.
+    /// Returns the buttons of an open pull's root message.
     pub fn actions(&self, offers_apply: bool, can_lock: bool) -> Vec<Action> {
         let Some(current) = &self.current else {
             return vec![Action::Plan];

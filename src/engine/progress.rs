@@ -22,13 +22,14 @@ const INTERVAL: Duration = Duration::from_millis(500);
 
 static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     let address = r#"(?:[[:word:].-]|\[[0-9]+\]|\["(?:[^"\\]|\\.)*"\])+"#;
-    let deed = r"(?:Still )?[A-Za-z]+(?: state| import)?\.\.\.|[A-Za-z]+ complete after [0-9hms]+";
+    let action =
+        r"(?:Still )?[A-Za-z]+(?: state| import)?\.\.\.|[A-Za-z]+ complete after [0-9hms]+";
     let provisioner = r"Provisioning with '[a-z-]+'\.\.\.";
     let of_init =
         r"Initializing [a-z ]+\.\.\.|- (?:Install(?:ing|ed)|Using) [[:word:]./-]+ v[0-9.]*[0-9]";
     let totals = r"(?:Plan|Apply complete! Resources): [a-z0-9, ]+\.|No changes\.";
     let line = format!(
-        r"^((?:{address}): (?:{deed}|{provisioner})|{of_init}|{totals})(?:.*[\[ ]([0-9hms]+ elapsed)\])?"
+        r"^((?:{address}): (?:{action}|{provisioner})|{of_init}|{totals})(?:.*[\[ ]([0-9hms]+ elapsed)\])?"
     );
     Regex::new(&line).expect("the pattern is valid")
 });

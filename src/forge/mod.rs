@@ -81,7 +81,7 @@ pub trait Forge: Send + Sync {
     async fn reviews(&self, repo: &RepoName, pull: &Pull) -> RemoteResult<Vec<Review>>;
     /// Returns why the forge would not merge the pull now, leaving Planwire's own statuses aside.
     /// `None` means that nothing else blocks it.
-    async fn obstacle(
+    async fn merge_blocker(
         &self,
         repo: &RepoName,
         pull: &Pull,
@@ -115,7 +115,7 @@ pub trait Forge: Send + Sync {
     async fn lacking_rights(
         &self,
         repo: &RepoName,
-        duties: RequiredPermissions,
+        required: RequiredPermissions,
     ) -> RemoteResult<Vec<String>>;
     /// Like `lacking_rights`, but for rights that only some pulls need. Each entry says what the
     /// right is needed for.
@@ -123,7 +123,7 @@ pub trait Forge: Send + Sync {
         &self,
         repo: &RepoName,
         branch: &str,
-        duties: RequiredPermissions,
+        required: RequiredPermissions,
     ) -> RemoteResult<Vec<String>>;
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool>;
     async fn is_in_team(&self, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
@@ -135,7 +135,7 @@ pub trait Forge: Send + Sync {
 
     /// Lists the comments and reviews that people have written on a pull, oldest first. Bots,
     /// Planwire among them, are left out.
-    async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullComment>>;
+    async fn comments(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullComment>>;
     /// Lists the comments that people have written or edited since `since` on closed and merged
     /// pulls. A forge may return more, such as older comments or those on open pulls.
     async fn comments_since(
@@ -226,7 +226,7 @@ pub fn connect(settings: &ForgeSettings) -> Result<Box<dyn Forge>> {
 /// Returns what blocks a merge, calling `ask` up to `MERGEABLE_CHECKS` times. It asks again after
 /// `Undecided`, `Conflict` or `Rule`, because a forge can give those while it is still working the
 /// answer out.
-async fn settled_obstacle<Asking>(
+async fn settled_merge_blocker<Asking>(
     pull: &Pull,
     ask: impl Fn() -> Asking,
 ) -> RemoteResult<Option<MergeBlocker>>

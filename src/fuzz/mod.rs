@@ -145,7 +145,7 @@ fn message(bytes: &[u8]) {
     let author = text.clone();
     let path = Some(text.clone());
     let body = text.clone();
-    let remark = PullComment {
+    let comment = PullComment {
         kind: CommentKind::OnCode,
         id: Default::default(),
         author,
@@ -155,13 +155,13 @@ fn message(bytes: &[u8]) {
         written_at: Default::default(),
         is_edited: Default::default(),
     };
-    let remark = view::Remark::of(&remark, "https://forge.example/1");
+    let comment = view::Remark::of(&comment, "https://forge.example/1");
     // Long enough to be split.
     let fault = Refusal::Fault {
         error: text.repeat(8_000 / text.len().max(50)),
     }
     .into();
-    for section in [Template::Remark(&remark), Template::Refusal(&fault)]
+    for section in [Template::Remark(&comment), Template::Refusal(&fault)]
         .into_iter()
         .flat_map(|it| RENDERER.slack(it).concat())
     {

@@ -19,9 +19,11 @@ use crate::services::authorization;
 use crate::store::Priority;
 use crate::transaction::RepoTx;
 
-/// A forge declines until it has taken in the approval, and the status of the plan.
+/// How often a declined merge is tried again. A forge declines until it has taken in the approval,
+/// and the status of the plan.
 const MAX_RETRIES: u32 = 4;
-/// No webhook says that a check has passed. Each pause is half the wait so far, within these bounds.
+/// The shortest and longest pause between looks at a pull's checks, as no webhook says that one has
+/// passed. Each pause is half the wait so far.
 const PAUSES: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(15 * 60));
 
 struct AutoApproval<'a> {
@@ -138,7 +140,8 @@ impl<'a> AutoApproval<'a> {
         .await
     }
 
-    /// What is likeliest to be in the way is asked first, as many pulls may be waiting.
+    /// Merges the pull if nothing is in the way. The likeliest obstacle is asked about first, as
+    /// many pulls may be waiting.
     async fn merge(&self) -> Result<()> {
         let RepoContext {
             forge,
@@ -160,7 +163,7 @@ impl<'a> AutoApproval<'a> {
             return self.leave_to_people().await;
         }
         if forge
-            .obstacle(name, pull, &config.status_names())
+            .merge_blocker(name, pull, &config.status_names())
             .await?
             .is_some()
         {
@@ -232,7 +235,8 @@ impl<'a> AutoApproval<'a> {
         .await
     }
 
-    /// Whatever makes this false also has the pull looked at again once it is over.
+    /// Returns whether the pull is still as it was judged, and nobody objects. Whatever makes this
+    /// false also has the pull looked at again once it is over.
     async fn is_unchanged_and_unopposed(&self) -> Result<bool> {
         let RepoContext { forge, name, .. } = self.ctx;
         let pull = &self.tracked.pull;

@@ -12,7 +12,8 @@ use crate::forge::Merging;
 use crate::notify::Audience;
 use crate::render::view::{Notice, NoticeKind};
 
-/// A forge declines until it has taken in the status that the last apply turned green.
+/// How often a declined merge is tried again. A forge declines until it has taken in the status
+/// that the last apply turned green.
 const MAX_RETRIES: u32 = 4;
 
 pub async fn merge(ctx: RepoContext<'_>, pull: &PullId, failures: u32) -> Result<()> {
@@ -65,7 +66,8 @@ pub async fn merge(ctx: RepoContext<'_>, pull: &PullId, failures: u32) -> Result
     tx.commit().await
 }
 
-/// The one that is asked for on the apply branch, or else on the server.
+/// Returns the merge method that `planwire.yaml` asks for on the apply branch, or else the
+/// server's.
 pub async fn chosen_method(ctx: RepoContext<'_>, repo: &Repo) -> Result<Option<MergeMethod>> {
     let manifest = ctx
         .runner()
@@ -82,7 +84,7 @@ pub async fn chosen_method(ctx: RepoContext<'_>, repo: &Repo) -> Result<Option<M
         .or(ctx.config.merge_method))
 }
 
-/// With none `chosen`, by a method that the repository allows.
+/// Asks the forge to merge. With no method `chosen`, it takes one that the repository allows.
 pub async fn merge_now(
     ctx: RepoContext<'_>,
     pull: &Pull,

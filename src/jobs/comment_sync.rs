@@ -23,48 +23,49 @@ use crate::services::pulls;
 /// A command that is older when it is first seen is history, and gets no answer at all.
 pub const OLDEST_COMMAND: Duration = Duration::from_secs(24 * 3600);
 
-pub async fn sync_remarks(ctx: RepoContext<'_>, number: u64) -> Result<()> {
+pub async fn sync_comments(ctx: RepoContext<'_>, number: u64) -> Result<()> {
     let Some(tracked) = pulls::known(ctx, number).await? else {
         return Ok(());
     };
-    let remarks = ctx.forge.remarks(ctx.name, number).await?;
+    let comments = ctx.forge.comments(ctx.name, number).await?;
     let own_login = ctx.forge.own_login().await?;
     let names = ctx.names(&own_login);
-    let is_command = |remark: &PullComment| {
-        remark.kind == CommentKind::Comment && read_comment(&remark.body, &names).is_some()
+    let is_command = |comment: &PullComment| {
+        comment.kind == CommentKind::Comment && read_comment(&comment.body, &names).is_some()
     };
     let answered_up_to = last_lost_answer(
         ctx,
         number,
-        remarks.iter().filter(|it| is_command(it)).collect(),
+        comments.iter().filter(|it| is_command(it)).collect(),
     )
     .await?;
 
     let (mut tx, repo) = ctx.lock().await?;
     let mut conversation = Vec::new();
-    for remark in remarks {
-        let is_comment = remark.kind == CommentKind::Comment;
+    for comment in comments {
+        let is_comment = comment.kind == CommentKind::Comment;
         // Only the first sight of a comment counts, so that no edit makes a command of it.
         let is_first_sight = is_comment
-            && later(remark.written_at, OLDEST_COMMAND) > tx.now
-            && tx.mark_comment_seen(&repo.id, &remark.id).await?;
-        if !is_command(&remark) {
-            conversation.push(remark);
-        } else if is_first_sight && remark.number() >= answered_up_to {
+            && later(comment.written_at, OLDEST_COMMAND) > tx.now
+            && tx.mark_comment_seen(&repo.id, &comment.id).await?;
+        if !is_command(&comment) {
+            conversation.push(comment);
+        } else if is_first_sight && comment.number() >= answered_up_to {
             tx.add_request(
-                &format!("{}/{}", ctx.name, remark.id),
-                &commands::sealed(ctx.app, request_of(ctx, number, remark)),
+                &format!("{}/{}", ctx.name, comment.id),
+                &commands::sealed(ctx.app, request_of(ctx, number, comment)),
             )
             .await?;
         }
     }
     if ctx.config.mirror != MirrorMode::Off {
-        tx.notify().remarks(&tracked, &conversation).await?;
+        tx.notify().comments(&tracked, &conversation).await?;
     }
     tx.commit().await
 }
 
-/// The id of Planwire's last comment that the database does not know of. The commands before it have had their answers.
+/// Returns the id of Planwire's last comment that the database does not know of. The commands
+/// before it have had their answers.
 async fn last_lost_answer(
     ctx: RepoContext<'_>,
     number: u64,
@@ -112,7 +113,8 @@ pub async fn sync_replies(ctx: RepoContext<'_>, pull: &PullId) -> Result<()> {
     }
 }
 
-/// The login and the text of a reply, if it belongs on the pull. Its author must be able to comment there.
+/// Returns the login and the text of a reply, if it belongs on the pull. Its author must be able to
+/// comment there.
 async fn said_by_whom(
     ctx: RepoContext<'_>,
     reply: &ThreadReply,
@@ -156,19 +158,19 @@ async fn said_by_whom(
     }
 }
 
-fn request_of(ctx: RepoContext<'_>, pull: u64, remark: PullComment) -> Request {
+fn request_of(ctx: RepoContext<'_>, pull: u64, comment: PullComment) -> Request {
     let sender = Sender::Forge {
         repo: ctx.name.clone(),
         pull,
-        login: remark.author,
+        login: comment.author,
     };
     Request {
         way: CommandSource::Comment,
         sealed_text: None,
         sender,
-        text: remark.body,
-        sent_at: remark.written_at,
+        text: comment.body,
+        sent_at: comment.written_at,
         binding: None,
-        is_edited: remark.is_edited,
+        is_edited: comment.is_edited,
     }
 }

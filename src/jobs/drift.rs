@@ -28,7 +28,7 @@ struct Check<'a> {
     began_at: Timestamp,
 }
 
-/// `None` if the repository is not checked.
+/// Returns when the next check is due. `None` if the repository is not checked.
 pub async fn next_check(
     ctx: RepoContext<'_>,
     tx: &mut ReadTx,
@@ -44,7 +44,7 @@ pub async fn next_check(
     Ok(Some(later(tx.drift_checked_at(&repo.id).await?, every.0)))
 }
 
-/// Of one project, or of all if that is due.
+/// Checks one project for drift, or all of them if that is due.
 pub async fn check(ctx: RepoContext<'_>, only: Option<&ProjectKey>) -> Result<()> {
     recovery::check_once(ctx).await?;
     let app = ctx.app;
@@ -70,11 +70,11 @@ pub async fn check(ctx: RepoContext<'_>, only: Option<&ProjectKey>) -> Result<()
         run_context: RunContext::of(ctx.name, &repo.apply_branch, &repo.cursor, None),
         began_at,
     };
-    let survey = match runner.discover_in(clean, &check.run_context, None).await? {
-        Ok(survey) => survey,
+    let discovery = match runner.discover_in(clean, &check.run_context, None).await? {
+        Ok(discovery) => discovery,
         Err(error) => return check.give_up(error.to_string()).await,
     };
-    let mut projects = survey.all();
+    let mut projects = discovery.all();
     projects.retain(|it| {
         ctx.config.watches_for_drift(&it.key) && only.is_none_or(|only| *only == it.key)
     });
@@ -83,10 +83,10 @@ pub async fn check(ctx: RepoContext<'_>, only: Option<&ProjectKey>) -> Result<()
         runner,
         source: &source,
         run_context: &check.run_context,
-        missing: &survey.missing,
+        missing: &discovery.missing,
     };
     let keys = Vec::from_iter(projects.iter().map(|project| &project.key));
-    let shared = workdirs.share_out(&SharedWorkdir::new(survey.workdir.into()), &keys);
+    let shared = workdirs.share_out(&SharedWorkdir::new(discovery.workdir.into()), &keys);
     let work = projects
         .iter()
         .zip(shared)
@@ -136,7 +136,8 @@ impl Check<'_> {
         tx.commit().await
     }
 
-    /// Without its projects, the repository's root stands for them in the alert. The next full check closes that.
+    /// Alerts that the projects could not be worked out. The repository's root stands for them, and
+    /// the next full check closes that.
     async fn give_up(&self, error: String) -> Result<()> {
         let (mut tx, repo) = self.ctx.lock().await?;
         let root = Project::new(
@@ -192,7 +193,8 @@ impl Check<'_> {
     }
 }
 
-/// Whether there is a known reason for the project to differ from the branch, of which people have been told.
+/// Returns whether there is a known reason for the project to differ from the branch, of which
+/// people have been told.
 async fn is_explained(tx: &mut Tx, repo: &Repo, project: &Project) -> Result<bool> {
     let id = tx.project_id(&repo.id, &project.key).await?;
     let is_open = |target: &Target| {

@@ -1,4 +1,5 @@
-//! One module for each kind of job. Each loads what it needs, asks `domain` what to do, and does it.
+//! The jobs, with one module for each kind. Each loads what it needs, asks `domain` what to do, and
+//! does it.
 
 pub mod apply;
 pub mod auto_approve;

@@ -90,7 +90,8 @@ async fn pulls(ctx: RepoContext<'_>, oldest_command: Timestamp) -> Result<()> {
     tx.commit().await
 }
 
-/// A pull that has ended still takes commands, such as the retry of its apply.
+/// Wakes the pulls that have new comments. One that has ended still takes commands, such as the
+/// retry of its apply.
 async fn comments(
     ctx: RepoContext<'_>,
     repo: &RepoId,

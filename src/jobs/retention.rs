@@ -10,7 +10,8 @@ use crate::domain::{Timestamp, earlier, later};
 use crate::store::AttemptEnd;
 
 const INTERVAL: Duration = Duration::from_secs(3600);
-/// For events, which are kept to know a repeat, and for the files of an apply that someone had to resolve.
+/// How long events are kept, to know a repeat, and the files of an apply that someone had to
+/// resolve.
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub async fn keep_deleting(app: &App) -> ! {

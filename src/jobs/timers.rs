@@ -59,7 +59,7 @@ pub async fn sweep(ctx: RepoContext<'_>) -> Result<()> {
 }
 
 impl Sweep<'_> {
-    /// If the time is yet to come, the next sweep will be no later.
+    /// Returns whether a time has come. If it is still ahead, the job will run again no later.
     fn has_come(&mut self, time: Option<Timestamp>) -> bool {
         let now = self.tx.now;
         self.next = self

@@ -22,17 +22,18 @@ use crate::domain::remote::RemoteError;
 use crate::services::{heartbeat, landings, pulls, repos};
 use crate::store::{Claim, Claimant, Retry};
 
-/// Only another replica's jobs, and claims that ran out, are found by looking again. Our own wake the worker.
+/// The longest that a worker sleeps. Only another replica's jobs, and claims that ran out, are
+/// found by looking again: our own wake the worker.
 const MAX_SLEEP: Duration = Duration::from_secs(5);
 const PAUSE_WITHOUT_DATABASE: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
-/// For each queue and forge. The work mostly waits on a service.
+/// How many jobs run at a time for each queue and forge. The work mostly waits on a service.
 const WORKERS: usize = 8;
 /// This many pulls share the engine slots, each with a checkout. Any more wait for one of them to end.
 const PLAN_WORKERS: usize = 32;
 
-/// Returns once the server is stopping and every job and apply that was running has ended. After an error nothing
-/// takes jobs, so the server has to exit.
+/// Runs jobs until the server is stopping and every job and apply that was running has ended. After
+/// an error nothing takes jobs, so the server has to exit.
 pub async fn work(app: Arc<App>) -> Result<()> {
     heartbeat::beat(&app)
         .await
@@ -59,7 +60,8 @@ pub async fn work(app: Arc<App>) -> Result<()> {
     }
 }
 
-/// Each forge has workers of its own, so that one that is slow to answer keeps only its own jobs waiting.
+/// Runs the jobs of one queue. Each forge has workers of its own, so that one that is slow to
+/// answer keeps only its own jobs waiting.
 async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
     let workers = match queue {
         // No more than can run, so that priority decides which apply is next.
@@ -83,7 +85,8 @@ async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
                 let ended = ended.clone();
                 let span = span_of(&claim.job);
                 running.spawn(
-                    async move { (attend(app, claim).await, ended.send(forge)) }.instrument(span),
+                    async move { (run_claimed(app, claim).await, ended.send(forge)) }
+                        .instrument(span),
                 );
                 continue;
             }
@@ -107,7 +110,7 @@ async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
     }
 }
 
-/// A job that has to look up its pull or its run fills those in.
+/// Makes a job's tracing span. A job that has to look up its pull or its run fills those in.
 fn span_of(job: &Job) -> Span {
     let pull = if let Job::SyncPull { number, .. } | Job::SyncRemarks { number, .. } = job {
         Some(number)
@@ -148,7 +151,7 @@ fn longest_sleep(app: &App) -> Duration {
 }
 
 /// Runs a job, keeps its claim alive meanwhile, and records how it went.
-async fn attend(app: Arc<App>, claim: Claim) {
+async fn run_claimed(app: Arc<App>, claim: Claim) {
     let claim = Arc::new(claim);
     // A task of its own, so that a panic is one more failure of this job.
     let mut task = tokio::spawn(run(app.clone(), claim.clone()).in_current_span());
@@ -205,7 +208,7 @@ async fn run(app: Arc<App>, claim: Arc<Claim>) -> Result<()> {
         (Job::SyncQueue { .. }, Some(ctx)) => merge_queue::sync(ctx).await,
         (Job::SyncPull { number, .. }, Some(ctx)) => pulls::sync(ctx, *number).await,
         (Job::SyncRemarks { number, .. }, Some(ctx)) => {
-            comment_sync::sync_remarks(ctx, *number).await
+            comment_sync::sync_comments(ctx, *number).await
         }
         (Job::SyncReplies { pull, .. }, Some(ctx)) => comment_sync::sync_replies(ctx, pull).await,
         (Job::Reconcile { .. }, Some(ctx)) => landings::reconcile(ctx, failures).await,
@@ -226,7 +229,7 @@ async fn run(app: Arc<App>, claim: Arc<Claim>) -> Result<()> {
     }
 }
 
-/// Its repository has left the configuration, and may come back.
+/// Sets a job aside, because its repository has left the configuration and may come back.
 async fn park(app: &App, claim: &Claim) -> Result<()> {
     let mut tx = app.store.write().await?;
     tx.park_job(claim).await?;

@@ -19,18 +19,22 @@ const OLD_ONES_SHOWN: usize = 5;
 impl Notifier<'_> {
     /// Makes the pull's thread show these comments and no others. It does nothing if the pull has
     /// no thread, as a comment is no reason to start one.
-    pub async fn remarks(&mut self, tracked: &TrackedPull, remarks: &[PullComment]) -> Result<()> {
+    pub async fn comments(
+        &mut self,
+        tracked: &TrackedPull,
+        comments: &[PullComment],
+    ) -> Result<()> {
         if !self.has_thread(tracked).await? {
             return Ok(());
         }
         let prefix = format!("{}:remark:", tracked.id);
         let mut gone = self.tx.keys_in(&Lane::slack(&tracked.id)).await?;
         gone.retain(|key| key.starts_with(&prefix));
-        for (at, remark) in remarks.iter().enumerate() {
-            let key = format!("{prefix}{}", remark.id);
-            let view = view::Remark::of(remark, &tracked.pull.url);
-            let is_history =
-                at + OLD_ONES_SHOWN < remarks.len() && later(remark.written_at, OLD) < self.tx.now;
+        for (at, comment) in comments.iter().enumerate() {
+            let key = format!("{prefix}{}", comment.id);
+            let view = view::Remark::of(comment, &tracked.pull.url);
+            let is_history = at + OLD_ONES_SHOWN < comments.len()
+                && later(comment.written_at, OLD) < self.tx.now;
             if is_history && !gone.contains(&key) {
                 continue;
             }

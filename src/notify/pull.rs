@@ -285,7 +285,7 @@ impl Notifier<'_> {
     ) -> Result<()> {
         let key = format!("{}:plan", tracked.id);
         let has_nothing_to_say =
-            current.concerns_nothing() && current.run.omissions.unhonoured.is_empty();
+            current.concerns_nothing() && current.run.skipped.unhonoured.is_empty();
         if has_nothing_to_say && !self.tx.has_message(&part_key(&key, 1)).await? {
             return Ok(());
         }

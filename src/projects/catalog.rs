@@ -132,14 +132,14 @@ impl Catalog {
         };
         let mut files: BTreeSet<String> = found
             .settings_files()
-            .chain(found.reach.reads.keys().filter_map(|it| it.as_glob()))
+            .chain(found.inputs.reads.keys().filter_map(|it| it.as_glob()))
             .collect();
         let is_used = |link: &String| {
             files.iter().any(|file| path::is_within(link, file))
                 || self
                     .layout
                     .owner(link)
-                    .is_some_and(|owner| found.reach.modules.contains(owner))
+                    .is_some_and(|owner| found.inputs.modules.contains(owner))
         };
         let targets: Vec<String> = self
             .layout
@@ -149,7 +149,7 @@ impl Catalog {
             .map(|(_, to)| to.clone())
             .collect();
         files.extend(targets);
-        (found.reach.modules.clone(), files)
+        (found.inputs.modules.clone(), files)
     }
 
     pub(super) fn find(&self, key: &ProjectKey) -> Option<usize> {
@@ -205,12 +205,9 @@ impl Catalog {
 
     pub(super) fn reasons(&self, changed: &[String]) -> BTreeMap<usize, Vec<Reason>> {
         let inferred = (0..self.found.len()).filter(|&at| !self.found[at].patterns.are_exclusive);
-        let readers = InputIndex::among(&self.found, inferred);
+        let index = InputIndex::among(&self.found, inferred);
         let mut reasons = BTreeMap::<_, Vec<Reason>>::new();
-        for (at, reason) in changed
-            .iter()
-            .flat_map(|file| readers.of(&self.layout, file))
-        {
+        for (at, reason) in changed.iter().flat_map(|file| index.of(&self.layout, file)) {
             reasons.entry(at).or_default().push(reason);
         }
         for (at, found) in self
@@ -240,7 +237,7 @@ impl Catalog {
         chosen: &BTreeSet<usize>,
         versions: &BTreeMap<String, String>,
     ) -> BTreeMap<ProjectKey, String> {
-        let readers = InputIndex::among(&self.found, chosen.iter().copied());
+        let index = InputIndex::among(&self.found, chosen.iter().copied());
         let mut digests = BTreeMap::new();
         let mut add = |at: usize, file: &str, version: &str| {
             digests
@@ -249,7 +246,7 @@ impl Catalog {
                 .update([file, "\0", version, "\0"].concat());
         };
         for (file, version) in versions.iter().filter(|_| !chosen.is_empty()) {
-            readers
+            index
                 .of(&self.layout, file)
                 .into_iter()
                 .for_each(|(at, _)| add(at, file, version));
@@ -270,9 +267,11 @@ impl Catalog {
             .filter(|&&at| self.found[at].project.terragrunt.is_some())
         {
             for upstream in self.order.graph.upstream(at) {
-                let DiscoveredProject { project, reach, .. } = &self.found[upstream];
+                let DiscoveredProject {
+                    project, inputs, ..
+                } = &self.found[upstream];
                 let own = path::child(&project.key.dir, "terragrunt.hcl");
-                for file in reach
+                for file in inputs
                     .reads
                     .keys()
                     .filter_map(PathPattern::exact)

@@ -11,7 +11,7 @@ pub struct DiscoveredProject {
     pub project: Project,
     /// Why it is a project.
     pub evidence: String,
-    pub reach: ProjectInputs,
+    pub inputs: ProjectInputs,
     pub patterns: Patterns,
     /// Its execution group. It comes after the projects of lower groups that are run with it.
     /// Unlike a dependency, that draws in no other projects.
@@ -28,7 +28,7 @@ impl DiscoveredProject {
         Self {
             project,
             evidence,
-            reach: ProjectInputs::default(),
+            inputs: ProjectInputs::default(),
             patterns: Patterns::default(),
             group: 0,
             notes: Vec::new(),

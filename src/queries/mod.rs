@@ -32,7 +32,7 @@ impl<'a> RepoContext<'a> {
         }
     }
 
-    /// Whether Slack is shown the diff of a plan, and not only its summary.
+    /// Returns whether Slack is shown the diff of a plan, and not only its summary.
     pub fn shows_diff(self) -> bool {
         self.config.slack_detail == SlackDetail::Diff
     }
@@ -49,7 +49,7 @@ impl Queries<'_> {
         })
     }
 
-    /// Locks with their holders' Slack ids, for a message that mentions them.
+    /// Returns locks with their holders' Slack ids, for a message that mentions them.
     pub async fn lock_views(&mut self, locks: &[Lock]) -> Result<Vec<view::Lock>> {
         let mut views = view::Lock::grouped(locks.iter().map(|lock| &lock.holder));
         for view in &mut views {

@@ -99,7 +99,7 @@ impl Queries<'_> {
         })
     }
 
-    /// The last of a pull's rollouts that still says something about it, with its targets.
+    /// Returns the last of a pull's rollouts that still says something about it, with its targets.
     async fn last_rollout(
         &mut self,
         pull: &Pull,
@@ -127,7 +127,7 @@ impl Queries<'_> {
         Ok(Some((last, targets)))
     }
 
-    /// All that templates can show of a pull.
+    /// Returns all that templates can show of a pull.
     pub async fn thread_view(
         &mut self,
         tracked: &TrackedPull,
@@ -161,7 +161,7 @@ impl Queries<'_> {
         Ok(view)
     }
 
-    /// The same for an answer to one person, whose link is to the full page.
+    /// Returns the view of a pull for an answer to one person, whose link is to the full page.
     pub async fn private_thread_view(
         &mut self,
         tracked: &TrackedPull,
@@ -176,7 +176,7 @@ impl Queries<'_> {
         })
     }
 
-    /// A pull with one run of it, and nothing else.
+    /// Returns the view of a pull with one run of it, and nothing else.
     pub async fn run_view(
         &mut self,
         tracked: &TrackedPull,
@@ -215,7 +215,7 @@ impl Queries<'_> {
 }
 
 impl RepoContext<'_> {
-    /// The signed link to a plan's page, if the server has a public URL.
+    /// Returns the signed link to a plan's page, if the server has a public URL.
     pub fn plan_url(self, run: &Run, detail: Detail) -> Option<String> {
         self.app
             .run_url(&RunRef::Plan(run.id.clone()), detail, run.created_at)

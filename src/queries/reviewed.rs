@@ -11,12 +11,12 @@ use crate::domain::{PlanId, PullId, Timestamp};
 use crate::runner::Workdir;
 use crate::store::ReadTx;
 
-/// Whether an approval at `since` can have been of `plan`. Forges count whole seconds.
+/// Returns whether an approval at `since` can have been of `plan`. Forges count whole seconds.
 pub async fn is_after_plan(tx: &mut ReadTx, since: Timestamp, plan: &PlanId) -> Result<bool> {
     Ok(since.saturating_add(999) >= tx.planned_at(plan).await?)
 }
 
-/// What a reviewed plan does. `None` if the plan failed.
+/// Returns what a reviewed plan does. `None` if the plan failed.
 pub async fn effects_of(tx: &mut ReadTx, plan: &PlanId) -> Result<Option<Reviewed>> {
     let has_failed = tx.has_failed_under(plan).await?;
     Ok(tx.effects(plan).await?.map(|effects| Reviewed {
@@ -25,7 +25,7 @@ pub async fn effects_of(tx: &mut ReadTx, plan: &PlanId) -> Result<Option<Reviewe
     }))
 }
 
-/// The names of the projects whose current plans the approved run does not cover.
+/// Returns the names of the projects whose current plans the approved run does not cover.
 pub async fn beyond_approval(
     tx: &mut ReadTx,
     approved: &Run,
@@ -89,7 +89,7 @@ pub async fn annotate(
     Ok(())
 }
 
-/// The plans that count as reviewed for a merged pull.
+/// Returns the plans that count as reviewed for a merged pull.
 pub async fn reviewed_plans(
     tx: &mut ReadTx,
     tracked: Option<&TrackedPull>,

@@ -27,7 +27,7 @@ impl Queries<'_> {
             .await
     }
 
-    /// The same for an answer to one person, whose link is to the full page.
+    /// Returns the view of a rollout for an answer to one person, whose link is to the full page.
     pub async fn private_rollout_view(
         &mut self,
         rollout: &Rollout,
@@ -43,7 +43,7 @@ impl Queries<'_> {
             .linked_to(run_url))
     }
 
-    /// The same with a given incident, which may just have been closed.
+    /// Returns the view of a rollout with a given incident, which may just have been closed.
     pub async fn rollout_view_with(
         &mut self,
         rollout: &Rollout,
@@ -99,7 +99,8 @@ impl Queries<'_> {
         ))
     }
 
-    /// The narrowest `allow_apply` over the first held plan that destroys something. Empty for every writer.
+    /// Returns the narrowest `allow_apply` over the first held plan that destroys something. Empty
+    /// for every writer.
     fn allowed_to_confirm(&self, targets: &[Target]) -> &[Principal] {
         let Some(target) = targets
             .iter()
@@ -115,7 +116,7 @@ impl Queries<'_> {
 }
 
 impl RepoContext<'_> {
-    /// The signed link to a rollout's page, if the server has a public URL.
+    /// Returns the signed link to a rollout's page, if the server has a public URL.
     pub fn rollout_url(self, rollout: &Rollout, detail: Detail) -> Option<String> {
         self.app.run_url(
             &RunRef::Apply(rollout.id.clone()),
@@ -124,7 +125,8 @@ impl RepoContext<'_> {
         )
     }
 
-    /// Whether this is a landing in shadow mode with nothing to apply, which says nothing of whether it was applied.
+    /// Returns whether this is a landing in shadow mode with nothing to apply, which says nothing
+    /// of whether it was applied.
     pub fn leaves_to_other_tool(self, rollout: &Rollout, targets: &[Target]) -> bool {
         self.config.is_shadow() && targets.is_empty() && rollout.problem.is_none()
     }

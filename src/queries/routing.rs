@@ -8,7 +8,8 @@ use crate::domain::project::{Project, ProjectKey};
 use crate::domain::rollout::target::Target;
 
 impl<'a> RepoContext<'a> {
-    /// The channel of a thread: the one that all its projects share, or else the repository's.
+    /// Returns the channel of a thread: the one that all its projects share, or else the
+    /// repository's.
     pub fn thread_channel<'p>(self, projects: impl Iterator<Item = &'p Project>) -> &'a ChannelId {
         let mut channels: BTreeSet<_> = projects.map(|project| self.channel_of(project)).collect();
         channels
@@ -28,14 +29,15 @@ impl<'a> RepoContext<'a> {
         routed.unwrap_or(self.app.settings.alerts_channel(self.config))
     }
 
-    /// The alerts channels of the targets that need attention.
+    /// Returns the alerts channels of the targets that need attention.
     pub fn alerts_channels(self, targets: &[Target]) -> BTreeSet<&'a ChannelId> {
         needing_attention(targets)
             .map(|target| self.alerts_channel_of(&target.project.key))
             .collect()
     }
 
-    /// Whom an alert mentions for the targets that need attention. With none, it is the repository's setting.
+    /// Returns whom an alert mentions for the targets that need attention. With none, it is the
+    /// repository's setting.
     pub fn alerts_mention(self, targets: &[Target]) -> Option<String> {
         let own = self.config.alerts_mention.as_ref();
         let routed = |target: &Target| {
@@ -56,7 +58,7 @@ impl<'a> RepoContext<'a> {
     }
 }
 
-/// The targets in trouble, or where there is none, those that wait for a person.
+/// Returns the targets in trouble, or where there is none, those that wait for a person.
 fn needing_attention(targets: &[Target]) -> impl Iterator<Item = &Target> {
     let has_trouble = targets.iter().any(Target::is_alarming);
     targets.iter().filter(move |target| {

@@ -10,7 +10,7 @@ use crate::domain::rollout::Trigger;
 use crate::domain::rollout::target::Target;
 use crate::store::{ReadTx, Waived};
 
-/// A run's results, with the pull's waivers in their findings.
+/// Returns a run's results, with the pull's waivers in their findings.
 pub async fn results(tx: &mut ReadTx, tracked: &TrackedPull, run: &Run) -> Result<RunResults> {
     let mut results = tx.results(run).await?;
     if run.head != tracked.pull.head || !results.plans.iter().any(|plan| plan.is_blocked()) {
@@ -29,7 +29,8 @@ pub async fn results(tx: &mut ReadTx, tracked: &TrackedPull, run: &Run) -> Resul
     Ok(results)
 }
 
-/// For the fresh plan of an apply. A pull's waivers are for its own code, and not for what is asked after its merge.
+/// Adds waivers to the findings of an apply's fresh plan. A pull's waivers are for its own code,
+/// and not for what is asked after its merge.
 pub async fn bring_in_waivers(
     tx: &mut ReadTx,
     target: &Target,

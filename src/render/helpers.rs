@@ -63,7 +63,7 @@ impl Default for ForgeTerms {
 }
 
 /// Registers all of Planwire's helpers, set up to escape for `dialect`.
-pub fn register(registry: &mut Handlebars, dialect: Markup, voice: &BotName) {
+pub fn register(registry: &mut Handlebars, dialect: Markup, bot_name: &BotName) {
     let helpers: [(&str, Format); 10] = [
         ("code", |dialect, text, more| {
             dialect.code(format!("{text} {more}").trim_end())
@@ -106,13 +106,13 @@ pub fn register(registry: &mut Handlebars, dialect: Markup, voice: &BotName) {
     for name in ["pull_word", "pull_mark"] {
         registry.register_helper(name, Box::new(Term(name)));
     }
-    let in_thread = if voice.listens_to_slack && is_slack {
+    let in_thread = if bot_name.listens_to_slack && is_slack {
         "@"
     } else {
         ""
     };
     for (name, prefix) in [("command", in_thread), ("slash", "/"), ("comment", "")] {
-        let start = format!("{prefix}{}", voice.name);
+        let start = format!("{prefix}{}", bot_name.name);
         let format =
             move |text: &str, more: &str| dialect.code(format!("{start} {text} {more}").trim_end());
         registry.register_helper(name, Box::new(Escaping(format)));

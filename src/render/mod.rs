@@ -144,8 +144,8 @@ pub type Sections = Vec<String>;
 impl Renderer {
     /// Compiles the templates. If there are overrides, it tries every template on sample views, so
     /// that a mistake in one stops the server's start, and not a later message.
-    pub fn new(overrides: &Overrides, voice: &BotName) -> Result<Self, TemplateError> {
-        let templates = Templates::new(overrides, voice)?;
+    pub fn new(overrides: &Overrides, bot_name: &BotName) -> Result<Self, TemplateError> {
+        let templates = Templates::new(overrides, bot_name)?;
         if !overrides.is_empty() {
             samples::each(|folder, page| templates.check(&page.template(folder), &page))?;
             ["slack", "forge"].iter().try_for_each(|folder| {

@@ -31,11 +31,11 @@ pub struct Templates {
 }
 
 impl Templates {
-    pub fn new(overrides: &Overrides, voice: &BotName) -> Result<Self, TemplateError> {
+    pub fn new(overrides: &Overrides, bot_name: &BotName) -> Result<Self, TemplateError> {
         let files = BUILT_IN.dirs().flat_map(Dir::files);
         let mut templates =
             parse(files.filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?))))?;
-        let built_in = registries(&templates, voice);
+        let built_in = registries(&templates, bot_name);
         let known: Vec<&str> = templates.keys().copied().collect();
         if let Some(file) = overrides
             .keys()
@@ -60,7 +60,7 @@ impl Templates {
             overridden: if overrides.is_empty() {
                 Vec::new()
             } else {
-                registries(&templates, voice)
+                registries(&templates, bot_name)
             },
         })
     }
@@ -134,12 +134,15 @@ fn parse<'a>(
     sources.map(parse).collect()
 }
 
-fn registries(templates: &BTreeMap<&str, Template>, voice: &BotName) -> Vec<Handlebars<'static>> {
+fn registries(
+    templates: &BTreeMap<&str, Template>,
+    bot_name: &BotName,
+) -> Vec<Handlebars<'static>> {
     let registry = |dialect: Markup| {
         let mut registry = Handlebars::new();
         registry.set_strict_mode(true);
         registry.register_escape_fn(move |text| dialect.inline(text));
-        helpers::register(&mut registry, dialect, voice);
+        helpers::register(&mut registry, dialect, bot_name);
         let is_used = |file: &str| {
             file.starts_with("common/")
                 || file.starts_with("page/") == matches!(dialect, Markup::Html)

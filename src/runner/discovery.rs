@@ -151,7 +151,7 @@ impl RepoRunner<'_> {
             }
         };
         let missing = contents.missing;
-        let survey = move || match catalog {
+        let discover = move || match catalog {
             Ok(catalog) => Ok(Discovery {
                 needs: Needs::of(&missing, &catalog),
                 workdir,
@@ -160,7 +160,7 @@ impl RepoRunner<'_> {
             }),
             Err(error) => Err(explain(error, &missing)),
         };
-        Ok(spawn_blocking(survey).await?)
+        Ok(spawn_blocking(discover).await?)
     }
 
     /// Completes a checkout, runs the hooks in it, and compares it with `since`, which is in the

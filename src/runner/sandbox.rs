@@ -46,7 +46,7 @@ pub fn configure(
         readable: programs.chain(policies).cloned().chain(in_home).collect(),
         writable: settings.engine.writable.clone(),
     };
-    sandbox.raise(settings.engine.confinement)
+    sandbox.enable(settings.engine.confinement)
 }
 
 /// Returns the entries of `home` whose names start with a dot. They have to stay readable: a

@@ -22,7 +22,8 @@ pub async fn require_access(ctx: RepoContext<'_>, login: &str, need: Access) -> 
     Ok(())
 }
 
-/// `None` stands for every project that there is or will be.
+/// Refuses unless `login` has a privilege in all of `projects`. `None` stands for every project
+/// that there is or will be.
 pub async fn require_privilege(
     ctx: RepoContext<'_>,
     login: &str,
@@ -45,7 +46,8 @@ pub async fn require_privilege(
     Ok(())
 }
 
-/// A team that cannot be read is an error only if nothing else lets the person in.
+/// Returns whether `login` is one of the users, or in one of the teams. A team that cannot be read
+/// is an error only if nothing else lets the person in.
 pub async fn is_among(ctx: RepoContext<'_>, login: &str, principals: &[Principal]) -> Result<bool> {
     let mut answer = Ok(false);
     for principal in principals {
@@ -62,7 +64,8 @@ pub async fn is_among(ctx: RepoContext<'_>, login: &str, principals: &[Principal
     answer
 }
 
-/// The last word of each reviewer who may write. Anyone who can read a repository can review its pulls.
+/// Returns the last word of each reviewer who may write. Anyone who can read a repository can
+/// review its pulls.
 pub async fn writers_reviews(ctx: RepoContext<'_>, pull: &Pull) -> Result<Vec<Review>> {
     let reviews = ctx.forge.reviews(ctx.name, pull).await?;
     let mut kept = Vec::new();
@@ -101,7 +104,7 @@ pub async fn require_ready(
     )?;
     match ctx
         .forge
-        .obstacle(ctx.name, pull, &ctx.config.status_names())
+        .merge_blocker(ctx.name, pull, &ctx.config.status_names())
         .await?
     {
         Some(obstacle) => bail!(Refusal::Unmergeable { obstacle }),
@@ -109,7 +112,7 @@ pub async fn require_ready(
     }
 }
 
-/// `None` for a refusal. A fault stays one.
+/// Turns a refusal into `None`. Any other error stays one.
 pub fn unless_refused<T>(checked: Result<T>) -> Result<Option<T>> {
     match checked {
         Err(error) if error.is::<Refusal>() => Ok(None),

@@ -76,7 +76,8 @@ pub async fn of(ctx: RepoContext<'_>, target: &Target, plan: &Effects) -> Result
     Ok(causers)
 }
 
-/// The plan of the target's project that was on the pull when someone other than its author approved.
+/// Returns the plan of the target's project that was on the pull when someone other than its author
+/// approved.
 async fn approved_plan(
     tx: &mut ReadTx,
     tracked: &TrackedPull,
@@ -95,7 +96,7 @@ async fn approved_plan(
     }
 }
 
-/// Where the forge does not answer, they are unknown.
+/// Adds whoever pushed the landings. Where the forge does not answer, they are unknown.
 async fn add_pushers(
     ctx: RepoContext<'_>,
     branch: &str,

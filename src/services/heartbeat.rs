@@ -7,7 +7,7 @@ use crate::domain::earlier;
 use crate::domain::queue::heartbeat::Heartbeat;
 use crate::store::ReadTx;
 
-/// Several go by before a server counts as silent.
+/// How many heartbeats are missed before a server counts as silent.
 pub const BEATS_IN_A_LEASE: u32 = 6;
 
 /// The names of the servers that are set up wrongly beside this one.
@@ -36,7 +36,7 @@ pub async fn beat(app: &App) -> Result<Others> {
     let last = tx.heartbeat(host).await?;
     let key_id = app.keys.current.id();
     let heartbeat = Heartbeat::renewed(last.as_ref(), &name, tx.now, lease);
-    tx.save_presence(host, &key_id, &heartbeat).await?;
+    tx.save_heartbeat(host, &key_id, &heartbeat).await?;
     let since = earlier(tx.now, lease);
     let with_other_key = tx.servers_with_other_key(&key_id, since).await?;
     tx.commit().await?;
@@ -87,7 +87,7 @@ pub async fn keep_beating(app: &App) -> ! {
     }
 }
 
-/// Whether this server may take over from one that has been silent.
+/// Returns whether this server may take over from one that has been silent.
 pub async fn may_take_over(app: &App, tx: &mut ReadTx) -> Result<bool> {
     Ok(tx
         .heartbeat(&app.data_dir.host)

@@ -85,8 +85,8 @@ impl ReadTx {
         .await
     }
 
-    /// Returns the tip of the apply branch that `record_sighting` last stored, and when it did.
-    pub async fn sighting(&mut self, repo: &RepoId) -> Result<Option<FirstSeen>> {
+    /// Returns the tip of the apply branch that `record_first_seen` last stored, and when it did.
+    pub async fn first_seen(&mut self, repo: &RepoId) -> Result<Option<FirstSeen>> {
         let sql =
             "SELECT sighted_tip, sighted_at FROM repos WHERE id = $1 AND sighted_tip IS NOT NULL";
         let read = |row: &AnyRow| {
@@ -168,7 +168,7 @@ impl Tx {
         self.execute(update).await.map(drop)
     }
 
-    pub async fn record_sighting(&mut self, repo: &RepoId, tip: &CommitId) -> Result<()> {
+    pub async fn record_first_seen(&mut self, repo: &RepoId, tip: &CommitId) -> Result<()> {
         let sql = "UPDATE repos SET sighted_tip = $2, sighted_at = $3 WHERE id = $1";
         self.execute(query(sql).bind(&repo.0).bind(tip.as_str()).bind(self.now))
             .await

@@ -129,7 +129,7 @@ impl Tx {
             .bind(run.visible_at)
             .bind(run.summary)
             .bind(optional_json(run.changed_files.as_ref())?)
-            .bind(json(&run.omissions)?);
+            .bind(json(&run.skipped)?);
         self.execute(update).await.map(drop)
     }
 
@@ -195,7 +195,7 @@ fn read(row: &AnyRow) -> Result<Run> {
         summary: row.try_get("summary")?,
         scope: row.json("scope")?,
         changed_files: row.json("changed_files")?,
-        omissions: row.json("omissions")?,
+        skipped: row.json("omissions")?,
         created_at: row.try_get("created_at")?,
     })
 }

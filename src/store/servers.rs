@@ -47,7 +47,7 @@ impl ReadTx {
 
 impl Tx {
     /// Stores a server's heartbeat, with the id of the plan key that it uses.
-    pub async fn save_presence(
+    pub async fn save_heartbeat(
         &mut self,
         host: &str,
         key_id: &str,

@@ -187,7 +187,7 @@ impl Tx {
 
     /// Queues a target again, with a new request and reviewed plan. Any request to stop it is
     /// cleared.
-    pub async fn reorder_target(
+    pub async fn requeue_target(
         &mut self,
         id: &TargetId,
         order: Option<&ApplyRequest>,

@@ -65,7 +65,8 @@ impl RepoTx<'_> {
         Ok(())
     }
 
-    /// Whether Planwire is to merge a pull that has been applied in full. It tries once for each head.
+    /// Returns whether Planwire is to merge a pull that has been applied in full. It tries once for
+    /// each head.
     pub async fn is_merge_due(
         &mut self,
         tracked: &TrackedPull,
@@ -78,9 +79,10 @@ impl RepoTx<'_> {
             && !self.tx.has_tried_to_merge(tracked).await?)
     }
 
-    /// What is to be done about a pull as a no-op, with the record that this is about.
+    /// Returns what is to be done about a pull as a no-op, with the record that this is about.
     ///
-    /// An approval stands for the latest run that has met the rule, so this also moves the record on to that run.
+    /// An approval stands for the latest run that has met the rule, so this also moves the record
+    /// on to that run.
     pub async fn no_op_task(
         &mut self,
         tracked: &TrackedPull,

@@ -136,7 +136,8 @@ impl<'a> RepoTx<'a> {
         self.ctx.queries(&mut self.tx, &self.repo)
     }
 
-    /// For messages that do not follow from stored state, such as notices and answers.
+    /// Returns a writer for the messages that do not follow from stored state, such as notices and
+    /// answers.
     pub fn notify(&mut self) -> Notifier<'_> {
         Notifier::new(self.ctx, &mut self.tx, &self.repo)
     }

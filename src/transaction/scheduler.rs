@@ -136,7 +136,8 @@ impl RepoTx<'_> {
         self.plan_again(stale).await
     }
 
-    /// Whether a pull's apply has changed outputs under a project of its own that is not being applied with it.
+    /// Returns whether a pull's apply has changed outputs under a project of its own that is not
+    /// being applied with it.
     async fn feeds_own_pull(
         &mut self,
         pull: &PullId,

@@ -315,7 +315,7 @@ async fn a_write_that_is_refused_says_what_to_set(world: &mut World) {
 }
 
 async fn a_kernel_without_landlock_is_owned_up_to(world: &mut World) {
-    // Landlock takes sixteen rings of walls, and then refuses.
+    // Landlock takes sixteen nested rulesets, and then refuses.
     let in_full_rings = |command: &mut std::process::Command| {
         use landlock::{AccessFs, Ruleset, RulesetAttr};
         let ring = || {

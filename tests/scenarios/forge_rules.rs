@@ -50,7 +50,7 @@ async fn blocked_pull(world: &mut World, checks: &[&str]) -> (GitHub, Pull) {
     (github, pull)
 }
 
-async fn obstacle(world: &World, pull: &Pull) -> String {
+async fn merge_blocker(world: &World, pull: &Pull) -> String {
     comment(world, Role::Author, pull, "apply")
         .await
         .refused("unmergeable")
@@ -69,11 +69,11 @@ async fn a_rulesets_reviews_are_counted_and_what_cannot_be_judged_is_named(world
     let (github, pull) = blocked_pull(world, &[]).await;
     let usual = review_rule("required_reviewers", json!([]));
     github.set_rule("pull_request", usual.clone(), false).await;
-    assert_has(&obstacle(world, &pull).await, &["more reviews"]);
+    assert_has(&merge_blocker(world, &pull).await, &["more reviews"]);
     world.forge.approve(Role::Reviewer, pull.number).await;
     github.set_open_thread(pull.number, true).await;
     assert_has(
-        &obstacle(world, &pull).await,
+        &merge_blocker(world, &pull).await,
         &["conversations must be resolved"],
     );
     github.set_open_thread(pull.number, false).await;
@@ -93,7 +93,7 @@ async fn a_rulesets_reviews_are_counted_and_what_cannot_be_judged_is_named(world
     for (name, kind, parameters) in unjudged {
         github.set_rule(kind, parameters, false).await;
         assert_has(
-            &obstacle(world, &pull).await,
+            &merge_blocker(world, &pull).await,
             &[&format!("a ruleset asks for `{name}`")],
         );
     }
@@ -121,7 +121,7 @@ async fn a_required_team_must_approve_changes_to_its_files(world: &mut World) {
     world.forge.approve(Role::Reviewer, pull.number).await;
     world.expects_complaints = true;
     assert_has(
-        &obstacle(world, &pull).await,
+        &merge_blocker(world, &pull).await,
         &["a ruleset asks for `required_reviewers`"],
     );
 
@@ -131,7 +131,10 @@ async fn a_required_team_must_approve_changes_to_its_files(world: &mut World) {
             testkit::github::MERGING_PERMISSIONS
         ))
         .await;
-    assert_has(&obstacle(world, &pull).await, &["`acme/apps` must approve"]);
+    assert_has(
+        &merge_blocker(world, &pull).await,
+        &["`acme/apps` must approve"],
+    );
     github.set_team("acme/apps", &[Role::Reviewer]).await;
     comment(world, Role::Author, &pull, "apply")
         .await
@@ -150,9 +153,9 @@ async fn a_required_workflow_must_pass(world: &mut World) {
     github.set_rule("workflows", workflows, false).await;
     // The pull can bring a workflow of that name itself.
     github.run_workflow(7, &pull.head, "scan", "success").await;
-    assert_has(&obstacle(world, &pull).await, &["7.yml` must pass"]);
+    assert_has(&merge_blocker(world, &pull).await, &["7.yml` must pass"]);
     github.run_required_workflow(7, &pull.head, "failure").await;
-    assert_has(&obstacle(world, &pull).await, &["7.yml` must pass"]);
+    assert_has(&merge_blocker(world, &pull).await, &["7.yml` must pass"]);
     github.run_required_workflow(7, &pull.head, "success").await;
     comment(world, Role::Author, &pull, "apply")
         .await
@@ -171,7 +174,7 @@ async fn only_a_later_run_of_the_same_workflow_makes_up_for_a_failed_check(world
     let (github, pull) = blocked_pull(world, &["ci"]).await;
     github.run_workflow(1, &pull.head, "ci", "cancelled").await;
     github.run_workflow(2, &pull.head, "ci", "success").await;
-    assert_has(&obstacle(world, &pull).await, &["`ci` must pass"]);
+    assert_has(&merge_blocker(world, &pull).await, &["`ci` must pass"]);
     github.run_workflow(1, &pull.head, "ci", "success").await;
     comment(world, Role::Author, &pull, "apply")
         .await
@@ -450,7 +453,7 @@ async fn a_branch_that_gitlab_would_rebase_is_not_behind(world: &mut World) {
     world
         .push("main", "main", "Ahead", &[("readme.txt", "")])
         .await;
-    assert_has(&obstacle(world, &pull).await, &["behind its base"]);
+    assert_has(&merge_blocker(world, &pull).await, &["behind its base"]);
     gitlab
         .configure(|settings| settings.rebases_at_merge = true)
         .await;

@@ -13,7 +13,7 @@ on_github!(
     the_mirror_can_be_turned_off
 );
 
-fn remarks(world: &World, pull: &Pull) -> Vec<String> {
+fn copies(world: &World, pull: &Pull) -> Vec<String> {
     let texts = world
         .thread(pull)
         .into_iter()
@@ -24,13 +24,13 @@ fn remarks(world: &World, pull: &Pull) -> Vec<String> {
         .collect()
 }
 
-async fn until_remarks(
+async fn until_copies(
     world: &World,
     pull: &Pull,
     is_so: impl Fn(&[String]) -> bool,
 ) -> Vec<String> {
     until("the thread to follow", async || {
-        Some(remarks(world, pull)).filter(|remarks| is_so(remarks))
+        Some(copies(world, pull)).filter(|copies| is_so(copies))
     })
     .await
 }
@@ -53,7 +53,7 @@ pub async fn comments_and_reviews_appear_in_the_thread(world: &mut World) {
         )
         .await;
     release(world);
-    let [first] = &until_remarks(world, &pull, |remarks| !remarks.is_empty()).await[..] else {
+    let [first] = &until_copies(world, &pull, |copies| !copies.is_empty()).await[..] else {
         panic!("expected one")
     };
     assert_has(
@@ -70,7 +70,7 @@ pub async fn comments_and_reviews_appear_in_the_thread(world: &mut World) {
         .forge
         .object_to_code(Role::Reviewer, pull.number, "app/main.tf", "Why `echo`?")
         .await;
-    let all = until_remarks(world, &pull, |remarks| remarks.len() == 3)
+    let all = until_copies(world, &pull, |copies| copies.len() == 3)
         .await
         .join("\n");
     assert_has(&all, &["✋ *reviewer*", "|requested changes>"]);
@@ -80,7 +80,7 @@ pub async fn comments_and_reviews_appear_in_the_thread(world: &mut World) {
         .forge
         .amend_comment(Role::Stranger, pull.number, early, Some("Fine _now_"))
         .await;
-    until_remarks(world, &pull, |remarks| remarks[0].ends_with("> Fine _now_")).await;
+    until_copies(world, &pull, |copies| copies[0].ends_with("> Fine _now_")).await;
     world
         .forge
         .amend_comment(Role::Stranger, pull.number, early, None)
@@ -90,8 +90,8 @@ pub async fn comments_and_reviews_appear_in_the_thread(world: &mut World) {
         .forge
         .review(Role::Reviewer, pull.number, "COMMENT")
         .await;
-    until_remarks(world, &pull, |remarks| {
-        remarks.len() == 3 && remarks[2].ends_with("> Seen") && !remarks[0].contains("Fine")
+    until_copies(world, &pull, |copies| {
+        copies.len() == 3 && copies[2].ends_with("> Seen") && !copies[0].contains("Fine")
     })
     .await;
     world.settle().await;
@@ -150,7 +150,7 @@ async fn replies_appear_on_the_pull_and_never_act_there(world: &mut World) {
         "{body}"
     );
     assert_eq!(
-        (world.count("locks").await, remarks(world, &pull).len()),
+        (world.count("locks").await, copies(world, &pull).len()),
         (0, 1)
     );
 
@@ -178,7 +178,7 @@ async fn the_mirror_can_be_turned_off(world: &mut World) {
     world.settle().await;
     assert_eq!(
         (
-            remarks(world, &pull).len(),
+            copies(world, &pull).len(),
             world.count("thread_replies").await
         ),
         (0, 0)

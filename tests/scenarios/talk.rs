@@ -20,8 +20,8 @@ pub struct Answer {
 
 impl Answer {
     #[track_caller]
-    pub fn done(self, deed: &str) -> String {
-        self.is("done", deed)
+    pub fn done(self, notice: &str) -> String {
+        self.is("done", notice)
     }
 
     #[track_caller]

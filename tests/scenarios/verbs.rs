@@ -22,7 +22,7 @@ enum Way {
 }
 
 enum Step {
-    /// What is typed, its button if it has one, the deed on record, and words that the thread and the pull must get.
+    /// What is typed, its button if it has one, the notice on record, and words that the thread and the pull must get.
     Act(
         &'static str,
         Option<&'static str>,
@@ -126,8 +126,8 @@ async fn take(world: &World, way: Way, pull: &Pull, step: &Step, started: &str) 
             &give(world, way, pull, text, button).await.answered(),
             &[words],
         ),
-        Act(text, button, deed, words) => {
-            give(world, way, pull, text, button).await.done(deed);
+        Act(text, button, notice, words) => {
+            give(world, way, pull, text, button).await.done(notice);
             let by = if way == Way::Comment {
                 "reviewer "
             } else {

@@ -10,7 +10,7 @@ use crate::domain::project::{DEFAULT_WORKSPACE, Project, nearest_upstream};
 use crate::projects::{Catalog, relative};
 use crate::render::flowchart;
 
-/// A name can hold anything that a directory's can.
+/// Makes a name safe to print, as it can hold anything that a directory's can.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
@@ -111,7 +111,8 @@ pub fn mermaid(rows: &[Row]) -> String {
     flowchart(&rows.iter().map(|row| &row.project).collect::<Vec<_>>())
 }
 
-/// A project with several upstream has what follows it listed once, the first time.
+/// Prints each project under those that it depends on. A project with several upstream has what
+/// follows it listed once, the first time.
 pub fn tree(rows: &[Row]) -> String {
     let upstream = nearest_upstream(&rows.iter().map(|row| &row.project).collect::<Vec<_>>());
     let roots = (0..rows.len()).rev().filter(|&at| upstream[at].is_empty());
@@ -190,7 +191,7 @@ pub fn atlantis(rows: &[Row], catalog: &Catalog) -> Result<String> {
     Ok(lines.join("\n"))
 }
 
-/// Atlantis takes only names that need no escaping in a URL.
+/// Converts a name for Atlantis, which takes only names that need no escaping in a URL.
 fn atlantis_name(name: &str) -> String {
     name.replace(
         |c: char| !c.is_ascii_alphanumeric() && !"-_./".contains(c),
@@ -198,7 +199,8 @@ fn atlantis_name(name: &str) -> String {
     )
 }
 
-/// Relative to the project's directory. There a pattern that matches a directory matches all that is in it.
+/// Returns a project's `when_modified` patterns, relative to its directory. In Atlantis a pattern
+/// that matches a directory matches all that is in it.
 fn when_modified(project: &Project, catalog: &Catalog) -> BTreeSet<String> {
     let (modules, files) = catalog.inputs(&project.key);
     let from_project = |path: &String| relative(&project.key.dir, path);

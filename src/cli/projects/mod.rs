@@ -1,4 +1,4 @@
-//! `planwire projects`.
+//! `planwire projects`, which lists a repository's projects.
 
 mod formats;
 
@@ -48,11 +48,11 @@ enum Format {
 struct Row<'a> {
     project: Project,
     layer: usize,
-    /// By name, each with the reason.
+    /// The names of the projects that it depends on, each with the reason.
     depends_on: BTreeMap<&'a str, &'a str>,
     /// The server takes the workspaces of its root from the backend, so there its projects may be others.
     awaits_workspaces: bool,
-    /// Empty unless it was asked for.
+    /// Why it is listed. Empty without `--why`.
     why: Vec<String>,
 }
 

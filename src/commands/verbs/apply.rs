@@ -50,7 +50,8 @@ pub async fn refresh<'a>(cmd: &CommandContext<'a>) -> Result<CommandResult<'a>> 
     }
 }
 
-/// The stamp alone says which plans are meant, so no other can be confirmed by accident.
+/// Confirms held plans. The stamp alone says which plans are meant, so no other can be confirmed by
+/// accident.
 async fn confirm<'a>(
     cmd: &CommandContext<'a>,
     options: &ApplyOptions,
@@ -153,7 +154,7 @@ pub async fn retry<'a>(
         };
         change
             .tx
-            .reorder_target(&target.id, Some(&order), reviewed)
+            .requeue_target(&target.id, Some(&order), reviewed)
             .await?;
     }
     for target in remaining_after(options, &targets_of(&live, id), &chosen) {
@@ -163,14 +164,14 @@ pub async fn retry<'a>(
         };
         change
             .tx
-            .reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref())
+            .requeue_target(&target.id, Some(&order), target.reviewed_plan.as_ref())
             .await?;
     }
     change.start_round(now, Some(&cmd.actor)).await?;
     Ok(change.finish(notice))
 }
 
-/// The later layers, if the command is for those too.
+/// Returns the targets of the later layers, if the command is for those too.
 fn remaining_after(options: &ApplyOptions, targets: &[Target], chosen: &[Target]) -> Vec<Target> {
     let remains = |target: &&Target| {
         options.remaining && chosen.iter().any(|first| target.remains_after(first))
@@ -255,7 +256,8 @@ async fn choose(
     Ok((rollout, chosen.into_iter().cloned().collect()))
 }
 
-/// No merge stands behind an open pull, so a plan that its reviewers have not seen needs their approval anew.
+/// Requires an approval that came after the held plans. No merge stands behind an open pull, so a
+/// plan that its reviewers have not seen needs their approval anew.
 async fn require_approval_of_held(
     cmd: &CommandContext<'_>,
     rollout: &Rollout,

@@ -14,8 +14,10 @@ use crate::domain::rollout::{Rollout, Trigger};
 use crate::render::view::NoticeKind;
 use crate::store::{NewTarget, new_id};
 
-/// Nobody has reviewed its plans, so they are held for confirmation. A refresh needs none, and the plan in the alert of a
-/// drift counts as reviewed.
+/// Starts a rollout of the apply branch.
+///
+/// Nobody has reviewed its plans, so they are held for confirmation. A refresh needs none, and the
+/// plan in the alert of a drift counts as reviewed.
 pub async fn request<'a>(
     cmd: &CommandContext<'a>,
     intent: Intent,
@@ -98,7 +100,8 @@ pub async fn request<'a>(
     Ok(change.finish(notice))
 }
 
-/// On the apply branch: those that are selected, or else those of the rollout in question, or else all.
+/// Returns the projects of the apply branch that are meant: those that are selected, or else those
+/// of the rollout in question, or else all.
 pub async fn chosen_projects(cmd: &CommandContext<'_>) -> Result<Vec<Project>> {
     let rollout = cmd.branch_rollout()?;
     let catalog = cmd.branch_catalog().await?;

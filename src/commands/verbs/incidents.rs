@@ -16,7 +16,8 @@ use crate::services::authorization;
 use crate::services::landings::Landing;
 use crate::store::ReadTx;
 
-/// What waited behind the resolved projects is then applied, so this takes the right to apply.
+/// Marks projects as dealt with by hand. What waited behind the resolved projects is then applied,
+/// so this takes the right to apply.
 pub async fn resolve<'a>(cmd: &CommandContext<'a>, reason: String) -> Result<CommandResult<'a>> {
     let is_whole = cmd.selector.is_empty();
     if cmd.repo.rewritten && is_whole && cmd.focus.is_repo() {
@@ -68,7 +69,8 @@ pub async fn resolve<'a>(cmd: &CommandContext<'a>, reason: String) -> Result<Com
     Ok(change.finish(NoticeKind::Resolved { reason }))
 }
 
-/// A server that was silent may be back, with the engine still running. Its result is about to come.
+/// Refuses while an engine is applying one of the targets. A server that was silent may be back,
+/// with the engine still running. Its result is about to come.
 async fn refuse_while_applying(
     cmd: &CommandContext<'_>,
     tx: &mut ReadTx,
@@ -89,8 +91,10 @@ async fn refuse_while_applying(
     Ok(())
 }
 
-/// With nothing else wrong in a merge, it is also how a layer or a promotion that waits is given up. What comes after
-/// that is then given up with it, as it must not go ahead without.
+/// Returns the targets that `resolve` is about.
+///
+/// With nothing else wrong in a merge, those are a layer or a promotion that waits. What comes
+/// after that is then given up with it, as it must not go ahead without.
 async fn troubled(cmd: &CommandContext<'_>, tx: &mut ReadTx) -> Result<Vec<Target>> {
     let (alarming, mut waits): (Vec<_>, Vec<_>) = cmd
         .live_targets(tx)

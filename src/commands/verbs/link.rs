@@ -37,7 +37,8 @@ pub async fn link<'a>(
     }
 }
 
-/// `account` is a login, with `FORGE:` before it where there are several forges.
+/// Makes the code that links a Slack user to an account. `account` is a login, with `FORGE:` before
+/// it where there are several forges.
 async fn issue_code<'a>(app: &App, slack_user: &str, account: &str) -> Result<CommandResult<'a>> {
     let forges: Vec<String> = app
         .settings

@@ -22,7 +22,8 @@ use crate::render::view::NoticeKind;
 use crate::services::authorization;
 use crate::store::ReadTx;
 
-/// On an open pull the locks are the pull's, so its own apply and merge go through. Elsewhere they are the person's.
+/// Locks projects, or freezes the repository. On an open pull the locks are the pull's, so its own
+/// apply and merge go through. Elsewhere they are the person's.
 pub async fn lock<'a>(
     cmd: &CommandContext<'a>,
     reason: Option<String>,
@@ -95,7 +96,7 @@ pub async fn lock<'a>(
     }))
 }
 
-/// Without `--force` it frees what is the asker's. With it, what is in their way.
+/// Frees the asker's locks, or with `--force` those that are in their way.
 pub async fn unlock<'a>(cmd: &CommandContext<'a>, force: bool) -> Result<CommandResult<'a>> {
     let (own, others) = locks_in_question(cmd).await?;
     let is_forced = force && !others.is_empty();
@@ -166,7 +167,8 @@ fn means_freeze(cmd: &CommandContext<'_>) -> bool {
     cmd.focus.is_repo() && cmd.selector.is_empty()
 }
 
-/// With no selector, clean projects are left alone, unless there are no others.
+/// Returns the projects of a pull that are to be locked. With no selector, clean projects are left
+/// alone, unless there are no others.
 async fn projects_to_lock(cmd: &CommandContext<'_>, tracked: &TrackedPull) -> Result<Vec<Project>> {
     cmd.require_unstacked(tracked)?;
     let current = cmd
@@ -186,7 +188,8 @@ async fn projects_to_lock(cmd: &CommandContext<'_>, tracked: &TrackedPull) -> Re
 
 type Found = Vec<(Lock, Option<Project>)>;
 
-/// The locks that the command is about, each with its project: the asker's, and other people's.
+/// Returns the locks that the command is about, each with its project: the asker's, and other
+/// people's.
 async fn locks_in_question(cmd: &CommandContext<'_>) -> Result<(Found, Found)> {
     let on_branch = if cmd.focus.is_repo() && !means_freeze(cmd) {
         cmd.branch_catalog().await?.all()

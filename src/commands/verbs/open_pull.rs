@@ -180,7 +180,8 @@ async fn left_to_apply(
     Ok(chosen)
 }
 
-/// The run that was on the pull when it was approved, and when the command was sent. It must cover what is chosen.
+/// Returns the plans that were on the pull when it was approved, and when the command was sent.
+/// They must cover what is chosen.
 async fn approved_plans(
     cmd: &CommandContext<'_>,
     tx: &mut ReadTx,
@@ -202,7 +203,8 @@ async fn approved_plans(
     tx.results(approved).await
 }
 
-/// An earlier apply of the pull that has come to rest on a held plan gives way. One that is moving does not.
+/// Drops an earlier apply of the pull that has come to rest on a held plan. One that is still
+/// moving is not replaced.
 async fn replace_earlier(
     change: &mut CommandTx<'_>,
     tracked: &TrackedPull,

@@ -87,7 +87,8 @@ async fn open_pull<'a>(
     Ok(change.finish(notice))
 }
 
-/// Also says whether they are all among the pull's own. With no selector there are none, which stands for all.
+/// Returns the selected projects, and whether they are all among the pull's own. With no selector
+/// there are none, which stands for all.
 async fn chosen_projects(
     cmd: &CommandContext<'_>,
     tracked: &TrackedPull,
@@ -102,7 +103,7 @@ async fn chosen_projects(
         plans
             .into_iter()
             .map(|plan| plan.project)
-            .chain(run.omissions.unasked)
+            .chain(run.skipped.unasked)
     };
     let own = current.into_iter().flat_map(affected).collect();
     if let Ok(projects) = cmd.select(own, |project| project) {

@@ -41,7 +41,7 @@ pub async fn promote<'a>(cmd: &CommandContext<'a>) -> Result<CommandResult<'a>> 
         };
         change
             .tx
-            .reorder_target(&target.id, Some(&order), target.reviewed_plan.as_ref())
+            .requeue_target(&target.id, Some(&order), target.reviewed_plan.as_ref())
             .await?;
         if let TargetState::Unpromoted { stage, .. } = &target.state {
             promoted.clone_from(stage);
@@ -53,7 +53,8 @@ pub async fn promote<'a>(cmd: &CommandContext<'a>) -> Result<CommandResult<'a>> 
     Ok(change.finish(NoticeKind::Promoted { stage: promoted }))
 }
 
-/// The oldest stage that waits, with its later layers. One word promotes one change by one stage.
+/// Returns the targets of the oldest stage that waits, with its later layers. One command promotes
+/// one change by one stage.
 fn waiting(stages: &Stages, targets: &[Target]) -> Result<Vec<Target>, Refusal> {
     let staged = stages.place(targets);
     let unpromoted = staged.iter().filter(|it| it.target.state.is_unpromoted());

@@ -74,7 +74,8 @@ pub async fn weigh(
     ))
 }
 
-/// A forge may have been slow to record a push, and an earlier version did not look.
+/// Returns who caused a destruction, working it out again if need be. A forge may have been slow to
+/// record a push, and a stored hold may lack them.
 async fn causers_of(
     cmd: &CommandContext<'_>,
     target: &Target,
@@ -96,7 +97,8 @@ async fn causers_of(
     causers::of(cmd.ctx, target, &plan.context("the held plan has failed")?).await
 }
 
-/// Unlike the other lists, this one lets nobody in where it is not set.
+/// Returns whether the asker is on `allow_emergency`. Unlike the other lists, this one lets nobody
+/// in where it is not set.
 async fn may_act_alone(cmd: &CommandContext<'_>, targets: Vec<&Target>) -> Result<bool> {
     let projects = keys(targets.into_iter().map(|target| &target.project));
     let lists = cmd.ctx.config.allowed(Privilege::Emergency);
@@ -115,7 +117,8 @@ async fn may_act_alone(cmd: &CommandContext<'_>, targets: Vec<&Target>) -> Resul
     Ok(unless_refused(is_listed.await)?.is_some())
 }
 
-/// Nothing is applied, and the plans stay as they are for the second person.
+/// Records the first of two confirmations. Nothing is applied, and the plans stay as they are for
+/// the second person.
 pub async fn record_first(
     change: &mut CommandTx<'_>,
     login: &str,

@@ -40,7 +40,7 @@ pub async fn locks(cmd: &CommandContext<'_>) -> Result<Reply> {
     }))
 }
 
-/// For a command that names nothing: every repository that the asker can read.
+/// Answers a command that names nothing, for every repository that the asker can read.
 pub async fn all_repos(app: &App, verb: Verb, asker: &Requester) -> Result<Reply> {
     ensure!(
         matches!(verb, Verb::Status | Verb::Locks),
@@ -113,7 +113,7 @@ async fn overview(ctx: RepoContext<'_>) -> Result<view::RepoOverview> {
     })
 }
 
-/// What can be confirmed, if anything is held. Otherwise the latest plans.
+/// Shows what can be confirmed, if anything is held, and otherwise the latest plans.
 pub async fn show(cmd: &CommandContext<'_>) -> Result<Reply> {
     let mut tx = cmd.ctx.read().await?;
     let held = unless_refused(cmd.live_targets(&mut tx).await)?

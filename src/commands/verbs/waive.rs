@@ -24,11 +24,12 @@ struct Violation {
     plan: PlanId,
     project: Project,
     finding: PolicyFinding,
-    /// The one that is held for it, unless the plan is an open pull's own.
+    /// The target that is held for it, unless the plan is an open pull's own.
     target: Option<Target>,
 }
 
-/// It waives whatever the asker owns of what is in the way. A held apply then goes on, on the authority that it had.
+/// Waives the policies in the way that the asker owns. A held apply then goes on, on the authority
+/// that it had.
 pub async fn waive<'a>(
     cmd: &CommandContext<'a>,
     policy: Option<&str>,
@@ -76,7 +77,7 @@ pub async fn waive<'a>(
     for target in own.iter().flat_map(|it| &it.target) {
         change
             .tx
-            .reorder_target(
+            .requeue_target(
                 &target.id,
                 target.order.as_ref(),
                 target.reviewed_plan.as_ref(),
@@ -95,7 +96,8 @@ pub async fn waive<'a>(
     }))
 }
 
-/// Those of held plans, if there are any. A plan that came after the command is not one that the asker has seen.
+/// Returns the violations to waive: those of held plans, if there are any. A plan that came after
+/// the command is not one that the asker has seen.
 async fn breaches(
     cmd: &CommandContext<'_>,
     policy: Option<&str>,
@@ -190,7 +192,8 @@ async fn own_among(cmd: &CommandContext<'_>, mut found: Vec<Violation>) -> Resul
     Ok(own)
 }
 
-/// A command about the repository reaches the merges of any pull, and an apply of the branch takes in all that wait.
+/// Returns the authors of the changes that the violations are in. A command about the repository
+/// reaches the merges of any pull, and an apply of the branch takes in all that wait.
 async fn authors_behind(cmd: &CommandContext<'_>, found: &[Violation]) -> Result<Vec<String>> {
     let mut tx = cmd.ctx.read().await?;
     let mut authors = Vec::from_iter(cmd.focus.pull.iter().map(|it| it.pull.author.clone()));

@@ -5,9 +5,11 @@ use crate::domain::Timestamp;
 use crate::domain::pull::Pull;
 use crate::domain::pull::review::{Review, latest_reviews, valid_approvals};
 
-/// The time since which enough writers have approved the head. `reviews` are those of writers alone.
+/// Returns the time since which enough writers have approved the head. `reviews` are those of
+/// writers alone.
 ///
-/// Whatever was on the pull by then has been before all of them. With none required, that is everything.
+/// Whatever was on the pull by then has been before all of them. With none required, that is
+/// everything.
 pub fn approved_since(
     pull: &Pull,
     reviews: &[Review],

@@ -70,7 +70,8 @@ impl Action {
     }
 }
 
-/// Changes with each head, each plan, and each apply that is asked for.
+/// Returns the stamp of a pull's buttons. It changes with each head, each plan, and each apply that
+/// is asked for.
 pub fn pull_stamp(
     pull: &Pull,
     latest_run: Option<&Run>,
@@ -85,7 +86,8 @@ pub fn pull_stamp(
     )
 }
 
-/// Changes whenever someone takes the rollout up again, and with the set of plans that can be confirmed or promoted.
+/// Returns the stamp of a rollout's buttons. It changes whenever someone takes the rollout up
+/// again, and with the set of plans that can be confirmed or promoted.
 pub fn rollout_stamp(rollout: &Rollout, targets: &[Target]) -> String {
     let unpromoted = targets
         .iter()
@@ -103,7 +105,7 @@ pub fn rollout_stamp(rollout: &Rollout, targets: &[Target]) -> String {
     )
 }
 
-/// Changes with the set of targets that wait in the backlog of a freeze.
+/// Returns the stamp of a freeze's backlog. It changes with the set of targets that wait there.
 pub fn backlog_stamp(live_targets: &[Target]) -> String {
     stamp(
         live_targets
@@ -113,7 +115,7 @@ pub fn backlog_stamp(live_targets: &[Target]) -> String {
     )
 }
 
-/// What can be done about a rollout as it stands.
+/// Returns the buttons that a rollout has as it stands.
 pub fn rollout_actions(targets: &[Target], allows_remaining: bool) -> Vec<Action> {
     let has = |wanted: &dyn Fn(&Target) -> bool| targets.iter().any(wanted);
     let is_held = has(&|target| target.held_plan().is_some());
@@ -161,7 +163,8 @@ pub fn has_remaining_layers(targets: &[Target]) -> bool {
     held.any(|held| targets.iter().any(|target| target.remains_after(held)))
 }
 
-/// Short enough to type. It tells versions apart, and is no secret.
+/// Digests the parts into a stamp that is short enough to type. It tells versions apart, and is no
+/// secret.
 fn stamp<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     hex::encode(&Sha256::digest(parts.into_iter().collect::<Vec<_>>().join(" "))[..4])
 }

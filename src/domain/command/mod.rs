@@ -208,7 +208,7 @@ impl Verb {
         self.into()
     }
 
-    /// Whether it changes nothing, and so does no harm if it is late or was not meant.
+    /// Returns whether it changes nothing, and so does no harm if it is late or was not meant.
     pub fn only_reads(self) -> bool {
         match self {
             Self::Locks | Self::Status | Self::Show | Self::Help => true,
@@ -237,7 +237,7 @@ impl Verb {
         }
     }
 
-    /// Whether it is about a repository or a pull, rather than about the asker.
+    /// Returns whether it is about a repository or a pull, rather than about the asker.
     pub fn takes_address(self) -> bool {
         !matches!(self, Self::Link | Self::Unlink | Self::Help)
     }

@@ -7,7 +7,8 @@ use crate::domain::pull::approval::MergeBlocker;
 use crate::domain::rights::{Access, Privilege};
 use crate::domain::rollout::holder::Holder;
 
-/// Lists of strings are the names of projects, unless they say otherwise.
+/// A reason for not carrying out a command. Lists of strings are the names of projects, unless they
+/// say otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[error("the command was refused")]
@@ -27,7 +28,8 @@ pub enum Refusal {
 
     Outsider,
     NotLinked,
-    /// The same for a repository that is not configured, so that its name gives nothing away.
+    /// The asker cannot read the repository, or it is not configured. The answer is the same for
+    /// both, so that a name gives nothing away.
     UnknownRepo {
         given: String,
         nearest: Option<String>,
@@ -50,7 +52,8 @@ pub enum Refusal {
     AmbiguousRepo {
         choices: Vec<String>,
     },
-    /// An answer on a pull is public, so it must not tell of another repository.
+    /// A comment names another repository. An answer on a pull is public, so it must not tell of
+    /// one.
     OtherRepo,
     UnknownPull {
         number: u64,
@@ -125,7 +128,7 @@ pub enum Refusal {
     NothingToPromote,
     RemainingIsOff,
     RemainingNeedsPlan,
-    /// With no projects, it is the whole repository that is not live.
+    /// The projects are in shadow mode. With none, the whole repository is.
     Shadow {
         projects: Vec<String>,
     },
@@ -165,7 +168,7 @@ pub enum Refusal {
         forges: Vec<String>,
     },
     LinkFromSlack,
-    /// Unknown, expired, used, or made for another account.
+    /// The code for linking an account is unknown, expired, used, or made for another account.
     BadCode,
     LinkIsFixed,
     NothingToUnlink,

@@ -9,7 +9,8 @@ use crate::domain::Timestamp;
 use crate::domain::actor::CommandSource;
 use crate::domain::pull::RepoName;
 
-/// A command that has been under way for longer than this may no longer be what its sender wants.
+/// How late a command may be. A command that has been under way for longer than this may no longer
+/// be what its sender wants.
 pub const MAX_DELAY: Duration = Duration::from_secs(30 * 60);
 const DOUBLE_CLICK_MS: i64 = 3_000;
 
@@ -17,12 +18,12 @@ const DOUBLE_CLICK_MS: i64 = 3_000;
 pub struct Request {
     pub way: CommandSource,
     pub sender: Sender,
-    /// As it was typed. A button brings the command that it stands for.
+    /// The command as it was typed. A button brings the command that it stands for.
     pub text: String,
     /// If `text` had a secret in it, that is masked there, and this is the whole of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sealed_text: Option<String>,
-    /// On the clock of Slack or the forge.
+    /// When it was sent, on the clock of Slack or the forge.
     pub sent_at: Timestamp,
     pub binding: Option<Binding>,
     /// It is a comment that had been changed by the time that it was first read.
@@ -46,7 +47,8 @@ pub struct SlackSender {
     pub user: String,
     pub channel: String,
     pub thread_ts: Option<String>,
-    /// Anyone who has it can post as the bot for a while, so it is forgotten once it has been used.
+    /// Where Slack takes the answer. Anyone who has it can post as the bot for a while, so it is
+    /// forgotten once it has been used.
     pub response_url: Option<String>,
 }
 
@@ -60,7 +62,8 @@ pub struct Member {
 }
 
 impl Request {
-    /// The requests of one asker are attended to one at a time, in order.
+    /// Returns the key of whoever asked. The requests of one asker are carried out one at a time,
+    /// in order.
     pub fn asker(&self) -> String {
         match &self.sender {
             Sender::Slack(sender) => format!("slack/{}", sender.user),
@@ -68,7 +71,8 @@ impl Request {
         }
     }
 
-    /// Slack sends a double click as two clicks.
+    /// Returns whether this only repeats the last request, as Slack sends a double click as two
+    /// clicks.
     pub fn repeats(&self, last: &Self) -> bool {
         self.way == CommandSource::Button
             && (&self.text, &self.binding) == (&last.text, &last.binding)

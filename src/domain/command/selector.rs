@@ -5,7 +5,8 @@ use crate::domain::project::Project;
 use crate::domain::project::glob::Glob;
 use crate::util::text::nearest;
 
-/// A project is selected if it has one of the names or one of the directories, and one of the workspaces.
+/// The `-p`, `-d` and `-w` of a command. A project is selected if it has one of the names or one of
+/// the directories, and one of the workspaces.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selector {
     pub names: Vec<String>,
@@ -20,7 +21,8 @@ impl Selector {
         *self == Self::default()
     }
 
-    /// An empty selector takes everything. A pattern that takes nothing is refused, as it is most likely a slip.
+    /// Keeps the items that are selected. An empty selector takes everything. A pattern that takes
+    /// nothing is refused, as it is most likely a slip.
     pub fn select<T>(
         &self,
         mut items: Vec<T>,
@@ -75,7 +77,8 @@ impl Selector {
     }
 }
 
-/// A value that has a glob's characters in it can still be named as it is.
+/// Returns the values that a pattern matches. A value that has a glob's characters in it can still
+/// be named as it is.
 fn matching(pattern: &str, values: &[&str]) -> Vec<String> {
     let glob = Glob::try_from(pattern.to_owned())
         .ok()

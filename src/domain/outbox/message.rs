@@ -27,7 +27,7 @@ pub enum Message {
 }
 
 impl Message {
-    /// For a comment with a plan in it: the pull's number, and the run.
+    /// Returns the pull's number and the run, if this is a comment with a plan in it.
     pub fn shown_run(&self) -> Option<(u64, &Shown)> {
         let Self::Comment(comment) = self else {
             return None;
@@ -76,15 +76,15 @@ pub struct Comment {
 
 /// A comment that Planwire has posted, as the forge has it.
 pub struct OwnComment {
-    /// A later comment has a greater one.
+    /// Its id on the forge. A later comment has a greater one.
     pub id: u64,
-    /// That of its message in the outbox.
+    /// The key of its message in the outbox.
     pub key: String,
     pub written_at: Timestamp,
 }
 
 impl OwnComment {
-    /// `None` unless the body has Planwire's marker.
+    /// Recognises one of Planwire's comments. `None` unless the body has the marker.
     pub fn of(id: u64, body: &str, written_at: Timestamp) -> Option<Self> {
         let key = body
             .strip_prefix(COMMENT_MARKER)?
@@ -99,7 +99,7 @@ impl OwnComment {
     }
 }
 
-/// Which part of a pull's plan comment a key stands for, from 1.
+/// Returns which part of a pull's plan comment a key stands for, from 1.
 pub fn plan_part(key: &str) -> Option<usize> {
     key.rsplit_once(":plan:")?.1.parse().ok()
 }

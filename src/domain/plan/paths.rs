@@ -17,7 +17,7 @@ pub(super) struct Update<'a> {
 pub(super) struct Unreviewed<'a> {
     pub path: Path<'a>,
     /// Whether the current value differs from the one that the reviewers saw.
-    pub has_moved: bool,
+    pub has_drifted: bool,
 }
 
 /// Returns the paths at which `fresh` differs from `reviewed`. Anything that was unknown at review,
@@ -136,8 +136,8 @@ impl<'a> Walk<'a, '_> {
         if !fresh.is_change() || is_computed || fresh.after == Some(&Shape::Volatile) {
             return;
         }
-        let has_moved = !covers(reviewed.before, fresh.before);
-        if !has_moved && covers(reviewed.after, fresh.after) {
+        let has_drifted = !covers(reviewed.before, fresh.before);
+        if !has_drifted && covers(reviewed.after, fresh.after) {
             return;
         }
         let steps = self.changed_parts(reviewed, fresh);
@@ -145,7 +145,7 @@ impl<'a> Walk<'a, '_> {
         if steps.is_empty() {
             self.found.push(Unreviewed {
                 path: self.path.clone(),
-                has_moved,
+                has_drifted,
             });
         }
         for step in steps {

@@ -148,7 +148,8 @@ impl Report {
                 are_all_from_checkout && change.is(&["update"]) && change.keeps(&change.before);
             Change {
                 is_removed: change.is(&["delete"]),
-                is_from_checkout: follows_them || checkout.is_some_and(|it| it.only_moves(change)),
+                is_from_checkout: follows_them
+                    || checkout.is_some_and(|it| it.only_checkout_differs(change)),
                 ..plain(&address, Action::Output)
             }
         };

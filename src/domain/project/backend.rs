@@ -53,11 +53,12 @@ const LOCATION_VARIABLES: &[(&str, &str, &str)] = &[
     ("s3", "AWS_S3_ENDPOINT", "endpoint"),
 ];
 
-/// Says which state is meant.
+/// A digest that identifies a state.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StateId {
     pub current: String,
-    /// The one that is on record from before the environment counted, if that is another.
+    /// The digest without the variables that locate state, if that differs. Older rows have this
+    /// one.
     pub without_environment: Option<String>,
 }
 
@@ -67,13 +68,17 @@ impl StateId {
     }
 }
 
-/// Whether a backend of this type is HCP Terraform, Terraform Enterprise or one of their kind.
+/// Returns whether a backend of this type is HCP Terraform, Terraform Enterprise or one of their
+/// kind.
 pub fn is_hcp(kind: &str) -> bool {
     kind == "cloud" || kind == "remote"
 }
 
-/// An argument for a `plan` on such a backend, given the others. The engine refuses any parallelism but its usual 10 for
-/// a workspace that runs remotely, and does so before it uploads or queues anything. A local run hardly notices.
+/// Returns the flag that keeps a `plan` on such a backend from running remotely, given its other
+/// arguments.
+///
+/// The engine refuses any parallelism but its usual 10 for a workspace that runs remotely, and does
+/// so before it uploads or queues anything. A local run hardly notices.
 pub fn local_execution_flag(args: &str) -> Option<String> {
     let chosen = args
         .rsplit_once("-parallelism")
@@ -93,7 +98,7 @@ pub struct Backend {
 }
 
 impl Backend {
-    /// What a project without a `backend` block gets.
+    /// Returns the backend of a project without a `backend` block.
     pub fn implicit() -> Self {
         Self {
             kind: "local".to_owned(),
@@ -141,7 +146,7 @@ impl Backend {
         }
     }
 
-    /// It is equal for the same state.
+    /// Returns a digest that is equal for the same state.
     fn digest(&self, workspace: &str, variables: &[(&str, &str)]) -> String {
         let mut digest = Sha256::new().chain_update(format!("{}\n{workspace}\n", self.kind));
         for (name, value) in variables {
@@ -155,7 +160,8 @@ impl Backend {
         hex::encode(digest.finalize())
     }
 
-    /// Whether the state would be written under `scratch`, from an engine that runs in `dir`.
+    /// Returns whether the state would be written under `scratch`, from an engine that runs in
+    /// `dir`.
     pub fn is_throwaway(&self, workspace: &str, dir: &Path, scratch: &Path) -> bool {
         match self.local_path(workspace) {
             // A relative path depends on where the checkout happens to be, even if it climbs out of it.
@@ -166,7 +172,7 @@ impl Backend {
         }
     }
 
-    /// Where a local backend writes: a file, or a folder of workspaces.
+    /// Returns where a local backend writes: a file, or a folder of workspaces.
     pub fn local_path(&self, workspace: &str) -> Option<&Path> {
         let key = if workspace == DEFAULT_WORKSPACE {
             "path"
@@ -184,7 +190,8 @@ impl Backend {
     }
 }
 
-/// Skips nulls, which an engine upgrade adds for every new setting.
+/// Adds one setting to the digest. It skips nulls, which an engine upgrade adds for every new
+/// setting.
 fn describe_location(key: &str, value: &Value, digest: &mut Sha256) {
     match value {
         Value::Null => {}
@@ -214,7 +221,8 @@ fn without_credentials(location: &str) -> String {
     }
 }
 
-/// As in `postgres://db/state?user=reader`. In a backend's own settings it stays, as it is in identities on record.
+/// Removes a login from a URL's query, as in `postgres://db/state?user=reader`. In a backend's own
+/// settings it stays, as it is in identities on record.
 fn without_login_in_query(location: &str) -> String {
     let Some((address, query)) = location.split_once('?') else {
         return location.to_owned();

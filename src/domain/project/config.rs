@@ -11,19 +11,20 @@ use super::workflow::Workflow;
 pub struct ProjectConfig {
     pub tools: Toolchain,
     pub rules: ProjectRules,
-    /// The one that the engine runs in, where `key.workspace` only tells the project from others.
+    /// The workspace that the engine runs in, where `key.workspace` only tells the project from
+    /// others.
     pub workspace: Option<String>,
     /// A pull plans it only when someone asks.
     pub waits_to_be_asked: bool,
     /// Nothing else of its run is planned beside it.
     pub plans_alone: bool,
     pub applies_alone: bool,
-    /// As the base had them, so that no pull excuses its own values.
+    /// The `volatile` paths as the base had them, so that no pull excuses its own values.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub volatile: Vec<VolatilePath>,
 }
 
-/// What it is run with. A change to these is a change to the project.
+/// What a project is run with. A change to these is a change to the project.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Toolchain {
@@ -44,7 +45,7 @@ pub struct ProjectRules {
     pub is_merged_by_hand: Toggle,
 }
 
-/// From loosest to strictest.
+/// A setting that is on, off or left unsaid. The variants go from loosest to strictest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Toggle {
@@ -84,7 +85,8 @@ impl ProjectConfig {
 }
 
 impl ProjectRules {
-    /// A pull can tighten the rules that it is held to. To loosen one, it has to be merged first.
+    /// Keeps the stricter of each rule. A pull can tighten the rules that it is held to, but has to
+    /// be merged to loosen one.
     pub fn no_looser_than(self, base: Self) -> Self {
         Self {
             apply_needs_approval: self.apply_needs_approval.max(base.apply_needs_approval),

@@ -9,7 +9,8 @@ use super::ProjectKey;
 
 const MAX_LENGTH: usize = 4_000;
 
-/// `*` stays within one path segment, and `**` crosses them. `a/**` also matches `a` itself.
+/// A pattern in which `*` stays within one path segment, and `**` crosses them. `a/**` also matches
+/// `a` itself.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Glob {
@@ -37,7 +38,8 @@ impl Glob {
     }
 }
 
-/// For the patterns of a forge, in which `*` crosses slashes. One that is not a valid glob matches nothing.
+/// Matches a forge's pattern, in which `*` crosses slashes. One that is not a valid glob matches
+/// nothing.
 pub fn matches_across_slashes(pattern: &str, text: &str) -> bool {
     let flat = |text: &str| text.replace('/', "\u{1}");
     Glob::try_from(flat(pattern)).is_ok_and(|glob| glob.matches(&flat(text)))

@@ -45,11 +45,11 @@ impl fmt::Display for ProjectKey {
 pub struct Project {
     pub name: String,
     pub key: ProjectKey,
-    /// Relative to the project's directory.
+    /// The files for `-var-file`, relative to the project's directory.
     pub var_files: Vec<String>,
     /// Everything that it depends on, directly or through other projects.
     pub upstream: BTreeSet<ProjectKey>,
-    /// For `-backend-config`, relative to the project's directory.
+    /// The files for `-backend-config`, relative to the project's directory.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub backend_files: Vec<String>,
     /// Its backend files set it apart from the others of its directory, and `key.workspace` only names them.
@@ -111,7 +111,7 @@ impl Project {
         }
     }
 
-    /// The one that the engine runs in.
+    /// Returns the workspace that the engine runs in.
     pub fn workspace(&self) -> &str {
         let usual = if self.in_default_workspace {
             DEFAULT_WORKSPACE
@@ -121,7 +121,7 @@ impl Project {
         self.config.workspace.as_deref().unwrap_or(usual)
     }
 
-    /// A project that is named after its directory, for samples and tests.
+    /// Makes a project that is named after its directory, for samples and tests.
     pub fn named(dir: &str, upstream: &[&str]) -> Self {
         let upstream = upstream
             .iter()
@@ -163,7 +163,8 @@ pub fn in_layers<T>(mut items: Vec<T>, project: impl Fn(&T) -> &Project) -> Vec<
     layered
 }
 
-/// For each project, the places of those that come directly before it. Order holds through projects that are left out.
+/// Returns, for each project, the indexes of those that come directly before it. Order holds
+/// through projects that are left out.
 pub fn nearest_upstream(projects: &[&Project]) -> Vec<Vec<usize>> {
     let nearest = |project: &&Project| {
         let all: Vec<usize> = (0..projects.len())

@@ -13,7 +13,7 @@ pub enum Distribution {
     Opentofu,
 }
 
-/// As in `>= 1.5, < 2` or `~> 1.9.0`. A version alone allows only itself.
+/// A version constraint, as in `>= 1.5, < 2` or `~> 1.9.0`. A version alone allows only itself.
 #[derive(Clone, Debug)]
 pub struct Constraint {
     written: String,
@@ -39,7 +39,7 @@ impl Distribution {
     }
 }
 
-/// It may start with a `v`, and may leave out trailing zeros.
+/// Parses a version. It may start with a `v`, and may leave out trailing zeros.
 pub fn parse(text: &str) -> Option<Version> {
     counted(text).map(|(version, _)| version)
 }
@@ -63,7 +63,7 @@ fn counted(text: &str) -> Option<(Version, usize)> {
     ))
 }
 
-/// From what `version` prints.
+/// Reads the engine and its version from what `version` prints.
 pub fn announced(output: &str) -> Option<(Distribution, Version)> {
     output.lines().find_map(
         |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
@@ -90,7 +90,7 @@ impl Constraint {
         })
     }
 
-    /// The one version that it can mean.
+    /// Returns the one version that it can mean, if it is exact.
     pub fn pinned(&self) -> Option<&Version> {
         self.limits
             .iter()
@@ -116,7 +116,7 @@ impl Constraint {
             })
     }
 
-    /// The newest that it allows. A pre-release has to be named.
+    /// Picks the newest version that it allows. A pre-release has to be named.
     pub fn best<T>(&self, found: Vec<(Version, T)>) -> Option<(Version, T)> {
         let fits = |(version, _): &(Version, T)| {
             self.allows(version) && (version.pre.is_empty() || self.pinned().is_some())

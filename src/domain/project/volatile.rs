@@ -22,7 +22,7 @@ static SEGMENT: LazyLock<Regex> = LazyLock::new(|| {
     .expect("it is valid")
 });
 
-/// As in `tags.Commit`, `aws_lambda_function.api.description` or `output.built_at`.
+/// A path such as `tags.Commit`, `aws_lambda_function.api.description` or `output.built_at`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct VolatilePath {
@@ -44,7 +44,7 @@ pub struct Segment {
 pub struct NotAPath(String);
 
 impl VolatilePath {
-    /// Whether it means this part of the resource or output at `address`.
+    /// Returns whether it means this part of the resource or output at `address`.
     pub fn matches(&self, address: &[Segment], path: &[PathStep]) -> bool {
         let is_output = address.first().is_some_and(|first| first.name == "output");
         let mut attribute: Vec<Segment> = path.iter().map(Segment::of).collect();

@@ -71,13 +71,13 @@ pub struct Script {
     pub shell_args: Vec<String>,
 }
 
-/// Runs in the root of a checkout.
+/// A command that runs in the root of a checkout, before or after a plan or an apply.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Value", into = "Value")]
 pub struct Hook {
     pub script: Script,
     description: Option<String>,
-    /// Empty for all.
+    /// The commands that it runs for. Empty for all.
     commands: Vec<String>,
 }
 
@@ -90,7 +90,7 @@ impl Workflow {
         steps_or(&self.apply, &[EngineVerb::Apply])
     }
 
-    /// Whether its apply is free to do other things than were planned.
+    /// Returns whether its apply is free to do other things than were planned.
     pub fn ignores_plan_file(&self) -> bool {
         !self.apply_steps().iter().any(|step| match step {
             Step::Engine { verb, .. } => *verb == EngineVerb::Apply,
@@ -99,7 +99,7 @@ impl Workflow {
         })
     }
 
-    /// The patterns of its `filter_regex`. Each holds for all that is shown of the project.
+    /// Returns the patterns of its `filter_regex`. Each holds for all that is shown of the project.
     pub fn masks(&self) -> Vec<String> {
         let of_step = |step| {
             if let Step::Run { masks, .. } = step {
@@ -150,7 +150,8 @@ impl Hook {
         self.commands.is_empty() || self.commands.iter().any(|own| own == command)
     }
 
-    /// For messages. Its command is the server's business, and may have a secret in it.
+    /// Returns what messages call it. Its command is the server's business, and may have a secret
+    /// in it.
     pub fn name(&self, number: usize) -> String {
         self.description
             .clone()
@@ -223,7 +224,7 @@ impl Fields {
         })
     }
 
-    /// Whether the output is hidden, and the patterns that are masked in it.
+    /// Returns whether the output is hidden, and the patterns that are masked in it.
     fn output(&mut self) -> Result<(bool, Vec<String>), String> {
         let mut is_hidden = false;
         let mut masks = Vec::new();

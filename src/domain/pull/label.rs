@@ -62,7 +62,7 @@ impl Label {
             || run.stale
             || results.has_failed()
             || results.concerns_nothing()
-            || run.omissions.include_projects()
+            || run.skipped.include_projects()
         {
             return None;
         }

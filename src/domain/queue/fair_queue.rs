@@ -1,8 +1,8 @@
-//! Whose engine runs next, when there are more that want to than may.
+//! Decides whose engine runs next, when more want to than may.
 
 use serde::{Deserialize, Serialize};
 
-/// The more urgent comes first.
+/// How urgent a run is. The more urgent sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RunPriority {
     /// An apply that someone is waiting for.
@@ -19,8 +19,10 @@ pub struct Waiter {
     pub urgency: RunPriority,
 }
 
-/// The place of the next among those that wait, oldest first. An owner that has fewer running comes first, so a pull
-/// of one project waits for no more than one project of a pull of hundreds.
+/// Returns the index of the waiter that goes next. `waiting` has the oldest first.
+///
+/// An owner that has fewer running comes first, so a pull of one project waits for no more than one
+/// project of a pull of hundreds.
 pub fn next<'a>(waiting: impl Iterator<Item = &'a Waiter>, running: &[String]) -> Option<usize> {
     let share = |turn: &Waiter| running.iter().filter(|owner| **owner == turn.owner).count();
     waiting

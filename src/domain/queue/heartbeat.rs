@@ -17,12 +17,13 @@ impl Heartbeat {
         later(self.seen_at, lease) <= now
     }
 
-    /// Whether it can take another's silence to mean anything. After an outage of the database, all have been silent.
+    /// Returns whether it can take another's silence to mean anything. After an outage of the
+    /// database, all have been silent.
     pub fn may_take_over(&self, now: Timestamp, lease: Duration) -> bool {
         later(self.steady_since, lease / 2) <= now && !self.is_silent(now, lease / 2)
     }
 
-    /// As it is once it has reached the database again.
+    /// Returns a server's heartbeat after it has reached the database again.
     pub fn renewed(last: Option<&Self>, name: &str, now: Timestamp, lease: Duration) -> Self {
         let unbroken = last.filter(|last| !last.is_silent(now, lease / 2));
         Self {

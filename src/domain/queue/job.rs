@@ -7,8 +7,10 @@ use crate::domain::project::ProjectKey;
 use crate::domain::pull::RepoName;
 use crate::domain::{PullId, RequestId, RolloutId, RunId, TargetId};
 
-/// A job names a thing to bring up to date, not a step to take. So asking twice is the same as asking once, a job can
-/// always be run again, and two equal jobs never run at the same time.
+/// A piece of stored work.
+///
+/// A job names a thing to bring up to date, not a step to take. So asking twice is the same as
+/// asking once, a job can always be run again, and two equal jobs never run at the same time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Job {
@@ -107,7 +109,8 @@ pub enum Job {
     },
 }
 
-/// Each queue has workers of its own, so that a slow Slack delays no plan, and a long plan no apply.
+/// The queue that a job waits in. Each has workers of its own, so that a slow Slack delays no plan,
+/// and a long plan no apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Queue {
@@ -145,7 +148,8 @@ impl Job {
         }
     }
 
-    /// A merge is read before any number of pulls that are waiting to be.
+    /// Returns whether it jumps its queue. A merge is read before any number of pulls that are
+    /// waiting to be.
     pub fn goes_first(&self) -> bool {
         matches!(self, Self::Reconcile { .. })
     }
@@ -216,7 +220,8 @@ impl Job {
         }
     }
 
-    /// The forge that it may have to wait for. Empty if there is none, or if that is not known yet.
+    /// Returns the forge that it may have to wait for. Empty if there is none, or if that is not
+    /// known yet.
     pub fn forge(&self) -> &str {
         match self {
             Self::Discover { forge } => forge,

@@ -11,7 +11,7 @@ pub struct GitRemote {
 }
 
 impl GitRemote {
-    /// GitHub asks for this name beside a token, and Gitea takes any.
+    /// The user name that goes with a token. GitHub asks for this one, and Gitea takes any.
     pub const TOKEN_USER: &str = "x-access-token";
 
     pub fn basic_credential(&self) -> String {
@@ -22,7 +22,8 @@ impl GitRemote {
         base64::engine::general_purpose::STANDARD.encode(format!("{username}:{token}"))
     }
 
-    /// The git setting that sends the token to this URL and those below it, and nowhere else.
+    /// Returns the git setting that sends the token to this URL and those below it, and nowhere
+    /// else.
     pub fn authorization(&self) -> (String, String) {
         (
             format!("http.{}.extraHeader", self.url),
@@ -31,7 +32,8 @@ impl GitRemote {
     }
 }
 
-/// Git settings as environment variables, which keeps credentials out of argument lists and files.
+/// Turns git settings into environment variables, which keeps credentials out of argument lists and
+/// files.
 pub fn git_settings_env(settings: Vec<(String, String)>) -> Vec<(String, String)> {
     let count = ("GIT_CONFIG_COUNT".to_owned(), settings.len().to_string());
     let pair = |(index, (key, value))| {

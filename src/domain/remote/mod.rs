@@ -27,7 +27,7 @@ pub enum RemoteError {
 
 pub type RemoteResult<T> = Result<T, RemoteError>;
 
-/// `None` for what does not exist, or no longer does.
+/// Turns the error for something that does not exist, or no longer does, into `None`.
 pub fn unless_gone<T>(result: RemoteResult<T>) -> RemoteResult<Option<T>> {
     match result {
         Err(RemoteError::NotFound(_)) => Ok(None),

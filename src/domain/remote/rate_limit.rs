@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::{RemoteError, RemoteResult};
 
-/// What GitHub asks for when it names no time itself.
+/// The first pause after a rate limit that names no time. It is what GitHub asks for.
 const FIRST_PAUSE: Duration = Duration::from_secs(60);
 const MAX_PAUSE: Duration = Duration::from_secs(3600);
 
-/// How often a run of this many projects shows its progress. Slack takes about one edit a second, and each showing
-/// costs in proportion to the run.
+/// Returns how often a run of this many projects shows its progress. Slack takes about one edit a
+/// second, and each showing costs in proportion to the run.
 pub fn progress_interval(projects: usize) -> Duration {
     Duration::from_millis(20).saturating_mul(projects.clamp(100, 3_000) as u32)
 }
@@ -32,7 +32,8 @@ impl Pauses {
         }
     }
 
-    /// With no time `asked`, a pause that follows hard on another is twice as long. Returns how long it is.
+    /// Starts a pause, and returns how long it is. With no time `asked`, one that follows hard on
+    /// another is twice as long.
     pub fn begin(&mut self, quota: &str, asked: Option<Duration>, now: Instant) -> Duration {
         let length = match (asked, self.0.get(quota)) {
             (Some(asked), _) => asked,
@@ -97,7 +98,8 @@ impl Window {
         }
     }
 
-    /// How long `asker` has to wait. Zero uses up its turn. Until then, asking again keeps its place.
+    /// Returns how long `asker` has to wait. Zero uses up its turn. Until then, asking again keeps
+    /// its place.
     pub fn wait(&mut self, asker: &str, now: Instant) -> Duration {
         let turn = self
             .waiting

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use crate::domain::commit::CommitId;
 use crate::domain::plan::Report;
 
-/// Enough to fill Slack's dialog.
+/// How many addresses are kept, which is enough to fill Slack's dialog.
 const ADDRESSES_KEPT: usize = 10;
 
 /// What a held plan destroys or replaces, and who can confirm that.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Destruction {
-    /// The first few.
+    /// The first few of the addresses that it destroys or replaces.
     pub addresses: Vec<String>,
     /// `None` if they have not been worked out.
     pub causers: Option<Causers>,
@@ -25,7 +25,7 @@ pub struct Destruction {
 /// Those who asked for it, pushed it, or wrote it with nobody's approval.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Causers {
-    /// In lower case.
+    /// Their logins, in lower case.
     pub logins: BTreeSet<String>,
     /// The forge does not say who made one of the pushes.
     pub has_unknown: bool,
@@ -47,7 +47,7 @@ pub struct Push {
 }
 
 impl Push {
-    /// `None` unless both are the ids of commits.
+    /// Makes a push. `None` unless `before` and `after` are both the ids of commits.
     pub fn new(before: &str, after: &str, by: &str) -> Option<Self> {
         Some(Self {
             before: before.to_owned().try_into().ok()?,
@@ -95,7 +95,8 @@ impl Causers {
         self.has_unknown || self.logins.contains(&login.to_lowercase())
     }
 
-    /// `first` is whoever has confirmed it already.
+    /// Decides what a confirmation by `login` counts for. `first` is whoever has confirmed the plan
+    /// already.
     pub fn weigh(&self, login: &str, first: Option<&str>) -> Confirmation {
         match first {
             _ if !self.may_include(login) => Confirmation::Enough,

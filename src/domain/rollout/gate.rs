@@ -15,7 +15,7 @@ pub struct GateInput<'a> {
     pub reviewed: &'a [Reviewed],
     pub authority: Authority,
     pub confirm_destroys: bool,
-    /// Those of what it destroys, unless nobody needs a second person there.
+    /// Who caused what it destroys, unless nobody needs a second person there.
     pub causers: Option<&'a Causers>,
     /// Who asked for it, if no merge would have had it applied.
     pub sole_authority: Option<&'a str>,

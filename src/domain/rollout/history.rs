@@ -2,8 +2,8 @@
 
 use crate::domain::commit::{Commit, PullCommit};
 
-/// How many commits at the end of `history` one merged pull put there: all of a rebase or a fast-forward, and otherwise
-/// one.
+/// Returns how many commits at the end of `history` one merged pull put there: all of a rebase or a
+/// fast-forward, and otherwise one.
 pub fn commits_landed(history: &[Commit], mut pull_commits: Vec<PullCommit>) -> usize {
     let mut take_from_pull = |commit: &&Commit| {
         let is_same = |own: &PullCommit| {
@@ -30,11 +30,11 @@ pub struct BranchStep {
     pub pull: Option<u64>,
 }
 
-/// The steps that can be recorded now, oldest first.
+/// Returns the steps that can be recorded now, oldest first.
 ///
-/// `owners` has the pull that landed each commit. A forge moves the branch before it marks a pull as merged, so a
-/// commit without one is a direct push only if it is among the first `ripe`, which have had their grace period.
-/// Otherwise everything from it on waits, to keep the order.
+/// `owners` has the pull that landed each commit. A forge moves the branch before it marks a pull
+/// as merged, so a commit without one is a direct push only if it is among the first `ripe`, which
+/// have had their grace period. Otherwise everything from it on waits, to keep the order.
 pub fn steps(owners: &[Option<u64>], ripe: usize) -> Vec<BranchStep> {
     let settled = (ripe..owners.len())
         .find(|&index| owners[index].is_none())
@@ -57,7 +57,8 @@ mod tests {
     use super::*;
     use crate::domain::commit::{Authorship, CommitId};
 
-    /// A subject that ends in a digit is that of the same commit wherever it appears.
+    /// Counts the commits that a pull landed. A subject that ends in a digit is that of the same
+    /// commit wherever it appears.
     fn landed(history: &[&str], pull: &[&str]) -> usize {
         let id = |subject: &str, otherwise| {
             CommitId::numbered(subject[subject.len() - 1..].parse().unwrap_or(otherwise))

@@ -33,7 +33,7 @@ pub enum LockKind {
 }
 
 impl Holder {
-    /// Whether it is this person's own lock, rather than a pull's.
+    /// Returns whether it is this person's own lock, rather than a pull's.
     pub fn is_person(&self, login: &str) -> bool {
         self.pull.is_none()
             && self.kind == LockKind::Asked

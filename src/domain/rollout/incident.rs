@@ -66,7 +66,7 @@ pub enum Detail {
     Plan(Box<ProjectPlan>),
 }
 
-/// What the state of a rollout means for its incident. `current` is the one that is open.
+/// Decides what the state of a rollout means for its incident. `current` is the one that is open.
 pub fn rollout_change(
     current: Option<&Incident>,
     rollout: &Rollout,
@@ -84,7 +84,8 @@ pub fn rollout_change(
 }
 
 impl Incident {
-    /// Each silence is twice as long as the last, up to a day. A first one of zero turns reminders off.
+    /// Returns when the next reminder is due. Each silence is twice as long as the last, up to a
+    /// day. A first one of zero turns reminders off.
     pub fn next_reminder(&self, first_silence: Duration) -> Option<Timestamp> {
         let silence = first_silence.saturating_mul(2_u32.saturating_pow(self.reminders));
         let is_wanted = self.acknowledged_by.is_none()

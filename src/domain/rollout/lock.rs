@@ -25,7 +25,8 @@ impl Lock {
         self.project.is_none()
     }
 
-    /// Whether other pulls are told of it. An automatic one is soon gone, or soon of another kind.
+    /// Returns whether other pulls are told of it. An automatic one is soon gone, or soon of
+    /// another kind.
     pub fn is_shown(&self) -> bool {
         self.is_held && self.holder.kind != LockKind::Automatic
     }
@@ -38,7 +39,8 @@ impl Lock {
         self.pull.as_ref() == Some(pull)
     }
 
-    /// Whether it is in the way of a lock that a pull wants. A person's is not, if they are the one who wants it.
+    /// Returns whether it is in the way of a lock that a pull wants. A person's is not, if they are
+    /// the one who wants it.
     pub fn rivals(&self, wanted: &Lock) -> bool {
         let is_same_holder = if self.pull.is_some() {
             self.pull == wanted.pull
@@ -53,7 +55,8 @@ impl Lock {
                 .is_some_and(|project| self.covers(project))
     }
 
-    /// A pull's lock lets that pull's applies through, and a person's those that they ask for themselves.
+    /// Returns whether a target may start in spite of this lock. A pull's lock lets that pull's
+    /// applies through, and a person's those that they ask for themselves.
     fn lets_through(&self, target: &Target) -> bool {
         match &self.pull {
             Some(pull) => target.cause == Trigger::Pull && target.pull.as_ref() == Some(pull),
@@ -63,13 +66,14 @@ impl Lock {
         }
     }
 
-    /// Whether `actor` can free it without `--force`.
+    /// Returns whether `actor` can free it without `--force`.
     pub fn belongs_to(&self, actor: &Actor, pull_author: Option<&str>) -> bool {
         actor.is(&self.holder.login) || pull_author.is_some_and(|author| actor.is(author))
     }
 }
 
-/// The lock that keeps a target from starting. A pull's target also waits for every lock that the pull wants.
+/// Returns the lock that keeps a target from starting. A pull's target also waits for every lock
+/// that the pull wants.
 pub fn in_the_way<'a>(target: &Target, locks: &'a [Lock]) -> Option<&'a Lock> {
     if target.only_plans() {
         return None;
@@ -84,7 +88,7 @@ pub fn in_the_way<'a>(target: &Target, locks: &'a [Lock]) -> Option<&'a Lock> {
     direct.or_else(|| rivals_of(target.applied_pull()?, locks).into_iter().next())
 }
 
-/// The locks for which `pull` is waiting.
+/// Returns the locks for which `pull` is waiting.
 pub fn rivals_of<'a>(pull: &PullId, locks: &'a [Lock]) -> Vec<&'a Lock> {
     locks
         .iter()
@@ -92,7 +96,8 @@ pub fn rivals_of<'a>(pull: &PullId, locks: &'a [Lock]) -> Vec<&'a Lock> {
         .collect()
 }
 
-/// The locks that `pull` is not waiting for yet, and would be if it applied the projects of these names.
+/// Returns the locks that `pull` is not waiting for yet, and would be if it applied the projects of
+/// these names.
 pub fn ahead_of<'a>(
     pull: &PullId,
     projects: &BTreeSet<&str>,
@@ -143,7 +148,8 @@ pub fn grant(locks: &mut [Lock], busy: impl Fn(&ProjectId) -> bool) -> Vec<PullI
 
 #[cfg(test)]
 impl Lock {
-    /// `owner` is a login, or `#` and a pull's number. An empty project makes a freeze.
+    /// Makes a lock for samples and tests. `owner` is a login, or `#` and a pull's number. An empty
+    /// project makes a freeze.
     pub fn sample(project: &str, owner: &str, is_held: bool) -> Self {
         let project = Some(project.to_owned()).filter(|name| !name.is_empty());
         let pull = owner.strip_prefix('#');

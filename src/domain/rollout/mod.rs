@@ -56,7 +56,8 @@ pub enum Trigger {
 }
 
 impl Trigger {
-    /// Whether the apply branch calls for it. Such a rollout is never dropped; what a person asked for can be.
+    /// Returns whether the apply branch calls for it. Such a rollout is never dropped; what a
+    /// person asked for can be.
     pub fn is_owed(self) -> bool {
         matches!(self, Self::Landing | Self::Abandoned)
     }

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::history::BranchStep;
 use crate::domain::commit_status::StatusState;
 
-/// Looking back for Planwire's statuses, every commit is asked about until this many in a row have had none.
+/// How many commits in a row are each asked about, when looking back for Planwire's statuses and
+/// finding none.
 pub const CLOSE_LOOK: usize = 20;
-/// From then on, one in this many is.
+/// After `CLOSE_LOOK`, one commit in this many is asked about.
 const STRIDE: usize = 10;
 
 /// A landing from the time before a loss of data was noticed.
@@ -21,7 +22,8 @@ pub enum Recovered {
 }
 
 impl Recovered {
-    /// Only a landing's own success settles it. With no status, it may have been applied just before the loss.
+    /// Judges a landing by its status. Only its own success settles it: with no status, it may have
+    /// been applied just before the loss.
     pub fn of(status: Option<StatusState>) -> Self {
         if status == Some(StatusState::Success) {
             Self::Settled
@@ -39,20 +41,23 @@ pub struct RecordedStatus {
 }
 
 impl RecordedStatus {
-    /// Whether the forge has heard more of an unfinished landing than the database can have told it. A failure that
-    /// is on its way may follow a success, as when an apply that was resolved by hand reports after all.
+    /// Returns whether the forge has heard more of an unfinished landing than the database can have
+    /// told it. A failure that is on its way may follow a success, as when an apply that was
+    /// resolved by hand reports after all.
     pub fn is_behind(self, on_forge: StatusState) -> bool {
         let is_overtaken = (self.state, on_forge) == (StatusState::Pending, StatusState::Success);
         is_overtaken || (self.is_delivered && on_forge != self.state)
     }
 }
 
-/// `gap` counts the commits since the last that had a status, going back from the tip.
+/// Returns whether to ask the forge about a commit. `gap` counts the commits since the last that
+/// had a status, going back from the tip.
 pub fn is_worth_asking(gap: usize) -> bool {
     gap < CLOSE_LOOK || gap.is_multiple_of(STRIDE)
 }
 
-/// Direct pushes in a row make one step. Each that has a status was a landing, and has to be judged by itself.
+/// Splits the steps at each commit that has a status. Direct pushes in a row make one step, but
+/// each with a status was a landing, and has to be judged by itself.
 pub fn split_at_statuses(
     steps: Vec<BranchStep>,
     statuses: &[Option<StatusState>],

@@ -4,7 +4,7 @@ use super::lock::{Lock, in_the_way, wanted_by};
 use super::stages::{Staged, Stages};
 use super::target::{Target, TargetState};
 
-/// The next state of each of a repository's targets, in the order given.
+/// Returns the next state of each of a repository's targets, in the order given.
 ///
 /// Only targets that have not started change: to running, queued, waiting, locked or deferred.
 pub fn next_states(targets: &[Target], locks: &[Lock], stages: &Stages) -> Vec<TargetState> {
@@ -74,7 +74,8 @@ pub fn next_states(targets: &[Target], locks: &[Lock], stages: &Stages) -> Vec<T
     states
 }
 
-/// Whether it changes something, or stands before a target that does. The rest can wait for those.
+/// Returns whether it changes something, or stands before a target that does. The rest can wait for
+/// those.
 pub fn is_awaited(target: &Target, targets: &[Target], stages: &Stages) -> bool {
     let follows = |other: &Target| {
         other.project_id == target.project_id || stages.must_follow(&other.project, &target.project)
@@ -92,9 +93,10 @@ struct Ahead<'a> {
     stuck_on: Option<&'a Target>,
 }
 
-/// For each unfinished target of an earlier stage, what it is stuck on, if anything.
+/// Returns what each unfinished target of an earlier stage is stuck on, if anything.
 ///
-/// The target's commit also has the changes of every merge that its project has yet to get, so their stages count too.
+/// The target's commit also has the changes of every merge that its project has yet to get, so
+/// their stages count too.
 fn earlier_stages<'a>(
     own: Staged,
     all: &[Staged<'a>],
@@ -130,7 +132,8 @@ fn paused_by<'a>(target: &Target, pauses: &[&'a Target]) -> Option<&'a Target> {
         .find(|other| !target.only_plans() && other.project_id == target.project_id)
 }
 
-/// Even that of a later rollout, as its engine may still be running.
+/// Finds the upstream target that pauses this one. Even that of a later rollout does, as its engine
+/// may still be running.
 fn paused_upstream<'a>(target: &Target, pauses: &[&'a Target]) -> Option<&'a Target> {
     pauses
         .iter()
@@ -138,8 +141,8 @@ fn paused_upstream<'a>(target: &Target, pauses: &[&'a Target]) -> Option<&'a Tar
         .find(|other| !target.only_plans() && target.project.upstream.contains(&other.project.key))
 }
 
-/// Whether a later landing changes the project too. That one was reviewed against the state as it is, and may be a
-/// revert, so a target that could not start must not slip in before it.
+/// Returns whether a later landing changes the project too. That one was reviewed against the state
+/// as it is, and may be a revert, so a target that could not start must not slip in before it.
 pub fn is_overtaken(target: &Target, targets: &[Target]) -> bool {
     targets.iter().any(|other| {
         let is_later =
@@ -177,7 +180,8 @@ fn blocked_by<'a>(target: &Target, ahead: &[Ahead<'a>], locks: &[Lock]) -> Optio
     })
 }
 
-/// Trouble on a project of its own is what this target, or its pull, may be about to mend.
+/// Returns whether a target may pass `blocker`: trouble on a project of its own is what it, or its
+/// pull, may be about to mend.
 fn may_mend(target: &Target, blocker: &Target, locks: &[Lock]) -> bool {
     let is_locked_by = |pull| {
         locks
@@ -221,7 +225,8 @@ mod tests {
         check_under(&[], rows);
     }
 
-    /// Rollouts are landings, except that 7 applies pull 7, and 8 and 9 are an apply and a plan that `ann` asked for.
+    /// Checks the next state of each row. Rollouts are landings, except that 7 applies pull 7, and
+    /// 8 and 9 are an apply and a plan that `ann` asked for.
     #[track_caller]
     fn check_under(locks: &[Lock], rows: &[Row]) {
         let state = |word: &str| match word.split_once(' ') {

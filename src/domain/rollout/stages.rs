@@ -25,7 +25,7 @@ pub struct Staged<'a> {
 }
 
 impl Stages {
-    /// The stage with the longest pattern that matches.
+    /// Returns the stage with the longest pattern that matches.
     fn number_of(&self, project: &ProjectKey) -> Option<usize> {
         let globs = self
             .0
@@ -38,21 +38,21 @@ impl Stages {
             .map(|(at, _)| at)
     }
 
-    /// The name of the project's stage, if that waits for a person.
+    /// Returns the name of the project's stage, if that waits for a person.
     pub fn to_confirm(&self, project: &ProjectKey) -> Option<&str> {
         Some(&self.0[self.number_of(project)?])
             .filter(|stage| stage.confirm)
             .map(|stage| stage.name.as_str())
     }
 
-    /// Whether `first` is of an earlier stage than `then`, and does not depend on it.
+    /// Returns whether `first` is of an earlier stage than `then`, and does not depend on it.
     fn is_before(&self, first: &Project, then: &Project) -> bool {
         let stages = self.number_of(&first.key).zip(self.number_of(&then.key));
         stages.is_some_and(|(earlier, later)| earlier < later)
             && !first.upstream.contains(&then.key)
     }
 
-    /// Whether every change that the target carries has been through the earlier stages.
+    /// Returns whether every change that the target carries has been through the earlier stages.
     pub fn has_reached(&self, target: &Target, live: &[Target]) -> bool {
         let is_carried = |other: &&Target| {
             let is_owed_earlier =
@@ -71,7 +71,7 @@ impl Stages {
         !unfinished.any(|other| self.is_before(&other.project, &target.project))
     }
 
-    /// Whether `then` has to wait for `first`, in one rollout.
+    /// Returns whether `then` has to wait for `first`, in one rollout.
     pub fn must_follow(&self, then: &Project, first: &Project) -> bool {
         then.upstream.contains(&first.key) || self.is_before(first, then)
     }
@@ -106,7 +106,7 @@ impl Stages {
 }
 
 impl Staged<'_> {
-    /// Whether this must succeed before `other` starts, if both carry the same change.
+    /// Returns whether this must succeed before `other` starts, if both carry the same change.
     pub fn precedes(self, other: Self) -> bool {
         let Some((own, others)) = self.stage.zip(other.stage) else {
             return false;
@@ -128,7 +128,7 @@ impl Staged<'_> {
 
 #[cfg(test)]
 impl Stages {
-    /// `dev/**`, and then `prod/**`.
+    /// Makes the stages `dev/**` and then `prod/**`, for tests.
     pub fn sample() -> Self {
         let stage = |name: &str| StageRule {
             name: name.into(),

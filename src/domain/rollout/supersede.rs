@@ -14,7 +14,7 @@ pub struct LandingContext {
     pub may_undo: bool,
 }
 
-/// The earlier target's new state, if it has one.
+/// Returns the earlier target's new state, if it has one.
 pub fn after_landing(earlier: &Target, arrival: LandingContext) -> Option<TargetState> {
     // Merges that wait for a lock keep their order, and each applies its own plan.
     let is_undone = arrival.may_undo && matches!(earlier.state, TargetState::Locked(_));
@@ -31,7 +31,7 @@ pub fn after_landing(earlier: &Target, arrival: LandingContext) -> Option<Target
     }
 }
 
-/// Why a target that a person asked for can no longer go on, if it cannot.
+/// Returns why a target that a person asked for can no longer go on, if it cannot.
 pub fn stranded(
     target: &Target,
     targets: &[Target],
@@ -64,7 +64,8 @@ pub fn stranded(
         })
 }
 
-/// The targets whose held plans say nothing any more, now that `started` is changing their project or its upstream.
+/// Returns the targets whose held plans say nothing any more, now that `started` is changing their
+/// project or its upstream.
 pub fn voided_by<'a>(started: &Target, targets: &'a [Target]) -> Vec<&'a Target> {
     let is_affected = |other: &&Target| {
         other.project_id == started.project_id
@@ -77,7 +78,8 @@ pub fn voided_by<'a>(started: &Target, targets: &'a [Target]) -> Vec<&'a Target>
         .collect()
 }
 
-/// The targets that need nothing more now that `done` has brought their project in line with a later commit.
+/// Returns the targets that need nothing more now that `done` has brought their project in line
+/// with a later commit.
 pub fn superseded_by<'a>(done: &Target, targets: &'a [Target]) -> Vec<&'a Target> {
     let is_earlier = |other: &&Target| {
         other.project_id == done.project_id && other.rollout_number < done.rollout_number

@@ -79,7 +79,7 @@ pub enum Intent {
     Plan,
     /// Apply what the reviewed plan covers.
     Apply,
-    /// The same for a plan that was held, whose reason for being held is thereby answered.
+    /// Applies a plan that was held, whose reason for being held is thereby answered.
     Confirm,
 }
 
@@ -208,14 +208,15 @@ impl ApplyRequest {
         }
     }
 
-    /// Who asked for a `-destroy`, a `-replace` or a `-var`.
+    /// Returns who asked for a `-destroy`, a `-replace` or a `-var`.
     pub fn causer(&self) -> Option<String> {
         self.caused_by
             .clone()
             .or_else(|| may_destroy(self.operation.given_args()).then(|| self.by.login.clone()))
     }
 
-    /// What has been asked so far, if anything, now on the word of someone who did not name its project.
+    /// Returns what has been asked so far, if anything, now on the word of someone who did not name
+    /// its project.
     pub fn indirect(so_far: Option<&Self>, by: &Actor) -> Self {
         let is_indirect = so_far.is_none_or(|order| order.is_indirect || !order.by.is(&by.login));
         Self {
@@ -234,7 +235,7 @@ impl Target {
         self.order.as_ref().map(|order| &order.by)
     }
 
-    /// Who asked for this very project.
+    /// Returns who asked for this very project.
     pub fn direct_asker(&self) -> Option<&Actor> {
         self.order
             .as_ref()
@@ -263,7 +264,7 @@ impl Target {
         self.order.as_ref()?.remaining
     }
 
-    /// Whether it has yet to be planned, in a layer after that of `other`.
+    /// Returns whether it has yet to be planned, in a layer after that of `other`.
     pub fn remains_after(&self, other: &Self) -> bool {
         let is_to_come = self.state.is_pending() && !self.state.is_unpromoted();
         is_to_come
@@ -287,24 +288,24 @@ impl Target {
         *self.operation() == Operation::Refresh
     }
 
-    /// The open pull whose code it runs.
+    /// Returns the open pull whose code it runs.
     pub fn applied_pull(&self) -> Option<&PullId> {
         self.pull.as_ref().filter(|_| self.cause == Trigger::Pull)
     }
 
-    /// Whether its success brings the whole project in line with the apply branch.
+    /// Returns whether its success brings the whole project in line with the apply branch.
     pub fn is_full_branch_run(&self) -> bool {
         self.cause != Trigger::Pull && self.operation().applies_all_code()
     }
 
-    /// The plan that waits for a person.
+    /// Returns the plan that waits for a person.
     pub fn held_plan(&self) -> Option<&PlanId> {
         self.fresh_plan
             .as_ref()
             .filter(|_| matches!(&self.state, TargetState::Held(hold) if !hold.is_void))
     }
 
-    /// Its held plan waits for a waiver, and cannot be confirmed.
+    /// Returns whether its held plan waits for a waiver, and so cannot be confirmed.
     pub fn is_blocked_by_policy(&self) -> bool {
         matches!(&self.state, TargetState::Held(hold) if hold.reason == HoldReason::Policy && !hold.is_void)
     }
@@ -313,7 +314,7 @@ impl Target {
         self.held_plan().is_some() && !self.is_blocked_by_policy()
     }
 
-    /// Its hold, if the plan can be confirmed and destroys or replaces something.
+    /// Returns its hold, if the plan can be confirmed and destroys or replaces something.
     pub fn destructive_hold(&self) -> Option<&Hold> {
         let TargetState::Held(hold) = &self.state else {
             return None;
@@ -322,18 +323,19 @@ impl Target {
             .then_some(hold)
     }
 
-    /// Whether a person can have it tried again.
+    /// Returns whether a person can have it tried again.
     pub fn can_be_retried(&self) -> bool {
         self.state.is_troubled() && !self.state.pauses_project() && !self.is_over()
     }
 
-    /// Nothing more will come of it. That includes a failure which is only its asker's concern.
+    /// Returns whether nothing more will come of it. That includes a failure which is only its
+    /// asker's concern.
     pub fn is_over(&self) -> bool {
         self.state.is_resolved()
             || (matches!(self.state, TargetState::Failed(_)) && !self.is_alarming())
     }
 
-    /// Its state once its held plan can no longer be confirmed.
+    /// Returns its state once its held plan can no longer be confirmed.
     pub fn voided(&self) -> TargetState {
         match &self.state {
             TargetState::Held(hold) if self.is_owed() => TargetState::Held(Hold {
@@ -350,7 +352,8 @@ impl Target {
         matches!(&self.state, TargetState::Locked(holder) if holder.kind == LockKind::Backlog)
     }
 
-    /// Whether it calls for an alert. The rest of what people ask for is answered where they asked.
+    /// Returns whether it calls for an alert. The rest of what people ask for is answered where
+    /// they asked.
     pub fn is_alarming(&self) -> bool {
         let broke_half_way = matches!(
             self.state,
@@ -367,7 +370,7 @@ impl Target {
         }
     }
 
-    /// Its state once it is stopped before its engine has applied anything.
+    /// Returns its state once it is stopped before its engine has applied anything.
     pub fn stopped(&self, stop: Stop) -> TargetState {
         match self.is_owed() {
             true => TargetState::Failed(Failure {
@@ -378,7 +381,7 @@ impl Target {
         }
     }
 
-    /// A queued target of a landing, for samples and tests.
+    /// Makes a queued target of a landing, for samples and tests.
     pub fn sample(rollout_number: i64, name: &str, upstream: &[&str]) -> Self {
         Self {
             id: format!("{rollout_number}{name}").into(),
@@ -423,7 +426,7 @@ impl Failure {
 }
 
 impl TargetState {
-    /// Its name in logs and templates.
+    /// Returns its name in logs and templates.
     pub fn word(&self) -> &'static str {
         match self {
             Self::Locked(_) | Self::Unpromoted { .. } => "waiting",
@@ -431,22 +434,22 @@ impl TargetState {
         }
     }
 
-    /// Nothing of it is left to do.
+    /// Returns whether nothing of it is left to do.
     pub fn is_resolved(&self) -> bool {
         self.is_success() || matches!(self, Self::Superseded { .. } | Self::Dropped { .. })
     }
 
-    /// The project is as the target's commit would have it.
+    /// Returns whether the project is as the target's commit would have it.
     pub fn is_success(&self) -> bool {
         self.has_run_through() || matches!(self, Self::Resolved { .. })
     }
 
-    /// The same, by Planwire's own doing.
+    /// Returns whether it is a success by Planwire's own doing.
     pub fn has_run_through(&self) -> bool {
         matches!(self, Self::Applied { .. } | Self::Unchanged | Self::Removed)
     }
 
-    /// The lock that it waits for.
+    /// Returns the lock that it waits for.
     pub fn lock(&self) -> Option<&Holder> {
         if let Self::Locked(holder) = self {
             Some(holder)
@@ -483,7 +486,7 @@ impl TargetState {
         )
     }
 
-    /// It will start once its way is clear.
+    /// Returns whether it will start once its way is clear.
     pub fn is_pending(&self) -> bool {
         matches!(
             self,
@@ -495,7 +498,8 @@ impl TargetState {
         matches!(self, Self::Unpromoted { .. })
     }
 
-    /// It waits for a person, as everyone knew that it would. That is an incident only once it is overdue.
+    /// Returns whether it waits for a person, as everyone knew that it would. That is an incident
+    /// only once it is overdue.
     pub fn is_expected_wait(&self) -> bool {
         matches!(
             self,
@@ -512,12 +516,14 @@ impl TargetState {
         self.is_troubled() && !self.is_expected_wait()
     }
 
-    /// The apply branch and the infrastructure disagree, and Planwire will not try again by itself.
+    /// Returns whether the apply branch and the infrastructure disagree, and Planwire will not try
+    /// again by itself.
     pub fn is_troubled(&self) -> bool {
         matches!(self, Self::Held(_) | Self::Failed(_) | Self::Unknown { .. })
     }
 
-    /// The state may lack objects that exist, so no plan of the project can be trusted.
+    /// Returns whether the state may lack objects that exist, so that no plan of the project can be
+    /// trusted.
     pub fn pauses_project(&self) -> bool {
         matches!(
             self,

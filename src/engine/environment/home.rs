@@ -61,7 +61,7 @@ impl Home {
     ///
     /// Call it on a thread that is not confined, as a confined one cannot list a folder that has
     /// something hidden below it.
-    pub fn survey(environment: &Environment) -> Self {
+    pub fn of(environment: &Environment) -> Self {
         let mut home = Self::default();
         if environment.is_a_persons() {
             return home;

@@ -124,7 +124,7 @@ impl Planner {
             cancel: stop.clone(),
             ..self.clone()
         };
-        let home = Home::survey(&self.environment);
+        let home = Home::of(&self.environment);
         let work = async move || planner.plan_confined(&project, &home).await;
         let mut planning = std::pin::pin!(sandbox::within(
             self.limits.sandbox.as_ref(),

@@ -43,7 +43,7 @@ impl CommandEnv {
         let sandbox = self.limits.sandbox.clone();
         let folder = self.folder.clone();
         let redactor = self.environment.secrets().redactor();
-        let home = Home::survey(&self.environment);
+        let home = Home::of(&self.environment);
         let in_time = async move || {
             home.create(
                 &tempfile::tempdir_in(&self.folder)?.keep().join(HOME),

@@ -47,7 +47,7 @@ impl Sandbox {
     /// runs are confined.
     ///
     /// Returns `None` if they are not. It is an error if confinement is required and impossible.
-    pub fn raise(self, wanted: Confinement) -> Result<Option<Self>> {
+    pub fn enable(self, wanted: Confinement) -> Result<Option<Self>> {
         const EXPOSED: &str =
             "a pull's code can read and change whatever Planwire's user can, its secrets included";
         let gaps = match (wanted, system::probe()) {

@@ -57,7 +57,7 @@ pub fn reap(orders: &str, command: &[OsString]) -> Result<()> {
     if apply_time.is_some() {
         // An engine goes on if its supervisor is killed, and has to be left to save its state.
         wait_while(|| ApplyFolder(&folder).is_engine_running());
-    } else if has_children() {
+    } else if has_running_children() {
         stay_until_run_ends(&folder);
     }
     kill_children();
@@ -99,7 +99,7 @@ fn wait_while(holds: impl Fn() -> bool) {
 }
 
 /// Whether any child process is still running. It also reaps those that have ended.
-fn has_children() -> bool {
+fn has_running_children() -> bool {
     loop {
         match wait(WaitOptions::NOHANG) {
             Ok(Some(_)) => {}
@@ -114,7 +114,7 @@ fn has_children() -> bool {
 /// cannot pass to another process until the child is reaped.
 fn kill_children() {
     let started = Instant::now();
-    while has_children() && started.elapsed() < KILL_TIMEOUT {
+    while has_running_children() && started.elapsed() < KILL_TIMEOUT {
         for child in children() {
             // It may have just ended by itself.
             let _ = kill_process(child, Signal::KILL);

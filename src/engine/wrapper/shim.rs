@@ -31,13 +31,13 @@ use crate::engine::supervised::START_UP;
 use crate::engine::{files, supervised};
 
 pub(super) const SHIM_NAME: &str = "planwire-engine";
-pub(super) const ENGINE_VARIABLE: &str = "PLANWIRE_RELAY_ENGINE";
-pub(super) const FOLDER_VARIABLE: &str = "PLANWIRE_RELAY_FOLDER";
+pub(super) const ENGINE_VARIABLE: &str = "PLANWIRE_SHIM_ENGINE";
+pub(super) const FOLDER_VARIABLE: &str = "PLANWIRE_SHIM_FOLDER";
 /// The variable that gives an apply the digests of the dependency outputs that its plan was made
 /// with.
-pub(super) const OUTPUTS_VARIABLE: &str = "PLANWIRE_RELAY_OUTPUTS";
+pub(super) const OUTPUTS_VARIABLE: &str = "PLANWIRE_SHIM_OUTPUTS";
 /// The variable with the `ShimRules`, in JSON. It is set only under a workflow.
-pub(super) const RULES_VARIABLE: &str = "PLANWIRE_RELAY_RULES";
+pub(super) const RULES_VARIABLE: &str = "PLANWIRE_SHIM_RULES";
 
 /// The folder in which a workflow finds the shim under the engines' names.
 pub(super) const LINKS: &str = "bin";

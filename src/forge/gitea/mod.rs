@@ -163,13 +163,13 @@ impl Dialect for Gitea {
         rights::is_in_team(api, org, team, login).await
     }
 
-    async fn obstacle(
+    async fn merge_blocker(
         forge: &RestForge<Self>,
         repo: &RepoName,
         pull: &Pull,
         own: &StatusNames,
     ) -> RemoteResult<Option<MergeBlocker>> {
-        rules::obstacle(forge, repo, pull, own).await
+        rules::merge_blocker(forge, repo, pull, own).await
     }
 
     fn code_comment_paths(pull_path: &str, reviews: &[comments::Review]) -> Vec<String> {

@@ -31,7 +31,7 @@ pub async fn protection(api: &Api, repo: &RepoName, branch: &str) -> RemoteResul
     .await
 }
 
-pub async fn obstacle(
+pub async fn merge_blocker(
     forge: &RestForge<Gitea>,
     repo: &RepoName,
     pull: &Pull,

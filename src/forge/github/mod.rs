@@ -253,13 +253,13 @@ impl Dialect for GitHub {
         &self,
         api: &Api,
         repo: &RepoName,
-        duties: RequiredPermissions,
+        required: RequiredPermissions,
     ) -> RemoteResult<Vec<String>> {
         match self {
-            Self::Account(_) => rights::lacking_in_token(api, repo, duties).await,
+            Self::Account(_) => rights::lacking_in_token(api, repo, required).await,
             Self::App(app) => Ok(rights::lacking_in_app(
                 &app.permissions_on(repo).await?,
-                duties,
+                required,
             )),
         }
     }
@@ -269,13 +269,13 @@ impl Dialect for GitHub {
         api: &Api,
         repo: &RepoName,
         branch: &str,
-        duties: RequiredPermissions,
+        required: RequiredPermissions,
     ) -> RemoteResult<Vec<String>> {
         let mut lacking = match self {
-            Self::Account(_) => rights::optional_in_token(api, repo, branch, duties).await?,
-            Self::App(app) => rights::optional_in_app(&app.permissions_on(repo).await?, duties),
+            Self::Account(_) => rights::optional_in_token(api, repo, branch, required).await?,
+            Self::App(app) => rights::optional_in_app(&app.permissions_on(repo).await?, required),
         };
-        if (duties.merges || duties.applies_open_pulls)
+        if (required.merges || required.applies_open_pulls)
             && !graphql::may_push(api, repo, branch).await?
         {
             lacking.push(format!(
@@ -324,13 +324,13 @@ impl Dialect for GitHub {
         Ok(owners.pop().filter(|_| owners.is_empty()))
     }
 
-    async fn obstacle(
+    async fn merge_blocker(
         forge: &RestForge<Self>,
         repo: &RepoName,
         pull: &Pull,
         own: &StatusNames,
     ) -> RemoteResult<Option<MergeBlocker>> {
-        rules::obstacle(&forge.api, repo, pull, own).await
+        rules::merge_blocker(&forge.api, repo, pull, own).await
     }
 
     fn code_comment_paths(pull_path: &str, _: &[comments::Review]) -> Vec<String> {

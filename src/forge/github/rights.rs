@@ -17,7 +17,7 @@ const FOR_REQUIRED_CHECKS: &str = "to apply an open PR where a required check co
 pub async fn lacking_in_token(
     api: &Api,
     repo: &RepoName,
-    duties: RequiredPermissions,
+    required: RequiredPermissions,
 ) -> RemoteResult<Vec<String>> {
     let reply = api.call(Call::get(format!("/repos/{}", repo.path))).await?;
     let details: Repository = reply.json()?;
@@ -27,7 +27,7 @@ pub async fn lacking_in_token(
         .is_some_and(|scopes| !scopes.split([',', ' ']).any(will_do));
     let mut lacking = Vec::from_iter(details.lacking_access());
     lacking.extend(lacks_scope.then(|| "the scope repo".to_owned()));
-    if duties.reads_checks && !may_read_checks(api, repo, &details.default_branch).await? {
+    if required.reads_checks && !may_read_checks(api, repo, &details.default_branch).await? {
         lacking.push(CHECKS_FOR_TOKEN.to_owned());
     }
     Ok(lacking)
@@ -38,9 +38,9 @@ pub async fn optional_in_token(
     api: &Api,
     repo: &RepoName,
     branch: &str,
-    duties: RequiredPermissions,
+    required: RequiredPermissions,
 ) -> RemoteResult<Vec<String>> {
-    let lacks_checks = duties.applies_open_pulls && !may_read_checks(api, repo, branch).await?;
+    let lacks_checks = required.applies_open_pulls && !may_read_checks(api, repo, branch).await?;
     Ok(Vec::from_iter(lacks_checks.then(|| {
         format!("{CHECKS_FOR_TOKEN}, {FOR_REQUIRED_CHECKS}")
     })))
@@ -55,9 +55,9 @@ async fn may_read_checks(api: &Api, repo: &RepoName, branch: &str) -> RemoteResu
     Ok(api.exchange(&call).await?.status != http::StatusCode::FORBIDDEN)
 }
 
-pub fn lacking_in_app(permissions: &Value, duties: RequiredPermissions) -> Vec<String> {
+pub fn lacking_in_app(permissions: &Value, required: RequiredPermissions) -> Vec<String> {
     // Only a writer's approval counts.
-    let contents = if duties.merges || duties.approves {
+    let contents = if required.merges || required.approves {
         "write"
     } else {
         "read"
@@ -69,7 +69,7 @@ pub fn lacking_in_app(permissions: &Value, duties: RequiredPermissions) -> Vec<S
     ];
     let needed = needed
         .into_iter()
-        .chain(duties.reads_checks.then_some(("checks", "read")));
+        .chain(required.reads_checks.then_some(("checks", "read")));
     let lacking = needed.filter(|(name, level)| !grants(permissions, name, level));
     lacking
         .map(|(name, level)| format!("the permission {name}={level}"))
@@ -77,21 +77,26 @@ pub fn lacking_in_app(permissions: &Value, duties: RequiredPermissions) -> Vec<S
 }
 
 /// Lists the permissions that the App lacks and that only some pulls need, each with its purpose.
-pub fn optional_in_app(permissions: &Value, duties: RequiredPermissions) -> Vec<String> {
+pub fn optional_in_app(permissions: &Value, required: RequiredPermissions) -> Vec<String> {
     let wanted = [
         (
-            duties.applies_open_pulls,
+            required.applies_open_pulls,
             "checks",
             "read",
             FOR_REQUIRED_CHECKS,
         ),
         (
-            duties.applies_open_pulls || duties.reads_checks,
+            required.applies_open_pulls || required.reads_checks,
             "actions",
             "read",
             "to see that a workflow was run again",
         ),
-        (duties.sets_labels, "issues", "write", "to make its labels"),
+        (
+            required.sets_labels,
+            "issues",
+            "write",
+            "to make its labels",
+        ),
     ];
     let lacking = wanted
         .into_iter()

@@ -17,7 +17,7 @@ pub async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> Remo
         || graphql::protection_requires_approval(api, repo, branch).await?)
 }
 
-pub async fn obstacle(
+pub async fn merge_blocker(
     api: &Api,
     repo: &RepoName,
     pull: &Pull,
@@ -32,7 +32,7 @@ pub async fn obstacle(
             (Some(false), _) | (_, "dirty") => Some(MergeBlocker::Conflict),
             (_, "clean" | "unstable" | "has_hooks") => None,
             (_, "behind") => Some(MergeBlocker::Behind),
-            (_, "blocked") => blocker(api, repo, pull, own).await?,
+            (_, "blocked") => why_blocked(api, repo, pull, own).await?,
             _ => Some(MergeBlocker::Rule),
         },
     )
@@ -40,7 +40,7 @@ pub async fn obstacle(
 
 /// Works out why GitHub calls a pull `blocked`. Returns `None` only if one of Planwire's own
 /// statuses explains the block, and no other rule may be behind it too.
-async fn blocker(
+async fn why_blocked(
     api: &Api,
     repo: &RepoName,
     pull: &Pull,
@@ -50,8 +50,8 @@ async fn blocker(
         return Ok(Some(MergeBlocker::Rule));
     };
     let rules = Rules::of(api, repo, &pull.base_branch).await?;
-    if let Some(obstacle) = rules.unmet_by(&reviews) {
-        return Ok(Some(obstacle));
+    if let Some(blocker) = rules.unmet_by(&reviews) {
+        return Ok(Some(blocker));
     }
 
     let mut unjudged = rules.unjudged(&reviews);

@@ -27,7 +27,7 @@ use self::client::{Client, below_project, call};
 use self::wire::MergeRequest;
 use super::{
     CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, RepoDetails,
-    settled_obstacle,
+    settled_merge_blocker,
 };
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
@@ -284,13 +284,13 @@ impl Forge for GitLab {
         Ok(reviews)
     }
 
-    async fn obstacle(
+    async fn merge_blocker(
         &self,
         repo: &RepoName,
         pull: &Pull,
         own: &StatusNames,
     ) -> RemoteResult<Option<MergeBlocker>> {
-        settled_obstacle(pull, || rules::obstacle(self, repo, pull, own)).await
+        settled_merge_blocker(pull, || rules::merge_blocker(self, repo, pull, own)).await
     }
 
     async fn unpassed_checks(
@@ -428,7 +428,7 @@ impl Forge for GitLab {
         members::login_by_email(&self.client, email).await
     }
 
-    async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullComment>> {
+    async fn comments(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullComment>> {
         let own = self.own_login().await?;
         let mut by_people = Vec::new();
         for note in notes::list(&self.client, repo, number).await? {
@@ -436,7 +436,7 @@ impl Forge for GitLab {
                 by_people.push(note);
             }
         }
-        Ok(notes::remarks(
+        Ok(notes::comments(
             &by_people,
             &own,
             &self.pull_url(repo, number),

@@ -47,9 +47,9 @@ struct Position {
 }
 
 impl Note {
-    /// Whether this is the system note with the text `deed`, for something that `by` did.
-    pub fn records(&self, deed: &str, by: &User) -> bool {
-        self.system && self.author.id == by.id && self.body.trim() == deed
+    /// Whether this is the system note with the text `text`, for something that `by` did.
+    pub fn records(&self, text: &str, by: &User) -> bool {
+        self.system && self.author.id == by.id && self.body.trim() == text
     }
 
     /// Identifies this version of the note, if it is a person's public comment that was written or
@@ -105,8 +105,8 @@ pub fn standing_objections(notes: &[Note]) -> impl Iterator<Item = &Note> {
 }
 
 /// Converts people's public comments, approvals and requests for changes to `PullComment`s.
-pub fn remarks(notes: &[Note], own: &str, pull_url: &str) -> Vec<PullComment> {
-    let remark = |(at, note): (usize, &Note)| {
+pub fn comments(notes: &[Note], own: &str, pull_url: &str) -> Vec<PullComment> {
+    let comment = |(at, note): (usize, &Note)| {
         let is_withdrawn = || {
             notes[at..]
                 .iter()
@@ -139,7 +139,7 @@ pub fn remarks(notes: &[Note], own: &str, pull_url: &str) -> Vec<PullComment> {
             is_edited: note.updated_at.timestamp_millis() > written_at + CREATION_MS,
         })
     };
-    notes.iter().enumerate().filter_map(remark).collect()
+    notes.iter().enumerate().filter_map(comment).collect()
 }
 
 pub async fn post(

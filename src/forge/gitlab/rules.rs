@@ -15,7 +15,7 @@ use crate::domain::remote::{RemoteError, RemoteResult};
 /// The name that is reported as an unmet check where there is no job to name.
 const PIPELINE: &str = "pipeline";
 
-pub async fn obstacle(
+pub async fn merge_blocker(
     gitlab: &GitLab,
     repo: &RepoName,
     pull: &Pull,

@@ -49,15 +49,19 @@ pub fn by_people(
 ) -> Vec<PullComment> {
     let comments = comments
         .iter()
-        .filter_map(|comment| comment.remark(own, CommentKind::Comment, "comment"));
+        .filter_map(|comment| comment.to_pull_comment(own, CommentKind::Comment, "comment"));
     let on_code = on_code
         .iter()
-        .filter_map(|comment| comment.remark(own, CommentKind::OnCode, "code"));
+        .filter_map(|comment| comment.to_pull_comment(own, CommentKind::OnCode, "code"));
     let mut all: Vec<PullComment> = comments
-        .chain(reviews.iter().filter_map(|review| review.remark(own)))
+        .chain(
+            reviews
+                .iter()
+                .filter_map(|review| review.to_pull_comment(own)),
+        )
         .chain(on_code)
         .collect();
-    all.sort_by_key(|remark| remark.written_at);
+    all.sort_by_key(|comment| comment.written_at);
     all
 }
 
@@ -87,7 +91,7 @@ impl Comment {
         })
     }
 
-    fn remark(&self, own: &str, kind: CommentKind, series: &str) -> Option<PullComment> {
+    fn to_pull_comment(&self, own: &str, kind: CommentKind, series: &str) -> Option<PullComment> {
         Some(PullComment {
             kind,
             id: format!("{series}-{}", self.id),
@@ -110,7 +114,7 @@ impl Review {
         self.comments_count > 0 && self.state != "PENDING"
     }
 
-    fn remark(&self, own: &str) -> Option<PullComment> {
+    fn to_pull_comment(&self, own: &str) -> Option<PullComment> {
         let body = self.body.clone().unwrap_or_default();
         let kind = match self.state.as_str() {
             state if self.dismissed || state == "DISMISSED" => CommentKind::Dismissed,

@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, OnceCell};
 use super::api::{Api, Call, Reply};
 use super::{
     CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, RepoDetails,
-    settled_obstacle,
+    settled_merge_blocker,
 };
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
@@ -73,11 +73,11 @@ pub trait Dialect: Send + Sync + Sized {
         &self,
         api: &Api,
         repo: &RepoName,
-        duties: RequiredPermissions,
+        required: RequiredPermissions,
     ) -> RemoteResult<Vec<String>>;
     async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
     async fn sees_team(api: &Api, org: &str, team: &str) -> RemoteResult<bool>;
-    async fn obstacle(
+    async fn merge_blocker(
         forge: &RestForge<Self>,
         repo: &RepoName,
         pull: &Pull,
@@ -392,13 +392,13 @@ impl<D: Dialect> Forge for RestForge<D> {
         Ok(reviews)
     }
 
-    async fn obstacle(
+    async fn merge_blocker(
         &self,
         repo: &RepoName,
         pull: &Pull,
         own: &StatusNames,
     ) -> RemoteResult<Option<MergeBlocker>> {
-        settled_obstacle(pull, || D::obstacle(self, repo, pull, own)).await
+        settled_merge_blocker(pull, || D::merge_blocker(self, repo, pull, own)).await
     }
 
     async fn unpassed_checks(
@@ -486,19 +486,19 @@ impl<D: Dialect> Forge for RestForge<D> {
     async fn lacking_rights(
         &self,
         repo: &RepoName,
-        duties: RequiredPermissions,
+        required: RequiredPermissions,
     ) -> RemoteResult<Vec<String>> {
-        self.dialect.lacking_rights(&self.api, repo, duties).await
+        self.dialect.lacking_rights(&self.api, repo, required).await
     }
 
     async fn lacking_optional_rights(
         &self,
         repo: &RepoName,
         branch: &str,
-        duties: RequiredPermissions,
+        required: RequiredPermissions,
     ) -> RemoteResult<Vec<String>> {
         self.dialect
-            .lacking_optional_rights(&self.api, repo, branch, duties)
+            .lacking_optional_rights(&self.api, repo, branch, required)
             .await
     }
 
@@ -518,7 +518,7 @@ impl<D: Dialect> Forge for RestForge<D> {
         D::login_by_email(&self.api, email).await
     }
 
-    async fn remarks(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullComment>> {
+    async fn comments(&self, repo: &RepoName, number: u64) -> RemoteResult<Vec<PullComment>> {
         let pull_path = format!("/repos/{}/pulls/{number}", repo.path);
         let mut comments: Vec<comments::Comment> = self
             .api

@@ -55,7 +55,8 @@ impl Applying<'_> {
         tx.add_attempt(&attempt).await.map(|()| attempt)
     }
 
-    /// From now on the pull's lock lasts until the pull ends.
+    /// Marks the pull's code as live in the project. From now on its lock lasts until the pull
+    /// ends.
     async fn mark_live(&self, tx: &mut Tx, repo: &Repo) -> Result<()> {
         tx.set_live_pull(&self.target.project_id, self.target.pull.as_ref())
             .await?;
@@ -72,8 +73,8 @@ impl Applying<'_> {
         Ok(())
     }
 
-    /// Those that read a changed output join the rollout now, and wait, so that they are not forgotten if this apply
-    /// stops half way.
+    /// Adds the projects that read a changed output to the rollout. They join now, and wait, so
+    /// that they are not forgotten if this apply stops half way.
     async fn add_dependents(&self, tx: &mut Tx, repo: &Repo, fresh: &FreshPlan) -> Result<()> {
         let outputs = fresh.planned.outcome.report.changed_outputs();
         let mut dependents = fresh
@@ -111,7 +112,7 @@ impl Applying<'_> {
                         TargetState::Unchanged | TargetState::Superseded { .. }
                     ) =>
                 {
-                    tx.reorder_target(&settled.id, order.as_ref(), settled.reviewed_plan.as_ref())
+                    tx.requeue_target(&settled.id, order.as_ref(), settled.reviewed_plan.as_ref())
                         .await?;
                 }
                 Some(_) => {}
@@ -129,7 +130,8 @@ impl Applying<'_> {
         Ok(())
     }
 
-    /// For a landing in doubt whose project is clean. There is no telling which outputs it has changed.
+    /// Adds every dependent project, for a landing in doubt whose project is clean. There is no
+    /// telling which outputs it has changed.
     pub(super) async fn add_all_dependents(
         &self,
         tx: &mut Tx,

@@ -27,7 +27,7 @@ pub(super) struct PreparedCode {
 }
 
 impl Applying<'_> {
-    /// Where there is nothing to plan, it returns how the target ends.
+    /// Checks out the code to plan. Where there is nothing to plan, it returns how the target ends.
     pub(super) async fn check_out(
         &self,
         repo: &Repo,
@@ -63,19 +63,19 @@ impl Applying<'_> {
             return Ok(Err(self.target.stopped(Stop::NotReady)));
         };
         let key = &self.target.project.key;
-        let survey = match runner.discover_in(clean, &run_context, Some(key)).await? {
+        let discovery = match runner.discover_in(clean, &run_context, Some(key)).await? {
             Err(ManifestError::Hook(error)) => {
                 return Ok(Err(TargetState::Failed(Failure::new(
                     FailureKind::Plan,
                     error,
                 ))));
             }
-            survey => survey?,
+            discovery => discovery?,
         };
-        if let Some(missing) = survey.needs.transient(key) {
+        if let Some(missing) = discovery.needs.transient(key) {
             bail!("{missing}");
         }
-        if let Some(unlisted) = survey
+        if let Some(unlisted) = discovery
             .catalog
             .in_dir(&key.dir)
             .into_iter()
@@ -86,16 +86,16 @@ impl Applying<'_> {
                 unlisted.problem.unwrap_or_default(),
             ))));
         }
-        let has_siblings = self.add_siblings(&survey.catalog).await?;
-        let Some(project) = survey.project(key) else {
+        let has_siblings = self.add_siblings(&discovery.catalog).await?;
+        let Some(project) = discovery.project(key) else {
             if has_siblings {
                 return Ok(Err(TargetState::Dropped {
                     stop: Stop::Replaced,
                 }));
             }
             // What makes a directory a project may be in a submodule, so only one that has gone is sure to be removed.
-            let has_dir = survey.workdir.has(&key.dir);
-            if let Some(missing) = survey
+            let has_dir = discovery.workdir.has(&key.dir);
+            if let Some(missing) = discovery
                 .missing
                 .iter()
                 .find(|missing| has_dir || missing.contains(&key.dir))
@@ -112,9 +112,9 @@ impl Applying<'_> {
         Ok(Ok(PreparedCode {
             commit: base,
             run_context,
-            catalog: survey.catalog,
+            catalog: discovery.catalog,
             project,
-            workdir: survey.workdir,
+            workdir: discovery.workdir,
         }))
     }
 
@@ -140,7 +140,8 @@ impl Applying<'_> {
         })
     }
 
-    /// If a later commit has started to apply here, that one is what the project should be.
+    /// Returns the commit to run: a later one than `commit`, if that has started to apply in the
+    /// project.
     pub(super) async fn not_backwards(&self, repo: &Repo, commit: &CommitId) -> Result<CommitId> {
         let mirror = self.ctx.mirror();
         let branch = repo.branch_reference();

@@ -118,7 +118,8 @@ pub async fn report_progress(ctx: RepoContext<'_>, rollout: &RolloutId) -> Resul
 }
 
 impl Applying<'_> {
-    /// Why the target is to stop, if someone has left word. The last check is made under the repository's lock.
+    /// Returns why the target is to stop, if someone has left word. The last check is made under
+    /// the repository's lock.
     async fn stop(&self) -> Option<Stop> {
         self.ctx
             .read()
@@ -253,12 +254,14 @@ impl Applying<'_> {
         }
     }
 
-    /// Only then does the plan get `apply_env` and the state lock, and only then can its file be applied.
+    /// Returns whether the plan may be applied at all. Only then does it get `apply_env` and the
+    /// state lock.
     fn may_apply(&self) -> bool {
         self.authority().may_apply()
     }
 
-    /// `None` unless the plan destroys something and that may take a second person.
+    /// Returns who caused the plan. `None` unless it destroys something and that may take a second
+    /// person.
     async fn causers(&self, fresh: &FreshPlan) -> Result<Option<Causers>> {
         let outcome = &fresh.planned.outcome;
         let destroys = outcome.report.totals().destructive() > 0 && !self.target.is_refresh();
@@ -269,7 +272,7 @@ impl Applying<'_> {
         }
     }
 
-    /// The asker, where no merge and no approval would have had the plan applied.
+    /// Returns the asker, where no merge and no approval would have had the plan applied.
     fn sole_authority(&self) -> Option<&str> {
         let is_asked_only = match self.target.cause {
             Trigger::Branch => true,
@@ -282,7 +285,8 @@ impl Applying<'_> {
             .map(|asker| asker.login.as_str())
     }
 
-    /// While the plan was being made, someone may have locked the project, or a pull that is live there may have merged.
+    /// Checks once more that the target may start. While the plan was being made, someone may have
+    /// locked the project, or a pull that is live there may have merged.
     async fn is_still_its_turn(&self, tx: &mut ReadTx, repo: &Repo) -> Result<bool> {
         let locks = tx.locks(&repo.id).await?;
         let holds_lock = |pull| {
@@ -295,7 +299,8 @@ impl Applying<'_> {
         Ok(is_free && !repo.rewritten && tx.is_as_leased(&self.lease).await?)
     }
 
-    /// A project whose directory was renamed turns up as a newcomer on a known state. It takes over that history.
+    /// Lets a project take over the history of the one that had its state. A project whose
+    /// directory was renamed turns up as a newcomer on a known state.
     async fn adopt_renamed_project(
         &self,
         tx: &mut Tx,
@@ -320,8 +325,9 @@ impl Applying<'_> {
             .map(|()| true)
     }
 
-    /// The target's own, and for the last landing on its project, those of the earlier ones that were left to it
-    /// and of the pulls in its stack that landed with it.
+    /// Returns the plans that count as reviewed: the target's own, and for the last landing on its
+    /// project, those of the earlier ones that were left to it and of the pulls in its stack that
+    /// landed with it.
     async fn reviewed_plans(&self, tx: &mut ReadTx, repo: &Repo) -> Result<Vec<Reviewed>> {
         let mut left = tx.live_targets_on(&self.target.project_id).await?;
         let is_applied_by_merge = self.ctx.config.apply_on_merge || self.target.order.is_some();

@@ -24,7 +24,8 @@ use crate::transaction::RepoTx;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 const DRAIN_INTERVAL: Duration = Duration::from_millis(250);
-/// After these, a server that is stopping leaves a result in its folder for the next start.
+/// How often a server that is stopping tries to record a result. After that it leaves it in its
+/// folder for the next start.
 const LAST_TRIES: u32 = 20;
 const MAX_FALSE_STARTS: usize = 8;
 const NEVER_STARTS: &str =
@@ -69,7 +70,7 @@ async fn keep_log(app: &App, log: Option<&Log<'_>>, attempt: &Attempt) {
     }
 }
 
-/// Sees to this server's attempts even when another server has their jobs, or has given them up.
+/// Follows this server's attempts, even when another server has their jobs or has given them up.
 pub async fn keep_monitoring(app: &App) -> ! {
     loop {
         if let Err(error) = visit_own(app).await {
@@ -123,7 +124,8 @@ async fn visit_own(app: &App) -> Result<()> {
     Ok(())
 }
 
-/// A repository that has left the configuration has no channel to tell. Its messages follow if it comes back.
+/// Records the outcome of an attempt whose repository has left the configuration. It has no channel
+/// to tell, so its messages follow if it comes back.
 async fn settle_unconfigured(
     app: &App,
     name: &RepoName,
@@ -179,8 +181,9 @@ async fn state_after(
     })
 }
 
-/// Apart from its limits, nothing but a person's word interrupts an engine that is applying. Whoever resolved it took
-/// it for dead, and later applies may have begun.
+/// Returns why an engine that is applying has to be interrupted, if it has. Apart from its limits,
+/// only a person's word does that. Whoever resolved it took it for dead, and later applies may have
+/// begun.
 fn cancellation(target: &Target) -> Option<Stop> {
     match (&target.state, &target.stop) {
         (TargetState::Resolved { login, .. }, _) | (_, Some(Stop::Cancelled { login })) => {
@@ -235,7 +238,7 @@ async fn monitor_remote(ctx: RepoContext<'_>, attempt: &Attempt) -> Result<()> {
     end_attempt(ctx, tx, &target, &state, attempt).await
 }
 
-/// Whoever comes second changes nothing.
+/// Records the outcome of an attempt. If two callers race, the second changes nothing.
 pub(super) async fn settle(
     ctx: RepoContext<'_>,
     attempt: &Attempt,

@@ -25,7 +25,8 @@ pub enum Prepared {
 }
 
 impl<'a> Applying<'a> {
-    /// It fills `slot` once it has what it needs from the forge, so that a forge that is down keeps no engine idle.
+    /// Makes or finds the plan. It fills `slot` once it has what it needs from the forge, so that a
+    /// forge that is down keeps no engine idle.
     pub(super) async fn prepare(
         &self,
         repo: &Repo,
@@ -67,7 +68,8 @@ impl<'a> Applying<'a> {
         )))
     }
 
-    /// What a person asked for may have waited for days, so their rights, and a pull's approval, are checked again.
+    /// Checks the asker's rights, and a pull's approval, again, as a request may have waited for
+    /// days. Returns why it has to stop, if it has.
     async fn lost_authorization(&self, commit: &CommitId) -> Result<Option<Stop>> {
         let Some(asker) = self.target.asker().filter(|_| !self.target.only_plans()) else {
             return Ok(None);
@@ -113,7 +115,8 @@ impl<'a> Applying<'a> {
         Ok((!is_ready || !self.ctx.config.apply_before_merge).then_some(Stop::NotReady))
     }
 
-    /// With its file, a value that is new in every plan cannot keep a confirmed plan held for ever.
+    /// Returns the confirmed plan, if its file is still there. With the file, a value that is new
+    /// in every plan cannot keep a confirmed plan held for ever.
     async fn confirmed_file(&self, repo: &Repo) -> Result<Option<FreshPlan>> {
         let confirmed = self
             .target

@@ -1,5 +1,8 @@
-//! A directory can turn out to have other projects than it was known by: its backend could not be listed at the merge,
-//! or it was taken for one project and has several workspaces. What was meant for it then goes for each of them.
+//! Adds targets for the projects that a directory turns out to have.
+//!
+//! They can be others than it was known by: its backend could not be listed at the merge, or it was
+//! taken for one project and has several workspaces. What was meant for it then goes for each of
+//! them.
 
 use anyhow::Result;
 
@@ -57,7 +60,8 @@ impl Applying<'_> {
         Ok(!siblings.is_empty())
     }
 
-    /// A lock that someone took on the directory as one project becomes one on each project that it has now.
+    /// Turns a lock that someone took on the directory as one project into one on each project that
+    /// it has now.
     pub(super) async fn hand_down_locks(
         &self,
         tx: &mut Tx,

@@ -10,7 +10,8 @@ use crate::domain::pull::label::Label;
 use crate::domain::remote::{RemoteError, unless_gone};
 use crate::store::Due;
 
-/// Labels are optional, so a token without the right must not hold up the lane.
+/// Sets a pull's label. Labels are optional, so a token without the right must not hold up the
+/// lane.
 pub(super) async fn send_label(
     ctx: RepoContext<'_>,
     pull: u64,
@@ -29,7 +30,8 @@ pub(super) async fn send_label(
     Ok(Sent::default())
 }
 
-/// A repository can be made public at any time, so that is asked at the last moment.
+/// Sets a commit status. Whether the repository is public is asked at the last moment, as that can
+/// change at any time.
 pub(super) async fn send_status(
     ctx: RepoContext<'_>,
     status: &Status,
@@ -83,8 +85,8 @@ pub(super) async fn send_comment(
     })
 }
 
-/// One that was posted without an answer, or the same part of a plan that a lost database has posted. Any further parts
-/// of that plan are deleted.
+/// Finds a comment that was posted without an answer, or the same part of a plan that a lost
+/// database has posted. Any further parts of that plan are deleted.
 async fn find(ctx: RepoContext<'_>, due: &Due, comment: &Comment) -> Result<Option<String>> {
     let own = ctx.forge.own_comments(ctx.name, comment.pull).await?;
     let part = plan_part(&due.key);

@@ -20,9 +20,10 @@ use crate::services::repos::recovery;
 use crate::store::{Due, Priority};
 use crate::transaction::RepoTx;
 
-/// About a day of them.
+/// The tries after which a denied commit status, or a message whose place is not found, is given
+/// up. They take about a day.
 const MANY_TRIES: u32 = 300;
-/// About a week of them.
+/// The tries after which any other denied message is given up. They take about a week.
 const MAX_TRIES: u32 = 2_000;
 /// An alert goes to the pull once Slack has failed this often, which takes some seconds.
 const MAX_RETRIES: u32 = 3;
@@ -119,7 +120,7 @@ async fn come_back(ctx: RepoContext<'_>, lane: &str, wait: Option<Duration>) -> 
     tx.commit().await
 }
 
-/// The limit under which a message has to wait for its turn.
+/// Returns the limit under which a message has to wait for its turn.
 async fn limit_on(ctx: RepoContext<'_>, due: &Due) -> Result<Option<Limit>> {
     let is_new = due.remote_id.is_none() && !due.retracted;
     let forge = ctx.name.forge.clone();
@@ -140,8 +141,9 @@ async fn limit_on(ctx: RepoContext<'_>, due: &Due) -> Result<Option<Limit>> {
     })
 }
 
-/// A missing right can still be given, or a channel brought back, and then all goes on. Each commit has statuses of
-/// its own, so those pile up, and are given up sooner.
+/// Returns whether a message is to be given up. A missing right can still be given, or a channel
+/// brought back, and then all goes on. Each commit has statuses of its own, so those pile up, and
+/// are given up sooner.
 fn is_hopeless(error: &anyhow::Error, message: &Message, failures: u32) -> bool {
     match error.downcast_ref() {
         Some(RemoteError::Invalid(_)) => true,
@@ -158,7 +160,8 @@ fn is_hopeless(error: &anyhow::Error, message: &Message, failures: u32) -> bool 
     }
 }
 
-/// A run becomes visible, and so reviewable, with the last part of its comment.
+/// Records that a message was sent. A run becomes visible, and so reviewable, with the last part of
+/// its comment.
 async fn record(ctx: RepoContext<'_>, lane: &str, due: &Due, sent: Sent) -> Result<()> {
     let (mut tx, repo) = ctx.lock().await?;
     if !tx.mark_sent(due, sent.remote_id.as_deref()).await? {
@@ -206,7 +209,8 @@ async fn take_back(ctx: RepoContext<'_>, message: &Message, remote_id: &str) -> 
     Ok(unless_gone(deleted).map(drop)?)
 }
 
-/// Returns the error if the message is to be tried again. One that is refused for good is kept, and the lane goes on.
+/// Records that a message was not sent, and returns the error if it is to be tried again. One that
+/// is refused for good is kept, and the lane goes on.
 async fn record_failure(
     ctx: RepoContext<'_>,
     due: &Due,

@@ -17,7 +17,8 @@ use crate::store::Due;
 const THREAD_TIMEOUT_MS: i64 = 5_000;
 const THREAD_CHECK: Duration = Duration::from_millis(100);
 
-/// `None` if the message's thread has gone. Its root is then due again, and comes first.
+/// Posts or edits a message. `None` if its thread has gone, whose root is then due again and comes
+/// first.
 pub(super) async fn send(
     ctx: RepoContext<'_>,
     due: &Due,
@@ -80,7 +81,7 @@ pub(super) async fn send(
     sent(post_in_channel(ctx, &due.key, message, usual).await?)
 }
 
-/// Whether it is an alert, or follows one.
+/// Returns whether it is an alert, or follows one.
 pub(super) fn is_of_alert(due: &Due, message: &SlackMessage) -> bool {
     let linked = message.thread_link.as_ref().map(|link| &link.root);
     message
@@ -101,7 +102,7 @@ pub(super) async fn parent_of(
     }
 }
 
-/// Where it is known to be, or was posted without an answer.
+/// Returns where a message is known to be, or finds one that was posted without an answer.
 async fn locate(
     ctx: RepoContext<'_>,
     due: &Due,
@@ -141,7 +142,8 @@ async fn locate(
     Ok(None)
 }
 
-/// `None` if the message at `place` has been deleted, or its channel archived while there is another to go to.
+/// Turns an error into `None` if the message at `place` has been deleted, or its channel archived
+/// while there is another to go to.
 fn unless_lost<T>(result: RemoteResult<T>, place: &Posted, usual: &str) -> Result<Option<T>> {
     match result {
         Err(RemoteError::NotFound(_)) => Ok(None),
@@ -191,7 +193,8 @@ async fn post_in_channel(
     }
 }
 
-/// An alert is never kept back for long by trouble with the thread's channel.
+/// Returns the link from an alert to its thread. An alert is never kept back for long by trouble
+/// with the thread's channel.
 async fn thread_url(ctx: RepoContext<'_>, due: &Due, link: &ThreadLink) -> Result<String> {
     let permalink = loop {
         let root = place_of(&mut ctx.read().await?, &link.root).await?;

@@ -86,7 +86,8 @@ pub async fn create_plans(
     }
 }
 
-/// When only some projects are planned again: the other plans of the run before, as far as they still hold.
+/// Returns the plans of the run before that still hold, for when only some projects are planned
+/// again.
 async fn plans_to_keep(tx: &mut ReadTx, pull: &PullId, run: &Run) -> Result<Vec<ProjectPlan>> {
     let RunScope::Again { projects } = &run.scope else {
         return Ok(Vec::new());

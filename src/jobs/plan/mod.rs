@@ -38,9 +38,10 @@ use crate::transaction::RepoTx;
 
 /// A fault is shown on the pull once it has outlasted this many retries.
 const MAX_RETRIES: u32 = 2;
-/// About two minutes of retries. A host that stays out of reach then fails the projects that need it.
+/// How often a failed fetch is tried again, which takes about two minutes. A host that stays out of
+/// reach then fails the projects that need it.
 const FETCH_RETRIES: u32 = 7;
-/// A pull that changes more is no no-op.
+/// The most changed files that are stored for a run. A pull that changes more cannot be a no-op.
 const MAX_FILES_KEPT: usize = 3_000;
 /// A pull of more projects frees the locks of its clean ones together, each time that it shows its progress.
 const MAX_FREED_SINGLY: usize = 100;
@@ -182,12 +183,12 @@ impl Planning<'_> {
         let removed = removed.into_iter().map(|project| project.name).collect();
         let files = Some(changed_files)
             .filter(|files| self.ctx.config.no_op().is_some() && files.len() <= MAX_FILES_KEPT);
-        let (affected, omissions) = self.filter_projects(affected, unhonoured).await?;
+        let (affected, skipped) = self.filter_projects(affected, unhonoured).await?;
         let record = |run: &mut Run| {
             run.problem = problem;
             run.removed = removed;
             run.changed_files = files;
-            run.omissions = omissions;
+            run.skipped = skipped;
         };
         let digests = if self.may_reuse && !run.is_aside() {
             digests
@@ -282,7 +283,8 @@ impl Planning<'_> {
         self.ctx.runner().cancelled_by(&self.cancel)
     }
 
-    /// A pull's projects include every one that it ever started to apply, even if it no longer changes it.
+    /// Works out the pull's projects. They include every one that it ever started to apply, even if
+    /// it no longer changes it.
     async fn impact(&self, difference: Difference, failures: u32) -> RepoResult<Impact> {
         let started = self
             .ctx
@@ -402,7 +404,8 @@ impl Planning<'_> {
         is_next && !self.run.is_aside() && self.run.base_branch == repo.apply_branch
     }
 
-    /// With `moves_locks`, the pull also queues for each project that is not known to be clean, and frees the others.
+    /// Has the run shown as it stands. With `moves_locks`, the pull also queues for each project
+    /// that is not known to be clean, and frees the others.
     async fn publish(&self, tx: &mut RepoTx<'_>, run: &Run, moves_locks: bool) -> Result<()> {
         let tracked = tx.pull(self.pull).await?;
         if run.is_aside() {

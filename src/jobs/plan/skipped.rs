@@ -15,7 +15,8 @@ const MERGEABLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MERGEABLE_PAUSE: Duration = Duration::from_secs(2);
 
 impl Planning<'_> {
-    /// Once a project has been asked for, later pushes plan it too.
+    /// Splits off the projects that are not to be planned. Once a project has been asked for, later
+    /// pushes plan it too.
     pub(super) async fn filter_projects(
         &self,
         mut affected: Vec<Project>,
@@ -63,7 +64,7 @@ impl Planning<'_> {
                 .any(|project| config.plan_needs(project, Requirement::Mergeable))
             {
                 unmet.extend(
-                    self.obstacle(&tracked.pull)
+                    self.merge_blocker(&tracked.pull)
                         .await?
                         .map(|_| Requirement::Mergeable),
                 );
@@ -88,17 +89,18 @@ impl Planning<'_> {
         ))
     }
 
-    /// A plan starts just after a push, when the forge is least likely to know yet.
-    async fn obstacle(&self, pull: &Pull) -> Result<Option<MergeBlocker>> {
+    /// Returns what keeps the pull from merging. It may wait for the answer, as a plan starts just
+    /// after a push, when the forge is least likely to know yet.
+    async fn merge_blocker(&self, pull: &Pull) -> Result<Option<MergeBlocker>> {
         let started = Instant::now();
         loop {
-            let obstacle = self
+            let blocker = self
                 .ctx
                 .forge
-                .obstacle(self.ctx.name, pull, &self.ctx.config.status_names())
+                .merge_blocker(self.ctx.name, pull, &self.ctx.config.status_names())
                 .await?;
-            if obstacle != Some(MergeBlocker::Undecided) || started.elapsed() > MERGEABLE_TIMEOUT {
-                return Ok(obstacle);
+            if blocker != Some(MergeBlocker::Undecided) || started.elapsed() > MERGEABLE_TIMEOUT {
+                return Ok(blocker);
             }
             let pause = self
                 .cancel

@@ -21,35 +21,35 @@ pub struct InputIndex<'a> {
 impl<'a> InputIndex<'a> {
     /// Indexes the `chosen` projects of `found`.
     pub fn among(found: &'a [DiscoveredProject], chosen: impl Iterator<Item = usize>) -> Self {
-        let mut readers = Self {
+        let mut index = Self {
             found,
             all: chosen.collect(),
             by_path: HashMap::new(),
             vague: Vec::new(),
         };
-        for &at in &readers.all {
-            let reach = &found[at].reach;
-            let read = reach
+        for &at in &index.all {
+            let inputs = &found[at].inputs;
+            let read = inputs
                 .reads
                 .keys()
                 .filter_map(PathPattern::exact)
                 .map(str::to_owned);
-            let named = reach
+            let named = inputs
                 .modules
                 .iter()
-                .chain(&reach.links)
+                .chain(&inputs.links)
                 .cloned()
                 .chain(found[at].settings_files());
             named
                 .chain(read)
-                .for_each(|path| readers.by_path.entry(path).or_default().push(at));
-            if !reach.unknown_sources.is_empty()
-                || reach.reads.keys().any(|place| place.exact().is_none())
+                .for_each(|path| index.by_path.entry(path).or_default().push(at));
+            if !inputs.unknown_sources.is_empty()
+                || inputs.reads.keys().any(|place| place.exact().is_none())
             {
-                readers.vague.push(at);
+                index.vague.push(at);
             }
         }
-        readers
+        index
     }
 
     /// Returns the projects that `file` affects, each with the reason. The index only narrows down

@@ -122,7 +122,9 @@ impl Layout {
 
     /// Returns why the change affects the project, or `None` if it does not.
     pub fn reason(&self, found: &DiscoveredProject, change: &Change) -> Option<Reason> {
-        let DiscoveredProject { project, reach, .. } = found;
+        let DiscoveredProject {
+            project, inputs, ..
+        } = found;
         let Change { name, owner, .. } = change;
         let owner = owner.filter(|_| !self.settings.contains(name));
         let covering = |places: &BTreeMap<PathPattern, String>, is_exact: bool| {
@@ -135,13 +137,13 @@ impl Layout {
         };
         let maybe_module = || {
             let owner = owner.filter(|_| !is_of_a_root_alone(name))?;
-            reach
+            inputs
                 .unknown_sources
                 .iter()
                 .find(|(place, _)| place.covers(owner))
                 .map(|(_, by)| by.clone())
         };
-        let way = match owner.filter(|owner| reach.modules.contains(*owner)) {
+        let way = match owner.filter(|owner| inputs.modules.contains(*owner)) {
             _ if found.settings_files().any(|file| file == *name) => AffectedBy::Settings,
             Some(owner) if owner == project.key.dir => AffectedBy::Own,
             Some(owner) => AffectedBy::Module(owner.to_owned()),
@@ -150,9 +152,9 @@ impl Layout {
             {
                 AffectedBy::Version
             }
-            None if reach.links.contains(name) => AffectedBy::LeadsToModule,
-            None => (covering(&reach.reads, true).map(AffectedBy::NamedIn))
-                .or_else(|| covering(&reach.reads, false).map(AffectedBy::MayBeReadBy))
+            None if inputs.links.contains(name) => AffectedBy::LeadsToModule,
+            None => (covering(&inputs.reads, true).map(AffectedBy::NamedIn))
+                .or_else(|| covering(&inputs.reads, false).map(AffectedBy::MayBeReadBy))
                 .or_else(|| maybe_module().map(AffectedBy::MayBeCalledBy))?,
         };
         Some(Reason {

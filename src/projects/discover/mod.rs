@@ -74,10 +74,10 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
     }
     for (at, found) in found.iter_mut().enumerate() {
         let declared = manifest.projects.get(at);
-        found.reach = code.reach(&found.project);
+        found.inputs = code.inputs(&found.project);
         found.notes.extend(
             found
-                .reach
+                .inputs
                 .unreadable
                 .iter()
                 .map(|(file, error)| notes::on_unreadable(file, error)),
@@ -246,7 +246,7 @@ impl Code<'_> {
         };
         match unit
             .atlantis_locals
-            .wishes(project.config.clone(), manifest)
+            .project_config(project.config.clone(), manifest)
         {
             Ok(config) => project.config = config,
             Err(mistake) => project.problem = Some(format!("{}: {mistake}", unit.file)),
@@ -271,7 +271,7 @@ impl Code<'_> {
         excluded
     }
 
-    fn reach(&self, project: &Project) -> ProjectInputs {
+    fn inputs(&self, project: &Project) -> ProjectInputs {
         let Code {
             tree,
             modules,
@@ -280,21 +280,21 @@ impl Code<'_> {
         let dir = project.key.dir.as_str();
         let workspace = project.workspace();
         if let Some(unit) = units.get(dir) {
-            return unit.reach(tree, modules, workspace);
+            return unit.inputs(tree, modules, workspace);
         }
-        let mut reach = ProjectInputs::default();
+        let mut inputs = ProjectInputs::default();
         let var_files = [automatic_files(tree, dir), project.var_files.clone()].concat();
-        let inputs = read_values(tree, dir, &var_files, &mut reach.unreadable);
+        let variables = read_values(tree, dir, &var_files, &mut inputs.unreadable);
         let backend_settings =
-            read_values(tree, dir, &project.backend_files, &mut reach.unreadable);
+            read_values(tree, dir, &project.backend_files, &mut inputs.unreadable);
         walk::extend(
-            reach,
+            inputs,
             tree,
             modules,
             &Root {
                 dir,
                 workspace,
-                inputs: &inputs,
+                variables: &variables,
                 backend_settings: &backend_settings,
             },
         )
@@ -305,7 +305,7 @@ impl Code<'_> {
         // callers are planned.
         let used = found
             .iter()
-            .flat_map(|found| &found.reach.modules)
+            .flat_map(|found| &found.inputs.modules)
             .chain(self.units.keys());
         let owners = used.map(|dir| (dir.clone(), false));
         let owners = owners.chain(
@@ -341,11 +341,11 @@ fn uses_link(found: &DiscoveredProject, layout: &Layout, tree: &Tree, link: &str
             let is_hidden = path::relative(dir, path::parent(link))
                 .split('/')
                 .any(|name| name.len() > 1 && name.starts_with('.'));
-            found.reach.modules.contains(dir) && !is_hidden
+            found.inputs.modules.contains(dir) && !is_hidden
         });
     let named = found.settings_files().chain(
         found
-            .reach
+            .inputs
             .reads
             .keys()
             .filter_map(PathPattern::exact)
@@ -359,7 +359,7 @@ fn uses_link(found: &DiscoveredProject, layout: &Layout, tree: &Tree, link: &str
     };
     let is_read = |name: &str| {
         found
-            .reach
+            .inputs
             .reads
             .keys()
             .any(|place| !place.is_above(&found.project.key.dir) && place.covers(name))
@@ -368,9 +368,9 @@ fn uses_link(found: &DiscoveredProject, layout: &Layout, tree: &Tree, link: &str
         path::is_within(link, target)
             && layout
                 .owner(outer)
-                .is_some_and(|owner| found.reach.modules.contains(owner))
+                .is_some_and(|owner| found.inputs.modules.contains(owner))
     });
-    is_beside_code || is_behind_a_link || found.reach.links.contains(link) || is_read(link) || {
+    is_beside_code || is_behind_a_link || found.inputs.links.contains(link) || is_read(link) || {
         named
     }
     .any(is_on_the_way)

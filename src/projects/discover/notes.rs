@@ -32,7 +32,7 @@ pub fn lost_order(found: &DiscoveredProject) -> Option<String> {
             .any(|start| line.trim_start().starts_with(start))
     };
     let (file, error) = found
-        .reach
+        .inputs
         .unreadable
         .iter()
         .find(|(_, error)| error.lost.lines().any(is_ordering))?;

@@ -105,7 +105,7 @@ pub fn unused_files<'a>(
         let is_read_unasked = is_automatic(path::file_name(file))
             && found
                 .iter()
-                .any(|it| it.reach.modules.contains(path::parent(file)));
+                .any(|it| it.inputs.modules.contains(path::parent(file)));
         let is_linked = || {
             tree.links()
                 .any(|(link, _)| tree.resolve(".", link).path.as_deref() == Some(file))
@@ -113,7 +113,7 @@ pub fn unused_files<'a>(
         let is_named = || {
             found
                 .iter()
-                .flat_map(|it| it.reach.reads.keys())
+                .flat_map(|it| it.inputs.reads.keys())
                 .any(|place| place.may_be(file) && !place.is_blank())
         };
         tree.resolve(".", file)

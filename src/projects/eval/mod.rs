@@ -40,8 +40,8 @@ pub trait Scope {
     fn call(&self, name: &str, args: &[Value]) -> Option<Value>;
     /// Receives the arguments of a function whose result is not known, so that any paths in them
     /// can still be noted.
-    fn lose_sight_of(&self, _: &[Value]) {}
-    fn effort(&self) -> &Budget;
+    fn note_arguments(&self, _: &[Value]) {}
+    fn budget(&self) -> &Budget;
 }
 
 /// Limits the steps and depth of evaluation. One is shared by a whole walk through a root's
@@ -130,7 +130,7 @@ pub fn constants(body: &Body) -> Value {
         fn call(&self, _: &str, _: &[Value]) -> Option<Value> {
             None
         }
-        fn effort(&self) -> &Budget {
+        fn budget(&self) -> &Budget {
             &self.0
         }
     }
@@ -188,12 +188,12 @@ impl<'a> Evaluator<'a> {
     /// Evaluates an expression. The result is unknown if the budget is spent, or if it is too
     /// large.
     pub fn value(self, expression: &Expression) -> Value {
-        let effort = self.scope.effort();
-        let value = effort
+        let budget = self.scope.budget();
+        let value = budget
             .step(|| self.unweighed(expression))
             .unwrap_or(Value::Unknown);
         let weight = value.weight();
-        effort.spend(weight.unwrap_or(MAX_STEPS / 10));
+        budget.spend(weight.unwrap_or(MAX_STEPS / 10));
         if weight.is_some() {
             value
         } else {
@@ -369,7 +369,7 @@ impl<'a> Evaluator<'a> {
             .and_then(Value::text)
             .filter(|text| calls_file_function(text))
         {
-            self.scope.effort().spend(text.len());
+            self.scope.budget().spend(text.len());
             self.with(ALL_NAMES, variables, |inner| {
                 text.parse().map(|template| inner.template(&template))
             })
@@ -381,7 +381,7 @@ impl<'a> Evaluator<'a> {
     fn call_plain(self, name: &str, args: &[Value]) -> Value {
         let result = functions::call(name, args);
         if result == Value::Unknown {
-            self.scope.lose_sight_of(args);
+            self.scope.note_arguments(args);
         }
         result
     }
@@ -398,10 +398,10 @@ impl<'a> Evaluator<'a> {
     }
 
     fn pick(self, condition: &Expression, then: Value, otherwise: Value) -> Value {
-        let effort = self.scope.effort();
+        let budget = self.scope.budget();
         match self.value(condition) {
-            Value::Bool(holds) if !effort.takes_both_arms => {
-                effort.has_chosen.set(true);
+            Value::Bool(holds) if !budget.takes_both_arms => {
+                budget.has_chosen.set(true);
                 if holds { then } else { otherwise }
             }
             _ => Value::either([then, otherwise]),

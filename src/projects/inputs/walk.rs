@@ -23,7 +23,7 @@ pub struct Root<'a> {
     pub dir: &'a str,
     pub workspace: &'a str,
     /// The values of its variables, from its variable files or from Terragrunt.
-    pub inputs: &'a Value,
+    pub variables: &'a Value,
     /// The settings from its files for `-backend-config`.
     pub backend_settings: &'a Value,
 }
@@ -32,8 +32,8 @@ struct Walk<'a> {
     tree: &'a Tree,
     modules: &'a Modules,
     root: &'a Root<'a>,
-    reach: RefCell<ProjectInputs>,
-    effort: Budget,
+    inputs: RefCell<ProjectInputs>,
+    budget: Budget,
 }
 
 /// One module, as one call has set it up.
@@ -50,38 +50,38 @@ struct Visit<'a> {
     memo: Memo,
 }
 
-/// Adds to `reach` all that `root` and the modules that it calls may read. If the budget runs out,
+/// Adds to `inputs` all that `root` and the modules that it calls may read. If the budget runs out,
 /// the project is taken to read everything.
-pub fn extend(reach: ProjectInputs, tree: &Tree, modules: &Modules, root: &Root) -> ProjectInputs {
+pub fn extend(inputs: ProjectInputs, tree: &Tree, modules: &Modules, root: &Root) -> ProjectInputs {
     let walk = Walk {
         tree,
         modules,
         root,
-        reach: RefCell::new(reach),
-        effort: Budget::default(),
+        inputs: RefCell::new(inputs),
+        budget: Budget::default(),
     };
     let has_base =
-        walk.reach
+        walk.inputs
             .borrow_mut()
-            .note_paths(root.inputs, root.dir, root.dir, Bases::Skipped);
+            .note_paths(root.variables, root.dir, root.dir, Bases::Skipped);
     walk.visit(root.dir, None, has_base);
-    let mut reach = walk.reach.into_inner();
-    if walk.effort.has_given_up() {
-        reach.read(Some(PathPattern::anywhere()), root.dir);
-        reach
+    let mut inputs = walk.inputs.into_inner();
+    if walk.budget.has_given_up() {
+        inputs.read(Some(PathPattern::anywhere()), root.dir);
+        inputs
             .unknown_sources
             .insert(PathPattern::anywhere(), root.dir.to_owned());
-        reach
+        inputs
             .remote_states
             .iter_mut()
             .for_each(|state| state.outputs = OutputsRead::All);
     }
-    reach
+    inputs
 }
 
 impl Walk<'_> {
     fn visit(&self, dir: &str, caller: Option<(&Visit, &Block)>, has_base: bool) {
-        let is_new = self.reach.borrow_mut().modules.insert(dir.to_owned());
+        let is_new = self.inputs.borrow_mut().modules.insert(dir.to_owned());
         let mut callers = std::iter::successors(caller.map(|(visit, _)| visit), |visit| {
             Some(visit.caller?.0)
         });
@@ -92,9 +92,9 @@ impl Walk<'_> {
         else {
             return;
         };
-        self.effort.spend(STEPS_OF_A_VISIT);
+        self.budget.spend(STEPS_OF_A_VISIT);
         if is_new {
-            self.reach
+            self.inputs
                 .borrow_mut()
                 .unreadable
                 .extend(module.unreadable.clone());
@@ -110,14 +110,14 @@ impl Walk<'_> {
             file,
             memo,
         };
-        self.effort.step(|| {
+        self.budget.step(|| {
             if caller.is_none() {
                 visit.find_own_state();
             }
             module.blocks.iter().for_each(|block| visit.look_at(block));
         });
         for (file, path) in module.guesses.iter().filter(|_| is_new) {
-            self.reach.borrow_mut().read(
+            self.inputs.borrow_mut().read(
                 PathPattern::of(dir, path.split('$').next().unwrap_or(path)),
                 file,
             );
@@ -146,10 +146,10 @@ impl Visit<'_> {
             &root.workspace.into(),
             root.dir,
         );
-        let mut reach = self.walk.reach.borrow_mut();
+        let mut inputs = self.walk.inputs.borrow_mut();
         // A unit's modules are each walked as a root, and only one of them need have a backend.
-        if reach.state.is_none() && (block.is_some() || reach.modules.len() == 1) {
-            reach.state = Some(state);
+        if inputs.state.is_none() && (block.is_some() || inputs.modules.len() == 1) {
+            inputs.state = Some(state);
         }
     }
 
@@ -203,7 +203,7 @@ impl Visit<'_> {
                         outputs: outputs.clone(),
                     };
                     self.walk
-                        .reach
+                        .inputs
                         .borrow_mut()
                         .remote_states
                         .extend(states.into_iter().map(read));
@@ -216,7 +216,7 @@ impl Visit<'_> {
                 self.enter(&source, block, has_base);
             } else if let Some(place) = local_source(self.dir, &source) {
                 self.walk
-                    .reach
+                    .inputs
                     .borrow_mut()
                     .unknown_sources
                     .insert(place, file.clone());
@@ -225,7 +225,7 @@ impl Visit<'_> {
     }
 
     fn note_paths(&self, value: &Value, bases: Bases) -> bool {
-        self.walk.reach.borrow_mut().note_paths(
+        self.walk.inputs.borrow_mut().note_paths(
             value,
             self.walk.root.dir,
             &self.file.borrow(),
@@ -235,7 +235,7 @@ impl Visit<'_> {
 
     fn enter(&self, source: &str, call: &Block, has_base: bool) {
         let resolved = self.walk.tree.resolve(self.dir, source);
-        self.walk.reach.borrow_mut().links.extend(resolved.links);
+        self.walk.inputs.borrow_mut().links.extend(resolved.links);
         if let Some(dir) = resolved.path {
             self.walk.visit(&dir, Some((self, call)), has_base);
         }
@@ -271,7 +271,7 @@ impl Visit<'_> {
             .map(|(caller, call)| (caller, call, attribute(&call.body, name)))
         {
             // With no input and no default, the value comes from the server's environment.
-            None => Some(self.walk.root.inputs.get(name))
+            None => Some(self.walk.root.variables.get(name))
                 .filter(|it| *it != Value::Absent)
                 .or_else(default)
                 .unwrap_or(Value::Unknown),
@@ -313,21 +313,21 @@ impl Scope for Visit<'_> {
 
     fn call(&self, name: &str, args: &[Value]) -> Option<Value> {
         let Walk {
-            tree, root, reach, ..
+            tree, root, inputs, ..
         } = self.walk;
-        reach
+        inputs
             .borrow_mut()
             .file_function(tree, root.dir, &self.file.borrow(), name, args)
     }
 
-    fn lose_sight_of(&self, args: &[Value]) {
+    fn note_arguments(&self, args: &[Value]) {
         for arg in args {
             self.note_paths(arg, Bases::Skipped);
         }
     }
 
-    fn effort(&self) -> &Budget {
-        &self.walk.effort
+    fn budget(&self) -> &Budget {
+        &self.walk.budget
     }
 }
 

@@ -289,7 +289,7 @@ fn read_states(found: &[DiscoveredProject]) -> Vec<(usize, &RemoteState, Vec<usi
     for (at, state) in found
         .iter()
         .enumerate()
-        .filter_map(|(at, it)| Some((at, it.reach.state.as_ref()?)))
+        .filter_map(|(at, it)| Some((at, it.inputs.state.as_ref()?)))
     {
         by_name.entry(state.name()).or_default().push((at, state));
     }
@@ -306,7 +306,7 @@ fn read_states(found: &[DiscoveredProject]) -> Vec<(usize, &RemoteState, Vec<usi
     let reads = found
         .iter()
         .enumerate()
-        .flat_map(|(at, it)| it.reach.remote_states.iter().map(move |read| (at, read)));
+        .flat_map(|(at, it)| it.inputs.remote_states.iter().map(move |read| (at, read)));
     reads
         .map(|(at, state)| (at, state, writers(&state.location)))
         .collect()

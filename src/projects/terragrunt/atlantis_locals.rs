@@ -30,7 +30,7 @@ impl AtlantisLocals {
     }
 
     /// Returns `config` with what the locals ask for. The error says which of them cannot be used.
-    pub fn wishes(
+    pub fn project_config(
         &self,
         mut config: ProjectConfig,
         manifest: &Manifest,

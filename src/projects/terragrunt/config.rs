@@ -24,10 +24,10 @@ pub struct Reading<'a> {
     tree: &'a Tree,
     files: &'a Files,
     unit_dir: &'a str,
-    pub effort: Budget,
+    pub budget: Budget,
     /// Whether `get_env` gives its default, as if the variable were not set on the server.
     pub takes_env_defaults: bool,
-    pub reach: RefCell<ProjectInputs>,
+    pub inputs: RefCell<ProjectInputs>,
     pub included: RefCell<BTreeSet<String>>,
     /// The settings that the unit has merged in, as they were before it overrode any.
     pub inherited: RefCell<Vec<Value>>,
@@ -53,14 +53,14 @@ struct Config<'a> {
 }
 
 impl<'a> Reading<'a> {
-    pub fn new(tree: &'a Tree, files: &'a Files, unit_dir: &'a str, effort: Budget) -> Self {
+    pub fn new(tree: &'a Tree, files: &'a Files, unit_dir: &'a str, budget: Budget) -> Self {
         Self {
             tree,
             files,
             unit_dir,
-            effort,
+            budget,
             takes_env_defaults: false,
-            reach: RefCell::default(),
+            inputs: RefCell::default(),
             included: RefCell::default(),
             inherited: RefCell::default(),
             included_locals: RefCell::default(),
@@ -73,7 +73,7 @@ impl<'a> Reading<'a> {
     /// Returns the settings of `file`, with those of the files that it includes merged in.
     pub fn settings(&self, file: &str) -> Value {
         let settings = self.open(file, path::parent(file), false);
-        if self.effort.has_given_up() {
+        if self.budget.has_given_up() {
             self.give_up(file);
         }
         settings
@@ -87,13 +87,13 @@ impl<'a> Reading<'a> {
         };
         if let Some(error) = &parsed.error {
             self.give_up(file);
-            self.reach
+            self.inputs
                 .borrow_mut()
                 .unreadable
                 .insert(file.to_owned(), error.clone());
         }
         self.outputs_read.borrow_mut().add(&parsed.outputs_read);
-        self.effort.spend(STEPS_OF_A_FILE);
+        self.budget.spend(STEPS_OF_A_FILE);
         let config = Config {
             reading: self,
             file,
@@ -102,7 +102,7 @@ impl<'a> Reading<'a> {
             is_included,
             memo: Memo::default(),
         };
-        self.effort
+        self.budget
             .step(|| config.merged())
             .unwrap_or(Value::Unknown)
     }
@@ -111,13 +111,13 @@ impl<'a> Reading<'a> {
     /// in it that starts with `../`, read any `.hcl` file, and call any module.
     fn give_up(&self, file: &str) {
         self.is_incomplete.set(true);
-        let mut reach = self.reach.borrow_mut();
+        let mut inputs = self.inputs.borrow_mut();
         let text = self.tree.text(file).unwrap_or_default();
         for written in syntax::quoted(&text).filter(|written| written.starts_with("../")) {
-            reach.read(PathPattern::of(self.unit_dir, written), file);
+            inputs.read(PathPattern::of(self.unit_dir, written), file);
         }
-        reach.read(PathPattern::of(".", &format!("{HOLE}.hcl")), file);
-        reach
+        inputs.read(PathPattern::of(".", &format!("{HOLE}.hcl")), file);
+        inputs
             .unknown_sources
             .insert(PathPattern::anywhere(), file.to_owned());
     }
@@ -175,7 +175,7 @@ impl Config<'_> {
 
     fn note_command(&self, words: &Value, working_dir: &str) {
         self.reading
-            .reach
+            .inputs
             .borrow_mut()
             .note_paths(words, self.dir, self.file, Bases::Skipped);
         for word in words
@@ -192,7 +192,7 @@ impl Config<'_> {
     }
 
     fn note(&self, place: Option<PathPattern>) {
-        self.reading.reach.borrow_mut().read(place, self.file);
+        self.reading.inputs.borrow_mut().read(place, self.file);
     }
 
     fn include_path(&self, include: &Block) -> Value {
@@ -435,19 +435,19 @@ impl Scope for Config<'_> {
                 let tree = self.reading.tree;
                 let dir = path::parent(self.file);
                 self.reading
-                    .reach
+                    .inputs
                     .borrow_mut()
                     .file_function(tree, dir, self.file, name, args)?
             }
         })
     }
 
-    fn lose_sight_of(&self, args: &[Value]) {
+    fn note_arguments(&self, args: &[Value]) {
         args.iter().for_each(|arg| self.note_command(arg, self.dir));
     }
 
-    fn effort(&self) -> &Budget {
-        &self.reading.effort
+    fn budget(&self) -> &Budget {
+        &self.reading.budget
     }
 }
 

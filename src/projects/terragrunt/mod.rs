@@ -38,8 +38,8 @@ pub struct Unit {
     pub assumes_env_default: Option<&'static str>,
     pub atlantis_locals: AtlantisLocals,
     sources: BTreeSet<String>,
-    inputs: Value,
-    reach: ProjectInputs,
+    variables: Value,
+    inputs: ProjectInputs,
     included: BTreeSet<String>,
     has_code: bool,
 }
@@ -73,7 +73,7 @@ pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
     // unit that includes it.
     let stands_alone = |file: &str, includer: &Unit| {
         let is_whole =
-            |unit: &Unit| unit.file == file && unit.has_code && unit.reach.state.is_some();
+            |unit: &Unit| unit.file == file && unit.has_code && unit.inputs.state.is_some();
         is_unit_file(file)
             && !path::is_within(&includer.file, path::parent(file))
             && all.iter().any(is_whole)
@@ -86,7 +86,7 @@ pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
     let mut shared: BTreeSet<String> = included.cloned().collect();
     let read: BTreeSet<&str> = all
         .iter()
-        .flat_map(|unit| unit.reach.reads.keys())
+        .flat_map(|unit| unit.inputs.reads.keys())
         .filter_map(PathPattern::exact)
         .collect();
     for Unit { file, .. } in all.iter().filter(|unit| !unit.has_code) {
@@ -116,25 +116,25 @@ impl Unit {
 
     /// Returns all that can bear on the unit's plan: what its Terragrunt files read, and what its
     /// modules do.
-    pub fn reach(&self, tree: &Tree, modules: &Modules, workspace: &str) -> ProjectInputs {
+    pub fn inputs(&self, tree: &Tree, modules: &Modules, workspace: &str) -> ProjectInputs {
         // Terragrunt copies the unit's own files over those of its source.
         let dirs = self.sources().chain([path::parent(&self.file)]);
-        let mut reach = dirs.fold(self.reach.clone(), |reach, dir| {
+        let mut inputs = dirs.fold(self.inputs.clone(), |inputs, dir| {
             let root = Root {
                 dir,
                 workspace,
-                inputs: &self.inputs,
+                variables: &self.variables,
                 backend_settings: &Value::Absent,
             };
-            walk::extend(reach, tree, modules, &root)
+            walk::extend(inputs, tree, modules, &root)
         });
         // The unit's own files and generated ones join the module, and may read more of a remote
         // state than the module does.
-        reach
+        inputs
             .remote_states
             .iter_mut()
             .for_each(|state| state.outputs = OutputsRead::All);
-        reach
+        inputs
     }
 
     fn read(tree: &Tree, files: &Files, modules: &Modules, file: &str) -> Self {
@@ -144,7 +144,7 @@ impl Unit {
         // A flag that is false today may be switched by the environment, or by the next pull.
         let loosely = || Reading::new(tree, files, dir, Budget::with_both_arms()).settings(file);
         let source = exact
-            .effort
+            .budget
             .has_chosen()
             .then(loosely)
             .as_ref()
@@ -168,25 +168,25 @@ impl Unit {
             assumes_env_default = Some(by);
         }
 
-        let mut reach = exact.reach.into_inner();
+        let mut inputs = exact.inputs.into_inner();
         for glob in atlantis_locals.extra_dependencies() {
-            reach.read(PathPattern::of(dir, &without_wildcards(&glob)), file);
+            inputs.read(PathPattern::of(dir, &without_wildcards(&glob)), file);
         }
         let reads_units = exact
             .read
             .borrow()
             .keys()
             .any(|file| is_unit_file(file) || file.contains(HOLE));
-        let mut sources = local_sources(tree, file, &source, &mut reach);
+        let mut sources = local_sources(tree, file, &source, &mut inputs);
         let mut generated = ProjectInputs::default();
         generated.note_paths(&settings.get("generate"), dir, file, Bases::Skipped);
         for place in generated.reads.into_keys() {
             match place.exact().filter(|path| modules.contains_key(*path)) {
                 Some(module) => drop(sources.insert(module.to_owned())),
-                None => reach.read(Some(place), file),
+                None => inputs.read(Some(place), file),
             }
         }
-        reach.state = state_of(&settings, dir);
+        inputs.state = state_of(&settings, dir);
         let mut outputs_read = exact.outputs_read.into_inner();
         outputs_read.is_in_doubt |= reads_units || exact.is_incomplete.get();
         let mut dependencies = dependencies_of(&settings, dir, Some(&outputs_read));
@@ -233,8 +233,8 @@ impl Unit {
                 || generates_code
                 || exact.is_incomplete.get(),
             sources,
-            inputs: settings.get("inputs"),
-            reach,
+            variables: settings.get("inputs"),
+            inputs,
             included: exact.included.into_inner(),
         }
     }
@@ -244,14 +244,14 @@ fn local_sources(
     tree: &Tree,
     file: &str,
     source: &Value,
-    reach: &mut ProjectInputs,
+    inputs: &mut ProjectInputs,
 ) -> BTreeSet<String> {
     let dir = path::parent(file);
     let mut found = BTreeSet::new();
     for written in source.patterns() {
         let written = written.strip_prefix("file://").unwrap_or(&written);
         if written.contains(HOLE) {
-            reach
+            inputs
                 .unknown_sources
                 .extend(local_source(dir, written).map(|place| (place, file.to_owned())));
             continue;
@@ -264,7 +264,7 @@ fn local_sources(
             .filter(|path| is_local || tree.is_dir(path))
         {
             let resolved = tree.resolve(".", path);
-            reach.links.extend(resolved.links);
+            inputs.links.extend(resolved.links);
             found.extend(resolved.path);
         }
     }

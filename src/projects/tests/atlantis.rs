@@ -217,7 +217,7 @@ fn each_mistake_has_its_line() {
 
 #[test]
 fn a_pull_can_tighten_its_own_rules_and_cannot_loosen_them() {
-    let wish = |before: &str, after: &str| {
+    let config_after = |before: &str, after: &str| {
         let [before, after] =
             [before, after].map(|keys| with_file(&format!("projects: [{{dir: a, {keys}}}]")));
         impact(before, after, "a/main.tf").affected[0]
@@ -229,14 +229,14 @@ fn a_pull_can_tighten_its_own_rules_and_cannot_loosen_them() {
     let loose = "apply_requirements: []";
     assert_eq!(
         [
-            wish("", strict),
-            wish(strict, loose),
-            wish(strict, "workspace: new")
+            config_after("", strict),
+            config_after(strict, loose),
+            config_after(strict, "workspace: new")
         ],
         [Toggle::On; 3]
     );
     assert_eq!(
-        [wish("", loose), wish(loose, loose)],
+        [config_after("", loose), config_after(loose, loose)],
         [Toggle::AsOnServer, Toggle::Off]
     );
 }

@@ -138,7 +138,7 @@ fn each_of_slack_alone<E>(
         Dismissed,
     ] {
         let path = (kind == OnCode).then(|| "db/main.tf".into());
-        let remark = PullComment {
+        let comment = PullComment {
             kind,
             id: Default::default(),
             author: "reviewer".into(),
@@ -150,7 +150,7 @@ fn each_of_slack_alone<E>(
         };
         visit(
             "slack",
-            Template::Remark(&view::Remark::of(&remark, &pull().url)),
+            Template::Remark(&view::Remark::of(&comment, &pull().url)),
         )?;
     }
     let reviewed = [report(Class::Changes, &[plan::Action::Destroy])];

@@ -433,7 +433,7 @@ fn from_atlantis() -> RunResults {
         plan("app", &[], Some(of(UncheckedApply::Refused))),
         plan("db", &[], Some(checked)),
     ]);
-    results.run.omissions = Skipped {
+    results.run.skipped = Skipped {
         unasked: vec![Project::named("dns", &[])],
         unready: vec!["network".into()],
         unhonoured: vec!["atlantis.yaml:3: `emoji_reaction` is not honoured".into()],

@@ -205,7 +205,7 @@ impl Question {
 }
 
 impl Remark {
-    pub fn of(remark: &comment::PullComment, pull_url: &str) -> Self {
+    pub fn of(comment: &comment::PullComment, pull_url: &str) -> Self {
         let comment::PullComment {
             kind,
             author,
@@ -213,7 +213,7 @@ impl Remark {
             url,
             path,
             ..
-        } = remark.clone();
+        } = comment.clone();
         Self {
             kind,
             author,

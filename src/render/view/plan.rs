@@ -246,24 +246,20 @@ impl Plan {
                     .any(|it| it.waived_by.is_some())
             }),
             unasked: run
-                .omissions
+                .skipped
                 .unasked
                 .iter()
                 .map(|project| project.name.clone())
                 .collect(),
-            unready: run.omissions.unready.iter().cloned().collect(),
+            unready: run.skipped.unready.iter().cloned().collect(),
             unhonoured: run
-                .omissions
+                .skipped
                 .unhonoured
                 .iter()
                 .take(MESSAGES_SHOWN)
                 .cloned()
                 .collect(),
-            more_unhonoured: run
-                .omissions
-                .unhonoured
-                .len()
-                .saturating_sub(MESSAGES_SHOWN),
+            more_unhonoured: run.skipped.unhonoured.len().saturating_sub(MESSAGES_SHOWN),
             failed: named(Class::Failed).collect(),
             waiting: named(Class::Waiting).collect(),
             provisional: provisional

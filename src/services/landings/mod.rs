@@ -21,7 +21,8 @@ use crate::domain::rollout::recovery::{Recovered, split_at_statuses};
 use crate::git::Objects;
 use crate::store::Priority;
 
-/// About two minutes of retries. A fault that outlasts them opens an incident.
+/// How often a failed read of the branch is tried again, which takes about two minutes. A fault
+/// that outlasts that opens an incident.
 const MAX_RETRIES: u32 = 7;
 /// After a loss of data, about this many commits are taken at a time, so that a rate limit wastes few calls.
 const RECOVERED_AT_ONCE: usize = 200;
@@ -129,7 +130,7 @@ async fn catch_up(ctx: RepoContext<'_>, repo: Repo, failures: u32) -> Result<()>
         let (mut tx, _) = ctx.lock().await?;
         let is_new = sighted <= taken;
         if is_new {
-            tx.record_sighting(&repo.id, &tip).await?;
+            tx.record_first_seen(&repo.id, &tip).await?;
         }
         let wait = if is_new {
             ctx.app.settings.direct_push_grace.0
@@ -143,7 +144,8 @@ async fn catch_up(ctx: RepoContext<'_>, repo: Repo, failures: u32) -> Result<()>
     Ok(())
 }
 
-/// Where nothing is applied, a rewrite can take nothing backwards.
+/// Moves the cursor without recording any landing. Where nothing is applied, a rewrite can take
+/// nothing backwards.
 async fn skip_to(ctx: RepoContext<'_>, apply_branch: String, cursor: CommitId) -> Result<()> {
     let (mut tx, repo) = ctx.lock().await?;
     tx.save_repo(&Repo {
@@ -169,24 +171,25 @@ async fn set_branch(ctx: RepoContext<'_>, apply_branch: String, rewritten: bool)
     Ok(repo)
 }
 
-/// How many commits of `history` have been seen before, and how much of their grace period is left.
+/// Returns how many commits of `history` have been seen before, and how much of their grace period
+/// is left.
 async fn grace(ctx: RepoContext<'_>, repo: &Repo, history: &[Commit]) -> Result<(usize, Duration)> {
     let mut tx = ctx.read().await?;
-    let Some(sighting) = tx.sighting(&repo.id).await? else {
+    let Some(first_seen) = tx.first_seen(&repo.id).await? else {
         return Ok((0, Duration::ZERO));
     };
     let sighted = history
         .iter()
-        .position(|commit| commit.id == sighting.tip)
+        .position(|commit| commit.id == first_seen.tip)
         .map_or(0, |index| index + 1);
-    let passed = Duration::from_millis((tx.now - sighting.at).try_into().unwrap_or(0));
+    let passed = Duration::from_millis((tx.now - first_seen.at).try_into().unwrap_or(0));
     Ok((
         sighted,
         ctx.app.settings.direct_push_grace.0.saturating_sub(passed),
     ))
 }
 
-/// The pull that landed each commit, if any.
+/// Returns the pull that landed each commit, if any.
 async fn find_owners(
     ctx: RepoContext<'_>,
     repo: &Repo,
@@ -211,7 +214,8 @@ async fn find_owners(
     Ok(owners)
 }
 
-/// A pull whose commits were all part of another's is marked as merged at the same commit. Git says which was meant.
+/// Returns the pull that landed at a commit. A pull whose commits were all part of another's is
+/// marked as merged at the same commit. Git says which was meant.
 async fn pull_landed_at(ctx: RepoContext<'_>, repo: &Repo, commit: &Commit) -> Result<Option<u64>> {
     let has_landed = |pull: &&Pull| pull.landed_at(&repo.apply_branch) == Some(&commit.id);
     let is_meant = |pull: &&Pull| {
@@ -289,7 +293,7 @@ async fn land(ctx: RepoContext<'_>, repo: Repo, steps: Vec<(Repo, Landing)>) -> 
     Ok(locked)
 }
 
-/// Those of the first commits, up to the end of a landing.
+/// Reads the apply statuses of the first commits of `history`, up to the end of a landing.
 async fn landing_statuses(
     ctx: RepoContext<'_>,
     history: &[Commit],
@@ -304,7 +308,8 @@ async fn landing_statuses(
     Ok(statuses)
 }
 
-/// Nothing is left to say on the pull of a settled landing, unless the database has it open.
+/// Tracks the pull of a landing. That of a settled landing is skipped, as nothing is left to say on
+/// it, unless the database has it open.
 async fn track(
     ctx: RepoContext<'_>,
     repo: &Repo,
@@ -329,7 +334,8 @@ async fn track(
         .map(Some)
 }
 
-/// A landing frees its pull's locks. This is for a merge that the forge owned up to only after its grace period.
+/// Frees the locks of pulls whose merge the forge reported only after its grace period. Other
+/// landings free their pull's locks themselves.
 async fn free_landed_pulls(ctx: RepoContext<'_>, repo: &Repo, objects: &Objects) -> Result<()> {
     let merged = ctx.read().await?.ended_pulls_with_locks(&repo.id).await?;
     for TrackedPull { id, pull, .. } in merged {

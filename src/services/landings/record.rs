@@ -22,7 +22,8 @@ use crate::queries::reviewed::reviewed_plans;
 use crate::store::{NewTarget, ReadTx, new_id};
 use crate::transaction::RepoTx;
 
-/// About a minute of retries. Then a landing goes on without a submodule, and takes in each project that needs it.
+/// How often a failed fetch is tried again, which takes about a minute. Then a landing goes on
+/// without a submodule, and takes in each project that needs it.
 const FETCH_RETRIES: u32 = 6;
 
 /// All that git has to say about a landing, read before the repository is locked.
@@ -31,7 +32,8 @@ pub struct Landing {
     author: String,
     pull: Option<TrackedPull>,
     impact: Result<Impact, ManifestError>,
-    /// Those of the projects that the pull applied before it merged. No output will change now to bring them in.
+    /// The dependents of the projects that the pull applied before it merged. No output will change
+    /// now to bring them in.
     dependents: Vec<Project>,
     /// A landing whose projects could not be worked out, and whose changes are part of this one.
     taken_over: Option<Rollout>,
@@ -94,7 +96,7 @@ impl Landing {
         })
     }
 
-    /// One that the forge has on record as a success. It has no targets.
+    /// Makes a landing that the forge has on record as a success. It has no targets.
     pub async fn settled(
         ctx: RepoContext<'_>,
         repo: &Repo,
@@ -140,7 +142,8 @@ impl Landing {
         }
     }
 
-    /// From the last landing to the tip of a rewritten branch. It takes over every project with something left to do.
+    /// Makes the landing from the last one to the tip of a rewritten branch. It takes over every
+    /// project with something left to do.
     pub async fn of_rewrite(
         ctx: RepoContext<'_>,
         repo: &Repo,
@@ -321,7 +324,8 @@ async fn start_of(ctx: RepoContext<'_>, repo: &Repo) -> Result<(CommitId, Option
     ))
 }
 
-/// A plan made on top of a merge that still waits shows that merge's changes too, unless it takes them back.
+/// Returns whether a later target may undo an earlier one. A plan made on top of a merge that still
+/// waits shows that merge's changes too, unless it takes them back.
 async fn may_undo(tx: &mut ReadTx, earlier: &Target, later: &Target) -> Result<bool> {
     let (TargetState::Locked(_), Some(plan), Some(pull)) =
         (&earlier.state, &earlier.reviewed_plan, &earlier.pull)

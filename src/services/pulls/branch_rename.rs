@@ -7,7 +7,8 @@ use crate::domain::pull::Repo;
 use crate::domain::remote::unless_gone;
 use crate::services::pulls;
 
-/// `branch` is the apply branch as it is now. It is the stored one renamed if that has gone, and it has its history.
+/// Follows a rename of the apply branch to `branch`. It counts as one if the stored branch has
+/// gone, and this has its history.
 pub async fn follow_rename(ctx: RepoContext<'_>, repo: Repo, branch: &str) -> Result<Repo> {
     if branch == repo.apply_branch {
         return Ok(repo);

@@ -31,7 +31,7 @@ pub async fn sync(ctx: RepoContext<'_>, number: u64) -> Result<()> {
     Ok(())
 }
 
-/// The pull as the forge has it now, for work other than its own job. `None` if there is no such pull.
+/// Reads and tracks a pull, for work other than its own job. `None` if there is no such pull.
 pub async fn refresh(ctx: RepoContext<'_>, number: u64) -> Result<Option<TrackedPull>> {
     let Some(tracked) = read(ctx, number).await? else {
         return Ok(None);
@@ -47,7 +47,7 @@ pub async fn refresh(ctx: RepoContext<'_>, number: u64) -> Result<Option<Tracked
         .map(|()| Some(tracked))
 }
 
-/// The pull as it is stored, if it is.
+/// Returns the pull as it is stored, if it is.
 pub async fn known(ctx: RepoContext<'_>, number: u64) -> Result<Option<TrackedPull>> {
     let repo = ctx.repo().await?;
     let stored = ctx.read().await?.pull_numbered(&repo.id, number).await?;
@@ -83,7 +83,7 @@ pub async fn track(ctx: RepoContext<'_>, pull: Pull) -> Result<TrackedPull> {
     record(ctx, pull).await
 }
 
-/// `track`, with no look at whether the pull's base has been renamed.
+/// Does the work of `track`, with no look at whether the pull's base has been renamed.
 pub async fn record(ctx: RepoContext<'_>, mut pull: Pull) -> Result<TrackedPull> {
     let reviews = authorization::writers_reviews(ctx, &pull).await?;
     let approved_at = valid_approvals(&pull, &reviews)

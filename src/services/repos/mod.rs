@@ -23,7 +23,7 @@ struct Start {
     has_lost_data: bool,
 }
 
-/// For the start of a server.
+/// Records the configured globs and the forges' addresses, when a server starts.
 pub async fn note_settings(app: &App) -> Result<()> {
     let globs = app
         .settings
@@ -85,7 +85,8 @@ pub async fn register(ctx: RepoContext<'_>) -> Result<()> {
 }
 
 impl RepoContext<'_> {
-    /// The stored repository. One that is new to Planwire starts at the tip, so history is never applied.
+    /// Returns the stored repository. One that is new to Planwire starts at the tip, so history is
+    /// never applied.
     pub async fn repo(self) -> Result<Repo> {
         let stored = async || self.read().await?.repo(self.name).await;
         if let Some(repo) = stored().await? {
@@ -172,7 +173,7 @@ impl RepoContext<'_> {
         })
     }
 
-    /// The apply branch as it is now.
+    /// Returns the apply branch as it is now.
     pub async fn read_apply_branch(self, repo: &Repo) -> Result<String> {
         let details = self.forge.repository(self.name).await?;
         // A repository can be deleted and made again, and its row may have no id.
@@ -199,7 +200,8 @@ impl RepoContext<'_> {
             .context(hidden)
     }
 
-    /// What a glob matches is first heard of through a webhook or a listing, which may come after a merge.
+    /// Returns since when merges may have gone unnoticed. What a glob matches is first heard of
+    /// through a webhook or a listing, which may come after a merge.
     async fn unnoticed_since(self) -> Result<Option<Timestamp>> {
         let app = self.app;
         let settings = &self.app.settings;

@@ -46,7 +46,8 @@ pub async fn note_addresses(app: &App, tx: &mut Tx) -> Result<()> {
     Ok(())
 }
 
-/// A forge answers to the old name too, and following both would apply each merge twice.
+/// Moves a stored repository to its new name. A forge answers to the old name too, and following
+/// both would apply each merge twice.
 pub async fn take_over(
     ctx: RepoContext<'_>,
     former: &RepoName,

@@ -25,7 +25,7 @@ struct Place {
 
 /// Either some text, or a button and the message that it is on.
 #[derive(Deserialize)]
-struct Deed {
+struct UserAction {
     text: Option<String>,
     button: Option<String>,
     ts: Option<String>,
@@ -71,18 +71,18 @@ fn address(member: Member, channel: &str, root: Option<&Message>) -> String {
 async fn act(
     State(slack): State<Slack>,
     Query(place): Query<Place>,
-    Form(deed): Form<Deed>,
+    Form(action): Form<UserAction>,
 ) -> Redirect {
     let member = place.member();
     let root = place.root(&slack);
     let clicked = slack
         .messages()
         .into_iter()
-        .find(|message| Some(&message.ts) == deed.ts.as_ref());
-    let text = deed.text.unwrap_or_default().replace("\r\n", "\n");
+        .find(|message| Some(&message.ts) == action.ts.as_ref());
+    let text = action.text.unwrap_or_default().replace("\r\n", "\n");
     // Slack has no slash commands of apps in threads.
     let envelopes = match (
-        clicked.zip(deed.button),
+        clicked.zip(action.button),
         text.strip_prefix("/planwire").filter(|_| root.is_none()),
     ) {
         (Some((message, label)), _) => slack.click(member, &message, &label).into_iter().collect(),

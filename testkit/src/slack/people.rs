@@ -1,4 +1,4 @@
-//! The people in the workspace, and what they do there. Each deed returns what Slack would tell the app of it.
+//! The people in the workspace, and what they do there. Each action returns what Slack would tell the app of it.
 
 use serde_json::{Value, json};
 

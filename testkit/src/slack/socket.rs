@@ -13,7 +13,7 @@ use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 use super::{Envelope, Kind, Slack, Workspace};
 
 /// Longer than Slack's three seconds, which a busy machine could miss without any fault of the app's.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) type Socket = mpsc::UnboundedSender<Order>;
 
@@ -114,7 +114,7 @@ impl Slack {
             {
                 break socket;
             }
-            if start.elapsed() > PATIENCE {
+            if start.elapsed() > TIMEOUT {
                 return false;
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -129,7 +129,7 @@ impl Slack {
         let (acknowledged, acknowledgement) = oneshot::channel();
         socket.send(Order::Send(frame, acknowledged)).is_ok()
             && matches!(
-                tokio::time::timeout(PATIENCE, acknowledgement).await,
+                tokio::time::timeout(TIMEOUT, acknowledgement).await,
                 Ok(Ok(()))
             )
     }

@@ -91,8 +91,15 @@ impl<'a> Pair<'a> {
             before: Some(&new.before),
             after: Some(&self.fresh.after),
         };
-        let finding = |Unreviewed { path, has_moved }| {
-            Finding::At(if has_moved { Part::Before } else { Part::After }, path)
+        let finding = |Unreviewed { path, has_drifted }| {
+            Finding::At(
+                if has_drifted {
+                    Part::Before
+                } else {
+                    Part::After
+                },
+                path,
+            )
         };
         unreviewed(reviewed, fresh, self.null)
             .into_iter()

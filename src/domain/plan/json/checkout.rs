@@ -100,14 +100,14 @@ impl CheckoutPaths {
             server_inputs: &BTreeSet::new(),
         };
         !has_other_cause
-            && (self.only_moves(change) || self.only_rewrites(resource, plan))
+            && (self.only_checkout_differs(change) || self.only_rewrites(resource, plan))
             && !code
                 .resource(address)
                 .sets_an_unknown(&change.after_unknown)
     }
 
     /// Whether the path of the checkout is the only known thing that the change alters.
-    pub(in crate::domain::plan) fn only_moves(&self, change: &ValueChange) -> bool {
+    pub(in crate::domain::plan) fn only_checkout_differs(&self, change: &ValueChange) -> bool {
         let before = self.rebase(&change.before, &change.after);
         !change.after.is_null() && before != change.before && change.keeps(&before)
     }

@@ -32,7 +32,7 @@ pub struct Run {
     pub scope: RunScope,
     /// The files that the pull changes. They are kept only where a rule on no-ops needs them.
     pub changed_files: Option<Vec<String>>,
-    pub omissions: Skipped,
+    pub skipped: Skipped,
     pub created_at: Timestamp,
 }
 
@@ -173,7 +173,7 @@ impl Run {
             summary: None,
             scope: RunScope::Whole,
             changed_files: None,
-            omissions: Skipped::default(),
+            skipped: Skipped::default(),
             created_at: 0,
         }
     }
@@ -217,7 +217,7 @@ impl RunResults {
     pub fn is_eventful(&self) -> bool {
         self.run.problem.is_some()
             || !self.run.removed.is_empty()
-            || self.run.omissions.include_projects()
+            || self.run.skipped.include_projects()
             || self.plans.iter().any(ProjectPlan::is_blocked)
             || self
                 .plans
@@ -262,7 +262,7 @@ impl RunResults {
         };
         self.run.problem != earlier.run.problem
             || self.run.removed != earlier.run.removed
-            || self.run.omissions != earlier.run.omissions
+            || self.run.skipped != earlier.run.skipped
             || self.plans.len() != earlier.plans.len()
             || self.plans.iter().zip(&earlier.plans).any(differs)
     }

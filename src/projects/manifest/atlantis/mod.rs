@@ -117,7 +117,7 @@ impl Reader<'_> {
                 .insert(name, workflow.unwrap_or_default());
         }
         let rules = ProjectRules {
-            locks_on_plan: self.lock_wish(&file.repo_locks),
+            locks_on_plan: self.lock_toggle(&file.repo_locks),
             is_merged_by_hand: file.automerge.map(|is_on| !is_on).into(),
             ..ProjectRules::default()
         };
@@ -167,7 +167,7 @@ impl Reader<'_> {
                 "the server says which projects a policy is for",
             );
         }
-        let config = self.wishes(written)?;
+        let config = self.project_config(written)?;
         let workspace = self.workspace(written)?;
         let dirs = self.dirs(written)?;
         if !self.is_for_this_branch(written)? {
@@ -217,7 +217,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn wishes(&mut self, written: &file::Project) -> Result<ProjectConfig, ManifestError> {
+    fn project_config(&mut self, written: &file::Project) -> Result<ProjectConfig, ManifestError> {
         let version = written
             .terraform_version
             .as_ref()
@@ -235,7 +235,7 @@ impl Reader<'_> {
         {
             self.pass_over("repo_locking", locking, "an apply always takes a lock");
         }
-        let own_lock = self.lock_wish(&written.repo_locks);
+        let own_lock = self.lock_toggle(&written.repo_locks);
         let shared = &self.manifest.shared;
         let requires = |list: &Option<Vec<Requirement>>, what| {
             list.as_ref().map(|list| list.contains(&what)).into()
@@ -264,7 +264,7 @@ impl Reader<'_> {
         })
     }
 
-    fn lock_wish(&mut self, locks: &Option<RepoLocks>) -> Toggle {
+    fn lock_toggle(&mut self, locks: &Option<RepoLocks>) -> Toggle {
         let mode = locks.as_ref().and_then(|locks| locks.mode.as_ref());
         if let Some(disabled) = mode.filter(|mode| mode.value == LockMode::Disabled) {
             self.pass_over(

@@ -12,7 +12,8 @@ use crate::domain::{Timestamp, earlier};
 
 const OPEN_PULLS_ASKED: usize = 10;
 
-/// The commit after which its landings begin, within `keep_history`. `None` if there is no trace of it.
+/// Returns the commit after which Planwire's landings begin, within `keep_history`. `None` if there
+/// is no trace of it.
 pub async fn earlier_work(
     ctx: RepoContext<'_>,
     branch: &str,
@@ -74,7 +75,8 @@ async fn first_status(
     Ok(first)
 }
 
-/// For where nothing had landed yet. Returns how many commits came before the pulls that have one, and when it was.
+/// Looks for Planwire's first comment, where nothing had landed yet. Returns how many commits came
+/// before the pulls that have one, and when it was.
 async fn first_comment(
     ctx: RepoContext<'_>,
     branch: &str,
@@ -109,7 +111,7 @@ async fn first_comment(
         .reduce(|a, b| (a.0.min(b.0), a.1.min(b.1))))
 }
 
-/// The pull that landed at the last commit, and how many commits it put there.
+/// Returns the pull that landed at the last commit, and how many commits it put there.
 async fn landing_at_end(
     ctx: RepoContext<'_>,
     branch: &str,

@@ -23,7 +23,8 @@ use crate::domain::rollout::{Rollout, Trigger};
 use crate::store::{ReadTx, Tx};
 use crate::transaction::RepoTx;
 
-/// Has to pass before this process applies anything in the repository, or overwrites the status of a landing.
+/// Checks for lost data, once in this process. It has to pass before anything is applied in the
+/// repository, or the status of a landing is overwritten.
 pub async fn check_once(ctx: RepoContext<'_>) -> Result<()> {
     let check = async || {
         let repo = ctx.repo().await?;
@@ -48,7 +49,8 @@ pub async fn check_once(ctx: RepoContext<'_>) -> Result<()> {
         .copied()
 }
 
-/// `history` leads from the cursor to `tip`. Returns the repository as it is afterwards.
+/// Checks for lost data, and recovers from it. `history` leads from the cursor to `tip`. Returns
+/// the repository as it is afterwards.
 pub async fn check(
     ctx: RepoContext<'_>,
     repo: Repo,
@@ -65,7 +67,7 @@ pub async fn check(
     }
 }
 
-/// What Planwire last told the forge of the landing at a commit.
+/// Returns what Planwire last told the forge of the landing at a commit.
 pub async fn landing_status(
     ctx: RepoContext<'_>,
     commit: &CommitId,
@@ -79,7 +81,7 @@ pub async fn landing_status(
     Ok(status.filter(|_| !is_of_head))
 }
 
-/// A token that may not read statuses has set none.
+/// Reads a status that Planwire has set. A token that may not read statuses has set none.
 async fn own_status(
     ctx: RepoContext<'_>,
     commit: &CommitId,
@@ -91,7 +93,7 @@ async fn own_status(
     }
 }
 
-/// Whether the forge has a status on a commit that the database takes for new.
+/// Returns whether the forge has a status on a commit that the database takes for new.
 async fn has_lost_landings(ctx: RepoContext<'_>, repo: &Repo, new: &[Commit]) -> Result<bool> {
     let context = ctx.config.status_names().apply;
     for commit in new.iter().filter(|_| ctx.config.has_live_projects()) {
@@ -109,7 +111,7 @@ async fn has_lost_landings(ctx: RepoContext<'_>, repo: &Repo, new: &[Commit]) ->
     Ok(false)
 }
 
-/// Whether the forge has heard more of a landing that the database takes for unfinished.
+/// Returns whether the forge has heard more of a landing that the database takes for unfinished.
 async fn has_lost_progress(ctx: RepoContext<'_>, repo: &Repo) -> Result<bool> {
     for landing in live_landings(&mut ctx.read().await?, repo).await? {
         let key = Lane::status(&repo.id, &landing.commit, &ctx.config.status_names().apply).name;
@@ -136,7 +138,8 @@ async fn live_landings(tx: &mut ReadTx, repo: &Repo) -> Result<Vec<Rollout>> {
         .collect())
 }
 
-/// From here on no project runs a commit before `tip`, and no landing up to it is applied on its own authority.
+/// Records a loss of data. From here on no project runs a commit before `tip`, and no landing up to
+/// it is applied on its own authority.
 async fn recover(ctx: RepoContext<'_>, seen: &Repo, tip: &CommitId) -> Result<Repo> {
     let mut settled = Vec::<RolloutId>::new();
     let mut tx = ctx.read().await?;
@@ -192,7 +195,8 @@ async fn recover(ctx: RepoContext<'_>, seen: &Repo, tip: &CommitId) -> Result<Re
     tx.commit().await.map(|()| repo)
 }
 
-/// One whose engine was running is left to be followed, unless the forge has heard of its success.
+/// Deals with a target that was unfinished at the loss. One whose engine was running is left to be
+/// followed, unless the forge has heard of its success.
 async fn recover_target(tx: &mut Tx, rollout: &Rollout, target: &Target) -> Result<()> {
     let attempt = tx.unfinished_attempt(&target.id).await?;
     let is_to_come = target.state.is_under_way() && attempt.is_none();
@@ -208,7 +212,7 @@ async fn recover_target(tx: &mut Tx, rollout: &Rollout, target: &Target) -> Resu
             tx.set_target_state(&target.id, &state).await?;
         }
         Some(Recovered::InDoubt) if is_to_come => {
-            tx.reorder_target(&target.id, None, target.reviewed_plan.as_ref())
+            tx.requeue_target(&target.id, None, target.reviewed_plan.as_ref())
                 .await?
         }
         None if is_to_come && target.order.is_some() => {

@@ -8,7 +8,8 @@ use crate::app::repo_context::RepoContext;
 use crate::domain::pull::Repo;
 use crate::store::Tx;
 
-/// For the transaction that makes such a change. A loss that has yet to be dealt with is not covered up.
+/// Notes the time of a command or an apply, in its transaction. A loss that has yet to be dealt
+/// with is not covered up.
 pub async fn note_change(ctx: RepoContext<'_>, tx: &mut Tx, repo: &Repo) -> Result<()> {
     if tx.changed_at(&repo.id).await? < ctx.app.data_dir.changed_at(&repo.id) {
         return Ok(());
@@ -16,7 +17,7 @@ pub async fn note_change(ctx: RepoContext<'_>, tx: &mut Tx, repo: &Repo) -> Resu
     catch_up(ctx, tx, repo).await
 }
 
-/// For when that has committed.
+/// Copies that time to `data_dir`, once the transaction has committed.
 pub async fn remember(ctx: RepoContext<'_>) {
     let remembered = async {
         let mut tx = ctx.read().await?;
@@ -41,7 +42,8 @@ pub(super) async fn is_ahead(ctx: RepoContext<'_>, repo: &Repo) -> Result<bool> 
     Ok(remembered > ctx.read().await?.changed_at(&repo.id).await?)
 }
 
-/// A clock can be set back, and this never is.
+/// Moves the time of the last change on, past that in `data_dir`. A clock can be set back, and this
+/// never is.
 pub(super) async fn catch_up(ctx: RepoContext<'_>, tx: &mut Tx, repo: &Repo) -> Result<()> {
     let last = tx
         .changed_at(&repo.id)
