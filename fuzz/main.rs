@@ -1,4 +1,5 @@
-//! Runs the target that `PLANWIRE_FUZZ` names, with its seeds added to the corpus in the working directory.
+//! Runs the target that `PLANWIRE_FUZZ` names, with its seeds added to the corpus in the working
+//! directory.
 
 #![no_main]
 

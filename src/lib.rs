@@ -1,6 +1,8 @@
-//! Planwire plans Terraform, OpenTofu and Terragrunt pull requests in Slack, and applies on merge what was reviewed.
+//! Planwire plans Terraform, OpenTofu and Terragrunt pull requests in Slack, and applies on merge
+//! what was reviewed.
 //!
-//! Its interface is the `planwire` command, not this library. `ARCHITECTURE.md` has the map of the code.
+//! Its interface is the `planwire` command, not this library. `ARCHITECTURE.md` has the map of the
+//! code.
 
 mod app;
 mod cli;

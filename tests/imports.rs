@@ -145,8 +145,9 @@ fn definer(item: &[String], modules: &BTreeMap<ItemPath, Module>) -> ItemPath {
     }
 }
 
-/// Returns each import as the two modules at which the paths of its ends part, such as `domain::pull` and
-/// `domain::plan`. A module and its own children are parts of one whole, so imports between them do not count.
+/// Returns each import as the two modules at which the paths of its ends part, such as
+/// `domain::pull` and `domain::plan`. A module and its own children are parts of one whole, so
+/// imports between them do not count.
 fn imports_between_siblings() -> BTreeSet<(String, String)> {
     let mut modules = BTreeMap::new();
     read_modules(Vec::new(), &mut modules);

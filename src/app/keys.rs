@@ -1,7 +1,8 @@
 //! Finds or makes the key for stored plans and for links.
 //!
-//! Replicas share no disk, so theirs is in the database. It is sealed there, as whoever has the plans' hashes must not
-//! have their key too. Any one of several secrets opens it, so that each of those can be rotated.
+//! Replicas share no disk, so theirs is in the database. It is sealed there, as whoever has the
+//! plans' hashes must not have their key too. Any one of several secrets opens it, so that each of
+//! those can be rotated.
 
 use std::collections::BTreeMap;
 

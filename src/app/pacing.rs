@@ -1,4 +1,5 @@
-//! Keeps under the limits that Slack and GitHub publish. Work that has to wait is put off, and holds no worker.
+//! Keeps under the limits that Slack and GitHub publish. Work that has to wait is put off, and
+//! holds no worker.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -25,7 +26,8 @@ pub enum Limit {
     OtherComments {
         forge: String,
     },
-    /// First plans of the pulls that were open before Planwire came. They leave half of the comments to new pulls.
+    /// First plans of the pulls that were open before Planwire came. They leave half of the
+    /// comments to new pulls.
     OldPulls {
         forge: String,
     },

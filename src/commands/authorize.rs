@@ -69,7 +69,8 @@ pub async fn member(app: &App, user: &str, concerned: &[RepoName]) -> Result<Req
     let mut accounts = Vec::new();
     let mut fault = None;
     for ForgeSettings { name, .. } in &app.settings.forges {
-        // An address is looked up on the forge. One that the command is not about may be down, and must not matter.
+        // An address is looked up on the forge. One that the command is not about may be down, and
+        // must not matter.
         let is_named = concerned.iter().any(|repo| repo.forge == *name);
         let email = member
             .verified_email

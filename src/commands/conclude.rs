@@ -1,4 +1,5 @@
-//! Ends a command: commits what it has done, with its line in the audit trail, its notice and its answer.
+//! Ends a command: commits what it has done, with its line in the audit trail, its notice and its
+//! answer.
 
 use anyhow::{Context, Result, ensure};
 
@@ -14,7 +15,8 @@ use crate::services::repos::recovery::witness;
 use crate::store::{AuditEntry, PendingRequest, Tx};
 use crate::transaction::RepoTx;
 
-/// Commits what a command has done, together with its line in the audit trail, its notice and its answer.
+/// Commits what a command has done, together with its line in the audit trail, its notice and its
+/// answer.
 pub async fn conclude(
     app: &App,
     pending: &PendingRequest,

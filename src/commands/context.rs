@@ -56,7 +56,8 @@ impl CommandSubject {
 }
 
 impl<'a> CommandContext<'a> {
-    /// Takes the repository's lock. Of two clicks on one button, the second finds here that it is out of date.
+    /// Takes the repository's lock. Of two clicks on one button, the second finds here that it is
+    /// out of date.
     pub async fn begin(&self) -> Result<CommandTx<'a>> {
         let mut change = CommandTx::begin(self.ctx, &self.actor).await?;
         self.check_stamp(&mut change.tx).await?;

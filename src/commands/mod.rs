@@ -1,8 +1,8 @@
-//! Every command takes one path, whichever way it came in: read it, find out who is asking and about what, check their
-//! rights, and only then let its verb act.
+//! Every command takes one path, whichever way it came in: read it, find out who is asking and
+//! about what, check their rights, and only then let its verb act.
 //!
-//! A verb refuses by returning a `Refusal`, which drops its transaction, so a refusal changes nothing. Otherwise its
-//! changes, its messages and its line in the audit trail commit together.
+//! A verb refuses by returning a `Refusal`, which drops its transaction, so a refusal changes
+//! nothing. Otherwise its changes, its messages and its line in the audit trail commit together.
 
 mod authorize;
 pub mod conclude;
@@ -45,7 +45,8 @@ pub async fn run_next(app: &App, asker: &str, failures: u32) -> Result<()> {
         return Ok(());
     };
     let mut entry = AuditEntry::default();
-    // Only a panic gets past the last try. The asker's later commands must not wait behind it for ever.
+    // Only a panic gets past the last try. The asker's later commands must not wait behind it for
+    // ever.
     let outcome = match failures > MAX_RETRIES {
         true => Err(anyhow!(
             "the command failed every time that it was tried; the server's log says why"
@@ -98,7 +99,8 @@ async fn carry_out(app: &App, pending: &PendingRequest, entry: &mut AuditEntry) 
     };
     let earlier = app.store.read().await?.requests_before(&pending.id).await?;
     let most = app.settings.limits.commands_per_minute.get();
-    // On a pull only the first one too many is answered, or a flood would use up the forge's rate limit.
+    // On a pull only the first one too many is answered, or a flood would use up the forge's rate
+    // limit.
     if earlier > most && request.way == CommandSource::Comment {
         let mut tx = app.store.write().await?;
         let detail = serde_json::to_string(&Refusal::TooMany { most })?;

@@ -63,7 +63,8 @@ pub fn slack_parts(renderer: &Renderer, reply: &Reply) -> Vec<Sections> {
     parts
 }
 
-/// Sends a private answer, part by part. One that is late or cannot be sent is given up: its outcome is on record.
+/// Sends a private answer, part by part. One that is late or cannot be sent is given up: its
+/// outcome is on record.
 pub async fn send_reply(app: &App, id: &RequestId) -> Result<()> {
     loop {
         let mut tx = app.store.read().await?;

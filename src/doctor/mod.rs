@@ -1,4 +1,5 @@
-//! Checks a set-up. It can run beside the server: it takes no lock, migrates nothing and posts nothing.
+//! Checks a set-up. It can run beside the server: it takes no lock, migrates nothing and posts
+//! nothing.
 
 mod forges;
 mod machine;
@@ -42,7 +43,8 @@ pub async fn examine(
 ) -> Result<()> {
     let store = machine::check(&settings, variables, report).await;
     slack::check(&settings, report).await;
-    // Where the server's runs are, if it can be: a temporary folder may be small, or forbid programs.
+    // Where the server's runs are, if it can be: a temporary folder may be small, or forbid
+    // programs.
     let mut folder = tempfile::Builder::new();
     folder
         .prefix("doctor-")

@@ -19,7 +19,8 @@ pub struct Status {
     /// The pulls whose head it is on, or else the branch. GitLab needs these to find the pipelines.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pulls: Vec<u64>,
-    /// Their head pipelines. They are here so that the status is sent again when one of them changes.
+    /// Their head pipelines. They are here so that the status is sent again when one of them
+    /// changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pipelines: Vec<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,4 +1,5 @@
-//! Pulls that change no infrastructure, such as a bot's version bumps, and that Planwire may finish by itself.
+//! Pulls that change no infrastructure, such as a bot's version bumps, and that Planwire may finish
+//! by itself.
 
 use chrono::{NaiveTime, Timelike};
 use serde::{Deserialize, Serialize};
@@ -36,7 +37,8 @@ pub struct TimeOfDay(NaiveTime);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoOpVerdict {
     No,
-    /// Nothing speaks against it so far, but its plans are not all there, up to date and on the pull.
+    /// Nothing speaks against it so far, but its plans are not all there, up to date and on the
+    /// pull.
     NotYet,
     Yes,
 }
@@ -68,7 +70,8 @@ pub enum NoOpState {
     Withdrawn,
     /// The approval was withdrawn when the merge might no longer be stopped.
     Recalled,
-    /// A person has dismissed the approval, which is their way to say no. That holds for later heads too.
+    /// A person has dismissed the approval, which is their way to say no. That holds for later
+    /// heads too.
     Dismissed,
 }
 

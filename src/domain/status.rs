@@ -1,4 +1,5 @@
-//! What commit statuses say. Each is derived from every project that is expected, so none is green by default.
+//! What commit statuses say. Each is derived from every project that is expected, so none is green
+//! by default.
 
 use super::commit_status::StatusState;
 use super::plan::Class;

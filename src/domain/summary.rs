@@ -1,4 +1,5 @@
-//! Where a pull stands. Its messages, buttons and statuses, and whether Planwire merges it, all follow from this.
+//! Where a pull stands. Its messages, buttons and statuses, and whether Planwire merges it, all
+//! follow from this.
 
 use serde::Serialize;
 

@@ -1,4 +1,5 @@
-//! Approves a pull that changes nothing, merges it, and takes the approval back if that stops being so.
+//! Approves a pull that changes nothing, merges it, and takes the approval back if that stops being
+//! so.
 
 use std::time::Duration;
 
@@ -286,7 +287,8 @@ impl<'a> AutoApproval<'a> {
         Ok(!has_moved)
     }
 
-    /// Records a step before the forge is asked to take it, if the task is still the one that is due.
+    /// Records a step before the forge is asked to take it, if the task is still the one that is
+    /// due.
     async fn begin(&self, task: NoOpTask, step: NoOpState) -> Result<bool> {
         let (mut tx, repo) = self.ctx.lock().await?;
         match Self::due(self.ctx, &mut tx, repo, &self.tracked.id).await? {
@@ -298,7 +300,8 @@ impl<'a> AutoApproval<'a> {
         }
     }
 
-    /// Stores a change, and posts its notice. A notice of one name is posted once for a run, so the names are stored.
+    /// Stores a change, and posts its notice. A notice of one name is posted once for a run, so the
+    /// names are stored.
     async fn record(
         &self,
         change: impl FnOnce(NoOp, Timestamp) -> NoOp,

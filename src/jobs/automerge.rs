@@ -29,7 +29,8 @@ pub async fn merge(ctx: RepoContext<'_>, pull: &PullId, failures: u32) -> Result
         Ok(Merging::Done) => Notice::of(NoticeKind::Merged, &repo),
         Ok(Merging::Queued) => Notice::of(NoticeKind::Enqueued, &repo),
         Err(error @ RemoteError::RateLimited(_)) => return Err(error.into()),
-        // The head that was applied is no longer the pull's, or an answer to an earlier try was lost.
+        // The head that was applied is no longer the pull's, or an answer to an earlier try was
+        // lost.
         Err(_) if ctx.forge.pull(ctx.name, tracked.pull.number).await? != tracked.pull => {
             ctx.app
                 .store

@@ -1,6 +1,8 @@
-//! Keeps a pull's conversation and its Slack thread in step, and finds the commands among its comments.
+//! Keeps a pull's conversation and its Slack thread in step, and finds the commands among its
+//! comments.
 //!
-//! Nothing echoes, as what a bot wrote is never read: the forges' clients and Slack's both leave it out.
+//! Nothing echoes, as what a bot wrote is never read: the forges' clients and Slack's both leave it
+//! out.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Plans the apply branch when nothing has asked for that, and keeps an incident open for each project that is not clean.
+//! Plans the apply branch when nothing has asked for that, and keeps an incident open for each
+//! project that is not clean.
 
 use std::num::NonZeroUsize;
 

@@ -1,4 +1,5 @@
-//! Has the `after` hooks run, and tells people if one fails. What is over cannot be failed by a hook.
+//! Has the `after` hooks run, and tells people if one fails. What is over cannot be failed by a
+//! hook.
 
 use anyhow::Result;
 

@@ -1,6 +1,8 @@
-//! Keeps track of the groups in a merge queue, so that each gets the statuses that the queue waits for.
+//! Keeps track of the groups in a merge queue, so that each gets the statuses that the queue waits
+//! for.
 //!
-//! Nothing is ever planned or applied from a group. Its commits become landings if and when they reach the branch.
+//! Nothing is ever planned or applied from a group. Its commits become landings if and when they
+//! reach the branch.
 
 use anyhow::Result;
 

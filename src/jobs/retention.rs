@@ -65,7 +65,8 @@ async fn folders(app: &App) -> Result<()> {
         let attempt = tx.attempt_in(&app.data_dir.host, &folder.name()).await?;
         let now = tx.now;
         drop(tx);
-        // An apply that the database does not know of was made after the backup that it was restored from.
+        // An apply that the database does not know of was made after the backup that it was
+        // restored from.
         if !is_running && attempt.map_or(never_started, |attempt| is_done_with(&attempt, now)) {
             folder.delete().await?;
         }

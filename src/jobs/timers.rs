@@ -1,5 +1,5 @@
-//! Does what time alone calls for: it ends locks and held plans, raises overdue waits and reminders, sends digests,
-//! and has drift looked for.
+//! Does what time alone calls for: it ends locks and held plans, raises overdue waits and
+//! reminders, sends digests, and has drift looked for.
 
 use std::time::Duration;
 
@@ -18,7 +18,8 @@ use crate::render::view::{Notice, NoticeKind};
 use crate::store::Priority;
 use crate::transaction::RepoTx;
 
-/// After this, a plan of the apply branch that someone asked for can no longer be confirmed or promoted.
+/// After this, a plan of the apply branch that someone asked for can no longer be confirmed or
+/// promoted.
 const REQUESTED_PLAN_LIFE: Duration = Duration::from_secs(24 * 3600);
 
 struct Sweep<'a> {

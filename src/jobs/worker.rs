@@ -29,7 +29,8 @@ const PAUSE_WITHOUT_DATABASE: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
 /// How many jobs run at a time for each queue and forge. The work mostly waits on a service.
 const WORKERS: usize = 8;
-/// This many pulls share the engine slots, each with a checkout. Any more wait for one of them to end.
+/// This many pulls share the engine slots, each with a checkout. Any more wait for one of them to
+/// end.
 const PLAN_WORKERS: usize = 32;
 
 /// Runs jobs until the server is stopping and every job and apply that was running has ended. After

@@ -1,4 +1,5 @@
-//! Reads what is on record about a repository, and makes summaries and views of it. Nothing here writes.
+//! Reads what is on record about a repository, and makes summaries and views of it. Nothing here
+//! writes.
 
 mod pull;
 pub mod reviewed;

@@ -1,4 +1,5 @@
-//! What a plan has to do with those that are on record: which cover it, and what earlier applies say of its project.
+//! What a plan has to do with those that are on record: which cover it, and what earlier applies
+//! say of its project.
 
 use anyhow::Result;
 
@@ -55,7 +56,8 @@ pub async fn beyond_approval(
     Ok(names)
 }
 
-/// Notes in a report what is odd about its project, going by earlier applies. A clean plan shows that all is well.
+/// Notes in a report what is odd about its project, going by earlier applies. A clean plan shows
+/// that all is well.
 pub async fn annotate(
     tx: &mut ReadTx,
     repo: &Repo,
@@ -109,7 +111,8 @@ pub async fn reviewed_plans(
         .await?
         .filter(|no_op| no_op.may_have_let_in(&pull.head));
     let reviewed = match no_op {
-        // No person need have merged it, so a plan that was merely on the pull by then counts for nothing.
+        // No person need have merged it, so a plan that was merely on the pull by then counts for
+        // nothing.
         Some(no_op) => {
             let approved = approved_at.and_then(|at| last_shown_before(pull, at, &runs));
             approved

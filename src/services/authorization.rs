@@ -1,5 +1,6 @@
-//! Asks the forge, live, whether a person may do something and whether an open pull may be applied. It is asked when a
-//! command is given, and again when the turn of each of its applies comes. A no is a `Refusal`.
+//! Asks the forge, live, whether a person may do something and whether an open pull may be applied.
+//! It is asked when a command is given, and again when the turn of each of its applies comes. A no
+//! is a `Refusal`.
 
 use anyhow::{Result, bail, ensure};
 
@@ -91,7 +92,8 @@ pub async fn writers_reviews(ctx: RepoContext<'_>, pull: &Pull) -> Result<Vec<Re
     Ok(kept)
 }
 
-/// Requires enough approvals, and the forge's word that the pull can merge. Returns since when it is approved.
+/// Requires enough approvals, and the forge's word that the pull can merge. Returns since when it
+/// is approved.
 pub async fn require_ready(
     ctx: RepoContext<'_>,
     pull: &Pull,

@@ -1,7 +1,8 @@
 //! Works out who is behind a plan that destroys something.
 //!
-//! That is everyone who has had a hand in the project's code since it was last in line with the apply branch. Otherwise
-//! one person could push a change, resolve its alert, and then ask for the branch to be applied.
+//! That is everyone who has had a hand in the project's code since it was last in line with the
+//! apply branch. Otherwise one person could push a change, resolve its alert, and then ask for the
+//! branch to be applied.
 
 use anyhow::Result;
 
@@ -54,7 +55,8 @@ pub async fn of(ctx: RepoContext<'_>, target: &Target, plan: &Effects) -> Result
         let Some(pull) = &rollout.pull else { continue };
         let own = tx.pull(pull).await?;
         let others = tx.merged_with(&repo, rollout).await?;
-        // The plan of a pull in a stack has the changes of those below it, whose authors may have approved it.
+        // The plan of a pull in a stack has the changes of those below it, whose authors may have
+        // approved it.
         let has_own_plan = own.pull.parent_branch() == own.pull.base_branch;
         for tracked in others.iter().chain(has_own_plan.then_some(&own)) {
             approved.extend(approved_plan(&mut tx, tracked, target).await?);

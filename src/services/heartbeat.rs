@@ -1,4 +1,5 @@
-//! Tells the other servers that this one is there, and notices what they have done that concerns it.
+//! Tells the other servers that this one is there, and notices what they have done that concerns
+//! it.
 
 use anyhow::Result;
 
@@ -15,7 +16,8 @@ pub const BEATS_IN_A_LEASE: u32 = 6;
 pub struct Others {
     /// Their plans cannot be compared with this one's.
     with_other_key: Vec<String>,
-    /// It was the last to speak for this `data_dir`. At the start that is only an earlier container.
+    /// It was the last to speak for this `data_dir`. At the start that is only an earlier
+    /// container.
     twin: Option<String>,
 }
 

@@ -1,4 +1,5 @@
-//! The work that jobs and commands share: following repositories, tracking pulls, recording landings and checking rights.
+//! The work that jobs and commands share: following repositories, tracking pulls, recording
+//! landings and checking rights.
 
 pub mod authorization;
 pub mod causers;

@@ -1,4 +1,5 @@
-//! Queues the jobs that a change calls for: the hooks after an apply, a merge, and the approval of a no-op.
+//! Queues the jobs that a change calls for: the hooks after an apply, a merge, and the approval of
+//! a no-op.
 
 use anyhow::Result;
 
@@ -10,7 +11,8 @@ use crate::domain::rollout::target::Target;
 use crate::domain::summary::PullSummary;
 
 impl RepoTx<'_> {
-    /// Queues the hooks of each rollout that has come to rest, if an engine has applied anything in it.
+    /// Queues the hooks of each rollout that has come to rest, if an engine has applied anything in
+    /// it.
     pub(super) async fn queue_after_apply_hooks(&mut self) -> Result<()> {
         if !self
             .ctx

@@ -15,7 +15,8 @@ use crate::domain::rollout::target::{Target, TargetState};
 use crate::domain::{PlanId, RolloutId};
 
 impl RepoTx<'_> {
-    /// Opens, updates or closes a rollout's incident to match its state. Returns the incident, if there is or was one.
+    /// Opens, updates or closes a rollout's incident to match its state. Returns the incident, if
+    /// there is or was one.
     pub(super) async fn update_rollout_incident(
         &mut self,
         rollout: &Rollout,
@@ -47,7 +48,8 @@ impl RepoTx<'_> {
         self.refresh_rollout(rollout);
     }
 
-    /// Opens or closes the incident of an apply branch that has been force-pushed, to match the repository's row.
+    /// Opens or closes the incident of an apply branch that has been force-pushed, to match the
+    /// repository's row.
     pub async fn update_rewrite_incident(&mut self) -> Result<()> {
         self.set_branch_incident(&Subject::Rewritten, self.repo.rewritten, Detail::None)
             .await
@@ -86,7 +88,8 @@ impl RepoTx<'_> {
         Ok(())
     }
 
-    /// Opens the incident of a project that has drifted, or gives it a later plan. With `is_news` people are told again.
+    /// Opens the incident of a project that has drifted, or gives it a later plan. With `is_news`
+    /// people are told again.
     pub async fn record_drift(
         &mut self,
         project: &ProjectKey,
@@ -135,7 +138,8 @@ impl RepoTx<'_> {
         Ok(())
     }
 
-    /// Closes a project's drift after a full apply or a clean plan. After anything less, it is looked for again.
+    /// Closes a project's drift after a full apply or a clean plan. After anything less, it is
+    /// looked for again.
     pub(super) async fn update_drift_after(
         &mut self,
         target: &Target,

@@ -50,7 +50,8 @@ impl RepoTx<'_> {
         self.refresh_pulls_under(lock).await
     }
 
-    /// Puts a pull in the queue for each project that it neither holds nor waits for. Returns the projects' ids.
+    /// Puts a pull in the queue for each project that it neither holds nor waits for. Returns the
+    /// projects' ids.
     pub async fn queue_for_locks(
         &mut self,
         pull: &TrackedPull,
@@ -114,7 +115,8 @@ impl RepoTx<'_> {
         self.tx.land_live_pull(pull, &self.repo.cursor).await
     }
 
-    /// Frees a lock. A freeze leaves one on each project that something waited for, until a person confirms that backlog.
+    /// Frees a lock. A freeze leaves one on each project that something waited for, until a person
+    /// confirms that backlog.
     pub async fn release_lock(&mut self, lock: &Lock) -> Result<()> {
         self.tx.remove_lock(&lock.id).await?;
         self.dirty.pulls.extend(lock.pull.clone());
@@ -138,7 +140,8 @@ impl RepoTx<'_> {
         Ok(())
     }
 
-    /// Frees the locks that have lost their purpose, and gives waiting pulls those that they can have now.
+    /// Frees the locks that have lost their purpose, and gives waiting pulls those that they can
+    /// have now.
     pub(super) async fn hand_out_locks(
         &mut self,
         targets: &[Target],

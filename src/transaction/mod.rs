@@ -1,6 +1,7 @@
 //! The unit of work: one change to a repository, made under its lock.
 //!
-//! A caller changes what it came to change, and commits. The commit works out all that follows, so no caller has to.
+//! A caller changes what it came to change, and commits. The commit works out all that follows, so
+//! no caller has to.
 
 mod follow_ups;
 mod incidents;
@@ -44,7 +45,8 @@ struct Dirty {
 }
 
 impl<'a> RepoContext<'a> {
-    /// Takes the repository's lock, under which every change to its rows is made. Also returns its row as it is now.
+    /// Takes the repository's lock, under which every change to its rows is made. Also returns its
+    /// row as it is now.
     pub async fn lock(self) -> Result<(RepoTx<'a>, Repo)> {
         let (mut tx, repo) = self.app.store.lock_repo(self.name).await?;
         if let Some(claim) = self.claim {
@@ -68,8 +70,8 @@ impl<'a> RepoTx<'a> {
         }
     }
 
-    /// Runs the scheduler, moves incidents on, queues follow-up jobs and writes messages. Then it commits all of that
-    /// together with the change itself.
+    /// Runs the scheduler, moves incidents on, queues follow-up jobs and writes messages. Then it
+    /// commits all of that together with the change itself.
     pub async fn commit(mut self) -> Result<()> {
         if !self.put_off_scheduler().await? {
             let locks = self.run_scheduler().await?;
@@ -111,7 +113,8 @@ impl<'a> RepoTx<'a> {
         self.notify().pull(&tracked, &summary).await
     }
 
-    /// Has the commit bring a pull's messages up to date, and see whether it is to be approved or merged.
+    /// Has the commit bring a pull's messages up to date, and see whether it is to be approved or
+    /// merged.
     pub fn refresh_pull(&mut self, pull: &PullId) {
         self.dirty.pulls.insert(pull.clone());
     }

@@ -1,4 +1,5 @@
-//! Records what becomes of targets, and starts those whose turn has come. `domain::schedule` decides which.
+//! Records what becomes of targets, and starts those whose turn has come. `domain::schedule`
+//! decides which.
 
 use std::time::Duration;
 
@@ -17,7 +18,8 @@ use crate::domain::rollout::supersede::{stranded, superseded_by};
 use crate::domain::rollout::target::{Stop, Target, TargetState};
 use crate::store::Priority;
 
-/// With more targets than this waiting for an engine, a rollout's successes are dealt with together.
+/// With more targets than this waiting for an engine, a rollout's successes are dealt with
+/// together.
 const BATCH_THRESHOLD: usize = 8;
 
 impl RepoTx<'_> {
@@ -50,7 +52,8 @@ impl RepoTx<'_> {
         self.record_outcome(target, state, commit).await
     }
 
-    /// Records a target's outcome at `commit`, and what that means for earlier targets, for drift and for open pulls.
+    /// Records a target's outcome at `commit`, and what that means for earlier targets, for drift
+    /// and for open pulls.
     pub async fn record_outcome(
         &mut self,
         target: &Target,
@@ -69,7 +72,8 @@ impl RepoTx<'_> {
         if state.is_success() && target.is_full_branch_run() {
             self.supersede_earlier(target, state, commit).await?;
         }
-        // Even a clean merge can change another pull's plan, as when it changes a variable that only that pull uses.
+        // Even a clean merge can change another pull's plan, as when it changes a variable that
+        // only that pull uses.
         let is_merge = target.cause.is_owed() && target.order.is_none();
         if is_merge || state.may_have_changed_project() {
             self.invalidate_plans(target, state).await?;
@@ -77,14 +81,16 @@ impl RepoTx<'_> {
         Ok(())
     }
 
-    /// Ends what earlier targets and open pulls had left in a project that is now in line with the apply branch.
+    /// Ends what earlier targets and open pulls had left in a project that is now in line with the
+    /// apply branch.
     async fn supersede_earlier(
         &mut self,
         target: &Target,
         state: &TargetState,
         commit: &CommitId,
     ) -> Result<()> {
-        // `resolve` runs no code, so it says nothing of a pull that is live here, unless it is about that very pull.
+        // `resolve` runs no code, so it says nothing of a pull that is live here, unless it is
+        // about that very pull.
         let is_still_live = match (state, &target.pull) {
             (TargetState::Resolved { .. }, Some(pull)) if target.cause == Trigger::Abandoned => {
                 let live = self
@@ -109,7 +115,8 @@ impl RepoTx<'_> {
         Ok(())
     }
 
-    /// Marks as out of date the open pulls' plans of a target's project, and of those that read its outputs.
+    /// Marks as out of date the open pulls' plans of a target's project, and of those that read its
+    /// outputs.
     async fn invalidate_plans(&mut self, target: &Target, state: &TargetState) -> Result<()> {
         let project = &target.project.key;
         self.tx
@@ -177,10 +184,12 @@ impl RepoTx<'_> {
         Ok(())
     }
 
-    /// Leaves the scheduler to a later job, if one success of a long rollout is all that has happened.
+    /// Leaves the scheduler to a later job, if one success of a long rollout is all that has
+    /// happened.
     ///
-    /// The scheduler takes time in proportion to the rollout, so running it after each project would be quadratic. It
-    /// can wait while the engines have work enough and nothing is queued behind that project.
+    /// The scheduler takes time in proportion to the rollout, so running it after each project
+    /// would be quadratic. It can wait while the engines have work enough and nothing is queued
+    /// behind that project.
     pub(super) async fn put_off_scheduler(&mut self) -> Result<bool> {
         let Some(done) = self.dirty.succeeded.take() else {
             return Ok(false);
@@ -208,8 +217,8 @@ impl RepoTx<'_> {
         Ok(true)
     }
 
-    /// Hands out locks, and starts every target whose turn has come. Returns the locks as they are then, or none if
-    /// nothing has changed that it goes by.
+    /// Hands out locks, and starts every target whose turn has come. Returns the locks as they are
+    /// then, or none if nothing has changed that it goes by.
     pub(super) async fn run_scheduler(&mut self) -> Result<Vec<Lock>> {
         if self.tx.changes.rollouts.is_empty() && !self.tx.changes.locks_or_repo {
             return Ok(Vec::new());

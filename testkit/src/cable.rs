@@ -1,4 +1,5 @@
-//! The network between one server and PostgreSQL. It can be cut, or go silent, and it reports each commit as a step.
+//! The network between one server and PostgreSQL. It can be cut, or go silent, and it reports each
+//! commit as a step.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
@@ -134,7 +135,8 @@ struct Transaction {
 }
 
 impl Transaction {
-    /// For a commit, its name: the tables that it writes, with the kinds of job, message and state that it puts there.
+    /// For a commit, its name: the tables that it writes, with the kinds of job, message and state
+    /// that it puts there.
     fn note(&mut self, kind: u8, body: &[u8]) -> Option<String> {
         let body = String::from_utf8_lossy(body);
         let mut fields = body.split('\0');
@@ -144,7 +146,8 @@ impl Transaction {
                 let words: Vec<&str> = self.prepared.get(name)?.split_whitespace().collect();
                 let write = match words[..] {
                     ["UPDATE", "repos", "SET", "rewritten", ..] | [_, _, "servers", ..] => None,
-                    // A server writes these before it listens, when the tripwire cannot be aimed at it yet.
+                    // A server writes these before it listens, when the tripwire cannot be aimed at
+                    // it yet.
                     [_, _, "plan_keys" | "repo_globs", ..] => None,
                     [verb @ "UPDATE", table, ..] | [verb @ ("INSERT" | "DELETE"), _, table, ..] => {
                         Some((verb, table))

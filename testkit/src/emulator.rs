@@ -1,5 +1,5 @@
-//! `emulate`, an emulator of Slack and GitHub by others. It knows too little to carry a scenario, but it was not
-//! written from Planwire's idea of those services, as the stand-ins were.
+//! `emulate`, an emulator of Slack and GitHub by others. It knows too little to carry a scenario,
+//! but it was not written from Planwire's idea of those services, as the stand-ins were.
 
 use std::process::{Child, Command, Stdio};
 

@@ -1,4 +1,5 @@
-//! Another git host: an HTTPS server on a port of its own, which passes all on to a forge and keeps what it was sent.
+//! Another git host: an HTTPS server on a port of its own, which passes all on to a forge and keeps
+//! what it was sent.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Output;
+use std::sync::LazyLock;
 
 use tokio::process::Command;
 
@@ -18,7 +19,11 @@ impl Git {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new("git");
+        // A bare name with a changed `PATH` would be started by `fork`, which copies the page
+        // tables of this large process and makes a scenario a fifth slower.
+        static GIT: LazyLock<PathBuf> =
+            LazyLock::new(|| which::which("git").expect("git is installed"));
+        let mut command = Command::new(&*GIT);
         command
             .current_dir(&self.0)
             .args([
@@ -26,6 +31,8 @@ impl Git {
                 "user.name=author",
                 "-c",
                 "user.email=author@example.com",
+                "-c",
+                "maintenance.auto=false",
             ])
             .args(args);
         command.envs([

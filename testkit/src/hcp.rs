@@ -1,5 +1,6 @@
-//! A stand-in for HCP Terraform and Terraform Enterprise, after their API's documentation: workspaces, their locks and
-//! their state versions. It runs nothing, and notes each request to do so.
+//! A stand-in for HCP Terraform and Terraform Enterprise, after their API's documentation:
+//! workspaces, their locks and their state versions. It runs nothing, and notes each request to do
+//! so.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};

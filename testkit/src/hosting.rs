@@ -1,4 +1,5 @@
-//! What the GitHub and GitLab stand-ins do alike with real git: serve a repository over HTTP, and merge in it.
+//! What the GitHub and GitLab stand-ins do alike with real git: serve a repository over HTTP, and
+//! merge in it.
 
 use std::collections::BTreeMap;
 use std::process::Stdio;
@@ -172,7 +173,8 @@ impl Git {
             .success()
     }
 
-    /// Runs `steps` on top of `onto`, and points `reference` at the result. Returns that, or `None` on a conflict.
+    /// Runs `steps` on top of `onto`, and points `reference` at the result. Returns that, or `None`
+    /// on a conflict.
     pub(crate) async fn build(
         &self,
         onto: &str,

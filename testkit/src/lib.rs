@@ -1,7 +1,8 @@
 //! What it takes to run the real `planwire` binary on one machine. None of it is shipped.
 //!
-//! Git, the engines, Gitea and PostgreSQL are real. Slack, GitHub and GitLab cannot run locally, so they have
-//! stand-ins that keep state and refuse what the real services refuse. Everything listens on loopback.
+//! Git, the engines, Gitea and PostgreSQL are real. Slack, GitHub and GitLab cannot run locally, so
+//! they have stand-ins that keep state and refuse what the real services refuse. Everything listens
+//! on loopback.
 
 pub mod browser;
 pub mod cable;

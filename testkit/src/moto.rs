@@ -1,7 +1,7 @@
 //! A mock of AWS on loopback, which `scripts/install-moto` installs.
 //!
-//! Moto takes any key, and is not safe for threads. So it stands behind a server that lets one request through at a time,
-//! and lets `READER` do nothing but read.
+//! Moto takes any key, and is not safe for threads. So it stands behind a server that lets one
+//! request through at a time, and lets `READER` do nothing but read.
 
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -94,7 +94,8 @@ impl Moto {
             .into()
     }
 
-    /// Does something by hand. A body that is not JSON is a form, as in `Action=DeleteRole&RoleName=a`.
+    /// Does something by hand. A body that is not JSON is a form, as in
+    /// `Action=DeleteRole&RoleName=a`.
     pub async fn call(&self, service: &str, method: Method, path: &str, body: &str) -> String {
         let scope = format!(
             "AWS4-HMAC-SHA256 Credential={WRITER}/20260101/{REGION}/{service}/aws4_request"
@@ -102,7 +103,8 @@ impl Moto {
         let mut request = http()
             .request(method, format!("{}{path}", self.url))
             .header("authorization", scope);
-        // Some services name the action in a header, which is written here before the body, as in `Target {}`.
+        // Some services name the action in a header, which is written here before the body, as in
+        // `Target {}`.
         let (target, body) = body.split_once(" {").map_or((None, body), |(target, _)| {
             (Some(target), &body[target.len()..])
         });

@@ -1,7 +1,8 @@
-//! A company's proxy: it wants a password, and opens TLS with a certificate from an authority of its own.
+//! A company's proxy: it wants a password, and opens TLS with a certificate from an authority of
+//! its own.
 //!
-//! It passes the plain traffic on to the same port. So `https://` in front of a stand-in's address works only for a
-//! client that both uses the proxy and trusts its authority.
+//! It passes the plain traffic on to the same port. So `https://` in front of a stand-in's address
+//! works only for a client that both uses the proxy and trusts its authority.
 
 use std::net::SocketAddr;
 use std::sync::Arc;

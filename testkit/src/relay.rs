@@ -1,4 +1,5 @@
-//! Carries webhooks from a forge to Planwire, byte for byte. A test can hold them back, reorder, repeat or lose them.
+//! Carries webhooks from a forge to Planwire, byte for byte. A test can hold them back, reorder,
+//! repeat or lose them.
 
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
@@ -101,7 +102,8 @@ async fn receive(State(state): State<Arc<Mutex<Log>>>, mut headers: HeaderMap, b
         at: SystemTime::now(),
     };
     let target = state.lock().unwrap().target.clone();
-    // A task of its own, as a forge that has waited long enough hangs up, and that would cancel this handler.
+    // A task of its own, as a forge that has waited long enough hangs up, and that would cancel
+    // this handler.
     let forward = async move {
         if let Some(target) = target {
             webhook.send(&target).await;

@@ -83,7 +83,8 @@ impl World {
         Repository { forge, clone }
     }
 
-    /// Adds or bumps a submodule in the next commit: that of `begin`, or of the next pull into `main`.
+    /// Adds or bumps a submodule in the next commit: that of `begin`, or of the next pull into
+    /// `main`.
     pub async fn stage_submodule(&self, path: &str, url: &str, commit: &str) {
         if self
             .clone
@@ -152,7 +153,8 @@ impl Git {
         .await;
     }
 
-    /// From the next commit on, a file that matches is committed as a pointer, and a push uploads its contents.
+    /// From the next commit on, a file that matches is committed as a pointer, and a push uploads
+    /// its contents.
     pub async fn track_with_lfs(&self, pattern: &str) {
         self.run(&["lfs", "install", "--local", "--skip-smudge"])
             .await;

@@ -11,7 +11,8 @@ use crate::tools;
 
 const NOBODY: u32 = 65534;
 
-/// Runs the server in `$@` until standard input closes, which it does however this process ends, then cleans up.
+/// Runs the server in `$@` until standard input closes, which it does however this process ends,
+/// then cleans up.
 const GUARDIAN: &str = r#"dir=$1; shift; "$@" </dev/null & server=$!; read -r _; kill -"$STOP" $server; wait; rm -rf "$dir""#;
 
 /// Serves until the runtime ends. Returns the base URL.
@@ -38,8 +39,8 @@ pub(crate) fn serve_on(listener: tokio::net::TcpListener, router: axum::Router) 
     });
 }
 
-/// A free port for a program that cannot choose its own. It is below the range from which the system hands out ports,
-/// so no connection or stand-in can take it in the meantime.
+/// A free port for a program that cannot choose its own. It is below the range from which the
+/// system hands out ports, so no connection or stand-in can take it in the meantime.
 pub(crate) fn free_port(first: u16) -> u16 {
     let start = first + (std::process::id() % 2000) as u16;
     (start..start + 1000)
@@ -47,7 +48,8 @@ pub(crate) fn free_port(first: u16) -> u16 {
         .expect("a free port")
 }
 
-/// A real server in a folder of its own. Gitea and PostgreSQL refuse to run as root, so root runs them as `nobody`.
+/// A real server in a folder of its own. Gitea and PostgreSQL refuse to run as root, so root runs
+/// them as `nobody`.
 pub(crate) struct Daemon {
     pub dir: PathBuf,
     bin: PathBuf,

@@ -71,7 +71,8 @@ impl Setup {
         }
     }
 
-    /// A poll has to end before the next begins, even on a busy machine, or Planwire never falls quiet.
+    /// A poll has to end before the next begins, even on a busy machine, or Planwire never falls
+    /// quiet.
     pub fn poll_only(&mut self) {
         self.webhook_secret = None;
         self.poll_interval = "1500ms";

@@ -1,4 +1,5 @@
-//! Stands in front of a forge's stand-in. It records Planwire's requests, and makes chosen ones go wrong.
+//! Stands in front of a forge's stand-in. It records Planwire's requests, and makes chosen ones go
+//! wrong.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
@@ -137,7 +138,8 @@ async fn pass(State(traffic): State<Traffic>, request: Request, next: Next) -> R
                 });
             response.status(status).body(body.into()).unwrap()
         }
-        // A task of its own, so that a request is carried out in full even if Planwire is killed meanwhile.
+        // A task of its own, so that a request is carried out in full even if Planwire is killed
+        // meanwhile.
         fault => {
             let response = tokio::spawn(next.run(request)).await.unwrap();
             if fault.is_some() {

@@ -1,5 +1,6 @@
-//! Kills or freezes Planwire at a chosen step. A step is anything that it does to the world: a commit, a write to Slack
-//! or a forge, an engine command. Each is reported twice, just before it takes effect and just after.
+//! Kills or freezes Planwire at a chosen step. A step is anything that it does to the world: a
+//! commit, a write to Slack or a forge, an engine command. Each is reported twice, just before it
+//! takes effect and just after.
 
 use std::sync::{Arc, Mutex};
 

@@ -2,8 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-/// Far longer than anything takes, even on a busy machine. Reaching it means that something is stuck.
+/// Far longer than anything takes, even on a busy machine. Reaching it means that something is
+/// stuck.
 const TIMEOUT: Duration = Duration::from_secs(120);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(40);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 pub async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
     let start = Instant::now();
@@ -12,6 +15,8 @@ pub async fn until<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> 
             return found;
         }
         assert!(start.elapsed() < TIMEOUT, "gave up waiting for {what}");
-        tokio::time::sleep(Duration::from_millis(60)).await;
+        // Looking costs time that the other scenarios need, so a long wait looks less often.
+        let pause = (start.elapsed() / 5).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        tokio::time::sleep(pause).await;
     }
 }

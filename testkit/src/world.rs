@@ -133,7 +133,8 @@ impl World {
             .to_owned()
     }
 
-    /// Pushes the repository's first commit, starts Planwire, and waits until it is following the repository.
+    /// Pushes the repository's first commit, starts Planwire, and waits until it is following the
+    /// repository.
     pub async fn begin(&mut self, files: &[(&str, &str)]) {
         self.clone.commit("Start", files).await;
         self.clone.run(&["push", "--quiet", "origin", "main"]).await;
@@ -176,7 +177,8 @@ impl World {
             .set_app_url(over_http.map(|planwire| planwire.url.clone()));
     }
 
-    /// Starts another server, with a folder of its own, or starts it again. No webhook is sent to it.
+    /// Starts another server, with a folder of its own, or starts it again. No webhook is sent to
+    /// it.
     pub async fn replica(&self, name: &str) -> Planwire {
         let home = self.dir.path().join(format!("server-{name}"));
         std::fs::create_dir_all(&home).unwrap();
@@ -222,8 +224,9 @@ impl World {
         )
     }
 
-    /// Makes `main` take a merge only with one approval, and with Planwire's statuses and one called `ci` passed.
-    /// Planwire gets the further rights that the manual asks for to apply and merge an open pull.
+    /// Makes `main` take a merge only with one approval, and with Planwire's statuses and one
+    /// called `ci` passed. Planwire gets the further rights that the manual asks for to apply and
+    /// merge an open pull.
     pub async fn protect_main(&self) {
         let checks = ["planwire/plan", "planwire/apply", "ci"];
         match self.forge.kind {
@@ -342,7 +345,8 @@ impl World {
         commit
     }
 
-    /// Waits for a status that is not pending, and for Planwire to fall quiet. Returns the status as it is then.
+    /// Waits for a status that is not pending, and for Planwire to fall quiet. Returns the status
+    /// as it is then.
     pub async fn outcome(&self, commit: &str, context: &str) -> Status {
         let latest = async || self.forge.statuses(commit, context).await.pop();
         until(&format!("{context} on {commit}"), async || {
@@ -365,28 +369,29 @@ impl World {
         until(&format!("{context} on {commit} to be {state}"), latest).await
     }
 
-    /// Waits until Planwire has nothing left to do in the next minute. With no webhooks, it has polled by then.
+    /// Waits until Planwire has nothing left to do in the next minute. With no webhooks, it has
+    /// polled by then.
     pub async fn settle(&self) {
         if self.setup.webhook_secret.is_none() {
             self.until_polled_after(chrono::Utc::now()).await;
         }
-        let has_begun = async || self.count("repos").await > 0;
-        let soon = || chrono::Utc::now().timestamp_millis() + 60_000;
-        // A job that is asked for again while it waits out a rate limit is due, and still cannot run.
-        let due = || {
-            format!(
-                "jobs WHERE claim IS NOT NULL OR (run_at < {0} AND not_before < {0})",
-                soon()
-            )
-        };
-        let busy = async || self.count(&due()).await;
+        // A job that is asked for again while it waits out a rate limit is due, and still cannot
+        // run.
+        let quiet = "SELECT COUNT(*) FROM repos WHERE NOT EXISTS (
+            SELECT 1 FROM jobs WHERE claim IS NOT NULL OR (run_at < $1 AND not_before < $1))";
+        let mut connection = self.database().await;
         until("Planwire to fall quiet", async || {
-            (has_begun().await && busy().await == 0).then_some(())
+            let soon = chrono::Utc::now().timestamp_millis() + 60_000;
+            let query = sqlx::query_scalar(quiet).bind(soon);
+            let repos: i64 = query.fetch_one(&mut connection).await.unwrap();
+            (repos > 0).then_some(())
         })
         .await;
+        connection.close().await.unwrap();
     }
 
-    /// Restarts Planwire, and waits for all that this sets off. It answers before its first poll is even queued.
+    /// Restarts Planwire, and waits for all that this sets off. It answers before its first poll is
+    /// even queued.
     pub async fn restart_and_settle(&mut self) {
         self.planwire = None;
         let stopped_at = chrono::Utc::now();
@@ -517,7 +522,8 @@ impl World {
             .collect()
     }
 
-    /// Fails if Planwire sent anything that a real service would have refused, or logged an error, unexpectedly.
+    /// Fails if Planwire sent anything that a real service would have refused, or logged an error,
+    /// unexpectedly.
     pub async fn check_complaints(&self) {
         let mut complaints = self.slack.complaints();
         complaints.extend(self.traffic.complaints());

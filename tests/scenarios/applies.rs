@@ -113,7 +113,8 @@ async fn a_changed_backend_is_held_until_the_state_is_moved(world: &mut World) {
     assert_has(&world.alerts()[0].text, &["*Resolved*"]);
 }
 
-/// The command comes from a local, by way of a module's argument, and the plan's JSON shows neither in full.
+/// The command comes from a local, by way of a module's argument, and the plan's JSON shows neither
+/// in full.
 async fn a_provisioner_that_changed_unseen_is_held(world: &mut World) {
     world.setup.replan_delay = "1h";
     let call = "module \"m\" {\n  source = \"./m\"\n  word = \"a-${local.word}\"\n}\n";
@@ -426,7 +427,8 @@ async fn a_clean_merge_has_other_pulls_planned_again(world: &mut World) {
     );
 }
 
-/// The first landing reaches `app` only through changed outputs, and by then the second has applied it.
+/// The first landing reaches `app` only through changed outputs, and by then the second has applied
+/// it.
 async fn a_project_is_never_taken_back_to_an_earlier_commit(world: &mut World) {
     use_stalling_engine(world);
     begin_with(
@@ -501,7 +503,8 @@ async fn a_stuck_state_lock_is_named_in_the_alert(world: &mut World) {
     );
 }
 
-/// The engine destroys what depends on the broken resource first, and then never gets to make it again.
+/// The engine destroys what depends on the broken resource first, and then never gets to make it
+/// again.
 async fn an_alert_names_what_was_destroyed_and_not_replaced(world: &mut World) {
     let version = |number: u8, command: &str| {
         format!(

@@ -69,7 +69,8 @@ projects:
 END
 "#;
 
-/// Runs `migrate`, and takes its settings for the repository out of shadow mode. Returns what it reported.
+/// Runs `migrate`, and takes its settings for the repository out of shadow mode. Returns what it
+/// reported.
 fn take_over(world: &mut World) -> String {
     std::fs::write(world.home("repos.yaml"), SERVER_FILE).unwrap();
     let ran = run(bare(PLANWIRE, world.home("").as_ref()).args(["migrate", "atlantis"]));

@@ -40,7 +40,8 @@ async fn each_apply_has_a_new_checkout(world: &mut World) {
     assert_eq!(journal(world), ["reviewed"; 18]);
 }
 
-/// Each plan leaves its role in the checkout, as a script that caches a token would, and looks for those of others.
+/// Each plan leaves its role in the checkout, as a script that caches a token would, and looks for
+/// those of others.
 async fn a_project_gets_at_no_other_plan_env_through_the_checkout(world: &mut World) {
     world.setup.parallelism = 1;
     world.setup.repo =

@@ -1,4 +1,5 @@
-//! A merge that does what was reviewed is applied, whatever has moved beside it. A hold says what differs.
+//! A merge that does what was reviewed is applied, whatever has moved beside it. A hold says what
+//! differs.
 
 use testkit::forge::Role;
 use testkit::git::DELETED;

@@ -1,4 +1,5 @@
-//! What a pull's code can and cannot reach. Its tries are made by a script that stands in the engine's place.
+//! What a pull's code can and cannot reach. Its tries are made by a script that stands in the
+//! engine's place.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! The conversations that run unchanged on every forge, once with webhooks and once with polling alone.
+//! The conversations that run unchanged on every forge, once with webhooks and once with polling
+//! alone.
 
 use serde_json::json;
 use testkit::forge::Role;

@@ -1,5 +1,5 @@
-//! The crash matrix: the server is killed just before and just after every kind of step that it takes, and everything
-//! has to end as if it had not been.
+//! The crash matrix: the server is killed just before and just after every kind of step that it
+//! takes, and everything has to end as if it had not been.
 
 use std::collections::HashSet;
 
@@ -132,8 +132,9 @@ fn assert_killed_around(steps: &[String], part: &str) {
     }
 }
 
-/// A pull is planned, merged, half applied, alerted on and retried. `kills` is asked at the first step of each kind in
-/// each chapter, with the number of those before it. Returns the steps at which the server was killed.
+/// A pull is planned, merged, half applied, alerted on and retried. `kills` is asked at the first
+/// step of each kind in each chapter, with the number of those before it. Returns the steps at
+/// which the server was killed.
 async fn story(
     world: &mut World,
     database: Database,
@@ -250,8 +251,9 @@ async fn story(
     steps
 }
 
-/// A backup is taken, and a pull is merged and then reverted. The server is killed at the one step that `kills` picks,
-/// given the number of those before it, and `lose` does its harm. Returns whether there was such a step.
+/// A backup is taken, and a pull is merged and then reverted. The server is killed at the one step
+/// that `kills` picks, given the number of those before it, and `lose` does its harm. Returns
+/// whether there was such a step.
 async fn story_of_a_loss(
     world: &mut World,
     lose: fn(&mut World),
@@ -328,14 +330,16 @@ async fn report_engine_steps(world: &mut World) {
     wrap_engine(world, &format!("{step}\n{around}\nexit $code"));
 }
 
-/// Starts the server again each time that it is killed, until it has set this status and fallen quiet.
+/// Starts the server again each time that it is killed, until it has set this status and fallen
+/// quiet.
 async fn recover_until(world: &mut World, commit: &str, context: &str, state: &str) {
     while is_killed_before(world, commit, context, &[state]).await {
         world.launch().await;
     }
 }
 
-/// Waits until the server is killed, or else has set the status to one of `states` and fallen quiet.
+/// Waits until the server is killed, or else has set the status to one of `states` and fallen
+/// quiet.
 async fn is_killed_before(world: &mut World, commit: &str, context: &str, states: &[&str]) -> bool {
     let soon = || {
         format!(

@@ -130,7 +130,8 @@ async fn private_git_modules_use_a_credential_of_their_own(world: &mut World) {
         .await;
     expect(world, &pull.head, PLAN, "failure").await;
 
-    // The wider credential comes first, and the narrower one must replace it, not be sent beside it.
+    // The wider credential comes first, and the narrower one must replace it, not be sent beside
+    // it.
     world.setup.engine = git_credential(&format!("{}/acme", world.forge.url), MODULES_TOKEN)
         + &git_credential(&world.forge.url, "wrong-token");
     world.start().await;

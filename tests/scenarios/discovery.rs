@@ -1,4 +1,5 @@
-//! `planwire projects` on the repositories in `tests/repositories`, and Terragrunt's own view of them.
+//! `planwire projects` on the repositories in `tests/repositories`, and Terragrunt's own view of
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

@@ -1,4 +1,5 @@
-//! The forges' own rules for a merge, which an apply before the merge must neither get around nor be needlessly held by.
+//! The forges' own rules for a merge, which an apply before the merge must neither get around nor
+//! be needlessly held by.
 
 use reqwest::Method;
 use serde_json::{Value, json};

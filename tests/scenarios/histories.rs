@@ -156,7 +156,8 @@ pub async fn a_failed_merge_raises_one_alert_which_its_fix_closes(world: &mut Wo
     assert_eq!(world.count("incidents WHERE closed_at IS NULL").await, 0);
 }
 
-/// A resource whose value comes from outside the repository, so that its plan can change with no push.
+/// A resource whose value comes from outside the repository, so that its plan can change with no
+/// push.
 fn reading_outside(world: &World, value: &str) -> String {
     std::fs::write(world.path("outside"), value).unwrap();
     traced(world, "sized").replacen(
@@ -249,7 +250,8 @@ async fn a_stacked_pull_applies_nothing_until_its_parent_lands(world: &mut World
     assert_eq!(journal(world), ["parent", "child"]);
 }
 
-/// Leaves an approved pull whose latest plan, made after another pull's apply, is not the approved one.
+/// Leaves an approved pull whose latest plan, made after another pull's apply, is not the approved
+/// one.
 async fn approved_and_then_changed(world: &mut World) -> testkit::world::Pull {
     begin_with(world, &["app"], &[]).await;
     let pull = planned_pull(

@@ -182,7 +182,8 @@ async fn a_reader_on_gitea_can_look_and_not_act(world: &mut World) {
         .refused("unknown_repo");
 }
 
-/// In an organisation, Gitea lists a reader among the assignees, and gives a writer the permission `none`.
+/// In an organisation, Gitea lists a reader among the assignees, and gives a writer the permission
+/// `none`.
 async fn teams_on_gitea_count_only_where_they_can_be_seen(world: &mut World) {
     let api = world.forge.api.clone();
     let token = world.forge.token(Role::Author).to_owned();

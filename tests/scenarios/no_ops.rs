@@ -65,7 +65,8 @@ async fn until_merged(world: &World, pull: &Pull) {
     world.settle().await;
 }
 
-/// Waits until Planwire has looked at a pull that it would merge, and has decided to look again later.
+/// Waits until Planwire has looked at a pull that it would merge, and has decided to look again
+/// later.
 async fn until_put_off(world: &World) {
     let now = chrono::Utc::now().timestamp_millis();
     let later = format!(

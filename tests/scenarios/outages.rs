@@ -179,7 +179,8 @@ async fn the_status_is_not_green_until_the_comment_is_there(world: &mut World) {
         "pending"
     );
 
-    // The retry looks for its own comment on every page, and is not taken in by someone else's copy of its marker.
+    // The retry looks for its own comment on every page, and is not taken in by someone else's copy
+    // of its marker.
     let marker = format!(
         "<!-- planwire:{} -->",
         world

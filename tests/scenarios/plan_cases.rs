@@ -1,5 +1,5 @@
-//! One tiny configuration for each kind of plan, on both engines. Each case is applied as `before`, disturbed by
-//! `between.sh` if it has one, and planned as `after`.
+//! One tiny configuration for each kind of plan, on both engines. Each case is applied as `before`,
+//! disturbed by `between.sh` if it has one, and planned as `after`.
 
 use std::path::Path;
 use std::process::Command;
@@ -55,8 +55,8 @@ async fn terraform() {
     check("terraform", "registry.terraform.io").await;
 }
 
-/// Each case is classed twice: from its JSON alone by `summarize`, and by `preview`, which runs the engine as the
-/// server does and so also sees its exit status.
+/// Each case is classed twice: from its JSON alone by `summarize`, and by `preview`, which runs the
+/// engine as the server does and so also sees its exit status.
 async fn check(engine: &str, registry: &str) {
     let root = tempfile::tempdir().unwrap();
     let cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/plan-cases");

@@ -15,7 +15,8 @@ on_github!(
     what_an_apply_needs_survives_a_restart_with_it,
 );
 
-/// A command that starts a process in a session of its own, with no parent. That writes its id to the file `name`.
+/// A command that starts a process in a session of its own, with no parent. That writes its id to
+/// the file `name`.
 fn detach(world: &World, name: &str) -> String {
     let file = world.path(name);
     let script = world.path("daemon");

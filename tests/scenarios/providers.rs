@@ -1,4 +1,5 @@
-//! Each provider is installed once, from a mirror that has it zipped as a registry does, and no pull can alter it.
+//! Each provider is installed once, from a mirror that has it zipped as a registry does, and no
+//! pull can alter it.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -20,7 +21,8 @@ on_github!(
 const RANDOM: &str = "resource \"random_id\" \"it\" { byte_length = 1 }\n";
 const INSTALLED: &str = "installed a provider for all runs";
 
-/// After each plan, the engine says where its provider is, and tries to spoil it. Returns a lock file for `RANDOM`.
+/// After each plan, the engine says where its provider is, and tries to spoil it. Returns a lock
+/// file for `RANDOM`.
 async fn prepare(world: &mut World, engine: &str, registry: &str) -> String {
     let provider = tools::provider("random");
     let mirror = world.home(&format!("mirror/{registry}/hashicorp/random"));

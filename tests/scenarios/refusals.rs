@@ -1,4 +1,5 @@
-//! A refusal is private, names its rule, and changes nothing. Those that take a story are told beside that story.
+//! A refusal is private, names its rule, and changes nothing. Those that take a story are told
+//! beside that story.
 
 use serde_json::json;
 use testkit::forge::Role;

@@ -28,7 +28,8 @@ on_github!(
     a_newer_schema_stops_a_server_and_keeps_it_from_starting,
 );
 
-/// Starts the first replica, behind a cable. An apply that runs beside another of its project says so in the journal.
+/// Starts the first replica, behind a cable. An apply that runs beside another of its project says
+/// so in the journal.
 async fn begin(world: &mut World, projects: &[&str]) -> Cable {
     let step = world.tripwire.shell_function().await;
     let journal = world.path("journal");
@@ -46,7 +47,8 @@ async fn begin(world: &mut World, projects: &[&str]) -> Cable {
     world.forgives_errors = true;
     world.setup.top = r#"lease_time = "5s""#.into();
     world.setup.poll_interval = "3s";
-    // A server that thaws may find that another has made the label, which the forge would count against it.
+    // A server that thaws may find that another has made the label, which the forge would count
+    // against it.
     world.setup.repo = "labels = false".into();
     begin_with(world, projects, &[]).await;
     world.setup.database_url = Some(database);
@@ -278,7 +280,8 @@ async fn a_transaction_left_half_way_is_ended_though_nobody_waits_for_it(world: 
     .await;
 }
 
-/// Nobody else can know that it has not started, and someone may resolve it and apply the next merge meanwhile.
+/// Nobody else can know that it has not started, and someone may resolve it and apply the next
+/// merge meanwhile.
 async fn a_replica_frozen_after_recording_its_attempt_never_starts_it(world: &mut World) {
     begin(world, &["app"]).await;
     let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;

@@ -44,7 +44,8 @@ async fn a_forge_that_hangs_delays_only_its_own_repositories(world: &mut World) 
         "[[forge]]\n{forge}\nlink_by_email = true\n[[repo]]\nforge = 'lab'\nname = '{repo}'\nchannel = '{OTHER}'\n"
     );
 
-    // More jobs wait for it than it has workers, from the very start. No call to it ends before the merge is applied.
+    // More jobs wait for it than it has workers, from the very start. No call to it ends before the
+    // merge is applied.
     other.traffic.set_hanging(true);
     world.setup.listen(testkit::setup::Transport::Socket);
     world.setup.repo = format!("{tables}{more_repos}");

@@ -146,7 +146,8 @@ pub fn release(world: &World) {
     std::fs::write(world.path("released"), "").unwrap();
 }
 
-/// Makes `plan` wait for `release` in a directory that has a file called `stall`. It says so in the journal.
+/// Makes `plan` wait for `release` in a directory that has a file called `stall`. It says so in the
+/// journal.
 pub fn use_stalling_engine(world: &mut World) {
     let tofu = tools::find("tofu");
     let journal = world.path("journal");
@@ -315,7 +316,8 @@ pub fn run(command: &mut Command) -> Ran {
     }
 }
 
-/// Runs another command of Planwire's, as and where the server is run. The stand-ins go on answering meanwhile.
+/// Runs another command of Planwire's, as and where the server is run. The stand-ins go on
+/// answering meanwhile.
 pub async fn beside(world: &World, args: &[&str]) -> Ran {
     let mut command = bare(PLANWIRE, world.home("").as_ref());
     command
@@ -402,7 +404,8 @@ pub fn record_commands(world: &mut World, then: &str) {
     );
 }
 
-/// Those since the last call, as in `app: init plan, db: plan`, without the server's own installing of providers.
+/// Those since the last call, as in `app: init plan, db: plan`, without the server's own installing
+/// of providers.
 pub fn commands_run(world: &World) -> String {
     let listed = std::fs::read_to_string(world.path("commands")).unwrap_or_default();
     std::fs::write(world.path("commands"), "").unwrap();
@@ -440,7 +443,8 @@ pub async fn said_on(world: &World, pull: &Pull) -> String {
     world.forge.comments(pull.number).await.join("\n")
 }
 
-/// Gives the server Conftest, and a policy against any resource called `forbidden`. Returns the policy's folder.
+/// Gives the server Conftest, and a policy against any resource called `forbidden`. Returns the
+/// policy's folder.
 pub fn write_policy(world: &mut World) -> String {
     let rules = r#"package main
 

@@ -12,7 +12,8 @@ use crate::support::{begin_with, planned_pull};
 /// What one command led to, once that has been delivered. Whatever it set off may still be running.
 #[derive(Debug)]
 pub struct Answer {
-    /// From the audit trail: `done`, `answered` or `refused`, and what was done or which rule failed.
+    /// From the audit trail: `done`, `answered` or `refused`, and what was done or which rule
+    /// failed.
     outcome: (String, String),
     /// What the asker was shown: in Slack privately, or else on the pull.
     pub text: String,
@@ -47,7 +48,8 @@ impl Answer {
     }
 }
 
-/// Starts with these projects, and with Planwire listening to Slack. `repo` is added to its `[[repo]]`.
+/// Starts with these projects, and with Planwire listening to Slack. `repo` is added to its
+/// `[[repo]]`.
 pub async fn begin_talking(
     world: &mut World,
     repo: &str,

@@ -1,4 +1,5 @@
-//! What the bare engine plans and applies at a terminal gets the same result here, or a refusal that says why.
+//! What the bare engine plans and applies at a terminal gets the same result here, or a refusal
+//! that says why.
 
 use axum::http::{Method, StatusCode, Uri};
 use testkit::git::write_files;
@@ -316,7 +317,8 @@ async fn a_pull_creates_no_workspace(world: &mut World) {
     assert_eq!(applied, ["prod", "test"]);
 }
 
-/// The server answers as Cloud Storage does to an account that may only read, and has an empty bucket.
+/// The server answers as Cloud Storage does to an account that may only read, and has an empty
+/// bucket.
 async fn a_backend_that_must_write_a_new_state_says_which_right_it_lacks(world: &mut World) {
     let storage = async |method: Method, uri: Uri| match method {
         Method::GET if uri.path().ends_with("/o") => {

@@ -208,8 +208,8 @@ async fn a_bad_app_token_is_a_clear_error(world: &mut World) {
     .await;
 }
 
-/// `PLANWIRE_SLACK_PAYLOADS` names a folder of deliveries that Slack really made, to another app. Each is sent as it
-/// is, and then with this workspace's ids and words in place of that app's.
+/// `PLANWIRE_SLACK_PAYLOADS` names a folder of deliveries that Slack really made, to another app.
+/// Each is sent as it is, and then with this workspace's ids and words in place of that app's.
 async fn recorded_payloads_are_understood(world: &mut World) {
     let Some(folder) = recordings("PLANWIRE_SLACK_PAYLOADS") else {
         return;

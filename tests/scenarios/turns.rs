@@ -7,7 +7,8 @@ use crate::support::*;
 
 on_github!(a_large_pull_starves_neither_a_small_one_nor_an_apply);
 
-/// Each project of the large pull plans only once it is let through, so the test decides when a slot comes free.
+/// Each project of the large pull plans only once it is let through, so the test decides when a
+/// slot comes free.
 async fn a_large_pull_starves_neither_a_small_one_nor_an_apply(world: &mut World) {
     let journal_file = world.path("journal");
     let outside = world.path("");

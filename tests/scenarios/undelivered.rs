@@ -85,7 +85,8 @@ async fn a_channel_that_stays_archived_is_given_up(world: &mut World) {
     world.expects_complaints = true;
 }
 
-/// The lane has been through a long outage, and then its second message meets an error that may pass.
+/// The lane has been through a long outage, and then its second message meets an error that may
+/// pass.
 async fn the_failures_of_one_message_do_not_count_against_the_next(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;

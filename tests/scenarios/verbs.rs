@@ -22,7 +22,8 @@ enum Way {
 }
 
 enum Step {
-    /// What is typed, its button if it has one, the notice on record, and words that the thread and the pull must get.
+    /// What is typed, its button if it has one, the notice on record, and words that the thread and
+    /// the pull must get.
     Act(
         &'static str,
         Option<&'static str>,

@@ -1,4 +1,5 @@
-//! Choosing and fetching versions of an engine. Each version is a script that says so, and then runs the real engine.
+//! Choosing and fetching versions of an engine. Each version is a script that says so, and then
+//! runs the real engine.
 
 use std::io::Write;
 
@@ -61,7 +62,8 @@ async fn each_project_gets_the_version_that_it_asks_for(world: &mut World) {
     assert_eq!(used, ["a 1.7.2", "b 1.8.5"]);
 }
 
-/// Serves these versions as OpenTofu's releases are laid out. Those that are not `true` have the wrong checksum.
+/// Serves these versions as OpenTofu's releases are laid out. Those that are not `true` have the
+/// wrong checksum.
 async fn mirror(world: &World, versions: [(&str, bool); 2]) -> String {
     let mut router = axum::Router::new();
     for (version, is_sound) in versions {

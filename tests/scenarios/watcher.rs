@@ -255,10 +255,11 @@ async fn an_edited_command_gets_an_answer(world: &mut World) {
     assert_eq!(world.count("locks").await, 0);
 }
 
-/// Waits until every open pull is known to be quiet. Returns the calls to the API in the next three polls.
+/// Waits until every open pull is known to be quiet. Returns the calls to the API in the next three
+/// polls.
 async fn idle_calls(world: &World) -> Vec<(u16, String)> {
-    // A pull may still be down as quiet from before its last change. Planwire has made its own changes by the end of
-    // one round, and has seen them by the end of the next.
+    // A pull may still be down as quiet from before its last change. Planwire has made its own
+    // changes by the end of one round, and has seen them by the end of the next.
     for _ in 0..2 {
         world.settle().await;
     }
@@ -336,7 +337,8 @@ async fn a_merge_request_is_watched_until_its_time_can_be_trusted(world: &mut Wo
         "{calls:#?}"
     );
 
-    // The first moves the merge request's time, and the second comes too soon after to move it again.
+    // The first moves the merge request's time, and the second comes too soon after to move it
+    // again.
     comment(world, Role::Author, &pull, "status")
         .await
         .answered();

@@ -180,7 +180,8 @@ async fn odd_deliveries_get_a_clear_answer(world: &mut World) {
     );
 }
 
-/// Their repositories are not in the configuration, which is found out only once a delivery has been read.
+/// Their repositories are not in the configuration, which is found out only once a delivery has
+/// been read.
 async fn every_example_that_github_publishes_is_understood(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     let events: Vec<Value> = serde_json::from_slice(

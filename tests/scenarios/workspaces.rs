@@ -1,4 +1,5 @@
-//! A root that goes by its workspace is planned in those that its backend has, and none is filled on a guess.
+//! A root that goes by its workspace is planned in those that its backend has, and none is filled
+//! on a guess.
 
 use testkit::git::write_files;
 use testkit::slack::Member;

@@ -1,4 +1,5 @@
-//! `apply` and `refresh`, which mean something else for an open pull, a merge, a held plan and a repository.
+//! `apply` and `refresh`, which mean something else for an open pull, a merge, a held plan and a
+//! repository.
 
 use anyhow::{Result, bail, ensure};
 
@@ -72,7 +73,8 @@ async fn confirm<'a>(
     }
 }
 
-/// Has the failed and held targets of a rollout planned again, retried, or applied as they were held.
+/// Has the failed and held targets of a rollout planned again, retried, or applied as they were
+/// held.
 pub async fn retry<'a>(
     cmd: &CommandContext<'a>,
     options: &ApplyOptions,
@@ -130,7 +132,8 @@ pub async fn retry<'a>(
     let live = change.tx.live_targets(&change.repo.id).await?;
     let stages = &cmd.ctx.config.stages;
     for target in &chosen {
-        // Confirming a stage's own plans is promoting it, but not while an earlier stage is still to be applied.
+        // Confirming a stage's own plans is promoting it, but not while an earlier stage is still
+        // to be applied.
         let is_promoted = target.is_promoted()
             || (intent == Intent::Confirm && stages.has_reached(target, &live));
         let (intent, reviewed) = match (intent, target.held_plan()) {

@@ -100,7 +100,8 @@ pub async fn lock<'a>(
 pub async fn unlock<'a>(cmd: &CommandContext<'a>, force: bool) -> Result<CommandResult<'a>> {
     let (own, others) = locks_in_question(cmd).await?;
     let is_forced = force && !others.is_empty();
-    // Someone who is only in the queue means the lock that is in their way. `cancel` is for leaving the queue.
+    // Someone who is only in the queue means the lock that is in their way. `cancel` is for leaving
+    // the queue.
     let is_only_waiting = own.iter().all(|(lock, _)| !lock.is_held) && !others.is_empty();
     let (chosen, left) = match is_forced {
         true => (others, Vec::new()),
@@ -213,7 +214,8 @@ async fn locks_in_question(cmd: &CommandContext<'_>) -> Result<(Found, Found)> {
             )),
             _ => None,
         };
-        // A project can be locked though it is no longer in the pull, or is not on the apply branch yet.
+        // A project can be locked though it is no longer in the pull, or is not on the apply branch
+        // yet.
         projects.extend(
             project
                 .clone()

@@ -20,7 +20,8 @@ use crate::render::view::NoticeKind;
 use crate::services::authorization;
 use crate::store::{NewTarget, ReadTx, new_id};
 
-/// Applies or refreshes the selected projects. `with_remaining` includes later layers whose plans only create.
+/// Applies or refreshes the selected projects. `with_remaining` includes later layers whose plans
+/// only create.
 pub async fn apply<'a>(
     cmd: &CommandContext<'a>,
     tracked: &TrackedPull,

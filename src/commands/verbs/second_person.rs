@@ -138,8 +138,8 @@ pub async fn record_first(
     Ok(())
 }
 
-/// Returns the notice of a confirmation. If that destroys something the channel is told, and in an emergency the alerts
-/// channel too.
+/// Returns the notice of a confirmation. If that destroys something the channel is told, and in an
+/// emergency the alerts channel too.
 pub async fn notice(
     cmd: &CommandContext<'_>,
     options: &ApplyOptions,

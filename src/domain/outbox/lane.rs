@@ -11,7 +11,8 @@ const SLACK: &str = "slack:";
 pub struct Lane {
     /// Its name in the database and in the job that delivers it.
     pub name: String,
-    /// The id of the pull, rollout, incident or repository that its messages are about. They are deleted with that.
+    /// The id of the pull, rollout, incident or repository that its messages are about. They are
+    /// deleted with that.
     pub owner: String,
 }
 
@@ -21,7 +22,8 @@ impl Lane {
         Self::slack_aside(owner, "")
     }
 
-    /// Returns a further lane in Slack, so that a channel which refuses its messages holds up nothing else.
+    /// Returns a further lane in Slack, so that a channel which refuses its messages holds up
+    /// nothing else.
     pub fn slack_aside(owner: &impl Display, suffix: &str) -> Self {
         Self {
             name: format!("{SLACK}{owner}{suffix}"),

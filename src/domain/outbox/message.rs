@@ -10,7 +10,8 @@ use crate::domain::{RunId, Timestamp};
 /// Every comment of Planwire's starts with this.
 pub const COMMENT_MARKER: &str = "<!-- planwire:";
 
-/// Stands in an alert for the link to a thread, which is known only once the thread has been posted.
+/// Stands in an alert for the link to a thread, which is known only once the thread has been
+/// posted.
 pub const THREAD_LINK: &str = "planwire:thread";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,7 +8,8 @@ use sha2::{Digest, Sha256};
 
 use super::DEFAULT_WORKSPACE;
 
-/// The settings that say where state is. Credentials and tuning may differ between a plan and its apply.
+/// The settings that say where state is. Credentials and tuning may differ between a plan and its
+/// apply.
 const LOCATION_KEYS: &[&str] = &[
     "address",
     "bucket",
@@ -32,8 +33,8 @@ const LOCATION_KEYS: &[&str] = &[
     "workspaces",
 ];
 
-/// By backend, the variables that say where state is, each with the setting that it stands in for, if there is one.
-/// `init` does not record them.
+/// By backend, the variables that say where state is, each with the setting that it stands in for,
+/// if there is one. `init` does not record them.
 const LOCATION_VARIABLES: &[(&str, &str, &str)] = &[
     ("cloud", "TF_CLOUD_HOSTNAME", "hostname"),
     ("cloud", "TF_CLOUD_ORGANIZATION", "organization"),
@@ -164,7 +165,8 @@ impl Backend {
     /// `dir`.
     pub fn is_throwaway(&self, workspace: &str, dir: &Path, scratch: &Path) -> bool {
         match self.local_path(workspace) {
-            // A relative path depends on where the checkout happens to be, even if it climbs out of it.
+            // A relative path depends on where the checkout happens to be, even if it climbs out of
+            // it.
             Some(path) => {
                 path.is_relative() || path_clean::clean(dir.join(path)).starts_with(scratch)
             }

@@ -31,7 +31,8 @@ impl Glob {
         self.matcher.is_match(text)
     }
 
-    /// Matches `dir` or `dir@workspace`, and never the project's name, which a pull can choose freely.
+    /// Matches `dir` or `dir@workspace`, and never the project's name, which a pull can choose
+    /// freely.
     pub fn matches_project(&self, key: &ProjectKey) -> bool {
         let workspace = key.workspace.split('/').next().unwrap_or_default();
         self.matches(&key.dir) || self.matches(&format!("{}@{workspace}", key.dir))

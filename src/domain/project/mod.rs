@@ -52,7 +52,8 @@ pub struct Project {
     /// The files for `-backend-config`, relative to the project's directory.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub backend_files: Vec<String>,
-    /// Its backend files set it apart from the others of its directory, and `key.workspace` only names them.
+    /// Its backend files set it apart from the others of its directory, and `key.workspace` only
+    /// names them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub in_default_workspace: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -141,7 +142,8 @@ impl Project {
 
 /// Sorts items layer by layer, then by name, and gives each its layer.
 ///
-/// Layers count only the projects given, so they have no gaps, yet order holds through those left out.
+/// Layers count only the projects given, so they have no gaps, yet order holds through those left
+/// out.
 pub fn in_layers<T>(mut items: Vec<T>, project: impl Fn(&T) -> &Project) -> Vec<(usize, T)> {
     // A project has more upstream than any of its upstream has, so this order is topological.
     items.sort_by_key(|item| project(item).upstream.len());

@@ -124,7 +124,8 @@ impl std::str::FromStr for VolatilePath {
 
     fn from_str(written: &str) -> Result<Self, NotAPath> {
         let written = written.trim().to_owned();
-        // Wildcards alone would turn the comparison off, and one within a name would silently match nothing.
+        // Wildcards alone would turn the comparison off, and one within a name would silently match
+        // nothing.
         let is_sound = |segments: &Vec<Segment>| {
             let has_partial_wildcard = segments
                 .iter()

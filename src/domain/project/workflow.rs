@@ -1,5 +1,5 @@
-//! Workflows and hooks: commands in place of, and around, the engine's own. They are written as for Atlantis, in YAML
-//! or TOML, and stored in that same form.
+//! Workflows and hooks: commands in place of, and around, the engine's own. They are written as for
+//! Atlantis, in YAML or TOML, and stored in that same form.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};

@@ -1,4 +1,5 @@
-//! How soon a service may be called again. Every job shares this, so one that hears of a limit holds back the rest.
+//! How soon a service may be called again. Every job shares this, so one that hears of a limit
+//! holds back the rest.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -79,7 +80,8 @@ impl Throttle {
     }
 }
 
-/// A sliding window, which lets so many through in any period. Whoever has to wait is given a turn, in order.
+/// A sliding window, which lets so many through in any period. Whoever has to wait is given a turn,
+/// in order.
 pub struct Window {
     most: usize,
     period: Duration,

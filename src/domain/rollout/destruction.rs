@@ -1,4 +1,5 @@
-//! A held plan that destroys or replaces something takes the word of someone other than who caused it.
+//! A held plan that destroys or replaces something takes the word of someone other than who caused
+//! it.
 
 use std::collections::BTreeSet;
 
@@ -39,7 +40,8 @@ pub enum Confirmation {
     Refused,
 }
 
-/// A move of a branch, as the forge recorded it. Git's own author is whatever the pusher wrote there.
+/// A move of a branch, as the forge recorded it. Git's own author is whatever the pusher wrote
+/// there.
 pub struct Push {
     pub before: CommitId,
     pub after: CommitId,

@@ -153,7 +153,8 @@ fn judge(case: &GateInput) -> Decision {
         Authority::Confirmation | Authority::ConfirmedFile
     );
 
-    // A clean plan is applied because it can still write state. On a new backend it shows that the state was moved.
+    // A clean plan is applied because it can still write state. On a new backend it shows that the
+    // state was moved.
     if report.class == Class::Clean {
         let may_write = authority.may_apply() && !skips_clean;
         let is_sound = !report.throwaway_state

@@ -1,4 +1,5 @@
-//! Cuts new first-parent history of the apply branch into steps: one per merged pull, one per direct push.
+//! Cuts new first-parent history of the apply branch into steps: one per merged pull, one per
+//! direct push.
 
 use crate::domain::commit::{Commit, PullCommit};
 

@@ -124,9 +124,11 @@ pub fn wanted_by<'a>(pull: &PullId, locks: &'a [Lock]) -> impl Iterator<Item = &
         .filter(move |lock| lock.is_of(pull) && !lock.is_held)
 }
 
-/// Gives each waiting pull all that it wants or nothing, in the order of `locks`, and returns those that got it.
+/// Gives each waiting pull all that it wants or nothing, in the order of `locks`, and returns those
+/// that got it.
 ///
-/// A project that is `busy` with a merge goes to nobody. That may be the merge of the pull which held the lock.
+/// A project that is `busy` with a merge goes to nobody. That may be the merge of the pull which
+/// held the lock.
 pub fn grant(locks: &mut [Lock], busy: impl Fn(&ProjectId) -> bool) -> Vec<PullId> {
     let mut granted = Vec::new();
     for at in 0..locks.len() {

@@ -1,4 +1,5 @@
-//! A rollout takes projects to one commit, with a target for each. Most are landings: steps on the apply branch.
+//! A rollout takes projects to one commit, with a target for each. Most are landings: steps on the
+//! apply branch.
 
 pub mod destruction;
 pub mod gate;

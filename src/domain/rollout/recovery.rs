@@ -17,7 +17,8 @@ const STRIDE: usize = 10;
 pub enum Recovered {
     /// It was dealt with, and is not applied again.
     Settled,
-    /// It may have been applied in full, in part or not at all. It is planned at the tip, and held unless that is clean.
+    /// It may have been applied in full, in part or not at all. It is planned at the tip, and held
+    /// unless that is clean.
     InDoubt,
 }
 

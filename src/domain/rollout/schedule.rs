@@ -1,4 +1,5 @@
-//! Which targets may start: by stage and dependency within a rollout, and in the order of rollouts across them.
+//! Which targets may start: by stage and dependency within a rollout, and in the order of rollouts
+//! across them.
 
 use super::lock::{Lock, in_the_way, wanted_by};
 use super::stages::{Staged, Stages};
@@ -162,7 +163,8 @@ fn blocked_by<'a>(target: &Target, ahead: &[Ahead<'a>], locks: &[Lock]) -> Optio
                 || other.target.rollout == target.rollout
                 || other.target.state.pauses_project()
         });
-    // Nobody reviewed a plan of a dependent, so it would be held with the changes that wait for promotion.
+    // Nobody reviewed a plan of a dependent, so it would be held with the changes that wait for
+    // promotion.
     let awaits_promotion = |other: &&Target| {
         target.is_dependent
             && other.project_id == target.project_id

@@ -20,7 +20,8 @@ pub struct StageRule {
 pub struct Staged<'a> {
     pub target: &'a Target,
     stage: Option<usize>,
-    /// The stage with which it goes: its own, or that of an earlier project of its rollout that depends on it.
+    /// The stage with which it goes: its own, or that of an earlier project of its rollout that
+    /// depends on it.
     pub turn: usize,
 }
 

@@ -8,7 +8,8 @@ use super::target::{Stop, Target, TargetState};
 /// What a new landing knows about a target that is still unresolved on one of its projects.
 #[derive(Clone, Copy)]
 pub struct LandingContext {
-    /// The earlier commit lacks code that is live, has changes that are taken back, or has left the apply branch.
+    /// The earlier commit lacks code that is live, has changes that are taken back, or has left the
+    /// apply branch.
     pub must_not_run: bool,
     /// The landing may undo what the earlier target would do, as a revert does.
     pub may_undo: bool,

@@ -54,15 +54,18 @@ pub struct ApplyRequest {
     pub is_promoted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remaining: Option<Remaining>,
-    /// It was swept in with a whole stage or the remaining layers, so even its asker's own lock stops it.
+    /// It was swept in with a whole stage or the remaining layers, so even its asker's own lock
+    /// stops it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_indirect: bool,
-    /// Who gave the arguments that can make it destroy something, if that is not `by`. They may be an upstream's.
+    /// Who gave the arguments that can make it destroy something, if that is not `by`. They may be
+    /// an upstream's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caused_by: Option<String>,
 }
 
-/// Where a target stands in a request to apply the remaining layers, whose plans need no review if they only create.
+/// Where a target stands in a request to apply the remaining layers, whose plans need no review if
+/// they only create.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Remaining {
@@ -155,7 +158,8 @@ pub enum TargetState {
     /// The engine was started and never reported back.
     Unknown {
         folder: String,
-        /// The name of the server that started it, while that is silent. The engine may still be running there.
+        /// The name of the server that started it, while that is silent. The engine may still be
+        /// running there.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         server: Option<String>,
     },

@@ -93,7 +93,8 @@ impl Applying<'_> {
                     stop: Stop::Replaced,
                 }));
             }
-            // What makes a directory a project may be in a submodule, so only one that has gone is sure to be removed.
+            // What makes a directory a project may be in a submodule, so only one that has gone is
+            // sure to be removed.
             let has_dir = discovery.workdir.has(&key.dir);
             if let Some(missing) = discovery
                 .missing

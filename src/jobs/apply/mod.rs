@@ -1,5 +1,5 @@
-//! The one way in which anything is applied: take the lease, plan afresh, compare with the reviewed plan, record the
-//! attempt, and only then start the engine on that fresh plan.
+//! The one way in which anything is applied: take the lease, plan afresh, compare with the reviewed
+//! plan, record the attempt, and only then start the engine on that fresh plan.
 
 mod attempt;
 mod code;
@@ -224,7 +224,8 @@ impl Applying<'_> {
                     .await?;
                 let armed = self.ctx.app.runner.arm(&fresh)?;
                 witness::note_change(self.ctx, &mut tx, &repo).await?;
-                // From here the folder is the only witness of the apply, so it must outlive an error or a restart.
+                // From here the folder is the only witness of the apply, so it must outlive an
+                // error or a restart.
                 fresh.keep_folder();
                 tx.commit().await?;
                 witness::remember(self.ctx).await;

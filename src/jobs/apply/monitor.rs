@@ -1,7 +1,9 @@
-//! Follows an attempt to its end. Only the server that started it can learn that, as the engine's files are there.
+//! Follows an attempt to its end. Only the server that started it can learn that, as the engine's
+//! files are there.
 //!
-//! Any server may have the attempt's job. If the one that started it goes silent, the outcome is unknown, and the
-//! project is paused until that server returns with the result or a person resolves it. The attempt is never repeated.
+//! Any server may have the attempt's job. If the one that started it goes silent, the outcome is
+//! unknown, and the project is paused until that server returns with the result or a person
+//! resolves it. The attempt is never repeated.
 
 use std::time::Duration;
 
@@ -282,7 +284,8 @@ pub(super) async fn settle(
     Ok(())
 }
 
-/// Frees the project's lease, and records the attempt's outcome. One that never started is queued again.
+/// Frees the project's lease, and records the attempt's outcome. One that never started is queued
+/// again.
 async fn end_attempt(
     ctx: RepoContext<'_>,
     mut tx: RepoTx<'_>,

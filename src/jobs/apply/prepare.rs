@@ -144,7 +144,8 @@ impl<'a> Applying<'a> {
             mut project,
             workdir,
         } = code;
-        // The target has the list as it was before its landing. The commit's own would let a pull excuse its values.
+        // The target has the list as it was before its landing. The commit's own would let a pull
+        // excuse its values.
         project
             .config
             .volatile

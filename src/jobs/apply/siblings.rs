@@ -17,7 +17,8 @@ use crate::queries::reviewed::reviewed_plans;
 use crate::store::{NewTarget, Tx, new_id};
 
 impl Applying<'_> {
-    /// Adds a target for each project of the directory that the rollout lacks. Returns whether there was any.
+    /// Adds a target for each project of the directory that the rollout lacks. Returns whether
+    /// there was any.
     pub(super) async fn add_siblings(&self, catalog: &Catalog) -> Result<bool> {
         let target = &self.target;
         let dir = &target.project.key.dir;

@@ -52,7 +52,8 @@ pub(super) async fn send_comment(
 ) -> Result<Sent> {
     let RepoContext { forge, name, .. } = ctx;
     let marker = format!("{COMMENT_MARKER}{} ", due.key);
-    // With the run in it, the comment changes even if its text does not, so the forge's time for it is always new.
+    // With the run in it, the comment changes even if its text does not, so the forge's time for it
+    // is always new.
     let body = format!(
         "{marker}{} -->\n{}",
         comment.shows.as_ref().map_or("", |shown| &shown.run.0),

@@ -1,4 +1,5 @@
-//! Sends one lane of the outbox, in order. A message whose answer was lost is looked for before it is sent again.
+//! Sends one lane of the outbox, in order. A message whose answer was lost is looked for before it
+//! is sent again.
 
 mod forge;
 mod slack;
@@ -98,7 +99,8 @@ pub async fn deliver(ctx: RepoContext<'_>, lane: &str, failures: u32) -> Result<
             },
         }
         if failures > 0 {
-            // Those were this message's failures. A job that ends starts the count afresh for the next.
+            // Those were this message's failures. A job that ends starts the count afresh for the
+            // next.
             return come_back(ctx, lane, Some(Duration::ZERO)).await;
         }
     }
@@ -165,7 +167,8 @@ fn is_hopeless(error: &anyhow::Error, message: &Message, failures: u32) -> bool 
 async fn record(ctx: RepoContext<'_>, lane: &str, due: &Due, sent: Sent) -> Result<()> {
     let (mut tx, repo) = ctx.lock().await?;
     if !tx.mark_sent(due, sent.remote_id.as_deref()).await? {
-        // This server froze while it was sending, and another went on. It may have undone an edit, or posted a double.
+        // This server froze while it was sending, and another went on. It may have undone an edit,
+        // or posted a double.
         let recorded = tx.remote_id(&due.key).await?;
         tx.resend_message(ctx.name, &due.key, false).await?;
         tx.commit().await?;

@@ -172,7 +172,8 @@ async fn post_in_channel(
         Err(RemoteError::Denied(why) | RemoteError::Declined(why)) if is_cross_post(key) => {
             Err(RemoteError::Invalid(format!("{}: {why}", message.channel)).into())
         }
-        // A mistake in a route must not lose an alert. Nor must one in the configuration that has since been mended.
+        // A mistake in a route must not lose an alert. Nor must one in the configuration that has
+        // since been mended.
         Err(error @ (RemoteError::Denied(_) | RemoteError::Declined(_)))
             if message.channel != usual =>
         {

@@ -1,4 +1,5 @@
-//! Lays out the plans that a run is to have, and fills in those that an earlier run has the answer to.
+//! Lays out the plans that a run is to have, and fills in those that an earlier run has the answer
+//! to.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -26,7 +27,8 @@ impl PlanInput {
         let config = ctx.config;
         let tools = ctx.runner().tools_fingerprint();
         let expected = |project: Project| {
-            // There is no telling what a script reads, or when another tool has applied the project.
+            // There is no telling what a script reads, or when another tool has applied the
+            // project.
             let is_scripted = !config.before.is_empty()
                 || config.workflow_for(&project, &ctx.app.settings.workflows) != Ok(None);
             let files = digests

@@ -43,7 +43,8 @@ const MAX_RETRIES: u32 = 2;
 const FETCH_RETRIES: u32 = 7;
 /// The most changed files that are stored for a run. A pull that changes more cannot be a no-op.
 const MAX_FILES_KEPT: usize = 3_000;
-/// A pull of more projects frees the locks of its clean ones together, each time that it shows its progress.
+/// A pull of more projects frees the locks of its clean ones together, each time that it shows its
+/// progress.
 const MAX_FREED_SINGLY: usize = 100;
 
 struct Planning<'a> {
@@ -53,7 +54,8 @@ struct Planning<'a> {
     run_context: RunContext,
     /// The key that the pull's last plans were hashed with.
     key_id: Option<String>,
-    /// False where Planwire itself may approve the pull, as an earlier head's code could have forged its plan.
+    /// False where Planwire itself may approve the pull, as an earlier head's code could have
+    /// forged its plan.
     may_reuse: bool,
     cancel: CancellationToken,
     last_progress: AtomicI64,
@@ -363,7 +365,8 @@ impl Planning<'_> {
         tx.commit().await
     }
 
-    /// Changes the run, unless it has been stopped. With `expected`, its plans start afresh, and are returned.
+    /// Changes the run, unless it has been stopped. With `expected`, its plans start afresh, and
+    /// are returned.
     async fn update(
         &self,
         change: impl FnOnce(&mut Run),

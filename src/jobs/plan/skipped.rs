@@ -24,7 +24,8 @@ impl Planning<'_> {
     ) -> Result<(Vec<Project>, Skipped)> {
         let ctx = self.ctx;
         let config = self.ctx.config;
-        // Anyone who can push can write the base of a stacked pull, so that cannot loosen the server's rules either.
+        // Anyone who can push can write the base of a stacked pull, so that cannot loosen the
+        // server's rules either.
         let has_rules = affected
             .iter()
             .any(|project| project.config.rules != ProjectRules::default());

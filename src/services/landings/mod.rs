@@ -1,5 +1,5 @@
-//! Follows the apply branch. Whatever woke it, it walks git history from the stored cursor, so merges are taken in the
-//! order in which they landed, and none is missed.
+//! Follows the apply branch. Whatever woke it, it walks git history from the stored cursor, so
+//! merges are taken in the order in which they landed, and none is missed.
 
 mod record;
 
@@ -24,7 +24,8 @@ use crate::store::Priority;
 /// How often a failed read of the branch is tried again, which takes about two minutes. A fault
 /// that outlasts that opens an incident.
 const MAX_RETRIES: u32 = 7;
-/// After a loss of data, about this many commits are taken at a time, so that a rate limit wastes few calls.
+/// After a loss of data, about this many commits are taken at a time, so that a rate limit wastes
+/// few calls.
 const RECOVERED_AT_ONCE: usize = 200;
 
 pub async fn reconcile(ctx: RepoContext<'_>, failures: u32) -> Result<()> {
@@ -79,7 +80,8 @@ async fn catch_up(ctx: RepoContext<'_>, repo: Repo, failures: u32) -> Result<()>
         .rposition(Option::is_some)
         .map_or(0, |at| at + 1);
     let ripe = landed_before.max(if grace_left.is_zero() { sighted } else { 0 });
-    // The steps of one stack are recorded together, so that none starts to be applied before the last is known.
+    // The steps of one stack are recorded together, so that none starts to be applied before the
+    // last is known.
     let mut batch: Vec<(Repo, Landing)> = Vec::new();
     let mut last_pull: Option<Pull> = None;
     let mut taken = 0;
@@ -201,7 +203,8 @@ async fn find_owners(
         let owner = pull_landed_at(ctx, repo, commit).await?;
         owners.push(owner);
         let Some(number) = owner else { continue };
-        // A forge names only the last commit of a rebase or fast-forward. The others are just before it, with no owner.
+        // A forge names only the last commit of a rebase or fast-forward. The others are just
+        // before it, with no owner.
         if index > unowned_from {
             let landed = commits_landed(
                 &history[unowned_from..=index],
@@ -264,8 +267,8 @@ async fn track_stack(ctx: RepoContext<'_>, repo: &Repo, stack: u64) -> Result<()
     Ok(())
 }
 
-/// Writes landings and their targets in the transaction that moves the cursor past them. Each comes with the repository
-/// as it is after that landing.
+/// Writes landings and their targets in the transaction that moves the cursor past them. Each comes
+/// with the repository as it is after that landing.
 async fn land(ctx: RepoContext<'_>, repo: Repo, steps: Vec<(Repo, Landing)>) -> Result<Repo> {
     if steps.is_empty() {
         return Ok(repo);

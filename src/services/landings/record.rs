@@ -1,4 +1,5 @@
-//! Turns one step on the apply branch into a landing, and settles what that means for all that came before.
+//! Turns one step on the apply branch into a landing, and settles what that means for all that came
+//! before.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -182,10 +183,12 @@ impl Landing {
         })
     }
 
-    /// Stores the landing and its targets. `repo` has its cursor at the landing's commit, and is saved so.
+    /// Stores the landing and its targets. `repo` has its cursor at the landing's commit, and is
+    /// saved so.
     ///
-    /// `below` are the landings of the pulls below this one in a stack, which are recorded in the same
-    /// transaction. This one was reviewed with their changes in it, so the projects that they share are left to it.
+    /// `below` are the landings of the pulls below this one in a stack, which are recorded in the
+    /// same transaction. This one was reviewed with their changes in it, so the projects that they
+    /// share are left to it.
     pub async fn record(
         self,
         ctx: RepoContext<'_>,
@@ -237,10 +240,12 @@ impl Landing {
             changed.chain(self.dependents.iter().map(|project| (project, true)))
         {
             if !config.is_live(&project.key) {
-                // The other tool applies it, and the cursor moves on, so going live replays nothing.
+                // The other tool applies it, and the cursor moves on, so going live replays
+                // nothing.
                 stale.extend(tx.mark_stale(&repo.id, &project.key, None).await?);
             } else if added.insert(&project.key) {
-                // An earlier version may have planned the directory as one project. The comparison checks the state.
+                // An earlier version may have planned the directory as one project. The comparison
+                // checks the state.
                 let as_one = ProjectKey::in_default_workspace(&project.key.dir);
                 let is_former = || affected.iter().all(|other| other.key != as_one);
                 let reviewed = reviewed

@@ -1,4 +1,5 @@
-//! Carries pulls and their plans over when the apply branch is renamed, which would otherwise look like a retarget.
+//! Carries pulls and their plans over when the apply branch is renamed, which would otherwise look
+//! like a retarget.
 
 use anyhow::Result;
 

@@ -1,4 +1,5 @@
-//! Reads a pull from its forge, and brings its runs and messages in line with it. Webhooks and polling both end here.
+//! Reads a pull from its forge, and brings its runs and messages in line with it. Webhooks and
+//! polling both end here.
 
 pub mod branch_rename;
 
@@ -199,7 +200,8 @@ async fn wind_down(tx: &mut RepoTx<'_>, repo: &Repo, tracked: &TrackedPull) -> R
     if !pull.is_open() {
         tx.invalidate_plans_of(id, None).await?;
     }
-    // A merged pull keeps its locks until its landing is recorded, or an earlier merge could undo what it applied.
+    // A merged pull keeps its locks until its landing is recorded, or an earlier merge could undo
+    // what it applied.
     if !pull.is_open() && (pull.base_branch != repo.apply_branch || pull.merge().is_none()) {
         tx.release_locks_of(id, |_| true).await?;
         abandon(tx, repo, tracked).await?;
@@ -210,7 +212,8 @@ async fn wind_down(tx: &mut RepoTx<'_>, repo: &Repo, tracked: &TrackedPull) -> R
     Ok(())
 }
 
-/// Has the projects in which a closed pull's code is live planned from the apply branch, which holds them and alerts.
+/// Has the projects in which a closed pull's code is live planned from the apply branch, which
+/// holds them and alerts.
 async fn abandon(tx: &mut RepoTx<'_>, repo: &Repo, tracked: &TrackedPull) -> Result<()> {
     let pull = Some(tracked.id.clone());
     let rollout = Rollout::new(

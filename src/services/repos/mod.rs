@@ -220,7 +220,8 @@ impl RepoContext<'_> {
         {
             return Ok(Some(since));
         }
-        // The listing before did not have it, so what happened before that was none of Planwire's business.
+        // The listing before did not have it, so what happened before that was none of Planwire's
+        // business.
         let listing_before = |moment| earlier(moment, settings.poll_interval.0 * 2);
         let is_first_listing = listing_before(tx.now) < app.started_at;
         let last_there = app

@@ -1,4 +1,5 @@
-//! A repository is known by its forge's address and its id there. Its threads, locks and history follow it to a new name.
+//! A repository is known by its forge's address and its id there. Its threads, locks and history
+//! follow it to a new name.
 
 use anyhow::{Context, Result, ensure};
 
@@ -9,7 +10,8 @@ use crate::domain::queue::job::Job;
 use crate::forge::RepoDetails;
 use crate::store::Tx;
 
-/// Records the address of each repository's forge, and looks out for a forge that has another name now.
+/// Records the address of each repository's forge, and looks out for a forge that has another name
+/// now.
 pub async fn note_addresses(app: &App, tx: &mut Tx) -> Result<()> {
     for (Repo { id, name, .. }, stored) in tx.repos_with_addresses().await? {
         let same_address = app

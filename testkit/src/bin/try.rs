@@ -224,7 +224,8 @@ async fn plan_and_merge(
         .map(|()| commit)
 }
 
-/// Planwire never applies history, so the example's first state is made as a team's would have been.
+/// Planwire never applies history, so the example's first state is made as a team's would have
+/// been.
 async fn apply_by_hand(dir: &Path, data_dir: &str) -> Result<()> {
     for args in [["init", "-reconfigure"], ["apply", "-auto-approve"]] {
         let mut tofu = tokio::process::Command::new(testkit::tools::find("tofu"));

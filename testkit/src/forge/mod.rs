@@ -373,7 +373,8 @@ impl Forge {
             .collect()
     }
 
-    /// Every status that a commit has had under one name, oldest first. GitLab keeps only those that have ended.
+    /// Every status that a commit has had under one name, oldest first. GitLab keeps only those
+    /// that have ended.
     pub async fn statuses(&self, commit: &str, context: &str) -> Vec<Status> {
         if self.kind == Kind::GitLab {
             return gitlab::statuses(self, commit, context).await;

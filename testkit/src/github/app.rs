@@ -1,4 +1,5 @@
-//! A GitHub App that is installed on the organisation: its signatures, and the tokens that it is handed.
+//! A GitHub App that is installed on the organisation: its signatures, and the tokens that it is
+//! handed.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! The GraphQL that the stand-in understands. Each query has to be valid by GitHub's published schema.
+//! The GraphQL that the stand-in understands. Each query has to be valid by GitHub's published
+//! schema.
 
 use std::sync::LazyLock;
 

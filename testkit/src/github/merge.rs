@@ -59,7 +59,8 @@ impl Repo {
         });
     }
 
-    /// Drops a group that has failed, and makes those behind it anew. Once all have passed, lands them in one push.
+    /// Drops a group that has failed, and makes those behind it anew. Once all have passed, lands
+    /// them in one push.
     pub async fn advance_queue(&mut self) {
         let states = |group: &Group| {
             self.protection

@@ -83,7 +83,8 @@ pub struct Protection {
     pub needs_queue: bool,
     /// It lists who may push, and Planwire is not among them.
     pub restricts_pushes: bool,
-    /// More rules of a ruleset, each with whether it is met. GitHub's decision on the reviews leaves them out.
+    /// More rules of a ruleset, each with whether it is met. GitHub's decision on the reviews
+    /// leaves them out.
     pub rules: Vec<(Value, bool)>,
 }
 

@@ -1,5 +1,5 @@
-//! Holds each of Planwire's requests, and the stand-in's reply to it, against GitHub's published OpenAPI description.
-//! The oldest Enterprise Server that is supported has to know the request too.
+//! Holds each of Planwire's requests, and the stand-in's reply to it, against GitHub's published
+//! OpenAPI description. The oldest Enterprise Server that is supported has to know the request too.
 
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex};
@@ -23,7 +23,8 @@ fn read(file: &str) -> Value {
 pub fn check(request: &Request, path: &str, status: u16, reply: &Value) -> Result<(), String> {
     let (template, operation) =
         operation(request.method, path).ok_or("GitHub has no such operation")?;
-    // The stand-in answers these only for a pull that is in a stack, and Enterprise Server has none.
+    // The stand-in answers these only for a pull that is in a stack, and Enterprise Server has
+    // none.
     let is_on_stack =
         status != 404 && (template.contains("/stacks") || template.contains("/merge-async"));
     if !is_on_stack {
@@ -151,7 +152,8 @@ fn validate(name: &str, schema: &'static Value, value: &Value) -> Result<(), Str
         .map_err(|error| format!("{name}: {error:#}"))
 }
 
-/// OpenAPI's dialect as plain JSON Schema. Where `is_closed`, a field that GitHub does not describe is an error too.
+/// OpenAPI's dialect as plain JSON Schema. Where `is_closed`, a field that GitHub does not describe
+/// is an error too.
 fn json_schema(schema: &'static Value, is_closed: bool) -> Value {
     let schema = resolved(schema);
     let mut plain = json!({});

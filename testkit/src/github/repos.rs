@@ -276,7 +276,8 @@ impl Repo {
         Ok((200, self.pull_json(&request.site_url, number, true)))
     }
 
-    /// A head of `owner:branch` makes a pull from a fork. The fork's branch is kept in this repository.
+    /// A head of `owner:branch` makes a pull from a fork. The fork's branch is kept in this
+    /// repository.
     async fn open_pull(&mut self, request: &Request<'_>) -> Answer {
         let text = |name: &str| request.body[name].as_str().unwrap_or_default().to_owned();
         let branch = text("head")

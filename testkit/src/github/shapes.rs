@@ -1,11 +1,13 @@
-//! The fields that GitHub always sends and that no scenario cares about, so that replies have their published shapes.
+//! The fields that GitHub always sends and that no scenario cares about, so that replies have their
+//! published shapes.
 
 use serde_json::{Value, json};
 
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
 const SITE: &str = "https://github.example";
 
-/// `fields`, with more of them. Each list of `more` has names with spaces between them, and the value that they get.
+/// `fields`, with more of them. Each list of `more` has names with spaces between them, and the
+/// value that they get.
 pub fn filled(mut fields: Value, more: &[(&str, Value)]) -> Value {
     for (names, value) in more {
         for name in names.split_whitespace() {

@@ -1,4 +1,5 @@
-//! Stacked pulls, which only github.com has. Each keeps the branch below it as its base, even once it has merged.
+//! Stacked pulls, which only github.com has. Each keeps the branch below it as its base, even once
+//! it has merged.
 
 use serde_json::{Value, json};
 
@@ -86,7 +87,8 @@ impl Repo {
         }
     }
 
-    /// Merges `top` and the open pulls below it in one push. Returns the commit that `main` moves to.
+    /// Merges `top` and the open pulls below it in one push. Returns the commit that `main` moves
+    /// to.
     pub async fn merge_stack(&mut self, top: usize, method: &str, by: &str) -> String {
         let mut open = self
             .stacks

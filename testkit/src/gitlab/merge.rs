@@ -78,7 +78,8 @@ impl Site {
         }
     }
 
-    /// A merge request whose head came in with another is marked as merged by the same merge commit.
+    /// A merge request whose head came in with another is marked as merged by the same merge
+    /// commit.
     async fn close_included(&mut self, iid: usize) {
         let merge = self.requests[iid - 1].merge.clone().unwrap();
         let base = self.requests[iid - 1].base.clone();

@@ -1,4 +1,5 @@
-//! A stand-in for a self-managed GitLab under a URL prefix: its REST API, its webhooks, and real git over HTTP.
+//! A stand-in for a self-managed GitLab under a URL prefix: its REST API, its webhooks, and real
+//! git over HTTP.
 
 mod api;
 mod merge;
@@ -95,14 +96,16 @@ impl GitLab {
         members.retain(|_, level| *level > 0);
     }
 
-    /// Starts CI for a merge request, with one running job called `ci`. `kind` is `head`, `merge` or `train`.
+    /// Starts CI for a merge request, with one running job called `ci`. `kind` is `head`, `merge`
+    /// or `train`.
     pub async fn start_pipeline(&self, number: u64, kind: &str) {
         let mut site = self.site().await;
         site.start_pipeline(number as usize, kind).await;
         site.send_webhooks().await;
     }
 
-    /// As the author can, by asking for a new review or by removing the reviewers. Their notes stay.
+    /// As the author can, by asking for a new review or by removing the reviewers. Their notes
+    /// stay.
     pub async fn reset_reviewers(&self, number: u64) {
         self.site().await.requests[number as usize - 1]
             .objectors

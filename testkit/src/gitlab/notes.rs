@@ -110,7 +110,8 @@ impl Site {
         }
     }
 
-    /// GitLab would not run a quick action inside a fence, but it is a complaint there too, as text can close one.
+    /// GitLab would not run a quick action inside a fence, but it is a complaint there too, as text
+    /// can close one.
     fn body_of(&self, request: &Request) -> Result<String, (u16, &'static str)> {
         let body = request
             .get("body")

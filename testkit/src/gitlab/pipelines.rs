@@ -192,7 +192,8 @@ impl Site {
         Ok((201, self.job_json(self.jobs.len() - 1)))
     }
 
-    /// The newest that fits, or else a new one, which takes the place of whatever its merge request had.
+    /// The newest that fits, or else a new one, which takes the place of whatever its merge request
+    /// had.
     async fn pipeline_for(
         &mut self,
         request: &Request<'_>,

@@ -13,7 +13,8 @@ use super::{
     TEAM, UNJOINED_CHANNEL, Workspace, rules,
 };
 
-/// Slack may send fewer messages than `limit` asks for. Sending very few shows whether a client follows the cursor.
+/// Slack may send fewer messages than `limit` asks for. Sending very few shows whether a client
+/// follows the cursor.
 const PAGE: usize = 2;
 
 type Answer = Result<Value, &'static str>;

@@ -14,7 +14,8 @@ pub enum Kind {
     Event,
 }
 
-/// Something for the app. Delivering it again is what Slack does when it misses the acknowledgement.
+/// Something for the app. Delivering it again is what Slack does when it misses the
+/// acknowledgement.
 #[derive(Clone)]
 pub struct Envelope {
     pub kind: Kind,

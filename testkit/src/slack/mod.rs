@@ -1,4 +1,5 @@
-//! A stand-in for Slack: its Web API, both ways in which it reaches an app, and the people who use it.
+//! A stand-in for Slack: its Web API, both ways in which it reaches an app, and the people who use
+//! it.
 
 mod api;
 mod delivery;

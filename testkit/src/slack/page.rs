@@ -1,4 +1,5 @@
-//! A plain page that draws the workspace, and lets a person type and click in it. It needs no script.
+//! A plain page that draws the workspace, and lets a person type and click in it. It needs no
+//! script.
 
 use std::time::Duration;
 

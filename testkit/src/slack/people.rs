@@ -1,4 +1,5 @@
-//! The people in the workspace, and what they do there. Each action returns what Slack would tell the app of it.
+//! The people in the workspace, and what they do there. Each action returns what Slack would tell
+//! the app of it.
 
 use serde_json::{Value, json};
 
@@ -106,7 +107,8 @@ impl Slack {
         )
     }
 
-    /// Posts in a thread, or with no root, in the channel. A mention of `@planwire` is an event of its own.
+    /// Posts in a thread, or with no root, in the channel. A mention of `@planwire` is an event of
+    /// its own.
     pub fn say(
         &self,
         member: Member,
@@ -167,7 +169,8 @@ impl Slack {
         events.into_iter().map(Envelope::event).collect()
     }
 
-    /// The message may be an old copy, as on a phone that has not caught up. `None` if it has no such button.
+    /// The message may be an old copy, as on a phone that has not caught up. `None` if it has no
+    /// such button.
     pub fn click(&self, member: Member, message: &Message, label: &str) -> Option<Envelope> {
         let mut action = message
             .buttons()

@@ -12,7 +12,8 @@ use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 
 use super::{Envelope, Kind, Slack, Workspace};
 
-/// Longer than Slack's three seconds, which a busy machine could miss without any fault of the app's.
+/// Longer than Slack's three seconds, which a busy machine could miss without any fault of the
+/// app's.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) type Socket = mpsc::UnboundedSender<Order>;

@@ -31,8 +31,8 @@ async fn four_clean_projects() {
     let lock = lock_file_for(&moto.provider(), "tofu", &settings).await;
     let backends = in_each("backend.tf", &|dir| backend(&world, dir) + &moto.provider());
     let bases = [backends, in_each(".terraform.lock.hcl", &|_| lock.clone())].concat();
-    // The mock is not safe for threads, and the provider sends a request again if it fails. Hence `overwrite`, and the
-    // journal, which would show an apply that ran twice.
+    // The mock is not safe for threads, and the provider sends a request again if it fails. Hence
+    // `overwrite`, and the journal, which would show an apply that ran twice.
     let parameters = in_each("main.tf", &|dir| {
         let values = format!(
             "name = \"/{dir}\"\ntype = \"String\"\nvalue = \"mock-value\"\noverwrite = true"

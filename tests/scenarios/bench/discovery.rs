@@ -77,7 +77,8 @@ fn of_2000_units() {
     );
 }
 
-/// The seconds that it takes to find one project with a map of this size, and a loop that looks up each entry.
+/// The seconds that it takes to find one project with a map of this size, and a loop that looks up
+/// each entry.
 fn time_with_map(entries: usize) -> f64 {
     let map: String = (0..entries)
         .map(|at| format!("    \"key-{at}\" = \"value-{at}\"\n"))

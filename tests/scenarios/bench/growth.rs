@@ -80,7 +80,8 @@ async fn with_the_size_of_a_plan() {
     }
 }
 
-/// Each resource has forty attributes, one of them secret, and appears four times, as in a real plan.
+/// Each resource has forty attributes, one of them secret, and appears four times, as in a real
+/// plan.
 fn large_plan(count: usize) -> String {
     let values = |number: usize, size: u32| {
         let tags = (0..38).map(|tag| {

@@ -51,7 +51,8 @@ async fn of_500_a_second() {
     }
 }
 
-/// A wait counts from when its request was due, so a slow answer cannot hide those that it holds up.
+/// A wait counts from when its request was due, so a slow answer cannot hide those that it holds
+/// up.
 fn send_all(webhook: &Webhook, url: &str) -> Vec<Duration> {
     let (address, path) = url.trim_start_matches("http://").split_once('/').unwrap();
     let kept = webhook

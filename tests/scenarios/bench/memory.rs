@@ -16,7 +16,8 @@ async fn idle() {
     ));
 }
 
-/// They are opened faster than the forge takes comments, so this ends with most of those still to be posted.
+/// They are opened faster than the forge takes comments, so this ends with most of those still to
+/// be posted.
 #[tokio::test]
 #[ignore = "a benchmark; scripts/bench runs it"]
 async fn with_open_pulls() {

@@ -1,5 +1,5 @@
-//! Benchmarks, which `scripts/bench` runs one at a time on a release build. They print figures, and fail only if the
-//! work was not done.
+//! Benchmarks, which `scripts/bench` runs one at a time on a release build. They print figures, and
+//! fail only if the work was not done.
 
 mod aws;
 mod discovery;
@@ -73,7 +73,8 @@ async fn time_to_plan(world: &World, since: SystemTime, head: &str) -> f64 {
             .map(|seen| seen.at)
             .collect::<Vec<_>>()
     };
-    // Asking the forge again and again would take a share of the machine. The comment comes just before the status.
+    // Asking the forge again and again would take a share of the machine. The comment comes just
+    // before the status.
     let status = format!("/statuses/{head}");
     while writes("/comments")
         .last()

@@ -11,7 +11,8 @@ on_github!(
     a_loose_umask_exposes_nothing_in_an_open_data_dir
 );
 
-/// Returns the modes that an apply finds: of a file, a script and a folder from git, and of a file that it writes.
+/// Returns the modes that an apply finds: of a file, a script and a folder from git, and of a file
+/// that it writes.
 async fn modes_under(world: &mut World, umask: &str) -> Vec<String> {
     write_script(
         world.path("serve").as_ref(),

@@ -100,7 +100,8 @@ async fn a_bump_of_a_nested_module_plans_its_caller_and_no_other(world: &mut Wor
     let pull = planned_pull(world, "Bump", &[]).await;
     assert_has(&said_on(world, &pull).await, &["app", "2 to add"]);
 
-    // Nothing else changes, so the earlier plan would be reused if the submodule's files did not count.
+    // Nothing else changes, so the earlier plan would be reused if the submodule's files did not
+    // count.
     let commit = inner.commit(&[("third.tf", &traced(world, "third"))]).await;
     outer
         .clone

@@ -1,4 +1,5 @@
-//! A restore, a lost `data_dir` and a destroy by one person, with the real provider and a state in S3.
+//! A restore, a lost `data_dir` and a destroy by one person, with the real provider and a state in
+//! S3.
 
 use testkit::forge::Role;
 use testkit::world::World;

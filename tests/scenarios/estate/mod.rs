@@ -1,7 +1,8 @@
-//! A team's repository on AWS, in `tests/estate`: the real provider against a mock, through many ordinary merges.
+//! A team's repository on AWS, in `tests/estate`: the real provider against a mock, through many
+//! ordinary merges.
 //!
-//! No ordinary merge may be held, each tampering has to be held and named, and after every merge the bare engine has to
-//! find nothing to do in a full clone.
+//! No ordinary merge may be held, each tampering has to be held and named, and after every merge
+//! the bare engine has to find nothing to do in a full clone.
 
 mod mishaps;
 mod story;
@@ -22,7 +23,8 @@ use testkit::world::{Pull, World};
 
 use crate::support::*;
 
-/// The provider waits more than a minute for a database, whatever the mock says, and a merge may have several layers.
+/// The provider waits more than a minute for a database, whatever the mock says, and a merge may
+/// have several layers.
 const LONGEST_MERGE: Duration = Duration::from_secs(900);
 const POLICY: &str = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "@ACTION@", "Resource": "*"}]}"#;
 
@@ -184,7 +186,8 @@ impl Estate {
         self.check_with_bare_engine(pull).await;
     }
 
-    /// Merges a pull under which something has been changed by hand, and then confirms its held plan.
+    /// Merges a pull under which something has been changed by hand, and then confirms its held
+    /// plan.
     async fn land_tampered(&mut self, pull: &Pull, named: &[&str]) {
         let commit = self.world.merge(pull, "merge").await;
         self.expect(pull, &commit, APPLY, "failure").await;
@@ -358,7 +361,8 @@ fn toml_of(key: &str) -> String {
         .join("\n")
 }
 
-/// The installed providers stand in for the registry. Each is behind a script, or every command would hash a gigabyte.
+/// The installed providers stand in for the registry. Each is behind a script, or every command
+/// would hash a gigabyte.
 fn write_provider_settings(world: &World) {
     let mirror = world.home("mirror");
     for name in ["archive", "aws"] {

@@ -385,7 +385,8 @@ async fn tamper_with_deletes(estate: &mut Estate) {
         )
         .await;
 
-    // The same database is retired twice: once untouched, and once after someone has made it keep more backups.
+    // The same database is retired twice: once untouched, and once after someone has made it keep
+    // more backups.
     let reporting = "live/dev/database/reporting.tf";
     estate.merge("Retire reporting", &[Delete(reporting)]).await;
     estate

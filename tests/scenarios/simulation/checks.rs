@@ -55,7 +55,8 @@ pub async fn no_false_green(world: &World, outside: &Outside) {
     }
 }
 
-/// Once the server has caught up and no engine runs, each merge is applied, or else a person has a reason to look.
+/// Once the server has caught up and no engine runs, each merge is applied, or else a person has a
+/// reason to look.
 pub async fn no_merge_is_forgotten(world: &World, outside: &Outside) {
     let mut states = Vec::new();
     for landing in &outside.landings {

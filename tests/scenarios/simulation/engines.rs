@@ -1,4 +1,5 @@
-//! The real engine, with each apply kept waiting until the history says how it ends. And the states that it writes.
+//! The real engine, with each apply kept waiting until the history says how it ends. And the states
+//! that it writes.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

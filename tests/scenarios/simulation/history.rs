@@ -1,4 +1,5 @@
-//! Plays events, one at a time. After each, the server does all that it can before the promises are checked.
+//! Plays events, one at a time. After each, the server does all that it can before the promises are
+//! checked.
 
 use sqlx::Row;
 use testkit::forge::Role;
@@ -124,7 +125,8 @@ impl<'a> History<'a> {
         }
     }
 
-    /// Waits until the only work left is the applies that are kept waiting, and messages to Slack, which are paced.
+    /// Waits until the only work left is the applies that are kept waiting, and messages to Slack,
+    /// which are paced.
     async fn until_quiet(&self) {
         if self.world.planwire.is_none() {
             return;
@@ -285,7 +287,8 @@ impl<'a> History<'a> {
         self.world.until_polled_after(stopped_at).await;
     }
 
-    /// The author holds the locks, and the reviewer presses the buttons, as a holder may apply through their own lock.
+    /// The author holds the locks, and the reviewer presses the buttons, as a holder may apply
+    /// through their own lock.
     async fn lock(&mut self, project: usize) {
         let command = format!("lock {} -p {}", self.world.forge.repo, PROJECTS[project].0);
         if self.slash(Member::Author, &command).await {

@@ -1,7 +1,9 @@
-//! Seeded histories of merges, played against the real server and engine, with the promises checked after every step.
+//! Seeded histories of merges, played against the real server and engine, with the promises checked
+//! after every step.
 //!
-//! `events` picks what happens next, and `history` does it. `outside` records what has really happened, and `checks`
-//! goes by that record alone. Each apply waits in `engines` until the history says how it ends.
+//! `events` picks what happens next, and `history` does it. `outside` records what has really
+//! happened, and `checks` goes by that record alone. Each apply waits in `engines` until the
+//! history says how it ends.
 
 mod checks;
 mod engines;

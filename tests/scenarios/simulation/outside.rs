@@ -1,7 +1,7 @@
 //! The record of what has really happened.
 //!
-//! A project has one resource with one number in it. An edit adds an override file that is named after its step, so
-//! no two pulls conflict, and the number in the last file counts.
+//! A project has one resource with one number in it. An edit adds an override file that is named
+//! after its step, so no two pulls conflict, and the number in the last file counts.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -82,7 +82,8 @@ impl Names {
         }
     }
 
-    /// A time becomes its distance from now, or the rows would one day be older than the history that is kept.
+    /// A time becomes its distance from now, or the rows would one day be older than the history
+    /// that is kept.
     pub fn put_in(&self, text: &str) -> String {
         let named = self
             .values
@@ -146,7 +147,8 @@ pub async fn write(world: &World) -> String {
     statements
 }
 
-/// Puts a database with these rows, and only the first `schema` migrations, in the place of the world's own.
+/// Puts a database with these rows, and only the first `schema` migrations, in the place of the
+/// world's own.
 pub async fn restore(world: &World, schema: usize, statements: &str) {
     match world.setup.database_url {
         Some(_) => {

@@ -1,8 +1,9 @@
-//! What the released version, b2f1b3a, wrote goes on meaning what it did: its configuration, and a database with an
-//! approved pull, locks, a freeze and an open incident in it.
+//! What the released version, b2f1b3a, wrote goes on meaning what it did: its configuration, and a
+//! database with an approved pull, locks, a freeze and an open incident in it.
 //!
-//! The files in `tests/released` are its own, with names for what differs from one world to the next. To write them again:
-//! `PLANWIRE_RELEASED_BINARY=FILE scripts/test upgrade::record --ignored`.
+//! The files in `tests/released` are its own, with names for what differs from one world to the
+//! next. To write them again: `PLANWIRE_RELEASED_BINARY=FILE scripts/test upgrade::record
+//! --ignored`.
 
 mod dump;
 
@@ -157,7 +158,8 @@ async fn upgrade(kind: &str, url: Option<String>, key: Key) {
     world.settle().await;
     assert_eq!(world.count("incidents WHERE closed_at IS NULL").await, 0);
 
-    // The released version took this root for one project, `shop`. It is `shop@live` now, and as locked as it was.
+    // The released version took this root for one project, `shop`. It is `shop@live` now, and as
+    // locked as it was.
     let pull = planned_pull(
         world,
         "Shop",
@@ -206,7 +208,8 @@ async fn new_world(database_url: Option<String>) -> World {
     world
 }
 
-/// Brings the forge, Slack and the states to where they were when the database was written, and stops the server.
+/// Brings the forge, Slack and the states to where they were when the database was written, and
+/// stops the server.
 ///
 /// No file names a path or a port, as the stored plans have hashes of the code.
 async fn tell_story(world: &mut World) -> Story {

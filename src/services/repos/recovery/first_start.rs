@@ -1,4 +1,5 @@
-//! Looks on the forge for Planwire's own earlier work in a repository that the database does not know.
+//! Looks on the forge for Planwire's own earlier work in a repository that the database does not
+//! know.
 
 use anyhow::Result;
 

@@ -1,7 +1,7 @@
 //! Notices that the database has lost something, and goes on from what the forge has on record.
 //!
-//! A backup that is put back looks like a database whose server has been down. What gives it away is a status of
-//! Planwire's that it never wrote, or a later time in `data_dir` than its own.
+//! A backup that is put back looks like a database whose server has been down. What gives it away
+//! is a status of Planwire's that it never wrote, or a later time in `data_dir` than its own.
 
 mod first_start;
 pub mod witness;
@@ -75,7 +75,8 @@ pub async fn landing_status(
     let config = ctx.config;
     let names = ctx.config.status_names();
     let status = own_status(ctx, commit, &names.apply).await?;
-    // Here the head of a pull gets a status of that name too, and a fast-forward puts it on the branch.
+    // Here the head of a pull gets a status of that name too, and a fast-forward puts it on the
+    // branch.
     let may_be_of_head = status.is_some() && config.apply_before_merge && !config.apply_on_merge;
     let is_of_head = may_be_of_head && own_status(ctx, commit, &names.plan).await?.is_some();
     Ok(status.filter(|_| !is_of_head))

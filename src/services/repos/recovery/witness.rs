@@ -1,4 +1,5 @@
-//! Keeps in `data_dir` the time of a repository's last command or apply. A database with an earlier one is a backup.
+//! Keeps in `data_dir` the time of a repository's last command or apply. A database with an earlier
+//! one is a backup.
 //!
 //! The forge cannot show that a freeze was lost, nor an apply whose status had yet to be posted.
 
