@@ -14,7 +14,7 @@ on_github!(
     the_base_of_a_stacked_pull_loosens_nothing,
     a_file_has_projects_locked_by_their_plans_and_run_one_at_a_time,
 );
-on_each_forge!(a_repository_goes_from_plan_to_merge_with_no_edit);
+on_github_with_repeats!(a_repository_goes_from_plan_to_merge_with_no_edit,);
 
 const SERVER_FILE: &str = r#"
 repos:

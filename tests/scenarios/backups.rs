@@ -9,9 +9,9 @@ use testkit::world::World;
 use crate::support::*;
 use crate::talk::*;
 
-on_each_forge!(
+on_each_forge!(a_lost_data_dir_forgets_no_merge_and_repeats_no_command,);
+on_github_with_repeats!(
     a_restored_database_applies_no_merge_a_second_time,
-    a_lost_data_dir_forgets_no_merge_and_repeats_no_command,
     a_green_landing_does_not_settle_a_failed_one_before_it,
 );
 on_github!(

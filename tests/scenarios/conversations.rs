@@ -21,19 +21,36 @@ use crate::mirror::comments_and_reviews_appear_in_the_thread;
 use crate::support::*;
 use crate::talk::*;
 
-macro_rules! conversations {
+macro_rules! repeated_with_polling {
     ($($scenario:ident),+ $(,)?) => {
-        on_each_forge!($($scenario),+);
-        scenarios!(polled_github on GitHub, super::Setup::poll_only => $($scenario),+);
-        scenarios!(polled_gitlab on GitLab, super::Setup::poll_only => $($scenario),+);
-        scenarios!(polled_gitea on Gitea, super::Setup::poll_only => $($scenario),+);
+        repeats!(repeat_polled_github on GitHub, super::Setup::poll_only => $($scenario),+);
+        repeats!(repeat_polled_gitlab on GitLab, super::Setup::poll_only => $($scenario),+);
+        repeats!(repeat_polled_gitea on Gitea, super::Setup::poll_only => $($scenario),+);
     };
 }
 
-conversations!(
+on_each_forge!(
     a_pull_is_planned_in_order_and_applied_on_merge,
     each_way_of_merging_is_one_landing,
+    comments_and_reviews_appear_in_the_thread,
+    a_protected_pull_is_applied_and_then_merged,
+);
+on_github_with_repeats!(
     a_pull_is_followed_from_draft_to_close,
+    a_plan_that_changes_after_the_approval_is_held,
+    a_failed_merge_raises_one_alert_which_its_fix_closes,
+    what_happened_while_the_server_was_down_is_caught_up,
+    a_direct_push_is_planned_and_held,
+    a_rewritten_branch_pauses_applies_until_it_is_restored,
+);
+
+// This one has pushes, an approval, a comment and a close, each of which a poll has to notice.
+scenarios!(polled_github on GitHub, super::Setup::poll_only => a_pull_is_followed_from_draft_to_close);
+scenarios!(polled_gitlab on GitLab, super::Setup::poll_only => a_pull_is_followed_from_draft_to_close);
+scenarios!(polled_gitea on Gitea, super::Setup::poll_only => a_pull_is_followed_from_draft_to_close);
+repeated_with_polling!(
+    a_pull_is_planned_in_order_and_applied_on_merge,
+    each_way_of_merging_is_one_landing,
     comments_and_reviews_appear_in_the_thread,
     a_protected_pull_is_applied_and_then_merged,
     a_plan_that_changes_after_the_approval_is_held,

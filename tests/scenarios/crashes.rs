@@ -180,6 +180,13 @@ async fn story(
         )
         .await;
     recover_until(world, &pull.head, PLAN, "success").await;
+    // The forge's own deliveries may all have come while the server was down. These two reach it,
+    // so that it is killed once before it stores a webhook, and once after.
+    let webhook = world.relay.wait_for("opened", pull.number).await;
+    for _ in 0..2 {
+        webhook.send(&world.webhook_url()).await;
+        recover_until(world, &pull.head, PLAN, "success").await;
+    }
     assert_eq!(
         (
             world.thread(&pull).len(),

@@ -9,11 +9,11 @@ use testkit::world::{Pull, World};
 
 use crate::support::*;
 
-on_each_forge!(
+on_each_forge!(an_approval_is_found_behind_many_other_reviews,);
+on_github_with_repeats!(
     two_merges_apply_in_order_though_their_webhooks_come_in_reverse,
     a_held_merge_is_closed_by_its_revert,
     a_stacked_pull_applies_nothing_until_its_parent_lands,
-    an_approval_is_found_behind_many_other_reviews,
 );
 on_gitea!(
     a_merge_just_after_the_default_branch_is_renamed_is_applied,

@@ -7,7 +7,7 @@ use testkit::world::{Pull, World};
 use crate::support::*;
 use crate::talk::*;
 
-on_each_forge!(a_project_that_needs_its_upstream_waits_and_is_confirmed_after_it);
+on_github_with_repeats!(a_project_that_needs_its_upstream_waits_and_is_confirmed_after_it,);
 on_github!(
     a_mistake_is_a_failure_even_behind_an_upstream_that_changes,
     a_provisional_plan_that_comes_out_the_same_goes_on_by_itself,

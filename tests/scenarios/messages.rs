@@ -6,10 +6,8 @@ use testkit::world::{Pull, World};
 
 use crate::support::*;
 
-on_each_forge!(
-    outside_text_stays_text,
-    long_output_is_split_in_reading_order
-);
+on_each_forge!(outside_text_stays_text,);
+on_github_with_repeats!(long_output_is_split_in_reading_order,);
 on_github!(
     notify_all_gives_a_clean_pull_a_thread,
     wording_can_be_overridden

@@ -89,6 +89,18 @@ async fn the_label_follows_the_head(world: &mut World) {
         ["planwire:no-changes"]
     );
 
+    let labels = async || world.forge.labels(pull.number).await;
+    let head = world
+        .push(&pull.branch, &pull.branch, "Slow", &[("app/stall", "")])
+        .await;
+    until_journal_is(world, &["stalled"]).await;
+    until("the label that says all is safe to come off", async || {
+        labels().await.is_empty().then_some(())
+    })
+    .await;
+    release(world);
+    expect(world, &head, PLAN, "success").await;
+
     let added = format!("{KEPT}\nresource \"terraform_data\" \"more\" {{}}");
     for (code, label) in [
         (MOVED, "planwire:state-only"),
@@ -99,22 +111,8 @@ async fn the_label_follows_the_head(world: &mut World) {
             .push(&pull.branch, &pull.branch, "More", &[("app/main.tf", code)])
             .await;
         expect(world, &head, PLAN, "success").await;
-        assert_eq!(world.forge.labels(pull.number).await, [label]);
+        assert_eq!(labels().await, [label]);
     }
-    world
-        .push(&pull.branch, &pull.branch, "Slow", &[("app/stall", "")])
-        .await;
-    until_journal_is(world, &["stalled"]).await;
-    until("the label to come off", async || {
-        world
-            .forge
-            .labels(pull.number)
-            .await
-            .is_empty()
-            .then_some(())
-    })
-    .await;
-    release(world);
 }
 
 async fn a_token_that_may_not_make_labels_still_works(world: &mut World) {

@@ -8,9 +8,9 @@ use testkit::world::World;
 
 use crate::support::*;
 
-on_each_forge!(
+on_each_forge!(a_fork_is_not_planned,);
+on_github_with_repeats!(
     broken_code_fails_its_own_project_only,
-    a_fork_is_not_planned,
     retargeting_plans_against_the_new_base,
 );
 on_github!(

@@ -5,9 +5,11 @@ use testkit::world::World;
 
 use crate::support::*;
 
-on_github!(
+scenarios!(
+    #[ignore = "long; .ci/run runs it"]
+    github on GitHub, |_| () =>
     a_pull_on_150_states_of_which_3_change_stays_short,
-    a_provider_bump_in_50_accounts_finishes_by_itself
+    a_provider_bump_in_50_accounts_finishes_by_itself,
 );
 
 async fn a_pull_on_150_states_of_which_3_change_stays_short(world: &mut World) {

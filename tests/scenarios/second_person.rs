@@ -8,10 +8,8 @@ use testkit::world::World;
 use crate::support::*;
 use crate::talk::*;
 
-on_each_forge!(
-    the_pusher_is_whom_the_forge_names,
-    an_author_confirms_only_what_another_has_approved
-);
+on_each_forge!(the_pusher_is_whom_the_forge_names,);
+on_github_with_repeats!(an_author_confirms_only_what_another_has_approved,);
 on_github!(
     whoever_asks_for_a_destroy_cannot_confirm_it,
     resolving_a_push_does_not_wipe_out_who_made_it,

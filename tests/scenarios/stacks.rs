@@ -16,7 +16,7 @@ on_github!(
     an_open_stack_is_applied_and_merged_from_the_bottom_up,
     whoever_wrote_a_lower_pull_cannot_confirm_its_destroy_alone,
 );
-scenarios!(polled on GitHub, |setup| setup.poll_only() => a_stack_of_squashes_is_applied_with_no_hold);
+repeats!(repeat_polled on GitHub, |setup| setup.poll_only() => a_stack_of_squashes_is_applied_with_no_hold);
 
 fn sized(size: u32) -> String {
     format!("resource \"terraform_data\" \"server\" {{\n  input = {size}\n}}\n")

@@ -17,9 +17,10 @@ pub const APPLY: &str = "planwire/apply";
 
 /// Runs each scenario in a world of its own, and then checks that no service had cause to complain.
 macro_rules! scenarios {
-    ($module:ident on $host:ident, $prepare:expr => $($scenario:ident),+ $(,)?) => {
+    (#[$attribute:meta] $module:ident on $host:ident, $prepare:expr => $($scenario:ident),+ $(,)?) => {
         mod $module {$(
             #[tokio::test]
+            #[$attribute]
             async fn $scenario() {
                 let mut world = $crate::support::world_on(testkit::forge::Kind::$host).await;
                 let prepare: fn(&mut testkit::setup::Setup) = $prepare;
@@ -29,8 +30,31 @@ macro_rules! scenarios {
             }
         )+}
     };
+    ($module:ident on $host:ident, $prepare:expr => $($scenario:ident),+ $(,)?) => {
+        scenarios!(#[cfg(test)] $module on $host, $prepare => $($scenario),+);
+    };
     ($module:ident on $host:ident => $($scenario:ident),+ $(,)?) => {
         scenarios!($module on $host, |_| () => $($scenario),+);
+    };
+}
+
+/// Repeats scenarios that the test command runs on another forge or in another way. The module's
+/// name starts with `repeat_`, which is how `scripts/hunt repeats` finds them.
+macro_rules! repeats {
+    ($module:ident on $host:ident, $prepare:expr => $($scenario:ident),+ $(,)?) => {
+        scenarios!(#[ignore = "a repeat; scripts/hunt runs it"] $module on $host, $prepare => $($scenario),+);
+    };
+    ($module:ident on $host:ident => $($scenario:ident),+ $(,)?) => {
+        repeats!($module on $host, |_| () => $($scenario),+);
+    };
+}
+
+/// For scenarios that make no call which others do not make on GitLab and Gitea too.
+macro_rules! on_github_with_repeats {
+    ($($scenario:ident),+ $(,)?) => {
+        scenarios!(first_github on GitHub => $($scenario),+);
+        repeats!(repeat_gitlab on GitLab => $($scenario),+);
+        repeats!(repeat_gitea on Gitea => $($scenario),+);
     };
 }
 

@@ -26,7 +26,7 @@ scenarios!(over_terraform on GitHub, |setup| setup.engine_binary = Some(testkit:
     a_mock_that_nothing_replaces_is_never_applied,
     a_mock_that_fills_a_gap_is_provisional_until_the_output_exists,
 );
-scenarios!(over_tofu on Gitea => a_mock_that_fills_a_gap_is_provisional_until_the_output_exists);
+repeats!(repeat_gitea on Gitea => a_mock_that_fills_a_gap_is_provisional_until_the_output_exists);
 
 const MOCKS: &str = r#"mock_outputs = { id = "mock", more = "mock" }"#;
 const MERGE: &str = r#"mock_outputs_merge_strategy_with_state = "shallow""#;

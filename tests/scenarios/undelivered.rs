@@ -15,7 +15,7 @@ on_github!(
     a_thread_in_an_archived_channel_moves_to_the_usual_one,
     an_alert_for_an_archived_channel_is_counted_kept_and_said_on_the_pull,
 );
-on_each_forge!(an_alert_reaches_the_pull_while_slack_is_down);
+on_github_with_repeats!(an_alert_reaches_the_pull_while_slack_is_down,);
 
 async fn a_thread_that_is_deleted_starts_again(world: &mut World) {
     begin_with(world, &["app"], &[]).await;

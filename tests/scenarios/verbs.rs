@@ -9,9 +9,10 @@ use testkit::world::{Pull, World};
 use crate::support::*;
 use crate::talk::*;
 
-on_github!(slash_and_mention_over_http, slash_and_mention_over_a_socket);
+on_github!(slash_and_mention_over_a_socket);
 on_gitlab!(button_and_comment_over_http);
-on_gitea!(button_and_comment_over_a_socket);
+repeats!(repeat_github on GitHub => slash_and_mention_over_http);
+repeats!(repeat_gitea on Gitea => button_and_comment_over_a_socket);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Way {

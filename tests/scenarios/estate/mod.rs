@@ -29,6 +29,7 @@ const LONGEST_MERGE: Duration = Duration::from_secs(900);
 const POLICY: &str = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "@ACTION@", "Resource": "*"}]}"#;
 
 #[tokio::test]
+#[ignore = "long; .ci/run runs it"]
 async fn a_few_merges_in_one_environment() {
     let mut estate = Estate::begin(&["dev"]).await;
     story::quick(&mut estate).await;

@@ -54,7 +54,11 @@ pub enum Event {
 }
 
 impl Event {
-    pub fn random(random: &mut Rng) -> Self {
+    pub fn random(random: &mut Rng, is_server_down: bool) -> Self {
+        // Otherwise most of a history could pass with no server.
+        if is_server_down && random.usize(0..4) == 0 {
+            return Self::Restart;
+        }
         let which = random.usize(..);
         let project = random.usize(0..PROJECTS.len());
         let other = random.usize(0..PROJECTS.len());

@@ -17,6 +17,7 @@ use crate::talk::{begin_talking, deliver, until_delivered};
 const BUTTONS: [&str; 3] = ["Apply", "Retry", "Recheck"];
 /// More rounds of people's answers than any history needs.
 const MAX_ROUNDS: usize = 40;
+const LAST_COMMAND: &str = "FROM audit ORDER BY id DESC LIMIT 1";
 
 pub struct History<'a> {
     world: &'a mut World,
@@ -69,7 +70,7 @@ impl<'a> History<'a> {
             Event::EndApply { which, ending } => self.end_apply(which, ending).await,
             Event::Crash => self.world.stop(),
             Event::Restart => self.restart().await,
-            _ if self.world.planwire.is_none() => {}
+            _ if self.is_server_down() => {}
             Event::LoseWebhooks => self.world.relay.forward_to(None),
             Event::RestoreWebhooks => self.world.relay.forward_to(Some(self.world.webhook_url())),
             Event::Lock { project } => self.lock(project).await,
@@ -79,6 +80,10 @@ impl<'a> History<'a> {
         }
         self.until_quiet().await;
         self.look().await;
+    }
+
+    pub fn is_server_down(&self) -> bool {
+        self.world.planwire.is_none()
     }
 
     /// Lets the server catch up and every apply succeed, with nobody's help.
@@ -128,7 +133,7 @@ impl<'a> History<'a> {
     /// Waits until the only work left is the applies that are kept waiting, and messages to Slack,
     /// which are paced.
     async fn until_quiet(&self) {
-        if self.world.planwire.is_none() {
+        if self.is_server_down() {
             return;
         }
         until("Planwire to wait for the history", async || {
@@ -344,8 +349,10 @@ impl<'a> History<'a> {
         let is_done = self.give(click).await;
         println!("   {label} is {}", if is_done { "done" } else { "refused" });
         if is_done && label == "Apply" {
+            // A thread's root has the button too, and names no project. The audit trail does.
+            let detail = self.world.text(&format!("detail {LAST_COMMAND}")).await;
             for (project, (name, _)) in self.outside.projects.iter_mut().zip(PROJECTS) {
-                project.is_confirmed |= message.text.contains(&format!("`{name}`: held"));
+                project.is_confirmed |= detail.contains(&format!("{name:?}"));
             }
         }
     }
@@ -360,9 +367,6 @@ impl<'a> History<'a> {
         let earlier = self.world.count(finished).await;
         deliver(self.world, vec![command]).await;
         until_rows(self.world, finished, earlier + 1).await;
-        self.world
-            .text("outcome FROM audit ORDER BY id DESC LIMIT 1")
-            .await
-            == "done"
+        self.world.text(&format!("outcome {LAST_COMMAND}")).await == "done"
     }
 }

@@ -20,7 +20,7 @@ use self::events::Event;
 use self::history::History;
 use crate::support::*;
 
-const STEPS: usize = 60;
+const STEPS: usize = 50;
 
 #[tokio::test]
 async fn the_promises_hold_in_seeded_histories() {
@@ -34,7 +34,7 @@ async fn the_promises_hold_in_seeded_histories() {
         let mut history = History::begin(&mut world).await;
         let mut random = Rng::with_seed(seed);
         for _ in 0..STEPS {
-            let event = Event::random(&mut random);
+            let event = Event::random(&mut random, history.is_server_down());
             history.play(event).await;
             states.extend(history.target_states().await);
         }
