@@ -21,10 +21,12 @@ use self::history::History;
 use crate::support::*;
 
 const STEPS: usize = 50;
+/// Its history has a failure, a hold and an engine that dies.
+const USUAL_SEED: u64 = 5;
 
 #[tokio::test]
 async fn the_promises_hold_in_seeded_histories() {
-    let first = setting("PLANWIRE_SEED", 0);
+    let first = setting("PLANWIRE_SEED", USUAL_SEED);
     let count = setting("PLANWIRE_HISTORIES", 1);
     let mut applied = 0;
     let mut states = BTreeSet::new();
