@@ -162,6 +162,7 @@ async fn only_the_end_of_an_old_conversation_is_mirrored(world: &mut World) {
 async fn comments_stop_short_of_githubs_hourly_limit_and_a_merge_is_still_applied() {
     const ALLOWED: i64 = 150;
     let world = &mut world_on(Kind::GitHub).await;
+    world.slack.subscribe_to_messages();
     begin_talking(world, "mirror = 'both'", &["app", "db"], &[]).await;
     let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
     let root = world.thread(&pull).remove(0);
