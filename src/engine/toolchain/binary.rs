@@ -23,19 +23,20 @@ pub fn find_configured(binary: &Path) -> Result<PathBuf> {
         !binary.ends_with(TERRAGRUNT),
         "name tofu or terraform; Terragrunt is used by itself wherever there is a terragrunt.hcl, and runs that engine"
     );
-    find(binary)
+    find("the engine", binary)
 }
 
 /// Returns the path of Terragrunt: the binary that is named, or else the one on the `PATH`.
 pub fn find_terragrunt(binary: Option<&Path>) -> Result<PathBuf> {
-    find(binary.unwrap_or(TERRAGRUNT.as_ref()))
+    find("the program", binary.unwrap_or(TERRAGRUNT.as_ref()))
 }
 
 pub fn find_conftest(binary: Option<&Path>) -> Result<PathBuf> {
-    find(binary.unwrap_or("conftest".as_ref()))
+    find("the policy checker", binary.unwrap_or("conftest".as_ref()))
 }
 
-fn find(binary: &Path) -> Result<PathBuf> {
+/// Returns the absolute path of `binary`, which the error calls `what`.
+fn find(what: &str, binary: &Path) -> Result<PathBuf> {
     let is_path = binary.components().count() > 1;
     let place = if is_path {
         "is not an executable file"
@@ -44,7 +45,7 @@ fn find(binary: &Path) -> Result<PathBuf> {
     };
     on_path(binary).with_context(|| {
         format!(
-            "the engine `{}` {place}; install it, or give its full path",
+            "{what} `{}` {place}; install it, or give its full path",
             binary.display()
         )
     })
@@ -201,6 +202,19 @@ pub fn is_executable(file: &Path) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_missing_engine_is_called_the_engine() {
+        let missing = Path::new("/nowhere/it");
+        for (found, what) in [
+            (find_configured(missing), "the engine"),
+            (find_terragrunt(Some(missing)), "the program"),
+            (find_conftest(Some(missing)), "the policy checker"),
+        ] {
+            let error = found.unwrap_err().to_string();
+            assert!(error.starts_with(&format!("{what} `/nowhere/it` is not an executable file")));
+        }
+    }
 
     #[test]
     fn the_nearest_version_file_decides_and_then_the_lock_file() {
