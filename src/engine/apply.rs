@@ -82,7 +82,7 @@ impl ApplyFolder<'_> {
         plan: &SavedPlan,
         report: &Report,
         own_secrets: &Secrets,
-        start_within: Duration,
+        start_by: SystemTime,
     ) -> Result<PreparedApply> {
         let write = |name: &str, contents: &[u8]| {
             let mut file = File::create_new(self.0.join(name))?;
@@ -104,9 +104,7 @@ impl ApplyFolder<'_> {
                     is_unchecked: custom.unchecked_apply().is_some(),
                 }),
         };
-        let latest = (SystemTime::now() + start_within)
-            .duration_since(UNIX_EPOCH)?
-            .as_millis();
+        let latest = start_by.duration_since(UNIX_EPOCH)?.as_millis();
         let alive = write(ALIVE_FILE, b"")?;
         write(PENDING_FILE, latest.to_string().as_bytes())?;
         write(NOTES_FILE, &serde_json::to_vec(&notes)?)?;

@@ -3,7 +3,7 @@
 //! The folder is the only record of how an apply went, so it outlives an error and a restart.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
@@ -38,14 +38,15 @@ impl FreshPlan {
 }
 
 impl Runner {
-    /// Writes into the folder all that is needed to report on the apply. Nothing is started yet.
-    pub fn arm(&self, fresh: &FreshPlan) -> Result<PreparedApply> {
+    /// Writes into the folder all that is needed to report on the apply. Nothing is started yet,
+    /// and nothing will be after `start_by`.
+    pub fn arm(&self, fresh: &FreshPlan, start_by: SystemTime) -> Result<PreparedApply> {
         let folder = ApplyFolder(fresh.workdir.folder.path());
         folder.arm(
             fresh.file()?,
             &fresh.planned.outcome.report,
             &self.own_secrets,
-            self.settings.lease_time.0,
+            start_by,
         )
     }
 

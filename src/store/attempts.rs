@@ -23,6 +23,9 @@ pub struct Attempt {
     pub commit: CommitId,
     pub host: String,
     pub folder: String,
+    /// When the transaction that recorded it began. Its engine starts within `lease_time` of that,
+    /// or never.
+    pub started_at: Timestamp,
 }
 
 /// How the attempt in a folder ended.
@@ -118,6 +121,7 @@ impl Tx {
             commit,
             host,
             folder,
+            started_at,
         } = attempt;
         let insert = query(sql)
             .bind(&id.0)
@@ -125,8 +129,9 @@ impl Tx {
             .bind(&plan.0)
             .bind(commit.as_str())
             .bind(host)
-            .bind(folder);
-        self.execute(insert.bind(self.now)).await.map(drop)
+            .bind(folder)
+            .bind(started_at);
+        self.execute(insert).await.map(drop)
     }
 
     pub async fn set_attempt_pid(&mut self, id: &AttemptId, pid: u32) -> Result<()> {
@@ -166,5 +171,6 @@ fn read(row: &AnyRow) -> Result<Attempt> {
         commit: row.text("applied_commit")?,
         host: row.text("host")?,
         folder: row.text("folder")?,
+        started_at: row.try_get("started_at")?,
     })
 }

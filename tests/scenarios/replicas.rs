@@ -285,11 +285,19 @@ async fn a_transaction_left_half_way_is_ended_though_nobody_waits_for_it(world: 
 async fn a_replica_frozen_after_recording_its_attempt_never_starts_it(world: &mut World) {
     begin(world, &["app"]).await;
     let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    let frozen = world.text("host FROM servers").await;
     world
         .tripwire
         .freeze_at(&["after commit", "INSERT attempts"]);
     world.merge(&pull, "merge").await;
     until_tripped(world).await;
+    // Its last heartbeat was well before the attempt, as on a busy machine.
+    for statement in [
+        format!("UPDATE servers SET seen_at = seen_at - 5000 WHERE host = '{frozen}'"),
+        "UPDATE jobs SET claimed_until = 0 WHERE job LIKE '%\"apply\"%'".to_owned(),
+    ] {
+        world.execute(&statement).await;
+    }
     let _others = join(world).await;
     until_given_up(world).await;
     comment(world, Role::Author, &pull, "resolve --reason gone")

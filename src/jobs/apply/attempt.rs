@@ -51,6 +51,7 @@ impl Applying<'_> {
             commit: fresh.commit.clone(),
             host: self.ctx.app.data_dir.host.clone(),
             folder: fresh.folder_name(),
+            started_at: tx.now,
         };
         tx.add_attempt(&attempt).await.map(|()| attempt)
     }

@@ -7,6 +7,8 @@ mod monitor;
 mod prepare;
 mod siblings;
 
+use std::time::SystemTime;
+
 use anyhow::{Context, Result, ensure};
 
 pub use self::monitor::{drain, keep_monitoring};
@@ -133,6 +135,9 @@ impl Applying<'_> {
 
     async fn decide_and_start(&self, mut fresh: FreshPlan) -> Result<()> {
         let causers = self.causers(&fresh).await?;
+        // Other servers count a lease from the start of the transaction before they give an attempt
+        // up. Counting from just before it means that the engine never starts after that.
+        let start_by = SystemTime::now() + self.ctx.app.lease();
         let (mut tx, repo) = self.ctx.lock().await?;
         if let Some(stop) = tx.target(&self.target.id).await?.stop {
             return self
@@ -222,7 +227,7 @@ impl Applying<'_> {
                 let attempt = self
                     .record_attempt(&mut tx, &repo, &fresh, &details.backend, plan)
                     .await?;
-                let armed = self.ctx.app.runner.arm(&fresh)?;
+                let armed = self.ctx.app.runner.arm(&fresh, start_by)?;
                 witness::note_change(self.ctx, &mut tx, &repo).await?;
                 // From here the folder is the only witness of the apply, so it must outlive an
                 // error or a restart.

@@ -11,6 +11,7 @@ use anyhow::Result;
 
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
+use crate::domain::later;
 use crate::domain::plan::Class;
 use crate::domain::pull::RepoName;
 use crate::domain::queue::job::Job;
@@ -224,7 +225,9 @@ async fn monitor_remote(ctx: RepoContext<'_>, attempt: &Attempt) -> Result<()> {
         }
         None => true,
     };
-    if !is_lost {
+    // A server's last heartbeat can be older than its attempt.
+    let may_still_start = tx.now <= later(attempt.started_at, app.lease());
+    if !is_lost || may_still_start {
         let again = Job::Apply {
             repo: repo.name,
             target: target.id,

@@ -573,6 +573,7 @@ async fn a_landing_keeps_its_targets_attempts_and_incident(store: Store) -> Resu
         commit,
         host: "here".into(),
         folder: "/run".into(),
+        started_at: tx.now,
     };
     tx.add_attempt(&attempt).await?;
     tx.set_attempt_pid(&attempt.id, u32::MAX).await?;
