@@ -84,6 +84,7 @@ impl Notifier<'_> {
             {
                 let statuses = group
                     .pulls(queue)
+                    .into_iter()
                     .filter_map(|pull| by_pull.get(&pull))
                     .flatten();
                 let on_group = |status: &Status| Status {

@@ -3,6 +3,7 @@
 use testkit::forge::Role;
 use testkit::github::GitHub;
 use testkit::setup::Setup;
+use testkit::traffic::Fault;
 use testkit::until;
 use testkit::world::{Pull, World};
 
@@ -108,7 +109,14 @@ async fn a_group_waits_for_a_plan_under_way_and_for_nothing_else(world: &mut Wor
     comment(world, Role::Author, &ahead, "plan")
         .await
         .done("planning");
-    turns(&groups[1], "pending").await;
+    for group in &groups {
+        turns(group, "pending").await;
+    }
+    // Both groups now fail. If the one behind were the first to say so, its pull would be dropped.
+    let status_ahead = format!("/statuses/{}", groups[0]).leak();
+    world
+        .traffic
+        .inject(status_ahead, Fault::Answer(503, Vec::new(), String::new()));
     comment(world, Role::Author, &ahead, "cancel")
         .await
         .done("cancelled");

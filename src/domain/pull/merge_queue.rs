@@ -31,12 +31,24 @@ impl Group {
         })
     }
 
+    /// Returns the groups ahead of this one, nearest first. Branches that only look like groups
+    /// can form a loop, in which none is ahead.
+    pub fn ahead<'a>(&self, queue: &'a [Self]) -> Vec<&'a Self> {
+        let next = |group: &Self| queue.iter().find(|other| other.commit == group.onto);
+        let ahead: Vec<&Self> = std::iter::successors(next(self), |group| next(group))
+            .take(queue.len())
+            .collect();
+        if ahead.contains(&self) {
+            Vec::new()
+        } else {
+            ahead
+        }
+    }
+
     /// Returns the numbers of the pulls in the group: its own, and then those ahead of it.
-    pub fn pulls<'a>(&'a self, queue: &'a [Self]) -> impl Iterator<Item = u64> + 'a {
-        let ahead = |group: &&Self| queue.iter().find(|other| other.commit == group.onto);
-        std::iter::successors(Some(self), ahead)
-            .take(queue.len().max(1))
-            .map(|group| group.pull)
+    pub fn pulls(&self, queue: &[Self]) -> Vec<u64> {
+        let ahead = self.ahead(queue).into_iter().map(|group| group.pull);
+        std::iter::once(self.pull).chain(ahead).collect()
     }
 }
 
@@ -62,9 +74,9 @@ mod tests {
             group("main", 8, 6, 6),
         ];
         let queue: Vec<Group> = queue.into_iter().flatten().collect();
-        let held = |at: usize| queue[at].pulls(&queue).collect::<Vec<_>>();
+        let held = |at: usize| queue[at].pulls(&queue);
         assert_eq!([held(0), held(1), held(2)], [vec![7], vec![5, 7], vec![9]]);
-        assert_eq!(held(3), [8; 4], "a loop ends");
+        assert_eq!(held(3), [8], "a group is not ahead of itself");
         assert_eq!(
             (group("main", -1, 0, 1), group("main", i64::MAX, 0, 1)),
             (None, None)

@@ -11,6 +11,8 @@ use anyhow::Result;
 use crate::app::pacing::Limit;
 use crate::app::repo_context::RepoContext;
 use crate::domain::Timestamp;
+use crate::domain::commit_status::{Status, StatusState};
+use crate::domain::outbox::lane::Lane;
 use crate::domain::outbox::message::Message;
 use crate::domain::pull::Repo;
 use crate::domain::pull::run::{Problem, Run};
@@ -28,6 +30,7 @@ const MANY_TRIES: u32 = 300;
 const MAX_TRIES: u32 = 2_000;
 /// An alert goes to the pull once Slack has failed this often, which takes some seconds.
 const MAX_RETRIES: u32 = 3;
+const WAIT_FOR_GROUP_AHEAD: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Sent {
@@ -57,6 +60,11 @@ pub async fn deliver(ctx: RepoContext<'_>, lane: &str, failures: u32) -> Result<
             recovery::check_once(ctx).await?;
             is_checked = true;
             continue;
+        }
+        if let Message::Status(status) = &due.message
+            && waits_for_group_ahead(ctx, status).await?
+        {
+            return come_back(ctx, lane, Some(WAIT_FOR_GROUP_AHEAD)).await;
         }
         let is_slack_edit = matches!(due.message, Message::Slack(_)) && due.remote_id.is_some();
         // A message that is being tried again has had its turn.
@@ -120,6 +128,28 @@ async fn come_back(ctx: RepoContext<'_>, lane: &str, wait: Option<Duration>) -> 
     )
     .await?;
     tx.commit().await
+}
+
+/// Returns whether a status fails a group in a merge queue, while one ahead of it has not had its
+/// own yet. The queue drops the pull of a group that fails, and that must be the pull at fault.
+async fn waits_for_group_ahead(ctx: RepoContext<'_>, status: &Status) -> Result<bool> {
+    let has_failed = matches!(status.state, StatusState::Failure | StatusState::Error);
+    if !has_failed || !ctx.forge.has_merge_queues() {
+        return Ok(false);
+    }
+    let repo = ctx.repo().await?;
+    let mut tx = ctx.read().await?;
+    let queue = tx.merge_queue(&repo.id).await?;
+    let Some(group) = queue.iter().find(|group| group.commit == status.commit) else {
+        return Ok(false);
+    };
+    for ahead in group.ahead(&queue) {
+        let lane = Lane::status(&repo.id, &ahead.commit, &status.context);
+        if tx.next_due(&lane.name, true).await?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Returns the limit under which a message has to wait for its turn.
