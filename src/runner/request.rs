@@ -19,7 +19,7 @@ pub struct Source {
 }
 
 /// A request to plan one project. The answer is a `PlanOutcome`.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct PlanRequest {
     pub project: Project,
     pub run_context: RunContext,
@@ -59,5 +59,51 @@ impl PlanRequest {
             reuses_init_of: None,
             checks_policies: true,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::pull::run_context::Purpose;
+    use crate::domain::pull::{Pull, RepoName, TrackedPull};
+    use crate::domain::queue::fair_queue::RunPriority;
+
+    #[test]
+    fn a_request_reads_back_as_it_was_written() {
+        let repo = RepoName {
+            forge: "github".into(),
+            path: "acme/infra".into(),
+        };
+        let pull = TrackedPull {
+            id: "pull".to_owned().into(),
+            pull: Pull::opened(7),
+            approved_at: Some(2),
+            is_approved: true,
+            head_since: 1,
+        };
+        let mut project = Project::named("app", &["network"]);
+        project.backend_files = vec!["prod.tfbackend".into()];
+        project.config.workspace = Some("prod".into());
+        let sent = PlanRequest {
+            project,
+            turn: Some(Waiter {
+                owner: "rollout".into(),
+                urgency: RunPriority::High,
+            }),
+            run: Some(RunRef::Apply("rollout".to_owned().into())),
+            key_id: Some("key".into()),
+            reuses_init_of: Some(pull.id.clone()),
+            checks_policies: true,
+            run_context: RunContext {
+                asker: Some("reviewer".into()),
+                args: vec!["-target=a.x".into()],
+                purpose: Purpose::ForApply,
+                ..RunContext::of(&repo, "main", &CommitId::numbered(1), Some(pull))
+            },
+        };
+        let text = serde_json::to_string(&sent).unwrap();
+        let received: PlanRequest = serde_json::from_str(&text).unwrap();
+        assert_eq!(format!("{received:?}"), format!("{sent:?}"));
     }
 }

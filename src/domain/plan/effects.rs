@@ -138,3 +138,31 @@ impl Effect {
         self.actions == ["update"] || self.actions == ["no-op"]
     }
 }
+
+/// The form of `Effects` in the runner's answer. Unlike the stored form it has the names, without
+/// which a held plan could not say which attributes differ.
+pub(super) mod with_names {
+    use std::collections::BTreeMap;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Effects, Names};
+
+    pub fn serialize<S: Serializer>(plan: &Effects, serializer: S) -> Result<S::Ok, S::Error> {
+        let names: BTreeMap<&String, &Names> = plan
+            .effects
+            .iter()
+            .map(|(key, effect)| (key, &effect.names))
+            .collect();
+        (plan, names).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Effects, D::Error> {
+        let (mut plan, mut names) =
+            <(Effects, BTreeMap<String, Names>)>::deserialize(deserializer)?;
+        for (key, effect) in &mut plan.effects {
+            effect.names = names.remove(key).unwrap_or_default();
+        }
+        Ok(plan)
+    }
+}

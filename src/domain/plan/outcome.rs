@@ -17,6 +17,7 @@ pub struct PlanOutcome {
 
 #[derive(Serialize, Deserialize)]
 pub struct PlanDetails {
+    #[serde(with = "super::effects::with_names")]
     pub effects: Effects,
     /// The identity of the state that the plan was made against.
     pub backend: StateId,
@@ -34,5 +35,48 @@ impl PlanOutcome {
 
     pub fn effects(&self) -> Option<&Effects> {
         self.details.as_ref().map(|details| &details.effects)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::domain::plan::compare::{Verdict, compare};
+    use crate::domain::plan::testing::{change, effects_of, report_of};
+
+    #[test]
+    fn an_answer_that_was_serialised_still_names_what_differs() {
+        let tagged = |team: &str| {
+            let after = json!({"tags": {"Cost Centre": team}});
+            [change("a.x", &["create"], json!(null), after)]
+        };
+        let sent = PlanOutcome {
+            report: report_of(&tagged("fresh")),
+            details: Some(PlanDetails {
+                effects: effects_of(&tagged("fresh")),
+                backend: StateId {
+                    current: "state".into(),
+                    without_environment: None,
+                },
+                local_state: None,
+            }),
+        };
+        let text = serde_json::to_string(&sent).unwrap();
+        let received: PlanOutcome = serde_json::from_str(&text).unwrap();
+        assert_eq!(received.report, sent.report);
+        assert_eq!(received.effects(), sent.effects());
+
+        let fresh = received.effects().unwrap();
+        let Verdict::Differs(found) = compare(&effects_of(&tagged("reviewed")), fresh) else {
+            panic!("the tags differ");
+        };
+        let mentions_the_key = |text: String| text.contains("Cost Centre");
+        assert!(mentions_the_key(serde_json::to_string(&found).unwrap()));
+        assert!(
+            !mentions_the_key(serde_json::to_string(fresh).unwrap()),
+            "the stored form has no names"
+        );
     }
 }

@@ -20,7 +20,7 @@ pub enum Purpose {
 }
 
 /// The facts about a run that hooks and the steps of workflows are given.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunContext {
     pub repo: RepoName,
     /// The branch that the code is on, or is to be merged into.
