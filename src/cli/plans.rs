@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::terminal;
 use crate::domain::plan;
+use crate::domain::plan::Change;
 use crate::domain::plan::{Effects, PlanJson, Report, Verdict};
 use crate::domain::project::volatile::VolatilePath;
 use crate::render::{Renderer, Template, view};
@@ -38,8 +39,9 @@ pub fn summarize(args: SummarizeArgs) -> Result<ExitCode> {
     let plan = read(&args.plan)?;
     let report = Report::of(&plan, "", &plan.secrets().redactor());
     let text = if args.json {
+        let changes = Vec::from_iter(report.changes.iter().map(Change::without_edits));
         serde_json::to_string_pretty(
-            &json!({"class": report.class, "totals": report.totals(), "changes": report.changes}),
+            &json!({"class": report.class, "totals": report.totals(), "changes": changes}),
         )?
     } else {
         let project = view::Project::in_full(&args.plan.to_string_lossy(), &report);

@@ -13,6 +13,7 @@ use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 
 use super::{StopSignals, process_variables, terminal};
+use crate::config::SlackDetail;
 use crate::domain::plan::Report;
 use crate::domain::project::{Project, in_layers};
 use crate::domain::pull::RepoName;
@@ -180,7 +181,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     ensure!(!cancel.is_cancelled(), "interrupted");
 
     let results = RunResults::new(run, plans);
-    let thread = view::Thread::of(None, Some(view::Plan::of(&results, args.diff)));
+    let detail = if args.diff {
+        SlackDetail::Diff
+    } else {
+        SlackDetail::Summary
+    };
+    let thread = view::Thread::of(None, Some(view::Plan::of(&results, detail)));
     terminal::print(&Renderer::built_in()?.terminal(Template::Plan(&thread)))?;
     Ok(if results.has_failed() {
         ExitCode::FAILURE

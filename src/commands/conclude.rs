@@ -76,7 +76,10 @@ async fn conclude_act(
             .pulls
             .iter()
             .any(|tracked| tracked.pull.number == *pull),
-        Sender::Slack(_) => pending.request.way != CommandSource::Slash && !is_elsewhere,
+        Sender::Slack(sender) if pending.request.way == CommandSource::Slash => {
+            audience.is_told_in_channel() && sender.channel == app.settings.channel(ctx.config).0
+        }
+        Sender::Slack(_) => !is_elsewhere,
     };
     let reply = Reply::Notice(notice);
     record(pending, entry, &mut tx, &reply).await?;

@@ -1,20 +1,25 @@
 //! Stores what people send from Slack. It makes no call, so that the acknowledgement waits on the
 //! database alone.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use crate::app::App;
 use crate::config::MirrorMode;
+use crate::domain::actor::CommandSource;
+use crate::domain::command::Verb;
 use crate::domain::command::button::About;
-use crate::domain::command::request::Request;
+use crate::domain::command::request::{Request, SlackSender};
 use crate::domain::pull::comment::ThreadReply;
 use crate::domain::queue::job::Job;
 use crate::grammar::without_values;
+use crate::render::Template;
 use crate::slack::Posted;
 use crate::slack::inbound::Inbound;
 use crate::store::ThreadOwner;
 
-pub async fn enqueue(app: &App, inbound: Inbound) -> Result<()> {
+pub async fn enqueue(app: &Arc<App>, inbound: Inbound) -> Result<()> {
     match inbound {
         Inbound::Reply(reply) => enqueue_reply(app, &reply).await,
         Inbound::HomeOpened { user } => app.store.enqueue(&Job::Home { user }).await,
@@ -49,7 +54,7 @@ pub fn sealed(app: &App, request: Request) -> Request {
 
 /// Stores a reply in a thread, if it is to be mirrored. Slack sends all that is said in the bot's
 /// channels.
-async fn enqueue_reply(app: &App, reply: &ThreadReply) -> Result<()> {
+async fn enqueue_reply(app: &Arc<App>, reply: &ThreadReply) -> Result<()> {
     let root = Posted {
         channel: reply.channel.clone(),
         ts: reply.thread_ts.clone(),
@@ -60,6 +65,9 @@ async fn enqueue_reply(app: &App, reply: &ThreadReply) -> Result<()> {
         .await?
         .thread_owner(&root.remote_id())
         .await?;
+    if owner.is_some() {
+        hint_at_mention(app, reply);
+    }
     let Some(ThreadOwner {
         repo,
         about: About::Pull(number),
@@ -84,4 +92,34 @@ async fn enqueue_reply(app: &App, reply: &ThreadReply) -> Result<()> {
         .await?;
     }
     tx.commit().await
+}
+
+/// Tells someone who has typed a command in a thread, and left out the `@`, that nothing was done.
+/// It is tried once, and the acknowledgement does not wait for it.
+fn hint_at_mention(app: &Arc<App>, reply: &ThreadReply) {
+    let mut words = reply.text.iter().flat_map(|text| text.split_whitespace());
+    let is_named = words
+        .next()
+        .is_some_and(|name| name.eq_ignore_ascii_case(&app.settings.command_name));
+    let verb = words.next().and_then(|word| word.parse::<Verb>().ok());
+    let Some(verb) = verb.filter(|_| is_named) else {
+        return;
+    };
+    let sender = SlackSender {
+        user: reply.user.clone(),
+        channel: reply.channel.clone(),
+        thread_ts: Some(reply.thread_ts.clone()),
+        response_url: None,
+    };
+    let app = app.clone();
+    tokio::spawn(async move {
+        let hint = Template::Unaddressed { verb: verb.word() };
+        let hint = app.renderer_for(None).slack_single(hint);
+        let sent = app
+            .slack
+            .post_ephemeral(CommandSource::Mention, &sender, &hint);
+        if let Err(error) = sent.await {
+            tracing::warn!(%error, "cannot say that a command needs a mention");
+        }
+    });
 }

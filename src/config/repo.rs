@@ -93,6 +93,8 @@ pub struct RepoSettings {
     confirm_destroys: Vec<Glob>,
     #[serde(default)]
     pub(super) volatile: ByProject<VolatilePath>,
+    #[serde(default = "yes")]
+    pub look_ahead: bool,
     #[serde(default)]
     pub apply_remaining_layers: bool,
     #[serde(default, deserialize_with = "super::stages::stages")]
@@ -147,6 +149,7 @@ pub enum Notify {
 pub enum SlackDetail {
     #[default]
     Summary,
+    Values,
     Diff,
 }
 

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{Finding, Report};
 use crate::app::App;
+use crate::config::SlackDetail;
 use crate::config::{Settings, Variables};
 use crate::domain::plan::Class;
 use crate::domain::project::{Project, in_layers};
@@ -129,7 +130,7 @@ impl TestPlan {
             .terminal(Template::Project(&view::Project::of(
                 &project.name,
                 Some(outcome),
-                false,
+                SlackDetail::Summary,
             )));
         ensure!(
             outcome.class != Class::Failed,

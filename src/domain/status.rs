@@ -23,6 +23,9 @@ pub fn plan_status(pull: &Pull, current: Option<&RunResults>) -> StatusState {
         RunState::Superseded | RunState::Discarded | RunState::Cancelled => StatusState::Error,
         RunState::Planned if run.stale && pull.is_open() => StatusState::Pending,
         RunState::Planned if results.has_failed() => StatusState::Failure,
+        RunState::Planned if results.plans.iter().any(ProjectPlan::is_refused) => {
+            StatusState::Failure
+        }
         RunState::Planned if !run.skipped.unready.is_empty() => StatusState::Pending,
         // Green lets people merge, so it waits until the plan is on the pull for them to read.
         RunState::Planned if run.visible_at.is_some() || results.concerns_nothing() => {

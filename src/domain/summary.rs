@@ -7,6 +7,7 @@ use super::Timestamp;
 use super::command::button::Action;
 use super::commit_status::StatusState;
 use super::no_op::NoOpVerdict;
+use super::plan::Difference;
 use super::project::{Project, ProjectKey};
 use super::pull::run::{ProjectPlan, Run, RunResults, RunState, next_run};
 use super::pull::{Pull, TrackedPull};
@@ -34,8 +35,8 @@ pub struct PullSummary {
     pub waits_for: Vec<Lock>,
     /// Other people's locks that it is not in the queue for, and that would hold up its apply.
     pub locked_by_others: Vec<Lock>,
-    /// The names of the projects whose plans go beyond what was approved.
-    pub beyond_approval: Vec<String>,
+    /// The projects whose plans go beyond what was approved, each with how it does.
+    pub beyond_approval: Vec<(ProjectKey, Vec<Difference>)>,
     pub no_op: NoOpVerdict,
     /// Planwire's own approval is out of date, and is still on the pull.
     pub is_withdrawing: bool,
@@ -153,7 +154,7 @@ impl PullSummary {
         {
             return None;
         }
-        if current.has_failed() {
+        if current.has_failed() || current.plans.iter().any(ProjectPlan::is_refused) {
             return Some(NextStep::Fix);
         }
         if current.plans.iter().any(ProjectPlan::is_blocked) {

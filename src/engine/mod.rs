@@ -10,6 +10,7 @@ mod environment;
 mod files;
 mod hooks;
 mod init;
+mod look_ahead;
 pub mod output;
 mod plan;
 mod process;

@@ -151,9 +151,9 @@ impl Sweep<'_> {
             .into_iter()
             .filter(|it| it.approved_at < Some(due))
         {
-            let pull = self.tx.pull(&no_op.pull).await?.pull;
-            if no_op.stands_behind(&pull.head) {
-                pulls.push(pull);
+            let tracked = self.tx.pull(&no_op.pull).await?;
+            if no_op.stands_behind(&tracked.pull.head) {
+                pulls.push(tracked);
             }
             self.tx
                 .save_no_op(&NoOp {

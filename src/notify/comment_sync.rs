@@ -32,6 +32,7 @@ impl Notifier<'_> {
         gone.retain(|key| key.starts_with(&prefix));
         for (at, comment) in comments.iter().enumerate() {
             let key = format!("{prefix}{}", comment.id);
+            let comment = &comment.as_told_before(&comments[at + 1..]);
             let view = view::Remark::of(comment, &tracked.pull.url);
             let is_history = at + OLD_ONES_SHOWN < comments.len()
                 && later(comment.written_at, OLD) < self.tx.now;

@@ -53,7 +53,7 @@ impl Notifier<'_> {
             .filter(|(channel, _)| channel.0 != *home)
         {
             let view = view::CrossPost {
-                pull: self.queries().pull_view(&tracked.pull).await?,
+                pull: self.queries().pull_view(tracked).await?,
                 projects: names.into_iter().collect(),
             };
             let message = SlackMessage {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Notifier;
 use crate::domain::Timestamp;
 use crate::domain::outbox::message::Message;
-use crate::domain::pull::{Pull, TrackedPull};
+use crate::domain::pull::TrackedPull;
 use crate::render::{Template, view};
 
 impl Notifier<'_> {
@@ -17,7 +17,7 @@ impl Notifier<'_> {
 
     /// Posts the digest that is due at `due`, which lists the `approved` pulls. With none, it posts
     /// nothing.
-    pub async fn digest(&mut self, due: Timestamp, approved: &[Pull]) -> Result<()> {
+    pub async fn digest(&mut self, due: Timestamp, approved: &[TrackedPull]) -> Result<()> {
         let mut pulls = Vec::new();
         for pull in approved {
             pulls.push(self.queries().pull_view(pull).await?);

@@ -75,7 +75,11 @@ impl Notifier<'_> {
         view::Drift {
             repo: self.repo.name.path.clone(),
             branch: self.repo.apply_branch.clone(),
-            project: view::Project::of(&project.name, report.as_ref(), self.ctx.shows_diff()),
+            project: view::Project::of(
+                &project.name,
+                report.as_ref(),
+                self.ctx.config.slack_detail,
+            ),
             is_resolved,
             alerts_mention: mention.map(|mention| mention.0.clone()),
         }

@@ -114,7 +114,7 @@ impl Notifier<'_> {
     ) -> Result<()> {
         let rollout = &self.tx.rollout(rollout).await?;
         let targets = &self.tx.targets(&rollout.id).await?;
-        let view = &self
+        let view = &mut self
             .queries()
             .rollout_view_with(rollout, targets, Some(incident))
             .await?;
@@ -132,9 +132,14 @@ impl Notifier<'_> {
             }
             None => None,
         };
-        let mut buttons = self.rollout_buttons(rollout, targets);
-        if change != Change::Closed {
-            buttons.extend(self.acknowledge_button(incident));
+        let mut buttons = Vec::new();
+        if !view.is_taken_over {
+            buttons.extend(self.rollout_buttons(rollout, targets));
+            buttons.extend(
+                self.acknowledge_button(incident)
+                    .into_iter()
+                    .filter(|_| change != Change::Closed),
+            );
         }
         let alert = Alert {
             sections: self.renderer().slack_single(Template::Alert(view)),
@@ -166,7 +171,12 @@ impl Notifier<'_> {
             .filter(|_| change == Change::Recurred)
         {
             let repeat = AlertPlace::repeat(&format!("{}:{}", target.id, rollout.round));
-            self.put_alert(&incident.id, repeat, alert.clone()).await?;
+            view.is_repeat = true;
+            let again = Alert {
+                sections: self.renderer().slack_single(Template::Alert(view)),
+                ..alert.clone()
+            };
+            self.put_alert(&incident.id, repeat, again).await?;
         }
         // A direct push has no thread to show its result in.
         let shows_result =
@@ -226,6 +236,15 @@ impl Notifier<'_> {
         if let Subject::Rollout(id) = &incident.subject {
             let rollout = self.tx.rollout(id).await?;
             let targets = self.tx.targets(id).await?;
+            // The later merge has an alert and reminders of its own.
+            if self
+                .queries()
+                .rollout_view(&rollout, &targets)
+                .await?
+                .is_taken_over
+            {
+                return Ok(());
+            }
             let tracked = self.tx.pull_of(&rollout).await?;
             notice.kind = NoticeKind::Reminder {
                 pull: tracked.as_ref().map(|tracked| tracked.pull.number),

@@ -28,7 +28,7 @@ use crate::domain::outbox::lane::Lane;
 use crate::domain::outbox::message::{Button, Comment, Message, Shown, SlackMessage};
 use crate::domain::pull::{Repo, TrackedPull};
 use crate::queries::Queries;
-use crate::render::{Renderer, Sections, view};
+use crate::render::{Renderer, Sections, view, without_next_step};
 use crate::slack::Posted;
 use crate::store::{ReadTx, Tx};
 
@@ -199,8 +199,8 @@ impl<'a> Notifier<'a> {
         self.retract_parts_after(key, count).await
     }
 
-    /// Takes the buttons off the messages that `is_past` picks by their keys, and gives them `text`
-    /// if there is one.
+    /// Takes the buttons and the next step off the messages that `is_past` picks by their keys, or
+    /// gives them `text` if there is one.
     async fn retire(
         &mut self,
         lane: &Lane,
@@ -209,7 +209,9 @@ impl<'a> Notifier<'a> {
     ) -> Result<()> {
         for (key, message) in self.tx.messages_in(lane).await? {
             if let (Message::Slack(message), true) = (message, is_past(&key)) {
-                let sections = text.cloned().unwrap_or(message.sections);
+                let sections = text
+                    .cloned()
+                    .unwrap_or_else(|| without_next_step(&message.sections));
                 let retired = Message::Slack(SlackMessage {
                     sections,
                     buttons: Vec::new(),

@@ -21,6 +21,8 @@ use crate::domain::{IncidentId, PullId};
 use crate::render::view::{Notice, NoticeKind};
 use crate::render::{Template, view};
 
+const BACKLOG: &str = "backlog";
+
 /// Where a notice is posted. If this names no thread, the notice goes to the repository's channel.
 #[derive(Default)]
 pub struct Audience {
@@ -37,6 +39,13 @@ pub struct Audience {
 }
 
 impl Audience {
+    /// Whether the notice is sure to be a message of its own in the repository's channel.
+    pub fn is_told_in_channel(&self) -> bool {
+        let has_thread =
+            !self.pulls.is_empty() || !self.rollouts.is_empty() || !self.incidents.is_empty();
+        self.includes_channel || !has_thread
+    }
+
     pub fn of_pull(tracked: &TrackedPull) -> Self {
         Self {
             pulls: vec![tracked.clone()],
@@ -259,11 +268,19 @@ impl Notifier<'_> {
             self.renderer().slack_single(Template::Backlog(&view)),
             buttons,
         );
-        self.put_in_channel(
-            &format!("backlog:{}:{stamp}", lock.id),
-            Message::Slack(message),
-        )
-        .await
+        let name = format!("{BACKLOG}:{}:{stamp}", lock.id);
+        self.retire_backlogs(Some(&name)).await?;
+        self.put_in_channel(&name, Message::Slack(message)).await
+    }
+
+    /// Takes the request for confirmation off each list of a backlog, but for the one called
+    /// `current`.
+    pub async fn retire_backlogs(&mut self, current: Option<&str>) -> Result<()> {
+        let prefix = format!("{}:{BACKLOG}:", self.repo.id);
+        let is_past =
+            |key: &str| key.starts_with(&prefix) && current.is_none_or(|name| !key.ends_with(name));
+        self.retire(&Lane::slack(&self.repo.id), is_past, None)
+            .await
     }
 
     pub(super) async fn put_in_channel(&mut self, name: &str, message: Message) -> Result<()> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Notifier, part_key, root_key};
 use crate::config::{MirrorMode, Notify};
-use crate::domain::command::button::About;
+use crate::domain::command::button::{About, Action, rollout_stamp};
 use crate::domain::no_op::NoOpVerdict;
 use crate::domain::outbox::lane::Lane;
 use crate::domain::outbox::message::{Message, Shown, SlackMessage};
@@ -144,7 +144,17 @@ impl Notifier<'_> {
                         target.held_plan().is_some() || target.state.is_unpromoted()
                     }) =>
             {
-                self.rollout_buttons(rollout, targets)
+                let mut buttons = self.rollout_buttons(rollout, targets);
+                let has_applied = targets.iter().any(|it| it.state.may_have_changed_project());
+                if has_applied && buttons.iter().all(|button| button.action != Action::Show) {
+                    buttons.extend(self.buttons(
+                        &[Action::Show],
+                        About::Rollout(rollout.id.clone()),
+                        &rollout_stamp(rollout, targets),
+                        &view::Question::default(),
+                    ));
+                }
+                buttons
             }
             _ if pull.is_open() => {
                 let can_lock =

@@ -11,6 +11,7 @@ use super::inputs::path_pattern::PathPattern;
 use super::order::DependencyOrder;
 use super::path;
 use crate::domain::project::config::ProjectRules;
+use crate::domain::project::reads::Reference;
 use crate::domain::project::{Project, ProjectKey};
 
 /// The result of discovery for one commit. Within it, a project goes by its index in `found`.
@@ -122,6 +123,45 @@ impl Catalog {
                 .filter(|(_, edge)| edge.outputs.includes_any(outputs))
                 .map(|((from, _), _)| *from),
         )
+    }
+
+    /// Returns the projects that depend on any of `keys`, however indirectly.
+    pub fn downstream_of(&self, keys: &[ProjectKey]) -> Vec<Project> {
+        let upstream: BTreeSet<usize> = keys.iter().filter_map(|key| self.find(key)).collect();
+        let follows = |at: &usize| {
+            !upstream.is_empty()
+                && self
+                    .order
+                    .graph
+                    .upstream(*at)
+                    .any(|it| upstream.contains(&it))
+        };
+        // One by one, as they are not to be applied together.
+        (0..self.found.len())
+            .filter(follows)
+            .flat_map(|at| self.complete([at]))
+            .collect()
+    }
+
+    /// Returns the blocks through which `reader` reads any of these outputs of `upstream`. `None`
+    /// if it may read them in some way that its code does not show, as behind a `depends_on`.
+    pub fn references(
+        &self,
+        reader: &ProjectKey,
+        upstream: &ProjectKey,
+        outputs: &[&str],
+    ) -> Option<Vec<Reference>> {
+        let ends = self.find(reader).zip(self.find(upstream))?;
+        let Some(edge) = self.order.edges.get(&ends) else {
+            return Some(Vec::new());
+        };
+        let mut found = Vec::new();
+        for (reference, read) in &edge.references {
+            if read.includes_any(outputs) && !found.contains(reference) {
+                found.push(reference.clone());
+            }
+        }
+        (!edge.references.is_empty()).then_some(found)
     }
 
     /// Returns what is known to bear on a project: the directories of its modules, and then the

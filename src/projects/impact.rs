@@ -27,6 +27,8 @@ pub struct Impact {
     /// What discovery could not read, has left out or does not honour, as far as it bears on this
     /// change.
     pub unhonoured: Vec<String>,
+    /// All the projects of the later commit.
+    pub catalog: Option<Catalog>,
 }
 
 impl Trees {
@@ -84,6 +86,7 @@ impl Trees {
             digests,
             changed_files: self.changed,
             unhonoured,
+            catalog: Some(after),
         })
     }
 

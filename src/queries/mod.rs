@@ -2,6 +2,7 @@
 //! writes.
 
 mod pull;
+mod related;
 pub mod reviewed;
 mod rollout;
 mod routing;
@@ -11,7 +12,6 @@ use anyhow::Result;
 
 use crate::app::identity;
 use crate::app::repo_context::RepoContext;
-use crate::config::SlackDetail;
 use crate::domain::pull::Repo;
 use crate::domain::rollout::lock::Lock;
 use crate::render::view;
@@ -31,11 +31,6 @@ impl<'a> RepoContext<'a> {
             tx,
             repo,
         }
-    }
-
-    /// Returns whether Slack is shown the diff of a plan, and not only its summary.
-    pub fn shows_diff(self) -> bool {
-        self.config.slack_detail == SlackDetail::Diff
     }
 }
 

@@ -17,6 +17,9 @@ use crate::domain::signed_url::{Detail, RunRef};
 use crate::domain::summary::{ApplyRules, PullSummary};
 use crate::render::view;
 
+/// The most projects for which a request to approve again says what has changed.
+const UNAPPROVED_SHOWN: usize = 8;
+
 impl Queries<'_> {
     pub async fn pull_summary(&mut self, tracked: &TrackedPull) -> Result<PullSummary> {
         let TrackedPull {
@@ -135,11 +138,25 @@ impl Queries<'_> {
     ) -> Result<view::Thread> {
         let grouped = |locks: &[Lock]| view::Lock::grouped(locks.iter().map(|lock| &lock.holder));
         let held = summary.locks.iter().filter(|lock| lock.is_held);
+        let detail = self.ctx.config.slack_detail;
+        let beyond = summary
+            .beyond_approval
+            .iter()
+            .filter_map(|(key, differences)| {
+                Some((summary.current.as_ref()?.plan_of(key)?, differences))
+            });
         let mut view = view::Thread {
             locks: view::Lock::grouped(held.map(|lock| &lock.holder)),
             waits_for: grouped(&summary.waits_for),
             locked_by_others: grouped(&summary.locked_by_others),
-            beyond_approval: summary.beyond_approval.iter().cloned().collect(),
+            beyond_approval: beyond
+                .clone()
+                .map(|(plan, _)| plan.project.name.clone())
+                .collect(),
+            unapproved: beyond
+                .take(UNAPPROVED_SHOWN)
+                .filter_map(|(plan, differences)| view::Unapproved::of(plan, differences, detail))
+                .collect(),
             left_to_apply: summary
                 .left_to_apply()
                 .map(|plan| plan.project.name.clone())
@@ -182,7 +199,7 @@ impl Queries<'_> {
         tracked: &TrackedPull,
         results: Option<&RunResults>,
     ) -> Result<view::Thread> {
-        let plan = results.map(|results| view::Plan::of(results, self.ctx.shows_diff()));
+        let plan = results.map(|results| view::Plan::of(results, self.ctx.config.slack_detail));
         let projects = results
             .iter()
             .flat_map(|results| &results.plans)
@@ -196,21 +213,22 @@ impl Queries<'_> {
         Ok(view::Thread {
             shadowed,
             run_url,
-            ..view::Thread::of(Some(self.pull_view(&tracked.pull).await?), plan)
+            ..view::Thread::of(Some(self.pull_view(tracked).await?), plan)
         })
     }
 
-    pub async fn pull_view(&mut self, pull: &Pull) -> Result<view::Pull> {
+    pub async fn pull_view(&mut self, tracked: &TrackedPull) -> Result<view::Pull> {
+        let pull = &tracked.pull;
         let merged_by = match pull.merge().and_then(|merge| merge.by.as_ref()) {
             Some(login) => Some(self.person(login).await?),
             None => None,
         };
-        Ok(view::Pull::of(
-            self.repo,
-            pull,
-            self.person(&pull.author).await?,
-            merged_by,
-        ))
+        let author = self.person(&pull.author).await?;
+        let mut view = view::Pull::of(self.repo, pull, author, merged_by);
+        for login in &tracked.approvers {
+            view.approvers.push(self.person(login).await?);
+        }
+        Ok(view)
     }
 }
 

@@ -3,11 +3,12 @@
 
 use anyhow::Result;
 
-use crate::domain::plan::{Class, PlanOutcome, Reviewed, uncovered};
+use crate::domain::plan::{Class, Difference, PlanOutcome, Report, Reviewed, uncovered};
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::review::{last_shown_before, reviewed_run};
 use crate::domain::pull::run::{ProjectPlan, Run, RunResults, RunState};
 use crate::domain::pull::{Repo, TrackedPull};
+use crate::domain::rollout::incident::Subject;
 use crate::domain::{PlanId, PullId, Timestamp};
 use crate::runner::Workdir;
 use crate::store::ReadTx;
@@ -26,15 +27,16 @@ pub async fn effects_of(tx: &mut ReadTx, plan: &PlanId) -> Result<Option<Reviewe
     }))
 }
 
-/// Returns the names of the projects whose current plans the approved run does not cover.
+/// Returns the projects whose current plans the approved run does not cover, each with how it
+/// differs.
 pub async fn beyond_approval(
     tx: &mut ReadTx,
     approved: &Run,
     current: &RunResults,
-) -> Result<Vec<String>> {
-    let mut names = Vec::new();
+) -> Result<Vec<(ProjectKey, Vec<Difference>)>> {
+    let mut found = Vec::new();
     if approved.id == current.run.id || current.run.state != RunState::Planned {
-        return Ok(names);
+        return Ok(found);
     }
     let approved = tx.results(approved).await?;
     for plan in current
@@ -46,14 +48,43 @@ pub async fn beyond_approval(
             Some(earlier) => effects_of(tx, &earlier.id).await?,
             None => None,
         };
-        if earlier
-            .zip(tx.effects(&plan.id).await?)
-            .is_none_or(|(earlier, now)| !uncovered(&[earlier], &now).is_empty())
-        {
-            names.push(plan.project.name.clone());
+        let has_earlier = earlier.is_some();
+        let differences = match tx.effects(&plan.id).await? {
+            Some(now) => uncovered(earlier.as_slice(), &now),
+            None => vec![Difference::Opaque],
+        };
+        if !has_earlier || !differences.is_empty() {
+            found.push((plan.project.key.clone(), differences));
         }
     }
-    Ok(names)
+    Ok(found)
+}
+
+/// Marks the changes of a pull's plan that the apply branch is known to have too: those of a merge
+/// that is not applied yet, and those that a check for drift has found. No plan is made for this.
+pub async fn mark_pending(
+    tx: &mut ReadTx,
+    repo: &Repo,
+    project: &ProjectKey,
+    report: &mut Report,
+) -> Result<()> {
+    if report.changes.is_empty() {
+        return Ok(());
+    }
+    let drift = Subject::Drift(project.clone());
+    let drift = tx.current_incident(&repo.id, &drift).await?;
+    let mut plans = Vec::from_iter(drift.and_then(|incident| incident.plan));
+    for target in tx.live_targets_of(&repo.id, project).await? {
+        if target.cause.is_owed() && !target.state.is_resolved() {
+            plans.extend(target.fresh_plan.or(target.reviewed_plan));
+        }
+    }
+    let mut of_base = Vec::new();
+    for plan in &plans {
+        of_base.extend(tx.plan(plan).await?.report);
+    }
+    report.mark_pending(&of_base);
+    Ok(())
 }
 
 /// Notes in a report what is odd about its project, going by earlier applies. A clean plan shows

@@ -1,17 +1,20 @@
 //! The view of a rollout.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
 use super::Queries;
 use crate::app::repo_context::RepoContext;
+use crate::domain::pull::TrackedPull;
 use crate::domain::rights::{Principal, Privilege};
 use crate::domain::rollout::Rollout;
 use crate::domain::rollout::incident::{Incident, Subject};
 use crate::domain::rollout::target::{Target, TargetState};
 use crate::domain::signed_url::{Detail, RunRef};
 use crate::render::view;
+
+const CONFIRMERS_SHOWN: usize = 5;
 
 impl Queries<'_> {
     pub async fn rollout_view(
@@ -68,12 +71,14 @@ impl Queries<'_> {
         }
         // With routes, a resolved alert no longer shows whose trouble it was.
         let shows_mention = !rollout.resolved || ctx.config.routes().next().is_none();
+        let tracked = self.tx.pull_of(rollout).await?;
         let origin = view::Origin {
+            confirmers: self.confirmers(tracked.as_ref(), targets).await?,
             repo: self.repo.name.path.clone(),
             branch: self.repo.apply_branch.clone(),
             commit_url: ctx.forge.commit_url(&self.repo.name, &rollout.commit),
-            pull: match self.tx.pull_of(rollout).await? {
-                Some(tracked) => Some(self.pull_view(&tracked.pull).await?),
+            pull: match &tracked {
+                Some(tracked) => Some(self.pull_view(tracked).await?),
                 None => None,
             },
             asked_by: match &rollout.asked_by {
@@ -95,16 +100,51 @@ impl Queries<'_> {
             rollout,
             targets,
             &plans,
-            ctx.shows_diff(),
+            &self.related(targets).await?,
+            ctx.config.slack_detail,
         ))
     }
 
-    /// Returns the narrowest `allow_apply` over the first held plan that destroys something. Empty
-    /// for every writer.
+    /// Returns the people to call on for a held plan: those whom `allow_apply` names for it, or
+    /// else whoever has approved or merged its pull.
+    async fn confirmers(
+        &mut self,
+        tracked: Option<&TrackedPull>,
+        targets: &[Target],
+    ) -> Result<Vec<view::Person>> {
+        if !targets.iter().any(Target::can_be_confirmed) {
+            return Ok(Vec::new());
+        }
+        let mut logins = BTreeSet::new();
+        match (self.allowed_to_confirm(targets), tracked) {
+            (
+                [],
+                Some(TrackedPull {
+                    pull, approvers, ..
+                }),
+            ) => {
+                logins.extend(approvers.iter().cloned());
+                logins.extend(pull.merge().and_then(|merge| merge.by.clone()));
+            }
+            (allowed, _) => logins.extend(allowed.iter().filter_map(|it| match it {
+                Principal::User(login) => Some(login.clone()),
+                Principal::Team { .. } => None,
+            })),
+        }
+        let mut people = Vec::new();
+        for login in logins.iter().take(CONFIRMERS_SHOWN) {
+            people.push(self.person(login).await?);
+        }
+        Ok(people)
+    }
+
+    /// Returns the narrowest `allow_apply` over the first held plan that destroys something, or else
+    /// over the first of all. Empty for every writer.
     fn allowed_to_confirm(&self, targets: &[Target]) -> &[Principal] {
         let Some(target) = targets
             .iter()
             .find(|target| target.destructive_hold().is_some())
+            .or_else(|| targets.iter().find(|target| target.can_be_confirmed()))
         else {
             return &[];
         };

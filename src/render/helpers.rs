@@ -106,7 +106,7 @@ pub fn register(registry: &mut Handlebars, dialect: Markup, bot_name: &BotName) 
     for name in ["pull_word", "pull_mark"] {
         registry.register_helper(name, Box::new(Term(name)));
     }
-    let in_thread = if bot_name.listens_to_slack && is_slack {
+    let in_thread = if bot_name.listens_to_slack && (is_slack || matches!(dialect, Markup::Html)) {
         "@"
     } else {
         ""

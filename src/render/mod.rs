@@ -40,6 +40,8 @@ const COMMENT: usize = 59_000;
 const STATUS_DESCRIPTION: usize = 140;
 const BUTTON_LABEL: usize = 30;
 const BUTTON_QUESTION: usize = 300;
+/// What a line starts with if it says what to do next.
+const NEXT_STEP: &str = "👉";
 
 /// Each message that has a template, with the view that it takes.
 #[derive(Clone, Copy, Serialize, strum::IntoStaticStr)]
@@ -82,6 +84,10 @@ pub enum Template<'a> {
     TooLong {},
     /// The answer to a command that could not be stored in time.
     Busy {},
+    /// The answer to a command in a thread that does not mention Planwire.
+    Unaddressed {
+        verb: &'a str,
+    },
     LinkCode(&'a view::LinkCode),
     Button {
         action: Action,
@@ -284,6 +290,22 @@ impl Renderer {
             }
         };
         parts.into_iter().enumerate().map(labelled).collect()
+    }
+}
+
+/// Returns a message without the lines that say what to do next, for when that has been done.
+pub fn without_next_step(sections: &Sections) -> Sections {
+    let rest = sections.iter().map(|section| {
+        let lines = section
+            .lines()
+            .filter(|line| !line.trim_start().starts_with(NEXT_STEP));
+        Vec::from_iter(lines).join("\n").trim_end().to_owned()
+    });
+    let rest = Vec::from_iter(rest.filter(|section| !section.is_empty()));
+    if rest.is_empty() {
+        sections.clone()
+    } else {
+        rest
     }
 }
 

@@ -149,6 +149,7 @@ impl Pipeline {
                 .as_ref()
                 .map(|pull| self.last_inits.of(pull, &request.project.key)),
             purpose: request.run_context.purpose,
+            look_ahead: request.look_ahead.clone(),
             args: request.run_context.args.clone(),
             checkout: workdir.checkout(),
             scratch: workdir.folder.path().to_owned(),

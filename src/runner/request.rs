@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::PullId;
 use crate::domain::commit::CommitId;
+use crate::domain::plan::look_ahead::Upstream;
 use crate::domain::project::Project;
 use crate::domain::pull::run_context::RunContext;
 use crate::domain::queue::fair_queue::Waiter;
@@ -35,6 +36,9 @@ pub struct PlanRequest {
     /// The pull whose last `init` of the project may be used again.
     pub reuses_init_of: Option<PullId>,
     pub checks_policies: bool,
+    /// The planned outputs of other projects to plan with. A request that has any needs a checkout
+    /// to itself.
+    pub look_ahead: Vec<Upstream>,
 }
 
 impl Source {
@@ -58,6 +62,7 @@ impl PlanRequest {
             key_id: None,
             reuses_init_of: None,
             checks_policies: true,
+            look_ahead: Vec::new(),
         }
     }
 }
@@ -80,6 +85,7 @@ mod tests {
             pull: Pull::opened(7),
             approved_at: Some(2),
             is_approved: true,
+            approvers: vec!["reviewer".into()],
             head_since: 1,
         };
         let mut project = Project::named("app", &["network"]);
@@ -95,6 +101,7 @@ mod tests {
             key_id: Some("key".into()),
             reuses_init_of: Some(pull.id.clone()),
             checks_policies: true,
+            look_ahead: Vec::new(),
             run_context: RunContext {
                 asker: Some("reviewer".into()),
                 args: vec!["-target=a.x".into()],

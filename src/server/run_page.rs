@@ -48,9 +48,10 @@ async fn draw(app: &App, run: &RunRef, detail: Detail) -> Result<Option<String>>
             let run = tx.run(id).await?;
             let results = waivers::results(&mut tx, &tracked, &run).await?;
             view::RunPage::of_plan(
-                ctx.queries(&mut tx, &repo).pull_view(&tracked.pull).await?,
+                ctx.queries(&mut tx, &repo).pull_view(&tracked).await?,
                 &results,
                 &logs,
+                ctx.config.slack_detail,
             )
         }
         RunRef::Apply(id) => {
@@ -70,6 +71,7 @@ async fn draw(app: &App, run: &RunRef, detail: Detail) -> Result<Option<String>>
                 &targets,
                 &plans,
                 &logs,
+                ctx.config.slack_detail,
             )
         }
     };

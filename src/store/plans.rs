@@ -65,6 +65,21 @@ impl ReadTx {
         .await
     }
 
+    /// Returns the plan of `project` in the run that `other` belongs to.
+    pub async fn plan_beside(
+        &mut self,
+        other: &PlanId,
+        project: &ProjectKey,
+    ) -> Result<ProjectPlan> {
+        let sql = "SELECT id, project, report, first_made_at FROM plans
+                   WHERE run_id = (SELECT run_id FROM plans WHERE id = $1) AND dir = $2 AND workspace = $3";
+        let select = query(sql)
+            .bind(&other.0)
+            .bind(&project.dir)
+            .bind(&project.workspace);
+        self.one(select, read).await
+    }
+
     /// Every project that the pull has had a plan of.
     pub async fn projects_planned_for(&mut self, pull: &PullId) -> Result<Vec<ProjectKey>> {
         let sql = "SELECT DISTINCT dir, workspace FROM plans JOIN runs ON runs.id = run_id
@@ -147,6 +162,19 @@ impl Tx {
         self.execute(update.bind(effects.map(|effects| effects.key_id.as_str())))
             .await
             .map(drop)
+    }
+
+    /// Stores a plan's result in the place of any that it has. The plan can no longer be reused.
+    pub async fn replace_plan(
+        &mut self,
+        id: &PlanId,
+        report: &Report,
+        effects: Option<&Effects>,
+    ) -> Result<()> {
+        let sql =
+            "UPDATE plans SET report = NULL, inputs = NULL, first_made_at = NULL WHERE id = $1";
+        self.execute(query(sql).bind(&id.0)).await?;
+        self.finish_plan(id, report, effects).await
     }
 
     /// Reuses a plan: copies the result, inputs and dependencies of `from` to `to`, and notes when

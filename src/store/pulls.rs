@@ -146,13 +146,16 @@ impl Tx {
         &mut self,
         tracked: TrackedPull,
         is_approved: bool,
+        approvers: Vec<String>,
     ) -> Result<TrackedPull> {
-        let update = query("UPDATE pulls SET is_approved = $2 WHERE id = $1")
+        let update = query("UPDATE pulls SET is_approved = $2, approvers = $3 WHERE id = $1")
             .bind(&tracked.id.0)
-            .bind(i64::from(is_approved));
+            .bind(i64::from(is_approved))
+            .bind(json(&approvers)?);
         self.execute(update).await?;
         Ok(TrackedPull {
             is_approved,
+            approvers,
             ..tracked
         })
     }
@@ -189,6 +192,7 @@ fn read(row: &AnyRow) -> Result<TrackedPull> {
         pull: row.json("details")?,
         approved_at: row.try_get("approved_at")?,
         is_approved: row.flag("is_approved")?,
+        approvers: row.json("approvers")?,
         head_since: row.try_get("head_since")?,
     })
 }

@@ -24,6 +24,15 @@ macro_rules! select_targets {
     };
 }
 
+/// The assignment that keeps a target's trouble on record as its state changes.
+macro_rules! keep_trouble {
+    () => {
+        "earlier_trouble = CASE WHEN state_kind IN ('failed', 'unknown') THEN state
+                                WHEN state_kind = 'held' THEN COALESCE(earlier_trouble, state)
+                                ELSE earlier_trouble END"
+    };
+}
+
 /// What `add_target` needs to queue a project in a rollout.
 #[derive(Clone, Copy)]
 pub struct NewTarget<'a> {
@@ -60,6 +69,23 @@ impl ReadTx {
     pub async fn targets(&mut self, rollout: &RolloutId) -> Result<Vec<Target>> {
         self.all(select_targets!("rollouts.id = $1").bind(&rollout.0), read)
             .await
+    }
+
+    /// The targets of one project, in the rollouts that are not resolved.
+    pub async fn live_targets_of(
+        &mut self,
+        repo: &RepoId,
+        project: &ProjectKey,
+    ) -> Result<Vec<Target>> {
+        let select = select_targets!(
+            "rollouts.resolved = 0
+             AND project_id IN (SELECT id FROM projects WHERE repo_id = $1 AND dir = $2 AND workspace = $3)"
+        );
+        let select = select
+            .bind(&repo.0)
+            .bind(&project.dir)
+            .bind(&project.workspace);
+        self.all(select, read).await
     }
 
     /// Every target of every rollout that is not resolved.
@@ -193,9 +219,12 @@ impl Tx {
         order: Option<&ApplyRequest>,
         reviewed: Option<&PlanId>,
     ) -> Result<()> {
-        let sql = "UPDATE targets SET given_order = $2, reviewed_plan_id = $3, state = $4, state_kind = 'queued',
-                                      stop = NULL, expected_clean = 0
-                   WHERE id = $1 RETURNING rollout_id";
+        let sql = concat!(
+            "UPDATE targets SET given_order = $2, reviewed_plan_id = $3, state = $4, state_kind = 'queued',
+                                stop = NULL, expected_clean = 0, ",
+            keep_trouble!(),
+            " WHERE id = $1 RETURNING rollout_id"
+        );
         let update = query(sql)
             .bind(&id.0)
             .bind(optional_json(order)?)
@@ -205,8 +234,11 @@ impl Tx {
     }
 
     pub async fn set_target_state(&mut self, id: &TargetId, state: &TargetState) -> Result<()> {
-        let sql =
-            "UPDATE targets SET state = $2, state_kind = $3 WHERE id = $1 RETURNING rollout_id";
+        let sql = concat!(
+            "UPDATE targets SET state = $2, state_kind = $3, ",
+            keep_trouble!(),
+            " WHERE id = $1 RETURNING rollout_id"
+        );
         self.update_target(
             query(sql)
                 .bind(&id.0)
@@ -263,5 +295,6 @@ fn read(row: &AnyRow) -> Result<Target> {
         order: row.json("given_order")?,
         stop: row.json("stop")?,
         state: row.json("state")?,
+        earlier_trouble: row.json("earlier_trouble")?,
     })
 }

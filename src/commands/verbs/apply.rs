@@ -303,6 +303,7 @@ async fn release_backlog<'a>(
         backlog_stamp(&change.tx.live_targets(&change.repo.id).await?) == stamp,
         Refusal::OutOfDate
     );
+    change.tx.notify().retire_backlogs(None).await?;
     for lock in change.tx.locks(&change.repo.id).await? {
         if lock.holder.kind == LockKind::Backlog
             && chosen.iter().any(|target| lock.covers(&target.project_id))

@@ -198,8 +198,12 @@ async fn approved_plans(
     );
     let approved =
         last_shown_before(&tracked.pull, since, &runs).ok_or(Refusal::ApprovedBeforePlan)?;
-    let mut projects = reviewed::beyond_approval(tx, approved, current).await?;
-    projects.retain(|name| chosen.iter().any(|plan| plan.project.name == *name));
+    let beyond = reviewed::beyond_approval(tx, approved, current).await?;
+    let projects: Vec<String> = chosen
+        .iter()
+        .filter(|plan| beyond.iter().any(|(key, _)| *key == plan.project.key))
+        .map(|plan| plan.project.name.clone())
+        .collect();
     ensure!(projects.is_empty(), Refusal::BeyondApproval { projects });
     tx.results(approved).await
 }

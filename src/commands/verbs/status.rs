@@ -8,6 +8,7 @@ use crate::commands::authorize;
 use crate::commands::authorize::Requester;
 use crate::commands::context::CommandContext;
 use crate::commands::reply::Reply;
+use crate::config::SlackDetail;
 use crate::domain::command::Verb;
 use crate::domain::command::refusal::Refusal;
 use crate::domain::plan::{Class, Report};
@@ -103,6 +104,10 @@ async fn overview(ctx: RepoContext<'_>) -> Result<view::RepoOverview> {
             .take(REASONS_SHOWN)
             .map(undelivered)
             .collect(),
+        state_locked: rollouts
+            .iter()
+            .flat_map(view::Rollout::behind_state_locks)
+            .collect(),
         locks: those(true),
         wanted: those(false),
         commit: repo.cursor.short().to_owned(),
@@ -171,7 +176,9 @@ pub async fn show(cmd: &CommandContext<'_>) -> Result<Reply> {
         run_url: run.and_then(|run| cmd.ctx.app.private_run_url(&run, tx.now)),
         projects: others
             .iter()
-            .map(|(project, report)| view::Project::of(&project.name, Some(report), true))
+            .map(|(project, report)| {
+                view::Project::of(&project.name, Some(report), SlackDetail::Diff)
+            })
             .collect(),
         clean: clean.into_iter().map(|(project, _)| project.name).collect(),
     }))

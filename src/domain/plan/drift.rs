@@ -17,7 +17,15 @@ pub enum DriftChange {
 /// incident shows. A failed plan counts like drift, as otherwise a project could go unchecked for
 /// ever.
 pub fn drift_change(known: Option<&Report>, found: &Report) -> DriftChange {
-    let is_same = |known: &Report| (known.class, &known.changes) == (found.class, &found.changes);
+    // A value that goes on moving, such as a count of instances, is not news each time.
+    let outline = |report: &Report| {
+        let changes = report
+            .changes
+            .iter()
+            .map(|it| (it.address.clone(), it.action));
+        (report.class, Vec::from_iter(changes))
+    };
+    let is_same = |known: &Report| outline(known) == outline(found);
     match found.class {
         _ if found.used_mocks || found.throwaway_state => DriftChange::None,
         Class::Clean => DriftChange::Gone,

@@ -75,6 +75,10 @@ pub(super) struct Details {
     /// of an effect that destroys something or has a provisioner.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_from_checkout: bool,
+    /// Whether this is a replacement in a look-ahead that only unknown values force, and that may
+    /// therefore turn out to be an update.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_update: bool,
     pub provisioners: Shape,
     /// The hash of the provider's name and of which of its configurations is used.
     pub provider: String,

@@ -1,5 +1,6 @@
 //! Plans: what they do, whether two of them do the same, and what in them is secret.
 
+pub mod attributes;
 mod compare;
 pub mod drift;
 mod effects;
@@ -7,19 +8,23 @@ pub mod engine_args;
 mod identity;
 mod json;
 mod key;
+pub mod look_ahead;
 pub mod operation;
 mod outcome;
+pub mod outputs;
 mod outside;
 mod paths;
 pub mod policy;
 mod reduce;
 mod references;
+mod renames;
 mod report;
 mod sensitive;
 mod server_variables;
 mod shape;
 #[cfg(test)]
 pub mod testing;
+pub mod warnings;
 
 pub use self::compare::{Difference, Reviewed, Verdict, compare, uncovered};
 pub use self::effects::Effects;
@@ -30,6 +35,9 @@ pub use self::json::literals::Literals;
 pub use self::key::{Keys, PlanKey};
 pub use self::outcome::{PlanDetails, PlanOutcome};
 pub use self::reduce::PlanContext;
-pub use self::report::{Action, Change, Class, Report, Totals, UncheckedApply};
+pub use self::renames::Rename;
+pub use self::report::{
+    Action, Cause, Change, Class, Report, Totals, UncheckedApply, without_keys,
+};
 pub use self::sensitive::RemoteState;
 pub use self::server_variables::ServerVariables;

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::outputs::PlannedOutputs;
 use super::{Effects, Report};
 use crate::domain::project::backend::StateId;
 
-/// The answer to a `PlanRequest`, with the plan's secrets taken out.
+/// The answer to a `PlanRequest`, with the secrets taken out of all that may be stored or shown.
 #[derive(Serialize, Deserialize)]
 pub struct PlanOutcome {
     pub report: Report,
@@ -23,6 +24,8 @@ pub struct PlanDetails {
     pub backend: StateId,
     /// The path where an apply would write that state, if it is on the runner's machine.
     pub local_state: Option<PathBuf>,
+    /// The outputs that the plan changes. Unlike the rest, they may be secret.
+    pub outputs: PlannedOutputs,
 }
 
 impl PlanOutcome {
@@ -44,7 +47,7 @@ mod tests {
 
     use super::*;
     use crate::domain::plan::compare::{Verdict, compare};
-    use crate::domain::plan::testing::{change, effects_of, report_of};
+    use crate::domain::plan::testing::{change, effects_of, outcome_of};
 
     #[test]
     fn an_answer_that_was_serialised_still_names_what_differs() {
@@ -52,17 +55,7 @@ mod tests {
             let after = json!({"tags": {"Cost Centre": team}});
             [change("a.x", &["create"], json!(null), after)]
         };
-        let sent = PlanOutcome {
-            report: report_of(&tagged("fresh")),
-            details: Some(PlanDetails {
-                effects: effects_of(&tagged("fresh")),
-                backend: StateId {
-                    current: "state".into(),
-                    without_environment: None,
-                },
-                local_state: None,
-            }),
-        };
+        let sent = outcome_of(&tagged("fresh"));
         let text = serde_json::to_string(&sent).unwrap();
         let received: PlanOutcome = serde_json::from_str(&text).unwrap();
         assert_eq!(received.report, sent.report);

@@ -63,7 +63,7 @@ fn overwrites(recorded: &Value, found: &Value, planned: &Value, unknown: &Value)
 
 /// Whether two values are equal, counting a null as equal to empty, zero or false. Providers store
 /// a null for what is not set, and then read it back as one of those.
-fn is_same(a: &Value, b: &Value) -> bool {
+pub(super) fn is_same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Null, other) | (other, Value::Null) => match other {
             Value::Array(items) => items.is_empty(),

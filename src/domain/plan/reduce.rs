@@ -9,6 +9,7 @@ use super::identity::{identity, safeguards};
 use super::json::configuration::{Block, Configuration, Sources};
 use super::json::{PlanJson, ResourceChange, ValueChange};
 use super::key::PlanKey;
+use super::look_ahead::PLACEHOLDER;
 use super::references::Referents;
 use super::server_variables::ServerVariables;
 use super::shape::{Names, Path, Shape};
@@ -151,6 +152,7 @@ impl Reducer<'_> {
                 .is_some_and(|it| it.is_the_cause_of(resource, self.plan))
                 && !is_removed
                 && !configured.has_provisioner(),
+            may_be_update: self.plan.is_look_ahead && change.is_replaced_for_unknowns(),
             provisioners: self.provisioners(&configured),
             provider: self.hash(&json!([provider_name, configured.provider_key()])),
             provider_settings: self.provider_settings(provider_name, configured.provider_key()),
@@ -281,9 +283,10 @@ impl Reducer<'_> {
 
     fn setting_shape(&self, setting: &Value) -> Shape {
         let variables = self.setting.server_variables;
+        let is_unknown = self.plan.is_look_ahead && setting.to_string().contains(PLACEHOLDER);
         if variables.is_for_applies_only(setting) {
             Shape::Volatile
-        } else if variables.is_for_plans_only(setting) {
+        } else if is_unknown || variables.is_for_plans_only(setting) {
             Shape::Unknown
         } else {
             Shape::Known(self.hash(&variables.replace_in(setting)))

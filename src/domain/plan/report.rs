@@ -1,10 +1,19 @@
 //! What people are shown of a plan. A report holds no sensitive value.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::attributes::{Describer, Edits};
+use super::json::configuration::{Configuration, Sources};
 use super::json::{PlanJson, ResourceChange, ValueChange};
+use super::look_ahead::LookAhead;
 use super::outside::undoes;
 use super::policy::PolicyFinding;
+use super::renames::{Rename, likely_renames};
+use super::warnings::{Warning, warnings_in};
 use crate::util::redact::Redactor;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +44,12 @@ pub struct Report {
     pub unchecked_apply: Option<UncheckedApply>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<PolicyFinding>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub look_ahead: Option<LookAhead>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub renames: Vec<Rename>,
     /// The names of the projects in the same run whose applies may change this plan. They are
     /// worked out from the run's plans, and not stored.
     #[serde(skip)]
@@ -76,6 +91,34 @@ pub struct Change {
     /// Whether every plan has this change, because every run has a new checkout at a new path.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_from_checkout: bool,
+    /// Why a resource is replaced, where no attribute is the reason.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced_as: Option<ReplaceReason>,
+    /// What has caused the change, if that is known not to be the pull.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    #[serde(default, skip_serializing_if = "Edits::is_empty")]
+    pub edits: Edits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplaceReason {
+    Tainted,
+    /// Its `replace_triggered_by` names something that changes.
+    Triggered,
+    Requested,
+    /// In a look-ahead, the values that force it are unknown, and may yet stay as they are.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The change only puts back what was changed outside the engine.
+    Drift,
+    /// The base branch has the same change, which is yet to be applied.
+    Pending,
 }
 
 /// What a change does. The variants are in the order in which changes are listed, with the most
@@ -122,20 +165,30 @@ impl Report {
     pub fn of(plan: &PlanJson, text: &str, redactor: &Redactor) -> Self {
         let plain = |address: &str, action| Change::new(redactor.redact_address(address), action);
         let checkout = plan.checkout.as_ref();
+        let describer = Describer { redactor, checkout };
+        let configuration = Configuration {
+            plan,
+            sources: &Sources::new(),
+            server_inputs: &BTreeSet::new(),
+        };
         let resource = |resource: &ResourceChange| {
+            let change = &resource.change;
             let is_from_checkout = checkout.is_some_and(|it| it.is_the_cause_of(resource, plan));
+            let mut drift = plan.resource_drift.iter().filter(|_| !is_from_checkout);
+            let undone = drift.find(|drift| undoes(resource, drift));
             Change {
                 moved_from: resource
                     .previous_address
                     .as_deref()
                     .map(|address| redactor.redact_address(address)),
-                imported: resource.change.importing.is_some(),
-                undoes_drift: !is_from_checkout
-                    && plan
-                        .resource_drift
-                        .iter()
-                        .any(|drift| undoes(resource, drift)),
+                imported: change.importing.is_some(),
+                undoes_drift: undone.is_some(),
                 is_from_checkout,
+                replaced_as: ReplaceReason::of(resource, plan),
+                cause: undone
+                    .filter(|drift| describer.leads_to(&drift.change.before, change))
+                    .map(|_| Cause::Drift),
+                edits: describer.edits(change, Some(&configuration.resource(&resource.address))),
                 ..plain(&resource.label(), Action::of(resource))
             }
         };
@@ -150,6 +203,7 @@ impl Report {
                 is_removed: change.is(&["delete"]),
                 is_from_checkout: follows_them
                     || checkout.is_some_and(|it| it.only_checkout_differs(change)),
+                edits: describer.edits(change, None),
                 ..plain(&address, Action::Output)
             }
         };
@@ -177,13 +231,19 @@ impl Report {
             Class::Failed => Self::failed(redactor.redact(text)),
             Class::Clean => Self {
                 class,
+                warnings: warnings_in(&redactor.redact(text)),
                 ..Self::failed(String::new())
             },
-            _ => Self {
-                class,
-                changes,
-                ..Self::failed(redactor.redact_diff(text, &plan.literals.find_in(text)))
-            },
+            _ => {
+                let text = redactor.redact_diff(text, &plan.literals.find_in(text));
+                Self {
+                    class,
+                    changes,
+                    warnings: warnings_in(&text),
+                    renames: likely_renames(plan, &describer),
+                    ..Self::failed(text)
+                }
+            }
         }
     }
 
@@ -200,6 +260,9 @@ impl Report {
             step_output: String::new(),
             unchecked_apply: None,
             findings: Vec::new(),
+            look_ahead: None,
+            warnings: Vec::new(),
+            renames: Vec::new(),
             awaits: Vec::new(),
         }
     }
@@ -224,6 +287,23 @@ impl Report {
         !self.changes.is_empty() && self.changes.iter().all(|change| change.is_from_checkout)
     }
 
+    /// Whether the plan has something to apply, and the apply is sure to be refused.
+    pub fn is_refused(&self) -> bool {
+        matches!(self.class, Class::Changes | Class::StateOnly)
+            && (self.throwaway_state || self.unchecked_apply == Some(UncheckedApply::Refused))
+    }
+
+    /// Marks the changes that one of the base branch's plans has too.
+    pub fn mark_pending(&mut self, of_base: &[Self]) {
+        let identity = |it: &Change| (it.address.clone(), it.action, it.edits.digest.clone());
+        let pending = BTreeSet::from_iter(of_base.iter().flat_map(|it| &it.changes).map(identity));
+        for change in self.changes.iter_mut().filter(|it| it.cause.is_none()) {
+            change.cause = pending
+                .contains(&identity(change))
+                .then_some(Cause::Pending);
+        }
+    }
+
     /// Whether the plan is blocked by a policy that has not been waived.
     pub fn is_blocked(&self) -> bool {
         self.findings.iter().any(PolicyFinding::blocks)
@@ -244,8 +324,39 @@ impl Change {
             undoes_drift: false,
             is_removed: false,
             is_from_checkout: false,
+            replaced_as: None,
+            cause: None,
+            edits: Edits::default(),
         }
     }
+
+    pub fn without_edits(&self) -> Self {
+        Self {
+            address: self.address.clone(),
+            moved_from: self.moved_from.clone(),
+            edits: Edits::default(),
+            ..*self
+        }
+    }
+}
+
+impl ReplaceReason {
+    fn of(resource: &ResourceChange, plan: &PlanJson) -> Option<Self> {
+        match resource.action_reason.as_deref() {
+            Some("replace_because_tainted") => Some(Self::Tainted),
+            Some("replace_by_triggers") => Some(Self::Triggered),
+            Some("replace_by_request") => Some(Self::Requested),
+            _ => (plan.is_look_ahead && resource.change.is_replaced_for_unknowns())
+                .then_some(Self::Unknown),
+        }
+    }
+}
+
+/// Returns an address, or the path of an attribute, with `[*]` for each key and index.
+pub fn without_keys(address: &str) -> String {
+    static KEY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"\[(\d+|"(\\.|[^"\\])*")\]"#).expect("the pattern is valid"));
+    KEY.replace_all(address, "[*]").into_owned()
 }
 
 impl std::iter::Sum for Totals {

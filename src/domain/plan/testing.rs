@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{CheckoutPaths, Effects, PlanJson, Report};
+use super::{CheckoutPaths, Effects, PlanDetails, PlanJson, PlanOutcome, Report};
+use crate::domain::project::backend::StateId;
 use crate::util::redact::Secrets;
 
 pub fn change(address: &str, actions: &[&str], before: Value, after: Value) -> Value {
@@ -36,6 +37,21 @@ pub fn effects_of(changes: &[Value]) -> Effects {
         &Secrets::default().redactor(),
         &[],
     )
+}
+
+pub fn outcome_of(changes: &[Value]) -> PlanOutcome {
+    PlanOutcome {
+        report: report_of(changes),
+        details: Some(PlanDetails {
+            effects: effects_of(changes),
+            backend: StateId {
+                current: "state".into(),
+                without_environment: None,
+            },
+            local_state: None,
+            outputs: Default::default(),
+        }),
+    }
 }
 
 /// Returns the paths of a checkout at `root`. The checkouts of other runs are at `/work/NUMBER`.

@@ -20,6 +20,25 @@ pub struct PullComment {
 }
 
 impl PullComment {
+    /// Returns the comment as it is to be told, given those that came `later`. Gitea marks a review
+    /// as dismissed when its author only gives another.
+    pub fn as_told_before(&self, later: &[Self]) -> Self {
+        let is_replaced = || {
+            let mut own = later.iter().filter(|it| it.author == self.author);
+            own.any(|it| {
+                matches!(
+                    it.kind,
+                    CommentKind::Approval | CommentKind::ChangesRequested
+                )
+            })
+        };
+        let mut told = self.clone();
+        if self.kind == CommentKind::Dismissed && is_replaced() {
+            told.kind = CommentKind::Review;
+        }
+        told
+    }
+
     /// Returns the forge's own id for the comment, which is the last part of `id`.
     pub fn number(&self) -> Option<u64> {
         self.id.rsplit('-').next()?.parse().ok()

@@ -197,6 +197,8 @@ pub struct TrackedPull {
     /// This decides which next step people are shown, and whether a project that needs approval in
     /// its `plan_requirements` is planned.
     pub is_approved: bool,
+    /// The logins of those whose approvals stand for its head.
+    pub approvers: Vec<String>,
     /// When Planwire first saw this head.
     pub head_since: Timestamp,
 }

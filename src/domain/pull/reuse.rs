@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::run::ProjectPlan;
-use crate::domain::plan::Class;
+use crate::domain::plan::{Cause, Class};
 use crate::domain::{Timestamp, later};
 
 /// An earlier plan that might be reused. Nothing has been applied to its project, or to any project
@@ -18,15 +18,20 @@ pub struct Candidate {
 
 impl Candidate {
     /// Whether the plan can be reused in place of a new one with these `inputs`. It has to be
-    /// younger than `longest`, and have no failure, mocks, policy error or note about its state.
+    /// younger than `longest`, and have no failure, mocks, look-ahead, policy error or note about its state.
     pub fn stands_for(&self, inputs: &str, now: Timestamp, longest: Duration) -> bool {
         // A failure may be temporary, and a note about other pulls or projects may be out of date.
         let is_plain = self.plan.report.as_ref().is_some_and(|report| {
             let has_notes = report.backend_changed
                 || report.live_pull.is_some()
+                || report
+                    .changes
+                    .iter()
+                    .any(|it| it.cause == Some(Cause::Pending))
                 || report.shares_state_with.is_some();
             report.class != Class::Failed
                 && !report.used_mocks
+                && report.look_ahead.is_none()
                 && !has_notes
                 && report
                     .findings

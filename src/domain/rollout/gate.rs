@@ -23,6 +23,8 @@ pub struct GateInput<'a> {
     pub skips_clean: bool,
     /// The reviewed plan was shown as provisional, or as waiting.
     pub was_provisional: bool,
+    /// The reviewed plan is a look-ahead, and this is why it does not count.
+    pub look_ahead_objection: Option<HoldReason>,
     /// Someone asked for the remaining layers to be applied, and this is in one of them.
     pub may_create: bool,
     pub needs_promotion: bool,
@@ -116,6 +118,10 @@ pub enum HoldReason {
     InDoubt,
     /// It destroys something, on the word of someone who may have caused that.
     SecondPerson,
+    /// Its look-ahead rests on a project that was not applied as reviewed.
+    UpstreamDiffered,
+    /// Nobody whom `allow_apply` names for it has approved its look-ahead.
+    NoAllowedApprover,
 }
 
 pub fn decide(case: &GateInput) -> Decision {
@@ -139,8 +145,11 @@ fn judge(case: &GateInput) -> Decision {
     } = *case;
     let totals = report.totals();
     let hold = |reason, differences| {
-        let is_expected =
-            case.was_provisional && matches!(reason, HoldReason::NotReviewed | HoldReason::Differs);
+        let is_expected = match reason {
+            HoldReason::NotReviewed | HoldReason::Differs => case.was_provisional,
+            HoldReason::UpstreamDiffered | HoldReason::NoAllowedApprover => true,
+            _ => false,
+        };
         let destruction = Destruction::of(report, case.causers.cloned());
         Decision::Hold(Hold {
             is_expected,
@@ -205,21 +214,23 @@ fn judge(case: &GateInput) -> Decision {
         .causers
         .zip(case.sole_authority)
         .is_some_and(|(causers, asker)| causers.may_include(asker));
-    match () {
+    match case.look_ahead_objection {
         // In a state other than the one that was reviewed, everything is a creation.
-        () if case.may_create
+        _ if case.may_create
             && fresh.only_creates()
             && !differences.contains(&Difference::Backend) =>
         {
             Decision::Apply
         }
-        () if reviewed.is_empty() => hold(HoldReason::NotReviewed, Vec::new()),
-        () if !differences.is_empty() => hold(HoldReason::Differs, differences),
-        () if confirm_destroys && !is_confirmed && totals.destructive() > 0 => {
+        _ if reviewed.is_empty() => hold(HoldReason::NotReviewed, Vec::new()),
+        Some(reason @ HoldReason::UpstreamDiffered) => hold(reason, differences),
+        _ if !differences.is_empty() => hold(HoldReason::Differs, differences),
+        Some(reason) => hold(reason, Vec::new()),
+        None if confirm_destroys && !is_confirmed && totals.destructive() > 0 => {
             hold(HoldReason::Destroys, Vec::new())
         }
-        () if is_alone && !is_confirmed => hold(HoldReason::SecondPerson, Vec::new()),
-        () => Decision::Apply,
+        None if is_alone && !is_confirmed => hold(HoldReason::SecondPerson, Vec::new()),
+        None => Decision::Apply,
     }
 }
 
@@ -247,6 +258,7 @@ mod tests {
             sole_authority: None,
             skips_clean: Default::default(),
             was_provisional: Default::default(),
+            look_ahead_objection: None,
             may_create: Default::default(),
             needs_promotion: Default::default(),
             is_partial: false,

@@ -242,6 +242,7 @@ mod tests {
                 "queued" | "dependent" => TargetState::Queued,
                 "deferred" => TargetState::Deferred,
                 "unpromoted" => TargetState::Unpromoted {
+                    destroyed: Vec::new(),
                     stage: String::new(),
                     totals: Default::default(),
                 },

@@ -38,6 +38,8 @@ pub struct Target {
     /// Why it is to stop, if that was decided while it was running.
     pub stop: Option<Stop>,
     pub state: TargetState,
+    /// The last failure that it has come out of, or else its first hold.
+    pub earlier_trouble: Option<TargetState>,
 }
 
 /// What a person asked of a target.
@@ -127,6 +129,9 @@ pub enum TargetState {
     Unpromoted {
         stage: String,
         totals: Totals,
+        /// The first addresses that its plan destroys or replaces.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        destroyed: Vec<String>,
     },
     /// It was waiting when a later landing changed the project again, so it is left to that one.
     Deferred,
@@ -309,6 +314,11 @@ impl Target {
             .filter(|_| matches!(&self.state, TargetState::Held(hold) if !hold.is_void))
     }
 
+    /// Returns whether it is held with a plan that can no longer be confirmed.
+    pub fn has_void_plan(&self) -> bool {
+        matches!(&self.state, TargetState::Held(hold) if hold.is_void)
+    }
+
     /// Returns whether its held plan waits for a waiver, and so cannot be confirmed.
     pub fn is_blocked_by_policy(&self) -> bool {
         matches!(&self.state, TargetState::Held(hold) if hold.reason == HoldReason::Policy && !hold.is_void)
@@ -403,6 +413,7 @@ impl Target {
             order: None,
             stop: None,
             state: TargetState::Queued,
+            earlier_trouble: None,
         }
     }
 }

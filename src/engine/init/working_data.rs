@@ -26,12 +26,13 @@ fn data_dir(engine: &Engine) -> PathBuf {
 /// Returns the workspace that the engine ran in. A wrapper may have chosen it, by `TF_WORKSPACE` or
 /// in a hook.
 pub fn selected_workspace(engine: &Engine) -> String {
-    let by_hook = || files::read_text(&data_dir(engine).join("environment")).ok();
-    let selected = engine
-        .environment
-        .get("TF_WORKSPACE")
-        .map(str::to_owned)
-        .or_else(by_hook);
+    selected_workspace_in(&data_dir(engine), engine.environment.get("TF_WORKSPACE"))
+}
+
+/// Returns the workspace of a data directory, given the value of `TF_WORKSPACE`.
+pub fn selected_workspace_in(data_dir: &Path, variable: Option<&str>) -> String {
+    let by_hook = || files::read_text(&data_dir.join("environment")).ok();
+    let selected = variable.map(str::to_owned).or_else(by_hook);
     selected.map_or(DEFAULT_WORKSPACE.to_owned(), |workspace| {
         workspace.trim().to_owned()
     })

@@ -7,7 +7,9 @@ use anyhow::{Context, Result};
 use regex::Regex;
 
 use super::{Planned, Planner, SavedPlan, has_plan_file, remote_state, secrets_for_errors};
+use crate::domain::plan::look_ahead::PLACEHOLDER;
 use crate::domain::plan::operation::Operation;
+use crate::domain::plan::outputs::PlannedOutputs;
 use crate::domain::plan::{
     CheckoutPaths, Class, Effects, Literals, PlanContext, PlanDetails, PlanJson, PlanOutcome,
     Report,
@@ -18,12 +20,14 @@ use crate::domain::pull::run_context::Purpose;
 use crate::engine::environment::home::HOME;
 use crate::engine::files::PLAN_FILE;
 use crate::engine::init::new_workspace::EmptyState;
-use crate::engine::init::working_data::{read_backend, read_sources, selected_workspace};
+use crate::engine::init::working_data::{
+    installed_modules, read_backend, read_sources, selected_workspace,
+};
 use crate::engine::process::Engine;
 use crate::engine::process::record::Finished;
 use crate::engine::variable_args::{VariableArgs, appended};
 use crate::engine::wrapper::{CustomWorkflow, EnginePlan};
-use crate::engine::{files, output, wrapper};
+use crate::engine::{files, look_ahead, output, wrapper};
 use crate::util::redact::Secrets;
 
 impl Planner {
@@ -71,6 +75,11 @@ impl Planner {
         };
         // A plan that fails part of the way still writes its file, which says what is secret in the
         // errors.
+        if self.is_look_ahead() {
+            for dir in installed_modules(&engine).values().chain([&engine.dir]) {
+                look_ahead::restore_references(dir)?;
+            }
+        }
         let sources = read_sources(&engine);
         if let Ok((json, _)) = &mut shown {
             json.literals = Literals::of(json, &sources);
@@ -93,6 +102,14 @@ impl Planner {
             });
         }
         let (mut json, bytes) = shown?;
+        if self.is_look_ahead() {
+            json.is_look_ahead = true;
+            look_ahead::dependency::ensure_taken(&engine.scratch, &self.look_ahead)?;
+            anyhow::ensure!(
+                !json.sets_value_with(PLACEHOLDER),
+                "an output that is unknown until the apply reaches the module other than by `inputs`"
+            );
+        }
         json.exit_code_says_changes = planning.code == Some(2);
         if Operation::from(self.args.to_vec()) == Operation::Refresh {
             json.treat_drift_as_changes();
@@ -136,6 +153,7 @@ impl Planner {
             effects,
             backend: state,
             local_state,
+            outputs: PlannedOutputs::of(&json, &redactor),
         };
         let saved = SavedPlan {
             masks: self.masks(),
@@ -203,7 +221,10 @@ impl Planner {
                 .errors()
             );
         }
-        let json = files::read_record(&shown.stdout, self.limits.most_output)?;
+        let mut json = files::read_record(&shown.stdout, self.limits.most_output)?;
+        if self.is_look_ahead() {
+            json = look_ahead::with_original_references(&String::from_utf8_lossy(&json)).into();
+        }
         let parsed = PlanJson::parse(&json).context("cannot read what `show -json` printed")?;
         Ok((parsed, if self.keeps_json { json } else { Vec::new() }))
     }

@@ -28,7 +28,8 @@ use super::source::{declared_secrets, secrets_in_code};
 use super::toolchain::{Chosen, Engines, binary};
 use super::variable_args::VariableArgs;
 use super::wrapper::{CustomWorkflow, EnginePlan, PlanRun, Wrapper, masked};
-use super::{sandbox, wrapper};
+use super::{look_ahead, sandbox, wrapper};
+use crate::domain::plan::look_ahead::{PLACEHOLDER, Upstream};
 use crate::domain::plan::{Class, PlanKey, PlanOutcome, ServerVariables, engine_args};
 use crate::domain::project::version::{Distribution, Version};
 use crate::domain::project::volatile::VolatilePath;
@@ -58,6 +59,9 @@ pub struct Planner {
     /// The run's own folder, which is deleted afterwards.
     pub scratch: PathBuf,
     pub purpose: Purpose,
+    /// The planned outputs to plan with. Unless this is empty, the checkout is rewritten, and must
+    /// not be used for anything else.
+    pub look_ahead: Vec<Upstream>,
     /// How long a plan for an apply waits for the state lock.
     pub lock_timeout: Duration,
     /// Extra arguments for `plan`. They come from the allow list of the command grammar.
@@ -193,6 +197,14 @@ impl Planner {
         secrets.extend(self.environment.secrets());
         secrets.extend(&self.environment.secrets_in_files());
         engine_args::values(&self.args).for_each(|value| secrets.add(value));
+        for upstream in &self.look_ahead {
+            secrets.extend(&upstream.outputs.secrets());
+        }
+        if let Err(error) =
+            look_ahead::remote_state::rewrite(&self.checkout, &self.scratch, &self.look_ahead)
+        {
+            return Planned::failed(self.tidied(project, &format!("{error:#}")));
+        }
         let mut planned = self.plan_in(project, &dir, home, &mut secrets, true).await;
         // A lock file that only `init` knew of, such as that of a unit's dependency, may reject a
         // shared provider. So this tries again without them.
@@ -209,6 +221,16 @@ impl Planner {
         [&mut report.text, &mut report.step_output]
             .into_iter()
             .for_each(|text| *text = self.tidied(project, text));
+        for warning in &mut report.warnings {
+            warning.message = self.tidied(project, &warning.message);
+        }
+        // A mask goes by the text around a value, which an attribute does not have.
+        if !self.masks().is_empty() {
+            report
+                .changes
+                .iter_mut()
+                .for_each(|it| it.edits.hide_values());
+        }
         if report.class == Class::Failed {
             report.text = hints::explained(
                 std::mem::take(&mut report.text),
@@ -235,10 +257,17 @@ impl Planner {
         } else {
             text
         };
-        masked(
-            &text.replace(&*self.checkout.to_string_lossy(), "(checkout)"),
-            &self.masks(),
-        )
+        let text = text.replace(&*self.checkout.to_string_lossy(), "(checkout)");
+        let text = match self.is_look_ahead() {
+            true => look_ahead::with_original_references(&text)
+                .replace(PLACEHOLDER, "(known after apply)"),
+            false => text,
+        };
+        masked(&text, &self.masks())
+    }
+
+    fn is_look_ahead(&self) -> bool {
+        !self.look_ahead.is_empty()
     }
 
     fn masks(&self) -> Vec<String> {
@@ -274,6 +303,9 @@ impl Planner {
         let mut engine = self.engine_for(binary, dir.to_owned())?;
         home.create(&engine.scratch.join(HOME), &mut engine.environment)
             .context("cannot make the run's home folder")?;
+        if self.is_look_ahead() && project.terragrunt.is_some() {
+            look_ahead::dependency::offer(&mut engine, &self.look_ahead)?;
+        }
         let cache = engine.scratch.join("providers");
         if let Some(providers) = &self.providers {
             std::fs::create_dir(&cache)?;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -27,20 +28,7 @@ impl Outputs {
         for entry in std::fs::read_dir(folder)? {
             let name = entry?.file_name().to_string_lossy().into_owned();
             if name.starts_with(RECORD) && name.ends_with(".out") {
-                let printed = crate::engine::files::read_text(&folder.join(name))?;
-                // Warnings may come before the JSON, and after it.
-                let json_at = |(at, _)| {
-                    serde_json::Deserializer::from_str(&printed[at..])
-                        .into_iter()
-                        .next()?
-                        .ok()
-                };
-                all.push(
-                    printed
-                        .match_indices('{')
-                        .find_map(json_at)
-                        .unwrap_or_default(),
-                );
+                all.push(parse(&crate::engine::files::read_text(&folder.join(name))?));
             }
         }
         Ok(Self(all))
@@ -77,4 +65,18 @@ impl Outputs {
             .map(|outputs| Ok(hex::encode(Sha256::digest(serde_json::to_vec(outputs)?))))
             .collect()
     }
+}
+
+/// Reads what `output -json` printed. Warnings may come before the JSON, and after it.
+pub fn parse<T: DeserializeOwned + Default>(printed: &str) -> T {
+    let json_at = |(at, _)| {
+        serde_json::Deserializer::from_str(&printed[at..])
+            .into_iter()
+            .next()?
+            .ok()
+    };
+    printed
+        .match_indices('{')
+        .find_map(json_at)
+        .unwrap_or_default()
 }

@@ -23,12 +23,12 @@ use crate::domain::project::DEFAULT_WORKSPACE;
 use crate::domain::project::backend::{is_hcp, local_execution_flag};
 use crate::domain::project::version::Distribution;
 use crate::engine::files::PLAN_FILE;
-use crate::engine::init::working_data::read_backend_in;
+use crate::engine::init::working_data::{read_backend_in, selected_workspace_in};
 use crate::engine::process::record::{APPLY, CommandRecord, Finished};
 use crate::engine::process::stop;
 use crate::engine::source::backend_kind;
 use crate::engine::supervised::START_UP;
-use crate::engine::{files, supervised};
+use crate::engine::{files, look_ahead, supervised};
 
 pub(super) const SHIM_NAME: &str = "planwire-engine";
 pub(super) const ENGINE_VARIABLE: &str = "PLANWIRE_SHIM_ENGINE";
@@ -174,31 +174,58 @@ impl Shim<'_> {
             ("output", _)
                 if has("-json") && self.rules.as_ref().is_none_or(|rules| rules.is_unit) =>
             {
-                self.run(&format!("{}{}", outputs::RECORD, std::process::id()), &[])
+                self.read_outputs()
             }
             _ => self.run(&other, &[]),
         }
     }
 
+    /// Runs `output -json` for a dependency. A look-ahead gets the planned outputs laid over those.
+    fn read_outputs(&self) -> Result<Finished> {
+        let read = self.run(&format!("{}{}", outputs::RECORD, std::process::id()), &[])?;
+        if read.succeeded() && look_ahead::dependency::is_offered() {
+            let variables = variables();
+            let variable = |name: &str| variables.get(name).map(String::as_str);
+            let workspace = selected_workspace_in(&self.data_dir(), variable("TF_WORKSPACE"));
+            let state = read_backend_in(&self.data_dir())?.state_id(&workspace, variable);
+            let mut outputs = outputs::parse(&files::read_text(&read.stdout)?);
+            look_ahead::dependency::overlay(&state.current, &mut outputs)?;
+            std::fs::write(&read.stdout, serde_json::to_vec(&outputs)?)?;
+        }
+        Ok(read)
+    }
+
+    /// Turns the placeholders among a look-ahead's inputs into unknown values.
+    fn make_inputs_unknown(&self) -> Result<()> {
+        let inputs = variables()
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.strip_prefix("TF_VAR_")?.to_owned(), value)));
+        if look_ahead::variables::rewrite(&self.dir(), inputs.collect())? {
+            let record = CommandRecord {
+                folder: &self.folder,
+                name: "other-get",
+            };
+            let mut get = self.command();
+            get.current_dir(self.dir()).args(["get", "-no-color"]);
+            let installed = supervised::run(record, &mut get)?;
+            ensure!(installed.succeeded(), installed.errors());
+        }
+        Ok(())
+    }
+
     fn plan(&self, more_args: &[String]) -> Result<Finished> {
+        if look_ahead::dependency::is_offered() {
+            self.make_inputs_unknown()?;
+        }
         let earlier = Invocation::take(&self.folder)?;
         ensure!(
             earlier.is_none_or(|it| it.dir == self.dir()),
             "a project is one module, and this is its second"
         );
-        let text = |(name, value): (OsString, OsString)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        };
-        let variables = std::env::vars_os()
-            .chain([("PATH".into(), self.path())])
-            .filter_map(text)
-            .collect();
+        let mut variables = variables();
+        variables.insert("PATH".to_owned(), self.path().to_string_lossy().into());
         let mut more_args = more_args.to_vec();
-        let backend = read_backend_in(
-            &self
-                .dir()
-                .join(std::env::var_os("TF_DATA_DIR").unwrap_or(".terraform".into())),
-        );
+        let backend = read_backend_in(&self.data_dir());
         let mut args = Vec::from_iter(
             self.args
                 .iter()
@@ -314,6 +341,11 @@ impl Shim<'_> {
             .unwrap_or(path)
     }
 
+    fn data_dir(&self) -> PathBuf {
+        self.dir()
+            .join(std::env::var_os("TF_DATA_DIR").unwrap_or(".terraform".into()))
+    }
+
     fn dir(&self) -> PathBuf {
         let moved_to = self
             .args
@@ -325,6 +357,13 @@ impl Shim<'_> {
             .components()
             .collect()
     }
+}
+
+/// Returns those of the process's variables that are text.
+fn variables() -> BTreeMap<String, String> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
 }
 
 fn is_chdir(arg: &OsString) -> bool {

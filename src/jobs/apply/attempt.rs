@@ -8,6 +8,7 @@ use crate::domain::plan::Class;
 use crate::domain::plan::operation::Operation;
 use crate::domain::project::backend::StateId;
 use crate::domain::pull::Repo;
+use crate::domain::pull::run::ProjectPlan;
 use crate::domain::rollout::Trigger;
 use crate::domain::rollout::holder::{Holder, LockKind};
 use crate::domain::rollout::lock::Lock;
@@ -16,6 +17,7 @@ use crate::domain::rollout::target::{
     ApplyRequest, Failure, FailureKind, Intent, Remaining, TargetState,
 };
 use crate::engine::{ApplyOutcome, PreparedApply};
+use crate::queries::reviewed::reviewed_plans;
 use crate::runner::FreshPlan;
 use crate::store::{Attempt, NewTarget, Tx, new_id};
 use crate::transaction::RepoTx;
@@ -101,6 +103,7 @@ impl Applying<'_> {
             caused_by: self.target.causer(),
             ..order
         });
+        let look_aheads = self.reviewed_look_aheads(tx).await?;
         for dependent in dependents {
             match present
                 .iter()
@@ -119,6 +122,9 @@ impl Applying<'_> {
                 Some(_) => {}
                 None => {
                     let target = NewTarget {
+                        reviewed: look_aheads
+                            .iter()
+                            .find(|it| it.project.key == dependent.key),
                         order: order.as_ref(),
                         is_dependent: true,
                         ..NewTarget::of(&dependent)
@@ -129,6 +135,17 @@ impl Applying<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Returns the look-aheads among the reviewed plans of the target's merge.
+    async fn reviewed_look_aheads(&self, tx: &mut Tx) -> Result<Vec<ProjectPlan>> {
+        let (Trigger::Landing, Some(pull)) = (self.target.cause, &self.target.pull) else {
+            return Ok(Vec::new());
+        };
+        let tracked = tx.pull(pull).await?;
+        let mut plans = reviewed_plans(tx, Some(&tracked)).await?;
+        plans.retain(|plan| plan.look_ahead().is_some());
+        Ok(plans)
     }
 
     /// Adds every dependent project, for a landing in doubt whose project is clean. There is no

@@ -3,6 +3,7 @@
 
 mod attempt;
 mod code;
+mod look_ahead;
 mod monitor;
 mod prepare;
 mod siblings;
@@ -19,7 +20,7 @@ use crate::domain::plan::operation::Operation;
 use crate::domain::plan::{Class, PlanOutcome, Reviewed};
 use crate::domain::pull::Repo;
 use crate::domain::rollout::Trigger;
-use crate::domain::rollout::destruction::Causers;
+use crate::domain::rollout::destruction::{Causers, Destruction};
 use crate::domain::rollout::gate::{Authority, Decision, GateInput, decide};
 use crate::domain::rollout::lock::in_the_way;
 use crate::domain::rollout::schedule::is_overtaken;
@@ -135,6 +136,10 @@ impl Applying<'_> {
 
     async fn decide_and_start(&self, mut fresh: FreshPlan) -> Result<()> {
         let causers = self.causers(&fresh).await?;
+        let look_ahead_objection = match fresh.planned.outcome.report.class {
+            Class::Clean | Class::Failed => None,
+            _ => self.look_ahead_objection().await?,
+        };
         // Other servers count a lease from the start of the transaction before they give an attempt
         // up. Counting from just before it means that the engine never starts after that.
         let start_by = SystemTime::now() + self.ctx.app.lease();
@@ -198,6 +203,7 @@ impl Applying<'_> {
             sole_authority: self.sole_authority(),
             skips_clean: self.target.cause == Trigger::Pull,
             was_provisional,
+            look_ahead_objection,
             may_create: self.ctx.config.apply_remaining_layers
                 && self.target.remaining() == Some(Remaining::Includes),
             needs_promotion: stage.is_some(),
@@ -221,6 +227,7 @@ impl Applying<'_> {
             Decision::AwaitPromotion => TargetState::Unpromoted {
                 stage: stage.unwrap_or_default().to_owned(),
                 totals: report.totals(),
+                destroyed: Destruction::of(report, None).addresses,
             },
             Decision::Hold(hold) => TargetState::Held(hold),
             Decision::Apply => {
@@ -345,14 +352,9 @@ impl Applying<'_> {
                 && other.state == TargetState::Deferred
                 && is_heir
         });
-        let mut plans = Vec::new();
-        for plan in [&self.target]
-            .into_iter()
-            .chain(&left)
-            .filter_map(|target| target.reviewed_plan.as_ref())
-            .collect::<Vec<_>>()
-        {
-            plans.extend(reviewed::effects_of(tx, plan).await?);
+        let mut inherited = Vec::new();
+        for plan in left.into_iter().filter_map(|target| target.reviewed_plan) {
+            inherited.push(tx.plan(&plan).await?);
         }
         let rollout = tx.rollout(&self.target.rollout).await?;
         for other in tx
@@ -362,12 +364,16 @@ impl Applying<'_> {
             .filter(|it| it.pull.stack.is_some() && is_heir)
         {
             let shown = reviewed::reviewed_plans(tx, Some(other)).await?;
-            if let Some(plan) = shown
-                .iter()
-                .find(|plan| plan.project.key == self.target.project.key)
-            {
-                plans.extend(reviewed::effects_of(tx, &plan.id).await?);
-            }
+            let key = &self.target.project.key;
+            inherited.extend(shown.into_iter().find(|plan| plan.project.key == *key));
+        }
+        // A look-ahead's conditions are checked only for its own target.
+        inherited.retain(|plan| look_ahead::conditional(plan).is_none());
+        let mut ids = Vec::from_iter(self.target.reviewed_plan.clone());
+        ids.extend(inherited.into_iter().map(|plan| plan.id));
+        let mut plans = Vec::new();
+        for id in ids {
+            plans.extend(reviewed::effects_of(tx, &id).await?);
         }
         Ok(plans)
     }

@@ -6,11 +6,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::look_ahead::feeds_look_ahead;
 use crate::app::repo_context::RepoContext;
 use crate::domain::PullId;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::run::{ProjectPlan, Run, RunScope};
+use crate::projects::Catalog;
 use crate::store::{ReadTx, Tx};
+
+/// The plans that a run is to have.
+pub struct Expected<'a> {
+    pub plans: Vec<PlanInput>,
+    /// The projects among which it looks ahead. `None` if it does not.
+    pub catalog: Option<&'a Catalog>,
+}
 
 pub struct PlanInput {
     project: Project,
@@ -47,7 +56,7 @@ pub async fn create_plans(
     tx: &mut Tx,
     pull: &PullId,
     run: &Run,
-    expected: &[PlanInput],
+    expected: &Expected<'_>,
     reuse_for: Duration,
 ) -> Result<()> {
     tx.clear_plans(&run.id).await?;
@@ -58,7 +67,12 @@ pub async fn create_plans(
         .iter()
         .map(|it| (&it.plan.project.key, it))
         .collect();
-    for PlanInput { project, inputs } in expected {
+    let is_needed_afresh = |plan: &ProjectPlan| {
+        expected
+            .catalog
+            .is_some_and(|it| feeds_look_ahead(plan, it))
+    };
+    for PlanInput { project, inputs } in &expected.plans {
         let is_asked_for =
             matches!(&run.scope, RunScope::Again { projects } if projects.contains(&project.key));
         let reused = candidates
@@ -73,7 +87,7 @@ pub async fn create_plans(
             kept.get(&project.key)
                 .copied()
                 .or(reused)
-                .filter(|earlier| earlier.project == *project),
+                .filter(|earlier| earlier.project == *project && !is_needed_afresh(earlier)),
             inputs,
         ) {
             (Some(earlier), _) => tx.copy_plan(&earlier.id, &id).await?,
@@ -108,6 +122,6 @@ async fn plans_to_keep(tx: &mut ReadTx, pull: &PullId, run: &Run) -> Result<Vec<
     plans.retain(|plan| {
         !projects.contains(&plan.project.key) && !applied.contains(&plan.project.key)
     });
-    plans.retain(|plan| !plan.is_provisional());
+    plans.retain(|plan| !plan.is_provisional() && plan.look_ahead().is_none());
     Ok(plans)
 }

@@ -1,6 +1,7 @@
 //! Plans the head of an open pull, merged into its base.
 
 mod inputs;
+mod look_ahead;
 mod skipped;
 
 use std::num::NonZeroUsize;
@@ -9,7 +10,7 @@ use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
-use self::inputs::PlanInput;
+use self::inputs::{Expected, PlanInput};
 use super::hooks;
 use crate::app::repo_context::RepoContext;
 use crate::domain::plan::{Class, engine_args};
@@ -28,7 +29,7 @@ use crate::engine::in_parallel;
 use crate::git::{Assessment, Difference};
 use crate::notify::Audience;
 use crate::projects::Impact;
-use crate::queries::reviewed::annotate;
+use crate::queries::reviewed::{annotate, mark_pending};
 use crate::runner::{
     Conflicts, PlanRequest, RepoResult, RepoRunner, SharedWorkdir, SharedWorkdirs, Source, Workdir,
     watching,
@@ -61,6 +62,7 @@ struct Planning<'a> {
     last_progress: AtomicI64,
     /// How many projects are still to be planned.
     unplanned: AtomicUsize,
+    outputs: look_ahead::Outputs,
 }
 
 /// Plans the pull's latest run, or else the run `aside`.
@@ -110,6 +112,7 @@ pub async fn plan(
         cancel,
         last_progress,
         unplanned: AtomicUsize::new(0),
+        outputs: look_ahead::Outputs::default(),
     };
     match watching(planning.run(current.number, failures), || {
         planning.cancel_if_stopped()
@@ -170,6 +173,7 @@ impl Planning<'_> {
                 changed_files,
                 digests,
                 unhonoured,
+                catalog,
             },
         ) = match found {
             Ok(Impact { affected, .. }) if affected.len() > most => {
@@ -197,7 +201,11 @@ impl Planning<'_> {
         } else {
             Default::default()
         };
-        let expected = PlanInput::of(self.ctx, affected, &digests);
+        let catalog = catalog.filter(|_| self.ctx.config.look_ahead && !run.is_aside());
+        let expected = Expected {
+            plans: PlanInput::of(self.ctx, affected, &digests),
+            catalog: catalog.as_ref(),
+        };
         let plans = self.update(record, Some(&expected)).await?;
         let workdirs = SharedWorkdirs {
             runner: self.runner(),
@@ -218,17 +226,11 @@ impl Planning<'_> {
                 self.plan_project(plan, plans.len(), &workdirs, shared),
             )
         });
-        // One more than can run, so that a slot is never idle while a result is being stored.
-        let is_serial = plans.iter().any(|plan| plan.project.config.plans_alone);
-        in_parallel(
-            work.collect(),
-            if is_serial {
-                NonZeroUsize::MIN
-            } else {
-                app.runner.parallelism().saturating_add(1)
-            },
-        )
-        .await?;
+        let parallelism = self.parallelism(plans.iter().map(|plan| &plan.project));
+        in_parallel(work.collect(), parallelism).await?;
+        if let Some(catalog) = &catalog {
+            self.look_ahead(catalog, &plans, &workdirs).await?;
+        }
         self.update(|run| run.state = RunState::Planned, None)
             .await?;
         tracing::info!(commit = run.head.short(), projects = plans.len(), "planned");
@@ -308,6 +310,34 @@ impl Planning<'_> {
         }
     }
 
+    /// Returns how many of these projects to work on at a time. It is one more than can run, so
+    /// that a slot is never idle while a result is being stored.
+    fn parallelism<'p>(&self, mut projects: impl Iterator<Item = &'p Project>) -> NonZeroUsize {
+        if projects.any(|project| project.config.plans_alone) {
+            NonZeroUsize::MIN
+        } else {
+            self.ctx.app.runner.parallelism().saturating_add(1)
+        }
+    }
+
+    fn request(&self, project: &Project) -> PlanRequest {
+        let urgency = if self.ctx.priority() == Priority::Low {
+            RunPriority::Low
+        } else {
+            RunPriority::Usual
+        };
+        PlanRequest {
+            turn: Some(Waiter {
+                owner: self.pull.0.clone(),
+                urgency,
+            }),
+            run: Some(RunRef::Plan(self.run.id.clone())),
+            key_id: self.key_id.clone(),
+            reuses_init_of: self.may_reuse.then(|| self.pull.clone()),
+            ..PlanRequest::new(project, &self.run_context)
+        }
+    }
+
     async fn plan_project(
         &self,
         plan: &ProjectPlan,
@@ -316,22 +346,9 @@ impl Planning<'_> {
         shared: SharedWorkdir,
     ) -> Result<()> {
         let workdir = workdirs.open(&shared).await?;
-        let urgency = if self.ctx.priority() == Priority::Low {
-            RunPriority::Low
-        } else {
-            RunPriority::Usual
-        };
-        let request = PlanRequest {
-            turn: Some(Waiter {
-                owner: self.pull.0.clone(),
-                urgency,
-            }),
-            run: Some(RunRef::Plan(self.run.id.clone())),
-            key_id: self.key_id.clone(),
-            reuses_init_of: self.may_reuse.then(|| self.pull.clone()),
-            ..PlanRequest::new(&plan.project, &self.run_context)
-        };
+        let request = self.request(&plan.project);
         let mut outcome = self.runner().plan(workdir, &request).await?.outcome;
+        self.outputs.note(&plan.project, &outcome);
 
         let (mut tx, repo) = self.ctx.lock().await?;
         annotate(
@@ -343,6 +360,7 @@ impl Planning<'_> {
             &mut outcome,
         )
         .await?;
+        mark_pending(&mut tx, &repo, &plan.project.key, &mut outcome.report).await?;
         tx.finish_plan(&plan.id, &outcome.report, outcome.effects())
             .await?;
         let run = tx.run(&self.run.id).await?;
@@ -370,7 +388,7 @@ impl Planning<'_> {
     async fn update(
         &self,
         change: impl FnOnce(&mut Run),
-        expected: Option<&[PlanInput]>,
+        expected: Option<&Expected<'_>>,
     ) -> Result<Vec<ProjectPlan>> {
         let (mut tx, repo) = self.ctx.lock().await?;
         let mut run = tx.run(&self.run.id).await?;

@@ -9,7 +9,7 @@ use crate::domain::project::Project;
 use crate::domain::project::config::{ProjectRules, Requirement};
 use crate::domain::pull::Pull;
 use crate::domain::pull::approval::MergeBlocker;
-use crate::domain::pull::run::{RunScope, Skipped};
+use crate::domain::pull::run::{ProjectPlan, RunScope, Skipped};
 
 const MERGEABLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MERGEABLE_PAUSE: Duration = Duration::from_secs(2);
@@ -88,6 +88,20 @@ impl Planning<'_> {
                 unhonoured,
             },
         ))
+    }
+
+    /// Whether a dependent is left without a look-ahead: it is planned only on request, or has a
+    /// requirement that none of the projects in `planned` has had to meet.
+    pub(super) fn is_withheld(&self, dependent: &Project, planned: &[ProjectPlan]) -> bool {
+        let config = self.ctx.config;
+        let is_unchecked = |&requirement: &Requirement| {
+            let needs_it = |project| config.plan_needs(project, requirement);
+            needs_it(dependent) && !planned.iter().any(|plan| needs_it(&plan.project))
+        };
+        dependent.config.waits_to_be_asked
+            || [Requirement::Approved, Requirement::Mergeable]
+                .iter()
+                .any(is_unchecked)
     }
 
     /// Returns what keeps the pull from merging. It may wait for the answer, as a plan starts just

@@ -15,6 +15,7 @@ use super::syntax::Unreadable;
 use super::tree::Tree;
 use super::tree::module::outputs::OutputsRead;
 use crate::domain::project::glob::Glob;
+use crate::domain::project::reads::StateBlock;
 
 const MAX_LISTED: usize = 500;
 
@@ -39,8 +40,7 @@ pub struct ProjectInputs {
 #[derive(Clone, Debug)]
 pub struct RemoteState {
     pub location: Location,
-    /// The file with the `terraform_remote_state` block.
-    pub file: String,
+    pub block: StateBlock,
     pub outputs: OutputsRead,
 }
 

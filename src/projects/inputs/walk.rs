@@ -7,6 +7,7 @@ use hcl::{Block, BlockLabel, Body};
 use super::path_pattern::{PathPattern, absolute};
 use super::state::Location;
 use super::{Bases, ProjectInputs, RemoteState};
+use crate::domain::project::reads::{Instances, StateBlock};
 use crate::projects::eval::{Budget, Evaluator, HOLE, Memo, Scope, Value};
 use crate::projects::syntax::{attribute, label};
 use crate::projects::tree::Tree;
@@ -199,7 +200,11 @@ impl Visit<'_> {
                     let outputs = self.module.outputs_read.through(name);
                     let read = |location| RemoteState {
                         location,
-                        file: file.clone(),
+                        block: StateBlock {
+                            file: file.clone(),
+                            name: name.to_owned(),
+                            instances: instances_of(&block.body, evaluator),
+                        },
                         outputs: outputs.clone(),
                     };
                     self.walk
@@ -380,5 +385,18 @@ fn look_through(evaluator: Evaluator, body: &Body, see: &mut dyn FnMut(&str, &Va
             }
             None => look_through(evaluator, &block.body, see),
         }
+    }
+}
+
+/// Returns which instances of a block `evaluator` stands for.
+fn instances_of(body: &Body, evaluator: Evaluator) -> Instances {
+    if attribute(body, "for_each").is_some() {
+        let each = evaluator.value(&hcl::Variable::unchecked("each").into());
+        let key = each.get("key").text().map(str::to_owned);
+        key.map_or(Instances::Each, Instances::Keyed)
+    } else if attribute(body, "count").is_some() {
+        Instances::Counted
+    } else {
+        Instances::Single
     }
 }

@@ -13,6 +13,7 @@ use super::inputs::state::Location;
 use super::manifest::Manifest;
 use super::terragrunt::{Dependency, Unit};
 use super::tree::module::outputs::OutputsRead;
+use crate::domain::project::reads::Reference;
 
 /// The dependencies, each keyed by the index of a project and that of one which it depends on.
 pub type Edges = BTreeMap<(usize, usize), Edge>;
@@ -21,6 +22,9 @@ pub type Edges = BTreeMap<(usize, usize), Edge>;
 pub struct Edge {
     pub reason: String,
     pub outputs: OutputsRead,
+    /// The blocks that read outputs, each with those that it reads. An edge that is only there for
+    /// the order has none.
+    pub references: Vec<(Reference, OutputsRead)>,
 }
 
 #[derive(Debug)]
@@ -49,7 +53,14 @@ impl Edge {
         Self {
             reason: reason.to_owned(),
             outputs,
+            references: Vec::new(),
         }
+    }
+
+    fn through(mut self, reference: Option<Reference>) -> Self {
+        self.references
+            .extend(reference.map(|it| (it, self.outputs.clone())));
+        self
     }
 }
 
@@ -94,7 +105,10 @@ impl DependencyOrder {
 
     fn add(&mut self, from: usize, to: usize, edge: Edge) {
         match self.edges.get_mut(&(from, to)) {
-            Some(known) => known.outputs.add(&edge.outputs),
+            Some(known) => {
+                known.outputs.add(&edge.outputs);
+                known.references.extend(edge.references);
+            }
             None => drop(self.edges.insert((from, to), edge)),
         }
     }
@@ -131,9 +145,11 @@ impl DependencyOrder {
                             true => dependency.outputs.clone(),
                             false => OutputsRead::Only(BTreeSet::new()),
                         };
-                        projects.iter().for_each(|&to| {
-                            self.add(from, to, Edge::new(&dependency.block, outputs.clone()))
-                        });
+                        let reference = dependency.reads_outputs.then_some(Reference::Dependency);
+                        for &to in projects {
+                            let edge = Edge::new(&dependency.block, outputs.clone());
+                            self.add(from, to, edge.through(reference.clone()));
+                        }
                     } else if seen.insert(target) {
                         // Order holds through a unit that is excluded or ignored.
                         let behind = units[target]
@@ -149,17 +165,30 @@ impl DependencyOrder {
 
     fn add_remote_states(&mut self, found: &[DiscoveredProject]) {
         let mut in_doubt = BTreeSet::new();
-        for (from, state, writers) in read_states(found) {
+        let reads = read_states(found);
+        // A module that is called twice has one block for both calls.
+        let mut writers_by_block = BTreeMap::<_, BTreeSet<&[usize]>>::new();
+        for (from, state, writers) in &reads {
+            let all = writers_by_block.entry((*from, &state.block)).or_default();
+            all.insert(writers);
+        }
+        for (from, state, writers) in reads.iter().cloned() {
             if writers.is_empty() {
-                self.unmatched.insert((from, state.file.clone()));
+                self.unmatched.insert((from, state.block.file.clone()));
                 in_doubt.extend(state.location.name().is_none().then_some(from));
             }
-            let reason = format!("terraform_remote_state in {}", state.file);
+            let reason = format!("terraform_remote_state in {}", state.block.file);
+            let is_shared = writers.len() > 1 || writers_by_block[&(from, &state.block)].len() > 1;
+            let reference = match is_shared {
+                true => Reference::SharedRemoteState(state.block.clone()),
+                false => Reference::RemoteState(state.block.clone()),
+            };
             for to in writers {
                 // Between two projects that read each other's states, a dependency that is stated
                 // outright decides.
                 if !self.graph.leads(to, from) {
-                    self.add(from, to, Edge::new(&reason, state.outputs.clone()));
+                    let edge = Edge::new(&reason, state.outputs.clone());
+                    self.add(from, to, edge.through(Some(reference.clone())));
                 }
             }
         }

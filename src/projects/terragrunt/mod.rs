@@ -53,6 +53,8 @@ pub struct Dependency {
     /// Whether it may be disabled, or comes from a file that is written for many units. If so, it
     /// is no mistake for it to name this very unit, or none.
     pub is_tentative: bool,
+    /// Whether Terragrunt reads its outputs. Otherwise it is only there for the order.
+    pub reads_outputs: bool,
     pub outputs: OutputsRead,
 }
 
@@ -305,6 +307,7 @@ fn dependencies_of(
             block,
             places,
             is_tentative,
+            reads_outputs: false,
             outputs: OutputsRead::All,
         }
     };
@@ -324,6 +327,7 @@ fn dependencies_of(
             .map_or(OutputsRead::All, |(read, name)| read.through(name));
         Dependency {
             is_tentative: is_tentative || may_be_off,
+            reads_outputs: block.get("skip_outputs") != Value::Bool(true),
             outputs,
             ..named
         }

@@ -2,6 +2,7 @@
 
 use super::locks::{holders, locks};
 use super::{author, commit, every_kind_of_plan, pull, repo, report, rollouts, thread};
+use crate::config::SlackDetail;
 use crate::domain::actor::CommandSource;
 use crate::domain::command::Verb;
 use crate::domain::command::button::Action;
@@ -63,7 +64,7 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) 
     let project = view::Project::of(
         "db",
         Some(&report(Class::Changes, &[plan::Action::Add])),
-        true,
+        SlackDetail::Diff,
     );
     let shown = view::Shown {
         commit: commit().short().into(),
@@ -175,6 +176,7 @@ fn each_of_slack_alone<E>(
         Template::LinkCode(&code),
         Template::TooLong {},
         Template::Busy {},
+        Template::Unaddressed { verb: "apply" },
     ]
     .into_iter()
     .try_for_each(|page| visit("slack", page))
@@ -191,6 +193,10 @@ fn overview() -> view::Overview {
         commit: commit().short().into(),
         is_rewritten: !rollouts.is_empty(),
         open_pulls: 2,
+        state_locked: rollouts
+            .iter()
+            .flat_map(view::Rollout::behind_state_locks)
+            .collect(),
         incidents: rollouts.len(),
         undelivered: [(3, "is_archived", false), (1, "msg_too_long", true)]
             .into_iter()

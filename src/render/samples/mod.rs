@@ -1,11 +1,13 @@
 //! Sample views in every state, to try templates on.
 
+mod changes;
 mod chat;
 pub mod locks;
 mod pages;
 mod rollouts;
 
 use super::{Template, view};
+use crate::config::SlackDetail;
 use crate::domain::commit::CommitId;
 use crate::domain::commit_status::StatusState;
 use crate::domain::plan::policy::PolicyFinding;
@@ -50,13 +52,7 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Template) -> Result<(), E>) -
     visit("slack", Template::Digest(&view::Digest::of(&repo(), pulls)))?;
     let failing = thread(pull(), Some(every_kind_of_plan()));
     visit("slack", Template::PlanFailed(&failing))?;
-    visit(
-        "slack",
-        Template::ApproveAgain(&view::Thread {
-            beyond_approval: ["db".to_owned()].into_iter().collect(),
-            ..failing
-        }),
-    )?;
+    visit("slack", Template::ApproveAgain(&changes::unapproved()))?;
     visit(
         "slack",
         Template::Plan(&thread(pull(), Some(half_planned()))),
@@ -65,7 +61,7 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Template) -> Result<(), E>) -
         "slack",
         Template::Plan(&view::Thread::of(
             None,
-            Some(view::Plan::of(&half_planned(), true)),
+            Some(view::Plan::of(&half_planned(), SlackDetail::Diff)),
         )),
     )?;
     for rollout in rollouts::all() {
@@ -101,7 +97,7 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Template) -> Result<(), E>) -
         Template::Project(&view::Project::of(
             "db",
             Some(&report(Class::Changes, &[Action::Add])),
-            true,
+            SlackDetail::Diff,
         )),
     )?;
     for (class, is_resolved) in [
@@ -109,7 +105,11 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Template) -> Result<(), E>) -
         (Class::Failed, false),
         (Class::Changes, true),
     ] {
-        let project = view::Project::of("db", Some(&report(class, &[Action::Change])), false);
+        let project = view::Project::of(
+            "db",
+            Some(&report(class, &[Action::Change])),
+            SlackDetail::Summary,
+        );
         let repo = "acme/infra".into();
         let branch = "main".into();
         visit(
@@ -205,20 +205,16 @@ fn author() -> view::Person {
 }
 
 fn pull_view(pull: &Pull) -> view::Pull {
-    view::Pull::of(
-        &repo(),
-        pull,
-        author(),
-        pull.merge()
-            .and_then(|merge| merge.by.as_deref())
-            .map(view::Person::named),
-    )
+    let merged_by = pull.merge().and_then(|merge| merge.by.as_deref());
+    let mut view = view::Pull::of(&repo(), pull, author(), merged_by.map(view::Person::named));
+    view.approvers.push(view::Person::named("reviewer"));
+    view
 }
 
 fn thread(pull: Pull, results: Option<RunResults>) -> view::Thread {
     view::Thread::of(
         Some(pull_view(&pull)),
-        results.map(|results| view::Plan::of(&results, false)),
+        results.map(|results| view::Plan::of(&results, SlackDetail::Summary)),
     )
 }
 
@@ -245,17 +241,15 @@ fn threads() -> Vec<(view::Thread, bool)> {
     let fault = problem(Problem::Fault {
         message: "cannot fetch".into(),
     });
-    let beyond_approval = ["db".to_owned()].into_iter().collect();
     let finished = [
         thread(pull(), Some(every_kind_of_plan())),
         view::Thread {
             run_url: Some(RUN_URL.into()),
             ..thread(pull(), Some(layered()))
         },
-        view::Thread {
-            beyond_approval,
-            ..thread(pull(), Some(plain()))
-        },
+        changes::unapproved(),
+        changes::thread(SlackDetail::Summary),
+        changes::thread(SlackDetail::Values),
         thread(
             Pull {
                 base_branch: "parent".into(),
@@ -495,18 +489,17 @@ fn plan(name: &str, upstream: &[&str], report: Option<Report>) -> ProjectPlan {
 }
 
 fn report(class: Class, actions: &[Action]) -> Report {
-    let change = |&action: &Action| Change {
-        address: if action == Action::Output {
-            "output.url".into()
-        } else {
-            format!("example.{action:?}").to_lowercase()
-        },
-        action,
-        moved_from: (action == Action::Move).then(|| "example.old".into()),
-        imported: action == Action::Import,
-        undoes_drift: action == Action::Change,
-        is_removed: false,
-        is_from_checkout: false,
+    let change = |&action: &Action| {
+        let address = match action {
+            Action::Output => "output.url".into(),
+            _ => format!("example.{action:?}").to_lowercase(),
+        };
+        Change {
+            moved_from: (action == Action::Move).then(|| "example.old".into()),
+            imported: action == Action::Import,
+            undoes_drift: action == Action::Change,
+            ..Change::new(address, action)
+        }
     };
     Report {
         class,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{from_atlantis, half_planned, layered, locks, pull, pull_view, rollouts, thread};
+use crate::config::SlackDetail;
 use crate::domain::signed_url::PageError;
 use crate::domain::summary::NextStep;
 use crate::render::{Template, view};
@@ -12,13 +13,21 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) 
     for results in [layered(), half_planned(), from_atlantis()] {
         visit(
             "page",
-            Template::Run(&view::RunPage::of_plan(pull_view(&pull()), &results, &logs)),
+            Template::Run(&view::RunPage::of_plan(
+                pull_view(&pull()),
+                &results,
+                &logs,
+                SlackDetail::Summary,
+            )),
         )?;
     }
     visit("page", Template::Run(&rollouts::page(&logs)))?;
     visit(
         "page",
-        Template::Run(&view::RunPage::of_plan(pull_view(&pull()), &layered(), &logs).summarized()),
+        Template::Run(
+            &view::RunPage::of_plan(pull_view(&pull()), &layered(), &logs, SlackDetail::Summary)
+                .summarized(),
+        ),
     )?;
     for reason in [
         PageError::Invalid,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::locks::holders;
 use super::{commit, merged_pull, pull, pull_view, report};
+use crate::config::SlackDetail;
 use crate::domain::actor::{Actor, CommandSource};
 use crate::domain::plan::{Action, Class, Difference};
 use crate::domain::rollout::destruction::{Causers, Destruction};
@@ -85,6 +86,7 @@ pub fn all() -> Vec<view::Rollout> {
     });
     let unpromoted = TargetState::Unpromoted {
         stage: "prod".into(),
+        destroyed: vec!["example.destroy".into()],
         totals,
     };
     let half_done = Failure {
@@ -185,7 +187,7 @@ pub fn all() -> Vec<view::Rollout> {
             None,
             vec![
                 by_hand,
-                void,
+                void.clone(),
                 stopped(FailureKind::Plan),
                 stopped(FailureKind::Apply),
             ],
@@ -228,6 +230,20 @@ pub fn all() -> Vec<view::Rollout> {
                 held(HoldReason::Policy, vec![]),
                 TargetState::Failed(Failure::new(FailureKind::Unchecked, String::new())),
             ],
+        ),
+        landing(true, None, vec![void]),
+        landing(true, None, vec![TargetState::Removed]),
+        landing(
+            true,
+            None,
+            [HoldReason::UpstreamDiffered, HoldReason::NoAllowedApprover]
+                .map(|reason| {
+                    TargetState::Held(Hold {
+                        is_expected: true,
+                        ..hold(reason, vec![])
+                    })
+                })
+                .into(),
         ),
         landing(false, None, vec![caused_by(HoldReason::InDoubt, &[], None)]),
         landing(
@@ -286,7 +302,13 @@ pub fn page(logs: &BTreeMap<String, String>) -> view::RunPage {
     ];
     let targets = targets_of(Trigger::Landing, None, states.clone());
     let plans = BTreeMap::from([(targets[0].id.clone(), report)]);
-    view::RunPage::of_apply(landing(true, None, states), &targets, &plans, logs)
+    view::RunPage::of_apply(
+        landing(true, None, states),
+        &targets,
+        &plans,
+        logs,
+        SlackDetail::Summary,
+    )
 }
 
 fn asked(intent: Intent, args: &str) -> Option<ApplyRequest> {
@@ -342,7 +364,13 @@ fn targets_of(
     let target = |(name, state): (char, TargetState)| Target {
         cause,
         order: order.clone(),
+        id: name.to_string().into(),
         fresh_plan: Some(name.to_string().into()),
+        earlier_trouble: Some(TargetState::Failed(Failure::new(
+            FailureKind::Apply,
+            ERROR.into(),
+        )))
+        .filter(|_| matches!(state, TargetState::Superseded { .. })),
         state: state.clone(),
         ..Target::sample(
             1,
@@ -376,6 +404,12 @@ fn view_of(
         pull,
         asked_by: order.map(|order| view::Person::named(&order.by.login)),
         allows_remaining: true,
+        confirmers: Vec::from_iter(
+            targets
+                .iter()
+                .any(Target::can_be_confirmed)
+                .then(|| view::Person::named("reviewer")),
+        ),
         may_confirm: if rollout.cause == Trigger::Branch {
             vec!["acme/platform".into()]
         } else {
@@ -404,5 +438,29 @@ fn view_of(
             )
         })
         .collect();
-    view::Rollout::of(origin, &rollout, &targets, &plans, false)
+    let related = |target: &Target| {
+        let related = view::Related {
+            is_own: false,
+            commit: "5e6f7a8".into(),
+            pull: Some(13),
+            author: "mender".into(),
+            can_be_confirmed: true,
+        };
+        let is_elsewhere = |name: &String| name == "network";
+        match &target.state {
+            TargetState::Waiting { blocker } => is_elsewhere(blocker),
+            TargetState::Superseded { .. } => true,
+            _ => target.has_void_plan() && targets.len() == 1,
+        }
+        .then(|| (target.id.clone(), related))
+    };
+    let related = targets.iter().filter_map(related).collect();
+    view::Rollout::of(
+        origin,
+        &rollout,
+        &targets,
+        &plans,
+        &related,
+        SlackDetail::Summary,
+    )
 }

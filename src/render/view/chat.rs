@@ -60,6 +60,8 @@ pub struct RepoOverview {
     pub open_pulls: usize,
     pub incidents: usize,
     pub locks: Vec<Lock>,
+    /// The projects whose last apply met a lock on the state itself.
+    pub state_locked: Names,
     /// The locks that pulls are in the queue for.
     pub wanted: Vec<Lock>,
     /// The rollouts that are not finished.
@@ -158,7 +160,17 @@ impl Question {
             TargetState::Unpromoted { totals, .. } => Some((target.project.name.clone(), totals)),
             _ => None,
         });
-        Self::of(waiting)
+        let question = Self::of(waiting);
+        let addresses = targets.iter().flat_map(|target| match &target.state {
+            TargetState::Unpromoted { destroyed, .. } => destroyed.clone(),
+            _ => Vec::new(),
+        });
+        Self {
+            destroyed: addresses
+                .collect::<Names>()
+                .out_of(question.totals.destructive),
+            ..question
+        }
     }
 
     pub fn of_held(targets: &[Target]) -> Self {

@@ -1,13 +1,16 @@
 //! The views that templates see. Field names here are template variables, which users' overrides
 //! rely on.
 
+mod changes;
 mod chat;
+mod diff;
 mod home;
 pub mod lock;
 mod notice;
 mod page;
 mod picture;
 mod plan;
+mod project;
 mod rollout;
 
 use serde::Serialize;
@@ -20,11 +23,17 @@ pub use self::home::{Home, HomeIncident, HomeLock};
 pub use self::lock::Lock;
 pub use self::notice::{Confirmation, Notice, NoticeKind};
 pub use self::page::RunPage;
-pub use self::plan::{Comparison, Plan, Project, destroyed};
-pub use self::rollout::{Branch, Drift, Origin, Rollout};
+pub use self::plan::{Comparison, Plan, destroyed};
+pub use self::project::Project;
+pub use self::rollout::{Branch, Drift, Origin, Related, Rollout};
+use crate::config::SlackDetail;
+use crate::domain::plan::Difference;
+use crate::domain::pull::run::ProjectPlan;
 use crate::domain::pull::{PullState, Repo};
 use crate::domain::summary::NextStep;
 use crate::domain::{Timestamp, pull};
+
+const DIFFERENCES_SHOWN: usize = 5;
 
 /// Everything about one pull.
 #[derive(Default, Serialize)]
@@ -35,6 +44,8 @@ pub struct Thread {
     pub landing: Option<Rollout>,
     /// The projects whose plans go beyond what was approved.
     pub beyond_approval: Names,
+    /// What in those plans goes beyond it.
+    pub unapproved: Vec<Unapproved>,
     /// The last apply of the pull's head while it is open, or what it left behind when it was
     /// closed.
     pub rollout: Option<Rollout>,
@@ -52,6 +63,14 @@ pub struct Thread {
     pub shadowed: Names,
     /// The URL of the page of the pull's apply, or else of its plan.
     pub run_url: Option<String>,
+}
+
+/// What a project's plan does that the approved one did not.
+#[derive(Serialize)]
+pub struct Unapproved {
+    first_differences: Vec<Difference>,
+    more_differences: usize,
+    plan: Project,
 }
 
 /// A link to a pull's thread, for another channel whose projects the pull changes.
@@ -80,6 +99,8 @@ pub struct Pull {
     url: String,
     author: Person,
     merged_by: Option<Person>,
+    /// Those whose approvals stand for its head.
+    pub approvers: Vec<Person>,
     base_branch: String,
     state: &'static str,
     is_draft: bool,
@@ -116,6 +137,21 @@ impl Thread {
     }
 }
 
+impl Unapproved {
+    pub fn of(plan: &ProjectPlan, differences: &[Difference], detail: SlackDetail) -> Option<Self> {
+        let report = plan.report.as_ref()?;
+        Some(Self {
+            first_differences: differences
+                .iter()
+                .take(DIFFERENCES_SHOWN)
+                .cloned()
+                .collect(),
+            more_differences: differences.len().saturating_sub(DIFFERENCES_SHOWN),
+            plan: Project::of_differences(&plan.project.name, report, differences, detail),
+        })
+    }
+}
+
 impl Digest {
     pub fn of(repo: &Repo, mut pulls: Vec<Pull>) -> Self {
         const SHOWN: usize = 25;
@@ -142,6 +178,7 @@ impl Pull {
             url: pull.url.clone(),
             author,
             merged_by,
+            approvers: Vec::new(),
             base_branch: pull.base_branch.clone(),
             state: match pull.state {
                 PullState::Open => "open",
@@ -167,6 +204,14 @@ impl Person {
 }
 
 impl Names {
+    /// Returns the names with no more than the first in `all`, for a list that may be very long.
+    fn without_all(self) -> Self {
+        Self {
+            all: self.first.clone(),
+            ..self
+        }
+    }
+
     /// Returns the same names as the start of a list of `total`, whose rest is not known.
     fn out_of(self, total: usize) -> Self {
         if self.all.is_empty() {

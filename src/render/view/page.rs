@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::picture::Picture;
 use super::rollout::Target;
 use super::{Plan, Project, Pull, Rollout};
+use crate::config::SlackDetail;
 use crate::domain::plan::{Class, Report};
 use crate::domain::project::in_layers;
 use crate::domain::pull::run::{ProjectPlan, RunResults, RunState};
@@ -57,7 +58,7 @@ struct Entry<'a> {
 }
 
 impl RunPage {
-    pub fn of_plan(pull: Pull, results: &RunResults, logs: &Logs) -> Self {
+    pub fn of_plan(pull: Pull, results: &RunResults, logs: &Logs, detail: SlackDetail) -> Self {
         let is_live = results.run.state == RunState::Planning;
         let entries = results.plans.iter().map(|plan| Entry {
             project: &plan.project,
@@ -65,10 +66,10 @@ impl RunPage {
             report: plan.report.as_ref(),
             target: None,
         });
-        let page = Self::of(entries.collect(), logs, is_live);
+        let page = Self::of(entries.collect(), logs, is_live, detail);
         Self {
             pull: Some(pull),
-            plan: Some(Plan::of(results, false)),
+            plan: Some(Plan::of(results, SlackDetail::Summary)),
             ..page
         }
     }
@@ -78,6 +79,7 @@ impl RunPage {
         targets: &[target::Target],
         plans: &BTreeMap<TargetId, Report>,
         logs: &Logs,
+        detail: SlackDetail,
     ) -> Self {
         let views: BTreeMap<&str, &Target> = view
             .projects
@@ -94,6 +96,7 @@ impl RunPage {
             entries.collect(),
             logs,
             targets.iter().any(|target| target.state.is_in_progress()),
+            detail,
         );
         Self {
             rollout: Some(view),
@@ -117,7 +120,7 @@ impl RunPage {
         }
     }
 
-    fn of(entries: Vec<Entry>, logs: &Logs, is_live: bool) -> Self {
+    fn of(entries: Vec<Entry>, logs: &Logs, is_live: bool, detail: SlackDetail) -> Self {
         let entries: Vec<Entry> = in_layers(entries, |entry| entry.project)
             .into_iter()
             .map(|(_, it)| it)
@@ -138,7 +141,7 @@ impl RunPage {
             let room_after =
                 room.checked_sub(report.map_or(0, |report: &Report| report.text.len()));
             room = room_after.unwrap_or(room);
-            let plan = report.map(|report| Project::of(&project.name, Some(report), true));
+            let plan = report.map(|report| Project::of(&project.name, Some(report), detail));
             Section {
                 name: project.name.clone(),
                 plan: plan.map(|plan| {

@@ -1,21 +1,25 @@
 //! Views of plans.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::Names;
+use super::changes::{Entries, Entry};
+use super::project::{ChangeList, Project, Room};
+use crate::config::SlackDetail;
+use crate::domain::plan::attributes::Attribute;
+use crate::domain::plan::look_ahead::LookAheadResult;
 use crate::domain::plan::{
-    Action, Change, Class, Difference, Report, Totals, UncheckedApply, Verdict, engine_args, policy,
+    Action, Change, Class, Difference, Report, Totals, Verdict, engine_args, without_keys,
 };
 use crate::domain::project::in_layers;
 use crate::domain::pull::run::{Problem, ProjectPlan, RunResults, RunState};
 use crate::render::flowchart;
 use crate::util::text::shorten;
 
-/// The most changes that are listed for a project. Past this, Slack points to the pull. The most
-/// harmful changes come first, so those are the ones shown.
-const CHANGES_SHOWN: usize = 200;
 const ERROR_EXCERPT: usize = 700;
-const MESSAGES_SHOWN: usize = 20;
+pub(super) const MESSAGES_SHOWN: usize = 20;
 const MAX_CHARTED: usize = 40;
 
 /// The view of one run of a pull, with the plans of all its projects.
@@ -45,6 +49,10 @@ pub struct Plan {
     refused: Names,
     /// The addresses of all that the plans destroy or replace.
     destroyed: Names,
+    /// The addresses of all that the plans open to any address, or give a wildcard.
+    opening: Names,
+    /// The projects with changes that a look-ahead has found.
+    look_ahead: Names,
     /// Whether the run is only for information, and not what a merge or an apply would use.
     is_aside: bool,
     args: String,
@@ -75,46 +83,18 @@ pub struct Plan {
 struct Layer {
     /// The layer's number, counted from 1.
     number: usize,
+    shared: Vec<Shared>,
     projects: Vec<Project>,
 }
 
-#[derive(Clone, Serialize)]
-pub struct Project {
-    name: String,
-    /// What the plan amounts to. `None` while the project is being planned.
-    class: Option<Class>,
+/// The changes that several projects of a layer have in common.
+#[derive(Serialize)]
+struct Shared {
+    names: Names,
+    /// What those changes add up to, in each of the projects.
     totals: Tally,
-    changes: Vec<Change>,
-    more_changes: usize,
-    /// The engine's diff, or its errors.
-    text: String,
-    excerpt: String,
-    show_diff: bool,
-    throwaway_state: bool,
-    backend_changed: bool,
-    shares_state_with: Option<String>,
-    /// The number of another pull that has applied the project and is not merged.
-    live_pull: Option<u64>,
-    is_provisional: bool,
-    used_mocks: bool,
-    /// The projects whose applies may change its plan.
-    awaits: Names,
-    step_output: String,
-    unchecked_apply: Option<UncheckedApply>,
-    /// The findings of the policies that have a failure, a warning or an error.
-    findings: Vec<Finding>,
-}
-
-#[derive(Clone, Serialize)]
-struct Finding {
-    policy: String,
-    blocks: bool,
-    waived_by: Option<String>,
-    error: Option<String>,
-    failures: Vec<String>,
-    warnings: Vec<String>,
-    /// How many failures and warnings are left out.
-    more: usize,
+    #[serde(flatten)]
+    list: ChangeList,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -122,7 +102,7 @@ pub(super) struct Tally {
     #[serde(flatten)]
     totals: Totals,
     /// Destroys and replacements together.
-    destructive: usize,
+    pub destructive: usize,
     /// The counts that are not zero.
     counts: Vec<Count>,
 }
@@ -171,7 +151,7 @@ impl WaysOut {
 }
 
 impl Plan {
-    pub fn of(RunResults { run, plans }: &RunResults, show_diff: bool) -> Self {
+    pub fn of(RunResults { run, plans }: &RunResults, detail: SlackDetail) -> Self {
         let named = |class| {
             plans
                 .iter()
@@ -184,13 +164,6 @@ impl Plan {
         layered.retain(|(_, plan)| {
             !is_silent(plan) && (plan.report.is_some() || run.state == RunState::Planning)
         });
-        let layer = |members: &[(usize, &ProjectPlan)]| Layer {
-            number: members[0].0 + 1,
-            projects: members
-                .iter()
-                .map(|(_, plan)| Project::of(&plan.project.name, plan.report.as_ref(), show_diff))
-                .collect(),
-        };
         let (problem, error, conflicts) = match &run.problem {
             None => (None, "", &[][..]),
             Some(Problem::Conflict { files }) => (Some("conflict"), "", &files[..]),
@@ -201,13 +174,6 @@ impl Plan {
             Some(Problem::TooLarge { message }) => (Some("too_large"), &message[..], &[][..]),
             Some(Problem::Unposted { message }) => (Some("unposted"), &message[..], &[][..]),
             Some(Problem::Fault { message }) => (Some("fault"), &message[..], &[][..]),
-        };
-        let is_refused = |plan: &&ProjectPlan| {
-            plan.has_effect()
-                && plan.report.as_ref().is_some_and(|report| {
-                    report.throwaway_state
-                        || report.unchecked_apply == Some(UncheckedApply::Refused)
-                })
         };
         let provisional = plans
             .iter()
@@ -234,9 +200,9 @@ impl Plan {
             args: engine_args::shown(run.args()),
             done: reports.clone().count(),
             total: plans.len(),
-            totals: Totals::of(reports.flat_map(|report| &report.changes)).into(),
+            totals: Totals::of(reports.clone().flat_map(|report| &report.changes)).into(),
             is_layered,
-            layers: layered.chunk_by(|a, b| a.0 == b.0).map(layer).collect(),
+            layers: Layer::all(&layered, detail),
             clean: those(&is_silent),
             blocked: those(&ProjectPlan::is_blocked),
             waived: those(&|plan| {
@@ -276,121 +242,80 @@ impl Plan {
                 .map(|plan| plan.project.name.clone())
                 .collect(),
             flowchart: is_layered.then(|| chart(plans)).flatten(),
-            refused: plans
-                .iter()
-                .filter(is_refused)
-                .map(|plan| plan.project.name.clone())
-                .collect(),
+            refused: those(&ProjectPlan::is_refused),
+            look_ahead: those(&|plan| {
+                plan.has_effect()
+                    && plan
+                        .look_ahead()
+                        .is_some_and(|it| it.result == LookAheadResult::Made)
+            }),
+            opening: opening(reports.clone()),
             removed: run.removed.iter().cloned().collect(),
         }
     }
 }
 
-impl Project {
-    pub fn of(name: &str, report: Option<&Report>, show_diff: bool) -> Self {
-        let pending = Report::failed(String::new());
-        let Report {
-            changes,
-            text,
-            throwaway_state,
-            backend_changed,
-            shares_state_with,
-            live_pull,
-            ..
-        } = report.unwrap_or(&pending);
-        Self {
-            name: name.to_owned(),
-            class: report.map(|report| report.class),
-            totals: Totals::of(changes).into(),
-            changes: changes.iter().take(CHANGES_SHOWN).cloned().collect(),
-            more_changes: changes.len().saturating_sub(CHANGES_SHOWN),
-            text: text.clone(),
-            excerpt: excerpt(text),
-            show_diff,
-            throwaway_state: *throwaway_state,
-            backend_changed: *backend_changed,
-            shares_state_with: shares_state_with.clone(),
-            live_pull: *live_pull,
-            is_provisional: report.is_some_and(Report::is_provisional),
-            used_mocks: report.is_some_and(|report| report.used_mocks),
-            awaits: report
-                .iter()
-                .flat_map(|report| report.awaits.clone())
-                .collect(),
-            step_output: report
-                .map(|report| report.step_output.clone())
-                .unwrap_or_default(),
-            unchecked_apply: report.and_then(|report| report.unchecked_apply),
-            findings: report
-                .iter()
-                .flat_map(|report| &report.findings)
-                .filter_map(Finding::of)
-                .collect(),
-        }
+impl Layer {
+    /// Returns the layers of `plans`, which are in order, each with its layer's index.
+    fn all(plans: &[(usize, &ProjectPlan)], detail: SlackDetail) -> Vec<Self> {
+        let layers = Vec::from_iter(plans.chunk_by(|a, b| a.0 == b.0));
+        let entries_of = |members: &&[(usize, &ProjectPlan)]| {
+            let reports = members.iter().map(|(_, plan)| plan.report.as_ref());
+            let changes: Vec<&[Change]> = reports
+                .map(|report| report.map_or(&[][..], |it| &it.changes))
+                .collect();
+            Entries::of(&changes, detail)
+        };
+        let entries = Vec::from_iter(layers.iter().map(entries_of));
+        let room = Room::shared_by(
+            entries.iter().flat_map(|it| &it.by_project),
+            plans.iter().filter_map(|(_, plan)| plan.report.as_ref()),
+        );
+        let layer = |(members, entries)| Self::of(members, entries, detail, room);
+        layers.into_iter().zip(entries).map(layer).collect()
     }
 
-    pub(super) fn without_diff(self) -> Self {
-        Self {
-            text: String::new(),
-            ..self
-        }
-    }
-
-    pub(super) fn summarized(self) -> Self {
-        let excerpt = if self.class == Some(Class::Failed) {
-            self.excerpt
-        } else {
-            String::new()
+    fn of(
+        members: &[(usize, &ProjectPlan)],
+        entries: Entries,
+        detail: SlackDetail,
+        room: Room,
+    ) -> Self {
+        let shared = |(projects, entries): (Vec<usize>, Vec<Entry>)| Shared {
+            names: projects
+                .iter()
+                .map(|&at| members[at].1.project.name.clone())
+                .collect(),
+            totals: Totals::of(&Vec::from_iter(entries.iter().flat_map(Entry::changes))).into(),
+            list: ChangeList::of(entries, room),
+        };
+        let project = |((_, plan), entries): (&(usize, &ProjectPlan), Vec<Entry>)| {
+            Project::within(
+                &plan.project.name,
+                plan.report.as_ref(),
+                entries,
+                detail,
+                room,
+            )
         };
         Self {
-            text: excerpt.clone(),
-            excerpt,
-            step_output: String::new(),
-            ..self
-        }
-    }
-
-    /// Returns the view with no change left out, for a terminal.
-    pub fn in_full(name: &str, report: &Report) -> Self {
-        Self {
-            changes: report.changes.clone(),
-            more_changes: 0,
-            ..Self::of(name, Some(report), false)
+            number: members[0].0 + 1,
+            shared: entries.shared.into_iter().map(shared).collect(),
+            projects: members
+                .iter()
+                .zip(entries.by_project)
+                .map(project)
+                .collect(),
         }
     }
 }
 
-impl Finding {
-    fn of(finding: &policy::PolicyFinding) -> Option<Self> {
-        let policy::PolicyFinding {
-            policy,
-            failures,
-            warnings,
-            error,
-            waived_by,
-        } = finding.clone();
-        let count = failures.len() + warnings.len();
-        let more = [&failures, &warnings].map(|it| it.len().saturating_sub(MESSAGES_SHOWN));
-        let [failures, warnings] =
-            [failures, warnings].map(|all| all.into_iter().take(MESSAGES_SHOWN).collect());
-        let view = Self {
-            policy,
-            blocks: finding.blocks(),
-            waived_by,
-            error,
-            failures,
-            warnings,
-            more: more.iter().sum(),
-        };
-        (count > 0 || view.error.is_some()).then_some(view)
-    }
-}
-
-/// Whether a plan needs no entry of its own: it is clean, and no policy blocks it or was waived for
-/// it.
+/// Whether a plan needs no entry of its own: it is clean, it has no warning, and no policy blocks it
+/// or was waived for it.
 fn is_silent(plan: &ProjectPlan) -> bool {
     let mut findings = plan.report.iter().flat_map(|report| &report.findings);
     plan.class() == Some(Class::Clean)
+        && plan.report.iter().all(|report| report.warnings.is_empty())
         && findings.all(|finding| !finding.blocks() && finding.waived_by.is_none())
 }
 
@@ -425,6 +350,13 @@ fn chart(plans: &[ProjectPlan]) -> Option<String> {
 /// The addresses of all that the plans destroy or replace.
 pub fn destroyed<'a>(reports: impl Iterator<Item = &'a Report>) -> Names {
     reports.flat_map(Report::destroyed).collect()
+}
+
+fn opening<'a>(reports: impl Iterator<Item = &'a Report>) -> Names {
+    let changes = reports.flat_map(|report| &report.changes);
+    let opens = |change: &&Change| change.edits.attributes.iter().any(Attribute::is_opening);
+    let addresses = changes.filter(opens).map(|it| without_keys(&it.address));
+    BTreeSet::from_iter(addresses).into_iter().collect()
 }
 
 /// Returns the start of an engine's output from its first error on, past any warnings that come

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::plan::{Project, Tally, WaysOut, destroyed, excerpt};
-use super::{Lock, Names, Person, Pull};
+use super::plan::{Tally, WaysOut, destroyed, excerpt};
+use super::{DIFFERENCES_SHOWN, Lock, Names, Person, Project, Pull};
+use crate::config::SlackDetail;
 use crate::domain::command::button::{has_remaining_layers, rollout_stamp};
 use crate::domain::plan::{Difference, Report, Totals, engine_args};
 use crate::domain::project::in_layers;
@@ -16,7 +17,6 @@ use crate::domain::rollout::{Trigger, target};
 use crate::domain::{TargetId, rollout};
 
 const TROUBLES_SHOWN: usize = 5;
-const DIFFERENCES_SHOWN: usize = 5;
 
 /// Where a rollout came from, and whom to call about it.
 #[derive(Serialize)]
@@ -28,12 +28,26 @@ pub struct Origin {
     pub pull: Option<Pull>,
     pub asked_by: Option<Person>,
     pub allows_remaining: bool,
-    /// The users and teams that `allow_apply` lets confirm a held destroy. Empty if every writer
-    /// may.
+    /// The users and teams that `allow_apply` lets confirm a held plan. Empty if every writer may.
     pub may_confirm: Vec<String>,
+    /// The people to call on for a held plan.
+    pub confirmers: Vec<Person>,
     pub acknowledged_by: Option<String>,
     pub run_url: Option<String>,
     pub alerts_mention: Option<String>,
+}
+
+/// The rollout that a target waits behind, that has made its held plan void, or that has taken its
+/// place.
+#[derive(Clone, Serialize)]
+pub struct Related {
+    /// Whether it is the target's own rollout.
+    pub is_own: bool,
+    pub commit: String,
+    pub pull: Option<u64>,
+    pub author: String,
+    /// Whether it is held there with a plan that can be confirmed.
+    pub can_be_confirmed: bool,
 }
 
 #[derive(Serialize)]
@@ -53,6 +67,20 @@ pub struct Rollout {
     pub(super) projects: Vec<Target>,
     unchanged: Names,
     applied: Names,
+    /// What has been applied, in all the layers.
+    applied_totals: Tally,
+    /// The projects that it does not change, and that are here for the outputs that they read.
+    dependents: Names,
+    /// The projects whose directories it has deleted.
+    removed: Names,
+    /// The projects whose held plans are void.
+    voided: Names,
+    /// Whether all its trouble is with held plans that a later merge has overtaken.
+    pub is_taken_over: bool,
+    /// Whether this is the repeat of an alert.
+    pub is_repeat: bool,
+    /// The projects that had trouble earlier, and now have none, or another kind.
+    mended: Vec<Target>,
     /// The projects that a later commit removed before they were fully applied.
     orphaned: Names,
     /// The projects that are still to be applied: queued, running, waiting or deferred.
@@ -140,6 +168,22 @@ pub(super) struct Target {
     is_blocker_well: bool,
     /// Whether its workflow ignored the plan file, so that what it did was not checked.
     was_unchecked: bool,
+    related: Option<Related>,
+    /// The trouble that it has come out of.
+    earlier: Option<EarlierTrouble>,
+    /// Whether it has failed with the error that it had failed with before.
+    is_same_error: bool,
+    /// Whether that error has been shown where this is. A template that knows so sets it.
+    was_shown: bool,
+    /// Who last asked for it, as by confirming it or having it tried again.
+    asker: Option<String>,
+}
+
+#[derive(Clone, Serialize)]
+struct EarlierTrouble {
+    /// `failed`, `unknown` or `held`.
+    state: &'static str,
+    excerpt: String,
 }
 
 #[derive(Default, Serialize)]
@@ -207,12 +251,16 @@ impl Rollout {
         rollout: &rollout::Rollout,
         targets: &[target::Target],
         plans: &BTreeMap<TargetId, Report>,
-        show_diff: bool,
+        related: &BTreeMap<TargetId, Related>,
+        detail: SlackDetail,
     ) -> Self {
         let ordered = in_layers(targets.iter().collect(), |target| &target.project);
         let mut all: Vec<Target> = ordered
             .iter()
-            .map(|(_, target)| Target::of(target, plans.get(&target.id), show_diff))
+            .map(|(_, target)| Target {
+                related: related.get(&target.id).cloned(),
+                ..Target::of(target, plans.get(&target.id), detail)
+            })
             .collect();
         let is_well = |name: &String| {
             let blocker = targets
@@ -251,12 +299,36 @@ impl Rollout {
             all.iter()
                 .filter(|target| ["held", "failed", "unknown"].contains(&target.state)),
         );
-        let more_troubles = troubles
+        let more_troubles: usize = troubles
             .drain(TROUBLES_SHOWN.min(troubles.len())..)
             .map(|trouble| trouble.names.count)
             .sum();
+        let applied_totals = targets.iter().filter_map(|target| match target.state {
+            TargetState::Applied { totals } => Some(totals),
+            _ => None,
+        });
+        let is_mended = |target: &&Target| {
+            let earlier = target.earlier.as_ref();
+            earlier.is_some_and(|it| it.state != target.state)
+        };
         Self {
             origin,
+            applied_totals: applied_totals.sum::<Totals>().into(),
+            dependents: those(&|target| target.is_dependent),
+            removed: named(&["removed"]),
+            voided: those(&target::Target::has_void_plan),
+            is_taken_over: !troubles.is_empty()
+                && more_troubles == 0
+                && troubles
+                    .iter()
+                    .all(|it| it.project.is_void && it.project.related.is_some()),
+            is_repeat: false,
+            mended: all
+                .iter()
+                .filter(is_mended)
+                .take(TROUBLES_SHOWN)
+                .cloned()
+                .collect(),
             commit: rollout.commit.short().to_owned(),
             commit_author: rollout.commit_author.clone(),
             state: match () {
@@ -328,6 +400,12 @@ impl Rollout {
         }
     }
 
+    /// Returns the projects that a state lock of the engine's own is in the way of.
+    pub fn behind_state_locks(&self) -> impl Iterator<Item = String> {
+        let locked = self.projects.iter().filter(|it| it.lock_id.is_some());
+        locked.map(|target| target.name.clone())
+    }
+
     /// Returns the view with `run_url` as the link to its page.
     pub fn linked_to(self, run_url: Option<String>) -> Self {
         Self {
@@ -365,9 +443,22 @@ fn group<'a>(troubled: impl Iterator<Item = &'a Target>) -> Vec<Trouble> {
 }
 
 impl Target {
-    fn of(target: &target::Target, plan: Option<&Report>, show_diff: bool) -> Self {
+    fn of(target: &target::Target, plan: Option<&Report>, detail: SlackDetail) -> Self {
         let name = &target.project.name;
+        let error_of = |state: &TargetState| match state {
+            TargetState::Failed(failure) => excerpt(&failure.error),
+            _ => String::new(),
+        };
+        let earlier = target.earlier_trouble.as_ref().map(|state| EarlierTrouble {
+            state: state.word(),
+            excerpt: error_of(state),
+        });
         let bare = Self {
+            is_same_error: earlier
+                .as_ref()
+                .is_some_and(|it| !it.excerpt.is_empty() && it.excerpt == error_of(&target.state)),
+            earlier,
+            asker: target.asker().map(|actor| actor.login.clone()),
             name: name.clone(),
             state: target.state.word(),
             is_refresh: target.is_refresh(),
@@ -376,7 +467,11 @@ impl Target {
                 && plan.is_some_and(|it| it.unchecked_apply.is_some()),
             ..Self::default()
         };
-        let plan = plan.map(|report| Project::of(name, Some(report), show_diff));
+        let differences = match &target.state {
+            TargetState::Held(hold) => &hold.differences[..],
+            _ => &[],
+        };
+        let plan = plan.map(|report| Project::of_differences(name, report, differences, detail));
         match &target.state {
             TargetState::Queued
             | TargetState::Deferred
@@ -397,7 +492,7 @@ impl Target {
                 lock: Lock::grouped([holder]).pop(),
                 ..bare
             },
-            TargetState::Unpromoted { stage, totals } => Self {
+            TargetState::Unpromoted { stage, totals, .. } => Self {
                 blocker: Some(name.clone()),
                 promotion: Some(stage.clone()),
                 totals: Some((*totals).into()),
@@ -474,6 +569,7 @@ impl Target {
             && (&self.completed, &self.stop, self.is_void)
                 == (&other.completed, &other.stop, other.is_void)
             && (&self.unreplaced, self.is_expected) == (&other.unreplaced, other.is_expected)
+            && self.related.is_some() == other.related.is_some()
             && self.reason != Some(HoldReason::Policy)
     }
 }

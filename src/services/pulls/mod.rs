@@ -87,9 +87,9 @@ pub async fn track(ctx: RepoContext<'_>, pull: Pull) -> Result<TrackedPull> {
 /// Does the work of `track`, with no look at whether the pull's base has been renamed.
 pub async fn record(ctx: RepoContext<'_>, mut pull: Pull) -> Result<TrackedPull> {
     let reviews = authorization::writers_reviews(ctx, &pull).await?;
-    let approved_at = valid_approvals(&pull, &reviews)
-        .first()
-        .map(|approval| approval.at);
+    let approvals = valid_approvals(&pull, &reviews);
+    let approved_at = approvals.first().map(|approval| approval.at);
+    let approvers = approvals.iter().map(|it| it.reviewer.clone()).collect();
     let (mut tx, repo) = ctx.lock().await?;
     let before = tx.pull_numbered(&repo.id, pull.number).await?;
     let was_merged = before
@@ -128,7 +128,7 @@ pub async fn record(ctx: RepoContext<'_>, mut pull: Pull) -> Result<TrackedPull>
 
     let tracked = tx.save_pull(&repo.id, &pull, approved_at).await?;
     let is_approved = approved_since(&pull, &reviews, ctx.config.required_approvals).is_ok();
-    let tracked = tx.set_approved(tracked, is_approved).await?;
+    let tracked = tx.set_approved(tracked, is_approved, approvers).await?;
     for run in runs
         .iter_mut()
         .filter(|run| run.base_branch != pull.base_branch)

@@ -149,6 +149,7 @@ impl Estate {
         self.overlapping += 2;
     }
 
+    /// With `--nocapture`, it prints the thread as its reviewer would see it.
     async fn approved(&self, title: &str, edits: &[Edit<'_>]) -> Pull {
         let world = &self.world;
         world
@@ -163,6 +164,9 @@ impl Estate {
             edits.iter().flat_map(|edit| self.files_of(edit)).collect();
         let pull = world.open_pull(title, &borrowed(&files)).await;
         self.expect(&pull, &pull.head, PLAN, "success").await;
+        for message in world.thread(&pull) {
+            println!("{}\n", message.text);
+        }
         next_second().await;
         world.forge.approve(Role::Reviewer, pull.number).await;
         next_second().await;

@@ -19,15 +19,23 @@ pub(super) async fn quick(estate: &mut Estate) {
 
 pub(super) async fn whole(estate: &mut Estate) {
     quick(estate).await;
-    estate
-        .merge(
-            "Page on call",
-            &[Add("platform/root.hcl"), Add("platform/paging")],
-        )
-        .await;
-    estate
-        .merge("Publish the topic", &[Add("platform/settings")])
-        .await;
+    let units = [
+        Add("platform/root.hcl"),
+        Add("platform/paging"),
+        Add("platform/settings"),
+    ];
+    estate.merge("Page on call", &units).await;
+    let renamed = Replace("platform/paging/main.tf", r#"= "paging""#, r#"= "on-call""#);
+    let pull = estate.merge("Replace the topic", &[renamed]).await;
+    assert_has(
+        &estate.world.thread(&pull)[1].text,
+        &[
+            "*replace*",
+            "`platform/settings`",
+            "Look-ahead",
+            "`insecure_value`",
+        ],
+    );
     estate
         .merge(
             "Rename the topic",
@@ -55,24 +63,15 @@ pub(super) async fn whole(estate: &mut Estate) {
 }
 
 async fn build_layers(estate: &mut Estate) {
-    estate
-        .merge(
-            "Add networks",
-            &[Add("modules/network"), Add("live/ENV/network")],
-        )
-        .await;
-    estate
-        .merge(
-            "Add databases",
-            &[Add("modules/database"), Add("live/ENV/database")],
-        )
-        .await;
-    estate
-        .merge(
-            "Add the API",
-            &[Add("modules/function"), Add("live/ENV/app")],
-        )
-        .await;
+    let layers = [
+        Add("modules/network"),
+        Add("live/ENV/network"),
+        Add("modules/database"),
+        Add("live/ENV/database"),
+        Add("modules/function"),
+        Add("live/ENV/app"),
+    ];
+    estate.merge("Add all three layers", &layers).await;
     let deployed = estate
         .aws
         .call("s3", Method::GET, "/acme-artifacts/dev/regions.bin", "")
@@ -156,6 +155,16 @@ async fn change_databases(estate: &mut Estate) {
             &[Replace(PROD_DATABASE, "storage_gb = 20", "storage_gb = 50")],
         )
         .await;
+
+    let open = Replace(DEV_DATABASE, "10.0.1.0/28", "0.0.0.0/0");
+    let pull = estate.merge("Reach the database from home", &[open]).await;
+    assert_has(
+        &estate.world.thread(&pull)[1].text,
+        &[
+            "aws_security_group.this`",
+            "(port 5432) gains ⚠️ any address",
+        ],
+    );
 
     let first = "clients = [\n    { name = \"analytics\", cidr = \"10.0.3.0/28\" },";
     let last = "    { name = \"vpn\", cidr = \"10.0.4.0/28\" },\n  ]";
@@ -284,6 +293,16 @@ async fn change_networks(estate: &mut Estate) {
     assert!(
         said.contains("**replace**") && !said.contains("undoes a change"),
         "{said}"
+    );
+
+    let zones = Replace("modules/network/main.tf", "b = 1 }", "b = 1, c = 2 }");
+    let pull = estate.merge("Use a third zone", &[zones]).await;
+    assert_has(
+        &estate.world.thread(&pull)[1].text,
+        &[
+            "`live/prod/database`",
+            "aws_db_subnet_group.this`: `subnet_ids`",
+        ],
     );
 
     let output = "output \"name\" {\n  value = \"core\"\n}";

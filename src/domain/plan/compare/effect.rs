@@ -37,7 +37,9 @@ impl<'a> Pair<'a> {
         let Self {
             reviewed, fresh, ..
         } = self;
-        if reviewed.actions != fresh.actions {
+        let is_spared =
+            fresh.is_in_place() && self.details().is_some_and(|(old, _)| old.may_be_update);
+        if reviewed.actions != fresh.actions && !is_spared {
             let address = fresh.address.clone();
             return vec![Finding::Whole(Difference::Action {
                 address,

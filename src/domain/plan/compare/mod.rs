@@ -76,6 +76,24 @@ pub enum Difference {
     },
 }
 
+impl Difference {
+    /// Returns the address that it is about. `None` if it is about the plan as a whole.
+    pub fn address(&self) -> Option<&str> {
+        match self {
+            Self::Unreadable | Self::Opaque | Self::Backend => None,
+            Self::NotReviewed { address, .. }
+            | Self::Action { address, .. }
+            | Self::Origin { address }
+            | Self::Object { address, .. }
+            | Self::Safeguards { address, .. }
+            | Self::Before { address, .. }
+            | Self::After { address, .. }
+            | Self::Provisioners { address }
+            | Self::Provider { address, .. } => Some(address),
+        }
+    }
+}
+
 /// A plan that people agreed to.
 pub struct Reviewed {
     pub effects: Effects,

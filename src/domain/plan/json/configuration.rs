@@ -77,6 +77,11 @@ impl<'a> Block<'a> {
         (json!([expressions, source]), values.into_values().collect())
     }
 
+    /// Whether the plan's JSON does not have the block.
+    pub fn is_missing(&self) -> bool {
+        self.json.is_null()
+    }
+
     pub fn has_provisioner(&self) -> bool {
         !self.json["provisioners"].is_null()
     }

@@ -13,12 +13,13 @@ use serde_json::Value;
 
 use self::checkout::CheckoutPaths;
 use self::literals::Literals;
+use super::outputs::has_mark;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct PlanJson {
     format_version: Option<String>,
-    planned_values: Option<IgnoredAny>,
+    planned_values: Option<PlannedValues>,
     /// A field that only the JSON of a state has. It is read so that `parse` can refuse a state.
     values: Option<IgnoredAny>,
     pub(super) errored: bool,
@@ -40,6 +41,15 @@ pub struct PlanJson {
     pub checkout: Option<CheckoutPaths>,
     #[serde(skip)]
     pub literals: Literals,
+    /// Whether the plan was made with the planned outputs of other projects.
+    #[serde(skip)]
+    pub is_look_ahead: bool,
+}
+
+#[derive(Deserialize)]
+struct PlannedValues {
+    #[serde(default)]
+    outputs: Value,
 }
 
 #[derive(Deserialize)]
@@ -74,6 +84,9 @@ pub(super) struct ValueChange {
     pub before_sensitive: Value,
     #[serde(default)]
     pub after_sensitive: Value,
+    /// The paths of the attributes that force a replacement.
+    #[serde(default)]
+    pub replace_paths: Option<Vec<Vec<Value>>>,
 }
 
 /// Why some input cannot be read as a plan. No message quotes the input, which may be secret, apart
@@ -155,6 +168,20 @@ impl PlanJson {
         changed.map(|(name, change)| (format!("output.{name}"), change))
     }
 
+    /// Returns the type of a planned output, or null if the plan does not say.
+    pub(super) fn type_of_output(&self, name: &str) -> Value {
+        let planned = self.planned_values.as_ref();
+        planned.map_or(Value::Null, |it| it.outputs[name]["type"].clone())
+    }
+
+    /// Whether `text` is in any value that the plan would set.
+    pub fn sets_value_with(&self, text: &str) -> bool {
+        let resources = self.resource_changes.iter().map(|it| &it.change);
+        resources
+            .chain(self.output_changes.values())
+            .any(|change| change.after.to_string().contains(text))
+    }
+
     pub(super) fn invocations(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.action_invocations.iter().map(|invocation| {
             (
@@ -185,6 +212,28 @@ impl ValueChange {
     pub fn keeps(&self, old: &Value) -> bool {
         keeps(old, &self.after, &self.after_unknown)
     }
+
+    /// Whether the change is a replacement that only unknown values force. If those turn out as
+    /// they are today, the object stays.
+    pub fn is_replaced_for_unknowns(&self) -> bool {
+        let paths = self.replace_paths.as_deref().unwrap_or_default();
+        let is_only_unknown = |path: &Vec<Value>| {
+            let [before, after, unknown] =
+                [&self.before, &self.after, &self.after_unknown].map(|whole| part_at(whole, path));
+            has_mark(unknown) && keeps(before, after, unknown)
+        };
+        !paths.is_empty() && paths.iter().all(is_only_unknown)
+    }
+}
+
+/// Returns the part of a value at one of `replace_paths`. In a tree of marks, a mark on the way
+/// stands for all below it.
+fn part_at<'a>(whole: &'a Value, path: &[Value]) -> &'a Value {
+    path.iter().fold(whole, |value, step| match step {
+        _ if *value == true => value,
+        Value::String(name) => &value[name],
+        index => &value[index.as_u64().map_or(usize::MAX, |at| at as usize)],
+    })
 }
 
 fn keeps(before: &Value, after: &Value, unknown: &Value) -> bool {

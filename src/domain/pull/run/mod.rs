@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use self::provisional::mark_provisional;
 use super::Pull;
 use crate::domain::commit::CommitId;
+use crate::domain::plan::look_ahead::LookAhead;
+use crate::domain::plan::warnings::WarningKind;
 use crate::domain::plan::{Class, Report};
 use crate::domain::project::{Project, ProjectKey, in_layers};
 use crate::domain::{PlanId, RunId, Timestamp};
@@ -145,6 +147,19 @@ impl ProjectPlan {
         self.report.as_ref().is_some_and(Report::is_blocked)
     }
 
+    pub fn is_refused(&self) -> bool {
+        self.report.as_ref().is_some_and(Report::is_refused)
+    }
+
+    fn has_failing_check(&self) -> bool {
+        let mut warnings = self.report.iter().flat_map(|report| &report.warnings);
+        warnings.any(|warning| warning.kind == WarningKind::Check)
+    }
+
+    pub fn look_ahead(&self) -> Option<&LookAhead> {
+        self.report.as_ref()?.look_ahead.as_ref()
+    }
+
     pub fn is_provisional(&self) -> bool {
         self.report.as_ref().is_some_and(Report::is_provisional)
     }
@@ -219,6 +234,7 @@ impl RunResults {
             || !self.run.removed.is_empty()
             || self.run.skipped.include_projects()
             || self.plans.iter().any(ProjectPlan::is_blocked)
+            || self.plans.iter().any(ProjectPlan::has_failing_check)
             || self
                 .plans
                 .iter()

@@ -2,6 +2,7 @@
 //! current states, which the applies of earlier layers may change.
 
 use super::ProjectPlan;
+use crate::domain::plan::look_ahead::LookAhead;
 use crate::domain::plan::{Action, Class, Report};
 
 const NO_OUTPUTS: &str = "but detected no outputs";
@@ -44,10 +45,16 @@ pub fn mark_provisional(plans: &mut [ProjectPlan]) {
         let upstream = earlier
             .iter()
             .filter(|other| project.upstream.contains(&other.project.key));
-        let awaited: Vec<&ProjectPlan> = match report.class {
-            Class::Failed => suppliers(report, &upstream.collect::<Vec<_>>()),
+        let look_ahead = report.look_ahead.as_ref();
+        let awaited: Vec<&ProjectPlan> = match (report.class, look_ahead) {
+            // It had every planned output, so the mistake is its own.
+            (Class::Failed, Some(it)) if it.obstacle().is_none() => Vec::new(),
+            (Class::Failed, Some(it)) if it.is_dependent => upstream
+                .filter(|other| it.upstream.contains(&other.project.key))
+                .collect(),
+            (Class::Failed, _) => suppliers(report, &upstream.collect::<Vec<_>>()),
             _ => upstream
-                .filter(|other| other.report.as_ref().is_some_and(may_change_outputs))
+                .filter(|other| may_change_inputs(other, look_ahead))
                 .collect(),
         };
         // Only the nearest are named, as an upstream project's own upstream adds nothing.
@@ -67,8 +74,12 @@ pub fn mark_provisional(plans: &mut [ProjectPlan]) {
     }
 }
 
-fn may_change_outputs(report: &Report) -> bool {
-    report.is_provisional() || report.totals().output > 0
+/// Whether the apply of `upstream` may leave outputs that a plan with this look-ahead has not had.
+fn may_change_inputs(upstream: &ProjectPlan, look_ahead: Option<&LookAhead>) -> bool {
+    let is_foreseen = look_ahead.is_some_and(|it| it.has_outputs_of(&upstream.project.key));
+    upstream.report.as_ref().is_some_and(|report| {
+        report.is_provisional() || (report.totals().output > 0 && !is_foreseen)
+    })
 }
 
 /// Returns the upstream projects that are to make what a failed plan lacks. Returns none if any of

@@ -1,0 +1,90 @@
+//! The outputs that a plan would leave, which a look-ahead gives to the project's dependents.
+//!
+//! They hold sensitive values in clear, so they live only as long as their run, and are never
+//! stored or logged.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::json::{PlanJson, ValueChange};
+use crate::util::redact::{Redactor, Secrets};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PlannedOutputs {
+    /// The outputs that the plan sets or removes, by name.
+    pub changed: BTreeMap<String, PlannedOutput>,
+    /// Whether the state has no outputs yet, and so may not exist.
+    pub are_the_first: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PlannedOutput {
+    /// The parts that are known.
+    pub value: Value,
+    /// A tree that is `true` wherever the value is unknown.
+    pub unknown: Value,
+    /// The type, as an engine writes it in JSON. Null unless the whole value is known.
+    pub kind: Value,
+    pub is_sensitive: bool,
+}
+
+impl PlannedOutputs {
+    pub fn of(plan: &PlanJson, redactor: &Redactor) -> Self {
+        let planned = |name: &str, change: &ValueChange| PlannedOutput {
+            value: change.after.clone(),
+            unknown: change.after_unknown.clone(),
+            kind: plan.type_of_output(name),
+            is_sensitive: has_mark(&change.after_sensitive)
+                || redactor.finds_secret_in(&change.after.to_string()),
+        };
+        let all = &plan.output_changes;
+        Self {
+            changed: all
+                .iter()
+                .filter(|(_, change)| !change.is(&["no-op"]))
+                .map(|(name, change)| (name.clone(), planned(name, change)))
+                .collect(),
+            are_the_first: all.values().all(|change| change.before.is_null()),
+        }
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.changed.keys().map(String::as_str).collect()
+    }
+
+    /// Returns the values to mask. A dependent gets them without their sensitive marks, as it does
+    /// from a real state.
+    pub fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        for output in self.changed.values().filter(|output| output.is_sensitive) {
+            secrets.add_value(&output.value);
+        }
+        secrets
+    }
+}
+
+impl PlannedOutput {
+    /// Whether the state will not have this output. A state leaves out one that is null.
+    pub fn is_removed(&self) -> bool {
+        self.value.is_null() && self.unknown != true
+    }
+}
+
+impl std::fmt::Debug for PlannedOutput {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter
+            .debug_struct("PlannedOutput")
+            .finish_non_exhaustive()
+    }
+}
+
+/// Whether a tree of marks, such as `after_unknown`, marks anything.
+pub fn has_mark(marks: &Value) -> bool {
+    match marks {
+        Value::Array(items) => items.iter().any(has_mark),
+        Value::Object(fields) => fields.values().any(has_mark),
+        mark => *mark == true,
+    }
+}

@@ -1,0 +1,78 @@
+//! Cuts an engine's diff down to what a message has room for.
+
+/// Returns the diff without the resources for whose address `is_left_out` holds.
+pub(super) fn without_resources(diff: &str, is_left_out: impl Fn(&str) -> bool) -> String {
+    let mut kept = String::new();
+    let mut is_keeping = true;
+    for line in diff.split_inclusive('\n') {
+        if let Some(address) = address_in_heading(line) {
+            is_keeping = !is_left_out(address);
+        } else if line.starts_with(char::is_alphabetic) {
+            // All that belongs to a resource is indented, or starts with a sign.
+            is_keeping = true;
+        }
+        if is_keeping {
+            kept.push_str(line);
+        }
+    }
+    kept
+}
+
+/// Returns the address in the comment that opens a resource, as in `# a.x will be created`.
+fn address_in_heading(line: &str) -> Option<&str> {
+    let comment = line
+        .strip_prefix("  # ")
+        .filter(|it| !it.starts_with('('))?;
+    [" will be ", " must be ", " is tainted", " has moved to "]
+        .iter()
+        .find_map(|verb| comment.rsplit_once(verb))
+        .map(|(address, _)| address)
+}
+
+/// Returns the whole lines at the start of `text` that fit in `most` bytes.
+pub(super) fn start_of(text: &str, most: usize) -> &str {
+    if text.len() <= most {
+        return text;
+    }
+    let fits = &text[..text.floor_char_boundary(most)];
+    fits.rsplit_once('\n').map_or(fits, |(lines, _)| lines)
+}
+
+/// Returns the most that each of `sizes` can have, so that together they stay within `budget`. What
+/// the small ones leave goes to the large ones.
+pub(super) fn fair_share(sizes: impl Iterator<Item = usize>, budget: usize) -> usize {
+    let mut sizes = Vec::from_iter(sizes);
+    sizes.sort_unstable();
+    let mut left = budget;
+    for (at, size) in sizes.iter().enumerate() {
+        let share = left / (sizes.len() - at);
+        if *size > share {
+            return share;
+        }
+        left -= size;
+    }
+    budget
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resource_is_left_out_whole_and_the_totals_stay() {
+        let resource = |address: &str| {
+            format!("  # {address} must be replaced\n  # (because)\n-/+ resource {{\n\n    }}\n\n")
+        };
+        let diff = resource("a.x[\"will be \"]") + &resource("a.y") + "Plan: 2 to add.";
+        assert_eq!(
+            without_resources(&diff, |address| address == "a.y"),
+            resource("a.x[\"will be \"]") + "Plan: 2 to add."
+        );
+    }
+
+    #[test]
+    fn a_large_project_gets_what_the_small_ones_leave() {
+        assert_eq!(fair_share([10, 500, 900].into_iter(), 100), 45);
+        assert_eq!(fair_share([10, 20].into_iter(), 100), 100);
+    }
+}
