@@ -94,7 +94,10 @@ impl<'a> CommandContext<'a> {
             }
             (About::Rollout(id), _) => {
                 let rollout = tx.rollout(id).await?;
-                ensure!(!rollout.resolved, Refusal::OutOfDate);
+                ensure!(
+                    !rollout.resolved || self.verb.only_reads(),
+                    Refusal::OutOfDate
+                );
                 rollout_stamp(&rollout, &tx.targets(id).await?)
             }
             (About::Repo, _) => backlog_stamp(&tx.live_targets(&self.repo.id).await?),

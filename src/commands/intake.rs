@@ -1,5 +1,5 @@
-//! Stores what people send from Slack. It makes no call, so that the acknowledgement waits on the
-//! database alone.
+//! Stores what people send from Slack. It waits for no call, so that the acknowledgement waits on
+//! the database alone.
 
 use std::sync::Arc;
 

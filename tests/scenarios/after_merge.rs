@@ -112,7 +112,8 @@ async fn a_retry_finishes_what_failed_and_what_waited(world: &mut World) {
             .slack
             .messages()
             .iter()
-            .all(|message| message.button_labels().is_empty())
+            .flat_map(|message| message.button_labels())
+            .eq(["Show plan"])
     );
 }
 
@@ -496,7 +497,7 @@ async fn where_merges_apply_nothing_apply_does(world: &mut World) {
 }
 
 async fn a_clean_plan_of_a_waiting_dependent_does_not_settle_it(world: &mut World) {
-    begin_talking(world, "", &["app", "net"], &[ORDER]).await;
+    begin_talking(world, "look_ahead = false", &["app", "net"], &[ORDER]).await;
     land(
         world,
         "Export",

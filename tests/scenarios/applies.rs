@@ -49,13 +49,14 @@ async fn one_project_has_one_apply_at_a_time(world: &mut World) {
 
 async fn state_inside_the_checkout_is_warned_of_and_refused(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
-    let (pull, _) = land(
-        world,
-        "No backend",
-        &[("new/main.tf", &traced(world, "lost"))],
-        "failure",
-    )
-    .await;
+    let files = [("new/main.tf", &traced(world, "lost")[..])];
+    let pull = world.open_pull("No backend", &files).await;
+    expect(world, &pull.head, PLAN, "failure").await;
+    assert_has(
+        &world.thread(&pull)[0].text,
+        &["❌", "cannot be applied", "Push a fix"],
+    );
+    expect(world, &world.merge(&pull, "squash").await, APPLY, "failure").await;
     let thread = world.thread(&pull);
     assert_has(
         &thread[1].text,
@@ -198,6 +199,7 @@ async fn with_apply_on_merge_off_a_merge_raises_an_alert(world: &mut World) {
 }
 
 async fn changed_outputs_bring_in_dependents_that_the_pull_did_not_touch(world: &mut World) {
+    world.setup.repo = "look_ahead = false".into();
     let order = "projects: [{dir: app, depends_on: [net]}, {dir: idle, depends_on: [net]}]";
     begin_with(world, &["app", "idle", "net"], &[("planwire.yaml", order)]).await;
     let output = |value: &str| format!("output \"id\" {{\n  value = \"{value}\"\n}}\n");
@@ -257,7 +259,7 @@ async fn a_deleted_project_destroys_nothing(world: &mut World) {
     );
     assert_has(
         &last_reply(world, &pull),
-        &["`old`: removed. Nothing was destroyed."],
+        &["`old`: removed. Its resources still exist, and are orphaned."],
     );
     assert_has(
         &std::fs::read_to_string(world.path("state/old")).unwrap(),

@@ -146,7 +146,11 @@ pub async fn a_failed_merge_raises_one_alert_which_its_fix_closes(world: &mut Wo
     assert_eq!(journal(world), ["dns", "net", "app"]);
     assert_has(
         &last_reply(world, &pull),
-        &["*Applied*", "`net`: taken care of by", "`app`: 1 added"],
+        &[
+            "*Applied*",
+            "`net`: had failed, and was taken care of by",
+            "`app`: 1 added",
+        ],
     );
     let [alert] = &world.alerts()[..] else {
         panic!("expected no second alert")
@@ -518,7 +522,10 @@ async fn reverting_a_failed_merge_applies_none_of_what_was_waiting(world: &mut W
     );
     assert_has(
         &last_reply(world, &pull),
-        &["`net`: taken care of by", "`app`: taken care of by"],
+        &[
+            "`net`: had failed, and was taken care of by",
+            "`app`: taken care of by",
+        ],
     );
     assert_has(&world.alerts()[0].text, &["*Resolved*"]);
 }

@@ -78,10 +78,8 @@ async fn an_address_links_only_if_that_is_asked_for_and_it_is_verified(world: &m
         github.manage_users().await;
     }
     world.start().await;
-    assert_has(
-        &slash(world, Reviewer, "lock $").await.done("locked"),
-        &["reviewer, in Slack, froze"],
-    );
+    slash(world, Reviewer, "lock $").await.done("locked");
+    assert_has(&latest(world, "froze").text, &["reviewer, in Slack, froze"]);
     slash(world, Namesake, "unlock $")
         .await
         .refused("not_linked");

@@ -1,4 +1,5 @@
-//! Projects that read each other's states, with no order written down anywhere.
+//! Projects that read each other's states, with no order written down anywhere. Most of these have
+//! look-aheads off, so that later layers wait as they do where none can be made.
 
 use testkit::forge::Role;
 use testkit::slack::Member;
@@ -46,7 +47,7 @@ fn link(world: &World, name: &str, upstream: &str) -> String {
 }
 
 async fn begin_with_two_new_layers(world: &mut World) -> Pull {
-    begin_talking(world, "", &["net", "app"], &[]).await;
+    begin_talking(world, "look_ahead = false", &["net", "app"], &[]).await;
     let files = [
         ("net/main.tf", &output("id", "net")[..]),
         ("app/main.tf", &link(world, "app", "net")),
@@ -90,6 +91,7 @@ async fn a_project_that_needs_its_upstream_waits_and_is_confirmed_after_it(world
 }
 
 async fn a_mistake_is_a_failure_even_behind_an_upstream_that_changes(world: &mut World) {
+    world.setup.repo = "look_ahead = false".into();
     begin_with(world, &["net", "typo", "app"], &[]).await;
     land(
         world,
@@ -122,6 +124,7 @@ async fn a_mistake_is_a_failure_even_behind_an_upstream_that_changes(world: &mut
 }
 
 async fn a_provisional_plan_that_comes_out_the_same_goes_on_by_itself(world: &mut World) {
+    world.setup.repo = "look_ahead = false".into();
     begin_with(world, &["net", "app"], &[]).await;
     land(
         world,
@@ -150,7 +153,7 @@ async fn a_provisional_plan_that_comes_out_the_same_goes_on_by_itself(world: &mu
 async fn the_remaining_layers_stop_at_a_plan_that_does_more_than_create(world: &mut World) {
     begin_talking(
         world,
-        "apply_remaining_layers = true",
+        "apply_remaining_layers = true\nlook_ahead = false",
         &["a", "b", "c", "d"],
         &[],
     )
@@ -183,8 +186,7 @@ async fn the_remaining_layers_stop_at_a_plan_that_does_more_than_create(world: &
 }
 
 async fn an_open_pull_is_applied_layer_by_layer(world: &mut World) {
-    let settings =
-        "apply_before_merge = true\napply_on_merge = false\napply_remaining_layers = true";
+    let settings = "apply_before_merge = true\napply_on_merge = false\napply_remaining_layers = true\nlook_ahead = false";
     begin_talking(world, settings, &["a", "b", "c"], &[]).await;
     let files = [
         ("a/main.tf", &output("id", "a")[..]),
@@ -272,6 +274,7 @@ async fn a_pull_that_failed_for_want_of_an_output_is_planned_again_once_it_exist
 }
 
 async fn a_dependent_is_planned_only_for_an_output_that_it_reads(world: &mut World) {
+    world.setup.repo = "look_ahead = false".into();
     begin_with(world, &["net", "app"], &[]).await;
     land(
         world,

@@ -114,7 +114,10 @@ async fn a_merge_that_is_reverted_while_it_waits_is_never_applied(world: &mut Wo
         (journal(world), world.alerts().len()),
         (vec!["between".to_owned()], 0)
     );
-    assert_has(&root(world, &first).text, &["*Superseded*"]);
+    assert_has(
+        &root(world, &first).text,
+        &["*Superseded, and not applied itself*"],
+    );
 }
 
 async fn a_lock_runs_out_and_an_overdue_wait_is_an_incident(world: &mut World) {
@@ -307,8 +310,9 @@ async fn a_lock_taken_during_the_fresh_plan_stops_the_apply(world: &mut World) {
     std::fs::remove_file(world.path("released")).unwrap();
     let commit = world.merge(&pull, "merge").await;
     until_journal_is(world, &["stalled", "stalled"]).await;
+    slash(world, Reviewer, "lock $ -p app").await.done("locked");
     assert_has(
-        &slash(world, Reviewer, "lock $ -p app").await.done("locked"),
+        &latest(world, "locked `app`").text,
         &["may be running already"],
     );
     release(world);

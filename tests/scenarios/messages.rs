@@ -104,8 +104,12 @@ async fn long_output_is_split_in_reading_order(world: &mut World) {
         .collect();
     let comments = world.forge.comments(pull.number).await;
     assert_eq!(comments.len(), 3);
-    assert!(summary.len() > 10);
-    for parts in [&summary, &comments] {
+    assert_has(
+        &summary[summary.len() - 1],
+        &["The rest of the diff is too long"],
+    );
+    // Slack has room for 15 kB of the diff.
+    for (parts, least_rows) in [(&summary, 100), (&comments, 1000)] {
         for (part, number) in parts.iter().zip(1..) {
             assert_has(part, &[&format!("Part {number} of {}", parts.len())]);
         }
@@ -115,7 +119,7 @@ async fn long_output_is_split_in_reading_order(world: &mut World) {
             .skip(1)
             .map(|rest| rest[..4].parse().unwrap())
             .collect();
-        assert_eq!(rows, (0..1000).collect::<Vec<_>>());
+        assert_eq!(rows, Vec::from_iter(0..rows.len().max(least_rows)));
     }
     for comment in &comments {
         assert_has(

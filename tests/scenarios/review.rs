@@ -375,6 +375,7 @@ async fn a_freeze_is_on_the_pull_and_its_backlog_stops_asking(world: &mut World)
 }
 
 async fn a_command_with_no_mention_gets_a_hint(world: &mut World) {
+    world.slack.subscribe_to_messages();
     begin_talking(world, "mirror = 'both'", &["app"], &[]).await;
     let pull = planned_pull(world, "Add", &[("app/main.tf", &holding("it", "1"))]).await;
     for text in ["planwire is quick", "planwire apply"] {

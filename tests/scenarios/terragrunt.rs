@@ -98,7 +98,12 @@ fn after(upstream: &str, settings: &str, output: &str) -> String {
 }
 
 async fn a_tree_six_layers_deep_is_applied_layer_by_layer_with_real_values(world: &mut World) {
-    begin(world, "apply_remaining_layers = true", &[]).await;
+    begin(
+        world,
+        "apply_remaining_layers = true\nlook_ahead = false",
+        &[],
+    )
+    .await;
     // Their names run against their order.
     let only_to_plan = format!("{MOCKS}\nmock_outputs_allowed_terraform_commands = [\"plan\"]");
     let units = [
@@ -233,7 +238,7 @@ async fn a_mock_that_nothing_replaces_is_never_applied(world: &mut World) {
 }
 
 async fn a_mock_that_fills_a_gap_is_provisional_until_the_output_exists(world: &mut World) {
-    begin(world, "", &[]).await;
+    begin(world, "look_ahead = false", &[]).await;
     land(
         world,
         "Net",
@@ -284,7 +289,7 @@ async fn mocks_that_are_meant_to_stay_are_applied(world: &mut World) {
 }
 
 async fn a_sensitive_output_stays_hidden_in_the_unit_that_takes_it(world: &mut World) {
-    begin(world, r#"slack_detail = "diff""#, &[]).await;
+    begin(world, "slack_detail = 'diff'\nlook_ahead = false", &[]).await;
     let output = "output \"password\" {\n  value = join(\"-\", [\"correct\", \"horse\"])\n  sensitive = true\n}";
     land(
         world,

@@ -465,10 +465,13 @@ mod tests {
                 "resource_drift": [change("a.x", &["update"], json!({"size": 1, "tag": "a"}), drifted.clone())],
                 "resource_changes": [change("a.x", &["update"], drifted, after)],
             }));
-            report(&plan).changes[0].undoes_drift
+            let change = report(&plan).changes.remove(0);
+            (change.undoes_drift, change.cause)
         };
-        assert!(undoes_drift(json!({"size": 1, "tag": "a"})));
-        assert!(!undoes_drift(json!({"size": 2, "tag": "b"})));
+        let only_drift = (true, Some(Cause::Drift));
+        assert_eq!(undoes_drift(json!({"size": 1, "tag": "a"})), only_drift);
+        assert_eq!(undoes_drift(json!({"size": 1, "tag": "b"})), (true, None));
+        assert_eq!(undoes_drift(json!({"size": 2, "tag": "b"})), (false, None));
     }
 
     #[test]

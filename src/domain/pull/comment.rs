@@ -70,3 +70,39 @@ pub struct ThreadReply {
     /// The reply's text, or `None` once it is deleted.
     pub text: Option<String>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_review_is_told_as_dismissed_unless_its_author_has_only_given_another() {
+        let review = |kind, author: &str| PullComment {
+            kind,
+            id: String::new(),
+            author: author.into(),
+            body: String::new(),
+            url: String::new(),
+            path: None,
+            written_at: 0,
+            is_edited: false,
+        };
+        let told = |later: PullComment| {
+            review(CommentKind::Dismissed, "a")
+                .as_told_before(&[later])
+                .kind
+        };
+        assert_eq!(
+            told(review(CommentKind::Approval, "a")),
+            CommentKind::Review
+        );
+        assert_eq!(
+            told(review(CommentKind::Approval, "b")),
+            CommentKind::Dismissed
+        );
+        assert_eq!(
+            told(review(CommentKind::Comment, "a")),
+            CommentKind::Dismissed
+        );
+    }
+}

@@ -106,7 +106,8 @@ fn take_declarations(
 
 /// Returns an expression for an input, which Terragrunt writes as JSON unless it is a string.
 fn with_unknowns(input: &str, kind: &str) -> String {
-    let value = serde_json::from_str(input)
+    // The engine reads that JSON as HCL, so Terragrunt escapes what would start an interpolation.
+    let value = serde_json::from_str(&input.replace("$${", "${"))
         .ok()
         .filter(|_| kind != "string")
         .unwrap_or_else(|| Value::from(input));

@@ -46,6 +46,8 @@ pub struct Thread {
     pub beyond_approval: Names,
     /// What in those plans goes beyond it.
     pub unapproved: Vec<Unapproved>,
+    /// Whether a mention in Slack would reach any of those who have approved.
+    pub has_linked_approver: bool,
     /// The last apply of the pull's head while it is open, or what it left behind when it was
     /// closed.
     pub rollout: Option<Rollout>,
@@ -129,7 +131,9 @@ pub struct Names {
 
 impl Thread {
     pub fn of(pull: Option<Pull>, plan: Option<Plan>) -> Self {
+        let mut approvers = pull.iter().flat_map(|pull| &pull.approvers);
         Self {
+            has_linked_approver: approvers.any(|person| person.slack_id.is_some()),
             pull,
             plan,
             ..Self::default()

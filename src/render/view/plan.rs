@@ -310,12 +310,13 @@ impl Layer {
     }
 }
 
-/// Whether a plan needs no entry of its own: it is clean, it has no warning, and no policy blocks it
+/// Whether a plan needs no entry of its own: it is clean, it has no warning or failed look-ahead, and no policy blocks it
 /// or was waived for it.
 fn is_silent(plan: &ProjectPlan) -> bool {
     let mut findings = plan.report.iter().flat_map(|report| &report.findings);
     plan.class() == Some(Class::Clean)
         && plan.report.iter().all(|report| report.warnings.is_empty())
+        && plan.look_ahead().is_none_or(|it| it.obstacle().is_none())
         && findings.all(|finding| !finding.blocks() && finding.waived_by.is_none())
 }
 

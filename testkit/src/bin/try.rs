@@ -108,15 +108,10 @@ async fn story(world: &World, printer: &Printer, stay: bool) -> Result<()> {
         std::fs::read_to_string(world.clone.0.join(path)).map(|text| text.replace(from, to))
     };
 
-    step("Opening a pull that changes all three layers: network, then database, then app");
+    step("Opening a pull that changes network and app. Between them, database reads the network");
     let network = edited("network/main.tf", r#"["a"]"#, r#"["a", "b"]"#)?;
-    let database = edited("database/main.tf", "small", "large")?;
     let app = edited("app/main.tf", "web:1.0", "web:1.1")?;
-    let files = [
-        ("network/main.tf", network.as_str()),
-        ("database/main.tf", &database),
-        ("app/main.tf", &app),
-    ];
+    let files = [("network/main.tf", network.as_str()), ("app/main.tf", &app)];
     let pull = world.open_pull("Grow into a second zone", &files).await;
     plan_and_merge(world, printer, &pull, "success").await?;
 

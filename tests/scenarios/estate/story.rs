@@ -274,6 +274,18 @@ async fn change_applications(estate: &mut Estate) {
         r#""aws_s3_object" "regions""#,
         r#""aws_s3_object" "region_table""#,
     );
+    let bucket = "resource \"aws_s3_bucket\" \"old\" {\n  bucket = \"old\"\n  acl = \"private\"\n}";
+    let careless = [
+        Replace(DEV_APP, r#"object" "regions""#, r#"object" "region_table""#),
+        Write("live/dev/app/bucket.tf", bucket),
+    ];
+    let pull = estate.approved("Tidy the storage", &careless).await;
+    assert_has(
+        &said_on(&estate.world, &pull).await,
+        &[moved, "Deprecated, in `aws_s3_bucket.old`"],
+    );
+    let closed = serde_json::json!({"state": "closed"});
+    estate.world.forge.edit_pull(pull.number, closed).await;
     estate
         .merge(
             "Rename the table",

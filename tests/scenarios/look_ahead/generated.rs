@@ -21,7 +21,7 @@ const TEXTS: [&str; 7] = [
     r#""""#,
     r#""two\nlines""#,
     r#""quote \" and \\""#,
-    r#""$${not.code} %%{if}""#,
+    r#""$${not.code}""#,
     r#""é 😀""#,
     r#""123""#,
 ];

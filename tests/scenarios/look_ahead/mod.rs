@@ -214,9 +214,6 @@ async fn a_dependent_of_another_team_needs_that_teams_approval(world: &mut World
 
 async fn what_cannot_be_known_waits_and_a_lost_output_fails(world: &mut World) {
     begin_with_two_layers(world, "").await;
-    let each = format!("resource \"terraform_data\" \"each\" {{ for_each = toset([{GIVEN}.id]) }}");
-    land(world, "Each", &[("db/each.tf", &each)], "success").await;
-
     let renamed = network(1).replace("\"id\"", "\"vpc_id\"");
     let broken = world
         .open_pull("Rename", &[("net/main.tf", &renamed)])
@@ -226,6 +223,9 @@ async fn what_cannot_be_known_waits_and_a_lost_output_fails(world: &mut World) {
         &summary(world, &broken),
         &["`db` · failed", "attribute named \"id\""],
     );
+
+    let each = format!("resource \"terraform_data\" \"each\" {{ for_each = toset([{GIVEN}.id]) }}");
+    land(world, "Each", &[("db/each.tf", &each)], "success").await;
 
     let pull = planned_pull(world, "Replace", &[("net/main.tf", &network(2))]).await;
     assert_has(

@@ -77,7 +77,7 @@ impl Describer<'_> {
     pub fn leads_to(&self, old: &Value, change: &ValueChange) -> bool {
         self.differences(old, change)
             .iter()
-            .all(|it| it.attribute.after == Some(Shown::Unknown))
+            .all(Found::may_be_the_providers)
     }
 
     fn differences(&self, old: &Value, change: &ValueChange) -> Vec<Found> {
@@ -96,7 +96,9 @@ impl Describer<'_> {
     }
 
     fn compare(&self, place: &Place, before: Side, after: Side, found: &mut Vec<Found>) {
-        if !has_mark(after.unknown) && is_same(before.value, after.value) {
+        let is_set_to_zero =
+            before.value.is_null() && (after.value.is_number() || after.value.is_boolean());
+        if !has_mark(after.unknown) && is_same(before.value, after.value) && !is_set_to_zero {
             return;
         }
         if self.is_secret(before) || self.is_secret(after) {
@@ -247,7 +249,7 @@ fn drop_noise(found: &mut Vec<Found>, code: &Block, is_new: bool) {
             () if it.attribute.forces_replacement => true,
             () if has_tags && it.is_within("tags_all") => false,
             () if is_new => !is_unknown && (is_block || code.is_missing() || code.sets(&path)),
-            () => !is_unknown || code.sets(&path),
+            () => !it.may_be_the_providers() || code.sets(&path),
         }
     };
     if is_new || found.iter().any(&matters) {
@@ -387,6 +389,18 @@ impl Place {
 }
 
 impl Found {
+    /// Whether it is what a provider puts where the code sets nothing: an unknown, a zero or false.
+    fn may_be_the_providers(&self) -> bool {
+        match &self.attribute.after {
+            Some(Shown::Plain { text }) => {
+                self.attribute.before.is_none()
+                    && !self.attribute.is_item
+                    && (text == "0" || text == "false")
+            }
+            after => *after == Some(Shown::Unknown),
+        }
+    }
+
     fn is_within(&self, attribute: &str) -> bool {
         self.names.first().is_some_and(|first| first == attribute)
     }

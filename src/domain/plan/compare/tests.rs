@@ -749,3 +749,32 @@ fn an_action_is_compared_as_a_resource_is() {
         "not_reviewed"
     );
 }
+
+#[test]
+fn a_replacement_that_only_an_unknown_forces_covers_an_update_in_a_look_ahead() {
+    let before = || json!({"id": "1", "vpc": "a", "zone": "a", "size": 1});
+    let reviewed = |is_look_ahead: bool, forcing: Value, zone: &str| {
+        let after = json!({"zone": zone, "size": 2});
+        let mut replace = change("a.x", &["delete", "create"], before(), after);
+        replace["change"]["after_unknown"] = json!({"id": true, "vpc": true});
+        replace["change"]["replace_paths"] = forcing;
+        let mut plan = plan_of(json!({"resource_changes": [replace]}));
+        plan.is_look_ahead = is_look_ahead;
+        Effects::unkeyed(&plan, &Secrets::default().redactor(), &[])
+    };
+    let resized = |size: u32| {
+        let after = json!({"id": "1", "vpc": "a", "zone": "a", "size": size});
+        effects_of(&[change("a.x", &["update"], before(), after)])
+    };
+    let by_unknown = reviewed(true, json!([["vpc"]]), "a");
+    assert_eq!(compare(&by_unknown, &resized(2)), Verdict::Covered);
+    assert!(differs(&by_unknown, &resized(3)), "another value");
+    assert!(differs(
+        &reviewed(false, json!([["vpc"]]), "a"),
+        &resized(2)
+    ));
+    assert!(differs(
+        &reviewed(true, json!([["vpc"], ["zone"]]), "b"),
+        &resized(2)
+    ));
+}
