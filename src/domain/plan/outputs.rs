@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::json::{PlanJson, ValueChange};
+use super::json::{PlanJson, ValueChange, has_mark};
 use crate::util::redact::{Redactor, Secrets};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -77,14 +77,5 @@ impl std::fmt::Debug for PlannedOutput {
         formatter
             .debug_struct("PlannedOutput")
             .finish_non_exhaustive()
-    }
-}
-
-/// Whether a tree of marks, such as `after_unknown`, marks anything.
-pub fn has_mark(marks: &Value) -> bool {
-    match marks {
-        Value::Array(items) => items.iter().any(has_mark),
-        Value::Object(fields) => fields.values().any(has_mark),
-        mark => *mark == true,
     }
 }

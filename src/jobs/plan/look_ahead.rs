@@ -6,9 +6,10 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::Planning;
-use crate::domain::plan::look_ahead::{Ordinary, Upstream, conclude};
+use crate::domain::plan::look_ahead::Upstream;
 use crate::domain::plan::{PlanOutcome, Report};
 use crate::domain::project::{Project, ProjectKey, in_layers};
+use crate::domain::pull::run::look_ahead::{Ordinary, conclude};
 use crate::domain::pull::run::{ProjectPlan, RunState};
 use crate::engine::in_parallel;
 use crate::git::Needs;

@@ -26,7 +26,7 @@ pub(super) struct Entry {
     pub addresses: Vec<String>,
     /// The keys of the instances, if there are several.
     instances: Names,
-    attributes: Vec<Attribute>,
+    attributes: Vec<Repeated>,
     more_attributes: usize,
     /// Whether the values differ among its instances or projects. Only those that agree are shown.
     pub values_vary: bool,
@@ -35,6 +35,14 @@ pub(super) struct Entry {
     /// Whether other projects of its layer have the same entry.
     pub is_shared: bool,
     is_destructive: bool,
+}
+
+/// An attribute, with how many in a row read just as it does.
+#[derive(Clone, Serialize)]
+struct Repeated {
+    #[serde(flatten)]
+    attribute: Attribute,
+    times: usize,
 }
 
 /// The entries of some projects.
@@ -66,7 +74,7 @@ impl Entries {
         let mut own = vec![Vec::new(); projects.len()];
         let mut shared = BTreeMap::<_, Vec<_>>::new();
         for alike in grouped(items, |item| outline(item.change)) {
-            for (variant, unlike) in variants(alike) {
+            for (variant, unlike) in variants(alike, detail) {
                 let pattern = Entry::common_to(&variant, unlike, detail);
                 let by_project = grouped(variant, |item| item.project);
                 for twins in grouped(by_project, |items| addresses_of(items)) {
@@ -128,16 +136,20 @@ fn outline(change: &Change) -> String {
 
 /// Splits changes of one outline by their values. Each part comes with the size of the part that
 /// has most of them, or with 0 if it is that part, or none has.
-fn variants(alike: Vec<Item>) -> Vec<(Vec<Item>, usize)> {
+fn variants(alike: Vec<Item>, detail: SlackDetail) -> Vec<(Vec<Item>, usize)> {
     let total = alike.len();
     let mut parts = grouped(alike, |item| &item.change.edits.digest);
     let usual = parts
         .iter()
         .position(|part| part.len() > 1 && 2 * part.len() > total)
         .map(|at| parts.remove(at));
+    let mut rest = parts.concat();
+    rest.sort_by_key(|item| (item.project, item.position));
+    // Those that would read the same are said once, with a note that their values vary.
+    let mut parts = grouped(rest.clone(), |item| {
+        format!("{:?}", shown(item.change, detail))
+    });
     if parts.len() > MAX_VARIANTS {
-        let mut rest = parts.concat();
-        rest.sort_by_key(|item| (item.project, item.position));
         parts = vec![rest];
     }
     let unlike = usual.as_ref().map_or(0, Vec::len);
@@ -147,6 +159,16 @@ fn variants(alike: Vec<Item>) -> Vec<(Vec<Item>, usize)> {
         .into_iter()
         .chain(others)
         .collect()
+}
+
+/// Returns a change's attributes as far as the reader is to see them.
+fn shown(change: &Change, detail: SlackDetail) -> Vec<Attribute> {
+    let mut attributes = change.edits.attributes.clone();
+    if detail == SlackDetail::Summary {
+        let values = attributes.iter_mut().flat_map(Attribute::values);
+        values.for_each(Shown::hide_strings);
+    }
+    attributes
 }
 
 /// Groups items by a key, in the order in which each key first occurs.
@@ -172,21 +194,17 @@ impl Entry {
     /// Returns an entry with what all of `items` have in common, and no instances yet.
     fn common_to(items: &[Item], unlike: usize, detail: SlackDetail) -> Self {
         let first = items[0].change;
-        let mut attributes = first.edits.attributes.clone();
+        let mut attributes = shown(first, detail);
         let values_vary = items
             .iter()
             .any(|item| item.change.edits.digest != first.edits.digest);
-        for attribute in &mut attributes {
-            let has_it = |item: &Item| item.change.edits.attributes.contains(attribute);
-            if values_vary && !items.iter().all(has_it) {
+        for item in items.iter().filter(|_| values_vary) {
+            let others = shown(item.change, detail);
+            for attribute in attributes.iter_mut().filter(|it| !others.contains(it)) {
                 attribute.ports.clear();
                 attribute.values().for_each(Shown::keep_only_openings);
             }
-            if detail == SlackDetail::Summary {
-                attribute.values().for_each(Shown::hide_strings);
-            }
         }
-        attributes.dedup();
         // Of a new resource, a name alone says nothing.
         let is_new = first.action == Action::Add || first.action == Action::Output;
         attributes.retain(|it| !is_new || it.after.as_ref().is_some_and(Shown::says_anything));
@@ -194,7 +212,13 @@ impl Entry {
             change: first.without_edits(),
             addresses: Vec::new(),
             instances: Names::default(),
-            attributes,
+            attributes: attributes
+                .chunk_by(PartialEq::eq)
+                .map(|same| Repeated {
+                    attribute: same[0].clone(),
+                    times: same.len(),
+                })
+                .collect(),
             more_attributes: if is_new { 0 } else { first.edits.more },
             values_vary,
             unlike,
@@ -222,7 +246,7 @@ impl Entry {
     }
 
     fn is_opening(&self) -> bool {
-        self.attributes.iter().any(Attribute::is_opening)
+        self.attributes.iter().any(|it| it.attribute.is_opening())
     }
 
     /// Whether it is to be shown however long the plan is.

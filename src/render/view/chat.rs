@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::lock::Lock;
-use super::plan::{Tally, destroyed};
+use super::plan::destroyed;
+use super::tally::Tally;
 use super::{Names, Person, Project, Rollout};
 use crate::domain::command::refusal::Refusal;
 use crate::domain::plan::{Report, Totals};

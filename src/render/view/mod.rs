@@ -12,6 +12,7 @@ mod picture;
 mod plan;
 mod project;
 mod rollout;
+mod tally;
 
 use serde::Serialize;
 

@@ -6,20 +6,18 @@ use serde::Serialize;
 
 use super::Names;
 use super::changes::{Entries, Entry};
-use super::project::{ChangeList, Project, Room};
+use super::project::{ChangeList, MESSAGES_SHOWN, Project, Room};
+use super::tally::Tally;
 use crate::config::SlackDetail;
 use crate::domain::plan::attributes::Attribute;
 use crate::domain::plan::look_ahead::LookAheadResult;
 use crate::domain::plan::{
-    Action, Change, Class, Difference, Report, Totals, Verdict, engine_args, without_keys,
+    Change, Class, Difference, Report, Totals, Verdict, engine_args, without_keys,
 };
 use crate::domain::project::in_layers;
 use crate::domain::pull::run::{Problem, ProjectPlan, RunResults, RunState};
 use crate::render::flowchart;
-use crate::util::text::shorten;
 
-const ERROR_EXCERPT: usize = 700;
-pub(super) const MESSAGES_SHOWN: usize = 20;
 const MAX_CHARTED: usize = 40;
 
 /// The view of one run of a pull, with the plans of all its projects.
@@ -95,22 +93,6 @@ struct Shared {
     totals: Tally,
     #[serde(flatten)]
     list: ChangeList,
-}
-
-#[derive(Clone, Default, Serialize)]
-pub(super) struct Tally {
-    #[serde(flatten)]
-    totals: Totals,
-    /// Destroys and replacements together.
-    pub destructive: usize,
-    /// The counts that are not zero.
-    counts: Vec<Count>,
-}
-
-#[derive(Clone, Serialize)]
-struct Count {
-    action: Action,
-    count: usize,
 }
 
 #[derive(Serialize)]
@@ -358,42 +340,6 @@ fn opening<'a>(reports: impl Iterator<Item = &'a Report>) -> Names {
     let opens = |change: &&Change| change.edits.attributes.iter().any(Attribute::is_opening);
     let addresses = changes.filter(opens).map(|it| without_keys(&it.address));
     BTreeSet::from_iter(addresses).into_iter().collect()
-}
-
-/// Returns the start of an engine's output from its first error on, past any warnings that come
-/// before it.
-pub(super) fn excerpt(text: &str) -> String {
-    let from_error = if text.starts_with("Error: ") {
-        text
-    } else {
-        text.find("\nError: ").map_or(text, |at| &text[at + 1..])
-    };
-    shorten(&from_error.replace("\n\n", "\n"), ERROR_EXCERPT)
-}
-
-impl From<Totals> for Tally {
-    fn from(totals: Totals) -> Self {
-        let counts = [
-            (Action::Add, totals.add),
-            (Action::Change, totals.change),
-            (Action::Replace, totals.replace),
-            (Action::Destroy, totals.destroy),
-            (Action::Import, totals.import),
-            (Action::Move, totals.moves),
-            (Action::Forget, totals.forget),
-            (Action::Other, totals.other),
-            (Action::Output, totals.output),
-        ];
-        let counts = counts
-            .into_iter()
-            .filter(|(_, count)| *count > 0)
-            .map(|(action, count)| Count { action, count });
-        Self {
-            totals,
-            destructive: totals.destructive(),
-            counts: counts.collect(),
-        }
-    }
 }
 
 impl From<Verdict> for Comparison {

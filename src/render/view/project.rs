@@ -7,16 +7,19 @@ use serde::Serialize;
 use super::Names;
 use super::changes::{Entries, Entry};
 use super::diff::{fair_share, start_of, without_resources};
-use super::plan::{MESSAGES_SHOWN, Tally, excerpt};
+use super::tally::Tally;
 use crate::config::SlackDetail;
 use crate::domain::plan::look_ahead::{LookAhead, LookAheadResult};
 use crate::domain::plan::warnings::Warning;
 use crate::domain::plan::{
     Cause, Change, Class, Difference, Rename, Report, Totals, UncheckedApply, policy,
 };
+use crate::util::text::shorten;
 
 /// The most changes, and the most risky entries, that are listed for a project.
 const CHANGES_SHOWN: usize = 200;
+const ERROR_EXCERPT: usize = 700;
+pub(super) const MESSAGES_SHOWN: usize = 20;
 
 /// How much of a message a project's plan may take up.
 #[derive(Clone, Copy)]
@@ -82,6 +85,8 @@ pub(super) struct ChangeList {
     /// Whether to pass over the entries that other projects have too. A template that has listed
     /// those already sets it.
     skips_shared: bool,
+    /// How many changes those are.
+    shared_changes: usize,
     /// How many changes are in entries that are left out.
     more_entries: usize,
 }
@@ -284,6 +289,7 @@ impl ChangeList {
             drift_entries: Vec::new(),
             pending_entries: Vec::new(),
             skips_shared: false,
+            shared_changes: 0,
             more_entries: 0,
         };
         let mut ordinary_left = room.entries;
@@ -300,6 +306,9 @@ impl ChangeList {
                 continue;
             }
             *left -= 1;
+            if entry.is_shared && entry.cause().is_none() {
+                list.shared_changes += entry.addresses.len();
+            }
             match entry.cause() {
                 None => list.entries.push(entry),
                 Some(Cause::Drift) => list.drift_entries.push(entry),
@@ -359,4 +368,15 @@ impl Finding {
         };
         (count > 0 || view.error.is_some()).then_some(view)
     }
+}
+
+/// Returns the start of an engine's output from its first error on, past any warnings that come
+/// before it.
+pub(super) fn excerpt(text: &str) -> String {
+    let from_error = if text.starts_with("Error: ") {
+        text
+    } else {
+        text.find("\nError: ").map_or(text, |at| &text[at + 1..])
+    };
+    shorten(&from_error.replace("\n\n", "\n"), ERROR_EXCERPT)
 }

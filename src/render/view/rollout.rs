@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::plan::{Tally, WaysOut, destroyed, excerpt};
+use super::plan::{WaysOut, destroyed};
+use super::project::excerpt;
+use super::tally::Tally;
 use super::{DIFFERENCES_SHOWN, Lock, Names, Person, Project, Pull};
 use crate::config::SlackDetail;
 use crate::domain::command::button::{has_remaining_layers, rollout_stamp};

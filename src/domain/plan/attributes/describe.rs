@@ -10,7 +10,7 @@ use super::{Attribute, Edits, Field, Shown};
 use crate::domain::plan::json::ValueChange;
 use crate::domain::plan::json::checkout::CheckoutPaths;
 use crate::domain::plan::json::configuration::Block;
-use crate::domain::plan::outputs::has_mark;
+use crate::domain::plan::json::has_mark;
 use crate::domain::plan::outside::is_same;
 use crate::domain::project::volatile::PathStep;
 use crate::util::redact::Redactor;

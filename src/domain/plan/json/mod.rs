@@ -13,7 +13,6 @@ use serde_json::Value;
 
 use self::checkout::CheckoutPaths;
 use self::literals::Literals;
-use super::outputs::has_mark;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -223,6 +222,15 @@ impl ValueChange {
             has_mark(unknown) && keeps(before, after, unknown)
         };
         !paths.is_empty() && paths.iter().all(is_only_unknown)
+    }
+}
+
+/// Whether a tree of marks, such as `after_unknown`, marks anything.
+pub(super) fn has_mark(marks: &Value) -> bool {
+    match marks {
+        Value::Array(items) => items.iter().any(has_mark),
+        Value::Object(fields) => fields.values().any(has_mark),
+        mark => *mark == true,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Describes runs, and decides when one starts and where it is shown. A run plans one head of a
 //! pull, once.
 
+pub mod look_ahead;
 pub mod provisional;
 
 use serde::{Deserialize, Serialize};
