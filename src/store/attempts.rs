@@ -69,6 +69,19 @@ impl ReadTx {
             .await
     }
 
+    /// The plans that an engine was started on for a target, at `since` or later.
+    pub async fn attempted_plans(
+        &mut self,
+        target: &TargetId,
+        since: Timestamp,
+    ) -> Result<Vec<PlanId>> {
+        let sql = "SELECT plan_id FROM attempts WHERE target_id = $1 AND started_at >= $2";
+        self.all(query(sql).bind(&target.0).bind(since), |row| {
+            row.text("plan_id")
+        })
+        .await
+    }
+
     pub async fn unfinished_attempt(&mut self, target: &TargetId) -> Result<Option<Attempt>> {
         let sql = "SELECT * FROM attempts WHERE target_id = $1 AND finished_at IS NULL";
         self.optional(query(sql).bind(&target.0), read).await

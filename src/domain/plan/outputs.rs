@@ -28,16 +28,24 @@ pub struct PlannedOutput {
     /// The type, as an engine writes it in JSON. Null unless the whole value is known.
     pub kind: Value,
     pub is_sensitive: bool,
+    /// The value that it has today, if that is sensitive, and otherwise null.
+    former_secret: Value,
 }
 
 impl PlannedOutputs {
     pub fn of(plan: &PlanJson, redactor: &Redactor) -> Self {
+        let is_secret = |value: &Value, marks: &Value| {
+            has_mark(marks) || redactor.finds_secret_in(&value.to_string())
+        };
         let planned = |name: &str, change: &ValueChange| PlannedOutput {
             value: change.after.clone(),
             unknown: change.after_unknown.clone(),
             kind: plan.type_of_output(name),
-            is_sensitive: has_mark(&change.after_sensitive)
-                || redactor.finds_secret_in(&change.after.to_string()),
+            is_sensitive: is_secret(&change.after, &change.after_sensitive),
+            former_secret: match is_secret(&change.before, &change.before_sensitive) {
+                true => change.before.clone(),
+                false => Value::Null,
+            },
         };
         let all = &plan.output_changes;
         Self {
@@ -54,12 +62,15 @@ impl PlannedOutputs {
         self.changed.keys().map(String::as_str).collect()
     }
 
-    /// Returns the values to mask. A dependent gets them without their sensitive marks, as it does
-    /// from a real state.
+    /// Returns the values to mask. A dependent gets the new ones without their sensitive marks, as
+    /// it does from a real state, and its own state may have the old ones.
     pub fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
-        for output in self.changed.values().filter(|output| output.is_sensitive) {
-            secrets.add_value(&output.value);
+        for output in self.changed.values() {
+            secrets.add_value(&output.former_secret);
+            if output.is_sensitive {
+                secrets.add_value(&output.value);
+            }
         }
         secrets
     }

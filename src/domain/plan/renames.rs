@@ -55,12 +55,12 @@ pub(super) fn likely_renames(plan: &PlanJson, describer: &Describer) -> Vec<Rena
                     .map(|new| (&old.address, &new.address)),
             );
         }
+        let mut matches = BTreeMap::<&String, usize>::new();
+        for address in pairs.iter().flat_map(|(from, to)| [*from, *to]) {
+            *matches.entry(address).or_default() += 1;
+        }
         for (from, to) in &pairs {
-            let is_only_match = pairs
-                .iter()
-                .filter(|it| it.0 == *from || it.1 == *to)
-                .count()
-                == 1;
+            let is_only_match = matches[from] == 1 && matches[to] == 1;
             let is_readable = |address: &str| describer.redactor.redact_address(address) == address;
             if is_only_match && is_readable(from) && is_readable(to) {
                 renames.push(Rename {

@@ -175,6 +175,8 @@ impl Report {
             let change = &resource.change;
             let is_from_checkout = checkout.is_some_and(|it| it.is_the_cause_of(resource, plan));
             let mut drift = plan.resource_drift.iter().filter(|_| !is_from_checkout);
+            let code = configuration.resource(&resource.address);
+            let replaced_as = ReplaceReason::of(resource, plan);
             let undone = drift.find(|drift| undoes(resource, drift));
             Change {
                 moved_from: resource
@@ -184,11 +186,14 @@ impl Report {
                 imported: change.importing.is_some(),
                 undoes_drift: undone.is_some(),
                 is_from_checkout,
-                replaced_as: ReplaceReason::of(resource, plan),
+                replaced_as,
                 cause: undone
-                    .filter(|drift| describer.leads_to(&drift.change.before, change))
+                    .filter(|drift| {
+                        replaced_as.is_none()
+                            && describer.only_restores(&drift.change.before, change, &code)
+                    })
                     .map(|_| Cause::Drift),
-                edits: describer.edits(change, Some(&configuration.resource(&resource.address))),
+                edits: describer.edits(change, Some(&code)),
                 ..plain(&resource.label(), Action::of(resource))
             }
         };
@@ -297,7 +302,11 @@ impl Report {
     pub fn mark_pending(&mut self, of_base: &[Self]) {
         let identity = |it: &Change| (it.address.clone(), it.action, it.edits.digest.clone());
         let pending = BTreeSet::from_iter(of_base.iter().flat_map(|it| &it.changes).map(identity));
-        for change in self.changes.iter_mut().filter(|it| it.cause.is_none()) {
+        for change in self
+            .changes
+            .iter_mut()
+            .filter(|it| it.cause.is_none() && !it.edits.has_unseen_values)
+        {
             change.cause = pending
                 .contains(&identity(change))
                 .then_some(Cause::Pending);
@@ -472,6 +481,38 @@ mod tests {
         assert_eq!(undoes_drift(json!({"size": 1, "tag": "a"})), only_drift);
         assert_eq!(undoes_drift(json!({"size": 1, "tag": "b"})), (true, None));
         assert_eq!(undoes_drift(json!({"size": 2, "tag": "b"})), (false, None));
+    }
+
+    #[test]
+    fn a_value_that_cannot_be_seen_is_never_put_down_to_drift_or_to_the_base() {
+        let planned = |marks: &str| {
+            let mut update = change(
+                "a.x",
+                &["update"],
+                json!({"tag": "by hand", "key": "a"}),
+                json!({"tag": "a", "key": "b"}),
+            );
+            update["change"][marks] = json!({"key": true});
+            let code = json!({"address": "a.x", "expressions": {"key": {"references": ["a.y"]}}});
+            let drift = change(
+                "a.x",
+                &["update"],
+                json!({"tag": "a", "key": "a"}),
+                json!({"tag": "by hand", "key": "a"}),
+            );
+            let mut own = report(&plan_of(json!({
+                "resource_changes": [update],
+                "resource_drift": [drift],
+                "configuration": {"root_module": {"resources": [code]}},
+            })));
+            own.mark_pending(&[own.clone()]);
+            own.changes[0].cause
+        };
+        assert_eq!(planned("no_marks"), Some(Cause::Pending));
+        assert_eq!(
+            [planned("after_unknown"), planned("after_sensitive")],
+            [None, None]
+        );
     }
 
     #[test]

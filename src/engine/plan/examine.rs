@@ -10,6 +10,7 @@ use super::{Planned, Planner, SavedPlan, has_plan_file, remote_state, secrets_fo
 use crate::domain::plan::look_ahead::PLACEHOLDER;
 use crate::domain::plan::operation::Operation;
 use crate::domain::plan::outputs::PlannedOutputs;
+use crate::domain::plan::warnings::warnings_in;
 use crate::domain::plan::{
     CheckoutPaths, Class, Effects, Literals, PlanContext, PlanDetails, PlanJson, PlanOutcome,
     Report,
@@ -55,10 +56,16 @@ impl Planner {
         };
         let has_succeeded = planning.has_planned();
 
+        let text = if has_succeeded {
+            output::diff(&output::read(&planning.stdout))
+        } else {
+            planning.errors()
+        };
         // Even a plan with status 0 can need its JSON: a refresh can move an object under that
-        // status, an apply's errors need the secrets in the JSON, and a workflow's later step can
-        // have replaced the file.
+        // status, its warnings and an apply's errors need the secrets in the JSON, and a workflow's
+        // later step can have replaced the file.
         let needs_json = !self.args.is_empty()
+            || !warnings_in(&text).is_empty()
             || self.purpose == Purpose::ForApply
             || self.keeps_json
             || self.workflow().is_some();
@@ -67,11 +74,6 @@ impl Planner {
                 Ok((PlanJson::default(), Vec::new()))
             }
             _ => self.show(&engine, workspace, &variables).await,
-        };
-        let text = if has_succeeded {
-            output::diff(&output::read(&planning.stdout))
-        } else {
-            planning.errors()
         };
         // A plan that fails part of the way still writes its file, which says what is secret in the
         // errors.

@@ -10,7 +10,7 @@ use crate::domain::pull::review::valid_approvals;
 use crate::domain::pull::run::ProjectPlan;
 use crate::domain::rights::Privilege;
 use crate::domain::rollout::gate::HoldReason;
-use crate::domain::rollout::target::{Target, TargetState};
+use crate::domain::rollout::target::Target;
 use crate::queries::reviewed;
 use crate::services::authorization;
 use crate::store::ReadTx;
@@ -90,12 +90,13 @@ async fn was_applied_as_reviewed(
     let shown = Vec::from_iter(reviewed::effects_of(tx, &basis.id).await?);
     let planned_at = tx.planned_at(&basis.id).await?;
     for target in own {
-        if let (TargetState::Applied { .. }, Some(plan)) = (&target.state, &target.fresh_plan)
-            && tx.planned_at(plan).await? >= planned_at
-            && let Some(applied) = tx.effects(plan).await?
-            && !uncovered(&shown, &applied).is_empty()
-        {
-            return Ok(false);
+        // An attempt that failed may have made some of its changes all the same.
+        for plan in tx.attempted_plans(&target.id, planned_at).await? {
+            if let Some(applied) = tx.effects(&plan).await?
+                && !uncovered(&shown, &applied).is_empty()
+            {
+                return Ok(false);
+            }
         }
     }
     Ok(true)

@@ -5,8 +5,8 @@ pub(super) fn without_resources(diff: &str, is_left_out: impl Fn(&str) -> bool) 
     let mut kept = String::new();
     let mut is_keeping = true;
     for line in diff.split_inclusive('\n') {
-        if let Some(address) = address_in_heading(line) {
-            is_keeping = !is_left_out(address);
+        if let Some(heading) = heading_in(line) {
+            is_keeping = address_in(heading).is_none_or(|address| !is_left_out(address));
         } else if line.starts_with(char::is_alphabetic) {
             // All that belongs to a resource is indented, or starts with a sign.
             is_keeping = true;
@@ -18,15 +18,23 @@ pub(super) fn without_resources(diff: &str, is_left_out: impl Fn(&str) -> bool) 
     kept
 }
 
-/// Returns the address in the comment that opens a resource, as in `# a.x will be created`.
-fn address_in_heading(line: &str) -> Option<&str> {
-    let comment = line
-        .strip_prefix("  # ")
-        .filter(|it| !it.starts_with('('))?;
-    [" will be ", " must be ", " is tainted", " has moved to "]
-        .iter()
-        .find_map(|verb| comment.rsplit_once(verb))
-        .map(|(address, _)| address)
+/// Returns the comment that opens a resource, as in `# a.x will be created`.
+fn heading_in(line: &str) -> Option<&str> {
+    let comment = line.strip_prefix("  # ").or(line.strip_prefix(" # "))?;
+    (!comment.starts_with('(')).then_some(comment)
+}
+
+fn address_in(heading: &str) -> Option<&str> {
+    [
+        " is tainted, ",
+        " will be ",
+        " must be ",
+        " will no longer ",
+        " has moved to ",
+    ]
+    .iter()
+    .find_map(|verb| heading.rsplit_once(verb))
+    .map(|(address, _)| address)
 }
 
 /// Returns the whole lines at the start of `text` that fit in `most` bytes.
@@ -67,6 +75,16 @@ mod tests {
         assert_eq!(
             without_resources(&diff, |address| address == "a.y"),
             resource("a.x[\"will be \"]") + "Plan: 2 to add."
+        );
+    }
+
+    #[test]
+    fn every_kind_of_heading_starts_a_resource() {
+        let others = "  # a.y is tainted, so must be replaced\n # a.z will no longer be managed\n  # a.n is new to us\n";
+        let diff = format!("  # a.x will be created\n{others}");
+        assert_eq!(
+            without_resources(&diff, |address| !["a.y", "a.z"].contains(&address)),
+            others
         );
     }
 

@@ -168,13 +168,30 @@ async fn a_look_ahead_does_not_count_if_its_upstream_was_not_applied_as_reviewed
     std::fs::write(&edition, "2").unwrap();
     begin_with_two_layers(world, "").await;
     let from_file = network(0).replace("= 0", &format!("= file({edition:?})"));
-    let pull = approved_pull(world, "Replace", &[("net/main.tf", &from_file)]).await;
+    // This fails once the unreviewed change is made, and its retry does only what was reviewed.
+    let failing = running("last", &format!("test -e {}", world.path("released"))).replacen(
+        '{',
+        "{\n  depends_on = [terraform_data.vpc]",
+        1,
+    );
+    let pull = approved_pull(
+        world,
+        "Replace",
+        &[("net/main.tf", &(from_file + &failing))],
+    )
+    .await;
     std::fs::write(&edition, "3").unwrap();
     let commit = world.merge(&pull, "merge").await;
     let held = until_said(world, "`net`: held", 1).await;
     click(world, Member::Reviewer, &held, "Apply")
         .await
         .done("confirmed");
+
+    let failed = until_said(world, "`net`: the apply failed", 1).await;
+    release(world);
+    click(world, Member::Reviewer, &failed, "Retry")
+        .await
+        .done("retrying");
 
     let next = until_said(
         world,
@@ -267,6 +284,17 @@ async fn a_planned_output_that_is_sensitive_stays_hidden(world: &mut World) {
     assert_has(
         &summary(world, &second),
         &["`app`", "`input.url` (sensitive)"],
+    );
+
+    // A clean plan has no diff, and can still have a warning.
+    let check = format!(
+        "check \"up\" {{\n  assert {{\n    condition = {GIVEN}.password == \"\"\n    \
+         error_message = \"Cannot use ${{{GIVEN}.password}}.\"\n  }}\n}}\n"
+    );
+    let clean = planned_pull(world, "Check", &[("app/check.tf", &check)]).await;
+    assert_has(
+        &summary(world, &clean),
+        &["no changes", "fails: Cannot use (sensitive value)."],
     );
 
     let mut all = world.log() + &said_on(world, &first).await + &said_on(world, &second).await;

@@ -6,7 +6,10 @@ use testkit::world::World;
 use super::{network, summary};
 use crate::support::*;
 
-on_github!(planned_outputs_take_the_place_of_mocks_in_every_layer);
+on_github!(
+    planned_outputs_take_the_place_of_mocks_in_every_layer,
+    a_secret_that_is_to_be_replaced_by_an_unknown_stays_hidden
+);
 scenarios!(over_terraform on GitHub, |setup| setup.engine_binary = Some(testkit::tools::find("terraform")) =>
     planned_outputs_take_the_place_of_mocks_in_every_layer,
 );
@@ -90,4 +93,40 @@ inputs = {
         &["`db`: 1 replaced", "`app`: 1 replaced"],
     );
     assert!(world.alerts().is_empty());
+}
+
+async fn a_secret_that_is_to_be_replaced_by_an_unknown_stays_hidden(world: &mut World) {
+    let root = root_file(world);
+    world.begin(&[("root.hcl", &root)]).await;
+    let vault = |edition| {
+        let output = "value = \"${terraform_data.vpc.id}-hunter\"\n  sensitive = true";
+        network(edition) + &format!("output \"password\" {{\n  {output}\n}}\n")
+    };
+    let files = [
+        ("vault/terragrunt.hcl", INCLUDE),
+        ("vault/main.tf", &vault(1)),
+        (
+            "app/terragrunt.hcl",
+            &unit(
+                "vault",
+                "inputs = { given = dependency.up.outputs.password }",
+            ),
+        ),
+        (
+            "app/main.tf",
+            "variable \"given\" {}\nresource \"terraform_data\" \"it\" { input = var.given }",
+        ),
+    ];
+    land(world, "Both", &files, "success").await;
+    let pull = planned_pull(world, "Rotate", &[("vault/main.tf", &vault(2))]).await;
+    let said = said_on(world, &pull).await;
+    assert_has(
+        &said,
+        &[
+            "<code>app</code>",
+            "(sensitive value)",
+            "-> (known after apply)",
+        ],
+    );
+    assert!(!said.contains("-hunter"), "{said}");
 }

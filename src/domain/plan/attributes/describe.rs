@@ -62,6 +62,10 @@ impl Describer<'_> {
         }
         let mut attributes = Vec::from_iter(found.into_iter().map(|it| it.attribute));
         let digest = Sha256::digest(serde_json::to_vec(&attributes).unwrap_or_default());
+        let has_unseen_values = attributes
+            .iter()
+            .flat_map(|it| &it.after)
+            .any(Shown::is_unseen);
         attributes.sort_by_key(Attribute::rank);
         let more = attributes.len().saturating_sub(MAX_ATTRIBUTES);
         attributes.truncate(MAX_ATTRIBUTES);
@@ -69,6 +73,7 @@ impl Describer<'_> {
         Edits {
             attributes,
             more,
+            has_unseen_values,
             digest: hex::encode(&digest[..12]),
         }
     }
@@ -78,6 +83,14 @@ impl Describer<'_> {
         self.differences(old, change)
             .iter()
             .all(Found::may_be_the_providers)
+    }
+
+    /// Whether all that the change does is bring back `old`. A value that the code makes unknown
+    /// may be a new one.
+    pub fn only_restores(&self, old: &Value, change: &ValueChange, code: &Block) -> bool {
+        self.differences(old, change)
+            .iter()
+            .all(|it| it.may_be_the_providers() && !it.is_set_by(code))
     }
 
     fn differences(&self, old: &Value, change: &ValueChange) -> Vec<Found> {
@@ -242,14 +255,13 @@ impl Describer<'_> {
 fn drop_noise(found: &mut Vec<Found>, code: &Block, is_new: bool) {
     let has_tags = found.iter().any(|it| it.is_within("tags"));
     let matters = |it: &Found| {
-        let path = Vec::from_iter(it.names.iter().map(|name| PathStep::Key(name)));
         let is_unknown = it.attribute.after == Some(Shown::Unknown);
         let is_block = matches!(it.attribute.after, Some(Shown::Block { .. }));
         match () {
             () if it.attribute.forces_replacement => true,
             () if has_tags && it.is_within("tags_all") => false,
-            () if is_new => !is_unknown && (is_block || code.is_missing() || code.sets(&path)),
-            () => !it.may_be_the_providers() || code.sets(&path),
+            () if is_new => !is_unknown && (is_block || code.is_missing() || it.is_set_by(code)),
+            () => !it.may_be_the_providers() || it.is_set_by(code),
         }
     };
     if is_new || found.iter().any(&matters) {
@@ -389,6 +401,12 @@ impl Place {
 }
 
 impl Found {
+    fn is_set_by(&self, code: &Block) -> bool {
+        code.sets(&Vec::from_iter(
+            self.names.iter().map(|name| PathStep::Key(name)),
+        ))
+    }
+
     /// Whether it is what a provider puts where the code sets nothing: an unknown, a zero or false.
     fn may_be_the_providers(&self) -> bool {
         match &self.attribute.after {

@@ -20,6 +20,8 @@ pub struct Edits {
     /// A digest of all of them, with their values in full unless they are sensitive. Two changes
     /// that do the same have the same one.
     pub digest: String,
+    /// Whether it sets a sensitive or an unknown value, of which the digest says nothing.
+    pub has_unseen_values: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,6 +131,13 @@ impl Shown {
                 fields.truncate(MAX_FIELDS);
             }
             _ => {}
+        }
+    }
+
+    fn is_unseen(&self) -> bool {
+        match self {
+            Self::Block { fields } => fields.iter().any(|it| it.value.is_unseen()),
+            value => matches!(value, Self::Unknown | Self::Sensitive),
         }
     }
 
