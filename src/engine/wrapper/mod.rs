@@ -40,7 +40,7 @@ const MOCK_WARNING: &str = " that has no outputs, but mock outputs provided";
 /// differs because, under the usual one, a unit would work in the caches of its dependencies while
 /// those are being planned.
 pub(super) const CACHE: &str = ".terragrunt-cache-planwire";
-const FIXED: [(&str, &str); 9] = [
+const FIXED: [(&str, &str); 7] = [
     ("TG_NON_INTERACTIVE", "true"),
     ("TG_NO_COLOR", "true"),
     ("TG_NO_TIPS", "true"),
@@ -48,9 +48,16 @@ const FIXED: [(&str, &str); 9] = [
     ("TG_LOG_LEVEL", "warn"),
     ("TG_LOG_CUSTOM_FORMAT", "%msg"),
     ("TG_NO_AUTO_PROVIDER_CACHE_DIR", "true"),
-    // If on, these would read outputs without the engine, so a mock could go unnoticed.
-    ("TG_DEPENDENCY_FETCH_OUTPUT_FROM_STATE", "false"),
-    ("TG_EXPERIMENT_MODE", "false"),
+];
+/// With these Terragrunt may read a dependency's outputs from S3 itself, so that a mock or a secret
+/// goes unnoticed. They are removed and not set to `false`, as any value turns the experiments on.
+const UNSET: [&str; 6] = [
+    "TG_EXPERIMENT",
+    "TG_EXPERIMENT_MODE",
+    "TG_DEPENDENCY_FETCH_OUTPUT_FROM_STATE",
+    "TERRAGRUNT_EXPERIMENT",
+    "TERRAGRUNT_EXPERIMENT_MODE",
+    "TERRAGRUNT_FETCH_DEPENDENCY_OUTPUT_FROM_STATE",
 ];
 
 /// Terragrunt or a workflow, set up to run the engine for one project.
@@ -88,10 +95,7 @@ impl Wrapper {
     pub async fn around(engine: Engine, binary: PathBuf) -> Result<Self> {
         let cache = engine.dir.join(CACHE);
         remove_if_present(&cache).await?;
-        let mut environment =
-            engine
-                .environment
-                .without(&["TG_EXPERIMENT", "TERRAGRUNT_EXPERIMENT", mocks::SWITCH]);
+        let mut environment = engine.environment.without(&UNSET).without(&[mocks::SWITCH]);
         FIXED
             .iter()
             .for_each(|(name, value)| environment.set(name, value));

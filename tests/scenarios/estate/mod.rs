@@ -37,6 +37,14 @@ async fn a_few_merges_in_one_environment() {
 }
 
 #[tokio::test]
+#[ignore = "long; .ci/run runs it"]
+async fn a_few_merges_of_terragrunt_units() {
+    let mut estate = Estate::begin(&["dev"]).await;
+    story::units(&mut estate).await;
+    estate.end().await;
+}
+
+#[tokio::test]
 #[ignore = "it takes over half an hour; scripts/hunt runs it"]
 async fn many_merges_in_two_environments() {
     let mut estate = Estate::begin(&["dev", "prod"]).await;

@@ -19,6 +19,24 @@ pub(super) async fn quick(estate: &mut Estate) {
 
 pub(super) async fn whole(estate: &mut Estate) {
     quick(estate).await;
+    units(estate).await;
+    change_databases(estate).await;
+    change_applications(estate).await;
+    change_networks(estate).await;
+    tamper_with_updates(estate).await;
+    tamper_with_deletes(estate).await;
+    estate
+        .merge(
+            "Explain the layout",
+            &[Write(
+                "README.md",
+                "Networks first, then databases, then applications.\n",
+            )],
+        )
+        .await;
+}
+
+pub(super) async fn units(estate: &mut Estate) {
     let units = [
         Add("platform/root.hcl"),
         Add("platform/paging"),
@@ -43,20 +61,6 @@ pub(super) async fn whole(estate: &mut Estate) {
                 "platform/paging/terragrunt.hcl",
                 "On call",
                 "Platform on call",
-            )],
-        )
-        .await;
-    change_databases(estate).await;
-    change_applications(estate).await;
-    change_networks(estate).await;
-    tamper_with_updates(estate).await;
-    tamper_with_deletes(estate).await;
-    estate
-        .merge(
-            "Explain the layout",
-            &[Write(
-                "README.md",
-                "Networks first, then databases, then applications.\n",
             )],
         )
         .await;
