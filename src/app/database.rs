@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::config::Settings;
+use crate::config::DatabaseSettings;
 use crate::data_dir::DATABASE;
 use crate::store::{NEWER_SCHEMA, Store};
 
 /// Opens the server's database, for a command that runs beside it. `None` if no server has started
 /// on it yet.
-pub async fn existing_store(settings: &Settings) -> Result<Option<Store>> {
+pub async fn existing_store(settings: &DatabaseSettings) -> Result<Option<Store>> {
     let file = settings.data_dir.join(DATABASE);
     let opened = async {
         let store = match &settings.database_url {

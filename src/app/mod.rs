@@ -185,11 +185,15 @@ impl App {
 
     /// Formats an error with its causes, fit for a log or a message.
     pub fn describe(&self, error: &anyhow::Error) -> String {
+        self.without_own_secrets(&in_full(error))
+    }
+
+    pub fn without_own_secrets(&self, text: &str) -> String {
         let mut secrets = self.own_secrets.clone();
         self.forges
             .values()
             .for_each(|forge| secrets.extend(&forge.minted_secrets()));
-        secrets.redactor().redact(&in_full(error))
+        secrets.redactor().redact(text)
     }
 
     /// Returns a renderer that speaks of pulls as the repository's forge does.

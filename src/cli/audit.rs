@@ -2,15 +2,18 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, NaiveDate, NaiveTime, SecondsFormat, Utc};
 use serde_json::{Value, json};
 
-use super::{ConfigFile, Loaded, terminal};
+use super::{ConfigFile, process_variables, terminal};
 use crate::app::database::existing_store;
+use crate::config::load_database;
 use crate::domain::command::request::Sender;
+use crate::domain::rollout::applied::Applied;
 use crate::domain::{Timestamp, earlier};
 use crate::store::Audited;
+use crate::util::redact::Secrets;
 use crate::util::text;
 
 #[derive(clap::Args)]
@@ -20,15 +23,21 @@ pub struct Args {
     /// Only from then on: 2026-01-31, 2026-01-31T09:00:00Z, or a time ago such as 7d
     #[arg(long, value_name = "TIME", value_parser = moment)]
     since: Option<Timestamp>,
-    /// Only the commands about this repository
+    /// Print the applies, those of merges included, in place of the commands
+    #[arg(long)]
+    applies: bool,
+    /// Only those of this repository
     #[arg(long, value_name = "OWNER/NAME")]
     repo: Option<String>,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let Loaded {
-        settings, redactor, ..
-    } = args.config.load()?;
+    let settings = load_database(args.config.file.as_deref(), &process_variables())?;
+    // Commands from before the server masked its own tokens in them may have one.
+    let redactor = args
+        .config
+        .load()
+        .map_or_else(|_| Secrets::default().redactor().into(), |it| it.redactor);
     let store = existing_store(&settings).await?;
     let store = store.context(
         "there is no database yet; run this with the server's settings, in its directory",
@@ -40,26 +49,76 @@ pub async fn run(args: Args) -> Result<ExitCode> {
                 .is_some_and(|it| it.eq_ignore_ascii_case(wanted))
         })
     };
-    let mut after = (args.since.unwrap_or(0), String::new().into());
+    ensure!(
+        !args.applies || !store.read().await?.has_older_schema().await?,
+        "the database has no record of applies yet; start this version of the server once"
+    );
+    let (mut time, mut id) = (args.since.unwrap_or(0), String::new());
     loop {
-        let page = store.read().await?.audit_after(after.0, &after.1).await?;
-        let Some(last) = page.last() else {
+        let mut tx = store.read().await?;
+        let page: Vec<(Timestamp, String, Value)> = if args.applies {
+            let rows = tx.applies_after(time, &id.into()).await?;
+            rows.iter()
+                .map(|row| (row.started_at, row.id.0.clone(), apply_line(row)))
+                .collect()
+        } else {
+            let rows = tx.audit_after(time, &id.into()).await?;
+            rows.into_iter()
+                .map(|row| (row.received_at, row.id.0.clone(), command_line(row)))
+                .collect()
+        };
+        drop(tx);
+        let Some((last_time, last_id, _)) = page.last() else {
             return Ok(ExitCode::SUCCESS);
         };
-        after = (last.received_at, last.id.clone());
-        for mut line in page.into_iter().map(line).filter(is_wanted) {
+        (time, id) = (*last_time, last_id.clone());
+        for mut line in page.into_iter().map(|(.., line)| line).filter(is_wanted) {
             redactor.redact_json(&mut line);
             terminal::print(&line.to_string())?;
         }
     }
 }
 
-/// Turns a row into its line of JSON. These keys are public, and the stored form is not.
-fn line(row: Audited) -> Value {
-    let time = |at| {
-        DateTime::from_timestamp_millis(at)
-            .map(|at| at.to_rfc3339_opts(SecondsFormat::Millis, true))
-    };
+fn time(at: Timestamp) -> Option<String> {
+    DateTime::from_timestamp_millis(at).map(|at| at.to_rfc3339_opts(SecondsFormat::Millis, true))
+}
+
+/// Turns an apply into its line of JSON. These keys are public, and the stored form is not.
+fn apply_line(row: &Applied) -> Value {
+    let details = &row.details;
+    let pull = details.pull.as_ref();
+    let changes = details
+        .changes
+        .iter()
+        .map(|it| json!({"address": it.address, "action": it.action, "moved_from": it.moved_from}));
+    json!({
+        "id": row.id,
+        "started_at": time(row.started_at),
+        "finished_at": row.finished_at.and_then(time),
+        "forge": row.repo.forge,
+        "repo": row.repo.path,
+        "project": details.project,
+        "dir": row.key.dir,
+        "workspace": row.key.workspace,
+        "cause": details.cause,
+        "operation": details.operation,
+        "commit": details.commit,
+        "pull": pull.map(|it| it.number),
+        "author": pull.map(|it| &it.author),
+        "approvers": pull.map_or(json!([]), |it| json!(it.approvers)),
+        "merged_by": pull.map(|it| &it.merged_by),
+        "asker": details.asker,
+        "confirmer": details.confirmer,
+        "verdict": details.verdict,
+        "result": row.result(),
+        "planned": Value::from_iter(changes),
+        "changed": row.changed(),
+        "run": details.rollout,
+    })
+}
+
+/// Turns a command into its line of JSON.
+fn command_line(row: Audited) -> Value {
     let (slack_user, commenter) = match row.request.sender {
         Sender::Slack(sender) => (Some(sender.user), None),
         Sender::Forge { login, .. } => (None, Some(login)),

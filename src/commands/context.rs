@@ -191,6 +191,18 @@ impl<'a> CommandContext<'a> {
         self.selector.select(items, project)
     }
 
+    /// Returns the only one of `projects` that is selected.
+    pub fn select_one(&self, projects: Vec<Project>) -> Result<Project, Refusal> {
+        match <[Project; 1]>::try_from(self.select(projects, |project| project)?) {
+            Ok([project]) => Ok(project),
+            Err(none) if none.is_empty() => Err(Refusal::NoProjects),
+            Err(several) => Err(Refusal::ChooseOne {
+                verb: self.verb,
+                choices: several.into_iter().map(|project| project.name).collect(),
+            }),
+        }
+    }
+
     /// Keeps the items whose projects are in live mode. A project that was named has to be, or the
     /// command is refused.
     pub fn only_live<T>(

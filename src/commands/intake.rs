@@ -42,7 +42,9 @@ pub async fn enqueue(app: &Arc<App>, inbound: Inbound) -> Result<()> {
 
 /// Returns a request as it is to be stored, with any secret in its text sealed.
 pub fn sealed(app: &App, request: Request) -> Request {
-    match without_values(&request.text) {
+    let masked = without_values(&request.text).unwrap_or_else(|| request.text.clone());
+    // The audit trail can be read without the server's tokens, so they could not be masked then.
+    match Some(app.without_own_secrets(&masked)).filter(|text| *text != request.text) {
         Some(text) => Request {
             text,
             sealed_text: Some(app.keys.current.seal(&request.text)),

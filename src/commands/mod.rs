@@ -21,7 +21,10 @@ pub use self::intake::{enqueue, sealed};
 use self::reply::Reply;
 pub use self::reply::{reply_busy, send_reply};
 use self::transaction::CommandResult;
-use self::verbs::{apply, cancel, incidents, link, locks, plan, promote, status, waive};
+use self::verbs::{
+    apply, cancel, history, incidents, link, locks, orphans, plan, promote, repair, state, status,
+    waive,
+};
 use crate::app::App;
 use crate::domain::actor::CommandSource;
 use crate::domain::command::refusal::Refusal;
@@ -179,6 +182,18 @@ async fn dispatch<'a>(cmd: &CommandContext<'a>, command: RepoCommand) -> Result<
         RepoAction::Resolve { reason } => incidents::resolve(cmd, reason).await,
         RepoAction::Acknowledge => incidents::acknowledge(cmd).await,
         RepoAction::Waive { policy, reason } => waive::waive(cmd, policy.as_deref(), reason).await,
+        RepoAction::Destroy(options) => orphans::destroy(cmd, &options).await,
+        RepoAction::Keep => orphans::keep(cmd).await,
+        RepoAction::Repair(repair) => repair::request(cmd, repair).await,
+        RepoAction::StateList { address } => state::list(cmd, address.as_ref())
+            .await
+            .map(CommandResult::Replied),
+        RepoAction::Output { name } => state::output(cmd, name.as_deref())
+            .await
+            .map(CommandResult::Replied),
+        RepoAction::History { address } => history::history(cmd, address.as_ref())
+            .await
+            .map(CommandResult::Replied),
         RepoAction::Show => status::show(cmd).await.map(CommandResult::Replied),
         RepoAction::Status => status::status(cmd).await.map(CommandResult::Replied),
         RepoAction::Locks => status::locks(cmd).await.map(CommandResult::Replied),

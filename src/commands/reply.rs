@@ -23,6 +23,8 @@ pub enum Reply {
     Status(view::Overview),
     Locks(view::Overview),
     Show(view::Shown),
+    State(view::State),
+    History(view::History),
     LinkCode(view::LinkCode),
 }
 
@@ -40,6 +42,8 @@ impl Reply {
             Self::Status(view) => Template::Status(view),
             Self::Locks(view) => Template::Locks(view),
             Self::Show(view) => Template::Show(view),
+            Self::State(view) => Template::State(view),
+            Self::History(view) => Template::History(view),
             Self::LinkCode(view) => Template::LinkCode(view),
         }
     }
@@ -49,7 +53,14 @@ impl Reply {
         Ok(match self {
             Self::Refusal(view) => (Outcome::Refused, serde_json::to_string(view)?),
             Self::Notice(view) => (Outcome::Done, serde_json::to_string(view)?),
-            _ => (Outcome::Answered, "{}".to_owned()),
+            Self::Help(_)
+            | Self::PullStatus(_)
+            | Self::Status(_)
+            | Self::Locks(_)
+            | Self::Show(_)
+            | Self::State(_)
+            | Self::History(_)
+            | Self::LinkCode(_) => (Outcome::Answered, "{}".to_owned()),
         })
     }
 }

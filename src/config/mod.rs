@@ -27,6 +27,7 @@ use serde::Deserialize;
 
 pub use self::forge::{ForgeKind, ForgeSettings, PrivateKey};
 pub use self::limits::Limits;
+pub use self::load::database::{DatabaseSettings, load_database};
 pub use self::load::expand::Variables;
 #[cfg(any(test, feature = "fuzz"))]
 pub use self::load::parse;

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::by_project::ByProject;
 use super::values;
 use super::values::{ChannelId, Interval, Mention};
+use crate::domain::command::VerbGroup;
 use crate::domain::commit_status::{DEFAULT_STATUS_PREFIX, StatusNames};
 use crate::domain::no_op;
 use crate::domain::plan::policy::Policy;
@@ -18,6 +19,7 @@ use crate::domain::project::volatile::VolatilePath;
 use crate::domain::project::workflow::Hook;
 use crate::domain::pull::MergeMethod;
 use crate::domain::rights::{Principal, Privilege, RequiredPermissions};
+use crate::domain::rollout::freeze::WeeklyFreeze;
 use crate::domain::rollout::stages::Stages;
 
 /// Variables by project glob.
@@ -58,6 +60,15 @@ pub struct RepoSettings {
     pub policies: Vec<Policy>,
     pub drift_every: Option<Interval>,
     drift_projects: Option<Vec<Glob>>,
+    #[serde(default, rename = "freeze")]
+    pub freezes: Vec<WeeklyFreeze>,
+    #[serde(default = "yes")]
+    pub autoplan: bool,
+    #[serde(default)]
+    pub disable_apply_all: bool,
+    #[serde(default)]
+    #[cfg_attr(test, schemars(with = "BTreeMap<VerbGroup, Vec<String>>"))]
+    pub allow_commands: BTreeMap<VerbGroup, Vec<Principal>>,
     #[serde(default = "yes")]
     pub apply_on_merge: bool,
     #[serde(default)]
@@ -268,7 +279,9 @@ impl RepoSettings {
             &self.allow_emergency,
         ];
         let listed = lists.into_iter().flat_map(|list| list.0.values().flatten());
-        listed.chain(self.policies.iter().flat_map(|policy| &policy.owners))
+        listed
+            .chain(self.allow_commands.values().flatten())
+            .chain(self.policies.iter().flat_map(|policy| &policy.owners))
     }
 
     /// Returns a setting from the route with the longest glob, among those that match the project

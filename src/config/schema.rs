@@ -24,7 +24,7 @@ use crate::domain::rollout::stages::Stages;
 use crate::projects::Manifest;
 
 /// Each type, with the page of the manual and the heading under which its keys are.
-const REFERENCE: [(&str, &str, &str); 12] = [
+const REFERENCE: [(&str, &str, &str); 13] = [
     ("Settings", "reference/configuration", "Server"),
     ("SlackSettings", "reference/configuration", "[slack]"),
     ("EngineSettings", "reference/configuration", "[engine]"),
@@ -37,6 +37,7 @@ const REFERENCE: [(&str, &str, &str); 12] = [
     ("ForgeSettings", "reference/configuration", "[[forge]]"),
     ("RepoSettings", "reference/configuration", "[[repo]]"),
     ("Route", "reference/configuration", "[[repo]]"),
+    ("WeeklyFreeze", "reference/configuration", "[[repo.freeze]]"),
     ("UserSettings", "reference/configuration", "[[user]]"),
     ("Policy", "guides/policies", "Settings"),
     ("NoOpRule", "guides/renovate", "Settings"),

@@ -56,7 +56,7 @@ pub async fn check(
         data_dir(&settings.data_dir, settings.limits.free_disk_mib),
     ));
 
-    let store = existing_store(settings).await;
+    let store = existing_store(&settings.into()).await;
     let kind = if settings.database_url.is_some() {
         "PostgreSQL"
     } else {

@@ -167,7 +167,7 @@ impl PullSummary {
         let has_applied = self
             .targets()
             .iter()
-            .any(|target| target.state.has_run_through() && !target.is_refresh());
+            .any(|target| target.state.has_run_through() && target.applies_code());
         if has_applied && self.head_apply_status() == StatusState::Success {
             return Some(NextStep::MergeApplied);
         }

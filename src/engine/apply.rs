@@ -95,14 +95,13 @@ impl ApplyFolder<'_> {
             secrets: plan.secrets.without(own_secrets),
             project_dir: plan.engine.dir.clone(),
             is_confined: plan.engine.limits.sandbox.is_some(),
-            workflow: plan
-                .wrapper
-                .as_ref()
-                .and_then(|wrapper| wrapper.custom.as_ref())
-                .map(|custom| WorkflowMetadata {
-                    masks: custom.workflow.masks(),
-                    is_unchecked: custom.unchecked_apply().is_some(),
+            workflow: match plan.wrapper.as_ref().and_then(|it| it.custom.as_ref()) {
+                None if plan.masks.is_empty() => None,
+                custom => Some(WorkflowMetadata {
+                    masks: plan.masks.clone(),
+                    is_unchecked: custom.is_some_and(|it| it.unchecked_apply().is_some()),
                 }),
+            },
         };
         let latest = start_by.duration_since(UNIX_EPOCH)?.as_millis();
         let alive = write(ALIVE_FILE, b"")?;
@@ -301,20 +300,21 @@ impl PreparedApply {
             ),
         };
         let mut command = runner.supervised(record, workspace, Some(time_limit))?;
-        command
-            .args(verb)
-            .args([
-                "apply",
-                "-input=false",
-                "-no-color",
-                &lock_flag(lock_timeout),
-            ])
-            .args(&variables.apply);
+        match &plan.repair {
+            Some(repair) => command.args(repair),
+            None => command
+                .args(verb)
+                .args([
+                    "apply",
+                    "-input=false",
+                    "-no-color",
+                    &lock_flag(lock_timeout),
+                ])
+                .args(&variables.apply)
+                .arg(engine.scratch.join(PLAN_FILE)),
+        };
         command.envs((!variables.read.is_empty()).then_some((SHOW_TAKES_VARIABLES, "1")));
-        command
-            .arg(engine.scratch.join(PLAN_FILE))
-            .stdin(alive)
-            .stderr(Stdio::null());
+        command.stdin(alive).stderr(Stdio::null());
         let spawn = async move || {
             command
                 .spawn()

@@ -3,6 +3,7 @@
 
 mod address;
 mod masking;
+mod operands;
 mod parser;
 mod slack_text;
 #[cfg(test)]
@@ -69,9 +70,8 @@ fn is_prose(text: &str, mistake: &ParseError) -> bool {
             let is_past = nearest.is_some() && word.to_lowercase().ends_with("ed");
             nearest.is_none() || bare_words > 2 || is_past
         }
-        ParseError::ForeignVerb { word } => {
-            word != "import" && bare_words > 1 && !text.contains(" rm ")
-        }
+        ParseError::ForeignVerb { .. } => bare_words > 1,
+        ParseError::UnknownStateCommand => bare_words > 2,
         // Whoever forgets `--reason` must not be left believing that they hold a lock.
         ParseError::StrayWord { verb, .. } => {
             bare_words > 2 && !matches!(verb, Verb::Lock | Verb::Resolve)

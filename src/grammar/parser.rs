@@ -6,12 +6,14 @@ use std::vec::IntoIter;
 
 use strum::VariantArray;
 
+use super::operands::{Operands, state_verb};
 use super::words::{Word, split};
 use super::{address, masking};
 use crate::domain::command::selector::Selector;
 use crate::domain::command::{
     Address, ApplyOptions, Command, ParseError, RepoAction, RepoCommand, Verb,
 };
+use crate::domain::pull::AutoMerge;
 use crate::util::text;
 use crate::util::text::nearest;
 
@@ -38,6 +40,8 @@ struct Arguments {
     policy: Option<String>,
     /// The one word after `link`.
     word: Option<String>,
+    operands: Operands,
+    auto_merge: AutoMerge,
 }
 
 pub fn parse(text: &str) -> Result<Command, ParseError> {
@@ -46,15 +50,20 @@ pub fn parse(text: &str) -> Result<Command, ParseError> {
 
 fn read(text: &str) -> Result<Command, ParseError> {
     let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    let verb = verb(first)?;
-    if verb == Verb::Help {
+    let named = match first.eq_ignore_ascii_case("state") {
+        true => None,
+        false => Some(verb(first)?),
+    };
+    if named == Some(Verb::Help) {
         return Ok(Command::Help);
     }
     if text.chars().nth(MAX_CHARS).is_some() {
         return Err(ParseError::TooLong { most: MAX_CHARS });
     }
+    let mut words = split(rest)?;
+    let verb = named.map_or_else(|| state_verb(&mut words), Ok)?;
     let mut given = Arguments::default();
-    let mut words = split(rest)?.into_iter().peekable();
+    let mut words = words.into_iter().peekable();
     while let Some(word) = words.next() {
         let Some(option) = word.option() else {
             read_bare_word(verb, &mut given, word.text)?;
@@ -82,7 +91,7 @@ fn read(text: &str) -> Result<Command, ParseError> {
     command(verb, given)
 }
 
-fn command(verb: Verb, given: Arguments) -> Result<Command, ParseError> {
+fn command(verb: Verb, mut given: Arguments) -> Result<Command, ParseError> {
     let reason = given.reason;
     let action = match verb {
         Verb::Help => return Ok(Command::Help),
@@ -91,11 +100,31 @@ fn command(verb: Verb, given: Arguments) -> Result<Command, ParseError> {
         Verb::Plan => RepoAction::Plan {
             args: given.engine_args,
         },
-        Verb::Apply => RepoAction::Apply(ApplyOptions {
-            plan: given.plan,
-            remaining: given.remaining,
-            reason,
-        }),
+        Verb::Apply | Verb::Destroy => {
+            let options = ApplyOptions {
+                plan: given.plan,
+                remaining: given.remaining,
+                reason,
+                auto_merge: given.auto_merge,
+            };
+            match verb {
+                Verb::Destroy => RepoAction::Destroy(options),
+                _ => RepoAction::Apply(options),
+            }
+        }
+        Verb::Keep => RepoAction::Keep,
+        Verb::Import | Verb::StateRm | Verb::StateMv | Verb::StateUnlock => {
+            RepoAction::Repair(given.operands.into_repair(verb)?)
+        }
+        Verb::StateList => RepoAction::StateList {
+            address: given.operands.addresses.pop(),
+        },
+        Verb::Output => RepoAction::Output {
+            name: given.operands.id,
+        },
+        Verb::History => RepoAction::History {
+            address: given.operands.addresses.pop(),
+        },
         Verb::Promote => RepoAction::Promote,
         Verb::Refresh => RepoAction::Refresh,
         Verb::Lock => RepoAction::Lock {
@@ -128,7 +157,9 @@ fn verb(word: &str) -> Result<Verb, ParseError> {
     match word.trim_matches(['`', '*', '_']).to_lowercase().as_str() {
         "" | "-h" | "--help" | "—help" => Ok(Verb::Help),
         "approve_policies" => Ok(Verb::Waive),
-        name @ ("import" | "state" | "version") => Err(ParseError::ForeignVerb {
+        "force-unlock" => Ok(Verb::StateUnlock),
+        "outputs" => Ok(Verb::Output),
+        name @ "version" => Err(ParseError::ForeignVerb {
             word: name.to_owned(),
         }),
         "ack" => Ok(Verb::Acknowledge),
@@ -163,18 +194,39 @@ fn options_of(verb: Verb) -> Vec<&'static str> {
         | Verb::Promote => {
             return Vec::new();
         }
-        Verb::Apply => &["plan", "remaining", "reason"],
+        Verb::Apply => &[
+            "plan",
+            "remaining",
+            "reason",
+            "auto-merge-disabled",
+            "auto-merge-method",
+        ],
+        Verb::Destroy => &["plan", "reason"],
         Verb::Lock => &["reason", "for"],
         Verb::Unlock => &["force"],
         Verb::Resolve => &["reason"],
         Verb::Waive => &["policy", "policy-set", "reason"],
-        Verb::Plan | Verb::Refresh | Verb::Show | Verb::Cancel => &[],
+        Verb::Plan
+        | Verb::Refresh
+        | Verb::Show
+        | Verb::Cancel
+        | Verb::Keep
+        | Verb::Import
+        | Verb::StateRm
+        | Verb::StateMv
+        | Verb::StateUnlock
+        | Verb::StateList
+        | Verb::Output
+        | Verb::History => &[],
     };
     [&SELECTORS, own].concat()
 }
 
 fn read_bare_word(verb: Verb, given: &mut Arguments, word: String) -> Result<(), ParseError> {
     let address = address::parse(&word).filter(|_| verb.takes_address() && given.address.is_none());
+    if given.operands.take(verb, &word, address.is_some())? {
+        return Ok(());
+    }
     match address {
         Some(address) => given.address = Some(address),
         None if verb == Verb::Link && given.word.is_none() => given.word = Some(word),
@@ -191,12 +243,13 @@ fn read_option(
 ) -> Result<(), ParseError> {
     let (name, attached) = name_and_value(option.without_dashes());
     let name = name.as_str();
-    if name == "force" || name == "remaining" {
-        let switch = if name == "force" {
-            &mut given.force
-        } else {
-            &mut given.remaining
-        };
+    let switch = match name {
+        "force" => Some(&mut given.force),
+        "remaining" => Some(&mut given.remaining),
+        "auto-merge-disabled" => Some(&mut given.auto_merge.is_disabled),
+        _ => None,
+    };
+    if let Some(switch) = switch {
         *switch = true;
         let refused = |value: &str| ParseError::StrayWord {
             word: value.to_owned(),
@@ -216,6 +269,11 @@ fn read_option(
         "w" | "workspace" => given.selector.workspaces.push(value),
         "policy" | "policy-set" => given.policy = Some(value),
         "plan" => given.plan = Some(value.to_lowercase()),
+        "auto-merge-method" => {
+            let method = serde_json::from_value(value.to_lowercase().into());
+            given.auto_merge.method =
+                Some(method.map_err(|_| ParseError::BadMergeMethod { word: value })?);
+        }
         _ => {
             // A reason or a time needs no quotes: it runs to the next option. A lone dash is part
             // of the sentence.

@@ -6,6 +6,8 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::domain::command::selector::Selector;
 use crate::domain::command::{Address, ApplyOptions, RepoAction, RepoCommand, RepoLocator};
+use crate::domain::plan::address::ResourceAddress;
+use crate::domain::plan::repair::Repair;
 
 const BOT: &str = "U0BOT";
 
@@ -191,9 +193,9 @@ fn each_mistake_is_named() {
             },
         ),
         (
-            "destroy",
+            "deploy",
             ParseError::UnknownVerb {
-                word: word("destroy"),
+                word: word("deploy"),
                 nearest: None,
             },
         ),
@@ -425,5 +427,66 @@ proptest! {
         prop_assert_eq!(comment(&quoted(">")), None);
         prop_assert_eq!(comment(&format!("~~~~\n{lines}\n~~~~")), None);
         prop_assert_eq!(read_mention(&quoted("&gt; <@U0BOT>").replace('`', ""), BOT), None);
+    }
+}
+
+#[test]
+fn repairs_are_read_in_every_spelling() {
+    let address = |text: &str| ResourceAddress::parse(text).unwrap();
+    let keyed = || address(r#"aws_instance.web["a b"]"#);
+    let import = Repair::Import {
+        address: keyed(),
+        id: "zone/record".into(),
+    };
+    let remove = Repair::Remove {
+        addresses: vec![keyed(), address("module.old")],
+    };
+    let cases = [
+        (
+            r#"import acme/infra -p app aws_instance.web["a b"] zone/record"#,
+            &import,
+        ),
+        (
+            r#"import -p app 'aws_instance.web["a b"]' zone/record acme/infra"#,
+            &import,
+        ),
+        (
+            r#"state rm acme/infra -p app aws_instance.web[“a b”] module.old"#,
+            &remove,
+        ),
+        (
+            r#"state -p app rm 'aws_instance.web["a b"]' module.old acme/infra"#,
+            &remove,
+        ),
+        (
+            "force-unlock acme/infra 4f-a -p app",
+            &Repair::Unlock {
+                id: Some("4f-a".into()),
+            },
+        ),
+    ];
+    for (typed, repair) in cases {
+        let command = repo_command(typed);
+        assert_eq!(
+            command.action,
+            RepoAction::Repair(repair.clone()),
+            "{typed}"
+        );
+        assert!(
+            command.address.is_some() && command.selector.names == ["app"],
+            "{typed}"
+        );
+    }
+    assert_eq!(repo_command("state -p rm list").selector.names, ["rm"]);
+    assert_eq!(
+        read_slash("state push x"),
+        Err(ParseError::UnknownStateCommand)
+    );
+    for sentence in [
+        "state is locked again",
+        "history shows that too",
+        "keep going with this",
+    ] {
+        assert_eq!(comment(&format!("planwire {sentence}")), None, "{sentence}");
     }
 }

@@ -23,9 +23,11 @@ pub async fn merge(ctx: RepoContext<'_>, pull: &PullId, failures: u32) -> Result
     if !tx.is_merge_due(&tracked, &summary).await? {
         return Ok(());
     }
+    let asked_for = tx.auto_merge(pull).await?.method;
     drop(tx);
 
-    let notice = match merge_now(ctx, &tracked.pull, chosen_method(ctx, &repo).await?).await {
+    let method = asked_for.or(chosen_method(ctx, &repo).await?);
+    let notice = match merge_now(ctx, &tracked.pull, method).await {
         Ok(Merging::Done) => Notice::of(NoticeKind::Merged, &repo),
         Ok(Merging::Queued) => Notice::of(NoticeKind::Enqueued, &repo),
         Err(error @ RemoteError::RateLimited(_)) => return Err(error.into()),

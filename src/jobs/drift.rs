@@ -85,6 +85,7 @@ pub async fn check(ctx: RepoContext<'_>, only: Option<&ProjectKey>) -> Result<()
         source: &source,
         run_context: &check.run_context,
         missing: &discovery.missing,
+        stacks: &discovery.catalog.stacks,
     };
     let keys = Vec::from_iter(projects.iter().map(|project| &project.key));
     let shared = workdirs.share_out(&SharedWorkdir::new(discovery.workdir.into()), &keys);

@@ -38,6 +38,7 @@ pub async fn sweep(ctx: RepoContext<'_>) -> Result<()> {
         repo: &repo,
         next: None,
     };
+    sweep.begin_freezes().await?;
     sweep.end_locks().await?;
     sweep.look_at_rollouts().await?;
     sweep.remind().await?;
@@ -69,6 +70,13 @@ impl Sweep<'_> {
             .chain(time.filter(|time| *time > now))
             .min();
         time.is_some_and(|time| time <= now)
+    }
+
+    async fn begin_freezes(&mut self) -> Result<()> {
+        for freeze in &self.ctx.config.freezes {
+            self.has_come(freeze.window_at(self.tx.now).map(|window| window.start));
+        }
+        self.tx.begin_due_freezes().await
     }
 
     async fn end_locks(&mut self) -> Result<()> {

@@ -123,7 +123,7 @@ impl Notifier<'_> {
                 root: root_key(&tracked.id),
                 fallback_url: tracked.pull.url,
             }),
-            None if rollout.cause == Trigger::Branch => {
+            None if matches!(rollout.cause, Trigger::Branch | Trigger::Removal) => {
                 let fallback_url = self.ctx.forge.commit_url(&self.repo.name, &rollout.commit);
                 Some(ThreadLink {
                     root: root_key(&rollout.id),

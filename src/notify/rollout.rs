@@ -116,10 +116,18 @@ impl Notifier<'_> {
         Ok(())
     }
 
-    /// Puts the root of the rollout's own thread, if the rollout was asked of the repository and
-    /// not of a pull. Returns whether it is such a rollout.
+    /// Puts the root of the rollout's own thread, if it belongs to no pull and is no landing.
+    /// Returns whether it is such a rollout.
     pub(super) async fn own_root(&mut self, rollout: &Rollout, targets: &[Target]) -> Result<bool> {
-        let has_own_thread = rollout.cause == Trigger::Branch && rollout.pull.is_none();
+        let has_own_thread = rollout.pull.is_none()
+            && match rollout.cause {
+                Trigger::Branch => true,
+                // It may yet turn out that there is nothing to destroy.
+                Trigger::Removal => {
+                    rollout.round > 0 || result_key(rollout, targets, false).is_some()
+                }
+                Trigger::Landing | Trigger::Abandoned | Trigger::Pull => false,
+            };
         if has_own_thread {
             let view = self.queries().rollout_view(rollout, targets).await?;
             let sections = self.renderer().slack_single(Template::Request(&view));
@@ -137,10 +145,11 @@ impl Notifier<'_> {
         let about = About::Rollout(rollout.id.clone());
         let stamp = rollout_stamp(rollout, targets);
         let buttons = |action: Action| {
-            let question = if action == Action::Promote {
-                view::Question::of_unpromoted
-            } else {
-                view::Question::of_held
+            let question = match action {
+                Action::Promote => view::Question::of_unpromoted,
+                Action::Keep => view::Question::of_undecided,
+                Action::FreeStateLock => view::Question::of_state_locks,
+                _ => view::Question::of_held,
             };
             self.buttons(&[action], about.clone(), &stamp, &question(targets))
         };

@@ -10,6 +10,7 @@ use super::discovered::DiscoveredProject;
 use super::inputs::path_pattern::PathPattern;
 use super::order::DependencyOrder;
 use super::path;
+use super::terragrunt::stack::Stack;
 use crate::domain::project::config::ProjectRules;
 use crate::domain::project::reads::Reference;
 use crate::domain::project::{Project, ProjectKey};
@@ -17,6 +18,8 @@ use crate::domain::project::{Project, ProjectKey};
 /// The result of discovery for one commit. Within it, a project goes by its index in `found`.
 #[derive(Debug)]
 pub struct Catalog {
+    /// The Terragrunt stacks that a checkout needs generated.
+    pub stacks: Vec<Stack>,
     /// All the projects. The declared ones come first, in the order of the manifest.
     pub(super) found: Vec<DiscoveredProject>,
     pub(super) places: BTreeMap<ProjectKey, usize>,

@@ -47,3 +47,8 @@ pub fn is_version_file(file: &str) -> bool {
     ]
     .contains(&path::file_name(file))
 }
+
+pub const STACK_FILE: &str = "terragrunt.stack.hcl";
+/// The folder beside a stack's file in which Terragrunt generates its units.
+pub const STACK_FOLDER: &str = ".terragrunt-stack";
+pub const VALUES_FILE: &str = "terragrunt.values.hcl";

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::catalog::Catalog;
 use super::discover::discover;
 use super::manifest::{Manifest, ManifestError};
+use super::terragrunt::stack::{Stack, Stacks};
 use super::tree::Tree;
+use super::{file_kinds, path};
 use crate::domain::project::{Project, ProjectKey};
 
 /// The files of two commits, and the paths that differ between them.
@@ -29,12 +31,15 @@ pub struct Impact {
     pub unhonoured: Vec<String>,
     /// All the projects of the later commit.
     pub catalog: Option<Catalog>,
+    /// The Terragrunt stacks that a checkout of the later commit needs generated.
+    pub stacks: Vec<Stack>,
 }
 
 impl Trees {
     /// Returns the projects that the change affects or removes. Those in `more` count as affected
     /// too, or as removed if the later commit does not have them.
-    pub fn impact(self, more: Vec<Project>) -> Result<Impact, ManifestError> {
+    pub fn impact(mut self, more: Vec<Project>) -> Result<Impact, ManifestError> {
+        self.changed.extend(self.regenerated());
         let (before, after) = self.catalogs()?;
         let changed = &self.changed;
         let mut affected: BTreeSet<usize> = after.reasons(changed).into_keys().collect();
@@ -72,10 +77,20 @@ impl Trees {
         let is_gone = |project: &Project| after.find(&project.key).is_none();
         let mut removed = before
             .complete((0..before.found.len()).filter(|&at| is_gone(&before.found[at].project)));
+        if !removed.is_empty() {
+            let stacks = Stacks::read(&self.after);
+            let manifest = Manifest::read(&self.after)?;
+            for project in removed.iter_mut().filter(|it| !manifest.ignores(&it.key)) {
+                project.is_deleted = self.is_deleted(project, &after, &stacks);
+            }
+        }
         for project in more {
             affected.extend(after.find(&project.key));
             if is_gone(&project) && removed.iter().all(|known| known.key != project.key) {
-                removed.push(project);
+                removed.push(Project {
+                    is_deleted: false,
+                    ..project
+                });
             }
         }
         let unhonoured = after.notes_for_pull(&self.after, &affected, changed);
@@ -86,8 +101,40 @@ impl Trees {
             digests,
             changed_files: self.changed,
             unhonoured,
+            stacks: after.stacks.clone(),
             catalog: Some(after),
         })
+    }
+
+    /// Returns the files that the stacks of the two commits generate differently.
+    fn regenerated(&self) -> BTreeSet<String> {
+        let [before, after] = [&self.before, &self.after]
+            .map(|tree| BTreeSet::from_iter(tree.generated.iter().flatten()));
+        let differing = before.symmetric_difference(&after);
+        differing.map(|(file, _)| (*file).clone()).collect()
+    }
+
+    /// Whether a project that the later commit lacks was deleted. One that still has its code is
+    /// only left out, unless it was one workspace of a directory that has others.
+    fn is_deleted(&self, project: &Project, after: &Catalog, stacks: &Stacks) -> bool {
+        let dir = &project.key.dir;
+        let is_code = |name: &str| match project.terragrunt {
+            Some(_) => file_kinds::is_unit_file(name),
+            None => file_kinds::is_configuration(name),
+        };
+        // The units of a stack that is ignored are not generated, and so have no code either.
+        let is_left_out = |stack: &Stack| after.stacks.iter().all(|wanted| wanted.dir != stack.dir);
+        if stacks.above(dir).next().is_some() && stacks.above(dir).all(is_left_out) {
+            return false;
+        }
+        let mut settings = project
+            .var_files
+            .iter()
+            .chain(&project.backend_files)
+            .filter_map(|file| path::join(dir, file));
+        !self.after.names_in(dir).any(is_code)
+            || settings.any(|file| !self.after.is_file(&file))
+            || !after.in_dir(dir).is_empty()
     }
 
     /// Returns an `Impact` with just the `chosen` projects of the later commit, whether the change
@@ -96,6 +143,7 @@ impl Trees {
         let (_, after) = self.catalogs()?;
         Ok(Impact {
             affected: after.complete(chosen.iter().filter_map(|key| after.find(key))),
+            stacks: after.stacks,
             ..Impact::default()
         })
     }

@@ -20,10 +20,12 @@ mod tree;
 mod yaml;
 
 pub use self::catalog::Catalog;
+pub use self::discover::stacks::stacks_to_generate;
 pub use self::discover::workspaces::roots_to_list;
-pub use self::file_kinds::{is_configuration, manifest_names};
+pub use self::file_kinds::{STACK_FOLDER, VALUES_FILE, is_configuration, manifest_names};
 pub use self::impact::{Impact, Trees};
 pub use self::manifest::{Manifest, ManifestError};
 pub use self::path::{join, relative};
-pub use self::tree::{DiscoveryOptions, Entry, Tree};
+pub use self::terragrunt::stack::Stack;
+pub use self::tree::{DiscoveryOptions, Entry, GeneratedFile, Tree};
 pub use self::yaml::{or_default, read_yaml};

@@ -112,7 +112,7 @@ impl Queries<'_> {
             Trigger::Landing => true,
             Trigger::Abandoned => !pull.is_open(),
             Trigger::Pull => pull.is_open() && rollout.commit == pull.head,
-            Trigger::Branch => false,
+            Trigger::Branch | Trigger::Removal => false,
         });
         // A stack can land as one commit, whose landing is that of the pull at the top.
         if let Some(commit) = pull

@@ -80,6 +80,8 @@ pub enum Template<'a> {
     Remark(&'a view::Remark),
     ThreadReply(&'a view::ThreadReply),
     Show(&'a view::Shown),
+    State(&'a view::State),
+    History(&'a view::History),
     /// The end of an answer that has more parts than Slack takes.
     TooLong {},
     /// The answer to a command that could not be stored in time.
@@ -127,6 +129,7 @@ impl Template<'_> {
                 | Self::PullStatus(_)
                 | Self::Status(_)
                 | Self::Locks(_)
+                | Self::History(_)
         );
         format!(
             "{}/{}",

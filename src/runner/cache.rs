@@ -10,7 +10,7 @@ use crate::domain::commit::CommitId;
 use crate::domain::project::Workspaces;
 use crate::domain::pull::RepoName;
 use crate::domain::pull::run_context::RunContext;
-use crate::projects::Catalog;
+use crate::projects::{Catalog, GeneratedFile};
 
 /// How long the last catalog, and a backend's list of workspaces, are reused.
 ///
@@ -44,6 +44,8 @@ pub struct DiscoveryCache {
     /// What the hooks generated for the latest few commits. Every pull asks about the tip of its
     /// base.
     generated: Mutex<VecDeque<(CommitKey, Generated)>>,
+    /// What Terragrunt generated from the stacks of the latest few commits.
+    stack_files: Mutex<VecDeque<(CommitKey, Arc<Vec<GeneratedFile>>)>>,
     /// The workspaces of each backend. The key is a digest of all that the engine was given, so
     /// that no pull can change the answer for another commit.
     workspaces: Mutex<HashMap<String, (Instant, Workspaces)>>,
@@ -81,6 +83,19 @@ impl DiscoveryCache {
     pub fn set_generated(&self, key: CommitKey, generated: Generated) {
         let mut all = self.generated.lock();
         all.push_front((key, generated));
+        all.truncate(MAX_GENERATED);
+    }
+
+    pub fn stack_files(&self, key: &CommitKey) -> Option<Arc<Vec<GeneratedFile>>> {
+        let all = self.stack_files.lock();
+        all.iter()
+            .find(|(known, _)| known == key)
+            .map(|(_, files)| files.clone())
+    }
+
+    pub fn set_stack_files(&self, key: CommitKey, files: Arc<Vec<GeneratedFile>>) {
+        let mut all = self.stack_files.lock();
+        all.push_front((key, files));
         all.truncate(MAX_GENERATED);
     }
 

@@ -9,6 +9,7 @@ use tokio::task::spawn_blocking;
 use super::cache::{CatalogKey, CommitKey, Generated};
 use super::context::RepoRunner;
 use super::request::Source;
+use super::stacks::Site;
 use super::workdir::{CleanWorkdir, Workdir};
 use super::workspaces::Relist;
 use crate::domain::commit::CommitId;
@@ -57,8 +58,9 @@ impl RepoRunner<'_> {
         let generated = self
             .generated_at(run_context, run_context.pull.as_ref())
             .await?;
+        let site = Site::New(run_context, run_context.pull.as_ref());
         let catalog = self
-            .discover(tree, generated, run_context, Relist::None)
+            .discover(tree, generated, site, run_context, Relist::None)
             .await?;
         Ok(catalog.map_err(|error| explain(error, &contents.missing)))
     }
@@ -101,8 +103,9 @@ impl RepoRunner<'_> {
         let generated = self
             .generated_at(run_context, run_context.pull.as_ref())
             .await?;
+        let site = Site::New(run_context, run_context.pull.as_ref());
         let difference = self
-            .with_generated(difference, since, run_context, generated)
+            .with_generated(difference, since, run_context, generated, site)
             .await?;
         Ok(spawn_blocking(move || difference.impact(more)).await?)
     }
@@ -135,16 +138,19 @@ impl RepoRunner<'_> {
                 .is_some_and(|project| project.problem.is_none())
         };
         let catalog = match self.runner.discovered.catalog(&key).filter(has_wanted) {
-            Some(catalog) => self
-                .run_before_hooks(&workdir, run_context)
-                .await?
-                .map(|_| catalog),
+            Some(catalog) => match self.run_before_hooks(&workdir, run_context).await? {
+                Ok(_) => self
+                    .generate_stacks(&workdir, &catalog.stacks)
+                    .await?
+                    .map(|_| catalog),
+                Err(error) => Err(error),
+            },
             None => {
                 let tree = contents.tree(&self.options(run_context)).await?;
                 let generated = self.run_before_hooks(&workdir, run_context).await?;
                 let afresh = wanted.map_or(Relist::None, |key| Relist::In(key.dir.clone()));
                 let catalog = self
-                    .discover(tree, generated, run_context, afresh)
+                    .discover(tree, generated, Site::In(&workdir), run_context, afresh)
                     .await?
                     .map(Arc::new);
                 catalog.inspect(|catalog| self.runner.discovered.set_catalog(key, catalog.clone()))
@@ -174,23 +180,33 @@ impl RepoRunner<'_> {
         let (workdir, later) = self.complete(clean, run_context.pull.as_ref()).await?;
         let difference = self.difference(since, &later, run_context).await?;
         let generated = self.run_before_hooks(&workdir, run_context).await?;
-        Ok((
-            workdir,
-            self.with_generated(difference, since, run_context, generated)
-                .await?,
-        ))
+        let difference = self
+            .with_generated(
+                difference,
+                since,
+                run_context,
+                generated,
+                Site::In(&workdir),
+            )
+            .await?;
+        Ok((workdir, difference))
     }
 
     async fn discover(
         self,
         tree: Result<Tree, ManifestError>,
         generated: Result<Generated, ManifestError>,
+        site: Site<'_>,
         run_context: &RunContext,
         afresh: Relist,
     ) -> RepoResult<Catalog> {
         let tree = match tree.and_then(|tree| Ok(tree.overlaid(&generated?))) {
-            Ok(tree) => self.with_workspaces(tree, run_context, afresh).await?,
+            Ok(tree) => tree,
             Err(error) => return Ok(Err(error)),
+        };
+        let tree = match self.with_stacks(tree, site).await? {
+            (tree, Ok(())) => self.with_workspaces(tree, run_context, afresh).await?,
+            (_, Err(error)) => return Ok(Err(error)),
         };
         Ok(spawn_blocking(move || Catalog::discover(&tree)).await?)
     }
@@ -249,19 +265,20 @@ impl RepoRunner<'_> {
     }
 
     /// Lays the manifests that the hooks generate over both trees of a difference, and adds their
-    /// workspaces.
+    /// stacks' units and their workspaces.
     ///
-    /// A hook that fails on the earlier commit is ignored. Otherwise no change could ever mend it.
+    /// A hook or a stack that fails on the earlier commit is ignored. Otherwise no change could ever mend it.
     async fn with_generated(
         self,
         mut difference: Difference,
         since: &CommitId,
         run_context: &RunContext,
         later: Result<Generated, ManifestError>,
+        later_site: Site<'_>,
     ) -> Result<Difference> {
-        let earlier = RunContext::of(self.name, &run_context.branch, since, None);
+        let earlier_context = RunContext::of(self.name, &run_context.branch, since, None);
         let earlier = self
-            .generated_at(&earlier, run_context.pull.as_ref())
+            .generated_at(&earlier_context, run_context.pull.as_ref())
             .await?
             .unwrap_or_default();
         let trees = difference.trees.and_then(
@@ -278,7 +295,28 @@ impl RepoRunner<'_> {
             },
         );
         difference.trees = match trees {
-            Ok(trees) => Ok(self.with_workspaces_in_both(trees, run_context).await?),
+            Ok(Trees {
+                before,
+                after,
+                changed,
+            }) => {
+                let earlier_site = Site::New(&earlier_context, run_context.pull.as_ref());
+                let (before, _) = self.with_stacks(before, earlier_site).await?;
+                let (after, generated) = self.with_stacks(after, later_site).await?;
+                match generated {
+                    Ok(()) => Ok(self
+                        .with_workspaces_in_both(
+                            Trees {
+                                before,
+                                after,
+                                changed,
+                            },
+                            run_context,
+                        )
+                        .await?),
+                    Err(error) => Err(error),
+                }
+            }
             Err(error) => Err(error),
         };
         Ok(difference)

@@ -75,7 +75,7 @@ impl RepoRunner<'_> {
         Ok(failure)
     }
 
-    fn hook_env(self, workdir: &Workdir) -> CommandEnv {
+    pub(super) fn hook_env(self, workdir: &Workdir) -> CommandEnv {
         // A hook is for no one project, so it gets what `plan_env` has for the root of the
         // repository.
         let environment = self.plan_environment(&ProjectKey::in_default_workspace("."));

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::folders::RunFolders;
 use super::log::Log;
 use super::request::PlanRequest;
+use super::retries::with_retries;
 use super::run_times::RunTimes;
 use super::slots::Slots;
 use super::watch::watching;
@@ -120,7 +121,12 @@ impl Pipeline {
                 log.save(progress.text()).await;
             }
         };
-        let mut planned = watching(planner.plan(&request.project), save_log).await;
+        let try_once = || async { Ok(watching(planner.plan(&request.project), save_log).await) };
+        // A look-ahead rewrites its checkout, so its caller has to try again in a new one.
+        let mut planned = match request.look_ahead.is_empty() {
+            true => with_retries(cancel, try_once).await?,
+            false => try_once().await?,
+        };
         if request.run.is_some() && !cancel.is_cancelled() {
             self.run_times
                 .observe("plan", planned.saved.is_none(), began.elapsed());
@@ -141,6 +147,7 @@ impl Pipeline {
         cancel: &CancellationToken,
     ) -> Planner {
         Planner {
+            task: request.task.clone(),
             engines: self.engines.clone(),
             terragrunt: self.terragrunt.clone(),
             providers: self.providers.clone(),

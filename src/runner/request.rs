@@ -10,6 +10,7 @@ use crate::domain::project::Project;
 use crate::domain::pull::run_context::RunContext;
 use crate::domain::queue::fair_queue::Waiter;
 use crate::domain::signed_url::RunRef;
+use crate::engine::Task;
 
 /// The code to check out.
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,6 +23,7 @@ pub struct Source {
 /// A request to plan one project. The answer is a `PlanOutcome`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PlanRequest {
+    pub task: Task,
     pub project: Project,
     pub run_context: RunContext,
     /// The request's place in the queue for an engine. `None` if the caller has a slot already, or
@@ -55,6 +57,7 @@ impl PlanRequest {
     /// policies.
     pub fn new(project: &Project, run_context: &RunContext) -> Self {
         Self {
+            task: Task::Plan,
             project: project.clone(),
             run_context: run_context.clone(),
             turn: None,
@@ -92,6 +95,7 @@ mod tests {
         project.backend_files = vec!["prod.tfbackend".into()];
         project.config.workspace = Some("prod".into());
         let sent = PlanRequest {
+            task: Task::Plan,
             project,
             turn: Some(Waiter {
                 owner: "rollout".into(),

@@ -16,6 +16,7 @@ use super::workdir::Workdir;
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::run_context::RunContext;
 use crate::git::Missing;
+use crate::projects::Stack;
 
 /// A checkout that is made when the first of its projects needs it, and deleted once the last has
 /// dropped it.
@@ -28,6 +29,7 @@ pub struct SharedWorkdirs<'a> {
     pub run_context: &'a RunContext,
     /// What the first checkout lacks. The projects that need any of it are not planned.
     pub missing: &'a [Missing],
+    pub stacks: &'a [Stack],
 }
 
 impl SharedWorkdirs<'_> {
@@ -73,6 +75,7 @@ impl SharedWorkdirs<'_> {
         self.runner
             .run_before_hooks(&workdir, self.run_context)
             .await??;
+        self.runner.generate_stacks(&workdir, self.stacks).await??;
         Ok(workdir)
     }
 }

@@ -18,9 +18,13 @@ use crate::queries::reviewed;
 use crate::store::ReadTx;
 
 pub async fn of(ctx: RepoContext<'_>, target: &Target, plan: &Effects) -> Result<Causers> {
+    let mut causers = Causers::default();
+    if target.repair().is_some() {
+        target.causer().iter().for_each(|login| causers.add(login));
+        return Ok(causers);
+    }
     let repo = ctx.repo().await?;
     let mut tx = ctx.read().await?;
-    let mut causers = Causers::default();
     let mut history = tx.targets_on(&target.project_id).await?;
     let is_in_line = |it: &&Target| {
         matches!(

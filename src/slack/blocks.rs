@@ -79,6 +79,9 @@ fn button(
     {
         button["style"] = json!("primary");
     }
+    if *action == Action::Destroy {
+        button["style"] = json!("danger");
+    }
     if let Some(question) = question {
         button["confirm"] = json!({"title": plain(label), "text": plain(question), "confirm": plain(label), "deny": plain("Back")});
     }

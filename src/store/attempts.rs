@@ -172,11 +172,15 @@ impl Tx {
             ))
         };
         let update = query(sql).bind(&id.0).bind(self.now).bind(json(outcome)?);
-        self.optional(update, time).await
+        let time = self.optional(update, time).await?;
+        if time.is_some() {
+            self.finish_apply(id, outcome, self.now).await?;
+        }
+        Ok(time)
     }
 }
 
-fn read(row: &AnyRow) -> Result<Attempt> {
+pub(super) fn read(row: &AnyRow) -> Result<Attempt> {
     Ok(Attempt {
         id: row.text("id")?,
         target: row.text("target_id")?,

@@ -83,6 +83,9 @@ impl Tx {
 
     pub async fn delete_audit(&mut self, before: Timestamp) -> Result<()> {
         let sql = "DELETE FROM audit WHERE received_at < $1 AND finished_at IS NOT NULL";
+        self.execute(query(sql).bind(before)).await?;
+        let sql =
+            "DELETE FROM applies WHERE finished_at < $1 AND id NOT IN (SELECT id FROM attempts)";
         self.execute(query(sql).bind(before)).await.map(drop)
     }
 

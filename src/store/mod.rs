@@ -3,6 +3,7 @@
 //! Queries are methods of `ReadTx` and `Tx`, in one file per entity. A job changes state, queues
 //! jobs and writes messages in the same transaction, so either all of it happens or none.
 
+mod applies;
 mod attempts;
 mod audit;
 mod columns;

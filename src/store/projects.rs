@@ -68,6 +68,13 @@ impl ReadTx {
             .flatten())
     }
 
+    /// Whether the lease is still in force.
+    pub async fn holds_lease(&mut self, lease: &Lease) -> Result<bool> {
+        let sql = "SELECT id FROM projects WHERE id = $1 AND lease_fence = $2 AND lease_holder IS NOT NULL";
+        self.exists(query(sql).bind(&lease.project.0).bind(lease.fence))
+            .await
+    }
+
     /// Whether the project's last commit is still the one that the lease was taken with.
     pub async fn is_as_leased(&mut self, lease: &Lease) -> Result<bool> {
         let select = query("SELECT last_commit FROM projects WHERE id = $1").bind(&lease.project.0);

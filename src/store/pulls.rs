@@ -7,11 +7,18 @@ use sqlx::{Row, query};
 use super::columns::{Columns, json};
 use super::{ReadTx, Tx, new_id};
 use crate::domain::commit::CommitId;
+use crate::domain::pull::AutoMerge;
 use crate::domain::pull::{Pull, Repo, TrackedPull};
 use crate::domain::rollout::{Rollout, Trigger};
 use crate::domain::{PullId, RepoId, Timestamp};
 
 impl ReadTx {
+    pub async fn auto_merge(&mut self, pull: &PullId) -> Result<AutoMerge> {
+        let select = query("SELECT auto_merge FROM pulls WHERE id = $1").bind(&pull.0);
+        let choice: Option<AutoMerge> = self.one(select, |row| row.json("auto_merge")).await?;
+        Ok(choice.unwrap_or_default())
+    }
+
     pub async fn pull(&mut self, id: &PullId) -> Result<TrackedPull> {
         self.one(query("SELECT * FROM pulls WHERE id = $1").bind(&id.0), read)
             .await
@@ -101,6 +108,11 @@ impl ReadTx {
 }
 
 impl Tx {
+    pub async fn set_auto_merge(&mut self, pull: &PullId, choice: AutoMerge) -> Result<()> {
+        let update = query("UPDATE pulls SET auto_merge = $2 WHERE id = $1").bind(&pull.0);
+        self.execute(update.bind(json(&choice)?)).await.map(drop)
+    }
+
     pub async fn save_pull(
         &mut self,
         repo: &RepoId,

@@ -100,6 +100,12 @@ impl ReadTx {
 }
 
 impl Tx {
+    /// Notes that the weekly freeze which starts at `start` has begun. Returns false if it had already.
+    pub async fn begin_freeze(&mut self, repo: &RepoId, start: Timestamp) -> Result<bool> {
+        let sql = "UPDATE repos SET frozen_since = $2 WHERE id = $1 AND frozen_since < $2";
+        self.execute(query(sql).bind(&repo.0).bind(start)).await
+    }
+
     /// Adds a repository. Does nothing, and returns false, if it is there already.
     pub async fn add_repo(
         &mut self,

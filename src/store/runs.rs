@@ -118,7 +118,7 @@ impl Tx {
 
     pub async fn save_run(&mut self, run: &Run) -> Result<()> {
         let sql = "UPDATE runs SET state = $2, problem = $3, removed = $4, stale = $5, visible_at = $6, summary = $7,
-                                   changed_files = $8, omissions = $9
+                                   changed_files = $8, omissions = $9, orphans = $10
                    WHERE id = $1";
         let update = query(sql)
             .bind(&run.id.0)
@@ -129,7 +129,8 @@ impl Tx {
             .bind(run.visible_at)
             .bind(run.summary)
             .bind(optional_json(run.changed_files.as_ref())?)
-            .bind(json(&run.skipped)?);
+            .bind(json(&run.skipped)?)
+            .bind(json(&run.orphans)?);
         self.execute(update).await.map(drop)
     }
 
@@ -190,6 +191,7 @@ fn read(row: &AnyRow) -> Result<Run> {
         state: row.text("state")?,
         problem: row.json("problem")?,
         removed: row.json("removed")?,
+        orphans: row.json("orphans")?,
         stale: row.flag("stale")?,
         visible_at: row.try_get("visible_at")?,
         summary: row.try_get("summary")?,

@@ -15,8 +15,10 @@ impl Store {
     pub(super) async fn migrated(self) -> Result<Self> {
         match MIGRATIONS.run(&self.pool).await {
             Err(MigrateError::VersionMissing(_)) => bail!(NEWER_SCHEMA),
-            migrated => Ok(migrated.map(|()| self)?),
+            migrated => migrated?,
         }
+        self.record_earlier_applies().await?;
+        Ok(self)
     }
 }
 
@@ -30,6 +32,13 @@ impl ReadTx {
             }
         };
         self.exists(query(sql)).await
+    }
+
+    /// Whether a server of this version has yet to start on it.
+    pub async fn has_older_schema(&mut self) -> Result<bool> {
+        let known = MIGRATIONS.iter().map(|migration| migration.version).max();
+        let select = query("SELECT version FROM _sqlx_migrations WHERE version >= $1").bind(known);
+        Ok(!self.exists(select).await?)
     }
 
     /// Whether a newer Planwire has changed the schema.

@@ -172,7 +172,7 @@ impl ReadTx {
         );
         let targets = self.all(select.bind(&run.0), read).await?.into_iter();
         let applied =
-            targets.filter(|target| target.state.has_run_through() && !target.is_refresh());
+            targets.filter(|target| target.state.has_run_through() && target.applies_code());
         Ok(applied.map(|target| target.project.key).collect())
     }
 }
@@ -265,6 +265,19 @@ impl Tx {
         )
         .await
         .map(drop)
+    }
+
+    /// Notes trouble that a target has come out of without ever having been in that state.
+    pub async fn set_earlier_trouble(
+        &mut self,
+        id: &TargetId,
+        trouble: &TargetState,
+    ) -> Result<()> {
+        let sql =
+            "UPDATE targets SET earlier_trouble = COALESCE(earlier_trouble, $2) WHERE id = $1";
+        self.execute(query(sql).bind(&id.0).bind(json(trouble)?))
+            .await
+            .map(drop)
     }
 
     pub async fn set_fresh_plan(&mut self, id: &TargetId, plan: &PlanId) -> Result<()> {

@@ -78,7 +78,8 @@ impl RepoTx<'_> {
         Ok(config.may_automerge()
             && summary.is_applied_in_full()
             && config.merges_by_itself(summary.projects())
-            && !self.tx.has_tried_to_merge(tracked).await?)
+            && !self.tx.has_tried_to_merge(tracked).await?
+            && !self.tx.auto_merge(&tracked.id).await?.is_disabled)
     }
 
     /// Returns what is to be done about a pull as a no-op, with the record that this is about.

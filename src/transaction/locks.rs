@@ -7,11 +7,14 @@ use anyhow::Result;
 use super::RepoTx;
 use crate::domain::project::Project;
 use crate::domain::pull::TrackedPull;
+use crate::domain::queue::job::Job;
 use crate::domain::rollout::holder::{Holder, LockKind};
 use crate::domain::rollout::lock::{Lock, grant};
 use crate::domain::rollout::schedule::next_states;
 use crate::domain::rollout::target::{Target, TargetState};
 use crate::domain::{ProjectId, PullId};
+use crate::notify::Audience;
+use crate::render::view::{self, Notice, NoticeKind};
 use crate::store::new_id;
 
 impl RepoTx<'_> {
@@ -48,6 +51,37 @@ impl RepoTx<'_> {
     pub async fn take_lock(&mut self, lock: &Lock) -> Result<()> {
         self.tx.save_lock(&self.repo.id, lock).await?;
         self.refresh_pulls_under(lock).await
+    }
+
+    /// Takes each weekly freeze whose time it is. Whatever may start an apply calls this, so that a
+    /// timer which is late lets nothing through.
+    pub async fn begin_due_freezes(&mut self) -> Result<()> {
+        let now = self.tx.now;
+        let freezes = self.ctx.config.freezes.iter();
+        let mut due = Vec::from_iter(freezes.filter_map(|it| Some((it.window_at(now)?, it))));
+        due.retain(|(window, _)| window.start <= now);
+        due.sort_by_key(|(window, _)| (window.start, std::cmp::Reverse(window.end)));
+        for (window, freeze) in due {
+            if !self.tx.begin_freeze(&self.repo.id, window.start).await? {
+                continue;
+            }
+            let mut lock = self.new_lock(None, None, LockKind::Scheduled, "").await?;
+            lock.holder.reason.clone_from(&freeze.reason);
+            lock.holder.expires_at = Some(window.end);
+            self.take_lock(&lock).await?;
+            let locks = view::Lock::grouped([&lock.holder]);
+            let notice = Notice::of(NoticeKind::Frozen { locks }, &self.repo);
+            self.notify()
+                .announce(
+                    &format!("frozen:{}", lock.id),
+                    &Audience::default(),
+                    &notice,
+                )
+                .await?;
+            let repo = self.repo.name.clone();
+            self.tx.enqueue(&Job::Sweep { repo }).await?;
+        }
+        Ok(())
     }
 
     /// Puts a pull in the queue for each project that it neither holds nor waits for. Returns the

@@ -6,6 +6,7 @@
 mod follow_ups;
 mod incidents;
 mod locks;
+mod removals;
 mod scheduler;
 
 use std::collections::BTreeSet;
@@ -94,6 +95,9 @@ impl<'a> RepoTx<'a> {
         let mut rollout = self.tx.rollout(id).await?;
         let targets = self.tx.targets(id).await?;
         if rollout.problem.is_none() && targets.iter().all(Target::is_over) {
+            if !rollout.resolved {
+                self.offer_to_destroy(&rollout, &targets).await?;
+            }
             rollout.resolved = true;
             self.tx.save_rollout(&rollout).await?;
         }

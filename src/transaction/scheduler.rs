@@ -75,7 +75,7 @@ impl RepoTx<'_> {
         // Even a clean merge can change another pull's plan, as when it changes a variable that
         // only that pull uses.
         let is_merge = target.cause.is_owed() && target.order.is_none();
-        if is_merge || state.may_have_changed_project() {
+        if is_merge || (state.may_have_changed_project() && !target.only_unlocks()) {
             self.invalidate_plans(target, state).await?;
         }
         Ok(())
@@ -123,7 +123,7 @@ impl RepoTx<'_> {
             .invalidate_plans_downstream_of(&self.repo.id, project)
             .await?;
         let keeps_plan = match target.applied_pull() {
-            _ if matches!(state, TargetState::Resolved { .. }) => None,
+            _ if matches!(state, TargetState::Resolved { .. }) || target.repair().is_some() => None,
             Some(pull) if !self.feeds_own_pull(pull, target, state).await? => Some(pull),
             _ => None,
         };
@@ -223,6 +223,7 @@ impl RepoTx<'_> {
         if self.tx.changes.rollouts.is_empty() && !self.tx.changes.locks_or_repo {
             return Ok(Vec::new());
         }
+        self.begin_due_freezes().await?;
         let mut targets = self.tx.live_targets(&self.repo.id).await?;
         let mut locks = self.tx.locks(&self.repo.id).await?;
         self.drop_stranded(&mut targets, &locks).await?;

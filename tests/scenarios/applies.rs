@@ -255,12 +255,10 @@ async fn a_deleted_project_destroys_nothing(world: &mut World) {
     .await;
     assert_has(
         &world.thread(&pull)[1].text,
-        &["Removed: `old`", "orphaned"],
+        &["`old` is deleted", "`terraform_data.old`"],
     );
-    assert_has(
-        &last_reply(world, &pull),
-        &["`old`: removed. Its resources still exist, and are orphaned."],
-    );
+    let offer = until_said(world, "Deleted from the code, and not destroyed", 1).await;
+    assert_has(&offer.text, &["`old`: its state still holds"]);
     assert_has(
         &std::fs::read_to_string(world.path("state/old")).unwrap(),
         &["terraform_data"],
@@ -501,7 +499,7 @@ async fn a_stuck_state_lock_is_named_in_the_alert(world: &mut World) {
     .await;
     assert_has(
         &world.alerts()[0].text,
-        &["nothing was changed", "`tofu force-unlock left-behind`"],
+        &["nothing was changed", "state unlock -p app left-behind`"],
     );
 }
 

@@ -2,17 +2,23 @@
 //! takes, and everything has to end as if it had not been.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use testkit::cable::Cable;
 use testkit::forge::{Kind, Role};
+use testkit::git::DELETED;
 use testkit::until;
-use testkit::world::World;
+use testkit::world::{Pull, World};
 
+use crate::orphans::traced_on_destroy;
+use crate::repairs::locked_backend;
 use crate::support::*;
+use crate::talk::stamp_in;
 
 on_github!(
     killed_at_every_step_on_postgresql,
     killed_at_every_step_on_sqlite,
+    killed_at_every_step_of_repairs_and_a_destroy,
     restored_before_the_forge_has_heard_of_an_apply,
     lost_before_the_forge_has_heard_of_an_apply,
 );
@@ -43,6 +49,107 @@ async fn killed_at_every_step_on_sqlite(world: &mut World) {
     ] {
         assert_killed_around(&steps, part);
     }
+}
+
+/// Each command writes the state once, though the server is killed around its attempt's commits and
+/// just as its engine starts.
+async fn killed_at_every_step_of_repairs_and_a_destroy(world: &mut World) {
+    report_engine_steps(world).await;
+    let direct = testkit::postgres::new_database().await;
+    world.setup.database_url = Some(Cable::to(&direct, &world.tripwire).await.url);
+    let lock = Arc::default();
+    begin_with(
+        world,
+        &["app"],
+        &[(
+            "locked/backend.tf",
+            &locked_backend(Arc::clone(&lock)).await,
+        )],
+    )
+    .await;
+    world.setup.database_url = Some(direct);
+    let code = traced_on_destroy(world, "a") + "resource \"terraform_data\" \"b\" {}\n";
+    let (pull, commit) = land(world, "Create", &[("app/main.tf", &code)], "success").await;
+    *lock.lock() = Some(r#"{"ID": "left-behind"}"#.to_owned());
+
+    let (chapter, current) = tokio::sync::watch::channel("");
+    let mut seen = HashSet::new();
+    world.tripwire.kill_at(move |step| {
+        let is_write = step.starts_with("before engine")
+            && (step.ends_with("with the lock") || step.contains("force-unlock"));
+        (is_write || step.contains("applies")) && seen.insert((*current.borrow(), step.to_owned()))
+    });
+    let commands = [
+        "state mv -p app terraform_data.b terraform_data.c",
+        "state rm -p app terraform_data.c",
+        "import -p app terraform_data.b b-1",
+        "state unlock -p locked",
+    ];
+    for command in commands {
+        chapter.send_replace(command);
+        say_and_recover(world, &pull, &commit, Role::Author, command).await;
+        confirm_and_recover(world, &pull, &commit).await;
+    }
+    assert_has(
+        &std::fs::read_to_string(world.path("state/app")).unwrap(),
+        &["b-1"],
+    );
+    assert_eq!(*lock.lock(), None);
+
+    chapter.send_replace("destroy");
+    let deletion = world
+        .open_pull(
+            "Delete",
+            &[("app/main.tf", DELETED), ("app/backend.tf", DELETED)],
+        )
+        .await;
+    recover_until(world, &deletion.head, PLAN, "success").await;
+    let commit = world.merge(&deletion, "merge").await;
+    recover_until(world, &commit, APPLY, "success").await;
+    confirm_and_recover(world, &deletion, &commit).await;
+    assert_eq!(journal(world), ["a"]);
+    let applied = r#"applies WHERE outcome = '{"result":"applied"}'"#;
+    assert_eq!(
+        [world.count("applies").await, world.count(applied).await],
+        [6, 6]
+    );
+    let steps = world.tripwire.tripped();
+    let times = |part: &str| steps.iter().filter(|step| step.contains(part)).count();
+    let parts = [
+        "INSERT applies",
+        "engine state",
+        "engine import",
+        "engine force-unlock",
+        "engine apply",
+    ];
+    assert_eq!(parts.map(times), [10, 2, 1, 1, 1], "{steps:#?}");
+    assert_killed_around(&steps, "UPDATE applies");
+}
+
+/// Comments a command, and waits for all that follows from it. `landed` is a commit that is applied.
+async fn say_and_recover(world: &mut World, pull: &Pull, landed: &str, role: Role, command: &str) {
+    let earlier = world.count("audit").await;
+    world
+        .forge
+        .comment(role, pull.number, &format!("planwire {command}"))
+        .await;
+    until("the command to be stored", async || {
+        (world.count("audit").await > earlier).then_some(())
+    })
+    .await;
+    recover_until(world, landed, APPLY, "success").await;
+}
+
+async fn confirm_and_recover(world: &mut World, pull: &Pull, landed: &str) {
+    let stamp = stamp_in(&world.forge.comments(pull.number).await.pop().unwrap());
+    say_and_recover(
+        world,
+        pull,
+        landed,
+        Role::Reviewer,
+        &format!("apply --plan {stamp}"),
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -333,7 +440,7 @@ async fn story_of_a_loss(
 
 async fn report_engine_steps(world: &mut World) {
     let step = world.tripwire.shell_function().await;
-    let around = r#"name="engine $1 in ${PWD##*/}"; step "before $name"; "$engine" "$@"; code=$?; step "after $name""#;
+    let around = r#"name="engine $1 in ${PWD##*/}"; [[ $* = *-lock-timeout=[1-9]* ]] && name+=" with the lock"; step "before $name"; "$engine" "$@"; code=$?; step "after $name""#;
     wrap_engine(world, &format!("{step}\n{around}\nexit $code"));
 }
 

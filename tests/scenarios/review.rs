@@ -331,8 +331,8 @@ async fn a_thread_tells_what_failed_and_how_it_was_mended(world: &mut World) {
     let gone = [("app/main.tf", DELETED), ("app/backend.tf", DELETED)];
     let (removal, _) = land(world, "Remove", &gone, "success").await;
     assert_has(
-        &last_reply(world, &removal),
-        &["⚠️ *Removed, with resources left orphaned*", "still exist"],
+        &said_on(world, &removal).await,
+        &["🗑️ Removed from the code", "Nothing was destroyed"],
     );
 }
 

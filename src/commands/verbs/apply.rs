@@ -8,10 +8,11 @@ use super::{branch, open_pull, second_person};
 use crate::commands::context::{CommandContext, keys, require_unpaused};
 use crate::commands::transaction::CommandResult;
 use crate::domain::RolloutId;
-use crate::domain::command::ApplyOptions;
 use crate::domain::command::button::{backlog_stamp, rollout_stamp};
 use crate::domain::command::refusal::Refusal;
+use crate::domain::command::{ApplyOptions, Verb};
 use crate::domain::plan::operation::Operation;
+use crate::domain::pull::AutoMerge;
 use crate::domain::rollout::gate::HoldReason;
 use crate::domain::rollout::holder::LockKind;
 use crate::domain::rollout::schedule::is_overtaken;
@@ -30,10 +31,19 @@ pub async fn apply<'a>(
         !options.remaining || cmd.ctx.config.apply_remaining_layers,
         Refusal::RemainingIsOff
     );
+    ensure!(
+        options.auto_merge == AutoMerge::default()
+            || (cmd.open_pull().is_some() && options.plan.is_none()),
+        Refusal::AutoMergeNeedsPull
+    );
     match (&options.plan, cmd.open_pull()) {
         (Some(stamp), _) => confirm(cmd, options, stamp).await,
         (None, Some(tracked)) => {
-            open_pull::apply(cmd, tracked, Operation::APPLY, options.remaining).await
+            ensure!(
+                !cmd.ctx.config.disable_apply_all || !cmd.selector.is_empty(),
+                Refusal::ApplyAllDisabled
+            );
+            open_pull::apply(cmd, tracked, Operation::APPLY, options).await
         }
         (None, None) => match cmd.branch_rollout()? {
             Some(rollout) => retry(cmd, options, &rollout.id, Intent::Apply).await,
@@ -46,14 +56,16 @@ pub async fn apply<'a>(
 
 pub async fn refresh<'a>(cmd: &CommandContext<'a>) -> Result<CommandResult<'a>> {
     match cmd.open_pull() {
-        Some(tracked) => open_pull::apply(cmd, tracked, Operation::Refresh, false).await,
+        Some(tracked) => {
+            open_pull::apply(cmd, tracked, Operation::Refresh, &ApplyOptions::default()).await
+        }
         None => branch::request(cmd, Intent::Apply, Operation::Refresh).await,
     }
 }
 
 /// Confirms held plans. The stamp alone says which plans are meant, so no other can be confirmed by
 /// accident.
-async fn confirm<'a>(
+pub(super) async fn confirm<'a>(
     cmd: &CommandContext<'a>,
     options: &ApplyOptions,
     stamp: &str,
@@ -65,6 +77,9 @@ async fn confirm<'a>(
     let has_stamp =
         |rollout: &&Rollout| rollout_stamp(rollout, &targets_of(&live, &rollout.id)) == stamp;
     match rollouts.iter().find(has_stamp) {
+        Some(rollout) if cmd.verb == Verb::Destroy && rollout.cause != Trigger::Removal => {
+            bail!(Refusal::NoOrphans)
+        }
         Some(rollout) => retry(cmd, options, &rollout.id, Intent::Confirm).await,
         None if live.iter().any(Target::is_in_backlog) && backlog_stamp(&live) == stamp => {
             release_backlog(cmd, options, stamp, live).await
@@ -244,7 +259,8 @@ async fn choose(
         });
     }
     if intent != Intent::Plan {
-        require_unpaused(&live, &keys(chosen.iter().map(|target| &target.project)))?;
+        let applying = chosen.iter().filter(|target| target.repair().is_none());
+        require_unpaused(&live, &keys(applying.map(|target| &target.project)))?;
         // Where a merge applies nothing, what waits behind these needs a person's word too.
         let needs_word = |target: &&Target| {
             target.order.is_none() && matches!(target.state, TargetState::Waiting { .. })
@@ -253,7 +269,7 @@ async fn choose(
             selected
                 .iter()
                 .filter(needs_word)
-                .filter(|_| !cmd.ctx.config.apply_on_merge),
+                .filter(|target| !cmd.ctx.config.apply_on_merge && !target.is_removal()),
         );
     }
     Ok((rollout, chosen.into_iter().cloned().collect()))
@@ -277,7 +293,11 @@ async fn require_approval_of_held(
     for target in held {
         let was_reviewed =
             matches!(&target.state, TargetState::Held(hold) if hold.reason == HoldReason::Destroys);
-        if let Some(plan) = target.held_plan().filter(|_| !was_reviewed) {
+        // No reviewer is shown the preview of a repair. It runs code that they have approved.
+        if let Some(plan) = target
+            .held_plan()
+            .filter(|_| !was_reviewed && target.repair().is_none())
+        {
             ensure!(
                 reviewed::is_after_plan(&mut tx, since, plan).await?,
                 Refusal::ApprovedBeforePlan

@@ -66,8 +66,8 @@ pub async fn request<'a>(
         Operation::Apply { .. } if reviewed.is_some() => NoticeKind::Applying {
             with_remaining: false,
         },
-        Operation::Apply { args } => NoticeKind::PlanningBranch {
-            args: engine_args::shown(args),
+        _ => NoticeKind::PlanningBranch {
+            args: engine_args::shown(operation.given_args()),
         },
     };
     let order = ApplyRequest {

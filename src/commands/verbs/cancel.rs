@@ -18,7 +18,9 @@ pub async fn cancel<'a>(cmd: &CommandContext<'a>) -> Result<CommandResult<'a>> {
     let mut targets = cmd.live_targets(&mut change.tx).await?;
     // A held plan of a merge is an incident, which cancelling must not make go away.
     targets.retain(|it| {
-        it.state.is_under_way() || it.is_applying() || (it.held_plan().is_some() && !it.is_owed())
+        it.state.is_under_way()
+            || it.is_applying()
+            || (it.held_plan().is_some() && !it.must_be_settled())
     });
     targets.retain(|target| !matches!(target.stop, Some(Stop::Cancelled { .. })));
     ensure!(

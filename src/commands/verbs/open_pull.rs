@@ -5,6 +5,7 @@ use anyhow::{Result, bail, ensure};
 use crate::commands::context::{CommandContext, keys, require_unpaused};
 use crate::commands::transaction::{CommandResult, CommandTx};
 use crate::domain::Timestamp;
+use crate::domain::command::ApplyOptions;
 use crate::domain::command::refusal::Refusal;
 use crate::domain::plan::Class;
 use crate::domain::plan::operation::Operation;
@@ -20,20 +21,21 @@ use crate::render::view::NoticeKind;
 use crate::services::authorization;
 use crate::store::{NewTarget, ReadTx, new_id};
 
-/// Applies or refreshes the selected projects. `with_remaining` includes later layers whose plans
-/// only create.
+/// Applies or refreshes the selected projects.
 pub async fn apply<'a>(
     cmd: &CommandContext<'a>,
     tracked: &TrackedPull,
     operation: Operation,
-    with_remaining: bool,
+    options: &ApplyOptions,
 ) -> Result<CommandResult<'a>> {
+    let with_remaining = options.remaining;
+    let is_refresh = operation == Operation::Refresh;
     require_applicable(cmd, tracked)?;
     let mut tx = cmd.ctx.read().await?;
     let current = finished_plans(cmd, &mut tx, tracked).await?;
-    let chosen = match operation {
-        Operation::Apply { .. } => left_to_apply(cmd, &mut tx, &current).await?,
-        Operation::Refresh => selected(cmd, &current)?,
+    let chosen = match is_refresh {
+        true => selected(cmd, &current)?,
+        false => left_to_apply(cmd, &mut tx, &current).await?,
     };
     ensure!(!chosen.is_empty(), Refusal::NothingToApply);
     drop(tx);
@@ -56,9 +58,15 @@ pub async fn apply<'a>(
         .tx
         .queue_for_locks(tracked, &projects, LockKind::Automatic, &cmd.actor.login)
         .await?;
-    let notice = match operation {
-        Operation::Apply { .. } => NoticeKind::Applying { with_remaining },
-        Operation::Refresh => NoticeKind::Refreshing,
+    let notice = match is_refresh {
+        true => NoticeKind::Refreshing,
+        false => {
+            change
+                .tx
+                .set_auto_merge(&tracked.id, options.auto_merge)
+                .await?;
+            NoticeKind::Applying { with_remaining }
+        }
     };
     let order = ApplyRequest::new(Intent::Apply, &cmd.actor, operation);
     let later = ApplyRequest {
@@ -116,7 +124,7 @@ pub fn require_applicable(cmd: &CommandContext<'_>, tracked: &TrackedPull) -> Re
     Ok(())
 }
 
-async fn finished_plans(
+pub(super) async fn finished_plans(
     cmd: &CommandContext<'_>,
     tx: &mut ReadTx,
     tracked: &TrackedPull,
@@ -183,7 +191,7 @@ async fn left_to_apply(
 
 /// Returns the plans that were on the pull when it was approved, and when the command was sent.
 /// They must cover what is chosen.
-async fn approved_plans(
+pub(super) async fn approved_plans(
     cmd: &CommandContext<'_>,
     tx: &mut ReadTx,
     tracked: &TrackedPull,

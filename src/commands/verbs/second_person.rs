@@ -7,6 +7,7 @@ use crate::commands::transaction::CommandTx;
 use crate::domain::TargetId;
 use crate::domain::command::ApplyOptions;
 use crate::domain::command::refusal::Refusal;
+use crate::domain::plan::Report;
 use crate::domain::rights::Privilege;
 use crate::domain::rollout::destruction::{Causers, Confirmation, Destruction};
 use crate::domain::rollout::gate::Hold;
@@ -162,6 +163,16 @@ pub async fn notice(
         with_remaining: options.remaining,
     };
     change.audience.includes_channel = !destructive.is_empty();
+    if let Some(repair) = chosen
+        .iter()
+        .find_map(Target::repair)
+        .filter(|_| !matches!(weight, Weight::Emergency))
+    {
+        return Ok(NoticeKind::RepairConfirmed {
+            verb: repair.verb().to_owned(),
+            forgotten: reports.iter().flat_map(Report::forgotten).collect(),
+        });
+    }
     if matches!(weight, Weight::Emergency) {
         change.audience.alerted = keys(destructive.iter().map(|target| &target.project));
         return Ok(NoticeKind::ConfirmedAlone {

@@ -35,6 +35,8 @@ pub struct Repo {
     pub allow_custom_workflows: bool,
     pub plan_requirements: Vec<Requirement>,
     pub apply_requirements: Vec<Requirement>,
+    pub import_requirements: Vec<Requirement>,
+    pub branch: Option<String>,
     pub allowed_overrides: Vec<String>,
     pub pre_workflow_hooks: Vec<Hook>,
     pub post_workflow_hooks: Vec<Hook>,

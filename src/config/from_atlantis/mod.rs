@@ -1,9 +1,11 @@
-//! Turns an Atlantis server's `repos.yaml` into settings, and says what will differ.
+//! Turns an Atlantis server's `repos.yaml` and flags into settings, and says what will differ.
 
 mod file;
+mod flags;
+mod guards;
 mod ids;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::Path;
 
@@ -12,6 +14,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use self::file::{File, Policies, Repo};
+pub use self::flags::Flags;
 use self::ids::Repos;
 use super::load::parse;
 use crate::domain::project::config::{Override, Requirement};
@@ -32,11 +35,10 @@ download = true
 # The engine inherits only what is named here, as in ["AWS_*"].
 pass_env = []
 "#;
-const ALWAYS: [&str; 3] = [
+const ALWAYS: [&str; 2] = [
     "Engines, steps and hooks inherit only the variables in `engine.pass_env`, and write only to their checkout, $TMPDIR \
      and `engine.writable`",
     "An apply always needs a pull that the forge would merge, and plans afresh with the head merged into its base",
-    "Atlantis's flags are not in this file; `engine.binary`, `answers_to`, `status_prefix` and `automerge` have their defaults",
 ];
 
 pub struct Converted {
@@ -48,11 +50,21 @@ struct Writer<'a> {
     /// The folder of `repos.yaml`, from which relative paths start.
     folder: &'a Path,
     policies: &'a Policies,
+    flags: &'a Flags,
     toml: String,
     differences: Vec<String>,
+    /// The guards that Planwire has nothing like, each with what to know about that.
+    lost: BTreeMap<&'static str, String>,
 }
 
-pub fn convert(path: &Path, bytes: &[u8], allowlist: &[String]) -> Result<Converted> {
+/// Converts the file at `path`. It fails if a guard would be lost, unless that is among `without`.
+pub fn convert(
+    path: &Path,
+    bytes: &[u8],
+    allowlist: &[String],
+    flags: &Flags,
+    without: &[String],
+) -> Result<Converted> {
     let read = read_yaml::<File>(bytes)
         .map_err(|(line, message)| anyhow!("{}:{line}: {message}", path.display()))?;
     let File {
@@ -70,9 +82,15 @@ pub fn convert(path: &Path, bytes: &[u8], allowlist: &[String]) -> Result<Conver
     let mut writer = Writer {
         folder,
         policies: &policies,
-        toml: HEAD.to_owned(),
+        flags,
+        toml: match flags.text("default-tf-distribution") {
+            Some("opentofu") => HEAD.replace("binary = \"terraform\"", "binary = \"tofu\""),
+            _ => HEAD.to_owned(),
+        },
         differences: Vec::new(),
+        lost: BTreeMap::new(),
     };
+    writer.find_lost_flags()?;
     writer.pass_over("", &others);
     writer.pass_over("policies.", &policies.others);
 
@@ -114,6 +132,7 @@ pub fn convert(path: &Path, bytes: &[u8], allowlist: &[String]) -> Result<Conver
         }
         writer.workflow(&name, &serde_json::to_value(workflow)?)?;
     }
+    writer.require_guards(without)?;
     writer.finish()
 }
 
@@ -234,13 +253,23 @@ impl Writer<'_> {
             forge_name(repos.host.as_deref().unwrap_or_default()),
         )?;
         self.put("name", repos.glob())?;
-        self.toml +=
-            "mode = \"shadow\"\nanswers_to = [\"atlantis\"]\nstatus_prefix = \"atlantis\"\n";
-        self.toml += "apply_before_merge = true\napply_on_merge = false\n";
+        self.put("mode", "shadow")?;
         self.put(
-            "required_approvals",
-            usize::from(repo.apply_requirements.contains(&Requirement::Approved)),
+            "answers_to",
+            [self.flags.text("executable-name").unwrap_or("atlantis")],
         )?;
+        self.put(
+            "status_prefix",
+            self.flags.text("vcs-status-name").unwrap_or("atlantis"),
+        )?;
+        self.toml += "apply_before_merge = true\napply_on_merge = false\n";
+        let needs_approval = repo.apply_requirements.contains(&Requirement::Approved)
+            || (repo.import_requirements.contains(&Requirement::Approved)
+                && self.flags.allows("import"));
+        self.put("required_approvals", usize::from(needs_approval))?;
+        self.put("automerge", self.flags.is_on("automerge")?.then_some(true))?;
+        self.put("merge_method", self.flags.text("automerge-method"))?;
+        self.guards(repos, repo.branch.as_deref())?;
         self.put(
             "lock_on",
             if lock_mode == "on_plan" {
@@ -386,14 +415,18 @@ impl Writer<'_> {
                     continue;
                 }
                 "approve_count" if *value == 1 => continue,
-                "branch" if *value == "/.*/" => continue,
-                "branch" => {
-                    "one branch is applied, the default one or `apply_branch`, and pulls into others are only planned"
+                "approve_count" => {
+                    self.lose("approve_count", "one owner's waiver is enough");
+                    continue;
                 }
-                "approve_count" => "one owner's waiver is enough",
-                "team_authz" => "use `allow_apply`",
+                "team_authz" => {
+                    self.lose(
+                        "team_authz",
+                        "name the teams in `allow_commands` and `allow_apply`",
+                    );
+                    continue;
+                }
                 "autodiscover" => "put it in the repository's atlantis.yaml",
-                "import_requirements" => "use `import` blocks, which are planned",
                 "delete_source_branch_on_merge" => "have the forge delete branches",
                 "external_stores" => "no plan file is kept, as each apply plans afresh",
                 _ => "Planwire has nothing like it",

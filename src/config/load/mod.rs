@@ -1,5 +1,6 @@
 //! Reads settings, and words each mistake with its file, line, key and likely fix.
 
+pub mod database;
 pub mod environment;
 pub mod expand;
 

@@ -31,6 +31,12 @@ pub enum Action {
     Acknowledge,
     Waive,
     Refresh,
+    /// Destroys what deleted projects have left.
+    Destroy,
+    Keep,
+    /// Carries out a repair of a state, as it was previewed.
+    ConfirmRepair,
+    FreeStateLock,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,7 +59,8 @@ pub enum About {
 impl Action {
     pub fn command(self, stamp: &str) -> String {
         let verb = match self {
-            Self::Confirm => return format!("apply --plan {stamp}"),
+            Self::Destroy => return format!("destroy --plan {stamp}"),
+            Self::Confirm | Self::ConfirmRepair => return format!("apply --plan {stamp}"),
             Self::ConfirmRemaining => return format!("apply --plan {stamp} --remaining"),
             Self::Promote => Verb::Promote,
             Self::Apply | Self::Retry => Verb::Apply,
@@ -65,6 +72,8 @@ impl Action {
             Self::Acknowledge => Verb::Acknowledge,
             Self::Waive => Verb::Waive,
             Self::Refresh => Verb::Refresh,
+            Self::Keep => Verb::Keep,
+            Self::FreeStateLock => Verb::StateUnlock,
         };
         verb.word().to_owned()
     }
@@ -123,11 +132,17 @@ pub fn rollout_actions(targets: &[Target], allows_remaining: bool) -> Vec<Action
     let is_cancellable = |target: &Target| {
         target.state.is_in_progress()
             || (!target.cause.is_owed()
+                && !target.is_removal()
                 && target.state.is_pending()
                 && target.state.is_expected_wait())
     };
+    let confirm = match () {
+        () if has(&Target::is_removal) => Action::Destroy,
+        () if has(&|target| target.repair().is_some()) => Action::ConfirmRepair,
+        () => Action::Confirm,
+    };
     let offered = [
-        (Action::Confirm, has(&Target::can_be_confirmed)),
+        (confirm, has(&Target::can_be_confirmed)),
         (Action::Waive, has(&Target::is_blocked_by_policy)),
         (
             Action::ConfirmRemaining,
@@ -139,6 +154,18 @@ pub fn rollout_actions(targets: &[Target], allows_remaining: bool) -> Vec<Action
                 && !has(&|target| target.state == TargetState::Running),
         ),
         (Action::Retry, has_failed),
+        (
+            Action::Keep,
+            has(&|target| target.is_removal() && target.can_be_retried()),
+        ),
+        (
+            Action::FreeStateLock,
+            has(&|target| {
+                target.can_be_retried()
+                    && target.moves_project()
+                    && target.state.state_lock().is_some()
+            }),
+        ),
         (
             Action::Recheck,
             has(&|target| target.can_be_retried() && target.cause.is_owed()),
@@ -159,7 +186,9 @@ pub fn rollout_actions(targets: &[Target], allows_remaining: bool) -> Vec<Action
 }
 
 pub fn has_remaining_layers(targets: &[Target]) -> bool {
-    let mut held = targets.iter().filter(|target| target.can_be_confirmed());
+    let mut held = targets
+        .iter()
+        .filter(|target| target.can_be_confirmed() && target.moves_project());
     held.any(|held| targets.iter().any(|target| target.remains_after(held)))
 }
 

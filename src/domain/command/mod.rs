@@ -8,10 +8,13 @@ pub mod selector;
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use self::selector::Selector;
+use super::plan::address::ResourceAddress;
+use super::plan::repair::Repair;
+use super::pull::AutoMerge;
 use super::rights::Access;
 
 pub const DEFAULT_NAME: &str = "planwire";
@@ -66,6 +69,19 @@ pub enum RepoAction {
         policy: Option<String>,
         reason: Option<String>,
     },
+    /// Destroys what deleted projects have left, or with no stamp, plans that again.
+    Destroy(ApplyOptions),
+    Keep,
+    Repair(Repair),
+    StateList {
+        address: Option<ResourceAddress>,
+    },
+    Output {
+        name: Option<String>,
+    },
+    History {
+        address: Option<ResourceAddress>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -76,9 +92,24 @@ pub struct ApplyOptions {
     pub remaining: bool,
     /// Why one person confirms alone what takes two.
     pub reason: Option<String>,
+    pub auto_merge: AutoMerge,
 }
 
-/// The first word of a command.
+/// The verbs that `allow_commands` keeps to some people, in the groups that Atlantis has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum VerbGroup {
+    Plan,
+    Apply,
+    Unlock,
+    Waive,
+    Cancel,
+    Import,
+    State,
+}
+
+/// The first word of a command, or its first two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, EnumString, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -96,6 +127,23 @@ pub enum Verb {
     Resolve,
     Acknowledge,
     Waive,
+    Destroy,
+    Keep,
+    Import,
+    #[serde(rename = "state rm")]
+    #[strum(serialize = "state rm")]
+    StateRm,
+    #[serde(rename = "state mv")]
+    #[strum(serialize = "state mv")]
+    StateMv,
+    #[serde(rename = "state unlock")]
+    #[strum(serialize = "state unlock")]
+    StateUnlock,
+    #[serde(rename = "state list")]
+    #[strum(serialize = "state list")]
+    StateList,
+    Output,
+    History,
     Link,
     Unlink,
     Help,
@@ -151,6 +199,21 @@ pub enum ParseError {
     ForbiddenArgument {
         word: String,
     },
+    BadAddress {
+        word: String,
+    },
+    /// An address or an id is missing.
+    MissingOperand {
+        verb: Verb,
+    },
+    /// `state` has no second word that Planwire knows.
+    UnknownStateCommand,
+    BadId {
+        word: String,
+    },
+    BadMergeMethod {
+        word: String,
+    },
     OpenQuote,
     MissingReason,
     ReasonEndsInPull {
@@ -199,6 +262,15 @@ impl RepoAction {
             Self::Resolve { .. } => Verb::Resolve,
             Self::Acknowledge => Verb::Acknowledge,
             Self::Waive { .. } => Verb::Waive,
+            Self::Destroy(_) => Verb::Destroy,
+            Self::Keep => Verb::Keep,
+            Self::Repair(Repair::Import { .. }) => Verb::Import,
+            Self::Repair(Repair::Remove { .. }) => Verb::StateRm,
+            Self::Repair(Repair::Move { .. }) => Verb::StateMv,
+            Self::Repair(Repair::Unlock { .. }) => Verb::StateUnlock,
+            Self::StateList { .. } => Verb::StateList,
+            Self::Output { .. } => Verb::Output,
+            Self::History { .. } => Verb::History,
         }
     }
 }
@@ -211,7 +283,13 @@ impl Verb {
     /// Returns whether it changes nothing, and so does no harm if it is late or was not meant.
     pub fn only_reads(self) -> bool {
         match self {
-            Self::Locks | Self::Status | Self::Show | Self::Help => true,
+            Self::Locks
+            | Self::Status
+            | Self::Show
+            | Self::Help
+            | Self::StateList
+            | Self::Output
+            | Self::History => true,
             Self::Plan
             | Self::Apply
             | Self::Promote
@@ -222,6 +300,12 @@ impl Verb {
             | Self::Resolve
             | Self::Acknowledge
             | Self::Waive
+            | Self::Destroy
+            | Self::Keep
+            | Self::Import
+            | Self::StateRm
+            | Self::StateMv
+            | Self::StateUnlock
             | Self::Link
             | Self::Unlink => false,
         }
@@ -229,11 +313,41 @@ impl Verb {
 
     /// Returns the access to the repository that it takes.
     pub fn access(self) -> Access {
-        // A waiver takes a place among the policy's owners, who need not be writers.
-        if self.only_reads() || self == Self::Waive {
-            Access::Read
-        } else {
-            Access::Write
+        match self {
+            // A state has more in it than the repository does.
+            Self::StateList | Self::Output => Access::Write,
+            // A waiver takes a place among the policy's owners, who need not be writers.
+            Self::Waive => Access::Read,
+            _ if self.only_reads() => Access::Read,
+            _ => Access::Write,
+        }
+    }
+
+    pub fn group(self) -> Option<VerbGroup> {
+        match self {
+            Self::Plan => Some(VerbGroup::Plan),
+            Self::Apply
+            | Self::Promote
+            | Self::Refresh
+            | Self::Resolve
+            | Self::Destroy
+            | Self::Keep => Some(VerbGroup::Apply),
+            Self::Unlock => Some(VerbGroup::Unlock),
+            Self::Waive => Some(VerbGroup::Waive),
+            Self::Cancel => Some(VerbGroup::Cancel),
+            Self::Import => Some(VerbGroup::Import),
+            Self::StateRm | Self::StateMv | Self::StateUnlock | Self::StateList | Self::Output => {
+                Some(VerbGroup::State)
+            }
+            Self::Lock
+            | Self::Locks
+            | Self::Status
+            | Self::Show
+            | Self::Acknowledge
+            | Self::History
+            | Self::Link
+            | Self::Unlink
+            | Self::Help => None,
         }
     }
 

@@ -155,6 +155,36 @@ pub enum Refusal {
     NotLocked,
     NotFrozen,
 
+    /// `allow_commands` keeps the verb to these users and teams, which may be none.
+    CommandNotAllowed {
+        verb: Verb,
+        allowed: Vec<String>,
+    },
+    /// The command is about one project, and these are what it could mean.
+    ChooseOne {
+        verb: Verb,
+        choices: Vec<String>,
+    },
+    ApplyAllDisabled,
+    AutoMergeNeedsPull,
+    /// Its answer would be public in a comment.
+    OnlyInSlack {
+        verb: Verb,
+    },
+    UnreadableState {
+        project: String,
+        error: String,
+    },
+    NotInState {
+        project: String,
+        given: String,
+    },
+    /// The lock on the state may be that of an engine which Planwire has started.
+    EngineMayBeRunning {
+        projects: Vec<String>,
+    },
+    NoOrphans,
+
     NothingToShow,
     NothingToCancel,
     NothingToResolve,

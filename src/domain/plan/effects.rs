@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::PlanKey;
+use super::identity::IDS;
 use super::shape::{Names, Shape};
 
 /// The version of the stored form of `Effects`. Bump it with any change to what is hashed. It must
@@ -105,6 +107,36 @@ pub(super) struct Format1 {
 }
 
 impl Effects {
+    /// Returns the effects of a repair. Two are equal only if they have the same state and `facts`.
+    pub fn of_repair(key: &PlanKey, state_id: &str, facts: &str) -> Self {
+        Self {
+            version: FORMAT_VERSION,
+            key_id: key.id(),
+            backend: Some(state_id.to_owned()),
+            format_1_backend: None,
+            null: String::new(),
+            opaque: true,
+            effects: BTreeMap::from([(key.hash(facts), Effect::default())]),
+        }
+    }
+
+    /// Whether this plan uses the state that `destroy` would empty, or imports one of its objects.
+    pub fn takes_over(&self, destroy: &Self) -> bool {
+        let destroyed = BTreeSet::from_iter(
+            destroy
+                .effects
+                .values()
+                .filter_map(|it| it.object_id(&destroy.null)),
+        );
+        let has_origin = |effect: &&Effect| effect.details.as_ref().is_some_and(|it| it.has_origin);
+        let mut imported = self
+            .effects
+            .values()
+            .filter(has_origin)
+            .filter_map(|it| it.object_id(&self.null));
+        self.has_backend_of(destroy) || imported.any(|id| destroyed.contains(id))
+    }
+
     /// Whether all that the plan does is add resources and outputs.
     pub fn only_creates(&self) -> bool {
         !self.opaque
@@ -137,6 +169,17 @@ impl Effects {
 }
 
 impl Effect {
+    /// Returns the hash of the first attribute that identifies the object as it is now.
+    fn object_id(&self, null: &str) -> Option<&String> {
+        let Shape::Map(attributes) = &self.details.as_ref()?.before else {
+            return None;
+        };
+        IDS.iter().find_map(|name| match attributes.get(*name)? {
+            Shape::Known(hash) if hash != null => Some(hash),
+            _ => None,
+        })
+    }
+
     /// Whether the object is kept, with or without changes to its values.
     pub fn is_in_place(&self) -> bool {
         self.actions == ["update"] || self.actions == ["no-op"]

@@ -5,8 +5,8 @@ use serde_json::{Map, Value};
 
 use super::json::ValueChange;
 
-/// The attributes that are each enough to identify an object.
-const IDS: &[&str] = &["arn", "id", "self_link", "uid"];
+/// The attributes that are each enough to identify an object, with the surest first.
+pub(super) const IDS: &[&str] = &["arn", "self_link", "uid", "id"];
 /// The attributes that tell an object from an earlier one that had the same name, and so often the
 /// same id.
 const FURTHER_IDS: &[&str] = &[
@@ -78,13 +78,25 @@ const FREE_FORM: &[&str] = &[
     "terraform_labels",
 ];
 
+fn is_real(value: &Value) -> bool {
+    value.is_number() || value.as_str().is_some_and(|id| !PLACEHOLDERS.contains(&id))
+}
+
+/// Returns a text that two resources of any states share if they are the same object. A plain `id`
+/// is often just a name, so two objects in different accounts can share it too.
+pub(super) fn object_id(resource: &Value) -> Option<String> {
+    let values = &resource["values"];
+    let name = *IDS.iter().find(|name| is_real(&values[**name]))?;
+    Some(match name {
+        "id" => format!("{} {}", resource["type"], values[name]),
+        _ => values[name].to_string(),
+    })
+}
+
 /// Returns the attributes of the old object that say which object it is, or `None` if nothing
 /// identifies it.
 pub(super) fn identity(change: &ValueChange) -> Option<Value> {
     let attributes = change.before.as_object()?;
-    let is_real = |value: &Value| {
-        value.is_number() || value.as_str().is_some_and(|id| !PLACEHOLDERS.contains(&id))
-    };
     let mut found = Map::new();
     // Kubernetes keeps an object's uid in its metadata.
     let uid = &change.before["metadata"][0]["uid"];

@@ -1,5 +1,6 @@
 //! Plans: what they do, whether two of them do the same, and what in them is secret.
 
+pub mod address;
 pub mod attributes;
 mod compare;
 pub mod drift;
@@ -18,10 +19,12 @@ pub mod policy;
 mod reduce;
 mod references;
 mod renames;
+pub mod repair;
 mod report;
 mod sensitive;
 mod server_variables;
 mod shape;
+pub mod state;
 #[cfg(test)]
 pub mod testing;
 pub mod warnings;

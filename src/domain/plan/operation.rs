@@ -1,12 +1,14 @@
-//! The operations that Planwire runs on a project's state: an apply or a refresh.
+//! The operations that Planwire runs on a project's state.
 
 use serde::{Deserialize, Serialize};
 
+use super::repair::Repair;
+
 const REFRESH_ONLY: &str = "-refresh-only";
 
-/// An operation of the engine. It is stored as the arguments that its plan takes.
+/// An operation of the engine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Vec<String>", into = "Vec<String>")]
+#[serde(from = "Stored", into = "Stored")]
 pub enum Operation {
     /// Makes the infrastructure match the code.
     Apply {
@@ -15,6 +17,19 @@ pub enum Operation {
     },
     /// Makes the state match the infrastructure.
     Refresh,
+    /// Destroys what a deleted project has left.
+    Destroy,
+    Repair(Repair),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Stored {
+    Destroy,
+    Repair(Repair),
+    /// An apply or a refresh, as the arguments that its plan takes.
+    #[serde(untagged)]
+    Args(Vec<String>),
 }
 
 impl Operation {
@@ -25,7 +40,7 @@ impl Operation {
     pub fn given_args(&self) -> &[String] {
         match self {
             Self::Apply { args } => args,
-            Self::Refresh => &[],
+            Self::Refresh | Self::Destroy | Self::Repair(_) => &[],
         }
     }
 
@@ -34,6 +49,8 @@ impl Operation {
         match self {
             Self::Apply { args } => args.clone(),
             Self::Refresh => vec![REFRESH_ONLY.to_owned()],
+            Self::Destroy => vec!["-destroy".to_owned()],
+            Self::Repair(_) => Vec::new(),
         }
     }
 
@@ -41,7 +58,17 @@ impl Operation {
     pub fn applies_all_code(&self) -> bool {
         match self {
             Self::Apply { args } => args.iter().all(|arg| arg.starts_with("-replace=")),
-            Self::Refresh => false,
+            Self::Refresh | Self::Destroy | Self::Repair(_) => false,
+        }
+    }
+
+    /// Returns the words that its command starts with.
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Apply { .. } => "apply",
+            Self::Refresh => "refresh",
+            Self::Destroy => "destroy",
+            Self::Repair(repair) => repair.verb(),
         }
     }
 }
@@ -56,9 +83,23 @@ impl From<Vec<String>> for Operation {
     }
 }
 
-impl From<Operation> for Vec<String> {
+impl From<Stored> for Operation {
+    fn from(stored: Stored) -> Self {
+        match stored {
+            Stored::Destroy => Self::Destroy,
+            Stored::Repair(repair) => Self::Repair(repair),
+            Stored::Args(args) => args.into(),
+        }
+    }
+}
+
+impl From<Operation> for Stored {
     fn from(operation: Operation) -> Self {
-        operation.plan_args()
+        match operation {
+            Operation::Destroy => Self::Destroy,
+            Operation::Repair(repair) => Self::Repair(repair),
+            Operation::Apply { .. } | Operation::Refresh => Self::Args(operation.plan_args()),
+        }
     }
 }
 
@@ -67,7 +108,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn operations_are_stored_as_the_arguments_of_their_plans() {
+    fn operations_keep_their_stored_forms() {
         let targeted = Operation::Apply {
             args: vec!["-target=a.b".to_owned()],
         };
@@ -75,6 +116,11 @@ mod tests {
             (Operation::APPLY, "[]"),
             (targeted, r#"["-target=a.b"]"#),
             (Operation::Refresh, r#"["-refresh-only"]"#),
+            (Operation::Destroy, r#""destroy""#),
+            (
+                Operation::Repair(Repair::Unlock { id: None }),
+                r#"{"repair":{"kind":"unlock","id":null}}"#,
+            ),
         ];
         for (operation, stored) in cases {
             assert_eq!(serde_json::to_string(&operation).unwrap(), stored);

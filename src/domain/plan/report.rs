@@ -50,6 +50,9 @@ pub struct Report {
     pub warnings: Vec<Warning>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub renames: Vec<Rename>,
+    /// Whether an earlier try failed for a passing cause, such as throttling.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_retried: bool,
     /// The names of the projects in the same run whose applies may change this plan. They are
     /// worked out from the run's plans, and not stored.
     #[serde(skip)]
@@ -162,6 +165,12 @@ impl Report {
             .map(|change| change.address.clone())
     }
 
+    /// Returns the addresses of what the plan takes out of the state, and leaves in existence.
+    pub fn forgotten(&self) -> impl Iterator<Item = String> {
+        let forgotten = self.changes.iter().filter(|it| it.action == Action::Forget);
+        forgotten.map(|change| change.address.clone())
+    }
+
     pub fn of(plan: &PlanJson, text: &str, redactor: &Redactor) -> Self {
         let plain = |address: &str, action| Change::new(redactor.redact_address(address), action);
         let checkout = plan.checkout.as_ref();
@@ -268,6 +277,7 @@ impl Report {
             look_ahead: None,
             warnings: Vec::new(),
             renames: Vec::new(),
+            was_retried: false,
             awaits: Vec::new(),
         }
     }

@@ -19,7 +19,13 @@ pub struct RemoteState<'a> {
 impl PlanJson {
     /// Returns the secrets in the output of `show -json` on a state. Any other input gives none.
     pub fn secrets_of_state(json: &[u8]) -> Secrets {
-        Self::of_state(serde_json::from_slice(json).unwrap_or_default()).secrets()
+        let state = Self::of_state(serde_json::from_slice(json).unwrap_or_default());
+        let mut secrets = state.secrets();
+        let outputs = state.prior_state["values"]["outputs"].as_object();
+        for output in outputs.into_iter().flat_map(|all| all.values()) {
+            add_marked(&output["value"], &output["sensitive"], &mut secrets);
+        }
+        secrets
     }
 
     /// Returns every value that is marked sensitive in the plan's changes, drift, prior state and
@@ -105,7 +111,7 @@ impl PlanJson {
             .collect()
     }
 
-    fn prior_resources(&self) -> Vec<&Value> {
+    pub(super) fn prior_resources(&self) -> Vec<&Value> {
         let mut resources = Vec::new();
         let mut modules = vec![&self.prior_state["values"]["root_module"]];
         while let Some(module) = modules.pop() {

@@ -65,6 +65,9 @@ pub struct Project {
     /// Its backend could not be listed, so its directory may really have other projects.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unlisted: bool,
+    /// It is a project no longer because its code was deleted, and not because it is now ignored.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_deleted: bool,
     #[serde(
         rename = "wishes",
         default,
@@ -109,6 +112,7 @@ impl Project {
             terragrunt: None,
             problem: None,
             is_unlisted: false,
+            is_deleted: false,
             config: ProjectConfig::default(),
         }
     }

@@ -203,6 +203,13 @@ pub struct TrackedPull {
     pub head_since: Timestamp,
 }
 
+/// What `apply` was told about merging its pull afterwards.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AutoMerge {
+    pub is_disabled: bool,
+    pub method: Option<MergeMethod>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]

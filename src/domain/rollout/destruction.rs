@@ -61,8 +61,12 @@ impl Push {
 
 impl Destruction {
     pub fn of(report: &Report, causers: Option<Causers>) -> Self {
+        Self::of_addresses(report.destroyed(), causers)
+    }
+
+    pub fn of_addresses(addresses: impl Iterator<Item = String>, causers: Option<Causers>) -> Self {
         Self {
-            addresses: report.destroyed().take(ADDRESSES_KEPT).collect(),
+            addresses: addresses.take(ADDRESSES_KEPT).collect(),
             causers,
             confirmed_by: None,
         }

@@ -2,9 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::applied::ApplyVerdict;
 use super::destruction::{Causers, Destruction};
+use crate::domain::plan::operation::Operation;
+use crate::domain::plan::repair::Repair;
 use crate::domain::plan::{
-    Class, Difference, Effects, Report, Reviewed, Totals, UncheckedApply, uncovered,
+    Class, Difference, Effects, Report, Reviewed, Totals, UncheckedApply, Verdict, compare,
+    uncovered,
 };
 
 #[derive(Clone, Copy)]
@@ -28,8 +32,7 @@ pub struct GateInput<'a> {
     /// Someone asked for the remaining layers to be applied, and this is in one of them.
     pub may_create: bool,
     pub needs_promotion: bool,
-    /// It was made with arguments, such as `-target` or `-refresh-only`.
-    pub is_partial: bool,
+    pub operation: &'a Operation,
 }
 
 /// On whose word a plan would be applied.
@@ -122,9 +125,61 @@ pub enum HoldReason {
     UpstreamDiffered,
     /// Nobody whom `allow_apply` names for it has approved its look-ahead.
     NoAllowedApprover,
+    /// It destroys what a deleted project has left.
+    Orphaned,
+    /// The state is not as it was when the confirmed preview of a repair was made.
+    StateChanged,
 }
 
 pub fn decide(case: &GateInput) -> Decision {
+    match case.operation {
+        Operation::Apply { .. } | Operation::Refresh => decide_apply(case),
+        Operation::Destroy if case.report.totals().destroy == 0 => Decision::NothingToDo,
+        Operation::Destroy => match judge(case) {
+            Decision::Hold(hold) if hold.reason == HoldReason::Requested => Decision::Hold(Hold {
+                reason: HoldReason::Orphaned,
+                ..hold
+            }),
+            decision => decision,
+        },
+        Operation::Repair(repair) => decide_repair(case, repair),
+    }
+}
+
+/// Returns on what grounds a plan is applied, once `decide` has said that it is.
+pub fn verdict(case: &GateInput) -> ApplyVerdict {
+    let is_same = |reviewed: &Reviewed| compare(&reviewed.effects, case.fresh) == Verdict::Same;
+    match case.authority {
+        _ if case.report.class == Class::Clean => ApplyVerdict::Clean,
+        Authority::Confirmation | Authority::ConfirmedFile => ApplyVerdict::Confirmed,
+        Authority::Refresh => ApplyVerdict::Refresh,
+        _ if case.reviewed.iter().any(is_same) => ApplyVerdict::Same,
+        _ if uncovered(case.reviewed, case.fresh).is_empty() => ApplyVerdict::Covered,
+        _ => ApplyVerdict::OnlyCreates,
+    }
+}
+
+/// A repair runs only if its preview is the very one that was confirmed. A lock that was confirmed
+/// from an alert has no earlier preview, and is told apart by its id.
+fn decide_repair(case: &GateInput, repair: &Repair) -> Decision {
+    let is_as_confirmed = match case.reviewed {
+        [] => matches!(repair, Repair::Unlock { id: Some(_) }),
+        [confirmed, ..] => confirmed.effects == *case.fresh,
+    };
+    let reason = match case.authority {
+        _ if case.report.throwaway_state => return Decision::Refuse,
+        _ if case.report.used_mocks => return Decision::RefuseMocks,
+        Authority::Confirmation if is_as_confirmed => return Decision::Apply,
+        Authority::Confirmation => HoldReason::StateChanged,
+        _ => HoldReason::Requested,
+    };
+    Decision::Hold(Hold {
+        destruction: Destruction::of_addresses(case.report.forgotten(), case.causers.cloned()),
+        ..Hold::new(reason, case.report.totals(), Vec::new())
+    })
+}
+
+fn decide_apply(case: &GateInput) -> Decision {
     let changes_resources =
         case.report.class != Class::Clean && case.authority != Authority::Refresh;
     match judge(case) {
@@ -188,7 +243,7 @@ fn judge(case: &GateInput) -> Decision {
     // Such an apply does all that there is to do, whatever the plan was kept to.
     let is_unchecked = report
         .unchecked_apply
-        .is_some_and(|rule| rule == UncheckedApply::Refused || case.is_partial);
+        .is_some_and(|rule| rule == UncheckedApply::Refused || *case.operation != Operation::APPLY);
     match authority {
         Authority::None => return hold(HoldReason::ApplyOnMergeOff, Vec::new()),
         Authority::InDoubt => return hold(HoldReason::InDoubt, Vec::new()),
@@ -236,6 +291,8 @@ fn judge(case: &GateInput) -> Decision {
 
 #[cfg(test)]
 mod tests {
+    static APPLY: Operation = Operation::APPLY;
+
     use serde_json::json;
 
     use super::*;
@@ -261,7 +318,7 @@ mod tests {
             look_ahead_objection: None,
             may_create: Default::default(),
             needs_promotion: Default::default(),
-            is_partial: false,
+            operation: &APPLY,
         }
     }
 
@@ -328,7 +385,7 @@ mod tests {
             assert_eq!(
                 decide(&GateInput {
                     report: &allowed,
-                    is_partial: true,
+                    operation: &Operation::Refresh,
                     ..case
                 }),
                 Decision::RefuseUnchecked

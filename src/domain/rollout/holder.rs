@@ -30,6 +30,8 @@ pub enum LockKind {
     Applied,
     /// A freeze has been lifted, and what waited behind it has not been confirmed yet.
     Backlog,
+    /// A freeze that the server's settings call for. It has no login.
+    Scheduled,
 }
 
 impl Holder {

@@ -75,7 +75,7 @@ impl Lock {
 /// Returns the lock that keeps a target from starting. A pull's target also waits for every lock
 /// that the pull wants.
 pub fn in_the_way<'a>(target: &Target, locks: &'a [Lock]) -> Option<&'a Lock> {
-    if target.only_plans() {
+    if target.only_plans() || (target.only_unlocks() && target.applied_pull().is_none()) {
         return None;
     }
     let stopping = locks

@@ -1,7 +1,9 @@
 //! A rollout takes projects to one commit, with a target for each. Most are landings: steps on the
 //! apply branch.
 
+pub mod applied;
 pub mod destruction;
+pub mod freeze;
 pub mod gate;
 pub mod history;
 pub mod holder;
@@ -54,6 +56,9 @@ pub enum Trigger {
     Branch,
     /// Someone asked for an open pull to be applied or refreshed.
     Pull,
+    /// A landing has deleted projects, and someone is to decide whether to destroy what they made.
+    /// Their code is that of the rollout's `since`.
+    Removal,
 }
 
 impl Trigger {

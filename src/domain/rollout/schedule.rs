@@ -45,6 +45,7 @@ pub fn next_states(targets: &[Target], locks: &[Lock], stages: &Stages) -> Vec<T
             let earlier_stages = earlier_stages(staged[index], &staged, &ahead, locks);
             stuck_on = (pause.or(lock.map(|_| target)))
                 .or_else(|| blocked_by(target, &ahead, locks))
+                .or_else(|| undestroyed_dependent(target, targets))
                 .or_else(|| paused_upstream(target, &pauses))
                 .or_else(|| earlier_stages.iter().find_map(|blocker| *blocker));
             states[index] = match (stuck_on, lock.filter(|_| pause.is_none())) {
@@ -119,17 +120,38 @@ fn earlier_stages<'a>(
         .map(|other| (*other, Some(other.target)));
     (troubled.chain(ahead.iter().map(|other| (other.staged, other.stuck_on))))
         .filter(|(other, _)| {
-            !target.only_plans() && other.precedes(own) && rollouts.contains(&&other.target.rollout)
+            keeps_order(target) && other.precedes(own) && rollouts.contains(&&other.target.rollout)
         })
         .map(|(_, stuck_on)| stuck_on)
         .filter(|stuck_on| stuck_on.is_none_or(|blocker| !may_mend(target, blocker, locks)))
         .collect()
 }
 
+/// Returns whether it waits for its upstream projects, and for earlier stages.
+fn keeps_order(target: &Target) -> bool {
+    !target.only_plans() && target.moves_project()
+}
+
+/// Finds a deleted project that has to be destroyed or kept before this one is destroyed.
+fn undestroyed_dependent<'a>(target: &Target, targets: &'a [Target]) -> Option<&'a Target> {
+    if !target.is_removal() || target.only_plans() {
+        return None;
+    }
+    targets.iter().find(|other| {
+        other.is_removal()
+            && !other.state.is_resolved()
+            && other.project.upstream.contains(&target.project.key)
+    })
+}
+
+/// Finds the target that pauses this one's project. A repair is how a paused project is mended, so
+/// only an engine that may still be running stops it.
 fn paused_by<'a>(target: &Target, pauses: &[&'a Target]) -> Option<&'a Target> {
+    let stops_it = |other: &&Target| target.repair().is_none() || other.state.may_be_running();
     pauses
         .iter()
         .copied()
+        .filter(stops_it)
         .find(|other| !target.only_plans() && other.project_id == target.project_id)
 }
 
@@ -139,7 +161,7 @@ fn paused_upstream<'a>(target: &Target, pauses: &[&'a Target]) -> Option<&'a Tar
     pauses
         .iter()
         .copied()
-        .find(|other| !target.only_plans() && target.project.upstream.contains(&other.project.key))
+        .find(|other| keeps_order(target) && target.project.upstream.contains(&other.project.key))
 }
 
 /// Returns whether a later landing changes the project too. That one was reviewed against the state
@@ -156,7 +178,7 @@ fn blocked_by<'a>(target: &Target, ahead: &[Ahead<'a>], locks: &[Lock]) -> Optio
     let upstream = ahead
         .iter()
         .filter(|other| {
-            !target.only_plans() && target.project.upstream.contains(&other.target.project.key)
+            keeps_order(target) && target.project.upstream.contains(&other.target.project.key)
         })
         .filter(|other| {
             other.target.cause.is_owed()

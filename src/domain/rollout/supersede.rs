@@ -21,6 +21,13 @@ pub fn after_landing(earlier: &Target, arrival: LandingContext) -> Option<Target
     let is_undone = arrival.may_undo && matches!(earlier.state, TargetState::Locked(_));
     match earlier.cause {
         Trigger::Pull => None,
+        Trigger::Removal => {
+            let is_at_rest =
+                earlier.state != TargetState::Running && !earlier.state.pauses_project();
+            let project = earlier.project.name.clone();
+            let stop = Stop::TakenOver { project };
+            (is_at_rest && !earlier.state.is_resolved()).then_some(TargetState::Dropped { stop })
+        }
         _ if earlier.held_plan().is_some() => Some(earlier.voided()),
         _ if !earlier.state.is_pending() => None,
         Trigger::Branch => Some(TargetState::Dropped {
@@ -39,7 +46,8 @@ pub fn stranded(
     locks: &[Lock],
     stages: &Stages,
 ) -> Option<Stop> {
-    if target.cause.is_owed() || target.only_plans() || !target.state.is_pending() {
+    let is_asked_for = matches!(target.cause, Trigger::Branch | Trigger::Pull);
+    if !is_asked_for || target.only_plans() || !target.state.is_pending() {
         return None;
     }
     if target.applied_pull().is_some_and(|pull| {
@@ -74,7 +82,9 @@ pub fn voided_by<'a>(started: &Target, targets: &'a [Target]) -> Vec<&'a Target>
     };
     targets
         .iter()
-        .filter(|other| other.held_plan().is_some())
+        .filter(|other| {
+            other.held_plan().is_some() && !other.is_removal() && !started.only_unlocks()
+        })
         .filter(is_affected)
         .collect()
 }

@@ -10,6 +10,7 @@ use crate::domain::commit::CommitId;
 use crate::domain::plan::Totals;
 use crate::domain::plan::engine_args::may_destroy;
 use crate::domain::plan::operation::Operation;
+use crate::domain::plan::repair::{Repair, StateLock};
 use crate::domain::project::Project;
 use crate::domain::{PlanId, ProjectId, PullId, RolloutId, TargetId};
 
@@ -112,6 +113,14 @@ pub enum Stop {
     NotReady,
     /// It was found waiting in a backup, and may have been carried out since.
     Restored,
+    /// A person chose to keep what a deleted project had made.
+    Kept {
+        login: String,
+    },
+    /// Another project has a deleted project's state or some of its objects, or it is back itself.
+    TakenOver {
+        project: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -201,6 +210,16 @@ pub enum FailureKind {
     Apply,
     /// Only a pull that was closed had the project, so the apply branch cannot take it back.
     Orphaned,
+    /// The plan failed for a passing cause, and was made again.
+    Transient,
+    /// The lock that was to be freed may be that of another project's engine.
+    StateInUse,
+    /// A project that remains still reads the outputs of the one that was to be destroyed. The
+    /// error is its name.
+    StillRead,
+    /// A merge that is not applied yet may import what was to be destroyed. The error is the name of
+    /// its project.
+    MayBeImported,
 }
 
 impl ApplyRequest {
@@ -217,11 +236,13 @@ impl ApplyRequest {
         }
     }
 
-    /// Returns who asked for a `-destroy`, a `-replace` or a `-var`.
+    /// Returns who asked for a `-destroy`, a `-replace`, a `-var` or a repair.
     pub fn causer(&self) -> Option<String> {
+        let may_cause_loss = may_destroy(self.operation.given_args())
+            || matches!(self.operation, Operation::Repair(_));
         self.caused_by
             .clone()
-            .or_else(|| may_destroy(self.operation.given_args()).then(|| self.by.login.clone()))
+            .or_else(|| may_cause_loss.then(|| self.by.login.clone()))
     }
 
     /// Returns what has been asked so far, if anything, now on the word of someone who did not name
@@ -262,7 +283,52 @@ impl Target {
 
     pub fn operation(&self) -> &Operation {
         static APPLY: Operation = Operation::APPLY;
-        self.order.as_ref().map_or(&APPLY, |order| &order.operation)
+        match &self.order {
+            _ if self.is_removal() => &Operation::Destroy,
+            Some(order) => &order.operation,
+            None => &APPLY,
+        }
+    }
+
+    /// Returns whether it stands for what a deleted project has left.
+    pub fn is_removal(&self) -> bool {
+        self.cause == Trigger::Removal
+    }
+
+    pub fn repair(&self) -> Option<&Repair> {
+        match self.operation() {
+            Operation::Repair(repair) => Some(repair),
+            Operation::Apply { .. } | Operation::Refresh | Operation::Destroy => None,
+        }
+    }
+
+    /// Returns whether it only frees the lock on a state, and so changes nothing in it.
+    pub fn only_unlocks(&self) -> bool {
+        matches!(self.repair(), Some(Repair::Unlock { .. }))
+    }
+
+    /// Returns whether it takes the project to its rollout's commit, as an apply and a refresh do.
+    pub fn moves_project(&self) -> bool {
+        !self.is_removal() && self.repair().is_none()
+    }
+
+    /// Returns whether it makes the infrastructure match some code.
+    pub fn applies_code(&self) -> bool {
+        matches!(self.operation(), Operation::Apply { .. })
+    }
+
+    /// Returns whether it stays until someone has dealt with it, even if it fails or is stopped.
+    pub fn must_be_settled(&self) -> bool {
+        self.is_owed() || self.is_removal()
+    }
+
+    /// Returns how many of these changes may take a second person's word.
+    pub fn losses(&self, totals: &Totals) -> usize {
+        match self.operation() {
+            Operation::Apply { .. } | Operation::Destroy => totals.destructive(),
+            Operation::Refresh => 0,
+            Operation::Repair(_) => totals.forget,
+        }
     }
 
     pub fn is_promoted(&self) -> bool {
@@ -286,7 +352,11 @@ impl Target {
     }
 
     pub fn only_plans(&self) -> bool {
-        self.intent() == Some(Intent::Plan)
+        match self.intent() {
+            Some(Intent::Plan) => true,
+            Some(Intent::Confirm) => false,
+            Some(Intent::Apply) | None => self.is_removal(),
+        }
     }
 
     pub fn is_applying(&self) -> bool {
@@ -328,13 +398,12 @@ impl Target {
         self.held_plan().is_some() && !self.is_blocked_by_policy()
     }
 
-    /// Returns its hold, if the plan can be confirmed and destroys or replaces something.
+    /// Returns its hold, if the plan can be confirmed and has `losses`.
     pub fn destructive_hold(&self) -> Option<&Hold> {
         let TargetState::Held(hold) = &self.state else {
             return None;
         };
-        (hold.totals.destructive() > 0 && self.can_be_confirmed() && !self.is_refresh())
-            .then_some(hold)
+        (self.losses(&hold.totals) > 0 && self.can_be_confirmed()).then_some(hold)
     }
 
     /// Returns whether a person can have it tried again.
@@ -346,7 +415,9 @@ impl Target {
     /// asker's concern.
     pub fn is_over(&self) -> bool {
         self.state.is_resolved()
-            || (matches!(self.state, TargetState::Failed(_)) && !self.is_alarming())
+            || (matches!(self.state, TargetState::Failed(_))
+                && !self.is_alarming()
+                && !self.is_removal())
     }
 
     /// Returns its state once its held plan can no longer be confirmed.
@@ -379,14 +450,16 @@ impl Target {
         match self.is_owed() {
             true => self.state.is_unexpected_trouble(),
             false => {
-                self.state.pauses_project() || (broke_half_way && self.cause == Trigger::Branch)
+                // A repair that fails has written nothing.
+                let is_on_branch = self.cause != Trigger::Pull && self.repair().is_none();
+                self.state.pauses_project() || (broke_half_way && is_on_branch)
             }
         }
     }
 
     /// Returns its state once it is stopped before its engine has applied anything.
     pub fn stopped(&self, stop: Stop) -> TargetState {
-        match self.is_owed() {
+        match self.must_be_settled() {
             true => TargetState::Failed(Failure {
                 stop: Some(stop),
                 ..Failure::new(FailureKind::Plan, String::new())
@@ -420,14 +493,7 @@ impl Target {
 
 impl Failure {
     pub fn new(stage: FailureKind, error: String) -> Self {
-        let lock_id = error
-            .split_once("Lock Info:")
-            .and_then(|(_, info)| {
-                info.lines()
-                    .find_map(|line| line.trim().strip_prefix("ID:"))
-            })
-            .map(|id| id.trim().to_owned())
-            .filter(|id| !id.is_empty());
+        let lock_id = StateLock::in_error(&error).map(|lock| lock.id);
         Self {
             stage,
             error,
@@ -470,6 +536,14 @@ impl TargetState {
             Some(holder)
         } else {
             None
+        }
+    }
+
+    /// Returns the lock on the project's state that it has failed on.
+    pub fn state_lock(&self) -> Option<StateLock> {
+        match self {
+            Self::Failed(failure) => StateLock::in_error(&failure.error),
+            _ => None,
         }
     }
 

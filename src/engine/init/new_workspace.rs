@@ -10,10 +10,10 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::working_data::read_backend;
+use super::working_data::{read_backend, selected_workspace};
 use super::workspaces;
-use crate::domain::project::DEFAULT_WORKSPACE;
 use crate::domain::project::backend::Backend;
+use crate::domain::project::{DEFAULT_WORKSPACE, is_workspace_name};
 use crate::engine::process::Engine;
 use crate::engine::variable_args::{VariableArgs, appended};
 
@@ -48,11 +48,30 @@ impl EmptyState {
         if listed.is_err() || listed.is_ok_and(|names| names.contains(workspace)) {
             return Ok(None);
         }
+        Self::switch_to(engine, backend, variables, cancel)
+            .await
+            .map(Some)
+    }
+
+    /// Switches the project from `backend` to an empty local state.
+    pub async fn switch_to(
+        engine: &Engine,
+        backend: Backend,
+        variables: &VariableArgs,
+        cancel: &CancellationToken,
+    ) -> Result<Self> {
         let state = Self {
             backend,
             override_file: engine.dir.join(OVERRIDE_FILE),
         };
-        let local = json!({"path": engine.scratch.join("default.tfstate"), "workspace_dir": engine.scratch.join("workspaces")});
+        let workspaces = engine.scratch.join("workspaces");
+        // `init` refuses a workspace that a wrapper has selected, unless it exists.
+        let selected = selected_workspace(engine);
+        if selected != DEFAULT_WORKSPACE && is_workspace_name(&selected) {
+            std::fs::create_dir_all(workspaces.join(selected))?;
+        }
+        let local =
+            json!({"path": engine.scratch.join("default.tfstate"), "workspace_dir": workspaces});
         std::fs::write(
             &state.override_file,
             json!({"terraform": {"backend": {"local": local}}}).to_string(),
@@ -85,7 +104,7 @@ impl EmptyState {
             .run(&appended(&args, &variables.init), None, cancel)
             .await?;
         ensure!(finished.succeeded(), finished.errors());
-        Ok(Some(state))
+        Ok(state)
     }
 }
 

@@ -38,6 +38,11 @@ pub fn selected_workspace_in(data_dir: &Path, variable: Option<&str>) -> String 
     })
 }
 
+/// Returns the file in which `init` records the backend.
+pub fn backend_record(engine: &Engine) -> PathBuf {
+    data_dir(engine).join("terraform.tfstate")
+}
+
 pub fn read_backend(engine: &Engine) -> Result<Backend> {
     read_backend_in(&data_dir(engine))
 }

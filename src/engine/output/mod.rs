@@ -2,6 +2,7 @@
 
 pub mod hints;
 pub mod partial_apply;
+pub mod transient;
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;

@@ -101,6 +101,7 @@ impl Planner {
                     details: None,
                 },
                 saved: None,
+                state: None,
             });
         }
         let (mut json, bytes) = shown?;
@@ -159,6 +160,7 @@ impl Planner {
         };
         let saved = SavedPlan {
             masks: self.masks(),
+            repair: None,
             variables,
             engine,
             wrapper,
@@ -172,6 +174,7 @@ impl Planner {
         Ok(Planned {
             outcome: PlanOutcome { report, details },
             saved,
+            state: None,
         })
     }
 

@@ -4,12 +4,15 @@
 mod direct;
 mod examine;
 pub mod remote_state;
+mod repair;
+mod state;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::environment::Environment;
@@ -30,6 +33,8 @@ use super::variable_args::VariableArgs;
 use super::wrapper::{CustomWorkflow, EnginePlan, PlanRun, Wrapper, masked};
 use super::{look_ahead, sandbox, wrapper};
 use crate::domain::plan::look_ahead::{PLACEHOLDER, Upstream};
+use crate::domain::plan::repair::Repair;
+use crate::domain::plan::state::StateContents;
 use crate::domain::plan::{Class, PlanKey, PlanOutcome, ServerVariables, engine_args};
 use crate::domain::project::version::{Distribution, Version};
 use crate::domain::project::volatile::VolatilePath;
@@ -39,9 +44,19 @@ use crate::util::redact::Secrets;
 
 const NOT_INSTALLED: &str = "Failed to install provider";
 
+/// What is asked of a project's engine.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Task {
+    Plan,
+    /// Find out what a repair would do. The answer stands in for a plan.
+    Preview(Repair),
+    ReadState,
+}
+
 /// All that is needed to plan a project in one checkout.
 #[derive(Clone)]
 pub struct Planner {
+    pub task: Task,
     pub engines: Arc<Engines>,
     /// The project's workflow. `None` runs the engine's own commands, or Terragrunt's. The error
     /// says why the project cannot have its workflow.
@@ -82,6 +97,8 @@ pub struct Planned {
     pub outcome: PlanOutcome,
     /// What is needed to apply the plan or check its policies. `None` if the plan failed.
     pub saved: Option<SavedPlan>,
+    /// The answer to `Task::ReadState`.
+    pub state: Option<StateContents>,
 }
 
 /// A plan file, with all that is needed to apply it. One that was made for an apply can be applied
@@ -97,6 +114,8 @@ pub struct SavedPlan {
     pub(super) secrets: Secrets,
     /// The patterns that its workflow keeps out of messages.
     pub(super) masks: Vec<String>,
+    /// The engine's arguments for a repair, which has no plan file.
+    pub(super) repair: Option<Vec<String>>,
 }
 
 impl SavedPlan {
@@ -110,6 +129,7 @@ impl Planned {
         Self {
             outcome: PlanOutcome::failed(why),
             saved: None,
+            state: None,
         }
     }
 }
@@ -325,17 +345,10 @@ impl Planner {
                 },
             )
         });
-        let planning = Box::pin(self.run_plan(project, engine.clone(), identity.clone(), secrets));
-        let ran = match cover {
+        let planning = Box::pin(self.run_task(project, engine.clone(), identity, secrets));
+        let planned = match cover {
             Some((progress, cover)) => progress.follow(&engine.scratch, cover, planning).await,
             None => planning.await,
-        };
-        let planned = match ran {
-            Ok((plan, empty_state)) => {
-                self.examine(project, plan, empty_state, identity.as_ref(), secrets)
-                    .await
-            }
-            Err(error) => Err(error),
         };
         if planned.is_err() {
             secrets.extend(&secrets_for_errors(&engine, project));
@@ -349,65 +362,120 @@ impl Planner {
         planned
     }
 
-    async fn run_plan(
+    async fn run_task(
         &self,
         project: &Project,
         engine: Engine,
         identity: Option<(Distribution, Version)>,
         secrets: &mut Secrets,
+    ) -> Result<Planned> {
+        let identity = identity.as_ref();
+        match &self.task {
+            Task::Plan => {
+                let (plan, empty_state) = self.run_plan(project, engine, identity, secrets).await?;
+                self.examine(project, plan, empty_state, identity, secrets)
+                    .await
+            }
+            Task::Preview(repair) => {
+                let state = self.open_state(project, engine, identity, secrets).await?;
+                self.preview(state, repair, secrets).await
+            }
+            Task::ReadState => {
+                let state = self.open_state(project, engine, identity, secrets).await?;
+                self.read_state(&state, secrets).await
+            }
+        }
+    }
+
+    async fn run_plan(
+        &self,
+        project: &Project,
+        engine: Engine,
+        identity: Option<&(Distribution, Version)>,
+        secrets: &mut Secrets,
     ) -> Result<(EnginePlan, Option<EmptyState>)> {
-        let flags = self.plan_flags(&engine);
-        let var_files: Vec<String> = project
+        let args = self.plan_command(project, &engine);
+        let words = Vec::from_iter(args.iter().map(String::as_str));
+        let variables = VariableArgs::of(&args, &engine, identity);
+        let Some(wrapper) = self
+            .wrapper_for(project, &engine, identity, &variables)
+            .await?
+        else {
+            let (planning, empty_state) = self
+                .initialize_and_plan(&engine, project, &words, &variables)
+                .await?;
+            let plan = EnginePlan {
+                engine,
+                planning,
+                args,
+                used_mocks: false,
+                step_output: String::new(),
+                wrapper: None,
+            };
+            return Ok((plan, empty_state));
+        };
+        let plan = wrapper
+            .plan(&self.plan_run(), project, &words, secrets)
+            .await?;
+        secrets.extend(&secrets_of_wrapped(&plan.engine));
+        Ok((plan, None))
+    }
+
+    /// Returns the engine's arguments for a plan, from the word `plan` on.
+    fn plan_command(&self, project: &Project, engine: &Engine) -> Vec<String> {
+        let var_files = project
             .var_files
             .iter()
-            .map(|file| format!("-var-file={file}"))
-            .collect();
-        let args = flags
-            .iter()
-            .chain(&var_files)
-            .chain(&self.args)
-            .map(String::as_str);
-        let args: Vec<&str> = ["plan"].into_iter().chain(args).collect();
-        let variables = VariableArgs::of(&args, &engine, identity.as_ref());
-        let wrapper = match (self.workflow(), &project.terragrunt) {
+            .map(|file| format!("-var-file={file}"));
+        let mut args = vec!["plan".to_owned()];
+        args.extend(self.plan_flags(engine));
+        args.extend(var_files);
+        args.extend(self.args.iter().cloned());
+        args
+    }
+
+    /// Returns the project's workflow or Terragrunt. `None` if its engine is run directly.
+    async fn wrapper_for(
+        &self,
+        project: &Project,
+        engine: &Engine,
+        identity: Option<&(Distribution, Version)>,
+        variables: &VariableArgs,
+    ) -> Result<Option<Wrapper>> {
+        let engine = engine.clone();
+        Ok(match (self.workflow(), &project.terragrunt) {
             (Some(custom), _) => {
-                let plan_args = [&flags[..], &self.args].concat();
-                Wrapper::of_workflow(engine, custom, project, identity, &variables, plan_args)
-                    .await?
+                let args = [&self.plan_flags(&engine)[..], &self.args].concat();
+                Some(
+                    Wrapper::of_workflow(
+                        engine,
+                        custom,
+                        project,
+                        identity.cloned(),
+                        variables,
+                        args,
+                    )
+                    .await?,
+                )
             }
             (None, Some(_)) => {
                 let binary = binary::find_terragrunt(self.terragrunt.as_deref());
-                Wrapper::around(engine, binary.context("this project is a Terragrunt unit")?)
-                    .await?
+                Some(
+                    Wrapper::around(engine, binary.context("this project is a Terragrunt unit")?)
+                        .await?,
+                )
             }
-            (None, None) => {
-                let (planning, empty_state) = self
-                    .initialize_and_plan(&engine, project, &args, &variables)
-                    .await?;
-                let args = args.into_iter().map(str::to_owned).collect();
-                let step_output = String::new();
-                let plan = EnginePlan {
-                    engine,
-                    planning,
-                    args,
-                    used_mocks: false,
-                    step_output,
-                    wrapper: None,
-                };
-                return Ok((plan, empty_state));
-            }
-        };
-        let run = PlanRun {
+            (None, None) => None,
+        })
+    }
+
+    fn plan_run(&self) -> PlanRun<'_> {
+        PlanRun {
             checkout: &self.checkout,
             scratch: &self.scratch,
             purpose: self.purpose,
             cancel: &self.cancel,
-        };
-        let plan = wrapper.plan(&run, project, &args, secrets).await?;
-        secrets.extend(&declared_secrets(&plan.engine.dir, &[], |name| {
-            plan.engine.environment.input(name)
-        }));
-        Ok((plan, None))
+        }
     }
 
     fn engine_for(&self, binary: PathBuf, dir: PathBuf) -> Result<Engine> {
@@ -437,6 +505,11 @@ impl Planner {
         flags.push(format!("-out={}", engine.scratch.join(PLAN_FILE).display()));
         flags
     }
+}
+
+/// Returns the secrets among the variables that a wrapper has given the engine.
+fn secrets_of_wrapped(engine: &Engine) -> Secrets {
+    declared_secrets(&engine.dir, &[], |name| engine.environment.input(name))
 }
 
 /// Returns the secrets that a search of the code finds, for masking errors. They are not used for

@@ -18,7 +18,9 @@ use regex::Regex;
 use tokio_util::sync::CancellationToken;
 
 use self::outputs::Outputs;
-use self::shim::{ENGINE_VARIABLE, FOLDER_VARIABLE, Invocation, OUTPUTS_VARIABLE, SHIM_NAME};
+use self::shim::{
+    ENGINE_VARIABLE, FOLDER_VARIABLE, Invocation, OUTPUTS_VARIABLE, SHIM_NAME, SKIP_PLAN_VARIABLE,
+};
 pub(super) use self::shim::{PLAN, is_applying};
 pub use self::shim::{is_shim, run_shim};
 pub(super) use self::steps::secrets_set_in;
@@ -166,6 +168,20 @@ impl Wrapper {
                 ..plan
             })
         }
+    }
+
+    /// Runs the wrapper as far as the engine's `plan`, and returns how it would have run that. The
+    /// engine has then been through `init`, and has the wrapper's variables and credentials.
+    pub async fn initialize(
+        mut self,
+        run: &PlanRun<'_>,
+        project: &Project,
+        args: &[&str],
+        secrets: &mut Secrets,
+    ) -> Result<EnginePlan> {
+        mocks::put_behind_switch(run.checkout, run.scratch)?;
+        self.engine.environment.set(SKIP_PLAN_VARIABLE, "1");
+        self.try_plan(run, project, args, secrets).await?.1
     }
 
     /// Runs the wrapper once, and returns the outputs that it read from dependencies, with the

@@ -39,6 +39,9 @@ pub(super) const OUTPUTS_VARIABLE: &str = "PLANWIRE_SHIM_OUTPUTS";
 /// The variable with the `ShimRules`, in JSON. It is set only under a workflow.
 pub(super) const RULES_VARIABLE: &str = "PLANWIRE_SHIM_RULES";
 
+/// The variable that has the shim only record the engine's `plan`, and not run it.
+pub(super) const SKIP_PLAN_VARIABLE: &str = "PLANWIRE_SHIM_SKIP_PLAN";
+
 /// The folder in which a workflow finds the shim under the engines' names.
 pub(super) const LINKS: &str = "bin";
 /// The file by which the shim says that a step's output has the engine's own output in it.
@@ -245,6 +248,14 @@ impl Shim<'_> {
             args,
         })?;
         std::fs::write(self.folder.join(INVOCATION_FILE), invocation)?;
+        if std::env::var_os(SKIP_PLAN_VARIABLE).is_some() {
+            // A workflow is stopped here, as its later steps would lack the plan.
+            return Ok(Finished {
+                code: Some(self.rules.is_some().into()),
+                stdout: "/dev/null".into(),
+                stderr: "/dev/null".into(),
+            });
+        }
 
         let planning = set_aside_during(&self.dir(), || self.run(PLAN, &more_args))?;
         share_plan(self.args)?;

@@ -31,13 +31,17 @@ impl Applying<'_> {
         backend: &StateId,
         plan: PlanId,
     ) -> Result<Attempt> {
-        let is_leased = tx
-            .bind_project(&self.lease, &backend.current, &fresh.commit)
-            .await?;
+        let is_leased = match self.target.moves_project() {
+            true => {
+                tx.bind_project(&self.lease, &backend.current, &fresh.commit)
+                    .await?
+            }
+            false => tx.holds_lease(&self.lease).await?,
+        };
         ensure!(is_leased, "another worker has taken over the lease");
-        if self.target.cause == Trigger::Pull {
+        if self.target.cause == Trigger::Pull && !self.target.only_unlocks() {
             self.mark_live(tx, repo).await?;
-        } else if fresh.planned.outcome.report.totals().output > 0 {
+        } else if self.target.moves_project() && fresh.planned.outcome.report.totals().output > 0 {
             self.add_dependents(tx, repo, fresh).await?;
         }
         if fresh.planned.outcome.report.class != Class::Clean {

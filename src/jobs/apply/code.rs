@@ -52,7 +52,10 @@ impl Applying<'_> {
             }
             None => (commit.clone(), None),
         };
-        let base = self.not_backwards(repo, &base).await?;
+        let base = match self.target.is_removal() {
+            true => self.last_commit_with_code(repo).await?,
+            false => self.not_backwards(repo, &base).await?,
+        };
         let run_context = self.run_context(repo, &base).await?;
         let runner = self.ctx.runner().cancelled_by(cancel);
         let source = Source {
@@ -64,7 +67,7 @@ impl Applying<'_> {
         };
         let key = &self.target.project.key;
         let discovery = match runner.discover_in(clean, &run_context, Some(key)).await? {
-            Err(ManifestError::Hook(error)) => {
+            Err(ManifestError::Hook(error) | ManifestError::Stack(error)) => {
                 return Ok(Err(TargetState::Failed(Failure::new(
                     FailureKind::Plan,
                     error,

@@ -6,6 +6,7 @@ mod code;
 mod look_ahead;
 mod monitor;
 mod prepare;
+mod removal;
 mod siblings;
 
 use std::time::SystemTime;
@@ -16,12 +17,11 @@ pub use self::monitor::{drain, keep_monitoring};
 use self::prepare::Prepared;
 use crate::app::repo_context::RepoContext;
 use crate::domain::commit::CommitId;
-use crate::domain::plan::operation::Operation;
 use crate::domain::plan::{Class, PlanOutcome, Reviewed};
 use crate::domain::pull::Repo;
 use crate::domain::rollout::Trigger;
 use crate::domain::rollout::destruction::{Causers, Destruction};
-use crate::domain::rollout::gate::{Authority, Decision, GateInput, decide};
+use crate::domain::rollout::gate::{Authority, Decision, GateInput, decide, verdict};
 use crate::domain::rollout::lock::in_the_way;
 use crate::domain::rollout::schedule::is_overtaken;
 use crate::domain::rollout::target::{
@@ -149,7 +149,10 @@ impl Applying<'_> {
                 .end(tx, &self.target.stopped(stop), &fresh.commit)
                 .await;
         }
-        self.hand_down_locks(&mut tx, &repo, &fresh.catalog).await?;
+        tx.begin_due_freezes().await?;
+        if self.target.moves_project() {
+            self.hand_down_locks(&mut tx, &repo, &fresh.catalog).await?;
+        }
         if !self.is_still_its_turn(&mut tx, &repo).await?
             || self.adopt_renamed_project(&mut tx, &repo, &fresh).await?
         {
@@ -179,6 +182,20 @@ impl Applying<'_> {
                 .end(tx, &TargetState::Failed(failure), &fresh.commit)
                 .await;
         };
+        if report.was_retried {
+            let trouble = TargetState::Failed(Failure::new(FailureKind::Transient, String::new()));
+            tx.set_earlier_trouble(&self.target.id, &trouble).await?;
+        }
+        if self.target.only_unlocks()
+            && self
+                .is_state_in_use(&mut tx, &repo, &details.backend.current)
+                .await?
+        {
+            let failure = Failure::new(FailureKind::StateInUse, String::new());
+            return self
+                .end(tx, &TargetState::Failed(failure), &fresh.commit)
+                .await;
+        }
         let stage = self
             .ctx
             .config
@@ -207,7 +224,7 @@ impl Applying<'_> {
             may_create: self.ctx.config.apply_remaining_layers
                 && self.target.remaining() == Some(Remaining::Includes),
             needs_promotion: stage.is_some(),
-            is_partial: *self.target.operation() != Operation::APPLY,
+            operation: self.target.operation(),
         };
         let state = match decide(&case) {
             Decision::NothingToDo if self.target.is_in_doubt => {
@@ -234,6 +251,7 @@ impl Applying<'_> {
                 let attempt = self
                     .record_attempt(&mut tx, &repo, &fresh, &details.backend, plan)
                     .await?;
+                tx.record_apply(&attempt, Some(verdict(&case))).await?;
                 let armed = self.ctx.app.runner.arm(&fresh, start_by)?;
                 witness::note_change(self.ctx, &mut tx, &repo).await?;
                 // From here the folder is the only witness of the apply, so it must outlive an
@@ -245,7 +263,9 @@ impl Applying<'_> {
             }
         };
         let commit = fresh.commit.clone();
-        if matches!(state, TargetState::Held(_)) && self.may_apply() {
+        // What a repair or a destroy rests on is checked afresh once it is confirmed.
+        if matches!(state, TargetState::Held(_)) && self.may_apply() && self.target.moves_project()
+        {
             self.ctx
                 .app
                 .runner
@@ -258,6 +278,7 @@ impl Applying<'_> {
     fn authority(&self) -> Authority {
         match self.target.intent() {
             _ if !self.ctx.config.is_live(&self.target.project.key) => Authority::Look,
+            _ if self.target.only_plans() => Authority::Look,
             None if self.target.is_in_doubt => Authority::InDoubt,
             None if !self.ctx.config.apply_on_merge && !self.is_no_op => Authority::None,
             Some(Intent::Plan) => Authority::Look,
@@ -277,7 +298,7 @@ impl Applying<'_> {
     /// person.
     async fn causers(&self, fresh: &FreshPlan) -> Result<Option<Causers>> {
         let outcome = &fresh.planned.outcome;
-        let destroys = outcome.report.totals().destructive() > 0 && !self.target.is_refresh();
+        let destroys = self.target.losses(&outcome.report.totals()) > 0;
         let is_ruled = destroys && !self.ctx.config.lets_one_confirm(&self.target.project.key);
         match outcome.effects().filter(|_| is_ruled) {
             Some(effects) => causers::of(self.ctx, &self.target, effects).await.map(Some),
@@ -290,7 +311,7 @@ impl Applying<'_> {
         let is_asked_only = match self.target.cause {
             Trigger::Branch => true,
             Trigger::Landing => !self.ctx.config.apply_on_merge,
-            Trigger::Abandoned | Trigger::Pull => false,
+            Trigger::Abandoned | Trigger::Pull | Trigger::Removal => false,
         };
         self.target
             .asker()
@@ -312,6 +333,17 @@ impl Applying<'_> {
         Ok(is_free && !repo.rewritten && tx.is_as_leased(&self.lease).await?)
     }
 
+    /// Returns whether an engine may be at work on the state for another project that shares it.
+    async fn is_state_in_use(&self, tx: &mut ReadTx, repo: &Repo, state_id: &str) -> Result<bool> {
+        let sharers = tx.projects_bound_to(&repo.id, state_id).await?;
+        let is_user = |other: &Target| {
+            other.id != self.target.id
+                && other.is_applying()
+                && sharers.iter().any(|(id, _)| *id == other.project_id)
+        };
+        Ok(tx.live_targets(&repo.id).await?.iter().any(is_user))
+    }
+
     /// Lets a project take over the history of the one that had its state. A project whose
     /// directory was renamed turns up as a newcomer on a known state.
     async fn adopt_renamed_project(
@@ -324,6 +356,9 @@ impl Applying<'_> {
         else {
             return Ok(false);
         };
+        if !self.target.moves_project() {
+            return Ok(false);
+        }
         let bound = tx
             .projects_bound_to(&repo.id, &details.backend.current)
             .await?;

@@ -12,6 +12,7 @@ use crate::domain::queue::fair_queue::{RunPriority, Waiter};
 use crate::domain::rights::{Access, Privilege};
 use crate::domain::rollout::target::{Intent, Stop, TargetState};
 use crate::domain::signed_url::RunRef;
+use crate::engine::Task;
 use crate::queries::reviewed;
 use crate::runner::{FreshPlan, PlanRequest, Slot};
 use crate::services::authorization::unless_refused;
@@ -59,6 +60,11 @@ impl<'a> Applying<'a> {
             if let Some(stop) = self.lost_authorization(commit).await? {
                 return Ok(Prepared::Ended(self.target.stopped(stop)));
             }
+        }
+        if self.target.is_removal()
+            && let Some(state) = self.objection_to_destroy(repo, &code, cancel).await?
+        {
+            return Ok(Prepared::Ended(state));
         }
         Ok(Prepared::Fresh(Box::new(
             match self.confirmed_file(repo).await? {
@@ -163,7 +169,12 @@ impl<'a> Applying<'a> {
         let request = PlanRequest {
             run: Some(RunRef::Apply(self.target.rollout.clone())),
             key_id: reviewed.map(|effects| effects.key_id),
-            checks_policies: !self.target.is_refresh(),
+            checks_policies: !self.target.is_refresh() && self.target.repair().is_none(),
+            task: self
+                .target
+                .repair()
+                .cloned()
+                .map_or(Task::Plan, Task::Preview),
             ..PlanRequest::new(&project, &run_context)
         };
         let planned = self

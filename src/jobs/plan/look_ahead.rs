@@ -15,7 +15,7 @@ use crate::engine::in_parallel;
 use crate::git::Needs;
 use crate::projects::Catalog;
 use crate::queries::reviewed::{annotate, mark_pending};
-use crate::runner::{PlanRequest, SharedWorkdir, SharedWorkdirs};
+use crate::runner::{PlanRequest, SharedWorkdir, SharedWorkdirs, with_retries};
 
 /// What the plans of a run have said of their outputs so far. A project that changes none has no
 /// entry, and one that may change any has `None`.
@@ -146,16 +146,24 @@ impl Planning<'_> {
         inputs: Inputs,
         workdirs: &SharedWorkdirs<'_>,
     ) -> Result<()> {
-        // The code is rewritten, so the checkout is this plan's alone.
-        let alone = SharedWorkdir::default();
-        let workdir = workdirs.open(&alone).await?;
         let upstream: BTreeSet<ProjectKey> = inputs.upstream.keys().cloned().collect();
         let request = PlanRequest {
             look_ahead: inputs.upstream.into_values().collect(),
             reuses_init_of: None,
             ..self.request(project)
         };
-        let mut outcome = self.runner().plan(workdir, &request).await?.outcome;
+        // The code is rewritten, so each try has a checkout to itself.
+        let checkout = Mutex::new(SharedWorkdir::default());
+        let try_once = || async {
+            let alone = SharedWorkdir::default();
+            *checkout.lock() = alone.clone();
+            self.runner()
+                .plan(workdirs.open(&alone).await?, &request)
+                .await
+        };
+        let mut outcome = with_retries(&self.cancel, try_once).await?.outcome;
+        let checkout = checkout.into_inner();
+        let workdir = workdirs.open(&checkout).await?;
         self.outputs.note(project, &outcome);
 
         let (mut tx, repo) = self.ctx.lock().await?;

@@ -2,6 +2,7 @@
 
 mod inputs;
 mod look_ahead;
+mod orphans;
 mod skipped;
 
 use std::num::NonZeroUsize;
@@ -174,6 +175,7 @@ impl Planning<'_> {
                 digests,
                 unhonoured,
                 catalog,
+                stacks,
             },
         ) = match found {
             Ok(Impact { affected, .. }) if affected.len() > most => {
@@ -186,13 +188,12 @@ impl Planning<'_> {
             Ok(impact) => (None, impact),
             Err(problem) => (Some(problem), Impact::default()),
         };
-        let removed = removed.into_iter().map(|project| project.name).collect();
         let files = Some(changed_files)
             .filter(|files| self.ctx.config.no_op().is_some() && files.len() <= MAX_FILES_KEPT);
         let (affected, skipped) = self.filter_projects(affected, unhonoured).await?;
         let record = |run: &mut Run| {
             run.problem = problem;
-            run.removed = removed;
+            run.removed = removed.iter().map(|it| it.name.clone()).collect();
             run.changed_files = files;
             run.skipped = skipped;
         };
@@ -212,6 +213,7 @@ impl Planning<'_> {
             source: &source,
             run_context: &self.run_context,
             missing: &missing,
+            stacks: &stacks,
         };
         let to_make = plans.iter().filter(|plan| plan.report.is_none());
         self.unplanned
@@ -231,8 +233,12 @@ impl Planning<'_> {
         if let Some(catalog) = &catalog {
             self.look_ahead(catalog, &plans, &workdirs).await?;
         }
-        self.update(|run| run.state = RunState::Planned, None)
-            .await?;
+        let orphans = self.find_orphans(&removed, &source.base, &plans).await?;
+        let finish = |run: &mut Run| {
+            run.orphans = orphans;
+            run.state = RunState::Planned;
+        };
+        self.update(finish, None).await?;
         tracing::info!(commit = run.head.short(), projects = plans.len(), "planned");
 
         // A plan can change under an approval whose webhook was lost.

@@ -35,10 +35,9 @@ impl Planning<'_> {
             });
         }
         unhonoured.extend(config.overruled(&affected));
-        let mut asked = match affected
-            .iter()
-            .any(|project| project.config.waits_to_be_asked)
-        {
+        let waits_to_be_asked =
+            |project: &Project| project.config.waits_to_be_asked || !config.autoplan;
+        let mut asked = match affected.iter().any(waits_to_be_asked) {
             true => ctx.read().await?.projects_planned_for(self.pull).await?,
             false => Vec::new(),
         };
@@ -49,9 +48,8 @@ impl Planning<'_> {
                 asked.extend(affected.iter().map(|project| project.key.clone()))
             }
         }
-        let is_unasked = |project: &mut Project| {
-            project.config.waits_to_be_asked && !asked.contains(&project.key)
-        };
+        let is_unasked =
+            |project: &mut Project| waits_to_be_asked(project) && !asked.contains(&project.key);
         let unasked = affected.extract_if(.., is_unasked).collect();
 
         let mut unmet = Vec::new();

@@ -4,6 +4,7 @@
 pub mod declared;
 pub mod notes;
 pub mod roots;
+pub mod stacks;
 pub mod variants;
 pub mod workspaces;
 
@@ -19,7 +20,8 @@ use super::inputs::walk::Root;
 use super::inputs::{ProjectInputs, walk};
 use super::manifest::{Manifest, ManifestError};
 use super::order::DependencyOrder;
-use super::terragrunt::{Exclusion, STACK_FILE, Unit};
+use super::terragrunt::stack::Stacks;
+use super::terragrunt::{Exclusion, Unit};
 use super::tree::module::Modules;
 use super::tree::{MAX_LINKS, Tree};
 use super::{path, terragrunt};
@@ -47,6 +49,7 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
         units: terragrunt::units(tree, modules),
     };
 
+    let stacks = Stacks::read(tree);
     let mut found = Vec::new();
     for declared in &manifest.projects {
         let mut own = DiscoveredProject::new(
@@ -67,7 +70,7 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
                 && !tree.is_in_submodule(&key.dir)
         };
         found.extend(
-            code.projects(manifest)
+            code.projects(manifest, &stacks)
                 .into_iter()
                 .filter(|found| is_left(&found.project.key)),
         );
@@ -75,6 +78,7 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
     for (at, found) in found.iter_mut().enumerate() {
         let declared = manifest.projects.get(at);
         found.inputs = code.inputs(&found.project);
+        stacks::note_origins(found, &stacks, tree);
         found.notes.extend(
             found
                 .inputs
@@ -130,6 +134,7 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
     let unhonoured = manifest.unhonoured.clone();
     Ok(Catalog {
         excluded_units: code.excluded_units(&found),
+        stacks: stacks::wanted(&stacks, tree, manifest),
         places,
         found,
         declared: manifest.projects.len(),
@@ -158,7 +163,7 @@ fn put_groups_after_upstream(found: &mut [DiscoveredProject], order: &Dependency
 
 impl Code<'_> {
     /// Returns the projects that the code shows, as if the manifest declared and ignored nothing.
-    fn projects(&self, manifest: &Manifest) -> Vec<DiscoveredProject> {
+    fn projects(&self, manifest: &Manifest, stacks: &Stacks) -> Vec<DiscoveredProject> {
         let in_dir = |dir: &str| {
             Project::new(
                 dir.to_owned(),
@@ -211,28 +216,10 @@ impl Code<'_> {
                 });
             }
         }
-        // A stack becomes a project with a problem. If it were left out, changes to it would seem
-        // to affect nothing.
-        for file in self
-            .tree
-            .paths()
-            .filter(|file| path::file_name(file) == STACK_FILE)
-        {
-            let problem = format!(
-                "{file}: Planwire cannot plan a Terragrunt stack; commit its units, or list its directory under `ignore` in planwire.yaml"
-            );
-            if all
-                .iter()
-                .all(|found| found.project.key.dir != path::parent(file))
-            {
-                let project = Project {
-                    problem: Some(problem),
-                    ..in_dir(path::parent(file))
-                };
-                all.push(DiscoveredProject::new(
-                    project,
-                    "it is a Terragrunt stack".into(),
-                ));
+        all.retain(|found| !stacks.is_template(&found.project.key.dir));
+        for stack in stacks.top_level() {
+            if all.iter().all(|found| found.project.key.dir != stack.dir) {
+                all.extend(stacks::stand_in(stack, self.tree));
             }
         }
         all.iter_mut()

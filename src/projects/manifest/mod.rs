@@ -35,6 +35,9 @@ pub enum ManifestError {
     },
     #[error("{0}")]
     Hook(String),
+    /// Terragrunt could not generate a stack.
+    #[error("{0}")]
+    Stack(String),
     #[error("the repository has over {} MiB of code and settings", Tree::MAX_BYTES >> 20)]
     TooLarge,
 }
@@ -244,6 +247,7 @@ impl From<ManifestError> for Problem {
                 message: error.to_string(),
             },
             ManifestError::Hook(message) => Self::Hook { message },
+            ManifestError::Stack(message) => Self::Configuration { message },
             ManifestError::TooLarge => Self::TooLarge {
                 message: error.to_string(),
             },

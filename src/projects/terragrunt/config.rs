@@ -8,6 +8,7 @@ use hcl::{Block, Body};
 
 use super::files::Files;
 use crate::projects::eval::{Budget, Evaluator, HOLE, Memo, Scope, Value};
+use crate::projects::file_kinds::VALUES_FILE;
 use crate::projects::inputs::path_pattern::{PathPattern, absolute};
 use crate::projects::inputs::{Bases, ProjectInputs};
 use crate::projects::syntax::{attribute, blocks, label};
@@ -17,7 +18,6 @@ use crate::projects::{eval, path, syntax};
 
 /// Opening a file counts as this many steps, so that files which read each other come to an end.
 const STEPS_OF_A_FILE: usize = 2_000;
-const VALUES_FILE: &str = "terragrunt.values.hcl";
 
 /// What is gathered while the files of one unit are worked out.
 pub struct Reading<'a> {

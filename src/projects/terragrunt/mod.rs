@@ -5,6 +5,7 @@ mod atlantis_locals;
 mod config;
 mod exclude;
 mod files;
+pub mod stack;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,8 +25,6 @@ use super::tree::module::Modules;
 use super::tree::module::outputs::{OutputsByBlock, OutputsRead};
 use super::{eval, path, syntax};
 use crate::domain::project::{DEFAULT_WORKSPACE, Terragrunt};
-
-pub const STACK_FILE: &str = "terragrunt.stack.hcl";
 
 #[derive(Debug)]
 pub struct Unit {

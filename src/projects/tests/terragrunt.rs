@@ -133,7 +133,8 @@ fn a_dependency_that_leads_nowhere_fails_only_its_own_unit() {
     ];
     assert_eq!(found(&files)[..6], expected);
     assert!(
-        found(&files)[6].starts_with("stack: stack/terragrunt.stack.hcl: Planwire cannot plan")
+        found(&files)[6]
+            .starts_with("stack: stack/terragrunt.stack.hcl: its units are not generated")
     );
     files[9].1 = "projects:\n- {dir: unknown, depends_on: [fine]}\nignore: [stack]".into();
     assert_eq!(found(&files), expected[..5]);

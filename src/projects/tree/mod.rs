@@ -13,18 +13,13 @@ use self::init_files::chooses_engine;
 use self::module::Modules;
 use self::naming::Name;
 use super::eval::Value;
+use super::file_kinds::STACK_FOLDER;
 use super::{file_kinds, path};
 use crate::domain::project::Workspaces;
 use crate::util::text;
 
 /// Folders that tools fill with copies of modules.
-const GENERATED: &[&str] = &[
-    ".git",
-    ".terraform",
-    ".terragrunt-cache",
-    ".terragrunt-stack",
-    "node_modules",
-];
+const GENERATED: &[&str] = &[".git", ".terraform", ".terragrunt-cache", "node_modules"];
 const SETTINGS: &[&str] = &[
     ".hcl",
     ".hcl.json",
@@ -50,6 +45,9 @@ pub struct Tree {
     /// The paths of the submodules. Their files are in the tree with all the others.
     pub submodules: BTreeSet<String>,
     pub options: DiscoveryOptions,
+    /// The digest of each file that Terragrunt has generated from the stacks. `None` if it has not
+    /// been run for this tree.
+    pub(super) generated: Option<BTreeMap<String, String>>,
     /// A cache of decoded YAML and JSON, by its text. Hundreds of projects may decode the same
     /// file.
     decoded: RefCell<HashMap<String, Option<Value>>>,
@@ -74,6 +72,15 @@ pub enum Entry {
     Unread,
     /// A symbolic link, with its target as written.
     Link(String),
+}
+
+/// A file that `terragrunt stack generate` has written.
+#[derive(Clone)]
+pub struct GeneratedFile {
+    pub path: String,
+    pub digest: String,
+    /// `None` unless `Tree::wants` it.
+    pub contents: Option<Vec<u8>>,
 }
 
 /// Where a path leads.
@@ -144,6 +151,26 @@ impl Tree {
         {
             self.modules.take();
         }
+        self
+    }
+
+    /// Returns the tree with the files of its stacks' units, in place of any that were committed.
+    pub fn with_generated(mut self, files: &[GeneratedFile]) -> Self {
+        self.entries
+            .retain(|path, _| !path.split('/').any(|name| name == STACK_FOLDER));
+        let generated = self.generated.insert(BTreeMap::new());
+        for GeneratedFile {
+            path,
+            digest,
+            contents,
+        } in files.iter().cloned()
+        {
+            self.entries
+                .insert(path.clone(), contents.map_or(Entry::Unread, Entry::File));
+            self.versions.insert(path.clone(), digest.clone());
+            generated.insert(path, digest);
+        }
+        self.modules.take();
         self
     }
 

@@ -1,6 +1,6 @@
 //! Samples of every answer, notice and button.
 
-use super::locks::{holders, locks};
+use super::locks::{holders, locks, scheduled};
 use super::{author, commit, every_kind_of_plan, pull, repo, report, rollouts, thread};
 use crate::config::SlackDetail;
 use crate::domain::actor::CommandSource;
@@ -19,7 +19,7 @@ use crate::render::view::NoticeKind;
 use crate::render::{Template, view};
 
 pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) -> Result<(), E> {
-    for refusal in refusals() {
+    for refusal in refusals().into_iter().chain(super::state::refusals()) {
         visit("slack", Template::Refusal(&refusal.into()))?;
     }
     for notice in notices() {
@@ -89,6 +89,7 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) 
         .try_for_each(|page| visit(folder, page))?;
     }
     each_of_slack_alone(visit)?;
+    super::state::each(visit)?;
     visit(
         "forge",
         Template::ThreadReply(&view::ThreadReply {
@@ -119,6 +120,9 @@ fn each_of_slack_alone<E>(
         Acknowledge,
         Waive,
         Refresh,
+        Destroy,
+        Keep,
+        ConfirmRepair,
     ] {
         visit("slack", Template::Button { action })?;
         visit(
@@ -301,6 +305,23 @@ fn notices() -> Vec<Notice> {
             unpassed_checks: names(),
         },
         NoOpStuck { error: detail() },
+        Frozen {
+            locks: view::Lock::grouped([&scheduled()]),
+        },
+        Expired {
+            locks: view::Lock::grouped([&scheduled()]),
+        },
+        ForceUnlocked {
+            locks: view::Lock::grouped([&scheduled()]),
+        },
+        Repairing {
+            verb: "state rm".into(),
+        },
+        RepairConfirmed {
+            verb: "state rm".into(),
+            forgotten: names(),
+        },
+        Kept,
     ];
     let notice = |kind| Notice {
         by: Some(author()),
@@ -328,7 +349,7 @@ fn refusals() -> Vec<Refusal> {
             nearest: Some(Verb::Apply),
         },
         command::ParseError::UnknownVerb {
-            word: text("destroy"),
+            word: text("deploy"),
             nearest: None,
         },
         command::ParseError::UnknownOption {

@@ -24,6 +24,17 @@ pub fn holders() -> Vec<Holder> {
     ]
 }
 
+pub fn scheduled() -> Holder {
+    Holder {
+        kind: LockKind::Scheduled,
+        project: None,
+        pull: None,
+        login: String::new(),
+        reason: Some("The weekend".into()),
+        expires_at: Some(1_800_000_000_000),
+    }
+}
+
 pub fn locks() -> Vec<view::Lock> {
     view::Lock::grouped(&holders())
 }

@@ -5,6 +5,7 @@ mod chat;
 pub mod locks;
 mod pages;
 mod rollouts;
+mod state;
 
 use super::{Template, view};
 use crate::config::SlackDetail;
@@ -384,7 +385,12 @@ fn every_kind_of_plan() -> RunResults {
             Some(Report::failed("Error: Unsupported argument".into())),
         ),
     ]);
+    results.run.orphans = state::orphans();
     results.run.removed = vec!["legacy".into()];
+    results
+        .run
+        .removed
+        .extend(state::orphans().into_iter().map(|it| it.project));
     results
 }
 

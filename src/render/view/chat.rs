@@ -7,6 +7,7 @@ use super::plan::destroyed;
 use super::tally::Tally;
 use super::{Names, Person, Project, Rollout};
 use crate::domain::command::refusal::Refusal;
+use crate::domain::plan::repair::StateLock;
 use crate::domain::plan::{Report, Totals};
 use crate::domain::pull::comment;
 use crate::domain::pull::comment::CommentKind;
@@ -28,6 +29,8 @@ pub struct Question {
     /// The addresses of what it destroys or replaces.
     destroyed: Names,
     is_backlog: bool,
+    /// The locks on states that it frees.
+    state_locks: Vec<StateLock>,
 }
 
 /// The rollouts that waited behind a freeze, listed for confirmation once it is lifted.
@@ -181,14 +184,39 @@ impl Question {
             }
             _ => None,
         }));
-        let holds = targets.iter().filter_map(Target::destructive_hold);
+        let holds = targets
+            .iter()
+            .filter_map(|target| Some((target, target.destructive_hold()?)));
         let addresses: Names = holds
             .clone()
-            .flat_map(|hold| hold.destruction.addresses.clone())
+            .flat_map(|(_, hold)| hold.destruction.addresses.clone())
             .collect();
         Self {
-            destroyed: addresses.out_of(holds.map(|hold| hold.totals.destructive()).sum()),
+            destroyed: addresses.out_of(
+                holds
+                    .map(|(target, hold)| target.losses(&hold.totals))
+                    .sum(),
+            ),
             ..question
+        }
+    }
+
+    /// Returns the question about the deleted projects that are neither destroyed nor kept yet.
+    pub fn of_undecided(targets: &[Target]) -> Self {
+        let undecided = targets
+            .iter()
+            .filter(|it| it.can_be_retried() || it.state.is_pending());
+        Self::of(undecided.map(|target| (target.project.name.clone(), Totals::default())))
+    }
+
+    pub fn of_state_locks(targets: &[Target]) -> Self {
+        let locked = targets.iter().filter(|it| it.state.state_lock().is_some());
+        Self {
+            state_locks: targets
+                .iter()
+                .filter_map(|it| it.state.state_lock())
+                .collect(),
+            ..Self::of(locked.map(|target| (target.project.name.clone(), Totals::default())))
         }
     }
 
@@ -204,6 +232,7 @@ impl Question {
             totals: reviewed.iter().map(Report::totals).sum::<Totals>().into(),
             destroyed: destroyed(reviewed.iter()),
             is_backlog: true,
+            state_locks: Vec::new(),
         }
     }
 

@@ -4,6 +4,7 @@
 mod changes;
 mod chat;
 mod diff;
+mod history;
 mod home;
 pub mod lock;
 mod notice;
@@ -12,6 +13,7 @@ mod picture;
 mod plan;
 mod project;
 mod rollout;
+mod state;
 mod tally;
 
 use serde::Serialize;
@@ -20,13 +22,15 @@ pub use self::chat::{
     Backlog, BacklogEntry, Help, LinkCode, Overview, Question, Refused, Remark, RepoOverview,
     Shown, ThreadReply, Undelivered,
 };
+pub use self::history::{History, HistoryEntry};
 pub use self::home::{Home, HomeIncident, HomeLock};
 pub use self::lock::Lock;
 pub use self::notice::{Confirmation, Notice, NoticeKind};
 pub use self::page::RunPage;
 pub use self::plan::{Comparison, Plan, destroyed};
-pub use self::project::Project;
+pub use self::project::{Project, excerpt};
 pub use self::rollout::{Branch, Drift, Origin, Related, Rollout};
+pub use self::state::State;
 use crate::config::SlackDetail;
 use crate::domain::plan::Difference;
 use crate::domain::pull::run::ProjectPlan;

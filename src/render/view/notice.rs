@@ -70,6 +70,18 @@ pub enum NoticeKind {
         locks: Vec<Lock>,
     },
     Granted,
+    /// A weekly freeze has begun.
+    Frozen {
+        locks: Vec<Lock>,
+    },
+    Repairing {
+        verb: String,
+    },
+    RepairConfirmed {
+        verb: String,
+        forgotten: Names,
+    },
+    Kept,
     BacklogConfirmed {
         with_remaining: bool,
     },
@@ -178,6 +190,7 @@ impl NoticeKind {
             Self::Refreshing
             | Self::Rechecking
             | Self::Granted
+            | Self::Kept
             | Self::Acknowledged
             | Self::Merged
             | Self::Enqueued
@@ -185,6 +198,7 @@ impl NoticeKind {
             Self::Planning { args: detail }
             | Self::PlanningBranch { args: detail }
             | Self::Promoted { stage: detail }
+            | Self::Repairing { verb: detail }
             | Self::Resolved { reason: detail }
             | Self::TipConfirmed { reason: detail }
             | Self::HookFailed { error: detail }
@@ -227,12 +241,17 @@ impl NoticeKind {
                 others: others.clone(),
                 ..base
             },
-            Self::ForceUnlocked { locks } | Self::Expired { locks } | Self::Waiting { locks } => {
-                Variables { locks, ..base }
-            }
+            Self::Frozen { locks }
+            | Self::ForceUnlocked { locks }
+            | Self::Expired { locks }
+            | Self::Waiting { locks } => Variables { locks, ..base },
             Self::Waived {
                 policies: others,
                 reason: detail,
+            }
+            | Self::RepairConfirmed {
+                forgotten: others,
+                verb: detail,
             }
             | Self::NoOpOverdue {
                 unpassed_checks: others,

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Names;
 use super::changes::{Entries, Entry};
-use super::project::{ChangeList, MESSAGES_SHOWN, Project, Room};
+use super::project::{ChangeList, MESSAGES_SHOWN, Project, Room, excerpt};
 use super::tally::Tally;
 use crate::config::SlackDetail;
 use crate::domain::plan::attributes::Attribute;
@@ -15,7 +15,7 @@ use crate::domain::plan::{
     Change, Class, Difference, Report, Totals, Verdict, engine_args, without_keys,
 };
 use crate::domain::project::in_layers;
-use crate::domain::pull::run::{Problem, ProjectPlan, RunResults, RunState};
+use crate::domain::pull::run::{self, Problem, ProjectPlan, RunResults, RunState};
 use crate::render::flowchart;
 
 const MAX_CHARTED: usize = 40;
@@ -43,6 +43,14 @@ pub struct Plan {
     clean: Names,
     failed: Names,
     removed: Names,
+    /// What the projects that it deletes still have in their states.
+    orphans: Vec<Orphans>,
+    /// The rest of `removed`: the projects that it ignores or excludes, and those that were not planned.
+    left_alone: Names,
+    /// How many resources it leaves for someone to destroy or keep.
+    orphaned: usize,
+    /// The projects that were planned again after a passing failure.
+    retried: Names,
     /// The projects with changes that cannot be applied.
     refused: Names,
     /// The addresses of all that the plans destroy or replace.
@@ -75,6 +83,26 @@ pub struct Plan {
     /// Notes on what the repository's file says that Planwire does not honour.
     unhonoured: Vec<String>,
     more_unhonoured: usize,
+}
+
+#[derive(Serialize)]
+struct Orphans {
+    name: String,
+    addresses: Names,
+    taken_over_by: Option<String>,
+    /// The start of the error of its destroy plan.
+    excerpt: Option<String>,
+}
+
+impl From<&run::Orphans> for Orphans {
+    fn from(orphans: &run::Orphans) -> Self {
+        Self {
+            name: orphans.project.clone(),
+            addresses: orphans.addresses.iter().cloned().collect(),
+            taken_over_by: orphans.taken_over_by.clone(),
+            excerpt: orphans.error.as_deref().map(excerpt),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -233,6 +261,22 @@ impl Plan {
             }),
             opening: opening(reports.clone()),
             removed: run.removed.iter().cloned().collect(),
+            orphans: run.orphans.iter().map(Orphans::from).collect(),
+            left_alone: run
+                .removed
+                .iter()
+                .filter(|name| run.orphans.iter().all(|it| it.project != **name))
+                .cloned()
+                .collect(),
+            orphaned: run
+                .orphans
+                .iter()
+                .filter(|it| it.taken_over_by.is_none())
+                .map(|it| it.addresses.len())
+                .sum(),
+            retried: those(&|plan| {
+                !plan.is_reused && plan.report.as_ref().is_some_and(|it| it.was_retried)
+            }),
         }
     }
 }

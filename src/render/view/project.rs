@@ -58,6 +58,8 @@ pub struct Project {
     /// The number of another pull that has applied the project and is not merged.
     live_pull: Option<u64>,
     is_provisional: bool,
+    /// Whether an earlier try failed for a passing cause.
+    was_retried: bool,
     used_mocks: bool,
     /// The projects whose applies may change its plan.
     awaits: Names,
@@ -241,6 +243,7 @@ impl Project {
             shares_state_with: report.shares_state_with.clone(),
             live_pull: report.live_pull,
             is_provisional: report.is_provisional(),
+            was_retried: report.was_retried,
             used_mocks: report.used_mocks,
             awaits: report.awaits.iter().cloned().collect(),
             is_look_ahead: look_ahead.is_some_and(|it| it.result == LookAheadResult::Made),
@@ -372,7 +375,7 @@ impl Finding {
 
 /// Returns the start of an engine's output from its first error on, past any warnings that come
 /// before it.
-pub(super) fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     let from_error = if text.starts_with("Error: ") {
         text
     } else {

@@ -10,6 +10,7 @@ use super::tally::Tally;
 use super::{DIFFERENCES_SHOWN, Lock, Names, Person, Project, Pull};
 use crate::config::SlackDetail;
 use crate::domain::command::button::{has_remaining_layers, rollout_stamp};
+use crate::domain::plan::repair::{Repair, StateLock};
 use crate::domain::plan::{Difference, Report, Totals, engine_args};
 use crate::domain::project::in_layers;
 use crate::domain::rollout::gate::HoldReason;
@@ -91,6 +92,8 @@ pub struct Rollout {
     troubles: Vec<Trouble>,
     more_troubles: usize,
     is_refresh: bool,
+    /// The verb of its repair, such as `state rm`, if it is one.
+    repair: Option<&'static str>,
     only_plans: bool,
     args: String,
     /// The projects whose held plans can be confirmed.
@@ -147,6 +150,14 @@ pub(super) struct Target {
     /// The addresses that were destroyed for a replacement that was not finished.
     unreplaced: Option<Names>,
     lock_id: Option<String>,
+    state_lock: Option<StateLock>,
+    repair: Option<&'static str>,
+    /// Whether it stands for what a deleted project has left.
+    is_removal: bool,
+    /// Whether its code was deleted, as opposed to being ignored.
+    is_deleted: bool,
+    /// Whether its plan was made again after a passing failure.
+    was_retried: bool,
     /// A file or folder on the server that has been kept.
     kept: Option<String>,
     /// The server that started the engine, while it is silent.
@@ -343,6 +354,7 @@ impl Rollout {
             },
             cause: rollout.cause,
             is_refresh: asked.is_some_and(target::Target::is_refresh),
+            repair: asked.and_then(target::Target::repair).map(Repair::verb),
             only_plans: !targets.is_empty()
                 && targets
                     .iter()
@@ -423,7 +435,7 @@ impl Rollout {
 /// Whether a target comes from `apply` on a repository and has no reviewed plan. All that such a
 /// target can do by itself is plan.
 fn is_proposal(target: &target::Target) -> bool {
-    target.cause == Trigger::Branch && target.reviewed_plan.is_none() && !target.is_refresh()
+    target.cause == Trigger::Branch && target.reviewed_plan.is_none() && target.applies_code()
 }
 
 fn group<'a>(troubled: impl Iterator<Item = &'a Target>) -> Vec<Trouble> {
@@ -451,10 +463,18 @@ impl Target {
             TargetState::Failed(failure) => excerpt(&failure.error),
             _ => String::new(),
         };
-        let earlier = target.earlier_trouble.as_ref().map(|state| EarlierTrouble {
-            state: state.word(),
-            excerpt: error_of(state),
-        });
+        let is_transient = |state: &TargetState| matches!(state, TargetState::Failed(it) if it.stage == FailureKind::Transient);
+        let has_story = |state: &&TargetState| {
+            !is_transient(state) && (target.moves_project() || state.word() != "held")
+        };
+        let earlier = target
+            .earlier_trouble
+            .as_ref()
+            .filter(has_story)
+            .map(|state| EarlierTrouble {
+                state: state.word(),
+                excerpt: error_of(state),
+            });
         let bare = Self {
             is_same_error: earlier
                 .as_ref()
@@ -464,6 +484,12 @@ impl Target {
             name: name.clone(),
             state: target.state.word(),
             is_refresh: target.is_refresh(),
+            repair: target.repair().map(Repair::verb),
+            is_removal: target.is_removal(),
+            is_deleted: target.project.is_deleted,
+            was_retried: target.earlier_trouble.as_ref().is_some_and(is_transient)
+                || plan.is_some_and(|it| it.was_retried),
+            state_lock: target.state.state_lock(),
             is_owed: target.is_owed(),
             was_unchecked: target.state.may_have_changed_project()
                 && plan.is_some_and(|it| it.unchecked_apply.is_some()),
@@ -542,7 +568,10 @@ impl Target {
             TargetState::Failed(failure) => Self {
                 stage: Some(failure.stage),
                 error: failure.error.clone(),
-                excerpt: excerpt(&failure.error),
+                excerpt: match failure.stage {
+                    FailureKind::StillRead | FailureKind::MayBeImported => String::new(),
+                    _ => excerpt(&failure.error),
+                },
                 completed: Some(failure.completed.iter().cloned().collect()),
                 unreplaced: Some(failure.unreplaced.iter().cloned().collect()),
                 lock_id: failure.lock_id.clone(),

@@ -4,6 +4,7 @@
 //! No ordinary merge may be held, each tampering has to be held and named, and after every merge
 //! the bare engine has to find nothing to do in a full clone.
 
+mod life_cycle;
 mod mishaps;
 mod story;
 
@@ -18,6 +19,7 @@ use testkit::forge::{Kind, Role};
 use testkit::git::{DELETED, Git};
 use testkit::moto::{Moto, READER, WRITER};
 use testkit::repository::Repository;
+use testkit::setup::Transport;
 use testkit::tools;
 use testkit::world::{Pull, World};
 
@@ -84,9 +86,10 @@ impl Estate {
         aws.create_bucket("acme-artifacts").await;
         write_provider_settings(&world);
         world.put_git_lfs_on_path();
+        world.setup.listen(Transport::Socket);
         world.setup.variables.extend(aws.variables());
         world.setup.engine = format!(
-            "pass_env = ['AWS_E*']\nterragrunt = {:?}",
+            "pass_env = ['AWS_E*']\nlock_timeout = '5s'\nterragrunt = {:?}",
             tools::find("terragrunt")
         );
         world.setup.repo = format!(
@@ -297,11 +300,23 @@ impl Estate {
         clone.run(&["lfs", "install", "--local"]).await;
         clone.run(&["lfs", "pull"]).await;
 
+        let stack = clone.0.join(life_cycle::STACK);
+        let has_stack = stack.exists();
+        if has_stack {
+            succeed(
+                bare(tools::find("terragrunt"), stack.parent().unwrap())
+                    .args(["stack", "generate"]),
+            );
+        }
+        let is_unit = |file: &Path| {
+            file.ends_with("terragrunt.hcl")
+                && (!has_stack || file.starts_with(stack.parent().unwrap()))
+        };
         let files = walkdir::WalkDir::new(&clone.0)
             .into_iter()
             .map(|entry| entry.unwrap().into_path());
         let roots: Vec<PathBuf> = files
-            .filter(|file| file.ends_with("providers.tf") || file.ends_with("terragrunt.hcl"))
+            .filter(|file| file.ends_with("providers.tf") || is_unit(file))
             .collect();
         let plans = stream::iter(&roots)
             .map(|file| self.bare_plan(file))

@@ -1,7 +1,7 @@
 //! Dependents that are planned with the outputs which their upstream's plans would leave.
 
 mod generated;
-mod terragrunt;
+pub mod terragrunt;
 
 use testkit::forge::Role;
 use testkit::slack::Member;

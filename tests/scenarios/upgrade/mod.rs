@@ -176,6 +176,13 @@ async fn upgrade(kind: &str, url: Option<String>, key: Key) {
     slash(world, Member::Reviewer, "unlock $ -p shop@live").await;
     world.until_status(&commit, APPLY, "success").await;
     assert_eq!(journal(world), ["app", "broken", "shop live"]);
+    let applies = crate::audit::applies(world).await;
+    let earlier = applies.iter().find(|it| it["result"] == "failed");
+    let earlier = earlier.expect("the apply that failed before the upgrade");
+    assert!(
+        earlier["verdict"].is_null() && earlier["planned"][0]["action"] == "add",
+        "{earlier}"
+    );
     assert!(
         !world.log().contains(" ERROR ") && !world.log().contains("may have been lost"),
         "{}",

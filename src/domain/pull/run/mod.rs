@@ -24,8 +24,10 @@ pub struct Run {
     pub base_branch: String,
     pub state: RunState,
     pub problem: Option<Problem>,
-    /// Names of the projects whose directories the pull deletes.
+    /// The names of the projects that the pull deletes, ignores or excludes.
     pub removed: Vec<String>,
+    /// What each of those whose code is deleted would leave behind.
+    pub orphans: Vec<Orphans>,
     /// Whether the run is out of date, as when one of its projects has been applied since.
     pub stale: bool,
     /// When the comment that showed the run was posted, by the forge's own clock.
@@ -37,6 +39,17 @@ pub struct Run {
     pub changed_files: Option<Vec<String>>,
     pub skipped: Skipped,
     pub created_at: Timestamp,
+}
+
+/// What a project that a pull deletes still has in its state.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Orphans {
+    pub project: String,
+    pub addresses: Vec<String>,
+    /// The project of the pull that has the same state, or imports some of those objects.
+    pub taken_over_by: Option<String>,
+    /// Why its destroy could not be planned.
+    pub error: Option<String>,
 }
 
 /// What a run leaves out, and tells people about.
@@ -184,6 +197,7 @@ impl Run {
             state: RunState::Planned,
             problem: None,
             removed: Vec::new(),
+            orphans: Vec::new(),
             stale: false,
             visible_at: None,
             summary: None,
@@ -279,6 +293,7 @@ impl RunResults {
         };
         self.run.problem != earlier.run.problem
             || self.run.removed != earlier.run.removed
+            || (self.run.state == RunState::Planned && self.run.orphans != earlier.run.orphans)
             || self.run.skipped != earlier.run.skipped
             || self.plans.len() != earlier.plans.len()
             || self.plans.iter().zip(&earlier.plans).any(differs)

@@ -1,0 +1,176 @@
+//! Checks that what a deleted project has left is nobody else's. That is done before its destroy is
+//! offered, and again once it is confirmed.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use tokio_util::sync::CancellationToken;
+
+use super::Applying;
+use super::code::PreparedCode;
+use crate::domain::commit::CommitId;
+use crate::domain::project::{Project, ProjectKey};
+use crate::domain::pull::Repo;
+use crate::domain::pull::run_context::RunContext;
+use crate::domain::queue::job::Job;
+use crate::domain::rollout::target::{Failure, FailureKind, Stop, TargetState};
+use crate::projects::Impact;
+
+impl Applying<'_> {
+    pub(super) async fn last_commit_with_code(&self, repo: &Repo) -> Result<CommitId> {
+        let since = self
+            .ctx
+            .read()
+            .await?
+            .rollout(&self.target.rollout)
+            .await?
+            .since;
+        self.ctx
+            .mirror()
+            .require(&since, &repo.branch_reference())
+            .await?;
+        Ok(since)
+    }
+
+    /// Returns how the target ends, if its project must not be destroyed.
+    pub(super) async fn objection_to_destroy(
+        &self,
+        repo: &Repo,
+        code: &PreparedCode,
+        cancel: &CancellationToken,
+    ) -> Result<Option<TargetState>> {
+        let key = &self.target.project.key;
+        let runner = self.ctx.runner().cancelled_by(cancel);
+        let at_tip = RunContext::of(&repo.name, &repo.apply_branch, &self.tip(repo).await?, None);
+        let impact = runner
+            .impact_since(&code.commit, &at_tip, Vec::new())
+            .await??;
+        if !impact
+            .removed
+            .iter()
+            .any(|it| it.key == *key && it.is_deleted)
+        {
+            return Ok(Some(taken_over_by(&self.target.project)));
+        }
+        let at_code = RunContext::of(&repo.name, &repo.apply_branch, &code.commit, None);
+        let own = match runner.read_state(&at_code, key, None).await? {
+            Ok(state) if state.addresses.is_empty() => return Ok(Some(TargetState::Unchanged)),
+            Ok(state) => state,
+            Err(error) => return Ok(Some(failed(FailureKind::Plan, error))),
+        };
+        for other in self
+            .possible_owners(repo, code, &impact, &own.state_id)
+            .await?
+        {
+            match runner.read_state(&at_tip, &other.key, None).await? {
+                Ok(state) if state.overlaps(&own) => return Ok(Some(taken_over_by(&other))),
+                Ok(_) => {}
+                Err(error) => {
+                    let error = format!(
+                        "The state of {} may have the same objects, and cannot be read.\n\n{error}",
+                        other.name
+                    );
+                    return Ok(Some(failed(FailureKind::Plan, error)));
+                }
+            }
+        }
+        let outputs = Vec::from_iter(own.outputs.keys().map(String::as_str));
+        let is_as_it_was = |reader: &Project| {
+            let mut changed = impact.affected.iter().chain(&impact.removed);
+            !outputs.is_empty() && changed.all(|it| it.key != reader.key)
+        };
+        if let Some(reader) = code
+            .catalog
+            .dependents_reading(key, &outputs)
+            .into_iter()
+            .find(is_as_it_was)
+        {
+            return Ok(Some(failed(FailureKind::StillRead, reader.name)));
+        }
+        let importer = self.pending_importer(repo).await?;
+        Ok(importer.map(|name| failed(FailureKind::MayBeImported, name)))
+    }
+
+    /// Returns the tip of the apply branch. Before a destroy, every merge has to be on record.
+    async fn tip(&self, repo: &Repo) -> Result<CommitId> {
+        let tip = self.ctx.mirror().fetch_branch(&repo.apply_branch).await?;
+        if tip != repo.cursor {
+            let repo = repo.name.clone();
+            self.ctx.app.store.enqueue(&Job::Reconcile { repo }).await?;
+            ensure!(
+                self.target.only_plans(),
+                "the apply branch has a merge that has not been looked at yet"
+            );
+        }
+        Ok(tip)
+    }
+
+    /// Returns the projects that may have the deleted one's state or objects: those that its merge
+    /// changed, those that are new or set up otherwise since, and those that have ever imported.
+    async fn possible_owners(
+        &self,
+        repo: &Repo,
+        code: &PreparedCode,
+        impact: &Impact,
+        state_id: &str,
+    ) -> Result<Vec<Project>> {
+        let mut tx = self.ctx.read().await?;
+        let mut keys: BTreeSet<ProjectKey> = tx
+            .projects_with_imports(&repo.id)
+            .await?
+            .into_iter()
+            .collect();
+        let sharers = tx.projects_bound_to(&repo.id, state_id).await?;
+        keys.extend(sharers.into_iter().map(|(_, key)| key));
+        let commit = tx.rollout(&self.target.rollout).await?.commit;
+        if let Some(landing) = tx.landing_at(&repo.id, &commit).await? {
+            keys.extend(
+                tx.targets(&landing.id)
+                    .await?
+                    .into_iter()
+                    .map(|it| it.project.key),
+            );
+        }
+        let is_new = |project: &&Project| {
+            let was = code.catalog.project(&project.key);
+            was.is_none_or(|was| was.backend_files != project.backend_files)
+        };
+        keys.extend(
+            impact
+                .affected
+                .iter()
+                .filter(is_new)
+                .map(|it| it.key.clone()),
+        );
+        let at_tip = |key| impact.catalog.as_ref()?.project(key);
+        Ok(keys.iter().filter_map(at_tip).collect())
+    }
+
+    /// Returns the name of a project with a merge that is yet to import something.
+    async fn pending_importer(&self, repo: &Repo) -> Result<Option<String>> {
+        let mut tx = self.ctx.read().await?;
+        for target in tx.live_targets(&repo.id).await? {
+            if !target.is_owed() || target.state.is_resolved() {
+                continue;
+            }
+            for plan in target.fresh_plan.iter().chain(&target.reviewed_plan) {
+                let report = tx.plan(plan).await?.report;
+                if report.is_some_and(|it| it.totals().import > 0) {
+                    return Ok(Some(target.project.name));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn taken_over_by(project: &Project) -> TargetState {
+    let project = project.name.clone();
+    TargetState::Dropped {
+        stop: Stop::TakenOver { project },
+    }
+}
+
+fn failed(kind: FailureKind, error: String) -> TargetState {
+    TargetState::Failed(Failure::new(kind, error))
+}
