@@ -129,14 +129,7 @@ pub async fn context<'a>(
     entry.login = Some(login.clone());
     let verb = command.action.verb();
     authorization::require_access(ctx, &login, verb.access()).await?;
-    if let Some(allowed) = verb
-        .group()
-        .and_then(|group| ctx.config.allow_commands.get(&group))
-        && !authorization::is_among(ctx, &login, allowed).await?
-    {
-        let allowed = allowed.iter().map(ToString::to_string).collect();
-        bail!(Refusal::CommandNotAllowed { verb, allowed });
-    }
+    authorization::require_command(ctx, &login, verb).await?;
 
     let focus = focus(ctx, about, verb).await?;
     let selector = match &focus.drift {

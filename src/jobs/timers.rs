@@ -18,7 +18,7 @@ use crate::render::view::{Notice, NoticeKind};
 use crate::store::Priority;
 use crate::transaction::RepoTx;
 
-/// After this, a plan of the apply branch that someone asked for can no longer be confirmed or
+/// After this, a repair or a plan of the apply branch that someone asked for can no longer be confirmed or
 /// promoted.
 const REQUESTED_PLAN_LIFE: Duration = Duration::from_secs(24 * 3600);
 
@@ -121,7 +121,7 @@ impl Sweep<'_> {
             }
             for target in targets
                 .iter()
-                .filter(|target| target.cause == Trigger::Branch)
+                .filter(|target| target.cause == Trigger::Branch || target.repair().is_some())
             {
                 let unpromoted = target
                     .fresh_plan

@@ -8,6 +8,7 @@ use super::change::input_index::InputIndex;
 use super::change::{AffectedBy, Layout, Reason};
 use super::discovered::DiscoveredProject;
 use super::inputs::path_pattern::PathPattern;
+use super::inputs::state::Location;
 use super::order::DependencyOrder;
 use super::path;
 use super::terragrunt::stack::Stack;
@@ -111,6 +112,24 @@ impl Catalog {
             .iter()
             .filter(move |(reader, _)| Some(*reader) == at)
             .map(|(_, file)| file.as_str())
+    }
+
+    /// Returns the projects that may have the state which `key` has in `other`, going by their code.
+    pub fn may_share_state(&self, other: &Self, key: &ProjectKey) -> Vec<ProjectKey> {
+        let wanted = other.state_of(key);
+        let may_share = |found: &&DiscoveredProject| {
+            let both = found.inputs.state.as_ref().zip(wanted);
+            both.is_none_or(|(own, wanted)| own.may_be(wanted))
+        };
+        self.found
+            .iter()
+            .filter(may_share)
+            .map(|it| it.project.key.clone())
+            .collect()
+    }
+
+    pub(super) fn state_of(&self, key: &ProjectKey) -> Option<&Location> {
+        self.found[self.find(key)?].inputs.state.as_ref()
     }
 
     /// Returns the direct dependents of `key` that may read one of these outputs.

@@ -80,8 +80,15 @@ impl Trees {
         if !removed.is_empty() {
             let stacks = Stacks::read(&self.after);
             let manifest = Manifest::read(&self.after)?;
+            // A root may have been moved to a directory that is ignored, or not declared.
+            let mut unlisted = discover(&self.after, &Manifest::default())?.found;
+            unlisted.retain(|it| after.in_dir(&it.project.key.dir).is_empty());
             for project in removed.iter_mut().filter(|it| !manifest.ignores(&it.key)) {
-                project.is_deleted = self.is_deleted(project, &after, &stacks);
+                let mut states = unlisted.iter().filter_map(|it| it.inputs.state.as_ref());
+                let has_moved = before
+                    .state_of(&project.key)
+                    .is_some_and(|own| states.any(|it| it.is(own)));
+                project.is_deleted = !has_moved && self.is_deleted(project, &after, &stacks);
             }
         }
         for project in more {

@@ -108,7 +108,19 @@ impl Queries<'_> {
         pull: &Pull,
         rollouts: Vec<Rollout>,
     ) -> Result<Option<(Rollout, Vec<Target>)>> {
-        let mut last = rollouts.into_iter().rfind(|rollout| match rollout.cause {
+        let mut telling = Vec::new();
+        for rollout in rollouts {
+            // A repair says nothing of whether the pull is applied, unless it has paused its project.
+            let is_repair = rollout.cause == Trigger::Pull
+                && self
+                    .tx
+                    .targets(&rollout.id)
+                    .await?
+                    .iter()
+                    .any(|it| it.repair().is_some() && !it.state.pauses_project());
+            telling.extend((!is_repair).then_some(rollout));
+        }
+        let mut last = telling.into_iter().rfind(|rollout| match rollout.cause {
             Trigger::Landing => true,
             Trigger::Abandoned => !pull.is_open(),
             Trigger::Pull => pull.is_open() && rollout.commit == pull.head,

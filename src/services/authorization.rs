@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::app::repo_context::RepoContext;
 use crate::domain::Timestamp;
+use crate::domain::command::Verb;
 use crate::domain::command::approvals::approved_since;
 use crate::domain::command::refusal::Refusal;
 use crate::domain::project::{Project, ProjectKey};
@@ -43,6 +44,19 @@ pub async fn require_privilege(
                 allowed
             });
         }
+    }
+    Ok(())
+}
+
+/// Requires a place on the verb's list in `allow_commands`, if it has one.
+pub async fn require_command(ctx: RepoContext<'_>, login: &str, verb: Verb) -> Result<()> {
+    if let Some(allowed) = verb
+        .group()
+        .and_then(|group| ctx.config.allow_commands.get(&group))
+        && !is_among(ctx, login, allowed).await?
+    {
+        let allowed = allowed.iter().map(ToString::to_string).collect();
+        bail!(Refusal::CommandNotAllowed { verb, allowed });
     }
     Ok(())
 }

@@ -49,7 +49,9 @@ pub async fn of(ctx: RepoContext<'_>, target: &Target, plan: &Effects) -> Result
 
     let mut rollouts = tx.unreadable_landings_after(&repo.id, last_in_line).await?;
     for other in history.iter().filter(|it| {
-        it.cause == Trigger::Landing || (it.id == target.id && it.cause == Trigger::Pull)
+        // A removal can outlast the landing that it came from.
+        let has_own_code = matches!(it.cause, Trigger::Pull | Trigger::Removal);
+        it.cause == Trigger::Landing || (it.id == target.id && has_own_code)
     }) {
         rollouts.push(tx.rollout(&other.rollout).await?);
     }

@@ -10,7 +10,8 @@ use super::{ReadTx, Store, Tx};
 use crate::domain::plan::Report;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::RepoName;
-use crate::domain::rollout::applied::{Applied, AppliedDetails, AppliedOutcome, ApplyVerdict};
+use crate::domain::rollout::applied::{Applied, AppliedDetails, AppliedOutcome};
+use crate::domain::rollout::gate::ApplyVerdict;
 use crate::domain::rollout::target::TargetState;
 use crate::domain::{AttemptId, RepoId, Timestamp};
 

@@ -31,7 +31,12 @@ fn guards_are_read_from_the_file_and_the_variables() {
     let ran = migrate(
         &files,
         &[("ATLANTIS_DISABLE_APPLY_ALL", "true")],
-        &["--config", "config.yaml"],
+        &[
+            "--config",
+            "config.yaml",
+            "--without",
+            "import_requirements",
+        ],
     );
     assert_eq!(ran.status, 0, "{}", ran.stderr);
     let carried = [

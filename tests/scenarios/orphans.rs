@@ -15,6 +15,8 @@ on_github!(
     the_press_checks_again_who_has_the_objects,
     a_project_whose_outputs_are_still_read_is_not_destroyed,
     a_deleted_workspace_is_offered,
+    a_state_that_other_code_still_uses_is_not_offered,
+    the_second_person_is_needed_after_a_cancel_and_after_retention,
 );
 
 /// A resource that writes to the journal when it is destroyed.
@@ -295,4 +297,68 @@ async fn a_deleted_workspace_is_offered(world: &mut World) {
         state.unwrap().contains("terraform_data")
     };
     assert_eq!(["dev", "prod"].map(has_resource), [false, true]);
+}
+
+async fn a_state_that_other_code_still_uses_is_not_offered(world: &mut World) {
+    let twin = backend(world, "app") + &traced_on_destroy(world, "app");
+    let files = [
+        ("twin/main.tf", twin.as_str()),
+        ("planwire.yaml", "ignore: [archive/**]"),
+    ];
+    begin_talking(world, "", &["app", "net"], &files).await;
+    let [app, net] = ["app", "net"].map(|name| traced_on_destroy(world, name));
+    land(
+        world,
+        "Create",
+        &[("app/main.tf", &app), ("net/main.tf", &net)],
+        "success",
+    )
+    .await;
+
+    // Planwire has never run `twin`, and the pull does not touch it.
+    let shared = delete(world, &["app"], &[]).await;
+    assert_has(
+        &last(world, &shared).text,
+        &["`app`: not to be destroyed", "`twin`"],
+    );
+    let moved = delete(
+        world,
+        &["net"],
+        &[("archive/net/main.tf", &(backend(world, "net") + &net))],
+    )
+    .await;
+    assert_has(&last(world, &moved).text, &["`net`: no longer a project"]);
+}
+
+async fn the_second_person_is_needed_after_a_cancel_and_after_retention(world: &mut World) {
+    begin(world).await;
+    let pull = delete(world, &["app"], &[]).await;
+    slash(world, Author, "lock $").await.done("locked");
+    click(world, Reviewer, &last(world, &pull), "Destroy")
+        .await
+        .done("confirmed");
+    slash(world, Reviewer, "cancel $").await.done("cancelled");
+    slash(world, Author, "unlock $").await.done("unlocked");
+
+    land(world, "Later", &[("README.md", "Later")], "success").await;
+    world.execute("UPDATE rollouts SET created_at = 1").await;
+    world.execute("UPDATE pulls SET ended_at = 1").await;
+    world.restart_and_settle().await;
+    let landing =
+        "rollouts JOIN pulls ON pulls.id = pull_id WHERE cause = 'landing' AND pulls.number = 2";
+    until_rows(world, landing, 0).await;
+
+    click(
+        world,
+        Author,
+        &latest(world, "cancelled by reviewer"),
+        "Retry",
+    )
+    .await
+    .done("retrying");
+    world.settle().await;
+    click(world, Author, &last(world, &pull), "Destroy")
+        .await
+        .refused("needs_second_person");
+    assert_eq!(journal(world), [""; 0]);
 }

@@ -24,6 +24,8 @@ on_github!(
     a_state_is_read_privately_with_its_secrets_masked,
     the_alert_frees_the_very_lock_that_it_reports,
     no_lock_is_freed_under_a_running_engine,
+    a_preview_never_reaches_the_real_state,
+    whoever_confirms_needs_the_rights_of_the_repair,
 );
 
 const CODE: &str = r#"resource "terraform_data" "a" { for_each = toset(["x y", "z"]) }
@@ -214,6 +216,27 @@ async fn a_repair_on_an_open_pull_follows_the_rules_for_apply(world: &mut World)
         .refused("needs_approvals");
     next_second().await;
     world.forge.approve(Role::Reviewer, pull.number).await;
+    let before = world
+        .forge
+        .statuses(&pull.head, APPLY)
+        .await
+        .pop()
+        .unwrap()
+        .state;
+    comment(world, Role::Author, &pull, "state rm terraform_data.typo")
+        .await
+        .done("repairing");
+    world.settle().await;
+    assert_eq!(
+        world
+            .forge
+            .statuses(&pull.head, APPLY)
+            .await
+            .pop()
+            .unwrap()
+            .state,
+        before
+    );
     comment(world, Role::Author, &pull, import)
         .await
         .done("repairing");
@@ -362,4 +385,27 @@ async fn no_lock_is_freed_under_a_running_engine(world: &mut World) {
         .refused("engine_may_be_running");
     release(world);
     expect(world, &commit, APPLY, "success").await;
+}
+
+async fn a_preview_never_reaches_the_real_state(world: &mut World) {
+    begin_talking(
+        world,
+        "",
+        &["app"],
+        &[("app/zzz_override.tf", &backend(world, "app"))],
+    )
+    .await;
+    let result = preview(world, "import $ terraform_data.b id").await;
+    assert_has(
+        &result.text,
+        &["cannot try this on a copy", "rename that file"],
+    );
+}
+
+async fn whoever_confirms_needs_the_rights_of_the_repair(world: &mut World) {
+    begin(world, "allow_commands.state = ['author']").await;
+    let moving = preview(world, "state mv $ -p app terraform_data.b terraform_data.c").await;
+    click(world, Reviewer, &moving, "Confirm")
+        .await
+        .refused("command_not_allowed");
 }

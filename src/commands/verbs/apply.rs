@@ -4,7 +4,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::second_person::Weight;
-use super::{branch, open_pull, second_person};
+use super::{branch, open_pull, repair, second_person};
 use crate::commands::context::{CommandContext, keys, require_unpaused};
 use crate::commands::transaction::CommandResult;
 use crate::domain::RolloutId;
@@ -104,6 +104,9 @@ pub async fn retry<'a>(
     if intent != Intent::Plan {
         cmd.require_right_to_apply(&projects).await?;
     }
+    if let Some(asked) = chosen.iter().find_map(Target::repair) {
+        repair::require_rights(cmd, asked, &projects).await?;
+    }
     match rollout.cause {
         Trigger::Pull => require_approval_of_held(cmd, &rollout, &chosen).await?,
         _ => cmd.require_branch_unmoved(&projects).await?,
@@ -153,6 +156,8 @@ pub async fn retry<'a>(
             || (intent == Intent::Confirm && stages.has_reached(target, &live));
         let (intent, reviewed) = match (intent, target.held_plan()) {
             (Intent::Confirm, Some(held)) => (Intent::Confirm, Some(held)),
+            // A destroy takes a new confirmation, as its last one may have been withdrawn.
+            (Intent::Apply, _) if target.is_removal() => (Intent::Plan, None),
             // A retry of a confirmed plan stands on that confirmation.
             (Intent::Apply, _)
                 if target.intent() == Some(Intent::Confirm) && !target.can_be_confirmed() =>

@@ -5,10 +5,11 @@ use anyhow::{Result, ensure};
 use super::{branch, open_pull};
 use crate::commands::context::{CommandContext, keys};
 use crate::commands::transaction::{CommandResult, CommandTx};
+use crate::domain::command::RepoAction;
 use crate::domain::command::refusal::Refusal;
 use crate::domain::plan::operation::Operation;
 use crate::domain::plan::repair::Repair;
-use crate::domain::project::Project;
+use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::TrackedPull;
 use crate::domain::queue::job::Job;
 use crate::domain::rights::Privilege;
@@ -26,20 +27,11 @@ pub async fn request<'a>(cmd: &CommandContext<'a>, repair: Repair) -> Result<Com
     let is_confirmed = is_unlock && cmd.stamp.is_some();
     let repairs = match is_confirmed {
         true => reported_locks(cmd).await?,
-        false => vec![(chosen_project(cmd).await?, repair)],
+        false => vec![(chosen_project(cmd).await?, repair.clone())],
     };
     let projects = Vec::from_iter(repairs.iter().map(|(project, _)| project));
     cmd.require_right_to_apply(&keys(projects.clone())).await?;
-    if is_unlock {
-        let keys = keys(projects.clone());
-        authorization::require_privilege(
-            cmd.ctx,
-            &cmd.actor.login,
-            Privilege::ForceUnlock,
-            Some(&keys),
-        )
-        .await?;
-    }
+    require_rights(cmd, &repair, &keys(projects.clone())).await?;
     let (mut change, rollout) = match cmd.open_pull() {
         Some(tracked) => begin_on_pull(cmd, tracked, &projects).await?,
         None => begin_on_branch(cmd, &projects).await?,
@@ -88,6 +80,22 @@ pub async fn request<'a>(cmd: &CommandContext<'a>, repair: Repair) -> Result<Com
         },
         false => NoticeKind::Repairing { verb },
     }))
+}
+
+/// Requires what a repair takes besides the right to apply, of whoever asks for it or confirms it.
+pub(super) async fn require_rights(
+    cmd: &CommandContext<'_>,
+    repair: &Repair,
+    projects: &[ProjectKey],
+) -> Result<()> {
+    let login = &cmd.actor.login;
+    authorization::require_command(cmd.ctx, login, RepoAction::Repair(repair.clone()).verb())
+        .await?;
+    if let Repair::Unlock { .. } = repair {
+        authorization::require_privilege(cmd.ctx, login, Privilege::ForceUnlock, Some(projects))
+            .await?;
+    }
+    Ok(())
 }
 
 async fn chosen_project(cmd: &CommandContext<'_>) -> Result<Project> {

@@ -263,9 +263,16 @@ impl Writer<'_> {
             self.flags.text("vcs-status-name").unwrap_or("atlantis"),
         )?;
         self.toml += "apply_before_merge = true\napply_on_merge = false\n";
-        let needs_approval = repo.apply_requirements.contains(&Requirement::Approved)
-            || (repo.import_requirements.contains(&Requirement::Approved)
-                && self.flags.allows("import"));
+        let guards_imports = repo.import_requirements.contains(&Requirement::Approved)
+            && self.flags.allows("import");
+        if guards_imports {
+            self.lose(
+                "import_requirements",
+                "an import on a pull needs its approval, and one on the default branch needs none; keep `allow_commands.import` to a few people",
+            );
+        }
+        let needs_approval =
+            guards_imports || repo.apply_requirements.contains(&Requirement::Approved);
         self.put("required_approvals", usize::from(needs_approval))?;
         self.put("automerge", self.flags.is_on("automerge")?.then_some(true))?;
         self.put("merge_method", self.flags.text("automerge-method"))?;

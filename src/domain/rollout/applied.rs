@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::gate::ApplyVerdict;
 use super::target::{Intent, Target, TargetState};
 use super::{Rollout, Trigger};
 use crate::domain::commit::CommitId;
@@ -69,19 +70,6 @@ pub enum AppliedOutcome {
         changed: Vec<String>,
     },
     Unknown,
-}
-
-/// The grounds on which a plan was applied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ApplyVerdict {
-    Same,
-    Covered,
-    Confirmed,
-    Clean,
-    Refresh,
-    /// It was among the remaining layers that someone asked for unseen.
-    OnlyCreates,
 }
 
 impl AppliedDetails {

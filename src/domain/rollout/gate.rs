@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::applied::ApplyVerdict;
 use super::destruction::{Causers, Destruction};
 use crate::domain::plan::operation::Operation;
 use crate::domain::plan::repair::Repair;
@@ -129,6 +128,19 @@ pub enum HoldReason {
     Orphaned,
     /// The state is not as it was when the confirmed preview of a repair was made.
     StateChanged,
+}
+
+/// The grounds on which a plan was applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApplyVerdict {
+    Same,
+    Covered,
+    Confirmed,
+    Clean,
+    Refresh,
+    /// It was among the remaining layers that someone asked for unseen.
+    OnlyCreates,
 }
 
 pub fn decide(case: &GateInput) -> Decision {

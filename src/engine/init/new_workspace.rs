@@ -104,6 +104,13 @@ impl EmptyState {
             .run(&appended(&args, &variables.init), None, cancel)
             .await?;
         ensure!(finished.succeeded(), finished.errors());
+        let chosen = read_backend(engine)?;
+        ensure!(
+            chosen
+                .local_path(DEFAULT_WORKSPACE)
+                .is_some_and(|path| path.starts_with(&engine.scratch)),
+            "Planwire cannot try this on a copy of the state, as an override file after {OVERRIDE_FILE} sets the backend; rename that file"
+        );
         Ok(state)
     }
 }

@@ -106,7 +106,8 @@ impl Applying<'_> {
     }
 
     /// Returns the projects that may have the deleted one's state or objects: those that its merge
-    /// changed, those that are new or set up otherwise since, and those that have ever imported.
+    /// changed, those that are new or set up otherwise since, those that have ever imported, and
+    /// those whose backend is, or may be, the same.
     async fn possible_owners(
         &self,
         repo: &Repo,
@@ -122,6 +123,15 @@ impl Applying<'_> {
             .collect();
         let sharers = tx.projects_bound_to(&repo.id, state_id).await?;
         keys.extend(sharers.into_iter().map(|(_, key)| key));
+        for key in impact
+            .catalog
+            .iter()
+            .flat_map(|it| it.may_share_state(&code.catalog, &code.project.key))
+        {
+            if tx.bound_backend(&repo.id, &key).await?.is_none() {
+                keys.insert(key);
+            }
+        }
         let commit = tx.rollout(&self.target.rollout).await?.commit;
         if let Some(landing) = tx.landing_at(&repo.id, &commit).await? {
             keys.extend(

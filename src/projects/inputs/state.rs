@@ -133,6 +133,14 @@ impl Location {
             .then_some(names)
     }
 
+    pub fn is(&self, other: &Self) -> bool {
+        self.fit(other) == Fit::Exact
+    }
+
+    pub fn may_be(&self, other: &Self) -> bool {
+        self.fit(other) != Fit::No
+    }
+
     /// Returns the indices of the `states` that match this one exactly. If none does, it takes a
     /// state that matches but for unknown parts, provided that there is only one.
     pub fn find_in<'a>(&self, states: impl Iterator<Item = (usize, &'a Self)>) -> Vec<usize> {

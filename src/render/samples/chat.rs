@@ -368,7 +368,7 @@ fn refusals() -> Vec<Refusal> {
         },
         command::ParseError::TooLong { most: 4_000 },
         command::ParseError::ForeignVerb {
-            word: text("import"),
+            word: text("version"),
         },
         command::ParseError::OpenQuote,
         command::ParseError::MissingReason,
