@@ -216,27 +216,12 @@ async fn a_repair_on_an_open_pull_follows_the_rules_for_apply(world: &mut World)
         .refused("needs_approvals");
     next_second().await;
     world.forge.approve(Role::Reviewer, pull.number).await;
-    let before = world
-        .forge
-        .statuses(&pull.head, APPLY)
-        .await
-        .pop()
-        .unwrap()
-        .state;
     comment(world, Role::Author, &pull, "state rm terraform_data.typo")
         .await
         .done("repairing");
     world.settle().await;
-    assert_eq!(
-        world
-            .forge
-            .statuses(&pull.head, APPLY)
-            .await
-            .pop()
-            .unwrap()
-            .state,
-        before
-    );
+    // A repair that fails is not a failed apply of the pull.
+    assert_eq!(world.forge.statuses(&pull.head, APPLY).await.len(), 0);
     comment(world, Role::Author, &pull, import)
         .await
         .done("repairing");

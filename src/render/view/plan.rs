@@ -117,6 +117,10 @@ struct Layer {
 #[derive(Serialize)]
 struct Shared {
     names: Names,
+    /// Those of them that were planned with the planned outputs of other projects.
+    look_ahead: Names,
+    /// Whether the pull leaves the code of all those alone.
+    is_dependent: bool,
     /// What those changes add up to, in each of the projects.
     totals: Tally,
     #[serde(flatten)]
@@ -253,12 +257,7 @@ impl Plan {
                 .collect(),
             flowchart: is_layered.then(|| chart(plans)).flatten(),
             refused: those(&ProjectPlan::is_refused),
-            look_ahead: those(&|plan| {
-                plan.has_effect()
-                    && plan
-                        .look_ahead()
-                        .is_some_and(|it| it.result == LookAheadResult::Made)
-            }),
+            look_ahead: those(&|plan| plan.has_effect() && is_look_ahead(plan)),
             opening: opening(reports.clone()),
             removed: run.removed.iter().cloned().collect(),
             orphans: run.orphans.iter().map(Orphans::from).collect(),
@@ -307,13 +306,9 @@ impl Layer {
         detail: SlackDetail,
         room: Room,
     ) -> Self {
-        let shared = |(projects, entries): (Vec<usize>, Vec<Entry>)| Shared {
-            names: projects
-                .iter()
-                .map(|&at| members[at].1.project.name.clone())
-                .collect(),
-            totals: Totals::of(&Vec::from_iter(entries.iter().flat_map(Entry::changes))).into(),
-            list: ChangeList::of(entries, room),
+        let shared = |(indexes, entries): (Vec<usize>, Vec<Entry>)| {
+            let plans = Vec::from_iter(indexes.iter().map(|&at| members[at].1));
+            Shared::of(&plans, entries, room)
         };
         let project = |((_, plan), entries): (&(usize, &ProjectPlan), Vec<Entry>)| {
             Project::within(
@@ -334,6 +329,27 @@ impl Layer {
                 .collect(),
         }
     }
+}
+
+impl Shared {
+    fn of(plans: &[&ProjectPlan], entries: Vec<Entry>, room: Room) -> Self {
+        let name = |plan: &&ProjectPlan| plan.project.name.clone();
+        let mut look_aheads = plans.iter().filter(|plan| is_look_ahead(plan));
+        let changes = Vec::from_iter(entries.iter().flat_map(Entry::changes));
+        Self {
+            names: plans.iter().map(name).collect(),
+            look_ahead: look_aheads.clone().map(name).collect(),
+            is_dependent: look_aheads
+                .all(|plan| plan.look_ahead().is_some_and(|it| it.is_dependent)),
+            totals: Totals::of(&changes).into(),
+            list: ChangeList::of(entries, room),
+        }
+    }
+}
+
+fn is_look_ahead(plan: &ProjectPlan) -> bool {
+    plan.look_ahead()
+        .is_some_and(|it| it.result == LookAheadResult::Made)
 }
 
 /// Whether a plan needs no entry of its own: it is clean, it has no warning or failed look-ahead, and no policy blocks it
@@ -376,7 +392,9 @@ fn chart(plans: &[ProjectPlan]) -> Option<String> {
 
 /// The addresses of all that the plans destroy or replace.
 pub fn destroyed<'a>(reports: impl Iterator<Item = &'a Report>) -> Names {
-    reports.flat_map(Report::destroyed).collect()
+    let mut seen = BTreeSet::new();
+    let addresses = reports.flat_map(Report::destroyed);
+    addresses.filter(|it| seen.insert(it.clone())).collect()
 }
 
 fn opening<'a>(reports: impl Iterator<Item = &'a Report>) -> Names {

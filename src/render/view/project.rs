@@ -211,7 +211,7 @@ impl Project {
             || report.live_pull.is_some()
             || report.shares_state_with.is_some()
             || report.unchecked_apply.is_some()
-            || look_ahead.is_some()
+            || no_look_ahead.is_some()
             || !findings.is_empty()
             || !report.warnings.is_empty()
             || !report.renames.is_empty();

@@ -12,6 +12,7 @@ use crate::talk::*;
 
 on_github!(
     one_approval_applies_three_layers_that_the_pull_has_shown,
+    dependents_with_the_same_look_ahead_are_one_entry,
     a_dependent_that_does_more_than_its_look_ahead_is_held,
     a_look_ahead_does_not_count_if_its_upstream_was_not_applied_as_reviewed,
     a_dependent_of_another_team_needs_that_teams_approval,
@@ -133,6 +134,25 @@ async fn one_approval_applies_three_layers_that_the_pull_has_shown(world: &mut W
         .await
         .answered();
     assert_has(&plans, &["`net`", "`db`", "`app`"]);
+}
+
+async fn dependents_with_the_same_look_ahead_are_one_entry(world: &mut World) {
+    begin_talking(world, "", &["net", "east", "west"], &[]).await;
+    let files = [
+        ("net/main.tf", &network(1)[..]),
+        ("east/main.tf", &dependent(world, "east", "net")),
+        ("west/main.tf", &dependent(world, "west", "net")),
+    ];
+    land(world, "From nothing", &files, "success").await;
+
+    let pull = planned_pull(world, "Replace", &[("net/main.tf", &network(2))]).await;
+    let shown = summary(world, &pull);
+    assert_has(&shown, &["`east`, `west` · 1 to replace"]);
+    for once in ["`east`", "Look-ahead: this pull does not touch"] {
+        assert_eq!(shown.matches(once).count(), 1, "{shown}");
+    }
+    let root = root(world, &pull).text;
+    assert_eq!(root.matches("`terraform_data.it`").count(), 1, "{root}");
 }
 
 async fn a_dependent_that_does_more_than_its_look_ahead_is_held(world: &mut World) {
@@ -335,7 +355,10 @@ async fn each_way_of_reading_a_state_is_followed(world: &mut World) {
 
     let (pull, _) = land(world, "Move", &[("net/main.tf", &outputs(2))], "success").await;
     let shown = summary(world, &pull);
-    assert_has(&shown, &["3 to add, 3 to destroy", "3 by look-ahead"]);
+    assert_has(
+        &shown,
+        &["3 to add, 3 to destroy", "3 projects by look-ahead"],
+    );
     assert!(!shown.contains("a7"), "{shown}");
 }
 

@@ -78,7 +78,7 @@ inputs = {
         &shown,
         &[
             "3 to add",
-            "2 by look-ahead",
+            "2 projects by look-ahead",
             "`db`",
             "`input` = 3",
             "`app`",
@@ -87,7 +87,10 @@ inputs = {
     assert!(!shown.contains("mock"), "{shown}");
 
     let (pull, _) = land(world, "Replace", &[("net/main.tf", &network(2))], "success").await;
-    assert_has(&summary(world, &pull), &["3 to replace", "2 by look-ahead"]);
+    assert_has(
+        &summary(world, &pull),
+        &["3 to replace", "2 projects by look-ahead"],
+    );
     assert_has(
         &last_reply(world, &pull),
         &["`db`: 1 replaced", "`app`: 1 replaced"],

@@ -133,6 +133,13 @@ impl Describer<'_> {
             }
         } else if both_are(Value::is_array) {
             self.compare_lists(place, before, after, found);
+        } else if before.value.is_string() && after.value.is_array() {
+            // In a policy, a string stands for a list of one.
+            let list = Value::from(vec![before.value.clone()]);
+            self.compare_lists(place, Side::plain(&list), after, found);
+        } else if before.value.is_array() && after.value.is_string() {
+            let list = Value::from(vec![after.value.clone()]);
+            self.compare_lists(place, before, Side::plain(&list), found);
         } else if let (Some(old), Some(new)) = (document(before), document(after)) {
             let count = found.len();
             self.compare(place, Side::plain(&old), Side::plain(&new), found);

@@ -90,6 +90,21 @@ fn a_policy_is_read_as_the_json_that_it_holds() {
 }
 
 #[test]
+fn a_string_in_a_policy_is_a_list_of_one() {
+    let actions = |before: Value, after: Value| {
+        let policy = |action| json!({"policy": json!({"Action": action}).to_string()});
+        lines(&edits_of(update(policy(before), policy(after)), &[]))
+    };
+    let one = json!("s3:GetObject");
+    let two = json!(["s3:GetObject", "s3:PutObject"]);
+    assert_eq!(
+        actions(one.clone(), two.clone()),
+        ["policy.Action: - > s3:PutObject"]
+    );
+    assert_eq!(actions(two, one), ["policy.Action: s3:PutObject > -"]);
+}
+
+#[test]
 fn what_forces_a_replacement_comes_first() {
     let before = json!({"size": 1, "zone": "a", "tags": {"a b": "1"}, "tags_all": {"a b": "1"}});
     let after = json!({"size": 2, "zone": "b", "tags": {}, "tags_all": {}});
