@@ -23,6 +23,7 @@ on_github!(
     a_transaction_left_half_way_is_ended_though_nobody_waits_for_it,
     a_replica_frozen_after_recording_its_attempt_never_starts_it,
     a_replica_frozen_while_posting_takes_its_double_back,
+    a_pull_whose_webhook_went_to_a_frozen_replica_is_planned,
     a_cancel_reaches_the_replica_that_applies,
     three_replicas_apply_every_merge_once_through_kills_and_pauses,
     a_newer_schema_stops_a_server_and_keeps_it_from_starting,
@@ -340,6 +341,18 @@ async fn a_replica_frozen_while_posting_takes_its_double_back(world: &mut World)
     })
     .await;
     assert_eq!(world.thread(&pull), thread);
+}
+
+async fn a_pull_whose_webhook_went_to_a_frozen_replica_is_planned(world: &mut World) {
+    begin(world, &["app"]).await;
+    world.tripwire.freeze_at(&["before", "chat.postMessage"]);
+    let files = [("app/main.tf", &traced(world, "app")[..])];
+    world.open_pull("First", &files).await;
+    until_tripped(world).await;
+
+    let unheard = world.open_pull("Second", &files).await;
+    let _others = join(world).await;
+    world.until_status(&unheard.head, PLAN, "success").await;
 }
 
 /// After a restart, the job may be another replica's, which cannot reach the engine.

@@ -47,6 +47,9 @@ pub struct Status {
     pub url: String,
 }
 
+/// How long GitHub and GitLab wait for a webhook's answer. A stand-in answers no call meanwhile.
+pub(crate) const WEBHOOK_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+
 /// It keeps no connections, as each test has a runtime of its own that would take them with it.
 pub fn http() -> &'static reqwest::Client {
     static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {

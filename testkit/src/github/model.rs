@@ -173,6 +173,7 @@ impl Site {
                 let body = payload.to_string();
                 let request = http()
                     .post(&self.webhook_url)
+                    .timeout(crate::forge::WEBHOOK_TIMEOUT)
                     .header("content-type", "application/json")
                     .header("x-github-event", event)
                     .header("x-github-delivery", self.deliveries)

@@ -153,6 +153,7 @@ impl Site {
             let body = payload.to_string();
             let request = http()
                 .post(&self.webhook_url)
+                .timeout(crate::forge::WEBHOOK_TIMEOUT)
                 .header("content-type", "application/json")
                 .header("x-gitlab-event", event)
                 .header("x-gitlab-event-uuid", "shared-by-all")
