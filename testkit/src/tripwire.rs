@@ -2,7 +2,7 @@
 //! commit, a write to Slack or a forge, an engine command. Each is reported twice, just before it
 //! takes effect and just after.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -19,6 +19,7 @@ pub struct Tripwire {
     victim: Arc<watch::Sender<Victim>>,
     rule: Arc<Mutex<Option<(Signal, Rule)>>>,
     tripped: Arc<Mutex<Vec<String>>>,
+    waits_for_restart: Arc<OnceLock<&'static str>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -40,6 +41,12 @@ impl Tripwire {
     pub fn freeze_at(&self, parts: &'static [&str]) {
         let rule = move |step: &str| parts.iter().all(|part| step.contains(part));
         *self.rule.lock().unwrap() = Some((Signal::STOP, Box::new(rule)));
+    }
+
+    /// Has the steps whose names have `part` in them wait while Planwire is down, so that it can be
+    /// killed there too.
+    pub fn wait_for_restart_at(&self, part: &'static str) {
+        self.waits_for_restart.set(part).unwrap();
     }
 
     pub fn thaw(&self) {
@@ -69,9 +76,15 @@ impl Tripwire {
         if self.rule.lock().unwrap().is_none() {
             return true;
         }
+        let part = self.waits_for_restart.get();
+        let waits_for_restart = part.is_some_and(|part| name.contains(part));
         let mut changes = self.victim.subscribe();
         changes
-            .wait_for(|victim| *victim != Victim::Starting)
+            .wait_for(|victim| match victim {
+                Victim::Starting => false,
+                Victim::Absent => !waits_for_restart,
+                Victim::Running(_) | Victim::Frozen(_) => true,
+            })
             .await
             .unwrap();
         let signal = {

@@ -38,6 +38,8 @@ async fn killed_at_every_step_on_postgresql(world: &mut World) {
 
 /// Its commits cannot be seen from outside, so this has only the other steps.
 async fn killed_at_every_step_on_sqlite(world: &mut World) {
+    // An apply outlives the kill at its start, and could end before there is a server to kill again.
+    world.tripwire.wait_for_restart_at("after engine apply");
     let steps = story(world, Database::Sqlite, |_| true).await;
     for part in [
         "engine apply",
