@@ -10,6 +10,7 @@ use super::{Cli, ConfigFile, process_variables, terminal};
 use crate::config::SlackApp;
 use crate::slack::manifest;
 use crate::slack::manifest::UNKNOWN_URL;
+use crate::slack::manifest::VERIFY_EVENTS_URL;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Schema {
@@ -25,6 +26,9 @@ pub fn manifest(config: ConfigFile) -> Result<ExitCode> {
         eprintln!(
             "note: `public_url` is not set, so put the server's address in place of {UNKNOWN_URL}"
         );
+    }
+    if app.listens && !app.uses_socket {
+        eprintln!("note: {VERIFY_EVENTS_URL}");
     }
     print(&serde_json::to_string_pretty(&manifest::manifest(&app))?)
 }

@@ -41,6 +41,11 @@ fn a_mistake_names_its_line_key_and_fix() {
             "\"#infra\"",
             "3 slack.channel: use the channel's id",
         ),
+        (
+            "\"C1\"",
+            "\"D1\"",
+            "3 slack.channel: this is a direct message",
+        ),
         ("\"C1\"", "“C1”", "3 : this line has curly quotes"),
         (
             "BOT_TOKEN",

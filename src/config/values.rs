@@ -117,7 +117,12 @@ impl TryFrom<String> for ChannelId {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let advice = "use the channel's id, such as C0123456789; it is at the bottom of the channel's details in Slack";
-        slack_id(&text, ['C', 'G', 'D']).map(Self).ok_or(advice)
+        if slack_id(&text, ['D']).is_some() {
+            return Err(
+                "this is a direct message, where the app cannot post or read; use a channel, which may be private",
+            );
+        }
+        slack_id(&text, ['C', 'G']).map(Self).ok_or(advice)
     }
 }
 

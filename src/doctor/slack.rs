@@ -42,7 +42,10 @@ pub async fn check(settings: &Settings, report: Report<'_>) {
             ),
             (None, Some(_)) => Finding::ok(
                 COMMANDS,
-                "over HTTP; only a request from Slack can show that the secret is right",
+                format!(
+                    "over HTTP; only a request from Slack can show that the secret is right; {}",
+                    manifest::VERIFY_EVENTS_URL
+                ),
             ),
             (None, None) => Finding::warning(
                 COMMANDS,

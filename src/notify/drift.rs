@@ -55,7 +55,8 @@ impl Notifier<'_> {
         .await?;
         // An edit notifies nobody, so drift that recurs gets a new message.
         if change == Change::Recurred {
-            self.put_alert(incident, AlertPlace::repeat(&plan.id.0), sections.into())
+            let again = Alert::from(sections);
+            self.put_alert(incident, AlertPlace::repeat(&plan.id.0, &again), again)
                 .await?;
         }
         Ok(())

@@ -27,6 +27,11 @@ pub fn is_alert(key: &str) -> bool {
     kind_of(key) == Some(ALERT)
 }
 
+/// Whether a message's key is that of a repeat of an alert, or of a reminder.
+pub fn follows_alert(key: &str) -> bool {
+    matches!(kind_of(key), Some(AGAIN | REMINDER))
+}
+
 fn kind_of(key: &str) -> Option<&str> {
     key.split([':', '@']).nth(1)
 }
@@ -40,15 +45,19 @@ pub(super) enum AlertPlace<'a> {
     Reply(String),
     /// A reply that is shown in the channel too.
     Broadcast(String),
-    /// A message of its own in the channel, which links to the alert. Unlike the channel's copy of
-    /// a reply, it can have buttons.
+    /// A message of its own in the channel. Unlike the channel's copy of a reply, it can have
+    /// buttons. Unless it links to a thread already, it links to the alert.
     Channel(String),
 }
 
 impl AlertPlace<'_> {
     /// Returns the place for a repeat of the alert, which is posted when there is news.
-    pub fn repeat(name: &str) -> Self {
-        Self::Broadcast(format!("{AGAIN}:{name}"))
+    pub fn repeat(name: &str, alert: &Alert) -> Self {
+        let name = format!("{AGAIN}:{name}");
+        match alert.buttons.is_empty() {
+            true => Self::Broadcast(name),
+            false => Self::Channel(name),
+        }
     }
 }
 
@@ -170,7 +179,7 @@ impl Notifier<'_> {
             .find(|target| target.is_alarming())
             .filter(|_| change == Change::Recurred)
         {
-            let repeat = AlertPlace::repeat(&format!("{}:{}", target.id, rollout.round));
+            let repeat = AlertPlace::repeat(&format!("{}:{}", target.id, rollout.round), &alert);
             view.is_repeat = true;
             let again = Alert {
                 sections: self.renderer().slack_single(Template::Alert(view)),
@@ -352,7 +361,7 @@ impl Notifier<'_> {
                         .ctx
                         .forge
                         .commit_url(&self.repo.name, &self.repo.cursor);
-                    thread_link = Some(ThreadLink {
+                    thread_link.get_or_insert(ThreadLink {
                         root: alert_key,
                         fallback_url,
                     });

@@ -19,7 +19,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use self::cross_posts::is_cross_post;
-pub use self::incident::is_alert;
+pub use self::incident::{follows_alert, is_alert};
 pub use self::notice::Audience;
 use crate::app::repo_context::RepoContext;
 use crate::config::ChannelId;

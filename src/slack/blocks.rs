@@ -87,3 +87,14 @@ fn button(
     }
     button
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_in_parts_notifies_with_its_first_news() {
+        let sections = ["_Part 1 of 2_\n\n*3 projects* change".to_owned()];
+        assert_eq!(plain_content(&sections)["text"], "*3 projects* change");
+    }
+}

@@ -6,6 +6,9 @@ use crate::config::SlackApp;
 
 /// The placeholder for `public_url` where that is not set.
 pub const UNKNOWN_URL: &str = "https://planwire.example";
+/// Slack tries the URL for events as it makes the app, before the server can have the app's secret.
+/// No call has it try again, or says whether it has.
+pub const VERIFY_EVENTS_URL: &str = "once the server runs, press Retry under the app's Event Subscriptions, or mentions and the Home tab get no answer";
 
 pub fn scopes(app: &SlackApp) -> Vec<&'static str> {
     wanted([

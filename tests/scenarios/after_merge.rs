@@ -72,18 +72,18 @@ async fn a_retry_finishes_what_failed_and_what_waited(world: &mut World) {
         .await
         .done("retrying");
     world.settle().await;
-    let again = world.slack.replies(&first).pop().unwrap();
-    assert!(
-        again.is_broadcast && again.first_text.contains("the apply failed"),
-        "a second failure is news"
-    );
+    // Slack shows no buttons on the channel's copy of a reply.
+    let [_, again] = &world.alerts()[..] else {
+        panic!("a second failure is news, in a message of its own")
+    };
+    assert_has(&again.first_text, &["the apply failed"]);
     assert_has(&again.text, &["before finishing any resource"]);
     click(world, Author, &first, "Retry")
         .await
         .refused("out_of_date");
 
     mend(world);
-    click(world, Reviewer, &again, "Retry")
+    click(world, Reviewer, again, "Retry")
         .await
         .done("retrying");
     expect(world, &commit, APPLY, "success").await;
@@ -100,13 +100,7 @@ async fn a_retry_finishes_what_failed_and_what_waited(world: &mut World) {
         (vec![], 2)
     );
     world.settle().await;
-    let repeat = world
-        .slack
-        .replies(&first)
-        .into_iter()
-        .find(|reply| reply.is_broadcast)
-        .unwrap();
-    assert_has(&repeat.text, &["Resolved"]);
+    assert_has(&world.alerts()[1].text, &["Resolved"]);
     assert!(
         world
             .slack

@@ -19,6 +19,7 @@ on_github!(
     a_trial_plan_gets_only_what_the_server_would_give,
     what_an_account_or_an_app_lacks_is_named,
     what_no_ops_need_is_named,
+    an_app_on_http_is_told_to_have_its_events_verified,
     what_may_fail_later_is_warned_of,
     a_merge_method_in_the_repositorys_file_is_checked,
     a_database_is_looked_at_and_not_set_up,
@@ -28,7 +29,8 @@ on_each_stand_in!(a_team_that_cannot_be_seen_is_named);
 on_gitea!(a_lacking_scope_is_named_on_gitea);
 on_gitlab!(
     a_lacking_scope_and_role_are_named_on_gitlab,
-    an_empty_project_is_named
+    an_empty_project_is_named,
+    members_whose_roles_are_hidden_are_named,
 );
 
 async fn examine(world: &World, args: &[&str], status: i32) -> String {
@@ -261,6 +263,28 @@ async fn a_merge_method_in_the_repositorys_file_is_checked(world: &mut World) {
         &examine(world, &["--plan"], 1).await,
         &["FAULT   merge", "planwire.yaml", "\"rebase\""],
     );
+}
+
+async fn members_whose_roles_are_hidden_are_named(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    assert!(!examine(world, &[], 0).await.contains("warning rights"));
+
+    let gitlab = world.gitlab.clone().unwrap();
+    gitlab.set_member(&world.forge.repo, Role::Author, 0).await;
+    gitlab
+        .configure(|it| it.hidden_members = vec![Role::Author.login()])
+        .await;
+    assert_has(
+        &examine(world, &[], 0).await,
+        &["warning rights", "the roles of author,", "private group"],
+    );
+}
+
+async fn an_app_on_http_is_told_to_have_its_events_verified(world: &mut World) {
+    world.setup.listen(Transport::Http);
+    begin_with(world, &["app"], &[]).await;
+    assert_has(&examine(world, &[], 0).await, &["press Retry"]);
+    assert_has(&beside(world, &["manifest"]).await.stderr, &["press Retry"]);
 }
 
 async fn an_empty_project_is_named(world: &mut World) {

@@ -13,6 +13,7 @@ use crate::talk::*;
 
 on_github!(
     an_app_does_the_whole_job_on_two_tokens,
+    git_gets_a_token_for_a_repository_that_has_been_renamed,
     tokens_are_renewed_before_they_end_and_after_they_are_revoked,
     what_an_app_lacks_is_named_and_its_tokens_are_not,
 );
@@ -194,4 +195,12 @@ async fn what_an_app_lacks_is_named_and_its_tokens_are_not(world: &mut World) {
     )
     .await;
     world.expects_complaints = true;
+}
+
+async fn git_gets_a_token_for_a_repository_that_has_been_renamed(world: &mut World) {
+    become_app(world, 3600).await;
+    world.github.as_ref().unwrap().rename_for_app().await;
+    begin_with(world, &["app"], &[]).await;
+    planned_pull(world, "First", &[("app/first.tf", "")]).await;
+    assert_eq!(tokens(world, true).len(), 1);
 }

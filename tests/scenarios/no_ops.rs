@@ -23,6 +23,7 @@ on_github!(
     the_status_is_not_green_beside_an_approval_that_is_out_of_date,
     a_dismissal_leaves_the_pull_to_people,
 );
+on_gitlab!(a_refused_approval_is_not_put_down_to_the_token);
 
 const VERSIONS: &str = "app/versions.tf";
 const BUMP: &str = "terraform {\n  required_version = \">= 1.1\"\n}\n";
@@ -389,4 +390,21 @@ async fn a_dismissal_leaves_the_pull_to_people(world: &mut World) {
         !world.forge.is_approved_by_bot(pull.number).await
             && !world.forge.is_merged(pull.number).await
     );
+}
+
+async fn a_refused_approval_is_not_put_down_to_the_token(world: &mut World) {
+    world.setup.repo = rule("");
+    world.expects_complaints = true;
+    begin_with(world, &["app"], &[]).await;
+    let gitlab = world.gitlab.clone().unwrap();
+    gitlab.configure(|it| it.refuses_bots_approval = true).await;
+    let pull = world.open_pull("Bump", &[(VERSIONS, BUMP)]).await;
+    let refusal = until("the refusal", async || {
+        let comments = world.forge.comments(pull.number).await;
+        comments
+            .into_iter()
+            .find(|it| it.contains("approval rules"))
+    })
+    .await;
+    assert!(!refusal.contains("token"), "{refusal}");
 }

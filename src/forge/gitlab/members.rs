@@ -4,7 +4,7 @@ use gitlab::api::{groups, projects, users};
 use serde::Deserialize;
 
 use super::GitLab;
-use super::client::{Client, call};
+use super::client::{Client, below_project, call};
 use super::wire::User;
 use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteResult, unless_gone};
@@ -121,6 +121,22 @@ pub async fn lacking(
         .into_iter()
         .filter(|(_, is_held)| !is_held)
         .map(|(right, _)| right.to_owned())
+        .collect())
+}
+
+/// Lists the users of the project who are not among the members that GitLab shows. Before 17.0,
+/// those are the members of a private group that it is shared with.
+pub async fn hidden(client: &Client, repo: &RepoName) -> RemoteResult<Vec<String>> {
+    let users = below_project(http::Method::GET, &repo.path, "users");
+    let members = projects::members::AllProjectMembers::builder()
+        .project(&repo.path)
+        .build();
+    let users: Vec<User> = client.all(users).await?;
+    let members: Vec<User> = client.all(call(members)?).await?;
+    Ok(users
+        .into_iter()
+        .filter(|user| members.iter().all(|member| member.id != user.id))
+        .map(|user| user.username)
         .collect())
 }
 

@@ -44,6 +44,7 @@ use crate::domain::remote::git_remote::GitRemote;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::domain::rights::{Access, RequiredPermissions};
 use crate::domain::rollout::destruction::Push;
+use crate::forge::api::Call;
 use crate::util::redact::Secrets;
 
 /// How old a merge request's `updated_at` must be before any further change is sure to move it. A
@@ -62,6 +63,19 @@ pub struct GitLab {
 }
 
 impl GitLab {
+    /// Sends an approval or a merge. GitLab refuses those with the 401 that a bad token gets too,
+    /// so the token is tried on its own before the error is put down to it.
+    async fn send_if_allowed(&self, write: Call, refusal: &str) -> RemoteResult<()> {
+        match self.client.send(write).await {
+            Err(RemoteError::Denied(_)) => {
+                let own_account = call(users::CurrentUser::builder().build())?;
+                self.client.one::<wire::User>(own_account).await?;
+                Err(RemoteError::Denied(refusal.to_owned()))
+            }
+            sent => sent,
+        }
+    }
+
     pub fn connect(settings: &ForgeSettings) -> anyhow::Result<Self> {
         Ok(Self {
             client: Client::new(settings)?,
@@ -321,13 +335,8 @@ impl Forge for GitLab {
             .project(&repo.path)
             .merge_request(pull.number)
             .sha(pull.head.as_str());
-        match self.client.send(call(endpoint.build())?).await {
-            // A refused approval is a 401 too.
-            Err(RemoteError::Denied(why)) => Err(RemoteError::Denied(format!(
-                "{why}, or its account may not approve this"
-            ))),
-            approved => approved,
-        }
+        let refusal = "GitLab does not let Planwire's account approve this; check the project's approval rules";
+        self.send_if_allowed(call(endpoint.build())?, refusal).await
     }
 
     /// Withdraws Planwire's approval. GitLab answers 404 if there is none, which counts as a
@@ -374,14 +383,13 @@ impl Forge for GitLab {
         if method == MergeMethod::Squash {
             endpoint.squash(true);
         }
-        match self.client.send(call(endpoint.build())?).await {
-            // Here a 401 is about the branch, not the token.
-            Err(RemoteError::Denied(why)) => Err(RemoteError::Denied(format!(
-                "{why}, or its account may not merge into {}",
-                pull.base_branch
-            ))),
-            merged => merged.map(|()| Merging::Done),
-        }
+        let refusal = format!(
+            "GitLab does not let Planwire's account merge into {}; allow it on that protected branch",
+            pull.base_branch
+        );
+        self.send_if_allowed(call(endpoint.build())?, &refusal)
+            .await?;
+        Ok(Merging::Done)
     }
 
     async fn own_login(&self) -> RemoteResult<String> {
@@ -405,11 +413,16 @@ impl Forge for GitLab {
 
     async fn lacking_optional_rights(
         &self,
-        _: &RepoName,
+        repo: &RepoName,
         _: &str,
         _: RequiredPermissions,
     ) -> RemoteResult<Vec<String>> {
-        Ok(Vec::new())
+        let hidden = members::hidden(&self.client, repo).await?;
+        let lacking = format!(
+            "the right to see the roles of {}, so they can give no command; add its account to the private group that the project is shared with",
+            hidden.join(", ")
+        );
+        Ok(Vec::from_iter((!hidden.is_empty()).then_some(lacking)))
     }
 
     async fn has_access(&self, repo: &RepoName, login: &str, need: Access) -> RemoteResult<bool> {

@@ -8,7 +8,7 @@ use super::{Sent, mark_tried};
 use crate::app::repo_context::RepoContext;
 use crate::domain::outbox::message::{SlackMessage, THREAD_LINK, ThreadLink};
 use crate::domain::remote::{RemoteError, RemoteResult};
-use crate::notify::{is_alert, is_cross_post, place_of};
+use crate::notify::{follows_alert, is_alert, is_cross_post, place_of};
 use crate::render::slack_url;
 use crate::slack::Posted;
 use crate::store::Due;
@@ -83,13 +83,7 @@ pub(super) async fn send(
 
 /// Returns whether it is an alert, or follows one.
 pub(super) fn is_of_alert(due: &Due, message: &SlackMessage) -> bool {
-    let linked = message.thread_link.as_ref().map(|link| &link.root);
-    message
-        .parent
-        .iter()
-        .chain(linked)
-        .chain([&due.key])
-        .any(|key| is_alert(key))
+    is_alert(&due.key) || follows_alert(&due.key) || message.parent.as_deref().is_some_and(is_alert)
 }
 
 pub(super) async fn parent_of(

@@ -21,6 +21,8 @@ pub struct App {
     pub permissions: Permissions,
     pub token_life: TimeDelta,
     pub minted: u64,
+    /// The repository has a new name. The old one is redirected, but not in a request for a token.
+    pub is_repo_renamed: bool,
 }
 
 pub type Permissions = BTreeMap<String, Access>;
@@ -151,7 +153,8 @@ impl Site {
         }
         let listed = |field: &str| asked[field].as_array().into_iter().flatten();
         let name = REPO.split_once('/').unwrap().1;
-        if listed("repositories").any(|it| it != name) || listed("repository_ids").any(|id| id != 1)
+        if listed("repositories").any(|it| it != name || app.is_repo_renamed)
+            || listed("repository_ids").any(|id| id != 1)
         {
             return Err((
                 422,

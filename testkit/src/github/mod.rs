@@ -124,6 +124,7 @@ impl GitHub {
             permissions: permissions(LEAST_PERMISSIONS),
             token_life: TimeDelta::seconds(token_life),
             minted: 0,
+            is_repo_renamed: false,
         });
         key.serialize_pem()
     }
@@ -153,6 +154,10 @@ impl GitHub {
 
     pub async fn make_public(&self) {
         self.0.lock().await.is_public = true;
+    }
+
+    pub async fn rename_for_app(&self) {
+        self.0.lock().await.app.as_mut().unwrap().is_repo_renamed = true;
     }
 
     pub async fn revoke_installation_tokens(&self) {

@@ -287,6 +287,18 @@ impl Site {
                 200,
                 json!([{"approvals_required": self.settings.approvals_required, "protected_branches": []}]),
             )),
+            ("GET", ["projects", _, list @ ..])
+                if matches!(list, ["users"] | ["members", "all"]) =>
+            {
+                logins.retain(|login| {
+                    self.inherited_level(REPO, user_id(login)).is_some()
+                        || (list == ["users"] && self.settings.hidden_members.contains(login))
+                });
+                Ok((
+                    200,
+                    logins.into_iter().map(|login| self.user(login)).collect(),
+                ))
+            }
             ("GET", ["projects", _, "members", "all", user]) => {
                 member(self.inherited_level(REPO, id(user)?))
             }

@@ -112,7 +112,9 @@ impl Site {
                 return Err((409, "SHA does not match HEAD of source branch"));
             }
             ("POST", ["approve"])
-                if found.is_approved_by(request.login) && request.login == Role::Bot.login() =>
+                if request.login == Role::Bot.login()
+                    && (found.is_approved_by(request.login)
+                        || self.settings.refuses_bots_approval) =>
             {
                 return Err((401, "401 Unauthorized"));
             }

@@ -66,6 +66,10 @@ pub struct Settings {
     pub blocked: Vec<&'static str>,
     /// Only an account's own page says that it is one.
     pub service_accounts: Vec<&'static str>,
+    /// They have a role through a private group, which a GitLab before 17.0 does not show.
+    pub hidden_members: Vec<&'static str>,
+    /// An approval rule leaves Planwire's account out.
+    pub refuses_bots_approval: bool,
 }
 
 /// GitLab counts milliseconds.
