@@ -6,10 +6,8 @@ import sys
 import tomllib
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import yaml
-from kubernetes import client  # type: ignore[import-untyped]
 
 MANUAL = Path("docs/reference/configuration.md").read_text()
 APPLY_SECONDS = 3600 * int(re.findall(r'`apply_time` \| `"\w+"`, `"(\d+)h"`', MANUAL)[0])
@@ -18,7 +16,6 @@ INSTRUCTIONS = """
     add arg cmd comment copy entrypoint env expose from healthcheck label onbuild run shell stopsignal user volume
     workdir
 """.split()
-PLAIN_TYPES = {"str": (str,), "int": (int,), "bool": (bool,), "float": (int, float), "object": (str, int, dict)}
 mistakes: list[str] = []
 
 
@@ -106,43 +103,9 @@ def compose(parsed: str, loaded: str) -> None:
     expect(grace > APPLY_SECONDS, "stop_grace_period does not outlast limits.apply_time")
 
 
-def check_shape(value: Any, kind: str, where: str) -> None:
-    """Holds a value to a type of the Kubernetes client, whose models are generated from the API's description."""
-    if kind in PLAIN_TYPES:
-        return expect(type(value) in PLAIN_TYPES[kind], f"{where} is not of type {kind}")
-    is_container = isinstance(value, list if kind.startswith("list[") else dict)
-    if not is_container:
-        return expect(False, f"{where} is not of type {kind}")
-    if kind.startswith("list["):
-        parts = [(index, item, kind[5:-1]) for index, item in enumerate(value)]
-    elif kind.startswith("dict(str, "):
-        parts = [(key, item, kind[10:-1]) for key, item in value.items()]
-    else:
-        model = getattr(client, kind)
-        names = {key: name for name, key in model.attribute_map.items()}
-        mistakes.extend(f"{where} has the unknown field {key}" for key in value if key not in names)
-        parts = [(key, item, model.openapi_types[names[key]]) for key, item in value.items() if key in names]
-        try:
-            model(**{names[key]: item for key, item, _ in parts})
-        except ValueError as missing:
-            mistakes.append(f"{where}: {missing}")
-    for key, item, inner in parts:
-        check_shape(item, inner, f"{where}.{key}")
-
-
-def kubernetes(parsed: str) -> None:
-    image, documents = Image(parsed), list(yaml.safe_load_all(Path("deploy/kubernetes.yaml").read_text()))
-    versions = {"ServiceAccount": "v1", "Service": "v1", "StatefulSet": "apps/v1"}
-    for document in documents:
-        kind = document["kind"]
-        if versions.get(kind) == document["apiVersion"]:
-            check_shape(document, f"V1{kind}", kind)
-        else:
-            mistakes.append(f"{document['apiVersion']} {kind} is not a kind that this check knows")
-    if mistakes:
-        return
-
-    specs = {document["kind"]: document.get("spec") for document in documents}
+def kubernetes(parsed: str, rendered: str) -> None:
+    image, documents = Image(parsed), yaml.safe_load_all(Path(rendered).read_text())
+    specs = {document["kind"]: document.get("spec") for document in documents if document}
     service, workload = specs["Service"], specs["StatefulSet"]
     metadata, pod = workload["template"]["metadata"], workload["template"]["spec"]
     (server,) = pod["containers"]

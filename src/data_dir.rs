@@ -20,6 +20,9 @@ const MIRRORS: &str = "mirrors";
 const PROVIDERS: &str = "providers";
 const CHANGES: &str = "changes";
 const ENGINES: &str = "engines";
+const TOKENS: &str = "tokens";
+const RUNNERS: &str = "runners";
+const RECOVERED: &str = "recovered";
 
 /// An open `data_dir`. File locks keep other servers out of it for as long as this value lives.
 pub struct DataDir {
@@ -42,7 +45,7 @@ impl DataDir {
         let database = root.join(DATABASE);
         let database = database.canonicalize().unwrap_or(database);
         locks.push(lock(&beside(&database, ".lock"), &database)?);
-        [PLANS, APPLIES, MIRRORS, PROVIDERS, ENGINES, CHANGES]
+        [PLANS, APPLIES, MIRRORS, PROVIDERS, ENGINES, CHANGES, TOKENS]
             .iter()
             .try_for_each(|folder| private(&root.join(folder)))?;
         Ok(Self {
@@ -93,8 +96,8 @@ impl DataDir {
     /// be links to somewhere else.
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let database = self.database().canonicalize().unwrap_or(self.database());
-        let parts =
-            ["", PLAN_KEY, SERVER_KEY, PLANS, APPLIES, MIRRORS].map(|name| self.root.join(name));
+        let parts = ["", PLAN_KEY, SERVER_KEY, PLANS, APPLIES, MIRRORS, TOKENS]
+            .map(|name| self.root.join(name));
         parts
             .into_iter()
             .chain(["", "-wal", "-shm"].map(|ending| beside(&database, ending)))
@@ -133,6 +136,28 @@ impl DataDir {
         Ok(())
     }
 
+    /// Returns the folder for the runners that a command starts on this machine.
+    pub fn runners(&self) -> PathBuf {
+        self.root.join(RUNNERS)
+    }
+
+    /// Keeps a state that a runner's engine could not save, and returns the path of its file.
+    pub fn keep_state(&self, name: &str, state: &str) -> Result<PathBuf> {
+        let folder = self.root.join(RECOVERED);
+        std::fs::create_dir_all(&folder)?;
+        let path = folder.join(format!("{name}.tfstate"));
+        let mut file = NamedTempFile::new_in(folder)?;
+        file.write_all(state.as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(&path)?;
+        Ok(path)
+    }
+
+    /// Returns the folder for the OIDC tokens of runs.
+    pub fn tokens(&self) -> PathBuf {
+        self.root.join(TOKENS)
+    }
+
     /// Returns the folder for the runs that are never applied.
     pub fn plans(&self) -> PathBuf {
         self.root.join(PLANS)
@@ -141,6 +166,12 @@ impl DataDir {
     pub fn applies(&self) -> PathBuf {
         self.root.join(APPLIES)
     }
+}
+
+/// Reads the plan key that a server has generated in the folder `root`, if one has.
+pub fn stored_plan_key(root: &Path) -> Result<Option<String>> {
+    let is_there = root.join(PLAN_KEY).try_exists()?;
+    is_there.then(|| random_once(root, PLAN_KEY)).transpose()
 }
 
 fn lock(file: &Path, of: &Path) -> Result<File> {

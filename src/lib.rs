@@ -19,6 +19,7 @@ pub mod fuzz;
 mod git;
 mod grammar;
 mod jobs;
+mod launcher;
 mod notify;
 mod projects;
 mod queries;

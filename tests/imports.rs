@@ -13,7 +13,9 @@ const LAYERS: &[&[&str]] = &[
     &["domain"],
     &["grammar", "projects", "data_dir"],
     &["config"],
-    &["engine", "forge", "git", "render", "slack", "store"],
+    &[
+        "engine", "forge", "git", "launcher", "render", "slack", "store",
+    ],
     &["runner"],
     &["app"],
     &["queries"],

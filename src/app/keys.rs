@@ -6,10 +6,10 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::config::Settings;
-use crate::data_dir::{DataDir, random_text};
+use crate::data_dir::{DataDir, random_text, stored_plan_key};
 use crate::domain::plan::{Keys, PlanKey};
 use crate::store::{Store, StoredKey};
 
@@ -33,6 +33,24 @@ pub async fn open(settings: &Settings, data_dir: &DataDir, store: &Store) -> Res
         }),
         own => open_shared(settings, data_dir, store, own).await,
     }
+}
+
+/// Finds the key that the servers use, for a command that runs beside them.
+pub async fn existing(settings: &Settings, store: &Store) -> Result<Keys> {
+    let secret = match (&settings.plan_key, stored_plan_key(&settings.data_dir)?) {
+        (Some(key), _) => Some(key.expose().to_owned()),
+        (None, Some(key)) => Some(key),
+        (None, None) => {
+            let stored = store.read().await?.plan_keys().await?;
+            let openers = token_openers(settings);
+            stored.last().and_then(|key| unseal(key, &openers))
+        }
+    };
+    let secret = secret.context("cannot find the plan key; run this where the server runs")?;
+    Ok(Keys {
+        current: key_of(&secret),
+        former: Vec::new(),
+    })
 }
 
 async fn open_shared(
@@ -92,6 +110,15 @@ async fn open_shared(
 /// Collects the secrets that can open the stored key. The tokens are for a new replica, and the
 /// file is for a server whose tokens have all changed at once.
 fn openers(settings: &Settings, data_dir: &DataDir) -> Result<Openers> {
+    let mut openers = token_openers(settings);
+    openers.insert(
+        format!("{OF_A_SERVER}{}", data_dir.host),
+        key_of(&data_dir.server_key()?),
+    );
+    Ok(openers)
+}
+
+fn token_openers(settings: &Settings) -> Openers {
     let of_forges = settings
         .forges
         .iter()
@@ -100,11 +127,7 @@ fn openers(settings: &Settings, data_dir: &DataDir) -> Result<Openers> {
         "slack".to_owned(),
         key_of(settings.slack.bot_token.expose()),
     );
-    let of_server = (
-        format!("{OF_A_SERVER}{}", data_dir.host),
-        key_of(&data_dir.server_key()?),
-    );
-    Ok(of_forges.chain([of_slack, of_server]).collect())
+    of_forges.chain([of_slack]).collect()
 }
 
 fn new_key(generation: i64, secret: &str, openers: &Openers) -> StoredKey {

@@ -2,9 +2,12 @@
 
 pub mod database;
 pub mod identity;
+pub mod issuer;
 pub mod keys;
 pub mod pacing;
 pub mod repo_context;
+pub mod shared;
+pub mod task_news;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -15,8 +18,11 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use self::issuer::Issuer;
 use self::pacing::Pacer;
 use self::repo_context::RepoContext;
+use self::shared::Shared;
+use self::task_news::TaskNews;
 use crate::config::{ForgeKind, Settings, Variables};
 use crate::data_dir::DataDir;
 use crate::domain::plan::Keys;
@@ -45,6 +51,7 @@ pub struct App {
     pub runner: Runner,
     own_secrets: Secrets,
     pub pacer: Pacer,
+    pub task_news: TaskNews,
     renderer: Renderer,
     pub started_at: Timestamp,
     /// When a server was last there before this one started.
@@ -53,6 +60,8 @@ pub struct App {
     pub is_test_plan: bool,
     per_repo: Mutex<HashMap<RepoName, Arc<PerRepo>>>,
     pub keys: Arc<Keys>,
+    /// The same as `store` and `keys`, except in a test plan, where it is the real server's.
+    pub shared: Shared,
 }
 
 /// What this process keeps about a repository.
@@ -77,7 +86,11 @@ impl App {
             Some(url) => Store::postgres(url.expose(), settings.lease_time.0).await?,
             None => Store::sqlite(&data_dir.private_database()?).await?,
         };
-        Self::assemble(settings, variables, renderer, programs, data_dir, store).await
+        let app = Self::assemble(settings, variables, renderer, programs, data_dir, store).await?;
+        if let Some(issuer) = app.issuer() {
+            issuer.prepare().await?;
+        }
+        Ok(app)
     }
 
     /// Makes an app that keeps all its files in `folder`, and so can work beside a running server.
@@ -86,13 +99,16 @@ impl App {
         variables: &Variables,
         renderer: Renderer,
         folder: &Path,
+        shared: Option<Shared>,
     ) -> Result<Self> {
         let programs = Programs::find(&settings)?;
         let data_dir = DataDir::open(folder)?;
         let store = Store::sqlite(&data_dir.private_database()?).await?;
+        let app = Self::assemble(settings, variables, renderer, programs, data_dir, store).await?;
         Ok(Self {
             is_test_plan: true,
-            ..Self::assemble(settings, variables, renderer, programs, data_dir, store).await?
+            shared: shared.unwrap_or(app.shared),
+            ..app
         })
     }
 
@@ -131,6 +147,11 @@ impl App {
             )?,
             own_secrets: settings.own_secrets(),
             pacer: Pacer::default(),
+            task_news: TaskNews::default(),
+            shared: Shared {
+                store: store.clone(),
+                keys: keys.clone(),
+            },
             started_at,
             last_heartbeat,
             is_test_plan: false,
@@ -141,6 +162,14 @@ impl App {
             renderer,
             data_dir,
             keys,
+        })
+    }
+
+    /// Returns the OIDC issuer, if the settings have one.
+    pub fn issuer(&self) -> Option<Issuer<'_>> {
+        Some(Issuer {
+            settings: self.settings.oidc.as_ref()?,
+            shared: &self.shared,
         })
     }
 

@@ -6,9 +6,11 @@ mod doctor;
 mod init;
 mod logging;
 mod migrate;
+mod oidc;
 mod plans;
 mod preview;
 mod projects;
+mod runner;
 mod serve;
 mod settings;
 mod terminal;
@@ -49,8 +51,12 @@ enum Command {
     Doctor(doctor::Args),
     /// Run the bot
     Serve(ConfigFile),
+    /// Carry out one run for a server, which starts this through a [[runner]]
+    Runner,
     /// Print the audit trail as JSON Lines, oldest first
     Audit(audit::Args),
+    /// Print or rotate what clouds check Planwire's OIDC tokens with
+    Oidc(oidc::Args),
     /// List a repository's projects in order, without running anything from it
     Projects(projects::Args),
     /// Plan a local branch, and print the summary that the bot would post
@@ -121,7 +127,9 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Manifest(config) => describe::manifest(config),
         Command::Doctor(args) => runtime()?.block_on(doctor::run(args)),
         Command::Serve(config) => runtime()?.block_on(serve::run(config)),
+        Command::Runner => runtime()?.block_on(runner::run()),
         Command::Audit(args) => runtime()?.block_on(audit::run(args)),
+        Command::Oidc(args) => runtime()?.block_on(oidc::run(args)),
         Command::Schema { of } => describe::schema(of),
         Command::Completions { shell } => describe::completions(shell),
         Command::Projects(args) => projects::run(args),

@@ -7,8 +7,10 @@ mod forge;
 pub mod from_atlantis;
 mod limits;
 mod load;
+mod oidc;
 mod project_config;
 mod repo;
+mod runner;
 #[cfg(test)]
 mod schema;
 mod slack_app;
@@ -23,7 +25,7 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::forge::{ForgeKind, ForgeSettings, PrivateKey};
 pub use self::limits::Limits;
@@ -32,11 +34,14 @@ pub use self::load::expand::Variables;
 #[cfg(any(test, feature = "fuzz"))]
 pub use self::load::parse;
 pub use self::load::{DEFAULT_FILE, load};
+pub use self::oidc::{OidcSettings, Roles, VaultRoles};
 pub use self::repo::{MirrorMode, Notify, RepoSettings, SlackDetail};
+pub use self::runner::{RunnerKind, RunnerSettings};
 pub use self::slack_app::SlackApp;
 pub use self::template::ConfigTemplate;
 pub use self::values::{ChannelId, HttpUrl, Interval, Secret, SlackUserId};
 use crate::domain::command::DEFAULT_NAME;
+use crate::domain::project::ProjectKey;
 use crate::domain::project::glob::Glob;
 use crate::domain::project::workflow::Workflow;
 use crate::domain::pull::RepoName;
@@ -72,6 +77,7 @@ pub struct Settings {
     #[serde(default = "default_command_name")]
     pub command_name: String,
     pub public_url: Option<HttpUrl>,
+    pub runner_url: Option<HttpUrl>,
     #[serde(default = "Interval::seconds::<{ 7 * 24 * 3600 }>")]
     pub link_lifetime: Interval,
     pub slack: SlackSettings,
@@ -79,10 +85,13 @@ pub struct Settings {
     pub engine: EngineSettings,
     #[serde(default)]
     pub limits: Limits,
+    pub oidc: Option<OidcSettings>,
     #[serde(rename = "forge")]
     pub forges: Vec<ForgeSettings>,
     #[serde(rename = "repo")]
     pub repos: Vec<RepoSettings>,
+    #[serde(default, rename = "runner")]
+    pub runners: Vec<RunnerSettings>,
     #[serde(default, rename = "user")]
     pub users: Vec<UserSettings>,
     #[serde(default, rename = "workflow")]
@@ -130,7 +139,7 @@ pub struct EngineSettings {
     pub git_credentials: Vec<GitCredential>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Confinement {
@@ -187,6 +196,15 @@ impl Settings {
                 .unwrap_or(forge.webhook_secret.is_none())
                 && has_glob(&forge.name)
         })
+    }
+
+    /// Returns the first `[[runner]]` that covers a project. `None` if it runs on the server.
+    pub fn runner_for(&self, repo: &RepoName, project: &ProjectKey) -> Option<&RunnerSettings> {
+        self.runners.iter().find(|it| it.covers(repo, project))
+    }
+
+    pub fn runner(&self, name: &str) -> Option<&RunnerSettings> {
+        self.runners.iter().find(|runner| runner.name == name)
     }
 
     pub fn forge(&self, name: &str) -> Option<&ForgeSettings> {

@@ -6,6 +6,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 use super::by_project::ByProject;
+use super::oidc::Roles;
 use super::values;
 use super::values::{ChannelId, Interval, Mention};
 use crate::domain::command::VerbGroup;
@@ -119,6 +120,8 @@ pub struct RepoSettings {
     #[serde(default)]
     #[cfg_attr(test, schemars(with = "BTreeMap<String, BTreeMap<String, String>>"))]
     pub(super) apply_env: ProjectEnv,
+    #[serde(default)]
+    pub(super) roles: BTreeMap<Glob, Roles>,
 }
 
 /// Where the news of some projects goes. What it leaves out is as for the repository.
@@ -299,6 +302,13 @@ impl RepoSettings {
 
     pub fn routes(&self) -> impl Iterator<Item = &Route> {
         self.route.values()
+    }
+
+    /// Returns a project's roles. For each cloud, the longest glob that matches decides.
+    pub fn roles(&self, project: &ProjectKey) -> Roles {
+        let all = self.roles.iter();
+        all.filter(|(glob, _)| glob.matches_project(project))
+            .fold(Roles::default(), |found, (_, it)| found.overridden_by(it))
     }
 
     /// Returns every table of `plan_env`, whichever projects it is for.

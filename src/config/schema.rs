@@ -24,7 +24,7 @@ use crate::domain::rollout::stages::Stages;
 use crate::projects::Manifest;
 
 /// Each type, with the page of the manual and the heading under which its keys are.
-const REFERENCE: [(&str, &str, &str); 13] = [
+const REFERENCE: [(&str, &str, &str); 20] = [
     ("Settings", "reference/configuration", "Server"),
     ("SlackSettings", "reference/configuration", "[slack]"),
     ("EngineSettings", "reference/configuration", "[engine]"),
@@ -40,6 +40,13 @@ const REFERENCE: [(&str, &str, &str); 13] = [
     ("WeeklyFreeze", "reference/configuration", "[[repo.freeze]]"),
     ("UserSettings", "reference/configuration", "[[user]]"),
     ("Policy", "guides/policies", "Settings"),
+    ("OidcSettings", "guides/oidc", "[oidc]"),
+    ("Roles", "guides/oidc", "[repo.roles.\"GLOB\"]"),
+    ("AwsRoles", "guides/oidc", "The keys of each cloud"),
+    ("GoogleRoles", "guides/oidc", "The keys of each cloud"),
+    ("AzureRoles", "guides/oidc", "The keys of each cloud"),
+    ("VaultRoles", "guides/oidc", "The keys of each cloud"),
+    ("RunnerSettings", "guides/runners", "Settings"),
     ("NoOpRule", "guides/renovate", "Settings"),
     ("Manifest", "reference/planwire-yaml", "planwire.yaml"),
 ];

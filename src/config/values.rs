@@ -7,7 +7,7 @@ use std::time::Duration;
 use base64::Engine;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::domain::project::glob::Glob;
 use crate::util::text;
@@ -73,11 +73,28 @@ impl<'de> Deserialize<'de> for Interval {
 }
 
 /// An HTTP or HTTPS URL, with no credentials, query, fragment or trailing slash.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct HttpUrl(String);
 
 impl HttpUrl {
+    /// Whether a token may be sent there: it is HTTPS, or stays on this machine or in its cluster.
+    pub fn is_private(&self) -> bool {
+        let Ok(url) = url::Url::parse(&self.0) else {
+            return false;
+        };
+        let in_cluster = [".svc", ".svc.cluster.local"];
+        match url.host() {
+            _ if url.scheme() == "https" => true,
+            Some(url::Host::Ipv4(address)) => address.is_loopback(),
+            Some(url::Host::Ipv6(address)) => address.is_loopback(),
+            Some(url::Host::Domain(name)) => {
+                !name.contains('.') || in_cluster.iter().any(|end| name.ends_with(end))
+            }
+            None => false,
+        }
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

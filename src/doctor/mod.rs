@@ -3,6 +3,8 @@
 
 mod forges;
 mod machine;
+mod oidc;
+mod runners;
 mod slack;
 mod test_plan;
 
@@ -12,6 +14,8 @@ use std::os::unix::fs::PermissionsExt;
 use anyhow::{Context, Result};
 
 pub use self::test_plan::TestPlan;
+use crate::app::App;
+use crate::app::shared::Shared;
 use crate::config::{Settings, Variables};
 use crate::render::Renderer;
 use crate::util::text::in_full;
@@ -54,18 +58,27 @@ pub async fn examine(
         .or_else(|_| folder.tempdir());
     let folder = folder.context("cannot make a temporary folder")?;
     let usable = forges::check(&settings, store.as_ref(), folder.path(), report).await;
+    let shared = Shared::beside_server(&settings, store).await;
+    oidc::check(&settings, &shared, report).await;
+    if trial.is_none() && settings.runners.is_empty() {
+        return Ok(());
+    }
+    let absence = runners::absence_of_server(&settings, &shared).await;
+    let app =
+        match App::for_test_plan(settings, variables, renderer, folder.path(), shared.ok()).await {
+            Ok(app) => app,
+            Err(error) => {
+                let subject = if trial.is_some() { "plan" } else { "runners" };
+                report(Finding::fault(subject, in_full(&error)));
+                return Ok(());
+            }
+        };
+    runners::check(&app, absence, report).await;
     if let Some(trial) = trial {
-        let planned = trial
-            .run(
-                settings,
-                variables,
-                renderer,
-                folder.path(),
-                &usable,
-                report,
-            )
-            .await;
-        report(Finding::of("plan", planned));
+        report(Finding::of(
+            "plan",
+            trial.run(app, variables, &usable, report).await,
+        ));
     }
     Ok(())
 }

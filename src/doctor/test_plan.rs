@@ -1,20 +1,18 @@
 //! Plans one project of an apply branch, by the server's own code and in the same sandbox.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Finding, Report};
 use crate::app::App;
 use crate::config::SlackDetail;
-use crate::config::{Settings, Variables};
+use crate::config::Variables;
 use crate::domain::plan::Class;
 use crate::domain::project::{Project, in_layers};
 use crate::domain::pull::RepoName;
 use crate::domain::pull::run_context::RunContext;
 use crate::git::use_usual_umask;
 use crate::jobs::automerge::chosen_method;
-use crate::render::{Renderer, Template, view};
+use crate::render::{Template, view};
 use crate::runner::{PlanRequest, Source};
 use crate::util::text::suggest;
 
@@ -27,14 +25,11 @@ pub struct TestPlan {
 impl TestPlan {
     pub(super) async fn run(
         self,
-        settings: Settings,
+        app: App,
         variables: &Variables,
-        renderer: Renderer,
-        folder: &Path,
         usable: &[RepoName],
         report: Report<'_>,
     ) -> Result<String> {
-        let app = App::for_test_plan(settings, variables, renderer, folder).await?;
         use_usual_umask();
         let _stop_if_dropped = app.stopping.drop_guard_ref();
         let name = match &self.repo {

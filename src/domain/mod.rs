@@ -5,6 +5,7 @@ pub mod command;
 pub mod commit;
 pub mod commit_status;
 pub mod no_op;
+pub mod oidc;
 pub mod outbox;
 pub mod plan;
 pub mod project;
@@ -13,6 +14,7 @@ pub mod queue;
 pub mod remote;
 pub mod rights;
 pub mod rollout;
+pub mod runner_task;
 pub mod signed_url;
 pub mod status;
 pub mod summary;
@@ -50,5 +52,5 @@ macro_rules! ids {
 
 ids!(
     RepoId, PullId, RunId, PlanId, ProjectId, RolloutId, TargetId, AttemptId, IncidentId, LockId,
-    RequestId
+    RequestId, RunnerId, TaskId
 );

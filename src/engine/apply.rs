@@ -7,8 +7,9 @@ use std::process::Stdio;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
-use super::files::PLAN_FILE;
+use super::files::{PLAN_FILE, UNSAVED_STATE_FILE};
 use super::output::hints;
 use super::output::partial_apply::{PartialApply, Replacements};
 use super::plan::{SavedPlan, lock_flag};
@@ -38,8 +39,10 @@ pub struct ApplyFolder<'a>(pub &'a Path);
 pub struct PreparedApply {
     folder: PathBuf,
     alive: File,
+    notes: ApplyMetadata,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum ApplyOutcome {
     Applied,
     Failed(Failure),
@@ -51,7 +54,7 @@ pub enum ApplyOutcome {
 }
 
 /// What a restarted server needs in order to report on an apply.
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct ApplyMetadata {
     secrets: Secrets,
     project_dir: PathBuf,
@@ -63,7 +66,7 @@ struct ApplyMetadata {
     replacements: Replacements,
 }
 
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct WorkflowMetadata {
     masks: Vec<String>,
     /// Whether the workflow's apply ignores the plan file. Its steps can then change things without
@@ -110,6 +113,7 @@ impl ApplyFolder<'_> {
         Ok(PreparedApply {
             folder: self.0.to_owned(),
             alive,
+            notes,
         })
     }
 
@@ -241,7 +245,7 @@ impl ApplyFolder<'_> {
         if is_confined {
             hints::explain_denial(&mut errors);
         }
-        let unsaved_state = project_dir.join("errored.tfstate");
+        let unsaved_state = project_dir.join(UNSAVED_STATE_FILE);
         let PartialApply {
             completed,
             unreplaced,
@@ -261,6 +265,15 @@ impl ApplyFolder<'_> {
 }
 
 impl PreparedApply {
+    /// Adds to what is masked in the apply's output.
+    pub fn add_secrets(&mut self, secrets: &Secrets) -> Result<()> {
+        self.notes.secrets.extend(secrets);
+        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        file.write_all(&serde_json::to_vec(&self.notes)?)?;
+        file.persist(self.folder.join(NOTES_FILE))?;
+        Ok(())
+    }
+
     /// Starts the apply, and returns the process id of its reaper without waiting. After an error,
     /// nothing has been started.
     pub async fn start(
@@ -276,7 +289,7 @@ impl PreparedApply {
             variables,
             ..
         } = plan;
-        let Self { folder, alive } = self;
+        let Self { folder, alive, .. } = self;
         let workspace = Some(workspace.as_str());
         let (runner, record, workspace, verb): (_, _, _, &[&str]) = match wrapper {
             Some(wrapper) => {

@@ -12,7 +12,7 @@ use super::plan::SavedPlan;
 use super::process::command_env::CommandEnv;
 use super::toolchain::binary;
 use super::wrapper::masked;
-use crate::domain::plan::policy::{Policy, PolicyFinding, RegoVersion};
+use crate::domain::plan::policy::{PolicyCheck, PolicyFinding, RegoVersion};
 use crate::util::text::shorten;
 
 const INPUT: &str = "plan.json";
@@ -40,7 +40,7 @@ struct Message {
 pub async fn check_policy(
     site: CommandEnv,
     conftest: Option<PathBuf>,
-    policy: &Policy,
+    policy: &PolicyCheck,
     plan: &SavedPlan,
     cancel: CancellationToken,
 ) -> PolicyFinding {
@@ -104,7 +104,7 @@ pub async fn check_policy(
 
 /// Returns Conftest's arguments for a policy. Without `--show-builtin-errors`, a rule whose
 /// function fails would simply not fire.
-fn arguments(policy: &Policy) -> Vec<String> {
+fn arguments(policy: &PolicyCheck) -> Vec<String> {
     let mut args = Vec::from(
         [
             "test",

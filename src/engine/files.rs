@@ -69,3 +69,5 @@ fn read_whole(file: File, most: u64) -> io::Result<Vec<u8>> {
 }
 
 pub const PLAN_FILE: &str = "plan.tfplan";
+/// Where the engine puts a state that it cannot write to its backend.
+pub const UNSAVED_STATE_FILE: &str = "errored.tfstate";

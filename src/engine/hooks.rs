@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::ensure;
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::process::command_env::CommandEnv;
@@ -11,6 +12,7 @@ use super::process::record::HOOK;
 use super::{files, output};
 use crate::domain::project::workflow::Script;
 
+#[derive(Serialize, Deserialize)]
 pub struct HookCall {
     pub name: String,
     pub script: Script,

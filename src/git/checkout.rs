@@ -14,6 +14,8 @@ use super::sources::{FetchError, Sources};
 use crate::domain::commit::CommitId;
 use crate::util::text::in_full;
 
+const ALTERNATES: &str = "objects/info/alternates";
+
 pub struct Checkout {
     pub root: PathBuf,
     pub objects: Objects,
@@ -118,6 +120,12 @@ impl Checkout {
         Ok(contents)
     }
 
+    /// Copies in the objects that it has borrowed, so that it works on another machine.
+    pub async fn stop_borrowing(&self) -> Result<()> {
+        self.git("repack").args(["-a", "-d", "-q"]).run().await?;
+        Ok(tokio::fs::remove_file(self.objects.git_dir.join(ALTERNATES)).await?)
+    }
+
     /// Checks a submodule out at `path`. It gets a copy of only its one commit, because the cache
     /// has others, which this run may have no right to read.
     async fn add_submodule(&self, path: &str, cache: &Objects, commit: &CommitId) -> Result<()> {
@@ -198,7 +206,7 @@ impl Objects {
         let git_dir = root.join(".git");
         let lender = source.git_dir.join("objects");
         tokio::fs::write(
-            git_dir.join("objects/info/alternates"),
+            git_dir.join(ALTERNATES),
             lender.as_os_str().as_encoded_bytes(),
         )
         .await?;

@@ -48,7 +48,6 @@ pub async fn next_check(
 /// Checks one project for drift, or all of them if that is due.
 pub async fn check(ctx: RepoContext<'_>, only: Option<&ProjectKey>) -> Result<()> {
     recovery::check_once(ctx).await?;
-    let app = ctx.app;
     let repo = ctx.repo().await?;
     let mut tx = ctx.read().await?;
     let began_at = tx.now;
@@ -94,7 +93,12 @@ pub async fn check(ctx: RepoContext<'_>, only: Option<&ProjectKey>) -> Result<()
         .zip(shared)
         .map(|(it, shared)| (it.key.dir.as_str(), check.project(it, &workdirs, shared)));
     // A plan is never interrupted, so half the engines are left for what people are waiting for.
-    let most = NonZeroUsize::new(app.runner.parallelism().get() / 2)
+    let engines = projects
+        .iter()
+        .map(|it| ctx.runner().parallelism(&it.key))
+        .min();
+    let most = engines
+        .and_then(|engines| NonZeroUsize::new(engines.get() / 2))
         .filter(|_| !projects.iter().any(|it| it.config.plans_alone));
     in_parallel(work.collect(), most.unwrap_or(NonZeroUsize::MIN)).await?;
     if only.is_none() {

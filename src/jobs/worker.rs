@@ -51,10 +51,12 @@ pub async fn work(app: Arc<App>) -> Result<()> {
     };
     // A task each, so that no long step of another makes this server seem silent.
     let mut chores = JoinSet::<()>::new();
-    let [announcing, following, tidying] = [(); 3].map(|()| app.clone());
+    let [announcing, following, tidying, renewing, watching] = [(); 5].map(|()| app.clone());
     chores.spawn(async move { heartbeat::keep_beating(&announcing).await });
     chores.spawn(async move { apply::keep_monitoring(&following).await });
     chores.spawn(async move { retention::keep_deleting(&tidying).await });
+    chores.spawn(async move { renewing.runner.keep_renewing_tokens(&*renewing).await });
+    chores.spawn(async move { apply::keep_monitoring_runners(&watching).await });
     tokio::select! {
         drained = drained => drained,
         Some(ended) = chores.join_next() => ended.context("a task that the server needs has stopped"),
@@ -66,7 +68,7 @@ pub async fn work(app: Arc<App>) -> Result<()> {
 async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
     let workers = match queue {
         // No more than can run, so that priority decides which apply is next.
-        Queue::Apply => app.runner.parallelism().get(),
+        Queue::Apply => app.runner.total_parallelism().get(),
         Queue::Plan => PLAN_WORKERS,
         _ => WORKERS,
     };

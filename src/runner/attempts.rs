@@ -9,8 +9,15 @@ use anyhow::{Context, Result};
 
 use super::context::Runner;
 use super::held_plans::FreshPlan;
+use super::host::Host;
+use super::tokens::Grant;
+use super::workdir::Workdir;
+use crate::config::Settings;
+use crate::domain::TaskId;
 use crate::engine::{ApplyFolder, ApplyOutcome, PreparedApply, RunFolder, SavedPlan};
 use crate::util::redact::Secrets;
+
+pub(super) const NO_FILE: &str = "a plan that has failed cannot be applied";
 
 /// The folder of an apply that may have started.
 pub struct AttemptFolder<'a> {
@@ -19,6 +26,11 @@ pub struct AttemptFolder<'a> {
 }
 
 impl FreshPlan {
+    /// Returns the task whose runner has the plan's file. `None` if that is on this machine.
+    pub fn task(&self) -> Option<&TaskId> {
+        self.workdir.task.get().map(|task| &task.id)
+    }
+
     /// Returns the name by which `Runner::attempt` finds the folder again.
     pub fn folder_name(&self) -> String {
         self.workdir.folder.path().to_string_lossy().into_owned()
@@ -30,10 +42,25 @@ impl FreshPlan {
     }
 
     fn file(&self) -> Result<&SavedPlan> {
-        self.planned
-            .saved
-            .as_ref()
-            .context("a plan that has failed cannot be applied")
+        self.planned.saved.as_ref().context(NO_FILE)
+    }
+}
+
+impl Workdir {
+    /// Swaps the token and the roles of the plan that was made here for those of its apply.
+    pub(super) async fn turn_to_apply(
+        &self,
+        saved: &mut SavedPlan,
+        armed: &mut PreparedApply,
+        host: &dyn Host,
+        grant: Option<&Grant>,
+    ) -> Result<()> {
+        let Some((token, grant)) = self.token.get().zip(grant) else {
+            return Ok(());
+        };
+        let roles = token.turn_to_apply(host, grant, self.folder.path()).await?;
+        saved.assume(&roles);
+        armed.add_secrets(&roles.secrets)
     }
 }
 
@@ -50,15 +77,25 @@ impl Runner {
         )
     }
 
-    /// Starts the apply, and returns the process id of its reaper. Call it only once the attempt is
-    /// on record.
-    pub async fn start(&self, armed: PreparedApply, fresh: &FreshPlan) -> Result<u32> {
+    /// Starts the apply, with the token that `grant` describes, and returns the process id of its
+    /// reaper. Call it only once the attempt is on record.
+    pub async fn start(
+        &self,
+        mut armed: PreparedApply,
+        fresh: &mut FreshPlan,
+        host: &dyn Host,
+        grant: Option<&Grant>,
+    ) -> Result<u32> {
+        let FreshPlan {
+            workdir, planned, ..
+        } = fresh;
+        let saved = planned.saved.as_mut().context(NO_FILE)?;
+        workdir
+            .turn_to_apply(saved, &mut armed, host, grant)
+            .await?;
+        let Settings { engine, limits, .. } = &*self.settings;
         armed
-            .start(
-                fresh.file()?,
-                self.settings.engine.lock_timeout.0,
-                self.settings.limits.apply_time.0,
-            )
+            .start(saved, engine.lock_timeout.0, limits.apply_time.0)
             .await
     }
 

@@ -1,30 +1,34 @@
 //! The state of the runner, and the runner as it applies to one repository.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::cache::DiscoveryCache;
 use super::folders::RunFolders;
 use super::held_plans::HeldPlans;
+use super::host::Host;
 use super::pipeline::Pipeline;
 use super::programs::Programs;
 use super::run_times::Histograms;
 use super::sandbox;
 use super::server::Server;
-use super::slots::Slot;
+use super::slots::Slots;
+use super::tokens::Tokens;
 use crate::config::{RepoSettings, Settings, Variables};
 use crate::data_dir::DataDir;
 use crate::domain::plan::Keys;
 use crate::domain::pull::RepoName;
-use crate::domain::queue::fair_queue::Waiter;
 use crate::engine;
 use crate::engine::{Engines, Environment, LastInits, Providers, Releases, Sandbox};
 use crate::forge::Forge;
 use crate::git::{Mirror, Mirrors};
+use crate::launcher;
+use crate::launcher::{FOLDER_VARIABLE, Launcher};
 use crate::util::redact::Secrets;
 
 /// A provider that no run has used for this long is deleted.
@@ -43,6 +47,10 @@ pub struct Runner {
     pub(super) pipeline: Pipeline,
     pub(super) providers: Arc<Providers>,
     pub(super) folders: RunFolders,
+    pub(super) tokens: Tokens,
+    /// These two are by the name of their `[[runner]]`.
+    launchers: HashMap<String, Box<dyn Launcher>>,
+    pub(super) remote_slots: HashMap<String, Slots>,
     pub(super) mirrors: Mirrors,
     pub(super) discovered: DiscoveryCache,
 }
@@ -76,15 +84,11 @@ impl Runner {
             sandbox.readable.push(data_dir.engines()?);
         }
         let limits = sandbox::run_limits(&settings, sandbox.clone(), &environment);
-        let releases = settings.engine.download.then(|| Releases {
-            terraform: settings.engine.terraform_releases.to_string(),
-            opentofu: settings.engine.opentofu_releases.to_string(),
-        });
         let environments = [Environment::for_person(variables), environment.clone()];
         let engines = Engines::open(
             programs.engine,
             data_dir.engines()?,
-            releases,
+            releases(&settings),
             environments,
             limits.clone(),
         )?;
@@ -104,8 +108,26 @@ impl Runner {
             last_inits: LastInits::lasting(settings.engine.reuse_for.0),
             ..Pipeline::new(engines, parallelism)
         };
+        let mut launchers = HashMap::new();
+        let mut remote_slots = HashMap::new();
+        for runner in &settings.runners {
+            let usual = environment
+                .variables()
+                .map(|(name, value)| (name.to_owned(), value.to_owned()));
+            let folder = (
+                FOLDER_VARIABLE.to_owned(),
+                data_dir.runners().display().to_string(),
+            );
+            let launcher = launcher::open(runner, &settings, usual.chain([folder]).collect());
+            let launcher = launcher.with_context(|| format!("runner {}", runner.name))?;
+            launchers.insert(runner.name.clone(), launcher);
+            remote_slots.insert(runner.name.clone(), Slots::new(runner.parallelism));
+        }
         Ok(Self {
+            launchers,
+            remote_slots,
             held_plans: HeldPlans::default(),
+            tokens: Tokens::open(data_dir.tokens())?,
             mirrors: Mirrors::new(data_dir.mirrors()),
             discovered: DiscoveryCache::default(),
             settings,
@@ -119,14 +141,22 @@ impl Runner {
         })
     }
 
-    /// Returns how many engines may run at a time.
+    /// Returns how many engines may run at a time on this machine.
     pub fn parallelism(&self) -> NonZeroUsize {
         self.pipeline.slots.capacity()
     }
 
-    /// Joins the queue for an engine, for a caller that needs one for longer than a plan.
-    pub fn queue(&self, turn: Waiter) -> Slot<'_> {
-        self.pipeline.slots.join(turn)
+    /// Returns how many may run at a time here and on all runners together.
+    pub fn total_parallelism(&self) -> NonZeroUsize {
+        let on_runners = self
+            .remote_slots
+            .values()
+            .map(|slots| slots.capacity().get());
+        on_runners.fold(self.parallelism(), NonZeroUsize::saturating_add)
+    }
+
+    pub fn launcher(&self, name: &str) -> Option<&dyn Launcher> {
+        self.launchers.get(name).map(AsRef::as_ref)
     }
 
     pub fn run_times(&self) -> Histograms {
@@ -136,6 +166,16 @@ impl Runner {
     pub fn mirror<'a>(&self, name: &'a RepoName, forge: &'a dyn Forge) -> Mirror<'a> {
         self.mirrors
             .of(name, Box::new(move || forge.git_remote(name)))
+    }
+
+    /// Renews the OIDC tokens of this machine's runs. It never returns.
+    pub async fn keep_renewing_tokens(&self, host: &dyn Host) {
+        let lifetime = self
+            .settings
+            .oidc
+            .as_ref()
+            .map(|oidc| oidc.token_lifetime.0);
+        self.tokens.keep_renewing(host, lifetime).await
     }
 
     pub async fn delete_unused_providers(&self) -> Result<()> {
@@ -161,4 +201,12 @@ impl<'a> RepoRunner<'a> {
             .delete_unused_caches(self.name, age)
             .await
     }
+}
+
+/// Returns where engines are downloaded from, if they may be.
+pub(super) fn releases(settings: &Settings) -> Option<Releases> {
+    settings.engine.download.then(|| Releases {
+        terraform: settings.engine.terraform_releases.to_string(),
+        opentofu: settings.engine.opentofu_releases.to_string(),
+    })
 }

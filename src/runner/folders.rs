@@ -32,6 +32,18 @@ impl RunFolders {
         Ok(folders)
     }
 
+    /// Makes the folders below `root`, which other runners on this machine may be using too.
+    pub fn shared(root: &Path, reserve_mib: usize) -> Result<Self> {
+        let folders = Self {
+            plans: root.join("plans"),
+            applies: root.join("applies"),
+            reserve_mib,
+        };
+        std::fs::create_dir_all(&folders.plans)?;
+        std::fs::create_dir_all(&folders.applies)?;
+        Ok(folders)
+    }
+
     pub fn create_for_plan(&self) -> Result<RunFolder> {
         self.create_in(&self.plans)
     }

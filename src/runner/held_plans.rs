@@ -12,6 +12,7 @@ use crate::domain::PlanId;
 use crate::domain::commit::CommitId;
 use crate::domain::project::Project;
 use crate::domain::pull::RepoName;
+use crate::domain::pull::run_context::RunContext;
 use crate::engine::Planned;
 use crate::projects::Catalog;
 
@@ -24,6 +25,7 @@ pub struct FreshPlan {
     /// The commit of the apply branch. An open pull's head is merged into it.
     pub commit: CommitId,
     pub catalog: Arc<Catalog>,
+    pub run_context: RunContext,
     pub project: Project,
     pub planned: Planned,
     pub workdir: Workdir,

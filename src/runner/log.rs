@@ -2,20 +2,20 @@
 
 use parking_lot::Mutex;
 
-use super::server::Server;
+use super::host::Host;
 use crate::domain::project::ProjectKey;
 use crate::domain::signed_url::RunRef;
 
 /// The log of one project in a run.
 pub struct Log<'a> {
-    server: &'a dyn Server,
+    server: &'a dyn Host,
     run: RunRef,
     project: ProjectKey,
     saved: Mutex<String>,
 }
 
 impl<'a> Log<'a> {
-    pub(super) fn new(server: &'a dyn Server, run: RunRef, project: ProjectKey) -> Self {
+    pub(super) fn new(server: &'a dyn Host, run: RunRef, project: ProjectKey) -> Self {
         Self {
             server,
             run,

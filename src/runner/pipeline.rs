@@ -15,11 +15,14 @@ use super::request::PlanRequest;
 use super::retries::with_retries;
 use super::run_times::RunTimes;
 use super::slots::Slots;
+use super::tokens::{TokenFolder, TokenSource};
 use super::watch::watching;
 use super::workdir::Workdir;
-use crate::domain::plan::policy::Policy;
+use crate::domain::plan::policy::PolicyCheck;
 use crate::domain::plan::{PlanKey, ServerVariables};
+use crate::domain::project::Workspaces;
 use crate::domain::project::volatile::VolatilePath;
+use crate::domain::pull::run_context::Purpose;
 use crate::engine;
 use crate::engine::{
     CommandEnv, CustomWorkflow, Engines, Environment, LastInits, Planned, Planner, Progress,
@@ -53,12 +56,13 @@ pub struct ProjectSetup<'a> {
     pub(super) lock_timeout: Duration,
     pub(super) policies: Option<PolicyChecks<'a>>,
     pub(super) log: Option<Log<'a>>,
+    pub(super) token: Option<TokenSource<'a>>,
 }
 
 /// The policies of a project. Each is checked in a folder of its own, with none of the project's
 /// credentials.
 pub(super) struct PolicyChecks<'a> {
-    pub policies: Vec<&'a Policy>,
+    pub policies: Vec<PolicyCheck>,
     pub folders: &'a RunFolders,
     pub environment: Environment,
     pub limits: RunLimits,
@@ -83,6 +87,7 @@ impl ProjectSetup<'_> {
             lock_timeout: Duration::ZERO,
             policies: None,
             log: None,
+            token: None,
         }
     }
 }
@@ -115,7 +120,10 @@ impl Pipeline {
             cancel.run_until_cancelled(slot.until_granted()).await;
         }
         let began = Instant::now();
-        let planner = self.planner(workdir, request, setup, cancel);
+        let (planner, token) = match self.planner(workdir, request, setup, cancel).await {
+            Ok(ready) => ready,
+            Err(why) => return Ok(Planned::failed(why)),
+        };
         let save_log = || async {
             if let (Some(log), Some(progress)) = (&setup.log, &planner.progress) {
                 log.save(progress.text()).await;
@@ -136,17 +144,34 @@ impl Pipeline {
             self.check_policies(checks, &mut planned, cancel).await?;
         }
         ensure!(!cancel.is_cancelled(), "the run was cancelled");
+        if let Some(token) = token.filter(|_| planner.purpose == Purpose::ForApply) {
+            workdir.token.get_or_init(|| token);
+        }
         Ok(planned)
     }
 
-    pub(super) fn planner(
+    /// Lists the workspaces of a project's backend. The checkout must not be used for anything else.
+    pub(super) async fn workspaces(
         &self,
         workdir: &Workdir,
         request: &PlanRequest,
         setup: &ProjectSetup<'_>,
         cancel: &CancellationToken,
-    ) -> Planner {
-        Planner {
+    ) -> Result<Workspaces, String> {
+        let (planner, _token) = self.planner(workdir, request, setup, cancel).await?;
+        planner.workspaces(&request.project).await
+    }
+
+    /// Returns a planner, and the token that it has for as long as that is kept. The error says why
+    /// it cannot have one.
+    async fn planner(
+        &self,
+        workdir: &Workdir,
+        request: &PlanRequest,
+        setup: &ProjectSetup<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<(Planner, Option<TokenFolder>), String> {
+        let mut planner = Planner {
             task: request.task.clone(),
             engines: self.engines.clone(),
             terragrunt: self.terragrunt.clone(),
@@ -170,6 +195,15 @@ impl Pipeline {
             keeps_json: setup.policies.is_some(),
             progress: setup.log.as_ref().map(|_| Progress::default()),
             cancel: cancel.clone(),
+            takes_lock: request.run_context.purpose == Purpose::ForApply,
+            plan_roles: Vec::new(),
+        };
+        let Some(source) = &setup.token else {
+            return Ok((planner, None));
+        };
+        match source.issue_to(&mut planner).await {
+            Ok(token) => Ok((planner, Some(token))),
+            Err(error) => Err(source.host.describe(&error)),
         }
     }
 

@@ -13,7 +13,7 @@ use crate::domain::signed_url::RunRef;
 use crate::engine::Task;
 
 /// The code to check out.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
     pub base: CommitId,
     /// The head of a pull, which is merged into `base`.
@@ -21,7 +21,7 @@ pub struct Source {
 }
 
 /// A request to plan one project. The answer is a `PlanOutcome`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PlanRequest {
     pub task: Task,
     pub project: Project,

@@ -8,6 +8,7 @@ use anyhow::Result;
 use crate::config::{Settings, Variables};
 use crate::data_dir::DataDir;
 use crate::engine::{Environment, RunLimits, Sandbox};
+use crate::launcher;
 
 /// Returns the sandbox that every run starts from. `None` if the engine is not confined.
 pub fn configure(
@@ -17,6 +18,13 @@ pub fn configure(
 ) -> Result<Option<Sandbox>> {
     let hidden = settings
         .private_files()
+        .cloned()
+        .chain(
+            settings
+                .runners
+                .iter()
+                .flat_map(|it| launcher::credential_files(it, variables)),
+        )
         .map(std::path::absolute)
         .collect::<Result<Vec<_>, _>>()?;
     let programs = settings

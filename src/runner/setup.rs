@@ -11,18 +11,24 @@ use super::log::Log;
 use super::pipeline::{PolicyChecks, ProjectSetup};
 use super::request::PlanRequest;
 use super::sandbox;
+use super::tokens::{Grant, TokenSource};
 use super::workdir::Workdir;
+use crate::domain::oidc::claims::{Claims, Review};
 use crate::domain::plan::ServerVariables;
+use crate::domain::plan::policy::Policy;
 use crate::domain::project::workflow::Workflow;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::run_context::Purpose;
 use crate::domain::signed_url::RunRef;
 use crate::engine;
-use crate::engine::{CustomWorkflow, Environment, Planned, RunLimits};
+use crate::engine::{CustomWorkflow, Environment, Planned, RunLimits, Task};
 
 impl<'a> RepoRunner<'a> {
     /// Plans a project of this repository.
     pub async fn plan(self, workdir: &Workdir, request: &PlanRequest) -> Result<Planned> {
+        if let Some(runner) = self.remote(&request.project.key) {
+            return self.plan_on(runner, workdir, request).await;
+        }
         self.runner
             .pipeline
             .plan(workdir, request, &self.setup(request), self.cancel)
@@ -44,11 +50,16 @@ impl<'a> RepoRunner<'a> {
             Purpose::Speculative => self.plan_environment(key),
             Purpose::ForApply => self.apply_environment(key),
         };
+        let plan_key = self.runner.keys.with_id(request.key_id.as_deref());
         ProjectSetup {
             workflow: workflow.map(|workflow| workflow.map(custom)),
             limits: self.limits_in_checkout(&environment),
             environment,
-            key: self.runner.keys.with_id(request.key_id.as_deref()).clone(),
+            key: match request.task {
+                // One state is compared with another, which a runner may have read.
+                Task::ReadState => (&plan_key.for_runners()).into(),
+                Task::Plan | Task::Preview(_) => plan_key.clone(),
+            },
             server_variables: ServerVariables::new(
                 self.plan_environment(key).variables(),
                 self.apply_environment(key).variables(),
@@ -57,11 +68,50 @@ impl<'a> RepoRunner<'a> {
             lock_timeout: settings.engine.lock_timeout.0,
             policies: self.policy_checks(key).filter(|_| request.checks_policies),
             log: request.run.clone().and_then(|run| self.log(run, key)),
+            token: self.token_source(self.grant_for(request)),
         }
     }
 
+    /// Returns what the token of a request's plan is to say. `None` if Planwire is no issuer.
+    pub(super) fn grant_for(self, request: &PlanRequest) -> Option<Grant> {
+        let run = &request.run_context;
+        let has_apply_role = run.purpose == Purpose::ForApply
+            && self
+                .config
+                .roles(&request.project.key)
+                .plans_with_apply_role();
+        self.grant(
+            &request.project,
+            has_apply_role.then(|| Review::pending(run)),
+        )
+    }
+
+    /// Returns what a project's token is to say: an apply's if there is a review, or else a plan's.
+    pub fn grant(self, project: &Project, review: Option<Review>) -> Option<Grant> {
+        let settings = &self.runner.settings;
+        settings.oidc.as_ref()?;
+        let roles = self.config.roles(&project.key);
+        let mut claims = Claims::of(settings.forge(&self.name.forge)?.url(), self.name, project);
+        claims.has_short_subject = roles.short_subject == Some(true);
+        claims.has_aws_tags = roles.aws.as_ref().is_some_and(|aws| aws.session_tags);
+        claims.review = review;
+        Some(Grant { claims, roles })
+    }
+
+    pub(super) fn token_source(self, grant: Option<Grant>) -> Option<TokenSource<'a>> {
+        Some(TokenSource {
+            tokens: &self.runner.tokens,
+            host: self.server,
+            grant: grant?,
+        })
+    }
+
     fn policy_checks(self, project: &ProjectKey) -> Option<PolicyChecks<'a>> {
-        let policies: Vec<_> = self.config.policies_for(project).collect();
+        let policies: Vec<_> = self
+            .config
+            .policies_for(project)
+            .map(Policy::check)
+            .collect();
         (!policies.is_empty()).then(|| PolicyChecks {
             policies,
             folders: &self.runner.folders,
@@ -109,9 +159,11 @@ impl<'a> RepoRunner<'a> {
             .is_none_or(|sandbox| sandbox.lets_write(path))
     }
 
-    /// Returns a digest that two projects share only if their plans get the same variables.
+    /// Returns a digest that two projects share only if their plans get the same variables. No
+    /// two get the same OIDC token.
     pub(super) fn plan_env_digest(self, project: &ProjectKey) -> String {
-        self.digest((), &self.plan_environment(project))
+        let subject = self.runner.settings.oidc.as_ref().map(|_| project);
+        self.digest(subject, &self.plan_environment(project))
     }
 
     /// Returns a digest of all that decides what a plan of the project can reach.
@@ -119,7 +171,10 @@ impl<'a> RepoRunner<'a> {
         let workflow = self
             .config
             .workflow_for(project, &self.runner.settings.workflows);
-        self.digest(workflow, &self.plan_environment(&project.key))
+        self.digest(
+            (workflow, self.grant(project, None)),
+            &self.plan_environment(&project.key),
+        )
     }
 
     /// Returns a text that changes when an installed program or one of the repository's policies
@@ -151,6 +206,8 @@ impl<'a> RepoRunner<'a> {
             tools,
             for_applies,
             self.config.volatile(project),
+            self.grant(project, None),
+            self.remote(&project.key).map(|runner| &runner.name),
         );
         self.digest(inputs, &self.plan_environment(&project.key))
     }

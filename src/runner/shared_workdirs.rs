@@ -47,11 +47,13 @@ impl SharedWorkdirs<'_> {
         let mut workdirs = HashMap::from([(self.runner.plan_env_digest(owner), first.clone())]);
         projects
             .iter()
-            .map(|project| {
-                workdirs
+            .map(|project| match self.runner.remote(project) {
+                // Its runner has a checkout of its own, and nothing is run in this one.
+                Some(_) => first.clone(),
+                None => workdirs
                     .entry(self.runner.plan_env_digest(project))
                     .or_default()
-                    .clone()
+                    .clone(),
             })
             .collect()
     }

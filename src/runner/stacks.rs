@@ -56,16 +56,13 @@ impl RepoRunner<'_> {
         if stacks.is_empty() {
             return Ok(Ok(Arc::default()));
         }
+        workdir.stacks.get_or_init(|| stacks.to_vec());
         let mut pauses = PAUSES.into_iter();
         loop {
             let terragrunt = self.runner.pipeline.terragrunt.clone();
-            let generated = generate_stacks(
-                self.hook_env(workdir),
-                terragrunt,
-                stacks.to_vec(),
-                self.cancel.clone(),
-            )
-            .await;
+            let generate =
+                |site| generate_stacks(site, terragrunt, stacks.to_vec(), self.cancel.clone());
+            let generated = self.hook_setup().run(workdir, generate).await;
             ensure!(!self.cancel.is_cancelled(), "the run was cancelled");
             match (generated, pauses.next()) {
                 (Err(error), Some(pause)) if is_transient(&error) => {

@@ -1,17 +1,28 @@
 //! A checkout in a folder of its own.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::Result;
 
 use super::request::Source;
+use super::server::WantedTask;
+use super::tokens::TokenFolder;
 use crate::domain::commit::CommitId;
 use crate::engine::RunFolder;
 use crate::git::{Checkout, Contents, Merged, Objects, Sources};
+use crate::projects::Stack;
 
 /// A checkout that is ready for engines. Dropping it deletes it.
 pub struct Workdir {
     pub(super) folder: RunFolder,
+    /// The token of the plan that was made here for an apply.
+    pub(super) token: OnceLock<TokenFolder>,
+    /// What it was made from, and the stacks generated in it. A runner makes its own from those.
+    pub(super) source: Option<Source>,
+    pub(super) stacks: OnceLock<Vec<Stack>>,
+    /// The task whose runner has the plan for an apply, in a checkout like this one.
+    pub(super) task: OnceLock<WantedTask>,
 }
 
 /// A checkout that nothing has run in yet.
@@ -21,6 +32,7 @@ pub struct Workdir {
 pub struct CleanWorkdir {
     folder: RunFolder,
     checkout: Checkout,
+    source: Source,
     /// The commit that is checked out. For a pull it is the merge of its head.
     pub(super) commit: CommitId,
 }
@@ -53,6 +65,7 @@ impl CleanWorkdir {
                 folder,
                 checkout,
                 commit,
+                source: source.clone(),
             }),
             Merged::Conflicts(files) => Err(Conflicts(files)),
         })
@@ -62,16 +75,40 @@ impl CleanWorkdir {
     /// run.
     pub async fn complete(self, sources: &dyn Sources) -> Result<(Workdir, Contents)> {
         let contents = self.checkout.complete(&self.commit, sources).await?;
-        Ok((
-            Workdir {
-                folder: self.folder,
-            },
-            contents,
-        ))
+        let workdir = Workdir {
+            source: Some(self.source),
+            ..Workdir::new(self.folder)
+        };
+        Ok((workdir, contents))
+    }
+
+    /// Makes the checkout whole without the mirror, so that it can be sent to a runner.
+    pub(super) async fn stop_borrowing(&self) -> Result<()> {
+        self.checkout.stop_borrowing().await
     }
 }
 
 impl Workdir {
+    pub(super) fn new(folder: RunFolder) -> Self {
+        Self {
+            folder,
+            token: OnceLock::new(),
+            source: None,
+            stacks: OnceLock::new(),
+            task: OnceLock::new(),
+        }
+    }
+
+    /// Makes a checkout of just these files.
+    pub(super) async fn with_files(folder: RunFolder, files: &[(String, Vec<u8>)]) -> Result<Self> {
+        for (path, contents) in files {
+            let file = folder.checkout().join(path);
+            tokio::fs::create_dir_all(file.parent().unwrap_or(&file)).await?;
+            tokio::fs::write(file, contents).await?;
+        }
+        Ok(Self::new(folder))
+    }
+
     /// Whether the repository has this path.
     pub fn has(&self, path: &str) -> bool {
         self.checkout().join(path).exists()

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::task::spawn_blocking;
 
-use super::context::RepoRunner;
+use super::context::{RepoRunner, Runner};
 use super::request::PlanRequest;
 use super::workdir::Workdir;
 use crate::domain::project::{Project, Workspaces};
@@ -75,14 +75,6 @@ impl RepoRunner<'_> {
             return Ok((project.key.dir, Ok(workspaces)));
         }
 
-        let workdir = Workdir {
-            folder: self.runner.folders.create_for_plan()?,
-        };
-        for (path, contents) in files {
-            let file = workdir.checkout().join(path);
-            tokio::fs::create_dir_all(file.parent().unwrap_or(&file)).await?;
-            tokio::fs::write(file, contents).await?;
-        }
         let request = PlanRequest::new(
             &project,
             &RunContext {
@@ -90,11 +82,18 @@ impl RepoRunner<'_> {
                 ..run_context.clone()
             },
         );
-        let planner =
-            self.runner
-                .pipeline
-                .planner(&workdir, &request, &self.setup(&request), self.cancel);
-        let listed = planner.workspaces(&project).await;
+        let listed = match self.remote(&project.key) {
+            Some(runner) => self.list_on(runner, request, files).await?,
+            None => {
+                let Runner {
+                    pipeline, folders, ..
+                } = self.runner;
+                let workdir = Workdir::with_files(folders.create_for_plan()?, &files).await?;
+                pipeline
+                    .workspaces(&workdir, &request, &self.setup(&request), self.cancel)
+                    .await
+            }
+        };
         ensure!(!self.cancel.is_cancelled(), "the run was cancelled");
         cache.set_workspaces(digest, listed.clone().ok());
         Ok((project.key.dir, listed))

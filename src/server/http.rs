@@ -29,6 +29,8 @@ pub fn router(app: Arc<App>) -> Router {
         )
         .merge(super::slack::routes())
         .merge(super::pages::routes())
+        .merge(super::oidc::routes())
+        .merge(super::runners::routes())
         .with_state(app)
 }
 

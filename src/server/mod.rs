@@ -7,9 +7,11 @@ mod connections;
 mod http;
 mod inbox;
 pub mod metrics;
+mod oidc;
 mod pages;
 mod poller;
 pub mod run_page;
+mod runners;
 mod slack;
 mod socket_mode;
 

@@ -7,4 +7,5 @@ pub mod heartbeat;
 pub mod landings;
 pub mod pulls;
 pub mod repos;
+pub mod runners;
 pub mod runs;

@@ -2,13 +2,18 @@
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
 
+use super::runners;
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
+use crate::config::RunnerSettings;
+use crate::domain::oidc::claims::Claims;
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::{Repo, RepoName};
 use crate::domain::signed_url::RunRef;
-use crate::runner::{RepoRunner, Server};
+use crate::runner::protocol::{Answer, Request};
+use crate::runner::{Host, RepoRunner, Server, WantedTask};
 
 impl<'a> RepoContext<'a> {
     /// Returns the runner for this repository. What it runs is cancelled when the server stops.
@@ -47,6 +52,28 @@ impl Server for App {
             .context("the repository is no longer in the configuration")?
             .repo()
             .await
+    }
+
+    async fn ask_runner(
+        &self,
+        runner: &RunnerSettings,
+        request: &Request,
+        share_key: Option<&str>,
+        cancel: &CancellationToken,
+    ) -> Result<(Answer, WantedTask)> {
+        let asking = runners::ask(self, runner, request, share_key);
+        cancel
+            .run_until_cancelled(asking)
+            .await
+            .context("the run was cancelled")?
+    }
+}
+
+#[async_trait]
+impl Host for App {
+    async fn sign(&self, claims: &Claims) -> Result<String> {
+        let issuer = self.issuer().context("the settings have no [oidc] table")?;
+        issuer.sign(claims).await
     }
 
     async fn save_log(&self, run: &RunRef, project: &ProjectKey, text: &str) -> Result<()> {

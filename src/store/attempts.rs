@@ -12,7 +12,10 @@ use crate::domain::commit::CommitId;
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::RepoName;
 use crate::domain::rollout::target::TargetState;
-use crate::domain::{AttemptId, PlanId, RepoId, TargetId, Timestamp};
+use crate::domain::{AttemptId, PlanId, RepoId, TargetId, TaskId, Timestamp};
+
+/// The `host` of an attempt on a runner. Its `folder` is the id of the runner's task.
+pub const ON_A_RUNNER: &str = "runner";
 
 /// One engine that was started to apply a target. It is committed before the engine starts.
 #[derive(Debug, PartialEq, Eq)]
@@ -26,6 +29,13 @@ pub struct Attempt {
     /// When the transaction that recorded it began. Its engine starts within `lease_time` of that,
     /// or never.
     pub started_at: Timestamp,
+}
+
+impl Attempt {
+    /// Returns the task that it is, if it is on a runner.
+    pub fn task(&self) -> Option<TaskId> {
+        (self.host == ON_A_RUNNER).then(|| self.folder.clone().into())
+    }
 }
 
 /// How the attempt in a folder ended.

@@ -7,6 +7,7 @@ use sqlx::{Row, query};
 
 use super::columns::{Columns, json};
 use super::{ReadTx, Tx};
+use crate::domain::plan::id_for_runners;
 
 /// A plan key as the database has it, which is only in encrypted form.
 pub struct StoredKey {
@@ -17,23 +18,8 @@ pub struct StoredKey {
 }
 
 impl ReadTx {
-    pub async fn has_server_with_key(&mut self, key_id: &str) -> Result<bool> {
-        let select = query("SELECT host FROM servers WHERE key_id = $1").bind(key_id);
-        self.exists(select).await
-    }
-
-    pub async fn has_plan_with_key(&mut self, key_id: &str) -> Result<bool> {
-        let sql = "SELECT id FROM plans WHERE key_id = $1 LIMIT 1";
-        self.exists(query(sql).bind(key_id)).await
-    }
-}
-
-impl Tx {
-    /// Locks the table of plan keys, and returns them, oldest first. Other servers wait until this
-    /// transaction has ended. It works only on PostgreSQL.
-    pub async fn lock_plan_keys(&mut self) -> Result<Vec<StoredKey>> {
-        self.execute(query("LOCK TABLE plan_keys IN EXCLUSIVE MODE"))
-            .await?;
+    /// Returns the plan keys, oldest first.
+    pub async fn plan_keys(&mut self) -> Result<Vec<StoredKey>> {
         self.all(
             query("SELECT * FROM plan_keys ORDER BY generation"),
             |row| {
@@ -46,6 +32,27 @@ impl Tx {
             },
         )
         .await
+    }
+
+    pub async fn has_server_with_key(&mut self, key_id: &str) -> Result<bool> {
+        let select = query("SELECT host FROM servers WHERE key_id = $1").bind(key_id);
+        self.exists(select).await
+    }
+
+    pub async fn has_plan_with_key(&mut self, key_id: &str) -> Result<bool> {
+        let sql = "SELECT id FROM plans WHERE key_id IN ($1, $2) LIMIT 1";
+        self.exists(query(sql).bind(key_id).bind(id_for_runners(key_id)))
+            .await
+    }
+}
+
+impl Tx {
+    /// Locks the table of plan keys, and returns them, oldest first. Other servers wait until this
+    /// transaction has ended. It works only on PostgreSQL.
+    pub async fn lock_plan_keys(&mut self) -> Result<Vec<StoredKey>> {
+        self.execute(query("LOCK TABLE plan_keys IN EXCLUSIVE MODE"))
+            .await?;
+        self.plan_keys().await
     }
 
     pub async fn save_plan_key(&mut self, key: &StoredKey) -> Result<()> {

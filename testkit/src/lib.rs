@@ -1,11 +1,13 @@
 //! What it takes to run the real `planwire` binary on one machine. None of it is shipped.
 //!
-//! Git, the engines, Gitea and PostgreSQL are real. Slack, GitHub and GitLab cannot run locally, so
+//! Git, the engines, Gitea, PostgreSQL, Vault and Kubernetes's control plane are real. Slack, GitHub and GitLab cannot run locally, so
 //! they have stand-ins that keep state and refuse what the real services refuse. Everything listens
 //! on loopback.
 
+pub mod balancer;
 pub mod browser;
 pub mod cable;
+pub mod cluster;
 pub mod emulator;
 pub mod forge;
 pub mod gateway;
@@ -22,12 +24,14 @@ mod postmortem;
 pub mod proxy;
 pub mod relay;
 pub mod repository;
+mod runners;
 mod server;
 pub mod setup;
 pub mod slack;
 pub mod tools;
 pub mod traffic;
 pub mod tripwire;
+pub mod vault;
 mod wait;
 pub mod world;
 

@@ -1,7 +1,7 @@
 //! A mock of AWS on loopback, which `scripts/install-moto` installs.
 //!
 //! Moto takes any key, and is not safe for threads. So it stands behind a server that lets one
-//! request through at a time, and lets `READER` do nothing but read.
+//! request through at a time, and lets `READER` and `READER_ROLE` do nothing but read.
 
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -20,6 +20,8 @@ use crate::{tools, until};
 pub const READER: &str = "AKIAREADONLYEXAMPLE0";
 pub const WRITER: &str = "AKIAREADWRITEEXAMPLE";
 pub const REGION: &str = "eu-west-1";
+pub const READER_ROLE: &str = "arn:aws:iam::123456789012:role/planwire-plan";
+pub const WRITER_ROLE: &str = "arn:aws:iam::123456789012:role/planwire-apply";
 
 const READING: [&str; 4] = ["AssumeRole", "Describe", "Get", "List"];
 
@@ -33,6 +35,8 @@ struct Front {
     moto_url: String,
     turn: tokio::sync::Mutex<()>,
     denied: Mutex<Vec<String>>,
+    /// The ids of the keys that can only read.
+    readers: Mutex<Vec<String>>,
 }
 
 impl Moto {
@@ -69,6 +73,7 @@ impl Moto {
             moto_url,
             turn: Default::default(),
             denied: Mutex::default(),
+            readers: Mutex::new(vec![READER.to_owned()]),
         });
         let url = serve(
             axum::Router::new()
@@ -196,7 +201,16 @@ async fn pass_on(
             .to_owned()
     });
     let only_reads = method.is_safe() || READING.iter().any(|verb| action.starts_with(verb));
-    if header("authorization").contains(READER) && !only_reads {
+    let signature = header("authorization");
+    let is_reader = front
+        .readers
+        .lock()
+        .unwrap()
+        .iter()
+        .any(|key| signature.contains(key));
+    let asks_to_be_reader =
+        url::form_urlencoded::parse(&body).any(|(_, value)| value == READER_ROLE);
+    if is_reader && !only_reads {
         front
             .denied
             .lock()
@@ -214,10 +228,14 @@ async fn pass_on(
         .headers(headers)
         .body(body);
     let reply = request.send().await.unwrap();
-    (
-        reply.status(),
-        reply.headers().clone(),
-        reply.bytes().await.unwrap(),
-    )
-        .into_response()
+    let status = reply.status();
+    let headers = reply.headers().clone();
+    let body = reply.bytes().await.unwrap();
+    if asks_to_be_reader
+        && let Some((_, rest)) = String::from_utf8_lossy(&body).split_once("<AccessKeyId>")
+    {
+        let key = rest.split('<').next().unwrap();
+        front.readers.lock().unwrap().push(key.to_owned());
+    }
+    (status, headers, body).into_response()
 }

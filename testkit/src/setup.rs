@@ -36,6 +36,11 @@ pub struct Setup {
     pub engine: String,
     pub repo: String,
     pub limits: String,
+    pub runner_url: Option<String>,
+    /// The `[[runner]]` tables.
+    pub runners: String,
+    /// The `[oidc]` table.
+    pub oidc: String,
     pub variables: Vec<(String, String)>,
 }
 
@@ -67,6 +72,9 @@ impl Setup {
             engine: String::new(),
             repo: String::new(),
             limits: String::new(),
+            runner_url: None,
+            runners: String::new(),
+            oidc: String::new(),
             variables: Vec::new(),
         }
     }
@@ -108,6 +116,8 @@ impl Setup {
             parallelism,
             writable,
             limits,
+            runners,
+            oidc,
             ..
         } = self;
         let database = self
@@ -119,6 +129,10 @@ impl Setup {
             .engine_binary
             .as_ref()
             .map(|binary| format!("binary = {binary:?}"))
+            .unwrap_or_default();
+        let runner_url = self.runner_url.as_ref();
+        let runner_url = runner_url
+            .map(|url| format!("runner_url = {url:?}"))
             .unwrap_or_default();
         let kind = forge.kind.name();
         let url = &forge.url;
@@ -156,6 +170,7 @@ poll_interval = "{poll_interval}"
 direct_push_grace = "{direct_push_grace}"
 replan_delay = "{replan_delay}"
 {database}
+{runner_url}
 {top}
 
 [slack]
@@ -183,6 +198,8 @@ url = "{url}"
 {secret}
 {more_of_forge}
 
+{oidc}
+{runners}
 {users}
 [[repo]]
 forge = "{kind}"

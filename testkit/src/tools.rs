@@ -12,7 +12,8 @@ pub fn installed() -> PathBuf {
 /// The pinned copy if there is one, and otherwise the system's.
 pub fn find(program: &str) -> PathBuf {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut folders = [installed().join("bin")]
+    let mut folders = [installed(), installed().with_file_name("platform")]
+        .map(|prefix| prefix.join("bin"))
         .into_iter()
         .chain(std::env::split_paths(&path));
     let found = folders.find_map(|folder| Some(folder.join(program)).filter(|file| file.is_file()));

@@ -9,6 +9,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 use tempfile::TempDir;
 
+use crate::balancer::Balancer;
 use crate::forge::{Forge, Kind, Role, Status};
 use crate::git::Git;
 use crate::gitea::Gitea;
@@ -33,6 +34,8 @@ pub struct World {
     /// Empty on Gitea.
     pub traffic: Traffic,
     pub relay: Relay,
+    /// It leads to `planwire`, across restarts.
+    pub balancer: Balancer,
     /// The author's clone.
     pub clone: Git,
     /// For a scenario that provokes a refusal on purpose.
@@ -93,7 +96,8 @@ impl World {
             ])
             .await;
         let setup = Setup::new(binary, &forge.repo, dir.path().join("outside"));
-        Self {
+        let mut world = Self {
+            balancer: Balancer::start().await,
             planwire: None,
             setup,
             slack: Slack::behind(&traffic.tripwire).await,
@@ -108,7 +112,11 @@ impl World {
             expects_complaints: false,
             _host: host,
             dir,
+        };
+        if std::env::var_os("PLANWIRE_ON_RUNNERS").is_some() {
+            world.use_runners("");
         }
+        world
     }
 
     /// A path in the folder that stands for the infrastructure, where engines may write.
@@ -165,6 +173,7 @@ impl World {
     pub async fn launch(&mut self) {
         self.tripwire.expect_victim();
         self.planwire = Some(self.run_in(&self.home("")).await);
+        self.balancer.lead_to(&self.planwire.as_ref().unwrap().url);
         self.tripwire
             .set_victim(self.planwire.as_ref().map(Planwire::pid));
         self.relay
@@ -426,6 +435,7 @@ impl World {
 
     /// Kills the server.
     pub fn stop(&mut self) {
+        self.balancer.lead_to("");
         self.tripwire.set_victim(None);
         self.planwire = None;
     }

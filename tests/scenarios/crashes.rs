@@ -167,6 +167,22 @@ async fn killed_at_every_step_on_the_other_forges() {
     }
 }
 
+#[tokio::test]
+#[ignore = "long; scripts/hunt runs it"]
+async fn killed_at_every_step_with_runners() {
+    let mut world = world_on(Kind::GitHub).await;
+    world.use_runners("");
+    let steps = story(&mut world, Database::Postgres, |_| true).await;
+    for part in [
+        "INSERT attempts",
+        "INSERT runner_tasks",
+        "UPDATE runner_tasks",
+    ] {
+        assert_killed_around(&steps, part);
+    }
+    world.check_complaints().await;
+}
+
 /// One crash could be made up for by the restart that follows the next. Here there is no next.
 #[tokio::test]
 #[ignore = "long; scripts/hunt runs it"]
@@ -440,7 +456,7 @@ async fn story_of_a_loss(
     step.is_some()
 }
 
-async fn report_engine_steps(world: &mut World) {
+pub async fn report_engine_steps(world: &mut World) {
     let step = world.tripwire.shell_function().await;
     let around = r#"name="engine $1 in ${PWD##*/}"; [[ $* = *-lock-timeout=[1-9]* ]] && name+=" with the lock"; step "before $name"; "$engine" "$@"; code=$?; step "after $name""#;
     wrap_engine(world, &format!("{step}\n{around}\nexit $code"));

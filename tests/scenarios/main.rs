@@ -46,6 +46,7 @@ mod mirror;
 mod monitoring;
 mod network;
 mod no_ops;
+mod oidc;
 mod orphans;
 mod outages;
 mod pacing;
@@ -63,6 +64,8 @@ mod retries;
 mod reuse;
 mod review;
 mod run_page;
+#[cfg(target_os = "linux")]
+mod runners;
 mod scale;
 mod second_person;
 mod set_up;

@@ -36,6 +36,7 @@ const SERVER_KEYS: &[&str] = &[
     "lease_time",
     "command_name",
     "public_url",
+    "runner_url",
     "link_lifetime",
 ];
 

@@ -3,6 +3,7 @@
 
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, Nonce, UnboundKey};
 use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
 /// The nonce for every encryption. With AES-GCM-SIV, reusing a nonce reveals only whether two texts
@@ -10,20 +11,57 @@ use sha2::Sha256;
 const NONCE: [u8; 12] = [0; 12];
 
 #[derive(Clone)]
-pub struct PlanKey(Hmac<Sha256>);
+pub struct PlanKey {
+    mac: Hmac<Sha256>,
+    id: String,
+}
+
+/// The key that runners hash plans with. It is made from the plan key, and can neither sign a link
+/// nor open what is sealed.
+#[derive(Serialize, Deserialize)]
+pub struct RunnerKey {
+    secret: [u8; 32],
+    id: String,
+}
+
+impl From<&RunnerKey> for PlanKey {
+    fn from(key: &RunnerKey) -> Self {
+        Self {
+            id: key.id.clone(),
+            ..Self::new(&key.secret)
+        }
+    }
+}
+
+/// Returns the id of the `RunnerKey` that is made from the plan key with this id.
+pub fn id_for_runners(id: &str) -> String {
+    format!("{id} for runners")
+}
 
 impl PlanKey {
     pub fn new(secret: &[u8]) -> Self {
-        Self(Hmac::new_from_slice(secret).expect("HMAC takes a key of any length"))
+        let mut key = Self {
+            mac: Hmac::new_from_slice(secret).expect("HMAC takes a key of any length"),
+            id: String::new(),
+        };
+        key.id = key.hash("key id");
+        key
     }
 
     /// Returns an id that tells this key from others, without revealing the key.
     pub fn id(&self) -> String {
-        self.hash("key id")
+        self.id.clone()
+    }
+
+    pub fn for_runners(&self) -> RunnerKey {
+        RunnerKey {
+            secret: self.derive(b"\xffrunners"),
+            id: id_for_runners(&self.id),
+        }
     }
 
     pub fn hash(&self, text: &str) -> String {
-        hex::encode(&self.0.clone().chain_update(text).finalize().into_bytes()[..16])
+        hex::encode(&self.derive(text.as_bytes())[..16])
     }
 
     /// Encrypts a secret that has to be stored.
@@ -55,13 +93,17 @@ impl PlanKey {
     /// Returns the cipher for `seal` and `open`. Its key is the hash of bytes that are not valid
     /// text, so no stored hash can reveal a part of that key.
     fn cipher(&self) -> LessSafeKey {
-        let key = self
-            .0
-            .clone()
-            .chain_update(b"\xffcipher")
-            .finalize()
-            .into_bytes();
+        let key = self.derive(b"\xffcipher");
         LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, &key).expect("SHA-256 gives 256 bits"))
+    }
+
+    fn derive(&self, bytes: &[u8]) -> [u8; 32] {
+        self.mac
+            .clone()
+            .chain_update(bytes)
+            .finalize()
+            .into_bytes()
+            .into()
     }
 }
 
@@ -76,7 +118,7 @@ impl Keys {
     pub fn with_id(&self, id: Option<&str>) -> &PlanKey {
         self.former
             .iter()
-            .find(|key| id == Some(&key.id()))
+            .find(|key| id == Some(&key.id) || id == Some(&id_for_runners(&key.id)))
             .unwrap_or(&self.current)
     }
 

@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod attributes;
+pub mod caller;
 mod compare;
 pub mod drift;
 mod effects;
@@ -35,7 +36,7 @@ pub use self::json::PlanJson;
 pub use self::json::checkout::CheckoutPaths;
 pub use self::json::configuration::{ModuleSource, Sources};
 pub use self::json::literals::Literals;
-pub use self::key::{Keys, PlanKey};
+pub use self::key::{Keys, PlanKey, RunnerKey, id_for_runners};
 pub use self::outcome::{PlanDetails, PlanOutcome};
 pub use self::reduce::PlanContext;
 pub use self::renames::Rename;

@@ -27,12 +27,22 @@ pub struct Policy {
     pub rego_version: Option<RegoVersion>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum RegoVersion {
     V0,
     V1,
+}
+
+/// What is needed in order to check a plan against a policy.
+#[derive(Serialize, Deserialize)]
+pub struct PolicyCheck {
+    pub name: String,
+    pub path: PathBuf,
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    pub rego_version: Option<RegoVersion>,
 }
 
 /// What one policy found in one plan.
@@ -58,6 +68,15 @@ pub struct Waiver {
 }
 
 impl Policy {
+    pub fn check(&self) -> PolicyCheck {
+        PolicyCheck {
+            name: self.name.clone(),
+            path: self.path.clone(),
+            namespaces: self.namespaces.clone(),
+            rego_version: self.rego_version,
+        }
+    }
+
     /// Returns the policy's settings that affect a finding, for the fingerprint that decides
     /// whether a plan can be reused.
     pub fn identity(&self) -> impl std::fmt::Debug {

@@ -50,6 +50,9 @@ pub struct Report {
     pub warnings: Vec<Warning>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub renames: Vec<Rename>,
+    /// The resources into which the plan would write the identity of the plan's own role.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plan_role_in: Vec<String>,
     /// Whether an earlier try failed for a passing cause, such as throttling.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_retried: bool,
@@ -277,6 +280,7 @@ impl Report {
             look_ahead: None,
             warnings: Vec::new(),
             renames: Vec::new(),
+            plan_role_in: Vec::new(),
             was_retried: false,
             awaits: Vec::new(),
         }

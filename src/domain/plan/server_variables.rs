@@ -1,25 +1,50 @@
 //! Tracks the variables that the server gives to a plan and to its apply. They may differ between
 //! the two on purpose, as a role to assume does.
+//!
+//! It keeps only digests of their values, as a runner that makes a pull's plan must not be given
+//! those of applies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 /// The least length at which the value of a one-sided variable is recognised in a setting. A
 /// setting could have a shorter value by chance.
 const SHORTEST_TELLING: usize = 8;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ServerVariables {
     /// The input variables that the server sets through `TF_VAR_`, for plans or for applies.
     pub inputs: BTreeSet<String>,
     /// Both values of each variable that has one value for plans and another for applies, each with
     /// the variable's name. The longest values come first.
-    two_sided: Vec<(String, String)>,
+    two_sided: Vec<(Hashed, String)>,
     /// The values of the variables that only plans get. `applies_only` is the same for applies.
     /// There is no telling what the other side has in their place.
-    plans_only: Vec<String>,
-    applies_only: Vec<String>,
+    plans_only: Vec<Hashed>,
+    applies_only: Vec<Hashed>,
+}
+
+/// A value that can be recognised, and not read.
+#[derive(Clone, Serialize, Deserialize)]
+struct Hashed {
+    length: usize,
+    digest: [u8; 32],
+}
+
+impl Hashed {
+    fn of(value: &str) -> Self {
+        Self {
+            length: value.len(),
+            digest: Sha256::digest(value).into(),
+        }
+    }
+
+    fn is(&self, text: &str) -> bool {
+        text.len() == self.length && Self::of(text).digest == self.digest
+    }
 }
 
 impl ServerVariables {
@@ -33,7 +58,7 @@ impl ServerVariables {
             let own = side.iter().filter(|(name, value)| {
                 !other.contains_key(*name) && value.len() >= SHORTEST_TELLING
             });
-            own.map(|(_, value)| (*value).to_owned()).collect()
+            own.map(|(_, value)| Hashed::of(value)).collect()
         };
         let names = for_plans.keys().chain(for_applies.keys());
         Self {
@@ -45,6 +70,12 @@ impl ServerVariables {
             plans_only: only_in(&for_plans, &for_applies),
             applies_only: only_in(&for_applies, &for_plans),
         }
+    }
+
+    /// Adds a variable that has another value in every run.
+    pub fn add_per_run(&mut self, name: &str, value: &str) {
+        self.two_sided
+            .insert(0, (Hashed::of(value), name.to_owned()));
     }
 
     pub(super) fn is_for_plans_only(&self, setting: &Value) -> bool {
@@ -60,7 +91,7 @@ impl ServerVariables {
     pub(super) fn replace_in(&self, setting: &Value) -> Value {
         match setting {
             Value::String(text) => {
-                let replace = |text: String, (value, name): &(String, String)| {
+                let replace = |text: String, (value, name): &(Hashed, String)| {
                     replace_word(&text, value, name)
                 };
                 self.two_sided.iter().fold(text.clone(), replace).into()
@@ -81,7 +112,7 @@ impl ServerVariables {
 fn two_sided(
     for_plans: &BTreeMap<&str, &str>,
     for_applies: &BTreeMap<&str, &str>,
-) -> Vec<(String, String)> {
+) -> Vec<(Hashed, String)> {
     let mut names = BTreeMap::<&str, &str>::new();
     for (name, value) in for_applies {
         let Some(other) = for_plans.get(name).filter(|other| *other != value) else {
@@ -99,17 +130,17 @@ fn two_sided(
     let mut found = Vec::from_iter(
         names
             .into_iter()
-            .map(|(value, name)| (value.to_owned(), name.to_owned())),
+            .map(|(value, name)| (Hashed::of(value), name.to_owned())),
     );
-    found.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
+    found.sort_by_key(|(value, _)| std::cmp::Reverse(value.length));
     found
 }
 
 /// Whether any string in `setting` is one of `values`. The whole string must match, so that code is
 /// not excused from the comparison just for having the value somewhere in it.
-fn has_one_of(setting: &Value, values: &[String]) -> bool {
+fn has_one_of(setting: &Value, values: &[Hashed]) -> bool {
     match setting {
-        Value::String(text) => values.contains(text),
+        Value::String(text) => values.iter().any(|value| value.is(text)),
         Value::Array(items) => items.iter().any(|item| has_one_of(item, values)),
         Value::Object(fields) => fields.values().any(|field| has_one_of(field, values)),
         _ => false,
@@ -117,13 +148,16 @@ fn has_one_of(setting: &Value, values: &[String]) -> bool {
 }
 
 /// Replaces `word` in `text` with a token for `name`, except where it is part of a longer word.
-fn replace_word(text: &str, word: &str, name: &str) -> String {
+fn replace_word(text: &str, word: &Hashed, name: &str) -> String {
     let mut replaced = String::new();
     let mut done = 0;
-    for (start, _) in text.match_indices(word) {
-        let end = start + word.len();
-        if !text[..start].ends_with(char::is_alphanumeric)
+    for (start, _) in text.char_indices() {
+        let end = start + word.length;
+        if start >= done
+            && text.is_char_boundary(end)
+            && !text[..start].ends_with(char::is_alphanumeric)
             && !text[end..].starts_with(char::is_alphanumeric)
+            && word.is(&text[start..end])
         {
             replaced.extend([&text[done..start], "\0", name, "\0"]);
             done = end;

@@ -86,7 +86,7 @@ pub struct Terragrunt {
 }
 
 /// The workspaces that a root's backend lists.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workspaces {
     /// All but `default`, which every backend has.
     pub named: BTreeSet<String>,

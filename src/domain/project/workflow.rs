@@ -64,7 +64,7 @@ pub enum EngineVerb {
     Show,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Script {
     pub command: String,
     pub shell: String,

@@ -24,6 +24,8 @@ pub struct GateInput<'a> {
     pub sole_authority: Option<&'a str>,
     /// The code is an open pull's, which has no business in a project that it does not change.
     pub skips_clean: bool,
+    /// An apply would be given a token that says that its plan was reviewed.
+    pub earns_token: bool,
     /// The reviewed plan was shown as provisional, or as waiting.
     pub was_provisional: bool,
     /// The reviewed plan is a look-ahead, and this is why it does not count.
@@ -128,6 +130,8 @@ pub enum HoldReason {
     Orphaned,
     /// The state is not as it was when the confirmed preview of a repair was made.
     StateChanged,
+    /// It would write the identity of the plan's own role into a resource.
+    PlanRole,
 }
 
 /// The grounds on which a plan was applied.
@@ -228,11 +232,13 @@ fn judge(case: &GateInput) -> Decision {
         authority,
         Authority::Confirmation | Authority::ConfirmedFile
     );
+    let was_reviewed = || !reviewed.is_empty() && uncovered(reviewed, fresh).is_empty();
 
     // A clean plan is applied because it can still write state. On a new backend it shows that the
     // state was moved.
     if report.class == Class::Clean {
-        let may_write = authority.may_apply() && !skips_clean;
+        let may_write =
+            authority.may_apply() && !skips_clean && (!case.earns_token || was_reviewed());
         let is_sound = !report.throwaway_state
             && !report.used_mocks
             && report.unchecked_apply.is_none()
@@ -243,9 +249,8 @@ fn judge(case: &GateInput) -> Decision {
             Decision::NothingToDo
         };
     }
-    // Every plan of the project has these changes, so they are no sign that anything is left to do.
-    let was_reviewed = || !reviewed.is_empty() && uncovered(reviewed, fresh).is_empty();
     let is_asked_for = is_confirmed || authority == Authority::Refresh;
+    // Every plan of the project has these changes, so they are no sign that anything is left to do.
     if report.is_only_from_checkout()
         && !is_asked_for
         && !(authority == Authority::Review && was_reviewed())
@@ -277,6 +282,9 @@ fn judge(case: &GateInput) -> Decision {
         Authority::Review | Authority::Confirmation => {}
     }
     let differences = uncovered(reviewed, fresh);
+    if !report.plan_role_in.is_empty() && !is_confirmed {
+        return hold(HoldReason::PlanRole, differences);
+    }
     let is_alone = case
         .causers
         .zip(case.sole_authority)
@@ -326,6 +334,7 @@ mod tests {
             causers: None,
             sole_authority: None,
             skips_clean: Default::default(),
+            earns_token: false,
             was_provisional: Default::default(),
             look_ahead_objection: None,
             may_create: Default::default(),

@@ -276,6 +276,7 @@ mod tests {
                 "done" => TargetState::Unchanged,
                 "failed" => TargetState::Failed(Failure::new(FailureKind::Apply, String::new())),
                 "unknown" => TargetState::Unknown {
+                    is_on_runner: false,
                     folder: String::new(),
                     server: None,
                 },

@@ -172,10 +172,12 @@ pub enum TargetState {
     /// The engine was started and never reported back.
     Unknown {
         folder: String,
-        /// The name of the server that started it, while that is silent. The engine may still be
-        /// running there.
+        /// The name of the server or runner that started it, while that is silent. The engine may
+        /// still be running there.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         server: Option<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_on_runner: bool,
     },
 }
 

@@ -3,13 +3,16 @@
 
 pub mod credential_files;
 pub mod home;
+pub mod roles;
 pub mod workload_identity;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
 
+use self::roles::RoleVariables;
 use crate::config::{Settings, Variables};
 use crate::domain::remote::git_remote::{GitRemote, git_settings_env};
 use crate::util::redact::Secrets;
@@ -63,7 +66,7 @@ const SECRET_WORDS: &[&str] = &[
 const POINTER_ENDINGS: &[&str] = &["_FILE", "_PATH", "_DIR", "_NAME", "_ARN"];
 
 /// The environment variables of a run, with the secrets that have to be masked in its output.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Environment {
     variables: BTreeMap<String, String>,
     secrets: Secrets,
@@ -133,6 +136,30 @@ impl Environment {
         environment.secrets
     }
 
+    /// Returns the part of `self` that is sent to runners: what the settings give every run, and
+    /// nothing that belongs to this machine or to Planwire.
+    pub fn for_sending(&self, server: &Settings) -> Self {
+        let mut passed = self.variables.clone();
+        passed.retain(|name, _| {
+            let is_named = server.engine.pass_env.iter().any(|glob| glob.matches(name));
+            is_named && !workload_identity::is_of_a_role(name)
+        });
+        Self::for_server(&passed, server, &Secrets::default())
+    }
+
+    /// Returns what every run on a runner starts from: what the server has sent, overridden by the
+    /// runner's own variables.
+    pub fn for_runner(process: &Variables, sent: Self) -> Self {
+        let mut environment = sent;
+        for (name, value) in process {
+            environment.set(name, value);
+        }
+        let role = workload_identity::inherited(process, |_, _| false);
+        environment.from_role = role.into_keys().map(str::to_owned).collect();
+        environment.add_git_authorities();
+        environment
+    }
+
     /// Returns an environment with the variables of a person's own shell, as if they had run the
     /// engine there.
     pub fn for_person(process: &Variables) -> Self {
@@ -159,6 +186,15 @@ impl Environment {
             .iter()
             .for_each(|(name, value)| environment.set(name, value.expose_secret()));
         environment
+    }
+
+    /// Sets the variables of roles, and leaves out those that a cloud's tools would prefer to them.
+    pub fn assume(&mut self, roles: &RoleVariables) {
+        *self = self.without(&roles.outranking);
+        for (name, value) in &roles.variables {
+            self.set(name, value);
+        }
+        self.secrets.extend(&roles.secrets);
     }
 
     /// The files and folders of credentials that its variables name.

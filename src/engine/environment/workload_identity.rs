@@ -58,6 +58,10 @@ pub fn outranking(is_set: impl Fn(&str) -> bool) -> Vec<&'static str> {
     }
 }
 
+pub fn is_of_a_role(name: &str) -> bool {
+    ROLES.iter().any(|role| role.contains(&name))
+}
+
 /// Returns the variables of each role that the server's process has. A role is left out if any of
 /// its variables `is_for_applies`, as plans would otherwise get it too.
 pub fn inherited(

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use regex::Regex;
 
 use super::{Planned, Planner, SavedPlan, has_plan_file, remote_state, secrets_for_errors};
+use crate::domain::plan::caller;
 use crate::domain::plan::look_ahead::PLACEHOLDER;
 use crate::domain::plan::operation::Operation;
 use crate::domain::plan::outputs::PlannedOutputs;
@@ -139,6 +140,7 @@ impl Planner {
             throwaway_state,
             used_mocks,
             step_output: redactor.redact(step_output.trim()),
+            plan_role_in: caller::written_to(&json, &self.plan_roles, &redactor),
             unchecked_apply: self.workflow().and_then(CustomWorkflow::unchecked_apply),
             ..Report::of(&json, &text, &redactor)
         };

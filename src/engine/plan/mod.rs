@@ -17,7 +17,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::environment::Environment;
 use super::environment::home::{HOME, Home};
-use super::files::PLAN_FILE;
+use super::environment::roles::RoleVariables;
+use super::files::{PLAN_FILE, UNSAVED_STATE_FILE};
 use super::init::new_workspace::EmptyState;
 use super::init::working_data::installed_modules;
 use super::init::{LastInit, workspaces};
@@ -31,7 +32,7 @@ use super::source::{declared_secrets, secrets_in_code};
 use super::toolchain::{Chosen, Engines, binary};
 use super::variable_args::VariableArgs;
 use super::wrapper::{CustomWorkflow, EnginePlan, PlanRun, Wrapper, masked};
-use super::{look_ahead, sandbox, wrapper};
+use super::{files, look_ahead, sandbox, wrapper};
 use crate::domain::plan::look_ahead::{PLACEHOLDER, Upstream};
 use crate::domain::plan::repair::Repair;
 use crate::domain::plan::state::StateContents;
@@ -77,8 +78,11 @@ pub struct Planner {
     /// The planned outputs to plan with. Unless this is empty, the checkout is rewritten, and must
     /// not be used for anything else.
     pub look_ahead: Vec<Upstream>,
-    /// How long a plan for an apply waits for the state lock.
+    /// How long a plan that takes the state lock waits for it.
     pub lock_timeout: Duration,
+    pub takes_lock: bool,
+    /// The names of the roles that the plan has, and that its apply would not have.
+    pub plan_roles: Vec<String>,
     /// Extra arguments for `plan`. They come from the allow list of the command grammar.
     pub args: Vec<String>,
     /// The shared providers. `None` leaves the installing of providers to the engine's own
@@ -119,6 +123,22 @@ pub struct SavedPlan {
 }
 
 impl SavedPlan {
+    /// Returns the state that the apply could not write to its backend, if there is one.
+    pub fn unsaved_state(&self) -> Option<String> {
+        let file = self.engine.dir.join(UNSAVED_STATE_FILE);
+        let state = files::read_record(&file, self.engine.limits.most_output).ok()?;
+        Some(String::from_utf8_lossy(&state).into_owned())
+    }
+
+    /// Gives the apply other roles than its plan had.
+    pub fn assume(&mut self, roles: &RoleVariables) {
+        let of_wrapper = self.wrapper.as_mut().map(|wrapper| &mut wrapper.engine);
+        for engine in of_wrapper.into_iter().chain([&mut self.engine]) {
+            engine.environment.assume(roles);
+        }
+        self.secrets.extend(&roles.secrets);
+    }
+
     pub fn drop_json(&mut self) {
         self.json = Arc::default();
     }
@@ -498,9 +518,9 @@ impl Planner {
     fn plan_flags(&self, engine: &Engine) -> Vec<String> {
         let mut flags =
             Vec::from(["-input=false", "-no-color", "-detailed-exitcode"].map(String::from));
-        flags.push(match self.purpose {
-            Purpose::Speculative => "-lock=false".to_owned(),
-            Purpose::ForApply => lock_flag(self.lock_timeout),
+        flags.push(match self.takes_lock {
+            true => lock_flag(self.lock_timeout),
+            false => "-lock=false".to_owned(),
         });
         flags.push(format!("-out={}", engine.scratch.join(PLAN_FILE).display()));
         flags

@@ -15,6 +15,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
@@ -39,7 +40,7 @@ pub struct Engine {
 }
 
 /// The sandbox and the limits that a run is held to.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct RunLimits {
     pub sandbox: Option<Sandbox>,
     /// The time limit for all the commands of one project's plan together.

@@ -16,6 +16,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 #[cfg(target_os = "linux")]
@@ -33,7 +34,7 @@ pub const HOW_TO_CONFINE: &str = "Run Planwire on Linux 5.19 or later, with `lan
 
 /// The paths that a run may and may not use. A run can read all that is not hidden, so that
 /// credential files and helper programs need not be listed.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Sandbox {
     pub hidden: Vec<PathBuf>,
     /// Paths that a run can read even though they lie in a hidden folder.

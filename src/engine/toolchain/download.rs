@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::domain::project::version::{Distribution, Version};
@@ -18,6 +19,7 @@ const MAX_LISTING_SIZE: u64 = 1 << 20;
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The URLs below which each maker has a folder for each version.
+#[derive(Serialize, Deserialize)]
 pub struct Releases {
     pub terraform: String,
     pub opentofu: String,

@@ -57,6 +57,10 @@ pub(super) struct Chosen {
 }
 
 impl Engines {
+    pub fn may_download(&self) -> bool {
+        self.releases.is_some()
+    }
+
     /// Finds where engines are installed, and deletes the staging folders that were left in
     /// `folder`.
     ///

@@ -65,7 +65,7 @@ const UNSET: [&str; 6] = [
 /// Terragrunt or a workflow, set up to run the engine for one project.
 #[derive(Clone)]
 pub struct Wrapper {
-    engine: Engine,
+    pub(super) engine: Engine,
     /// The workflow to run. `None` for Terragrunt.
     pub(super) custom: Option<CustomWorkflow>,
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 
 use super::Wrapper;
 use super::shim::{RULES_VARIABLE, ShimRules, ShimTask, digest_of};
@@ -17,7 +18,7 @@ use crate::engine::process::{Engine, own_executable};
 use crate::engine::variable_args::VariableArgs;
 
 /// A workflow, with all that the server adds to it for one run.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct CustomWorkflow {
     pub workflow: Workflow,
     pub variables: BTreeMap<String, String>,

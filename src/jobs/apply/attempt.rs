@@ -1,8 +1,10 @@
 //! Records an attempt, and starts its engine.
 
+use std::time::SystemTime;
+
 use anyhow::{Result, ensure};
 
-use super::{Applying, monitor};
+use super::{Applying, monitor, on_runner};
 use crate::domain::PlanId;
 use crate::domain::plan::Class;
 use crate::domain::plan::operation::Operation;
@@ -18,8 +20,9 @@ use crate::domain::rollout::target::{
 };
 use crate::engine::{ApplyOutcome, PreparedApply};
 use crate::queries::reviewed::reviewed_plans;
-use crate::runner::FreshPlan;
-use crate::store::{Attempt, NewTarget, Tx, new_id};
+use crate::runner::{FreshPlan, Grant};
+use crate::services::repos::recovery::witness;
+use crate::store::{Attempt, NewTarget, ON_A_RUNNER, Tx, new_id};
 use crate::transaction::RepoTx;
 
 impl Applying<'_> {
@@ -50,13 +53,17 @@ impl Applying<'_> {
                 tx.set_state(held, &held.voided()).await?;
             }
         }
+        let (host, folder) = match fresh.task() {
+            Some(task) => (ON_A_RUNNER.to_owned(), task.to_string()),
+            None => (self.ctx.app.data_dir.host.clone(), fresh.folder_name()),
+        };
         let attempt = Attempt {
             id: new_id().into(),
             target: self.target.id.clone(),
             plan,
             commit: fresh.commit.clone(),
-            host: self.ctx.app.data_dir.host.clone(),
-            folder: fresh.folder_name(),
+            host,
+            folder,
             started_at: tx.now,
         };
         tx.add_attempt(&attempt).await.map(|()| attempt)
@@ -182,14 +189,46 @@ impl Applying<'_> {
         tx.start_projects_at(&repo.id, &fresh.commit).await
     }
 
-    pub(super) async fn start(
+    /// Commits the transaction that has the attempt, and only then lets the engine start.
+    pub(super) async fn commit_and_start(
+        &self,
+        mut tx: RepoTx<'_>,
+        repo: &Repo,
+        attempt: Attempt,
+        mut fresh: FreshPlan,
+        (grant, start_by): (Option<Grant>, SystemTime),
+    ) -> Result<()> {
+        let app = self.ctx.app;
+        witness::note_change(self.ctx, &mut tx, repo).await?;
+        if let Some(task) = attempt.task() {
+            let is_waiting = tx
+                .approve_task(&task, &serde_json::to_string(&grant)?)
+                .await?;
+            ensure!(is_waiting, "the runner that made the plan is gone");
+            tx.commit().await?;
+            witness::remember(self.ctx).await;
+            app.task_news.announce(&task);
+            drop(fresh);
+            return on_runner::monitor(self.ctx, &attempt, &task).await;
+        }
+        let armed = app.runner.arm(&fresh, start_by)?;
+        // From here the folder is the only witness of the apply, so it must outlive an error or a
+        // restart.
+        fresh.keep_folder();
+        tx.commit().await?;
+        witness::remember(self.ctx).await;
+        self.start(&attempt, armed, &mut fresh, grant).await
+    }
+
+    async fn start(
         &self,
         attempt: &Attempt,
         armed: PreparedApply,
-        fresh: &FreshPlan,
+        fresh: &mut FreshPlan,
+        grant: Option<Grant>,
     ) -> Result<()> {
         let app = self.ctx.app;
-        let pid = match app.runner.start(armed, fresh).await {
+        let pid = match app.runner.start(armed, fresh, app, grant.as_ref()).await {
             Ok(pid) => pid,
             Err(error) => {
                 let failure = Failure::new(FailureKind::Apply, app.describe(&error));

@@ -5,6 +5,7 @@ mod attempt;
 mod code;
 mod look_ahead;
 mod monitor;
+mod on_runner;
 mod prepare;
 mod removal;
 mod siblings;
@@ -14,9 +15,11 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 
 pub use self::monitor::{drain, keep_monitoring};
+pub use self::on_runner::keep_monitoring_runners;
 use self::prepare::Prepared;
 use crate::app::repo_context::RepoContext;
 use crate::domain::commit::CommitId;
+use crate::domain::oidc::claims::Review;
 use crate::domain::plan::{Class, PlanOutcome, Reviewed};
 use crate::domain::pull::Repo;
 use crate::domain::rollout::Trigger;
@@ -33,8 +36,7 @@ use crate::queries::{reviewed, waivers};
 use crate::runner::{FreshPlan, watching};
 use crate::services::causers;
 use crate::services::repos::recovery;
-use crate::services::repos::recovery::witness;
-use crate::store::{Lease, ReadTx, Tx};
+use crate::store::{Attempt, Lease, ReadTx, Tx};
 use crate::transaction::RepoTx;
 
 /// A fault before the engine starts becomes a failure once it has outlasted this many retries.
@@ -67,7 +69,7 @@ pub async fn apply(ctx: RepoContext<'_>, id: &TargetId, failures: u32) -> Result
         .record("run", &target.rollout.0);
     if let Some(attempt) = tx.unfinished_attempt(id).await? {
         drop(tx);
-        return monitor::monitor(ctx, &target, &attempt).await;
+        return follow(ctx, &target, &attempt).await;
     }
     let lease = tx
         .take_lease(&target.project_id, id)
@@ -111,6 +113,14 @@ pub async fn apply(ctx: RepoContext<'_>, id: &TargetId, failures: u32) -> Result
         }
     };
     applying.end(ctx.lock().await?.0, &state, &commit).await
+}
+
+/// Follows an attempt to its end, wherever it runs.
+async fn follow(ctx: RepoContext<'_>, target: &Target, attempt: &Attempt) -> Result<()> {
+    match attempt.task() {
+        Some(task) => on_runner::monitor(ctx, attempt, &task).await,
+        None => monitor::monitor(ctx, target, attempt).await,
+    }
 }
 
 /// Runs the scheduler and writes the messages that a long rollout has put off.
@@ -219,6 +229,7 @@ impl Applying<'_> {
             causers: causers.as_ref(),
             sole_authority: self.sole_authority(),
             skips_clean: self.target.cause == Trigger::Pull,
+            earns_token: self.ctx.app.settings.oidc.is_some(),
             was_provisional,
             look_ahead_objection,
             may_create: self.ctx.config.apply_remaining_layers
@@ -251,15 +262,14 @@ impl Applying<'_> {
                 let attempt = self
                     .record_attempt(&mut tx, &repo, &fresh, &details.backend, plan)
                     .await?;
-                tx.record_apply(&attempt, Some(verdict(&case))).await?;
-                let armed = self.ctx.app.runner.arm(&fresh, start_by)?;
-                witness::note_change(self.ctx, &mut tx, &repo).await?;
-                // From here the folder is the only witness of the apply, so it must outlive an
-                // error or a restart.
-                fresh.keep_folder();
-                tx.commit().await?;
-                witness::remember(self.ctx).await;
-                return self.start(&attempt, armed, &fresh).await;
+                let verdict = verdict(&case);
+                tx.record_apply(&attempt, Some(verdict)).await?;
+                let destroys = self.target.losses(&report.totals());
+                let review = Review::passed(&fresh.run_context, verdict, destroys);
+                let grant = self.ctx.runner().grant(&fresh.project, Some(review));
+                return self
+                    .commit_and_start(tx, &repo, attempt, fresh, (grant, start_by))
+                    .await;
             }
         };
         let commit = fresh.commit.clone();

@@ -40,7 +40,7 @@ pub(super) async fn monitor(
     attempt: &Attempt,
 ) -> Result<()> {
     if attempt.host != ctx.app.data_dir.host {
-        return monitor_remote(ctx, attempt).await;
+        return monitor_other_server(ctx, attempt).await;
     }
     let ending = async {
         loop {
@@ -129,7 +129,7 @@ async fn visit_own(app: &App) -> Result<()> {
 
 /// Records the outcome of an attempt whose repository has left the configuration. It has no channel
 /// to tell, so its messages follow if it comes back.
-async fn settle_unconfigured(
+pub(super) async fn settle_unconfigured(
     app: &App,
     name: &RepoName,
     attempt: &Attempt,
@@ -174,6 +174,7 @@ async fn state_after(
         ApplyOutcome::Unknown => TargetState::Unknown {
             folder: attempt.folder.clone(),
             server: None,
+            is_on_runner: attempt.task().is_some(),
         },
         ApplyOutcome::NotStarted if tx.false_starts(&target.id).await? < MAX_FALSE_STARTS => {
             TargetState::Queued
@@ -187,7 +188,7 @@ async fn state_after(
 /// Returns why an engine that is applying has to be interrupted, if it has. Apart from its limits,
 /// only a person's word does that. Whoever resolved it took it for dead, and later applies may have
 /// begun.
-fn cancellation(target: &Target) -> Option<Stop> {
+pub(super) fn cancellation(target: &Target) -> Option<Stop> {
     match (&target.state, &target.stop) {
         (TargetState::Resolved { login, .. }, _) | (_, Some(Stop::Cancelled { login })) => {
             Some(Stop::Cancelled {
@@ -209,7 +210,7 @@ async fn pass_on_stop(ctx: RepoContext<'_>, attempt: &Attempt) -> Result<()> {
     Ok(())
 }
 
-async fn monitor_remote(ctx: RepoContext<'_>, attempt: &Attempt) -> Result<()> {
+async fn monitor_other_server(ctx: RepoContext<'_>, attempt: &Attempt) -> Result<()> {
     let app = ctx.app;
     let (mut tx, repo) = ctx.lock().await?;
     let target = tx.target(&attempt.target).await?;
@@ -239,6 +240,7 @@ async fn monitor_remote(ctx: RepoContext<'_>, attempt: &Attempt) -> Result<()> {
     let state = TargetState::Unknown {
         folder: attempt.folder.clone(),
         server: owner.map(|owner| owner.name),
+        is_on_runner: false,
     };
     end_attempt(ctx, tx, &target, &state, attempt).await
 }
@@ -250,7 +252,8 @@ pub(super) async fn settle(
     ending: ApplyOutcome,
 ) -> Result<()> {
     // First, as the page of a run that has ended is not loaded again.
-    if ctx.app.settings.public_url.is_some() {
+    let is_local = attempt.task().is_none();
+    if is_local && ctx.app.settings.public_url.is_some() {
         let target = ctx.read().await?.target(&attempt.target).await?;
         keep_log(ctx.app, log_of(ctx, &target).as_ref(), attempt).await;
     }
@@ -281,7 +284,7 @@ pub(super) async fn settle(
         }
         end_attempt(ctx.unfenced(), tx, &target, &state, attempt).await?;
     }
-    if !state.pauses_project() {
+    if is_local && !state.pauses_project() {
         ctx.app.runner.attempt(&attempt.folder).delete().await?;
     }
     Ok(())
@@ -289,7 +292,7 @@ pub(super) async fn settle(
 
 /// Frees the project's lease, and records the attempt's outcome. One that never started is queued
 /// again.
-async fn end_attempt(
+pub(super) async fn end_attempt(
     ctx: RepoContext<'_>,
     mut tx: RepoTx<'_>,
     target: &Target,

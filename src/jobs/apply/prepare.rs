@@ -47,10 +47,13 @@ impl<'a> Applying<'a> {
         } else {
             RunPriority::High
         };
-        let slot = slot.insert(self.ctx.app.runner.queue(Waiter {
-            owner: self.target.rollout.0.clone(),
-            urgency,
-        }));
+        let slot = slot.insert(self.ctx.runner().queue(
+            &self.target.project.key,
+            Waiter {
+                owner: self.target.rollout.0.clone(),
+                urgency,
+            },
+        ));
         if !slot.is_granted() {
             cancel
                 .run_until_cancelled(slot.until_granted())
@@ -185,6 +188,7 @@ impl<'a> Applying<'a> {
             .await?;
         Ok(FreshPlan {
             commit,
+            run_context,
             catalog,
             project,
             planned,

@@ -318,12 +318,15 @@ impl Planning<'_> {
 
     /// Returns how many of these projects to work on at a time. It is one more than can run, so
     /// that a slot is never idle while a result is being stored.
-    fn parallelism<'p>(&self, mut projects: impl Iterator<Item = &'p Project>) -> NonZeroUsize {
-        if projects.any(|project| project.config.plans_alone) {
-            NonZeroUsize::MIN
-        } else {
-            self.ctx.app.runner.parallelism().saturating_add(1)
+    fn parallelism<'p>(&self, projects: impl Iterator<Item = &'p Project>) -> NonZeroUsize {
+        let mut most = NonZeroUsize::MIN;
+        for project in projects {
+            if project.config.plans_alone {
+                return NonZeroUsize::MIN;
+            }
+            most = most.max(self.runner().parallelism(&project.key));
         }
+        most.saturating_add(1)
     }
 
     fn request(&self, project: &Project) -> PlanRequest {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::config::Reading;
 use super::files::{self, Files};
 use crate::projects::eval::{Budget, Value};
@@ -11,7 +13,7 @@ use crate::projects::path;
 use crate::projects::syntax::references::References;
 use crate::projects::tree::Tree;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stack {
     pub dir: String,
     /// The folders in which Terragrunt generates its units and nested stacks.

@@ -103,6 +103,7 @@ pub fn all() -> Vec<view::Rollout> {
         TargetState::Failed(half_done),
         TargetState::Failed(Failure::new(FailureKind::Refused, String::new())),
         TargetState::Unknown {
+            is_on_runner: false,
             folder: "/data/applies/2".into(),
             server: None,
         },
@@ -219,10 +220,23 @@ pub fn all() -> Vec<view::Rollout> {
             true,
             None,
             vec![TargetState::Unknown {
+                is_on_runner: false,
                 folder: "/data/applies/3".into(),
                 server: Some("b".into()),
             }],
         ),
+        landing(
+            true,
+            None,
+            [Some("jobs".to_owned()), None]
+                .map(|server| TargetState::Unknown {
+                    is_on_runner: true,
+                    folder: "task".into(),
+                    server,
+                })
+                .into(),
+        ),
+        landing(true, None, vec![held(HoldReason::PlanRole, vec![])]),
         landing(
             true,
             None,

@@ -61,6 +61,8 @@ pub struct Project {
     /// Whether an earlier try failed for a passing cause.
     was_retried: bool,
     used_mocks: bool,
+    /// The resources into which it would write the identity of the plan's own role.
+    plan_role_in: Names,
     /// The projects whose applies may change its plan.
     awaits: Names,
     /// Whether it was planned with the planned outputs of other projects.
@@ -208,6 +210,7 @@ impl Project {
         let has_notes = report.is_provisional()
             || report.is_refused()
             || report.backend_changed
+            || !report.plan_role_in.is_empty()
             || report.live_pull.is_some()
             || report.shares_state_with.is_some()
             || report.unchecked_apply.is_some()
@@ -245,6 +248,7 @@ impl Project {
             is_provisional: report.is_provisional(),
             was_retried: report.was_retried,
             used_mocks: report.used_mocks,
+            plan_role_in: report.plan_role_in.iter().cloned().collect(),
             awaits: report.awaits.iter().cloned().collect(),
             is_look_ahead: look_ahead.is_some_and(|it| it.result == LookAheadResult::Made),
             is_dependent: look_ahead.is_some_and(|it| it.is_dependent),

@@ -162,6 +162,8 @@ pub(super) struct Target {
     kept: Option<String>,
     /// The server that started the engine, while it is silent.
     server: Option<String>,
+    /// Whether that was a runner, and not a server.
+    is_on_runner: bool,
     /// The lock that it waits for.
     lock: Option<Lock>,
     /// Whether its held plan is void, and so cannot be confirmed.
@@ -540,7 +542,12 @@ impl Target {
                 is_orphaned: *orphaned,
                 ..bare
             },
-            TargetState::Unknown { folder, server } => Self {
+            TargetState::Unknown {
+                folder,
+                server,
+                is_on_runner,
+            } => Self {
+                is_on_runner: *is_on_runner,
                 kept: Some(folder.clone()),
                 server: server.clone(),
                 ..bare

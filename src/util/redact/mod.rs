@@ -5,8 +5,11 @@ mod spelling;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
+use base64::prelude::{BASE64_URL_SAFE, Engine};
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -14,6 +17,16 @@ use self::spelling::{Normalized, in_base64, without_quoting};
 use super::text::each_text;
 
 pub const MASK: &str = "(sensitive value)";
+
+/// How the header of each of Planwire's own OIDC tokens starts. Those are renewed while a run goes
+/// on, so they are found by this, and not by their values.
+pub const OWN_TOKEN_HEADER: &str = r#"{"kid":"planwire-"#;
+
+/// Matches a token with that header. Fifteen bytes of it are the same twenty characters in any.
+static OWN_TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    let start = BASE64_URL_SAFE.encode(&OWN_TOKEN_HEADER[..15]);
+    Regex::new(&format!("{start}[A-Za-z0-9_.-]*")).expect("the pattern is valid")
+});
 
 /// The length from which a secret is masked wherever it occurs. Doing that to a shorter one would
 /// garble other words, and give it away by where the gaps are. So a short one is masked only where
@@ -221,6 +234,7 @@ impl Redactor {
             [
                 search(forms, Normalized::unwrapped),
                 search(unescaped, Normalized::unescaped),
+                OWN_TOKEN.find_iter(text).map(|it| it.range()).collect(),
             ]
             .concat(),
         )

@@ -9,6 +9,7 @@ mod intake;
 mod memory;
 mod merges;
 mod plans;
+mod runners;
 
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};

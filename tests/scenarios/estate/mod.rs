@@ -391,7 +391,7 @@ fn toml_of(key: &str) -> String {
 
 /// The installed providers stand in for the registry. Each is behind a script, or every command
 /// would hash a gigabyte.
-fn write_provider_settings(world: &World) {
+pub fn write_provider_settings(world: &World) {
     let mirror = world.home("mirror");
     for name in ["archive", "aws"] {
         let provider = tools::provider(name);

@@ -1,6 +1,9 @@
 //! Checks the parsed settings for mistakes that their types do not catch, such as keys that
 //! contradict each other.
 
+mod oidc;
+mod runners;
+
 use std::path::PathBuf;
 
 use super::{ForgeKind, ForgeSettings, MirrorMode, RepoSettings, Secret, Settings};
@@ -8,6 +11,8 @@ use crate::domain::project::workflow::DEFAULT_WORKFLOW;
 use crate::domain::pull::RepoName;
 use crate::domain::rights::is_login;
 use crate::util::text::suggest;
+
+const PRIVATE_URL: &str = "use https://, or http:// on loopback or to a Service of the cluster, as in http://planwire.infra.svc:4141";
 
 pub struct ConfigError {
     /// The path to the wrong value: table keys and array indices, from the top of the file.
@@ -19,6 +24,8 @@ pub fn check(settings: &Settings) -> Result<(), ConfigError> {
     check_server(settings)?;
     check_forges(settings)?;
     check_repos(settings)?;
+    oidc::check(settings)?;
+    runners::check(settings)?;
     for (name, workflow) in &settings.workflows {
         if let Some(stage) = workflow.clone().take_foreign_stages().pop() {
             require(
