@@ -167,6 +167,31 @@ fn a_mistake_names_its_line_key_and_fix() {
             "[[repo]]\nlisten = \"x\"",
             "11 repo.listen: this key belongs to the server",
         ),
+        (
+            "[[repo]]",
+            "[oidc]\nissuer = 'http://planwire.example.com'\naudience = 'a'\n[[repo]]",
+            "11 oidc.issuer: use https://",
+        ),
+        (
+            "[[repo]]",
+            "[[repo]]\nroles.a.short_subject = true",
+            "11 repo.roles.a: roles are assumed with Planwire's own tokens",
+        ),
+        (
+            "[slack]",
+            "runner_url = 'http://10.0.0.7:4141'\n[slack]",
+            "1 runner_url: use https://",
+        ),
+        (
+            "[slack]",
+            "[[runner]]\nname = 'a'\nkind = 'command'\nprojects = ['**']\n[slack]",
+            "2 runner.name: runners dial the server, so set `runner_url`",
+        ),
+        (
+            "[slack]",
+            "runner_url = 'http://a.b.svc'\n[[runner]]\nname = 'a'\nkind = 'kubernetes'\nprojects = ['**']\n[slack]",
+            "2 runner.pod_template: this `kind` of runner needs this key",
+        ),
         (FILE, "", "1 : the file needs a [slack] table"),
         (
             "[slack]",

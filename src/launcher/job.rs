@@ -110,7 +110,7 @@ impl JobTemplate {
 fn read_pod(file: &Path) -> Result<Value> {
     let written: Option<Value> =
         read_yaml(&std::fs::read(file)?).map_err(|(line, why)| anyhow!("line {line}: {why}"))?;
-    let written = written.unwrap_or_default();
+    let written = written.unwrap_or(json!({}));
     let typed: PodTemplateSpec = serde_path_to_error::deserialize(&written)?;
     ensure!(
         typed.spec.is_some_and(|spec| !spec.containers.is_empty()),
@@ -174,5 +174,38 @@ pub fn delay_of(pod: &Pod) -> Delay {
     match conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False") {
         Some(condition) => Delay::Passing(said(&condition.reason, &condition.message)),
         None => Delay::Unknown,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Value, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        read_pod(file.path()).map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn a_template_reads_the_same_as_a_whole_pod_saved_on_windows() {
+        let plain = "spec:\n  containers:\n    - image: it\n";
+        let whole = format!("\u{feff}apiVersion: v1\nkind: Pod\nmetadata: {{ name: it }}\n{plain}");
+        assert_eq!(read(plain).unwrap()["spec"]["containers"][0]["image"], "it");
+        assert_eq!(read(&whole.replace('\n', "\r\n")), read(plain));
+    }
+
+    #[test]
+    fn a_wrong_template_is_refused_with_the_cause() {
+        let cases = [
+            ("", "it needs `spec.containers`"),
+            ("spec: { containers: [] }", "it needs `spec.containers`"),
+            ("spec: { containers: [it] }", "spec.containers[0]"),
+            ("spec: [", "line 1"),
+        ];
+        for (text, cause) in cases {
+            let error = read(text).unwrap_err();
+            assert!(error.contains(cause), "{text}: {error}");
+        }
     }
 }

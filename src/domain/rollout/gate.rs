@@ -351,6 +351,24 @@ mod tests {
     }
 
     #[test]
+    fn a_reviewed_plan_that_writes_its_own_role_is_held_until_it_is_confirmed() {
+        let changes = [change("a.x", &["create"], json!(null), json!({"id": 1}))];
+        let report = Report {
+            plan_role_in: vec!["a.x".into()],
+            ..report_of(&changes)
+        };
+        let effects = effects_of(&changes);
+        let same = [Reviewed {
+            effects: effects.clone(),
+            has_failed: false,
+        }];
+        let case = merged(&report, &effects, &same);
+        assert_eq!(reason(case), HoldReason::PlanRole);
+        let authority = Authority::Confirmation;
+        assert_eq!(decide(&GateInput { authority, ..case }), Decision::Apply);
+    }
+
+    #[test]
     fn no_confirmation_answers_a_policy_or_an_unchecked_apply() {
         let changes = [change("a.x", &["create"], json!(null), json!({"id": 1}))];
         let report = report_of(&changes);

@@ -196,7 +196,8 @@ impl Applying<'_> {
         repo: &Repo,
         attempt: Attempt,
         mut fresh: FreshPlan,
-        (grant, start_by): (Option<Grant>, SystemTime),
+        grant: Option<Grant>,
+        start_by: SystemTime,
     ) -> Result<()> {
         let app = self.ctx.app;
         witness::note_change(self.ctx, &mut tx, repo).await?;

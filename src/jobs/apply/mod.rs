@@ -268,7 +268,7 @@ impl Applying<'_> {
                 let review = Review::passed(&fresh.run_context, verdict, destroys);
                 let grant = self.ctx.runner().grant(&fresh.project, Some(review));
                 return self
-                    .commit_and_start(tx, &repo, attempt, fresh, (grant, start_by))
+                    .commit_and_start(tx, &repo, attempt, fresh, grant, start_by)
                     .await;
             }
         };

@@ -21,7 +21,8 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 pub async fn apply_if_told(
     machine: &Machine,
     task: &Task<'_>,
-    (mut saved, report): (SavedPlan, Report),
+    mut saved: SavedPlan,
+    report: Report,
     mut workdir: Workdir,
     stopping: &CancellationToken,
 ) -> Result<()> {
@@ -42,7 +43,8 @@ pub async fn apply_if_told(
         match start(
             machine,
             task,
-            (&mut saved, &report),
+            &mut saved,
+            &report,
             &workdir,
             grant.as_deref(),
             start_by,
@@ -77,7 +79,8 @@ pub async fn apply_if_told(
 async fn start(
     machine: &Machine,
     task: &Task<'_>,
-    (saved, report): (&mut SavedPlan, &Report),
+    saved: &mut SavedPlan,
+    report: &Report,
     workdir: &Workdir,
     grant: Option<&Grant>,
     start_by: SystemTime,

@@ -71,8 +71,8 @@ async fn carry_out(
     let (answer, saved) = planned.unwrap_or_else(|error| (Answer::Failed(in_full(&error)), None));
     let instruction = task.answer(answer).await?;
     match saved.zip(workdir.take_if(|_| is_for_apply)) {
-        Some((saved, workdir)) if !matches!(instruction, Instruction::Stop) => {
-            apply::apply_if_told(machine, task, saved, workdir, stopping).await
+        Some(((saved, report), workdir)) if !matches!(instruction, Instruction::Stop) => {
+            apply::apply_if_told(machine, task, saved, report, workdir, stopping).await
         }
         _ => Ok(()),
     }

@@ -41,7 +41,7 @@ pub async fn plan(
                 .run_until_cancelled(fetch(machine, task, &work))
                 .await;
             let fetched = fetched.context("the run was cancelled")??;
-            prepare(machine, task, &work, &fetched, (hooks, stacks), cancel)
+            prepare(machine, task, &work, &fetched, hooks, stacks, cancel)
                 .await
                 .map_err(|why| anyhow!(why))?;
             empty.insert(fetched)
@@ -119,7 +119,8 @@ async fn prepare(
     task: &Task<'_>,
     work: &Work,
     workdir: &Workdir,
-    (hooks, stacks): (Vec<HookCall>, &[Stack]),
+    hooks: Vec<HookCall>,
+    stacks: &[Stack],
     cancel: &CancellationToken,
 ) -> Result<(), String> {
     let Some(credentials) = &work.hook_credentials else {

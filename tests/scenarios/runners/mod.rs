@@ -3,6 +3,7 @@
 mod crashes;
 mod kubernetes;
 
+use serde_json::{Value, json};
 use testkit::forge::Role;
 use testkit::until;
 use testkit::world::World;
@@ -14,6 +15,7 @@ on_github!(
     layers_are_planned_and_applied_with_hooks_and_policies,
     a_runner_has_none_of_the_servers_secrets_and_its_engine_no_token,
     a_runner_that_is_started_twice_applies_once,
+    a_runner_is_given_nothing_but_what_its_own_plan_needs,
     a_held_plan_waits_on_its_runner,
     an_apply_shows_its_progress_and_can_be_cancelled,
     projects_with_the_same_credentials_share_a_runner,
@@ -139,6 +141,70 @@ async fn a_runner_has_none_of_the_servers_secrets_and_its_engine_no_token(world:
             .header("planwire-runner-instance", "a thief");
         assert_eq!(call.json("0.1.0").send().await.unwrap().status(), 410);
     }
+}
+
+/// The test makes the calls, in the place of two runners.
+async fn a_runner_is_given_nothing_but_what_its_own_plan_needs(world: &mut World) {
+    world.use_runners("");
+    let file = world.home("tokens");
+    wrap_start(world, &format!("echo $PLANWIRE_RUNNER_TOKEN >> {file}"));
+    world.setup.top = format!("plan_key = '{}'", "the plan key ".repeat(3).trim());
+    world.setup.oidc = format!("[oidc]\nissuer = '{}'\naudience = 'it'", world.balancer.url);
+    world.setup.engine = "pass_env = ['*']".into();
+    world.setup.repo =
+        "plan_env.'**' = { ROLE = 'for-plans' }\napply_env.'**' = { ROLE = 'for-applies' }".into();
+    begin_with(world, &["a", "b"], &[]).await;
+    world
+        .open_pull("Add", &[("a/main.tf", "# New"), ("b/main.tf", "# New")])
+        .await;
+    let tokens = until("two runners", async || {
+        let text = std::fs::read_to_string(&file).ok()?;
+        <[String; 2]>::try_from(Vec::from_iter(text.lines().map(str::to_owned))).ok()
+    })
+    .await;
+    let call = async |token: &str, path: &str, body: &Value| {
+        let call = testkit::forge::http().post(format!("{}/runner/{path}", world.balancer.url));
+        let call = call
+            .bearer_auth(token)
+            .header("planwire-runner-instance", "it");
+        let answer = call.json(body).send().await.unwrap();
+        (answer.status().as_u16(), answer.text().await.unwrap())
+    };
+    let [own, other] = &tokens;
+    let (_, order) = call(own, "next", &json!(env!("CARGO_PKG_VERSION"))).await;
+    assert_has(&order, &["for-plans"]);
+    for secret in [
+        world.slack.token(),
+        world.forge.token(Role::Bot),
+        "the plan key",
+        "for-applies",
+    ] {
+        assert!(!order.contains(secret), "{secret}");
+    }
+
+    let order: Value = serde_json::from_str(&order).unwrap();
+    let path = |end: &str| format!("tasks/{}/{end}", order["task"].as_str().unwrap());
+    let claims = &order["work"]["credentials"]["grant"]["claims"];
+    assert_eq!(call(own, &path("token"), claims).await.0, 200);
+    let review = json!({"pull": 1, "commit": "abc", "approvers": [], "checked": ["same", 0]});
+    for (claim, forged) in [("project", json!("prod")), ("review", review)] {
+        let mut claims = claims.clone();
+        claims[claim] = forged;
+        let (status, said) = call(own, &path("token"), &claims).await;
+        assert_eq!(
+            (status, said.as_str()),
+            (422, "this run may not have such a token")
+        );
+    }
+    let waiting = json!({"event": "AwaitingVerdict"});
+    assert_eq!(call(own, &path("report"), &waiting).await.1, r#""Stop""#);
+    for end in ["code", "token", "report"] {
+        assert_eq!(call(other, &path(end), claims).await.0, 410);
+        assert_eq!(call("a guess", &path(end), claims).await.0, 410);
+    }
+
+    call(other, "next", &json!("0.0.1")).await;
+    until_rows(world, "plans WHERE report LIKE '%it is Planwire 0.0.1%'", 1).await;
 }
 
 async fn a_runner_that_is_started_twice_applies_once(world: &mut World) {
