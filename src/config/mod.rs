@@ -47,6 +47,7 @@ use crate::domain::project::workflow::Workflow;
 use crate::domain::pull::RepoName;
 use crate::domain::remote::git_remote::GitRemote;
 use crate::util::redact::Secrets;
+use crate::util::redact::names::is_named_like_a_secret;
 
 #[derive(Debug, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -131,7 +132,7 @@ pub struct EngineSettings {
     pub pass_env: Vec<Glob>,
     pub confinement: Confinement,
     pub writable: Vec<PathBuf>,
-    hidden: Vec<PathBuf>,
+    pub hidden: Vec<PathBuf>,
     pub lock_timeout: Interval,
     pub reuse_for: Interval,
     pub registry_tokens: BTreeMap<String, Secret>,
@@ -285,6 +286,11 @@ impl Settings {
             .iter()
             .flat_map(ForgeSettings::secrets)
             .for_each(|secret| secrets.add(secret));
+        // With these, a plan could start a runner that has the role of applies.
+        let of_launchers = self.runners.iter().flat_map(|runner| &runner.env);
+        of_launchers
+            .filter(|(name, _)| is_named_like_a_secret(name))
+            .for_each(|(_, secret)| secrets.add(secret.expose()));
         secrets
     }
 }

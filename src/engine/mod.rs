@@ -29,6 +29,7 @@ pub use self::apply::{ApplyFolder, ApplyOutcome, PreparedApply};
 pub use self::batch::{default_parallelism, in_parallel};
 pub use self::conftest::{check_policy, fingerprint_of_policy};
 pub use self::environment::Environment;
+pub use self::environment::credential_files::HashedPath;
 pub use self::environment::roles::{RoleFiles, RoleVariables, google_credentials};
 pub use self::hooks::{HookCall, run_hooks};
 pub use self::init::LastInits;

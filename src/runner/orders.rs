@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufWriter, Seek};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::context::{RepoRunner, Runner};
@@ -17,15 +17,33 @@ use super::tokens::Grant;
 use crate::config::{RunnerKind, RunnerSettings};
 use crate::domain::plan::policy::{Policy, PolicyCheck};
 use crate::domain::pull::run_context::{Purpose, RunContext};
-use crate::engine::{Environment, RunLimits, Sandbox};
+use crate::engine::{HashedPath, Sandbox};
 
 impl Runner {
     pub fn machine_settings(&self, runner: &RunnerSettings) -> MachineSettings {
         let settings = &self.settings;
+        // One that a command starts may be on this very machine, so it hides all that is hidden here.
+        let of_server = self
+            .sandbox
+            .clone()
+            .filter(|_| runner.kind == RunnerKind::Command);
+        let elsewhere = Sandbox {
+            hidden: settings.engine.hidden.clone(),
+            readable: Vec::new(),
+            writable: settings.engine.writable.clone(),
+        };
+        let for_applies = settings
+            .repos
+            .iter()
+            .flat_map(|repo| repo.apply_tables())
+            .flatten();
         MachineSettings {
             environment: self.environment.for_sending(settings),
             confinement: settings.engine.confinement,
-            limits: self.limits_on(runner, &self.environment),
+            limits: sandbox::limits_within(settings, of_server.or(Some(elsewhere))),
+            apply_paths: for_applies
+                .flat_map(|(name, value)| HashedPath::all_in(name, value.expose_secret()))
+                .collect(),
             binary: settings.engine.binary.clone(),
             terragrunt: settings.engine.terragrunt.clone(),
             conftest: settings.engine.conftest.clone(),
@@ -37,24 +55,10 @@ impl Runner {
             lease: settings.lease_time.0,
         }
     }
-
-    /// Returns the limits of a run on a runner. One that a command starts may be on this very
-    /// machine, so it has to hide all that is hidden here.
-    fn limits_on(&self, runner: &RunnerSettings, environment: &Environment) -> RunLimits {
-        let of_server = self
-            .sandbox
-            .clone()
-            .filter(|_| runner.kind == RunnerKind::Command);
-        let elsewhere = Sandbox {
-            writable: self.settings.engine.writable.clone(),
-            ..Sandbox::default()
-        };
-        sandbox::run_limits(&self.settings, of_server.or(Some(elsewhere)), environment)
-    }
 }
 
 impl RepoRunner<'_> {
-    pub fn work(self, runner: &RunnerSettings, request: PlanRequest, code: Code) -> Work {
+    pub fn work(self, request: PlanRequest, code: Code) -> Work {
         let setup = self.setup(&request);
         let key = &request.project.key;
         let variables = match request.run_context.purpose {
@@ -62,19 +66,13 @@ impl RepoRunner<'_> {
             Purpose::ForApply => self.config.apply_env(key),
         };
         let (hooks, has_stacks) = match &code {
-            Code::Commit(_, stacks) => {
+            Code::Commit { stacks, .. } => {
                 (self.before_hooks(&request.run_context), !stacks.is_empty())
             }
             Code::Files(_) => (Vec::new(), false),
         };
         let root = root_project();
-        let for_hooks = || {
-            self.credentials(
-                runner,
-                self.config.plan_env(&root.key),
-                self.grant(&root, None),
-            )
-        };
+        let for_hooks = || credentials(self.config.plan_env(&root.key), self.grant(&root, None));
         let policies = self.config.policies.iter().enumerate();
         let policies = policies.filter(|(_, policy)| request.checks_policies && policy.covers(key));
         let in_archive = |(at, policy): (usize, &Policy)| PolicyCheck {
@@ -82,7 +80,7 @@ impl RepoRunner<'_> {
             ..policy.check()
         };
         Work {
-            credentials: self.credentials(runner, variables, self.grant_for(&request)),
+            credentials: credentials(variables, self.grant_for(&request)),
             hook_credentials: (has_stacks || !hooks.is_empty()).then(for_hooks),
             hooks,
             key: self
@@ -100,26 +98,14 @@ impl RepoRunner<'_> {
         }
     }
 
-    fn credentials(
-        self,
-        runner: &RunnerSettings,
-        variables: BTreeMap<String, SecretString>,
-        grant: Option<Grant>,
-    ) -> Credentials {
-        let exposed = |(name, value): (&String, &SecretString)| {
-            (name.clone(), value.expose_secret().to_owned())
-        };
-        Credentials {
-            limits: self
-                .runner
-                .limits_on(runner, &self.runner.environment.with(&variables)),
-            variables: variables.iter().map(exposed).collect(),
-            grant,
-        }
-    }
-
     /// Returns a tar file with a checkout in which nothing has run, and the repository's policies.
-    pub async fn archive(self, source: &Source, run: &RunContext) -> Result<File> {
+    /// The checkout may lack only what is `missing`.
+    pub async fn archive(
+        self,
+        source: &Source,
+        missing: &[String],
+        run: &RunContext,
+    ) -> Result<File> {
         let mirror = self.mirror();
         mirror
             .require(&source.base, &format!("refs/heads/{}", run.branch))
@@ -137,7 +123,14 @@ impl RepoRunner<'_> {
         }
         let clean = self.check_out_cleanly(source).await?;
         clean.stop_borrowing().await?;
-        let (workdir, _) = self.complete(clean, run.pull.as_ref()).await?;
+        let (workdir, contents) = self.complete(clean, run.pull.as_ref()).await?;
+        if let Some(lacking) = contents
+            .missing
+            .iter()
+            .find(|it| !missing.contains(&it.path))
+        {
+            bail!("{lacking}");
+        }
         let policies = self.config.policies.iter().enumerate();
         let policies: Vec<_> = policies
             .map(|(at, it)| (path_in_archive(at, it), it.path.clone()))
@@ -163,6 +156,14 @@ impl RepoRunner<'_> {
             anyhow::Ok(file)
         };
         tokio::task::spawn_blocking(write).await?
+    }
+}
+
+fn credentials(variables: BTreeMap<String, SecretString>, grant: Option<Grant>) -> Credentials {
+    let exposed = |(name, value): (String, SecretString)| (name, value.expose_secret().to_owned());
+    Credentials {
+        variables: variables.into_iter().map(exposed).collect(),
+        grant,
     }
 }
 

@@ -18,7 +18,9 @@ use crate::domain::plan::state::StateContents;
 use crate::domain::plan::{PlanOutcome, RunnerKey, ServerVariables};
 use crate::domain::project::Workspaces;
 use crate::domain::project::volatile::VolatilePath;
-use crate::engine::{ApplyOutcome, CustomWorkflow, Environment, HookCall, Releases, RunLimits};
+use crate::engine::{
+    ApplyOutcome, CustomWorkflow, Environment, HashedPath, HookCall, Releases, RunLimits,
+};
 use crate::projects::Stack;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -39,8 +41,13 @@ pub enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Code {
-    /// A checkout, in which the `before` hooks are run and these stacks are generated.
-    Commit(Source, Vec<Stack>),
+    /// A checkout, in which the `before` hooks are run and the stacks are generated.
+    Commit {
+        source: Source,
+        stacks: Vec<Stack>,
+        /// The submodules and LFS files that it is known to lack, and that the project does not need.
+        missing: Vec<String>,
+    },
     /// Just these files, with which to list the workspaces of the project's backend.
     Files(Vec<(String, Vec<u8>)>),
 }
@@ -60,6 +67,8 @@ pub struct MachineSettings {
     pub environment: Environment,
     pub confinement: Confinement,
     pub limits: RunLimits,
+    /// The paths that any `apply_env` names.
+    pub apply_paths: Vec<HashedPath>,
     pub binary: Option<PathBuf>,
     pub terragrunt: Option<PathBuf>,
     pub conftest: Option<PathBuf>,
@@ -91,7 +100,6 @@ pub struct Work {
 #[derive(Serialize, Deserialize)]
 pub struct Credentials {
     pub variables: BTreeMap<String, String>,
-    pub limits: RunLimits,
     pub grant: Option<Grant>,
 }
 

@@ -70,7 +70,11 @@ impl<'a> RepoRunner<'a> {
                 self.plan_env_digest(key)
             )
         });
-        let code = Code::Commit(source, workdir.stacks.get().cloned().unwrap_or_default());
+        let code = Code::Commit {
+            source,
+            stacks: workdir.stacks.get().cloned().unwrap_or_default(),
+            missing: workdir.missing.clone(),
+        };
         let asked = Request::Project(Box::new(request.clone()), code);
         let (answer, task) = self
             .server

@@ -88,6 +88,10 @@ pub fn run_limits(settings: &Settings, sandbox: Option<Sandbox>, own: &Environme
             .extend(&apply_files(settings) - &own.credential_files());
         sandbox
     });
+    limits_within(settings, sandbox)
+}
+
+pub fn limits_within(settings: &Settings, sandbox: Option<Sandbox>) -> RunLimits {
     RunLimits {
         sandbox,
         plan_time: settings.limits.plan_time.0,

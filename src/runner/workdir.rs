@@ -18,8 +18,10 @@ pub struct Workdir {
     pub(super) folder: RunFolder,
     /// The token of the plan that was made here for an apply.
     pub(super) token: OnceLock<TokenFolder>,
-    /// What it was made from, and the stacks generated in it. A runner makes its own from those.
+    /// What it was made from, what it lacks, and the stacks generated in it. A runner's checkout has
+    /// to be like it in those.
     pub(super) source: Option<Source>,
+    pub(super) missing: Vec<String>,
     pub(super) stacks: OnceLock<Vec<Stack>>,
     /// The task whose runner has the plan for an apply, in a checkout like this one.
     pub(super) task: OnceLock<WantedTask>,
@@ -77,6 +79,7 @@ impl CleanWorkdir {
         let contents = self.checkout.complete(&self.commit, sources).await?;
         let workdir = Workdir {
             source: Some(self.source),
+            missing: contents.missing.iter().map(|it| it.path.clone()).collect(),
             ..Workdir::new(self.folder)
         };
         Ok((workdir, contents))
@@ -94,6 +97,7 @@ impl Workdir {
             folder,
             token: OnceLock::new(),
             source: None,
+            missing: Vec::new(),
             stacks: OnceLock::new(),
             task: OnceLock::new(),
         }

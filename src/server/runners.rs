@@ -47,10 +47,10 @@ async fn code(
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
     let (caller, _) = identify_for(&app, &headers, &task).await?;
-    let archive = caller.code(&task).await.map_err(|error| {
-        let why = format!("cannot send the code: {}", app.describe(&error));
-        (StatusCode::UNPROCESSABLE_ENTITY, why)
-    })?;
+    let archive = caller
+        .code(&task)
+        .await
+        .map_err(|error| fault(&app, &error))?;
     let chunks = ReaderStream::with_capacity(tokio::fs::File::from_std(archive), CHUNK);
     Ok(Body::from_stream(chunks).into_response())
 }
@@ -105,7 +105,9 @@ async fn identify<'a>(app: &'a App, headers: &HeaderMap) -> Result<Caller<'a>, R
             "this token's run is over, or another process has it".into(),
         )
     };
-    caller.map_err(|error| fault(app, &error))?.ok_or_else(gone)
+    // The cause is not for a caller that is still unknown.
+    let unavailable = |error| (fault(app, &error).0, "try again".to_owned());
+    caller.map_err(unavailable)?.ok_or_else(gone)
 }
 
 async fn identify_for<'a>(
@@ -139,6 +141,7 @@ async fn read<T: DeserializeOwned>(app: &App, body: Body) -> Result<T, Refusal> 
 }
 
 fn fault(app: &App, error: &anyhow::Error) -> Refusal {
-    tracing::warn!(error = app.describe(error), "cannot answer a runner");
-    (StatusCode::SERVICE_UNAVAILABLE, "try again".into())
+    let error = app.describe(error);
+    tracing::warn!(error, "cannot answer a runner");
+    (StatusCode::SERVICE_UNAVAILABLE, error)
 }

@@ -20,6 +20,12 @@ pub struct StartedRunner {
 }
 
 impl ReadTx {
+    /// Returns the runners that have no task.
+    pub async fn idle_runners(&mut self) -> Result<Vec<StartedRunner>> {
+        let sql = "SELECT * FROM runners WHERE id NOT IN (SELECT runner_id FROM runner_tasks)";
+        self.all(query(sql), read).await
+    }
+
     pub async fn runner_with_token(&mut self, token_hash: &str) -> Result<Option<StartedRunner>> {
         let select = query("SELECT * FROM runners WHERE token_hash = $1").bind(token_hash);
         self.optional(select, read).await
@@ -42,14 +48,17 @@ impl Tx {
             .map(drop)
     }
 
-    /// Takes a place on a runner that has this share key and fewer than `most` tasks, if there is one.
+    /// Takes a place on a runner that has this share key, still has a task, and has had fewer than
+    /// `most`.
     pub async fn join_runner(
         &mut self,
         share_key: &str,
         most: NonZeroUsize,
     ) -> Result<Option<RunnerId>> {
         let sql = "UPDATE runners SET task_count = task_count + 1
-                   WHERE share_key = $1 AND id = (SELECT MIN(id) FROM runners WHERE share_key = $1 AND task_count < $2)
+                   WHERE share_key = $1 AND id = (
+                       SELECT MIN(runner_id) FROM runner_tasks JOIN runners ON runners.id = runner_id
+                       WHERE share_key = $1 AND task_count < $2)
                    RETURNING id";
         let update = query(sql).bind(share_key).bind(i64::try_from(most.get())?);
         self.optional(update, |row| row.text("id")).await
@@ -77,15 +86,10 @@ impl Tx {
             .map(drop)
     }
 
-    /// Deletes the runners that have no task, and returns them. It spares one that tasks may join,
-    /// unless that has been silent since `silent_since`.
-    pub async fn delete_idle_runners(
-        &mut self,
-        silent_since: Timestamp,
-    ) -> Result<Vec<StartedRunner>> {
-        let sql = "DELETE FROM runners WHERE (share_key IS NULL OR seen_at < $1)
-                   AND NOT EXISTS (SELECT 1 FROM runner_tasks WHERE runner_id = runners.id) RETURNING *";
-        self.all(query(sql).bind(silent_since), read).await
+    /// Deletes a runner, unless it has a task.
+    pub async fn delete_idle_runner(&mut self, id: &RunnerId) -> Result<()> {
+        let sql = "DELETE FROM runners WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM runner_tasks WHERE runner_id = $1)";
+        self.execute(query(sql).bind(&id.0)).await.map(drop)
     }
 }
 

@@ -6,6 +6,7 @@ image:
   # The chart's appVersion if empty.
   tag: ""
   pullPolicy: IfNotPresent
+# With runners, their namespace needs Secrets of these names too.
 imagePullSecrets: []
 
 # A Secret that you have made. The chart makes none.

@@ -4,8 +4,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::has_secret_word;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
 use crate::engine::files;
+use crate::util::redact::names::has_secret_word;
 
 /// The size of the largest file that is read for secrets. A larger one is taken to be data.
 const MAX_FILE_BYTES: u64 = 256 << 10;
@@ -36,19 +39,65 @@ pub fn named_by(name: &str, value: &str) -> Vec<PathBuf> {
     }
     let is_settings = name.contains("CONFIG") && !name.starts_with("TF_VAR_");
     let is_file_of_secrets = has_secret_word(name) || name_has(&["CERTIFICATE", "KUBECONFIG"]);
-    // A URL has a colon too, and must not be split as a list of paths.
-    let listed =
-        std::env::split_paths(value).filter(|path| value.starts_with('/') && path.is_absolute());
     let is_meant =
         |path: &PathBuf| is_settings || (is_file_of_secrets && !path.is_dir()) || is_data(path);
-    // As in `ssh -i /keys/id`, `-var-file=/keys/prod.tfvars` and `file:///keys/token`.
-    let words = value
-        .split(|c: char| c.is_whitespace() || "=:,'\"".contains(c))
-        .map(PathBuf::from);
-    listed
-        .filter(is_meant)
-        .chain(words.filter(|path| path.is_absolute() && is_data(path)))
-        .collect()
+    let words = words_in(value).filter(|path| is_data(path));
+    listed_in(value).filter(is_meant).chain(words).collect()
+}
+
+fn listed_in(value: &str) -> impl Iterator<Item = PathBuf> {
+    // A URL has a colon too, and must not be split as a list of paths.
+    std::env::split_paths(value).filter(|path| value.starts_with('/') && path.is_absolute())
+}
+
+/// Returns the paths in such values as `ssh -i /keys/id`, `-var-file=/keys/prod.tfvars` and
+/// `file:///keys/token`.
+fn words_in(value: &str) -> impl Iterator<Item = PathBuf> {
+    let words = value.split(|c: char| c.is_whitespace() || "=:,'\"".contains(c));
+    words.map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// A path in a variable's value, for a runner that must hide the file and is not given the value.
+///
+/// A password can look like a path. So this has only the hash of each step, which lets a machine
+/// that has the file find it.
+#[derive(Serialize, Deserialize)]
+pub struct HashedPath {
+    variable: String,
+    steps: Vec<[u8; 32]>,
+}
+
+impl HashedPath {
+    pub fn all_in(variable: &str, value: &str) -> Vec<Self> {
+        let hashed = |path: PathBuf| {
+            let path = path_clean::clean(path);
+            let below_root = path.ancestors().filter(|step| step.parent().is_some());
+            let mut steps: Vec<_> = below_root.map(hash).collect();
+            steps.reverse();
+            Self {
+                variable: variable.to_owned(),
+                steps,
+            }
+        };
+        listed_in(value)
+            .chain(words_in(value))
+            .map(hashed)
+            .collect()
+    }
+
+    /// Returns the path, if it is on this machine and may hold credentials.
+    pub fn find(&self) -> Option<PathBuf> {
+        let descend = |folder: PathBuf, step: &[u8; 32]| {
+            let mut entries = folder.read_dir().ok()?.flatten().map(|entry| entry.path());
+            entries.find(|entry| hash(entry) == *step)
+        };
+        let path = self.steps.iter().try_fold(PathBuf::from("/"), descend)?;
+        named_by(&self.variable, path.to_str()?).into_iter().next()
+    }
+}
+
+fn hash(path: &Path) -> [u8; 32] {
+    Sha256::digest(path.as_os_str().as_encoded_bytes()).into()
 }
 
 pub fn read(file: &Path) -> Option<String> {

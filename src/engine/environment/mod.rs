@@ -16,6 +16,7 @@ use self::roles::RoleVariables;
 use crate::config::{Settings, Variables};
 use crate::domain::remote::git_remote::{GitRemote, git_settings_env};
 use crate::util::redact::Secrets;
+use crate::util::redact::names::is_named_like_a_secret;
 
 const INHERITED: &[&str] = &[
     "PATH",
@@ -51,19 +52,6 @@ pub(super) const TRUSTS_CACHE: &str = "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK
 /// The variables that `set` ignores. Planwire chooses the workspace, and reads the engine's data
 /// directory from its usual place.
 const RESERVED: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
-/// A variable with one of these words in its name is taken to hold a secret.
-const SECRET_WORDS: &[&str] = &[
-    "TOKEN",
-    "SECRET",
-    "PASSWORD",
-    "PGPASSWORD",
-    "PASSPHRASE",
-    "KEY",
-    "APIKEY",
-    "CREDENTIALS",
-];
-/// A name with one of these endings says where a secret is, so its value is not taken to be one.
-const POINTER_ENDINGS: &[&str] = &["_FILE", "_PATH", "_DIR", "_NAME", "_ARN"];
 
 /// The environment variables of a run, with the secrets that have to be masked in its output.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -369,19 +357,6 @@ impl Environment {
             self.variables.extend(git_settings_env(settings));
         }
     }
-}
-
-fn is_named_like_a_secret(name: &str) -> bool {
-    has_secret_word(name)
-        && !POINTER_ENDINGS
-            .iter()
-            .any(|ending| name.to_ascii_uppercase().ends_with(ending))
-}
-
-pub(super) fn has_secret_word(name: &str) -> bool {
-    name.to_ascii_uppercase()
-        .split('_')
-        .any(|word| SECRET_WORDS.contains(&word))
 }
 
 #[cfg(test)]

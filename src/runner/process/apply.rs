@@ -61,18 +61,24 @@ pub async fn apply_if_told(
     };
     note_progress(task, &folder);
     let unsaved_state = saved.unsaved_state();
-    // Until the server has the outcome, the folder is its only record.
     let is_unknown = matches!(outcome, ApplyOutcome::Unknown);
+    let has_state = unsaved_state.is_some();
+    tracing::info!(
+        succeeded = matches!(outcome, ApplyOutcome::Applied),
+        "ended"
+    );
     let reported = task
         .report(Event::Ended(Ending {
             outcome,
             unsaved_state,
         }))
         .await;
-    if is_unknown || reported.is_err() {
+    // The server may have lost its database, and the folder then has the only copy of the state.
+    let is_lost = has_state && matches!(reported, Ok(Instruction::Stop));
+    if is_unknown || is_lost || reported.is_err() {
         workdir.folder.keep();
+        tracing::warn!("the apply's files are kept in {}", path.display());
     }
-    tracing::info!("ended");
     reported.map(drop)
 }
 

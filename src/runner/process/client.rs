@@ -25,7 +25,8 @@ use crate::runner::protocol::{
 };
 use crate::util::text::in_full;
 
-const PAUSE: Duration = Duration::from_millis(250);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the server may take to make the archive of a large repository.
 const CODE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -138,9 +139,9 @@ impl Client {
                 Err(error) => error.into(),
             };
             if began.elapsed() >= patience {
-                return Err(error.context(format!("cannot reach the server at {}", self.url)));
+                return Err(error.context(format!("gave up on the server at {}", self.url)));
             }
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep((began.elapsed() / 20).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         }
     }
 }

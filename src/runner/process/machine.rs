@@ -1,5 +1,6 @@
 //! The sandbox, programs and folders of a runner.
 
+use std::collections::BTreeSet;
 use std::fs::DirBuilder;
 use std::num::NonZeroUsize;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -9,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::config::Variables;
 use crate::engine;
-use crate::engine::{Engines, Environment, RunFolder, RunLimits, Sandbox};
+use crate::engine::{Engines, Environment, HashedPath, RunFolder, RunLimits, Sandbox};
 use crate::launcher::{FOLDER_VARIABLE, VARIABLE_PREFIX};
 use crate::runner::folders::RunFolders;
 use crate::runner::host::Host;
@@ -54,7 +55,7 @@ impl Machine {
         let sandbox = sandbox
             .enable(settings.confinement)
             .context("on the runner")?;
-        let limits = confined(sandbox.as_ref(), &settings.limits);
+        let limits = confined(sandbox.as_ref(), &settings, &environment);
         let environments = [Environment::for_person(&variables), environment.clone()];
         let engines = Engines::open(
             binary,
@@ -99,8 +100,9 @@ impl Machine {
             .map_or_else(|error| Answer::Failed(in_full(&error)), Answer::Checked)
     }
 
-    pub fn limits(&self, asked: &RunLimits) -> RunLimits {
-        confined(self.sandbox.as_ref(), asked)
+    /// Returns the limits of a run that has this environment.
+    pub fn limits(&self, environment: &Environment) -> RunLimits {
+        confined(self.sandbox.as_ref(), &self.settings, environment)
     }
 
     pub fn environment_with(&self, credentials: &Credentials) -> Environment {
@@ -129,11 +131,25 @@ impl Machine {
     }
 }
 
-/// Returns the limits that the server has asked for, with this machine's own sandbox added.
-fn confined(own: Option<&Sandbox>, asked: &RunLimits) -> RunLimits {
+/// Returns the limits that the server has asked for, with this machine's own sandbox added. That
+/// also hides the credential files of every `apply_env`, except those that `environment` names.
+fn confined(
+    own: Option<&Sandbox>,
+    settings: &MachineSettings,
+    environment: &Environment,
+) -> RunLimits {
+    let asked = &settings.limits;
+    let for_applies: BTreeSet<_> = settings
+        .apply_paths
+        .iter()
+        .filter_map(HashedPath::find)
+        .collect();
     let sandbox = own.cloned().map(|mut sandbox| {
         let asked = asked.sandbox.clone().unwrap_or_default();
         sandbox.hidden.extend(asked.hidden);
+        sandbox
+            .hidden
+            .extend(&for_applies - &environment.credential_files());
         sandbox.readable.extend(asked.readable);
         sandbox
     });

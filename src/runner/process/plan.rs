@@ -36,7 +36,7 @@ pub async fn plan(
         (empty, Code::Files(files)) => {
             empty.insert(Workdir::with_files(folders.create_for_plan()?, files).await?)
         }
-        (empty, Code::Commit(_, stacks)) => {
+        (empty, Code::Commit { stacks, .. }) => {
             let fetched = cancel
                 .run_until_cancelled(fetch(machine, task, &work))
                 .await;
@@ -49,7 +49,7 @@ pub async fn plan(
     };
 
     let policies = machine.own.path().join(POLICIES);
-    let mut for_policies = machine.limits(&machine.settings.limits);
+    let mut for_policies = machine.limits(&machine.environment);
     if let Some(sandbox) = &mut for_policies.sandbox {
         sandbox.readable.push(policies.clone());
     }
@@ -58,10 +58,11 @@ pub async fn plan(
         .for_each(|policy| policy.path = policies.join(&policy.path));
     let request = &work.request;
     let run = request.run.clone().filter(|_| work.has_log);
+    let environment = machine.environment_with(&work.credentials);
     let setup = ProjectSetup {
         workflow: work.workflow,
-        environment: machine.environment_with(&work.credentials),
-        limits: machine.limits(&work.credentials.limits),
+        limits: machine.limits(&environment),
+        environment,
         key: (&work.key).into(),
         server_variables: work.server_variables,
         volatile: work.volatile,
@@ -126,9 +127,10 @@ async fn prepare(
     let Some(credentials) = &work.hook_credentials else {
         return Ok(());
     };
+    let environment = machine.environment_with(credentials);
     let setup = HookSetup {
-        environment: machine.environment_with(credentials),
-        limits: machine.limits(&credentials.limits),
+        limits: machine.limits(&environment),
+        environment,
         token: machine.token_source(task, credentials),
     };
     setup

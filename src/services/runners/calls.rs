@@ -88,12 +88,18 @@ impl<'a> Caller<'a> {
     }
 
     pub async fn code(&self, task: &TaskId) -> Result<File> {
-        let Request::Project(request, Code::Commit(source, _)) = self.request(task).await? else {
+        let Request::Project(
+            request,
+            Code::Commit {
+                source, missing, ..
+            },
+        ) = self.request(task).await?
+        else {
             anyhow::bail!("the task has no code");
         };
         let run = &request.run_context;
         let ctx = self.app.repo_context(&run.repo).context(UNCONFIGURED)?;
-        ctx.runner().archive(&source, run).await
+        ctx.runner().archive(&source, &missing, run).await
     }
 
     /// Signs an OIDC token. `None` unless the task may have one with just these claims now.
@@ -126,29 +132,44 @@ impl<'a> Caller<'a> {
         report: Report,
     ) -> Result<Instruction> {
         let app = self.app;
-        if let Some(text) = report.log.filter(|_| app.settings.public_url.is_some())
-            && let Request::Project(request, _) = self.request(task).await?
-            && let Some(run) = &request.run
+        // A log is a convenience, and must not keep an outcome from being recorded.
+        if let Some(text) = &report.log
+            && let Err(error) = self.save_log(task, text).await
         {
-            app.save_log(run, &request.project.key, &text).await?;
+            tracing::debug!(
+                error = app.describe(&error),
+                "cannot store an engine's progress"
+            );
         }
-        let mut tx = match &report.event {
+        match &report.event {
             Event::Working if status.is_cancelled => return Ok(Instruction::Cancel),
             Event::Working => return Ok(Instruction::Continue),
             Event::AwaitingVerdict => return self.verdict(task).await,
-            Event::Answered(_) | Event::Ended(_) => app.store.write().await?,
-        };
-        match &report.event {
-            Event::Answered(answer) => tx.answer_task(task, &app.shared.seal(answer)?).await?,
-            Event::Ended(ending) => {
-                tx.end_task(task, Stage::Started, &app.shared.seal(ending)?)
-                    .await?
+            Event::Answered(answer) => {
+                let answer = app.shared.seal(answer)?;
+                let mut tx = app.store.write().await?;
+                tx.answer_task(task, &answer).await?;
+                tx.commit().await?;
             }
-            Event::Working | Event::AwaitingVerdict => {}
+            Event::Ended(ending) => {
+                let ending = app.shared.seal(ending)?;
+                let mut tx = app.store.write().await?;
+                tx.end_task(task, Stage::Started, &ending).await?;
+                tx.commit().await?;
+            }
         }
-        tx.commit().await?;
         app.task_news.announce(task);
         Ok(Instruction::Continue)
+    }
+
+    async fn save_log(&self, task: &TaskId, text: &str) -> Result<()> {
+        if self.app.settings.public_url.is_some()
+            && let Request::Project(request, _) = self.request(task).await?
+            && let Some(run) = &request.run
+        {
+            self.app.save_log(run, &request.project.key, text).await?;
+        }
+        Ok(())
     }
 
     /// Waits a moment for the verdict on a task's plan. The runner is on record as having started
@@ -199,11 +220,6 @@ impl<'a> Caller<'a> {
         };
         let repo = request.run_context.repo.clone();
         let ctx = self.app.repo_context(&repo).context(UNCONFIGURED)?;
-        let runner = self
-            .app
-            .settings
-            .runner(&self.runner.name)
-            .context(UNCONFIGURED)?;
-        Ok(Some(ctx.runner().work(runner, *request, code)))
+        Ok(Some(ctx.runner().work(*request, code)))
     }
 }

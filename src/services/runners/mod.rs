@@ -39,12 +39,18 @@ pub async fn ask(
     loop {
         tries += 1;
         let (task, new_runner) = add_task(app, runner, request, share_key).await?;
-        if let Some((id, token)) = new_runner
-            && let Some(why) = start(app, runner, request, &task.id, (&id, &token)).await?
-        {
-            let mut tx = app.shared.store.write().await?;
-            tx.fail_runner(&id, &why).await?;
-            tx.commit().await?;
+        if let Some((id, token)) = new_runner {
+            let started = start(app, runner, request, &task.id, &id, &token).await;
+            // Other tasks may have joined it, and have to know.
+            let trouble = started
+                .as_ref()
+                .map_or_else(|error| Some(app.describe(error)), Clone::clone);
+            if let Some(why) = trouble {
+                let mut tx = app.shared.store.write().await?;
+                tx.fail_runner(&id, &why).await?;
+                tx.commit().await?;
+            }
+            started?;
         }
         let answer = match until_answered(app, runner, &task.id).await? {
             Some(answer) => answer,
@@ -137,7 +143,8 @@ async fn start(
     runner: &RunnerSettings,
     request: &Request,
     task: &TaskId,
-    (id, token): (&RunnerId, &str),
+    id: &RunnerId,
+    token: &str,
 ) -> Result<Option<String>> {
     let plan = match request {
         Request::Project(plan, _) => Some(plan),
@@ -261,12 +268,19 @@ pub async fn sweep(app: &App) -> Result<()> {
         .await?;
     tx.delete_tasks_of_silent_runners(earlier(now, LAST_WORD))
         .await?;
-    let idle = tx.delete_idle_runners(lapsed).await?;
+    let idle = tx.idle_runners().await?;
     tx.commit().await?;
-    for runner in idle.iter().filter(|runner| runner.instance_hash.is_none()) {
-        if let Some(launcher) = app.runner.launcher(&runner.name) {
-            launcher.withdraw(&runner.id).await?;
+    for runner in idle {
+        // Its row stays until then, as a Job that never starts would otherwise wait for ever.
+        if let (None, Some(launcher)) = (&runner.instance_hash, app.runner.launcher(&runner.name))
+            && let Err(error) = launcher.withdraw(&runner.id).await
+        {
+            tracing::warn!(error = app.describe(&error), "cannot withdraw a runner yet");
+            continue;
         }
+        let mut tx = app.store.write().await?;
+        tx.delete_idle_runner(&runner.id).await?;
+        tx.commit().await?;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Takes known secrets out of text, in each form in which an engine prints them.
 
 mod credentials;
+pub mod names;
 mod spelling;
 
 use std::collections::BTreeSet;

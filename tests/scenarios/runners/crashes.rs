@@ -124,8 +124,8 @@ async fn another_replica_answers_in_the_middle_of_an_apply(world: &mut World) {
 #[tokio::test]
 #[ignore = "long; scripts/hunt runs it"]
 async fn a_runner_is_killed_once_at_each_step() {
-    let mut kills = 0;
-    for number in (0..).step_by(setting("PLANWIRE_STRIDE", 1) as usize) {
+    let numbers = (0..).step_by(setting("PLANWIRE_STRIDE", 1) as usize);
+    for (kills, number) in numbers.enumerate() {
         let mut world = world_on(Kind::GitHub).await;
         let step = story(&mut world, move |seen, _| seen == number).await;
         world.check_complaints().await;
@@ -134,7 +134,6 @@ async fn a_runner_is_killed_once_at_each_step() {
             return assert!(kills > 3, "there were only {kills} steps");
         };
         report(&format!("{step}: {} alerts", world.alerts().len()));
-        kills += 1;
     }
 }
 
@@ -161,7 +160,7 @@ async fn story(
     let mut seen = HashSet::new();
     world.tripwire.kill_at(move |step| {
         let step_in_chapter = format!("{}: {step}", *current.borrow());
-        let is_of_the_run = ["engine", "runner_tasks", "attempts"]
+        let is_of_the_run = ["engine", "UPDATE runner_tasks", "attempts"]
             .iter()
             .any(|it| step.contains(it));
         let is_new = is_of_the_run && signal(Signal::CONT) && seen.insert(step_in_chapter.clone());

@@ -15,6 +15,8 @@ on_github!(
     layers_are_planned_and_applied_with_hooks_and_policies,
     a_runner_has_none_of_the_servers_secrets_and_its_engine_no_token,
     a_runner_that_is_started_twice_applies_once,
+    a_file_that_only_the_runner_has_is_hidden_from_plans,
+    an_outcome_is_recorded_after_the_plan_key_has_changed,
     a_runner_is_given_nothing_but_what_its_own_plan_needs,
     a_held_plan_waits_on_its_runner,
     an_apply_shows_its_progress_and_can_be_cancelled,
@@ -145,14 +147,18 @@ async fn a_runner_has_none_of_the_servers_secrets_and_its_engine_no_token(world:
 
 /// The test makes the calls, in the place of two runners.
 async fn a_runner_is_given_nothing_but_what_its_own_plan_needs(world: &mut World) {
-    world.use_runners("");
+    world.use_runners("env = { NOMAD_TOKEN = '${NOMAD_TOKEN}' }");
+    world
+        .setup
+        .variables
+        .push(("NOMAD_TOKEN".into(), "starts-runners".into()));
     let file = world.home("tokens");
     wrap_start(world, &format!("echo $PLANWIRE_RUNNER_TOKEN >> {file}"));
     world.setup.top = format!("plan_key = '{}'", "the plan key ".repeat(3).trim());
     world.setup.oidc = format!("[oidc]\nissuer = '{}'\naudience = 'it'", world.balancer.url);
     world.setup.engine = "pass_env = ['*']".into();
     world.setup.repo =
-        "plan_env.'**' = { ROLE = 'for-plans' }\napply_env.'**' = { ROLE = 'for-applies' }".into();
+        "plan_env.'**' = { ROLE = 'for-plans' }\napply_env.'**' = { ROLE = 'for-applies', DB_PASSWORD = '/like-a-path' }".into();
     begin_with(world, &["a", "b"], &[]).await;
     world
         .open_pull("Add", &[("a/main.tf", "# New"), ("b/main.tf", "# New")])
@@ -178,6 +184,8 @@ async fn a_runner_is_given_nothing_but_what_its_own_plan_needs(world: &mut World
         world.forge.token(Role::Bot),
         "the plan key",
         "for-applies",
+        "starts-runners",
+        "like-a-path",
     ] {
         assert!(!order.contains(secret), "{secret}");
     }
@@ -222,6 +230,40 @@ async fn a_runner_that_is_started_twice_applies_once(world: &mut World) {
     assert_eq!(world.runner_phases(), ["plan", "plan", "apply", "apply"]);
     assert_eq!(commands_run(world).matches("plan").count(), 2);
     assert_eq!(journal(world), ["app"]);
+}
+
+async fn a_file_that_only_the_runner_has_is_hidden_from_plans(world: &mut World) {
+    world.use_runners("env = { ON_RUNNER = 'yes' }");
+    let file = world.path("id");
+    world.setup.repo = format!("apply_env.'**' = {{ GIT_SSH_COMMAND = 'ssh -i {file}' }}");
+    let seen = world.path("seen");
+    wrap_engine(
+        world,
+        &format!("[ $1 != plan ] || (cat {file} || echo hidden) >> {seen}\nexec $engine \"$@\""),
+    );
+    // The file appears only after the server has given its order, as if it were on another machine.
+    world.setup.repo +=
+        &format!("\nbefore = ['[ -z \"$ON_RUNNER\" ] || [ -e {file} ] || echo key > {file}']");
+    begin_with(world, &["app"], &[]).await;
+    land(
+        world,
+        "Add",
+        &[("app/main.tf", &traced(world, "app"))],
+        "success",
+    )
+    .await;
+    assert_eq!(std::fs::read_to_string(seen).unwrap(), "hidden\nkey\n");
+}
+
+async fn an_outcome_is_recorded_after_the_plan_key_has_changed(world: &mut World) {
+    world.use_runners("");
+    world.setup.top = format!("public_url = '{}'", world.balancer.url);
+    begin_with(world, &["app"], &[]).await;
+    let (_, commit) = start_slow_apply(world).await;
+    world.setup.top += &format!("\nplan_key = '{}'", "another ".repeat(5).trim());
+    world.start().await;
+    release(world);
+    expect(world, &commit, APPLY, "success").await;
 }
 
 async fn a_held_plan_waits_on_its_runner(world: &mut World) {
