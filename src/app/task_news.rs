@@ -1,41 +1,39 @@
 //! Wakes whatever in this process is waiting on a runner's task. What reaches another replica is
 //! found by looking again.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use tokio::sync::broadcast;
+use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::domain::TaskId;
 
-const LOOK_AGAIN: Duration = Duration::from_secs(1);
-const BACKLOG: usize = 256;
+pub const LOOK_AGAIN: Duration = Duration::from_secs(1);
 
-pub struct TaskNews(broadcast::Sender<TaskId>);
+#[derive(Default)]
+pub struct TaskNews(Mutex<HashMap<TaskId, watch::Sender<()>>>);
 
-pub struct Listener(broadcast::Receiver<TaskId>);
-
-impl Default for TaskNews {
-    fn default() -> Self {
-        Self(broadcast::Sender::new(BACKLOG))
-    }
-}
+pub struct Listener(watch::Receiver<()>);
 
 impl TaskNews {
     pub fn announce(&self, task: &TaskId) {
-        // An error means that nothing is waiting.
-        let _ = self.0.send(task.clone());
+        if let Some(listeners) = self.0.lock().get(task) {
+            listeners.send_replace(());
+        }
     }
 
     /// Starts listening. Call it before reading the task, so that no change is missed.
-    pub fn listen(&self) -> Listener {
-        Listener(self.0.subscribe())
+    pub fn listen(&self, task: &TaskId) -> Listener {
+        let mut all = self.0.lock();
+        all.retain(|_, listeners| !listeners.is_closed());
+        Listener(all.entry(task.clone()).or_default().subscribe())
     }
 }
 
 impl Listener {
-    /// Waits until the task may have changed.
-    pub async fn changed(&mut self, task: &TaskId) {
-        let news = async { while self.0.recv().await.is_ok_and(|other| other != *task) {} };
-        let _ = tokio::time::timeout(LOOK_AGAIN, news).await;
+    /// Waits until there is news of the task, or for `longest`.
+    pub async fn changed(&mut self, longest: Duration) {
+        let _ = tokio::time::timeout(longest, self.0.changed()).await;
     }
 }

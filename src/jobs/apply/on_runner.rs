@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::monitor::{cancellation, end_attempt, settle, settle_unconfigured};
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
+use crate::app::task_news::LOOK_AGAIN;
 use crate::domain::TaskId;
 use crate::domain::pull::RepoName;
 use crate::domain::rollout::target::TargetState;
@@ -22,9 +23,12 @@ use crate::store::{Attempt, ON_A_RUNNER, TaskText};
 /// next.
 pub(super) async fn monitor(ctx: RepoContext<'_>, attempt: &Attempt, task: &TaskId) -> Result<()> {
     let app = ctx.app;
-    let mut news = app.task_news.listen();
+    let mut news = app.task_news.listen(task);
     while !visit(app, ctx.name, attempt, task).await? {
-        let changed = app.stopping.run_until_cancelled(news.changed(task)).await;
+        let changed = app
+            .stopping
+            .run_until_cancelled(news.changed(LOOK_AGAIN))
+            .await;
         changed.context("the server is stopping")?;
     }
     Ok(())

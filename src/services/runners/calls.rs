@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{hash, status_of};
 use crate::app::App;
+use crate::app::task_news::LOOK_AGAIN;
 use crate::domain::oidc::claims::Claims;
 use crate::domain::runner_task::{Stage, TaskStatus};
 use crate::domain::{TaskId, earlier, later};
@@ -176,10 +177,11 @@ impl<'a> Caller<'a> {
     /// before it is told to.
     async fn verdict(&self, task: &TaskId) -> Result<Instruction> {
         let app = self.app;
-        let mut news = app.task_news.listen();
+        let mut news = app.task_news.listen(task);
         let stage = async || anyhow::Ok(self.own_task(task).await?.map(|it| it.stage));
         if stage().await? == Some(Stage::Answered) {
-            let _ = tokio::time::timeout(heartbeat_interval(app.lease()), news.changed(task)).await;
+            news.changed(heartbeat_interval(app.lease()).min(LOOK_AGAIN))
+                .await;
         }
         if stage().await? == Some(Stage::Answered) {
             return Ok(Instruction::Continue);

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::heartbeat;
 use super::heartbeat::BEATS_IN_A_LEASE;
 use crate::app::App;
+use crate::app::task_news::LOOK_AGAIN;
 use crate::config::RunnerSettings;
 use crate::data_dir::random_text;
 use crate::domain::pull::run_context::Purpose;
@@ -165,7 +166,7 @@ async fn start(
         .runner
         .launcher(&runner.name)
         .context("there is no such runner")?;
-    let mut news = app.task_news.listen();
+    let mut news = app.task_news.listen(task);
     let began = Instant::now();
     let mut starting = match launcher.start(&launch).await? {
         Ok(starting) => starting,
@@ -173,7 +174,7 @@ async fn start(
     };
     let mut reason = None;
     while began.elapsed() < runner.start_timeout.0 {
-        news.changed(task).await;
+        news.changed(LOOK_AGAIN).await;
         // Asked first, as a runner that has done its work has ended too.
         let delay = starting.delay().await;
         if status_of(app, task)
@@ -211,7 +212,12 @@ async fn until_answered(
         let why = app.without_own_secrets(why);
         Answer::Failed(format!("The runner {} could not start: {why}", runner.name))
     };
-    let mut news = app.task_news.listen();
+    // Where this process takes every call, only a runner's silence has to be looked for.
+    let look_again = match store.is_shared() || app.is_test_plan {
+        true => LOOK_AGAIN,
+        false => app.lease() / BEATS_IN_A_LEASE,
+    };
+    let mut news = app.task_news.listen(task);
     let began = Instant::now();
     loop {
         let (Some(status), now) = status_of(app, task).await? else {
@@ -237,7 +243,7 @@ async fn until_answered(
             tx.commit().await?;
             return Ok(is_overdue.then(|| cannot_start(&no_call(app))));
         }
-        news.changed(task).await;
+        news.changed(look_again).await;
     }
 }
 
