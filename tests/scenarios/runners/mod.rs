@@ -234,7 +234,8 @@ async fn a_runner_that_is_started_twice_applies_once(world: &mut World) {
 
 async fn a_file_that_only_the_runner_has_is_hidden_from_plans(world: &mut World) {
     world.use_runners("env = { ON_RUNNER = 'yes' }");
-    let file = world.path("id");
+    let file = world.home("keys/id");
+    world.setup.writable.push(world.home("keys").into());
     world.setup.repo = format!("apply_env.'**' = {{ GIT_SSH_COMMAND = 'ssh -i {file}' }}");
     let seen = world.path("seen");
     wrap_engine(
