@@ -178,12 +178,11 @@ impl<'a> Caller<'a> {
     async fn verdict(&self, task: &TaskId) -> Result<Instruction> {
         let app = self.app;
         let mut news = app.task_news.listen(task);
-        let stage = async || anyhow::Ok(self.own_task(task).await?.map(|it| it.stage));
-        if stage().await? == Some(Stage::Answered) {
+        let status = self.own_task(task).await?;
+        if status.is_some_and(|status| status.stage == Stage::Answered) {
             news.changed(heartbeat_interval(app.lease()).min(LOOK_AGAIN))
                 .await;
-        }
-        if stage().await? == Some(Stage::Answered) {
+            // It may have died meanwhile. Only a new call shows that it is there to be told.
             return Ok(Instruction::Continue);
         }
         let mut tx = app.store.write().await?;

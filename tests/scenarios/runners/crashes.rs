@@ -6,12 +6,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustix::process::Signal;
 use testkit::cable::Cable;
-use testkit::forge::Kind;
+use testkit::forge::{Kind, Role};
 use testkit::until;
 use testkit::world::World;
 
 use crate::crashes::report_engine_steps;
 use crate::support::*;
+use crate::talk::stamp_in;
 
 on_github!(
     one_that_vanishes_in_a_plan_is_replaced,
@@ -56,9 +57,29 @@ async fn one_that_vanishes_in_an_apply_is_unknown_until_it_returns(world: &mut W
 }
 
 async fn one_that_vanishes_before_it_is_told_to_apply_is_replaced(world: &mut World) {
-    let is_the_attempt =
-        |_, step: &str| step.starts_with("before") && step.contains("INSERT attempts");
-    assert!(story(world, is_the_attempt).await.is_some());
+    world.use_runners("");
+    world.setup.top = SHORT_LEASE.into();
+    begin_with(world, &["app"], &[]).await;
+    let input = world.path("input");
+    std::fs::write(&input, "reviewed").unwrap();
+    let reader = format!("resource \"terraform_data\" \"b\" {{\n  input = file({input:?})\n}}\n");
+    let code = traced(world, "app") + &reader;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &code)]).await;
+    std::fs::write(&input, "tampered").unwrap();
+    let commit = world.merge(&pull, "merge").await;
+    expect(world, &commit, APPLY, "failure").await;
+
+    // It is waiting with the held plan.
+    assert!(world.runner_signaller()(Signal::KILL));
+    next_second().await;
+    let stamp = stamp_in(&said_on(world, &pull).await);
+    let confirmation = format!("planwire apply --plan {stamp}");
+    world
+        .forge
+        .comment(Role::Reviewer, pull.number, &confirmation)
+        .await;
+    world.until_status(&commit, APPLY, "success").await;
+    assert_eq!(world.count("attempts").await, 2);
     assert_eq!(journal(world), ["app"]);
     assert_eq!(world.runner_phases(), ["plan", "apply", "apply"]);
 }
@@ -127,7 +148,7 @@ async fn a_runner_is_killed_once_at_each_step() {
     let numbers = (0..).step_by(setting("PLANWIRE_STRIDE", 1) as usize);
     for (kills, number) in numbers.enumerate() {
         let mut world = world_on(Kind::GitHub).await;
-        let step = story(&mut world, move |seen, _| seen == number).await;
+        let step = story(&mut world, number).await;
         world.check_complaints().await;
         let Some(step) = step else {
             report(&format!("runners: {kills} were killed"));
@@ -137,14 +158,11 @@ async fn a_runner_is_killed_once_at_each_step() {
     }
 }
 
-/// A pull is planned and merged. `kills` is asked at the first step of each kind at which a runner
-/// is alive, with the number of those before it. Returns the step at which one was killed.
+/// A pull is planned and merged. The runner is killed at the `number`th kind of step at which one is
+/// alive. Returns that step, if there are so many.
 ///
 /// The merge has to be applied once, or else be reported as unknown and applied no more than once.
-async fn story(
-    world: &mut World,
-    kills: impl Fn(usize, &str) -> bool + Send + 'static,
-) -> Option<String> {
+async fn story(world: &mut World, number: usize) -> Option<String> {
     world.use_runners("");
     world.setup.top = SHORT_LEASE.into();
     report_engine_steps(world).await;
@@ -164,8 +182,7 @@ async fn story(
             .iter()
             .any(|it| step.contains(it));
         let is_new = is_of_the_run && signal(Signal::CONT) && seen.insert(step_in_chapter.clone());
-        if is_new && killed.lock().is_none() && kills(seen.len() - 1, step) && signal(Signal::KILL)
-        {
+        if is_new && killed.lock().is_none() && seen.len() - 1 == number && signal(Signal::KILL) {
             *killed.lock() = Some(step_in_chapter);
         }
         false
