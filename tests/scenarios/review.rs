@@ -281,7 +281,9 @@ async fn a_thread_tells_what_failed_and_how_it_was_mended(world: &mut World) {
     click(world, Member::Reviewer, &world.alerts()[0], "Retry")
         .await
         .done("retrying");
-    until_said(world, "The error is the same as before", 2).await;
+    let same = "The error is the same as before";
+    until_said(world, same, 1).await;
+    assert_has(&world.alerts()[1].text, &[same]);
     let with_error = world
         .slack
         .messages()
