@@ -11,6 +11,7 @@ mod config;
 mod data_dir;
 mod doctor;
 mod domain;
+mod endpoints;
 mod engine;
 mod forge;
 #[cfg(any(test, feature = "fuzz"))]

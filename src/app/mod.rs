@@ -1,5 +1,6 @@
 //! The settings and connections that every job and command works with.
 
+pub mod access_cache;
 pub mod database;
 pub mod identity;
 pub mod issuer;
@@ -18,6 +19,7 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use self::access_cache::AccessCache;
 use self::issuer::Issuer;
 use self::pacing::Pacer;
 use self::repo_context::RepoContext;
@@ -29,6 +31,7 @@ use crate::domain::plan::Keys;
 use crate::domain::pull::RepoName;
 use crate::domain::signed_url::{Detail, RunRef};
 use crate::domain::{Timestamp, later};
+use crate::endpoints::Endpoints;
 use crate::forge;
 use crate::forge::Forge;
 use crate::render::{ForgeTerms, Renderer};
@@ -47,6 +50,8 @@ pub struct App {
     /// Cancelled when the server is asked to stop.
     pub stopping: CancellationToken,
     pub slack: Slack,
+    pub endpoints: Endpoints,
+    pub access_cache: AccessCache,
     pub data_dir: DataDir,
     pub runner: Runner,
     own_secrets: Secrets,
@@ -147,6 +152,8 @@ impl App {
             )?,
             own_secrets: settings.own_secrets(),
             pacer: Pacer::default(),
+            endpoints: Endpoints::default(),
+            access_cache: AccessCache::default(),
             task_news: TaskNews::default(),
             shared: Shared {
                 store: store.clone(),

@@ -3,15 +3,15 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use chrono::{DateTime, NaiveDate, NaiveTime, SecondsFormat, Utc};
+use chrono::Utc;
 use serde_json::{Value, json};
 
 use super::{ConfigFile, process_variables, terminal};
 use crate::app::database::existing_store;
 use crate::config::load_database;
+use crate::domain::Timestamp;
 use crate::domain::command::request::Sender;
-use crate::domain::rollout::applied::Applied;
-use crate::domain::{Timestamp, earlier};
+use crate::render::json::{Apply, Time};
 use crate::store::Audited;
 use crate::util::redact::Secrets;
 use crate::util::text;
@@ -59,7 +59,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let page: Vec<(Timestamp, String, Value)> = if args.applies {
             let rows = tx.applies_after(time, &id.into()).await?;
             rows.iter()
-                .map(|row| (row.started_at, row.id.0.clone(), apply_line(row)))
+                .map(|row| (row.started_at, row.id.0.clone(), json!(Apply::of(row))))
                 .collect()
         } else {
             let rows = tx.audit_after(time, &id.into()).await?;
@@ -79,49 +79,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     }
 }
 
-fn time(at: Timestamp) -> Option<String> {
-    DateTime::from_timestamp_millis(at).map(|at| at.to_rfc3339_opts(SecondsFormat::Millis, true))
-}
-
-/// Turns an apply into its line of JSON. These keys are public, and the stored form is not.
-fn apply_line(row: &Applied) -> Value {
-    let details = &row.details;
-    let pull = details.pull.as_ref();
-    let changes = details
-        .changes
-        .iter()
-        .map(|it| json!({"address": it.address, "action": it.action, "moved_from": it.moved_from}));
-    json!({
-        "id": row.id,
-        "started_at": time(row.started_at),
-        "finished_at": row.finished_at.and_then(time),
-        "forge": row.repo.forge,
-        "repo": row.repo.path,
-        "project": details.project,
-        "dir": row.key.dir,
-        "workspace": row.key.workspace,
-        "cause": details.cause,
-        "operation": details.operation,
-        "commit": details.commit,
-        "pull": pull.map(|it| it.number),
-        "author": pull.map(|it| &it.author),
-        "approvers": pull.map_or(json!([]), |it| json!(it.approvers)),
-        "merged_by": pull.map(|it| &it.merged_by),
-        "asker": details.asker,
-        "confirmer": details.confirmer,
-        "verdict": details.verdict,
-        "result": row.result(),
-        "planned": Value::from_iter(changes),
-        "changed": row.changed(),
-        "run": details.rollout,
-    })
-}
-
 /// Turns a command into its line of JSON.
 fn command_line(row: Audited) -> Value {
-    let (slack_user, commenter) = match row.request.sender {
-        Sender::Slack(sender) => (Some(sender.user), None),
-        Sender::Forge { login, .. } => (None, Some(login)),
+    let (slack_user, commenter, api_token) = match row.request.sender {
+        Sender::Slack(sender) => (Some(sender.user), None, None),
+        Sender::Forge { login, .. } => (None, Some(login), None),
+        Sender::Api { token } => (None, None, Some(token)),
     };
     let (forge, repo) = row
         .repo
@@ -130,10 +93,11 @@ fn command_line(row: Audited) -> Value {
         .unzip();
     json!({
         "id": row.id,
-        "received_at": time(row.received_at),
-        "finished_at": row.finished_at.and_then(time),
+        "received_at": Time(row.received_at),
+        "finished_at": row.finished_at.map(Time),
         "way": row.request.way,
         "slack_user": slack_user,
+        "api_token": api_token,
         "login": row.login.or(commenter),
         "text": row.request.text,
         "verb": row.verb,
@@ -147,27 +111,5 @@ fn command_line(row: Audited) -> Value {
 }
 
 fn moment(given: &str) -> Result<Timestamp, &'static str> {
-    let day = || {
-        Some(
-            given
-                .parse::<NaiveDate>()
-                .ok()?
-                .and_time(NaiveTime::MIN)
-                .and_utc(),
-        )
-    };
-    let ago = || {
-        Some(earlier(
-            Utc::now().timestamp_millis(),
-            text::duration(given)?,
-        ))
-    };
-    let exact = given
-        .parse::<DateTime<Utc>>()
-        .ok()
-        .or_else(day)
-        .map(|time| time.timestamp_millis());
-    exact
-        .or_else(ago)
-        .ok_or("write a date, a time with its zone, or a time ago of up to a year, such as 7d")
+    text::moment(given, Utc::now()).map(|time| time.timestamp_millis())
 }

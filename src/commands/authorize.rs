@@ -40,10 +40,23 @@ impl Requester {
     }
 }
 
+/// Refuses a verb that came through the API, unless its token allows it.
+pub fn require_allowed_for_token(settings: &Settings, request: &Request, verb: Verb) -> Result<()> {
+    if let Sender::Api { token } = &request.sender {
+        let is_allowed = settings.api_token(token).is_some_and(|it| it.allows(verb));
+        ensure!(is_allowed, Refusal::TokenNotAllowed { verb });
+    }
+    Ok(())
+}
+
 pub async fn asker(app: &App, request: &Request, address: Option<&Address>) -> Result<Requester> {
     let user = match &request.sender {
         Sender::Forge { repo, login, .. } => {
             return Ok(Requester(vec![(repo.forge.clone(), login.clone())]));
+        }
+        Sender::Api { token } => {
+            let token = app.settings.api_token(token).ok_or(Refusal::NotLinked)?;
+            return Ok(Requester(token.logins.clone().into_iter().collect()));
         }
         Sender::Slack(sender) => &sender.user,
     };
@@ -175,6 +188,7 @@ async fn surroundings(app: &App, request: &Request) -> Result<Option<ThreadOwner
             repo: repo.clone(),
             about: About::Pull(*pull),
         })),
+        (None, Sender::Api { .. }) => Ok(None),
         (None, Sender::Slack(sender)) => {
             let Some(ts) = sender.thread_ts.clone() else {
                 return Ok(None);

@@ -28,10 +28,10 @@ pub async fn conclude(
             conclude_act(app, pending, entry, *change, notice).await
         }
         (CommandResult::Changed(tx, reply), _) => {
-            conclude_in_slack(app, pending, entry, tx, &reply).await
+            conclude_privately(app, pending, entry, *tx, &reply).await
         }
-        (CommandResult::Replied(reply), Sender::Slack(_)) => {
-            conclude_in_slack(app, pending, entry, app.store.write().await?, &reply).await
+        (CommandResult::Replied(reply), Sender::Slack(_) | Sender::Api { .. }) => {
+            conclude_privately(app, pending, entry, app.store.write().await?, &reply).await
         }
         (CommandResult::Replied(reply), Sender::Forge { repo, .. }) => {
             let ctx = app
@@ -80,6 +80,7 @@ async fn conclude_act(
             audience.is_told_in_channel() && sender.channel == app.settings.channel(ctx.config).0
         }
         Sender::Slack(_) => !is_elsewhere,
+        Sender::Api { .. } => false,
     };
     let reply = Reply::Notice(notice);
     record(pending, entry, &mut tx, &reply).await?;
@@ -89,7 +90,7 @@ async fn conclude_act(
     tx.commit().await
 }
 
-async fn conclude_in_slack(
+async fn conclude_privately(
     app: &App,
     pending: &PendingRequest,
     entry: &AuditEntry,
@@ -134,7 +135,7 @@ pub async fn queue_next(tx: &mut Tx, finished: &PendingRequest) -> Result<()> {
     Ok(())
 }
 
-/// Answers where the command was given: privately in Slack, or with a comment.
+/// Answers where the command was given: privately in Slack or through the API, or with a comment.
 async fn put_answer(
     app: &App,
     pending: &PendingRequest,
@@ -163,11 +164,13 @@ async fn put_private_answer(
     tx: &mut Tx,
     reply: &Reply,
 ) -> Result<()> {
-    tx.set_answer(
-        pending,
-        &slack_parts(&app.renderer_for(entry.repo.as_ref()), reply),
-    )
-    .await?;
+    let renderer = app.renderer_for(entry.repo.as_ref());
+    if pending.request.way == CommandSource::Api {
+        let sealed = app.shared.seal(&renderer.terminal(reply.page()))?;
+        return tx.set_api_answer(&pending.id, &sealed).await;
+    }
+    tx.set_answer(pending, &slack_parts(&renderer, reply))
+        .await?;
     tx.enqueue(&Job::Answer {
         request: pending.id.clone(),
     })

@@ -1,12 +1,14 @@
 //! A member's Home tab in Slack. Like `status`, it has only what the forge lets them read.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::{MAX_RETRIES, authorize};
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
 use crate::domain::command::refusal::Refusal;
-use crate::domain::pull::Repo;
+use crate::domain::pull::{Pull, Repo};
 use crate::domain::rollout::Rollout;
 use crate::domain::rollout::incident::{Incident, Subject};
 use crate::domain::rollout::lock::{Lock, rivals_of};
@@ -41,6 +43,7 @@ async fn publish(app: &App, user: &str) -> Result<()> {
             {
                 let repo = ctx.repo().await?;
                 let login = asker.login_on(&ctx.name.forge).unwrap_or_default();
+                add_reviews(&mut home, ctx, &repo, login).await?;
                 add_repo(&mut home, ctx, &repo, login).await?;
             }
             home.logins = asker.0.into_iter().map(|(_, login)| login).collect();
@@ -57,6 +60,46 @@ async fn publish(app: &App, user: &str) -> Result<()> {
         .slack
         .publish_home(user, &renderer.home(&home.shortened()))
         .await?)
+}
+
+/// Adds the open pulls that `login` or one of their teams is asked to review, and that they have not
+/// approved.
+async fn add_reviews(
+    home: &mut Home,
+    ctx: RepoContext<'_>,
+    repo: &Repo,
+    login: &str,
+) -> Result<()> {
+    let is_them = |other: &String| other.eq_ignore_ascii_case(login);
+    let mut pulls = ctx.read().await?.open_pulls(&repo.id).await?;
+    pulls.retain(|it| !is_them(&it.pull.author) && !it.approvers.iter().any(is_them));
+    pulls.sort_by_key(|tracked| tracked.pull.number);
+
+    let owner = repo.name.path.split('/').next().unwrap_or_default();
+    let mut own_teams = BTreeSet::new();
+    for team in BTreeSet::from_iter(pulls.iter().flat_map(|it| &it.pull.reviewing_teams)) {
+        // A team that is hidden from Planwire must not keep the rest of the tab from showing.
+        if let Ok(true) = ctx.forge.is_in_team(owner, team, login).await {
+            own_teams.insert(team);
+        }
+    }
+
+    let tx = &mut ctx.read().await?;
+    for tracked in &pulls {
+        let Pull {
+            reviewers,
+            reviewing_teams,
+            ..
+        } = &tracked.pull;
+        if reviewers.iter().any(is_them) || reviewing_teams.iter().any(|it| own_teams.contains(it))
+        {
+            let mut queries = ctx.queries(tx, repo);
+            let summary = queries.pull_summary(tracked).await?;
+            home.reviews
+                .push(queries.private_thread_view(tracked, &summary).await?);
+        }
+    }
+    Ok(())
 }
 
 async fn add_repo(home: &mut Home, ctx: RepoContext<'_>, repo: &Repo, login: &str) -> Result<()> {

@@ -33,7 +33,7 @@ use crate::domain::command::{Command, RepoAction, RepoCommand};
 use crate::domain::later;
 use crate::domain::plan::engine_args;
 use crate::domain::remote::RemoteError;
-use crate::grammar::{Reading, read_comment, read_mention, read_slash};
+use crate::grammar::{Reading, read_comment, read_mention, read_plain, read_slash};
 use crate::render::view;
 use crate::services::repos::recovery::witness;
 use crate::store::{AuditEntry, Outcome, PendingRequest};
@@ -122,6 +122,7 @@ async fn carry_out(app: &App, pending: &PendingRequest, entry: &mut AuditEntry) 
         Refusal::TooOld
     );
     ensure!(!request.is_edited, Refusal::Edited);
+    authorize::require_allowed_for_token(&app.settings, request, verb)?;
 
     let subject;
     let done = match command {
@@ -163,6 +164,7 @@ async fn read(app: &App, request: &Request) -> Result<Reading> {
             Some(ctx) => read_comment(text, &ctx.names(&ctx.forge.own_login().await?)),
             None => None,
         },
+        (Sender::Api { .. }, _) => Some(read_plain(text)),
         (_, CommandSource::Mention) => read_mention(text, app.slack.own_user().await?),
         _ => Some(read_slash(text)),
     })

@@ -19,7 +19,7 @@ pub enum CommandResult<'a> {
     /// Nothing has changed.
     Replied(Reply),
     /// Something has changed that is in no repository.
-    Changed(Tx, Reply),
+    Changed(Box<Tx>, Reply),
     /// A repository has changed, which this notice is to announce.
     Acted(Box<CommandTx<'a>>, Box<Notice>),
 }

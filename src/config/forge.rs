@@ -29,6 +29,8 @@ pub struct ForgeSettings {
     pub(super) list_repositories: Option<bool>,
     #[serde(default)]
     pub link_by_email: bool,
+    pub(super) oauth_client_id: Option<String>,
+    pub(super) oauth_client_secret: Option<Secret>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::IntoStaticStr)]
@@ -91,11 +93,17 @@ impl ForgeSettings {
         self.app_id.zip(self.key())
     }
 
+    /// Returns the id and the secret of the OAuth application that signs people in to the console.
+    pub fn oauth_client(&self) -> Option<(&str, &Secret)> {
+        let id = self.oauth_client_id.as_deref().map(str::trim);
+        id.zip(self.oauth_client_secret.as_ref())
+    }
+
     pub(super) fn key(&self) -> Option<&PrivateKey> {
         self.private_key.as_ref().or(self.private_key_file.as_ref())
     }
 
-    /// Returns the secrets to mask: the token, the webhook secret and each line of the App's key.
+    /// Returns the secrets to mask: the token, the other secrets and each line of the App's key.
     /// The key's `BEGIN` and `END` lines are left out, as every key has them.
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
         let key = self
@@ -106,6 +114,7 @@ impl ForgeSettings {
         self.token
             .iter()
             .chain(&self.webhook_secret)
+            .chain(&self.oauth_client_secret)
             .map(Secret::expose)
             .chain(key)
     }

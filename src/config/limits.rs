@@ -20,6 +20,7 @@ pub struct Limits {
     pub free_disk_mib: usize,
     pub keep_history: Interval,
     pub keep_audit: Interval,
+    pub recheck_access: Interval,
 }
 
 impl Limits {
@@ -40,6 +41,7 @@ impl Default for Limits {
             free_disk_mib: 64,
             keep_history: Interval::seconds::<{ 90 * DAY }>(),
             keep_audit: Interval::seconds::<{ 365 * DAY }>(),
+            recheck_access: Interval::seconds::<60>(),
         }
     }
 }

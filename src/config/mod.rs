@@ -1,12 +1,14 @@
 //! The server's settings. Whatever is loaded here has been checked, and
 //! `docs/reference/configuration.md` describes each key.
 
+mod api_token;
 mod by_project;
 mod check;
 mod forge;
 pub mod from_atlantis;
 mod limits;
 mod load;
+mod notify;
 mod oidc;
 mod project_config;
 mod repo;
@@ -27,6 +29,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::api_token::ApiToken;
 pub use self::forge::{ForgeKind, ForgeSettings, PrivateKey};
 pub use self::limits::Limits;
 pub use self::load::database::{DatabaseSettings, load_database};
@@ -34,6 +37,7 @@ pub use self::load::expand::Variables;
 #[cfg(any(test, feature = "fuzz"))]
 pub use self::load::parse;
 pub use self::load::{DEFAULT_FILE, load};
+pub use self::notify::{NotifyKind, NotifySettings, Topic};
 pub use self::oidc::{OidcSettings, Roles, VaultRoles};
 pub use self::repo::{MirrorMode, Notify, RepoSettings, SlackDetail};
 pub use self::runner::{RunnerKind, RunnerSettings};
@@ -93,6 +97,10 @@ pub struct Settings {
     pub repos: Vec<RepoSettings>,
     #[serde(default, rename = "runner")]
     pub runners: Vec<RunnerSettings>,
+    #[serde(default)]
+    pub notify: Vec<NotifySettings>,
+    #[serde(default, rename = "api_token")]
+    pub api_tokens: Vec<ApiToken>,
     #[serde(default, rename = "user")]
     pub users: Vec<UserSettings>,
     #[serde(default, rename = "workflow")]
@@ -208,6 +216,21 @@ impl Settings {
         self.runners.iter().find(|runner| runner.name == name)
     }
 
+    pub fn api_token(&self, name: &str) -> Option<&ApiToken> {
+        self.api_tokens.iter().find(|token| token.name == name)
+    }
+
+    /// Returns the address that the console is below, if a forge can sign people in to it.
+    pub fn console_base(&self) -> Option<&HttpUrl> {
+        let can_sign_in = self.forges.iter().any(|it| it.oauth_client().is_some());
+        self.public_url.as_ref().filter(|_| can_sign_in)
+    }
+
+    /// Whether anything reads the list of each apply branch's projects.
+    pub fn lists_projects(&self) -> bool {
+        self.console_base().is_some() || !self.api_tokens.is_empty()
+    }
+
     pub fn forge(&self, name: &str) -> Option<&ForgeSettings> {
         self.forges.iter().find(|forge| forge.name == name)
     }
@@ -286,6 +309,13 @@ impl Settings {
             .iter()
             .flat_map(ForgeSettings::secrets)
             .for_each(|secret| secrets.add(secret));
+        let of_endpoints = self
+            .notify
+            .iter()
+            .flat_map(|it| it.routing_key.iter().chain(&it.secret).chain(&it.url));
+        of_endpoints
+            .chain(self.api_tokens.iter().map(|it| &it.token))
+            .for_each(|secret| secrets.add(secret.expose()));
         // With these, a plan could start a runner that has the role of applies.
         let of_launchers = self.runners.iter().flat_map(|runner| &runner.env);
         of_launchers

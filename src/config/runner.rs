@@ -18,6 +18,7 @@ pub struct RunnerSettings {
     pub name: String,
     pub kind: RunnerKind,
     pub(super) projects: Vec<Glob>,
+    #[serde(default, deserialize_with = "super::values::lowercase_globs")]
     pub(super) repos: Option<Vec<Glob>>,
     #[serde(default = "count::<20>")]
     pub parallelism: NonZeroUsize,

@@ -24,7 +24,7 @@ use crate::domain::rollout::stages::Stages;
 use crate::projects::Manifest;
 
 /// Each type, with the page of the manual and the heading under which its keys are.
-const REFERENCE: [(&str, &str, &str); 20] = [
+const REFERENCE: [(&str, &str, &str); 22] = [
     ("Settings", "reference/configuration", "Server"),
     ("SlackSettings", "reference/configuration", "[slack]"),
     ("EngineSettings", "reference/configuration", "[engine]"),
@@ -47,6 +47,8 @@ const REFERENCE: [(&str, &str, &str); 20] = [
     ("AzureRoles", "guides/oidc", "The keys of each cloud"),
     ("VaultRoles", "guides/oidc", "The keys of each cloud"),
     ("RunnerSettings", "guides/runners", "Settings"),
+    ("NotifySettings", "guides/paging", "Settings"),
+    ("ApiToken", "guides/api", "Settings"),
     ("NoOpRule", "guides/renovate", "Settings"),
     ("Manifest", "reference/planwire-yaml", "planwire.yaml"),
 ];

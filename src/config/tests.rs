@@ -424,3 +424,77 @@ fn every_variable_that_is_not_set_is_named_at_once() {
         "{mistake:?}"
     );
 }
+
+#[test]
+fn an_endpoint_a_token_or_a_sign_in_that_is_unsafe_or_could_not_work_is_refused() {
+    let pagerduty = "[[notify]]\nkind = 'pagerduty'\nrouting_key = 'k'\n";
+    let webhook = "[[notify]]\nkind = 'webhook'\nurl = 'https://a.example/hook'\n";
+    let token = "[[api_token]]\nname = 'ci'\ntoken = '0123456789abcdef'\nlogins.github = 'bot'\n";
+    let forge = "[[forge]]\nname = 'b'\nkind = 'gitlab'\ntoken = 't'\noauth_client_id = 'id'\n";
+    let cases = [
+        (
+            format!("{pagerduty}url = 'http://pager.example/v2'"),
+            "notify.url",
+            "https://",
+        ),
+        (
+            format!("{pagerduty}url = 'http://127.0.0.1.example/v2'"),
+            "notify.url",
+            "https://",
+        ),
+        (
+            format!("{pagerduty}events = ['apply']"),
+            "notify.events",
+            "can page",
+        ),
+        (
+            format!("{pagerduty}projects = []"),
+            "notify.projects",
+            "matches nothing",
+        ),
+        (
+            pagerduty.replace("routing_key", "secret"),
+            "notify.routing_key",
+            "Integration Key",
+        ),
+        (webhook.to_owned(), "notify.secret", "whsec_"),
+        (
+            format!("{webhook}secret = 'whsec_c2hvcnQ='"),
+            "notify.secret",
+            "24 to 64 bytes",
+        ),
+        (
+            token.replace("abcdef", ""),
+            "api_token.token",
+            "at least 16",
+        ),
+        (
+            format!("{token}{}", token.replace("'ci'", "'cd'")),
+            "api_token.token",
+            "its own",
+        ),
+        (
+            token.replace(".github", ".gthub"),
+            "api_token.logins.gthub",
+            "did you mean `github`",
+        ),
+        (
+            format!("{token}verbs = ['aply']"),
+            "api_token.verbs",
+            "did you mean `apply`",
+        ),
+        (forge.to_owned(), "forge.oauth_client_id", "takes both"),
+        (
+            format!("{forge}oauth_client_secret = 's'"),
+            "forge.oauth_client_id",
+            "`public_url`",
+        ),
+    ];
+    for (more, key, advice) in cases {
+        let mistake = load::parse(&format!("{FILE}{more}"), &variables(&[])).unwrap_err();
+        assert!(
+            mistake.key == key && mistake.message.contains(advice),
+            "{more}: {mistake:?}"
+        );
+    }
+}

@@ -29,7 +29,8 @@ impl Secret {
         self.expose().starts_with(SIGNING_TOKEN)
     }
 
-    /// Returns the key inside one of GitLab's signing tokens, or `None` if this is not a valid one.
+    /// Returns the key inside a Standard Webhooks secret, such as one of GitLab's signing tokens.
+    /// `None` if this is not a valid one.
     pub fn signing_key(&self) -> Option<Vec<u8>> {
         let key = base64::engine::general_purpose::STANDARD
             .decode(self.expose().strip_prefix(SIGNING_TOKEN)?)
@@ -80,19 +81,11 @@ pub struct HttpUrl(String);
 impl HttpUrl {
     /// Whether a token may be sent there: it is HTTPS, or stays on this machine or in its cluster.
     pub fn is_private(&self) -> bool {
-        let Ok(url) = url::Url::parse(&self.0) else {
-            return false;
-        };
-        let in_cluster = [".svc", ".svc.cluster.local"];
-        match url.host() {
-            _ if url.scheme() == "https" => true,
-            Some(url::Host::Ipv4(address)) => address.is_loopback(),
-            Some(url::Host::Ipv6(address)) => address.is_loopback(),
-            Some(url::Host::Domain(name)) => {
-                !name.contains('.') || in_cluster.iter().any(|end| name.ends_with(end))
-            }
-            None => false,
-        }
+        let endings = [".svc", ".svc.cluster.local"];
+        let is_in_cluster =
+            |name: &str| !name.contains('.') || endings.iter().any(|end| name.ends_with(end));
+        is_https_or_loopback(&self.0)
+            || url::Url::parse(&self.0).is_ok_and(|url| url.domain().is_some_and(is_in_cluster))
     }
 
     pub fn as_str(&self) -> &str {
@@ -206,4 +199,25 @@ pub fn listen_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sock
 pub fn lowercase_glob<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Glob, D::Error> {
     Glob::try_from(String::deserialize(deserializer)?.trim().to_lowercase())
         .map_err(D::Error::custom)
+}
+
+/// Reads globs of repositories, whose paths are kept in lower case.
+pub fn lowercase_globs<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<Glob>>, D::Error> {
+    #[derive(Deserialize)]
+    struct Lowercase(#[serde(deserialize_with = "lowercase_glob")] Glob);
+    let globs = Vec::<Lowercase>::deserialize(deserializer)?;
+    Ok(Some(globs.into_iter().map(|glob| glob.0).collect()))
+}
+
+/// Whether a URL is HTTPS, or else HTTP that stays on this machine.
+pub fn is_https_or_loopback(url: &str) -> bool {
+    url::Url::parse(url).is_ok_and(|url| match (url.scheme(), url.host()) {
+        ("https", _) => true,
+        ("http", Some(url::Host::Ipv4(address))) => address.is_loopback(),
+        ("http", Some(url::Host::Ipv6(address))) => address.is_loopback(),
+        ("http", Some(url::Host::Domain(name))) => name == "localhost",
+        _ => false,
+    })
 }

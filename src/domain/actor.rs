@@ -9,6 +9,7 @@ pub enum CommandSource {
     Mention,
     Comment,
     Button,
+    Api,
 }
 
 /// The forge account that a command runs as.

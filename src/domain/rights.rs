@@ -1,6 +1,11 @@
 //! What a command takes: access to the repository, and for some, a place on the server's lists.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+
+/// The accounts that someone acts as: a login, by the name of its forge.
+pub type Logins = BTreeMap<String, String>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -20,7 +20,7 @@ pub enum RunRef {
 }
 
 /// How much of the run a link shows. That is no more than the place where it is posted does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Detail {
     AsInSlack,
     Full,
@@ -45,6 +45,15 @@ pub enum PageError {
     Fault,
 }
 
+impl SignedQuery {
+    pub fn parameters(&self) -> [(&'static str, String); 2] {
+        [
+            ("expires", self.expires.to_string()),
+            ("signature", self.signature.clone()),
+        ]
+    }
+}
+
 impl RunRef {
     pub fn of(kind: &str, id: String) -> Option<Self> {
         [Self::Plan(id.clone().into()), Self::Apply(id.into())]
@@ -61,12 +70,13 @@ impl RunRef {
     /// Returns the signed path of a run's page, below the server's URL.
     pub fn link(&self, key: &PlanKey, detail: Detail, until: Timestamp) -> String {
         let expires = until / 1000;
-        format!(
-            "/runs/{}/{}?expires={expires}&signature={}",
-            self.kind(),
-            self.id(),
-            self.signature(key, detail, expires)
-        )
+        let signature = self.signature(key, detail, expires);
+        format!("{}?expires={expires}&signature={signature}", self.path())
+    }
+
+    /// Returns the path that someone who is signed in can use.
+    pub fn path(&self) -> String {
+        format!("/runs/{}/{}", self.kind(), self.id())
     }
 
     pub fn admit(

@@ -6,6 +6,7 @@ mod delivery;
 mod gitea;
 mod github;
 mod gitlab;
+pub mod oauth;
 mod rest;
 
 use std::time::Duration;
@@ -55,6 +56,8 @@ pub trait Forge: Send + Sync {
     /// The git reference that holds a pull's head, even after its branch is deleted.
     fn head_reference(&self, pull: u64) -> String;
     fn commit_url(&self, repo: &RepoName, commit: &CommitId) -> String;
+    fn api_root(&self) -> &str;
+
     fn has_merge_queues(&self) -> bool;
     /// The fewest calls left in any of the forge's rate limits. `None` if the forge has reported no
     /// limit that is still current.

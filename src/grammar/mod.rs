@@ -22,7 +22,12 @@ pub type Reading = Option<Result<Command, ParseError>>;
 /// Parses the text after a slash command, or that of a button. Such text is always meant as a
 /// command.
 pub fn read_slash(text: &str) -> Result<Command, ParseError> {
-    parser::parse(unwrapped(&words::folded(&plain_text(text, |_| None))))
+    read_plain(&plain_text(text, |_| None))
+}
+
+/// Parses text that has none of Slack's markup, and is always meant as a command.
+pub fn read_plain(text: &str) -> Result<Command, ParseError> {
+    parser::parse(unwrapped(&words::folded(text)))
 }
 
 /// Reads a Slack message that mentions the bot somewhere. It is a command only if it opens with the

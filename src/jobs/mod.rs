@@ -11,6 +11,7 @@ pub mod hooks;
 pub mod merge_queue;
 pub mod plan;
 pub mod poll;
+mod project_list;
 pub mod retention;
 pub mod timers;
 pub mod worker;

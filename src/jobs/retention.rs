@@ -33,8 +33,15 @@ async fn rows(app: &App) -> Result<()> {
     let ago = |time: Duration| earlier(now, time);
     tx.delete_events(ago(WEEK)).await?;
     tx.delete_logs(ago(limits.keep_history.0)).await?;
-    tx.delete_audit(ago(limits.keep_audit.0)).await?;
+    tx.delete_expired_sessions().await?;
     tx.commit().await?;
+
+    let mut has_more = true;
+    while has_more {
+        let mut tx = app.store.write().await?;
+        has_more = tx.delete_audit(ago(limits.keep_audit.0)).await?;
+        tx.commit().await?;
+    }
     for name in repos.into_iter().map(|repo| repo.name) {
         let mut has_more = true;
         while has_more {

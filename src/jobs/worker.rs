@@ -12,7 +12,7 @@ use tracing::{Instrument, Span, field};
 
 use super::{
     apply, auto_approve, automerge, comment_sync, deliver, drift, hooks, merge_queue, plan, poll,
-    retention, timers,
+    project_list, retention, timers,
 };
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
@@ -227,6 +227,7 @@ async fn run(app: Arc<App>, claim: Arc<Claim>) -> Result<()> {
         (Job::Report { rollout, .. }, Some(ctx)) => apply::report_progress(ctx, rollout).await,
         (Job::Drift { project, .. }, Some(ctx)) => drift::check(ctx, project.as_ref()).await,
         (Job::AfterApply { rollout, .. }, Some(ctx)) => hooks::after_apply(ctx, rollout).await,
+        (Job::ListProjects { .. }, Some(ctx)) => project_list::update(ctx).await,
         (Job::Sweep { .. }, Some(ctx)) => timers::sweep(ctx).await,
         (Job::Deliver { lane, .. }, Some(ctx)) => deliver::deliver(ctx, lane, failures).await,
     }

@@ -85,10 +85,10 @@ impl Notifier<'_> {
             change,
             detail,
         } = event;
-        if *change == Change::Reminded {
-            return self.reminder(incident).await;
-        }
         match (&incident.subject, detail) {
+            _ if *change == Change::Reminded => self.reminder(incident).await,
+            // The command's own notice tells of it.
+            _ if *change == Change::Acknowledged => Ok(()),
             (Subject::Rollout(rollout), _) => self.rollout_alert(incident, *change, rollout).await,
             (Subject::Rewritten | Subject::Stalled, _) => self.branch_alert(event).await,
             (Subject::Drift(_), Detail::Plan(plan)) => {

@@ -7,6 +7,7 @@ mod comment_sync;
 mod cross_posts;
 mod digest;
 mod drift;
+mod events;
 mod incident;
 mod notice;
 mod pull;

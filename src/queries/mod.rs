@@ -1,11 +1,14 @@
 //! Reads what is on record about a repository, and makes summaries and views of it. Nothing here
 //! writes.
 
+pub mod estate;
+mod json;
 mod pull;
 mod related;
 pub mod reviewed;
 mod rollout;
 mod routing;
+mod run_page;
 pub mod waivers;
 
 use anyhow::Result;

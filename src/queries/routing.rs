@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::app::repo_context::RepoContext;
 use crate::config::ChannelId;
 use crate::domain::project::{Project, ProjectKey};
+use crate::domain::rollout::incident::needing_attention;
 use crate::domain::rollout::target::Target;
 
 impl<'a> RepoContext<'a> {
@@ -56,16 +57,4 @@ impl<'a> RepoContext<'a> {
             .collect();
         (!mentions.is_empty()).then(|| Vec::from_iter(mentions).join(" "))
     }
-}
-
-/// Returns the targets in trouble, or where there is none, those that wait for a person.
-fn needing_attention(targets: &[Target]) -> impl Iterator<Item = &Target> {
-    let has_trouble = targets.iter().any(Target::is_alarming);
-    targets.iter().filter(move |target| {
-        if has_trouble {
-            target.is_alarming()
-        } else {
-            target.state.is_expected_wait()
-        }
-    })
 }

@@ -123,12 +123,14 @@ impl Markup {
         lines.join("\n")
     }
 
-    /// Escapes a plan's diff like `block`, in a form that gets coloured.
-    pub fn diff(self, text: &str) -> String {
+    /// Escapes a plan's diff like `block`, in a form that gets coloured. On a page, the lines that have
+    /// `search` in them are marked.
+    pub fn diff(self, text: &str, search: &str) -> String {
         let signed = diff_signs_first(text);
         let Self::Html = self else {
             return self.block(&signed);
         };
+        let search = search.to_lowercase();
         let line = |(line, signed): (&str, &str)| {
             let signs = [
                 ("+/-", "replace"),
@@ -137,9 +139,13 @@ impl Markup {
                 ("-", "destroy"),
                 ("!", "change"),
             ];
+            let mut html = self.block(line);
+            if !search.is_empty() && line.to_lowercase().contains(&search) {
+                html = format!("<mark>{html}</mark>");
+            }
             match signs.into_iter().find(|(sign, _)| signed.starts_with(sign)) {
-                Some((_, class)) => format!("<span class=\"{class}\">{}</span>", self.block(line)),
-                None => self.block(line),
+                Some((_, class)) => format!("<span class=\"{class}\">{html}</span>"),
+                None => html,
             }
         };
         text.split('\n')

@@ -64,13 +64,25 @@ impl Default for ForgeTerms {
 
 /// Registers all of Planwire's helpers, set up to escape for `dialect`.
 pub fn register(registry: &mut Handlebars, dialect: Markup, bot_name: &BotName) {
-    let helpers: [(&str, Format); 10] = [
+    let helpers: [(&str, Format); 13] = [
         ("code", |dialect, text, more| {
             dialect.code(format!("{text} {more}").trim_end())
         }),
         ("url", |dialect, text, _| dialect.url(text)),
         ("block", |dialect, text, _| dialect.block(text)),
-        ("diff", |dialect, text, _| dialect.diff(text)),
+        ("diff", Markup::diff),
+        ("in_query", |_, text, _| {
+            url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
+        }),
+        ("to_minute", |dialect, text, _| {
+            let time = chrono::DateTime::parse_from_rfc3339(text);
+            dialect.inline(&time.map_or(text.to_owned(), |it| {
+                super::view::time(it.timestamp_millis())
+            }))
+        }),
+        ("short_commit", |dialect, text, _| {
+            dialect.code(text.get(..7).unwrap_or(text))
+        }),
         ("counted", |dialect, number, noun| {
             dialect.inline(&format!(
                 "{number} {noun}{}",

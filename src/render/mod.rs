@@ -3,6 +3,7 @@
 mod escape;
 mod flowchart;
 mod helpers;
+pub mod json;
 mod prose;
 mod samples;
 mod split;
@@ -110,7 +111,20 @@ pub enum Template<'a> {
     /// The page that is shown when the page of a run cannot be.
     Closed {
         reason: PageError,
+        /// Where to sign in, and then come back.
+        sign_in_url: Option<&'a str>,
     },
+    Estate(&'a view::Console<view::Estate>),
+    Attention(&'a view::Console<view::Attention>),
+    Applies(&'a view::Console<view::Applies>),
+    SignIn(&'a view::SignIn),
+    /// The page that is shown when one of the console's cannot be.
+    Unavailable {
+        base: &'a str,
+    },
+    Stylesheet {},
+    /// The summary of an incident, for a pager.
+    Incident(&'a json::Incident),
 }
 
 impl Template<'_> {
@@ -261,6 +275,18 @@ impl Renderer {
     /// Renders a view's Slack template as plain text, without Slack's escapes.
     pub fn terminal(&self, page: Template) -> String {
         self.render(Markup::Plain, &page.template("slack"), &page)
+    }
+
+    /// Renders a view as plain text for an endpoint of `[[notify]]`.
+    pub fn plain(&self, page: Template) -> String {
+        self.render(Markup::Plain, &page.template("notify"), &page)
+    }
+
+    /// Returns a view as JSON, with secrets masked.
+    pub fn json(&self, view: &impl Serialize) -> serde_json::Value {
+        let mut data = json!(view);
+        self.redactor.redact_json(&mut data);
+        data
     }
 
     fn render(&self, dialect: Markup, name: &str, view: &impl Serialize) -> String {

@@ -10,12 +10,11 @@ fn every_template_has_a_snapshot() {
         let text = match folder {
             "slack" => renderer.slack(page).concat().join("\n"),
             "forge" => renderer.comments(page).concat(),
-            "page" => renderer
-                .html(page)
-                .split_once("</style>")
-                .unwrap()
-                .1
-                .to_owned(),
+            "page" => {
+                let html = renderer.html(page);
+                html.rsplit("</style>").next().unwrap().to_owned()
+            }
+            "notify" => renderer.plain(page),
             _ => renderer.status(page),
         };
         let texts = rendered

@@ -28,7 +28,10 @@ pub fn router(app: Arc<App>) -> Router {
             post(webhook).layer(Extension(Inbox::open(app.clone()))),
         )
         .merge(super::slack::routes())
-        .merge(super::pages::routes())
+        .merge(super::probes::routes())
+        .merge(super::run_page::routes())
+        .merge(super::console::routes())
+        .merge(super::api::routes())
         .merge(super::oidc::routes())
         .merge(super::runners::routes())
         .with_state(app)

@@ -6,6 +6,7 @@ pub mod causers;
 pub mod heartbeat;
 pub mod landings;
 pub mod pulls;
+pub mod readers;
 pub mod repos;
 pub mod runners;
 pub mod runs;

@@ -6,6 +6,7 @@ use sqlx::{Row, query};
 
 use super::attempts::Attempt;
 use super::columns::{Columns, json};
+use super::statement::Statement;
 use super::{ReadTx, Store, Tx};
 use crate::domain::plan::Report;
 use crate::domain::project::{Project, ProjectKey};
@@ -54,21 +55,25 @@ impl ReadTx {
             .await
     }
 
-    /// Returns the next page of a repository's applies that had changes, newest first.
-    pub async fn changes_before(
-        &mut self,
-        repo: &RepoId,
-        time: Timestamp,
-        id: &AttemptId,
-    ) -> Result<Vec<Applied>> {
-        let sql = "SELECT applies.*, forge, path FROM applies JOIN repos ON repos.id = repo_id
-                   WHERE repo_id = $1 AND has_changes = 1 AND (started_at, applies.id) < ($2, $3)
-                   ORDER BY started_at DESC, applies.id DESC LIMIT $4";
-        self.all(
-            query(sql).bind(&repo.0).bind(time).bind(&id.0).bind(PAGE),
-            read,
-        )
-        .await
+    pub async fn apply(&mut self, id: &AttemptId) -> Result<Option<Applied>> {
+        let sql = "SELECT applies.*, forge, path FROM applies JOIN repos ON repos.id = repo_id WHERE applies.id = $1";
+        self.optional(query(sql).bind(&id.0), read).await
+    }
+
+    /// Returns the last apply with changes of each project in these directories.
+    pub async fn last_applies(&mut self, repo: &RepoId, dirs: &[&str]) -> Result<Vec<Applied>> {
+        let select = Statement::new(
+            "SELECT applies.*, forge, path FROM applies JOIN repos ON repos.id = repo_id WHERE applies.id IN (
+                 SELECT (SELECT id FROM applies AS own
+                         WHERE (own.repo_id, own.dir, own.workspace) = (projects.repo_id, projects.dir, projects.workspace)
+                           AND has_changes = 1 ORDER BY started_at DESC LIMIT 1)
+                 FROM projects WHERE repo_id = ",
+        );
+        let select = select
+            .bind(repo.0.as_str())
+            .sql(" AND dir IN ")
+            .list(dirs.iter().copied());
+        self.all(select.sql(")").query(), read).await
     }
 
     /// Returns the name and key of each project that has been applied, even if it is gone now.
@@ -127,7 +132,8 @@ impl Tx {
             .bind(i64::from(report.totals().import > 0))
             .bind(json(&details)?)
             .bind(attempt.started_at);
-        self.execute(insert).await.map(drop)
+        self.execute(insert).await?;
+        self.add_terms(std::slice::from_ref(&attempt.id)).await
     }
 
     /// Records how an apply has ended. One whose engine never started was none, and is deleted.
@@ -137,18 +143,20 @@ impl Tx {
         state: &TargetState,
         at: Timestamp,
     ) -> Result<()> {
-        let statement = match state {
-            TargetState::Queued => query("DELETE FROM applies WHERE id = $1").bind(&id.0),
-            _ => query("UPDATE applies SET outcome = $2, finished_at = $3 WHERE id = $1")
-                .bind(&id.0)
-                .bind(json(&AppliedOutcome::of(state))?)
-                .bind(at),
-        };
-        self.execute(statement).await.map(drop)
+        if *state == TargetState::Queued {
+            return self.delete_apply(id).await;
+        }
+        let update = query("UPDATE applies SET outcome = $2, finished_at = $3 WHERE id = $1")
+            .bind(&id.0)
+            .bind(json(&AppliedOutcome::of(state))?)
+            .bind(at);
+        self.execute(update).await?;
+        self.changes.finished_applies.push(id.clone());
+        self.add_terms(std::slice::from_ref(id)).await
     }
 }
 
-fn read(row: &AnyRow) -> Result<Applied> {
+pub(super) fn read(row: &AnyRow) -> Result<Applied> {
     Ok(Applied {
         id: row.text("id")?,
         repo: RepoName {

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use serde::Serialize;
+use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
-use super::columns::{Columns, json, word};
+use super::columns::{Columns, json, storable, word};
 use super::{ReadTx, Tx, new_id};
 use crate::domain::command::Verb;
 use crate::domain::command::request::{Request, Sender};
@@ -45,6 +46,8 @@ pub struct Audited {
     pub pull: Option<i64>,
     pub outcome: Option<String>,
     pub detail: serde_json::Value,
+    /// The sealed answer, if it came through the API.
+    pub api_answer: Option<String>,
     pub rollout: Option<RolloutId>,
 }
 
@@ -93,22 +96,18 @@ impl ReadTx {
     pub async fn audit_after(&mut self, time: Timestamp, id: &RequestId) -> Result<Vec<Audited>> {
         let sql = "SELECT * FROM audit WHERE received_at >= $1 AND (received_at > $1 OR id > $2)
                    ORDER BY received_at, id LIMIT $3";
-        self.all(query(sql).bind(time).bind(&id.0).bind(PAGE), |row| {
-            Ok(Audited {
-                id: row.text("id")?,
-                request: row.json("request")?,
-                received_at: row.try_get("received_at")?,
-                finished_at: row.try_get("finished_at")?,
-                verb: row.text("verb")?,
-                login: row.text("login")?,
-                repo: row.text("repo")?,
-                pull: row.try_get("pull")?,
-                outcome: row.text("outcome")?,
-                detail: row.json("detail")?,
-                rollout: row.text("rollout_id")?,
-            })
-        })
-        .await
+        self.all(query(sql).bind(time).bind(&id.0).bind(PAGE), read)
+            .await
+    }
+
+    pub async fn audited(&mut self, id: &RequestId) -> Result<Option<Audited>> {
+        let select = query("SELECT * FROM audit WHERE id = $1").bind(storable(&id.0));
+        self.optional(select, read).await
+    }
+
+    pub async fn audited_delivery(&mut self, delivery_id: &str) -> Result<Audited> {
+        let select = query("SELECT * FROM audit WHERE delivery_id = $1").bind(delivery_id);
+        self.one(select, read).await
     }
 
     /// Returns a request with the private Slack messages that are still to be sent in answer to it,
@@ -183,6 +182,11 @@ impl Tx {
         self.execute(update).await
     }
 
+    pub async fn set_api_answer(&mut self, id: &RequestId, sealed: &str) -> Result<()> {
+        let update = query("UPDATE audit SET api_answer = $2 WHERE id = $1").bind(&id.0);
+        self.execute(update.bind(sealed)).await.map(drop)
+    }
+
     /// Sets the private messages that are still to be sent in answer to a request. With none left,
     /// the request's `response_url` is erased too, as anyone who has it can post as the bot.
     pub async fn set_answer(
@@ -207,4 +211,21 @@ impl Tx {
         .await
         .map(drop)
     }
+}
+
+fn read(row: &AnyRow) -> Result<Audited> {
+    Ok(Audited {
+        id: row.text("id")?,
+        request: row.json("request")?,
+        received_at: row.try_get("received_at")?,
+        finished_at: row.try_get("finished_at")?,
+        verb: row.text("verb")?,
+        login: row.text("login")?,
+        repo: row.text("repo")?,
+        pull: row.try_get("pull")?,
+        outcome: row.text("outcome")?,
+        detail: row.json("detail")?,
+        rollout: row.text("rollout_id")?,
+        api_answer: row.text("api_answer")?,
+    })
 }

@@ -1,14 +1,11 @@
 //! Records which projects' states a target or a plan depends on: its own, and those upstream.
 
 use anyhow::Result;
-use sqlx::{AssertSqlSafe, query};
 
 use super::Tx;
+use super::statement::{MAX_ROWS_PER_INSERT, Parameter, Statement};
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::{PlanId, TargetId};
-
-/// The most rows in one `INSERT`, as both databases limit the parameters of a statement.
-const MAX_ROWS_PER_INSERT: usize = 500;
 
 impl Tx {
     pub(super) async fn add_target_dependencies(
@@ -45,17 +42,13 @@ impl Tx {
     ) -> Result<()> {
         let keys: Vec<&ProjectKey> = project.upstream.iter().chain([&project.key]).collect();
         for chunk in keys.chunks(MAX_ROWS_PER_INSERT) {
-            let rows: Vec<String> = (1..=chunk.len())
-                .map(|row| format!("($1, ${}, ${})", 2 * row, 2 * row + 1))
-                .collect();
-            let sql = format!(
-                "INSERT INTO {table} VALUES {} ON CONFLICT DO NOTHING",
-                rows.join(", ")
-            );
-            let mut insert = query(AssertSqlSafe(sql)).bind(id);
-            for key in chunk {
-                insert = insert.bind(&key.dir).bind(&key.workspace);
-            }
+            let row = |key: &&ProjectKey| [id, &key.dir, &key.workspace].map(Parameter::from);
+            let insert = Statement::new("INSERT INTO ")
+                .sql(table)
+                .sql(" VALUES ")
+                .rows(chunk.iter().map(row))
+                .sql(" ON CONFLICT DO NOTHING")
+                .query();
             self.execute(insert).await?;
         }
         Ok(())

@@ -5,7 +5,7 @@ use sqlx::query;
 
 use super::columns::Columns;
 use super::{ReadTx, Tx};
-use crate::domain::{PullId, RepoId, RolloutId, Timestamp};
+use crate::domain::{AttemptId, PullId, RepoId, RolloutId, Timestamp};
 
 /// The most incidents, rollouts or pulls that one transaction deletes, of each kind. It is small
 /// because the repository waits for that transaction.
@@ -67,8 +67,8 @@ impl Tx {
         self.execute(query(sql).bind(before)).await.map(drop)
     }
 
-    /// Deletes old webhook deliveries, seen comments and expired link codes. It also deletes the
-    /// servers that were last seen before `before` and have no unfinished attempt.
+    /// Deletes old webhook deliveries, seen comments, link codes and answers of the API. It also deletes
+    /// the servers that were last seen before `before` and have no unfinished attempt.
     pub async fn delete_events(&mut self, before: Timestamp) -> Result<()> {
         self.execute(query("DELETE FROM events WHERE received_at < $1").bind(before))
             .await?;
@@ -76,17 +76,26 @@ impl Tx {
             .await?;
         self.execute(query("DELETE FROM link_codes WHERE expires_at < $1").bind(before))
             .await?;
+        let answers =
+            "UPDATE audit SET api_answer = NULL WHERE received_at < $1 AND api_answer IS NOT NULL";
+        self.execute(query(answers).bind(before)).await?;
         let gone = "DELETE FROM servers WHERE seen_at < $1
                                           AND host NOT IN (SELECT host FROM attempts WHERE finished_at IS NULL)";
         self.execute(query(gone).bind(before)).await.map(drop)
     }
 
-    pub async fn delete_audit(&mut self, before: Timestamp) -> Result<()> {
+    /// Deletes old commands, and one batch of old applies. Returns whether there may be more.
+    pub async fn delete_audit(&mut self, before: Timestamp) -> Result<bool> {
         let sql = "DELETE FROM audit WHERE received_at < $1 AND finished_at IS NOT NULL";
         self.execute(query(sql).bind(before)).await?;
-        let sql =
-            "DELETE FROM applies WHERE finished_at < $1 AND id NOT IN (SELECT id FROM attempts)";
-        self.execute(query(sql).bind(before)).await.map(drop)
+        let sql = "SELECT id FROM applies WHERE started_at < $1 AND finished_at < $1
+                   AND id NOT IN (SELECT id FROM attempts) LIMIT $2";
+        let select = query(sql).bind(before).bind(BATCH_SIZE as i64);
+        let old: Vec<AttemptId> = self.all(select, |row| row.text("id")).await?;
+        for id in &old {
+            self.delete_apply(id).await?;
+        }
+        Ok(old.len() == BATCH_SIZE)
     }
 
     /// Runs each statement with `id`, and deletes the messages whose owner has that id.

@@ -78,7 +78,7 @@ impl Tx {
     }
 }
 
-fn read(row: &AnyRow) -> Result<Incident> {
+pub(super) fn read(row: &AnyRow) -> Result<Incident> {
     let opened_at = row.try_get("opened_at")?;
     Ok(Incident {
         id: row.text("id")?,
@@ -87,6 +87,8 @@ fn read(row: &AnyRow) -> Result<Incident> {
         acknowledged_by: row.text("acknowledged_by")?,
         reminders: row.try_get::<i64, _>("reminders")?.try_into()?,
         plan: row.text("plan_id")?,
+        opened_at,
+        closed_at: row.try_get("closed_at")?,
         announced_at: row
             .try_get::<Option<i64>, _>("reminded_at")?
             .unwrap_or(opened_at),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use sqlx::query;
 
-use super::columns::Columns;
+use super::columns::{Columns, storable};
 use super::{ReadTx, Tx};
 use crate::domain::project::ProjectKey;
 use crate::domain::pull::RepoName;
@@ -38,7 +38,7 @@ impl ReadTx {
                 "SELECT forge, path, pull_id FROM rollouts JOIN repos ON repos.id = repo_id WHERE rollouts.id = $1"
             }
         };
-        self.optional(query(sql).bind(run.id()), |row| {
+        self.optional(query(sql).bind(storable(run.id())), |row| {
             Ok((
                 RepoName {
                     forge: row.text("forge")?,

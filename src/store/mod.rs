@@ -4,6 +4,7 @@
 //! jobs and writes messages in the same transaction, so either all of it happens or none.
 
 mod applies;
+mod apply_terms;
 mod attempts;
 mod audit;
 mod columns;
@@ -14,12 +15,14 @@ mod history;
 mod incidents;
 mod jobs;
 mod links;
+mod lists;
 mod locks;
 mod logs;
 mod no_ops;
 mod outbox;
 mod plan_keys;
 mod plans;
+mod project_lists;
 mod projects;
 mod pulls;
 mod renames;
@@ -33,7 +36,9 @@ mod runners;
 mod runs;
 mod schema;
 mod servers;
+mod sessions;
 mod signing_keys;
+mod statement;
 mod statistics;
 mod targets;
 #[cfg(test)]
@@ -52,10 +57,12 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::{AnyPool, Executor};
 use tokio::sync::{Mutex, Notify};
 
+pub use self::apply_terms::ApplySearch;
 pub use self::attempts::{Attempt, AttemptEnd, ON_A_RUNNER};
 pub use self::audit::{AuditEntry, Audited, Outcome, PendingRequest};
 pub use self::jobs::{Claim, Claimant, Priority, Retry};
 pub use self::links::LinkRequest;
+pub use self::lists::ListFilter;
 pub use self::outbox::{Due, Undelivered};
 pub use self::plan_keys::StoredKey;
 pub use self::projects::Lease;

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use sqlx::any::AnyRow;
-use sqlx::{AssertSqlSafe, Row, query};
+use sqlx::{Row, query};
 
 use super::columns::{Columns, json, optional_json};
+use super::statement::Statement;
 use super::{ReadTx, Tx, new_id};
 use crate::domain::plan::{Effects, Report};
 use crate::domain::project::{Project, ProjectKey};
@@ -41,15 +42,12 @@ impl ReadTx {
             .chain([&project.key])
             .map(|key| &key.dir)
             .collect();
-        let places = Vec::from_iter((0..dirs.len()).map(|at| format!("${}", at + 2))).join(", ");
-        let sql = format!(
-            "SELECT id, project, report, first_made_at FROM plans WHERE run_id = $1 AND dir IN ({places})"
-        );
-        let select = dirs
-            .into_iter()
-            .fold(query(AssertSqlSafe(sql)).bind(&run.0), |select, dir| {
-                select.bind(dir)
-            });
+        let select =
+            Statement::new("SELECT id, project, report, first_made_at FROM plans WHERE run_id = ")
+                .bind(run.0.as_str())
+                .sql(" AND dir IN ")
+                .list(dirs.into_iter().map(String::as_str))
+                .query();
         let results = RunResults::new(self.run(&run).await?, self.all(select, read).await?);
         Ok(results
             .plans

@@ -24,6 +24,12 @@ impl ReadTx {
             .await
     }
 
+    /// Returns when the pull was first found to be closed or merged, if that is known.
+    pub async fn pull_ended_at(&mut self, id: &PullId) -> Result<Option<Timestamp>> {
+        let select = query("SELECT ended_at FROM pulls WHERE id = $1").bind(&id.0);
+        self.one(select, |row| Ok(row.try_get("ended_at")?)).await
+    }
+
     /// The pull that a rollout is for, if it is for one.
     pub async fn pull_of(&mut self, rollout: &Rollout) -> Result<Option<TrackedPull>> {
         match &rollout.pull {
@@ -124,7 +130,8 @@ impl Tx {
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
                    ON CONFLICT (repo_id, number) DO UPDATE
                        SET is_open = $4, head = $5, merge_commit = $6, details = $7, approved_at = $8,
-                           head_since = CASE WHEN pulls.head = $5 THEN pulls.head_since ELSE $9 END
+                           head_since = CASE WHEN pulls.head = $5 THEN pulls.head_since ELSE $9 END,
+                 ended_at = CASE WHEN $4 = 0 THEN COALESCE(pulls.ended_at, $9) END
                    RETURNING *";
         let upsert = query(sql)
             .bind(new_id())
@@ -198,7 +205,7 @@ impl Tx {
     }
 }
 
-fn read(row: &AnyRow) -> Result<TrackedPull> {
+pub(super) fn read(row: &AnyRow) -> Result<TrackedPull> {
     Ok(TrackedPull {
         id: row.text("id")?,
         pull: row.json("details")?,

@@ -18,6 +18,7 @@ impl Store {
             migrated => migrated?,
         }
         self.record_earlier_applies().await?;
+        self.add_earlier_terms().await?;
         Ok(self)
     }
 }

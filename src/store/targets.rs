@@ -1,5 +1,7 @@
 //! The projects of each rollout, and how far each has got.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
@@ -10,8 +12,8 @@ use crate::domain::plan::Class;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::run::ProjectPlan;
 use crate::domain::rollout::recovery::Recovered;
-use crate::domain::rollout::target::{ApplyRequest, Stop, Target, TargetState};
-use crate::domain::{PlanId, ProjectId, PullId, RepoId, RolloutId, RunId, TargetId};
+use crate::domain::rollout::target::{ApplyRequest, PastTrouble, Stop, Target, TargetState};
+use crate::domain::{PlanId, ProjectId, PullId, RepoId, RolloutId, RunId, TargetId, Timestamp};
 
 macro_rules! select_targets {
     ($condition:literal) => {
@@ -113,6 +115,34 @@ impl ReadTx {
             read,
         )
         .await
+    }
+
+    /// Returns the trouble that a rollout's targets have had, oldest first.
+    pub async fn troubles(&mut self, rollout: &RolloutId) -> Result<Vec<PastTrouble>> {
+        let sql = "SELECT * FROM troubles WHERE target_id IN (SELECT id FROM targets WHERE rollout_id = $1)
+                   ORDER BY happened_at, id";
+        self.all(query(sql).bind(&rollout.0), |row| {
+            Ok(PastTrouble {
+                target: row.text("target_id")?,
+                state: row.json("state")?,
+                order: row.json("given_order")?,
+                at: row.try_get("happened_at")?,
+            })
+        })
+        .await
+    }
+
+    /// Returns when the state of each of a rollout's targets last changed, where that is known.
+    pub async fn target_times(
+        &mut self,
+        rollout: &RolloutId,
+    ) -> Result<BTreeMap<TargetId, Timestamp>> {
+        let sql =
+            "SELECT id, changed_at FROM targets WHERE rollout_id = $1 AND changed_at IS NOT NULL";
+        let times = self.all(query(sql).bind(&rollout.0), |row| {
+            Ok((row.text("id")?, row.try_get("changed_at")?))
+        });
+        Ok(times.await?.into_iter().collect())
     }
 
     pub async fn rollout_size(&mut self, rollout: &RolloutId) -> Result<RolloutSize> {
@@ -221,7 +251,7 @@ impl Tx {
     ) -> Result<()> {
         let sql = concat!(
             "UPDATE targets SET given_order = $2, reviewed_plan_id = $3, state = $4, state_kind = 'queued',
-                                stop = NULL, expected_clean = 0, ",
+                                stop = NULL, expected_clean = 0, changed_at = $5, ",
             keep_trouble!(),
             " WHERE id = $1 RETURNING rollout_id"
         );
@@ -229,13 +259,25 @@ impl Tx {
             .bind(&id.0)
             .bind(optional_json(order)?)
             .bind(reviewed.map(|plan| plan.0.as_str()));
-        self.update_target(update.bind(json(&TargetState::Queued)?))
+        self.update_target(update.bind(json(&TargetState::Queued)?).bind(self.now))
             .await
     }
 
     pub async fn set_target_state(&mut self, id: &TargetId, state: &TargetState) -> Result<()> {
+        if state.is_troubled() {
+            // A hold that is only amended is not another one.
+            let sql = "INSERT INTO troubles (id, target_id, state, given_order, happened_at)
+                       SELECT $2, id, $3, given_order, $4 FROM targets WHERE id = $1 AND state_kind <> $5";
+            let insert = query(sql)
+                .bind(&id.0)
+                .bind(new_id())
+                .bind(json(state)?)
+                .bind(self.now);
+            self.execute(insert.bind(<&'static str>::from(state)))
+                .await?;
+        }
         let sql = concat!(
-            "UPDATE targets SET state = $2, state_kind = $3, ",
+            "UPDATE targets SET state = $2, state_kind = $3, changed_at = $4, ",
             keep_trouble!(),
             " WHERE id = $1 RETURNING rollout_id"
         );
@@ -243,7 +285,8 @@ impl Tx {
             query(sql)
                 .bind(&id.0)
                 .bind(json(state)?)
-                .bind(<&'static str>::from(state)),
+                .bind(<&'static str>::from(state))
+                .bind(self.now),
         )
         .await
     }

@@ -11,7 +11,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::Store;
 use super::columns::Query;
 use crate::domain::queue::job::Queue;
-use crate::domain::{RolloutId, Timestamp};
+use crate::domain::{AttemptId, RolloutId, Timestamp};
 
 /// A transaction that only reads. It waits for no writer.
 pub struct ReadTx {
@@ -30,7 +30,7 @@ pub struct Tx {
     _sqlite_writer: Option<OwnedMutexGuard<()>>,
 }
 
-/// What a transaction has changed among the rows that the scheduler depends on. Each query that
+/// What a transaction has changed among the rows that its commit follows up. Each query that
 /// writes such a row notes it here.
 #[derive(Default)]
 pub struct Changes {
@@ -38,6 +38,7 @@ pub struct Changes {
     pub rollouts: BTreeSet<RolloutId>,
     /// Whether a lock or the repository's own row has changed.
     pub locks_or_repo: bool,
+    pub finished_applies: Vec<AttemptId>,
 }
 
 impl ReadTx {

@@ -171,6 +171,16 @@ impl RepoTx<'_> {
             .await
     }
 
+    pub async fn acknowledge(&mut self, incident: Incident, login: &str) -> Result<()> {
+        let incident = Incident {
+            acknowledged_by: Some(login.to_owned()),
+            ..incident
+        };
+        self.tx.save_incident(&incident).await?;
+        self.emit(incident, Change::Acknowledged, Detail::None);
+        Ok(())
+    }
+
     /// Has people reminded of an incident. Returns it as it is afterwards.
     pub async fn remind_of(&mut self, incident: Incident) -> Result<Incident> {
         let incident = Incident {

@@ -85,8 +85,12 @@ impl<'a> RepoTx<'a> {
             }
             self.notify().backlog(&locks).await?;
         }
+        for apply in std::mem::take(&mut self.tx.changes.finished_applies) {
+            self.notify().apply_event(&apply).await?;
+        }
         for event in std::mem::take(&mut self.dirty.incidents) {
             self.notify().incident(&event).await?;
+            self.notify().incident_events(&event).await?;
         }
         self.tx.commit().await
     }

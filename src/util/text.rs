@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 use regex::Regex;
 use serde_json::Value;
 
@@ -121,6 +122,21 @@ pub fn duration(text: &str) -> Option<Duration> {
     is_small
         .then(|| humantime::parse_duration(text.trim()).ok())?
         .filter(|duration| *duration <= MAX_DURATION)
+}
+
+/// Reads a time with its zone, a date, or how long before `now`.
+pub fn moment(text: &str, now: DateTime<Utc>) -> Result<DateTime<Utc>, &'static str> {
+    let day = || {
+        Some(
+            text.parse::<NaiveDate>()
+                .ok()?
+                .and_time(NaiveTime::MIN)
+                .and_utc(),
+        )
+    };
+    let ago = || Some(now - duration(text)?);
+    let found = text.parse().ok().or_else(day).or_else(ago);
+    found.ok_or("write a date, a time with its zone, or a time ago of up to a year, such as 7d")
 }
 
 /// Cuts `text` to at most `limit` characters. The last is an ellipsis if any were dropped.

@@ -1,8 +1,12 @@
 //! A real Firefox, driven over WebDriver.
 
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use futures_util::{SinkExt, StreamExt};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -11,14 +15,32 @@ use crate::forge::http;
 use crate::server::free_port;
 use crate::{tools, until};
 
+pub const TAB: char = '\u{e004}';
+pub const ENTER: char = '\u{e007}';
+/// The key under which WebDriver gives an element's id.
+const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
+
 pub struct Browser {
     session: String,
+    /// The address of WebDriver BiDi, which alone can make a page narrower than a window can be.
+    socket_url: String,
     driver: Child,
     _home: TempDir,
 }
 
 impl Browser {
     pub async fn start() -> Self {
+        Self::start_with_scheme(1).await
+    }
+
+    pub async fn start_dark() -> Self {
+        Self::start_with_scheme(0).await
+    }
+
+    async fn start_with_scheme(scheme: u8) -> Self {
+        // A port is taken only once the driver listens.
+        static STARTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let turn = STARTING.lock().await;
         let home = tempfile::tempdir().unwrap();
         let port = free_port(26000);
         let installed = tools::installed().with_file_name("browser");
@@ -50,6 +72,7 @@ impl Browser {
             .unwrap();
         let mut browser = Self {
             session: format!("http://127.0.0.1:{port}"),
+            socket_url: String::new(),
             driver,
             _home: home,
         };
@@ -62,20 +85,67 @@ impl Browser {
         })
         .await;
 
+        drop(turn);
         // With no names resolved, it reaches nothing but the addresses that it is given.
         let options = json!({
             "binary": program("bin/FirefoxApp/firefox", "firefox"),
             "args": ["-headless"],
-            "prefs": {"network.dns.disabled": true, "network.trr.mode": 5},
+            "prefs": {"network.dns.disabled": true, "network.trr.mode": 5, "layout.css.prefers-color-scheme.content-override": scheme},
         });
-        let asked = json!({"capabilities": {"alwaysMatch": {"moz:firefoxOptions": options}}});
+        let asked = json!({"capabilities": {"alwaysMatch": {"moz:firefoxOptions": options, "webSocketUrl": true}}});
         let opened = browser.call("session", asked).await.unwrap();
+        browser.socket_url = opened["capabilities"]["webSocketUrl"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         browser.session += &format!("/session/{}", opened["sessionId"].as_str().unwrap());
         browser
     }
 
     pub async fn open(&self, url: &str) {
         self.call("url", json!({"url": url})).await.unwrap();
+    }
+
+    pub async fn set_size(&self, width: u32, height: u32) {
+        let viewport = json!({"context": self.read("window").await, "viewport": {"width": width, "height": height}});
+        let command = json!({"id": 1, "method": "browsingContext.setViewport", "params": viewport});
+        let (mut socket, _) = tokio_tungstenite::connect_async(&self.socket_url)
+            .await
+            .unwrap();
+        socket.send(command.to_string().into()).await.unwrap();
+        let answer = socket.next().await.unwrap().unwrap().into_text().unwrap();
+        assert!(answer.contains("success"), "{answer}");
+    }
+
+    /// Waits for an element that a CSS selector finds, and clicks it.
+    pub async fn click(&self, selector: &str) {
+        self.act_on(selector, "click", json!({})).await;
+    }
+
+    pub async fn type_in(&self, selector: &str, text: &str) {
+        self.act_on(selector, "value", json!({"text": text})).await;
+    }
+
+    /// Presses keys, wherever the focus is.
+    pub async fn press(&self, keys: &str) {
+        let strokes = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
+        let keyboard =
+            json!({"type": "key", "id": "keyboard", "actions": Value::from_iter(strokes)});
+        self.call("actions", json!({"actions": [keyboard]}))
+            .await
+            .unwrap();
+    }
+
+    /// Saves what is in view as `NAME.png` in the folder `PLANWIRE_PICTURES`, if that is set.
+    pub async fn take_picture(&self, name: &str) {
+        if let Some(folder) = std::env::var_os("PLANWIRE_PICTURES") {
+            let png = STANDARD
+                .decode(self.read("screenshot").await.as_str().unwrap())
+                .unwrap();
+            std::fs::write(Path::new(&folder).join(format!("{name}.png")), png).unwrap();
+        }
     }
 
     /// The value of a JavaScript expression. An error if the page is replaced meanwhile.
@@ -102,6 +172,34 @@ impl Browser {
             text().await.filter(|text| text.contains(words))
         })
         .await
+    }
+
+    async fn act_on(&self, selector: &str, action: &str, body: Value) {
+        let act = async || {
+            let found = self
+                .call(
+                    "element",
+                    json!({"using": "css selector", "value": selector}),
+                )
+                .await
+                .ok()?;
+            self.call(
+                &format!("element/{}/{action}", found[ELEMENT].as_str()?),
+                body.clone(),
+            )
+            .await
+            .ok()
+        };
+        until(&format!("{selector} on the page"), act).await;
+    }
+
+    async fn read(&self, path: &str) -> Value {
+        let response = http()
+            .get(format!("{}/{path}", self.session))
+            .send()
+            .await
+            .unwrap();
+        response.json::<Value>().await.unwrap()["value"].take()
     }
 
     async fn call(&self, path: &str, body: Value) -> Result<Value, Value> {

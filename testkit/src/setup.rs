@@ -41,6 +41,8 @@ pub struct Setup {
     pub runners: String,
     /// The `[oidc]` table.
     pub oidc: String,
+    /// Further tables, such as `[[notify]]` and `[[api_token]]`.
+    pub tables: String,
     pub variables: Vec<(String, String)>,
 }
 
@@ -75,6 +77,7 @@ impl Setup {
             runner_url: None,
             runners: String::new(),
             oidc: String::new(),
+            tables: String::new(),
             variables: Vec::new(),
         }
     }
@@ -118,6 +121,7 @@ impl Setup {
             limits,
             runners,
             oidc,
+            tables,
             ..
         } = self;
         let database = self
@@ -200,6 +204,7 @@ url = "{url}"
 
 {oidc}
 {runners}
+{tables}
 {users}
 [[repo]]
 forge = "{kind}"

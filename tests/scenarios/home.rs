@@ -1,6 +1,7 @@
 //! The Home tab in Slack.
 
-use testkit::forge::Role;
+use serde_json::json;
+use testkit::forge::{Kind, Role};
 use testkit::slack::Member;
 use testkit::until;
 use testkit::world::World;
@@ -9,6 +10,7 @@ use crate::support::*;
 use crate::talk::*;
 
 on_github!(home_has_what_waits_for_each_person_and_only_what_they_can_read);
+on_each_forge!(home_has_the_reviews_that_are_asked_of_someone_until_they_approve);
 
 async fn home(world: &World, member: Member) -> String {
     let earlier = world.slack.homes(member).len();
@@ -85,5 +87,76 @@ async fn home_has_what_waits_for_each_person_and_only_what_they_can_read(world: 
             shown.contains(expected) && !shown.contains("acme"),
             "{shown}"
         );
+    }
+}
+
+async fn home_has_the_reviews_that_are_asked_of_someone_until_they_approve(world: &mut World) {
+    begin_talking(world, "", &["app"], &[]).await;
+    let pull = planned_pull(world, "Asked", &[("app/a.tf", &traced(world, "a"))]).await;
+    let other = planned_pull(world, "Other", &[("app/b.tf", &traced(world, "b"))]).await;
+    let reviews = async |world: &World, member| {
+        let shown = home(world, member).await;
+        let list = shown
+            .split_once("*Reviews asked of you*")
+            .unwrap()
+            .1
+            .split_once("*Your")
+            .unwrap()
+            .0;
+        ["#1 Asked", "#2 Other"].map(|title| list.replace('!', "#").contains(title))
+    };
+    match world.forge.kind {
+        Kind::GitHub => {
+            world
+                .github
+                .as_ref()
+                .unwrap()
+                .request_review(pull.number, &[Role::Reviewer], &[])
+                .await
+        }
+        Kind::GitLab => {
+            world
+                .gitlab
+                .as_ref()
+                .unwrap()
+                .request_review(pull.number, Role::Reviewer)
+                .await;
+            world.restart_and_settle().await;
+        }
+        Kind::Gitea => {
+            let asked = json!({"reviewers": ["reviewer"]});
+            world
+                .forge
+                .call(
+                    Role::Author,
+                    reqwest::Method::POST,
+                    "pulls/1/requested_reviewers",
+                    asked,
+                )
+                .await;
+        }
+    }
+    until_rows(world, "pulls WHERE details LIKE '%\"reviewers\"%'", 1).await;
+    assert_eq!(reviews(world, Member::Reviewer).await, [true, false]);
+    assert_eq!(reviews(world, Member::Stranger).await, [false, false]);
+
+    world.forge.approve(Role::Reviewer, pull.number).await;
+    until_rows(world, "pulls WHERE approvers <> '[]'", 1).await;
+    assert_eq!(reviews(world, Member::Reviewer).await, [false, false]);
+
+    if let Some(github) = &world.github {
+        github
+            .permit(&format!(
+                "{},members=read",
+                testkit::github::LEAST_PERMISSIONS
+            ))
+            .await;
+        github.set_team("acme/platform", &[Role::Reviewer]).await;
+        github
+            .request_review(other.number, &[], &["platform"])
+            .await;
+        world.settle().await;
+        assert_eq!(reviews(world, Member::Reviewer).await, [false, true]);
+        assert_eq!(reviews(world, Member::Stranger).await, [false, false]);
     }
 }

@@ -4,6 +4,7 @@
 mod support;
 
 mod after_merge;
+mod api;
 mod applies;
 mod atlantis;
 mod audit;
@@ -17,6 +18,7 @@ mod command_line;
 mod comparison;
 #[cfg(target_os = "linux")]
 mod confinement;
+mod console;
 mod conversations;
 mod crashes;
 mod credentials;
@@ -50,6 +52,7 @@ mod oidc;
 mod orphans;
 mod outages;
 mod pacing;
+mod paging;
 mod plan_cases;
 mod policies;
 #[cfg(target_os = "linux")]

@@ -14,7 +14,10 @@ on_each_forge!(no_link_is_posted_on_a_public_repository);
 on_github!(
     a_browser_follows_a_plan_and_its_apply,
     a_link_opens_only_its_own_page_and_only_for_a_time,
-    a_link_shows_no_more_than_the_place_where_it_is_posted
+    a_link_shows_no_more_than_the_place_where_it_is_posted,
+    every_attempt_keeps_its_error,
+    a_plan_says_when_it_was_replaced_or_closed_and_why_it_cannot_be_applied,
+    a_page_follows_a_run_that_has_yet_to_start,
 );
 
 const PUBLIC_URL: &str = "https://planwire.example/base";
@@ -298,4 +301,107 @@ async fn no_link_is_posted_on_a_public_repository(world: &mut World) {
     {
         assert!(status.url.starts_with(&world.forge.url), "{status:?}");
     }
+}
+
+async fn every_attempt_keeps_its_error(world: &mut World) {
+    publish(world);
+    begin_talking(world, "", &["app", "db"], &[]).await;
+    let file = world.path("error");
+    let code = running("it", &format!("! cat {file} 2>/dev/null"));
+    std::fs::write(&file, "first trouble").unwrap();
+    land(world, "Add", &[("app/main.tf", &code)], "failure").await;
+    let path = path_in(&world.alerts()[0].text);
+
+    std::fs::write(&file, "second trouble").unwrap();
+    slash(world, Member::Reviewer, "apply $#1").await;
+    world.settle().await;
+    click(world, Member::Author, &world.alerts()[0], "Recheck").await;
+    world.settle().await;
+    assert_has(&world.alerts()[0].text, &["second trouble"]);
+    let attempts = [
+        "Attempt 1, 20",
+        "first trouble",
+        "Attempt 2, 20",
+        "asked by reviewer",
+        "second trouble",
+    ];
+    assert_has(&get(world, &path).await.1, &attempts);
+
+    land(world, "Revert", &[("app/main.tf", "")], "success").await;
+    let page = get(world, &path).await.1;
+    assert_has(
+        &page,
+        &[&["Superseded"][..], &attempts, &["Attempt 3", "held"]].concat(),
+    );
+}
+
+async fn a_plan_says_when_it_was_replaced_or_closed_and_why_it_cannot_be_applied(
+    world: &mut World,
+) {
+    publish(world);
+    let workflow = "workflow = 'own'\n[workflow.own]\napply.steps = [{ run = 'true' }]";
+    begin_talking(world, workflow, &["app"], &[]).await;
+    let pull = world
+        .open_pull("Add", &[("app/main.tf", &traced(world, "app"))])
+        .await;
+    let first = path_in(&world.outcome(&pull.head, PLAN).await.url);
+    let page = get(world, &first).await.1;
+    assert_has(&page, &["cannot be applied", "Started 20", "$PLANFILE"]);
+    assert!(!page.contains("no longer current"));
+
+    let head = world
+        .push(
+            &pull.branch,
+            &pull.branch,
+            "More",
+            &[("app/more.tf", &traced(world, "more"))],
+        )
+        .await;
+    let second = path_in(&world.outcome(&head, PLAN).await.url);
+    assert_has(
+        &get(world, &first).await.1,
+        &[
+            "no longer current: the push of",
+            &head[..7],
+            "replaced it on 20",
+        ],
+    );
+
+    world
+        .forge
+        .edit_pull(pull.number, json!({"state": "closed"}))
+        .await;
+    until_rows(world, "pulls WHERE is_open = 0", 1).await;
+    assert_has(
+        &get(world, &second).await.1,
+        &["Its pull was closed on 20", "UTC, without merging"],
+    );
+}
+
+async fn a_page_follows_a_run_that_has_yet_to_start(world: &mut World) {
+    publish(world);
+    begin_talking(world, "", &["app"], &[]).await;
+    let pull = planned_pull(world, "Add", &[("app/main.tf", &traced(world, "app"))]).await;
+    slash(world, Member::Reviewer, "lock $ -p app")
+        .await
+        .done("locked");
+    let commit = world.merge(&pull, "merge").await;
+    let path = path_in(&world.until_status(&commit, APPLY, "pending").await.url);
+    let url = format!("{}{path}", world.balancer.url);
+    let browser = Browser::start().await;
+    browser.open(&url).await;
+    browser.until_shown("Waiting to apply").await;
+    browser.click("button[name=pause]").await;
+    browser.until_shown("has stopped keeping up").await;
+    assert_eq!(
+        browser
+            .evaluate("document.querySelectorAll('meta[http-equiv]').length")
+            .await
+            .unwrap(),
+        0
+    );
+    browser.click("button").await;
+    browser.until_shown("This page keeps up").await;
+    slash(world, Member::Reviewer, "unlock $ -p app").await;
+    browser.until_shown("✅ Applied").await;
 }

@@ -7,37 +7,28 @@ use crate::commands::reply::Reply;
 use crate::domain::Timestamp;
 use crate::domain::plan::address::ResourceAddress;
 use crate::domain::project::ProjectKey;
-use crate::domain::rollout::applied::Applied;
+use crate::domain::rollout::applied::{Applied, SearchTerm};
 use crate::render::view;
+use crate::store::ApplySearch;
 
 const APPLIES_SHOWN: usize = 10;
+const PAGE: usize = 200;
 
 pub async fn history(cmd: &CommandContext<'_>, address: Option<&ResourceAddress>) -> Result<Reply> {
     let projects = selected(cmd).await?;
-    let is_meant = |applied: &Applied| {
-        let has_address = |address| {
-            applied
-                .details
-                .changes
-                .iter()
-                .any(|it| it.concerns(address))
-        };
-        projects
-            .as_ref()
-            .is_none_or(|keys| keys.contains(&applied.key))
-            && address.is_none_or(has_address)
+    let is_meant = |it: &Applied| projects.as_ref().is_none_or(|keys| keys.contains(&it.key));
+    let mut search = ApplySearch {
+        repos: std::slice::from_ref(&cmd.repo),
+        terms: Vec::from_iter(address.map(|it| SearchTerm::Address(it.as_str()))),
+        since: None,
+        before: (Timestamp::MAX, String::new().into()),
+        limit: PAGE,
     };
     let mut found = Vec::new();
-    let mut before = (Timestamp::MAX, String::new().into());
     while found.len() <= APPLIES_SHOWN {
-        let page = cmd
-            .ctx
-            .read()
-            .await?
-            .changes_before(&cmd.repo.id, before.0, &before.1)
-            .await?;
+        let page = cmd.ctx.read().await?.search_applies(&search).await?;
         let Some(last) = page.last() else { break };
-        before = (last.started_at, last.id.clone());
+        search.before = (last.started_at, last.id.clone());
         found.extend(page.into_iter().filter(is_meant));
     }
     Ok(Reply::History(view::History {

@@ -9,7 +9,7 @@ use crate::domain::command::refusal::Refusal;
 use crate::domain::pull::Repo;
 use crate::domain::rights::Privilege;
 use crate::domain::rollout::Rollout;
-use crate::domain::rollout::incident::{Incident, Subject};
+use crate::domain::rollout::incident::Subject;
 use crate::domain::rollout::target::{Target, TargetState};
 use crate::render::view::NoticeKind;
 use crate::services::authorization;
@@ -191,13 +191,7 @@ pub async fn acknowledge<'a>(cmd: &CommandContext<'a>) -> Result<CommandResult<'
             }
             None => change.audience.incidents.push(incident.id.clone()),
         }
-        change
-            .tx
-            .save_incident(&Incident {
-                acknowledged_by: Some(cmd.actor.login.clone()),
-                ..incident
-            })
-            .await?;
+        change.tx.acknowledge(incident, &cmd.actor.login).await?;
     }
     ensure!(count > 0, Refusal::NothingToAcknowledge);
     Ok(change.finish(NoticeKind::Acknowledged))

@@ -33,7 +33,7 @@ pub async fn link<'a>(
         (Sender::Forge { repo, pull, login }, Some(code)) => {
             redeem(app, repo, *pull, login, code).await
         }
-        (Sender::Forge { .. }, None) => bail!(Refusal::LinkFromSlack),
+        (Sender::Forge { .. }, None) | (Sender::Api { .. }, _) => bail!(Refusal::LinkFromSlack),
     }
 }
 
@@ -79,7 +79,7 @@ async fn issue_code<'a>(app: &App, slack_user: &str, account: &str) -> Result<Co
         code,
         minutes: CODE_LIFE.as_secs() / 60,
     };
-    Ok(CommandResult::Changed(tx, Reply::LinkCode(view)))
+    Ok(CommandResult::Changed(Box::new(tx), Reply::LinkCode(view)))
 }
 
 async fn redeem<'a>(
@@ -128,6 +128,7 @@ pub async fn unlink<'a>(
             change.tx.remove_link(&repo.forge, &slack_user).await?;
             Ok(change.finish(NoticeKind::Unlinked))
         }
+        Sender::Api { .. } => bail!(refusal),
         Sender::Slack(sender) => {
             let mut tx = app.store.write().await?;
             let mut logins = Vec::new();
@@ -143,7 +144,10 @@ pub async fn unlink<'a>(
                 by: Some(Person::named(&logins.join(", "))),
                 ..Notice::without_repo(NoticeKind::Unlinked)
             };
-            Ok(CommandResult::Changed(tx, Reply::Notice(Box::new(notice))))
+            Ok(CommandResult::Changed(
+                Box::new(tx),
+                Reply::Notice(Box::new(notice)),
+            ))
         }
     }
 }

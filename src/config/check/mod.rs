@@ -1,6 +1,8 @@
 //! Checks the parsed settings for mistakes that their types do not catch, such as keys that
 //! contradict each other.
 
+mod access;
+mod notify;
 mod oidc;
 mod runners;
 
@@ -26,6 +28,8 @@ pub fn check(settings: &Settings) -> Result<(), ConfigError> {
     check_repos(settings)?;
     oidc::check(settings)?;
     runners::check(settings)?;
+    notify::check(settings)?;
+    access::check(settings)?;
     for (name, workflow) in &settings.workflows {
         if let Some(stage) = workflow.clone().take_foreign_stages().pop() {
             require(

@@ -28,6 +28,10 @@ pub enum Refusal {
 
     Outsider,
     NotLinked,
+    /// The `[[api_token]]` does not allow the verb, or has been removed since.
+    TokenNotAllowed {
+        verb: Verb,
+    },
     /// The asker cannot read the repository, or it is not configured. The answer is the same for
     /// both, so that a name gives nothing away.
     UnknownRepo {

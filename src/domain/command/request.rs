@@ -40,6 +40,10 @@ pub enum Sender {
         pull: u64,
         login: String,
     },
+    Api {
+        /// The name of the `[[api_token]]`.
+        token: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +72,7 @@ impl Request {
         match &self.sender {
             Sender::Slack(sender) => format!("slack/{}", sender.user),
             Sender::Forge { repo, login, .. } => format!("{}:{}", repo.forge, login.to_lowercase()),
+            Sender::Api { token } => format!("api/{token}"),
         }
     }
 
@@ -82,7 +87,7 @@ impl Request {
     pub fn slack_sender(&self) -> Option<&SlackSender> {
         match &self.sender {
             Sender::Slack(sender) => Some(sender),
-            Sender::Forge { .. } => None,
+            Sender::Forge { .. } | Sender::Api { .. } => None,
         }
     }
 }

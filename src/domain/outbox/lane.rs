@@ -6,6 +6,7 @@ use crate::domain::commit::CommitId;
 use crate::domain::{PullId, RepoId};
 
 const SLACK: &str = "slack:";
+const NOTIFY: &str = "notify:";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lane {
@@ -52,6 +53,20 @@ impl Lane {
             name: format!("status:{repo}:{commit}:{context}"),
             owner: repo.to_string(),
         }
+    }
+
+    /// Returns the lane of a repository's events for one `[[notify]]`. Its messages have various
+    /// owners.
+    pub fn events(repo: &RepoId, endpoint: &str, owner: &impl Display) -> Self {
+        Self {
+            name: format!("{NOTIFY}{repo}:{endpoint}"),
+            owner: owner.to_string(),
+        }
+    }
+
+    /// Returns the id of the `[[notify]]` that a lane is for, if it is for one.
+    pub fn endpoint_of(name: &str) -> Option<&str> {
+        Some(name.strip_prefix(NOTIFY)?.split_once(':')?.1)
     }
 
     pub fn is_for_slack(name: &str) -> bool {

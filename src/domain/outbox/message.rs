@@ -1,4 +1,4 @@
-//! What Planwire says to Slack and to forges, rendered and ready to send.
+//! What Planwire says to Slack, forges and endpoints, rendered and ready to send.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,7 @@ pub enum Message {
         pull: u64,
         label: Option<Label>,
     },
+    Event(Event),
 }
 
 impl Message {
@@ -73,6 +74,17 @@ pub struct Comment {
     pub pull: u64,
     pub body: String,
     pub shows: Option<Shown>,
+}
+
+/// An event for a `[[notify]]`. It is never edited.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    /// The id of the `[[notify]]`.
+    pub endpoint: String,
+    /// Its own id, by which a receiver knows a repeat.
+    pub id: String,
+    /// What is posted, without any key or signature.
+    pub body: serde_json::Value,
 }
 
 /// A comment that Planwire has posted, as the forge has it.

@@ -3,6 +3,7 @@
 pub mod backend;
 pub mod config;
 pub mod glob;
+pub mod listed;
 pub mod reads;
 pub mod version;
 pub mod volatile;

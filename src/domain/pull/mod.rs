@@ -119,6 +119,13 @@ pub struct Pull {
     /// comes from a list of pulls does not have it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pipeline: Option<u64>,
+    /// The logins of those who are asked to review it. Gitea and GitLab go on listing them once they
+    /// have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reviewers: Vec<String>,
+    /// The teams of the repository's owner that are asked to review it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reviewing_teams: Vec<String>,
     pub is_draft: bool,
     /// Whether the head is outside the repository, in which case the author need not be a writer.
     pub is_fork: bool,
@@ -147,6 +154,16 @@ pub struct Merge {
     pub commit: Option<CommitId>,
     pub at: Timestamp,
     pub by: Option<String>,
+}
+
+impl PullState {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Closed => "closed",
+            Self::Merged(_) => "merged",
+        }
+    }
 }
 
 impl Pull {
@@ -241,6 +258,8 @@ impl Pull {
             head: CommitId::numbered(1),
             head_branch: "queue".to_owned(),
             head_repo: "acme/infra".to_owned(),
+            reviewers: Vec::new(),
+            reviewing_teams: Vec::new(),
             base_branch: "main".to_owned(),
             stack: None,
             pipeline: None,

@@ -86,6 +86,10 @@ pub enum Job {
         repo: RepoName,
         project: Option<ProjectKey>,
     },
+    /// Stores the list of the apply branch's projects, for the console and the API.
+    ListProjects {
+        repo: RepoName,
+    },
     /// Runs the hooks that follow an apply.
     AfterApply {
         repo: RepoName,
@@ -120,6 +124,7 @@ pub enum Queue {
     Slack,
     Forge,
     Command,
+    Notify,
 }
 
 impl Job {
@@ -140,9 +145,11 @@ impl Job {
             Self::Plan { .. }
             | Self::PlanAside { .. }
             | Self::Drift { .. }
+            | Self::ListProjects { .. }
             | Self::AfterApply { .. } => Queue::Plan,
             Self::Apply { .. } => Queue::Apply,
             Self::Deliver { lane, .. } if Lane::is_for_slack(lane) => Queue::Slack,
+            Self::Deliver { lane, .. } if Lane::endpoint_of(lane).is_some() => Queue::Notify,
             // These wait their turn to write, which must keep no worker from reading.
             Self::Deliver { .. } | Self::Merge { .. } | Self::FinishNoOp { .. } => Queue::Forge,
         }
@@ -171,6 +178,7 @@ impl Job {
             | Self::FinishNoOp { repo, .. }
             | Self::Report { repo, .. }
             | Self::Drift { repo, .. }
+            | Self::ListProjects { repo }
             | Self::AfterApply { repo, .. }
             | Self::Sweep { repo } => Some(repo),
             Self::Discover { .. }
@@ -198,6 +206,7 @@ impl Job {
             | Self::FinishNoOp { repo, .. }
             | Self::Report { repo, .. }
             | Self::Drift { repo, .. }
+            | Self::ListProjects { repo }
             | Self::AfterApply { repo, .. }
             | Self::Sweep { repo } => repo.clone_from(name),
             Self::Discover { .. }
@@ -220,11 +229,14 @@ impl Job {
         }
     }
 
-    /// Returns the forge that it may have to wait for. Empty if there is none, or if that is not
-    /// known yet.
+    /// Returns the forge that it may have to wait for, or else the `[[notify]]`. Empty if there is
+    /// none, or if that is not known yet.
     pub fn forge(&self) -> &str {
         match self {
             Self::Discover { forge } => forge,
+            Self::Deliver { lane, .. } if self.queue() == Queue::Notify => {
+                Lane::endpoint_of(lane).unwrap_or_default()
+            }
             _ if self.queue() == Queue::Slack => "",
             _ => self.repo().map_or("", |repo| &repo.forge),
         }
@@ -232,13 +244,14 @@ impl Job {
 }
 
 impl Queue {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Sync,
         Self::Plan,
         Self::Apply,
         Self::Slack,
         Self::Forge,
         Self::Command,
+        Self::Notify,
     ];
 
     pub fn name(self) -> &'static str {
@@ -265,6 +278,7 @@ impl std::fmt::Display for Job {
             Self::FinishNoOp { pull, .. } => write!(f, "no-op/{pull}"),
             Self::Report { rollout, .. } => write!(f, "report/{rollout}"),
             Self::Drift { .. } => f.write_str("drift"),
+            Self::ListProjects { .. } => f.write_str("list-projects"),
             Self::AfterApply { rollout, .. } => write!(f, "hooks/{rollout}"),
             Self::Sweep { .. } => f.write_str("sweep"),
             Self::Attend { asker } => write!(f, "attend/{asker}"),

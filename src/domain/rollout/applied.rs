@@ -1,5 +1,7 @@
 //! The lasting record of an apply: what it did, and on whose word.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::gate::ApplyVerdict;
@@ -70,6 +72,18 @@ pub enum AppliedOutcome {
         changed: Vec<String>,
     },
     Unknown,
+}
+
+/// What applies can be searched by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SearchTerm<'a> {
+    /// A module, a resource or an instance.
+    Address(&'a str),
+    Project(&'a str),
+    Person(&'a str),
+    Result(&'a str),
+    /// Every apply has it.
+    Any,
 }
 
 impl AppliedDetails {
@@ -154,6 +168,33 @@ impl Applied {
             Some(AppliedOutcome::Unknown) => "unknown",
             None => "unfinished",
         }
+    }
+
+    /// Returns every term that finds it. An address is found by all that contains it, too.
+    pub fn search_terms(&self) -> BTreeSet<SearchTerm<'_>> {
+        let details = &self.details;
+        let mut terms = BTreeSet::from([SearchTerm::Any, SearchTerm::Project(&details.project)]);
+        terms.extend(
+            self.outcome
+                .as_ref()
+                .map(|_| SearchTerm::Result(self.result())),
+        );
+
+        let of_pull = details.pull.iter().flat_map(|pull| {
+            let approvers = pull.approvers.iter().flatten();
+            approvers.chain(&pull.merged_by).chain([&pull.author])
+        });
+        let people = of_pull.chain(&details.asker).chain(&details.confirmer);
+        terms.extend(people.map(|login| SearchTerm::Person(login)));
+
+        for change in &details.changes {
+            for address in change.moved_from.iter().chain([&change.address]) {
+                let ends = address.match_indices(['.', '[']).map(|(at, _)| at);
+                let starts = ends.chain([address.len()]).map(|end| &address[..end]);
+                terms.extend(starts.map(SearchTerm::Address));
+            }
+        }
+        terms
     }
 
     /// Returns the addresses that it has changed, if that is known.

@@ -20,6 +20,8 @@ pub struct Incident {
     pub recovering: bool,
     pub acknowledged_by: Option<String>,
     pub reminders: u32,
+    pub opened_at: Timestamp,
+    pub closed_at: Option<Timestamp>,
     /// When it was opened, or last reminded of.
     pub announced_at: Timestamp,
     /// For drift, the plan that its alert shows.
@@ -54,6 +56,7 @@ pub enum Change {
     Recurred,
     /// Nobody has acknowledged it, and a reminder is due.
     Reminded,
+    Acknowledged,
     Closed,
 }
 
@@ -81,6 +84,18 @@ pub fn rollout_change(
         Some(incident) if has_trouble && incident.recovering => Some(Change::Recurred),
         Some(_) => Some(Change::Updated),
     }
+}
+
+/// Returns the targets in trouble, or where there is none, those that wait for a person.
+pub fn needing_attention(targets: &[Target]) -> impl Iterator<Item = &Target> {
+    let has_trouble = targets.iter().any(Target::is_alarming);
+    targets.iter().filter(move |target| {
+        if has_trouble {
+            target.is_alarming()
+        } else {
+            target.state.is_expected_wait()
+        }
+    })
 }
 
 impl Incident {
@@ -114,6 +129,8 @@ mod tests {
             acknowledged_by: None,
             reminders,
             announced_at: 5,
+            opened_at: 5,
+            closed_at: None,
         };
         let hour = Duration::from_secs(3600);
         let hours = [0, 1, 4, 5, 99]

@@ -18,6 +18,7 @@ pub mod target;
 use serde::{Deserialize, Serialize};
 
 use self::recovery::Recovered;
+use self::target::Target;
 use super::actor::Actor;
 use super::commit::CommitId;
 use super::{PullId, RolloutId, Timestamp};
@@ -70,6 +71,19 @@ impl Trigger {
 }
 
 impl Rollout {
+    /// Returns how it stands: `applying`, `applied`, `waiting`, `held`, `failed` or `stopped`.
+    pub fn state(&self, targets: &[Target]) -> &'static str {
+        let has = |words: &[&str]| targets.iter().any(|it| words.contains(&it.state.word()));
+        match () {
+            () if self.problem.is_some() || has(&["failed", "unknown"]) => "failed",
+            () if has(&["held"]) => "held",
+            () if has(&["queued", "running"]) => "applying",
+            () if has(&["waiting", "deferred"]) => "waiting",
+            () if has(&["dropped"]) => "stopped",
+            () => "applied",
+        }
+    }
+
     pub fn new(
         id: RolloutId,
         cause: Trigger,

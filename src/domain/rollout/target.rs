@@ -12,7 +12,7 @@ use crate::domain::plan::engine_args::may_destroy;
 use crate::domain::plan::operation::Operation;
 use crate::domain::plan::repair::{Repair, StateLock};
 use crate::domain::project::Project;
-use crate::domain::{PlanId, ProjectId, PullId, RolloutId, TargetId};
+use crate::domain::{PlanId, ProjectId, PullId, RolloutId, TargetId, Timestamp};
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -41,6 +41,15 @@ pub struct Target {
     pub state: TargetState,
     /// The last failure that it has come out of, or else its first hold.
     pub earlier_trouble: Option<TargetState>,
+}
+
+/// A try at a target that ended failed, held or unknown.
+pub struct PastTrouble {
+    pub target: TargetId,
+    pub state: TargetState,
+    /// Who had asked for that try, if it was not a merge.
+    pub order: Option<ApplyRequest>,
+    pub at: Timestamp,
 }
 
 /// What a person asked of a target.

@@ -57,7 +57,15 @@ impl Dialect for Gitea {
         delivery_headers: &["x-gitea-delivery", "x-forgejo-delivery"],
         pull_events: &[(
             "pull_request",
-            &["opened", "reopened", "synchronized", "edited", "closed"],
+            &[
+                "opened",
+                "reopened",
+                "synchronized",
+                "edited",
+                "closed",
+                "review_requested",
+                "review_request_removed",
+            ],
         )],
         review_events: &[
             ("pull_request_approved", &["reviewed"]),

@@ -116,6 +116,8 @@ impl Dialect for GitHub {
                 "ready_for_review",
                 "converted_to_draft",
                 "stacked",
+                "review_requested",
+                "review_request_removed",
             ],
         )],
         review_events: &[("pull_request_review", &["submitted", "edited", "dismissed"])],

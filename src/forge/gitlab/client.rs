@@ -40,6 +40,10 @@ impl Client {
         )))
     }
 
+    pub fn root(&self) -> &str {
+        self.0.root()
+    }
+
     pub fn calls_left(&self) -> Option<u64> {
         self.0.calls_left()
     }

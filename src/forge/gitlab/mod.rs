@@ -150,6 +150,10 @@ impl Forge for GitLab {
         false
     }
 
+    fn api_root(&self) -> &str {
+        self.client.root()
+    }
+
     fn calls_left(&self) -> Option<u64> {
         self.client.calls_left()
     }

@@ -57,6 +57,7 @@ pub struct MergeRequest {
     pub updated_at: DateTime<Utc>,
     merged_at: Option<DateTime<Utc>>,
     merge_user: Option<User>,
+    reviewers: Option<Vec<User>>,
     merge_commit_sha: Option<CommitId>,
     squash_commit_sha: Option<CommitId>,
     #[serde(default)]
@@ -194,6 +195,13 @@ impl MergeRequest {
             head,
             head_branch: self.source_branch,
             head_repo: String::new(),
+            reviewers: self
+                .reviewers
+                .into_iter()
+                .flatten()
+                .map(|user| user.username)
+                .collect(),
+            reviewing_teams: Vec::new(),
             base_branch: self.target_branch,
             stack: None,
             pipeline: self

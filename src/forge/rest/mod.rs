@@ -267,6 +267,10 @@ impl<D: Dialect> Forge for RestForge<D> {
         D::HAS_MERGE_QUEUES
     }
 
+    fn api_root(&self) -> &str {
+        self.api.root()
+    }
+
     fn calls_left(&self) -> Option<u64> {
         self.api.calls_left()
     }

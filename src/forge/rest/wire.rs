@@ -91,12 +91,23 @@ pub struct Pull {
     head: Head,
     base: Base,
     stack: Option<Stack>,
+    /// Gitea can have null in place of a list, and of an account that has been deleted.
+    requested_reviewers: Option<Vec<Option<User>>>,
+    #[serde(alias = "requested_reviewers_teams")]
+    requested_teams: Option<Vec<Team>>,
     pub updated_at: DateTime<Utc>,
     merged_at: Option<DateTime<Utc>>,
     merged_by: Option<User>,
     /// The commit that the pull was merged as. Before the merge, GitHub puts a throwaway test merge
     /// here.
     merge_commit_sha: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Team {
+    name: String,
+    /// What GitHub's API calls it. Gitea's goes by the name.
+    slug: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -298,6 +309,8 @@ impl From<Pull> for pull::Pull {
             .map_or(&parent, |stack| &stack.base.branch)
             .clone();
         let branch_below = Some(parent).filter(|parent| *parent != base_branch);
+        let reviewers = pull.requested_reviewers.into_iter().flatten().flatten();
+        let teams = pull.requested_teams.into_iter().flatten();
         Self {
             number: pull.number,
             title: pull.title,
@@ -310,6 +323,8 @@ impl From<Pull> for pull::Pull {
                 branch_below,
             }),
             pipeline: None,
+            reviewers: reviewers.map(|user| user.login).collect(),
+            reviewing_teams: teams.map(|team| team.slug.unwrap_or(team.name)).collect(),
             is_draft: pull.draft,
             is_fork: is_elsewhere || pull.head.label.as_deref() == Some("") || pull.flow != 0,
             // Once a branch is deleted, Gitea has its name in the label alone.

@@ -13,7 +13,7 @@ use crate::app::repo_context::RepoContext;
 use crate::domain::Timestamp;
 use crate::domain::commit_status::{Status, StatusState};
 use crate::domain::outbox::lane::Lane;
-use crate::domain::outbox::message::Message;
+use crate::domain::outbox::message::{Event, Message};
 use crate::domain::pull::Repo;
 use crate::domain::pull::run::{Problem, Run};
 use crate::domain::queue::job::Job;
@@ -90,6 +90,7 @@ pub async fn deliver(ctx: RepoContext<'_>, lane: &str, failures: u32) -> Result<
                 .await
                 .map(Some),
             Message::Label { pull, label } => forge::send_label(ctx, *pull, *label).await.map(Some),
+            Message::Event(event) => send_event(ctx, event).await.map(Some),
         };
         match sent {
             Ok(Some(sent)) => record(ctx.unfenced(), lane, &due, sent).await?,
@@ -112,6 +113,19 @@ pub async fn deliver(ctx: RepoContext<'_>, lane: &str, failures: u32) -> Result<
             return come_back(ctx, lane, Some(Duration::ZERO)).await;
         }
     }
+}
+
+async fn send_event(ctx: RepoContext<'_>, event: &Event) -> Result<Sent> {
+    let mut endpoints = ctx.app.settings.notify.iter();
+    let endpoint = endpoints
+        .find(|it| it.id() == event.endpoint)
+        .ok_or_else(|| {
+            RemoteError::Invalid(
+                "its [[notify]] has been removed, or has another address or key".into(),
+            )
+        })?;
+    ctx.app.endpoints.send(endpoint, event).await?;
+    Ok(Sent::default())
 }
 
 /// Has the lane delivered again after `wait`, if there is one.
@@ -169,7 +183,9 @@ async fn limit_on(ctx: RepoContext<'_>, due: &Due) -> Result<Option<Limit>> {
             Some(Limit::PlanComments { forge })
         }
         Message::Comment(_) if is_new => Some(Limit::OtherComments { forge }),
-        Message::Comment(_) | Message::Status(_) | Message::Label { .. } => None,
+        Message::Comment(_) | Message::Status(_) | Message::Label { .. } | Message::Event(_) => {
+            None
+        }
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod changes;
 mod chat;
+mod console;
 pub mod locks;
 mod pages;
 mod rollouts;
@@ -163,6 +164,8 @@ fn pull() -> Pull {
         head: commit(),
         head_branch: "move".into(),
         head_repo: "acme/infra".into(),
+        reviewers: Vec::new(),
+        reviewing_teams: Vec::new(),
         base_branch: "main".into(),
         stack: None,
         pipeline: None,

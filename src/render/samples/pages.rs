@@ -2,41 +2,65 @@
 
 use std::collections::BTreeMap;
 
-use super::{from_atlantis, half_planned, layered, locks, pull, pull_view, rollouts, thread};
-use crate::config::SlackDetail;
+use super::{
+    every_kind_of_plan, from_atlantis, half_planned, layered, locks, pull, pull_view, rollouts,
+    thread,
+};
 use crate::domain::signed_url::PageError;
 use crate::domain::summary::NextStep;
 use crate::render::{Template, view};
 
 pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) -> Result<(), E> {
     let logs = BTreeMap::from([("a".to_owned(), "example.add: Creating...".to_owned())]);
-    for results in [layered(), half_planned(), from_atlantis()] {
+    let full = || view::PageOptions {
+        is_full: true,
+        ..view::PageOptions::default()
+    };
+    let replaced = view::PlanContext {
+        ended_at: Some(view::time(0)),
+        replacement: Some(view::Replacement {
+            is_push: true,
+            commit: "89abcde".into(),
+            at: view::time(0),
+            latest_run: Some("2".into()),
+        }),
+        ..view::PlanContext::default()
+    };
+    let signed_in = view::PageOptions {
+        base: Some("https://planwire.example".into()),
+        is_signed_in: true,
+        search: "add".into(),
+        ..full()
+    };
+    for (results, context, options) in [
+        (layered(), replaced, signed_in),
+        (half_planned(), Default::default(), full()),
+        (from_atlantis(), Default::default(), full()),
+        (every_kind_of_plan(), Default::default(), Default::default()),
+    ] {
+        let page = view::RunPage::of_plan(pull_view(&pull()), &results, context, &logs, options);
+        visit("page", Template::Run(&page))?;
+    }
+    visit("page", Template::Run(&rollouts::page(&logs, full())))?;
+    for (reason, sign_in_url) in [
+        (PageError::Invalid, None),
+        (
+            PageError::Invalid,
+            Some("https://planwire.example/console/sign-in"),
+        ),
+        (PageError::Expired, None),
+        (PageError::Gone, None),
+        (PageError::Fault, None),
+    ] {
         visit(
             "page",
-            Template::Run(&view::RunPage::of_plan(
-                pull_view(&pull()),
-                &results,
-                &logs,
-                SlackDetail::Summary,
-            )),
+            Template::Closed {
+                reason,
+                sign_in_url,
+            },
         )?;
     }
-    visit("page", Template::Run(&rollouts::page(&logs)))?;
-    visit(
-        "page",
-        Template::Run(
-            &view::RunPage::of_plan(pull_view(&pull()), &layered(), &logs, SlackDetail::Summary)
-                .summarized(),
-        ),
-    )?;
-    for reason in [
-        PageError::Invalid,
-        PageError::Expired,
-        PageError::Gone,
-        PageError::Fault,
-    ] {
-        visit("page", Template::Closed { reason })?;
-    }
+    super::console::each(visit)?;
     let idle = view::Home {
         logins: vec!["author".into()],
         ..view::Home::default()
@@ -74,6 +98,7 @@ fn busy_home() -> view::Home {
         }],
         due_rollouts: troubled.by_ref().take(1).collect(),
         waiters: locks().skip(2).take(1).collect(),
+        reviews: vec![thread(pull(), Some(layered()))],
         pulls: vec![thread(pull(), Some(half_planned()))],
         locks: locks().take(2).collect(),
         incidents: vec![

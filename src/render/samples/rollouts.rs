@@ -9,6 +9,7 @@ use crate::domain::actor::{Actor, CommandSource};
 use crate::domain::plan::{Action, Class, Difference};
 use crate::domain::rollout::destruction::{Causers, Destruction};
 use crate::domain::rollout::gate::{Hold, HoldReason};
+use crate::domain::rollout::target::PastTrouble;
 use crate::domain::rollout::target::{
     ApplyRequest, Failure, FailureKind, Intent, Stop, Target, TargetState,
 };
@@ -302,7 +303,7 @@ pub fn all() -> Vec<view::Rollout> {
     ]
 }
 
-pub fn page(logs: &BTreeMap<String, String>) -> view::RunPage {
+pub fn page(logs: &view::Logs, options: view::PageOptions) -> view::RunPage {
     let report = report(Class::Changes, &[Action::Add]);
     let totals = report.totals();
     let differences = differences()[..1].to_vec();
@@ -315,13 +316,24 @@ pub fn page(logs: &BTreeMap<String, String>) -> view::RunPage {
         TargetState::Unchanged,
     ];
     let targets = targets_of(Trigger::Landing, None, states.clone());
-    let plans = BTreeMap::from([(targets[0].id.clone(), report)]);
+    let trouble = |state: &TargetState| PastTrouble {
+        target: targets[0].id.clone(),
+        state: state.clone(),
+        order: asked(Intent::Apply, ""),
+        at: 0,
+    };
+    let record = view::ApplyRecord {
+        plans: BTreeMap::from([(targets[0].id.clone(), report)]),
+        troubles: states[1..3].iter().map(trouble).collect(),
+        times: BTreeMap::from([(targets[0].id.clone(), 0)]),
+        created_at: 0,
+    };
     view::RunPage::of_apply(
         landing(true, None, states),
         &targets,
-        &plans,
+        &record,
         logs,
-        SlackDetail::Summary,
+        options,
     )
 }
 
@@ -363,7 +375,7 @@ pub fn view(
     )
 }
 
-fn bare(cause: Trigger) -> Rollout {
+pub fn bare(cause: Trigger) -> Rollout {
     Rollout {
         commit_author: "pusher".into(),
         ..Rollout::new(String::new().into(), cause, commit(), None, 0)

@@ -134,6 +134,9 @@ pub fn refusals() -> Vec<Refusal> {
             projects: vec![project()],
         },
         Refusal::NoOrphans,
+        Refusal::TokenNotAllowed {
+            verb: crate::domain::command::Verb::Apply,
+        },
     ];
     mistakes
         .into_iter()
@@ -214,7 +217,7 @@ fn repairs() -> Vec<view::Rollout> {
     cases.map(view).into()
 }
 
-fn applied(cause: Trigger, outcome: AppliedOutcome) -> Applied {
+pub fn applied(cause: Trigger, outcome: AppliedOutcome) -> Applied {
     let pull = AppliedPull {
         number: pull().number,
         title: pull().title,

@@ -18,6 +18,24 @@ pub(super) fn without_resources(diff: &str, is_left_out: impl Fn(&str) -> bool) 
     kept
 }
 
+/// Cuts a diff into the lines of each resource, with its heading, and those between resources.
+pub(super) fn by_resource(diff: &str) -> Vec<(Option<&str>, &str)> {
+    let mut pieces = Vec::new();
+    let (mut heading, mut start, mut end) = (None, 0, 0);
+    for line in diff.split_inclusive('\n') {
+        let next = heading_in(line);
+        if next.is_some() || (heading.is_some() && line.starts_with(char::is_alphabetic)) {
+            pieces.push((heading, diff[start..end].trim_matches('\n')));
+            heading = next.map(str::trim_end);
+            start = end + next.map_or(0, |_| line.len());
+        }
+        end += line.len();
+    }
+    pieces.push((heading, diff[start..].trim_matches('\n')));
+    pieces.retain(|(heading, text)| heading.is_some() || !text.trim().is_empty());
+    pieces
+}
+
 /// Returns the comment that opens a resource, as in `# a.x will be created`.
 fn heading_in(line: &str) -> Option<&str> {
     let comment = line.strip_prefix("  # ").or(line.strip_prefix(" # "))?;

@@ -19,6 +19,8 @@ pub struct Home {
     pub due_rollouts: Vec<Rollout>,
     /// The places in the queue behind the member's locks.
     pub waiters: Vec<HomeLock>,
+    /// Other people's open pulls that the member is asked to review, oldest first.
+    pub reviews: Vec<Thread>,
     /// The rest of the member's open pulls.
     pub pulls: Vec<Thread>,
     pub locks: Vec<HomeLock>,
@@ -52,7 +54,10 @@ impl Home {
             list.drain(MAX_SHOWN.min(list.len())..).count()
         }
         self.more = cut(&mut self.due_pulls) + cut(&mut self.due_rollouts) + cut(&mut self.waiters);
-        self.more += cut(&mut self.pulls) + cut(&mut self.locks) + cut(&mut self.incidents);
+        self.more += cut(&mut self.reviews)
+            + cut(&mut self.pulls)
+            + cut(&mut self.locks)
+            + cut(&mut self.incidents);
         self
     }
 }

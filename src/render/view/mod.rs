@@ -3,7 +3,9 @@
 
 mod changes;
 mod chat;
+mod console;
 mod diff;
+mod graph;
 mod history;
 mod home;
 pub mod lock;
@@ -22,19 +24,25 @@ pub use self::chat::{
     Backlog, BacklogEntry, Help, LinkCode, Overview, Question, Refused, Remark, RepoOverview,
     Shown, ThreadReply, Undelivered,
 };
+pub use self::console::{
+    Applies, Attention, Console, Estate, EstateRepo, RepoChoice, SignIn, SignInProblem,
+    UnfinishedRun,
+};
+pub use self::graph::Graph;
 pub use self::history::{History, HistoryEntry};
 pub use self::home::{Home, HomeIncident, HomeLock};
 pub use self::lock::Lock;
 pub use self::notice::{Confirmation, Notice, NoticeKind};
-pub use self::page::RunPage;
+pub use self::page::{ApplyRecord, Logs, PageOptions, PlanContext, Replacement, RunPage};
+pub use self::picture::Tone;
 pub use self::plan::{Comparison, Plan, destroyed};
 pub use self::project::{Project, excerpt};
 pub use self::rollout::{Branch, Drift, Origin, Related, Rollout};
 pub use self::state::State;
 use crate::config::SlackDetail;
 use crate::domain::plan::Difference;
+use crate::domain::pull::Repo;
 use crate::domain::pull::run::ProjectPlan;
-use crate::domain::pull::{PullState, Repo};
 use crate::domain::summary::NextStep;
 use crate::domain::{Timestamp, pull};
 
@@ -189,11 +197,7 @@ impl Pull {
             merged_by,
             approvers: Vec::new(),
             base_branch: pull.base_branch.clone(),
-            state: match pull.state {
-                PullState::Open => "open",
-                PullState::Closed => "closed",
-                PullState::Merged(_) => "merged",
-            },
+            state: pull.state.word(),
             is_draft: pull.is_draft,
             is_fork: pull.is_fork,
             is_stacked: pull.base_branch != repo.apply_branch,

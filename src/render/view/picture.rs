@@ -12,6 +12,17 @@ const BOX: (usize, usize) = (200, 32);
 const GAP: (usize, usize) = (56, 12);
 const HEADING: usize = 24;
 
+/// How a project is coloured, from the least to the most pressing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tone {
+    Idle,
+    Done,
+    Busy,
+    Changes,
+    Danger,
+}
+
 #[derive(Serialize)]
 pub struct Picture {
     width: usize,
@@ -28,23 +39,25 @@ pub struct Picture {
 struct Heading {
     number: usize,
     x: usize,
+    /// Its boxes, for a screen that is too narrow for columns.
+    members: Vec<Position>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Position {
     x: usize,
     y: usize,
     name: String,
     label: String,
-    /// The index of its project's section on the page.
+    /// The place of its project among those that were given.
     index: usize,
-    tone: &'static str,
+    tone: Tone,
 }
 
 impl Picture {
     /// Lays out projects, each given with its tone. Returns `None` if there are none, or too many
     /// to make out.
-    pub fn of(projects: &[(&Project, &'static str)]) -> Option<Self> {
+    pub fn of(projects: &[(&Project, Tone)]) -> Option<Self> {
         if projects.is_empty() || projects.len() > MAX_DRAWN {
             return None;
         }
@@ -56,10 +69,6 @@ impl Picture {
         let mut boxes = Vec::new();
         for (column, members) in layered.chunk_by(|a, b| a.0 == b.0).enumerate() {
             let x = 1 + column * (BOX.0 + GAP.0);
-            layers.push(Heading {
-                number: column + 1,
-                x,
-            });
             for (row, (_, (index, (project, tone)))) in members.iter().enumerate() {
                 let y = HEADING + row * (BOX.1 + GAP.1);
                 let name = project.name.clone();
@@ -69,9 +78,14 @@ impl Picture {
                     label: label(&name),
                     name,
                     index: *index,
-                    tone,
+                    tone: *tone,
                 });
             }
+            layers.push(Heading {
+                number: column + 1,
+                x,
+                members: boxes[boxes.len() - members.len()..].to_vec(),
+            });
         }
         let upstream = nearest_upstream(
             &layered

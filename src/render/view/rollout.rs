@@ -61,7 +61,7 @@ pub struct Rollout {
     commit_author: String,
     cause: Trigger,
     /// How the rollout stands: `applying`, `applied`, `waiting`, `held`, `failed` or `stopped`.
-    state: &'static str,
+    pub(super) state: &'static str,
     problem: Option<String>,
     is_resolved: bool,
     done: usize,
@@ -287,7 +287,6 @@ impl Rollout {
         all.iter_mut().for_each(|target| {
             target.is_blocker_well = target.blocker.as_ref().is_some_and(is_well)
         });
-        let has = |states: &[&str]| all.iter().any(|target| states.contains(&target.state));
         let named = |states: &[&str]| {
             all.iter()
                 .filter(|target| states.contains(&target.state))
@@ -346,14 +345,7 @@ impl Rollout {
                 .collect(),
             commit: rollout.commit.short().to_owned(),
             commit_author: rollout.commit_author.clone(),
-            state: match () {
-                () if rollout.problem.is_some() || has(&["failed", "unknown"]) => "failed",
-                () if has(&["held"]) => "held",
-                () if has(&["queued", "running"]) => "applying",
-                () if has(&["waiting", "deferred"]) => "waiting",
-                () if has(&["dropped"]) => "stopped",
-                () => "applied",
-            },
+            state: rollout.state(targets),
             cause: rollout.cause,
             is_refresh: asked.is_some_and(target::Target::is_refresh),
             repair: asked.and_then(target::Target::repair).map(Repair::verb),

@@ -31,7 +31,11 @@ const RECOVERED_AT_ONCE: usize = 200;
 pub async fn reconcile(ctx: RepoContext<'_>, failures: u32) -> Result<()> {
     let outcome = catch_up(ctx, ctx.repo().await?, failures).await;
     if outcome.is_ok() || failures >= MAX_RETRIES {
-        let (mut tx, _) = ctx.lock().await?;
+        let (mut tx, repo) = ctx.lock().await?;
+        if ctx.app.settings.lists_projects() && !tx.has_current_project_list(&repo).await? {
+            let job = Job::ListProjects { repo: repo.name };
+            tx.schedule(&job, Duration::ZERO, Priority::Low).await?;
+        }
         let error = outcome.as_ref().err().map(|error| ctx.app.describe(error));
         tx.update_stall_incident(error).await?;
         tx.commit().await?;

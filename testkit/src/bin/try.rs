@@ -33,6 +33,8 @@ const EXAMPLE: [(&str, &str); 5] = [
     ),
 ];
 
+const API_TOKEN: &str = "token-for-trying-planwire";
+
 const FAILING_REPLICA: &str = r#"resource "terraform_data" "replica" {
   provisioner "local-exec" {
     command = "test -e @QUOTA@ || { echo 'quota exceeded for replicas' >&2; exit 1; }"
@@ -78,7 +80,9 @@ async fn tour(args: &Args) -> Result<()> {
     world.setup.poll_interval = "10s";
     world.setup.direct_push_grace = "15s";
     world.setup.listen(Transport::Socket);
-    world.setup.link_to_runs();
+    world.open_console(&world.balancer.url.clone()).await;
+    world.setup.tables =
+        format!("[[api_token]]\nname = 'try'\ntoken = '{API_TOKEN}'\nlogins.gitea = 'reviewer'");
     world
         .setup
         .links
@@ -177,6 +181,9 @@ async fn story(world: &World, printer: &Printer, stay: bool) -> Result<()> {
         forge.repo,
         gitea::PASSWORD
     );
+    let server = &world.balancer.url;
+    println!("  Console  {server}/console  (sign in with Gitea)");
+    println!("  API      curl -H 'Authorization: Bearer {API_TOKEN}' {server}/api/v1/projects");
     println!(
         "  Clone    git clone {}",
         forge.clone_url(Role::Author, &forge.repo)

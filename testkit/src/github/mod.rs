@@ -88,7 +88,14 @@ impl GitHub {
         let router = Router::new()
             .route("/api/{*path}", any(api::handle))
             .fallback(api::handle_git);
-        let url = crate::serve(traffic.watch(router.with_state(site.clone()))).await;
+        let url = crate::serve(
+            traffic.watch(router.with_state(site.clone()).merge(crate::oauth::routes(
+                Kind::GitHub,
+                "",
+                token,
+            ))),
+        )
+        .await;
         site.lock().await.url = url.clone();
         let forge = Forge {
             kind: Kind::GitHub,
@@ -242,6 +249,17 @@ impl GitHub {
     pub async fn stay_undecided(&self, answers: usize) {
         self.change_repo(|repo| repo.undecided_answers = answers)
             .await;
+    }
+
+    pub async fn request_review(&self, pull: u64, people: &[Role], teams: &[&'static str]) {
+        self.change_repo(|repo| {
+            let found = &mut repo.pulls[pull as usize - 1];
+            found.requested_reviewers.extend(people);
+            found.requested_teams.extend(teams);
+            repo.announce("pull_request", "review_requested", pull as usize);
+        })
+        .await;
+        self.0.lock().await.send_webhooks().await;
     }
 
     pub async fn set_open_thread(&self, pull: u64, is_open: bool) {

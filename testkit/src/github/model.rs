@@ -102,6 +102,8 @@ pub struct Pull {
     pub reviews: Vec<Value>,
     pub labels: Vec<Value>,
     pub has_open_thread: bool,
+    pub requested_reviewers: Vec<crate::forge::Role>,
+    pub requested_teams: Vec<&'static str>,
     /// The method of a merge that is to be done in the background.
     pub asked_merge: Option<String>,
     pub updated_at: String,
@@ -271,12 +273,21 @@ impl Repo {
                 "repo": shapes::repository(repo, &self.name),
             })
         };
+        let team = |slug: &&str| {
+            let mut team = shapes::team(1, slug);
+            team.as_object_mut()
+                .unwrap()
+                .retain(|key, _| !in_full || key != "parent");
+            team
+        };
         let fields = shapes::pull(json!({
             "id": number + 1000,
             "number": number,
             "title": pull.title,
             "html_url": format!("{site_url}/{}/pull/{number}", self.name),
             "user": user(&pull.author),
+            "requested_reviewers": Value::from_iter(pull.requested_reviewers.iter().map(|role| user(role.login()))),
+            "requested_teams": Value::from_iter(pull.requested_teams.iter().map(team)),
             "state": if pull.is_closed { "closed" } else { "open" },
             "draft": pull.is_draft,
             "stack": self.place_in_stack(number),

@@ -23,6 +23,7 @@ pub struct MergeRequest {
     /// A push takes none of them away.
     pub approvals: Vec<(&'static str, DateTime<Utc>)>,
     pub objectors: Vec<&'static str>,
+    pub reviewers: Vec<&'static str>,
     pub labels: Vec<String>,
     pub head_pipeline: Option<u64>,
     pub updated_at: DateTime<Utc>,
@@ -367,6 +368,7 @@ impl Site {
             "target_project_id": 1,
             "updated_at": stamp(found.updated_at),
             "merged_at": merge.map(|merge| stamp(merge.at)),
+            "reviewers": Value::from_iter(found.reviewers.iter().map(|login| self.user(login))),
             "merge_user": merge.map(|merge| self.user(merge.by)),
             "merge_commit_sha": merge.and_then(|merge| merge.merge_commit.as_ref()),
             "squash_commit_sha": merge.and_then(|merge| merge.squash_commit.as_ref()),

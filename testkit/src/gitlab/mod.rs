@@ -66,7 +66,8 @@ impl GitLab {
 
         let router = Router::new()
             .fallback(api::handle)
-            .with_state(gitlab.0.clone());
+            .with_state(gitlab.0.clone())
+            .merge(crate::oauth::routes(Kind::GitLab, PREFIX, token));
         let url = format!("{}{PREFIX}", crate::serve(traffic.watch(router)).await);
         gitlab.site().await.url = url.clone();
         let api = format!("{url}/api/v4");
@@ -110,6 +111,12 @@ impl GitLab {
         self.site().await.requests[number as usize - 1]
             .objectors
             .clear();
+    }
+
+    pub async fn request_review(&self, number: u64, role: Role) {
+        let request = &mut self.site().await.requests[number as usize - 1];
+        request.reviewers.push(role.login());
+        request.updated_at = chrono::Utc::now();
     }
 
     /// Ends the job `ci` in every pipeline.

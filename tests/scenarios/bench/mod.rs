@@ -2,6 +2,7 @@
 //! fail only if the work was not done.
 
 mod aws;
+mod console;
 mod discovery;
 mod floor;
 mod growth;

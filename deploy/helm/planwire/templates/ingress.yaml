@@ -19,7 +19,7 @@ spec:
     - host: {{ quote $host }}
       http:
         paths:
-          {{- range list "/webhooks" "/slack" "/runs" "/.well-known" "/healthz" }}
+          {{- range list "/webhooks" "/slack" "/runs" "/console" "/api" "/.well-known" "/healthz" }}
           - path: {{ . }}
             # ingress-nginx refuses a prefix that has a dot in it.
             pathType: {{ ternary "ImplementationSpecific" "Prefix" (contains "." .) }}
