@@ -309,10 +309,7 @@ impl Settings {
             .iter()
             .flat_map(ForgeSettings::secrets)
             .for_each(|secret| secrets.add(secret));
-        let of_endpoints = self
-            .notify
-            .iter()
-            .flat_map(|it| it.routing_key.iter().chain(&it.secret).chain(&it.url));
+        let of_endpoints = self.notify.iter().flat_map(NotifySettings::secrets);
         of_endpoints
             .chain(self.api_tokens.iter().map(|it| &it.token))
             .for_each(|secret| secrets.add(secret.expose()));

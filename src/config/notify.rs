@@ -49,6 +49,16 @@ impl NotifySettings {
         self.url.as_ref().map_or(PAGERDUTY_URL, Secret::expose)
     }
 
+    /// Returns its keys, and its `url` unless that is only a host, which any plan may well name.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let is_only_a_host = |url: &Secret| {
+            let rest = url.expose().split_once("://").unwrap_or_default().1;
+            !rest.trim_end_matches('/').contains(['/', '?', '@'])
+        };
+        let url = self.url.as_ref().filter(|url| !is_only_a_host(url));
+        self.routing_key.iter().chain(&self.secret).chain(url)
+    }
+
     /// Returns an id that stays the same for as long as events go to the same receiver, wherever
     /// the entry is in the file.
     pub fn id(&self) -> String {

@@ -464,6 +464,15 @@ fn an_endpoint_a_token_or_a_sign_in_that_is_unsafe_or_could_not_work_is_refused(
             "24 to 64 bytes",
         ),
         (
+            format!(
+                "{webhook}secret = 'whsec_{}'\n{webhook}secret = 'whsec_{}'",
+                "a".repeat(32),
+                "b".repeat(32)
+            ),
+            "notify.secret",
+            "another secret",
+        ),
+        (
             token.replace("abcdef", ""),
             "api_token.token",
             "at least 16",

@@ -10,7 +10,8 @@ use crate::config::{NotifyKind, NotifySettings, Topic};
 use crate::domain::AttemptId;
 use crate::domain::outbox::lane::Lane;
 use crate::domain::outbox::message::{Event, Message};
-use crate::domain::rollout::incident::{Change, IncidentEvent, Subject};
+use crate::domain::rollout::incident::{Change, Detail, IncidentEvent, Subject};
+use crate::domain::signed_url;
 use crate::render::Template;
 use crate::render::json::{self, IncidentStep, PagerDutyEvent, Time, Webhook};
 use crate::store::new_id;
@@ -47,14 +48,26 @@ impl Notifier<'_> {
         }
         let incident = self.tx.incident(&self.repo.id, &event.incident.id).await?;
         let incident = incident.context("the incident is not stored")?;
-        let (view, projects) = self.queries().incident_json(&incident).await?;
+        let (mut view, projects) = self.queries().incident_json(&incident).await?;
+        let mut is_overdue_or_broken = false;
+        if let Subject::Rollout(id) = &incident.subject {
+            let rollout = self.tx.rollout(id).await?;
+            view.run_url = self
+                .ctx
+                .rollout_url(&rollout, signed_url::Detail::AsInSlack);
+            is_overdue_or_broken = rollout.problem.is_some()
+                || (event.change == Change::Reminded && !projects.is_empty());
+        }
+        if let Detail::Error(error) = &event.detail {
+            view.set_error(error);
+        }
         let topic = match incident.subject {
             Subject::Drift(_) => Topic::Drift,
             Subject::Rollout(_) | Subject::Rewritten | Subject::Stalled => Topic::Incident,
         };
         // While it is being mended, or once it has closed, it has no project that says who is concerned.
         let is_news = incident.closed_at.is_none()
-            && (!incident.recovering || event.change == Change::Opened);
+            && (!incident.recovering || is_overdue_or_broken || event.change == Change::Opened);
         let recurrence = new_id();
         for endpoint in endpoints {
             let opening = event_id(&view, IncidentStep::Opened);
@@ -68,9 +81,10 @@ impl Notifier<'_> {
                     IncidentStep::Recurred,
                     has_heard && event.change == Change::Recurred,
                 ),
+                // An earlier acknowledgement was of other trouble, and must not silence a new page.
                 (
                     IncidentStep::Acknowledged,
-                    incident.acknowledged_by.is_some(),
+                    event.change == Change::Acknowledged,
                 ),
                 (IncidentStep::Resolved, incident.closed_at.is_some()),
             ];

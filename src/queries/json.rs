@@ -11,7 +11,7 @@ use crate::domain::pull::run::Run;
 use crate::domain::rollout::Rollout;
 use crate::domain::rollout::incident::{Incident, Subject, needing_attention};
 use crate::domain::rollout::target::Target;
-use crate::domain::signed_url::{Detail, RunRef};
+use crate::domain::signed_url::RunRef;
 use crate::render::json;
 
 impl Queries<'_> {
@@ -26,7 +26,6 @@ impl Queries<'_> {
                 let projects = needing_attention(&targets).map(Into::into).collect();
                 let mut view = json::Incident::of(self.repo, incident, projects);
                 view.run = Some(self.apply_json(&rollout, &targets).await?);
-                view.run_url = self.ctx.rollout_url(&rollout, Detail::AsInSlack);
                 let keys = needing_attention(&targets).map(|it| it.project.key.clone());
                 Ok((view, keys.collect()))
             }

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
 use crate::domain::pull::{Repo, RepoName};
-use crate::domain::remote::{RemoteError, RemoteResult};
+use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::domain::rights::{Access, Logins};
 use crate::domain::signed_url::Detail;
 
@@ -22,8 +22,14 @@ pub struct Readable {
     pub is_partial: bool,
 }
 
-pub async fn readable_repos(app: &App, logins: &Logins) -> Result<Readable> {
+/// Returns the repositories that these accounts can read. The forge is asked only about the `wanted`.
+pub async fn readable_repos(
+    app: &App,
+    logins: &Logins,
+    wanted: impl Fn(&Repo) -> bool,
+) -> Result<Readable> {
     let mut all = app.store.read().await?.repos().await?;
+    all.retain(wanted);
     all.sort_by_cached_key(|repo| repo.name.to_string());
     let ask = |repo: Repo| async move {
         let answer = may_see(app, logins, &repo.name, Detail::AsInSlack).await;
@@ -69,6 +75,8 @@ pub async fn may_see(app: &App, logins: &Logins, repo: &RepoName, detail: Detail
     let answer = match ask(ctx, login, detail).await {
         // That will not pass, and to say that something is missing would tell of the repository.
         Err(error @ (RemoteError::Denied(_) | RemoteError::NotFound(_))) => {
+            // With a token that has expired, though, nothing at all is known.
+            unless_gone(ctx.forge.repository(repo).await)?;
             let error = app.describe(&error.into());
             tracing::warn!(%repo, login, error, "cannot tell whether they may read it, so it is hidden");
             false

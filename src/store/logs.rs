@@ -49,6 +49,19 @@ impl ReadTx {
         })
         .await
     }
+
+    /// Returns the plan or the apply with this id, and its repository.
+    pub async fn find_run(&mut self, id: &str) -> Result<Option<(RunRef, RepoName)>> {
+        for run in [
+            RunRef::Plan(id.to_owned().into()),
+            RunRef::Apply(id.to_owned().into()),
+        ] {
+            if let Some((repo, _)) = self.owner_of(&run).await? {
+                return Ok(Some((run, repo)));
+            }
+        }
+        Ok(None)
+    }
 }
 
 impl Tx {

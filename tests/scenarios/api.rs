@@ -10,11 +10,13 @@ use testkit::world::World;
 
 use crate::support::*;
 use crate::talk::*;
+use testkit::traffic::Fault;
 
 on_each_forge!(a_token_applies_a_pull_once_and_follows_it);
 on_github!(
     a_token_can_do_no_more_than_its_login_and_its_verbs,
     a_token_is_held_to_the_limits_and_to_the_rule_of_two_people,
+    a_list_that_cannot_be_whole_is_an_error,
     a_slow_command_is_accepted_and_its_outcome_read_later,
 );
 scenarios!(sqlite on GitHub => the_lists_have_the_estate_in_pages);
@@ -159,7 +161,7 @@ async fn a_token_applies_a_pull_once_and_follows_it(world: &mut World) {
 
     let path = format!("runs/{}", command["run"].as_str().unwrap());
     let run = until("the apply", async || {
-        Some(read(world, "ci", &path).await).filter(|it| it["state"] != "applying")
+        Some(read(world, "ci", &path).await).filter(|it| it["is_running"] == false)
     })
     .await;
     assert_eq!(
@@ -454,4 +456,22 @@ async fn the_lists_have_the_estate_in_pages(world: &mut World) {
         assert_eq!(call(world, "ci", path, None).await.0, 400, "{path}");
     }
     assert_eq!(call(world, "ci", "runs/%00", None).await.0, 404);
+}
+
+async fn a_list_that_cannot_be_whole_is_an_error(world: &mut World) {
+    add_token(world, "ci", Role::Reviewer, "");
+    begin_talking(world, "", &["app"], &[]).await;
+    for _ in 0..2 {
+        let expired = Fault::Answer(401, Vec::new(), r#"{"message": "Bad credentials"}"#.into());
+        world.traffic.inject("/repos/acme/infra", expired);
+    }
+    assert_eq!(call(world, "ci", "incidents", None).await.0, 503);
+    assert_eq!(read(world, "ci", "incidents").await["items"], json!([]));
+
+    let broken = [("planwire.yaml", "projects: 1")];
+    world.push("main", "main", "Break", &broken).await;
+    world.restart_and_settle().await;
+    let (status, answer) = call(world, "ci", "projects", None).await;
+    assert_eq!(status, 503);
+    assert_has(&answer.to_string(), &["acme/infra cannot be worked out"]);
 }

@@ -158,5 +158,11 @@ async fn home_has_the_reviews_that_are_asked_of_someone_until_they_approve(world
         world.settle().await;
         assert_eq!(reviews(world, Member::Reviewer).await, [false, true]);
         assert_eq!(reviews(world, Member::Stranger).await, [false, false]);
+
+        github
+            .request_review(pull.number, &[Role::Reviewer], &[])
+            .await;
+        world.settle().await;
+        assert_eq!(reviews(world, Member::Reviewer).await, [true, true]);
     }
 }

@@ -13,6 +13,7 @@ use crate::talk::*;
 on_github!(
     an_incident_is_triggered_acknowledged_and_resolved_under_one_key,
     events_wait_in_order_for_a_receiver_and_hold_up_nothing_else,
+    an_acknowledgement_does_not_silence_the_page_of_another_team,
     drift_is_an_event_and_pages_only_where_that_is_asked_for,
     a_rewritten_branch_pages_every_team_and_can_be_acknowledged,
 );
@@ -222,4 +223,30 @@ async fn a_rewritten_branch_pages_every_team_and_can_be_acknowledged(world: &mut
         alert.trigger["payload"]["summary"],
         "Applies are paused, as main was rewritten in acme/infra"
     );
+}
+
+async fn an_acknowledgement_does_not_silence_the_page_of_another_team(world: &mut World) {
+    let endpoints = Endpoints::start().await;
+    world.setup.tables = endpoints.pagerduty(ROUTING_KEY, "projects = ['prod']");
+    begin_talking(world, "", &["dev", "prod"], &[]).await;
+    let quota = world.path("quota");
+    let dev = running("it", &format!("test -e {quota}"));
+    let files = [
+        (
+            "planwire.yaml",
+            "projects: [{dir: prod, depends_on: [dev]}]",
+        ),
+        ("dev/main.tf", &dev),
+        ("prod/main.tf", &running("it", "false")),
+    ];
+    land(world, "Both", &files, "failure").await;
+    assert_eq!(endpoints.alerts().len(), 0);
+
+    slash(world, Member::Reviewer, "acknowledge $")
+        .await
+        .done("acknowledged");
+    std::fs::write(quota, "").unwrap();
+    slash(world, Member::Reviewer, "apply $#1").await;
+    world.settle().await;
+    assert_eq!(endpoints.alerts()[0].actions, ["trigger"]);
 }

@@ -22,6 +22,13 @@ pub(super) fn check(settings: &Settings) -> Result<(), ConfigError> {
             let advice = "an empty list matches nothing; fill it in, or leave the key out";
             check(is_empty != Some(true), key, advice)?;
         }
+        let secret_of = |it: &NotifySettings| it.secret.as_ref().and_then(Secret::signing_key);
+        let mut earlier = settings.notify[..place].iter();
+        check(
+            earlier.all(|it| it.id() != endpoint.id() || secret_of(it) == secret_of(endpoint)),
+            "secret",
+            "an earlier entry posts to this `url` with another secret; use the same one",
+        )?;
         match endpoint.kind {
             NotifyKind::Pagerduty => check_pagerduty(endpoint, check)?,
             NotifyKind::Webhook => check_webhook(endpoint, check)?,

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::Estate;
+use crate::domain::pull::Repo;
 use crate::domain::pull::run::current_run;
 use crate::domain::signed_url::RunRef;
 use crate::render::json::{self, Page};
@@ -56,25 +57,12 @@ impl<'a> Estate<'a> {
         Ok(Page { items, next_cursor })
     }
 
-    pub async fn run(&mut self, id: &str) -> Result<Option<json::RunWithProjects>> {
-        for run in [
-            RunRef::Plan(id.to_owned().into()),
-            RunRef::Apply(id.to_owned().into()),
-        ] {
-            let owner = self.tx.owner_of(&run).await?.map(|(name, _)| name);
-            if let Some(repo) = self
-                .repos
-                .iter()
-                .find(|repo| Some(&repo.name) == owner.as_ref())
-            {
-                let mut queries = self.queries(&repo.id)?;
-                return Ok(Some(json::RunWithProjects {
-                    run: queries.run_json(&run).await?,
-                    projects: queries.run_projects_json(&run).await?,
-                }));
-            }
-        }
-        Ok(None)
+    pub async fn run(&mut self, repo: &Repo, run: &RunRef) -> Result<json::RunWithProjects> {
+        let mut queries = self.queries(&repo.id)?;
+        Ok(json::RunWithProjects {
+            run: queries.run_json(run).await?,
+            projects: queries.run_projects_json(run).await?,
+        })
     }
 
     pub async fn incidents(

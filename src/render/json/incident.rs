@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use super::{Repository, Run, RunProject, Time};
 use crate::domain::pull::Repo;
 use crate::domain::rollout::incident::{self, Subject};
+use crate::render::view::excerpt;
 
 const PROJECTS_SHOWN: usize = 20;
 
@@ -25,8 +26,10 @@ pub struct Incident {
     drifted: Option<String>,
     /// The apply that it is about.
     pub run: Option<Run>,
-    /// A signed link to the page of that apply, as an alert in Slack has.
+    /// Only in an event: a signed link to the page of that apply, as an alert in Slack has.
     pub run_url: Option<String>,
+    /// Only in the event that opens it: why the apply branch cannot be read.
+    error: Option<String>,
     /// The first twenty projects that need a person.
     pub projects: Vec<RunProject>,
     more_projects: usize,
@@ -55,8 +58,13 @@ impl Incident {
             },
             run: None,
             run_url: None,
+            error: None,
             projects,
             more_projects,
         }
+    }
+
+    pub fn set_error(&mut self, error: &str) {
+        self.error = Some(excerpt(error));
     }
 }

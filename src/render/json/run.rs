@@ -25,8 +25,12 @@ pub struct Run {
     commit: String,
     created_at: Time,
     /// For a plan `planning`, `planned`, `superseded`, `discarded` or `cancelled`. For an apply
-    /// `applying`, `waiting`, `held`, `failed`, `stopped` or `applied`.
+    /// `applying`, `waiting`, `held`, `failed`, `stopped`, `superseded` (by a later
+    /// merge), `resolved` (by a person) or `applied`.
     pub state: &'static str,
+    /// Whether any of its projects is being planned or applied, or is about to be. Some can be,
+    /// although another has failed.
+    is_running: bool,
     /// What is wrong with the run as a whole.
     error: Option<String>,
 }
@@ -76,6 +80,7 @@ impl Run {
             commit: run.head.to_string(),
             created_at: Time(run.created_at),
             state: run.state.into(),
+            is_running: run.state == run::RunState::Planning,
             error: error.as_deref().map(excerpt),
         }
     }
@@ -86,6 +91,7 @@ impl Run {
         rollout: &Rollout,
         targets: &[Target],
     ) -> Self {
+        let has = |word| targets.iter().any(|target| target.state.word() == word);
         Self {
             id: rollout.id.0.clone(),
             kind: "apply",
@@ -93,7 +99,12 @@ impl Run {
             pull: pull.map(Into::into),
             commit: rollout.commit.to_string(),
             created_at: Time(rollout.created_at),
-            state: rollout.state(targets),
+            state: match rollout.state(targets) {
+                "applied" if has("resolved") => "resolved",
+                "applied" if has("superseded") => "superseded",
+                state => state,
+            },
+            is_running: has("queued") || has("running"),
             error: rollout.problem.as_deref().map(excerpt),
         }
     }

@@ -99,7 +99,7 @@ impl Picture {
             .flat_map(|(before, to)| before.iter().map(move |from| (*from, to)));
         Some(Self {
             width: boxes.iter().map(|place| place.x + BOX.0 + 1).max()?,
-            height: boxes.iter().map(|place| place.y + BOX.1 + 1).max()?,
+            height: boxes.iter().map(|place| place.y + BOX.1 + GAP.1).max()?,
             box_width: BOX.0,
             box_height: BOX.1,
             lines: pairs.map(|(from, to)| curve(&boxes[from], to)).collect(),
@@ -109,13 +109,25 @@ impl Picture {
     }
 }
 
+/// The line from one box to another. It crosses the layers between them in the gap below the first
+/// box's row, as a line that passed behind a box would seem to start there.
 fn curve(from: &Position, to: &Position) -> String {
-    let x1 = from.x + BOX.0;
-    let y1 = from.y + BOX.1 / 2;
-    let x2 = to.x;
-    let y2 = to.y + BOX.1 / 2;
-    let bend = x2.saturating_sub(GAP.0 / 2);
-    format!("M{x1} {y1} C{bend} {y1} {bend} {y2} {x2} {y2}")
+    let (x1, y1) = (from.x + BOX.0, from.y + BOX.1 / 2);
+    let (x2, y2) = (to.x, to.y + BOX.1 / 2);
+    let across_gap = |x: usize, y_start: usize, y_end: usize| {
+        let (middle, end) = (x + GAP.0 / 2, x + GAP.0);
+        format!("C{middle} {y_start} {middle} {y_end} {end} {y_end}")
+    };
+    if x2 <= x1 + GAP.0 {
+        return format!("M{x1} {y1} {}", across_gap(x1, y1, y2));
+    }
+    let between_rows = from.y + BOX.1 + GAP.1 / 2;
+    let last_gap = x2 - GAP.0;
+    format!(
+        "M{x1} {y1} {} H{last_gap} {}",
+        across_gap(x1, y1, between_rows),
+        across_gap(last_gap, between_rows, y2)
+    )
 }
 
 fn label(name: &str) -> String {

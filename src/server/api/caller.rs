@@ -57,29 +57,40 @@ impl FromRequestParts<Arc<App>> for Caller {
 }
 
 impl Caller {
-    /// Returns the repositories that it can read. A program could not tell a list with some missing from
-    /// a whole one, so that is an error.
-    pub async fn repos(&self) -> Result<Vec<Repo>, ApiError> {
-        let readable = readable_repos(&self.app, &self.logins).await?;
-        let fault = "a forge gave no answer about what this token can read; try again";
-        match readable.is_partial {
-            true => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, fault)),
+    /// Returns those of the `wanted` repositories that it can read. A program could not tell a list
+    /// with some missing from a whole one, so that is an error.
+    pub async fn repos(&self, wanted: impl Fn(&Repo) -> bool) -> Result<Vec<Repo>, ApiError> {
+        let readable = readable_repos(&self.app, &self.logins, wanted).await?;
+        // Where it can read none, the answer must not depend on whether the wanted ones exist.
+        let is_partial = match readable.repos.is_empty() {
+            true => {
+                let all = readable_repos(&self.app, &self.logins, |_| true).await?;
+                all.is_partial || readable.is_partial
+            }
+            false => readable.is_partial,
+        };
+        match is_partial {
+            true => Err(forge_is_silent()),
             false => Ok(readable.repos),
         }
     }
 
-    /// Whether it can read one repository. False if the forge gives no answer.
-    pub async fn may_read(&self, forge: &str, path: &str) -> bool {
+    pub async fn may_read(&self, forge: &str, path: &str) -> Result<bool, ApiError> {
         let Some(repo) = RepoName::new(forge, path) else {
-            return false;
+            return Ok(false);
         };
         may_see(&self.app, &self.logins, &repo, Detail::AsInSlack)
             .await
-            .unwrap_or(false)
+            .map_err(|_| forge_is_silent())
     }
 
     pub fn answer(&self, body: &impl Serialize) -> Response {
         let masked = self.app.renderer_for(None).json(body);
         ([(header::CACHE_CONTROL, "no-store")], Json(masked)).into_response()
     }
+}
+
+fn forge_is_silent() -> ApiError {
+    let fault = "a forge gave no answer about what this token can read; try again";
+    ApiError::new(StatusCode::SERVICE_UNAVAILABLE, fault)
 }

@@ -69,7 +69,9 @@ pub async fn give_command(
     let status = stored
         .finished_at
         .map_or(StatusCode::ACCEPTED, |_| StatusCode::OK);
-    Ok((status, answer(&caller, stored).await).into_response())
+    // The command has been taken, so its id is returned even while the forge is silent.
+    let may_read = may_read_answer(&caller, &stored).await.unwrap_or(false);
+    Ok((status, answer(&caller, stored, may_read)).into_response())
 }
 
 /// Returns a command that was given with the same token.
@@ -82,7 +84,8 @@ pub async fn get_command(caller: Caller, Path(id): Path<String>) -> Result<Respo
     let own = found.filter(|it| it.request.sender == sender(&caller));
     let own =
         own.ok_or_else(|| ApiError::not_found("this token has given no command with this id"))?;
-    Ok(answer(&caller, own).await)
+    let may_read = may_read_answer(&caller, &own).await?;
+    Ok(answer(&caller, own, may_read))
 }
 
 /// Returns the command's text and its idempotency key.
@@ -131,12 +134,15 @@ async fn store(caller: &Caller, text: String, key: Option<String>) -> Result<Aud
     Ok(stored)
 }
 
-async fn answer(caller: &Caller, stored: Audited) -> Response {
-    // The answer is kept, and the right to read it may not have been.
-    let may_read = match stored.repo.as_ref().and_then(|repo| repo.split_once(':')) {
+/// An answer is kept, and the right to read it may not have been.
+async fn may_read_answer(caller: &Caller, stored: &Audited) -> Result<bool, ApiError> {
+    match stored.repo.as_ref().and_then(|repo| repo.split_once(':')) {
         Some((forge, path)) => caller.may_read(forge, path).await,
-        None => true,
-    };
+        None => Ok(true),
+    }
+}
+
+fn answer(caller: &Caller, stored: Audited, may_read: bool) -> Response {
     let sealed = stored.api_answer.filter(|_| may_read);
     caller.answer(&json::Command {
         id: stored.id.0,

@@ -52,11 +52,14 @@ pub async fn list_projects(
     let (list, repos) = narrowed(&caller, list).await?;
     let mut estate = Estate::of(&caller.app, &repos).await?;
     let found = estate.projects(&query?.filter(), list.paging()).await?;
-    if let Some(unlisted) = found.repos.iter().find(|repo| !repo.is_listed) {
-        let error = format!(
-            "the projects of {} are still being worked out; try again",
-            unlisted.repository.repo
-        );
+    for repo in &found.repos {
+        let why = match &repo.error {
+            Some(error) => format!("cannot be worked out: {error}"),
+            None if !repo.is_listed => "are still being worked out; try again".to_owned(),
+            None => continue,
+        };
+        let error = format!("the projects of {} {why}", repo.repository.repo);
+        let error = caller.app.describe(&anyhow::anyhow!(error));
         return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error));
     }
     Ok(caller.answer(&found.projects))
@@ -95,11 +98,13 @@ pub async fn list_runs(caller: Caller, list: Given<ListQuery>, query: Given<RunQ
     (status = "default", description = "The request cannot be served", body = ApiError),
 ))]
 pub async fn get_run(caller: Caller, Path(id): Path<String>) -> Answer {
-    let repos = caller.repos().await?;
-    let run = Estate::of(&caller.app, &repos).await?.run(&id).await?;
-    Ok(caller.answer(
-        &run.ok_or_else(|| ApiError::not_found("this token can read no run with this id"))?,
-    ))
+    let unknown = || ApiError::not_found("this token can read no run with this id");
+    let found = caller.app.store.read().await?.find_run(&id).await?;
+    let is_owner = |repo: &Repo| found.as_ref().is_some_and(|(_, name)| *name == repo.name);
+    let repos = caller.repos(is_owner).await?;
+    let ((run, _), repo) = found.zip(repos.first()).ok_or_else(unknown)?;
+    let mut estate = Estate::of(&caller.app, &repos).await?;
+    Ok(caller.answer(&estate.run(repo, &run).await?))
 }
 
 /// Lists locks, freezes and places in the queue for a lock, oldest first.
@@ -153,8 +158,7 @@ async fn narrowed(
     list: Given<ListQuery>,
 ) -> Result<(ListQuery, Vec<Repo>), ApiError> {
     let Query(list) = list?;
-    let mut repos = caller.repos().await?;
-    repos.retain(|repo| list.wants(repo));
+    let repos = caller.repos(|repo| list.wants(repo)).await?;
     if repos.is_empty() && list.repo.is_some() {
         return Err(ApiError::not_found(
             "`repo` is not a repository that Planwire follows and this token can read",

@@ -104,7 +104,7 @@ impl FromRequestParts<Arc<App>> for Reader {
         }
         let Query::<ListQuery>(list) =
             Query::try_from_uri(&parts.uri).map_err(IntoResponse::into_response)?;
-        let readable = readable_repos(app, &logins)
+        let readable = readable_repos(app, &logins, |_| true)
             .await
             .map_err(|it| console.unavailable(&it))?;
         Ok(Self {

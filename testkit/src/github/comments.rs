@@ -94,6 +94,9 @@ impl Repo {
         });
         let review = node(review, "pull_request_url");
         pull.reviews.push(review.clone());
+        // Whoever has submitted a review no longer counts as a requested reviewer.
+        pull.requested_reviewers
+            .retain(|role| role.login() != login);
         for comment in request.body["comments"].as_array().into_iter().flatten() {
             self.add_comment(request, number, comment)?;
         }
