@@ -16,6 +16,7 @@ const PLAN_KEY: &str = "plan.key";
 const SERVER_KEY: &str = "server.key";
 const PLANS: &str = "plans";
 const APPLIES: &str = "applies";
+const CHECKOUTS: &str = "checkouts";
 const MIRRORS: &str = "mirrors";
 const PROVIDERS: &str = "providers";
 const CHANGES: &str = "changes";
@@ -45,9 +46,11 @@ impl DataDir {
         let database = root.join(DATABASE);
         let database = database.canonicalize().unwrap_or(database);
         locks.push(lock(&beside(&database, ".lock"), &database)?);
-        [PLANS, APPLIES, MIRRORS, PROVIDERS, ENGINES, CHANGES, TOKENS]
-            .iter()
-            .try_for_each(|folder| private(&root.join(folder)))?;
+        [
+            PLANS, APPLIES, CHECKOUTS, MIRRORS, PROVIDERS, ENGINES, CHANGES, TOKENS,
+        ]
+        .iter()
+        .try_for_each(|folder| private(&root.join(folder)))?;
         Ok(Self {
             host: random_once(&root, "host")?,
             root,
@@ -80,6 +83,11 @@ impl DataDir {
         Ok(path)
     }
 
+    /// Returns the folder for the checkouts that wait for their next apply.
+    pub fn checkouts(&self) -> PathBuf {
+        self.root.join(CHECKOUTS)
+    }
+
     pub fn mirrors(&self) -> PathBuf {
         self.root.join(MIRRORS)
     }
@@ -96,8 +104,10 @@ impl DataDir {
     /// be links to somewhere else.
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let database = self.database().canonicalize().unwrap_or(self.database());
-        let parts = ["", PLAN_KEY, SERVER_KEY, PLANS, APPLIES, MIRRORS, TOKENS]
-            .map(|name| self.root.join(name));
+        let parts = [
+            "", PLAN_KEY, SERVER_KEY, PLANS, APPLIES, CHECKOUTS, MIRRORS, TOKENS,
+        ]
+        .map(|name| self.root.join(name));
         parts
             .into_iter()
             .chain(["", "-wal", "-shm"].map(|ending| beside(&database, ending)))

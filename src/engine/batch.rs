@@ -9,11 +9,17 @@ use futures_util::{StreamExt, stream};
 
 /// The memory that is budgeted for one run. An engine with the AWS provider starts processes of 650
 /// MB.
-const MEMORY_OF_A_RUN: u64 = 1536 << 20;
+pub(super) const MEMORY_OF_A_RUN: u64 = 1536 << 20;
 
 /// Returns how many engines run at a time by default: one for each core, or fewer if the memory of
 /// the machine or of its container would not hold that many.
 pub fn default_parallelism() -> NonZeroUsize {
+    let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+    parallelism_for(cores, total_memory())
+}
+
+/// Returns the bytes of memory that the machine or its container has, if that is known.
+pub fn total_memory() -> Option<u64> {
     let read = |file| std::fs::read_to_string(file).unwrap_or_default();
     let group = read("/proc/self/cgroup".to_owned());
     let own = group
@@ -27,19 +33,21 @@ pub fn default_parallelism() -> NonZeroUsize {
         .chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".into()])
         .map(read)
         .collect();
-    let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-    parallelism_for(cores, &read("/proc/meminfo".to_owned()), &limits)
+    memory_in(&read("/proc/meminfo".to_owned()), &limits)
 }
 
-fn parallelism_for(cores: NonZeroUsize, meminfo: &str, limits: &[String]) -> NonZeroUsize {
+fn memory_in(meminfo: &str, limits: &[String]) -> Option<u64> {
     let machine = meminfo
         .strip_prefix("MemTotal:")
         .and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok());
-    let memory = limits
+    limits
         .iter()
         .filter_map(|bytes| bytes.trim().parse().ok())
         .chain(machine.map(|kib| kib << 10))
-        .min();
+        .min()
+}
+
+fn parallelism_for(cores: NonZeroUsize, memory: Option<u64>) -> NonZeroUsize {
     let runs = memory
         .and_then(|bytes: u64| usize::try_from(bytes / MEMORY_OF_A_RUN).ok())
         .unwrap_or(usize::MAX);
@@ -85,7 +93,7 @@ mod tests {
     #[test]
     fn the_smallest_of_cores_memory_and_a_containers_limit_decides() {
         let on_eight_cores = |meminfo, limit: &str| {
-            parallelism_for(8.try_into().unwrap(), meminfo, &[limit.into()]).get()
+            parallelism_for(8.try_into().unwrap(), memory_in(meminfo, &[limit.into()])).get()
         };
         assert_eq!(on_eight_cores("", ""), 8);
         assert_eq!(on_eight_cores("MemTotal:  8000000 kB\n", "max\n"), 5);

@@ -22,11 +22,12 @@ mod stacks;
 pub mod supervised;
 mod supervisor;
 mod toolchain;
+mod tuning;
 mod variable_args;
 mod wrapper;
 
 pub use self::apply::{ApplyFolder, ApplyOutcome, PreparedApply};
-pub use self::batch::{default_parallelism, in_parallel};
+pub use self::batch::{default_parallelism, in_parallel, total_memory};
 pub use self::conftest::{check_policy, fingerprint_of_policy};
 pub use self::environment::Environment;
 pub use self::environment::credential_files::HashedPath;
@@ -36,7 +37,7 @@ pub use self::init::LastInits;
 pub use self::plan::{Planned, Planner, SavedPlan, Task};
 pub use self::process::RunLimits;
 pub use self::process::command_env::CommandEnv;
-pub use self::process::lifeline::REAP_COMMAND;
+pub use self::process::lifeline::{REAP_COMMAND, end_processes_in, has_processes_in};
 pub use self::process::run_folder::{RunFolder, free_mib};
 pub use self::process::supervisor_args::SUPERVISE_COMMAND;
 pub use self::progress::Progress;
@@ -51,4 +52,5 @@ pub use self::toolchain::binary::{
     only_one_installed, version_of,
 };
 pub use self::toolchain::download::Releases;
+pub use self::tuning::Tuning;
 pub use self::wrapper::{CustomWorkflow, STEPS_COMMAND, is_shim, run_shim, run_steps};

@@ -49,6 +49,32 @@ impl Checkout {
         Ok(checkout)
     }
 
+    /// Does what `create` does, at a `root` that has some of the files of an earlier checkout and
+    /// nothing else. `index` is the index of that checkout. Only what is missing or different is
+    /// written.
+    pub async fn update(
+        root: &Path,
+        source: &Objects,
+        commit: &CommitId,
+        index: &Path,
+    ) -> Result<Self> {
+        let checkout = Self {
+            root: root.to_owned(),
+            objects: Objects::borrowing(root, source).await?,
+        };
+        tokio::fs::rename(index, checkout.index()).await?;
+        checkout
+            .git("checkout")
+            .args(["--quiet", "--force", "--detach", commit.as_str()])
+            .run()
+            .await?;
+        Ok(checkout)
+    }
+
+    pub fn index(&self) -> PathBuf {
+        self.objects.git_dir.join("index")
+    }
+
     pub async fn merge(&self, head: &CommitId) -> Result<Merged> {
         let options = [
             "--quiet",
@@ -195,6 +221,16 @@ impl Checkout {
 }
 
 impl Objects {
+    /// Whether two commits are known to have the same `.gitattributes`. Those decide what is written
+    /// for a file, such as its line endings, and git does not write it again when they change.
+    pub async fn have_same_attributes(&self, a: &CommitId, b: &CommitId) -> bool {
+        let diff = self
+            .git("diff-tree")
+            .args(["--quiet", "-r", a.as_str(), b.as_str()]);
+        let diff = diff.args(["--", ":(glob,icase)**/.gitattributes"]);
+        a == b || diff.run().await.is_ok()
+    }
+
     /// Creates a repository at `root` that can read everything in `source`, and writes only to
     /// itself.
     pub(super) async fn borrowing(root: &Path, source: &Objects) -> Result<Self> {

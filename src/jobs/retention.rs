@@ -63,7 +63,7 @@ async fn rows(app: &App) -> Result<()> {
 }
 
 async fn folders(app: &App) -> Result<()> {
-    app.runner.delete_unused_providers().await?;
+    app.runner.delete_unused().await?;
     for folder in app.runner.attempts()? {
         // Asked first: once nothing runs there, no attempt can come to be recorded for it.
         let is_running = folder.is_running();

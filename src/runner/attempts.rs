@@ -3,10 +3,12 @@
 //! The folder is the only record of how an apply went, so it outlives an error and a restart.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
+use super::checkout_pool::{CheckoutPool, Loan};
 use super::context::Runner;
 use super::held_plans::FreshPlan;
 use super::host::Host;
@@ -23,6 +25,7 @@ pub(super) const NO_FILE: &str = "a plan that has failed cannot be applied";
 pub struct AttemptFolder<'a> {
     path: PathBuf,
     own_secrets: &'a Secrets,
+    checkouts: Option<Arc<CheckoutPool>>,
 }
 
 impl FreshPlan {
@@ -39,6 +42,7 @@ impl FreshPlan {
     /// Keeps the folder on disk when the plan is dropped. Call it just before the attempt commits.
     pub fn keep_folder(&mut self) {
         self.workdir.folder.keep();
+        self.workdir.loan.iter_mut().for_each(Loan::keep);
     }
 
     fn file(&self) -> Result<&SavedPlan> {
@@ -104,6 +108,7 @@ impl Runner {
         AttemptFolder {
             path: folder.into(),
             own_secrets: &self.own_secrets,
+            checkouts: self.folders.checkouts.clone(),
         }
     }
 
@@ -152,7 +157,13 @@ impl AttemptFolder<'_> {
     }
 
     pub async fn delete(self) -> Result<()> {
-        let path = self.path;
-        Ok(tokio::task::spawn_blocking(move || RunFolder::remove(&path)).await?)
+        let Self {
+            path, checkouts, ..
+        } = self;
+        let delete = move || {
+            checkouts.iter().for_each(|pool| pool.give_back(&path));
+            RunFolder::remove(&path);
+        };
+        Ok(tokio::task::spawn_blocking(delete).await?)
     }
 }

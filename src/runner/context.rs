@@ -76,7 +76,11 @@ impl Runner {
         programs: Programs,
         data_dir: &DataDir,
     ) -> Result<Self> {
-        let folders = RunFolders::open(data_dir, settings.limits.free_disk_mib)?;
+        let parallelism = settings
+            .engine
+            .parallelism
+            .unwrap_or_else(engine::default_parallelism);
+        let folders = RunFolders::open(data_dir, settings.limits.free_disk_mib, parallelism.get())?;
         let own_secrets = settings.own_secrets();
         let environment = Environment::for_server(variables, &settings, &own_secrets);
         let mut sandbox = sandbox::configure(&settings, variables, data_dir)?;
@@ -97,10 +101,6 @@ impl Runner {
             environment.clone(),
             limits,
         )?);
-        let parallelism = settings
-            .engine
-            .parallelism
-            .unwrap_or_else(engine::default_parallelism);
         let pipeline = Pipeline {
             terragrunt: programs.terragrunt,
             conftest: programs.conftest,
@@ -178,9 +178,15 @@ impl Runner {
         self.tokens.keep_renewing(host, lifetime).await
     }
 
-    pub async fn delete_unused_providers(&self) -> Result<()> {
+    /// Deletes the providers and the checkouts that no run has used for long.
+    pub async fn delete_unused(&self) -> Result<()> {
         let providers = self.providers.clone();
-        Ok(tokio::task::spawn_blocking(move || providers.delete_unused(PROVIDER_LIFETIME)).await?)
+        let checkouts = self.folders.checkouts.clone();
+        let delete = move || {
+            providers.delete_unused(PROVIDER_LIFETIME);
+            checkouts.iter().for_each(|pool| pool.delete_old());
+        };
+        Ok(tokio::task::spawn_blocking(delete).await?)
     }
 }
 

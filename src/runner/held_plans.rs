@@ -13,7 +13,7 @@ use crate::domain::commit::CommitId;
 use crate::domain::project::Project;
 use crate::domain::pull::RepoName;
 use crate::domain::pull::run_context::RunContext;
-use crate::engine::Planned;
+use crate::engine::{Planned, end_processes_in};
 use crate::projects::Catalog;
 
 const LIFETIME: Duration = Duration::from_secs(3600);
@@ -46,7 +46,7 @@ struct Held {
 impl HeldPlans {
     /// Keeps a plan's files, and ends whatever its run has left running.
     pub fn keep(&self, repo: &RepoName, plan: PlanId, fresh: FreshPlan) {
-        fresh.workdir.folder.end_processes();
+        end_processes_in(fresh.workdir.folder.path());
         let mut all = self.0.lock();
         all.push(Held {
             repo: repo.clone(),

@@ -12,6 +12,7 @@
 mod attempts;
 mod cache;
 pub mod checkout;
+mod checkout_pool;
 mod context;
 mod discovery;
 mod fetcher;

@@ -26,7 +26,7 @@ use crate::domain::pull::run_context::Purpose;
 use crate::engine;
 use crate::engine::{
     CommandEnv, CustomWorkflow, Engines, Environment, LastInits, Planned, Planner, Progress,
-    Providers, RunLimits,
+    Providers, RunLimits, Tuning,
 };
 
 /// The programs and caches that all plans share.
@@ -40,6 +40,8 @@ pub struct Pipeline {
     pub(super) providers: Option<Arc<Providers>>,
     pub(super) last_inits: LastInits,
     pub(super) slots: Slots,
+    /// The bytes of memory that there are for each slot, if that is known.
+    pub(super) memory_per_slot: Option<u64>,
     pub(super) run_times: RunTimes,
 }
 
@@ -102,6 +104,7 @@ impl Pipeline {
             providers: None,
             last_inits: LastInits::lasting(Duration::ZERO),
             slots: Slots::new(parallelism),
+            memory_per_slot: engine::total_memory().map(|all| all / parallelism.get() as u64),
             run_times: RunTimes::default(),
         }
     }
@@ -129,11 +132,16 @@ impl Pipeline {
                 log.save(progress.text()).await;
             }
         };
-        let try_once = || async { Ok(watching(planner.plan(&request.project), save_log).await) };
+        let try_once = |is_retry: bool| {
+            let mut planner = planner.clone();
+            // The cloud may have throttled the first try.
+            planner.tuning.raises_parallelism &= !is_retry;
+            async move { Ok(watching(planner.plan(&request.project), save_log).await) }
+        };
         // A look-ahead rewrites its checkout, so its caller has to try again in a new one.
         let mut planned = match request.look_ahead.is_empty() {
             true => with_retries(cancel, try_once).await?,
-            false => try_once().await?,
+            false => try_once(false).await?,
         };
         if request.run.is_some() && !cancel.is_cancelled() {
             self.run_times
@@ -188,6 +196,10 @@ impl Pipeline {
             custom: setup.workflow.clone(),
             environment: setup.environment.clone(),
             limits: setup.limits.clone(),
+            tuning: Tuning {
+                memory: self.memory_per_slot,
+                raises_parallelism: request.raises_parallelism,
+            },
             key: setup.key.clone(),
             server_variables: setup.server_variables.clone(),
             volatile: setup.volatile.clone(),

@@ -38,6 +38,8 @@ pub struct PlanRequest {
     /// The pull whose last `init` of the project may be used again.
     pub reuses_init_of: Option<PullId>,
     pub checks_policies: bool,
+    /// Whether to refresh more resources at a time than the engine would by default.
+    pub raises_parallelism: bool,
     /// The planned outputs of other projects to plan with. A request that has any needs a checkout
     /// to itself.
     pub look_ahead: Vec<Upstream>,
@@ -65,6 +67,7 @@ impl PlanRequest {
             key_id: None,
             reuses_init_of: None,
             checks_policies: true,
+            raises_parallelism: false,
             look_ahead: Vec::new(),
         }
     }
@@ -105,6 +108,7 @@ mod tests {
             key_id: Some("key".into()),
             reuses_init_of: Some(pull.id.clone()),
             checks_policies: true,
+            raises_parallelism: true,
             look_ahead: Vec::new(),
             run_context: RunContext {
                 asker: Some("reviewer".into()),

@@ -16,15 +16,16 @@ pub(super) const PAUSES: [Duration; 3] = [
     Duration::from_secs(18),
 ];
 
+/// `try_once` is told whether an earlier try has failed.
 pub async fn with_retries<F>(
     cancel: &CancellationToken,
-    try_once: impl Fn() -> F,
+    try_once: impl Fn(bool) -> F,
 ) -> Result<Planned>
 where
     F: Future<Output = Result<Planned>>,
 {
     let may_pass = |report: &Report| report.class == Class::Failed && is_transient(&report.text);
-    let mut planned = try_once().await?;
+    let mut planned = try_once(false).await?;
     for pause in PAUSES {
         if !may_pass(&planned.outcome.report)
             || cancel
@@ -35,7 +36,7 @@ where
             break;
         }
         tracing::info!("planning again after a passing failure");
-        planned = try_once().await?;
+        planned = try_once(true).await?;
         planned.outcome.report.was_retried = true;
     }
     Ok(planned)

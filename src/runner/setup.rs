@@ -166,6 +166,15 @@ impl<'a> RepoRunner<'a> {
         self.digest(subject, &self.plan_environment(project))
     }
 
+    /// Returns a digest that two projects share only if their plans and their applies get the same
+    /// variables.
+    pub(super) fn apply_env_digest(self, project: &ProjectKey) -> String {
+        self.digest(
+            self.plan_env_digest(project),
+            &self.apply_environment(project),
+        )
+    }
+
     /// Returns a digest of all that decides what a plan of the project can reach.
     pub(super) fn credentials_digest(self, project: &Project) -> String {
         let workflow = self

@@ -1,10 +1,11 @@
 //! A checkout in a folder of its own.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 
+use super::checkout_pool::{CheckoutPool, Loan};
 use super::request::Source;
 use super::server::WantedTask;
 use super::tokens::TokenFolder;
@@ -15,6 +16,8 @@ use crate::projects::Stack;
 
 /// A checkout that is ready for engines. Dropping it deletes it.
 pub struct Workdir {
+    /// It comes before `folder`, so that it is dropped while the files are still there.
+    pub(super) loan: Option<Loan>,
     pub(super) folder: RunFolder,
     /// The token of the plan that was made here for an apply.
     pub(super) token: OnceLock<TokenFolder>,
@@ -32,6 +35,7 @@ pub struct Workdir {
 /// Git is only ever run in one of these. A hook or an engine could have set a checkout up to run
 /// anything, and git runs outside the sandbox.
 pub struct CleanWorkdir {
+    loan: Option<Loan>,
     folder: RunFolder,
     checkout: Checkout,
     source: Source,
@@ -64,6 +68,7 @@ impl CleanWorkdir {
         };
         Ok(match merged {
             Merged::Cleanly(commit) => Ok(Self {
+                loan: None,
                 folder,
                 checkout,
                 commit,
@@ -73,11 +78,30 @@ impl CleanWorkdir {
         })
     }
 
+    /// Checks a commit out with the files of an earlier run that had the same `key`, if there are any.
+    pub(super) async fn from_pool(
+        folder: RunFolder,
+        pool: &Arc<CheckoutPool>,
+        key: String,
+        objects: &Objects,
+        commit: &CommitId,
+    ) -> Result<Self> {
+        let (checkout, loan) = pool.check_out(&folder, key, objects, commit).await?;
+        Ok(Self {
+            loan: Some(loan),
+            folder,
+            checkout,
+            source: Source::commit(commit),
+            commit: commit.clone(),
+        })
+    }
+
     /// Adds the submodules and LFS files, and turns this into a `Workdir`, in which git may not be
     /// run.
     pub async fn complete(self, sources: &dyn Sources) -> Result<(Workdir, Contents)> {
         let contents = self.checkout.complete(&self.commit, sources).await?;
         let workdir = Workdir {
+            loan: self.loan,
             source: Some(self.source),
             missing: contents.missing.iter().map(|it| it.path.clone()).collect(),
             ..Workdir::new(self.folder)
@@ -94,6 +118,7 @@ impl CleanWorkdir {
 impl Workdir {
     pub(super) fn new(folder: RunFolder) -> Self {
         Self {
+            loan: None,
             folder,
             token: OnceLock::new(),
             source: None,

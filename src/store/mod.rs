@@ -14,6 +14,7 @@ mod events;
 mod history;
 mod incidents;
 mod jobs;
+mod last_plans;
 mod links;
 mod lists;
 mod locks;

@@ -118,7 +118,7 @@ impl Tx {
 
     pub async fn save_run(&mut self, run: &Run) -> Result<()> {
         let sql = "UPDATE runs SET state = $2, problem = $3, removed = $4, stale = $5, visible_at = $6, summary = $7,
-                                   changed_files = $8, omissions = $9, orphans = $10
+                                   changed_files = $8, omissions = $9, orphans = $10, early_plans = $11
                    WHERE id = $1";
         let update = query(sql)
             .bind(&run.id.0)
@@ -130,7 +130,8 @@ impl Tx {
             .bind(run.summary)
             .bind(optional_json(run.changed_files.as_ref())?)
             .bind(json(&run.skipped)?)
-            .bind(json(&run.orphans)?);
+            .bind(json(&run.orphans)?)
+            .bind(json(&run.early_plans)?);
         self.execute(update).await.map(drop)
     }
 
@@ -192,6 +193,7 @@ fn read(row: &AnyRow) -> Result<Run> {
         problem: row.json("problem")?,
         removed: row.json("removed")?,
         orphans: row.json("orphans")?,
+        early_plans: row.json("early_plans")?,
         stale: row.flag("stale")?,
         visible_at: row.try_get("visible_at")?,
         summary: row.try_get("summary")?,

@@ -5,6 +5,7 @@
 
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::State;
@@ -34,6 +35,7 @@ pub struct Moto {
 struct Front {
     moto_url: String,
     turn: tokio::sync::Mutex<()>,
+    latency: Mutex<Duration>,
     denied: Mutex<Vec<String>>,
     /// The ids of the keys that can only read.
     readers: Mutex<Vec<String>>,
@@ -72,6 +74,7 @@ impl Moto {
         let front = Arc::new(Front {
             moto_url,
             turn: Default::default(),
+            latency: Mutex::default(),
             denied: Mutex::default(),
             readers: Mutex::new(vec![READER.to_owned()]),
         });
@@ -86,6 +89,11 @@ impl Moto {
             front,
             _process: process,
         }
+    }
+
+    /// Makes each call take this much longer, as one to a real cloud does.
+    pub fn set_latency(&self, latency: Duration) {
+        *self.front.latency.lock().unwrap() = latency;
     }
 
     /// Those with which AWS's tools reach this mock, and look nothing up anywhere else.
@@ -222,6 +230,8 @@ async fn pass_on(
     for name in ["expect", "transfer-encoding", "content-length"] {
         headers.remove(name);
     }
+    let latency = *front.latency.lock().unwrap();
+    tokio::time::sleep(latency).await;
     let _turn = front.turn.lock().await;
     let request = http()
         .request(method, format!("{}{uri}", front.moto_url))

@@ -71,24 +71,12 @@ impl Planwire {
         kill_process(self.pid(), signal).unwrap();
     }
 
-    /// Its own, without that of git or the engines.
-    pub fn cpu_seconds(&self) -> f64 {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap();
-        let ticks = stat
-            .rsplit_once(") ")
-            .unwrap()
-            .1
-            .split(' ')
-            .skip(11)
-            .take(2);
-        ticks
-            .map(|ticks| ticks.parse::<f64>().unwrap())
-            .sum::<f64>()
-            / 100.0
+    pub fn cpu_seconds(&self) -> CpuSeconds {
+        CpuSeconds::of(self.process.id())
     }
 
-    /// Resident, in MiB: now, and at its peak.
-    pub fn memory(&self) -> [f64; 2] {
+    /// Resident, in MiB: now, at its peak, and now without the pages of its binary and libraries.
+    pub fn memory(&self) -> [f64; 3] {
         let status =
             std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
         let kib = |name| {
@@ -102,7 +90,7 @@ impl Planwire {
                 .parse::<f64>()
                 .unwrap()
         };
-        ["VmRSS:", "VmHWM:"].map(|name| kib(name) / 1024.0)
+        ["VmRSS:", "VmHWM:", "RssAnon:"].map(|name| kib(name) / 1024.0)
     }
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
@@ -115,5 +103,29 @@ impl Drop for Planwire {
     fn drop(&mut self) {
         self.process.kill().ok();
         self.process.wait().ok();
+    }
+}
+
+/// The processor time that a process has used.
+#[derive(Clone, Copy)]
+pub struct CpuSeconds {
+    pub own: f64,
+    /// That of the processes that it has started and waited for, and of theirs.
+    pub children: f64,
+}
+
+impl CpuSeconds {
+    pub fn of(process: u32) -> Self {
+        let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+        let fields = Vec::from_iter(stat.rsplit_once(") ").unwrap().1.split(' '));
+        let seconds = |at: usize| fields[at].parse::<f64>().unwrap() / 100.0;
+        Self {
+            own: seconds(11) + seconds(12),
+            children: seconds(13) + seconds(14),
+        }
+    }
+
+    pub fn total(self) -> f64 {
+        self.own + self.children
     }
 }

@@ -460,7 +460,7 @@ async fn the_lists_have_the_estate_in_pages(world: &mut World) {
 
 async fn a_list_that_cannot_be_whole_is_an_error(world: &mut World) {
     add_token(world, "ci", Role::Reviewer, "");
-    begin_talking(world, "", &["app"], &[]).await;
+    begin_talking(world, "", &["app"], &[("planwire.yaml", "projects: 1")]).await;
     for _ in 0..2 {
         let expired = Fault::Answer(401, Vec::new(), r#"{"message": "Bad credentials"}"#.into());
         world.traffic.inject("/repos/acme/infra", expired);
@@ -468,9 +468,6 @@ async fn a_list_that_cannot_be_whole_is_an_error(world: &mut World) {
     assert_eq!(call(world, "ci", "incidents", None).await.0, 503);
     assert_eq!(read(world, "ci", "incidents").await["items"], json!([]));
 
-    let broken = [("planwire.yaml", "projects: 1")];
-    world.push("main", "main", "Break", &broken).await;
-    world.restart_and_settle().await;
     let (status, answer) = call(world, "ci", "projects", None).await;
     assert_eq!(status, 503);
     assert_has(&answer.to_string(), &["acme/infra cannot be worked out"]);

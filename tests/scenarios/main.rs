@@ -75,6 +75,7 @@ mod set_up;
 mod several;
 mod simulation;
 mod slack_types;
+mod speed;
 mod stacks;
 mod stages;
 mod start_up;

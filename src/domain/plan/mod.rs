@@ -10,6 +10,7 @@ pub mod engine_args;
 mod identity;
 mod json;
 mod key;
+pub mod last_plan;
 pub mod look_ahead;
 pub mod operation;
 mod outcome;

@@ -26,6 +26,8 @@ pub struct PlanDetails {
     pub local_state: Option<PathBuf>,
     /// The outputs that the plan changes. Unlike the rest, they may be secret.
     pub outputs: PlannedOutputs,
+    /// How many resources it refreshed.
+    pub refreshed: usize,
 }
 
 impl PlanOutcome {

@@ -50,6 +50,7 @@ pub fn outcome_of(changes: &[Value]) -> PlanOutcome {
             },
             local_state: None,
             outputs: Default::default(),
+            refreshed: 0,
         }),
     }
 }

@@ -13,8 +13,9 @@ const MAX_OUTPUT: usize = 2 << 20;
 pub(super) const CUT: &str =
     "… The rest of the engine's output is left out, as it is over 2 MiB.\n";
 
+const REFRESHING: &str = ": Refreshing state...";
 const PROGRESS: &[&str] = &[
-    ": Refreshing state...",
+    REFRESHING,
     ": Reading...",
     ": Still reading...",
     ": Read complete after ",
@@ -35,6 +36,16 @@ pub fn read(file: &Path) -> String {
     super::files::open_record(file)
         .map(|file| without_noise(BufReader::new(file)))
         .unwrap_or_default()
+}
+
+/// Counts the resources that a plan has refreshed, by the start of its output.
+pub(super) fn count_refreshed(file: &Path) -> usize {
+    let count = |file: std::fs::File| {
+        let lines = BufReader::new(file.take(MAX_OUTPUT as u64)).lines();
+        let lines = lines.map_while(Result::ok);
+        lines.filter(|line| line.contains(REFRESHING)).count()
+    };
+    super::files::open_record(file).map_or(0, count)
 }
 
 fn without_noise(mut output: impl BufRead) -> String {

@@ -54,7 +54,7 @@ impl Planner {
             }
             Purpose::ForApply => None,
         };
-        let from_environment = ["TF_CLI_ARGS", "TF_CLI_ARGS_plan"]
+        let from_environment = ["TF_CLI_ARGS_plan", "TF_CLI_ARGS"]
             .map(|it| engine.environment.get(it).unwrap_or_default());
         let flag = local_execution_flag(&[&from_environment, args].concat().join(" "));
         let mut args = args.to_vec();

@@ -159,6 +159,7 @@ impl Planner {
             backend: state,
             local_state,
             outputs: PlannedOutputs::of(&json, &redactor),
+            refreshed: output::count_refreshed(&planning.stdout),
         };
         let saved = SavedPlan {
             masks: self.masks(),

@@ -30,6 +30,7 @@ use super::progress::{Progress, Redaction};
 use super::providers::Providers;
 use super::source::{declared_secrets, secrets_in_code};
 use super::toolchain::{Chosen, Engines, binary};
+use super::tuning::Tuning;
 use super::variable_args::VariableArgs;
 use super::wrapper::{CustomWorkflow, EnginePlan, PlanRun, Wrapper, masked};
 use super::{files, look_ahead, sandbox, wrapper};
@@ -94,6 +95,7 @@ pub struct Planner {
     /// Where the plan reports its progress. `None` if nobody is watching.
     pub progress: Option<Progress>,
     pub limits: RunLimits,
+    pub tuning: Tuning,
     pub cancel: CancellationToken,
 }
 
@@ -500,12 +502,13 @@ impl Planner {
 
     fn engine_for(&self, binary: PathBuf, dir: PathBuf) -> Result<Engine> {
         let scratch = tempfile::tempdir_in(&self.scratch)?.keep();
-        let environment = match self.limits.sandbox {
+        let mut environment = match self.limits.sandbox {
             Some(_) => self
                 .environment
                 .kept_to(&run_folder::temp_of(&self.scratch)),
             None => self.environment.clone(),
         };
+        self.tuning.apply_to(&mut environment);
         Ok(Engine {
             binary,
             dir,

@@ -71,6 +71,7 @@ impl Planner {
             backend: id,
             local_state: None,
             outputs: PlannedOutputs::default(),
+            refreshed: 0,
         };
         let saved = SavedPlan {
             repair: Some(command(

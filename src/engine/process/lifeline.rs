@@ -40,6 +40,12 @@ impl Lifeline {
     }
 }
 
+/// Whether the commands in `folder` have left anything running.
+pub fn has_processes_in(folder: &Path) -> bool {
+    let lifelines = LIFELINES.lock();
+    lifelines.iter().any(|it| it.folder.starts_with(folder))
+}
+
 /// Has the reapers kill all that the commands in `folder` have left running, and returns once that
 /// is dead.
 pub fn end_processes_in(folder: &Path) {

@@ -48,18 +48,16 @@ impl RunFolder {
     }
 
     pub fn checkout(&self) -> PathBuf {
-        self.path.join("checkout")
+        Self::checkout_in(&self.path)
+    }
+
+    pub fn checkout_in(path: &Path) -> PathBuf {
+        path.join("checkout")
     }
 
     /// Has the folder stay on disk when this value is dropped.
     pub fn keep(&mut self) {
         self.is_kept = true;
-    }
-
-    /// Kills what the run has left running, and keeps its files. It is for a run that is over, and
-    /// whose files are still needed.
-    pub fn end_processes(&self) {
-        lifeline::end_processes_in(&self.path);
     }
 
     /// Kills what a run has left running, and deletes its folder. A failure is only logged, as the

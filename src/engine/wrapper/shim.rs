@@ -235,7 +235,7 @@ impl Shim<'_> {
                 .map(|arg| arg.to_string_lossy().into_owned()),
         );
         if backend.is_ok_and(|backend| backend.is_hcp()) {
-            let from_environment = ["TF_CLI_ARGS", "TF_CLI_ARGS_plan"]
+            let from_environment = ["TF_CLI_ARGS_plan", "TF_CLI_ARGS"]
                 .map(|name| std::env::var(name).unwrap_or_default());
             more_args.extend(local_execution_flag(
                 &[&from_environment[..], &args].concat().join(" "),

@@ -62,10 +62,10 @@ impl Applying<'_> {
             base: base.clone(),
             head: head.cloned(),
         };
-        let Ok(clean) = runner.check_out_for_apply(&source).await? else {
+        let key = &self.target.project.key;
+        let Ok(clean) = runner.check_out_for_apply(&source, key).await? else {
             return Ok(Err(self.target.stopped(Stop::NotReady)));
         };
-        let key = &self.target.project.key;
         let discovery = match runner.discover_in(clean, &run_context, Some(key)).await? {
             Err(ManifestError::Hook(error) | ManifestError::Stack(error)) => {
                 return Ok(Err(TargetState::Failed(Failure::new(

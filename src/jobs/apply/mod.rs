@@ -185,6 +185,10 @@ impl Applying<'_> {
         tx.finish_plan(&plan, report, fresh.planned.outcome.effects())
             .await?;
         tx.set_fresh_plan(&self.target.id, &plan).await?;
+        if fresh.run_context.args.is_empty() && self.target.repair().is_none() {
+            tx.update_last_plan(&repo.id, key, &fresh.planned.outcome)
+                .await?;
+        }
 
         let Some(details) = details else {
             let failure = Failure::new(FailureKind::Plan, report.text.clone());

@@ -72,7 +72,7 @@ impl<'a> Applying<'a> {
         Ok(Prepared::Fresh(Box::new(
             match self.confirmed_file(repo).await? {
                 Some(fresh) => fresh,
-                None => self.plan(code, cancel).await?,
+                None => self.plan(repo, code, cancel).await?,
             },
         )))
     }
@@ -145,7 +145,12 @@ impl<'a> Applying<'a> {
         Ok((!is_void && is_latest).then_some(fresh))
     }
 
-    async fn plan(&self, code: PreparedCode, cancel: &CancellationToken) -> Result<FreshPlan> {
+    async fn plan(
+        &self,
+        repo: &Repo,
+        code: PreparedCode,
+        cancel: &CancellationToken,
+    ) -> Result<FreshPlan> {
         let PreparedCode {
             commit,
             run_context,
@@ -159,20 +164,19 @@ impl<'a> Applying<'a> {
             .config
             .volatile
             .clone_from(&self.target.project.config.volatile);
-        let keys = &self.ctx.app.keys;
-        let reviewed = match self
-            .target
-            .reviewed_plan
-            .as_ref()
-            .filter(|_| !keys.former.is_empty())
-        {
-            Some(plan) => self.ctx.read().await?.effects(plan).await?,
-            None => None,
+        let mut tx = self.ctx.read().await?;
+        let reviewed = match &self.target.reviewed_plan {
+            Some(plan) if !self.ctx.app.keys.former.is_empty() => tx.effects(plan).await?,
+            _ => None,
         };
+        let last_plan = tx.last_plan(&repo.id, &project.key).await?;
+        let raises_parallelism = last_plan.may_raise_parallelism(tx.now);
+        drop(tx);
         let request = PlanRequest {
             run: Some(RunRef::Apply(self.target.rollout.clone())),
             key_id: reviewed.map(|effects| effects.key_id),
             checks_policies: !self.target.is_refresh() && self.target.repair().is_none(),
+            raises_parallelism,
             task: self
                 .target
                 .repair()

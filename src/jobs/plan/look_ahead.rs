@@ -154,7 +154,7 @@ impl Planning<'_> {
         };
         // The code is rewritten, so each try has a checkout to itself.
         let checkout = Mutex::new(SharedWorkdir::default());
-        let try_once = || async {
+        let try_once = |_| async {
             let alone = SharedWorkdir::default();
             *checkout.lock() = alone.clone();
             self.runner()

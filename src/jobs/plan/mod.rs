@@ -1,21 +1,25 @@
 //! Plans the head of an open pull, merged into its base.
 
+mod early_plan;
 mod inputs;
 mod look_ahead;
 mod orphans;
 mod skipped;
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
 
 use self::inputs::{Expected, PlanInput};
 use super::hooks;
 use crate::app::repo_context::RepoContext;
+use crate::domain::plan::last_plan::LastPlan;
 use crate::domain::plan::{Class, engine_args};
-use crate::domain::project::Project;
+use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::Repo;
 use crate::domain::pull::run::{Problem, ProjectPlan, Run, RunScope, RunState};
 use crate::domain::pull::run_context::RunContext;
@@ -25,7 +29,7 @@ use crate::domain::remote::rate_limit::progress_interval;
 use crate::domain::rollout::holder::LockKind;
 use crate::domain::rollout::lock::Lock;
 use crate::domain::signed_url::RunRef;
-use crate::domain::{PullId, RunId, later};
+use crate::domain::{PullId, RunId, Timestamp, later};
 use crate::engine::in_parallel;
 use crate::git::{Assessment, Difference};
 use crate::notify::Audience;
@@ -64,6 +68,8 @@ struct Planning<'a> {
     /// How many projects are still to be planned.
     unplanned: AtomicUsize,
     outputs: look_ahead::Outputs,
+    last_plans: HashMap<ProjectKey, LastPlan>,
+    began_at: Timestamp,
 }
 
 /// Plans the pull's latest run, or else the run `aside`.
@@ -93,7 +99,12 @@ pub async fn plan(
     };
     let key_id = earlier.map(|effects| effects.key_id);
     let cancel = ctx.app.stopping.child_token();
-    let last_progress = AtomicI64::new(tx.now);
+    let began_at = tx.now;
+    let repo = tx
+        .repo(ctx.name)
+        .await?
+        .context("the repository is not stored")?;
+    let last_plans = tx.last_plans(&repo.id).await?;
     drop(tx);
     tracing::Span::current()
         .record("pull", current.number)
@@ -111,7 +122,9 @@ pub async fn plan(
         key_id,
         may_reuse,
         cancel,
-        last_progress,
+        last_progress: AtomicI64::new(began_at),
+        last_plans,
+        began_at,
         unplanned: AtomicUsize::new(0),
         outputs: look_ahead::Outputs::default(),
     };
@@ -215,17 +228,23 @@ impl Planning<'_> {
             missing: &missing,
             stacks: &stacks,
         };
-        let to_make = plans.iter().filter(|plan| plan.report.is_none());
-        self.unplanned
-            .store(to_make.clone().count(), Ordering::Relaxed);
+        let mut to_make = Vec::from_iter(plans.iter().filter(|plan| plan.report.is_none()));
+        // A long plan that started last would keep the run waiting while other slots were idle.
+        to_make.sort_by_key(|plan| Reverse(self.last_plan(&plan.project).resources));
+        self.unplanned.store(to_make.len(), Ordering::Relaxed);
         let shared = workdirs.share_out(
             &first,
-            &Vec::from_iter(to_make.clone().map(|plan| &plan.project.key)),
+            &Vec::from_iter(to_make.iter().map(|plan| &plan.project.key)),
         );
-        let work = to_make.zip(shared).map(|(plan, shared)| {
+        let work = to_make.iter().zip(shared).enumerate();
+        let work = work.map(|(place, (plan, shared))| {
+            let full = Box::pin(self.plan_project(plan, plans.len(), &workdirs, shared));
+            // Each early plan takes a slot that this run would otherwise leave idle.
+            let slots = self.runner().parallelism(&plan.project.key).get();
+            let has_idle_slot = to_make.len() + place < slots;
             (
                 plan.project.key.dir.as_str(),
-                self.plan_project(plan, plans.len(), &workdirs, shared),
+                self.with_early_plan(&plan.project, has_idle_slot, &workdirs, full),
             )
         });
         let parallelism = self.parallelism(plans.iter().map(|plan| &plan.project));
@@ -236,6 +255,7 @@ impl Planning<'_> {
         let orphans = self.find_orphans(&removed, &source.base, &plans).await?;
         let finish = |run: &mut Run| {
             run.orphans = orphans;
+            run.early_plans.clear();
             run.state = RunState::Planned;
         };
         self.update(finish, None).await?;
@@ -329,6 +349,11 @@ impl Planning<'_> {
         most.saturating_add(1)
     }
 
+    fn last_plan(&self, project: &Project) -> LastPlan {
+        let known = self.last_plans.get(&project.key);
+        known.copied().unwrap_or_default()
+    }
+
     fn request(&self, project: &Project) -> PlanRequest {
         let urgency = if self.ctx.priority() == Priority::Low {
             RunPriority::Low
@@ -355,7 +380,12 @@ impl Planning<'_> {
         shared: SharedWorkdir,
     ) -> Result<()> {
         let workdir = workdirs.open(&shared).await?;
-        let request = self.request(&plan.project);
+        let request = PlanRequest {
+            raises_parallelism: self
+                .last_plan(&plan.project)
+                .may_raise_parallelism(self.began_at),
+            ..self.request(&plan.project)
+        };
         let mut outcome = self.runner().plan(workdir, &request).await?.outcome;
         self.outputs.note(&plan.project, &outcome);
 
@@ -372,6 +402,10 @@ impl Planning<'_> {
         mark_pending(&mut tx, &repo, &plan.project.key, &mut outcome.report).await?;
         tx.finish_plan(&plan.id, &outcome.report, outcome.effects())
             .await?;
+        if self.run.args().is_empty() {
+            tx.update_last_plan(&repo.id, &plan.project.key, &outcome)
+                .await?;
+        }
         let run = tx.run(&self.run.id).await?;
         let is_news = tx.now
             >= later(

@@ -15,6 +15,7 @@ use crate::domain::commit_status::StatusState;
 use crate::domain::plan::policy::PolicyFinding;
 use crate::domain::plan::{Action, Change, Class, Report, UncheckedApply, Verdict};
 use crate::domain::project::Project;
+use crate::domain::pull::run::early_plan::EarlyPlan;
 use crate::domain::pull::run::{
     Problem, ProjectPlan, Run, RunResults, RunScope, RunState, Skipped,
 };
@@ -475,6 +476,8 @@ fn half_planned() -> RunResults {
         plan("db", &[], Some(report(Class::Changes, &[Action::Add]))),
     ]);
     results.run.state = RunState::Planning;
+    let early = report(Class::Changes, &[Action::Add]);
+    results.run.early_plans = vec![EarlyPlan::of(&results.plans[0].project.key, &early)];
     results
 }
 

@@ -15,6 +15,7 @@ use crate::domain::plan::{
     Change, Class, Difference, Report, Totals, Verdict, engine_args, without_keys,
 };
 use crate::domain::project::in_layers;
+use crate::domain::pull::run::early_plan::EarlyChange;
 use crate::domain::pull::run::{self, Problem, ProjectPlan, RunResults, RunState};
 use crate::render::flowchart;
 
@@ -40,6 +41,8 @@ pub struct Plan {
     is_layered: bool,
     /// The projects by layer, without those in `clean`.
     layers: Vec<Layer>,
+    /// What plans without a refresh have found in projects that are still being planned.
+    early_plans: Vec<EarlyPlan>,
     clean: Names,
     failed: Names,
     removed: Names,
@@ -83,6 +86,14 @@ pub struct Plan {
     /// Notes on what the repository's file says that Planwire does not honour.
     unhonoured: Vec<String>,
     more_unhonoured: usize,
+}
+
+#[derive(Serialize)]
+struct EarlyPlan {
+    name: String,
+    totals: Tally,
+    changes: Vec<EarlyChange>,
+    more_changes: usize,
 }
 
 #[derive(Serialize)]
@@ -165,7 +176,16 @@ impl WaysOut {
 }
 
 impl Plan {
-    pub fn of(RunResults { run, plans }: &RunResults, detail: SlackDetail) -> Self {
+    pub fn of(results: &RunResults, detail: SlackDetail) -> Self {
+        let RunResults { run, plans } = results;
+        let early_plan = |plan: &ProjectPlan| {
+            results.early_plan_of(plan).map(|early| EarlyPlan {
+                name: plan.project.name.clone(),
+                totals: early.totals.into(),
+                changes: early.changes.clone(),
+                more_changes: early.more_changes,
+            })
+        };
         let named = |class| {
             plans
                 .iter()
@@ -217,6 +237,7 @@ impl Plan {
             totals: Totals::of(reports.clone().flat_map(|report| &report.changes)).into(),
             is_layered,
             layers: Layer::all(&layered, detail),
+            early_plans: plans.iter().filter_map(early_plan).collect(),
             clean: those(&is_silent),
             blocked: those(&ProjectPlan::is_blocked),
             waived: those(&|plan| {

@@ -12,10 +12,10 @@ use crate::support::*;
 fn measuring(world: &World) -> impl Fn(&str) {
     let server = world.planwire.as_ref().unwrap();
     let start = Instant::now();
-    let used = server.cpu_seconds();
+    let used = server.cpu_seconds().own;
     move |what| {
         let wall = start.elapsed().as_secs_f64();
-        let cpu = server.cpu_seconds() - used;
+        let cpu = server.cpu_seconds().own - used;
         let memory = server.memory()[1];
         report(&format!(
             "{what}: {wall:.1} s in all, {cpu:.1} s of the server's CPU, {memory:.0} MiB at its peak"

@@ -10,9 +10,9 @@ use crate::support::*;
 async fn idle() {
     let mut world = measured_world().await;
     begin_with(&mut world, &["app"], &[]).await;
+    let [all, _, own] = world.planwire.as_ref().unwrap().memory();
     report(&format!(
-        "idle: {:.1} MiB",
-        world.planwire.as_ref().unwrap().memory()[0]
+        "idle: {all:.1} MiB, and {own:.1} MiB without the pages of its binary and libraries"
     ));
 }
 
@@ -54,7 +54,7 @@ async fn with_open_pulls() {
             .await;
     }
     until_there_are(&world, count as i64, "runs WHERE state = 'planned'").await;
-    let [now, peak] = world.planwire.as_ref().unwrap().memory();
+    let [now, peak, _] = world.planwire.as_ref().unwrap().memory();
     report(&format!(
         "with {count} open pulls: {now:.0} MiB, and {peak:.0} MiB at its peak"
     ));

@@ -1,29 +1,15 @@
 //! From a merge to its applies.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
-use testkit::world::{Pull, World};
-
-use super::{compare, floor, measured_world, median, rounds, seconds_between, sharing_a_module};
+use super::{
+    APPLIED, compare, floor, measured_world, median, merge, rounds, seconds_between,
+    sharing_a_module, time_to_apply,
+};
 use crate::support::*;
 
 const IN_THREE: &str =
     "resource \"terraform_data\" \"it\" {\n  count = var.number % 50 == 49 ? 1 : 0\n}\n";
-const APPLIED: &str = "attempts WHERE outcome LIKE '%applied%'";
-
-/// Returns when the first webhook of the merge was sent.
-async fn merge(world: &World, pull: &Pull) -> SystemTime {
-    let earlier = world.relay.webhooks().len();
-    world.forge.merge(pull.number, "merge").await;
-    testkit::until("a webhook", async || {
-        world
-            .relay
-            .webhooks()
-            .get(earlier)
-            .map(|webhook| webhook.at)
-    })
-    .await
-}
 
 #[tokio::test]
 #[ignore = "a benchmark; scripts/bench runs it"]
@@ -44,17 +30,7 @@ async fn three_of_150() {
         until_there_are(&world, 150, "plans WHERE report IS NOT NULL").await;
         expect(&world, &pull.head, PLAN, "success").await;
         let start = merge(&world, &pull).await;
-        until_there_are(&world, 3, APPLIED).await;
-        let end = world
-            .text(&format!("CAST(MAX(finished_at) AS TEXT) FROM {APPLIED}"))
-            .await;
-        times.push([
-            seconds_between(
-                start,
-                UNIX_EPOCH + Duration::from_millis(end.parse().unwrap()),
-            ),
-            floor,
-        ]);
+        times.push([time_to_apply(&world, start, 3).await, floor]);
     }
     compare(
         "a merge of 150 projects, until the 3 that change are applied",
@@ -86,4 +62,32 @@ async fn until_the_engine_starts() {
         "a merge, until the engine starts: {:.0} ms; rounds {times:.0?}",
         median(&times)
     ));
+}
+
+/// It counts what the whole machine writes, so nothing else should be running.
+#[tokio::test]
+#[ignore = "a benchmark; scripts/bench runs it"]
+async fn in_a_large_repository() {
+    let written_mib = || {
+        let all = std::fs::read_to_string("/proc/vmstat").unwrap();
+        let pages = all.lines().find_map(|it| it.strip_prefix("nr_dirtied "));
+        pages.unwrap().parse::<u64>().unwrap() * 4096 / (1 << 20)
+    };
+    let mut world = measured_world().await;
+    let mut files = sharing_a_module(&world, 8);
+    let asset = |number: usize| format!("{number:09}\n").repeat(10_000);
+    files.extend((0..2_000).map(|it| (format!("assets/{}/{it}.txt", it / 50), asset(it))));
+    world.begin(&borrowed(&files)).await;
+    for (earlier, which) in [(0, "the first"), (8, "the next")] {
+        let code = running(&format!("it_{earlier}"), "test -s ../../assets/0/0.txt");
+        let pull = planned_pull(&world, which, &[("shared/main.tf", &code)]).await;
+        world.settle().await;
+        let before = written_mib();
+        let start = merge(&world, &pull).await;
+        let time = time_to_apply(&world, start, earlier + 8).await;
+        report(&format!(
+            "{which} merge of 8 projects in a repository of 200 MB: {} MiB written, in {time:.1} s",
+            written_mib() - before
+        ));
+    }
 }

@@ -13,14 +13,16 @@ mod plans;
 mod runners;
 
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use testkit::forge::Kind;
-use testkit::world::World;
+use testkit::world::{Pull, World};
 
 use crate::support::*;
 
 type Files = Vec<(String, String)>;
+
+const APPLIED: &str = "attempts WHERE outcome LIKE '%applied%'";
 
 fn binary() -> PathBuf {
     std::env::var_os("PLANWIRE_BINARY").map_or(PLANWIRE.into(), Into::into)
@@ -94,6 +96,32 @@ async fn time_to_plan(world: &World, since: SystemTime, head: &str) -> f64 {
     seconds_between(
         about_pulls.map(|webhook| webhook.at).min().unwrap(),
         writes(&status).pop().unwrap(),
+    )
+}
+
+/// Returns when the first webhook of the merge was sent.
+async fn merge(world: &World, pull: &Pull) -> SystemTime {
+    let earlier = world.relay.webhooks().len();
+    world.forge.merge(pull.number, "merge").await;
+    testkit::until("a webhook", async || {
+        let webhooks = world.relay.webhooks();
+        webhooks.get(earlier).map(|webhook| webhook.at)
+    })
+    .await
+}
+
+/// From `start` until the server has applied `count` projects in all.
+async fn time_to_apply(world: &World, start: SystemTime, count: i64) -> f64 {
+    while world.count(APPLIED).await < count {
+        assert!(start.elapsed().unwrap() < Duration::from_secs(600));
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    let end = world
+        .text(&format!("CAST(MAX(finished_at) AS TEXT) FROM {APPLIED}"))
+        .await;
+    seconds_between(
+        start,
+        UNIX_EPOCH + Duration::from_millis(end.parse().unwrap()),
     )
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::SystemTime;
 
+use testkit::planwire::CpuSeconds;
+
 use super::{Files, compare, dirs, floor, measured_world, rounds, time_to_plan};
 use crate::support::*;
 
@@ -23,6 +25,7 @@ async fn many() {
 async fn measure(count: usize, usual_rounds: u64) {
     let dirs = dirs(count);
     let mut cold = Vec::new();
+    let mut cpu = Vec::new();
     let mut pushed = Vec::new();
     for _ in rounds(usual_rounds) {
         let mut world = measured_world().await;
@@ -35,6 +38,8 @@ async fn measure(count: usize, usual_rounds: u64) {
             .map(|dir| (format!("{dir}/main.tf"), RESOURCE.to_owned()))
             .collect();
         world.begin(&borrowed(&backends)).await;
+        let of_children = || CpuSeconds::of(std::process::id()).children;
+        let earlier = of_children();
         let floor = floor::time(
             &[backends, resources.clone()].concat(),
             &dirs,
@@ -43,9 +48,13 @@ async fn measure(count: usize, usual_rounds: u64) {
         )
         .await;
 
-        let since = SystemTime::now();
+        let floor_cpu = of_children() - earlier;
+
+        let of_server = || world.planwire.as_ref().unwrap().cpu_seconds().total();
+        let (since, earlier) = (SystemTime::now(), of_server());
         let pull = world.open_pull("All", &borrowed(&resources)).await;
         cold.push([time_to_plan(&world, since, &pull.head).await, floor]);
+        cpu.push([of_server() - earlier, floor_cpu]);
 
         let since = SystemTime::now();
         let more = RESOURCE.replace("it", "more");
@@ -65,5 +74,6 @@ async fn measure(count: usize, usual_rounds: u64) {
         world.check_complaints().await;
     }
     compare(&format!("{count} projects, cold"), &cold);
+    compare(&format!("{count} projects, cold, in processor time"), &cpu);
     compare(&format!("a push that edits 1 of {count}"), &pushed);
 }

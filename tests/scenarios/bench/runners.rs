@@ -67,14 +67,14 @@ async fn at_once() {
             .collect();
 
         let server = world.planwire.as_ref().unwrap();
-        let before = server.cpu_seconds();
+        let before = server.cpu_seconds().own;
         let pull = world.open_pull("Many", &borrowed(&notes)).await;
         until_journal_is(&world, &vec![""; count]).await;
         drop(closed);
         expect(&world, &pull.head, PLAN, "success").await;
         report(&format!(
             "{count} runs at once: {:.0} ms of the server's processor time for each, and {:.0} MiB at its peak",
-            (server.cpu_seconds() - before) * 1000.0 / count as f64,
+            (server.cpu_seconds().own - before) * 1000.0 / count as f64,
             server.memory()[1]
         ));
     }

@@ -1,11 +1,13 @@
 //! Describes runs, and decides when one starts and where it is shown. A run plans one head of a
 //! pull, once.
 
+pub mod early_plan;
 pub mod look_ahead;
 pub mod provisional;
 
 use serde::{Deserialize, Serialize};
 
+use self::early_plan::EarlyPlan;
 use self::provisional::mark_provisional;
 use super::Pull;
 use crate::domain::commit::CommitId;
@@ -28,6 +30,8 @@ pub struct Run {
     pub removed: Vec<String>,
     /// What each of those whose code is deleted would leave behind.
     pub orphans: Vec<Orphans>,
+    /// What plans without a refresh have found. Empty once the run has ended.
+    pub early_plans: Vec<EarlyPlan>,
     /// Whether the run is out of date, as when one of its projects has been applied since.
     pub stale: bool,
     /// When the comment that showed the run was posted, by the forge's own clock.
@@ -199,6 +203,7 @@ impl Run {
             problem: None,
             removed: Vec::new(),
             orphans: Vec::new(),
+            early_plans: Vec::new(),
             stale: false,
             visible_at: None,
             summary: None,
@@ -270,6 +275,23 @@ impl RunResults {
 
     pub fn plan_of(&self, project: &ProjectKey) -> Option<&ProjectPlan> {
         self.plans.iter().find(|plan| plan.project.key == *project)
+    }
+
+    /// Returns the early plan of a project whose full plan is still being made.
+    pub fn early_plan_of(&self, plan: &ProjectPlan) -> Option<&EarlyPlan> {
+        let is_awaited = self.run.state == RunState::Planning && plan.report.is_none();
+        let mut early_plans = self.run.early_plans.iter();
+        early_plans.find(|early| is_awaited && early.project == plan.project.key)
+    }
+
+    /// Whether an early plan has changes, and others than the last summary shows.
+    fn has_early_news(&self, last_shown: Option<&RunResults>) -> bool {
+        let is_news = |early: &EarlyPlan| {
+            let shown = last_shown.and_then(|last| last.plan_of(&early.project)?.report.as_ref());
+            !early.changes.is_empty() && shown.is_none_or(|it| it.totals() != early.totals)
+        };
+        let mut early_plans = self.plans.iter().filter_map(|it| self.early_plan_of(it));
+        last_shown.is_none_or(|last| last.run.head != self.run.head) && early_plans.any(is_news)
     }
 
     pub fn left_to_apply<'a>(
@@ -352,6 +374,7 @@ pub fn summary_slot(
     let finished = current.run.state == RunState::Planned;
     let started = finished || current.plans.iter().any(|plan| plan.report.is_some());
     match last_shown {
+        _ if current.has_early_news(last_shown) => SummarySlot::New,
         _ if !started => SummarySlot::None,
         None if current.is_eventful() || (show_clean && !current.concerns_nothing()) => {
             SummarySlot::New
