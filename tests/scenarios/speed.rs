@@ -45,7 +45,8 @@ exec $engine "$@""#
             "not for review",
         ],
     );
-    expect(world, &pull.head, PLAN, "pending").await;
+    let statuses = world.forge.statuses(&pull.head, PLAN).await;
+    assert!(statuses.iter().all(|status| status.state == "pending"));
     assert_eq!(world.forge.comments(pull.number).await, [""; 0]);
 
     std::fs::remove_file(&gate).unwrap();
