@@ -58,7 +58,7 @@ impl<'a> RepoRunner<'a> {
             key: match request.task {
                 // One state is compared with another, which a runner may have read.
                 Task::ReadState => (&plan_key.for_runners()).into(),
-                Task::Plan | Task::Preview(_) => plan_key.clone(),
+                Task::Plan | Task::EarlyPlan | Task::Preview(_) => plan_key.clone(),
             },
             server_variables: ServerVariables::new(
                 self.plan_environment(key).variables(),

@@ -22,16 +22,19 @@ async fn a_large_state_gets_an_early_plan_that_counts_for_nothing(world: &mut Wo
 exec $engine "$@""#
         ),
     );
+    world.setup.repo =
+        "plan_env.'**' = { TF_VAR_owner = 'hunter2-hunter2', CLOUD_TOKEN = 'hunter2-hunter2' }"
+            .into();
     begin_with(world, &["app"], &[]).await;
     let many = "resource \"terraform_data\" \"many\" {\n  count = 200\n}\n";
     land(world, "Many", &[("app/many.tf", many)], "success").await;
-    let one = |name| format!("resource \"terraform_data\" \"{name}\" {{}}\n");
-    land(world, "One", &[("app/one.tf", &one("one"))], "success").await;
+    let one = "resource \"terraform_data\" \"one\" {}\n";
+    land(world, "One", &[("app/one.tf", one)], "success").await;
 
     std::fs::write(&gate, "").unwrap();
-    let pull = world
-        .open_pull("More", &[("app/more.tf", &one("more"))])
-        .await;
+    let keyed = "resource \"terraform_data\" \"more\" {\n  for_each = toset([var.owner])\n}\nvariable \"owner\" {}\n";
+    let files = [("app/more.tf", keyed), ("app/one.tf", "# Gone")];
+    let pull = world.open_pull("More", &files).await;
     let early = until("the early plan", async || {
         world.thread(&pull).get(1).cloned()
     })
@@ -40,11 +43,13 @@ exec $engine "$@""#
         &early.text,
         &[
             "0 of 1 project done",
-            "*Early plan of* `app`, without a refresh · 1 to add",
-            "add `terraform_data.more`",
+            "*Early plan of* `app`, without a refresh · 1 to add, 1 to destroy",
+            "destroy `terraform_data.one`",
+            "add `terraform_data.more[",
             "not for review",
         ],
     );
+    assert!(!early.text.contains("hunter2"), "{}", early.text);
     let statuses = world.forge.statuses(&pull.head, PLAN).await;
     assert!(statuses.iter().all(|status| status.state == "pending"));
     assert_eq!(world.forge.comments(pull.number).await, [""; 0]);

@@ -186,9 +186,15 @@ impl Planner {
         let runs = regex::escape(&text(
             self.scratch.ancestors().nth(2).unwrap_or(&self.scratch),
         ));
-        let cache = format!(r"\S*?/{}/[\w-]+/[\w-]+", regex::escape(wrapper::CACHE));
-        let of_any_run =
-            format!(r"{runs}/\w+/run-\w+/(?:checkout(?<cache>{cache})?|(?<home>\.tmp\w+/{HOME}))");
+        let cache = format!(
+            r"\S*?/{}/[[:word:]-]+/[[:word:]-]+",
+            regex::escape(wrapper::CACHE)
+        );
+        // With Unicode's `\w`, this would take longer to compile than a small plan takes to examine.
+        let name = "[[:word:]]+";
+        let of_any_run = format!(
+            r"{runs}/{name}/run-{name}/(?:checkout(?<cache>{cache})?|(?<home>\.tmp{name}/{HOME}))"
+        );
         let homes = engine
             .environment
             .get("HOME")

@@ -2,6 +2,7 @@
 //! taken out.
 
 mod direct;
+mod early_plan;
 mod examine;
 pub mod remote_state;
 mod repair;
@@ -50,6 +51,8 @@ const NOT_INSTALLED: &str = "Failed to install provider";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
     Plan,
+    /// Plan without a refresh. The answer has only a report, and that only addresses and actions.
+    EarlyPlan,
     /// Find out what a repair would do. The answer stands in for a plan.
     Preview(Repair),
     ReadState,
@@ -398,6 +401,11 @@ impl Planner {
                 self.examine(project, plan, empty_state, identity, secrets)
                     .await
             }
+            Task::EarlyPlan => {
+                let (plan, _) = self.run_plan(project, engine, identity, secrets).await?;
+                secrets.extend(&secrets_for_errors(&plan.engine, project));
+                early_plan::read(&plan.planning, &secrets.redactor())
+            }
             Task::Preview(repair) => {
                 let state = self.open_state(project, engine, identity, secrets).await?;
                 self.preview(state, repair, secrets).await
@@ -451,6 +459,9 @@ impl Planner {
             .map(|file| format!("-var-file={file}"));
         let mut args = vec!["plan".to_owned()];
         args.extend(self.plan_flags(engine));
+        if matches!(self.task, Task::EarlyPlan) {
+            args.extend(early_plan::FLAGS.map(String::from));
+        }
         args.extend(var_files);
         args.extend(self.args.iter().cloned());
         args

@@ -3,10 +3,12 @@
 use anyhow::Result;
 
 use super::Planning;
+use crate::domain::plan::Class;
 use crate::domain::project::Project;
 use crate::domain::pull::run::Run;
 use crate::domain::pull::run::early_plan::EarlyPlan;
 use crate::domain::queue::fair_queue::{RunPriority, Waiter};
+use crate::engine::Task;
 use crate::runner::{PlanRequest, RepoRunner, SharedWorkdir, SharedWorkdirs};
 use crate::store::Priority;
 
@@ -54,7 +56,8 @@ impl Planning<'_> {
         project: &Project,
         workdirs: &SharedWorkdirs<'_>,
     ) -> Result<()> {
-        let mut request = PlanRequest {
+        let request = PlanRequest {
+            task: Task::EarlyPlan,
             turn: Some(Waiter {
                 owner: self.pull.0.clone(),
                 urgency: RunPriority::Low,
@@ -62,14 +65,13 @@ impl Planning<'_> {
             checks_policies: false,
             ..PlanRequest::new(project, &self.run_context)
         };
-        request.run_context.args.push("-refresh=false".to_owned());
         // The two plans would write the same files, so this one has a checkout to itself.
         let alone = SharedWorkdir::default();
         let outcome = runner
             .plan(workdirs.open(&alone).await?, &request)
             .await?
             .outcome;
-        if outcome.details.is_some() {
+        if outcome.report.class != Class::Failed {
             let early = EarlyPlan::of(&project.key, &outcome.report);
             let add = |run: &mut Run| {
                 run.early_plans.retain(|it| it.project != early.project);

@@ -82,8 +82,9 @@ async fn in_a_large_repository() {
         let code = running(&format!("it_{earlier}"), "test -s ../../assets/0/0.txt");
         let pull = planned_pull(&world, which, &[("shared/main.tf", &code)]).await;
         world.settle().await;
-        let before = written_mib();
+        // The forge's stand-in makes a checkout of its own for the merge.
         let start = merge(&world, &pull).await;
+        let before = written_mib();
         let time = time_to_apply(&world, start, earlier + 8).await;
         report(&format!(
             "{which} merge of 8 projects in a repository of 200 MB: {} MiB written, in {time:.1} s",
